@@ -1,0 +1,117 @@
+//! The conversation, in a shape that belongs to no wire format.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Message {
+    User(String),
+    /// A reply and the results of its calls. They are one value so that neither an interrupt nor
+    /// a compaction can part a call from its result: `results[i]` answers the reply's call `i`.
+    Exchange {
+        reply: Reply,
+        results: Vec<ToolResult>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reply {
+    /// Names the wire format, endpoint and model that produced it. Opaque fields are sent back
+    /// only to the same origin.
+    pub origin: String,
+    pub blocks: Vec<Block>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+pub enum Block {
+    Text {
+        text: String,
+    },
+    Reasoning {
+        text: String,
+        /// Signatures and the like, kept exactly as received.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        opaque: Option<serde_json::Value>,
+    },
+    Call(ToolCall),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolCall {
+    pub id: String,
+    pub name: String,
+    /// As the model wrote them, which need not be valid JSON.
+    pub arguments: String,
+    /// The reply ended before this call did. It is answered with an error and never run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cut_off: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub opaque: Option<serde_json::Value>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ToolResult {
+    pub text: String,
+    pub is_error: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ToolSpec {
+    pub name: String,
+    pub description: String,
+    /// A JSON Schema for the arguments.
+    pub parameters: serde_json::Value,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Request<'a> {
+    pub system: &'a str,
+    pub tools: &'a [ToolSpec],
+    pub messages: &'a [Message],
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Completion {
+    pub reply: Reply,
+    pub stop: Stop,
+    /// `None` when the provider reported nothing.
+    pub usage: Option<Usage>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stop {
+    /// The model finished, with or without calls.
+    Finished,
+    /// It reached the output limit.
+    Length,
+    /// The provider declined or filtered the reply.
+    Refused,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Usage {
+    /// All input, the cached part included.
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    pub cached_input_tokens: u64,
+    pub cache_write_tokens: u64,
+}
+
+impl Reply {
+    pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.blocks.iter().filter_map(|block| match block {
+            Block::Call(call) => Some(call),
+            _ => None,
+        })
+    }
+
+    pub fn text(&self) -> String {
+        let texts = self.blocks.iter().filter_map(|block| match block {
+            Block::Text { text } => Some(text.as_str()),
+            _ => None,
+        });
+        texts.collect()
+    }
+}

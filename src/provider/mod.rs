@@ -1,0 +1,5 @@
+//! Model providers.
+
+mod message;
+
+pub use message::*;

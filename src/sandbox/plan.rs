@@ -1,0 +1,63 @@
+//! What one confined command may see and do.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// Everything the broker decided about one command. System directories, `/dev`, `/proc` and
+/// `/tmp` are the same for every command and are not listed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Plan {
+    /// The program and its arguments. The program is looked up in the plan's `PATH`.
+    pub argv: Vec<OsString>,
+    pub cwd: PathBuf,
+    /// The whole environment.
+    pub env: Vec<(OsString, OsString)>,
+    /// Applied parents first, whatever their order here. Of two at one path, the later is on top.
+    pub mounts: Vec<Mount>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mount {
+    /// Where it appears to the command: absolute, with no symbolic link in it.
+    pub at: PathBuf,
+    pub kind: MountKind,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum MountKind {
+    /// A file or directory of the user's. No mount point is ever created beneath it.
+    Host { source: Source, access: Access },
+    /// A directory of vouchsafe's own, such as the private home. Mount points beneath it are
+    /// created as needed, replacing whatever an earlier command left in their way.
+    Private { source: Source, access: Access },
+    /// Covers an existing file or directory with one that cannot be opened.
+    Mask,
+    /// Binds what is already there onto itself, so that it cannot be renamed or removed.
+    Pin,
+    /// A pin that is also read-only.
+    Freeze,
+    /// A symbolic link, for toolchains that `PATH` reaches through one.
+    Link { target: PathBuf },
+}
+
+/// A host path with no symbolic link in it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Source {
+    pub path: PathBuf,
+    /// When given, the command does not start unless the path still names this file.
+    pub identity: Option<FileId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct FileId {
+    pub device: u64,
+    pub inode: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Access {
+    ReadOnly,
+    ReadWrite,
+}

@@ -1,0 +1,1 @@
+//! The index of the tree and the guards around a command.
