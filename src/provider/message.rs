@@ -1,5 +1,7 @@
 //! The conversation, in a shape that belongs to no wire format.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -76,6 +78,8 @@ pub struct Completion {
     pub stop: Stop,
     /// `None` when the provider reported nothing.
     pub usage: Option<Usage>,
+    /// The provider's rate-limit headers, as `requests-remaining`, `tokens-reset` and the like.
+    pub rate_limits: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,5 +1,68 @@
-//! Model providers.
+//! Model providers, behind one blocking interface.
 
+mod anthropic;
+mod catalog;
+mod chat;
+mod choice;
+mod client;
+mod discover;
+mod endpoint;
+mod error;
+mod estimate;
+mod history;
+mod http;
 mod message;
+mod sse;
+mod wire;
 
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub use catalog::{PRICES_DATED, cost_usd};
+pub use choice::{Choice, Effort, UnknownEffort};
+pub use client::Client;
+pub use endpoint::Endpoint;
+pub use error::{ProviderError, SetupError};
+pub use estimate::estimate_tokens;
 pub use message::*;
+
+use crate::cancel::Cancel;
+
+pub trait Model: Send + Sync {
+    fn describe(&self) -> Result<ModelInfo, ProviderError>;
+
+    /// Returns one whole reply or none, so a retry can never run a tool twice.
+    fn complete(
+        &self,
+        request: Request<'_>,
+        cancel: &Cancel,
+        progress: &mut dyn FnMut(Progress<'_>),
+    ) -> Result<Completion, ProviderError>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ModelInfo {
+    pub provider: String,
+    pub model: String,
+    /// A person named the model; otherwise it is a default, or the server's own.
+    pub chosen: bool,
+    pub effort: Option<Effort>,
+    pub host: String,
+    pub context_window: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress<'a> {
+    Text(&'a str),
+    Reasoning(&'a str),
+    /// Attempt number `attempt` starts after `wait`. Whatever was streamed so far is void.
+    Retrying {
+        attempt: u32,
+        of: u32,
+        wait: Duration,
+        reason: &'a str,
+    },
+    Warning(&'a str),
+}

@@ -1,0 +1,280 @@
+//! Chat Completions, as spoken by OpenAI, OpenRouter, Ollama, llama.cpp, vLLM and their like.
+
+use std::collections::HashMap;
+
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use super::endpoint::OPENROUTER;
+use super::history::{Part, Turn, calls};
+use super::wire::{Decoder, Draft, Outgoing, Sink, items, text};
+use super::{Block, Progress, Stop, ToolCall, Usage};
+
+/// Servers differ on the name, and each wants its own back.
+const REASONING_FIELDS: [&str; 2] = ["reasoning_content", "reasoning"];
+const DETAILS: &str = "reasoning_details";
+/// Where Gemini puts its thought signatures, on a call or on the message.
+const EXTRA: &str = "extra_content";
+
+pub(super) fn encode(outgoing: &Outgoing<'_>) -> Value {
+    let mut messages = Vec::new();
+    messages.extend(outgoing.system.map(|system| json!({"role": "system", "content": system})));
+    for turn in outgoing.turns {
+        match turn {
+            Turn::User(text) => messages.push(json!({"role": "user", "content": text})),
+            Turn::Assistant(parts) => {
+                messages.push(assistant(parts));
+                messages.extend(calls(parts).map(
+                    |call| json!({"role": "tool", "tool_call_id": call.id, "content": call.result}),
+                ));
+            }
+        }
+    }
+    let mut body =
+        json!({"model": outgoing.model, "stream": true, "stream_options": {"include_usage": true}});
+    if !outgoing.tools.is_empty() {
+        body["tools"] = outgoing
+            .tools
+            .iter()
+            .map(|tool| json!({"type": "function", "function": tool}))
+            .collect();
+    }
+    let endpoint = outgoing.endpoint;
+    let openrouter = *endpoint.preset == OPENROUTER || OPENROUTER.owns(endpoint.host());
+    match endpoint.effort() {
+        Some(effort) if openrouter => body["reasoning"] = json!({"effort": effort}),
+        Some(effort) => body["reasoning_effort"] = json!(effort),
+        None => {}
+    }
+    if openrouter && outgoing.model.starts_with("anthropic/") {
+        body["cache_control"] = json!({"type": "ephemeral"});
+    }
+    body["messages"] = messages.into();
+    body
+}
+
+fn assistant(parts: &[Part<'_>]) -> Value {
+    let mut message = json!({"role": "assistant"});
+    let mut content = String::new();
+    let mut tool_calls = Vec::new();
+    for part in parts {
+        match part {
+            Part::Text(text) => content.push_str(text),
+            Part::Reasoning { text, opaque } => {
+                if let Some(field) =
+                    REASONING_FIELDS.into_iter().find(|field| opaque["field"] == *field)
+                {
+                    message[field] = json!(text);
+                }
+                for field in [DETAILS, EXTRA] {
+                    if let Some(value) = opaque.get(field) {
+                        message[field] = value.clone();
+                    }
+                }
+            }
+            Part::Call(call) => {
+                let function = json!({"name": call.name, "arguments": call.arguments});
+                let mut encoded = json!({"id": call.id, "type": "function", "function": function});
+                if let Some(opaque) = call.opaque {
+                    encoded[EXTRA] = opaque.clone();
+                }
+                tool_calls.push(encoded);
+            }
+        }
+    }
+    message["content"] = if content.is_empty() { Value::Null } else { content.into() };
+    if !tool_calls.is_empty() {
+        message["tool_calls"] = tool_calls.into();
+    }
+    message
+}
+
+#[derive(Default)]
+pub(super) struct Stream {
+    /// The block that each `index` last wrote to.
+    by_index: HashMap<u64, usize>,
+    latest_call: Option<usize>,
+}
+
+impl Decoder for Stream {
+    fn event(&mut self, event: &Value, draft: &mut Draft, progress: Sink<'_>) {
+        draft.usage = usage(&event["usage"]).or(draft.usage);
+        let choice = &event["choices"][0];
+        let delta = &choice["delta"];
+        self.reasoning(delta, draft, progress);
+        for field in ["content", "refusal"] {
+            let piece = text(&delta[field]);
+            if piece.is_empty() {
+                continue;
+            }
+            progress(Progress::Text(piece));
+            // Text goes before the calls, so that the last block is the call a limit would cut.
+            match draft.blocks.iter_mut().find(|block| matches!(block, Block::Text { .. })) {
+                Some(Block::Text { text }) => text.push_str(piece),
+                _ => {
+                    let after_reasoning = usize::from(has_reasoning(draft));
+                    self.insert(draft, after_reasoning, Block::Text { text: piece.to_owned() });
+                }
+            }
+            if field == "refusal" {
+                draft.stop = Some(Stop::Refused);
+            }
+        }
+        for fragment in items(&delta["tool_calls"]) {
+            self.call(fragment, &mut draft.blocks);
+        }
+        match text(&choice["finish_reason"]) {
+            "length" | "model_length" | "max_tokens" | "abort" => draft.stop = Some(Stop::Length),
+            "content_filter" => draft.stop = Some(Stop::Refused),
+            _ => {}
+        }
+    }
+}
+
+impl Stream {
+    fn insert(&mut self, draft: &mut Draft, position: usize, block: Block) {
+        draft.blocks.insert(position, block);
+        for call in self.by_index.values_mut().chain(&mut self.latest_call) {
+            *call += 1;
+        }
+    }
+
+    fn reasoning(&mut self, delta: &Value, draft: &mut Draft, progress: Sink<'_>) {
+        let field = REASONING_FIELDS.into_iter().find(|field| !text(&delta[field]).is_empty());
+        let details = items(&delta[DETAILS]);
+        if field.is_none() && details.is_empty() && delta[EXTRA].is_null() {
+            return;
+        }
+        if !has_reasoning(draft) {
+            self.insert(
+                draft,
+                0,
+                Block::Reasoning { text: String::new(), opaque: Some(json!({})) },
+            );
+        }
+        let Some(Block::Reasoning { text: thought, opaque: Some(opaque) }) =
+            draft.blocks.first_mut()
+        else {
+            return;
+        };
+        if let Some(field) = field {
+            progress(Progress::Reasoning(text(&delta[field])));
+            thought.push_str(text(&delta[field]));
+            opaque["field"] = field.into();
+        }
+        for detail in details.iter().filter(|detail| detail.is_object()) {
+            match &mut opaque[DETAILS] {
+                Value::Array(kept) => add_detail(kept, detail),
+                absent => *absent = json!([detail]),
+            }
+        }
+        if !delta[EXTRA].is_null() {
+            opaque[EXTRA] = delta[EXTRA].clone();
+        }
+    }
+
+    fn call(&mut self, fragment: &Value, blocks: &mut Vec<Block>) {
+        let (id, name) = (text(&fragment["id"]), text(&fragment["function"]["name"]));
+        let arguments = match &fragment["function"]["arguments"] {
+            Value::Null => String::new(),
+            Value::String(piece) => piece.clone(),
+            whole => whole.to_string(),
+        };
+        if id.is_empty() && name.is_empty() && arguments.is_empty() && fragment[EXTRA].is_null() {
+            return;
+        }
+        let index = fragment["index"].as_u64();
+        let candidate = match index {
+            Some(index) => self.by_index.get(&index).copied(),
+            None => self.latest_call,
+        };
+        let same_id = |block: &Block| matches!(block, Block::Call(call) if call.id == id);
+        let candidate = match candidate {
+            Some(at) if id.is_empty() || same_id(&blocks[at]) => Some(at),
+            // One id on two indexes is two calls, if the second brings its own name.
+            None if !name.is_empty() => None,
+            _ if id.is_empty() => self.latest_call,
+            _ => blocks.iter().rposition(same_id),
+        };
+        let continued = candidate.filter(|&at| !starts_another(&blocks[at], id, name, &arguments));
+        let position = continued.unwrap_or_else(|| {
+            let (name, arguments) = Default::default();
+            blocks.push(Block::Call(ToolCall {
+                id: id.to_owned(),
+                name,
+                arguments,
+                cut_off: false,
+                opaque: None,
+            }));
+            blocks.len() - 1
+        });
+        self.latest_call = Some(position);
+        self.by_index.extend(index.map(|index| (index, position)));
+        if let Block::Call(call) = &mut blocks[position] {
+            // Some servers repeat the name in every fragment, and a few send it in pieces.
+            if call.name != name {
+                call.name.push_str(name);
+            }
+            call.arguments.push_str(&arguments);
+            if !fragment[EXTRA].is_null() {
+                call.opaque = Some(fragment[EXTRA].clone());
+            }
+        }
+    }
+}
+
+fn has_reasoning(draft: &Draft) -> bool {
+    matches!(draft.blocks.first(), Some(Block::Reasoning { .. }))
+}
+
+/// When neither id nor index tells calls apart, a name after whole arguments does.
+fn starts_another(current: &Block, id: &str, name: &str, arguments: &str) -> bool {
+    let Block::Call(current) = current else { return true };
+    if name.is_empty() {
+        return false;
+    }
+    if name != current.name && !current.arguments.is_empty() {
+        return true;
+    }
+    let only_repeats_itself = !id.is_empty() && arguments.trim().is_empty();
+    !only_repeats_itself
+        && current.arguments.trim_end().ends_with('}')
+        && serde_json::from_str::<IgnoredAny>(&current.arguments).is_ok()
+}
+
+/// A signature covers a whole detail, so the pieces it was streamed in are joined again.
+fn add_detail(kept: &mut Vec<Value>, piece: &Value) {
+    let field = match text(&piece["type"]) {
+        "reasoning.text" => Some("text"),
+        "reasoning.summary" => Some("summary"),
+        _ => None,
+    };
+    let open = kept.last_mut().filter(|last| {
+        last["type"] == piece["type"]
+            && last["index"] == piece["index"]
+            && text(&last["signature"]).is_empty()
+    });
+    let (Some(field), Some(last)) = (field, open) else {
+        return kept.push(piece.clone());
+    };
+    for (key, value) in
+        piece.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
+    {
+        match &mut last[key] {
+            Value::String(joined) if key == field => joined.push_str(text(value)),
+            other => *other = value.clone(),
+        }
+    }
+}
+
+fn usage(usage: &Value) -> Option<Usage> {
+    let details = &usage["prompt_tokens_details"];
+    let cached = details["cached_tokens"].as_u64().or(usage["prompt_cache_hit_tokens"].as_u64());
+    Some(Usage {
+        // No prompt is empty, so zero is a server's placeholder.
+        input_tokens: usage["prompt_tokens"].as_u64().filter(|&count| count > 0)?,
+        output_tokens: usage["completion_tokens"].as_u64().unwrap_or(0),
+        cached_input_tokens: cached.unwrap_or(0),
+        cache_write_tokens: details["cache_write_tokens"].as_u64().unwrap_or(0),
+    })
+}

@@ -1,0 +1,238 @@
+//! One model at one endpoint: sends a request, and sends it again when that can help.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
+
+use super::discover::{self, Served};
+use super::endpoint::OLLAMA;
+use super::http::{self, Http, Patience};
+use super::wire::{Outgoing, Reader, Sink};
+use super::{
+    Completion, Endpoint, Model, ModelInfo, Progress, ProviderError, Request, catalog, estimate,
+    history,
+};
+use crate::cancel::Cancel;
+
+const ATTEMPTS: u32 = 5;
+/// A server that is not there seldom appears while a person waits.
+const CONNECT_ATTEMPTS: u32 = 2;
+const LONGEST_WAIT: Duration = Duration::from_secs(120);
+
+pub struct Client {
+    endpoint: Endpoint,
+    http: OnceLock<Http>,
+    learned: Mutex<Learned>,
+    pub(super) first_wait: Duration,
+    pub(super) silence: Duration,
+}
+
+#[derive(Default)]
+struct Learned {
+    served: Option<Served>,
+    /// The window that an overflow error named, which outranks every other source.
+    enforced_window: Option<u64>,
+    warned_of_truncation: bool,
+}
+
+impl Client {
+    pub fn new(endpoint: Endpoint) -> Self {
+        // A model on a CPU is silent for as long as it takes to read the prompt.
+        let slow = endpoint.is_loopback() || endpoint.preset.is_local();
+        Self {
+            endpoint,
+            http: OnceLock::new(),
+            learned: Mutex::default(),
+            first_wait: Duration::from_millis(500),
+            silence: Duration::from_mins(if slow { 30 } else { 10 }),
+        }
+    }
+
+    pub fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
+    }
+
+    pub fn models(&self) -> Result<Vec<String>, ProviderError> {
+        let models = discover::list(self.http()?, &self.endpoint, None)?;
+        Ok(models.into_iter().map(|model| model.id).collect())
+    }
+
+    fn http(&self) -> Result<&Http, ProviderError> {
+        if let Some(http) = self.http.get() {
+            return Ok(http);
+        }
+        let http = Http::new(&self.endpoint)?;
+        Ok(self.http.get_or_init(|| http))
+    }
+
+    fn learned(&self) -> MutexGuard<'_, Learned> {
+        self.learned.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn served(&self, cancel: Option<&Cancel>) -> Result<Served, ProviderError> {
+        let known = self.learned().served.clone();
+        // Ollama has no window to report until a request has loaded the model.
+        let served = match known {
+            Some(known) if known.window.is_some() || *self.endpoint.preset != OLLAMA => {
+                return Ok(known);
+            }
+            Some(known) => {
+                let window =
+                    discover::native_window(self.http()?, &self.endpoint, &known.id, cancel);
+                Served { window, ..known }
+            }
+            None => discover::served(self.http()?, &self.endpoint, cancel)?,
+        };
+        self.learned().served = Some(served.clone());
+        Ok(served)
+    }
+
+    fn attempt(
+        &self,
+        request: Request<'_>,
+        echo: Echo,
+        cancel: &Cancel,
+        progress: Sink<'_>,
+    ) -> Result<Completion, ProviderError> {
+        let (endpoint, http) = (&self.endpoint, self.http()?);
+        let model = match endpoint.model() {
+            Some(model) => model.to_owned(),
+            None => self.served(Some(cancel))?.id,
+        };
+        let origin = endpoint.origin(&model);
+        let format = endpoint.preset.format;
+        let body = format.encode(&Outgoing {
+            endpoint,
+            model: &model,
+            system: Some(request.system).filter(|system| !system.trim().is_empty()),
+            tools: request.tools,
+            turns: &history::turns(request.messages, (echo == Echo::Reasoning).then_some(&origin)),
+        });
+
+        let patience = Patience { cancel: Some(cancel), silence: self.silence };
+        let mut response = http.post(format.path(), body.to_string(), patience)?;
+        let rate_limits = http::rate_limits(endpoint, response.headers());
+        let mut reader = Reader::new(endpoint);
+        while !reader.is_done()
+            && let Some(chunk) = http.chunk(&mut response, patience)?
+        {
+            reader.feed(chunk.as_ref(), progress)?;
+        }
+        http.release(response);
+        Ok(Completion { rate_limits, ..reader.finish(&origin, progress)? })
+    }
+
+    /// The wait before the next attempt and the number allowed, if another is worth making.
+    fn retry(&self, error: &ProviderError, failures: u32) -> Option<(Duration, u32)> {
+        // Jitter keeps sessions that failed together from returning together.
+        let jitter = 1.0 + f64::from(RandomState::new().hash_one(failures) as u8) / 1024.0;
+        let backoff = (self.first_wait * (1 << (failures - 1))).mul_f64(jitter);
+        let (wait, allowed) = match error {
+            ProviderError::Busy { retry_after, .. } => (retry_after.unwrap_or(backoff), ATTEMPTS),
+            ProviderError::BrokenStream { .. } => (backoff, ATTEMPTS),
+            ProviderError::Unreachable { .. } => (backoff, CONNECT_ATTEMPTS),
+            _ => return None,
+        };
+        (failures < allowed && wait <= LONGEST_WAIT).then_some((wait, allowed))
+    }
+
+    /// Some local servers drop the start of a long prompt and say nothing.
+    fn check_truncation(&self, request: Request<'_>, completion: &Completion, progress: Sink<'_>) {
+        let Some(read) = completion.usage.map(|usage| usage.input_tokens).filter(|&read| read > 0)
+        else {
+            return;
+        };
+        let sent = estimate::without_reasoning(&request);
+        if sent > 2048
+            && read < sent / 2
+            && !std::mem::replace(&mut self.learned().warned_of_truncation, true)
+        {
+            progress(Progress::Warning(&format!(
+                "the server read {read} tokens of about {sent} sent, so it may be dropping the start of \
+                 the conversation; raise its context size (for Ollama, OLLAMA_CONTEXT_LENGTH)"
+            )));
+        }
+    }
+}
+
+/// Whether earlier replies go back with their reasoning.
+#[derive(Clone, Copy, PartialEq)]
+enum Echo {
+    Reasoning,
+    Nothing,
+}
+
+impl Model for Client {
+    fn describe(&self) -> Result<ModelInfo, ProviderError> {
+        let endpoint = &self.endpoint;
+        let served = match endpoint.model() {
+            Some(id) if !endpoint.preset.is_local() => Served { id: id.to_owned(), window: None },
+            _ => self.served(None)?,
+        };
+        let mut info = ModelInfo {
+            provider: endpoint.provider_id().to_owned(),
+            model: served.id,
+            chosen: endpoint.model_was_chosen(),
+            effort: endpoint.effort(),
+            host: endpoint.host().to_owned(),
+            context_window: None,
+        };
+        info.context_window =
+            self.learned().enforced_window.or(served.window).or(catalog::window(&info));
+        Ok(info)
+    }
+
+    fn complete(
+        &self,
+        request: Request<'_>,
+        cancel: &Cancel,
+        progress: &mut dyn FnMut(Progress<'_>),
+    ) -> Result<Completion, ProviderError> {
+        let http = self.http()?;
+        let mut echo = Echo::Reasoning;
+        let mut failures = 0;
+        loop {
+            let error = match self.attempt(request, echo, cancel, progress) {
+                Ok(completion) => {
+                    self.check_truncation(request, &completion, progress);
+                    return Ok(completion);
+                }
+                Err(error) => error,
+            };
+            http.tend_connections();
+            failures += 1;
+            let retry = match &error {
+                ProviderError::Overflow { window: Some(window), .. } => {
+                    self.learned().enforced_window = Some(*window);
+                    None
+                }
+                // A signature can lapse, as when the turns before it are compacted away. Without
+                // this, every later request would fail the same way.
+                ProviderError::Rejected { detail }
+                    if echo == Echo::Reasoning && blames_reasoning(detail) =>
+                {
+                    echo = Echo::Nothing;
+                    (failures < ATTEMPTS).then_some((Duration::ZERO, ATTEMPTS))
+                }
+                _ => self.retry(&error, failures),
+            };
+            let Some((wait, of)) = retry else { return Err(error) };
+            progress(Progress::Retrying {
+                attempt: failures + 1,
+                of,
+                wait,
+                reason: &error.reason(),
+            });
+            http.sleep(wait, cancel)?;
+        }
+    }
+}
+
+fn blames_reasoning(detail: &str) -> bool {
+    let detail = detail.to_lowercase();
+    let words = [
+        "signature", "`thinking`", "redacted_thinking", "reasoning_content", "reasoning_details",
+        "'reasoning'",
+    ];
+    words.iter().any(|word| detail.contains(word))
+}

@@ -1,0 +1,190 @@
+//! What can go wrong, and the table that reads each server's way of saying it.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::Endpoint;
+
+/// No variant holds a key or a whole URL, which may have a secret in it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SetupError {
+    #[error(
+        "no model provider is set up. Set one of these keys:\n\n  \
+         export ANTHROPIC_API_KEY=...\n  \
+         export OPENAI_API_KEY=...\n  \
+         export OPENROUTER_API_KEY=...\n\n\
+         or name a server of your own, which needs no key:\n\n  \
+         vouchsafe --provider ollama\n  \
+         vouchsafe --base-url http://127.0.0.1:8080/v1\n\n\
+         To look around with no model at all:\n\n  \
+         vouchsafe demo"
+    )]
+    NoProvider,
+    #[error("this provider needs a key. Set it with:\n\n  export {variable}=...")]
+    NoKey { variable: &'static str },
+    #[error("{variable} holds a space or a character that no key has; copy the key again")]
+    BadKey { variable: &'static str },
+    #[error(
+        "the key in {variable} would reach {host} unencrypted; use an https:// base URL, or unset {variable}"
+    )]
+    KeyInClear { variable: &'static str, host: String },
+    #[error("{name:?} is not a provider; use one of {known}, or give --base-url")]
+    UnknownProvider { name: String, known: String },
+    #[error(
+        "the provider \"openai\" is the Responses API, which this version does not speak. To reach \
+         OpenAI over Chat Completions, set OPENAI_API_KEY and use:\n\n  \
+         vouchsafe --provider openai-compatible --base-url https://api.openai.com/v1"
+    )]
+    ResponsesApi,
+    #[error(
+        "openai-compatible needs the server's address, such as --base-url http://127.0.0.1:8080/v1"
+    )]
+    NoBaseUrl,
+    #[error(
+        "the base URL is not an http:// or https:// address; write it like http://127.0.0.1:8080/v1"
+    )]
+    BadUrl,
+    #[error(
+        "the base URL holds a user name or password; remove it and put the key in VOUCHSAFE_API_KEY"
+    )]
+    CredentialsInUrl,
+}
+
+/// A `detail` is one bounded line with the key removed. It can hold a server's words.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ProviderError {
+    #[error("cancelled")]
+    Cancelled,
+    #[error(
+        "the conversation does not fit the model's context window ({detail}); shorten it, or use a model with a larger window"
+    )]
+    Overflow { window: Option<u64>, detail: String },
+    #[error("the provider refused access ({detail}); {}", key_advice(.key_source.as_deref()))]
+    Auth { key_source: Option<String>, detail: String },
+    #[error(
+        "the account's quota or credit is spent ({detail}); add to it, or use another provider"
+    )]
+    Quota { detail: String },
+    #[error("the provider is busy or failing ({detail}); try again {}", when(*.retry_after))]
+    Busy { retry_after: Option<Duration>, detail: String },
+    #[error(
+        "cannot reach {host} ({detail}); check that the server is running and that the base URL is right"
+    )]
+    Unreachable { host: String, detail: String },
+    #[error("the reply broke off ({detail}) and none of it was used; try again")]
+    BrokenStream { detail: String },
+    #[error("the provider sent nothing for {} s; check the server, then try again", .after.as_secs())]
+    Stalled { after: Duration },
+    #[error("the reply was dropped because it passed the limit of {limit}; ask for less at once")]
+    TooLarge { limit: &'static str },
+    #[error("the provider rejected the request ({detail}); check --model and --effort")]
+    Rejected { detail: String },
+    #[error(
+        "no model answers at this address ({detail}); check --model, --provider, and that the base URL ends in /v1"
+    )]
+    WrongAddress { detail: String },
+    #[error("the server did not name a model ({detail}); load one, or name one with --model")]
+    NoModel { detail: String },
+    #[error(
+        "cannot start the HTTP client ({detail}); check the system's CA certificates and the limit on open files"
+    )]
+    Local { detail: String },
+}
+
+impl ProviderError {
+    /// The cause without the advice, for when a retry is already on its way.
+    pub(super) fn reason(&self) -> String {
+        match self {
+            Self::Busy { detail, .. } | Self::Rejected { detail } => detail.clone(),
+            Self::BrokenStream { detail } => format!("the reply broke off: {detail}"),
+            Self::Unreachable { detail, .. } => format!("cannot connect: {detail}"),
+            other => other.to_string(),
+        }
+    }
+}
+
+fn key_advice(source: Option<&str>) -> String {
+    match source {
+        Some(variable) => format!("check the key in {variable}"),
+        None => "no key was sent, so set VOUCHSAFE_API_KEY".to_owned(),
+    }
+}
+
+fn when(wait: Option<Duration>) -> String {
+    wait.map_or("later".to_owned(), |wait| format!("in {} s", wait.as_secs().max(1)))
+}
+
+const OVERFLOW: &[&str] = &[
+    "context_length_exceeded", "exceed_context_size", "request_too_large", "prompt is too long",
+    "prompt too long", "input is too long", "maximum context length", "maximum prompt length",
+    "maximum model length", "context window", "context size", "context length", "context limit",
+    "exceeds the maximum number of tokens", "reduce the length of the messages",
+];
+/// The window is the number that follows one of these.
+const WINDOW_FOLLOWS: &[&str] = &[
+    "\"n_ctx\":", "maximum context length is", "maximum prompt length is",
+    "maximum model length of", "context length of only", "available context size",
+    "tokens allowed", " > ",
+];
+const QUOTA: &[&str] = &[
+    "insufficient_quota", "billing_error", "billing_hard_limit", "credit balance",
+    "insufficient credits", "insufficient balance", "usage limit", "spend limit", "spend_limit",
+];
+const AUTH: &[&str] = &["authentication_error", "permission_error", "invalid_api_key"];
+
+/// Reads an error body, or an error event when there is no `status`.
+pub(super) fn classify(
+    endpoint: &Endpoint,
+    status: Option<u16>,
+    body: &str,
+    retry_after: Option<Duration>,
+) -> ProviderError {
+    let json: Value = serde_json::from_str(body).unwrap_or_default();
+    // Writing it out again undoes escapes, which could hide a phrase or the key.
+    let whole = if json.is_null() { body.to_owned() } else { json.to_string() };
+    let places = [
+        "/error/metadata/raw", "/error/message", "/0/error/message", "/error", "/message",
+        "/detail",
+    ];
+    let message = places.iter().find_map(|place| json.pointer(place)?.as_str());
+    let message = endpoint.quote(message.unwrap_or(&whole));
+    let detail = match status {
+        Some(status) if message.is_empty() => format!("HTTP {status}"),
+        Some(status) => format!("HTTP {status}: {message}"),
+        None => message,
+    };
+
+    let whole = whole.to_lowercase();
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| whole.contains(phrase));
+    let code = status
+        .map(u64::from)
+        .or_else(|| json["error"]["code"].as_u64().filter(|code| (400..600).contains(code)));
+    match code {
+        _ if code == Some(402) || says(QUOTA) => ProviderError::Quota { detail },
+        _ if matches!(code, Some(401 | 403)) || says(AUTH) => {
+            ProviderError::Auth { key_source: endpoint.key_source().map(str::to_owned), detail }
+        }
+        Some(408 | 409 | 429) => ProviderError::Busy { retry_after, detail },
+        _ if code == Some(413) || says(OVERFLOW) => {
+            ProviderError::Overflow { window: window(&whole), detail }
+        }
+        Some(404 | 405 | 501) => ProviderError::WrongAddress { detail },
+        Some(500..) => ProviderError::Busy { retry_after, detail },
+        None if !says(&["invalid_request_error"]) => ProviderError::Busy { retry_after, detail },
+        _ => ProviderError::Rejected { detail },
+    }
+}
+
+fn window(text: &str) -> Option<u64> {
+    WINDOW_FOLLOWS.iter().find_map(|marker| {
+        let rest = text.split_once(marker)?.1.trim_start_matches([' ', '(']);
+        let digits = rest.chars().take_while(|c| c.is_ascii_digit() || *c == ',');
+        digits
+            .filter(char::is_ascii_digit)
+            .collect::<String>()
+            .parse()
+            .ok()
+            .filter(|&size| size > 0)
+    })
+}

@@ -1,0 +1,136 @@
+//! Turns any conversation into one that every provider accepts.
+//!
+//! Each repair depends only on what came before it, so a longer conversation repeats the shorter
+//! one's bytes and the provider's prompt cache holds.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+use serde_json::{Map, Value};
+
+use super::{Block, Message, Reply, ToolCall, ToolResult};
+
+const NO_RESULT: &str = "No result was recorded for this call. Whether it ran is unknown.";
+
+pub(super) enum Turn<'a> {
+    /// Never blank, and never next to another: many chat templates insist that roles alternate.
+    User(Cow<'a, str>),
+    /// Always has some text or a call.
+    Assistant(Vec<Part<'a>>),
+}
+
+pub(super) enum Part<'a> {
+    Text(&'a str),
+    /// Present only when the request goes to the origin of the reply.
+    Reasoning {
+        text: &'a str,
+        opaque: &'a Value,
+    },
+    Call(Call<'a>),
+}
+
+pub(super) struct Call<'a> {
+    pub id: String,
+    pub name: String,
+    /// Always a JSON object.
+    pub arguments: &'a str,
+    pub opaque: Option<&'a Value>,
+    pub result: &'a str,
+    pub is_error: bool,
+}
+
+pub(super) fn calls<'a>(parts: &'a [Part<'a>]) -> impl Iterator<Item = &'a Call<'a>> {
+    parts.iter().filter_map(|part| match part {
+        Part::Call(call) => Some(call),
+        _ => None,
+    })
+}
+
+/// Opaque fields are kept only for replies that came from `origin`.
+pub(super) fn turns<'a>(messages: &'a [Message], origin: Option<&str>) -> Vec<Turn<'a>> {
+    let mut turns = Vec::new();
+    let mut ids = HashSet::new();
+    for message in messages {
+        match (message, turns.last_mut()) {
+            (Message::User(text), Some(Turn::User(earlier))) => {
+                earlier.to_mut().extend(["\n\n", text])
+            }
+            (Message::User(text), _) => turns.push(Turn::User(or(text, "(empty message)").into())),
+            (Message::Exchange { reply, results }, _) => {
+                prompt_if_needed(&mut turns);
+                let own = origin == Some(&reply.origin);
+                turns.push(Turn::Assistant(parts(reply, results, own, &mut ids)));
+            }
+        }
+    }
+    prompt_if_needed(&mut turns);
+    turns
+}
+
+/// A model speaks only after a user's message or a tool's result.
+fn prompt_if_needed(turns: &mut Vec<Turn<'_>>) {
+    match turns.last() {
+        Some(Turn::User(_)) => {}
+        Some(Turn::Assistant(parts)) if calls(parts).next().is_some() => {}
+        _ => turns.push(Turn::User("Continue.".into())),
+    }
+}
+
+fn parts<'a>(
+    reply: &'a Reply,
+    results: &'a [ToolResult],
+    own: bool,
+    ids: &mut HashSet<String>,
+) -> Vec<Part<'a>> {
+    let mut results = results.iter();
+    let mut parts = Vec::new();
+    for block in &reply.blocks {
+        match block {
+            Block::Text { text } if !text.trim().is_empty() => parts.push(Part::Text(text)),
+            Block::Reasoning { text, opaque: Some(opaque) } if own => {
+                parts.push(Part::Reasoning { text, opaque })
+            }
+            Block::Call(call) => parts.push(Part::Call(answered(call, results.next(), own, ids))),
+            _ => {}
+        }
+    }
+    // Providers refuse a message that is empty or that ends in reasoning.
+    if matches!(parts.last(), None | Some(Part::Reasoning { .. })) {
+        parts.push(Part::Text("(no reply)"));
+    }
+    parts
+}
+
+fn answered<'a>(
+    call: &'a ToolCall,
+    result: Option<&'a ToolResult>,
+    own: bool,
+    ids: &mut HashSet<String>,
+) -> Call<'a> {
+    // A server accepts its own ids, however odd, and some models depend on their shape.
+    let portable = call.id.len() <= 40 && call.id.chars().all(is_plain);
+    let mut id = if own || portable { call.id.clone() } else { String::new() };
+    let mut serial = ids.len();
+    while id.is_empty() || !ids.insert(id.clone()) {
+        id = format!("call{serial:05}");
+        serial += 1;
+    }
+    let name = or(&call.name, "unnamed").chars().take(64);
+    let is_object = serde_json::from_str::<Map<String, Value>>(&call.arguments).is_ok();
+    Call {
+        id,
+        name: name.map(|c| if is_plain(c) { c } else { '_' }).collect(),
+        arguments: if is_object { &call.arguments } else { "{}" },
+        opaque: call.opaque.as_ref().filter(|_| own),
+        result: result.map_or(NO_RESULT, |result| or(&result.text, "(no output)")),
+        is_error: result.is_none_or(|result| result.is_error),
+    }
+}
+
+fn is_plain(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_' || c == '-'
+}
+
+fn or<'a>(text: &'a str, if_blank: &'a str) -> &'a str {
+    if text.trim().is_empty() { if_blank } else { text }
+}

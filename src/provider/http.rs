@@ -1,0 +1,249 @@
+//! Blocking, cancellable HTTP to one endpoint. The async runtime stays inside this file.
+
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::time::Duration;
+
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::{RequestBuilder, Response, redirect};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
+use tokio::runtime::{self, Runtime};
+
+use super::error::classify;
+use super::wire::{ERROR_BYTES, Format};
+use super::{Endpoint, ProviderError, anthropic};
+use crate::cancel::Cancel;
+
+const CONNECT: Duration = Duration::from_secs(10);
+const LOOKUP: Duration = Duration::from_secs(5);
+const LOOKUP_BYTES: usize = 16 << 20;
+/// How long the end of a body may trail its last event before the connection is given up.
+const LINGER: Duration = Duration::from_millis(50);
+
+/// What ends a wait early.
+#[derive(Clone, Copy)]
+pub(super) struct Patience<'a> {
+    pub cancel: Option<&'a Cancel>,
+    pub silence: Duration,
+}
+
+pub(super) struct Http {
+    endpoint: Endpoint,
+    client: reqwest::Client,
+    /// `None` only while being dropped.
+    runtime: Option<Runtime>,
+}
+
+impl Drop for Http {
+    fn drop(&mut self) {
+        // An ordinary drop would wait for a name lookup that was cancelled but cannot be stopped.
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
+}
+
+impl Http {
+    pub fn new(endpoint: &Endpoint) -> Result<Self, ProviderError> {
+        let local =
+            |error: &dyn Error| ProviderError::Local { detail: endpoint.quote(&cause(error)) };
+        // This fails only when a provider is installed already.
+        #[allow(deprecated, reason = "ring lacks only post-quantum key exchange")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let mut builder = reqwest::Client::builder()
+            .user_agent(concat!("vouchsafe/", env!("CARGO_PKG_VERSION")))
+            .default_headers(headers(endpoint).map_err(|error| local(&error))?)
+            .redirect(redirect::Policy::none())
+            .connect_timeout(CONNECT)
+            .tcp_nodelay(true);
+        if endpoint.is_loopback() {
+            builder = builder.no_proxy();
+        }
+        if !endpoint.is_tls() {
+            builder = builder.tls_certs_only([]);
+        }
+        let client = builder.build().map_err(|error| local(&error))?;
+        let runtime = runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = Some(runtime.map_err(|error| local(&error))?);
+        Ok(Self { endpoint: endpoint.clone(), client, runtime })
+    }
+
+    fn wait<T>(
+        &self,
+        patience: Patience<'_>,
+        work: impl Future<Output = T>,
+    ) -> Result<T, ProviderError> {
+        let cancelled = async {
+            match patience.cancel {
+                Some(cancel) => cancel.cancelled().await,
+                None => std::future::pending().await,
+            }
+        };
+        self.runtime.as_ref().ok_or(ProviderError::Cancelled)?.block_on(async {
+            tokio::select! {
+                biased;
+                () = cancelled => Err(ProviderError::Cancelled),
+                done = work => Ok(done),
+                () = tokio::time::sleep(patience.silence) => Err(ProviderError::Stalled { after: patience.silence }),
+            }
+        })
+    }
+
+    pub fn sleep(&self, duration: Duration, cancel: &Cancel) -> Result<(), ProviderError> {
+        let patience = Patience { cancel: Some(cancel), silence: duration };
+        match self.wait(patience, std::future::pending::<()>()) {
+            Err(ProviderError::Cancelled) => Err(ProviderError::Cancelled),
+            _ => Ok(()),
+        }
+    }
+
+    /// Connections make progress only during a wait. This short one lets them notice that the
+    /// server hung up while idle, or hang up on an abandoned reply so that it stops being billed.
+    pub fn tend_connections(&self) {
+        let _ = self.wait(Patience { cancel: None, silence: LINGER }, async {
+            for _ in 0..4 {
+                tokio::task::yield_now().await;
+            }
+        });
+    }
+
+    pub fn post(
+        &self,
+        path: &str,
+        body: String,
+        patience: Patience<'_>,
+    ) -> Result<Response, ProviderError> {
+        let request = self.client.post(self.endpoint.url(path));
+        self.send(request.header(CONTENT_TYPE, "application/json").body(body), patience)
+    }
+
+    pub fn get(&self, url: reqwest::Url, cancel: Option<&Cancel>) -> Result<Value, ProviderError> {
+        let patience = Patience { cancel, silence: LOOKUP };
+        let response = self.send(self.client.get(url), patience)?;
+        let body = self.wait(patience, read_up_to(response, LOOKUP_BYTES))?;
+        serde_json::from_slice(&body).map_err(|_| ProviderError::WrongAddress {
+            detail: "the answer was not JSON".to_owned(),
+        })
+    }
+
+    fn send(
+        &self,
+        request: RequestBuilder,
+        patience: Patience<'_>,
+    ) -> Result<Response, ProviderError> {
+        self.tend_connections();
+        let response = self.wait(patience, async { request.send().await })?;
+        let response = response.map_err(|error| self.failure(error))?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        if status.is_redirection() {
+            let detail = format!("HTTP {}, and redirects are never followed", status.as_u16());
+            return Err(ProviderError::WrongAddress { detail });
+        }
+        let retry_after = retry_after(response.headers(), jiff::Timestamp::now());
+        let body = match self
+            .wait(Patience { silence: LOOKUP, ..patience }, read_up_to(response, ERROR_BYTES))
+        {
+            Err(ProviderError::Cancelled) => return Err(ProviderError::Cancelled),
+            body => body.unwrap_or_default(),
+        };
+        Err(classify(
+            &self.endpoint,
+            Some(status.as_u16()),
+            &String::from_utf8_lossy(&body),
+            retry_after,
+        ))
+    }
+
+    pub fn chunk(
+        &self,
+        response: &mut Response,
+        patience: Patience<'_>,
+    ) -> Result<Option<impl AsRef<[u8]> + use<>>, ProviderError> {
+        self.wait(patience, response.chunk())?.map_err(|error| self.failure(error))
+    }
+
+    /// A connection can be used again only once its body has been read to the end.
+    pub fn release(&self, response: Response) {
+        let _ = self
+            .wait(Patience { cancel: None, silence: LINGER }, read_up_to(response, ERROR_BYTES));
+    }
+
+    fn failure(&self, error: reqwest::Error) -> ProviderError {
+        let connecting = error.is_connect();
+        let detail = self.endpoint.quote(&cause(&error.without_url()));
+        if connecting {
+            ProviderError::Unreachable { host: self.endpoint.host().to_owned(), detail }
+        } else {
+            ProviderError::BrokenStream { detail }
+        }
+    }
+}
+
+fn headers(endpoint: &Endpoint) -> Result<HeaderMap, reqwest::header::InvalidHeaderValue> {
+    let mut headers = HeaderMap::new();
+    let (name, scheme) = match endpoint.preset.format {
+        Format::Chat => (AUTHORIZATION, "Bearer "),
+        Format::Messages => {
+            headers.insert("anthropic-version", HeaderValue::from_static(anthropic::VERSION));
+            (reqwest::header::HeaderName::from_static("x-api-key"), "")
+        }
+    };
+    if let Some(key) = endpoint.key() {
+        let text = SecretString::from([scheme, key.expose_secret()].concat());
+        let mut value = HeaderValue::from_str(text.expose_secret())?;
+        value.set_sensitive(true);
+        headers.insert(name, value);
+    }
+    Ok(headers)
+}
+
+async fn read_up_to(mut response: Response, limit: usize) -> Vec<u8> {
+    let mut body = Vec::new();
+    while body.len() < limit
+        && let Ok(Some(chunk)) = response.chunk().await
+    {
+        body.extend_from_slice(&chunk);
+    }
+    body.truncate(limit);
+    body
+}
+
+/// The innermost error is the one that says what happened.
+fn cause(mut error: &dyn Error) -> String {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error.to_string()
+}
+
+pub(super) fn retry_after(headers: &HeaderMap, now: jiff::Timestamp) -> Option<Duration> {
+    let header = |name| Some(headers.get(name)?.to_str().ok()?.trim());
+    let seconds = |name, unit: f64| {
+        Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? / unit).ok()
+    };
+    seconds("retry-after-ms", 1000.0).or_else(|| seconds("retry-after", 1.0)).or_else(|| {
+        let date = jiff::fmt::rfc2822::DateTimeParser::new()
+            .parse_timestamp(header("retry-after")?)
+            .ok()?;
+        Some(date.duration_since(now).try_into().unwrap_or_default())
+    })
+}
+
+/// OpenAI's `remaining-tokens` is turned round to match Anthropic's `tokens-remaining`.
+pub(super) fn rate_limits(endpoint: &Endpoint, headers: &HeaderMap) -> BTreeMap<String, String> {
+    let limits = headers.iter().filter_map(|(name, value)| {
+        let name = name.as_str();
+        let name =
+            name.strip_prefix("anthropic-ratelimit-").or(name.strip_prefix("x-ratelimit-"))?;
+        let name = match name.split_once('-') {
+            Some((measure @ ("limit" | "remaining" | "reset"), of)) => format!("{of}-{measure}"),
+            _ => name.to_owned(),
+        };
+        Some((endpoint.quote(&name), endpoint.quote(value.to_str().ok()?)))
+    });
+    limits.take(32).collect()
+}

@@ -1,0 +1,210 @@
+//! What the wire formats share: the choice between them, and reading a stream into a reply.
+
+use std::collections::{BTreeMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
+
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use super::error::classify;
+use super::history::Turn;
+use super::sse::{Event, Events};
+use super::{
+    Block, Completion, Endpoint, Progress, ProviderError, Reply, Stop, ToolSpec, Usage, anthropic,
+    chat,
+};
+
+const STREAM_BYTES: usize = 128 << 20;
+const REPLY_BYTES: usize = 8 << 20;
+const REPLY_BLOCKS: usize = 1024;
+pub(super) const ERROR_BYTES: usize = 64 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Format {
+    Chat,
+    Messages,
+}
+
+/// A request, repaired and addressed.
+pub(super) struct Outgoing<'a> {
+    pub endpoint: &'a Endpoint,
+    pub model: &'a str,
+    pub system: Option<&'a str>,
+    pub tools: &'a [ToolSpec],
+    pub turns: &'a [Turn<'a>],
+}
+
+impl Format {
+    pub fn path(self) -> &'static str {
+        match self {
+            Self::Chat => "chat/completions",
+            Self::Messages => "messages",
+        }
+    }
+
+    pub fn encode(self, outgoing: &Outgoing<'_>) -> Value {
+        match self {
+            Self::Chat => chat::encode(outgoing),
+            Self::Messages => anthropic::encode(outgoing),
+        }
+    }
+
+    fn decoder(self) -> Box<dyn Decoder> {
+        match self {
+            Self::Chat => Box::<chat::Stream>::default(),
+            Self::Messages => Box::<anthropic::Stream>::default(),
+        }
+    }
+}
+
+pub(super) type Sink<'a> = &'a mut dyn FnMut(Progress<'_>);
+
+pub(super) trait Decoder {
+    fn event(&mut self, event: &Value, draft: &mut Draft, progress: Sink<'_>);
+}
+
+#[derive(Default)]
+pub(super) struct Draft {
+    pub blocks: Vec<Block>,
+    pub stop: Option<Stop>,
+    pub usage: Option<Usage>,
+    /// The event that ends the stream has come.
+    pub terminated: bool,
+}
+
+pub(super) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub(super) fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Reads one response body, in pieces of any size.
+pub(super) struct Reader<'a> {
+    endpoint: &'a Endpoint,
+    events: Events,
+    decoder: Box<dyn Decoder>,
+    draft: Draft,
+    received: usize,
+    /// The start of the body, kept until it proves to be an event stream.
+    preamble: Option<Vec<u8>>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(endpoint: &'a Endpoint) -> Self {
+        Self {
+            endpoint,
+            events: Events::default(),
+            decoder: endpoint.preset.format.decoder(),
+            draft: Draft::default(),
+            received: 0,
+            preamble: Some(Vec::new()),
+        }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.draft.terminated
+    }
+
+    pub fn feed(&mut self, mut bytes: &[u8], progress: Sink<'_>) -> Result<(), ProviderError> {
+        self.received += bytes.len();
+        if self.received > STREAM_BYTES {
+            return Err(ProviderError::TooLarge { limit: "128 MiB in one stream" });
+        }
+        if let Some(preamble) = &mut self.preamble {
+            preamble.extend(bytes.iter().take(ERROR_BYTES - preamble.len()));
+        }
+        while !self.is_done()
+            && let Some(event) = self.events.next(&mut bytes)?
+        {
+            self.preamble = None;
+            self.event(&event, progress)?;
+        }
+        Ok(())
+    }
+
+    fn event(&mut self, event: &Event, progress: Sink<'_>) -> Result<(), ProviderError> {
+        if self.endpoint.preset.format == Format::Chat && event.data.trim() == "[DONE]" {
+            self.draft.terminated = true;
+            return Ok(());
+        }
+        let json = serde_json::from_str::<Value>(&event.data);
+        if event.name == "error" || json.as_ref().is_ok_and(is_error) {
+            return Err(classify(self.endpoint, None, &event.data, None));
+        }
+        // Skipping it could drop a piece from the middle of a command or a file.
+        let json = json.map_err(|_| broken("an event was not valid JSON"))?;
+        self.decoder.event(&json, &mut self.draft, progress);
+
+        let sizes = self.draft.blocks.iter().map(|block| match block {
+            Block::Text { text } | Block::Reasoning { text, .. } => text.len(),
+            Block::Call(call) => call.id.len() + call.name.len() + call.arguments.len(),
+        });
+        if sizes.len() > REPLY_BLOCKS || sizes.sum::<usize>() > REPLY_BYTES {
+            return Err(ProviderError::TooLarge { limit: "8 MiB or 1,024 parts in one reply" });
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self, origin: &str, progress: Sink<'_>) -> Result<Completion, ProviderError> {
+        // Some servers leave out the blank line after their last event.
+        self.feed(b"\n\n", progress)?;
+        if let Some(preamble) = &self.preamble {
+            return Err(self.not_a_stream(String::from_utf8_lossy(preamble).trim()));
+        }
+        if !self.is_done() {
+            return Err(broken("the stream ended before its last event"));
+        }
+        let Draft { mut blocks, stop, usage, .. } = self.draft;
+        let stop = stop.unwrap_or(Stop::Finished);
+        blocks.retain(|block| !matches!(block, Block::Text { text } if text.is_empty()));
+        settle_calls(&mut blocks, stop);
+        let reply = Reply { origin: origin.to_owned(), blocks };
+        Ok(Completion { reply, stop, usage, rate_limits: BTreeMap::new() })
+    }
+
+    fn not_a_stream(&self, body: &str) -> ProviderError {
+        if serde_json::from_str(body).is_ok_and(|json| is_error(&json)) {
+            classify(self.endpoint, None, body, None)
+        } else if body.starts_with(['{', '[', '<']) {
+            ProviderError::WrongAddress { detail: "the answer was not an event stream".to_owned() }
+        } else {
+            broken("the stream held no events")
+        }
+    }
+}
+
+fn is_error(event: &Value) -> bool {
+    let choice = &event["choices"][0];
+    !event["error"].is_null() || event["object"] == "error" || choice["finish_reason"] == "error"
+}
+
+fn broken(detail: &str) -> ProviderError {
+    ProviderError::BrokenStream { detail: detail.to_owned() }
+}
+
+/// Gives each call an id of its own, and marks those that must not run.
+fn settle_calls(blocks: &mut [Block], stop: Stop) {
+    let count = blocks.len();
+    let mut ids = HashSet::new();
+    for (position, block) in blocks.iter_mut().enumerate() {
+        let Block::Call(call) = block else { continue };
+        while call.id.is_empty() || !ids.insert(call.id.clone()) {
+            // Nine letters and digits is the one shape that every server takes.
+            call.id = format!("{:09x}", RandomState::new().hash_one(position) >> 28);
+        }
+        if stop == Stop::Finished && call.arguments.trim().is_empty() {
+            "{}".clone_into(&mut call.arguments);
+        }
+        // Servers both report a cut-off call as finished and close its JSON to look whole, so
+        // either sign is enough.
+        let unclosed =
+            serde_json::from_str::<IgnoredAny>(&call.arguments).is_err_and(|error| error.is_eof());
+        call.cut_off = match stop {
+            Stop::Finished => unclosed,
+            Stop::Length => unclosed || position + 1 == count,
+            Stop::Refused => true,
+        };
+    }
+}
