@@ -13,6 +13,8 @@ mod history;
 mod http;
 mod message;
 mod sse;
+#[cfg(test)]
+mod tests;
 mod wire;
 
 use std::time::Duration;
