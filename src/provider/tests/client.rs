@@ -240,3 +240,24 @@ fn ollamas_window_is_known_once_the_model_is_loaded() {
     );
     assert!(mock.requests.try_iter().last().unwrap().head.starts_with("GET /api/ps "));
 }
+
+/// Proxy variables belong to the whole process, so the test runs itself again with them set.
+#[test]
+fn a_proxy_is_used_except_for_loopback() {
+    if let Ok(direct) = std::env::var("PROXY_TEST_URL") {
+        for url in [direct.as_str(), "http://model.invalid/v1"] {
+            assert_eq!(ask(&Client::new(resolve("", url, "m", &[]).unwrap())).1, ["hello"]);
+        }
+        return;
+    }
+    let (server, proxy) = (serve([ok(&hello())]), serve([ok(&hello())]));
+    let child = std::process::Command::new(std::env::current_exe().unwrap())
+        .arg("a_proxy_is_used_except_for_loopback")
+        .env_clear()
+        .envs([("PROXY_TEST_URL", &*server.url), ("HTTP_PROXY", proxy.url.trim_end_matches("/v1"))])
+        .output()
+        .unwrap();
+    assert!(child.status.success(), "{child:?}");
+    assert_eq!(server.requests.try_iter().count(), 1);
+    assert!(proxy.requests.try_recv().unwrap().head.starts_with("POST http://model.invalid/"));
+}
