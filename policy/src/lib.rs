@@ -1,7 +1,87 @@
 //! The rules of vouchsafe as pure functions: no I/O, no clock, no `unsafe`.
+//!
+//! [`Authority`] is a fold over [`Change`]s, and [`decide`] maps an authority and a [`Request`] to
+//! a [`Decision`]. A journal that holds the changes and the requests can therefore be replayed.
 
 #![forbid(unsafe_code)]
 
+mod authority;
+mod command;
+mod decide;
+mod layer;
+mod path;
+mod request;
+mod rule;
+mod scope;
 mod sensitive;
+mod shell;
+mod trust;
 
+pub use authority::{Authority, Change, Expansion, Ground, Mode, Profile, Reach, ReachError};
+pub use command::{CommandFacts, VouchState};
+pub use decide::{Decision, EVALUATOR, Source, Verdict, decide};
+pub use layer::{Layer, LayerError, LayerKind, Policy};
+pub use path::AbsPath;
+pub use request::{Action, FileFacts, Request};
+pub use rule::{Capability, Rule};
+pub use scope::{Host, Scope};
 pub use sensitive::{Protected, is_secret, protection};
+pub use shell::Script;
+pub use trust::{Subject, Trust, TrustRule};
+
+/// Text that is not a valid path, scope, rule or name, with what was expected.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Invalid(pub String);
+
+/// Stores a type as the text that its `Display` writes and its `FromStr` reads.
+macro_rules! serde_as_text {
+    ($type:ty) => {
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+                to.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+                String::deserialize(from)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    };
+}
+
+/// Gives each variant of a plain enum one public name, read in any letter case.
+macro_rules! named {
+    ($type:ident, $what:literal, { $($variant:ident => $name:literal),+ $(,)? }) => {
+        impl $type {
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name),+ }
+            }
+        }
+
+        impl std::fmt::Display for $type {
+            fn fmt(&self, to: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                to.pad(self.name())
+            }
+        }
+
+        impl std::str::FromStr for $type {
+            type Err = $crate::Invalid;
+
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                let named = |it: &Self| it.name().eq_ignore_ascii_case(text.trim());
+                Self::ALL.iter().copied().find(named).ok_or_else(|| {
+                    let names = [$($name),+].join(", ");
+                    $crate::Invalid(format!("`{text}` is not {}; use one of: {names}", $what))
+                })
+            }
+        }
+
+        $crate::serde_as_text!($type);
+    };
+}
+
+pub(crate) use {named, serde_as_text};

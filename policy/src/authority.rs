@@ -1,0 +1,270 @@
+//! What a session may do, as a fold over the changes made to it.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::trust::longest_match;
+use crate::{AbsPath, LayerKind, Policy, Scope, Subject, Trust, TrustRule, named};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Plan,
+    Build,
+}
+
+named!(Mode, "a work mode", { Plan => "plan", Build => "build" });
+
+/// Ordered from the most prompts to the fewest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Profile {
+    Manual,
+    Assisted,
+    FullAccess,
+}
+
+named!(Profile, "a profile", {
+    Manual => "manual",
+    Assisted => "assisted",
+    FullAccess => "full-access",
+});
+
+/// The places that a session's rules are relative to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ground {
+    pub workspace: AbsPath,
+    pub home: AbsPath,
+    /// Where vouchsafe keeps its keys, journals and configuration.
+    pub own_directories: Vec<AbsPath>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ReachError {
+    #[error("{0} holds your whole home directory; use a project's own directory instead")]
+    WholeHome(AbsPath),
+    #[error(
+        "{0} overlaps {1}, where vouchsafe keeps its own files; use a narrower directory, or set \
+         VOUCHSAFE_HOME to a place outside it"
+    )]
+    OwnFiles(AbsPath, AbsPath),
+    #[error("{0} is an interface to the kernel, not files to work on")]
+    Kernel(AbsPath),
+}
+
+impl Ground {
+    /// Whether this path may become part of the reach.
+    pub fn admit(&self, path: &AbsPath) -> Result<(), ReachError> {
+        if path.contains(&self.home) {
+            return Err(ReachError::WholeHome(path.clone()));
+        }
+        if is_kernel_interface(path) {
+            return Err(ReachError::Kernel(path.clone()));
+        }
+        match self.own_directories.iter().find(|own| own.overlaps(path)) {
+            Some(own) => Err(ReachError::OwnFiles(path.clone(), own.clone())),
+            None => Ok(()),
+        }
+    }
+}
+
+/// These expose devices and the agent's own memory and environment.
+pub(crate) fn is_kernel_interface(path: &AbsPath) -> bool {
+    let in_shared_memory = path.starts_with("/dev/shm") && path.as_str() != "/dev/shm";
+    ["/proc", "/sys", "/dev"].iter().any(|root| path.starts_with(root)) && !in_shared_memory
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Expansion {
+    pub id: String,
+    pub scope: Scope,
+    /// Milliseconds since the Unix epoch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", content = "value", rename_all = "kebab-case")]
+pub enum Change {
+    Policy(Policy),
+    Mode(Mode),
+    Profile(Profile),
+    SensitiveTransfer(bool),
+    Trust(TrustRule),
+    AddDirectory(AbsPath),
+    Expand(Expansion),
+    /// Names a vouch, whose command and digests are content and so are kept apart.
+    Vouch(String),
+    /// Ends the expansion or vouch with this id.
+    Revoke(String),
+    /// Treats this tool as `assisted` does.
+    Assist(String),
+    /// Untrusted content from this source entered the conversation.
+    Taint(String),
+    Endorse(String),
+    /// The conversation could have seen a secret file.
+    SecretSeen,
+}
+
+/// One root of what the agent can reach.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reach {
+    pub path: AbsPath,
+    pub writable: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Authority {
+    pub ground: Ground,
+    pub policy: Policy,
+    pub mode: Mode,
+    chosen_profile: Profile,
+    sensitive_transfer: bool,
+    trust: Vec<TrustRule>,
+    pub added_directories: Vec<AbsPath>,
+    /// Those not revoked, expired ones included.
+    pub expansions: Vec<Expansion>,
+    pub vouches: Vec<String>,
+    pub assisted_tools: BTreeSet<String>,
+    pub taint: BTreeSet<String>,
+    pub secret_seen: bool,
+    /// Rises with every change.
+    pub revision: u64,
+}
+
+impl Authority {
+    pub fn new(ground: Ground, policy: Policy) -> Self {
+        Self {
+            chosen_profile: policy.default_profile(),
+            ground,
+            policy,
+            mode: Mode::Build,
+            sensitive_transfer: false,
+            trust: Vec::new(),
+            added_directories: Vec::new(),
+            expansions: Vec::new(),
+            vouches: Vec::new(),
+            assisted_tools: BTreeSet::new(),
+            taint: BTreeSet::new(),
+            secret_seen: false,
+            revision: 0,
+        }
+    }
+
+    pub fn apply(&mut self, change: &Change) {
+        match change.clone() {
+            // These two follow from what the model reads, so they repeat; a repeat is no change.
+            Change::Taint(source) if self.taint.contains(&source) => return,
+            Change::SecretSeen if self.secret_seen => return,
+            Change::Taint(source) => drop(self.taint.insert(source)),
+            Change::SecretSeen => self.secret_seen = true,
+            Change::Endorse(source) => drop(self.taint.remove(&source)),
+            Change::Assist(tool) => drop(self.assisted_tools.insert(tool)),
+            Change::Policy(policy) => self.policy = policy,
+            Change::Mode(mode) => self.mode = mode,
+            Change::Profile(profile) => {
+                self.chosen_profile = profile;
+                self.sensitive_transfer &= profile == Profile::FullAccess;
+            }
+            Change::SensitiveTransfer(on) => {
+                self.sensitive_transfer = on && self.profile() == Profile::FullAccess;
+            }
+            Change::Trust(rule) => self.set_trust(rule),
+            Change::AddDirectory(path) => {
+                let subject = Subject::Path(path.clone());
+                self.set_trust(TrustRule { subject, trust: Trust::Trusted });
+                self.added_directories.retain(|known| *known != path);
+                self.added_directories.push(path);
+            }
+            Change::Expand(expansion) => self.expansions.push(expansion),
+            Change::Vouch(id) => self.vouches.push(id),
+            Change::Revoke(id) => {
+                self.expansions.retain(|expansion| expansion.id != id);
+                self.vouches.retain(|vouch| *vouch != id);
+            }
+        }
+        self.revision += 1;
+    }
+
+    fn set_trust(&mut self, rule: TrustRule) {
+        self.trust.retain(|known| known.subject != rule.subject);
+        self.trust.push(rule);
+    }
+
+    /// The chosen profile, as far as every layer allows it.
+    pub fn profile(&self) -> Profile {
+        self.policy.cap(self.chosen_profile)
+    }
+
+    pub fn sensitive_transfer(&self) -> bool {
+        self.sensitive_transfer && self.profile() == Profile::FullAccess
+    }
+
+    pub fn tainted(&self) -> bool {
+        !self.taint.is_empty()
+    }
+
+    /// Every trust rule: the policy's, then the session's.
+    pub fn trust_rules(&self) -> impl Iterator<Item = &TrustRule> {
+        let from_policy = self.policy.layers.iter().flat_map(|layer| {
+            let narrows_only = layer.kind == LayerKind::Project;
+            layer.trust.iter().filter(move |rule| !narrows_only || rule.trust == Trust::Untrusted)
+        });
+        from_policy.chain(&self.trust)
+    }
+
+    pub fn trust_of(&self, subject: &Subject) -> Trust {
+        let managed = self.policy.layers.iter().filter(|layer| layer.kind == LayerKind::Managed);
+        let mut ceiling = managed.flat_map(|layer| &layer.trust);
+        if ceiling.any(|rule| rule.trust == Trust::Untrusted && rule.covers(subject)) {
+            return Trust::Untrusted;
+        }
+        longest_match(self.trust_rules(), subject)
+    }
+
+    pub fn trust_of_path(&self, path: &AbsPath) -> Trust {
+        self.trust_of(&Subject::Path(path.clone()))
+    }
+
+    /// Whether a person's yes lies behind any trust in this path. A project file cannot turn its
+    /// tree untrusted to make tainted writes to it go unasked.
+    pub(crate) fn holds_trusted_part(&self, root: &AbsPath) -> bool {
+        let granted = || self.policy.widening().flat_map(|layer| &layer.trust).chain(&self.trust);
+        let trusted = |path: &AbsPath| {
+            longest_match(granted(), &Subject::Path(path.clone())) == Trust::Trusted
+        };
+        trusted(root) || paths_beneath(granted(), root).any(trusted)
+    }
+
+    /// An untrusted place at or beneath `root`, if there is one.
+    pub fn untrusted_part<'a>(&'a self, root: &'a AbsPath) -> Option<&'a AbsPath> {
+        let mut places = std::iter::once(root).chain(paths_beneath(self.trust_rules(), root));
+        places.find(|path| self.trust_of_path(path) == Trust::Untrusted)
+    }
+
+    pub fn active_expansions(&self, now: i64) -> impl Iterator<Item = &Expansion> {
+        self.expansions.iter().filter(move |it| it.expires_at.is_none_or(|end| now < end))
+    }
+
+    /// The workspace, the added directories and the paths that expansions name.
+    pub fn reach(&self, now: i64) -> Vec<Reach> {
+        let building = self.mode == Mode::Build;
+        let homes = std::iter::once(&self.ground.workspace).chain(&self.added_directories);
+        let expanded = self.active_expansions(now).filter_map(|expansion| {
+            let writable = building && matches!(expansion.scope, Scope::Write(_));
+            Some(Reach { path: expansion.scope.path()?.clone(), writable })
+        });
+        homes.map(|path| Reach { path: path.clone(), writable: building }).chain(expanded).collect()
+    }
+}
+
+fn paths_beneath<'a>(
+    rules: impl Iterator<Item = &'a TrustRule>,
+    root: &'a AbsPath,
+) -> impl Iterator<Item = &'a AbsPath> {
+    rules.filter_map(|rule| match &rule.subject {
+        Subject::Path(path) if root.contains(path) => Some(path),
+        _ => None,
+    })
+}

@@ -1,0 +1,252 @@
+//! The decision. The first of four steps that applies settles a request: deny, ask, a grant that
+//! names its object, then blanket permission as limited by taint.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::authority::is_kernel_interface;
+use crate::rule::Object;
+use crate::{
+    AbsPath, Action, Authority, Capability, FileFacts, Layer, LayerKind, Mode, Profile, Request,
+    Rule, Scope, VouchState, named,
+};
+
+/// Rises whenever a recorded request could get another verdict from the same authority.
+pub const EVALUATOR: u32 = 1;
+
+/// Ordered from the widest to the narrowest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    Allow,
+    Ask,
+    Deny,
+}
+
+named!(Verdict, "a verdict", { Allow => "allow", Ask => "ask", Deny => "deny" });
+
+#[must_use]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Decision {
+    pub verdict: Verdict,
+    /// A built-in rule's name, or the text of a policy rule or grant.
+    pub rule: String,
+    pub source: Source,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+pub enum Source {
+    BuiltIn,
+    Profile {
+        profile: Profile,
+    },
+    Policy {
+        layer: LayerKind,
+        origin: String,
+    },
+    /// Something that a person granted in this session.
+    Grant {
+        id: String,
+    },
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::BuiltIn => write!(to, "built in"),
+            Self::Profile { profile } => write!(to, "profile {profile}"),
+            Self::Policy { layer, origin } => write!(to, "{layer} policy {origin}"),
+            Self::Grant { id } => write!(to, "grant {id}"),
+        }
+    }
+}
+
+pub fn decide(authority: &Authority, request: &Request) -> Decision {
+    let case = Case { authority, request };
+    case.deny().or_else(|| case.ask()).or_else(|| case.named()).unwrap_or_else(|| case.blanket())
+}
+
+struct Case<'a> {
+    authority: &'a Authority,
+    request: &'a Request,
+}
+
+impl Case<'_> {
+    fn deny(&self) -> Option<Decision> {
+        let Self { authority, request } = self;
+        let planning = authority.mode == Mode::Plan;
+        let own = |path| authority.ground.own_directories.iter().any(|own| own.contains(path));
+        let rule = match &request.action {
+            Action::Read(file) | Action::Write(file) if own(&file.path) => "own-files",
+            Action::Read(file) | Action::Write(file) if is_kernel_interface(&file.path) => {
+                "kernel-interface"
+            }
+            Action::Write(_) | Action::OutsideSandbox(_) if planning => "plan-mode",
+            Action::Command(it) | Action::OutsideSandbox(it) if it.destructive => {
+                "destructive-command"
+            }
+            Action::OutsideSandbox(_)
+                if authority.trust_of_path(&authority.ground.workspace)
+                    != crate::Trust::Trusted =>
+            {
+                "untrusted-workspace"
+            }
+            _ => return self.restricting(Verdict::Deny),
+        };
+        Some(built_in(Verdict::Deny, rule))
+    }
+
+    fn ask(&self) -> Option<Decision> {
+        let Self { authority, request } = self;
+        let rule = match &request.action {
+            Action::OutsideSandbox(_) => "outside-sandbox",
+            Action::Write(FileFacts { protected: Some(_), .. }) => "protected-path",
+            Action::Read(file) | Action::Write(file) if self.keeps_secret(file) => "secret-file",
+            Action::Net { .. } if authority.tainted() && authority.secret_seen => "secret-egress",
+            Action::Command(command) if !command.might_match.is_empty() => "unclear-command",
+            _ => "",
+        };
+        let by_name = (!rule.is_empty()).then(|| built_in(Verdict::Ask, rule));
+        self.restricting(Verdict::Ask).or(by_name)
+    }
+
+    fn restricting(&self, verdict: Verdict) -> Option<Decision> {
+        let action = &self.request.action;
+        let applies = |rule: &Rule| {
+            let capability = action.capability();
+            // What may not run confined may not run unconfined, and what is hidden is not replaced.
+            let implied = match capability {
+                Capability::OutsideSandbox => rule.capability == Capability::Command,
+                Capability::Write => rule.capability == Capability::Read,
+                _ => false,
+            };
+            (rule.capability == capability || implied)
+                && match action {
+                    _ if !rule.names_its_object() => true,
+                    Action::Command(it) | Action::OutsideSandbox(it) => it.matches.contains(rule),
+                    _ => self.object_matches(rule),
+                }
+        };
+        let (layer, rule) = self.authority.policy.rules(verdict).find(|(_, rule)| applies(rule))?;
+        Some(by_rule(verdict, layer, rule))
+    }
+
+    fn object_matches(&self, rule: &Rule) -> bool {
+        match (&self.request.action, &rule.object) {
+            (Action::Read(file) | Action::Write(file), _) => rule.covers_path(&file.path),
+            (Action::Net { host }, Object::Host(allowed)) => allowed.covers(host),
+            (Action::Extension { name }, Object::Name(allowed)) => name == allowed,
+            _ => false,
+        }
+    }
+
+    /// The allow rules for this request's capability. Leave to write is leave to read.
+    fn allow_rules(&self) -> impl Iterator<Item = (&Layer, &Rule)> {
+        let capability = self.request.action.capability();
+        self.authority.policy.rules(Verdict::Allow).filter(move |(_, rule)| {
+            rule.capability == capability
+                || (capability == Capability::Read
+                    && rule.capability == Capability::Write
+                    && rule.names_its_object())
+        })
+    }
+
+    /// The expansions that cover this request.
+    fn expansions(&self) -> impl Iterator<Item = &crate::Expansion> {
+        self.authority.active_expansions(self.request.at).filter(|expansion| {
+            match (&self.request.action, &expansion.scope) {
+                (Action::Read(file), Scope::Read(path) | Scope::Write(path))
+                | (Action::Write(file), Scope::Write(path)) => path.contains(&file.path),
+                (Action::Net { host }, Scope::Net(granted)) => granted.covers(host),
+                _ => false,
+            }
+        })
+    }
+
+    fn keeps_secret(&self, file: &FileFacts) -> bool {
+        file.secret
+            && !self.authority.sensitive_transfer()
+            && !self.expansions().any(|expansion| expansion.scope.path() == Some(&file.path))
+            && !self.allow_rules().any(|(_, rule)| rule.names_file(&file.path))
+    }
+
+    fn named(&self) -> Option<Decision> {
+        if let Some(expansion) = self.expansions().next() {
+            return Some(by_grant(expansion.scope.to_string(), &expansion.id));
+        }
+        let Action::Command(command) = &self.request.action else {
+            let (layer, rule) = self.allow_rules().find(|(_, rule)| self.object_matches(rule))?;
+            return Some(by_rule(Verdict::Allow, layer, rule));
+        };
+        if let Some(VouchState::Intact(id)) = &command.vouch
+            && self.authority.vouches.contains(id)
+        {
+            return Some(by_grant("vouch".to_owned(), id));
+        }
+        let in_force = |wanted| self.allow_rules().find(|(_, rule)| *rule == wanted);
+        let each: Vec<_> = command.allowed_by.iter().map(in_force).collect::<Option<_>>()?;
+        each.first().map(|(layer, rule)| by_rule(Verdict::Allow, layer, rule))
+    }
+
+    fn blanket(&self) -> Decision {
+        let Self { authority, request } = self;
+        let in_reach = |path: &AbsPath| {
+            let added = authority.added_directories.iter();
+            added.chain([&authority.ground.workspace]).any(|root| root.contains(path))
+        };
+        let untrusted = |path: &AbsPath| !authority.holds_trusted_part(path);
+        // The table's row, the least profile that allows it, and whether taint leaves it allowed.
+        let (row, least, survives_taint) = match &request.action {
+            Action::Read(file) if in_reach(&file.path) => ("read-in-reach", Profile::Manual, true),
+            Action::Write(file) if in_reach(&file.path) => {
+                ("write-in-reach", Profile::Assisted, untrusted(&file.path))
+            }
+            Action::Command(_) => {
+                let mut writable = authority.reach(request.at).into_iter().filter(|it| it.writable);
+                ("confined-command", Profile::Assisted, writable.all(|it| untrusted(&it.path)))
+            }
+            Action::Read(_) | Action::Write(_) => ("outside-reach", Profile::FullAccess, false),
+            Action::Net { .. } => ("network", Profile::FullAccess, false),
+            Action::Extension { .. } => ("extension", Profile::FullAccess, false),
+            Action::OutsideSandbox(_) => return built_in(Verdict::Ask, "outside-sandbox"),
+        };
+        let profile = authority.profile();
+        let by_profile = |verdict| Decision {
+            verdict,
+            rule: row.to_owned(),
+            source: Source::Profile { profile },
+        };
+        // A rule for a whole capability lifts its prompt but not the edge of the reach, and neither
+        // it nor an assisted tool goes past a layer's `max_profile`.
+        let liftable = row != "outside-reach" && authority.policy.forbids(least).is_none();
+        let assisted = least == Profile::Assisted
+            && request.action.capability() != Capability::Command
+            && authority.assisted_tools.contains(&request.tool);
+        let whole = self.allow_rules().find(|(_, rule)| !rule.names_its_object());
+        let allowed = match whole {
+            _ if profile >= least => by_profile(Verdict::Allow),
+            Some((layer, rule)) if liftable => by_rule(Verdict::Allow, layer, rule),
+            _ if liftable && assisted => by_grant("assisted-tool".to_owned(), &request.tool),
+            _ => return by_profile(Verdict::Ask),
+        };
+        if authority.tainted() && !survives_taint {
+            built_in(Verdict::Ask, "taint")
+        } else {
+            allowed
+        }
+    }
+}
+
+fn built_in(verdict: Verdict, rule: &str) -> Decision {
+    Decision { verdict, rule: rule.to_owned(), source: Source::BuiltIn }
+}
+
+fn by_rule(verdict: Verdict, layer: &Layer, rule: &Rule) -> Decision {
+    let source = Source::Policy { layer: layer.kind, origin: layer.origin.clone() };
+    Decision { verdict, rule: rule.to_string(), source }
+}
+
+fn by_grant(rule: String, id: &str) -> Decision {
+    Decision { verdict: Verdict::Allow, rule, source: Source::Grant { id: id.to_owned() } }
+}

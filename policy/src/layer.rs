@@ -1,0 +1,198 @@
+//! Policy files, and how their layers combine.
+
+use serde::{Deserialize, Serialize};
+use toml::Spanned;
+
+use crate::{
+    AbsPath, Capability, Ground, Invalid, Profile, Rule, Subject, Trust, TrustRule, Verdict, named,
+};
+
+const PRESETS: &[(&str, &str)] = &[("default", include_str!("../presets/default.toml"))];
+const MAX_RULES: usize = 2_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LayerKind {
+    Preset,
+    User,
+    /// A file within the agent's reach.
+    Project,
+    Flag,
+    /// The root-owned ceiling.
+    Managed,
+}
+
+named!(LayerKind, "a policy layer", {
+    Preset => "preset",
+    User => "user",
+    Project => "project",
+    Flag => "flag",
+    Managed => "managed",
+});
+
+/// One policy file, with its paths made absolute.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Layer {
+    pub kind: LayerKind,
+    /// The file's path or the preset's name.
+    pub origin: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<Profile>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_profile: Option<Profile>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<(Verdict, Rule)>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub trust: Vec<TrustRule>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{origin}:{line}:{column}: {message}")]
+pub struct LayerError {
+    pub origin: String,
+    pub line: usize,
+    pub column: usize,
+    pub message: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct File {
+    profile: Option<Spanned<Profile>>,
+    max_profile: Option<Profile>,
+    deny: Vec<Spanned<String>>,
+    ask: Vec<Spanned<String>>,
+    allow: Vec<Spanned<String>>,
+    trusted: Vec<Spanned<String>>,
+    untrusted_sources: Vec<Spanned<String>>,
+}
+
+impl Layer {
+    pub fn preset(name: &str, ground: &Ground) -> Option<Self> {
+        let (name, text) = PRESETS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name))?;
+        Self::parse(text, LayerKind::Preset, name, ground).ok()
+    }
+
+    /// Reads a policy file. Relative paths in it start at the workspace.
+    pub fn parse(
+        text: &str,
+        kind: LayerKind,
+        origin: &str,
+        ground: &Ground,
+    ) -> Result<Self, LayerError> {
+        let error = |offset: usize, message: &str| {
+            let before = text.get(..offset).unwrap_or(text).trim_start_matches('\u{feff}');
+            LayerError {
+                origin: origin.to_owned(),
+                line: before.matches('\n').count() + 1,
+                column: before.chars().rev().take_while(|c| *c != '\n').count() + 1,
+                message: message.to_owned(),
+            }
+        };
+        let file: File = toml::from_str(text)
+            .map_err(|bad| error(bad.span().map_or(0, |span| span.start), bad.message()))?;
+        if let Some(stored) = file.profile.as_ref().filter(|it| *it.as_ref() == Profile::FullAccess)
+        {
+            let advice = "full-access is never a stored default; pass --profile full-access";
+            return Err(error(stored.span().start, advice));
+        }
+        let mut rules = Vec::new();
+        for (verdict, lines) in
+            [(Verdict::Deny, file.deny), (Verdict::Ask, file.ask), (Verdict::Allow, file.allow)]
+        {
+            for line in lines {
+                if rules.len() == MAX_RULES {
+                    return Err(error(line.span().start, &format!("more than {MAX_RULES} rules")));
+                }
+                let rule = rule(verdict, line.as_ref(), ground);
+                rules.push((verdict, rule.map_err(|bad| error(line.span().start, &bad.0))?));
+            }
+        }
+        let mut trust = Vec::new();
+        for (level, lines) in
+            [(Trust::Trusted, file.trusted), (Trust::Untrusted, file.untrusted_sources)]
+        {
+            for line in lines {
+                let subject = subject(line.as_ref(), ground);
+                let subject = subject.map_err(|bad| error(line.span().start, &bad.0))?;
+                trust.push(TrustRule { subject, trust: level });
+            }
+        }
+        let (profile, max_profile) = (file.profile.map(Spanned::into_inner), file.max_profile);
+        Ok(Self { kind, origin: origin.to_owned(), profile, max_profile, rules, trust })
+    }
+
+    /// Removes everything that could widen authority, and says what it removed.
+    pub fn narrow(&mut self) -> Vec<String> {
+        let profile = self.profile.take().map(|profile| format!("profile = \"{profile}\""));
+        let allows = self.rules.extract_if(.., |(verdict, _)| *verdict == Verdict::Allow);
+        let trusts = self.trust.extract_if(.., |rule| rule.trust == Trust::Trusted);
+        (profile.into_iter())
+            .chain(allows.map(|(_, rule)| format!("allow {rule}")))
+            .chain(trusts.map(|rule| format!("trusted {}", rule.subject)))
+            .collect()
+    }
+}
+
+fn rule(verdict: Verdict, text: &str, ground: &Ground) -> Result<Rule, Invalid> {
+    let rule = Rule::parse_with(text, |pattern| {
+        let (base, rest) = match pattern.strip_prefix("~/") {
+            Some(rest) => (&ground.home, rest),
+            None if pattern.starts_with('/') => return pattern.to_owned(),
+            None => (&ground.workspace, pattern),
+        };
+        // As in .gitignore, a bare name restricts at any depth. A grant stays where it is written.
+        let bare = verdict != Verdict::Allow && !pattern.trim_end_matches('/').contains('/');
+        format!("{}/{}{rest}", globset::escape(base.as_str()), if bare { "**/" } else { "" })
+    })?;
+    if verdict == Verdict::Allow && rule.capability == Capability::OutsideSandbox {
+        return Err(Invalid("a command outside the sandbox always asks; remove this rule".into()));
+    }
+    Ok(rule)
+}
+
+fn subject(text: &str, ground: &Ground) -> Result<Subject, Invalid> {
+    if text.starts_with("net:") {
+        return text.parse();
+    }
+    if text.contains('*') {
+        return Err(Invalid(format!("`{text}`: trust names a directory or file, not a pattern")));
+    }
+    AbsPath::new(ground.workspace.expand(text, &ground.home)).map(Subject::Path)
+}
+
+/// The layers in force, lowest first.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Policy {
+    pub layers: Vec<Layer>,
+}
+
+impl Policy {
+    /// The profile of a session launched without one.
+    pub fn default_profile(&self) -> Profile {
+        self.widening().rev().find_map(|layer| layer.profile).unwrap_or(Profile::Manual)
+    }
+
+    /// The layer that forbids this profile, if one does.
+    pub fn forbids(&self, profile: Profile) -> Option<&Layer> {
+        self.layers.iter().find(|layer| layer.max_profile.is_some_and(|most| profile > most))
+    }
+
+    pub(crate) fn cap(&self, profile: Profile) -> Profile {
+        self.layers.iter().filter_map(|layer| layer.max_profile).fold(profile, Profile::min)
+    }
+
+    pub fn rules(&self, wanted: Verdict) -> impl Iterator<Item = (&Layer, &Rule)> {
+        let counts =
+            move |layer: &&Layer| wanted != Verdict::Allow || layer.kind != LayerKind::Project;
+        self.layers.iter().rev().filter(counts).flat_map(move |layer| {
+            let matching = layer.rules.iter().filter(move |(verdict, _)| *verdict == wanted);
+            matching.map(move |(_, rule)| (layer, rule))
+        })
+    }
+
+    pub(crate) fn widening(&self) -> impl DoubleEndedIterator<Item = &Layer> {
+        self.layers.iter().filter(|layer| layer.kind != LayerKind::Project)
+    }
+}

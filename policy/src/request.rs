@@ -1,0 +1,60 @@
+//! The inputs of a decision. They hold classified facts, paths and hosts but no content, so a
+//! journal whose content was erased still replays.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AbsPath, Capability, CommandFacts, Host, Protected};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    /// Milliseconds since the Unix epoch.
+    pub at: i64,
+    pub tool: String,
+    pub action: Action,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+pub enum Action {
+    /// Reading, listing or searching.
+    Read(FileFacts),
+    Write(FileFacts),
+    Command(CommandFacts),
+    OutsideSandbox(CommandFacts),
+    Net {
+        host: Host,
+    },
+    Extension {
+        name: String,
+    },
+}
+
+impl Action {
+    pub fn capability(&self) -> Capability {
+        match self {
+            Self::Read(_) => Capability::Read,
+            Self::Write(_) => Capability::Write,
+            Self::Command(_) => Capability::Command,
+            Self::OutsideSandbox(_) => Capability::OutsideSandbox,
+            Self::Net { .. } => Capability::Net,
+            Self::Extension { .. } => Capability::Extension,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FileFacts {
+    /// What the requested name resolves to.
+    pub path: AbsPath,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub secret: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub protected: Option<Protected>,
+}
+
+impl FileFacts {
+    /// What a file's name alone says about it.
+    pub fn by_name(path: AbsPath) -> Self {
+        Self { secret: crate::is_secret(&path), protected: crate::protection(&path), path }
+    }
+}

@@ -1,0 +1,123 @@
+//! One line of a policy file: `CAPABILITY` or `CAPABILITY:OBJECT`.
+
+use std::fmt;
+use std::path::Path;
+use std::str::FromStr;
+
+use globset::{GlobBuilder, GlobMatcher};
+
+use crate::{AbsPath, Host, Invalid, named, serde_as_text};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Capability {
+    Read,
+    Write,
+    Command,
+    OutsideSandbox,
+    Net,
+    Extension,
+}
+
+named!(Capability, "a capability", {
+    Read => "read",
+    Write => "write",
+    Command => "command",
+    OutsideSandbox => "outside-sandbox",
+    Net => "net",
+    Extension => "extension",
+});
+
+#[derive(Clone, Debug)]
+pub struct Rule {
+    pub capability: Capability,
+    pub(crate) object: Object,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Object {
+    Everything,
+    Path(GlobMatcher),
+    /// Words separated by one space, in which a word `*` stands for any number of words.
+    Words(String),
+    Host(Host),
+    Name(String),
+}
+
+impl Rule {
+    pub fn whole(capability: Capability) -> Self {
+        Self { capability, object: Object::Everything }
+    }
+
+    /// Parses a rule whose path pattern, if it has one, `anchor` makes absolute.
+    pub(crate) fn parse_with(text: &str, anchor: impl Fn(&str) -> String) -> Result<Self, Invalid> {
+        let Some((capability, object)) = text.split_once(':') else {
+            return text.parse().map(Self::whole);
+        };
+        let (capability, object) = (capability.parse()?, object.trim());
+        let object = match capability {
+            _ if object.is_empty() => {
+                return Err(Invalid(format!("`{text}` names nothing after the colon")));
+            }
+            Capability::Read | Capability::Write => {
+                let pattern = AbsPath::new(anchor(object))?;
+                let glob = GlobBuilder::new(pattern.as_str()).literal_separator(true).build();
+                Object::Path(glob.map_err(|error| Invalid(error.to_string()))?.compile_matcher())
+            }
+            Capability::Command | Capability::OutsideSandbox => {
+                Object::Words(object.split_whitespace().collect::<Vec<_>>().join(" "))
+            }
+            Capability::Net => Object::Host(object.parse()?),
+            Capability::Extension => Object::Name(object.to_owned()),
+        };
+        Ok(Self { capability, object })
+    }
+
+    pub fn names_its_object(&self) -> bool {
+        !matches!(self.object, Object::Everything)
+    }
+
+    /// Whether the rule's path pattern matches this path or a directory above it.
+    pub fn covers_path(&self, path: &Path) -> bool {
+        matches!(&self.object, Object::Path(glob) if path.ancestors().any(|it| glob.is_match(it)))
+    }
+
+    /// Whether the rule spells out this very path, with no wildcard.
+    pub(crate) fn names_file(&self, path: &AbsPath) -> bool {
+        let spelled = globset::escape(path.as_str());
+        matches!(&self.object, Object::Path(glob) if glob.glob().glob() == spelled)
+    }
+
+    /// The path that the rule spells out, if its pattern has no wildcard.
+    pub fn literal_path(&self) -> Option<AbsPath> {
+        let Object::Path(glob) = &self.object else { return None };
+        AbsPath::new(glob.glob().glob()).ok().filter(|path| self.names_file(path))
+    }
+}
+
+impl FromStr for Rule {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        Self::parse_with(text, str::to_owned)
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let capability = self.capability;
+        match &self.object {
+            Object::Everything => write!(to, "{capability}"),
+            Object::Path(glob) => write!(to, "{capability}:{}", glob.glob()),
+            Object::Words(text) | Object::Name(text) => write!(to, "{capability}:{text}"),
+            Object::Host(host) => write!(to, "{capability}:{host}"),
+        }
+    }
+}
+
+impl PartialEq for Rule {
+    fn eq(&self, other: &Self) -> bool {
+        self.to_string() == other.to_string()
+    }
+}
+
+serde_as_text!(Rule);

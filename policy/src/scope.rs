@@ -1,0 +1,137 @@
+//! What a boundary expansion names.
+
+use std::fmt;
+use std::net::Ipv6Addr;
+use std::str::FromStr;
+
+use crate::{AbsPath, Invalid, serde_as_text};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Read(AbsPath),
+    Write(AbsPath),
+    Net(Host),
+    Listen(u16),
+    Env(String),
+}
+
+impl Scope {
+    /// Parses a scope whose path, if it has one, `resolve` makes absolute.
+    pub fn parse_with(
+        text: &str,
+        resolve: impl Fn(&str) -> Result<AbsPath, Invalid>,
+    ) -> Result<Self, Invalid> {
+        let (kind, object) = text.split_once(':').unwrap_or_default();
+        match kind.trim().to_ascii_lowercase().as_str() {
+            "read" if !object.is_empty() => resolve(object).map(Self::Read),
+            "write" if !object.is_empty() => resolve(object).map(Self::Write),
+            "net" => object.parse().map(Self::Net),
+            "listen" => port(object).map(Self::Listen),
+            "env" if is_variable(object) => Ok(Self::Env(object.to_owned())),
+            _ => Err(Invalid(format!(
+                "`{text}` is not a scope; use read:PATH, write:PATH, net:HOST[:PORT], \
+                 listen:PORT or env:NAME"
+            ))),
+        }
+    }
+
+    pub fn path(&self) -> Option<&AbsPath> {
+        match self {
+            Self::Read(path) | Self::Write(path) => Some(path),
+            Self::Net(_) | Self::Listen(_) | Self::Env(_) => None,
+        }
+    }
+}
+
+pub(crate) fn is_variable(name: &str) -> bool {
+    name.starts_with(|first: char| !first.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+fn port(text: &str) -> Result<u16, Invalid> {
+    let port = text.parse().ok().filter(|port| *port != 0);
+    port.ok_or_else(|| Invalid(format!("`{text}` is not a port from 1 to 65535")))
+}
+
+impl FromStr for Scope {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        Self::parse_with(text, str::parse)
+    }
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Read(path) => write!(to, "read:{path}"),
+            Self::Write(path) => write!(to, "write:{path}"),
+            Self::Net(host) => write!(to, "net:{host}"),
+            Self::Listen(port) => write!(to, "listen:{port}"),
+            Self::Env(name) => write!(to, "env:{name}"),
+        }
+    }
+}
+
+serde_as_text!(Scope);
+
+/// A host name or address, with an optional port. `*.` before a name stands for its subdomains.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Host {
+    name: String,
+    port: Option<u16>,
+}
+
+impl Host {
+    pub fn covers(&self, other: &Self) -> bool {
+        let names_match = match self.name.strip_prefix('*') {
+            Some(dotted_suffix) => other.name.ends_with(dotted_suffix),
+            None => self.name == other.name,
+        };
+        names_match && self.port.is_none_or(|port| other.port == Some(port))
+    }
+
+    /// Of two hosts that cover a third, the more specific has the greater value.
+    pub(crate) fn specificity(&self) -> usize {
+        self.name.trim_start_matches('*').len() * 2 + usize::from(self.port.is_some())
+    }
+}
+
+impl FromStr for Host {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let invalid = || {
+            Invalid(format!("`{text}` is not a host; write example.com, *.example.com or [::1]:80"))
+        };
+        if text.contains('/') {
+            return Err(invalid());
+        }
+        let (name, port) = match text.rsplit_once(':') {
+            Some((name, number)) if !text.ends_with(']') => (name, Some(port(number)?)),
+            _ => (text, None),
+        };
+        if let Some(address) = name.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+            let address: Ipv6Addr = address.parse().map_err(|_| invalid())?;
+            return Ok(Self { name: format!("[{address}]"), port });
+        }
+        let name = name.strip_suffix('.').unwrap_or(name).to_ascii_lowercase();
+        let is_label = |label: &str| {
+            !label.is_empty()
+                && label.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+        };
+        let valid = name.strip_prefix("*.").unwrap_or(&name).split('.').all(is_label);
+        if valid && name.len() <= 253 { Ok(Self { name, port }) } else { Err(invalid()) }
+    }
+}
+
+impl fmt::Display for Host {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.port {
+            Some(port) => write!(to, "{}:{port}", self.name),
+            None => to.write_str(&self.name),
+        }
+    }
+}
+
+serde_as_text!(Host);

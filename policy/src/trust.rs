@@ -1,0 +1,78 @@
+//! Trust rules: the longest match wins, and what no rule covers is untrusted.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AbsPath, Host, Invalid, named, serde_as_text};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Trust {
+    Trusted,
+    Untrusted,
+}
+
+named!(Trust, "a trust level", { Trusted => "trusted", Untrusted => "untrusted" });
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Subject {
+    Path(AbsPath),
+    Host(Host),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TrustRule {
+    pub subject: Subject,
+    pub trust: Trust,
+}
+
+impl TrustRule {
+    /// How closely this rule matches, if it does.
+    fn closeness(&self, subject: &Subject) -> Option<usize> {
+        match (&self.subject, subject) {
+            (Subject::Path(rule), Subject::Path(path)) if rule.contains(path) => {
+                Some(rule.as_str().len())
+            }
+            (Subject::Host(rule), Subject::Host(host)) if rule.covers(host) => {
+                Some(rule.specificity())
+            }
+            _ => None,
+        }
+    }
+
+    pub(crate) fn covers(&self, subject: &Subject) -> bool {
+        self.closeness(subject).is_some()
+    }
+}
+
+/// Of equally close rules the last wins.
+pub(crate) fn longest_match<'a>(
+    rules: impl Iterator<Item = &'a TrustRule>,
+    subject: &Subject,
+) -> Trust {
+    let matching = rules.filter_map(|rule| Some((rule.closeness(subject)?, rule.trust)));
+    matching.max_by_key(|(closeness, _)| *closeness).map_or(Trust::Untrusted, |(_, trust)| trust)
+}
+
+impl FromStr for Subject {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        match text.strip_prefix("net:") {
+            Some(host) => host.parse().map(Self::Host),
+            None => text.parse().map(Self::Path),
+        }
+    }
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Path(path) => write!(to, "{path}"),
+            Self::Host(host) => write!(to, "net:{host}"),
+        }
+    }
+}
+
+serde_as_text!(Subject);

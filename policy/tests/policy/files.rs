@@ -1,0 +1,74 @@
+use crate::*;
+
+fn error(text: &str) -> String {
+    Layer::parse(text, LayerKind::User, "policy.toml", &ground()).unwrap_err().to_string()
+}
+
+#[test]
+fn mistakes_are_reported_with_line_and_column() {
+    assert!(error("\n  denny = []").starts_with("policy.toml:2:3: unknown field `denny`"));
+    assert!(error("deny = ['raed:x']").starts_with("policy.toml:1:9: `raed` is not a capability"));
+    assert!(error("profile = 'full-access'").contains("never a stored default"));
+    assert!(error("allow = ['outside-sandbox']").contains("always asks"));
+    assert!(error("deny = ['net:https://example.com']").contains("is not a host"));
+    assert!(error("deny = ['read:../x']").contains("not a resolved absolute path"));
+}
+
+#[test]
+fn a_file_saved_on_windows_reads_like_a_clean_one() {
+    let clean = layer(LayerKind::User, "profile = 'assisted'\ndeny = ['net:example.com']\n");
+    let saved = "\u{feff}\r\nprofile = 'Assisted'\r\n\r\ndeny = ['NET: Example.COM']\r\n";
+    assert_eq!(layer(LayerKind::User, saved), clean);
+}
+
+#[test]
+fn path_rules_cover_what_is_beneath_them_and_bare_names_restrict_at_any_depth() {
+    let authority = authority("deny = ['read:*.sql', 'write:ci/deploy', 'read:~/notes/']", &[]);
+    let verdict = |action| decide(&authority, &request(action)).verdict;
+    assert_eq!(verdict(read("/home/u/repo/db/dump.sql")), Verdict::Deny);
+    assert_eq!(verdict(write("/home/u/repo/dump.sql")), Verdict::Deny);
+    assert_eq!(verdict(write("/home/u/repo/ci/deploy/a")), Verdict::Deny);
+    assert_eq!(verdict(read("/home/u/notes/a")), Verdict::Deny);
+    assert_eq!(verdict(read("/home/u/repo/ci/deploy/a")), Verdict::Allow);
+    assert_eq!(verdict(write("/home/u/repo/ci/deployed")), Verdict::Ask);
+}
+
+#[test]
+fn a_project_file_only_narrows() {
+    let text = "profile = 'assisted'\nallow = ['write']\ntrusted = ['/srv']\ndeny = ['net']";
+    let with = |kind| Authority::new(ground(), Policy { layers: vec![layer(kind, text)] });
+    let (project, user) = (with(LayerKind::Project), with(LayerKind::User));
+    assert_eq!(ruling(&project, write("/home/u/repo/a")), "ask write-in-reach");
+    assert_eq!(ruling(&project, net("example.com")), "deny net");
+    assert_eq!(project.trust_of_path(&path("/srv")), Trust::Untrusted);
+    assert_eq!(ruling(&user, write("/home/u/repo/a")), "allow write-in-reach");
+    assert_eq!(user.trust_of_path(&path("/srv")), Trust::Trusted);
+    assert_eq!(layer(LayerKind::Project, text).narrow().len(), 3);
+}
+
+#[test]
+fn the_ceiling_caps_the_profile_and_what_stands_in_for_it() {
+    let ceiling = layer(LayerKind::Managed, "max_profile = 'manual'\nuntrusted_sources = ['/srv']");
+    let mut authority = authority("allow = ['write']", &[trust("/srv/a", Trust::Trusted)]);
+    authority.apply(&Change::Profile(Profile::FullAccess));
+    assert_eq!(ruling(&authority, write("/home/u/repo/a")), "allow write-in-reach");
+    authority.policy.layers.push(ceiling);
+    assert_eq!(ruling(&authority, write("/home/u/repo/a")), "ask write-in-reach");
+    assert_eq!(authority.trust_of_path(&path("/srv/a")), Trust::Untrusted);
+}
+
+#[test]
+fn the_default_preset_parses_and_is_manual() {
+    let preset = Layer::preset("default", &ground()).unwrap();
+    assert_eq!(preset.profile, Some(Profile::Manual));
+}
+
+#[test]
+fn scopes_read_back_as_written_and_bad_ones_are_refused() {
+    for text in ["read:/a b", "write:/a", "net:*.a.b:80", "net:[::1]:5", "listen:80", "env:A_1"] {
+        assert_eq!(text.parse::<Scope>().unwrap().to_string(), text);
+    }
+    for text in ["", "read:", "read:a", "net:*", "net:a:0", "listen:x", "env:A=1", "exec:/a"] {
+        assert!(text.parse::<Scope>().is_err(), "{text}");
+    }
+}
