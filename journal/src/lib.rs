@@ -1,1 +1,31 @@
+//! An append-only, hash-chained, signed journal, with erasable content kept beside it.
+//!
+//! `docs/journal-format.md` specifies the bytes. Start at [`Store`]; [`verify`] checks a journal
+//! that lives anywhere else.
+#![forbid(unsafe_code)]
 
+mod chain;
+mod content;
+mod error;
+mod files;
+mod hash;
+mod head;
+mod key;
+mod ledger;
+mod reading;
+mod record;
+mod store;
+mod verification;
+mod writer;
+
+pub use content::{ContentError, ContentReader, ContentRef, Erase, MAX_CONTENT};
+pub use error::{Damage, Error, Problem, Result};
+pub use hash::Hash;
+pub use head::Head;
+pub use key::PublicKey;
+pub use ledger::Ledger;
+pub use reading::Reading;
+pub use record::{Entry, FORMAT, MAX_LINE, Standing, kind};
+pub use store::Store;
+pub use verification::{Verification, verify};
+pub use writer::Writer;

@@ -1,0 +1,199 @@
+//! The pack of salted content, and erasure from it.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::error::{At, Result};
+use crate::files::{self, Place};
+use crate::hash::Hash;
+use crate::key::PublicKey;
+use crate::verification;
+
+/// The most bytes in one piece of content.
+pub const MAX_CONTENT: u64 = 1 << 30;
+pub(crate) const SALT: usize = 32;
+
+/// Where a piece of content lies in its session's pack, and what it must hash to.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ContentRef {
+    /// The offset of the salt.
+    pub at: u64,
+    /// The length of the content, without the salt.
+    pub len: u64,
+    pub commitment: Hash,
+}
+
+impl ContentRef {
+    pub(crate) fn span(&self) -> Span {
+        Span { start: self.at, end: self.at.saturating_add(self.len).saturating_add(SALT as u64) }
+    }
+}
+
+/// What [`crate::Writer::erase`] destroys.
+#[derive(Clone, Copy, Debug)]
+pub enum Erase<'a> {
+    /// The whole pack so far, including bytes that a crash left without a record.
+    All,
+    Only(&'a [ContentRef]),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Span {
+    pub start: u64,
+    pub end: u64,
+}
+
+/// Parts of a pack: sorted, with neighbours merged.
+#[derive(Debug, Default, Serialize)]
+pub(crate) struct Spans(Vec<Span>);
+
+impl Spans {
+    pub fn new(mut spans: Vec<Span>) -> Self {
+        spans.retain(|span| span.start < span.end);
+        spans.sort_unstable_by_key(|span| span.start);
+        spans.dedup_by(|next, kept| {
+            let touches = next.start <= kept.end;
+            if touches {
+                kept.end = kept.end.max(next.end);
+            }
+            touches
+        });
+        Self(spans)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn covers(&self, content: &ContentRef) -> bool {
+        let wanted = content.span();
+        let after = self.0.partition_point(|span| span.start <= wanted.start);
+        self.0[..after].last().is_some_and(|span| wanted.end <= span.end)
+    }
+
+    /// Zeroes whatever is not zero yet, so it also finishes an erasure that a crash cut short.
+    pub fn zero(&self, pack: &File) -> io::Result<()> {
+        const CHUNK: usize = 64 << 10;
+        if self.is_empty() {
+            return Ok(());
+        }
+        let length = files::length(pack)?;
+        let mut buffer = vec![0; CHUNK];
+        for span in &self.0 {
+            let end = span.end.min(length);
+            for at in (span.start..end).step_by(CHUNK) {
+                let chunk = &mut buffer[..(end - at).min(CHUNK as u64) as usize];
+                pack.read_exact_at(chunk, at)?;
+                if chunk.iter().any(|&byte| byte != 0) {
+                    chunk.fill(0);
+                    pack.write_all_at(chunk, at)?;
+                }
+            }
+        }
+        pack.sync_data()
+    }
+}
+
+/// Checks commitments in one forward sweep, so no journal can make it read a pack twice over.
+pub(crate) struct Sweep<R> {
+    pack: BufReader<R>,
+    position: u64,
+    length: u64,
+}
+
+impl<R: Read + Seek> Sweep<R> {
+    pub fn new(mut pack: R) -> io::Result<Self> {
+        let length = pack.seek(io::SeekFrom::End(0))?;
+        pack.rewind()?;
+        Ok(Self { pack: BufReader::with_capacity(64 << 10, pack), position: 0, length })
+    }
+
+    pub fn holds(&mut self, content: &ContentRef) -> io::Result<bool> {
+        let Span { start, end } = content.span();
+        if start < self.position || end > self.length || content.len > MAX_CONTENT {
+            return Ok(false);
+        }
+        self.pack.seek_relative((start - self.position) as i64)?;
+        self.position = start;
+        let mut hasher = Sha256::new();
+        while self.position < end {
+            let buffered = self.pack.fill_buf()?;
+            let count = buffered.len().min((end - self.position) as usize);
+            if count == 0 {
+                return Ok(false);
+            }
+            hasher.update(&buffered[..count]);
+            self.pack.consume(count);
+            self.position += count as u64;
+        }
+        Ok(Hash::from(hasher) == content.commitment)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ContentError {
+    #[error("the content was erased")]
+    Erased,
+    #[error("the content is missing or changed, and no erasure covers it")]
+    Damaged,
+    #[error("cannot read {}: {error}", path.display())]
+    Io { path: PathBuf, error: io::Error },
+}
+
+/// Reads a session's committed content, including what is committed after it was opened.
+#[derive(Debug)]
+pub struct ContentReader {
+    place: Place,
+    key: PublicKey,
+    pack: Option<File>,
+    /// The signed erasures, and the length of the journal that they were read from.
+    erasures: Mutex<(u64, Spans)>,
+}
+
+impl ContentReader {
+    pub(crate) fn open(place: Place, key: PublicKey) -> Result<Self> {
+        let pack = files::open_if_present(&place.pack()).at(&place.pack())?;
+        Ok(Self { place, key, pack, erasures: Mutex::default() })
+    }
+
+    /// The bytes, only if they match the commitment.
+    pub fn get(&self, content: &ContentRef) -> Result<Vec<u8>, ContentError> {
+        let failed = |path, error| ContentError::Io { path, error };
+        if let Some(bytes) = self.read(content).map_err(|e| failed(self.place.pack(), e))? {
+            return Ok(bytes);
+        }
+        let erased = self.is_erased(content).map_err(|e| failed(self.place.journal(), e))?;
+        Err(if erased { ContentError::Erased } else { ContentError::Damaged })
+    }
+
+    fn read(&self, content: &ContentRef) -> io::Result<Option<Vec<u8>>> {
+        let Some(pack) = &self.pack else { return Ok(None) };
+        if content.len > MAX_CONTENT || content.span().end > files::length(pack)? {
+            return Ok(None);
+        }
+        let mut salted = vec![0; SALT + content.len as usize];
+        pack.read_exact_at(&mut salted, content.at)?;
+        let intact = Hash::of(&salted) == content.commitment;
+        salted.drain(..SALT);
+        Ok(intact.then_some(salted))
+    }
+
+    fn is_erased(&self, content: &ContentRef) -> io::Result<bool> {
+        let Some(journal) = files::open_if_present(&self.place.journal())? else {
+            return Ok(false);
+        };
+        let length = files::length(&journal)?;
+        let mut known = self.erasures.lock().unwrap_or_else(PoisonError::into_inner);
+        if known.0 != length {
+            *known = (length, verification::signed_erasures(journal, &self.place.id, &self.key)?);
+        }
+        Ok(known.1.covers(content))
+    }
+}

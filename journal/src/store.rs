@@ -1,0 +1,201 @@
+//! A state directory: its key, its sessions and their heads.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Cursor, Read, Seek};
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use crate::chain::Trust;
+use crate::content::ContentReader;
+use crate::error::{At, Error, Problem, Result};
+use crate::files::{self, Place};
+use crate::head::SignedHead;
+use crate::key::{Key, PublicKey};
+use crate::reading::{self, Reading};
+use crate::record::{Entry, Standing};
+use crate::verification::{self, Findings, Verification};
+use crate::writer::{Files, Writer};
+
+#[derive(Clone, Debug)]
+pub struct Store {
+    pub(crate) root: PathBuf,
+}
+
+impl Store {
+    /// Touches nothing. Directories and the key are made by the first [`Store::create`].
+    pub fn new(state_dir: PathBuf) -> Self {
+        Self { root: state_dir }
+    }
+
+    /// Starts a session. `header`'s fields join the journal's own in record 0. The session exists,
+    /// for this process and any other, from its first commit.
+    pub fn create(&self, id: &str, header: &impl Serialize) -> Result<Writer> {
+        let place = self.place(id)?;
+        Writer::create(place, Key::load_or_create(&self.key_path())?, header, Some(self.clone()))
+    }
+
+    /// Takes a session over for writing. It must verify, except that an unsigned or torn tail is
+    /// set aside and a `recovered` record says so.
+    pub fn open(&self, id: &str) -> Result<(Writer, Vec<Entry>)> {
+        let place = self.existing(id)?;
+        let key = Key::load(&self.key_path())?;
+        let files = Files::lock(&place.dir)?.ok_or_else(|| Error::Locked(id.into()))?;
+        let Snapshot { bytes, findings, .. } = snapshot(&place, &key.public(), Keep::Bytes)?;
+        if let Some(damage) = findings.verification.damage
+            && damage.problem != Problem::UnsignedTail
+        {
+            return Err(Error::Damaged(damage));
+        }
+        let (authentic, tail) = bytes.split_at(findings.verified.offset as usize);
+        let (mut entries, _) = reading::parse(authentic, Standing::Verified);
+        findings.erasures.zero(&files.pack).at(&place.pack())?;
+        let mut writer = Writer::resume(place, key, files, findings.verified)?;
+        entries.extend(writer.recover(tail)?);
+        Ok((writer, entries))
+    }
+
+    /// Reads a session for display, however damaged, without waiting for its writer.
+    pub fn read(&self, id: &str) -> Result<Reading> {
+        read(self.existing(id)?, &self.public_key()?)
+    }
+
+    /// Checks a session against this store's key, without holding it in memory.
+    pub fn verify(&self, id: &str) -> Result<Verification> {
+        let place = self.existing(id)?;
+        Ok(snapshot(&place, &self.public_key()?, Keep::Nothing)?.findings.verification)
+    }
+
+    pub fn content(&self, id: &str) -> Result<ContentReader> {
+        ContentReader::open(self.existing(id)?, self.public_key()?)
+    }
+
+    /// The ids of the sessions on disk, sorted.
+    pub fn sessions(&self) -> Result<Vec<String>> {
+        let dir = self.root.join("sessions");
+        let listing = match fs::read_dir(&dir) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            listing => listing.at(&dir)?,
+        };
+        let mut ids = Vec::new();
+        for item in listing {
+            let item = item.at(&dir)?;
+            let id = item.file_name().into_string().ok();
+            ids.extend(id.filter(|id| is_valid_id(id) && item.path().is_dir()));
+        }
+        ids.sort_unstable();
+        Ok(ids)
+    }
+
+    pub fn journal_path(&self, id: &str) -> Result<PathBuf> {
+        Ok(self.place(id)?.journal())
+    }
+
+    /// The key that verification trusts.
+    pub fn public_key(&self) -> Result<PublicKey> {
+        Ok(Key::load(&self.key_path())?.public())
+    }
+
+    fn key_path(&self) -> PathBuf {
+        self.root.join("keys/signing.key")
+    }
+
+    pub(crate) fn place(&self, id: &str) -> Result<Place> {
+        if !is_valid_id(id) {
+            return Err(Error::InvalidId(id.chars().take(MAX_ID + 1).collect()));
+        }
+        Ok(Place {
+            id: id.into(),
+            dir: self.root.join("sessions").join(id),
+            head: self.root.join("heads").join(format!("{id}.json")),
+        })
+    }
+
+    fn existing(&self, id: &str) -> Result<Place> {
+        let place = self.place(id)?;
+        let exists = place.dir.try_exists().at(&place.dir)?;
+        if exists { Ok(place) } else { Err(Error::NotFound(id.into())) }
+    }
+}
+
+const MAX_ID: usize = 128;
+
+fn is_valid_id(id: &str) -> bool {
+    (1..=MAX_ID).contains(&id.len())
+        && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+}
+
+pub(crate) fn read(place: Place, key: &PublicKey) -> Result<Reading> {
+    let Snapshot { bytes, findings, head } = snapshot(&place, key, Keep::Bytes)?;
+    Ok(reading::assess(&bytes, findings, head.as_ref(), &ContentReader::open(place, *key)?))
+}
+
+enum Keep {
+    /// Load the journal first, so that the bytes used afterwards are the bytes that were checked.
+    Bytes,
+    Nothing,
+}
+
+struct Snapshot {
+    bytes: Vec<u8>,
+    findings: Findings,
+    head: Option<SignedHead>,
+}
+
+trait Source: Read + Seek {}
+impl<T: Read + Seek> Source for T {}
+
+/// A missing file reads as an empty one, which verification then reports as damage.
+fn source(file: Option<&File>) -> Box<dyn Source + '_> {
+    match file {
+        Some(file) => Box::new(file),
+        None => Box::new(io::empty()),
+    }
+}
+
+/// Examines files that a writer may be adding to. They are read in the reverse of the order in
+/// which they are written: head, journal, pack.
+fn snapshot(place: &Place, key: &PublicKey, keep: Keep) -> Result<Snapshot> {
+    let path = place.journal();
+    let mut retries = 0..8;
+    loop {
+        let head = SignedHead::load(&place.head, &place.id, key)?;
+        let trust = Trust { session: &place.id, key, head };
+        let journal = files::open_if_present(&path).at(&path)?;
+        let length = journal.as_ref().map_or(Ok(0), files::length).at(&path)?;
+        let pack = files::open_if_present(&place.pack()).at(&place.pack())?;
+        let mut bytes = Vec::new();
+        let mut reader: Box<dyn Source> = Box::new(source(journal.as_ref()).take(length));
+        if let Keep::Bytes = keep {
+            reader.read_to_end(&mut bytes).at(&path)?;
+            reader = Box::new(Cursor::new(&bytes));
+        }
+        let pack = Some(source(pack.as_ref()));
+        let mut findings = verification::examine(place, &trust, reader, pack)?;
+        if let (Some(damage), Some(journal)) = (findings.verification.damage, &journal)
+            && is_moving(journal, length).at(&path)?
+        {
+            if damage.problem == Problem::UnsignedTail {
+                // A commit in flight: the snapshot ends at the commit before it.
+                (findings.verification.damage, findings.chain_damage) = (None, None);
+            } else if retries.next().is_some() {
+                // An erasure or a recovery may have changed bytes under us.
+                continue;
+            }
+        }
+        return Ok(Snapshot { bytes, findings, head: trust.head.ok() });
+    }
+}
+
+/// Whether a commit is under way, or one has happened since the journal had this length.
+fn is_moving(journal: &File, length: u64) -> io::Result<bool> {
+    match journal.try_lock_shared() {
+        Ok(()) => {
+            let now = files::length(journal);
+            journal.unlock()?;
+            Ok(now? != length)
+        }
+        Err(TryLockError::WouldBlock) => Ok(true),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
