@@ -247,10 +247,10 @@ impl<'a> Walk<'a> {
         }
         let records = self.linked.records;
         match (&self.trust.head, fault) {
+            (_, Some(fault)) => Some(fault),
             (Ok(head), _) if self.head_differs && head.seq < unverified => {
                 Some(Problem::HeadMismatch.at(head.seq))
             }
-            (_, Some(fault)) => Some(fault),
             (Err(problem), _) => Some(problem.at(unverified)),
             (Ok(head), _) if head.seq >= records => Some(Problem::Truncated.at(records)),
             (Ok(_), _) if self.head_differs => Some(Problem::Altered.at(unverified)),
