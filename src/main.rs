@@ -1,1 +1,3 @@
-fn main() {}
+fn main() {
+    vouchsafe::sandbox::run_holder_if_asked();
+}

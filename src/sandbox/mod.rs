@@ -1,5 +1,35 @@
 //! Kernel confinement.
+//!
+//! Four processes take part. The *agent* (`client`) starts one *holder* (`holder`, `stage`), which
+//! owns the session's namespaces. For each command the holder clones an *init* (`init`, `view`),
+//! which builds the file system and forks the *command* (`command`, `rules`, `seccomp`). The
+//! holder never reads a plan: the agent talks to each init over a socket of its own.
 
+mod client;
+mod command;
+mod confinement;
+mod error;
+mod holder;
+mod init;
+mod limits;
+mod mount;
 mod plan;
+mod probe;
+mod root_only;
+mod rules;
+mod running;
+mod seccomp;
+mod stage;
+#[allow(unsafe_code)]
+mod sys;
+mod toolchains;
+mod view;
+mod wire;
 
+pub use client::Sandbox;
+pub use confinement::{Confinement, Tier};
+pub use error::SandboxError;
+pub use holder::run_holder_if_asked;
 pub use plan::{Access, FileId, Mount, MountKind, Plan, Source};
+pub use running::{Exit, Running};
+pub use toolchains::Toolchains;

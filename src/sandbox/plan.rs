@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 pub struct Plan {
     /// The program and its arguments. The program is looked up in the plan's `PATH`.
     pub argv: Vec<OsString>,
+    #[serde(with = "super::wire::path")]
     pub cwd: PathBuf,
     /// The whole environment.
     pub env: Vec<(OsString, OsString)>,
@@ -21,6 +22,7 @@ pub struct Plan {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mount {
     /// Where it appears to the command: absolute, with no symbolic link in it.
+    #[serde(with = "super::wire::path")]
     pub at: PathBuf,
     pub kind: MountKind,
 }
@@ -39,12 +41,16 @@ pub enum MountKind {
     /// A pin that is also read-only.
     Freeze,
     /// A symbolic link, for toolchains that `PATH` reaches through one.
-    Link { target: PathBuf },
+    Link {
+        #[serde(with = "super::wire::path")]
+        target: PathBuf,
+    },
 }
 
 /// A host path with no symbolic link in it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Source {
+    #[serde(with = "super::wire::path")]
     pub path: PathBuf,
     /// When given, the command does not start unless the path still names this file.
     pub identity: Option<FileId>,

@@ -1,0 +1,137 @@
+//! The agent's handle on the sandbox.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use super::confinement::Confinement;
+use super::error::{Result, SandboxError, Step};
+use super::plan::Plan;
+use super::running::Running;
+use super::wire::{self, Launch};
+use super::{holder, probe};
+
+const HELLO_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// One session's sandbox. Dropping it ends every command.
+#[derive(Debug)]
+pub struct Sandbox {
+    holder: Result<Holder>,
+    expected: OnceLock<Confinement>,
+    probed: OnceLock<Confinement>,
+}
+
+#[derive(Debug)]
+struct Holder {
+    control: UnixStream,
+    /// Taken only by `drop`.
+    process: Option<Child>,
+}
+
+impl Sandbox {
+    /// Starts the holder without waiting for it. `program` must begin by calling
+    /// [`run_holder_if_asked`](super::run_holder_if_asked).
+    pub fn start(program: &Path) -> Sandbox {
+        let holder = Holder::start(program).step(format_args!("start {}", program.display()));
+        Sandbox { holder, expected: OnceLock::new(), probed: OnceLock::new() }
+    }
+
+    /// What the holder says it can enforce. Nothing has been tried, so it is never `verified`.
+    pub fn expected(&self) -> Confinement {
+        self.expected
+            .get_or_init(|| self.hello().unwrap_or_else(|error| Confinement::failed(&error)))
+            .clone()
+    }
+
+    /// What is enforced, found by trying forbidden things. The first call runs the probe.
+    pub fn confinement(&self) -> Confinement {
+        let probe = || {
+            let expected = self.expected();
+            if expected.problem.is_some() {
+                return expected;
+            }
+            match probe::run(|launch, stdio| self.launch(launch, stdio)) {
+                Ok(()) => Confinement { verified: true, ..expected },
+                Err(error) => Confinement::failed(&error),
+            }
+        };
+        self.probed.get_or_init(probe).clone()
+    }
+
+    /// Returns once the program is executing. After a failed probe, every command is refused.
+    pub fn spawn(&self, plan: &Plan, stdio: [OwnedFd; 3]) -> Result<Running> {
+        let confinement = self.probed.get().cloned().unwrap_or_else(|| self.expected());
+        if let Some(problem) = confinement.problem {
+            return Err(SandboxError::Unavailable { problem });
+        }
+        self.launch(&Launch { plan: plan.clone(), probe: None }, stdio)
+    }
+
+    /// Has the holder keep `fd` open until it exits, so that a slow last close happens there.
+    pub fn adopt(&self, fd: OwnedFd) {
+        if let Ok(control) = self.control() {
+            // Without a holder the descriptor is closed here, which only costs time.
+            let _ = wire::send_request(control, wire::ADOPT, &[fd.as_fd()]);
+        }
+    }
+
+    fn control(&self) -> Result<&UnixStream> {
+        self.holder.as_ref().map(|holder| &holder.control).map_err(Clone::clone)
+    }
+
+    fn hello(&self) -> Result<Confinement> {
+        let control = self.control()?;
+        control
+            .set_read_timeout(Some(HELLO_TIMEOUT))
+            .and_then(|()| wire::receive(control))
+            .step("hear from the sandbox's holder")?
+    }
+
+    fn launch(&self, launch: &Launch, stdio: [OwnedFd; 3]) -> Result<Running> {
+        let (channel, theirs) = UnixStream::pair().step("open a channel to the sandbox")?;
+        let fds = [theirs.as_fd(), stdio[0].as_fd(), stdio[1].as_fd(), stdio[2].as_fd()];
+        wire::send_request(self.control()?, wire::SPAWN, &fds)
+            .step("reach the sandbox's holder")?;
+        drop((theirs, stdio));
+        match wire::send(&channel, launch) {
+            // The other side gave up before reading, and its answer says why.
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset
+                ) => {}
+            sent => sent.step("send the command to the sandbox")?,
+        }
+        wire::receive::<Result<()>>(&channel).map_err(SandboxError::lost)??;
+        Ok(Running::new(channel))
+    }
+}
+
+impl Holder {
+    fn start(program: &Path) -> io::Result<Holder> {
+        let (control, theirs) = UnixStream::pair()?;
+        let process = Command::new(program)
+            .arg0(holder::NAME)
+            .env_clear()
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()?;
+        Ok(Holder { control, process: Some(process) })
+    }
+}
+
+impl Drop for Holder {
+    fn drop(&mut self) {
+        // Closing `control` ends the holder. Its namespaces take milliseconds to tear down, so it
+        // is reaped in the background.
+        if let Some(mut process) = self.process.take() {
+            let _ = std::thread::Builder::new().spawn(move || process.wait());
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! What the sandbox enforces on this machine, or why it cannot.
+
+use std::fs;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::error::SandboxError;
+use super::limits::ProcessLimit;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Tier {
+    /// Namespaces, Landlock and seccomp.
+    Full,
+    /// Commands are refused.
+    None,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Confinement {
+    pub tier: Tier,
+    /// The kernel's Landlock version.
+    pub landlock_abi: Option<u32>,
+    /// Protections that are missing here, each worded to follow "lacks".
+    pub lacks: Vec<String>,
+    /// Whether the probe tried forbidden things and saw each of them fail.
+    pub verified: bool,
+    /// Why the tier is `None`, and the fix.
+    pub problem: Option<String>,
+}
+
+impl Confinement {
+    pub(super) fn full(abi: u32, processes: ProcessLimit) -> Confinement {
+        let gaps = [
+            (true, "isolation from host FIFOs inside a mounted directory"),
+            (
+                abi < 9,
+                "isolation from host unix sockets inside a mounted directory (needs Landlock ABI 9)",
+            ),
+            (
+                abi < 3,
+                "protection from truncation for a file given as standard input (needs Landlock ABI 3)",
+            ),
+            (
+                processes == ProcessLimit::Unavailable,
+                "a limit on processes (as root, needs Linux 6.14)",
+            ),
+        ];
+        let lacks = gaps.iter().filter(|gap| gap.0).map(|gap| gap.1.to_owned()).collect();
+        Confinement {
+            tier: Tier::Full,
+            landlock_abi: Some(abi),
+            lacks,
+            verified: false,
+            problem: None,
+        }
+    }
+
+    /// Call this outside the sandbox's namespaces: it reads the host's settings to find the fix.
+    pub(super) fn failed(error: &SandboxError) -> Confinement {
+        let landlock_abi = super::sys::landlock_abi();
+        let problem = Some(format!("{error}. {}", fix(landlock_abi, Path::new("/"))));
+        Confinement { tier: Tier::None, landlock_abi, lacks: Vec::new(), verified: false, problem }
+    }
+}
+
+/// The likeliest remedy for the machine whose files are under `root`.
+fn fix(landlock_abi: Option<u32>, root: &Path) -> &'static str {
+    let sysctl_is = |name: &str, value: &str| {
+        fs::read_to_string(root.join("proc/sys").join(name)).is_ok_and(|text| text.trim() == value)
+    };
+    if landlock_abi.is_none_or(|abi| abi < super::rules::BASELINE_ABI) {
+        "Use Linux 5.19 or later with `landlock` in the `lsm=` boot parameter; in a container, \
+         the seccomp profile must allow the Landlock calls"
+    } else if sysctl_is("user/max_user_namespaces", "0") {
+        "User namespaces are disabled: run `sudo sysctl user.max_user_namespaces=16384`"
+    } else if sysctl_is("kernel/unprivileged_userns_clone", "0") {
+        "User namespaces are disabled: run `sudo sysctl kernel.unprivileged_userns_clone=1`"
+    } else if [".dockerenv", "run/.containerenv"].iter().any(|marker| root.join(marker).exists()) {
+        "Containers forbid nested namespaces by default: start this one with `--security-opt \
+         seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined`"
+    } else if sysctl_is("kernel/apparmor_restrict_unprivileged_userns", "1") {
+        "AppArmor restricts user namespaces: give vouchsafe a profile with the `userns` rule (see \
+         docs/sandbox.md), or run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`"
+    } else {
+        "Check that `unshare --user --map-root-user --net --pid --fork --mount-proc true` works for \
+         this user; docs/sandbox.md lists what the kernel must allow"
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,104 @@
+//! The process that owns a session's namespaces and clones an init for each command.
+
+use std::fs;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+
+use rustix::process::{DumpableBehavior, PidfdFlags, getegid, geteuid, getpid};
+use seccompiler::BpfProgram;
+
+use super::confinement::Confinement;
+use super::error::{Result, SandboxError, Step};
+use super::limits::ProcessLimit;
+use super::root_only::RootOnly;
+use super::sys::{self, SingleThreaded};
+use super::{init, rules, seccomp, stage, wire};
+
+/// The holder's `argv[0]`, which is how it knows its role.
+pub const NAME: &str = "vouchsafe-sandbox";
+
+/// What the holder prepares once and every init inherits.
+pub struct Session {
+    pub process: SingleThreaded,
+    pub landlock_abi: u32,
+    pub filter: BpfProgram,
+    pub processes: ProcessLimit,
+    /// Present when running as root.
+    pub root_only: Option<RootOnly>,
+    /// Readable once the holder has exited.
+    pub holder: OwnedFd,
+}
+
+/// The first call in `main`. Returns at once unless [`Sandbox::start`](super::Sandbox::start)
+/// started this process.
+pub fn run_holder_if_asked() {
+    if !std::env::args_os().eq([NAME]) {
+        return;
+    }
+    let session = Session::open();
+    let Ok(control) = std::io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from) else {
+        sys::exit(1)
+    };
+    let hello =
+        session.as_ref().map(|session| Confinement::full(session.landlock_abi, session.processes));
+    if let (Ok(()), Ok(session)) = (wire::send(&control, &hello), session) {
+        serve(session, control);
+    }
+    sys::exit(0)
+}
+
+impl Session {
+    fn open() -> Result<Session> {
+        rustix::process::setsid().step("leave the terminal's session")?;
+        let landlock_abi = rules::require_landlock()?;
+        let (uid, gid) = (geteuid(), getegid().as_raw());
+        let process = sys::unshare_session().step("create user, mount and network namespaces")?;
+        process.close_inherited().step("close inherited descriptors")?;
+        process.reset_signals();
+        process.ignore_children();
+        fs::write("/proc/self/setgroups", "deny")
+            .and_then(|()| fs::write("/proc/self/uid_map", format!("{0} {0} 1", uid.as_raw())))
+            .and_then(|()| fs::write("/proc/self/gid_map", format!("{gid} {gid} 1")))
+            .step("map the user into the namespace")?;
+        rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
+            .step("forbid tracing")?;
+        sys::bring_up_loopback().step("bring up the private loopback")?;
+        stage::enter()?;
+        Ok(Session {
+            process,
+            landlock_abi,
+            filter: seccomp::compile(uid).step("compile the seccomp filter")?,
+            processes: ProcessLimit::detect(),
+            root_only: uid.is_root().then(RootOnly::survey),
+            holder: rustix::process::pidfd_open(getpid(), PidfdFlags::empty())
+                .step("watch the holder")?,
+        })
+    }
+}
+
+fn serve(mut session: Session, control: UnixStream) {
+    let mut adopted = Vec::new();
+    while let Some((request, fds)) = wire::receive_request(&control) {
+        if request == wire::ADOPT {
+            adopted.extend(fds);
+            continue;
+        }
+        // Fewer arrive when descriptors have run out. Closing those that did tells the agent.
+        let Ok([channel, stdin, stdout, stderr]) = <[OwnedFd; 4]>::try_from(fds) else { continue };
+        let channel = UnixStream::from(channel);
+        if let Some(root_only) = &mut session.root_only {
+            root_only.refresh();
+        }
+        match session.process.fork(libc::CLONE_NEWNS | libc::CLONE_NEWPID) {
+            Ok(Some(_)) => {}
+            Ok(None) => {
+                drop((control, adopted));
+                init::run(&session, &channel, [stdin, stdout, stderr]);
+            }
+            Err(cause) => {
+                let error = SandboxError::setup("create mount and PID namespaces", cause);
+                let _ = wire::send(&channel, &Err::<(), _>(error));
+            }
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Limits on processes and core dumps.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::OwnedFd;
+
+use rustix::fs::{Mode, OFlags};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+/// Processes and threads together.
+const MAX_TASKS: u64 = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ProcessLimit {
+    /// `RLIMIT_NPROC`, which counts the session's user namespace. The kernel exempts root.
+    Rlimit,
+    /// `pid_max` of the command's PID namespace.
+    PidMax,
+    Unavailable,
+}
+
+impl ProcessLimit {
+    pub fn detect() -> ProcessLimit {
+        if !rustix::process::geteuid().is_root() {
+            return ProcessLimit::Rlimit;
+        }
+        let name = nix::sys::utsname::uname().ok();
+        let release = name.as_ref().and_then(|name| name.release().to_str()).unwrap_or("");
+        let mut numbers =
+            release.split(|c: char| !c.is_ascii_digit()).map(|n| n.parse().unwrap_or(0u32));
+        // Before 6.14 there is one `pid_max`, and writing it would limit the whole machine.
+        if (numbers.next(), numbers.next()) >= (Some(6), Some(14)) {
+            ProcessLimit::PidMax
+        } else {
+            ProcessLimit::Unavailable
+        }
+    }
+
+    /// Call this from the init of a new PID namespace, with its `/proc` still writable.
+    pub fn apply_to_namespace(self, proc: &OwnedFd) -> io::Result<()> {
+        if self == ProcessLimit::PidMax {
+            let flags = OFlags::WRONLY | OFlags::CLOEXEC;
+            let file = rustix::fs::openat(proc, "sys/kernel/pid_max", flags, Mode::empty())?;
+            File::from(file).write_all(MAX_TASKS.to_string().as_bytes())?;
+        }
+        Ok(())
+    }
+}
+
+pub fn apply_to_self() -> io::Result<()> {
+    lower(Resource::Nproc, MAX_TASKS)?;
+    // A limit of one byte, unlike zero, also stops dumps that are piped to a handler on the host.
+    lower(Resource::Core, 1)
+}
+
+fn lower(resource: Resource, limit: u64) -> io::Result<()> {
+    let limit = Some(getrlimit(resource).maximum.map_or(limit, |maximum| maximum.min(limit)));
+    Ok(setrlimit(resource, Rlimit { current: limit, maximum: limit })?)
+}

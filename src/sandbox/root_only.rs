@@ -1,0 +1,110 @@
+//! Keeps the system's secrets from a command that runs as root.
+//!
+//! Root owns `/etc/shadow`, so it needs no capability to read it. A mask would fall off when the
+//! host replaced the file. Instead Landlock allows only the parts of `/etc` that everyone can read.
+
+use std::fs::{self, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::stage;
+
+/// Root-only entries of `/proc` below its top level.
+const DEEP_IN_PROC: [&str; 5] = [
+    "tty/driver", "sys/kernel/usermodehelper", "sys/kernel/cad_pid", "sys/vm/mmap_rnd_bits",
+    "sys/vm/mmap_rnd_compat_bits",
+];
+
+pub struct RootOnly {
+    pub etc: PublicParts,
+    /// Entries to mask, relative to `/proc`.
+    pub in_proc: Vec<PathBuf>,
+}
+
+impl RootOnly {
+    pub fn survey() -> RootOnly {
+        let entries = fs::read_dir(stage::on_host("/proc")).into_iter().flatten().flatten();
+        let in_proc = entries
+            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()))
+            .filter(|entry| !entry.metadata().is_ok_and(|metadata| is_public(metadata.mode())))
+            .map(|entry| entry.file_name().into())
+            .chain(DEEP_IN_PROC.map(PathBuf::from))
+            .collect();
+        RootOnly { etc: PublicParts::survey(stage::on_host("/etc")), in_proc }
+    }
+
+    pub fn refresh(&mut self) {
+        self.etc.refresh();
+    }
+}
+
+/// The largest pieces of a tree in which everyone can read everything.
+pub struct PublicParts {
+    root: PathBuf,
+    pub paths: Vec<PathBuf>,
+    /// Each directory that was listed, and when it had last changed.
+    listed: Vec<(PathBuf, (i64, i64))>,
+}
+
+impl PublicParts {
+    fn survey(root: PathBuf) -> PublicParts {
+        let mut parts = PublicParts { root: root.clone(), paths: Vec::new(), listed: Vec::new() };
+        if let Ok(metadata) = fs::symlink_metadata(&root) {
+            parts.visit(root, &metadata);
+        }
+        parts
+    }
+
+    /// Surveys again if an entry has been added, removed or replaced anywhere.
+    fn refresh(&mut self) {
+        let unchanged = |path: &Path, then| {
+            fs::symlink_metadata(path).is_ok_and(|now| changed_at(&now) == then)
+        };
+        if !self.listed.iter().all(|(path, then)| unchanged(path, *then)) {
+            *self = PublicParts::survey(self.root.clone());
+        }
+    }
+
+    /// Records the public parts of `path`, and says whether that is all of it.
+    fn visit(&mut self, path: PathBuf, metadata: &Metadata) -> bool {
+        if metadata.is_dir() {
+            self.listed.push((path.clone(), changed_at(metadata)));
+        }
+        if !is_public(metadata.mode()) {
+            return false;
+        }
+        if metadata.is_dir() {
+            let Ok(entries) = fs::read_dir(&path) else { return false };
+            let first_part = self.paths.len();
+            let mut whole = true;
+            for entry in entries {
+                whole &= entry.is_ok_and(|entry| {
+                    // Landlock judges a link by its target.
+                    entry.file_type().is_ok_and(|kind| kind.is_symlink())
+                        || entry
+                            .metadata()
+                            .is_ok_and(|metadata| self.visit(entry.path(), &metadata))
+                });
+            }
+            // `/etc` itself is never allowed whole, since secrets come and go there.
+            if !whole || path == self.root {
+                return false;
+            }
+            self.paths.truncate(first_part);
+        }
+        self.paths.push(path);
+        true
+    }
+}
+
+pub fn is_public(mode: u32) -> bool {
+    let needed = if mode & libc::S_IFMT == libc::S_IFDIR { libc::S_IXOTH } else { libc::S_IROTH };
+    mode & needed != 0
+}
+
+fn changed_at(metadata: &Metadata) -> (i64, i64) {
+    (metadata.ctime(), metadata.ctime_nsec())
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,54 @@
+//! The agent's handle on one command.
+
+use std::net::Shutdown;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::OnceLock;
+
+use serde::{Deserialize, Serialize};
+
+use super::error::{Result, SandboxError};
+use super::wire;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+}
+
+/// A command that has started. Its descriptor becomes readable when it has finished, and dropping
+/// it kills the command.
+#[derive(Debug)]
+pub struct Running {
+    channel: UnixStream,
+    exit: OnceLock<Result<Exit>>,
+}
+
+impl Running {
+    pub(super) fn new(channel: UnixStream) -> Running {
+        Running { channel, exit: OnceLock::new() }
+    }
+
+    /// Waits until the program has ended and every process that it left has been killed.
+    pub fn wait(&self) -> Result<Exit> {
+        self.exit.get_or_init(|| wire::receive(&self.channel).map_err(SandboxError::lost)).clone()
+    }
+
+    /// Signals the command's process group. Does nothing once the command has finished.
+    pub fn signal(&self, signal: i32) {
+        if let Ok(signal) = u8::try_from(signal) {
+            let _ = wire::send_bytes(&self.channel, &[signal]);
+        }
+    }
+
+    /// Kills every process of the command, whatever group it is in.
+    pub fn kill(&self) {
+        let _ = self.channel.shutdown(Shutdown::Write);
+    }
+}
+
+impl AsFd for Running {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.channel.as_fd()
+    }
+}

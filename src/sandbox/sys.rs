@@ -1,0 +1,150 @@
+//! The system calls that no dependency wraps safely. All of the program's `unsafe` is here.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, RawFd};
+
+use libc::{c_long, c_uint};
+use rustix::net::{AddressFamily, SocketType};
+use rustix::process::Pid;
+
+fn check(result: impl Into<c_long>) -> io::Result<c_long> {
+    match result.into() {
+        -1 => Err(io::Error::last_os_error()),
+        value => Ok(value),
+    }
+}
+
+/// Proof that this process has one thread, and so may fork and carry on in the child.
+#[derive(Clone, Copy)]
+pub struct SingleThreaded(());
+
+/// Moves this process into the session's namespaces. The kernel gives a new user namespace only
+/// to a process with one thread, and neither the holder nor its children ever start another.
+pub fn unshare_session() -> io::Result<SingleThreaded> {
+    use nix::sched::CloneFlags as F;
+    nix::sched::unshare(
+        F::CLONE_NEWUSER | F::CLONE_NEWNS | F::CLONE_NEWNET | F::CLONE_NEWIPC | F::CLONE_NEWUTS,
+    )?;
+    Ok(SingleThreaded(()))
+}
+
+impl SingleThreaded {
+    /// Forks into the given new namespaces. `None` in the child.
+    pub fn fork(self, namespaces: libc::c_int) -> io::Result<Option<Pid>> {
+        let flags = c_long::from(namespaces | libc::SIGCHLD);
+        // SAFETY: with no stack and no shared memory this is `fork`, and there is no other thread
+        // that could be holding a lock.
+        let pid = check(unsafe {
+            libc::syscall(libc::SYS_clone, flags, 0usize, 0usize, 0usize, 0usize)
+        })?;
+        Ok(Pid::from_raw(pid as i32))
+    }
+
+    /// Closes the descriptors that the agent left open across `exec`. Call it before opening any.
+    pub fn close_inherited(self) -> io::Result<()> {
+        close_range(3, 0)
+    }
+
+    /// Has the kernel reap this process's children.
+    pub fn ignore_children(self) {
+        // SAFETY: no handler is installed.
+        unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
+    }
+
+    /// An ignored signal stays ignored across `exec`, so undo whatever was inherited.
+    pub fn reset_signals(self) {
+        for signal in 1..=libc::SIGRTMAX() {
+            // SAFETY: no handler is installed. Signals that cannot be changed just fail.
+            unsafe { libc::signal(signal, libc::SIG_DFL) };
+        }
+    }
+}
+
+pub fn close_all_on_exec() -> io::Result<()> {
+    close_range(3, libc::CLOSE_RANGE_CLOEXEC)
+}
+
+fn close_range(first: c_uint, flags: c_uint) -> io::Result<()> {
+    // SAFETY: the callers either only set a flag, or close descriptors that nothing owns.
+    check(unsafe { libc::syscall(libc::SYS_close_range, first, c_uint::MAX, flags) }).map(drop)
+}
+
+/// Ends the process without running exit handlers, which belong to the process it was forked from.
+pub fn exit(code: i32) -> ! {
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(code) }
+}
+
+/// `kill(2)` for any signal number, including the real-time ones.
+pub fn kill(pid: i32, signal: i32) -> io::Result<()> {
+    // SAFETY: takes no pointers.
+    check(unsafe { libc::kill(pid, signal) }).map(drop)
+}
+
+/// Asks whether the process behind `pidfd` could be signalled, without signalling it.
+pub fn test_signal(pidfd: RawFd) -> io::Result<()> {
+    // SAFETY: the one pointer may be null.
+    check(unsafe { libc::syscall(libc::SYS_pidfd_send_signal, pidfd, 0, 0usize, 0) }).map(drop)
+}
+
+pub fn landlock_abi() -> Option<u32> {
+    const QUERY_VERSION: c_uint = 1;
+    // SAFETY: the version query takes a null pointer and a size of zero.
+    let abi =
+        unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, QUERY_VERSION) };
+    u32::try_from(abi).ok()
+}
+
+#[derive(Clone, Copy)]
+pub enum Depth {
+    Mount,
+    Tree,
+}
+
+/// Adds `MOUNT_ATTR_*` flags, and stops mounts made elsewhere from propagating in.
+pub fn restrict_mount(mount: impl AsFd, attributes: u64, depth: Depth) -> io::Result<()> {
+    let propagation = rustix::mount::MountPropagationFlags::PRIVATE.bits().into();
+    let attr = libc::mount_attr { attr_set: attributes, attr_clr: 0, propagation, userns_fd: 0 };
+    let flags = match depth {
+        Depth::Mount => libc::AT_EMPTY_PATH,
+        Depth::Tree => libc::AT_EMPTY_PATH | libc::AT_RECURSIVE,
+    };
+    let fd = mount.as_fd().as_raw_fd();
+    // SAFETY: the path and `attr` outlive the call, and the size is that of `attr`.
+    let result = unsafe {
+        libc::syscall(
+            libc::SYS_mount_setattr,
+            fd,
+            c"".as_ptr(),
+            flags,
+            &raw const attr,
+            size_of_val(&attr),
+        )
+    };
+    check(result).map(drop)
+}
+
+/// Empties the bounding set, including capabilities newer than this program.
+pub fn clear_bounding_set() -> io::Result<()> {
+    for capability in 0..64usize {
+        // SAFETY: takes no pointers.
+        match check(unsafe {
+            libc::prctl(libc::PR_CAPBSET_DROP, capability, 0usize, 0usize, 0usize)
+        }) {
+            Err(error) if error.raw_os_error() == Some(libc::EINVAL) => break,
+            result => result?,
+        };
+    }
+    Ok(())
+}
+
+pub fn bring_up_loopback() -> io::Result<()> {
+    let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None)?;
+    // SAFETY: `ifreq` is plain data, for which all zeroes is a valid value.
+    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
+    request.ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
+    request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
+    // SAFETY: this ioctl reads one `ifreq`, which outlives the call.
+    check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) })
+        .map(drop)
+}

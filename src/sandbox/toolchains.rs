@@ -1,0 +1,241 @@
+//! Finds the user's compilers and runtimes, and the environment that they need.
+
+mod known;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
+
+use super::plan::{Access, Mount, MountKind, Source};
+use super::view::SYSTEM;
+
+/// The kernel's own limit on links in one lookup.
+const MAX_LINKS: usize = 40;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Toolchains {
+    /// Read-only mounts, and the links that lead to them.
+    pub mounts: Vec<Mount>,
+    /// The base environment of every command.
+    pub env: Vec<(OsString, OsString)>,
+}
+
+impl Toolchains {
+    /// `env` is the agent's environment. No mount overlaps `forbidden` or contains `home`.
+    pub fn discover(
+        env: &[(OsString, OsString)],
+        home: &Path,
+        forbidden: &[PathBuf],
+    ) -> Toolchains {
+        let var =
+            |name: &str| env.iter().find(|(key, _)| key == name).map(|(_, value)| Path::new(value));
+        let entries = |path: &OsStr| {
+            std::env::split_paths(path).filter(|dir| dir.is_absolute()).collect::<Vec<_>>()
+        };
+        let mut path = entries(var("PATH").map_or(OsStr::new(""), Path::as_os_str));
+        if path.is_empty() {
+            path = entries(known::DEFAULT_PATH.as_ref());
+        }
+        let cargo_home = var("CARGO_HOME").map_or_else(|| home.join(".cargo"), Path::to_owned);
+
+        let mut search = Search::new(home, &cargo_home, forbidden);
+        for root in known::ROOTS {
+            search.add(&home.join(root));
+        }
+        for root in known::ROOT_VARIABLES.into_iter().filter_map(var) {
+            search.add(root);
+        }
+        for dir in path.iter().collect::<BTreeSet<_>>() {
+            search.add_path_entry(dir);
+        }
+        let mut mounts = search.mounts();
+        // Inside, cargo's home is always the private `~/.cargo`, where it can unpack these.
+        for part in known::CARGO_CACHES {
+            if let Some(found) =
+                resolve(&cargo_home.join(part)).filter(|found| search.may_show(&found.path))
+            {
+                mounts.push(read_only(home.join(".cargo").join(part), found.path));
+            }
+        }
+
+        let mut env: Vec<_> =
+            env.iter().filter(|(name, _)| known::is_passed(name)).cloned().collect();
+        env.push((
+            "PATH".into(),
+            std::env::join_paths(path).unwrap_or_else(|_| known::DEFAULT_PATH.into()),
+        ));
+        env.push(("HOME".into(), home.into()));
+        env.push(("TMPDIR".into(), "/tmp".into()));
+        Toolchains { mounts, env }
+    }
+}
+
+struct Search {
+    /// As given and as resolved.
+    homes: [PathBuf; 2],
+    /// Nothing that overlaps one of these is shown.
+    hidden: Vec<PathBuf>,
+    shown: BTreeSet<PathBuf>,
+    links: BTreeMap<PathBuf, PathBuf>,
+}
+
+impl Search {
+    fn new(home: &Path, cargo_home: &Path, forbidden: &[PathBuf]) -> Search {
+        let real = |path: &Path| fs::canonicalize(path).unwrap_or_else(|_| path.into());
+        let (real_home, cargo_home) = (real(home), real(cargo_home));
+        let mut hidden: Vec<_> =
+            known::TOKEN_STORES.iter().map(|store| real_home.join(store)).collect();
+        hidden.extend(["credentials", "credentials.toml"].map(|name| cargo_home.join(name)));
+        hidden.extend_from_slice(forbidden);
+        // One of them may be a link into a directory that would otherwise be shown.
+        let targets: Vec<_> =
+            hidden.iter().filter_map(|path| fs::canonicalize(path).ok()).collect();
+        hidden.extend(targets);
+        hidden.extend(known::KERNEL_DIRECTORIES.map(PathBuf::from));
+        Search {
+            homes: [home.into(), real_home],
+            hidden,
+            shown: BTreeSet::new(),
+            links: BTreeMap::new(),
+        }
+    }
+
+    fn may_show(&self, path: &Path) -> bool {
+        !self.homes.iter().any(|home| home.starts_with(path))
+            && !self
+                .hidden
+                .iter()
+                .any(|hidden| hidden.starts_with(path) || path.starts_with(hidden))
+            && !known::SHARED_DIRECTORIES.iter().any(|shared| Path::new(shared).starts_with(path))
+    }
+
+    fn is_visible(&self, path: &Path) -> bool {
+        SYSTEM.iter().any(|system| path.starts_with(system))
+            || path.ancestors().any(|dir| self.shown.contains(dir))
+    }
+
+    fn add(&mut self, path: &Path) {
+        if let Some(found) = resolve(path) {
+            self.show(found);
+        }
+    }
+
+    fn show(&mut self, found: Resolved) {
+        if !self.is_visible(&found.path) {
+            if !self.may_show(&found.path) {
+                return;
+            }
+            self.shown.insert(found.path);
+        }
+        self.links.extend(found.links);
+    }
+
+    /// A repository can put its own directories on `PATH`, and so choose where their links lead.
+    /// Links are therefore followed only to what is plainly a toolchain.
+    fn add_path_entry(&mut self, entry: &Path) {
+        let Some(found) = resolve(entry).filter(|found| found.path.is_dir()) else { return };
+        let dir = found.path.clone();
+        let personal = known::LINK_FARMS.iter().any(|farm| self.homes[0].join(farm) == entry);
+        let direct =
+            personal || found.links.iter().all(|(link, _)| self.homes[0].starts_with(link));
+        if self.is_visible(&dir) {
+            self.show(found);
+        } else if direct || dir.ends_with("bin") && dir.parent().is_some_and(known::is_installation)
+        {
+            self.show(found);
+            self.add_installation(&dir);
+        }
+        if personal {
+            self.add_link_targets(&dir);
+        }
+    }
+
+    /// Adds what the programs in `bin` are likely to load.
+    fn add_installation(&mut self, bin: &Path) {
+        let Some(prefix) = bin.parent().filter(|_| bin.ends_with("bin")) else { return };
+        if self.homes.iter().any(|home| home == prefix) {
+            return;
+        }
+        let parts = known::PREFIX_PARTS.iter().map(|part| prefix.join(part));
+        for path in known::is_self_contained(prefix).then(|| prefix.into()).into_iter().chain(parts)
+        {
+            match resolve(&path) {
+                Some(found) if found.path.starts_with(prefix) => self.show(found),
+                _ => {}
+            }
+        }
+    }
+
+    fn add_link_targets(&mut self, dir: &Path) {
+        let entries = fs::read_dir(dir).into_iter().flatten().flatten();
+        for link in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
+            let Some(found) = resolve(&link.path()) else { continue };
+            if fs::metadata(&found.path)
+                .is_ok_and(|target| target.is_file() && target.mode() & 0o111 != 0)
+            {
+                if let Some(bin) = found.path.parent().filter(|bin| !self.is_visible(bin)) {
+                    self.add_installation(bin);
+                }
+                self.show(found);
+            }
+        }
+    }
+
+    fn mounts(&self) -> Vec<Mount> {
+        let outermost =
+            self.shown.iter().filter(|path| !path.parent().is_some_and(|dir| self.is_visible(dir)));
+        let links = self.links.iter().filter(|(at, _)| !self.is_visible(at) && self.may_show(at));
+        outermost
+            .map(|path| read_only(path.clone(), path.clone()))
+            .chain(links.map(|(at, target)| Mount {
+                at: at.clone(),
+                kind: MountKind::Link { target: target.clone() },
+            }))
+            .collect()
+    }
+}
+
+fn read_only(at: PathBuf, path: PathBuf) -> Mount {
+    Mount {
+        at,
+        kind: MountKind::Host { source: Source { path, identity: None }, access: Access::ReadOnly },
+    }
+}
+
+/// An existing path with no link in it, and the links that were followed to reach it.
+struct Resolved {
+    path: PathBuf,
+    links: Vec<(PathBuf, PathBuf)>,
+}
+
+fn resolve(path: &Path) -> Option<Resolved> {
+    if !path.is_absolute() || !path.exists() {
+        return None;
+    }
+    let mut found = Resolved { path: PathBuf::new(), links: Vec::new() };
+    follow(path, &mut found)?;
+    Some(found)
+}
+
+fn follow(path: &Path, found: &mut Resolved) -> Option<()> {
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => drop(found.path.pop()),
+            _ => {
+                found.path.push(component);
+                if let Ok(target) = fs::read_link(&found.path) {
+                    if found.links.len() == MAX_LINKS {
+                        return None;
+                    }
+                    found.links.push((found.path.clone(), target.clone()));
+                    found.path.pop();
+                    follow(&target, found)?;
+                }
+            }
+        }
+    }
+    Some(())
+}

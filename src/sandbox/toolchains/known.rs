@@ -1,0 +1,70 @@
+//! Where toolchains install themselves, and where tokens are kept. Relative paths are in the home.
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+pub const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+/// Shown whole, where they exist.
+#[rustfmt::skip]
+pub const ROOTS: [&str; 18] = [
+    ".rustup", ".pyenv", ".rbenv", ".nvm/versions", ".volta", ".asdf", ".sdkman/candidates",
+    ".local/share/uv/python", ".local/share/uv/tools", ".local/share/pipx/venvs", ".local/pipx/venvs",
+    ".local/share/mise/installs", ".local/share/fnm/node-versions",
+    "/nix/store", "/gnu/store", "/run/current-system/sw",
+    "/home/linuxbrew/.linuxbrew/Cellar", "/home/linuxbrew/.linuxbrew/opt",
+];
+
+/// Variables that name a root to show whole.
+pub const ROOT_VARIABLES: [&str; 5] =
+    ["RUSTUP_HOME", "PYENV_ROOT", "RBENV_ROOT", "GOROOT", "JAVA_HOME"];
+
+/// Directories that only the user or an administrator fills, so their links can be followed.
+pub const LINK_FARMS: [&str; 3] = [".local/bin", "bin", "/usr/local/bin"];
+
+/// What is shown of the directory above a `bin`. Its `etc` and dotfiles may hold registry tokens.
+pub const PREFIX_PARTS: [&str; 9] = [
+    "bin", "lib", "lib64", "libexec", "include", "share", "pyvenv.cfg", "conda-meta",
+    "x86_64-conda-linux-gnu",
+];
+
+/// Enough of cargo's home to build offline.
+pub const CARGO_CACHES: [&str; 2] = ["registry/index", "registry/cache"];
+
+#[rustfmt::skip]
+pub const TOKEN_STORES: [&str; 21] = [
+    ".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker/config.json", ".password-store", ".netrc",
+    ".git-credentials", ".npmrc", ".pypirc", ".condarc", ".gem/credentials", ".m2/settings.xml",
+    ".gradle/gradle.properties", ".cargo/credentials.toml", ".config/gh", ".config/gcloud",
+    ".cache/huggingface", ".local/share/keyrings", ".local/share/uv/credentials",
+];
+
+pub const KERNEL_DIRECTORIES: [&str; 3] = ["/proc", "/sys", "/dev"];
+
+/// A toolchain may lie beneath one of these, but is never the whole of it.
+pub const SHARED_DIRECTORIES: [&str; 5] = ["/tmp", "/var/tmp", "/var/lib", "/run/user", "/home"];
+
+#[rustfmt::skip]
+const PASSED: [&str; 17] = [
+    "USER", "LOGNAME", "LANG", "LANGUAGE", "TERM", "COLORTERM", "NO_COLOR", "TZ",
+    "RUSTUP_TOOLCHAIN", "PYENV_VERSION", "RBENV_VERSION", "VIRTUAL_ENV", "CONDA_PREFIX", "NVM_DIR",
+    "VOLTA_HOME", "LOCALE_ARCHIVE", "NIX_PROFILES",
+];
+
+pub fn is_passed(variable: &OsStr) -> bool {
+    variable.to_str().is_some_and(|name| {
+        name.starts_with("LC_") || PASSED.contains(&name) || ROOT_VARIABLES.contains(&name)
+    })
+}
+
+/// A Go or Java distribution, which needs all of its directory.
+pub fn is_self_contained(prefix: &Path) -> bool {
+    ["pkg/tool", "lib/jvm.cfg"].iter().any(|marker| prefix.join(marker).exists())
+}
+
+pub fn is_installation(prefix: &Path) -> bool {
+    is_self_contained(prefix)
+        || ["conda-meta", "pyvenv.cfg", "bin/node", "bin/cargo"]
+            .iter()
+            .any(|marker| prefix.join(marker).exists())
+}

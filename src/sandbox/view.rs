@@ -1,0 +1,296 @@
+//! Builds the file system that one command sees, and the Landlock rules that go with it.
+
+use std::ffi::OsStr;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+use std::{fs, io};
+
+use bstr::ByteSlice;
+use rustix::fs::{CWD, FileType, ResolveFlags};
+use rustix::mount::UnmountFlags;
+
+use super::error::{Result, Step};
+use super::holder::Session;
+use super::mount::{self, Node, locate};
+use super::plan::{Access, FileId, Mount, MountKind, Source};
+use super::root_only::{self, RootOnly};
+use super::rules::{self, Rules};
+use super::stage;
+use super::sys::{self, Depth};
+
+/// Shown read-only to every command, where they exist.
+pub const SYSTEM: [&str; 8] =
+    ["/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
+
+/// Makes the view this process's root, with the host's tree no longer attached.
+pub fn enter(session: &Session, mounts: &[Mount], rules: &mut Rules) -> Result<()> {
+    let mut view = View::new(rules).step("mount the command's root")?;
+    for path in SYSTEM {
+        view.add_system(path, session.root_only.as_ref()).step(format_args!("mount {path}"))?;
+    }
+    view.add_proc(session).step("mount /proc")?;
+    view.add_shared().step("mount /dev, /sys and /tmp")?;
+
+    // Paths sort by component, so each mount comes directly before those beneath it.
+    let mut sorted: Vec<_> = mounts.iter().collect();
+    sorted.sort_by_key(|mount| &mount.at);
+    let fixed = view.regions.len();
+    for mount in sorted {
+        while view.regions[fixed..].last().is_some_and(|region| !mount.at.starts_with(&region.at)) {
+            view.regions.pop();
+        }
+        view.add(mount).step(format_args!("mount {}", mount.at.display()))?;
+    }
+    view.allow_session_sockets(mounts).step("allow the session's unix sockets")?;
+    view.pivot().step("switch to the command's root")
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Owner {
+    /// Mount points are made as needed.
+    Sandbox,
+    /// Nothing is ever created.
+    Host,
+}
+
+/// A mounted tree. Paths within it are looked up from its handle, so that a concurrent command
+/// cannot make a mask miss by renaming a directory above it.
+struct Region {
+    at: PathBuf,
+    tree: OwnedFd,
+    owner: Owner,
+}
+
+struct View<'a> {
+    rules: &'a mut Rules,
+    /// The root first; then the fixed mounts; then the ancestors of the mount being added.
+    regions: Vec<Region>,
+    /// Directories where the session's commands keep their own files.
+    private: Vec<(PathBuf, OwnedFd)>,
+    /// Mounts that become read-only once their mount points are made.
+    to_seal: Vec<OwnedFd>,
+}
+
+impl<'a> View<'a> {
+    fn new(rules: &'a mut Rules) -> io::Result<Self> {
+        let tree = mount::create("tmpfs", &[("mode", "0755")])?;
+        mount::attach(&tree, locate(CWD, stage::VIEW)?)?;
+        rules.allow(&tree, rules::LIST)?;
+        let to_seal = vec![tree.try_clone()?];
+        let regions = vec![Region { at: "/".into(), tree, owner: Owner::Sandbox }];
+        Ok(View { rules, regions, private: Vec::new(), to_seal })
+    }
+
+    fn add_system(&mut self, path: &str, root_only: Option<&RootOnly>) -> io::Result<()> {
+        let on_host = stage::on_host(path);
+        let source = match locate(CWD, &on_host) {
+            Err(error) if mount::is_absent(&error) => return Ok(()),
+            source => source?,
+        };
+        if mount::file_type(&source)?.is_symlink() {
+            let tree = self.mount_point(path.as_ref(), Node::Link(&fs::read_link(on_host)?))?;
+            self.regions.push(Region { at: path.into(), tree, owner: Owner::Host });
+            return Ok(());
+        }
+        match root_only {
+            Some(root_only) if path == "/etc" => {
+                for part in root_only.etc.paths.iter().filter_map(|path| locate(CWD, path).ok()) {
+                    if root_only::is_public(rustix::fs::fstat(&part)?.st_mode) {
+                        self.rules.allow(part, rules::READ)?;
+                    }
+                }
+            }
+            _ => self.rules.allow(&source, rules::READ)?,
+        }
+        self.attach(path, mount::copy(source, mount::READ_ONLY)?, Owner::Host)
+    }
+
+    fn add_proc(&mut self, session: &Session) -> io::Result<()> {
+        let proc = mount::create("proc", &[])?;
+        session.processes.apply_to_namespace(&proc)?;
+        // Root needs no capability to write most of `/proc/sys`.
+        sys::restrict_mount(&proc, mount::READ_ONLY | libc::MOUNT_ATTR_NOEXEC, Depth::Mount)?;
+        self.rules.allow(&proc, rules::READ)?;
+        self.attach("/proc", proc, Owner::Host)?;
+        let root_only = session.root_only.iter().flat_map(|root_only| &root_only.in_proc);
+        for name in root_only.map(PathBuf::as_path).chain([Path::new("keys")]) {
+            self.cover(&Path::new("/proc").join(name), mask)?;
+        }
+        Ok(())
+    }
+
+    fn add_shared(&mut self) -> io::Result<()> {
+        for (path, attributes, rights) in [
+            (stage::DEV, mount::DEVICES, rules::USE_DEVICES),
+            (stage::SYS, mount::READ_ONLY, rules::READ),
+        ] {
+            let tree = mount::copy(locate(CWD, path)?, attributes)?;
+            self.rules.allow(&tree, rights)?;
+            self.attach(path, tree, Owner::Host)?;
+        }
+        let terminals =
+            mount::create("devpts", &[("ptmxmode", "0666"), ("mode", "0600"), ("max", "256")])?;
+        self.attach("/dev/pts", terminals, Owner::Host)?;
+        self.add_private("/tmp".as_ref(), locate(CWD, stage::TMP)?, Access::ReadWrite)?;
+        self.add_private("/dev/shm".as_ref(), locate(CWD, stage::SHM)?, Access::ReadWrite)?;
+        self.mount_point("/var/tmp".as_ref(), Node::Link("/tmp".as_ref())).map(drop)
+    }
+
+    fn add(&mut self, Mount { at, kind }: &Mount) -> io::Result<()> {
+        require_plain(at)?;
+        match kind {
+            MountKind::Host { source, access } => {
+                let (attributes, rights) = match access {
+                    Access::ReadOnly => (mount::READ_ONLY, rules::READ),
+                    Access::ReadWrite => (mount::WRITABLE, rules::WRITE),
+                };
+                let tree = mount::copy(open_source(source)?, attributes)?;
+                self.rules.allow(&tree, rights)?;
+                self.attach(at, tree, Owner::Host)
+            }
+            MountKind::Private { source, access } => {
+                self.add_private(at, open_source(source)?, *access)
+            }
+            MountKind::Mask => self.cover(at, mask),
+            MountKind::Pin => self.cover(at, |target| mount::copy(target, libc::MOUNT_ATTR_NOSUID)),
+            MountKind::Freeze => self.cover(at, |target| mount::copy(target, mount::READ_ONLY)),
+            MountKind::Link { target } => self.mount_point(at, Node::Link(target)).map(drop),
+        }
+    }
+
+    fn add_private(&mut self, at: &Path, source: OwnedFd, access: Access) -> io::Result<()> {
+        let tree = mount::copy(source, mount::WRITABLE)?;
+        match access {
+            Access::ReadWrite => self.rules.allow(&tree, rules::WRITE)?,
+            Access::ReadOnly => {
+                self.rules.allow(&tree, rules::READ)?;
+                self.to_seal.push(tree.try_clone()?);
+            }
+        }
+        self.private.push((at.into(), tree.try_clone()?));
+        self.attach(at, tree, Owner::Sandbox)
+    }
+
+    /// The innermost region that holds `at`, and the rest of the path.
+    fn region_of<'p>(&self, at: &'p Path) -> io::Result<(&Region, &'p Path)> {
+        let mut regions = self.regions.iter().rev();
+        regions
+            .find_map(|region| Some((region, at.strip_prefix(&region.at).ok()?)))
+            .ok_or_else(|| io::Error::other("the path is not absolute"))
+    }
+
+    fn mount_point(&self, at: &Path, node: Node) -> io::Result<OwnedFd> {
+        let (region, rest) = self.region_of(at)?;
+        if region.owner == Owner::Sandbox {
+            return mount::make(&region.tree, rest, node);
+        }
+        let found = locate(&region.tree, rest)?;
+        if node.matches(&found)? {
+            Ok(found)
+        } else {
+            Err(io::Error::other("something else is in its place"))
+        }
+    }
+
+    fn attach(&mut self, at: impl AsRef<Path>, tree: OwnedFd, owner: Owner) -> io::Result<()> {
+        mount::attach(&tree, self.mount_point(at.as_ref(), Node::under(&tree)?)?)?;
+        self.regions.push(Region { at: at.as_ref().into(), tree, owner });
+        Ok(())
+    }
+
+    /// Mounts something over what is at `at`, unless that has vanished.
+    fn cover(
+        &mut self,
+        at: &Path,
+        with: impl Fn(&OwnedFd) -> io::Result<OwnedFd>,
+    ) -> io::Result<()> {
+        let (region, rest) = self.region_of(at)?;
+        let owner = region.owner;
+        let target = match locate(&region.tree, rest) {
+            Err(error) if mount::is_absent(&error) => return Ok(()),
+            target => target?,
+        };
+        let tree = with(&target)?;
+        // If the target is unlinked meanwhile, another file may have its name, so this must fail.
+        mount::attach(&tree, target)?;
+        self.regions.push(Region { at: at.into(), tree, owner });
+        Ok(())
+    }
+
+    /// Lets the command reach servers that earlier commands started in private directories.
+    ///
+    /// A rule on a directory would also reach host sockets in any host tree mounted beneath it.
+    /// Such a directory gets a rule for each socket that is bound in it now.
+    fn allow_session_sockets(&mut self, mounts: &[Mount]) -> io::Result<()> {
+        if !self.rules.handles(rules::CONNECT) {
+            return Ok(());
+        }
+        let table = fs::read(Path::new(stage::VIEW).join("proc/net/unix"))?;
+        let bound = table.lines().filter_map(|line| Some(&line[line.find_byte(b'/')?..]));
+        let bound: Vec<_> = bound.map(|path| Path::new(OsStr::from_bytes(path))).collect();
+        for (at, tree) in &self.private {
+            if !mounts.iter().any(|mount| {
+                matches!(mount.kind, MountKind::Host { .. }) && mount.at.starts_with(at)
+            }) {
+                self.rules.allow(tree, rules::CONNECT)?;
+                continue;
+            }
+            for path in bound.iter().filter_map(|path| path.strip_prefix(at).ok()) {
+                if let Ok(socket) =
+                    mount::locate_with(tree, path, ResolveFlags::NO_XDEV | ResolveFlags::BENEATH)
+                    && mount::file_type(&socket)? == FileType::Socket
+                {
+                    self.rules.allow(socket, rules::CONNECT)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn pivot(self) -> io::Result<()> {
+        for tree in &self.to_seal {
+            sys::restrict_mount(tree, mount::READ_ONLY, Depth::Mount)?;
+        }
+        rustix::process::fchdir(&self.regions[0].tree)?;
+        // This stacks the old root on the new one, from where it is detached.
+        rustix::process::pivot_root(".", ".")?;
+        Ok(rustix::mount::unmount(".", UnmountFlags::DETACH)?)
+    }
+}
+
+fn mask(target: &OwnedFd) -> io::Result<OwnedFd> {
+    let mask =
+        if mount::file_type(target)?.is_dir() { stage::MASK_DIRECTORY } else { stage::MASK_FILE };
+    mount::copy(locate(CWD, mask)?, mount::READ_ONLY)
+}
+
+fn require_plain(path: &Path) -> io::Result<()> {
+    if path.is_absolute()
+        && path.parent().is_some()
+        && !path.components().any(|part| part == Component::ParentDir)
+    {
+        return Ok(());
+    }
+    Err(io::Error::other(format!(
+        "{} must be an absolute path below / with no `..`",
+        path.display()
+    )))
+}
+
+fn open_source(source: &Source) -> io::Result<OwnedFd> {
+    require_plain(&source.path)?;
+    // Collecting drops a trailing slash, which would have the last component followed.
+    let file = locate(CWD, stage::on_host(source.path.components().collect::<PathBuf>()))?;
+    let stat = rustix::fs::fstat(&file)?;
+    let found = FileId { device: stat.st_dev, inode: stat.st_ino };
+    if FileType::from_raw_mode(stat.st_mode).is_symlink()
+        || source.identity.is_some_and(|judged| judged != found)
+    {
+        return Err(io::Error::other(format!(
+            "{} is no longer the file that was approved",
+            source.path.display()
+        )));
+    }
+    Ok(file)
+}
