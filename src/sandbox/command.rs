@@ -3,29 +3,34 @@
 use std::convert::Infallible;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use nix::sys::signal::SigSet;
+use rustix::fs::{FileType, OFlags};
 use rustix::thread::{CapabilitiesSecureBits, CapabilitySet, CapabilitySets};
+use serde::{Deserialize, Serialize};
 
 use super::error::{Result, SandboxError, Step};
 use super::holder::Session;
 use super::rules::Rules;
-use super::wire::Launch;
+use super::wire::{self, Launch};
 use super::{limits, mount, probe, sys};
 
-/// What the init made ready.
-pub struct Prepared {
-    pub rules: Rules,
-    /// Standard input, output and error.
-    pub streams: Vec<OwnedFd>,
-    /// A directory that only Landlock keeps the command from writing.
-    pub unruled: OwnedFd,
-}
+/// The init's word that the view is in place and the ruleset complete.
+#[derive(Serialize, Deserialize)]
+pub struct ViewReady;
 
-pub fn exec(session: &Session, launch: &Launch, prepared: Prepared) -> Result<Infallible> {
-    let Prepared { rules, streams, unruled } = prepared;
+/// `unruled` is a directory that only Landlock keeps the command from writing.
+pub fn exec(
+    session: &Session,
+    launch: &Launch,
+    unruled: OwnedFd,
+    mut rules: Rules,
+    stdio: [OwnedFd; 3],
+    init: &UnixStream,
+) -> Result<Infallible> {
     let plan = &launch.plan;
     let (program, arguments) =
         plan.argv.split_first().ok_or("it is empty").step("read the command")?;
@@ -33,16 +38,20 @@ pub fn exec(session: &Session, launch: &Launch, prepared: Prepared) -> Result<In
     // Leading a group but not a session, it gains no controlling terminal by opening one.
     rustix::process::setpgid(None, None).step("start a process group")?;
     SigSet::empty().thread_set_mask().step("unblock signals")?;
-    let installers =
-        [nix::unistd::dup2_stdin::<&OwnedFd>, nix::unistd::dup2_stdout, nix::unistd::dup2_stderr];
-    for (install, stream) in installers.into_iter().zip(&streams) {
-        install(stream).step("connect a standard stream")?;
-    }
-    sys::close_all_on_exec().step("close other descriptors")?;
     limits::apply_to_self().step("set resource limits")?;
     drop_capabilities().step("drop capabilities")?;
-    rules.enforce()?;
     seccompiler::apply_filter(&session.filter).step("install the seccomp filter")?;
+
+    let ViewReady = wire::receive(init).step("wait for the view")?;
+    let installers =
+        [nix::unistd::dup2_stdin::<OwnedFd>, nix::unistd::dup2_stdout, nix::unistd::dup2_stderr];
+    for (install, stream) in installers.into_iter().zip(stdio) {
+        admit(stream, &mut rules)
+            .and_then(|stream| Ok(install(stream)?))
+            .step("connect a standard stream")?;
+    }
+    sys::close_all_on_exec().step("close other descriptors")?;
+    rules.enforce()?;
 
     // This closes `unruled`, so no path through `/proc/self/fd` can lead outside the view.
     probe::check_quickly(unruled)?;
@@ -59,6 +68,21 @@ pub fn exec(session: &Session, launch: &Launch, prepared: Prepared) -> Result<In
     } else {
         SandboxError::NotExecutable { program, cause: error.to_string() }
     })
+}
+
+/// A standard stream is the one handle that a command has on the host's own mounts.
+fn admit(stream: OwnedFd, rules: &mut Rules) -> io::Result<OwnedFd> {
+    let stat = rustix::fs::fstat(&stream)?;
+    let kind = FileType::from_raw_mode(stat.st_mode);
+    if kind.is_dir() || rustix::fs::fcntl_getfl(&stream)?.contains(OFlags::PATH) {
+        return Err(io::Error::other("it must be an open file, pipe, socket or terminal"));
+    }
+    // Root could change the mode of the host's `/dev/null`. The view's is on a read-only mount.
+    if kind == FileType::CharacterDevice && stat.st_rdev == rustix::fs::makedev(1, 3) {
+        return Ok(std::fs::File::options().read(true).write(true).open("/dev/null")?.into());
+    }
+    rules.allow_reopening(&stream)?;
+    Ok(stream)
 }
 
 fn drop_capabilities() -> io::Result<()> {

@@ -4,18 +4,25 @@ use std::fs;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
+use nix::sched::CloneFlags;
 use rustix::process::{DumpableBehavior, PidfdFlags, getegid, geteuid, getpid};
 use seccompiler::BpfProgram;
 
 use super::confinement::Confinement;
 use super::error::{Result, SandboxError, Step};
 use super::limits::ProcessLimit;
-use super::root_only::RootOnly;
+use super::root_only::{self, RootOnly};
 use super::sys::{self, SingleThreaded};
 use super::{init, rules, seccomp, stage, wire};
 
 /// The holder's `argv[0]`, which is how it knows its role.
 pub const NAME: &str = "vouchsafe-sandbox";
+
+const NAMESPACES: CloneFlags = CloneFlags::CLONE_NEWUSER
+    .union(CloneFlags::CLONE_NEWNS)
+    .union(CloneFlags::CLONE_NEWNET)
+    .union(CloneFlags::CLONE_NEWIPC)
+    .union(CloneFlags::CLONE_NEWUTS);
 
 /// What the holder prepares once and every init inherits.
 pub struct Session {
@@ -52,9 +59,12 @@ impl Session {
         rustix::process::setsid().step("leave the terminal's session")?;
         let landlock_abi = rules::require_landlock()?;
         let (uid, gid) = (geteuid(), getegid().as_raw());
-        let process = sys::unshare_session().step("create user, mount and network namespaces")?;
+        let process = SingleThreaded::check().step("use the namespace calls")?;
         process.close_inherited().step("close inherited descriptors")?;
         process.reset_signals();
+        // This needs root's powers on the host, which the next step gives up.
+        let disowned_etc = uid.is_root().then(|| root_only::disown(process, "/etc".as_ref()).ok());
+        nix::sched::unshare(NAMESPACES).step("create user, mount and network namespaces")?;
         process.ignore_children();
         fs::write("/proc/self/setgroups", "deny")
             .and_then(|()| fs::write("/proc/self/uid_map", format!("{0} {0} 1", uid.as_raw())))
@@ -69,7 +79,7 @@ impl Session {
             landlock_abi,
             filter: seccomp::compile(uid).step("compile the seccomp filter")?,
             processes: ProcessLimit::detect(),
-            root_only: uid.is_root().then(RootOnly::survey),
+            root_only: disowned_etc.map(RootOnly::new).transpose().step("mount /etc")?,
             holder: rustix::process::pidfd_open(getpid(), PidfdFlags::empty())
                 .step("watch the holder")?,
         })

@@ -10,11 +10,11 @@ use std::os::unix::net::UnixStream;
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::event::{PollFd, PollFlags};
-use rustix::fs::{CWD, FileType, OFlags};
+use rustix::fs::CWD;
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, WaitOptions, WaitStatus};
 
-use super::command::{self, Prepared};
+use super::command::{self, ViewReady};
 use super::error::{Result, Step};
 use super::holder::Session;
 use super::rules::Rules;
@@ -48,40 +48,24 @@ fn start(session: &Session, channel: &UnixStream, stdio: [OwnedFd; 3]) -> Result
 
     let mut rules = Rules::new(session.landlock_abi)?;
     let unruled = mount::locate(CWD, stage::UNRULED).step("prepare the Landlock check")?;
-    view::enter(session, &launch.plan.mounts, &mut rules)?;
-    let mut streams = Vec::new();
-    for stream in stdio {
-        streams.push(admit(stream, &mut rules).step("pass a standard stream")?);
-    }
-
-    // A successful `exec` closes this socket without a word.
-    let (failure, failure_sender) = UnixStream::pair().step("open a channel to the command")?;
+    let (link, their_link) = UnixStream::pair().step("open a channel to the command")?;
+    // The command gives up its privileges while the view is being built. Both processes hold the
+    // same ruleset, and the pivot moves both to the new root.
     let Some(pid) = session.process.fork(0).step("start a process")? else {
-        let Err(error) = command::exec(session, &launch, Prepared { rules, streams, unruled });
-        let _ = wire::send(&failure_sender, &error);
+        let Err(error) = command::exec(session, &launch, unruled, rules, stdio, &their_link);
+        let _ = wire::send(&their_link, &error);
         sys::exit(1)
     };
-    drop(failure_sender);
-    match wire::receive(&failure) {
+    drop((their_link, unruled, stdio));
+    view::enter(session, &launch.plan.mounts, &mut rules)?;
+    // If the command has already failed, its message is waiting.
+    let _ = wire::send(&link, &ViewReady);
+    // A successful `exec` closes the link without a word.
+    match wire::receive(&link) {
         Ok(error) => Err(error),
         Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok((pid, children)),
         Err(error) => Err(error).step("learn whether the command started"),
     }
-}
-
-/// A standard stream is the one handle that a command has on the host's own mounts.
-fn admit(stream: OwnedFd, rules: &mut Rules) -> io::Result<OwnedFd> {
-    let stat = rustix::fs::fstat(&stream)?;
-    let kind = FileType::from_raw_mode(stat.st_mode);
-    if kind.is_dir() || rustix::fs::fcntl_getfl(&stream)?.contains(OFlags::PATH) {
-        return Err(io::Error::other("it must be an open file, pipe, socket or terminal"));
-    }
-    // Root could change the mode of the host's `/dev/null`. The view's is on a read-only mount.
-    if kind == FileType::CharacterDevice && stat.st_rdev == rustix::fs::makedev(1, 3) {
-        return Ok(std::fs::File::options().read(true).write(true).open("/dev/null")?.into());
-    }
-    rules.allow_reopening(&stream)?;
-    Ok(stream)
 }
 
 /// Returns how the command ended, or `None` if it is to be killed.

@@ -1,13 +1,22 @@
 //! Keeps the system's secrets from a command that runs as root.
 //!
 //! Root owns `/etc/shadow`, so it needs no capability to read it. A mask would fall off when the
-//! host replaced the file. Instead Landlock allows only the parts of `/etc` that everyone can read.
+//! host replaced the file. Instead `/etc` is mounted with no owner, so that only the permissions
+//! for others apply. Where that cannot be done, as in a container, Landlock allows only the parts
+//! that everyone can read, which costs some milliseconds.
 
-use std::fs::{self, Metadata};
+use std::fs::{self, File, Metadata};
+use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::CWD;
+use rustix::process::WaitOptions;
+
+use super::mount::{self, locate};
 use super::stage;
+use super::sys::{self, SingleThreaded};
 
 /// Root-only entries of `/proc` below its top level.
 const DEEP_IN_PROC: [&str; 5] = [
@@ -15,14 +24,25 @@ const DEEP_IN_PROC: [&str; 5] = [
     "sys/vm/mmap_rnd_compat_bits",
 ];
 
+pub enum Etc {
+    /// Mounted on the stage.
+    Disowned,
+    Surveyed(PublicParts),
+}
+
 pub struct RootOnly {
-    pub etc: PublicParts,
+    pub etc: Etc,
     /// Entries to mask, relative to `/proc`.
     pub in_proc: Vec<PathBuf>,
 }
 
 impl RootOnly {
-    pub fn survey() -> RootOnly {
+    /// Call this from the stage.
+    pub fn new(disowned_etc: Option<OwnedFd>) -> io::Result<RootOnly> {
+        let etc = match disowned_etc {
+            Some(tree) => mount::attach(tree, locate(CWD, stage::ETC)?).map(|()| Etc::Disowned)?,
+            None => Etc::Surveyed(PublicParts::survey(stage::on_host("/etc"))),
+        };
         let entries = fs::read_dir(stage::on_host("/proc")).into_iter().flatten().flatten();
         let in_proc = entries
             .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()))
@@ -30,12 +50,29 @@ impl RootOnly {
             .map(|entry| entry.file_name().into())
             .chain(DEEP_IN_PROC.map(PathBuf::from))
             .collect();
-        RootOnly { etc: PublicParts::survey(stage::on_host("/etc")), in_proc }
+        Ok(RootOnly { etc, in_proc })
     }
 
     pub fn refresh(&mut self) {
-        self.etc.refresh();
+        if let Etc::Surveyed(etc) = &mut self.etc {
+            etc.refresh();
+        }
     }
+}
+
+/// A detached copy of `path` in which root owns nothing.
+pub fn disown(process: SingleThreaded, path: &Path) -> io::Result<OwnedFd> {
+    let tree = mount::copy(locate(CWD, path)?, mount::READ_ONLY)?;
+    // The child is there only to have a user namespace, which lasts until it is reaped.
+    let Some(child) = process.fork(libc::CLONE_NEWUSER)? else { sys::exit(0) };
+    let entry = |name| format!("/proc/{}/{name}", child.as_raw_pid());
+    // A mapping may not be empty, so it has `nobody` alone.
+    let mapped = ["uid_map", "gid_map"]
+        .into_iter()
+        .try_for_each(|map| fs::write(entry(map), "65534 65534 1"))
+        .and_then(|()| sys::map_owners(&tree, File::open(entry("ns/user"))?));
+    rustix::process::waitpid(Some(child), WaitOptions::empty())?;
+    mapped.map(|()| tree)
 }
 
 /// The largest pieces of a tree in which everyone can read everything.

@@ -15,6 +15,8 @@ pub const TMP: &str = "/tmp";
 pub const SHM: &str = "/shm";
 pub const DEV: &str = "/dev";
 pub const SYS: &str = "/sys";
+/// The disowned `/etc`, when there is one.
+pub const ETC: &str = "/etc";
 /// Where each init assembles its command's root.
 pub const VIEW: &str = "/view";
 pub const MASK_FILE: &str = "/mask-file";
@@ -64,7 +66,7 @@ fn pivot() -> io::Result<OwnedFd> {
 }
 
 fn furnish(stage: &OwnedFd) -> io::Result<()> {
-    for directory in [VIEW, SYS, UNRULED, "/dev/pts", "/dev/shm"] {
+    for directory in [VIEW, ETC, SYS, UNRULED, "/dev/pts", "/dev/shm"] {
         mount::make(stage, relative(directory), Node::Directory)?;
     }
     rustix::fs::mknodat(CWD, MASK_FILE, FileType::RegularFile, Mode::empty(), 0)?;

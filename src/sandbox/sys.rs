@@ -18,17 +18,14 @@ fn check(result: impl Into<c_long>) -> io::Result<c_long> {
 #[derive(Clone, Copy)]
 pub struct SingleThreaded(());
 
-/// Moves this process into the session's namespaces. The kernel gives a new user namespace only
-/// to a process with one thread, and neither the holder nor its children ever start another.
-pub fn unshare_session() -> io::Result<SingleThreaded> {
-    use nix::sched::CloneFlags as F;
-    nix::sched::unshare(
-        F::CLONE_NEWUSER | F::CLONE_NEWNS | F::CLONE_NEWNET | F::CLONE_NEWIPC | F::CLONE_NEWUTS,
-    )?;
-    Ok(SingleThreaded(()))
-}
-
 impl SingleThreaded {
+    /// Neither the holder nor its children ever start a thread, so the proof stays good.
+    pub fn check() -> io::Result<SingleThreaded> {
+        // This does nothing in a process with one thread, and fails in any other.
+        nix::sched::unshare(nix::sched::CloneFlags::CLONE_VM)?;
+        Ok(SingleThreaded(()))
+    }
+
     /// Forks into the given new namespaces. `None` in the child.
     pub fn fork(self, namespaces: libc::c_int) -> io::Result<Option<Pid>> {
         let flags = c_long::from(namespaces | libc::SIGCHLD);
@@ -53,9 +50,19 @@ impl SingleThreaded {
 
     /// An ignored signal stays ignored across `exec`, so undo whatever was inherited.
     pub fn reset_signals(self) {
+        // The C library would refuse the two signals that it reserves, yet `posix_spawn` ignores them.
+        let default_action = [0u64; 4];
         for signal in 1..=libc::SIGRTMAX() {
-            // SAFETY: no handler is installed. Signals that cannot be changed just fail.
-            unsafe { libc::signal(signal, libc::SIG_DFL) };
+            // SAFETY: all zeroes is `SIG_DFL`, and the array is as large as the kernel's `sigaction`.
+            unsafe {
+                libc::syscall(
+                    libc::SYS_rt_sigaction,
+                    signal,
+                    default_action.as_ptr(),
+                    0usize,
+                    size_of::<u64>(),
+                )
+            };
         }
     }
 }
@@ -109,6 +116,26 @@ pub fn restrict_mount(mount: impl AsFd, attributes: u64, depth: Depth) -> io::Re
         Depth::Mount => libc::AT_EMPTY_PATH,
         Depth::Tree => libc::AT_EMPTY_PATH | libc::AT_RECURSIVE,
     };
+    set_mount_attributes(mount, flags, attr)
+}
+
+/// Translates the owners of the files in a detached tree through a user namespace's mapping.
+pub fn map_owners(tree: impl AsFd, namespace: impl AsFd) -> io::Result<()> {
+    let userns_fd = namespace.as_fd().as_raw_fd() as u64;
+    let attr = libc::mount_attr {
+        attr_set: libc::MOUNT_ATTR_IDMAP,
+        attr_clr: 0,
+        propagation: 0,
+        userns_fd,
+    };
+    set_mount_attributes(tree, libc::AT_EMPTY_PATH | libc::AT_RECURSIVE, attr)
+}
+
+fn set_mount_attributes(
+    mount: impl AsFd,
+    flags: libc::c_int,
+    attr: libc::mount_attr,
+) -> io::Result<()> {
     let fd = mount.as_fd().as_raw_fd();
     // SAFETY: the path and `attr` outlive the call, and the size is that of `attr`.
     let result = unsafe {

@@ -83,15 +83,13 @@ struct Search {
 
 impl Search {
     fn new(home: &Path, cargo_home: &Path, forbidden: &[PathBuf]) -> Search {
-        let real = |path: &Path| fs::canonicalize(path).unwrap_or_else(|_| path.into());
         let (real_home, cargo_home) = (real(home), real(cargo_home));
         let mut hidden: Vec<_> =
             known::TOKEN_STORES.iter().map(|store| real_home.join(store)).collect();
         hidden.extend(["credentials", "credentials.toml"].map(|name| cargo_home.join(name)));
         hidden.extend_from_slice(forbidden);
         // One of them may be a link into a directory that would otherwise be shown.
-        let targets: Vec<_> =
-            hidden.iter().filter_map(|path| fs::canonicalize(path).ok()).collect();
+        let targets: Vec<_> = hidden.iter().map(|path| real(path)).collect();
         hidden.extend(targets);
         hidden.extend(known::KERNEL_DIRECTORIES.map(PathBuf::from));
         Search {
@@ -197,6 +195,14 @@ impl Search {
     }
 }
 
+/// Resolves as much of `path` as exists.
+fn real(path: &Path) -> PathBuf {
+    let existing = path.ancestors().find(|part| part.exists());
+    let resolved = existing
+        .and_then(|part| Some(fs::canonicalize(part).ok()?.join(path.strip_prefix(part).ok()?)));
+    resolved.unwrap_or_else(|| path.into())
+}
+
 fn read_only(at: PathBuf, path: PathBuf) -> Mount {
     Mount {
         at,
@@ -239,3 +245,6 @@ fn follow(path: &Path, found: &mut Resolved) -> Option<()> {
     }
     Some(())
 }
+
+#[cfg(test)]
+mod tests;

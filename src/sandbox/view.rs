@@ -14,7 +14,7 @@ use super::error::{Result, Step};
 use super::holder::Session;
 use super::mount::{self, Node, locate};
 use super::plan::{Access, FileId, Mount, MountKind, Source};
-use super::root_only::{self, RootOnly};
+use super::root_only::{self, Etc, RootOnly};
 use super::rules::{self, Rules};
 use super::stage;
 use super::sys::{self, Depth};
@@ -84,7 +84,7 @@ impl<'a> View<'a> {
 
     fn add_system(&mut self, path: &str, root_only: Option<&RootOnly>) -> io::Result<()> {
         let on_host = stage::on_host(path);
-        let source = match locate(CWD, &on_host) {
+        let mut source = match locate(CWD, &on_host) {
             Err(error) if mount::is_absent(&error) => return Ok(()),
             source => source?,
         };
@@ -93,15 +93,19 @@ impl<'a> View<'a> {
             self.regions.push(Region { at: path.into(), tree, owner: Owner::Host });
             return Ok(());
         }
-        match root_only {
-            Some(root_only) if path == "/etc" => {
-                for part in root_only.etc.paths.iter().filter_map(|path| locate(CWD, path).ok()) {
+        match root_only.filter(|_| path == "/etc").map(|root_only| &root_only.etc) {
+            Some(Etc::Disowned) => {
+                source = locate(CWD, stage::ETC)?;
+                self.rules.allow(&source, rules::READ)?;
+            }
+            Some(Etc::Surveyed(public)) => {
+                for part in public.paths.iter().filter_map(|path| locate(CWD, path).ok()) {
                     if root_only::is_public(rustix::fs::fstat(&part)?.st_mode) {
                         self.rules.allow(part, rules::READ)?;
                     }
                 }
             }
-            _ => self.rules.allow(&source, rules::READ)?,
+            None => self.rules.allow(&source, rules::READ)?,
         }
         self.attach(path, mount::copy(source, mount::READ_ONLY)?, Owner::Host)
     }
