@@ -10,7 +10,6 @@ use std::process::Command;
 use nix::sys::signal::SigSet;
 use rustix::fs::{FileType, OFlags};
 use rustix::thread::{CapabilitiesSecureBits, CapabilitySet, CapabilitySets};
-use serde::{Deserialize, Serialize};
 
 use super::error::{Result, SandboxError, Step};
 use super::holder::Session;
@@ -18,23 +17,13 @@ use super::rules::Rules;
 use super::wire::{self, Launch};
 use super::{limits, mount, probe, sys};
 
-/// The init's word that the view is in place and the ruleset complete.
-#[derive(Serialize, Deserialize)]
-pub struct ViewReady;
-
 /// `unruled` is a directory that only Landlock keeps the command from writing.
 pub fn exec(
     session: &Session,
-    launch: &Launch,
     unruled: OwnedFd,
     mut rules: Rules,
-    stdio: [OwnedFd; 3],
     init: &UnixStream,
 ) -> Result<Infallible> {
-    let plan = &launch.plan;
-    let (program, arguments) =
-        plan.argv.split_first().ok_or("it is empty").step("read the command")?;
-
     // Leading a group but not a session, it gains no controlling terminal by opening one.
     rustix::process::setpgid(None, None).step("start a process group")?;
     SigSet::empty().thread_set_mask().step("unblock signals")?;
@@ -42,7 +31,12 @@ pub fn exec(
     drop_capabilities().step("drop capabilities")?;
     seccompiler::apply_filter(&session.filter).step("install the seccomp filter")?;
 
-    let ViewReady = wire::receive(init).step("wait for the view")?;
+    // These arrive once the view is in place and the ruleset is complete.
+    let stdio = wire::receive_request(init).and_then(|(_, fds)| <[OwnedFd; 3]>::try_from(fds).ok());
+    let stdio = stdio.ok_or("they did not arrive").step("receive the standard streams")?;
+    let Launch { plan, probe } = wire::receive(init).step("read the command")?;
+    let (program, arguments) =
+        plan.argv.split_first().ok_or("it is empty").step("read the command")?;
     let installers =
         [nix::unistd::dup2_stdin::<OwnedFd>, nix::unistd::dup2_stdout, nix::unistd::dup2_stderr];
     for (install, stream) in installers.into_iter().zip(stdio) {
@@ -55,13 +49,12 @@ pub fn exec(
 
     // This closes `unruled`, so no path through `/proc/self/fd` can lead outside the view.
     probe::check_quickly(unruled)?;
-    if let Some(targets) = &launch.probe {
+    if let Some(targets) = &probe {
         probe::check_targets(targets)?;
     }
     std::env::set_current_dir(&plan.cwd).step(format_args!("enter {}", plan.cwd.display()))?;
 
-    let error =
-        Command::new(program).args(arguments).env_clear().envs(plan.env.iter().cloned()).exec();
+    let error = Command::new(program).args(arguments).env_clear().envs(plan.env).exec();
     let program = program.to_string_lossy().into_owned();
     Err(if mount::is_absent(&error) {
         SandboxError::NotFound { program }

@@ -1,10 +1,11 @@
 //! The process that owns a session's namespaces and clones an init for each command.
 
-use std::fs;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::{fs, io};
 
 use nix::sched::CloneFlags;
+use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{DumpableBehavior, PidfdFlags, getegid, geteuid, getpid};
 use seccompiler::BpfProgram;
 
@@ -86,29 +87,63 @@ impl Session {
     }
 }
 
-fn serve(mut session: Session, control: UnixStream) {
-    let mut adopted = Vec::new();
-    while let Some((request, fds)) = wire::receive_request(&control) {
-        if request == wire::ADOPT {
-            adopted.extend(fds);
-            continue;
+fn serve(session: Session, control: UnixStream) {
+    let mut holder = Holder { session, control, adopted: Vec::new(), request: Vec::new() };
+    let mut spare = holder.clone_init().ok();
+    loop {
+        if spare.is_none() && holder.stays_idle() {
+            spare = holder.clone_init().ok();
         }
-        // Fewer arrive when descriptors have run out. Closing those that did tells the agent.
-        let Ok([channel, stdin, stdout, stderr]) = <[OwnedFd; 4]>::try_from(fds) else { continue };
-        let channel = UnixStream::from(channel);
-        if let Some(root_only) = &mut session.root_only {
-            root_only.refresh();
+        match wire::receive_request(&holder.control) {
+            None => return,
+            Some((wire::ADOPT, fds)) => holder.adopted.extend(fds),
+            Some((_, fds)) => holder.dispatch(fds, spare.take()),
         }
-        match session.process.fork(libc::CLONE_NEWNS | libc::CLONE_NEWPID) {
-            Ok(Some(_)) => {}
-            Ok(None) => {
-                drop((control, adopted));
-                init::run(&session, &channel, [stdin, stdout, stderr]);
-            }
-            Err(cause) => {
-                let error = SandboxError::setup("create mount and PID namespaces", cause);
-                let _ = wire::send(&channel, &Err::<(), _>(error));
-            }
+    }
+}
+
+struct Holder {
+    session: Session,
+    control: UnixStream,
+    adopted: Vec<OwnedFd>,
+    /// The descriptors of the request in hand.
+    request: Vec<OwnedFd>,
+}
+
+impl Holder {
+    /// Starts an init, which prepares what all commands share and then waits for its request.
+    fn clone_init(&mut self) -> io::Result<UnixStream> {
+        let (ours, theirs) = UnixStream::pair()?;
+        if self.session.process.fork(libc::CLONE_NEWNS | libc::CLONE_NEWPID)?.is_some() {
+            return Ok(ours);
+        }
+        self.adopted.clear();
+        self.request.clear();
+        // The init has no business with the agent's control socket, which is also standard input.
+        self.control = theirs;
+        drop(ours);
+        if nix::unistd::dup2_stdin(&self.control).is_err() {
+            sys::exit(1);
+        }
+        init::run(&self.session, &self.control)
+    }
+
+    /// Preparing the next init at once would slow the command that has just been started.
+    fn stays_idle(&self) -> bool {
+        let pause = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
+        rustix::event::poll(&mut [PollFd::new(&self.control, PollFlags::IN)], Some(&pause)) == Ok(0)
+    }
+
+    fn dispatch(&mut self, request: Vec<OwnedFd>, spare: Option<UnixStream>) {
+        self.request = request;
+        let stale = self.session.root_only.as_mut().is_some_and(RootOnly::refresh);
+        let init = spare.filter(|_| !stale).map_or_else(|| self.clone_init(), Ok);
+        let request = std::mem::take(&mut self.request);
+        let fds: Vec<_> = request.iter().map(AsFd::as_fd).collect();
+        let sent = init.and_then(|init| wire::send_request(&init, wire::SPAWN, &fds));
+        if let (Err(cause), Some(channel)) = (sent, request.into_iter().next()) {
+            let error = SandboxError::setup("create mount and PID namespaces", cause);
+            let _ = wire::send(&channel.into(), &Err::<(), _>(error));
         }
     }
 }

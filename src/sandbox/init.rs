@@ -4,7 +4,8 @@
 //! traced; and the kernel drops signals sent to an init from inside its namespace.
 
 use std::io::{self, Read};
-use std::os::fd::OwnedFd;
+use std::net::Shutdown;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 use nix::sys::signal::{SigSet, Signal};
@@ -14,16 +15,22 @@ use rustix::fs::CWD;
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, WaitOptions, WaitStatus};
 
-use super::command::{self, ViewReady};
+use super::command;
 use super::error::{Result, Step};
 use super::holder::Session;
 use super::rules::Rules;
 use super::running::Exit;
+use super::view::View;
 use super::wire::{self, Launch};
-use super::{mount, stage, sys, view};
+use super::{mount, stage, sys};
 
-pub fn run(session: &Session, channel: &UnixStream, stdio: [OwnedFd; 3]) -> ! {
-    let started = start(session, channel, stdio);
+pub fn run(session: &Session, holder: &UnixStream) -> ! {
+    let prepared = prepare(session);
+    let Some((_, fds)) = wire::receive_request(holder) else { sys::exit(0) };
+    // Fewer arrive when descriptors have run out. Closing those that did tells the agent.
+    let Ok([channel, stdio @ ..]) = <[OwnedFd; 4]>::try_from(fds) else { sys::exit(1) };
+    let channel = &UnixStream::from(channel);
+    let started = prepared.and_then(|prepared| start(prepared, channel, stdio));
     if let (Ok(()), Ok((command, children))) =
         (wire::send(channel, &started.as_ref().map(drop)), started)
     {
@@ -36,8 +43,15 @@ pub fn run(session: &Session, channel: &UnixStream, stdio: [OwnedFd; 3]) -> ! {
     sys::exit(0)
 }
 
-fn start(session: &Session, channel: &UnixStream, stdio: [OwnedFd; 3]) -> Result<(Pid, SignalFd)> {
-    let launch: Launch = wire::receive(channel).step("read the command")?;
+/// Everything that can be done before the plan is known.
+struct Prepared {
+    view: View,
+    command: Pid,
+    link: UnixStream,
+    children: SignalFd,
+}
+
+fn prepare(session: &Session) -> Result<Prepared> {
     session.process.reset_signals();
     rustix::process::setsid().step("start a session")?;
     let child_signal = SigSet::from(Signal::SIGCHLD);
@@ -46,24 +60,35 @@ fn start(session: &Session, channel: &UnixStream, stdio: [OwnedFd; 3]) -> Result
         .and_then(|()| SignalFd::with_flags(&child_signal, SfdFlags::SFD_CLOEXEC))
         .step("watch for the command's end")?;
 
-    let mut rules = Rules::new(session.landlock_abi)?;
+    let rules = Rules::new(session.landlock_abi)?;
     let unruled = mount::locate(CWD, stage::UNRULED).step("prepare the Landlock check")?;
     let (link, their_link) = UnixStream::pair().step("open a channel to the command")?;
     // The command gives up its privileges while the view is being built. Both processes hold the
     // same ruleset, and the pivot moves both to the new root.
-    let Some(pid) = session.process.fork(0).step("start a process")? else {
-        let Err(error) = command::exec(session, &launch, unruled, rules, stdio, &their_link);
+    let Some(command) = session.process.fork(0).step("start a process")? else {
+        let Err(error) = command::exec(session, unruled, rules, &their_link);
         let _ = wire::send(&their_link, &error);
         sys::exit(1)
     };
-    drop((their_link, unruled, stdio));
-    view::enter(session, &launch.plan.mounts, &mut rules)?;
-    // If the command has already failed, its message is waiting.
-    let _ = wire::send(&link, &ViewReady);
+    Ok(Prepared { view: View::prepare(session, rules)?, command, link, children })
+}
+
+fn start(prepared: Prepared, channel: &UnixStream, stdio: [OwnedFd; 3]) -> Result<(Pid, SignalFd)> {
+    let Prepared { view, command, link, children } = prepared;
+    let mut launch: Launch = wire::receive(channel).step("read the command")?;
+    view.enter(&std::mem::take(&mut launch.plan.mounts))?;
+    let sent = wire::send_request(&link, wire::SPAWN, &stdio.each_ref().map(AsFd::as_fd))
+        .and_then(|()| wire::send(&link, &launch));
+    if sent.is_err() {
+        // The command may have failed already and said why. If not, it must stop waiting.
+        let _ = link.shutdown(Shutdown::Write);
+    }
     // A successful `exec` closes the link without a word.
     match wire::receive(&link) {
         Ok(error) => Err(error),
-        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok((pid, children)),
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+            sent.map(|()| (command, children)).step("start the command")
+        }
         Err(error) => Err(error).step("learn whether the command started"),
     }
 }

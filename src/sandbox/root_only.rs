@@ -53,9 +53,11 @@ impl RootOnly {
         Ok(RootOnly { etc, in_proc })
     }
 
-    pub fn refresh(&mut self) {
-        if let Etc::Surveyed(etc) = &mut self.etc {
-            etc.refresh();
+    /// Says whether rules made from the earlier survey are out of date.
+    pub fn refresh(&mut self) -> bool {
+        match &mut self.etc {
+            Etc::Disowned => false,
+            Etc::Surveyed(public) => public.refresh(),
         }
     }
 }
@@ -93,13 +95,15 @@ impl PublicParts {
     }
 
     /// Surveys again if an entry has been added, removed or replaced anywhere.
-    fn refresh(&mut self) {
+    fn refresh(&mut self) -> bool {
         let unchanged = |path: &Path, then| {
             fs::symlink_metadata(path).is_ok_and(|now| changed_at(&now) == then)
         };
-        if !self.listed.iter().all(|(path, then)| unchanged(path, *then)) {
+        let stale = !self.listed.iter().all(|(path, then)| unchanged(path, *then));
+        if stale {
             *self = PublicParts::survey(self.root.clone());
         }
+        stale
     }
 
     /// Records the public parts of `path`, and says whether that is all of it.

@@ -23,29 +23,6 @@ use super::sys::{self, Depth};
 pub const SYSTEM: [&str; 8] =
     ["/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
 
-/// Makes the view this process's root, with the host's tree no longer attached.
-pub fn enter(session: &Session, mounts: &[Mount], rules: &mut Rules) -> Result<()> {
-    let mut view = View::new(rules).step("mount the command's root")?;
-    for path in SYSTEM {
-        view.add_system(path, session.root_only.as_ref()).step(format_args!("mount {path}"))?;
-    }
-    view.add_proc(session).step("mount /proc")?;
-    view.add_shared().step("mount /dev, /sys and /tmp")?;
-
-    // Paths sort by component, so each mount comes directly before those beneath it.
-    let mut sorted: Vec<_> = mounts.iter().collect();
-    sorted.sort_by_key(|mount| &mount.at);
-    let fixed = view.regions.len();
-    for mount in sorted {
-        while view.regions[fixed..].last().is_some_and(|region| !mount.at.starts_with(&region.at)) {
-            view.regions.pop();
-        }
-        view.add(mount).step(format_args!("mount {}", mount.at.display()))?;
-    }
-    view.allow_session_sockets(mounts).step("allow the session's unix sockets")?;
-    view.pivot().step("switch to the command's root")
-}
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Owner {
     /// Mount points are made as needed.
@@ -62,8 +39,8 @@ struct Region {
     owner: Owner,
 }
 
-struct View<'a> {
-    rules: &'a mut Rules,
+pub struct View {
+    rules: Rules,
     /// The root first; then the fixed mounts; then the ancestors of the mount being added.
     regions: Vec<Region>,
     /// Directories where the session's commands keep their own files.
@@ -72,8 +49,38 @@ struct View<'a> {
     to_seal: Vec<OwnedFd>,
 }
 
-impl<'a> View<'a> {
-    fn new(rules: &'a mut Rules) -> io::Result<Self> {
+impl View {
+    /// Builds the part that is the same for every command.
+    pub fn prepare(session: &Session, rules: Rules) -> Result<View> {
+        let mut view = View::new(rules).step("mount the command's root")?;
+        for path in SYSTEM {
+            view.add_system(path, session.root_only.as_ref()).step(format_args!("mount {path}"))?;
+        }
+        view.add_proc(session).step("mount /proc")?;
+        view.add_shared().step("mount /dev, /sys and /tmp")?;
+        Ok(view)
+    }
+
+    /// Adds a plan's mounts and makes the view the root, with the host's tree no longer attached.
+    pub fn enter(mut self, mounts: &[Mount]) -> Result<()> {
+        // Paths sort by component, so each mount comes directly before those beneath it.
+        let mut sorted: Vec<_> = mounts.iter().collect();
+        sorted.sort_by_key(|mount| &mount.at);
+        let fixed = self.regions.len();
+        for mount in sorted {
+            while self.regions[fixed..]
+                .last()
+                .is_some_and(|region| !mount.at.starts_with(&region.at))
+            {
+                self.regions.pop();
+            }
+            self.add(mount).step(format_args!("mount {}", mount.at.display()))?;
+        }
+        self.allow_session_sockets(mounts).step("allow the session's unix sockets")?;
+        self.pivot().step("switch to the command's root")
+    }
+
+    fn new(mut rules: Rules) -> io::Result<Self> {
         let tree = mount::create("tmpfs", &[("mode", "0755")])?;
         mount::attach(&tree, locate(CWD, stage::VIEW)?)?;
         rules.allow(&tree, rules::LIST)?;

@@ -40,6 +40,7 @@ fn a_directory_is_allowed_whole_only_while_it_holds_no_secret() {
     // Older kernels keep change times to the nearest tick.
     std::thread::sleep(std::time::Duration::from_millis(20));
     put(etc.path(), "app/token", 0o600);
-    parts.refresh();
+    assert!(parts.refresh());
+    assert!(!parts.refresh());
     assert_eq!(names(&parts), ["app/conf", "passwd", "ssh/config"]);
 }
