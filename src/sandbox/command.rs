@@ -1,0 +1,100 @@
+//! The last steps before a command's program runs: give up every privilege, check, execute.
+
+use std::convert::Infallible;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use nix::sys::signal::SigSet;
+use rustix::fs::{FileType, OFlags};
+use rustix::thread::{CapabilitiesSecureBits, CapabilitySet, CapabilitySets};
+
+use super::error::{Result, SandboxError, Step};
+use super::holder::Session;
+use super::rules::Rules;
+use super::wire::{self, Launch};
+use super::{limits, mount, probe, sys};
+
+/// `unruled` is a directory that only Landlock keeps the command from writing.
+pub fn exec(
+    session: &Session,
+    unruled: OwnedFd,
+    mut rules: Rules,
+    init: &UnixStream,
+) -> Result<Infallible> {
+    // Leading a group but not a session, it gains no controlling terminal by opening one.
+    rustix::process::setpgid(None, None).step("start a process group")?;
+    SigSet::empty().thread_set_mask().step("unblock signals")?;
+    limits::apply_to_self().step("set resource limits")?;
+    drop_capabilities().step("drop capabilities")?;
+    seccompiler::apply_filter(&session.filter).step("install the seccomp filter")?;
+
+    // These arrive once the view is in place and the ruleset is complete.
+    let stdio = wire::receive_request(init).and_then(|(_, fds)| <[OwnedFd; 3]>::try_from(fds).ok());
+    let stdio = stdio.ok_or("they did not arrive").step("receive the standard streams")?;
+    let Launch { plan, probe } = wire::receive(init).step("read the command")?;
+    let (program, arguments) =
+        plan.argv.split_first().ok_or("it is empty").step("read the command")?;
+    let installers =
+        [nix::unistd::dup2_stdin::<OwnedFd>, nix::unistd::dup2_stdout, nix::unistd::dup2_stderr];
+    for (install, stream) in installers.into_iter().zip(stdio) {
+        admit(stream, &mut rules)
+            .and_then(|stream| Ok(install(stream)?))
+            .step("connect a standard stream")?;
+    }
+    sys::close_all_on_exec().step("close other descriptors")?;
+    rules.enforce()?;
+
+    // This closes `unruled`, so no path through `/proc/self/fd` can lead outside the view.
+    probe::check_quickly(unruled)?;
+    if let Some(targets) = &probe {
+        probe::check_targets(targets)?;
+    }
+    std::env::set_current_dir(&plan.cwd).step(format_args!("enter {}", plan.cwd.display()))?;
+
+    let error = Command::new(program).args(arguments).env_clear().envs(plan.env).exec();
+    let program = program.to_string_lossy().into_owned();
+    Err(if mount::is_absent(&error) {
+        SandboxError::NotFound { program }
+    } else {
+        SandboxError::NotExecutable { program, cause: error.to_string() }
+    })
+}
+
+/// A standard stream is the one handle that a command has on the host's own mounts.
+fn admit(stream: OwnedFd, rules: &mut Rules) -> io::Result<OwnedFd> {
+    let stat = rustix::fs::fstat(&stream)?;
+    let kind = FileType::from_raw_mode(stat.st_mode);
+    if kind.is_dir() || rustix::fs::fcntl_getfl(&stream)?.contains(OFlags::PATH) {
+        return Err(io::Error::other("it must be an open file, pipe, socket or terminal"));
+    }
+    // Root could change the mode of the host's `/dev/null`. The view's is on a read-only mount.
+    if kind == FileType::CharacterDevice && stat.st_rdev == rustix::fs::makedev(1, 3) {
+        return Ok(std::fs::File::options().read(true).write(true).open("/dev/null")?.into());
+    }
+    rules.allow_reopening(&stream)?;
+    Ok(stream)
+}
+
+fn drop_capabilities() -> io::Result<()> {
+    use CapabilitiesSecureBits as Bits;
+    // Without these, root would regain its capabilities on `exec`.
+    rustix::thread::set_capabilities_secure_bits(
+        Bits::NO_ROOT
+            | Bits::NO_ROOT_LOCKED
+            | Bits::NO_SETUID_FIXUP
+            | Bits::NO_SETUID_FIXUP_LOCKED
+            | Bits::KEEP_CAPS_LOCKED
+            | Bits::NO_CAP_AMBIENT_RAISE
+            | Bits::NO_CAP_AMBIENT_RAISE_LOCKED,
+    )?;
+    sys::clear_bounding_set()?;
+    let none = CapabilitySet::empty();
+    rustix::thread::set_capabilities(
+        None,
+        CapabilitySets { effective: none, permitted: none, inheritable: none },
+    )?;
+    Ok(rustix::thread::set_no_new_privs(true)?)
+}

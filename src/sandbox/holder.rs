@@ -1,0 +1,149 @@
+//! The process that owns a session's namespaces and clones an init for each command.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::{fs, io};
+
+use nix::sched::CloneFlags;
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::process::{DumpableBehavior, PidfdFlags, getegid, geteuid, getpid};
+use seccompiler::BpfProgram;
+
+use super::confinement::Confinement;
+use super::error::{Result, SandboxError, Step};
+use super::limits::ProcessLimit;
+use super::root_only::{self, RootOnly};
+use super::sys::{self, SingleThreaded};
+use super::{init, rules, seccomp, stage, wire};
+
+/// The holder's `argv[0]`, which is how it knows its role.
+pub const NAME: &str = "vouchsafe-sandbox";
+
+const NAMESPACES: CloneFlags = CloneFlags::CLONE_NEWUSER
+    .union(CloneFlags::CLONE_NEWNS)
+    .union(CloneFlags::CLONE_NEWNET)
+    .union(CloneFlags::CLONE_NEWIPC)
+    .union(CloneFlags::CLONE_NEWUTS);
+
+/// What the holder prepares once and every init inherits.
+pub struct Session {
+    pub process: SingleThreaded,
+    pub landlock_abi: u32,
+    pub filter: BpfProgram,
+    pub processes: ProcessLimit,
+    /// Present when running as root.
+    pub root_only: Option<RootOnly>,
+    /// Readable once the holder has exited.
+    pub holder: OwnedFd,
+}
+
+/// The first call in `main`. Returns at once unless [`Sandbox::start`](super::Sandbox::start)
+/// started this process.
+pub fn run_holder_if_asked() {
+    if !std::env::args_os().eq([NAME]) {
+        return;
+    }
+    let session = Session::open();
+    let Ok(control) = std::io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from) else {
+        sys::exit(1)
+    };
+    let hello =
+        session.as_ref().map(|session| Confinement::full(session.landlock_abi, session.processes));
+    if let (Ok(()), Ok(session)) = (wire::send(&control, &hello), session) {
+        serve(session, control);
+    }
+    sys::exit(0)
+}
+
+impl Session {
+    fn open() -> Result<Session> {
+        rustix::process::setsid().step("leave the terminal's session")?;
+        let landlock_abi = rules::require_landlock()?;
+        let (uid, gid) = (geteuid(), getegid().as_raw());
+        let process = SingleThreaded::check().step("use the namespace calls")?;
+        process.close_inherited().step("close inherited descriptors")?;
+        process.reset_signals();
+        // This needs root's powers on the host, which the next step gives up.
+        let disowned_etc = uid.is_root().then(|| root_only::disown(process, "/etc".as_ref()).ok());
+        nix::sched::unshare(NAMESPACES).step("create user, mount and network namespaces")?;
+        process.ignore_children();
+        fs::write("/proc/self/setgroups", "deny")
+            .and_then(|()| fs::write("/proc/self/uid_map", format!("{0} {0} 1", uid.as_raw())))
+            .and_then(|()| fs::write("/proc/self/gid_map", format!("{gid} {gid} 1")))
+            .step("map the user into the namespace")?;
+        rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
+            .step("forbid tracing")?;
+        sys::bring_up_loopback().step("bring up the private loopback")?;
+        stage::enter()?;
+        Ok(Session {
+            process,
+            landlock_abi,
+            filter: seccomp::compile(uid).step("compile the seccomp filter")?,
+            processes: ProcessLimit::detect(),
+            root_only: disowned_etc.map(RootOnly::new).transpose().step("mount /etc")?,
+            holder: rustix::process::pidfd_open(getpid(), PidfdFlags::empty())
+                .step("watch the holder")?,
+        })
+    }
+}
+
+fn serve(session: Session, control: UnixStream) {
+    let mut holder = Holder { session, control, adopted: Vec::new(), request: Vec::new() };
+    let mut spare = holder.clone_init().ok();
+    loop {
+        if spare.is_none() && holder.stays_idle() {
+            spare = holder.clone_init().ok();
+        }
+        match wire::receive_request(&holder.control) {
+            None => return,
+            Some((wire::ADOPT, fds)) => holder.adopted.extend(fds),
+            Some((_, fds)) => holder.dispatch(fds, spare.take()),
+        }
+    }
+}
+
+struct Holder {
+    session: Session,
+    control: UnixStream,
+    adopted: Vec<OwnedFd>,
+    /// The descriptors of the request in hand.
+    request: Vec<OwnedFd>,
+}
+
+impl Holder {
+    /// Starts an init, which prepares what all commands share and then waits for its request.
+    fn clone_init(&mut self) -> io::Result<UnixStream> {
+        let (ours, theirs) = UnixStream::pair()?;
+        if self.session.process.fork(libc::CLONE_NEWNS | libc::CLONE_NEWPID)?.is_some() {
+            return Ok(ours);
+        }
+        self.adopted.clear();
+        self.request.clear();
+        // The init has no business with the agent's control socket, which is also standard input.
+        self.control = theirs;
+        drop(ours);
+        if nix::unistd::dup2_stdin(&self.control).is_err() {
+            sys::exit(1);
+        }
+        init::run(&self.session, &self.control)
+    }
+
+    /// Preparing the next init at once would slow the command that has just been started.
+    fn stays_idle(&self) -> bool {
+        let pause = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
+        rustix::event::poll(&mut [PollFd::new(&self.control, PollFlags::IN)], Some(&pause)) == Ok(0)
+    }
+
+    fn dispatch(&mut self, request: Vec<OwnedFd>, spare: Option<UnixStream>) {
+        self.request = request;
+        let stale = self.session.root_only.as_mut().is_some_and(RootOnly::refresh);
+        let init = spare.filter(|_| !stale).map_or_else(|| self.clone_init(), Ok);
+        let request = std::mem::take(&mut self.request);
+        let fds: Vec<_> = request.iter().map(AsFd::as_fd).collect();
+        let sent = init.and_then(|init| wire::send_request(&init, wire::SPAWN, &fds));
+        if let (Err(cause), Some(channel)) = (sent, request.into_iter().next()) {
+            let error = SandboxError::setup("create mount and PID namespaces", cause);
+            let _ = wire::send(&channel.into(), &Err::<(), _>(error));
+        }
+    }
+}
