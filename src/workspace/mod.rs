@@ -1,1 +1,182 @@
 //! The index of the tree and the guards around a command.
+//!
+//! This code runs outside the sandbox, on trees that a hostile command controls. It reaches them
+//! only through `disk`, and never runs git.
+
+mod api;
+mod disk;
+mod facts;
+mod git;
+mod guard;
+mod index;
+mod keeper;
+mod masks;
+mod scratch;
+mod sentry;
+#[cfg(test)]
+mod tests;
+mod watch;
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::thread::{self, JoinHandle};
+
+pub use api::{
+    Aftermath, ChangeKind, Changed, Exposure, ExtraRules, Patrol, Root, Sensitivity, Withheld,
+    WorkspaceError,
+};
+pub use guard::Guard;
+
+use crate::sandbox::FileId;
+use disk::Kind;
+use facts::Facts;
+use git::{Checkout, Global, Shadow};
+use index::Index;
+use keeper::Keeper;
+use masks::Masks;
+use scratch::Scratch;
+use watch::Bell;
+
+/// One session's view of a workspace.
+pub struct Workspace {
+    shared: Arc<Shared>,
+    scan: Option<JoinHandle<()>>,
+}
+
+struct Shared {
+    root: PathBuf,
+    home: PathBuf,
+    bell: Bell,
+    state: Mutex<State>,
+}
+
+struct State {
+    index: Index,
+    facts: Arc<Facts>,
+    global: Global,
+    masks: Masks,
+    shadows: Vec<Shadow>,
+    scratch: Scratch,
+    keeper: Keeper,
+    guarded: bool,
+}
+
+impl Workspace {
+    /// Starts the scan and returns. `state_dir` is shared by the workspace's sessions.
+    pub fn open(root: &Path, state_dir: &Path, session: &str, home: &Path) -> io::Result<Self> {
+        let root = root.canonicalize()?;
+        disk::make_private(state_dir)?;
+        let state_dir = state_dir.canonicalize()?;
+        let home = home.canonicalize().unwrap_or_else(|_| home.to_owned());
+        let bell = Bell::new()?;
+        let state = Mutex::new(State {
+            index: Index::new(&root, &bell),
+            facts: Arc::default(),
+            global: Global::default(),
+            masks: Masks::new(&state_dir),
+            shadows: Vec::new(),
+            scratch: Scratch::new(&state_dir, session),
+            keeper: Keeper::new(&state_dir),
+            guarded: false,
+        });
+        let shared = Arc::new(Shared { root, home, bell, state });
+        let scanner = Arc::clone(&shared);
+        let (locked, wait) = mpsc::channel::<()>();
+        let scan = thread::Builder::new().name("scan".into()).spawn(move || {
+            let state = &mut *scanner.lock();
+            drop(locked);
+            state.scratch.recover(&mut state.keeper);
+            state.index.add_root(&scanner.root);
+            // `guard` tries again, and reports the failure.
+            let _ = state.learn(&scanner.home);
+        })?;
+        // Once the scan holds the lock, every call that needs it waits its turn.
+        let _ = wait.recv();
+        Ok(Self { shared, scan: Some(scan) })
+    }
+
+    /// What the index knows about a resolved path, beyond what its name says.
+    pub fn classify(&self, path: &Path, id: Option<FileId>) -> Sensitivity {
+        let state = self.shared.current();
+        let id = id.or_else(|| state.index.get(path).map(|stat| stat.id));
+        state.facts.classify(path, id)
+    }
+
+    /// The workspace's files outside git directories, relative to its root and sorted.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let state = self.shared.current();
+        let root = &self.shared.root;
+        (state.index.beneath(root))
+            .filter(|(path, stat)| stat.kind != Kind::Directory && !git::in_dot_git(path))
+            .filter_map(|(path, _)| Some(path.strip_prefix(root).ok()?.to_owned()))
+            .collect()
+    }
+
+    /// Prepares for one command. The guard must be settled before the next is asked for.
+    pub fn guard(&self, exposure: &Exposure) -> Result<Guard, WorkspaceError> {
+        Guard::raise(&self.shared, exposure)
+    }
+
+    /// The commit that is checked out, in hexadecimal.
+    pub fn commit(&self) -> Option<String> {
+        Checkout::around(&self.shared.root)?.commit()
+    }
+
+    /// The top of the checkout that holds the workspace.
+    pub fn repository(&self) -> Option<PathBuf> {
+        Checkout::around(&self.shared.root).map(|checkout| checkout.top)
+    }
+
+    /// Shuts down, and gives up the inotify descriptor, whose last close is slow.
+    pub fn into_watch_fd(mut self) -> Option<OwnedFd> {
+        self.end_scan();
+        self.shared.lock().index.take_watch_fd()
+    }
+
+    fn end_scan(&mut self) {
+        if let Some(scan) = self.scan.take() {
+            self.shared.bell.close();
+            let _ = scan.join();
+        }
+    }
+}
+
+impl Drop for Workspace {
+    fn drop(&mut self) {
+        self.end_scan();
+    }
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The state, brought up to date for a question.
+    fn current(&self) -> MutexGuard<'_, State> {
+        let mut state = self.lock();
+        state.index.catch_up_cheaply();
+        if state.index.has_news() {
+            // The events just read would have woken the guard.
+            self.bell.ring();
+        }
+        if state.index.facts_are_stale() {
+            let _ = state.learn(&self.home);
+        }
+        state
+    }
+}
+
+impl State {
+    /// Derives the facts again if anything they rest on has changed.
+    fn learn(&mut self, home: &Path) -> Result<(), WorkspaceError> {
+        let reloaded = self.masks.reload();
+        let outside = self.global.refresh(home) | !self.facts.sources.unchanged();
+        if outside || self.index.facts_are_stale() || matches!(reloaded, Ok(true)) {
+            self.facts = Arc::new(Facts::derive(&mut self.index, &self.masks, &self.global, home));
+        }
+        reloaded.map(drop)
+    }
+}

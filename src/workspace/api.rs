@@ -1,0 +1,143 @@
+//! What the broker tells the workspace, and what it hears back.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize, Serializer};
+use vouchsafe_policy::Protected;
+
+use crate::sandbox::Access;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Sensitivity {
+    pub secret: bool,
+    pub protected: Option<Protected>,
+}
+
+/// What one command will see of the user's files.
+#[derive(Clone)]
+pub struct Exposure {
+    pub roots: Vec<Root>,
+    /// Secret files that a grant names.
+    pub unmasked: Vec<PathBuf>,
+    /// Lifts the masks on secret files, but not those on sockets or from `rules`.
+    pub unmask_all: bool,
+    pub rules: Arc<ExtraRules>,
+}
+
+/// A file or directory: absolute, with no symbolic link in it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Root {
+    pub path: PathBuf,
+    pub access: Access,
+}
+
+/// Paths that policy singles out. Both tests are given absolute paths.
+pub struct ExtraRules {
+    pub hide: Box<dyn Fn(&Path) -> bool + Send + Sync>,
+    pub freeze: Box<dyn Fn(&Path) -> bool + Send + Sync>,
+}
+
+impl Default for ExtraRules {
+    fn default() -> Self {
+        Self { hide: Box::new(|_| false), freeze: Box::new(|_| false) }
+    }
+}
+
+/// The roots of one command. Where they nest, the innermost decides.
+#[derive(Clone)]
+pub(super) struct Reach(pub Vec<Root>);
+
+impl Reach {
+    pub fn root_of(&self, path: &Path) -> Option<&Root> {
+        let around = self.0.iter().filter(|root| path.starts_with(&root.path));
+        around.max_by_key(|root| root.path.as_os_str().len())
+    }
+
+    pub fn sees(&self, path: &Path) -> bool {
+        self.root_of(path).is_some()
+    }
+
+    pub fn writes(&self, path: &Path) -> bool {
+        self.root_of(path).is_some_and(|root| root.access == Access::ReadWrite)
+    }
+}
+
+#[must_use]
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Patrol {
+    Continue,
+    /// The command must be ended, for this reason.
+    Stop(String),
+}
+
+/// What a command did to the tree. Paths are absolute.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Aftermath {
+    pub withheld: Vec<Withheld>,
+    #[serde(serialize_with = "lossy_list")]
+    pub instructions_changed: Vec<PathBuf>,
+    /// The first of the `changed_total` files that changed outside `.git`.
+    pub changed: Vec<Changed>,
+    pub changed_total: usize,
+    pub problems: Vec<String>,
+}
+
+/// A change that was not let through.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Withheld {
+    #[serde(serialize_with = "lossy")]
+    pub path: PathBuf,
+    /// It may quote names that the command chose.
+    pub what: String,
+    /// The version that the command wanted.
+    #[serde(serialize_with = "lossy_option")]
+    pub kept_at: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Changed {
+    #[serde(serialize_with = "lossy")]
+    pub path: PathBuf,
+    pub kind: ChangeKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum ChangeKind {
+    Created,
+    Modified,
+    Deleted,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum WorkspaceError {
+    #[error("another command of this session is still running; wait for it or stop it")]
+    Busy,
+    #[error("more than {limit} {what} are within reach; remove some, or use a smaller directory")]
+    TooMany { what: &'static str, limit: usize },
+    #[error("cannot {action} {}: {source}; repair or remove it and try again", path.display())]
+    Io { action: &'static str, path: PathBuf, source: io::Error },
+}
+
+impl WorkspaceError {
+    pub(super) fn on(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::Io { action, path: path.to_owned(), source }
+    }
+}
+
+fn lossy<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_str(&path.to_string_lossy())
+}
+
+fn lossy_option<S: Serializer>(path: &Option<PathBuf>, to: S) -> Result<S::Ok, S::Error> {
+    path.as_deref().map(Path::to_string_lossy).serialize(to)
+}
+
+fn lossy_list<S: Serializer>(paths: &[PathBuf], to: S) -> Result<S::Ok, S::Error> {
+    to.collect_seq(paths.iter().map(|path| path.to_string_lossy()))
+}

@@ -1,0 +1,150 @@
+//! The user's global git configuration, and the small one that commands get instead.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use bstr::{BString, ByteSlice};
+use globset::GlobBuilder;
+
+use super::config::{Gathered, Key, MAX_CONFIG, path_value, render};
+use crate::sandbox::{Access, Mount, MountKind, Source};
+use crate::workspace::disk::{self, Sources};
+use crate::workspace::scratch::Scratch;
+
+const MOUNTED_AT: &str = "/run/vouchsafe/git";
+const PASSED_ON: &[(&str, &str)] =
+    &[("user", "name"), ("user", "email"), ("init", "defaultbranch")];
+
+pub fn environment() -> Vec<(OsString, OsString)> {
+    vec![("GIT_CONFIG_GLOBAL".into(), format!("{MOUNTED_AT}/config").into())]
+}
+
+#[derive(Default)]
+pub struct Global {
+    /// With every include followed, whatever its condition.
+    pub(super) all: Gathered,
+    home: PathBuf,
+    sources: Sources,
+    dir: Option<PathBuf>,
+    /// The mask patterns in the files as last written, if those are still current.
+    published: Option<Vec<u8>>,
+}
+
+impl Global {
+    /// Reads the files again if they changed, and says whether they did.
+    pub fn refresh(&mut self, home: &Path) -> bool {
+        if !self.sources.is_empty() && self.sources.unchanged() {
+            return false;
+        }
+        self.home = home.to_owned();
+        self.all = self.gather(&|_, _| true);
+        self.sources = Sources::default();
+        self.all.files.iter().for_each(|file| self.sources.add(file));
+        self.published = None;
+        true
+    }
+
+    /// Writes the configuration for a command in `root` that cannot read `masked`.
+    pub fn publish(
+        &mut self,
+        root: &Path,
+        masked: &BTreeSet<&Path>,
+        scratch: &mut Scratch,
+    ) -> io::Result<Mount> {
+        let dir = match &self.dir {
+            Some(dir) => dir.clone(),
+            None => self.dir.insert(scratch.slot()?).clone(),
+        };
+        let patterns: Vec<u8> = masked.iter().flat_map(|path| pattern(path)).collect();
+        if self.published.as_ref() != Some(&patterns) {
+            let user = self.gather(&|condition, file| self.matches(condition, file, root));
+            let ignore = match user.values("core", "excludesfile").last() {
+                Some(value) => path_value(value, &self.home, &self.home),
+                None => self.xdg().join("ignore"),
+            };
+            self.sources.add(&ignore);
+            let own = disk::read_through_links(&ignore, MAX_CONFIG).unwrap_or_default();
+            let excludes = [&own[..], b"\n", &patterns].concat();
+            for (name, bytes) in [("config", settings(&user)), ("excludes", excludes)] {
+                disk::remove(&dir.join(name))?;
+                disk::write_new(&dir.join(name), &bytes, 0o644)?;
+            }
+            self.published = Some(patterns);
+        }
+        let source = Source { path: dir, identity: None };
+        let kind = MountKind::Private { source, access: Access::ReadOnly };
+        Ok(Mount { at: MOUNTED_AT.into(), kind })
+    }
+
+    /// The environment describes the real home only, not another that the caller names.
+    fn variable(&self, name: &str) -> Option<PathBuf> {
+        let own = std::env::home_dir()?.canonicalize().ok()? == self.home;
+        std::env::var_os(name).map(PathBuf::from).filter(|path| own && path.is_absolute())
+    }
+
+    fn xdg(&self) -> PathBuf {
+        self.variable("XDG_CONFIG_HOME").unwrap_or_else(|| self.home.join(".config")).join("git")
+    }
+
+    fn gather(&self, applies: &dyn Fn(&[u8], &Path) -> bool) -> Gathered {
+        let mut files = vec!["/etc/gitconfig".into()];
+        match self.variable("GIT_CONFIG_GLOBAL") {
+            Some(file) => files.push(file),
+            None => files.extend([self.xdg().join("config"), self.home.join(".gitconfig")]),
+        }
+        let mut gathered = Gathered::default();
+        files.iter().for_each(|file| gathered.add(file, &self.home, applies));
+        gathered
+    }
+
+    /// Evaluates `includeIf "gitdir:…"`, by which people keep one identity for work.
+    fn matches(&self, condition: &[u8], file: &Path, root: &Path) -> bool {
+        let Some((kind @ ("gitdir" | "gitdir/i"), glob)) =
+            condition.to_str().ok().and_then(|condition| condition.split_once(':'))
+        else {
+            return false;
+        };
+        let tail = if glob.ends_with('/') { "**" } else { "" };
+        let glob = match glob.split_once('/') {
+            Some(("~", rest)) => self.home.join(rest),
+            Some((".", rest)) => file.with_file_name(rest),
+            _ => Path::new("/**").join(glob),
+        };
+        let glob = format!("{}{tail}", glob.display());
+        let git_dir = super::Checkout::around(root).map_or(root.join(".git"), |at| at.git_dir);
+        let glob = GlobBuilder::new(&glob)
+            .literal_separator(true)
+            .case_insensitive(kind != "gitdir")
+            .build();
+        glob.is_ok_and(|glob| glob.compile_matcher().is_match(git_dir))
+    }
+}
+
+fn settings(user: &Gathered) -> Vec<u8> {
+    let passed = PASSED_ON.iter().filter_map(|(section, name)| {
+        Some((Key::new(section, name), user.values(section, name).last()?.clone()))
+    });
+    let fixed = [
+        (Key::new("core", "excludesfile"), BString::from(format!("{MOUNTED_AT}/excludes"))),
+        (Key::new("gc", "auto"), "0".into()),
+        (Key::new("maintenance", "auto"), "false".into()),
+    ];
+    let all: Vec<_> = passed.chain(fixed).collect();
+    render(all.iter().map(|(key, value)| (key, value)))
+}
+
+/// A line of an exclude file that matches this one path.
+fn pattern(path: &Path) -> Vec<u8> {
+    let mut line = vec![b'/'];
+    for byte in path.as_os_str().as_encoded_bytes() {
+        match byte {
+            b'\n' | b'\r' => line.push(b'?'),
+            b'*' | b'?' | b'[' | b'\\' | b' ' => line.extend([b'\\', *byte]),
+            _ => line.push(*byte),
+        }
+    }
+    line.push(b'\n');
+    line
+}

@@ -1,0 +1,136 @@
+//! What git's index lists.
+
+use std::collections::HashMap;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use bstr::{BString, ByteSlice};
+use gix_index::hash::Kind as Hash;
+use gix_index::{State, decode};
+use sha2::Digest;
+
+use super::Checkout;
+use super::config::Config;
+use crate::workspace::disk::{self, Stat};
+use crate::workspace::index::Index;
+
+pub const MAX_INDEX: u64 = 512 << 20;
+const MAX_PATH_BYTES: usize = 512 << 20;
+const MAX_HASHED: u64 = 16 << 20;
+
+struct Listing {
+    file: PathBuf,
+    stat: Option<Stat>,
+    blobs: HashMap<BString, Vec<u8>>,
+}
+
+/// The index of each checkout that was asked about, by the checkout's top.
+#[derive(Default)]
+pub struct Tracked(HashMap<PathBuf, Listing>);
+
+impl Tracked {
+    /// Forgets the indexes that have changed.
+    pub fn expire(&mut self) {
+        self.0.retain(|_, known| known.stat.is_some() && disk::stat(&known.file) == known.stat);
+    }
+
+    /// The object that the nearest checkout's index has for this path.
+    pub fn blob(&mut self, index: &Index, path: &Path) -> Option<Vec<u8>> {
+        let top = path.ancestors().skip(1).find(|dir| match index.covers(dir) {
+            true => index.get(&dir.join(".git")).is_some(),
+            false => disk::stat(&dir.join(".git")).is_some(),
+        })?;
+        if !self.0.contains_key(top) {
+            let checkout = Checkout::at(top)?;
+            let file = checkout.git_dir.join("index");
+            let stat = disk::stat(&file);
+            let state = load(&file, hash_of(&checkout.common));
+            let entries = state.iter().flat_map(|state| {
+                let entries = state.entries().iter();
+                entries.map(|entry| (entry.path(state).into(), entry.id.as_bytes().to_vec()))
+            });
+            self.0.insert(top.to_owned(), Listing { file, stat, blobs: entries.collect() });
+        }
+        let relative = path.strip_prefix(top).ok()?.as_os_str().as_encoded_bytes();
+        self.0.get(top)?.blobs.get(relative.as_bstr()).cloned()
+    }
+
+    /// Whether the file's content is this blob.
+    pub fn holds(path: &Path, blob: &[u8]) -> bool {
+        let Ok(bytes) = disk::read(path, MAX_HASHED) else { return false };
+        let is = |bytes: &[u8]| {
+            let object = [format!("blob {}\0", bytes.len()).as_bytes(), bytes].concat();
+            sha1::Sha1::digest(&object)[..] == *blob || sha2::Sha256::digest(&object)[..] == *blob
+        };
+        is(&bytes) || is(&bytes.replace("\r\n", "\n"))
+    }
+}
+
+fn hash_of(common: &Path) -> Hash {
+    let config = Config::read(&common.join("config")).unwrap_or_default();
+    match config.last("extensions", "objectformat") {
+        Some(format) if format == "sha256" => Hash::Sha256,
+        _ => Hash::Sha1,
+    }
+}
+
+/// Whether two index files stage the same things, and so differ only in cached file times.
+pub fn stage_the_same(one: &Path, other: &Path) -> bool {
+    [Hash::Sha1, Hash::Sha256].into_iter().any(|hash| {
+        let Some((one, other)) = load(one, hash).zip(load(other, hash)) else { return false };
+        one.entries().len() == other.entries().len()
+            && one.entries().iter().zip(other.entries()).all(|(a, b)| {
+                (a.path(&one), a.id, a.mode, a.flags) == (b.path(&other), b.id, b.mode, b.flags)
+            })
+    })
+}
+
+fn load(file: &Path, hash: Hash) -> Option<State> {
+    let mut bytes = disk::read(file, MAX_INDEX).ok()?;
+    // The extensions are of no use here, and an all-zero checksum means "not computed".
+    bytes.truncate(end_of_entries(&bytes, hash.len_in_bytes())?);
+    io::repeat(0).take(hash.len_in_bytes() as u64).read_to_end(&mut bytes).ok()?;
+    let options = decode::Options {
+        thread_limit: Some(1),
+        alloc_limit_bytes: Some(MAX_PATH_BYTES),
+        ..Default::default()
+    };
+    let decode = || State::from_bytes(&bytes, SystemTime::UNIX_EPOCH.into(), hash, options);
+    Some(std::panic::catch_unwind(decode).ok()?.ok()?.0)
+}
+
+/// Measures the entries before they are decoded. Version 4 spells each path as a change to the one
+/// before, so a small file can stand for more text than there is memory.
+fn end_of_entries(bytes: &[u8], hash_len: usize) -> Option<usize> {
+    let number = |at: usize| Some(u32::from_be_bytes(bytes.get(at..at + 4)?.try_into().ok()?));
+    let (version, count) = (number(4)?, number(8)?);
+    let (mut at, mut path_len, mut total) = (12, 0usize, 0);
+    for _ in 0..count {
+        let start = at;
+        at += 40 + hash_len;
+        let extended = bytes.get(at)? & 0x40 != 0;
+        at += if extended { 4 } else { 2 };
+        let mut kept = 0;
+        if version == 4 {
+            let (dropped, width) = match *bytes.get(at..at + 2)? {
+                [low @ ..0x80, _] => (usize::from(low), 1),
+                [high, low @ ..0x80] => (((usize::from(high) - 0x7f) << 7) + usize::from(low), 2),
+                _ => return None,
+            };
+            kept = path_len.checked_sub(dropped)?;
+            at += width;
+        }
+        let added = bytes.get(at..)?.find_byte(0)?;
+        path_len = kept + added;
+        total += path_len;
+        if path_len >= 0xfff || total > MAX_PATH_BYTES {
+            return None;
+        }
+        at += added + 1;
+        if version != 4 {
+            at = start + (at - start).next_multiple_of(8);
+        }
+    }
+    (at <= bytes.len()).then_some(at)
+}

@@ -1,0 +1,264 @@
+//! Puts protected paths back while a command runs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::Permissions;
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use vouchsafe_policy::{Protected, protection};
+
+use super::WorkspaceError;
+use super::api::Reach;
+use super::disk::{self, Kind, Stat};
+use super::facts::{self, Facts};
+use super::git;
+use super::index::Index;
+use super::keeper::Keeper;
+use crate::sandbox::{Mount, MountKind};
+
+/// A file too large to hold a copy of is frozen instead, as is each one past the total.
+const MAX_ORIGINAL: u64 = 1 << 20;
+const MAX_ORIGINALS: u64 = 32 << 20;
+
+#[derive(Clone, PartialEq, Eq)]
+enum Content {
+    File { bytes: Vec<u8>, mode: u32 },
+    Link(PathBuf),
+}
+
+impl Content {
+    fn at(path: &Path, stat: &Stat) -> io::Result<Self> {
+        match stat.kind {
+            Kind::Link => disk::read_link(path).map(Self::Link),
+            _ => Ok(Self::File { bytes: disk::read(path, MAX_ORIGINAL)?, mode: stat.mode }),
+        }
+    }
+
+    fn create(&self, path: &Path) -> io::Result<()> {
+        path.parent().map_or(Ok(()), disk::make_dirs)?;
+        match self {
+            Self::Link(target) => disk::symlink(target, path),
+            Self::File { bytes, mode } => {
+                let mut file = disk::create(path, 0o600)?;
+                file.write_all(bytes)?;
+                file.set_permissions(Permissions::from_mode(*mode))
+            }
+        }
+    }
+}
+
+struct Original {
+    stat: Stat,
+    content: Content,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Moment {
+    Running,
+    Ended,
+}
+
+pub struct Sentry {
+    /// As they were when the command started.
+    pub facts: Arc<Facts>,
+    pub reach: Reach,
+    originals: BTreeMap<PathBuf, Original>,
+    /// Read-only to the command, so what changes in them is the person's doing.
+    frozen: BTreeMap<PathBuf, Stat>,
+    instructions: Vec<(PathBuf, Stat)>,
+    new_git_dirs: BTreeSet<PathBuf>,
+    new_git_files: BTreeSet<PathBuf>,
+}
+
+impl Sentry {
+    /// Takes note of the protected paths, and adds the mounts that hold some of them still.
+    pub fn post(
+        index: &Index,
+        facts: Arc<Facts>,
+        reach: Reach,
+        mounts: &mut Vec<Mount>,
+    ) -> Result<Self, WorkspaceError> {
+        let (mut originals, mut frozen) = (BTreeMap::new(), BTreeMap::<PathBuf, Stat>::new());
+        let mut room = MAX_ORIGINALS;
+        let links = facts.waypoints.iter().filter(|(_, link)| link.is_some());
+        let mut all: BTreeMap<_, _> = links.map(|(path, _)| (path, Protected::RunsCode)).collect();
+        let runs = facts.protected.iter().filter(|(_, why)| **why != Protected::Instructions);
+        all.extend(runs.map(|(path, why)| (path, *why)));
+        for (path, why) in all {
+            let Some(stat) = index.get(path).copied() else { continue };
+            let covered = path.ancestors().any(|dir| frozen.contains_key(dir))
+                && !reach.0.iter().any(|root| root.path == *path);
+            if covered || !reach.writes(path) || facts.git_dir_of(path).is_some() {
+                continue;
+            }
+            let copied = matches!(stat.kind, Kind::File | Kind::Link) && stat.size <= room;
+            let content = copied.then(|| Content::at(path, &stat).ok()).flatten();
+            // A root cannot be replaced from inside, and git must not see a change even briefly.
+            let is_root = reach.root_of(path).is_some_and(|root| root.path == *path);
+            let still = why == Protected::Git || is_root || (index.rules.freeze)(path);
+            if stat.kind == Kind::Link && content.is_none() {
+                let error = io::Error::other("it changed while the command was being prepared");
+                return Err(WorkspaceError::on("read", path)(error));
+            }
+            if stat.kind != Kind::Link && (still || content.is_none()) {
+                mounts.push(Mount { at: path.clone(), kind: MountKind::Freeze });
+            }
+            match content {
+                Some(content) => {
+                    room -= stat.size;
+                    originals.insert(path.clone(), Original { stat, content });
+                }
+                None => drop(frozen.insert(path.clone(), stat)),
+            }
+        }
+        let instructions = (facts.protected.iter())
+            .filter(|(path, why)| **why == Protected::Instructions && reach.writes(path))
+            .filter_map(|(path, _)| Some((path.clone(), disk::stat(path)?)))
+            .filter(|(_, stat)| stat.kind == Kind::File)
+            .collect();
+        let (new_git_dirs, new_git_files) = Default::default();
+        Ok(Self { facts, reach, originals, frozen, instructions, new_git_dirs, new_git_files })
+    }
+
+    pub fn inspect(&mut self, index: &mut Index, keeper: &mut Keeper, moment: Moment) {
+        let news = index.take_news();
+        let index = &*index;
+        let mut touched = BTreeSet::new();
+        for path in news.iter().filter(|path| self.reach.writes(path)) {
+            let Some(stat) = index.get(path) else { continue };
+            for dir in path.ancestors().take(2) {
+                if self.is_new_git_dir(index, dir) {
+                    self.new_git_dirs.insert(dir.to_owned());
+                }
+            }
+            touched.extend(path.ancestors().filter(|dir| self.new_git_dirs.contains(*dir)));
+            if path.ends_with(".git") && stat.kind == Kind::File {
+                if !self.originals.contains_key(path) && !self.is_frozen(index, path) {
+                    self.new_git_files.insert(path.clone());
+                }
+            } else if let Some(what) = self.objection(index, path, stat) {
+                keeper.displace(path, what);
+            }
+        }
+        // A write through a hard link is not reported where it matters, so look at these directly.
+        self.restore(keeper, moment);
+        for dir in &self.new_git_dirs {
+            if moment == Moment::Ended || touched.contains(dir.as_path()) {
+                git::disarm(index, dir, &self.reach, keeper);
+            }
+        }
+        self.new_git_files.retain(|file| git::check_git_file(file, &self.reach, keeper));
+    }
+
+    pub fn is_instructions(&self, index: &Index, path: &Path, kind: Kind) -> bool {
+        let known = self.facts.protected.get(path).copied();
+        [known, self.facts.target_of(path), facts::by_name(index, path, kind)]
+            .contains(&Some(Protected::Instructions))
+    }
+
+    /// Instruction files whose status changed, which shows even a write through a hard link.
+    pub fn instructions_changed_by_link(&self) -> impl Iterator<Item = PathBuf> {
+        let changed =
+            self.instructions.iter().filter(|(path, then)| disk::stat(path) != Some(*then));
+        changed.map(|(path, _)| path.clone())
+    }
+
+    pub fn puts_back(&self, path: &Path) -> bool {
+        self.originals.contains_key(path)
+    }
+
+    fn is_new_git_dir(&self, index: &Index, dir: &Path) -> bool {
+        git::is_git_dir(index, dir)
+            && self.reach.writes(dir)
+            && !self.is_frozen(index, dir)
+            && self.old_git_dir_of(index, dir).is_none_or(|old| git::is_shared(old, dir))
+    }
+
+    /// The git directory around `path` that was there at the start, perhaps under another name.
+    fn old_git_dir_of<'a>(&self, index: &Index, path: &'a Path) -> Option<&'a Path> {
+        path.ancestors().filter(|dir| git::is_git_dir(index, dir)).find(|dir| {
+            let now = index.get(dir).map(Stat::identity);
+            self.facts.git_dirs.values().any(|then| Some(*then) == now)
+        })
+    }
+
+    fn is_frozen(&self, index: &Index, path: &Path) -> bool {
+        path.ancestors().any(|at| {
+            let both = self.frozen.get(at).zip(index.get(at));
+            both.is_some_and(|(then, now)| then.identity() == now.identity())
+        })
+    }
+
+    /// Why something that appeared may not stay.
+    fn objection(&self, index: &Index, path: &Path, stat: &Stat) -> Option<&'static str> {
+        if stat.kind == Kind::Directory || self.originals.contains_key(path) {
+            return None;
+        }
+        if let Some(git_dir) = self.old_git_dir_of(index, path) {
+            let odd = stat.kind != Kind::File && git::is_shared(git_dir, path);
+            return odd.then_some("a link or special file among git's data");
+        }
+        if self.is_frozen(index, path) {
+            return None;
+        }
+        if stat.kind == Kind::Link && self.facts.waypoints.contains_key(path) {
+            return Some("a link on the way to a protected path");
+        }
+        let named = facts::by_name(index, path, stat.kind)
+            .filter(|_| path.ends_with(".git") || !git::in_dot_git(path));
+        let frozen = (index.rules.freeze)(path).then_some(Protected::RunsCode);
+        let reasons = [self.facts.target_of(path), named, frozen];
+        if reasons.contains(&Some(Protected::Git)) {
+            Some("a new file that git would run or take settings from")
+        } else if reasons.contains(&Some(Protected::RunsCode)) && !self.only_moved(path, stat) {
+            Some("a new file at a protected path")
+        } else {
+            None
+        }
+    }
+
+    /// Whether this is a protected file, unchanged, whose directory was renamed.
+    fn only_moved(&self, path: &Path, stat: &Stat) -> bool {
+        // Renaming or linking the file itself would have changed its status time.
+        let same = |(old, then): (&PathBuf, &Stat)| {
+            then == stat && stat.kind == Kind::File && old.file_name() == path.file_name()
+        };
+        self.originals.iter().map(|(old, original)| (old, &original.stat)).any(same)
+    }
+
+    fn restore(&mut self, keeper: &mut Keeper, moment: Moment) {
+        for (path, original) in &mut self.originals {
+            match disk::stat(path) {
+                Some(now) if now == original.stat => continue,
+                Some(now) if Content::at(path, &now).is_ok_and(|is| is == original.content) => {
+                    continue;
+                }
+                Some(_) => keeper.displace(path, "a change to a protected file"),
+                // Putting it back sooner would trip `rm -r` of the directory that owns it.
+                None if moment == Moment::Ended && owner_remains(path) => {
+                    keeper.record(path, "the removal of a protected file", None);
+                }
+                None => continue,
+            }
+            match original.content.create(path).and_then(|()| disk::try_stat(path)) {
+                Ok(stat) => original.stat = stat,
+                // The command got there first, and will be heard of again.
+                Err(error) if moment == Moment::Running && is_a_race(&error) => {}
+                Err(error) => keeper.fail("put back", path, &error),
+            }
+        }
+    }
+}
+
+fn is_a_race(error: &io::Error) -> bool {
+    disk::is_gone(error) || error.kind() == io::ErrorKind::AlreadyExists
+}
+
+/// Whether the directory that a protected file is meant for still exists.
+fn owner_remains(path: &Path) -> bool {
+    let parents = facts::defining_parents(path, |path| protection(path).is_some());
+    let outermost = parents.last().copied().unwrap_or(path);
+    outermost.parent().is_some_and(|owner| disk::is(owner, Kind::Directory))
+}
