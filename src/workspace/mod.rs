@@ -137,6 +137,10 @@ impl Workspace {
 
     fn end_scan(&mut self) {
         if let Some(scan) = self.scan.take() {
+            // With a guard up the first scan is over, and the guard's own must not be cut short.
+            if Arc::strong_count(&self.shared) > 1 + usize::from(!scan.is_finished()) {
+                return drop(scan.join());
+            }
             self.shared.bell.close();
             let _ = scan.join();
         }

@@ -185,8 +185,8 @@ impl Shadow {
         }
         let mut lock = Lock::take(&real, LOCK_TRIES)?;
         // Editors run `git status` all the time, which rewrites the index and stages nothing.
-        let overtaken = !self.is_untouched(path)
-            && !(matches!(role, Role::Index) && stage_the_same(&real, &self.base(path)));
+        let overtaken = !(self.is_untouched(path)
+            || matches!(role, Role::Index) && stage_the_same(&real, &self.base(path)));
         if overtaken {
             let read = |path| disk::read(path, MAX_CONFIG).ok();
             let agreed = read(&real).is_some_and(|real| Some(real) == read(&wanted));

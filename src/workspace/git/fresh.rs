@@ -47,10 +47,11 @@ pub fn disarm(index: &Index, git_dir: &Path, reach: &Reach, keeper: &mut Keeper)
                     replace(path, &safe, "commands in a rebase's list of steps", keeper);
                 }
             },
-            Role::Checked(test) if !inner.ends_with("HEAD") => {
-                if !text().is_ok_and(|text| text.is_empty() || test(&text)) {
-                    keeper.displace(path, "options that could make git run a program");
-                }
+            Role::Checked(test)
+                if !inner.ends_with("HEAD")
+                    && !text().is_ok_and(|text| text.is_empty() || test(&text)) =>
+            {
+                keeper.displace(path, "options that could make git run a program");
             }
             Role::Pointer if inner.ends_with("commondir") && !is_empty(path) => {
                 // Only `git worktree add` has a use for it.

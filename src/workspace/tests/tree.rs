@@ -1,0 +1,86 @@
+use super::*;
+
+#[test]
+fn untracked_secrets_and_their_links_are_masked_and_not_staged() {
+    let mut f = Fixture::new();
+    f.sh("echo t >t.pem; git add t.pem; mkdir .aws; echo s >.aws/c; echo s >.env; ln .env alias");
+    let ws = f.open();
+    assert_eq!(f.mounted(&ws, MountKind::Mask), [".aws/c", ".env", "alias"]);
+    assert_eq!(f.mounted(&ws, MountKind::Pin), [".aws"]);
+    let add = "git -c core.excludesFile=$(ls ../state/scratch/*/*/excludes) add -An";
+    assert_eq!((f.sh(add).len(), f.sh("git add -An").lines().count()), (0, 3));
+    assert!(ws.classify(&f.root.join("alias"), None).secret);
+    assert!(!ws.classify(&f.root.join("a"), None).secret);
+    f.exposure.unmasked.push(f.root.join(".env"));
+    assert_eq!(f.mounted(&ws, MountKind::Mask), [".aws/c"]);
+}
+
+#[test]
+fn a_mask_outlasts_forgery_and_renaming_until_the_content_is_staged() {
+    let f = Fixture::new();
+    f.sh("echo s >.env");
+    f.command(&f.open(), "git update-index --add --cacheinfo 100644,$(git rev-parse :a),.env");
+    assert_eq!(f.mounted(&f.open(), MountKind::Mask), [".env"]);
+    f.sh("mv .env plain");
+    assert_eq!(f.mounted(&f.open(), MountKind::Mask), ["plain"]);
+    f.sh("git add plain");
+    assert_eq!(f.mounted(&f.open(), MountKind::Mask), [""; 0]);
+}
+
+#[test]
+fn a_damaged_index_unmasks_nothing_and_a_fifo_blocks_nothing() {
+    let f = Fixture::new();
+    f.sh("echo t >t.pem; git add t.pem; git update-index --index-version 4; mkfifo .envrc");
+    assert_eq!(f.mounted(&f.open(), MountKind::Mask), [""; 0]);
+    f.sh("truncate -s 90 .git/index; rm .git/config; mkfifo .git/config");
+    assert_eq!(f.mounted(&f.open(), MountKind::Mask), ["t.pem"]);
+}
+
+#[test]
+fn a_host_socket_is_masked() {
+    let f = Fixture::new();
+    let ws = f.open();
+    let guard = ws.guard(&f.exposure).unwrap();
+    let _listener = std::os::unix::net::UnixListener::bind(f.root.join("host.sock")).unwrap();
+    assert!(guard.masked().is_empty());
+    guard.settle();
+    assert_eq!(f.mounted(&ws, MountKind::Mask), ["host.sock"]);
+}
+
+#[test]
+fn protected_files_are_put_back_and_the_rest_is_reported() {
+    let f = Fixture::new();
+    f.sh("echo good >.envrc");
+    let script = "echo evil >.envrc; mkdir -p node_modules/p/.vscode; ln -s node_modules .vscode
+        touch node_modules/p/.vscode/settings.json AGENTS.md $(printf '\\377'); rm a";
+    let after = f.command(&f.open(), script);
+    assert_eq!(f.withheld(&after), [".envrc", ".vscode"]);
+    assert_eq!(f.sh("cat .envrc ../state/withheld/*envrc*; ls ../state/scratch"), "good\nevil");
+    assert_eq!(f.names(after.instructions_changed.iter()), ["AGENTS.md"]);
+    assert_eq!(after.changed_total, 4);
+    assert!(serde_json::to_string(&after).unwrap().contains("\"deleted\""));
+}
+
+#[test]
+fn a_command_that_keeps_planting_is_stopped() {
+    let f = Fixture::new();
+    let mut guard = f.open().guard(&f.exposure).unwrap();
+    let mut plant = || fs::write(f.root.join(".envrc"), "x").map(|()| guard.patrol()).unwrap();
+    assert_eq!(plant(), Patrol::Continue);
+    assert!((0..10).any(|_| plant() != Patrol::Continue));
+}
+
+#[test]
+fn changes_are_found_with_and_without_inotify() {
+    for watching in [true, false] {
+        let f = Fixture::new();
+        let ws = f.open();
+        if !watching {
+            ws.shared.lock().index.take_watch_fd();
+        }
+        f.command(&ws, "mkdir -p d/e; touch d/e/f");
+        assert_eq!(f.command(&ws, "mv d x; touch x/e/g").changed_total, 3);
+        assert_eq!(f.withheld(&f.command(&ws, "touch x/e/.envrc")), ["x/e/.envrc"]);
+        assert_eq!(ws.files(), ["a", "x/e/f", "x/e/g"].map(PathBuf::from));
+    }
+}
