@@ -55,6 +55,11 @@ impl Reach {
         around.max_by_key(|root| root.path.as_os_str().len())
     }
 
+    /// Whether a mount at `above` still covers `path`, with no other root in between.
+    pub fn same_root(&self, above: &Path, path: &Path) -> bool {
+        self.root_of(above) == self.root_of(path)
+    }
+
     pub fn sees(&self, path: &Path) -> bool {
         self.root_of(path).is_some()
     }

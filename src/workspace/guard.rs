@@ -298,6 +298,7 @@ fn shadow_git_dirs(
     for (rank, (dir, identity)) in dirs.into_iter().enumerate() {
         let in_protected = dir.ancestors().any(|above| {
             facts.protected.get(above).is_some_and(|why| *why != Protected::Instructions)
+                && reach.same_root(above, dir)
         });
         if in_protected {
             continue;

@@ -88,8 +88,8 @@ impl Sentry {
         all.extend(runs.map(|(path, why)| (path, *why)));
         for (path, why) in all {
             let Some(stat) = index.get(path).copied() else { continue };
-            let covered = path.ancestors().any(|dir| frozen.contains_key(dir))
-                && !reach.0.iter().any(|root| root.path == *path);
+            let covered =
+                path.ancestors().any(|dir| frozen.contains_key(dir) && reach.same_root(dir, path));
             if covered || !reach.writes(path) || facts.git_dir_of(path).is_some() {
                 continue;
             }
@@ -188,6 +188,7 @@ impl Sentry {
         path.ancestors().any(|at| {
             let both = self.frozen.get(at).zip(index.get(at));
             both.is_some_and(|(then, now)| then.identity() == now.identity())
+                && self.reach.same_root(at, path)
         })
     }
 

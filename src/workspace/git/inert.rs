@@ -76,6 +76,8 @@ pub fn role(inner: &Path) -> Role {
             };
             is_plain(text) && Config::parse(text).is_ok_and(|it| it.settings.iter().all(harmless))
         }),
+        // With a HEAD, the directory could itself be taken for a repository.
+        _ if OPERATIONS.contains(&dir) && inner.ends_with("HEAD") => Role::Unknown,
         _ if OPERATIONS.contains(&dir) || super::SHARED.contains(&dir) => Role::Data,
         _ if STATE_FILES.contains(&&*text) => Role::Data,
         _ => Role::Unknown,

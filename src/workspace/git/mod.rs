@@ -30,9 +30,10 @@ pub fn in_dot_git(path: &Path) -> bool {
     path.iter().any(|name| name == ".git")
 }
 
-/// Whether `path` is in a part of `git_dir` that commands write directly.
+/// Whether `path` is in a part of `git_dir`, or of a submodule in it, that commands write directly.
 pub fn is_shared(git_dir: &Path, path: &Path) -> bool {
-    path.strip_prefix(git_dir).is_ok_and(starts_shared)
+    let shared = |name: &OsStr| SHARED.iter().any(|known| name == *known);
+    path.strip_prefix(git_dir).is_ok_and(|inner| inner.iter().any(shared))
 }
 
 fn starts_shared(inner: &Path) -> bool {

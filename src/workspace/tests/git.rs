@@ -103,3 +103,26 @@ fn an_outer_git_directory_must_point_back() {
         assert_eq!(guard.mounts().iter().any(|mount| mount.at == common), given);
     }
 }
+
+#[test]
+fn no_repository_can_be_smuggled_into_the_git_directory() {
+    let f = Fixture::new();
+    let script = "cd $GIT_DIR; unset GIT_DIR GIT_WORK_TREE
+        for dir in rebase-merge modules/m/refs/x; do
+            git init -q --bare --template= $dir; git config -f $dir/config core.pager evil
+            touch $dir/objects/keep $dir/refs/keep
+        done; cp HEAD modules/m/HEAD; git --git-dir=rebase-merge config core.pager";
+    let after = f.command(&f.open(), script);
+    assert_eq!(f.withheld(&after), [".git/modules/m/refs/x/config", ".git/rebase-merge/HEAD"]);
+    f.sh("if git --git-dir=.git/rebase-merge config core.pager; then exit 1; fi");
+}
+
+#[test]
+fn a_workspace_inside_a_protected_directory_is_guarded_like_any_other() {
+    let mut f = Fixture::new();
+    f.sh("git clone -q . .claude/inner");
+    f.root.push(".claude/inner");
+    f.exposure.roots.push(Root { path: f.root.clone(), access: Access::ReadWrite });
+    let after = f.command(&f.open(), "touch plain .envrc; git config core.pager evil");
+    assert_eq!(f.withheld(&after), [".envrc", ".git/config"]);
+}

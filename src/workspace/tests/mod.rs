@@ -52,7 +52,9 @@ impl Fixture {
         });
         let shadow = shadow.unwrap();
         for mount in guard.mounts().iter().filter(|it| matches!(it.kind, MountKind::Host { .. })) {
-            let _ = symlink(&mount.at, shadow.join(mount.at.strip_prefix(&dot_git).unwrap()));
+            if let Ok(inner) = mount.at.strip_prefix(&dot_git) {
+                let _ = symlink(&mount.at, shadow.join(inner));
+            }
         }
         self.sh(&format!("export GIT_DIR='{}' GIT_WORK_TREE=\"$PWD\"; {script}", shadow.display()))
     }

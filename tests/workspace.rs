@@ -1,0 +1,142 @@
+//! The workspace's guards around real confined commands.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+
+use vouchsafe::sandbox::{Access, Exit, Mount, MountKind, Plan, Sandbox, Source};
+use vouchsafe::workspace::{Aftermath, Exposure, Root, Workspace};
+
+const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+struct Fixture {
+    workspace: Workspace,
+    sandbox: Sandbox,
+    exposure: Exposure,
+    root: PathBuf,
+    home: tempfile::TempDir,
+}
+
+fn outside(home: &Path, dir: &Path, script: &str) -> String {
+    let mut sh = Command::new("sh");
+    sh.args(["-ec", script]).current_dir(dir).env_clear().env("HOME", home).env("PATH", PATH);
+    let output = sh.output().unwrap();
+    assert!(output.status.success(), "{script}\n{output:?}");
+    String::from_utf8_lossy(&output.stdout).trim().to_owned()
+}
+
+impl Fixture {
+    /// `setup` runs in the clone `work`, and `root` is where commands then run.
+    fn new(setup: &str, root: &str) -> Self {
+        let home = tempfile::tempdir().unwrap();
+        let start =
+            "git config --global user.name Test; git config --global user.email t@example.com
+            git init -qb main up; cd up; mkdir d; echo 1 >d/a; git add d; git commit -qm one
+            git branch topic; cd ..; git clone -q up work; cd work";
+        outside(home.path(), home.path(), &format!("{start}; {setup}"));
+        let root = home.path().canonicalize().unwrap().join(root);
+        let roots = vec![Root { path: root.clone(), access: Access::ReadWrite }];
+        Self {
+            workspace: Workspace::open(&root, &home.path().join("state"), "s", home.path())
+                .unwrap(),
+            sandbox: Sandbox::start(env!("CARGO_BIN_EXE_vouchsafe").as_ref()),
+            exposure: Exposure {
+                roots,
+                unmasked: vec![],
+                unmask_all: false,
+                rules: Arc::default(),
+            },
+            root,
+            home,
+        }
+    }
+
+    fn outside(&self, script: &str) -> String {
+        outside(self.home.path(), &self.root, script)
+    }
+
+    fn confined(&self, script: &str) -> Aftermath {
+        let guard = self.workspace.guard(&self.exposure).unwrap();
+        let source = Source { path: self.root.clone(), identity: None };
+        let kind = MountKind::Host { source, access: Access::ReadWrite };
+        let plan = Plan {
+            argv: vec!["sh".into(), "-exc".into(), script.into()],
+            cwd: self.root.clone(),
+            env: [&[("PATH".into(), PATH.into())], guard.env()].concat(),
+            mounts: [&[Mount { at: self.root.clone(), kind }], guard.mounts()].concat(),
+        };
+        let (reader, writer) = std::io::pipe().unwrap();
+        let null = std::fs::File::open("/dev/null").unwrap();
+        let stdio = [null.into(), writer.try_clone().unwrap().into(), writer.into()];
+        let running = self.sandbox.spawn(&plan, stdio).unwrap();
+        let text = std::io::read_to_string(reader).unwrap();
+        assert_eq!(running.wait().unwrap(), Exit::Code(0), "{text}");
+        let aftermath = guard.settle();
+        assert_eq!(aftermath.problems, [""; 0]);
+        aftermath
+    }
+
+    fn passes_whole(&self, script: &str) {
+        assert_eq!(self.confined(script).withheld, [], "{script}");
+    }
+}
+
+#[test]
+fn everyday_git_works_beside_a_mask() {
+    let mut f = Fixture::new("echo made-up >.env", "work");
+    f.passes_whole("if cat .env; then exit 1; fi; git switch --track origin/topic; git mv d e");
+    f.passes_whole("echo 2 >b; git add -A; git commit -m two; echo 3 >c; git stash -u");
+    f.passes_whole("git stash pop; git add -A; git commit -m three; git rebase -f HEAD~2; git gc");
+    let state = f.outside("git fsck --no-dangling; git status -sb; git ls-files");
+    assert_eq!(state, "## topic...origin/topic [ahead 2]\n?? .env\nb\nc\ne/a");
+    f.exposure.unmask_all = true;
+    f.passes_whole("grep made-up .env");
+}
+
+#[test]
+fn config_and_hooks_stay_out_of_reach() {
+    let f = Fixture::new(":", "work");
+    let after = f.confined(
+        "git config core.pager evil; if touch .git/hooks/pre-commit || mv .git g; then exit 1; fi",
+    );
+    assert_eq!(after.withheld.len(), 1);
+    f.passes_whole("if git config core.pager; then exit 1; fi");
+    f.outside("if git config core.pager; then exit 1; fi; touch .git/hooks/pre-commit");
+}
+
+#[test]
+fn commits_work_in_worktrees_and_submodules() {
+    let submodule = "git -c protocol.file.allow=always submodule add -q ../up sub";
+    for (setup, root, dir) in [
+        ("git worktree add -q ../linked", "linked", "."),
+        (submodule, "work/sub", "."),
+        (submodule, "work", "sub"),
+    ] {
+        let f = Fixture::new(setup, root);
+        f.passes_whole(&format!(
+            "cd {dir}; git switch -c new; touch n; git add -A; git commit -m two"
+        ));
+        assert_eq!(
+            f.outside(&format!("cd {dir}; git status -sb; git log -1 --format=%s")),
+            "## new\ntwo"
+        );
+    }
+}
+
+#[test]
+fn repositories_that_a_command_makes_keep_working() {
+    let f = Fixture::new(":", "work");
+    f.passes_whole("git init new; git clone . copy; git worktree add tree");
+    for dir in ["new", "copy", "tree"] {
+        f.passes_whole(&format!("cd {dir}; touch n; git add n; git commit -m two"));
+        assert_eq!(f.outside(&format!("cd {dir}; git status -s; git log -1 --format=%s")), "two");
+    }
+}
+
+#[test]
+fn locking_a_directory_hides_nothing() {
+    let f = Fixture::new(":", "work");
+    let after = f.confined("mkdir x y; touch x/.envrc y/.envrc; chmod 100 x; chmod 500 y");
+    assert_eq!(after.withheld.len(), 2);
+    assert_eq!(f.outside("find . -name .envrc"), "");
+}
