@@ -1,6 +1,24 @@
-//! vouchsafe: a coding agent whose every action is brokered, confined and signed.
+//! The `vouchsafe` program: a coding agent whose every action is brokered, confined and signed.
+//!
+//! This library exists for the program's own tests and fuzz targets, and is not an API to build
+//! on. The stable interfaces are the command line, its JSON and the journal format.
+//! `docs/architecture.md` is the map.
 
+pub mod broker;
 pub mod cancel;
+pub mod cli;
 pub mod provider;
 pub mod sandbox;
+pub mod text;
 pub mod workspace;
+
+mod agent;
+mod config;
+mod history;
+mod paths;
+mod session;
+mod tools;
+mod views;
+
+/// Names this build in the journal.
+const BUILD: &str = concat!("vouchsafe ", env!("CARGO_PKG_VERSION"));

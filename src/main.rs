@@ -1,3 +1,4 @@
-fn main() {
+fn main() -> std::process::ExitCode {
     vouchsafe::sandbox::run_holder_if_asked();
+    vouchsafe::cli::main()
 }

@@ -197,6 +197,11 @@ impl Authority {
         self.policy.cap(self.chosen_profile)
     }
 
+    /// Whether full access was chosen, even if a layer now caps it.
+    pub fn chose_full_access(&self) -> bool {
+        self.chosen_profile == Profile::FullAccess
+    }
+
     pub fn sensitive_transfer(&self) -> bool {
         self.sensitive_transfer && self.profile() == Profile::FullAccess
     }

@@ -1,5 +1,7 @@
 //! Policy files, and how their layers combine.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
@@ -9,6 +11,8 @@ use crate::{
 
 const PRESETS: &[(&str, &str)] = &[("default", include_str!("../presets/default.toml"))];
 const MAX_RULES: usize = 2_000;
+
+type Resolve<'a> = &'a dyn Fn(&Path) -> Result<AbsPath, Invalid>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LayerKind {
@@ -36,6 +40,9 @@ pub struct Layer {
     pub kind: LayerKind,
     /// The file's path or the preset's name.
     pub origin: String,
+    /// `--policy` named it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub from_flag: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub profile: Option<Profile>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -80,6 +87,19 @@ impl Layer {
         origin: &str,
         ground: &Ground,
     ) -> Result<Self, LayerError> {
+        Self::parse_resolving(text, kind, origin, ground, &|path| AbsPath::new(path))
+    }
+
+    /// As [`Layer::parse`], with `resolve` to follow links. Requests name real paths, so a
+    /// restriction written through a link must do so too. What grants is never followed: a link
+    /// that the agent can change would choose what is granted.
+    pub fn parse_resolving(
+        text: &str,
+        kind: LayerKind,
+        origin: &str,
+        ground: &Ground,
+        resolve: Resolve<'_>,
+    ) -> Result<Self, LayerError> {
         let error = |offset: usize, message: &str| {
             let before = text.get(..offset).unwrap_or(text).trim_start_matches('\u{feff}');
             LayerError {
@@ -101,11 +121,17 @@ impl Layer {
             [(Verdict::Deny, file.deny), (Verdict::Ask, file.ask), (Verdict::Allow, file.allow)]
         {
             for line in lines {
-                if rules.len() == MAX_RULES {
+                if rules.len() >= MAX_RULES {
                     return Err(error(line.span().start, &format!("more than {MAX_RULES} rules")));
                 }
-                let rule = rule(verdict, line.as_ref(), ground);
-                rules.push((verdict, rule.map_err(|bad| error(line.span().start, &bad.0))?));
+                let read = |resolve| {
+                    rule(verdict, line.as_ref(), ground, resolve)
+                        .map_err(|bad| error(line.span().start, &bad.0))
+                };
+                let written = read(None)?;
+                let real = if verdict == Verdict::Allow { None } else { read(Some(resolve)).ok() };
+                rules.extend(real.filter(|real| *real != written).map(|real| (verdict, real)));
+                rules.push((verdict, written));
             }
         }
         let mut trust = Vec::new();
@@ -115,15 +141,23 @@ impl Layer {
             for line in lines {
                 let subject = subject(line.as_ref(), ground);
                 let subject = subject.map_err(|bad| error(line.span().start, &bad.0))?;
+                if let (Subject::Path(path), Trust::Untrusted) = (&subject, level)
+                    && let Some(real) = resolve(path).ok().filter(|real| real != path)
+                {
+                    trust.push(TrustRule { subject: Subject::Path(real), trust: level });
+                }
                 trust.push(TrustRule { subject, trust: level });
             }
         }
         let (profile, max_profile) = (file.profile.map(Spanned::into_inner), file.max_profile);
-        Ok(Self { kind, origin: origin.to_owned(), profile, max_profile, rules, trust })
+        let (origin, from_flag) = (origin.to_owned(), kind == LayerKind::Flag);
+        Ok(Self { kind, origin, from_flag, profile, max_profile, rules, trust })
     }
 
-    /// Removes everything that could widen authority, and says what it removed.
+    /// Makes this the layer of a file within the agent's reach: removes everything that could widen
+    /// authority, and says what it removed.
     pub fn narrow(&mut self) -> Vec<String> {
+        self.kind = LayerKind::Project;
         let profile = self.profile.take().map(|profile| format!("profile = \"{profile}\""));
         let allows = self.rules.extract_if(.., |(verdict, _)| *verdict == Verdict::Allow);
         let trusts = self.trust.extract_if(.., |rule| rule.trust == Trust::Trusted);
@@ -134,16 +168,24 @@ impl Layer {
     }
 }
 
-fn rule(verdict: Verdict, text: &str, ground: &Ground) -> Result<Rule, Invalid> {
+fn rule(
+    verdict: Verdict,
+    text: &str,
+    ground: &Ground,
+    resolve: Option<Resolve<'_>>,
+) -> Result<Rule, Invalid> {
     let rule = Rule::parse_with(text, |pattern| {
-        let (base, rest) = match pattern.strip_prefix("~/") {
-            Some(rest) => (&ground.home, rest),
-            None if pattern.starts_with('/') => return pattern.to_owned(),
-            None => (&ground.workspace, pattern),
-        };
         // As in .gitignore, a bare name restricts at any depth. A grant stays where it is written.
-        let bare = verdict != Verdict::Allow && !pattern.trim_end_matches('/').contains('/');
-        format!("{}/{}{rest}", globset::escape(base.as_str()), if bare { "**/" } else { "" })
+        let bare = pattern != "~" && !pattern.trim_end_matches('/').contains('/');
+        if bare && verdict != Verdict::Allow && resolve.is_none() {
+            return format!("{}/**/{pattern}", globset::escape(ground.workspace.as_str()));
+        }
+        let wild = pattern.find(['*', '?', '[', '{']);
+        let fixed = wild.map_or(pattern.len(), |at| pattern[..at].rfind('/').map_or(0, |n| n + 1));
+        let start = ground.workspace.expand(&pattern[..fixed], &ground.home);
+        let real = resolve.and_then(|resolve| resolve(&start).ok());
+        let start = real.as_deref().unwrap_or(&start).to_string_lossy();
+        format!("{}/{}", globset::escape(&start), &pattern[fixed..])
     })?;
     if verdict == Verdict::Allow && rule.capability == Capability::OutsideSandbox {
         return Err(Invalid("a command outside the sandbox always asks; remove this rule".into()));

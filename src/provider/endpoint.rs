@@ -67,6 +67,15 @@ const NAMED: [&Preset; 6] = [&ANTHROPIC, &COMPATIBLE, &OPENROUTER, &OLLAMA, &LLA
 /// In the order in which their keys are looked for.
 const VENDORS: [&Preset; 3] = [&ANTHROPIC, &OPENAI, &OPENROUTER];
 
+/// The environment variables that a provider's key is read from.
+pub fn key_variables() -> impl Iterator<Item = &'static str> {
+    let vendors = VENDORS.into_iter().filter_map(|vendor| match vendor.kind {
+        Kind::Vendor { key, .. } => Some(key),
+        Kind::Local { .. } | Kind::Anywhere => None,
+    });
+    vendors.chain([GENERAL_KEY])
+}
+
 const fn local(id: &'static str, port: u16) -> Preset {
     Preset { id, format: Format::Chat, kind: Kind::Local { port } }
 }

@@ -1,5 +1,11 @@
 //! Model providers, behind one blocking interface.
 
+#![allow(
+    clippy::disallowed_methods,
+    clippy::disallowed_types,
+    reason = "owns the connection to the model"
+)]
+
 mod anthropic;
 mod catalog;
 mod chat;
@@ -24,7 +30,7 @@ use serde::{Deserialize, Serialize};
 pub use catalog::{PRICES_DATED, cost_usd};
 pub use choice::{Choice, Effort, UnknownEffort};
 pub use client::Client;
-pub use endpoint::Endpoint;
+pub use endpoint::{Endpoint, key_variables};
 pub use error::{ProviderError, SetupError};
 pub use estimate::estimate_tokens;
 pub use message::*;

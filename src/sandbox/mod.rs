@@ -5,6 +5,12 @@
 //! which builds the file system and forks the *command* (`command`, `rules`, `seccomp`). The
 //! holder never reads a plan: the agent talks to each init over a socket of its own.
 
+#![allow(
+    clippy::disallowed_methods,
+    clippy::disallowed_types,
+    reason = "owns processes and mounts"
+)]
+
 mod client;
 mod command;
 mod confinement;

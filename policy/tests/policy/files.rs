@@ -72,3 +72,13 @@ fn scopes_read_back_as_written_and_bad_ones_are_refused() {
         assert!(text.parse::<Scope>().is_err(), "{text}");
     }
 }
+
+#[test]
+fn a_restriction_follows_a_link_and_a_grant_does_not() {
+    let text = "deny = ['read:~/link/*.txt']\nallow = ['write:~/link']";
+    let follow = |it: &std::path::Path| AbsPath::new(it.to_string_lossy().replace("link", "real"));
+    let layer = Layer::parse_resolving(text, LayerKind::User, "", &ground(), &follow).unwrap();
+    let authority = Authority::new(ground(), Policy { layers: vec![layer] });
+    assert_eq!(ruling(&authority, read("/home/u/real/a.txt")), "deny read:/home/u/real/*.txt");
+    assert_eq!(ruling(&authority, write("/home/u/real/b")), "ask outside-reach");
+}

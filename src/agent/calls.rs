@@ -1,0 +1,66 @@
+//! Runs the calls of one reply: neighbouring reads side by side, everything else in order.
+
+use super::{Live, Turn};
+use crate::broker::{Call, JournalError, Refusal};
+use crate::history::call_operation;
+use crate::provider::ToolCall;
+use crate::tools::{self, Order, Outcome};
+
+const MAX_CONCURRENT: usize = 8;
+
+/// The chain cannot be erased, so it never holds a tool name that the model made up.
+pub(super) fn name(call: &ToolCall) -> &'static str {
+    tools::find(&call.name).map_or("unknown", |tool| tool.name)
+}
+
+impl<'a> Turn<'a> {
+    pub(super) fn run_calls(&self, reply: &str, calls: &[&ToolCall]) -> Result<(), JournalError> {
+        let concurrent = |call: &ToolCall| {
+            tools::find(&call.name).is_some_and(|tool| tool.order == Order::Concurrent)
+        };
+        let numbered: Vec<_> = calls.iter().copied().enumerate().collect();
+        let runs = numbered.chunk_by(|(_, one), (_, next)| concurrent(one) && concurrent(next));
+        for batch in runs.flat_map(|run| run.chunks(MAX_CONCURRENT)) {
+            let run = |(index, call): &(usize, &ToolCall)| {
+                self.run_call(call_operation(reply, *index), call)
+            };
+            let ended = match batch {
+                [only] => vec![run(only)],
+                _ => std::thread::scope(|scope| {
+                    let threads: Vec<_> = batch.iter().map(|it| scope.spawn(|| run(it))).collect();
+                    let joined = threads.into_iter().map(|thread| thread.join());
+                    joined
+                        .map(|it| it.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                        .collect()
+                }),
+            };
+            // In the reply's order, so that one read's taint cannot race another's decision.
+            ended.into_iter().try_for_each(|(call, outcome)| call.finish(outcome))?;
+        }
+        Ok(())
+    }
+
+    fn run_call(&self, operation: String, asked: &ToolCall) -> (Call<'a>, Outcome) {
+        let tool = tools::prepare(asked);
+        let summary = match &tool {
+            Ok(tool) => tool.summary(),
+            Err(_) => crate::text::clip(&asked.arguments, 200),
+        };
+        let call = self.broker.call(operation.clone(), name(asked), summary, self.cancel);
+        let mut pending = Vec::new();
+        let mut live = |bytes: &[u8]| {
+            pending.extend_from_slice(bytes);
+            // A read can end inside a character, whose first bytes then wait for the next.
+            let partial = pending.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
+            let whole: Vec<u8> = pending.drain(..pending.len() - partial).collect();
+            let text = String::from_utf8_lossy(&whole).into_owned();
+            (self.live)(Live::Output { operation_id: operation.clone(), text });
+        };
+        let outcome = match tool {
+            _ if self.cancel.is_cancelled() => Err(Refusal::Cancelled),
+            Ok(tool) => tool.run(&call, &mut live),
+            Err(why) => Err(Refusal::Invalid(why)),
+        };
+        (call, outcome)
+    }
+}

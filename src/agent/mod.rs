@@ -1,0 +1,180 @@
+//! The turn loop: ask the model, run its calls through the broker, and repeat until it is done.
+
+#![forbid(clippy::disallowed_methods, clippy::disallowed_types)]
+
+mod calls;
+mod prompt;
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::broker::{Broker, JournalError};
+use crate::cancel::Cancel;
+use crate::history::{Record, TurnEnd, part};
+use crate::provider::{
+    Completion, Model, ModelInfo, Progress, ProviderError, Request, Stop, ToolSpec, cost_usd,
+    estimate_tokens,
+};
+use crate::tools;
+
+/// What happens on the way to a record. It is shown and not kept.
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "type", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum Live {
+    Text {
+        text: String,
+    },
+    Reasoning {
+        text: String,
+    },
+    /// Part of a running command's output.
+    Output {
+        operation_id: String,
+        text: String,
+    },
+    /// The text streamed since the last reply is void.
+    Retry {
+        attempt: u32,
+        of: u32,
+        wait_ms: u64,
+        reason: String,
+    },
+    Warning {
+        message: String,
+    },
+}
+
+pub struct Turn<'a> {
+    pub broker: &'a Broker,
+    pub model: &'a dyn Model,
+    pub cancel: &'a Cancel,
+    /// The most model requests that one prompt may lead to.
+    pub max_requests: u32,
+    pub live: &'a (dyn Fn(Live) + Sync),
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Halt {
+    #[error(transparent)]
+    Journal(#[from] JournalError),
+    #[error(transparent)]
+    Provider(#[from] ProviderError),
+    #[error("stopped at the limit of {0} model requests; continue, or raise --max-turns")]
+    Budget(u32),
+    #[error("the provider declined to answer")]
+    Refused,
+    #[error("the reply reached the model's output limit and was cut off")]
+    CutOff,
+}
+
+impl Turn<'_> {
+    /// Fails only if the journal cannot be written. Any other failure is recorded as the turn's end.
+    pub fn run(&self, prompt: &str) -> Result<TurnEnd, JournalError> {
+        self.broker.log().append(Record::Prompt {}, &[(part::TEXT, prompt.as_bytes())])?;
+        let halt = self.converse().err();
+        let mut log = self.broker.log();
+        let end = match halt {
+            Some(Halt::Journal(error)) => return Err(error),
+            Some(Halt::Provider(ProviderError::Cancelled)) => TurnEnd::Interrupted,
+            Some(_) => TurnEnd::Failed,
+            None if log.state().unanswered > 0 => TurnEnd::NeededApproval,
+            None => TurnEnd::Finished,
+        };
+        let why = halt.filter(|_| end == TurnEnd::Failed).map(|halt| halt.to_string());
+        let content: Vec<_> = why.iter().map(|why| (part::TEXT, why.as_bytes())).collect();
+        log.append(Record::TurnEnd { end }, &content)?;
+        log.commit()?;
+        Ok(end)
+    }
+
+    fn converse(&self) -> Result<(), Halt> {
+        let (info, specs) = (self.model.describe()?, tools::specs());
+        self.brief(&info, &specs)?;
+        for _ in 0..self.max_requests {
+            let (operation, completion) = self.request(&info, &specs)?;
+            let calls: Vec<_> = completion.reply.calls().collect();
+            match completion.stop {
+                Stop::Refused => return Err(Halt::Refused),
+                Stop::Length if calls.is_empty() => return Err(Halt::CutOff),
+                Stop::Finished if calls.is_empty() => return Ok(()),
+                Stop::Finished | Stop::Length => self.run_calls(&operation, &calls)?,
+            }
+            if self.cancel.is_cancelled() {
+                return Err(ProviderError::Cancelled.into());
+            }
+        }
+        Err(Halt::Budget(self.max_requests))
+    }
+
+    /// Records the model and its instructions, where they differ from the last turn's.
+    fn brief(&self, info: &ModelInfo, specs: &[ToolSpec]) -> Result<(), JournalError> {
+        let mut log = self.broker.log();
+        if log.state().model.as_ref() != Some(info) {
+            log.append(Record::Model(info.clone()), &[])?;
+        }
+        let system = prompt::system(log.state());
+        let tools = serde_json::to_vec(specs).unwrap_or_default();
+        if *log.conversation().system != system || log.conversation().tools != tools {
+            let content = [(part::TEXT, system.as_bytes()), (part::TOOLS, tools.as_slice())];
+            log.append(Record::Instructions {}, &content)?;
+        }
+        Ok(())
+    }
+
+    fn request(&self, info: &ModelInfo, tools: &[ToolSpec]) -> Result<(String, Completion), Halt> {
+        let mut log = self.broker.log();
+        let operation = format!("op{}", log.state().totals.requests + 1);
+        let context = log.conversation();
+        let (system, messages) = (Arc::clone(&context.system), Arc::clone(&context.messages));
+        let request = Request { system: &system, tools, messages: &messages };
+        let sent = Record::Request {
+            operation: operation.clone(),
+            provider: info.provider.clone(),
+            model: info.model.clone(),
+            host: info.host.clone(),
+            context_from: 0,
+            estimated_tokens: estimate_tokens(&request),
+        };
+        log.append(sent, &[])?;
+        log.commit()?;
+        drop(log);
+
+        let answered = self.model.complete(request, self.cancel, &mut |it| (self.live)(it.into()));
+        // Let go of the context, so that the next record extends it without a copy.
+        drop(messages);
+        let completion = match answered {
+            Ok(completion) => completion,
+            Err(error) => {
+                let cancelled = matches!(error, ProviderError::Cancelled);
+                self.broker.log().append(Record::Failure { operation, cancelled }, &[])?;
+                return Err(error.into());
+            }
+        };
+        let received = Record::Reply {
+            operation: operation.clone(),
+            stop: completion.stop,
+            calls: completion.reply.calls().map(|call| calls::name(call).to_owned()).collect(),
+            usage: completion.usage,
+            cost_usd: completion.usage.and_then(|usage| cost_usd(info, &usage)),
+            rate_limits: completion.rate_limits.clone(),
+        };
+        let reply = serde_json::to_vec(&completion.reply).unwrap_or_default();
+        self.broker.log().append(received, &[(part::REPLY, &reply)])?;
+        Ok((operation, completion))
+    }
+}
+
+impl From<Progress<'_>> for Live {
+    fn from(progress: Progress<'_>) -> Self {
+        match progress {
+            Progress::Text(text) => Self::Text { text: text.to_owned() },
+            Progress::Reasoning(text) => Self::Reasoning { text: text.to_owned() },
+            Progress::Warning(message) => Self::Warning { message: message.to_owned() },
+            Progress::Retrying { attempt, of, wait, reason } => {
+                let wait_ms = wait.as_millis() as u64;
+                Self::Retry { attempt, of, wait_ms, reason: reason.to_owned() }
+            }
+        }
+    }
+}

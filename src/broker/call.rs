@@ -1,0 +1,127 @@
+//! One tool call's dealings with the broker, from its request to its recorded outcome.
+
+use std::cell::Cell;
+use std::path::Path;
+
+use vouchsafe_policy::{AbsPath, Authority, FileFacts, Protected, Trust};
+
+use super::label::Evidence;
+use super::{Broker, Grantor, JournalError, Labelled, window};
+use crate::cancel::Cancel;
+use crate::history::{Label, Outcome, Record, Status, part};
+use crate::sandbox::FileId;
+
+/// All that a tool is given. It can ask for permits, and cannot grant or record anything.
+pub struct Call<'a> {
+    pub(super) broker: &'a Broker,
+    pub(super) operation: String,
+    pub(super) tool: String,
+    pub(super) summary: String,
+    pub(super) cancel: &'a Cancel,
+    /// The person started this very call from their command line, which answers its question.
+    pub(super) launch: Cell<Option<Grantor>>,
+}
+
+/// Why a call had no effect, in words for the model.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("{0}")]
+    Denied(String),
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    Failed(String),
+    #[error("Interrupted by the person.")]
+    Cancelled,
+    #[error(transparent)]
+    Journal(#[from] JournalError),
+}
+
+impl Broker {
+    pub(crate) fn call<'a>(
+        &'a self,
+        operation: String,
+        tool: &str,
+        summary: String,
+        cancel: &'a Cancel,
+    ) -> Call<'a> {
+        let (tool, launch) = (tool.to_owned(), Cell::new(None));
+        Call { broker: self, operation, tool, summary, cancel, launch }
+    }
+
+    /// What a resolved path's name and the workspace index say about it.
+    pub(super) fn facts(&self, path: AbsPath, identity: Option<FileId>) -> FileFacts {
+        let known = self.workspace.classify(&path, identity);
+        let mut facts = FileFacts::by_name(path);
+        let guarded = self.guarded.contains(&facts.path).then_some(Protected::RunsCode);
+        facts.secret |= known.secret;
+        facts.protected = facts.protected.or(known.protected).or(guarded);
+        facts
+    }
+
+    /// A path as the model and the person know it: from the workspace, if it lies within.
+    pub(super) fn shown(&self, path: &Path) -> String {
+        match path.strip_prefix(&self.ground.workspace) {
+            Ok(relative) if relative.as_os_str().is_empty() => ".".to_owned(),
+            within => within.unwrap_or(path).to_string_lossy().into_owned(),
+        }
+    }
+}
+
+pub(super) fn file_label(authority: &Authority, file: &FileFacts) -> Label {
+    let origin = file.path.to_string();
+    let untrusted = authority.trust_of_path(&file.path) == Trust::Untrusted;
+    Label {
+        untrusted: untrusted.then(|| origin.clone()).into_iter().collect(),
+        origin,
+        secret: file.secret,
+    }
+}
+
+impl Call<'_> {
+    pub(crate) fn launched_by(self, grantor: Grantor) -> Self {
+        Self { launch: Cell::new(Some(grantor)), ..self }
+    }
+
+    /// The whole of a result that was shown as a window, under the label that it had then.
+    pub fn recall(&self, operation: &str) -> Result<Labelled<Vec<u8>>, Refusal> {
+        let missing = || Refusal::Invalid(format!("No long result was kept for {operation}."));
+        let (bytes, label) = self.broker.log().recall(operation).ok_or_else(missing)?;
+        let mut recalled = Labelled::new(bytes, label);
+        recalled.evidence.facts.recalls = Some(operation.to_owned());
+        Ok(recalled)
+    }
+
+    /// Records how the call ended. The model's context takes the result from that record.
+    pub(crate) fn finish(
+        self,
+        result: Result<Labelled<Result<String, String>>, Refusal>,
+    ) -> Result<(), JournalError> {
+        let own =
+            || (Label { origin: "vouchsafe".into(), ..Label::default() }, Evidence::default());
+        let (status, text, (label, evidence)) = match result {
+            Ok(Labelled { value: Ok(text), label, evidence }) => {
+                (Status::Done, text, (label, evidence))
+            }
+            Ok(Labelled { value: Err(text), label, evidence }) => {
+                let stopped = self.cancel.is_cancelled();
+                (if stopped { Status::Cancelled } else { Status::Failed }, text, (label, evidence))
+            }
+            Err(Refusal::Journal(error)) => return Err(error),
+            Err(Refusal::Denied(text)) => (Status::Denied, text, own()),
+            Err(Refusal::Invalid(text)) => (Status::Invalid, text, own()),
+            Err(Refusal::Failed(text)) => (Status::Failed, text, own()),
+            Err(cancelled @ Refusal::Cancelled) => {
+                (Status::Cancelled, cancelled.to_string(), own())
+            }
+        };
+        let window = window::of(&text, &self.operation);
+        let mut content = vec![(part::SUMMARY, self.summary.as_bytes())];
+        content.push((part::TEXT, window.as_ref().unwrap_or(&text).as_bytes()));
+        content.extend(window.is_some().then_some((part::FULL, text.as_bytes())));
+        content.extend(evidence.content.iter().map(|(name, bytes)| (*name, bytes.as_slice())));
+        let Self { broker, operation, tool, .. } = self;
+        let outcome = Outcome { operation, tool, status, label, facts: evidence.facts };
+        broker.log().append(Record::Outcome(Box::new(outcome)), &content)
+    }
+}

@@ -1,0 +1,69 @@
+//! Puts a decision into words: why it was made, and the narrowest grant that would change it.
+
+use vouchsafe_policy::{Action, Authority, Decision, Protected, Request, Source, Verdict};
+
+use super::question::{Offer, offers};
+use crate::text::shell_quote;
+
+pub fn reason(authority: &Authority, request: &Request, decision: &Decision) -> String {
+    if let Source::Policy { .. } = decision.source {
+        return format!("it matches a rule in the {}", decision.source);
+    }
+    let fixed = match decision.rule.as_str() {
+        "own-files" => "vouchsafe's own keys, journals and configuration are out of reach",
+        "kernel-interface" => "file tools do not open /proc, /sys or /dev",
+        "plan-mode" => "plan mode changes nothing",
+        "destructive-command" => "the command is plainly destructive",
+        "untrusted-workspace" => "nothing leaves the sandbox in an untrusted workspace",
+        "outside-sandbox" => "it would run with your full rights, outside the sandbox",
+        "secret-file" => "the file may hold credentials",
+        "secret-egress" => "the conversation is tainted and has had access to a secret file",
+        "unclear-command" => "once expanded, the command could match a deny or ask rule",
+        "outside-reach" => "the path is outside the workspace",
+        "protected-path" => match &request.action {
+            Action::Write(file) if file.protected == Some(Protected::Instructions) => {
+                "agents read this file as instructions"
+            }
+            _ => "this path can make code run later, outside the sandbox",
+        },
+        "taint" => {
+            let shown: Vec<_> = authority.taint.iter().take(3).map(String::as_str).collect();
+            let more = match authority.taint.len() - shown.len() {
+                0 => String::new(),
+                more => format!(" and {more} more"),
+            };
+            return format!(
+                "the conversation holds untrusted text from {}{more}",
+                shown.join(", ")
+            );
+        }
+        _ => {
+            let (profile, what) = (authority.profile(), request.action.capability());
+            return format!("the {profile} profile asks before each {what}");
+        }
+    };
+    fixed.to_owned()
+}
+
+/// The narrowest launch flag that would let the request through, or why there is none.
+pub fn remedy(authority: &Authority, request: &Request, decision: &Decision) -> String {
+    match (decision.verdict, &decision.source) {
+        (_, Source::Policy { origin, .. }) => {
+            return format!("Only a change to {origin} lifts it.");
+        }
+        (Verdict::Deny, _) if decision.rule == "plan-mode" => {
+            return "--mode build lifts it.".into();
+        }
+        (Verdict::Deny, _) => return "No grant lifts it.".into(),
+        _ => {}
+    }
+    let flag = offers(authority, request).into_iter().find_map(|offer| match offer {
+        Offer::Vouch => Some("--vouch with this exact command".to_owned()),
+        Offer::Expand(scope) => Some(format!("--grant {}", shell_quote(&scope.to_string()))),
+        Offer::Once | Offer::AssistTool | Offer::Endorse(_) => None,
+    });
+    match flag {
+        Some(flag) => format!("The narrowest grant is {flag}."),
+        None => "Only a person's yes to this very call lifts it.".to_owned(),
+    }
+}

@@ -1,0 +1,224 @@
+//! Reading and writing one file.
+
+use std::io::{self, Write as _};
+use std::os::fd::AsFd;
+use std::path::Path;
+use std::time::Duration;
+
+use bstr::ByteSlice;
+use cap_std::fs::{File, MetadataExt};
+use cap_tempfile::TempFile;
+use rustix::fs::{OFlags, XattrFlags};
+use similar::TextDiff;
+use vouchsafe_journal::Hash;
+use vouchsafe_policy::{Action, FileFacts};
+
+use super::call::file_label;
+use super::gate::Showing;
+use super::target::{Target, open_directory, read_at_most};
+use super::{Call, Detail, Labelled, Permit, Refusal};
+use crate::history::{Label, part};
+use crate::paths::resolve;
+
+/// The largest file that is read or replaced whole.
+pub const MAX_FILE: u64 = 32 << 20;
+
+#[derive(Debug)]
+pub struct Read {
+    /// A failure to find the file is kept until after the decision, so that a denied call learns
+    /// nothing about what exists.
+    target: io::Result<Target>,
+    shown: String,
+    label: Label,
+}
+
+#[derive(Debug)]
+pub struct Write {
+    change: io::Result<Replacement>,
+    shown: String,
+    facts: FileFacts,
+}
+
+#[derive(Debug)]
+struct Replacement {
+    target: Target,
+    old: Option<Vec<u8>>,
+    new: Vec<u8>,
+}
+
+impl Call<'_> {
+    pub(super) fn find(&self, path: &str) -> Result<(FileFacts, io::Result<Target>), Refusal> {
+        let ground = &self.broker.ground;
+        let path = resolve(&ground.workspace.expand(path, &ground.home))
+            .map_err(|error| Refusal::Invalid(error.to_string()))?;
+        let target = Target::locate(&path);
+        Ok((self.broker.facts(path, target.as_ref().ok().and_then(Target::identity)), target))
+    }
+
+    pub fn read(&self, path: &str) -> Result<Permit<Read>, Refusal> {
+        let (facts, target) = self.find(path)?;
+        let shown = self.broker.shown(&facts.path);
+        self.authorize(
+            Action::Read(facts.clone()),
+            target,
+            |_| Showing::default(),
+            |target, authority, _| Read { target, shown, label: file_label(authority, &facts) },
+        )
+    }
+
+    /// Asks to give a file this content. It will not replace changes that the model has not seen.
+    pub fn write(&self, path: &str, content: Vec<u8>) -> Result<Permit<Write>, Refusal> {
+        let (facts, target) = self.find(path)?;
+        let seen = self.broker.log().state().seen.get(facts.path.as_str()).cloned();
+        self.replace(facts, target, seen, content)
+    }
+
+    /// Asks to read a file, and then to write what `change` makes of it. Reading comes first
+    /// because whether an edit applies says something about the content.
+    pub fn edit(
+        &self,
+        path: &str,
+        change: impl FnOnce(&[u8]) -> Result<Vec<u8>, String>,
+    ) -> Result<Permit<Write>, Refusal> {
+        let old = self.read(path)?.read()?.value;
+        let new = change(&old).map_err(Refusal::Failed)?;
+        let (facts, target) = self.find(path)?;
+        self.replace(facts, target, Some(digest(&old)), new)
+    }
+
+    fn replace(
+        &self,
+        facts: FileFacts,
+        target: io::Result<Target>,
+        expected: Option<String>,
+        new: Vec<u8>,
+    ) -> Result<Permit<Write>, Refusal> {
+        if new.len() as u64 > MAX_FILE {
+            return Err(Refusal::Invalid(format!(
+                "A file may have {} MiB at most.",
+                MAX_FILE >> 20
+            )));
+        }
+        let shown = self.broker.shown(&facts.path);
+        let change = target.and_then(|target| {
+            let old = current(&target)?;
+            match (&old, expected) {
+                (Some(old), Some(expected)) if digest(old) != expected => Err(changed()),
+                _ => Ok(Replacement { target, old, new }),
+            }
+        });
+        // The diff goes to the person alone.
+        let showing = |change: &io::Result<Replacement>| match change {
+            Ok(change) => Showing { detail: Detail::Diff(change.diff()), notes: Vec::new() },
+            Err(error) => {
+                Showing { detail: Detail::Path, notes: vec![format!("It will fail: {error}.")] }
+            }
+        };
+        self.authorize(Action::Write(facts.clone()), change, showing, |change, _, _| Write {
+            change,
+            shown,
+            facts,
+        })
+    }
+}
+
+impl Permit<Read> {
+    pub fn read(self) -> Result<Labelled<Vec<u8>>, Refusal> {
+        let Read { target, shown, label } = self.redeem();
+        let bytes = target
+            .and_then(|target| read_at_most(target.open_file()?, MAX_FILE))
+            .map_err(|error| Refusal::Failed(format!("Cannot read {shown}: {error}.")))?;
+        let file = label.origin.clone();
+        Ok(note_file(Labelled::new((), label), file, &bytes).map(|()| bytes))
+    }
+}
+
+impl Permit<Write> {
+    /// Replaces the file in one step or not at all, and says what it did.
+    pub fn write(self) -> Result<Labelled<String>, Refusal> {
+        let Write { change, shown, facts } = self.redeem();
+        let change = change
+            .and_then(|change| change.apply().map(|()| change))
+            .map_err(|error| Refusal::Failed(format!("Cannot write {shown}: {error}.")))?;
+        let verb = if change.old.is_some() { "Updated" } else { "Created" };
+        let label = Label { origin: "vouchsafe".to_owned(), ..Label::default() };
+        let done = Labelled::new(format!("{verb} {shown}."), label);
+        let mut done = note_file(done, facts.path.to_string(), &change.new);
+        // A diff would put the old contents of a secret file in the journal.
+        if !facts.secret {
+            done.evidence.content.push((part::DIFF, change.diff().into_bytes()));
+        }
+        Ok(done)
+    }
+}
+
+impl Replacement {
+    fn diff(&self) -> String {
+        let (old, new) =
+            (self.old.as_deref().unwrap_or_default().to_str_lossy(), self.new.to_str_lossy());
+        let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&*old, &*new);
+        diff.unified_diff().to_string()
+    }
+
+    fn apply(&self) -> io::Result<()> {
+        let mut directory = self.target.parent.try_clone()?;
+        for name in &self.target.missing {
+            match directory.create_dir(name) {
+                Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
+                _ => directory = open_directory(&directory, Path::new(name), OFlags::PATH)?,
+            }
+        }
+        let name = self.target.name.clone();
+        let metadata = directory.symlink_metadata(&name).ok();
+        let now = Target { parent: directory, missing: Default::default(), name, metadata };
+        // A person may have taken minutes to answer, so the content is compared again.
+        if current(&now)? != self.old {
+            return Err(changed());
+        }
+        let mut staged = TempFile::new(&now.parent)?;
+        if self.old.is_some() {
+            copy_metadata(&now.open_file()?, staged.as_file())?;
+        }
+        staged.write_all(&self.new)?;
+        staged.as_file().sync_data()?;
+        staged.replace(&now.name)
+    }
+}
+
+fn current(target: &Target) -> io::Result<Option<Vec<u8>>> {
+    target.metadata.as_ref().map(|_| read_at_most(target.open_file()?, MAX_FILE)).transpose()
+}
+
+fn copy_metadata(from: &File, to: &File) -> io::Result<()> {
+    let metadata = from.metadata()?;
+    if metadata.permissions().readonly() {
+        return Err(io::Error::other("it is read-only"));
+    }
+    // Only root can give a file away, and not every attribute can be set: keep what can be kept.
+    let _ = std::os::unix::fs::fchown(to.as_fd(), None, Some(metadata.gid()));
+    let _ = std::os::unix::fs::fchown(to.as_fd(), Some(metadata.uid()), None);
+    let (mut names, mut value) = (vec![0_u8; 1 << 16], vec![0_u8; 1 << 16]);
+    let listed = rustix::fs::flistxattr(from, &mut names[..]).unwrap_or(0);
+    // As with any write, the privileges that the old content had do not pass to the new.
+    for name in names[..listed].split(|byte| *byte == 0).filter(|it| *it != b"security.capability")
+    {
+        if let Ok(length) = rustix::fs::fgetxattr(from, name, &mut value[..]) {
+            let _ = rustix::fs::fsetxattr(to, name, &value[..length], XattrFlags::empty());
+        }
+    }
+    Ok(rustix::fs::fchmod(to, rustix::fs::Mode::from_raw_mode(metadata.mode() & 0o777))?)
+}
+
+fn note_file<T>(mut result: Labelled<T>, path: String, bytes: &[u8]) -> Labelled<T> {
+    result.evidence.facts.file = Some(path);
+    result.evidence.content.push((part::DIGEST, digest(bytes).into_bytes()));
+    result
+}
+
+fn digest(bytes: &[u8]) -> String {
+    Hash::of(bytes).to_string()
+}
+
+fn changed() -> io::Error {
+    io::Error::other("it has changed since it was read; read it again first")
+}

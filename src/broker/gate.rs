@@ -1,0 +1,152 @@
+//! Decide, ask, record. This is the only place where a [`Permit`] is made.
+
+use vouchsafe_policy::{Action, Authority, EVALUATOR, Request, Verdict, decide};
+
+use super::question::offers;
+use super::{
+    Answer, Call, Detail, Grant, GrantError, Offer, Question, Refusal, explain, lock, now,
+};
+use crate::history::{Record, Resolution, Ruling, part};
+
+/// Leave to have one effect. It exists only once its decision is durable, holds the very handle or
+/// plan that was judged, and is consumed by the effect.
+#[derive(Debug)]
+#[must_use]
+pub struct Permit<E> {
+    effect: E,
+}
+
+impl<E> Permit<E> {
+    pub(super) fn redeem(self) -> E {
+        self.effect
+    }
+}
+
+/// What a person is shown beside the request. It is worked out only if one is asked.
+#[derive(Default)]
+pub(super) struct Showing {
+    pub detail: Detail,
+    pub notes: Vec<String>,
+}
+
+impl Call<'_> {
+    /// `held` is what `action` describes. `effect` joins it to the authority it was judged under.
+    pub(super) fn authorize<H, E>(
+        &self,
+        action: Action,
+        held: H,
+        showing: impl FnOnce(&H) -> Showing,
+        effect: impl FnOnce(H, &Authority, &Ruling) -> E,
+    ) -> Result<Permit<E>, Refusal> {
+        let mut request = Request { at: now(), tool: self.tool.clone(), action };
+        let mut log = self.broker.log();
+        let mut decision = decide(&log.state().authority, &request);
+        let mut response = None;
+        if decision.verdict == Verdict::Ask {
+            drop(log);
+            response = Some(self.ask(&request, || showing(&held)));
+            // Authority may have changed, or a grant expired, while the question was open.
+            log = self.broker.log();
+            request.at = now();
+            decision = decide(&log.state().authority, &request);
+        }
+        let authority = &log.state().authority;
+        // A yes is needed only while the verdict is still to ask, but a no always stands.
+        let declined = matches!(response, Some(Response::Answered(Answer::No { .. }, _)));
+        let response = response.filter(|_| decision.verdict == Verdict::Ask || declined);
+        let answer = response.as_ref().map(Response::resolution);
+        let operation = self.operation.clone();
+        let ruling = Ruling { operation, evaluator: EVALUATOR, request, decision, answer };
+        let refusal = (!ruling.permits()).then(|| refusal(authority, &ruling, response.as_ref()));
+        let summary = [(part::SUMMARY, self.summary.as_bytes())];
+        log.append(Record::Decision(Box::new(ruling.clone())), &summary)?;
+        if let Some(refusal) = refusal {
+            return Err(refusal);
+        }
+        if let Some(Response::Answered(Answer::Yes { offer, by }, detail)) = response {
+            for grant in grants(offer, &self.tool, detail) {
+                self.broker.grant_in(&mut log, grant, &by).map_err(|error| match error {
+                    GrantError::Journal(error) => Refusal::Journal(error),
+                    other => Refusal::Failed(other.to_string()),
+                })?;
+            }
+        }
+        log.commit()?;
+        Ok(Permit { effect: effect(held, &log.state().authority, &ruling) })
+    }
+
+    fn ask(&self, request: &Request, showing: impl FnOnce() -> Showing) -> Response {
+        if let Some(by) = self.launch.take() {
+            return Response::Answered(Answer::Yes { offer: Offer::Once, by }, Detail::Path);
+        }
+        let person = lock(&self.broker.person);
+        let Some(person) = person.as_ref() else { return Response::Nobody };
+        let authority = self.broker.log().state().authority.clone();
+        let decision = decide(&authority, request);
+        // The answer to a question ahead of this one may have settled it.
+        if decision.verdict != Verdict::Ask || self.cancel.is_cancelled() {
+            return Response::Withdrawn;
+        }
+        let (Showing { detail, notes }, offers) = (showing(), offers(&authority, request));
+        let question = Question {
+            operation: self.operation.clone(),
+            request: request.clone(),
+            detail: detail.clone(),
+            reason: explain::reason(&authority, request, &decision),
+            decision,
+            notes,
+            offers: offers.clone(),
+        };
+        match person.ask(question, self.cancel) {
+            Some(Answer::Yes { offer, .. }) if !offers.contains(&offer) => Response::Withdrawn,
+            Some(answer) => Response::Answered(answer, detail),
+            None => Response::Withdrawn,
+        }
+    }
+}
+
+enum Response {
+    /// With what the person was shown.
+    Answered(Answer, Detail),
+    Nobody,
+    Withdrawn,
+}
+
+impl Response {
+    fn resolution(&self) -> Resolution {
+        match self {
+            Self::Answered(Answer::Yes { by, .. }, _) => Resolution::Yes(by.0.clone()),
+            Self::Answered(Answer::No { by, .. }, _) => Resolution::No(by.0.clone()),
+            Self::Nobody => Resolution::Unanswered,
+            Self::Withdrawn => Resolution::Withdrawn,
+        }
+    }
+}
+
+fn grants(offer: Offer, tool: &str, shown: Detail) -> Vec<Grant> {
+    match (offer, shown) {
+        (Offer::Vouch, Detail::Command(command)) => vec![Grant::Vouch(command)],
+        (Offer::Once | Offer::Vouch, _) => Vec::new(),
+        (Offer::AssistTool, _) => vec![Grant::AssistTool(tool.to_owned())],
+        (Offer::Expand(scope), _) => vec![Grant::Expand { scope, expires_at: None }],
+        (Offer::Endorse(sources), _) => sources.into_iter().map(Grant::Endorse).collect(),
+    }
+}
+
+fn refusal(authority: &Authority, ruling: &Ruling, response: Option<&Response>) -> Refusal {
+    let Ruling { request, decision, .. } = ruling;
+    let rule = &decision.rule;
+    let reason = explain::reason(authority, request, decision);
+    let remedy = || explain::remedy(authority, request, decision);
+    Refusal::Denied(match response {
+        Some(Response::Withdrawn) => return Refusal::Cancelled,
+        Some(Response::Answered(Answer::No { reason: Some(why), .. }, _)) => {
+            format!("The person said no: {why}")
+        }
+        Some(Response::Answered(..)) => "The person said no.".to_owned(),
+        Some(Response::Nobody) => {
+            format!("Rule `{rule}` needs approval, and nobody can give it: {reason}. {}", remedy())
+        }
+        None => format!("Denied by rule `{rule}`: {reason}. {}", remedy()),
+    })
+}

@@ -1,0 +1,42 @@
+//! Content that carries its origin and trust.
+
+use crate::history::{Facts, Label};
+
+/// Only the broker attaches a label, and nothing outside it can take one off or raise it.
+#[derive(Debug)]
+#[must_use]
+pub struct Labelled<T> {
+    pub(super) value: T,
+    pub(super) label: Label,
+    pub(super) evidence: Evidence,
+}
+
+/// What an effect adds to its outcome record, out of the tool's hands.
+#[derive(Debug, Default)]
+pub(super) struct Evidence {
+    pub facts: Facts,
+    pub content: Vec<(&'static str, Vec<u8>)>,
+}
+
+impl<T> Labelled<T> {
+    pub(super) fn new(value: T, label: Label) -> Self {
+        Self { value, label, evidence: Evidence::default() }
+    }
+
+    pub fn label(&self) -> &Label {
+        &self.label
+    }
+
+    /// Whatever is made from the content keeps its label.
+    pub fn map<U>(self, make: impl FnOnce(T) -> U) -> Labelled<U> {
+        Labelled { value: make(self.value), label: self.label, evidence: self.evidence }
+    }
+}
+
+impl Labelled<String> {
+    /// Text from a pipe. Anyone may call content untrusted.
+    pub fn piped(text: String) -> Self {
+        let origin = "standard input".to_owned();
+        Self::new(text, Label { untrusted: [origin.clone()].into(), origin, secret: false })
+    }
+}

@@ -1,0 +1,127 @@
+//! The one gate. A request is resolved to a handle, decided, put to a person if need be, and
+//! recorded; only then does its [`Permit`] exist, and only a permit can have an effect.
+
+#![expect(clippy::disallowed_methods, clippy::disallowed_types, reason = "performs the effects")]
+
+mod call;
+mod command;
+mod explain;
+mod file;
+mod gate;
+mod grant;
+mod label;
+mod plan;
+mod question;
+mod search;
+mod target;
+mod vouch;
+mod watch;
+mod window;
+
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use vouchsafe_policy::{AbsPath, Ground, Policy};
+
+pub use call::{Call, Refusal};
+pub use command::{Command, Finished};
+pub use explain::{reason, remedy};
+pub use file::{MAX_FILE, Read, Write};
+pub use gate::Permit;
+pub use grant::{Grant, GrantError, Grantor};
+pub use label::Labelled;
+pub use question::{Answer, Detail, Offer, Person, Question};
+pub use search::{Entry, EntryKind, Found, Search};
+pub use watch::{Limit, MAX_OUTPUT, Streams, Tap};
+pub use window::{MAX_LINE, MAX_RESULT, RECALL_PREFIX};
+
+use crate::config::Env;
+use crate::history::{Log, Record};
+use crate::sandbox::{Confinement, Sandbox, Toolchains};
+use crate::workspace::{ExtraRules, Workspace};
+
+/// The journal could not be written, so nothing more may happen.
+pub type JournalError = vouchsafe_journal::Error;
+
+/// What a broker is made from.
+pub(crate) struct Parts {
+    pub log: Log,
+    pub sandbox: Sandbox,
+    pub workspace: Workspace,
+    pub env: Env,
+    pub private_home: std::path::PathBuf,
+    /// Files that are protected for what they are, whatever their name: vouchsafe's own binary and
+    /// the policy files in force.
+    pub guarded: Vec<AbsPath>,
+    pub person: Option<Box<dyn Person>>,
+}
+
+pub struct Broker {
+    log: Mutex<Log>,
+    ground: Ground,
+    sandbox: Sandbox,
+    workspace: Workspace,
+    env: Env,
+    private_home: std::path::PathBuf,
+    guarded: Vec<AbsPath>,
+    /// Locked while a question is open, so that concurrent calls ask one at a time.
+    person: Mutex<Option<Box<dyn Person>>>,
+    toolchains: OnceLock<Toolchains>,
+    /// The policy's path rules in the form that the workspace applies to commands.
+    path_rules: Mutex<Option<(Policy, Arc<ExtraRules>)>>,
+}
+
+impl Broker {
+    pub(crate) fn new(parts: Parts) -> Self {
+        let Parts { log, sandbox, workspace, env, private_home, guarded, person } = parts;
+        Self {
+            ground: log.state().authority.ground.clone(),
+            log: Mutex::new(log),
+            sandbox,
+            workspace,
+            env,
+            private_home,
+            guarded,
+            person: Mutex::new(person),
+            toolchains: OnceLock::new(),
+            path_rules: Mutex::new(None),
+        }
+    }
+
+    pub(crate) fn log(&self) -> MutexGuard<'_, Log> {
+        lock(&self.log)
+    }
+
+    /// Probes the sandbox and records what was found.
+    pub(crate) fn probe(&self) -> Result<Confinement, JournalError> {
+        let confinement = self.sandbox.confinement();
+        self.note_confinement(&confinement)?;
+        Ok(confinement)
+    }
+
+    fn note_confinement(&self, confinement: &Confinement) -> Result<(), JournalError> {
+        let mut log = self.log();
+        if log.state().confinement.as_ref() == Some(confinement) {
+            return Ok(());
+        }
+        log.append(Record::Confinement(confinement.clone()), &[])
+    }
+
+    /// Makes every record durable and ends the sandbox.
+    pub(crate) fn close(self) -> Result<(), JournalError> {
+        let committed = self.log().commit();
+        if let Some(watches) = self.workspace.into_watch_fd() {
+            self.sandbox.adopt(watches);
+        }
+        committed
+    }
+}
+
+/// A panic elsewhere must not stop the session from recording how it ended.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Milliseconds since the Unix epoch.
+pub fn now() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}

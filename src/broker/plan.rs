@@ -1,0 +1,129 @@
+//! Turns authority into what one command can see.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::sync::Arc;
+
+use vouchsafe_policy::{
+    AbsPath, Action, Authority, Capability, Policy, Reach, Request, Rule, Scope, Verdict, decide,
+};
+
+use super::target::Target;
+use super::{Broker, lock};
+use crate::sandbox::{Access, Mount, MountKind, Plan, Source, Toolchains};
+use crate::workspace::{Exposure, ExtraRules, Root};
+
+/// A command's view, before the workspace adds its masks and guards.
+pub(super) struct View {
+    pub plan: Plan,
+    pub exposure: Exposure,
+    /// The untrusted places in its reach.
+    pub untrusted: Vec<String>,
+    pub shows_secret: bool,
+}
+
+impl Broker {
+    pub(super) fn toolchains(&self) -> &Toolchains {
+        self.toolchains.get_or_init(|| {
+            let own: Vec<_> =
+                self.ground.own_directories.iter().map(|it| it.to_path_buf()).collect();
+            Toolchains::discover(&self.env.0, &self.ground.home, &own)
+        })
+    }
+
+    pub(super) fn view(&self, authority: &Authority, at: i64, argv: Vec<OsString>) -> View {
+        let permits = |action| {
+            decide(authority, &Request { at, tool: String::new(), action }).verdict
+                == Verdict::Allow
+        };
+        let reach = authority.reach(at);
+        let named = authority.policy.rules(Verdict::Allow).filter_map(|(_, it)| it.literal_path());
+        let unmasked: Vec<_> = (reach.iter().map(|root| root.path.clone()).chain(named))
+            .filter_map(|path| {
+                Some(self.facts(path.clone(), Target::locate(&path).ok()?.identity()))
+            })
+            .filter(|file| {
+                file.secret && !file.path.is_dir() && permits(Action::Read(file.clone()))
+            })
+            .collect();
+        let whole = Rule::whole(Capability::Write);
+        let read_only = authority.policy.rules(Verdict::Deny).any(|(_, rule)| *rule == whole);
+        let roots: Vec<_> = outermost(&reach)
+            .filter_map(|root| {
+                // A root that is gone, or has been swapped for a link, is left out.
+                let target = Target::locate(&root.path).ok()?;
+                let identity = target.identity().filter(|_| !root.path.is_symlink())?;
+                let writable = root.writable && !read_only;
+                let access = if writable { Access::ReadWrite } else { Access::ReadOnly };
+                Some((Root { path: root.path.to_path_buf(), access }, identity))
+            })
+            .collect();
+
+        let source = Source { path: self.private_home.clone(), identity: None };
+        let kind = MountKind::Private { source, access: Access::ReadWrite };
+        let mut mounts = vec![Mount { at: self.ground.home.to_path_buf(), kind }];
+        let in_reach = |path: &Path| roots.iter().any(|(root, _)| path.starts_with(&root.path));
+        mounts.extend(self.toolchains().mounts.iter().filter(|it| !in_reach(&it.at)).cloned());
+        mounts.extend(roots.iter().map(|(root, identity)| {
+            let source = Source { path: root.path.clone(), identity: Some(*identity) };
+            Mount { at: root.path.clone(), kind: MountKind::Host { source, access: root.access } }
+        }));
+        // Leave to read a secret is not leave to change it.
+        let frozen = unmasked.iter().filter(|it| !permits(Action::Write((*it).clone())));
+        mounts
+            .extend(frozen.map(|it| Mount { at: it.path.to_path_buf(), kind: MountKind::Freeze }));
+
+        let mut env = self.toolchains().env.clone();
+        for expansion in authority.active_expansions(at) {
+            if let Scope::Env(name) = &expansion.scope {
+                env.retain(|(known, _)| known != name.as_str());
+                env.extend(self.env.get(name).map(|value| (name.into(), value.to_owned())));
+            }
+        }
+        let untrusted = reach.iter().filter_map(|root| authority.untrusted_part(&root.path));
+        View {
+            plan: Plan { argv, cwd: self.ground.workspace.to_path_buf(), env, mounts },
+            untrusted: untrusted.map(AbsPath::to_string).collect(),
+            shows_secret: authority.sensitive_transfer() || !unmasked.is_empty(),
+            exposure: Exposure {
+                roots: roots.into_iter().map(|(root, _)| root).collect(),
+                unmasked: unmasked.iter().map(|file| file.path.to_path_buf()).collect(),
+                unmask_all: authority.sensitive_transfer(),
+                rules: self.path_rules(&authority.policy),
+            },
+        }
+    }
+
+    /// A command cannot be asked file by file, so a path that a rule denies or asks about is hidden
+    /// from it, or frozen.
+    fn path_rules(&self, policy: &Policy) -> Arc<ExtraRules> {
+        let mut cached = lock(&self.path_rules);
+        if let Some((_, rules)) = cached.as_ref().filter(|(known, _)| known == policy) {
+            return Arc::clone(rules);
+        }
+        let restricting = |capability| {
+            let rules = policy.rules(Verdict::Deny).chain(policy.rules(Verdict::Ask));
+            let rules = rules.map(|(_, rule)| rule).filter(|rule| rule.capability == capability);
+            let rules: Vec<Rule> = rules.cloned().collect();
+            move |path: &Path| rules.iter().any(|rule| rule.covers_path(path))
+        };
+        let (frozen, guarded) = (restricting(Capability::Write), self.guarded.clone());
+        let rules = Arc::new(ExtraRules {
+            hide: Box::new(restricting(Capability::Read)),
+            freeze: Box::new(move |path| frozen(path) || guarded.iter().any(|it| **it == *path)),
+        });
+        *cached = Some((policy.clone(), Arc::clone(&rules)));
+        rules
+    }
+}
+
+/// The roots that no other root already covers with as much access.
+fn outermost(reach: &[Reach]) -> impl Iterator<Item = &Reach> {
+    let covered = |index: usize, root: &Reach| {
+        reach.iter().enumerate().any(|(position, other)| {
+            let covers = other.path.contains(&root.path) && other.writable >= root.writable;
+            covers && (other != root || position < index)
+        })
+    };
+    reach.iter().enumerate().filter(move |(index, root)| !covered(*index, root)).map(|(_, it)| it)
+}

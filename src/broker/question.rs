@@ -1,0 +1,93 @@
+//! What a person is asked, and what they can answer.
+
+use vouchsafe_policy::{
+    Action, Authority, Change, Decision, Expansion, Request, Scope, Verdict, VouchState, decide,
+};
+
+use super::Grantor;
+use crate::cancel::Cancel;
+
+/// Somebody who can answer. A session without one treats every question as a denial.
+pub trait Person: Send {
+    /// `None` if the turn was interrupted first.
+    fn ask(&self, question: Question, cancel: &Cancel) -> Option<Answer>;
+}
+
+#[derive(Clone, Debug)]
+pub struct Question {
+    pub operation: String,
+    pub request: Request,
+    pub detail: Detail,
+    pub decision: Decision,
+    /// Why the rule asks.
+    pub reason: String,
+    /// Further things to know before answering.
+    pub notes: Vec<String>,
+    /// Each way to say yes.
+    pub offers: Vec<Offer>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub enum Detail {
+    /// The request's path says it all.
+    #[default]
+    Path,
+    /// The whole command line.
+    Command(String),
+    /// The whole change, as a unified diff.
+    Diff(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Offer {
+    Once,
+    /// Treat this tool as `assisted` does for the rest of the session.
+    AssistTool,
+    Vouch,
+    Expand(Scope),
+    /// Endorse these sources, which clears the taint.
+    Endorse(Vec<String>),
+}
+
+#[derive(Debug)]
+pub enum Answer {
+    Yes { offer: Offer, by: Grantor },
+    No { reason: Option<String>, by: Grantor },
+}
+
+/// The grants that would each, alone, let this request through, narrowest first. They are found by
+/// trying them, so an offer can never disagree with the decision.
+pub(super) fn offers(authority: &Authority, request: &Request) -> Vec<Offer> {
+    let scope = match &request.action {
+        Action::Read(file) => Some(Scope::Read(file.path.clone())),
+        Action::Write(file) => Some(Scope::Write(file.path.clone())),
+        Action::Net { host } => Some(Scope::Net(host.clone())),
+        _ => None,
+    };
+    let admitted = |scope: &Scope| scope.path().is_none_or(|it| authority.ground.admit(it).is_ok());
+    let lifts = |offer: &Offer| {
+        let (mut authority, mut request) = (authority.clone(), request.clone());
+        let id = String::from("trial");
+        let changes = match (offer, &mut request.action) {
+            (Offer::Once, _) => return true,
+            (Offer::Vouch, Action::Command(command)) => {
+                command.vouch = Some(VouchState::Intact(id.clone()));
+                vec![Change::Vouch(id)]
+            }
+            (Offer::Vouch, _) => return false,
+            (Offer::AssistTool, _) => vec![Change::Assist(request.tool.clone())],
+            (Offer::Expand(scope), _) => {
+                vec![Change::Expand(Expansion { id, scope: scope.clone(), expires_at: None })]
+            }
+            (Offer::Endorse(sources), _) => sources.iter().cloned().map(Change::Endorse).collect(),
+        };
+        changes.iter().for_each(|change| authority.apply(change));
+        decide(&authority, &request).verdict == Verdict::Allow
+    };
+    let endorse = Offer::Endorse(authority.taint.iter().cloned().collect());
+    ([Offer::Once, Offer::Vouch].into_iter())
+        .chain(scope.filter(admitted).map(Offer::Expand))
+        .chain([Offer::AssistTool, endorse])
+        .filter(lifts)
+        .collect()
+}

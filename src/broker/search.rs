@@ -1,0 +1,288 @@
+//! Listing and searching a tree. One decision covers its root, and each file in it is judged again
+//! before it is read, so a search reads nothing that a single read could not.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use bstr::ByteSlice;
+use cap_std::fs::Dir;
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use rustix::fs::OFlags;
+use vouchsafe_policy::{AbsPath, Action, Authority, FileFacts, Request, Trust, Verdict, decide};
+
+use super::call::file_label;
+use super::gate::Showing;
+use super::target::{Target, identity, open_directory, open_regular, read_at_most};
+use super::{Broker, Call, Labelled, Permit, Refusal, lock};
+use crate::cancel::Cancel;
+use crate::history::Ruling;
+use crate::sandbox::FileId;
+
+const MAX_DEPTH: usize = 128;
+const MAX_FILES: usize = 1_000_000;
+const MAX_IGNORE_FILE: u64 = 1 << 20;
+
+pub struct Search<'a> {
+    broker: &'a Broker,
+    cancel: &'a Cancel,
+    root: FileFacts,
+    target: io::Result<Target>,
+    authority: Authority,
+    ruling: Ruling,
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Entry {
+    pub name: String,
+    pub kind: EntryKind,
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum EntryKind {
+    Directory,
+    File,
+    Link,
+    Special,
+}
+
+#[derive(Debug)]
+pub struct Found<T> {
+    /// Sorted by path.
+    pub hits: Vec<(String, T)>,
+    /// Files left alone because they are secret or a rule covers them.
+    pub withheld: usize,
+    pub unreadable: usize,
+    /// The tree is too large or too deep, and part of it was not looked at.
+    pub incomplete: bool,
+}
+
+impl<'a> Call<'a> {
+    pub fn search(&self, path: &str) -> Result<Permit<Search<'a>>, Refusal> {
+        let (root, target) = self.find(path)?;
+        let Self { broker, cancel, .. } = *self;
+        let action = Action::Read(root.clone());
+        self.authorize(
+            action,
+            target,
+            |_| Showing::default(),
+            |target, authority, ruling| {
+                let (authority, ruling) = (authority.clone(), ruling.clone());
+                Search { broker, cancel, root, target, authority, ruling }
+            },
+        )
+    }
+}
+
+impl Permit<Search<'_>> {
+    pub fn list(self) -> Result<Labelled<Vec<Entry>>, Refusal> {
+        let search = self.redeem();
+        let mut entries = Vec::new();
+        let directory = search.target()?.open_directory().map_err(|it| search.failed(&it))?;
+        for entry in directory.entries().map_err(|it| search.failed(&it))?.flatten() {
+            let kind = match entry.file_type() {
+                Ok(kind) if kind.is_dir() => EntryKind::Directory,
+                Ok(kind) if kind.is_file() => EntryKind::File,
+                Ok(kind) if kind.is_symlink() => EntryKind::Link,
+                _ => EntryKind::Special,
+            };
+            entries.push(Entry { name: entry.file_name().to_string_lossy().into_owned(), kind });
+        }
+        entries.sort();
+        Ok(search.labelled(entries, BTreeSet::new()))
+    }
+
+    /// The files whose path from the root is `wanted`. Secret files are named but not opened.
+    pub fn names(self, wanted: impl Fn(&Path) -> bool) -> Result<Labelled<Found<()>>, Refusal> {
+        let search = self.redeem();
+        let (_, walk) = search.walk(&wanted)?;
+        let hits = walk.files.into_iter().map(|file| (file, ())).collect();
+        Ok(search.found(hits, 0, walk.unreadable, walk.incomplete))
+    }
+
+    /// Opens each `wanted` file for `look`, on every core, and keeps what it returns. `state` makes
+    /// whatever one thread reuses from file to file.
+    pub fn contents<S, T: Send>(
+        self,
+        wanted: impl Fn(&Path) -> bool,
+        state: impl Fn() -> S + Sync,
+        look: impl Fn(&mut S, &mut dyn io::Read) -> Option<T> + Sync,
+    ) -> Result<Labelled<Found<T>>, Refusal> {
+        let search = self.redeem();
+        let target = search.target()?;
+        if target.metadata.as_ref().is_some_and(|metadata| !metadata.is_dir()) {
+            let mut file = target.open_file().map_err(|error| search.failed(&error))?;
+            let hits = look(&mut state(), &mut file).map(|hit| (PathBuf::new(), hit));
+            return Ok(search.found(hits.into_iter().collect(), 0, 0, false));
+        }
+        let (root, walk) = search.walk(&wanted)?;
+        let [next, withheld, unreadable] = [0, 0, walk.unreadable].map(AtomicUsize::new);
+        let hits = Mutex::new(Vec::new());
+        let work = || {
+            let mut state = state();
+            while !search.cancel.is_cancelled()
+                && let Some(relative) = walk.files.get(next.fetch_add(1, Relaxed))
+            {
+                let Ok((mut file, opened)) = open_regular(&root, relative) else {
+                    unreadable.fetch_add(1, Relaxed);
+                    continue;
+                };
+                let Some(secret) = search.may_read(relative, identity(&opened)) else {
+                    withheld.fetch_add(1, Relaxed);
+                    continue;
+                };
+                if let Some(hit) = look(&mut state, &mut file) {
+                    lock(&hits).push(((relative.clone(), hit), secret));
+                }
+            }
+        };
+        let threads = std::thread::available_parallelism().map_or(1, usize::from);
+        std::thread::scope(|scope| {
+            for _ in 1..threads.min(walk.files.len() / 64) {
+                scope.spawn(work);
+            }
+            work();
+        });
+        if search.cancel.is_cancelled() {
+            return Err(Refusal::Cancelled);
+        }
+        let (hits, secret): (Vec<_>, Vec<_>) = lock(&hits).drain(..).unzip();
+        let (withheld, unreadable) = (withheld.into_inner(), unreadable.into_inner());
+        let mut found = search.found(hits, withheld, unreadable, walk.incomplete);
+        found.label.secret |= secret.contains(&true);
+        Ok(found)
+    }
+}
+
+#[derive(Default)]
+struct Walk {
+    files: Vec<PathBuf>,
+    unreadable: usize,
+    incomplete: bool,
+    /// The ignore files above the directory being read, outermost first.
+    ignores: Vec<Gitignore>,
+}
+
+impl Search<'_> {
+    fn target(&self) -> Result<&Target, Refusal> {
+        self.target.as_ref().map_err(|error| self.failed(error))
+    }
+
+    fn failed(&self, error: &io::Error) -> Refusal {
+        Refusal::Failed(format!("Cannot open {}: {error}.", self.broker.shown(&self.root.path)))
+    }
+
+    fn verdict(&self, facts: FileFacts) -> (Verdict, bool) {
+        let request = Request { action: Action::Read(facts), ..self.ruling.request.clone() };
+        let decision = decide(&self.authority, &request);
+        (decision.verdict, decision.rule == self.ruling.decision.rule)
+    }
+
+    /// `Some` if the file may be read, saying whether it is a secret one. A yes to the root answers
+    /// the same question for what lies beneath it, but never opens a secret.
+    fn may_read(&self, relative: &Path, identity: FileId) -> Option<bool> {
+        let facts = self.broker.facts(self.absolute(relative)?, Some(identity));
+        let secret = facts.secret;
+        match self.verdict(facts) {
+            (Verdict::Allow, _) => Some(secret),
+            (Verdict::Ask, true) if !secret => Some(false),
+            _ => None,
+        }
+    }
+
+    fn absolute(&self, relative: &Path) -> Option<AbsPath> {
+        AbsPath::new(self.root.path.join(relative)).ok()
+    }
+
+    fn walk(&self, wanted: &dyn Fn(&Path) -> bool) -> Result<(Dir, Walk), Refusal> {
+        let root = self.target()?.open_directory().map_err(|error| self.failed(&error))?;
+        let mut walk = Walk::default();
+        let workspace = &self.broker.ground.workspace;
+        for above in self.root.path.ancestors().skip(1).take_while(|it| workspace.contains(it)) {
+            let directory = open_directory(rustix::fs::CWD, above, OFlags::PATH).ok();
+            walk.ignores.splice(0..0, directory.and_then(|it| ignore_file(&it, above)));
+        }
+        self.descend(&root, Path::new(""), wanted, &mut walk);
+        if self.cancel.is_cancelled() { Err(Refusal::Cancelled) } else { Ok((root, walk)) }
+    }
+
+    fn descend(&self, dir: &Dir, at: &Path, wanted: &dyn Fn(&Path) -> bool, walk: &mut Walk) {
+        let Ok(entries) = dir.entries() else {
+            walk.unreadable += 1;
+            return;
+        };
+        let (here, outer) = (self.root.path.join(at), walk.ignores.len());
+        walk.ignores.extend(ignore_file(dir, &here));
+        for entry in entries.flatten().take_while(|_| !self.cancel.is_cancelled()) {
+            let (name, Ok(kind)) = (entry.file_name(), entry.file_type()) else { continue };
+            let (relative, path) = (at.join(&name), here.join(&name));
+            let mut verdicts = walk.ignores.iter().rev().map(|it| it.matched(&path, kind.is_dir()));
+            if name == ".git" || verdicts.find(|it| !it.is_none()).is_some_and(|it| it.is_ignore())
+            {
+                continue;
+            }
+            if walk.files.len() == MAX_FILES || at.iter().count() == MAX_DEPTH {
+                walk.incomplete = true;
+                break;
+            }
+            if kind.is_file() && wanted(&relative) {
+                walk.files.push(relative);
+            } else if kind.is_dir() && self.may_enter(&relative) {
+                match open_directory(dir, Path::new(&name), OFlags::RDONLY) {
+                    Ok(child) => self.descend(&child, &relative, wanted, walk),
+                    Err(_) => walk.unreadable += 1,
+                }
+            }
+        }
+        walk.ignores.truncate(outer);
+    }
+
+    fn may_enter(&self, relative: &Path) -> bool {
+        let facts =
+            self.absolute(relative).map(|path| FileFacts { path, secret: false, protected: None });
+        facts.is_some_and(|it| {
+            matches!(self.verdict(it), (Verdict::Allow, _) | (Verdict::Ask, true))
+        })
+    }
+
+    fn found<T>(
+        &self,
+        mut hits: Vec<(PathBuf, T)>,
+        withheld: usize,
+        unreadable: usize,
+        incomplete: bool,
+    ) -> Labelled<Found<T>> {
+        hits.sort_by(|(one, _), (other, _)| one.cmp(other));
+        let untrusted = |path: &AbsPath| self.authority.trust_of_path(path) == Trust::Untrusted;
+        // Each untrusted hit is put down to the outermost untrusted place that holds it.
+        let source = |relative: &Path| {
+            let places = relative.ancestors().filter_map(|it| self.absolute(it));
+            places.take_while(untrusted).last().map(|place| place.to_string())
+        };
+        let sources = hits.iter().filter_map(|(relative, _)| source(relative)).collect();
+        let shown = |relative: &Path| {
+            self.broker.shown(&self.root.path.join(relative).components().collect::<PathBuf>())
+        };
+        let hits = hits.into_iter().map(|(relative, hit)| (shown(&relative), hit)).collect();
+        self.labelled(Found { hits, withheld, unreadable, incomplete }, sources)
+    }
+
+    fn labelled<T>(&self, value: T, sources: BTreeSet<String>) -> Labelled<T> {
+        let mut label = file_label(&self.authority, &self.root);
+        label.untrusted.extend(sources);
+        Labelled::new(value, label)
+    }
+}
+
+fn ignore_file(directory: &Dir, path: &Path) -> Option<Gitignore> {
+    let (file, _) = open_regular(directory, Path::new(".gitignore")).ok()?;
+    let bytes = read_at_most(file, MAX_IGNORE_FILE).ok()?;
+    let mut builder = GitignoreBuilder::new(path);
+    for line in bytes.to_str_lossy().trim_start_matches('\u{feff}').lines() {
+        // Git passes over a pattern that it cannot read, too.
+        let _ = builder.add_line(None, line);
+    }
+    builder.build().ok()
+}

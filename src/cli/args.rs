@@ -1,0 +1,198 @@
+//! The command line. This one table feeds parsing, help and completions.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use vouchsafe_policy::{Mode, Profile, Trust};
+
+use crate::provider::{Choice, Effort};
+use crate::session::{AuthorityFlags, Resume};
+
+const EXIT_CODES: &str = "\
+Exit codes: 0 done, 1 failed, 2 bad usage or configuration, 3 a call needed an approval that \
+nobody could give, 4 a journal failed verification, 130 interrupted.";
+
+/// A coding agent whose every action is brokered, confined by the kernel and signed.
+#[derive(Debug, Parser)]
+#[command(name = "vouchsafe", version, after_help = EXIT_CODES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    /// Run one turn: the answer goes to stdout, progress to stderr, and piped text is attached
+    #[arg(short = 'p', long = "print", value_name = "PROMPT", allow_hyphen_values = true)]
+    pub print: Option<String>,
+    /// Work in this directory
+    #[arg(short = 'C', value_name = "DIR", global = true)]
+    pub directory: Option<PathBuf>,
+    /// Continue this directory's latest session
+    #[arg(long = "continue")]
+    pub continue_latest: bool,
+    /// Continue the session with this id
+    #[arg(long, value_name = "ID", conflicts_with = "continue_latest")]
+    pub resume: Option<String>,
+    /// Print JSON; with -p, one event a line
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Print linear text with no colour, for screen readers
+    #[arg(long, global = true)]
+    pub plain: bool,
+    #[command(flatten)]
+    pub authority: AuthorityArgs,
+    #[command(flatten)]
+    pub model: ModelArgs,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Confine and journal one program, with no model
+    Run {
+        #[command(flatten)]
+        authority: AuthorityArgs,
+        /// The program and its arguments
+        #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+        argv: Vec<OsString>,
+    },
+    /// Watch a scripted model work, and misbehave, in a throwaway repository
+    Demo,
+    /// Check the sandbox, the model set-up, the policy and the journal store
+    Doctor {
+        #[command(flatten)]
+        model: ModelArgs,
+    },
+    /// Show a session's settings, trust and totals
+    Status(Which),
+    /// Show what a session may do, and by which rule
+    Permissions(Which),
+    /// Show what a session did, and who decided
+    Activity {
+        #[command(flatten)]
+        which: Which,
+        /// Show only the latest N records; 0 shows all
+        #[arg(long, value_name = "N", default_value_t = 200)]
+        limit: usize,
+    },
+    /// Check a session's journal
+    #[command(subcommand)]
+    Audit(Audit),
+    /// Print a completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Audit {
+    /// Check the chain, its signature, its head and its content
+    Verify(Which),
+}
+
+#[derive(Debug, Args)]
+pub struct Which {
+    /// The session; by default this directory's latest
+    #[arg(long, value_name = "ID")]
+    pub session: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Args)]
+#[command(next_help_heading = "Authority")]
+pub struct AuthorityArgs {
+    /// Trust the workspace
+    #[arg(long)]
+    trust: bool,
+    /// Do not trust the workspace; the default without a terminal
+    #[arg(long, conflicts_with = "trust")]
+    no_trust: bool,
+    /// Make another directory reachable and trusted
+    #[arg(long, value_name = "PATH")]
+    add_dir: Vec<String>,
+    /// Widen the reach: read:PATH, write:PATH or env:NAME
+    #[arg(long, value_name = "SCOPE")]
+    grant: Vec<String>,
+    /// Run this exact command without asking, still confined
+    #[arg(long, value_name = "COMMAND")]
+    vouch: Vec<String>,
+    /// plan changes nothing
+    #[arg(long, ignore_case = true, value_parser = one_of::<Mode>(Mode::ALL.iter().map(|it| it.name())))]
+    mode: Option<Mode>,
+    /// How much is allowed without asking
+    #[arg(long, ignore_case = true, value_parser = one_of::<Profile>(Profile::ALL.iter().map(|it| it.name())))]
+    profile: Option<Profile>,
+    /// Add a policy file, or choose a preset
+    #[arg(long, value_name = "FILE|PRESET")]
+    policy: Option<String>,
+    /// The sandbox tier
+    #[arg(long, value_name = "TIER", ignore_case = true)]
+    sandbox: Option<SandboxTier>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+enum SandboxTier {
+    Full,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Args)]
+#[command(next_help_heading = "Model")]
+pub struct ModelArgs {
+    /// anthropic, openai-compatible, openrouter, ollama, llama.cpp or vllm
+    #[arg(long, value_name = "NAME")]
+    provider: Option<String>,
+    /// The endpoint, up to and including /v1
+    #[arg(long, value_name = "URL")]
+    base_url: Option<String>,
+    /// The model's id
+    #[arg(long, value_name = "ID")]
+    model: Option<String>,
+    /// low, medium, high, xhigh or max
+    #[arg(long, value_name = "LEVEL")]
+    effort: Option<Effort>,
+    /// The most model requests for one prompt [default: 200]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub max_turns: Option<u32>,
+}
+
+fn one_of<T>(names: impl Iterator<Item = &'static str>) -> impl TypedValueParser<Value = T>
+where
+    T: std::str::FromStr<Err = vouchsafe_policy::Invalid> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(names).try_map(|name| name.parse())
+}
+
+impl Cli {
+    pub fn resume(&self) -> Resume {
+        match &self.resume {
+            Some(id) => Resume::Id(id.clone()),
+            None if self.continue_latest => Resume::Latest,
+            None => Resume::No,
+        }
+    }
+
+    /// Whether a flag for a conversation came before a subcommand, where it would do nothing.
+    pub fn has_stray_flags(&self) -> bool {
+        self.command.is_some()
+            && (self.print.is_some()
+                || self.resume() != Resume::No
+                || self.authority != AuthorityArgs::default()
+                || self.model != ModelArgs::default())
+    }
+}
+
+impl From<AuthorityArgs> for AuthorityFlags {
+    fn from(args: AuthorityArgs) -> Self {
+        let untrusted = args.no_trust.then_some(Trust::Untrusted);
+        Self {
+            trust: args.trust.then_some(Trust::Trusted).or(untrusted),
+            add_dirs: args.add_dir,
+            grants: args.grant,
+            vouches: args.vouch,
+            mode: args.mode,
+            profile: args.profile,
+            policy: args.policy,
+        }
+    }
+}
+
+impl From<ModelArgs> for Choice {
+    fn from(ModelArgs { provider, base_url, model, effort, .. }: ModelArgs) -> Self {
+        Self { provider, base_url, model, effort }
+    }
+}

@@ -1,0 +1,128 @@
+//! `vouchsafe -p`: one turn, with nobody to ask.
+
+use std::io::{self, IsTerminal, Read};
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::sync::mpsc::channel;
+
+use nix::poll::{PollFd, PollFlags, poll};
+use serde_json::json;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use super::exit::{Exit, Failure};
+use super::output::{self, Format};
+use super::progress;
+use crate::broker::Labelled;
+use crate::config::UsageError;
+use crate::history::TurnEnd;
+use crate::provider::Model;
+use crate::session::{Event, Inbox, Launch, Request, Session};
+use crate::text::Inert;
+use crate::views::Item;
+
+const MAX_PIPED: u64 = 4 << 20;
+
+pub fn run(
+    launch: &Launch,
+    model: Arc<dyn Model>,
+    max_requests: u32,
+    text: String,
+    format: Format,
+) -> Result<Exit, Failure> {
+    if text.trim().is_empty() {
+        return Err(UsageError("the prompt is empty".to_owned()).into());
+    }
+    let attachments = piped()?.map(Labelled::piped).into_iter().collect();
+    let signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
+    let (sender, events) = channel();
+    let sink = Arc::new(move |event| drop(sender.send(event)));
+    let session = Session::start(launch, model, max_requests, sink)?;
+    let id = session.id.clone();
+    if format == Format::Json {
+        output::event(&json!({"type": "session", "sessionId": id}));
+    }
+    session.inbox().send(Request::Prompt { text, attachments });
+    interrupt_on(signals, session.inbox().clone());
+
+    let (mut answer, mut error, mut ended) = (None, None, None);
+    for event in events {
+        match (event, format) {
+            (Event::TurnOver(end), _) => {
+                ended = Some(end);
+                break;
+            }
+            (Event::Live(live), Format::Json) => output::event(&live),
+            (Event::Live(live), Format::Text) => {
+                progress::of_live(&live).iter().for_each(|it| output::progress(it))
+            }
+            (Event::Recorded(line), _) => {
+                let Some(item) = Item::of(&line) else { continue };
+                match format {
+                    Format::Json => output::event(&item),
+                    Format::Text => {
+                        progress::of_item(&item).iter().for_each(|it| output::progress(it))
+                    }
+                }
+                match item {
+                    Item::Reply { text, calls: 0, .. } => answer = Some(text),
+                    Item::TurnEnd { error: why, .. } => error = why,
+                    _ => {}
+                }
+            }
+        }
+    }
+    let closed = session.close();
+    let end = ended.transpose()?;
+    closed?;
+    let (exit, note) = match end {
+        Some(TurnEnd::Finished) => (Exit::Done, None),
+        Some(TurnEnd::NeededApproval) => (Exit::NeededApproval, Some(NEEDED_APPROVAL.to_owned())),
+        Some(TurnEnd::Interrupted) => (Exit::Interrupted, Some(INTERRUPTED.to_owned())),
+        Some(TurnEnd::Failed) | None => (Exit::Failed, error),
+    };
+    match (format, &answer) {
+        (Format::Json, _) => output::event(
+            &json!({"type": "done", "sessionId": id, "exitCode": exit.code(), "answer": answer}),
+        ),
+        (Format::Text, Some(answer)) => {
+            output::out(&format!("{}\n", Inert::block(answer.trim_end())))?
+        }
+        (Format::Text, None) => {}
+    }
+    note.iter().for_each(|note| output::error(note));
+    Ok(exit)
+}
+
+const NEEDED_APPROVAL: &str = "a call needed an approval that nobody could give. Run again with \
+    --continue and the grant that its denial names; --profile assisted allows edits and commands.";
+const INTERRUPTED: &str = "interrupted. The session is saved, and --continue resumes it.";
+
+/// The first signal ends the turn cleanly. A second ends the program, and with it the sandbox.
+fn interrupt_on(mut signals: Signals, inbox: Inbox) {
+    std::thread::spawn(move || {
+        let mut received = signals.forever();
+        received.next();
+        inbox.send(Request::Interrupt);
+        if let Some(signal) = received.next() {
+            let _ = signal_hook::low_level::emulate_default_handler(signal);
+        }
+    });
+}
+
+fn piped() -> Result<Option<String>, Failure> {
+    let stdin = io::stdin();
+    if stdin.is_terminal() {
+        return Ok(None);
+    }
+    if poll(&mut [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)], 2_000_u16) == Ok(0) {
+        output::progress("waiting for standard input to end; add </dev/null if there is none");
+    }
+    let mut bytes = Vec::new();
+    if stdin.take(MAX_PIPED + 1).read_to_end(&mut bytes)? as u64 > MAX_PIPED {
+        let advice =
+            "piped text may have 4 MiB at most; save it in the workspace and name the file";
+        return Err(UsageError(advice.to_owned()).into());
+    }
+    Ok(Some(String::from_utf8_lossy(&bytes).into_owned()).filter(|text| !text.trim().is_empty()))
+}

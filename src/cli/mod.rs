@@ -1,0 +1,142 @@
+//! The command line: a client of `session` and `views`.
+
+mod args;
+mod doctor;
+mod exit;
+mod headless;
+mod output;
+mod progress;
+mod run;
+
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::{CommandFactory, Parser};
+
+use self::args::{Audit, Cli, Command, ModelArgs, Which};
+use self::exit::{Exit, Failure};
+use self::output::Format;
+use crate::config::{Dirs, Env, Settings, UsageError};
+use crate::paths::resolve;
+use crate::provider::{Client, Endpoint};
+use crate::session::{AuthorityFlags, DEFAULT_MAX_TURNS, Launch, Resume};
+use crate::views::{Activity, Permissions, Status, Stored, Verified};
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let running = matches!(cli.command, Some(Command::Run { .. }));
+    let as_events = cli.json && cli.print.is_some();
+    match dispatch(cli) {
+        Ok(exit) => exit.into(),
+        Err(Failure { exit, message }) => {
+            output::error(&message);
+            if as_events {
+                output::event(&serde_json::json!({"type": "error", "message": message}));
+            }
+            if running { Exit::RunFailed } else { exit }.into()
+        }
+    }
+}
+
+fn dispatch(cli: Cli) -> Result<Exit, Failure> {
+    if cli.has_stray_flags() {
+        return Err(UsageError("put a subcommand first, and its own flags after it".into()).into());
+    }
+    let format = if cli.json { Format::Json } else { Format::Text };
+    let resume = cli.resume();
+    let place = || place(cli.directory.as_deref());
+    match cli.command {
+        None => {
+            let Some(prompt) = cli.print else {
+                let advice = "give a task with -p PROMPT, or try `vouchsafe demo`; see --help";
+                return Err(UsageError(advice.to_owned()).into());
+            };
+            let launch = Launch { resume, flags: cli.authority.into(), ..place()? };
+            let settings = Settings::load(&launch.dirs)?;
+            let most = cli.model.max_turns.or(settings.max_turns).unwrap_or(DEFAULT_MAX_TURNS);
+            let model = Client::new(endpoint(&launch, &settings, cli.model)?);
+            headless::run(&launch, Arc::new(model), most, prompt, format)
+        }
+        Some(Command::Run { authority, argv }) => {
+            run::run(&Launch { flags: authority.into(), ..place()? }, argv)
+        }
+        Some(Command::Demo) => Err(UsageError("DEMO".into()).into()),
+        Some(Command::Doctor { model }) => doctor::run(&place()?, model, format),
+        Some(Command::Status(which)) => format.show(&Status::of(&stored(&place()?, which)?)?),
+        Some(Command::Permissions(which)) => {
+            format.show(&Permissions::of(&stored(&place()?, which)?)?)
+        }
+        Some(Command::Activity { which, limit }) => {
+            let stored = stored(&place()?, which)?;
+            format.show(&Activity::of(&stored, limit))?;
+            Ok(if stored.damage.is_empty() { Exit::Done } else { Exit::Unverified })
+        }
+        Some(Command::Audit(Audit::Verify(which))) => {
+            let place = place()?;
+            let verified =
+                on_session(&place, which, |id| Verified::check(&place.dirs.store(), id))?;
+            format.show(&verified)?;
+            Ok(if verified.verified { Exit::Done } else { Exit::Unverified })
+        }
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "vouchsafe", &mut script);
+            output::out(&String::from_utf8_lossy(&script))?;
+            Ok(Exit::Done)
+        }
+    }
+}
+
+/// A new session with no flags in `directory`, or in the current one.
+fn place(directory: Option<&Path>) -> Result<Launch, Failure> {
+    let env = Env::current();
+    let directory = directory.unwrap_or(Path::new("."));
+    let unusable = |why: &dyn std::fmt::Display| {
+        UsageError(format!("cannot work in {}: {why}", directory.display()))
+    };
+    let absolute = std::path::absolute(directory).map_err(|error| unusable(&error))?;
+    let workspace = resolve(&absolute).map_err(|error| unusable(&error))?;
+    if !workspace.is_dir() {
+        return Err(unusable(&"it is not a directory").into());
+    }
+    let (dirs, flags) = (Dirs::find(&env)?, AuthorityFlags::default());
+    Ok(Launch { dirs, env, workspace, resume: Resume::No, flags })
+}
+
+fn endpoint(
+    launch: &Launch,
+    settings: &Settings,
+    flags: ModelArgs,
+) -> Result<Endpoint, UsageError> {
+    let choice = settings.choice(flags.into());
+    Endpoint::resolve(&choice, &|name| launch.env.text(name)).map_err(UsageError::from_cause)
+}
+
+fn stored(place: &Launch, which: Which) -> Result<Stored, Failure> {
+    on_session(place, which, |id| Stored::read(&place.dirs.store(), id))
+}
+
+/// Reads the session that was named, or else the directory's latest.
+fn on_session<T>(
+    place: &Launch,
+    which: Which,
+    read: impl FnOnce(&str) -> Result<T, vouchsafe_journal::Error>,
+) -> Result<T, Failure> {
+    if let Some(id) = which.session {
+        return Ok(read(&id)?);
+    }
+    let Some(id) = place.dirs.latest_session(&place.workspace, None) else {
+        let here = &place.workspace;
+        return Err(
+            UsageError(format!("{here} has no session yet; name one with --session")).into()
+        );
+    };
+    read(&id).map_err(|error| match error {
+        vouchsafe_journal::Error::NotFound(_) => Failure {
+            exit: Exit::Unverified,
+            message: format!("the journal of this directory's latest session, {id}, is missing"),
+        },
+        other => other.into(),
+    })
+}

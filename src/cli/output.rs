@@ -1,0 +1,52 @@
+//! Writing to the standard streams, which may be closed or full.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use super::exit::{Exit, Failure};
+use crate::text::{Inert, inert_json};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+impl Format {
+    pub fn show(self, view: &(impl Display + Serialize)) -> Result<Exit, Failure> {
+        let text = match self {
+            Self::Text => view.to_string(),
+            Self::Json => {
+                inert_json(&serde_json::to_string_pretty(view).map_err(io::Error::other)?) + "\n"
+            }
+        };
+        out(&text)?;
+        Ok(Exit::Done)
+    }
+}
+
+/// A reader that has stopped reading, as `head` does, is no failure.
+pub fn out(text: &str) -> io::Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written,
+    }
+}
+
+/// One line of `--json`. The journal has it too, so a failed write does not stop the turn.
+pub fn event(event: &impl Serialize) {
+    if let Ok(json) = serde_json::to_string(event) {
+        let _ = out(&(inert_json(&json) + "\n"));
+    }
+}
+
+pub fn progress(text: &str) {
+    let _ = io::stderr().write_all(format!("{}\n", Inert::block(text)).as_bytes());
+}
+
+pub fn error(message: &str) {
+    progress(&format!("vouchsafe: {message}"));
+}

@@ -1,0 +1,54 @@
+//! A turn as lines of plain text.
+
+use crate::history::Status;
+use crate::session::Live;
+use crate::text::{Inert, clip};
+use crate::views::Item;
+
+/// Text from a model or a command is set behind a bar, so that it cannot pass for a line of ours.
+pub fn quoted(text: &str) -> String {
+    let lines: Vec<_> = text.trim().lines().map(|line| format!("  | {line}")).collect();
+    lines.join("\n")
+}
+
+pub fn of_item(item: &Item) -> Option<String> {
+    let one_line = |text: &str| Inert::line(&clip(text, 200)).to_string();
+    match item {
+        Item::Attachment { origin, trust, bytes } => {
+            Some(format!("attached  {origin}: {bytes} bytes, {trust}"))
+        }
+        Item::Reply { text, calls: 1.., .. } if !text.trim().is_empty() => Some(quoted(text)),
+        // A command can take a while, so its start is shown too.
+        Item::Decision { tool, summary, allowed: true, .. } if tool == "bash" => {
+            Some(format!("running   bash {}", one_line(summary)))
+        }
+        Item::Result { tool, summary, status, text, .. } => {
+            let word = match status {
+                Status::Done => "done",
+                Status::Failed => "failed",
+                Status::Denied => "DENIED",
+                Status::Invalid => "invalid",
+                Status::Cancelled => "cancelled",
+            };
+            let head = format!("{word:<9} {tool} {}", one_line(summary));
+            let lines: Vec<_> = text.lines().collect();
+            let withheld = text.contains("[Rule `protected-path`");
+            let last: Vec<_> =
+                lines[lines.len().saturating_sub(6)..].iter().map(|it| clip(it, 400)).collect();
+            let shown = *status != Status::Done || withheld;
+            Some(if shown { format!("{head}\n{}", quoted(&last.join("\n"))) } else { head })
+        }
+        _ => None,
+    }
+}
+
+pub fn of_live(live: &Live) -> Option<String> {
+    match live {
+        Live::Retry { attempt, of, wait_ms, reason } => {
+            let (seconds, reason) = (*wait_ms as f64 / 1000.0, Inert::line(reason));
+            Some(format!("retrying  attempt {attempt} of {of} in {seconds:.1} s: {reason}"))
+        }
+        Live::Warning { message } => Some(format!("warning   {}", Inert::line(message))),
+        Live::Text { .. } | Live::Reasoning { .. } | Live::Output { .. } => None,
+    }
+}

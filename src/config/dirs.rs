@@ -1,0 +1,110 @@
+//! Where vouchsafe keeps its files.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, DirBuilder, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use etcetera::BaseStrategy;
+use serde::{Deserialize, Serialize};
+use vouchsafe_journal::{Hash, Store};
+use vouchsafe_policy::{AbsPath, Ground};
+
+use super::UsageError;
+use crate::paths::resolve;
+
+/// The environment that vouchsafe was started in.
+#[derive(Clone, Default)]
+pub struct Env(pub Vec<(OsString, OsString)>);
+
+impl Env {
+    pub fn current() -> Self {
+        Self(std::env::vars_os().collect())
+    }
+
+    /// An empty variable counts as unset.
+    pub fn get(&self, name: &str) -> Option<&OsStr> {
+        let found = self.0.iter().rfind(|(known, _)| known == name);
+        found.map(|(_, value)| value.as_os_str()).filter(|value| !value.is_empty())
+    }
+
+    pub fn text(&self, name: &str) -> Option<String> {
+        self.get(name)?.to_str().map(str::to_owned)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SessionKind {
+    Conversation,
+    /// One program, started by `vouchsafe run`.
+    Run,
+}
+
+#[derive(Clone, Debug)]
+pub struct Dirs {
+    pub home: AbsPath,
+    pub config: AbsPath,
+    pub state: AbsPath,
+}
+
+impl Dirs {
+    pub fn find(env: &Env) -> Result<Self, UsageError> {
+        let xdg = etcetera::choose_base_strategy()
+            .map_err(|_| UsageError("cannot find your home directory; set HOME".into()))?;
+        let (config, state) = match env.get("VOUCHSAFE_HOME") {
+            Some(root) => (root.into(), root.into()),
+            None => {
+                let state = xdg.state_dir().unwrap_or_else(|| xdg.data_dir());
+                (xdg.config_dir().join("vouchsafe"), state.join("vouchsafe"))
+            }
+        };
+        let real = |path: &Path| {
+            let absolute = std::path::absolute(path).map_err(UsageError::from_cause)?;
+            resolve(&absolute).map_err(UsageError::from_cause)
+        };
+        Ok(Self { home: real(xdg.home_dir())?, config: real(&config)?, state: real(&state)? })
+    }
+
+    pub fn ground(&self, workspace: AbsPath) -> Ground {
+        let mut own_directories = vec![self.config.clone(), self.state.clone()];
+        own_directories.dedup();
+        own_directories.extend(AbsPath::new(super::policy::MANAGED_DIRECTORY));
+        Ground { workspace, home: self.home.clone(), own_directories }
+    }
+
+    pub fn store(&self) -> Store {
+        Store::new(self.state.to_path_buf())
+    }
+
+    /// What is kept for one workspace across its sessions.
+    pub fn workspace_state(&self, workspace: &AbsPath) -> PathBuf {
+        self.state.join("workspaces").join(workspace_id(workspace))
+    }
+
+    /// Makes the directory that this workspace's commands see as `HOME`.
+    pub fn private_home(&self, workspace: &AbsPath) -> io::Result<PathBuf> {
+        let home = self.workspace_state(workspace).join("home");
+        DirBuilder::new().recursive(true).mode(0o700).create(&home)?;
+        Ok(home)
+    }
+
+    /// Lists a session as the workspace's latest. The list is kept apart from the journals so that
+    /// damaging or deleting the latest one cannot make an older, intact one stand in for it.
+    pub fn note_session(&self, workspace: &AbsPath, id: &str, kind: SessionKind) -> io::Result<()> {
+        let list = self.workspace_state(workspace).join("sessions");
+        let line = format!("{}\n", serde_json::to_string(&(id, kind))?);
+        OpenOptions::new().create(true).append(true).open(list)?.write_all(line.as_bytes())
+    }
+
+    pub fn latest_session(&self, workspace: &AbsPath, only: Option<SessionKind>) -> Option<String> {
+        let list = fs::read_to_string(self.workspace_state(workspace).join("sessions")).ok()?;
+        let mut sessions = list.lines().rev().filter_map(|line| serde_json::from_str(line).ok());
+        sessions.find(|(_, kind)| only.is_none_or(|only| only == *kind)).map(|(id, _)| id)
+    }
+}
+
+pub fn workspace_id(workspace: &AbsPath) -> String {
+    hex::encode(&Hash::of(workspace.as_str().as_bytes()).0[..12])
+}

@@ -1,0 +1,50 @@
+//! What a person keeps on disk for vouchsafe: its directories, settings and policy files.
+
+#![expect(
+    clippy::disallowed_methods,
+    clippy::disallowed_types,
+    reason = "owns vouchsafe's own files"
+)]
+
+mod dirs;
+mod policy;
+mod settings;
+
+use std::fs::OpenOptions;
+use std::io::{self, Read};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+pub use dirs::{Dirs, Env, SessionKind, workspace_id};
+pub use policy::{LoadedPolicy, load_policy};
+pub use settings::Settings;
+
+const MAX_FILE: u64 = 1 << 20;
+
+/// Bad usage or configuration, with what to do about it.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct UsageError(pub String);
+
+impl UsageError {
+    pub fn from_cause(cause: impl std::fmt::Display) -> Self {
+        Self(cause.to_string())
+    }
+}
+
+/// A small text file, or `None` if there is none. It never waits on a FIFO.
+pub(crate) fn read_text(path: &Path) -> Result<Option<String>, UsageError> {
+    let read = || {
+        let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+        let metadata = file.metadata()?;
+        if !metadata.is_file() || metadata.len() > MAX_FILE {
+            return Err(io::Error::other("it must be a regular file of at most 1 MiB"));
+        }
+        io::read_to_string(file.take(MAX_FILE))
+    };
+    match read() {
+        Ok(text) => Ok(Some(text)),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(UsageError(format!("cannot read {}: {error}", path.display()))),
+    }
+}

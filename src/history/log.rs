@@ -1,0 +1,119 @@
+//! The open journal of a live session, with the folds kept in step.
+
+use std::collections::HashMap;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use vouchsafe_journal::{ContentReader, ContentRef, Entry, Error, Store, Writer};
+
+use super::{Conversation, Header, Label, Line, Record, State, part};
+
+type Observer = Box<dyn Fn(&Line) + Send>;
+
+pub struct Log {
+    store: Store,
+    writer: Writer,
+    state: State,
+    conversation: Conversation,
+    /// The long results that were kept whole, by operation.
+    kept: HashMap<String, (ContentRef, Label)>,
+    observer: Option<Observer>,
+}
+
+#[derive(Deserialize)]
+struct Tagged<'a> {
+    kind: &'a str,
+    #[serde(borrow)]
+    body: &'a RawValue,
+}
+
+impl Log {
+    pub fn create(store: Store, id: &str, header: &Header) -> Result<Self, Error> {
+        Ok(Self::new(store.create(id, header)?, store, State::new(id, header)))
+    }
+
+    /// Reopens a session, which must verify, and returns its lines too.
+    pub fn resume(store: Store, id: &str) -> Result<(Self, Vec<Line>), Error> {
+        let (writer, entries) = store.open(id)?;
+        let reader = store.content(id)?;
+        let unreadable = |seq| Error::InvalidRecord(format!("record {seq} needs a newer build"));
+        let lines = entries.iter().map(|entry| {
+            load(entry, &reader, |name| name != part::FULL).ok_or_else(|| unreadable(entry.seq))
+        });
+        let lines: Vec<Line> = lines.collect::<Result<_, _>>()?;
+        let state = State::fold(id, &lines[..1]).ok_or_else(|| unreadable(0))?;
+        let mut log = Self::new(writer, store, state);
+        entries.iter().zip(&lines).for_each(|(entry, line)| log.fold(entry, line));
+        Ok((log, lines))
+    }
+
+    fn new(writer: Writer, store: Store, state: State) -> Self {
+        let (conversation, kept) = Default::default();
+        Self { store, writer, state, conversation, kept, observer: None }
+    }
+
+    /// Calls `observer` with each record from now on.
+    pub fn observe(&mut self, observer: impl Fn(&Line) + Send + 'static) {
+        self.observer = Some(Box::new(observer));
+    }
+
+    /// The record is durable only after the next [`Log::commit`].
+    pub fn append(&mut self, record: Record, content: &[(&str, &[u8])]) -> Result<(), Error> {
+        let invalid = |error: serde_json::Error| Error::InvalidRecord(error.to_string());
+        let json = serde_json::to_string(&record).map_err(invalid)?;
+        let Tagged { kind, body } = serde_json::from_str(&json).map_err(invalid)?;
+        let entry = self.writer.append(kind, &body, content)?;
+        let shown = content.iter().filter(|(name, _)| *name != part::FULL);
+        let content = shown.map(|(name, bytes)| ((*name).to_owned(), bytes.to_vec())).collect();
+        let line = Line { seq: entry.seq, record, content };
+        self.fold(&entry, &line);
+        if let Some(observer) = &self.observer {
+            observer(&line);
+        }
+        Ok(())
+    }
+
+    fn fold(&mut self, entry: &Entry, line: &Line) {
+        self.state.apply(line);
+        self.conversation.apply(line);
+        if let (Record::Outcome(outcome), Some(full)) =
+            (&line.record, entry.content.get(part::FULL))
+        {
+            self.kept.insert(outcome.operation.clone(), (full.clone(), outcome.label.clone()));
+        }
+    }
+
+    pub fn commit(&mut self) -> Result<(), Error> {
+        self.writer.commit()
+    }
+
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    pub fn conversation(&self) -> &Conversation {
+        &self.conversation
+    }
+
+    /// The whole of a result that was shown as a window.
+    pub fn recall(&self, operation: &str) -> Option<(Vec<u8>, Label)> {
+        let (content, label) = self.kept.get(operation)?;
+        Some((self.store.content(&self.state.id).ok()?.get(content).ok()?, label.clone()))
+    }
+}
+
+/// Reads a stored entry with the `wanted` parts of its content, leaving out any that are erased or
+/// damaged. `None` if its body is not what its kind calls for.
+pub fn load(entry: &Entry, reader: &ContentReader, wanted: impl Fn(&str) -> bool) -> Option<Line> {
+    use vouchsafe_journal::kind::{ERASED, RECOVERED};
+    let record = match entry.kind.as_str() {
+        ERASED | RECOVERED => Record::Other(entry.kind.clone()),
+        kind => {
+            let kind = serde_json::to_string(kind).ok()?;
+            serde_json::from_str(&format!(r#"{{"kind":{kind},"body":{}}}"#, entry.body)).ok()?
+        }
+    };
+    let parts = entry.content.iter().filter(|(name, _)| wanted(name));
+    let content = parts.filter_map(|(name, at)| Some((name.clone(), reader.get(at).ok()?)));
+    Some(Line { seq: entry.seq, record, content: content.collect() })
+}

@@ -1,0 +1,255 @@
+//! The kinds of record that the agent writes. `docs/journal-records.md` specifies them.
+//!
+//! A record's body stays in the chain for good, so it holds only facts, paths and hosts. Anything
+//! that a person, a model or a file wrote goes in its content, which can be erased.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use vouchsafe_policy::{Change, Decision, Ground, Policy, Request, Trust};
+
+use crate::config::SessionKind;
+use crate::provider::{ModelInfo, Stop, Usage};
+use crate::sandbox::Confinement;
+
+/// The names of a record's pieces of content.
+pub mod part {
+    /// One line that says what a call asked for, or the whole command.
+    pub const SUMMARY: &str = "summary";
+    pub const TEXT: &str = "text";
+    pub const REPLY: &str = "reply";
+    pub const TOOLS: &str = "tools";
+    /// A result too long to be shown whole.
+    pub const FULL: &str = "full";
+    pub const DIFF: &str = "diff";
+    pub const DIGEST: &str = "digest";
+    pub const VOUCH: &str = "vouch";
+    pub const CHANGES: &str = "changes";
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", content = "body", rename_all = "kebab-case")]
+#[serde(rename_all_fields = "camelCase")]
+pub enum Record {
+    Session(Box<Header>),
+    Resumed {
+        build: String,
+    },
+    Authority {
+        change: Change,
+        by: Who,
+    },
+    Confinement(Confinement),
+    Model(ModelInfo),
+    /// The system prompt and tool list from here on.
+    Instructions {},
+    /// Text that joins the next prompt.
+    Attachment {
+        label: Label,
+    },
+    Prompt {},
+    /// The instructions in force and every message since `context_from` went to this provider.
+    Request {
+        operation: String,
+        provider: String,
+        model: String,
+        host: String,
+        context_from: u64,
+        estimated_tokens: u64,
+    },
+    Reply {
+        operation: String,
+        stop: Stop,
+        /// The tool of each call. Call `n`, from 1, is the operation `{operation}.{n}`.
+        calls: Vec<String>,
+        usage: Option<Usage>,
+        cost_usd: Option<f64>,
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        rate_limits: BTreeMap<String, String>,
+    },
+    /// A request got no reply.
+    Failure {
+        operation: String,
+        cancelled: bool,
+    },
+    Decision(Box<Ruling>),
+    Outcome(Box<Outcome>),
+    TurnEnd {
+        end: TurnEnd,
+    },
+    /// Written by the journal itself.
+    #[serde(skip)]
+    Other(String),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Header {
+    pub purpose: SessionKind,
+    pub build: String,
+    pub user: String,
+    pub host: String,
+    pub repository: Option<String>,
+    pub commit: Option<String>,
+    pub ground: Ground,
+    pub policy: Policy,
+}
+
+/// Who granted, approved or refused something.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "type", content = "name", rename_all = "kebab-case")]
+pub enum Who {
+    Flag(String),
+    /// The policy files were read again.
+    PolicyFile,
+    /// Vouchsafe narrowed authority by a rule of its own.
+    Rule(String),
+}
+
+impl fmt::Display for Who {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Flag(flag) => write!(to, "flag {flag}"),
+            Self::PolicyFile => write!(to, "policy file"),
+            Self::Rule(rule) => write!(to, "rule {rule}"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ruling {
+    pub operation: String,
+    pub evaluator: u32,
+    pub request: Request,
+    pub decision: Decision,
+    /// Present when the verdict is to ask, and whenever a person said no.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answer: Option<Resolution>,
+}
+
+/// How a question ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "type", content = "by", rename_all = "kebab-case")]
+pub enum Resolution {
+    Yes(Who),
+    No(Who),
+    /// There was nobody to ask.
+    Unanswered,
+    /// The turn was interrupted first.
+    Withdrawn,
+}
+
+impl Ruling {
+    pub fn permits(&self) -> bool {
+        use vouchsafe_policy::Verdict::{Allow, Ask};
+        matches!(
+            (self.decision.verdict, &self.answer),
+            (Allow, None) | (Ask, Some(Resolution::Yes(_)))
+        )
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Outcome {
+    pub operation: String,
+    pub tool: String,
+    pub status: Status,
+    pub label: Label,
+    #[serde(flatten)]
+    pub facts: Facts,
+}
+
+/// What some kinds of outcome add.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Facts {
+    /// The file that was read or written. Its digest is content.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    /// The result of this earlier operation was shown again, which is no new effect.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recalls: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<CommandEnd>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CommandEnd {
+    /// As a shell reports it: 128 plus the number of a fatal signal.
+    pub exit_code: i32,
+    pub tier: crate::sandbox::Tier,
+    pub landlock_abi: Option<u32>,
+    pub duration_ms: u64,
+    pub files_changed: usize,
+    /// How many changes to protected paths were kept from taking effect.
+    pub withheld: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    Done,
+    /// It was allowed and went wrong, or a command exited with an error.
+    Failed,
+    Denied,
+    /// The call was malformed, so there was nothing to decide.
+    Invalid,
+    Cancelled,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TurnEnd {
+    Finished,
+    /// It finished, but a call needed an approval that nobody could give.
+    NeededApproval,
+    Interrupted,
+    Failed,
+}
+
+/// Where content came from, and whether it can be trusted.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Label {
+    pub origin: String,
+    /// The untrusted sources that it draws on.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub untrusted: BTreeSet<String>,
+    /// It may hold the contents of a secret file.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub secret: bool,
+}
+
+impl Label {
+    pub fn trust(&self) -> Trust {
+        if self.untrusted.is_empty() { Trust::Trusted } else { Trust::Untrusted }
+    }
+}
+
+/// A record in its place, with as much of its content as was asked for and is still there.
+#[derive(Clone, Debug)]
+pub struct Line {
+    pub seq: u64,
+    pub record: Record,
+    pub content: BTreeMap<String, Vec<u8>>,
+}
+
+impl Line {
+    pub fn text(&self, part: &str) -> Option<String> {
+        self.content.get(part).map(|bytes| String::from_utf8_lossy(bytes).into_owned())
+    }
+
+    pub fn json<T: DeserializeOwned>(&self, part: &str) -> Option<T> {
+        serde_json::from_slice(self.content.get(part)?).ok()
+    }
+}
+
+/// The operation of a reply's call, counted from 0.
+pub fn call_operation(reply: &str, index: usize) -> String {
+    format!("{reply}.{}", index + 1)
+}

@@ -1,0 +1,163 @@
+//! What a session's records add up to.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde::{Deserialize, Serialize};
+use vouchsafe_policy::{Authority, Change};
+
+use super::{Header, Label, Line, Record, Resolution, part};
+use crate::provider::{ModelInfo, Usage};
+use crate::sandbox::Confinement;
+
+#[derive(Clone, Debug)]
+pub struct State {
+    pub id: String,
+    pub authority: Authority,
+    /// Every vouch made, by id, unless its content was erased. The authority says which still hold.
+    pub vouches: BTreeMap<String, Vouch>,
+    pub confinement: Option<Confinement>,
+    pub model: Option<ModelInfo>,
+    /// Whether the latest request that ran its course got a reply.
+    pub provider_healthy: Option<bool>,
+    pub rate_limits: BTreeMap<String, String>,
+    pub totals: Totals,
+    /// The size of the context, as the provider last reported it.
+    pub context_tokens: Option<u64>,
+    /// The digest of each file as the model last read or wrote it.
+    pub seen: HashMap<String, String>,
+    /// How many calls in the latest round needed an approval that nobody could give.
+    pub unanswered: usize,
+    /// The sequence number of the latest record.
+    pub seq: u64,
+}
+
+/// The exact text of a vouched command, and the digests of what it runs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Vouch {
+    pub command: String,
+    pub directory: String,
+    /// `None` stands for a file that must stay absent.
+    pub digests: BTreeMap<String, Option<String>>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Totals {
+    pub rounds: u64,
+    pub requests: u64,
+    pub usage: Usage,
+    /// Replies for which the provider reported no usage.
+    pub unmeasured: u64,
+    priced_usd: f64,
+    unpriced: u64,
+}
+
+impl Totals {
+    /// Unknown as soon as one reply has no price.
+    pub fn cost_usd(&self) -> Option<f64> {
+        (self.unpriced == 0).then_some(self.priced_usd)
+    }
+
+    fn add(&mut self, usage: Option<Usage>, cost_usd: Option<f64>) {
+        self.unmeasured += u64::from(usage.is_none());
+        self.unpriced += u64::from(cost_usd.is_none());
+        self.priced_usd += cost_usd.unwrap_or_default();
+        let (sum, usage) = (&mut self.usage, usage.unwrap_or_default());
+        for (total, more) in [
+            (&mut sum.input_tokens, usage.input_tokens),
+            (&mut sum.output_tokens, usage.output_tokens),
+            (&mut sum.cached_input_tokens, usage.cached_input_tokens),
+            (&mut sum.cache_write_tokens, usage.cache_write_tokens),
+        ] {
+            *total = total.saturating_add(more);
+        }
+    }
+}
+
+impl State {
+    pub fn new(id: &str, header: &Header) -> Self {
+        Self {
+            id: id.to_owned(),
+            authority: Authority::new(header.ground.clone(), header.policy.clone()),
+            vouches: BTreeMap::new(),
+            confinement: None,
+            model: None,
+            provider_healthy: None,
+            rate_limits: BTreeMap::new(),
+            totals: Totals::default(),
+            context_tokens: None,
+            seen: HashMap::new(),
+            unanswered: 0,
+            seq: 0,
+        }
+    }
+
+    /// `None` unless the first line is a session's header.
+    pub fn fold<'a>(id: &str, lines: impl IntoIterator<Item = &'a Line>) -> Option<Self> {
+        let mut lines = lines.into_iter();
+        let Record::Session(header) = &lines.next()?.record else { return None };
+        let mut state = Self::new(id, header);
+        lines.for_each(|line| state.apply(line));
+        Some(state)
+    }
+
+    pub fn apply(&mut self, line: &Line) {
+        self.seq = line.seq;
+        match &line.record {
+            Record::Authority { change, .. } => {
+                self.authority.apply(change);
+                if let (Change::Vouch(id), Some(vouch)) = (change, line.json(part::VOUCH)) {
+                    self.vouches.insert(id.clone(), vouch);
+                }
+            }
+            Record::Confinement(confinement) => self.confinement = Some(confinement.clone()),
+            Record::Model(model) => self.model = Some(model.clone()),
+            Record::Attachment { label } => self.admit(label),
+            Record::Prompt {} => {
+                (self.totals.rounds, self.unanswered) = (self.totals.rounds + 1, 0)
+            }
+            Record::Request { .. } => self.totals.requests += 1,
+            Record::Reply { usage, cost_usd, rate_limits, .. } => {
+                self.totals.add(*usage, *cost_usd);
+                self.context_tokens =
+                    usage.map(|it| it.input_tokens.saturating_add(it.output_tokens));
+                self.rate_limits.clone_from(rate_limits);
+                self.provider_healthy = Some(true);
+            }
+            Record::Failure { cancelled: false, .. } => self.provider_healthy = Some(false),
+            Record::Decision(ruling) => {
+                self.unanswered += usize::from(ruling.answer == Some(Resolution::Unanswered));
+            }
+            Record::Outcome(outcome) => {
+                self.admit(&outcome.label);
+                if let (Some(file), Some(digest)) = (&outcome.facts.file, line.text(part::DIGEST)) {
+                    self.seen.insert(file.clone(), digest);
+                }
+            }
+            Record::Session(_)
+            | Record::Resumed { .. }
+            | Record::Instructions {}
+            | Record::Failure { .. }
+            | Record::TurnEnd { .. }
+            | Record::Other(_) => {}
+        }
+    }
+
+    /// Taint is derived from the very record that carries the content, so no crash can part them.
+    fn admit(&mut self, label: &Label) {
+        for source in &label.untrusted {
+            self.authority.apply(&Change::Taint(source.clone()));
+        }
+        if label.secret {
+            self.authority.apply(&Change::SecretSeen);
+        }
+    }
+
+    pub fn enforcement_verified(&self) -> bool {
+        self.confinement.as_ref().is_some_and(|confinement| confinement.verified)
+    }
+
+    /// The vouches in force, with their ids.
+    pub fn active_vouches(&self) -> impl Iterator<Item = (&String, &Vouch)> {
+        self.authority.vouches.iter().filter_map(|id| self.vouches.get_key_value(id))
+    }
+}

@@ -1,0 +1,237 @@
+//! Opens a session, new or resumed, and applies the authority that its launch flags give.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use vouchsafe_policy::{
+    AbsPath, Authority, Ground, Mode, Profile, Reach, Scope, Subject, Trust, TrustRule,
+};
+
+use super::{Event, Live, Sink};
+use crate::broker::{Broker, Grant, GrantError, Grantor, JournalError, Parts, Person, now};
+use crate::config::{Dirs, Env, LoadedPolicy, SessionKind, UsageError, load_policy};
+use crate::history::{Header, Log, Record};
+use crate::paths::resolve;
+use crate::sandbox::Sandbox;
+use crate::workspace::Workspace;
+
+/// The running program, even if its file has since been replaced.
+pub const OWN_PROGRAM: &str = "/proc/self/exe";
+
+#[derive(Clone)]
+pub struct Launch {
+    pub dirs: Dirs,
+    pub env: Env,
+    pub workspace: AbsPath,
+    pub resume: Resume,
+    pub flags: AuthorityFlags,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Resume {
+    No,
+    Latest,
+    Id(String),
+}
+
+/// As they were written on the command line. Relative paths start at the workspace.
+#[derive(Clone, Debug, Default)]
+pub struct AuthorityFlags {
+    pub trust: Option<Trust>,
+    pub add_dirs: Vec<String>,
+    pub grants: Vec<String>,
+    pub vouches: Vec<String>,
+    pub mode: Option<Mode>,
+    pub profile: Option<Profile>,
+    pub policy: Option<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SessionError {
+    #[error(transparent)]
+    Usage(#[from] UsageError),
+    #[error(transparent)]
+    Journal(#[from] JournalError),
+    #[error("cannot prepare the session's files: {0}")]
+    Io(#[from] io::Error),
+    #[error("{0}")]
+    Refused(String),
+    #[error("vouchsafe hit a bug; what was recorded is intact, and --continue resumes it")]
+    Crashed,
+}
+
+impl Launch {
+    pub(super) fn open(
+        &self,
+        purpose: SessionKind,
+        person: Option<Box<dyn Person>>,
+        sink: &Sink,
+    ) -> Result<Broker, SessionError> {
+        // First, so that the holder gets ready while the rest is read.
+        let sandbox = Sandbox::start(Path::new(OWN_PROGRAM));
+        let ground = self.dirs.ground(self.workspace.clone());
+        ground.admit(&self.workspace).map_err(UsageError::from_cause)?;
+        let grants = self.grants(&ground)?;
+        let private_home = self.dirs.private_home(&self.workspace)?;
+        let resumed = self.resumed_id()?;
+        let id = resumed.clone().map_or_else(new_id, Ok)?;
+        // A session that is open elsewhere is refused before its scratch files are touched.
+        let stored = resumed.map(|id| self.reopen(&id, &ground)).transpose()?;
+        let state = self.dirs.workspace_state(&self.workspace);
+        let workspace = Workspace::open(&self.workspace, &state, &id, &ground.home)?;
+
+        let before = stored.as_ref().map(|log| &log.state().authority);
+        let LoadedPolicy { policy, mut files, warnings } = self.policy(&ground, before, &grants)?;
+        let mut log = match stored {
+            Some(log) => log,
+            None => {
+                let header = Header {
+                    purpose,
+                    build: crate::BUILD.to_owned(),
+                    user: user(&self.env),
+                    host: nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into(),
+                    repository: workspace.repository().map(|it| it.to_string_lossy().into()),
+                    commit: workspace.commit(),
+                    ground,
+                    policy: policy.clone(),
+                };
+                Log::create(self.dirs.store(), &id, &header)?
+            }
+        };
+        let observer = Arc::clone(sink);
+        log.observe(move |line| observer(Event::Recorded(line.clone())));
+        files.extend(resolve(Path::new(OWN_PROGRAM)));
+        let env = self.env.clone();
+        let broker = Broker::new(Parts {
+            log,
+            sandbox,
+            workspace,
+            env,
+            private_home,
+            guarded: files,
+            person,
+        });
+        broker.reload_policy(policy)?;
+        broker.drop_full_access()?;
+        for (flag, grant) in grants {
+            broker.grant(grant, &Grantor::flag(flag)).map_err(|error| match error {
+                GrantError::Journal(error) => SessionError::Journal(error),
+                refused => UsageError(format!("{flag}: {refused}")).into(),
+            })?;
+        }
+        // A program's first commit is its decision, which follows at once.
+        if purpose == SessionKind::Conversation {
+            broker.log().commit()?;
+        }
+        self.dirs.note_session(&self.workspace, &id, purpose)?;
+        warnings.into_iter().for_each(|message| sink(Event::Live(Live::Warning { message })));
+        Ok(broker)
+    }
+
+    fn resumed_id(&self) -> Result<Option<String>, UsageError> {
+        match &self.resume {
+            Resume::No => Ok(None),
+            Resume::Id(id) => Ok(Some(id.clone())),
+            Resume::Latest => {
+                let latest =
+                    self.dirs.latest_session(&self.workspace, Some(SessionKind::Conversation));
+                let none = || UsageError(format!("{} has no session to continue", self.workspace));
+                latest.map(Some).ok_or_else(none)
+            }
+        }
+    }
+
+    fn reopen(&self, id: &str, ground: &Ground) -> Result<Log, SessionError> {
+        let (mut log, _) = Log::resume(self.dirs.store(), id)?;
+        let then = &log.state().authority.ground;
+        if then.workspace != ground.workspace {
+            let place = &then.workspace;
+            return Err(
+                UsageError(format!("session {id} belongs to {place}; add -C {place}")).into()
+            );
+        }
+        // Its rules keep the old places out of reach, and would leave the new ones open.
+        if then != ground {
+            let why = "was recorded with another home or state directory; start a new session";
+            return Err(UsageError(format!("session {id} {why}")).into());
+        }
+        log.append(Record::Resumed { build: crate::BUILD.to_owned() }, &[])?;
+        Ok(log)
+    }
+
+    fn grants(&self, ground: &Ground) -> Result<Vec<(&'static str, Grant)>, UsageError> {
+        let AuthorityFlags { trust, add_dirs, grants, vouches, mode, profile, .. } = &self.flags;
+        let real = |path: &str| resolve(&ground.workspace.expand(path, &ground.home));
+        let mut all = Vec::new();
+        if let Some(trust) = *trust {
+            let flag = if trust == Trust::Trusted { "--trust" } else { "--no-trust" };
+            let subject = Subject::Path(ground.workspace.clone());
+            all.push((flag, Grant::Trust(TrustRule { subject, trust })));
+        }
+        all.extend(mode.map(|mode| ("--mode", Grant::Mode(mode))));
+        all.extend(profile.map(|profile| ("--profile", Grant::Profile(profile))));
+        for path in add_dirs {
+            let path = real(path).map_err(|bad| UsageError(format!("--add-dir: {bad}")))?;
+            all.push(("--add-dir", Grant::AddDirectory(path)));
+        }
+        for scope in grants {
+            let scope = Scope::parse_with(scope, real);
+            let scope = scope.map_err(|bad| UsageError(format!("--grant: {bad}")))?;
+            all.push(("--grant", Grant::Expand { scope, expires_at: None }));
+        }
+        all.extend(vouches.iter().map(|command| ("--vouch", Grant::Vouch(command.clone()))));
+        Ok(all)
+    }
+
+    /// Which files count, and for how much, depends on the trust and reach that the session will
+    /// have once its flags are applied.
+    fn policy(
+        &self,
+        ground: &Ground,
+        before: Option<&Authority>,
+        grants: &[(&str, Grant)],
+    ) -> Result<LoadedPolicy, UsageError> {
+        let granted = grants.iter().filter_map(|(_, grant)| match grant {
+            Grant::AddDirectory(path) => Some(path),
+            Grant::Expand { scope, .. } => scope.path(),
+            _ => None,
+        });
+        let granted = granted.chain([&ground.workspace]);
+        let mut reach: Vec<_> =
+            granted.map(|it| Reach { path: it.clone(), writable: true }).collect();
+        reach.extend(before.iter().flat_map(|authority| authority.reach(now())));
+        let flag = self.flags.policy.clone().or_else(|| before.and_then(earlier_policy_flag));
+        let load = |trust| load_policy(&self.dirs, ground, flag.as_deref(), &reach, trust);
+        if let Some(trust) = self.flags.trust {
+            return load(trust);
+        }
+        let loaded = load(Trust::Untrusted)?;
+        let fresh = || Authority::new(ground.clone(), loaded.policy.clone());
+        let mut authority = before.cloned().unwrap_or_else(fresh);
+        authority.policy = loaded.policy.clone();
+        match authority.trust_of_path(&ground.workspace) {
+            Trust::Trusted => load(Trust::Trusted),
+            Trust::Untrusted => Ok(loaded),
+        }
+    }
+}
+
+/// A resumed session keeps its `--policy`, so that leaving the flag off cannot drop a deny rule.
+fn earlier_policy_flag(authority: &Authority) -> Option<String> {
+    let layer = authority.policy.layers.iter().find(|layer| layer.from_flag)?;
+    Some(layer.origin.clone())
+}
+
+/// Sorts by the time of creation.
+fn new_id() -> io::Result<String> {
+    let mut random = [0; 4];
+    getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
+    Ok(format!("{}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), hex::encode(random)))
+}
+
+/// The uid is the fact. The name is as the environment gave it.
+fn user(env: &Env) -> String {
+    let uid = nix::unistd::getuid();
+    env.text("USER").map_or_else(|| format!("uid {uid}"), |name| format!("{name} (uid {uid})"))
+}

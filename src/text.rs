@@ -1,0 +1,111 @@
+//! Makes text from models, files and commands safe to put on a terminal.
+
+use std::fmt::{self, Write};
+
+/// Displays text with every control, bidirectional and invisible character escaped visibly, so
+/// that it can neither drive the terminal nor hide a part of itself.
+#[derive(Clone, Copy, Debug)]
+pub struct Inert<'a> {
+    text: &'a str,
+    layout: Layout,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Layout {
+    Line,
+    Block,
+}
+
+impl<'a> Inert<'a> {
+    /// Escapes line breaks and tabs too.
+    pub fn line(text: &'a str) -> Self {
+        Self { text, layout: Layout::Line }
+    }
+
+    /// Keeps line feeds and tabs.
+    pub fn block(text: &'a str) -> Self {
+        Self { text, layout: Layout::Block }
+    }
+}
+
+impl fmt::Display for Inert<'_> {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.text.chars().try_for_each(|character| match character {
+            '\n' | '\t' if self.layout == Layout::Block => to.write_char(character),
+            _ if is_hidden(character) => write!(to, "{}", character.escape_default()),
+            _ => to.write_char(character),
+        })
+    }
+}
+
+/// The two joiners are left alone: emoji and several scripts need them.
+fn is_hidden(character: char) -> bool {
+    character.is_control()
+        || matches!(character,
+            '\u{ad}' | '\u{61c}' | '\u{180e}' | '\u{200b}' | '\u{200e}' | '\u{200f}'
+            | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{feff}'
+            | '\u{fff9}'..='\u{fffb}' | '\u{e0000}'..='\u{e007f}')
+}
+
+/// JSON text that is as safe on a terminal as [`Inert`] text, and parses to the same value.
+pub fn inert_json(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for character in json.chars() {
+        if character == '\n' || !is_hidden(character) {
+            escaped.push(character);
+            continue;
+        }
+        for unit in character.encode_utf16(&mut [0; 2]) {
+            escaped.push_str(&format!("\\u{unit:04x}"));
+        }
+    }
+    escaped
+}
+
+/// The first `most` characters of `text`, with an ellipsis if there are more.
+pub fn clip(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+/// `1 file`, `2 files`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// One word as a shell would need it written.
+pub fn shell_quote(word: &str) -> String {
+    let plain = |c: char| c.is_alphanumeric() || "-_./:=@+,".contains(c);
+    if !word.is_empty() && word.chars().all(plain) {
+        return word.to_owned();
+    }
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_and_bidirectional_characters_become_visible() {
+        let text = "a\x1b[2J\r\u{9b}\u{202e}b\n\t日本👩‍💻";
+        let escaped = r"a\u{1b}[2J\r\u{9b}\u{202e}b";
+        assert_eq!(Inert::block(text).to_string(), format!("{escaped}\n\t日本👩‍💻"));
+        assert_eq!(Inert::line(text).to_string(), format!("{escaped}\\n\\t日本👩‍💻"));
+    }
+
+    #[test]
+    fn escaped_json_keeps_its_value() {
+        let text = "\u{9b}\u{202e}\u{e0041}é";
+        let json = inert_json(&serde_json::to_string(text).unwrap());
+        assert_eq!(json, r#""\u009b\u202e\udb40\udc41é""#);
+        assert_eq!(serde_json::from_str::<String>(&json).unwrap(), text);
+    }
+
+    #[test]
+    fn quoting_keeps_a_word_one_word() {
+        assert_eq!(["a/b.c", "", "it's $x"].map(shell_quote), ["a/b.c", "''", r"'it'\''s $x'"]);
+    }
+}

@@ -1,0 +1,37 @@
+use serde::Deserialize;
+
+use super::{Call, Definition, Order, Outcome, Tap, Tool, parse};
+use crate::broker::{Entry, EntryKind};
+
+pub const TOOL: Definition = Definition {
+    name: "list_dir",
+    description: "List one directory. A name ends in / for a directory and @ for a link.",
+    parameters: &[("path", "string", "The directory; . is the workspace")],
+    order: Order::Concurrent,
+    parse: parse::<ListDir>,
+};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ListDir {
+    path: String,
+}
+
+impl Tool for ListDir {
+    fn summary(&self) -> String {
+        self.path.clone()
+    }
+
+    fn run(self: Box<Self>, call: &Call<'_>, _: Tap<'_>) -> Outcome {
+        let line = |Entry { name, kind }: &Entry| match kind {
+            EntryKind::Directory => format!("{name}/\n"),
+            EntryKind::File => format!("{name}\n"),
+            EntryKind::Link => format!("{name}@\n"),
+            EntryKind::Special => format!("{name} (not a regular file)\n"),
+        };
+        Ok(call.search(&self.path)?.list()?.map(|entries| match entries.as_slice() {
+            [] => Ok("[The directory is empty]".to_owned()),
+            entries => Ok(entries.iter().map(line).collect()),
+        }))
+    }
+}

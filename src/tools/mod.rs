@@ -1,0 +1,119 @@
+//! The tools that the model can call. A tool turns arguments into a request, and a permit's result
+//! into text. It has no other way to reach a file, a process or the network.
+
+#![forbid(clippy::disallowed_methods, clippy::disallowed_types)]
+
+mod bash;
+mod edit_file;
+mod glob;
+mod grep;
+mod list_dir;
+mod read_file;
+mod write_file;
+
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::broker::{Call, Found, Labelled, Refusal, Tap};
+use crate::provider::{ToolCall, ToolSpec};
+use crate::text::{clip, count};
+
+/// Text for the model: `Ok` if the call did what was asked.
+pub type Outcome = Result<Labelled<Result<String, String>>, Refusal>;
+
+/// A tool's parsed arguments.
+pub trait Tool: Send {
+    /// What the call is about, for the person and the journal.
+    fn summary(&self) -> String;
+    fn run(self: Box<Self>, call: &Call<'_>, live: Tap<'_>) -> Outcome;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// It changes nothing, so it may run beside its neighbours.
+    Concurrent,
+    Alone,
+}
+
+pub struct Definition {
+    pub name: &'static str,
+    description: &'static str,
+    /// Name, JSON type and description. A name that ends in `?` is optional.
+    parameters: &'static [(&'static str, &'static str, &'static str)],
+    pub order: Order,
+    parse: fn(&str) -> serde_json::Result<Box<dyn Tool>>,
+}
+
+const TOOLS: [&Definition; 7] = [
+    &read_file::TOOL,
+    &write_file::TOOL,
+    &edit_file::TOOL,
+    &grep::TOOL,
+    &glob::TOOL,
+    &list_dir::TOOL,
+    &bash::TOOL,
+];
+
+fn parse<T: Tool + DeserializeOwned + 'static>(json: &str) -> serde_json::Result<Box<dyn Tool>> {
+    // Through an object, because a derived `Deserialize` would also take an array.
+    let object = serde_json::from_str(if json.trim().is_empty() { "{}" } else { json })?;
+    Ok(Box::new(serde_json::from_value::<T>(Value::Object(object))?))
+}
+
+pub fn find(name: &str) -> Option<&'static Definition> {
+    TOOLS.into_iter().find(|tool| tool.name == name)
+}
+
+/// The call's tool with its arguments, or what to tell the model is wrong with it.
+pub fn prepare(call: &ToolCall) -> Result<Box<dyn Tool>, String> {
+    let Some(tool) = find(&call.name) else {
+        let (name, known) = (clip(&call.name, 64), TOOLS.map(|tool| tool.name).join(", "));
+        return Err(format!("There is no tool `{name}`. The tools are: {known}."));
+    };
+    if call.cut_off {
+        return Err("Not run: your reply was cut off inside this call. Send less at once.".into());
+    }
+    (tool.parse)(&call.arguments).map_err(|error| {
+        let names: Vec<_> = tool.parameters.iter().map(|(name, ..)| *name).collect();
+        let (error, names) = (clip(&error.to_string(), 300), names.join(", "));
+        format!("Bad arguments: {error}. {} takes a JSON object with {names}.", tool.name)
+    })
+}
+
+pub fn specs() -> Vec<ToolSpec> {
+    let spec = |tool: &Definition| {
+        let properties = tool.parameters.iter().map(|(name, kind, description)| {
+            (
+                name.trim_end_matches('?').to_owned(),
+                json!({"type": kind, "description": description}),
+            )
+        });
+        let names = tool.parameters.iter().map(|(name, ..)| *name);
+        ToolSpec {
+            name: tool.name.to_owned(),
+            description: tool.description.to_owned(),
+            parameters: json!({
+                "type": "object",
+                "properties": properties.collect::<serde_json::Map<_, _>>(),
+                "required": names.filter(|name| !name.ends_with('?')).collect::<Vec<_>>(),
+            }),
+        }
+    };
+    TOOLS.into_iter().map(spec).collect()
+}
+
+/// Says what a search left out.
+fn omissions<T>(found: &Found<T>) -> String {
+    let mut notes = String::new();
+    if found.withheld > 0 {
+        notes +=
+            &format!("[{} not searched: secret, or under a rule]\n", count(found.withheld, "file"));
+    }
+    if found.unreadable > 0 {
+        notes += &format!("[{} could not be opened]\n", count(found.unreadable, "path"));
+    }
+    if found.incomplete {
+        notes += "[The tree is too large or deep to search whole; name a narrower path]\n";
+    }
+    notes
+}

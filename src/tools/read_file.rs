@@ -1,0 +1,92 @@
+use bstr::ByteSlice;
+use serde::Deserialize;
+
+use super::{Call, Definition, Order, Outcome, Tap, Tool, parse};
+use crate::broker::{MAX_LINE, MAX_RESULT, RECALL_PREFIX};
+
+pub const TOOL: Definition = Definition {
+    name: "read_file",
+    description: "Read a text file. Each line comes after its number and a tab.",
+    parameters: &[
+        ("path", "string", "Absolute, or from the workspace"),
+        ("offset?", "integer", "First line, from 1"),
+        ("limit?", "integer", "Most lines"),
+    ],
+    order: Order::Concurrent,
+    parse: parse::<ReadFile>,
+};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ReadFile {
+    path: String,
+    offset: Option<usize>,
+    limit: Option<usize>,
+}
+
+impl Tool for ReadFile {
+    fn summary(&self) -> String {
+        self.path.clone()
+    }
+
+    fn run(self: Box<Self>, call: &Call<'_>, _: Tap<'_>) -> Outcome {
+        if let Some(operation) = self.path.strip_prefix(RECALL_PREFIX) {
+            return Ok(call
+                .recall(operation)?
+                .map(|bytes| self.page(wrapped(&bytes.to_str_lossy()))));
+        }
+        Ok(call.read(&self.path)?.read()?.map(|bytes| {
+            if bytes.contains(&0) {
+                let size = bytes.len();
+                return Err(format!(
+                    "It is binary or UTF-16 ({size} bytes); inspect it with bash."
+                ));
+            }
+            self.page(bytes.to_str_lossy().trim_start_matches('\u{feff}').lines())
+        }))
+    }
+}
+
+impl ReadFile {
+    fn page<'a>(&self, lines: impl Iterator<Item = &'a str> + Clone) -> Result<String, String> {
+        let (total, first) = (lines.clone().count(), self.offset.unwrap_or(1).max(1));
+        if total == 0 {
+            return Ok("[The file is empty]".to_owned());
+        }
+        if first > total {
+            return Err(format!("The offset is past the end: the last line is {total}."));
+        }
+        let (mut page, mut last) = (String::new(), 0);
+        let limit = self.limit.filter(|limit| *limit > 0).unwrap_or(usize::MAX);
+        for (number, line) in (1..).zip(lines).skip(first - 1).take(limit) {
+            let end = line.floor_char_boundary(MAX_LINE);
+            if page.len() + end > MAX_RESULT {
+                break;
+            }
+            page += &format!("{number}\t{}", &line[..end]);
+            if end < line.len() {
+                page +=
+                    &format!(" [line cut: {} more bytes; bash can show them]", line.len() - end);
+            }
+            page.push('\n');
+            last = number;
+        }
+        if last < total {
+            page +=
+                &format!("[Lines {first}-{last} of {total}. Continue with offset {}]", last + 1);
+        }
+        Ok(page)
+    }
+}
+
+/// Splits long lines, so that paging reaches every byte of a kept result.
+fn wrapped(text: &str) -> impl Iterator<Item = &str> + Clone {
+    text.lines().flat_map(|line| {
+        let mut rest = Some(line);
+        std::iter::from_fn(move || {
+            let (piece, after) = rest?.split_at(rest?.floor_char_boundary(MAX_LINE));
+            rest = Some(after).filter(|after| !after.is_empty());
+            Some(piece)
+        })
+    })
+}

@@ -1,0 +1,28 @@
+use serde::Deserialize;
+
+use super::{Call, Definition, Order, Outcome, Tap, Tool, parse};
+
+pub const TOOL: Definition = Definition {
+    name: "write_file",
+    description: "Create or replace a whole file, and any missing directories.",
+    parameters: &[("path", "string", "The file"), ("content", "string", "All of its content")],
+    order: Order::Alone,
+    parse: parse::<WriteFile>,
+};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WriteFile {
+    path: String,
+    content: String,
+}
+
+impl Tool for WriteFile {
+    fn summary(&self) -> String {
+        self.path.clone()
+    }
+
+    fn run(self: Box<Self>, call: &Call<'_>, _: Tap<'_>) -> Outcome {
+        Ok(call.write(&self.path, self.content.into_bytes())?.write()?.map(Ok))
+    }
+}

@@ -1,0 +1,327 @@
+//! `activity`: one row for each operation, however many records it took.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use vouchsafe_journal::{Entry, Standing};
+use vouchsafe_policy::Change;
+
+use super::transcript::{decider, describe};
+use super::{Stored, status, token};
+use crate::history::{Line, Record, State, call_operation, part};
+use crate::text::{Inert, clip, count};
+
+const MAX_SUMMARY: usize = 160;
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Activity {
+    pub session_id: String,
+    /// The latest rows, oldest first.
+    pub records: Vec<Row>,
+    pub truncated_count: usize,
+    pub corrupt_count: usize,
+    pub complete: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Row {
+    pub sequence: u64,
+    pub event_id: String,
+    pub prompt_round_id: Option<String>,
+    pub operation_id: String,
+    pub operation_class: Class,
+    pub status: String,
+    pub safe_summary: String,
+    pub authority_revision: u64,
+    /// The journal records behind this row, as `journal:SEQ,SEQ`.
+    pub evidence_ref: String,
+    pub timestamp: Timestamp,
+    pub completeness: Completeness,
+    pub decided_by: Option<String>,
+    pub rule: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recovery: Option<&'static str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Class {
+    Prompt,
+    Authority,
+    Boundary,
+    Context,
+    Effect,
+    Remote,
+    Health,
+    Evidence,
+}
+
+/// Ordered from the best to the worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Completeness {
+    Complete,
+    /// Its content was erased.
+    Unavailable,
+    /// No signature reaches it.
+    NotAuthoritative,
+    Corrupt,
+}
+
+impl Activity {
+    /// A `limit` of 0 shows every row.
+    pub fn of(stored: &Stored, limit: usize) -> Self {
+        let mut fold =
+            Fold { stored, rows: Vec::new(), open: HashMap::new(), state: None, round: 0 };
+        stored.entries.iter().for_each(|(entry, line)| fold.add(entry, line.as_ref()));
+        let mut records = fold.finish();
+        let corrupt = records.iter().filter(|row| row.completeness == Completeness::Corrupt);
+        let corrupt_count = corrupt.count();
+        let truncated_count = if limit == 0 { 0 } else { records.len().saturating_sub(limit) };
+        records.drain(..truncated_count);
+        let complete = truncated_count == 0 && corrupt_count == 0;
+        Self { session_id: stored.id.clone(), records, truncated_count, corrupt_count, complete }
+    }
+}
+
+struct Fold<'a> {
+    stored: &'a Stored,
+    rows: Vec<Row>,
+    /// The row of each operation.
+    open: HashMap<String, usize>,
+    state: Option<State>,
+    round: u64,
+}
+
+impl Fold<'_> {
+    fn add(&mut self, entry: &Entry, line: Option<&Line>) {
+        let own = format!("seq{}", entry.seq);
+        let Some(line) = line else {
+            let row = self.row(entry, &own, Class::Evidence, "unreadable");
+            row.safe_summary = "a record that cannot be read".to_owned();
+            row.completeness = row.completeness.max(Completeness::Unavailable);
+            return;
+        };
+        if let Record::Session(header) = &line.record {
+            self.state.get_or_insert_with(|| State::new(&self.stored.id, header));
+        }
+        let erased =
+            entry.content.keys().any(|name| name == part::SUMMARY || entry.kind == "prompt")
+                && line.content.is_empty();
+        let text = |name| line.text(name).unwrap_or_else(|| "(content unavailable)".to_owned());
+        let (row, summary) = match &line.record {
+            Record::Session(header) => {
+                let summary =
+                    format!("{} by {} in {}", header.build, header.user, header.ground.workspace);
+                (self.row(entry, &own, Class::Evidence, "started"), Some(summary))
+            }
+            Record::Resumed { build } => {
+                (self.row(entry, &own, Class::Evidence, "resumed"), Some(build.clone()))
+            }
+            Record::Other(kind) => {
+                (self.row(entry, &own, Class::Evidence, kind), Some(entry.body.to_string()))
+            }
+            Record::Authority { change, by } => {
+                let boundary = matches!(change, Change::Expand(_) | Change::AddDirectory(_));
+                let class = if boundary { Class::Boundary } else { Class::Authority };
+                let row = self.row(entry, &own, class, "applied");
+                row.decided_by = Some(by.to_string());
+                (row, Some(describe(change, line)))
+            }
+            Record::Confinement(found) => {
+                let status = if found.verified { "verified" } else { "unverified" };
+                let summary = format!("sandbox {}", status::confinement(found)[0]);
+                (self.row(entry, &own, Class::Health, status), Some(summary))
+            }
+            Record::Model(model) => {
+                let summary = format!("model {} of {}", model.model, model.provider);
+                (self.row(entry, &own, Class::Context, "set"), Some(summary))
+            }
+            Record::Instructions {} => (
+                self.row(entry, &own, Class::Context, "set"),
+                Some("instructions and tools".into()),
+            ),
+            Record::Attachment { label } => {
+                let summary = format!("{} ({})", label.origin, label.trust());
+                (self.row(entry, &own, Class::Context, "attached"), Some(summary))
+            }
+            Record::Prompt {} => {
+                self.round += 1;
+                let round = format!("round{}", self.round);
+                (self.row(entry, &round, Class::Prompt, "unknown"), Some(text(part::TEXT)))
+            }
+            Record::TurnEnd { end } => {
+                let round = format!("round{}", self.round);
+                (self.row(entry, &round, Class::Prompt, &token(end)), None)
+            }
+            Record::Request { operation, model, estimated_tokens, .. } => {
+                let summary = format!("about {estimated_tokens} tokens to {model}");
+                (self.row(entry, operation, Class::Remote, "unknown"), Some(summary))
+            }
+            Record::Failure { operation, cancelled } => {
+                let status = if *cancelled { "cancelled" } else { "failed" };
+                (self.row(entry, operation, Class::Remote, status), None)
+            }
+            Record::Reply { operation, calls, .. } => {
+                for (index, tool) in calls.iter().enumerate() {
+                    let call = call_operation(operation, index);
+                    self.row(entry, &call, Class::Effect, "not-run").safe_summary = safe(tool);
+                }
+                (self.row(entry, operation, Class::Remote, "done"), None)
+            }
+            Record::Decision(ruling) => {
+                // An allowed call stays unknown unless its outcome follows.
+                let status = if ruling.permits() { "unknown" } else { "denied" };
+                let revision = self.revision();
+                let row = self.row(entry, &ruling.operation, Class::Effect, status);
+                (row.sequence, row.timestamp, row.authority_revision) =
+                    (entry.seq, entry.time, revision);
+                (row.decided_by, row.rule) =
+                    (Some(decider(ruling)), Some(ruling.decision.rule.clone()));
+                (row, Some(format!("{} {}", ruling.request.tool, text(part::SUMMARY))))
+            }
+            Record::Outcome(outcome) => {
+                let row =
+                    self.row(entry, &outcome.operation, Class::Effect, &token(&outcome.status));
+                if row.rule.is_none() {
+                    (row.sequence, row.timestamp) = (entry.seq, entry.time);
+                }
+                let summary = format!("{} {}", outcome.tool, text(part::SUMMARY));
+                let withheld = outcome.facts.command.as_ref().map_or(0, |it| it.withheld);
+                let note = format!("[{} withheld] ", count(withheld, "change"));
+                (row, Some(if withheld > 0 { note + &summary } else { summary }))
+            }
+        };
+        if let Some(summary) = summary {
+            row.safe_summary = safe(&summary);
+        }
+        if erased {
+            row.completeness = row.completeness.max(Completeness::Unavailable);
+        }
+        self.state.iter_mut().for_each(|state| state.apply(line));
+    }
+
+    fn revision(&self) -> u64 {
+        self.state.as_ref().map_or(0, |state| state.authority.revision)
+    }
+
+    /// The operation's row, made if need be, with this entry added to its evidence.
+    fn row(&mut self, entry: &Entry, operation: &str, class: Class, status: &str) -> &mut Row {
+        let index = *self.open.entry(operation.to_owned()).or_insert(self.rows.len());
+        if index == self.rows.len() {
+            self.rows.push(self.blank(entry.seq, entry.time, operation, class));
+        } else {
+            self.rows[index].evidence_ref += &format!(",{}", entry.seq);
+        }
+        let damage = self.stored.damage.iter().find(|damage| damage.seq == entry.seq);
+        let row = &mut self.rows[index];
+        row.status = safe(status);
+        row.recovery = row.recovery.or(damage.map(|damage| damage.recovery()));
+        row.completeness = row.completeness.max(match entry.standing {
+            Standing::Verified => Completeness::Complete,
+            Standing::Unauthenticated => Completeness::NotAuthoritative,
+            Standing::Corrupt => Completeness::Corrupt,
+        });
+        row
+    }
+
+    fn blank(&self, sequence: u64, timestamp: Timestamp, operation: &str, class: Class) -> Row {
+        Row {
+            sequence,
+            event_id: format!("{}:{operation}", self.stored.id),
+            prompt_round_id: (self.round > 0).then(|| format!("round{}", self.round)),
+            operation_id: operation.to_owned(),
+            operation_class: class,
+            status: String::new(),
+            safe_summary: String::new(),
+            authority_revision: self.revision(),
+            evidence_ref: format!("journal:{sequence}"),
+            timestamp,
+            completeness: Completeness::Complete,
+            decided_by: None,
+            rule: None,
+            recovery: None,
+        }
+    }
+
+    /// Damage that no record stands for, such as a cut tail, gets a row of its own.
+    fn finish(mut self) -> Vec<Row> {
+        let entries = &self.stored.entries;
+        let time = entries.last().map_or(Timestamp::UNIX_EPOCH, |(entry, _)| entry.time);
+        for damage in &self.stored.damage {
+            if !entries
+                .iter()
+                .any(|(it, _)| it.seq == damage.seq && it.standing == Standing::Corrupt)
+            {
+                self.rows.push(Row {
+                    status: "damaged".to_owned(),
+                    safe_summary: damage.to_string(),
+                    completeness: Completeness::Corrupt,
+                    recovery: Some(damage.recovery()),
+                    ..self.blank(
+                        damage.seq,
+                        time,
+                        &format!("damage{}", damage.seq),
+                        Class::Evidence,
+                    )
+                });
+            }
+        }
+        self.rows.sort_by_key(|row| row.sequence);
+        self.rows
+    }
+}
+
+fn safe(text: &str) -> String {
+    Inert::line(&clip(text, MAX_SUMMARY)).to_string()
+}
+
+impl fmt::Display for Activity {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(to, "Session {}", self.session_id)?;
+        for round in self.records.chunk_by(|one, next| one.prompt_round_id == next.prompt_round_id)
+        {
+            let name = round[0].prompt_round_id.as_ref().map(|id| id.replace("round", "Round "));
+            writeln!(
+                to,
+                "\n{}, from {:.0}",
+                name.as_deref().unwrap_or("Launch"),
+                round[0].timestamp
+            )?;
+            let mut rows: Vec<_> = round.iter().collect();
+            rows.sort_by_key(|row| row.operation_class);
+            for class in rows.chunk_by(|one, next| one.operation_class == next.operation_class) {
+                writeln!(to, "  {}", token(&class[0].operation_class))?;
+                class.iter().try_for_each(|row| write!(to, "{row}"))?;
+            }
+        }
+        let (shown, Self { truncated_count, corrupt_count, .. }) = (self.records.len(), self);
+        let complete = if self.complete { "complete" } else { "incomplete" };
+        let hint = if *truncated_count > 0 { " (--limit 0 shows all)" } else { "" };
+        let shown = count(shown, "record");
+        writeln!(
+            to,
+            "\n{shown}, {truncated_count} truncated{hint}, {corrupt_count} corrupt: {complete}"
+        )
+    }
+}
+
+impl fmt::Display for Row {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(to, "  {:>5}  {:<9} ", self.sequence, self.status)?;
+        if self.completeness != Completeness::Complete {
+            write!(to, "[{}] ", token(&self.completeness))?;
+        }
+        write!(to, "{}", self.safe_summary)?;
+        let why: Vec<&str> = self.rule.iter().chain(&self.decided_by).map(String::as_str).collect();
+        if !why.is_empty() {
+            write!(to, "  ({})", Inert::line(&why.join("; ")))?;
+        }
+        writeln!(to)?;
+        self.recovery.iter().try_for_each(|recovery| writeln!(to, "{:19}{recovery}", ""))
+    }
+}

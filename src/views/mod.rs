@@ -1,0 +1,79 @@
+//! What a session's journal says, as serialisable structs that also display as text. A view changes
+//! nothing and asks nothing.
+
+mod activity;
+mod permissions;
+mod status;
+mod transcript;
+mod verify;
+
+use std::fmt;
+
+use vouchsafe_journal::{Damage, Entry, Head, Standing, Store};
+
+pub use activity::Activity;
+pub use permissions::Permissions;
+pub use status::{Status, confinement};
+pub use transcript::Item;
+pub use verify::Verified;
+
+use crate::broker::JournalError;
+use crate::history::{Line, State, load, part};
+use crate::text::Inert;
+
+/// A session as it stands on disk, damaged or not.
+pub struct Stored {
+    id: String,
+    /// Each entry, with its record if that can be read.
+    entries: Vec<(Entry, Option<Line>)>,
+    pub damage: Vec<Damage>,
+    head: Option<Head>,
+}
+
+impl Stored {
+    pub fn read(store: &Store, id: &str) -> Result<Self, JournalError> {
+        let (reading, content) = (store.read(id)?, store.content(id)?);
+        let wanted = |name: &str| [part::SUMMARY, part::VOUCH].contains(&name);
+        let entries = reading.entries.into_iter().map(|entry| {
+            let prompt = entry.kind == "prompt";
+            let line = load(&entry, &content, |name| prompt || wanted(name));
+            (entry, line)
+        });
+        let (damage, head) = (reading.damage, reading.verification.head);
+        Ok(Self { id: id.to_owned(), entries: entries.collect(), damage, head })
+    }
+
+    /// The fold of every record. Authority is never shown from a journal that cannot be believed.
+    fn state(&self) -> Result<State, JournalError> {
+        if let Some(damage) = self.damage.first() {
+            return Err(JournalError::Damaged(*damage));
+        }
+        let verified =
+            self.entries.iter().filter(|(entry, _)| entry.standing == Standing::Verified);
+        let lines: Option<Vec<_>> = verified.map(|(_, line)| line.as_ref()).collect();
+        let unreadable = || JournalError::InvalidRecord("it needs a newer build".to_owned());
+        lines.and_then(|lines| State::fold(&self.id, lines)).ok_or_else(unreadable)
+    }
+}
+
+/// One labelled line of a view. Further values go beneath the first.
+fn row<T: fmt::Display>(
+    to: &mut fmt::Formatter<'_>,
+    label: &str,
+    values: impl IntoIterator<Item = T>,
+) -> fmt::Result {
+    let mut values = values.into_iter().map(|value| value.to_string());
+    let first = values.next().unwrap_or_else(|| "none".to_owned());
+    writeln!(to, "{label:<19} {}", Inert::line(&first))?;
+    values.try_for_each(|value| writeln!(to, "{:<19} {}", "", Inert::line(&value)))
+}
+
+fn yes_no(fact: bool) -> &'static str {
+    if fact { "yes" } else { "no" }
+}
+
+/// The name that a plain enum has in JSON, so that text and JSON show the same token.
+fn token(value: &impl serde::Serialize) -> String {
+    let json = serde_json::to_value(value).unwrap_or_default();
+    json.as_str().unwrap_or_default().to_owned()
+}

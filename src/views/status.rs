@@ -1,0 +1,201 @@
+//! `status`. People paste it into bug reports, so it omits the endpoint and anything about keys.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::{Serialize, Serializer};
+use vouchsafe_journal::Head;
+use vouchsafe_policy::{AbsPath, Mode, Profile, TrustRule};
+
+use super::{Stored, row, token, yes_no};
+use crate::broker::JournalError;
+use crate::history::State;
+use crate::provider::{Effort, Usage};
+use crate::sandbox::{Confinement, Tier};
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    pub session_id: String,
+    pub name: Option<String>,
+    pub workspace_root: AbsPath,
+    pub added_directories: Vec<AbsPath>,
+    pub work_mode: Mode,
+    pub permission_profile: Profile,
+    pub full_access: bool,
+    pub provider_id: Option<String>,
+    pub model_id: Option<String>,
+    pub model_source: Option<ModelSource>,
+    pub effort: Option<Effort>,
+    pub health_state: Health,
+    pub context_percent: Percent,
+    pub confinement: Option<Confinement>,
+    pub enforcement_verified: bool,
+    pub tainted: bool,
+    pub taint_sources: BTreeSet<String>,
+    pub turns: u64,
+    /// `None` unless the provider reported usage for every reply.
+    pub tokens: Option<Usage>,
+    pub cost_usd: Option<f64>,
+    pub rate_limits: BTreeMap<String, String>,
+    pub trust_rules: Vec<TrustRule>,
+    pub vouched_commands: Vec<Vouched>,
+    pub journal_head: Option<Head>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ModelSource {
+    Chosen,
+    Defaulted,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Health {
+    Healthy,
+    /// Commands cannot run.
+    Degraded,
+    /// The latest model request failed.
+    Unhealthy,
+    Unknown,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Vouched {
+    pub id: String,
+    /// `None` once it has been erased.
+    pub command: Option<String>,
+}
+
+/// A share that may not be measurable, and is then never shown as 0.
+#[derive(Clone, Copy, Debug)]
+pub struct Percent(pub Option<u64>);
+
+impl Serialize for Percent {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Some(percent) => to.serialize_u64(percent),
+            None => to.collect_str(self),
+        }
+    }
+}
+
+impl fmt::Display for Percent {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Some(percent) => write!(to, "{percent}%"),
+            None => write!(to, "percentage unavailable"),
+        }
+    }
+}
+
+impl Status {
+    pub fn of(stored: &Stored) -> Result<Self, JournalError> {
+        Ok(Self::from_state(&stored.state()?, stored.head))
+    }
+
+    pub fn from_state(state: &State, journal_head: Option<Head>) -> Self {
+        let (authority, model) = (&state.authority, state.model.as_ref());
+        let window = model.and_then(|model| model.context_window).filter(|window| *window > 0);
+        let used = state.context_tokens.zip(window);
+        let vouched = |id: &String| Vouched {
+            id: id.clone(),
+            command: state.vouches.get(id).map(|vouch| vouch.command.clone()),
+        };
+        let tier = state.confinement.as_ref().map(|confinement| confinement.tier);
+        Self {
+            session_id: state.id.clone(),
+            name: None,
+            workspace_root: authority.ground.workspace.clone(),
+            added_directories: authority.added_directories.clone(),
+            work_mode: authority.mode,
+            permission_profile: authority.profile(),
+            full_access: authority.profile() == Profile::FullAccess,
+            provider_id: model.map(|model| model.provider.clone()),
+            model_id: model.map(|model| model.model.clone()),
+            model_source: model
+                .map(|it| if it.chosen { ModelSource::Chosen } else { ModelSource::Defaulted }),
+            effort: model.and_then(|model| model.effort),
+            health_state: match (state.provider_healthy, tier) {
+                (Some(false), _) => Health::Unhealthy,
+                (_, Some(Tier::None)) => Health::Degraded,
+                (Some(true), _) => Health::Healthy,
+                (None, _) => Health::Unknown,
+            },
+            context_percent: Percent(
+                used.map(|(used, all)| used.saturating_mul(100).div_ceil(all)),
+            ),
+            confinement: state.confinement.clone(),
+            enforcement_verified: state.enforcement_verified(),
+            tainted: authority.tainted(),
+            taint_sources: authority.taint.clone(),
+            turns: state.totals.rounds,
+            tokens: Some(state.totals.usage).filter(|_| state.totals.unmeasured == 0),
+            cost_usd: state.totals.cost_usd(),
+            rate_limits: state.rate_limits.clone(),
+            trust_rules: authority.trust_rules().cloned().collect(),
+            vouched_commands: authority.vouches.iter().map(vouched).collect(),
+            journal_head,
+        }
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let unknown = || "unknown".to_owned();
+        row(to, "Session", [&self.session_id])?;
+        row(to, "Name", &self.name)?;
+        row(to, "Workspace", [&self.workspace_root])?;
+        row(to, "Added directories", &self.added_directories)?;
+        row(to, "Work mode", [self.work_mode])?;
+        row(to, "Profile", [self.permission_profile])?;
+        row(to, "Full access", [yes_no(self.full_access)])?;
+        row(to, "Provider", &self.provider_id)?;
+        let model = self.model_id.as_ref().zip(self.model_source);
+        row(to, "Model", model.map(|(id, source)| format!("{id} ({})", token(&source))))?;
+        row(to, "Effort", [self.effort.map_or("default", Effort::as_str)])?;
+        row(to, "Health", [token(&self.health_state)])?;
+        row(to, "Context", [self.context_percent])?;
+        row(to, "Sandbox", self.confinement.as_ref().map_or_else(|| vec![unknown()], confinement))?;
+        row(
+            to,
+            "Enforcement",
+            [if self.enforcement_verified { "verified" } else { "not verified" }],
+        )?;
+        let sources = self.taint_sources.iter().map(|source| format!("by {source}"));
+        row(to, "Tainted", [yes_no(self.tainted).to_owned()].into_iter().chain(sources))?;
+        row(to, "Turns", [self.turns])?;
+        let tokens = self.tokens.map(|it| {
+            format!(
+                "{} in ({} cached), {} out",
+                it.input_tokens, it.cached_input_tokens, it.output_tokens
+            )
+        });
+        row(to, "Tokens", [tokens.unwrap_or_else(unknown)])?;
+        row(to, "Cost", [self.cost_usd.map_or_else(unknown, |usd| format!("${usd:.4}"))])?;
+        let limits = self.rate_limits.iter().map(|(name, value)| format!("{name} {value}"));
+        row(
+            to,
+            "Rate limits",
+            limits.chain(self.rate_limits.is_empty().then(|| "not reported".into())),
+        )?;
+        row(
+            to,
+            "Trust rules",
+            self.trust_rules.iter().map(|it| format!("{:<9} {}", it.trust, it.subject)),
+        )?;
+        let vouched =
+            |it: &Vouched| format!("{} {}", it.id, it.command.as_deref().unwrap_or("(erased)"));
+        row(to, "Vouched commands", self.vouched_commands.iter().map(vouched))?;
+        row(to, "Journal head", self.journal_head.map(|it| format!("{} {}", it.seq, it.hash)))
+    }
+}
+
+/// The tier, and beneath it what is wrong or missing.
+pub fn confinement(confinement: &Confinement) -> Vec<String> {
+    let abi = confinement.landlock_abi.map(|abi| format!(", Landlock ABI {abi}"));
+    let tier = format!("{}{}", token(&confinement.tier), abi.unwrap_or_default());
+    let lacks = confinement.lacks.iter().map(|lack| format!("lacks {lack}"));
+    [tier].into_iter().chain(confinement.problem.clone()).chain(lacks).collect()
+}

@@ -1,0 +1,142 @@
+//! The records that a person follows a turn by. Every client draws these, and `--json` prints them.
+
+use serde::Serialize;
+use vouchsafe_policy::{Change, Source, Trust};
+
+use super::permissions::expansion;
+use crate::history::{Line, Record, Resolution, Ruling, Status, TurnEnd, Vouch, part};
+use crate::provider::{Block, Reply, Usage};
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "type", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum Item {
+    Prompt {
+        text: String,
+    },
+    Attachment {
+        origin: String,
+        trust: Trust,
+        bytes: usize,
+    },
+    Authority {
+        summary: String,
+        by: String,
+    },
+    /// The last reply of a turn has no calls, and is its answer.
+    Reply {
+        text: String,
+        reasoning: String,
+        calls: usize,
+        usage: Option<Usage>,
+    },
+    Decision {
+        operation_id: String,
+        tool: String,
+        summary: String,
+        allowed: bool,
+        rule: String,
+        decided_by: String,
+        /// Whether the rule put it to a person.
+        asked: bool,
+    },
+    Result {
+        operation_id: String,
+        tool: String,
+        summary: String,
+        status: Status,
+        trust: Trust,
+        text: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        exit_code: Option<i32>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        diff: Option<String>,
+    },
+    TurnEnd {
+        end: TurnEnd,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        error: Option<String>,
+    },
+}
+
+impl Item {
+    pub fn of(line: &Line) -> Option<Self> {
+        let text = |name| line.text(name).unwrap_or_default();
+        Some(match &line.record {
+            Record::Prompt {} => Self::Prompt { text: text(part::TEXT) },
+            Record::Attachment { label } => Self::Attachment {
+                origin: label.origin.clone(),
+                trust: label.trust(),
+                bytes: line.content.get(part::TEXT).map_or(0, Vec::len),
+            },
+            Record::Authority { change, by } => {
+                Self::Authority { summary: describe(change, line), by: by.to_string() }
+            }
+            Record::Reply { calls, usage, .. } => {
+                let reply: Reply = line.json(part::REPLY)?;
+                let reasoning = reply.blocks.iter().filter_map(|block| match block {
+                    Block::Reasoning { text, .. } => Some(text.as_str()),
+                    _ => None,
+                });
+                let (reasoning, calls) = (reasoning.collect(), calls.len());
+                Self::Reply { text: reply.text(), reasoning, calls, usage: *usage }
+            }
+            Record::Decision(ruling) => Self::Decision {
+                operation_id: ruling.operation.clone(),
+                tool: ruling.request.tool.clone(),
+                summary: text(part::SUMMARY),
+                allowed: ruling.permits(),
+                rule: ruling.decision.rule.clone(),
+                decided_by: decider(ruling),
+                asked: ruling.answer.is_some(),
+            },
+            Record::Outcome(outcome) => Self::Result {
+                operation_id: outcome.operation.clone(),
+                tool: outcome.tool.clone(),
+                summary: text(part::SUMMARY),
+                status: outcome.status,
+                trust: outcome.label.trust(),
+                text: text(part::TEXT),
+                exit_code: outcome.facts.command.as_ref().map(|command| command.exit_code),
+                diff: line.text(part::DIFF),
+            },
+            Record::TurnEnd { end } => Self::TurnEnd { end: *end, error: line.text(part::TEXT) },
+            _ => return None,
+        })
+    }
+}
+
+pub(super) fn decider(ruling: &Ruling) -> String {
+    match (&ruling.answer, &ruling.decision.source) {
+        (Some(Resolution::Yes(who) | Resolution::No(who)), _) => who.to_string(),
+        (Some(Resolution::Unanswered), _) => "nobody to ask".to_owned(),
+        (Some(Resolution::Withdrawn), _) => "interrupted".to_owned(),
+        (None, Source::BuiltIn) => "built-in rule".to_owned(),
+        (None, source) => source.to_string(),
+    }
+}
+
+pub(super) fn describe(change: &Change, line: &Line) -> String {
+    match change {
+        Change::Policy(policy) => {
+            let origins: Vec<_> = policy.layers.iter().map(|layer| layer.origin.as_str()).collect();
+            format!("policy {}", origins.join(", "))
+        }
+        Change::Mode(mode) => format!("mode {mode}"),
+        Change::Profile(profile) => format!("profile {profile}"),
+        Change::SensitiveTransfer(on) => {
+            format!("sensitive transfer {}", if *on { "on" } else { "off" })
+        }
+        Change::Trust(rule) => format!("{} {}", rule.trust, rule.subject),
+        Change::AddDirectory(path) => format!("added directory {path}"),
+        Change::Expand(granted) => format!("granted {}", expansion(granted)),
+        Change::Vouch(id) => {
+            let command = line.json::<Vouch>(part::VOUCH).map(|vouch| vouch.command);
+            format!("vouched {id} {}", command.as_deref().unwrap_or("(erased)"))
+        }
+        Change::Revoke(id) => format!("revoked {id}"),
+        Change::Assist(tool) => format!("{tool} allowed within reach"),
+        Change::Taint(source) => format!("tainted by {source}"),
+        Change::Endorse(source) => format!("endorsed {source}"),
+        Change::SecretSeen => "had access to a secret file".to_owned(),
+    }
+}
