@@ -58,6 +58,21 @@ pub(crate) fn sync_dir(path: &Path) -> Result<()> {
     File::open(path).and_then(|dir| dir.sync_all()).at(path)
 }
 
+/// Runs jobs that wait on the disk at the same time, and succeeds only if they all do.
+pub(crate) fn side_by_side(jobs: &[&(dyn Fn() -> Result<()> + Sync)]) -> Result<()> {
+    let Some((own, others)) = jobs.split_last() else { return Ok(()) };
+    thread::scope(|scope| {
+        let start = |job| (thread::Builder::new().spawn_scoped(scope, job), job);
+        let started: Vec<_> = others.iter().map(start).collect();
+        own()?;
+        started.into_iter().try_for_each(|(thread, job)| match thread {
+            Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            // With no thread to spare, it is only slower.
+            Err(_) => job(),
+        })
+    })
+}
+
 /// Whether a regular file is there. Anything else is refused, since opening a FIFO would hang.
 fn is_present(path: &Path) -> io::Result<bool> {
     match fs::metadata(path) {

@@ -227,11 +227,14 @@ impl Writer {
         for (file, bytes, path) in &writes {
             file.write_all_at(bytes, 0).at(path)?;
         }
-        for (file, _, path) in writes.iter().filter(|(_, bytes, _)| !bytes.is_empty()) {
-            file.sync_data().at(path)?;
-        }
-        files::sync_dir(&staging)?;
-        files::sync_dir(files::parent(head_path))?;
+        // None of these needs another to be durable first: only the rename needs them all.
+        files::side_by_side(&[
+            &|| self.files.pack.sync_data().at(&writes[0].2),
+            &|| self.files.journal.sync_data().at(&writes[1].2),
+            &|| head.sync_data().at(head_path),
+            &|| files::sync_dir(&staging),
+            &|| files::sync_dir(files::parent(head_path)),
+        ])?;
         fs::rename(&staging, dir).at(dir)?;
         files::sync_dir(files::parent(dir))?;
         Ok(head)

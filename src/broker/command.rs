@@ -129,7 +129,7 @@ impl Permit<Command<'_>> {
         });
         // Whatever became of the command, the tree is settled before anything else happens.
         let aftermath = guard.settle();
-        let confinement = broker.sandbox.expected();
+        let confinement = broker.sandbox.observed();
         if broker.log().state().confinement.is_none() {
             broker.note_confinement(&confinement)?;
         }

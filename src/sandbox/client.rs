@@ -7,6 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use super::confinement::Confinement;
@@ -24,6 +25,8 @@ pub struct Sandbox {
     holder: Result<Holder>,
     expected: OnceLock<Confinement>,
     probed: OnceLock<Confinement>,
+    /// Whether a command has passed the checks that each makes before its `exec`.
+    checked: AtomicBool,
 }
 
 #[derive(Debug)]
@@ -38,7 +41,12 @@ impl Sandbox {
     /// [`run_holder_if_asked`](super::run_holder_if_asked).
     pub fn start(program: &Path) -> Sandbox {
         let holder = Holder::start(program).step(format_args!("start {}", program.display()));
-        Sandbox { holder, expected: OnceLock::new(), probed: OnceLock::new() }
+        Sandbox {
+            holder,
+            expected: OnceLock::new(),
+            probed: OnceLock::new(),
+            checked: false.into(),
+        }
     }
 
     /// What the holder says it can enforce. Nothing has been tried, so it is never `verified`.
@@ -63,13 +71,20 @@ impl Sandbox {
         self.probed.get_or_init(probe).clone()
     }
 
+    /// What has been seen so far, by the probe or else by commands. It starts nothing.
+    pub fn observed(&self) -> Confinement {
+        let verified = self.checked.load(Ordering::Relaxed);
+        self.probed.get().cloned().unwrap_or_else(|| Confinement { verified, ..self.expected() })
+    }
+
     /// Returns once the program is executing. After a failed probe, every command is refused.
     pub fn spawn(&self, plan: &Plan, stdio: [OwnedFd; 3]) -> Result<Running> {
-        let confinement = self.probed.get().cloned().unwrap_or_else(|| self.expected());
-        if let Some(problem) = confinement.problem {
+        if let Some(problem) = self.observed().problem {
             return Err(SandboxError::Unavailable { problem });
         }
-        self.launch(&Launch { plan: plan.clone(), probe: None }, stdio)
+        let running = self.launch(&Launch { plan: plan.clone(), probe: None }, stdio)?;
+        self.checked.store(true, Ordering::Relaxed);
+        Ok(running)
     }
 
     /// Has the holder keep `fd` open until it exits, so that a slow last close happens there.

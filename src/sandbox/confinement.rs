@@ -25,7 +25,7 @@ pub struct Confinement {
     pub landlock_abi: Option<u32>,
     /// Protections that are missing here, each worded to follow "lacks".
     pub lacks: Vec<String>,
-    /// Whether the probe tried forbidden things and saw each of them fail.
+    /// Whether the probe, or a command before its `exec`, tried forbidden things and saw each fail.
     pub verified: bool,
     /// Why the tier is `None`, and the fix.
     pub problem: Option<String>,
@@ -34,7 +34,6 @@ pub struct Confinement {
 impl Confinement {
     pub(super) fn full(abi: u32, processes: ProcessLimit) -> Confinement {
         let gaps = [
-            (true, "isolation from host FIFOs inside a mounted directory"),
             (
                 abi < 9,
                 "isolation from host unix sockets inside a mounted directory (needs Landlock ABI 9)",

@@ -21,7 +21,7 @@ pub struct Exposure {
     pub roots: Vec<Root>,
     /// Secret files that a grant names.
     pub unmasked: Vec<PathBuf>,
-    /// Lifts the masks on secret files, but not those on sockets or from `rules`.
+    /// Lifts the masks on secret files, but not those on sockets, on FIFOs or from `rules`.
     pub unmask_all: bool,
     pub rules: Arc<ExtraRules>,
 }

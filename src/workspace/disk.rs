@@ -27,7 +27,15 @@ pub enum Kind {
     Directory,
     Link,
     Socket,
+    Fifo,
     Other,
+}
+
+impl Kind {
+    /// Whether opening it can reach a process outside the sandbox.
+    pub fn is_channel(self) -> bool {
+        matches!(self, Self::Socket | Self::Fifo)
+    }
 }
 
 /// Names a file across renames and reboots. The birth time tells a reused inode apart.
@@ -72,6 +80,7 @@ impl Stat {
                 FileType::Directory => Kind::Directory,
                 FileType::Symlink => Kind::Link,
                 FileType::Socket => Kind::Socket,
+                FileType::Fifo => Kind::Fifo,
                 _ => Kind::Other,
             },
             id: FileId { device, inode: raw.stx_ino },

@@ -35,14 +35,15 @@ pub struct Facts {
     pub secrets: BTreeSet<PathBuf>,
     /// Paths that policy hides.
     pub hidden: BTreeSet<PathBuf>,
-    pub sockets: BTreeSet<PathBuf>,
+    /// Sockets and FIFOs.
+    pub channels: BTreeSet<PathBuf>,
     pub sources: Sources,
     secret_ids: HashSet<FileId>,
     protected_ids: HashMap<FileId, Protected>,
 }
 
 pub fn is_notable(index: &Index, path: &Path, stat: &Stat) -> bool {
-    stat.kind == Kind::Socket
+    stat.kind.is_channel()
         || path.ends_with("HEAD")
         || path.ends_with(".git")
         || (index.rules.hide)(path)
@@ -148,7 +149,7 @@ impl Facts {
             let in_git = self.git_dir_of(path).is_some();
             let named_secret = is_secret(path) && !git::in_dot_git(path);
             match stat.kind {
-                Kind::Socket => drop(self.sockets.insert(path.clone())),
+                kind if kind.is_channel() => drop(self.channels.insert(path.clone())),
                 Kind::File if named_secret || masks.remembers(stat) => {
                     self.secrets.insert(path.clone());
                 }

@@ -204,8 +204,12 @@ impl Guard {
             if !self.sentry.reach.writes(&path) || git::in_dot_git(&path) {
                 continue;
             }
-            if stat.kind == Kind::Socket && !contains(&self.masked, &path) {
-                state.masks.adopt_socket(&path, &stat);
+            // Renaming a directory makes a masked channel appear under a new path.
+            if stat.kind.is_channel()
+                && !contains(&self.masked, &path)
+                && !self.masked_files.contains(&Some(stat.identity()))
+            {
+                state.masks.adopt_channel(&path, &stat);
             }
             if self.sentry.is_instructions(&state.index, &path, stat.kind) {
                 aftermath.instructions_changed.push(path.clone());

@@ -31,8 +31,8 @@ pub struct Masks {
     files: HashSet<Identity>,
     paths: HashSet<OsString>,
     tracked: Tracked,
-    /// Sockets that commands of this session made.
-    own_sockets: HashSet<Identity>,
+    /// Sockets and FIFOs that commands of this session made.
+    own_channels: HashSet<Identity>,
 }
 
 impl Masks {
@@ -44,7 +44,7 @@ impl Masks {
             files: HashSet::new(),
             paths: HashSet::new(),
             tracked: Tracked::default(),
-            own_sockets: HashSet::new(),
+            own_channels: HashSet::new(),
         }
     }
 
@@ -84,12 +84,12 @@ impl Masks {
         let secrets = secrets.into_iter().filter(|path| {
             !exposure.unmask_all && !index.get(path).is_some_and(|stat| granted.contains(&stat.id))
         });
-        let sockets = facts.sockets.iter().filter(|path| {
-            !index.get(path).is_some_and(|stat| self.own_sockets.contains(&stat.identity()))
+        let channels = facts.channels.iter().filter(|path| {
+            !index.get(path).is_some_and(|stat| self.own_channels.contains(&stat.identity()))
         });
         // A command could unlock a directory that the scan could not list.
         let all: BTreeSet<_> =
-            secrets.chain(sockets).chain(&facts.hidden).chain(&index.blind).collect();
+            secrets.chain(channels).chain(&facts.hidden).chain(&index.blind).collect();
         let mut chosen: Vec<PathBuf> = Vec::new();
         for path in all.into_iter().filter(|path| reach.sees(path)) {
             if !chosen.last().is_some_and(|dir| path.starts_with(dir)) {
@@ -99,14 +99,10 @@ impl Masks {
         Ok(chosen)
     }
 
-    /// Leaves unmasked a socket that appeared during a command, unless a process here holds it.
-    pub fn adopt_socket(&mut self, path: &Path, stat: &Stat) {
-        // The table lists this network namespace, and names that may be relative.
-        let (Ok(table), Some(name)) = (std::fs::read("/proc/net/unix"), path.file_name()) else {
-            return;
-        };
-        if !table.lines().any(|line| line.ends_with(name.as_encoded_bytes())) {
-            self.own_sockets.insert(stat.identity());
+    /// Leaves unmasked a channel that appeared during a command, unless it is a host's socket.
+    pub fn adopt_channel(&mut self, path: &Path, stat: &Stat) {
+        if stat.kind == Kind::Fifo || !may_be_bound_here(path) {
+            self.own_channels.insert(stat.identity());
         }
     }
 
@@ -171,4 +167,12 @@ impl Masks {
         disk::write_new(&draft, &serde_json::to_vec(&records)?, 0o600)?;
         disk::rename(&draft, &self.store)
     }
+}
+
+fn may_be_bound_here(socket: &Path) -> bool {
+    // The table lists this network namespace, and names that may be relative.
+    let (Ok(table), Some(name)) = (std::fs::read("/proc/net/unix"), socket.file_name()) else {
+        return true;
+    };
+    table.lines().any(|line| line.ends_with(name.as_encoded_bytes()))
 }

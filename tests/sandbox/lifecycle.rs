@@ -85,3 +85,11 @@ fn commands_start_from_many_threads_at_once() {
         }
     });
 }
+
+#[test]
+fn enforcement_counts_as_seen_only_once_a_command_has_checked_it() {
+    let f = Fixture::new();
+    assert!(!f.sandbox.observed().verified);
+    f.succeeds("true");
+    assert!(f.sandbox.observed().verified);
+}

@@ -11,3 +11,4 @@ mod files;
 mod harness;
 mod isolation;
 mod lifecycle;
+mod workspace;

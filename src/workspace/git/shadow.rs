@@ -145,7 +145,7 @@ impl Shadow {
                 bound.insert(path.clone());
                 false
             }
-            (Kind::Socket | Kind::Other, _) | (_, Role::Litter) => false,
+            (Kind::Socket | Kind::Fifo | Kind::Other, _) | (_, Role::Litter) => false,
             (_, Role::Unknown) => stat.size <= MAX_UNKNOWN,
             _ => true,
         });

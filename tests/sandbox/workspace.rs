@@ -1,17 +1,13 @@
 //! The workspace's guards around real confined commands.
 
-#![allow(
-    clippy::disallowed_methods,
-    clippy::disallowed_types,
-    reason = "tests set up files and processes"
-)]
-
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
-use vouchsafe::sandbox::{Access, Exit, Mount, MountKind, Plan, Sandbox, Source};
-use vouchsafe::workspace::{Aftermath, Exposure, Root, Workspace};
+use vouchsafe::sandbox::{Access, Exit, Plan, Sandbox};
+use vouchsafe::workspace::{Aftermath, Exposure, ExtraRules, Root, Workspace};
+
+use crate::harness::{PROGRAM, host};
 
 const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
@@ -45,7 +41,7 @@ impl Fixture {
         Self {
             workspace: Workspace::open(&root, &home.path().join("state"), "s", home.path())
                 .unwrap(),
-            sandbox: Sandbox::start(env!("CARGO_BIN_EXE_vouchsafe").as_ref()),
+            sandbox: Sandbox::start(PROGRAM.as_ref()),
             exposure: Exposure {
                 roots,
                 unmasked: vec![],
@@ -63,13 +59,12 @@ impl Fixture {
 
     fn confined(&self, script: &str) -> Aftermath {
         let guard = self.workspace.guard(&self.exposure).unwrap();
-        let source = Source { path: self.root.clone(), identity: None };
-        let kind = MountKind::Host { source, access: Access::ReadWrite };
+        let roots = self.exposure.roots.iter().map(|root| host(&root.path, root.access));
         let plan = Plan {
             argv: vec!["sh".into(), "-exc".into(), script.into()],
             cwd: self.root.clone(),
             env: [&[("PATH".into(), PATH.into())], guard.env()].concat(),
-            mounts: [&[Mount { at: self.root.clone(), kind }], guard.mounts()].concat(),
+            mounts: roots.chain(guard.mounts().iter().cloned()).collect(),
         };
         let (reader, writer) = std::io::pipe().unwrap();
         let null = std::fs::File::open("/dev/null").unwrap();
@@ -145,4 +140,60 @@ fn locking_a_directory_hides_nothing() {
     let after = f.confined("mkdir x y; touch x/.envrc y/.envrc; chmod 100 x; chmod 500 y");
     assert_eq!(after.withheld.len(), 2);
     assert_eq!(f.outside("find . -name .envrc"), "");
+}
+
+#[test]
+fn a_host_fifo_stays_masked_when_moved_and_a_commands_own_does_not() {
+    let f = Fixture::new("mkdir x; mkfifo x/host", "work");
+    f.passes_whole("if (: <>x/host); then exit 1; fi; mv x y; mkfifo own");
+    f.passes_whole("if (: <>y/host); then exit 1; fi; : <>own; rm own");
+    f.outside(": <>y/host");
+}
+
+#[test]
+fn policy_hides_and_freezes_paths_and_pins_their_parents() {
+    let mut f = Fixture::new("mkdir x y; echo 1 >x/hidden; echo 1 >y/frozen", "work");
+    let attempts = ["cat x/hidden", "echo 2 >y/frozen", "mv x z; mv z x", "mv y z; mv z y"];
+    f.passes_whole(&attempts.join("; "));
+    f.exposure.unmask_all = true;
+    f.exposure.rules = Arc::new(ExtraRules {
+        hide: Box::new(|path| path.ends_with("x/hidden")),
+        freeze: Box::new(|path| path.ends_with("y/frozen")),
+    });
+    for attempt in attempts {
+        f.passes_whole(&format!("cat y/frozen; if ({attempt}); then exit 1; fi"));
+    }
+}
+
+#[test]
+fn a_root_can_be_one_file_and_a_secret_one_needs_its_grant() {
+    let mut f = Fixture::new("echo 1 >../note; echo 1 >../other; echo made-up >../.env", "work");
+    let [note, secret] = ["note", ".env"].map(|name| f.root.with_file_name(name));
+    for path in [note, secret.clone()] {
+        f.exposure.roots.push(Root { path, access: Access::ReadWrite });
+    }
+    let after = f.confined("echo 2 >>../note; if cat ../other || cat ../.env; then exit 1; fi");
+    assert_eq!((after.changed_total, f.outside("cat ../note").as_str()), (1, "1\n2"));
+    f.exposure.unmasked.push(secret);
+    f.passes_whole("grep made-up ../.env");
+}
+
+#[test]
+fn a_subdirectory_reads_its_repository_and_cannot_change_it() {
+    let f = Fixture::new("echo 1 >beside", "work/d");
+    f.passes_whole("git log -1 --format=%s | grep one; echo 2 >a; git diff -- . | grep +2");
+    for attempt in ["cat ../beside", "git add a", "git config a.b c", "touch ../.git/hooks/x"] {
+        f.passes_whole(&format!("if {attempt}; then exit 1; fi"));
+        f.outside(attempt);
+    }
+}
+
+#[test]
+fn emptying_a_git_directory_does_not_free_its_config_or_hooks() {
+    let f = Fixture::new("echo kept >.git/hooks/mine", "work");
+    let config = f.outside("cat .git/config");
+    f.confined("find .git -mindepth 1 -delete || true");
+    f.confined("echo '[core] pager = evil' >>.git/config; echo evil >.git/hooks/mine || true");
+    assert_eq!(f.outside("cat .git/config"), config);
+    assert_eq!(f.outside("cat .git/hooks/mine"), "kept");
 }

@@ -1,0 +1,60 @@
+//! A throwaway home with a git repository in it.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+
+pub struct Fixture {
+    pub work: PathBuf,
+    home: tempfile::TempDir,
+}
+
+impl Fixture {
+    /// The repository has `files` committed files, a hundred to a directory.
+    pub fn new(files: usize) -> Result<Self> {
+        require("git", "git")?;
+        // The system's temporary directory may be in memory, where a sync costs nothing.
+        let home = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+        let fixture = Self { work: home.path().canonicalize()?.join("work"), home };
+        for file in 0..files {
+            let dir = fixture.work.join(format!("d{}", file / 100));
+            fs::create_dir_all(&dir)?;
+            fs::write(dir.join(format!("f{file}.txt")), "")?;
+        }
+        let script = "git init -q; git add -A
+            git -c user.name=Bench -c user.email=bench@example.com commit -qm one";
+        time(fixture.command("sh").args(["-ec", script]))?;
+        Ok(fixture)
+    }
+
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(&self.work).stdin(Stdio::null()).env_clear();
+        command.env("HOME", self.home.path()).envs(std::env::var_os("PATH").map(|it| ("PATH", it)));
+        command
+    }
+
+    pub fn vouchsafe(&self) -> Command {
+        let mut command = self.command(env!("CARGO_BIN_EXE_vouchsafe"));
+        command.env("VOUCHSAFE_HOME", self.home.path().join("state"));
+        command
+    }
+}
+
+pub fn require(program: &str, package: &str) -> Result<()> {
+    Command::new(program).arg("--version").output().map(drop).with_context(|| {
+        format!("cannot run {program}; install it, for example with `sudo apt install {package}`")
+    })
+}
+
+/// From start to exit. A failure is an error, so that a quick refusal is never taken for speed.
+pub fn time(command: &mut Command) -> Result<Duration> {
+    let started = Instant::now();
+    let status = command.status().with_context(|| format!("cannot start {command:?}"))?;
+    let elapsed = started.elapsed();
+    ensure!(status.success(), "{command:?} ended with {status}");
+    Ok(elapsed)
+}

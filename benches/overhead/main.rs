@@ -1,0 +1,34 @@
+//! What vouchsafe costs, beside a peer measured in the same run. See `docs/performance.md`.
+
+#![allow(
+    clippy::disallowed_methods,
+    clippy::disallowed_types,
+    reason = "benchmarks set up files and processes"
+)]
+
+mod fixture;
+mod model;
+mod samples;
+mod start;
+mod turn;
+
+use anyhow::{Result, ensure};
+
+type Benchmark = fn() -> Result<()>;
+
+const ALL: [(&str, Benchmark); 3] =
+    [("start", start::run), ("turn", turn::run), ("large-tree", turn::run_in_large_tree)];
+
+fn main() -> Result<()> {
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let names = ALL.map(|(name, _)| name);
+    for word in &wanted {
+        ensure!(names.contains(&word.as_str()), "no benchmark `{word}`; choose from {names:?}");
+    }
+    for (name, run) in ALL {
+        if wanted.is_empty() || wanted.iter().any(|word| word == name) {
+            run()?;
+        }
+    }
+    Ok(())
+}

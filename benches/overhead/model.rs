@@ -1,0 +1,68 @@
+//! A scripted Chat Completions server on loopback.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+
+pub struct Model {
+    listener: TcpListener,
+    connection: Option<BufReader<TcpStream>>,
+}
+
+impl Model {
+    pub fn new(listener: TcpListener) -> Self {
+        Self { listener, connection: None }
+    }
+
+    /// The body of the next request. A connection that closes without one means the agent has gone.
+    pub fn request(&mut self) -> Result<Vec<u8>> {
+        if let Some(open) = &mut self.connection
+            && open.fill_buf().map_or(true, <[u8]>::is_empty)
+        {
+            self.connection = None;
+        }
+        let connection = match &mut self.connection {
+            Some(open) => open,
+            none => {
+                let (stream, _) = self.listener.accept()?;
+                stream.set_nodelay(true)?;
+                none.insert(BufReader::new(stream))
+            }
+        };
+        let (mut line, mut length) = (String::new(), 0);
+        while line != "\r\n" {
+            line.clear();
+            ensure!(connection.read_line(&mut line)? > 0, "the agent ended before its script");
+            if let Some(value) = line.to_ascii_lowercase().strip_prefix("content-length:") {
+                length = value.trim().parse()?;
+            }
+        }
+        let mut body = vec![0; length];
+        connection.read_exact(&mut body)?;
+        Ok(body)
+    }
+
+    pub fn call_bash(&mut self, id: usize, command: &str) -> Result<()> {
+        let arguments = json!({ "command": command }).to_string();
+        let function = json!({ "name": "bash", "arguments": arguments });
+        let call = json!({ "index": 0, "id": format!("call_{id}"), "function": function });
+        self.reply(json!({ "tool_calls": [call] }), "tool_calls")
+    }
+
+    pub fn finish(&mut self) -> Result<()> {
+        self.reply(json!({ "content": "Done." }), "stop")
+    }
+
+    fn reply(&mut self, delta: Value, reason: &str) -> Result<()> {
+        let chunk = json!({ "choices": [{ "index": 0, "delta": delta, "finish_reason": reason }] });
+        let body = format!("data: {chunk}\n\ndata: [DONE]\n\n");
+        let head = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ncontent-length";
+        let response = format!("{head}: {}\r\n\r\n{body}", body.len());
+        if let Some(connection) = &mut self.connection {
+            connection.get_mut().write_all(response.as_bytes())?;
+        }
+        Ok(())
+    }
+}

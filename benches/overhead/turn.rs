@@ -1,0 +1,87 @@
+//! One `bash true` call in a turn, timed from the model's reply to the whole of its next request.
+
+use std::fs;
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+use crate::fixture::{Fixture, require, time};
+use crate::model::Model;
+use crate::samples::compare;
+
+/// Stands for the model's thinking. A real one takes far longer.
+const THINKING: Duration = Duration::from_millis(20);
+/// How many calls each figure is taken from.
+const WINDOW: usize = 50;
+
+#[derive(Default)]
+struct Turn {
+    first_request: usize,
+    calls: Vec<Duration>,
+    bare: Vec<Duration>,
+}
+
+pub fn run() -> Result<()> {
+    let fixture = Fixture::new(20)?;
+    let turn = Turn::take(&fixture, 500, THINKING)?;
+    turn.report("small repository", 50);
+    turn.report("small repository", 500);
+    Turn::take(&fixture, 50, Duration::ZERO)?.report("model answers at once", 50);
+    println!("first request: {} bytes", turn.first_request);
+    Ok(())
+}
+
+pub fn run_in_large_tree() -> Result<()> {
+    let turn = Turn::take(&Fixture::new(100_000)?, 50, THINKING)?;
+    turn.report("100,000 files", 50);
+    println!("  the first call, which waits for the scan: {:.0?}", turn.calls[0]);
+    Ok(())
+}
+
+impl Turn {
+    fn take(fixture: &Fixture, calls: usize, thinking: Duration) -> Result<Self> {
+        require("bash", "bash")?;
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        let address = listener.local_addr()?;
+        let mut agent = fixture.vouchsafe();
+        agent.args(["-p", "Go.", "--trust", "--profile", "assisted", "--model", "scripted"]);
+        agent.args(["--provider", "openai-compatible", "--max-turns", &(calls + 2).to_string()]);
+        agent.args(["--base-url", &format!("http://{address}/v1")]);
+        thread::scope(|scope| {
+            let script = scope.spawn(|| Self::play(Model::new(listener), fixture, calls, thinking));
+            let output = agent.output();
+            // Wakes a script that is still waiting for the agent.
+            drop(TcpStream::connect(address));
+            let turn = script.join().map_err(|_| anyhow!("the scripted model panicked"))?;
+            let output = output?;
+            ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+            turn
+        })
+    }
+
+    fn play(mut model: Model, fixture: &Fixture, calls: usize, thinking: Duration) -> Result<Self> {
+        let mut turn = Self { first_request: model.request()?.len(), ..Self::default() };
+        for id in 0..calls {
+            thread::sleep(thinking);
+            let started = Instant::now();
+            model.call_bash(id, "true")?;
+            model.request()?;
+            turn.calls.push(started.elapsed());
+            turn.bare.push(time(fixture.command("bash").args(["-c", "true"]))?);
+        }
+        // Refusals would be quick too.
+        model.call_bash(calls, "touch ran")?;
+        model.request()?;
+        model.finish()?;
+        fs::remove_file(fixture.work.join("ran")).context("the agent's commands did not run")?;
+        Ok(turn)
+    }
+
+    fn report(&self, case: &str, last: usize) {
+        let (window, first) = (last - WINDOW..last, last - WINDOW + 1);
+        let title = format!("bash true, calls {first} to {last}, {case}");
+        compare(&title, &self.calls[window.clone()], "bash -c true", &self.bare[window]);
+    }
+}
