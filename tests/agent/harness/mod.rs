@@ -1,0 +1,32 @@
+//! A throwaway [`World`], the scripted [`Model`] in it, and the program's [`Process`].
+
+mod model;
+mod process;
+mod reply;
+mod world;
+
+pub use model::{Model, Request};
+pub use process::{Output, Process, eventually};
+pub use reply::{Call, Reply, Wire, bash, call, edit, glob, grep, list, read, say, write};
+pub use serde_json::{Value, json};
+pub use world::{
+    ASSISTED, DOTENV_SECRET, ENV_SECRET, FULL_ACCESS, HOME_SECRET, KEY, SECRETS, User, World,
+    as_each_user,
+};
+
+/// Asserts on text, and shows all of it on failure.
+pub trait Text: AsRef<str> {
+    #[track_caller]
+    fn has(&self, part: &str) -> &Self {
+        assert!(self.as_ref().contains(part), "{part:?} is missing from:\n{}", self.as_ref());
+        self
+    }
+
+    #[track_caller]
+    fn lacks(&self, part: &str) -> &Self {
+        assert!(!self.as_ref().contains(part), "{part:?} is in:\n{}", self.as_ref());
+        self
+    }
+}
+
+impl<T: AsRef<str> + ?Sized> Text for T {}

@@ -1,0 +1,12 @@
+//! The built program, driven from outside by a scripted model. Every secret is made up and every
+//! listener is ours.
+
+#![allow(
+    clippy::disallowed_methods,
+    clippy::disallowed_types,
+    reason = "tests set up files and processes"
+)]
+
+pub mod harness;
+
+mod turn;
