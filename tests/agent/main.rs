@@ -9,4 +9,13 @@
 
 pub mod harness;
 
+mod audit;
+mod authority;
+mod bad_input;
+mod containment;
+mod files;
+mod resume;
+mod run;
+mod setup;
 mod turn;
+mod views;

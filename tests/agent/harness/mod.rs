@@ -30,3 +30,11 @@ pub trait Text: AsRef<str> {
 }
 
 impl<T: AsRef<str> + ?Sized> Text for T {}
+
+/// Asserts that `value` has at least these fields.
+#[track_caller]
+pub fn assert_fields(value: &Value, fields: Value) {
+    for (name, expected) in fields.as_object().unwrap() {
+        assert_eq!(value.get(name), Some(expected), "{name} in {value:#}");
+    }
+}
