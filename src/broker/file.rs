@@ -68,6 +68,9 @@ impl Call<'_> {
 
     /// Asks to give a file this content. It will not replace changes that the model has not seen.
     pub fn write(&self, path: &str, content: Vec<u8>) -> Result<Permit<Write>, Refusal> {
+        if path.ends_with('/') {
+            return Err(Refusal::Invalid("That names a directory; give a file in it.".to_owned()));
+        }
         let (facts, target) = self.find(path)?;
         let seen = self.broker.log().state().seen.get(facts.path.as_str()).cloned();
         self.replace(facts, target, seen, content)

@@ -52,7 +52,7 @@ pub enum EntryKind {
 pub struct Found<T> {
     /// Sorted by path.
     pub hits: Vec<(String, T)>,
-    /// Files left alone because they are secret or a rule covers them.
+    /// Files and directories left alone because they are secret or a rule covers them.
     pub withheld: usize,
     pub unreadable: usize,
     /// The tree is too large or too deep, and part of it was not looked at.
@@ -99,7 +99,7 @@ impl Permit<Search<'_>> {
         let search = self.redeem();
         let (_, walk) = search.walk(&wanted)?;
         let hits = walk.files.into_iter().map(|file| (file, ())).collect();
-        Ok(search.found(hits, 0, walk.unreadable, walk.incomplete))
+        Ok(search.found(hits, walk.withheld, walk.unreadable, walk.incomplete))
     }
 
     /// Opens each `wanted` file for `look`, on every core, and keeps what it returns. `state` makes
@@ -118,7 +118,8 @@ impl Permit<Search<'_>> {
             return Ok(search.found(hits.into_iter().collect(), 0, 0, false));
         }
         let (root, walk) = search.walk(&wanted)?;
-        let [next, withheld, unreadable] = [0, 0, walk.unreadable].map(AtomicUsize::new);
+        let [next, withheld, unreadable] =
+            [0, walk.withheld, walk.unreadable].map(AtomicUsize::new);
         let hits = Mutex::new(Vec::new());
         let work = || {
             let mut state = state();
@@ -159,6 +160,7 @@ impl Permit<Search<'_>> {
 #[derive(Default)]
 struct Walk {
     files: Vec<PathBuf>,
+    withheld: usize,
     unreadable: usize,
     incomplete: bool,
     /// The ignore files above the directory being read, outermost first.
@@ -202,7 +204,7 @@ impl Search<'_> {
         let workspace = &self.broker.ground.workspace;
         for above in self.root.path.ancestors().skip(1).take_while(|it| workspace.contains(it)) {
             let directory = open_directory(rustix::fs::CWD, above, OFlags::PATH).ok();
-            walk.ignores.splice(0..0, directory.and_then(|it| ignore_file(&it, above)));
+            walk.ignores.splice(0..0, directory.and_then(|it| ignore_files(&it, above)));
         }
         self.descend(&root, Path::new(""), wanted, &mut walk);
         if self.cancel.is_cancelled() { Err(Refusal::Cancelled) } else { Ok((root, walk)) }
@@ -214,7 +216,7 @@ impl Search<'_> {
             return;
         };
         let (here, outer) = (self.root.path.join(at), walk.ignores.len());
-        walk.ignores.extend(ignore_file(dir, &here));
+        walk.ignores.extend(ignore_files(dir, &here));
         for entry in entries.flatten().take_while(|_| !self.cancel.is_cancelled()) {
             let (name, Ok(kind)) = (entry.file_name(), entry.file_type()) else { continue };
             let (relative, path) = (at.join(&name), here.join(&name));
@@ -227,9 +229,14 @@ impl Search<'_> {
                 walk.incomplete = true;
                 break;
             }
-            if kind.is_file() && wanted(&relative) {
+            if name.to_str().is_none() {
+                // No rule can judge it, and no call could name it.
+                walk.unreadable += 1;
+            } else if kind.is_file() && wanted(&relative) {
                 walk.files.push(relative);
-            } else if kind.is_dir() && self.may_enter(&relative) {
+            } else if kind.is_dir() && !self.may_enter(&relative) {
+                walk.withheld += 1;
+            } else if kind.is_dir() {
                 match open_directory(dir, Path::new(&name), OFlags::RDONLY) {
                     Ok(child) => self.descend(&child, &relative, wanted, walk),
                     Err(_) => walk.unreadable += 1,
@@ -276,13 +283,15 @@ impl Search<'_> {
     }
 }
 
-fn ignore_file(directory: &Dir, path: &Path) -> Option<Gitignore> {
-    let (file, _) = open_regular(directory, Path::new(".gitignore")).ok()?;
-    let bytes = read_at_most(file, MAX_IGNORE_FILE).ok()?;
-    let mut builder = GitignoreBuilder::new(path);
-    for line in bytes.to_str_lossy().trim_start_matches('\u{feff}').lines() {
-        // Git passes over a pattern that it cannot read, too.
-        let _ = builder.add_line(None, line);
+fn ignore_files(directory: &Dir, path: &Path) -> Option<Gitignore> {
+    let read = |name| read_at_most(open_regular(directory, Path::new(name))?.0, MAX_IGNORE_FILE);
+    let mut builder = None;
+    for bytes in [".git/info/exclude", ".gitignore"].into_iter().flat_map(read) {
+        let builder = builder.get_or_insert_with(|| GitignoreBuilder::new(path));
+        for line in bytes.to_str_lossy().trim_start_matches('\u{feff}').lines() {
+            // Git passes over a pattern that it cannot read, too.
+            let _ = builder.add_line(None, line);
+        }
     }
-    builder.build().ok()
+    builder?.build().ok()
 }

@@ -49,8 +49,15 @@ impl EditFile {
         if matches.is_empty() {
             return Err("old_string is not in the file. Read it again, and copy exactly.".into());
         }
-        if matches.len() > 1 && self.replace_all != Some(true) {
-            let times = matches.len();
+        let times = match matches.as_slice() {
+            // Repeated lines can match in two places that overlap.
+            [only] => {
+                let step = if file[only.start..].starts_with(b"\r\n") { 2 } else { 1 };
+                1 + find(&file[only.start + step..], &self.old_string).len()
+            }
+            all => all.len(),
+        };
+        if times > 1 && self.replace_all != Some(true) {
             return Err(format!(
                 "old_string matches {times} times. Quote more, or set replace_all."
             ));

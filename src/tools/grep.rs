@@ -1,13 +1,13 @@
 use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use grep_regex::RegexMatcherBuilder;
-use grep_searcher::sinks::Lossy;
-use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder};
+use grep_matcher::Matcher;
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkMatch};
 use serde::Deserialize;
 
 use super::{Call, Definition, Order, Outcome, Refusal, Tap, Tool, omissions, parse};
-use crate::text::clip;
+use crate::text::{clip, count};
 
 pub const TOOL: Definition = Definition {
     name: "grep",
@@ -48,7 +48,7 @@ impl Tool for Grep {
             .filter(|it| !it.is_empty())
             .map(super::glob::matcher)
             .transpose()?;
-        let matches = AtomicUsize::new(0);
+        let [matches, binary] = [0, 0].map(AtomicUsize::new);
         let searcher = || {
             SearcherBuilder::new()
                 .binary_detection(BinaryDetection::quit(0))
@@ -58,12 +58,8 @@ impl Tool for Grep {
         };
         let look = |searcher: &mut Searcher, file: &mut dyn io::Read| {
             let mut lines = Vec::new();
-            let keep = Lossy(|number, line: &str| {
-                let room = matches.fetch_add(1, Relaxed) < MAX_MATCHES;
-                lines
-                    .extend(room.then(|| format!("{number}:{}", clip(line.trim_end(), MAX_SHOWN))));
-                Ok(room)
-            });
+            let keep =
+                Keep { matcher: &matcher, matches: &matches, binary: &binary, lines: &mut lines };
             if let Err(error) = searcher.search_reader(&matcher, file, keep) {
                 lines.push(format!(" [not searched to its end: {error}]"));
             }
@@ -81,7 +77,42 @@ impl Tool for Grep {
             } else if matches.load(Relaxed) > MAX_MATCHES {
                 text += &format!("[Stopped at {MAX_MATCHES} matches; narrow the search]\n");
             }
+            if let binary @ 1.. = binary.load(Relaxed) {
+                text += &format!("[{} not searched to the end]\n", count(binary, "binary file"));
+            }
             Ok(text + &omissions(&found))
         }))
+    }
+}
+
+/// Collects one file's matching lines. The counts are for the whole search.
+struct Keep<'a> {
+    matcher: &'a RegexMatcher,
+    matches: &'a AtomicUsize,
+    binary: &'a AtomicUsize,
+    lines: &'a mut Vec<String>,
+}
+
+impl Sink for Keep<'_> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, found: &SinkMatch<'_>) -> io::Result<bool> {
+        if self.matches.fetch_add(1, Relaxed) >= MAX_MATCHES {
+            return Ok(false);
+        }
+        let line = String::from_utf8_lossy(found.bytes());
+        // A long line is shown from just before its match.
+        let long = line.len() > MAX_SHOWN;
+        let first = long.then(|| self.matcher.find(line.as_bytes()).ok().flatten()).flatten();
+        let from = line
+            .floor_char_boundary(first.map_or(0, |it| it.start().saturating_sub(MAX_SHOWN / 4)));
+        let (number, cut) = (found.line_number().unwrap_or(0), if from > 0 { "…" } else { "" });
+        self.lines.push(format!("{number}:{cut}{}", clip(line[from..].trim_end(), MAX_SHOWN)));
+        Ok(true)
+    }
+
+    fn binary_data(&mut self, _: &Searcher, _: u64) -> io::Result<bool> {
+        self.binary.fetch_add(1, Relaxed);
+        Ok(false)
     }
 }

@@ -107,7 +107,7 @@ fn omissions<T>(found: &Found<T>) -> String {
     let mut notes = String::new();
     if found.withheld > 0 {
         notes +=
-            &format!("[{} not searched: secret, or under a rule]\n", count(found.withheld, "file"));
+            &format!("[{} not searched: secret, or under a rule]\n", count(found.withheld, "path"));
     }
     if found.unreadable > 0 {
         notes += &format!("[{} could not be opened]\n", count(found.unreadable, "path"));
