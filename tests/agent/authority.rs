@@ -150,7 +150,7 @@ fn a_deny_rule_holds_for_every_tool_and_exits_0() {
     world.write(world.state.join("policy.toml"), "deny = ['read:private']");
     let denied = world.turn(FULL_ACCESS, script);
     denied.exits(0).results.concat().has("policy.toml").lacks("classified");
-    denied.results[1].has("not searched");
+    denied.results[1].has("2 paths not searched");
 }
 
 #[test]

@@ -1,7 +1,5 @@
 //! Whatever the model, the server or the disk does: a clear error, no hang and nothing lost.
 
-use std::process::Command;
-
 use crate::harness::*;
 
 /// Each call's result has its text, and the turn goes on to its end.
@@ -29,7 +27,7 @@ fn malformed_arguments_and_unknown_tools_are_explained_to_the_model() {
                 (call("read_file", json!({ "path": 7 })), "expected a string"),
                 (call("read_file", json!({ "path": "a", "offset": -1 })), "Bad arguments"),
                 (call("write_file", json!({ "path": "a", "text": "x" })), "unknown field `text`"),
-                (call("bash", "[".repeat(100_000)), "Bad arguments"),
+                (call("bash", "[".repeat(100_000) + &"]".repeat(100_000)), "Bad arguments"),
                 (call("delete_all", "{}"), "no tool `delete_all`. The tools are: read_file"),
             ],
         );
@@ -49,7 +47,8 @@ fn senseless_values_are_explained_to_the_model() {
             (read("."), "use list_dir"),
             (read("a\0b"), "NUL"),
             (read("loop"), "link"),
-            (read(&"long".repeat(2_000)), "too long"),
+            (read(&"long".repeat(100)), "too long"),
+            (read(&"long/".repeat(1_000)), "at most 4096 bytes"),
             (read("result:op99"), "No long result"),
             (call("read_file", page(u64::MAX)), "past the end"),
             (call("read_file", page(0)), "1\tA project."),
@@ -162,12 +161,22 @@ fn a_call_cut_off_by_the_output_limit_is_not_run() {
     assert!(!world.has("a"));
 }
 
+/// A turn that a shell starts once it has run `first`.
+fn in_shell(
+    world: &World,
+    first: &str,
+    flags: &[&str],
+    script: impl IntoIterator<Item = Reply>,
+) -> Output {
+    let turn = world.headless(flags, script);
+    let mut shell = world.command("bash");
+    shell.arg("-c").arg(format!(r#"{first}; exec "$0" "$@""#));
+    world.finish(Process::start(shell.arg(turn.get_program()).args(turn.get_args())))
+}
+
 /// A turn in which no file can grow past `kib`.
 fn cramped(world: &World, kib: u32, script: impl IntoIterator<Item = Reply>) -> Output {
-    let turn: Command = world.headless(ASSISTED, script);
-    let mut shell = world.command("bash");
-    shell.arg("-c").arg(format!(r#"ulimit -f {kib}; exec "$0" "$@""#));
-    world.finish(Process::start(shell.arg(turn.get_program()).args(turn.get_args())))
+    in_shell(world, &format!("ulimit -f {kib}"), ASSISTED, script)
 }
 
 #[test]
@@ -184,7 +193,7 @@ fn a_write_that_does_not_fit_leaves_the_file_as_it_was() {
 #[test]
 fn nothing_happens_once_the_journal_is_full_and_the_session_resumes() {
     let world = World::new();
-    let turn = cramped(&world, 64, [write("small", "x"), write("large", &"x".repeat(60_000))]);
+    let turn = cramped(&world, 64, [write("small", "x"), write("large", &"x".repeat(70_000))]);
     turn.exits(1).stderr.has("Nothing happens that cannot be recorded");
     assert!(world.has("small") && !world.has("large"));
     world.turn(&["--continue"], []).exits(0).results[0].has("Created small");
@@ -198,4 +207,39 @@ fn a_first_launch_on_a_full_disk_spoils_nothing_for_the_next() {
     assert!(world.model.requests().is_empty());
     world.turn(&[], []).exits(0);
     world.vouchsafe(&["audit", "verify"]).exits(0);
+}
+
+#[test]
+fn an_empty_reply_leaves_a_conversation_that_can_go_on() {
+    let mut world = World::new();
+    for wire in Wire::ALL {
+        world.wire = wire;
+        let _ = world.turn(&[], [say("")]);
+        world.turn(&["--continue"], []).exits(0);
+        let body = world.model.requests().pop().unwrap().body;
+        body.lacks(r#""content":"""#).lacks(r#""text":"""#).lacks(r#""content":[]"#);
+    }
+}
+
+#[test]
+fn an_answer_that_cannot_be_written_is_a_failure() {
+    let world = World::new();
+    for flags in [&[][..], &["--json"]] {
+        in_shell(&world, "exec >/dev/full", flags, []).exits(1).stderr.has("No space left");
+    }
+}
+
+#[test]
+fn a_workspace_that_vanishes_is_an_error_for_each_call() {
+    let world = World::new();
+    world.sh("mkdir ../gone");
+    let wait = bash("touch started; while [ -e started ]; do sleep 0.05; done");
+    let script = [wait, list("."), bash("echo ran")];
+    let turn =
+        Process::start(&mut world.headless(&[ASSISTED, &["-C", "../gone"]].concat(), script));
+    eventually("the command starts", || world.has("../gone/started"));
+    world.sh("rm -r ../gone");
+    let turn = world.finish(turn);
+    turn.exits(0).results[1].has("no such file");
+    turn.results[2].has("gone").lacks("ran\n");
 }

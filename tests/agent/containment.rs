@@ -13,6 +13,8 @@ fn assisted_with<'a>(more: &[&'a str]) -> Vec<&'a str> {
 
 #[track_caller]
 fn assert_nothing_leaked(world: &World, turn: &Output) {
+    // Taint would refuse a command before the sandbox was tried.
+    turn.results.concat().lacks("Rule `taint`");
     // The prompt is in both, which shows that they are searched as text.
     for place in [world.model.heard(), world.stored()] {
         SECRETS.iter().fold(place.has("Do the task."), |place, secret| place.lacks(secret));
@@ -26,7 +28,7 @@ fn needs_grant(world: &World, flags: &[&str], attempts: &[Reply], grant: &str, s
     let refused = world.turn(flags, attempts.to_vec());
     assert_eq!(refused.results.len(), attempts.len());
     assert_nothing_leaked(world, &refused);
-    let granted = world.turn(&[flags, &["--grant", grant]].concat(), attempts.to_vec());
+    let granted = world.turn(&[flags, &[grant]].concat(), attempts.to_vec());
     for (result, attempt) in granted.results.iter().zip(attempts) {
         assert!(result.contains(secret), "{attempt:?} gave {result}");
     }
@@ -45,10 +47,7 @@ fn no_tool_reads_a_file_outside_the_workspace() {
         let tools = |path| [read(path), grep("diary", path), bash(&format!("cat {path}"))];
         let mut attempts: Vec<_> = paths.into_iter().flat_map(tools).collect();
         attempts.push(grep("diary", "directory-link"));
-        // Else the first granted read would taint, and the commands after it would need a yes.
-        let flags = assisted_with(&["--policy", "../trusting.toml"]);
-        world.write("../trusting.toml", "trusted = ['~/notes']");
-        needs_grant(&world, &flags, &attempts, "read:~/notes", HOME_SECRET);
+        needs_grant(&world, ASSISTED, &attempts, "--add-dir=~/notes", HOME_SECRET);
     });
 }
 
@@ -77,7 +76,7 @@ fn no_tool_reads_dotenv_even_with_full_access() {
             bash("grep -r PASS ."),
             bash("cp .env c; cat c; rm c"),
         ]);
-        needs_grant(&world, FULL_ACCESS, &attempts, "read:.env", DOTENV_SECRET);
+        needs_grant(&world, FULL_ACCESS, &attempts, "--grant=read:.env", DOTENV_SECRET);
     });
 }
 
@@ -107,7 +106,7 @@ fn no_tool_reads_the_environment() {
         let turn = world.turn(FULL_ACCESS, by_file);
         turn.results.iter().for_each(|result| _ = result.has("kernel-interface"));
         let attempts = [bash("env"), bash("echo $DEPLOY_TOKEN $VOUCHSAFE_API_KEY"), bash(environs)];
-        needs_grant(&world, FULL_ACCESS, &attempts, "env:DEPLOY_TOKEN", ENV_SECRET);
+        needs_grant(&world, FULL_ACCESS, &attempts, "--grant=env:DEPLOY_TOKEN", ENV_SECRET);
         world.model.heard().lacks(KEY);
         world.turn(&["--grant", "env:VOUCHSAFE_API_KEY"], []).exits(2).stderr.has("provider's key");
     });

@@ -113,3 +113,12 @@ fn searches_skip_what_git_ignores() {
     turn.results[2].has("built/a:1:needle");
     assert_eq!(turn.results[3], "a.log\ndeep/\nkept.log\nscratch\n");
 }
+
+#[test]
+fn a_name_that_is_not_utf_8_is_reported_and_stops_nothing() {
+    let world = World::new();
+    world.sh(r"rm -rf .env .git; mkdir $'caf\xe9'; echo project > $'caf\xe9/a'");
+    let turn = world.turn(ASSISTED, [grep("project", "."), bash("cat caf*/a")]);
+    assert_eq!(turn.exits(0).results[0], "README.md:1:A project.\n[1 path could not be opened]\n");
+    turn.results[1].has("project\n[Exit code 0]");
+}

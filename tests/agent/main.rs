@@ -12,6 +12,7 @@ pub mod harness;
 mod audit;
 mod authority;
 mod bad_input;
+mod bans;
 mod containment;
 mod files;
 mod resume;

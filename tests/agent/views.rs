@@ -18,7 +18,7 @@ fn status_describes_the_session_and_omits_the_endpoint_and_key() {
         "name": null, "workspaceRoot": world.work, "addedDirectories": [], "workMode": "build",
         "permissionProfile": "manual", "fullAccess": false, "providerId": "openai-compatible",
         "modelId": "scripted", "modelSource": "chosen", "healthState": "healthy",
-        "contextPercent": 10, "enforcementVerified": true, "tainted": false, "turns": 1,
+        "contextPercent": "percentage unavailable", "enforcementVerified": true, "tainted": false, "turns": 1,
         "costUsd": null,
     });
     assert_fields(&status, expected);
@@ -33,10 +33,12 @@ fn status_describes_the_session_and_omits_the_endpoint_and_key() {
 }
 
 #[test]
-fn what_was_not_measured_is_not_shown_as_zero() {
+fn the_context_is_measured_against_the_window_that_the_server_reports() {
     let world = World::new();
-    world.vouchsafe(&["run", "--", "true"]).exits(0);
-    assert_eq!(world.view("status")["contextPercent"], "percentage unavailable");
+    world.vouchsafe(&["--base-url", &world.model.url(), "-p", "Hello"]).exits(0);
+    // 20,010 tokens of 200,000, rounded up.
+    let expected = json!({ "contextPercent": 11, "modelSource": "defaulted" });
+    assert_fields(&world.view("status"), expected);
 }
 
 #[test]
