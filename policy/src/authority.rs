@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::trust::longest_match;
-use crate::{AbsPath, LayerKind, Policy, Scope, Subject, Trust, TrustRule, named};
+use crate::{AbsPath, Capability, LayerKind, Policy, Scope, Subject, Trust, TrustRule, Verdict, named};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -87,7 +87,10 @@ pub struct Expansion {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", content = "value", rename_all = "kebab-case")]
 pub enum Change {
+    /// Replaces the layers that came from presets and files.
     Policy(Policy),
+    /// The session's own rule for a whole capability, or its removal.
+    Rule { capability: Capability, verdict: Option<Verdict> },
     Mode(Mode),
     Profile(Profile),
     SensitiveTransfer(bool),
@@ -161,7 +164,11 @@ impl Authority {
             Change::SecretSeen => self.secret_seen = true,
             Change::Endorse(source) => drop(self.taint.remove(&source)),
             Change::Assist(tool) => drop(self.assisted_tools.insert(tool)),
-            Change::Policy(policy) => self.policy = policy,
+            Change::Policy(mut policy) => {
+                policy.layers.extend(self.policy.take_session_layer());
+                self.policy = policy;
+            }
+            Change::Rule { capability, verdict } => self.policy.set(capability, verdict),
             Change::Mode(mode) => self.mode = mode,
             Change::Profile(profile) => {
                 self.chosen_profile = profile;

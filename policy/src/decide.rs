@@ -101,6 +101,7 @@ impl Case<'_> {
         let Self { authority, request } = self;
         let rule = match &request.action {
             Action::OutsideSandbox(_) => "outside-sandbox",
+            Action::Shell(_) => "own-shell",
             Action::Write(FileFacts { protected: Some(_), .. }) => "protected-path",
             Action::Read(file) | Action::Write(file) if self.keeps_secret(file) => "secret-file",
             Action::Net { .. } if authority.tainted() && authority.secret_seen => "secret-egress",
@@ -124,7 +125,7 @@ impl Case<'_> {
             (rule.capability == capability || implied)
                 && match action {
                     _ if !rule.names_its_object() => true,
-                    Action::Command(it) | Action::OutsideSandbox(it) => it.matches.contains(rule),
+                    Action::Command(it) | Action::OutsideSandbox(it) | Action::Shell(it) => it.matches.contains(rule),
                     _ => self.object_matches(rule),
                 }
         };
@@ -209,7 +210,7 @@ impl Case<'_> {
             Action::Read(_) | Action::Write(_) => ("outside-reach", Profile::FullAccess, false),
             Action::Net { .. } => ("network", Profile::FullAccess, false),
             Action::Extension { .. } => ("extension", Profile::FullAccess, false),
-            Action::OutsideSandbox(_) => return built_in(Verdict::Ask, "outside-sandbox"),
+            Action::OutsideSandbox(_) | Action::Shell(_) => return built_in(Verdict::Ask, "outside-sandbox"),
         };
         let profile = authority.profile();
         let by_profile = |verdict| Decision {

@@ -21,6 +21,8 @@ pub enum LayerKind {
     /// A file within the agent's reach.
     Project,
     Flag,
+    /// What a person set for this session.
+    Session,
     /// The root-owned ceiling.
     Managed,
 }
@@ -30,6 +32,7 @@ named!(LayerKind, "a policy layer", {
     User => "user",
     Project => "project",
     Flag => "flag",
+    Session => "session",
     Managed => "managed",
 });
 
@@ -187,7 +190,7 @@ fn rule(
         let start = real.as_deref().unwrap_or(&start).to_string_lossy();
         format!("{}/{}", globset::escape(&start), &pattern[fixed..])
     })?;
-    if verdict == Verdict::Allow && rule.capability == Capability::OutsideSandbox {
+    if verdict == Verdict::Allow && !rule.capability.can_be_allowed() {
         return Err(Invalid("a command outside the sandbox always asks; remove this rule".into()));
     }
     Ok(rule)
@@ -211,6 +214,31 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// Sets or removes the session's own rule for a whole capability.
+    pub(crate) fn set(&mut self, capability: Capability, verdict: Option<Verdict>) {
+        let mut rules = self.take_session_layer().map(|layer| layer.rules).unwrap_or_default();
+        rules.retain(|(_, rule)| rule.capability != capability);
+        rules.extend(verdict.map(|verdict| (verdict, Rule::whole(capability))));
+        self.layers.push(Layer {
+            kind: LayerKind::Session,
+            origin: "/permissions".to_owned(),
+            from_flag: false,
+            profile: None,
+            max_profile: None,
+            rules,
+            trust: Vec::new(),
+        });
+    }
+
+    pub(crate) fn take_session_layer(&mut self) -> Option<Layer> {
+        self.layers.extract_if(.., |layer| layer.kind == LayerKind::Session).next()
+    }
+
+    /// The layers that came from presets and files.
+    pub fn stored_layers(&self) -> impl Iterator<Item = &Layer> {
+        self.layers.iter().filter(|layer| layer.kind != LayerKind::Session)
+    }
+
     /// The profile of a session launched without one.
     pub fn default_profile(&self) -> Profile {
         self.widening().rev().find_map(|layer| layer.profile).unwrap_or(Profile::Manual)

@@ -21,6 +21,7 @@ pub enum Action {
     Write(FileFacts),
     Command(CommandFacts),
     OutsideSandbox(CommandFacts),
+    Shell(CommandFacts),
     Net {
         host: Host,
     },
@@ -36,6 +37,7 @@ impl Action {
             Self::Write(_) => Capability::Write,
             Self::Command(_) => Capability::Command,
             Self::OutsideSandbox(_) => Capability::OutsideSandbox,
+            Self::Shell(_) => Capability::Shell,
             Self::Net { .. } => Capability::Net,
             Self::Extension { .. } => Capability::Extension,
         }

@@ -14,6 +14,8 @@ pub enum Capability {
     Write,
     Command,
     OutsideSandbox,
+    /// A line that the person typed for their own shell.
+    Shell,
     Net,
     Extension,
 }
@@ -23,9 +25,17 @@ named!(Capability, "a capability", {
     Write => "write",
     Command => "command",
     OutsideSandbox => "outside-sandbox",
+    Shell => "shell",
     Net => "net",
     Extension => "extension",
 });
+
+impl Capability {
+    /// Whatever runs unconfined needs a person every time.
+    pub fn can_be_allowed(self) -> bool {
+        !matches!(self, Self::OutsideSandbox | Self::Shell)
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct Rule {
@@ -63,7 +73,7 @@ impl Rule {
                 let glob = GlobBuilder::new(pattern.as_str()).literal_separator(true).build();
                 Object::Path(glob.map_err(|error| Invalid(error.to_string()))?.compile_matcher())
             }
-            Capability::Command | Capability::OutsideSandbox => {
+            Capability::Command | Capability::OutsideSandbox | Capability::Shell => {
                 Object::Words(object.split_whitespace().collect::<Vec<_>>().join(" "))
             }
             Capability::Net => Object::Host(object.parse()?),

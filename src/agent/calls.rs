@@ -47,20 +47,25 @@ impl<'a> Turn<'a> {
             Err(_) => crate::text::clip(&asked.arguments, 200),
         };
         let call = self.broker.call(operation.clone(), name(asked), summary, self.cancel);
-        let mut pending = Vec::new();
-        let mut live = |bytes: &[u8]| {
-            pending.extend_from_slice(bytes);
-            // A read can end inside a character, whose first bytes then wait for the next.
-            let partial = pending.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
-            let whole: Vec<u8> = pending.drain(..pending.len() - partial).collect();
-            let text = String::from_utf8_lossy(&whole).into_owned();
-            (self.live)(Live::Output { operation_id: operation.clone(), text });
-        };
+        let mut live = text_tap(operation, self.live);
         let outcome = match tool {
             _ if self.cancel.is_cancelled() => Err(Refusal::Cancelled),
             Ok(tool) => tool.run(&call, &mut live),
             Err(why) => Err(Refusal::Invalid(why)),
         };
         (call, outcome)
+    }
+}
+
+/// Passes a command's output on as text.
+pub fn text_tap(operation: String, live: &(dyn Fn(Live) + Sync)) -> impl FnMut(&[u8]) {
+    let mut pending = Vec::new();
+    move |bytes| {
+        pending.extend_from_slice(bytes);
+        // A read can end inside a character, whose first bytes then wait for the next.
+        let partial = pending.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
+        let whole: Vec<u8> = pending.drain(..pending.len() - partial).collect();
+        let text = String::from_utf8_lossy(&whole).into_owned();
+        live(Live::Output { operation_id: operation.clone(), text });
     }
 }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+pub use self::calls::text_tap;
 use crate::broker::{Broker, JournalError};
 use crate::cancel::Cancel;
 use crate::history::{Record, TurnEnd, part};
@@ -103,6 +104,9 @@ impl Turn<'_> {
             if self.cancel.is_cancelled() {
                 return Err(ProviderError::Cancelled.into());
             }
+            // Only now, since nothing may come between a reply and the results of its calls.
+            let worked_in = self.broker.log().state().worked_in.clone();
+            worked_in.iter().try_for_each(|it| self.broker.load_instructions(it, self.cancel))?;
         }
         Err(Halt::Budget(self.max_requests))
     }
@@ -110,9 +114,7 @@ impl Turn<'_> {
     /// Records the model and its instructions, where they differ from the last turn's.
     fn brief(&self, info: &ModelInfo, specs: &[ToolSpec]) -> Result<(), JournalError> {
         let mut log = self.broker.log();
-        if log.state().model.as_ref() != Some(info) {
-            log.append(Record::Model(info.clone()), &[])?;
-        }
+        log.note_model(info)?;
         let system = prompt::system(log.state());
         let tools = serde_json::to_vec(specs).unwrap_or_default();
         if *log.conversation().system != system || log.conversation().tools != tools {

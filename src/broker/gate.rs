@@ -4,7 +4,7 @@ use vouchsafe_policy::{Action, Authority, EVALUATOR, Request, Verdict, decide};
 
 use super::question::offers;
 use super::{
-    Answer, Call, Detail, Grant, GrantError, Offer, Question, Refusal, explain, lock, now,
+    Answer, Call, Detail, Grant, GrantError, Lifetime, Offer, Question, Refusal, explain, lock, now,
 };
 use crate::history::{Record, Resolution, Ruling, part};
 
@@ -63,9 +63,9 @@ impl Call<'_> {
         if let Some(refusal) = refusal {
             return Err(refusal);
         }
-        if let Some(Response::Answered(Answer::Yes { offer, by }, detail)) = response {
+        if let Some(Response::Answered(Answer::Yes { offer, lifetime, by }, detail)) = response {
             for grant in grants(offer, &self.tool, detail) {
-                self.broker.grant_in(&mut log, grant, &by).map_err(|error| match error {
+                self.broker.grant_in(&mut log, grant, &by, lifetime).map_err(|error| match error {
                     GrantError::Journal(error) => Refusal::Journal(error),
                     other => Refusal::Failed(other.to_string()),
                 })?;
@@ -77,7 +77,7 @@ impl Call<'_> {
 
     fn ask(&self, request: &Request, showing: impl FnOnce() -> Showing) -> Response {
         if let Some(by) = self.launch.take() {
-            return Response::Answered(Answer::Yes { offer: Offer::Once, by }, Detail::Path);
+            return Response::Answered(Answer::Yes { offer: Offer::Once, lifetime: Lifetime::Session, by }, Detail::Path);
         }
         let person = lock(&self.broker.person);
         let Some(person) = person.as_ref() else { return Response::Nobody };

@@ -1,11 +1,13 @@
 //! Changes of authority. Each needs a [`Grantor`].
 
 use vouchsafe_policy::{
-    AbsPath, Change, Expansion, Mode, Policy, Profile, ReachError, Scope, Subject, TrustRule,
+    AbsPath, Authority, Capability, Change, Expansion, Mode, Policy, Profile, Reach, ReachError, Scope, Subject, Trust, TrustRule, Verdict,
 };
 
-use super::{Broker, JournalError, Labelled};
-use crate::history::{Log, Record, Who, part};
+use super::{Broker, JournalError, Labelled, now};
+use crate::config::{Kept, UsageError};
+use crate::history::{Log, Record, State, Vouch, Who, part};
+use crate::keyboard::Typed;
 
 /// Proof that a person stands behind a change of authority.
 #[derive(Debug)]
@@ -15,6 +17,27 @@ impl Grantor {
     pub(crate) fn flag(name: &str) -> Self {
         Self(Who::Flag(name.to_owned()))
     }
+
+    /// `what` is the command or key, for the journal.
+    pub fn typed(_proof: Typed, what: &str) -> Self {
+        Self(Who::Keystroke(what.to_owned()))
+    }
+
+    pub(crate) fn kept() -> Self {
+        Self(Who::Kept)
+    }
+
+    /// The same act of a person, for the next thing that it named.
+    pub(crate) fn again(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lifetime {
+    Session,
+    /// New sessions in this workspace inherit it. Only trust, expansions and vouches can be kept.
+    Workspace,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -27,6 +50,23 @@ pub enum Grant {
     Vouch(String),
     AssistTool(String),
     Endorse(String),
+    SensitiveTransfer(bool),
+    /// The session's own rule for a whole capability, or its removal.
+    Rule(Capability, Option<Verdict>),
+    /// Ends the vouch or expansion with this id, in later sessions too.
+    Revoke(String),
+    /// A vouch with the digests that it had when it was given.
+    Rebind(Vouch),
+}
+
+impl From<Kept> for Grant {
+    fn from(kept: Kept) -> Self {
+        match kept {
+            Kept::Trust(rule) => Self::Trust(rule),
+            Kept::Expansion { scope, expires_at } => Self::Expand { scope, expires_at },
+            Kept::Vouch(vouch) => Self::Rebind(vouch),
+        }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -36,13 +76,15 @@ pub enum GrantError {
     #[error(transparent)]
     Reach(#[from] ReachError),
     #[error(transparent)]
+    Keep(#[from] UsageError),
+    #[error(transparent)]
     Journal(#[from] JournalError),
 }
 
 impl Broker {
     /// The change is durable with the next commit, which comes before any effect that rests on it.
-    pub(crate) fn grant(&self, grant: Grant, by: &Grantor) -> Result<(), GrantError> {
-        self.grant_in(&mut self.log(), grant, by)
+    pub(crate) fn grant(&self, grant: Grant, by: &Grantor, lifetime: Lifetime) -> Result<(), GrantError> {
+        self.grant_in(&mut self.log(), grant, by, lifetime)
     }
 
     pub(super) fn grant_in(
@@ -50,8 +92,30 @@ impl Broker {
         log: &mut Log,
         grant: Grant,
         by: &Grantor,
+        lifetime: Lifetime,
     ) -> Result<(), GrantError> {
-        let state = log.state();
+        let (change, vouch) = self.check(log.state(), grant)?;
+        let subject = keepable(log.state(), &change, vouch.as_ref());
+        // What a person takes back must not return with the next session.
+        let taken_back = matches!(by.0, Who::Keystroke(_))
+            && matches!(&change, Change::Revoke(_) | Change::Trust(TrustRule { trust: Trust::Untrusted, .. }));
+        let json = vouch.and_then(|vouch| serde_json::to_vec(&vouch).ok());
+        let content: Vec<_> = json.iter().map(|json| (part::VOUCH, json.as_slice())).collect();
+        let kept = lifetime == Lifetime::Workspace && subject.is_some();
+        log.append(Record::Authority { change, by: by.0.clone(), kept }, &content)?;
+        match subject {
+            Some(subject) if kept => {
+                log.commit()?;
+                self.keeper.keep(subject)?;
+            }
+            Some(subject) if taken_back => self.keeper.forget(&subject)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The change that a grant comes to, if it can be made.
+    fn check(&self, state: &State, grant: Grant) -> Result<(Change, Option<Vouch>), GrantError> {
         let authority = &state.authority;
         let refuse = |why: String| Err(GrantError::Refused(why));
         // A record's own sequence number makes an id that is never reused.
@@ -100,23 +164,56 @@ impl Broker {
                 return refuse("there is no command to vouch for".to_owned());
             }
             Grant::Vouch(command) => {
-                binding = serde_json::to_vec(&self.bind(command.trim())).ok();
+                binding = Some(self.bind(command.trim()));
+                Change::Vouch(id('v'))
+            }
+            Grant::Rebind(vouch) => {
+                binding = Some(vouch);
                 Change::Vouch(id('v'))
             }
             Grant::AssistTool(tool) => Change::Assist(tool),
             Grant::Endorse(source) => Change::Endorse(source),
+            Grant::SensitiveTransfer(true) if authority.profile() != Profile::FullAccess => {
+                return refuse("the sensitive-transfer override needs the full-access profile".into());
+            }
+            Grant::SensitiveTransfer(on) => Change::SensitiveTransfer(on),
+            Grant::Rule(capability, Some(Verdict::Allow)) if !capability.can_be_allowed() => {
+                return refuse(format!("{capability} runs unconfined, so it needs a person each time"));
+            }
+            Grant::Rule(capability, verdict) => Change::Rule { capability, verdict },
+            Grant::Revoke(id) => {
+                let expansions = authority.expansions.iter().map(|expansion| &expansion.id);
+                match expansions.chain(&authority.vouches).find(|it| it.eq_ignore_ascii_case(&id)) {
+                    Some(known) => Change::Revoke(known.clone()),
+                    None => return refuse(format!("no vouch or expansion has the id {id}")),
+                }
+            }
         };
-        let content: Vec<_> = binding.iter().map(|json| (part::VOUCH, json.as_slice())).collect();
-        Ok(log.append(Record::Authority { change, by: by.0.clone() }, &content)?)
+        Ok((change, binding))
     }
 
-    /// Puts the policy files as they now read in force.
-    pub(crate) fn reload_policy(&self, policy: Policy) -> Result<(), JournalError> {
+    /// Whether a command is running that could reach more than the authority now allows.
+    pub(crate) fn command_outreaches(&self, before: &Authority) -> bool {
+        let (log, at) = (self.log(), now());
+        let after = &log.state().authority;
+        let (reach, held) = (after.reach(at), &after.expansions);
+        let covered = |old: &Reach| reach.iter().any(|it| it.path.contains(&old.path) && it.writable >= old.writable);
+        log.state().command_running
+            && (!before.reach(at).iter().all(covered)
+                || !before.expansions.iter().all(|expansion| held.contains(expansion))
+                || before.sensitive_transfer() != after.sensitive_transfer()
+                || !after.policy.rules(Verdict::Deny).eq(before.policy.rules(Verdict::Deny)))
+    }
+
+    /// Puts the policy files as they now read in force, and says whether that changed anything.
+    pub(crate) fn reload_policy(&self, policy: Policy) -> Result<bool, JournalError> {
         let mut log = self.log();
-        if log.state().authority.policy == policy {
-            return Ok(());
+        if log.state().authority.policy.stored_layers().eq(&policy.layers) {
+            return Ok(false);
         }
-        log.append(Record::Authority { change: Change::Policy(policy), by: Who::PolicyFile }, &[])
+        let change = Change::Policy(policy);
+        log.append(Record::Authority { change, by: Who::PolicyFile, kept: false }, &[])?;
+        Ok(true)
     }
 
     /// Full access lasts only as long as the launch that asked for it.
@@ -127,13 +224,32 @@ impl Broker {
             return Ok(());
         }
         let change = Change::Profile(authority.policy.default_profile());
-        log.append(Record::Authority { change, by: Who::Rule("resume".to_owned()) }, &[])
+        log.append(Record::Authority { change, by: Who::Rule("resume".to_owned()), kept: false }, &[])
     }
 
     /// Adds content to the next prompt.
     pub(crate) fn attach(&self, content: Labelled<String>) -> Result<(), JournalError> {
+        self.attach_as(content, false)
+    }
+
+    pub(super) fn attach_as(&self, content: Labelled<String>, instructions: bool) -> Result<(), JournalError> {
         let Labelled { value, label, .. } = content;
-        self.log().append(Record::Attachment { label }, &[(part::TEXT, value.as_bytes())])
+        self.log().append(Record::Attachment { label, instructions }, &[(part::TEXT, value.as_bytes())])
+    }
+}
+
+/// What a change gives or takes back, if that is something that can be kept.
+fn keepable(state: &State, change: &Change, vouch: Option<&Vouch>) -> Option<Kept> {
+    let expansion = |it: &Expansion| Kept::Expansion { scope: it.scope.clone(), expires_at: it.expires_at };
+    match change {
+        Change::Trust(rule) => Some(Kept::Trust(rule.clone())),
+        Change::Expand(granted) => Some(expansion(granted)),
+        Change::Vouch(_) => vouch.cloned().map(Kept::Vouch),
+        Change::Revoke(id) => {
+            let revoked = state.authority.expansions.iter().find(|it| it.id == *id);
+            revoked.map(expansion).or_else(|| state.vouches.get(id).cloned().map(Kept::Vouch))
+        }
+        _ => None,
     }
 }
 

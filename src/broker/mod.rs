@@ -9,7 +9,9 @@ mod explain;
 mod file;
 mod gate;
 mod grant;
+mod instructions;
 mod label;
+mod person;
 mod plan;
 mod question;
 mod search;
@@ -27,14 +29,14 @@ pub use command::{Command, Finished};
 pub use explain::{reason, remedy};
 pub use file::{MAX_FILE, Read, Write};
 pub use gate::Permit;
-pub use grant::{Grant, GrantError, Grantor};
+pub use grant::{Grant, GrantError, Grantor, Lifetime};
 pub use label::Labelled;
 pub use question::{Answer, Detail, Offer, Person, Question};
 pub use search::{Entry, EntryKind, Found, Search};
 pub use watch::{Limit, MAX_OUTPUT, Streams, Tap};
 pub use window::{MAX_LINE, MAX_RESULT, RECALL_PREFIX};
 
-use crate::config::Env;
+use crate::config::{Env, Keeper};
 use crate::history::{Log, Record};
 use crate::sandbox::{Confinement, Sandbox, Toolchains};
 use crate::workspace::{ExtraRules, Workspace};
@@ -48,6 +50,7 @@ pub(crate) struct Parts {
     pub sandbox: Sandbox,
     pub workspace: Workspace,
     pub env: Env,
+    pub keeper: Keeper,
     pub private_home: std::path::PathBuf,
     /// Files that are protected for what they are, whatever their name: vouchsafe's own binary and
     /// the policy files in force.
@@ -61,24 +64,28 @@ pub struct Broker {
     sandbox: Sandbox,
     workspace: Workspace,
     env: Env,
+    keeper: Keeper,
     private_home: std::path::PathBuf,
     guarded: Vec<AbsPath>,
     /// Locked while a question is open, so that concurrent calls ask one at a time.
     person: Mutex<Option<Box<dyn Person>>>,
     toolchains: OnceLock<Toolchains>,
+    instructions: Mutex<instructions::Visited>,
     /// The policy's path rules in the form that the workspace applies to commands.
     path_rules: Mutex<Option<(Policy, Arc<ExtraRules>)>>,
 }
 
 impl Broker {
     pub(crate) fn new(parts: Parts) -> Self {
-        let Parts { log, sandbox, workspace, env, private_home, guarded, person } = parts;
+        let Parts { log, sandbox, workspace, env, keeper, private_home, guarded, person } = parts;
         Self {
             ground: log.state().authority.ground.clone(),
             log: Mutex::new(log),
             sandbox,
             workspace,
             env,
+            keeper,
+            instructions: Mutex::default(),
             private_home,
             guarded,
             person: Mutex::new(person),

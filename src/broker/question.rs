@@ -4,7 +4,7 @@ use vouchsafe_policy::{
     Action, Authority, Change, Decision, Expansion, Request, Scope, Verdict, VouchState, decide,
 };
 
-use super::Grantor;
+use super::{Grantor, Lifetime};
 use crate::cancel::Cancel;
 
 /// Somebody who can answer. A session without one treats every question as a denial.
@@ -51,7 +51,7 @@ pub enum Offer {
 
 #[derive(Debug)]
 pub enum Answer {
-    Yes { offer: Offer, by: Grantor },
+    Yes { offer: Offer, lifetime: Lifetime, by: Grantor },
     No { reason: Option<String>, by: Grantor },
 }
 

@@ -17,7 +17,7 @@ use crate::broker::Labelled;
 use crate::config::UsageError;
 use crate::history::TurnEnd;
 use crate::provider::Model;
-use crate::session::{Event, Inbox, Launch, Request, Session};
+use crate::session::{Attachment, Attendance, Event, Inbox, Launch, Request, Session, Work};
 use crate::text::Inert;
 use crate::views::Item;
 
@@ -33,22 +33,24 @@ pub fn run(
     if text.trim().is_empty() {
         return Err(UsageError("the prompt is empty".to_owned()).into());
     }
-    let attachments = piped()?.map(Labelled::piped).into_iter().collect();
+    let attachments = piped()?.map(Labelled::piped).map(Attachment::Text).into_iter().collect();
     let signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
     let (sender, events) = channel();
     let sink = Arc::new(move |event| drop(sender.send(event)));
-    let session = Session::start(launch, model, max_requests, sink)?;
+    let session = Session::start(launch, Attendance::Unattended, max_requests, sink)?;
     let id = session.id.clone();
     if format == Format::Json {
         output::event(&json!({"type": "session", "sessionId": id}));
     }
-    session.inbox().send(Request::Prompt { text, attachments });
+    session.inbox().send(Request::UseModel(model));
+    session.inbox().send(Request::Work(Work::Prompt { text, attachments }));
     interrupt_on(signals, session.inbox().clone());
 
     let (mut answer, mut error, mut ended) = (None, None, None);
     for event in events {
         match (event, format) {
-            (Event::TurnOver(end), _) => {
+            (Event::Opened(..) | Event::Question(..) | Event::Refused(_), _) => {}
+            (Event::WorkOver(end), _) => {
                 ended = Some(end);
                 break;
             }

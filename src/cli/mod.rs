@@ -54,7 +54,7 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
             };
             let launch = Launch { resume, flags: cli.authority.into(), ..place()? };
             let settings = Settings::load(&launch.dirs)?;
-            let most = cli.model.max_turns.or(settings.max_turns).unwrap_or(DEFAULT_MAX_TURNS);
+            let most = cli.model.max_turns.or(settings.max_turns.map(Into::into)).unwrap_or(DEFAULT_MAX_TURNS);
             let model = Client::new(endpoint(&launch, &settings, cli.model)?);
             headless::run(&launch, Arc::new(model), most, prompt, format)
         }

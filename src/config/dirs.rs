@@ -42,6 +42,15 @@ pub enum SessionKind {
     Run,
 }
 
+/// How far a session has got. `--continue` passes over one that was opened and left.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Progressed {
+    Run,
+    Opened,
+    Conversation,
+}
+
 #[derive(Clone, Debug)]
 pub struct Dirs {
     pub home: AbsPath,
@@ -92,13 +101,13 @@ impl Dirs {
 
     /// Lists a session as the workspace's latest. The list is kept apart from the journals so that
     /// damaging or deleting the latest one cannot make an older, intact one stand in for it.
-    pub fn note_session(&self, workspace: &AbsPath, id: &str, kind: SessionKind) -> io::Result<()> {
+    pub fn note_session(&self, workspace: &AbsPath, id: &str, kind: Progressed) -> io::Result<()> {
         let list = self.workspace_state(workspace).join("sessions");
         let line = format!("{}\n", serde_json::to_string(&(id, kind))?);
         OpenOptions::new().create(true).append(true).open(list)?.write_all(line.as_bytes())
     }
 
-    pub fn latest_session(&self, workspace: &AbsPath, only: Option<SessionKind>) -> Option<String> {
+    pub fn latest_session(&self, workspace: &AbsPath, only: Option<Progressed>) -> Option<String> {
         let list = fs::read_to_string(self.workspace_state(workspace).join("sessions")).ok()?;
         let mut sessions = list.lines().rev().filter_map(|line| serde_json::from_str(line).ok());
         sessions.find(|(_, kind)| only.is_none_or(|only| only == *kind)).map(|(id, _)| id)

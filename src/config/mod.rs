@@ -7,17 +7,19 @@
 )]
 
 mod dirs;
+mod kept;
 mod policy;
 mod settings;
 
-use std::fs::OpenOptions;
-use std::io::{self, Read};
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs::{DirBuilder, OpenOptions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
-pub use dirs::{Dirs, Env, SessionKind, workspace_id};
+pub use dirs::{Dirs, Env, Progressed, SessionKind, workspace_id};
+pub use kept::{Keeper, Kept};
 pub use policy::{LoadedPolicy, load_policy};
-pub use settings::Settings;
+pub use settings::{Setting, Settings, store_profile};
 
 const MAX_FILE: u64 = 1 << 20;
 
@@ -47,4 +49,18 @@ pub(crate) fn read_text(path: &Path) -> Result<Option<String>, UsageError> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         Err(error) => Err(UsageError(format!("cannot read {}: {error}", path.display()))),
     }
+}
+
+/// Replaces a file in one step, readable by its owner alone. A link to it stays a link.
+pub(crate) fn write_text(path: &Path, text: &str) -> Result<(), UsageError> {
+    let real = crate::paths::resolve(path).map_err(UsageError::from_cause)?;
+    let write = || {
+        let directory = real.parent().unwrap_or(&real);
+        DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
+        let mut staged = tempfile::NamedTempFile::new_in(directory)?;
+        staged.write_all(text.as_bytes())?;
+        staged.as_file().sync_data()?;
+        staged.persist(&real).map(drop).map_err(io::Error::from)
+    };
+    write().map_err(|error| UsageError(format!("cannot write {}: {error}", path.display())))
 }

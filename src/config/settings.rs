@@ -1,8 +1,13 @@
 //! The user's `config.toml`. A project has no such file: it never chooses an endpoint.
 
-use serde::Deserialize;
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
 
-use super::{Dirs, UsageError, read_text};
+use serde::Deserialize;
+use toml_edit::{DocumentMut, Value};
+use vouchsafe_policy::Profile;
+
+use super::{Dirs, UsageError, read_text, write_text};
 use crate::provider::{Choice, Effort};
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -12,14 +17,65 @@ pub struct Settings {
     pub base_url: Option<String>,
     pub model: Option<String>,
     pub effort: Option<Effort>,
-    pub max_turns: Option<u32>,
+    pub max_turns: Option<NonZeroU32>,
+    pub theme: Option<String>,
+    pub show_reasoning: Option<bool>,
+    pub bell: Option<bool>,
+}
+
+/// One key of the file.
+#[derive(Debug)]
+pub struct Setting {
+    pub key: &'static str,
+    pub about: &'static str,
+    pub default: &'static str,
+    pub stored: Option<String>,
 }
 
 impl Settings {
+    pub fn path(dirs: &Dirs) -> PathBuf {
+        dirs.config.join("config.toml")
+    }
+
     pub fn load(dirs: &Dirs) -> Result<Self, UsageError> {
-        let path = dirs.config.join("config.toml");
+        let path = Self::path(dirs);
         let text = read_text(&path)?.unwrap_or_default();
         toml::from_str(&text).map_err(|error| UsageError(format!("{}: {error}", path.display())))
+    }
+
+    pub fn all(&self) -> [Setting; 8] {
+        fn setting(key: &'static str, about: &'static str, default: &'static str, value: Option<impl ToString>) -> Setting {
+            Setting { key, about, default, stored: value.map(|value| value.to_string()) }
+        }
+        [
+            setting("provider", "who serves the model", "by key", self.provider.as_ref()),
+            setting("base_url", "its address, up to /v1", "the provider's", self.base_url.as_ref()),
+            setting("model", "the model's id", "the provider's", self.model.as_ref()),
+            setting("effort", "low, medium, high, xhigh or max", "the model's", self.effort),
+            setting("max_turns", "model requests for one prompt", "200", self.max_turns),
+            setting("theme", "dark, light or none", "dark", self.theme.as_ref()),
+            setting("show_reasoning", "true or false", "false", self.show_reasoning),
+            setting("bell", "ring when a question waits", "true", self.bell),
+        ]
+    }
+
+    /// Sets or removes keys, keeping the rest of the file as the person wrote it. Nothing is
+    /// written unless `accept` takes the result.
+    pub fn store<T>(
+        dirs: &Dirs,
+        changes: &[(&str, Option<&str>)],
+        accept: impl FnOnce(Self) -> Result<T, UsageError>,
+    ) -> Result<T, UsageError> {
+        let typed = |key: &str, text: &str| match key {
+            "max_turns" | "show_reasoning" | "bell" => text.to_lowercase().parse().unwrap_or_else(|_| text.into()),
+            _ => Value::from(text),
+        };
+        let changes = changes.iter().map(|(key, text)| (*key, text.map(|text| typed(key, text))));
+        let text = edited(&Self::path(dirs), changes)?;
+        let settings = toml::from_str(&text).map_err(|error: toml::de::Error| UsageError(error.message().to_owned()))?;
+        let accepted = accept(settings)?;
+        write_text(&Self::path(dirs), &text)?;
+        Ok(accepted)
     }
 
     /// Flags win. The stored address and model belong to the stored provider, so a flag that names
@@ -38,4 +94,30 @@ impl Settings {
             effort,
         }
     }
+}
+
+/// Makes this the profile of new sessions, in the user's policy file.
+pub fn store_profile(dirs: &Dirs, profile: Profile) -> Result<(), UsageError> {
+    let path = dirs.config.join("policy.toml");
+    write_text(&path, &edited(&path, [("profile", Some(profile.name().into()))])?)
+}
+
+fn edited<'a>(
+    path: &Path,
+    changes: impl IntoIterator<Item = (&'a str, Option<Value>)>,
+) -> Result<String, UsageError> {
+    let document = read_text(path)?.unwrap_or_default().parse::<DocumentMut>();
+    let mut document = document.map_err(|error| UsageError(format!("{}: {error}", path.display())))?;
+    for (key, value) in changes {
+        match value {
+            Some(mut value) => {
+                if let Some(old) = document.get(key).and_then(|item| item.as_value()) {
+                    *value.decor_mut() = old.decor().clone();
+                }
+                document[key] = value.into();
+            }
+            None => drop(document.remove(key)),
+        }
+    }
+    Ok(document.to_string())
 }

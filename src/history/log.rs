@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 use vouchsafe_journal::{ContentReader, ContentRef, Entry, Error, Store, Writer};
 
 use super::{Conversation, Header, Label, Line, Record, State, part};
+use crate::provider::ModelInfo;
 
 type Observer = Box<dyn Fn(&Line) + Send>;
 
@@ -81,6 +82,14 @@ impl Log {
         {
             self.kept.insert(outcome.operation.clone(), (full.clone(), outcome.label.clone()));
         }
+    }
+
+    /// Records the model, unless it is the one last recorded.
+    pub fn note_model(&mut self, info: &ModelInfo) -> Result<(), Error> {
+        if self.state.model.as_ref() == Some(info) {
+            return Ok(());
+        }
+        self.append(Record::Model(info.clone()), &[])
     }
 
     pub fn commit(&mut self) -> Result<(), Error> {

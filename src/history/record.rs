@@ -40,7 +40,11 @@ pub enum Record {
     Authority {
         change: Change,
         by: Who,
+        /// New sessions in this workspace will inherit it.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        kept: bool,
     },
+    Named {},
     Confinement(Confinement),
     Model(ModelInfo),
     /// The system prompt and tool list from here on.
@@ -48,6 +52,9 @@ pub enum Record {
     /// Text that joins the next prompt.
     Attachment {
         label: Label,
+        /// It is the repository's instructions, not material to work on.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        instructions: bool,
     },
     Prompt {},
     /// The instructions in force and every message since `context_from` went to this provider.
@@ -102,6 +109,10 @@ pub struct Header {
 #[serde(tag = "type", content = "name", rename_all = "kebab-case")]
 pub enum Who {
     Flag(String),
+    /// The command or key that was typed.
+    Keystroke(String),
+    /// A person kept it for this workspace in an earlier session.
+    Kept,
     /// The policy files were read again.
     PolicyFile,
     /// Vouchsafe narrowed authority by a rule of its own.
@@ -112,6 +123,8 @@ impl fmt::Display for Who {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Flag(flag) => write!(to, "flag {flag}"),
+            Self::Keystroke(typed) => write!(to, "keystroke {typed}"),
+            Self::Kept => write!(to, "kept for this workspace"),
             Self::PolicyFile => write!(to, "policy file"),
             Self::Rule(rule) => write!(to, "rule {rule}"),
         }

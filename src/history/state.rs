@@ -1,9 +1,10 @@
 //! What a session's records add up to.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use vouchsafe_policy::{Authority, Change};
+use vouchsafe_policy::{Action, Authority, Change};
 
 use super::{Header, Label, Line, Record, Resolution, part};
 use crate::provider::{ModelInfo, Usage};
@@ -12,6 +13,7 @@ use crate::sandbox::Confinement;
 #[derive(Clone, Debug)]
 pub struct State {
     pub id: String,
+    pub name: Option<String>,
     pub authority: Authority,
     /// Every vouch made, by id, unless its content was erased. The authority says which still hold.
     pub vouches: BTreeMap<String, Vouch>,
@@ -25,6 +27,12 @@ pub struct State {
     pub context_tokens: Option<u64>,
     /// The digest of each file as the model last read or wrote it.
     pub seen: HashMap<String, String>,
+    /// The text of each instruction file in the context.
+    pub instructions: HashMap<String, String>,
+    /// The directories of the files that the latest reply's calls read or wrote.
+    pub worked_in: BTreeSet<PathBuf>,
+    /// A command has been allowed, and has no outcome yet.
+    pub command_running: bool,
     /// How many calls in the latest round needed an approval that nobody could give.
     pub unanswered: usize,
     /// The sequence number of the latest record.
@@ -86,6 +94,10 @@ impl State {
             totals: Totals::default(),
             context_tokens: None,
             seen: HashMap::new(),
+            name: None,
+            command_running: false,
+            worked_in: BTreeSet::new(),
+            instructions: HashMap::new(),
             unanswered: 0,
             seq: 0,
         }
@@ -111,7 +123,12 @@ impl State {
             }
             Record::Confinement(confinement) => self.confinement = Some(confinement.clone()),
             Record::Model(model) => self.model = Some(model.clone()),
-            Record::Attachment { label } => self.admit(label),
+            Record::Named {} => self.name = line.text(part::SUMMARY),
+            Record::Attachment { label, instructions } => {
+                self.admit(label);
+                let text = line.text(part::TEXT).filter(|_| *instructions);
+                self.instructions.extend(text.map(|text| (label.origin.clone(), text)));
+            }
             Record::Prompt {} => {
                 (self.totals.rounds, self.unanswered) = (self.totals.rounds + 1, 0)
             }
@@ -122,19 +139,23 @@ impl State {
                     usage.map(|it| it.input_tokens.saturating_add(it.output_tokens));
                 self.rate_limits.clone_from(rate_limits);
                 self.provider_healthy = Some(true);
+                self.worked_in.clear();
             }
             Record::Failure { cancelled: false, .. } => self.provider_healthy = Some(false),
             Record::Decision(ruling) => {
+                self.command_running = ruling.permits() && matches!(ruling.request.action, Action::Command(_));
                 self.unanswered += usize::from(ruling.answer == Some(Resolution::Unanswered));
             }
             Record::Outcome(outcome) => {
+                self.command_running = false;
                 self.admit(&outcome.label);
                 if let (Some(file), Some(digest)) = (&outcome.facts.file, line.text(part::DIGEST)) {
                     self.seen.insert(file.clone(), digest);
+                    self.worked_in.extend(Path::new(file).parent().map(Path::to_owned));
                 }
             }
+            Record::Resumed { .. } => self.command_running = false,
             Record::Session(_)
-            | Record::Resumed { .. }
             | Record::Instructions {}
             | Record::Failure { .. }
             | Record::TurnEnd { .. }
@@ -150,6 +171,12 @@ impl State {
         if label.secret {
             self.authority.apply(&Change::SecretSeen);
         }
+    }
+
+    /// How full the context is, if both its size and the model's window are known.
+    pub fn context_percent(&self) -> Option<u64> {
+        let window = self.model.as_ref()?.context_window.filter(|window| *window > 0)?;
+        Some(self.context_tokens?.saturating_mul(100).div_ceil(window))
     }
 
     pub fn enforcement_verified(&self) -> bool {

@@ -5,13 +5,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use vouchsafe_policy::{
-    AbsPath, Authority, Ground, Mode, Profile, Reach, Scope, Subject, Trust, TrustRule,
+    AbsPath, Authority, Change, Ground, Mode, Profile, Reach, Scope, Subject, Trust, TrustRule,
 };
 
 use super::{Event, Live, Sink};
-use crate::broker::{Broker, Grant, GrantError, Grantor, JournalError, Parts, Person, now};
-use crate::config::{Dirs, Env, LoadedPolicy, SessionKind, UsageError, load_policy};
-use crate::history::{Header, Log, Record};
+use crate::broker::{Broker, Grant, GrantError, Grantor, JournalError, Lifetime, Parts, Person, now};
+use crate::config::{Dirs, Env, Keeper, Kept, LoadedPolicy, Progressed, SessionKind, UsageError, load_policy};
+use crate::history::{Header, Line, Log, Record};
 use crate::paths::resolve;
 use crate::sandbox::Sandbox;
 use crate::workspace::Workspace;
@@ -72,19 +72,24 @@ impl Launch {
         let sandbox = Sandbox::start(Path::new(OWN_PROGRAM));
         let ground = self.dirs.ground(self.workspace.clone());
         ground.admit(&self.workspace).map_err(UsageError::from_cause)?;
+        let (keeper, resumed) = (Keeper::new(&self.dirs, &self.workspace), self.resumed_id()?);
+        // A resumed session has what it inherited in its journal already.
+        let kept = if resumed.is_some() { Vec::new() } else { keeper.load()? };
+        let expired = |it: &Kept| matches!(it, Kept::Expansion { expires_at: Some(end), .. } if *end <= now());
+        let inherited: Vec<Grant> = kept.into_iter().filter(|it| !expired(it)).map(Into::into).collect();
         let grants = self.grants(&ground)?;
         let private_home = self.dirs.private_home(&self.workspace)?;
-        let resumed = self.resumed_id()?;
         let id = resumed.clone().map_or_else(new_id, Ok)?;
         // A session that is open elsewhere is refused before its scratch files are touched.
         let stored = resumed.map(|id| self.reopen(&id, &ground)).transpose()?;
         let state = self.dirs.workspace_state(&self.workspace);
         let workspace = Workspace::open(&self.workspace, &state, &id, &ground.home)?;
 
-        let before = stored.as_ref().map(|log| &log.state().authority);
-        let LoadedPolicy { policy, mut files, warnings } = self.policy(&ground, before, &grants)?;
-        let mut log = match stored {
-            Some(log) => log,
+        let before = stored.as_ref().map(|(log, _)| &log.state().authority);
+        let pending: Vec<_> = inherited.iter().chain(grants.iter().map(|(_, it)| it)).collect();
+        let LoadedPolicy { policy, mut files, mut warnings } = self.policy(&ground, before, &pending)?;
+        let (mut log, lines) = match stored {
+            Some(stored) => stored,
             None => {
                 let header = Header {
                     purpose,
@@ -96,9 +101,10 @@ impl Launch {
                     ground,
                     policy: policy.clone(),
                 };
-                Log::create(self.dirs.store(), &id, &header)?
+                (Log::create(self.dirs.store(), &id, &header)?, Vec::new())
             }
         };
+        sink(Event::Opened(Box::new(log.state().clone()), lines));
         let observer = Arc::clone(sink);
         log.observe(move |line| observer(Event::Recorded(line.clone())));
         files.extend(resolve(Path::new(OWN_PROGRAM)));
@@ -108,23 +114,32 @@ impl Launch {
             sandbox,
             workspace,
             env,
+            keeper,
             private_home,
             guarded: files,
             person,
         });
         broker.reload_policy(policy)?;
         broker.drop_full_access()?;
+        for grant in inherited {
+            match broker.grant(grant, &Grantor::kept(), Lifetime::Session) {
+                Err(GrantError::Journal(error)) => return Err(error.into()),
+                Err(refused) => warnings.push(format!("a kept grant is left out: {refused}")),
+                Ok(()) => {}
+            }
+        }
         for (flag, grant) in grants {
-            broker.grant(grant, &Grantor::flag(flag)).map_err(|error| match error {
+            broker.grant(grant, &Grantor::flag(flag), Lifetime::Session).map_err(|error| match error {
                 GrantError::Journal(error) => SessionError::Journal(error),
                 refused => UsageError(format!("{flag}: {refused}")).into(),
             })?;
         }
-        // A program's first commit is its decision, which follows at once.
-        if purpose == SessionKind::Conversation {
-            broker.log().commit()?;
-        }
-        self.dirs.note_session(&self.workspace, &id, purpose)?;
+        let progressed = match purpose {
+            // A program's first commit is its decision, which follows at once.
+            SessionKind::Run => Progressed::Run,
+            SessionKind::Conversation => broker.log().commit().map(|()| Progressed::Opened)?,
+        };
+        self.dirs.note_session(&self.workspace, &id, progressed)?;
         warnings.into_iter().for_each(|message| sink(Event::Live(Live::Warning { message })));
         Ok(broker)
     }
@@ -134,16 +149,16 @@ impl Launch {
             Resume::No => Ok(None),
             Resume::Id(id) => Ok(Some(id.clone())),
             Resume::Latest => {
-                let latest =
-                    self.dirs.latest_session(&self.workspace, Some(SessionKind::Conversation));
+                let latest = |kind| self.dirs.latest_session(&self.workspace, Some(kind));
+                let latest = latest(Progressed::Conversation).or_else(|| latest(Progressed::Opened));
                 let none = || UsageError(format!("{} has no session to continue", self.workspace));
                 latest.map(Some).ok_or_else(none)
             }
         }
     }
 
-    fn reopen(&self, id: &str, ground: &Ground) -> Result<Log, SessionError> {
-        let (mut log, _) = Log::resume(self.dirs.store(), id)?;
+    fn reopen(&self, id: &str, ground: &Ground) -> Result<(Log, Vec<Line>), SessionError> {
+        let (mut log, lines) = Log::resume(self.dirs.store(), id)?;
         let then = &log.state().authority.ground;
         if then.workspace != ground.workspace {
             let place = &then.workspace;
@@ -157,7 +172,7 @@ impl Launch {
             return Err(UsageError(format!("session {id} {why}")).into());
         }
         log.append(Record::Resumed { build: crate::BUILD.to_owned() }, &[])?;
-        Ok(log)
+        Ok((log, lines))
     }
 
     fn grants(&self, ground: &Ground) -> Result<Vec<(&'static str, Grant)>, UsageError> {
@@ -185,14 +200,14 @@ impl Launch {
     }
 
     /// Which files count, and for how much, depends on the trust and reach that the session will
-    /// have once its flags are applied.
-    fn policy(
+    /// have once `grants` are applied.
+    pub(super) fn policy(
         &self,
         ground: &Ground,
         before: Option<&Authority>,
-        grants: &[(&str, Grant)],
+        grants: &[&Grant],
     ) -> Result<LoadedPolicy, UsageError> {
-        let granted = grants.iter().filter_map(|(_, grant)| match grant {
+        let granted = grants.iter().filter_map(|grant| match grant {
             Grant::AddDirectory(path) => Some(path),
             Grant::Expand { scope, .. } => scope.path(),
             _ => None,
@@ -203,13 +218,17 @@ impl Launch {
         reach.extend(before.iter().flat_map(|authority| authority.reach(now())));
         let flag = self.flags.policy.clone().or_else(|| before.and_then(earlier_policy_flag));
         let load = |trust| load_policy(&self.dirs, ground, flag.as_deref(), &reach, trust);
-        if let Some(trust) = self.flags.trust {
-            return load(trust);
-        }
         let loaded = load(Trust::Untrusted)?;
         let fresh = || Authority::new(ground.clone(), loaded.policy.clone());
         let mut authority = before.cloned().unwrap_or_else(fresh);
-        authority.policy = loaded.policy.clone();
+        authority.apply(&Change::Policy(loaded.policy.clone()));
+        for grant in grants {
+            match grant {
+                Grant::Trust(rule) => authority.apply(&Change::Trust(rule.clone())),
+                Grant::AddDirectory(path) => authority.apply(&Change::AddDirectory(path.clone())),
+                _ => {}
+            }
+        }
         match authority.trust_of_path(&ground.workspace) {
             Trust::Trusted => load(Trust::Trusted),
             Trust::Untrusted => Ok(loaded),

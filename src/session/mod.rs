@@ -1,49 +1,83 @@
 //! The actor that owns one session: typed requests in, typed events out. Every client, whether a
 //! terminal or a script, drives a session through this and nothing else.
 
+mod actor;
 mod launch;
 mod program;
 
-use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 pub use launch::{AuthorityFlags, Launch, OWN_PROGRAM, Resume, SessionError};
 pub use program::run_program;
 
+use self::actor::Actor;
 pub use crate::agent::Live;
-use crate::agent::Turn;
-use crate::broker::{Broker, JournalError, Labelled};
+use crate::broker::{Answer, Grant, Grantor, JournalError, Labelled, Lifetime, Person, Question};
 use crate::cancel::Cancel;
 use crate::config::SessionKind;
-use crate::history::{Line, TurnEnd};
-use crate::provider::Model;
+use crate::history::{Line, State, TurnEnd};
+use crate::provider::{Model, ModelInfo};
 
 pub const DEFAULT_MAX_TURNS: u32 = 200;
 
 pub enum Request {
-    /// Starts a turn, or waits for the running one to end.
-    Prompt { text: String, attachments: Vec<Labelled<String>> },
-    /// Stops the running turn and drops the prompts that wait.
+    /// Starts once the work ahead of it has ended.
+    Work(Work),
+    /// Stops the running work and drops what waits.
     Interrupt,
+    /// For the turns that start from now on.
+    UseModel(Arc<dyn Model>),
+    /// Records what the model is ahead of its first turn, for the views.
+    NoteModel(ModelInfo),
+    Grant { grants: Vec<Grant>, by: Grantor, lifetime: Lifetime },
+    Rename(String),
+}
+
+pub enum Work {
+    Prompt { text: String, attachments: Vec<Attachment> },
+    /// A line for the person's own shell.
+    Shell { line: String, by: Grantor },
+}
+
+pub enum Attachment {
+    Text(Labelled<String>),
+    /// Files that a person named, and so trusts.
+    Paths { paths: Vec<String>, by: Grantor },
 }
 
 #[derive(Debug)]
 pub enum Event {
+    /// The first event: the session's state, and the lines that led to it if it was resumed.
+    /// Applying each later record to the state keeps a client in step.
+    Opened(Box<State>, Vec<Line>),
     /// A record was added to the journal.
     Recorded(Line),
     Live(Live),
-    /// A turn is over, and its records are durable unless this is an error.
-    TurnOver(Result<TurnEnd, SessionError>),
+    /// A call waits for the answer. Dropping the sender withdraws the question.
+    Question(Box<Question>, Sender<Answer>),
+    /// A request was not carried out.
+    Refused(SessionError),
+    /// A piece of work is over, and its records are durable unless this is an error.
+    WorkOver(Result<TurnEnd, SessionError>),
 }
 
 /// Receives events, on the session's threads. It must not wait for the session.
 pub type Sink = Arc<dyn Fn(Event) + Send + Sync>;
 
+/// Whether the client can put questions to a person.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Attendance {
+    Attended,
+    Unattended,
+}
+
 enum Message {
     Request(Request),
-    TurnOver(Result<TurnEnd, SessionError>),
+    WorkOver(Result<TurnEnd, SessionError>),
+    Settle(Sender<Result<(), JournalError>>),
     Close,
 }
 
@@ -67,88 +101,49 @@ impl Inbox {
 impl Session {
     pub fn start(
         launch: &Launch,
-        model: Arc<dyn Model>,
+        attendance: Attendance,
         max_requests: u32,
         sink: Sink,
     ) -> Result<Self, SessionError> {
-        let broker = launch.open(SessionKind::Conversation, None, &sink)?;
+        let person = (attendance == Attendance::Attended).then(|| Box::new(Client(sink.clone())) as _);
+        let broker = launch.open(SessionKind::Conversation, person, &sink)?;
         let id = broker.log().state().id.clone();
-        let (sender, messages) = channel();
-        let actor = Actor { broker, model, max_requests, sink, own: sender.clone() };
-        Ok(Self { id, inbox: Inbox(sender), actor: thread::spawn(|| actor.serve(messages)) })
+        let (own, messages) = channel();
+        let inbox = Inbox(own.clone());
+        let actor = Actor { launch: launch.clone(), broker, max_requests, sink, own };
+        Ok(Self { id, inbox, actor: thread::spawn(|| actor.serve(messages)) })
     }
 
     pub fn inbox(&self) -> &Inbox {
         &self.inbox
     }
 
-    /// Interrupts a running turn, and returns once the journal is durable.
+    /// Returns once every request sent so far has been taken and the journal is on disk, so that a
+    /// view read from it is current.
+    pub fn settle(&self) -> Result<(), SessionError> {
+        let (done, settled) = channel();
+        let _ = self.inbox.0.send(Message::Settle(done));
+        Ok(settled.recv().map_err(|_| SessionError::Crashed)??)
+    }
+
+    /// Interrupts running work, and returns once the journal is durable.
     pub fn close(self) -> Result<(), SessionError> {
         let _ = self.inbox.0.send(Message::Close);
         Ok(self.actor.join().map_err(|_| SessionError::Crashed)??)
     }
 }
 
-struct Actor {
-    broker: Broker,
-    model: Arc<dyn Model>,
-    max_requests: u32,
-    sink: Sink,
-    own: Sender<Message>,
-}
+struct Client(Sink);
 
-impl Actor {
-    fn serve(self, messages: Receiver<Message>) -> Result<(), JournalError> {
-        if let Some(problem) = self.broker.probe()?.problem {
-            let message = format!("commands will be refused: {problem}");
-            (self.sink)(Event::Live(Live::Warning { message }));
-        }
-        thread::scope(|scope| {
-            let (mut waiting, mut running) = (VecDeque::new(), None::<Cancel>);
-            for message in messages {
-                match message {
-                    Message::Request(Request::Prompt { text, attachments }) => {
-                        waiting.push_back((text, attachments));
-                    }
-                    Message::Request(Request::Interrupt) => {
-                        waiting.clear();
-                        running.iter().for_each(Cancel::cancel);
-                    }
-                    Message::TurnOver(end) => {
-                        running = None;
-                        (self.sink)(Event::TurnOver(end));
-                    }
-                    Message::Close => break,
-                }
-                if running.is_none()
-                    && let Some((text, attachments)) = waiting.pop_front()
-                {
-                    match Cancel::new() {
-                        Ok(cancel) => {
-                            running = Some(cancel.clone());
-                            let actor = &self;
-                            scope.spawn(move || actor.turn(&text, attachments, &cancel));
-                        }
-                        Err(error) => (self.sink)(Event::TurnOver(Err(error.into()))),
-                    }
-                }
+impl Person for Client {
+    fn ask(&self, question: Question, cancel: &Cancel) -> Option<Answer> {
+        let (sender, answers) = channel();
+        (self.0)(Event::Question(Box::new(question), sender));
+        loop {
+            match answers.recv_timeout(Duration::from_millis(250)) {
+                Err(RecvTimeoutError::Timeout) if !cancel.is_cancelled() => {}
+                answered => return answered.ok(),
             }
-            running.iter().for_each(Cancel::cancel);
-        });
-        self.broker.close()
-    }
-
-    fn turn(&self, prompt: &str, attachments: Vec<Labelled<String>>, cancel: &Cancel) {
-        let Self { broker, max_requests, .. } = self;
-        let live = |live| (self.sink)(Event::Live(live));
-        let turn =
-            Turn { broker, model: &*self.model, cancel, max_requests: *max_requests, live: &live };
-        let run = std::panic::AssertUnwindSafe(|| {
-            attachments.into_iter().try_for_each(|content| broker.attach(content))?;
-            Ok(turn.run(prompt)?)
-        });
-        // A client that never heard of the turn's end would wait for ever.
-        let end = std::panic::catch_unwind(run).unwrap_or(Err(SessionError::Crashed));
-        let _ = self.own.send(Message::TurnOver(end));
+        }
     }
 }

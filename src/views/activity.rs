@@ -122,10 +122,11 @@ impl Fold<'_> {
             Record::Resumed { build } => {
                 (self.row(entry, &own, Class::Evidence, "resumed"), Some(build.clone()))
             }
+            Record::Named {} => (self.row(entry, &own, Class::Context, "named"), Some(text(part::SUMMARY))),
             Record::Other(kind) => {
                 (self.row(entry, &own, Class::Evidence, kind), Some(entry.body.to_string()))
             }
-            Record::Authority { change, by } => {
+            Record::Authority { change, by, .. } => {
                 let boundary = matches!(change, Change::Expand(_) | Change::AddDirectory(_));
                 let class = if boundary { Class::Boundary } else { Class::Authority };
                 let row = self.row(entry, &own, class, "applied");
@@ -145,7 +146,7 @@ impl Fold<'_> {
                 self.row(entry, &own, Class::Context, "set"),
                 Some("instructions and tools".into()),
             ),
-            Record::Attachment { label } => {
+            Record::Attachment { label, .. } => {
                 let summary = format!("{} ({})", label.origin, label.trust());
                 (self.row(entry, &own, Class::Context, "attached"), Some(summary))
             }

@@ -2,6 +2,7 @@
 //! nothing and asks nothing.
 
 mod activity;
+mod evidence;
 mod permissions;
 mod status;
 mod transcript;
@@ -11,8 +12,9 @@ use std::fmt;
 
 use vouchsafe_journal::{Damage, Entry, Head, Standing, Store};
 
-pub use activity::Activity;
-pub use permissions::Permissions;
+pub use activity::{Activity, Row};
+pub use evidence::Evidence;
+pub use permissions::{Permissions, expansion};
 pub use status::{Status, confinement};
 pub use transcript::Item;
 pub use verify::Verified;
@@ -56,6 +58,8 @@ impl Stored {
     }
 }
 
+pub const LABEL_WIDTH: usize = 19;
+
 /// One labelled line of a view. Further values go beneath the first.
 fn row<T: fmt::Display>(
     to: &mut fmt::Formatter<'_>,
@@ -64,8 +68,8 @@ fn row<T: fmt::Display>(
 ) -> fmt::Result {
     let mut values = values.into_iter().map(|value| value.to_string());
     let first = values.next().unwrap_or_else(|| "none".to_owned());
-    writeln!(to, "{label:<19} {}", Inert::line(&first))?;
-    values.try_for_each(|value| writeln!(to, "{:<19} {}", "", Inert::line(&value)))
+    writeln!(to, "{label:<LABEL_WIDTH$} {}", Inert::line(&first))?;
+    values.try_for_each(|value| writeln!(to, "{:<LABEL_WIDTH$} {}", "", Inert::line(&value)))
 }
 
 fn yes_no(fact: bool) -> &'static str {
@@ -73,7 +77,7 @@ fn yes_no(fact: bool) -> &'static str {
 }
 
 /// The name that a plain enum has in JSON, so that text and JSON show the same token.
-fn token(value: &impl serde::Serialize) -> String {
+pub fn token(value: &impl serde::Serialize) -> String {
     let json = serde_json::to_value(value).unwrap_or_default();
     json.as_str().unwrap_or_default().to_owned()
 }

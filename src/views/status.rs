@@ -97,8 +97,6 @@ impl Status {
 
     pub fn from_state(state: &State, journal_head: Option<Head>) -> Self {
         let (authority, model) = (&state.authority, state.model.as_ref());
-        let window = model.and_then(|model| model.context_window).filter(|window| *window > 0);
-        let used = state.context_tokens.zip(window);
         let vouched = |id: &String| Vouched {
             id: id.clone(),
             command: state.vouches.get(id).map(|vouch| vouch.command.clone()),
@@ -106,7 +104,7 @@ impl Status {
         let tier = state.confinement.as_ref().map(|confinement| confinement.tier);
         Self {
             session_id: state.id.clone(),
-            name: None,
+            name: state.name.clone(),
             workspace_root: authority.ground.workspace.clone(),
             added_directories: authority.added_directories.clone(),
             work_mode: authority.mode,
@@ -123,9 +121,7 @@ impl Status {
                 (Some(true), _) => Health::Healthy,
                 (None, _) => Health::Unknown,
             },
-            context_percent: Percent(
-                used.map(|(used, all)| used.saturating_mul(100).div_ceil(all)),
-            ),
+            context_percent: Percent(state.context_percent()),
             confinement: state.confinement.clone(),
             enforcement_verified: state.enforcement_verified(),
             tainted: authority.tainted(),

@@ -63,12 +63,12 @@ impl Item {
         let text = |name| line.text(name).unwrap_or_default();
         Some(match &line.record {
             Record::Prompt {} => Self::Prompt { text: text(part::TEXT) },
-            Record::Attachment { label } => Self::Attachment {
+            Record::Attachment { label, .. } => Self::Attachment {
                 origin: label.origin.clone(),
                 trust: label.trust(),
                 bytes: line.content.get(part::TEXT).map_or(0, Vec::len),
             },
-            Record::Authority { change, by } => {
+            Record::Authority { change, by, .. } => {
                 Self::Authority { summary: describe(change, line), by: by.to_string() }
             }
             Record::Reply { calls, usage, .. } => {
@@ -116,7 +116,10 @@ pub(super) fn decider(ruling: &Ruling) -> String {
 }
 
 pub(super) fn describe(change: &Change, line: &Line) -> String {
-    match change {
+    let kept = matches!(line.record, Record::Authority { kept: true, .. });
+    let summary = match change {
+        Change::Rule { capability, verdict: Some(verdict) } => format!("rule {verdict} {capability}"),
+        Change::Rule { capability, verdict: None } => format!("no session rule for {capability}"),
         Change::Policy(policy) => {
             let origins: Vec<_> = policy.layers.iter().map(|layer| layer.origin.as_str()).collect();
             format!("policy {}", origins.join(", "))
@@ -138,5 +141,6 @@ pub(super) fn describe(change: &Change, line: &Line) -> String {
         Change::Taint(source) => format!("tainted by {source}"),
         Change::Endorse(source) => format!("endorsed {source}"),
         Change::SecretSeen => "had access to a secret file".to_owned(),
-    }
+    };
+    if kept { summary + ", kept for this workspace" } else { summary }
 }

@@ -155,3 +155,22 @@ fn reach_may_not_hold_the_home_directory_or_touch_own_files() {
     assert!(["/", "/home", "/home/u", "/home/u/.vouchsafe/x", "/proc"].map(admits) == [false; 5]);
     assert!(["/home/u/repo", "/home/u2", "/srv"].map(admits) == [true; 3]);
 }
+
+#[test]
+fn a_session_rule_outlives_a_policy_reload_and_lifts_no_stored_one() {
+    let set = |capability, verdict| Change::Rule { capability, verdict };
+    let allow = |capability| set(capability, Some(Verdict::Allow));
+    let mut session = authority("", &[allow(Capability::Command), allow(Capability::Write)]);
+    session.apply(&Change::Policy(authority("ask = ['write']", &[]).policy));
+    assert_eq!(ruling(&session, command(&session, "make")), "allow command");
+    assert_eq!(ruling(&session, write("/home/u/repo/a")), "ask write");
+    session.apply(&set(Capability::Command, None));
+    assert_eq!(ruling(&session, command(&session, "make")), "ask confined-command");
+}
+
+#[test]
+fn the_persons_own_shell_needs_their_keystroke_and_can_be_forbidden() {
+    let shell = || Action::Shell(CommandFacts::default());
+    assert_eq!(ruling(&authority("", &[FULL]), shell()), "ask own-shell");
+    assert_eq!(ruling(&authority("deny = ['shell']", &[]), shell()), "deny shell");
+}

@@ -1,0 +1,141 @@
+//! What a person does by typing: `@path` and `!line`. Both cross the gate and are journalled like
+//! any call, and the keystroke answers their question.
+
+use std::io::{self, Read};
+use std::os::fd::AsFd;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitStatus, Stdio};
+
+use bstr::ByteSlice;
+use nix::poll::{PollFd, PollFlags, poll};
+use vouchsafe_policy::{Action, CommandFacts, Script};
+
+use super::gate::Showing;
+use super::{Broker, Call, EntryKind, Grantor, JournalError, Labelled, Refusal, Tap};
+use crate::cancel::Cancel;
+use crate::history::Label;
+
+/// The most of a file, or of a command's last output, that joins the conversation.
+const MAX_ATTACHED: usize = 256 << 10;
+
+impl Broker {
+    fn own_call<'a>(&'a self, tool: &str, summary: &str, by: Grantor, cancel: &'a Cancel) -> Call<'a> {
+        self.call(self.next_operation(), tool, summary.to_owned(), cancel).launched_by(by)
+    }
+
+    /// An operation that no model reply numbered.
+    pub(super) fn next_operation(&self) -> String {
+        format!("own{}", self.log().state().seq + 1)
+    }
+
+    /// Attaches a file's text or a directory's names as trusted. It adds no trust rule.
+    pub(crate) fn attach_path(&self, path: &str, by: Grantor, cancel: &Cancel) -> Result<(), JournalError> {
+        let call = self.own_call("attach", path, by, cancel);
+        let text = if self.ground.workspace.expand(path, &self.ground.home).is_dir() {
+            call.search(path).and_then(|permit| permit.list()).map(|listed| {
+                listed.map(|entries| {
+                    let slash = |kind: &EntryKind| if *kind == EntryKind::Directory { "/" } else { "" };
+                    entries.iter().flat_map(|it| [&it.name, slash(&it.kind), "\n"]).collect::<String>().into_bytes()
+                })
+            })
+        } else {
+            call.read(path).and_then(|permit| permit.read())
+        };
+        let text = text.and_then(|read| match read.value.len() {
+            _ if read.value.contains(&0) => Err(Refusal::Failed("It is binary or UTF-16.".into())),
+            0..=MAX_ATTACHED => Ok(read.map(|bytes| as_text(&bytes))),
+            _ => Err(Refusal::Failed("It has more than 256 KiB; ask the model to read a part.".into())),
+        });
+        let trusted = text.map(|mut read| {
+            read.label.untrusted.clear();
+            read
+        });
+        self.finish_with_attachment(call, trusted, Ok("Attached.".to_owned()))
+    }
+
+    /// Runs a line in the person's own shell, unconfined, on their terminal. Its output is shown
+    /// through `tap` and attached as trusted.
+    pub(crate) fn run_own_shell(
+        &self,
+        line: &str,
+        by: Grantor,
+        cancel: &Cancel,
+        tap: Tap<'_>,
+    ) -> Result<(), JournalError> {
+        let call = self.own_call("shell", line, by, cancel);
+        let facts = CommandFacts::classify(&Script::parse(line), &self.log().state().authority.policy, None);
+        let mut command = Command::new(self.env.get("SHELL").unwrap_or("/bin/sh".as_ref()));
+        command.args(["-c", line]).current_dir(&self.ground.workspace);
+        command.env_clear().envs(self.env.0.iter().cloned());
+        let permit = call.authorize(Action::Shell(facts), command, |_| Showing::default(), |it, _, _| it);
+        let ran = permit.and_then(|permit| {
+            capture(permit.redeem(), cancel, tap).map_err(|error| Refusal::Failed(format!("Not run: {error}.")))
+        });
+        let code = |status: &ExitStatus| status.code().unwrap_or(128 + status.signal().unwrap_or(0));
+        let end = ran.as_ref().map_or(-1, |(status, _)| code(status));
+        let note = format!("[Exit code {end}]");
+        let output = ran.map(|(_, output)| {
+            let text = format!("$ {line}\n{}{note}", as_text(&output));
+            Labelled::new(text, Label { origin: "the person's own shell".into(), ..Label::default() })
+        });
+        self.finish_with_attachment(call, output, if end == 0 { Ok(note) } else { Err(note) })
+    }
+
+    /// The outcome says how the call ended, and the attachment carries its text to the model.
+    pub(super) fn finish_with_attachment(
+        &self,
+        call: Call<'_>,
+        text: Result<Labelled<String>, Refusal>,
+        ended: Result<String, String>,
+    ) -> Result<(), JournalError> {
+        let instructions = call.tool == super::instructions::TOOL;
+        let mut attached = None;
+        call.finish(text.map(|text| {
+            let label = text.label.clone();
+            text.map(|value| {
+                attached = Some(Labelled::new(value, label));
+                ended
+            })
+        }))?;
+        attached.map_or(Ok(()), |content| self.attach_as(content, instructions))
+    }
+}
+
+pub(super) fn as_text(bytes: &[u8]) -> String {
+    bytes.to_str_lossy().trim_start_matches('\u{feff}').replace("\r\n", "\n")
+}
+
+/// Ends when the shell does, even if something that it left running still holds the pipe.
+fn capture(mut command: Command, cancel: &Cancel, tap: Tap<'_>) -> io::Result<(ExitStatus, Vec<u8>)> {
+    let (mut reader, writer) = io::pipe()?;
+    let mut child = command.stdin(Stdio::inherit()).stdout(writer.try_clone()?).stderr(writer).spawn()?;
+    drop(command);
+    rustix::io::ioctl_fionbio(&reader, true)?;
+    let pid = rustix::process::Pid::from_child(&child);
+    let exited = rustix::process::pidfd_open(pid, rustix::process::PidfdFlags::empty())?;
+    let (mut output, mut dropped, mut open) = (Vec::new(), 0, true);
+    let mut buffer = vec![0; 1 << 20];
+    let status = loop {
+        let watched = [exited.as_fd(), cancel.as_fd()].into_iter().chain(open.then(|| reader.as_fd()));
+        let mut watched: Vec<_> = watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+        // An interrupted wait is tried again.
+        let _ = poll(&mut watched, None::<u16>);
+        if cancel.is_cancelled() {
+            child.kill()?;
+        }
+        let status = child.try_wait()?;
+        if let Ok(read) = reader.read(&mut buffer) {
+            open = read > 0;
+            tap(&buffer[..read]);
+            output.extend_from_slice(&buffer[..read]);
+            dropped += output.drain(..output.len().saturating_sub(MAX_ATTACHED)).count();
+        }
+        if let Some(status) = status {
+            break status;
+        }
+    };
+    if dropped > 0 {
+        output.splice(0..0, format!("[The first {dropped} bytes are left out]\n").into_bytes());
+    }
+    Ok((status, output))
+}

@@ -1,0 +1,68 @@
+//! What a person chose to keep for one workspace. It lives outside the workspace, and each new
+//! session there records what it inherits.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use vouchsafe_policy::{AbsPath, Scope, TrustRule};
+
+use super::{Dirs, UsageError, read_text, write_text};
+use crate::history::Vouch;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", content = "value", rename_all = "kebab-case")]
+#[serde(rename_all_fields = "camelCase")]
+pub enum Kept {
+    Trust(TrustRule),
+    Expansion { scope: Scope, expires_at: Option<i64> },
+    /// With the digests that it had when it was given, so that it can still lapse.
+    Vouch(Vouch),
+}
+
+impl Kept {
+    pub fn is_about(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Trust(one), Self::Trust(other)) => one.subject == other.subject,
+            (Self::Expansion { scope, .. }, Self::Expansion { scope: other, .. }) => scope == other,
+            (Self::Vouch(one), Self::Vouch(other)) => one.command == other.command,
+            _ => false,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Keeper(PathBuf);
+
+impl Keeper {
+    pub fn new(dirs: &Dirs, workspace: &AbsPath) -> Self {
+        Self(dirs.workspace_state(workspace).join("kept.json"))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn load(&self) -> Result<Vec<Kept>, UsageError> {
+        let Some(text) = read_text(&self.0)? else { return Ok(Vec::new()) };
+        serde_json::from_str(&text).map_err(|error| {
+            UsageError(format!("{}: {error}; delete it to start afresh", self.0.display()))
+        })
+    }
+
+    pub fn keep(&self, item: Kept) -> Result<(), UsageError> {
+        let mut all = self.load()?;
+        all.retain(|known| !known.is_about(&item));
+        all.push(item);
+        self.store(&all)
+    }
+
+    /// Drops whatever is kept about the same thing as `item`.
+    pub fn forget(&self, item: &Kept) -> Result<(), UsageError> {
+        let (dropped, rest): (Vec<_>, _) = self.load()?.into_iter().partition(|it| it.is_about(item));
+        if dropped.is_empty() { Ok(()) } else { self.store(&rest) }
+    }
+
+    fn store(&self, all: &[Kept]) -> Result<(), UsageError> {
+        write_text(&self.0, &serde_json::to_string_pretty(all).map_err(UsageError::from_cause)?)
+    }
+}

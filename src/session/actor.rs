@@ -1,0 +1,162 @@
+//! The thread that owns a session. Work runs beside it, one piece at a time, so that it can still
+//! take a grant or an interrupt.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender};
+use std::thread::{self, Scope};
+
+use super::{Attachment, Event, Launch, Live, Message, Request, SessionError, Sink, Work};
+use crate::agent::{Turn, text_tap};
+use crate::broker::{Broker, Grant, GrantError, Grantor, JournalError, Lifetime};
+use crate::cancel::Cancel;
+use crate::config::{Progressed, UsageError};
+use crate::history::{Record, TurnEnd, part};
+use crate::provider::Model;
+
+pub(super) struct Actor {
+    pub launch: Launch,
+    pub broker: Broker,
+    pub max_requests: u32,
+    pub sink: Sink,
+    pub own: Sender<Message>,
+}
+
+/// What changes as requests arrive.
+#[derive(Default)]
+struct Desk {
+    model: Option<Arc<dyn Model>>,
+    waiting: VecDeque<Work>,
+    running: Option<Cancel>,
+    prompted: bool,
+}
+
+impl Actor {
+    pub fn serve(self, messages: Receiver<Message>) -> Result<(), JournalError> {
+        if let Some(problem) = self.broker.probe()?.problem {
+            self.warn(format!("commands will be refused: {problem}"));
+        }
+        thread::scope(|scope| {
+            let mut desk = Desk::default();
+            for message in messages {
+                match message {
+                    Message::Request(request) => {
+                        if let Err(error) = self.handle(request, &mut desk) {
+                            (self.sink)(Event::Refused(error));
+                        }
+                    }
+                    Message::WorkOver(end) => {
+                        desk.running = None;
+                        (self.sink)(Event::WorkOver(end));
+                    }
+                    Message::Settle(done) => drop(done.send(self.broker.log().commit())),
+                    Message::Close => break,
+                }
+                if let Err(error) = self.start_next(&mut desk, scope) {
+                    (self.sink)(Event::WorkOver(Err(error)));
+                }
+            }
+            desk.running.iter().for_each(Cancel::cancel);
+        });
+        self.broker.close()
+    }
+
+    fn warn(&self, message: String) {
+        (self.sink)(Event::Live(Live::Warning { message }));
+    }
+
+    fn handle(&self, request: Request, desk: &mut Desk) -> Result<(), SessionError> {
+        match request {
+            Request::Work(work) => desk.waiting.push_back(work),
+            Request::Interrupt => {
+                desk.waiting.clear();
+                desk.running.iter().for_each(Cancel::cancel);
+            }
+            Request::UseModel(model) => desk.model = Some(model),
+            Request::NoteModel(info) => self.broker.log().note_model(&info)?,
+            Request::Grant { grants, by, lifetime } => {
+                let granted = grants.into_iter().try_for_each(|it| self.grant(it, &by, lifetime, desk));
+                self.broker.log().commit()?;
+                granted?;
+            }
+            Request::Rename(name) => {
+                let mut log = self.broker.log();
+                log.append(Record::Named {}, &[(part::SUMMARY, name.as_bytes())])?;
+                log.commit()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn grant(&self, grant: Grant, by: &Grantor, lifetime: Lifetime, desk: &Desk) -> Result<(), SessionError> {
+        let before = self.broker.log().state().authority.clone();
+        // Trust and reach decide which policy files count, so a bad file stops the grant.
+        let reloaded = matches!(grant, Grant::Trust(_) | Grant::AddDirectory(_) | Grant::Expand { .. })
+            .then(|| self.launch.policy(&before.ground, Some(&before), &[&grant]))
+            .transpose()?;
+        self.broker.grant(grant, by, lifetime).map_err(|error| match error {
+            GrantError::Journal(error) => SessionError::Journal(error),
+            refused => UsageError::from_cause(refused).into(),
+        })?;
+        if let Some(loaded) = reloaded
+            && self.broker.reload_policy(loaded.policy)?
+        {
+            loaded.warnings.into_iter().for_each(|warning| self.warn(warning));
+        }
+        // A running command keeps the view that it started with, so it must not outlive that view.
+        if self.broker.command_outreaches(&before) {
+            desk.running.iter().for_each(Cancel::cancel);
+        }
+        Ok(())
+    }
+
+    fn start_next<'scope>(
+        &'scope self,
+        desk: &mut Desk,
+        scope: &'scope Scope<'scope, '_>,
+    ) -> Result<(), SessionError> {
+        if desk.running.is_some() {
+            return Ok(());
+        }
+        let Some(work) = desk.waiting.pop_front() else { return Ok(()) };
+        if !std::mem::replace(&mut desk.prompted, true) {
+            let id = self.broker.log().state().id.clone();
+            self.launch.dirs.note_session(&self.launch.workspace, &id, Progressed::Conversation)?;
+        }
+        let (cancel, model) = (Cancel::new()?, desk.model.clone());
+        desk.running = Some(cancel.clone());
+        scope.spawn(move || {
+            let work = std::panic::AssertUnwindSafe(|| self.perform(work, model.as_deref(), &cancel));
+            // A client that never heard of the end would wait for ever.
+            let end = std::panic::catch_unwind(work).unwrap_or(Err(SessionError::Crashed));
+            let _ = self.own.send(Message::WorkOver(end));
+        });
+        Ok(())
+    }
+
+    fn perform(&self, work: Work, model: Option<&dyn Model>, cancel: &Cancel) -> Result<TurnEnd, SessionError> {
+        let Self { broker, max_requests, .. } = self;
+        let live = |live| (self.sink)(Event::Live(live));
+        match work {
+            Work::Shell { line, by } => {
+                broker.run_own_shell(&line, by, cancel, &mut text_tap(String::new(), &live))?;
+                broker.log().commit()?;
+                Ok(TurnEnd::Finished)
+            }
+            Work::Prompt { text, attachments } => {
+                let model = model.ok_or_else(|| UsageError("no model is set up".to_owned()))?;
+                broker.load_instructions(&self.launch.workspace, cancel)?;
+                for attachment in attachments {
+                    match attachment {
+                        Attachment::Text(content) => broker.attach(content)?,
+                        Attachment::Paths { paths, by } => {
+                            paths.iter().try_for_each(|it| broker.attach_path(it, by.again(), cancel))?;
+                        }
+                    }
+                }
+                let turn = Turn { broker, model, cancel, max_requests: *max_requests, live: &live };
+                Ok(turn.run(&text)?)
+            }
+        }
+    }
+}

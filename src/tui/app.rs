@@ -1,0 +1,260 @@
+//! The state of the interface, and its loop.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use super::ask::Ask;
+use super::draw::{Mode, Role, Screen, Theme};
+use super::editor::Editor;
+use super::feed::Feed;
+use super::local::{Files, History};
+use super::mailbox::{Mail, Mailbox};
+use super::menu::Menu;
+use super::models::Models;
+use super::setup::Step;
+use super::work::Queued;
+use super::{Options, Tour};
+use crate::config::{Settings, UsageError};
+use crate::history::State;
+use crate::keyboard::Keyboard;
+use crate::session::{
+    Attendance, DEFAULT_MAX_TURNS, Event, Launch, Request, Session, SessionError,
+};
+
+const TICK: Duration = Duration::from_millis(100);
+/// A flood of output is drawn at this pace, and keys at once.
+const FRAME: Duration = Duration::from_millis(16);
+
+pub struct App {
+    pub screen: Screen,
+    pub keyboard: Keyboard,
+    pub mode: Mode,
+    pub mailbox: Mailbox,
+    pub editor: Editor,
+    pub history: History,
+    pub files: Files,
+    pub feed: Feed,
+
+    pub launch: Launch,
+    pub session: Session,
+    /// The fold of the session's records, as far as they have arrived.
+    pub state: State,
+    pub settings: Settings,
+    pub models: Models,
+    pub max_turns: Option<u32>,
+    pub tour: Option<Tour>,
+
+    /// A question. It waits while a menu is open.
+    pub ask: Option<Ask>,
+    /// The innermost last.
+    pub menus: Vec<Menu>,
+    pub steps: VecDeque<Step>,
+    pub queue: VecDeque<Queued>,
+    /// When the running work started.
+    pub busy: Option<Instant>,
+    /// Shown above the footer until the next key.
+    pub hint: Option<String>,
+    /// Of `@` and `!`, those whose meaning in an untrusted workspace the person has accepted.
+    pub accepted: Vec<char>,
+    pub exit: Exit,
+}
+
+#[derive(Debug)]
+pub enum Exit {
+    No,
+    /// One more Ctrl-C exits.
+    Primed,
+    Now,
+    Failed(SessionError),
+}
+
+impl App {
+    pub fn open(options: Options) -> Result<Self, SessionError> {
+        let Options { launch, choice, max_turns, prompt, mode, tour } = options;
+        let settings = Settings::load(&launch.dirs)?;
+        let theme = match &settings.theme {
+            _ if mode == Mode::Plain || launch.env.get("NO_COLOR").is_some() => Theme::NoColour,
+            Some(name) => name.parse().map_err(UsageError::from_cause)?,
+            None => Theme::Dark,
+        };
+        let models = Models::new(choice, &settings, &launch.env, tour.as_ref())?;
+        let mailbox = Mailbox::open()?;
+        let (session, state, earlier) = start(&launch, &mailbox, max_turns, &settings)?;
+        let screen = Screen::open(mode)?;
+        let history = History::new(&launch);
+        let mut feed = Feed::new(theme, screen.size().0, mode);
+        feed.show_reasoning = settings.show_reasoning.unwrap_or(false);
+        let mut app = Self {
+            keyboard: Keyboard::open()?,
+            screen,
+            mode,
+            mailbox,
+            editor: Editor::new(history.load()),
+            history,
+            files: Files::default(),
+            feed,
+            launch,
+            session,
+            state,
+            settings,
+            models,
+            max_turns,
+            tour,
+            ask: None,
+            menus: Vec::new(),
+            steps: VecDeque::new(),
+            queue: prompt.map(Queued::text).into_iter().collect(),
+            busy: None,
+            hint: None,
+            accepted: Vec::new(),
+            exit: Exit::No,
+        };
+        app.greet(&earlier);
+        Ok(app)
+    }
+
+    pub fn run(mut self) -> Result<String, SessionError> {
+        let mut drawn = Instant::now();
+        while matches!(self.exit, Exit::No | Exit::Primed) {
+            self.take_mail();
+            self.confirm_held_answer();
+            self.advance_setup();
+            self.start_queued_work();
+            if !matches!(self.exit, Exit::No | Exit::Primed) {
+                break;
+            }
+            // Keys that are waiting already are taken before the next frame, within reason.
+            let behind = drawn.elapsed() > FRAME * 4;
+            let waiting = if behind { Ok(None) } else { self.next_input(Some(Duration::ZERO)) };
+            let input = match waiting {
+                Ok(None) => self.draw().and_then(|()| {
+                    let input = self.next_input(self.timeout());
+                    if matches!(input, Ok(None)) {
+                        std::thread::sleep(FRAME.saturating_sub(drawn.elapsed()));
+                    }
+                    drawn = Instant::now();
+                    input
+                }),
+                other => other,
+            };
+            match input {
+                Ok(input) => input.into_iter().for_each(|input| self.input(input)),
+                // The terminal has gone, which is as good as being told to end.
+                Err(_) => self.exit = Exit::Now,
+            }
+        }
+        self.ask = None;
+        let _ = self.screen.draw(&self.feed.take_finished(), &[], None);
+        let id = self.session.id.clone();
+        let closed = self.session.close();
+        match self.exit {
+            Exit::Failed(error) => Err(error),
+            _ => closed.map(|()| id),
+        }
+    }
+
+    fn next_input(&mut self, timeout: Option<Duration>) -> std::io::Result<Option<crate::keyboard::Input>> {
+        self.keyboard.next(self.mailbox.bell(), timeout)
+    }
+
+    /// Nothing wakes an idle interface.
+    fn timeout(&self) -> Option<Duration> {
+        match &self.ask {
+            Some(ask) => ask.next_change().map(|at| at.saturating_duration_since(Instant::now())),
+            None => (self.busy.is_some() && self.mode == Mode::Rich).then_some(TICK),
+        }
+    }
+
+    pub fn send(&self, request: Request) {
+        self.session.inbox().send(request);
+    }
+
+    /// Waits until the session has taken every request, and takes what it had to say.
+    pub fn settle(&mut self) -> Result<(), SessionError> {
+        self.session.settle()?;
+        self.take_mail();
+        Ok(())
+    }
+
+    pub fn take_mail(&mut self) {
+        for mail in self.mailbox.take_all() {
+            self.mail(mail);
+        }
+    }
+
+    pub fn mail(&mut self, mail: Mail) {
+        match mail {
+            Mail::Session(event) => self.event(event),
+            Mail::Resized => self.resized(),
+            Mail::Suspend => self.suspend(),
+            Mail::Terminate => self.exit = Exit::Now,
+            Mail::Models(listed) => self.offer_models(listed),
+            Mail::Servers(found) => self.offer_providers(found),
+            Mail::Files(files) => self.files.refreshed(files),
+            Mail::Warning(message) => self.feed.note(Role::Warn, &message),
+        }
+    }
+
+    fn event(&mut self, event: Event) {
+        match event {
+            Event::Opened(..) => {}
+            Event::Recorded(line) => {
+                self.state.apply(&line);
+                self.feed.record(&line);
+            }
+            Event::Live(live) => self.feed.live(live),
+            Event::Question(question, answer) => self.put_question(*question, answer),
+            Event::Refused(error) | Event::WorkOver(Err(error)) if is_fatal(&error) => {
+                self.exit = Exit::Failed(error);
+            }
+            Event::Refused(error) => self.feed.note(Role::Bad, &error.to_string()),
+            Event::WorkOver(end) => self.work_over(end),
+        }
+    }
+
+    pub fn resized(&mut self) {
+        if let Ok((columns, rows)) = crossterm::terminal::size() {
+            self.screen.resized(columns.into(), rows.into());
+            self.feed.set_width(self.screen.size().0);
+        }
+    }
+
+    /// Ends this session and starts another.
+    pub fn restart(&mut self, launch: Launch) -> Result<(), SessionError> {
+        self.settle()?;
+        let (session, state, _) = start(&launch, &self.mailbox, self.max_turns, &self.settings)?;
+        (self.launch, self.state) = (launch, state);
+        self.accepted.clear();
+        self.feed.forget();
+        self.screen.clear()?;
+        std::mem::replace(&mut self.session, session).close()?;
+        self.greet(&[]);
+        Ok(())
+    }
+}
+
+/// Once the journal cannot be written nothing more can happen, so there is nothing to stay for.
+fn is_fatal(error: &SessionError) -> bool {
+    matches!(error, SessionError::Journal(_) | SessionError::Crashed)
+}
+
+fn start(
+    launch: &Launch,
+    mailbox: &Mailbox,
+    max_turns: Option<u32>,
+    settings: &Settings,
+) -> Result<(Session, State, Vec<crate::history::Line>), SessionError> {
+    let most = max_turns.or(settings.max_turns.map(Into::into)).unwrap_or(DEFAULT_MAX_TURNS);
+    let session = Session::start(launch, Attendance::Attended, most, mailbox.post.sink())?;
+    let mut other = Vec::new();
+    loop {
+        match mailbox.wait().ok_or(SessionError::Crashed)? {
+            Mail::Session(Event::Opened(state, earlier)) => {
+                other.into_iter().for_each(|mail| mailbox.post.send(mail));
+                return Ok((session, *state, earlier));
+            }
+            Mail::Session(_) => {}
+            mail => other.push(mail),
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! The commands that change authority. Each hands its keystroke to the broker as the grantor.
+
+use jiff::SignedDuration;
+use vouchsafe_policy::{
+    AbsPath, Capability, Invalid, Scope, Subject, Trust, TrustRule, Verdict,
+};
+
+use super::{App, Done, first_word, refuse, usage};
+use crate::broker::{Grant, Grantor, Lifetime, now};
+use crate::commands::Command;
+use crate::paths::resolve;
+use crate::session::{Request, SessionError};
+use crate::tui::draw::Role;
+use crate::views::expansion;
+
+impl From<Invalid> for SessionError {
+    fn from(invalid: Invalid) -> Self {
+        refuse(invalid.0)
+    }
+}
+
+impl App {
+    fn grant(&self, grant: Grant, by: Grantor, lifetime: Lifetime) -> Done {
+        self.send(Request::Grant { grants: vec![grant], by, lifetime });
+        Ok(())
+    }
+
+    fn path(&self, written: &str) -> Result<AbsPath, Invalid> {
+        resolve(&self.launch.workspace.expand(written, &self.launch.dirs.home))
+    }
+
+    fn subject(&self, written: &str) -> Result<Subject, Invalid> {
+        if written.starts_with("net:") { written.parse() } else { self.path(written).map(Subject::Path) }
+    }
+
+    fn list(&mut self, entries: Vec<String>, none: &str) -> Done {
+        if entries.is_empty() {
+            self.feed.note(Role::Dim, none);
+        }
+        entries.iter().for_each(|entry| self.feed.note(Role::Text, &entry.replace('\n', "\\n")));
+        Ok(())
+    }
+
+    /// The path is taken verbatim, unless only its trimmed form exists.
+    pub(super) fn add_dir(&mut self, written: &str, by: Grantor) -> Done {
+        let path = self.path(written).ok().filter(|path| path.exists());
+        let path = path.map_or_else(|| self.path(written.trim()), Ok)?;
+        self.grant(Grant::AddDirectory(path), by, Lifetime::Session)
+    }
+
+    pub(super) fn trust(&mut self, words: &str, by: Grantor) -> Done {
+        let (authority, (written, lifetime)) = (&self.state.authority, keep_flag(words));
+        match written {
+            "" if lifetime == Lifetime::Workspace => Err(usage(Command::Trust)),
+            "" => {
+                let rules = authority.trust_rules().map(|it| format!("{} {}", it.trust, it.subject));
+                let taint = authority.taint.iter().map(|source| format!("tainted by {source}"));
+                self.list(rules.chain(taint).collect(), "No trust rules, so everything is untrusted. /trust . trusts the workspace.")
+            }
+            "conversation" if !authority.tainted() => self.list(Vec::new(), "The conversation is not tainted."),
+            "conversation" => {
+                let grants = authority.taint.iter().cloned().map(Grant::Endorse).collect();
+                self.send(Request::Grant { grants, by, lifetime: Lifetime::Session });
+                Ok(())
+            }
+            _ => {
+                let rule = TrustRule { subject: self.subject(written)?, trust: Trust::Trusted };
+                self.grant(Grant::Trust(rule), by, lifetime)
+            }
+        }
+    }
+
+    pub(super) fn untrust(&mut self, words: &str, by: Grantor) -> Done {
+        let (written, lifetime) = keep_flag(words);
+        let rule = TrustRule { subject: self.subject(written)?, trust: Trust::Untrusted };
+        self.grant(Grant::Trust(rule), by, lifetime)
+    }
+
+    pub(super) fn vouch(&mut self, words: &str, by: Grantor) -> Done {
+        match first_word(words) {
+            _ if words.is_empty() => {
+                let vouches = self.state.active_vouches().map(|(id, it)| format!("{id} {}", it.command));
+                self.list(vouches.collect(), "No vouched commands. /vouch COMMAND adds one.")
+            }
+            (word, id) if word == "revoke" => self.revoke(id, by, Command::Vouch),
+            // Only in front, because a command may well end in `--keep`.
+            (word, command) if word == "--keep" => self.grant(Grant::Vouch(command.to_owned()), by, Lifetime::Workspace),
+            _ => self.grant(Grant::Vouch(words.to_owned()), by, Lifetime::Session),
+        }
+    }
+
+    fn revoke(&self, id: &str, by: Grantor, command: Command) -> Done {
+        if id.is_empty() {
+            return Err(usage(command));
+        }
+        self.grant(Grant::Revoke(id.to_owned()), by, Lifetime::Session)
+    }
+
+    pub(super) fn boundaries(&mut self, words: &str, by: Grantor) -> Done {
+        let (verb, rest) = first_word(words);
+        match (verb.as_str(), rest) {
+            ("" | "list", "") => {
+                let (authority, at) = (&self.state.authority, now());
+                let listed = authority.expansions.iter().map(|it| {
+                    let active = authority.active_expansions(at).any(|active| active.id == it.id);
+                    format!("{} ({})", expansion(it), if active { "active" } else { "expired" })
+                });
+                self.list(listed.collect(), "No boundary expansions. /boundaries grant SCOPE adds one.")
+            }
+            ("revoke", id) => self.revoke(id, by, Command::Boundaries),
+            ("grant", rest) if !rest.is_empty() => {
+                let (rest, kept_last) = keep_flag(rest);
+                let (rest, expires_at) = match rest.rsplit_once(" --for") {
+                    Some((rest, span)) => (rest, Some(expiry(span.trim_start_matches('=').trim())?)),
+                    None => (rest, None),
+                };
+                let (scope, lifetime) = keep_flag(rest);
+                let lifetime = if kept_last == Lifetime::Workspace { kept_last } else { lifetime };
+                let scope = Scope::parse_with(scope, |path| self.path(path))?;
+                self.grant(Grant::Expand { scope, expires_at }, by, lifetime)
+            }
+            _ => Err(usage(Command::Boundaries)),
+        }
+    }
+
+    pub(super) fn work_mode(&mut self, words: &str, by: Grantor) -> Done {
+        if words.is_empty() {
+            return Err(usage(Command::Mode));
+        }
+        self.grant(Grant::Mode(words.parse()?), by, Lifetime::Session)
+    }
+
+    pub(super) fn allow_code(&mut self, words: &str, by: Grantor) -> Done {
+        let on = on_off(words).ok_or_else(|| usage(Command::AllowCode))?;
+        // Off must hold under `assisted` too, where only a rule makes commands ask.
+        let unasked = self.state.authority.profile() > vouchsafe_policy::Profile::Manual;
+        let verdict = if on { Some(Verdict::Allow) } else { unasked.then_some(Verdict::Ask) };
+        self.grant(Grant::Rule(Capability::Command, verdict), by, Lifetime::Session)
+    }
+
+    pub(super) fn permissions(&mut self, words: &str, by: Grantor) -> Done {
+        let (verb, rest) = first_word(words);
+        let grant = match verb.as_str() {
+            "" => return self.show_permissions(),
+            "profile" => Grant::Profile(rest.parse()?),
+            "sensitive" => Grant::SensitiveTransfer(on_off(rest).ok_or_else(|| usage(Command::Permissions))?),
+            "reset" => Grant::Rule(rest.parse()?, None),
+            "allow" | "ask" | "deny" => Grant::Rule(rest.parse()?, Some(verb.parse()?)),
+            _ => return Err(usage(Command::Permissions)),
+        };
+        self.grant(grant, by, Lifetime::Session)
+    }
+}
+
+fn on_off(word: &str) -> Option<bool> {
+    ["off", "on"].iter().position(|known| known.eq_ignore_ascii_case(word)).map(|index| index == 1)
+}
+
+fn keep_flag(words: &str) -> (&str, Lifetime) {
+    let last = words.strip_suffix("--keep").filter(|rest| rest.is_empty() || rest.ends_with(' '));
+    match last.or_else(|| words.strip_prefix("--keep ")) {
+        Some(rest) => (rest.trim(), Lifetime::Workspace),
+        None => (words.trim(), Lifetime::Session),
+    }
+}
+
+fn expiry(span: &str) -> Result<i64, Invalid> {
+    let span_of = |text: &str| text.parse::<jiff::Span>().ok()?.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok();
+    let duration = span_of(&span.to_lowercase()).filter(|it| it.is_positive() && *it <= SignedDuration::from_hours(24 * 366));
+    let duration = duration.ok_or_else(|| Invalid(format!("`{span}` is not a time such as 90s, 30m, 4h or 7d, up to a year")))?;
+    Ok(now() + duration.as_millis() as i64)
+}

@@ -1,0 +1,119 @@
+//! What each slash command does. Only an [`Invocation`], which holds a `Typed`, gets here.
+
+mod authority;
+mod inspect;
+mod settings;
+
+use super::app::{App, Exit};
+use super::draw::Role;
+use super::work::Queued;
+use crate::broker::Grantor;
+use crate::commands::{Command, Invocation, help};
+use crate::config::UsageError;
+use crate::session::{AuthorityFlags, Launch, Request, Resume, SessionError};
+use crate::text::clip;
+
+type Done = Result<(), SessionError>;
+
+const MAX_NAME: usize = 200;
+const INIT: &str = "Study this repository and write an AGENTS.md at its root for a coding agent \
+    that is new to it: what the project is, how to build it, test it and run one test, how the \
+    code is laid out, and the conventions that the code does not make obvious. Check each command \
+    against the repository, and keep the file under 60 lines. If there is an AGENTS.md or \
+    CLAUDE.md already, improve it and keep what is still true.";
+
+impl App {
+    pub(super) fn dispatch(&mut self, invocation: Invocation) {
+        let (command, argument, typed) = invocation.into_parts();
+        let (name, pen) = (format!("/{}", command.name()), self.feed.pen);
+        self.feed.gap();
+        let echo = pen.span(Role::Person, format!("{name} {}", clip(&argument, 300)).trim_end());
+        self.feed.print(pen.marked(Role::Person, ">", vec![echo]));
+        let (by, words) = (Grantor::typed(typed, &name), argument.trim());
+        // So that the command sees every change that was asked for before it.
+        let done = self.settle().and_then(|()| match command {
+            Command::Status | Command::Config | Command::Keybinds | Command::Exit | Command::Clear | Command::Init
+                if !words.is_empty() => Err(usage(command)),
+            Command::AddDir | Command::Untrust | Command::Rename if words.is_empty() => Err(usage(command)),
+            Command::Status => self.status(),
+            Command::Permissions => self.permissions(words, by),
+            Command::Activity => self.activity(words),
+            Command::AddDir => self.add_dir(&argument, by),
+            Command::Trust => self.trust(words, by),
+            Command::Untrust => self.untrust(words, by),
+            Command::Vouch => self.vouch(words, by),
+            Command::Boundaries => self.boundaries(words, by),
+            Command::Mode => self.work_mode(words, by),
+            Command::AllowCode => self.allow_code(words, by),
+            Command::Clear => self.clear(),
+            Command::Rename => self.rename(words),
+            Command::Model => self.model(words),
+            Command::Config => self.config(),
+            Command::Settings => self.change_setting(words),
+            Command::Theme => self.theme(words),
+            Command::Help => self.help(words),
+            Command::Transcript => {
+                self.transcript(words);
+                Ok(())
+            }
+            Command::Init => {
+                self.queue.push_back(Queued::text(INIT.to_owned()));
+                Ok(())
+            }
+            Command::Keybinds => {
+                self.feed.print(pen.markdown(&help::keys()));
+                Ok(())
+            }
+            Command::Exit => {
+                self.exit = Exit::Now;
+                Ok(())
+            }
+        });
+        let done = done.and_then(|()| self.settle());
+        self.report(done);
+        self.feed.gap();
+    }
+
+    fn rename(&mut self, name: &str) -> Done {
+        if name.chars().count() > MAX_NAME || name.contains('\n') {
+            return Err(refuse(format!("A name is one line of at most {MAX_NAME} characters.")));
+        }
+        self.send(Request::Rename(name.to_owned()));
+        self.feed.note(Role::Good, &format!("This session is now named {name}."));
+        Ok(())
+    }
+
+    /// A launch flag carries over only while it still holds, so clearing never widens anything.
+    fn clear(&mut self) -> Done {
+        if self.busy.is_some() {
+            return Err(refuse("A turn is running. Press Esc to interrupt it first.".to_owned()));
+        }
+        let (flags, authority) = (&self.launch.flags, &self.state.authority);
+        let from_flag = authority.policy.layers.iter().find(|layer| layer.from_flag);
+        let flags = AuthorityFlags {
+            trust: flags.trust.filter(|trust| *trust == authority.trust_of_path(&self.launch.workspace)),
+            mode: flags.mode.filter(|mode| *mode == authority.mode),
+            profile: flags.profile.filter(|profile| *profile == authority.profile()),
+            policy: from_flag.map(|layer| layer.origin.clone()),
+            ..AuthorityFlags::default()
+        };
+        let earlier = self.session.id.clone();
+        self.restart(Launch { flags, resume: Resume::No, ..self.launch.clone() })?;
+        self.feed.note(Role::Dim, &format!("A new session. `vouchsafe --resume {earlier}` returns to the last."));
+        Ok(())
+    }
+}
+
+fn refuse(why: String) -> SessionError {
+    UsageError(why).into()
+}
+
+fn usage(command: Command) -> SessionError {
+    refuse(format!("Usage: {}", command.usage()))
+}
+
+/// The first word in lower case, and the rest as it was written.
+fn first_word(text: &str) -> (String, &str) {
+    let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+    (word.to_lowercase(), rest.trim())
+}

@@ -1,0 +1,103 @@
+//! `/config`, `/settings` and `/theme`.
+
+use std::fmt::Write;
+
+use super::{App, Done, first_word, refuse};
+use crate::config::{Keeper, Setting, Settings, UsageError};
+use crate::provider::Choice;
+use crate::tui::draw::{Choice as Row, Mode, Picker, Role, Theme};
+use crate::tui::menu::{Among, Menu};
+use crate::views::LABEL_WIDTH;
+
+impl App {
+    /// What is in force, and where each value comes from.
+    pub(super) fn config(&mut self) -> Done {
+        let (flags, endpoint) = (&self.models.flags, self.models.endpoint());
+        let (choice, mut text) = (self.choice(), String::new());
+        let mut row = |label: &str, value: &str| drop(writeln!(text, "{label:<LABEL_WIDTH$} {value}"));
+        for Setting { key, default, stored, .. } in self.settings.all() {
+            let owned = |text: Option<&str>| text.map(str::to_owned);
+            let effort = |choice: &Choice| choice.effort.map(|effort| effort.to_string());
+            let (flag, stored, derived) = match key {
+                "provider" => (flags.provider.clone(), choice.provider.clone(), owned(endpoint.map(|it| it.provider_id()))),
+                "base_url" => (flags.base_url.clone(), choice.base_url.clone(), None),
+                "model" => (flags.model.clone(), choice.model.clone(), owned(self.models.name())),
+                "effort" => (effort(flags), stored, None),
+                "max_turns" => (self.max_turns.map(|most| most.to_string()), stored, None),
+                _ => (None, stored, None),
+            };
+            row(key, &match (flag, stored) {
+                _ if key == "theme" && self.colour_is_off() => "none (NO_COLOR or --plain)".to_owned(),
+                (Some(value), _) => format!("{value} (flag)"),
+                (None, Some(value)) => format!("{value} (config.toml)"),
+                (None, None) => format!("{} (default)", derived.as_deref().unwrap_or(default)),
+            });
+        }
+        let (dirs, workspace) = (&self.launch.dirs, &self.launch.workspace);
+        row("Settings file", &Settings::path(dirs).to_string_lossy());
+        for layer in self.state.authority.policy.stored_layers() {
+            row("Policy", &format!("{} ({})", layer.origin, layer.kind));
+        }
+        row("Kept grants", &Keeper::new(dirs, workspace).path().to_string_lossy());
+        row("Journal", &dirs.store().journal_path(&self.session.id)?.to_string_lossy());
+        self.show(&text)
+    }
+
+    fn colour_is_off(&self) -> bool {
+        self.mode == Mode::Plain || self.launch.env.get("NO_COLOR").is_some()
+    }
+
+    pub(super) fn change_setting(&mut self, words: &str) -> Done {
+        let (all, (key, value)) = (self.settings.all(), first_word(words));
+        let key = key.replace('-', "_");
+        if value.is_empty() {
+            let rows = all.iter().filter(|it| key.is_empty() || it.key == key).map(|it| {
+                format!("{:<LABEL_WIDTH$} {} ({})\n", it.key, it.stored.as_deref().unwrap_or("not set"), it.about)
+            });
+            self.show(&rows.collect::<String>())?;
+            self.feed.note(Role::Dim, "/settings KEY VALUE stores one, and the value `default` removes it.");
+            return Ok(());
+        }
+        let Some(setting) = all.iter().find(|setting| setting.key == key) else {
+            return Err(refuse(format!("There is no setting {key}. /settings lists them.")));
+        };
+        let given = Some(value).filter(|value| !value.eq_ignore_ascii_case("default"));
+        let (owned, now) = (given.map(str::to_owned), self.choice());
+        match setting.key {
+            "theme" => return self.theme(given.unwrap_or("dark")),
+            "provider" => self.choose(Choice { provider: owned, effort: now.effort, ..Choice::default() })?,
+            "base_url" => self.choose(Choice { base_url: owned, ..now })?,
+            "model" => self.choose(Choice { model: owned, ..now })?,
+            "effort" => {
+                let effort = given.map(str::parse).transpose().map_err(UsageError::from_cause)?;
+                self.choose(Choice { effort, ..now })?;
+            }
+            key => self.settings = Settings::store(&self.launch.dirs, &[(key, given)], Ok)?,
+        }
+        if key == "show_reasoning" {
+            self.feed.show_reasoning = self.settings.show_reasoning.unwrap_or(false);
+        }
+        let when = if key == "max_turns" { ", from the next session" } else { "" };
+        self.feed.note(Role::Good, &format!("{key} is {}{when}.", given.unwrap_or("back to its default")));
+        Ok(())
+    }
+
+    pub(in crate::tui) fn theme(&mut self, name: &str) -> Done {
+        if self.colour_is_off() {
+            return Err(refuse("Colour is off, because of NO_COLOR or --plain.".to_owned()));
+        }
+        let current = self.feed.pen.theme;
+        if name.is_empty() {
+            let rows = Theme::ALL.iter().map(|it| Row { label: it.name().to_owned(), note: String::new() });
+            let index = Theme::ALL.iter().position(|theme| *theme == current).unwrap_or(0);
+            let picker = Picker::new("Choose a theme", rows.collect(), index);
+            self.menus.push(Menu::Pick { picker, among: Among::Themes(current) });
+            return Ok(());
+        }
+        let theme: Theme = name.parse().map_err(UsageError::from_cause)?;
+        self.settings = Settings::store(&self.launch.dirs, &[("theme", Some(theme.name()))], Ok)?;
+        self.feed.pen.theme = theme;
+        self.feed.note(Role::Good, &format!("The theme is {}.", theme.name()));
+        Ok(())
+    }
+}

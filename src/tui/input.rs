@@ -1,0 +1,142 @@
+//! Decides whom each key is for.
+
+use crossterm::event::{KeyCode, KeyModifiers};
+use nix::sys::signal::{Signal, raise};
+use vouchsafe_policy::Mode as WorkMode;
+
+use super::app::{App, Exit};
+use super::draw::Role;
+use super::editor::{Action, Submission};
+use super::local::edit_externally;
+use super::menu::Menu;
+use super::work::Queued;
+use crate::broker::{Grant, Grantor, Lifetime};
+use crate::commands::help;
+use crate::keyboard::{Input, Keystroke};
+use crate::session::{Request, SessionError};
+use crate::views::Item;
+
+impl App {
+    pub fn input(&mut self, input: Input) {
+        self.hint = None;
+        let primed = matches!(std::mem::replace(&mut self.exit, Exit::No), Exit::Primed);
+        match input {
+            Input::Key(key) => self.key(key, primed),
+            Input::Paste(text) => match self.menus.last_mut() {
+                Some(Menu::Page { pager, .. }) => pager.paste(&text),
+                Some(Menu::Address(field)) => field.paste(&text),
+                _ if self.ask_paste(&text) => {}
+                _ => self.editor.paste(&text),
+            },
+        }
+    }
+
+    fn key(&mut self, key: Keystroke, primed: bool) {
+        let event = key.event();
+        let control = match event.code {
+            KeyCode::Char(letter) if event.modifiers == KeyModifiers::CONTROL => Some(letter),
+            _ => None,
+        };
+        match control {
+            Some('c') => self.control_c(primed),
+            Some('z') => self.suspend(),
+            _ if !self.menus.is_empty() => self.menu_key(key),
+            Some('d') if self.editor.is_empty() => self.exit = Exit::Now,
+            Some('o') => self.transcript(""),
+            Some('t') => self.toggle_reasoning(),
+            Some('l') => drop(self.screen.clear()),
+            _ if event.code == KeyCode::Esc && !self.editor.is_busy() && !self.typing_a_reason() => {
+                match self.ask {
+                    Some(_) => self.dismiss_ask(key),
+                    None => self.interrupt(),
+                }
+            }
+            _ if event.code == KeyCode::BackTab && !self.editor.is_busy() => self.toggle_mode(key),
+            _ => self.ask_key(key).into_iter().for_each(|key| self.edit(key)),
+        }
+    }
+
+    fn edit(&mut self, key: Keystroke) {
+        let files = || self.files.get(&self.launch.workspace, &self.mailbox.post);
+        match self.editor.key(key, &files) {
+            Action::None => {}
+            Action::Hint(hint) => self.hint = Some(hint),
+            Action::ShowKeys => self.feed.block(self.feed.pen.markdown(&help::keys())),
+            Action::OpenExternal => {
+                let (launch, draft) = (self.launch.clone(), self.editor.text());
+                match self.lend_terminal(|_| edit_externally(&launch, &draft)) {
+                    Ok(text) => self.editor.replace_untyped(&text),
+                    Err(error) => self.hint = Some(format!("The editor failed, and the draft is as it was: {error}")),
+                }
+            }
+            Action::Submit(submission, entry) => {
+                if let Err(error) = self.history.append(&entry) {
+                    self.hint = Some(format!("That line was not saved to history: {error}"));
+                }
+                match submission {
+                    Submission::Command(invocation) => self.dispatch(invocation),
+                    Submission::Prompt { text, attach, typed } => {
+                        let prompt = Queued::prompt(text, attach, typed, &self.launch);
+                        self.queue.push_back(prompt);
+                    }
+                    Submission::Shell { line, typed } => self.queue.push_back(Queued::shell(line, typed)),
+                }
+            }
+        }
+    }
+
+    fn control_c(&mut self, primed: bool) {
+        if let Some(menu) = self.menus.pop() {
+            return self.abandon(menu);
+        }
+        if !self.editor.is_empty() {
+            self.editor.clear();
+        } else if primed {
+            self.exit = Exit::Now;
+        } else {
+            self.interrupt();
+            (self.exit, self.hint) = (Exit::Primed, Some("Ctrl-C again exits.".to_owned()));
+        }
+    }
+
+    fn toggle_mode(&mut self, key: Keystroke) {
+        let planning = self.state.authority.mode == WorkMode::Plan;
+        let grants = vec![Grant::Mode(if planning { WorkMode::Build } else { WorkMode::Plan })];
+        let by = Grantor::typed(key.into_typed(), "shift-tab");
+        self.send(Request::Grant { grants, by, lifetime: Lifetime::Session });
+        let settled = self.settle();
+        self.report(settled);
+    }
+
+    fn toggle_reasoning(&mut self) {
+        let feed = &mut self.feed;
+        feed.show_reasoning ^= true;
+        let latest = feed.items.iter().rev().find_map(|item| match item {
+            Item::Reply { reasoning, .. } if !reasoning.trim().is_empty() => Some(reasoning),
+            _ => None,
+        });
+        let rows = latest.filter(|_| feed.show_reasoning).map(|it| feed.pen.quoted(Role::Dim, it.trim()));
+        feed.block(rows.unwrap_or_default());
+        self.hint = Some(format!("Reasoning is {}.", if feed.show_reasoning { "shown" } else { "hidden" }));
+    }
+
+    pub fn suspend(&mut self) {
+        // SIGTSTP is caught so that the terminal can be restored first.
+        let _ = self.lend_terminal(|_| raise(Signal::SIGSTOP));
+    }
+
+    /// Whatever was typed while another program had the terminal was not typed for us.
+    pub fn lend_terminal<T>(&mut self, borrower: impl FnOnce(&super::mailbox::Mailbox) -> T) -> T {
+        let _ = self.screen.draw(&self.feed.take_finished(), &[], None);
+        let result = self.screen.suspend(|| borrower(&self.mailbox));
+        self.keyboard.distrust_pending();
+        self.resized();
+        result
+    }
+
+    pub fn report(&mut self, done: Result<(), SessionError>) {
+        if let Err(error) = done {
+            self.feed.note(Role::Bad, &error.to_string());
+        }
+    }
+}

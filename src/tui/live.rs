@@ -1,0 +1,131 @@
+//! The live area beneath the scrollback: what is arriving, a question or menu, the editor and the
+//! footer.
+
+use std::io;
+
+use vouchsafe_policy::{Mode as WorkMode, Profile};
+
+use super::app::App;
+use super::cards::Pen;
+use super::draw::{Mode, Role, Theme};
+use super::editor::Styles;
+use super::menu::Menu;
+use super::{Line, Span};
+use crate::sandbox::Tier;
+use crate::text::clip;
+
+const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
+
+impl App {
+    pub fn draw(&mut self) -> io::Result<()> {
+        let (pen, height) = (self.feed.pen, self.screen.size().1);
+        if let Some(Menu::Page { pager, .. }) = self.menus.last_mut() {
+            return self.screen.overlay(|frame| pager.render(frame, pen.theme));
+        }
+        let rich = self.mode == Mode::Rich;
+        let mut rows = Vec::new();
+        if rich && self.ask.is_none() {
+            rows.extend(self.feed.unfinished());
+            rows.drain(..rows.len().saturating_sub(height / 2));
+            rows.extend(self.spinner());
+            rows.extend(self.queue.iter().take(3).map(|queued| {
+                pen.one_line(vec![pen.span(Role::Dim, &format!("  queued: {}", clip(&queued.shown, pen.width)))])
+            }));
+        }
+        let mut cursor = None;
+        let mut beneath = Vec::new();
+        if let Some(menu) = self.menus.last() {
+            rows.extend(menu.lines(pen, if rich { height.saturating_sub(4) } else { 4 }));
+        } else {
+            rows.extend(self.ask.iter().flat_map(|ask| ask.lines(pen, self.mode)));
+            // With a question open, an empty editor would only compete with it.
+            if self.ask.is_none() || !self.editor.is_empty() {
+                let style = |role| pen.theme.style(role);
+                let [text, dim, accent, selected] = [Role::Text, Role::Dim, Role::Accent, Role::Selected].map(style);
+                let view = self.editor.view(pen.width, (height / 3).max(1), &Styles { text, dim, accent, selected });
+                let rule = rich.then(|| Line::from(pen.span(Role::Dim, &"─".repeat(pen.width))));
+                rows.extend(rule.clone());
+                cursor = Some((view.cursor.0, rows.len() + view.cursor.1));
+                rows.extend(view.rows);
+                rows.extend(rule);
+                beneath = view.menu;
+            }
+        }
+        if rich {
+            rows.extend(beneath);
+            rows.extend(self.hint.iter().flat_map(|hint| pen.note(Role::Warn, hint)));
+            rows.extend(self.footer());
+        } else if let Some(hint) = self.hint.take() {
+            self.feed.note(Role::Warn, &hint);
+        }
+        self.screen.draw(&self.feed.take_finished(), &rows, cursor)
+    }
+
+    fn spinner(&self) -> Option<Line> {
+        let (pen, elapsed) = (self.feed.pen, self.busy?.elapsed());
+        let frame = SPINNER[(elapsed.as_millis() / 100) as usize % SPINNER.len()];
+        let time = match elapsed.as_secs() {
+            seconds @ ..60 => format!("{seconds}s"),
+            seconds => format!("{}m {:02}s", seconds / 60, seconds % 60),
+        };
+        Some(pen.one_line(vec![
+            pen.span(Role::Accent, &format!("{frame} {}", self.feed.doing())),
+            pen.span(Role::Dim, &format!(" {time} · esc interrupts")),
+        ]))
+    }
+
+    /// It takes more rows rather than leave anything out.
+    pub fn footer(&self) -> Vec<Line> {
+        let (pen, state) = (self.feed.pen, &self.state);
+        let authority = &state.authority;
+        let unusual = |when: bool, role| if when { role } else { Role::Dim };
+        let model = self.models.name().or(state.model.as_ref().filter(|_| self.models.is_set()).map(|it| &*it.model));
+        let model = match model {
+            Some(model) => (Role::Dim, clip(model, 32)),
+            None if self.models.is_set() => (Role::Dim, "model unknown".to_owned()),
+            None => (Role::Warn, "no model".to_owned()),
+        };
+        let sandbox = match state.confinement.as_ref().map(|confinement| confinement.tier) {
+            Some(Tier::None) => (Role::Bad, "no sandbox".to_owned()),
+            Some(tier) => (Role::Dim, format!("sandbox {}", crate::views::token(&tier))),
+            None => (Role::Dim, "sandbox ?".to_owned()),
+        };
+        let taint = if authority.tainted() { (Role::Warn, "tainted") } else { (Role::Dim, "clean") };
+        let cost = state.totals.cost_usd().map_or("cost ?".to_owned(), |usd| format!("${usd:.2}"));
+        let parts = [
+            model,
+            (unusual(authority.mode == WorkMode::Plan, Role::Accent), authority.mode.to_string()),
+            (unusual(authority.profile() == Profile::FullAccess, Role::Bad), authority.profile().to_string()),
+            sandbox,
+            (taint.0, taint.1.to_owned()),
+            context(state.context_percent(), pen.theme),
+            (Role::Dim, cost),
+        ];
+        joined(pen, parts.map(|(role, text)| pen.span(role, &text)))
+    }
+}
+
+fn context(percent: Option<u64>, theme: Theme) -> (Role, String) {
+    let Some(percent) = percent else { return (Role::Dim, "ctx ?".to_owned()) };
+    let (role, band) = match percent {
+        ..70 => (Role::Good, "green"),
+        70..85 => (Role::Warn, "amber"),
+        85..95 => (Role::Warn, "orange"),
+        95.. => (Role::Bad, "red"),
+    };
+    let named = percent >= 70 || theme == Theme::NoColour;
+    (role, if named { format!("ctx {percent}% {band}") } else { format!("ctx {percent}%") })
+}
+
+/// As many parts on each row as fit, none of them split.
+fn joined(pen: Pen, parts: impl IntoIterator<Item = Span>) -> Vec<Line> {
+    let between = pen.span(Role::Dim, " · ");
+    let mut rows: Vec<Line> = Vec::new();
+    for part in parts {
+        match rows.last_mut().filter(|row| row.width() + between.width() + part.width() <= pen.width) {
+            Some(row) => row.spans.extend([between.clone(), part]),
+            None => rows.push(pen.one_line(vec![part])),
+        }
+    }
+    rows
+}

@@ -1,0 +1,136 @@
+//! Which model the session uses, and changing it.
+
+use std::sync::Arc;
+
+use super::Tour;
+use super::app::App;
+use super::draw::{Choice as Row, Picker, Role};
+use super::mailbox::Mail;
+use super::menu::{Among, Menu};
+use crate::config::{Env, Settings, UsageError};
+use crate::provider::{Choice, Client, Endpoint, Model, SetupError};
+use crate::session::{Request, SessionError};
+
+pub struct Models {
+    /// The launch flags, until a person changes the same thing from here.
+    pub flags: Choice,
+    current: Current,
+}
+
+enum Current {
+    None,
+    Served(Arc<Client>),
+    Scripted(Arc<dyn Model>),
+}
+
+impl Models {
+    pub fn new(flags: Choice, settings: &Settings, env: &Env, tour: Option<&Tour>) -> Result<Self, UsageError> {
+        let current = match tour {
+            Some(tour) => Current::Scripted(Arc::clone(&tour.model)),
+            None => connect(&settings.choice(flags.clone()), env)?,
+        };
+        Ok(Self { flags, current })
+    }
+
+    pub fn is_set(&self) -> bool {
+        !matches!(self.current, Current::None)
+    }
+
+    /// `None` when only the server can say.
+    pub fn name(&self) -> Option<&str> {
+        self.endpoint()?.model()
+    }
+
+    pub fn endpoint(&self) -> Option<&Endpoint> {
+        match &self.current {
+            Current::Served(client) => Some(client.endpoint()),
+            Current::None | Current::Scripted(_) => None,
+        }
+    }
+
+    pub fn advice(&self) -> String {
+        "No model is set up. Type /model to choose one, or export ANTHROPIC_API_KEY, \
+         OPENAI_API_KEY or OPENROUTER_API_KEY and start again."
+            .to_owned()
+    }
+}
+
+/// Having no provider at all is no error here: the interface can go on without one.
+fn connect(choice: &Choice, env: &Env) -> Result<Current, UsageError> {
+    match Endpoint::resolve(choice, &|name| env.text(name)) {
+        Ok(endpoint) => Ok(Current::Served(Arc::new(Client::new(endpoint)))),
+        Err(SetupError::NoProvider) => Ok(Current::None),
+        Err(error) => Err(UsageError::from_cause(error)),
+    }
+}
+
+impl App {
+    pub fn use_model(&self) {
+        let model: Arc<dyn Model> = match &self.models.current {
+            Current::None => return,
+            Current::Served(client) => client.clone(),
+            Current::Scripted(model) => model.clone(),
+        };
+        self.send(Request::UseModel(model.clone()));
+        let inbox = self.session.inbox().clone();
+        self.mailbox.post.later(move || {
+            let described = model.describe().map(|info| inbox.send(Request::NoteModel(info)));
+            described.err().map(|error| Mail::Warning(error.to_string()))
+        });
+    }
+
+    /// Stores the choice for later sessions too, if it can be used.
+    pub fn choose(&mut self, choice: Choice) -> Result<(), SessionError> {
+        let effort = choice.effort.map(|effort| effort.as_str());
+        let changes = [
+            ("provider", choice.provider.as_deref()),
+            ("base_url", choice.base_url.as_deref()),
+            ("model", choice.model.as_deref()),
+            ("effort", effort),
+        ];
+        let env = &self.launch.env;
+        let accept = |settings| Ok((settings, connect(&choice, env)?));
+        (self.settings, self.models.current) = Settings::store(&self.launch.dirs, &changes, accept)?;
+        self.models.flags = Choice::default();
+        self.use_model();
+        Ok(())
+    }
+
+    pub fn choice(&self) -> Choice {
+        self.settings.choice(self.models.flags.clone())
+    }
+
+    pub fn model(&mut self, id: &str) -> Result<(), SessionError> {
+        match &self.models.current {
+            Current::Scripted(_) => return Err(UsageError("The demo has only its scripted model.".into()).into()),
+            Current::None => self.look_for_providers(),
+            Current::Served(client) if id.is_empty() => {
+                let client = Arc::clone(client);
+                self.menus.push(Menu::Waiting("Asking the endpoint for its models (esc cancels)"));
+                self.mailbox.post.later(move || Some(Mail::Models(client.models().map_err(|it| it.to_string()))));
+            }
+            Current::Served(_) => {
+                self.choose(Choice { model: Some(id.to_owned()), ..self.choice() })?;
+                self.feed.note(Role::Good, &format!("The model is {id}, from the next turn and in later sessions."));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn offer_models(&mut self, listed: Result<Vec<String>, String>) {
+        match listed.and_then(|ids| if ids.is_empty() { Err("it lists none".into()) } else { Ok(ids) }) {
+            _ if !self.stop_waiting() => {}
+            Err(why) => self.feed.note(Role::Bad, &format!("Cannot list the models: {why}. /model ID sets one by name.")),
+            Ok(ids) => {
+                let in_use = self.models.name().or(self.state.model.as_ref().map(|it| &*it.model));
+                let current = ids.iter().position(|id| Some(&**id) == in_use);
+                let row = |(index, id): (usize, &String)| Row {
+                    label: id.clone(),
+                    note: if Some(index) == current { "in use" } else { "" }.to_owned(),
+                };
+                let picker = Picker::new("Choose a model", ids.iter().enumerate().map(row).collect(), current.unwrap_or(0));
+                self.menus.push(Menu::Pick { picker, among: Among::Models(ids) });
+            }
+        }
+    }
+}

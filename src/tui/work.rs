@@ -1,0 +1,138 @@
+//! Prompts and `!` lines, from the editor to the session. What is entered mid-turn waits here, so
+//! that an interrupt can hand it back.
+
+use std::io::Write;
+use std::time::Instant;
+
+use vouchsafe_policy::Trust;
+
+use super::app::App;
+use super::draw::{Mode, Role};
+use super::mailbox::Mail;
+use crate::broker::Grantor;
+use crate::history::TurnEnd;
+use crate::keyboard::Typed;
+use crate::session::{Attachment, Event, Launch, Live, Request, SessionError, Work};
+use crate::text::Inert;
+
+pub struct Queued {
+    /// As it was entered.
+    pub shown: String,
+    work: Work,
+    /// The `@` or `!` that it uses.
+    sign: Option<char>,
+}
+
+impl Queued {
+    pub fn text(text: String) -> Self {
+        let work = Work::Prompt { text: text.clone(), attachments: Vec::new() };
+        Self { shown: text, work, sign: None }
+    }
+
+    /// A word such as `@types/node` that names no file is only a word.
+    pub fn prompt(text: String, mut paths: Vec<String>, typed: Typed, launch: &Launch) -> Self {
+        paths.retain(|path| launch.workspace.expand(path, &launch.dirs.home).exists());
+        if paths.is_empty() {
+            return Self::text(text);
+        }
+        let attachments = vec![Attachment::Paths { paths, by: Grantor::typed(typed, "@") }];
+        Self { shown: text.clone(), work: Work::Prompt { text, attachments }, sign: Some('@') }
+    }
+
+    pub fn shell(line: String, typed: Typed) -> Self {
+        let shown = format!("!{line}");
+        Self { shown, work: Work::Shell { line, by: Grantor::typed(typed, "!") }, sign: Some('!') }
+    }
+}
+
+impl App {
+    pub fn start_queued_work(&mut self) {
+        while self.busy.is_none() && self.ask.is_none() && self.menus.is_empty() && self.steps.is_empty() {
+            let Some(queued) = self.queue.pop_front() else { return };
+            let untrusted = self.state.authority.trust_of_path(&self.launch.workspace) == Trust::Untrusted;
+            match (&queued.work, queued.sign.filter(|sign| untrusted && !self.accepted.contains(sign))) {
+                (Work::Prompt { .. }, _) if !self.models.is_set() => {
+                    self.feed.note(Role::Warn, &self.models.advice());
+                    self.hand_back([queued]);
+                }
+                (_, Some(sign)) => self.ask_about_sign(sign, queued),
+                (Work::Shell { .. }, None) => self.run_shell(queued),
+                (Work::Prompt { .. }, None) => {
+                    self.busy = Some(Instant::now());
+                    self.send(Request::Work(queued.work));
+                }
+            }
+        }
+    }
+
+    /// The line gets the terminal, so that it can ask for a passphrase and take Ctrl-C.
+    fn run_shell(&mut self, queued: Queued) {
+        let pen = self.feed.pen;
+        self.feed.gap();
+        self.feed.print(pen.marked(Role::Person, "!", vec![pen.span(Role::Person, &queued.shown[1..])]));
+        let inbox = self.session.inbox().clone();
+        let kept = self.lend_terminal(|mailbox| {
+            inbox.send(Request::Work(queued.work));
+            let (mut kept, mut out, mut at_start) = (Vec::new(), std::io::stdout(), true);
+            while let Some(mail) = mailbox.wait() {
+                match mail {
+                    Mail::Session(Event::Live(Live::Output { text, .. })) => {
+                        for piece in text.replace("\r\n", "\n").split_inclusive('\n') {
+                            let bar = if at_start { "  │ " } else { "" };
+                            let _ = write!(out, "{bar}{}", Inert::block(piece)).and_then(|()| out.flush());
+                            at_start = piece.ends_with('\n');
+                        }
+                    }
+                    // Ctrl-Z has stopped the line, and the person's shell waits for us to stop too.
+                    Mail::Suspend => drop(nix::sys::signal::raise(nix::sys::signal::SIGSTOP)),
+                    over @ Mail::Session(Event::WorkOver(_)) => {
+                        kept.push(over);
+                        break;
+                    }
+                    Mail::Terminate => {
+                        inbox.send(Request::Interrupt);
+                        kept.push(Mail::Terminate);
+                    }
+                    other => kept.push(other),
+                }
+            }
+            let _ = out.write_all(if at_start { b"" } else { b"\n" }).and_then(|()| out.flush());
+            kept
+        });
+        kept.into_iter().for_each(|mail| self.mail(mail));
+        self.feed.gap();
+    }
+
+    pub fn interrupt(&mut self) {
+        if self.busy.is_some() {
+            self.send(Request::Interrupt);
+            // The interrupt is taken before the question is withdrawn, or the turn would go on.
+            let settled = self.session.settle();
+            self.report(settled);
+            self.ask.take_if(|ask| ask.is_about_a_call());
+        }
+        let waiting: Vec<_> = self.queue.drain(..).collect();
+        self.hand_back(waiting);
+    }
+
+    /// Nothing that was entered is lost. It comes back as text, so a `!` or `@` is typed anew.
+    pub fn hand_back(&mut self, entered: impl IntoIterator<Item = Queued>) {
+        for queued in entered {
+            let gap = if self.editor.is_empty() { "" } else { "\n" };
+            self.editor.insert_untyped(&format!("{gap}{}", queued.shown));
+        }
+    }
+
+    pub fn work_over(&mut self, end: Result<TurnEnd, SessionError>) {
+        let was_a_turn = self.busy.take().is_some();
+        self.ask.take_if(|ask| ask.is_about_a_call());
+        self.report(end.map(drop));
+        if let Some(tour) = self.tour.as_mut().filter(|_| was_a_turn) {
+            let closing = std::mem::take(&mut tour.closing);
+            self.feed.block(self.feed.pen.markdown(&closing));
+        }
+        if self.mode == Mode::Plain && was_a_turn {
+            self.feed.block(self.footer());
+        }
+    }
+}
