@@ -10,6 +10,7 @@ pub mod cli;
 pub mod provider;
 pub mod sandbox;
 pub mod text;
+pub mod tui;
 pub mod workspace;
 
 mod agent;
