@@ -173,7 +173,8 @@ impl Painter {
 
     /// Leaves the alternate screen and removes the live area, with the cursor where that began.
     pub(super) fn erase(&self) -> String {
-        let leave = if self.overlay.is_some() { "\x1b[?1049l" } else { "" };
+        // Blanked first: after a resize, tmux reflows the alternate screen into its history.
+        let leave = if self.overlay.is_some() { "\x1b[H\x1b[2J\x1b[?1049l" } else { "" };
         format!("{leave}{}{ERASE_DOWN}", up(self.cursor.1))
     }
 

@@ -13,7 +13,7 @@ fn pager(count: usize, id: fn(usize) -> Option<usize>) -> Pager {
 fn shown(pager: &mut Pager, width: u16, height: u16) -> String {
     let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
     terminal.draw(|frame| pager.render(frame, Theme::Dark)).unwrap();
-    terminal.backend().to_string()
+    terminal.backend().buffer().content.iter().map(|cell| cell.symbol()).collect()
 }
 
 fn press(pager: &mut Pager, keys: &[KeyCode]) -> PagerAction {
@@ -35,7 +35,7 @@ fn a_long_list_is_filtered_and_opened_by_id() {
 fn rows_without_an_id_are_scrolled_through_and_never_opened() {
     let mut pager = pager(30, |n| (n % 20 == 1).then_some(n));
     shown(&mut pager, 20, 8);
-    press(&mut pager, &[Down; 8]);
+    assert_eq!(press(&mut pager, &[Down; 8]), PagerAction::None);
     assert!(shown(&mut pager, 20, 8).contains("Row 12"));
     assert_eq!(press(&mut pager, &[Enter]), PagerAction::None);
     assert_eq!(press(&mut pager, &[PageDown, PageDown, Enter]), PagerAction::Open(21));
