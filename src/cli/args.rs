@@ -20,6 +20,9 @@ nobody could give, 4 a journal failed verification, 130 interrupted.";
 pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
+    /// Start the interface with this prompt, which is text and never a command
+    #[arg(conflicts_with = "print")]
+    pub prompt: Option<String>,
     /// Run one turn: the answer goes to stdout, progress to stderr, and piped text is attached
     #[arg(short = 'p', long = "print", value_name = "PROMPT", allow_hyphen_values = true)]
     pub print: Option<String>,
@@ -170,6 +173,7 @@ impl Cli {
     pub fn has_stray_flags(&self) -> bool {
         self.command.is_some()
             && (self.print.is_some()
+                || self.prompt.is_some()
                 || self.resume() != Resume::No
                 || self.authority != AuthorityArgs::default()
                 || self.model != ModelArgs::default())

@@ -4,6 +4,7 @@ mod args;
 mod doctor;
 mod exit;
 mod headless;
+mod interactive;
 mod output;
 mod progress;
 mod run;
@@ -21,6 +22,7 @@ use crate::config::{Dirs, Env, Settings, UsageError};
 use crate::paths::resolve;
 use crate::provider::{Client, Endpoint};
 use crate::session::{AuthorityFlags, DEFAULT_MAX_TURNS, Launch, Resume};
+use crate::tui::Options;
 use crate::views::{Activity, Permissions, Status, Stored, Verified};
 
 pub fn main() -> ExitCode {
@@ -48,11 +50,20 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
     let place = || place(cli.directory.as_deref());
     match cli.command {
         None => {
-            let Some(prompt) = cli.print else {
-                let advice = "give a task with -p PROMPT, or try `vouchsafe demo`; see --help";
-                return Err(UsageError(advice.to_owned()).into());
-            };
             let launch = Launch { resume, flags: cli.authority.into(), ..place()? };
+            let Some(prompt) = cli.print else {
+                if cli.json {
+                    return Err(UsageError("--json needs -p PROMPT or a view".to_owned()).into());
+                }
+                let (mode, max_turns) = (interactive::mode(cli.plain, &launch.env), cli.model.max_turns);
+                let prompt = cli.prompt.filter(|prompt| !prompt.trim().is_empty());
+                let choice = cli.model.into();
+                return interactive::run(Options { launch, choice, max_turns, prompt, mode, tour: None });
+            };
+            if let Some((command, _)) = crate::commands::recognise(&prompt) {
+                let (name, advice) = (command.name(), command.headless_advice());
+                return Err(UsageError(format!("/{name} runs only when typed in the interface. {advice}")).into());
+            }
             let settings = Settings::load(&launch.dirs)?;
             let most = cli.model.max_turns.or(settings.max_turns.map(Into::into)).unwrap_or(DEFAULT_MAX_TURNS);
             let model = Client::new(endpoint(&launch, &settings, cli.model)?);
