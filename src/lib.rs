@@ -7,6 +7,8 @@
 pub mod broker;
 pub mod cancel;
 pub mod cli;
+pub mod commands;
+pub mod keyboard;
 pub mod provider;
 pub mod sandbox;
 pub mod text;

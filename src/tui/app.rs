@@ -85,7 +85,7 @@ impl App {
         let mut feed = Feed::new(theme, screen.size().0, mode);
         feed.show_reasoning = settings.show_reasoning.unwrap_or(false);
         let mut app = Self {
-            keyboard: Keyboard::open()?,
+            keyboard: Keyboard::open(),
             screen,
             mode,
             mailbox,
@@ -190,7 +190,10 @@ impl App {
             Mail::Terminate => self.exit = Exit::Now,
             Mail::Models(listed) => self.offer_models(listed),
             Mail::Servers(found) => self.offer_providers(found),
-            Mail::Files(files) => self.files.refreshed(files),
+            Mail::Files(files) => {
+                self.files.refreshed(files);
+                self.editor.complete(&|| self.files.get(&self.launch.workspace, &self.mailbox.post));
+            }
             Mail::Warning(message) => self.feed.note(Role::Warn, &message),
         }
     }

@@ -29,6 +29,7 @@ pub struct Ask {
     notes: Vec<String>,
     keys: Vec<(char, String, Reply)>,
     pub arming: Arming,
+    drawn: bool,
     held: Option<Keystroke>,
     /// The reason for a no, while it is being typed.
     reason: Option<Field>,
@@ -51,6 +52,13 @@ enum Reply {
 impl Ask {
     pub fn is_about_a_call(&self) -> bool {
         matches!(self.about, About::Call(_))
+    }
+
+    /// The pause counts from when it is on the screen, however long drawing a large diff took.
+    pub fn was_drawn(&mut self) {
+        if !std::mem::replace(&mut self.drawn, true) {
+            self.arming = Arming::new(Instant::now());
+        }
     }
 
     /// When it next needs drawing or acting on without a key.
@@ -107,7 +115,7 @@ impl Ask {
 impl App {
     fn open_ask(&mut self, about: About, title: String, notes: Vec<String>, keys: Vec<(char, String, Reply)>) {
         let arming = Arming::new(Instant::now());
-        let ask = Ask { about, title, notes, keys, arming, held: None, reason: None };
+        let ask = Ask { about, title, notes, keys, arming, drawn: false, held: None, reason: None };
         if self.mode == Mode::Plain {
             self.feed.print(ask.text(self.feed.pen, true));
         }
@@ -202,7 +210,7 @@ impl App {
             }
             return Vec::new();
         }
-        match ask.reply(&key).filter(|_| ask.arming.is_armed(key.at()) && ask.held.is_none()) {
+        match ask.reply(&key).filter(|_| ask.drawn && ask.arming.is_armed(key.at()) && ask.held.is_none()) {
             Some(reply) if self.editor.is_empty() => self.answer(reply, key),
             Some(_) => ask.held = Some(key),
             None => {

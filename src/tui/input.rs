@@ -26,7 +26,7 @@ impl App {
                 Some(Menu::Page { pager, .. }) => pager.paste(&text),
                 Some(Menu::Address(field)) => field.paste(&text),
                 _ if self.ask_paste(&text) => {}
-                _ => self.editor.paste(&text),
+                _ => self.hint = self.editor.paste(&text).err(),
             },
         }
     }

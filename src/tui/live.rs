@@ -6,6 +6,7 @@ use std::io;
 use vouchsafe_policy::{Mode as WorkMode, Profile};
 
 use super::app::App;
+use super::ask::Ask;
 use super::cards::Pen;
 use super::draw::{Mode, Role, Theme};
 use super::editor::Styles;
@@ -58,7 +59,9 @@ impl App {
         } else if let Some(hint) = self.hint.take() {
             self.feed.note(Role::Warn, &hint);
         }
-        self.screen.draw(&self.feed.take_finished(), &rows, cursor)
+        self.screen.draw(&self.feed.take_finished(), &rows, cursor)?;
+        self.ask.iter_mut().for_each(Ask::was_drawn);
+        Ok(())
     }
 
     fn spinner(&self) -> Option<Line> {

@@ -281,33 +281,37 @@ fn safe(text: &str) -> String {
     Inert::line(&clip(text, MAX_SUMMARY)).to_string()
 }
 
-impl fmt::Display for Activity {
-    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(to, "Session {}", self.session_id)?;
+impl Activity {
+    /// The lines of the text form, each with the row that it shows.
+    pub fn lines(&self) -> Vec<(String, Option<&Row>)> {
+        let mut lines = vec![(format!("Session {}", self.session_id), None)];
         for round in self.records.chunk_by(|one, next| one.prompt_round_id == next.prompt_round_id)
         {
             let name = round[0].prompt_round_id.as_ref().map(|id| id.replace("round", "Round "));
-            writeln!(
-                to,
-                "\n{}, from {:.0}",
-                name.as_deref().unwrap_or("Launch"),
-                round[0].timestamp
-            )?;
+            let heading = format!("{}, from {:.0}", name.as_deref().unwrap_or("Launch"), round[0].timestamp);
+            lines.extend([(String::new(), None), (heading, None)]);
             let mut rows: Vec<_> = round.iter().collect();
             rows.sort_by_key(|row| row.operation_class);
             for class in rows.chunk_by(|one, next| one.operation_class == next.operation_class) {
-                writeln!(to, "  {}", token(&class[0].operation_class))?;
-                class.iter().try_for_each(|row| write!(to, "{row}"))?;
+                lines.push((format!("  {}", token(&class[0].operation_class)), None));
+                for row in class {
+                    lines.extend(row.to_string().lines().map(|line| (line.to_owned(), Some(*row))));
+                }
             }
         }
-        let (shown, Self { truncated_count, corrupt_count, .. }) = (self.records.len(), self);
+        let Self { truncated_count, corrupt_count, .. } = self;
         let complete = if self.complete { "complete" } else { "incomplete" };
         let hint = if *truncated_count > 0 { " (--limit 0 shows all)" } else { "" };
-        let shown = count(shown, "record");
-        writeln!(
-            to,
-            "\n{shown}, {truncated_count} truncated{hint}, {corrupt_count} corrupt: {complete}"
-        )
+        let shown = count(self.records.len(), "record");
+        let total = format!("{shown}, {truncated_count} truncated{hint}, {corrupt_count} corrupt: {complete}");
+        lines.extend([(String::new(), None), (total, None)]);
+        lines
+    }
+}
+
+impl fmt::Display for Activity {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.lines().iter().try_for_each(|(line, _)| writeln!(to, "{line}"))
     }
 }
 

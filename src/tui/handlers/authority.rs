@@ -124,9 +124,6 @@ impl App {
     }
 
     pub(super) fn work_mode(&mut self, words: &str, by: Grantor) -> Done {
-        if words.is_empty() {
-            return Err(usage(Command::Mode));
-        }
         self.grant(Grant::Mode(words.parse()?), by, Lifetime::Session)
     }
 

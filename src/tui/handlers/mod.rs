@@ -32,9 +32,7 @@ impl App {
         let (by, words) = (Grantor::typed(typed, &name), argument.trim());
         // So that the command sees every change that was asked for before it.
         let done = self.settle().and_then(|()| match command {
-            Command::Status | Command::Config | Command::Keybinds | Command::Exit | Command::Clear | Command::Init
-                if !words.is_empty() => Err(usage(command)),
-            Command::AddDir | Command::Untrust | Command::Rename if words.is_empty() => Err(usage(command)),
+            _ if !command.argument().admits(words) => Err(usage(command)),
             Command::Status => self.status(),
             Command::Permissions => self.permissions(words, by),
             Command::Activity => self.activity(words),

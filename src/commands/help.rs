@@ -1,0 +1,111 @@
+//! The help pages, as Markdown.
+
+use super::{Command, Group};
+
+const KEYS: [(&str, &str); 20] = [
+    ("Enter", "send; during a turn, queue"),
+    ("Ctrl-J, Alt-Enter, \\ Enter", "new line"),
+    ("Esc", "interrupt the turn, or close a menu"),
+    ("/", "commands"),
+    ("@", "attach a file"),
+    ("!", "run a line in your own shell"),
+    ("?", "this list, in an empty editor"),
+    ("Tab", "complete"),
+    ("Up, Down", "move between rows, then through history"),
+    ("Ctrl-R", "search history"),
+    ("Ctrl-G", "edit the draft in $EDITOR"),
+    ("Ctrl-A, Ctrl-E, Alt-B, Alt-F", "start and end of line, word left and right"),
+    ("Ctrl-W, Ctrl-U, Ctrl-K, Ctrl-Y", "cut word, to start, to end; put back"),
+    ("Shift-Tab", "switch between plan and build"),
+    ("Ctrl-O", "whole transcript, unfolded"),
+    ("Ctrl-T", "show or hide reasoning"),
+    ("Ctrl-L", "clear the window"),
+    ("Ctrl-Z", "suspend"),
+    ("Ctrl-C", "clear the draft, interrupt, then exit"),
+    ("Ctrl-D", "exit, in an empty editor"),
+];
+
+const TOPICS: [(&str, &str); 6] = [
+    ("approvals", include_str!("topics/approvals.md")),
+    ("editor", include_str!("topics/editor.md")),
+    ("journal", include_str!("topics/journal.md")),
+    ("permissions", include_str!("topics/permissions.md")),
+    ("sandbox", include_str!("topics/sandbox.md")),
+    ("trust", include_str!("topics/trust.md")),
+];
+
+pub fn overview() -> String {
+    let list = by_group(|title| format!("**{title}**"), |it| format!("- `/{}` {}\n", it.name(), it.summary()));
+    let topics = TOPICS.map(|(name, _)| name).join(", ");
+    format!("{list}`/help COMMAND` says more, and `/help find QUERY` searches. Topics: {topics}, keys.\n")
+}
+
+pub fn keys() -> String {
+    let rows = KEYS.map(|(key, does)| format!("| `{key}` | {does} |\n"));
+    format!("| Key | Does |\n|---|---|\n{}", rows.concat())
+}
+
+/// A topic, a command, or both where they share the name.
+pub fn page(name: &str) -> Option<String> {
+    let name = name.trim_start_matches('/').to_lowercase();
+    let topic = TOPICS.iter().find(|(topic, _)| *topic == name).map(|(_, text)| (*text).to_owned());
+    let parts = [topic, Command::named(&name).map(entry), (name == "keys").then(keys)];
+    parts.into_iter().flatten().reduce(|page, part| format!("{page}\n{part}"))
+}
+
+/// Every paragraph of help as plain text, each with the name of its page.
+pub fn index() -> Vec<(String, String)> {
+    let commands = Command::ALL.iter().map(|it| (it.name(), entry(*it)));
+    let keys = KEYS.iter().map(|(key, does)| ("keys", format!("{key}: {does}")));
+    let topics = TOPICS.iter().flat_map(|(name, text)| {
+        let paragraphs = text.split("\n\n").flat_map(|paragraph| paragraph.split("\n- "));
+        paragraphs.map(|text| (*name, text.trim_start_matches(['#', '-']).to_owned()))
+    });
+    let plain = |text: String| text.replace(['`', '*'], "").split_whitespace().collect::<Vec<_>>().join(" ");
+    commands.chain(topics).chain(keys).map(|(name, text)| (name.to_owned(), plain(text))).collect()
+}
+
+fn entry(command: Command) -> String {
+    let text = format!("{}. {}", command.summary(), command.details());
+    format!("`{}`\n\n{}\n", command.usage(), text.trim_end())
+}
+
+fn by_group(heading: impl Fn(&str) -> String, item: impl Fn(Command) -> String) -> String {
+    let section = |group: Group| {
+        let commands = Command::ALL.iter().copied().filter(|it| it.group() == group);
+        format!("{}\n\n{}\n", heading(group.title()), commands.map(&item).collect::<String>())
+    };
+    Group::ALL.map(section).concat()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn manual() -> String {
+        let item = |command| format!("- {}", entry(command).replacen("\n\n", ": ", 1));
+        format!(
+            "# Commands and keys\n\nA command runs only when you type it in \
+             [the terminal interface](terminal.md), and never reaches the model.\n\n{}## Keys\n\n{}",
+            by_group(|title| format!("## {title}"), item),
+            keys()
+        )
+    }
+
+    #[test]
+    #[expect(clippy::disallowed_methods, reason = "rewrites the page when asked to")]
+    fn the_manual_page_is_the_registry() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/commands.md");
+        if std::env::var_os("UPDATE_DOCS").is_some() {
+            std::fs::write(path, manual()).unwrap();
+        }
+        let page = std::fs::read_to_string(path).unwrap().replace("\r\n", "\n");
+        assert_eq!(page, manual(), "run the tests with UPDATE_DOCS=1");
+    }
+
+    #[test]
+    fn every_search_result_opens_a_page() {
+        assert!(index().iter().all(|(name, _)| page(name).is_some()));
+        assert_eq!(page("no-such-page"), None);
+    }
+}

@@ -1,0 +1,218 @@
+//! The one table behind dispatch, completion, help and `docs/commands.md`.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Group {
+    Inspect,
+    Authority,
+    Session,
+    SetUp,
+}
+
+impl Group {
+    pub const ALL: [Self; 4] = [Self::Inspect, Self::Authority, Self::Session, Self::SetUp];
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Inspect => "Inspect",
+            Self::Authority => "Authority",
+            Self::Session => "Session",
+            Self::SetUp => "Set up",
+        }
+    }
+}
+
+/// With how it is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Argument {
+    Nothing,
+    Optional(&'static str),
+    Needed(&'static str),
+}
+
+impl Argument {
+    pub fn admits(self, given: &str) -> bool {
+        match self {
+            Self::Nothing => given.is_empty(),
+            Self::Optional(_) => true,
+            Self::Needed(_) => !given.is_empty(),
+        }
+    }
+}
+
+struct Entry {
+    /// The name, then its aliases.
+    names: &'static [&'static str],
+    group: Group,
+    argument: Argument,
+    summary: &'static str,
+    details: &'static str,
+    /// What a script uses instead.
+    headless: Option<&'static str>,
+}
+
+macro_rules! registry {
+    ($($command:ident $names:tt $group:ident $argument:expr, $summary:literal, $details:literal, $headless:expr;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Command { $($command),* }
+
+        impl Command {
+            pub const ALL: &[Self] = &[$(Self::$command),*];
+
+            fn entry(self) -> Entry {
+                use Argument::*;
+                match self {
+                    $(Self::$command => Entry {
+                        names: &$names,
+                        group: Group::$group,
+                        argument: $argument,
+                        summary: $summary,
+                        details: $details,
+                        headless: $headless,
+                    }),*
+                }
+            }
+        }
+    };
+}
+
+registry! {
+    Status ["status", "st"] Inspect Nothing,
+        "Show the session's settings, trust and totals",
+        "It leaves out the endpoint and keys, so it is safe to paste into a bug report.",
+        Some("vouchsafe status");
+    Permissions ["permissions", "perm"] Inspect
+        Optional("profile NAME | allow|ask|deny|reset CAPABILITY | sensitive on|off"),
+        "Show what the agent may do, or change it",
+        "`profile` takes `manual`, `assisted` or `full-access`. `allow`, `ask` and `deny` set this \
+         session's rule for a capability such as `read`, `write`, `command` or `net`, and `reset` \
+         removes it. `sensitive on` opens secret files, and needs `full-access`.",
+        Some("vouchsafe permissions, --profile or --policy");
+    Activity ["activity", "act"] Inspect Optional("FILTER | NUMBER"),
+        "Browse what happened, and who decided",
+        "In the list, `/` filters and Enter opens a record's evidence. A number opens that record.",
+        Some("vouchsafe activity");
+    Transcript ["transcript"] Inspect Optional("QUERY"),
+        "Read the whole conversation, unfolded",
+        "A query shows only the lines that match.",
+        Some("-p with --json");
+    Config ["config"] Inspect Nothing,
+        "Show the configuration in force, and its sources",
+        "",
+        Some("vouchsafe doctor");
+
+    AddDir ["add-dir"] Authority Needed("PATH"),
+        "Make another directory reachable and trusted",
+        "It lasts for the session, and contributes no instructions or configuration.",
+        Some("--add-dir PATH");
+    Trust ["trust"] Authority Optional("PATH | net:HOST | conversation"),
+        "List trust rules, trust something, or clear the taint",
+        "`--keep` remembers a rule for this workspace. `conversation` endorses all that the model \
+         has read, which clears the taint.",
+        Some("--trust");
+    Untrust ["untrust"] Authority Needed("PATH | net:HOST"),
+        "Treat a path or host as untrusted",
+        "`--keep` remembers the rule for this workspace.",
+        Some("--no-trust");
+    Vouch ["vouch"] Authority Optional("COMMAND | revoke ID"),
+        "List vouches, or let one exact command run unasked",
+        "It still runs confined, and its output is trusted. The vouch lapses when a program, script \
+         or manifest behind it changes. `--keep` before the command remembers it for this workspace.",
+        Some("--vouch COMMAND");
+    Boundaries ["boundaries", "boundary"] Authority
+        Optional("list | grant SCOPE [--for 30m] [--keep] | revoke ID"),
+        "List, grant or revoke boundary expansions",
+        "A scope is `read:PATH`, `write:PATH` or `env:NAME`. It widens reach and confers no trust.",
+        Some("--grant SCOPE");
+    Mode ["mode"] Authority Needed("plan|build"),
+        "Switch between planning and building",
+        "In `plan` nothing is written, and commands see a read-only workspace.",
+        Some("--mode plan|build");
+    AllowCode ["allow-code"] Authority Needed("on|off"),
+        "Let sandboxed commands run unasked, or make them ask",
+        "Deny rules, ask rules and taint still apply.",
+        Some("--profile assisted");
+
+    Clear ["clear", "new"] Session Nothing,
+        "Start a new session",
+        "Vouches, added directories and expansions end, except those that were kept.",
+        Some("a new run without --continue");
+    Rename ["rename", "saveas"] Session Needed("NAME"),
+        "Name this session",
+        "",
+        None;
+    Model ["model"] Session Optional("ID"),
+        "Choose the model",
+        "The list comes from the endpoint. The choice holds for later sessions too.",
+        Some("--model ID");
+    Init ["init"] Session Nothing,
+        "Have the model write an AGENTS.md",
+        "",
+        Some("a prompt that asks for an AGENTS.md");
+    Exit ["exit", "quit"] Session Nothing,
+        "Leave, and print how to resume",
+        "",
+        None;
+
+    Help ["help"] SetUp Optional("TOPIC | COMMAND | find QUERY"),
+        "List commands, read a topic or search the help",
+        "",
+        Some("vouchsafe --help");
+    Keybinds ["keybinds"] SetUp Nothing,
+        "List the keys",
+        "",
+        None;
+    Settings ["settings"] SetUp Optional("KEY VALUE"),
+        "List the settings, or store one",
+        "The value `default` removes a setting.",
+        Some("config.toml");
+    Theme ["theme"] SetUp Optional("dark|light|none"),
+        "Choose the colours, with a preview",
+        "",
+        Some("NO_COLOR or --plain");
+}
+
+impl Command {
+    /// By its name or an alias, without the slash and in any letter case.
+    pub fn named(word: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|it| it.names().any(|name| name.eq_ignore_ascii_case(word)))
+    }
+
+    pub(super) fn names(self) -> impl Iterator<Item = &'static str> {
+        self.entry().names.iter().copied()
+    }
+
+    pub fn name(self) -> &'static str {
+        self.entry().names[0]
+    }
+
+    pub fn group(self) -> Group {
+        self.entry().group
+    }
+
+    pub fn argument(self) -> Argument {
+        self.entry().argument
+    }
+
+    pub fn summary(self) -> &'static str {
+        self.entry().summary
+    }
+
+    pub(super) fn details(self) -> &'static str {
+        self.entry().details
+    }
+
+    pub fn usage(self) -> String {
+        match self.argument() {
+            Argument::Nothing => format!("/{}", self.name()),
+            Argument::Optional(form) => format!("/{} [{form}]", self.name()),
+            Argument::Needed(form) => format!("/{} {form}", self.name()),
+        }
+    }
+
+    pub fn headless_advice(self) -> String {
+        match self.entry().headless {
+            Some(instead) => format!("Use {instead} instead."),
+            None => "It has no meaning in a headless turn.".to_owned(),
+        }
+    }
+}
