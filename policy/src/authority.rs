@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::trust::longest_match;
-use crate::{AbsPath, Capability, LayerKind, Policy, Scope, Subject, Trust, TrustRule, Verdict, named};
+use crate::{
+    AbsPath, Capability, LayerKind, Policy, Scope, Subject, Trust, TrustRule, Verdict, named,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -90,7 +92,10 @@ pub enum Change {
     /// Replaces the layers that came from presets and files.
     Policy(Policy),
     /// The session's own rule for a whole capability, or its removal.
-    Rule { capability: Capability, verdict: Option<Verdict> },
+    Rule {
+        capability: Capability,
+        verdict: Option<Verdict>,
+    },
     Mode(Mode),
     Profile(Profile),
     SensitiveTransfer(bool),

@@ -125,7 +125,9 @@ impl Case<'_> {
             (rule.capability == capability || implied)
                 && match action {
                     _ if !rule.names_its_object() => true,
-                    Action::Command(it) | Action::OutsideSandbox(it) | Action::Shell(it) => it.matches.contains(rule),
+                    Action::Command(it) | Action::OutsideSandbox(it) | Action::Shell(it) => {
+                        it.matches.contains(rule)
+                    }
                     _ => self.object_matches(rule),
                 }
         };
@@ -210,7 +212,9 @@ impl Case<'_> {
             Action::Read(_) | Action::Write(_) => ("outside-reach", Profile::FullAccess, false),
             Action::Net { .. } => ("network", Profile::FullAccess, false),
             Action::Extension { .. } => ("extension", Profile::FullAccess, false),
-            Action::OutsideSandbox(_) | Action::Shell(_) => return built_in(Verdict::Ask, "outside-sandbox"),
+            Action::OutsideSandbox(_) | Action::Shell(_) => {
+                return built_in(Verdict::Ask, "outside-sandbox");
+            }
         };
         let profile = authority.profile();
         let by_profile = |verdict| Decision {

@@ -65,10 +65,12 @@ impl Call<'_> {
         }
         if let Some(Response::Answered(Answer::Yes { offer, lifetime, by }, detail)) = response {
             for grant in grants(offer, &self.tool, detail) {
-                self.broker.grant_in(&mut log, grant, &by, lifetime).map_err(|error| match error {
-                    GrantError::Journal(error) => Refusal::Journal(error),
-                    other => Refusal::Failed(other.to_string()),
-                })?;
+                self.broker.grant_in(&mut log, grant, &by, lifetime).map_err(
+                    |error| match error {
+                        GrantError::Journal(error) => Refusal::Journal(error),
+                        other => Refusal::Failed(other.to_string()),
+                    },
+                )?;
             }
         }
         log.commit()?;
@@ -77,7 +79,10 @@ impl Call<'_> {
 
     fn ask(&self, request: &Request, showing: impl FnOnce() -> Showing) -> Response {
         if let Some(by) = self.launch.take() {
-            return Response::Answered(Answer::Yes { offer: Offer::Once, lifetime: Lifetime::Session, by }, Detail::Path);
+            return Response::Answered(
+                Answer::Yes { offer: Offer::Once, lifetime: Lifetime::Session, by },
+                Detail::Path,
+            );
         }
         let person = lock(&self.broker.person);
         let Some(person) = person.as_ref() else { return Response::Nobody };

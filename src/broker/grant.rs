@@ -1,7 +1,8 @@
 //! Changes of authority. Each needs a [`Grantor`].
 
 use vouchsafe_policy::{
-    AbsPath, Authority, Capability, Change, Expansion, Mode, Policy, Profile, Reach, ReachError, Scope, Subject, Trust, TrustRule, Verdict,
+    AbsPath, Authority, Capability, Change, Expansion, Mode, Policy, Profile, Reach, ReachError,
+    Scope, Subject, Trust, TrustRule, Verdict,
 };
 
 use super::{Broker, JournalError, Labelled, now};
@@ -46,7 +47,10 @@ pub enum Grant {
     Profile(Profile),
     Trust(TrustRule),
     AddDirectory(AbsPath),
-    Expand { scope: Scope, expires_at: Option<i64> },
+    Expand {
+        scope: Scope,
+        expires_at: Option<i64>,
+    },
     Vouch(String),
     AssistTool(String),
     Endorse(String),
@@ -83,7 +87,12 @@ pub enum GrantError {
 
 impl Broker {
     /// The change is durable with the next commit, which comes before any effect that rests on it.
-    pub(crate) fn grant(&self, grant: Grant, by: &Grantor, lifetime: Lifetime) -> Result<(), GrantError> {
+    pub(crate) fn grant(
+        &self,
+        grant: Grant,
+        by: &Grantor,
+        lifetime: Lifetime,
+    ) -> Result<(), GrantError> {
         self.grant_in(&mut self.log(), grant, by, lifetime)
     }
 
@@ -98,7 +107,10 @@ impl Broker {
         let subject = keepable(log.state(), &change, vouch.as_ref());
         // What a person takes back must not return with the next session.
         let taken_back = matches!(by.0, Who::Keystroke(_))
-            && matches!(&change, Change::Revoke(_) | Change::Trust(TrustRule { trust: Trust::Untrusted, .. }));
+            && matches!(
+                &change,
+                Change::Revoke(_) | Change::Trust(TrustRule { trust: Trust::Untrusted, .. })
+            );
         let json = vouch.and_then(|vouch| serde_json::to_vec(&vouch).ok());
         let content: Vec<_> = json.iter().map(|json| (part::VOUCH, json.as_slice())).collect();
         let kept = lifetime == Lifetime::Workspace && subject.is_some();
@@ -174,11 +186,15 @@ impl Broker {
             Grant::AssistTool(tool) => Change::Assist(tool),
             Grant::Endorse(source) => Change::Endorse(source),
             Grant::SensitiveTransfer(true) if authority.profile() != Profile::FullAccess => {
-                return refuse("the sensitive-transfer override needs the full-access profile".into());
+                return refuse(
+                    "the sensitive-transfer override needs the full-access profile".into(),
+                );
             }
             Grant::SensitiveTransfer(on) => Change::SensitiveTransfer(on),
             Grant::Rule(capability, Some(Verdict::Allow)) if !capability.can_be_allowed() => {
-                return refuse(format!("{capability} runs unconfined, so it needs a person each time"));
+                return refuse(format!(
+                    "{capability} runs unconfined, so it needs a person each time"
+                ));
             }
             Grant::Rule(capability, verdict) => Change::Rule { capability, verdict },
             Grant::Revoke(id) => {
@@ -197,7 +213,9 @@ impl Broker {
         let (log, at) = (self.log(), now());
         let after = &log.state().authority;
         let (reach, held) = (after.reach(at), &after.expansions);
-        let covered = |old: &Reach| reach.iter().any(|it| it.path.contains(&old.path) && it.writable >= old.writable);
+        let covered = |old: &Reach| {
+            reach.iter().any(|it| it.path.contains(&old.path) && it.writable >= old.writable)
+        };
         log.state().command_running
             && (!before.reach(at).iter().all(covered)
                 || !before.expansions.iter().all(|expansion| held.contains(expansion))
@@ -224,7 +242,10 @@ impl Broker {
             return Ok(());
         }
         let change = Change::Profile(authority.policy.default_profile());
-        log.append(Record::Authority { change, by: Who::Rule("resume".to_owned()), kept: false }, &[])
+        log.append(
+            Record::Authority { change, by: Who::Rule("resume".to_owned()), kept: false },
+            &[],
+        )
     }
 
     /// Adds content to the next prompt.
@@ -232,15 +253,21 @@ impl Broker {
         self.attach_as(content, false)
     }
 
-    pub(super) fn attach_as(&self, content: Labelled<String>, instructions: bool) -> Result<(), JournalError> {
+    pub(super) fn attach_as(
+        &self,
+        content: Labelled<String>,
+        instructions: bool,
+    ) -> Result<(), JournalError> {
         let Labelled { value, label, .. } = content;
-        self.log().append(Record::Attachment { label, instructions }, &[(part::TEXT, value.as_bytes())])
+        self.log()
+            .append(Record::Attachment { label, instructions }, &[(part::TEXT, value.as_bytes())])
     }
 }
 
 /// What a change gives or takes back, if that is something that can be kept.
 fn keepable(state: &State, change: &Change, vouch: Option<&Vouch>) -> Option<Kept> {
-    let expansion = |it: &Expansion| Kept::Expansion { scope: it.scope.clone(), expires_at: it.expires_at };
+    let expansion =
+        |it: &Expansion| Kept::Expansion { scope: it.scope.clone(), expires_at: it.expires_at };
     match change {
         Change::Trust(rule) => Some(Kept::Trust(rule.clone())),
         Change::Expand(granted) => Some(expansion(granted)),

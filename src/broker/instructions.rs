@@ -20,12 +20,17 @@ pub(super) type Visited = HashMap<PathBuf, Option<(SystemTime, u64)>>;
 
 impl Broker {
     /// Loads what applies to `directory`, from the workspace's root down, unless it is loaded.
-    pub(crate) fn load_instructions(&self, directory: &Path, cancel: &Cancel) -> Result<(), JournalError> {
+    pub(crate) fn load_instructions(
+        &self,
+        directory: &Path,
+        cancel: &Cancel,
+    ) -> Result<(), JournalError> {
         let workspace = &self.ground.workspace;
         if self.log().state().authority.trust_of_path(workspace) != Trust::Trusted {
             return Ok(());
         }
-        let within: Vec<_> = directory.ancestors().take_while(|it| workspace.contains(it)).collect();
+        let within: Vec<_> =
+            directory.ancestors().take_while(|it| workspace.contains(it)).collect();
         within.into_iter().rev().filter_map(find).try_for_each(|file| self.load(&file, cancel))
     }
 

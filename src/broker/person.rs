@@ -19,7 +19,13 @@ use crate::history::Label;
 const MAX_ATTACHED: usize = 256 << 10;
 
 impl Broker {
-    fn own_call<'a>(&'a self, tool: &str, summary: &str, by: Grantor, cancel: &'a Cancel) -> Call<'a> {
+    fn own_call<'a>(
+        &'a self,
+        tool: &str,
+        summary: &str,
+        by: Grantor,
+        cancel: &'a Cancel,
+    ) -> Call<'a> {
         self.call(self.next_operation(), tool, summary.to_owned(), cancel).launched_by(by)
     }
 
@@ -29,13 +35,23 @@ impl Broker {
     }
 
     /// Attaches a file's text or a directory's names as trusted. It adds no trust rule.
-    pub(crate) fn attach_path(&self, path: &str, by: Grantor, cancel: &Cancel) -> Result<(), JournalError> {
+    pub(crate) fn attach_path(
+        &self,
+        path: &str,
+        by: Grantor,
+        cancel: &Cancel,
+    ) -> Result<(), JournalError> {
         let call = self.own_call("attach", path, by, cancel);
         let text = if self.ground.workspace.expand(path, &self.ground.home).is_dir() {
             call.search(path).and_then(|permit| permit.list()).map(|listed| {
                 listed.map(|entries| {
-                    let slash = |kind: &EntryKind| if *kind == EntryKind::Directory { "/" } else { "" };
-                    entries.iter().flat_map(|it| [&it.name, slash(&it.kind), "\n"]).collect::<String>().into_bytes()
+                    let slash =
+                        |kind: &EntryKind| if *kind == EntryKind::Directory { "/" } else { "" };
+                    entries
+                        .iter()
+                        .flat_map(|it| [&it.name, slash(&it.kind), "\n"])
+                        .collect::<String>()
+                        .into_bytes()
                 })
             })
         } else {
@@ -44,7 +60,9 @@ impl Broker {
         let text = text.and_then(|read| match read.value.len() {
             _ if read.value.contains(&0) => Err(Refusal::Failed("It is binary or UTF-16.".into())),
             0..=MAX_ATTACHED => Ok(read.map(|bytes| as_text(&bytes))),
-            _ => Err(Refusal::Failed("It has more than 256 KiB; ask the model to read a part.".into())),
+            _ => Err(Refusal::Failed(
+                "It has more than 256 KiB; ask the model to read a part.".into(),
+            )),
         });
         let trusted = text.map(|mut read| {
             read.label.untrusted.clear();
@@ -63,20 +81,30 @@ impl Broker {
         tap: Tap<'_>,
     ) -> Result<(), JournalError> {
         let call = self.own_call("shell", line, by, cancel);
-        let facts = CommandFacts::classify(&Script::parse(line), &self.log().state().authority.policy, None);
+        let facts = CommandFacts::classify(
+            &Script::parse(line),
+            &self.log().state().authority.policy,
+            None,
+        );
         let mut command = Command::new(self.env.get("SHELL").unwrap_or("/bin/sh".as_ref()));
         command.args(["-c", line]).current_dir(&self.ground.workspace);
         command.env_clear().envs(self.env.0.iter().cloned());
-        let permit = call.authorize(Action::Shell(facts), command, |_| Showing::default(), |it, _, _| it);
+        let permit =
+            call.authorize(Action::Shell(facts), command, |_| Showing::default(), |it, _, _| it);
         let ran = permit.and_then(|permit| {
-            capture(permit.redeem(), cancel, tap).map_err(|error| Refusal::Failed(format!("Not run: {error}.")))
+            capture(permit.redeem(), cancel, tap)
+                .map_err(|error| Refusal::Failed(format!("Not run: {error}.")))
         });
-        let code = |status: &ExitStatus| status.code().unwrap_or(128 + status.signal().unwrap_or(0));
+        let code =
+            |status: &ExitStatus| status.code().unwrap_or(128 + status.signal().unwrap_or(0));
         let end = ran.as_ref().map_or(-1, |(status, _)| code(status));
         let note = format!("[Exit code {end}]");
         let output = ran.map(|(_, output)| {
             let text = format!("$ {line}\n{}{note}", as_text(&output));
-            Labelled::new(text, Label { origin: "the person's own shell".into(), ..Label::default() })
+            Labelled::new(
+                text,
+                Label { origin: "the person's own shell".into(), ..Label::default() },
+            )
         });
         self.finish_with_attachment(call, output, if end == 0 { Ok(note) } else { Err(note) })
     }
@@ -106,9 +134,14 @@ pub(super) fn as_text(bytes: &[u8]) -> String {
 }
 
 /// Ends when the shell does, even if something that it left running still holds the pipe.
-fn capture(mut command: Command, cancel: &Cancel, tap: Tap<'_>) -> io::Result<(ExitStatus, Vec<u8>)> {
+fn capture(
+    mut command: Command,
+    cancel: &Cancel,
+    tap: Tap<'_>,
+) -> io::Result<(ExitStatus, Vec<u8>)> {
     let (mut reader, writer) = io::pipe()?;
-    let mut child = command.stdin(Stdio::inherit()).stdout(writer.try_clone()?).stderr(writer).spawn()?;
+    let mut child =
+        command.stdin(Stdio::inherit()).stdout(writer.try_clone()?).stderr(writer).spawn()?;
     drop(command);
     rustix::io::ioctl_fionbio(&reader, true)?;
     let pid = rustix::process::Pid::from_child(&child);
@@ -116,7 +149,8 @@ fn capture(mut command: Command, cancel: &Cancel, tap: Tap<'_>) -> io::Result<(E
     let (mut output, mut dropped, mut open) = (Vec::new(), 0, true);
     let mut buffer = vec![0; 1 << 20];
     let status = loop {
-        let watched = [exited.as_fd(), cancel.as_fd()].into_iter().chain(open.then(|| reader.as_fd()));
+        let watched =
+            [exited.as_fd(), cancel.as_fd()].into_iter().chain(open.then(|| reader.as_fd()));
         let mut watched: Vec<_> = watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
         // An interrupted wait is tried again.
         let _ = poll(&mut watched, None::<u16>);

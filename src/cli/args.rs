@@ -58,7 +58,11 @@ pub enum Command {
         argv: Vec<OsString>,
     },
     /// Watch a scripted model work, and misbehave, in a throwaway repository
-    Demo,
+    Demo {
+        /// Answer its prompts yourself, in the terminal interface
+        #[arg(long)]
+        interactive: bool,
+    },
     /// Check the sandbox, the model set-up, the policy and the journal store
     Doctor {
         #[command(flatten)]

@@ -9,7 +9,11 @@ use crate::text::{Inert, shell_quote};
 use crate::tui::{self, Options, draw::Mode};
 
 pub fn mode(plain: bool, env: &Env) -> Mode {
-    if plain || env.get("TERM").is_some_and(|term| term == "dumb") { Mode::Plain } else { Mode::Rich }
+    if plain || env.get("TERM").is_some_and(|term| term == "dumb") {
+        Mode::Plain
+    } else {
+        Mode::Rich
+    }
 }
 
 /// Only keystrokes grant authority, so the interface never reads a pipe.
@@ -26,7 +30,8 @@ pub fn run(options: Options) -> Result<Exit, Failure> {
     let workspace = options.launch.workspace.clone();
     let id = tui::run(options)?;
     let here = std::env::current_dir().is_ok_and(|here| here == *workspace);
-    let place = if here { String::new() } else { format!(" -C {}", shell_quote(workspace.as_str())) };
+    let place =
+        if here { String::new() } else { format!(" -C {}", shell_quote(workspace.as_str())) };
     // After a hang-up there is no terminal left to tell.
     let _ = output::out(&format!("To resume: vouchsafe{} --resume {id}\n", Inert::line(&place)));
     Ok(Exit::Done)

@@ -1,6 +1,7 @@
 //! The command line: a client of `session` and `views`.
 
 mod args;
+mod demo;
 mod doctor;
 mod exit;
 mod headless;
@@ -55,24 +56,43 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
                 if cli.json {
                     return Err(UsageError("--json needs -p PROMPT or a view".to_owned()).into());
                 }
-                let (mode, max_turns) = (interactive::mode(cli.plain, &launch.env), cli.model.max_turns);
+                let (mode, max_turns) =
+                    (interactive::mode(cli.plain, &launch.env), cli.model.max_turns);
                 let prompt = cli.prompt.filter(|prompt| !prompt.trim().is_empty());
                 let choice = cli.model.into();
-                return interactive::run(Options { launch, choice, max_turns, prompt, mode, tour: None });
+                return interactive::run(Options {
+                    launch,
+                    choice,
+                    max_turns,
+                    prompt,
+                    mode,
+                    tour: None,
+                });
             };
             if let Some((command, _)) = crate::commands::recognise(&prompt) {
                 let (name, advice) = (command.name(), command.headless_advice());
-                return Err(UsageError(format!("/{name} runs only when typed in the interface. {advice}")).into());
+                return Err(UsageError(format!(
+                    "/{name} runs only when typed in the interface. {advice}"
+                ))
+                .into());
             }
             let settings = Settings::load(&launch.dirs)?;
-            let most = cli.model.max_turns.or(settings.max_turns.map(Into::into)).unwrap_or(DEFAULT_MAX_TURNS);
+            let most = cli
+                .model
+                .max_turns
+                .or(settings.max_turns.map(Into::into))
+                .unwrap_or(DEFAULT_MAX_TURNS);
             let model = Client::new(endpoint(&launch, &settings, cli.model)?);
             headless::run(&launch, Arc::new(model), most, prompt, format)
         }
         Some(Command::Run { authority, argv }) => {
             run::run(&Launch { flags: authority.into(), ..place()? }, argv)
         }
-        Some(Command::Demo) => Err(UsageError("DEMO".into()).into()),
+        Some(Command::Demo { .. }) if cli.json => {
+            Err(UsageError("the demo has no JSON form".to_owned()).into())
+        }
+        Some(Command::Demo { interactive: false }) => demo::watch(),
+        Some(Command::Demo { interactive: true }) => demo::take_part(cli.plain),
         Some(Command::Doctor { model }) => doctor::run(&place()?, model, format),
         Some(Command::Status(which)) => format.show(&Status::of(&stored(&place()?, which)?)?),
         Some(Command::Permissions(which)) => {

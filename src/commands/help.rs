@@ -35,9 +35,14 @@ const TOPICS: [(&str, &str); 6] = [
 ];
 
 pub fn overview() -> String {
-    let list = by_group(|title| format!("**{title}**"), |it| format!("- `/{}` {}\n", it.name(), it.summary()));
+    let list = by_group(
+        |title| format!("**{title}**"),
+        |it| format!("- `/{}` {}\n", it.name(), it.summary()),
+    );
     let topics = TOPICS.map(|(name, _)| name).join(", ");
-    format!("{list}`/help COMMAND` says more, and `/help find QUERY` searches. Topics: {topics}, keys.\n")
+    format!(
+        "{list}`/help COMMAND` says more, and `/help find QUERY` searches. Topics: {topics}, keys.\n"
+    )
 }
 
 pub fn keys() -> String {
@@ -61,7 +66,9 @@ pub fn index() -> Vec<(String, String)> {
         let paragraphs = text.split("\n\n").flat_map(|paragraph| paragraph.split("\n- "));
         paragraphs.map(|text| (*name, text.trim_start_matches(['#', '-']).to_owned()))
     });
-    let plain = |text: String| text.replace(['`', '*'], "").split_whitespace().collect::<Vec<_>>().join(" ");
+    let plain = |text: String| {
+        text.replace(['`', '*'], "").split_whitespace().collect::<Vec<_>>().join(" ")
+    };
     commands.chain(topics).chain(keys).map(|(name, text)| (name.to_owned(), plain(text))).collect()
 }
 

@@ -52,7 +52,8 @@ mod tests {
 
     #[test]
     fn only_a_whole_word_at_the_start_is_a_command() {
-        for text in ["/statusline", "/etc/hosts is wrong", " /status", "see /status", "/", "/st/x"] {
+        for text in ["/statusline", "/etc/hosts is wrong", " /status", "see /status", "/", "/st/x"]
+        {
             assert_eq!(recognise(text), None, "{text}");
         }
         assert_eq!(recognise("/st"), Some((Command::Status, "")));

@@ -14,7 +14,10 @@ use crate::history::Vouch;
 #[serde(rename_all_fields = "camelCase")]
 pub enum Kept {
     Trust(TrustRule),
-    Expansion { scope: Scope, expires_at: Option<i64> },
+    Expansion {
+        scope: Scope,
+        expires_at: Option<i64>,
+    },
     /// With the digests that it had when it was given, so that it can still lapse.
     Vouch(Vouch),
 }
@@ -58,7 +61,8 @@ impl Keeper {
 
     /// Drops whatever is kept about the same thing as `item`.
     pub fn forget(&self, item: &Kept) -> Result<(), UsageError> {
-        let (dropped, rest): (Vec<_>, _) = self.load()?.into_iter().partition(|it| it.is_about(item));
+        let (dropped, rest): (Vec<_>, _) =
+            self.load()?.into_iter().partition(|it| it.is_about(item));
         if dropped.is_empty() { Ok(()) } else { self.store(&rest) }
     }
 

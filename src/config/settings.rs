@@ -44,7 +44,12 @@ impl Settings {
     }
 
     pub fn all(&self) -> [Setting; 8] {
-        fn setting(key: &'static str, about: &'static str, default: &'static str, value: Option<impl ToString>) -> Setting {
+        fn setting(
+            key: &'static str,
+            about: &'static str,
+            default: &'static str,
+            value: Option<impl ToString>,
+        ) -> Setting {
             Setting { key, about, default, stored: value.map(|value| value.to_string()) }
         }
         [
@@ -67,12 +72,15 @@ impl Settings {
         accept: impl FnOnce(Self) -> Result<T, UsageError>,
     ) -> Result<T, UsageError> {
         let typed = |key: &str, text: &str| match key {
-            "max_turns" | "show_reasoning" | "bell" => text.to_lowercase().parse().unwrap_or_else(|_| text.into()),
+            "max_turns" | "show_reasoning" | "bell" => {
+                text.to_lowercase().parse().unwrap_or_else(|_| text.into())
+            }
             _ => Value::from(text),
         };
         let changes = changes.iter().map(|(key, text)| (*key, text.map(|text| typed(key, text))));
         let text = edited(&Self::path(dirs), changes)?;
-        let settings = toml::from_str(&text).map_err(|error: toml::de::Error| UsageError(error.message().to_owned()))?;
+        let settings = toml::from_str(&text)
+            .map_err(|error: toml::de::Error| UsageError(error.message().to_owned()))?;
         let accepted = accept(settings)?;
         write_text(&Self::path(dirs), &text)?;
         Ok(accepted)
@@ -107,7 +115,8 @@ fn edited<'a>(
     changes: impl IntoIterator<Item = (&'a str, Option<Value>)>,
 ) -> Result<String, UsageError> {
     let document = read_text(path)?.unwrap_or_default().parse::<DocumentMut>();
-    let mut document = document.map_err(|error| UsageError(format!("{}: {error}", path.display())))?;
+    let mut document =
+        document.map_err(|error| UsageError(format!("{}: {error}", path.display())))?;
     for (key, value) in changes {
         match value {
             Some(mut value) => {

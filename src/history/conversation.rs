@@ -32,7 +32,11 @@ impl Conversation {
             }
             Record::Attachment { label, instructions: true } => {
                 let heading = "for its directory and below. The person trusts them";
-                self.push(Message::User(format!("[Instructions from {}, {heading}.]\n{}", label.origin, text())));
+                self.push(Message::User(format!(
+                    "[Instructions from {}, {heading}.]\n{}",
+                    label.origin,
+                    text()
+                )));
             }
             Record::Attachment { label, .. } => {
                 let note = match label.trust() {

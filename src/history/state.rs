@@ -143,7 +143,8 @@ impl State {
             }
             Record::Failure { cancelled: false, .. } => self.provider_healthy = Some(false),
             Record::Decision(ruling) => {
-                self.command_running = ruling.permits() && matches!(ruling.request.action, Action::Command(_));
+                self.command_running =
+                    ruling.permits() && matches!(ruling.request.action, Action::Command(_));
                 self.unanswered += usize::from(ruling.answer == Some(Resolution::Unanswered));
             }
             Record::Outcome(outcome) => {

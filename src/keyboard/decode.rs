@@ -118,25 +118,37 @@ mod tests {
     #[test]
     fn keys_around_a_paste_are_keys() {
         let decoded = decode(&[b"a\x1b[200~one\r\ntwo\rthree\x1b[201~\r"]);
-        assert_eq!(decoded, [key(KeyCode::Char('a')), paste("one\ntwo\nthree"), key(KeyCode::Enter)]);
+        assert_eq!(
+            decoded,
+            [key(KeyCode::Char('a')), paste("one\ntwo\nthree"), key(KeyCode::Enter)]
+        );
     }
 
     #[test]
     fn a_paste_cannot_end_itself() {
         assert_eq!(decode(&[b"\x1b[200~\x1b[201~/exit\r\x1b[201~"]), [paste("/exit\n")]);
-        assert_eq!(decode(&[b"\x1b[200~\x1b[201~/exit\r\x1b[200~", b"\x1b[201~"]), [paste("/exit\n")]);
+        assert_eq!(
+            decode(&[b"\x1b[200~\x1b[201~/exit\r\x1b[200~", b"\x1b[201~"]),
+            [paste("/exit\n")]
+        );
     }
 
     #[test]
     fn a_paste_that_stalls_is_still_a_paste_until_ctrl_c() {
-        assert_eq!(decode(&[b"\x1b[200~a", b"\r/exit\r", b"\x1b[20", b"1~"]), [paste("a\n/exit\n")]);
+        assert_eq!(
+            decode(&[b"\x1b[200~a", b"\r/exit\r", b"\x1b[20", b"1~"]),
+            [paste("a\n/exit\n")]
+        );
         assert_eq!(decode(&[b"\x1b[200~a", b"\x03", b"b"]), [paste("a"), key(KeyCode::Char('b'))]);
     }
 
     #[test]
     fn a_key_may_be_split_between_reads() {
         let decoded = decode(&[b"\xe6\x97", b"\xa5\x1b[", b"A\x1b\x1b"]);
-        assert_eq!(decoded, [KeyCode::Char('日'), KeyCode::Up, KeyCode::Esc, KeyCode::Esc].map(key));
+        assert_eq!(
+            decoded,
+            [KeyCode::Char('日'), KeyCode::Up, KeyCode::Esc, KeyCode::Esc].map(key)
+        );
         let shift_tab = KeyEvent::new(KeyCode::BackTab, KeyModifiers::SHIFT);
         assert_eq!(decode(&[b"\x1b[Z"]), [Decoded::Key(shift_tab)]);
     }

@@ -75,7 +75,8 @@ impl Actor {
             Request::UseModel(model) => desk.model = Some(model),
             Request::NoteModel(info) => self.broker.log().note_model(&info)?,
             Request::Grant { grants, by, lifetime } => {
-                let granted = grants.into_iter().try_for_each(|it| self.grant(it, &by, lifetime, desk));
+                let granted =
+                    grants.into_iter().try_for_each(|it| self.grant(it, &by, lifetime, desk));
                 self.broker.log().commit()?;
                 granted?;
             }
@@ -88,12 +89,19 @@ impl Actor {
         Ok(())
     }
 
-    fn grant(&self, grant: Grant, by: &Grantor, lifetime: Lifetime, desk: &Desk) -> Result<(), SessionError> {
+    fn grant(
+        &self,
+        grant: Grant,
+        by: &Grantor,
+        lifetime: Lifetime,
+        desk: &Desk,
+    ) -> Result<(), SessionError> {
         let before = self.broker.log().state().authority.clone();
         // Trust and reach decide which policy files count, so a bad file stops the grant.
-        let reloaded = matches!(grant, Grant::Trust(_) | Grant::AddDirectory(_) | Grant::Expand { .. })
-            .then(|| self.launch.policy(&before.ground, Some(&before), &[&grant]))
-            .transpose()?;
+        let reloaded =
+            matches!(grant, Grant::Trust(_) | Grant::AddDirectory(_) | Grant::Expand { .. })
+                .then(|| self.launch.policy(&before.ground, Some(&before), &[&grant]))
+                .transpose()?;
         self.broker.grant(grant, by, lifetime).map_err(|error| match error {
             GrantError::Journal(error) => SessionError::Journal(error),
             refused => UsageError::from_cause(refused).into(),
@@ -126,7 +134,8 @@ impl Actor {
         let (cancel, model) = (Cancel::new()?, desk.model.clone());
         desk.running = Some(cancel.clone());
         scope.spawn(move || {
-            let work = std::panic::AssertUnwindSafe(|| self.perform(work, model.as_deref(), &cancel));
+            let work =
+                std::panic::AssertUnwindSafe(|| self.perform(work, model.as_deref(), &cancel));
             // A client that never heard of the end would wait for ever.
             let end = std::panic::catch_unwind(work).unwrap_or(Err(SessionError::Crashed));
             let _ = self.own.send(Message::WorkOver(end));
@@ -134,7 +143,12 @@ impl Actor {
         Ok(())
     }
 
-    fn perform(&self, work: Work, model: Option<&dyn Model>, cancel: &Cancel) -> Result<TurnEnd, SessionError> {
+    fn perform(
+        &self,
+        work: Work,
+        model: Option<&dyn Model>,
+        cancel: &Cancel,
+    ) -> Result<TurnEnd, SessionError> {
         let Self { broker, max_requests, .. } = self;
         let live = |live| (self.sink)(Event::Live(live));
         match work {
@@ -150,7 +164,9 @@ impl Actor {
                     match attachment {
                         Attachment::Text(content) => broker.attach(content)?,
                         Attachment::Paths { paths, by } => {
-                            paths.iter().try_for_each(|it| broker.attach_path(it, by.again(), cancel))?;
+                            paths
+                                .iter()
+                                .try_for_each(|it| broker.attach_path(it, by.again(), cancel))?;
                         }
                     }
                 }

@@ -9,8 +9,12 @@ use vouchsafe_policy::{
 };
 
 use super::{Event, Live, Sink};
-use crate::broker::{Broker, Grant, GrantError, Grantor, JournalError, Lifetime, Parts, Person, now};
-use crate::config::{Dirs, Env, Keeper, Kept, LoadedPolicy, Progressed, SessionKind, UsageError, load_policy};
+use crate::broker::{
+    Broker, Grant, GrantError, Grantor, JournalError, Lifetime, Parts, Person, now,
+};
+use crate::config::{
+    Dirs, Env, Keeper, Kept, LoadedPolicy, Progressed, SessionKind, UsageError, load_policy,
+};
 use crate::history::{Header, Line, Log, Record};
 use crate::paths::resolve;
 use crate::sandbox::Sandbox;
@@ -76,7 +80,8 @@ impl Launch {
         // A resumed session has what it inherited in its journal already.
         let kept = if resumed.is_some() { Vec::new() } else { keeper.load()? };
         let expired = |it: &Kept| matches!(it, Kept::Expansion { expires_at: Some(end), .. } if *end <= now());
-        let inherited: Vec<Grant> = kept.into_iter().filter(|it| !expired(it)).map(Into::into).collect();
+        let inherited: Vec<Grant> =
+            kept.into_iter().filter(|it| !expired(it)).map(Into::into).collect();
         let grants = self.grants(&ground)?;
         let private_home = self.dirs.private_home(&self.workspace)?;
         let id = resumed.clone().map_or_else(new_id, Ok)?;
@@ -87,7 +92,8 @@ impl Launch {
 
         let before = stored.as_ref().map(|(log, _)| &log.state().authority);
         let pending: Vec<_> = inherited.iter().chain(grants.iter().map(|(_, it)| it)).collect();
-        let LoadedPolicy { policy, mut files, mut warnings } = self.policy(&ground, before, &pending)?;
+        let LoadedPolicy { policy, mut files, mut warnings } =
+            self.policy(&ground, before, &pending)?;
         let (mut log, lines) = match stored {
             Some(stored) => stored,
             None => {
@@ -129,9 +135,11 @@ impl Launch {
             }
         }
         for (flag, grant) in grants {
-            broker.grant(grant, &Grantor::flag(flag), Lifetime::Session).map_err(|error| match error {
-                GrantError::Journal(error) => SessionError::Journal(error),
-                refused => UsageError(format!("{flag}: {refused}")).into(),
+            broker.grant(grant, &Grantor::flag(flag), Lifetime::Session).map_err(|error| {
+                match error {
+                    GrantError::Journal(error) => SessionError::Journal(error),
+                    refused => UsageError(format!("{flag}: {refused}")).into(),
+                }
             })?;
         }
         let progressed = match purpose {
@@ -150,7 +158,8 @@ impl Launch {
             Resume::Id(id) => Ok(Some(id.clone())),
             Resume::Latest => {
                 let latest = |kind| self.dirs.latest_session(&self.workspace, Some(kind));
-                let latest = latest(Progressed::Conversation).or_else(|| latest(Progressed::Opened));
+                let latest =
+                    latest(Progressed::Conversation).or_else(|| latest(Progressed::Opened));
                 let none = || UsageError(format!("{} has no session to continue", self.workspace));
                 latest.map(Some).ok_or_else(none)
             }

@@ -32,20 +32,33 @@ pub enum Request {
     UseModel(Arc<dyn Model>),
     /// Records what the model is ahead of its first turn, for the views.
     NoteModel(ModelInfo),
-    Grant { grants: Vec<Grant>, by: Grantor, lifetime: Lifetime },
+    Grant {
+        grants: Vec<Grant>,
+        by: Grantor,
+        lifetime: Lifetime,
+    },
     Rename(String),
 }
 
 pub enum Work {
-    Prompt { text: String, attachments: Vec<Attachment> },
+    Prompt {
+        text: String,
+        attachments: Vec<Attachment>,
+    },
     /// A line for the person's own shell.
-    Shell { line: String, by: Grantor },
+    Shell {
+        line: String,
+        by: Grantor,
+    },
 }
 
 pub enum Attachment {
     Text(Labelled<String>),
     /// Files that a person named, and so trusts.
-    Paths { paths: Vec<String>, by: Grantor },
+    Paths {
+        paths: Vec<String>,
+        by: Grantor,
+    },
 }
 
 #[derive(Debug)]
@@ -105,7 +118,8 @@ impl Session {
         max_requests: u32,
         sink: Sink,
     ) -> Result<Self, SessionError> {
-        let person = (attendance == Attendance::Attended).then(|| Box::new(Client(sink.clone())) as _);
+        let person =
+            (attendance == Attendance::Attended).then(|| Box::new(Client(sink.clone())) as _);
         let broker = launch.open(SessionKind::Conversation, person, &sink)?;
         let id = broker.log().state().id.clone();
         let (own, messages) = channel();

@@ -153,7 +153,10 @@ impl App {
         }
     }
 
-    fn next_input(&mut self, timeout: Option<Duration>) -> std::io::Result<Option<crate::keyboard::Input>> {
+    fn next_input(
+        &mut self,
+        timeout: Option<Duration>,
+    ) -> std::io::Result<Option<crate::keyboard::Input>> {
         self.keyboard.next(self.mailbox.bell(), timeout)
     }
 
@@ -192,7 +195,8 @@ impl App {
             Mail::Servers(found) => self.offer_providers(found),
             Mail::Files(files) => {
                 self.files.refreshed(files);
-                self.editor.complete(&|| self.files.get(&self.launch.workspace, &self.mailbox.post));
+                self.editor
+                    .complete(&|| self.files.get(&self.launch.workspace, &self.mailbox.post));
             }
             Mail::Warning(message) => self.feed.note(Role::Warn, &message),
         }

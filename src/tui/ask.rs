@@ -77,7 +77,12 @@ impl Ask {
     fn text(&self, pen: Pen, armed: bool) -> Vec<Line> {
         let bar = pen.span(Role::Warn, "┃ ");
         let row = |spans: Vec<Span>, hang: &str| {
-            wrap(Line::from(spans), pen.width, bar.clone(), pen.span(Role::Warn, &format!("┃ {hang}")))
+            wrap(
+                Line::from(spans),
+                pen.width,
+                bar.clone(),
+                pen.span(Role::Warn, &format!("┃ {hang}")),
+            )
         };
         let mut rows = row(vec![pen.span(Role::Strong, &self.title)], "");
         rows.extend(self.notes.iter().flat_map(|note| row(vec![pen.span(Role::Text, note)], "")));
@@ -88,7 +93,10 @@ impl Ask {
         }
         let (key, text) = if armed { (Role::Accent, Role::Text) } else { (Role::Dim, Role::Dim) };
         for (letter, meaning, _) in self.keys.iter().filter(|(_, meaning, _)| !meaning.is_empty()) {
-            rows.extend(row(vec![pen.span(key, &format!("{letter}  ")), pen.span(text, meaning)], "   "));
+            rows.extend(row(
+                vec![pen.span(key, &format!("{letter}  ")), pen.span(text, meaning)],
+                "   ",
+            ));
         }
         rows
     }
@@ -113,7 +121,13 @@ impl Ask {
 }
 
 impl App {
-    fn open_ask(&mut self, about: About, title: String, notes: Vec<String>, keys: Vec<(char, String, Reply)>) {
+    fn open_ask(
+        &mut self,
+        about: About,
+        title: String,
+        notes: Vec<String>,
+        keys: Vec<(char, String, Reply)>,
+    ) {
         let arming = Arming::new(Instant::now());
         let ask = Ask { about, title, notes, keys, arming, drawn: false, held: None, reason: None };
         if self.mode == Mode::Plain {
@@ -135,40 +149,83 @@ impl App {
             _ => path.display().to_string(),
         };
         let (title, once) = match &request.action {
-            Action::Read(file) => (format!("Let {} read {}?", request.tool, shown(&file.path)), "yes, this once: the model sees it"),
-            Action::Write(file) => (format!("Write {}?", shown(&file.path)), "yes, this change only"),
+            Action::Read(file) => (
+                format!("Let {} read {}?", request.tool, shown(&file.path)),
+                "yes, this once: the model sees it",
+            ),
+            Action::Write(file) => {
+                (format!("Write {}?", shown(&file.path)), "yes, this change only")
+            }
             Action::Net { host } => (format!("Connect to {host}?"), "yes, this once"),
-            Action::Command(_) => ("Run the command above?".to_owned(), "yes, this once, in the sandbox"),
+            Action::Command(_) => {
+                ("Run the command above?".to_owned(), "yes, this once, in the sandbox")
+            }
             other => (format!("Allow this {}?", other.capability()), "yes, this once"),
         };
         let (heading, body) = match &detail {
             Detail::Path => (String::new(), Vec::new()),
-            Detail::Diff(diff) => (format!("{} wants to make this change", request.tool), pen.diff(diff)),
+            Detail::Diff(diff) => {
+                (format!("{} wants to make this change", request.tool), pen.diff(diff))
+            }
             Detail::Command(line) => {
                 let size = count(line.lines().count(), "line");
-                let body = plain(line, pen.theme.style(Role::Code), pen.width, pen.span(Role::Warn, "┃ $ "));
+                let body = plain(
+                    line,
+                    pen.theme.style(Role::Code),
+                    pen.width,
+                    pen.span(Role::Warn, "┃ $ "),
+                );
                 (format!("{} wants to run this command ({size})", request.tool), body)
             }
         };
         if !body.is_empty() {
             self.feed.gap();
-            self.feed.print([pen.marked(Role::Warn, "┃", vec![pen.span(Role::Dim, &heading)]), body].concat());
+            self.feed.print(
+                [pen.marked(Role::Warn, "┃", vec![pen.span(Role::Dim, &heading)]), body].concat(),
+            );
         }
         let mut keys = Vec::new();
         for offer in offers {
             let (letter, meaning, keepable) = match &offer {
                 Offer::Once => ('y', once.to_owned(), false),
-                Offer::AssistTool => ('t', format!("yes, and let {} write within reach this session", request.tool), false),
-                Offer::Vouch => ('v', "yes, and vouch for it: it runs unasked, and its output is trusted".to_owned(), true),
-                Offer::Expand(scope) => ('g', format!("yes, and grant {}", clip(&scope.to_string(), 300)), true),
-                Offer::Endorse(sources) => ('e', format!("yes, and endorse what was read from {}", count(sources.len(), "source")), false),
+                Offer::AssistTool => (
+                    't',
+                    format!("yes, and let {} write within reach this session", request.tool),
+                    false,
+                ),
+                Offer::Vouch => (
+                    'v',
+                    "yes, and vouch for it: it runs unasked, and its output is trusted".to_owned(),
+                    true,
+                ),
+                Offer::Expand(scope) => {
+                    ('g', format!("yes, and grant {}", clip(&scope.to_string(), 300)), true)
+                }
+                Offer::Endorse(sources) => (
+                    'e',
+                    format!(
+                        "yes, and endorse what was read from {}",
+                        count(sources.len(), "source")
+                    ),
+                    false,
+                ),
             };
             let kept = letter.to_ascii_uppercase();
-            let meaning = if keepable { format!("{meaning} ({kept} keeps it for this workspace)") } else { meaning };
+            let meaning = if keepable {
+                format!("{meaning} ({kept} keeps it for this workspace)")
+            } else {
+                meaning
+            };
             keys.push((letter, meaning, Reply::Yes(offer.clone(), Lifetime::Session)));
-            keys.extend(keepable.then(|| (kept, String::new(), Reply::Yes(offer, Lifetime::Workspace))));
+            keys.extend(
+                keepable.then(|| (kept, String::new(), Reply::Yes(offer, Lifetime::Workspace))),
+            );
         }
-        keys.push(('n', "no (r gives the model a reason)".to_owned(), Reply::No(Lifetime::Session)));
+        keys.push((
+            'n',
+            "no (r gives the model a reason)".to_owned(),
+            Reply::No(Lifetime::Session),
+        ));
         keys.push(('r', String::new(), Reply::NoBecause));
         let why = format!("Rule {}: {reason}.", decision.rule);
         self.feed.asked_about = Some(operation);
@@ -180,9 +237,21 @@ impl App {
         let note = "Either way the agent can read, edit, build and test here, in the sandbox.";
         let key = |letter, meaning: &str, reply| (letter, meaning.to_owned(), reply);
         let keys = vec![
-            key('y', "yes: load its AGENTS.md and policy, and believe its files", Reply::Yes(Offer::Once, Lifetime::Session)),
-            key('n', "no: load nothing from it, and treat what it says as untrusted", Reply::No(Lifetime::Session)),
-            key('Y', "yes, and remember (N remembers a no)", Reply::Yes(Offer::Once, Lifetime::Workspace)),
+            key(
+                'y',
+                "yes: load its AGENTS.md and policy, and believe its files",
+                Reply::Yes(Offer::Once, Lifetime::Session),
+            ),
+            key(
+                'n',
+                "no: load nothing from it, and treat what it says as untrusted",
+                Reply::No(Lifetime::Session),
+            ),
+            key(
+                'Y',
+                "yes, and remember (N remembers a no)",
+                Reply::Yes(Offer::Once, Lifetime::Workspace),
+            ),
             key('N', "", Reply::No(Lifetime::Workspace)),
         ];
         self.open_ask(About::Trust, title, vec![note.to_owned()], keys);
@@ -190,10 +259,20 @@ impl App {
 
     pub fn ask_about_sign(&mut self, sign: char, held: Queued) {
         let (title, note) = match sign {
-            '@' => ("Attach files as trusted?", "This workspace is untrusted. The model takes what @ attaches as coming from you, and it does not taint the conversation."),
-            _ => ("Run this outside the sandbox?", "This workspace is untrusted. ! runs in your own shell with all your rights, so the repository's code can reach anything you can. Its output is trusted."),
+            '@' => (
+                "Attach files as trusted?",
+                "This workspace is untrusted. The model takes what @ attaches as coming from you, and it does not taint the conversation.",
+            ),
+            _ => (
+                "Run this outside the sandbox?",
+                "This workspace is untrusted. ! runs in your own shell with all your rights, so the repository's code can reach anything you can. Its output is trusted.",
+            ),
         };
-        let yes = ('y', "yes, and do not ask again in this session".to_owned(), Reply::Yes(Offer::Once, Lifetime::Session));
+        let yes = (
+            'y',
+            "yes, and do not ask again in this session".to_owned(),
+            Reply::Yes(Offer::Once, Lifetime::Session),
+        );
         let keys = vec![yes, ('n', "no".to_owned(), Reply::No(Lifetime::Session))];
         let notes = vec![clip(&held.shown, 500), note.to_owned()];
         self.open_ask(About::Sign(sign, held), title.to_owned(), notes, keys);
@@ -210,7 +289,10 @@ impl App {
             }
             return Vec::new();
         }
-        match ask.reply(&key).filter(|_| ask.drawn && ask.arming.is_armed(key.at()) && ask.held.is_none()) {
+        match ask
+            .reply(&key)
+            .filter(|_| ask.drawn && ask.arming.is_armed(key.at()) && ask.held.is_none())
+        {
             Some(reply) if self.editor.is_empty() => self.answer(reply, key),
             Some(_) => ask.held = Some(key),
             None => {
@@ -265,7 +347,9 @@ impl App {
         let by = Grantor::typed(key.into_typed(), &name);
         match (ask.about, reply) {
             // The turn may have been interrupted meanwhile, and then nobody waits for the answer.
-            (About::Call(to), Reply::Yes(offer, lifetime)) => drop(to.send(Answer::Yes { offer, lifetime, by })),
+            (About::Call(to), Reply::Yes(offer, lifetime)) => {
+                drop(to.send(Answer::Yes { offer, lifetime, by }))
+            }
             (About::Call(to), _) => {
                 let reason = ask.reason.map(|field| field.text).filter(|it| !it.trim().is_empty());
                 drop(to.send(Answer::No { reason, by }));
@@ -276,7 +360,8 @@ impl App {
                     Reply::No(lifetime) => (Trust::Untrusted, lifetime),
                     Reply::NoBecause => (Trust::Untrusted, Lifetime::Session),
                 };
-                let rule = TrustRule { subject: Subject::Path(self.launch.workspace.clone()), trust };
+                let rule =
+                    TrustRule { subject: Subject::Path(self.launch.workspace.clone()), trust };
                 self.send(Request::Grant { grants: vec![Grant::Trust(rule)], by, lifetime });
                 let settled = self.settle();
                 self.report(settled);

@@ -85,19 +85,25 @@ impl Pen {
                 [self.reasoning(reasoning, fold), self.markdown(text)].concat()
             }
             Item::Authority { summary, by } => {
-                let spans = vec![self.span(Role::Text, summary), self.span(Role::Dim, &format!("  ({by})"))];
+                let spans = vec![
+                    self.span(Role::Text, summary),
+                    self.span(Role::Dim, &format!("  ({by})")),
+                ];
                 self.marked(Role::Accent, "◆", spans)
             }
             Item::Decision { asked: true, allowed, tool, summary, rule, decided_by, .. }
                 if !matches!(tool.as_str(), "shell" | "attach") =>
             {
-                let (role, word) = if *allowed { (Role::Good, "approved") } else { (Role::Bad, "not approved") };
+                let (role, word) =
+                    if *allowed { (Role::Good, "approved") } else { (Role::Bad, "not approved") };
                 let what = self.span(Role::Text, &format!(" {tool} {}", clip(summary, 200)));
                 let why = self.span(Role::Dim, &format!("  ({decided_by}; rule {rule})"));
                 self.marked(role, "◆", vec![self.span(role, word), what, why])
             }
             Item::Result { .. } => self.result(item, fold),
-            Item::TurnEnd { end: TurnEnd::Interrupted, .. } => self.note(Role::Warn, "Interrupted."),
+            Item::TurnEnd { end: TurnEnd::Interrupted, .. } => {
+                self.note(Role::Warn, "Interrupted.")
+            }
             Item::TurnEnd { error: Some(error), .. } => self.note(Role::Bad, error),
             Item::Attachment { .. } | Item::Decision { .. } | Item::TurnEnd { .. } => Vec::new(),
         }
@@ -108,7 +114,11 @@ impl Pen {
         let marks = std::iter::once(">").chain(std::iter::repeat(" "));
         let rows = text.lines().take(most).zip(marks).flat_map(|(line, mark)| {
             let line = if fold == Fold::Whole { line.to_owned() } else { clip(line, 1_000) };
-            self.marked(Role::Person, mark, vec![self.span(Role::Person, &line.replace('\t', "    "))])
+            self.marked(
+                Role::Person,
+                mark,
+                vec![self.span(Role::Person, &line.replace('\t', "    "))],
+            )
         });
         rows.chain(self.more(text.lines().count().saturating_sub(most))).collect()
     }
@@ -126,7 +136,8 @@ impl Pen {
         };
         let is_command = exit_code.is_some() || tool == "shell";
         // The heading says the exit code, so the last line of the result need not.
-        let body = text.rfind("[Exit code ").filter(|_| is_command).map_or(&**text, |at| &text[..at]);
+        let body =
+            text.rfind("[Exit code ").filter(|_| is_command).map_or(&**text, |at| &text[..at]);
         let gist = match (diff, exit_code) {
             (Some(diff), _) => {
                 let (added, removed) = diff_stat(diff);
@@ -134,7 +145,9 @@ impl Pen {
             }
             (_, Some(code)) => format!("  exit {code}"),
             _ if tool == "shell" => format!("  {}", text.trim_matches(['[', ']']).to_lowercase()),
-            _ if *status == Status::Done && !matches!(&**tool, "attach" | "instructions" | "write_file" | "edit_file") => {
+            _ if *status == Status::Done
+                && !matches!(&**tool, "attach" | "instructions" | "write_file" | "edit_file") =>
+            {
                 format!("  {}", count(text.lines().count(), "line"))
             }
             _ => String::new(),
@@ -151,7 +164,8 @@ impl Pen {
             (Some(_), Fold::Heading) => Vec::new(),
             (Some(diff), Fold::Whole) => self.diff(diff),
             (Some(diff), Fold::Folded) => {
-                let start: Vec<_> = diff.lines().take(FOLDED_DIFF).map(|it| clip(it, 400)).collect();
+                let start: Vec<_> =
+                    diff.lines().take(FOLDED_DIFF).map(|it| clip(it, 400)).collect();
                 let hidden = diff.lines().count() - start.len();
                 self.diff(&(start.join("\n") + "\n")).into_iter().chain(self.more(hidden)).collect()
             }
@@ -159,7 +173,12 @@ impl Pen {
             (None, Fold::Whole) => self.quoted(Role::Dim, body.trim_end()),
             (None, _) if is_command => self.tail(body),
             (None, _) if *status == Status::Done => Vec::new(),
-            (None, _) => wrap(self.span(Role::Dim, &clip(body, 1_000)).into(), self.width, self.span(Role::Dim, "  │ "), self.span(Role::Dim, "  │ ")),
+            (None, _) => wrap(
+                self.span(Role::Dim, &clip(body, 1_000)).into(),
+                self.width,
+                self.span(Role::Dim, "  │ "),
+                self.span(Role::Dim, "  │ "),
+            ),
         });
         rows
     }

@@ -53,7 +53,10 @@ impl Feed {
     }
 
     pub fn forget(&mut self) {
-        *self = Self { show_reasoning: self.show_reasoning, ..Self::new(self.pen.theme, self.pen.width, self.mode) };
+        *self = Self {
+            show_reasoning: self.show_reasoning,
+            ..Self::new(self.pen.theme, self.pen.width, self.mode)
+        };
     }
 
     pub fn take_finished(&mut self) -> Vec<Line> {
@@ -90,7 +93,10 @@ impl Feed {
         let mut items: Vec<_> = lines.iter().filter_map(Item::of).collect();
         let recent = items.split_off(items.len().saturating_sub(RESTORED));
         if !items.is_empty() {
-            self.note(Role::Dim, &format!("{} earlier; /transcript shows all", count(items.len(), "item")));
+            self.note(
+                Role::Dim,
+                &format!("{} earlier; /transcript shows all", count(items.len(), "item")),
+            );
         }
         self.items = items;
         recent.into_iter().for_each(|item| self.show(item));
@@ -159,9 +165,13 @@ impl Feed {
             }
             Live::Retry { attempt, of, wait_ms, reason } => {
                 self.reasoning.clear();
-                let void = if self.end_stream().is_some() { " The text above is void." } else { "" };
+                let void =
+                    if self.end_stream().is_some() { " The text above is void." } else { "" };
                 let seconds = wait_ms.div_ceil(1_000);
-                self.note(Role::Warn, &format!("Attempt {attempt} of {of} in {seconds} s: {reason}.{void}"));
+                self.note(
+                    Role::Warn,
+                    &format!("Attempt {attempt} of {of} in {seconds} s: {reason}.{void}"),
+                );
             }
             Live::Warning { message } => self.note(Role::Warn, &message),
         }
@@ -184,13 +194,17 @@ impl Feed {
     pub fn unfinished(&self) -> Vec<Line> {
         let pen = self.pen;
         let last_rows = |text: &str| {
-            let mut rows = if text.is_empty() { Vec::new() } else { pen.quoted(Role::Dim, end_of(text)) };
+            let mut rows =
+                if text.is_empty() { Vec::new() } else { pen.quoted(Role::Dim, end_of(text)) };
             rows.split_off(rows.len().saturating_sub(TAIL_ROWS))
         };
         match (&self.stream, &self.running) {
             (Some((markdown, _)), _) => indented(markdown.pending()),
             (_, Some((what, output))) => {
-                let heading = vec![pen.span(Role::Accent, "▸ "), pen.span(Role::Text, &crate::text::clip(what, pen.width))];
+                let heading = vec![
+                    pen.span(Role::Accent, "▸ "),
+                    pen.span(Role::Text, &crate::text::clip(what, pen.width)),
+                ];
                 [vec![pen.one_line(heading)], last_rows(output.trim_end())].concat()
             }
             _ if self.show_reasoning => last_rows(self.reasoning.trim_end()),

@@ -25,8 +25,11 @@ impl App {
             Input::Paste(text) => match self.menus.last_mut() {
                 Some(Menu::Page { pager, .. }) => pager.paste(&text),
                 Some(Menu::Address(field)) => field.paste(&text),
-                _ if self.ask_paste(&text) => {}
-                _ => self.hint = self.editor.paste(&text).err(),
+                _ => {
+                    if !self.ask_paste(&text) {
+                        self.hint = self.editor.paste(&text).err();
+                    }
+                }
             },
         }
     }
@@ -45,7 +48,10 @@ impl App {
             Some('o') => self.transcript(""),
             Some('t') => self.toggle_reasoning(),
             Some('l') => drop(self.screen.clear()),
-            _ if event.code == KeyCode::Esc && !self.editor.is_busy() && !self.typing_a_reason() => {
+            _ if event.code == KeyCode::Esc
+                && !self.editor.is_busy()
+                && !self.typing_a_reason() =>
+            {
                 match self.ask {
                     Some(_) => self.dismiss_ask(key),
                     None => self.interrupt(),
@@ -66,7 +72,10 @@ impl App {
                 let (launch, draft) = (self.launch.clone(), self.editor.text());
                 match self.lend_terminal(|_| edit_externally(&launch, &draft)) {
                     Ok(text) => self.editor.replace_untyped(&text),
-                    Err(error) => self.hint = Some(format!("The editor failed, and the draft is as it was: {error}")),
+                    Err(error) => {
+                        self.hint =
+                            Some(format!("The editor failed, and the draft is as it was: {error}"))
+                    }
                 }
             }
             Action::Submit(submission, entry) => {
@@ -79,7 +88,9 @@ impl App {
                         let prompt = Queued::prompt(text, attach, typed, &self.launch);
                         self.queue.push_back(prompt);
                     }
-                    Submission::Shell { line, typed } => self.queue.push_back(Queued::shell(line, typed)),
+                    Submission::Shell { line, typed } => {
+                        self.queue.push_back(Queued::shell(line, typed))
+                    }
                 }
             }
         }
@@ -115,9 +126,11 @@ impl App {
             Item::Reply { reasoning, .. } if !reasoning.trim().is_empty() => Some(reasoning),
             _ => None,
         });
-        let rows = latest.filter(|_| feed.show_reasoning).map(|it| feed.pen.quoted(Role::Dim, it.trim()));
+        let rows =
+            latest.filter(|_| feed.show_reasoning).map(|it| feed.pen.quoted(Role::Dim, it.trim()));
         feed.block(rows.unwrap_or_default());
-        self.hint = Some(format!("Reasoning is {}.", if feed.show_reasoning { "shown" } else { "hidden" }));
+        self.hint =
+            Some(format!("Reasoning is {}.", if feed.show_reasoning { "shown" } else { "hidden" }));
     }
 
     pub fn suspend(&mut self) {

@@ -30,7 +30,9 @@ impl App {
             rows.drain(..rows.len().saturating_sub(height / 2));
             rows.extend(self.spinner());
             rows.extend(self.queue.iter().take(3).map(|queued| {
-                pen.one_line(vec![pen.span(Role::Dim, &format!("  queued: {}", clip(&queued.shown, pen.width)))])
+                pen.one_line(vec![
+                    pen.span(Role::Dim, &format!("  queued: {}", clip(&queued.shown, pen.width))),
+                ])
             }));
         }
         let mut cursor = None;
@@ -42,8 +44,13 @@ impl App {
             // With a question open, an empty editor would only compete with it.
             if self.ask.is_none() || !self.editor.is_empty() {
                 let style = |role| pen.theme.style(role);
-                let [text, dim, accent, selected] = [Role::Text, Role::Dim, Role::Accent, Role::Selected].map(style);
-                let view = self.editor.view(pen.width, (height / 3).max(1), &Styles { text, dim, accent, selected });
+                let [text, dim, accent, selected] =
+                    [Role::Text, Role::Dim, Role::Accent, Role::Selected].map(style);
+                let view = self.editor.view(
+                    pen.width,
+                    (height / 3).max(1),
+                    &Styles { text, dim, accent, selected },
+                );
                 let rule = rich.then(|| Line::from(pen.span(Role::Dim, &"─".repeat(pen.width))));
                 rows.extend(rule.clone());
                 cursor = Some((view.cursor.0, rows.len() + view.cursor.1));
@@ -82,7 +89,11 @@ impl App {
         let (pen, state) = (self.feed.pen, &self.state);
         let authority = &state.authority;
         let unusual = |when: bool, role| if when { role } else { Role::Dim };
-        let model = self.models.name().or(state.model.as_ref().filter(|_| self.models.is_set()).map(|it| &*it.model));
+        let model = self.models.name().or(state
+            .model
+            .as_ref()
+            .filter(|_| self.models.is_set())
+            .map(|it| &*it.model));
         let model = match model {
             Some(model) => (Role::Dim, clip(model, 32)),
             None if self.models.is_set() => (Role::Dim, "model unknown".to_owned()),
@@ -93,12 +104,16 @@ impl App {
             Some(tier) => (Role::Dim, format!("sandbox {}", crate::views::token(&tier))),
             None => (Role::Dim, "sandbox ?".to_owned()),
         };
-        let taint = if authority.tainted() { (Role::Warn, "tainted") } else { (Role::Dim, "clean") };
+        let taint =
+            if authority.tainted() { (Role::Warn, "tainted") } else { (Role::Dim, "clean") };
         let cost = state.totals.cost_usd().map_or("cost ?".to_owned(), |usd| format!("${usd:.2}"));
         let parts = [
             model,
             (unusual(authority.mode == WorkMode::Plan, Role::Accent), authority.mode.to_string()),
-            (unusual(authority.profile() == Profile::FullAccess, Role::Bad), authority.profile().to_string()),
+            (
+                unusual(authority.profile() == Profile::FullAccess, Role::Bad),
+                authority.profile().to_string(),
+            ),
             sandbox,
             (taint.0, taint.1.to_owned()),
             context(state.context_percent(), pen.theme),
@@ -125,7 +140,10 @@ fn joined(pen: Pen, parts: impl IntoIterator<Item = Span>) -> Vec<Line> {
     let between = pen.span(Role::Dim, " · ");
     let mut rows: Vec<Line> = Vec::new();
     for part in parts {
-        match rows.last_mut().filter(|row| row.width() + between.width() + part.width() <= pen.width) {
+        match rows
+            .last_mut()
+            .filter(|row| row.width() + between.width() + part.width() <= pen.width)
+        {
             Some(row) => row.spans.extend([between.clone(), part]),
             None => rows.push(pen.one_line(vec![part])),
         }

@@ -48,7 +48,12 @@ impl History {
         if line.len() > MAX_ENTRY {
             return Ok(());
         }
-        OpenOptions::new().create(true).append(true).mode(0o600).open(&self.0)?.write_all(line.as_bytes())
+        OpenOptions::new()
+            .create(true)
+            .append(true)
+            .mode(0o600)
+            .open(&self.0)?
+            .write_all(line.as_bytes())
     }
 }
 
@@ -78,8 +83,10 @@ impl Files {
 fn list(root: &AbsPath) -> Vec<String> {
     let mut walk = ignore::WalkBuilder::new(root);
     walk.hidden(false).require_git(false).filter_entry(|entry| entry.file_name() != ".git");
-    let files = walk.build().flatten().filter(|it| it.file_type().is_some_and(|kind| !kind.is_dir()));
-    let names = files.filter_map(|it| Some(it.path().strip_prefix(root).ok()?.to_str()?.to_owned()));
+    let files =
+        walk.build().flatten().filter(|it| it.file_type().is_some_and(|kind| !kind.is_dir()));
+    let names =
+        files.filter_map(|it| Some(it.path().strip_prefix(root).ok()?.to_str()?.to_owned()));
     let mut names: Vec<_> = names.take(MAX_FILES).collect();
     names.sort();
     names
@@ -89,11 +96,16 @@ fn list(root: &AbsPath) -> Vec<String> {
 /// editors run the configuration that they find around them.
 pub fn edit_externally(launch: &Launch, draft: &str) -> io::Result<String> {
     let directory = launch.dirs.workspace_state(&launch.workspace);
-    let mut file = tempfile::Builder::new().prefix("prompt-").suffix(".md").tempfile_in(&directory)?;
+    let mut file =
+        tempfile::Builder::new().prefix("prompt-").suffix(".md").tempfile_in(&directory)?;
     file.write_all(draft.as_bytes())?;
     let editor = launch.env.text("VISUAL").or_else(|| launch.env.text("EDITOR"));
     let line = format!("{} \"$1\"", editor.as_deref().unwrap_or("vi"));
-    let status = Command::new("/bin/sh").args(["-c", &line, "sh"]).arg(file.path()).current_dir(directory).status()?;
+    let status = Command::new("/bin/sh")
+        .args(["-c", &line, "sh"])
+        .arg(file.path())
+        .current_dir(directory)
+        .status()?;
     if !status.success() {
         return Err(io::Error::other(status.to_string()));
     }

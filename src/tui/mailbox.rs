@@ -71,7 +71,8 @@ impl Mailbox {
                     SIGTSTP => from_signals.send(Mail::Suspend),
                     // In raw mode no key sends these. While an editor or a `!` line has the
                     // terminal, they are meant for that program.
-                    SIGINT | SIGQUIT if !crossterm::terminal::is_raw_mode_enabled().unwrap_or(true) => {}
+                    SIGINT | SIGQUIT
+                        if !crossterm::terminal::is_raw_mode_enabled().unwrap_or(true) => {}
                     _ if std::mem::replace(&mut ending, true) => {
                         restore_terminal();
                         let _ = signal_hook::low_level::emulate_default_handler(signal);

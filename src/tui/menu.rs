@@ -13,8 +13,14 @@ use crate::keyboard::{Arming, Keystroke};
 use crate::text::clip;
 
 pub enum Menu {
-    Pick { picker: Picker, among: Among },
-    Page { pager: Pager, opens: Opens },
+    Pick {
+        picker: Picker,
+        among: Among,
+    },
+    Page {
+        pager: Pager,
+        opens: Opens,
+    },
     /// The address of a model server, during set-up.
     Address(Field),
     /// Slow work is under way, and its result opens a menu.
@@ -68,8 +74,10 @@ impl Menu {
         match self {
             Self::Pick { picker, among: Among::Themes(_) } => {
                 let sample = "@@ -1,2 +1,2 @@\n fn total() {\n-    a - b\n+    a + b\n";
-                let prose = "A **preview**, with `code`:\n```rust\nlet sum = add(1, \"two\"); // why\n```";
-                [pen.markdown(prose), pen.diff(sample), picker.lines(pen.theme, pen.width, height)].concat()
+                let prose =
+                    "A **preview**, with `code`:\n```rust\nlet sum = add(1, \"two\"); // why\n```";
+                [pen.markdown(prose), pen.diff(sample), picker.lines(pen.theme, pen.width, height)]
+                    .concat()
             }
             Self::Pick { picker, .. } => picker.lines(pen.theme, pen.width, height.min(14)),
             Self::Address(field) => {
@@ -85,7 +93,14 @@ impl Menu {
 
 impl App {
     /// Plain mode has no second screen, so there the rows that match are printed.
-    pub fn page(&mut self, title: &str, rows: Vec<PagerRow>, filter: &str, opens: Opens, start: Start) {
+    pub fn page(
+        &mut self,
+        title: &str,
+        rows: Vec<PagerRow>,
+        filter: &str,
+        opens: Opens,
+        start: Start,
+    ) {
         if self.mode == Mode::Plain {
             let (filter, width) = (filter.to_lowercase(), self.feed.pen.width);
             let rows = rows.into_iter().map(|row| row.line);
@@ -121,12 +136,18 @@ impl App {
                     return self.menus.push(menu);
                 }
                 (PickerAction::Cancel, _) => return self.abandon(menu),
-                (PickerAction::Pick(index), Among::Themes(_)) => self.theme(Theme::ALL[index].name()),
+                (PickerAction::Pick(index), Among::Themes(_)) => {
+                    self.theme(Theme::ALL[index].name())
+                }
                 (PickerAction::Pick(index), Among::Models(ids)) => self.model(&ids[index]),
-                (PickerAction::Pick(index), Among::Providers(found)) => self.pick_provider(found, index),
+                (PickerAction::Pick(index), Among::Providers(found)) => {
+                    self.pick_provider(found, index)
+                }
                 (PickerAction::Pick(index), Among::Profiles) => self.pick_profile(index, key),
             },
-            Menu::Address(field) if event.code == KeyCode::Enter => self.enter_address(field.text.trim()),
+            Menu::Address(field) if event.code == KeyCode::Enter => {
+                self.enter_address(field.text.trim())
+            }
             Menu::Address(_) | Menu::Waiting(_) if event.code == KeyCode::Esc => return,
             Menu::Address(field) => {
                 field.key(event);

@@ -24,7 +24,12 @@ enum Current {
 }
 
 impl Models {
-    pub fn new(flags: Choice, settings: &Settings, env: &Env, tour: Option<&Tour>) -> Result<Self, UsageError> {
+    pub fn new(
+        flags: Choice,
+        settings: &Settings,
+        env: &Env,
+        tour: Option<&Tour>,
+    ) -> Result<Self, UsageError> {
         let current = match tour {
             Some(tour) => Current::Scripted(Arc::clone(&tour.model)),
             None => connect(&settings.choice(flags.clone()), env)?,
@@ -90,7 +95,8 @@ impl App {
         ];
         let env = &self.launch.env;
         let accept = |settings| Ok((settings, connect(&choice, env)?));
-        (self.settings, self.models.current) = Settings::store(&self.launch.dirs, &changes, accept)?;
+        (self.settings, self.models.current) =
+            Settings::store(&self.launch.dirs, &changes, accept)?;
         self.models.flags = Choice::default();
         self.use_model();
         Ok(())
@@ -102,25 +108,37 @@ impl App {
 
     pub fn model(&mut self, id: &str) -> Result<(), SessionError> {
         match &self.models.current {
-            Current::Scripted(_) => return Err(UsageError("The demo has only its scripted model.".into()).into()),
+            Current::Scripted(_) => {
+                return Err(UsageError("The demo has only its scripted model.".into()).into());
+            }
             Current::None => self.look_for_providers(),
             Current::Served(client) if id.is_empty() => {
                 let client = Arc::clone(client);
                 self.menus.push(Menu::Waiting("Asking the endpoint for its models (esc cancels)"));
-                self.mailbox.post.later(move || Some(Mail::Models(client.models().map_err(|it| it.to_string()))));
+                self.mailbox.post.later(move || {
+                    Some(Mail::Models(client.models().map_err(|it| it.to_string())))
+                });
             }
             Current::Served(_) => {
                 self.choose(Choice { model: Some(id.to_owned()), ..self.choice() })?;
-                self.feed.note(Role::Good, &format!("The model is {id}, from the next turn and in later sessions."));
+                self.feed.note(
+                    Role::Good,
+                    &format!("The model is {id}, from the next turn and in later sessions."),
+                );
             }
         }
         Ok(())
     }
 
     pub fn offer_models(&mut self, listed: Result<Vec<String>, String>) {
-        match listed.and_then(|ids| if ids.is_empty() { Err("it lists none".into()) } else { Ok(ids) }) {
+        match listed
+            .and_then(|ids| if ids.is_empty() { Err("it lists none".into()) } else { Ok(ids) })
+        {
             _ if !self.stop_waiting() => {}
-            Err(why) => self.feed.note(Role::Bad, &format!("Cannot list the models: {why}. /model ID sets one by name.")),
+            Err(why) => self.feed.note(
+                Role::Bad,
+                &format!("Cannot list the models: {why}. /model ID sets one by name."),
+            ),
             Ok(ids) => {
                 let in_use = self.models.name().or(self.state.model.as_ref().map(|it| &*it.model));
                 let current = ids.iter().position(|id| Some(&**id) == in_use);
@@ -128,7 +146,11 @@ impl App {
                     label: id.clone(),
                     note: if Some(index) == current { "in use" } else { "" }.to_owned(),
                 };
-                let picker = Picker::new("Choose a model", ids.iter().enumerate().map(row).collect(), current.unwrap_or(0));
+                let picker = Picker::new(
+                    "Choose a model",
+                    ids.iter().enumerate().map(row).collect(),
+                    current.unwrap_or(0),
+                );
                 self.menus.push(Menu::Pick { picker, among: Among::Models(ids) });
             }
         }

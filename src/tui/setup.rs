@@ -43,9 +43,14 @@ impl App {
             Ok(inside) => format!("~/{}", inside.display()),
             Err(_) => self.launch.workspace.to_string(),
         };
-        let title = vec![pen.span(Role::Strong, crate::BUILD), pen.span(Role::Dim, &format!("  {place}"))];
+        let title =
+            vec![pen.span(Role::Strong, crate::BUILD), pen.span(Role::Dim, &format!("  {place}"))];
         self.feed.print(pen.marked(Role::Accent, "◈", title));
-        self.feed.print(pen.marked(Role::Dim, " ", vec![pen.span(Role::Dim, "/help lists commands, ? lists keys")]));
+        self.feed.print(pen.marked(
+            Role::Dim,
+            " ",
+            vec![pen.span(Role::Dim, "/help lists commands, ? lists keys")],
+        ));
         self.feed.gap();
         self.feed.restore(earlier);
         self.take_mail();
@@ -70,7 +75,11 @@ impl App {
                 Some(Step::Provider) => match self.models.endpoint() {
                     Some(endpoint) => {
                         let key = endpoint.key_source().map(|it| format!(", with the key in {it}"));
-                        let found = format!("Using {}{}. /model changes the model.", endpoint.provider_id(), key.unwrap_or_default());
+                        let found = format!(
+                            "Using {}{}. /model changes the model.",
+                            endpoint.provider_id(),
+                            key.unwrap_or_default()
+                        );
                         self.feed.note(Role::Good, &found);
                     }
                     None => self.look_for_providers(),
@@ -95,10 +104,13 @@ impl App {
     }
 
     pub fn look_for_providers(&mut self) {
-        self.menus.push(Menu::Waiting("Looking for Ollama and llama.cpp on this machine (esc skips)"));
+        self.menus
+            .push(Menu::Waiting("Looking for Ollama and llama.cpp on this machine (esc skips)"));
         let env = self.launch.env.clone();
         self.mailbox.post.later(move || {
-            Some(Mail::Servers(LOCAL_SERVERS.into_iter().filter_map(|it| probe(it, &env)).collect()))
+            Some(Mail::Servers(
+                LOCAL_SERVERS.into_iter().filter_map(|it| probe(it, &env)).collect(),
+            ))
         });
     }
 
@@ -108,13 +120,20 @@ impl App {
         }
         let row = |label: &str, note: String| Row { label: label.to_owned(), note };
         let local = found.iter().map(|it| {
-            row(it.provider, format!("{} at {}", crate::text::count(it.models.len(), "model"), it.base_url))
+            row(
+                it.provider,
+                format!("{} at {}", crate::text::count(it.models.len(), "model"), it.base_url),
+            )
         });
         let others = [
             row("Another server", "any OpenAI-compatible address".to_owned()),
             row("No model for now", "look around, or export an API key and start again".to_owned()),
         ];
-        let picker = Picker::new("No API key is in the environment. Which model?", local.chain(others).collect(), 0);
+        let picker = Picker::new(
+            "No API key is in the environment. Which model?",
+            local.chain(others).collect(),
+            0,
+        );
         self.menus.push(Menu::Pick { picker, among: Among::Providers(found) });
     }
 
@@ -122,7 +141,12 @@ impl App {
         match found.get(index) {
             Some(Found { provider, base_url, models }) => {
                 let (provider, base_url) = (Some((*provider).to_owned()), Some(base_url.clone()));
-                self.choose(Choice { provider, base_url, model: models.first().cloned(), effort: None })?;
+                self.choose(Choice {
+                    provider,
+                    base_url,
+                    model: models.first().cloned(),
+                    effort: None,
+                })?;
                 if models.len() > 1 {
                     self.model("")?;
                 }
@@ -147,10 +171,14 @@ impl App {
     fn offer_profiles(&mut self) {
         let policy = &self.state.authority.policy;
         let stored = policy.layers.iter().skip(1).any(|layer| layer.profile.is_some());
-        if stored || self.launch.flags.profile.is_some() || policy.forbids(Profile::Assisted).is_some() {
+        if stored
+            || self.launch.flags.profile.is_some()
+            || policy.forbids(Profile::Assisted).is_some()
+        {
             return;
         }
-        let rows = PROFILES.map(|(profile, note)| Row { label: profile.to_string(), note: note.to_owned() });
+        let rows = PROFILES
+            .map(|(profile, note)| Row { label: profile.to_string(), note: note.to_owned() });
         let picker = Picker::new("How much may the agent do without asking?", rows.into(), 0);
         self.menus.push(Menu::Pick { picker, among: Among::Profiles });
     }
@@ -158,7 +186,11 @@ impl App {
     pub fn pick_profile(&mut self, index: usize, key: Keystroke) -> Result<(), SessionError> {
         let (profile, by) = (PROFILES[index].0, Grantor::typed(key.into_typed(), "set-up"));
         store_profile(&self.launch.dirs, profile)?;
-        self.send(Request::Grant { grants: vec![Grant::Profile(profile)], by, lifetime: Lifetime::Session });
+        self.send(Request::Grant {
+            grants: vec![Grant::Profile(profile)],
+            by,
+            lifetime: Lifetime::Session,
+        });
         self.settle()
     }
 }
@@ -166,9 +198,18 @@ impl App {
 fn probe((provider, variable, port): (&'static str, &str, &str), env: &Env) -> Option<Found> {
     let given = env.text(variable).unwrap_or_else(|| port.to_owned());
     // Only the port is taken: the set-up looks at this machine and no other.
-    let port = given.trim_end_matches('/').rsplit(':').next().and_then(|it| it.parse::<u16>().ok()).or(port.parse().ok())?;
+    let port = given
+        .trim_end_matches('/')
+        .rsplit(':')
+        .next()
+        .and_then(|it| it.parse::<u16>().ok())
+        .or(port.parse().ok())?;
     let base_url = format!("http://127.0.0.1:{port}/v1");
-    let choice = Choice { provider: Some(provider.to_owned()), base_url: Some(base_url.clone()), ..Choice::default() };
+    let choice = Choice {
+        provider: Some(provider.to_owned()),
+        base_url: Some(base_url.clone()),
+        ..Choice::default()
+    };
     // Whatever listens there is unknown as yet, so it is sent no key.
     let models = Client::new(Endpoint::resolve(&choice, &|_| None).ok()?).models().ok()?;
     (!models.is_empty()).then_some(Found { provider, base_url, models })

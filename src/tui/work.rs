@@ -47,10 +47,18 @@ impl Queued {
 
 impl App {
     pub fn start_queued_work(&mut self) {
-        while self.busy.is_none() && self.ask.is_none() && self.menus.is_empty() && self.steps.is_empty() {
+        while self.busy.is_none()
+            && self.ask.is_none()
+            && self.menus.is_empty()
+            && self.steps.is_empty()
+        {
             let Some(queued) = self.queue.pop_front() else { return };
-            let untrusted = self.state.authority.trust_of_path(&self.launch.workspace) == Trust::Untrusted;
-            match (&queued.work, queued.sign.filter(|sign| untrusted && !self.accepted.contains(sign))) {
+            let untrusted =
+                self.state.authority.trust_of_path(&self.launch.workspace) == Trust::Untrusted;
+            match (
+                &queued.work,
+                queued.sign.filter(|sign| untrusted && !self.accepted.contains(sign)),
+            ) {
                 (Work::Prompt { .. }, _) if !self.models.is_set() => {
                     self.feed.note(Role::Warn, &self.models.advice());
                     self.hand_back([queued]);
@@ -69,7 +77,11 @@ impl App {
     fn run_shell(&mut self, queued: Queued) {
         let pen = self.feed.pen;
         self.feed.gap();
-        self.feed.print(pen.marked(Role::Person, "!", vec![pen.span(Role::Person, &queued.shown[1..])]));
+        self.feed.print(pen.marked(
+            Role::Person,
+            "!",
+            vec![pen.span(Role::Person, &queued.shown[1..])],
+        ));
         let inbox = self.session.inbox().clone();
         let kept = self.lend_terminal(|mailbox| {
             inbox.send(Request::Work(queued.work));
@@ -79,7 +91,8 @@ impl App {
                     Mail::Session(Event::Live(Live::Output { text, .. })) => {
                         for piece in text.replace("\r\n", "\n").split_inclusive('\n') {
                             let bar = if at_start { "  │ " } else { "" };
-                            let _ = write!(out, "{bar}{}", Inert::block(piece)).and_then(|()| out.flush());
+                            let _ = write!(out, "{bar}{}", Inert::block(piece))
+                                .and_then(|()| out.flush());
                             at_start = piece.ends_with('\n');
                         }
                     }

@@ -122,7 +122,9 @@ impl Fold<'_> {
             Record::Resumed { build } => {
                 (self.row(entry, &own, Class::Evidence, "resumed"), Some(build.clone()))
             }
-            Record::Named {} => (self.row(entry, &own, Class::Context, "named"), Some(text(part::SUMMARY))),
+            Record::Named {} => {
+                (self.row(entry, &own, Class::Context, "named"), Some(text(part::SUMMARY)))
+            }
             Record::Other(kind) => {
                 (self.row(entry, &own, Class::Evidence, kind), Some(entry.body.to_string()))
             }
@@ -288,7 +290,8 @@ impl Activity {
         for round in self.records.chunk_by(|one, next| one.prompt_round_id == next.prompt_round_id)
         {
             let name = round[0].prompt_round_id.as_ref().map(|id| id.replace("round", "Round "));
-            let heading = format!("{}, from {:.0}", name.as_deref().unwrap_or("Launch"), round[0].timestamp);
+            let heading =
+                format!("{}, from {:.0}", name.as_deref().unwrap_or("Launch"), round[0].timestamp);
             lines.extend([(String::new(), None), (heading, None)]);
             let mut rows: Vec<_> = round.iter().collect();
             rows.sort_by_key(|row| row.operation_class);
@@ -303,7 +306,9 @@ impl Activity {
         let complete = if self.complete { "complete" } else { "incomplete" };
         let hint = if *truncated_count > 0 { " (--limit 0 shows all)" } else { "" };
         let shown = count(self.records.len(), "record");
-        let total = format!("{shown}, {truncated_count} truncated{hint}, {corrupt_count} corrupt: {complete}");
+        let total = format!(
+            "{shown}, {truncated_count} truncated{hint}, {corrupt_count} corrupt: {complete}"
+        );
         lines.extend([(String::new(), None), (total, None)]);
         lines
     }

@@ -24,7 +24,10 @@ impl Evidence {
                 let text = match reader.get(at) {
                     Ok(bytes) if bytes.len() > MAX_SHOWN => {
                         let more = bytes.len() - MAX_SHOWN;
-                        format!("{}\n[{more} more bytes]", String::from_utf8_lossy(&bytes[..MAX_SHOWN]))
+                        format!(
+                            "{}\n[{more} more bytes]",
+                            String::from_utf8_lossy(&bytes[..MAX_SHOWN])
+                        )
                     }
                     Ok(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
                     Err(error) => format!("[{error}]"),

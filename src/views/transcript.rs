@@ -118,7 +118,9 @@ pub(super) fn decider(ruling: &Ruling) -> String {
 pub(super) fn describe(change: &Change, line: &Line) -> String {
     let kept = matches!(line.record, Record::Authority { kept: true, .. });
     let summary = match change {
-        Change::Rule { capability, verdict: Some(verdict) } => format!("rule {verdict} {capability}"),
+        Change::Rule { capability, verdict: Some(verdict) } => {
+            format!("rule {verdict} {capability}")
+        }
         Change::Rule { capability, verdict: None } => format!("no session rule for {capability}"),
         Change::Policy(policy) => {
             let origins: Vec<_> = policy.layers.iter().map(|layer| layer.origin.as_str()).collect();

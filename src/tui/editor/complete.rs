@@ -40,7 +40,9 @@ impl Completions {
             Unit::Typed('/') if word.start == 0 && units.iter().all(Unit::is_typed) => {
                 commands(&query, draft.units.len() > word.end)
             }
-            _ if is_mention(&draft.units, word.start) && query.len() < 256 => paths(&query, &files()),
+            _ if is_mention(&draft.units, word.start) && query.len() < 256 => {
+                paths(&query, &files())
+            }
             _ => return None,
         };
         (!choices.is_empty()).then_some(Self { word, choices, selected: 0 })
@@ -54,11 +56,18 @@ impl Completions {
 
 fn commands(query: &str, has_argument: bool) -> Vec<Choice> {
     let (exact, query) = (Command::named(query), query.to_lowercase());
-    let longer = Command::ALL.iter().copied().filter(|it| Some(*it) != exact && it.name().starts_with(&query));
+    let longer = Command::ALL
+        .iter()
+        .copied()
+        .filter(|it| Some(*it) != exact && it.name().starts_with(&query));
     let choice = |command: Command| Choice {
         text: format!("/{}", command.name()),
         note: command.summary(),
-        sends: if has_argument { Some(command) == exact } else { !matches!(command.argument(), Argument::Needed(_)) },
+        sends: if has_argument {
+            Some(command) == exact
+        } else {
+            !matches!(command.argument(), Argument::Needed(_))
+        },
     };
     exact.into_iter().chain(longer).map(choice).collect()
 }
@@ -68,9 +77,17 @@ fn paths(query: &str, files: &[String]) -> Vec<Choice> {
     let mut found = pattern.match_list(files, &mut Matcher::new(Config::DEFAULT.match_paths()));
     found.sort_by_key(|(name, score)| (*name != query, std::cmp::Reverse(*score), name.len()));
     // What is picked counts as typed, so a file's name must not be able to end the mention.
-    let usable = |name: &&String| !name.contains(|it: char| it == '"' || it.is_control()) && !name.contains(" @") && !name.contains("(@");
+    let usable = |name: &&String| {
+        !name.contains(|it: char| it == '"' || it.is_control())
+            && !name.contains(" @")
+            && !name.contains("(@")
+    };
     let choice = |name: &String| Choice {
-        text: if name.contains(char::is_whitespace) { format!("@\"{name}\"") } else { format!("@{name}") },
+        text: if name.contains(char::is_whitespace) {
+            format!("@\"{name}\"")
+        } else {
+            format!("@{name}")
+        },
         note: "",
         sends: name == query,
     };

@@ -68,7 +68,8 @@ enum Run {
 impl HistoryEntry {
     pub(super) fn of(units: &[Unit]) -> Self {
         let runs = units.chunk_by(|one, next| one.is_typed() == next.is_typed());
-        let run = |run: &[Unit]| if run[0].is_typed() { Run::Typed } else { Run::Pasted }(text(run));
+        let run =
+            |run: &[Unit]| if run[0].is_typed() { Run::Typed } else { Run::Pasted }(text(run));
         Self(runs.map(run).collect())
     }
 

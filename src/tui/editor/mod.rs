@@ -106,7 +106,9 @@ impl Editor {
     /// The error is a hint.
     pub fn paste(&mut self, text: &str) -> Result<(), String> {
         if self.text().len() + text.len() > MAX_DRAFT {
-            return Err("A message holds 4 MiB at most. Save that in a file, and name the file.".into());
+            return Err(
+                "A message holds 4 MiB at most. Save that in a file, and name the file.".into()
+            );
         }
         self.insert_untyped(text.trim_start_matches('\u{feff}'));
         Ok(())

@@ -7,16 +7,25 @@ use crate::keyboard::{Keystroke, Typed};
 #[derive(Debug)]
 pub enum Submission {
     /// `attach` holds each way to read the words that follow a typed `@`.
-    Prompt { text: String, attach: Vec<String>, typed: Typed },
+    Prompt {
+        text: String,
+        attach: Vec<String>,
+        typed: Typed,
+    },
     Command(Invocation),
-    Shell { line: String, typed: Typed },
+    Shell {
+        line: String,
+        typed: Typed,
+    },
 }
 
 /// The error is a hint, and the line stays in the editor.
 pub fn submit(units: &[Unit], enter: Keystroke) -> Result<Submission, String> {
     let (line, typed) = (text(units), enter.into_typed());
     let untyped = |what: &str| {
-        format!("{what} was pasted, not typed, so it does not run. Type it, or put a space before it to send it as text.")
+        format!(
+            "{what} was pasted, not typed, so it does not run. Type it, or put a space before it to send it as text."
+        )
     };
     if let Some((command, argument)) = recognise(&line) {
         let word = line.chars().take_while(|it| !it.is_whitespace()).count();
@@ -27,7 +36,9 @@ pub fn submit(units: &[Unit], enter: Keystroke) -> Result<Submission, String> {
     }
     match (line.strip_prefix('!').map(str::trim), units.first()) {
         (Some(""), _) => Err("Type a command after the !.".to_owned()),
-        (Some(line), Some(Unit::Typed(_))) => Ok(Submission::Shell { line: line.to_owned(), typed }),
+        (Some(line), Some(Unit::Typed(_))) => {
+            Ok(Submission::Shell { line: line.to_owned(), typed })
+        }
         (Some(_), _) => Err(untyped("The !")),
         (None, _) => Ok(Submission::Prompt { attach: mentions(units), text: line, typed }),
     }

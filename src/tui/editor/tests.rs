@@ -22,7 +22,9 @@ fn press(editor: &mut Editor, keys: &str) -> Action {
         LEFT => KeyCode::Left.into(),
         UP => KeyCode::Up.into(),
         DOWN => KeyCode::Down.into(),
-        '\x01'..='\x1a' => KeyEvent::new(KeyCode::Char((key as u8 + 96).into()), KeyModifiers::CONTROL),
+        '\x01'..='\x1a' => {
+            KeyEvent::new(KeyCode::Char((key as u8 + 96).into()), KeyModifiers::CONTROL)
+        }
         _ => KeyCode::Char(key).into(),
     };
     let action = |key| editor.key(Keystroke::for_test(event(key)), &|| Arc::new(files.to_vec()));
@@ -44,7 +46,9 @@ fn enter(editor: &mut Editor, script: &str) -> String {
             format!("command {} [{argument}]", command.name())
         }
         Action::Submit(Submission::Shell { line, .. }, _) => format!("shell {line}"),
-        Action::Submit(Submission::Prompt { text, attach, .. }, _) => format!("prompt {text} {attach:?}"),
+        Action::Submit(Submission::Prompt { text, attach, .. }, _) => {
+            format!("prompt {text} {attach:?}")
+        }
         Action::Hint(_) => "hint".to_owned(),
         _ => format!("draft {}", editor.text()),
     }

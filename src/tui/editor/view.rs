@@ -54,7 +54,8 @@ pub(super) fn layout(draft: &Draft, width: usize) -> Vec<Vec<Cell>> {
             _ => Inert::line(&text(&draft.units[range]).replace('\t', "    ")).to_string(),
         };
         if used + shown.width() > room && !row.is_empty() {
-            let word = row.iter().rposition(|cell| cell.shown == " ").map_or(row.len(), |it| it + 1);
+            let word =
+                row.iter().rposition(|cell| cell.shown == " ").map_or(row.len(), |it| it + 1);
             let carried = row.split_off(word);
             rows.push(std::mem::replace(&mut row, carried));
             used = columns(&row);
@@ -103,7 +104,8 @@ impl Editor {
     }
 
     fn menu(&self, styles: &Styles) -> Vec<Line> {
-        let note = |text: &str| vec![Span::styled(format!("  {}", Inert::line(text)), styles.dim).into()];
+        let note =
+            |text: &str| vec![Span::styled(format!("  {}", Inert::line(text)), styles.dim).into()];
         if let Some(search) = &self.search {
             let missing = if search.found { "" } else { " (no match)" };
             return note(&format!("search: {}▏{missing}", search.query));
@@ -112,13 +114,26 @@ impl Editor {
             let first = (menu.selected + 1).saturating_sub(MENU_ROWS);
             let rows = menu.choices.iter().enumerate().skip(first).take(MENU_ROWS);
             let rows = rows.map(|(index, choice)| {
-                let (mark, style) = if index == menu.selected { ("❯", styles.selected) } else { (" ", styles.text) };
-                let name = Span::styled(format!("{mark} {:<13}", Inert::line(&choice.text).to_string()), style);
+                let (mark, style) = if index == menu.selected {
+                    ("❯", styles.selected)
+                } else {
+                    (" ", styles.text)
+                };
+                let name = Span::styled(
+                    format!("{mark} {:<13}", Inert::line(&choice.text).to_string()),
+                    style,
+                );
                 Line::from(vec![name, Span::styled(format!(" {}", choice.note), styles.dim)])
             });
             return rows.collect();
         }
-        let start: String = self.draft.units.iter().take(32).map_while(|it| it.is_typed().then(|| it.char())).collect();
+        let start: String = self
+            .draft
+            .units
+            .iter()
+            .take(32)
+            .map_while(|it| it.is_typed().then(|| it.char()))
+            .collect();
         match recognise(&start) {
             Some((command, _)) if command.argument() != Argument::Nothing => note(&command.usage()),
             _ if start.starts_with('!') => note("runs in your own shell, outside the sandbox"),

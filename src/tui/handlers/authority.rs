@@ -1,9 +1,7 @@
 //! The commands that change authority. Each hands its keystroke to the broker as the grantor.
 
 use jiff::SignedDuration;
-use vouchsafe_policy::{
-    AbsPath, Capability, Invalid, Scope, Subject, Trust, TrustRule, Verdict,
-};
+use vouchsafe_policy::{AbsPath, Capability, Invalid, Scope, Subject, Trust, TrustRule, Verdict};
 
 use super::{App, Done, first_word, refuse, usage};
 use crate::broker::{Grant, Grantor, Lifetime, now};
@@ -30,7 +28,11 @@ impl App {
     }
 
     fn subject(&self, written: &str) -> Result<Subject, Invalid> {
-        if written.starts_with("net:") { written.parse() } else { self.path(written).map(Subject::Path) }
+        if written.starts_with("net:") {
+            written.parse()
+        } else {
+            self.path(written).map(Subject::Path)
+        }
     }
 
     fn list(&mut self, entries: Vec<String>, none: &str) -> Done {
@@ -53,11 +55,17 @@ impl App {
         match written {
             "" if lifetime == Lifetime::Workspace => Err(usage(Command::Trust)),
             "" => {
-                let rules = authority.trust_rules().map(|it| format!("{} {}", it.trust, it.subject));
+                let rules =
+                    authority.trust_rules().map(|it| format!("{} {}", it.trust, it.subject));
                 let taint = authority.taint.iter().map(|source| format!("tainted by {source}"));
-                self.list(rules.chain(taint).collect(), "No trust rules, so everything is untrusted. /trust . trusts the workspace.")
+                self.list(
+                    rules.chain(taint).collect(),
+                    "No trust rules, so everything is untrusted. /trust . trusts the workspace.",
+                )
             }
-            "conversation" if !authority.tainted() => self.list(Vec::new(), "The conversation is not tainted."),
+            "conversation" if !authority.tainted() => {
+                self.list(Vec::new(), "The conversation is not tainted.")
+            }
             "conversation" => {
                 let grants = authority.taint.iter().cloned().map(Grant::Endorse).collect();
                 self.send(Request::Grant { grants, by, lifetime: Lifetime::Session });
@@ -79,12 +87,15 @@ impl App {
     pub(super) fn vouch(&mut self, words: &str, by: Grantor) -> Done {
         match first_word(words) {
             _ if words.is_empty() => {
-                let vouches = self.state.active_vouches().map(|(id, it)| format!("{id} {}", it.command));
+                let vouches =
+                    self.state.active_vouches().map(|(id, it)| format!("{id} {}", it.command));
                 self.list(vouches.collect(), "No vouched commands. /vouch COMMAND adds one.")
             }
             (word, id) if word == "revoke" => self.revoke(id, by, Command::Vouch),
             // Only in front, because a command may well end in `--keep`.
-            (word, command) if word == "--keep" => self.grant(Grant::Vouch(command.to_owned()), by, Lifetime::Workspace),
+            (word, command) if word == "--keep" => {
+                self.grant(Grant::Vouch(command.to_owned()), by, Lifetime::Workspace)
+            }
             _ => self.grant(Grant::Vouch(words.to_owned()), by, Lifetime::Session),
         }
     }
@@ -105,13 +116,18 @@ impl App {
                     let active = authority.active_expansions(at).any(|active| active.id == it.id);
                     format!("{} ({})", expansion(it), if active { "active" } else { "expired" })
                 });
-                self.list(listed.collect(), "No boundary expansions. /boundaries grant SCOPE adds one.")
+                self.list(
+                    listed.collect(),
+                    "No boundary expansions. /boundaries grant SCOPE adds one.",
+                )
             }
             ("revoke", id) => self.revoke(id, by, Command::Boundaries),
             ("grant", rest) if !rest.is_empty() => {
                 let (rest, kept_last) = keep_flag(rest);
                 let (rest, expires_at) = match rest.rsplit_once(" --for") {
-                    Some((rest, span)) => (rest, Some(expiry(span.trim_start_matches('=').trim())?)),
+                    Some((rest, span)) => {
+                        (rest, Some(expiry(span.trim_start_matches('=').trim())?))
+                    }
                     None => (rest, None),
                 };
                 let (scope, lifetime) = keep_flag(rest);
@@ -140,7 +156,9 @@ impl App {
         let grant = match verb.as_str() {
             "" => return self.show_permissions(),
             "profile" => Grant::Profile(rest.parse()?),
-            "sensitive" => Grant::SensitiveTransfer(on_off(rest).ok_or_else(|| usage(Command::Permissions))?),
+            "sensitive" => {
+                Grant::SensitiveTransfer(on_off(rest).ok_or_else(|| usage(Command::Permissions))?)
+            }
             "reset" => Grant::Rule(rest.parse()?, None),
             "allow" | "ask" | "deny" => Grant::Rule(rest.parse()?, Some(verb.parse()?)),
             _ => return Err(usage(Command::Permissions)),
@@ -162,8 +180,13 @@ fn keep_flag(words: &str) -> (&str, Lifetime) {
 }
 
 fn expiry(span: &str) -> Result<i64, Invalid> {
-    let span_of = |text: &str| text.parse::<jiff::Span>().ok()?.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok();
-    let duration = span_of(&span.to_lowercase()).filter(|it| it.is_positive() && *it <= SignedDuration::from_hours(24 * 366));
-    let duration = duration.ok_or_else(|| Invalid(format!("`{span}` is not a time such as 90s, 30m, 4h or 7d, up to a year")))?;
+    let span_of = |text: &str| {
+        text.parse::<jiff::Span>().ok()?.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()
+    };
+    let duration = span_of(&span.to_lowercase())
+        .filter(|it| it.is_positive() && *it <= SignedDuration::from_hours(24 * 366));
+    let duration = duration.ok_or_else(|| {
+        Invalid(format!("`{span}` is not a time such as 90s, 30m, 4h or 7d, up to a year"))
+    })?;
     Ok(now() + duration.as_millis() as i64)
 }

@@ -52,7 +52,10 @@ impl App {
                 Some("failed" | "unknown" | "invalid") => Role::Warn,
                 Some(_) => Role::Text,
             };
-            rows.push(PagerRow { line: pen.span(role, &text).into(), id: row.map(|_| openable.len()) });
+            rows.push(PagerRow {
+                line: pen.span(role, &text).into(),
+                id: row.map(|_| openable.len()),
+            });
             openable.extend(row.cloned());
         }
         self.page("Activity", rows, filter, Opens::Evidence(openable), Start::End);
@@ -63,12 +66,23 @@ impl App {
     }
 
     pub(in crate::tui) fn show_evidence(&mut self, row: &Row) -> Done {
-        let (pen, evidence) = (self.feed.pen, Evidence::of(&self.launch.dirs.store(), &self.session.id, row)?);
-        let rows = evidence.to_string().lines().map(|line| {
-            let role = if line.starts_with(' ') { Role::Text } else { Role::Strong };
-            PagerRow { line: pen.span(role, &line.replace('\t', "    ")).into(), id: None }
-        }).collect();
-        self.page(&format!("Evidence for {}", row.operation_id), rows, "", Opens::Nothing, Start::Top);
+        let (pen, evidence) =
+            (self.feed.pen, Evidence::of(&self.launch.dirs.store(), &self.session.id, row)?);
+        let rows = evidence
+            .to_string()
+            .lines()
+            .map(|line| {
+                let role = if line.starts_with(' ') { Role::Text } else { Role::Strong };
+                PagerRow { line: pen.span(role, &line.replace('\t', "    ")).into(), id: None }
+            })
+            .collect();
+        self.page(
+            &format!("Evidence for {}", row.operation_id),
+            rows,
+            "",
+            Opens::Nothing,
+            Start::Top,
+        );
         Ok(())
     }
 
@@ -76,7 +90,8 @@ impl App {
         let pen = Pen { width: self.feed.pen.width.saturating_sub(2), ..self.feed.pen };
         let rows = self.feed.items.iter().flat_map(|item| {
             let rows = pen.item(item, Fold::Whole);
-            let spaced = !rows.is_empty() && matches!(item, Item::Prompt { .. } | Item::Reply { .. } | Item::Result { .. });
+            let spaced = !rows.is_empty()
+                && matches!(item, Item::Prompt { .. } | Item::Reply { .. } | Item::Result { .. });
             rows.into_iter().chain(spaced.then(Line::default))
         });
         let rows = rows.map(|line| PagerRow { line, id: None }).collect();
@@ -89,14 +104,19 @@ impl App {
             (word, query) if word == "find" => {
                 let (topics, lines): (Vec<_>, Vec<_>) = help::index().into_iter().unzip();
                 let rows = topics.iter().zip(lines).enumerate().map(|(id, (topic, line))| {
-                    let spans = vec![pen.span(Role::Accent, &format!("{topic:<12} ")), pen.span(Role::Text, &line)];
+                    let spans = vec![
+                        pen.span(Role::Accent, &format!("{topic:<12} ")),
+                        pen.span(Role::Text, &line),
+                    ];
                     PagerRow { line: spans.into(), id: Some(id) }
                 });
                 self.page("Help", rows.collect(), query, Opens::Help(topics), Start::Top);
                 return Ok(());
             }
             _ if words.is_empty() => help::overview(),
-            _ => help::page(words).ok_or_else(|| refuse(format!("There is no topic {words}. /help find {words} searches.")))?,
+            _ => help::page(words).ok_or_else(|| {
+                refuse(format!("There is no topic {words}. /help find {words} searches."))
+            })?,
         };
         self.feed.block(pen.markdown(&page));
         Ok(())

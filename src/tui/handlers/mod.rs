@@ -89,7 +89,9 @@ impl App {
         let (flags, authority) = (&self.launch.flags, &self.state.authority);
         let from_flag = authority.policy.layers.iter().find(|layer| layer.from_flag);
         let flags = AuthorityFlags {
-            trust: flags.trust.filter(|trust| *trust == authority.trust_of_path(&self.launch.workspace)),
+            trust: flags
+                .trust
+                .filter(|trust| *trust == authority.trust_of_path(&self.launch.workspace)),
             mode: flags.mode.filter(|mode| *mode == authority.mode),
             profile: flags.profile.filter(|profile| *profile == authority.profile()),
             policy: from_flag.map(|layer| layer.origin.clone()),
@@ -97,7 +99,10 @@ impl App {
         };
         let earlier = self.session.id.clone();
         self.restart(Launch { flags, resume: Resume::No, ..self.launch.clone() })?;
-        self.feed.note(Role::Dim, &format!("A new session. `vouchsafe --resume {earlier}` returns to the last."));
+        self.feed.note(
+            Role::Dim,
+            &format!("A new session. `vouchsafe --resume {earlier}` returns to the last."),
+        );
         Ok(())
     }
 }

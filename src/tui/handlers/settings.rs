@@ -1,7 +1,5 @@
 //! `/config`, `/settings` and `/theme`.
 
-use std::fmt::Write;
-
 use super::{App, Done, first_word, refuse};
 use crate::config::{Keeper, Setting, Settings, UsageError};
 use crate::provider::Choice;
@@ -14,24 +12,34 @@ impl App {
     pub(super) fn config(&mut self) -> Done {
         let (flags, endpoint) = (&self.models.flags, self.models.endpoint());
         let (choice, mut text) = (self.choice(), String::new());
-        let mut row = |label: &str, value: &str| drop(writeln!(text, "{label:<LABEL_WIDTH$} {value}"));
+        let mut row =
+            |label: &str, value: &str| text += &format!("{label:<LABEL_WIDTH$} {value}\n");
         for Setting { key, default, stored, .. } in self.settings.all() {
             let owned = |text: Option<&str>| text.map(str::to_owned);
             let effort = |choice: &Choice| choice.effort.map(|effort| effort.to_string());
             let (flag, stored, derived) = match key {
-                "provider" => (flags.provider.clone(), choice.provider.clone(), owned(endpoint.map(|it| it.provider_id()))),
+                "provider" => (
+                    flags.provider.clone(),
+                    choice.provider.clone(),
+                    owned(endpoint.map(|it| it.provider_id())),
+                ),
                 "base_url" => (flags.base_url.clone(), choice.base_url.clone(), None),
                 "model" => (flags.model.clone(), choice.model.clone(), owned(self.models.name())),
                 "effort" => (effort(flags), stored, None),
                 "max_turns" => (self.max_turns.map(|most| most.to_string()), stored, None),
                 _ => (None, stored, None),
             };
-            row(key, &match (flag, stored) {
-                _ if key == "theme" && self.colour_is_off() => "none (NO_COLOR or --plain)".to_owned(),
-                (Some(value), _) => format!("{value} (flag)"),
-                (None, Some(value)) => format!("{value} (config.toml)"),
-                (None, None) => format!("{} (default)", derived.as_deref().unwrap_or(default)),
-            });
+            row(
+                key,
+                &match (flag, stored) {
+                    _ if key == "theme" && self.colour_is_off() => {
+                        "none (NO_COLOR or --plain)".to_owned()
+                    }
+                    (Some(value), _) => format!("{value} (flag)"),
+                    (None, Some(value)) => format!("{value} (config.toml)"),
+                    (None, None) => format!("{} (default)", derived.as_deref().unwrap_or(default)),
+                },
+            );
         }
         let (dirs, workspace) = (&self.launch.dirs, &self.launch.workspace);
         row("Settings file", &Settings::path(dirs).to_string_lossy());
@@ -52,10 +60,18 @@ impl App {
         let key = key.replace('-', "_");
         if value.is_empty() {
             let rows = all.iter().filter(|it| key.is_empty() || it.key == key).map(|it| {
-                format!("{:<LABEL_WIDTH$} {} ({})\n", it.key, it.stored.as_deref().unwrap_or("not set"), it.about)
+                format!(
+                    "{:<LABEL_WIDTH$} {} ({})\n",
+                    it.key,
+                    it.stored.as_deref().unwrap_or("not set"),
+                    it.about
+                )
             });
             self.show(&rows.collect::<String>())?;
-            self.feed.note(Role::Dim, "/settings KEY VALUE stores one, and the value `default` removes it.");
+            self.feed.note(
+                Role::Dim,
+                "/settings KEY VALUE stores one, and the value `default` removes it.",
+            );
             return Ok(());
         }
         let Some(setting) = all.iter().find(|setting| setting.key == key) else {
@@ -65,7 +81,9 @@ impl App {
         let (owned, now) = (given.map(str::to_owned), self.choice());
         match setting.key {
             "theme" => return self.theme(given.unwrap_or("dark")),
-            "provider" => self.choose(Choice { provider: owned, effort: now.effort, ..Choice::default() })?,
+            "provider" => {
+                self.choose(Choice { provider: owned, effort: now.effort, ..Choice::default() })?
+            }
             "base_url" => self.choose(Choice { base_url: owned, ..now })?,
             "model" => self.choose(Choice { model: owned, ..now })?,
             "effort" => {
@@ -78,7 +96,10 @@ impl App {
             self.feed.show_reasoning = self.settings.show_reasoning.unwrap_or(false);
         }
         let when = if key == "max_turns" { ", from the next session" } else { "" };
-        self.feed.note(Role::Good, &format!("{key} is {}{when}.", given.unwrap_or("back to its default")));
+        self.feed.note(
+            Role::Good,
+            &format!("{key} is {}{when}.", given.unwrap_or("back to its default")),
+        );
         Ok(())
     }
 
@@ -88,7 +109,9 @@ impl App {
         }
         let current = self.feed.pen.theme;
         if name.is_empty() {
-            let rows = Theme::ALL.iter().map(|it| Row { label: it.name().to_owned(), note: String::new() });
+            let rows = Theme::ALL
+                .iter()
+                .map(|it| Row { label: it.name().to_owned(), note: String::new() });
             let index = Theme::ALL.iter().position(|theme| *theme == current).unwrap_or(0);
             let picker = Picker::new("Choose a theme", rows.collect(), index);
             self.menus.push(Menu::Pick { picker, among: Among::Themes(current) });
