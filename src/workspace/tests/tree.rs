@@ -31,9 +31,9 @@ fn a_mask_outlasts_forgery_and_renaming_until_the_content_is_staged() {
 fn a_damaged_index_unmasks_nothing_and_a_fifo_blocks_nothing() {
     let f = Fixture::new();
     f.sh("echo t >t.pem; git add t.pem; git update-index --index-version 4; mkfifo .envrc");
-    assert_eq!(f.mounted(&f.open(), MountKind::Mask), [""; 0]);
+    assert_eq!(f.mounted(&f.open(), MountKind::Mask), [".envrc"]);
     f.sh("truncate -s 90 .git/index; rm .git/config; mkfifo .git/config");
-    assert_eq!(f.mounted(&f.open(), MountKind::Mask), ["t.pem"]);
+    assert_eq!(f.mounted(&f.open(), MountKind::Mask), [".envrc", ".git/config", "t.pem"]);
 }
 
 #[test]
