@@ -7,6 +7,7 @@
 )]
 
 mod fixture;
+mod interface;
 mod model;
 mod samples;
 mod start;
@@ -16,8 +17,12 @@ use anyhow::{Result, ensure};
 
 type Benchmark = fn() -> Result<()>;
 
-const ALL: [(&str, Benchmark); 3] =
-    [("start", start::run), ("turn", turn::run), ("large-tree", turn::run_in_large_tree)];
+const ALL: [(&str, Benchmark); 4] = [
+    ("start", start::run),
+    ("turn", turn::run),
+    ("interface", interface::run),
+    ("large-tree", turn::run_in_large_tree),
+];
 
 fn main() -> Result<()> {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();

@@ -35,10 +35,9 @@ const TOPICS: [(&str, &str); 6] = [
 ];
 
 pub fn overview() -> String {
-    let list = by_group(
-        |title| format!("**{title}**"),
-        |it| format!("- `/{}` {}\n", it.name(), it.summary()),
-    );
+    // Padded, so that every group's table has the same columns.
+    let heading = |title: &str| format!("| {title:\u{a0}<12} | |\n|---|---|");
+    let list = by_group(heading, |it| format!("| `/{}` | {} |\n", it.name(), it.summary()));
     let topics = TOPICS.map(|(name, _)| name).join(", ");
     format!(
         "{list}`/help COMMAND` says more, and `/help find QUERY` searches. Topics: {topics}, keys.\n"
@@ -80,7 +79,7 @@ fn entry(command: Command) -> String {
 fn by_group(heading: impl Fn(&str) -> String, item: impl Fn(Command) -> String) -> String {
     let section = |group: Group| {
         let commands = Command::ALL.iter().copied().filter(|it| it.group() == group);
-        format!("{}\n\n{}\n", heading(group.title()), commands.map(&item).collect::<String>())
+        format!("{}\n{}\n", heading(group.title()), commands.map(&item).collect::<String>())
     };
     Group::ALL.map(section).concat()
 }
@@ -94,7 +93,7 @@ mod tests {
         format!(
             "# Commands and keys\n\nA command runs only when you type it in \
              [the terminal interface](terminal.md), and never reaches the model.\n\n{}## Keys\n\n{}",
-            by_group(|title| format!("## {title}"), item),
+            by_group(|title| format!("## {title}\n"), item),
             keys()
         )
     }

@@ -7,11 +7,11 @@ use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use crossterm::event::{KeyCode, KeyModifiers};
-use vouchsafe_policy::{Action, Subject, Trust, TrustRule};
+use vouchsafe_policy::{Action, Scope, Subject, Trust, TrustRule};
 
 use super::app::App;
 use super::cards::Pen;
-use super::draw::{Mode, Role, plain, wrap};
+use super::draw::{Mode, Role, wrap, wrap_exact};
 use super::menu::Field;
 use super::work::Queued;
 use super::{Line, Span};
@@ -169,12 +169,13 @@ impl App {
             }
             Detail::Command(line) => {
                 let size = count(line.lines().count(), "line");
-                let body = plain(
-                    line,
-                    pen.theme.style(Role::Code),
-                    pen.width,
-                    pen.span(Role::Warn, "┃ $ "),
-                );
+                let (first, rest) = (pen.span(Role::Warn, "┃ $ "), pen.span(Role::Warn, "┃ ↪ "));
+                let rows = |line| {
+                    let line = Span::styled(String::from(line), pen.theme.style(Role::Code));
+                    wrap_exact(line.into(), pen.width, first.clone(), rest.clone())
+                };
+                // Not `lines`, which would hide a carriage return at the end of one.
+                let body = line.trim_end_matches('\n').split('\n').flat_map(rows).collect();
                 (format!("{} wants to run this command ({size})", request.tool), body)
             }
         };
@@ -184,6 +185,7 @@ impl App {
                 [pen.marked(Role::Warn, "┃", vec![pen.span(Role::Dim, &heading)]), body].concat(),
             );
         }
+        let within = |scope: &Scope| scope.to_string().replacen(&format!(":{workspace}/"), ":", 1);
         let mut keys = Vec::new();
         for offer in offers {
             let (letter, meaning, keepable) = match &offer {
@@ -199,7 +201,7 @@ impl App {
                     true,
                 ),
                 Offer::Expand(scope) => {
-                    ('g', format!("yes, and grant {}", clip(&scope.to_string(), 300)), true)
+                    ('g', format!("yes, and grant {}", clip(&within(scope), 300)), true)
                 }
                 Offer::Endorse(sources) => (
                     'e',

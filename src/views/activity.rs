@@ -54,8 +54,8 @@ pub enum Class {
     Authority,
     Boundary,
     Context,
-    Effect,
     Remote,
+    Effect,
     Health,
     Evidence,
 }

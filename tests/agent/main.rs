@@ -18,5 +18,6 @@ mod files;
 mod resume;
 mod run;
 mod setup;
+mod terminal;
 mod turn;
 mod views;

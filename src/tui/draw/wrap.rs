@@ -85,7 +85,12 @@ fn fold(line: &Line, width: usize, prefixes: [Span; 2], at: Break) -> Vec<Line> 
         let mut next = end;
         if at == Break::BetweenWords && end < left.len() {
             let indent = left[..end].iter().take_while(|cell| cell.text == " ").count();
-            end = (indent + 1..=end).rfind(|&i| may_break(left[i - 1], left[i])).unwrap_or(end);
+            let breaks = |at: &usize| may_break(left[at - 1], left[*at]);
+            // A word that no row could hold, such as a long path, starts where it is.
+            let room = width.saturating_sub(prefixes[1].width());
+            let fits =
+                |at: &usize| at + room >= left.len() || (at + 1..=at + room).any(|it| breaks(&it));
+            end = (indent + 1..=end).rfind(breaks).filter(fits).unwrap_or(end);
             next = end + left[end..].iter().take_while(|cell| cell.text == " ").count();
             end = left[..end].iter().rposition(|cell| cell.text != " ").map_or(0, |last| last + 1);
         }

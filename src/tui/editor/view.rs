@@ -115,7 +115,7 @@ impl Editor {
             let rows = menu.choices.iter().enumerate().skip(first).take(MENU_ROWS);
             let rows = rows.map(|(index, choice)| {
                 let (mark, style) = if index == menu.selected {
-                    ("❯", styles.selected)
+                    ("›", styles.selected)
                 } else {
                     (" ", styles.text)
                 };
