@@ -11,6 +11,7 @@ use crate::{
 
 const PRESETS: &[(&str, &str)] = &[("default", include_str!("../presets/default.toml"))];
 const MAX_RULES: usize = 2_000;
+const MAX_RULE_BYTES: usize = 4_096;
 
 type Resolve<'a> = &'a dyn Fn(&Path) -> Result<AbsPath, Invalid>;
 
@@ -116,12 +117,13 @@ impl Layer {
             let advice = "full-access is never a stored default; pass --profile full-access";
             return Err(error(stored.span().start, advice));
         }
-        let mut rules = Vec::new();
+        let (mut rules, mut count) = (Vec::new(), 0);
         for (verdict, lines) in
             [(Verdict::Deny, file.deny), (Verdict::Ask, file.ask), (Verdict::Allow, file.allow)]
         {
             for line in lines {
-                if rules.len() >= MAX_RULES {
+                count += 1;
+                if count > MAX_RULES {
                     return Err(error(line.span().start, &format!("more than {MAX_RULES} rules")));
                 }
                 let read = |resolve| {
@@ -174,7 +176,12 @@ fn rule(
     ground: &Ground,
     resolve: Option<Resolve<'_>>,
 ) -> Result<Rule, Invalid> {
+    // Compiling a glob panics if it is too large for the regular expression engine.
+    if text.len() > MAX_RULE_BYTES {
+        return Err(Invalid(format!("a rule may have {MAX_RULE_BYTES} bytes at most")));
+    }
     let rule = Rule::parse_with(text, |pattern| {
+        let pattern = pattern.trim();
         // As in .gitignore, a bare name restricts at any depth. A grant stays where it is written.
         let bare = pattern != "~" && !pattern.trim_end_matches('/').contains('/');
         if bare && verdict != Verdict::Allow && resolve.is_none() {

@@ -48,18 +48,19 @@ impl Rule {
         Self { capability, object: Object::Everything }
     }
 
-    /// Parses a rule whose path pattern, if it has one, `anchor` makes absolute.
+    /// Parses a rule whose path pattern, if it has one, `anchor` makes absolute. The pattern is not
+    /// trimmed, because a stored one may end in a space that belongs to a name.
     pub(crate) fn parse_with(text: &str, anchor: impl Fn(&str) -> String) -> Result<Self, Invalid> {
         let Some((capability, object)) = text.split_once(':') else {
             return text.parse().map(Self::whole);
         };
-        let (capability, object) = (capability.parse()?, object.trim());
+        let (capability, written, object) = (capability.parse()?, object, object.trim());
         let object = match capability {
             _ if object.is_empty() => {
                 return Err(Invalid(format!("`{text}` names nothing after the colon")));
             }
             Capability::Read | Capability::Write => {
-                let pattern = AbsPath::new(anchor(object))?;
+                let pattern = AbsPath::new(anchor(written))?;
                 let glob = GlobBuilder::new(pattern.as_str()).literal_separator(true).build();
                 Object::Path(glob.map_err(|error| Invalid(error.to_string()))?.compile_matcher())
             }

@@ -1,7 +1,7 @@
 //! Reads a command line as far as can be done without running it. The result only saves or adds a
 //! prompt: the kernel confines a command whatever its text says.
 
-use brush_parser::{Token, tokenize_str, unquote_str};
+use brush_parser::{Token, TokenizerOptions, uncached_tokenize_str, unquote_str};
 
 use crate::scope::is_variable;
 
@@ -64,9 +64,7 @@ impl Script {
     }
 
     fn read(&mut self, text: &str, depth: usize) -> Vec<Vec<Word>> {
-        let tame = depth < MAX_NESTING
-            && text.matches("$(").count() + text.matches("${").count() <= MAX_SUBSTITUTIONS;
-        let Some(tokens) = tame.then(|| tokenize_str(text).ok()).flatten() else {
+        let Some(tokens) = (depth < MAX_NESTING).then(|| tokenise(text)).flatten() else {
             self.guess(text);
             return Vec::new();
         };
@@ -191,6 +189,18 @@ impl Script {
             self.inner.extend((0..words.len().min(starts)).map(|start| words[start..].to_vec()));
         }
     }
+}
+
+fn tokenise(text: &str) -> Option<Vec<Token>> {
+    let substitutions: usize = ["$(", "${", "$["].map(|it| text.matches(it).count()).iter().sum();
+    if substitutions > MAX_SUBSTITUTIONS || text.ends_with('\\') {
+        return None;
+    }
+    // As in `bash -c`, where `!(a)` is no pattern but runs `a`.
+    let options = TokenizerOptions { enable_extended_globbing: false, ..Default::default() };
+    // The tokeniser never returns if the text ends on the line of an empty here-document tag, so
+    // the last line is always ended. A final backslash would undo that.
+    uncached_tokenize_str(&format!("{text}\n"), &options).ok()
 }
 
 /// The name of the program that `words` runs, without its directory.

@@ -42,6 +42,7 @@ fn an_allow_rule_must_cover_every_stage_of_plain_text() {
         ("cargo test > src/main.rs", "ask"),
         ("RUSTC=./x cargo test", "ask"),
         ("cargo test &", "ask"),
+        ("cargo test @(a)", "ask"),
         ("", "ask"),
     ];
     rulings("allow = ['command:cargo test *', 'command:tail *']", Profile::Manual, &cases);
@@ -51,14 +52,20 @@ fn an_allow_rule_must_cover_every_stage_of_plain_text() {
 fn text_that_cannot_be_analysed_weakens_no_deny() {
     let long = format!("{}git push", "true; ".repeat(500));
     let nested = format!("echo {}git push{}", "$(".repeat(5_000), ")".repeat(5_000));
+    let arithmetic = format!("git push; {}", "$[".repeat(50_000));
     let cases = [
         ("git push", "deny"),
         ("/usr/bin/git -C . pu\"sh\" origin", "deny"),
         ("A=1 timeout 5 git push", "deny"),
         ("sh -c \"eval 'git push'\"", "deny"),
         ("for i in 1; do git push; done", "deny"),
+        ("!(git push)", "deny"),
         (&long, "deny"),
         (&nested, "deny"),
+        (&arithmetic, "deny"),
+        ("git push <<'' ", "deny"),
+        ("git push; echo $(cat <<  E)", "deny"),
+        ("git push <<\"\" \\", "deny"),
         ("git $VERB", "ask unclear-command"),
         ("$TOOL push", "ask unclear-command"),
         ("echo git push | sh", "ask unclear-command"),

@@ -15,6 +15,28 @@ fn mistakes_are_reported_with_line_and_column() {
 }
 
 #[test]
+fn an_enormous_rule_is_refused() {
+    let rule = |length| format!("deny = ['read:{}']", "?".repeat(length));
+    assert!(error(&rule(500_000)).contains("4096 bytes at most"));
+    assert!(!layer(LayerKind::User, &rule(4_091)).rules.is_empty());
+}
+
+#[test]
+fn the_limit_on_rules_counts_those_written() {
+    let file = |others| format!("deny = ['read:a', {}]", "'net', ".repeat(others));
+    assert!(!layer(LayerKind::User, &file(1_999)).rules.is_empty());
+    assert!(error(&file(2_000)).contains("more than 2000 rules"));
+}
+
+#[test]
+fn a_name_that_ends_in_a_space_reads_back_from_the_journal() {
+    let written = layer(LayerKind::User, "deny = ['read: a / ']");
+    assert_eq!(written.rules.last().unwrap().1.to_string(), "read:/home/u/repo/**/a ");
+    let stored = serde_json::to_string(&written).unwrap();
+    assert_eq!(serde_json::from_str::<Layer>(&stored).unwrap(), written);
+}
+
+#[test]
 fn a_file_saved_on_windows_reads_like_a_clean_one() {
     let clean = layer(LayerKind::User, "profile = 'assisted'\ndeny = ['net:example.com']\n");
     let saved = "\u{feff}\r\nprofile = 'Assisted'\r\n\r\ndeny = ['NET: Example.COM']\r\n";
