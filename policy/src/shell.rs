@@ -9,6 +9,7 @@ use crate::scope::is_variable;
 const MAX_SUBSTITUTIONS: usize = 64;
 const MAX_NESTING: usize = 4;
 
+const SUBSTITUTIONS: &[&str] = &["$(", "${", "$["];
 const KEYWORDS: &[&str] =
     &["!", "{", "}", "if", "then", "else", "elif", "fi", "while", "until", "do", "done", "coproc"];
 const SHELLS: &[&str] = &["sh", "bash", "dash", "zsh", "ksh"];
@@ -191,16 +192,30 @@ impl Script {
     }
 }
 
+/// `None` for text that the tokeniser refuses, or that is known to hang or crash it.
 fn tokenise(text: &str) -> Option<Vec<Token>> {
-    let substitutions: usize = ["$(", "${", "$["].map(|it| text.matches(it).count()).iter().sum();
+    // As in `bash -c`, where `!(a)` is no pattern but runs `a`.
+    let options = TokenizerOptions { enable_extended_globbing: false, ..Default::default() };
+    // It never returns if the text ends on the line of an empty here-document tag, so the last
+    // line is always ended. A final backslash would undo that.
+    let tokens = |text: &str| uncached_tokenize_str(&format!("{text}\n"), &options).ok();
+    let substitutions: usize = SUBSTITUTIONS.iter().map(|it| text.matches(it).count()).sum();
     if substitutions > MAX_SUBSTITUTIONS || text.ends_with('\\') {
         return None;
     }
-    // As in `bash -c`, where `!(a)` is no pattern but runs `a`.
-    let options = TokenizerOptions { enable_extended_globbing: false, ..Default::default() };
-    // The tokeniser never returns if the text ends on the line of an empty here-document tag, so
-    // the last line is always ended. A final backslash would undo that.
-    uncached_tokenize_str(&format!("{text}\n"), &options).ok()
+    // It can panic when a substitution and a here-document overlap. A trial with each substitution
+    // replaced by a NUL shows whether they all lie in bodies, which it does not look into.
+    if substitutions > 0 && text.contains("<<") {
+        let trial = tokens(
+            &SUBSTITUTIONS.iter().fold(text.into(), |all: String, it| all.replace(it, "\0")),
+        )?;
+        let is_body = |at: usize| at >= 2 && matches!(trial[at - 2].to_str(), "<<" | "<<-");
+        if trial.iter().enumerate().any(|(at, token)| token.to_str().contains('\0') && !is_body(at))
+        {
+            return None;
+        }
+    }
+    tokens(text)
 }
 
 /// The name of the program that `words` runs, without its directory.

@@ -60,6 +60,8 @@ fn text_that_cannot_be_analysed_weakens_no_deny() {
         ("sh -c \"eval 'git push'\"", "deny"),
         ("for i in 1; do git push; done", "deny"),
         ("!(git push)", "deny"),
+        ("git push $(cat <<  E\n)", "deny"),
+        ("git push <<E $(a)\nE", "deny"),
         (&long, "deny"),
         (&nested, "deny"),
         (&arithmetic, "deny"),
@@ -71,6 +73,7 @@ fn text_that_cannot_be_analysed_weakens_no_deny() {
         ("echo git push | sh", "ask unclear-command"),
         ("git status && ls *.rs $HOME", "allow"),
         ("echo git push", "allow"),
+        ("cat > a.sh <<'E'\ngit push ${remote}\nE", "allow"),
     ];
     rulings("deny = ['command:git push']", Profile::FullAccess, &cases);
 }
