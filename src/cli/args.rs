@@ -20,6 +20,9 @@ nobody could give, 4 a journal failed verification, 130 interrupted.";
 pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
+    /// Start the interface with this prompt, which is text and never a command
+    #[arg(conflicts_with = "print")]
+    pub prompt: Option<String>,
     /// Run one turn: the answer goes to stdout, progress to stderr, and piped text is attached
     #[arg(short = 'p', long = "print", value_name = "PROMPT", allow_hyphen_values = true)]
     pub print: Option<String>,
@@ -55,7 +58,11 @@ pub enum Command {
         argv: Vec<OsString>,
     },
     /// Watch a scripted model work, and misbehave, in a throwaway repository
-    Demo,
+    Demo {
+        /// Answer its prompts yourself, in the terminal interface
+        #[arg(long)]
+        interactive: bool,
+    },
     /// Check the sandbox, the model set-up, the policy and the journal store
     Doctor {
         #[command(flatten)]
@@ -170,6 +177,7 @@ impl Cli {
     pub fn has_stray_flags(&self) -> bool {
         self.command.is_some()
             && (self.print.is_some()
+                || self.prompt.is_some()
                 || self.resume() != Resume::No
                 || self.authority != AuthorityArgs::default()
                 || self.model != ModelArgs::default())
