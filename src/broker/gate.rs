@@ -10,6 +10,30 @@ use crate::history::{Record, Resolution, Ruling, part};
 
 /// Leave to have one effect. It exists only once its decision is durable, holds the very handle or
 /// plan that was judged, and is consumed by the effect.
+///
+/// It can be used once:
+///
+/// ```
+/// # use vouchsafe::broker::{Permit, Read};
+/// fn once(permit: Permit<Read>, _: Read) { let _ = permit.read(); }
+/// ```
+///
+/// It cannot be used twice, cloned or built:
+///
+/// ```compile_fail,E0382
+/// # use vouchsafe::broker::{Permit, Read};
+/// fn twice(permit: Permit<Read>) { let _ = (permit.read(), permit.read()); }
+/// ```
+///
+/// ```compile_fail,E0599
+/// # use vouchsafe::broker::{Permit, Read};
+/// fn copy(permit: Permit<Read>) { let _ = permit.clone(); }
+/// ```
+///
+/// ```compile_fail,E0451
+/// # use vouchsafe::broker::{Permit, Read};
+/// fn forge(effect: Read) -> Permit<Read> { Permit { effect } }
+/// ```
 #[derive(Debug)]
 #[must_use]
 pub struct Permit<E> {

@@ -11,6 +11,30 @@ use crate::history::{Log, Record, State, Vouch, Who, part};
 use crate::keyboard::Typed;
 
 /// Proof that a person stands behind a change of authority.
+///
+/// A keystroke makes one:
+///
+/// ```
+/// # use vouchsafe::{broker::Grantor, keyboard::Typed};
+/// fn by(proof: Typed) -> Grantor { Grantor::typed(proof, "y") }
+/// ```
+///
+/// Nothing else outside this crate does:
+///
+/// ```compile_fail,E0423
+/// # use vouchsafe::{broker::Grantor, keyboard::Typed};
+/// let forged = Grantor(todo!());
+/// ```
+///
+/// ```compile_fail,E0624
+/// # use vouchsafe::{broker::Grantor, keyboard::Typed};
+/// let forged = Grantor::flag("--trust");
+/// ```
+///
+/// ```compile_fail,E0599
+/// # use vouchsafe::{broker::Grantor, keyboard::Typed};
+/// fn copy(by: Grantor) { let _ = by.clone(); }
+/// ```
 #[derive(Debug)]
 pub struct Grantor(pub(super) Who);
 

@@ -3,6 +3,38 @@
 use crate::history::{Facts, Label};
 
 /// Only the broker attaches a label, and nothing outside it can take one off or raise it.
+///
+/// Its label can be read, and follows the content:
+///
+/// ```
+/// # use vouchsafe::broker::Labelled;
+/// let mut text = Labelled::piped("text".into()).map(|text| text.len());
+/// assert!(!text.label().untrusted.is_empty());
+/// ```
+///
+/// It cannot be raised or shed:
+///
+/// ```compile_fail,E0596
+/// # use vouchsafe::broker::Labelled;
+/// let mut text = Labelled::piped("text".into());
+/// text.label().untrusted.clear();
+/// ```
+///
+/// ```compile_fail,E0616
+/// # use vouchsafe::broker::Labelled;
+/// let mut text = Labelled::piped("text".into());
+/// text.label.untrusted.clear();
+/// ```
+///
+/// ```compile_fail,E0616
+/// # use vouchsafe::broker::Labelled;
+/// let bare = Labelled::piped("text".into()).value;
+/// ```
+///
+/// ```compile_fail,E0624
+/// # use vouchsafe::broker::Labelled;
+/// let trusted = Labelled::new("text", Default::default());
+/// ```
 #[derive(Debug)]
 #[must_use]
 pub struct Labelled<T> {
