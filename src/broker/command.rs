@@ -101,6 +101,10 @@ impl Permit<Command<'_>> {
         let vouched = matches!(broker.check_vouch(&line).0, Some(VouchState::Intact(_)));
         let View { mut plan, exposure, untrusted, shows_secret } = view;
         let failed = |error: &dyn std::fmt::Display| Refusal::Failed(format!("Not run: {error}."));
+        // The private home may hold a directory at the same path, where its work would be lost.
+        if !exposure.roots.iter().any(|root| plan.cwd.starts_with(&root.path)) {
+            return Err(failed(&format!("the workspace, {}, is gone", broker.ground.workspace)));
+        }
         let mut guard = broker.workspace.guard(&exposure).map_err(|error| failed(&error))?;
         plan.mounts.extend_from_slice(guard.mounts());
         plan.env.extend_from_slice(guard.env());
