@@ -90,7 +90,7 @@ impl Turn<'_> {
     }
 
     fn converse(&self) -> Result<(), Halt> {
-        let (info, specs) = (self.model.describe()?, tools::specs());
+        let (info, specs) = (self.model.describe_unless(self.cancel)?, tools::specs());
         self.brief(&info, &specs)?;
         for _ in 0..self.max_requests {
             let (operation, completion) = self.request(&info, &specs)?;

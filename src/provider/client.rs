@@ -87,6 +87,25 @@ impl Client {
         Ok(served)
     }
 
+    fn info(&self, cancel: Option<&Cancel>) -> Result<ModelInfo, ProviderError> {
+        let endpoint = &self.endpoint;
+        let served = match endpoint.model() {
+            Some(id) if !endpoint.preset.is_local() => Served { id: id.to_owned(), window: None },
+            _ => self.served(cancel)?,
+        };
+        let mut info = ModelInfo {
+            provider: endpoint.provider_id().to_owned(),
+            model: served.id,
+            chosen: endpoint.model_was_chosen(),
+            effort: endpoint.effort(),
+            host: endpoint.host().to_owned(),
+            context_window: None,
+        };
+        info.context_window =
+            self.learned().enforced_window.or(served.window).or(catalog::window(&info));
+        Ok(info)
+    }
+
     fn attempt(
         &self,
         request: Request<'_>,
@@ -164,22 +183,11 @@ enum Echo {
 
 impl Model for Client {
     fn describe(&self) -> Result<ModelInfo, ProviderError> {
-        let endpoint = &self.endpoint;
-        let served = match endpoint.model() {
-            Some(id) if !endpoint.preset.is_local() => Served { id: id.to_owned(), window: None },
-            _ => self.served(None)?,
-        };
-        let mut info = ModelInfo {
-            provider: endpoint.provider_id().to_owned(),
-            model: served.id,
-            chosen: endpoint.model_was_chosen(),
-            effort: endpoint.effort(),
-            host: endpoint.host().to_owned(),
-            context_window: None,
-        };
-        info.context_window =
-            self.learned().enforced_window.or(served.window).or(catalog::window(&info));
-        Ok(info)
+        self.info(None)
+    }
+
+    fn describe_unless(&self, cancel: &Cancel) -> Result<ModelInfo, ProviderError> {
+        self.info(Some(cancel))
     }
 
     fn complete(

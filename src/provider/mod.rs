@@ -40,6 +40,11 @@ use crate::cancel::Cancel;
 pub trait Model: Send + Sync {
     fn describe(&self) -> Result<ModelInfo, ProviderError>;
 
+    /// As `describe`, for a model that may have to ask its server.
+    fn describe_unless(&self, _cancel: &Cancel) -> Result<ModelInfo, ProviderError> {
+        self.describe()
+    }
+
     /// Returns one whole reply or none, so a retry can never run a tool twice.
     fn complete(
         &self,
