@@ -84,6 +84,9 @@ impl From<SessionError> for Failure {
         match error {
             SessionError::Usage(error) => error.into(),
             SessionError::Journal(error) => error.into(),
+            SessionError::LatestMissing(_) => {
+                Self { exit: Exit::Unverified, message: error.to_string() }
+            }
             other => Self { exit: Exit::Failed, message: other.to_string() },
         }
     }

@@ -84,9 +84,9 @@ pub fn run(
         Some(TurnEnd::Failed) | None => (Exit::Failed, error),
     };
     match (format, &answer) {
-        (Format::Json, _) => output::event(
+        (Format::Json, _) => output::last_event(
             &json!({"type": "done", "sessionId": id, "exitCode": exit.code(), "answer": answer}),
-        ),
+        )?,
         (Format::Text, Some(answer)) => {
             output::out(&format!("{}\n", Inert::block(answer.trim_end())))?
         }

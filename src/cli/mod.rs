@@ -22,12 +22,22 @@ use self::output::Format;
 use crate::config::{Dirs, Env, Settings, UsageError};
 use crate::paths::resolve;
 use crate::provider::{Client, Endpoint};
-use crate::session::{AuthorityFlags, DEFAULT_MAX_TURNS, Launch, Resume};
+use crate::session::{AuthorityFlags, DEFAULT_MAX_TURNS, Launch, Resume, SessionError};
 use crate::tui::Options;
 use crate::views::{Activity, Permissions, Status, Stored, Verified};
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    // With a handler, a write past the file size limit is an error to report, as on a full disk.
+    let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default());
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        // Clap's 2 could pass for the status of the program that `run` was given.
+        Err(error) if error.use_stderr() && names_run() => {
+            let _ = error.print();
+            return Exit::RunFailed.into();
+        }
+        Err(error) => error.exit(),
+    };
     let running = matches!(cli.command, Some(Command::Run { .. }));
     let as_events = cli.json && cli.print.is_some();
     match dispatch(cli) {
@@ -40,6 +50,11 @@ pub fn main() -> ExitCode {
             if running { Exit::RunFailed } else { exit }.into()
         }
     }
+}
+
+fn names_run() -> bool {
+    let matches = Cli::command().ignore_errors(true).try_get_matches();
+    matches.is_ok_and(|matches| matches.subcommand_name() == Some("run"))
 }
 
 fn dispatch(cli: Cli) -> Result<Exit, Failure> {
@@ -164,10 +179,7 @@ fn on_session<T>(
         );
     };
     read(&id).map_err(|error| match error {
-        vouchsafe_journal::Error::NotFound(_) => Failure {
-            exit: Exit::Unverified,
-            message: format!("the journal of this directory's latest session, {id}, is missing"),
-        },
+        vouchsafe_journal::Error::NotFound(id) => SessionError::LatestMissing(id).into(),
         other => other.into(),
     })
 }

@@ -38,9 +38,12 @@ pub fn out(text: &str) -> io::Result<()> {
 
 /// One line of `--json`. The journal has it too, so a failed write does not stop the turn.
 pub fn event(event: &impl Serialize) {
-    if let Ok(json) = serde_json::to_string(event) {
-        let _ = out(&(inert_json(&json) + "\n"));
-    }
+    let _ = last_event(event);
+}
+
+/// The line that carries the answer, whose loss is a failure.
+pub fn last_event(event: &impl Serialize) -> io::Result<()> {
+    out(&(inert_json(&serde_json::to_string(event)?) + "\n"))
 }
 
 pub fn progress(text: &str) {

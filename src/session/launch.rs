@@ -59,6 +59,8 @@ pub enum SessionError {
     Journal(#[from] JournalError),
     #[error("cannot prepare the session's files: {0}")]
     Io(#[from] io::Error),
+    #[error("the journal of this directory's latest session, {0}, is missing")]
+    LatestMissing(String),
     #[error("{0}")]
     Refused(String),
     #[error("vouchsafe hit a bug; what was recorded is intact, and --continue resumes it")]
@@ -167,7 +169,12 @@ impl Launch {
     }
 
     fn reopen(&self, id: &str, ground: &Ground) -> Result<(Log, Vec<Line>), SessionError> {
-        let (mut log, lines) = Log::resume(self.dirs.store(), id)?;
+        let (mut log, lines) = Log::resume(self.dirs.store(), id).map_err(|error| match error {
+            JournalError::NotFound(id) if self.resume == Resume::Latest => {
+                SessionError::LatestMissing(id)
+            }
+            other => other.into(),
+        })?;
         let then = &log.state().authority.ground;
         if then.workspace != ground.workspace {
             let place = &then.workspace;
