@@ -26,7 +26,7 @@ const BURST: Duration = Duration::from_millis(25);
 ///
 /// Nothing else does:
 ///
-/// ```compile_fail,E0423
+/// ```compile_fail,E0603
 /// let forged = vouchsafe::keyboard::Typed(());
 /// ```
 ///
