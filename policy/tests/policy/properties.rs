@@ -128,7 +128,7 @@ proptest! {
         let before = decide(&authority, &request);
         let stored = serde_json::to_string(&(&authority.policy, &request)).unwrap();
         let (policy, request): (Policy, Request) = serde_json::from_str(&stored).unwrap();
-        authority.apply(&Change::Policy(policy));
+        authority.policy = policy;
         prop_assert_eq!(decide(&authority, &request), before);
     }
 
