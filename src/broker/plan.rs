@@ -82,7 +82,13 @@ impl Broker {
         }
         let untrusted = reach.iter().filter_map(|root| authority.untrusted_part(&root.path));
         View {
-            plan: Plan { argv, cwd: self.ground.workspace.to_path_buf(), env, mounts },
+            plan: Plan {
+                argv,
+                cwd: self.ground.workspace.to_path_buf(),
+                env,
+                mounts,
+                ports: Vec::new(),
+            },
             untrusted: untrusted.map(AbsPath::to_string).collect(),
             shows_secret: authority.sensitive_transfer() || !unmasked.is_empty(),
             exposure: Exposure {

@@ -95,6 +95,25 @@ impl Sandbox {
         }
     }
 
+    /// An unbound, blocking TCP socket in the network that the session's commands use.
+    pub fn tcp_socket(&self, v6: bool) -> Result<OwnedFd> {
+        if let Some(problem) = self.observed().problem {
+            return Err(SandboxError::Unavailable { problem });
+        }
+        let channel = self.ask(if v6 { wire::TCP_V6 } else { wire::TCP_V4 }, &[])?;
+        wire::receive::<Result<()>>(&channel).step("hear from the sandbox's holder")??;
+        let socket = wire::receive_request(&channel).and_then(|(_, mut fds)| fds.pop());
+        socket.ok_or("it did not arrive").step("receive a socket from the sandbox")
+    }
+
+    /// Sends the holder a request, and returns the channel that is for that request alone.
+    fn ask(&self, request: u8, fds: &[OwnedFd]) -> Result<UnixStream> {
+        let (channel, theirs) = UnixStream::pair().step("open a channel to the sandbox")?;
+        let fds: Vec<_> = [theirs.as_fd()].into_iter().chain(fds.iter().map(AsFd::as_fd)).collect();
+        wire::send_request(self.control()?, request, &fds).step("reach the sandbox's holder")?;
+        Ok(channel)
+    }
+
     fn control(&self) -> Result<&UnixStream> {
         self.holder.as_ref().map(|holder| &holder.control).map_err(Clone::clone)
     }
@@ -108,11 +127,8 @@ impl Sandbox {
     }
 
     fn launch(&self, launch: &Launch, stdio: [OwnedFd; 3]) -> Result<Running> {
-        let (channel, theirs) = UnixStream::pair().step("open a channel to the sandbox")?;
-        let fds = [theirs.as_fd(), stdio[0].as_fd(), stdio[1].as_fd(), stdio[2].as_fd()];
-        wire::send_request(self.control()?, wire::SPAWN, &fds)
-            .step("reach the sandbox's holder")?;
-        drop((theirs, stdio));
+        let channel = self.ask(wire::SPAWN, &stdio)?;
+        drop(stdio);
         match wire::send(&channel, launch) {
             // The other side gave up before reading, and its answer says why.
             Err(error)

@@ -6,6 +6,7 @@ use std::{fs, io};
 
 use nix::sched::CloneFlags;
 use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use rustix::process::{DumpableBehavior, PidfdFlags, getegid, geteuid, getpid};
 use seccompiler::BpfProgram;
 
@@ -97,8 +98,20 @@ fn serve(session: Session, control: UnixStream) {
         match wire::receive_request(&holder.control) {
             None => return,
             Some((wire::ADOPT, fds)) => holder.adopted.extend(fds),
+            Some((wire::TCP_V4, fds)) => lend_socket(AddressFamily::INET, fds),
+            Some((wire::TCP_V6, fds)) => lend_socket(AddressFamily::INET6, fds),
             Some((_, fds)) => holder.dispatch(fds, spare.take()),
         }
+    }
+}
+
+/// A socket belongs to the network namespace that it was made in, whoever holds it later.
+fn lend_socket(family: AddressFamily, request: Vec<OwnedFd>) {
+    let Some(channel) = request.into_iter().next().map(UnixStream::from) else { return };
+    let socket = rustix::net::socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC, None)
+        .step("make a socket in the sandbox's network");
+    if let (Ok(()), Ok(socket)) = (wire::send(&channel, &socket.as_ref().map(drop)), socket) {
+        let _ = wire::send_request(&channel, wire::ADOPT, &[socket.as_fd()]);
     }
 }
 

@@ -17,6 +17,9 @@ pub struct Plan {
     pub env: Vec<(OsString, OsString)>,
     /// Applied parents first, whatever their order here. Of two at one path, the later is on top.
     pub mounts: Vec<Mount>,
+    /// The TCP ports on loopback that vouchsafe offers this command: the proxy's, and granted ones.
+    /// The `full` tier ignores them, since its loopback holds nothing of the host's.
+    pub ports: Vec<u16>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -42,7 +42,8 @@ pub fn run(launch: impl FnOnce(&Launch, [OwnedFd; 3]) -> Result<Running>) -> Res
         Ok([pidfd_open(getpid(), PidfdFlags::empty())?, null()?, null()?])
     };
     let argv = ["/bin/sh", "-c", "exit 42"].map(Into::into).into();
-    let plan = Plan { argv, cwd: "/".into(), env: Vec::new(), mounts: Vec::new() };
+    let plan =
+        Plan { argv, cwd: "/".into(), env: Vec::new(), mounts: Vec::new(), ports: Vec::new() };
     let probe = Some(Targets { canary: canary.path().into(), listener: address });
 
     match launch(&Launch { plan, probe }, stdio().step("open the probe's streams")?)?.wait()? {

@@ -24,6 +24,10 @@ const MAX_DESCRIPTORS: usize = 4;
 pub const SPAWN: u8 = b's';
 /// Gives the holder a descriptor to keep.
 pub const ADOPT: u8 = b'a';
+/// Ask the holder for a TCP socket. Each carries a channel, on which the holder answers with a
+/// `Result<()>` and then the socket.
+pub const TCP_V4: u8 = b'4';
+pub const TCP_V6: u8 = b'6';
 
 /// The agent's first message to an init. Each later byte is a signal, and end of file is "kill".
 /// The init answers with a `Result<()>` once the command has started, and an `Exit` when it ends.

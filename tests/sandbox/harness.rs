@@ -44,6 +44,7 @@ impl Fixture {
                 ("HOME".into(), home.clone().into()),
             ],
             mounts: vec![host(&work, Access::ReadWrite), private_at(&home, &private)],
+            ports: Vec::new(),
         };
         Fixture {
             sandbox: Sandbox::start(PROGRAM.as_ref()),

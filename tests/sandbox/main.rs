@@ -11,4 +11,5 @@ mod files;
 mod harness;
 mod isolation;
 mod lifecycle;
+mod network;
 mod workspace;
