@@ -17,6 +17,7 @@ pub mod workspace;
 
 mod agent;
 mod config;
+mod egress;
 mod history;
 mod paths;
 mod session;

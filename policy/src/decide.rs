@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// Rises whenever a recorded request could get another verdict from the same authority.
-pub const EVALUATOR: u32 = 1;
+pub const EVALUATOR: u32 = 2;
 
 /// Ordered from the widest to the narrowest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -92,6 +92,14 @@ impl Case<'_> {
             {
                 "untrusted-workspace"
             }
+            Action::Net(net)
+                if net.destination().is_local()
+                    && !authority.grants_host(&net.destination(), request.at) =>
+            {
+                // A policy's rule comes first, since no grant would lift that.
+                let local = built_in(Verdict::Deny, "local-address");
+                return self.restricting(Verdict::Deny).or(Some(local));
+            }
             _ => return self.restricting(Verdict::Deny),
         };
         Some(built_in(Verdict::Deny, rule))
@@ -104,7 +112,11 @@ impl Case<'_> {
             Action::Shell(_) => "own-shell",
             Action::Write(FileFacts { protected: Some(_), .. }) => "protected-path",
             Action::Read(file) | Action::Write(file) if self.keeps_secret(file) => "secret-file",
-            Action::Net { .. } if authority.tainted() && authority.secret_seen => "secret-egress",
+            Action::Net(net)
+                if authority.tainted() && (authority.secret_seen || net.secret_in_view) =>
+            {
+                "secret-egress"
+            }
             Action::Command(command) if !command.might_match.is_empty() => "unclear-command",
             _ => "",
         };
@@ -128,6 +140,11 @@ impl Case<'_> {
                     Action::Command(it) | Action::OutsideSandbox(it) | Action::Shell(it) => {
                         it.matches.contains(rule)
                     }
+                    // A rule against an address holds for every name that leads there.
+                    Action::Net(net) => {
+                        self.object_matches(rule)
+                            || matches!(&rule.object, Object::Host(it) if it.covers(&net.destination()))
+                    }
                     _ => self.object_matches(rule),
                 }
         };
@@ -138,7 +155,7 @@ impl Case<'_> {
     fn object_matches(&self, rule: &Rule) -> bool {
         match (&self.request.action, &rule.object) {
             (Action::Read(file) | Action::Write(file), _) => rule.covers_path(&file.path),
-            (Action::Net { host }, Object::Host(allowed)) => allowed.covers(host),
+            (Action::Net(net), Object::Host(named)) => named.covers(&net.host),
             (Action::Extension { name }, Object::Name(allowed)) => name == allowed,
             _ => false,
         }
@@ -161,7 +178,7 @@ impl Case<'_> {
             match (&self.request.action, &expansion.scope) {
                 (Action::Read(file), Scope::Read(path) | Scope::Write(path))
                 | (Action::Write(file), Scope::Write(path)) => path.contains(&file.path),
-                (Action::Net { host }, Scope::Net(granted)) => granted.covers(host),
+                (Action::Net(net), Scope::Net(granted)) => granted.covers(&net.host),
                 _ => false,
             }
         })
@@ -210,7 +227,7 @@ impl Case<'_> {
                 ("confined-command", Profile::Assisted, writable.all(|it| untrusted(&it.path)))
             }
             Action::Read(_) | Action::Write(_) => ("outside-reach", Profile::FullAccess, false),
-            Action::Net { .. } => ("network", Profile::FullAccess, false),
+            Action::Net(_) => ("network", Profile::FullAccess, false),
             Action::Extension { .. } => ("extension", Profile::FullAccess, false),
             Action::OutsideSandbox(_) | Action::Shell(_) => {
                 return built_in(Verdict::Ask, "outside-sandbox");

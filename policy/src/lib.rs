@@ -9,6 +9,7 @@ mod authority;
 mod command;
 mod decide;
 mod layer;
+mod net;
 mod path;
 mod request;
 mod rule;
@@ -21,8 +22,9 @@ pub use authority::{Authority, Change, Expansion, Ground, Mode, Profile, Reach, 
 pub use command::{CommandFacts, VouchState};
 pub use decide::{Decision, EVALUATOR, Source, Verdict, decide};
 pub use layer::{Layer, LayerError, LayerKind, Policy};
+pub use net::is_local;
 pub use path::AbsPath;
-pub use request::{Action, FileFacts, Request};
+pub use request::{Action, FileFacts, NetFacts, Request};
 pub use rule::{Capability, Rule};
 pub use scope::{Host, Scope};
 pub use sensitive::{Protected, is_secret, protection};

@@ -1,6 +1,8 @@
 //! The inputs of a decision. They hold classified facts, paths and hosts but no content, so a
 //! journal whose content was erased still replays.
 
+use std::net::IpAddr;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{AbsPath, Capability, CommandFacts, Host, Protected};
@@ -22,9 +24,7 @@ pub enum Action {
     Command(CommandFacts),
     OutsideSandbox(CommandFacts),
     Shell(CommandFacts),
-    Net {
-        host: Host,
-    },
+    Net(NetFacts),
     Extension {
         name: String,
     },
@@ -38,7 +38,7 @@ impl Action {
             Self::Command(_) => Capability::Command,
             Self::OutsideSandbox(_) => Capability::OutsideSandbox,
             Self::Shell(_) => Capability::Shell,
-            Self::Net { .. } => Capability::Net,
+            Self::Net(_) => Capability::Net,
             Self::Extension { .. } => Capability::Extension,
         }
     }
@@ -58,5 +58,28 @@ impl FileFacts {
     /// What a file's name alone says about it.
     pub fn by_name(path: AbsPath) -> Self {
         Self { secret: crate::is_secret(&path), protected: crate::protection(&path), path }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NetFacts {
+    pub host: Host,
+    /// What the name resolved to. A lookup is itself a way out, so the first decision has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub address: Option<IpAddr>,
+    /// A command that is running can read a secret file.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub secret_in_view: bool,
+}
+
+impl NetFacts {
+    pub fn by_name(host: Host) -> Self {
+        Self { host, address: None, secret_in_view: false }
+    }
+
+    /// Where the connection would go, as closely as is known.
+    pub fn destination(&self) -> Host {
+        self.address.map_or_else(|| self.host.clone(), |it| Host::at(it, self.host.port()))
     }
 }

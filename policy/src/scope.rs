@@ -1,7 +1,7 @@
 //! What a boundary expansion names.
 
 use std::fmt;
-use std::net::Ipv6Addr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::str::FromStr;
 
 use crate::{AbsPath, Invalid, serde_as_text};
@@ -76,16 +76,55 @@ impl fmt::Display for Scope {
 serde_as_text!(Scope);
 
 /// A host name or address, with an optional port. `*.` before a name stands for its subdomains.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Host {
     name: String,
     port: Option<u16>,
 }
 
 impl Host {
+    pub fn at(address: IpAddr, port: Option<u16>) -> Self {
+        let name = match address.to_canonical() {
+            IpAddr::V4(address) => address.to_string(),
+            IpAddr::V6(address) => format!("[{address}]"),
+        };
+        Self { name, port }
+    }
+
+    pub fn localhost(port: u16) -> Self {
+        Self { name: "localhost".to_owned(), port: Some(port) }
+    }
+
+    /// An IPv6 address is in brackets.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn port(&self) -> Option<u16> {
+        self.port
+    }
+
+    /// The address, if it is one and not a name.
+    pub fn address(&self) -> Option<IpAddr> {
+        self.name.trim_matches(['[', ']']).parse().ok()
+    }
+
+    /// `localhost`, or one of the two addresses that it stands for.
+    pub fn is_localhost(&self) -> bool {
+        let own = |address| address == Ipv4Addr::LOCALHOST || address == Ipv6Addr::LOCALHOST;
+        self.name == "localhost" || self.address().is_some_and(own)
+    }
+
+    /// Whether it is known to be local without a lookup.
+    pub fn is_local(&self) -> bool {
+        self.is_localhost() || self.address().is_some_and(crate::is_local)
+    }
+
     pub fn covers(&self, other: &Self) -> bool {
         let names_match = match self.name.strip_prefix('*') {
-            Some(dotted_suffix) => other.name.ends_with(dotted_suffix),
+            Some(dotted_suffix) => other.name.ends_with(dotted_suffix) && other.address().is_none(),
+            None if self.name == "localhost" => other.is_localhost(),
+            None if other.name == "localhost" => self.is_localhost(),
             None => self.name == other.name,
         };
         names_match && self.port.is_none_or(|port| other.port == Some(port))
@@ -113,7 +152,7 @@ impl FromStr for Host {
         };
         if let Some(address) = name.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
             let address: Ipv6Addr = address.parse().map_err(|_| invalid())?;
-            return Ok(Self { name: format!("[{address}]"), port });
+            return Ok(Self::at(address.into(), port));
         }
         let name = name.strip_suffix('.').unwrap_or(name).to_ascii_lowercase();
         let is_label = |label: &str| {

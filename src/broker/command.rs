@@ -6,6 +6,8 @@ use std::time::Instant;
 use vouchsafe_policy::{Action, CommandFacts, Script, VouchState};
 
 use super::gate::Showing;
+use super::net::Caller;
+use super::net_command::Network;
 use super::plan::View;
 use super::watch::{Limit, Streams, Watch};
 use super::{Broker, Call, Detail, Labelled, Permit, Refusal};
@@ -19,7 +21,7 @@ use crate::workspace::Aftermath;
 const MAX_COMMAND: usize = (128 << 10) - 1;
 
 pub struct Command<'a> {
-    broker: &'a Broker,
+    caller: Caller<'a>,
     cancel: &'a Cancel,
     view: View,
     line: String,
@@ -85,7 +87,7 @@ impl<'a> Call<'a> {
         let permit =
             self.authorize(Action::Command(facts), argv, showing, |argv, authority, ruling| {
                 let view = broker.view(authority, ruling.request.at, argv);
-                Command { broker, cancel, view, line: line.to_owned() }
+                Command { caller: self.caller(), cancel, view, line: line.to_owned() }
             });
         permit.map_err(|refusal| match (refusal, lapse) {
             (Refusal::Denied(why), Some(lapse)) => Refusal::Denied(format!("{why} {lapse}")),
@@ -96,11 +98,14 @@ impl<'a> Call<'a> {
 
 impl Permit<Command<'_>> {
     pub fn run(self, streams: Streams<'_>) -> Result<Labelled<Finished>, Refusal> {
-        let Command { broker, cancel, view, line } = self.redeem();
+        let Command { caller, cancel, view, line } = self.redeem();
+        let broker = caller.broker;
         // Checked afresh: the vouch may have been given, or have lapsed, while a question was open.
         let vouched = matches!(broker.check_vouch(&line).0, Some(VouchState::Intact(_)));
         let View { mut plan, exposure, untrusted, shows_secret } = view;
         let failed = |error: &dyn std::fmt::Display| Refusal::Failed(format!("Not run: {error}."));
+        let network = Network::open(caller, &line, shows_secret, &mut plan);
+        let network = network.map_err(|error| failed(&error))?;
         let mut guard = broker.workspace.guard(&exposure).map_err(|error| failed(&error))?;
         plan.mounts.extend_from_slice(guard.mounts());
         plan.env.extend_from_slice(guard.env());
@@ -109,8 +114,9 @@ impl Permit<Command<'_>> {
         let started = Instant::now();
         let watched = Watch::prepare(streams, cancel).map_err(|error| failed(&error));
         let ended = watched.and_then(|(stdio, mut watch)| {
-            let ran =
-                broker.sandbox.spawn(&plan, stdio).and_then(|it| watch.until_end(&it, &mut guard));
+            let (ran, traffic) = network.during(|waited| {
+                watch.until_end(&broker.sandbox.spawn(&plan, stdio)?, &mut guard, waited)
+            });
             let mut unstarted = |error: SandboxError, code| {
                 watch.output.extend(format!("{error}\n").bytes());
                 code
@@ -125,7 +131,7 @@ impl Permit<Command<'_>> {
                 }
                 Err(error) => return Err(failed(&error)),
             };
-            Ok((exit_code, watch.output, watch.limit))
+            Ok((exit_code, watch.output, watch.limit, traffic))
         });
         // Whatever became of the command, the tree is settled before anything else happens.
         let aftermath = guard.settle();
@@ -133,9 +139,10 @@ impl Permit<Command<'_>> {
         if broker.log().state().confinement.is_none() {
             broker.note_confinement(&confinement)?;
         }
-        let (exit_code, output, limit) = ended?;
+        let (exit_code, output, limit, traffic) = ended?;
 
-        let untrusted = untrusted.into_iter().filter(|_| !vouched).collect();
+        let untrusted =
+            untrusted.into_iter().chain(traffic.untrusted).filter(|_| !vouched).collect();
         let label = Label { origin: "command".to_owned(), untrusted, secret: shows_secret };
         let notes = notes(broker, &aftermath);
         let mut finished =
@@ -152,6 +159,8 @@ impl Permit<Command<'_>> {
             let changes = serde_json::to_vec(&aftermath).unwrap_or_default();
             finished.evidence.content.push((part::CHANGES, changes));
         }
+        finished.evidence.facts.hosts = traffic.reached;
+        finished.value.notes.extend(traffic.notes);
         Ok(finished)
     }
 }

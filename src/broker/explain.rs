@@ -26,6 +26,13 @@ pub fn reason(authority: &Authority, request: &Request, decision: &Decision) -> 
             }
             _ => "this path can make code run later, outside the sandbox",
         },
+        "local-address" if let Action::Net(net) = &request.action => {
+            let address = net.destination();
+            return format!("{} is on this machine or its private network", address.name());
+        }
+        "network" => {
+            return format!("the {} profile asks before each new host", authority.profile());
+        }
         "taint" => {
             let shown: Vec<_> = authority.taint.iter().take(3).map(String::as_str).collect();
             let more = match authority.taint.len() - shown.len() {
@@ -54,13 +61,17 @@ pub fn remedy(authority: &Authority, request: &Request, decision: &Decision) -> 
         (Verdict::Deny, _) if decision.rule == "plan-mode" => {
             return "--mode build lifts it.".into();
         }
+        (Verdict::Deny, _) if let Action::Net(net) = &request.action => {
+            let scope = shell_quote(&format!("net:{}", net.destination()));
+            return format!("The narrowest grant is --grant {scope}.");
+        }
         (Verdict::Deny, _) => return "No grant lifts it.".into(),
         _ => {}
     }
     let flag = offers(authority, request).into_iter().find_map(|offer| match offer {
         Offer::Vouch => Some("--vouch with this exact command".to_owned()),
         Offer::Expand(scope) => Some(format!("--grant {}", shell_quote(&scope.to_string()))),
-        Offer::Once | Offer::AssistTool | Offer::Endorse(_) => None,
+        Offer::Once | Offer::AssistTool | Offer::TrustHost(_) | Offer::Endorse(_) => None,
     });
     match flag {
         Some(flag) => format!("The narrowest grant is {flag}."),

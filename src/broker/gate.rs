@@ -1,10 +1,15 @@
 //! Decide, ask, record. This is the only place where a [`Permit`] is made.
 
-use vouchsafe_policy::{Action, Authority, EVALUATOR, Request, Verdict, decide};
+use std::sync::TryLockError;
+use std::time::Duration;
+
+use vouchsafe_policy::{
+    Action, Authority, EVALUATOR, Request, Scope, Subject, Trust, TrustRule, Verdict, decide,
+};
 
 use super::question::offers;
 use super::{
-    Answer, Call, Detail, Grant, GrantError, Lifetime, Offer, Question, Refusal, explain, lock, now,
+    Answer, Call, Detail, Grant, GrantError, Lifetime, Offer, Question, Refusal, explain, now,
 };
 use crate::history::{Record, Resolution, Ruling, part};
 
@@ -84,7 +89,15 @@ impl Call<'_> {
                 Detail::Path,
             );
         }
-        let person = lock(&self.broker.person);
+        // Another command's question may stay open for longer than this call lasts.
+        let person = loop {
+            match self.broker.person.try_lock() {
+                Ok(person) => break person,
+                Err(TryLockError::Poisoned(poisoned)) => break poisoned.into_inner(),
+                Err(_) if self.cancel.is_cancelled() => return Response::Withdrawn,
+                Err(_) => std::thread::sleep(Duration::from_millis(10)),
+            }
+        };
         let Some(person) = person.as_ref() else { return Response::Nobody };
         let authority = self.broker.log().state().authority.clone();
         let decision = decide(&authority, request);
@@ -134,6 +147,10 @@ fn grants(offer: Offer, tool: &str, shown: Detail) -> Vec<Grant> {
         (Offer::Once | Offer::Vouch, _) => Vec::new(),
         (Offer::AssistTool, _) => vec![Grant::AssistTool(tool.to_owned())],
         (Offer::Expand(scope), _) => vec![Grant::Expand { scope, expires_at: None }],
+        (Offer::TrustHost(host), _) => vec![
+            Grant::Expand { scope: Scope::Net(host.clone()), expires_at: None },
+            Grant::Trust(TrustRule { subject: Subject::Host(host), trust: Trust::Trusted }),
+        ],
         (Offer::Endorse(sources), _) => sources.into_iter().map(Grant::Endorse).collect(),
     }
 }

@@ -7,8 +7,10 @@ use vouchsafe_policy::{
 
 use super::{Broker, JournalError, Labelled, now};
 use crate::config::{Kept, UsageError};
+use crate::egress::is_proxy_variable;
 use crate::history::{Log, Record, State, Vouch, Who, part};
 use crate::keyboard::Typed;
+use crate::sandbox::Tier;
 
 /// Proof that a person stands behind a change of authority.
 #[derive(Debug)]
@@ -160,15 +162,17 @@ impl Broker {
             Grant::Expand { scope, expires_at } => {
                 match &scope {
                     Scope::Read(path) | Scope::Write(path) => self.ground.admit(path)?,
-                    Scope::Env(name) if is_provider_key(name) => {
+                    Scope::Env(name) if self.holds_provider_key(name) => {
                         return refuse(format!(
                             "{name} is a provider's key, which no command gets"
                         ));
                     }
-                    Scope::Env(_) => {}
-                    Scope::Net(_) | Scope::Listen(_) => {
-                        return refuse(format!("{scope}: commands have no network access"));
+                    Scope::Env(name) if is_proxy_variable(name) => {
+                        return refuse(format!(
+                            "{name} stays outside; a command's own proxy already follows it"
+                        ));
                     }
+                    Scope::Env(_) | Scope::Net(_) | Scope::Listen(_) => {}
                 }
                 Change::Expand(Expansion { id: id('b'), scope, expires_at })
             }
@@ -208,6 +212,13 @@ impl Broker {
         Ok((change, binding))
     }
 
+    /// By its name, or because it has the same value.
+    fn holds_provider_key(&self, name: &str) -> bool {
+        let value = self.env.get(name);
+        crate::provider::key_variables()
+            .any(|key| key == name || value.is_some() && self.env.get(key) == value)
+    }
+
     /// Whether a command is running that could reach more than the authority now allows.
     pub(crate) fn command_outreaches(&self, before: &Authority) -> bool {
         let (log, at) = (self.log(), now());
@@ -216,9 +227,14 @@ impl Broker {
         let covered = |old: &Reach| {
             reach.iter().any(|it| it.path.contains(&old.path) && it.writable >= old.writable)
         };
+        // Where every connection passes through the broker, it is enough that those close.
+        let relayed = |it: &Expansion| {
+            matches!(it.scope, Scope::Net(_) | Scope::Listen(_))
+                && self.sandbox.observed().tier == Tier::Full
+        };
         log.state().command_running
             && (!before.reach(at).iter().all(covered)
-                || !before.expansions.iter().all(|expansion| held.contains(expansion))
+                || !before.expansions.iter().all(|it| held.contains(it) || relayed(it))
                 || before.sensitive_transfer() != after.sensitive_transfer()
                 || !after.policy.rules(Verdict::Deny).eq(before.policy.rules(Verdict::Deny)))
     }
@@ -278,8 +294,4 @@ fn keepable(state: &State, change: &Change, vouch: Option<&Vouch>) -> Option<Kep
         }
         _ => None,
     }
-}
-
-fn is_provider_key(name: &str) -> bool {
-    crate::provider::key_variables().any(|known| known == name)
 }

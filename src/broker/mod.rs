@@ -11,6 +11,9 @@ mod gate;
 mod grant;
 mod instructions;
 mod label;
+mod net;
+mod net_command;
+mod net_fetch;
 mod person;
 mod plan;
 mod question;
@@ -69,6 +72,7 @@ pub struct Broker {
     guarded: Vec<AbsPath>,
     /// Locked while a question is open, so that concurrent calls ask one at a time.
     person: Mutex<Option<Box<dyn Person>>>,
+    network: net_command::Shared,
     toolchains: OnceLock<Toolchains>,
     instructions: Mutex<instructions::Visited>,
     /// The policy's path rules in the form that the workspace applies to commands.
@@ -89,6 +93,7 @@ impl Broker {
             private_home,
             guarded,
             person: Mutex::new(person),
+            network: net_command::Shared::default(),
             toolchains: OnceLock::new(),
             path_rules: Mutex::new(None),
         }

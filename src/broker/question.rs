@@ -1,7 +1,8 @@
 //! What a person is asked, and what they can answer.
 
 use vouchsafe_policy::{
-    Action, Authority, Change, Decision, Expansion, Request, Scope, Verdict, VouchState, decide,
+    Action, Authority, Change, Decision, Expansion, Host, Request, Scope, Verdict, VouchState,
+    decide,
 };
 
 use super::{Grantor, Lifetime};
@@ -36,6 +37,8 @@ pub enum Detail {
     Command(String),
     /// The whole change, as a unified diff.
     Diff(String),
+    /// The command or URL that a connection is for.
+    Purpose(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,6 +48,8 @@ pub enum Offer {
     AssistTool,
     Vouch,
     Expand(Scope),
+    /// Grant this host, and trust what is fetched from it.
+    TrustHost(Host),
     /// Endorse these sources, which clears the taint.
     Endorse(Vec<String>),
 }
@@ -61,7 +66,7 @@ pub(super) fn offers(authority: &Authority, request: &Request) -> Vec<Offer> {
     let scope = match &request.action {
         Action::Read(file) => Some(Scope::Read(file.path.clone())),
         Action::Write(file) => Some(Scope::Write(file.path.clone())),
-        Action::Net { host } => Some(Scope::Net(host.clone())),
+        Action::Net(net) => Some(Scope::Net(net.destination())),
         _ => None,
     };
     let admitted = |scope: &Scope| scope.path().is_none_or(|it| authority.ground.admit(it).is_ok());
@@ -74,7 +79,7 @@ pub(super) fn offers(authority: &Authority, request: &Request) -> Vec<Offer> {
                 command.vouch = Some(VouchState::Intact(id.clone()));
                 vec![Change::Vouch(id)]
             }
-            (Offer::Vouch, _) => return false,
+            (Offer::Vouch | Offer::TrustHost(_), _) => return false,
             (Offer::AssistTool, _) => vec![Change::Assist(request.tool.clone())],
             (Offer::Expand(scope), _) => {
                 vec![Change::Expand(Expansion { id, scope: scope.clone(), expires_at: None })]
@@ -89,5 +94,11 @@ pub(super) fn offers(authority: &Authority, request: &Request) -> Vec<Offer> {
         .chain(scope.filter(admitted).map(Offer::Expand))
         .chain([Offer::AssistTool, endorse])
         .filter(lifts)
+        .flat_map(|offer| match &offer {
+            Offer::Expand(Scope::Net(host)) if request.tool == "fetch" => {
+                vec![offer.clone(), Offer::TrustHost(host.clone())]
+            }
+            _ => vec![offer],
+        })
         .collect()
 }

@@ -71,14 +71,16 @@ impl<'a> Watch<'a> {
         Ok((stdio, Self { cancel, source, live, timeout, output: Vec::new(), limit: None }))
     }
 
+    /// `waited` is the time spent waiting for a person, which the time limit leaves out.
     pub fn until_end(
         &mut self,
         running: &Running,
         guard: &mut Guard,
+        waited: &dyn Fn() -> Duration,
     ) -> Result<Exit, SandboxError> {
         let started = Instant::now();
         while self.limit.is_none() {
-            let left = self.timeout.map(|timeout| timeout.saturating_sub(started.elapsed()));
+            let left = self.timeout.map(|it| (it + waited()).saturating_sub(started.elapsed()));
             let wait =
                 left.map_or(PollTimeout::NONE, |it| it.try_into().unwrap_or(PollTimeout::MAX));
             let watched = [running.as_fd(), guard.as_fd(), self.cancel.as_fd()].into_iter();

@@ -19,7 +19,7 @@ pub fn of_item(item: &Item) -> Option<String> {
         }
         Item::Reply { text, calls: 1.., .. } if !text.trim().is_empty() => Some(quoted(text)),
         // A command can take a while, so its start is shown too.
-        Item::Decision { tool, summary, allowed: true, .. } if tool == "bash" => {
+        Item::Decision { tool, summary, allowed: true, within: None, .. } if tool == "bash" => {
             Some(format!("running   bash {}", one_line(summary)))
         }
         Item::Result { tool, summary, status, text, .. } => {

@@ -8,7 +8,7 @@ use std::fmt;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use vouchsafe_policy::{Change, Decision, Ground, Policy, Request, Trust};
+use vouchsafe_policy::{Change, Decision, Ground, Host, Policy, Request, Trust};
 
 use crate::config::SessionKind;
 use crate::provider::{ModelInfo, Stop, Usage};
@@ -156,6 +156,11 @@ pub enum Resolution {
 }
 
 impl Ruling {
+    /// If this is about a connection that a call made on its way, that call's operation.
+    pub fn within(&self) -> Option<&str> {
+        self.operation.rsplit_once(CONNECTION).map(|(call, _)| call)
+    }
+
     pub fn permits(&self) -> bool {
         use vouchsafe_policy::Verdict::{Allow, Ask};
         matches!(
@@ -188,6 +193,9 @@ pub struct Facts {
     pub recalls: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<CommandEnd>,
+    /// The hosts that a command or a fetch reached.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub hosts: BTreeSet<Host>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -265,4 +273,11 @@ impl Line {
 /// The operation of a reply's call, counted from 0.
 pub fn call_operation(reply: &str, index: usize) -> String {
     format!("{reply}.{}", index + 1)
+}
+
+const CONNECTION: &str = ".net";
+
+/// The operation of a call's decision on a host. It has no outcome: the call's lists those reached.
+pub fn connection_operation(call: &str, number: usize) -> String {
+    format!("{call}{CONNECTION}{number}")
 }

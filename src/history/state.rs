@@ -143,8 +143,10 @@ impl State {
             }
             Record::Failure { cancelled: false, .. } => self.provider_healthy = Some(false),
             Record::Decision(ruling) => {
-                self.command_running =
-                    ruling.permits() && matches!(ruling.request.action, Action::Command(_));
+                if ruling.within().is_none() {
+                    self.command_running =
+                        ruling.permits() && matches!(ruling.request.action, Action::Command(_));
+                }
                 self.unanswered += usize::from(ruling.answer == Some(Resolution::Unanswered));
             }
             Record::Outcome(outcome) => {

@@ -44,7 +44,9 @@ impl Toolchains {
         for root in known::ROOTS {
             search.add(&home.join(root));
         }
-        for root in known::ROOT_VARIABLES.into_iter().filter_map(var) {
+        for root in
+            known::ROOT_VARIABLES.into_iter().chain(known::AUTHORITY_VARIABLES).filter_map(var)
+        {
             search.add(root);
         }
         for dir in path.iter().collect::<BTreeSet<_>>() {

@@ -7,8 +7,9 @@ use crate::broker::{Finished, Streams};
 
 pub const TOOL: Definition = Definition {
     name: "bash",
-    description: "Run a command in a sandbox, from the workspace, with no input and no network. \
-        Each call is a new shell, and every process that it starts ends with it.",
+    description: "Run a command in a sandbox, from the workspace, with no input. \
+        Each call is a new shell, and every process that it starts ends with it. The network is \
+        only the proxy in $HTTPS_PROXY, where a new host may need the person's approval.",
     parameters: &[
         ("command", "string", "A bash command line"),
         ("timeout_s?", "integer", "Seconds; 120 by default, 3600 at most"),

@@ -5,6 +5,7 @@
 
 mod bash;
 mod edit_file;
+mod fetch;
 mod glob;
 mod grep;
 mod list_dir;
@@ -44,7 +45,7 @@ pub struct Definition {
     parse: fn(&str) -> serde_json::Result<Box<dyn Tool>>,
 }
 
-const TOOLS: [&Definition; 7] = [
+const TOOLS: [&Definition; 8] = [
     &read_file::TOOL,
     &write_file::TOOL,
     &edit_file::TOOL,
@@ -52,6 +53,7 @@ const TOOLS: [&Definition; 7] = [
     &glob::TOOL,
     &list_dir::TOOL,
     &bash::TOOL,
+    &fetch::TOOL,
 ];
 
 fn parse<T: Tool + DeserializeOwned + 'static>(json: &str) -> serde_json::Result<Box<dyn Tool>> {

@@ -15,7 +15,7 @@ use super::setup::Step;
 use super::work::Queued;
 use super::{Options, Tour};
 use crate::config::{Settings, UsageError};
-use crate::history::State;
+use crate::history::{Record, State};
 use crate::keyboard::Keyboard;
 use crate::session::{
     Attendance, DEFAULT_MAX_TURNS, Event, Launch, Request, Session, SessionError,
@@ -207,6 +207,12 @@ impl App {
             Event::Opened(..) => {}
             Event::Recorded(line) => {
                 self.state.apply(&line);
+                // A command can end while a question about its connection is still open.
+                if let Record::Decision(ruling) = &line.record
+                    && self.feed.asked_about.as_ref() == Some(&ruling.operation)
+                {
+                    self.ask.take_if(|ask| ask.is_about_a_call());
+                }
                 self.feed.record(&line);
             }
             Event::Live(live) => self.feed.live(live),

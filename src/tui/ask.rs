@@ -156,7 +156,12 @@ impl App {
             Action::Write(file) => {
                 (format!("Write {}?", shown(&file.path)), "yes, this change only")
             }
-            Action::Net { host } => (format!("Connect to {host}?"), "yes, this once"),
+            Action::Net(net) if request.tool == "fetch" => {
+                (format!("Fetch from {}?", net.host), "yes, this once")
+            }
+            Action::Net(net) => {
+                (format!("Let it connect to {}?", net.host), "yes, until this command ends")
+            }
             Action::Command(_) => {
                 ("Run the command above?".to_owned(), "yes, this once, in the sandbox")
             }
@@ -166,6 +171,13 @@ impl App {
             Detail::Path => (String::new(), Vec::new()),
             Detail::Diff(diff) => {
                 (format!("{} wants to make this change", request.tool), pen.diff(diff))
+            }
+            Detail::Purpose(text) => {
+                let (style, bar) = (pen.theme.style(Role::Code), pen.span(Role::Warn, "┃ "));
+                (
+                    format!("{} wants the network for", request.tool),
+                    plain(text, style, pen.width, bar),
+                )
             }
             Detail::Command(line) => {
                 let size = count(line.lines().count(), "line");
@@ -200,6 +212,9 @@ impl App {
                 ),
                 Offer::Expand(scope) => {
                     ('g', format!("yes, and grant {}", clip(&scope.to_string(), 300)), true)
+                }
+                Offer::TrustHost(_) => {
+                    ('h', "yes, grant it, and trust what this host says".to_owned(), true)
                 }
                 Offer::Endorse(sources) => (
                     'e',

@@ -121,7 +121,7 @@ impl Feed {
                     self.block(self.pen.markdown(text));
                 }
             }
-            Item::Decision { tool, summary, allowed, .. } => {
+            Item::Decision { tool, summary, allowed, within: None, .. } => {
                 self.running = allowed.then(|| (format!("{tool} {summary}"), String::new()));
                 self.print(self.pen.item(&item, Fold::Folded));
             }
@@ -136,7 +136,7 @@ impl Feed {
                 self.print(self.pen.item(&item, Fold::Folded));
                 self.gap();
             }
-            Item::Attachment { .. } | Item::Authority { .. } => {
+            Item::Attachment { .. } | Item::Authority { .. } | Item::Decision { .. } => {
                 self.print(self.pen.item(&item, Fold::Folded));
             }
         }

@@ -6,7 +6,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::Serialize;
 use vouchsafe_journal::{Entry, Standing};
-use vouchsafe_policy::Change;
+use vouchsafe_policy::{Action, Change, Host};
 
 use super::transcript::{decider, describe};
 use super::{Stored, status, token};
@@ -43,6 +43,9 @@ pub struct Row {
     pub completeness: Completeness,
     pub decided_by: Option<String>,
     pub rule: Option<String>,
+    /// The hosts that the call reached.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hosts: Vec<Host>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recovery: Option<&'static str>,
 }
@@ -75,8 +78,14 @@ pub enum Completeness {
 impl Activity {
     /// A `limit` of 0 shows every row.
     pub fn of(stored: &Stored, limit: usize) -> Self {
-        let mut fold =
-            Fold { stored, rows: Vec::new(), open: HashMap::new(), state: None, round: 0 };
+        let mut fold = Fold {
+            stored,
+            rows: Vec::new(),
+            open: HashMap::new(),
+            connections: HashMap::new(),
+            state: None,
+            round: 0,
+        };
         stored.entries.iter().for_each(|(entry, line)| fold.add(entry, line.as_ref()));
         let mut records = fold.finish();
         let corrupt = records.iter().filter(|row| row.completeness == Completeness::Corrupt);
@@ -93,6 +102,8 @@ struct Fold<'a> {
     rows: Vec<Row>,
     /// The row of each operation.
     open: HashMap<String, usize>,
+    /// The hosts that each running call was allowed, with the operation of each decision.
+    connections: HashMap<String, Vec<(String, Host)>>,
     state: Option<State>,
     round: u64,
 }
@@ -180,7 +191,14 @@ impl Fold<'_> {
                 // An allowed call stays unknown unless its outcome follows.
                 let status = if ruling.permits() { "unknown" } else { "denied" };
                 let revision = self.revision();
-                let row = self.row(entry, &ruling.operation, Class::Effect, status);
+                if let (Some(call), Action::Net(net), true) =
+                    (ruling.within(), &ruling.request.action, ruling.permits())
+                {
+                    let connection = (ruling.operation.clone(), net.host.clone());
+                    self.connections.entry(call.to_owned()).or_default().push(connection);
+                }
+                let class = if ruling.within().is_some() { Class::Remote } else { Class::Effect };
+                let row = self.row(entry, &ruling.operation, class, status);
                 (row.sequence, row.timestamp, row.authority_revision) =
                     (entry.seq, entry.time, revision);
                 (row.decided_by, row.rule) =
@@ -188,12 +206,18 @@ impl Fold<'_> {
                 (row, Some(format!("{} {}", ruling.request.tool, text(part::SUMMARY))))
             }
             Record::Outcome(outcome) => {
+                let hosts = &outcome.facts.hosts;
+                for (id, host) in self.connections.remove(&outcome.operation).unwrap_or_default() {
+                    let status = if hosts.contains(&host) { "done" } else { "failed" };
+                    self.row(entry, &id, Class::Remote, status);
+                }
                 let row =
                     self.row(entry, &outcome.operation, Class::Effect, &token(&outcome.status));
                 if row.rule.is_none() {
                     (row.sequence, row.timestamp) = (entry.seq, entry.time);
                 }
                 let summary = format!("{} {}", outcome.tool, text(part::SUMMARY));
+                row.hosts = hosts.iter().cloned().collect();
                 let withheld = outcome.facts.command.as_ref().map_or(0, |it| it.withheld);
                 let note = format!("[{} withheld] ", count(withheld, "change"));
                 (row, Some(if withheld > 0 { note + &summary } else { summary }))
@@ -247,6 +271,7 @@ impl Fold<'_> {
             completeness: Completeness::Complete,
             decided_by: None,
             rule: None,
+            hosts: Vec::new(),
             recovery: None,
         }
     }
@@ -332,6 +357,7 @@ impl fmt::Display for Row {
             write!(to, "  ({})", Inert::line(&why.join("; ")))?;
         }
         writeln!(to)?;
+        self.hosts.iter().try_for_each(|host| writeln!(to, "{:19}reached {host}", ""))?;
         self.recovery.iter().try_for_each(|recovery| writeln!(to, "{:19}{recovery}", ""))
     }
 }

@@ -38,6 +38,9 @@ pub enum Item {
         decided_by: String,
         /// Whether the rule put it to a person.
         asked: bool,
+        /// The call that is under way, if this is about one of its connections.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        within: Option<String>,
     },
     Result {
         operation_id: String,
@@ -88,6 +91,7 @@ impl Item {
                 rule: ruling.decision.rule.clone(),
                 decided_by: decider(ruling),
                 asked: ruling.answer.is_some(),
+                within: ruling.within().map(str::to_owned),
             },
             Record::Outcome(outcome) => Self::Result {
                 operation_id: outcome.operation.clone(),

@@ -34,7 +34,7 @@ fn write(text: &str) -> Action {
 }
 
 fn net(host: &str) -> Action {
-    Action::Net { host: host.parse().unwrap() }
+    Action::Net(NetFacts::by_name(host.parse().unwrap()))
 }
 
 fn command(authority: &Authority, text: &str) -> Action {

@@ -19,6 +19,15 @@ pub const ROOTS: [&str; 18] = [
 pub const ROOT_VARIABLES: [&str; 5] =
     ["RUSTUP_HOME", "PYENV_ROOT", "RBENV_ROOT", "GOROOT", "JAVA_HOME"];
 
+/// Variables that name the machine's certificate authorities, which are shown too.
+#[rustfmt::skip]
+pub const AUTHORITY_VARIABLES: [&str; 15] = [
+    "SSL_CERT_FILE", "SSL_CERT_DIR", "NIX_SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",
+    "GIT_SSL_CAPATH", "NODE_EXTRA_CA_CERTS", "NPM_CONFIG_CAFILE", "npm_config_cafile", "DENO_CERT",
+    "REQUESTS_CA_BUNDLE", "PIP_CERT", "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+];
+
 /// Directories that only the user or an administrator fills, so their links can be followed.
 pub const LINK_FARMS: [&str; 3] = [".local/bin", "bin", "/usr/local/bin"];
 
@@ -53,7 +62,8 @@ const PASSED: [&str; 17] = [
 
 pub fn is_passed(variable: &OsStr) -> bool {
     variable.to_str().is_some_and(|name| {
-        name.starts_with("LC_") || PASSED.contains(&name) || ROOT_VARIABLES.contains(&name)
+        let lists = [&PASSED[..], &ROOT_VARIABLES, &AUTHORITY_VARIABLES];
+        name.starts_with("LC_") || lists.iter().any(|list| list.contains(&name))
     })
 }
 

@@ -1,0 +1,213 @@
+//! One call's dealings with hosts: each is decided once, and rechecked while it is in use.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use vouchsafe_policy::{
+    Action, Authority, Decision, Host, NetFacts, Request, Trust, Verdict, decide,
+};
+
+use super::gate::Showing;
+use super::{Broker, Call, Detail, Permit, Refusal, lock, now};
+use crate::cancel::Cancel;
+use crate::egress::{Route, Router};
+use crate::history::connection_operation;
+
+/// Each one costs a record, and maybe a question.
+const MAX_HOSTS: usize = 256;
+/// How long a lookup's checked addresses serve further connections.
+const ADDRESSES_LAST: Duration = Duration::from_secs(60);
+
+/// The call on whose behalf hosts are asked for.
+pub(super) struct Caller<'a> {
+    pub broker: &'a Broker,
+    pub operation: String,
+    pub tool: String,
+}
+
+impl<'a> Call<'a> {
+    pub(super) fn caller(&self) -> Caller<'a> {
+        Caller { broker: self.broker, operation: self.operation.clone(), tool: self.tool.clone() }
+    }
+}
+
+pub(super) struct Hosts<'a> {
+    pub caller: Caller<'a>,
+    /// Withdraws open questions.
+    pub ended: Cancel,
+    /// A slot is locked while its host is decided and resolved, so a burst of connections asks once.
+    slots: Mutex<BTreeMap<Host, Arc<Mutex<Slot>>>>,
+    admitted: Mutex<BTreeMap<Host, Leave>>,
+    decisions: AtomicUsize,
+    waited: Mutex<Stopwatch>,
+}
+
+#[derive(Default)]
+struct Slot {
+    /// Why, and under which revision of the authority.
+    refused: Option<(String, u64)>,
+    route: Option<(Route, Instant)>,
+}
+
+/// What a permit for a host comes to.
+#[derive(Clone)]
+struct Leave {
+    /// The rule that still asks, and that a person answered for this call.
+    answered: Option<String>,
+    /// A person named the host, in a grant or by a yes, and no trust rule says otherwise.
+    named: bool,
+}
+
+/// Runs while at least one decision is pending.
+#[derive(Default)]
+struct Stopwatch {
+    pending: usize,
+    since: Option<Instant>,
+    total: Duration,
+}
+
+impl<'a> Hosts<'a> {
+    /// The decision numbered 0 is the call's own, and a command has had that already.
+    pub fn new(caller: Caller<'a>, ended: Cancel, first_decision: usize) -> Self {
+        let (slots, admitted, waited) = Default::default();
+        Self { caller, ended, slots, admitted, decisions: first_decision.into(), waited }
+    }
+
+    /// `purpose` is the command or the URL, for the person.
+    pub fn route(&self, host: &Host, purpose: &str) -> Result<Route, Refusal> {
+        let slot = {
+            let mut slots = lock(&self.slots);
+            if slots.len() >= MAX_HOSTS && !slots.contains_key(host) {
+                return Err(Refusal::Denied(format!("The limit is {MAX_HOSTS} hosts a command.")));
+            }
+            Arc::clone(slots.entry(host.clone()).or_default())
+        };
+        let mut slot = lock(&slot);
+        let revision = || self.caller.broker.log().state().authority.revision;
+        // A no stands for the rest of the call, unless a person has granted the host since.
+        if let Some((why, then)) = &slot.refused
+            && (*then == revision() || self.decide(host, None).verdict != Verdict::Allow)
+        {
+            return Err(Refusal::Denied(why.clone()));
+        }
+        if let Some((route, at)) = &slot.route
+            && at.elapsed() < ADDRESSES_LAST
+            && self.holds(route)
+        {
+            return Ok(route.clone());
+        }
+        let route = self.decide_and_resolve(host, purpose);
+        slot.route = route.as_ref().ok().map(|route| (route.clone(), Instant::now()));
+        slot.refused = match &route {
+            Err(Refusal::Denied(why)) => Some((why.clone(), revision())),
+            _ => None,
+        };
+        route
+    }
+
+    fn decide_and_resolve(&self, host: &Host, purpose: &str) -> Result<Route, Refusal> {
+        if !self.has_leave(host) {
+            let leave = self.authorize(host, None, purpose)?.redeem();
+            let mut admitted = lock(&self.admitted);
+            let named = leave.named && admitted.get(host).is_none_or(|earlier| earlier.named);
+            admitted.insert(host.clone(), Leave { named, ..leave });
+        }
+        let router = Router::new(&self.caller.broker.env);
+        let mut route = router.resolve(host, &self.ended).map_err(Refusal::Failed)?;
+        let barred = route.screen(|address| !self.is_barred(host, address));
+        if let Some(address) = barred {
+            // This records the denial and words it. Should a grant have just come, try again.
+            drop(self.authorize(host, Some(address), purpose)?);
+            return self.decide_and_resolve(host, purpose);
+        }
+        Ok(route)
+    }
+
+    fn authorize(
+        &self,
+        host: &Host,
+        address: Option<IpAddr>,
+        purpose: &str,
+    ) -> Result<Permit<Leave>, Refusal> {
+        let Caller { broker, operation, tool } = &self.caller;
+        let (operation, summary) = match self.decisions.fetch_add(1, Ordering::Relaxed) {
+            0 => (operation.clone(), purpose.to_owned()),
+            number => (connection_operation(operation, number), format!("connects to {host}")),
+        };
+        let showing =
+            |(): &()| Showing { detail: Detail::Purpose(purpose.to_owned()), notes: Vec::new() };
+        let call = broker.call(operation, tool, summary, &self.ended);
+        lock(&self.waited).start();
+        let permit =
+            call.authorize(self.action(host, address), (), showing, |(), after, ruling| {
+                // After `g` the grant carries the connection, and its end must close it.
+                let decision = decide(after, &ruling.request);
+                let named = ruling.answer.is_some() || after.grants_host(host, ruling.request.at);
+                Leave {
+                    answered: (decision.verdict == Verdict::Ask).then_some(decision.rule),
+                    named: after.stated_trust(host).map_or(named, |trust| trust == Trust::Trusted),
+                }
+            });
+        lock(&self.waited).stop();
+        permit
+    }
+
+    fn action(&self, host: &Host, address: Option<IpAddr>) -> Action {
+        let secret_in_view = self.caller.broker.network.shows_secret();
+        Action::Net(NetFacts { host: host.clone(), address, secret_in_view })
+    }
+
+    /// What would be decided now. It permits nothing.
+    pub fn decide(&self, host: &Host, address: Option<IpAddr>) -> Decision {
+        let (tool, action) = (self.caller.tool.clone(), self.action(host, address));
+        self.authority(|authority| decide(authority, &Request { at: now(), tool, action }))
+    }
+
+    pub fn authority<T>(&self, read: impl FnOnce(&Authority) -> T) -> T {
+        read(&self.caller.broker.log().state().authority)
+    }
+
+    fn is_barred(&self, host: &Host, address: IpAddr) -> bool {
+        self.decide(host, Some(address)).verdict == Verdict::Deny
+    }
+
+    fn has_leave(&self, host: &Host) -> bool {
+        let Some(leave) = lock(&self.admitted).get(host).cloned() else { return false };
+        let Decision { verdict, rule, .. } = self.decide(host, None);
+        verdict == Verdict::Allow || verdict == Verdict::Ask && leave.answered == Some(rule)
+    }
+
+    pub fn holds(&self, route: &Route) -> bool {
+        self.has_leave(&route.host)
+            && !route.addresses.iter().any(|address| self.is_barred(&route.host, *address))
+    }
+
+    /// The hosts that it was let through to, and that no person named.
+    pub fn unnamed(&self) -> BTreeSet<Host> {
+        let admitted = lock(&self.admitted);
+        admitted.iter().filter(|(_, leave)| !leave.named).map(|(host, _)| host.clone()).collect()
+    }
+
+    /// How long it has waited for decisions.
+    pub fn waited(&self) -> Duration {
+        let watch = lock(&self.waited);
+        watch.total + watch.since.map_or(Duration::ZERO, |since| since.elapsed())
+    }
+}
+
+impl Stopwatch {
+    fn start(&mut self) {
+        self.pending += 1;
+        self.since.get_or_insert_with(Instant::now);
+    }
+
+    fn stop(&mut self) {
+        self.pending -= 1;
+        if let Some(since) = self.since.take_if(|_| self.pending == 0) {
+            self.total += since.elapsed();
+        }
+    }
+}

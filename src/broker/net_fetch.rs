@@ -1,0 +1,74 @@
+//! Fetching one URL. Each redirect is a request of its own.
+
+use std::collections::BTreeSet;
+
+use reqwest::Url;
+use vouchsafe_policy::{Host, Subject, Trust};
+
+use super::net::Hosts;
+use super::{Call, Labelled, Refusal};
+use crate::egress::{Page, get, host_of};
+use crate::history::Label;
+use crate::text::clip;
+
+const MAX_URL: usize = 4_096;
+const MAX_REDIRECTS: usize = 10;
+
+impl Call<'_> {
+    /// Once a host has been tried, even a failure is labelled: its words may be that host's.
+    pub fn fetch(&self, url: &str) -> Result<Labelled<Result<Page, String>>, Refusal> {
+        let (mut url, mut host) = target(None, url).map_err(Refusal::Invalid)?;
+        let hosts = Hosts::new(self.caller(), self.cancel.clone(), 0);
+        let mut route = hosts.route(&host, url.as_str())?;
+        let (mut tried, mut reached, mut redirects) = (BTreeSet::new(), BTreeSet::new(), 0);
+        let page = loop {
+            tried.insert(host.clone());
+            let page = match get(&url, &route, || hosts.holds(&route), self.cancel) {
+                Ok(page) => page,
+                Err(why) => break Err(format!("Cannot fetch from {host}: {why}.")),
+            };
+            reached.insert(host.clone());
+            let Some(location) = &page.location else { break Ok(page) };
+            redirects += 1;
+            if redirects > MAX_REDIRECTS {
+                break Err(format!("Gave up after {MAX_REDIRECTS} redirects."));
+            }
+            let unfollowed =
+                |why| format!("Not following a redirect to {}. {why}", clip(location, 300));
+            (url, host) = match target(Some(&url), location) {
+                Ok(next) => next,
+                Err(why) => break Err(unfollowed(why)),
+            };
+            route = match hosts.route(&host, url.as_str()) {
+                Ok(route) => route,
+                Err(journal @ Refusal::Journal(_)) => return Err(journal),
+                Err(refusal) => break Err(unfollowed(refusal.to_string())),
+            };
+        };
+        let untrusted = hosts.authority(|authority| {
+            let subjects = tried.into_iter().map(Subject::Host);
+            let untrusted = subjects.filter(|it| authority.trust_of(it) == Trust::Untrusted);
+            untrusted.map(|it| it.to_string()).collect()
+        });
+        let label = Label { origin: format!("net:{host}"), untrusted, secret: false };
+        let mut fetched = Labelled::new(page, label);
+        fetched.evidence.facts.hosts = reached;
+        Ok(fetched)
+    }
+}
+
+fn target(base: Option<&Url>, text: &str) -> Result<(Url, Host), String> {
+    let url = Url::options().base_url(base).parse(text);
+    let url = url.map_err(|error| format!("That is no URL: {error}. Start with https://."))?;
+    let problem = match host_of(&url) {
+        _ if !matches!(url.scheme(), "http" | "https") => "Only http and https URLs are fetched.",
+        _ if url.as_str().len() > MAX_URL => "A URL has at most 4096 bytes.",
+        // It would also make the URL look as if it led to another host.
+        _ if !url.username().is_empty() || url.password().is_some() => {
+            "A URL with a user name or password is not fetched."
+        }
+        Some(host) => return Ok((url, host)),
+        None => "The URL names no valid host and port.",
+    };
+    Err(problem.to_owned())
+}

@@ -1,0 +1,94 @@
+//! One `GET` along a route. Its caller follows redirects, since each needs its own decision.
+
+use std::error::Error;
+use std::time::Duration;
+
+use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
+use reqwest::{Proxy, StatusCode, Url, redirect};
+
+use super::route::CONNECT;
+use super::{Route, lapse, runtime};
+use crate::cancel::Cancel;
+
+pub const MAX_PAGE: usize = 4 << 20;
+const PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(Debug)]
+pub struct Page {
+    pub url: Url,
+    pub status: StatusCode,
+    /// Where a redirect points.
+    pub location: Option<String>,
+    pub content_type: String,
+    pub body: Vec<u8>,
+    /// It went on past [`MAX_PAGE`].
+    pub cut: bool,
+}
+
+pub fn get(
+    url: &Url,
+    route: &Route,
+    holds: impl Fn() -> bool,
+    cancel: &Cancel,
+) -> Result<Page, String> {
+    let runtime = runtime().map_err(|error| error.to_string())?;
+    let page = runtime.block_on(async {
+        tokio::select! {
+            page = read(url, route) => page.map_err(|error| {
+                let causes = std::iter::successors(Some(&*error), |it| (*it).source());
+                causes.last().map(ToString::to_string).unwrap_or_default()
+            }),
+            () = lapse(holds) => Err("its grant ended".to_owned()),
+            () = cancel.cancelled() => Err("the person interrupted it".to_owned()),
+            () = tokio::time::sleep(PATIENCE) => Err(format!("it took over {PATIENCE:?}")),
+        }
+    });
+    runtime.shutdown_background();
+    page
+}
+
+async fn read(url: &Url, route: &Route) -> Result<Page, Box<dyn Error>> {
+    // This fails only when a provider is installed already.
+    #[allow(deprecated, reason = "ring lacks only post-quantum key exchange")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let tls = url.scheme() == "https";
+    let mut builder = reqwest::Client::builder()
+        .user_agent(concat!("vouchsafe/", env!("CARGO_PKG_VERSION")))
+        .redirect(redirect::Policy::none())
+        .connect_timeout(CONNECT)
+        .no_proxy();
+    if !tls {
+        builder = builder.tls_certs_only([]);
+    }
+    builder = match route.upstream(tls)? {
+        Some(upstream) => {
+            let proxy = Proxy::all(upstream.uri().to_string())?;
+            builder.proxy(
+                upstream.basic_auth().cloned().into_iter().fold(proxy, Proxy::custom_http_auth),
+            )
+        }
+        None => {
+            builder.resolve_to_addrs(url.host_str().unwrap_or_default(), &route.socket_addresses()?)
+        }
+    };
+    let request = builder.build()?.get(url.clone());
+    let mut response = request.header(ACCEPT, "text/markdown, text/html, */*;q=0.5").send().await?;
+    let status = response.status();
+    if status == StatusCode::PROXY_AUTHENTICATION_REQUIRED {
+        return Err(format!("this machine's proxy answered {status}").into());
+    }
+    let header = |name| {
+        response.headers().get(name).map(|it| String::from_utf8_lossy(it.as_bytes()).into_owned())
+    };
+    let location = header(LOCATION).filter(|_| status.is_redirection());
+    let (content_type, mut body) = (header(CONTENT_TYPE).unwrap_or_default(), Vec::new());
+    while location.is_none()
+        && body.len() <= MAX_PAGE
+        && let Some(chunk) = response.chunk().await?
+    {
+        body.extend_from_slice(&chunk);
+    }
+    let cut = body.len() > MAX_PAGE;
+    body.truncate(MAX_PAGE);
+    Ok(Page { url: url.clone(), status, location, content_type, body, cut })
+}
