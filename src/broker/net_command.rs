@@ -68,6 +68,11 @@ impl<'a> Network<'a> {
         plan: &mut Plan,
     ) -> io::Result<Self> {
         let (broker, credential) = (caller.broker, Credential::new()?);
+        // First, because the first socket settles which tier is in force.
+        let inside = |v6| broker.sandbox.tcp_socket(v6).map_err(io::Error::other);
+        let proxy = Door::open(Way::Proxy, inside)?;
+        point_at_proxy(&mut plan.env, proxy.port, &credential);
+        plan.ports.push(proxy.port);
         let (hosts, shared) = (Hosts::new(caller, Cancel::new()?, 1), &broker.network);
         shared.with_secret.fetch_add(shows_secret.into(), SeqCst);
         let place = shared.started.fetch_add(1, SeqCst) + 1;
@@ -78,14 +83,10 @@ impl<'a> Network<'a> {
             isolated: broker.sandbox.observed().tier == Tier::Full,
             alone_as: (shared.running.fetch_add(1, SeqCst) == 0).then_some(place),
             shows_secret,
-            proxy: Mutex::default(),
+            proxy: Mutex::new(Some(proxy)),
             doors: Mutex::default(),
             traffic: Mutex::default(),
         };
-        let proxy = Door::open(Way::Proxy, |v6| network.socket_inside(v6))?;
-        point_at_proxy(&mut plan.env, proxy.port, &network.credential);
-        plan.ports.push(proxy.port);
-        *lock(&network.proxy) = Some(proxy);
         if network.isolated {
             network.doors();
         } else {

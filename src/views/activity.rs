@@ -57,8 +57,8 @@ pub enum Class {
     Authority,
     Boundary,
     Context,
-    Effect,
     Remote,
+    Effect,
     Health,
     Evidence,
 }
