@@ -1,4 +1,4 @@
-//! The agent's handle on the sandbox.
+//! The agent's handle on the holder of one tier.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use super::confinement::Confinement;
+use super::confinement::{Confinement, Tier};
 use super::error::{Result, SandboxError, Step};
 use super::plan::Plan;
 use super::running::Running;
@@ -19,9 +19,10 @@ use super::{holder, probe};
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// One session's sandbox. Dropping it ends every command.
+/// Dropping it ends every command.
 #[derive(Debug)]
-pub struct Sandbox {
+pub struct Client {
+    tier: Tier,
     holder: Result<Holder>,
     expected: OnceLock<Confinement>,
     probed: OnceLock<Confinement>,
@@ -36,12 +37,12 @@ struct Holder {
     process: Option<Child>,
 }
 
-impl Sandbox {
-    /// Starts the holder without waiting for it. `program` must begin by calling
-    /// [`run_holder_if_asked`](super::run_holder_if_asked).
-    pub fn start(program: &Path) -> Sandbox {
-        let holder = Holder::start(program).step(format_args!("start {}", program.display()));
-        Sandbox {
+impl Client {
+    pub fn start(program: &Path, tier: Tier, abi_cap: Option<u32>) -> Client {
+        let holder =
+            Holder::start(program, tier, abi_cap).step(format_args!("start {}", program.display()));
+        Client {
+            tier,
             holder,
             expected: OnceLock::new(),
             probed: OnceLock::new(),
@@ -49,35 +50,33 @@ impl Sandbox {
         }
     }
 
-    /// What the holder says it can enforce. Nothing has been tried, so it is never `verified`.
     pub fn expected(&self) -> Confinement {
         self.expected
-            .get_or_init(|| self.hello().unwrap_or_else(|error| Confinement::failed(&error)))
+            .get_or_init(|| {
+                self.hello().unwrap_or_else(|error| Confinement::failed(self.tier, &error))
+            })
             .clone()
     }
 
-    /// What is enforced, found by trying forbidden things. The first call runs the probe.
     pub fn confinement(&self) -> Confinement {
         let probe = || {
             let expected = self.expected();
             if expected.problem.is_some() {
                 return expected;
             }
-            match probe::run(|launch, stdio| self.launch(launch, stdio)) {
+            match probe::run(self.tier, |launch, stdio| self.launch(launch, stdio)) {
                 Ok(()) => Confinement { verified: true, ..expected },
-                Err(error) => Confinement::failed(&error),
+                Err(error) => Confinement::failed(self.tier, &error),
             }
         };
         self.probed.get_or_init(probe).clone()
     }
 
-    /// What has been seen so far, by the probe or else by commands. It starts nothing.
     pub fn observed(&self) -> Confinement {
         let verified = self.checked.load(Ordering::Relaxed);
         self.probed.get().cloned().unwrap_or_else(|| Confinement { verified, ..self.expected() })
     }
 
-    /// Returns once the program is executing. After a failed probe, every command is refused.
     pub fn spawn(&self, plan: &Plan, stdio: [OwnedFd; 3]) -> Result<Running> {
         if let Some(problem) = self.observed().problem {
             return Err(SandboxError::Unavailable { problem });
@@ -87,7 +86,6 @@ impl Sandbox {
         Ok(running)
     }
 
-    /// Has the holder keep `fd` open until it exits, so that a slow last close happens there.
     pub fn adopt(&self, fd: OwnedFd) {
         if let Ok(control) = self.control() {
             // Without a holder the descriptor is closed here, which only costs time.
@@ -95,15 +93,12 @@ impl Sandbox {
         }
     }
 
-    /// An unbound, blocking TCP socket in the network that the session's commands use.
     pub fn tcp_socket(&self, v6: bool) -> Result<OwnedFd> {
         if let Some(problem) = self.observed().problem {
             return Err(SandboxError::Unavailable { problem });
         }
         let channel = self.ask(if v6 { wire::TCP_V6 } else { wire::TCP_V4 }, &[])?;
-        wire::receive::<Result<()>>(&channel).step("hear from the sandbox's holder")??;
-        let socket = wire::receive_request(&channel).and_then(|(_, mut fds)| fds.pop());
-        socket.ok_or("it did not arrive").step("receive a socket from the sandbox")
+        wire::receive_file(&channel).step("hear from the sandbox's holder")?
     }
 
     /// Sends the holder a request, and returns the channel that is for that request alone.
@@ -144,10 +139,11 @@ impl Sandbox {
 }
 
 impl Holder {
-    fn start(program: &Path) -> io::Result<Holder> {
+    fn start(program: &Path, tier: Tier, abi_cap: Option<u32>) -> io::Result<Holder> {
         let (control, theirs) = UnixStream::pair()?;
         let process = Command::new(program)
             .arg0(holder::NAME)
+            .arg(serde_json::to_string(&(tier, abi_cap))?)
             .env_clear()
             .stdin(OwnedFd::from(theirs))
             .stdout(Stdio::null())

@@ -11,8 +11,10 @@ use nix::sys::signal::SigSet;
 use rustix::fs::{FileType, OFlags};
 use rustix::thread::{CapabilitiesSecureBits, CapabilitySet, CapabilitySets};
 
+use super::confinement::Tier;
 use super::error::{Result, SandboxError, Step};
 use super::holder::Session;
+use super::plan::Plan;
 use super::rules::Rules;
 use super::wire::{self, Launch};
 use super::{limits, mount, probe, sys};
@@ -27,7 +29,7 @@ pub fn exec(
     // Leading a group but not a session, it gains no controlling terminal by opening one.
     rustix::process::setpgid(None, None).step("start a process group")?;
     SigSet::empty().thread_set_mask().step("unblock signals")?;
-    limits::apply_to_self().step("set resource limits")?;
+    limits::apply_to_self(0).step("set resource limits")?;
     drop_capabilities().step("drop capabilities")?;
     seccompiler::apply_filter(&session.filter).step("install the seccomp filter")?;
 
@@ -35,23 +37,20 @@ pub fn exec(
     let stdio = wire::receive_request(init).and_then(|(_, fds)| <[OwnedFd; 3]>::try_from(fds).ok());
     let stdio = stdio.ok_or("they did not arrive").step("receive the standard streams")?;
     let Launch { plan, probe } = wire::receive(init).step("read the command")?;
-    let (program, arguments) =
-        plan.argv.split_first().ok_or("it is empty").step("read the command")?;
-    let installers =
-        [nix::unistd::dup2_stdin::<OwnedFd>, nix::unistd::dup2_stdout, nix::unistd::dup2_stderr];
-    for (install, stream) in installers.into_iter().zip(stdio) {
-        admit(stream, &mut rules)
-            .and_then(|stream| Ok(install(stream)?))
-            .step("connect a standard stream")?;
-    }
-    sys::close_all_on_exec().step("close other descriptors")?;
+    connect(admit_all(stdio, &mut rules)?)?;
     rules.enforce()?;
 
     // This closes `unruled`, so no path through `/proc/self/fd` can lead outside the view.
     probe::check_quickly(unruled)?;
     if let Some(targets) = &probe {
-        probe::check_targets(targets)?;
+        probe::check_targets(targets, Tier::Full)?;
     }
+    run_program(plan)
+}
+
+pub fn run_program(plan: Plan) -> Result<Infallible> {
+    let (program, arguments) =
+        plan.argv.split_first().ok_or("it is empty").step("read the command")?;
     std::env::set_current_dir(&plan.cwd).step(format_args!("enter {}", plan.cwd.display()))?;
 
     let error = Command::new(program).args(arguments).env_clear().envs(plan.env).exec();
@@ -61,6 +60,20 @@ pub fn exec(
     } else {
         SandboxError::NotExecutable { program, cause: error.to_string() }
     })
+}
+
+pub fn admit_all(stdio: [OwnedFd; 3], rules: &mut Rules) -> Result<Vec<OwnedFd>> {
+    stdio.into_iter().map(|stream| admit(stream, rules).step("connect a standard stream")).collect()
+}
+
+/// Makes these the standard streams, and the only descriptors that the program will have.
+pub fn connect(stdio: Vec<OwnedFd>) -> Result<()> {
+    let installers =
+        [nix::unistd::dup2_stdin::<OwnedFd>, nix::unistd::dup2_stdout, nix::unistd::dup2_stderr];
+    for (install, stream) in installers.into_iter().zip(stdio) {
+        install(stream).step("connect a standard stream")?;
+    }
+    sys::close_all_on_exec().step("close other descriptors")
 }
 
 /// A standard stream is the one handle that a command has on the host's own mounts.
@@ -78,19 +91,22 @@ fn admit(stream: OwnedFd, rules: &mut Rules) -> io::Result<OwnedFd> {
     Ok(stream)
 }
 
-fn drop_capabilities() -> io::Result<()> {
+pub fn drop_capabilities() -> io::Result<()> {
     use CapabilitiesSecureBits as Bits;
-    // Without these, root would regain its capabilities on `exec`.
-    rustix::thread::set_capabilities_secure_bits(
-        Bits::NO_ROOT
-            | Bits::NO_ROOT_LOCKED
-            | Bits::NO_SETUID_FIXUP
-            | Bits::NO_SETUID_FIXUP_LOCKED
-            | Bits::KEEP_CAPS_LOCKED
-            | Bits::NO_CAP_AMBIENT_RAISE
-            | Bits::NO_CAP_AMBIENT_RAISE_LOCKED,
-    )?;
-    sys::clear_bounding_set()?;
+    // These keep root from regaining its capabilities on `exec`. Where they cannot be set,
+    // `no_new_privs` does that alone.
+    if rustix::thread::capabilities(None)?.effective.contains(CapabilitySet::SETPCAP) {
+        rustix::thread::set_capabilities_secure_bits(
+            Bits::NO_ROOT
+                | Bits::NO_ROOT_LOCKED
+                | Bits::NO_SETUID_FIXUP
+                | Bits::NO_SETUID_FIXUP_LOCKED
+                | Bits::KEEP_CAPS_LOCKED
+                | Bits::NO_CAP_AMBIENT_RAISE
+                | Bits::NO_CAP_AMBIENT_RAISE_LOCKED,
+        )?;
+        sys::clear_bounding_set()?;
+    }
     let none = CapabilitySet::empty();
     rustix::thread::set_capabilities(
         None,

@@ -13,6 +13,8 @@ use super::limits::ProcessLimit;
 pub enum Tier {
     /// Namespaces, Landlock and seccomp.
     Full,
+    /// Landlock, and seccomp with a supervisor.
+    Landlock,
     /// Commands are refused.
     None,
 }
@@ -21,7 +23,7 @@ pub enum Tier {
 #[serde(rename_all = "camelCase")]
 pub struct Confinement {
     pub tier: Tier,
-    /// The kernel's Landlock version.
+    /// The Landlock version in use.
     pub landlock_abi: Option<u32>,
     /// Protections that are missing here, each worded to follow "lacks".
     pub lacks: Vec<String>,
@@ -31,48 +33,59 @@ pub struct Confinement {
     pub problem: Option<String>,
 }
 
+/// What only namespaces give.
+const WITHOUT_NAMESPACES: [&str; 7] = [
+    "a private loopback: other programs on this machine can reach a command's servers",
+    "a private /tmp: commands cannot write /tmp, and $TMPDIR has no size limit",
+    "hiding of metadata: names, sizes and times of files out of reach, and process numbers, can be learnt",
+    "a mask on running: a masked file that is itself a program can be run",
+    "a private git directory: the steps of an unfinished rebase are not checked for commands",
+    "support for UDP, datagram sockets, System V IPC, and new git worktrees and submodules",
+    "an end to a command's child processes if its supervisor is killed from outside",
+];
+
 impl Confinement {
-    pub(super) fn full(abi: u32, processes: ProcessLimit) -> Confinement {
+    pub(super) fn offered(tier: Tier, abi: u32, processes: ProcessLimit) -> Confinement {
+        let (full, unlimited) = (tier == Tier::Full, processes == ProcessLimit::Unavailable);
         let gaps = [
             (
-                abi < 9,
+                full && abi < 9,
                 "isolation from host unix sockets inside a mounted directory (needs Landlock ABI 9)",
             ),
             (
                 abi < 3,
                 "protection from truncation for a file given as standard input (needs Landlock ABI 3)",
             ),
-            (
-                processes == ProcessLimit::Unavailable,
-                "a limit on processes (as root, needs Linux 6.14)",
-            ),
+            (full && unlimited, "a limit on processes (as root, needs Linux 6.14)"),
+            (!full && unlimited, "a limit on processes (as root, needs the full tier)"),
         ];
-        let lacks = gaps.iter().filter(|gap| gap.0).map(|gap| gap.1.to_owned()).collect();
-        Confinement {
-            tier: Tier::Full,
-            landlock_abi: Some(abi),
-            lacks,
-            verified: false,
-            problem: None,
+        let gaps = WITHOUT_NAMESPACES.map(|gap| (!full, gap)).into_iter().chain(gaps);
+        let mut lacks: Vec<_> = gaps.filter(|gap| gap.0).map(|gap| gap.1.to_owned()).collect();
+        if let Some(newest) = super::sys::landlock_abi().filter(|newest| *newest > abi) {
+            lacks.push(format!("this kernel's Landlock ABI {newest}: it is capped at {abi}"));
         }
+        Confinement { tier, landlock_abi: Some(abi), lacks, verified: false, problem: None }
     }
 
     /// Call this outside the sandbox's namespaces: it reads the host's settings to find the fix.
-    pub(super) fn failed(error: &SandboxError) -> Confinement {
+    pub(super) fn failed(tier: Tier, error: &SandboxError) -> Confinement {
         let landlock_abi = super::sys::landlock_abi();
-        let problem = Some(format!("{error}. {}", fix(landlock_abi, Path::new("/"))));
+        let problem = Some(format!("{error}. {}", fix(tier, landlock_abi, Path::new("/"))));
         Confinement { tier: Tier::None, landlock_abi, lacks: Vec::new(), verified: false, problem }
     }
 }
 
 /// The likeliest remedy for the machine whose files are under `root`.
-fn fix(landlock_abi: Option<u32>, root: &Path) -> &'static str {
+fn fix(tier: Tier, landlock_abi: Option<u32>, root: &Path) -> &'static str {
     let sysctl_is = |name: &str, value: &str| {
         fs::read_to_string(root.join("proc/sys").join(name)).is_ok_and(|text| text.trim() == value)
     };
     if landlock_abi.is_none_or(|abi| abi < super::rules::BASELINE_ABI) {
         "Use Linux 5.19 or later with `landlock` in the `lsm=` boot parameter; in a container, \
          the seccomp profile must allow the Landlock calls"
+    } else if tier == Tier::Landlock {
+        "The landlock tier needs /proc, a writable /tmp, seccomp's user notification, and \
+         `kernel.yama.ptrace_scope` at 0 or 1"
     } else if sysctl_is("user/max_user_namespaces", "0") {
         "User namespaces are disabled: run `sudo sysctl user.max_user_namespaces=16384`"
     } else if sysctl_is("kernel/unprivileged_userns_clone", "0") {
@@ -81,7 +94,7 @@ fn fix(landlock_abi: Option<u32>, root: &Path) -> &'static str {
         "Containers forbid nested namespaces by default: start this one with `--security-opt \
          seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined`"
     } else if sysctl_is("kernel/apparmor_restrict_unprivileged_userns", "1") {
-        "AppArmor restricts user namespaces: give vouchsafe a profile with the `userns` rule (see \
+        "AppArmor restricts user namespaces: install the profile packaging/apparmor/vouchsafe (see \
          docs/sandbox.md), or run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`"
     } else {
         "Check that `unshare --user --map-root-user --net --pid --fork --mount-proc true` works for \

@@ -10,10 +10,11 @@ use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use rustix::process::{DumpableBehavior, PidfdFlags, getegid, geteuid, getpid};
 use seccompiler::BpfProgram;
 
-use super::confinement::Confinement;
+use super::confinement::{Confinement, Tier};
 use super::error::{Result, SandboxError, Step};
 use super::limits::ProcessLimit;
 use super::root_only::{self, RootOnly};
+use super::supervised::{self, Scratch};
 use super::sys::{self, SingleThreaded};
 use super::{init, rules, seccomp, stage, wire};
 
@@ -34,6 +35,8 @@ pub struct Session {
     pub processes: ProcessLimit,
     /// Present when running as root.
     pub root_only: Option<RootOnly>,
+    /// Present in the `landlock` tier.
+    pub scratch: Option<Scratch>,
     /// Readable once the holder has exited.
     pub holder: OwnedFd,
 }
@@ -41,15 +44,18 @@ pub struct Session {
 /// The first call in `main`. Returns at once unless [`Sandbox::start`](super::Sandbox::start)
 /// started this process.
 pub fn run_holder_if_asked() {
-    if !std::env::args_os().eq([NAME]) {
+    let mut arguments = std::env::args_os();
+    if arguments.next().is_none_or(|name| name != NAME) {
         return;
     }
-    let session = Session::open();
+    let asked = serde_json::from_slice(arguments.next().unwrap_or_default().as_encoded_bytes());
+    let Ok((tier, abi_cap)) = asked else { sys::exit(1) };
+    let session = Session::open(tier, abi_cap);
     let Ok(control) = std::io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from) else {
         sys::exit(1)
     };
     let hello =
-        session.as_ref().map(|session| Confinement::full(session.landlock_abi, session.processes));
+        session.as_ref().map(|it| Confinement::offered(tier, it.landlock_abi, it.processes));
     if let (Ok(()), Ok(session)) = (wire::send(&control, &hello), session) {
         serve(session, control);
     }
@@ -57,35 +63,44 @@ pub fn run_holder_if_asked() {
 }
 
 impl Session {
-    fn open() -> Result<Session> {
+    fn open(tier: Tier, abi_cap: Option<u32>) -> Result<Session> {
         rustix::process::setsid().step("leave the terminal's session")?;
-        let landlock_abi = rules::require_landlock()?;
-        let (uid, gid) = (geteuid(), getegid().as_raw());
-        let process = SingleThreaded::check().step("use the namespace calls")?;
+        let landlock_abi = rules::require_landlock(abi_cap)?;
+        let process = SingleThreaded::check().step("use the holder")?;
         process.close_inherited().step("close inherited descriptors")?;
         process.reset_signals();
-        // This needs root's powers on the host, which the next step gives up.
-        let disowned_etc = uid.is_root().then(|| root_only::disown(process, "/etc".as_ref()).ok());
-        nix::sched::unshare(NAMESPACES).step("create user, mount and network namespaces")?;
+        let (root_only, scratch) = match tier {
+            Tier::Landlock => (None, Some(Scratch::create(process).step("make a private /tmp")?)),
+            _ => (enter_namespaces(process)?, None),
+        };
         process.ignore_children();
-        fs::write("/proc/self/setgroups", "deny")
-            .and_then(|()| fs::write("/proc/self/uid_map", format!("{0} {0} 1", uid.as_raw())))
-            .and_then(|()| fs::write("/proc/self/gid_map", format!("{gid} {gid} 1")))
-            .step("map the user into the namespace")?;
         rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
             .step("forbid tracing")?;
-        sys::bring_up_loopback().step("bring up the private loopback")?;
-        stage::enter()?;
         Ok(Session {
             process,
             landlock_abi,
-            filter: seccomp::compile(uid).step("compile the seccomp filter")?,
-            processes: ProcessLimit::detect(),
-            root_only: disowned_etc.map(RootOnly::new).transpose().step("mount /etc")?,
+            filter: seccomp::compile(geteuid()).step("compile the seccomp filter")?,
+            processes: ProcessLimit::detect(tier),
+            root_only,
+            scratch,
             holder: rustix::process::pidfd_open(getpid(), PidfdFlags::empty())
                 .step("watch the holder")?,
         })
     }
+}
+
+fn enter_namespaces(process: SingleThreaded) -> Result<Option<RootOnly>> {
+    let (uid, gid) = (geteuid(), getegid().as_raw());
+    // This needs root's powers on the host, which the next step gives up.
+    let disowned_etc = uid.is_root().then(|| root_only::disown(process, "/etc".as_ref()).ok());
+    nix::sched::unshare(NAMESPACES).step("create user, mount and network namespaces")?;
+    fs::write("/proc/self/setgroups", "deny")
+        .and_then(|()| fs::write("/proc/self/uid_map", format!("{0} {0} 1", uid.as_raw())))
+        .and_then(|()| fs::write("/proc/self/gid_map", format!("{gid} {gid} 1")))
+        .step("map the user into the namespace")?;
+    sys::bring_up_loopback().step("bring up the private loopback")?;
+    stage::enter()?;
+    disowned_etc.map(RootOnly::new).transpose().step("mount /etc")
 }
 
 fn serve(session: Session, control: UnixStream) {
@@ -110,9 +125,7 @@ fn lend_socket(family: AddressFamily, request: Vec<OwnedFd>) {
     let Some(channel) = request.into_iter().next().map(UnixStream::from) else { return };
     let socket = rustix::net::socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC, None)
         .step("make a socket in the sandbox's network");
-    if let (Ok(()), Ok(socket)) = (wire::send(&channel, &socket.as_ref().map(drop)), socket) {
-        let _ = wire::send_request(&channel, wire::ADOPT, &[socket.as_fd()]);
-    }
+    let _ = wire::send_file(&channel, socket);
 }
 
 struct Holder {
@@ -127,7 +140,13 @@ impl Holder {
     /// Starts an init, which prepares what all commands share and then waits for its request.
     fn clone_init(&mut self) -> io::Result<UnixStream> {
         let (ours, theirs) = UnixStream::pair()?;
-        if self.session.process.fork(libc::CLONE_NEWNS | libc::CLONE_NEWPID)?.is_some() {
+        let own = libc::CLONE_NEWNS | libc::CLONE_NEWPID;
+        if self
+            .session
+            .process
+            .fork(if self.session.scratch.is_none() { own } else { 0 })?
+            .is_some()
+        {
             return Ok(ours);
         }
         self.adopted.clear();
@@ -138,7 +157,10 @@ impl Holder {
         if nix::unistd::dup2_stdin(&self.control).is_err() {
             sys::exit(1);
         }
-        init::run(&self.session, &self.control)
+        match &self.session.scratch {
+            Some(scratch) => supervised::run(&self.session, scratch, &self.control),
+            None => init::run(&self.session, &self.control),
+        }
     }
 
     /// Preparing the next init at once would slow the command that has just been started.
@@ -155,7 +177,7 @@ impl Holder {
         let fds: Vec<_> = request.iter().map(AsFd::as_fd).collect();
         let sent = init.and_then(|init| wire::send_request(&init, wire::SPAWN, &fds));
         if let (Err(cause), Some(channel)) = (sent, request.into_iter().next()) {
-            let error = SandboxError::setup("create mount and PID namespaces", cause);
+            let error = SandboxError::setup("start the command's init", cause);
             let _ = wire::send(&channel.into(), &Err::<(), _>(error));
         }
     }

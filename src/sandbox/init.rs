@@ -26,10 +26,8 @@ use super::{mount, stage, sys};
 
 pub fn run(session: &Session, holder: &UnixStream) -> ! {
     let prepared = prepare(session);
-    let Some((_, fds)) = wire::receive_request(holder) else { sys::exit(0) };
-    // Fewer arrive when descriptors have run out. Closing those that did tells the agent.
-    let Ok([channel, stdio @ ..]) = <[OwnedFd; 4]>::try_from(fds) else { sys::exit(1) };
-    let channel = &UnixStream::from(channel);
+    let (channel, stdio) = receive_request(holder);
+    let channel = &channel;
     let started = prepared.and_then(|prepared| start(prepared, channel, stdio));
     if let (Ok(()), Ok((command, children))) =
         (wire::send(channel, &started.as_ref().map(drop)), started)
@@ -43,6 +41,14 @@ pub fn run(session: &Session, holder: &UnixStream) -> ! {
     sys::exit(0)
 }
 
+/// Waits for the channel to the agent, and the command's standard streams.
+pub fn receive_request(holder: &UnixStream) -> (UnixStream, [OwnedFd; 3]) {
+    let Some((_, fds)) = wire::receive_request(holder) else { sys::exit(0) };
+    // Fewer arrive when descriptors have run out. Closing those that did tells the agent.
+    let Ok([channel, stdio @ ..]) = <[OwnedFd; 4]>::try_from(fds) else { sys::exit(1) };
+    (channel.into(), stdio)
+}
+
 /// Everything that can be done before the plan is known.
 struct Prepared {
     view: View,
@@ -51,15 +57,18 @@ struct Prepared {
     children: SignalFd,
 }
 
-fn prepare(session: &Session) -> Result<Prepared> {
+pub fn watch_children(session: &Session) -> Result<SignalFd> {
     session.process.reset_signals();
     rustix::process::setsid().step("start a session")?;
     let child_signal = SigSet::from(Signal::SIGCHLD);
-    let children = child_signal
+    child_signal
         .thread_block()
         .and_then(|()| SignalFd::with_flags(&child_signal, SfdFlags::SFD_CLOEXEC))
-        .step("watch for the command's end")?;
+        .step("watch for the command's end")
+}
 
+fn prepare(session: &Session) -> Result<Prepared> {
+    let children = watch_children(session)?;
     let rules = Rules::new(session.landlock_abi)?;
     let unruled = mount::locate(CWD, stage::UNRULED).step("prepare the Landlock check")?;
     let (link, their_link) = UnixStream::pair().step("open a channel to the command")?;
@@ -83,18 +92,21 @@ fn start(prepared: Prepared, channel: &UnixStream, stdio: [OwnedFd; 3]) -> Resul
         // The command may have failed already and said why. If not, it must stop waiting.
         let _ = link.shutdown(Shutdown::Write);
     }
-    // A successful `exec` closes the link without a word.
-    match wire::receive(&link) {
+    await_exec(&link)?;
+    sent.map(|()| (command, children)).step("start the command")
+}
+
+/// A successful `exec` closes the link without a word.
+pub fn await_exec(link: &UnixStream) -> Result<()> {
+    match wire::receive(link) {
         Ok(error) => Err(error),
-        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-            sent.map(|()| (command, children)).step("start the command")
-        }
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(()),
         Err(error) => Err(error).step("learn whether the command started"),
     }
 }
 
 /// Returns how the command ended, or `None` if it is to be killed.
-fn supervise(
+pub fn supervise(
     session: &Session,
     mut channel: &UnixStream,
     command: Pid,
@@ -144,6 +156,6 @@ fn end_all(command: Pid) -> Option<Exit> {
 }
 
 /// `None` for a stop, which is reported when a process has asked its parent to trace it.
-fn exit_of(status: WaitStatus) -> Option<Exit> {
+pub fn exit_of(status: WaitStatus) -> Option<Exit> {
     status.exit_status().map(Exit::Code).or(status.terminating_signal().map(Exit::Signal))
 }

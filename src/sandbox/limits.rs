@@ -7,6 +7,8 @@ use std::os::fd::OwnedFd;
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use super::confinement::Tier;
+
 /// Processes and threads together.
 const MAX_TASKS: u64 = 4096;
 
@@ -20,7 +22,7 @@ pub enum ProcessLimit {
 }
 
 impl ProcessLimit {
-    pub fn detect() -> ProcessLimit {
+    pub fn detect(tier: Tier) -> ProcessLimit {
         if !rustix::process::geteuid().is_root() {
             return ProcessLimit::Rlimit;
         }
@@ -29,7 +31,7 @@ impl ProcessLimit {
         let mut numbers =
             release.split(|c: char| !c.is_ascii_digit()).map(|n| n.parse().unwrap_or(0u32));
         // Before 6.14 there is one `pid_max`, and writing it would limit the whole machine.
-        if (numbers.next(), numbers.next()) >= (Some(6), Some(14)) {
+        if tier == Tier::Full && (numbers.next(), numbers.next()) >= (Some(6), Some(14)) {
             ProcessLimit::PidMax
         } else {
             ProcessLimit::Unavailable
@@ -47,8 +49,15 @@ impl ProcessLimit {
     }
 }
 
-pub fn apply_to_self() -> io::Result<()> {
-    lower(Resource::Nproc, MAX_TASKS)?;
+/// Outside a user namespace, the user's other tasks count against the limit. This is at least those.
+pub fn tasks_on_host() -> io::Result<u64> {
+    let load = std::fs::read_to_string("/proc/loadavg")?;
+    let total = load.split(['/', ' ']).nth(4).and_then(|total| total.parse().ok());
+    total.ok_or_else(|| io::Error::other("/proc/loadavg has no count of tasks"))
+}
+
+pub fn apply_to_self(other_tasks: u64) -> io::Result<()> {
+    lower(Resource::Nproc, MAX_TASKS + other_tasks)?;
     // A limit of one byte, unlike zero, also stops dumps that are piped to a handler on the host.
     lower(Resource::Core, 1)
 }

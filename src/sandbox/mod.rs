@@ -4,6 +4,7 @@
 //! owns the session's namespaces. For each command the holder clones an *init* (`init`, `view`),
 //! which builds the file system and forks the *command* (`command`, `rules`, `seccomp`). The
 //! holder never reads a plan: the agent talks to each init over a socket of its own.
+//! In the `landlock` tier there are no namespaces, and a supervisor (`supervised`) is the init.
 
 #![allow(
     clippy::disallowed_methods,
@@ -11,6 +12,7 @@
     reason = "owns processes and mounts"
 )]
 
+mod choice;
 mod client;
 mod command;
 mod confinement;
@@ -26,13 +28,14 @@ mod rules;
 mod running;
 mod seccomp;
 mod stage;
+mod supervised;
 #[allow(unsafe_code)]
 mod sys;
 mod toolchains;
 mod view;
 mod wire;
 
-pub use client::Sandbox;
+pub use choice::{Sandbox, TierChoice};
 pub use confinement::{Confinement, Tier};
 pub use error::SandboxError;
 pub use holder::run_holder_if_asked;

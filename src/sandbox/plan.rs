@@ -37,6 +37,9 @@ pub enum MountKind {
     /// A directory of vouchsafe's own, such as the private home. Mount points beneath it are
     /// created as needed, replacing whatever an earlier command left in their way.
     Private { source: Source, access: Access },
+    /// A private copy of the top level of the git directory that is there. Without mounts, only
+    /// its config files are used.
+    GitCopy { source: Source },
     /// Covers an existing file or directory with one that cannot be opened.
     Mask,
     /// Binds what is already there onto itself, so that it cannot be renamed or removed.

@@ -17,6 +17,8 @@ use super::{mount, sys};
 
 /// The first version that can allow renaming across directories.
 pub const BASELINE_ABI: u32 = 2;
+/// The first version that keeps signals and abstract sockets within a command.
+pub const SCOPES_ABI: u32 = 6;
 /// Rights newer than this version have not been considered, and stay unhandled.
 const NEWEST_ABI: u32 = 9;
 
@@ -33,10 +35,10 @@ pub const USE_DEVICES: Rights =
 /// Needed only for a socket that was created outside the command.
 pub const CONNECT: Rights = make_bitflags!(AccessFs::{ResolveUnix});
 
-pub fn require_landlock() -> Result<u32> {
-    let cause = match sys::landlock_abi() {
+pub fn require_landlock(cap: Option<u32>) -> Result<u32> {
+    let cause = match sys::landlock_abi().map(|abi| abi.min(cap.unwrap_or(abi))) {
         Some(abi) if abi >= BASELINE_ABI => return Ok(abi),
-        Some(abi) => format!("the kernel has ABI {abi}, and {BASELINE_ABI} is needed"),
+        Some(abi) => format!("its ABI is {abi}, and {BASELINE_ABI} is needed"),
         None => "the kernel does not offer it".to_owned(),
     };
     Err(SandboxError::setup("use Landlock", cause))
@@ -60,6 +62,10 @@ impl Rules {
             ruleset.create()
         };
         Ok(Rules { ruleset: create().step("create the Landlock ruleset")?, abi })
+    }
+
+    pub fn try_clone(&self) -> Result<Rules> {
+        Ok(Rules { ruleset: self.ruleset.try_clone().step("copy the ruleset")?, abi: self.abi })
     }
 
     pub fn handles(&self, rights: Rights) -> bool {

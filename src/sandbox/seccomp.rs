@@ -10,7 +10,7 @@ use seccompiler::{
 };
 
 // Calls newer than the C library. From 424 on, every architecture uses the same numbers.
-const SYS_FCHMODAT2: c_long = 452;
+pub const SYS_FCHMODAT2: c_long = 452;
 const SYS_OPEN_TREE_ATTR: c_long = 467;
 
 /// These fail with `EPERM`.
@@ -72,9 +72,9 @@ const OPENS_WITH_MODE: &[(c_long, u8)] = &[
 ];
 
 /// A test on the low 32 bits of an argument, which are all that the kernel reads of these.
-type Test = (u8, SeccompCmpOp, u32);
+pub type Test = (u8, SeccompCmpOp, u32);
 
-fn has_bit(argument: u8, bit: u32) -> Test {
+pub fn has_bit(argument: u8, bit: u32) -> Test {
     (argument, SeccompCmpOp::MaskedEq(bit.into()), bit)
 }
 
@@ -110,40 +110,52 @@ fn forbidden_arguments(user: Uid) -> Vec<(c_long, Vec<Test>)> {
     rules
 }
 
-/// A call made through another architecture's interface, such as i386's, kills the process.
 pub fn compile(user: Uid) -> Result<BpfProgram, BackendError> {
-    let mut rules: BTreeMap<_, _> = FORBIDDEN.iter().map(|&call| (call, Vec::new())).collect();
-    for (call, tests) in forbidden_arguments(user) {
+    // x32 calls share x86-64's architecture tag under other numbers.
+    const X32_BIT: c_long = 0x4000_0000;
+    let hidden = HIDDEN.map(|call| (BPF_JEQ, call, ENOSYS));
+    let unimplemented = answer_numbers(hidden.into_iter().chain([(BPF_JGE, X32_BIT, ENOSYS)]));
+    let rules = FORBIDDEN.iter().map(|&call| (call, Vec::new())).chain(forbidden_arguments(user));
+    Ok([unimplemented, build(rules, SECCOMP_RET_ERRNO | EPERM as u32)?].concat())
+}
+
+/// A filter that returns `verdict` for a call whose tests all hold, and allows the rest. A call
+/// made through another architecture's interface, such as i386's, kills the process.
+pub fn build(
+    calls: impl IntoIterator<Item = (c_long, Vec<Test>)>,
+    verdict: u32,
+) -> Result<BpfProgram, BackendError> {
+    let mut rules = BTreeMap::<_, Vec<_>>::new();
+    for (call, tests) in calls {
         let conditions = tests.into_iter().map(|(argument, op, value)| {
             SeccompCondition::new(argument, SeccompCmpArgLen::Dword, op, value.into())
         });
-        rules
-            .entry(call)
-            .or_default()
-            .push(SeccompRule::new(conditions.collect::<Result<_, _>>()?)?);
+        let (conditions, rules) = (conditions.collect::<Result<Vec<_>, _>>()?, rules.entry(call));
+        let rules = rules.or_default();
+        if !conditions.is_empty() {
+            rules.push(SeccompRule::new(conditions)?);
+        }
     }
-    let refuse = SeccompAction::Errno(EPERM as u32);
-    let filter = SeccompFilter::new(
-        rules,
-        SeccompAction::Allow,
-        refuse,
-        std::env::consts::ARCH.try_into()?,
-    )?;
-    Ok([unimplemented_calls(), filter.try_into()?].concat())
+    // Seccompiler cannot name every verdict, so this one holds its place.
+    let (matched, arch) = (SeccompAction::Trap, std::env::consts::ARCH.try_into()?);
+    let mut program: BpfProgram =
+        SeccompFilter::new(rules, SeccompAction::Allow, matched, arch)?.try_into()?;
+    let is_verdict = |it: &&mut sock_filter| (it.code, it.k) == (RETURN as u16, SECCOMP_RET_TRAP);
+    program.iter_mut().filter(is_verdict).for_each(|instruction| instruction.k = verdict);
+    Ok(program)
 }
 
-/// Answers `ENOSYS` to the hidden calls, and to x32 calls, which share x86-64's architecture tag
-/// under other numbers. A second filter would do, but installing one is slow.
-fn unimplemented_calls() -> BpfProgram {
-    const X32_BIT: u32 = 0x4000_0000;
+const RETURN: u32 = BPF_RET | BPF_K;
+
+/// Instructions that compare a call's number and answer with an error, to go before a filter. A
+/// second filter would do, but installing one is slow.
+pub fn answer_numbers(numbers: impl Iterator<Item = (u32, c_long, c_int)>) -> BpfProgram {
     let instruction = |code: u32, k, jf| sock_filter { code: code as u16, jt: 0, jf, k };
     let load_call_number = instruction(BPF_LD | BPF_W | BPF_ABS, 0, 0);
     let mut program = vec![load_call_number];
-    for (comparison, number) in
-        HIDDEN.map(|call| (BPF_JEQ, call as u32)).into_iter().chain([(BPF_JGE, X32_BIT)])
-    {
-        program.push(instruction(BPF_JMP | comparison | BPF_K, number, 1));
-        program.push(instruction(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS as u32, 0));
+    for (comparison, number, errno) in numbers {
+        program.push(instruction(BPF_JMP | comparison | BPF_K, number as u32, 1));
+        program.push(instruction(RETURN, SECCOMP_RET_ERRNO | errno as u32, 0));
     }
     program
 }

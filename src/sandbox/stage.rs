@@ -24,7 +24,7 @@ pub const MASK_DIRECTORY: &str = "/mask-directory";
 /// Writable, and named by no Landlock rule.
 pub const UNRULED: &str = "/unruled";
 
-const DEVICES: [&str; 6] =
+pub const DEVICES: [&str; 6] =
     ["dev/null", "dev/zero", "dev/full", "dev/random", "dev/urandom", "dev/tty"];
 const DEVICE_LINKS: [(&str, &str); 5] = [
     ("dev/fd", "/proc/self/fd"),
@@ -34,7 +34,7 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
     ("dev/ptmx", "pts/ptmx"),
 ];
 /// What runtimes read to count processors and size their heaps.
-const SYS_PARTS: [&str; 2] = ["sys/devices/system/cpu", "sys/kernel/mm/transparent_hugepage"];
+pub const SYS_PARTS: [&str; 2] = ["sys/devices/system/cpu", "sys/kernel/mm/transparent_hugepage"];
 
 /// Where the host's `path` is, once the stage is the root.
 pub fn on_host(path: impl AsRef<Path>) -> PathBuf {

@@ -1,4 +1,7 @@
-//! The system calls that no dependency wraps safely. All of the program's `unsafe` is here.
+//! The system calls that no dependency wraps safely. All of the program's `unsafe` is here
+//! and in `notify`.
+
+pub mod notify;
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
@@ -19,11 +22,12 @@ fn check(result: impl Into<c_long>) -> io::Result<c_long> {
 pub struct SingleThreaded(());
 
 impl SingleThreaded {
-    /// Neither the holder nor its children ever start a thread, so the proof stays good.
+    /// Only a supervisor ever starts a thread, after its one fork, so the proof stays good.
     pub fn check() -> io::Result<SingleThreaded> {
-        // This does nothing in a process with one thread, and fails in any other.
-        nix::sched::unshare(nix::sched::CloneFlags::CLONE_VM)?;
-        Ok(SingleThreaded(()))
+        // This does nothing in a process with one thread, and fails in any other. Docker forbids it.
+        let alone = nix::sched::unshare(nix::sched::CloneFlags::CLONE_VM).is_ok()
+            || std::fs::read_dir("/proc/self/task")?.count() == 1;
+        alone.then_some(SingleThreaded(())).ok_or_else(|| io::Error::other("it has threads"))
     }
 
     /// Forks into the given new namespaces. `None` in the child.
@@ -92,6 +96,14 @@ pub fn kill(pid: i32, signal: i32) -> io::Result<()> {
 pub fn test_signal(pidfd: RawFd) -> io::Result<()> {
     // SAFETY: the one pointer may be null.
     check(unsafe { libc::syscall(libc::SYS_pidfd_send_signal, pidfd, 0, 0usize, 0) }).map(drop)
+}
+
+/// The number under `/dev/pts` of a pty's other end.
+pub fn pty_number(master: impl AsFd) -> io::Result<c_uint> {
+    let mut number: c_uint = 0;
+    // SAFETY: this ioctl writes one integer.
+    check(unsafe { libc::ioctl(master.as_fd().as_raw_fd(), libc::TIOCGPTN, &raw mut number) })?;
+    Ok(number)
 }
 
 pub fn landlock_abi() -> Option<u32> {

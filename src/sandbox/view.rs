@@ -156,12 +156,15 @@ impl View {
                     Access::ReadOnly => (mount::READ_ONLY, rules::READ),
                     Access::ReadWrite => (mount::WRITABLE, rules::WRITE),
                 };
-                let tree = mount::copy(open_source(source)?, attributes)?;
+                let tree = mount::copy(open_source(stage::HOST, source)?, attributes)?;
                 self.rules.allow(&tree, rights)?;
                 self.attach(at, tree, Owner::Host)
             }
             MountKind::Private { source, access } => {
-                self.add_private(at, open_source(source)?, *access)
+                self.add_private(at, open_source(stage::HOST, source)?, *access)
+            }
+            MountKind::GitCopy { source } => {
+                self.add_private(at, open_source(stage::HOST, source)?, Access::ReadWrite)
             }
             MountKind::Mask => self.cover(at, mask),
             MountKind::Pin => self.cover(at, |target| mount::copy(target, libc::MOUNT_ATTR_NOSUID)),
@@ -276,7 +279,7 @@ fn mask(target: &OwnedFd) -> io::Result<OwnedFd> {
     mount::copy(locate(CWD, mask)?, mount::READ_ONLY)
 }
 
-fn require_plain(path: &Path) -> io::Result<()> {
+pub fn require_plain(path: &Path) -> io::Result<()> {
     if path.is_absolute()
         && path.parent().is_some()
         && !path.components().any(|part| part == Component::ParentDir)
@@ -289,10 +292,11 @@ fn require_plain(path: &Path) -> io::Result<()> {
     )))
 }
 
-fn open_source(source: &Source) -> io::Result<OwnedFd> {
+/// `host` is where the host's root is.
+pub fn open_source(host: &str, source: &Source) -> io::Result<OwnedFd> {
     require_plain(&source.path)?;
     // Collecting drops a trailing slash, which would have the last component followed.
-    let file = locate(CWD, stage::on_host(source.path.components().collect::<PathBuf>()))?;
+    let file = locate(CWD, Path::new(host).join(source.path.iter().skip(1).collect::<PathBuf>()))?;
     let stat = rustix::fs::fstat(&file)?;
     let found = FileId { device: stat.st_dev, inode: stat.st_ino };
     if FileType::from_raw_mode(stat.st_mode).is_symlink()

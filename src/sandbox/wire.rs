@@ -2,7 +2,7 @@
 
 use std::io::{self, IoSlice, IoSliceMut, Read};
 use std::mem::MaybeUninit;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 use rustix::io::retry_on_intr;
@@ -13,6 +13,7 @@ use rustix::net::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::error::Result;
 use super::plan::Plan;
 use super::probe::Targets;
 
@@ -24,8 +25,7 @@ const MAX_DESCRIPTORS: usize = 4;
 pub const SPAWN: u8 = b's';
 /// Gives the holder a descriptor to keep.
 pub const ADOPT: u8 = b'a';
-/// Ask the holder for a TCP socket. Each carries a channel, on which the holder answers with a
-/// `Result<()>` and then the socket.
+/// Ask the holder for a TCP socket. Each carries a channel, on which the holder answers.
 pub const TCP_V4: u8 = b'4';
 pub const TCP_V6: u8 = b'6';
 
@@ -108,6 +108,20 @@ pub fn receive_request(socket: &UnixStream) -> Option<(u8, Vec<OwnedFd>)> {
         }
     }
     Some((request[0], fds))
+}
+
+/// Sends a descriptor, or why there is none.
+pub fn send_file(socket: &UnixStream, file: Result<OwnedFd>) -> io::Result<()> {
+    send(socket, &file.as_ref().map(drop))?;
+    file.map_or(Ok(()), |file| send_request(socket, ADOPT, &[file.as_fd()]))
+}
+
+pub fn receive_file(socket: &UnixStream) -> io::Result<Result<OwnedFd>> {
+    if let Err(error) = receive::<Result<()>>(socket)? {
+        return Ok(Err(error));
+    }
+    let file = receive_request(socket).and_then(|(_, mut fds)| fds.pop());
+    file.map(Ok).ok_or_else(|| io::Error::other("a descriptor did not arrive"))
 }
 
 /// Serde refuses a path that is not UTF-8, and one such file name must not stop every command.

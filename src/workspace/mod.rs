@@ -29,6 +29,7 @@ pub use api::{
     Aftermath, ChangeKind, Changed, Exposure, ExtraRules, Patrol, Root, Sensitivity, Withheld,
     WorkspaceError,
 };
+pub(crate) use git::{Role, role};
 pub use guard::Guard;
 
 use crate::sandbox::FileId;

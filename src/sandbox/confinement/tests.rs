@@ -13,15 +13,15 @@ fn the_fix_matches_what_the_host_restricts() {
         let file = root.path().join(file);
         fs::create_dir_all(file.parent().unwrap()).unwrap();
         fs::write(file, content).unwrap();
-        assert!(fix(Some(2), root.path()).contains(advice), "{advice}");
-        assert!(fix(Some(1), root.path()).contains("5.19"));
-        assert!(fix(None, root.path()).contains("5.19"));
+        assert!(fix(Tier::Full, Some(2), root.path()).contains(advice), "{advice}");
+        assert!(fix(Tier::Full, Some(1), root.path()).contains("5.19"));
+        assert!(fix(Tier::Full, None, root.path()).contains("5.19"));
     }
 }
 
 #[test]
 fn an_older_kernel_says_what_it_lacks() {
-    let lacks = |abi, limit| Confinement::full(abi, limit).lacks.join("; ");
+    let lacks = |abi, limit| Confinement::offered(Tier::Full, abi, limit).lacks.join("; ");
     for gap in ["unix sockets", "truncation", "limit on processes"] {
         assert!(lacks(2, ProcessLimit::Unavailable).contains(gap));
         assert!(!lacks(9, ProcessLimit::PidMax).contains(gap));

@@ -7,8 +7,15 @@ fn the_checks_fail_in_an_unconfined_process() {
     assert!(error.to_string().contains("Landlock"), "{error}");
 
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
-    let targets = Targets { canary: dir.path().into(), listener: listener.local_addr().unwrap() };
-    assert!(check_targets(&targets).unwrap_err().to_string().contains("outside its view"));
+    let (canary, shared) = (dir.path().into(), dir.path().into());
+    let agent = getpid().as_raw_pid();
+    let targets = Targets { canary, listener: listener.local_addr().unwrap(), agent, shared };
+    for tier in [Tier::Full, Tier::Landlock] {
+        assert!(
+            check_targets(&targets, tier).unwrap_err().to_string().contains("outside its view")
+        );
+    }
+    assert!(check_supervision().unwrap_err().to_string().contains("UDP"));
 
     sys::test_signal(pidfd_open(getpid(), PidfdFlags::empty()).unwrap().as_raw_fd()).unwrap();
 }

@@ -16,6 +16,7 @@ use std::path::Path;
 pub use checkout::Checkout;
 pub use fresh::{check_git_file, disarm};
 pub use global::{Global, environment};
+pub use inert::{Role, role};
 pub use references::{Reference, references};
 pub use shadow::Shadow;
 pub use tracked::Tracked;

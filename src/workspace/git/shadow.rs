@@ -133,7 +133,7 @@ impl Shadow {
         let mut git_dirs = BTreeSet::from([PathBuf::new()]);
         let mut found = walk(&self.real, &mut git_dirs, |_, inner| binding(inner).is_none())?;
         let source = Source { path: copy.clone(), identity: None };
-        let kind = MountKind::Private { source, access: Access::ReadWrite };
+        let kind = MountKind::GitCopy { source };
         let mut mounts = vec![Mount { at: self.real.clone(), kind }];
         let mut bound = BTreeSet::new();
         found.retain(|path, Found { stat, inner }| match (stat.kind, inert::role(inner)) {

@@ -47,7 +47,7 @@ impl Fixture {
     fn inside(&self, guard: &Guard, script: &str) -> String {
         let dot_git = self.root.join(".git");
         let shadow = guard.mounts().iter().find_map(|mount| match &mount.kind {
-            MountKind::Private { source, .. } if mount.at == dot_git => Some(&source.path),
+            MountKind::GitCopy { source } if mount.at == dot_git => Some(&source.path),
             _ => None,
         });
         let shadow = shadow.unwrap();

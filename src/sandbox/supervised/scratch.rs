@@ -1,0 +1,55 @@
+//! The session's directory on the host, which stands in for a private `/tmp` and `/dev/shm`.
+
+use std::fs::{self, Permissions};
+use std::io::{self, PipeWriter};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use crate::sandbox::sys::{self, SingleThreaded};
+
+pub struct Scratch {
+    pub root: PathBuf,
+    /// Held by the holder and every supervisor. When the last has gone, the directory goes.
+    _in_use: PipeWriter,
+}
+
+impl Scratch {
+    pub const TMP: &str = "tmp";
+    pub const SHM: &str = "shm";
+    /// One empty file for each socket that a command of the session serves on.
+    pub const MARKS: &str = "marks";
+    /// Named by no Landlock rule.
+    pub const UNRULED: &str = "unruled";
+
+    pub fn create(process: SingleThreaded) -> io::Result<Scratch> {
+        let mut builder = tempfile::Builder::new();
+        builder.prefix("vouchsafe-").permissions(Permissions::from_mode(0o700));
+        let dir = builder.tempdir_in("/tmp").or_else(|_| builder.tempdir_in("/dev/shm"))?;
+        for name in [Self::TMP, Self::SHM, Self::MARKS, Self::UNRULED] {
+            fs::create_dir(dir.path().join(name))?;
+        }
+        let root = dir.path().canonicalize()?;
+        let (mut users, in_use) = io::pipe()?;
+        if process.fork(0)?.is_none() {
+            drop(in_use);
+            // Standard input is the agent's control socket, which must close with the holder.
+            let _ = nix::unistd::dup2_stdin(&users);
+            let _ = io::copy(&mut users, &mut io::sink());
+            unlock(&root);
+            let _ = fs::remove_dir_all(&root);
+            sys::exit(0)
+        }
+        let _ = dir.keep();
+        Ok(Scratch { root, _in_use: in_use })
+    }
+}
+
+/// Build tools leave read-only directories, which cannot be emptied.
+fn unlock(dir: &Path) {
+    let _ = fs::set_permissions(dir, Permissions::from_mode(0o700));
+    for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            unlock(&entry.path());
+        }
+    }
+}
