@@ -7,9 +7,12 @@
 pub mod broker;
 pub mod cancel;
 pub mod cli;
+pub mod commands;
+pub mod keyboard;
 pub mod provider;
 pub mod sandbox;
 pub mod text;
+pub mod tui;
 pub mod workspace;
 
 mod agent;

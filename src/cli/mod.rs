@@ -1,9 +1,11 @@
 //! The command line: a client of `session` and `views`.
 
 mod args;
+mod demo;
 mod doctor;
 mod exit;
 mod headless;
+mod interactive;
 mod output;
 mod progress;
 mod run;
@@ -21,6 +23,7 @@ use crate::config::{Dirs, Env, Settings, UsageError};
 use crate::paths::resolve;
 use crate::provider::{Client, Endpoint};
 use crate::session::{AuthorityFlags, DEFAULT_MAX_TURNS, Launch, Resume};
+use crate::tui::Options;
 use crate::views::{Activity, Permissions, Status, Stored, Verified};
 
 pub fn main() -> ExitCode {
@@ -48,20 +51,48 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
     let place = || place(cli.directory.as_deref());
     match cli.command {
         None => {
-            let Some(prompt) = cli.print else {
-                let advice = "give a task with -p PROMPT, or try `vouchsafe demo`; see --help";
-                return Err(UsageError(advice.to_owned()).into());
-            };
             let launch = Launch { resume, flags: cli.authority.into(), ..place()? };
+            let Some(prompt) = cli.print else {
+                if cli.json {
+                    return Err(UsageError("--json needs -p PROMPT or a view".to_owned()).into());
+                }
+                let (mode, max_turns) =
+                    (interactive::mode(cli.plain, &launch.env), cli.model.max_turns);
+                let prompt = cli.prompt.filter(|prompt| !prompt.trim().is_empty());
+                let choice = cli.model.into();
+                return interactive::run(Options {
+                    launch,
+                    choice,
+                    max_turns,
+                    prompt,
+                    mode,
+                    tour: None,
+                });
+            };
+            if let Some((command, _)) = crate::commands::recognise(&prompt) {
+                let (name, advice) = (command.name(), command.headless_advice());
+                return Err(UsageError(format!(
+                    "/{name} runs only when typed in the interface. {advice}"
+                ))
+                .into());
+            }
             let settings = Settings::load(&launch.dirs)?;
-            let most = cli.model.max_turns.or(settings.max_turns).unwrap_or(DEFAULT_MAX_TURNS);
+            let most = cli
+                .model
+                .max_turns
+                .or(settings.max_turns.map(Into::into))
+                .unwrap_or(DEFAULT_MAX_TURNS);
             let model = Client::new(endpoint(&launch, &settings, cli.model)?);
             headless::run(&launch, Arc::new(model), most, prompt, format)
         }
         Some(Command::Run { authority, argv }) => {
             run::run(&Launch { flags: authority.into(), ..place()? }, argv)
         }
-        Some(Command::Demo) => Err(UsageError("DEMO".into()).into()),
+        Some(Command::Demo { .. }) if cli.json => {
+            Err(UsageError("the demo has no JSON form".to_owned()).into())
+        }
+        Some(Command::Demo { interactive: false }) => demo::watch(),
+        Some(Command::Demo { interactive: true }) => demo::take_part(cli.plain),
         Some(Command::Doctor { model }) => doctor::run(&place()?, model, format),
         Some(Command::Status(which)) => format.show(&Status::of(&stored(&place()?, which)?)?),
         Some(Command::Permissions(which)) => {
