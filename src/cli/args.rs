@@ -8,6 +8,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use vouchsafe_policy::{Mode, Profile, Trust};
 
 use crate::provider::{Choice, Effort};
+use crate::sandbox::TierChoice;
 use crate::session::{AuthorityFlags, Resume};
 
 const EXIT_CODES: &str = "\
@@ -127,7 +128,7 @@ pub struct AuthorityArgs {
     /// Add a policy file, or choose a preset
     #[arg(long, value_name = "FILE|PRESET")]
     policy: Option<String>,
-    /// The sandbox tier
+    /// The sandbox tier [default: full, or landlock where full cannot run]
     #[arg(long, value_name = "TIER", ignore_case = true)]
     sandbox: Option<SandboxTier>,
 }
@@ -135,6 +136,7 @@ pub struct AuthorityArgs {
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 enum SandboxTier {
     Full,
+    Landlock,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Args)]
@@ -195,6 +197,11 @@ impl From<AuthorityArgs> for AuthorityFlags {
             mode: args.mode,
             profile: args.profile,
             policy: args.policy,
+            sandbox: match args.sandbox {
+                None => TierChoice::Strongest,
+                Some(SandboxTier::Full) => TierChoice::Full,
+                Some(SandboxTier::Landlock) => TierChoice::Landlock,
+            },
         }
     }
 }

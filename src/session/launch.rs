@@ -17,7 +17,7 @@ use crate::config::{
 };
 use crate::history::{Header, Line, Log, Record};
 use crate::paths::resolve;
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, TierChoice};
 use crate::workspace::Workspace;
 
 /// The running program, even if its file has since been replaced.
@@ -49,6 +49,7 @@ pub struct AuthorityFlags {
     pub mode: Option<Mode>,
     pub profile: Option<Profile>,
     pub policy: Option<String>,
+    pub sandbox: TierChoice,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -73,7 +74,7 @@ impl Launch {
         sink: &Sink,
     ) -> Result<Broker, SessionError> {
         // First, so that the holder gets ready while the rest is read.
-        let sandbox = Sandbox::start(Path::new(OWN_PROGRAM));
+        let sandbox = Sandbox::start_with(Path::new(OWN_PROGRAM), self.flags.sandbox, None);
         let ground = self.dirs.ground(self.workspace.clone());
         ground.admit(&self.workspace).map_err(UsageError::from_cause)?;
         let (keeper, resumed) = (Keeper::new(&self.dirs, &self.workspace), self.resumed_id()?);
