@@ -16,9 +16,10 @@ use vouchsafe_policy::{Action, FileFacts};
 use super::call::file_label;
 use super::gate::Showing;
 use super::target::{Target, open_directory, read_at_most};
-use super::{Call, Detail, Labelled, Permit, Refusal};
+use super::{Broker, Call, Detail, Labelled, Permit, Refusal};
 use crate::history::{Label, part};
 use crate::paths::resolve;
+use crate::workspace::Content;
 
 /// The largest file that is read or replaced whole.
 pub const MAX_FILE: u64 = 32 << 20;
@@ -32,8 +33,8 @@ pub struct Read {
     label: Label,
 }
 
-#[derive(Debug)]
-pub struct Write {
+pub struct Write<'a> {
+    broker: &'a Broker,
     change: io::Result<Replacement>,
     shown: String,
     facts: FileFacts,
@@ -46,7 +47,7 @@ struct Replacement {
     new: Vec<u8>,
 }
 
-impl Call<'_> {
+impl<'a> Call<'a> {
     pub(super) fn find(&self, path: &str) -> Result<(FileFacts, io::Result<Target>), Refusal> {
         let ground = &self.broker.ground;
         let path = resolve(&ground.workspace.expand(path, &ground.home))
@@ -67,7 +68,7 @@ impl Call<'_> {
     }
 
     /// Asks to give a file this content. It will not replace changes that the model has not seen.
-    pub fn write(&self, path: &str, content: Vec<u8>) -> Result<Permit<Write>, Refusal> {
+    pub fn write(&self, path: &str, content: Vec<u8>) -> Result<Permit<Write<'a>>, Refusal> {
         let (facts, target) = self.find(path)?;
         let seen = self.broker.log().state().seen.get(facts.path.as_str()).cloned();
         self.replace(facts, target, seen, content)
@@ -79,7 +80,7 @@ impl Call<'_> {
         &self,
         path: &str,
         change: impl FnOnce(&[u8]) -> Result<Vec<u8>, String>,
-    ) -> Result<Permit<Write>, Refusal> {
+    ) -> Result<Permit<Write<'a>>, Refusal> {
         let old = self.read(path)?.read()?.value;
         let new = change(&old).map_err(Refusal::Failed)?;
         let (facts, target) = self.find(path)?;
@@ -92,7 +93,7 @@ impl Call<'_> {
         target: io::Result<Target>,
         expected: Option<String>,
         new: Vec<u8>,
-    ) -> Result<Permit<Write>, Refusal> {
+    ) -> Result<Permit<Write<'a>>, Refusal> {
         if new.len() as u64 > MAX_FILE {
             return Err(Refusal::Invalid(format!(
                 "A file may have {} MiB at most.",
@@ -115,6 +116,7 @@ impl Call<'_> {
             }
         };
         self.authorize(Action::Write(facts.clone()), change, showing, |change, _, _| Write {
+            broker: self.broker,
             change,
             shown,
             facts,
@@ -133,12 +135,16 @@ impl Permit<Read> {
     }
 }
 
-impl Permit<Write> {
+impl Permit<Write<'_>> {
     /// Replaces the file in one step or not at all, and says what it did.
     pub fn write(self) -> Result<Labelled<String>, Refusal> {
-        let Write { change, shown, facts } = self.redeem();
+        let Write { broker, change, shown, facts } = self.redeem();
         let change = change
-            .and_then(|change| change.apply().map(|()| change))
+            .and_then(|change| {
+                let written = |mode| Some(Content::File { bytes: change.new.clone(), mode });
+                broker.workspace.approved(&facts.path, || change.apply().map(written))?;
+                Ok(change)
+            })
             .map_err(|error| Refusal::Failed(format!("Cannot write {shown}: {error}.")))?;
         let verb = if change.old.is_some() { "Updated" } else { "Created" };
         let label = Label { origin: "vouchsafe".to_owned(), ..Label::default() };
@@ -160,7 +166,8 @@ impl Replacement {
         diff.unified_diff().to_string()
     }
 
-    fn apply(&self) -> io::Result<()> {
+    /// Gives the file's mode.
+    fn apply(&self) -> io::Result<u32> {
         let mut directory = self.target.parent.try_clone()?;
         for name in &self.target.missing {
             match directory.create_dir(name) {
@@ -181,7 +188,8 @@ impl Replacement {
         }
         staged.write_all(&self.new)?;
         staged.as_file().sync_data()?;
-        staged.replace(&now.name)
+        let mode = staged.as_file().metadata()?.mode() & 0o777;
+        staged.replace(&now.name).map(|()| mode)
     }
 }
 

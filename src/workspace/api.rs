@@ -87,6 +87,9 @@ pub struct Aftermath {
     /// The first of the `changed_total` files that changed outside `.git`.
     pub changed: Vec<Changed>,
     pub changed_total: usize,
+    /// A job ran meanwhile, or this is one, so who made the changes is not known.
+    #[serde(default)]
+    pub unattributed: bool,
     pub problems: Vec<String>,
 }
 
@@ -123,6 +126,8 @@ pub enum ChangeKind {
 pub enum WorkspaceError {
     #[error("another command of this session is still running; wait for it or stop it")]
     Busy,
+    #[error("a background job keeps changing protected paths; stop it")]
+    Contested,
     #[error("more than {limit} {what} are within reach; remove some, or use a smaller directory")]
     TooMany { what: &'static str, limit: usize },
     #[error("cannot {action} {}: {source}; repair or remove it and try again", path.display())]

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::disk::{self, Identity, Kind, Stat};
+use super::post::PostId;
 use super::watch::{Bell, Event, Watcher};
 use super::{ExtraRules, facts, git};
 
@@ -33,7 +34,8 @@ pub struct Index {
     /// Directories that could not be listed.
     pub blind: BTreeSet<PathBuf>,
     pub overfull: bool,
-    pub log: Option<Log>,
+    /// One for each guard that is up.
+    pub logs: BTreeMap<PostId, Log>,
     /// Keyed by bytes, so that a subtree is one range.
     entries: BTreeMap<OsString, Stat>,
     roots: Vec<PathBuf>,
@@ -55,7 +57,7 @@ impl Index {
             notable: BTreeSet::new(),
             blind: BTreeSet::new(),
             overfull: false,
-            log: None,
+            logs: BTreeMap::new(),
             entries: BTreeMap::new(),
             roots: Vec::new(),
             pursued: HashSet::new(),
@@ -128,12 +130,12 @@ impl Index {
     }
 
     pub fn has_news(&self) -> bool {
-        self.log.as_ref().is_some_and(|log| !log.news.is_empty())
+        self.logs.values().any(|log| !log.news.is_empty())
     }
 
     /// The paths that changed since this was last asked.
-    pub fn take_news(&mut self) -> BTreeSet<PathBuf> {
-        self.log.as_mut().map(|log| mem::take(&mut log.news)).unwrap_or_default()
+    pub fn take_news(&mut self, post: PostId) -> BTreeSet<PathBuf> {
+        self.logs.get_mut(&post).map(|log| mem::take(&mut log.news)).unwrap_or_default()
     }
 
     pub fn is_watching(&self) -> bool {
@@ -210,7 +212,7 @@ impl Index {
             }
         }
         while let Some(path) = pending.pop() {
-            if self.log.is_none() && self.bell.is_closing() {
+            if self.logs.is_empty() && self.bell.is_closing() {
                 return;
             }
             match self.list(&path) {
@@ -274,8 +276,12 @@ impl Index {
             || path.file_name().is_some_and(git::shapes_a_git_dir)
             || paths.contains(path)
             || path.ancestors().any(|dir| subtrees.contains(dir));
-        if let Some(log) = &mut self.log {
-            log.before.entry(path.to_owned()).or_insert(old);
+        let gone = self.get(path).is_none();
+        for log in self.logs.values_mut() {
+            // What came and went is forgotten, or a long job's log would grow without end.
+            if log.before.entry(path.to_owned()).or_insert(old).is_none() && gone {
+                log.before.remove(path);
+            }
             log.news.insert(path.to_owned());
         }
     }

@@ -99,14 +99,24 @@ impl Keeper {
         self.stop.clone()
     }
 
-    pub fn has_acted(&self) -> bool {
-        !self.strikes.is_empty()
+    /// How many times it has had to act.
+    pub fn strikes(&self) -> usize {
+        self.strikes.values().sum()
     }
 
-    /// Forgets what earlier commands did wrong, but not what is still to be reported.
-    pub fn pardon(&mut self) {
-        self.strikes.clear();
-        self.stop = None;
+    pub fn latest(&self) -> Option<&Withheld> {
+        self.withheld.last()
+    }
+
+    /// One with the same store and a clean slate.
+    pub fn deputy(&self) -> Self {
+        Self::new(self.store.parent().unwrap_or(&self.store))
+    }
+
+    /// Takes over an account that nobody read, to report it with the next command.
+    pub fn carry(&mut self, mut unread: Aftermath) {
+        self.withheld.append(&mut unread.withheld);
+        self.problems.append(&mut unread.problems);
     }
 
     pub fn report(&mut self, aftermath: &mut Aftermath) {

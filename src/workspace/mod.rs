@@ -13,12 +13,16 @@ mod guard;
 mod index;
 mod keeper;
 mod masks;
+mod mounts;
+mod original;
+mod post;
 mod scratch;
 mod sentry;
 #[cfg(test)]
 mod tests;
 mod watch;
 
+use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
@@ -30,6 +34,7 @@ pub use api::{
     WorkspaceError,
 };
 pub use guard::Guard;
+pub use original::Content;
 
 use crate::sandbox::FileId;
 use disk::Kind;
@@ -38,6 +43,7 @@ use git::{Checkout, Global, Shadow};
 use index::Index;
 use keeper::Keeper;
 use masks::Masks;
+use post::{Post, PostId, Role};
 use scratch::Scratch;
 use watch::Bell;
 
@@ -61,8 +67,10 @@ struct State {
     masks: Masks,
     shadows: Vec<Shadow>,
     scratch: Scratch,
+    /// Holds what no guard has reported yet.
     keeper: Keeper,
-    guarded: bool,
+    posts: BTreeMap<PostId, Post>,
+    posted: u64,
 }
 
 impl Workspace {
@@ -81,7 +89,8 @@ impl Workspace {
             shadows: Vec::new(),
             scratch: Scratch::new(&state_dir, session),
             keeper: Keeper::new(&state_dir),
-            guarded: false,
+            posts: BTreeMap::new(),
+            posted: 0,
         });
         let shared = Arc::new(Shared { root, home, bell, state });
         let scanner = Arc::clone(&shared);
@@ -118,7 +127,31 @@ impl Workspace {
 
     /// Prepares for one command. The guard must be settled before the next is asked for.
     pub fn guard(&self, exposure: &Exposure) -> Result<Guard, WorkspaceError> {
-        Guard::raise(&self.shared, exposure)
+        Guard::raise(&self.shared, exposure, Role::Foreground)
+    }
+
+    /// Prepares for a background job. Any number can run beside each other and one command.
+    pub fn guard_job(&self, exposure: &Exposure) -> Result<Guard, WorkspaceError> {
+        Guard::raise(&self.shared, exposure, Role::Job)
+    }
+
+    /// Runs a `write` that the broker permitted, so that no guard puts it back. It gives what it
+    /// left at `path`, which is believed in place of the disk, where a job can write too.
+    pub fn approved(
+        &self,
+        path: &Path,
+        write: impl FnOnce() -> io::Result<Option<Content>>,
+    ) -> io::Result<()> {
+        let state = &mut *self.shared.lock();
+        let content = write()?;
+        if !state.posts.is_empty() {
+            state.index.catch_up();
+            for post in state.posts.values_mut() {
+                post.sentry.approve(&state.index, path, content.as_ref());
+            }
+            self.shared.bell.ring();
+        }
+        Ok(())
     }
 
     /// The commit that is checked out, in hexadecimal.

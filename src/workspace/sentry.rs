@@ -1,9 +1,7 @@
 //! Puts protected paths back while a command runs.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::Permissions;
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -16,43 +14,11 @@ use super::facts::{self, Facts};
 use super::git;
 use super::index::Index;
 use super::keeper::Keeper;
+use super::original::{Content, MAX_ORIGINAL, Original};
 use crate::sandbox::{Mount, MountKind};
 
-/// A file too large to hold a copy of is frozen instead, as is each one past the total.
-const MAX_ORIGINAL: u64 = 1 << 20;
+/// Files past this total are frozen, and no copy of them is held.
 const MAX_ORIGINALS: u64 = 32 << 20;
-
-#[derive(Clone, PartialEq, Eq)]
-enum Content {
-    File { bytes: Vec<u8>, mode: u32 },
-    Link(PathBuf),
-}
-
-impl Content {
-    fn at(path: &Path, stat: &Stat) -> io::Result<Self> {
-        match stat.kind {
-            Kind::Link => disk::read_link(path).map(Self::Link),
-            _ => Ok(Self::File { bytes: disk::read(path, MAX_ORIGINAL)?, mode: stat.mode }),
-        }
-    }
-
-    fn create(&self, path: &Path) -> io::Result<()> {
-        path.parent().map_or(Ok(()), disk::make_dirs)?;
-        match self {
-            Self::Link(target) => disk::symlink(target, path),
-            Self::File { bytes, mode } => {
-                let mut file = disk::create(path, 0o600)?;
-                file.write_all(bytes)?;
-                file.set_permissions(Permissions::from_mode(*mode))
-            }
-        }
-    }
-}
-
-struct Original {
-    stat: Stat,
-    content: Content,
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Moment {
@@ -74,10 +40,15 @@ pub struct Sentry {
 
 impl Sentry {
     /// Takes note of the protected paths, and adds the mounts that hold some of them still.
+    ///
+    /// A job lasts long enough for the person to edit these paths. So a job, and whatever runs
+    /// beside one, is `strict`: it gets them all read-only, and a change is known not to be its own.
     pub fn post(
         index: &Index,
         facts: Arc<Facts>,
         reach: Reach,
+        strict: bool,
+        elders: &[&Self],
         mounts: &mut Vec<Mount>,
     ) -> Result<Self, WorkspaceError> {
         let (mut originals, mut frozen) = (BTreeMap::new(), BTreeMap::<PathBuf, Stat>::new());
@@ -93,22 +64,35 @@ impl Sentry {
             if covered || !reach.writes(path) || facts.git_dir_of(path).is_some() {
                 continue;
             }
-            let copied = matches!(stat.kind, Kind::File | Kind::Link) && stat.size <= room;
-            let content = copied.then(|| Content::at(path, &stat).ok()).flatten();
+            // What is on disk may be another command's doing, not yet put back.
+            let inherited = elders.iter().find_map(|elder| elder.originals.get(path));
+            // Editors save by renaming, which takes a mount off a file but not off its directory.
+            let dir = settings_dir(path).filter(|dir| reach.same_root(dir, path));
+            if let Some(dir) = dir.filter(|_| strict && inherited.is_none())
+                && let Some(stat) = index.get(dir).filter(|_| *dir != *index.workspace)
+            {
+                mounts.push(Mount { at: dir.to_owned(), kind: MountKind::Freeze });
+                frozen.insert(dir.to_owned(), *stat);
+                continue;
+            }
+            let copied =
+                matches!(stat.kind, Kind::File | Kind::Link) && stat.size <= room.min(MAX_ORIGINAL);
+            let read = || Original::read(path, stat, strict).ok();
+            let original = inherited.cloned().or_else(|| copied.then(read).flatten());
             // A root cannot be replaced from inside, and git must not see a change even briefly.
             let is_root = reach.root_of(path).is_some_and(|root| root.path == *path);
-            let still = why == Protected::Git || is_root || (index.rules.freeze)(path);
-            if stat.kind == Kind::Link && content.is_none() {
+            let still = strict || why == Protected::Git || is_root || (index.rules.freeze)(path);
+            if stat.kind == Kind::Link && original.is_none() {
                 let error = io::Error::other("it changed while the command was being prepared");
                 return Err(WorkspaceError::on("read", path)(error));
             }
-            if stat.kind != Kind::Link && (still || content.is_none()) {
+            if stat.kind != Kind::Link && (still || original.is_none()) {
                 mounts.push(Mount { at: path.clone(), kind: MountKind::Freeze });
             }
-            match content {
-                Some(content) => {
-                    room -= stat.size;
-                    originals.insert(path.clone(), Original { stat, content });
+            match original {
+                Some(original) => {
+                    room = room.saturating_sub(stat.size);
+                    originals.insert(path.clone(), original);
                 }
                 None => drop(frozen.insert(path.clone(), stat)),
             }
@@ -122,9 +106,37 @@ impl Sentry {
         Ok(Self { facts, reach, originals, frozen, instructions, new_git_dirs, new_git_files })
     }
 
-    pub fn inspect(&mut self, index: &mut Index, keeper: &mut Keeper, moment: Moment) {
-        let news = index.take_news();
-        let index = &*index;
+    /// Makes what a person approved the version that this path is put back to.
+    pub fn approve(&mut self, index: &Index, path: &Path, content: Option<&Content>) {
+        let in_new_git_dir = path.ancestors().any(|dir| self.is_new_git_dir(index, dir));
+        let objects = |stat| self.objection(index, path, stat).is_some();
+        let guarded = self.puts_back(path)
+            || self.reach.writes(path) && (in_new_git_dir || index.get(path).is_some_and(objects));
+        match content.filter(|_| guarded) {
+            Some(it) => self.originals.insert(path.to_owned(), Original::approved(it.clone())),
+            None => self.originals.remove(path),
+        };
+    }
+
+    /// A path that git or a link has come to lead to, and that this sentry knows nothing of.
+    pub fn unguarded<'a>(&self, index: &Index, now: &'a Facts) -> Option<&'a Path> {
+        let runs = now.targets.iter().filter(|(_, why)| **why != Protected::Instructions);
+        runs.map(|(path, _)| path.as_path()).find(|path| {
+            self.facts.target_of(path).is_none_or(|why| why == Protected::Instructions)
+                && self.reach.writes(path)
+                && now.git_dir_of(path).is_none()
+                && !git::in_dot_git(path)
+                && !self.is_frozen(index, path)
+        })
+    }
+
+    pub fn inspect(
+        &mut self,
+        index: &Index,
+        news: &BTreeSet<PathBuf>,
+        keeper: &mut Keeper,
+        moment: Moment,
+    ) {
         let mut touched = BTreeSet::new();
         for path in news.iter().filter(|path| self.reach.writes(path)) {
             let Some(stat) = index.get(path) else { continue };
@@ -138,15 +150,20 @@ impl Sentry {
                 if !self.originals.contains_key(path) && !self.is_frozen(index, path) {
                     self.new_git_files.insert(path.clone());
                 }
-            } else if let Some(what) = self.objection(index, path, stat) {
+            } else if let Some(what) = self.objection(index, path, stat)
+                // Another sentry may have got there first.
+                && !disk::try_stat(path).is_err_and(|error| disk::is_gone(&error))
+            {
                 keeper.displace(path, what);
             }
         }
         // A write through a hard link is not reported where it matters, so look at these directly.
-        self.restore(keeper, moment);
+        for (path, original) in &mut self.originals {
+            original.restore(path, keeper, moment);
+        }
         for dir in &self.new_git_dirs {
             if moment == Moment::Ended || touched.contains(dir.as_path()) {
-                git::disarm(index, dir, &self.reach, keeper);
+                git::disarm(index, dir, &self.reach, |path| self.puts_back(path), keeper);
             }
         }
         self.new_git_files.retain(|file| git::check_git_file(file, &self.reach, keeper));
@@ -226,40 +243,11 @@ impl Sentry {
         let same = |(old, then): (&PathBuf, &Stat)| {
             then == stat && stat.kind == Kind::File && old.file_name() == path.file_name()
         };
-        self.originals.iter().map(|(old, original)| (old, &original.stat)).any(same)
-    }
-
-    fn restore(&mut self, keeper: &mut Keeper, moment: Moment) {
-        for (path, original) in &mut self.originals {
-            match disk::stat(path) {
-                Some(now) if now == original.stat => continue,
-                Some(now) if Content::at(path, &now).is_ok_and(|is| is == original.content) => {
-                    continue;
-                }
-                Some(_) => keeper.displace(path, "a change to a protected file"),
-                // Putting it back sooner would trip `rm -r` of the directory that owns it.
-                None if moment == Moment::Ended && owner_remains(path) => {
-                    keeper.record(path, "the removal of a protected file", None);
-                }
-                None => continue,
-            }
-            match original.content.create(path).and_then(|()| disk::try_stat(path)) {
-                Ok(stat) => original.stat = stat,
-                // The command got there first, and will be heard of again.
-                Err(error) if moment == Moment::Running && is_a_race(&error) => {}
-                Err(error) => keeper.fail("put back", path, &error),
-            }
-        }
+        self.originals.iter().filter_map(|(old, it)| Some((old, it.stat.as_ref()?))).any(same)
     }
 }
 
-fn is_a_race(error: &io::Error) -> bool {
-    disk::is_gone(error) || error.kind() == io::ErrorKind::AlreadyExists
-}
-
-/// Whether the directory that a protected file is meant for still exists.
-fn owner_remains(path: &Path) -> bool {
-    let parents = facts::defining_parents(path, |path| protection(path).is_some());
-    let outermost = parents.last().copied().unwrap_or(path);
-    outermost.parent().is_some_and(|owner| disk::is(owner, Kind::Directory))
+/// The directory, such as `.vscode`, whose name makes this file protected.
+fn settings_dir(path: &Path) -> Option<&Path> {
+    facts::defining_parents(path, |path| protection(path).is_some()).first().copied()
 }

@@ -42,6 +42,13 @@ impl Bell {
         Ok(bell)
     }
 
+    /// A bell that sounds with this one, and can also be rung alone.
+    pub fn branch(&self) -> io::Result<Self> {
+        let branch = Self::new()?;
+        branch.listen_to(&self.0.either)?;
+        Ok(branch)
+    }
+
     fn listen_to(&self, source: &OwnedFd) -> io::Result<()> {
         let data = epoll::EventData::new_u64(0);
         Ok(epoll::add(&self.0.either, source, data, epoll::EventFlags::IN)?)

@@ -10,8 +10,15 @@ use crate::workspace::disk::{self, Kind};
 use crate::workspace::index::Index;
 use crate::workspace::keeper::Keeper;
 
-/// Removes the hooks, links and settings that are not inert from a new git directory.
-pub fn disarm(index: &Index, git_dir: &Path, reach: &Reach, keeper: &mut Keeper) {
+/// Removes the hooks, links and settings that are not inert from a new git directory, except the
+/// files that a person `approved`.
+pub fn disarm(
+    index: &Index,
+    git_dir: &Path,
+    reach: &Reach,
+    approved: impl Fn(&Path) -> bool,
+    keeper: &mut Keeper,
+) {
     if !super::is_git_dir(index, git_dir) {
         return;
     }
@@ -23,7 +30,7 @@ pub fn disarm(index: &Index, git_dir: &Path, reach: &Reach, keeper: &mut Keeper)
     for (path, stat) in index.beneath(git_dir) {
         let Ok(inner) = path.strip_prefix(git_dir) else { continue };
         let data = super::starts_shared(inner) && stat.kind == Kind::File;
-        if data || stat.kind == Kind::Directory || disk::stat(path).is_none() {
+        if data || stat.kind == Kind::Directory || approved(path) || disk::stat(path).is_none() {
             continue;
         }
         if stat.kind != Kind::File {

@@ -1,6 +1,7 @@
 //! A test plays the command by writing to the tree, and to the shadow in place of `.git`.
 
 mod git;
+mod jobs;
 mod tree;
 
 use std::fs;
@@ -8,7 +9,7 @@ use std::os::unix::fs::symlink;
 use std::process::Command;
 
 use super::*;
-use crate::sandbox::{Access, MountKind};
+use crate::sandbox::{Access, Mount, MountKind};
 
 struct Fixture {
     dir: tempfile::TempDir,
