@@ -132,6 +132,8 @@ impl Case<'_> {
             let implied = match capability {
                 Capability::OutsideSandbox => rule.capability == Capability::Command,
                 Capability::Write => rule.capability == Capability::Read,
+                // A command reads whatever it can see.
+                Capability::Command => *rule == Rule::whole(Capability::Read),
                 _ => false,
             };
             (rule.capability == capability || implied)

@@ -74,6 +74,8 @@ impl Rule {
                 let glob = GlobBuilder::new(pattern.as_str()).literal_separator(true).build();
                 Object::Path(glob.map_err(|error| Invalid(error.to_string()))?.compile_matcher())
             }
+            // It names nothing, so it is blanket permission and taint limits it.
+            Capability::Command if object.split_whitespace().all(|word| word == "*") => Object::Everything,
             Capability::Command | Capability::OutsideSandbox | Capability::Shell => {
                 Object::Words(object.split_whitespace().collect::<Vec<_>>().join(" "))
             }

@@ -90,9 +90,13 @@ impl Turn<'_> {
     }
 
     fn converse(&self) -> Result<(), Halt> {
-        let (info, specs) = (self.model.describe_unless(self.cancel)?, tools::specs());
-        self.brief(&info, &specs)?;
+        let (info, mut specs, mut with_jobs) = (self.model.describe_unless(self.cancel)?, Vec::new(), None);
         for _ in 0..self.max_requests {
+            let has_jobs = self.broker.has_jobs();
+            if with_jobs.replace(has_jobs) != Some(has_jobs) {
+                specs = tools::specs(has_jobs);
+                self.brief(&info, &specs)?;
+            }
             let (operation, completion) = self.request(&info, &specs)?;
             let calls: Vec<_> = completion.reply.calls().collect();
             match completion.stop {

@@ -97,8 +97,7 @@ impl Call<'_> {
         self,
         result: Result<Labelled<Result<String, String>>, Refusal>,
     ) -> Result<(), JournalError> {
-        let own =
-            || (Label { origin: "vouchsafe".into(), ..Label::default() }, Evidence::default());
+        let own = || (Label::own(), Evidence::default());
         let (status, text, (label, evidence)) = match result {
             Ok(Labelled { value: Ok(text), label, evidence }) => {
                 (Status::Done, text, (label, evidence))

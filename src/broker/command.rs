@@ -1,16 +1,19 @@
 //! Running one confined command.
 
 use std::ffi::OsString;
+use std::io::IsTerminal;
+use std::sync::Arc;
 use std::time::Instant;
 
-use vouchsafe_policy::{Action, CommandFacts, Script, VouchState};
+use vouchsafe_policy::{Action, CommandFacts, Script};
 
+use super::control::Control;
 use super::gate::Showing;
 use super::net::Caller;
-use super::net_command::Network;
+use super::net_command::{Network, Traffic};
 use super::plan::View;
 use super::watch::{Limit, Streams, Watch};
-use super::{Broker, Call, Detail, Labelled, Permit, Refusal};
+use super::{Broker, Call, Detail, Labelled, Permit, Refusal, denial, lock};
 use crate::cancel::Cancel;
 use crate::history::{CommandEnd, Label, part};
 use crate::sandbox::{Exit, SandboxError};
@@ -21,73 +24,105 @@ use crate::workspace::Aftermath;
 const MAX_COMMAND: usize = (128 << 10) - 1;
 
 pub struct Command<'a> {
-    caller: Caller<'a>,
-    cancel: &'a Cancel,
-    view: View,
-    line: String,
+    pub(super) caller: Caller<'a>,
+    pub(super) cancel: &'a Cancel,
+    pub(super) task: Task,
 }
 
-#[derive(Debug)]
+/// The part of a permitted command that can move to another thread.
+pub(super) struct Task {
+    pub view: View,
+    pub line: String,
+    pub control: Arc<Control>,
+    role: Role,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Role {
+    Foreground,
+    Job,
+    /// It only looks: it can write nothing that lasts, and has no network.
+    Probe,
+}
+
+#[derive(Debug, Default)]
 pub struct Finished {
     /// As a shell reports it: 127 for a missing program, 128 plus the number of a fatal signal.
     pub exit_code: i32,
     pub output: Vec<u8>,
     /// Why vouchsafe stopped it, if it did.
     pub limit: Option<Limit>,
-    /// The secret files that it could not read.
-    pub masked: Vec<String>,
-    /// What was kept from taking effect, and anything that went wrong in guarding the tree.
+    /// What was kept from it or from taking effect, and anything that went wrong around it.
     pub notes: Vec<String>,
 }
 
 impl Finished {
-    /// Names the masks and the grant that lifts one.
-    pub fn mask_note(&self) -> Option<String> {
-        let (first, shown) = (self.masked.first()?, self.masked.len().min(5));
-        let more = if shown < self.masked.len() { " and others" } else { "" };
-        Some(format!(
-            "Masked from commands, as secret or under a rule: {}{more}. If a secret file is \
-             needed, the narrowest grant is --grant {}",
-            self.masked[..shown].join(", "),
-            shell_quote(&format!("read:{first}")),
-        ))
+    /// For the model: `Ok` if it succeeded.
+    pub fn report(&self) -> Result<String, String> {
+        let mut text = String::from_utf8_lossy(&self.output).into_owned();
+        if !text.is_empty() && !text.ends_with('\n') {
+            text.push('\n');
+        }
+        for note in &self.notes {
+            text += &format!("[{note}]\n");
+        }
+        match &self.limit {
+            Some(limit) => Err(format!("{text}[Stopped: {limit}]")),
+            None if self.exit_code == 0 => Ok(format!("{text}[Exit code 0]")),
+            None => Err(format!("{text}[Exit code {}]", self.exit_code)),
+        }
     }
+}
+
+pub(super) fn shell_arguments(line: &str) -> Result<Vec<OsString>, Refusal> {
+    if line.len() > MAX_COMMAND || line.contains('\0') {
+        let advice = "A command has at most 128 KiB and no NUL; put a long script in a file.";
+        return Err(Refusal::Invalid(advice.to_owned()));
+    }
+    Ok(["bash", "-c", line].map(Into::into).into())
 }
 
 impl<'a> Call<'a> {
     pub fn shell(&self, line: &str) -> Result<Permit<Command<'a>>, Refusal> {
-        if line.len() > MAX_COMMAND || line.contains('\0') {
-            let advice = "A command has at most 128 KiB and no NUL; put a long script in a file.";
-            return Err(Refusal::Invalid(advice.to_owned()));
-        }
-        self.command(line, &Script::parse(line), ["bash", "-c", line].map(Into::into).into())
+        self.shell_as(line, Role::Foreground, |command| command)
+    }
+
+    pub(super) fn shell_as<E>(&self, line: &str, role: Role, wrap: fn(Command<'a>) -> E) -> Result<Permit<E>, Refusal> {
+        self.command(line, &Script::parse(line), shell_arguments(line)?, role, wrap)
     }
 
     pub(crate) fn program(&self, argv: Vec<OsString>) -> Result<Permit<Command<'a>>, Refusal> {
         let words: Vec<_> = argv.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         let line: Vec<_> = words.iter().map(|word| shell_quote(word)).collect();
-        self.command(&line.join(" "), &Script::from_arguments(&words), argv)
+        self.command(&line.join(" "), &Script::from_arguments(&words), argv, Role::Foreground, |it| it)
     }
 
-    fn command(
+    fn command<E>(
         &self,
         line: &str,
         script: &Script,
         argv: Vec<OsString>,
-    ) -> Result<Permit<Command<'a>>, Refusal> {
+        role: Role,
+        wrap: fn(Command<'a>) -> E,
+    ) -> Result<Permit<E>, Refusal> {
         let Self { broker, cancel, .. } = *self;
         let (vouch, changed) = broker.check_vouch(line);
         let lapse = (!changed.is_empty())
             .then(|| format!("Its vouch has lapsed: {} changed.", changed.join(", ")));
         let facts = CommandFacts::classify(script, &broker.log().state().authority.policy, vouch);
-        let showing = |_: &_| Showing {
-            detail: Detail::Command(line.to_owned()),
-            notes: lapse.iter().cloned().collect(),
+        let showing = |_: &_| {
+            let job = (role == Role::Job).then(|| "It runs on as a job, until it is stopped.".to_owned());
+            let notes = [lapse.clone(), job, broker.masks_for_question()].into_iter().flatten();
+            Showing { detail: Detail::Command(line.to_owned()), notes: notes.collect() }
         };
+        let stop = Cancel::new().map_err(|error| Refusal::Failed(format!("Not run: {error}.")))?;
         let permit =
             self.authorize(Action::Command(facts), argv, showing, |argv, authority, ruling| {
-                let view = broker.view(authority, ruling.request.at, argv);
-                Command { caller: self.caller(), cancel, view, line: line.to_owned() }
+                let view = broker.view(authority, ruling.request.at, argv, role);
+                let control = broker.control(authority, ruling.request.at, stop);
+                lock(&control.sources).extend(view.untrusted.iter().cloned());
+                let task = Task { view, line: line.to_owned(), control, role };
+                wrap(Command { caller: self.caller(), cancel, task })
             });
         permit.map_err(|refusal| match (refusal, lapse) {
             (Refusal::Denied(why), Some(lapse)) => Refusal::Denied(format!("{why} {lapse}")),
@@ -98,29 +133,45 @@ impl<'a> Call<'a> {
 
 impl Permit<Command<'_>> {
     pub fn run(self, streams: Streams<'_>) -> Result<Labelled<Finished>, Refusal> {
-        let Command { caller, cancel, view, line } = self.redeem();
-        let broker = caller.broker;
+        let Command { caller, cancel, task } = self.redeem();
+        task.run(caller, cancel, streams)
+    }
+}
+
+impl Task {
+    pub(super) fn run(self, caller: Caller<'_>, cancel: &Cancel, streams: Streams<'_>) -> Result<Labelled<Finished>, Refusal> {
+        let (Self { view, line, control, role }, broker) = (self, caller.broker);
         // Checked afresh: the vouch may have been given, or have lapsed, while a question was open.
-        let vouched = matches!(broker.check_vouch(&line).0, Some(VouchState::Intact(_)));
-        let View { mut plan, exposure, untrusted, shows_secret } = view;
+        let vouched = broker.is_vouched(&line);
+        let View { mut plan, exposure, shows_secret, .. } = view;
         let failed = |error: &dyn std::fmt::Display| Refusal::Failed(format!("Not run: {error}."));
         // The private home may hold a directory at the same path, where its work would be lost.
         if !exposure.roots.iter().any(|root| plan.cwd.starts_with(&root.path)) {
             return Err(failed(&format!("the workspace, {}, is gone", broker.ground.workspace)));
         }
-        let network = Network::open(caller, &line, shows_secret, &mut plan);
-        let network = network.map_err(|error| failed(&error))?;
-        let mut guard = broker.workspace.guard(&exposure).map_err(|error| failed(&error))?;
+        let network = (role != Role::Probe).then(|| Network::open(caller, &control, &line, shows_secret, &mut plan));
+        let network = network.transpose().map_err(|error| failed(&error))?;
+        let guard = match role {
+            Role::Job => broker.workspace.guard_job(&exposure),
+            Role::Foreground | Role::Probe => broker.workspace.guard(&exposure),
+        };
+        let mut guard = guard.map_err(|error| failed(&error))?;
         plan.mounts.extend_from_slice(guard.mounts());
         plan.env.extend_from_slice(guard.env());
-        let masked = guard.masked().iter().map(|path| broker.shown(path)).collect();
+        let masked = guard.masked().to_vec();
 
         let started = Instant::now();
-        let watched = Watch::prepare(streams, cancel).map_err(|error| failed(&error));
+        let watched = Watch::prepare(streams, cancel, &control).map_err(|error| failed(&error));
         let ended = watched.and_then(|(stdio, mut watch)| {
-            let (ran, traffic) = network.during(|waited| {
-                watch.until_end(&broker.sandbox.spawn(&plan, stdio)?, &mut guard, waited)
-            });
+            plan.terminal = stdio.iter().any(IsTerminal::is_terminal);
+            let run = |waited: &dyn Fn() -> _| {
+                let running = broker.sandbox.spawn(&plan, stdio)?;
+                watch.until_end(&running, &mut guard, waited, control.expires_at(broker.sandbox.observed().tier))
+            };
+            let (ran, traffic) = match network {
+                Some(network) => network.during(run),
+                None => (run(&Default::default), Traffic::default()),
+            };
             let mut unstarted = |error: SandboxError, code| {
                 watch.output.extend(format!("{error}\n").bytes());
                 code
@@ -145,12 +196,10 @@ impl Permit<Command<'_>> {
         }
         let (exit_code, output, limit, traffic) = ended?;
 
-        let untrusted =
-            untrusted.into_iter().chain(traffic.untrusted).filter(|_| !vouched).collect();
+        let untrusted = lock(&control.sources).iter().filter(|_| !vouched).cloned().collect();
         let label = Label { origin: "command".to_owned(), untrusted, secret: shows_secret };
         let notes = notes(broker, &aftermath);
-        let mut finished =
-            Labelled::new(Finished { exit_code, output, limit, masked, notes }, label);
+        let mut finished = Labelled::new(Finished { exit_code, output, limit, notes }, label);
         finished.evidence.facts.command = Some(CommandEnd {
             exit_code,
             tier: confinement.tier,
@@ -158,6 +207,7 @@ impl Permit<Command<'_>> {
             duration_ms: started.elapsed().as_millis() as u64,
             files_changed: aftermath.changed_total,
             withheld: aftermath.withheld.len(),
+            unconfined: false,
         });
         if aftermath.changed_total + finished.value.notes.len() > 0 {
             let changes = serde_json::to_vec(&aftermath).unwrap_or_default();
@@ -165,6 +215,9 @@ impl Permit<Command<'_>> {
         }
         finished.evidence.facts.hosts = traffic.reached;
         finished.value.notes.extend(traffic.notes);
+        if role != Role::Probe {
+            broker.explain_failure(&denial::Scene { line: &line, plan: &plan, masked: &masked }, &mut finished);
+        }
         Ok(finished)
     }
 }

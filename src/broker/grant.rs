@@ -141,6 +141,7 @@ impl Broker {
         let content: Vec<_> = json.iter().map(|json| (part::VOUCH, json.as_slice())).collect();
         let kept = lifetime == Lifetime::Workspace && subject.is_some();
         log.append(Record::Authority { change, by: by.0.clone(), kept }, &content)?;
+        self.stop_outreaching(&log.state().authority);
         match subject {
             Some(subject) if kept => {
                 log.commit()?;
@@ -243,26 +244,6 @@ impl Broker {
             .any(|key| key == name || value.is_some() && self.env.get(key) == value)
     }
 
-    /// Whether a command is running that could reach more than the authority now allows.
-    pub(crate) fn command_outreaches(&self, before: &Authority) -> bool {
-        let (log, at) = (self.log(), now());
-        let after = &log.state().authority;
-        let (reach, held) = (after.reach(at), &after.expansions);
-        let covered = |old: &Reach| {
-            reach.iter().any(|it| it.path.contains(&old.path) && it.writable >= old.writable)
-        };
-        // Where every connection passes through the broker, it is enough that those close.
-        let relayed = |it: &Expansion| {
-            matches!(it.scope, Scope::Net(_) | Scope::Listen(_))
-                && self.sandbox.observed().tier == Tier::Full
-        };
-        log.state().command_running
-            && (!before.reach(at).iter().all(covered)
-                || !before.expansions.iter().all(|it| held.contains(it) || relayed(it))
-                || before.sensitive_transfer() != after.sensitive_transfer()
-                || !after.policy.rules(Verdict::Deny).eq(before.policy.rules(Verdict::Deny)))
-    }
-
     /// Puts the policy files as they now read in force, and says whether that changed anything.
     pub(crate) fn reload_policy(&self, policy: Policy) -> Result<bool, JournalError> {
         let mut log = self.log();
@@ -271,6 +252,7 @@ impl Broker {
         }
         let change = Change::Policy(policy);
         log.append(Record::Authority { change, by: Who::PolicyFile, kept: false }, &[])?;
+        self.stop_outreaching(&log.state().authority);
         Ok(true)
     }
 

@@ -4,18 +4,23 @@
 #![expect(clippy::disallowed_methods, clippy::disallowed_types, reason = "performs the effects")]
 
 mod call;
+mod check;
 mod command;
+mod control;
+mod denial;
 mod explain;
 mod file;
 mod gate;
 mod grant;
 mod instructions;
+mod jobs;
 mod label;
 mod net;
 mod net_command;
 mod net_fetch;
 mod person;
 mod plan;
+mod unconfined;
 mod question;
 mod search;
 mod target;
@@ -23,7 +28,7 @@ mod vouch;
 mod watch;
 mod window;
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
 use vouchsafe_policy::{AbsPath, Ground, Policy};
 
@@ -33,6 +38,8 @@ pub use explain::{reason, remedy};
 pub use file::{MAX_FILE, Read, Write};
 pub use gate::Permit;
 pub use grant::{Grant, GrantError, Grantor, Lifetime};
+pub use jobs::{Background, JobInput, JobOrder, JobView};
+pub use unconfined::Unconfined;
 pub use label::Labelled;
 pub use question::{Answer, Detail, Offer, Person, Question};
 pub use search::{Entry, EntryKind, Found, Search};
@@ -62,6 +69,11 @@ pub(crate) struct Parts {
 }
 
 pub struct Broker {
+    /// For a job's thread, which `close` waits for.
+    this: Weak<Self>,
+    jobs: Mutex<Vec<Arc<jobs::Job>>>,
+    running: Mutex<Vec<Weak<control::Control>>>,
+    masks_told: Mutex<denial::Told>,
     log: Mutex<Log>,
     ground: Ground,
     sandbox: Sandbox,
@@ -80,9 +92,13 @@ pub struct Broker {
 }
 
 impl Broker {
-    pub(crate) fn new(parts: Parts) -> Self {
+    pub(crate) fn new(parts: Parts) -> Arc<Self> {
         let Parts { log, sandbox, workspace, env, keeper, private_home, guarded, person } = parts;
-        Self {
+        Arc::new_cyclic(|this| Self {
+            this: this.clone(),
+            jobs: Mutex::default(),
+            running: Mutex::default(),
+            masks_told: Mutex::default(),
             ground: log.state().authority.ground.clone(),
             log: Mutex::new(log),
             sandbox,
@@ -96,7 +112,7 @@ impl Broker {
             network: net_command::Shared::default(),
             toolchains: OnceLock::new(),
             path_rules: Mutex::new(None),
-        }
+        })
     }
 
     pub(crate) fn log(&self) -> MutexGuard<'_, Log> {
@@ -118,11 +134,14 @@ impl Broker {
         log.append(Record::Confinement(confinement.clone()), &[])
     }
 
-    /// Makes every record durable and ends the sandbox.
-    pub(crate) fn close(self) -> Result<(), JournalError> {
+    /// Stops the jobs, makes every record durable and ends the sandbox.
+    pub(crate) fn close(self: Arc<Self>) -> Result<(), JournalError> {
+        self.stop_jobs();
         let committed = self.log().commit();
-        if let Some(watches) = self.workspace.into_watch_fd() {
-            self.sandbox.adopt(watches);
+        if let Some(Self { workspace, sandbox, .. }) = Arc::into_inner(self)
+            && let Some(watches) = workspace.into_watch_fd()
+        {
+            sandbox.adopt(watches);
         }
         committed
     }

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use vouchsafe_policy::{Host, Scope, Source, Verdict};
 
+use super::control::Control;
 use super::net::{Caller, Hosts};
 use super::{Refusal, lock, now};
 use crate::cancel::Cancel;
@@ -38,14 +39,13 @@ impl Shared {
 #[derive(Default)]
 pub(super) struct Traffic {
     pub reached: BTreeSet<Host>,
-    /// The sources that make its output untrusted.
-    pub untrusted: Vec<String>,
     /// Each refusal with its rule and remedy, and each failure.
     pub notes: Vec<String>,
 }
 
 pub(super) struct Network<'a> {
     hosts: Hosts<'a>,
+    control: &'a Control,
     line: String,
     credential: Credential,
     /// Whether commands have a loopback of their own.
@@ -63,6 +63,7 @@ impl<'a> Network<'a> {
     /// Opens the ports, and tells the plan about them.
     pub fn open(
         caller: Caller<'a>,
+        control: &'a Control,
         line: &str,
         shows_secret: bool,
         plan: &mut Plan,
@@ -78,6 +79,7 @@ impl<'a> Network<'a> {
         let place = shared.started.fetch_add(1, SeqCst) + 1;
         let network = Self {
             hosts,
+            control,
             line: line.to_owned(),
             credential,
             isolated: broker.sandbox.observed().tier == Tier::Full,
@@ -124,10 +126,7 @@ impl<'a> Network<'a> {
                 _ => {}
             }
         }
-        let traffic = std::mem::take(&mut *lock(&self.traffic));
-        let unnamed = self.hosts.unnamed();
-        let untrusted = unnamed.intersection(&traffic.reached).map(|it| format!("net:{it}"));
-        (result, Traffic { untrusted: untrusted.collect(), ..traffic })
+        (result, std::mem::take(&mut *lock(&self.traffic)))
     }
 
     /// The ports that grants open now.
@@ -208,6 +207,9 @@ impl Gate for Network<'_> {
 
     fn reached(&self, host: &Host) {
         lock(&self.traffic).reached.insert(host.clone());
+        if self.hosts.unnamed().contains(host) {
+            lock(&self.control.sources).insert(format!("net:{host}"));
+        }
     }
 
     fn note(&self, text: String) {

@@ -1,25 +1,22 @@
 //! What a person does by typing: `@path` and `!line`. Both cross the gate and are journalled like
 //! any call, and the keystroke answers their question.
 
-use std::io::{self, Read};
-use std::os::fd::AsFd;
-use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Command, Stdio};
 
 use bstr::ByteSlice;
-use nix::poll::{PollFd, PollFlags, poll};
 use vouchsafe_policy::{Action, CommandFacts, Script};
 
 use super::gate::Showing;
-use super::{Broker, Call, EntryKind, Grantor, JournalError, Labelled, Refusal, Tap};
+use super::unconfined::capture;
+use super::{Broker, Call, EntryKind, Finished, Grantor, JournalError, Labelled, Refusal, Tap};
 use crate::cancel::Cancel;
 use crate::history::Label;
 
-/// The most of a file, or of a command's last output, that joins the conversation.
+/// The most of a file that joins the conversation.
 const MAX_ATTACHED: usize = 256 << 10;
 
 impl Broker {
-    fn own_call<'a>(
+    pub(super) fn own_call<'a>(
         &'a self,
         tool: &str,
         summary: &str,
@@ -87,19 +84,14 @@ impl Broker {
             None,
         );
         let mut command = Command::new(self.env.get("SHELL").unwrap_or("/bin/sh".as_ref()));
-        command.args(["-c", line]).current_dir(&self.ground.workspace);
+        command.args(["-c", line]).current_dir(&self.ground.workspace).stdin(Stdio::inherit());
         command.env_clear().envs(self.env.0.iter().cloned());
         let permit =
             call.authorize(Action::Shell(facts), command, |_| Showing::default(), |it, _, _| it);
-        let ran = permit.and_then(|permit| {
-            capture(permit.redeem(), cancel, tap)
-                .map_err(|error| Refusal::Failed(format!("Not run: {error}.")))
-        });
-        let code =
-            |status: &ExitStatus| status.code().unwrap_or(128 + status.signal().unwrap_or(0));
-        let end = ran.as_ref().map_or(-1, |(status, _)| code(status));
+        let ran = permit.and_then(|permit| capture(permit.redeem(), cancel, None, tap));
+        let end = ran.as_ref().map_or(-1, |finished| finished.exit_code);
         let note = format!("[Exit code {end}]");
-        let output = ran.map(|(_, output)| {
+        let output = ran.map(|Finished { output, .. }| {
             let text = format!("$ {line}\n{}{note}", as_text(&output));
             Labelled::new(
                 text,
@@ -133,43 +125,3 @@ pub(super) fn as_text(bytes: &[u8]) -> String {
     bytes.to_str_lossy().trim_start_matches('\u{feff}').replace("\r\n", "\n")
 }
 
-/// Ends when the shell does, even if something that it left running still holds the pipe.
-fn capture(
-    mut command: Command,
-    cancel: &Cancel,
-    tap: Tap<'_>,
-) -> io::Result<(ExitStatus, Vec<u8>)> {
-    let (mut reader, writer) = io::pipe()?;
-    let mut child =
-        command.stdin(Stdio::inherit()).stdout(writer.try_clone()?).stderr(writer).spawn()?;
-    drop(command);
-    rustix::io::ioctl_fionbio(&reader, true)?;
-    let pid = rustix::process::Pid::from_child(&child);
-    let exited = rustix::process::pidfd_open(pid, rustix::process::PidfdFlags::empty())?;
-    let (mut output, mut dropped, mut open) = (Vec::new(), 0, true);
-    let mut buffer = vec![0; 1 << 20];
-    let status = loop {
-        let watched =
-            [exited.as_fd(), cancel.as_fd()].into_iter().chain(open.then(|| reader.as_fd()));
-        let mut watched: Vec<_> = watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-        // An interrupted wait is tried again.
-        let _ = poll(&mut watched, None::<u16>);
-        if cancel.is_cancelled() {
-            child.kill()?;
-        }
-        let status = child.try_wait()?;
-        if let Ok(read) = reader.read(&mut buffer) {
-            open = read > 0;
-            tap(&buffer[..read]);
-            output.extend_from_slice(&buffer[..read]);
-            dropped += output.drain(..output.len().saturating_sub(MAX_ATTACHED)).count();
-        }
-        if let Some(status) = status {
-            break status;
-        }
-    };
-    if dropped > 0 {
-        output.splice(0..0, format!("[The first {dropped} bytes are left out]\n").into_bytes());
-    }
-    Ok((status, output))
-}

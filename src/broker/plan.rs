@@ -8,6 +8,7 @@ use vouchsafe_policy::{
     AbsPath, Action, Authority, Capability, Policy, Reach, Request, Rule, Scope, Verdict, decide,
 };
 
+use super::command::Role;
 use super::target::Target;
 use super::{Broker, lock};
 use crate::sandbox::{Access, Mount, MountKind, Plan, Source, Toolchains};
@@ -31,7 +32,7 @@ impl Broker {
         })
     }
 
-    pub(super) fn view(&self, authority: &Authority, at: i64, argv: Vec<OsString>) -> View {
+    pub(super) fn view(&self, authority: &Authority, at: i64, argv: Vec<OsString>, role: Role) -> View {
         let permits = |action| {
             decide(authority, &Request { at, tool: String::new(), action }).verdict
                 == Verdict::Allow
@@ -47,7 +48,7 @@ impl Broker {
             })
             .collect();
         let whole = Rule::whole(Capability::Write);
-        let read_only = authority.policy.rules(Verdict::Deny).any(|(_, rule)| *rule == whole);
+        let read_only = role == Role::Probe || authority.policy.rules(Verdict::Deny).any(|(_, rule)| *rule == whole);
         let roots: Vec<_> = outermost(&reach)
             .filter_map(|root| {
                 // A root that is gone, or has been swapped for a link, is left out.
@@ -60,7 +61,8 @@ impl Broker {
             .collect();
 
         let source = Source { path: self.private_home.clone(), identity: None };
-        let kind = MountKind::Private { source, access: Access::ReadWrite };
+        let access = if role == Role::Probe { Access::ReadOnly } else { Access::ReadWrite };
+        let kind = MountKind::Private { source, access };
         let mut mounts = vec![Mount { at: self.ground.home.to_path_buf(), kind }];
         let in_reach = |path: &Path| roots.iter().any(|(root, _)| path.starts_with(&root.path));
         mounts.extend(self.toolchains().mounts.iter().filter(|it| !in_reach(&it.at)).cloned());
@@ -80,16 +82,16 @@ impl Broker {
                 env.extend(self.env.get(name).map(|value| (name.into(), value.to_owned())));
             }
         }
-        let untrusted = reach.iter().filter_map(|root| authority.untrusted_part(&root.path));
         View {
             plan: Plan {
+ terminal: false,
                 argv,
                 cwd: self.ground.workspace.to_path_buf(),
                 env,
                 mounts,
                 ports: Vec::new(),
             },
-            untrusted: untrusted.map(AbsPath::to_string).collect(),
+            untrusted: untrusted_parts(authority, at),
             shows_secret: authority.sensitive_transfer() || !unmasked.is_empty(),
             exposure: Exposure {
                 roots: roots.into_iter().map(|(root, _)| root).collect(),
@@ -121,6 +123,11 @@ impl Broker {
         *cached = Some((policy.clone(), Arc::clone(&rules)));
         rules
     }
+}
+
+pub(super) fn untrusted_parts(authority: &Authority, at: i64) -> Vec<String> {
+    let reach = authority.reach(at);
+    reach.iter().filter_map(|root| authority.untrusted_part(&root.path)).map(AbsPath::to_string).collect()
 }
 
 /// The roots that no other root already covers with as much access.

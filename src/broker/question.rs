@@ -35,6 +35,8 @@ pub enum Detail {
     Path,
     /// The whole command line.
     Command(String),
+    /// Text for a job's standard input.
+    Input(String),
     /// The whole change, as a unified diff.
     Diff(String),
     /// The command or URL that a connection is for.
@@ -75,7 +77,7 @@ pub(super) fn offers(authority: &Authority, request: &Request) -> Vec<Offer> {
         let id = String::from("trial");
         let changes = match (offer, &mut request.action) {
             (Offer::Once, _) => return true,
-            (Offer::Vouch, Action::Command(command)) => {
+            (Offer::Vouch, Action::Command(command)) if request.tool != "job" => {
                 command.vouch = Some(VouchState::Intact(id.clone()));
                 vec![Change::Vouch(id)]
             }

@@ -76,6 +76,10 @@ impl Broker {
         std::env::split_paths(path).map(|entry| entry.join(program)).find(|it| is_executable(it))
     }
 
+    pub(super) fn is_vouched(&self, command: &str) -> bool {
+        matches!(self.check_vouch(command).0, Some(VouchState::Intact(_)))
+    }
+
     /// How this command stands to its vouch, if it has one, and what has changed since.
     pub(super) fn check_vouch(&self, command: &str) -> (Option<VouchState>, Vec<String>) {
         let latest = {

@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
+use super::control::Control;
+use super::now;
 use crate::cancel::Cancel;
 use crate::sandbox::{Exit, Running, SandboxError};
 use crate::workspace::{Guard, Patrol};
@@ -21,11 +23,14 @@ pub type Tap<'a> = &'a mut dyn FnMut(&[u8]);
 pub enum Streams<'a> {
     /// No input. Output and errors are kept together, and passed to `live` as they come.
     Captured { timeout: Duration, live: Tap<'a> },
-    /// The person's own streams. Each byte read from `signals` is a signal to pass on.
+    /// A job's. Its output is only passed on, and it has no limit on that or on time.
+    Background { input: OwnedFd, live: Tap<'a> },
+    /// The person's own streams, in which a terminal must be a private one. Each byte read from
+    /// `signals` is a signal to pass on.
     Inherited { stdio: [OwnedFd; 3], signals: BorrowedFd<'a> },
 }
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum Limit {
     #[error("it reached its time limit of {} s", .0.as_secs())]
     Time(Duration),
@@ -33,16 +38,23 @@ pub enum Limit {
     Output,
     #[error("the person interrupted it")]
     Interrupted,
+    #[error("a grant that it started with has ended, or a new rule restricts it")]
+    Narrowed,
     #[error("{0}")]
-    Tampering(String),
+    Stopped(String),
+}
+
+enum Source<'a> {
+    Output { live: Tap<'a>, kept: bool },
+    Signals,
 }
 
 pub(super) struct Watch<'a> {
     cancel: &'a Cancel,
-    /// The command's output, or the signals for it. `None` once it has closed.
-    source: Option<File>,
-    /// `None` when `source` carries signals.
-    live: Option<Tap<'a>>,
+    control: &'a Control,
+    /// `None` once it has closed.
+    stream: Option<File>,
+    source: Source<'a>,
     timeout: Option<Duration>,
     pub output: Vec<u8>,
     pub limit: Option<Limit>,
@@ -52,23 +64,27 @@ impl<'a> Watch<'a> {
     pub fn prepare<'b: 'a>(
         streams: Streams<'b>,
         cancel: &'a Cancel,
+        control: &'a Control,
     ) -> io::Result<([OwnedFd; 3], Self)> {
-        let (stdio, source, live, timeout) = match streams {
+        let piped = |input: OwnedFd| {
+            let (reader, writer) = io::pipe()?;
+            io::Result::Ok(([input, writer.try_clone()?.into(), writer.into()], reader.into()))
+        };
+        let ((stdio, stream), source, timeout) = match streams {
+            // Not the host's /dev/null, whose mode a command that runs as root could change.
             Streams::Captured { timeout, live } => {
-                let (reader, writer) = io::pipe()?;
-                // Not the host's /dev/null, whose mode a command that runs as root could change.
-                let (nothing, _) = io::pipe()?;
-                let stdio = [nothing.into(), writer.try_clone()?.into(), writer.into()];
-                let live: Tap<'a> = live;
-                (stdio, OwnedFd::from(reader), Some(live), Some(timeout))
+                (piped(io::pipe()?.0.into())?, Source::Output { live, kept: true }, Some(timeout))
+            }
+            Streams::Background { input, live } => {
+                (piped(input)?, Source::Output { live, kept: false }, None)
             }
             Streams::Inherited { stdio, signals } => {
-                (stdio, signals.try_clone_to_owned()?, None, None)
+                ((stdio, signals.try_clone_to_owned()?), Source::Signals, None)
             }
         };
-        rustix::io::ioctl_fionbio(&source, true)?;
-        let source = Some(File::from(source));
-        Ok((stdio, Self { cancel, source, live, timeout, output: Vec::new(), limit: None }))
+        rustix::io::ioctl_fionbio(&stream, true)?;
+        let (stream, output) = (Some(File::from(stream)), Vec::new());
+        Ok((stdio, Self { cancel, control, stream, source, timeout, output, limit: None }))
     }
 
     /// `waited` is the time spent waiting for a person, which the time limit leaves out.
@@ -77,14 +93,17 @@ impl<'a> Watch<'a> {
         running: &Running,
         guard: &mut Guard,
         waited: &dyn Fn() -> Duration,
+        expires_at: Option<i64>,
     ) -> Result<Exit, SandboxError> {
         let started = Instant::now();
         while self.limit.is_none() {
             let left = self.timeout.map(|it| (it + waited()).saturating_sub(started.elapsed()));
-            let wait =
-                left.map_or(PollTimeout::NONE, |it| it.try_into().unwrap_or(PollTimeout::MAX));
-            let watched = [running.as_fd(), guard.as_fd(), self.cancel.as_fd()].into_iter();
-            let watched = watched.chain(self.source.as_ref().map(File::as_fd));
+            let granted = expires_at.map(|at| Duration::from_millis((at - now()).max(0) as u64));
+            // The wall clock runs on while the machine sleeps, so it is read every second.
+            let wait = left.into_iter().chain(granted.map(|it| it.min(Duration::from_secs(1)))).min();
+            let wait = wait.map_or(PollTimeout::NONE, |it| it.try_into().unwrap_or(PollTimeout::MAX));
+            let watched = [running.as_fd(), guard.as_fd(), self.cancel.as_fd(), self.control.stop.as_fd()];
+            let watched = watched.into_iter().chain(self.stream.as_ref().map(File::as_fd));
             let mut watched: Vec<_> =
                 watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
             if poll(&mut watched, wait).is_err_and(|error| error != Errno::EINTR) {
@@ -96,37 +115,41 @@ impl<'a> Watch<'a> {
             }
             self.pump(running);
             if tree_changed && let Patrol::Stop(why) = guard.patrol() {
-                self.limit = Some(Limit::Tampering(why));
+                self.limit = Some(Limit::Stopped(why));
+            } else if let Some(why) = self.control.why_stopped() {
+                self.limit = Some(why);
             } else if self.cancel.is_cancelled() {
                 self.limit = Some(Limit::Interrupted);
+            } else if granted.is_some_and(|left| left.is_zero()) {
+                self.limit = Some(Limit::Narrowed);
             } else if left.is_some_and(|left| left.is_zero()) {
                 self.limit = self.timeout.map(Limit::Time);
             }
         }
         running.kill();
         let exit = running.wait();
-        // Every writer is dead by now, so this drains what is left and cannot wait.
-        while self.output.len() < MAX_OUTPUT && self.pump(running) {}
+        // Every writer is dead by now, unless one passed the pipe to a job, so this is bounded.
+        let _ = (0..MAX_OUTPUT >> 16).all(|_| self.output.len() < MAX_OUTPUT && self.pump(running));
         exit
     }
 
-    /// Takes what `source` has ready, and says whether there was anything.
+    /// Takes what the stream has ready, and says whether there was anything.
     fn pump(&mut self, running: &Running) -> bool {
         let mut buffer = [0; 1 << 16];
-        let bytes = match self.source.as_mut().map(|source| source.read(&mut buffer)) {
+        let bytes = match self.stream.as_mut().map(|stream| stream.read(&mut buffer)) {
             Some(Ok(0)) => {
-                self.source = None;
+                self.stream = None;
                 return false;
             }
             Some(Ok(read)) => &buffer[..read],
             Some(Err(_)) | None => return false,
         };
-        match &mut self.live {
-            Some(live) => {
+        match &mut self.source {
+            Source::Output { live, kept } => {
                 live(bytes);
-                self.output.extend_from_slice(bytes);
+                self.output.extend_from_slice(if *kept { bytes } else { &[] });
             }
-            None => bytes.iter().for_each(|signal| running.signal(i32::from(*signal))),
+            Source::Signals => bytes.iter().for_each(|signal| running.signal(i32::from(*signal))),
         }
         if self.output.len() >= MAX_OUTPUT {
             self.limit = Some(Limit::Output);

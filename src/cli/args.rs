@@ -73,6 +73,8 @@ pub enum Command {
     Status(Which),
     /// Show what a session may do, and by which rule
     Permissions(Which),
+    /// Probe the runtimes that this project needs, in the sandbox
+    Check(Which),
     /// Show what a session did, and who decided
     Activity {
         #[command(flatten)]

@@ -22,7 +22,7 @@ use self::output::Format;
 use crate::config::{Dirs, Env, Settings, UsageError};
 use crate::paths::resolve;
 use crate::provider::{Client, Endpoint};
-use crate::session::{AuthorityFlags, DEFAULT_MAX_TURNS, Launch, Resume, SessionError};
+use crate::session::{AuthorityFlags, DEFAULT_MAX_TURNS, Launch, Resume, SessionError, check_runtimes};
 use crate::tui::Options;
 use crate::views::{Activity, Permissions, Status, Stored, Verified};
 
@@ -112,6 +112,13 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
         Some(Command::Status(which)) => format.show(&Status::of(&stored(&place()?, which)?)?),
         Some(Command::Permissions(which)) => {
             format.show(&Permissions::of(&stored(&place()?, which)?)?)
+        }
+        Some(Command::Check(which)) => {
+            let mut launch = place()?;
+            if which.session.is_some() {
+                launch.workspace = stored(&launch, which)?.workspace()?;
+            }
+            format.show(&check_runtimes(&launch, &(Arc::new(drop) as _))?)
         }
         Some(Command::Activity { which, limit }) => {
             let stored = stored(&place()?, which)?;

@@ -2,7 +2,7 @@
 
 use super::{Command, Group};
 
-const KEYS: [(&str, &str); 20] = [
+const KEYS: [(&str, &str); 21] = [
     ("Enter", "send; during a turn, queue"),
     ("Ctrl-J, Alt-Enter, \\ Enter", "new line"),
     ("Esc", "interrupt the turn, or close a menu"),
@@ -17,6 +17,7 @@ const KEYS: [(&str, &str); 20] = [
     ("Ctrl-A, Ctrl-E, Alt-B, Alt-F", "start and end of line, word left and right"),
     ("Ctrl-W, Ctrl-U, Ctrl-K, Ctrl-Y", "cut word, to start, to end; put back"),
     ("Shift-Tab", "switch between plan and build"),
+    ("Ctrl-X", "give the grant offered after a failed command"),
     ("Ctrl-O", "whole transcript, unfolded"),
     ("Ctrl-T", "show or hide reasoning"),
     ("Ctrl-L", "clear the window"),

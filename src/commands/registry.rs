@@ -99,6 +99,10 @@ registry! {
         "Show the configuration in force, and its sources",
         "",
         Some("vouchsafe doctor");
+    Check ["check"] Inspect Nothing,
+        "Probe the runtimes that this project needs",
+        "The probes run in the sandbox, with no network and nothing to write to.",
+        Some("vouchsafe check");
 
     AddDir ["add-dir"] Authority Needed("PATH"),
         "Make another directory reachable and trusted",
@@ -144,6 +148,11 @@ registry! {
         "Choose the model",
         "The list comes from the endpoint. The choice holds for later sessions too.",
         Some("--model ID");
+    Jobs ["jobs"] Session Optional("list | attach ID | refresh ID | detach | write ID TEXT | eof ID | stop ID"),
+        "List, watch, feed or stop background jobs",
+        "`attach` follows a job's output above the editor, and `refresh` prints its last lines. \
+         The id can be left out if one job is attached, or only one runs.",
+        None;
     Init ["init"] Session Nothing,
         "Have the model write an AGENTS.md",
         "",

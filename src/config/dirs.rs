@@ -40,6 +40,8 @@ pub enum SessionKind {
     Conversation,
     /// One program, started by `vouchsafe run`.
     Run,
+    /// The probes of `vouchsafe check`.
+    Check,
 }
 
 /// How far a session has got. `--continue` passes over one that was opened and left.

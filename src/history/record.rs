@@ -27,6 +27,10 @@ pub mod part {
     pub const DIGEST: &str = "digest";
     pub const VOUCH: &str = "vouch";
     pub const CHANGES: &str = "changes";
+    /// The last output of a job.
+    pub const OUTPUT: &str = "output";
+    /// The scopes that would likely have let a failed command through.
+    pub const GRANTS: &str = "grants";
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -193,9 +197,20 @@ pub struct Facts {
     pub recalls: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<CommandEnd>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job: Option<JobMark>,
     /// The hosts that a command or a fetch reached.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub hosts: BTreeSet<Host>,
+}
+
+/// With the job's id.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum JobMark {
+    Started(String),
+    /// The model is not shown this outcome, so its label taints nothing.
+    Ended(String),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -209,6 +224,9 @@ pub struct CommandEnd {
     pub files_changed: usize,
     /// How many changes to protected paths were kept from taking effect.
     pub withheld: usize,
+    /// It ran outside the sandbox, so what it changed and reached is unknown.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unconfined: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -247,6 +265,11 @@ pub struct Label {
 }
 
 impl Label {
+    /// For vouchsafe's own words.
+    pub fn own() -> Self {
+        Self { origin: "vouchsafe".to_owned(), ..Self::default() }
+    }
+
     pub fn trust(&self) -> Trust {
         if self.untrusted.is_empty() { Trust::Trusted } else { Trust::Untrusted }
     }
@@ -273,6 +296,11 @@ impl Line {
 /// The operation of a reply's call, counted from 0.
 pub fn call_operation(reply: &str, index: usize) -> String {
     format!("{reply}.{}", index + 1)
+}
+
+/// The operation of the job that a call started. Its one outcome is the job's end.
+pub fn job_operation(call: &str) -> String {
+    format!("{call}.job")
 }
 
 const CONNECTION: &str = ".net";

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use vouchsafe_policy::{Action, Authority, Change};
+use vouchsafe_policy::{Authority, Change};
 
-use super::{Header, Label, Line, Record, Resolution, part};
+use super::{Header, JobMark, Label, Line, Record, Resolution, part};
 use crate::provider::{ModelInfo, Usage};
 use crate::sandbox::Confinement;
 
@@ -31,8 +31,8 @@ pub struct State {
     pub instructions: HashMap<String, String>,
     /// The directories of the files that the latest reply's calls read or wrote.
     pub worked_in: BTreeSet<PathBuf>,
-    /// A command has been allowed, and has no outcome yet.
-    pub command_running: bool,
+    /// Every job's id, and whether it is running.
+    pub jobs: BTreeMap<String, bool>,
     /// How many calls in the latest round needed an approval that nobody could give.
     pub unanswered: usize,
     /// The sequence number of the latest record.
@@ -95,7 +95,7 @@ impl State {
             context_tokens: None,
             seen: HashMap::new(),
             name: None,
-            command_running: false,
+            jobs: BTreeMap::new(),
             worked_in: BTreeSet::new(),
             instructions: HashMap::new(),
             unanswered: 0,
@@ -143,21 +143,25 @@ impl State {
             }
             Record::Failure { cancelled: false, .. } => self.provider_healthy = Some(false),
             Record::Decision(ruling) => {
-                if ruling.within().is_none() {
-                    self.command_running =
-                        ruling.permits() && matches!(ruling.request.action, Action::Command(_));
-                }
                 self.unanswered += usize::from(ruling.answer == Some(Resolution::Unanswered));
             }
             Record::Outcome(outcome) => {
-                self.command_running = false;
+                match &outcome.facts.job {
+                    // A job can end before the call that started it does.
+                    Some(JobMark::Started(id)) => _ = self.jobs.entry(id.clone()).or_insert(true),
+                    Some(JobMark::Ended(id)) => {
+ self.jobs.insert(id.clone(), false);
+ return;
+}
+                    None => {}
+                }
                 self.admit(&outcome.label);
                 if let (Some(file), Some(digest)) = (&outcome.facts.file, line.text(part::DIGEST)) {
                     self.seen.insert(file.clone(), digest);
                     self.worked_in.extend(Path::new(file).parent().map(Path::to_owned));
                 }
             }
-            Record::Resumed { .. } => self.command_running = false,
+            Record::Resumed { .. } => self.jobs.values_mut().for_each(|running| *running = false),
             Record::Session(_)
             | Record::Instructions {}
             | Record::Failure { .. }

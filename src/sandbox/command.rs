@@ -53,6 +53,9 @@ pub fn run_program(plan: Plan) -> Result<Infallible> {
         plan.argv.split_first().ok_or("it is empty").step("read the command")?;
     std::env::set_current_dir(&plan.cwd).step(format_args!("enter {}", plan.cwd.display()))?;
 
+    if plan.terminal {
+        take_terminal().step("take its private terminal")?;
+    }
     let error = Command::new(program).args(arguments).env_clear().envs(plan.env).exec();
     let program = program.to_string_lossy().into_owned();
     Err(if mount::is_absent(&error) {
@@ -60,6 +63,16 @@ pub fn run_program(plan: Plan) -> Result<Infallible> {
     } else {
         SandboxError::NotExecutable { program, cause: error.to_string() }
     })
+}
+
+/// Shells, pagers and password prompts need a controlling terminal.
+fn take_terminal() -> io::Result<()> {
+    use rustix::process::{getpgid, getppid, ioctl_tiocsctty, setpgid, setsid};
+    // The leader of a group cannot start a session. It leads that group again afterwards.
+    setpgid(None, Some(getpgid(getppid())?))?;
+    setsid()?;
+    let streams = [rustix::stdio::stdin(), rustix::stdio::stdout(), rustix::stdio::stderr()];
+    Ok(streams.into_iter().find(|it| rustix::termios::isatty(it)).map_or(Ok(()), ioctl_tiocsctty)?)
 }
 
 pub fn admit_all(stdio: [OwnedFd; 3], rules: &mut Rules) -> Result<Vec<OwnedFd>> {

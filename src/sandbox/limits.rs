@@ -10,7 +10,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use super::confinement::Tier;
 
 /// Processes and threads together.
-const MAX_TASKS: u64 = 4096;
+pub const MAX_TASKS: u64 = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ProcessLimit {

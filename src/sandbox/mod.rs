@@ -39,6 +39,8 @@ pub use choice::{Sandbox, TierChoice};
 pub use confinement::{Confinement, Tier};
 pub use error::SandboxError;
 pub use holder::run_holder_if_asked;
+pub use limits::MAX_TASKS;
+pub use view::is_system_path;
 pub use plan::{Access, FileId, Mount, MountKind, Plan, Source};
 pub use running::{Exit, Running};
 pub use toolchains::Toolchains;

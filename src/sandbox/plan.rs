@@ -20,6 +20,8 @@ pub struct Plan {
     /// The TCP ports on loopback that vouchsafe offers this command: the proxy's, and granted ones.
     /// The `full` tier ignores them, since its loopback holds nothing of the host's.
     pub ports: Vec<u16>,
+    /// A standard stream is a terminal made for this command, and becomes its controlling one.
+    pub terminal: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -54,7 +54,7 @@ pub fn run(
     };
     let argv = ["/bin/sh", "-c", "exit 42"].map(Into::into).into();
     let mut plan =
-        Plan { argv, cwd: "/".into(), env: Vec::new(), mounts: Vec::new(), ports: Vec::new() };
+        Plan { argv, cwd: "/".into(), env: Vec::new(), mounts: Vec::new(), ports: Vec::new(), terminal: false };
     let bait = (tier == Tier::Landlock).then(|| lay_bait(&mut plan)).transpose();
     let bait = bait.step("create the probe's files")?;
     let probe = Some(Targets {

@@ -23,6 +23,11 @@ use super::sys::{self, Depth};
 pub const SYSTEM: [&str; 8] =
     ["/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
 
+/// Whether every command has its own or a read-only view of this path, whatever is granted.
+pub fn is_system_path(path: &Path) -> bool {
+    SYSTEM.iter().chain(&["/proc", "/sys", "/dev"]).any(|system| path.starts_with(system))
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Owner {
     /// Mount points are made as needed.

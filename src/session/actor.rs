@@ -12,11 +12,12 @@ use crate::broker::{Broker, Grant, GrantError, Grantor, JournalError, Lifetime};
 use crate::cancel::Cancel;
 use crate::config::{Progressed, UsageError};
 use crate::history::{Record, TurnEnd, part};
+use crate::views::Check;
 use crate::provider::Model;
 
 pub(super) struct Actor {
     pub launch: Launch,
-    pub broker: Broker,
+    pub broker: Arc<Broker>,
     pub max_requests: u32,
     pub sink: Sink,
     pub own: Sender<Message>,
@@ -50,6 +51,7 @@ impl Actor {
                         (self.sink)(Event::WorkOver(end));
                     }
                     Message::Settle(done) => drop(done.send(self.broker.log().commit())),
+                    Message::Jobs(to) => drop(to.send(self.broker.job_views())),
                     Message::Close => break,
                 }
                 if let Err(error) = self.start_next(&mut desk, scope) {
@@ -76,10 +78,11 @@ impl Actor {
             Request::NoteModel(info) => self.broker.log().note_model(&info)?,
             Request::Grant { grants, by, lifetime } => {
                 let granted =
-                    grants.into_iter().try_for_each(|it| self.grant(it, &by, lifetime, desk));
+                    grants.into_iter().try_for_each(|it| self.grant(it, &by, lifetime));
                 self.broker.log().commit()?;
                 granted?;
             }
+            Request::Job { id, order, by } => self.broker.order_job(&id, &order, by, &Cancel::new()?)?,
             Request::Rename(name) => {
                 let mut log = self.broker.log();
                 log.append(Record::Named {}, &[(part::SUMMARY, name.as_bytes())])?;
@@ -94,7 +97,6 @@ impl Actor {
         grant: Grant,
         by: &Grantor,
         lifetime: Lifetime,
-        desk: &Desk,
     ) -> Result<(), SessionError> {
         let before = self.broker.log().state().authority.clone();
         // Trust and reach decide which policy files count, so a bad file stops the grant.
@@ -110,10 +112,6 @@ impl Actor {
             && self.broker.reload_policy(loaded.policy)?
         {
             loaded.warnings.into_iter().for_each(|warning| self.warn(warning));
-        }
-        // A running command keeps the view that it started with, so it must not outlive that view.
-        if self.broker.command_outreaches(&before) {
-            desk.running.iter().for_each(Cancel::cancel);
         }
         Ok(())
     }
@@ -152,6 +150,10 @@ impl Actor {
         let Self { broker, max_requests, .. } = self;
         let live = |live| (self.sink)(Event::Live(live));
         match work {
+            Work::Check { by } => {
+                (self.sink)(Event::Checked(Check::run(broker, &by, cancel)?));
+                Ok(TurnEnd::Finished)
+            }
             Work::Shell { line, by } => {
                 broker.run_own_shell(&line, by, cancel, &mut text_tap(String::new(), &live))?;
                 broker.log().commit()?;

@@ -74,7 +74,7 @@ impl Launch {
         purpose: SessionKind,
         person: Option<Box<dyn Person>>,
         sink: &Sink,
-    ) -> Result<Broker, SessionError> {
+    ) -> Result<Arc<Broker>, SessionError> {
         // First, so that the holder gets ready while the rest is read.
         let sandbox = Sandbox::start_with(Path::new(OWN_PROGRAM), self.flags.sandbox, None);
         let ground = self.dirs.ground(self.workspace.clone());
@@ -147,10 +147,12 @@ impl Launch {
         }
         let progressed = match purpose {
             // A program's first commit is its decision, which follows at once.
-            SessionKind::Run => Progressed::Run,
-            SessionKind::Conversation => broker.log().commit().map(|()| Progressed::Opened)?,
+            SessionKind::Run => Some(Progressed::Run),
+            // A view does not take the place of the latest session.
+            SessionKind::Check => None,
+            SessionKind::Conversation => broker.log().commit().map(|()| Some(Progressed::Opened))?,
         };
-        self.dirs.note_session(&self.workspace, &id, progressed)?;
+        progressed.map(|it| self.dirs.note_session(&self.workspace, &id, it)).transpose()?;
         warnings.into_iter().for_each(|message| sink(Event::Live(Live::Warning { message })));
         Ok(broker)
     }

@@ -11,14 +11,15 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 pub use launch::{AuthorityFlags, Launch, OWN_PROGRAM, Resume, SessionError};
-pub use program::run_program;
+pub use program::{check_runtimes, run_program};
 
 use self::actor::Actor;
 pub use crate::agent::Live;
-use crate::broker::{Answer, Grant, Grantor, JournalError, Labelled, Lifetime, Person, Question};
+use crate::broker::{Answer, Grant, Grantor, JobOrder, JobView, JournalError, Labelled, Lifetime, Person, Question};
 use crate::cancel::Cancel;
 use crate::config::SessionKind;
 use crate::history::{Line, State, TurnEnd};
+use crate::views::Check;
 use crate::provider::{Model, ModelInfo};
 
 pub const DEFAULT_MAX_TURNS: u32 = 200;
@@ -38,9 +39,11 @@ pub enum Request {
         lifetime: Lifetime,
     },
     Rename(String),
+    Job { id: String, order: JobOrder, by: Grantor },
 }
 
 pub enum Work {
+    Check { by: Grantor },
     Prompt {
         text: String,
         attachments: Vec<Attachment>,
@@ -69,6 +72,7 @@ pub enum Event {
     /// A record was added to the journal.
     Recorded(Line),
     Live(Live),
+    Checked(Check),
     /// A call waits for the answer. Dropping the sender withdraws the question.
     Question(Box<Question>, Sender<Answer>),
     /// A request was not carried out.
@@ -87,7 +91,14 @@ pub enum Attendance {
     Unattended,
 }
 
+impl Attendance {
+    fn person(self, sink: &Sink) -> Option<Box<dyn Person>> {
+        (self == Self::Attended).then(|| Box::new(Client(sink.clone())) as _)
+    }
+}
+
 enum Message {
+    Jobs(Sender<Vec<JobView>>),
     Request(Request),
     WorkOver(Result<TurnEnd, SessionError>),
     Settle(Sender<Result<(), JournalError>>),
@@ -118,9 +129,7 @@ impl Session {
         max_requests: u32,
         sink: Sink,
     ) -> Result<Self, SessionError> {
-        let person =
-            (attendance == Attendance::Attended).then(|| Box::new(Client(sink.clone())) as _);
-        let broker = launch.open(SessionKind::Conversation, person, &sink)?;
+        let broker = launch.open(SessionKind::Conversation, attendance.person(&sink), &sink)?;
         let id = broker.log().state().id.clone();
         let (own, messages) = channel();
         let inbox = Inbox(own.clone());
@@ -138,6 +147,12 @@ impl Session {
         let (done, settled) = channel();
         let _ = self.inbox.0.send(Message::Settle(done));
         Ok(settled.recv().map_err(|_| SessionError::Crashed)??)
+    }
+
+    pub fn jobs(&self) -> Vec<JobView> {
+        let (sender, jobs) = channel();
+        let _ = self.inbox.0.send(Message::Jobs(sender));
+        jobs.recv().unwrap_or_default()
     }
 
     /// Interrupts running work, and returns once the journal is durable.

@@ -3,7 +3,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::{Call, Definition, Order, Outcome, Refusal, Tap, Tool, parse};
-use crate::broker::{Finished, Streams};
+use crate::broker::Streams;
 
 pub const TOOL: Definition = Definition {
     name: "bash",
@@ -13,6 +13,8 @@ pub const TOOL: Definition = Definition {
     parameters: &[
         ("command", "string", "A bash command line"),
         ("timeout_s?", "integer", "Seconds; 120 by default, 3600 at most"),
+        ("background?", "boolean", "Keep it running as a job, such as a server. It has no time limit"),
+        ("outside_sandbox?", "boolean", "Only for what needs the person's credentials, such as git push. Always asks"),
     ],
     order: Order::Alone,
     parse: parse::<Bash>,
@@ -34,34 +36,16 @@ impl Tool for Bash {
 
     fn run(self: Box<Self>, call: &Call<'_>, live: Tap<'_>) -> Outcome {
         let invalid = |why: &str| Err(Refusal::Invalid(why.to_owned()));
-        if self.background == Some(true) || self.outside_sandbox == Some(true) {
-            return invalid("Commands run only in the foreground, inside the sandbox.");
-        }
         let seconds @ 1..=3600 = self.timeout_s.unwrap_or(120) else {
             return invalid("timeout_s is in seconds, from 1 to 3600.");
         };
-        let streams = Streams::Captured { timeout: Duration::from_secs(seconds), live };
-        Ok(call.shell(&self.command)?.run(streams)?.map(|finished| self.report(&finished)))
-    }
-}
-
-impl Bash {
-    fn report(&self, finished: &Finished) -> Result<String, String> {
-        let mut text = String::from_utf8_lossy(&finished.output).into_owned();
-        let succeeded = finished.exit_code == 0 && finished.limit.is_none();
-        if !text.is_empty() && !text.ends_with('\n') {
-            text.push('\n');
-        }
-        // Programs ignore an unreadable .env silently, so a mask is mentioned on any failure.
-        let named = |path: &String| self.command.contains(path) || text.contains(path);
-        let mask = finished.mask_note().filter(|_| !succeeded || finished.masked.iter().any(named));
-        for note in finished.notes.iter().chain(&mask) {
-            text += &format!("[{note}]\n");
-        }
-        text += &match &finished.limit {
-            Some(limit) => format!("[Stopped: {limit}]"),
-            None => format!("[Exit code {}]", finished.exit_code),
+        let (line, timeout) = (&self.command, Duration::from_secs(seconds));
+        let finished = match (self.background.unwrap_or(false), self.outside_sandbox.unwrap_or(false)) {
+            (true, true) => return invalid("A job cannot run outside the sandbox."),
+            (true, false) => return call.background(line)?.start(),
+            (false, true) => call.outside_sandbox(line)?.run(timeout, live)?,
+            (false, false) => call.shell(line)?.run(Streams::Captured { timeout, live })?,
         };
-        if succeeded { Ok(text) } else { Err(text) }
+        Ok(finished.map(|finished| finished.report()))
     }
 }

@@ -8,6 +8,7 @@ mod edit_file;
 mod fetch;
 mod glob;
 mod grep;
+mod job;
 mod list_dir;
 mod read_file;
 mod write_file;
@@ -45,7 +46,7 @@ pub struct Definition {
     parse: fn(&str) -> serde_json::Result<Box<dyn Tool>>,
 }
 
-const TOOLS: [&Definition; 8] = [
+const TOOLS: [&Definition; 9] = [
     &read_file::TOOL,
     &write_file::TOOL,
     &edit_file::TOOL,
@@ -54,6 +55,7 @@ const TOOLS: [&Definition; 8] = [
     &list_dir::TOOL,
     &bash::TOOL,
     &fetch::TOOL,
+    &job::TOOL,
 ];
 
 fn parse<T: Tool + DeserializeOwned + 'static>(json: &str) -> serde_json::Result<Box<dyn Tool>> {
@@ -82,7 +84,8 @@ pub fn prepare(call: &ToolCall) -> Result<Box<dyn Tool>, String> {
     })
 }
 
-pub fn specs() -> Vec<ToolSpec> {
+/// The job tool is advertised only once there is a job.
+pub fn specs(has_jobs: bool) -> Vec<ToolSpec> {
     let spec = |tool: &Definition| {
         let properties = tool.parameters.iter().map(|(name, kind, description)| {
             (
@@ -101,7 +104,7 @@ pub fn specs() -> Vec<ToolSpec> {
             }),
         }
     };
-    TOOLS.into_iter().map(spec).collect()
+    TOOLS.into_iter().filter(|tool| has_jobs || tool.name != job::TOOL.name).map(spec).collect()
 }
 
 /// Says what a search left out.

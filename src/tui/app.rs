@@ -11,6 +11,7 @@ use super::local::{Files, History};
 use super::mailbox::{Mail, Mailbox};
 use super::menu::Menu;
 use super::models::Models;
+use super::offer::Offers;
 use super::setup::Step;
 use super::work::Queued;
 use super::{Options, Tour};
@@ -56,6 +57,9 @@ pub struct App {
     pub hint: Option<String>,
     /// Of `@` and `!`, those whose meaning in an untrusted workspace the person has accepted.
     pub accepted: Vec<char>,
+    pub offers: Option<Offers>,
+    /// The job whose output is followed.
+    pub attached: Option<String>,
     pub exit: Exit,
 }
 
@@ -107,6 +111,8 @@ impl App {
             busy: None,
             hint: None,
             accepted: Vec::new(),
+            offers: None,
+            attached: None,
             exit: Exit::No,
         };
         app.greet(&earlier);
@@ -164,7 +170,9 @@ impl App {
     fn timeout(&self) -> Option<Duration> {
         match &self.ask {
             Some(ask) => ask.next_change().map(|at| at.saturating_duration_since(Instant::now())),
-            None => (self.busy.is_some() && self.mode == Mode::Rich).then_some(TICK),
+            None => {
+ let following = self.attached.as_ref().is_some_and(|id| self.state.jobs.get(id) == Some(&true));
+((self.busy.is_some() || following) && self.mode == Mode::Rich).then_some(TICK)}
         }
     }
 
@@ -214,6 +222,12 @@ impl App {
                     self.ask.take_if(|ask| ask.is_about_a_call());
                 }
                 self.feed.record(&line);
+                self.note_offers(&line);
+            }
+            Event::Checked(check) => {
+                let shown = self.show(&check);
+                self.report(shown);
+                self.feed.gap();
             }
             Event::Live(live) => self.feed.live(live),
             Event::Question(question, answer) => self.put_question(*question, answer),
@@ -237,6 +251,7 @@ impl App {
         self.settle()?;
         let (session, state, _) = start(&launch, &self.mailbox, self.max_turns, &self.settings)?;
         (self.launch, self.state) = (launch, state);
+        (self.offers, self.attached) = (None, None);
         self.accepted.clear();
         self.feed.forget();
         self.screen.clear()?;

@@ -11,7 +11,7 @@ use vouchsafe_policy::{Action, Scope, Subject, Trust, TrustRule};
 
 use super::app::App;
 use super::cards::Pen;
-use super::draw::{Mode, Role, wrap, wrap_exact};
+use super::draw::{Mode, Role, plain, wrap, wrap_exact};
 use super::menu::Field;
 use super::work::Queued;
 use super::{Line, Span};
@@ -22,6 +22,9 @@ use crate::text::{clip, count};
 
 /// With a draft in the editor, a letter may be its next one. It answers only if none follows.
 const HOLD: Duration = Duration::from_millis(500);
+
+const BAR: (Role, &str) = (Role::Warn, "┃");
+const ALARM_BAR: (Role, &str) = (Role::Bad, "█");
 
 pub struct Ask {
     about: About,
@@ -37,6 +40,8 @@ pub struct Ask {
 
 enum About {
     Call(Sender<Answer>),
+    /// A command outside the sandbox, with its operation.
+    Unconfined(Sender<Answer>, String),
     Trust,
     /// The first `@` or `!` in an untrusted workspace.
     Sign(char, Queued),
@@ -51,7 +56,12 @@ enum Reply {
 
 impl Ask {
     pub fn is_about_a_call(&self) -> bool {
-        matches!(self.about, About::Call(_))
+        matches!(self.about, About::Call(_) | About::Unconfined(..))
+    }
+
+    /// A question about leaving the sandbox must never be taken for an ordinary one.
+    fn bar(&self) -> (Role, &'static str) {
+        if matches!(self.about, About::Unconfined(..)) { ALARM_BAR } else { BAR }
     }
 
     /// The pause counts from when it is on the screen, however long drawing a large diff took.
@@ -75,13 +85,14 @@ impl Ask {
     }
 
     fn text(&self, pen: Pen, armed: bool) -> Vec<Line> {
-        let bar = pen.span(Role::Warn, "┃ ");
+        let (role, mark) = self.bar();
+        let bar = pen.span(role, &format!("{mark} "));
         let row = |spans: Vec<Span>, hang: &str| {
             wrap(
                 Line::from(spans),
                 pen.width,
                 bar.clone(),
-                pen.span(Role::Warn, &format!("┃ {hang}")),
+                pen.span(role, &format!("{mark} {hang}")),
             )
         };
         let mut rows = row(vec![pen.span(Role::Strong, &self.title)], "");
@@ -115,7 +126,8 @@ impl Ask {
         if mode == Mode::Plain {
             rows.clear();
         }
-        rows.push(pen.one_line(vec![pen.span(Role::Warn, "┃ "), pen.span(Role::Dim, &last)]));
+        let (role, mark) = self.bar();
+rows.push(pen.one_line(vec![pen.span(role, &format!("{mark} ")), pen.span(Role::Dim, &last)]));
         rows
     }
 }
@@ -136,7 +148,10 @@ impl App {
         if ask.is_about_a_call() && self.settings.bell.unwrap_or(true) {
             let _ = self.screen.bell();
         }
-        self.ask = Some(ask);
+        // A job can ask at any time.
+        if let Some(Ask { about: About::Sign(_, held), .. }) = self.ask.replace(ask) {
+            self.queue.push_front(held);
+        }
     }
 
     /// The whole command or diff goes to the scrollback, where nothing cuts it short.
@@ -162,11 +177,19 @@ impl App {
             Action::Net(net) => {
                 (format!("Let it connect to {}?", net.host), "yes, until this command ends")
             }
+            Action::OutsideSandbox(_) => {
+                ("Run the command above OUTSIDE THE SANDBOX?".to_owned(), "yes, this once, with all my rights")
+            }
+            Action::Command(_) if matches!(detail, Detail::Input(_)) => {
+                ("Send this to the job?".to_owned(), "yes, this once")
+            }
             Action::Command(_) => {
                 ("Run the command above?".to_owned(), "yes, this once, in the sandbox")
             }
             other => (format!("Allow this {}?", other.capability()), "yes, this once"),
         };
+        let unconfined = matches!(request.action, Action::OutsideSandbox(_));
+        let (role, mark) = if unconfined { ALARM_BAR } else { BAR };
         let (heading, body) = match &detail {
             Detail::Path => (String::new(), Vec::new()),
             Detail::Diff(diff) => {
@@ -179,22 +202,23 @@ impl App {
                     plain(text, style, pen.width, bar),
                 )
             }
-            Detail::Command(line) => {
+            Detail::Command(line) | Detail::Input(line) => {
                 let size = count(line.lines().count(), "line");
-                let (first, rest) = (pen.span(Role::Warn, "┃ $ "), pen.span(Role::Warn, "┃ ↪ "));
+                let [first, rest] = ["$", "↪"].map(|sign| pen.span(role, &format!("{mark} {sign} ")));
                 let rows = |line| {
                     let line = Span::styled(String::from(line), pen.theme.style(Role::Code));
                     wrap_exact(line.into(), pen.width, first.clone(), rest.clone())
                 };
                 // Not `lines`, which would hide a carriage return at the end of one.
                 let body = line.trim_end_matches('\n').split('\n').flat_map(rows).collect();
-                (format!("{} wants to run this command ({size})", request.tool), body)
+                let wish = if matches!(detail, Detail::Input(_)) { "send this input" } else { "run this command" };
+(format!("{} wants to {wish} ({size})", request.tool), body)
             }
         };
         if !body.is_empty() {
             self.feed.gap();
             self.feed.print(
-                [pen.marked(Role::Warn, "┃", vec![pen.span(Role::Dim, &heading)]), body].concat(),
+                [pen.marked(role, mark, vec![pen.span(Role::Dim, &heading)]), body].concat(),
             );
         }
         let within = |scope: &Scope| scope.to_string().replacen(&format!(":{workspace}/"), ":", 1);
@@ -245,8 +269,9 @@ impl App {
         ));
         keys.push(('r', String::new(), Reply::NoBecause));
         let why = format!("Rule {}: {reason}.", decision.rule);
-        self.feed.asked_about = Some(operation);
-        self.open_ask(About::Call(answer), title, [vec![why], notes].concat(), keys);
+        self.feed.asked_about = Some(operation.clone());
+        let about = if unconfined { About::Unconfined(answer, operation) } else { About::Call(answer) };
+        self.open_ask(about, title, [vec![why], notes].concat(), keys);
     }
 
     pub fn ask_trust(&mut self) {
@@ -343,8 +368,8 @@ impl App {
     /// Esc is a no that grants and remembers nothing.
     pub fn dismiss_ask(&mut self, key: Keystroke) {
         match self.ask.as_ref().map(Ask::is_about_a_call) {
-            Some(true) => self.interrupt(),
-            Some(false) => self.answer(Reply::No(Lifetime::Session), key),
+            Some(true) if self.busy.is_some() => self.interrupt(),
+            Some(_) => self.answer(Reply::No(Lifetime::Session), key),
             None => {}
         }
     }
@@ -367,7 +392,11 @@ impl App {
             (About::Call(to), Reply::Yes(offer, lifetime)) => {
                 drop(to.send(Answer::Yes { offer, lifetime, by }))
             }
-            (About::Call(to), _) => {
+            (About::Unconfined(to, operation), Reply::Yes(offer, lifetime)) => {
+                let start = || drop(to.send(Answer::Yes { offer, lifetime, by }));
+                self.run_on_terminal(start, Some(&operation));
+            }
+            (About::Call(to) | About::Unconfined(to, _), _) => {
                 let reason = ask.reason.map(|field| field.text).filter(|it| !it.trim().is_empty());
                 drop(to.send(Answer::No { reason, by }));
             }

@@ -126,7 +126,7 @@ impl Feed {
                 self.print(self.pen.item(&item, Fold::Folded));
             }
             Item::Result { operation_id, .. } => {
-                self.running = None;
+                self.running.take_if(|_| !operation_id.ends_with(".job"));
                 let shown = self.asked_about.as_ref() == Some(operation_id);
                 self.print(self.pen.item(&item, if shown { Fold::Heading } else { Fold::Folded }));
             }

@@ -47,6 +47,7 @@ impl App {
             Some('d') if self.editor.is_empty() => self.exit = Exit::Now,
             Some('o') => self.transcript(""),
             Some('t') => self.toggle_reasoning(),
+            Some('x') => self.accept_offer(key),
             Some('l') => drop(self.screen.clear()),
             _ if event.code == KeyCode::Esc
                 && !self.editor.is_busy()

@@ -13,8 +13,9 @@ use super::editor::Styles;
 use super::menu::Menu;
 use super::{Line, Span};
 use crate::sandbox::Tier;
-use crate::text::clip;
+use crate::text::{clip, count};
 
+const JOB_ROWS: usize = 8;
 const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
 
 impl App {
@@ -26,9 +27,11 @@ impl App {
         let rich = self.mode == Mode::Rich;
         let mut rows = Vec::new();
         if rich && self.ask.is_none() {
+            rows.extend(self.attached_job());
             rows.extend(self.feed.unfinished());
             rows.drain(..rows.len().saturating_sub(height / 2));
             rows.extend(self.spinner());
+            rows.extend(self.offer_rows());
             rows.extend(self.queue.iter().take(3).map(|queued| {
                 pen.one_line(vec![
                     pen.span(Role::Dim, &format!("  queued: {}", clip(&queued.shown, pen.width))),
@@ -69,6 +72,16 @@ impl App {
         self.screen.draw(&self.feed.take_finished(), &rows, cursor)?;
         self.ask.iter_mut().for_each(Ask::was_drawn);
         Ok(())
+    }
+
+    fn attached_job(&self) -> Vec<Line> {
+        let (pen, Some(id)) = (self.feed.pen, &self.attached) else { return Vec::new() };
+        let running = self.session.jobs().into_iter().find(|job| job.id == *id && job.ended.is_none());
+        let Some(job) = running else { return Vec::new() };
+        let heading = pen.span(Role::Accent, &format!("▸ {id} {}", clip(&job.command, pen.width)));
+        let latest: Vec<_> = job.latest.lines().rev().take(JOB_ROWS).collect();
+        let rows = latest.iter().rev().map(|line| pen.span(Role::Dim, &format!("  │ {}", clip(line, pen.width))));
+        [heading].into_iter().chain(rows).map(|span| pen.one_line(vec![span])).collect()
     }
 
     fn spinner(&self) -> Option<Line> {
@@ -119,7 +132,9 @@ impl App {
             context(state.context_percent(), pen.theme),
             (Role::Dim, cost),
         ];
-        joined(pen, parts.map(|(role, text)| pen.span(role, &text)))
+        let running = state.jobs.values().filter(|running| **running).count();
+        let jobs = (running > 0).then(|| (Role::Accent, count(running, "job")));
+        joined(pen, parts.into_iter().chain(jobs).map(|(role, text)| pen.span(role, &text)))
     }
 }
 

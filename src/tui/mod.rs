@@ -17,6 +17,7 @@ mod local;
 mod mailbox;
 mod menu;
 mod models;
+mod offer;
 mod setup;
 mod work;
 

@@ -10,7 +10,7 @@ use super::app::App;
 use super::draw::{Mode, Role};
 use super::mailbox::Mail;
 use crate::broker::Grantor;
-use crate::history::TurnEnd;
+use crate::history::{self, Record, TurnEnd};
 use crate::keyboard::Typed;
 use crate::session::{Attachment, Event, Launch, Live, Request, SessionError, Work};
 use crate::text::Inert;
@@ -39,6 +39,10 @@ impl Queued {
         Self { shown: text.clone(), work: Work::Prompt { text, attachments }, sign: Some('@') }
     }
 
+    pub fn check(by: Grantor) -> Self {
+        Self { shown: "/check".to_owned(), work: Work::Check { by }, sign: None }
+    }
+
     pub fn shell(line: String, typed: Typed) -> Self {
         let shown = format!("!{line}");
         Self { shown, work: Work::Shell { line, by: Grantor::typed(typed, "!") }, sign: Some('!') }
@@ -65,7 +69,7 @@ impl App {
                 }
                 (_, Some(sign)) => self.ask_about_sign(sign, queued),
                 (Work::Shell { .. }, None) => self.run_shell(queued),
-                (Work::Prompt { .. }, None) => {
+                (Work::Prompt { .. } | Work::Check { .. }, None) => {
                     self.busy = Some(Instant::now());
                     self.send(Request::Work(queued.work));
                 }
@@ -83,8 +87,18 @@ impl App {
             vec![pen.span(Role::Person, &queued.shown[1..])],
         ));
         let inbox = self.session.inbox().clone();
+        self.run_on_terminal(|| inbox.send(Request::Work(queued.work)), None);
+    }
+
+    /// Lends the terminal to an unconfined command, until its operation or else the work is over.
+    pub fn run_on_terminal(&mut self, start: impl FnOnce(), operation: Option<&str>) {
+        let inbox = self.session.inbox().clone();
+        let ends = |event: &Event| match event {
+            Event::Recorded(history::Line { record: Record::Outcome(it), .. }) => Some(&*it.operation) == operation,
+            other => matches!(other, Event::WorkOver(_)),
+        };
         let kept = self.lend_terminal(|mailbox| {
-            inbox.send(Request::Work(queued.work));
+            start();
             let (mut kept, mut out, mut at_start) = (Vec::new(), std::io::stdout(), true);
             while let Some(mail) = mailbox.wait() {
                 match mail {
@@ -98,8 +112,8 @@ impl App {
                     }
                     // Ctrl-Z has stopped the line, and the person's shell waits for us to stop too.
                     Mail::Suspend => drop(nix::sys::signal::raise(nix::sys::signal::SIGSTOP)),
-                    over @ Mail::Session(Event::WorkOver(_)) => {
-                        kept.push(over);
+                    Mail::Session(event) if ends(&event) => {
+                        kept.push(Mail::Session(event));
                         break;
                     }
                     Mail::Terminate => {
@@ -138,7 +152,6 @@ impl App {
 
     pub fn work_over(&mut self, end: Result<TurnEnd, SessionError>) {
         let was_a_turn = self.busy.take().is_some();
-        self.ask.take_if(|ask| ask.is_about_a_call());
         self.report(end.map(drop));
         if let Some(tour) = self.tour.as_mut().filter(|_| was_a_turn) {
             let closing = std::mem::take(&mut tour.closing);

@@ -217,6 +217,8 @@ impl Fold<'_> {
                     (row.sequence, row.timestamp) = (entry.seq, entry.time);
                 }
                 let summary = format!("{} {}", outcome.tool, text(part::SUMMARY));
+                let unconfined = outcome.facts.command.as_ref().is_some_and(|it| it.unconfined);
+                let summary = if unconfined { format!("[unconfined] {summary}") } else { summary };
                 row.hosts = hosts.iter().cloned().collect();
                 let withheld = outcome.facts.command.as_ref().map_or(0, |it| it.withheld);
                 let note = format!("[{} withheld] ", count(withheld, "change"));

@@ -2,6 +2,7 @@
 //! nothing and asks nothing.
 
 mod activity;
+mod check;
 mod evidence;
 mod permissions;
 mod status;
@@ -13,6 +14,7 @@ use std::fmt;
 use vouchsafe_journal::{Damage, Entry, Head, Standing, Store};
 
 pub use activity::{Activity, Row};
+pub use check::Check;
 pub use evidence::Evidence;
 pub use permissions::{Permissions, expansion};
 pub use status::{Status, confinement};
@@ -33,6 +35,10 @@ pub struct Stored {
 }
 
 impl Stored {
+    pub fn workspace(&self) -> Result<vouchsafe_policy::AbsPath, JournalError> {
+        Ok(self.state()?.authority.ground.workspace)
+    }
+
     pub fn read(store: &Store, id: &str) -> Result<Self, JournalError> {
         let (reading, content) = (store.read(id)?, store.content(id)?);
         let wanted = |name: &str| [part::SUMMARY, part::VOUCH].contains(&name);

@@ -164,7 +164,7 @@ impl Guard {
 }
 
 /// Brings the index and the facts up to date, with nothing in them that a job has just planted.
-fn survey(
+pub(super) fn survey(
     shared: &Shared,
     state: &mut State,
     exposure: &Exposure,

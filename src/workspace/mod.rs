@@ -131,6 +131,15 @@ impl Workspace {
         Guard::raise(&self.shared, exposure, Role::Foreground)
     }
 
+    /// The secret files that a command would find masked, as far as they are known.
+    pub fn masked(&self, exposure: &Exposure) -> Vec<PathBuf> {
+        let state = &mut *self.shared.lock();
+        let reach = api::Reach(exposure.roots.clone());
+        let masked = guard::survey(&self.shared, state, exposure, &reach)
+            .and_then(|()| state.masks.choose(&state.index, &state.facts, exposure, &reach));
+        masked.into_iter().flatten().filter(|path| state.facts.secrets.contains(path)).collect()
+    }
+
     /// Prepares for a background job. Any number can run beside each other and one command.
     pub fn guard_job(&self, exposure: &Exposure) -> Result<Guard, WorkspaceError> {
         Guard::raise(&self.shared, exposure, Role::Job)

@@ -35,7 +35,7 @@ impl App {
         }
     }
 
-    fn list(&mut self, entries: Vec<String>, none: &str) -> Done {
+    pub(super) fn list(&mut self, entries: Vec<String>, none: &str) -> Done {
         if entries.is_empty() {
             self.feed.note(Role::Dim, none);
         }

@@ -17,7 +17,7 @@ impl App {
     }
 
     /// A view's long values wrap beneath themselves where there is room.
-    pub(super) fn show(&mut self, view: &impl Display) -> Done {
+    pub(in crate::tui) fn show(&mut self, view: &impl Display) -> Done {
         let (pen, text) = (self.feed.pen, view.to_string());
         let hang = " ".repeat(if pen.width >= 60 { LABEL_WIDTH + 3 } else { 4 });
         let rows = text.lines().flat_map(|line| {

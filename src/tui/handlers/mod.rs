@@ -2,6 +2,7 @@
 
 mod authority;
 mod inspect;
+mod jobs;
 mod settings;
 
 use super::app::{App, Exit};
@@ -43,6 +44,8 @@ impl App {
             Command::Boundaries => self.boundaries(words, by),
             Command::Mode => self.work_mode(words, by),
             Command::AllowCode => self.allow_code(words, by),
+            Command::Jobs => self.jobs(words, by),
+            Command::Check => self.check(by),
             Command::Clear => self.clear(),
             Command::Rename => self.rename(words),
             Command::Model => self.model(words),

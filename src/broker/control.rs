@@ -1,0 +1,94 @@
+//! Stops a running command from outside. It keeps the view that it started with, so it must not
+//! outlive the authority behind that view.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, Weak};
+
+use vouchsafe_policy::{Authority, Capability, Expansion, Reach, Rule, Scope, Verdict};
+
+use super::{Broker, Limit, lock, now};
+use crate::cancel::Cancel;
+use crate::sandbox::Tier;
+
+pub(super) struct Control {
+    pub stop: Cancel,
+    why: Mutex<Option<Limit>>,
+    /// What it was given.
+    reach: Vec<Reach>,
+    expansions: Vec<Expansion>,
+    sensitive_transfer: bool,
+    restrictions: Vec<Rule>,
+    /// The untrusted sources that its output may draw on so far.
+    pub sources: Mutex<BTreeSet<String>>,
+}
+
+impl Control {
+    pub fn stop(&self, why: Limit) {
+        lock(&self.why).get_or_insert(why);
+        self.stop.cancel();
+    }
+
+    pub fn why_stopped(&self) -> Option<Limit> {
+        lock(&self.why).clone()
+    }
+
+    /// When the first grant that is built into its view runs out.
+    pub fn expires_at(&self, tier: Tier) -> Option<i64> {
+        self.built_in(tier).filter_map(|expansion| expansion.expires_at).min()
+    }
+
+    /// The proxy rechecks its own connections, so those grants end without ending the command.
+    fn built_in(&self, tier: Tier) -> impl Iterator<Item = &Expansion> {
+        self.expansions.iter().filter(move |expansion| match &expansion.scope {
+            Scope::Net(host) => tier != Tier::Full && host.is_localhost(),
+            Scope::Listen(_) => tier != Tier::Full,
+            Scope::Read(_) | Scope::Write(_) | Scope::Env(_) => true,
+        })
+    }
+
+    fn outreaches(&self, authority: &Authority, tier: Tier) -> bool {
+        let reach = authority.reach(now());
+        let covered = |old: &Reach| {
+            reach.iter().any(|it| it.path.contains(&old.path) && it.writable >= old.writable)
+        };
+        !self.reach.iter().all(covered)
+            || !self.built_in(tier).all(|expansion| authority.expansions.contains(expansion))
+            || self.sensitive_transfer > authority.sensitive_transfer()
+            || !restrictions(authority).all(|rule| self.restrictions.contains(rule))
+    }
+}
+
+/// The rules that shape a command's view, or forbid commands.
+fn restrictions(authority: &Authority) -> impl Iterator<Item = &Rule> {
+    let rules = |verdict| authority.policy.rules(verdict).map(|(_, rule)| rule);
+    let on_files = |rule: &&Rule| matches!(rule.capability, Capability::Read | Capability::Write);
+    let denied = rules(Verdict::Deny).filter(move |it| on_files(it) || it.capability == Capability::Command);
+    denied.chain(rules(Verdict::Ask).filter(on_files).filter(|rule| rule.names_its_object()))
+}
+
+impl Broker {
+    /// Call it with the log locked, so that no change of authority can pass unseen.
+    pub(super) fn control(&self, authority: &Authority, at: i64, stop: Cancel) -> Arc<Control> {
+        let control = Arc::new(Control {
+            stop,
+            why: Mutex::default(),
+            reach: authority.reach(at),
+            expansions: authority.active_expansions(at).cloned().collect(),
+            sensitive_transfer: authority.sensitive_transfer(),
+            restrictions: restrictions(authority).cloned().collect(),
+            sources: Mutex::default(),
+        });
+        let mut running = lock(&self.running);
+        running.retain(|it| it.strong_count() > 0);
+        running.push(Arc::downgrade(&control));
+        control
+    }
+
+    pub(super) fn stop_outreaching(&self, authority: &Authority) {
+        for control in lock(&self.running).iter().filter_map(Weak::upgrade) {
+            if control.outreaches(authority, self.sandbox.observed().tier) {
+                control.stop(Limit::Narrowed);
+            }
+        }
+    }
+}

@@ -1,0 +1,274 @@
+//! Background jobs: confined commands that outlast their call, and end with the session.
+
+use std::collections::VecDeque;
+use std::io::{self, PipeWriter, Write};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use vouchsafe_policy::{Action, CommandFacts, Script};
+
+use super::command::{Role, Task};
+use super::control::Control;
+use super::gate::Showing;
+use super::plan::untrusted_parts;
+use super::{Broker, Call, Command, Detail, Grantor, JournalError, Labelled, Limit, Permit, Refusal, Streams, lock, now};
+use crate::cancel::Cancel;
+use crate::history::{JobMark, Label, job_operation, part};
+use crate::text::clip;
+
+const MAX_JOBS: usize = 8;
+/// How much of a job's latest output is kept.
+const KEPT: usize = 1 << 20;
+/// How much of it a person is shown.
+const LATEST: usize = 16 << 10;
+const MAX_INPUT: usize = 16 << 10;
+/// Long enough for a server to say that its port is taken.
+const FIRST_LOOK: Duration = Duration::from_secs(1);
+/// Output has settled once none has come for this long.
+const QUIET: Duration = Duration::from_millis(200);
+
+pub(super) struct Job {
+    id: String,
+    line: String,
+    control: Arc<Control>,
+    shows_secret: bool,
+    progress: Mutex<Progress>,
+    over: Condvar,
+    thread: Mutex<Option<JoinHandle<()>>>,
+}
+
+#[derive(Default)]
+struct Progress {
+    kept: VecDeque<u8>,
+    /// The bytes that it has printed, and those that the model has been shown.
+    printed: usize,
+    shown: usize,
+    input: Option<PipeWriter>,
+    /// Its output is trusted while it runs as it was vouched for, with no input from the model.
+    vouched: bool,
+    ended: Option<String>,
+}
+
+/// A job as the person sees it.
+#[derive(Clone, Debug)]
+pub struct JobView {
+    pub id: String,
+    pub command: String,
+    /// How it ended, if it has.
+    pub ended: Option<String>,
+    pub latest: String,
+}
+
+pub struct Background<'a>(Command<'a>);
+
+/// Text for a job's standard input.
+pub struct JobInput(Arc<Job>, String);
+
+type Report = Labelled<Result<String, String>>;
+
+impl<'a> Call<'a> {
+    pub fn background(&self, line: &str) -> Result<Permit<Background<'a>>, Refusal> {
+        let running = lock(&self.broker.jobs).iter().filter(|job| job.is_running()).count();
+        if running >= MAX_JOBS {
+            return Err(Refusal::Failed(format!("{MAX_JOBS} jobs are running, which is the limit. Stop one.")));
+        }
+        self.shell_as(line, Role::Job, Background)
+    }
+
+    /// What the job has printed since the model last looked, waiting up to `wait` for something.
+    pub fn read_job(&self, id: &str, wait: Duration) -> Result<Report, Refusal> {
+        Ok(self.broker.job(id)?.report(self.broker, self.cancel, wait))
+    }
+
+    /// This only takes something away, so it needs no permit.
+    pub fn stop_job(&self, id: &str) -> Result<(), Refusal> {
+        self.broker.job(id).map(|job| job.stop("it was asked to stop"))
+    }
+
+    pub fn end_job_input(&self, id: &str) -> Result<(), Refusal> {
+        self.broker.job(id).map(|job| lock(&job.progress).input = None)
+    }
+
+    /// The job may be a shell, so its input is judged as a command that no grant names.
+    pub fn job_input(&self, id: &str, text: &str) -> Result<Permit<JobInput>, Refusal> {
+        let job = self.broker.job(id)?;
+        if text.len() > MAX_INPUT {
+            return Err(Refusal::Invalid("A job takes 16 KiB of input at a time.".to_owned()));
+        }
+        // Whole lines only, so that a command cannot be sent past a rule in pieces.
+        let text = format!("{}\n", text.strip_suffix('\n').unwrap_or(text));
+        let facts = CommandFacts::classify(&Script::parse(&text), &self.broker.log().state().authority.policy, None);
+        let action = Action::Command(CommandFacts { allowed_by: Vec::new(), ..facts });
+        let showing = |JobInput(job, text): &JobInput| Showing {
+            detail: Detail::Input(text.clone()),
+            notes: vec![format!("Job {} is: {}", job.id, job.line)],
+        };
+        self.authorize(action, JobInput(job, text), showing, |input, _, _| input)
+    }
+}
+
+impl Permit<JobInput> {
+    pub fn send(self) -> Result<(), Refusal> {
+        let JobInput(job, text) = self.redeem();
+        let mut progress = lock(&job.progress);
+        progress.vouched = false;
+        let input = progress.input.as_mut().ok_or_else(|| Refusal::Failed("Its input is closed.".to_owned()))?;
+        input.write_all(text.as_bytes()).map_err(|error| Refusal::Failed(format!("It is not reading its input: {error}.")))
+    }
+}
+
+impl Permit<Background<'_>> {
+    /// Gives the job's id and its first output.
+    pub fn start(self) -> Result<Report, Refusal> {
+        let Background(Command { caller, cancel, task }) = self.redeem();
+        let failed = |why: io::Error| Refusal::Failed(format!("Not run: {why}."));
+        let broker = caller.broker;
+        let shared = broker.this.upgrade().ok_or(Refusal::Cancelled)?;
+        let (reader, writer) = io::pipe().map_err(failed)?;
+        rustix::io::ioctl_fionbio(&writer, true).map_err(|error| failed(error.into()))?;
+        let progress = Progress { input: Some(writer), vouched: broker.is_vouched(&task.line), ..Progress::default() };
+        let job = Arc::new(Job {
+            id: format!("j{}", broker.log().state().jobs.len() + 1),
+            line: task.line.clone(),
+            control: Arc::clone(&task.control),
+            shows_secret: task.view.shows_secret,
+            progress: Mutex::new(progress),
+            over: Condvar::new(),
+            thread: Mutex::default(),
+        });
+        let (own, operation) = (Arc::clone(&job), job_operation(&caller.operation));
+        let thread = std::thread::Builder::new().spawn(move || own.run(&shared, operation, task, reader));
+        *lock(&job.thread) = Some(thread.map_err(failed)?);
+        lock(&broker.jobs).push(Arc::clone(&job));
+        let mut report = job.report(broker, cancel, FIRST_LOOK);
+        report.evidence.facts.job = Some(JobMark::Started(job.id.clone()));
+        Ok(report)
+    }
+}
+
+impl Job {
+    fn run(&self, broker: &Broker, operation: String, task: Task, input: io::PipeReader) {
+        let call = broker.call(operation, "job", format!("{} {}", self.id, self.line), &self.control.stop);
+        let mut live = |bytes: &[u8]| {
+            let mut progress = lock(&self.progress);
+            progress.printed += bytes.len();
+            progress.kept.extend(bytes);
+            let excess = progress.kept.len().saturating_sub(KEPT);
+            progress.kept.drain(..excess);
+        };
+        let streams = Streams::Background { input: input.into(), live: &mut live };
+        let mut ended = match task.run(call.caller(), call.cancel, streams) {
+            Ok(finished) => finished.map(|finished| finished.report()),
+            Err(refusal) => Labelled::new(Err(refusal.to_string()), Label::default()),
+        };
+        let (Ok(end) | Err(end)) = ended.value.clone();
+        ended.evidence.facts.job = Some(JobMark::Ended(self.id.clone()));
+        ended.evidence.content.push((part::OUTPUT, lock(&self.progress).kept.clone().into()));
+        // If the journal has failed, the session's next record says so.
+        let _ = call.finish(Ok(ended)).and_then(|()| broker.log().commit());
+        let mut progress = lock(&self.progress);
+        (progress.ended, progress.input) = (Some(end), None);
+        self.over.notify_all();
+    }
+
+    fn is_running(&self) -> bool {
+        lock(&self.progress).ended.is_none()
+    }
+
+    /// Returns once its end is recorded.
+    fn stop(&self, why: &str) {
+        self.control.stop(Limit::Stopped(why.to_owned()));
+        let _ = lock(&self.thread).take().map(JoinHandle::join);
+    }
+
+    fn report(&self, broker: &Broker, cancel: &Cancel, wait: Duration) -> Report {
+        let (deadline, mut progress) = (Instant::now() + wait, lock(&self.progress));
+        while progress.ended.is_none() && Instant::now() < deadline && !cancel.is_cancelled() {
+            let before = progress.printed;
+            let running = |progress: &mut Progress| progress.ended.is_none();
+            progress = self.over.wait_timeout_while(progress, QUIET, running).unwrap_or_else(PoisonError::into_inner).0;
+            if progress.printed == before && progress.shown < before {
+                break;
+            }
+        }
+        let fresh = progress.printed - progress.shown;
+        progress.shown = progress.printed;
+        let mut text = match fresh.saturating_sub(KEPT) {
+            0 => String::new(),
+            lost => format!("[{lost} earlier bytes are gone: a job keeps its last {} MiB]\n", KEPT >> 20),
+        };
+        text += &progress.latest(fresh);
+        if !text.is_empty() && !text.ends_with('\n') {
+            text.push('\n');
+        }
+        text += &match &progress.ended {
+            Some(end) => format!("[Job {} has ended]\n{end}", self.id),
+            None => format!("[Job {} is running]", self.id),
+        };
+        let vouched = progress.vouched;
+        drop(progress);
+        // A part of its reach may have become untrusted since it started.
+        let mut untrusted = lock(&self.control.sources).clone();
+        untrusted.extend(untrusted_parts(&broker.log().state().authority, now()));
+        untrusted.retain(|_| !vouched);
+        Labelled::new(Ok(text), Label { origin: format!("job {}", self.id), untrusted, secret: self.shows_secret })
+    }
+}
+
+impl Progress {
+    fn latest(&self, bytes: usize) -> String {
+        let latest: Vec<_> = self.kept.range(self.kept.len().saturating_sub(bytes)..).copied().collect();
+        String::from_utf8_lossy(&latest).into_owned()
+    }
+}
+
+/// What a person can do to a job.
+#[derive(Debug)]
+pub enum JobOrder {
+    Write(String),
+    EndInput,
+    Stop,
+}
+
+impl Broker {
+    fn job(&self, id: &str) -> Result<Arc<Job>, Refusal> {
+        let found = lock(&self.jobs).iter().find(|job| job.id.eq_ignore_ascii_case(id)).cloned();
+        found.ok_or_else(|| Refusal::Invalid(format!("No job {} was started since this session was opened.", clip(id, 20))))
+    }
+
+    pub(crate) fn has_jobs(&self) -> bool {
+        !lock(&self.jobs).is_empty()
+    }
+
+    pub(crate) fn job_views(&self) -> Vec<JobView> {
+        let view = |job: &Arc<Job>| {
+            let progress = lock(&job.progress);
+            let (id, command) = (job.id.clone(), job.line.clone());
+            JobView { id, command, ended: progress.ended.clone(), latest: progress.latest(LATEST) }
+        };
+        lock(&self.jobs).iter().map(view).collect()
+    }
+
+    /// The outcome that it records says what became of the order.
+    pub(crate) fn order_job(&self, id: &str, order: &JobOrder, by: Grantor, cancel: &Cancel) -> Result<(), JournalError> {
+        let summary = match order {
+            JobOrder::Write(text) => format!("write {id} {text}"),
+            JobOrder::EndInput => format!("eof {id}"),
+            JobOrder::Stop => format!("stop {id}"),
+        };
+        let call = self.own_call("job", &summary, by, cancel);
+        let done = match order {
+            JobOrder::Write(text) => call.job_input(id, text).and_then(Permit::send),
+            JobOrder::EndInput => call.end_job_input(id),
+            JobOrder::Stop => call.stop_job(id),
+        };
+        call.finish(done.map(|()| Labelled::new(Ok(String::new()), Label::own())))?;
+        self.log().commit()
+    }
+
+    pub(super) fn stop_jobs(&self) {
+        let jobs = std::mem::take(&mut *lock(&self.jobs));
+        jobs.iter().for_each(|job| job.stop("the session ended"));
+    }
+}

@@ -1,0 +1,104 @@
+//! Commands outside the sandbox: one that a person approved, or a line that they typed.
+
+use std::io::{self, Read};
+use std::os::fd::AsFd;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use vouchsafe_policy::{Action, CommandFacts, Script};
+
+use super::command::shell_arguments;
+use super::gate::Showing;
+use super::grant::is_provider_key;
+use super::{Call, Detail, Finished, Labelled, Limit, Permit, Refusal, Tap};
+use crate::cancel::Cancel;
+use crate::history::{CommandEnd, Label};
+use crate::sandbox::Tier;
+
+/// How much of the end of its output is kept.
+const MAX_KEPT: usize = 256 << 10;
+const ORIGIN: &str = "a command outside the sandbox";
+
+pub struct Unconfined<'a> {
+    command: Command,
+    cancel: &'a Cancel,
+}
+
+impl<'a> Call<'a> {
+    pub fn outside_sandbox(&self, line: &str) -> Result<Permit<Unconfined<'a>>, Refusal> {
+        let (argv, broker) = (shell_arguments(line)?, self.broker);
+        let facts = CommandFacts::classify(&Script::parse(line), &broker.log().state().authority.policy, None);
+        // By its full path: the one that `PATH` finds could be a file that the agent wrote.
+        let mut command = Command::new("/bin/bash");
+        command.args(&argv[1..]).current_dir(&broker.ground.workspace).stdin(Stdio::null());
+        let passed = broker.env.0.iter().filter(|(name, _)| !is_provider_key(&name.to_string_lossy()));
+        command.env_clear().envs(passed.cloned());
+        let warning = "It can read, change and send anything that you can, and so can any file in the \
+            workspace that it runs. What it does is not tracked, and cannot be undone.";
+        let showing = |_: &_| Showing { detail: Detail::Command(line.to_owned()), notes: vec![warning.to_owned()] };
+        let effect = |command, _: &_, _: &_| Unconfined { command, cancel: self.cancel };
+        self.authorize(Action::OutsideSandbox(facts), command, showing, effect)
+    }
+}
+
+impl Permit<Unconfined<'_>> {
+    /// It could have read anything and asked any host, so its output is untrusted and may be secret.
+    pub fn run(self, timeout: Duration, live: Tap<'_>) -> Result<Labelled<Finished>, Refusal> {
+        let (Unconfined { command, cancel }, started) = (self.redeem(), Instant::now());
+        let label = Label { origin: ORIGIN.to_owned(), untrusted: [ORIGIN.to_owned()].into(), secret: true };
+        let mut finished = Labelled::new(capture(command, cancel, Some(timeout), live)?, label);
+        finished.evidence.facts.command = Some(CommandEnd {
+            exit_code: finished.value.exit_code,
+            tier: Tier::None,
+            landlock_abi: None,
+            duration_ms: started.elapsed().as_millis() as u64,
+            files_changed: 0,
+            withheld: 0,
+            unconfined: true,
+        });
+        Ok(finished)
+    }
+}
+
+/// Ends when the shell does, even if something that it left running still holds the pipe.
+pub(super) fn capture(command: Command, cancel: &Cancel, timeout: Option<Duration>, tap: Tap<'_>) -> Result<Finished, Refusal> {
+    watch(command, cancel, timeout, tap).map_err(|error| Refusal::Failed(format!("Not run: {error}.")))
+}
+
+fn watch(mut command: Command, cancel: &Cancel, timeout: Option<Duration>, tap: Tap<'_>) -> io::Result<Finished> {
+    let (mut reader, writer) = io::pipe()?;
+    rustix::io::ioctl_fionbio(&reader, true)?;
+    let mut child = command.stdout(writer.try_clone()?).stderr(writer).spawn()?;
+    drop(command);
+    let pid = rustix::process::Pid::from_child(&child);
+    let exited = rustix::process::pidfd_open(pid, rustix::process::PidfdFlags::empty())?;
+    let (mut finished, started) = (Finished::default(), Instant::now());
+    let (mut buffer, mut dropped, mut open) = (vec![0; 1 << 20], 0, true);
+    let status = loop {
+        let watched = [exited.as_fd(), cancel.as_fd()].into_iter().chain(open.then(|| reader.as_fd()));
+        let mut watched: Vec<_> = watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+        let left = timeout.map(|timeout| timeout.saturating_sub(started.elapsed()));
+        // An interrupted wait is tried again.
+        let _ = poll(&mut watched, left.map_or(PollTimeout::NONE, |it| it.try_into().unwrap_or(PollTimeout::MAX)));
+        if cancel.is_cancelled() || left.is_some_and(|left| left.is_zero()) {
+            finished.limit = Some(timeout.filter(|_| !cancel.is_cancelled()).map_or(Limit::Interrupted, Limit::Time));
+            child.kill()?;
+        }
+        let (status, output) = (child.try_wait()?, &mut finished.output);
+        if let Ok(read) = reader.read(&mut buffer) {
+            open = read > 0;
+            tap(&buffer[..read]);
+            output.extend_from_slice(&buffer[..read]);
+            dropped += output.drain(..output.len().saturating_sub(MAX_KEPT)).count();
+        }
+        if let Some(status) = status {
+            break status;
+        }
+    };
+    if dropped > 0 {
+        finished.output.splice(0..0, format!("[The first {dropped} bytes are left out]\n").into_bytes());
+    }
+    Ok(Finished { exit_code: status.code().unwrap_or(128 + status.signal().unwrap_or(0)), ..finished })
+}

@@ -1,0 +1,100 @@
+//! `vouchsafe run`: one program, confined and journalled.
+
+mod prompt;
+mod relay;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use signal_hook::consts::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
+use signal_hook::iterator::Signals;
+
+use self::relay::{Notice, Relay};
+use super::exit::{Exit, Failure};
+use super::{output, progress};
+use crate::broker::{Finished, Streams};
+use crate::history::{Line, Record};
+use crate::session::{Attendance, Event, Launch, Sink, run_program};
+use crate::text::{Inert, count};
+
+pub fn run(launch: &Launch, argv: Vec<OsString>) -> Result<Exit, Failure> {
+    let (relay, stdio) = Relay::open()?;
+    let post = relay.as_ref().map(Relay::post);
+    let (signals, mut forward) = io::pipe()?;
+    let mut caught = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH, SIGCONT])?;
+    let to_relay = post.clone();
+    std::thread::spawn(move || {
+        caught.forever().try_for_each(|signal| match (signal, &to_relay) {
+            (SIGWINCH | SIGCONT, Some(relay)) => Ok(relay.send(Notice::TerminalChanged)),
+            _ => forward.write_all(&[signal as u8]),
+        })
+    });
+
+    let tally = Arc::new(Mutex::new(Tally::default()));
+    let (counted, to_relay) = (Arc::clone(&tally), post.clone());
+    let sink: Sink = Arc::new(move |event| {
+        let mut tally = counted.lock().unwrap_or_else(PoisonError::into_inner);
+        match (event, &to_relay) {
+            (Event::Opened(state, _), _) => tally.session = state.id,
+            (Event::Live(live), _) => tally.warnings.extend(progress::of_live(&live)),
+            (Event::Question(question, answer), Some(relay)) => relay.send(Notice::Question(question, answer)),
+            (Event::Recorded(line), _) => tally.add(&line),
+            _ => {}
+        }
+    });
+    let attended = relay.as_ref().is_some_and(Relay::can_ask);
+    let attendance = if attended { Attendance::Attended } else { Attendance::Unattended };
+    let finished = std::thread::scope(|scope| {
+        relay.map(|relay| scope.spawn(|| relay.serve()));
+        // Sent even on a panic, so that the terminal is given back.
+        let _ending = post.map(|post| post.on_drop(Notice::Ended));
+        run_program(launch, argv, Streams::Inherited { stdio, signals: signals.as_fd() }, attendance, &sink)
+    })?;
+    tally.lock().unwrap_or_else(PoisonError::into_inner).report(&finished);
+    Ok(Exit::Program(finished.exit_code as u8))
+}
+
+/// What the closing line says.
+#[derive(Default)]
+struct Tally {
+    session: String,
+    warnings: Vec<String>,
+    changed: usize,
+    refused: usize,
+    hosts: usize,
+}
+
+impl Tally {
+    fn add(&mut self, line: &Line) {
+        match &line.record {
+            Record::Decision(ruling) => self.refused += usize::from(!ruling.permits()),
+            Record::Outcome(outcome) => {
+                self.hosts = outcome.facts.hosts.len();
+                for command in outcome.facts.command.iter() {
+                    (self.changed, self.refused) = (command.files_changed, self.refused + command.withheld);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn report(&self, finished: &Finished) {
+        // With inherited streams, the only output kept is why the program could not start.
+        let unstarted = String::from_utf8_lossy(&finished.output);
+        let stopped = finished.limit.as_ref().map(|limit| format!("stopped the program: {limit}"));
+        let notes = self.warnings.iter().chain(&finished.notes).chain(&stopped).map(String::as_str);
+        for note in unstarted.lines().chain(notes) {
+            output::error(&Inert::line(note).to_string());
+        }
+        output::error(&format!(
+            "exit {}, {} changed, {} reached, {} (session {})",
+            finished.exit_code,
+            count(self.changed, "file"),
+            count(self.hosts, "host"),
+            count(self.refused, "refusal"),
+            self.session
+        ));
+    }
+}
