@@ -1,8 +1,10 @@
 //! One `GET` along a route. Its caller follows redirects, since each needs its own decision.
 
 use std::error::Error;
+use std::net::SocketAddr;
 use std::time::Duration;
 
+use reqwest::dns::{Name, Resolve, Resolving};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use reqwest::{Proxy, StatusCode, Url, redirect};
 
@@ -67,9 +69,7 @@ async fn read(url: &Url, route: &Route) -> Result<Page, Box<dyn Error>> {
                 upstream.basic_auth().cloned().into_iter().fold(proxy, Proxy::custom_http_auth),
             )
         }
-        None => {
-            builder.resolve_to_addrs(url.host_str().unwrap_or_default(), &route.socket_addresses()?)
-        }
+        None => builder.dns_resolver(Checked(route.socket_addresses()?)),
     };
     let request = builder.build()?.get(url.clone());
     let mut response = request.header(ACCEPT, "text/markdown, text/html, */*;q=0.5").send().await?;
@@ -91,4 +91,14 @@ async fn read(url: &Url, route: &Route) -> Result<Page, Box<dyn Error>> {
     let cut = body.len() > MAX_PAGE;
     body.truncate(MAX_PAGE);
     Ok(Page { url: url.clone(), status, location, content_type, body, cut })
+}
+
+/// Answers every lookup with the addresses that were checked, so there is never a second one.
+struct Checked(Vec<SocketAddr>);
+
+impl Resolve for Checked {
+    fn resolve(&self, _: Name) -> Resolving {
+        let addresses = self.0.clone();
+        Box::pin(async move { Ok(Box::new(addresses.into_iter()) as _) })
+    }
 }

@@ -167,28 +167,29 @@ impl App {
             }
             other => (format!("Allow this {}?", other.capability()), "yes, this once"),
         };
+        let exactly = |text: &str, mark| {
+            let (first, rest) = (pen.span(Role::Warn, mark), pen.span(Role::Warn, "┃ ↪ "));
+            let rows = |line| {
+                let line = Span::styled(String::from(line), pen.theme.style(Role::Code));
+                wrap_exact(line.into(), pen.width, first.clone(), rest.clone())
+            };
+            // Not `lines`, which would hide a carriage return at the end of one.
+            text.trim_end_matches('\n').split('\n').flat_map(rows).collect()
+        };
         let (heading, body) = match &detail {
             Detail::Path => (String::new(), Vec::new()),
             Detail::Diff(diff) => {
                 (format!("{} wants to make this change", request.tool), pen.diff(diff))
             }
             Detail::Purpose(text) => {
-                let (style, bar) = (pen.theme.style(Role::Code), pen.span(Role::Warn, "┃ "));
-                (
-                    format!("{} wants the network for", request.tool),
-                    plain(text, style, pen.width, bar),
-                )
+                (format!("{} wants the network for", request.tool), exactly(text, "┃ "))
             }
             Detail::Command(line) => {
                 let size = count(line.lines().count(), "line");
-                let (first, rest) = (pen.span(Role::Warn, "┃ $ "), pen.span(Role::Warn, "┃ ↪ "));
-                let rows = |line| {
-                    let line = Span::styled(String::from(line), pen.theme.style(Role::Code));
-                    wrap_exact(line.into(), pen.width, first.clone(), rest.clone())
-                };
-                // Not `lines`, which would hide a carriage return at the end of one.
-                let body = line.trim_end_matches('\n').split('\n').flat_map(rows).collect();
-                (format!("{} wants to run this command ({size})", request.tool), body)
+                (
+                    format!("{} wants to run this command ({size})", request.tool),
+                    exactly(line, "┃ $ "),
+                )
             }
         };
         if !body.is_empty() {

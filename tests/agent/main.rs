@@ -15,6 +15,7 @@ mod bad_input;
 mod bans;
 mod containment;
 mod files;
+mod network;
 mod resume;
 mod run;
 mod setup;

@@ -1,6 +1,7 @@
 mod commands;
 mod decisions;
 mod files;
+mod network;
 mod properties;
 
 use vouchsafe_policy::*;

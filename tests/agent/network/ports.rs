@@ -1,0 +1,60 @@
+//! Granted ports, for clients that know no proxy.
+
+use super::*;
+
+fn query(port: u16) -> String {
+    format!(r"exec 3<>/dev/tcp/localhost/{port}; printf 'select\r\n\r\n' >&3; head -1 <&3")
+}
+
+#[test]
+fn a_database_on_localhost_is_reached_only_once_granted() {
+    as_each_user(|world| {
+        let (database, other) = (Server::start(), Server::start());
+        let scope = format!("net:{}", database.host());
+        for tier in [&[][..], &["--sandbox", "landlock"]] {
+            let flags = [FULL_ACCESS, tier].concat();
+            let script = [database.port, database.port, other.port].map(|port| bash(&query(port)));
+            world.turn(&flags, script.clone()).results[0].lacks("select");
+            let results = world.turn(&granted(&flags, &scope), script).results;
+            assert!(results[..2].iter().all(|it| it.starts_with("select")), "{results:?}");
+            results[2].lacks("select");
+        }
+        assert_eq!(other.heard(), "");
+    });
+}
+
+#[test]
+fn a_sandboxed_server_is_reached_from_outside_only_once_granted() {
+    let world = World::new();
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let server = format!(
+        "import socket
+try: server = socket.create_server(('127.0.0.1', {port}))
+finally: open('tried', 'w').close()
+server.accept()[0].sendall(b'from inside')"
+    );
+    let start = |flags: &[&str]| {
+        world.sh("rm -f tried");
+        let mut run = world.command(&world.program);
+        let running =
+            Process::start(run.arg("run").args(flags).args(["--", "python3", "-c", &server]));
+        eventually("it has tried to listen", || world.has("tried"));
+        running
+    };
+    let ungranted = start(&[]);
+    // Nothing of the sandbox's holds the port out here.
+    drop((TcpListener::bind(("127.0.0.1", port)).unwrap(), ungranted));
+
+    let running = start(&["--grant", &format!("listen:{port}")]);
+    assert_eq!(read_all(TcpStream::connect(("127.0.0.1", port)).unwrap()), "from inside");
+    running.finish().exits(0);
+}
+
+#[test]
+fn a_port_that_is_taken_is_reported() {
+    let (world, taken) = (World::new(), Server::start());
+    let serve = format!("import socket; socket.create_server(('127.0.0.1', {}))", taken.port);
+    let scope = format!("listen:{}", taken.port);
+    let run = world.vouchsafe(&["run", "--grant", &scope, "--", "python3", "-c", &serve]);
+    run.stderr.has("Address already in use");
+}
