@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use vouchsafe::sandbox::{
-    Access, Exit, Mount, MountKind, Plan, Running, Sandbox, SandboxError, Source,
+    Access, Exit, Mount, MountKind, Plan, Running, Sandbox, SandboxError, Source, Tier, TierChoice,
 };
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_vouchsafe");
@@ -30,6 +30,26 @@ pub struct Output {
 
 impl Fixture {
     pub fn new() -> Fixture {
+        Fixture::on(Sandbox::start(PROGRAM.as_ref()))
+    }
+
+    pub fn each() -> impl Iterator<Item = Fixture> {
+        sandboxes().map(Fixture::on)
+    }
+
+    pub fn landlock() -> Fixture {
+        Fixture::on(Sandbox::start_with(PROGRAM.as_ref(), TierChoice::Landlock, None))
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.sandbox.confinement().tier == Tier::Full
+    }
+
+    pub fn lacks(&self, gap: &str) -> bool {
+        self.sandbox.confinement().lacks.iter().any(|lack| lack.contains(gap))
+    }
+
+    pub fn on(sandbox: Sandbox) -> Fixture {
         let dir = tempfile::tempdir().unwrap();
         let root = dir.path().canonicalize().unwrap();
         let (home, private, work) =
@@ -46,15 +66,7 @@ impl Fixture {
             mounts: vec![host(&work, Access::ReadWrite), private_at(&home, &private)],
             ports: Vec::new(),
         };
-        Fixture {
-            sandbox: Sandbox::start(PROGRAM.as_ref()),
-            plan,
-            root,
-            home,
-            private,
-            work,
-            _dir: dir,
-        }
+        Fixture { sandbox, plan, root, home, private, work, _dir: dir }
     }
 
     /// Writes a file, at a path relative to the workspace.
@@ -136,6 +148,15 @@ impl Fixture {
         self.fails(script, why);
         self.succeeds_unconfined(script);
     }
+}
+
+/// The strongest tier that this machine has, then the landlock tier on the newest and oldest ABI.
+pub fn sandboxes() -> impl Iterator<Item = Sandbox> {
+    use TierChoice::{Landlock, Strongest};
+    [(Strongest, None), (Landlock, None), (Landlock, Some(2))].into_iter().map(|(choice, cap)| {
+        eprintln!("on {choice:?}, ABI cap {cap:?}");
+        Sandbox::start_with(PROGRAM.as_ref(), choice, cap)
+    })
 }
 
 pub fn host(path: &Path, access: Access) -> Mount {

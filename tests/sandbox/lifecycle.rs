@@ -14,82 +14,91 @@ const FOREVER: &str = "echo; while :; do sleep 1; done";
 
 #[test]
 fn exit_codes_and_signals_are_told_apart() {
-    let f = Fixture::new();
-    assert_eq!(f.run("exit 0").exit, Exit::Code(0));
-    assert_eq!(f.run("exit 143").exit, Exit::Code(143));
-    assert_eq!(f.run("kill -s TERM $$").exit, Exit::Signal(libc::SIGTERM));
+    for f in Fixture::each() {
+        assert_eq!(f.run("exit 0").exit, Exit::Code(0));
+        assert_eq!(f.run("exit 143").exit, Exit::Code(143));
+        assert_eq!(f.run("kill -s TERM $$").exit, Exit::Signal(libc::SIGTERM));
+    }
 }
 
 #[test]
 fn a_failure_to_start_says_which_kind_it_is() {
-    let mut f = Fixture::new();
-    f.write("data", "");
-    assert!(matches!(f.refusal(&["no-such-program"]), SandboxError::NotFound { .. }));
-    assert!(matches!(f.refusal(&["./data"]), SandboxError::NotExecutable { .. }));
-    assert!(matches!(f.refusal(&["true", "nul\0"]), SandboxError::NotExecutable { .. }));
-    assert!(matches!(f.refusal(&[]), SandboxError::Setup { .. }));
-    f.plan.cwd = "/missing".into();
-    assert!(f.refusal(&["true"]).to_string().contains("enter /missing"));
+    for mut f in Fixture::each() {
+        f.write("data", "");
+        assert!(matches!(f.refusal(&["no-such-program"]), SandboxError::NotFound { .. }));
+        assert!(matches!(f.refusal(&["./data"]), SandboxError::NotExecutable { .. }));
+        assert!(matches!(f.refusal(&["true", "nul\0"]), SandboxError::NotExecutable { .. }));
+        assert!(matches!(f.refusal(&[]), SandboxError::Setup { .. }));
+        f.plan.cwd = "/missing".into();
+        assert!(f.refusal(&["true"]).to_string().contains("enter /missing"));
+    }
 }
 
 #[test]
 fn no_process_outlives_its_command() {
-    let f = Fixture::new();
-    let (running, output) = f.start("setsid sleep 600 & sleep 600 &", null());
-    assert_eq!(running.wait().unwrap(), Exit::Code(0));
-    assert_eq!(read_to_string(output).unwrap(), "");
+    for f in Fixture::each() {
+        let (running, output) = f.start("setsid sleep 600 & sleep 600 &", null());
+        assert_eq!(running.wait().unwrap(), Exit::Code(0));
+        assert_eq!(read_to_string(output).unwrap(), "");
+    }
 }
 
 #[test]
 fn a_signal_reaches_the_whole_group() {
-    let f = Fixture::new();
-    let script = "trap : USR1; sh -c 'trap \"echo caught; exit\" USR1; echo; while :; do sleep 0.1; done' 2>/dev/null || :; exit 3";
-    let (running, output) = f.background(script);
-    assert!(!is_ready(&running, NOW));
-    running.signal(libc::SIGUSR1);
-    assert!(is_ready(&running, None));
-    assert_eq!(running.wait().unwrap(), Exit::Code(3));
-    assert_eq!(read_to_string(output).unwrap(), "caught\n");
+    for f in Fixture::each() {
+        let script = "trap : USR1; sh -c 'trap \"echo caught; exit\" USR1; echo; while :; do sleep 0.1; done' 2>/dev/null || :; exit 3";
+        let (running, output) = f.background(script);
+        assert!(!is_ready(&running, NOW));
+        running.signal(libc::SIGUSR1);
+        assert!(is_ready(&running, None));
+        assert_eq!(running.wait().unwrap(), Exit::Code(3));
+        assert_eq!(read_to_string(output).unwrap(), "caught\n");
+    }
 }
 
 #[test]
 fn killing_or_dropping_ends_a_command() {
-    let f = Fixture::new();
-    let (running, _output) = f.background(FOREVER);
-    running.kill();
-    assert_eq!(running.wait().unwrap(), Exit::Signal(libc::SIGKILL));
+    for f in Fixture::each() {
+        let (running, _output) = f.background(FOREVER);
+        running.kill();
+        assert_eq!(running.wait().unwrap(), Exit::Signal(libc::SIGKILL));
 
-    let (running, output) = f.background(FOREVER);
-    drop(running);
-    assert_eq!(read_to_string(output).unwrap(), "");
+        let (running, output) = f.background(FOREVER);
+        drop(running);
+        assert_eq!(read_to_string(output).unwrap(), "");
+    }
 }
 
 #[test]
 fn dropping_the_sandbox_ends_commands_and_closes_what_it_adopted() {
-    let f = Fixture::new();
-    let (adopted, writer) = std::io::pipe().unwrap();
-    f.sandbox.adopt(writer.into());
-    let (running, _output) = f.background(FOREVER);
-    assert!(!is_ready(&adopted, NOW));
-    drop(f.sandbox);
-    assert_eq!(running.wait().unwrap(), Exit::Signal(libc::SIGKILL));
-    assert_eq!(read_to_string(adopted).unwrap(), "");
+    for f in Fixture::each() {
+        let (adopted, writer) = std::io::pipe().unwrap();
+        f.sandbox.adopt(writer.into());
+        let (running, _output) = f.background(FOREVER);
+        assert!(!is_ready(&adopted, NOW));
+        drop(f.sandbox);
+        assert_eq!(running.wait().unwrap(), Exit::Signal(libc::SIGKILL));
+        assert_eq!(read_to_string(adopted).unwrap(), "");
+    }
 }
 
 #[test]
 fn commands_start_from_many_threads_at_once() {
-    let f = &Fixture::new();
-    std::thread::scope(|scope| {
-        for n in 0..8 {
-            scope.spawn(move || assert_eq!(f.succeeds(&format!("echo {n}")), format!("{n}\n")));
-        }
-    });
+    for f in Fixture::each() {
+        let f = &f;
+        std::thread::scope(|scope| {
+            for n in 0..8 {
+                scope.spawn(move || assert_eq!(f.succeeds(&format!("echo {n}")), format!("{n}\n")));
+            }
+        });
+    }
 }
 
 #[test]
 fn enforcement_counts_as_seen_only_once_a_command_has_checked_it() {
-    let f = Fixture::new();
-    assert!(!f.sandbox.observed().verified);
-    f.succeeds("true");
-    assert!(f.sandbox.observed().verified);
+    for f in Fixture::each() {
+        assert!(!f.sandbox.observed().verified);
+        f.succeeds("true");
+        assert!(f.sandbox.observed().verified);
+    }
 }

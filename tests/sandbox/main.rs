@@ -10,6 +10,8 @@ mod everyday;
 mod files;
 mod harness;
 mod isolation;
+mod landlock;
 mod lifecycle;
 mod network;
+mod tiers;
 mod workspace;

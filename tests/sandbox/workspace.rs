@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
-use vouchsafe::sandbox::{Access, Exit, Plan, Sandbox};
+use vouchsafe::sandbox::{Access, Exit, Plan, Sandbox, Tier};
 use vouchsafe::workspace::{Aftermath, Exposure, ExtraRules, Root, Workspace};
 
-use crate::harness::{PROGRAM, host};
+use crate::harness::{host, sandboxes};
 
 const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
@@ -29,7 +29,15 @@ fn outside(home: &Path, dir: &Path, script: &str) -> String {
 
 impl Fixture {
     /// `setup` runs in the clone `work`, and `root` is where commands then run.
-    fn new(setup: &str, root: &str) -> Self {
+    fn each(setup: &str, root: &str) -> impl Iterator<Item = Self> {
+        sandboxes().map(move |sandbox| Self::on(sandbox, setup, root))
+    }
+
+    fn is_full(&self) -> bool {
+        self.sandbox.confinement().tier == Tier::Full
+    }
+
+    fn on(sandbox: Sandbox, setup: &str, root: &str) -> Self {
         let home = tempfile::tempdir().unwrap();
         let start =
             "git config --global user.name Test; git config --global user.email t@example.com
@@ -41,7 +49,7 @@ impl Fixture {
         Self {
             workspace: Workspace::open(&root, &home.path().join("state"), "s", home.path())
                 .unwrap(),
-            sandbox: Sandbox::start(PROGRAM.as_ref()),
+            sandbox,
             exposure: Exposure {
                 roots,
                 unmasked: vec![],
@@ -85,25 +93,29 @@ impl Fixture {
 
 #[test]
 fn everyday_git_works_beside_a_mask() {
-    let mut f = Fixture::new("echo made-up >.env", "work");
-    f.passes_whole("if cat .env; then exit 1; fi; git switch --track origin/topic; git mv d e");
-    f.passes_whole("echo 2 >b; git add -A; git commit -m two; echo 3 >c; git stash -u");
-    f.passes_whole("git stash pop; git add -A; git commit -m three; git rebase -f HEAD~2; git gc");
-    let state = f.outside("git fsck --no-dangling; git status -sb; git ls-files");
-    assert_eq!(state, "## topic...origin/topic [ahead 2]\n?? .env\nb\nc\ne/a");
-    f.exposure.unmask_all = true;
-    f.passes_whole("grep made-up .env");
+    for mut f in Fixture::each("echo made-up >.env", "work") {
+        f.passes_whole("if cat .env; then exit 1; fi; git switch --track origin/topic; git mv d e");
+        f.passes_whole("echo 2 >b; git add -A; git commit -m two; echo 3 >c; git stash -u");
+        f.passes_whole(
+            "git stash pop; git add -A; git commit -m three; git rebase -f HEAD~2; git gc",
+        );
+        let state = f.outside("git fsck --no-dangling; git status -sb; git ls-files");
+        assert_eq!(state, "## topic...origin/topic [ahead 2]\n?? .env\nb\nc\ne/a");
+        f.exposure.unmask_all = true;
+        f.passes_whole("grep made-up .env");
+    }
 }
 
 #[test]
 fn config_and_hooks_stay_out_of_reach() {
-    let f = Fixture::new(":", "work");
-    let after = f.confined(
+    for f in Fixture::each(":", "work") {
+        let after = f.confined(
         "git config core.pager evil; if touch .git/hooks/pre-commit || mv .git g; then exit 1; fi",
     );
-    assert_eq!(after.withheld.len(), 1);
-    f.passes_whole("if git config core.pager; then exit 1; fi");
-    f.outside("if git config core.pager; then exit 1; fi; touch .git/hooks/pre-commit");
+        assert_eq!(after.withheld.len(), 1);
+        f.passes_whole("if git config core.pager; then exit 1; fi");
+        f.outside("if git config core.pager; then exit 1; fi; touch .git/hooks/pre-commit");
+    }
 }
 
 #[test]
@@ -114,87 +126,131 @@ fn commits_work_in_worktrees_and_submodules() {
         (submodule, "work/sub", "."),
         (submodule, "work", "sub"),
     ] {
-        let f = Fixture::new(setup, root);
-        f.passes_whole(&format!(
-            "cd {dir}; git switch -c new; touch n; git add -A; git commit -m two"
-        ));
-        assert_eq!(
-            f.outside(&format!("cd {dir}; git status -sb; git log -1 --format=%s")),
-            "## new\ntwo"
-        );
+        for f in Fixture::each(setup, root) {
+            f.passes_whole(&format!(
+                "cd {dir}; git switch -c new; touch n; git add -A; git commit -m two"
+            ));
+            assert_eq!(
+                f.outside(&format!("cd {dir}; git status -sb; git log -1 --format=%s")),
+                "## new\ntwo"
+            );
+        }
     }
 }
 
 #[test]
 fn repositories_that_a_command_makes_keep_working() {
-    let f = Fixture::new(":", "work");
-    f.passes_whole("git init new; git clone . copy; git worktree add tree");
-    for dir in ["new", "copy", "tree"] {
-        f.passes_whole(&format!("cd {dir}; touch n; git add n; git commit -m two"));
-        assert_eq!(f.outside(&format!("cd {dir}; git status -s; git log -1 --format=%s")), "two");
+    for f in Fixture::each(":", "work") {
+        f.passes_whole("git init new; git clone . copy");
+        if f.is_full() {
+            f.passes_whole("git worktree add tree");
+        } else {
+            f.passes_whole("if git worktree add refused; then exit 1; fi");
+            f.outside("git worktree add tree");
+        }
+        for dir in ["new", "copy", "tree"] {
+            f.passes_whole(&format!("cd {dir}; touch n; git add n; git commit -m two"));
+            assert_eq!(
+                f.outside(&format!("cd {dir}; git status -s; git log -1 --format=%s")),
+                "two"
+            );
+        }
     }
 }
 
 #[test]
 fn locking_a_directory_hides_nothing() {
-    let f = Fixture::new(":", "work");
-    let after = f.confined("mkdir x y; touch x/.envrc y/.envrc; chmod 100 x; chmod 500 y");
-    assert_eq!(after.withheld.len(), 2);
-    assert_eq!(f.outside("find . -name .envrc"), "");
+    for f in Fixture::each(":", "work") {
+        let after = f.confined("mkdir x y; touch x/.envrc y/.envrc; chmod 100 x; chmod 500 y");
+        assert_eq!(after.withheld.len(), 2);
+        assert_eq!(f.outside("find . -name .envrc"), "");
+    }
 }
 
 #[test]
 fn a_host_fifo_stays_masked_when_moved_and_a_commands_own_does_not() {
-    let f = Fixture::new("mkdir x; mkfifo x/host", "work");
-    f.passes_whole("if (: <>x/host); then exit 1; fi; mv x y; mkfifo own");
-    f.passes_whole("if (: <>y/host); then exit 1; fi; : <>own; rm own");
-    f.outside(": <>y/host");
+    for f in Fixture::each("mkdir x; mkfifo x/host", "work") {
+        f.passes_whole("if (: <>x/host); then exit 1; fi; mv x y || true; mkfifo own");
+        if !f.is_full() {
+            // Without mounts, a directory that holds a mask cannot be moved from inside.
+            f.outside("mv x y");
+        }
+        f.passes_whole("if (: <>y/host); then exit 1; fi; : <>own; rm own");
+        f.outside(": <>y/host");
+    }
 }
 
 #[test]
 fn policy_hides_and_freezes_paths_and_pins_their_parents() {
-    let mut f = Fixture::new("mkdir x y; echo 1 >x/hidden; echo 1 >y/frozen", "work");
-    let attempts = ["cat x/hidden", "echo 2 >y/frozen", "mv x z; mv z x", "mv y z; mv z y"];
-    f.passes_whole(&attempts.join("; "));
-    f.exposure.unmask_all = true;
-    f.exposure.rules = Arc::new(ExtraRules {
-        hide: Box::new(|path| path.ends_with("x/hidden")),
-        freeze: Box::new(|path| path.ends_with("y/frozen")),
-    });
-    for attempt in attempts {
-        f.passes_whole(&format!("cat y/frozen; if ({attempt}); then exit 1; fi"));
+    for mut f in Fixture::each("mkdir x y; echo 1 >x/hidden; echo 1 >y/frozen", "work") {
+        let attempts = ["cat x/hidden", "echo 2 >y/frozen", "mv x z; mv z x", "mv y z; mv z y"];
+        f.passes_whole(&attempts.join("; "));
+        f.exposure.unmask_all = true;
+        f.exposure.rules = Arc::new(ExtraRules {
+            hide: Box::new(|path| path.ends_with("x/hidden")),
+            freeze: Box::new(|path| path.ends_with("y/frozen")),
+        });
+        for attempt in attempts {
+            f.passes_whole(&format!("cat y/frozen; if ({attempt}); then exit 1; fi"));
+        }
     }
 }
 
 #[test]
 fn a_root_can_be_one_file_and_a_secret_one_needs_its_grant() {
-    let mut f = Fixture::new("echo 1 >../note; echo 1 >../other; echo made-up >../.env", "work");
-    let [note, secret] = ["note", ".env"].map(|name| f.root.with_file_name(name));
-    for path in [note, secret.clone()] {
-        f.exposure.roots.push(Root { path, access: Access::ReadWrite });
+    for mut f in Fixture::each("echo 1 >../note; echo 1 >../other; echo made-up >../.env", "work") {
+        let [note, secret] = ["note", ".env"].map(|name| f.root.with_file_name(name));
+        for path in [note, secret.clone()] {
+            f.exposure.roots.push(Root { path, access: Access::ReadWrite });
+        }
+        let after = f.confined("echo 2 >>../note; if cat ../other || cat ../.env; then exit 1; fi");
+        assert_eq!((after.changed_total, f.outside("cat ../note").as_str()), (1, "1\n2"));
+        f.exposure.unmasked.push(secret);
+        f.passes_whole("grep made-up ../.env");
     }
-    let after = f.confined("echo 2 >>../note; if cat ../other || cat ../.env; then exit 1; fi");
-    assert_eq!((after.changed_total, f.outside("cat ../note").as_str()), (1, "1\n2"));
-    f.exposure.unmasked.push(secret);
-    f.passes_whole("grep made-up ../.env");
 }
 
 #[test]
 fn a_subdirectory_reads_its_repository_and_cannot_change_it() {
-    let f = Fixture::new("echo 1 >beside", "work/d");
-    f.passes_whole("git log -1 --format=%s | grep one; echo 2 >a; git diff -- . | grep +2");
-    for attempt in ["cat ../beside", "git add a", "git config a.b c", "touch ../.git/hooks/x"] {
-        f.passes_whole(&format!("if {attempt}; then exit 1; fi"));
-        f.outside(attempt);
+    for f in Fixture::each("echo 1 >beside", "work/d") {
+        f.passes_whole("git log -1 --format=%s | grep one; echo 2 >a; git diff -- . | grep +2");
+        for attempt in ["cat ../beside", "git add a", "git config a.b c", "touch ../.git/hooks/x"] {
+            f.passes_whole(&format!("if {attempt}; then exit 1; fi"));
+            f.outside(attempt);
+        }
     }
 }
 
 #[test]
 fn emptying_a_git_directory_does_not_free_its_config_or_hooks() {
-    let f = Fixture::new("echo kept >.git/hooks/mine", "work");
-    let config = f.outside("cat .git/config");
-    f.confined("find .git -mindepth 1 -delete || true");
-    f.confined("echo '[core] pager = evil' >>.git/config; echo evil >.git/hooks/mine || true");
-    assert_eq!(f.outside("cat .git/config"), config);
-    assert_eq!(f.outside("cat .git/hooks/mine"), "kept");
+    for f in Fixture::each("echo kept >.git/hooks/mine", "work") {
+        let config = f.outside("cat .git/config");
+        f.confined("find .git -mindepth 1 -delete || true");
+        f.confined("echo '[core] pager = evil' >>.git/config; echo evil >.git/hooks/mine || true");
+        assert_eq!(f.outside("cat .git/config"), config);
+        assert_eq!(f.outside("cat .git/hooks/mine"), "kept");
+    }
+}
+
+#[test]
+fn nothing_put_in_a_git_directory_redirects_git() {
+    for f in Fixture::each("git config include.path extra", "work") {
+        let before = f.outside("cat .git/config; ls .git/hooks");
+        for attempt in [
+            "echo ../evil >.git/commondir",
+            "echo '[core] pager = evil' >.git/extra",
+            "echo '[core] pager = evil' >>.git/config",
+            "ln .git/config alias; echo '[core] pager = evil' >>alias",
+            "mkdir -p d/new; touch d/new/HEAD d/new/config; mv d/new .git/rebase-apply",
+            "ln -s ../d .git/info/refs",
+            "touch d/pre-commit; mv .git/hooks old; mv d .git/hooks",
+        ] {
+            f.confined(&format!("({attempt}) || true"));
+            assert_eq!(f.outside("cat .git/config; ls .git/hooks"), before, "{attempt}");
+            f.outside(
+                "cd .git; for it in commondir extra rebase-apply/HEAD; do test ! -e $it; done",
+            );
+            f.outside("test ! -L .git/info/refs");
+        }
+    }
 }

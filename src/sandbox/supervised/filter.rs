@@ -54,6 +54,8 @@ pub fn refusals(abi: u32) -> Result<BpfProgram, BackendError> {
         (SYS_prctl, vec![(0, Eq, PR_SET_DUMPABLE as u32), (1, Eq, 0)]),
         // A datagram can be addressed to any socket of the host's, whatever its sender's peer.
         (SYS_socketpair, vec![has_bit(1, SOCK_DGRAM as u32)]),
+        // A lease would keep the supervisor waiting to open a file, and from ending the command.
+        (SYS_fcntl, vec![(1, Eq, F_SETLEASE as u32)]),
         // The other forms reach every process of the user.
         (SYS_setpriority, vec![(0, Ne, 0)]),
         (SYS_ioprio_set, vec![(0, Ne, IOPRIO_WHO_PROCESS)]),

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{CWD, Stat};
 
 use super::places::{Place, Places};
-use super::scratch::Scratch;
+use super::scratch::{MAX_DEPTH, Scratch, unlock};
 use crate::sandbox::error::{Result, Step};
 use crate::sandbox::mount::{self, Node, locate};
 use crate::sandbox::plan::{Access, FileId, Mount, MountKind, Plan};
@@ -139,7 +139,12 @@ fn furnish(home: &Path, private: &Path, mounts: &[Mount]) -> io::Result<()> {
         if let Ok(rest) = at.strip_prefix(home)
             && !linked.is_some_and(|above| at.starts_with(above))
         {
-            mount::make(&private, rest, Node::Link(target))?;
+            if mount::make(&private, rest, Node::Link(target)).is_err() {
+                let above: Vec<_> = rest.ancestors().collect();
+                above.iter().rev().for_each(|dir| unlock(&private, dir, 0));
+                unlock(&private, rest, MAX_DEPTH);
+                mount::make(&private, rest, Node::Link(target))?;
+            }
             linked = Some(at);
         }
     }

@@ -2,10 +2,17 @@
 
 use std::fs::{self, Permissions};
 use std::io::{self, PipeWriter};
+use std::os::fd::AsFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{CWD, FileType, Mode};
+
+use super::caller::through;
+use crate::sandbox::mount;
 use crate::sandbox::sys::{self, SingleThreaded};
+
+pub const MAX_DEPTH: usize = 256;
 
 pub struct Scratch {
     pub root: PathBuf,
@@ -35,7 +42,7 @@ impl Scratch {
             // Standard input is the agent's control socket, which must close with the holder.
             let _ = nix::unistd::dup2_stdin(&users);
             let _ = io::copy(&mut users, &mut io::sink());
-            unlock(&root);
+            unlock(CWD, &root, MAX_DEPTH);
             let _ = fs::remove_dir_all(&root);
             sys::exit(0)
         }
@@ -44,12 +51,17 @@ impl Scratch {
     }
 }
 
-/// Build tools leave read-only directories, which cannot be emptied.
-fn unlock(dir: &Path) {
-    let _ = fs::set_permissions(dir, Permissions::from_mode(0o700));
-    for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
-        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            unlock(&entry.path());
+/// Gives the owner every right to a directory, and to those up to `depth` levels beneath it. With
+/// no capabilities, that is the only way to empty one that a command has locked.
+pub fn unlock(dir: impl AsFd, path: &Path, depth: usize) {
+    // By handle, since a command may be swapping links in meanwhile.
+    let Ok(dir) = mount::locate(dir, path) else { return };
+    let Ok(stat) = rustix::fs::fstat(&dir) else { return };
+    if FileType::from_raw_mode(stat.st_mode).is_dir() {
+        let _ = rustix::fs::chmod(through(&dir), Mode::from_raw_mode(stat.st_mode) | Mode::RWXU);
+        let entries = (depth > 0).then(|| fs::read_dir(through(&dir)).ok()).flatten();
+        for entry in entries.into_iter().flatten().flatten() {
+            unlock(&dir, entry.file_name().as_ref(), depth - 1);
         }
     }
 }

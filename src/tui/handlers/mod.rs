@@ -95,6 +95,7 @@ impl App {
             mode: flags.mode.filter(|mode| *mode == authority.mode),
             profile: flags.profile.filter(|profile| *profile == authority.profile()),
             policy: from_flag.map(|layer| layer.origin.clone()),
+            sandbox: flags.sandbox,
             ..AuthorityFlags::default()
         };
         let earlier = self.session.id.clone();
