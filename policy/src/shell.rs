@@ -1,7 +1,7 @@
 //! Reads a command line as far as can be done without running it. The result only saves or adds a
 //! prompt: the kernel confines a command whatever its text says.
 
-use brush_parser::{Token, tokenize_str, unquote_str};
+use brush_parser::{Token, TokenizerOptions, uncached_tokenize_str, unquote_str};
 
 use crate::scope::is_variable;
 
@@ -9,6 +9,7 @@ use crate::scope::is_variable;
 const MAX_SUBSTITUTIONS: usize = 64;
 const MAX_NESTING: usize = 4;
 
+const SUBSTITUTIONS: &[&str] = &["$(", "${", "$["];
 const KEYWORDS: &[&str] =
     &["!", "{", "}", "if", "then", "else", "elif", "fi", "while", "until", "do", "done", "coproc"];
 const SHELLS: &[&str] = &["sh", "bash", "dash", "zsh", "ksh"];
@@ -64,9 +65,7 @@ impl Script {
     }
 
     fn read(&mut self, text: &str, depth: usize) -> Vec<Vec<Word>> {
-        let tame = depth < MAX_NESTING
-            && text.matches("$(").count() + text.matches("${").count() <= MAX_SUBSTITUTIONS;
-        let Some(tokens) = tame.then(|| tokenize_str(text).ok()).flatten() else {
+        let Some(tokens) = (depth < MAX_NESTING).then(|| tokenise(text)).flatten() else {
             self.guess(text);
             return Vec::new();
         };
@@ -191,6 +190,32 @@ impl Script {
             self.inner.extend((0..words.len().min(starts)).map(|start| words[start..].to_vec()));
         }
     }
+}
+
+/// `None` for text that the tokeniser refuses, or that is known to hang or crash it.
+fn tokenise(text: &str) -> Option<Vec<Token>> {
+    // As in `bash -c`, where `!(a)` is no pattern but runs `a`.
+    let options = TokenizerOptions { enable_extended_globbing: false, ..Default::default() };
+    // It never returns if the text ends on the line of an empty here-document tag, so the last
+    // line is always ended. A final backslash would undo that.
+    let tokens = |text: &str| uncached_tokenize_str(&format!("{text}\n"), &options).ok();
+    let substitutions: usize = SUBSTITUTIONS.iter().map(|it| text.matches(it).count()).sum();
+    if substitutions > MAX_SUBSTITUTIONS || text.ends_with('\\') {
+        return None;
+    }
+    // It can panic when a substitution and a here-document overlap. A trial with each substitution
+    // replaced by a NUL shows whether they all lie in bodies, which it does not look into.
+    if substitutions > 0 && text.contains("<<") {
+        let trial = tokens(
+            &SUBSTITUTIONS.iter().fold(text.into(), |all: String, it| all.replace(it, "\0")),
+        )?;
+        let is_body = |at: usize| at >= 2 && matches!(trial[at - 2].to_str(), "<<" | "<<-");
+        if trial.iter().enumerate().any(|(at, token)| token.to_str().contains('\0') && !is_body(at))
+        {
+            return None;
+        }
+    }
+    tokens(text)
 }
 
 /// The name of the program that `words` runs, without its directory.
