@@ -101,6 +101,7 @@ impl Sandbox {
 
     /// Has the holder keep `fd` open until it exits, so that a slow last close happens there.
     pub fn adopt(&self, fd: OwnedFd) {
+        self.expected();
         self.current().adopt(fd);
     }
 

@@ -22,7 +22,10 @@ fn status_describes_the_session_and_omits_the_endpoint_and_key() {
         "costUsd": null,
     });
     assert_fields(&status, expected);
-    assert_eq!(status["confinement"]["tier"], "full");
+    let namespaces =
+        World::new().vouchsafe(&["run", "--sandbox", "full", "--", "echo", "ran"]).stdout;
+    let tier = if namespaces.contains("ran") { "full" } else { "landlock" };
+    assert_eq!(status["confinement"]["tier"], tier);
     assert_eq!(status["vouchedCommands"][0]["command"], "false");
     assert_eq!(status["trustRules"][0]["trust"], "trusted");
     let verified = world.vouchsafe(&["audit", "verify", "--json"]).json();

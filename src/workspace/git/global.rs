@@ -18,7 +18,11 @@ const PASSED_ON: &[(&str, &str)] =
     &[("user", "name"), ("user", "email"), ("init", "defaultbranch")];
 
 pub fn environment() -> Vec<(OsString, OsString)> {
-    vec![("GIT_CONFIG_GLOBAL".into(), format!("{MOUNTED_AT}/config").into())]
+    vec![
+        ("GIT_CONFIG_GLOBAL".into(), format!("{MOUNTED_AT}/config").into()),
+        // A subdirectory and the git directory above it are separate mounts.
+        ("GIT_DISCOVERY_ACROSS_FILESYSTEM".into(), "1".into()),
+    ]
 }
 
 #[derive(Default)]
