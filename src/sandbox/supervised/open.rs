@@ -96,7 +96,7 @@ impl Layout {
         if flags.contains(OFlags::TMPFILE) {
             caller.adopt_umask()?;
         }
-        let open = move || rustix::fs::open(through(&file), flags - OFlags::NOFOLLOW | OWN, mode);
+        let open = move || rustix::fs::open(through(&file), (flags - OFlags::NOFOLLOW) | OWN, mode);
         if kind.is_fifo() {
             return Ok(Reply::Later(Box::new(move || Ok(hand_over(open()?, flags)))));
         }
