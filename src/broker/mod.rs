@@ -34,6 +34,7 @@ pub use file::{MAX_FILE, Read, Write};
 pub use gate::Permit;
 pub use grant::{Grant, GrantError, Grantor, Lifetime};
 pub use label::Labelled;
+pub use net_fetch::{MAX_PAGE, Page, Url};
 pub use question::{Answer, Detail, Offer, Person, Question};
 pub use search::{Entry, EntryKind, Found, Search};
 pub use watch::{Limit, MAX_OUTPUT, Streams, Tap};

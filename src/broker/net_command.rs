@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::thread;
 use std::time::Duration;
 
-use vouchsafe_policy::{Host, Scope, Source, Verdict};
+use vouchsafe_policy::{Decision, Host, Scope, Source, Verdict};
 
 use super::net::{Caller, Hosts};
 use super::{Refusal, lock, now};
@@ -53,6 +53,8 @@ pub(super) struct Network<'a> {
     /// Its place among the session's commands, if no other was running when it started.
     alone_as: Option<usize>,
     shows_secret: bool,
+    /// Whether any client was recognised, once one has called.
+    recognised: Mutex<Option<bool>>,
     proxy: Mutex<Option<Door>>,
     /// The granted ports, or why each cannot be opened.
     doors: Mutex<BTreeMap<Way, io::Result<Arc<Door>>>>,
@@ -84,6 +86,7 @@ impl<'a> Network<'a> {
             alone_as: (shared.running.fetch_add(1, SeqCst) == 0).then_some(place),
             shows_secret,
             proxy: Mutex::new(Some(proxy)),
+            recognised: Mutex::default(),
             doors: Mutex::default(),
             traffic: Mutex::default(),
         };
@@ -124,6 +127,9 @@ impl<'a> Network<'a> {
                 _ => {}
             }
         }
+        if *lock(&self.recognised) == Some(false) {
+            self.note("A client did not send the proxy the password in $HTTPS_PROXY.".to_owned());
+        }
         let traffic = std::mem::take(&mut *lock(&self.traffic));
         let unnamed = self.hosts.unnamed();
         let untrusted = unnamed.intersection(&traffic.reached).map(|it| format!("net:{it}"));
@@ -155,7 +161,11 @@ impl<'a> Network<'a> {
     fn direct(&self, way: Way) -> Option<u16> {
         match way {
             Way::Out(at) => {
-                let verdict = self.hosts.decide(&Host::localhost(at.port()), None).verdict;
+                let host = Host::localhost(at.port());
+                let Decision { verdict, rule, .. } = self.hosts.decide(&host, None);
+                if verdict != Verdict::Allow {
+                    self.note(format!("Rule `{rule}` kept {host} from this command."));
+                }
                 (verdict == Verdict::Allow).then_some(at.port())
             }
             Way::In(port) => Some(port),
@@ -237,10 +247,13 @@ impl Gate for Network<'_> {
     /// Java and some others cannot send a credential. They need none where nothing else could be
     /// calling: on a private loopback that no other command has shared.
     fn recognises(&self, authorization: Option<&[u8]>) -> bool {
-        match authorization {
+        let known = match authorization {
             Some(shown) => self.credential.matches(shown),
             None => self.isolated && self.alone_as == Some(self.shared().started.load(SeqCst)),
-        }
+        };
+        // Many clients try without a credential first, which is no failure.
+        *lock(&self.recognised).get_or_insert(known) |= known;
+        known
     }
 
     fn socket_inside(&self, v6: bool) -> io::Result<OwnedFd> {

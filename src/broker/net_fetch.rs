@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use reqwest::Url;
+pub use reqwest::Url;
 use vouchsafe_policy::{Host, Subject, Trust};
 
 use super::net::Hosts;
 use super::{Call, Labelled, Refusal};
-use crate::egress::{Page, get, host_of};
+pub use crate::egress::{MAX_PAGE, Page};
+use crate::egress::{get, host_of};
 use crate::history::Label;
 use crate::text::clip;
 

@@ -121,7 +121,8 @@ registry! {
     Boundaries ["boundaries", "boundary"] Authority
         Optional("list | grant SCOPE [--for 30m] [--keep] | revoke ID"),
         "List, grant or revoke boundary expansions",
-        "A scope is `read:PATH`, `write:PATH` or `env:NAME`. It widens reach and confers no trust.",
+        "A scope is `read:PATH`, `write:PATH`, `net:HOST[:PORT]`, `listen:PORT` or `env:NAME`. \
+         It widens reach and confers no trust.",
         Some("--grant SCOPE");
     Mode ["mode"] Authority Needed("plan|build"),
         "Switch between planning and building",

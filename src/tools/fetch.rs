@@ -1,10 +1,9 @@
 use encoding_rs::{Encoding, UTF_8};
 use html5gum::{DefaultEmitter, Token, Tokenizer};
-use reqwest::Url;
 use serde::Deserialize;
 
 use super::{Call, Definition, Order, Outcome, Tap, Tool, parse};
-use crate::egress::{MAX_PAGE, Page};
+use crate::broker::{MAX_PAGE, Page, Url};
 use crate::text::clip;
 
 pub const TOOL: Definition = Definition {

@@ -38,7 +38,7 @@ fn each_redirect_is_decided_afresh() {
 #[test]
 fn a_page_is_as_trusted_as_every_host_on_the_way_to_it() {
     let (world, _upstream) = behind_a_proxy(World::new());
-    let policy = world.write("../policy.toml", "trusted = ['net:docs.invalid']");
+    let policy = world.write(world.home.join("policy.toml"), "trusted = ['net:docs.invalid']");
     let flags = ["--trust", "--grant", "net:*.invalid", "--policy", policy.to_str().unwrap()];
     for (url, trust) in [
         ("http://docs.invalid/", "trusted"),

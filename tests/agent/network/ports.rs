@@ -42,8 +42,10 @@ server.accept()[0].sendall(b'from inside')"
         running
     };
     let ungranted = start(&[]);
-    // Nothing of the sandbox's holds the port out here.
-    drop((TcpListener::bind(("127.0.0.1", port)).unwrap(), ungranted));
+    let free_outside = TcpListener::bind(("127.0.0.1", port)).is_ok();
+    ungranted.signal(rustix::process::Signal::TERM);
+    drop(ungranted.finish());
+    assert_eq!(free_outside, has_a_private_loopback(&world));
 
     let running = start(&["--grant", &format!("listen:{port}")]);
     assert_eq!(read_all(TcpStream::connect(("127.0.0.1", port)).unwrap()), "from inside");

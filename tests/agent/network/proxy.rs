@@ -59,7 +59,7 @@ fn full_access_opens_no_local_address_however_it_is_spelt() {
 #[test]
 fn a_deny_rule_beats_a_grant() {
     let (world, upstream) = behind_a_proxy(World::new());
-    let policy = world.write("../policy.toml", "deny = ['net:pkg.invalid']");
+    let policy = world.write(world.home.join("policy.toml"), "deny = ['net:pkg.invalid']");
     let flags = ["--policy", policy.to_str().unwrap(), "--grant", "net:*.invalid"];
     let turn =
         world.turn(&[ASSISTED, &flags].concat(), [client(&format!("{GET} http://b.invalid"))]);
@@ -113,10 +113,9 @@ fn a_credential_is_needed_unless_nothing_else_could_be_calling() {
     let flags = granted(ASSISTED, "net:pkg.invalid");
     for tier in [&[][..], &["--sandbox", "landlock"]] {
         let results = world.turn(&[&flags, tier].concat(), script.clone()).results;
-        let private = world.vouchsafe(&["status", "--json"]).stdout.contains("\"full\"");
-        assert!(!private || tier.is_empty());
+        let private = tier.is_empty() && has_a_private_loopback(&world);
         results[0].has(if private { "200 OK" } else { "407 Proxy" });
-        results[1].has("407 Proxy");
+        results[1].has("407 Proxy").has("did not send the proxy the password");
         results[2].has("200 OK");
     }
 }
