@@ -10,7 +10,6 @@ use regex::Regex;
 use vouchsafe_policy::{AbsPath, Action, Authority, Host, Mode, Request, Scope, Verdict, decide, is_secret};
 
 use super::command::Role;
-use super::grant::is_provider_key;
 use super::{Broker, Finished, Labelled, explain, lock, now};
 use crate::history::part;
 use crate::sandbox::{MAX_TASKS, MountKind, Plan, is_system_path};
@@ -145,7 +144,7 @@ impl Broker {
         if let Some(name) = UNSET.captures(line).and_then(|found| found.iter().skip(1).flatten().next()) {
             let (name, given) = (name.as_str(), &scene.plan.env);
             let why = format!("Rule `environment`: commands do not get the person's {name}, if they have one.");
-            let withheld = !is_provider_key(name) && given.iter().all(|(known, _)| known != name);
+            let withheld = !self.holds_provider_key(name) && given.iter().all(|(known, _)| known != name);
             return granting(why, format!("env:{name}").parse().ok()?).filter(|_| withheld);
         }
         let unwritable = says(&UNWRITABLE);

@@ -41,6 +41,7 @@ pub use grant::{Grant, GrantError, Grantor, Lifetime};
 pub use jobs::{Background, JobInput, JobOrder, JobView};
 pub use unconfined::Unconfined;
 pub use label::Labelled;
+pub use net_fetch::{MAX_PAGE, Page, Url};
 pub use question::{Answer, Detail, Offer, Person, Question};
 pub use search::{Entry, EntryKind, Found, Search};
 pub use watch::{Limit, MAX_OUTPUT, Streams, Tap};

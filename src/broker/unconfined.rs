@@ -11,7 +11,6 @@ use vouchsafe_policy::{Action, CommandFacts, Script};
 
 use super::command::shell_arguments;
 use super::gate::Showing;
-use super::grant::is_provider_key;
 use super::{Call, Detail, Finished, Labelled, Limit, Permit, Refusal, Tap};
 use crate::cancel::Cancel;
 use crate::history::{CommandEnd, Label};
@@ -33,7 +32,7 @@ impl<'a> Call<'a> {
         // By its full path: the one that `PATH` finds could be a file that the agent wrote.
         let mut command = Command::new("/bin/bash");
         command.args(&argv[1..]).current_dir(&broker.ground.workspace).stdin(Stdio::null());
-        let passed = broker.env.0.iter().filter(|(name, _)| !is_provider_key(&name.to_string_lossy()));
+        let passed = broker.env.0.iter().filter(|(name, _)| !broker.holds_provider_key(&name.to_string_lossy()));
         command.env_clear().envs(passed.cloned());
         let warning = "It can read, change and send anything that you can, and so can any file in the \
             workspace that it runs. What it does is not tracked, and cannot be undone.";

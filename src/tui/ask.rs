@@ -11,7 +11,7 @@ use vouchsafe_policy::{Action, Scope, Subject, Trust, TrustRule};
 
 use super::app::App;
 use super::cards::Pen;
-use super::draw::{Mode, Role, plain, wrap, wrap_exact};
+use super::draw::{Mode, Role, wrap, wrap_exact};
 use super::menu::Field;
 use super::work::Queued;
 use super::{Line, Span};
@@ -190,29 +190,27 @@ impl App {
         };
         let unconfined = matches!(request.action, Action::OutsideSandbox(_));
         let (role, mark) = if unconfined { ALARM_BAR } else { BAR };
+        let exactly = |text: &str, start: &str| {
+            let [first, rest] = [start, "↪ "].map(|sign| pen.span(role, &format!("{mark} {sign}")));
+            let rows = |line| {
+                let line = Span::styled(String::from(line), pen.theme.style(Role::Code));
+                wrap_exact(line.into(), pen.width, first.clone(), rest.clone())
+            };
+            // Not `lines`, which would hide a carriage return at the end of one.
+            text.trim_end_matches('\n').split('\n').flat_map(rows).collect()
+        };
         let (heading, body) = match &detail {
             Detail::Path => (String::new(), Vec::new()),
             Detail::Diff(diff) => {
                 (format!("{} wants to make this change", request.tool), pen.diff(diff))
             }
             Detail::Purpose(text) => {
-                let (style, bar) = (pen.theme.style(Role::Code), pen.span(Role::Warn, "┃ "));
-                (
-                    format!("{} wants the network for", request.tool),
-                    plain(text, style, pen.width, bar),
-                )
+                (format!("{} wants the network for", request.tool), exactly(text, ""))
             }
             Detail::Command(line) | Detail::Input(line) => {
                 let size = count(line.lines().count(), "line");
-                let [first, rest] = ["$", "↪"].map(|sign| pen.span(role, &format!("{mark} {sign} ")));
-                let rows = |line| {
-                    let line = Span::styled(String::from(line), pen.theme.style(Role::Code));
-                    wrap_exact(line.into(), pen.width, first.clone(), rest.clone())
-                };
-                // Not `lines`, which would hide a carriage return at the end of one.
-                let body = line.trim_end_matches('\n').split('\n').flat_map(rows).collect();
                 let wish = if matches!(detail, Detail::Input(_)) { "send this input" } else { "run this command" };
-(format!("{} wants to {wish} ({size})", request.tool), body)
+                (format!("{} wants to {wish} ({size})", request.tool), exactly(line, "$ "))
             }
         };
         if !body.is_empty() {
