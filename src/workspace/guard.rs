@@ -9,7 +9,7 @@ use super::api::Reach;
 use super::disk::{self, Kind};
 use super::index::{Log, MAX_ENTRIES};
 use super::mounts::{excluded, outer_git_dir, pins, shadow_git_dirs};
-use super::post::{Post, PostId, Role};
+use super::post::{Duty, Post, PostId};
 use super::sentry::{Moment, Sentry};
 use super::watch::Bell;
 use super::{Aftermath, ChangeKind, Changed, Exposure, Patrol, Shared, State, WorkspaceError, git};
@@ -35,16 +35,16 @@ impl Guard {
     pub(super) fn raise(
         shared: &Arc<Shared>,
         exposure: &Exposure,
-        role: Role,
+        duty: Duty,
     ) -> Result<Self, WorkspaceError> {
         let state = &mut *shared.lock();
-        if role == Role::Foreground && state.has_foreground() {
+        if duty == Duty::Foreground && state.has_foreground() {
             return Err(WorkspaceError::Busy);
         }
         let bell = shared.bell.branch().map_err(WorkspaceError::on("watch", &shared.root))?;
         let mut reach = Reach(exposure.roots.clone());
         let mut mounts = Vec::new();
-        if let Some(root) = outer_git_dir(shared, &reach, role) {
+        if let Some(root) = outer_git_dir(shared, &reach, duty) {
             if root.access == Access::ReadOnly {
                 let source = Source { path: root.path.clone(), identity: None };
                 let kind = MountKind::Host { source, access: root.access };
@@ -55,10 +55,10 @@ impl Guard {
         survey(shared, state, exposure, &reach)?;
         let masked = state.masks.choose(&state.index, &state.facts, exposure, &reach)?;
         mounts.extend(pins(state, &reach, &masked));
-        shadow_git_dirs(state, &reach, role, &mut mounts)?;
+        shadow_git_dirs(state, &reach, duty, &mut mounts)?;
         let elders: Vec<_> = state.posts.values().map(|post| &post.sentry).collect();
         let (facts, overlapped) =
-            (Arc::clone(&state.facts), role == Role::Job || !elders.is_empty());
+            (Arc::clone(&state.facts), duty == Duty::Job || !elders.is_empty());
         let sentry = Sentry::post(&state.index, facts, reach, overlapped, &elders, &mut mounts)?;
         mounts.retain(|mount| !mount.at.ancestors().any(|at| contains(&masked, at)));
         mounts.extend(masked.iter().map(|at| Mount { at: at.clone(), kind: MountKind::Mask }));
@@ -72,7 +72,7 @@ impl Guard {
         mounts.push(settings.map_err(unwritten)?);
 
         state.posted += 1;
-        let id = PostId(role, state.posted);
+        let id = PostId(duty, state.posted);
         let file = |path: &PathBuf| (path.clone(), state.index.get(path).map(disk::Stat::identity));
         let post = Post {
             sentry,
@@ -139,7 +139,7 @@ impl Guard {
         state.index.catch_up();
         post.unlock_directories(&mut state.index);
         let mut copied = false;
-        for shadow in state.shadows.iter_mut().filter(|_| self.id.0 == Role::Foreground) {
+        for shadow in state.shadows.iter_mut().filter(|_| self.id.0 == Duty::Foreground) {
             shadow.follow_rename(&state.index);
             copied |= shadow.copy_back(&mut post.keeper);
         }

@@ -43,7 +43,7 @@ use git::{Checkout, Global, Shadow};
 use index::Index;
 use keeper::Keeper;
 use masks::Masks;
-use post::{Post, PostId, Role};
+use post::{Duty, Post, PostId};
 use scratch::Scratch;
 use watch::Bell;
 
@@ -127,12 +127,12 @@ impl Workspace {
 
     /// Prepares for one command. The guard must be settled before the next is asked for.
     pub fn guard(&self, exposure: &Exposure) -> Result<Guard, WorkspaceError> {
-        Guard::raise(&self.shared, exposure, Role::Foreground)
+        Guard::raise(&self.shared, exposure, Duty::Foreground)
     }
 
     /// Prepares for a background job. Any number can run beside each other and one command.
     pub fn guard_job(&self, exposure: &Exposure) -> Result<Guard, WorkspaceError> {
-        Guard::raise(&self.shared, exposure, Role::Job)
+        Guard::raise(&self.shared, exposure, Duty::Job)
     }
 
     /// Runs a `write` that the broker permitted, so that no guard puts it back. It gives what it

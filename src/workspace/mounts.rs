@@ -8,7 +8,7 @@ use vouchsafe_policy::{Protected, is_secret};
 use super::api::Reach;
 use super::disk::{self, Kind};
 use super::git::{self, Checkout, Shadow};
-use super::post::Role;
+use super::post::Duty;
 use super::{Root, Shared, State, WorkspaceError, facts};
 use crate::sandbox::{Access, Mount, MountKind};
 
@@ -16,7 +16,7 @@ use crate::sandbox::{Access, Mount, MountKind};
 const MAX_SHADOWS: usize = 64;
 
 /// The workspace's git directory, when no root holds it.
-pub fn outer_git_dir(shared: &Shared, reach: &Reach, role: Role) -> Option<Root> {
+pub fn outer_git_dir(shared: &Shared, reach: &Reach, duty: Duty) -> Option<Root> {
     let access = reach.root_of(&shared.root)?.access;
     let checkout = Checkout::around(&shared.root)?;
     if reach.sees(&checkout.common) || shared.home.starts_with(&checkout.top) {
@@ -24,7 +24,7 @@ pub fn outer_git_dir(shared: &Shared, reach: &Reach, role: Role) -> Option<Root>
     }
     // With part of the checkout out of sight, `git add -A` would stage the rest as deleted.
     let whole = reach.sees(&checkout.top);
-    let access = if whole && role == Role::Foreground { access } else { Access::ReadOnly };
+    let access = if whole && duty == Duty::Foreground { access } else { Access::ReadOnly };
     Some(Root { path: checkout.common, access })
 }
 
@@ -50,7 +50,7 @@ pub fn pins(state: &State, reach: &Reach, masked: &[PathBuf]) -> Vec<Mount> {
 pub fn shadow_git_dirs(
     state: &mut State,
     reach: &Reach,
-    role: Role,
+    duty: Duty,
     mounts: &mut Vec<Mount>,
 ) -> Result<(), WorkspaceError> {
     let facts = &state.facts;
@@ -67,7 +67,7 @@ pub fn shadow_git_dirs(
             mounts.push(Mount { at: root.path.clone(), kind: MountKind::Freeze });
         }
     }
-    if role == Role::Foreground {
+    if duty == Duty::Foreground {
         state.shadows.retain(|shadow| shadow.is_still_of(&facts.git_dirs));
     }
     for (rank, (dir, identity)) in dirs.into_iter().enumerate() {
@@ -79,7 +79,7 @@ pub fn shadow_git_dirs(
             continue;
         }
         // A private copy would go stale, and could not be merged after an hour.
-        if role == Role::Job || rank >= MAX_SHADOWS {
+        if duty == Duty::Job || rank >= MAX_SHADOWS {
             mounts.push(Mount { at: dir.clone(), kind: MountKind::Freeze });
             continue;
         }

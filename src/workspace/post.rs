@@ -17,14 +17,14 @@ use super::watch::Bell;
 const MAX_UNLOCKS: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Role {
+pub enum Duty {
     Foreground,
     Job,
 }
 
 /// The foreground command sorts first, so a change that it may have made is reported with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct PostId(pub Role, pub u64);
+pub struct PostId(pub Duty, pub u64);
 
 pub struct Post {
     pub sentry: Sentry,
@@ -39,13 +39,13 @@ pub struct Post {
 
 impl State {
     pub(super) fn has_foreground(&self) -> bool {
-        self.posts.keys().any(|id| id.0 == Role::Foreground)
+        self.posts.keys().any(|id| id.0 == Duty::Foreground)
     }
 
     /// Undoes what has been done to protected paths so far, and says whether there was anything.
     pub(super) fn patrol(&mut self, home: &Path) -> bool {
         let (attended, mut acted) = (self.has_foreground(), false);
-        if self.posts.keys().any(|id| id.0 == Role::Job) {
+        if self.posts.keys().any(|id| id.0 == Duty::Job) {
             // A failure is met again, and reported, by the next command.
             let _ = self.learn(home);
         }
@@ -55,7 +55,7 @@ impl State {
             post.check_masks(&self.index);
             let struck = post.keeper.strikes() > strikes;
             acted |= struck;
-            if id.0 == Role::Job {
+            if id.0 == Duty::Job {
                 // The change may be the person's, who must be able to make it again.
                 if let Some(latest) = post.keeper.latest().filter(|_| struck && !attended) {
                     let path = latest.path.display();

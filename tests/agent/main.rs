@@ -1,0 +1,23 @@
+//! The built program, driven from outside by a scripted model. Every secret is made up and every
+//! listener is ours.
+
+#![allow(
+    clippy::disallowed_methods,
+    clippy::disallowed_types,
+    reason = "tests set up files and processes"
+)]
+
+pub mod harness;
+
+mod audit;
+mod authority;
+mod bad_input;
+mod bans;
+mod containment;
+mod files;
+mod resume;
+mod run;
+mod setup;
+mod terminal;
+mod turn;
+mod views;
