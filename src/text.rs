@@ -75,6 +75,12 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// Hunks with no file headers. A comparison that would take long gives a coarser result.
+pub fn unified_diff(old: &str, new: &str) -> String {
+    let patience = std::time::Duration::from_secs(1);
+    similar::TextDiff::configure().timeout(patience).diff_lines(old, new).unified_diff().to_string()
+}
+
 /// One word as a shell would need it written.
 pub fn shell_quote(word: &str) -> String {
     let plain = |c: char| c.is_alphanumeric() || "-_./:=@+,".contains(c);

@@ -10,7 +10,7 @@ use super::plan::View;
 use super::watch::{Limit, Streams, Watch};
 use super::{Broker, Call, Detail, Labelled, Permit, Refusal};
 use crate::cancel::Cancel;
-use crate::history::{CommandEnd, Label, part};
+use crate::history::{CommandEnd, Label};
 use crate::sandbox::{Exit, SandboxError};
 use crate::text::{clip, shell_quote};
 use crate::workspace::Aftermath;
@@ -152,10 +152,7 @@ impl Permit<Command<'_>> {
             files_changed: aftermath.changed_total,
             withheld: aftermath.withheld.len(),
         });
-        if aftermath.changed_total + finished.value.notes.len() > 0 {
-            let changes = serde_json::to_vec(&aftermath).unwrap_or_default();
-            finished.evidence.content.push((part::CHANGES, changes));
-        }
+        broker.record_changes(aftermath, &mut finished.evidence);
         Ok(finished)
     }
 }
@@ -173,5 +170,11 @@ fn notes(broker: &Broker, aftermath: &Aftermath) -> Vec<String> {
     let instructions = aftermath.instructions_changed.iter().map(|path| {
         format!("The command changed {}, which agents read as instructions.", broker.shown(path))
     });
-    withheld.chain(instructions).chain(aftermath.problems.iter().cloned()).collect()
+    broker
+        .sum_up(aftermath)
+        .into_iter()
+        .chain(withheld)
+        .chain(instructions)
+        .chain(aftermath.problems.iter().cloned())
+        .collect()
 }

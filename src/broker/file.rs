@@ -2,23 +2,21 @@
 
 use std::io::{self, Write as _};
 use std::os::fd::AsFd;
-use std::path::Path;
-use std::time::Duration;
 
 use bstr::ByteSlice;
 use cap_std::fs::{File, MetadataExt};
 use cap_tempfile::TempFile;
-use rustix::fs::{OFlags, XattrFlags};
-use similar::TextDiff;
+use rustix::fs::XattrFlags;
 use vouchsafe_journal::Hash;
 use vouchsafe_policy::{Action, FileFacts};
 
 use super::call::file_label;
 use super::gate::Showing;
-use super::target::{Target, open_directory, read_at_most};
-use super::{Broker, Call, Detail, Labelled, Permit, Refusal};
+use super::target::{Target, read_at_most};
+use super::{Broker, Call, Detail, Labelled, Permit, Refusal, changes};
 use crate::history::{Label, part};
 use crate::paths::resolve;
+use crate::text::unified_diff;
 use crate::workspace::Content;
 
 /// The largest file that is read or replaced whole.
@@ -142,10 +140,13 @@ impl Permit<Write<'_>> {
     /// Replaces the file in one step or not at all, and says what it did.
     pub fn write(self) -> Result<Labelled<String>, Refusal> {
         let Write { broker, change, shown, facts } = self.redeem();
+        let mut mode = 0;
         let change = change
             .and_then(|change| {
-                let written = |mode| Some(Content::File { bytes: change.new.clone(), mode });
-                broker.workspace.approved(&facts.path, || change.apply().map(written))?;
+                broker.workspace.approved(&facts.path, || {
+                    mode = change.apply()?;
+                    Ok(Some(Content::File { bytes: change.new.clone(), mode }))
+                })?;
                 Ok(change)
             })
             .map_err(|error| Refusal::Failed(format!("Cannot write {shown}: {error}.")))?;
@@ -157,6 +158,10 @@ impl Permit<Write<'_>> {
         if !facts.secret {
             done.evidence.content.push((part::DIFF, change.diff().into_bytes()));
         }
+        let contents = [change.old.as_deref(), Some(&change.new)];
+        let new_dirs = change.target.missing.iter().count();
+        let account = changes::of_write(&facts.path, contents, mode, new_dirs, facts.secret);
+        broker.record_changes(account, &mut done.evidence);
         Ok(done)
     }
 }
@@ -165,19 +170,12 @@ impl Replacement {
     fn diff(&self) -> String {
         let (old, new) =
             (self.old.as_deref().unwrap_or_default().to_str_lossy(), self.new.to_str_lossy());
-        let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&*old, &*new);
-        diff.unified_diff().to_string()
+        unified_diff(&old, &new)
     }
 
     /// Gives the file's mode.
     fn apply(&self) -> io::Result<u32> {
-        let mut directory = self.target.parent.try_clone()?;
-        for name in &self.target.missing {
-            match directory.create_dir(name) {
-                Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
-                _ => directory = open_directory(&directory, Path::new(name), OFlags::PATH)?,
-            }
-        }
+        let directory = self.target.make_parent()?;
         let name = self.target.name.clone();
         let metadata = directory.symlink_metadata(&name).ok();
         let now = Target { parent: directory, missing: Default::default(), name, metadata };
@@ -200,7 +198,7 @@ fn current(target: &Target) -> io::Result<Option<Vec<u8>>> {
     target.metadata.as_ref().map(|_| read_at_most(target.open_file()?, MAX_FILE)).transpose()
 }
 
-fn copy_metadata(from: &File, to: &File) -> io::Result<()> {
+pub(super) fn copy_metadata(from: &File, to: &File) -> io::Result<()> {
     let metadata = from.metadata()?;
     if metadata.permissions().readonly() {
         return Err(io::Error::other("it is read-only"));

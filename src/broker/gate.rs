@@ -101,6 +101,37 @@ impl Call<'_> {
         Ok(Permit { effect: effect(held, &log.state().authority, &ruling) })
     }
 
+    /// Many actions that a person asked for at once, which answers their questions. If a rule
+    /// denies one, none is permitted.
+    pub(super) fn authorize_all<E>(
+        &self,
+        actions: Vec<Action>,
+        by: &super::Grantor,
+        effect: E,
+    ) -> Result<Permit<E>, Refusal> {
+        let mut log = self.broker.log();
+        let authority = &log.state().authority;
+        let rule = |action| {
+            let request = Request { at: now(), tool: self.tool.clone(), action };
+            let decision = decide(authority, &request);
+            let answer = (decision.verdict == Verdict::Ask).then(|| Resolution::Yes(by.0.clone()));
+            let operation = self.operation.clone();
+            Ruling { operation, evaluator: EVALUATOR, request, decision, answer }
+        };
+        let mut rulings: Vec<_> = actions.into_iter().map(rule).collect();
+        let denied = rulings.iter().find(|it| !it.permits()).cloned();
+        let refusal = denied.as_ref().map(|ruling| refusal(authority, ruling, None));
+        if let Some(denied) = denied {
+            rulings = vec![denied];
+        }
+        for ruling in rulings {
+            let summary = [(part::SUMMARY, self.summary.as_bytes())];
+            log.append(Record::Decision(Box::new(ruling)), &summary)?;
+        }
+        log.commit()?;
+        refusal.map_or(Ok(Permit { effect }), Err)
+    }
+
     fn ask(&self, request: &Request, showing: impl FnOnce() -> Showing) -> Response {
         if let Some(by) = self.launch.take() {
             return Response::Answered(

@@ -4,6 +4,7 @@
 #![expect(clippy::disallowed_methods, clippy::disallowed_types, reason = "performs the effects")]
 
 mod call;
+mod changes;
 mod command;
 mod explain;
 mod file;
@@ -14,8 +15,10 @@ mod label;
 mod person;
 mod plan;
 mod question;
+mod restore;
 mod search;
 mod target;
+mod undo;
 mod vouch;
 mod watch;
 mod window;
@@ -33,6 +36,7 @@ pub use grant::{Grant, GrantError, Grantor, Lifetime};
 pub use label::Labelled;
 pub use question::{Answer, Detail, Offer, Person, Question};
 pub use search::{Entry, EntryKind, Found, Search};
+pub use undo::OnEdit;
 pub use watch::{Limit, MAX_OUTPUT, Streams, Tap};
 pub use window::{MAX_LINE, MAX_RESULT, RECALL_PREFIX};
 

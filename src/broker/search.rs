@@ -7,9 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use bstr::ByteSlice;
 use cap_std::fs::Dir;
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use ignore::gitignore::Gitignore;
 use rustix::fs::OFlags;
 use vouchsafe_policy::{AbsPath, Action, Authority, FileFacts, Request, Trust, Verdict, decide};
 
@@ -20,6 +19,7 @@ use super::{Broker, Call, Labelled, Permit, Refusal, lock};
 use crate::cancel::Cancel;
 use crate::history::Ruling;
 use crate::sandbox::FileId;
+use crate::workspace::parse_ignores;
 
 const MAX_DEPTH: usize = 128;
 const MAX_FILES: usize = 1_000_000;
@@ -285,13 +285,5 @@ impl Search<'_> {
 
 fn ignore_files(directory: &Dir, path: &Path) -> Option<Gitignore> {
     let read = |name| read_at_most(open_regular(directory, Path::new(name))?.0, MAX_IGNORE_FILE);
-    let mut builder = None;
-    for bytes in [".git/info/exclude", ".gitignore"].into_iter().flat_map(read) {
-        let builder = builder.get_or_insert_with(|| GitignoreBuilder::new(path));
-        for line in bytes.to_str_lossy().trim_start_matches('\u{feff}').lines() {
-            // Git passes over a pattern that it cannot read, too.
-            let _ = builder.add_line(None, line);
-        }
-    }
-    builder?.build().ok()
+    parse_ignores(path, [".git/info/exclude", ".gitignore"].into_iter().flat_map(read))
 }

@@ -47,6 +47,18 @@ impl Target {
         self.metadata.as_ref().map(identity)
     }
 
+    /// The directory that holds it, made if it is missing.
+    pub fn make_parent(&self) -> io::Result<Dir> {
+        let mut directory = self.parent.try_clone()?;
+        for name in &self.missing {
+            match directory.create_dir(name) {
+                Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
+                _ => directory = open_directory(&directory, Path::new(name), OFlags::PATH)?,
+            }
+        }
+        Ok(directory)
+    }
+
     /// Opens the very file that was located.
     pub fn open_file(&self) -> io::Result<File> {
         let metadata = self.metadata.as_ref().ok_or_else(not_found)?;

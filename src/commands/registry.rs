@@ -91,6 +91,10 @@ registry! {
         "Browse what happened, and who decided",
         "In the list, `/` filters and Enter opens a record's evidence. A number opens that record.",
         Some("vouchsafe activity");
+    Diff ["diff"] Inspect Nothing,
+        "Show what the agent has changed in this session",
+        "It covers file tools and commands, and leaves out your own edits and ignored files.",
+        Some("git diff");
     Transcript ["transcript"] Inspect Optional("QUERY"),
         "Read the whole conversation, unfolded",
         "A query shows only the lines that match.",
@@ -136,6 +140,11 @@ registry! {
         "Start a new session",
         "Vouches, added directories and expansions end, except those that were kept.",
         Some("a new run without --continue");
+    Undo ["undo"] Session Optional("rest"),
+        "Put back the files that the last turn changed",
+        "Repeat it to go further back. It does nothing if you have edited one of the files since; \
+         `rest` leaves those and undoes the others. Git's own state is not touched.",
+        Some("/undo after vouchsafe --continue");
     Rename ["rename", "saveas"] Session Needed("NAME"),
         "Name this session",
         "",

@@ -18,6 +18,7 @@ pub struct Log {
     conversation: Conversation,
     /// The long results that were kept whole, by operation.
     kept: HashMap<String, (ContentRef, Label)>,
+    image_bytes: u64,
     observer: Option<Observer>,
 }
 
@@ -39,7 +40,7 @@ impl Log {
         let reader = store.content(id)?;
         let unreadable = |seq| Error::InvalidRecord(format!("record {seq} needs a newer build"));
         let lines = entries.iter().map(|entry| {
-            load(entry, &reader, |name| name != part::FULL).ok_or_else(|| unreadable(entry.seq))
+            load(entry, &reader, |name| !part::is_bulky(name)).ok_or_else(|| unreadable(entry.seq))
         });
         let lines: Vec<Line> = lines.collect::<Result<_, _>>()?;
         let state = State::fold(id, &lines[..1]).ok_or_else(|| unreadable(0))?;
@@ -50,7 +51,7 @@ impl Log {
 
     fn new(writer: Writer, store: Store, state: State) -> Self {
         let (conversation, kept) = Default::default();
-        Self { store, writer, state, conversation, kept, observer: None }
+        Self { store, writer, state, conversation, kept, image_bytes: 0, observer: None }
     }
 
     /// Calls `observer` with each record from now on.
@@ -64,7 +65,7 @@ impl Log {
         let json = serde_json::to_string(&record).map_err(invalid)?;
         let Tagged { kind, body } = serde_json::from_str(&json).map_err(invalid)?;
         let entry = self.writer.append(kind, &body, content)?;
-        let shown = content.iter().filter(|(name, _)| *name != part::FULL);
+        let shown = content.iter().filter(|(name, _)| !part::is_bulky(name));
         let content = shown.map(|(name, bytes)| ((*name).to_owned(), bytes.to_vec())).collect();
         let line = Line { seq: entry.seq, record, content };
         self.fold(&entry, &line);
@@ -77,6 +78,7 @@ impl Log {
     fn fold(&mut self, entry: &Entry, line: &Line) {
         self.state.apply(line);
         self.conversation.apply(line);
+        self.image_bytes += entry.content.get(part::IMAGES).map_or(0, |it| it.len);
         if let (Record::Outcome(outcome), Some(full)) =
             (&line.record, entry.content.get(part::FULL))
         {
@@ -98,6 +100,15 @@ impl Log {
 
     pub fn state(&self) -> &State {
         &self.state
+    }
+
+    /// How much of changed files' contents the session has kept.
+    pub fn image_bytes(&self) -> u64 {
+        self.image_bytes
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
     }
 
     pub fn conversation(&self) -> &Conversation {

@@ -5,8 +5,10 @@ mod conversation;
 mod log;
 mod record;
 mod state;
+mod timeline;
 
 pub use conversation::Conversation;
 pub use log::{Log, load};
 pub use record::*;
 pub use state::{State, Vouch};
+pub use timeline::{Changes, Span, Timeline};

@@ -27,6 +27,13 @@ pub mod part {
     pub const DIGEST: &str = "digest";
     pub const VOUCH: &str = "vouch";
     pub const CHANGES: &str = "changes";
+    /// The contents of the files in `CHANGES`, before and after.
+    pub const IMAGES: &str = "images";
+
+    /// Whether it is left on disk until it is asked for.
+    pub fn is_bulky(name: &str) -> bool {
+        [FULL, IMAGES].contains(&name)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -188,6 +195,9 @@ pub struct Facts {
     pub recalls: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<CommandEnd>,
+    /// The turn whose changes were undone, by the sequence number of its prompt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undoes: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -157,6 +157,11 @@ impl Actor {
                 broker.log().commit()?;
                 Ok(TurnEnd::Finished)
             }
+            Work::Undo { on_edit, by } => {
+                broker.undo(on_edit, by, cancel)?;
+                broker.log().commit()?;
+                Ok(TurnEnd::Finished)
+            }
             Work::Prompt { text, attachments } => {
                 let model = model.ok_or_else(|| UsageError("no model is set up".to_owned()))?;
                 broker.load_instructions(&self.launch.workspace, cancel)?;

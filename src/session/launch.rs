@@ -18,7 +18,7 @@ use crate::config::{
 use crate::history::{Header, Line, Log, Record};
 use crate::paths::resolve;
 use crate::sandbox::Sandbox;
-use crate::workspace::Workspace;
+use crate::workspace::{Keep, Workspace};
 
 /// The running program, even if its file has since been replaced.
 pub const OWN_PROGRAM: &str = "/proc/self/exe";
@@ -90,7 +90,8 @@ impl Launch {
         // A session that is open elsewhere is refused before its scratch files are touched.
         let stored = resumed.map(|id| self.reopen(&id, &ground)).transpose()?;
         let state = self.dirs.workspace_state(&self.workspace);
-        let workspace = Workspace::open(&self.workspace, &state, &id, &ground.home)?;
+        let keep = if purpose == SessionKind::Run { Keep::Digests } else { Keep::Contents };
+        let workspace = Workspace::open_keeping(keep, &self.workspace, &state, &id, &ground.home)?;
 
         let before = stored.as_ref().map(|(log, _)| &log.state().authority);
         let pending: Vec<_> = inherited.iter().chain(grants.iter().map(|(_, it)| it)).collect();

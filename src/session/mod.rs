@@ -50,6 +50,11 @@ pub enum Work {
         line: String,
         by: Grantor,
     },
+    /// Puts back the files that the last turn changed.
+    Undo {
+        on_edit: crate::broker::OnEdit,
+        by: Grantor,
+    },
 }
 
 pub enum Attachment {

@@ -92,7 +92,7 @@ impl Pen {
                 self.marked(Role::Accent, "◆", spans)
             }
             Item::Decision { asked: true, allowed, tool, summary, rule, decided_by, .. }
-                if !matches!(tool.as_str(), "shell" | "attach") =>
+                if !matches!(tool.as_str(), "shell" | "attach" | "undo") =>
             {
                 let (role, word) =
                     if *allowed { (Role::Good, "approved") } else { (Role::Bad, "not approved") };
@@ -146,7 +146,10 @@ impl Pen {
             (_, Some(code)) => format!("  exit {code}"),
             _ if tool == "shell" => format!("  {}", text.trim_matches(['[', ']']).to_lowercase()),
             _ if *status == Status::Done
-                && !matches!(&**tool, "attach" | "instructions" | "write_file" | "edit_file") =>
+                && !matches!(
+                    &**tool,
+                    "attach" | "undo" | "instructions" | "write_file" | "edit_file"
+                ) =>
             {
                 format!("  {}", count(text.lines().count(), "line"))
             }
@@ -171,6 +174,7 @@ impl Pen {
             }
             (None, _) if body.trim().is_empty() => Vec::new(),
             (None, Fold::Whole) => self.quoted(Role::Dim, body.trim_end()),
+            (None, _) if tool == "undo" => self.quoted(Role::Text, body),
             (None, _) if is_command => self.tail(body),
             (None, _) if *status == Status::Done => Vec::new(),
             (None, _) => wrap(

@@ -65,7 +65,7 @@ impl App {
                 }
                 (_, Some(sign)) => self.ask_about_sign(sign, queued),
                 (Work::Shell { .. }, None) => self.run_shell(queued),
-                (Work::Prompt { .. }, None) => {
+                (_, None) => {
                     self.busy = Some(Instant::now());
                     self.send(Request::Work(queued.work));
                 }

@@ -6,7 +6,9 @@ use vouchsafe_journal::{Entry, Store};
 
 use super::{Row, token};
 use crate::broker::JournalError;
-use crate::text::Inert;
+use crate::history::part;
+use crate::text::{Inert, count};
+use crate::workspace::{Aftermath, Version};
 
 /// A longer piece of content is shown up to here.
 const MAX_SHOWN: usize = 1 << 20;
@@ -22,6 +24,10 @@ impl Evidence {
         let with_content = entries.map(|entry| {
             let parts = entry.content.iter().map(|(name, at)| {
                 let text = match reader.get(at) {
+                    Ok(bytes) if name == part::IMAGES => {
+                        format!("[{} bytes of files' contents, for /diff and /undo]", bytes.len())
+                    }
+                    Ok(bytes) if name == part::CHANGES => changes(&bytes),
                     Ok(bytes) if bytes.len() > MAX_SHOWN => {
                         let more = bytes.len() - MAX_SHOWN;
                         format!(
@@ -39,6 +45,37 @@ impl Evidence {
         });
         Ok(Self(with_content.collect()))
     }
+}
+
+/// One line for each thing that a call did to the tree.
+fn changes(json: &[u8]) -> String {
+    let Ok(all) = serde_json::from_slice::<Aftermath>(json) else {
+        return String::from_utf8_lossy(json).into_owned();
+    };
+    let side = |version: Option<Version>| match version {
+        Some(Version::File { mode, digest }) => format!("{digest:.12} {mode:o}"),
+        Some(Version::Link { digest }) => format!("{digest:.12} link"),
+        Some(Version::Unread { why }) => token(&why),
+        Some(Version::Directory { .. }) | None => "none".to_owned(),
+    };
+    let mut lines =
+        Vec::from_iter(all.unattributed.then(|| "unattributed: a job was running".into()));
+    lines.extend(all.changed.iter().filter_map(|it| {
+        let (verb, path) = (it.kind()?.verb(), it.path.display());
+        Some(format!("{verb} {path}  ({} -> {})", side(it.before), side(it.after)))
+    }));
+    lines.extend((all.unlisted() > 0).then(|| count(all.unlisted(), "more file")));
+    lines.extend(
+        all.ignored.iter().map(|(dir, n)| format!("{} in {dir}", count(*n, "ignored file"))),
+    );
+    lines.extend(all.withheld.iter().map(|it| {
+        let kept = it.kept_at.as_ref().map(|at| format!(", kept at {}", at.display()));
+        format!("withheld {}: {}{}", it.path.display(), it.what, kept.unwrap_or_default())
+    }));
+    lines
+        .extend(all.instructions_changed.iter().map(|it| format!("instructions {}", it.display())));
+    // A name with a line break in it must not pass for two entries.
+    lines.iter().chain(&all.problems).map(|line| format!("{}\n", Inert::line(line))).collect()
 }
 
 impl fmt::Display for Evidence {

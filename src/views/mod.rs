@@ -2,6 +2,7 @@
 //! nothing and asks nothing.
 
 mod activity;
+mod diff;
 mod evidence;
 mod permissions;
 mod status;
@@ -13,6 +14,7 @@ use std::fmt;
 use vouchsafe_journal::{Damage, Entry, Head, Standing, Store};
 
 pub use activity::{Activity, Row};
+pub use diff::Diff;
 pub use evidence::Evidence;
 pub use permissions::{Permissions, expansion};
 pub use status::{Status, confinement};

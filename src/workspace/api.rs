@@ -1,5 +1,6 @@
 //! What the broker tells the workspace, and what it hears back.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -7,6 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize, Serializer};
 use vouchsafe_policy::Protected;
 
+use super::changes::{Changed, Images};
 use crate::sandbox::Access;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -79,18 +81,32 @@ pub enum Patrol {
 
 /// What a command did to the tree. Paths are absolute.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase")]
 pub struct Aftermath {
     pub withheld: Vec<Withheld>,
     #[serde(serialize_with = "lossy_list")]
     pub instructions_changed: Vec<PathBuf>,
-    /// The first of the `changed_total` files that changed outside `.git`.
+    /// The files and directories that changed outside git's own, up to a limit.
     pub changed: Vec<Changed>,
+    /// How many files changed, not counting the ignored.
     pub changed_total: usize,
+    /// How many ignored files changed, by directory.
+    pub ignored: BTreeMap<String, usize>,
+    #[serde(skip)]
+    pub images: Images,
     /// A job ran meanwhile, or this is one, so who made the changes is not known.
-    #[serde(default)]
     pub unattributed: bool,
+    /// This is a job's account: all that changed while it ran, the person's own work included.
+    pub background: bool,
     pub problems: Vec<String>,
+}
+
+impl Aftermath {
+    /// How many changed files are left out of `changed`.
+    pub fn unlisted(&self) -> usize {
+        let listed = self.changed.iter().filter(|it| it.kind().is_some());
+        self.changed_total.saturating_sub(listed.count())
+    }
 }
 
 /// A change that was not let through.
@@ -104,22 +120,6 @@ pub struct Withheld {
     /// The version that the command wanted.
     #[serde(serialize_with = "lossy_option")]
     pub kept_at: Option<PathBuf>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Changed {
-    #[serde(serialize_with = "lossy")]
-    pub path: PathBuf,
-    pub kind: ChangeKind,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum ChangeKind {
-    Created,
-    Modified,
-    Deleted,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -140,7 +140,7 @@ impl WorkspaceError {
     }
 }
 
-fn lossy<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
+pub(super) fn lossy<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
     to.serialize_str(&path.to_string_lossy())
 }
 

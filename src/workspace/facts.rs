@@ -107,6 +107,13 @@ impl Facts {
         }
     }
 
+    /// Whether this file's content must stay out of the journal.
+    pub fn conceals(&self, path: &Path, id: Option<FileId>) -> bool {
+        self.secrets.contains(path)
+            || id.is_some_and(|id| self.secret_ids.contains(&id))
+            || path.ancestors().any(|at| self.hidden.contains(at))
+    }
+
     /// The innermost git directory that is, or holds, this path.
     pub fn git_dir_of<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         path.ancestors().find(|dir| self.git_dirs.contains_key(*dir))

@@ -6,17 +6,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::api::Reach;
-use super::disk::{self, Kind};
+use super::baseline::Delta;
+use super::disk;
 use super::index::{Log, MAX_ENTRIES};
 use super::mounts::{excluded, outer_git_dir, pins, shadow_git_dirs};
 use super::post::{Duty, Post, PostId};
 use super::sentry::{Moment, Sentry};
 use super::watch::Bell;
-use super::{Aftermath, ChangeKind, Changed, Exposure, Patrol, Shared, State, WorkspaceError, git};
+use super::{Aftermath, Exposure, Patrol, Shared, State, WorkspaceError, git};
 use crate::sandbox::{Access, Mount, MountKind, Source};
 
 const MAX_MOUNTS: usize = 10_000;
-const MAX_CHANGED: usize = 10_000;
 /// How often a job's plantings are cleared away before a new command gives up.
 const MAX_SWEEPS: usize = 10;
 
@@ -71,6 +71,8 @@ impl Guard {
         let settings = state.global.publish(&shared.root, &excluded, &mut state.scratch);
         mounts.push(settings.map_err(unwritten)?);
 
+        let writable = sentry.reach.0.iter().filter(|root| root.access == Access::ReadWrite);
+        state.cover(writable.map(|root| &root.path), &shared.home);
         state.posted += 1;
         let id = PostId(duty, state.posted);
         let file = |path: &PathBuf| (path.clone(), state.index.get(path).map(disk::Stat::identity));
@@ -81,6 +83,7 @@ impl Guard {
             masked: masked.iter().map(file).collect(),
             was_blind: state.index.blind.clone(),
             overlapped,
+            delta: Delta::default(),
         };
         state.posts.values_mut().for_each(|elder| elder.overlapped = true);
         state.posts.insert(id, post);
@@ -157,7 +160,9 @@ impl Guard {
         }
         post.adopt_channels(self.id, &state.index, &mut state.masks);
         let log = state.index.logs.remove(&self.id).unwrap_or_default();
-        let mut aftermath = account(state, &post, log);
+        let delta = state.track(&self.shared.home);
+        post.delta.extend(&delta, |path| post.sentry.reach.writes(path));
+        let mut aftermath = post.account(self.id.0, &state.index, &state.baseline.copies, log);
         post.keeper.report(&mut aftermath);
         Some(aftermath)
     }
@@ -187,37 +192,6 @@ fn survey(
         post.adopt_channels(*id, &state.index, &mut state.masks);
     }
     state.learn(&shared.home)
-}
-
-fn account(state: &State, post: &Post, log: Log) -> Aftermath {
-    let mut aftermath = Aftermath { unattributed: post.overlapped, ..Aftermath::default() };
-    for (path, before) in log.before {
-        let is_file = |stat: &disk::Stat| stat.kind != Kind::Directory;
-        let now = state.index.get(&path).copied();
-        let (kind, stat) = match (before.filter(is_file), now.filter(is_file)) {
-            (None, Some(stat)) => (ChangeKind::Created, stat),
-            (Some(_), Some(stat)) => (ChangeKind::Modified, stat),
-            (Some(stat), None) => (ChangeKind::Deleted, stat),
-            (None, None) => continue,
-        };
-        if !post.sentry.reach.writes(&path) || git::in_dot_git(&path) {
-            continue;
-        }
-        if post.sentry.is_instructions(&state.index, &path, stat.kind) {
-            aftermath.instructions_changed.push(path.clone());
-        }
-        if !post.sentry.puts_back(&path) || now.is_none() {
-            aftermath.changed_total += 1;
-            if aftermath.changed.len() < MAX_CHANGED {
-                aftermath.changed.push(Changed { path, kind });
-            }
-        }
-    }
-    let unheard = post.sentry.instructions_changed_by_link();
-    aftermath.instructions_changed.extend(unheard);
-    aftermath.instructions_changed.sort();
-    aftermath.instructions_changed.dedup();
-    aftermath
 }
 
 impl AsFd for Guard {

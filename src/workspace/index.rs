@@ -36,6 +36,8 @@ pub struct Index {
     pub overfull: bool,
     /// One for each guard that is up.
     pub logs: BTreeMap<PostId, Log>,
+    /// What has changed since the baseline last looked, if it ever has, with what was there.
+    pub untracked: Option<BTreeMap<PathBuf, Option<Stat>>>,
     /// Keyed by bytes, so that a subtree is one range.
     entries: BTreeMap<OsString, Stat>,
     roots: Vec<PathBuf>,
@@ -58,6 +60,7 @@ impl Index {
             blind: BTreeSet::new(),
             overfull: false,
             logs: BTreeMap::new(),
+            untracked: None,
             entries: BTreeMap::new(),
             roots: Vec::new(),
             pursued: HashSet::new(),
@@ -277,12 +280,15 @@ impl Index {
             || paths.contains(path)
             || path.ancestors().any(|dir| subtrees.contains(dir));
         let gone = self.get(path).is_none();
-        for log in self.logs.values_mut() {
-            // What came and went is forgotten, or a long job's log would grow without end.
-            if log.before.entry(path.to_owned()).or_insert(old).is_none() && gone {
-                log.before.remove(path);
-            }
+        let logs = self.logs.values_mut().map(|log| {
             log.news.insert(path.to_owned());
+            &mut log.before
+        });
+        for before in logs.chain(&mut self.untracked) {
+            // What came and went is forgotten, or a long job's log would grow without end.
+            if before.entry(path.to_owned()).or_insert(old).is_none() && gone {
+                before.remove(path);
+            }
         }
     }
 }

@@ -5,11 +5,16 @@
 
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, reason = "guards the tree")]
 
+mod account;
 mod api;
+mod baseline;
+mod changes;
+mod copies;
 mod disk;
 mod facts;
 mod git;
 mod guard;
+mod ignores;
 mod index;
 mod keeper;
 mod masks;
@@ -30,13 +35,17 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread::{self, JoinHandle};
 
 pub use api::{
-    Aftermath, ChangeKind, Changed, Exposure, ExtraRules, Patrol, Root, Sensitivity, Withheld,
-    WorkspaceError,
+    Aftermath, Exposure, ExtraRules, Patrol, Root, Sensitivity, Withheld, WorkspaceError,
 };
+pub use changes::{ChangeKind, Changed, Images, MAX_KEPT, Unread, Version};
+pub use copies::Keep;
 pub use guard::Guard;
+pub(crate) use ignores::parse_ignores;
 pub use original::Content;
 
 use crate::sandbox::FileId;
+use baseline::Baseline;
+use copies::Copies;
 use disk::Kind;
 use facts::Facts;
 use git::{Checkout, Global, Shadow};
@@ -62,6 +71,7 @@ struct Shared {
 
 struct State {
     index: Index,
+    baseline: Baseline,
     facts: Arc<Facts>,
     global: Global,
     masks: Masks,
@@ -76,6 +86,16 @@ struct State {
 impl Workspace {
     /// Starts the scan and returns. `state_dir` is shared by the workspace's sessions.
     pub fn open(root: &Path, state_dir: &Path, session: &str, home: &Path) -> io::Result<Self> {
+        Self::open_keeping(Keep::Contents, root, state_dir, session, home)
+    }
+
+    pub fn open_keeping(
+        keep: Keep,
+        root: &Path,
+        state_dir: &Path,
+        session: &str,
+        home: &Path,
+    ) -> io::Result<Self> {
         let root = root.canonicalize()?;
         disk::make_private(state_dir)?;
         let state_dir = state_dir.canonicalize()?;
@@ -83,6 +103,7 @@ impl Workspace {
         let bell = Bell::new()?;
         let state = Mutex::new(State {
             index: Index::new(&root, &bell),
+            baseline: Baseline::new(Copies::new(&state_dir, keep)),
             facts: Arc::default(),
             global: Global::default(),
             masks: Masks::new(&state_dir),
@@ -100,8 +121,11 @@ impl Workspace {
             drop(locked);
             state.scratch.recover(&mut state.keeper);
             state.index.add_root(&scanner.root);
-            // `guard` tries again, and reports the failure.
-            let _ = state.learn(&scanner.home);
+            // `guard` learns again, and reports a failure.
+            // A program's one command is sure to come, so it is prepared for while the sandbox starts.
+            if state.learn(&scanner.home).is_ok() && keep == Keep::Digests {
+                state.cover([&scanner.root].into_iter(), &scanner.home);
+            }
         })?;
         // Once the scan holds the lock, every call that needs it waits its turn.
         let _ = wait.recv();

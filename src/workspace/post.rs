@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::State;
+use super::baseline::Delta;
 use super::disk::{self, Identity};
 use super::git::{self, Shadow};
 use super::index::{Index, MAX_ENTRIES};
@@ -35,6 +36,7 @@ pub struct Post {
     pub was_blind: BTreeSet<PathBuf>,
     /// It is a job, or one ran beside it.
     pub overlapped: bool,
+    pub delta: Delta,
 }
 
 impl State {

@@ -1,6 +1,7 @@
 //! What each slash command does. Only an [`Invocation`], which holds a `Typed`, gets here.
 
 mod authority;
+mod changes;
 mod inspect;
 mod settings;
 
@@ -36,6 +37,8 @@ impl App {
             Command::Status => self.status(),
             Command::Permissions => self.permissions(words, by),
             Command::Activity => self.activity(words),
+            Command::Diff => self.diff(),
+            Command::Undo => self.undo(words, by),
             Command::AddDir => self.add_dir(&argument, by),
             Command::Trust => self.trust(words, by),
             Command::Untrust => self.untrust(words, by),

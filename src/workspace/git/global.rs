@@ -59,11 +59,8 @@ impl Global {
         };
         let patterns: Vec<u8> = masked.iter().flat_map(|path| pattern(path)).collect();
         if self.published.as_ref() != Some(&patterns) {
-            let user = self.gather(&|condition, file| self.matches(condition, file, root));
-            let ignore = match user.values("core", "excludesfile").last() {
-                Some(value) => path_value(value, &self.home, &self.home),
-                None => self.xdg().join("ignore"),
-            };
+            let user = self.for_checkout(root);
+            let ignore = self.excludes_file(&user);
             self.sources.add(&ignore);
             let own = disk::read_through_links(&ignore, MAX_CONFIG).unwrap_or_default();
             let excludes = [&own[..], b"\n", &patterns].concat();
@@ -76,6 +73,23 @@ impl Global {
         let source = Source { path: dir, identity: None };
         let kind = MountKind::Private { source, access: Access::ReadOnly };
         Ok(Mount { at: MOUNTED_AT.into(), kind })
+    }
+
+    /// The user's own ignore patterns for the checkout at `top`.
+    pub fn excludes(&self, top: &Path) -> Vec<u8> {
+        disk::read_through_links(&self.excludes_file(&self.for_checkout(top)), MAX_CONFIG)
+            .unwrap_or_default()
+    }
+
+    fn for_checkout(&self, root: &Path) -> Gathered {
+        self.gather(&|condition, file| self.matches(condition, file, root))
+    }
+
+    fn excludes_file(&self, user: &Gathered) -> PathBuf {
+        match user.values("core", "excludesfile").last() {
+            Some(value) => path_value(value, &self.home, &self.home),
+            None => self.xdg().join("ignore"),
+        }
     }
 
     /// The environment describes the real home only, not another that the caller names.

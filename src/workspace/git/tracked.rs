@@ -56,6 +56,13 @@ impl Tracked {
         self.0.get(top)?.blobs.get(relative.as_bstr()).cloned()
     }
 
+    /// Every path in a checkout's index.
+    pub fn all(checkout: &Checkout) -> Vec<PathBuf> {
+        let state = load(&checkout.git_dir.join("index"), hash_of(&checkout.common));
+        let paths = state.iter().flat_map(|state| state.entries().iter().map(|it| it.path(state)));
+        paths.filter_map(|path| Some(checkout.top.join(path.to_path().ok()?))).collect()
+    }
+
     /// Whether the file's content is this blob.
     pub fn holds(path: &Path, blob: &[u8]) -> bool {
         let Ok(bytes) = disk::read(path, MAX_HASHED) else { return false };

@@ -1,0 +1,63 @@
+//! `/diff` and `/undo`.
+
+use std::time::Instant;
+
+use super::{App, Done, refuse, usage};
+use crate::broker::{Grantor, OnEdit};
+use crate::commands::Command;
+use crate::session::{Request, Work};
+use crate::text::clip;
+use crate::tui::Line;
+use crate::tui::cards::Pen;
+use crate::tui::draw::{PagerRow, Role, diff_stat};
+use crate::tui::menu::{Opens, Start};
+use crate::views::Diff;
+
+/// One minified line would fill many screens.
+const MAX_LINE: usize = 2_000;
+
+impl App {
+    pub(super) fn diff(&mut self) -> Done {
+        let Diff { files, notes } = Diff::of(&self.launch.dirs.store(), &self.session.id)?;
+        if files.is_empty() {
+            self.feed.note(Role::Dim, "None of the agent's changes to files remain.");
+            notes.iter().for_each(|note| self.feed.note(Role::Dim, note));
+            return Ok(());
+        }
+        let pen = Pen { width: self.feed.pen.width.saturating_sub(2), ..self.feed.pen };
+        let mut rows = Vec::new();
+        for file in &files {
+            let path = file.path.strip_prefix(&self.launch.workspace).unwrap_or(&file.path);
+            let (added, removed) = diff_stat(&file.hunks);
+            let stat = (added + removed > 0).then(|| format!("+{added} -{removed}"));
+            let about: Vec<_> = stat.into_iter().chain(file.notes.iter().cloned()).collect();
+            let name = pen.span(Role::Strong, &format!("{} {}", file.kind.verb(), path.display()));
+            let about = pen.span(Role::Dim, &format!("  {}", about.join(", ")));
+            rows.extend(pen.marked(Role::Accent, "·", vec![name, about]));
+            let short = |line: &str| match line.len() {
+                ..=MAX_LINE => line.to_owned(),
+                _ => clip(line, MAX_LINE) + "\n",
+            };
+            rows.extend(pen.diff(&file.hunks.split_inclusive('\n').map(short).collect::<String>()));
+            rows.push(Line::default());
+        }
+        rows.extend(notes.iter().flat_map(|note| pen.note(Role::Dim, note)));
+        let rows = rows.into_iter().map(|line| PagerRow { line, id: None }).collect();
+        self.page("Changes", rows, "", Opens::Nothing, Start::Top);
+        Ok(())
+    }
+
+    pub(super) fn undo(&mut self, words: &str, by: Grantor) -> Done {
+        let on_edit = match words.to_lowercase().as_str() {
+            "" => OnEdit::Refuse,
+            "rest" => OnEdit::Skip,
+            _ => return Err(usage(Command::Undo)),
+        };
+        if self.busy.is_some() {
+            return Err(refuse("A turn is running. Press Esc to interrupt it first.".to_owned()));
+        }
+        self.busy = Some(Instant::now());
+        self.send(Request::Work(Work::Undo { on_edit, by }));
+        Ok(())
+    }
+}

@@ -1,0 +1,96 @@
+//! `/diff`: what the agent has changed in this session, less what was undone.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use bstr::ByteSlice;
+use vouchsafe_journal::{Hash, Store};
+
+use crate::broker::JournalError;
+use crate::history::{Span, Timeline};
+use crate::text::{count, unified_diff};
+use crate::workspace::{ChangeKind, Changed, Version};
+
+/// Files past this many lines of differences are only named.
+const MAX_LINES: usize = 50_000;
+
+pub struct Diff {
+    /// A file that someone else edited between two of the agent's changes comes twice.
+    pub files: Vec<FileDiff>,
+    pub notes: Vec<String>,
+}
+
+pub struct FileDiff {
+    pub path: PathBuf,
+    pub kind: ChangeKind,
+    pub hunks: String,
+    /// What the hunks do not show.
+    pub notes: Vec<String>,
+}
+
+impl Diff {
+    pub fn of(store: &Store, id: &str) -> Result<Self, JournalError> {
+        let timeline = Timeline::read(store, id)?;
+        let changes = timeline.whole();
+        let sides = changes.paths.values().flatten().flat_map(|span| [span.before, span.after]);
+        let contents = timeline.contents(sides.filter_map(|side| side?.digest()));
+        let (mut files, mut room) = (Vec::new(), MAX_LINES);
+        for (path, spans) in &changes.paths {
+            for span in spans {
+                let changed = Changed { path: path.into(), before: span.before, after: span.after };
+                let Some(kind) = changed.kind() else { continue };
+                let mut notes = Vec::from_iter(metadata(span));
+                let hunks = hunks(span, &contents, &mut room).unwrap_or_else(|why| {
+                    notes.push(format!("not shown: {why}"));
+                    String::new()
+                });
+                files.push(FileDiff { path: changed.path, kind, hunks, notes });
+            }
+        }
+        let rest =
+            [(changes.ignored, "to ignored files"), (changes.unlisted, "that went unlisted")];
+        let rest = rest.into_iter().filter(|(number, _)| *number > 0);
+        let rest =
+            rest.map(|(number, what)| format!("Not shown: {} {what}.", count(number, "change")));
+        let job = "A job was running, so some of these changes may be its own.";
+        Ok(Self {
+            files,
+            notes: rest.chain(changes.unattributed.then(|| job.to_owned())).collect(),
+        })
+    }
+}
+
+fn metadata(span: &Span) -> Option<String> {
+    use Version::{File, Link};
+    match (span.before, span.after) {
+        (Some(File { mode: old, .. }), Some(File { mode, .. })) if old != mode => {
+            Some(format!("mode {old:o} -> {mode:o}"))
+        }
+        (Some(File { .. }), Some(Link { .. })) => Some("now a link".to_owned()),
+        (Some(Link { .. }), Some(File { .. })) => Some("was a link".to_owned()),
+        (Some(Link { .. }), _) | (_, Some(Link { .. })) => Some("a link".to_owned()),
+        _ => None,
+    }
+}
+
+fn hunks(
+    span: &Span,
+    contents: &HashMap<Hash, Vec<u8>>,
+    room: &mut usize,
+) -> Result<String, String> {
+    if let Some(why) = span.unread() {
+        return Err(why.to_string());
+    }
+    let content = |side: Option<Version>| match side.and_then(|it| it.digest()) {
+        Some(digest) => contents.get(&digest).map(Vec::as_slice).ok_or("no copy was kept"),
+        None => Ok(&[][..]),
+    };
+    let (old, new) = (content(span.before)?, content(span.after)?);
+    if old != new && (old.contains(&0) || new.contains(&0)) {
+        return Err(format!("binary, {} -> {} bytes", old.len(), new.len()));
+    }
+    let hunks = (*room > 0).then(|| unified_diff(&old.to_str_lossy(), &new.to_str_lossy()));
+    let left = hunks.as_ref().and_then(|hunks| room.checked_sub(hunks.lines().count()));
+    *room = left.ok_or(format!("/diff shows {MAX_LINES} lines at most"))?;
+    Ok(hunks.unwrap_or_default())
+}

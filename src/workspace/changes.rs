@@ -1,0 +1,148 @@
+//! How a change to a file is written down.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use vouchsafe_journal::Hash;
+
+/// A larger file is not read, so it has no digest and cannot be restored.
+pub const MAX_KEPT: u64 = 8 << 20;
+/// The most content that is kept for one call.
+const MAX_IMAGES: usize = 256 << 20;
+
+/// A side is `None` when nothing was there.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Changed {
+    #[serde(serialize_with = "super::api::lossy")]
+    pub path: PathBuf,
+    pub before: Option<Version>,
+    pub after: Option<Version>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ChangeKind {
+    Created,
+    Modified,
+    Deleted,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+pub enum Version {
+    File {
+        mode: u32,
+        digest: Hash,
+    },
+    /// The digest is of its target's name.
+    Link {
+        digest: Hash,
+    },
+    Directory {
+        mode: u32,
+    },
+    Unread {
+        why: Unread,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "kebab-case")]
+pub enum Unread {
+    /// Even its digest would let a short secret be guessed.
+    #[error("it is secret, so no copy is kept")]
+    Secret,
+    #[error("it has more than {} MiB", MAX_KEPT >> 20)]
+    TooLarge,
+    #[error("there was no room for a copy")]
+    NoRoom,
+    #[error("it could not be read")]
+    Unreadable,
+    #[error("it is not a regular file")]
+    Special,
+    #[error("its name is not UTF-8")]
+    Name,
+    #[error("it was moved there from a file of which no copy is kept")]
+    Moved,
+}
+
+impl Version {
+    pub fn file(bytes: &[u8], mode: u32) -> Self {
+        match bytes.len() as u64 {
+            ..=MAX_KEPT => Self::File { mode, digest: Hash::of(bytes) },
+            _ => Self::Unread { why: Unread::TooLarge },
+        }
+    }
+
+    pub fn digest(&self) -> Option<Hash> {
+        match self {
+            Self::File { digest, .. } | Self::Link { digest } => Some(*digest),
+            Self::Directory { .. } | Self::Unread { .. } => None,
+        }
+    }
+
+    /// A directory's mode is not followed, so one directory is as good as another.
+    pub fn same(one: Option<Self>, other: Option<Self>) -> bool {
+        one == other || [one, other].iter().all(|side| side.is_some_and(|it| it.is_directory()))
+    }
+
+    pub fn is_directory(&self) -> bool {
+        matches!(self, Self::Directory { .. })
+    }
+}
+
+impl Changed {
+    /// What became of the file. `None` if only a directory came or went.
+    pub fn kind(&self) -> Option<ChangeKind> {
+        let is_file = |side: Option<Version>| side.is_some_and(|it| !it.is_directory());
+        match (is_file(self.before), is_file(self.after)) {
+            (false, true) => Some(ChangeKind::Created),
+            (true, true) => Some(ChangeKind::Modified),
+            (true, false) => Some(ChangeKind::Deleted),
+            (false, false) => None,
+        }
+    }
+}
+
+impl ChangeKind {
+    pub fn verb(self) -> &'static str {
+        match self {
+            Self::Created => "created",
+            Self::Modified => "changed",
+            Self::Deleted => "deleted",
+        }
+    }
+}
+
+/// The contents of changed files, each after its length in four bytes, little end first.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Images {
+    packed: Vec<u8>,
+    digests: HashSet<Hash>,
+}
+
+impl Images {
+    /// Adds the content of a version, if it has one and there is room.
+    pub fn add(&mut self, version: &Version, content: impl FnOnce() -> Option<Vec<u8>>) {
+        if let Some(digest) = version.digest().filter(|it| !self.digests.contains(it))
+            && let Some(bytes) = content().filter(|it| self.packed.len() + it.len() < MAX_IMAGES)
+        {
+            self.digests.insert(digest);
+            self.packed.extend((bytes.len() as u32).to_le_bytes());
+            self.packed.extend(bytes);
+        }
+    }
+
+    pub fn into_packed(self) -> Vec<u8> {
+        self.packed
+    }
+
+    pub fn unpack(mut packed: &[u8]) -> impl Iterator<Item = &[u8]> {
+        std::iter::from_fn(move || {
+            let (length, rest) = packed.split_first_chunk()?;
+            let (bytes, rest) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+            packed = rest;
+            Some(bytes)
+        })
+    }
+}

@@ -1,0 +1,201 @@
+//! Change tracking, `/diff` and `/undo`.
+
+use sha2::{Digest, Sha256};
+
+use crate::harness::*;
+
+const CONTINUE: &[&str] = &["--continue"];
+
+/// Every name, type, mode, link and content under a directory, git's own aside.
+fn picture(world: &World, dir: &str) -> String {
+    world.sh(&format!(
+        "find {dir} -name .git -prune -o -printf '%p %y %m %l\\n' -type f -exec cksum {{}} + | sort"
+    ))
+}
+
+/// A headless turn, then the same session on a terminal.
+fn after(world: &World, script: impl IntoIterator<Item = Reply>) -> Terminal {
+    let turn = world.turn(ASSISTED, script);
+    turn.exits(0).results.iter().for_each(|it| _ = it.lacks("denied").lacks("[Exit code 1"));
+    world.terminal(CONTINUE, [])
+}
+
+fn digest(text: &str) -> String {
+    hex::encode(Sha256::digest(text))
+}
+
+#[test]
+fn a_record_lists_files_with_digests_that_stay_out_of_the_chain() {
+    let world = World::new();
+    world.sh("echo target > .gitignore; touch old same");
+    let script =
+        "echo new >README.md; rm old; touch made same; mkdir -p target/x; touch target/{a,x/b}";
+    let turn = world.turn(ASSISTED, [bash(script), bash("true")]);
+    let files = "[Files: created made; changed README.md; deleted old; 2 ignored files in target.]";
+    turn.exits(0).results[0].has(files);
+    turn.results[1].lacks("Files");
+    let (before, after) = (digest("A project.\n"), digest("new\n"));
+    world.stored().has(&before).has(&after);
+    world.read(world.session().join("journal.jsonl")).lacks(&before).lacks(&after);
+    let activity = world.view("activity");
+    let ours = |row: &&Value| row["safeSummary"].as_str().unwrap().contains("echo new");
+    let row = activity["records"].as_array().unwrap().iter().find(ours).unwrap();
+    let terminal = world.terminal(&["--continue", "--plain"], []);
+    terminal.enter(&format!("/activity {}", row["sequence"]));
+    terminal.shows(&format!("README.md ({before:.12} 644 -> {after:.12} 644)"));
+}
+
+#[test]
+fn run_records_digests_and_keeps_no_content() {
+    let world = World::new();
+    let run = world.vouchsafe(&["run", "--", "sh", "-c", "echo new >README.md"]);
+    run.exits(0).stderr.has("changed README.md");
+    world.stored().has(&digest("A project.\n")).has(&digest("new\n")).lacks("A project.");
+}
+
+#[test]
+fn an_ignore_file_hides_no_protected_tracked_or_simultaneous_change() {
+    let world = World::new();
+    world.sh("printf '\\xef\\xbb\\xbfout/\\r\\n' >.gitignore; mkdir out; touch out/forced; git add -f out");
+    let script = [
+        bash("touch out/AGENTS.md out/plain; echo 1 >out/forced"),
+        bash("echo '*' >.gitignore; touch planted"),
+        bash("echo 1 >README.md; echo 1 >planted; touch later"),
+    ];
+    let results = world.turn(ASSISTED, script).results;
+    results[0].has("created out/AGENTS.md; changed out/forced; 1 ignored file in out.");
+    results[1].has("created planted; changed .gitignore.");
+    results[2].has("changed README.md, planted; 1 ignored file in ..");
+}
+
+#[test]
+fn undo_restores_everything_turn_by_turn_and_leaves_git_alone() {
+    as_each_user(|world| {
+        world.sh("mkdir -p d/empty swap; echo 1 >d/f; printf '\\0\\377\\r\\n' >bin; chmod 700 d
+            echo 1 >x; chmod 755 x; ln -s x link; ln -s x gone; echo 1 >plain; echo 1 >swap/in; git add x");
+        let start = picture(&world, ".");
+        let first = "rm -r d gone plain swap; echo 2 >bin; chmod 600 x; ln -sfn bin link
+            mkdir -p plain/deep; touch plain/deep/f; ln -s . swap";
+        world.turn(ASSISTED, [bash(first), write("a/b/new", "1")]).exits(0).results[0]
+            .has("code 0");
+        let middle = picture(&world, ".");
+        let second = [edit("README.md", "A", "The"), bash("mv README.md moved; git add moved")];
+        world.turn(CONTINUE, second).exits(0);
+        world.turn(CONTINUE, [bash("true")]).exits(0);
+        let git = || world.sh("find .git -type f -exec cksum {} + | sort");
+        let (staged, mut terminal) = (git(), world.terminal(CONTINUE, []));
+        terminal.enter("/undo").shows("Restored README.md").shows("Removed moved");
+        assert_eq!(picture(&world, "."), middle);
+        terminal.quit();
+        let terminal = world.terminal(CONTINUE, []);
+        terminal.enter("/undo").shows("Removed a/b/new").idles();
+        assert_eq!((picture(&world, "."), git()), (start, staged));
+        terminal.enter("/undo").shows("nothing to undo").idles();
+        terminal.enter("/diff").shows("None of the agent's changes");
+        world.vouchsafe(&["audit", "verify"]).exits(0);
+    });
+}
+
+#[test]
+fn undo_works_without_git_and_in_added_directories_and_the_model_is_told() {
+    let world = World::new();
+    world.sh("rm -rf .git");
+    let start = picture(&world, ". ../notes");
+    let flags = [ASSISTED, &["--add-dir", "../notes"]].concat();
+    let terminal = world.terminal(&flags, [bash("rm README.md ../notes/diary.txt")]);
+    terminal.enter("Tidy up.").shows("Done.").idles();
+    assert!(!world.has("../notes/diary.txt"));
+    terminal.enter("/undo").shows("Restored README.md").idles();
+    assert_eq!(picture(&world, ". ../notes"), start);
+    terminal.enter("Next.").shows_times("Done.", 2);
+    world.model.heard().has("The person undid").has("Restored README.md");
+    let journal = world.read(world.session().join("journal.jsonl"));
+    let at = |text| journal.find(text).unwrap();
+    assert!(at(r#""tool":"undo","action":{"type":"write""#) < at(r#""undoes":"#));
+}
+
+#[test]
+fn a_later_edit_stops_the_whole_undo_until_it_is_told_to_skip_it() {
+    let world = World::new();
+    let terminal = after(&world, [bash("echo 1 >a; echo 1 >README.md; echo 1 >z")]);
+    world.write("z", "mine");
+    let edited = picture(&world, ".");
+    terminal.enter("/undo").shows("overwrite a later edit to z.").idles();
+    assert_eq!(picture(&world, "."), edited);
+    terminal.enter("/undo rest").shows("Not undone: z");
+    assert_eq!([world.read("README.md"), world.read("z")], ["A project.\n", "mine"]);
+    assert!(!world.has("a"));
+}
+
+#[test]
+fn an_edit_between_two_calls_of_a_turn_is_not_overwritten() {
+    let world = World::new();
+    let terminal = world.terminal(&["--trust"], [bash("echo one >>f"), bash("echo two >>f")]);
+    terminal.enter("Go.").answer("echo one", "y").shows("echo two");
+    world.sh("echo mine >>f");
+    terminal.answer("echo two", "y").shows("Done.").idles();
+    terminal.enter("/undo").shows("later edit to f.");
+    assert_eq!(world.read("f"), "one\nmine\ntwo\n");
+}
+
+#[test]
+fn undo_does_not_follow_a_swapped_link() {
+    let world = World::new();
+    world.sh("mkdir d ../elsewhere; echo old | tee d/changed d/deleted f");
+    let terminal = after(&world, [bash("echo new | tee d/changed f; rm d/deleted")]);
+    world.sh("mv d f ../elsewhere; ln -s ../elsewhere/d d; ln -s ../elsewhere/f f");
+    let outside = picture(&world, "../elsewhere");
+    terminal.enter("/undo").shows("later edit to d/changed, d/deleted, f.").idles();
+    terminal.enter("/undo rest").shows("Not undone: f").idles();
+    assert_eq!(picture(&world, "../elsewhere"), outside);
+}
+
+#[test]
+fn plan_mode_denies_undo() {
+    let world = World::new();
+    let terminal = after(&world, [write("made", "1")]);
+    terminal.enter("/mode plan").enter("/undo").shows("plan-mode").idles();
+    assert!(world.has("made"));
+    terminal.enter("/mode build").enter("/undo").shows("Removed made");
+}
+
+#[test]
+fn what_was_not_kept_is_named_and_its_only_copy_is_not_removed() {
+    let world = World::new();
+    world.sh("echo data >.gitignore; mkdir data; echo rare >data/set; truncate -s 9M big");
+    let odd = "touch $'\\377'";
+    let terminal =
+        after(&world, [bash(&format!("mv data set; rm big; {odd}")), bash("mv set/set here")]);
+    terminal.enter("/undo").shows("Not undone: big (it has more than 8 MiB)");
+    terminal
+        .shows("here (it was moved there")
+        .shows("not UTF-8")
+        .shows("1 change to ignored files");
+    assert_eq!(world.read("here"), "rare\n");
+}
+
+#[test]
+fn a_secret_that_changes_leaves_neither_content_nor_digest() {
+    let world = World::new();
+    world.write("control", "an-ordinary-text");
+    world.sh("ln .env alias");
+    let flags = [ASSISTED, &["--grant", "write:.env", "--grant", "write:alias"]].concat();
+    let turn = world.turn(&flags, [bash("echo A=1 >>.env; mv alias other; rm control")]);
+    turn.exits(0).results[0].has("changed .env");
+    let terminal = world.terminal(&["--continue", "--plain"], []);
+    terminal.enter("/diff").shows("not shown: it is secret").enter("/undo");
+    terminal.shows(".env (it is secret").text().lacks(DOTENV_SECRET);
+    let old = digest(&format!("PASSWORD={DOTENV_SECRET}\n"));
+    world.stored().has("an-ordinary-text").lacks(DOTENV_SECRET).lacks(&old);
+    world.model.heard().lacks(DOTENV_SECRET);
+}
+
+#[test]
+fn diff_shows_the_agents_changes_and_not_the_persons() {
+    let world = World::new();
+    let script = "echo by-shell >>README.md; printf '\\0' >blob; printf '\\33[2Jloud' >esc";
+    let terminal = after(&world, [bash(script), write("tool", "by-tool\n")]);
+    world.sh("echo by-person | tee -a README.md own");
+    terminal.enter("/diff").shows("changed README.md +1 -0").shows("+ by-shell").shows("+ by-tool");
+    terminal.shows("binary, 0 -> 1 bytes").shows("[2Jloud").window().lacks("by-person");
+}
