@@ -13,7 +13,7 @@ pub struct Fixture {
 }
 
 impl Fixture {
-    /// The repository has `files` committed files, a hundred to a directory.
+    /// The repository has `files` committed files of 1 KiB, a hundred to a directory.
     pub fn new(files: usize) -> Result<Self> {
         require("git", "git")?;
         // The system's temporary directory may be in memory, where a sync costs nothing.
@@ -22,7 +22,7 @@ impl Fixture {
         for file in 0..files {
             let dir = fixture.work.join(format!("d{}", file / 100));
             fs::create_dir_all(&dir)?;
-            fs::write(dir.join(format!("f{file}.txt")), "")?;
+            fs::write(dir.join(format!("f{file}.txt")), "A line of text.\n".repeat(64))?;
         }
         let script = "git init -q; git add -A
             git -c user.name=Bench -c user.email=bench@example.com commit -qm one";

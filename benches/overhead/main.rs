@@ -21,7 +21,7 @@ const ALL: [(&str, Benchmark); 4] = [
     ("start", start::run),
     ("turn", turn::run),
     ("interface", interface::run),
-    ("large-tree", turn::run_in_large_tree),
+    ("tree-size", turn::run_by_tree_size),
 ];
 
 fn main() -> Result<()> {

@@ -1,4 +1,4 @@
-//! One `bash true` call in a turn, timed from the model's reply to the whole of its next request.
+//! One `bash` call in a turn, timed from the model's reply to the whole of its next request.
 
 use std::fs;
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
@@ -25,23 +25,29 @@ struct Turn {
 
 pub fn run() -> Result<()> {
     let fixture = Fixture::new(20)?;
-    let turn = Turn::take(&fixture, 500, THINKING)?;
+    let turn = Turn::take(&fixture, "true", 500, THINKING)?;
     turn.report("small repository", 50);
     turn.report("small repository", 500);
-    Turn::take(&fixture, 50, Duration::ZERO)?.report("model answers at once", 50);
+    Turn::take(&fixture, "true", 50, Duration::ZERO)?.report("model answers at once", 50);
     println!("first request: {} bytes", turn.first_request);
     Ok(())
 }
 
-pub fn run_in_large_tree() -> Result<()> {
-    let turn = Turn::take(&Fixture::new(100_000)?, 50, THINKING)?;
-    turn.report("100,000 files", 50);
-    println!("  the first call, which waits for the scan: {:.0?}", turn.calls[0]);
+/// The aim is a ratio of 2 at most.
+pub fn run_by_tree_size() -> Result<()> {
+    let (small, large) = (Fixture::new(1_000)?, Fixture::new(100_000)?);
+    for command in ["true", "echo more >> d0/f0.txt"] {
+        let take = |fixture| Turn::take(fixture, command, 1 + WINDOW, THINKING);
+        let (small, large) = (take(&small)?.calls, take(&large)?.calls);
+        let title = format!("bash {command}, after the first call, 100,000 files");
+        compare(&title, &large[1..], "with 1,000 files", &small[1..]);
+        println!("  the first call, which reads the tree: {:.0?} and {:.0?}", large[0], small[0]);
+    }
     Ok(())
 }
 
 impl Turn {
-    fn take(fixture: &Fixture, calls: usize, thinking: Duration) -> Result<Self> {
+    fn take(fixture: &Fixture, command: &str, calls: usize, thinking: Duration) -> Result<Self> {
         require("bash", "bash")?;
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         let address = listener.local_addr()?;
@@ -50,7 +56,7 @@ impl Turn {
         agent.args(["--provider", "openai-compatible", "--max-turns", &(calls + 2).to_string()]);
         agent.args(["--base-url", &format!("http://{address}/v1")]);
         thread::scope(|scope| {
-            let script = scope.spawn(|| Self::play(Model::new(listener), fixture, calls, thinking));
+            let script = scope.spawn(|| Self::play(Model::new(listener), fixture, command, calls, thinking));
             let output = agent.output();
             // Wakes a script that is still waiting for the agent.
             drop(TcpStream::connect(address));
@@ -61,12 +67,12 @@ impl Turn {
         })
     }
 
-    fn play(mut model: Model, fixture: &Fixture, calls: usize, thinking: Duration) -> Result<Self> {
+    fn play(mut model: Model, fixture: &Fixture, command: &str, calls: usize, thinking: Duration) -> Result<Self> {
         let mut turn = Self { first_request: model.request()?.len(), ..Self::default() };
         for id in 0..calls {
             thread::sleep(thinking);
             let started = Instant::now();
-            model.call_bash(id, "true")?;
+            model.call_bash(id, command)?;
             model.request()?;
             turn.calls.push(started.elapsed());
             turn.bare.push(time(fixture.command("bash").args(["-c", "true"]))?);

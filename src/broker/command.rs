@@ -110,6 +110,8 @@ impl Permit<Command<'_>> {
         plan.env.extend_from_slice(guard.env());
         let masked = guard.masked().iter().map(|path| broker.shown(path)).collect();
 
+        let git_note = guard.git_note().filter(|_| line.contains("git ")).map(str::to_owned);
+
         let started = Instant::now();
         let watched = Watch::prepare(streams, cancel).map_err(|error| failed(&error));
         let ended = watched.and_then(|(stdio, mut watch)| {
@@ -141,7 +143,7 @@ impl Permit<Command<'_>> {
 
         let untrusted = untrusted.into_iter().filter(|_| !vouched).collect();
         let label = Label { origin: "command".to_owned(), untrusted, secret: shows_secret };
-        let notes = notes(broker, &aftermath);
+        let notes = notes(broker, &aftermath).into_iter().chain(git_note).collect();
         let mut finished =
             Labelled::new(Finished { exit_code, output, limit, masked, notes }, label);
         finished.evidence.facts.command = Some(CommandEnd {

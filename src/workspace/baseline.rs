@@ -198,6 +198,7 @@ impl super::State {
         if changed.is_empty() {
             return Delta::default();
         }
+        self.spares.iter_mut().for_each(|spares| spares.hear_of(changed.keys()));
         // A failure is met again, and reported, by the next command.
         let _ = self.learn(home);
         let scene = Scene { index: &self.index, facts: &self.facts, global: &self.global };

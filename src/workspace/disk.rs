@@ -220,6 +220,10 @@ pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
     in_parent(from, |old, name| in_parent(to, |new, new_name| old.rename(name, new, new_name)))
 }
 
+pub fn link(from: &Path, to: &Path) -> io::Result<()> {
+    in_parent(from, |old, name| in_parent(to, |new, new_name| old.hard_link(name, new, new_name)))
+}
+
 pub fn make_dirs(path: &Path) -> io::Result<()> {
     let missing: Vec<_> = path.ancestors().take_while(|dir| !is(dir, Kind::Directory)).collect();
     missing.into_iter().rev().try_for_each(|dir| in_parent(dir, |at, name| at.create_dir(name)))

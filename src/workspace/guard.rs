@@ -9,7 +9,7 @@ use super::api::Reach;
 use super::baseline::Delta;
 use super::disk;
 use super::index::{Log, MAX_ENTRIES};
-use super::mounts::{excluded, outer_git_dir, pins, shadow_git_dirs};
+use super::mounts::{excluded, git_note, outer_git_dir, pins, shadow_git_dirs, take_back_git_dirs};
 use super::post::{Duty, Post, PostId};
 use super::sentry::{Moment, Sentry};
 use super::watch::Bell;
@@ -28,6 +28,7 @@ pub struct Guard {
     mounts: Vec<Mount>,
     env: Vec<(OsString, OsString)>,
     masked: Vec<PathBuf>,
+    git_note: Option<String>,
     ticker: Option<Arc<()>>,
 }
 
@@ -44,6 +45,7 @@ impl Guard {
         let bell = shared.bell.branch().map_err(WorkspaceError::on("watch", &shared.root))?;
         let mut reach = Reach(exposure.roots.clone());
         let mut mounts = Vec::new();
+        let git_note = git_note(shared, &reach, duty);
         if let Some(root) = outer_git_dir(shared, &reach, duty) {
             if root.access == Access::ReadOnly {
                 let source = Source { path: root.path.clone(), identity: None };
@@ -73,6 +75,11 @@ impl Guard {
 
         let writable = sentry.reach.0.iter().filter(|root| root.access == Access::ReadWrite);
         state.cover(writable.map(|root| &root.path), &shared.home);
+        if let Some(spares) = state.spares.as_mut().filter(|_| duty == Duty::Foreground) {
+            for shadow in &state.shadows {
+                spares.refresh(shadow.real(), &state.index, &mut state.scratch);
+            }
+        }
         state.posted += 1;
         let id = PostId(duty, state.posted);
         let file = |path: &PathBuf| (path.clone(), state.index.get(path).map(disk::Stat::identity));
@@ -89,7 +96,7 @@ impl Guard {
         state.posts.insert(id, post);
         state.index.logs.insert(id, Log::default());
         let (shared, env) = (Arc::clone(shared), git::environment());
-        let mut guard = Self { shared, id, bell, mounts, env, masked, ticker: None };
+        let mut guard = Self { shared, id, bell, mounts, env, masked, git_note, ticker: None };
         guard.tick_if_unwatched(state);
         Ok(guard)
     }
@@ -105,6 +112,11 @@ impl Guard {
 
     pub fn masked(&self) -> &[PathBuf] {
         &self.masked
+    }
+
+    /// Why git will not work as usual, if it will not.
+    pub fn git_note(&self) -> Option<&str> {
+        self.git_note.as_deref()
     }
 
     /// Undoes what the command has done to protected paths so far.
@@ -141,12 +153,7 @@ impl Guard {
         let mut post = state.posts.remove(&self.id)?;
         state.index.catch_up();
         post.unlock_directories(&mut state.index);
-        let mut copied = false;
-        for shadow in state.shadows.iter_mut().filter(|_| self.id.0 == Duty::Foreground) {
-            shadow.follow_rename(&state.index);
-            copied |= shadow.copy_back(&mut post.keeper);
-        }
-        if copied {
+        if self.id.0 == Duty::Foreground && take_back_git_dirs(state, self.id, &mut post.keeper) {
             state.index.catch_up();
         }
         let news = state.index.take_news(self.id);

@@ -48,7 +48,7 @@ use baseline::Baseline;
 use copies::Copies;
 use disk::Kind;
 use facts::Facts;
-use git::{Checkout, Global, Shadow};
+use git::{Checkout, Global, Shadow, Spares};
 use index::Index;
 use keeper::Keeper;
 use masks::Masks;
@@ -76,6 +76,8 @@ struct State {
     global: Global,
     masks: Masks,
     shadows: Vec<Shadow>,
+    /// `None` in a session that keeps no contents.
+    spares: Option<Spares>,
     scratch: Scratch,
     /// Holds what no guard has reported yet.
     keeper: Keeper,
@@ -108,6 +110,7 @@ impl Workspace {
             global: Global::default(),
             masks: Masks::new(&state_dir),
             shadows: Vec::new(),
+            spares: (keep == Keep::Contents).then(Spares::default),
             scratch: Scratch::new(&state_dir, session),
             keeper: Keeper::new(&state_dir),
             posts: BTreeMap::new(),

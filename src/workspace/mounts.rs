@@ -8,9 +8,11 @@ use vouchsafe_policy::{Protected, is_secret};
 use super::api::Reach;
 use super::disk::{self, Kind};
 use super::git::{self, Checkout, Shadow};
-use super::post::Duty;
+use super::keeper::Keeper;
+use super::post::{Duty, PostId};
 use super::{Root, Shared, State, WorkspaceError, facts};
 use crate::sandbox::{Access, Mount, MountKind};
+use crate::text::shell_quote;
 
 /// Further repositories are read-only.
 const MAX_SHADOWS: usize = 64;
@@ -26,6 +28,19 @@ pub fn outer_git_dir(shared: &Shared, reach: &Reach, duty: Duty) -> Option<Root>
     let whole = reach.sees(&checkout.top);
     let access = if whole && duty == Duty::Foreground { access } else { Access::ReadOnly };
     Some(Root { path: checkout.common, access })
+}
+
+pub fn git_note(shared: &Shared, reach: &Reach, duty: Duty) -> Option<String> {
+    let checkout = Checkout::around(&shared.root).filter(|it| !shared.home.starts_with(&it.top))?;
+    if reach.sees(&checkout.top) {
+        let note = "Git is read-only in a background job; change it in the foreground.";
+        return (duty == Duty::Job).then(|| note.to_owned());
+    }
+    Some(format!(
+        "Only part of the checkout is within reach, so git is read-only and takes the rest for \
+         deleted. The narrowest grant is --add-dir {}",
+        shell_quote(&checkout.top.to_string_lossy())
+    ))
 }
 
 /// Directories whose renaming would unmask a secret, redirect git, or carry off an inner root.
@@ -93,6 +108,26 @@ pub fn shadow_git_dirs(
         state.shadows.push(shadow);
     }
     Ok(())
+}
+
+/// Ends the loan of each private copy, and says whether a real git directory may have changed.
+pub fn take_back_git_dirs(state: &mut State, post: PostId, keeper: &mut Keeper) -> bool {
+    let State { shadows, spares, index, .. } = state;
+    let mut changed = false;
+    for shadow in shadows {
+        shadow.follow_rename(index);
+        if let Some((spares, log)) = spares.as_ref().zip(index.logs.get(&post))
+            && shadow.lent_dirs().any(|dir| spares.is_wrecked(&dir, index, log))
+        {
+            spares.restore(shadow.real(), index, keeper);
+            if let Err(error) = shadow.disown() {
+                keeper.problem("drop the private copy of", shadow.real(), &error);
+            }
+            changed = true;
+        }
+        changed |= shadow.copy_back(keeper);
+    }
+    changed
 }
 
 /// Each masked path as seen from its root and from every checkout around it.

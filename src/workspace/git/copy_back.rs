@@ -110,9 +110,7 @@ impl Shadow {
             Err(error) => {
                 // Of all that is lost with it, only this cannot be made again.
                 self.publish_packed_refs();
-                self.lent = false;
-                self.unsave()?;
-                self.discard(Path::new(""))?;
+                self.disown()?;
                 return Err(error);
             }
         };

@@ -8,6 +8,7 @@ mod global;
 mod inert;
 mod references;
 mod shadow;
+mod spare;
 mod tracked;
 
 use std::ffi::OsStr;
@@ -18,6 +19,7 @@ pub use fresh::{check_git_file, disarm};
 pub use global::{Global, environment};
 pub use references::{Reference, references};
 pub use shadow::Shadow;
+pub use spare::Spares;
 pub use tracked::Tracked;
 
 use super::disk::Kind;

@@ -98,6 +98,19 @@ impl Shadow {
         &self.real
     }
 
+    /// If a command has it, the git directory and those of its submodules and worktrees.
+    pub fn lent_dirs(&self) -> impl Iterator<Item = PathBuf> {
+        self.git_dirs.iter().filter(|_| self.lent).map(|dir| self.real.join(dir))
+    }
+
+    /// Drops all that the command did to the copy.
+    pub fn disown(&mut self) -> io::Result<()> {
+        self.lent = false;
+        self.published.clear();
+        self.unsave()?;
+        self.discard(Path::new(""))
+    }
+
     /// Whether it can serve another command. If not, it is given up.
     pub fn is_still_of(&self, git_dirs: &BTreeMap<PathBuf, Identity>) -> bool {
         let current = git_dirs.get(&self.real) == Some(&self.identity);
