@@ -15,7 +15,7 @@ use super::plan::View;
 use super::watch::{Limit, Streams, Watch};
 use super::{Broker, Call, Detail, Labelled, Permit, Refusal, denial, lock};
 use crate::cancel::Cancel;
-use crate::history::{CommandEnd, Label, part};
+use crate::history::{CommandEnd, Label};
 use crate::sandbox::{Exit, SandboxError};
 use crate::text::{clip, shell_quote};
 use crate::workspace::Aftermath;
@@ -160,6 +160,8 @@ impl Task {
         plan.env.extend_from_slice(guard.env());
         let masked = guard.masked().to_vec();
 
+        let git_note = guard.git_note().filter(|_| line.contains("git ")).map(str::to_owned);
+
         let started = Instant::now();
         let watched = Watch::prepare(streams, cancel, &control).map_err(|error| failed(&error));
         let ended = watched.and_then(|(stdio, mut watch)| {
@@ -198,7 +200,7 @@ impl Task {
 
         let untrusted = lock(&control.sources).iter().filter(|_| !vouched).cloned().collect();
         let label = Label { origin: "command".to_owned(), untrusted, secret: shows_secret };
-        let notes = notes(broker, &aftermath);
+        let notes = notes(broker, &aftermath).into_iter().chain(git_note).collect();
         let mut finished = Labelled::new(Finished { exit_code, output, limit, notes }, label);
         finished.evidence.facts.command = Some(CommandEnd {
             exit_code,
@@ -209,10 +211,7 @@ impl Task {
             withheld: aftermath.withheld.len(),
             unconfined: false,
         });
-        if aftermath.changed_total + finished.value.notes.len() > 0 {
-            let changes = serde_json::to_vec(&aftermath).unwrap_or_default();
-            finished.evidence.content.push((part::CHANGES, changes));
-        }
+        broker.record_changes(aftermath, &mut finished.evidence);
         finished.evidence.facts.hosts = traffic.reached;
         finished.value.notes.extend(traffic.notes);
         if role != Role::Probe {
@@ -235,5 +234,11 @@ fn notes(broker: &Broker, aftermath: &Aftermath) -> Vec<String> {
     let instructions = aftermath.instructions_changed.iter().map(|path| {
         format!("The command changed {}, which agents read as instructions.", broker.shown(path))
     });
-    withheld.chain(instructions).chain(aftermath.problems.iter().cloned()).collect()
+    broker
+        .sum_up(aftermath)
+        .into_iter()
+        .chain(withheld)
+        .chain(instructions)
+        .chain(aftermath.problems.iter().cloned())
+        .collect()
 }

@@ -238,7 +238,7 @@ impl Broker {
     }
 
     /// By its name, or because it has the same value.
-    fn holds_provider_key(&self, name: &str) -> bool {
+    pub(super) fn holds_provider_key(&self, name: &str) -> bool {
         let value = self.env.get(name);
         crate::provider::key_variables()
             .any(|key| key == name || value.is_some() && self.env.get(key) == value)

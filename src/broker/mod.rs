@@ -5,6 +5,7 @@
 
 mod call;
 mod check;
+mod changes;
 mod command;
 mod control;
 mod denial;
@@ -22,8 +23,10 @@ mod person;
 mod plan;
 mod unconfined;
 mod question;
+mod restore;
 mod search;
 mod target;
+mod undo;
 mod vouch;
 mod watch;
 mod window;
@@ -44,6 +47,7 @@ pub use label::Labelled;
 pub use net_fetch::{MAX_PAGE, Page, Url};
 pub use question::{Answer, Detail, Offer, Person, Question};
 pub use search::{Entry, EntryKind, Found, Search};
+pub use undo::OnEdit;
 pub use watch::{Limit, MAX_OUTPUT, Streams, Tap};
 pub use window::{MAX_LINE, MAX_RESULT, RECALL_PREFIX};
 

@@ -31,6 +31,13 @@ pub mod part {
     pub const OUTPUT: &str = "output";
     /// The scopes that would likely have let a failed command through.
     pub const GRANTS: &str = "grants";
+    /// The contents of the files in `CHANGES`, before and after.
+    pub const IMAGES: &str = "images";
+
+    /// Whether it is left on disk until it is asked for.
+    pub fn is_bulky(name: &str) -> bool {
+        [FULL, IMAGES, OUTPUT].contains(&name)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -202,6 +209,9 @@ pub struct Facts {
     /// The hosts that a command or a fetch reached.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub hosts: BTreeSet<Host>,
+    /// The turn whose changes were undone, by the sequence number of its prompt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undoes: Option<u64>,
 }
 
 /// With the job's id.

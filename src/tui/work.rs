@@ -69,7 +69,7 @@ impl App {
                 }
                 (_, Some(sign)) => self.ask_about_sign(sign, queued),
                 (Work::Shell { .. }, None) => self.run_shell(queued),
-                (Work::Prompt { .. } | Work::Check { .. }, None) => {
+                (_, None) => {
                     self.busy = Some(Instant::now());
                     self.send(Request::Work(queued.work));
                 }

@@ -3,6 +3,7 @@
 
 mod activity;
 mod check;
+mod diff;
 mod evidence;
 mod permissions;
 mod status;
@@ -15,6 +16,7 @@ use vouchsafe_journal::{Damage, Entry, Head, Standing, Store};
 
 pub use activity::{Activity, Row};
 pub use check::Check;
+pub use diff::Diff;
 pub use evidence::Evidence;
 pub use permissions::{Permissions, expansion};
 pub use status::{Status, confinement};

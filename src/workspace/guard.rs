@@ -6,17 +6,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::api::Reach;
-use super::disk::{self, Kind};
+use super::baseline::Delta;
+use super::disk;
 use super::index::{Log, MAX_ENTRIES};
-use super::mounts::{excluded, outer_git_dir, pins, shadow_git_dirs};
-use super::post::{Post, PostId, Role};
+use super::mounts::{excluded, git_note, outer_git_dir, pins, shadow_git_dirs, take_back_git_dirs};
+use super::post::{Duty, Post, PostId};
 use super::sentry::{Moment, Sentry};
 use super::watch::Bell;
-use super::{Aftermath, ChangeKind, Changed, Exposure, Patrol, Shared, State, WorkspaceError, git};
+use super::{Aftermath, Exposure, Patrol, Shared, State, WorkspaceError, git};
 use crate::sandbox::{Access, Mount, MountKind, Source};
 
 const MAX_MOUNTS: usize = 10_000;
-const MAX_CHANGED: usize = 10_000;
 /// How often a job's plantings are cleared away before a new command gives up.
 const MAX_SWEEPS: usize = 10;
 
@@ -28,6 +28,7 @@ pub struct Guard {
     mounts: Vec<Mount>,
     env: Vec<(OsString, OsString)>,
     masked: Vec<PathBuf>,
+    git_note: Option<String>,
     ticker: Option<Arc<()>>,
 }
 
@@ -35,16 +36,17 @@ impl Guard {
     pub(super) fn raise(
         shared: &Arc<Shared>,
         exposure: &Exposure,
-        role: Role,
+        duty: Duty,
     ) -> Result<Self, WorkspaceError> {
         let state = &mut *shared.lock();
-        if role == Role::Foreground && state.has_foreground() {
+        if duty == Duty::Foreground && state.has_foreground() {
             return Err(WorkspaceError::Busy);
         }
         let bell = shared.bell.branch().map_err(WorkspaceError::on("watch", &shared.root))?;
         let mut reach = Reach(exposure.roots.clone());
         let mut mounts = Vec::new();
-        if let Some(root) = outer_git_dir(shared, &reach, role) {
+        let git_note = git_note(shared, &reach, duty);
+        if let Some(root) = outer_git_dir(shared, &reach, duty) {
             if root.access == Access::ReadOnly {
                 let source = Source { path: root.path.clone(), identity: None };
                 let kind = MountKind::Host { source, access: root.access };
@@ -55,10 +57,10 @@ impl Guard {
         survey(shared, state, exposure, &reach)?;
         let masked = state.masks.choose(&state.index, &state.facts, exposure, &reach)?;
         mounts.extend(pins(state, &reach, &masked));
-        shadow_git_dirs(state, &reach, role, &mut mounts)?;
+        shadow_git_dirs(state, &reach, duty, &mut mounts)?;
         let elders: Vec<_> = state.posts.values().map(|post| &post.sentry).collect();
         let (facts, overlapped) =
-            (Arc::clone(&state.facts), role == Role::Job || !elders.is_empty());
+            (Arc::clone(&state.facts), duty == Duty::Job || !elders.is_empty());
         let sentry = Sentry::post(&state.index, facts, reach, overlapped, &elders, &mut mounts)?;
         mounts.retain(|mount| !mount.at.ancestors().any(|at| contains(&masked, at)));
         mounts.extend(masked.iter().map(|at| Mount { at: at.clone(), kind: MountKind::Mask }));
@@ -71,8 +73,15 @@ impl Guard {
         let settings = state.global.publish(&shared.root, &excluded, &mut state.scratch);
         mounts.push(settings.map_err(unwritten)?);
 
+        let writable = sentry.reach.0.iter().filter(|root| root.access == Access::ReadWrite);
+        state.cover(writable.map(|root| &root.path), &shared.home);
+        if let Some(spares) = state.spares.as_mut().filter(|_| duty == Duty::Foreground) {
+            for shadow in &state.shadows {
+                spares.refresh(shadow.real(), &state.index, &mut state.scratch);
+            }
+        }
         state.posted += 1;
-        let id = PostId(role, state.posted);
+        let id = PostId(duty, state.posted);
         let file = |path: &PathBuf| (path.clone(), state.index.get(path).map(disk::Stat::identity));
         let post = Post {
             sentry,
@@ -81,12 +90,13 @@ impl Guard {
             masked: masked.iter().map(file).collect(),
             was_blind: state.index.blind.clone(),
             overlapped,
+            delta: Delta::default(),
         };
         state.posts.values_mut().for_each(|elder| elder.overlapped = true);
         state.posts.insert(id, post);
         state.index.logs.insert(id, Log::default());
         let (shared, env) = (Arc::clone(shared), git::environment());
-        let mut guard = Self { shared, id, bell, mounts, env, masked, ticker: None };
+        let mut guard = Self { shared, id, bell, mounts, env, masked, git_note, ticker: None };
         guard.tick_if_unwatched(state);
         Ok(guard)
     }
@@ -102,6 +112,11 @@ impl Guard {
 
     pub fn masked(&self) -> &[PathBuf] {
         &self.masked
+    }
+
+    /// Why git will not work as usual, if it will not.
+    pub fn git_note(&self) -> Option<&str> {
+        self.git_note.as_deref()
     }
 
     /// Undoes what the command has done to protected paths so far.
@@ -138,12 +153,7 @@ impl Guard {
         let mut post = state.posts.remove(&self.id)?;
         state.index.catch_up();
         post.unlock_directories(&mut state.index);
-        let mut copied = false;
-        for shadow in state.shadows.iter_mut().filter(|_| self.id.0 == Role::Foreground) {
-            shadow.follow_rename(&state.index);
-            copied |= shadow.copy_back(&mut post.keeper);
-        }
-        if copied {
+        if self.id.0 == Duty::Foreground && take_back_git_dirs(state, self.id, &mut post.keeper) {
             state.index.catch_up();
         }
         let news = state.index.take_news(self.id);
@@ -157,7 +167,9 @@ impl Guard {
         }
         post.adopt_channels(self.id, &state.index, &mut state.masks);
         let log = state.index.logs.remove(&self.id).unwrap_or_default();
-        let mut aftermath = account(state, &post, log);
+        let delta = state.track(&self.shared.home);
+        post.delta.extend(&delta, |path| post.sentry.reach.writes(path));
+        let mut aftermath = post.account(self.id.0, &state.index, &state.baseline.copies, log);
         post.keeper.report(&mut aftermath);
         Some(aftermath)
     }
@@ -187,37 +199,6 @@ pub(super) fn survey(
         post.adopt_channels(*id, &state.index, &mut state.masks);
     }
     state.learn(&shared.home)
-}
-
-fn account(state: &State, post: &Post, log: Log) -> Aftermath {
-    let mut aftermath = Aftermath { unattributed: post.overlapped, ..Aftermath::default() };
-    for (path, before) in log.before {
-        let is_file = |stat: &disk::Stat| stat.kind != Kind::Directory;
-        let now = state.index.get(&path).copied();
-        let (kind, stat) = match (before.filter(is_file), now.filter(is_file)) {
-            (None, Some(stat)) => (ChangeKind::Created, stat),
-            (Some(_), Some(stat)) => (ChangeKind::Modified, stat),
-            (Some(stat), None) => (ChangeKind::Deleted, stat),
-            (None, None) => continue,
-        };
-        if !post.sentry.reach.writes(&path) || git::in_dot_git(&path) {
-            continue;
-        }
-        if post.sentry.is_instructions(&state.index, &path, stat.kind) {
-            aftermath.instructions_changed.push(path.clone());
-        }
-        if !post.sentry.puts_back(&path) || now.is_none() {
-            aftermath.changed_total += 1;
-            if aftermath.changed.len() < MAX_CHANGED {
-                aftermath.changed.push(Changed { path, kind });
-            }
-        }
-    }
-    let unheard = post.sentry.instructions_changed_by_link();
-    aftermath.instructions_changed.extend(unheard);
-    aftermath.instructions_changed.sort();
-    aftermath.instructions_changed.dedup();
-    aftermath
 }
 
 impl AsFd for Guard {

@@ -5,11 +5,16 @@
 
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, reason = "guards the tree")]
 
+mod account;
 mod api;
+mod baseline;
+mod changes;
+mod copies;
 mod disk;
 mod facts;
 mod git;
 mod guard;
+mod ignores;
 mod index;
 mod keeper;
 mod masks;
@@ -30,21 +35,25 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread::{self, JoinHandle};
 
 pub use api::{
-    Aftermath, ChangeKind, Changed, Exposure, ExtraRules, Patrol, Root, Sensitivity, Withheld,
-    WorkspaceError,
+    Aftermath, Exposure, ExtraRules, Patrol, Root, Sensitivity, Withheld, WorkspaceError,
 };
 pub(crate) use git::{Role, role};
+pub use changes::{ChangeKind, Changed, Images, MAX_KEPT, Unread, Version};
+pub use copies::Keep;
 pub use guard::Guard;
+pub(crate) use ignores::parse_ignores;
 pub use original::Content;
 
 use crate::sandbox::FileId;
+use baseline::Baseline;
+use copies::Copies;
 use disk::Kind;
 use facts::Facts;
-use git::{Checkout, Global, Shadow};
+use git::{Checkout, Global, Shadow, Spares};
 use index::Index;
 use keeper::Keeper;
 use masks::Masks;
-use post::{Post, PostId, Role};
+use post::{Duty, Post, PostId};
 use scratch::Scratch;
 use watch::Bell;
 
@@ -63,10 +72,13 @@ struct Shared {
 
 struct State {
     index: Index,
+    baseline: Baseline,
     facts: Arc<Facts>,
     global: Global,
     masks: Masks,
     shadows: Vec<Shadow>,
+    /// `None` in a session that keeps no contents.
+    spares: Option<Spares>,
     scratch: Scratch,
     /// Holds what no guard has reported yet.
     keeper: Keeper,
@@ -77,6 +89,16 @@ struct State {
 impl Workspace {
     /// Starts the scan and returns. `state_dir` is shared by the workspace's sessions.
     pub fn open(root: &Path, state_dir: &Path, session: &str, home: &Path) -> io::Result<Self> {
+        Self::open_keeping(Keep::Contents, root, state_dir, session, home)
+    }
+
+    pub fn open_keeping(
+        keep: Keep,
+        root: &Path,
+        state_dir: &Path,
+        session: &str,
+        home: &Path,
+    ) -> io::Result<Self> {
         let root = root.canonicalize()?;
         disk::make_private(state_dir)?;
         let state_dir = state_dir.canonicalize()?;
@@ -84,10 +106,12 @@ impl Workspace {
         let bell = Bell::new()?;
         let state = Mutex::new(State {
             index: Index::new(&root, &bell),
+            baseline: Baseline::new(Copies::new(&state_dir, keep)),
             facts: Arc::default(),
             global: Global::default(),
             masks: Masks::new(&state_dir),
             shadows: Vec::new(),
+            spares: (keep == Keep::Contents).then(Spares::default),
             scratch: Scratch::new(&state_dir, session),
             keeper: Keeper::new(&state_dir),
             posts: BTreeMap::new(),
@@ -101,8 +125,11 @@ impl Workspace {
             drop(locked);
             state.scratch.recover(&mut state.keeper);
             state.index.add_root(&scanner.root);
-            // `guard` tries again, and reports the failure.
-            let _ = state.learn(&scanner.home);
+            // `guard` learns again, and reports a failure.
+            // A program's one command is sure to come, so it is prepared for while the sandbox starts.
+            if state.learn(&scanner.home).is_ok() && keep == Keep::Digests {
+                state.cover([&scanner.root].into_iter(), &scanner.home);
+            }
         })?;
         // Once the scan holds the lock, every call that needs it waits its turn.
         let _ = wait.recv();
@@ -128,7 +155,7 @@ impl Workspace {
 
     /// Prepares for one command. The guard must be settled before the next is asked for.
     pub fn guard(&self, exposure: &Exposure) -> Result<Guard, WorkspaceError> {
-        Guard::raise(&self.shared, exposure, Role::Foreground)
+        Guard::raise(&self.shared, exposure, Duty::Foreground)
     }
 
     /// The secret files that a command would find masked, as far as they are known.
@@ -142,7 +169,7 @@ impl Workspace {
 
     /// Prepares for a background job. Any number can run beside each other and one command.
     pub fn guard_job(&self, exposure: &Exposure) -> Result<Guard, WorkspaceError> {
-        Guard::raise(&self.shared, exposure, Role::Job)
+        Guard::raise(&self.shared, exposure, Duty::Job)
     }
 
     /// Runs a `write` that the broker permitted, so that no guard puts it back. It gives what it

@@ -8,6 +8,7 @@ mod global;
 mod inert;
 mod references;
 mod shadow;
+mod spare;
 mod tracked;
 
 use std::ffi::OsStr;
@@ -19,6 +20,7 @@ pub use global::{Global, environment};
 pub use inert::{Role, role};
 pub use references::{Reference, references};
 pub use shadow::Shadow;
+pub use spare::Spares;
 pub use tracked::Tracked;
 
 use super::disk::Kind;
