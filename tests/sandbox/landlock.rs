@@ -103,6 +103,14 @@ fn files_behave_as_they_do_outside() {
 }
 
 #[test]
+fn a_childs_end_does_not_fail_its_shells_calls() {
+    Fixture::landlock().succeeds(
+        "for _ in $(seq 300); do /bin/true & for _ in 1 2 3 4 5 6 7 8; do test -f /bin/sh; done; done
+        wait",
+    );
+}
+
+#[test]
 fn other_processes_cannot_be_read_signalled_or_slowed() {
     use std::os::unix::process::CommandExt;
     let mut other = Command::new("cat").stdin(Stdio::piped()).process_group(0).spawn().unwrap();

@@ -40,6 +40,8 @@ pub enum Call {
     Aim(pid_t),
     /// Changes the caller's group. It is let through, except while the command is being killed.
     Regroup,
+    /// Sets what `SIGCHLD` does, from the `sigaction` at this address.
+    HandleChildren(u64),
 }
 
 pub enum Node {
@@ -94,6 +96,7 @@ pub fn decode(number: c_long, args: [u64; 6]) -> Option<Call> {
         SYS_bind => Bind(address),
         SYS_listen => Listen(int(0)),
         SYS_connect => Connect(address),
+        SYS_rt_sigaction => HandleChildren(args[1]),
         SYS_setsid | SYS_setpgid => Regroup,
         SYS_kill | SYS_tkill | SYS_tgkill | SYS_rt_sigqueueinfo | SYS_rt_tgsigqueueinfo => {
             Aim(int(0))

@@ -1,13 +1,13 @@
 //! The thread whose call is being answered: its memory, and paths as it would resolve them.
 
 use std::ffi::OsStr;
-use std::io::IoSliceMut;
+use std::io::{IoSlice, IoSliceMut};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
@@ -67,6 +67,20 @@ impl Caller<'_> {
             }
         }
         Err(Errno::NAMETOOLONG)
+    }
+
+    /// Adds `SA_RESTART` to a `sigaction`. A signal interrupts a call that waits for the supervisor,
+    /// and a shell whose child had just ended would take that to mean that a file is missing.
+    pub fn ask_for_restarts(&self, action: u64) -> Answer<()> {
+        // The flags follow the handler.
+        let base = action.wrapping_add(8);
+        let flags = self.read(base, 4)?.try_into().map(i32::from_ne_bytes).or(Err(Errno::FAULT))?;
+        let (flags, remote) =
+            ((flags | libc::SA_RESTART).to_ne_bytes(), RemoteIoVec { base: base as usize, len: 4 });
+        let thread = nix::unistd::Pid::from_raw(self.thread);
+        process_vm_writev(thread, &[IoSlice::new(&flags)], &[remote])
+            .map(drop)
+            .map_err(|error| errno(error.into()))
     }
 
     fn status(&self, field: &str, radix: u32) -> Answer<u32> {

@@ -94,6 +94,7 @@ pub fn supervised(abi: u32) -> Result<BpfProgram, BackendError> {
                 return None;
             }
             SYS_fcntl => vec![(1, Eq, F_SETOWN as u32)],
+            SYS_rt_sigaction => vec![(0, Eq, SIGCHLD as u32), (1, Ne, 0)],
             SYS_prlimit64 => vec![(0, Ne, 0)],
             SYS_newfstatat => follows_a_path(3),
             SYS_statx => follows_a_path(2),

@@ -72,6 +72,11 @@ impl Server {
             Call::Aim(pid) if pid > 0 && processes::status(pid).is_some() => Err(Errno::PERM),
             Call::Aim(_) => Err(Errno::SRCH),
             Call::Regroup => Ok(Reply::Continue),
+            Call::HandleChildren(action) => {
+                // If the address is bad, the kernel says so.
+                let _ = caller.ask_for_restarts(action);
+                Ok(Reply::Continue)
+            }
         }
     }
 }
