@@ -30,8 +30,10 @@ fn the_environment_is_exactly_the_plans() {
         let expected = match f.is_full() {
             true => expected,
             false => {
-                let moved = expected.replace(f.home.to_str().unwrap(), f.private.to_str().unwrap());
-                moved + &f.succeeds("echo TMPDIR=$TMPDIR")
+                let (home, tmp) = (f.private.display(), f.succeeds("printf %s $TMPDIR"));
+                let java =
+                    format!("JAVA_TOOL_OPTIONS=-Djava.io.tmpdir={tmp} \"-Duser.home={home}\"");
+                format!("HOME={home}\n{java}\nPATH=/usr/local/bin:/usr/bin:/bin\nTMPDIR={tmp}\n")
             }
         };
         assert_eq!(std::io::read_to_string(reader).unwrap(), expected);

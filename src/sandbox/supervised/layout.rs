@@ -46,7 +46,14 @@ impl Layout {
                 homes.for_each(|(_, value)| *value = source.path.clone().into());
             }
         }
-        plan.env.push(("TMPDIR".into(), scratch.join(Scratch::TMP).into()));
+        let tmp = scratch.join(Scratch::TMP);
+        // Java reads neither variable. This goes first, so that a granted value replaces it.
+        let mut java = format!("-Djava.io.tmpdir={}", tmp.display());
+        if let Some((_, home)) = plan.env.iter().find(|(name, _)| name == "HOME") {
+            java += &format!(" \"-Duser.home={}\"", home.display());
+        }
+        plan.env.insert(0, ("JAVA_TOOL_OPTIONS".into(), java.into()));
+        plan.env.push(("TMPDIR".into(), tmp.into()));
         Ok(layout)
     }
 
