@@ -75,7 +75,9 @@ impl Rule {
                 Object::Path(glob.map_err(|error| Invalid(error.to_string()))?.compile_matcher())
             }
             // It names nothing, so it is blanket permission and taint limits it.
-            Capability::Command if object.split_whitespace().all(|word| word == "*") => Object::Everything,
+            Capability::Command if object.split_whitespace().all(|word| word == "*") => {
+                Object::Everything
+            }
             Capability::Command | Capability::OutsideSandbox | Capability::Shell => {
                 Object::Words(object.split_whitespace().collect::<Vec<_>>().join(" "))
             }

@@ -90,7 +90,8 @@ impl Turn<'_> {
     }
 
     fn converse(&self) -> Result<(), Halt> {
-        let (info, mut specs, mut with_jobs) = (self.model.describe_unless(self.cancel)?, Vec::new(), None);
+        let (info, mut specs, mut with_jobs) =
+            (self.model.describe_unless(self.cancel)?, Vec::new(), None);
         for _ in 0..self.max_requests {
             let has_jobs = self.broker.has_jobs();
             if with_jobs.replace(has_jobs) != Some(has_jobs) {

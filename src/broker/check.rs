@@ -17,12 +17,21 @@ impl Broker {
     /// A file at the top of the workspace, for vouchsafe's own use. No model is shown it.
     pub(crate) fn manifest(&self, name: &str) -> Option<String> {
         let path = resolve(&self.ground.workspace.join(name)).ok()?;
-        let file = Target::locate(&path).ok().filter(|_| self.ground.workspace.contains(&path))?.open_file().ok()?;
+        let file = Target::locate(&path)
+            .ok()
+            .filter(|_| self.ground.workspace.contains(&path))?
+            .open_file()
+            .ok()?;
         Some(as_text(&read_at_most(file, MAX_MANIFEST).unwrap_or_default()))
     }
 
     /// Gives the probe's operation, and how it ended or why it did not run.
-    pub(crate) fn probe_runtime(&self, line: &str, by: Grantor, cancel: &Cancel) -> Result<(String, Result<Finished, String>), JournalError> {
+    pub(crate) fn probe_runtime(
+        &self,
+        line: &str,
+        by: Grantor,
+        cancel: &Cancel,
+    ) -> Result<(String, Result<Finished, String>), JournalError> {
         let call = self.own_call("check", line, by, cancel);
         let streams = Streams::Captured { timeout: TIMEOUT, live: &mut |_| {} };
         let ran = call.shell_as(line, Role::Probe, |it| it).and_then(|permit| permit.run(streams));

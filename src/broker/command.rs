@@ -87,14 +87,25 @@ impl<'a> Call<'a> {
         self.shell_as(line, Role::Foreground, |command| command)
     }
 
-    pub(super) fn shell_as<E>(&self, line: &str, role: Role, wrap: fn(Command<'a>) -> E) -> Result<Permit<E>, Refusal> {
+    pub(super) fn shell_as<E>(
+        &self,
+        line: &str,
+        role: Role,
+        wrap: fn(Command<'a>) -> E,
+    ) -> Result<Permit<E>, Refusal> {
         self.command(line, &Script::parse(line), shell_arguments(line)?, role, wrap)
     }
 
     pub(crate) fn program(&self, argv: Vec<OsString>) -> Result<Permit<Command<'a>>, Refusal> {
         let words: Vec<_> = argv.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         let line: Vec<_> = words.iter().map(|word| shell_quote(word)).collect();
-        self.command(&line.join(" "), &Script::from_arguments(&words), argv, Role::Foreground, |it| it)
+        self.command(
+            &line.join(" "),
+            &Script::from_arguments(&words),
+            argv,
+            Role::Foreground,
+            |it| it,
+        )
     }
 
     fn command<E>(
@@ -111,7 +122,8 @@ impl<'a> Call<'a> {
             .then(|| format!("Its vouch has lapsed: {} changed.", changed.join(", ")));
         let facts = CommandFacts::classify(script, &broker.log().state().authority.policy, vouch);
         let showing = |_: &_| {
-            let job = (role == Role::Job).then(|| "It runs on as a job, until it is stopped.".to_owned());
+            let job =
+                (role == Role::Job).then(|| "It runs on as a job, until it is stopped.".to_owned());
             let notes = [lapse.clone(), job, broker.masks_for_question()].into_iter().flatten();
             Showing { detail: Detail::Command(line.to_owned()), notes: notes.collect() }
         };
@@ -139,7 +151,12 @@ impl Permit<Command<'_>> {
 }
 
 impl Task {
-    pub(super) fn run(self, caller: Caller<'_>, cancel: &Cancel, streams: Streams<'_>) -> Result<Labelled<Finished>, Refusal> {
+    pub(super) fn run(
+        self,
+        caller: Caller<'_>,
+        cancel: &Cancel,
+        streams: Streams<'_>,
+    ) -> Result<Labelled<Finished>, Refusal> {
         let (Self { view, line, control, role }, broker) = (self, caller.broker);
         // Checked afresh: the vouch may have been given, or have lapsed, while a question was open.
         let vouched = broker.is_vouched(&line);
@@ -149,7 +166,8 @@ impl Task {
         if !exposure.roots.iter().any(|root| plan.cwd.starts_with(&root.path)) {
             return Err(failed(&format!("the workspace, {}, is gone", broker.ground.workspace)));
         }
-        let network = (role != Role::Probe).then(|| Network::open(caller, &control, &line, shows_secret, &mut plan));
+        let network = (role != Role::Probe)
+            .then(|| Network::open(caller, &control, &line, shows_secret, &mut plan));
         let network = network.transpose().map_err(|error| failed(&error))?;
         let guard = match role {
             Role::Job => broker.workspace.guard_job(&exposure),
@@ -168,7 +186,12 @@ impl Task {
             plan.terminal = stdio.iter().any(IsTerminal::is_terminal);
             let run = |waited: &dyn Fn() -> _| {
                 let running = broker.sandbox.spawn(&plan, stdio)?;
-                watch.until_end(&running, &mut guard, waited, control.expires_at(broker.sandbox.observed().tier))
+                watch.until_end(
+                    &running,
+                    &mut guard,
+                    waited,
+                    control.expires_at(broker.sandbox.observed().tier),
+                )
             };
             let (ran, traffic) = match network {
                 Some(network) => network.during(run),
@@ -215,7 +238,10 @@ impl Task {
         finished.evidence.facts.hosts = traffic.reached;
         finished.value.notes.extend(traffic.notes);
         if role != Role::Probe {
-            broker.explain_failure(&denial::Scene { line: &line, plan: &plan, masked: &masked }, &mut finished);
+            broker.explain_failure(
+                &denial::Scene { line: &line, plan: &plan, masked: &masked },
+                &mut finished,
+            );
         }
         Ok(finished)
     }

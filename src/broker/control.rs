@@ -62,7 +62,8 @@ impl Control {
 fn restrictions(authority: &Authority) -> impl Iterator<Item = &Rule> {
     let rules = |verdict| authority.policy.rules(verdict).map(|(_, rule)| rule);
     let on_files = |rule: &&Rule| matches!(rule.capability, Capability::Read | Capability::Write);
-    let denied = rules(Verdict::Deny).filter(move |it| on_files(it) || it.capability == Capability::Command);
+    let denied =
+        rules(Verdict::Deny).filter(move |it| on_files(it) || it.capability == Capability::Command);
     denied.chain(rules(Verdict::Ask).filter(on_files).filter(|rule| rule.names_its_object()))
 }
 

@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use regex::Regex;
-use vouchsafe_policy::{AbsPath, Action, Authority, Host, Mode, Request, Scope, Verdict, decide, is_secret};
+use vouchsafe_policy::{
+    AbsPath, Action, Authority, Host, Mode, Request, Scope, Verdict, decide, is_secret,
+};
 
 use super::command::Role;
 use super::{Broker, Finished, Labelled, explain, lock, now};
@@ -22,15 +24,24 @@ const MAX_CAUSES: usize = 3;
 /// Causes that no grant lifts, with the words that give each away.
 const FIXED: [(&[&str], &str); 4] = [
     (
-        &["Could not resolve host", "name resolution", "Network is unreachable", "EAI_AGAIN", "UnknownHostException", "no such host"],
+        &[
+            "Could not resolve host", "name resolution", "Network is unreachable", "EAI_AGAIN",
+            "UnknownHostException", "no such host",
+        ],
         "Rule `network`: the only way out is the proxy in $HTTPS_PROXY, and this program did not use it. SSH needs outside_sandbox.",
     ),
     (
-        &["could not read Username", "Permission denied (publickey", "gh auth login", "docker.sock"],
+        &[
+            "could not read Username", "Permission denied (publickey", "gh auth login",
+            "docker.sock",
+        ],
         "Rule `confined-command`: the person's credentials and services are not in the sandbox. That needs outside_sandbox.",
     ),
     (
-        &["unshare failed", "create new namespace", "No usable sandbox", "no new privileges", "must be superuser"],
+        &[
+            "unshare failed", "create new namespace", "No usable sandbox", "no new privileges",
+            "must be superuser",
+        ],
         "Rule `confined-command`: commands get no privileges, mounts or namespaces. That needs outside_sandbox.",
     ),
     (
@@ -38,14 +49,21 @@ const FIXED: [(&[&str], &str); 4] = [
         "If that was in /tmp, it hit the sandbox's limit of 25% of memory, or 10% in /dev/shm. Delete files there.",
     ),
 ];
-const OUT_OF_PROCESSES: [&str; 4] = ["fork: retry", "fork: Resource", "Cannot fork", "can't start new thread"];
-const UNREADABLE: [&str; 6] = ["No such file", "ENOENT", "Permission denied", "EACCES", "not found", "does not exist"];
+const OUT_OF_PROCESSES: [&str; 4] =
+    ["fork: retry", "fork: Resource", "Cannot fork", "can't start new thread"];
+const UNREADABLE: [&str; 6] =
+    ["No such file", "ENOENT", "Permission denied", "EACCES", "not found", "does not exist"];
 const UNWRITABLE: [&str; 2] = ["Read-only file system", "EROFS"];
 
-static PATH: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:^|[\s'"`‘(=])((?:~|\.\.)?/[^\s'"`’:,()]+)"#));
-static PORT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:localhost|127\.0\.0\.1)(?:[:/]|', |"?[^\n]{0,20}?port[ =])([0-9]{2,5})\b"#));
+static PATH: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"(?:^|[\s'"`‘(=])((?:~|\.\.)?/[^\s'"`’:,()]+)"#));
+static PORT: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r#"(?:localhost|127\.0\.0\.1)(?:[:/]|', |"?[^\n]{0,20}?port[ =])([0-9]{2,5})\b"#)
+});
 static UNSET: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"KeyError: '([A-Z][A-Z0-9_]+)'|\b([A-Z][A-Z0-9_]{2,})[`'\x22]?:? (?:unbound variable|(?:environment variable )?(?:is not set|must be set|not set|is required|is not defined)|parameter (?:null or )?not set)")
+    pattern(
+        r"KeyError: '([A-Z][A-Z0-9_]+)'|\b([A-Z][A-Z0-9_]{2,})[`'\x22]?:? (?:unbound variable|(?:environment variable )?(?:is not set|must be set|not set|is required|is not defined)|parameter (?:null or )?not set)",
+    )
 });
 
 fn pattern(text: &str) -> Regex {
@@ -84,38 +102,59 @@ impl Broker {
                 }
             }
         }
-        let grants: Vec<_> = causes.iter().filter_map(|it| it.grant.as_ref()).filter(|it| self.would_help(it)).collect();
+        let grants: Vec<_> = causes
+            .iter()
+            .filter_map(|it| it.grant.as_ref())
+            .filter(|it| self.would_help(it))
+            .collect();
         if !grants.is_empty() {
-            finished.evidence.content.push((part::GRANTS, serde_json::to_vec(&grants).unwrap_or_default()));
+            finished
+                .evidence
+                .content
+                .push((part::GRANTS, serde_json::to_vec(&grants).unwrap_or_default()));
         }
         notes.extend(causes.into_iter().map(|cause| cause.note));
     }
 
     /// Programs ignore an unreadable `.env` silently, so a mask is mentioned even if nothing shows.
     fn masks(&self, scene: &Scene<'_>, text: &str, failed: bool) -> Option<Cause> {
-        let is_named = |path: &&PathBuf| [scene.line, text].iter().any(|it| it.contains(&self.shown(path)));
+        let is_named =
+            |path: &&PathBuf| [scene.line, text].iter().any(|it| it.contains(&self.shown(path)));
         let named = scene.masked.iter().find(is_named);
         let told = &mut lock(&self.masks_told)[usize::from(failed)];
         if named.is_none() && told == scene.masked {
             return None;
         }
         *told = scene.masked.to_vec();
-        let secret = |path: &&PathBuf| self.workspace.classify(path, None).secret || is_secret(path);
+        let secret =
+            |path: &&PathBuf| self.workspace.classify(path, None).secret || is_secret(path);
         let file = named.or(scene.masked.iter().find(secret))?;
         let list = self.list(scene.masked);
         if !secret(&file) {
-            return Some(Cause { note: format!("Masked from commands, as a host socket or by a rule on reading: {list}"), grant: None });
+            return Some(Cause {
+                note: format!(
+                    "Masked from commands, as a host socket or by a rule on reading: {list}"
+                ),
+                grant: None,
+            });
         }
         let flag = shell_quote(&format!("read:{}", self.shown(file)));
-        let note = format!("Rule `secret-file` masks {list} from commands. If one is needed, the narrowest grant is --grant {flag}");
+        let note = format!(
+            "Rule `secret-file` masks {list} from commands. If one is needed, the narrowest grant is --grant {flag}"
+        );
         Some(Cause { note, grant: AbsPath::new(file).ok().map(Scope::Read) })
     }
 
     pub(super) fn masks_for_question(&self) -> Option<String> {
         let authority = self.log().state().authority.clone();
-        let masked = self.workspace.masked(&self.view(&authority, now(), Vec::new(), Role::Foreground).exposure);
+        let masked = self
+            .workspace
+            .masked(&self.view(&authority, now(), Vec::new(), Role::Foreground).exposure);
         let first = self.shown(masked.first()?);
-        Some(format!("It cannot read {}. /boundaries grant read:{first} would let it.", self.list(&masked)))
+        Some(format!(
+            "It cannot read {}. /boundaries grant read:{first} would let it.",
+            self.list(&masked)
+        ))
     }
 
     fn list(&self, paths: &[PathBuf]) -> String {
@@ -127,41 +166,60 @@ impl Broker {
         let says = |signs: &[&str]| signs.iter().any(|sign| line.contains(sign));
         let plain = |note: String| Some(Cause { note, grant: None });
         let granting = |why: String, scope: Scope| {
-            let note = format!("{why} The narrowest grant is --grant {}", shell_quote(&scope.to_string()));
+            let note =
+                format!("{why} The narrowest grant is --grant {}", shell_quote(&scope.to_string()));
             Some(Cause { note, grant: Some(scope) })
         };
         if let Some((_, note)) = FIXED.iter().find(|(signs, _)| says(signs)) {
             return plain((*note).to_owned());
         }
         if says(&OUT_OF_PROCESSES) {
-            return plain(format!("It may have hit the sandbox's limit of {MAX_TASKS} processes and threads."));
+            return plain(format!(
+                "It may have hit the sandbox's limit of {MAX_TASKS} processes and threads."
+            ));
         }
         if line.contains("refused") || says(&["ECONNREFUSED", "Failed to connect"]) {
             let host = Host::localhost(PORT.captures(line)?[1].parse().ok()?);
-            let why = format!("Rule `network`: {host} is the sandbox's own, unless a grant leads it to a server on the person's machine.");
-            return granting(why, Scope::Net(host)).filter(|_| !authority.granted_hosts(now()).any(Host::is_localhost));
+            let why = format!(
+                "Rule `network`: {host} is the sandbox's own, unless a grant leads it to a server on the person's machine."
+            );
+            return granting(why, Scope::Net(host))
+                .filter(|_| !authority.granted_hosts(now()).any(Host::is_localhost));
         }
-        if let Some(name) = UNSET.captures(line).and_then(|found| found.iter().skip(1).flatten().next()) {
+        if let Some(name) =
+            UNSET.captures(line).and_then(|found| found.iter().skip(1).flatten().next())
+        {
             let (name, given) = (name.as_str(), &scene.plan.env);
-            let why = format!("Rule `environment`: commands do not get the person's {name}, if they have one.");
-            let withheld = !self.holds_provider_key(name) && given.iter().all(|(known, _)| known != name);
+            let why = format!(
+                "Rule `environment`: commands do not get the person's {name}, if they have one."
+            );
+            let withheld =
+                !self.holds_provider_key(name) && given.iter().all(|(known, _)| known != name);
             return granting(why, format!("env:{name}").parse().ok()?).filter(|_| withheld);
         }
         let unwritable = says(&UNWRITABLE);
         if unwritable && authority.mode == Mode::Plan {
-            return plain("Rule `plan-mode`: the workspace is read-only. --mode build lifts it.".to_owned());
+            return plain(
+                "Rule `plan-mode`: the workspace is read-only. --mode build lifts it.".to_owned(),
+            );
         }
         if !unwritable && !says(&UNREADABLE) {
             return None;
         }
         let ground = &authority.ground;
         let written = PATH.captures_iter(line).last().map(|found| found[1].to_owned());
-        let relative = || line.split([' ', '\'', ':']).find(|word| word.contains('/')).map(str::to_owned);
+        let relative =
+            || line.split([' ', '\'', ':']).find(|word| word.contains('/')).map(str::to_owned);
         let written = written.or_else(relative).filter(|path| path.len() < 500)?;
-        let path = AbsPath::new(without_dots(&ground.workspace.expand(&written, &ground.home))).ok()?;
-        let shown = |mount: &&crate::sandbox::Mount| matches!(mount.kind, MountKind::Host { .. }) && path.starts_with(&mount.at);
-        let private = ["/tmp", "/var/tmp"].iter().any(|it| path.starts_with(it)) && !path.starts_with(&ground.home);
-        let in_view = private || is_system_path(&path) || scene.plan.mounts.iter().any(|it| shown(&it));
+        let path =
+            AbsPath::new(without_dots(&ground.workspace.expand(&written, &ground.home))).ok()?;
+        let shown = |mount: &&crate::sandbox::Mount| {
+            matches!(mount.kind, MountKind::Host { .. }) && path.starts_with(&mount.at)
+        };
+        let private = ["/tmp", "/var/tmp"].iter().any(|it| path.starts_with(it))
+            && !path.starts_with(&ground.home);
+        let in_view =
+            private || is_system_path(&path) || scene.plan.mounts.iter().any(|it| shown(&it));
         if in_view && !unwritable || is_system_path(&path) {
             return None;
         }
@@ -171,8 +229,13 @@ impl Broker {
         let decision = decide(authority, &request);
         let why = format!("Rule `{}` keeps {} from commands", decision.rule, self.shown(&path));
         match &*decision.rule {
-            "outside-reach" | "taint" if !ground.workspace.contains(&path) && ground.admit(&path).is_ok() => {
-                let why = format!("Rule `outside-reach`: commands cannot {} the person's {path}.", if unwritable { "change" } else { "see" });
+            "outside-reach" | "taint"
+                if !ground.workspace.contains(&path) && ground.admit(&path).is_ok() =>
+            {
+                let why = format!(
+                    "Rule `outside-reach`: commands cannot {} the person's {path}.",
+                    if unwritable { "change" } else { "see" }
+                );
                 granting(why, if unwritable { Scope::Write(path) } else { Scope::Read(path) })
             }
             "write-in-reach" | "taint" | "outside-reach" => None,
@@ -185,7 +248,9 @@ impl Broker {
     fn would_help(&self, scope: &Scope) -> bool {
         match scope {
             // A link's name could hide what it leads to.
-            Scope::Read(path) | Scope::Write(path) => std::fs::canonicalize(path).is_ok_and(|real| real == **path),
+            Scope::Read(path) | Scope::Write(path) => {
+                std::fs::canonicalize(path).is_ok_and(|real| real == **path)
+            }
             Scope::Env(name) => self.env.get(name).is_some(),
             Scope::Net(_) | Scope::Listen(_) => true,
         }

@@ -1,16 +1,15 @@
 //! Changes of authority. Each needs a [`Grantor`].
 
 use vouchsafe_policy::{
-    AbsPath, Authority, Capability, Change, Expansion, Mode, Policy, Profile, Reach, ReachError,
-    Scope, Subject, Trust, TrustRule, Verdict,
+    AbsPath, Capability, Change, Expansion, Mode, Policy, Profile, ReachError, Scope, Subject,
+    Trust, TrustRule, Verdict,
 };
 
-use super::{Broker, JournalError, Labelled, now};
+use super::{Broker, JournalError, Labelled};
 use crate::config::{Kept, UsageError};
 use crate::egress::is_proxy_variable;
 use crate::history::{Log, Record, State, Vouch, Who, part};
 use crate::keyboard::Typed;
-use crate::sandbox::Tier;
 
 /// Proof that a person stands behind a change of authority.
 ///

@@ -12,7 +12,10 @@ use super::command::{Role, Task};
 use super::control::Control;
 use super::gate::Showing;
 use super::plan::untrusted_parts;
-use super::{Broker, Call, Command, Detail, Grantor, JournalError, Labelled, Limit, Permit, Refusal, Streams, lock, now};
+use super::{
+    Broker, Call, Command, Detail, Grantor, JournalError, Labelled, Limit, Permit, Refusal,
+    Streams, lock, now,
+};
 use crate::cancel::Cancel;
 use crate::history::{JobMark, Label, job_operation, part};
 use crate::text::clip;
@@ -71,7 +74,9 @@ impl<'a> Call<'a> {
     pub fn background(&self, line: &str) -> Result<Permit<Background<'a>>, Refusal> {
         let running = lock(&self.broker.jobs).iter().filter(|job| job.is_running()).count();
         if running >= MAX_JOBS {
-            return Err(Refusal::Failed(format!("{MAX_JOBS} jobs are running, which is the limit. Stop one.")));
+            return Err(Refusal::Failed(format!(
+                "{MAX_JOBS} jobs are running, which is the limit. Stop one."
+            )));
         }
         self.shell_as(line, Role::Job, Background)
     }
@@ -98,7 +103,11 @@ impl<'a> Call<'a> {
         }
         // Whole lines only, so that a command cannot be sent past a rule in pieces.
         let text = format!("{}\n", text.strip_suffix('\n').unwrap_or(text));
-        let facts = CommandFacts::classify(&Script::parse(&text), &self.broker.log().state().authority.policy, None);
+        let facts = CommandFacts::classify(
+            &Script::parse(&text),
+            &self.broker.log().state().authority.policy,
+            None,
+        );
         let action = Action::Command(CommandFacts { allowed_by: Vec::new(), ..facts });
         let showing = |JobInput(job, text): &JobInput| Showing {
             detail: Detail::Input(text.clone()),
@@ -113,8 +122,13 @@ impl Permit<JobInput> {
         let JobInput(job, text) = self.redeem();
         let mut progress = lock(&job.progress);
         progress.vouched = false;
-        let input = progress.input.as_mut().ok_or_else(|| Refusal::Failed("Its input is closed.".to_owned()))?;
-        input.write_all(text.as_bytes()).map_err(|error| Refusal::Failed(format!("It is not reading its input: {error}.")))
+        let input = progress
+            .input
+            .as_mut()
+            .ok_or_else(|| Refusal::Failed("Its input is closed.".to_owned()))?;
+        input
+            .write_all(text.as_bytes())
+            .map_err(|error| Refusal::Failed(format!("It is not reading its input: {error}.")))
     }
 }
 
@@ -127,7 +141,11 @@ impl Permit<Background<'_>> {
         let shared = broker.this.upgrade().ok_or(Refusal::Cancelled)?;
         let (reader, writer) = io::pipe().map_err(failed)?;
         rustix::io::ioctl_fionbio(&writer, true).map_err(|error| failed(error.into()))?;
-        let progress = Progress { input: Some(writer), vouched: broker.is_vouched(&task.line), ..Progress::default() };
+        let progress = Progress {
+            input: Some(writer),
+            vouched: broker.is_vouched(&task.line),
+            ..Progress::default()
+        };
         let job = Arc::new(Job {
             id: format!("j{}", broker.log().state().jobs.len() + 1),
             line: task.line.clone(),
@@ -138,7 +156,8 @@ impl Permit<Background<'_>> {
             thread: Mutex::default(),
         });
         let (own, operation) = (Arc::clone(&job), job_operation(&caller.operation));
-        let thread = std::thread::Builder::new().spawn(move || own.run(&shared, operation, task, reader));
+        let thread =
+            std::thread::Builder::new().spawn(move || own.run(&shared, operation, task, reader));
         *lock(&job.thread) = Some(thread.map_err(failed)?);
         lock(&broker.jobs).push(Arc::clone(&job));
         let mut report = job.report(broker, cancel, FIRST_LOOK);
@@ -149,7 +168,8 @@ impl Permit<Background<'_>> {
 
 impl Job {
     fn run(&self, broker: &Broker, operation: String, task: Task, input: io::PipeReader) {
-        let call = broker.call(operation, "job", format!("{} {}", self.id, self.line), &self.control.stop);
+        let call =
+            broker.call(operation, "job", format!("{} {}", self.id, self.line), &self.control.stop);
         let mut live = |bytes: &[u8]| {
             let mut progress = lock(&self.progress);
             progress.printed += bytes.len();
@@ -187,7 +207,11 @@ impl Job {
         while progress.ended.is_none() && Instant::now() < deadline && !cancel.is_cancelled() {
             let before = progress.printed;
             let running = |progress: &mut Progress| progress.ended.is_none();
-            progress = self.over.wait_timeout_while(progress, QUIET, running).unwrap_or_else(PoisonError::into_inner).0;
+            progress = self
+                .over
+                .wait_timeout_while(progress, QUIET, running)
+                .unwrap_or_else(PoisonError::into_inner)
+                .0;
             if progress.printed == before && progress.shown < before {
                 break;
             }
@@ -196,7 +220,10 @@ impl Job {
         progress.shown = progress.printed;
         let mut text = match fresh.saturating_sub(KEPT) {
             0 => String::new(),
-            lost => format!("[{lost} earlier bytes are gone: a job keeps its last {} MiB]\n", KEPT >> 20),
+            lost => format!(
+                "[{lost} earlier bytes are gone: a job keeps its last {} MiB]\n",
+                KEPT >> 20
+            ),
         };
         text += &progress.latest(fresh);
         if !text.is_empty() && !text.ends_with('\n') {
@@ -212,13 +239,17 @@ impl Job {
         let mut untrusted = lock(&self.control.sources).clone();
         untrusted.extend(untrusted_parts(&broker.log().state().authority, now()));
         untrusted.retain(|_| !vouched);
-        Labelled::new(Ok(text), Label { origin: format!("job {}", self.id), untrusted, secret: self.shows_secret })
+        Labelled::new(
+            Ok(text),
+            Label { origin: format!("job {}", self.id), untrusted, secret: self.shows_secret },
+        )
     }
 }
 
 impl Progress {
     fn latest(&self, bytes: usize) -> String {
-        let latest: Vec<_> = self.kept.range(self.kept.len().saturating_sub(bytes)..).copied().collect();
+        let latest: Vec<_> =
+            self.kept.range(self.kept.len().saturating_sub(bytes)..).copied().collect();
         String::from_utf8_lossy(&latest).into_owned()
     }
 }
@@ -234,7 +265,12 @@ pub enum JobOrder {
 impl Broker {
     fn job(&self, id: &str) -> Result<Arc<Job>, Refusal> {
         let found = lock(&self.jobs).iter().find(|job| job.id.eq_ignore_ascii_case(id)).cloned();
-        found.ok_or_else(|| Refusal::Invalid(format!("No job {} was started since this session was opened.", clip(id, 20))))
+        found.ok_or_else(|| {
+            Refusal::Invalid(format!(
+                "No job {} was started since this session was opened.",
+                clip(id, 20)
+            ))
+        })
     }
 
     pub(crate) fn has_jobs(&self) -> bool {
@@ -251,7 +287,13 @@ impl Broker {
     }
 
     /// The outcome that it records says what became of the order.
-    pub(crate) fn order_job(&self, id: &str, order: &JobOrder, by: Grantor, cancel: &Cancel) -> Result<(), JournalError> {
+    pub(crate) fn order_job(
+        &self,
+        id: &str,
+        order: &JobOrder,
+        by: Grantor,
+        cancel: &Cancel,
+    ) -> Result<(), JournalError> {
         let summary = match order {
             JobOrder::Write(text) => format!("write {id} {text}"),
             JobOrder::EndInput => format!("eof {id}"),

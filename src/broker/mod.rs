@@ -4,8 +4,8 @@
 #![expect(clippy::disallowed_methods, clippy::disallowed_types, reason = "performs the effects")]
 
 mod call;
-mod check;
 mod changes;
+mod check;
 mod command;
 mod control;
 mod denial;
@@ -21,11 +21,11 @@ mod net_command;
 mod net_fetch;
 mod person;
 mod plan;
-mod unconfined;
 mod question;
 mod restore;
 mod search;
 mod target;
+mod unconfined;
 mod undo;
 mod vouch;
 mod watch;
@@ -42,11 +42,11 @@ pub use file::{MAX_FILE, Read, Write};
 pub use gate::Permit;
 pub use grant::{Grant, GrantError, Grantor, Lifetime};
 pub use jobs::{Background, JobInput, JobOrder, JobView};
-pub use unconfined::Unconfined;
 pub use label::Labelled;
 pub use net_fetch::{MAX_PAGE, Page, Url};
 pub use question::{Answer, Detail, Offer, Person, Question};
 pub use search::{Entry, EntryKind, Found, Search};
+pub use unconfined::Unconfined;
 pub use undo::OnEdit;
 pub use watch::{Limit, MAX_OUTPUT, Streams, Tap};
 pub use window::{MAX_LINE, MAX_RESULT, RECALL_PREFIX};

@@ -124,4 +124,3 @@ impl Broker {
 pub(super) fn as_text(bytes: &[u8]) -> String {
     bytes.to_str_lossy().trim_start_matches('\u{feff}').replace("\r\n", "\n")
 }
-

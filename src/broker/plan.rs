@@ -32,7 +32,13 @@ impl Broker {
         })
     }
 
-    pub(super) fn view(&self, authority: &Authority, at: i64, argv: Vec<OsString>, role: Role) -> View {
+    pub(super) fn view(
+        &self,
+        authority: &Authority,
+        at: i64,
+        argv: Vec<OsString>,
+        role: Role,
+    ) -> View {
         let permits = |action| {
             decide(authority, &Request { at, tool: String::new(), action }).verdict
                 == Verdict::Allow
@@ -48,7 +54,8 @@ impl Broker {
             })
             .collect();
         let whole = Rule::whole(Capability::Write);
-        let read_only = role == Role::Probe || authority.policy.rules(Verdict::Deny).any(|(_, rule)| *rule == whole);
+        let read_only = role == Role::Probe
+            || authority.policy.rules(Verdict::Deny).any(|(_, rule)| *rule == whole);
         let roots: Vec<_> = outermost(&reach)
             .filter_map(|root| {
                 // A root that is gone, or has been swapped for a link, is left out.
@@ -84,7 +91,7 @@ impl Broker {
         }
         View {
             plan: Plan {
- terminal: false,
+                terminal: false,
                 argv,
                 cwd: self.ground.workspace.to_path_buf(),
                 env,
@@ -127,7 +134,11 @@ impl Broker {
 
 pub(super) fn untrusted_parts(authority: &Authority, at: i64) -> Vec<String> {
     let reach = authority.reach(at);
-    reach.iter().filter_map(|root| authority.untrusted_part(&root.path)).map(AbsPath::to_string).collect()
+    reach
+        .iter()
+        .filter_map(|root| authority.untrusted_part(&root.path))
+        .map(AbsPath::to_string)
+        .collect()
 }
 
 /// The roots that no other root already covers with as much access.

@@ -28,15 +28,26 @@ pub struct Unconfined<'a> {
 impl<'a> Call<'a> {
     pub fn outside_sandbox(&self, line: &str) -> Result<Permit<Unconfined<'a>>, Refusal> {
         let (argv, broker) = (shell_arguments(line)?, self.broker);
-        let facts = CommandFacts::classify(&Script::parse(line), &broker.log().state().authority.policy, None);
+        let facts = CommandFacts::classify(
+            &Script::parse(line),
+            &broker.log().state().authority.policy,
+            None,
+        );
         // By its full path: the one that `PATH` finds could be a file that the agent wrote.
         let mut command = Command::new("/bin/bash");
         command.args(&argv[1..]).current_dir(&broker.ground.workspace).stdin(Stdio::null());
-        let passed = broker.env.0.iter().filter(|(name, _)| !broker.holds_provider_key(&name.to_string_lossy()));
+        let passed = broker
+            .env
+            .0
+            .iter()
+            .filter(|(name, _)| !broker.holds_provider_key(&name.to_string_lossy()));
         command.env_clear().envs(passed.cloned());
         let warning = "It can read, change and send anything that you can, and so can any file in the \
             workspace that it runs. What it does is not tracked, and cannot be undone.";
-        let showing = |_: &_| Showing { detail: Detail::Command(line.to_owned()), notes: vec![warning.to_owned()] };
+        let showing = |_: &_| Showing {
+            detail: Detail::Command(line.to_owned()),
+            notes: vec![warning.to_owned()],
+        };
         let effect = |command, _: &_, _: &_| Unconfined { command, cancel: self.cancel };
         self.authorize(Action::OutsideSandbox(facts), command, showing, effect)
     }
@@ -46,7 +57,11 @@ impl Permit<Unconfined<'_>> {
     /// It could have read anything and asked any host, so its output is untrusted and may be secret.
     pub fn run(self, timeout: Duration, live: Tap<'_>) -> Result<Labelled<Finished>, Refusal> {
         let (Unconfined { command, cancel }, started) = (self.redeem(), Instant::now());
-        let label = Label { origin: ORIGIN.to_owned(), untrusted: [ORIGIN.to_owned()].into(), secret: true };
+        let label = Label {
+            origin: ORIGIN.to_owned(),
+            untrusted: [ORIGIN.to_owned()].into(),
+            secret: true,
+        };
         let mut finished = Labelled::new(capture(command, cancel, Some(timeout), live)?, label);
         finished.evidence.facts.command = Some(CommandEnd {
             exit_code: finished.value.exit_code,
@@ -62,11 +77,22 @@ impl Permit<Unconfined<'_>> {
 }
 
 /// Ends when the shell does, even if something that it left running still holds the pipe.
-pub(super) fn capture(command: Command, cancel: &Cancel, timeout: Option<Duration>, tap: Tap<'_>) -> Result<Finished, Refusal> {
-    watch(command, cancel, timeout, tap).map_err(|error| Refusal::Failed(format!("Not run: {error}.")))
+pub(super) fn capture(
+    command: Command,
+    cancel: &Cancel,
+    timeout: Option<Duration>,
+    tap: Tap<'_>,
+) -> Result<Finished, Refusal> {
+    watch(command, cancel, timeout, tap)
+        .map_err(|error| Refusal::Failed(format!("Not run: {error}.")))
 }
 
-fn watch(mut command: Command, cancel: &Cancel, timeout: Option<Duration>, tap: Tap<'_>) -> io::Result<Finished> {
+fn watch(
+    mut command: Command,
+    cancel: &Cancel,
+    timeout: Option<Duration>,
+    tap: Tap<'_>,
+) -> io::Result<Finished> {
     let (mut reader, writer) = io::pipe()?;
     rustix::io::ioctl_fionbio(&reader, true)?;
     let mut child = command.stdout(writer.try_clone()?).stderr(writer).spawn()?;
@@ -76,13 +102,19 @@ fn watch(mut command: Command, cancel: &Cancel, timeout: Option<Duration>, tap: 
     let (mut finished, started) = (Finished::default(), Instant::now());
     let (mut buffer, mut dropped, mut open) = (vec![0; 1 << 20], 0, true);
     let status = loop {
-        let watched = [exited.as_fd(), cancel.as_fd()].into_iter().chain(open.then(|| reader.as_fd()));
+        let watched =
+            [exited.as_fd(), cancel.as_fd()].into_iter().chain(open.then(|| reader.as_fd()));
         let mut watched: Vec<_> = watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
         let left = timeout.map(|timeout| timeout.saturating_sub(started.elapsed()));
         // An interrupted wait is tried again.
-        let _ = poll(&mut watched, left.map_or(PollTimeout::NONE, |it| it.try_into().unwrap_or(PollTimeout::MAX)));
+        let _ = poll(
+            &mut watched,
+            left.map_or(PollTimeout::NONE, |it| it.try_into().unwrap_or(PollTimeout::MAX)),
+        );
         if cancel.is_cancelled() || left.is_some_and(|left| left.is_zero()) {
-            finished.limit = Some(timeout.filter(|_| !cancel.is_cancelled()).map_or(Limit::Interrupted, Limit::Time));
+            finished.limit = Some(
+                timeout.filter(|_| !cancel.is_cancelled()).map_or(Limit::Interrupted, Limit::Time),
+            );
             child.kill()?;
         }
         let (status, output) = (child.try_wait()?, &mut finished.output);
@@ -97,7 +129,12 @@ fn watch(mut command: Command, cancel: &Cancel, timeout: Option<Duration>, tap: 
         }
     };
     if dropped > 0 {
-        finished.output.splice(0..0, format!("[The first {dropped} bytes are left out]\n").into_bytes());
+        finished
+            .output
+            .splice(0..0, format!("[The first {dropped} bytes are left out]\n").into_bytes());
     }
-    Ok(Finished { exit_code: status.code().unwrap_or(128 + status.signal().unwrap_or(0)), ..finished })
+    Ok(Finished {
+        exit_code: status.code().unwrap_or(128 + status.signal().unwrap_or(0)),
+        ..finished
+    })
 }

@@ -100,9 +100,12 @@ impl<'a> Watch<'a> {
             let left = self.timeout.map(|it| (it + waited()).saturating_sub(started.elapsed()));
             let granted = expires_at.map(|at| Duration::from_millis((at - now()).max(0) as u64));
             // The wall clock runs on while the machine sleeps, so it is read every second.
-            let wait = left.into_iter().chain(granted.map(|it| it.min(Duration::from_secs(1)))).min();
-            let wait = wait.map_or(PollTimeout::NONE, |it| it.try_into().unwrap_or(PollTimeout::MAX));
-            let watched = [running.as_fd(), guard.as_fd(), self.cancel.as_fd(), self.control.stop.as_fd()];
+            let wait =
+                left.into_iter().chain(granted.map(|it| it.min(Duration::from_secs(1)))).min();
+            let wait =
+                wait.map_or(PollTimeout::NONE, |it| it.try_into().unwrap_or(PollTimeout::MAX));
+            let watched =
+                [running.as_fd(), guard.as_fd(), self.cancel.as_fd(), self.control.stop.as_fd()];
             let watched = watched.into_iter().chain(self.stream.as_ref().map(File::as_fd));
             let mut watched: Vec<_> =
                 watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();

@@ -49,7 +49,10 @@ pub fn run(
     let (mut answer, mut error, mut ended) = (None, None, None);
     for event in events {
         match (event, format) {
-            (Event::Opened(..) | Event::Question(..) | Event::Refused(_) | Event::Checked(_), _) => {}
+            (
+                Event::Opened(..) | Event::Question(..) | Event::Refused(_) | Event::Checked(_),
+                _,
+            ) => {}
             (Event::WorkOver(end), _) => {
                 ended = Some(end);
                 break;

@@ -22,7 +22,9 @@ use self::output::Format;
 use crate::config::{Dirs, Env, Settings, UsageError};
 use crate::paths::resolve;
 use crate::provider::{Client, Endpoint};
-use crate::session::{AuthorityFlags, DEFAULT_MAX_TURNS, Launch, Resume, SessionError, check_runtimes};
+use crate::session::{
+    AuthorityFlags, DEFAULT_MAX_TURNS, Launch, Resume, SessionError, check_runtimes,
+};
 use crate::tui::Options;
 use crate::views::{Activity, Permissions, Status, Stored, Verified};
 

@@ -150,9 +150,9 @@ impl State {
                     // A job can end before the call that started it does.
                     Some(JobMark::Started(id)) => _ = self.jobs.entry(id.clone()).or_insert(true),
                     Some(JobMark::Ended(id)) => {
- self.jobs.insert(id.clone(), false);
- return;
-}
+                        self.jobs.insert(id.clone(), false);
+                        return;
+                    }
                     None => {}
                 }
                 self.admit(&outcome.label);

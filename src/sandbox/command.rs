@@ -72,7 +72,10 @@ fn take_terminal() -> io::Result<()> {
     setpgid(None, Some(getpgid(getppid())?))?;
     setsid()?;
     let streams = [rustix::stdio::stdin(), rustix::stdio::stdout(), rustix::stdio::stderr()];
-    Ok(streams.into_iter().find(|it| rustix::termios::isatty(it)).map_or(Ok(()), ioctl_tiocsctty)?)
+    Ok(streams
+        .into_iter()
+        .find(|it| rustix::termios::isatty(it))
+        .map_or(Ok(()), ioctl_tiocsctty)?)
 }
 
 pub fn admit_all(stdio: [OwnedFd; 3], rules: &mut Rules) -> Result<Vec<OwnedFd>> {

@@ -40,7 +40,7 @@ pub use confinement::{Confinement, Tier};
 pub use error::SandboxError;
 pub use holder::run_holder_if_asked;
 pub use limits::MAX_TASKS;
-pub use view::is_system_path;
 pub use plan::{Access, FileId, Mount, MountKind, Plan, Source};
 pub use running::{Exit, Running};
 pub use toolchains::Toolchains;
+pub use view::is_system_path;

@@ -53,8 +53,14 @@ pub fn run(
         Ok([pidfd_open(getpid(), PidfdFlags::empty())?, null()?, null()?])
     };
     let argv = ["/bin/sh", "-c", "exit 42"].map(Into::into).into();
-    let mut plan =
-        Plan { argv, cwd: "/".into(), env: Vec::new(), mounts: Vec::new(), ports: Vec::new(), terminal: false };
+    let mut plan = Plan {
+        argv,
+        cwd: "/".into(),
+        env: Vec::new(),
+        mounts: Vec::new(),
+        ports: Vec::new(),
+        terminal: false,
+    };
     let bait = (tier == Tier::Landlock).then(|| lay_bait(&mut plan)).transpose();
     let bait = bait.step("create the probe's files")?;
     let probe = Some(Targets {

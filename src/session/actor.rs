@@ -12,8 +12,8 @@ use crate::broker::{Broker, Grant, GrantError, Grantor, JournalError, Lifetime};
 use crate::cancel::Cancel;
 use crate::config::{Progressed, UsageError};
 use crate::history::{Record, TurnEnd, part};
-use crate::views::Check;
 use crate::provider::Model;
+use crate::views::Check;
 
 pub(super) struct Actor {
     pub launch: Launch,
@@ -77,12 +77,13 @@ impl Actor {
             Request::UseModel(model) => desk.model = Some(model),
             Request::NoteModel(info) => self.broker.log().note_model(&info)?,
             Request::Grant { grants, by, lifetime } => {
-                let granted =
-                    grants.into_iter().try_for_each(|it| self.grant(it, &by, lifetime));
+                let granted = grants.into_iter().try_for_each(|it| self.grant(it, &by, lifetime));
                 self.broker.log().commit()?;
                 granted?;
             }
-            Request::Job { id, order, by } => self.broker.order_job(&id, &order, by, &Cancel::new()?)?,
+            Request::Job { id, order, by } => {
+                self.broker.order_job(&id, &order, by, &Cancel::new()?)?
+            }
             Request::Rename(name) => {
                 let mut log = self.broker.log();
                 log.append(Record::Named {}, &[(part::SUMMARY, name.as_bytes())])?;
@@ -92,12 +93,7 @@ impl Actor {
         Ok(())
     }
 
-    fn grant(
-        &self,
-        grant: Grant,
-        by: &Grantor,
-        lifetime: Lifetime,
-    ) -> Result<(), SessionError> {
+    fn grant(&self, grant: Grant, by: &Grantor, lifetime: Lifetime) -> Result<(), SessionError> {
         let before = self.broker.log().state().authority.clone();
         // Trust and reach decide which policy files count, so a bad file stops the grant.
         let reloaded =

@@ -151,7 +151,9 @@ impl Launch {
             SessionKind::Run => Some(Progressed::Run),
             // A view does not take the place of the latest session.
             SessionKind::Check => None,
-            SessionKind::Conversation => broker.log().commit().map(|()| Some(Progressed::Opened))?,
+            SessionKind::Conversation => {
+                broker.log().commit().map(|()| Some(Progressed::Opened))?
+            }
         };
         progressed.map(|it| self.dirs.note_session(&self.workspace, &id, it)).transpose()?;
         warnings.into_iter().for_each(|message| sink(Event::Live(Live::Warning { message })));

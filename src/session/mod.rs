@@ -15,12 +15,14 @@ pub use program::{check_runtimes, run_program};
 
 use self::actor::Actor;
 pub use crate::agent::Live;
-use crate::broker::{Answer, Grant, Grantor, JobOrder, JobView, JournalError, Labelled, Lifetime, Person, Question};
+use crate::broker::{
+    Answer, Grant, Grantor, JobOrder, JobView, JournalError, Labelled, Lifetime, Person, Question,
+};
 use crate::cancel::Cancel;
 use crate::config::SessionKind;
 use crate::history::{Line, State, TurnEnd};
-use crate::views::Check;
 use crate::provider::{Model, ModelInfo};
+use crate::views::Check;
 
 pub const DEFAULT_MAX_TURNS: u32 = 200;
 
@@ -39,11 +41,17 @@ pub enum Request {
         lifetime: Lifetime,
     },
     Rename(String),
-    Job { id: String, order: JobOrder, by: Grantor },
+    Job {
+        id: String,
+        order: JobOrder,
+        by: Grantor,
+    },
 }
 
 pub enum Work {
-    Check { by: Grantor },
+    Check {
+        by: Grantor,
+    },
     Prompt {
         text: String,
         attachments: Vec<Attachment>,

@@ -13,8 +13,16 @@ pub const TOOL: Definition = Definition {
     parameters: &[
         ("command", "string", "A bash command line"),
         ("timeout_s?", "integer", "Seconds; 120 by default, 3600 at most"),
-        ("background?", "boolean", "Keep it running as a job, such as a server. It has no time limit"),
-        ("outside_sandbox?", "boolean", "Only for what needs the person's credentials, such as git push. Always asks"),
+        (
+            "background?",
+            "boolean",
+            "Keep it running as a job, such as a server. It has no time limit",
+        ),
+        (
+            "outside_sandbox?",
+            "boolean",
+            "Only for what needs the person's credentials, such as git push. Always asks",
+        ),
     ],
     order: Order::Alone,
     parse: parse::<Bash>,
@@ -40,12 +48,13 @@ impl Tool for Bash {
             return invalid("timeout_s is in seconds, from 1 to 3600.");
         };
         let (line, timeout) = (&self.command, Duration::from_secs(seconds));
-        let finished = match (self.background.unwrap_or(false), self.outside_sandbox.unwrap_or(false)) {
-            (true, true) => return invalid("A job cannot run outside the sandbox."),
-            (true, false) => return call.background(line)?.start(),
-            (false, true) => call.outside_sandbox(line)?.run(timeout, live)?,
-            (false, false) => call.shell(line)?.run(Streams::Captured { timeout, live })?,
-        };
+        let finished =
+            match (self.background.unwrap_or(false), self.outside_sandbox.unwrap_or(false)) {
+                (true, true) => return invalid("A job cannot run outside the sandbox."),
+                (true, false) => return call.background(line)?.start(),
+                (false, true) => call.outside_sandbox(line)?.run(timeout, live)?,
+                (false, false) => call.shell(line)?.run(Streams::Captured { timeout, live })?,
+            };
         Ok(finished.map(|finished| finished.report()))
     }
 }

@@ -44,7 +44,9 @@ impl Job {
 impl Tool for Job {
     fn summary(&self) -> String {
         let action = format!("{:?}", self.action()).to_lowercase();
-        format!("{action} {} {}", self.id, self.input.as_deref().unwrap_or_default()).trim_end().to_owned()
+        format!("{action} {} {}", self.id, self.input.as_deref().unwrap_or_default())
+            .trim_end()
+            .to_owned()
     }
 
     fn run(self: Box<Self>, call: &Call<'_>, _: Tap<'_>) -> Outcome {
@@ -56,7 +58,11 @@ impl Tool for Job {
             (Action::Read, None | Some("")) => {}
             (Action::Eof, None | Some("")) => call.end_job_input(&self.id)?,
             (Action::Stop, None | Some("")) => call.stop_job(&self.id)?,
-            _ => return Err(Refusal::Invalid("input goes with write, and only with write.".to_owned())),
+            _ => {
+                return Err(Refusal::Invalid(
+                    "input goes with write, and only with write.".to_owned(),
+                ));
+            }
         }
         call.read_job(&self.id, Duration::from_secs(seconds))
     }

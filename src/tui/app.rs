@@ -171,8 +171,10 @@ impl App {
         match &self.ask {
             Some(ask) => ask.next_change().map(|at| at.saturating_duration_since(Instant::now())),
             None => {
- let following = self.attached.as_ref().is_some_and(|id| self.state.jobs.get(id) == Some(&true));
-((self.busy.is_some() || following) && self.mode == Mode::Rich).then_some(TICK)}
+                let following =
+                    self.attached.as_ref().is_some_and(|id| self.state.jobs.get(id) == Some(&true));
+                ((self.busy.is_some() || following) && self.mode == Mode::Rich).then_some(TICK)
+            }
         }
     }
 

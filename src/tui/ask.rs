@@ -7,24 +7,23 @@ use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use crossterm::event::{KeyCode, KeyModifiers};
-use vouchsafe_policy::{Action, Scope, Subject, Trust, TrustRule};
+use vouchsafe_policy::{Subject, Trust, TrustRule};
 
 use super::app::App;
 use super::cards::Pen;
-use super::draw::{Mode, Role, wrap, wrap_exact};
+use super::draw::{Mode, Role, wrap};
 use super::menu::Field;
 use super::work::Queued;
 use super::{Line, Span};
-use crate::broker::{Answer, Detail, Grant, Grantor, Lifetime, Offer, Question};
+use crate::broker::{Answer, Grant, Grantor, Lifetime, Offer};
 use crate::keyboard::{Arming, Keystroke};
 use crate::session::Request;
-use crate::text::{clip, count};
 
 /// With a draft in the editor, a letter may be its next one. It answers only if none follows.
 const HOLD: Duration = Duration::from_millis(500);
 
-const BAR: (Role, &str) = (Role::Warn, "┃");
-const ALARM_BAR: (Role, &str) = (Role::Bad, "█");
+pub(super) const BAR: (Role, &str) = (Role::Warn, "┃");
+pub(super) const ALARM_BAR: (Role, &str) = (Role::Bad, "█");
 
 pub struct Ask {
     about: About,
@@ -38,7 +37,7 @@ pub struct Ask {
     reason: Option<Field>,
 }
 
-enum About {
+pub(super) enum About {
     Call(Sender<Answer>),
     /// A command outside the sandbox, with its operation.
     Unconfined(Sender<Answer>, String),
@@ -48,7 +47,7 @@ enum About {
 }
 
 #[derive(Clone)]
-enum Reply {
+pub(super) enum Reply {
     Yes(Offer, Lifetime),
     No(Lifetime),
     NoBecause,
@@ -127,13 +126,15 @@ impl Ask {
             rows.clear();
         }
         let (role, mark) = self.bar();
-rows.push(pen.one_line(vec![pen.span(role, &format!("{mark} ")), pen.span(Role::Dim, &last)]));
+        rows.push(
+            pen.one_line(vec![pen.span(role, &format!("{mark} ")), pen.span(Role::Dim, &last)]),
+        );
         rows
     }
 }
 
 impl App {
-    fn open_ask(
+    pub(super) fn open_ask(
         &mut self,
         about: About,
         title: String,
@@ -152,170 +153,6 @@ impl App {
         if let Some(Ask { about: About::Sign(_, held), .. }) = self.ask.replace(ask) {
             self.queue.push_front(held);
         }
-    }
-
-    /// The whole command or diff goes to the scrollback, where nothing cuts it short.
-    pub fn put_question(&mut self, question: Question, answer: Sender<Answer>) {
-        let Question { operation, request, detail, decision, reason, notes, offers } = question;
-        let pen = self.feed.pen;
-        let workspace = &self.launch.workspace;
-        let shown = |path: &std::path::Path| match path.strip_prefix(workspace) {
-            Ok(inside) if !inside.as_os_str().is_empty() => inside.display().to_string(),
-            _ => path.display().to_string(),
-        };
-        let (title, once) = match &request.action {
-            Action::Read(file) => (
-                format!("Let {} read {}?", request.tool, shown(&file.path)),
-                "yes, this once: the model sees it",
-            ),
-            Action::Write(file) => {
-                (format!("Write {}?", shown(&file.path)), "yes, this change only")
-            }
-            Action::Net(net) if request.tool == "fetch" => {
-                (format!("Fetch from {}?", net.host), "yes, this once")
-            }
-            Action::Net(net) => {
-                (format!("Let it connect to {}?", net.host), "yes, until this command ends")
-            }
-            Action::OutsideSandbox(_) => {
-                ("Run the command above OUTSIDE THE SANDBOX?".to_owned(), "yes, this once, with all my rights")
-            }
-            Action::Command(_) if matches!(detail, Detail::Input(_)) => {
-                ("Send this to the job?".to_owned(), "yes, this once")
-            }
-            Action::Command(_) => {
-                ("Run the command above?".to_owned(), "yes, this once, in the sandbox")
-            }
-            other => (format!("Allow this {}?", other.capability()), "yes, this once"),
-        };
-        let unconfined = matches!(request.action, Action::OutsideSandbox(_));
-        let (role, mark) = if unconfined { ALARM_BAR } else { BAR };
-        let exactly = |text: &str, start: &str| {
-            let [first, rest] = [start, "↪ "].map(|sign| pen.span(role, &format!("{mark} {sign}")));
-            let rows = |line| {
-                let line = Span::styled(String::from(line), pen.theme.style(Role::Code));
-                wrap_exact(line.into(), pen.width, first.clone(), rest.clone())
-            };
-            // Not `lines`, which would hide a carriage return at the end of one.
-            text.trim_end_matches('\n').split('\n').flat_map(rows).collect()
-        };
-        let (heading, body) = match &detail {
-            Detail::Path => (String::new(), Vec::new()),
-            Detail::Diff(diff) => {
-                (format!("{} wants to make this change", request.tool), pen.diff(diff))
-            }
-            Detail::Purpose(text) => {
-                (format!("{} wants the network for", request.tool), exactly(text, ""))
-            }
-            Detail::Command(line) | Detail::Input(line) => {
-                let size = count(line.lines().count(), "line");
-                let wish = if matches!(detail, Detail::Input(_)) { "send this input" } else { "run this command" };
-                (format!("{} wants to {wish} ({size})", request.tool), exactly(line, "$ "))
-            }
-        };
-        if !body.is_empty() {
-            self.feed.gap();
-            self.feed.print(
-                [pen.marked(role, mark, vec![pen.span(Role::Dim, &heading)]), body].concat(),
-            );
-        }
-        let within = |scope: &Scope| scope.to_string().replacen(&format!(":{workspace}/"), ":", 1);
-        let mut keys = Vec::new();
-        for offer in offers {
-            let (letter, meaning, keepable) = match &offer {
-                Offer::Once => ('y', once.to_owned(), false),
-                Offer::AssistTool => (
-                    't',
-                    format!("yes, and let {} write within reach this session", request.tool),
-                    false,
-                ),
-                Offer::Vouch => (
-                    'v',
-                    "yes, and vouch for it: it runs unasked, and its output is trusted".to_owned(),
-                    true,
-                ),
-                Offer::Expand(scope) => {
-                    ('g', format!("yes, and grant {}", clip(&within(scope), 300)), true)
-                }
-                Offer::TrustHost(_) => {
-                    ('h', "yes, grant it, and trust what this host says".to_owned(), true)
-                }
-                Offer::Endorse(sources) => (
-                    'e',
-                    format!(
-                        "yes, and endorse what was read from {}",
-                        count(sources.len(), "source")
-                    ),
-                    false,
-                ),
-            };
-            let kept = letter.to_ascii_uppercase();
-            let meaning = if keepable {
-                format!("{meaning} ({kept} keeps it for this workspace)")
-            } else {
-                meaning
-            };
-            keys.push((letter, meaning, Reply::Yes(offer.clone(), Lifetime::Session)));
-            keys.extend(
-                keepable.then(|| (kept, String::new(), Reply::Yes(offer, Lifetime::Workspace))),
-            );
-        }
-        keys.push((
-            'n',
-            "no (r gives the model a reason)".to_owned(),
-            Reply::No(Lifetime::Session),
-        ));
-        keys.push(('r', String::new(), Reply::NoBecause));
-        let why = format!("Rule {}: {reason}.", decision.rule);
-        self.feed.asked_about = Some(operation.clone());
-        let about = if unconfined { About::Unconfined(answer, operation) } else { About::Call(answer) };
-        self.open_ask(about, title, [vec![why], notes].concat(), keys);
-    }
-
-    pub fn ask_trust(&mut self) {
-        let title = format!("Do you trust {}?", self.launch.workspace);
-        let note = "Either way the agent can read, edit, build and test here, in the sandbox.";
-        let key = |letter, meaning: &str, reply| (letter, meaning.to_owned(), reply);
-        let keys = vec![
-            key(
-                'y',
-                "yes: load its AGENTS.md and policy, and believe its files",
-                Reply::Yes(Offer::Once, Lifetime::Session),
-            ),
-            key(
-                'n',
-                "no: load nothing from it, and treat what it says as untrusted",
-                Reply::No(Lifetime::Session),
-            ),
-            key(
-                'Y',
-                "yes, and remember (N remembers a no)",
-                Reply::Yes(Offer::Once, Lifetime::Workspace),
-            ),
-            key('N', "", Reply::No(Lifetime::Workspace)),
-        ];
-        self.open_ask(About::Trust, title, vec![note.to_owned()], keys);
-    }
-
-    pub fn ask_about_sign(&mut self, sign: char, held: Queued) {
-        let (title, note) = match sign {
-            '@' => (
-                "Attach files as trusted?",
-                "This workspace is untrusted. The model takes what @ attaches as coming from you, and it does not taint the conversation.",
-            ),
-            _ => (
-                "Run this outside the sandbox?",
-                "This workspace is untrusted. ! runs in your own shell with all your rights, so the repository's code can reach anything you can. Its output is trusted.",
-            ),
-        };
-        let yes = (
-            'y',
-            "yes, and do not ask again in this session".to_owned(),
-            Reply::Yes(Offer::Once, Lifetime::Session),
-        );
-        let keys = vec![yes, ('n', "no".to_owned(), Reply::No(Lifetime::Session))];
-        let notes = vec![clip(&held.shown, 500), note.to_owned()];
-        self.open_ask(About::Sign(sign, held), title.to_owned(), notes, keys);
     }
 
     /// The keys that are not for the question, and so are the editor's.

@@ -76,11 +76,15 @@ impl App {
 
     fn attached_job(&self) -> Vec<Line> {
         let (pen, Some(id)) = (self.feed.pen, &self.attached) else { return Vec::new() };
-        let running = self.session.jobs().into_iter().find(|job| job.id == *id && job.ended.is_none());
+        let running =
+            self.session.jobs().into_iter().find(|job| job.id == *id && job.ended.is_none());
         let Some(job) = running else { return Vec::new() };
         let heading = pen.span(Role::Accent, &format!("▸ {id} {}", clip(&job.command, pen.width)));
         let latest: Vec<_> = job.latest.lines().rev().take(JOB_ROWS).collect();
-        let rows = latest.iter().rev().map(|line| pen.span(Role::Dim, &format!("  │ {}", clip(line, pen.width))));
+        let rows = latest
+            .iter()
+            .rev()
+            .map(|line| pen.span(Role::Dim, &format!("  │ {}", clip(line, pen.width))));
         [heading].into_iter().chain(rows).map(|span| pen.one_line(vec![span])).collect()
     }
 

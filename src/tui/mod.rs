@@ -18,6 +18,7 @@ mod mailbox;
 mod menu;
 mod models;
 mod offer;
+mod questions;
 mod setup;
 mod work;
 

@@ -21,14 +21,17 @@ pub struct Offers {
 impl App {
     pub fn note_offers(&mut self, line: &history::Line) {
         match line.json(part::GRANTS) {
-            Some(scopes) if self.offers.as_ref().is_none_or(|it| it.scopes != scopes) => self.offer(scopes),
+            Some(scopes) if self.offers.as_ref().is_none_or(|it| it.scopes != scopes) => {
+                self.offer(scopes)
+            }
             None if matches!(line.record, Record::Prompt {}) => self.offers = None,
             _ => {}
         }
     }
 
     fn offer(&mut self, scopes: Vec<Scope>) {
-        self.offers = (!scopes.is_empty()).then(|| Offers { scopes, arming: Arming::new(Instant::now()) });
+        self.offers =
+            (!scopes.is_empty()).then(|| Offers { scopes, arming: Arming::new(Instant::now()) });
         if self.mode == Mode::Plain {
             self.feed.print(self.offer_rows());
         }
@@ -36,13 +39,22 @@ impl App {
 
     pub fn offer_rows(&self) -> Vec<Line> {
         let (pen, Some(offers)) = (self.feed.pen, &self.offers) else { return Vec::new() };
-        let scope = offers.scopes[0].to_string().replacen(&format!(":{}/", self.launch.workspace), ":", 1);
-        let spans = vec![pen.span(Role::Accent, "ctrl+x"), pen.span(Role::Text, &format!(" grants {scope}")), pen.span(Role::Dim, ", which a command may need")];
+        let scope =
+            offers.scopes[0].to_string().replacen(&format!(":{}/", self.launch.workspace), ":", 1);
+        let spans = vec![
+            pen.span(Role::Accent, "ctrl+x"),
+            pen.span(Role::Text, &format!(" grants {scope}")),
+            pen.span(Role::Dim, ", which a command may need"),
+        ];
         pen.marked(Role::Accent, "◇", spans)
     }
 
     pub fn accept_offer(&mut self, key: Keystroke) {
-        let Some(Offers { mut scopes, .. }) = self.offers.take_if(|it| it.arming.is_armed(key.at())) else { return };
+        let Some(Offers { mut scopes, .. }) =
+            self.offers.take_if(|it| it.arming.is_armed(key.at()))
+        else {
+            return;
+        };
         let grants = vec![Grant::Expand { scope: scopes.remove(0), expires_at: None }];
         let by = Grantor::typed(key.into_typed(), "ctrl+x");
         self.send(Request::Grant { grants, by, lifetime: Lifetime::Session });

@@ -94,7 +94,9 @@ impl App {
     pub fn run_on_terminal(&mut self, start: impl FnOnce(), operation: Option<&str>) {
         let inbox = self.session.inbox().clone();
         let ends = |event: &Event| match event {
-            Event::Recorded(history::Line { record: Record::Outcome(it), .. }) => Some(&*it.operation) == operation,
+            Event::Recorded(history::Line { record: Record::Outcome(it), .. }) => {
+                Some(&*it.operation) == operation
+            }
             other => matches!(other, Event::WorkOver(_)),
         };
         let kept = self.lend_terminal(|mailbox| {

@@ -19,7 +19,12 @@ struct Runtime {
     source: &'static str,
 }
 
-const fn runtime(probe: &'static str, manifests: &'static [&'static str], least: Option<&'static str>, source: &'static str) -> Runtime {
+const fn runtime(
+    probe: &'static str,
+    manifests: &'static [&'static str],
+    least: Option<&'static str>,
+    source: &'static str,
+) -> Runtime {
     Runtime { probe, manifests, least, source }
 }
 
@@ -90,31 +95,50 @@ impl Check {
         };
         let mut probes = Vec::new();
         for Runtime { probe, manifests, least, source } in RUNTIMES {
-            let Some((needed_by, manifest)) = manifests.iter().find_map(|name| Some((*name, broker.manifest(name)?))) else {
+            let Some((needed_by, manifest)) =
+                manifests.iter().find_map(|name| Some((*name, broker.manifest(name)?)))
+            else {
                 continue;
             };
             let (operation_id, ended) = broker.probe_runtime(probe, by.again(), cancel)?;
-            let output = ended.as_ref().map(|it| String::from_utf8_lossy(&it.output)).unwrap_or_default();
+            let output =
+                ended.as_ref().map(|it| String::from_utf8_lossy(&it.output)).unwrap_or_default();
             let required = least.and_then(|pattern| capture(pattern, &manifest));
-            let version = capture(r"(\d+(?:\.\d+)+)", &output).filter(|_| ended.as_ref().is_ok_and(|it| it.exit_code == 0));
+            let version = capture(r"(\d+(?:\.\d+)+)", &output)
+                .filter(|_| ended.as_ref().is_ok_and(|it| it.exit_code == 0));
             let (state, advice) = match (&ended, &version, &required) {
                 (Err(why), ..) => (Finding::ProbeFailed, Some(why.clone())),
-                (Ok(it), ..) if it.exit_code == 127 => {
-                    (Finding::PrerequisiteBlocker, Some(format!("Install {source}, and put it on your PATH.")))
-                }
-                (_, None, _) => (Finding::ProbeFailed, Some(format!("To see why, run: vouchsafe run -- env {probe}"))),
-                (_, Some(found), Some(least)) if numbers(found) < numbers(least) => {
-                    (Finding::Incompatible, Some(format!("{needed_by} asks for {least} or later. Upgrade {source}.")))
-                }
+                (Ok(it), ..) if it.exit_code == 127 => (
+                    Finding::PrerequisiteBlocker,
+                    Some(format!("Install {source}, and put it on your PATH.")),
+                ),
+                (_, None, _) => (
+                    Finding::ProbeFailed,
+                    Some(format!("To see why, run: vouchsafe run -- env {probe}")),
+                ),
+                (_, Some(found), Some(least)) if numbers(found) < numbers(least) => (
+                    Finding::Incompatible,
+                    Some(format!("{needed_by} asks for {least} or later. Upgrade {source}.")),
+                ),
                 _ => (Finding::Verified, None),
             };
             let runtime = probe.rsplit(' ').nth(1).unwrap_or(probe);
-            probes.push(Probe { runtime, state, version, required, needed_by, advice, operation_id });
+            probes.push(Probe {
+                runtime,
+                state,
+                version,
+                required,
+                needed_by,
+                advice,
+                operation_id,
+            });
         }
         broker.log().commit()?;
         let any = |state| probes.iter().any(|probe| probe.state == state);
         let overall = match () {
-            () if any(Finding::PrerequisiteBlocker) || any(Finding::Incompatible) => Overall::Blocked,
+            () if any(Finding::PrerequisiteBlocker) || any(Finding::Incompatible) => {
+                Overall::Blocked
+            }
             () if any(Finding::ProbeFailed) || probes.is_empty() => Overall::Unknown,
             () => Overall::AllVerified,
         };
@@ -134,14 +158,18 @@ fn numbers(version: &str) -> [u64; 3] {
 impl fmt::Display for Check {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
         row(to, "Evidence", [&self.evidence_id])?;
-        let nothing = self.probes.is_empty().then(|| "no manifest that vouchsafe knows is here".to_owned());
+        let nothing =
+            self.probes.is_empty().then(|| "no manifest that vouchsafe knows is here".to_owned());
         row(to, "Overall", [token(&self.overall)].into_iter().chain(nothing))?;
-        self.probes.iter().try_for_each(|Probe { runtime, state, version, required, needed_by, advice, .. }| {
-            let version = version.as_ref().map_or(String::new(), |it| format!(" {it}"));
-            let required = required.as_ref().map_or(String::new(), |it| format!(", at least {it}"));
-            let finding = format!("{}{version} (for {needed_by}{required})", token(state));
-            row(to, runtime, [&finding].into_iter().chain(advice))
-        })
+        self.probes.iter().try_for_each(
+            |Probe { runtime, state, version, required, needed_by, advice, .. }| {
+                let version = version.as_ref().map_or(String::new(), |it| format!(" {it}"));
+                let required =
+                    required.as_ref().map_or(String::new(), |it| format!(", at least {it}"));
+                let finding = format!("{}{version} (for {needed_by}{required})", token(state));
+                row(to, runtime, [&finding].into_iter().chain(advice))
+            },
+        )
     }
 }
 

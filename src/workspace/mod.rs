@@ -37,9 +37,9 @@ use std::thread::{self, JoinHandle};
 pub use api::{
     Aftermath, Exposure, ExtraRules, Patrol, Root, Sensitivity, Withheld, WorkspaceError,
 };
-pub(crate) use git::{Role, role};
 pub use changes::{ChangeKind, Changed, Images, MAX_KEPT, Unread, Version};
 pub use copies::Keep;
+pub(crate) use git::{Role, role};
 pub use guard::Guard;
 pub(crate) use ignores::parse_ignores;
 pub use original::Content;

@@ -64,3 +64,65 @@ fn a_run_is_not_a_conversation_to_continue() {
     world.turn(&["--continue"], []).exits(0);
     world.model.requests()[1].body.has("Remember me.");
 }
+
+fn on_terminal(world: &World, script: &str) -> Terminal {
+    world.on_terminal(
+        world.command(&world.program).args(["run", "--", "bash", "-c", script]),
+        100,
+        30,
+    )
+}
+
+#[test]
+fn a_closing_line_sums_up_changes_and_refusals() {
+    let world = World::new();
+    let ran = run(&world, &[], "touch a b; git config core.pager evil; exit 3");
+    ran.exits(3)
+        .stderr
+        .lines()
+        .last()
+        .unwrap()
+        .has("exit 3, 2 files changed, 0 hosts reached, 1 refusal");
+}
+
+#[test]
+fn an_interactive_program_gets_a_private_controlling_terminal() {
+    as_each_user(|world| {
+        let script = "stty size; read -s word </dev/tty; echo got-$word; stty raw -echo
+            until [ \"$(stty size)\" = '40 120' ]; do sleep .05; done; stty sane; echo resized; sleep 600";
+        let mut terminal = on_terminal(&world, script);
+        terminal.shows("30 100").enter("phrase").shows("got-phrase").resize(120, 40);
+        terminal.shows("resized").keys("\x03");
+        assert_eq!(terminal.ends().code(), Some(130));
+        assert!(!terminal.shows("exit 130").is_raw());
+    });
+}
+
+#[test]
+fn a_new_host_prompts_on_the_terminal_and_the_program_cannot_read_the_answer() {
+    let mut world = World::new();
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = server.local_addr().unwrap();
+    world.env.insert("http_proxy", format!("http://{address}"));
+    std::thread::spawn(move || {
+        for mut stream in server.incoming().flatten() {
+            let _ = std::io::Read::read(&mut stream, &mut [0; 4096]);
+            let _ = std::io::Write::write_all(&mut stream, b"HTTP/1.0 200 OK\r\n\r\nserved");
+        }
+    });
+    let get = "python3 -c 'import urllib.request as r; print(r.urlopen(\"http://packages.test/\").read())' 2>/dev/null";
+    for (key, shown) in [("n", "0 hosts reached, 1 refusal"), ("y", "1 host reached, 0 refusals")] {
+        let terminal =
+            on_terminal(&world, &format!("{get}; echo asked; read line; echo \"[$line]\""));
+        terminal.shows("let it connect to packages.test:80?").keys(key).paste(key);
+        // The question arms only after a pause in typing.
+        eventually("it is answered", || {
+            std::thread::sleep(std::time::Duration::from_secs(1));
+            let answered = terminal.count("n no: no") + terminal.count("n no: yes") > 0;
+            terminal.keys(if answered { "" } else { key });
+            answered
+        });
+        terminal.shows("asked").enter("mine").shows("[mine]").shows(shown);
+        assert_eq!(terminal.count("served"), usize::from(key == "y"));
+    }
+}

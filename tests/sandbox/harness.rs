@@ -57,7 +57,7 @@ impl Fixture {
         fs::create_dir_all(&work).unwrap();
         fs::create_dir(&private).unwrap();
         let plan = Plan {
-terminal: false,
+            terminal: false,
             argv: Vec::new(),
             cwd: work.clone(),
             env: vec![

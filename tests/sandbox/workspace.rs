@@ -69,7 +69,7 @@ impl Fixture {
         let guard = self.workspace.guard(&self.exposure).unwrap();
         let roots = self.exposure.roots.iter().map(|root| host(&root.path, root.access));
         let plan = Plan {
-terminal: false,
+            terminal: false,
             ports: Vec::new(),
             argv: vec!["sh".into(), "-exc".into(), script.into()],
             cwd: self.root.clone(),

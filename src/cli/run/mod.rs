@@ -23,7 +23,8 @@ pub fn run(launch: &Launch, argv: Vec<OsString>) -> Result<Exit, Failure> {
     let (relay, stdio) = Relay::open()?;
     let post = relay.as_ref().map(Relay::post);
     let (signals, mut forward) = io::pipe()?;
-    let mut caught = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH, SIGCONT])?;
+    let mut caught =
+        Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH, SIGCONT])?;
     let to_relay = post.clone();
     std::thread::spawn(move || {
         caught.forever().try_for_each(|signal| match (signal, &to_relay) {
@@ -39,7 +40,9 @@ pub fn run(launch: &Launch, argv: Vec<OsString>) -> Result<Exit, Failure> {
         match (event, &to_relay) {
             (Event::Opened(state, _), _) => tally.session = state.id,
             (Event::Live(live), _) => tally.warnings.extend(progress::of_live(&live)),
-            (Event::Question(question, answer), Some(relay)) => relay.send(Notice::Question(question, answer)),
+            (Event::Question(question, answer), Some(relay)) => {
+                relay.send(Notice::Question(question, answer))
+            }
             (Event::Recorded(line), _) => tally.add(&line),
             _ => {}
         }
@@ -50,7 +53,13 @@ pub fn run(launch: &Launch, argv: Vec<OsString>) -> Result<Exit, Failure> {
         relay.map(|relay| scope.spawn(|| relay.serve()));
         // Sent even on a panic, so that the terminal is given back.
         let _ending = post.map(|post| post.on_drop(Notice::Ended));
-        run_program(launch, argv, Streams::Inherited { stdio, signals: signals.as_fd() }, attendance, &sink)
+        run_program(
+            launch,
+            argv,
+            Streams::Inherited { stdio, signals: signals.as_fd() },
+            attendance,
+            &sink,
+        )
     })?;
     tally.lock().unwrap_or_else(PoisonError::into_inner).report(&finished);
     Ok(Exit::Program(finished.exit_code as u8))
@@ -73,7 +82,8 @@ impl Tally {
             Record::Outcome(outcome) => {
                 self.hosts = outcome.facts.hosts.len();
                 for command in outcome.facts.command.iter() {
-                    (self.changed, self.refused) = (command.files_changed, self.refused + command.withheld);
+                    (self.changed, self.refused) =
+                        (command.files_changed, self.refused + command.withheld);
                 }
             }
             _ => {}

@@ -47,12 +47,28 @@ pub fn ask(
         let plain = event.modifiers.difference(KeyModifiers::SHIFT).is_empty();
         match (event.code, grant) {
             (KeyCode::Char('y'), _) if armed && plain => {
-                break (Some(Answer::Yes { offer: Offer::Once, lifetime: Lifetime::Session, by: by("y") }), "yes");
+                break (
+                    Some(Answer::Yes {
+                        offer: Offer::Once,
+                        lifetime: Lifetime::Session,
+                        by: by("y"),
+                    }),
+                    "yes",
+                );
             }
             (KeyCode::Char('G'), Some(offer)) if armed && plain => {
-                break (Some(Answer::Yes { offer: offer.clone(), lifetime: Lifetime::Workspace, by: by("G") }), "kept");
+                break (
+                    Some(Answer::Yes {
+                        offer: offer.clone(),
+                        lifetime: Lifetime::Workspace,
+                        by: by("G"),
+                    }),
+                    "kept",
+                );
             }
-            (KeyCode::Char('n') | KeyCode::Esc, _) if armed => break (Some(Answer::No { reason: None, by: by("n") }), "no"),
+            (KeyCode::Char('n') | KeyCode::Esc, _) if armed => {
+                break (Some(Answer::No { reason: None, by: by("n") }), "no");
+            }
             (KeyCode::Char('c'), _) if !plain => {
                 let _ = nix::sys::signal::raise(nix::sys::signal::SIGINT);
                 break (Some(Answer::No { reason: None, by: by("ctrl-c") }), "no");

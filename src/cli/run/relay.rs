@@ -62,16 +62,22 @@ impl Relay {
     /// With the program's standard streams. There is no relay if none of ours is a terminal.
     pub fn open() -> io::Result<(Option<Self>, [OwnedFd; 3])> {
         let streams = |private: Option<BorrowedFd<'_>>| {
-            let own = |it: BorrowedFd<'_>| private.filter(|_| it.is_terminal()).unwrap_or(it).try_clone_to_owned();
+            let own = |it: BorrowedFd<'_>| {
+                private.filter(|_| it.is_terminal()).unwrap_or(it).try_clone_to_owned()
+            };
             io::Result::Ok([own(stdin())?, own(stdout())?, own(stderr())?])
         };
-        let Some(real) = [stdout(), stderr(), stdin()].into_iter().find(IsTerminal::is_terminal) else {
+        let Some(real) = [stdout(), stderr(), stdin()].into_iter().find(IsTerminal::is_terminal)
+        else {
             return Ok((None, streams(None)?));
         };
         let pty = nix::pty::openpty(None, None)?;
-        [&pty.master, &pty.slave].into_iter().try_for_each(|end| fcntl_setfd(end, FdFlags::CLOEXEC))?;
+        [&pty.master, &pty.slave]
+            .into_iter()
+            .try_for_each(|end| fcntl_setfd(end, FdFlags::CLOEXEC))?;
         rustix::io::ioctl_fionbio(&pty.master, true)?;
-        let in_background = termios::tcgetpgrp(real).is_ok_and(|it| it != rustix::process::getpgrp());
+        let in_background =
+            termios::tcgetpgrp(real).is_ok_and(|it| it != rustix::process::getpgrp());
         let reads = stdin().is_terminal() && !in_background;
         let (found, raw) = (termios::tcgetattr(real)?, reads && stdout().is_terminal());
         let mut modes = found.clone();
@@ -83,7 +89,10 @@ impl Relay {
         termios::tcsetattr(&pty.slave, OptionalActions::Now, &modes)?;
         termios::tcsetwinsize(&pty.slave, termios::tcgetwinsize(real)?)?;
         let (sender, notices) = channel();
-        let post = Post(sender, Arc::new(EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?));
+        let post = Post(
+            sender,
+            Arc::new(EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?),
+        );
         let stdio = streams(Some(pty.slave.as_fd()))?;
         Ok((Some(Self { real, found, master: pty.master, reads, raw, post, notices }), stdio))
     }
@@ -108,7 +117,9 @@ impl Relay {
         if raw {
             modes.make_raw();
         }
-        Ok(if self.reads { termios::tcsetattr(self.real, OptionalActions::Now, &modes)? })
+        Ok(if self.reads {
+            termios::tcsetattr(self.real, OptionalActions::Now, &modes)?
+        })
     }
 
     fn copy(&self) -> io::Result<()> {

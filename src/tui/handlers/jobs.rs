@@ -19,7 +19,9 @@ impl App {
         };
         match (verb.as_str(), rest) {
             ("" | "list", "") => {
-                let line = |job: JobView| format!("{} {} {}", job.id, state(&job), clip(&job.command, 200));
+                let line = |job: JobView| {
+                    format!("{} {} {}", job.id, state(&job), clip(&job.command, 200))
+                };
                 self.list(self.session.jobs().into_iter().map(line).collect(), "No jobs.")
             }
             ("attach", id) => {
@@ -32,7 +34,9 @@ impl App {
             }
             ("refresh", id) => self.refresh(id),
             ("write", text) => match text.split_once(' ') {
-                Some((id, text)) if self.job(id).is_ok() => order(self.job(id)?.id, JobOrder::Write(text.to_owned())),
+                Some((id, text)) if self.job(id).is_ok() => {
+                    order(self.job(id)?.id, JobOrder::Write(text.to_owned()))
+                }
                 _ => order(self.job("")?.id, JobOrder::Write(text.to_owned())),
             },
             ("eof", id) => order(self.job(id)?.id, JobOrder::EndInput),
@@ -49,14 +53,18 @@ impl App {
             None if jobs.len() > 1 => jobs.retain(|job| job.ended.is_none()),
             None => {}
         }
-        jobs.pop().filter(|_| jobs.is_empty()).ok_or_else(|| refuse("Name a job by its id. /jobs lists them.".to_owned()))
+        jobs.pop()
+            .filter(|_| jobs.is_empty())
+            .ok_or_else(|| refuse("Name a job by its id. /jobs lists them.".to_owned()))
     }
 
     fn refresh(&mut self, id: &str) -> Done {
         let (pen, job) = (self.feed.pen, self.job(id)?);
         let lines: Vec<_> = job.latest.lines().map(|line| clip(line, 400)).collect();
         self.feed.note(Role::Text, &format!("{} {}", job.id, state(&job)));
-        self.feed.print(pen.quoted(Role::Dim, &lines[lines.len().saturating_sub(REFRESHED_LINES)..].join("\n")));
+        self.feed.print(
+            pen.quoted(Role::Dim, &lines[lines.len().saturating_sub(REFRESHED_LINES)..].join("\n")),
+        );
         Ok(())
     }
 

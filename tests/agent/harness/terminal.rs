@@ -88,7 +88,7 @@ impl Terminal {
     /// Waits for a question that contains `about` to take answers, gives one, and sees it taken.
     #[track_caller]
     pub fn answer(&self, about: &str, key: &str) -> &Self {
-        let armed = || self.window().contains("┃ Press ");
+        let armed = || ["┃ Press ", "█ Press "].iter().any(|it| self.window().contains(it));
         eventually(about, || armed() && self.text().contains(about));
         let before = self.text();
         self.keys(key);

@@ -1,0 +1,105 @@
+//! A failure that the sandbox caused says so, and each limit names itself.
+
+use crate::harness::*;
+
+#[track_caller]
+fn told(world: &World, flags: &[&str], command: &str) -> String {
+    world.turn(&[ASSISTED, flags].concat(), [bash(command)]).results.remove(0)
+}
+
+#[test]
+fn the_grant_that_a_failure_names_lifts_it() {
+    let world = World::new();
+    let (listener, notes) =
+        (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), world.home.join("notes"));
+    let port = listener.local_addr().unwrap().port();
+    let connect = format!("exec 3<>/dev/tcp/127.0.0.1/{port}");
+    let diary = format!("cat {}/diary.txt", notes.display());
+    for (command, rule) in [
+        ("cat .env", "secret-file"),
+        (&diary, "outside-reach"),
+        ("set -u; echo $DEPLOY_TOKEN", "environment"),
+        ("python3 -c 'import os; os.environ[\"DEPLOY_TOKEN\"]'", "environment"),
+        (&connect, "network"),
+    ] {
+        let result = told(&world, &[], command);
+        let (_, rest) = result.has(&format!("Rule `{rule}`")).rsplit_once("--grant ").unwrap();
+        let grant = rest.split(']').next().unwrap();
+        told(&world, &["--grant", grant], command).has("[Exit code 0]");
+    }
+}
+
+#[test]
+fn causes_that_no_grant_lifts_are_named_too() {
+    let world = World::new();
+    told(&world, &[], "echo x >.git/hooks/pre-commit").has("Rule `protected-path`");
+    told(&world, &["--mode", "plan"], "touch a").has("Rule `plan-mode`");
+    told(&world, &[], "echo 'ssh: Could not resolve hostname x'; false").has("outside_sandbox");
+}
+
+#[test]
+fn an_ordinary_failure_blames_no_rule() {
+    let world = World::new();
+    world.sh("rm .env");
+    for command in [
+        "cat absent", "cat sub/absent", "cat /usr/absent", "cat /tmp/absent", "absent-program",
+        "false",
+    ] {
+        told(&world, &[], command).lacks("Rule").lacks("--grant");
+    }
+}
+
+#[test]
+fn an_explanation_reveals_nothing_about_what_exists() {
+    let world = World::new();
+    let about = |name: &str| told(&world, &[], &format!("cat ~/notes/{name}")).replace(name, "");
+    assert_eq!(about("diary.txt"), about("absent.txt"));
+}
+
+#[test]
+fn a_mask_is_mentioned_even_if_the_program_ignores_it_but_not_every_time() {
+    let world = World::new();
+    let turn = world.turn(
+        ASSISTED,
+        [bash("true"), bash("true"), bash("false"), bash("false"), bash("cat .env")],
+    );
+    let mentions: Vec<_> = turn.results.iter().map(|it| it.contains("--grant read:.env")).collect();
+    assert_eq!(mentions, [true, false, true, false, true]);
+}
+
+#[test]
+fn one_key_gives_the_grant() {
+    let world = World::new();
+    let terminal = world.terminal(
+        &["--trust", "--vouch", "cat ./.env"],
+        [bash("cat .env"), say("One."), bash("cat ./.env")],
+    );
+    terminal
+        .enter("Go.")
+        .answer("It cannot read .env", "y")
+        .shows("One.")
+        .shows("ctrl+x grants read:.env");
+    world.model.heard().lacks(DOTENV_SECRET);
+    eventually("it is granted", || terminal.keys("\x18").count("(keystroke ctrl+x)") == 1);
+    terminal.enter("Again.").shows("Done.");
+    world.model.heard().has(DOTENV_SECRET);
+}
+
+#[test]
+fn endless_output_and_a_command_that_never_ends_say_which_limit_they_hit() {
+    let world = World::new();
+    let never = call("bash", json!({"command": "trap '' TERM; sleep 600 & wait", "timeout_s": 1}));
+    let turn = world.turn(ASSISTED, [bash("yes $(printf %0999d 0)"), never, bash("echo alive")]);
+    turn.exits(0).results[0].has("printed more than 16 MiB");
+    turn.results[1].has("time limit of 1 s");
+    turn.results[2].has("alive");
+}
+
+#[test]
+fn a_full_tmp_says_which_limit_it_hit() {
+    let world = World::new();
+    // More than the whole file system is refused at once, so nothing is filled.
+    let result =
+        told(&world, &[], "fallocate -l $(( $(stat -fc '%b * %S' $TMPDIR) + 4096 )) $TMPDIR/big");
+    result.has("No space left").has("limit of 25% of memory");
+}
