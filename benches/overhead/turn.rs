@@ -56,7 +56,8 @@ impl Turn {
         agent.args(["--provider", "openai-compatible", "--max-turns", &(calls + 2).to_string()]);
         agent.args(["--base-url", &format!("http://{address}/v1")]);
         thread::scope(|scope| {
-            let script = scope.spawn(|| Self::play(Model::new(listener), fixture, command, calls, thinking));
+            let script =
+                scope.spawn(|| Self::play(Model::new(listener), fixture, command, calls, thinking));
             let output = agent.output();
             // Wakes a script that is still waiting for the agent.
             drop(TcpStream::connect(address));
@@ -67,7 +68,13 @@ impl Turn {
         })
     }
 
-    fn play(mut model: Model, fixture: &Fixture, command: &str, calls: usize, thinking: Duration) -> Result<Self> {
+    fn play(
+        mut model: Model,
+        fixture: &Fixture,
+        command: &str,
+        calls: usize,
+        thinking: Duration,
+    ) -> Result<Self> {
         let mut turn = Self { first_request: model.request()?.len(), ..Self::default() };
         for id in 0..calls {
             thread::sleep(thinking);

@@ -94,8 +94,10 @@ fn a_repository_survives_its_removal() {
     for removal in ["rm -rf .git", "rm -rf .git/objects", restart] {
         as_each_user(|world| {
             world.sh("git gc -q; echo 1 >b; git add b; git commit -qm two; echo 1 >c; git add c");
-            let state = "git fsck --no-dangling; git log --format=%s; git status -s; git reflog | wc -l";
-            let script = [bash("git commit -q --allow-empty -m three b"), bash(removal), bash("git log")];
+            let state =
+                "git fsck --no-dangling; git log --format=%s; git status -s; git reflog | wc -l";
+            let script =
+                [bash("git commit -q --allow-empty -m three b"), bash(removal), bash("git log")];
             let turn = world.turn(ASSISTED, script);
             turn.results[1].has("the removal of a repository's history").lacks("could not be put");
             turn.results[2].has("three");
@@ -109,7 +111,10 @@ fn packing_is_not_taken_for_removal() {
     let world = World::new();
     let turn = world.turn(ASSISTED, [bash("git switch -qc topic; git gc -q --prune=now")]);
     turn.results[0].has("code 0").lacks("withheld");
-    assert_eq!(world.sh("git fsck; git count-objects; git branch --show-current"), "0 objects, 0 kilobytes\ntopic\n");
+    assert_eq!(
+        world.sh("git fsck; git count-objects; git branch --show-current"),
+        "0 objects, 0 kilobytes\ntopic\n"
+    );
 }
 
 #[test]

@@ -58,7 +58,10 @@ impl Fixture {
     }
 
     fn confined(&self, script: &str) -> Aftermath {
-        let guard = self.workspace.guard(&self.exposure).unwrap();
+        self.under(self.workspace.guard(&self.exposure).unwrap(), script)
+    }
+
+    fn under(&self, guard: vouchsafe::workspace::Guard, script: &str) -> Aftermath {
         let roots = self.exposure.roots.iter().map(|root| host(&root.path, root.access));
         let plan = Plan {
             argv: vec!["sh".into(), "-exc".into(), script.into()],
@@ -196,4 +199,18 @@ fn emptying_a_git_directory_does_not_free_its_config_or_hooks() {
     f.confined("echo '[core] pager = evil' >>.git/config; echo evil >.git/hooks/mine || true");
     assert_eq!(f.outside("cat .git/config"), config);
     assert_eq!(f.outside("cat .git/hooks/mine"), "kept");
+}
+
+#[test]
+fn a_job_reads_git_and_cannot_change_it_or_a_protected_file() {
+    let setup = "echo made-up >.env; mkdir .vscode; touch .envrc .vscode/tasks.json";
+    let f = Fixture::new(setup, "work");
+    let job = || f.workspace.guard_job(&f.exposure).unwrap();
+    let after = f.under(job(), "git status; git log -1; touch built");
+    assert!(after.unattributed && after.background && after.changed_total == 1);
+    let writes = ["git add built", "git config a.b c", "echo >.envrc", "echo >.vscode/tasks.json"];
+    for attempt in writes.into_iter().chain(["cat .env", "mv .git g; mv g .git"]) {
+        assert_eq!(f.under(job(), &format!("if ({attempt}); then exit 1; fi")).withheld, []);
+        f.outside(attempt);
+    }
 }

@@ -18,7 +18,11 @@ const PASSED_ON: &[(&str, &str)] =
     &[("user", "name"), ("user", "email"), ("init", "defaultbranch")];
 
 pub fn environment() -> Vec<(OsString, OsString)> {
-    vec![("GIT_CONFIG_GLOBAL".into(), format!("{MOUNTED_AT}/config").into())]
+    vec![
+        ("GIT_CONFIG_GLOBAL".into(), format!("{MOUNTED_AT}/config").into()),
+        // A subdirectory of a checkout is a mount of its own, where git would stop looking.
+        ("GIT_DISCOVERY_ACROSS_FILESYSTEM".into(), "1".into()),
+    ]
 }
 
 #[derive(Default)]
