@@ -19,6 +19,7 @@ mod restore;
 mod search;
 mod target;
 mod undo;
+mod undo_plan;
 mod vouch;
 mod watch;
 mod window;

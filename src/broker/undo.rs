@@ -1,23 +1,24 @@
 //! `/undo`: puts back the files that one turn changed. Everything is checked, then every write is
 //! decided and journalled, and only then is anything touched.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use vouchsafe_journal::Hash;
 use vouchsafe_policy::{AbsPath, Action, Trust};
 
 use super::changes::some_of;
-use super::restore::{self, Sight};
-use super::{Broker, Grantor, JournalError, Labelled, Permit, Refusal};
+use super::restore;
+use super::undo_plan::Plan;
+use super::{Broker, Grantor, JournalError, Labelled, Permit, Refusal, now};
 use crate::cancel::Cancel;
 use crate::history::{Changes, Label, Timeline};
 use crate::text::{Inert, clip, count};
-use crate::workspace::{Aftermath, ChangeKind, Changed, Unread, Version};
+use crate::workspace::{Aftermath, ChangeKind, Changed, Version};
 
 /// How many files a report names under each heading.
 const MAX_LISTED: usize = 20;
+const WITHHELD: &str = "rule `protected-path` set it aside";
 const EDITED: &str = "it was changed by someone else";
 
 /// What to do when a file is no longer as the agent left it.
@@ -28,79 +29,10 @@ pub enum OnEdit {
     Skip,
 }
 
-#[derive(Default)]
-struct Plan {
-    /// From what is there now to what was there, parents first.
-    steps: BTreeMap<AbsPath, (Option<Version>, Option<Version>)>,
-    contents: HashMap<Hash, Vec<u8>>,
-    edited: Vec<PathBuf>,
-    /// What cannot be undone, and why.
-    left: BTreeMap<PathBuf, String>,
-}
-
-impl Plan {
-    fn of(timeline: &Timeline, changes: &Changes) -> Self {
-        let earlier = || changes.paths.values().filter_map(|spans| spans[0].before?.digest());
-        let mut plan = Self { contents: timeline.contents(earlier()), ..Self::default() };
-        let lost: HashSet<_> = earlier().filter(|it| !plan.contents.contains_key(it)).collect();
-        let is_lost = |side: Option<Version>| {
-            side.and_then(|it| it.digest()).is_some_and(|it| lost.contains(&it))
-        };
-        for (path, spans) in &changes.paths {
-            let (before, after) = (spans[0].before, spans[spans.len() - 1].after);
-            let only_copy = after.is_some() && spans.iter().any(|it| it.moved_in) || is_lost(after);
-            let unkept = (spans.iter().find_map(|span| span.unread()))
-                .or(is_lost(before).then_some(Unread::NoRoom))
-                .or(only_copy.then_some(Unread::Moved));
-            let (None, Ok(path)) = (unkept, AbsPath::new(path)) else {
-                plan.left.insert(path.into(), unkept.unwrap_or(Unread::Name).to_string());
-                continue;
-            };
-            let now = match restore::look(&path) {
-                Sight::Is(now) => now,
-                Sight::Behind(blocker) if plan.replaces(&blocker) => None,
-                Sight::Behind(_) => Some(Version::Unread { why: Unread::Special }),
-            };
-            match () {
-                () if Version::same(now, before) => {}
-                () if Version::same(now, after) && spans.len() == 1 => {
-                    plan.steps.insert(path, (now, before));
-                }
-                () => plan.edited.push(path.to_path_buf()),
-            }
-        }
-        // A directory has to be empty before a file can have its name back.
-        let in_the_way: Vec<_> = (plan.steps.iter())
-            .filter(|(_, (now, before))| {
-                now.is_some_and(|it| it.is_directory()) && before.is_some()
-            })
-            .filter(|(dir, _)| !plan.empties(dir))
-            .map(|(dir, _)| dir.clone())
-            .collect();
-        for dir in in_the_way {
-            plan.steps.remove(&dir);
-            plan.edited.push(dir.to_path_buf());
-        }
-        plan
-    }
-
-    fn replaces(&self, path: &Path) -> bool {
-        AbsPath::new(path).is_ok_and(|path| self.steps.contains_key(&path))
-    }
-
-    fn empties(&self, top: &AbsPath) -> bool {
-        let beneath = self.steps.range(top.clone()..).filter(|(path, _)| top.contains(path));
-        let mut dirs = beneath.filter(|(_, (now, _))| now.is_some_and(|it| it.is_directory()));
-        dirs.all(|(dir, _)| {
-            restore::children(dir).is_ok_and(|all| all.iter().all(|it| self.replaces(it)))
-        })
-    }
-}
-
 impl Permit<Plan> {
     /// Gives the changes that were made, and the paths that failed.
     fn restore(self, broker: &Broker) -> (Vec<Changed>, BTreeMap<PathBuf, String>) {
-        let Plan { steps, contents, .. } = self.redeem();
+        let Plan { steps, contents, suspect, .. } = self.redeem();
         let (mut done, mut failed) = (BTreeMap::new(), BTreeMap::new());
         for (path, (now, wanted)) in steps.iter().rev() {
             let in_place =
@@ -117,7 +49,9 @@ impl Permit<Plan> {
             let Some(version) = wanted.filter(|_| !failed.contains_key(&**path)) else { continue };
             let there = now.filter(|_| !done.contains_key(path));
             let bytes = version.digest().and_then(|it| contents.get(&it)).map_or(&[][..], |it| it);
-            match broker.workspace.approved(path, || restore::put(path, there, version, bytes)) {
+            let put = || restore::put(path, there, version, bytes);
+            let approved = !suspect.contains(&**path);
+            match if approved { broker.workspace.approved(path, put) } else { put().map(drop) } {
                 Ok(()) => drop(done.insert(path, (*now, *wanted))),
                 Err(error) => drop(failed.insert(path.to_path_buf(), error.to_string())),
             }
@@ -153,7 +87,7 @@ impl Broker {
             let why = "There is nothing to undo: no turn's changes to files remain.";
             return call.finish(Err(Refusal::Failed(why.to_owned())));
         };
-        let mut plan = Plan::of(&timeline, &changes);
+        let mut plan = Plan::of(self, &timeline, &changes);
         let edited = std::mem::take(&mut plan.edited);
         if let Some(names) = some_of(edited.iter().map(|path| self.on_one_line(path)))
             && on_edit == OnEdit::Refuse
@@ -166,14 +100,24 @@ impl Broker {
         let mut left = std::mem::take(&mut plan.left);
         left.extend(edited.into_iter().map(|path| (path, EDITED.to_owned())));
         let writes = plan.steps.keys().map(|path| Action::Write(self.facts(path.clone(), None)));
-        let (changed, failed) = match call.authorize_all(writes.collect(), &by, plan) {
-            Ok(permit) => permit.restore(self),
+        let permit = call.authorize_all(writes.collect(), &by, plan);
+        let authority = self.log().state().authority.clone();
+        // Old files among new ones can add up to what no command was let leave, such as a repository.
+        let guarded = permit.and_then(|permit| {
+            let guard = self.workspace.guard(&self.view(&authority, now(), Vec::new()).exposure);
+            let guard =
+                guard.map_err(|why| Refusal::Failed(format!("Nothing was undone: {why}.")))?;
+            Ok((permit.restore(self), guard.settle()))
+        });
+        let ((mut changed, failed), Aftermath { withheld, problems, .. }) = match guarded {
+            Ok(done) => done,
             Err(refusal) => return call.finish(Err(refusal)),
         };
         let is_over = failed.is_empty() || on_edit == OnEdit::Skip;
         left.extend(failed);
+        left.extend(withheld.iter().map(|it| (it.path.clone(), WITHHELD.to_owned())));
+        changed.retain(|it| !left.contains_key(&it.path));
 
-        let authority = self.log().state().authority.clone();
         // A file's name is content too.
         let trusted = |path: &Path| {
             AbsPath::new(path).is_ok_and(|it| authority.trust_of_path(&it) == Trust::Trusted)
@@ -184,7 +128,8 @@ impl Broker {
             Labelled::new(told, Label { origin: "vouchsafe".to_owned(), ..Label::default() });
         let report = self.report(&changed, &left, &changes, |_| true);
         let changed_total = changed.iter().filter_map(Changed::kind).count();
-        let account = Aftermath { changed, changed_total, ..Aftermath::default() };
+        let account =
+            Aftermath { changed, changed_total, withheld, problems, ..Aftermath::default() };
         self.record_changes(account, &mut told.evidence);
         told.evidence.facts.undoes = is_over.then_some(turn);
         let again = || format!("{report}\n`/undo` tries again, and `/undo rest` moves on.");

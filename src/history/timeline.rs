@@ -18,6 +18,7 @@ pub struct Timeline {
 struct Step {
     /// `None` for what an undo did.
     turn: Option<u64>,
+    by_command: bool,
     account: Aftermath,
     images: Option<ContentRef>,
 }
@@ -29,6 +30,8 @@ pub struct Span {
     pub after: Option<Version>,
     /// On the way it received a file of which there is no other copy.
     pub moved_in: bool,
+    /// A command began it, so nobody was shown `before`.
+    pub by_command: bool,
 }
 
 #[derive(Default)]
@@ -73,9 +76,10 @@ impl Timeline {
                 Record::Outcome(outcome) => {
                     outcome.facts.undoes.iter().for_each(|turn| drop(standing.remove(turn)));
                     let turn = turn.filter(|_| outcome.tool != Self::UNDO);
+                    let by_command = outcome.facts.command.is_some();
                     let images = entry.content.get(part::IMAGES).cloned();
                     let account = line.json::<Aftermath>(part::CHANGES).filter(|it| !it.background);
-                    steps.extend(account.map(|account| Step { turn, account, images }));
+                    steps.extend(account.map(|account| Step { turn, by_command, account, images }));
                 }
                 _ => {}
             }
@@ -113,7 +117,7 @@ impl Timeline {
 
     fn fold(&self, counts: impl Fn(&Step) -> bool) -> Changes<'_> {
         let mut all = Changes::default();
-        for Step { account, .. } in self.steps.iter().filter(|step| counts(step)) {
+        for Step { account, by_command, .. } in self.steps.iter().filter(|step| counts(step)) {
             all.ignored += account.ignored.values().sum::<usize>();
             all.unlisted += account.unlisted();
             all.unattributed |= account.unattributed;
@@ -123,7 +127,7 @@ impl Timeline {
                 let spans = all.paths.entry(&changed.path).or_default();
                 match spans.last_mut().filter(|last| Version::same(last.after, before)) {
                     Some(last) => (last.after, last.moved_in) = (after, last.moved_in || moved_in),
-                    None => spans.push(Span { before, after, moved_in }),
+                    None => spans.push(Span { before, after, moved_in, by_command: *by_command }),
                 }
                 spans.pop_if(|last| last.is_void());
             }

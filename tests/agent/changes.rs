@@ -199,3 +199,29 @@ fn diff_shows_the_agents_changes_and_not_the_persons() {
     terminal.enter("/diff").shows("changed README.md +1 -0").shows("+ by-shell").shows("+ by-tool");
     terminal.shows("binary, 0 -> 1 bytes").shows("[2Jloud").window().lacks("by-person");
 }
+
+#[test]
+fn undo_restores_the_persons_protected_files_and_assembles_no_repository() {
+    let world = World::new();
+    world.sh("mkdir project; echo mine >project/.envrc");
+    let parts = "mkdir x; cp .git/HEAD x; git config -f x/config core.pager evil";
+    world.turn(ASSISTED, [bash(parts)]).exits(0);
+    let rest = "rm -r x/HEAD project; mkdir x/objects x/refs; truncate -s 9M x/{objects,refs}/big";
+    world.turn(CONTINUE, [bash(rest)]).exits(0);
+    let terminal = world.terminal(CONTINUE, []);
+    world.read("x/config").has("evil");
+    terminal.enter("/undo").shows("Restored x/HEAD").shows("x/config (rule `protected-path`");
+    world.read("x/config").lacks("evil");
+    assert_eq!(world.read("project/.envrc"), "mine\n");
+}
+
+#[test]
+fn an_approved_write_to_a_protected_file_can_be_undone() {
+    let world = World::new();
+    world.write(".envrc", "old");
+    let terminal = world.terminal(ASSISTED, [write(".envrc", "new")]);
+    terminal.enter("Go.").answer(".envrc", "y").shows("Done.").idles();
+    assert_eq!(world.read(".envrc"), "new");
+    terminal.enter("/undo").shows("Restored .envrc");
+    assert_eq!(world.read(".envrc"), "old");
+}

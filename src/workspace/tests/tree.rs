@@ -58,7 +58,7 @@ fn protected_files_are_put_back_and_the_rest_is_reported() {
     assert_eq!(f.sh("cat .envrc ../state/withheld/*envrc*; ls ../state/scratch"), "good\nevil");
     assert_eq!(f.names(after.instructions_changed.iter()), ["AGENTS.md"]);
     assert_eq!(after.changed_total, 4);
-    assert!(serde_json::to_string(&after).unwrap().contains("\"deleted\""));
+    assert!(serde_json::to_string(&after).unwrap().contains("\"after\":null"));
 }
 
 #[test]
