@@ -27,6 +27,7 @@ mod search;
 mod target;
 mod unconfined;
 mod undo;
+mod undo_plan;
 mod vouch;
 mod watch;
 mod window;
