@@ -14,7 +14,7 @@ use vouchsafe_policy::{
 use super::command::Role;
 use super::{Broker, Finished, Labelled, explain, lock, now};
 use crate::history::part;
-use crate::sandbox::{MAX_TASKS, MountKind, Plan, is_system_path};
+use crate::sandbox::{MAX_TASKS, MountKind, Plan, Tier, is_system_path};
 use crate::text::{clip, shell_quote};
 
 /// Errors come last.
@@ -220,6 +220,9 @@ impl Broker {
             && !path.starts_with(&ground.home);
         let in_view =
             private || is_system_path(&path) || scene.plan.mounts.iter().any(|it| shown(&it));
+        if private && line.contains("Permission denied") && self.sandbox.observed().tier != Tier::Full {
+            return plain("The landlock tier has no private /tmp. Use $TMPDIR.".to_owned());
+        }
         if in_view && !unwritable || is_system_path(&path) {
             return None;
         }
