@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use vouchsafe_policy::{AbsPath, Action, Trust};
 
 use super::changes::some_of;
+use super::command::Role;
 use super::restore;
 use super::undo_plan::Plan;
 use super::{Broker, Grantor, JournalError, Labelled, Permit, Refusal, now};
@@ -104,7 +105,8 @@ impl Broker {
         let authority = self.log().state().authority.clone();
         // Old files among new ones can add up to what no command was let leave, such as a repository.
         let guarded = permit.and_then(|permit| {
-            let guard = self.workspace.guard(&self.view(&authority, now(), Vec::new()).exposure);
+            let view = self.view(&authority, now(), Vec::new(), Role::Foreground);
+            let guard = self.workspace.guard(&view.exposure);
             let guard =
                 guard.map_err(|why| Refusal::Failed(format!("Nothing was undone: {why}.")))?;
             Ok((permit.restore(self), guard.settle()))

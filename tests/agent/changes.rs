@@ -225,3 +225,21 @@ fn an_approved_write_to_a_protected_file_can_be_undone() {
     terminal.enter("/undo").shows("Restored .envrc");
     assert_eq!(world.read(".envrc"), "old");
 }
+
+#[test]
+fn approved_writes_and_undo_outlast_a_job_whose_own_changes_are_not_undone() {
+    let world = World::new();
+    world.write(".envrc", "old");
+    let job = json!({"command": "touch by-job; sleep 300", "background": true});
+    let script = [call("bash", job), say("Started."), write(".envrc", "new"), bash("touch made")];
+    let terminal = world.terminal(ASSISTED, script);
+    terminal.enter("Start.").shows("Started.").idles();
+    eventually("the job writes", || world.has("by-job"));
+    terminal.enter("Go.").answer(".envrc", "y").shows("Done.").shows("unattributed").idles();
+    assert_eq!(world.read(".envrc"), "new");
+    terminal.enter("/undo").shows("Restored .envrc").shows("A job was running").idles();
+    world.model.script([bash("true")]);
+    terminal.enter("Again.").shows_times("Done.", 2).idles();
+    terminal.enter("/undo").shows("nothing to undo").text().lacks("withheld");
+    assert!(world.read(".envrc") == "old" && world.has("by-job") && !world.has("made"));
+}
