@@ -262,13 +262,15 @@ fn nothing_put_in_a_git_directory_redirects_git() {
 #[test]
 fn a_job_reads_git_and_cannot_change_it_or_a_protected_file() {
     let setup = "echo made-up >.env; mkdir .vscode; touch .envrc .vscode/tasks.json";
-    let f = Fixture::new(setup, "work");
-    let job = || f.workspace.guard_job(&f.exposure).unwrap();
-    let after = f.under(job(), "git status; git log -1; touch built");
-    assert!(after.unattributed && after.background && after.changed_total == 1);
-    let writes = ["git add built", "git config a.b c", "echo >.envrc", "echo >.vscode/tasks.json"];
-    for attempt in writes.into_iter().chain(["cat .env", "mv .git g; mv g .git"]) {
-        assert_eq!(f.under(job(), &format!("if ({attempt}); then exit 1; fi")).withheld, []);
-        f.outside(attempt);
+    for f in Fixture::each(setup, "work") {
+        let job = || f.workspace.guard_job(&f.exposure).unwrap();
+        let after = f.under(job(), "git status; git log -1; touch built");
+        assert!(after.unattributed && after.background && after.changed_total == 1);
+        let writes =
+            ["git add built", "git config a.b c", "echo >.envrc", "echo >.vscode/tasks.json"];
+        for attempt in writes.into_iter().chain(["cat .env", "mv .git g; mv g .git"]) {
+            assert_eq!(f.under(job(), &format!("if ({attempt}); then exit 1; fi")).withheld, []);
+            f.outside(attempt);
+        }
     }
 }
