@@ -220,7 +220,10 @@ impl Broker {
             && !path.starts_with(&ground.home);
         let in_view =
             private || is_system_path(&path) || scene.plan.mounts.iter().any(|it| shown(&it));
-        if private && line.contains("Permission denied") && self.sandbox.observed().tier != Tier::Full {
+        if private
+            && line.contains("Permission denied")
+            && self.sandbox.observed().tier != Tier::Full
+        {
             return plain("The landlock tier has no private /tmp. Use $TMPDIR.".to_owned());
         }
         if in_view && !unwritable || is_system_path(&path) {

@@ -26,14 +26,22 @@ pub fn ask(
     let grant = question.offers.iter().find(|offer| matches!(offer, Offer::Expand(_)));
     let keep = if grant.is_some() { ", G yes and keep it for this workspace" } else { "" };
     show(&format!(
-        "{TAKE_OVER}vouchsafe: let it connect to {}? Rule {}: {}.\r\nvouchsafe: y yes until it ends{keep}, n no: \x07",
+        "{TAKE_OVER}vouchsafe: let it connect to {}? Rule {}: {}.\x07",
         net.host,
         Inert::line(&question.decision.rule),
         Inert::line(&question.reason),
     ))?;
     let (mut keyboard, mut arming) = (Keyboard::open(), Arming::new(Instant::now()));
+    let mut invited = false;
     let (answer, word) = loop {
-        let key = match keyboard.next(wake, None)? {
+        // The answers are shown once they are taken, which is when typing has paused.
+        let pause = (!invited).then(|| arming.armed_at().saturating_duration_since(Instant::now()));
+        let key = match keyboard.next(wake, pause)? {
+            None if !invited && arming.is_armed(Instant::now()) => {
+                show(&format!("\r\nvouchsafe: y yes until it ends{keep}, n no: "))?;
+                invited = true;
+                continue;
+            }
             Some(Input::Key(key)) => key,
             Some(Input::Paste(_)) => {
                 arming = Arming::new(Instant::now());
@@ -41,7 +49,7 @@ pub fn ask(
             }
             None => break (None, ""),
         };
-        let (event, armed) = (key.event(), arming.is_armed(key.at()));
+        let (event, armed) = (key.event(), invited && arming.is_armed(key.at()));
         arming = Arming::new(key.at());
         let by = |name| Grantor::typed(key.into_typed(), name);
         let plain = event.modifiers.difference(KeyModifiers::SHIFT).is_empty();
