@@ -186,12 +186,10 @@ impl Task {
             plan.terminal = stdio.iter().any(IsTerminal::is_terminal);
             let run = |waited: &dyn Fn() -> _| {
                 let running = broker.sandbox.spawn(&plan, stdio)?;
-                watch.until_end(
-                    &running,
-                    &mut guard,
-                    waited,
-                    control.expires_at(broker.sandbox.observed().tier),
-                )
+                let expires_at = control.expires_at(broker.sandbox.observed().tier);
+                let exit = watch.until_end(&running, &mut guard, waited, expires_at);
+                broker.retire(&control, Some(running));
+                exit
             };
             let (ran, traffic) = match network {
                 Some(network) => network.during(run),
@@ -207,7 +205,9 @@ impl Task {
                 Err(error @ SandboxError::NotFound { .. }) => unstarted(error, 127),
                 Err(error @ SandboxError::NotExecutable { .. }) => unstarted(error, 126),
                 Err(error @ SandboxError::Lost { .. }) => {
-                    return Err(Refusal::Failed(error.to_string()));
+                    // It may have changed files by then, so it gets a command's record.
+                    watch.limit = Some(Limit::Stopped(error.to_string()));
+                    128 + libc::SIGKILL
                 }
                 Err(error) => return Err(failed(&error)),
             };

@@ -8,7 +8,17 @@ use vouchsafe_policy::{Authority, Capability, Expansion, Reach, Rule, Scope, Ver
 
 use super::{Broker, Limit, lock, now};
 use crate::cancel::Cancel;
-use crate::sandbox::Tier;
+use crate::sandbox::{Running, Tier};
+
+/// Each one costs a descriptor and an idle process.
+const MAX_RETIRED: usize = 500;
+
+#[derive(Default)]
+pub(super) struct Commands {
+    running: Vec<Weak<Control>>,
+    /// Ended commands whose views must stay whole. See [`Broker::retire`].
+    retired: Vec<Running>,
+}
 
 pub(super) struct Control {
     pub stop: Cancel,
@@ -53,7 +63,7 @@ impl Control {
         };
         !self.reach.iter().all(covered)
             || !self.built_in(tier).all(|expansion| authority.expansions.contains(expansion))
-            || self.sensitive_transfer > authority.sensitive_transfer()
+            || (self.sensitive_transfer && !authority.sensitive_transfer())
             || !restrictions(authority).all(|rule| self.restrictions.contains(rule))
     }
 }
@@ -79,14 +89,31 @@ impl Broker {
             restrictions: restrictions(authority).cloned().collect(),
             sources: Mutex::default(),
         });
-        let mut running = lock(&self.running);
-        running.retain(|it| it.strong_count() > 0);
-        running.push(Arc::downgrade(&control));
+        lock(&self.running).running.push(Arc::downgrade(&control));
         control
     }
 
+    /// A command can hand an open directory to another, and once its mount namespace has gone, no
+    /// mask covers what lies beneath that. So an ended command is kept until no other runs.
+    pub(super) fn retire(&self, ended: &Arc<Control>, handle: Option<Running>) {
+        let Commands { running, retired } = &mut *lock(&self.running);
+        running.retain(|it| it.strong_count() > 0 && it.as_ptr() != Arc::as_ptr(ended));
+        retired.extend(handle);
+        if running.is_empty() {
+            retired.clear();
+        } else if retired.len() >= MAX_RETIRED {
+            let why = format!(
+                "it has run beside {MAX_RETIRED} commands, which is the limit; start it again"
+            );
+            running
+                .iter()
+                .filter_map(Weak::upgrade)
+                .for_each(|it| it.stop(Limit::Stopped(why.clone())));
+        }
+    }
+
     pub(super) fn stop_outreaching(&self, authority: &Authority) {
-        for control in lock(&self.running).iter().filter_map(Weak::upgrade) {
+        for control in lock(&self.running).running.iter().filter_map(Weak::upgrade) {
             if control.outreaches(authority, self.sandbox.observed().tier) {
                 control.stop(Limit::Narrowed);
             }

@@ -182,6 +182,7 @@ impl Job {
             Ok(finished) => finished.map(|finished| finished.report()),
             Err(refusal) => Labelled::new(Err(refusal.to_string()), Label::default()),
         };
+        broker.retire(&self.control, None);
         let (Ok(end) | Err(end)) = ended.value.clone();
         ended.evidence.facts.job = Some(JobMark::Ended(self.id.clone()));
         ended.evidence.content.push((part::OUTPUT, lock(&self.progress).kept.clone().into()));

@@ -78,7 +78,7 @@ pub struct Broker {
     /// For a job's thread, which `close` waits for.
     this: Weak<Self>,
     jobs: Mutex<Vec<Arc<jobs::Job>>>,
-    running: Mutex<Vec<Weak<control::Control>>>,
+    running: Mutex<control::Commands>,
     masks_told: Mutex<denial::Told>,
     log: Mutex<Log>,
     ground: Ground,

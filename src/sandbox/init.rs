@@ -36,6 +36,10 @@ pub fn run(session: &Session, holder: &UnixStream) -> ! {
         let killed = end_all(command);
         if let Some(exit) = ended.or(killed) {
             let _ = wire::send(channel, &exit);
+            // The mounts stay whole until the agent lets go, which is a hang-up.
+            let _ = retry_on_intr(|| {
+                rustix::event::poll(&mut [PollFd::new(channel, PollFlags::empty())], None)
+            });
         }
     }
     sys::exit(0)

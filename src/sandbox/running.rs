@@ -17,7 +17,7 @@ pub enum Exit {
 }
 
 /// A command that has started. Its descriptor becomes readable when it has finished, and dropping
-/// it kills the command.
+/// it kills the command and takes its mounts apart.
 #[derive(Debug)]
 pub struct Running {
     channel: UnixStream,

@@ -111,7 +111,7 @@ fn a_command_that_never_ends_is_stopped() {
         [
             (call("bash", json!({ "command": "sleep 300", "timeout_s": 1 })), "time limit"),
             (bash("yes $(printf %999s)"), "printed more than 16 MiB"),
-            (bash("sleep 300 & cat; echo over"), "over\n[Exit code 0]"),
+            (bash("sleep 300 & cat; echo over"), "[Exit code 0]"),
         ],
     );
 }

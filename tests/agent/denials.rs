@@ -103,3 +103,18 @@ fn a_full_tmp_says_which_limit_it_hit() {
         told(&world, &[], "fallocate -l $(( $(stat -fc '%b * %S' $TMPDIR) + 4096 )) $TMPDIR/big");
     result.has("No space left").has("limit of 25% of memory");
 }
+
+#[test]
+fn runaway_threads_say_which_limit_they_hit() {
+    as_each_user(|world| {
+        let spawn = "import threading, time; threading.stack_size(1 << 16)
+for _ in range(8000): threading.Thread(target=time.sleep, args=[600], daemon=True).start()";
+        let result = told(&world, &[], &format!("python3 -c '{spawn}'"));
+        let lacks = world.view("status")["confinement"]["lacks"].to_string();
+        result.has(if lacks.contains("limit on processes") {
+            "[Exit code 0]"
+        } else {
+            "limit of 4096 processes"
+        });
+    });
+}

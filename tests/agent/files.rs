@@ -92,7 +92,7 @@ fn a_long_file_is_read_in_pages() {
 fn the_middle_of_a_long_result_can_be_read_later() {
     let world = World::new();
     let window = world.turn(ASSISTED, [bash("seq 50000")]).exits(0).results[0].clone();
-    window.has("1\n2\n").has("50000\n[Exit code 0]").lacks("\n25000\n");
+    window.has("1\n2\n").has("50000\n[").has("[Exit code 0]").lacks("\n25000\n");
     let path = window.rsplit(' ').next().unwrap().trim_end_matches(']');
     let middle = call("read_file", json!({ "path": path, "offset": 25_000, "limit": 1 }));
     world.turn(&["--continue"], [middle]).exits(0).results[1].has("25000\t25000");

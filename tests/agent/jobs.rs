@@ -151,3 +151,30 @@ fn a_person_watches_feeds_and_stops_a_job() {
         .has("job write j1 hello there")
         .has("keystroke /jobs");
 }
+
+#[test]
+fn a_directory_handed_to_a_job_keeps_its_masks_after_its_command_has_ended() {
+    let world = World::new();
+    let common = "import os, socket, time\naddress = os.environ['TMPDIR'] + '/socket'\n";
+    let receive = "server = socket.create_server(address, family=socket.AF_UNIX)
+print('listening', flush=True)
+directory = socket.recv_fds(server.accept()[0], 1, 1)[1][0]
+input()
+for name in ['README.md'] + ['.env'] * 20:
+    try: print(os.read(os.open(name, os.O_RDONLY, dir_fd=directory), 99))
+    except OSError: time.sleep(.05)";
+    let send = "client = socket.socket(socket.AF_UNIX)
+while client.connect_ex(address): time.sleep(.05)
+socket.send_fds(client, [b'x'], [os.open('.', os.O_RDONLY)])";
+    world.write("receive.py", [common, receive].concat());
+    world.write("send.py", [common, send].concat());
+    let script = [
+        background("python3 receive.py >seen"),
+        bash("python3 send.py"),
+        job(json!({"id": "j1", "input": "go", "wait_s": 60})),
+    ];
+    world.turn(ASSISTED, script.clone()).exits(0);
+    world.read("seen").has("A project.").lacks(DOTENV_SECRET);
+    world.turn(&[ASSISTED, &["--grant", "read:.env"]].concat(), script).exits(0);
+    world.read("seen").has(DOTENV_SECRET);
+}

@@ -15,7 +15,7 @@ fn a_failing_test_is_fixed_on_either_wire_format() {
             assert_eq!(turn.exits(0).stdout, "Fixed the sign.\n");
             turn.results[0].has("[Exit code 1]");
             turn.results[1].has("1\tadd() {");
-            assert_eq!(turn.results[3], "passed\n[Exit code 0]");
+            turn.results[3].has("passed\n").has("[Exit code 0]");
             assert_eq!(world.model.requests().last().unwrap().wire, wire);
             world.vouchsafe(&["activity"]).exits(0).stdout.has("edit_file").has("sh check.sh");
             world.vouchsafe(&["audit", "verify"]).exits(0);

@@ -28,7 +28,10 @@ pub fn run(launch: &Launch, argv: Vec<OsString>) -> Result<Exit, Failure> {
     let to_relay = post.clone();
     std::thread::spawn(move || {
         caught.forever().try_for_each(|signal| match (signal, &to_relay) {
-            (SIGWINCH | SIGCONT, Some(relay)) => Ok(relay.send(Notice::TerminalChanged)),
+            (SIGWINCH | SIGCONT, Some(relay)) => {
+                relay.send(Notice::TerminalChanged);
+                Ok(())
+            }
             _ => forward.write_all(&[signal as u8]),
         })
     });

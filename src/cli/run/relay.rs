@@ -117,9 +117,10 @@ impl Relay {
         if raw {
             modes.make_raw();
         }
-        Ok(if self.reads {
-            termios::tcsetattr(self.real, OptionalActions::Now, &modes)?
-        })
+        if self.reads {
+            termios::tcsetattr(self.real, OptionalActions::Now, &modes)?;
+        }
+        Ok(())
     }
 
     fn copy(&self) -> io::Result<()> {
