@@ -32,7 +32,7 @@ mod vouch;
 mod watch;
 mod window;
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use vouchsafe_policy::{AbsPath, Ground, Policy};
 
@@ -54,7 +54,7 @@ pub use window::{MAX_LINE, MAX_RESULT, RECALL_PREFIX};
 
 use crate::config::{Env, Keeper};
 use crate::history::{Log, Record};
-use crate::sandbox::{Confinement, Sandbox, Toolchains};
+use crate::sandbox::{Confinement, Sandbox};
 use crate::workspace::{ExtraRules, Workspace};
 
 /// The journal could not be written, so nothing more may happen.
@@ -91,7 +91,7 @@ pub struct Broker {
     /// Locked while a question is open, so that concurrent calls ask one at a time.
     person: Mutex<Option<Box<dyn Person>>>,
     network: net_command::Shared,
-    toolchains: OnceLock<Toolchains>,
+    toolchains: plan::Found,
     instructions: Mutex<instructions::Visited>,
     /// The policy's path rules in the form that the workspace applies to commands.
     path_rules: Mutex<Option<(Policy, Arc<ExtraRules>)>>,
@@ -100,6 +100,7 @@ pub struct Broker {
 impl Broker {
     pub(crate) fn new(parts: Parts) -> Arc<Self> {
         let Parts { log, sandbox, workspace, env, keeper, private_home, guarded, person } = parts;
+        let toolchains = plan::Found::start(env.clone(), log.state().authority.ground.clone());
         Arc::new_cyclic(|this| Self {
             this: this.clone(),
             jobs: Mutex::default(),
@@ -116,7 +117,7 @@ impl Broker {
             guarded,
             person: Mutex::new(person),
             network: net_command::Shared::default(),
-            toolchains: OnceLock::new(),
+            toolchains,
             path_rules: Mutex::new(None),
         })
     }

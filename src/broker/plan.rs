@@ -2,15 +2,17 @@
 
 use std::ffi::OsString;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use vouchsafe_policy::{
-    AbsPath, Action, Authority, Capability, Policy, Reach, Request, Rule, Scope, Verdict, decide,
+    AbsPath, Action, Authority, Capability, Ground, Policy, Reach, Request, Rule, Scope, Verdict,
+    decide,
 };
 
 use super::command::Role;
 use super::target::Target;
 use super::{Broker, lock};
+use crate::config::Env;
 use crate::sandbox::{Access, Mount, MountKind, Plan, Source, Toolchains};
 use crate::workspace::{Exposure, ExtraRules, Root};
 
@@ -25,11 +27,7 @@ pub(super) struct View {
 
 impl Broker {
     pub(super) fn toolchains(&self) -> &Toolchains {
-        self.toolchains.get_or_init(|| {
-            let own: Vec<_> =
-                self.ground.own_directories.iter().map(|it| it.to_path_buf()).collect();
-            Toolchains::discover(&self.env.0, &self.ground.home, &own)
-        })
+        &self.toolchains.0
     }
 
     pub(super) fn view(
@@ -46,12 +44,11 @@ impl Broker {
         let reach = authority.reach(at);
         let named = authority.policy.rules(Verdict::Allow).filter_map(|(_, it)| it.literal_path());
         let unmasked: Vec<_> = (reach.iter().map(|root| root.path.clone()).chain(named))
+            .filter(|path| !path.is_dir())
             .filter_map(|path| {
                 Some(self.facts(path.clone(), Target::locate(&path).ok()?.identity()))
             })
-            .filter(|file| {
-                file.secret && !file.path.is_dir() && permits(Action::Read(file.clone()))
-            })
+            .filter(|file| file.secret && permits(Action::Read(file.clone())))
             .collect();
         let whole = Rule::whole(Capability::Write);
         let read_only = role == Role::Probe
@@ -129,6 +126,24 @@ impl Broker {
         });
         *cached = Some((policy.clone(), Arc::clone(&rules)));
         rules
+    }
+}
+
+type Discovery = LazyLock<Toolchains, Box<dyn FnOnce() -> Toolchains + Send>>;
+
+/// The toolchains, which are looked for while the session's first records go to disk.
+pub(super) struct Found(Arc<Discovery>);
+
+impl Found {
+    pub fn start(env: Env, ground: Ground) -> Self {
+        let discovery: Arc<Discovery> = Arc::new(LazyLock::new(Box::new(move || {
+            let own: Vec<_> = ground.own_directories.iter().map(|it| it.to_path_buf()).collect();
+            Toolchains::discover(&env.0, &ground.home, &own)
+        })));
+        let ahead = Arc::clone(&discovery);
+        // With no thread to spare, the first command does it.
+        let _ = std::thread::Builder::new().spawn(move || _ = LazyLock::force(&ahead));
+        Self(discovery)
     }
 }
 

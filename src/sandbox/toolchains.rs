@@ -44,9 +44,8 @@ impl Toolchains {
         for root in known::ROOTS {
             search.add(&home.join(root));
         }
-        for root in
-            known::ROOT_VARIABLES.into_iter().chain(known::AUTHORITY_VARIABLES).filter_map(var)
-        {
+        let named = known::ROOT_VARIABLES.into_iter().chain(known::AUTHORITY_VARIABLES);
+        for root in named.filter_map(var).collect::<BTreeSet<_>>() {
             search.add(root);
         }
         for dir in path.iter().collect::<BTreeSet<_>>() {
