@@ -113,3 +113,30 @@ fn a_message_typed_mid_turn_is_sent_after_it() {
     terminal.shows_times("Done.", 2);
     world.model.requests()[2].body.has("Then this.");
 }
+
+#[test]
+fn a_file_changed_while_its_diff_awaits_approval_is_not_overwritten() {
+    for change in [edit("a.txt", "old", "agent's"), write("a.txt", "agent's\n")] {
+        for (meanwhile, left) in [(Some("old, and mine\n"), "old, and mine\n"), (None, "agent's\n")]
+        {
+            let world = World::new();
+            world.write("a.txt", "old\n");
+            let terminal = world.terminal(TRUSTED, [read("a.txt"), change.clone()]);
+            terminal.enter("Go.").shows("Write a.txt?");
+            meanwhile.map(|text| world.write("a.txt", text));
+            terminal.answer("Write a.txt?", "y").shows("Done.");
+            assert_eq!(world.read("a.txt"), left);
+            assert_eq!(terminal.count("changed since it was read"), meanwhile.iter().count());
+        }
+    }
+}
+
+#[test]
+fn a_file_made_while_its_creation_awaits_approval_is_not_overwritten() {
+    let world = World::new();
+    let terminal = world.terminal(TRUSTED, [write("new.txt", "agent's")]);
+    terminal.enter("Go.").shows("Write new.txt?");
+    world.write("new.txt", "mine");
+    terminal.answer("Write new.txt?", "y").shows("failed write_file");
+    assert_eq!(world.read("new.txt"), "mine");
+}
