@@ -16,11 +16,13 @@ use super::menu::Field;
 use super::work::Queued;
 use super::{Line, Span};
 use crate::broker::{Answer, Grant, Grantor, Lifetime, Offer};
-use crate::keyboard::{Arming, Keystroke};
+use crate::keyboard::{Arming, Input, Keystroke};
 use crate::session::Request;
 
 /// With a draft in the editor, a letter may be its next one. It answers only if none follows.
 const HOLD: Duration = Duration::from_millis(500);
+/// With none, it may start "Go on" or "try again", and that must grant nothing that lasts.
+const BRIEF_HOLD: Duration = Duration::from_millis(300);
 
 pub(super) const BAR: (Role, &str) = (Role::Warn, "┃");
 pub(super) const ALARM_BAR: (Role, &str) = (Role::Bad, "█");
@@ -32,7 +34,8 @@ pub struct Ask {
     keys: Vec<(char, String, Reply)>,
     pub arming: Arming,
     drawn: bool,
-    held: Option<Keystroke>,
+    /// With the time at which it becomes the answer.
+    held: Option<(Keystroke, Instant)>,
     /// The reason for a no, while it is being typed.
     reason: Option<Field>,
 }
@@ -51,6 +54,17 @@ pub(super) enum Reply {
     Yes(Offer, Lifetime),
     No(Lifetime),
     NoBecause,
+}
+
+impl Reply {
+    fn lasts(&self) -> bool {
+        !matches!(
+            self,
+            Self::Yes(Offer::Once, Lifetime::Session)
+                | Self::No(Lifetime::Session)
+                | Self::NoBecause
+        )
+    }
 }
 
 impl Ask {
@@ -73,7 +87,7 @@ impl Ask {
     /// When it next needs drawing or acting on without a key.
     pub fn next_change(&self) -> Option<Instant> {
         let unarmed = !self.arming.is_armed(Instant::now());
-        self.held.as_ref().map(|key| key.at() + HOLD).or(unarmed.then(|| self.arming.armed_at()))
+        self.held.as_ref().map(|(_, due)| *due).or(unarmed.then(|| self.arming.armed_at()))
     }
 
     fn reply(&self, key: &Keystroke) -> Option<Reply> {
@@ -155,29 +169,37 @@ impl App {
         }
     }
 
-    /// The keys that are not for the question, and so are the editor's.
-    pub fn ask_key(&mut self, key: Keystroke) -> Vec<Keystroke> {
-        let Some(ask) = &mut self.ask else { return vec![key] };
+    /// Returns a key that is not for the question, and so is the editor's.
+    pub fn ask_key(&mut self, key: Keystroke) -> Option<Keystroke> {
+        let Some(ask) = &mut self.ask else { return Some(key) };
         if let Some(reason) = &mut ask.reason {
             match key.event().code {
                 KeyCode::Enter => self.answer(Reply::NoBecause, key),
                 KeyCode::Esc => ask.reason = None,
                 _ => reason.key(key.event()),
             }
-            return Vec::new();
+            return None;
         }
-        match ask
-            .reply(&key)
-            .filter(|_| ask.drawn && ask.arming.is_armed(key.at()) && ask.held.is_none())
-        {
-            Some(reply) if self.editor.is_empty() => self.answer(reply, key),
-            Some(_) => ask.held = Some(key),
+        let at = key.at();
+        match ask.reply(&key).filter(|_| ask.drawn && ask.arming.is_armed(at)) {
+            Some(_) if !self.editor.is_empty() => ask.held = Some((key, at + HOLD)),
+            Some(reply) if reply.lasts() => ask.held = Some((key, at + BRIEF_HOLD)),
+            Some(reply) => self.answer(reply, key),
             None => {
-                ask.arming = Arming::new(key.at());
-                return ask.held.take().into_iter().chain([key]).collect();
+                ask.arming = Arming::new(at);
+                return Some(key);
             }
         }
-        Vec::new()
+        None
+    }
+
+    /// Whatever follows a held key makes a letter of it, except the Enter that habit adds.
+    pub fn release_held_key(&mut self, next: &Input) -> Option<Keystroke> {
+        let enter = matches!(next, Input::Key(key) if key.event().code == KeyCode::Enter);
+        let ask = self.ask.as_mut().filter(|_| !(enter && self.editor.is_empty()))?;
+        let (key, _) = ask.held.take()?;
+        ask.arming = Arming::new(Instant::now());
+        Some(key)
     }
 
     pub fn typing_a_reason(&self) -> bool {
@@ -187,13 +209,13 @@ impl App {
     /// Whether the question took the paste, which it does only as a reason.
     pub fn ask_paste(&mut self, text: &str) -> bool {
         let Some(ask) = &mut self.ask else { return false };
-        (ask.arming, ask.held) = (Arming::new(Instant::now()), None);
+        ask.arming = Arming::new(Instant::now());
         ask.reason.as_mut().map(|reason| reason.paste(text)).is_some()
     }
 
     pub fn confirm_held_answer(&mut self) {
         let Some(ask) = &mut self.ask else { return };
-        if let Some(key) = ask.held.take_if(|key| key.at().elapsed() >= HOLD)
+        if let Some((key, _)) = ask.held.take_if(|(_, due)| *due <= Instant::now())
             && let Some(reply) = ask.reply(&key)
         {
             self.answer(reply, key);
@@ -211,6 +233,13 @@ impl App {
 
     fn answer(&mut self, reply: Reply, key: Keystroke) {
         let Some(mut ask) = self.ask.take() else { return };
+        // The same answer given too early went to the editor, and would start the next message.
+        if let KeyCode::Char(letter) = key.event().code
+            && !self.editor.is_empty()
+            && self.editor.text().chars().all(|it| it == letter)
+        {
+            self.editor.clear();
+        }
         if matches!(reply, Reply::NoBecause) && ask.reason.is_none() {
             ask.reason = Some(Field::default());
             self.ask = Some(ask);

@@ -19,6 +19,7 @@ use crate::views::Item;
 impl App {
     pub fn input(&mut self, input: Input) {
         self.hint = None;
+        self.release_held_key(&input).into_iter().for_each(|key| self.edit(key));
         let primed = matches!(std::mem::replace(&mut self.exit, Exit::No), Exit::Primed);
         match input {
             Input::Key(key) => self.key(key, primed),
@@ -44,7 +45,7 @@ impl App {
             Some('c') => self.control_c(primed),
             Some('z') => self.suspend(),
             _ if !self.menus.is_empty() => self.menu_key(key),
-            Some('d') if self.editor.is_empty() => self.exit = Exit::Now,
+            Some('d') if self.editor.is_empty() && !self.typing_a_reason() => self.exit = Exit::Now,
             Some('o') => self.transcript(""),
             Some('t') => self.toggle_reasoning(),
             Some('x') => self.accept_offer(key),

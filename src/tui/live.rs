@@ -70,7 +70,7 @@ impl App {
             self.feed.note(Role::Warn, &hint);
         }
         self.screen.draw(&self.feed.take_finished(), &rows, cursor)?;
-        self.ask.iter_mut().for_each(Ask::was_drawn);
+        self.ask.iter_mut().filter(|_| self.menus.is_empty()).for_each(Ask::was_drawn);
         Ok(())
     }
 
