@@ -124,6 +124,7 @@ impl App {
         while matches!(self.exit, Exit::No | Exit::Primed) {
             self.take_mail();
             self.confirm_held_answer();
+            self.confirm_held_offer();
             self.advance_setup();
             self.start_queued_work();
             if !matches!(self.exit, Exit::No | Exit::Primed) {
@@ -168,9 +169,11 @@ impl App {
 
     /// Nothing wakes an idle interface.
     fn timeout(&self) -> Option<Duration> {
-        match &self.ask {
-            Some(ask) => ask.next_change().map(|at| at.saturating_duration_since(Instant::now())),
-            None => {
+        let until = |at: Instant| at.saturating_duration_since(Instant::now());
+        match (&self.ask, self.offers.as_ref().and_then(Offers::due)) {
+            (Some(ask), _) => ask.next_change().map(until),
+            (None, Some(due)) => Some(until(due)),
+            (None, None) => {
                 let following =
                     self.attached.as_ref().is_some_and(|id| self.state.jobs.get(id) == Some(&true));
                 ((self.busy.is_some() || following) && self.mode == Mode::Rich).then_some(TICK)

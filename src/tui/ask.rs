@@ -20,7 +20,7 @@ use crate::keyboard::{Arming, Input, Keystroke};
 use crate::session::Request;
 
 /// With a draft in the editor, a letter may be its next one. It answers only if none follows.
-const HOLD: Duration = Duration::from_millis(500);
+pub(super) const HOLD: Duration = Duration::from_millis(500);
 /// With none, it may start "Go on" or "try again", and that must grant nothing that lasts.
 const BRIEF_HOLD: Duration = Duration::from_millis(300);
 

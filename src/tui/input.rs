@@ -9,6 +9,7 @@ use super::draw::Role;
 use super::editor::{Action, Submission};
 use super::local::edit_externally;
 use super::menu::Menu;
+use super::offer::Offers;
 use super::work::Queued;
 use crate::broker::{Grant, Grantor, Lifetime};
 use crate::commands::help;
@@ -41,6 +42,9 @@ impl App {
             KeyCode::Char(letter) if event.modifiers == KeyModifiers::CONTROL => Some(letter),
             _ => None,
         };
+        if control != Some('x') {
+            self.offers.iter_mut().for_each(Offers::release);
+        }
         match control {
             Some('c') => self.control_c(primed),
             Some('z') => self.suspend(),
@@ -48,7 +52,7 @@ impl App {
             Some('d') if self.editor.is_empty() && !self.typing_a_reason() => self.exit = Exit::Now,
             Some('o') => self.transcript(""),
             Some('t') => self.toggle_reasoning(),
-            Some('x') => self.accept_offer(key),
+            Some('x') => self.offers.iter_mut().zip([key]).for_each(|(it, key)| it.hold(key)),
             Some('l') => drop(self.screen.clear()),
             _ if event.code == KeyCode::Esc
                 && !self.editor.is_busy()

@@ -11,6 +11,7 @@ use super::cards::Pen;
 use super::draw::{Mode, Role, Theme};
 use super::editor::Styles;
 use super::menu::Menu;
+use super::offer::Offers;
 use super::{Line, Span};
 use crate::sandbox::Tier;
 use crate::text::{clip, count};
@@ -21,6 +22,8 @@ const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "�
 impl App {
     pub fn draw(&mut self) -> io::Result<()> {
         let (pen, height) = (self.feed.pen, self.screen.size().1);
+        let covered = self.ask.is_some() || !self.menus.is_empty();
+        self.offers.iter_mut().for_each(if covered { Offers::hide } else { Offers::was_drawn });
         if let Some(Menu::Page { pager, .. }) = self.menus.last_mut() {
             return self.screen.overlay(|frame| pager.render(frame, pen.theme));
         }

@@ -6,6 +6,7 @@ use vouchsafe_policy::Scope;
 
 use super::Line;
 use super::app::App;
+use super::ask::HOLD;
 use super::draw::{Mode, Role};
 use crate::broker::{Grant, Grantor, Lifetime};
 use crate::history::{self, Record, part};
@@ -15,7 +16,34 @@ use crate::session::Request;
 /// Only one is on offer at a time, and it never changes under a finger.
 pub struct Offers {
     scopes: Vec<Scope>,
-    arming: Arming,
+    /// `None` while something else is on the screen in its place.
+    arming: Option<Arming>,
+    /// In a shell Ctrl-X starts a chord, so it counts only if no other key follows.
+    held: Option<Keystroke>,
+}
+
+impl Offers {
+    pub fn was_drawn(&mut self) {
+        self.arming.get_or_insert(Arming::new(Instant::now()));
+    }
+
+    pub fn hide(&mut self) {
+        (self.arming, self.held) = (None, None);
+    }
+
+    pub fn hold(&mut self, key: Keystroke) {
+        if self.arming.is_some_and(|arming| arming.is_armed(key.at())) {
+            self.held.get_or_insert(key);
+        }
+    }
+
+    pub fn release(&mut self) {
+        self.held = None;
+    }
+
+    pub fn due(&self) -> Option<Instant> {
+        self.held.as_ref().map(|key| key.at() + HOLD)
+    }
 }
 
 impl App {
@@ -30,8 +58,7 @@ impl App {
     }
 
     fn offer(&mut self, scopes: Vec<Scope>) {
-        self.offers =
-            (!scopes.is_empty()).then(|| Offers { scopes, arming: Arming::new(Instant::now()) });
+        self.offers = (!scopes.is_empty()).then(|| Offers { scopes, arming: None, held: None });
         if self.mode == Mode::Plain {
             self.feed.print(self.offer_rows());
         }
@@ -49,9 +76,9 @@ impl App {
         pen.marked(Role::Accent, "◇", spans)
     }
 
-    pub fn accept_offer(&mut self, key: Keystroke) {
-        let Some(Offers { mut scopes, .. }) =
-            self.offers.take_if(|it| it.arming.is_armed(key.at()))
+    pub fn confirm_held_offer(&mut self) {
+        let Some(Offers { mut scopes, held: Some(key), .. }) =
+            self.offers.take_if(|it| it.due().is_some_and(|due| due <= Instant::now()))
         else {
             return;
         };

@@ -41,3 +41,19 @@ fn ctrl_d_in_a_reason_does_not_exit() {
     terminal.enter("Go.").answer("touch made", "r").enter("not\x04 now").shows("Done.");
     world.model.heard().has("not now");
 }
+
+#[test]
+fn ctrl_x_grants_neither_from_behind_a_question_nor_as_part_of_a_chord() {
+    let world = World::new();
+    let script = [bash("cat .env"), write("a", "1"), say("One."), write("b", "2")];
+    let terminal = world.terminal(TRUSTED, script);
+    terminal.enter("Go.").answer("cat .env", "y").shows("Write a?").shows("Press y");
+    terminal.keys("\x18").answer("Write a?", "n").shows("One.").shows("ctrl+x grants read:.env");
+    // Longer than arming and the hold together, so each would have had its effect.
+    let pause = || std::thread::sleep(std::time::Duration::from_millis(1_200));
+    pause();
+    terminal.keys("\x18\x05");
+    pause();
+    assert_eq!(world.view("permissions")["activeBoundaryExpansionCount"], 0);
+    terminal.keys("\x18").shows("(keystroke ctrl+x)");
+}
