@@ -53,6 +53,8 @@ impl App {
             Some('o') => self.transcript(""),
             Some('t') => self.toggle_reasoning(),
             Some('x') => self.offers.iter_mut().zip([key]).for_each(|(it, key)| it.hold(key)),
+            // A question is about what is printed above it.
+            Some('l') if self.ask.is_some() => {}
             Some('l') => drop(self.screen.clear()),
             _ if event.code == KeyCode::Esc
                 && !self.editor.is_busy()

@@ -77,6 +77,10 @@ impl App {
                 (format!("{} wants to {wish} ({size})", request.tool), exactly(line, "$ "))
             }
         };
+        // Blank lines could otherwise push the part that matters out of sight.
+        let long = (body.len() > self.screen.size().1 / 2).then(|| {
+            format!("It takes {}: scroll up to read all of it.", count(body.len(), "row"))
+        });
         if !body.is_empty() {
             self.feed.gap();
             self.feed.print(
@@ -134,7 +138,7 @@ impl App {
         self.feed.asked_about = Some(operation.clone());
         let about =
             if unconfined { About::Unconfined(answer, operation) } else { About::Call(answer) };
-        self.open_ask(about, title, [vec![why], notes].concat(), keys);
+        self.open_ask(about, title, long.into_iter().chain([why]).chain(notes).collect(), keys);
     }
 
     pub fn ask_trust(&mut self) {

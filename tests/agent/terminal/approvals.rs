@@ -140,3 +140,14 @@ fn a_file_made_while_its_creation_awaits_approval_is_not_overwritten() {
     terminal.answer("Write new.txt?", "y").shows("failed write_file");
     assert_eq!(world.read("new.txt"), "mine");
 }
+
+#[test]
+fn a_question_keeps_its_command_in_view_or_says_that_it_cannot() {
+    let world = World::new();
+    let padded = format!("touch hidden{}echo harmless", "\n".repeat(99));
+    let terminal = world.terminal(TRUSTED, [bash("echo short"), bash(&padded)]);
+    terminal.enter("Go.").shows("Press y").keys("\x0cabc").shows("> abc");
+    terminal.window().has("$ echo short").lacks("scroll up");
+    terminal.keys("\x15").answer("echo short", "n").shows("$ echo harmless").shows("Press y");
+    terminal.window().lacks("touch hidden").has("It takes 100 rows: scroll up");
+}
