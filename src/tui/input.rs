@@ -94,10 +94,10 @@ impl App {
                     Submission::Command(invocation) => self.dispatch(invocation),
                     Submission::Prompt { text, attach, typed } => {
                         let prompt = Queued::prompt(text, attach, typed, &self.launch);
-                        self.queue.push_back(prompt);
+                        self.queue.push_back(prompt.entered_as(entry));
                     }
                     Submission::Shell { line, typed } => {
-                        self.queue.push_back(Queued::shell(line, typed))
+                        self.queue.push_back(Queued::shell(line, typed).entered_as(entry))
                     }
                 }
             }

@@ -8,6 +8,7 @@ use vouchsafe_policy::Trust;
 
 use super::app::App;
 use super::draw::{Mode, Role};
+use super::editor::HistoryEntry;
 use super::mailbox::Mail;
 use crate::broker::Grantor;
 use crate::history::{self, Record, TurnEnd};
@@ -21,12 +22,14 @@ pub struct Queued {
     work: Work,
     /// The `@` or `!` that it uses.
     sign: Option<char>,
+    /// With the origin of each character, if it came from the editor.
+    entry: Option<HistoryEntry>,
 }
 
 impl Queued {
     pub fn text(text: String) -> Self {
         let work = Work::Prompt { text: text.clone(), attachments: Vec::new() };
-        Self { shown: text, work, sign: None }
+        Self { shown: text, work, sign: None, entry: None }
     }
 
     /// A word such as `@types/node` that names no file is only a word.
@@ -36,16 +39,30 @@ impl Queued {
             return Self::text(text);
         }
         let attachments = vec![Attachment::Paths { paths, by: Grantor::typed(typed, "@") }];
-        Self { shown: text.clone(), work: Work::Prompt { text, attachments }, sign: Some('@') }
+        Self {
+            shown: text.clone(),
+            work: Work::Prompt { text, attachments },
+            sign: Some('@'),
+            entry: None,
+        }
     }
 
     pub fn check(by: Grantor) -> Self {
-        Self { shown: "/check".to_owned(), work: Work::Check { by }, sign: None }
+        Self { shown: "/check".to_owned(), work: Work::Check { by }, sign: None, entry: None }
     }
 
     pub fn shell(line: String, typed: Typed) -> Self {
         let shown = format!("!{line}");
-        Self { shown, work: Work::Shell { line, by: Grantor::typed(typed, "!") }, sign: Some('!') }
+        Self {
+            shown,
+            work: Work::Shell { line, by: Grantor::typed(typed, "!") },
+            sign: Some('!'),
+            entry: None,
+        }
+    }
+
+    pub fn entered_as(self, entry: HistoryEntry) -> Self {
+        Self { entry: Some(entry), ..self }
     }
 }
 
@@ -144,9 +161,15 @@ impl App {
         self.hand_back(waiting);
     }
 
-    /// Nothing that was entered is lost. It comes back as text, so a `!` or `@` is typed anew.
-    pub fn hand_back(&mut self, entered: impl IntoIterator<Item = Queued>) {
-        for queued in entered {
+    /// Nothing that was entered is lost. Lines that are joined come back as text, since a `!`
+    /// before the first would run them all.
+    pub fn hand_back(&mut self, entered: impl AsRef<[Queued]>) {
+        if let [Queued { entry: Some(entry), .. }] = entered.as_ref()
+            && self.editor.is_empty()
+        {
+            return self.editor.restore(entry);
+        }
+        for queued in entered.as_ref() {
             let gap = if self.editor.is_empty() { "" } else { "\n" };
             self.editor.insert_untyped(&format!("{gap}{}", queued.shown));
         }

@@ -119,6 +119,10 @@ impl Editor {
         self.draft.insert(draft::untyped(text));
     }
 
+    pub fn restore(&mut self, entry: &HistoryEntry) {
+        self.draft = Draft::of(entry.units());
+    }
+
     pub fn replace_untyped(&mut self, text: &str) {
         self.clear();
         self.insert_untyped(text);

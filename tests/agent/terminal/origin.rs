@@ -131,3 +131,12 @@ fn a_typed_mention_attaches_and_a_pasted_one_does_not() {
     world.model.heard().has("A project.");
     terminal.window().has("clean");
 }
+
+#[test]
+fn a_line_that_is_handed_back_keeps_its_origin() {
+    let world = World::new();
+    let terminal = world.terminal(&["--no-trust"], []);
+    terminal.enter("Read @README.md and ").answer("Attach files as trusted?", "n").idles();
+    terminal.paste("@.env").keys("\r").answer("Attach files as trusted?", "y").shows("Done.");
+    world.model.heard().has("A project.").lacks(DOTENV_SECRET);
+}
