@@ -36,9 +36,13 @@ const TOPICS: [(&str, &str); 6] = [
 ];
 
 pub fn overview() -> String {
-    // Padded, so that every group's table has the same columns.
-    let heading = |title: &str| format!("| {title:\u{a0}<12} | |\n|---|---|");
-    let list = by_group(heading, |it| format!("| `/{}` | {} |\n", it.name(), it.summary()));
+    // One table, so that every group has the same columns.
+    let heading = |title: &str| format!("| **{title}** | |");
+    let rows = by_group(heading, |it| format!("| `/{}` | {} |\n", it.name(), it.summary()));
+    let list = format!(
+        "| Command | Does |\n|---|---|\n{}\n\n",
+        rows.trim_end().replace("\n\n", "\n| | |\n")
+    );
     let topics = TOPICS.map(|(name, _)| name).join(", ");
     format!(
         "{list}`/help COMMAND` says more, and `/help find QUERY` searches. Topics: {topics}, keys.\n"
@@ -53,9 +57,19 @@ pub fn keys() -> String {
 /// A topic, a command, or both where they share the name.
 pub fn page(name: &str) -> Option<String> {
     let name = name.trim_start_matches('/').to_lowercase();
-    let topic = TOPICS.iter().find(|(topic, _)| *topic == name).map(|(_, text)| (*text).to_owned());
+    let topic = TOPICS.iter().find(|(topic, _)| *topic == name).map(|(_, text)| unwrapped(text));
     let parts = [topic, Command::named(&name).map(entry), (name == "keys").then(keys)];
     parts.into_iter().flatten().reduce(|page, part| format!("{page}\n{part}"))
+}
+
+/// The renderer keeps line breaks, and a topic's file was not wrapped for this window.
+fn unwrapped(text: &str) -> String {
+    let paragraph = |text: &str| {
+        let items =
+            text.split("\n- ").map(|it| it.split_whitespace().collect::<Vec<_>>().join(" "));
+        items.collect::<Vec<_>>().join("\n- ") + "\n"
+    };
+    text.split("\n\n").map(paragraph).collect::<Vec<_>>().join("\n")
 }
 
 /// Every paragraph of help as plain text, each with the name of its page.
@@ -108,6 +122,11 @@ mod tests {
         }
         let page = std::fs::read_to_string(path).unwrap().replace("\r\n", "\n");
         assert_eq!(page, manual(), "run the tests with UPDATE_DOCS=1");
+    }
+
+    #[test]
+    fn a_topic_is_wrapped_by_the_window_alone() {
+        assert_eq!(unwrapped("# A\n\nb\nc\n\n- d\n  e\n- f\n"), "# A\n\nb c\n\n- d e\n- f\n");
     }
 
     #[test]

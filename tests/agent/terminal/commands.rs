@@ -147,3 +147,11 @@ fn a_shell_line_runs_unconfined_and_is_journalled() {
     world.model.heard().has(HOME_SECRET);
     world.vouchsafe(&["activity"]).exits(0).stdout.has("shell cat ~/notes/diary.txt");
 }
+
+#[test]
+fn help_lines_its_groups_up() {
+    let world = World::new();
+    let text = world.terminal(ASSISTED, []).enter("/help").shows("Topics:").text();
+    let column = |summary| text.lines().find_map(|line| line.find(summary)).unwrap();
+    assert_eq!(column("Browse what happened"), column("Name this session"));
+}
