@@ -78,9 +78,16 @@ impl Pen {
         }
     }
 
+    pub fn empty_reply(self) -> Vec<Line> {
+        self.note(Role::Dim, "The model's reply was empty.")
+    }
+
     pub fn item(self, item: &Item, fold: Fold) -> Vec<Line> {
         match item {
             Item::Prompt { text } => self.prompt(text, fold),
+            Item::Reply { text, reasoning, calls: 0, .. } if text.trim().is_empty() => {
+                [self.reasoning(reasoning, fold), self.empty_reply()].concat()
+            }
             Item::Reply { text, reasoning, .. } => {
                 [self.reasoning(reasoning, fold), self.markdown(text)].concat()
             }

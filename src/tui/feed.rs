@@ -111,7 +111,7 @@ impl Feed {
     fn show(&mut self, item: Item) {
         match &item {
             Item::Prompt { .. } => self.block(self.pen.item(&item, Fold::Folded)),
-            Item::Reply { text, reasoning, .. } => {
+            Item::Reply { text, reasoning, calls, .. } => {
                 // What was streamed is on screen already. The record stands if the two differ.
                 if self.stream.is_none() {
                     self.reasoning.clone_from(reasoning);
@@ -119,6 +119,9 @@ impl Feed {
                 }
                 if self.end_stream().as_ref() != Some(text) {
                     self.block(self.pen.markdown(text));
+                }
+                if *calls == 0 && text.trim().is_empty() {
+                    self.print(self.pen.empty_reply());
                 }
             }
             Item::Decision { tool, summary, allowed, within: None, .. } => {

@@ -128,3 +128,11 @@ fn no_color_is_honoured() {
     world.env.insert("NO_COLOR", "1".to_owned());
     assert!(!coloured(&world));
 }
+
+#[test]
+fn an_empty_reply_is_said_to_be_empty() {
+    let world = World::new();
+    let terminal = world.terminal(ASSISTED, [read("README.md"), say("")]);
+    terminal.enter("Go.").shows("reply was empty").idles();
+    assert_eq!(terminal.count("reply was empty"), 1);
+}
