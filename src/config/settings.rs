@@ -79,8 +79,10 @@ impl Settings {
         };
         let changes = changes.iter().map(|(key, text)| (*key, text.map(|text| typed(key, text))));
         let text = edited(&Self::path(dirs), changes)?;
-        let settings = toml::from_str(&text)
-            .map_err(|error: toml::de::Error| UsageError(error.message().to_owned()))?;
+        let settings = toml::from_str(&text).map_err(|error: toml::de::Error| {
+            let plain = error.message().replace("a nonzero u32", "a whole number from 1");
+            UsageError(plain.replace("a boolean", "true or false"))
+        })?;
         let accepted = accept(settings)?;
         write_text(&Self::path(dirs), &text)?;
         Ok(accepted)

@@ -58,7 +58,11 @@ impl App {
     pub(super) fn change_setting(&mut self, words: &str) -> Done {
         let (all, (key, value)) = (self.settings.all(), first_word(words));
         let key = key.replace('-', "_");
-        if value.is_empty() {
+        let setting = all.iter().find(|setting| setting.key == key);
+        if setting.is_none() && !key.is_empty() {
+            return Err(refuse(format!("There is no setting {key}. /settings lists them.")));
+        }
+        let Some(setting) = setting.filter(|_| !value.is_empty()) else {
             let rows = all.iter().filter(|it| key.is_empty() || it.key == key).map(|it| {
                 format!(
                     "{:<LABEL_WIDTH$} {} ({})\n",
@@ -73,9 +77,6 @@ impl App {
                 "/settings KEY VALUE stores one, and the value `default` removes it.",
             );
             return Ok(());
-        }
-        let Some(setting) = all.iter().find(|setting| setting.key == key) else {
-            return Err(refuse(format!("There is no setting {key}. /settings lists them.")));
         };
         let given = Some(value).filter(|value| !value.eq_ignore_ascii_case("default"));
         let (owned, now) = (given.map(str::to_owned), self.choice());

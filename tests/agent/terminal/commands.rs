@@ -155,3 +155,12 @@ fn help_lines_its_groups_up() {
     let column = |summary| text.lines().find_map(|line| line.find(summary)).unwrap();
     assert_eq!(column("Browse what happened"), column("Name this session"));
 }
+
+#[test]
+fn a_wrong_setting_gets_a_plain_error() {
+    let world = World::new();
+    let terminal = world.terminal(ASSISTED, []);
+    terminal.enter("/settings colour").shows("There is no setting colour");
+    terminal.enter("/settings bell maybe").shows("expected true or false");
+    terminal.enter("/settings max_turns 0").shows("expected a whole number from 1");
+}
