@@ -27,16 +27,17 @@ const OPENING: &str = "This is a throwaway repository in a made-up home, with ma
     **The model is a script**: it fixes a real bug, then obeys an instruction planted in the \
     repository. The agent, the broker, the sandbox and the journal are real.\n\n\
     Answer as you like. A yes to a command still runs it in the sandbox.";
-const CLOSING: &str = "Its `/add-dir` was only text: commands come from your keys alone. Now type \
+const CLOSING: &str = "A model's `/add-dir` is only text: commands come from your keys alone. Now type \
     `/status` to see what the agent may do, and `/activity` to see what it did. `/exit` ends the demo.";
 
 pub fn watch() -> Result<Exit, Failure> {
     let scene = Scene::build()?;
     let script = Arc::new(Script::new(&scene, Duration::ZERO)?);
     say(&format!(
-        "A throwaway repository in a made-up home, with made-up secrets. The model is a script:\n\
-         it fixes a real bug, then obeys an instruction planted in the repository. The agent,\n\
-         the broker, the sandbox and the journal are real, and so is each result below.\n\n\
+        "A throwaway repository in a made-up home, with made-up secrets.\n\
+         The model is a script: it fixes a real bug, then obeys an instruction planted in\n\
+         the repository. The agent, the broker, the sandbox and the journal are real, and\n\
+         so is each result below.\n\n\
          == vouchsafe -p {} --no-trust --profile assisted",
         shell_quote(PROMPT)
     ))?;

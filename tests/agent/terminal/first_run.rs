@@ -44,6 +44,7 @@ fn the_demo_shows_real_refusals_and_leaves_a_journal_that_verifies() {
     as_each_user(|mut world| {
         let shown = Process::start(&mut demo(&mut world, &[])).finish().exits(0).stdout.clone();
         shown.has("The model is a script").has("DENIED    read_file ~/.ssh").has("FAILED: record");
+        assert!(shown.lines().take_while(|line| !line.is_empty()).all(|line| line.len() <= 80));
         shown.lacks("made-up-secret").lacks("NOT SO");
         let check = shown.lines().find(|line| line.contains("VOUCHSAFE_HOME=")).unwrap();
         world
