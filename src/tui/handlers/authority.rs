@@ -1,7 +1,10 @@
 //! The commands that change authority. Each hands its keystroke to the broker as the grantor.
 
 use jiff::SignedDuration;
-use vouchsafe_policy::{AbsPath, Capability, Invalid, Scope, Subject, Trust, TrustRule, Verdict};
+use vouchsafe_policy::{
+    AbsPath, Capability, Invalid, LayerKind, Profile, Rule, Scope, Subject, Trust, TrustRule,
+    Verdict,
+};
 
 use super::{App, Done, first_word, refuse, usage};
 use crate::broker::{Grant, Grantor, Lifetime, now};
@@ -145,9 +148,24 @@ impl App {
 
     pub(super) fn allow_code(&mut self, words: &str, by: Grantor) -> Done {
         let on = on_off(words).ok_or_else(|| usage(Command::AllowCode))?;
-        // Off must hold under `assisted` too, where only a rule makes commands ask.
-        let unasked = self.state.authority.profile() > vouchsafe_policy::Profile::Manual;
-        let verdict = if on { Some(Verdict::Allow) } else { unasked.then_some(Verdict::Ask) };
+        let authority = &self.state.authority;
+        let has = |verdict, in_session: bool| {
+            let layers = authority.policy.layers.iter();
+            let layers = layers.filter(|it| (it.kind == LayerKind::Session) == in_session);
+            let rule = (verdict, Rule::whole(Capability::Command));
+            layers.flat_map(|it| &it.rules).any(|it| *it == rule)
+        };
+        // A session has one rule for commands, so either word would replace this one.
+        if has(Verdict::Deny, true) {
+            return Err(refuse(
+                "Commands are denied. /permissions reset command lifts that.".to_owned(),
+            ));
+        }
+        // An ask rule overrides vouches too, so off sets one only where nothing less would hold.
+        let needs_rule = authority.profile() > Profile::Manual
+            || has(Verdict::Allow, false)
+            || has(Verdict::Ask, true);
+        let verdict = if on { Some(Verdict::Allow) } else { needs_rule.then_some(Verdict::Ask) };
         self.grant(Grant::Rule(Capability::Command, verdict), by, Lifetime::Session)
     }
 

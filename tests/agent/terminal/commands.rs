@@ -164,3 +164,16 @@ fn a_wrong_setting_gets_a_plain_error() {
     terminal.enter("/settings bell maybe").shows("expected true or false");
     terminal.enter("/settings max_turns 0").shows("expected a whole number from 1");
 }
+
+#[test]
+fn allow_code_off_outweighs_a_policy_file_and_never_lifts_a_denial() {
+    let world = World::new();
+    world.write(world.state.join("policy.toml"), "allow = [\"command\"]\n");
+    let script = [bash("touch a"), say("One."), bash("touch b"), say("Two."), bash("touch c")];
+    let terminal = world.terminal(&["--trust"], script);
+    terminal.enter("Go.").shows("One.").idles();
+    terminal.enter("/allow-code off").enter("Go.").answer("touch b", "n").shows("Two.").idles();
+    terminal.enter("/permissions deny command").enter("/allow-code off").enter("/allow-code on");
+    terminal.enter("Go.").shows("denied bash touch c").shows_times("Commands are denied", 2);
+    assert!(world.has("a") && !world.has("b") && !world.has("c"));
+}
