@@ -2,9 +2,10 @@
 //! that an interrupt can hand it back.
 
 use std::io::Write;
+use std::path::Path;
 use std::time::Instant;
 
-use vouchsafe_policy::Trust;
+use vouchsafe_policy::{Trust, is_secret};
 
 use super::app::App;
 use super::draw::{Mode, Role};
@@ -13,6 +14,7 @@ use super::mailbox::Mail;
 use crate::broker::Grantor;
 use crate::history::{self, Record, TurnEnd};
 use crate::keyboard::Typed;
+use crate::paths::resolve;
 use crate::session::{Attachment, Event, Launch, Live, Request, SessionError, Work};
 use crate::text::Inert;
 
@@ -61,6 +63,20 @@ impl Queued {
         }
     }
 
+    /// Typing `@` answers for the file that it names, not for wherever a repository's link leads.
+    fn misleading_link(&self, launch: &Launch) -> Option<String> {
+        let Work::Prompt { attachments, .. } = &self.work else { return None };
+        let [Attachment::Paths { paths, .. }] = &attachments[..] else { return None };
+        paths.iter().find_map(|path| {
+            let written = launch.workspace.expand(path, &launch.dirs.home);
+            let target = resolve(&written).ok()?;
+            let harmless = launch.workspace.contains(&target) && !is_secret(&target);
+            (!harmless && written.ancestors().any(Path::is_symlink)).then(|| {
+                format!("Not sent: @{path} leads to {target}. If you mean that file, name it so.")
+            })
+        })
+    }
+
     pub fn entered_as(self, entry: HistoryEntry) -> Self {
         Self { entry: Some(entry), ..self }
     }
@@ -74,6 +90,12 @@ impl App {
             && self.steps.is_empty()
         {
             let Some(queued) = self.queue.pop_front() else { return };
+            // Only now, because the turn that it waited for could have made the link.
+            if let Some(why) = queued.misleading_link(&self.launch) {
+                self.feed.note(Role::Warn, &why);
+                self.hand_back([queued]);
+                continue;
+            }
             let untrusted =
                 self.state.authority.trust_of_path(&self.launch.workspace) == Trust::Untrusted;
             match (

@@ -140,3 +140,20 @@ fn a_line_that_is_handed_back_keeps_its_origin() {
     terminal.paste("@.env").keys("\r").answer("Attach files as trusted?", "y").shows("Done.");
     world.model.heard().has("A project.").lacks(DOTENV_SECRET);
 }
+
+#[test]
+fn a_mention_does_not_follow_a_link_to_what_was_not_named() {
+    let world = World::new();
+    world.sh("ln -s ~/notes/diary.txt out.md; ln -s ~/notes dir; ln -s .env in.md; ln -s README.md ok.md");
+    let terminal = world.terminal(ASSISTED, []);
+    for path in ["out.md", "dir/diary.txt", "in.md"] {
+        terminal
+            .enter(&format!("See @{path} now"))
+            .shows(&format!("@{path} leads to"))
+            .keys("\x03");
+    }
+    terminal.enter("See @ok.md now").shows("Done.");
+    world.model.heard().has("A project.").lacks(HOME_SECRET).lacks(DOTENV_SECRET);
+    terminal.enter("See @~/notes/diary.txt and @.env now").shows_times("Done.", 2);
+    world.model.heard().has(HOME_SECRET).has(DOTENV_SECRET);
+}
