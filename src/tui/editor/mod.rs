@@ -18,6 +18,7 @@ use self::complete::{Completions, FileNames};
 use self::draft::{Draft, Unit};
 use self::recall::Recall;
 use crate::keyboard::Keystroke;
+use crate::text::clip;
 
 const MAX_DRAFT: usize = 4 << 20;
 
@@ -105,6 +106,11 @@ impl Editor {
 
     /// The error is a hint.
     pub fn paste(&mut self, text: &str) -> Result<(), String> {
+        if let Some(search) = &mut self.search {
+            search.query.push_str(&clip(text, 200));
+            search.found = self.recall.search(&search.query, false, &mut self.draft);
+            return Ok(());
+        }
         if self.text().len() + text.len() > MAX_DRAFT {
             return Err(
                 "A message holds 4 MiB at most. Save that in a file, and name the file.".into()

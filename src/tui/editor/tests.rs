@@ -126,6 +126,7 @@ fn history_can_be_walked_and_searched_without_losing_the_draft() {
         ("one\rtwo\rmine↑↑↓↓↓", "draft mine"),
         ("Alpha 1\rbeta\ralpha 2\r\x12alp\x12\r", "draft Alpha 1"),
         ("alpha\rmine\x12alp\x1b", "draft mine"),
+        ("alpha\rbeta\r\x12«lph»\r", "draft alpha"),
     ]);
 }
 
