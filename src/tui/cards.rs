@@ -66,7 +66,11 @@ impl Pen {
     }
 
     fn more(self, hidden: usize) -> Option<Line> {
-        let text = format!("  └ {} (ctrl+o shows all)", count(hidden, "more line"));
+        self.folded(hidden, "└", "more line")
+    }
+
+    fn folded(self, hidden: usize, corner: &str, noun: &str) -> Option<Line> {
+        let text = format!("  {corner} {} (ctrl+o shows all)", count(hidden, noun));
         (hidden > 0).then(|| self.one_line(vec![self.span(Role::Dim, &text)]))
     }
 
@@ -199,7 +203,8 @@ impl Pen {
         let lines: Vec<_> = output.trim_end().lines().collect();
         let hidden = lines.len().saturating_sub(FOLDED_OUTPUT);
         let last: Vec<_> = lines[hidden..].iter().map(|line| clip(line, 400)).collect();
-        self.quoted(Role::Dim, &last.join("\n")).into_iter().chain(self.more(hidden)).collect()
+        let earlier = self.folded(hidden, "┌", "earlier line");
+        earlier.into_iter().chain(self.quoted(Role::Dim, &last.join("\n"))).collect()
     }
 }
 
