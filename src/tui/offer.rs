@@ -58,7 +58,7 @@ impl App {
     }
 
     fn offer(&mut self, scopes: Vec<Scope>) {
-        self.offers = (!scopes.is_empty()).then(|| Offers { scopes, arming: None, held: None });
+        self.offers = (!scopes.is_empty()).then_some(Offers { scopes, arming: None, held: None });
         if self.mode == Mode::Plain {
             self.feed.print(self.offer_rows());
         }
