@@ -140,6 +140,7 @@ fn an_empty_reply_is_said_to_be_empty() {
 #[test]
 fn folded_output_says_that_the_hidden_lines_came_first() {
     let world = World::new();
+    world.sh("rm .env");
     let terminal = world.terminal(ASSISTED, [bash("seq 8")]);
     terminal.enter("Go.").shows("3 earlier lines (ctrl+o shows all) 4 5 6 7 8 Done.");
 }
