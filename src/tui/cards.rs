@@ -66,7 +66,11 @@ impl Pen {
     }
 
     fn more(self, hidden: usize) -> Option<Line> {
-        let text = format!("  └ {} (ctrl+o shows all)", count(hidden, "more line"));
+        self.folded(hidden, "└", "more line")
+    }
+
+    fn folded(self, hidden: usize, corner: &str, noun: &str) -> Option<Line> {
+        let text = format!("  {corner} {} (ctrl+o shows all)", count(hidden, noun));
         (hidden > 0).then(|| self.one_line(vec![self.span(Role::Dim, &text)]))
     }
 
@@ -78,9 +82,16 @@ impl Pen {
         }
     }
 
+    pub fn empty_reply(self) -> Vec<Line> {
+        self.note(Role::Dim, "The model's reply was empty.")
+    }
+
     pub fn item(self, item: &Item, fold: Fold) -> Vec<Line> {
         match item {
             Item::Prompt { text } => self.prompt(text, fold),
+            Item::Reply { text, reasoning, calls: 0, .. } if text.trim().is_empty() => {
+                [self.reasoning(reasoning, fold), self.empty_reply()].concat()
+            }
             Item::Reply { text, reasoning, .. } => {
                 [self.reasoning(reasoning, fold), self.markdown(text)].concat()
             }
@@ -192,7 +203,8 @@ impl Pen {
         let lines: Vec<_> = output.trim_end().lines().collect();
         let hidden = lines.len().saturating_sub(FOLDED_OUTPUT);
         let last: Vec<_> = lines[hidden..].iter().map(|line| clip(line, 400)).collect();
-        self.quoted(Role::Dim, &last.join("\n")).into_iter().chain(self.more(hidden)).collect()
+        let earlier = self.folded(hidden, "┌", "earlier line");
+        earlier.into_iter().chain(self.quoted(Role::Dim, &last.join("\n"))).collect()
     }
 }
 

@@ -131,3 +131,29 @@ fn a_typed_mention_attaches_and_a_pasted_one_does_not() {
     world.model.heard().has("A project.");
     terminal.window().has("clean");
 }
+
+#[test]
+fn a_line_that_is_handed_back_keeps_its_origin() {
+    let world = World::new();
+    let terminal = world.terminal(&["--no-trust"], []);
+    terminal.enter("Read @README.md and ").answer("Attach files as trusted?", "n").idles();
+    terminal.paste("@.env").keys("\r").answer("Attach files as trusted?", "y").shows("Done.");
+    world.model.heard().has("A project.").lacks(DOTENV_SECRET);
+}
+
+#[test]
+fn a_mention_does_not_follow_a_link_to_what_was_not_named() {
+    let world = World::new();
+    world.sh("ln -s ~/notes/diary.txt out.md; ln -s ~/notes dir; ln -s .env in.md; ln -s README.md ok.md");
+    let terminal = world.terminal(ASSISTED, []);
+    for path in ["out.md", "dir/diary.txt", "in.md"] {
+        terminal
+            .enter(&format!("See @{path} now"))
+            .shows(&format!("@{path} leads to"))
+            .keys("\x03");
+    }
+    terminal.enter("See @ok.md now").shows("Done.");
+    world.model.heard().has("A project.").lacks(HOME_SECRET).lacks(DOTENV_SECRET);
+    terminal.enter("See @~/notes/diary.txt and @.env now").shows_times("Done.", 2);
+    world.model.heard().has(HOME_SECRET).has(DOTENV_SECRET);
+}
