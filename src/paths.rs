@@ -37,3 +37,15 @@ pub fn resolve(path: &Path) -> Result<AbsPath, Invalid> {
     }
     AbsPath::new(resolved)
 }
+
+/// Takes `..` out by the text alone, which looks at no file.
+pub fn without_dots(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        match part {
+            std::path::Component::ParentDir => drop(plain.pop()),
+            other => plain.push(other),
+        }
+    }
+    plain
+}

@@ -35,10 +35,11 @@ const SECRET: &[&str] = &[
     "etc/gshadow", "etc/gshadow-",
 ];
 
-/// Templates, and the public certificate bundles that installed packages need to read.
+/// Templates, and the public certificate bundles and sample keys that installed packages hold.
 const NOT_SECRET: &[&str] = &[
     ".env*.example", ".env*.sample", ".env*.template", ".env*.dist", "example.env", "sample.env",
-    "template.env", "*.pub", "cacert.pem", "ca-bundle.pem", "roots.pem",
+    "template.env", "*.pub", "cacert.pem", "ca-bundle.pem", "roots.pem", "node_modules/",
+    "site-packages/",
 ];
 
 const GIT: &[&str] = &[".git/", ".gitconfig", ".config/git/"];

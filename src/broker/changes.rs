@@ -36,6 +36,7 @@ impl Broker {
         });
         let ignored =
             some_of(aftermath.ignored.keys().map(|dir| shown(dir.as_ref()))).map(|dirs| {
+                let dirs = if dirs == "." { "the workspace".to_owned() } else { dirs };
                 format!("{} in {dirs}", count(aftermath.ignored.values().sum(), "ignored file"))
             });
         let unlisted = Some(aftermath.unlisted()).filter(|it| *it > 0);

@@ -3,7 +3,7 @@
 //! The command wrote the text that is read here. So what the model is told never depends on what
 //! exists outside the command's view, and a suggested grant is only ever put to a person.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -14,6 +14,7 @@ use vouchsafe_policy::{
 use super::command::Role;
 use super::{Broker, Finished, Labelled, explain, lock, now};
 use crate::history::part;
+use crate::paths::without_dots;
 use crate::sandbox::{MAX_TASKS, MountKind, Plan, Tier, is_system_path};
 use crate::text::{clip, shell_quote};
 
@@ -142,7 +143,10 @@ impl Broker {
         let note = format!(
             "Rule `secret-file` masks {list} from commands. If one is needed, the narrowest grant is --grant {flag}"
         );
-        Some(Cause { note, grant: AbsPath::new(file).ok().map(Scope::Read) })
+        Some(Cause {
+            note,
+            grant: AbsPath::new(file).ok().filter(|_| failed || named.is_some()).map(Scope::Read),
+        })
     }
 
     pub(super) fn masks_for_question(&self) -> Option<String> {
@@ -261,16 +265,4 @@ impl Broker {
             Scope::Net(_) | Scope::Listen(_) => true,
         }
     }
-}
-
-/// By its text alone, since the command may have named a path that it cannot see.
-fn without_dots(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in path.components() {
-        match part {
-            std::path::Component::ParentDir => drop(plain.pop()),
-            other => plain.push(other),
-        }
-    }
-    plain
 }

@@ -15,7 +15,7 @@ use super::gate::Showing;
 use super::target::{Target, read_at_most};
 use super::{Broker, Call, Detail, Labelled, Permit, Refusal, changes};
 use crate::history::{Label, part};
-use crate::paths::resolve;
+use crate::paths::{resolve, without_dots};
 use crate::text::unified_diff;
 use crate::workspace::Content;
 
@@ -48,8 +48,12 @@ struct Replacement {
 impl<'a> Call<'a> {
     pub(super) fn find(&self, path: &str) -> Result<(FileFacts, io::Result<Target>), Refusal> {
         let ground = &self.broker.ground;
-        let path = resolve(&ground.workspace.expand(path, &ground.home))
-            .map_err(|error| Refusal::Invalid(error.to_string()))?;
+        let written = ground.workspace.expand(path, &ground.home);
+        let path = resolve(&written).map_err(|error| Refusal::Invalid(error.to_string()))?;
+        // A person who typed a name answered for that file, not for wherever a link leads.
+        if *path != without_dots(&written) {
+            self.launch.take();
+        }
         let target = Target::locate(&path);
         Ok((self.broker.facts(path, target.as_ref().ok().and_then(Target::identity)), target))
     }

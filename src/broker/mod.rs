@@ -100,7 +100,11 @@ pub struct Broker {
 impl Broker {
     pub(crate) fn new(parts: Parts) -> Arc<Self> {
         let Parts { log, sandbox, workspace, env, keeper, private_home, guarded, person } = parts;
-        let toolchains = plan::Found::start(env.clone(), log.state().authority.ground.clone());
+        let toolchains = plan::Found::start(
+            env.clone(),
+            log.state().authority.ground.clone(),
+            private_home.clone(),
+        );
         Arc::new_cyclic(|this| Self {
             this: this.clone(),
             jobs: Mutex::default(),

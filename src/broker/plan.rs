@@ -1,7 +1,7 @@
 //! Turns authority into what one command can see.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use vouchsafe_policy::{
@@ -135,10 +135,12 @@ type Discovery = LazyLock<Toolchains, Box<dyn FnOnce() -> Toolchains + Send>>;
 pub(super) struct Found(Arc<Discovery>);
 
 impl Found {
-    pub fn start(env: Env, ground: Ground) -> Self {
+    pub fn start(env: Env, ground: Ground, private_home: PathBuf) -> Self {
         let discovery: Arc<Discovery> = Arc::new(LazyLock::new(Box::new(move || {
             let own: Vec<_> = ground.own_directories.iter().map(|it| it.to_path_buf()).collect();
-            Toolchains::discover(&env.0, &ground.home, &own)
+            let mut toolchains = Toolchains::discover(&env.0, &ground.home, &own);
+            toolchains.lend_caches(&env.0, [&ground.home, &private_home, &ground.workspace], &own);
+            toolchains
         })));
         let ahead = Arc::clone(&discovery);
         // With no thread to spare, the first command does it.

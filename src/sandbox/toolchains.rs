@@ -1,5 +1,6 @@
 //! Finds the user's compilers and runtimes, and the environment that they need.
 
+mod caches;
 mod known;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -51,15 +52,7 @@ impl Toolchains {
         for dir in path.iter().collect::<BTreeSet<_>>() {
             search.add_path_entry(dir);
         }
-        let mut mounts = search.mounts();
-        // Inside, cargo's home is always the private `~/.cargo`, where it can unpack these.
-        for part in known::CARGO_CACHES {
-            if let Some(found) =
-                resolve(&cargo_home.join(part)).filter(|found| search.may_show(&found.path))
-            {
-                mounts.push(read_only(home.join(".cargo").join(part), found.path));
-            }
-        }
+        let mounts = search.mounts();
 
         let mut env: Vec<_> =
             env.iter().filter(|(name, _)| known::is_passed(name)).cloned().collect();
@@ -70,6 +63,27 @@ impl Toolchains {
         env.push(("HOME".into(), home.into()));
         env.push(("TMPDIR".into(), "/tmp".into()));
         Toolchains { mounts, env }
+    }
+
+    /// Lends the package caches that `workspace` calls for to its `private` home.
+    pub fn lend_caches(
+        &mut self,
+        env: &[(OsString, OsString)],
+        [home, private, workspace]: [&Path; 3],
+        forbidden: &[PathBuf],
+    ) {
+        for cache in caches::CACHES.iter().filter(|cache| cache.is_wanted_in(workspace)) {
+            let moved = env.iter().find(|(name, _)| name == cache.variable);
+            let root = moved.map_or_else(|| home.join(cache.root), |(_, value)| value.into());
+            let found = resolve(&root.join(cache.within));
+            // A cache that cannot be lent only means downloading again.
+            if let Some(Resolved { path, .. }) =
+                found.filter(|it| Search::new(home, &root, forbidden).may_show(&it.path))
+                && cache.lend(&path, private).is_ok()
+            {
+                self.mounts.extend(cache.mount_point().map(|at| read_only(home.join(at), path)));
+            }
+        }
     }
 }
 

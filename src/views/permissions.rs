@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::Serialize;
 use vouchsafe_policy::{
-    AbsPath, Action, Authority, CommandFacts, Decision, Expansion, FileFacts, Mode, Profile,
-    Protected, Request, Source, Verdict, decide,
+    AbsPath, Action, Authority, CommandFacts, Decision, Expansion, FileFacts, Mode, NetFacts,
+    Profile, Protected, Request, Source, Verdict, decide,
 };
 
 use super::{Stored, row, yes_no};
@@ -80,6 +80,7 @@ fn matrix(authority: &Authority, at: i64) -> Vec<Cell> {
     // No grant can name the root of the file system, so it stands for any path outside the reach.
     let outside = AbsPath::new("/").map(FileFacts::by_name).ok();
     let protected = FileFacts { protected: Some(Protected::RunsCode), ..inside.clone() };
+    let new_host = |host| Action::Net(NetFacts { host, address: None, secret_in_view: false });
     let rows = [
         ("read within reach", Some(Action::Read(inside.clone()))),
         ("write within reach", Some(Action::Write(inside.clone()))),
@@ -88,6 +89,8 @@ fn matrix(authority: &Authority, at: i64) -> Vec<Cell> {
         ("write outside reach", outside.map(Action::Write)),
         ("read a secret file", Some(Action::Read(FileFacts { secret: true, ..inside }))),
         ("write a protected path", Some(Action::Write(protected))),
+        ("connect to a new host", "new.invalid:443".parse().ok().map(new_host)),
+        ("leave the sandbox", Some(Action::OutsideSandbox(CommandFacts::default()))),
     ];
     let cell = |(request, action): (_, Option<Action>)| {
         let decision = decide(authority, &Request { at, tool: String::new(), action: action? });

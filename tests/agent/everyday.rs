@@ -49,15 +49,17 @@ fn dependencies_fetched_in_one_session_build_offline_in_the_next() {
     as_each_user(|mut world| {
         install_rust(&mut world);
         let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        world.write(
-            "../registry/tiny-1.0.0/Cargo.toml", "[package]\nname = 'tiny'\nversion = '1.0.0'\n",
-        );
-        world.write("../registry/tiny-1.0.0/src/lib.rs", "pub const ANSWER: u8 = 42;");
-        world.sh(&format!(
-            r#"cd ../registry; mkdir -p ti/ny; tar czf tiny.crate tiny-1.0.0
-            echo '{{"dl": "http://localhost:{port}/{{crate}}.crate"}}' >config.json
-            echo '{{"name":"tiny","vers":"1.0.0","deps":[],"features":{{}},"cksum":"'$(sha256sum tiny.crate | cut -c-64)'"}}' >ti/ny/tiny"#
-        ));
+        let publish = |version: &str, answer: u8| {
+            format!(
+                r#"mkdir -p ~/registry/ti/ny ~/registry/tiny-{version}/src; cd ~/registry
+                echo "package = {{ name = 'tiny', version = '{version}' }}" >tiny-{version}/Cargo.toml
+                echo 'pub const ANSWER: u8 = {answer};' >tiny-{version}/src/lib.rs; tar czf {version}.crate tiny-{version}
+                echo '{{"dl": "http://localhost:{port}/{{version}}.crate"}}' >config.json
+                echo '{{"name":"tiny","vers":"{version}","deps":[],"features":{{}},"cksum":"'$(sha256sum {version}.crate | cut -c-64)'"}}' >>ti/ny/tiny
+                touch -d '{answer} minutes' ti/ny/tiny"#
+            )
+        };
+        world.sh(&publish("1.0.0", 42));
         let mut server = world.command("python3");
         server.args([
             "-m",
@@ -79,10 +81,16 @@ fn dependencies_fetched_in_one_session_build_offline_in_the_next() {
 
         let grant = format!("net:localhost:{port}");
         world.turn(ASSISTED, [bash("cargo fetch")]).results[0].has("[Exit code 101]").has(&grant);
-        passes(&world, &["--grant", &grant], "cargo fetch");
-        drop(server);
+        // The host has one version, and the sandbox fetches the next beside it.
+        world.sh(&format!("cargo fetch; rm Cargo.lock; {}", publish("1.1.0", 43)));
+        let host_cache = || world.sh("find ~/.cargo -type f -exec sha256sum {} + | sort");
+        let before = host_cache();
         passes(&world, &[], "cargo run --offline").has("answer 42");
-        assert!(!world.home.join(".cargo").exists());
+        passes(&world, &["--grant", &grant], "cargo update && cargo fetch");
+        drop(server);
+        passes(&world, &[], "cargo run --offline").has("answer 43");
+        world.turn(ASSISTED, [bash("echo x | tee -a ~/.cargo/registry/*/*/*.crate ~/.cargo/registry/*/*/config.json")]).exits(0);
+        assert_eq!(host_cache(), before);
     });
 }
 

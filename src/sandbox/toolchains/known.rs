@@ -37,9 +37,6 @@ pub const PREFIX_PARTS: [&str; 9] = [
     "x86_64-conda-linux-gnu",
 ];
 
-/// Enough of cargo's home to build offline.
-pub const CARGO_CACHES: [&str; 2] = ["registry/index", "registry/cache"];
-
 #[rustfmt::skip]
 pub const TOKEN_STORES: [&str; 21] = [
     ".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker/config.json", ".password-store", ".netrc",

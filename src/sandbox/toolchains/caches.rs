@@ -1,0 +1,125 @@
+//! Lends the host's downloaded packages to the private home, so that what builds offline outside
+//! builds inside. A package manager must be able to add to its cache, so the private one is real,
+//! and holds a link for each of the host's packages, which are mounted read-only elsewhere.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use cap_std::ambient_authority;
+use cap_std::fs::{Dir, FileType, OpenOptions};
+
+/// In the private home.
+const MOUNTED_IN: &str = ".host-caches";
+const MAX_DEPTH: usize = 16;
+
+pub struct Cache {
+    name: &'static str,
+    /// Only a workspace that has one, at its top or one level down, is lent the cache.
+    manifest: &'static str,
+    /// The variable that moves its root, that root's place in a home, and its place in the root.
+    pub variable: &'static str,
+    pub root: &'static str,
+    pub within: &'static str,
+    /// The endings of its files that never change. With none, it is small and is copied.
+    linked: &'static [&'static str],
+}
+
+#[rustfmt::skip]
+pub const CACHES: [Cache; 4] = [
+    Cache { name: "crates", manifest: "Cargo.toml", variable: "CARGO_HOME", root: ".cargo", within: "registry/cache", linked: &["crate"] },
+    Cache { name: "index", manifest: "Cargo.toml", variable: "CARGO_HOME", root: ".cargo", within: "registry/index", linked: &[] },
+    Cache { name: "go", manifest: "go.mod", variable: "GOMODCACHE", root: "go/pkg/mod", within: "cache/download", linked: &["zip", "mod", "info"] },
+    Cache { name: "maven", manifest: "pom.xml", variable: "", root: ".m2", within: "repository", linked: &["jar", "pom"] },
+];
+
+impl Cache {
+    pub fn is_wanted_in(&self, workspace: &Path) -> bool {
+        let beneath = workspace.read_dir().into_iter().flatten().flatten().map(|it| it.path());
+        [workspace.to_owned()]
+            .into_iter()
+            .chain(beneath.take(200))
+            .any(|dir| dir.join(self.manifest).exists())
+    }
+
+    /// Where in the home the host's cache must be mounted, if it must.
+    pub fn mount_point(&self) -> Option<PathBuf> {
+        (!self.linked.is_empty()).then(|| Path::new(MOUNTED_IN).join(self.name))
+    }
+
+    /// Commands control the private home, so no path is followed out of it.
+    pub fn lend(&self, host: &Path, private_home: &Path) -> io::Result<()> {
+        let (home, inside) = (
+            Dir::open_ambient_dir(private_home, ambient_authority())?,
+            Path::new(self.root).join(self.within),
+        );
+        home.create_dir_all(&inside)?;
+        let up: PathBuf = inside.iter().map(|_| "..").collect();
+        let (host, target) = (
+            Dir::open_ambient_dir(host, ambient_authority())?,
+            up.join(self.mount_point().unwrap_or_default()),
+        );
+        self.mirror(Some(&host), &home.open_dir(inside)?, &target, MAX_DEPTH)
+    }
+
+    /// `target` leads from `own` to `host`, which is `None` where the host has no such directory.
+    fn mirror(&self, host: Option<&Dir>, own: &Dir, target: &Path, depth: usize) -> io::Result<()> {
+        let (theirs, ours) = (host.map(list).transpose()?.unwrap_or_default(), list(own)?);
+        let only_ours = ours.iter().filter(|(name, _)| !theirs.contains_key(*name));
+        for (name, kind) in theirs.iter().chain(only_ours) {
+            let (lender, had) =
+                (host.filter(|_| theirs.contains_key(name)), ours.contains_key(name));
+            let text = name.to_string_lossy();
+            // One bad entry costs a download, and must not cost the rest.
+            let _ = match lender {
+                // A snapshot is rewritten in place, and an old git index is huge.
+                _ if depth == 0 || text.ends_with("-SNAPSHOT") || text == ".git" => Ok(()),
+                _ if kind.is_dir() => (|| {
+                    if !had {
+                        own.create_dir(name)?;
+                    }
+                    let host = lender.map(|it| it.open_dir(name)).transpose()?;
+                    self.mirror(
+                        host.as_ref(),
+                        &own.open_dir(name)?,
+                        &Path::new("..").join(target).join(name),
+                        depth - 1,
+                    )
+                })(),
+                // The host has dropped the package, and a dead link would block its download.
+                None if kind.is_symlink() => own.remove_file(name),
+                Some(host) if kind.is_file() && self.linked.is_empty() => {
+                    copy_if_newer(host, own, name)
+                }
+                Some(_)
+                    if kind.is_file()
+                        && !had
+                        && self.linked.iter().any(|it| text.rsplit('.').next() == Some(it)) =>
+                {
+                    own.symlink(target.join(name), name)
+                }
+                _ => Ok(()),
+            };
+        }
+        Ok(())
+    }
+}
+
+fn list(directory: &Dir) -> io::Result<HashMap<OsString, FileType>> {
+    directory
+        .entries()?
+        .map(|entry| entry.and_then(|it| Ok((it.file_name(), it.file_type()?))))
+        .collect()
+}
+
+fn copy_if_newer(host: &Dir, own: &Dir, name: &OsString) -> io::Result<()> {
+    let changed = |directory: &Dir| directory.symlink_metadata(name)?.modified();
+    match changed(own) {
+        Ok(ours) if ours >= changed(host)? => return Ok(()),
+        Ok(_) => own.remove_file(name)?,
+        Err(_) => {}
+    }
+    let mut copy = own.open_with(name, OpenOptions::new().write(true).create_new(true))?.into_std();
+    io::copy(&mut host.open(name)?.into_std(), &mut copy).map(drop)
+}
