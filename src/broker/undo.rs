@@ -133,7 +133,7 @@ impl Broker {
         let account =
             Aftermath { changed, changed_total, withheld, problems, ..Aftermath::default() };
         self.record_changes(account, &mut told.evidence);
-        told.evidence.facts.undoes = is_over.then_some(turn);
+        told.evidence.facts.undoes = turn.try_into().ok().filter(|_| is_over);
         let again = || format!("{report}\n`/undo` tries again, and `/undo rest` moves on.");
         self.finish_with_attachment(
             call,

@@ -211,7 +211,7 @@ pub struct Facts {
     pub hosts: BTreeSet<Host>,
     /// The turn whose changes were undone, by the sequence number of its prompt.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub undoes: Option<u64>,
+    pub undoes: Option<std::num::NonZeroU64>,
 }
 
 /// With the job's id.

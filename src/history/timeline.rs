@@ -74,7 +74,7 @@ impl Timeline {
                     standing.insert(line.seq, line.text(part::TEXT).unwrap_or_default());
                 }
                 Record::Outcome(outcome) => {
-                    outcome.facts.undoes.iter().for_each(|turn| drop(standing.remove(turn)));
+                    outcome.facts.undoes.iter().for_each(|turn| drop(standing.remove(&turn.get())));
                     let turn = turn.filter(|_| outcome.tool != Self::UNDO);
                     let by_command = outcome.facts.command.is_some();
                     let images = entry.content.get(part::IMAGES).cloned();
