@@ -1,12 +1,13 @@
 //! What a session may do, as a fold over the changes made to it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::trust::longest_match;
 use crate::{
-    AbsPath, Capability, LayerKind, Policy, Scope, Subject, Trust, TrustRule, Verdict, named,
+    AbsPath, Capability, Cause, LayerKind, Policy, Scope, Subject, Trust, TrustRule, Verdict, named,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -113,6 +114,16 @@ pub enum Change {
     Endorse(String),
     /// The conversation could have seen a secret file.
     SecretSeen,
+    Mark {
+        paths: Vec<AbsPath>,
+        cause: Cause,
+    },
+    Unmark(Vec<AbsPath>),
+    /// What a vouch binds was found to differ in these files. With none, it is intact again.
+    Lapse {
+        id: String,
+        changed: Vec<String>,
+    },
 }
 
 /// One root of what the agent can reach.
@@ -134,6 +145,10 @@ pub struct Authority {
     /// Those not revoked, expired ones included.
     pub expansions: Vec<Expansion>,
     pub vouches: Vec<String>,
+    /// The vouches that were last found lapsed, with what had changed.
+    pub lapses: BTreeMap<String, Vec<String>>,
+    /// Shared, because there can be many and an authority is often cloned.
+    pub marks: Arc<BTreeMap<AbsPath, Cause>>,
     pub assisted_tools: BTreeSet<String>,
     pub taint: BTreeSet<String>,
     pub secret_seen: bool,
@@ -153,6 +168,8 @@ impl Authority {
             added_directories: Vec::new(),
             expansions: Vec::new(),
             vouches: Vec::new(),
+            lapses: BTreeMap::new(),
+            marks: Arc::default(),
             assisted_tools: BTreeSet::new(),
             taint: BTreeSet::new(),
             secret_seen: false,
@@ -191,6 +208,15 @@ impl Authority {
             }
             Change::Expand(expansion) => self.expansions.push(expansion),
             Change::Vouch(id) => self.vouches.push(id),
+            Change::Lapse { id, changed } if changed.is_empty() => drop(self.lapses.remove(&id)),
+            Change::Lapse { id, changed } => drop(self.lapses.insert(id, changed)),
+            Change::Mark { paths, cause } => {
+                Arc::make_mut(&mut self.marks).extend(paths.into_iter().map(|it| (it, cause)));
+            }
+            Change::Unmark(paths) => {
+                let marks = Arc::make_mut(&mut self.marks);
+                paths.iter().for_each(|path| _ = marks.remove(path));
+            }
             Change::Revoke(id) => {
                 self.expansions.retain(|expansion| expansion.id != id);
                 self.vouches.retain(|vouch| *vouch != id);

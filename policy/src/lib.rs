@@ -29,7 +29,7 @@ pub use rule::{Capability, Rule};
 pub use scope::{Host, Scope};
 pub use sensitive::{Protected, is_secret, protection};
 pub use shell::Script;
-pub use trust::{Subject, Trust, TrustRule};
+pub use trust::{Cause, Subject, Trust, TrustRule};
 
 /// Text that is not a valid path, scope, rule or name, with what was expected.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

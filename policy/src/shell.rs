@@ -35,6 +35,8 @@ pub struct Script {
     pub(crate) inner: Vec<Vec<Word>>,
     /// Files that output is redirected to.
     pub(crate) outputs: Vec<String>,
+    /// Files that input is redirected from.
+    inputs: Vec<String>,
     /// It holds more than literal words joined by `|`, `&&`, `||` and `;`.
     pub(crate) complex: bool,
     /// It may run commands that `stages` and `inner` do not show.
@@ -58,6 +60,10 @@ impl Script {
     /// Every command that could be made out, as its words.
     pub fn commands(&self) -> impl Iterator<Item = Vec<&str>> {
         self.all().map(|words| words.iter().map(|word| word.text.as_str()).collect())
+    }
+
+    pub fn inputs(&self) -> impl Iterator<Item = &str> {
+        self.inputs.iter().map(String::as_str)
     }
 
     pub(crate) fn all(&self) -> impl Iterator<Item = &Vec<Word>> {
@@ -120,6 +126,8 @@ impl Script {
         self.complex |= !harmless;
         if operator.contains('>') {
             self.outputs.push(target);
+        } else {
+            self.inputs.push(target);
         }
     }
 

@@ -15,6 +15,36 @@ pub enum Trust {
 
 named!(Trust, "a trust level", { Trusted => "trusted", Untrusted => "untrusted" });
 
+/// Why a file is marked, and so untrusted whatever the rules say of its path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cause {
+    Tainted,
+    UntrustedOutput,
+    Unconfined,
+    Instructions,
+    Moved,
+}
+
+named!(Cause, "a mark's cause", {
+    Tainted => "tainted",
+    UntrustedOutput => "untrusted-output",
+    Unconfined => "unconfined",
+    Instructions => "instructions",
+    Moved => "moved",
+});
+
+impl Cause {
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::Tainted => "changed by a command while the conversation was tainted",
+            Self::UntrustedOutput => "changed by a command whose output was untrusted",
+            Self::Unconfined => "changed by a command outside the sandbox",
+            Self::Instructions => "instructions that a command changed",
+            Self::Moved => "moved from an untrusted place",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Subject {
     Path(AbsPath),

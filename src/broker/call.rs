@@ -1,12 +1,14 @@
 //! One tool call's dealings with the broker, from its request to its recorded outcome.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::Mutex;
 
-use vouchsafe_policy::{AbsPath, Authority, FileFacts, Protected, Trust};
+use vouchsafe_policy::{AbsPath, FileFacts, Protected};
 
 use super::label::Evidence;
-use super::{Broker, Grantor, JournalError, Labelled, window};
+use super::{Broker, Grantor, JournalError, Labelled, lock, window};
 use crate::cancel::Cancel;
 use crate::history::{Label, Outcome, Record, Status, part};
 use crate::sandbox::FileId;
@@ -20,6 +22,8 @@ pub struct Call<'a> {
     pub(super) cancel: &'a Cancel,
     /// The person started this very call from their command line, which answers its question.
     pub(super) launch: Cell<Option<Grantor>>,
+    /// The untrusted sources of names that a refusal or a report on this call may quote.
+    pub(super) quoted: Mutex<BTreeSet<String>>,
 }
 
 /// Why a call had no effect, in words for the model.
@@ -46,7 +50,7 @@ impl Broker {
         cancel: &'a Cancel,
     ) -> Call<'a> {
         let (tool, launch) = (tool.to_owned(), Cell::new(None));
-        Call { broker: self, operation, tool, summary, cancel, launch }
+        Call { broker: self, operation, tool, summary, cancel, launch, quoted: Mutex::default() }
     }
 
     /// What a resolved path's name and the workspace index say about it.
@@ -68,14 +72,8 @@ impl Broker {
     }
 }
 
-pub(super) fn file_label(authority: &Authority, file: &FileFacts) -> Label {
-    let origin = file.path.to_string();
-    let untrusted = authority.trust_of_path(&file.path) == Trust::Untrusted;
-    Label {
-        untrusted: untrusted.then(|| origin.clone()).into_iter().collect(),
-        origin,
-        secret: file.secret,
-    }
+pub(super) fn file_label(file: &FileFacts, untrusted: BTreeSet<String>) -> Label {
+    Label { origin: file.path.to_string(), untrusted, secret: file.secret }
 }
 
 impl Call<'_> {
@@ -98,7 +96,7 @@ impl Call<'_> {
         result: Result<Labelled<Result<String, String>>, Refusal>,
     ) -> Result<(), JournalError> {
         let own = || (Label::own(), Evidence::default());
-        let (status, text, (label, evidence)) = match result {
+        let (status, text, (mut label, evidence)) = match result {
             Ok(Labelled { value: Ok(text), label, evidence }) => {
                 (Status::Done, text, (label, evidence))
             }
@@ -114,6 +112,9 @@ impl Call<'_> {
                 (Status::Cancelled, cancelled.to_string(), own())
             }
         };
+        if label.origin == Label::own().origin {
+            label.untrusted.append(&mut lock(&self.quoted));
+        }
         let window = window::of(&text, &self.operation);
         let mut content = vec![(part::SUMMARY, self.summary.as_bytes())];
         content.push((part::TEXT, window.as_ref().unwrap_or(&text).as_bytes()));
@@ -121,6 +122,9 @@ impl Call<'_> {
         content.extend(evidence.content.iter().map(|(name, bytes)| (*name, bytes.as_slice())));
         let Self { broker, operation, tool, .. } = self;
         let outcome = Outcome { operation, tool, status, label, facts: evidence.facts };
-        broker.log().append(Record::Outcome(Box::new(outcome)), &content)
+        let mut log = broker.log();
+        log.append(Record::Outcome(Box::new(outcome)), &content)?;
+        broker.suspect_running(&log.state().authority);
+        Ok(())
     }
 }

@@ -15,6 +15,7 @@ const MAX_NAMED: usize = 5;
 impl Broker {
     pub(super) fn record_changes(&self, mut aftermath: Aftermath, evidence: &mut Evidence) {
         let images = std::mem::take(&mut aftermath.images).into_packed();
+        aftermath.touched.clear();
         if aftermath == Aftermath::default() {
             return;
         }
@@ -48,7 +49,7 @@ impl Broker {
 }
 
 /// The first few, and how many more there are.
-pub(super) fn some_of(mut names: impl Iterator<Item = String>) -> Option<String> {
+pub(crate) fn some_of(mut names: impl Iterator<Item = String>) -> Option<String> {
     let first = names.by_ref().take(MAX_NAMED).collect::<Vec<_>>().join(", ");
     match names.count() {
         _ if first.is_empty() => None,

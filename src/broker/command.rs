@@ -3,8 +3,10 @@
 use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
+use bstr::ByteSlice;
 use vouchsafe_policy::{Action, CommandFacts, Script};
 
 use super::control::Control;
@@ -117,9 +119,9 @@ impl<'a> Call<'a> {
         wrap: fn(Command<'a>) -> E,
     ) -> Result<Permit<E>, Refusal> {
         let Self { broker, cancel, .. } = *self;
-        let (vouch, changed) = broker.check_vouch(line);
-        let lapse = (!changed.is_empty())
-            .then(|| format!("Its vouch has lapsed: {} changed.", changed.join(", ")));
+        let (vouch, changed) = broker.check_vouch(line)?;
+        let lapse = super::some_of(changed.iter().cloned());
+        let lapse = lapse.map(|files| format!("Its vouch has lapsed: {files} changed."));
         let facts = CommandFacts::classify(script, &broker.log().state().authority.policy, vouch);
         let showing = |_: &_| {
             let job =
@@ -128,16 +130,26 @@ impl<'a> Call<'a> {
             Showing { detail: Detail::Command(line.to_owned()), notes: notes.collect() }
         };
         let stop = Cancel::new().map_err(|error| Refusal::Failed(format!("Not run: {error}.")))?;
+        let mut started = None;
         let permit =
             self.authorize(Action::Command(facts), argv, showing, |argv, authority, ruling| {
                 let view = broker.view(authority, ruling.request.at, argv, role);
                 let control = broker.control(authority, ruling.request.at, stop);
                 lock(&control.sources).extend(view.untrusted.iter().cloned());
+                self.may_quote(view.untrusted.iter().cloned());
+                started = Some(Arc::clone(&control));
                 let task = Task { view, line: line.to_owned(), control, role };
                 wrap(Command { caller: self.caller(), cancel, task })
             });
+        if let Some(control) = started {
+            // Checked afresh: it may have been given, or have lapsed, while a question was open.
+            control.vouched.store(broker.is_vouched(line), Relaxed);
+        }
         permit.map_err(|refusal| match (refusal, lapse) {
-            (Refusal::Denied(why), Some(lapse)) => Refusal::Denied(format!("{why} {lapse}")),
+            (Refusal::Denied(why), Some(lapse)) => {
+                self.may_quote(broker.sources_of_lapse(line, &changed));
+                Refusal::Denied(format!("{why} {lapse}"))
+            }
             (refusal, _) => refusal,
         })
     }
@@ -158,8 +170,6 @@ impl Task {
         streams: Streams<'_>,
     ) -> Result<Labelled<Finished>, Refusal> {
         let (Self { view, line, control, role }, broker) = (self, caller.broker);
-        // Checked afresh: the vouch may have been given, or have lapsed, while a question was open.
-        let vouched = broker.is_vouched(&line);
         let View { mut plan, exposure, shows_secret, .. } = view;
         let failed = |error: &dyn std::fmt::Display| Refusal::Failed(format!("Not run: {error}."));
         // The private home may hold a directory at the same path, where its work would be lost.
@@ -176,10 +186,13 @@ impl Task {
         let mut guard = guard.map_err(|error| failed(&error))?;
         plan.mounts.extend_from_slice(guard.mounts());
         plan.env.extend_from_slice(guard.env());
-        let masked = guard.masked().to_vec();
+        let mut masked = guard.masked().to_vec();
 
         let git_note = guard.git_note().filter(|_| line.contains("git ")).map(str::to_owned);
 
+        if role != Role::Probe {
+            broker.begin_command(&control, role == Role::Job)?;
+        }
         let started = Instant::now();
         let watched = Watch::prepare(streams, cancel, &control).map_err(|error| failed(&error));
         let ended = watched.and_then(|(stdio, mut watch)| {
@@ -215,14 +228,25 @@ impl Task {
         });
         // Whatever became of the command, the tree is settled before anything else happens.
         let aftermath = guard.settle();
+        let span = lock(&control.span).take();
+        broker.end_span(span, Some(&aftermath));
         let confinement = broker.sandbox.observed();
         if broker.log().state().confinement.is_none() {
             broker.note_confinement(&confinement)?;
         }
         let (exit_code, output, limit, traffic) = ended?;
 
+        let vouched = control.vouched.load(Relaxed);
         let untrusted = lock(&control.sources).iter().filter(|_| !vouched).cloned().collect();
         let label = Label { origin: "command".to_owned(), untrusted, secret: shows_secret };
+        // A vouch covers what the command says and does, but not the names that it never met.
+        masked.retain(|path| {
+            let name = broker.shown(path);
+            !vouched
+                || name == ".env"
+                || output.contains_str(&name)
+                || broker.has_trusted_name(path)
+        });
         let notes = notes(broker, &aftermath).into_iter().chain(git_note).collect();
         let mut finished = Labelled::new(Finished { exit_code, output, limit, notes }, label);
         finished.evidence.facts.command = Some(CommandEnd {

@@ -2,6 +2,7 @@
 //! outlive the authority behind that view.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, Weak};
 
 use vouchsafe_policy::{Authority, Capability, Expansion, Reach, Rule, Scope, Verdict};
@@ -9,6 +10,7 @@ use vouchsafe_policy::{Authority, Capability, Expansion, Reach, Rule, Scope, Ver
 use super::{Broker, Limit, lock, now};
 use crate::cancel::Cancel;
 use crate::sandbox::Tier;
+use crate::workspace::marks::Running;
 
 pub(super) struct Control {
     pub stop: Cancel,
@@ -20,6 +22,9 @@ pub(super) struct Control {
     restrictions: Vec<Rule>,
     /// The untrusted sources that its output may draw on so far.
     pub sources: Mutex<BTreeSet<String>>,
+    /// Its output is trusted while it runs as it was vouched for, with no input from the model.
+    pub vouched: AtomicBool,
+    pub span: Mutex<Option<Running>>,
 }
 
 impl Control {
@@ -78,6 +83,8 @@ impl Broker {
             sensitive_transfer: authority.sensitive_transfer(),
             restrictions: restrictions(authority).cloned().collect(),
             sources: Mutex::default(),
+            vouched: AtomicBool::new(false),
+            span: Mutex::default(),
         });
         let mut running = lock(&self.running);
         running.retain(|it| it.strong_count() > 0);
@@ -86,6 +93,7 @@ impl Broker {
     }
 
     pub(super) fn stop_outreaching(&self, authority: &Authority) {
+        self.suspect_running(authority);
         for control in lock(&self.running).iter().filter_map(Weak::upgrade) {
             if control.outreaches(authority, self.sandbox.observed().tier) {
                 control.stop(Limit::Narrowed);

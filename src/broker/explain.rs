@@ -33,23 +33,18 @@ pub fn reason(authority: &Authority, request: &Request, decision: &Decision) -> 
         "network" => {
             return format!("the {} profile asks before each new host", authority.profile());
         }
-        "taint" => {
-            let shown: Vec<_> = authority.taint.iter().take(3).map(String::as_str).collect();
-            let more = match authority.taint.len() - shown.len() {
-                0 => String::new(),
-                more => format!(" and {more} more"),
-            };
-            return format!(
-                "the conversation holds untrusted text from {}{more}",
-                shown.join(", ")
-            );
-        }
+        "taint" => return taint(authority),
         _ => {
             let (profile, what) = (authority.profile(), request.action.capability());
             return format!("the {profile} profile asks before each {what}");
         }
     };
     fixed.to_owned()
+}
+
+pub(super) fn taint(authority: &Authority) -> String {
+    let sources = super::some_of(authority.taint.iter().cloned()).unwrap_or_default();
+    format!("the conversation holds untrusted text from {sources}")
 }
 
 /// The narrowest launch flag that would let the request through, or why there is none.

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write as _};
 use std::os::fd::AsFd;
+use std::sync::Weak;
 
 use bstr::ByteSlice;
 use cap_std::fs::{File, MetadataExt};
@@ -28,7 +29,8 @@ pub struct Read {
     /// nothing about what exists.
     target: io::Result<Target>,
     shown: String,
-    label: Label,
+    facts: FileFacts,
+    broker: Weak<Broker>,
 }
 
 pub struct Write<'a> {
@@ -48,8 +50,9 @@ struct Replacement {
 impl<'a> Call<'a> {
     pub(super) fn find(&self, path: &str) -> Result<(FileFacts, io::Result<Target>), Refusal> {
         let ground = &self.broker.ground;
-        let path = resolve(&ground.workspace.expand(path, &ground.home))
-            .map_err(|error| Refusal::Invalid(error.to_string()))?;
+        let written = ground.workspace.expand(path, &ground.home);
+        self.note_links(&written);
+        let path = resolve(&written).map_err(|error| Refusal::Invalid(error.to_string()))?;
         let target = Target::locate(&path);
         Ok((self.broker.facts(path, target.as_ref().ok().and_then(Target::identity)), target))
     }
@@ -61,7 +64,7 @@ impl<'a> Call<'a> {
             Action::Read(facts.clone()),
             target,
             |_| Showing::default(),
-            |target, authority, _| Read { target, shown, label: file_label(authority, &facts) },
+            |target, _, _| Read { target, shown, facts, broker: self.broker.this.clone() },
         )
     }
 
@@ -127,10 +130,12 @@ impl<'a> Call<'a> {
 
 impl Permit<Read> {
     pub fn read(self) -> Result<Labelled<Vec<u8>>, Refusal> {
-        let Read { target, shown, label } = self.redeem();
+        let Read { target, shown, facts, broker } = self.redeem();
         let bytes = target
             .and_then(|target| read_at_most(target.open_file()?, MAX_FILE))
             .map_err(|error| Refusal::Failed(format!("Cannot read {shown}: {error}.")))?;
+        let broker = broker.upgrade().ok_or(Refusal::Cancelled)?;
+        let label = file_label(&facts, broker.sources_of_file(&facts.path));
         let file = label.origin.clone();
         Ok(note_file(Labelled::new((), label), file, &bytes).map(|()| bytes))
     }
@@ -143,10 +148,12 @@ impl Permit<Write<'_>> {
         let mut mode = 0;
         let change = change
             .and_then(|change| {
+                broker.marks.carry(&facts.path, &change.new)?;
                 broker.workspace.approved(&facts.path, || {
                     mode = change.apply()?;
                     Ok(Some(Content::File { bytes: change.new.clone(), mode }))
                 })?;
+                broker.marks.restamp(&facts.path, &change.new)?;
                 Ok(change)
             })
             .map_err(|error| Refusal::Failed(format!("Cannot write {shown}: {error}.")))?;

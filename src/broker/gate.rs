@@ -160,7 +160,10 @@ impl Call<'_> {
         if decision.verdict != Verdict::Ask || self.cancel.is_cancelled() {
             return Response::Withdrawn;
         }
-        let (Showing { detail, notes }, offers) = (showing(), offers(&authority, request));
+        let (Showing { detail, mut notes }, offers) = (showing(), offers(&authority, request));
+        if authority.tainted() && decision.rule != "taint" {
+            notes.push(format!("Also, {}.", explain::taint(&authority)));
+        }
         let question = Question {
             operation: self.operation.clone(),
             request: request.clone(),

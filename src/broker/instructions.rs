@@ -1,5 +1,5 @@
-//! `AGENTS.md`, else `CLAUDE.md`, as instructions. Only a trusted file in a trusted workspace
-//! counts. A nested one is loaded when a file tool first works beneath it.
+//! `AGENTS.md`, else `CLAUDE.md`, as instructions. Only a trusted, unmarked file in a trusted
+//! workspace counts. A nested one is loaded when a file tool first works beneath it.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -42,6 +42,9 @@ impl Broker {
         let shown = self.shown(file);
         let call = self.call(self.next_operation(), TOOL, shown.clone(), cancel);
         let Ok((facts, _)) = call.find(&file.to_string_lossy()) else { return Ok(()) };
+        if !lock(&call.quoted).is_empty() || !self.sources_of_file(&facts.path).is_empty() {
+            return Ok(());
+        }
         let loaded = {
             let log = self.log();
             let (state, path) = (log.state(), facts.path.clone());
@@ -51,7 +54,6 @@ impl Broker {
             // A link can name any file, and a tainted conversation may have rewritten this one.
             if secret
                 || !self.ground.workspace.contains(&path)
-                || state.authority.trust_of_path(&path) != Trust::Trusted
                 || decide(&state.authority, &request).verdict != Verdict::Allow
                 || (loaded.is_some() && state.authority.tainted())
             {
@@ -62,6 +64,9 @@ impl Broker {
         lock(&self.instructions).insert(file.to_owned(), version);
         let read = call.read(&file.to_string_lossy()).and_then(|permit| permit.read());
         let text = read.and_then(|read| match read.value.len() {
+            _ if read.label.trust() == Trust::Untrusted => {
+                Err(Refusal::Failed(format!("{shown} is not loaded: a command is changing it.")))
+            }
             _ if read.value.contains(&0) => {
                 Err(Refusal::Failed(format!("{shown} is not loaded: save it as UTF-8.")))
             }

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::{self, PipeWriter, Write};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -48,8 +49,6 @@ struct Progress {
     printed: usize,
     shown: usize,
     input: Option<PipeWriter>,
-    /// Its output is trusted while it runs as it was vouched for, with no input from the model.
-    vouched: bool,
     ended: Option<String>,
 }
 
@@ -120,8 +119,9 @@ impl<'a> Call<'a> {
 impl Permit<JobInput> {
     pub fn send(self) -> Result<(), Refusal> {
         let JobInput(job, text) = self.redeem();
+        job.control.vouched.store(false, Relaxed);
+        job.control.reconsider();
         let mut progress = lock(&job.progress);
-        progress.vouched = false;
         let input = progress
             .input
             .as_mut()
@@ -141,11 +141,7 @@ impl Permit<Background<'_>> {
         let shared = broker.this.upgrade().ok_or(Refusal::Cancelled)?;
         let (reader, writer) = io::pipe().map_err(failed)?;
         rustix::io::ioctl_fionbio(&writer, true).map_err(|error| failed(error.into()))?;
-        let progress = Progress {
-            input: Some(writer),
-            vouched: broker.is_vouched(&task.line),
-            ..Progress::default()
-        };
+        let progress = Progress { input: Some(writer), ..Progress::default() };
         let job = Arc::new(Job {
             id: format!("j{}", broker.log().state().jobs.len() + 1),
             line: task.line.clone(),
@@ -233,7 +229,7 @@ impl Job {
             Some(end) => format!("[Job {} has ended]\n{end}", self.id),
             None => format!("[Job {} is running]", self.id),
         };
-        let vouched = progress.vouched;
+        let vouched = self.control.vouched.load(Relaxed);
         drop(progress);
         // A part of its reach may have become untrusted since it started.
         let mut untrusted = lock(&self.control.sources).clone();

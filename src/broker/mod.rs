@@ -16,11 +16,13 @@ mod grant;
 mod instructions;
 mod jobs;
 mod label;
+mod marks;
 mod net;
 mod net_command;
 mod net_fetch;
 mod person;
 mod plan;
+mod provenance;
 mod question;
 mod restore;
 mod search;
@@ -29,6 +31,7 @@ mod unconfined;
 mod undo;
 mod undo_plan;
 mod vouch;
+mod vouch_files;
 mod watch;
 mod window;
 
@@ -37,6 +40,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use vouchsafe_policy::{AbsPath, Ground, Policy};
 
 pub use call::{Call, Refusal};
+pub(crate) use changes::some_of;
 pub use command::{Command, Finished};
 pub use explain::{reason, remedy};
 pub use file::{MAX_FILE, Read, Write};
@@ -55,6 +59,7 @@ pub use window::{MAX_LINE, MAX_RESULT, RECALL_PREFIX};
 use crate::config::{Env, Keeper};
 use crate::history::{Log, Record};
 use crate::sandbox::{Confinement, Sandbox, Toolchains};
+use crate::workspace::marks::Marks;
 use crate::workspace::{ExtraRules, Workspace};
 
 /// The journal could not be written, so nothing more may happen.
@@ -65,6 +70,7 @@ pub(crate) struct Parts {
     pub log: Log,
     pub sandbox: Sandbox,
     pub workspace: Workspace,
+    pub marks: Marks,
     pub env: Env,
     pub keeper: Keeper,
     pub private_home: std::path::PathBuf,
@@ -84,6 +90,8 @@ pub struct Broker {
     ground: Ground,
     sandbox: Sandbox,
     workspace: Workspace,
+    marks: Marks,
+    digests: Mutex<vouch::Digests>,
     env: Env,
     keeper: Keeper,
     private_home: std::path::PathBuf,
@@ -99,7 +107,8 @@ pub struct Broker {
 
 impl Broker {
     pub(crate) fn new(parts: Parts) -> Arc<Self> {
-        let Parts { log, sandbox, workspace, env, keeper, private_home, guarded, person } = parts;
+        let Parts { log, sandbox, workspace, marks, env, keeper, private_home, guarded, person } =
+            parts;
         Arc::new_cyclic(|this| Self {
             this: this.clone(),
             jobs: Mutex::default(),
@@ -109,6 +118,8 @@ impl Broker {
             log: Mutex::new(log),
             sandbox,
             workspace,
+            marks,
+            digests: Mutex::default(),
             env,
             keeper,
             instructions: Mutex::default(),

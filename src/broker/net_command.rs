@@ -219,6 +219,7 @@ impl Gate for Network<'_> {
         lock(&self.traffic).reached.insert(host.clone());
         if self.hosts.unnamed().contains(host) {
             lock(&self.control.sources).insert(format!("net:{host}"));
+            self.control.reconsider();
         }
     }
 

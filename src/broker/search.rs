@@ -10,10 +10,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use cap_std::fs::Dir;
 use ignore::gitignore::Gitignore;
 use rustix::fs::OFlags;
-use vouchsafe_policy::{AbsPath, Action, Authority, FileFacts, Request, Trust, Verdict, decide};
+use vouchsafe_policy::{AbsPath, Action, Authority, FileFacts, Request, Verdict, decide};
 
 use super::call::file_label;
 use super::gate::Showing;
+use super::provenance::of_names;
 use super::target::{Target, identity, open_directory, open_regular, read_at_most};
 use super::{Broker, Call, Labelled, Permit, Refusal, lock};
 use crate::cancel::Cancel;
@@ -91,7 +92,9 @@ impl Permit<Search<'_>> {
             entries.push(Entry { name: entry.file_name().to_string_lossy().into_owned(), kind });
         }
         entries.sort();
-        Ok(search.labelled(entries, BTreeSet::new()))
+        let paths = entries.iter().filter_map(|it| search.absolute(it.name.as_ref()));
+        let sources = search.sources(Shows::Names, paths.collect());
+        Ok(Labelled::new(entries, file_label(&search.root, sources)))
     }
 
     /// The files whose path from the root is `wanted`. Secret files are named but not opened.
@@ -99,7 +102,7 @@ impl Permit<Search<'_>> {
         let search = self.redeem();
         let (_, walk) = search.walk(&wanted)?;
         let hits = walk.files.into_iter().map(|file| (file, ())).collect();
-        Ok(search.found(hits, walk.withheld, walk.unreadable, walk.incomplete))
+        Ok(search.found(Shows::Names, hits, walk.withheld, walk.unreadable, walk.incomplete))
     }
 
     /// Opens each `wanted` file for `look`, on every core, and keeps what it returns. `state` makes
@@ -115,7 +118,7 @@ impl Permit<Search<'_>> {
         if target.metadata.as_ref().is_some_and(|metadata| !metadata.is_dir()) {
             let mut file = target.open_file().map_err(|error| search.failed(&error))?;
             let hits = look(&mut state(), &mut file).map(|hit| (PathBuf::new(), hit));
-            return Ok(search.found(hits.into_iter().collect(), 0, 0, false));
+            return Ok(search.found(Shows::Text, hits.into_iter().collect(), 0, 0, false));
         }
         let (root, walk) = search.walk(&wanted)?;
         let [next, withheld, unreadable] =
@@ -151,10 +154,17 @@ impl Permit<Search<'_>> {
         }
         let (hits, secret): (Vec<_>, Vec<_>) = lock(&hits).drain(..).unzip();
         let (withheld, unreadable) = (withheld.into_inner(), unreadable.into_inner());
-        let mut found = search.found(hits, withheld, unreadable, walk.incomplete);
+        let mut found = search.found(Shows::Text, hits, withheld, unreadable, walk.incomplete);
         found.label.secret |= secret.contains(&true);
         Ok(found)
     }
+}
+
+/// What a result holds of its files.
+#[derive(Clone, Copy)]
+enum Shows {
+    Names,
+    Text,
 }
 
 #[derive(Default)]
@@ -256,30 +266,27 @@ impl Search<'_> {
 
     fn found<T>(
         &self,
+        shows: Shows,
         mut hits: Vec<(PathBuf, T)>,
         withheld: usize,
         unreadable: usize,
         incomplete: bool,
     ) -> Labelled<Found<T>> {
         hits.sort_by(|(one, _), (other, _)| one.cmp(other));
-        let untrusted = |path: &AbsPath| self.authority.trust_of_path(path) == Trust::Untrusted;
-        // Each untrusted hit is put down to the outermost untrusted place that holds it.
-        let source = |relative: &Path| {
-            let places = relative.ancestors().filter_map(|it| self.absolute(it));
-            places.take_while(untrusted).last().map(|place| place.to_string())
-        };
-        let sources = hits.iter().filter_map(|(relative, _)| source(relative)).collect();
+        let files = hits.iter().filter_map(|(relative, _)| self.absolute(relative));
+        let label = file_label(&self.root, self.sources(shows, files.collect()));
         let shown = |relative: &Path| {
             self.broker.shown(&self.root.path.join(relative).components().collect::<PathBuf>())
         };
         let hits = hits.into_iter().map(|(relative, hit)| (shown(&relative), hit)).collect();
-        self.labelled(Found { hits, withheld, unreadable, incomplete }, sources)
+        Labelled::new(Found { hits, withheld, unreadable, incomplete }, label)
     }
 
-    fn labelled<T>(&self, value: T, sources: BTreeSet<String>) -> Labelled<T> {
-        let mut label = file_label(&self.authority, &self.root);
-        label.untrusted.extend(sources);
-        Labelled::new(value, label)
+    fn sources(&self, shows: Shows, files: Vec<AbsPath>) -> BTreeSet<String> {
+        match shows {
+            Shows::Names => of_names(&self.authority, &self.root.path, &files),
+            Shows::Text => self.broker.sources_of_text(&self.authority, &self.root.path, &files),
+        }
     }
 }
 

@@ -7,11 +7,11 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use vouchsafe_policy::{Action, CommandFacts, Script};
+use vouchsafe_policy::{Action, Cause, CommandFacts, Script};
 
 use super::command::shell_arguments;
 use super::gate::Showing;
-use super::{Call, Detail, Finished, Labelled, Limit, Permit, Refusal, Tap};
+use super::{Broker, Call, Detail, Finished, Labelled, Limit, Permit, Refusal, Tap};
 use crate::cancel::Cancel;
 use crate::history::{CommandEnd, Label};
 use crate::sandbox::Tier;
@@ -21,6 +21,7 @@ const MAX_KEPT: usize = 256 << 10;
 const ORIGIN: &str = "a command outside the sandbox";
 
 pub struct Unconfined<'a> {
+    broker: &'a Broker,
     command: Command,
     cancel: &'a Cancel,
 }
@@ -48,7 +49,7 @@ impl<'a> Call<'a> {
             detail: Detail::Command(line.to_owned()),
             notes: vec![warning.to_owned()],
         };
-        let effect = |command, _: &_, _: &_| Unconfined { command, cancel: self.cancel };
+        let effect = |command, _: &_, _: &_| Unconfined { broker, command, cancel: self.cancel };
         self.authorize(Action::OutsideSandbox(facts), command, showing, effect)
     }
 }
@@ -56,13 +57,16 @@ impl<'a> Call<'a> {
 impl Permit<Unconfined<'_>> {
     /// It could have read anything and asked any host, so its output is untrusted and may be secret.
     pub fn run(self, timeout: Duration, live: Tap<'_>) -> Result<Labelled<Finished>, Refusal> {
-        let (Unconfined { command, cancel }, started) = (self.redeem(), Instant::now());
+        let (Unconfined { broker, command, cancel }, started) = (self.redeem(), Instant::now());
         let label = Label {
             origin: ORIGIN.to_owned(),
             untrusted: [ORIGIN.to_owned()].into(),
             secret: true,
         };
-        let mut finished = Labelled::new(capture(command, cancel, Some(timeout), live)?, label);
+        let span = broker.begin_span(Some(Cause::Unconfined), true)?;
+        let captured = capture(command, cancel, Some(timeout), live);
+        broker.end_span(Some(span), None);
+        let mut finished = Labelled::new(captured?, label);
         finished.evidence.facts.command = Some(CommandEnd {
             exit_code: finished.value.exit_code,
             tier: Tier::None,

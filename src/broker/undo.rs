@@ -107,7 +107,13 @@ impl Broker {
             let guard = self.workspace.guard(&self.view(&authority, now(), Vec::new()).exposure);
             let guard =
                 guard.map_err(|why| Refusal::Failed(format!("Nothing was undone: {why}.")))?;
-            Ok((permit.restore(self), guard.settle()))
+            let span = self.begin_span(None, false)?;
+            let (restored, mut account) = (permit.restore(self), guard.settle());
+            // It brings back earlier instructions, whose content says whether they were marked.
+            account.instructions_changed.clear();
+            account.changed.clone_from(&restored.0);
+            self.end_span(Some(span), Some(&account));
+            Ok((restored, account))
         });
         let ((mut changed, failed), Aftermath { withheld, problems, .. }) = match guarded {
             Ok(done) => done,

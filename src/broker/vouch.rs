@@ -1,115 +1,117 @@
 //! Binds a vouched command to what it runs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io::Read;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use cap_std::fs::MetadataExt;
 use sha2::{Digest, Sha256};
-use vouchsafe_policy::{Script, VouchState};
+use vouchsafe_policy::{Change, VouchState, is_secret};
 
-use super::Broker;
-use super::target::Target;
-use crate::history::Vouch;
+use super::plan::untrusted_parts;
+use super::target::{Target, identity};
+use super::vouch_files::{files_of, is_manifest};
+use super::{Broker, JournalError, lock, now};
+use crate::history::{Record, Vouch, Who};
 use crate::paths::resolve;
+use crate::sandbox::FileId;
 
-/// For each program, the files that define what it does. An absent one is bound as absent.
-const MANIFESTS: &[(&[&str], &[&str])] = &[
-    (&["make", "gmake"], &["GNUmakefile", "makefile", "Makefile"]),
-    (&["npm", "npx", "pnpm", "yarn", "bun"], &["package.json"]),
-    (&["just"], &["justfile", "Justfile", ".justfile"]),
-    (&["task"], &["Taskfile.yml", "Taskfile.yaml"]),
-    (&["cargo"], &["Cargo.toml", "build.rs", ".cargo/config.toml", ".cargo/config"]),
-    (&["uv", "poetry", "tox", "nox", "pytest"], &["pyproject.toml", "tox.ini", "noxfile.py"]),
-    (&["go"], &["go.mod"]),
-    (&["mvn", "mvnw"], &["pom.xml"]),
-    (&["gradle", "gradlew"], &["build.gradle", "build.gradle.kts"]),
-    (&["rake"], &["Rakefile"]),
-];
-/// Programs that run a file named to them, whatever it is called.
-const INTERPRETERS: &[&str] = &[
-    "sh", "bash", "dash", "zsh", "source", ".", "python", "python3", "node", "deno", "bun", "ruby",
-    "perl", "php", "make", "just", "awk",
-];
-const SCRIPT_ENDINGS: &[&str] = &["sh", "bash", "py", "js", "mjs", "cjs", "ts", "rb", "pl", "mk"];
 /// A larger file is bound by its first this many bytes and its size.
 const MAX_DIGESTED: u64 = 1 << 30;
+/// A file that changed more recently could change again and keep its change time.
+const SETTLED_SECONDS: i64 = 2;
+
+/// Each file's digest, with the size and change time that it had. No command can set the latter.
+pub(super) type Digests = HashMap<FileId, ((u64, i64, i64), String)>;
 
 impl Broker {
     pub(super) fn bind(&self, command: &str) -> Vouch {
-        let mut directory = self.ground.workspace.to_path_buf();
-        let mut files: Vec<PathBuf> = Vec::new();
-        let script = Script::parse(command);
-        for words in script.commands() {
-            let Some((program, arguments)) = words.split_first() else { continue };
-            let name = program.rsplit('/').next().unwrap_or_default();
-            if let ("cd", Some(to)) = (name, arguments.first()) {
-                directory.push(to);
-                continue;
-            }
-            files.extend(self.find_program(program, &directory));
-            let named = || {
-                let values = arguments.iter().filter_map(|word| word.rsplit('=').next());
-                values.map(|value| directory.join(value))
-            };
-            files.extend(
-                named()
-                    .filter(|it| it.is_file() && (INTERPRETERS.contains(&name) || is_script(it))),
-            );
-            for (_, manifests) in MANIFESTS.iter().filter(|(programs, _)| programs.contains(&name))
-            {
-                // `make -C sub` and its like read the manifest of a directory that they are given.
-                for place in named().filter(|it| it.is_dir()).chain([directory.clone()]) {
-                    files.extend(manifests.iter().map(|manifest| place.join(manifest)));
-                }
-            }
-        }
-        let digests: BTreeMap<_, _> = files.iter().map(|it| (self.shown(it), digest(it))).collect();
+        let path = self.toolchains().env.iter().filter(|(name, _)| name == "PATH");
+        let path: Vec<_> = path.flat_map(|(_, path)| std::env::split_paths(path)).collect();
+        let files = files_of(command, &self.ground.workspace, &path);
+        let digests = files.iter().map(|it| (self.shown(it), self.digest(it))).collect();
         Vouch { command: command.to_owned(), directory: self.ground.workspace.to_string(), digests }
     }
 
-    fn find_program(&self, program: &str, directory: &Path) -> Option<PathBuf> {
-        if program.contains('/') {
-            return Some(directory.join(program).components().collect());
-        }
-        let (_, path) = self.toolchains().env.iter().find(|(name, _)| name == "PATH")?;
-        std::env::split_paths(path).map(|entry| entry.join(program)).find(|it| is_executable(it))
-    }
-
     pub(super) fn is_vouched(&self, command: &str) -> bool {
-        matches!(self.check_vouch(command).0, Some(VouchState::Intact(_)))
+        matches!(self.check_vouch(command), Ok((Some(VouchState::Intact(_)), _)))
     }
 
     /// How this command stands to its vouch, if it has one, and what has changed since.
-    pub(super) fn check_vouch(&self, command: &str) -> (Option<VouchState>, Vec<String>) {
+    pub(super) fn check_vouch(
+        &self,
+        command: &str,
+    ) -> Result<(Option<VouchState>, Vec<String>), JournalError> {
         let latest = {
             let log = self.log();
             let same = log.state().active_vouches().filter(|(_, it)| it.command == command.trim());
             same.last().map(|(id, vouch)| (id.clone(), vouch.clone()))
         };
-        let Some((id, then)) = latest else { return (None, Vec::new()) };
+        let Some((id, then)) = latest else { return Ok((None, Vec::new())) };
+        let changed = self.compare(&id, &then)?;
+        let state = if changed.is_empty() { VouchState::Intact } else { VouchState::Lapsed };
+        Ok((Some(state(id)), changed))
+    }
+
+    pub(super) fn review_vouches(&self) -> Result<(), JournalError> {
+        let all: Vec<_> =
+            self.log().state().active_vouches().map(|(id, it)| (id.clone(), it.clone())).collect();
+        all.iter().try_for_each(|(id, vouch)| self.compare(id, vouch).map(drop))
+    }
+
+    /// Gives the files that differ from what the vouch binds, and records them if that is news.
+    fn compare(&self, id: &str, then: &Vouch) -> Result<Vec<String>, JournalError> {
         let now = self.bind(&then.command);
-        let differs = |file: &&String| then.digests.get(*file) != now.digests.get(*file);
-        let mut changed: Vec<_> =
-            then.digests.keys().chain(now.digests.keys()).filter(differs).cloned().collect();
-        changed.sort();
-        changed.dedup();
-        let state = if now == then { VouchState::Intact(id) } else { VouchState::Lapsed(id) };
-        (Some(state), changed)
+        let digest = |of: &Vouch, file: &str| of.digests.get(file).cloned().flatten();
+        let files: BTreeSet<_> = then.digests.keys().chain(now.digests.keys()).collect();
+        let differing = files.into_iter().filter(|it| digest(then, it) != digest(&now, it));
+        let mut changed: Vec<_> = differing.cloned().collect();
+        changed.extend((now.directory != then.directory).then(|| "its directory".to_owned()));
+        let mut log = self.log();
+        if log.state().authority.lapses.get(id).map_or(&[][..], Vec::as_slice) != changed {
+            let change = Change::Lapse { id: id.to_owned(), changed: changed.clone() };
+            log.append(
+                Record::Authority { change, by: Who::Rule("vouch".into()), kept: false },
+                &[],
+            )?;
+        }
+        Ok(changed)
+    }
+
+    /// A name that neither the line nor the table of manifests gives was found in the reach.
+    pub(super) fn sources_of_lapse(&self, line: &str, changed: &[String]) -> Vec<String> {
+        let found = |name: &&String| {
+            let mut parts = name.split('/');
+            Path::new(name).is_relative() && !parts.all(|it| line.contains(it) || is_manifest(it))
+        };
+        match changed.iter().find(found) {
+            Some(_) => untrusted_parts(&self.log().state().authority, now()),
+            None => Vec::new(),
+        }
+    }
+
+    /// Something that cannot be read is bound by when it last changed, and so is a secret, which
+    /// could be guessed from its digest.
+    fn digest(&self, path: &Path) -> Option<String> {
+        let real = resolve(path).ok()?;
+        let target = Target::locate(&real).ok()?;
+        let metadata = target.metadata.as_ref()?;
+        let (id, version) =
+            (identity(metadata), (metadata.len(), metadata.ctime(), metadata.ctime_nsec()));
+        if let Some((_, digest)) = lock(&self.digests).get(&id).filter(|it| it.0 == version) {
+            return Some(digest.clone());
+        }
+        let settled = version.1 + SETTLED_SECONDS < now() / 1000;
+        let Some(digest) = (!is_secret(&real)).then(|| hash(&target)).flatten() else {
+            return Some(format!("changed at {}.{:09}", version.1, version.2));
+        };
+        lock(&self.digests).extend(settled.then(|| (id, (version, digest.clone()))));
+        Some(digest)
     }
 }
 
-fn is_executable(path: &Path) -> bool {
-    path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
-}
-
-fn is_script(path: &Path) -> bool {
-    is_executable(path)
-        || SCRIPT_ENDINGS.iter().any(|it| path.extension().is_some_and(|end| end == *it))
-}
-
-fn digest(path: &Path) -> Option<String> {
-    let file = Target::locate(&resolve(path).ok()?).ok()?.open_file().ok()?;
+fn hash(target: &Target) -> Option<String> {
+    let file = target.open_file().ok()?;
     let mut hasher = Sha256::new_with_prefix(file.metadata().ok()?.len().to_le_bytes());
     let (mut file, mut buffer) = (file.take(MAX_DIGESTED), vec![0; 1 << 16]);
     loop {

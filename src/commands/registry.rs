@@ -112,10 +112,11 @@ registry! {
         "Make another directory reachable and trusted",
         "It lasts for the session, and contributes no instructions or configuration.",
         Some("--add-dir PATH");
-    Trust ["trust"] Authority Optional("PATH | net:HOST | conversation"),
+    Trust ["trust"] Authority Optional("PATH | net:HOST | conversation | changes"),
         "List trust rules, trust something, or clear the taint",
         "`--keep` remembers a rule for this workspace. `conversation` endorses all that the model \
-         has read, which clears the taint.",
+         has read, which clears the taint. `changes` shows the marked files' differences, and asks \
+         whether to trust them.",
         Some("--trust");
     Untrust ["untrust"] Authority Needed("PATH | net:HOST"),
         "Treat a path or host as untrusted",

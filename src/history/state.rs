@@ -44,7 +44,7 @@ pub struct State {
 pub struct Vouch {
     pub command: String,
     pub directory: String,
-    /// `None` stands for a file that must stay absent.
+    /// A file that is left out, or has no digest, must stay absent.
     pub digests: BTreeMap<String, Option<String>>,
 }
 

@@ -50,7 +50,10 @@ impl Actor {
                         desk.running = None;
                         (self.sink)(Event::WorkOver(end));
                     }
-                    Message::Settle(done) => drop(done.send(self.broker.log().commit())),
+                    Message::Settle(done) => {
+                        self.review();
+                        drop(done.send(self.broker.log().commit()));
+                    }
                     Message::Jobs(to) => drop(to.send(self.broker.job_views())),
                     Message::Close => break,
                 }
@@ -67,6 +70,13 @@ impl Actor {
         (self.sink)(Event::Live(Live::Warning { message }));
     }
 
+    /// Files also change outside vouchsafe, which ends marks and makes vouches lapse.
+    fn review(&self) {
+        if let Err(why) = self.broker.review() {
+            self.warn(why.to_string());
+        }
+    }
+
     fn handle(&self, request: Request, desk: &mut Desk) -> Result<(), SessionError> {
         match request {
             Request::Work(work) => desk.waiting.push_back(work),
@@ -80,6 +90,15 @@ impl Actor {
                 let granted = grants.into_iter().try_for_each(|it| self.grant(it, &by, lifetime));
                 self.broker.log().commit()?;
                 granted?;
+            }
+            Request::TrustFiles { seen, by } => {
+                if let changed @ 1.. = self.broker.trust_files(&seen, &by)? {
+                    let files = crate::text::count(changed, "file");
+                    self.warn(format!("still marked: {files} that changed since you looked"));
+                }
+                let now = self.broker.log().state().authority.clone();
+                self.broker
+                    .reload_policy(self.launch.policy(&now.ground, Some(&now), &[])?.policy)?;
             }
             Request::Job { id, order, by } => {
                 self.broker.order_job(&id, &order, by, &Cancel::new()?)?
@@ -162,6 +181,7 @@ impl Actor {
             }
             Work::Prompt { text, attachments } => {
                 let model = model.ok_or_else(|| UsageError("no model is set up".to_owned()))?;
+                self.review();
                 broker.load_instructions(&self.launch.workspace, cancel)?;
                 for attachment in attachments {
                     match attachment {
@@ -174,7 +194,10 @@ impl Actor {
                     }
                 }
                 let turn = Turn { broker, model, cancel, max_requests: *max_requests, live: &live };
-                Ok(turn.run(&text)?)
+                let end = turn.run(&text)?;
+                self.review();
+                broker.log().commit()?;
+                Ok(end)
             }
         }
     }

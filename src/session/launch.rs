@@ -10,7 +10,7 @@ use vouchsafe_policy::{
 
 use super::{Event, Live, Sink};
 use crate::broker::{
-    Broker, Grant, GrantError, Grantor, JournalError, Lifetime, Parts, Person, now,
+    Broker, Grant, GrantError, Grantor, JournalError, Lifetime, Parts, Person, Refusal, now,
 };
 use crate::config::{
     Dirs, Env, Keeper, Kept, LoadedPolicy, Progressed, SessionKind, UsageError, load_policy,
@@ -18,6 +18,7 @@ use crate::config::{
 use crate::history::{Header, Line, Log, Record};
 use crate::paths::resolve;
 use crate::sandbox::{Sandbox, TierChoice};
+use crate::workspace::marks::Marks;
 use crate::workspace::{Keep, Workspace};
 
 /// The running program, even if its file has since been replaced.
@@ -68,7 +69,32 @@ pub enum SessionError {
     Crashed,
 }
 
+impl From<Refusal> for SessionError {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Journal(error) => Self::Journal(error),
+            other => UsageError::from_cause(other).into(),
+        }
+    }
+}
+
 impl Launch {
+    pub fn marks(&self) -> Marks {
+        Marks::new(&self.dirs.workspace_state(&self.workspace))
+    }
+
+    /// Why a policy file is not loaded, if it is marked.
+    fn marked_policy(&self, named: &Path) -> Result<Option<String>, UsageError> {
+        let Ok(path) = resolve(named) else { return Ok(None) };
+        let marked = self.marks().among([&path].into_iter()).map_err(UsageError::from_cause)?;
+        Ok(marked.first().map(|it| {
+            format!(
+                "{path} is marked ({}), so it is not loaded; see /trust changes",
+                it.cause.in_words()
+            )
+        }))
+    }
+
     pub(super) fn open(
         &self,
         purpose: SessionKind,
@@ -123,6 +149,7 @@ impl Launch {
             log,
             sandbox,
             workspace,
+            marks: self.marks(),
             env,
             keeper,
             private_home,
@@ -146,6 +173,7 @@ impl Launch {
                 }
             })?;
         }
+        broker.review()?;
         let progressed = match purpose {
             // A program's first commit is its decision, which follows at once.
             SessionKind::Run => Some(Progressed::Run),
@@ -240,7 +268,12 @@ impl Launch {
         reach.extend(before.iter().flat_map(|authority| authority.reach(now())));
         let flag = self.flags.policy.clone().or_else(|| before.and_then(earlier_policy_flag));
         let load = |trust| load_policy(&self.dirs, ground, flag.as_deref(), &reach, trust);
-        let loaded = load(Trust::Untrusted)?;
+        if let Some(file) = &flag
+            && let Some(why) = self.marked_policy(&ground.workspace.expand(file, &ground.home))?
+        {
+            return Err(UsageError(format!("--policy: {why}")));
+        }
+        let mut loaded = load(Trust::Untrusted)?;
         let fresh = || Authority::new(ground.clone(), loaded.policy.clone());
         let mut authority = before.cloned().unwrap_or_else(fresh);
         authority.apply(&Change::Policy(loaded.policy.clone()));
@@ -251,10 +284,13 @@ impl Launch {
                 _ => {}
             }
         }
-        match authority.trust_of_path(&ground.workspace) {
-            Trust::Trusted => load(Trust::Trusted),
-            Trust::Untrusted => Ok(loaded),
+        if authority.trust_of_path(&ground.workspace) == Trust::Trusted {
+            match self.marked_policy(&ground.workspace.join(".vouchsafe/policy.toml"))? {
+                Some(why) => loaded.warnings.push(why),
+                None => return load(Trust::Trusted),
+            }
         }
+        Ok(loaded)
     }
 }
 

@@ -40,6 +40,11 @@ pub enum Request {
         by: Grantor,
         lifetime: Lifetime,
     },
+    /// Ends the marks of these files, if they are still as the person saw them.
+    TrustFiles {
+        seen: Vec<crate::workspace::marks::Marked>,
+        by: Grantor,
+    },
     Rename(String),
     Job {
         id: String,

@@ -42,6 +42,8 @@ pub(super) enum About {
     /// A command outside the sandbox, with its operation.
     Unconfined(Sender<Answer>, String),
     Trust,
+    /// Marked files whose changes have been shown.
+    Marks(Vec<crate::workspace::marks::Marked>),
     /// The first `@` or `!` in an untrusted workspace.
     Sign(char, Queued),
 }
@@ -247,6 +249,12 @@ impl App {
                 let settled = self.settle();
                 self.report(settled);
             }
+            (About::Marks(seen), Reply::Yes(..)) => {
+                self.send(Request::TrustFiles { seen, by });
+                let settled = self.settle();
+                self.report(settled);
+            }
+            (About::Marks(_), _) => {}
             (About::Sign(sign, held), Reply::Yes(..)) => {
                 self.accepted.push(sign);
                 self.queue.push_front(held);

@@ -5,6 +5,7 @@ mod activity;
 mod check;
 mod diff;
 mod evidence;
+mod marks;
 mod permissions;
 mod status;
 mod transcript;
@@ -18,8 +19,9 @@ pub use activity::{Activity, Row};
 pub use check::Check;
 pub use diff::Diff;
 pub use evidence::Evidence;
+pub use marks::marked_diffs;
 pub use permissions::{Permissions, expansion};
-pub use status::{Status, confinement};
+pub use status::{Status, Vouched, confinement};
 pub use transcript::Item;
 pub use verify::Verified;
 

@@ -5,13 +5,15 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 use vouchsafe_journal::Head;
-use vouchsafe_policy::{AbsPath, Mode, Profile, TrustRule};
+use vouchsafe_policy::{AbsPath, Cause, Mode, Profile, TrustRule};
 
 use super::{Stored, row, token, yes_no};
-use crate::broker::JournalError;
+use crate::broker::{JournalError, some_of};
 use crate::history::State;
 use crate::provider::{Effort, Usage};
 use crate::sandbox::{Confinement, Tier};
+
+const MAX_MARKS: usize = 50;
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -40,6 +42,7 @@ pub struct Status {
     pub rate_limits: BTreeMap<String, String>,
     pub trust_rules: Vec<TrustRule>,
     pub vouched_commands: Vec<Vouched>,
+    pub marked_files: Vec<MarkedFile>,
     pub journal_head: Option<Head>,
 }
 
@@ -66,6 +69,37 @@ pub struct Vouched {
     pub id: String,
     /// `None` once it has been erased.
     pub command: Option<String>,
+    pub lapsed: bool,
+    /// The files whose change made it lapse.
+    pub changed: Vec<String>,
+}
+
+impl Vouched {
+    pub fn all(state: &State) -> Vec<Self> {
+        let vouched = |id: &String| Self {
+            id: id.clone(),
+            command: state.vouches.get(id).map(|vouch| vouch.command.clone()),
+            lapsed: state.authority.lapses.contains_key(id),
+            changed: state.authority.lapses.get(id).cloned().unwrap_or_default(),
+        };
+        state.authority.vouches.iter().map(vouched).collect()
+    }
+}
+
+impl fmt::Display for Vouched {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(to, "{} ", self.id)?;
+        if let Some(files) = some_of(self.changed.iter().cloned()) {
+            write!(to, "(lapsed: {files} changed) ")?;
+        }
+        to.write_str(self.command.as_deref().unwrap_or("(erased)"))
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct MarkedFile {
+    pub path: AbsPath,
+    pub cause: Cause,
 }
 
 /// A share that may not be measurable, and is then never shown as 0.
@@ -97,10 +131,8 @@ impl Status {
 
     pub fn from_state(state: &State, journal_head: Option<Head>) -> Self {
         let (authority, model) = (&state.authority, state.model.as_ref());
-        let vouched = |id: &String| Vouched {
-            id: id.clone(),
-            command: state.vouches.get(id).map(|vouch| vouch.command.clone()),
-        };
+        let marked =
+            |(path, cause): (&AbsPath, &Cause)| MarkedFile { path: path.clone(), cause: *cause };
         let tier = state.confinement.as_ref().map(|confinement| confinement.tier);
         Self {
             session_id: state.id.clone(),
@@ -131,7 +163,8 @@ impl Status {
             cost_usd: state.totals.cost_usd(),
             rate_limits: state.rate_limits.clone(),
             trust_rules: authority.trust_rules().cloned().collect(),
-            vouched_commands: authority.vouches.iter().map(vouched).collect(),
+            vouched_commands: Vouched::all(state),
+            marked_files: authority.marks.iter().map(marked).collect(),
             journal_head,
         }
     }
@@ -181,9 +214,14 @@ impl fmt::Display for Status {
             "Trust rules",
             self.trust_rules.iter().map(|it| format!("{:<9} {}", it.trust, it.subject)),
         )?;
-        let vouched =
-            |it: &Vouched| format!("{} {}", it.id, it.command.as_deref().unwrap_or("(erased)"));
-        row(to, "Vouched commands", self.vouched_commands.iter().map(vouched))?;
+        row(to, "Vouched commands", &self.vouched_commands)?;
+        let marked = self.marked_files.iter().take(MAX_MARKS).map(|MarkedFile { path, cause }| {
+            let path = path.strip_prefix(&self.workspace_root).unwrap_or(path);
+            format!("{} ({})", path.display(), cause.in_words())
+        });
+        let more = self.marked_files.len().checked_sub(MAX_MARKS).filter(|it| *it > 0);
+        let more = more.map(|it| format!("and {it} more, which `status --json` lists"));
+        row(to, "Marked files", marked.chain(more))?;
         row(to, "Journal head", self.journal_head.map(|it| format!("{} {}", it.seq, it.hash)))
     }
 }

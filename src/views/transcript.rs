@@ -119,6 +119,10 @@ pub(super) fn decider(ruling: &Ruling) -> String {
     }
 }
 
+fn few(names: &[impl ToString]) -> String {
+    crate::broker::some_of(names.iter().map(ToString::to_string)).unwrap_or_default()
+}
+
 pub(super) fn describe(change: &Change, line: &Line) -> String {
     let kept = matches!(line.record, Record::Authority { kept: true, .. });
     let summary = match change {
@@ -146,6 +150,10 @@ pub(super) fn describe(change: &Change, line: &Line) -> String {
         Change::Assist(tool) => format!("{tool} allowed within reach"),
         Change::Taint(source) => format!("tainted by {source}"),
         Change::Endorse(source) => format!("endorsed {source}"),
+        Change::Mark { paths, cause } => format!("marked {}: {}", few(paths), cause.in_words()),
+        Change::Unmark(paths) => format!("no longer marked: {}", few(paths)),
+        Change::Lapse { id, changed } if changed.is_empty() => format!("vouch {id} holds again"),
+        Change::Lapse { id, changed } => format!("vouch {id} lapsed: {} changed", few(changed)),
         Change::SecretSeen => "had access to a secret file".to_owned(),
     };
     if kept { summary + ", kept for this workspace" } else { summary }

@@ -23,6 +23,9 @@ impl Post {
             }
             let [before, after] = sides.map(|side| side.map(|it| it.version));
             if before == after && !matches!(after, Some(Version::Unread { .. })) {
+                aftermath
+                    .touched
+                    .extend(after.filter(|it| !it.is_directory()).map(|_| path.clone()));
                 continue;
             }
             let changed = Changed { path: path.clone(), before, after };

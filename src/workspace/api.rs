@@ -94,6 +94,9 @@ pub struct Aftermath {
     pub ignored: BTreeMap<String, usize>,
     #[serde(skip)]
     pub images: Images,
+    /// The files that were written to, and are as they were.
+    #[serde(skip)]
+    pub touched: Vec<PathBuf>,
     /// A job ran meanwhile, or this is one, so who made the changes is not known.
     pub unattributed: bool,
     /// This is a job's account: all that changed while it ran, the person's own work included.

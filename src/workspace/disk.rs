@@ -53,8 +53,8 @@ pub struct Stat {
     pub mode: u32,
     pub links: u32,
     born: i64,
-    modified: i64,
-    changed: i64,
+    pub modified: i64,
+    pub changed: i64,
 }
 
 impl Stat {

@@ -17,6 +17,7 @@ mod guard;
 mod ignores;
 mod index;
 mod keeper;
+pub mod marks;
 mod masks;
 mod mounts;
 mod original;
@@ -27,7 +28,7 @@ mod sentry;
 mod tests;
 mod watch;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
@@ -151,6 +152,14 @@ impl Workspace {
             .filter(|(path, stat)| stat.kind != Kind::Directory && !git::in_dot_git(path))
             .filter_map(|(path, _)| Some(path.strip_prefix(root).ok()?.to_owned()))
             .collect()
+    }
+
+    /// The names that these files have at or beneath `place`, as far as the index goes.
+    pub fn names_of(&self, ids: &HashSet<FileId>, place: &Path) -> Vec<(FileId, PathBuf)> {
+        let state = self.shared.current();
+        let all = state.index.get(place).map(|it| (place, it)).into_iter();
+        let found = all.chain(state.index.beneath(place)).filter(|(_, it)| ids.contains(&it.id));
+        found.map(|(path, stat)| (stat.id, path.to_owned())).collect()
     }
 
     /// Prepares for one command. The guard must be settled before the next is asked for.

@@ -65,8 +65,10 @@ fn a_job_takes_input_and_each_line_of_output_is_shown_once() {
 fn input_for_a_job_is_judged_like_a_command() {
     let world = World::new();
     world.write("shell.py", "import os; os.system(input())");
-    let script =
-        [background("python3 shell.py"), job(json!({"id": "j1", "input": "touch made", "wait_s": 60}))];
+    let script = [
+        background("python3 shell.py"),
+        job(json!({"id": "j1", "input": "touch made", "wait_s": 60})),
+    ];
     world.turn(&["--trust", "--vouch", "python3 shell.py"], script.clone()).exits(3);
     let policy = world.write("../rules.toml", "deny = ['command:touch *']");
     let denying = [ASSISTED, &["--policy", policy.to_str().unwrap()]].concat();

@@ -8,8 +8,9 @@ use crate::broker::{Grant, Grantor, Lifetime, now};
 use crate::commands::Command;
 use crate::paths::resolve;
 use crate::session::{Request, SessionError};
+use crate::text::count;
 use crate::tui::draw::Role;
-use crate::views::expansion;
+use crate::views::{Vouched, expansion};
 
 impl From<Invalid> for SessionError {
     fn from(invalid: Invalid) -> Self {
@@ -52,14 +53,17 @@ impl App {
 
     pub(super) fn trust(&mut self, words: &str, by: Grantor) -> Done {
         let (authority, (written, lifetime)) = (&self.state.authority, keep_flag(words));
-        match written {
+        match &*written.to_lowercase() {
             "" if lifetime == Lifetime::Workspace => Err(usage(Command::Trust)),
             "" => {
                 let rules =
                     authority.trust_rules().map(|it| format!("{} {}", it.trust, it.subject));
                 let taint = authority.taint.iter().map(|source| format!("tainted by {source}"));
+                let marks = Some(authority.marks.len()).filter(|it| *it > 0);
+                let marks =
+                    marks.map(|it| format!("{}; see /trust changes", count(it, "marked file")));
                 self.list(
-                    rules.chain(taint).collect(),
+                    rules.chain(taint).chain(marks).collect(),
                     "No trust rules, so everything is untrusted. /trust . trusts the workspace.",
                 )
             }
@@ -71,9 +75,18 @@ impl App {
                 self.send(Request::Grant { grants, by, lifetime: Lifetime::Session });
                 Ok(())
             }
+            "changes" => self.trust_changes(),
             _ => {
-                let rule = TrustRule { subject: self.subject(written)?, trust: Trust::Trusted };
-                self.grant(Grant::Trust(rule), by, lifetime)
+                let subject = self.subject(written)?;
+                let needs_rule = lifetime == Lifetime::Workspace
+                    || authority.trust_of(&subject) == Trust::Untrusted;
+                if let Subject::Path(path) = &subject
+                    && self.trust_marked(path, &by)?
+                    && !needs_rule
+                {
+                    return Ok(());
+                }
+                self.grant(Grant::Trust(TrustRule { subject, trust: Trust::Trusted }), by, lifetime)
             }
         }
     }
@@ -87,8 +100,7 @@ impl App {
     pub(super) fn vouch(&mut self, words: &str, by: Grantor) -> Done {
         match first_word(words) {
             _ if words.is_empty() => {
-                let vouches =
-                    self.state.active_vouches().map(|(id, it)| format!("{id} {}", it.command));
+                let vouches = Vouched::all(&self.state).into_iter().map(|it| it.to_string());
                 self.list(vouches.collect(), "No vouched commands. /vouch COMMAND adds one.")
             }
             (word, id) if word == "revoke" => self.revoke(id, by, Command::Vouch),

@@ -4,6 +4,7 @@ mod authority;
 mod changes;
 mod inspect;
 mod jobs;
+mod marks;
 mod settings;
 
 use super::app::{App, Exit};

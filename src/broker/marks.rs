@@ -1,0 +1,154 @@
+//! Keeps the workspace's marks in step with what commands do, and the journal with the marks.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Weak;
+use std::sync::atomic::Ordering::Relaxed;
+
+use vouchsafe_policy::{AbsPath, Authority, Cause, Change, Subject};
+
+use super::control::Control;
+use super::plan::untrusted_parts;
+use super::{Broker, Grantor, JournalError, Limit, Refusal, lock, now};
+use crate::history::{Log, Record, Who};
+use crate::workspace::Aftermath;
+use crate::workspace::marks::{Marked, Running, Span};
+
+/// So that no record outgrows a line of the journal.
+const PATHS_A_RECORD: usize = 300;
+
+fn span(authority: &Authority) -> Span {
+    let roots = authority.reach(now()).into_iter().filter(|it| it.writable);
+    let roots: Vec<_> = roots.map(|it| it.path).collect();
+    let ruled = authority.trust_rules().filter_map(|rule| match &rule.subject {
+        Subject::Path(path) if roots.iter().any(|root| root.contains(path)) => Some(path),
+        _ => None,
+    });
+    let places: BTreeMap<_, _> =
+        roots.iter().chain(ruled).map(|it| (it.clone(), authority.trust_of_path(it))).collect();
+    Span::new(places.into_iter().collect())
+}
+
+pub(super) fn unkept(error: io::Error) -> Refusal {
+    Refusal::Failed(format!("The workspace's marks cannot be kept: {error}."))
+}
+
+impl Control {
+    /// Whether its output is untrusted, by what it has drawn on so far.
+    fn draws_on_untrusted(&self) -> bool {
+        !self.vouched.load(Relaxed) && !lock(&self.sources).is_empty()
+    }
+
+    /// Call this when it gains a source or loses its vouch, before it can act on that.
+    pub(super) fn reconsider(&self) {
+        if self.draws_on_untrusted() {
+            self.suspect(Cause::UntrustedOutput, true);
+        }
+    }
+
+    fn suspect(&self, cause: Cause, wholly: bool) {
+        if let Some(Err(error)) = lock(&self.span).as_mut().map(|it| it.suspect(cause, wholly)) {
+            self.stop(Limit::Stopped(unkept(error).to_string()));
+        }
+    }
+}
+
+impl Broker {
+    /// Call this before anything but a file tool can write.
+    pub(super) fn begin_span(
+        &self,
+        cause: Option<Cause>,
+        lasting: bool,
+    ) -> Result<Running, Refusal> {
+        let span = span(&self.log().state().authority);
+        self.marks.begin(span, cause, lasting).map_err(unkept)
+    }
+
+    pub(super) fn begin_command(&self, control: &Control, lasting: bool) -> Result<(), Refusal> {
+        let tainted = self.log().state().authority.tainted().then_some(Cause::Tainted);
+        let cause = tainted.or(control.draws_on_untrusted().then_some(Cause::UntrustedOutput));
+        let span = self.begin_span(cause, lasting)?;
+        *lock(&control.span) = Some(span);
+        // A job starts beside the conversation, which may have been tainted just now.
+        self.suspect_running(&self.log().state().authority);
+        Ok(())
+    }
+
+    /// If this fails the span stays on disk, where it goes on marking what it covers.
+    pub(super) fn end_span(&self, span: Option<Running>, account: Option<&Aftermath>) {
+        let session = self.log().state().id.clone();
+        if let Some(span) = span
+            && self.marks.end(span, account, &session).is_ok()
+        {
+            // If the journal has failed, the call's outcome says so.
+            let _ = self.record_marks(&mut self.log(), &rule());
+        }
+    }
+
+    /// What a running command writes from now on is untrusted if the conversation has become
+    /// tainted, or a part of its reach untrusted.
+    pub(super) fn suspect_running(&self, authority: &Authority) {
+        for control in lock(&self.running).iter().filter_map(Weak::upgrade) {
+            if authority.tainted() {
+                control.suspect(Cause::Tainted, false);
+            } else if !control.vouched.load(Relaxed)
+                && !untrusted_parts(authority, now()).is_empty()
+            {
+                control.suspect(Cause::UntrustedOutput, false);
+            }
+        }
+    }
+
+    /// Those of these files that are marked. If that cannot be known, all of them.
+    pub(super) fn marked(&self, paths: &[&AbsPath]) -> Vec<AbsPath> {
+        let Ok(marked) = self.marks.among(paths.iter().copied()) else {
+            return paths.iter().copied().cloned().collect();
+        };
+        if !marked.is_empty() {
+            let _ = self.record_marks(&mut self.log(), &rule());
+        }
+        marked.into_iter().map(|it| it.path).collect()
+    }
+
+    /// Brings the journal up to date with what has happened to marked files and vouched commands.
+    pub(crate) fn review(&self) -> Result<(), Refusal> {
+        self.marks.review().map_err(unkept)?;
+        self.record_marks(&mut self.log(), &rule())?;
+        Ok(self.review_vouches()?)
+    }
+
+    /// Ends the marks that a person was shown, and counts the files that have changed since.
+    pub(crate) fn trust_files(&self, seen: &[Marked], by: &Grantor) -> Result<usize, Refusal> {
+        let mut log = self.log();
+        self.record_marks(&mut log, &rule())?;
+        let trusted = self.marks.trust(seen).map_err(unkept)?;
+        self.record_marks(&mut log, &by.0)?;
+        log.commit()?;
+        Ok(seen.len() - trusted.len())
+    }
+
+    fn record_marks(&self, log: &mut Log, by: &Who) -> Result<(), JournalError> {
+        let Ok(now) = self.marks.listed() else { return Ok(()) };
+        let then = &log.state().authority.marks;
+        let mut groups = BTreeMap::<Option<Cause>, Vec<AbsPath>>::new();
+        for path in now.keys().chain(then.keys().filter(|it| !now.contains_key(*it))) {
+            if now.get(path) != then.get(path) {
+                groups.entry(now.get(path).copied()).or_default().push(path.clone());
+            }
+        }
+        for (cause, paths) in groups {
+            for paths in paths.chunks(PATHS_A_RECORD).map(<[_]>::to_vec) {
+                let (change, by) = match cause {
+                    Some(cause) => (Change::Mark { paths, cause }, rule()),
+                    None => (Change::Unmark(paths), by.clone()),
+                };
+                log.append(Record::Authority { change, by, kept: false }, &[])?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn rule() -> Who {
+    Who::Rule("marks".to_owned())
+}

@@ -1,0 +1,78 @@
+//! Ending marks: `/trust changes`, and `/trust` on a marked file.
+
+use vouchsafe_policy::AbsPath;
+
+use super::{App, Done, refuse};
+use crate::broker::{Grantor, Lifetime, Offer};
+use crate::session::Request;
+use crate::text::count;
+use crate::tui::ask::{About, Reply};
+use crate::tui::draw::Role;
+use crate::views::marked_diffs;
+
+impl App {
+    /// The differences go to the scrollback, and a yes covers only the versions that were shown.
+    pub(super) fn trust_changes(&mut self) -> Done {
+        if self.busy.is_some() || self.ask.is_some() {
+            return Err(refuse("A turn is running. Press Esc to interrupt it first.".to_owned()));
+        }
+        let files = self.launch.marks().all()?;
+        if files.is_empty() {
+            return self.list(Vec::new(), "No file is marked.");
+        }
+        let (pen, diffs) = (self.feed.pen, marked_diffs(&self.launch.dirs.store(), &files));
+        let (mut seen, mut unseen) = (Vec::new(), 0);
+        for (file, diff) in files.into_iter().zip(diffs) {
+            let path = file.path.strip_prefix(&self.launch.workspace).unwrap_or(&file.path);
+            let link = if file.is_link() { "a link, " } else { "" };
+            let hidden = diff.as_ref().err().map(|why| format!("; not shown, as {why}"));
+            let about = format!("  {link}{}{}", file.cause.in_words(), hidden.unwrap_or_default());
+            let name = pen.span(Role::Strong, &path.to_string_lossy().replace('\n', "\\n"));
+            self.feed.print(pen.marked(Role::Accent, "·", vec![name, pen.span(Role::Dim, &about)]));
+            match diff {
+                Ok(hunks) => {
+                    self.feed.print(pen.diff(&hunks));
+                    seen.push(file);
+                }
+                Err(_) => unseen += 1,
+            }
+        }
+        let rest = format!(
+            "What is not shown stays marked ({}). /trust PATH trusts a file unseen.",
+            count(unseen, "file")
+        );
+        if seen.is_empty() {
+            return self.list(Vec::new(), &rest);
+        }
+        let title = format!("Trust the changes to {} above?", count(seen.len(), "file"));
+        let yes = "yes: the model may read them without tainting the conversation";
+        let keys = vec![
+            ('y', yes.to_owned(), Reply::Yes(Offer::Once, Lifetime::Session)),
+            ('n', "no: they stay marked".to_owned(), Reply::No(Lifetime::Session)),
+        ];
+        self.open_ask(
+            About::Marks(seen),
+            title,
+            Vec::from_iter((unseen > 0).then_some(rest)),
+            keys,
+        );
+        Ok(())
+    }
+
+    /// Ends this very file's mark, and says whether it had one. Trusting a directory ends none,
+    /// since that is also how a workspace comes to be trusted at all.
+    pub(super) fn trust_marked(&mut self, path: &AbsPath, by: &Grantor) -> std::io::Result<bool> {
+        let seen = self.launch.marks().among([path].into_iter())?;
+        if !seen.is_empty() {
+            self.send(Request::TrustFiles { seen, by: by.again() });
+            return Ok(true);
+        }
+        let beneath = self.state.authority.marks.keys().filter(|it| path.contains(it)).count();
+        if beneath > 0 {
+            let files = count(beneath, "file");
+            self.feed
+                .note(Role::Warn, &format!("Still marked there: {files}. See /trust changes."));
+        }
+        Ok(false)
+    }
+}

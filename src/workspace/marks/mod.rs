@@ -1,0 +1,308 @@
+//! The workspace's marks: files that are untrusted wherever they lie. All its sessions share them.
+//!
+//! A command's span is on disk, locked, before the command starts, and goes only once its marks are
+//! durable. So a file is never believed while a command may be writing it, nor after a crash.
+
+mod span;
+mod table;
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use vouchsafe_journal::Hash;
+use vouchsafe_policy::{AbsPath, Cause, Protected, Trust, is_secret, protection};
+
+pub use span::Span;
+use table::{Author, Known, Mark, Table};
+
+use super::disk::{self, Kind, Stat};
+use super::{Aftermath, MAX_KEPT};
+
+pub struct Marks {
+    dir: PathBuf,
+    /// The table, as of this version of its file.
+    cached: Mutex<(Option<Stat>, Arc<Known>)>,
+}
+
+/// The span of a command that is running.
+pub struct Running {
+    span: Span,
+    file: File,
+    path: PathBuf,
+}
+
+/// A marked file, as it was when it was looked at.
+#[derive(Clone, Debug)]
+pub struct Marked {
+    pub path: AbsPath,
+    pub cause: Cause,
+    /// Its last content that was not marked, and the session whose journal may hold that.
+    pub before: Option<(Hash, String)>,
+    stat: Stat,
+}
+
+impl Marked {
+    /// `None` if it is secret, too large, or no longer what was looked at.
+    pub fn content(&self) -> Option<Vec<u8>> {
+        content(&self.path, &self.stat).filter(|_| self.is_current())
+    }
+
+    pub fn is_link(&self) -> bool {
+        self.stat.kind == Kind::Link
+    }
+
+    fn is_current(&self) -> bool {
+        disk::stat(&self.path) == Some(self.stat)
+    }
+}
+
+fn content(path: &Path, stat: &Stat) -> Option<Vec<u8>> {
+    match stat.kind {
+        Kind::Link => disk::read_link(path).ok().map(|it| it.into_os_string().into_vec()),
+        Kind::File if !is_secret(path) => disk::read(path, MAX_KEPT).ok(),
+        _ => None,
+    }
+}
+
+impl Marks {
+    /// `state_dir` is the workspace's.
+    pub fn new(state_dir: &Path) -> Self {
+        Self { dir: state_dir.join("marks"), cached: Mutex::default() }
+    }
+
+    /// Those of these resolved paths that are marked. Ask after reading, not before.
+    pub fn among<'a>(&self, paths: impl Iterator<Item = &'a AbsPath>) -> io::Result<Vec<Marked>> {
+        // In this order, because a span goes only after the table has its marks.
+        let (running, known) = (self.spans()?, self.known()?);
+        if running.is_empty() && known.table == Table::default() {
+            return Ok(Vec::new());
+        }
+        let look = |path: &AbsPath| {
+            let stat = disk::stat(path).filter(|it| it.kind != Kind::Directory)?;
+            let own = known.table.files.get(path);
+            let being_edited = || own.filter(|_| running.iter().any(|it| it.overlaps(path, &stat)));
+            let mark = known.mark_of(path, &stat).or_else(being_edited);
+            let cleared = known.table.cleared.get(path) == Some(&stat.changed);
+            let mut spans = running.iter().chain(&known.table.spans).filter(|_| !cleared);
+            let cause =
+                mark.map(|it| it.cause).or_else(|| spans.find_map(|it| it.covers(path, &stat)))?;
+            let before = mark.and_then(|it| it.before.clone());
+            Some(Marked { path: path.clone(), cause, before, stat })
+        };
+        let found: Vec<_> = paths.filter_map(look).collect();
+        let mut unlisted = found.iter().filter(|it| !known.table.files.contains_key(&it.path));
+        if let Some(first) = unlisted.next() {
+            self.update(|_, table| {
+                let all = [first].into_iter().chain(unlisted);
+                all.for_each(|it| table.add(it.path.clone(), &it.stat, it.cause));
+            })?;
+        }
+        Ok(found)
+    }
+
+    pub fn all(&self) -> io::Result<Vec<Marked>> {
+        self.among(self.known()?.table.files.keys())
+    }
+
+    /// The marks as they were last written down.
+    pub fn listed(&self) -> io::Result<BTreeMap<AbsPath, Cause>> {
+        Ok(self.known()?.table.files.iter().map(|(path, it)| (path.clone(), it.cause)).collect())
+    }
+
+    /// Call this before the command starts. `lasting` is for one that runs beside other work.
+    pub fn begin(
+        &self,
+        mut span: Span,
+        cause: Option<Cause>,
+        lasting: bool,
+    ) -> io::Result<Running> {
+        let cause = cause.filter(|_| span.holds(Trust::Trusted));
+        if lasting || cause.is_some() {
+            span.start_exactly();
+        }
+        cause.into_iter().for_each(|cause| span.suspect_wholly(cause));
+        let dir = self.dir.join("running");
+        disk::make_private(&dir)?;
+        let (file, path) = tempfile::Builder::new().prefix("span").tempfile_in(dir)?.keep()?;
+        file.lock()?;
+        let mut running = Running { span, file, path };
+        running.store().map(|()| running)
+    }
+
+    /// Marks what a command changed. With no account, its span is searched for the changes.
+    pub fn end(&self, run: Running, account: Option<&Aftermath>, session: &str) -> io::Result<()> {
+        let Running { mut span, path, file: _locked } = run;
+        let (suspect, idle) = (span.suspicion.is_some(), self.known()?.table == Table::default());
+        if suspect || account.is_none() {
+            span.until = span::boundary();
+        }
+        let swept = account.is_none_or(|it| it.unlisted() > 0).then(|| span.sweep());
+        let matters = |it: &Aftermath| {
+            !it.instructions_changed.is_empty()
+                || !it.changed.is_empty() && (span.is_mixed() || !idle)
+        };
+        if suspect || swept.is_some() || account.is_some_and(matters) {
+            self.update(|known, table| {
+                if let Some(account) = account {
+                    known.follow(table, account, &Author { session, span: &span });
+                }
+                for (path, stat) in swept.into_iter().flatten() {
+                    let Ok(path) = AbsPath::new(path) else { continue };
+                    let instructions = protection(&path) == Some(Protected::Instructions);
+                    let cause = (span.suspects(&path, &stat))
+                        .or(instructions.then_some(Cause::Instructions))
+                        .or(table.files.get(&path).map(|it| it.cause))
+                        .filter(|_| table.cleared.get(&path) != Some(&stat.changed));
+                    cause.into_iter().for_each(|cause| table.add(path.clone(), &stat, cause));
+                }
+                table.spans.extend(suspect.then(|| span.clone()));
+            })?;
+        }
+        fs::remove_file(path)
+    }
+
+    /// Call this before a file tool gives `path` this content, so that a mark on it stays.
+    pub fn carry(&self, path: &AbsPath, content: &[u8]) -> io::Result<()> {
+        let Some(Marked { cause, before, stat, .. }) = self.among([path].into_iter())?.pop() else {
+            return Ok(());
+        };
+        let digest = Hash::of(content);
+        if before.as_ref().is_some_and(|(trusted, _)| *trusted == digest) {
+            return Ok(());
+        }
+        let mut mark = Mark::new(cause, &stat, Some(digest).filter(|_| !is_secret(path)));
+        mark.before = before;
+        self.update(|_, table| table.put(path.clone(), mark))
+    }
+
+    /// Call this after that write, which made a new inode.
+    pub fn restamp(&self, path: &AbsPath, content: &[u8]) -> io::Result<()> {
+        let (known, digest) = (self.known()?, Hash::of(content));
+        let Some((mark, stat)) = known.table.files.get(path).zip(disk::stat(path)) else {
+            return Ok(());
+        };
+        if !mark.could_be(digest) {
+            return Ok(());
+        }
+        let mark = mark.on(&stat, Some(digest).filter(|_| !is_secret(path)));
+        self.update(|_, table| table.put(path.clone(), mark))
+    }
+
+    /// Ends the marks of the files that are still as a person saw them, and gives their paths.
+    pub fn trust(&self, seen: &[Marked]) -> io::Result<Vec<AbsPath>> {
+        let same = seen.iter().filter(|it| it.is_current());
+        let same: Vec<_> = same.map(|it| (it.path.clone(), it.stat)).collect();
+        self.update(|_, table| table.trust(&same))?;
+        Ok(same.into_iter().map(|(path, _)| path).collect())
+    }
+
+    /// Settles the commands of sessions that died, and ends the marks that no longer hold.
+    pub fn review(&self) -> io::Result<()> {
+        for path in self.span_files()? {
+            let Ok(file) = File::open(&path) else { continue };
+            // One that is still empty has yet to be locked.
+            if let Some(span) =
+                read_span(&path).filter(|_| file.try_lock().is_ok() && path.exists())
+            {
+                self.end(Running { span, file, path }, None, "")?;
+            }
+        }
+        if self.known()?.table.files.is_empty() {
+            return Ok(());
+        }
+        self.update(|known, table| {
+            if let Ok(running) = self.spans() {
+                known.prune(table, &running);
+            }
+        })
+    }
+
+    fn span_files(&self) -> io::Result<Vec<PathBuf>> {
+        match fs::read_dir(self.dir.join("running")) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+            entries => entries?.map(|entry| Ok(entry?.path())).collect(),
+        }
+    }
+
+    fn spans(&self) -> io::Result<Vec<Span>> {
+        Ok(self.span_files()?.iter().filter_map(|it| read_span(it)).collect())
+    }
+
+    fn known(&self) -> io::Result<Arc<Known>> {
+        let path = self.dir.join("table.json");
+        let file = match File::open(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Arc::default()),
+            file => file?,
+        };
+        let version = Some(Stat::of(&file)?);
+        let mut cached = self.cached.lock().unwrap_or_else(PoisonError::into_inner);
+        if cached.0 != version {
+            let table: Table = serde_json::from_str(&io::read_to_string(file)?).map_err(|why| {
+                let path = path.display();
+                io::Error::other(format!("{path}: {why}; deleting it trusts every marked file"))
+            })?;
+            *cached = (version, Arc::new(table.into()));
+        }
+        Ok(Arc::clone(&cached.1))
+    }
+
+    /// Changes the table durably, one session at a time.
+    fn update(&self, change: impl FnOnce(&Known, &mut Table)) -> io::Result<()> {
+        disk::make_private(&self.dir)?;
+        let dir = File::open(&self.dir)?;
+        dir.lock()?;
+        let known = self.known()?;
+        let mut table = known.table.clone();
+        change(&known, &mut table);
+        table.bound();
+        if table == known.table {
+            return Ok(());
+        }
+        let mut staged = tempfile::NamedTempFile::new_in(&self.dir)?;
+        staged.write_all(&serde_json::to_vec(&table)?)?;
+        staged.as_file().sync_data()?;
+        let version = Stat::of(staged.persist(self.dir.join("table.json"))?).ok();
+        *self.cached.lock().unwrap_or_else(PoisonError::into_inner) =
+            (version, Arc::new(table.into()));
+        dir.sync_all()
+    }
+}
+
+impl Running {
+    /// What it writes is untrusted: all of it, or only from now on.
+    pub fn suspect(&mut self, cause: Cause, wholly: bool) -> io::Result<()> {
+        let earlier = self.span.suspicion;
+        match earlier {
+            _ if !self.span.holds(Trust::Trusted) => {}
+            _ if wholly => self.span.suspect_wholly(earlier.map_or(cause, |(first, _)| first)),
+            None => self.span.suspicion = Some((cause, span::boundary())),
+            Some(_) => {}
+        }
+        if self.span.suspicion == earlier { Ok(()) } else { self.store() }
+    }
+
+    /// Only a span that can make marks out of ordinary files is worth waiting for the disk.
+    fn store(&mut self) -> io::Result<()> {
+        self.file.write_all((serde_json::to_string(&self.span)? + "\n").as_bytes())?;
+        if self.span.suspicion.is_some() {
+            self.file.sync_data()?;
+            self.path.parent().map(|dir| File::open(dir)?.sync_all()).transpose()?;
+        }
+        Ok(())
+    }
+}
+
+/// Each line of the file is a later version.
+fn read_span(path: &Path) -> Option<Span> {
+    fs::read_to_string(path).ok()?.lines().rev().find_map(|it| serde_json::from_str(it).ok())
+}
+
+/// The symbolic links that are followed on the way to a path.
+pub fn links_on_the_way(path: &Path) -> Vec<AbsPath> {
+    let links = disk::route(path).steps.into_iter().filter(|(_, target)| target.is_some());
+    links.filter_map(|(link, _)| AbsPath::new(link).ok()).collect()
+}

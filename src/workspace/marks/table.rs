@@ -1,0 +1,225 @@
+//! Which files are marked, and how a mark follows its content from change to change.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use vouchsafe_journal::Hash;
+use vouchsafe_policy::{AbsPath, Cause};
+
+use super::content;
+use super::span::Span;
+use crate::workspace::disk::{self, Identity, Kind, Stat};
+use crate::workspace::{Aftermath, Changed, Unread, Version};
+
+const MAX_FORMER: usize = 20_000;
+const MAX_SPANS: usize = 1_000;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mark {
+    pub cause: Cause,
+    /// The last content that was not marked, and the session whose journal may hold it.
+    pub before: Option<(Hash, String)>,
+    identity: Option<Identity>,
+    /// Size and modification time. They stand for content that has no digest.
+    stamp: (u64, i64),
+    digest: Option<Hash>,
+    /// A trusted file had these very bytes, so meeting them again says nothing.
+    common: bool,
+}
+
+impl Mark {
+    pub(super) fn new(cause: Cause, stat: &Stat, digest: Option<Hash>) -> Self {
+        let (identity, stamp) = (Some(stat.identity()), (stat.size, stat.modified));
+        Self { cause, before: None, identity, stamp, digest, common: stat.size == 0 }
+    }
+
+    pub(super) fn could_be(&self, digest: Hash) -> bool {
+        self.digest.is_none_or(|it| it == digest)
+    }
+
+    /// The same mark, on what its file has become.
+    pub(super) fn on(&self, stat: &Stat, digest: Option<Hash>) -> Self {
+        Self { before: self.before.clone(), ..Self::new(self.cause, stat, digest) }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Table {
+    pub files: BTreeMap<AbsPath, Mark>,
+    /// Marks whose content has left its path, oldest first. A rename or an undo can bring it back.
+    former: Vec<Mark>,
+    /// When untrusted commands ran. They catch the writes that no account lists.
+    pub spans: Vec<Span>,
+    /// Files that no span covers while they keep this change time.
+    pub cleared: BTreeMap<AbsPath, i64>,
+}
+
+/// A table, with its marks by content and by inode.
+#[derive(Default)]
+pub(super) struct Known {
+    pub table: Table,
+    by_digest: HashMap<Hash, Mark>,
+    by_identity: HashMap<Identity, Mark>,
+}
+
+impl From<Table> for Known {
+    fn from(table: Table) -> Self {
+        let marks = || table.former.iter().chain(table.files.values());
+        let telling = marks().filter(|it| !it.common);
+        Self {
+            by_digest: telling.filter_map(|it| Some((it.digest?, it.clone()))).collect(),
+            by_identity: marks().filter_map(|it| Some((it.identity?, it.clone()))).collect(),
+            table,
+        }
+    }
+}
+
+/// What is known of whoever made some changes.
+pub(super) struct Author<'a> {
+    pub session: &'a str,
+    pub span: &'a Span,
+}
+
+impl Known {
+    /// The mark that this file has, under this name or another.
+    pub fn mark_of(&self, path: &AbsPath, stat: &Stat) -> Option<&Mark> {
+        let mut marks =
+            self.table.files.get(path).into_iter().chain(self.by_identity.get(&stat.identity()));
+        marks.find(|mark| {
+            mark.stamp == (stat.size, stat.modified)
+                || content(path, stat).is_some_and(|it| self.is_of(mark, Hash::of(&it)))
+        })
+    }
+
+    fn is_of(&self, mark: &Mark, digest: Hash) -> bool {
+        mark.digest == Some(digest) || self.by_digest.contains_key(&digest)
+    }
+
+    /// The mark that a file had before it changed.
+    fn earlier(&self, changed: &Changed) -> Option<&Mark> {
+        let before = changed.before.filter(|it| !it.is_directory())?;
+        let mark = self.table.files.get(&AbsPath::new(&changed.path).ok()?)?;
+        let digest = mark.digest.and(before.digest());
+        digest.is_none_or(|it| self.is_of(mark, it)).then_some(mark)
+    }
+
+    /// Applies an account of changes to `table`.
+    pub fn follow(&self, table: &mut Table, account: &Aftermath, by: &Author<'_>) {
+        let digest = |side: Option<Version>| side.and_then(|it| it.digest());
+        let (trusted, untrusted): (Vec<_>, Vec<_>) =
+            account.changed.iter().partition(|it| by.span.trusts(&it.path));
+        let unmarked = trusted.into_iter().filter(|it| self.earlier(it).is_none());
+        let common: HashSet<_> = unmarked.filter_map(|it| digest(it.before)).collect();
+        let left = untrusted.iter().filter(|it| it.before.is_some_and(|it| !it.is_directory()));
+        let left: HashSet<_> = left.map(|it| digest(it.before)).collect();
+        let instructions: HashSet<&PathBuf> = account.instructions_changed.iter().collect();
+
+        for changed in &account.changed {
+            let Ok(path) = AbsPath::new(&changed.path) else { continue };
+            let (before, after) = (digest(changed.before), digest(changed.after));
+            let earlier = self.earlier(changed);
+            table.retire(&path);
+            let Some(stat) = disk::stat(&path).filter(|it| it.kind != Kind::Directory) else {
+                continue;
+            };
+            let restored = earlier.and_then(|it| it.before.as_ref()).map(|(digest, _)| *digest);
+            if table.cleared.get(&path) == Some(&stat.changed)
+                || after.is_some() && after == if earlier.is_some() { restored } else { before }
+            {
+                table.clear(path, &stat, by.span);
+                continue;
+            }
+            let elsewhere = |it: &&Mark| self.table.files.get(&path) != Some(it);
+            let carried = earlier
+                .or_else(|| self.by_digest.get(&after?))
+                .or_else(|| self.by_identity.get(&stat.identity()).filter(elsewhere));
+            let uncopied = changed.after == Some(Version::Unread { why: Unread::Moved });
+            let moved = by.span.trusts(&path)
+                && (left.contains(&after) && stat.size > 0 || uncopied && by.span.is_mixed());
+            let cause = (by.span.suspects(&path, &stat))
+                .or(instructions.contains(&changed.path).then_some(Cause::Instructions))
+                .or(moved.then_some(Cause::Moved))
+                .or(carried.map(|it| it.cause));
+            let Some(cause) = cause else { continue };
+            let mut mark = Mark::new(cause, &stat, after);
+            mark.common |= after.is_some_and(|it| common.contains(&it));
+            mark.before = match earlier {
+                Some(earlier) => earlier.before.clone(),
+                None => before.map(|it| (it, by.session.to_owned())),
+            };
+            table.files.insert(path, mark);
+        }
+        let stat = |path: &PathBuf| AbsPath::new(path).ok().zip(disk::stat(path));
+        for (path, stat) in account.touched.iter().filter_map(stat) {
+            table.clear(path, &stat, by.span);
+        }
+        // One that was written through a link, or is past the account's limit, is not listed.
+        let listed = account.changed.iter().map(|it| &it.path).chain(&account.touched);
+        let listed: HashSet<_> = listed.filter(|it| instructions.contains(it)).collect();
+        for (path, stat) in instructions.difference(&listed).copied().filter_map(stat) {
+            table.add(path, &stat, Cause::Instructions);
+        }
+    }
+
+    /// Moves aside the marks whose files are gone, or were changed outside vouchsafe.
+    pub fn prune(&self, table: &mut Table, running: &[Span]) {
+        let in_use = |path: &Path, stat: &Stat| running.iter().any(|it| it.overlaps(path, stat));
+        let mut rewritten = HashSet::new();
+        for path in self.table.files.keys() {
+            let stat = disk::stat(path).filter(|it| it.kind != Kind::Directory);
+            if !stat.is_some_and(|it| in_use(path, &it) || self.mark_of(path, &it).is_some()) {
+                table.retire(path);
+                rewritten.extend(stat.map(|it| it.identity()));
+            }
+        }
+        table.former.iter_mut().for_each(|it| _ = it.identity.take_if(|it| rewritten.contains(it)));
+    }
+}
+
+impl Table {
+    /// Marks a file as it is now.
+    pub fn add(&mut self, path: AbsPath, stat: &Stat, cause: Cause) {
+        let mut mark = Mark::new(cause, stat, content(&path, stat).map(|it| Hash::of(&it)));
+        // Nothing says that its bytes changed, only that its inode did.
+        mark.common = true;
+        mark.before = self.files.get(&path).and_then(|it| it.before.clone());
+        self.put(path, mark);
+    }
+
+    pub fn put(&mut self, path: AbsPath, mark: Mark) {
+        self.former.extend(self.files.insert(path, mark));
+    }
+
+    fn retire(&mut self, path: &AbsPath) {
+        self.former.extend(self.files.remove(path));
+    }
+
+    fn clear(&mut self, path: AbsPath, stat: &Stat, span: &Span) {
+        if span.suspicion.is_some() {
+            self.cleared.insert(path, stat.changed);
+        }
+    }
+
+    /// Ends these files' marks, so that neither their content nor their inodes bring one back.
+    pub fn trust(&mut self, files: &[(AbsPath, Stat)]) {
+        let ended: Vec<_> = files.iter().filter_map(|(path, _)| self.files.remove(path)).collect();
+        let digests: HashSet<_> = ended.iter().filter_map(|it| it.digest).collect();
+        let inodes: HashSet<_> = files.iter().map(|(_, stat)| stat.identity()).collect();
+        self.former.retain(|it| it.digest.is_none_or(|it| !digests.contains(&it)));
+        for mark in self.former.iter_mut().chain(self.files.values_mut()) {
+            mark.identity.take_if(|it| inodes.contains(it));
+            mark.common |= mark.digest.is_some_and(|it| digests.contains(&it));
+        }
+        self.cleared.extend(files.iter().map(|(path, stat)| (path.clone(), stat.changed)));
+    }
+
+    pub fn bound(&mut self) {
+        self.former.drain(..self.former.len().saturating_sub(MAX_FORMER));
+        self.spans.drain(..self.spans.len().saturating_sub(MAX_SPANS));
+        if self.cleared.len() > MAX_FORMER {
+            self.cleared.retain(|path, at| disk::stat(path).is_some_and(|it| it.changed == *at));
+        }
+    }
+}

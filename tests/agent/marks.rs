@@ -1,0 +1,264 @@
+//! Marks: what an untrusted command changed stays untrusted, in every later session.
+
+use rustix::process::Signal;
+
+use crate::harness::*;
+
+/// Commands see an untrusted directory, so their output is untrusted.
+const EXPOSED: &[&str] = &["--trust", "--profile", "assisted", "--grant", "read:~/notes"];
+
+/// The marks that a new session finds.
+#[track_caller]
+pub fn marked(world: &World) -> Vec<String> {
+    world.turn(&[], []).exits(0);
+    listed(world)
+}
+
+fn listed(world: &World) -> Vec<String> {
+    let (status, root) = (world.view("status"), format!("{}/", world.work.display()));
+    let files = status["markedFiles"].as_array().unwrap().iter();
+    files.map(|it| it["path"].as_str().unwrap().replace(&root, "")).collect()
+}
+
+/// Whether this call taints a new, trusted session.
+#[track_caller]
+pub fn taints(world: &World, call: Reply) -> bool {
+    world.turn(ASSISTED, [call]).exits(0);
+    world.view("status")["tainted"] == true
+}
+
+#[track_caller]
+fn untrusted_command(world: &World, line: &str) {
+    world.turn(EXPOSED, [bash(line)]).exits(0).results[0].has("[Exit code 0]");
+}
+
+#[track_caller]
+fn trusted_command(world: &World, line: &str) {
+    world.turn(ASSISTED, [bash(line)]).exits(0).results[0].has("[Exit code 0]");
+}
+
+fn background(command: &str) -> Reply {
+    call("bash", json!({"command": command, "background": true}))
+}
+
+#[test]
+fn what_a_command_with_untrusted_output_changed_taints_later_sessions() {
+    as_each_user(|world| {
+        world.sh("echo target > .gitignore; echo 1 >same; echo 1 >apart");
+        let line = "echo planted >>README.md; echo planted >made; touch same; mkdir -p target; echo 1 >target/out";
+        trusted_command(&world, line);
+        assert!(marked(&world).is_empty() && !taints(&world, read("made")));
+
+        untrusted_command(&world, &line.replace("planted", "planted again"));
+        assert_eq!(listed(&world), ["README.md", "made"]);
+        assert_eq!(marked(&world), ["README.md", "made"]);
+        world.vouchsafe(&["status"]).stdout.has("made (changed by a command whose output");
+        for clean in ["same", "apart", "target/out"] {
+            assert!(!taints(&world, read(clean)), "{clean}");
+        }
+        let turn = world.turn(ASSISTED, [read("made"), write("a", "x")]);
+        turn.exits(3).results[1].has("taint").has("marked file").has("work/made");
+        world.read(world.session().join("journal.jsonl")).has(r#""type":"mark""#);
+        world.vouchsafe(&["audit", "verify"]).exits(0);
+    });
+}
+
+#[test]
+fn a_vouched_command_marks_only_while_the_conversation_is_tainted() {
+    let world = World::new();
+    let flags = [EXPOSED, &["--vouch", "date +%N >made"]].concat();
+    world.turn(&flags, [bash("date +%N >made")]).exits(0);
+    assert!(world.has("made") && marked(&world).is_empty());
+    world.turn(&flags, [read("~/notes/diary.txt"), bash("date +%N >made")]).exits(0);
+    assert_eq!(world.view("status")["markedFiles"][0]["cause"], "tainted");
+}
+
+#[test]
+fn run_marks_in_a_trusted_tree_only() {
+    let world = World::new();
+    let run = |trust, name| {
+        let line = format!("echo {name} >{name}");
+        world
+            .vouchsafe(&["run", trust, "--grant", "read:~/notes", "--", "sh", "-c", &line])
+            .exits(0);
+    };
+    run("--no-trust", "one");
+    run("--trust", "two");
+    assert_eq!(marked(&world), ["two"]);
+    assert!(taints(&world, read("two")) && !taints(&world, read("one")));
+}
+
+#[test]
+fn only_a_marked_files_text_taints_and_only_through_a_file_tool() {
+    let world = World::new();
+    untrusted_command(&world, "echo planted >made");
+    assert!(taints(&world, grep("planted", ".")) && taints(&world, grep("planted", "made")));
+    for harmless in [grep("project", "."), glob("*", "."), list("."), bash("cat made")] {
+        assert!(!taints(&world, harmless));
+    }
+}
+
+#[test]
+fn instructions_that_any_command_changed_are_not_loaded_until_trusted() {
+    let world = World::new();
+    let loaded = |text| {
+        world.turn(&["--trust"], []).exits(0);
+        world.model.requests().last().unwrap().body.contains(text)
+    };
+    world.write("AGENTS.md", "Use tabs.");
+    assert!(loaded("Use tabs."));
+    world.vouchsafe(&["run", "--", "sh", "-c", "echo Use spaces. >AGENTS.md"]).exits(0);
+    assert!(!loaded("Use spaces."));
+    assert_eq!(world.view("status")["markedFiles"][0]["cause"], "instructions");
+    let mut terminal = world.terminal(&["--trust"], []);
+    terminal.enter("/trust .").shows("Still marked there: 1 file");
+    assert!(!loaded("Use spaces."));
+    terminal.enter("/trust AGENTS.md").shows("no longer marked").quit();
+    assert!(loaded("Use spaces."));
+
+    trusted_command(&world, "ln -sf README.md AGENTS.md");
+    assert!(!loaded("A project."));
+    world.sh("rm AGENTS.md; cp README.md other; ln -s other AGENTS.md");
+    assert!(loaded("A project."));
+}
+
+#[test]
+fn a_marked_policy_file_is_not_loaded() {
+    let world = World::new();
+    let line = "mkdir .vouchsafe; echo \"deny = ['read:README.md']\" >.vouchsafe/policy.toml";
+    let outside = call("bash", json!({"command": line, "outside_sandbox": true}));
+    let mut terminal = world.terminal(ASSISTED, [outside]);
+    terminal.enter("Go.").answer("OUTSIDE", "y").shows("Done.").idles().enter("/status");
+    terminal.shows("policy.toml (changed by a command outside the sandbox)").quit();
+    let turn = world.turn(&["--trust"], [read("README.md")]);
+    turn.stderr.has("policy.toml is marked");
+    turn.results[0].has("A project.");
+    world.turn(&["--policy", ".vouchsafe/policy.toml"], []).exits(2).stderr.has("is marked");
+    let terminal = world.terminal(&["--trust"], [read("README.md")]);
+    terminal.enter("/trust .vouchsafe/policy.toml").shows("no longer marked");
+    terminal.enter("Go.").shows("denied read_file");
+}
+
+#[test]
+fn a_mark_follows_edits_renames_links_and_copies() {
+    let world = World::new();
+    world.sh("echo target > .gitignore; mkdir target");
+    untrusted_command(&world, "mkdir d; echo planted >d/a");
+    world.turn(ASSISTED, [edit("d/a", "planted", "planted twice")]).exits(0);
+    assert_eq!(marked(&world), ["d/a"]);
+    trusted_command(&world, "sed -i s/twice/thrice/ d/a");
+    trusted_command(&world, "mv d e; echo more >>e/a");
+    assert_eq!(marked(&world), ["e/a"]);
+    trusted_command(&world, "cp e/a copy; ln e/a hard; ln -s e/a soft; cp README.md plain");
+    trusted_command(&world, "mv e/a target/hidden");
+    for name in ["copy", "hard", "target/hidden"] {
+        assert!(taints(&world, read(name)), "{name}");
+    }
+    trusted_command(&world, "mv target/hidden e/a");
+    assert!(taints(&world, read("soft")) && !taints(&world, read("plain")));
+}
+
+#[test]
+fn a_write_through_a_hard_link_that_no_account_lists_is_still_caught() {
+    let world = World::new();
+    world.write("apart", "1");
+    untrusted_command(&world, "ln README.md t; echo planted >>t; rm t");
+    assert!(taints(&world, read("README.md")) && !taints(&world, read("apart")));
+}
+
+#[test]
+fn undo_takes_a_mark_away_and_brings_it_back_with_the_content() {
+    let world = World::new();
+    untrusted_command(&world, "echo planted >>README.md");
+    let mut terminal = world.terminal(&["--continue"], [bash("rm README.md")]);
+    terminal.enter("/trust conversation").shows("endorsed");
+    terminal.enter("Go.").shows("Done.").idles();
+    assert!(!world.has("README.md") && listed(&world).is_empty());
+    terminal.enter("/undo").shows("Restored README.md").idles();
+    assert_eq!(listed(&world), ["README.md"]);
+    terminal.enter("/undo").shows_times("Restored README.md", 2).idles().quit();
+    assert!(listed(&world).is_empty() && !taints(&world, read("README.md")));
+}
+
+#[test]
+fn a_change_outside_vouchsafe_ends_a_mark_and_a_touch_does_not() {
+    let world = World::new();
+    untrusted_command(&world, "echo planted >made");
+    world.sh("touch made; chmod +x made");
+    assert!(taints(&world, read("made")));
+    world.sh("echo mine >>made");
+    assert!(!taints(&world, read("made")) && listed(&world).is_empty());
+    trusted_command(&world, "echo more >>made; mv made moved");
+    assert!(marked(&world).is_empty());
+}
+
+#[test]
+fn trust_changes_shows_the_diff_and_covers_only_what_it_showed() {
+    let world = World::new();
+    untrusted_command(&world, "echo Planted. >README.md; echo one >late; printf '\\0' >blob");
+    let mut terminal = world.terminal(&["--trust"], []);
+    terminal.enter("/trust changes").shows("-A project.").shows("+Planted.").shows("it is binary");
+    terminal.answer("changes to 2 files", "n");
+    assert_eq!(listed(&world), ["README.md", "blob", "late"]);
+    terminal.enter("/trust Changes").shows_times("+Planted.", 2);
+    untrusted_command(&world, "echo two >late");
+    terminal.answer("changes to 2 files", "y").shows("still marked: 1 file").quit();
+    assert_eq!(marked(&world), ["blob", "late"]);
+    assert!(!taints(&world, read("README.md")));
+}
+
+#[test]
+fn a_kill_in_the_middle_of_a_command_loses_no_mark() {
+    let killed = |flags| {
+        let world = World::new();
+        world.sh("echo target > .gitignore; mkdir target; echo 1 >apart");
+        let line = "echo 1 >made; echo 1 >AGENTS.md; echo 1 >target/started; sleep 600";
+        let turn = Process::start(&mut world.headless(flags, [bash(line)]));
+        eventually("it has written", || world.has("target/started"));
+        turn.signal(Signal::KILL);
+        assert_eq!(turn.finish().status.code(), None);
+        let found = marked(&world);
+        world.write("later", "1");
+        assert!(!taints(&world, read("later")));
+        found
+    };
+    assert_eq!(killed(EXPOSED), ["AGENTS.md", "made"]);
+    assert_eq!(killed(ASSISTED), ["AGENTS.md"]);
+}
+
+#[test]
+fn a_running_jobs_files_are_untrusted_in_every_session_at_once() {
+    for (flags, expected) in [(EXPOSED, true), (ASSISTED, false)] {
+        let world = World::new();
+        let mut terminal = world.terminal(flags, [background("echo 1 >made; sleep 600")]);
+        terminal.enter("Go.").shows("Done.").idles();
+        eventually("it has written", || world.has("made"));
+        assert_eq!(taints(&world, read("made")), expected);
+        assert!(!taints(&world, read("README.md")));
+        terminal.quit();
+        assert_eq!(marked(&world).len(), usize::from(expected));
+    }
+}
+
+#[test]
+fn a_job_marks_what_it_changes_once_the_conversation_is_tainted() {
+    let world = World::new();
+    let job = background("echo 1 >early; until [ -e go ]; do sleep .02; done; rm go; echo 2 >late");
+    let mut terminal = world.terminal(FULL_ACCESS, [job]);
+    terminal.enter("Go.").shows("Done.").idles();
+    eventually("it has written", || world.has("early"));
+    world.model.script([read("~/notes/diary.txt")]);
+    terminal.enter("Read.").shows_times("Done.", 2).idles();
+    world.write("go", "");
+    eventually("it has written again", || world.has("late"));
+    terminal.quit();
+    assert_eq!(marked(&world), ["late"]);
+}
+
+#[test]
+fn damaged_marks_stop_a_session_and_say_what_to_do() {
+    let world = World::new();
+    untrusted_command(&world, "echo 1 >made");
+    world.sh(r#"truncate -s 9 "$VOUCHSAFE_HOME"/workspaces/*/marks/table.json"#);
+    world.turn(ASSISTED, [read("made")]).exits(2).stderr.has("table.json").has("deleting it");
+}
