@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use cap_std::fs::Dir;
 use ignore::gitignore::Gitignore;
 use rustix::fs::OFlags;
-use vouchsafe_policy::{AbsPath, Action, Authority, FileFacts, Request, Verdict, decide};
+use vouchsafe_policy::{AbsPath, Action, Authority, FileFacts, Request, Trust, Verdict, decide};
 
 use super::call::file_label;
 use super::gate::Showing;
@@ -282,9 +282,15 @@ impl Search<'_> {
         Labelled::new(Found { hits, withheld, unreadable, incomplete }, label)
     }
 
-    fn sources(&self, shows: Shows, files: Vec<AbsPath>) -> BTreeSet<String> {
+    fn sources(&self, shows: Shows, mut files: Vec<AbsPath>) -> BTreeSet<String> {
         match shows {
-            Shows::Names => of_names(&self.authority, &self.root.path, &files),
+            Shows::Names => {
+                // A name that is untrusted in a trusted directory is one that a rule gives.
+                let trust =
+                    |it: &Path| AbsPath::new(it).map(|it| self.authority.trust_of_path(&it));
+                files.retain(|it| it.parent().map(trust) != Some(Ok(Trust::Trusted)));
+                of_names(&self.authority, &self.root.path, &files)
+            }
             Shows::Text => self.broker.sources_of_text(&self.authority, &self.root.path, &files),
         }
     }

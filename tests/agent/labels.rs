@@ -10,7 +10,8 @@ fn with_vendor() -> World {
         .sh("mkdir -p vendor/ours vendor/empty; echo theirs >vendor/lib; echo mine >vendor/ours/a");
     let mut terminal = world.terminal(&["--trust"], []);
     terminal.enter("/untrust vendor --keep").shows_times("kept for this workspace", 1);
-    terminal.enter("/trust vendor/ours --keep").shows_times("kept for this workspace", 2).quit();
+    terminal.enter("/trust vendor/ours --keep").shows_times("kept for this workspace", 2);
+    terminal.quit();
     world
 }
 
@@ -53,11 +54,13 @@ fn a_link_does_not_launder_a_label() {
 #[test]
 fn a_rename_out_of_an_untrusted_place_does_not_launder_a_label_even_if_vouched() {
     let world = with_vendor();
-    world.sh("echo out >.gitignore; mkdir vendor/out; echo built >vendor/out/b");
-    let line = "mv vendor/lib lib; mv vendor/out/b b; mv vendor/ours/a a; mv README.md read";
+    world.sh(
+        "echo out >.gitignore; mkdir vendor/out; echo built >vendor/out/b; echo 1 >vendor/kept",
+    );
+    let line = "ln vendor/kept c; mv vendor/lib lib; mv vendor/out/b b; mv vendor/ours/a a; mv README.md read";
     world.turn(&["--trust", "--vouch", line], [bash(line)]).exits(0);
     assert_eq!(world.view("status")["tainted"], false);
-    assert_eq!(marked(&world), ["b", "lib"]);
+    assert_eq!(marked(&world), ["b", "c", "lib"]);
     assert!(taints(&world, read("lib")) && !taints(&world, read("a")));
 }
 
@@ -93,7 +96,8 @@ fn a_question_names_the_source_and_endorsing_it_outlasts_a_resume() {
     let mut terminal = world.terminal(&["--continue"], [write("a", "x"), write("b", "x")]);
     let source = format!("untrusted text from {}/vendor/lib", world.work.display());
     terminal.enter("Go.").shows(&source).answer("endorse what was read", "e").shows("Done.");
-    terminal.idles().quit();
+    terminal.idles();
+    terminal.quit();
     world.turn(&["--continue"], [write("c", "x")]).exits(0);
     assert!(["a", "b", "c"].iter().all(|it| world.has(it)));
 }

@@ -113,7 +113,8 @@ fn instructions_that_any_command_changed_are_not_loaded_until_trusted() {
     let mut terminal = world.terminal(&["--trust"], []);
     terminal.enter("/trust .").shows("Still marked there: 1 file");
     assert!(!loaded("Use spaces."));
-    terminal.enter("/trust AGENTS.md").shows("no longer marked").quit();
+    terminal.enter("/trust AGENTS.md").shows("no longer marked");
+    terminal.quit();
     assert!(loaded("Use spaces."));
 
     trusted_command(&world, "ln -sf README.md AGENTS.md");
@@ -129,7 +130,8 @@ fn a_marked_policy_file_is_not_loaded() {
     let outside = call("bash", json!({"command": line, "outside_sandbox": true}));
     let mut terminal = world.terminal(ASSISTED, [outside]);
     terminal.enter("Go.").answer("OUTSIDE", "y").shows("Done.").idles().enter("/status");
-    terminal.shows("policy.toml (changed by a command outside the sandbox)").quit();
+    terminal.shows("policy.toml (changed by a command outside the sandbox)");
+    terminal.quit();
     let turn = world.turn(&["--trust"], [read("README.md")]);
     turn.stderr.has("policy.toml is marked");
     turn.results[0].has("A project.");
@@ -172,11 +174,12 @@ fn undo_takes_a_mark_away_and_brings_it_back_with_the_content() {
     untrusted_command(&world, "echo planted >>README.md");
     let mut terminal = world.terminal(&["--continue"], [bash("rm README.md")]);
     terminal.enter("/trust conversation").shows("endorsed");
-    terminal.enter("Go.").shows("Done.").idles();
+    terminal.enter("Go.").shows_times("Done.", 2).idles();
     assert!(!world.has("README.md") && listed(&world).is_empty());
     terminal.enter("/undo").shows("Restored README.md").idles();
     assert_eq!(listed(&world), ["README.md"]);
-    terminal.enter("/undo").shows_times("Restored README.md", 2).idles().quit();
+    terminal.enter("/undo").shows_times("Restored README.md", 2).idles();
+    terminal.quit();
     assert!(listed(&world).is_empty() && !taints(&world, read("README.md")));
 }
 
@@ -202,7 +205,8 @@ fn trust_changes_shows_the_diff_and_covers_only_what_it_showed() {
     assert_eq!(listed(&world), ["README.md", "blob", "late"]);
     terminal.enter("/trust Changes").shows_times("+Planted.", 2);
     untrusted_command(&world, "echo two >late");
-    terminal.answer("changes to 2 files", "y").shows("still marked: 1 file").quit();
+    terminal.answer("changes to 2 files", "y").shows("still marked: 1 file");
+    terminal.quit();
     assert_eq!(marked(&world), ["blob", "late"]);
     assert!(!taints(&world, read("README.md")));
 }

@@ -97,10 +97,13 @@ impl Known {
         mark.digest == Some(digest) || self.by_digest.contains_key(&digest)
     }
 
-    /// The mark that a file had before it changed.
-    fn earlier(&self, changed: &Changed) -> Option<&Mark> {
-        let before = changed.before.filter(|it| !it.is_directory())?;
+    /// The mark that a file had before it changed. Beside a job, it may have got one on the way.
+    fn earlier(&self, changed: &Changed, account: &Aftermath) -> Option<&Mark> {
         let mark = self.table.files.get(&AbsPath::new(&changed.path).ok()?)?;
+        if account.unattributed {
+            return Some(mark);
+        }
+        let before = changed.before.filter(|it| !it.is_directory())?;
         let digest = mark.digest.and(before.digest());
         digest.is_none_or(|it| self.is_of(mark, it)).then_some(mark)
     }
@@ -110,7 +113,7 @@ impl Known {
         let digest = |side: Option<Version>| side.and_then(|it| it.digest());
         let (trusted, untrusted): (Vec<_>, Vec<_>) =
             account.changed.iter().partition(|it| by.span.trusts(&it.path));
-        let unmarked = trusted.into_iter().filter(|it| self.earlier(it).is_none());
+        let unmarked = trusted.into_iter().filter(|it| self.earlier(it, account).is_none());
         let common: HashSet<_> = unmarked.filter_map(|it| digest(it.before)).collect();
         let left = untrusted.iter().filter(|it| it.before.is_some_and(|it| !it.is_directory()));
         let left: HashSet<_> = left.map(|it| digest(it.before)).collect();
@@ -119,7 +122,7 @@ impl Known {
         for changed in &account.changed {
             let Ok(path) = AbsPath::new(&changed.path) else { continue };
             let (before, after) = (digest(changed.before), digest(changed.after));
-            let earlier = self.earlier(changed);
+            let earlier = self.earlier(changed, account);
             table.retire(&path);
             let Some(stat) = disk::stat(&path).filter(|it| it.kind != Kind::Directory) else {
                 continue;
@@ -135,9 +138,11 @@ impl Known {
             let carried = earlier
                 .or_else(|| self.by_digest.get(&after?))
                 .or_else(|| self.by_identity.get(&stat.identity()).filter(elsewhere));
-            let uncopied = changed.after == Some(Version::Unread { why: Unread::Moved });
+            // Where these came from is not known.
+            let stray = changed.after == Some(Version::Unread { why: Unread::Moved })
+                || stat.links > 1 && changed.before.is_none();
             let moved = by.span.trusts(&path)
-                && (left.contains(&after) && stat.size > 0 || uncopied && by.span.is_mixed());
+                && (left.contains(&after) && stat.size > 0 || stray && by.span.is_mixed());
             let cause = (by.span.suspects(&path, &stat))
                 .or(instructions.contains(&changed.path).then_some(Cause::Instructions))
                 .or(moved.then_some(Cause::Moved))

@@ -160,3 +160,13 @@ fn a_providers_key_cannot_be_granted_under_another_name() {
         run(scope).stderr.has("is a provider's key");
     }
 }
+
+#[test]
+fn a_command_that_reached_a_host_that_nobody_named_marks_what_it_changed() {
+    let (world, _upstream) = behind_a_proxy(World::new());
+    let download = |to| client(&format!("{GET} >{to}"));
+    world.turn(&granted(ASSISTED, "net:pkg.invalid"), [download("named")]).exits(0);
+    world.turn(FULL_ACCESS, [download("unnamed")]).exits(0);
+    world.read("named").has("served");
+    assert_eq!(crate::marks::marked(&world), ["unnamed"]);
+}
