@@ -136,7 +136,8 @@ impl<'a> Call<'a> {
                 let view = broker.view(authority, ruling.request.at, argv, role);
                 let control = broker.control(authority, ruling.request.at, stop);
                 lock(&control.sources).extend(view.untrusted.iter().cloned());
-                self.may_quote(view.untrusted.iter().cloned());
+                // A failure to guard the tree names a path in it. The model never hears of a probe.
+                self.may_quote(view.untrusted.iter().filter(|_| role != Role::Probe).cloned());
                 started = Some(Arc::clone(&control));
                 let task = Task { view, line: line.to_owned(), control, role };
                 wrap(Command { caller: self.caller(), cancel, task })

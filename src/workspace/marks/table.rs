@@ -150,9 +150,9 @@ impl Known {
             let Some(cause) = cause else { continue };
             let mut mark = Mark::new(cause, &stat, after);
             mark.common |= after.is_some_and(|it| common.contains(&it));
-            mark.before = match earlier {
-                Some(earlier) => earlier.before.clone(),
-                None => before.map(|it| (it, by.session.to_owned())),
+            mark.before = match before.filter(|_| earlier.is_none()) {
+                Some(trusted) => Some((trusted, by.session.to_owned())),
+                None => carried.and_then(|it| it.before.clone()),
             };
             table.files.insert(path, mark);
         }
