@@ -2,22 +2,24 @@
 //! outlive the authority behind that view.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, Weak};
 
 use vouchsafe_policy::{Authority, Capability, Expansion, Reach, Rule, Scope, Verdict};
 
 use super::{Broker, Limit, lock, now};
 use crate::cancel::Cancel;
-use crate::sandbox::{Running, Tier};
+use crate::sandbox::{self, Tier};
+use crate::workspace::marks::Running;
 
 /// Each one costs a descriptor and an idle process.
 const MAX_RETIRED: usize = 500;
 
 #[derive(Default)]
 pub(super) struct Commands {
-    running: Vec<Weak<Control>>,
+    pub running: Vec<Weak<Control>>,
     /// Ended commands whose views must stay whole. See [`Broker::retire`].
-    retired: Vec<Running>,
+    retired: Vec<sandbox::Running>,
 }
 
 pub(super) struct Control {
@@ -30,6 +32,9 @@ pub(super) struct Control {
     restrictions: Vec<Rule>,
     /// The untrusted sources that its output may draw on so far.
     pub sources: Mutex<BTreeSet<String>>,
+    /// Its output is trusted while it runs as it was vouched for, with no input from the model.
+    pub vouched: AtomicBool,
+    pub span: Mutex<Option<Running>>,
 }
 
 impl Control {
@@ -88,6 +93,8 @@ impl Broker {
             sensitive_transfer: authority.sensitive_transfer(),
             restrictions: restrictions(authority).cloned().collect(),
             sources: Mutex::default(),
+            vouched: AtomicBool::new(false),
+            span: Mutex::default(),
         });
         lock(&self.running).running.push(Arc::downgrade(&control));
         control
@@ -95,7 +102,7 @@ impl Broker {
 
     /// A command can hand an open directory to another, and once its mount namespace has gone, no
     /// mask covers what lies beneath that. So an ended command is kept until no other runs.
-    pub(super) fn retire(&self, ended: &Arc<Control>, handle: Option<Running>) {
+    pub(super) fn retire(&self, ended: &Arc<Control>, handle: Option<sandbox::Running>) {
         let Commands { running, retired } = &mut *lock(&self.running);
         running.retain(|it| it.strong_count() > 0 && it.as_ptr() != Arc::as_ptr(ended));
         retired.extend(handle);
@@ -113,6 +120,7 @@ impl Broker {
     }
 
     pub(super) fn stop_outreaching(&self, authority: &Authority) {
+        self.suspect_running(authority);
         for control in lock(&self.running).running.iter().filter_map(Weak::upgrade) {
             if control.outreaches(authority, self.sandbox.observed().tier) {
                 control.stop(Limit::Narrowed);
