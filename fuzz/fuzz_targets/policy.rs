@@ -16,7 +16,7 @@ fn verdicts(layers: Vec<Layer>) -> Vec<Verdict> {
     let actions =
         files.map(FileFacts::by_name).map(|it| [Action::Read(it.clone()), Action::Write(it)]);
     let verdict =
-        |action| decide(&authority, &Request { at: 0, tool: String::new(), action }).verdict;
+        |action| decide(&authority, &Request::new(0, "", action)).verdict;
     actions.into_iter().flatten().map(verdict).collect()
 }
 

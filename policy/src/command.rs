@@ -22,6 +22,9 @@ pub struct CommandFacts {
     pub allowed_by: Vec<Rule>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub vouch: Option<VouchState>,
+    /// The sandbox is known to be less than the `full` tier.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub weak_sandbox: bool,
 }
 
 /// How a command stands to the vouch for its exact text.

@@ -86,6 +86,12 @@ impl Case<'_> {
             Action::Command(it) | Action::OutsideSandbox(it) if it.destructive => {
                 "destructive-command"
             }
+            Action::Command(it)
+                if it.weak_sandbox
+                    && let Some(layer) = authority.policy.requires_full_tier() =>
+            {
+                return Some(by_rule(Verdict::Deny, layer, &"sandbox-tier"));
+            }
             Action::OutsideSandbox(_)
                 if authority.trust_of_path(&authority.ground.workspace)
                     != crate::Trust::Trusted =>
@@ -110,11 +116,10 @@ impl Case<'_> {
         let rule = match &request.action {
             Action::OutsideSandbox(_) => "outside-sandbox",
             Action::Shell(_) => "own-shell",
+            Action::Reveal { .. } => "reveal",
             Action::Write(FileFacts { protected: Some(_), .. }) => "protected-path",
             Action::Read(file) | Action::Write(file) if self.keeps_secret(file) => "secret-file",
-            Action::Net(net)
-                if authority.tainted() && (authority.secret_seen || net.secret_in_view) =>
-            {
+            Action::Net(net) if self.tainted() && (authority.secret_seen || net.secret_in_view) => {
                 "secret-egress"
             }
             Action::Command(command) if !command.might_match.is_empty() => "unclear-command",
@@ -122,6 +127,10 @@ impl Case<'_> {
         };
         let by_name = (!rule.is_empty()).then(|| built_in(Verdict::Ask, rule));
         self.restricting(Verdict::Ask).or(by_name)
+    }
+
+    fn tainted(&self) -> bool {
+        self.authority.tainted() || self.request.carries_untrusted
     }
 
     fn restricting(&self, verdict: Verdict) -> Option<Decision> {
@@ -234,6 +243,7 @@ impl Case<'_> {
             Action::OutsideSandbox(_) | Action::Shell(_) => {
                 return built_in(Verdict::Ask, "outside-sandbox");
             }
+            Action::Reveal { .. } => return built_in(Verdict::Ask, "reveal"),
         };
         let profile = authority.profile();
         let by_profile = |verdict| Decision {
@@ -254,11 +264,10 @@ impl Case<'_> {
             _ if liftable && assisted => by_grant("assisted-tool".to_owned(), &request.tool),
             _ => return by_profile(Verdict::Ask),
         };
-        if authority.tainted() && !survives_taint {
-            built_in(Verdict::Ask, "taint")
-        } else {
-            allowed
+        if !self.tainted() || survives_taint {
+            return allowed;
         }
+        built_in(Verdict::Ask, if request.carries_untrusted { "untrusted-input" } else { "taint" })
     }
 }
 
@@ -266,7 +275,7 @@ fn built_in(verdict: Verdict, rule: &str) -> Decision {
     Decision { verdict, rule: rule.to_owned(), source: Source::BuiltIn }
 }
 
-fn by_rule(verdict: Verdict, layer: &Layer, rule: &Rule) -> Decision {
+fn by_rule(verdict: Verdict, layer: &Layer, rule: &dyn fmt::Display) -> Decision {
     let source = Source::Policy { layer: layer.kind, origin: layer.origin.clone() };
     Decision { verdict, rule: rule.to_string(), source }
 }

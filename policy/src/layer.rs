@@ -9,7 +9,11 @@ use crate::{
     AbsPath, Capability, Ground, Invalid, Profile, Rule, Subject, Trust, TrustRule, Verdict, named,
 };
 
-const PRESETS: &[(&str, &str)] = &[("default", include_str!("../presets/default.toml"))];
+const PRESETS: &[(&str, &str)] = &[
+    ("default", include_str!("../presets/default.toml")),
+    ("strict", include_str!("../presets/strict.toml")),
+    ("ci", include_str!("../presets/ci.toml")),
+];
 const MAX_RULES: usize = 2_000;
 const MAX_RULE_BYTES: usize = 4_096;
 
@@ -37,6 +41,29 @@ named!(LayerKind, "a policy layer", {
     Managed => "managed",
 });
 
+/// What becomes of untrusted content.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Handling {
+    /// The model reads it, which taints the conversation.
+    Taint,
+    /// The model gets a reference to it.
+    Quarantine,
+}
+
+named!(Handling, "a way to handle untrusted content", {
+    Taint => "taint",
+    Quarantine => "quarantine",
+});
+
+/// The weakest sandbox in which a command may run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LeastTier {
+    Landlock,
+    Full,
+}
+
+named!(LeastTier, "a sandbox tier", { Landlock => "landlock", Full => "full" });
+
 /// One policy file, with its paths made absolute.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -51,6 +78,10 @@ pub struct Layer {
     pub profile: Option<Profile>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_profile: Option<Profile>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub untrusted: Option<Handling>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<LeastTier>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rules: Vec<(Verdict, Rule)>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -71,6 +102,8 @@ pub struct LayerError {
 struct File {
     profile: Option<Spanned<Profile>>,
     max_profile: Option<Profile>,
+    untrusted: Option<Handling>,
+    sandbox: Option<LeastTier>,
     deny: Vec<Spanned<String>>,
     ask: Vec<Spanned<String>>,
     allow: Vec<Spanned<String>>,
@@ -156,7 +189,8 @@ impl Layer {
         }
         let (profile, max_profile) = (file.profile.map(Spanned::into_inner), file.max_profile);
         let (origin, from_flag) = (origin.to_owned(), kind == LayerKind::Flag);
-        Ok(Self { kind, origin, from_flag, profile, max_profile, rules, trust })
+        let File { untrusted, sandbox, .. } = file;
+        Ok(Self { kind, origin, from_flag, profile, max_profile, untrusted, sandbox, rules, trust })
     }
 
     /// Makes this the layer of a file within the agent's reach: removes everything that could widen
@@ -198,7 +232,7 @@ fn rule(
         format!("{}/{}", globset::escape(&start), &pattern[fixed..])
     })?;
     if verdict == Verdict::Allow && !rule.capability.can_be_allowed() {
-        return Err(Invalid("a command outside the sandbox always asks; remove this rule".into()));
+        return Err(Invalid(format!("{} always asks; remove this rule", rule.capability)));
     }
     Ok(rule)
 }
@@ -232,6 +266,8 @@ impl Policy {
             from_flag: false,
             profile: None,
             max_profile: None,
+            untrusted: None,
+            sandbox: None,
             rules,
             trust: Vec::new(),
         });
@@ -254,6 +290,21 @@ impl Policy {
     /// The layer that forbids this profile, if one does.
     pub fn forbids(&self, profile: Profile) -> Option<&Layer> {
         self.layers.iter().find(|layer| layer.max_profile.is_some_and(|most| profile > most))
+    }
+
+    /// Any layer can turn quarantine on, and none can turn another's off.
+    pub fn handling(&self) -> Handling {
+        let on = self.layers.iter().any(|layer| layer.untrusted == Some(Handling::Quarantine));
+        if on { Handling::Quarantine } else { Handling::Taint }
+    }
+
+    pub fn quarantines(&self) -> bool {
+        self.handling() == Handling::Quarantine
+    }
+
+    /// The highest layer that requires the `full` tier, if one does.
+    pub fn requires_full_tier(&self) -> Option<&Layer> {
+        self.layers.iter().rfind(|layer| layer.sandbox == Some(LeastTier::Full))
     }
 
     pub(crate) fn cap(&self, profile: Profile) -> Profile {

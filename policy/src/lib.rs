@@ -21,7 +21,7 @@ mod trust;
 pub use authority::{Authority, Change, Expansion, Ground, Mode, Profile, Reach, ReachError};
 pub use command::{CommandFacts, VouchState};
 pub use decide::{Decision, EVALUATOR, Source, Verdict, decide};
-pub use layer::{Layer, LayerError, LayerKind, Policy};
+pub use layer::{Handling, Layer, LayerError, LayerKind, LeastTier, Policy};
 pub use net::is_local;
 pub use path::AbsPath;
 pub use request::{Action, FileFacts, NetFacts, Request};

@@ -8,11 +8,21 @@ use serde::{Deserialize, Serialize};
 use crate::{AbsPath, Capability, CommandFacts, Host, Protected};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Request {
     /// Milliseconds since the Unix epoch.
     pub at: i64,
     pub tool: String,
     pub action: Action,
+    /// It acts on quarantined content, so it is judged as if the conversation were tainted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub carries_untrusted: bool,
+}
+
+impl Request {
+    pub fn new(at: i64, tool: impl Into<String>, action: Action) -> Self {
+        Self { at, tool: tool.into(), action, carries_untrusted: false }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,6 +38,10 @@ pub enum Action {
     Extension {
         name: String,
     },
+    /// Showing quarantined content to the model.
+    Reveal {
+        reference: String,
+    },
 }
 
 impl Action {
@@ -40,6 +54,7 @@ impl Action {
             Self::Shell(_) => Capability::Shell,
             Self::Net(_) => Capability::Net,
             Self::Extension { .. } => Capability::Extension,
+            Self::Reveal { .. } => Capability::Reveal,
         }
     }
 }

@@ -18,6 +18,7 @@ pub enum Capability {
     Shell,
     Net,
     Extension,
+    Reveal,
 }
 
 named!(Capability, "a capability", {
@@ -28,12 +29,13 @@ named!(Capability, "a capability", {
     Shell => "shell",
     Net => "net",
     Extension => "extension",
+    Reveal => "reveal",
 });
 
 impl Capability {
-    /// Whatever runs unconfined needs a person every time.
+    /// Whatever runs unconfined, or leaves quarantine, needs a person every time.
     pub fn can_be_allowed(self) -> bool {
-        !matches!(self, Self::OutsideSandbox | Self::Shell)
+        !matches!(self, Self::OutsideSandbox | Self::Shell | Self::Reveal)
     }
 }
 
@@ -83,6 +85,7 @@ impl Rule {
             }
             Capability::Net => Object::Host(object.parse()?),
             Capability::Extension => Object::Name(object.to_owned()),
+            Capability::Reveal => return Err(Invalid("`reveal` takes no object".to_owned())),
         };
         Ok(Self { capability, object })
     }

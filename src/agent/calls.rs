@@ -1,10 +1,11 @@
 //! Runs the calls of one reply: neighbouring reads side by side, everything else in order.
 
+use super::processor::Processing;
 use super::{Live, Turn};
 use crate::broker::{Call, JournalError, Refusal};
 use crate::history::call_operation;
-use crate::provider::ToolCall;
-use crate::tools::{self, Order, Outcome};
+use crate::provider::{ModelInfo, ToolCall};
+use crate::tools::{self, Means, Order, Outcome};
 
 const MAX_CONCURRENT: usize = 8;
 
@@ -14,7 +15,12 @@ pub(super) fn name(call: &ToolCall) -> &'static str {
 }
 
 impl<'a> Turn<'a> {
-    pub(super) fn run_calls(&self, reply: &str, calls: &[&ToolCall]) -> Result<(), JournalError> {
+    pub(super) fn run_calls(
+        &self,
+        info: &ModelInfo,
+        reply: &str,
+        calls: &[&ToolCall],
+    ) -> Result<(), JournalError> {
         let concurrent = |call: &ToolCall| {
             tools::find(&call.name).is_some_and(|tool| tool.order == Order::Concurrent)
         };
@@ -22,7 +28,7 @@ impl<'a> Turn<'a> {
         let runs = numbered.chunk_by(|(_, one), (_, next)| concurrent(one) && concurrent(next));
         for batch in runs.flat_map(|run| run.chunks(MAX_CONCURRENT)) {
             let run = |(index, call): &(usize, &ToolCall)| {
-                self.run_call(call_operation(reply, *index), call)
+                self.run_call(info, call_operation(reply, *index), call)
             };
             let ended = match batch {
                 [only] => vec![run(only)],
@@ -40,17 +46,23 @@ impl<'a> Turn<'a> {
         Ok(())
     }
 
-    fn run_call(&self, operation: String, asked: &ToolCall) -> (Call<'a>, Outcome) {
-        let tool = tools::prepare(asked);
+    fn run_call(
+        &self,
+        info: &ModelInfo,
+        operation: String,
+        asked: &ToolCall,
+    ) -> (Call<'a>, Outcome) {
+        let tool = tools::prepare(asked, self.broker.quarantines());
         let summary = match &tool {
             Ok(tool) => tool.summary(),
             Err(_) => crate::text::clip(&asked.arguments, 200),
         };
         let call = self.broker.call(operation.clone(), name(asked), summary, self.cancel);
-        let mut live = text_tap(operation, self.live);
+        let mut live = text_tap(operation.clone(), self.live);
+        let processor = Processing { turn: self, info, operation: &operation };
         let outcome = match tool {
             _ if self.cancel.is_cancelled() => Err(Refusal::Cancelled),
-            Ok(tool) => tool.run(&call, &mut live),
+            Ok(tool) => tool.run(&call, Means { live: &mut live, processor: &processor }),
             Err(why) => Err(Refusal::Invalid(why)),
         };
         (call, outcome)

@@ -3,6 +3,7 @@
 #![forbid(clippy::disallowed_methods, clippy::disallowed_types)]
 
 mod calls;
+mod processor;
 mod prompt;
 
 use std::sync::Arc;
@@ -90,12 +91,13 @@ impl Turn<'_> {
     }
 
     fn converse(&self) -> Result<(), Halt> {
-        let (info, mut specs, mut with_jobs) =
+        let (info, mut specs, mut advertised) =
             (self.model.describe_unless(self.cancel)?, Vec::new(), None);
-        for _ in 0..self.max_requests {
-            let has_jobs = self.broker.has_jobs();
-            if with_jobs.replace(has_jobs) != Some(has_jobs) {
-                specs = tools::specs(has_jobs);
+        while !self.is_spent() {
+            let usable @ (has_jobs, quarantine) =
+                (self.broker.has_jobs(), self.broker.quarantines());
+            if advertised.replace(usable) != Some(usable) {
+                specs = tools::specs(has_jobs, quarantine);
                 self.brief(&info, &specs)?;
             }
             let (operation, completion) = self.request(&info, &specs)?;
@@ -104,7 +106,7 @@ impl Turn<'_> {
                 Stop::Refused => return Err(Halt::Refused),
                 Stop::Length if calls.is_empty() => return Err(Halt::CutOff),
                 Stop::Finished if calls.is_empty() => return Ok(()),
-                Stop::Finished | Stop::Length => self.run_calls(&operation, &calls)?,
+                Stop::Finished | Stop::Length => self.run_calls(&info, &operation, &calls)?,
             }
             if self.cancel.is_cancelled() {
                 return Err(ProviderError::Cancelled.into());
@@ -114,6 +116,11 @@ impl Turn<'_> {
             worked_in.iter().try_for_each(|it| self.broker.load_instructions(it, self.cancel))?;
         }
         Err(Halt::Budget(self.max_requests))
+    }
+
+    /// A processor's requests count too.
+    fn is_spent(&self) -> bool {
+        self.broker.log().state().round_requests >= self.max_requests
     }
 
     /// Records the model and its instructions, where they differ from the last turn's.
@@ -130,22 +137,13 @@ impl Turn<'_> {
     }
 
     fn request(&self, info: &ModelInfo, tools: &[ToolSpec]) -> Result<(String, Completion), Halt> {
-        let mut log = self.broker.log();
+        let log = self.broker.log();
         let operation = format!("op{}", log.state().totals.requests + 1);
         let context = log.conversation();
         let (system, messages) = (Arc::clone(&context.system), Arc::clone(&context.messages));
-        let request = Request { system: &system, tools, messages: &messages };
-        let sent = Record::Request {
-            operation: operation.clone(),
-            provider: info.provider.clone(),
-            model: info.model.clone(),
-            host: info.host.clone(),
-            context_from: 0,
-            estimated_tokens: estimate_tokens(&request),
-        };
-        log.append(sent, &[])?;
-        log.commit()?;
         drop(log);
+        let request = Request { system: &system, tools, messages: &messages };
+        self.announce(&operation, info, &request, Vec::new(), &[])?;
 
         let answered = self.model.complete(request, self.cancel, &mut |it| (self.live)(it.into()));
         // Let go of the context, so that the next record extends it without a copy.
@@ -158,17 +156,45 @@ impl Turn<'_> {
                 return Err(error.into());
             }
         };
-        let received = Record::Reply {
-            operation: operation.clone(),
-            stop: completion.stop,
-            calls: completion.reply.calls().map(|call| calls::name(call).to_owned()).collect(),
-            usage: completion.usage,
-            cost_usd: completion.usage.and_then(|usage| cost_usd(info, &usage)),
-            rate_limits: completion.rate_limits.clone(),
-        };
+        let calls = completion.reply.calls().map(|call| calls::name(call).to_owned()).collect();
+        let received = received(operation.clone(), info, &completion, calls);
         let reply = serde_json::to_vec(&completion.reply).unwrap_or_default();
         self.broker.log().append(received, &[(part::REPLY, &reply)])?;
         Ok((operation, completion))
+    }
+
+    /// Makes it durable that a request is about to be sent.
+    fn announce(
+        &self,
+        operation: &str,
+        info: &ModelInfo,
+        request: &Request<'_>,
+        references: Vec<String>,
+        content: &[(&str, &[u8])],
+    ) -> Result<(), JournalError> {
+        let mut log = self.broker.log();
+        let sent = Record::Request {
+            operation: operation.to_owned(),
+            provider: info.provider.clone(),
+            model: info.model.clone(),
+            host: info.host.clone(),
+            context_from: if references.is_empty() { 0 } else { log.state().seq + 1 },
+            estimated_tokens: estimate_tokens(request),
+            references,
+        };
+        log.append(sent, content)?;
+        log.commit()
+    }
+}
+
+fn received(operation: String, info: &ModelInfo, got: &Completion, calls: Vec<String>) -> Record {
+    Record::Reply {
+        operation,
+        stop: got.stop,
+        calls,
+        usage: got.usage,
+        cost_usd: got.usage.and_then(|usage| cost_usd(info, &usage)),
+        rate_limits: got.rate_limits.clone(),
     }
 }
 

@@ -6,6 +6,7 @@ use std::path::Path;
 use vouchsafe_policy::{AbsPath, Authority, FileFacts, Protected, Trust};
 
 use super::label::Evidence;
+use super::quarantine::Contact;
 use super::{Broker, Grantor, JournalError, Labelled, window};
 use crate::cancel::Cancel;
 use crate::history::{Label, Outcome, Record, Status, part};
@@ -20,6 +21,7 @@ pub struct Call<'a> {
     pub(super) cancel: &'a Cancel,
     /// The person started this very call from their command line, which answers its question.
     pub(super) launch: Cell<Option<Grantor>>,
+    pub(super) contact: Contact,
 }
 
 /// Why a call had no effect, in words for the model.
@@ -46,7 +48,7 @@ impl Broker {
         cancel: &'a Cancel,
     ) -> Call<'a> {
         let (tool, launch) = (tool.to_owned(), Cell::new(None));
-        Call { broker: self, operation, tool, summary, cancel, launch }
+        Call { broker: self, operation, tool, summary, cancel, launch, contact: Contact::default() }
     }
 
     /// What a resolved path's name and the workspace index say about it.
@@ -98,7 +100,7 @@ impl Call<'_> {
         result: Result<Labelled<Result<String, String>>, Refusal>,
     ) -> Result<(), JournalError> {
         let own = || (Label::own(), Evidence::default());
-        let (status, text, (label, evidence)) = match result {
+        let (status, text, (mut label, mut evidence)) = match result {
             Ok(Labelled { value: Ok(text), label, evidence }) => {
                 (Status::Done, text, (label, evidence))
             }
@@ -114,10 +116,17 @@ impl Call<'_> {
                 (Status::Cancelled, cancelled.to_string(), own())
             }
         };
-        let window = window::of(&text, &self.operation);
+        let reference = self.seal(status, &text, &mut label, &mut evidence);
+        // A person read all that is revealed, and the rest of a window would be sealed again.
+        let window = window::of(&text, &self.operation).filter(|_| !evidence.sealing.revealed);
+        let whole = match &reference {
+            Some(_) => evidence.sealing.bytes.as_deref(),
+            None => window.is_some().then_some(text.as_bytes()),
+        };
         let mut content = vec![(part::SUMMARY, self.summary.as_bytes())];
         content.push((part::TEXT, window.as_ref().unwrap_or(&text).as_bytes()));
-        content.extend(window.is_some().then_some((part::FULL, text.as_bytes())));
+        content.extend(whole.map(|bytes| (part::FULL, bytes)));
+        content.extend(reference.as_ref().map(|text| (part::REFERENCE, text.as_bytes())));
         content.extend(evidence.content.iter().map(|(name, bytes)| (*name, bytes.as_slice())));
         let Self { broker, operation, tool, .. } = self;
         let outcome = Outcome { operation, tool, status, label, facts: evidence.facts };

@@ -13,7 +13,7 @@ use super::net::Caller;
 use super::net_command::{Network, Traffic};
 use super::plan::View;
 use super::watch::{Limit, Streams, Watch};
-use super::{Broker, Call, Detail, Labelled, Permit, Refusal, denial, lock};
+use super::{Broker, Call, Labelled, Permit, Refusal, denial, lock};
 use crate::cancel::Cancel;
 use crate::history::{CommandEnd, Label};
 use crate::sandbox::{Exit, SandboxError};
@@ -35,6 +35,8 @@ pub(super) struct Task {
     pub line: String,
     pub control: Arc<Control>,
     role: Role,
+    /// The label of what it is given as input.
+    input: Label,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,7 +93,7 @@ impl<'a> Call<'a> {
         &self,
         line: &str,
         role: Role,
-        wrap: fn(Command<'a>) -> E,
+        wrap: impl FnOnce(Command<'a>) -> E,
     ) -> Result<Permit<E>, Refusal> {
         self.command(line, &Script::parse(line), shell_arguments(line)?, role, wrap)
     }
@@ -114,18 +116,20 @@ impl<'a> Call<'a> {
         script: &Script,
         argv: Vec<OsString>,
         role: Role,
-        wrap: fn(Command<'a>) -> E,
+        wrap: impl FnOnce(Command<'a>) -> E,
     ) -> Result<Permit<E>, Refusal> {
         let Self { broker, cancel, .. } = *self;
         let (vouch, changed) = broker.check_vouch(line);
         let lapse = (!changed.is_empty())
             .then(|| format!("Its vouch has lapsed: {} changed.", changed.join(", ")));
         let facts = CommandFacts::classify(script, &broker.log().state().authority.policy, vouch);
+        let weakness = broker.sandbox_weakness();
+        let facts = CommandFacts { weak_sandbox: weakness.is_some(), ..facts };
         let showing = |_: &_| {
             let job =
                 (role == Role::Job).then(|| "It runs on as a job, until it is stopped.".to_owned());
             let notes = [lapse.clone(), job, broker.masks_for_question()].into_iter().flatten();
-            Showing { detail: Detail::Command(line.to_owned()), notes: notes.collect() }
+            Showing { detail: self.contact.command_detail(line), notes: notes.collect() }
         };
         let stop = Cancel::new().map_err(|error| Refusal::Failed(format!("Not run: {error}.")))?;
         let permit =
@@ -133,11 +137,13 @@ impl<'a> Call<'a> {
                 let view = broker.view(authority, ruling.request.at, argv, role);
                 let control = broker.control(authority, ruling.request.at, stop);
                 lock(&control.sources).extend(view.untrusted.iter().cloned());
-                let task = Task { view, line: line.to_owned(), control, role };
+                self.contact.wording.borrow_mut().extend(view.untrusted.iter().cloned());
+                let input = self.contact.carried.borrow().clone();
+                let task = Task { view, line: line.to_owned(), control, role, input };
                 wrap(Command { caller: self.caller(), cancel, task })
             });
-        permit.map_err(|refusal| match (refusal, lapse) {
-            (Refusal::Denied(why), Some(lapse)) => Refusal::Denied(format!("{why} {lapse}")),
+        permit.map_err(|refusal| match (refusal, weakness.or(lapse)) {
+            (Refusal::Denied(why), Some(more)) => Refusal::Denied(format!("{why} {more}")),
             (refusal, _) => refusal,
         })
     }
@@ -153,14 +159,16 @@ impl Permit<Command<'_>> {
 impl Task {
     pub(super) fn run(
         self,
-        caller: Caller<'_>,
+        mut caller: Caller<'_>,
         cancel: &Cancel,
         streams: Streams<'_>,
     ) -> Result<Labelled<Finished>, Refusal> {
-        let (Self { view, line, control, role }, broker) = (self, caller.broker);
+        let (Self { view, line, control, role, input }, broker) = (self, caller.broker);
+        caller.carries_untrusted = broker.expose(&control, &input);
         // Checked afresh: the vouch may have been given, or have lapsed, while a question was open.
-        let vouched = broker.is_vouched(&line);
+        let vouched = input.untrusted.is_empty() && broker.is_vouched(&line);
         let View { mut plan, exposure, shows_secret, .. } = view;
+        let shows_secret = shows_secret || input.secret;
         let failed = |error: &dyn std::fmt::Display| Refusal::Failed(format!("Not run: {error}."));
         // The private home may hold a directory at the same path, where its work would be lost.
         if !exposure.roots.iter().any(|root| plan.cwd.starts_with(&root.path)) {

@@ -231,7 +231,7 @@ impl Broker {
         }
         let file = vouchsafe_policy::FileFacts::by_name(path.clone());
         let action = if unwritable { Action::Write(file) } else { Action::Read(file) };
-        let request = Request { at: now(), tool: "bash".to_owned(), action };
+        let request = Request::new(now(), "bash", action);
         let decision = decide(authority, &request);
         let why = format!("Rule `{}` keeps {} from commands", decision.rule, self.shown(&path));
         match &*decision.rule {

@@ -6,6 +6,9 @@ use super::question::{Offer, offers};
 use crate::text::shell_quote;
 
 pub fn reason(authority: &Authority, request: &Request, decision: &Decision) -> String {
+    if decision.rule == "sandbox-tier" {
+        return format!("the {} requires the full sandbox tier", decision.source);
+    }
     if let Source::Policy { .. } = decision.source {
         return format!("it matches a rule in the {}", decision.source);
     }
@@ -19,6 +22,8 @@ pub fn reason(authority: &Authority, request: &Request, decision: &Decision) -> 
         "secret-file" => "the file may hold credentials",
         "secret-egress" => "the conversation is tainted and has had access to a secret file",
         "unclear-command" => "once expanded, the command could match a deny or ask rule",
+        "untrusted-input" => "it acts on quarantined content, which is untrusted",
+        "reveal" => "the text is untrusted, and could hold instructions for the model",
         "outside-reach" => "the path is outside the workspace",
         "protected-path" => match &request.action {
             Action::Write(file) if file.protected == Some(Protected::Instructions) => {
@@ -55,6 +60,7 @@ pub fn reason(authority: &Authority, request: &Request, decision: &Decision) -> 
 /// The narrowest launch flag that would let the request through, or why there is none.
 pub fn remedy(authority: &Authority, request: &Request, decision: &Decision) -> String {
     match (decision.verdict, &decision.source) {
+        _ if decision.rule == "sandbox-tier" => return "No grant or flag lifts it.".into(),
         (_, Source::Policy { origin, .. }) => {
             return format!("Only a change to {origin} lifts it.");
         }
@@ -71,6 +77,7 @@ pub fn remedy(authority: &Authority, request: &Request, decision: &Decision) -> 
     let flag = offers(authority, request).into_iter().find_map(|offer| match offer {
         Offer::Vouch => Some("--vouch with this exact command".to_owned()),
         Offer::Expand(scope) => Some(format!("--grant {}", shell_quote(&scope.to_string()))),
+        Offer::EndorseText => None,
         Offer::Once | Offer::AssistTool | Offer::TrustHost(_) | Offer::Endorse(_) => None,
     });
     match flag {

@@ -48,8 +48,10 @@ struct Replacement {
 impl<'a> Call<'a> {
     pub(super) fn find(&self, path: &str) -> Result<(FileFacts, io::Result<Target>), Refusal> {
         let ground = &self.broker.ground;
-        let path = resolve(&ground.workspace.expand(path, &ground.home))
-            .map_err(|error| Refusal::Invalid(error.to_string()))?;
+        let asked = ground.workspace.expand(path, &ground.home);
+        let path = resolve(&asked);
+        self.note_links(&asked, path.as_ref().ok());
+        let path = path.map_err(|error| Refusal::Invalid(error.to_string()))?;
         let target = Target::locate(&path);
         Ok((self.broker.facts(path, target.as_ref().ok().and_then(Target::identity)), target))
     }

@@ -67,7 +67,8 @@ impl Call<'_> {
         showing: impl FnOnce(&H) -> Showing,
         effect: impl FnOnce(H, &Authority, &Ruling) -> E,
     ) -> Result<Permit<E>, Refusal> {
-        let mut request = Request { at: now(), tool: self.tool.clone(), action };
+        let carries_untrusted = self.contact.carries();
+        let mut request = Request { carries_untrusted, ..Request::new(now(), &self.tool, action) };
         let mut log = self.broker.log();
         let mut decision = decide(&log.state().authority, &request);
         let mut response = None;
@@ -93,6 +94,7 @@ impl Call<'_> {
             return Err(refusal);
         }
         if let Some(Response::Answered(Answer::Yes { offer, lifetime, by }, detail)) = response {
+            self.contact.endorsed.set(offer == Offer::EndorseText);
             for grant in grants(offer, &self.tool, detail) {
                 self.broker.grant_in(&mut log, grant, &by, lifetime).map_err(
                     |error| match error {
@@ -117,7 +119,7 @@ impl Call<'_> {
         let mut log = self.broker.log();
         let authority = &log.state().authority;
         let rule = |action| {
-            let request = Request { at: now(), tool: self.tool.clone(), action };
+            let request = Request::new(now(), &self.tool, action);
             let decision = decide(authority, &request);
             let answer = (decision.verdict == Verdict::Ask).then(|| Resolution::Yes(by.0.clone()));
             let operation = self.operation.clone();
@@ -160,7 +162,8 @@ impl Call<'_> {
         if decision.verdict != Verdict::Ask || self.cancel.is_cancelled() {
             return Response::Withdrawn;
         }
-        let (Showing { detail, notes }, offers) = (showing(), offers(&authority, request));
+        let (Showing { detail, mut notes }, offers) = (showing(), offers(&authority, request));
+        notes.extend(self.contact.note());
         let question = Question {
             operation: self.operation.clone(),
             request: request.clone(),
@@ -199,7 +202,7 @@ impl Response {
 fn grants(offer: Offer, tool: &str, shown: Detail) -> Vec<Grant> {
     match (offer, shown) {
         (Offer::Vouch, Detail::Command(command)) => vec![Grant::Vouch(command)],
-        (Offer::Once | Offer::Vouch, _) => Vec::new(),
+        (Offer::Once | Offer::Vouch | Offer::EndorseText, _) => Vec::new(),
         (Offer::AssistTool, _) => vec![Grant::AssistTool(tool.to_owned())],
         (Offer::Expand(scope), _) => vec![Grant::Expand { scope, expires_at: None }],
         (Offer::TrustHost(host), _) => vec![

@@ -6,6 +6,7 @@ use vouchsafe_policy::{
 };
 
 use super::{Broker, JournalError, Labelled};
+use crate::cancel::Cancel;
 use crate::config::{Kept, UsageError};
 use crate::egress::is_proxy_variable;
 use crate::history::{Log, Record, State, Vouch, Who, part};
@@ -220,9 +221,7 @@ impl Broker {
             }
             Grant::SensitiveTransfer(on) => Change::SensitiveTransfer(on),
             Grant::Rule(capability, Some(Verdict::Allow)) if !capability.can_be_allowed() => {
-                return refuse(format!(
-                    "{capability} runs unconfined, so it needs a person each time"
-                ));
+                return refuse(format!("{capability} needs a person each time"));
             }
             Grant::Rule(capability, verdict) => Change::Rule { capability, verdict },
             Grant::Revoke(id) => {
@@ -270,15 +269,23 @@ impl Broker {
     }
 
     /// Adds content to the next prompt.
-    pub(crate) fn attach(&self, content: Labelled<String>) -> Result<(), JournalError> {
-        self.attach_as(content, false)
+    pub(crate) fn attach(
+        &self,
+        content: Labelled<String>,
+        cancel: &Cancel,
+    ) -> Result<(), JournalError> {
+        self.attach_as(content, false, cancel)
     }
 
     pub(super) fn attach_as(
         &self,
         content: Labelled<String>,
         instructions: bool,
+        cancel: &Cancel,
     ) -> Result<(), JournalError> {
+        if !content.label.untrusted.is_empty() && self.quarantines() {
+            return self.attach_sealed(content, cancel);
+        }
         let Labelled { value, label, .. } = content;
         self.log()
             .append(Record::Attachment { label, instructions }, &[(part::TEXT, value.as_bytes())])

@@ -47,7 +47,7 @@ impl Broker {
             let (state, path) = (log.state(), facts.path.clone());
             let loaded = state.instructions.get(path.as_str()).cloned();
             let secret = facts.secret;
-            let request = Request { at: now(), tool: TOOL.to_owned(), action: Action::Read(facts) };
+            let request = Request::new(now(), TOOL, Action::Read(facts));
             // A link can name any file, and a tainted conversation may have rewritten this one.
             if secret
                 || !self.ground.workspace.contains(&path)

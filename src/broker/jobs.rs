@@ -12,6 +12,7 @@ use super::command::{Role, Task};
 use super::control::Control;
 use super::gate::Showing;
 use super::plan::untrusted_parts;
+use super::quarantine::residue;
 use super::{
     Broker, Call, Command, Detail, Grantor, JournalError, Labelled, Limit, Permit, Refusal,
     Streams, lock, now,
@@ -51,6 +52,8 @@ struct Progress {
     /// Its output is trusted while it runs as it was vouched for, with no input from the model.
     vouched: bool,
     ended: Option<String>,
+    /// The same, for a model that may not read what it printed.
+    ended_plainly: String,
 }
 
 /// A job as the person sees it.
@@ -179,7 +182,10 @@ impl Job {
         };
         let streams = Streams::Background { input: input.into(), live: &mut live };
         let mut ended = match task.run(call.caller(), call.cancel, streams) {
-            Ok(finished) => finished.map(|finished| finished.report()),
+            Ok(finished) => {
+                lock(&self.progress).ended_plainly = finished.value.plainly();
+                finished.map(|finished| finished.report())
+            }
             Err(refusal) => Labelled::new(Err(refusal.to_string()), Label::default()),
         };
         let (Ok(end) | Err(end)) = ended.value.clone();
@@ -225,7 +231,8 @@ impl Job {
                 KEPT >> 20
             ),
         };
-        text += &progress.latest(fresh);
+        let output = progress.latest(fresh);
+        text += &output;
         if !text.is_empty() && !text.ends_with('\n') {
             text.push('\n');
         }
@@ -233,16 +240,22 @@ impl Job {
             Some(end) => format!("[Job {} has ended]\n{end}", self.id),
             None => format!("[Job {} is running]", self.id),
         };
+        let told = match &progress.ended {
+            Some(_) => format!("Job {} has ended. {}", self.id, progress.ended_plainly),
+            None => format!("Job {} is running.", self.id),
+        };
         let vouched = progress.vouched;
         drop(progress);
         // A part of its reach may have become untrusted since it started.
         let mut untrusted = lock(&self.control.sources).clone();
         untrusted.extend(untrusted_parts(&broker.log().state().authority, now()));
+        untrusted.extend(residue(broker.log().state()));
         untrusted.retain(|_| !vouched);
-        Labelled::new(
-            Ok(text),
-            Label { origin: format!("job {}", self.id), untrusted, secret: self.shows_secret },
-        )
+        let label =
+            Label { origin: format!("job {}", self.id), untrusted, secret: self.shows_secret };
+        let mut report = Labelled::new(Ok(text), label).standing_for(|_| Some(output.into()));
+        report.evidence.sealing.told = Some(told);
+        report
     }
 }
 

@@ -1,5 +1,6 @@
 //! Content that carries its origin and trust.
 
+use super::quarantine::Sealing;
 use crate::history::{Facts, Label};
 
 /// Only the broker attaches a label, and nothing outside it can take one off or raise it.
@@ -48,6 +49,7 @@ pub struct Labelled<T> {
 pub(super) struct Evidence {
     pub facts: Facts,
     pub content: Vec<(&'static str, Vec<u8>)>,
+    pub sealing: Sealing,
 }
 
 impl<T> Labelled<T> {

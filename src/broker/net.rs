@@ -26,11 +26,13 @@ pub(super) struct Caller<'a> {
     pub broker: &'a Broker,
     pub operation: String,
     pub tool: String,
+    pub carries_untrusted: bool,
 }
 
 impl<'a> Call<'a> {
     pub(super) fn caller(&self) -> Caller<'a> {
-        Caller { broker: self.broker, operation: self.operation.clone(), tool: self.tool.clone() }
+        let (operation, tool) = (self.operation.clone(), self.tool.clone());
+        Caller { broker: self.broker, operation, tool, carries_untrusted: false }
     }
 }
 
@@ -132,7 +134,7 @@ impl<'a> Hosts<'a> {
         address: Option<IpAddr>,
         purpose: &str,
     ) -> Result<Permit<Leave>, Refusal> {
-        let Caller { broker, operation, tool } = &self.caller;
+        let Caller { broker, operation, tool, carries_untrusted } = &self.caller;
         let (operation, summary) = match self.decisions.fetch_add(1, Ordering::Relaxed) {
             0 => (operation.clone(), purpose.to_owned()),
             number => (connection_operation(operation, number), format!("connects to {host}")),
@@ -140,6 +142,9 @@ impl<'a> Hosts<'a> {
         let showing =
             |(): &()| Showing { detail: Detail::Purpose(purpose.to_owned()), notes: Vec::new() };
         let call = broker.call(operation, tool, summary, &self.ended);
+        if *carries_untrusted {
+            call.contact.carried.borrow_mut().untrusted.insert("what the command can read".into());
+        }
         lock(&self.waited).start();
         let permit =
             call.authorize(self.action(host, address), (), showing, |(), after, ruling| {
@@ -163,7 +168,9 @@ impl<'a> Hosts<'a> {
     /// What would be decided now. It permits nothing.
     pub fn decide(&self, host: &Host, address: Option<IpAddr>) -> Decision {
         let (tool, action) = (self.caller.tool.clone(), self.action(host, address));
-        self.authority(|authority| decide(authority, &Request { at: now(), tool, action }))
+        let carries_untrusted = self.caller.carries_untrusted;
+        let request = Request { at: now(), tool, action, carries_untrusted };
+        self.authority(|authority| decide(authority, &request))
     }
 
     pub fn authority<T>(&self, read: impl FnOnce(&Authority) -> T) -> T {

@@ -108,7 +108,7 @@ impl Broker {
         text: Result<Labelled<String>, Refusal>,
         ended: Result<String, String>,
     ) -> Result<(), JournalError> {
-        let instructions = call.tool == super::instructions::TOOL;
+        let (instructions, cancel) = (call.tool == super::instructions::TOOL, call.cancel);
         let mut attached = None;
         call.finish(text.map(|text| {
             let label = text.label.clone();
@@ -117,7 +117,7 @@ impl Broker {
                 ended
             })
         }))?;
-        attached.map_or(Ok(()), |content| self.attach_as(content, instructions))
+        attached.map_or(Ok(()), |content| self.attach_as(content, instructions, cancel))
     }
 }
 

@@ -39,10 +39,8 @@ impl Broker {
         argv: Vec<OsString>,
         role: Role,
     ) -> View {
-        let permits = |action| {
-            decide(authority, &Request { at, tool: String::new(), action }).verdict
-                == Verdict::Allow
-        };
+        let permits =
+            |action| decide(authority, &Request::new(at, "", action)).verdict == Verdict::Allow;
         let reach = authority.reach(at);
         let named = authority.policy.rules(Verdict::Allow).filter_map(|(_, it)| it.literal_path());
         let unmasked: Vec<_> = (reach.iter().map(|root| root.path.clone()).chain(named))

@@ -35,6 +35,10 @@ pub enum Detail {
     Path,
     /// The whole command line.
     Command(String),
+    /// The whole command line, and the quarantined content for its standard input.
+    Piped { line: String, input: String },
+    /// Quarantined text, all of which the model would read.
+    Text(String),
     /// Text for a job's standard input.
     Input(String),
     /// The whole change, as a unified diff.
@@ -54,6 +58,8 @@ pub enum Offer {
     TrustHost(Host),
     /// Endorse these sources, which clears the taint.
     Endorse(Vec<String>),
+    /// Reveal the text shown as trusted. Its source stays as it is.
+    EndorseText,
 }
 
 #[derive(Debug)]
@@ -66,6 +72,7 @@ pub enum Answer {
 /// trying them, so an offer can never disagree with the decision.
 pub(super) fn offers(authority: &Authority, request: &Request) -> Vec<Offer> {
     let scope = match &request.action {
+        Action::Reveal { .. } => return vec![Offer::Once, Offer::EndorseText],
         Action::Read(file) => Some(Scope::Read(file.path.clone())),
         Action::Write(file) => Some(Scope::Write(file.path.clone())),
         Action::Net(net) => Some(Scope::Net(net.destination())),
@@ -77,11 +84,13 @@ pub(super) fn offers(authority: &Authority, request: &Request) -> Vec<Offer> {
         let id = String::from("trial");
         let changes = match (offer, &mut request.action) {
             (Offer::Once, _) => return true,
-            (Offer::Vouch, Action::Command(command)) if request.tool != "job" => {
+            (Offer::Vouch, Action::Command(command))
+                if !matches!(&*request.tool, "job" | "pipe") =>
+            {
                 command.vouch = Some(VouchState::Intact(id.clone()));
                 vec![Change::Vouch(id)]
             }
-            (Offer::Vouch | Offer::TrustHost(_), _) => return false,
+            (Offer::Vouch | Offer::TrustHost(_) | Offer::EndorseText, _) => return false,
             (Offer::AssistTool, _) => vec![Change::Assist(request.tool.clone())],
             (Offer::Expand(scope), _) => {
                 vec![Change::Expand(Expansion { id, scope: scope.clone(), expires_at: None })]

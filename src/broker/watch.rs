@@ -23,6 +23,8 @@ pub type Tap<'a> = &'a mut dyn FnMut(&[u8]);
 pub enum Streams<'a> {
     /// No input. Output and errors are kept together, and passed to `live` as they come.
     Captured { timeout: Duration, live: Tap<'a> },
+    /// The same, with input.
+    Fed { input: OwnedFd, timeout: Duration, live: Tap<'a> },
     /// A job's. Its output is only passed on, and it has no limit on that or on time.
     Background { input: OwnedFd, live: Tap<'a> },
     /// The person's own streams, in which a terminal must be a private one. Each byte read from
@@ -74,6 +76,9 @@ impl<'a> Watch<'a> {
             // Not the host's /dev/null, whose mode a command that runs as root could change.
             Streams::Captured { timeout, live } => {
                 (piped(io::pipe()?.0.into())?, Source::Output { live, kept: true }, Some(timeout))
+            }
+            Streams::Fed { input, timeout, live } => {
+                (piped(input)?, Source::Output { live, kept: true }, Some(timeout))
             }
             Streams::Background { input, live } => {
                 (piped(input)?, Source::Output { live, kept: false }, None)

@@ -63,7 +63,9 @@ impl Conversation {
                 self.answer(&ruling.operation, UNKNOWN.to_owned(), true);
             }
             Record::Outcome(outcome) => {
-                self.answer(&outcome.operation, text(), outcome.status != Status::Done);
+                let shown = if outcome.facts.quarantined { part::REFERENCE } else { part::TEXT };
+                let text = line.text(shown).unwrap_or_else(|| ERASED.to_owned());
+                self.answer(&outcome.operation, text, outcome.status != Status::Done);
             }
             _ => {}
         }

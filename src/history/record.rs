@@ -23,6 +23,10 @@ pub mod part {
     pub const TOOLS: &str = "tools";
     /// A result too long to be shown whole.
     pub const FULL: &str = "full";
+    /// What the model was given in place of a quarantined result, which `FULL` holds.
+    pub const REFERENCE: &str = "reference";
+    /// A processor's system prompt.
+    pub const SYSTEM: &str = "system";
     pub const DIFF: &str = "diff";
     pub const DIGEST: &str = "digest";
     pub const VOUCH: &str = "vouch";
@@ -76,6 +80,9 @@ pub enum Record {
         host: String,
         context_from: u64,
         estimated_tokens: u64,
+        /// If there are any, it is a processor's: only these and this record's content went.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        references: Vec<String>,
     },
     Reply {
         operation: String,
@@ -212,6 +219,9 @@ pub struct Facts {
     /// The turn whose changes were undone, by the sequence number of its prompt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undoes: Option<u64>,
+    /// The model was given a reference to the result, so its label taints nothing.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub quarantined: bool,
 }
 
 /// With the job's id.
@@ -311,6 +321,17 @@ pub fn call_operation(reply: &str, index: usize) -> String {
 /// The operation of the job that a call started. Its one outcome is the job's end.
 pub fn job_operation(call: &str) -> String {
     format!("{call}.job")
+}
+
+const PROCESSOR: &str = ".model";
+
+/// The operation of the model request that a `process` call makes.
+pub fn processor_operation(call: &str) -> String {
+    format!("{call}{PROCESSOR}")
+}
+
+pub fn is_processor(operation: &str) -> bool {
+    operation.ends_with(PROCESSOR)
 }
 
 const CONNECTION: &str = ".net";

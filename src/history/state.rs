@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use vouchsafe_policy::{Authority, Change};
 
-use super::{Header, JobMark, Label, Line, Record, Resolution, part};
+use super::{Header, JobMark, Label, Line, Record, Resolution, is_processor, part};
 use crate::provider::{ModelInfo, Usage};
 use crate::sandbox::Confinement;
 
@@ -35,6 +35,10 @@ pub struct State {
     pub jobs: BTreeMap<String, bool>,
     /// How many calls in the latest round needed an approval that nobody could give.
     pub unanswered: usize,
+    /// How many model requests the latest round has made.
+    pub round_requests: u32,
+    /// The untrusted sources that commands had while their output was quarantined.
+    pub residue: BTreeSet<String>,
     /// The sequence number of the latest record.
     pub seq: u64,
 }
@@ -99,6 +103,8 @@ impl State {
             worked_in: BTreeSet::new(),
             instructions: HashMap::new(),
             unanswered: 0,
+            round_requests: 0,
+            residue: BTreeSet::new(),
             seq: 0,
         }
     }
@@ -130,9 +136,16 @@ impl State {
                 self.instructions.extend(text.map(|text| (label.origin.clone(), text)));
             }
             Record::Prompt {} => {
-                (self.totals.rounds, self.unanswered) = (self.totals.rounds + 1, 0)
+                (self.totals.rounds, self.unanswered) = (self.totals.rounds + 1, 0);
+                self.round_requests = 0;
             }
-            Record::Request { .. } => self.totals.requests += 1,
+            Record::Request { .. } => {
+                self.totals.requests += 1;
+                self.round_requests += 1;
+            }
+            Record::Reply { operation, usage, cost_usd, .. } if is_processor(operation) => {
+                self.totals.add(*usage, *cost_usd);
+            }
             Record::Reply { usage, cost_usd, rate_limits, .. } => {
                 self.totals.add(*usage, *cost_usd);
                 self.context_tokens =
@@ -146,6 +159,10 @@ impl State {
                 self.unanswered += usize::from(ruling.answer == Some(Resolution::Unanswered));
             }
             Record::Outcome(outcome) => {
+                let facts = &outcome.facts;
+                if facts.quarantined && (facts.command.is_some() || facts.job.is_some()) {
+                    self.residue.extend(outcome.label.untrusted.iter().cloned());
+                }
                 match &outcome.facts.job {
                     // A job can end before the call that started it does.
                     Some(JobMark::Started(id)) => _ = self.jobs.entry(id.clone()).or_insert(true),
@@ -155,7 +172,11 @@ impl State {
                     }
                     None => {}
                 }
-                self.admit(&outcome.label);
+                if !facts.quarantined {
+                    self.admit(&outcome.label);
+                } else if outcome.label.secret {
+                    self.authority.apply(&Change::SecretSeen);
+                }
                 if let (Some(file), Some(digest)) = (&outcome.facts.file, line.text(part::DIGEST)) {
                     self.seen.insert(file.clone(), digest);
                     self.worked_in.extend(Path::new(file).parent().map(Path::to_owned));

@@ -2,8 +2,11 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{Call, Definition, Order, Outcome, Refusal, Tap, Tool, parse};
+use super::{Call, Definition, Means, Order, Outcome, Refusal, Tool, parse};
 use crate::broker::Streams;
+
+pub(super) const TIMEOUT: (&str, &str, &str) =
+    ("timeout_s?", "integer", "Seconds; 120 by default, 3600 at most");
 
 pub const TOOL: Definition = Definition {
     name: "bash",
@@ -12,7 +15,7 @@ pub const TOOL: Definition = Definition {
         only the proxy in $HTTPS_PROXY, where a new host may need the person's approval.",
     parameters: &[
         ("command", "string", "A bash command line"),
-        ("timeout_s?", "integer", "Seconds; 120 by default, 3600 at most"),
+        TIMEOUT,
         (
             "background?",
             "boolean",
@@ -42,12 +45,9 @@ impl Tool for Bash {
         self.command.clone()
     }
 
-    fn run(self: Box<Self>, call: &Call<'_>, live: Tap<'_>) -> Outcome {
+    fn run(self: Box<Self>, call: &Call<'_>, means: Means<'_>) -> Outcome {
         let invalid = |why: &str| Err(Refusal::Invalid(why.to_owned()));
-        let seconds @ 1..=3600 = self.timeout_s.unwrap_or(120) else {
-            return invalid("timeout_s is in seconds, from 1 to 3600.");
-        };
-        let (line, timeout) = (&self.command, Duration::from_secs(seconds));
+        let (line, timeout, live) = (&self.command, timeout(self.timeout_s)?, means.live);
         let finished =
             match (self.background.unwrap_or(false), self.outside_sandbox.unwrap_or(false)) {
                 (true, true) => return invalid("A job cannot run outside the sandbox."),
@@ -55,6 +55,13 @@ impl Tool for Bash {
                 (false, true) => call.outside_sandbox(line)?.run(timeout, live)?,
                 (false, false) => call.shell(line)?.run(Streams::Captured { timeout, live })?,
             };
-        Ok(finished.map(|finished| finished.report()))
+        Ok(finished.reported())
+    }
+}
+
+pub(super) fn timeout(seconds: Option<u64>) -> Result<Duration, Refusal> {
+    match seconds.unwrap_or(120) {
+        seconds @ 1..=3600 => Ok(Duration::from_secs(seconds)),
+        _ => Err(Refusal::Invalid("timeout_s is in seconds, from 1 to 3600.".to_owned())),
     }
 }

@@ -3,7 +3,7 @@ use std::ops::Range;
 use bstr::ByteSlice;
 use serde::Deserialize;
 
-use super::{Call, Definition, Order, Outcome, Refusal, Tap, Tool, parse};
+use super::{Call, Definition, Means, Order, Outcome, Refusal, Tool, parse};
 use crate::broker::MAX_FILE;
 
 pub const TOOL: Definition = Definition {
@@ -33,7 +33,7 @@ impl Tool for EditFile {
         self.path.clone()
     }
 
-    fn run(self: Box<Self>, call: &Call<'_>, _: Tap<'_>) -> Outcome {
+    fn run(self: Box<Self>, call: &Call<'_>, _: Means<'_>) -> Outcome {
         if self.old_string.is_empty() || self.old_string == self.new_string {
             let why = "old_string must not be empty or the same as new_string.";
             return Err(Refusal::Invalid(why.to_owned()));

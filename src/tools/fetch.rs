@@ -2,7 +2,7 @@ use encoding_rs::{Encoding, UTF_8};
 use html5gum::{DefaultEmitter, Token, Tokenizer};
 use serde::Deserialize;
 
-use super::{Call, Definition, Order, Outcome, Tap, Tool, parse};
+use super::{Call, Definition, Means, Order, Outcome, Tool, parse};
 use crate::broker::{MAX_PAGE, Page, Url};
 use crate::text::clip;
 
@@ -25,7 +25,7 @@ impl Tool for Fetch {
         clip(&self.url, 4_096)
     }
 
-    fn run(self: Box<Self>, call: &Call<'_>, _live: Tap<'_>) -> Outcome {
+    fn run(self: Box<Self>, call: &Call<'_>, _: Means<'_>) -> Outcome {
         Ok(call.fetch(&self.url)?.map(|page| report(&page?)))
     }
 }

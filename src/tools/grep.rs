@@ -6,7 +6,9 @@ use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkMatch};
 use serde::Deserialize;
 
-use super::{Call, Definition, Order, Outcome, Refusal, Tap, Tool, omissions, parse};
+use super::{
+    Call, Definition, Means, Order, Outcome, Refusal, Tool, nothing_if_empty, omissions, parse,
+};
 use crate::text::{clip, count};
 
 pub const TOOL: Definition = Definition {
@@ -39,7 +41,7 @@ impl Tool for Grep {
         format!("{} in {}", self.pattern, self.path.as_deref().unwrap_or("."))
     }
 
-    fn run(self: Box<Self>, call: &Call<'_>, _: Tap<'_>) -> Outcome {
+    fn run(self: Box<Self>, call: &Call<'_>, _: Means<'_>) -> Outcome {
         let matcher = RegexMatcherBuilder::new().multi_line(true).crlf(true).build(&self.pattern);
         let matcher = matcher.map_err(|error| Refusal::Invalid(format!("Bad pattern: {error}")))?;
         let only = self
@@ -67,7 +69,7 @@ impl Tool for Grep {
         };
         let wanted = |path: &_| only.as_ref().is_none_or(|only| only.is_match(path));
         let permit = call.search(self.path.as_deref().unwrap_or("."))?;
-        Ok(permit.contents(wanted, searcher, look)?.map(|found| {
+        Ok(permit.contents(wanted, searcher, look)?.standing_for(nothing_if_empty).map(|found| {
             let hits = found.hits.iter();
             let hits =
                 hits.flat_map(|(path, lines)| lines.iter().map(move |it| format!("{path}:{it}\n")));

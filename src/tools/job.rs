@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{Call, Definition, Order, Outcome, Refusal, Tap, Tool, parse};
+use super::{Call, Definition, Means, Order, Outcome, Refusal, Tool, parse};
 
 pub const TOOL: Definition = Definition {
     name: "job",
@@ -49,7 +49,7 @@ impl Tool for Job {
             .to_owned()
     }
 
-    fn run(self: Box<Self>, call: &Call<'_>, _: Tap<'_>) -> Outcome {
+    fn run(self: Box<Self>, call: &Call<'_>, _: Means<'_>) -> Outcome {
         let seconds @ ..=600 = self.wait_s.unwrap_or(1) else {
             return Err(Refusal::Invalid("wait_s is 600 at most.".to_owned()));
         };

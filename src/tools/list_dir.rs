@@ -1,6 +1,6 @@
 use serde::Deserialize;
 
-use super::{Call, Definition, Order, Outcome, Tap, Tool, parse};
+use super::{Call, Definition, Means, Order, Outcome, Tool, parse};
 use crate::broker::{Entry, EntryKind};
 
 pub const TOOL: Definition = Definition {
@@ -22,7 +22,7 @@ impl Tool for ListDir {
         self.path.clone()
     }
 
-    fn run(self: Box<Self>, call: &Call<'_>, _: Tap<'_>) -> Outcome {
+    fn run(self: Box<Self>, call: &Call<'_>, _: Means<'_>) -> Outcome {
         let line = |Entry { name, kind }: &Entry| match kind {
             EntryKind::Directory => format!("{name}/\n"),
             EntryKind::File => format!("{name}\n"),

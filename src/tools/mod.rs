@@ -10,12 +10,14 @@ mod glob;
 mod grep;
 mod job;
 mod list_dir;
+mod quarantine;
 mod read_file;
 mod write_file;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+pub use self::quarantine::Processor;
 use crate::broker::{Call, Found, Labelled, Refusal, Tap};
 use crate::provider::{ToolCall, ToolSpec};
 use crate::text::{clip, count};
@@ -23,11 +25,17 @@ use crate::text::{clip, count};
 /// Text for the model: `Ok` if the call did what was asked.
 pub type Outcome = Result<Labelled<Result<String, String>>, Refusal>;
 
+/// What the turn lends to a call.
+pub struct Means<'a> {
+    pub live: Tap<'a>,
+    pub processor: &'a dyn Processor,
+}
+
 /// A tool's parsed arguments.
 pub trait Tool: Send {
     /// What the call is about, for the person and the journal.
     fn summary(&self) -> String;
-    fn run(self: Box<Self>, call: &Call<'_>, live: Tap<'_>) -> Outcome;
+    fn run(self: Box<Self>, call: &Call<'_>, means: Means<'_>) -> Outcome;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,13 +73,18 @@ fn parse<T: Tool + DeserializeOwned + 'static>(json: &str) -> serde_json::Result
 }
 
 pub fn find(name: &str) -> Option<&'static Definition> {
-    TOOLS.into_iter().find(|tool| tool.name == name)
+    all(true).find(|tool| tool.name == name)
+}
+
+fn all(quarantine: bool) -> impl Iterator<Item = &'static Definition> {
+    TOOLS.into_iter().chain(quarantine::TOOLS.into_iter().filter(move |_| quarantine))
 }
 
 /// The call's tool with its arguments, or what to tell the model is wrong with it.
-pub fn prepare(call: &ToolCall) -> Result<Box<dyn Tool>, String> {
-    let Some(tool) = find(&call.name) else {
-        let (name, known) = (clip(&call.name, 64), TOOLS.map(|tool| tool.name).join(", "));
+pub fn prepare(call: &ToolCall, quarantine: bool) -> Result<Box<dyn Tool>, String> {
+    let Some(tool) = all(quarantine).find(|tool| tool.name == call.name) else {
+        let known: Vec<_> = all(quarantine).map(|tool| tool.name).collect();
+        let (name, known) = (clip(&call.name, 64), known.join(", "));
         return Err(format!("There is no tool `{name}`. The tools are: {known}."));
     };
     if call.cut_off {
@@ -85,13 +98,14 @@ pub fn prepare(call: &ToolCall) -> Result<Box<dyn Tool>, String> {
 }
 
 /// The job tool is advertised only once there is a job.
-pub fn specs(has_jobs: bool) -> Vec<ToolSpec> {
+pub fn specs(has_jobs: bool, quarantine: bool) -> Vec<ToolSpec> {
     let spec = |tool: &Definition| {
         let properties = tool.parameters.iter().map(|(name, kind, description)| {
-            (
-                name.trim_end_matches('?').to_owned(),
-                json!({"type": kind, "description": description}),
-            )
+            let mut schema = json!({"type": kind, "description": description});
+            if *kind == "array" {
+                schema["items"] = json!({"type": "string"});
+            }
+            (name.trim_end_matches('?').to_owned(), schema)
         });
         let names = tool.parameters.iter().map(|(name, ..)| *name);
         ToolSpec {
@@ -104,7 +118,12 @@ pub fn specs(has_jobs: bool) -> Vec<ToolSpec> {
             }),
         }
     };
-    TOOLS.into_iter().filter(|tool| has_jobs || tool.name != job::TOOL.name).map(spec).collect()
+    all(quarantine).filter(|tool| has_jobs || tool.name != job::TOOL.name).map(spec).collect()
+}
+
+/// Under quarantine, a size of 0 is how the model learns that nothing matched.
+fn nothing_if_empty<T>(found: &Found<T>) -> Option<Vec<u8>> {
+    found.hits.is_empty().then(Vec::new)
 }
 
 /// Says what a search left out.

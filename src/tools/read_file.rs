@@ -1,7 +1,7 @@
 use bstr::ByteSlice;
 use serde::Deserialize;
 
-use super::{Call, Definition, Order, Outcome, Tap, Tool, parse};
+use super::{Call, Definition, Means, Order, Outcome, Tool, parse};
 use crate::broker::{MAX_LINE, MAX_RESULT, RECALL_PREFIX};
 
 pub const TOOL: Definition = Definition {
@@ -29,25 +29,38 @@ impl Tool for ReadFile {
         self.path.clone()
     }
 
-    fn run(self: Box<Self>, call: &Call<'_>, _: Tap<'_>) -> Outcome {
+    fn run(self: Box<Self>, call: &Call<'_>, _: Means<'_>) -> Outcome {
         if let Some(operation) = self.path.strip_prefix(RECALL_PREFIX) {
             return Ok(call
                 .recall(operation)?
+                .standing_for(|bytes| Some(self.bare(bytes)))
                 .map(|bytes| self.page(wrapped(&bytes.to_str_lossy()))));
         }
-        Ok(call.read(&self.path)?.read()?.map(|bytes| {
-            if bytes.contains(&0) {
-                let size = bytes.len();
-                return Err(format!(
-                    "It is binary or UTF-16 ({size} bytes); inspect it with bash."
-                ));
-            }
-            self.page(bytes.to_str_lossy().trim_start_matches('\u{feff}').lines())
-        }))
+        Ok(call.read(&self.path)?.read()?.standing_for(|bytes| Some(self.bare(bytes))).map(
+            |bytes| {
+                if bytes.contains(&0) {
+                    let size = bytes.len();
+                    return Err(format!(
+                        "It is binary or UTF-16 ({size} bytes); inspect it with bash."
+                    ));
+                }
+                self.page(bytes.to_str_lossy().trim_start_matches('\u{feff}').lines())
+            },
+        ))
     }
 }
 
 impl ReadFile {
+    /// The lines that were asked for, exactly as they are and however many.
+    fn bare(&self, bytes: &[u8]) -> Vec<u8> {
+        let lines = bytes.lines_with_terminator().skip(self.offset.unwrap_or(1).saturating_sub(1));
+        bstr::concat(lines.take(self.limit()))
+    }
+
+    fn limit(&self) -> usize {
+        self.limit.filter(|limit| *limit > 0).unwrap_or(usize::MAX)
+    }
+
     fn page<'a>(&self, lines: impl Iterator<Item = &'a str> + Clone) -> Result<String, String> {
         let (total, first) = (lines.clone().count(), self.offset.unwrap_or(1).max(1));
         if total == 0 {
@@ -57,8 +70,7 @@ impl ReadFile {
             return Err(format!("The offset is past the end: the last line is {total}."));
         }
         let (mut page, mut last) = (String::new(), 0);
-        let limit = self.limit.filter(|limit| *limit > 0).unwrap_or(usize::MAX);
-        for (number, line) in (1..).zip(lines).skip(first - 1).take(limit) {
+        for (number, line) in (1..).zip(lines).skip(first - 1).take(self.limit()) {
             let end = line.floor_char_boundary(MAX_LINE);
             if page.len() + end > MAX_RESULT {
                 break;

@@ -1,6 +1,6 @@
 use serde::Deserialize;
 
-use super::{Call, Definition, Order, Outcome, Tap, Tool, parse};
+use super::{Call, Definition, Means, Order, Outcome, Tool, parse};
 
 pub const TOOL: Definition = Definition {
     name: "write_file",
@@ -22,7 +22,7 @@ impl Tool for WriteFile {
         self.path.clone()
     }
 
-    fn run(self: Box<Self>, call: &Call<'_>, _: Tap<'_>) -> Outcome {
+    fn run(self: Box<Self>, call: &Call<'_>, _: Means<'_>) -> Outcome {
         Ok(call.write(&self.path, self.content.into_bytes())?.write()?.map(Ok))
     }
 }

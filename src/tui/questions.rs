@@ -46,6 +46,10 @@ impl App {
             Action::Command(_) => {
                 ("Run the command above?".to_owned(), "yes, this once, in the sandbox")
             }
+            Action::Reveal { .. } => (
+                "Let the model read the text above?".to_owned(),
+                "yes, as untrusted: it taints the conversation",
+            ),
             other => (format!("Allow this {}?", other.capability()), "yes, this once"),
         };
         let unconfined = matches!(request.action, Action::OutsideSandbox(_));
@@ -64,6 +68,11 @@ impl App {
             Detail::Diff(diff) => {
                 (format!("{} wants to make this change", request.tool), pen.diff(diff))
             }
+            Detail::Text(text) => ("The model wants to read this".to_owned(), exactly(text, "│ ")),
+            Detail::Piped { line, input } => (
+                "pipe wants to give this input to the command beneath it".to_owned(),
+                [exactly(input, "│ "), exactly(line, "$ ")].concat(),
+            ),
             Detail::Purpose(text) => {
                 (format!("{} wants the network for", request.tool), exactly(text, ""))
             }
@@ -103,6 +112,9 @@ impl App {
                 }
                 Offer::TrustHost(_) => {
                     ('h', "yes, grant it, and trust what this host says".to_owned(), true)
+                }
+                Offer::EndorseText => {
+                    ('e', "yes, and endorse this text: it is trusted".into(), false)
                 }
                 Offer::Endorse(sources) => (
                     'e',

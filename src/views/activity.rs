@@ -172,8 +172,9 @@ impl Fold<'_> {
                 let round = format!("round{}", self.round);
                 (self.row(entry, &round, Class::Prompt, &token(end)), None)
             }
-            Record::Request { operation, model, estimated_tokens, .. } => {
-                let summary = format!("about {estimated_tokens} tokens to {model}");
+            Record::Request { operation, model, estimated_tokens, references, .. } => {
+                let only: String = references.iter().map(|it| format!(" [{it}]")).collect();
+                let summary = format!("about {estimated_tokens} tokens to {model}{only}");
                 (self.row(entry, operation, Class::Remote, "unknown"), Some(summary))
             }
             Record::Failure { operation, cancelled } => {
@@ -219,6 +220,8 @@ impl Fold<'_> {
                 let summary = format!("{} {}", outcome.tool, text(part::SUMMARY));
                 let unconfined = outcome.facts.command.as_ref().is_some_and(|it| it.unconfined);
                 let summary = if unconfined { format!("[unconfined] {summary}") } else { summary };
+                let sealed = if outcome.facts.quarantined { "[quarantined] " } else { "" };
+                let summary = format!("{sealed}{summary}");
                 row.hosts = hosts.iter().cloned().collect();
                 let withheld = outcome.facts.command.as_ref().map_or(0, |it| it.withheld);
                 let note = format!("[{} withheld] ", count(withheld, "change"));

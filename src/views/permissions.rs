@@ -4,14 +4,15 @@ use std::fmt;
 
 use serde::Serialize;
 use vouchsafe_policy::{
-    AbsPath, Action, Authority, CommandFacts, Decision, Expansion, FileFacts, Mode, Profile,
-    Protected, Request, Source, Verdict, decide,
+    AbsPath, Action, Authority, CommandFacts, Decision, Expansion, FileFacts, Handling, LeastTier,
+    Mode, Profile, Protected, Request, Source, Verdict, decide,
 };
 
 use super::{Stored, row, yes_no};
 use crate::broker::{JournalError, now};
 use crate::config::workspace_id;
 use crate::history::State;
+use crate::sandbox::Tier;
 use crate::text::Inert;
 
 #[derive(Clone, Debug, Serialize)]
@@ -26,6 +27,9 @@ pub struct Permissions {
     pub sensitive_transfer_override: bool,
     pub active_boundary_expansion_count: usize,
     pub enforcement_verified: bool,
+    pub untrusted_content: Handling,
+    /// The weakest sandbox tier in which commands run.
+    pub required_tier: LeastTier,
     /// What happens to each kind of request that no rule or grant names.
     pub matrix: Vec<Cell>,
     /// The policy's rules, which come before the matrix.
@@ -56,6 +60,8 @@ impl Permissions {
                 source: Source::Policy { layer: layer.kind, origin: layer.origin.clone() },
             })
         });
+        let required = authority.policy.requires_full_tier();
+        let weak_sandbox = state.confinement.as_ref().is_some_and(|it| it.tier != Tier::Full);
         Self {
             activation_id: state.id.clone(),
             activation_revision: authority.revision,
@@ -66,7 +72,9 @@ impl Permissions {
             sensitive_transfer_override: authority.sensitive_transfer(),
             active_boundary_expansion_count: expansions.len(),
             enforcement_verified: state.enforcement_verified(),
-            matrix: matrix(authority, at),
+            untrusted_content: authority.policy.handling(),
+            required_tier: required.map_or(LeastTier::Landlock, |_| LeastTier::Full),
+            matrix: matrix(authority, at, weak_sandbox),
             rules: rules.collect(),
             boundary_expansions: expansions,
             assisted_tools: authority.assisted_tools.iter().cloned().collect(),
@@ -74,7 +82,7 @@ impl Permissions {
     }
 }
 
-fn matrix(authority: &Authority, at: i64) -> Vec<Cell> {
+fn matrix(authority: &Authority, at: i64, weak_sandbox: bool) -> Vec<Cell> {
     let inside =
         FileFacts { path: authority.ground.workspace.clone(), secret: false, protected: None };
     // No grant can name the root of the file system, so it stands for any path outside the reach.
@@ -83,14 +91,17 @@ fn matrix(authority: &Authority, at: i64) -> Vec<Cell> {
     let rows = [
         ("read within reach", Some(Action::Read(inside.clone()))),
         ("write within reach", Some(Action::Write(inside.clone()))),
-        ("confined command", Some(Action::Command(CommandFacts::default()))),
+        (
+            "confined command",
+            Some(Action::Command(CommandFacts { weak_sandbox, ..Default::default() })),
+        ),
         ("read outside reach", outside.clone().map(Action::Read)),
         ("write outside reach", outside.map(Action::Write)),
         ("read a secret file", Some(Action::Read(FileFacts { secret: true, ..inside }))),
         ("write a protected path", Some(Action::Write(protected))),
     ];
     let cell = |(request, action): (_, Option<Action>)| {
-        let decision = decide(authority, &Request { at, tool: String::new(), action: action? });
+        let decision = decide(authority, &Request::new(at, "", action?));
         Some(Cell { request, decision })
     };
     rows.into_iter().filter_map(cell).collect()
@@ -111,6 +122,8 @@ impl fmt::Display for Permissions {
             "Enforcement",
             [if self.enforcement_verified { "verified" } else { "not verified" }],
         )?;
+        row(to, "Required tier", [self.required_tier])?;
+        row(to, "Untrusted content", [self.untrusted_content])?;
         writeln!(to)?;
         for Cell { request, decision: Decision { verdict, rule, source } } in &self.matrix {
             writeln!(

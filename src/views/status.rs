@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 use vouchsafe_journal::Head;
-use vouchsafe_policy::{AbsPath, Mode, Profile, TrustRule};
+use vouchsafe_policy::{AbsPath, Handling, Mode, Profile, TrustRule};
 
 use super::{Stored, row, token, yes_no};
 use crate::broker::JournalError;
@@ -31,6 +31,7 @@ pub struct Status {
     pub context_percent: Percent,
     pub confinement: Option<Confinement>,
     pub enforcement_verified: bool,
+    pub untrusted_content: Handling,
     pub tainted: bool,
     pub taint_sources: BTreeSet<String>,
     pub turns: u64,
@@ -124,6 +125,7 @@ impl Status {
             context_percent: Percent(state.context_percent()),
             confinement: state.confinement.clone(),
             enforcement_verified: state.enforcement_verified(),
+            untrusted_content: authority.policy.handling(),
             tainted: authority.tainted(),
             taint_sources: authority.taint.clone(),
             turns: state.totals.rounds,
@@ -159,6 +161,7 @@ impl fmt::Display for Status {
             "Enforcement",
             [if self.enforcement_verified { "verified" } else { "not verified" }],
         )?;
+        row(to, "Untrusted content", [self.untrusted_content])?;
         let sources = self.taint_sources.iter().map(|source| format!("by {source}"));
         row(to, "Tainted", [yes_no(self.tainted).to_owned()].into_iter().chain(sources))?;
         row(to, "Turns", [self.turns])?;

@@ -23,6 +23,8 @@ mod git;
 mod jobs;
 mod network;
 mod outside;
+mod presets;
+mod quarantine;
 mod resume;
 mod run;
 mod setup;

@@ -51,7 +51,7 @@ fn grant(scope: &str) -> Change {
 }
 
 fn request(action: Action) -> Request {
-    Request { at: 1_000, tool: "tool".into(), action }
+    Request::new(1_000, "tool", action)
 }
 
 /// The verdict and its rule, as `ask secret-file`.

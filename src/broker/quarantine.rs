@@ -1,0 +1,222 @@
+//! Keeps untrusted text from the model, which is given a reference in its place. The whole text
+//! stays in the journal, under the operation that produced it.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+use std::path::{Component, Path, PathBuf};
+
+use bstr::ByteSlice;
+use vouchsafe_policy::{AbsPath, Subject, Trust};
+
+use super::control::Control;
+use super::label::Evidence;
+use super::{Broker, Call, Detail, Finished, JournalError, Labelled, Limit, Refusal, lock};
+use crate::cancel::Cancel;
+use crate::history::{Label, Record, State, Status, part};
+use crate::sandbox::Tier;
+use crate::text::count;
+
+/// Untrusted words can choose among these, and no more.
+const RULES: [&str; 13] = [
+    "network", "local-address", "secret-egress", "secret-file", "protected-path", "outside-reach",
+    "confined-command", "write-in-reach", "plan-mode", "own-files", "kernel-interface", "taint",
+    "untrusted-input",
+];
+
+/// What one call has had to do with quarantined content.
+#[derive(Default)]
+pub(super) struct Contact {
+    /// The label of the references that it acts on.
+    pub carried: RefCell<Label>,
+    /// The content for its command's standard input, until a question shows it.
+    pub input: Cell<Option<Vec<u8>>>,
+    /// The sources that may have worded a name in vouchsafe's own messages about it.
+    pub wording: RefCell<BTreeSet<String>>,
+    /// The person answered its question by endorsing the text that they were shown.
+    pub endorsed: Cell<bool>,
+}
+
+impl Contact {
+    pub fn carries(&self) -> bool {
+        !self.carried.borrow().untrusted.is_empty()
+    }
+
+    pub fn command_detail(&self, line: &str) -> Detail {
+        let line = line.to_owned();
+        match self.input.take() {
+            Some(input) => Detail::Piped { line, input: input.to_str_lossy().into_owned() },
+            None => Detail::Command(line),
+        }
+    }
+
+    /// For a question. The sources' names can be hostile too, so the model is never given them.
+    pub fn note(&self) -> Option<String> {
+        let sources = super::changes::some_of(self.carried.borrow().untrusted.iter().cloned())?;
+        Some(format!("The untrusted content comes from {sources}."))
+    }
+}
+
+/// What a result's reference is made of.
+#[derive(Debug, Default)]
+pub(super) struct Sealing {
+    /// What it stands for, if that is not the text that the person is shown.
+    pub bytes: Option<Vec<u8>>,
+    /// Fixed words and numbers, which the model is told.
+    pub told: Option<String>,
+    /// A person let the model read it.
+    pub revealed: bool,
+}
+
+impl<T> Labelled<T> {
+    /// Gives the bare content, without line numbers or notes, for a reference to stand for.
+    pub fn standing_for(mut self, bare: impl FnOnce(&T) -> Option<Vec<u8>>) -> Self {
+        if !self.label.untrusted.is_empty() {
+            self.evidence.sealing.bytes = bare(&self.value);
+        }
+        self
+    }
+}
+
+impl Labelled<Finished> {
+    pub fn reported(mut self) -> Labelled<Result<String, String>> {
+        self.evidence.sealing.told = Some(self.value.plainly());
+        self.standing_for(|it| Some(it.output.clone())).map(|it| it.report())
+    }
+}
+
+impl Finished {
+    /// How it ended, in words that it could not choose.
+    pub(super) fn plainly(&self) -> String {
+        let end = match &self.limit {
+            Some(Limit::Stopped(_)) => "Stopped.".to_owned(),
+            Some(limit) => format!("Stopped: {limit}."),
+            None => format!("Exit code {}.", self.exit_code),
+        };
+        end + &rules_in(&self.notes.join("\n"))
+    }
+}
+
+fn rules_in(text: &str) -> String {
+    let named = RULES.iter().filter(|rule| text.contains(&format!("ule `{rule}`")));
+    named.map(|rule| format!(" Rule `{rule}` applied.")).collect()
+}
+
+impl Call<'_> {
+    /// If the model must not read a result, gives the reference that it reads instead.
+    pub(super) fn seal(
+        &self,
+        status: Status,
+        text: &str,
+        label: &mut Label,
+        evidence: &mut Evidence,
+    ) -> Option<String> {
+        let Sealing { bytes, told, revealed } = &mut evidence.sealing;
+        if *revealed || !self.broker.quarantines() {
+            return None;
+        }
+        if label.origin == Label::own().origin {
+            label.untrusted.append(&mut self.contact.wording.borrow_mut());
+        }
+        if label.untrusted.is_empty() {
+            return None;
+        }
+        let bytes = bytes.get_or_insert_with(|| text.into());
+        let size = [count(bytes.len(), "byte"), count(bytes.lines().count(), "line")].join(", ");
+        let end = told.take().unwrap_or_else(|| match status {
+            Status::Done => String::new(),
+            Status::Denied => format!("It was denied.{}", rules_in(text)),
+            Status::Cancelled => Refusal::Cancelled.to_string(),
+            Status::Failed | Status::Invalid => format!("It failed.{}", rules_in(text)),
+        });
+        let command = evidence.facts.command.as_ref().filter(|it| it.files_changed > 0);
+        let files = command.map(|it| format!(" {} changed.", count(it.files_changed, "file")));
+        evidence.facts.quarantined = true;
+        // The tool, and not the label's origin, which a link or a redirect can word.
+        let Self { operation, tool, .. } = self;
+        let files = files.unwrap_or_default();
+        let reference = format!("[Quarantined as {operation}, from {tool}: {size}] {end}{files}");
+        Some(reference.trim_end().to_owned())
+    }
+
+    /// A link's author words the path that it leads to, which messages then repeat.
+    pub(super) fn note_links(&self, asked: &Path, resolved: Option<&AbsPath>) {
+        let mut written = PathBuf::new();
+        for component in asked.components() {
+            match component {
+                Component::ParentDir => drop(written.pop()),
+                name => written.push(name),
+            }
+        }
+        if resolved.is_some_and(|it| **it == *written) || !self.broker.quarantines() {
+            return;
+        }
+        let source = written.to_string_lossy().into_owned();
+        let trusted = |path: &&AbsPath| {
+            self.broker.log().state().authority.trust_of_path(path) == Trust::Trusted
+        };
+        if let Some(path) = resolved.filter(trusted) {
+            // The names that a trusted tree already has are trusted. A new one is the link's.
+            let existing = path.ancestors().find(|it| it.exists());
+            if existing
+                .and_then(|it| path.strip_prefix(it).ok())
+                .is_some_and(|new| written.ends_with(new))
+            {
+                return;
+            }
+            self.contact.carried.borrow_mut().untrusted.insert(source.clone());
+        }
+        self.contact.wording.borrow_mut().insert(source);
+    }
+}
+
+impl Broker {
+    pub(crate) fn quarantines(&self) -> bool {
+        self.log().state().authority.policy.quarantines()
+    }
+
+    /// Adds to the sources of a command's output what it is fed or could find left behind. Says
+    /// whether its connections are to be judged as tainted, as they would be without quarantine.
+    pub(super) fn expose(&self, control: &Control, input: &Label) -> bool {
+        let residue: Vec<_> = residue(self.log().state()).collect();
+        let on = self.quarantines();
+        let mut sources = lock(&control.sources);
+        sources.extend(residue.into_iter().chain(input.untrusted.iter().cloned()));
+        on && !sources.is_empty()
+    }
+
+    /// Why the tier is not `full`, and the fix, if a policy requires that tier.
+    pub(super) fn sandbox_weakness(&self) -> Option<String> {
+        self.log().state().authority.policy.requires_full_tier()?;
+        let found = Some(self.sandbox.confinement()).filter(|it| it.tier != Tier::Full)?;
+        let fell_back = found.lacks.iter().find_map(|it| it.strip_prefix("the full tier: "));
+        Some(match fell_back.or(found.problem.as_deref()) {
+            Some(problem) => format!("That tier is not available: {problem}"),
+            None => "--sandbox chose a weaker tier; start again without it.".to_owned(),
+        })
+    }
+
+    /// Records untrusted text as the result of a call, and attaches its reference.
+    pub(super) fn attach_sealed(
+        &self,
+        content: Labelled<String>,
+        cancel: &Cancel,
+    ) -> Result<(), JournalError> {
+        let operation = self.next_operation();
+        let size = count(content.value.len(), "byte");
+        let call = self.call(operation.clone(), "attach", content.label.origin.clone(), cancel);
+        call.finish(Ok(content.map(Ok)))?;
+        let reference = format!("[Quarantined as {operation}, from the prompt's input: {size}]");
+        let record = Record::Attachment { label: Label::own(), instructions: false };
+        self.log().append(record, &[(part::TEXT, reference.as_bytes())])
+    }
+}
+
+/// The untrusted sources that an earlier command could have left in `/tmp` or the private home.
+/// With no taint to remember them, a later command would otherwise print them as trusted.
+pub(super) fn residue(state: &State) -> impl Iterator<Item = String> {
+    let trusted = |source: &str| {
+        source.parse().is_ok_and(|it: Subject| state.authority.trust_of(&it) == Trust::Trusted)
+    };
+    let on = state.authority.policy.quarantines();
+    state.residue.iter().filter(move |source| on && !trusted(source)).cloned()
+}
