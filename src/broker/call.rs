@@ -1,13 +1,15 @@
 //! One tool call's dealings with the broker, from its request to its recorded outcome.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::Mutex;
 
-use vouchsafe_policy::{AbsPath, Authority, FileFacts, Protected, Trust};
+use vouchsafe_policy::{AbsPath, FileFacts, Protected};
 
 use super::label::Evidence;
 use super::quarantine::Contact;
-use super::{Broker, Grantor, JournalError, Labelled, window};
+use super::{Broker, Grantor, JournalError, Labelled, lock, window};
 use crate::cancel::Cancel;
 use crate::history::{Label, Outcome, Record, Status, part};
 use crate::sandbox::FileId;
@@ -21,6 +23,8 @@ pub struct Call<'a> {
     pub(super) cancel: &'a Cancel,
     /// The person started this very call from their command line, which answers its question.
     pub(super) launch: Cell<Option<Grantor>>,
+    /// The untrusted sources of names that a refusal or a report on this call may quote.
+    pub(super) quoted: Mutex<BTreeSet<String>>,
     pub(super) contact: Contact,
 }
 
@@ -48,7 +52,8 @@ impl Broker {
         cancel: &'a Cancel,
     ) -> Call<'a> {
         let (tool, launch) = (tool.to_owned(), Cell::new(None));
-        Call { broker: self, operation, tool, summary, cancel, launch, contact: Contact::default() }
+        let (quoted, contact) = Default::default();
+        Call { broker: self, operation, tool, summary, cancel, launch, quoted, contact }
     }
 
     /// What a resolved path's name and the workspace index say about it.
@@ -70,14 +75,8 @@ impl Broker {
     }
 }
 
-pub(super) fn file_label(authority: &Authority, file: &FileFacts) -> Label {
-    let origin = file.path.to_string();
-    let untrusted = authority.trust_of_path(&file.path) == Trust::Untrusted;
-    Label {
-        untrusted: untrusted.then(|| origin.clone()).into_iter().collect(),
-        origin,
-        secret: file.secret,
-    }
+pub(super) fn file_label(file: &FileFacts, untrusted: BTreeSet<String>) -> Label {
+    Label { origin: file.path.to_string(), untrusted, secret: file.secret }
 }
 
 impl Call<'_> {
@@ -116,7 +115,10 @@ impl Call<'_> {
                 (Status::Cancelled, cancelled.to_string(), own())
             }
         };
-        let reference = self.seal(status, &text, &mut label, &mut evidence);
+        if label.origin == Label::own().origin {
+            label.untrusted.append(&mut lock(&self.quoted));
+        }
+        let reference = self.seal(status, &text, &label, &mut evidence);
         // A person read all that is revealed, and the rest of a window would be sealed again.
         let window = window::of(&text, &self.operation).filter(|_| !evidence.sealing.revealed);
         let whole = match &reference {
@@ -130,6 +132,9 @@ impl Call<'_> {
         content.extend(evidence.content.iter().map(|(name, bytes)| (*name, bytes.as_slice())));
         let Self { broker, operation, tool, .. } = self;
         let outcome = Outcome { operation, tool, status, label, facts: evidence.facts };
-        broker.log().append(Record::Outcome(Box::new(outcome)), &content)
+        let mut log = broker.log();
+        log.append(Record::Outcome(Box::new(outcome)), &content)?;
+        broker.suspect_running(&log.state().authority);
+        Ok(())
     }
 }

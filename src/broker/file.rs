@@ -2,6 +2,7 @@
 
 use std::io::{self, Write as _};
 use std::os::fd::AsFd;
+use std::sync::Weak;
 
 use bstr::ByteSlice;
 use cap_std::fs::{File, MetadataExt};
@@ -28,7 +29,8 @@ pub struct Read {
     /// nothing about what exists.
     target: io::Result<Target>,
     shown: String,
-    label: Label,
+    facts: FileFacts,
+    broker: Weak<Broker>,
 }
 
 pub struct Write<'a> {
@@ -36,6 +38,7 @@ pub struct Write<'a> {
     change: io::Result<Replacement>,
     shown: String,
     facts: FileFacts,
+    untrusted: bool,
 }
 
 #[derive(Debug)]
@@ -48,10 +51,9 @@ struct Replacement {
 impl<'a> Call<'a> {
     pub(super) fn find(&self, path: &str) -> Result<(FileFacts, io::Result<Target>), Refusal> {
         let ground = &self.broker.ground;
-        let asked = ground.workspace.expand(path, &ground.home);
-        let path = resolve(&asked);
-        self.note_links(&asked, path.as_ref().ok());
-        let path = path.map_err(|error| Refusal::Invalid(error.to_string()))?;
+        let written = ground.workspace.expand(path, &ground.home);
+        self.note_links(&written);
+        let path = resolve(&written).map_err(|error| Refusal::Invalid(error.to_string()))?;
         let target = Target::locate(&path);
         Ok((self.broker.facts(path, target.as_ref().ok().and_then(Target::identity)), target))
     }
@@ -63,7 +65,7 @@ impl<'a> Call<'a> {
             Action::Read(facts.clone()),
             target,
             |_| Showing::default(),
-            |target, authority, _| Read { target, shown, label: file_label(authority, &facts) },
+            |target, _, _| Read { target, shown, facts, broker: self.broker.this.clone() },
         )
     }
 
@@ -123,16 +125,19 @@ impl<'a> Call<'a> {
             change,
             shown,
             facts,
+            untrusted: self.contact.carries(),
         })
     }
 }
 
 impl Permit<Read> {
     pub fn read(self) -> Result<Labelled<Vec<u8>>, Refusal> {
-        let Read { target, shown, label } = self.redeem();
+        let Read { target, shown, facts, broker } = self.redeem();
         let bytes = target
             .and_then(|target| read_at_most(target.open_file()?, MAX_FILE))
             .map_err(|error| Refusal::Failed(format!("Cannot read {shown}: {error}.")))?;
+        let broker = broker.upgrade().ok_or(Refusal::Cancelled)?;
+        let label = file_label(&facts, broker.sources_of_file(&facts.path));
         let file = label.origin.clone();
         Ok(note_file(Labelled::new((), label), file, &bytes).map(|()| bytes))
     }
@@ -141,14 +146,17 @@ impl Permit<Read> {
 impl Permit<Write<'_>> {
     /// Replaces the file in one step or not at all, and says what it did.
     pub fn write(self) -> Result<Labelled<String>, Refusal> {
-        let Write { broker, change, shown, facts } = self.redeem();
-        let mut mode = 0;
+        let Write { broker, change, shown, facts, untrusted } = self.redeem();
+        let (mut mode, mut span) = (0, None);
         let change = change
             .and_then(|change| {
+                span = untrusted.then(|| broker.begin_marking(&facts.path)).transpose()?;
+                broker.marks.carry(&facts.path, &change.new)?;
                 broker.workspace.approved(&facts.path, || {
                     mode = change.apply()?;
                     Ok(Some(Content::File { bytes: change.new.clone(), mode }))
                 })?;
+                broker.marks.restamp(&facts.path, &change.new)?;
                 Ok(change)
             })
             .map_err(|error| Refusal::Failed(format!("Cannot write {shown}: {error}.")))?;
@@ -163,6 +171,7 @@ impl Permit<Write<'_>> {
         let contents = [change.old.as_deref(), Some(&change.new)];
         let new_dirs = change.target.missing.iter().count();
         let account = changes::of_write(&facts.path, contents, mode, new_dirs, facts.secret);
+        broker.end_span(span, Some(&account));
         broker.record_changes(account, &mut done.evidence);
         Ok(done)
     }

@@ -163,6 +163,9 @@ impl Call<'_> {
             return Response::Withdrawn;
         }
         let (Showing { detail, mut notes }, offers) = (showing(), offers(&authority, request));
+        if authority.tainted() && decision.rule != "taint" {
+            notes.push(format!("Also, {}.", explain::taint(&authority)));
+        }
         notes.extend(self.contact.note());
         let question = Question {
             operation: self.operation.clone(),

@@ -2,19 +2,23 @@
 //! stays in the journal, under the operation that produced it.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
-use std::path::{Component, Path, PathBuf};
+use std::collections::{BTreeSet, HashSet};
+use std::io;
 
 use bstr::ByteSlice;
-use vouchsafe_policy::{AbsPath, Subject, Trust};
+use vouchsafe_policy::{AbsPath, Cause, Subject, Trust};
 
 use super::control::Control;
 use super::label::Evidence;
-use super::{Broker, Call, Detail, Finished, JournalError, Labelled, Limit, Refusal, lock};
+use super::{Broker, Call, Detail, Finished, JournalError, Labelled, Limit, Refusal, lock, now};
 use crate::cancel::Cancel;
 use crate::history::{Label, Record, State, Status, part};
 use crate::sandbox::Tier;
 use crate::text::count;
+use crate::workspace::marks::{Running, Span};
+
+/// How the name of a source starts when it is a marked file.
+const MARKED: &str = "marked file";
 
 /// Untrusted words can choose among these, and no more.
 const RULES: [&str; 13] = [
@@ -30,8 +34,6 @@ pub(super) struct Contact {
     pub carried: RefCell<Label>,
     /// The content for its command's standard input, until a question shows it.
     pub input: Cell<Option<Vec<u8>>>,
-    /// The sources that may have worded a name in vouchsafe's own messages about it.
-    pub wording: RefCell<BTreeSet<String>>,
     /// The person answered its question by endorsing the text that they were shown.
     pub endorsed: Cell<bool>,
 }
@@ -107,17 +109,11 @@ impl Call<'_> {
         &self,
         status: Status,
         text: &str,
-        label: &mut Label,
+        label: &Label,
         evidence: &mut Evidence,
     ) -> Option<String> {
         let Sealing { bytes, told, revealed } = &mut evidence.sealing;
-        if *revealed || !self.broker.quarantines() {
-            return None;
-        }
-        if label.origin == Label::own().origin {
-            label.untrusted.append(&mut self.contact.wording.borrow_mut());
-        }
-        if label.untrusted.is_empty() {
+        if label.untrusted.is_empty() || *revealed || !self.broker.quarantines() {
             return None;
         }
         let bytes = bytes.get_or_insert_with(|| text.into());
@@ -138,34 +134,11 @@ impl Call<'_> {
         Some(reference.trim_end().to_owned())
     }
 
-    /// A link's author words the path that it leads to, which messages then repeat.
-    pub(super) fn note_links(&self, asked: &Path, resolved: Option<&AbsPath>) {
-        let mut written = PathBuf::new();
-        for component in asked.components() {
-            match component {
-                Component::ParentDir => drop(written.pop()),
-                name => written.push(name),
-            }
+    /// An untrusted link chose where this call acts, and no taint will come of that.
+    pub(super) fn steered_by(&self, sources: &BTreeSet<String>) {
+        if self.broker.quarantines() {
+            self.contact.carried.borrow_mut().untrusted.extend(sources.iter().cloned());
         }
-        if resolved.is_some_and(|it| **it == *written) || !self.broker.quarantines() {
-            return;
-        }
-        let source = written.to_string_lossy().into_owned();
-        let trusted = |path: &&AbsPath| {
-            self.broker.log().state().authority.trust_of_path(path) == Trust::Trusted
-        };
-        if let Some(path) = resolved.filter(trusted) {
-            // The names that a trusted tree already has are trusted. A new one is the link's.
-            let existing = path.ancestors().find(|it| it.exists());
-            if existing
-                .and_then(|it| path.strip_prefix(it).ok())
-                .is_some_and(|new| written.ends_with(new))
-            {
-                return;
-            }
-            self.contact.carried.borrow_mut().untrusted.insert(source.clone());
-        }
-        self.contact.wording.borrow_mut().insert(source);
     }
 }
 
@@ -177,11 +150,27 @@ impl Broker {
     /// Adds to the sources of a command's output what it is fed or could find left behind. Says
     /// whether its connections are to be judged as tainted, as they would be without quarantine.
     pub(super) fn expose(&self, control: &Control, input: &Label) -> bool {
-        let residue: Vec<_> = residue(self.log().state()).collect();
+        let residue = residue(self.log().state());
         let on = self.quarantines();
         let mut sources = lock(&control.sources);
         sources.extend(residue.into_iter().chain(input.untrusted.iter().cloned()));
         on && !sources.is_empty()
+    }
+
+    /// Call this before untrusted content is written to `file`, which it marks if it is trusted.
+    pub(super) fn begin_marking(&self, file: &AbsPath) -> io::Result<Running> {
+        let trust = self.log().state().authority.trust_of_path(file);
+        self.marks.begin(Span::new(vec![(file.clone(), trust)]), Some(Cause::Quarantined), false)
+    }
+
+    /// Under quarantine a name is untrusted if an untrusted command may have made it up.
+    pub(super) fn invented_names(&self, shown: &[AbsPath]) -> Option<String> {
+        let shown: HashSet<_> = self.quarantines().then(|| shown.iter().map(|it| &**it))?.collect();
+        let invented = self.marks.all().map_or(true, |all| {
+            let mut new = all.iter().filter(|it| it.before.is_none());
+            new.any(|it| it.path.ancestors().any(|path| shown.contains(path)))
+        });
+        invented.then(|| format!("{MARKED}s' names"))
     }
 
     /// Why the tier is not `full`, and the fix, if a policy requires that tier.
@@ -211,12 +200,19 @@ impl Broker {
     }
 }
 
-/// The untrusted sources that an earlier command could have left in `/tmp` or the private home.
-/// With no taint to remember them, a later command would otherwise print them as trusted.
-pub(super) fn residue(state: &State) -> impl Iterator<Item = String> {
-    let trusted = |source: &str| {
-        source.parse().is_ok_and(|it: Subject| state.authority.trust_of(&it) == Trust::Trusted)
+/// The untrusted sources that any command could find in a marked file, or left in `/tmp` or the
+/// private home. With no taint to remember them, it would print them as trusted.
+pub(super) fn residue(state: &State) -> Vec<String> {
+    let authority = &state.authority;
+    if !authority.policy.quarantines() {
+        return Vec::new();
+    }
+    let reach = authority.reach(now());
+    let marked = authority.marks.keys().any(|file| reach.iter().any(|it| it.path.contains(file)));
+    let stands = |source: &&String| match source.parse::<Subject>() {
+        Ok(subject) => authority.trust_of(&subject) == Trust::Untrusted,
+        Err(_) => !source.starts_with(MARKED),
     };
-    let on = state.authority.policy.quarantines();
-    state.residue.iter().filter(move |source| on && !trusted(source)).cloned()
+    let left = state.residue.iter().filter(stands).cloned();
+    left.chain(marked.then(|| format!("{MARKED}s in reach"))).collect()
 }

@@ -3,6 +3,7 @@ mod decisions;
 mod files;
 mod network;
 mod properties;
+mod quarantine;
 
 use vouchsafe_policy::*;
 
