@@ -127,7 +127,7 @@ pub struct AuthorityArgs {
     /// How much is allowed without asking
     #[arg(long, ignore_case = true, value_parser = one_of::<Profile>(Profile::ALL.iter().map(|it| it.name())))]
     profile: Option<Profile>,
-    /// Add a policy file, or choose a preset
+    /// Add a policy file, or choose a preset: default, strict or ci
     #[arg(long, value_name = "FILE|PRESET")]
     policy: Option<String>,
     /// The sandbox tier [default: full, or landlock where full cannot run]
