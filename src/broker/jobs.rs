@@ -249,7 +249,7 @@ impl Job {
         untrusted.retain(|_| !vouched);
         let label =
             Label { origin: format!("job {}", self.id), untrusted, secret: self.shows_secret };
-        let mut report = Labelled::new(Ok(text), label).standing_for(|_| Some(output.into()));
+        let mut report = Labelled::new(Ok(text), label).standing_for(|_| output.into());
         report.evidence.sealing.told = Some(told);
         report
     }

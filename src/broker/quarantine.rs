@@ -71,9 +71,9 @@ pub(super) struct Sealing {
 
 impl<T> Labelled<T> {
     /// Gives the bare content, without line numbers or notes, for a reference to stand for.
-    pub fn standing_for(mut self, bare: impl FnOnce(&T) -> Option<Vec<u8>>) -> Self {
+    pub fn standing_for(mut self, bare: impl FnOnce(&T) -> Vec<u8>) -> Self {
         if !self.label.untrusted.is_empty() {
-            self.evidence.sealing.bytes = bare(&self.value);
+            self.evidence.sealing.bytes = Some(bare(&self.value));
         }
         self
     }
@@ -82,7 +82,7 @@ impl<T> Labelled<T> {
 impl Labelled<Finished> {
     pub fn reported(mut self) -> Labelled<Result<String, String>> {
         self.evidence.sealing.told = Some(self.value.plainly());
-        self.standing_for(|it| Some(it.output.clone())).map(|it| it.report())
+        self.standing_for(|it| it.output.clone()).map(|it| it.report())
     }
 }
 

@@ -1,9 +1,7 @@
 use globset::{GlobBuilder, GlobMatcher};
 use serde::Deserialize;
 
-use super::{
-    Call, Definition, Means, Order, Outcome, Refusal, Tool, nothing_if_empty, omissions, parse,
-};
+use super::{Call, Definition, Means, Order, Outcome, Refusal, Tool, omissions, parse};
 
 pub const TOOL: Definition = Definition {
     name: "glob",
@@ -33,14 +31,11 @@ impl Tool for Glob {
     fn run(self: Box<Self>, call: &Call<'_>, _: Means<'_>) -> Outcome {
         let matcher = matcher(&self.pattern)?;
         let permit = call.search(self.path.as_deref().unwrap_or("."))?;
-        Ok(permit.names(|path| matcher.is_match(path))?.standing_for(nothing_if_empty).map(
-            |found| {
-                let names: String =
-                    found.hits.iter().map(|(path, ())| format!("{path}\n")).collect();
-                Ok(if names.is_empty() { "No files match.\n".into() } else { names }
-                    + &omissions(&found))
-            },
-        ))
+        Ok(permit.names(|path| matcher.is_match(path))?.map(|found| {
+            let names: String = found.hits.iter().map(|(path, ())| format!("{path}\n")).collect();
+            Ok(if names.is_empty() { "No files match.\n".into() } else { names }
+                + &omissions(&found))
+        }))
     }
 }
 

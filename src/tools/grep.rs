@@ -6,9 +6,7 @@ use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkMatch};
 use serde::Deserialize;
 
-use super::{
-    Call, Definition, Means, Order, Outcome, Refusal, Tool, nothing_if_empty, omissions, parse,
-};
+use super::{Call, Definition, Means, Order, Outcome, Refusal, Tool, omissions, parse};
 use crate::text::{clip, count};
 
 pub const TOOL: Definition = Definition {
@@ -69,7 +67,7 @@ impl Tool for Grep {
         };
         let wanted = |path: &_| only.as_ref().is_none_or(|only| only.is_match(path));
         let permit = call.search(self.path.as_deref().unwrap_or("."))?;
-        Ok(permit.contents(wanted, searcher, look)?.standing_for(nothing_if_empty).map(|found| {
+        Ok(permit.contents(wanted, searcher, look)?.map(|found| {
             let hits = found.hits.iter();
             let hits =
                 hits.flat_map(|(path, lines)| lines.iter().map(move |it| format!("{path}:{it}\n")));

@@ -121,11 +121,6 @@ pub fn specs(has_jobs: bool, quarantine: bool) -> Vec<ToolSpec> {
     all(quarantine).filter(|tool| has_jobs || tool.name != job::TOOL.name).map(spec).collect()
 }
 
-/// Under quarantine, a size of 0 is how the model learns that nothing matched.
-fn nothing_if_empty<T>(found: &Found<T>) -> Option<Vec<u8>> {
-    found.hits.is_empty().then(Vec::new)
-}
-
 /// Says what a search left out.
 fn omissions<T>(found: &Found<T>) -> String {
     let mut notes = String::new();

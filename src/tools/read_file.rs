@@ -33,20 +33,18 @@ impl Tool for ReadFile {
         if let Some(operation) = self.path.strip_prefix(RECALL_PREFIX) {
             return Ok(call
                 .recall(operation)?
-                .standing_for(|bytes| Some(self.bare(bytes)))
+                .standing_for(|bytes| self.bare(bytes))
                 .map(|bytes| self.page(wrapped(&bytes.to_str_lossy()))));
         }
-        Ok(call.read(&self.path)?.read()?.standing_for(|bytes| Some(self.bare(bytes))).map(
-            |bytes| {
-                if bytes.contains(&0) {
-                    let size = bytes.len();
-                    return Err(format!(
-                        "It is binary or UTF-16 ({size} bytes); inspect it with bash."
-                    ));
-                }
-                self.page(bytes.to_str_lossy().trim_start_matches('\u{feff}').lines())
-            },
-        ))
+        Ok(call.read(&self.path)?.read()?.standing_for(|bytes| self.bare(bytes)).map(|bytes| {
+            if bytes.contains(&0) {
+                let size = bytes.len();
+                return Err(format!(
+                    "It is binary or UTF-16 ({size} bytes); inspect it with bash."
+                ));
+            }
+            self.page(bytes.to_str_lossy().trim_start_matches('\u{feff}').lines())
+        }))
     }
 }
 

@@ -155,6 +155,12 @@ impl Pen {
             }
             _ => String::new(),
         };
+        let gist = match item {
+            Item::Result { quarantined: true, operation_id, .. } => {
+                format!("{gist}  quarantined as {operation_id}")
+            }
+            _ => gist,
+        };
         let summary = if fold == Fold::Whole { summary.clone() } else { clip(summary, 160) };
         let heading = vec![
             self.span(role, word),
@@ -175,7 +181,7 @@ impl Pen {
             (None, _) if body.trim().is_empty() => Vec::new(),
             (None, Fold::Whole) => self.quoted(Role::Dim, body.trim_end()),
             (None, _) if tool == "undo" => self.quoted(Role::Text, body),
-            (None, _) if is_command => self.tail(body),
+            (None, _) if is_command || tool == "process" => self.tail(body),
             (None, _) if *status == Status::Done => Vec::new(),
             (None, _) => wrap(
                 self.span(Role::Dim, &clip(body, 1_000)).into(),

@@ -48,6 +48,9 @@ pub enum Item {
         summary: String,
         status: Status,
         trust: Trust,
+        /// The model was given a reference in place of `text`.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        quarantined: bool,
         text: String,
         #[serde(skip_serializing_if = "Option::is_none")]
         exit_code: Option<i32>,
@@ -99,6 +102,7 @@ impl Item {
                 summary: text(part::SUMMARY),
                 status: outcome.status,
                 trust: outcome.label.trust(),
+                quarantined: outcome.facts.quarantined,
                 text: text(part::TEXT),
                 exit_code: outcome.facts.command.as_ref().map(|command| command.exit_code),
                 diff: line.text(part::DIFF),

@@ -17,7 +17,7 @@ fn strict_refuses_commands_in_a_weaker_tier_whatever_the_flags() {
     world.turn(&["--continue", "--sandbox", "landlock"], [bash("touch made")]).results[2]
         .has("`sandbox-tier`");
     let run = world
-        .vouchsafe(&["--policy", "strict", "--sandbox", "landlock", "run", "--", "touch", "made"]);
+        .vouchsafe(&["run", "--policy", "strict", "--sandbox", "landlock", "--", "touch", "made"]);
     run.stderr.has("`sandbox-tier`");
     assert!(!world.has("made") && world.has("written"));
     world.turn(&weak, [bash("touch made")]).exits(0);

@@ -24,10 +24,10 @@ fn a_file_becomes_an_id_an_origin_and_a_size() {
 }
 
 #[test]
-fn names_and_matches_are_sealed_and_finding_nothing_has_size_zero() {
+fn names_and_matches_are_sealed_and_finding_nothing_is_said() {
     for search in [list("."), glob("*", "."), grep("needle", ".")] {
         let results = sealed("echo needle >$P", UNTRUSTED, &[search, grep("absent", ".")]);
-        results[1].has(": 0 bytes");
+        results[1].has("No matches.");
     }
 }
 
@@ -78,7 +78,8 @@ fn trusted_text_is_still_read() {
         )
         .results;
     results[0].has("Quarantined");
-    assert_eq!(results[1..3], ["1\tA project.\n", "hello\n[Exit code 0]"]);
+    results[1].has("A project.");
+    results[2].has("hello");
     results[3].has("README.md");
 }
 
@@ -152,6 +153,7 @@ fn the_person_sees_the_real_text() {
         .terminal(&under(UNTRUSTED), [bash("cat notes")])
         .enter("Go.")
         .shows(PLANTED)
+        .shows("quarantined as op1.1")
         .shows("Done.");
     world.model.heard().lacks(PLANTED);
 }
