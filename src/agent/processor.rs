@@ -3,8 +3,8 @@
 
 use bstr::ByteSlice;
 
-use super::{Live, Turn};
-use crate::broker::Refusal;
+use super::Turn;
+use crate::broker::{Refusal, Tap};
 use crate::history::{Record, part, processor_operation};
 use crate::provider::estimate_tokens;
 use crate::provider::{Message, ModelInfo, Progress, ProviderError, Request, Stop};
@@ -31,6 +31,7 @@ impl Processor for Processing<'_> {
         &self,
         instruction: &str,
         inputs: &[(&str, &[u8])],
+        live: Tap<'_>,
     ) -> Result<Result<String, String>, Refusal> {
         let Self { turn, info, operation: call } = *self;
         let failed = |why: &str| Err(Refusal::Failed(why.to_owned()));
@@ -53,9 +54,7 @@ impl Processor for Processing<'_> {
 
         // Not as the model's own text, which `-p` would print as the answer.
         let mut progress = |progress: Progress<'_>| match progress {
-            Progress::Text(text) => {
-                (turn.live)(Live::Output { operation_id: call.to_owned(), text: text.to_owned() });
-            }
+            Progress::Text(text) => live(text.as_bytes()),
             Progress::Reasoning(_) => {}
             other => (turn.live)(other.into()),
         };

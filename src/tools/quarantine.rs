@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::bash::{TIMEOUT, timeout};
-use super::{Call, Definition, Means, Order, Outcome, Refusal, Tool, parse};
+use super::{Call, Definition, Means, Order, Outcome, Refusal, Tap, Tool, parse};
 use crate::text::clip;
 
 const REFERENCE: (&str, &str, &str) = ("reference", "string", "Such as op2.1");
@@ -52,6 +52,7 @@ pub trait Processor {
         &self,
         instruction: &str,
         inputs: &[(&str, &[u8])],
+        live: Tap<'_>,
     ) -> Result<Result<String, String>, Refusal>;
 }
 
@@ -75,10 +76,12 @@ impl Tool for Process {
         let result = call.contents(&self.references)?.map(|contents| {
             let names = self.references.iter().map(|name| name.trim());
             let inputs: Vec<_> = names.zip(contents.iter().map(Vec::as_slice)).collect();
-            means.processor.process(&self.instruction, &inputs).unwrap_or_else(|refusal| {
-                refused = Some(refusal);
-                Err(String::new())
-            })
+            means.processor.process(&self.instruction, &inputs, means.live).unwrap_or_else(
+                |refusal| {
+                    refused = Some(refusal);
+                    Err(String::new())
+                },
+            )
         });
         refused.map_or(Ok(result), Err)
     }
