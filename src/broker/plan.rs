@@ -11,7 +11,7 @@ use vouchsafe_policy::{
 use super::command::Role;
 use super::target::Target;
 use super::{Broker, lock};
-use crate::sandbox::{Access, Mount, MountKind, Plan, Source, Toolchains};
+use crate::sandbox::{Access, Mount, MountKind, Plan, Source, Tier, Toolchains};
 use crate::workspace::{Exposure, ExtraRules, Root};
 
 /// A command's view, before the workspace adds its masks and guards.
@@ -29,6 +29,17 @@ impl Broker {
             let own: Vec<_> =
                 self.ground.own_directories.iter().map(|it| it.to_path_buf()).collect();
             Toolchains::discover(&self.env.0, &self.ground.home, &own)
+        })
+    }
+
+    /// Why the tier is not `full`, and the fix, if a policy requires that tier.
+    pub(super) fn sandbox_weakness(&self) -> Option<String> {
+        self.log().state().authority.policy.requires_full_tier()?;
+        let found = Some(self.sandbox.confinement()).filter(|it| it.tier != Tier::Full)?;
+        let fell_back = found.lacks.iter().find_map(|it| it.strip_prefix("the full tier: "));
+        Some(match fell_back.or(found.problem.as_deref()) {
+            Some(problem) => format!("That tier is not available: {problem}"),
+            None => "--sandbox chose a weaker tier; start again without it.".to_owned(),
         })
     }
 

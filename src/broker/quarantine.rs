@@ -13,7 +13,6 @@ use super::label::Evidence;
 use super::{Broker, Call, Detail, Finished, JournalError, Labelled, Limit, Refusal, lock, now};
 use crate::cancel::Cancel;
 use crate::history::{Label, Record, State, Status, part};
-use crate::sandbox::Tier;
 use crate::text::count;
 use crate::workspace::marks::{Running, Span};
 
@@ -171,17 +170,6 @@ impl Broker {
             new.any(|it| it.path.ancestors().any(|path| shown.contains(path)))
         });
         invented.then(|| format!("{MARKED}s' names"))
-    }
-
-    /// Why the tier is not `full`, and the fix, if a policy requires that tier.
-    pub(super) fn sandbox_weakness(&self) -> Option<String> {
-        self.log().state().authority.policy.requires_full_tier()?;
-        let found = Some(self.sandbox.confinement()).filter(|it| it.tier != Tier::Full)?;
-        let fell_back = found.lacks.iter().find_map(|it| it.strip_prefix("the full tier: "));
-        Some(match fell_back.or(found.problem.as_deref()) {
-            Some(problem) => format!("That tier is not available: {problem}"),
-            None => "--sandbox chose a weaker tier; start again without it.".to_owned(),
-        })
     }
 
     /// Records untrusted text as the result of a call, and attaches its reference.

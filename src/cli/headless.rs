@@ -33,7 +33,8 @@ pub fn run(
     if text.trim().is_empty() {
         return Err(UsageError("the prompt is empty".to_owned()).into());
     }
-    let attachments = piped()?.map(Labelled::piped).map(Attachment::Text).into_iter().collect();
+    let piped = piped()?.map(Labelled::piped).map(Box::new);
+    let attachments = piped.map(Attachment::Text).into_iter().collect();
     let signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
     let (sender, events) = channel();
     let sink = Arc::new(move |event| drop(sender.send(event)));

@@ -185,7 +185,7 @@ impl Actor {
                 broker.load_instructions(&self.launch.workspace, cancel)?;
                 for attachment in attachments {
                     match attachment {
-                        Attachment::Text(content) => broker.attach(content, cancel)?,
+                        Attachment::Text(content) => broker.attach(*content, cancel)?,
                         Attachment::Paths { paths, by } => {
                             paths
                                 .iter()

@@ -74,7 +74,7 @@ pub enum Work {
 }
 
 pub enum Attachment {
-    Text(Labelled<String>),
+    Text(Box<Labelled<String>>),
     /// Files that a person named, and so trusts.
     Paths {
         paths: Vec<String>,
