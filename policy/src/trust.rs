@@ -23,6 +23,7 @@ pub enum Cause {
     Unconfined,
     Instructions,
     Moved,
+    Quarantined,
 }
 
 named!(Cause, "a mark's cause", {
@@ -31,6 +32,7 @@ named!(Cause, "a mark's cause", {
     Unconfined => "unconfined",
     Instructions => "instructions",
     Moved => "moved",
+    Quarantined => "quarantined",
 });
 
 impl Cause {
@@ -41,6 +43,7 @@ impl Cause {
             Self::Unconfined => "changed by a command outside the sandbox",
             Self::Instructions => "instructions that a command changed",
             Self::Moved => "moved from an untrusted place",
+            Self::Quarantined => "written from quarantined content",
         }
     }
 }

@@ -8,6 +8,7 @@ use std::sync::Mutex;
 use vouchsafe_policy::{AbsPath, FileFacts, Protected};
 
 use super::label::Evidence;
+use super::quarantine::Contact;
 use super::{Broker, Grantor, JournalError, Labelled, lock, window};
 use crate::cancel::Cancel;
 use crate::history::{Label, Outcome, Record, Status, part};
@@ -24,6 +25,7 @@ pub struct Call<'a> {
     pub(super) launch: Cell<Option<Grantor>>,
     /// The untrusted sources of names that a refusal or a report on this call may quote.
     pub(super) quoted: Mutex<BTreeSet<String>>,
+    pub(super) contact: Contact,
 }
 
 /// Why a call had no effect, in words for the model.
@@ -50,7 +52,8 @@ impl Broker {
         cancel: &'a Cancel,
     ) -> Call<'a> {
         let (tool, launch) = (tool.to_owned(), Cell::new(None));
-        Call { broker: self, operation, tool, summary, cancel, launch, quoted: Mutex::default() }
+        let (quoted, contact) = Default::default();
+        Call { broker: self, operation, tool, summary, cancel, launch, quoted, contact }
     }
 
     /// What a resolved path's name and the workspace index say about it.
@@ -96,7 +99,7 @@ impl Call<'_> {
         result: Result<Labelled<Result<String, String>>, Refusal>,
     ) -> Result<(), JournalError> {
         let own = || (Label::own(), Evidence::default());
-        let (status, text, (mut label, evidence)) = match result {
+        let (status, text, (mut label, mut evidence)) = match result {
             Ok(Labelled { value: Ok(text), label, evidence }) => {
                 (Status::Done, text, (label, evidence))
             }
@@ -115,10 +118,17 @@ impl Call<'_> {
         if label.origin == Label::own().origin {
             label.untrusted.append(&mut lock(&self.quoted));
         }
-        let window = window::of(&text, &self.operation);
+        let reference = self.seal(status, &text, &label, &mut evidence);
+        // A person read all that is revealed, and the rest of a window would be sealed again.
+        let window = window::of(&text, &self.operation).filter(|_| !evidence.sealing.revealed);
+        let whole = match &reference {
+            Some(_) => evidence.sealing.bytes.as_deref(),
+            None => window.is_some().then_some(text.as_bytes()),
+        };
         let mut content = vec![(part::SUMMARY, self.summary.as_bytes())];
         content.push((part::TEXT, window.as_ref().unwrap_or(&text).as_bytes()));
-        content.extend(window.is_some().then_some((part::FULL, text.as_bytes())));
+        content.extend(whole.map(|bytes| (part::FULL, bytes)));
+        content.extend(reference.as_ref().map(|text| (part::REFERENCE, text.as_bytes())));
         content.extend(evidence.content.iter().map(|(name, bytes)| (*name, bytes.as_slice())));
         let Self { broker, operation, tool, .. } = self;
         let outcome = Outcome { operation, tool, status, label, facts: evidence.facts };

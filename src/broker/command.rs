@@ -15,7 +15,7 @@ use super::net::Caller;
 use super::net_command::{Network, Traffic};
 use super::plan::View;
 use super::watch::{Limit, Streams, Watch};
-use super::{Broker, Call, Detail, Labelled, Permit, Refusal, denial, lock};
+use super::{Broker, Call, Labelled, Permit, Refusal, denial, lock};
 use crate::cancel::Cancel;
 use crate::history::{CommandEnd, Label};
 use crate::sandbox::{Exit, SandboxError};
@@ -37,6 +37,8 @@ pub(super) struct Task {
     pub line: String,
     pub control: Arc<Control>,
     role: Role,
+    /// The label of what it is given as input.
+    input: Label,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,7 +95,7 @@ impl<'a> Call<'a> {
         &self,
         line: &str,
         role: Role,
-        wrap: fn(Command<'a>) -> E,
+        wrap: impl FnOnce(Command<'a>) -> E,
     ) -> Result<Permit<E>, Refusal> {
         self.command(line, &Script::parse(line), shell_arguments(line)?, role, wrap)
     }
@@ -116,18 +118,20 @@ impl<'a> Call<'a> {
         script: &Script,
         argv: Vec<OsString>,
         role: Role,
-        wrap: fn(Command<'a>) -> E,
+        wrap: impl FnOnce(Command<'a>) -> E,
     ) -> Result<Permit<E>, Refusal> {
         let Self { broker, cancel, .. } = *self;
         let (vouch, changed) = broker.check_vouch(line)?;
         let lapse = super::some_of(changed.iter().cloned());
         let lapse = lapse.map(|files| format!("Its vouch has lapsed: {files} changed."));
         let facts = CommandFacts::classify(script, &broker.log().state().authority.policy, vouch);
+        let weakness = broker.sandbox_weakness();
+        let facts = CommandFacts { weak_sandbox: weakness.is_some(), ..facts };
         let showing = |_: &_| {
             let job =
                 (role == Role::Job).then(|| "It runs on as a job, until it is stopped.".to_owned());
             let notes = [lapse.clone(), job, broker.masks_for_question()].into_iter().flatten();
-            Showing { detail: Detail::Command(line.to_owned()), notes: notes.collect() }
+            Showing { detail: self.contact.command_detail(line), notes: notes.collect() }
         };
         let stop = Cancel::new().map_err(|error| Refusal::Failed(format!("Not run: {error}.")))?;
         let mut started = None;
@@ -139,14 +143,18 @@ impl<'a> Call<'a> {
                 // A failure to guard the tree names a path in it. The model never hears of a probe.
                 self.may_quote(view.untrusted.iter().filter(|_| role != Role::Probe).cloned());
                 started = Some(Arc::clone(&control));
-                let task = Task { view, line: line.to_owned(), control, role };
+                let input = self.contact.carried.borrow().clone();
+                let task = Task { view, line: line.to_owned(), control, role, input };
                 wrap(Command { caller: self.caller(), cancel, task })
             });
         if let Some(control) = started {
             // Checked afresh: it may have been given, or have lapsed, while a question was open.
-            control.vouched.store(broker.is_vouched(line), Relaxed);
+            control.vouched.store(!self.contact.carries() && broker.is_vouched(line), Relaxed);
         }
         permit.map_err(|refusal| match (refusal, lapse) {
+            (Refusal::Denied(why), _) if let Some(cause) = weakness => {
+                Refusal::Denied(format!("{why} {cause}"))
+            }
             (Refusal::Denied(why), Some(lapse)) => {
                 self.may_quote(broker.sources_of_lapse(line, &changed));
                 Refusal::Denied(format!("{why} {lapse}"))
@@ -166,12 +174,14 @@ impl Permit<Command<'_>> {
 impl Task {
     pub(super) fn run(
         self,
-        caller: Caller<'_>,
+        mut caller: Caller<'_>,
         cancel: &Cancel,
         streams: Streams<'_>,
     ) -> Result<Labelled<Finished>, Refusal> {
-        let (Self { view, line, control, role }, broker) = (self, caller.broker);
+        let (Self { view, line, control, role, input }, broker) = (self, caller.broker);
+        caller.carries_untrusted = broker.expose(&control, &input);
         let View { mut plan, exposure, shows_secret, .. } = view;
+        let shows_secret = shows_secret || input.secret;
         let failed = |error: &dyn std::fmt::Display| Refusal::Failed(format!("Not run: {error}."));
         // The private home may hold a directory at the same path, where its work would be lost.
         if !exposure.roots.iter().any(|root| plan.cwd.starts_with(&root.path)) {

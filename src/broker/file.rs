@@ -38,6 +38,7 @@ pub struct Write<'a> {
     change: io::Result<Replacement>,
     shown: String,
     facts: FileFacts,
+    untrusted: bool,
 }
 
 #[derive(Debug)]
@@ -128,6 +129,7 @@ impl<'a> Call<'a> {
             change,
             shown,
             facts,
+            untrusted: self.contact.carries(),
         })
     }
 }
@@ -148,10 +150,11 @@ impl Permit<Read> {
 impl Permit<Write<'_>> {
     /// Replaces the file in one step or not at all, and says what it did.
     pub fn write(self) -> Result<Labelled<String>, Refusal> {
-        let Write { broker, change, shown, facts } = self.redeem();
-        let mut mode = 0;
+        let Write { broker, change, shown, facts, untrusted } = self.redeem();
+        let (mut mode, mut span) = (0, None);
         let change = change
             .and_then(|change| {
+                span = untrusted.then(|| broker.begin_marking(&facts.path)).transpose()?;
                 broker.marks.carry(&facts.path, &change.new)?;
                 broker.workspace.approved(&facts.path, || {
                     mode = change.apply()?;
@@ -172,6 +175,7 @@ impl Permit<Write<'_>> {
         let contents = [change.old.as_deref(), Some(&change.new)];
         let new_dirs = change.target.missing.iter().count();
         let account = changes::of_write(&facts.path, contents, mode, new_dirs, facts.secret);
+        broker.end_span(span, Some(&account));
         broker.record_changes(account, &mut done.evidence);
         Ok(done)
     }

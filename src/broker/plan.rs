@@ -13,7 +13,7 @@ use super::command::Role;
 use super::target::Target;
 use super::{Broker, lock};
 use crate::config::Env;
-use crate::sandbox::{Access, Mount, MountKind, Plan, Source, Toolchains};
+use crate::sandbox::{Access, Mount, MountKind, Plan, Source, Tier, Toolchains};
 use crate::workspace::{Exposure, ExtraRules, Root};
 
 /// A command's view, before the workspace adds its masks and guards.
@@ -30,6 +30,17 @@ impl Broker {
         &self.toolchains.0
     }
 
+    /// Why the tier is not `full`, and the fix, if a policy requires that tier.
+    pub(super) fn sandbox_weakness(&self) -> Option<String> {
+        self.log().state().authority.policy.requires_full_tier()?;
+        let found = Some(self.sandbox.confinement()).filter(|it| it.tier != Tier::Full)?;
+        let fell_back = found.lacks.iter().find_map(|it| it.strip_prefix("the full tier: "));
+        Some(match fell_back.or(found.problem.as_deref()) {
+            Some(problem) => format!("That tier is not available: {problem}"),
+            None => "--sandbox chose a weaker tier; start again without it.".to_owned(),
+        })
+    }
+
     pub(super) fn view(
         &self,
         authority: &Authority,
@@ -37,10 +48,8 @@ impl Broker {
         argv: Vec<OsString>,
         role: Role,
     ) -> View {
-        let permits = |action| {
-            decide(authority, &Request { at, tool: String::new(), action }).verdict
-                == Verdict::Allow
-        };
+        let permits =
+            |action| decide(authority, &Request::new(at, "", action)).verdict == Verdict::Allow;
         let reach = authority.reach(at);
         let named = authority.policy.rules(Verdict::Allow).filter_map(|(_, it)| it.literal_path());
         let unmasked: Vec<_> = (reach.iter().map(|root| root.path.clone()).chain(named))

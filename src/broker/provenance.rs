@@ -105,7 +105,9 @@ impl Call<'_> {
         // The system's own links, such as one from `/home`, are nobody's text.
         let within = |link: &AbsPath| reach.iter().any(|root| root.path.contains(link));
         for link in links.into_iter().filter(within) {
-            self.may_quote(self.broker.sources_of_file(&link));
+            let sources = self.broker.sources_of_file(&link);
+            self.steered_by(&sources);
+            self.may_quote(sources);
         }
     }
 }

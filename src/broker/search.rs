@@ -285,11 +285,15 @@ impl Search<'_> {
     fn sources(&self, shows: Shows, mut files: Vec<AbsPath>) -> BTreeSet<String> {
         match shows {
             Shows::Names => {
+                let invented = self.broker.invented_names(&files);
                 // A name that is untrusted in a trusted directory is one that a rule gives.
                 let trust =
                     |it: &Path| AbsPath::new(it).map(|it| self.authority.trust_of_path(&it));
                 files.retain(|it| it.parent().map(trust) != Some(Ok(Trust::Trusted)));
                 of_names(&self.authority, &self.root.path, &files)
+                    .into_iter()
+                    .chain(invented)
+                    .collect()
             }
             Shows::Text => self.broker.sources_of_text(&self.authority, &self.root.path, &files),
         }

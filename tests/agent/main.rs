@@ -25,6 +25,8 @@ mod labels;
 mod marks;
 mod network;
 mod outside;
+mod presets;
+mod quarantine;
 mod resume;
 mod run;
 mod setup;

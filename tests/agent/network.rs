@@ -4,6 +4,7 @@
 mod fetch;
 mod ports;
 mod proxy;
+mod quarantine;
 mod questions;
 
 use std::io::{self, BufRead, BufReader, Read, Write};
