@@ -110,7 +110,8 @@ pub struct Broker {
 
 impl Broker {
     pub(crate) fn new(parts: Parts) -> Arc<Self> {
-        let Parts { log, sandbox, workspace, marks, env, keeper, private_home, guarded, person } = parts;
+        let Parts { log, sandbox, workspace, marks, env, keeper, private_home, guarded, person } =
+            parts;
         let toolchains = plan::Found::start(
             env.clone(),
             log.state().authority.ground.clone(),
