@@ -6,6 +6,7 @@
     reason = "benchmarks set up files and processes"
 )]
 
+mod build;
 mod fixture;
 mod interface;
 mod model;
@@ -17,9 +18,10 @@ use anyhow::{Result, ensure};
 
 type Benchmark = fn() -> Result<()>;
 
-const ALL: [(&str, Benchmark); 4] = [
+const ALL: [(&str, Benchmark); 5] = [
     ("start", start::run),
     ("turn", turn::run),
+    ("build", build::run),
     ("interface", interface::run),
     ("tree-size", turn::run_by_tree_size),
 ];

@@ -20,7 +20,7 @@ pub fn run() -> Result<()> {
     require("bwrap", "bubblewrap")?;
     let fixture = Fixture::new(20)?;
     let (mut vouchsafe, mut bwrap) = (fixture.vouchsafe(), fixture.command("bwrap"));
-    vouchsafe.args(["run", "--", "/bin/true"]);
+    vouchsafe.args(["run", "--", "/bin/true"]).stderr(std::process::Stdio::null());
     bwrap.args(BWRAP.split(' ')).arg("--bind").args([&fixture.work; 2]).arg("/bin/true");
     let (mut ours, mut theirs) = (Vec::new(), Vec::new());
     for _ in 0..WARM_UP + ROUNDS {

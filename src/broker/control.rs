@@ -100,8 +100,8 @@ impl Broker {
         control
     }
 
-    /// A command can hand an open directory to another, and once its mount namespace has gone, no
-    /// mask covers what lies beneath that. So an ended command is kept until no other runs.
+    /// A command can hand an open directory to another, and the kernel does not promise that masks
+    /// beneath it outlast the first one's mount namespace. So an ended command is kept until no other runs.
     pub(super) fn retire(&self, ended: &Arc<Control>, handle: Option<sandbox::Running>) {
         let Commands { running, retired } = &mut *lock(&self.running);
         running.retain(|it| it.strong_count() > 0 && it.as_ptr() != Arc::as_ptr(ended));

@@ -161,7 +161,11 @@ impl Search {
             self.add_installation(&dir);
         }
         if personal {
-            self.add_link_targets(&dir);
+            self.add_link_targets(&dir, Path::new("/"));
+        } else if let Some(prefix) =
+            dir.parent().filter(|it| direct && it.join("conda-meta").exists())
+        {
+            self.add_link_targets(&dir, prefix);
         }
     }
 
@@ -181,10 +185,12 @@ impl Search {
         }
     }
 
-    fn add_link_targets(&mut self, dir: &Path) {
+    fn add_link_targets(&mut self, dir: &Path, within: &Path) {
         let entries = fs::read_dir(dir).into_iter().flatten().flatten();
         for link in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
-            let Some(found) = resolve(&link.path()) else { continue };
+            let Some(found) = resolve(&link.path()).filter(|it| it.path.starts_with(within)) else {
+                continue;
+            };
             if fs::metadata(&found.path)
                 .is_ok_and(|target| target.is_file() && target.mode() & 0o111 != 0)
             {

@@ -98,3 +98,43 @@ fn the_environment_is_an_allowlist_with_an_absolute_path() {
     ];
     assert_eq!(found.env, expected.map(|(name, value)| (name.into(), value.into())));
 }
+
+#[test]
+fn links_in_a_conda_environment_are_followed_only_within_it() {
+    let home = Home::with(&[
+        "env/conda-meta/x", "env/bin/x", "env/go/bin/go", "env/go/pkg/tool", "other/program",
+    ]);
+    home.link("env/bin/go", "env/go/bin/go");
+    home.link("env/bin/program", "other/program");
+    assert_eq!(home.shown(&["env/bin"], &[]), ["env/bin", "env/conda-meta", "env/go"]);
+}
+
+#[test]
+fn a_lent_cache_follows_the_hosts_and_no_link_that_a_command_planted() {
+    let home = Home::with(&[
+        "work/pom.xml", "private/x", "elsewhere/x", ".m2/settings.xml", ".m2/repository/a/a.jar",
+        ".m2/repository/a/notes.xml", ".m2/repository/b/b.jar",
+    ]);
+    let [private, work, own] =
+        ["private", "work", "private/.m2/repository"].map(|it| home.path.join(it));
+    let lend = |workspace: &Path| {
+        let mut toolchains = Toolchains::default();
+        toolchains.lend_caches(&[], [&home.path, &private, workspace], &[]);
+        toolchains.mounts
+    };
+    assert_eq!(lend(&home.path.join("elsewhere")), []);
+    fs::create_dir_all(&own).unwrap();
+    home.link("private/.m2/repository/b", "elsewhere");
+    let mounted = read_only(home.path.join(".host-caches/maven"), home.path.join(".m2/repository"));
+    assert_eq!(lend(&work), [mounted]);
+    assert_eq!(
+        own.join("a/a.jar").read_link().unwrap(),
+        Path::new("../../../.host-caches/maven/a/a.jar")
+    );
+    assert!(
+        !own.join("a/notes.xml").is_symlink() && !home.path.join("elsewhere/b.jar").is_symlink()
+    );
+    fs::remove_dir_all(home.path.join(".m2/repository/a")).unwrap();
+    lend(&work);
+    assert!(!own.join("a/a.jar").is_symlink());
+}
