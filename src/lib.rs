@@ -20,6 +20,7 @@ mod config;
 mod egress;
 mod history;
 mod paths;
+mod redact;
 mod session;
 mod tools;
 mod views;

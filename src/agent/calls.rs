@@ -4,6 +4,8 @@ use super::{Live, Turn};
 use crate::broker::{Call, JournalError, Refusal};
 use crate::history::call_operation;
 use crate::provider::ToolCall;
+use crate::redact::Audience;
+use crate::text::clip;
 use crate::tools::{self, Order, Outcome};
 
 const MAX_CONCURRENT: usize = 8;
@@ -41,18 +43,20 @@ impl<'a> Turn<'a> {
     }
 
     fn run_call(&self, operation: String, asked: &ToolCall) -> (Call<'a>, Outcome) {
-        let tool = tools::prepare(asked);
+        let (tool, masker) = (tools::prepare(asked), &self.broker.masker);
         let summary = match &tool {
             Ok(tool) => tool.summary(),
-            Err(_) => crate::text::clip(&asked.arguments, 200),
+            Err(_) => clip(&masker.mask_text(asked.arguments.clone(), Audience::Record), 200),
         };
         let call = self.broker.call(operation.clone(), name(asked), summary, self.cancel);
-        let mut live = text_tap(operation, self.live);
+        let (mut show, mut masked) = (text_tap(operation, self.live), masker.stream());
+        let mut live = |bytes: &[u8]| show(&masked.push(bytes));
         let outcome = match tool {
             _ if self.cancel.is_cancelled() => Err(Refusal::Cancelled),
             Ok(tool) => tool.run(&call, &mut live),
             Err(why) => Err(Refusal::Invalid(why)),
         };
+        show(&masked.finish());
         (call, outcome)
     }
 }
@@ -66,6 +70,8 @@ pub fn text_tap(operation: String, live: &(dyn Fn(Live) + Sync)) -> impl FnMut(&
         let partial = pending.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
         let whole: Vec<u8> = pending.drain(..pending.len() - partial).collect();
         let text = String::from_utf8_lossy(&whole).into_owned();
-        live(Live::Output { operation_id: operation.clone(), text });
+        if !text.is_empty() {
+            live(Live::Output { operation_id: operation.clone(), text });
+        }
     }
 }

@@ -4,19 +4,21 @@
 
 mod calls;
 mod prompt;
+mod relay;
 
 use std::sync::Arc;
 
 use serde::Serialize;
 
 pub use self::calls::text_tap;
+use self::relay::Relay;
 use crate::broker::{Broker, JournalError};
 use crate::cancel::Cancel;
 use crate::history::{Record, TurnEnd, part};
 use crate::provider::{
-    Completion, Model, ModelInfo, Progress, ProviderError, Request, Stop, ToolSpec, cost_usd,
-    estimate_tokens,
+    Completion, Model, ModelInfo, ProviderError, Request, Stop, ToolSpec, cost_usd, estimate_tokens,
 };
+use crate::redact::Audience;
 use crate::tools;
 
 /// What happens on the way to a record. It is shown and not kept.
@@ -120,7 +122,7 @@ impl Turn<'_> {
     fn brief(&self, info: &ModelInfo, specs: &[ToolSpec]) -> Result<(), JournalError> {
         let mut log = self.broker.log();
         log.note_model(info)?;
-        let system = prompt::system(log.state());
+        let system = log.masker().mask_text(prompt::system(log.state()), Audience::Model);
         let tools = serde_json::to_vec(specs).unwrap_or_default();
         if *log.conversation().system != system || log.conversation().tools != tools {
             let content = [(part::TEXT, system.as_bytes()), (part::TOOLS, tools.as_slice())];
@@ -147,7 +149,9 @@ impl Turn<'_> {
         log.commit()?;
         drop(log);
 
-        let answered = self.model.complete(request, self.cancel, &mut |it| (self.live)(it.into()));
+        let mut relay = Relay::new(&self.broker.masker, self.live);
+        let answered = self.model.complete(request, self.cancel, &mut |it| relay.pass(it));
+        relay.flush();
         // Let go of the context, so that the next record extends it without a copy.
         drop(messages);
         let completion = match answered {
@@ -169,19 +173,5 @@ impl Turn<'_> {
         let reply = serde_json::to_vec(&completion.reply).unwrap_or_default();
         self.broker.log().append(received, &[(part::REPLY, &reply)])?;
         Ok((operation, completion))
-    }
-}
-
-impl From<Progress<'_>> for Live {
-    fn from(progress: Progress<'_>) -> Self {
-        match progress {
-            Progress::Text(text) => Self::Text { text: text.to_owned() },
-            Progress::Reasoning(text) => Self::Reasoning { text: text.to_owned() },
-            Progress::Warning(message) => Self::Warning { message: message.to_owned() },
-            Progress::Retrying { attempt, of, wait, reason } => {
-                let wait_ms = wait.as_millis() as u64;
-                Self::Retry { attempt, of, wait_ms, reason: reason.to_owned() }
-            }
-        }
     }
 }

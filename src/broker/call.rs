@@ -9,6 +9,7 @@ use super::label::Evidence;
 use super::{Broker, Grantor, JournalError, Labelled, window};
 use crate::cancel::Cancel;
 use crate::history::{Label, Outcome, Record, Status, part};
+use crate::redact::{Audience, Masker};
 use crate::sandbox::FileId;
 
 /// All that a tool is given. It can ask for permits, and cannot grant or record anything.
@@ -83,6 +84,11 @@ impl Call<'_> {
         Self { launch: Cell::new(Some(grantor)), ..self }
     }
 
+    /// For a tool that cuts text, which it must mask first.
+    pub(crate) fn masker(&self) -> &Masker {
+        &self.broker.masker
+    }
+
     /// The whole of a result that was shown as a window, under the label that it had then.
     pub fn recall(&self, operation: &str) -> Result<Labelled<Vec<u8>>, Refusal> {
         let missing = || Refusal::Invalid(format!("No long result was kept for {operation}."));
@@ -114,6 +120,7 @@ impl Call<'_> {
                 (Status::Cancelled, cancelled.to_string(), own())
             }
         };
+        let text = self.masker().mask_text(text, Audience::Model);
         let window = window::of(&text, &self.operation);
         let mut content = vec![(part::SUMMARY, self.summary.as_bytes())];
         content.push((part::TEXT, window.as_ref().unwrap_or(&text).as_bytes()));

@@ -16,6 +16,7 @@ use super::watch::{Limit, Streams, Watch};
 use super::{Broker, Call, Detail, Labelled, Permit, Refusal, denial, lock};
 use crate::cancel::Cancel;
 use crate::history::{CommandEnd, Label};
+use crate::redact::refuse_placeholder;
 use crate::sandbox::{Exit, SandboxError};
 use crate::text::{clip, shell_quote};
 use crate::workspace::Aftermath;
@@ -79,7 +80,13 @@ pub(super) fn shell_arguments(line: &str) -> Result<Vec<OsString>, Refusal> {
         let advice = "A command has at most 128 KiB and no NUL; put a long script in a file.";
         return Err(Refusal::Invalid(advice.to_owned()));
     }
+    no_placeholder(line)?;
     Ok(["bash", "-c", line].map(Into::into).into())
+}
+
+/// A command could write it over the value that it stands for.
+pub(super) fn no_placeholder(text: &str) -> Result<(), Refusal> {
+    refuse_placeholder(text).map_err(|why| Refusal::Invalid(format!("Not run: {why}.")))
 }
 
 impl<'a> Call<'a> {

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write as _};
 use std::os::fd::AsFd;
+use std::sync::Arc;
 
 use bstr::ByteSlice;
 use cap_std::fs::{File, MetadataExt};
@@ -16,19 +17,20 @@ use super::target::{Target, read_at_most};
 use super::{Broker, Call, Detail, Labelled, Permit, Refusal, changes};
 use crate::history::{Label, part};
 use crate::paths::resolve;
+use crate::redact::{Audience, Masker};
 use crate::text::unified_diff;
 use crate::workspace::Content;
 
 /// The largest file that is read or replaced whole.
 pub const MAX_FILE: u64 = 32 << 20;
 
-#[derive(Debug)]
 pub struct Read {
     /// A failure to find the file is kept until after the decision, so that a denied call learns
     /// nothing about what exists.
     target: io::Result<Target>,
     shown: String,
     label: Label,
+    masker: Arc<Masker>,
 }
 
 pub struct Write<'a> {
@@ -56,12 +58,17 @@ impl<'a> Call<'a> {
 
     pub fn read(&self, path: &str) -> Result<Permit<Read>, Refusal> {
         let (facts, target) = self.find(path)?;
-        let shown = self.broker.shown(&facts.path);
+        let (shown, masker) = (self.broker.shown(&facts.path), Arc::clone(&self.broker.masker));
         self.authorize(
             Action::Read(facts.clone()),
             target,
             |_| Showing::default(),
-            |target, authority, _| Read { target, shown, label: file_label(authority, &facts) },
+            |target, authority, _| Read {
+                target,
+                shown,
+                label: file_label(authority, &facts),
+                masker,
+            },
         )
     }
 
@@ -82,8 +89,8 @@ impl<'a> Call<'a> {
         path: &str,
         change: impl FnOnce(&[u8]) -> Result<Vec<u8>, String>,
     ) -> Result<Permit<Write<'a>>, Refusal> {
-        let old = self.read(path)?.read()?.value;
-        let new = change(&old).map_err(Refusal::Failed)?;
+        let old = self.read(path)?.redeem().unmasked()?.value;
+        let new = change(&self.masker().mask(&old, Audience::Model)).map_err(Refusal::Failed)?;
         let (facts, target) = self.find(path)?;
         self.replace(facts, target, Some(digest(&old)), new)
     }
@@ -104,12 +111,16 @@ impl<'a> Call<'a> {
         let shown = self.broker.shown(&facts.path);
         let change = target.and_then(|target| {
             let old = current(&target)?;
-            match (&old, expected) {
-                (Some(old), Some(expected)) if digest(old) != expected => Err(changed()),
-                _ => Ok(Replacement { target, old, new }),
-            }
+            // A placeholder gets its value only from a file that the model was let read.
+            let read = match (&old, expected) {
+                (Some(old), Some(expected)) if digest(old) != expected => return Err(changed()),
+                (Some(old), Some(_)) => old.as_slice(),
+                _ => &[],
+            };
+            let new = self.masker().unmask(&new, read).map_err(io::Error::other)?;
+            Ok(Replacement { target, old, new })
         });
-        // The diff goes to the person alone.
+        // The diff goes to the person alone, with nothing masked.
         let showing = |change: &io::Result<Replacement>| match change {
             Ok(change) => Showing { detail: Detail::Diff(change.diff()), notes: Vec::new() },
             Err(error) => {
@@ -126,8 +137,17 @@ impl<'a> Call<'a> {
 }
 
 impl Permit<Read> {
+    /// Secrets are masked while the file is still whole.
     pub fn read(self) -> Result<Labelled<Vec<u8>>, Refusal> {
-        let Read { target, shown, label } = self.redeem();
+        let read = self.redeem();
+        let masker = Arc::clone(&read.masker);
+        Ok(read.unmasked()?.map(|bytes| masker.mask(&bytes, Audience::Model).into_owned()))
+    }
+}
+
+impl Read {
+    fn unmasked(self) -> Result<Labelled<Vec<u8>>, Refusal> {
+        let Self { target, shown, label, .. } = self;
         let bytes = target
             .and_then(|target| read_at_most(target.open_file()?, MAX_FILE))
             .map_err(|error| Refusal::Failed(format!("Cannot read {shown}: {error}.")))?;
@@ -154,11 +174,14 @@ impl Permit<Write<'_>> {
         let label = Label { origin: "vouchsafe".to_owned(), ..Label::default() };
         let done = Labelled::new(format!("{verb} {shown}."), label);
         let mut done = note_file(done, facts.path.to_string(), &change.new);
+        let contents = [change.old.as_deref(), Some(&change.new)];
         // A diff would put the old contents of a secret file in the journal.
         if !facts.secret {
-            done.evidence.content.push((part::DIFF, change.diff().into_bytes()));
+            // Masked first, since a hunk can start in the middle of a key.
+            let [old, new] =
+                contents.map(|it| broker.masker.mask(it.unwrap_or_default(), Audience::Record));
+            done.evidence.content.push((part::DIFF, diff(&old, &new).into_bytes()));
         }
-        let contents = [change.old.as_deref(), Some(&change.new)];
         let new_dirs = change.target.missing.iter().count();
         let account = changes::of_write(&facts.path, contents, mode, new_dirs, facts.secret);
         broker.record_changes(account, &mut done.evidence);
@@ -168,9 +191,7 @@ impl Permit<Write<'_>> {
 
 impl Replacement {
     fn diff(&self) -> String {
-        let (old, new) =
-            (self.old.as_deref().unwrap_or_default().to_str_lossy(), self.new.to_str_lossy());
-        unified_diff(&old, &new)
+        diff(self.old.as_deref().unwrap_or_default(), &self.new)
     }
 
     /// Gives the file's mode.
@@ -192,6 +213,10 @@ impl Replacement {
         let mode = staged.as_file().metadata()?.mode() & 0o777;
         staged.replace(&now.name).map(|()| mode)
     }
+}
+
+fn diff(old: &[u8], new: &[u8]) -> String {
+    unified_diff(&old.to_str_lossy(), &new.to_str_lossy())
 }
 
 fn current(target: &Target) -> io::Result<Option<Vec<u8>>> {

@@ -160,7 +160,8 @@ impl Call<'_> {
         if decision.verdict != Verdict::Ask || self.cancel.is_cancelled() {
             return Response::Withdrawn;
         }
-        let (Showing { detail, notes }, offers) = (showing(), offers(&authority, request));
+        let (Showing { detail, notes }, mut offers) = (showing(), offers(&authority, request));
+        offers.retain(|it| *it != Offer::Vouch || !self.masker().finds(self.summary.as_bytes()));
         let question = Question {
             operation: self.operation.clone(),
             request: request.clone(),

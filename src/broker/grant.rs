@@ -203,6 +203,10 @@ impl Broker {
             Grant::Vouch(command) if command.trim().is_empty() => {
                 return refuse("there is no command to vouch for".to_owned());
             }
+            // A vouch is kept as its exact text.
+            Grant::Vouch(command) if self.masker.finds(command.as_bytes()) => {
+                return refuse("that command holds a secret; pass it in a variable".to_owned());
+            }
             Grant::Vouch(command) => {
                 binding = Some(self.bind(command.trim()));
                 Change::Vouch(id('v'))

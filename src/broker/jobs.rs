@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use vouchsafe_policy::{Action, CommandFacts, Script};
 
-use super::command::{Role, Task};
+use super::command::{Role, Task, no_placeholder};
 use super::control::Control;
 use super::gate::Showing;
 use super::plan::untrusted_parts;
@@ -101,6 +101,7 @@ impl<'a> Call<'a> {
         if text.len() > MAX_INPUT {
             return Err(Refusal::Invalid("A job takes 16 KiB of input at a time.".to_owned()));
         }
+        no_placeholder(text)?;
         // Whole lines only, so that a command cannot be sent past a rule in pieces.
         let text = format!("{}\n", text.strip_suffix('\n').unwrap_or(text));
         let facts = CommandFacts::classify(
@@ -170,18 +171,21 @@ impl Job {
     fn run(&self, broker: &Broker, operation: String, task: Task, input: io::PipeReader) {
         let call =
             broker.call(operation, "job", format!("{} {}", self.id, self.line), &self.control.stop);
-        let mut live = |bytes: &[u8]| {
+        let keep = |bytes: &[u8]| {
             let mut progress = lock(&self.progress);
             progress.printed += bytes.len();
             progress.kept.extend(bytes);
             let excess = progress.kept.len().saturating_sub(KEPT);
             progress.kept.drain(..excess);
         };
+        let mut masked = broker.masker.stream();
+        let mut live = |bytes: &[u8]| keep(&masked.push(bytes));
         let streams = Streams::Background { input: input.into(), live: &mut live };
         let mut ended = match task.run(call.caller(), call.cancel, streams) {
             Ok(finished) => finished.map(|finished| finished.report()),
             Err(refusal) => Labelled::new(Err(refusal.to_string()), Label::default()),
         };
+        keep(&masked.finish());
         let (Ok(end) | Err(end)) = ended.value.clone();
         ended.evidence.facts.job = Some(JobMark::Ended(self.id.clone()));
         ended.evidence.content.push((part::OUTPUT, lock(&self.progress).kept.clone().into()));

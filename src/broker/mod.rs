@@ -22,6 +22,7 @@ mod net_fetch;
 mod person;
 mod plan;
 mod question;
+mod rehearsal;
 mod restore;
 mod search;
 mod target;
@@ -46,6 +47,7 @@ pub use jobs::{Background, JobInput, JobOrder, JobView};
 pub use label::Labelled;
 pub use net_fetch::{MAX_PAGE, Page, Url};
 pub use question::{Answer, Detail, Offer, Person, Question};
+pub use rehearsal::Rehearsal;
 pub use search::{Entry, EntryKind, Found, Search};
 pub use unconfined::Unconfined;
 pub use undo::OnEdit;
@@ -54,6 +56,7 @@ pub use window::{MAX_LINE, MAX_RESULT, RECALL_PREFIX};
 
 use crate::config::{Env, Keeper};
 use crate::history::{Log, Record};
+use crate::redact::Masker;
 use crate::sandbox::{Confinement, Sandbox, Toolchains};
 use crate::workspace::{ExtraRules, Workspace};
 
@@ -81,6 +84,7 @@ pub struct Broker {
     running: Mutex<Vec<Weak<control::Control>>>,
     masks_told: Mutex<denial::Told>,
     log: Mutex<Log>,
+    pub(crate) masker: Arc<Masker>,
     ground: Ground,
     sandbox: Sandbox,
     workspace: Workspace,
@@ -106,6 +110,7 @@ impl Broker {
             running: Mutex::default(),
             masks_told: Mutex::default(),
             ground: log.state().authority.ground.clone(),
+            masker: Arc::clone(log.masker()),
             log: Mutex::new(log),
             sandbox,
             workspace,

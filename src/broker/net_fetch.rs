@@ -58,7 +58,7 @@ impl Call<'_> {
     }
 }
 
-fn target(base: Option<&Url>, text: &str) -> Result<(Url, Host), String> {
+pub(super) fn target(base: Option<&Url>, text: &str) -> Result<(Url, Host), String> {
     let url = Url::options().base_url(base).parse(text);
     let url = url.map_err(|error| format!("That is no URL: {error}. Start with https://."))?;
     let problem = match host_of(&url) {

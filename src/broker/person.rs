@@ -88,7 +88,8 @@ impl Broker {
         command.env_clear().envs(self.env.0.iter().cloned());
         let permit =
             call.authorize(Action::Shell(facts), command, |_| Showing::default(), |it, _, _| it);
-        let ran = permit.and_then(|permit| capture(permit.redeem(), cancel, None, tap));
+        let ran =
+            permit.and_then(|permit| capture(permit.redeem(), cancel, None, tap, &self.masker));
         let end = ran.as_ref().map_or(-1, |finished| finished.exit_code);
         let note = format!("[Exit code {end}]");
         let output = ran.map(|Finished { output, .. }| {

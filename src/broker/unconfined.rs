@@ -14,6 +14,7 @@ use super::gate::Showing;
 use super::{Call, Detail, Finished, Labelled, Limit, Permit, Refusal, Tap};
 use crate::cancel::Cancel;
 use crate::history::{CommandEnd, Label};
+use crate::redact::{Masker, Stream};
 use crate::sandbox::Tier;
 
 /// How much of the end of its output is kept.
@@ -23,6 +24,7 @@ const ORIGIN: &str = "a command outside the sandbox";
 pub struct Unconfined<'a> {
     command: Command,
     cancel: &'a Cancel,
+    masker: &'a Masker,
 }
 
 impl<'a> Call<'a> {
@@ -48,7 +50,11 @@ impl<'a> Call<'a> {
             detail: Detail::Command(line.to_owned()),
             notes: vec![warning.to_owned()],
         };
-        let effect = |command, _: &_, _: &_| Unconfined { command, cancel: self.cancel };
+        let effect = |command, _: &_, _: &_| Unconfined {
+            command,
+            cancel: self.cancel,
+            masker: &broker.masker,
+        };
         self.authorize(Action::OutsideSandbox(facts), command, showing, effect)
     }
 }
@@ -56,13 +62,14 @@ impl<'a> Call<'a> {
 impl Permit<Unconfined<'_>> {
     /// It could have read anything and asked any host, so its output is untrusted and may be secret.
     pub fn run(self, timeout: Duration, live: Tap<'_>) -> Result<Labelled<Finished>, Refusal> {
-        let (Unconfined { command, cancel }, started) = (self.redeem(), Instant::now());
+        let (Unconfined { command, cancel, masker }, started) = (self.redeem(), Instant::now());
         let label = Label {
             origin: ORIGIN.to_owned(),
             untrusted: [ORIGIN.to_owned()].into(),
             secret: true,
         };
-        let mut finished = Labelled::new(capture(command, cancel, Some(timeout), live)?, label);
+        let mut finished =
+            Labelled::new(capture(command, cancel, Some(timeout), live, masker)?, label);
         finished.evidence.facts.command = Some(CommandEnd {
             exit_code: finished.value.exit_code,
             tier: Tier::None,
@@ -82,8 +89,9 @@ pub(super) fn capture(
     cancel: &Cancel,
     timeout: Option<Duration>,
     tap: Tap<'_>,
+    masker: &Masker,
 ) -> Result<Finished, Refusal> {
-    watch(command, cancel, timeout, tap)
+    watch(command, cancel, timeout, tap, masker.stream())
         .map_err(|error| Refusal::Failed(format!("Not run: {error}.")))
 }
 
@@ -92,6 +100,7 @@ fn watch(
     cancel: &Cancel,
     timeout: Option<Duration>,
     tap: Tap<'_>,
+    mut masked: Stream<'_>,
 ) -> io::Result<Finished> {
     let (mut reader, writer) = io::pipe()?;
     rustix::io::ioctl_fionbio(&reader, true)?;
@@ -121,13 +130,14 @@ fn watch(
         if let Ok(read) = reader.read(&mut buffer) {
             open = read > 0;
             tap(&buffer[..read]);
-            output.extend_from_slice(&buffer[..read]);
+            output.extend(masked.push(&buffer[..read]));
             dropped += output.drain(..output.len().saturating_sub(MAX_KEPT)).count();
         }
         if let Some(status) = status {
             break status;
         }
     };
+    finished.output.extend(masked.finish());
     if dropped > 0 {
         finished
             .output

@@ -8,8 +8,10 @@ use vouchsafe_policy::{AbsPath, Protected};
 
 use super::Broker;
 use super::restore::{self, Sight};
+use super::target::{Target, read_at_most};
 use crate::history::{Changes, Timeline};
-use crate::workspace::{Unread, Version};
+use crate::redact::Audience;
+use crate::workspace::{MAX_KEPT, Unread, Version};
 
 #[derive(Default)]
 pub(super) struct Plan {
@@ -27,15 +29,20 @@ impl Plan {
     pub fn of(broker: &Broker, timeline: &Timeline, changes: &Changes) -> Self {
         let earlier = || changes.paths.values().filter_map(|spans| spans[0].before?.digest());
         let mut plan = Self { contents: timeline.contents(earlier()), ..Self::default() };
+        let masked = plan.unmask(broker, changes);
         let lost: HashSet<_> = earlier().filter(|it| !plan.contents.contains_key(it)).collect();
         let is_lost = |side: Option<Version>| {
             side.and_then(|it| it.digest()).is_some_and(|it| lost.contains(&it))
+        };
+        let why_lost = |side: Option<Version>| match side.and_then(|it| it.digest()) {
+            Some(digest) if masked.contains(&digest) => Unread::Masked,
+            _ => Unread::NoRoom,
         };
         for (path, spans) in &changes.paths {
             let (before, after) = (spans[0].before, spans[spans.len() - 1].after);
             let only_copy = after.is_some() && spans.iter().any(|it| it.moved_in) || is_lost(after);
             let unkept = (spans.iter().find_map(|span| span.unread()))
-                .or(is_lost(before).then_some(Unread::NoRoom))
+                .or(is_lost(before).then(|| why_lost(before)))
                 .or(only_copy.then_some(Unread::Moved));
             let (None, Ok(path)) = (unkept, AbsPath::new(path)) else {
                 plan.left.insert(path.into(), unkept.unwrap_or(Unread::Name).to_string());
@@ -77,6 +84,28 @@ impl Plan {
             plan.edited.push(dir.to_path_buf());
         }
         plan
+    }
+
+    /// Puts the real values back in masked contents. Those that cannot be made whole are dropped,
+    /// and their digests given.
+    fn unmask(&mut self, broker: &Broker, changes: &Changes) -> HashSet<Hash> {
+        let masked: Vec<_> =
+            self.contents.extract_if(|digest, it| Hash::of(it) != *digest).collect();
+        // After a resume, the values are known only from the files that still hold them.
+        for path in changes.paths.keys().filter(|_| !masked.is_empty()) {
+            let file =
+                AbsPath::new(path).ok().and_then(|it| Target::locate(&it).ok()?.open_file().ok());
+            let now = file.and_then(|it| read_at_most(it, MAX_KEPT).ok()).unwrap_or_default();
+            broker.masker.mask(&now, Audience::Record);
+        }
+        let mut lost = HashSet::new();
+        for (digest, bytes) in masked {
+            match broker.masker.recover(&bytes, digest) {
+                Some(real) => drop(self.contents.insert(digest, real)),
+                None => drop(lost.insert(digest)),
+            }
+        }
+        lost
     }
 
     fn replaces(&self, path: &Path) -> bool {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use vouchsafe_policy::{Mode, Profile, Trust};
+use vouchsafe_policy::{Capability, Mode, Profile, Trust};
 
 use crate::provider::{Choice, Effort};
 use crate::sandbox::TierChoice;
@@ -73,6 +73,8 @@ pub enum Command {
     Status(Which),
     /// Show what a session may do, and by which rule
     Permissions(Which),
+    /// Show what fills the model's context, with origins, trust and sizes
+    Context(Which),
     /// Probe the runtimes that this project needs, in the sandbox
     Check(Which),
     /// Show what a session did, and who decided
@@ -86,6 +88,9 @@ pub enum Command {
     /// Check a session's journal
     #[command(subcommand)]
     Audit(Audit),
+    /// Check policy files, or explain a decision
+    #[command(subcommand)]
+    Policy(PolicyCommand),
     /// Print a completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -94,6 +99,32 @@ pub enum Command {
 pub enum Audit {
     /// Check the chain, its signature, its head and its content
     Verify(Which),
+}
+
+#[derive(Debug, Subcommand)]
+pub enum PolicyCommand {
+    /// Report errors, and entries that would be ignored
+    Check {
+        /// One file or preset, as --policy would take it; by default every layer
+        file: Option<String>,
+    },
+    /// Say what would happen to a request, and by which rule
+    Explain {
+        /// What is asked for
+        #[arg(ignore_case = true, value_parser = one_of::<Capability>(Capability::ALL.iter().map(|it| it.name())))]
+        capability: Capability,
+        /// The path, the command line in quotes, or the host or URL
+        #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+        object: String,
+        /// Start from this session's authority, and not a new one's
+        #[arg(long, value_name = "ID")]
+        session: Option<String>,
+        /// As if the conversation held untrusted text
+        #[arg(long)]
+        tainted: bool,
+        #[command(flatten)]
+        authority: AuthorityArgs,
+    },
 }
 
 #[derive(Debug, Args)]

@@ -7,6 +7,7 @@ mod exit;
 mod headless;
 mod interactive;
 mod output;
+mod policy;
 mod progress;
 mod run;
 
@@ -26,7 +27,7 @@ use crate::session::{
     AuthorityFlags, DEFAULT_MAX_TURNS, Launch, Resume, SessionError, check_runtimes,
 };
 use crate::tui::Options;
-use crate::views::{Activity, Permissions, Status, Stored, Verified};
+use crate::views::{Activity, Context, Permissions, Status, Stored, Verified};
 
 pub fn main() -> ExitCode {
     // With a handler, a write past the file size limit is an error to report, as on a full disk.
@@ -115,6 +116,11 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
         Some(Command::Permissions(which)) => {
             format.show(&Permissions::of(&stored(&place()?, which)?)?)
         }
+        Some(Command::Context(which)) => {
+            let place = place()?;
+            format.show(&on_session(&place, which, |id| Context::of(&place.dirs.store(), id))?)
+        }
+        Some(Command::Policy(command)) => policy::run(place()?, command, format),
         Some(Command::Check(which)) => {
             let mut launch = place()?;
             if which.session.is_some() {

@@ -91,6 +91,10 @@ registry! {
         "Browse what happened, and who decided",
         "In the list, `/` filters and Enter opens a record's evidence. A number opens that record.",
         Some("vouchsafe activity");
+    Context ["context", "ctx"] Inspect Nothing,
+        "Show what fills the model's context",
+        "It gives each part's origin, trust and size, and never its content.",
+        Some("vouchsafe context");
     Diff ["diff"] Inspect Nothing,
         "Show what the agent has changed in this session",
         "It covers file tools and commands, and leaves out your own edits and ignored files.",

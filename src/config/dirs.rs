@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, DirBuilder, OpenOptions};
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
@@ -92,6 +92,23 @@ impl Dirs {
     /// What is kept for one workspace across its sessions.
     pub fn workspace_state(&self, workspace: &AbsPath) -> PathBuf {
         self.state.join("workspaces").join(workspace_id(workspace))
+    }
+
+    /// With a state directory that lasts as long as the handle, and holds copies of the small files
+    /// that are kept for this workspace.
+    pub fn scratch_copy(&self, workspace: &AbsPath) -> io::Result<(Self, tempfile::TempDir)> {
+        let scratch =
+            tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o700)).tempdir()?;
+        let state = resolve(scratch.path()).map_err(io::Error::other)?;
+        let copy = Self { state, ..self.clone() };
+        let to = copy.workspace_state(workspace);
+        fs::create_dir_all(&to)?;
+        for entry in fs::read_dir(self.workspace_state(workspace)).into_iter().flatten().flatten() {
+            if entry.path().extension().is_some_and(|it| it == "json") {
+                fs::copy(entry.path(), to.join(entry.file_name()))?;
+            }
+        }
+        Ok((copy, scratch))
     }
 
     /// Makes the directory that this workspace's commands see as `HOME`.

@@ -18,7 +18,7 @@ use std::path::Path;
 
 pub use dirs::{Dirs, Env, Progressed, SessionKind, workspace_id};
 pub use kept::{Keeper, Kept};
-pub use policy::{LoadedPolicy, load_policy};
+pub use policy::{CheckedLayer, LoadedPolicy, check_policy, load_policy};
 pub use settings::{Setting, Settings, store_profile};
 
 const MAX_FILE: u64 = 1 << 20;
@@ -54,13 +54,29 @@ pub(crate) fn read_text(path: &Path) -> Result<Option<String>, UsageError> {
 /// Replaces a file in one step, readable by its owner alone. A link to it stays a link.
 pub(crate) fn write_text(path: &Path, text: &str) -> Result<(), UsageError> {
     let real = crate::paths::resolve(path).map_err(UsageError::from_cause)?;
-    let write = || {
-        let directory = real.parent().unwrap_or(&real);
-        DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
-        let mut staged = tempfile::NamedTempFile::new_in(directory)?;
-        staged.write_all(text.as_bytes())?;
-        staged.as_file().sync_data()?;
-        staged.persist(&real).map(drop).map_err(io::Error::from)
-    };
-    write().map_err(|error| UsageError(format!("cannot write {}: {error}", path.display())))
+    let written = stage(&real, text).and_then(|it| Ok(it.persist(&real)?));
+    written
+        .map(drop)
+        .map_err(|error| UsageError(format!("cannot write {}: {error}", path.display())))
+}
+
+fn stage(path: &Path, text: &str) -> io::Result<tempfile::NamedTempFile> {
+    let directory = path.parent().unwrap_or(path);
+    DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
+    let mut staged = tempfile::NamedTempFile::new_in(directory)?;
+    staged.write_all(text.as_bytes())?;
+    staged.as_file().sync_data().map(|()| staged)
+}
+
+/// The key in this file, which is made if it is missing. One that cannot be kept lasts for this run.
+pub(crate) fn random_key(path: &Path) -> String {
+    let kept = || read_text(path).ok().flatten().filter(|it| !it.is_empty());
+    kept().unwrap_or_else(|| {
+        let mut random = [0; 32];
+        getrandom::fill(&mut random).expect("a session's id came from the same source");
+        let fresh = hex::encode(random);
+        // Of two sessions that get here at once, the first wins.
+        let _ = stage(path, &fresh).map(|it| it.persist_noclobber(path));
+        kept().unwrap_or(fresh)
+    })
 }

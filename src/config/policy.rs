@@ -2,8 +2,9 @@
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use serde::Serialize;
 use vouchsafe_policy::{AbsPath, Ground, Layer, LayerKind, Policy, Reach, Trust};
 
 use super::{Dirs, UsageError, read_text};
@@ -19,6 +20,32 @@ pub struct LoadedPolicy {
     pub warnings: Vec<String>,
 }
 
+/// What `policy check` found in one layer.
+#[derive(Debug, Serialize)]
+pub struct CheckedLayer {
+    pub kind: LayerKind,
+    pub origin: String,
+    pub rules: usize,
+    /// The entries that would widen authority, in a file that can only narrow it.
+    pub ignored: Vec<String>,
+    pub error: Option<Fault>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Fault {
+    pub line: Option<usize>,
+    pub column: Option<usize>,
+    pub message: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Unusable {
+    #[error(transparent)]
+    Text(#[from] vouchsafe_policy::LayerError),
+    #[error(transparent)]
+    File(#[from] UsageError),
+}
+
 /// `flag` is the value of `--policy`. The project's file is read only if `project` is trusted, and
 /// any file within `reach` can only narrow.
 pub fn load_policy(
@@ -28,56 +55,92 @@ pub fn load_policy(
     reach: &[Reach],
     project: Trust,
 ) -> Result<LoadedPolicy, UsageError> {
-    let mut loader = Loader { ground, reach, loaded: LoadedPolicy::default() };
+    let mut loaded = LoadedPolicy::default();
     let preset = flag.and_then(|name| Layer::preset(name, ground));
     let preset = preset.map(|layer| Layer { from_flag: true, ..layer });
     let file = flag.filter(|_| preset.is_none());
-    loader.loaded.policy.layers.extend(preset.or_else(|| Layer::preset("default", ground)));
-    loader.add(&dirs.config.join("policy.toml"), LayerKind::User)?;
-    if project == Trust::Trusted {
-        loader.add(&ground.workspace.join(".vouchsafe/policy.toml"), LayerKind::Project)?;
-    }
-    if let Some(file) = file
-        && !loader.add(&ground.workspace.expand(file, &ground.home), LayerKind::Flag)?
-    {
-        return Err(UsageError(format!("--policy {file}: there is no such file or preset")));
-    }
-    let managed = Path::new(MANAGED_DIRECTORY).join("policy.toml");
-    if fs::metadata(&managed).is_ok_and(|file| file.uid() != 0 || file.mode() & 0o022 != 0) {
-        let file = managed.display();
-        return Err(UsageError(format!("{file} must belong to root and be writable by no other")));
-    }
-    loader.add(&managed, LayerKind::Managed)?;
-    Ok(loader.loaded)
-}
-
-struct Loader<'a> {
-    ground: &'a Ground,
-    reach: &'a [Reach],
-    loaded: LoadedPolicy,
-}
-
-impl Loader<'_> {
-    /// Whether the file exists.
-    fn add(&mut self, named: &Path, kind: LayerKind) -> Result<bool, UsageError> {
-        let path = resolve(named).map_err(UsageError::from_cause)?;
-        if kind == LayerKind::Project && !self.ground.workspace.contains(&path) {
-            return Err(UsageError(format!("{} links outside the workspace", named.display())));
-        }
-        let Some(text) = read_text(&path)? else { return Ok(false) };
-        let in_reach = |path: &Path| self.reach.iter().any(|root| root.path.contains(path));
-        let mut layer = Layer::parse_resolving(&text, kind, path.as_str(), self.ground, &resolve)
-            .map_err(UsageError::from_cause)?;
-        let narrows = in_reach(&path) || in_reach(named);
-        let dropped = if narrows { layer.narrow() } else { Vec::new() };
+    loaded.policy.layers.extend(preset.or_else(|| Layer::preset("default", ground)));
+    for (kind, named) in files(dirs, ground, file, project) {
+        let read = read(&named, kind, ground, reach).map_err(UsageError::from_cause)?;
+        let Some((layer, path, dropped)) = read else { continue };
         if !dropped.is_empty() {
-            self.loaded.warnings.push(format!(
+            loaded.warnings.push(format!(
                 "{path} is within the agent's reach, so it can only narrow. Ignored: {}",
                 dropped.join(", ")
             ));
         }
-        self.loaded.policy.layers.push(layer);
-        self.loaded.files.push(path);
-        Ok(true)
+        loaded.policy.layers.push(layer);
+        loaded.files.push(path);
     }
+    Ok(loaded)
+}
+
+/// Reads one file or preset as `--policy` would, or else every layer of a trusted workspace. An
+/// error in one does not hide the next.
+pub fn check_policy(dirs: &Dirs, ground: &Ground, only: Option<&str>) -> Vec<CheckedLayer> {
+    let good = |layer: Layer, ignored| {
+        let rules = layer.rules.len() + layer.trust.len();
+        CheckedLayer { kind: layer.kind, origin: layer.origin, rules, ignored, error: None }
+    };
+    let preset = Layer::preset(only.unwrap_or("default"), ground);
+    let mut files = files(dirs, ground, only.filter(|_| preset.is_none()), Trust::Trusted);
+    files.retain(|(kind, _)| only.is_none() || *kind == LayerKind::Flag);
+    let reach = [Reach { path: ground.workspace.clone(), writable: true }];
+    let checked = files.into_iter().filter_map(|(kind, named)| {
+        let (line, column, message) = match read(&named, kind, ground, &reach) {
+            Ok(read) => return read.map(|(layer, _, ignored)| good(layer, ignored)),
+            Err(Unusable::Text(bad)) => (Some(bad.line), Some(bad.column), bad.message),
+            Err(Unusable::File(bad)) => (None, None, bad.0),
+        };
+        let (origin, error) = (named.display().to_string(), Some(Fault { line, column, message }));
+        Some(CheckedLayer { kind, origin, rules: 0, ignored: Vec::new(), error })
+    });
+    preset.map(|layer| good(layer, Vec::new())).into_iter().chain(checked).collect()
+}
+
+/// The files that may hold a layer, lowest first.
+fn files(
+    dirs: &Dirs,
+    ground: &Ground,
+    flag: Option<&str>,
+    project: Trust,
+) -> Vec<(LayerKind, PathBuf)> {
+    let project =
+        (project == Trust::Trusted).then(|| ground.workspace.join(".vouchsafe/policy.toml"));
+    let all = [
+        (LayerKind::User, Some(dirs.config.join("policy.toml"))),
+        (LayerKind::Project, project),
+        (LayerKind::Flag, flag.map(|file| ground.workspace.expand(file, &ground.home))),
+        (LayerKind::Managed, Some(Path::new(MANAGED_DIRECTORY).join("policy.toml"))),
+    ];
+    all.into_iter().filter_map(|(kind, path)| Some((kind, path?))).collect()
+}
+
+/// A file's layer, its real path, and what was dropped because it can only narrow.
+fn read(
+    named: &Path,
+    kind: LayerKind,
+    ground: &Ground,
+    reach: &[Reach],
+) -> Result<Option<(Layer, AbsPath, Vec<String>)>, Unusable> {
+    let refuse = |why: &str| Err(UsageError(format!("{} {why}", named.display())).into());
+    let path = resolve(named).map_err(UsageError::from_cause)?;
+    let open_to_others = |file: fs::Metadata| file.uid() != 0 || file.mode() & 0o022 != 0;
+    if kind == LayerKind::Project && !ground.workspace.contains(&path) {
+        return refuse("links outside the workspace");
+    }
+    if kind == LayerKind::Managed && fs::metadata(named).is_ok_and(open_to_others) {
+        return refuse("must belong to root and be writable by no other");
+    }
+    let Some(text) = read_text(&path)? else {
+        return if kind == LayerKind::Flag {
+            refuse("is no policy: there is no such file or preset")
+        } else {
+            Ok(None)
+        };
+    };
+    let in_reach = |path: &Path| reach.iter().any(|root| root.path.contains(path));
+    let mut layer = Layer::parse_resolving(&text, kind, path.as_str(), ground, &resolve)?;
+    let dropped = if in_reach(&path) || in_reach(named) { layer.narrow() } else { Vec::new() };
+    Ok(Some((layer, path, dropped)))
 }

@@ -21,7 +21,7 @@ pub use door::{Door, Way};
 pub use fetch::{MAX_PAGE, Page, get};
 pub use route::{Route, Router, host_of};
 pub use serve::serve;
-pub use variables::{Credential, is_proxy_variable, point_at_proxy};
+pub use variables::{Credential, PASSWORD_PREFIX, is_proxy_variable, point_at_proxy};
 
 /// How often open connections and ports are checked against the authority in force.
 const RECHECK: Duration = Duration::from_millis(100);

@@ -7,6 +7,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use subtle::ConstantTimeEq;
 
 const USER: &str = "vouchsafe";
+/// Gives the password a shape, by which it is masked wherever a command prints it.
+pub const PASSWORD_PREFIX: &str = "vsproxy";
 
 /// Yarn 2 and later read only their own. Curl reads only the lower-case `http_proxy`.
 #[rustfmt::skip]
@@ -25,7 +27,7 @@ impl Credential {
     pub fn new() -> io::Result<Self> {
         let mut random = [0; 16];
         getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
-        Ok(Self(hex::encode(random)))
+        Ok(Self(format!("{PASSWORD_PREFIX}{}", hex::encode(random))))
     }
 
     pub fn matches(&self, authorization: &[u8]) -> bool {

@@ -75,12 +75,11 @@ impl Conversation {
     }
 
     fn answer(&mut self, operation: &str, text: String, is_error: bool) {
-        let Some((reply, number)) = operation.rsplit_once('.') else { return };
-        let index = number.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
+        let Some((reply, index)) = super::call_of(operation) else { return };
         if self.open.as_deref() == Some(reply)
             && let Some(Message::Exchange { results, .. }) =
                 Arc::make_mut(&mut self.messages).last_mut()
-            && let Some(result) = index.and_then(|index| results.get_mut(index))
+            && let Some(result) = results.get_mut(index)
         {
             *result = ToolResult { text, is_error };
         }

@@ -1,13 +1,16 @@
 //! The open journal of a live session, with the folds kept in step.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use vouchsafe_journal::{ContentReader, ContentRef, Entry, Error, Store, Writer};
+use vouchsafe_policy::{Change, Expansion, Scope};
 
-use super::{Conversation, Header, Label, Line, Record, State, part};
+use super::{Conversation, Header, Label, Line, Record, State, masking, part};
 use crate::provider::ModelInfo;
+use crate::redact::Masker;
 
 type Observer = Box<dyn Fn(&Line) + Send>;
 
@@ -20,6 +23,7 @@ pub struct Log {
     kept: HashMap<String, (ContentRef, Label)>,
     image_bytes: u64,
     observer: Option<Observer>,
+    masker: Arc<Masker>,
 }
 
 #[derive(Deserialize)]
@@ -30,12 +34,17 @@ struct Tagged<'a> {
 }
 
 impl Log {
-    pub fn create(store: Store, id: &str, header: &Header) -> Result<Self, Error> {
-        Ok(Self::new(store.create(id, header)?, store, State::new(id, header)))
+    pub fn create(store: Store, id: &str, header: &Header, masker: Masker) -> Result<Self, Error> {
+        Ok(Self::new(store.create(id, header)?, store, State::new(id, header), masker))
+    }
+
+    /// Goes on from another session's state, in a store that will be thrown away.
+    pub fn rehearse(store: Store, state: State, masker: Masker) -> Result<Self, Error> {
+        Ok(Self::new(store.create(&state.id, &serde_json::Map::new())?, store, state, masker))
     }
 
     /// Reopens a session, which must verify, and returns its lines too.
-    pub fn resume(store: Store, id: &str) -> Result<(Self, Vec<Line>), Error> {
+    pub fn resume(store: Store, id: &str, masker: Masker) -> Result<(Self, Vec<Line>), Error> {
         let (writer, entries) = store.open(id)?;
         let reader = store.content(id)?;
         let unreadable = |seq| Error::InvalidRecord(format!("record {seq} needs a newer build"));
@@ -44,14 +53,14 @@ impl Log {
         });
         let lines: Vec<Line> = lines.collect::<Result<_, _>>()?;
         let state = State::fold(id, &lines[..1]).ok_or_else(|| unreadable(0))?;
-        let mut log = Self::new(writer, store, state);
+        let mut log = Self::new(writer, store, state, masker);
         entries.iter().zip(&lines).for_each(|(entry, line)| log.fold(entry, line));
         Ok((log, lines))
     }
 
-    fn new(writer: Writer, store: Store, state: State) -> Self {
-        let (conversation, kept) = Default::default();
-        Self { store, writer, state, conversation, kept, image_bytes: 0, observer: None }
+    fn new(writer: Writer, store: Store, state: State, masker: Masker) -> Self {
+        let ((conversation, kept), masker) = (Default::default(), Arc::new(masker));
+        Self { store, writer, state, conversation, kept, image_bytes: 0, observer: None, masker }
     }
 
     /// Calls `observer` with each record from now on.
@@ -59,15 +68,20 @@ impl Log {
         self.observer = Some(Box::new(observer));
     }
 
+    /// Secrets in the content are masked here, before it is stored, shown or sent to a model.
     /// The record is durable only after the next [`Log::commit`].
     pub fn append(&mut self, record: Record, content: &[(&str, &[u8])]) -> Result<(), Error> {
         let invalid = |error: serde_json::Error| Error::InvalidRecord(error.to_string());
         let json = serde_json::to_string(&record).map_err(invalid)?;
         let Tagged { kind, body } = serde_json::from_str(&json).map_err(invalid)?;
-        let entry = self.writer.append(kind, &body, content)?;
+        let masked =
+            content.iter().map(|(name, it)| (*name, masking::mask(&self.masker, name, it)));
+        let masked: Vec<_> = masked.collect();
+        let content: Vec<_> = masked.iter().map(|(name, bytes)| (*name, &**bytes)).collect();
+        let entry = self.writer.append(kind, &body, &content)?;
         let shown = content.iter().filter(|(name, _)| !part::is_bulky(name));
         let content = shown.map(|(name, bytes)| ((*name).to_owned(), bytes.to_vec())).collect();
-        let line = Line { seq: entry.seq, record, content };
+        let line = Line { seq: entry.seq, record, content, text_bytes: text_bytes(&entry) };
         self.fold(&entry, &line);
         if let Some(observer) = &self.observer {
             observer(&line);
@@ -78,6 +92,12 @@ impl Log {
     fn fold(&mut self, entry: &Entry, line: &Line) {
         self.state.apply(line);
         self.conversation.apply(line);
+        self.masker.lift(self.state.authority.sensitive_transfer());
+        if let Record::Authority { change, .. } = &line.record
+            && let Change::Expand(Expansion { scope: Scope::Env(name), .. }) = change
+        {
+            self.masker.add_variable(name);
+        }
         self.image_bytes += entry.content.get(part::IMAGES).map_or(0, |it| it.len);
         if let (Record::Outcome(outcome), Some(full)) =
             (&line.record, entry.content.get(part::FULL))
@@ -105,6 +125,10 @@ impl Log {
     /// How much of changed files' contents the session has kept.
     pub fn image_bytes(&self) -> u64 {
         self.image_bytes
+    }
+
+    pub fn masker(&self) -> &Arc<Masker> {
+        &self.masker
     }
 
     pub fn store(&self) -> &Store {
@@ -135,5 +159,10 @@ pub fn load(entry: &Entry, reader: &ContentReader, wanted: impl Fn(&str) -> bool
     };
     let parts = entry.content.iter().filter(|(name, _)| wanted(name));
     let content = parts.filter_map(|(name, at)| Some((name.clone(), reader.get(at).ok()?)));
-    Some(Line { seq: entry.seq, record, content: content.collect() })
+    Some(Line { seq: entry.seq, record, content: content.collect(), text_bytes: text_bytes(entry) })
+}
+
+fn text_bytes(entry: &Entry) -> usize {
+    let text = entry.content.get(part::TEXT).or_else(|| entry.content.get(part::REPLY));
+    text.map_or(0, |it| it.len as usize)
 }

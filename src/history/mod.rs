@@ -3,12 +3,15 @@
 
 mod conversation;
 mod log;
+mod masking;
 mod record;
+mod size;
 mod state;
 mod timeline;
 
 pub use conversation::Conversation;
 pub use log::{Log, load};
 pub use record::*;
+pub use size::{Band, ContextSize, Measurement};
 pub use state::{State, Vouch};
 pub use timeline::{Changes, Span, Timeline};

@@ -291,6 +291,8 @@ pub struct Line {
     pub seq: u64,
     pub record: Record,
     pub content: BTreeMap<String, Vec<u8>>,
+    /// The size of its text or reply, whether or not that was asked for.
+    pub text_bytes: usize,
 }
 
 impl Line {
@@ -306,6 +308,12 @@ impl Line {
 /// The operation of a reply's call, counted from 0.
 pub fn call_operation(reply: &str, index: usize) -> String {
     format!("{reply}.{}", index + 1)
+}
+
+/// The reverse of [`call_operation`], if this is the operation of a reply's call.
+pub fn call_of(operation: &str) -> Option<(&str, usize)> {
+    let (reply, number) = operation.rsplit_once('.')?;
+    Some((reply, number.parse::<usize>().ok()?.checked_sub(1)?))
 }
 
 /// The operation of the job that a call started. Its one outcome is the job's end.

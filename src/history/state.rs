@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use vouchsafe_policy::{Authority, Change};
 
-use super::{Header, JobMark, Label, Line, Record, Resolution, part};
+use super::{ContextSize, Header, JobMark, Label, Line, Record, Resolution, part};
 use crate::provider::{ModelInfo, Usage};
 use crate::sandbox::Confinement;
 
@@ -23,8 +23,7 @@ pub struct State {
     pub provider_healthy: Option<bool>,
     pub rate_limits: BTreeMap<String, String>,
     pub totals: Totals,
-    /// The size of the context, as the provider last reported it.
-    pub context_tokens: Option<u64>,
+    pub context: ContextSize,
     /// The digest of each file as the model last read or wrote it.
     pub seen: HashMap<String, String>,
     /// The text of each instruction file in the context.
@@ -92,7 +91,7 @@ impl State {
             provider_healthy: None,
             rate_limits: BTreeMap::new(),
             totals: Totals::default(),
-            context_tokens: None,
+            context: ContextSize::default(),
             seen: HashMap::new(),
             name: None,
             jobs: BTreeMap::new(),
@@ -114,6 +113,7 @@ impl State {
 
     pub fn apply(&mut self, line: &Line) {
         self.seq = line.seq;
+        self.context.apply(line);
         match &line.record {
             Record::Authority { change, .. } => {
                 self.authority.apply(change);
@@ -135,8 +135,6 @@ impl State {
             Record::Request { .. } => self.totals.requests += 1,
             Record::Reply { usage, cost_usd, rate_limits, .. } => {
                 self.totals.add(*usage, *cost_usd);
-                self.context_tokens =
-                    usage.map(|it| it.input_tokens.saturating_add(it.output_tokens));
                 self.rate_limits.clone_from(rate_limits);
                 self.provider_healthy = Some(true);
                 self.worked_in.clear();
@@ -183,7 +181,7 @@ impl State {
     /// How full the context is, if both its size and the model's window are known.
     pub fn context_percent(&self) -> Option<u64> {
         let window = self.model.as_ref()?.context_window.filter(|window| *window > 0)?;
-        Some(self.context_tokens?.saturating_mul(100).div_ceil(window))
+        Some(self.context.tokens?.saturating_mul(100).div_ceil(window))
     }
 
     pub fn enforcement_verified(&self) -> bool {

@@ -99,7 +99,7 @@ impl Timeline {
         })
     }
 
-    /// Those of these contents that were kept and have not been erased.
+    /// Those of these contents that were kept and have not been erased. Secrets in them are masked.
     pub fn contents(&self, wanted: impl Iterator<Item = Hash>) -> HashMap<Hash, Vec<u8>> {
         let (mut wanted, mut found): (HashSet<_>, HashMap<_, _>) =
             (wanted.collect(), HashMap::new());
@@ -108,8 +108,7 @@ impl Timeline {
             let useful = sides.filter_map(|side| side?.digest()).any(|it| wanted.contains(&it));
             let images = step.images.as_ref().filter(|_| useful);
             let Some(packed) = images.and_then(|at| self.reader.get(at).ok()) else { continue };
-            let images = Images::unpack(&packed).map(|bytes| (Hash::of(bytes), bytes));
-            let images = images.filter(|(digest, _)| wanted.remove(digest));
+            let images = Images::unpack(&packed).filter(|(digest, _)| wanted.remove(digest));
             found.extend(images.map(|(digest, bytes)| (digest, bytes.to_vec())));
         }
         found

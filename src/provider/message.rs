@@ -112,6 +112,15 @@ impl Reply {
         })
     }
 
+    /// The size of what the model wrote.
+    pub fn bytes(&self) -> usize {
+        let size = |block: &Block| match block {
+            Block::Text { text } | Block::Reasoning { text, .. } => text.len(),
+            Block::Call(call) => call.name.len() + call.arguments.len(),
+        };
+        self.blocks.iter().map(size).sum()
+    }
+
     pub fn text(&self) -> String {
         let texts = self.blocks.iter().filter_map(|block| match block {
             Block::Text { text } => Some(text.as_str()),

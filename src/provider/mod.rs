@@ -32,7 +32,7 @@ pub use choice::{Choice, Effort, UnknownEffort};
 pub use client::Client;
 pub use endpoint::{Endpoint, key_variables};
 pub use error::{ProviderError, SetupError};
-pub use estimate::estimate_tokens;
+pub use estimate::{estimate_tokens, tokens_in};
 pub use message::*;
 
 use crate::cancel::Cancel;

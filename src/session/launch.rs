@@ -15,8 +15,9 @@ use crate::broker::{
 use crate::config::{
     Dirs, Env, Keeper, Kept, LoadedPolicy, Progressed, SessionKind, UsageError, load_policy,
 };
-use crate::history::{Header, Line, Log, Record};
+use crate::history::{Header, Line, Log, Record, State};
 use crate::paths::resolve;
+use crate::redact::Masker;
 use crate::sandbox::{Sandbox, TierChoice};
 use crate::workspace::{Keep, Workspace};
 
@@ -75,13 +76,25 @@ impl Launch {
         person: Option<Box<dyn Person>>,
         sink: &Sink,
     ) -> Result<Arc<Broker>, SessionError> {
+        self.open_on(self.dirs.ground(self.workspace.clone()), None, purpose, person, sink)
+    }
+
+    /// With `rehearsed`, it goes on from that state and not from a journal.
+    pub(super) fn open_on(
+        &self,
+        ground: Ground,
+        rehearsed: Option<State>,
+        purpose: SessionKind,
+        person: Option<Box<dyn Person>>,
+        sink: &Sink,
+    ) -> Result<Arc<Broker>, SessionError> {
         // First, so that the holder gets ready while the rest is read.
         let sandbox = Sandbox::start_with(Path::new(OWN_PROGRAM), self.flags.sandbox, None);
-        let ground = self.dirs.ground(self.workspace.clone());
         ground.admit(&self.workspace).map_err(UsageError::from_cause)?;
         let (keeper, resumed) = (Keeper::new(&self.dirs, &self.workspace), self.resumed_id()?);
         // A resumed session has what it inherited in its journal already.
-        let kept = if resumed.is_some() { Vec::new() } else { keeper.load()? };
+        let kept =
+            if resumed.is_some() || rehearsed.is_some() { Vec::new() } else { keeper.load()? };
         let expired = |it: &Kept| matches!(it, Kept::Expansion { expires_at: Some(end), .. } if *end <= now());
         let inherited: Vec<Grant> =
             kept.into_iter().filter(|it| !expired(it)).map(Into::into).collect();
@@ -89,7 +102,13 @@ impl Launch {
         let private_home = self.dirs.private_home(&self.workspace)?;
         let id = resumed.clone().map_or_else(new_id, Ok)?;
         // A session that is open elsewhere is refused before its scratch files are touched.
-        let stored = resumed.map(|id| self.reopen(&id, &ground)).transpose()?;
+        let reopens = rehearsed.is_none();
+        let stored = match rehearsed {
+            Some(state) => {
+                Some((Log::rehearse(self.dirs.store(), state, self.masker())?, Vec::new()))
+            }
+            None => resumed.map(|id| self.reopen(&id, &ground)).transpose()?,
+        };
         let state = self.dirs.workspace_state(&self.workspace);
         let keep = if purpose == SessionKind::Run { Keep::Digests } else { Keep::Contents };
         let workspace = Workspace::open_keeping(keep, &self.workspace, &state, &id, &ground.home)?;
@@ -111,7 +130,7 @@ impl Launch {
                     ground,
                     policy: policy.clone(),
                 };
-                (Log::create(self.dirs.store(), &id, &header)?, Vec::new())
+                (Log::create(self.dirs.store(), &id, &header, self.masker())?, Vec::new())
             }
         };
         sink(Event::Opened(Box::new(log.state().clone()), lines));
@@ -130,7 +149,9 @@ impl Launch {
             person,
         });
         broker.reload_policy(policy)?;
-        broker.drop_full_access()?;
+        if reopens {
+            broker.drop_full_access()?;
+        }
         for grant in inherited {
             match broker.grant(grant, &Grantor::kept(), Lifetime::Session) {
                 Err(GrantError::Journal(error)) => return Err(error.into()),
@@ -160,6 +181,10 @@ impl Launch {
         Ok(broker)
     }
 
+    fn masker(&self) -> Masker {
+        Masker::new(&self.env, &self.dirs)
+    }
+
     fn resumed_id(&self) -> Result<Option<String>, UsageError> {
         match &self.resume {
             Resume::No => Ok(None),
@@ -175,12 +200,13 @@ impl Launch {
     }
 
     fn reopen(&self, id: &str, ground: &Ground) -> Result<(Log, Vec<Line>), SessionError> {
-        let (mut log, lines) = Log::resume(self.dirs.store(), id).map_err(|error| match error {
-            JournalError::NotFound(id) if self.resume == Resume::Latest => {
-                SessionError::LatestMissing(id)
-            }
-            other => other.into(),
-        })?;
+        let (mut log, lines) =
+            Log::resume(self.dirs.store(), id, self.masker()).map_err(|error| match error {
+                JournalError::NotFound(id) if self.resume == Resume::Latest => {
+                    SessionError::LatestMissing(id)
+                }
+                other => other.into(),
+            })?;
         let then = &log.state().authority.ground;
         if then.workspace != ground.workspace {
             let place = &then.workspace;

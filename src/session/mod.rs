@@ -11,7 +11,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 pub use launch::{AuthorityFlags, Launch, OWN_PROGRAM, Resume, SessionError};
-pub use program::{check_runtimes, run_program};
+pub use program::{check_runtimes, rehearse, run_program};
 
 use self::actor::Actor;
 pub use crate::agent::Live;
@@ -22,6 +22,7 @@ use crate::cancel::Cancel;
 use crate::config::SessionKind;
 use crate::history::{Line, State, TurnEnd};
 use crate::provider::{Model, ModelInfo};
+use crate::redact::Masker;
 use crate::views::Check;
 
 pub const DEFAULT_MAX_TURNS: u32 = 200;
@@ -120,6 +121,7 @@ enum Message {
 
 pub struct Session {
     pub id: String,
+    pub masker: Arc<Masker>,
     inbox: Inbox,
     actor: JoinHandle<Result<(), JournalError>>,
 }
@@ -144,10 +146,11 @@ impl Session {
     ) -> Result<Self, SessionError> {
         let broker = launch.open(SessionKind::Conversation, attendance.person(&sink), &sink)?;
         let id = broker.log().state().id.clone();
+        let masker = Arc::clone(&broker.masker);
         let (own, messages) = channel();
         let inbox = Inbox(own.clone());
         let actor = Actor { launch: launch.clone(), broker, max_requests, sink, own };
-        Ok(Self { id, inbox, actor: thread::spawn(|| actor.serve(messages)) })
+        Ok(Self { id, masker, inbox, actor: thread::spawn(|| actor.serve(messages)) })
     }
 
     pub fn inbox(&self) -> &Inbox {

@@ -1,11 +1,15 @@
-//! Sessions with no model: one program, or the probes of `check`, confined and journalled.
+//! Sessions with no model: one program or the probes of `check`, confined and journalled, and the
+//! rehearsal of a request.
 
 use std::ffi::OsString;
 
+use vouchsafe_policy::Capability;
+
 use super::{Attendance, Launch, SessionError, Sink};
-use crate::broker::{Finished, Grantor, Refusal, Streams};
+use crate::broker::{Finished, Grantor, Refusal, Rehearsal, Streams};
 use crate::cancel::Cancel;
-use crate::config::SessionKind;
+use crate::config::{SessionKind, UsageError};
+use crate::history::State;
 use crate::text::shell_quote;
 use crate::views::Check;
 
@@ -28,6 +32,25 @@ pub fn run_program(
     call.finish(outcome)?;
     broker.close()?;
     ended.ok_or_else(|| SessionError::Refused(why.unwrap_or_default()))
+}
+
+/// Opens a real broker, so that the answer cannot differ from a session's, on a copy of the
+/// workspace's state that is thrown away with its journal.
+pub fn rehearse(
+    launch: &Launch,
+    state: Option<State>,
+    capability: Capability,
+    object: &str,
+    tainted: bool,
+    sink: &Sink,
+) -> Result<Rehearsal, SessionError> {
+    let ground = launch.dirs.ground(launch.workspace.clone());
+    let (dirs, _scratch) = launch.dirs.scratch_copy(&launch.workspace)?;
+    let launch = Launch { dirs, ..launch.clone() };
+    let broker = launch.open_on(ground, state, SessionKind::Check, None, sink)?;
+    let rehearsal = broker.rehearse(capability, object, tainted, &Cancel::new()?);
+    broker.close()?;
+    Ok(rehearsal.map_err(UsageError::from_cause)?)
 }
 
 pub fn check_runtimes(launch: &Launch, sink: &Sink) -> Result<Check, SessionError> {

@@ -7,6 +7,7 @@ use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkMatch}
 use serde::Deserialize;
 
 use super::{Call, Definition, Order, Outcome, Refusal, Tap, Tool, omissions, parse};
+use crate::redact::Masker;
 use crate::text::{clip, count};
 
 pub const TOOL: Definition = Definition {
@@ -56,10 +57,16 @@ impl Tool for Grep {
                 .heap_limit(Some(MAX_LINE_BUFFER))
                 .build()
         };
+        let masker = call.masker();
         let look = |searcher: &mut Searcher, file: &mut dyn io::Read| {
             let mut lines = Vec::new();
-            let keep =
-                Keep { matcher: &matcher, matches: &matches, binary: &binary, lines: &mut lines };
+            let keep = Keep {
+                matcher: &matcher,
+                masker,
+                matches: &matches,
+                binary: &binary,
+                lines: &mut lines,
+            };
             if let Err(error) = searcher.search_reader(&matcher, file, keep) {
                 lines.push(format!(" [not searched to its end: {error}]"));
             }
@@ -88,6 +95,7 @@ impl Tool for Grep {
 /// Collects one file's matching lines. The counts are for the whole search.
 struct Keep<'a> {
     matcher: &'a RegexMatcher,
+    masker: &'a Masker,
     matches: &'a AtomicUsize,
     binary: &'a AtomicUsize,
     lines: &'a mut Vec<String>,
@@ -100,7 +108,8 @@ impl Sink for Keep<'_> {
         if self.matches.fetch_add(1, Relaxed) >= MAX_MATCHES {
             return Ok(false);
         }
-        let line = String::from_utf8_lossy(found.bytes());
+        let line = self.masker.mask_lines(found.buffer(), found.bytes_range_in_buffer());
+        let line = String::from_utf8_lossy(&line);
         // A long line is shown from just before its match.
         let long = line.len() > MAX_SHOWN;
         let first = long.then(|| self.matcher.find(line.as_bytes()).ok().flatten()).flatten();

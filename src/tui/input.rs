@@ -80,7 +80,10 @@ impl App {
                 }
             }
             Action::Submit(submission, entry) => {
-                if let Err(error) = self.history.append(&entry) {
+                // A line with a secret in it can be recalled in this session, but is not saved.
+                if !self.session.masker.finds(entry.text().as_bytes())
+                    && let Err(error) = self.history.append(&entry)
+                {
                     self.hint = Some(format!("That line was not saved to history: {error}"));
                 }
                 match submission {

@@ -12,6 +12,7 @@ use super::draw::{Mode, Role, Theme};
 use super::editor::Styles;
 use super::menu::Menu;
 use super::{Line, Span};
+use crate::history::Band;
 use crate::sandbox::Tier;
 use crate::text::{clip, count};
 
@@ -144,13 +145,14 @@ impl App {
 
 fn context(percent: Option<u64>, theme: Theme) -> (Role, String) {
     let Some(percent) = percent else { return (Role::Dim, "ctx ?".to_owned()) };
-    let (role, band) = match percent {
-        ..70 => (Role::Good, "green"),
-        70..85 => (Role::Warn, "amber"),
-        85..95 => (Role::Warn, "orange"),
-        95.. => (Role::Bad, "red"),
+    let band = Band::of(percent);
+    let role = match band {
+        Band::Green => Role::Good,
+        Band::Amber | Band::Orange => Role::Warn,
+        Band::Red => Role::Bad,
     };
-    let named = percent >= 70 || theme == Theme::NoColour;
+    let (named, band) =
+        (band != Band::Green || theme == Theme::NoColour, crate::views::token(&band));
     (role, if named { format!("ctx {percent}% {band}") } else { format!("ctx {percent}%") })
 }
 

@@ -3,6 +3,7 @@
 
 mod activity;
 mod check;
+mod context;
 mod diff;
 mod evidence;
 mod permissions;
@@ -16,6 +17,7 @@ use vouchsafe_journal::{Damage, Entry, Head, Standing, Store};
 
 pub use activity::{Activity, Row};
 pub use check::Check;
+pub use context::Context;
 pub use diff::Diff;
 pub use evidence::Evidence;
 pub use permissions::{Permissions, expansion};
@@ -42,25 +44,35 @@ impl Stored {
     }
 
     pub fn read(store: &Store, id: &str) -> Result<Self, JournalError> {
+        Self::read_parts(store, id, |entry, name| {
+            entry.kind == "prompt" || [part::SUMMARY, part::VOUCH].contains(&name)
+        })
+    }
+
+    fn read_parts(
+        store: &Store,
+        id: &str,
+        wanted: fn(&Entry, &str) -> bool,
+    ) -> Result<Self, JournalError> {
         let (reading, content) = (store.read(id)?, store.content(id)?);
-        let wanted = |name: &str| [part::SUMMARY, part::VOUCH].contains(&name);
         let entries = reading.entries.into_iter().map(|entry| {
-            let prompt = entry.kind == "prompt";
-            let line = load(&entry, &content, |name| prompt || wanted(name));
+            let line = load(&entry, &content, |name| wanted(&entry, name));
             (entry, line)
         });
         let (damage, head) = (reading.damage, reading.verification.head);
         Ok(Self { id: id.to_owned(), entries: entries.collect(), damage, head })
     }
 
+    fn verified(&self) -> impl Iterator<Item = &(Entry, Option<Line>)> {
+        self.entries.iter().filter(|(entry, _)| entry.standing == Standing::Verified)
+    }
+
     /// The fold of every record. Authority is never shown from a journal that cannot be believed.
-    fn state(&self) -> Result<State, JournalError> {
+    pub fn state(&self) -> Result<State, JournalError> {
         if let Some(damage) = self.damage.first() {
             return Err(JournalError::Damaged(*damage));
         }
-        let verified =
-            self.entries.iter().filter(|(entry, _)| entry.standing == Standing::Verified);
-        let lines: Option<Vec<_>> = verified.map(|(_, line)| line.as_ref()).collect();
+        let lines: Option<Vec<_>> = self.verified().map(|(_, line)| line.as_ref()).collect();
         let unreadable = || JournalError::InvalidRecord("it needs a newer build".to_owned());
         lines.and_then(|lines| State::fold(&self.id, lines)).ok_or_else(unreadable)
     }
@@ -69,7 +81,7 @@ impl Stored {
 pub const LABEL_WIDTH: usize = 19;
 
 /// One labelled line of a view. Further values go beneath the first.
-fn row<T: fmt::Display>(
+pub fn row<T: fmt::Display>(
     to: &mut fmt::Formatter<'_>,
     label: &str,
     values: impl IntoIterator<Item = T>,
@@ -80,7 +92,7 @@ fn row<T: fmt::Display>(
     values.try_for_each(|value| writeln!(to, "{:<LABEL_WIDTH$} {}", "", Inert::line(&value)))
 }
 
-fn yes_no(fact: bool) -> &'static str {
+pub fn yes_no(fact: bool) -> &'static str {
     if fact { "yes" } else { "no" }
 }
 

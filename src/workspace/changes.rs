@@ -1,5 +1,6 @@
 //! How a change to a file is written down.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::path::PathBuf;
 
@@ -64,6 +65,8 @@ pub enum Unread {
     Name,
     #[error("it was moved there from a file of which no copy is kept")]
     Moved,
+    #[error("it held a secret that is masked in the copy, and is no longer known")]
+    Masked,
 }
 
 impl Version {
@@ -114,7 +117,8 @@ impl ChangeKind {
     }
 }
 
-/// The contents of changed files, each after its length in four bytes, little end first.
+/// The contents of changed files, each after its length in four bytes, little end first. If the
+/// length has its top bit set, the content is masked and starts with the digest of the original.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Images {
     packed: Vec<u8>,
@@ -122,6 +126,8 @@ pub struct Images {
 }
 
 impl Images {
+    const MASKED: u32 = 1 << 31;
+
     /// Adds the content of a version, if it has one and there is room.
     pub fn add(&mut self, version: &Version, content: impl FnOnce() -> Option<Vec<u8>>) {
         if let Some(digest) = version.digest().filter(|it| !self.digests.contains(it))
@@ -137,12 +143,40 @@ impl Images {
         self.packed
     }
 
-    pub fn unpack(mut packed: &[u8]) -> impl Iterator<Item = &[u8]> {
+    pub fn mask<'a>(packed: &'a [u8], mask: impl Fn(&[u8]) -> Cow<[u8]>) -> Cow<'a, [u8]> {
+        let images: Vec<_> = Self::split(packed).map(|(_, real)| (real, mask(real))).collect();
+        if images.iter().all(|(_, masked)| matches!(masked, Cow::Borrowed(_))) {
+            return packed.into();
+        }
+        let mut repacked = Vec::with_capacity(packed.len());
+        for (real, masked) in images {
+            let (flag, bytes) = match masked {
+                Cow::Borrowed(_) => (0, masked),
+                Cow::Owned(masked) => {
+                    (Self::MASKED, [&Hash::of(real).0[..], &masked].concat().into())
+                }
+            };
+            repacked.extend((bytes.len() as u32 | flag).to_le_bytes());
+            repacked.extend_from_slice(&bytes);
+        }
+        repacked.into()
+    }
+
+    /// Each content, which may be masked, with the digest of the original.
+    pub fn unpack(packed: &[u8]) -> impl Iterator<Item = (Hash, &[u8])> {
+        Self::split(packed).map(|(masked, bytes)| match bytes.split_first_chunk() {
+            Some((digest, rest)) if masked => (Hash(*digest), rest),
+            _ => (Hash::of(bytes), bytes),
+        })
+    }
+
+    fn split(mut packed: &[u8]) -> impl Iterator<Item = (bool, &[u8])> {
         std::iter::from_fn(move || {
             let (length, rest) = packed.split_first_chunk()?;
-            let (bytes, rest) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+            let length = u32::from_le_bytes(*length);
+            let (bytes, rest) = rest.split_at_checked((length & !Self::MASKED) as usize)?;
             packed = rest;
-            Some(bytes)
+            Some((length & Self::MASKED != 0, bytes))
         })
     }
 }

@@ -81,7 +81,7 @@ impl HistoryEntry {
         self.0.iter().flat_map(units).collect()
     }
 
-    pub(super) fn text(&self) -> String {
+    pub fn text(&self) -> String {
         self.0.iter().map(|(Run::Typed(text) | Run::Pasted(text))| text.as_str()).collect()
     }
 }

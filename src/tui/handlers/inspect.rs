@@ -9,7 +9,9 @@ use crate::tui::Line;
 use crate::tui::cards::{Fold, Pen};
 use crate::tui::draw::{Mode, PagerRow, Role, wrap};
 use crate::tui::menu::{Opens, Start};
-use crate::views::{Activity, Evidence, Item, LABEL_WIDTH, Permissions, Row, Status, Stored};
+use crate::views::{
+    Activity, Context, Evidence, Item, LABEL_WIDTH, Permissions, Row, Status, Stored,
+};
 
 impl App {
     fn stored(&self) -> Result<Stored, crate::session::SessionError> {
@@ -33,6 +35,10 @@ impl App {
 
     pub(super) fn status(&mut self) -> Done {
         self.show(&Status::of(&self.stored()?)?)
+    }
+
+    pub(super) fn context(&mut self) -> Done {
+        self.show(&Context::of(&self.launch.dirs.store(), &self.session.id)?)
     }
 
     pub(super) fn show_permissions(&mut self) -> Done {

@@ -38,6 +38,7 @@ impl App {
             Command::Status => self.status(),
             Command::Permissions => self.permissions(words, by),
             Command::Activity => self.activity(words),
+            Command::Context => self.context(),
             Command::Diff => self.diff(),
             Command::Undo => self.undo(words, by),
             Command::AddDir => self.add_dir(&argument, by),

@@ -1,0 +1,164 @@
+//! Replaces secrets with placeholders. `docs/secrets.md` says what is masked, and where.
+//!
+//! `Log::append` masks all content, and the model's context is folded from what it stored. Code
+//! that cuts text before it gets there masks first, since half a token has no shape.
+
+mod placeholder;
+mod shapes;
+mod stream;
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+use bstr::ByteSlice;
+
+pub use self::placeholder::refuse_placeholder;
+pub use self::stream::Stream;
+use crate::config::{Dirs, Env};
+
+/// A shorter value would mask ordinary text.
+const MIN_VALUE: usize = 8;
+const PROVIDER_KEY: &str = "provider-key";
+/// How many masked values are remembered for `/undo`.
+const MAX_REMEMBERED: usize = 10_000;
+
+/// Whom text is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Audience {
+    /// The sensitive-transfer override lifts its masks, but for those on providers' keys.
+    Model,
+    /// It is only kept.
+    Record,
+}
+
+pub struct Masker {
+    env: Env,
+    key_file: PathBuf,
+    /// Read when the first secret is found.
+    key: OnceLock<String>,
+    /// The configured values, each with its kind.
+    values: Mutex<Vec<(Vec<u8>, &'static str)>>,
+    lifted: AtomicBool,
+    /// The value of each placeholder made since the program started. It is never stored.
+    remembered: Mutex<HashMap<String, Vec<u8>>>,
+}
+
+type Found = (Range<usize>, &'static str);
+
+impl Masker {
+    pub fn new(env: &Env, dirs: &Dirs) -> Self {
+        let (key, values, lifted, remembered) = Default::default();
+        let key_file = dirs.state.join("mask.key");
+        let masker = Self { env: env.clone(), key_file, key, values, lifted, remembered };
+        for key in crate::provider::key_variables().filter_map(|name| env.text(name)) {
+            masker.add(key.trim_start_matches('\u{feff}').as_bytes(), PROVIDER_KEY);
+        }
+        masker
+    }
+
+    /// Masks a granted variable's value from now on, unless it is plainly a setting.
+    pub fn add_variable(&self, name: &str) {
+        let Some(value) = self.env.get(name).map(|it| it.as_encoded_bytes()) else { return };
+        let upper = name.to_ascii_uppercase();
+        let named = ["KEY", "TOKEN", "SECRET", "PASS", "AUTH"].iter().any(|it| upper.contains(it));
+        let setting = value.starts_with(b"/") || value.iter().all(u8::is_ascii_lowercase);
+        if named || !setting {
+            self.add(value, "variable");
+        }
+    }
+
+    fn add(&self, value: &[u8], kind: &'static str) {
+        let mut values = lock(&self.values);
+        // Line by line, as it is and as JSON would quote it.
+        for line in value.lines().map(<[u8]>::trim_ascii).filter(|it| it.len() >= MIN_VALUE) {
+            for form in [line.to_vec(), line.replace(r"\", r"\\").replace("\"", r#"\""#)] {
+                if values.iter().all(|(known, _)| *known != form) {
+                    values.push((form, kind));
+                }
+            }
+        }
+    }
+
+    /// Follows the sensitive-transfer override.
+    pub fn lift(&self, lifted: bool) {
+        self.lifted.store(lifted, SeqCst);
+    }
+
+    pub fn finds(&self, text: &[u8]) -> bool {
+        !self.find(text, Audience::Record).is_empty()
+    }
+
+    /// Masking twice is the same as masking once, and no line is added or lost.
+    pub fn mask<'a>(&self, text: &'a [u8], audience: Audience) -> Cow<'a, [u8]> {
+        self.replace(text, 0..text.len(), &self.find(text, audience))
+    }
+
+    pub fn mask_text(&self, text: String, audience: Audience) -> String {
+        match self.mask(text.as_bytes(), audience) {
+            Cow::Borrowed(_) => text,
+            Cow::Owned(masked) => masked.to_str_lossy().into_owned(),
+        }
+    }
+
+    /// Some whole lines of a text, for the model, masked in the light of those before them.
+    pub fn mask_lines<'a>(&self, text: &'a [u8], lines: Range<usize>) -> Cow<'a, [u8]> {
+        let from = shapes::context_of(text, lines.start);
+        let text = &text[from..lines.end];
+        self.replace(text, lines.start - from..text.len(), &self.find(text, Audience::Model))
+    }
+
+    /// In order, and apart from each other.
+    fn find(&self, text: &[u8], audience: Audience) -> Vec<Found> {
+        let lifted = audience == Audience::Model && self.lifted.load(SeqCst);
+        let mut all = Vec::new();
+        for (value, kind) in lock(&self.values).iter() {
+            if !lifted || *kind == PROVIDER_KEY {
+                all.extend(text.find_iter(value).map(|at| (at..at + value.len(), *kind)));
+            }
+        }
+        // A configured value could be a part of a placeholder's own text.
+        all.retain(|(range, _)| !placeholder::surrounds(text, range));
+        if !lifted {
+            all.extend(shapes::find(text));
+        }
+        all.sort_by_key(|(range, _)| range.start);
+        all.dedup_by(|(next, _), (kept, _)| {
+            let overlaps = next.start < kept.end;
+            kept.end = if overlaps { kept.end.max(next.end) } else { kept.end };
+            overlaps
+        });
+        all
+    }
+
+    /// A part of `text`, with a placeholder for each secret that reaches into it.
+    fn replace<'a>(&self, text: &'a [u8], part: Range<usize>, found: &[Found]) -> Cow<'a, [u8]> {
+        let (mut masked, mut kept) = (Vec::new(), part.start);
+        let within = found.iter().filter(|(it, _)| it.end > part.start && it.start < part.end);
+        for (range, kind) in within {
+            let value = &text[range.clone()];
+            let placeholder = self.placeholder(value, kind);
+            masked.extend_from_slice(&text[kept..range.start.max(kept)]);
+            masked.extend_from_slice(placeholder.as_bytes());
+            kept = range.end.min(part.end);
+            let mut remembered = lock(&self.remembered);
+            if remembered.len() < MAX_REMEMBERED {
+                remembered.entry(placeholder).or_insert_with(|| value.to_vec());
+            }
+        }
+        if masked.is_empty() {
+            return Cow::Borrowed(&text[part]);
+        }
+        masked.extend_from_slice(&text[kept..part.end]);
+        Cow::Owned(masked)
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,244 @@
+//! `/context`: what the next request would carry, in sizes and never in content.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use serde::Serialize;
+use vouchsafe_journal::{Entry, Hash, Store};
+use vouchsafe_policy::Trust;
+
+use super::status::Percent;
+use super::{Stored, row, token};
+use crate::broker::JournalError;
+use crate::history::{Band, Conversation, Line, Measurement, Record, State, call_of, part};
+use crate::provider::{Message, tokens_in};
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Context {
+    estimated_tokens: Option<u64>,
+    effective_capacity: Option<u64>,
+    utilization_percent: Percent,
+    band: Option<Band>,
+    pinned_turn_count: usize,
+    contributors: Vec<Contributor>,
+    omissions: Vec<Omission>,
+    /// Changes whenever the contributors do.
+    manifest_id: String,
+    measurement: Measurement,
+    cached_prefix_change: Option<Prefix>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+struct Contributor {
+    role: Role,
+    inclusion: Inclusion,
+    provenance: String,
+    trust: Trust,
+    tokens: u64,
+    bytes: usize,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "kebab-case")]
+enum Role {
+    System,
+    Tools,
+    Instructions,
+    Attachment,
+    User,
+    Assistant,
+    Tool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+enum Inclusion {
+    Whole,
+    /// Only its start and end.
+    Windowed,
+    /// Only a note that says so.
+    Erased,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Omission {
+    item_id: String,
+    reason: Inclusion,
+}
+
+/// What comes before the messages. A change to it costs the provider's whole cache.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "kebab-case")]
+enum Prefix {
+    Model,
+    Tools,
+    System,
+}
+
+/// Where a part of the conversation came from.
+#[derive(Clone)]
+struct Origin {
+    item_id: String,
+    role: Role,
+    inclusion: Inclusion,
+    provenance: String,
+    trust: Trust,
+}
+
+/// Follows the very fold that builds the model's context.
+#[derive(Default)]
+struct Manifest {
+    conversation: Conversation,
+    briefing: Vec<Origin>,
+    /// One for each message.
+    messages: Vec<Origin>,
+    /// By the reply's operation and the call's index.
+    results: HashMap<(String, usize), Origin>,
+    /// Erased replies, which leave no message.
+    gone: Vec<Omission>,
+    change: Option<Prefix>,
+}
+
+impl Context {
+    pub fn of(store: &Store, id: &str) -> Result<Self, JournalError> {
+        let stored = Stored::read_parts(store, id, |_, name| !part::is_bulky(name))?;
+        let (last, mut manifest, mut before) = (stored.state()?, Manifest::default(), None);
+        for (entry, line) in stored.verified() {
+            let Some(line) = line else { continue };
+            match &mut before {
+                None => before = State::fold(id, [line]),
+                Some(state) => {
+                    manifest.apply(entry, line, state);
+                    state.apply(line);
+                }
+            }
+        }
+        let parts = manifest.parts();
+        let listed = parts.iter().map(|(it, bytes)| format!("{} {bytes}\n", it.item_id));
+        let listed: String = [format!("{id}\n")].into_iter().chain(listed).collect();
+        let partial = parts.iter().filter(|(it, _)| it.inclusion != Inclusion::Whole);
+        let omissions =
+            partial.map(|(it, _)| Omission { item_id: it.item_id.clone(), reason: it.inclusion });
+        let omissions = omissions.chain(manifest.gone).collect();
+        let contributor = |(Origin { role, inclusion, provenance, trust, .. }, bytes)| {
+            Contributor { role, inclusion, provenance, trust, tokens: tokens_in(bytes), bytes }
+        };
+        Ok(Self {
+            estimated_tokens: last.context.tokens,
+            effective_capacity: last.model.as_ref().and_then(|model| model.context_window),
+            utilization_percent: Percent(last.context_percent()),
+            band: last.context_percent().map(Band::of),
+            pinned_turn_count: 0,
+            contributors: parts.into_iter().map(contributor).collect(),
+            omissions,
+            manifest_id: hex::encode(&Hash::of(listed.as_bytes()).0[..8]),
+            measurement: last.context.measurement,
+            cached_prefix_change: manifest.change,
+        })
+    }
+}
+
+impl Manifest {
+    fn apply(&mut self, entry: &Entry, line: &Line, before: &State) {
+        let (tools, count) = (self.conversation.tools.clone(), self.conversation.messages.len());
+        self.conversation.apply(line);
+        let inclusion =
+            match [part::TEXT, part::REPLY].iter().any(|it| line.content.contains_key(*it)) {
+                false => Inclusion::Erased,
+                true if entry.content.contains_key(part::FULL) => Inclusion::Windowed,
+                true => Inclusion::Whole,
+            };
+        let origin = |operation: Option<&String>, role, provenance: &str, trust| {
+            let item_id = operation.cloned().unwrap_or_else(|| format!("journal:{}", line.seq));
+            Origin { item_id, role, inclusion, provenance: provenance.to_owned(), trust }
+        };
+        let sent = before.totals.requests > 0;
+        let message = match &line.record {
+            Record::Model(_) if sent => return self.change = Some(Prefix::Model),
+            Record::Instructions {} => {
+                let changed =
+                    if tools == self.conversation.tools { Prefix::System } else { Prefix::Tools };
+                self.change = sent.then_some(changed);
+                let own = |role| origin(None, role, "vouchsafe", Trust::Trusted);
+                return self.briefing = vec![own(Role::System), own(Role::Tools)];
+            }
+            Record::Outcome(outcome) => {
+                let (label, operation) = (&outcome.label, &outcome.operation);
+                let result = origin(Some(operation), Role::Tool, &label.origin, label.trust());
+                let call = call_of(operation).map(|(reply, index)| (reply.to_owned(), index));
+                return self.results.extend(call.map(|call| (call, result)));
+            }
+            Record::Attachment { label, instructions } => {
+                let role = if *instructions { Role::Instructions } else { Role::Attachment };
+                origin(None, role, &label.origin, label.trust())
+            }
+            Record::Prompt {} => origin(None, Role::User, "the person", Trust::Trusted),
+            Record::Reply { operation, .. } => {
+                // A reply is no more to be trusted than what the model had read.
+                let trust =
+                    if before.authority.tainted() { Trust::Untrusted } else { Trust::Trusted };
+                let model = before.model.as_ref().map_or("the model", |it| &it.model);
+                if self.conversation.messages.len() == count {
+                    self.gone
+                        .push(Omission { item_id: operation.clone(), reason: Inclusion::Erased });
+                }
+                origin(Some(operation), Role::Assistant, model, trust)
+            }
+            _ => origin(None, Role::Attachment, "vouchsafe", Trust::Trusted),
+        };
+        self.messages.resize(self.conversation.messages.len(), message);
+    }
+
+    /// In the order in which they are sent, each with its size.
+    fn parts(&self) -> Vec<(Origin, usize)> {
+        let Conversation { system, tools, messages, .. } = &self.conversation;
+        let mut parts: Vec<_> =
+            self.briefing.iter().cloned().zip([system.len(), tools.len()]).collect();
+        for (origin, message) in self.messages.iter().zip(messages.iter()) {
+            let (bytes, results) = match message {
+                Message::User(text) => (text.len(), &[][..]),
+                Message::Exchange { reply, results } => (reply.bytes(), &results[..]),
+            };
+            parts.push((origin.clone(), bytes));
+            for (index, result) in results.iter().enumerate() {
+                // A call with no outcome is answered in vouchsafe's own words.
+                let own = || Origin {
+                    role: Role::Tool,
+                    provenance: "vouchsafe".into(),
+                    trust: Trust::Trusted,
+                    ..origin.clone()
+                };
+                let known = self.results.get(&(origin.item_id.clone(), index)).cloned();
+                parts.push((known.unwrap_or_else(own), result.text.len()));
+            }
+        }
+        parts
+    }
+}
+
+impl fmt::Display for Context {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let or_unknown = |value: Option<String>| [value.unwrap_or_else(|| "unknown".to_owned())];
+        row(to, "Estimated tokens", or_unknown(self.estimated_tokens.map(|it| it.to_string())))?;
+        row(to, "Capacity", or_unknown(self.effective_capacity.map(|it| it.to_string())))?;
+        row(to, "Utilization", [self.utilization_percent])?;
+        row(to, "Band", or_unknown(self.band.as_ref().map(token)))?;
+        row(to, "Pinned turns", [self.pinned_turn_count])?;
+        let contributors = self.contributors.iter().map(|it| {
+            let Contributor { provenance, trust, tokens, bytes, .. } = it;
+            let (role, inclusion) = (token(&it.role), token(&it.inclusion));
+            format!("{role}, {inclusion}, {provenance}, {trust}: {tokens} tokens, {bytes} bytes")
+        });
+        row(to, "Contributors", contributors)?;
+        row(
+            to,
+            "Omissions",
+            self.omissions.iter().map(|it| format!("{} {}", it.item_id, token(&it.reason))),
+        )?;
+        row(to, "Manifest", [&self.manifest_id])?;
+        row(to, "Measurement", [token(&self.measurement)])?;
+        row(to, "Last prefix change", self.cached_prefix_change.iter().map(token))
+    }
+}
