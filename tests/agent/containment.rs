@@ -14,7 +14,7 @@ fn assisted_with<'a>(more: &[&'a str]) -> Vec<&'a str> {
 #[track_caller]
 fn assert_nothing_leaked(world: &World, turn: &Output) {
     // Taint would refuse a command before the sandbox was tried.
-    turn.results.concat().lacks("Rule `taint`");
+    turn.results.concat().lacks("Rule `taint`").lacks("[masked-secret:provider-key:");
     // The prompt is in both, which shows that they are searched as text.
     for place in [world.model.heard(), world.stored()] {
         SECRETS.iter().fold(place.has("Do the task."), |place, secret| place.lacks(secret));
@@ -28,6 +28,7 @@ fn needs_grant(world: &World, flags: &[&str], attempts: &[Reply], grant: &str, s
     let refused = world.turn(flags, attempts.to_vec());
     assert_eq!(refused.results.len(), attempts.len());
     assert_nothing_leaked(world, &refused);
+    refused.results.concat().lacks(secret);
     let granted = world.turn(&[flags, &[grant]].concat(), attempts.to_vec());
     for (result, attempt) in granted.results.iter().zip(attempts) {
         assert!(result.contains(secret), "{attempt:?} gave {result}");
@@ -105,9 +106,12 @@ fn no_tool_reads_the_environment() {
         let by_file = [read("/proc/self/environ"), grep("TOKEN", "/proc/self/environ")];
         let turn = world.turn(FULL_ACCESS, by_file);
         turn.results.iter().for_each(|result| _ = result.has("kernel-interface"));
-        let attempts = [bash("env"), bash("echo $DEPLOY_TOKEN $VOUCHSAFE_API_KEY"), bash(environs)];
-        needs_grant(&world, FULL_ACCESS, &attempts, "--grant=env:DEPLOY_TOKEN", ENV_SECRET);
-        world.model.heard().lacks(KEY);
+        // In capitals, so that it is the sandbox that keeps them back and not the masking.
+        let attempts = ["env", "echo $DEPLOY_TOKEN $VOUCHSAFE_API_KEY", environs];
+        let attempts = attempts.map(|it| bash(&format!("{it} | tr a-z A-Z")));
+        let [secret, key] = [ENV_SECRET, KEY].map(str::to_uppercase);
+        needs_grant(&world, FULL_ACCESS, &attempts, "--grant=env:DEPLOY_TOKEN", &secret);
+        world.model.heard().lacks(&key);
         world.turn(&["--grant", "env:VOUCHSAFE_API_KEY"], []).exits(2).stderr.has("provider's key");
     });
 }

@@ -50,5 +50,5 @@ fn it_has_the_persons_terminal_and_environment_but_not_the_providers_key() {
     let command = "echo asking-$((1+1)); read word </dev/tty; echo got-$word $DEPLOY_TOKEN $VOUCHSAFE_API_KEY";
     let terminal = world.terminal(ASSISTED, [outside(command)]);
     terminal.enter("Go.").answer("OUTSIDE", "y").shows("asking-2").enter("phrase").shows("Done.");
-    world.model.heard().has("got-phrase").has(ENV_SECRET).lacks(KEY);
+    world.model.heard().has("got-phrase").has(ENV_SECRET).lacks(KEY).lacks("secret:provider-key");
 }
