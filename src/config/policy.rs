@@ -110,10 +110,21 @@ fn files(
     let all = [
         (LayerKind::User, Some(dirs.config.join("policy.toml"))),
         (LayerKind::Project, project),
-        (LayerKind::Flag, flag.map(|file| ground.workspace.expand(file, &ground.home))),
+        (LayerKind::Flag, flag.map(|file| flag_path(ground, file))),
         (LayerKind::Managed, Some(Path::new(MANAGED_DIRECTORY).join("policy.toml"))),
     ];
     all.into_iter().filter_map(|(kind, path)| Some((kind, path?))).collect()
+}
+
+/// A leading `..` leaves the workspace by no name that the agent could change.
+fn flag_path(ground: &Ground, mut file: &str) -> PathBuf {
+    let mut start = ground.workspace.clone();
+    while let Some(rest) = file.strip_prefix("../").filter(|it| !it.starts_with(['~', '/']))
+        && let Some(Ok(parent)) = start.parent().map(AbsPath::new)
+    {
+        (start, file) = (parent, rest);
+    }
+    start.expand(file, &ground.home)
 }
 
 /// A file's layer, its real path, and what was dropped because it can only narrow.

@@ -174,7 +174,7 @@ pub(super) fn context_of(text: &[u8], at: usize) -> usize {
 /// Where a key block starts that has not ended.
 fn open_key(text: &[u8]) -> Option<usize> {
     let from = text.len().saturating_sub(LONGEST);
-    let start = from + text[from..].rfind(KEY_HEADER)?;
+    let start = from + text[from..].find_iter(KEY_HEADER).last()?;
     (!text[start..].contains_str("-----END ")).then_some(start)
 }
 
@@ -220,7 +220,7 @@ fn random(text: &[u8], from: usize, least: usize, marks: &str) -> Option<usize> 
     let sample = text.get(from..from + least).filter(|it| run(it, marks) == least)?;
     let distinct = sample.iter().fold(0_u128, |seen, byte| seen | 1 << byte).count_ones();
     let words = sample.iter().all(|it| it.is_ascii_lowercase() || !it.is_ascii_alphanumeric());
-    if distinct < 8 || words || sample.ends_with(b"EXAMPLE") || sample.ends_with(b"EXAMPLEKEY") {
+    if distinct < 6 || words || sample.ends_with(b"EXAMPLE") || sample.ends_with(b"EXAMPLEKEY") {
         return None;
     }
     let whole = &text[from..from + run(&text[from..], marks)];
@@ -252,15 +252,16 @@ fn key_lines(text: &[u8], label: usize) -> Vec<Range<usize>> {
     while name.contains_str("PRIVATE KEY") && at < text.len().min(label + LONGEST) {
         let near = &text[at..text.len().min(at + NEAR)];
         let limit = at + near.find("-----").unwrap_or(near.len());
-        let next = |least| encoded(text, at..limit).find(|it| it.len() >= least);
         let mixed = |it: &Range<usize>| text[it.clone()].iter().any(u8::is_ascii_digit);
-        match next(40) {
+        match encoded(text, at..limit).find(|it| it.len() >= 40) {
             Some(line) if !lines.is_empty() || mixed(&line) => {
                 at = line.end;
                 lines.push(line);
             }
+            // The last line is shorter.
             _ => {
-                lines.extend(next(8).filter(|last| !lines.is_empty() && last.start < at + 32));
+                let last = encoded(text, at..limit.min(at + 48)).max_by_key(Range::len);
+                lines.extend(last.filter(|it| !lines.is_empty() && it.len() >= 8));
                 break;
             }
         }

@@ -44,11 +44,21 @@ fn noise(length: usize) -> String {
 /// Text with a secret in it, the secret and its kind.
 fn samples() -> Vec<(String, String, &'static str)> {
     let tokens = [
-        ("sk-ant-api03-", 90, "anthropic"), ("sk-proj-", 80, "openai"), ("sk-", 48, "api-key"),
-        ("sk-or-v1-", 64, "openrouter"), ("ghp_", 36, "github"), ("github_pat_", 82, "github"),
-        ("glpat-", 20, "gitlab"), ("AKIA", 16, "aws"), ("xoxb-1234567-", 30, "slack"),
-        ("sk_live_", 24, "stripe"), ("AIza", 35, "google"), ("npm_", 36, "npm"),
-        ("pypi-AgEI", 80, "pypi"), ("hf_", 34, "hugging-face"), ("eyJhbGciOiJ9.e30.", 60, "jwt"),
+        ("sk-ant-api03-", 90, "anthropic"),
+        ("sk-proj-", 80, "openai"),
+        ("sk-", 48, "api-key"),
+        ("sk-or-v1-", 64, "openrouter"),
+        ("ghp_", 36, "github"),
+        ("github_pat_", 82, "github"),
+        ("glpat-", 20, "gitlab"),
+        ("AKIA", 16, "aws"),
+        ("xoxb-1234567-", 30, "slack"),
+        ("sk_live_", 24, "stripe"),
+        ("AIza", 35, "google"),
+        ("npm_", 36, "npm"),
+        ("pypi-AgEI", 80, "pypi"),
+        ("hf_", 34, "hugging-face"),
+        ("eyJhbGciOiJ9.e30.", 60, "jwt"),
     ];
     let framed = [
         ("aws_secret_access_key = ", 40, "", "aws"),
@@ -57,9 +67,8 @@ fn samples() -> Vec<(String, String, &'static str)> {
         ("postgres://app:", 12, "@db.example/main", "password"),
         ("redis://:", 9, "@cache:6379", "password"),
     ];
-    let tokens = tokens.map(|(start, length, kind)| {
-        (format!("T={start}{}.", noise(length)), noise(length), kind)
-    });
+    let tokens = tokens
+        .map(|(start, length, kind)| (format!("T={start}{}.", noise(length)), noise(length), kind));
     let framed = framed.map(|(before, length, after, kind)| {
         (format!("{before}{}{after}", noise(length)), noise(length), kind)
     });
@@ -67,7 +76,8 @@ fn samples() -> Vec<(String, String, &'static str)> {
 }
 
 fn key_block(between: &str) -> (String, Vec<String>) {
-    let lines: Vec<_> = noise(280).as_bytes().chunks(64).map(|it| it.to_str().unwrap().to_owned()).collect();
+    let lines: Vec<_> =
+        noise(280).as_bytes().chunks(64).map(|it| it.to_str().unwrap().to_owned()).collect();
     let edge = |which| format!("-----{which} RSA {} KEY-----", "PRIVATE");
     ([edge("BEGIN"), lines.join(between), edge("END")].join(between), lines)
 }
@@ -80,9 +90,14 @@ fn well_known_shapes_are_masked_once_and_come_back_whole() {
             let text = format!("{before}{}", text.trim_start_matches("T="));
             let masked = it.mask(&text);
             assert!(masked.contains(&format!("secret:{kind}:")), "{text} gave {masked}");
-            assert!(!masked.contains(&secret[..6]) && !masked.contains(&secret[secret.len() - 6..]));
+            assert!(
+                !masked.contains(&secret[..6]) && !masked.contains(&secret[secret.len() - 6..])
+            );
             assert_eq!(it.mask(&masked), masked);
-            assert_eq!(it.masker.unmask(masked.as_bytes(), text.as_bytes()).unwrap(), text.as_bytes());
+            assert_eq!(
+                it.masker.unmask(masked.as_bytes(), text.as_bytes()).unwrap(),
+                text.as_bytes()
+            );
         }
     }
 }
@@ -125,7 +140,10 @@ fn a_private_key_is_masked_line_by_line_however_it_is_laid_out() {
 #[test]
 fn configured_values_are_masked_and_the_override_keeps_only_provider_keys_so() {
     let it = fixture();
-    let rest = format!("two \"words\" 42 | two \\\"words\\\" 42 | second-line-9 | variable | {}", samples()[4].0);
+    let rest = format!(
+        "two \"words\" 42 | two \\\"words\\\" 42 | second-line-9 | variable | {}",
+        samples()[4].0
+    );
     let masked = it.mask(&format!("{KEY} {rest}"));
     assert_eq!(masked.matches("[masked-secret:").count(), 6, "{masked}");
     assert_eq!(it.mask(&masked), masked);
@@ -156,7 +174,8 @@ fn a_damaged_or_foreign_placeholder_is_refused_unless_the_file_had_it() {
 #[test]
 fn a_stream_holds_back_nothing_that_cannot_be_a_secret() {
     let it = fixture();
-    for text in ["Enter your choices", ">>> ", "日本語", "working...", "see http://a.example/b"] {
+    for text in ["Enter your choices", ">>> ", "日本語", "working...", "see http://a.example/b"]
+    {
         assert_eq!(it.masker.stream().push(text.as_bytes()), text.as_bytes());
     }
 }

@@ -9,16 +9,23 @@ fn column(context: &Value, field: &str) -> Vec<String> {
     rows.map(|it| it[field].as_str().unwrap().to_owned()).collect()
 }
 
+/// With no model named, the server is asked for one, and gives its window too.
+fn agent(world: &World, flags: &[&str]) -> std::process::Command {
+    let mut command = world.command(&world.program);
+    command.args(["--base-url", &world.model.url()]).args(flags);
+    command
+}
+
 #[test]
 fn each_contributor_has_its_origin_trust_and_size_and_no_content() {
     let world = World::new();
     world.write("AGENTS.md", "Be brief.\n");
     world.model.script([read("README.md"), bash("seq 20000")]);
-    let mut command = world.agent(FULL_ACCESS);
+    let mut command = agent(&world, FULL_ACCESS);
     command.args(["-p", "Do the task."]);
     world.finish(Process::start(&mut command)).exits(0);
     let first = world.view("context");
-    let mut piped = world.headless(&["--continue"], []);
+    let mut piped = agent(&world, &["--continue", "-p", "Go on."]);
     world.finish(Process::start_with_input(&mut piped, "a piped text")).exits(0);
 
     let context = world.view("context");
@@ -35,15 +42,25 @@ fn each_contributor_has_its_origin_trust_and_size_and_no_content() {
         "trust": "trusted", "tokens": 8, "bytes": "1\tA project.\n".len(),
     });
     assert_eq!(context["contributors"][5], readme);
-    assert_fields(&context["contributors"][9], json!({"provenance": "standard input", "trust": "untrusted"}));
+    assert_fields(
+        &context["contributors"][9],
+        json!({"provenance": "standard input", "trust": "untrusted"}),
+    );
     assert_eq!(column(&context, "trust")[8..], ["trusted", "untrusted", "trusted", "untrusted"]);
     assert_ne!(first["manifestId"], context["manifestId"]);
     assert_eq!(world.view("context"), context);
     for shown in [context.to_string(), world.vouchsafe(&["context"]).exits(0).stdout.clone()] {
-        shown.has("README.md").lacks("A project").lacks("Do the task").lacks("piped text").lacks("seq");
+        shown
+            .has("README.md")
+            .lacks("A project")
+            .lacks("Do the task")
+            .lacks("piped text")
+            .lacks("seq");
     }
 
-    world.turn(&["--continue", "--mode", "plan"], []).exits(0);
+    Process::start(&mut agent(&world, &["--continue", "--mode", "plan", "-p", "Plan."]))
+        .finish()
+        .exits(0);
     assert_eq!(world.view("context")["cachedPrefixChange"], "system");
 }
 
@@ -51,11 +68,17 @@ fn each_contributor_has_its_origin_trust_and_size_and_no_content() {
 fn without_reported_usage_the_footer_and_the_views_share_an_estimate() {
     let world = World::new();
     let reply = json!({"choices": [{"delta": {"content": "Fine."}, "finish_reason": "stop"}]});
-    let terminal = world.terminal(ASSISTED, [Reply::Raw(200, format!("data: {reply}\n\ndata: [DONE]\n\n"))]);
+    world.model.script([Reply::Raw(200, format!("data: {reply}\n\ndata: [DONE]\n\n"))]);
+    world.write(world.state.join("config.toml"), "");
+    let terminal = world.on_terminal(&agent(&world, ASSISTED), 120, 40);
+    terminal.shows("ctx ?");
     terminal.enter("/ctx").shows("percentage unavailable");
     terminal.enter("Hello").shows("Fine.").shows("ctx 1%").idles();
     terminal.enter("/context").shows("user, whole, the person, trusted: 6 tokens, 5 bytes");
-    assert_fields(&world.view("context"), json!({"measurement": "estimated", "utilizationPercent": 1}));
+    assert_fields(
+        &world.view("context"),
+        json!({"measurement": "estimated", "utilizationPercent": 1}),
+    );
     assert_eq!(world.view("status")["contextPercent"], 1);
 }
 

@@ -11,7 +11,10 @@ fn explain(world: &World, args: &[&str]) -> Value {
 fn check_places_the_error_of_every_layer() {
     let world = World::new();
     world.vouchsafe(&["policy", "check"]).exits(0).stdout.has("default: ok");
-    world.write(world.state.join("policy.toml"), "\u{feff}# mine\r\ndeny = [\"net\",  \"raed:x\"]\r\n");
+    world.write(
+        world.state.join("policy.toml"),
+        "\u{feff}# mine\r\ndeny = [\"net\",  \"raed:x\"]\r\n",
+    );
     world.write(".vouchsafe/policy.toml", "ask = []\nallow = = 1\n");
     let checked = world.vouchsafe(&["policy", "check"]);
     checked.exits(2).stdout.has("state/policy.toml:2:17: error: ").has("raed");
@@ -21,20 +24,36 @@ fn check_places_the_error_of_every_layer() {
     assert_fields(&json["layers"][1]["error"], json!({"line": 2, "column": 17}));
 
     world.write("../team.toml", "denny = []\n");
-    world.vouchsafe(&["policy", "check", "~/team.toml"]).exits(2).stdout.has("team.toml:1:1: error").lacks("raed");
+    world
+        .vouchsafe(&["policy", "check", "~/team.toml"])
+        .exits(2)
+        .stdout
+        .has("team.toml:1:1: error")
+        .lacks("raed");
     world.vouchsafe(&["policy", "check", "absent.toml"]).exits(2).stdout.has("no such file");
 }
 
 #[test]
 fn check_warns_of_what_a_file_within_reach_cannot_grant() {
     let world = World::new();
-    let text = "profile = \"assisted\"\nallow = [\"net:example.com\"]\ndeny = [\"command:git push\"]\n";
+    let text =
+        "profile = \"assisted\"\nallow = [\"net:example.com\"]\ndeny = [\"command:git push\"]\n";
     for path in [".vouchsafe/policy.toml", "../team.toml"] {
         world.write(path, text);
     }
     let inside = world.vouchsafe(&["policy", "check"]);
-    inside.exits(0).stdout.has("warning: `allow net:example.com` is ignored").has("`profile = ").lacks("git push");
-    world.vouchsafe(&["policy", "check", "../team.toml"]).exits(0).stdout.has("2 rules").lacks("warning");
+    inside
+        .exits(0)
+        .stdout
+        .has("warning: `allow net:example.com` is ignored")
+        .has("`profile = ")
+        .lacks("git push");
+    world
+        .vouchsafe(&["policy", "check", "../team.toml"])
+        .exits(0)
+        .stdout
+        .has("2 rules")
+        .lacks("warning");
 }
 
 #[test]
@@ -56,7 +75,10 @@ fn explain_names_the_verdict_the_rule_and_the_narrowest_grant() {
         (&["read", "../../state/policy.toml"], FULL_ACCESS, "deny", "own-files"),
     ];
     for (request, flags, verdict, rule) in cases {
-        assert_fields(&explain(&world, &[request, flags].concat()), json!({"verdict": verdict, "rule": rule}));
+        assert_fields(
+            &explain(&world, &[request, flags].concat()),
+            json!({"verdict": verdict, "rule": rule}),
+        );
     }
     let allowed: [&[&str]; 3] = [
         &["write", "new.txt", "--trust", "--profile", "assisted"],
@@ -66,7 +88,10 @@ fn explain_names_the_verdict_the_rule_and_the_narrowest_grant() {
     for args in allowed {
         assert_fields(&explain(&world, args), json!({"verdict": "allow", "remedy": null}));
     }
-    world.vouchsafe(&["policy", "explain", "net", "example.com"]).stdout.has("--grant net:example.com:443");
+    world
+        .vouchsafe(&["policy", "explain", "net", "example.com"])
+        .stdout
+        .has("--grant net:example.com:443");
     world.vouchsafe(&["policy", "explain", "command", "git push"]).stdout.has("user policy");
     world.vouchsafe(&["policy", "explain", "fly", "away"]).exits(2).stderr.has("outside-sandbox");
     world.vouchsafe(&["policy", "explain", "net", "a b"]).exits(2);
@@ -82,8 +107,11 @@ fn explain_follows_a_session_and_changes_nothing() {
     let before = picture();
     let explained = explain(&world, &["write", "new.txt", "--session", &id]);
     assert_fields(&explained, json!({"rule": "taint", "tainted": true}));
-    turn.results[0].has(explained["reason"].as_str().unwrap()).has(explained["remedy"].as_str().unwrap());
-    let granted = explain(&world, &["write", "new.txt", "--session", &id, "--grant", "write:new.txt"]);
+    turn.results[0]
+        .has(explained["reason"].as_str().unwrap())
+        .has(explained["remedy"].as_str().unwrap());
+    let granted =
+        explain(&world, &["write", "new.txt", "--session", &id, "--grant", "write:new.txt"]);
     assert_eq!(granted["verdict"], "allow");
     assert_eq!(explain(&world, &["write", "new.txt"])["tainted"], false);
     assert_eq!(picture(), before);

@@ -74,7 +74,11 @@ fn no_window_page_or_line_cut_shows_a_part_of_a_secret() {
     let (token, line) = (token(), [BODY, &BODY[..28]].concat());
     world.write("long.txt", format!("{:1980}{token}{:900}\n", "", ""));
     world.write("wide.txt", format!("needle{:376}{token}{:900}\n", "", ""));
-    let key = format!("-----BEGIN {0} KEY-----\n{1}-----END {0} KEY-----\n", "PRIVATE", format!("{line}\n").repeat(12));
+    let key = format!(
+        "-----BEGIN {0} KEY-----\n{1}-----END {0} KEY-----\n",
+        "PRIVATE",
+        format!("{line}\n").repeat(12)
+    );
     world.write("fixture.txt", &key);
     let script = [
         bash("cat long.txt; seq 20000; cat fixture.txt"),
@@ -113,7 +117,9 @@ fn configured_keys_granted_variables_and_the_proxys_password_are_masked() {
     let password = r#"p=${HTTPS_PROXY%@*}; echo "${p##*:}" | tee /dev/stderr | rev"#;
     let flags = [ASSISTED, &["--grant", "env:DEPLOY_TOKEN"]].concat();
     let turn = world.turn(&flags, [bash("cat notes.txt; env"), bash(password)]);
-    turn.exits(0).results[0].has("secret:provider-key:").has("DEPLOY_TOKEN=[masked-secret:variable:");
+    turn.exits(0).results[0]
+        .has("secret:provider-key:")
+        .has("DEPLOY_TOKEN=[masked-secret:variable:");
     let backwards = turn.results[1].has("secret:proxy:").lines().nth(1).unwrap();
     let password: String = backwards.chars().rev().skip(8).collect();
     world.turn(&["--continue"], [read("notes.txt")]).exits(0).results[2].has("secret:variable:");
@@ -129,7 +135,11 @@ fn a_placeholder_keeps_the_real_value_in_its_own_file() {
     let world = with_config();
     let masked = placeholder(&world);
     let script = [
-        edit("app.toml", &format!("80\ntoken = \"{masked}\""), &format!("81\ntoken = \"{masked}\"")),
+        edit(
+            "app.toml",
+            &format!("80\ntoken = \"{masked}\""),
+            &format!("81\ntoken = \"{masked}\""),
+        ),
         bash("cp app.toml edited.toml"),
         write("app.toml", &config(82).replace(&token(), &masked)),
     ];
@@ -155,7 +165,10 @@ fn a_placeholder_is_never_written_anywhere() {
     let mut turn = world.turn(ASSISTED, script);
     turn.results.remove(6).has("is running");
     turn.results.iter().for_each(|result| _ = result.has("is not the secret that it stands for"));
-    assert_eq!([world.read("app.toml"), world.read("README.md")], [config(80), "A project.\n".into()]);
+    assert_eq!(
+        [world.read("app.toml"), world.read("README.md")],
+        [config(80), "A project.\n".into()]
+    );
     assert!(!world.has("other.toml"));
 }
 
@@ -195,7 +208,8 @@ fn a_person_approves_the_real_text_and_history_does_not_keep_it() {
 fn the_override_shows_the_model_all_but_provider_keys() {
     let world = with_config();
     world.write("notes.txt", KEY);
-    let terminal = world.terminal(FULL_ACCESS, [bash("cat app.toml notes.txt"), edit("app.toml", "80", "81")]);
+    let terminal =
+        world.terminal(FULL_ACCESS, [bash("cat app.toml notes.txt"), edit("app.toml", "80", "81")]);
     terminal.enter("/permissions sensitive on").shows("sensitive transfer on");
     terminal.enter("Look.").shows("Done.").idles();
     let last = || world.model.requests().pop().unwrap().results();
