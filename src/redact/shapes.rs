@@ -191,8 +191,9 @@ impl Shape {
             Assigned(least) => {
                 let between = text[after..].iter().take(32);
                 let start = after + between.take_while(|it| b" \t=:\"'\\".contains(it)).count();
-                let end = random(text, start, least, "+/=-_.").filter(|_| start > after);
-                Vec::from_iter(end.filter(|end| !is_name(&text[start..*end])).map(|end| start..end))
+                let named = start == after || is_name(&text[start..text.len().min(start + 64)]);
+                let end = if named { None } else { random(text, start, least, "+/=-_.") };
+                Vec::from_iter(end.map(|end| start..end))
             }
             Password => Vec::from_iter(password(text, after)),
             KeyBlock => key_lines(text, after),
@@ -228,7 +229,8 @@ fn random(text: &[u8], from: usize, least: usize, marks: &str) -> Option<usize> 
 }
 
 /// Such as `process.env.NPM_TOKEN` or `YOUR_TOKEN_GOES_HERE`.
-fn is_name(value: &[u8]) -> bool {
+fn is_name(text: &[u8]) -> bool {
+    let value = &text[..run(text, "+/=-_.")];
     value.find_byteset("._-").is_some() && !value.iter().any(u8::is_ascii_digit)
 }
 
