@@ -1,5 +1,7 @@
 //! Tokens are built from pieces, so that no scanner takes this file for a leak.
 
+#![allow(clippy::disallowed_methods, reason = "tests set up a directory for the key")]
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use proptest::prelude::*;
 use vouchsafe_journal::Hash;
