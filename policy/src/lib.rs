@@ -21,7 +21,7 @@ mod trust;
 pub use authority::{Authority, Change, Expansion, Ground, Mode, Profile, Reach, ReachError};
 pub use command::{CommandFacts, VouchState};
 pub use decide::{Decision, EVALUATOR, Source, Verdict, decide};
-pub use layer::{Layer, LayerError, LayerKind, Policy};
+pub use layer::{Handling, Layer, LayerError, LayerKind, LeastTier, Policy};
 pub use net::is_local;
 pub use path::AbsPath;
 pub use request::{Action, FileFacts, NetFacts, Request};
@@ -29,7 +29,7 @@ pub use rule::{Capability, Rule};
 pub use scope::{Host, Scope};
 pub use sensitive::{Protected, is_secret, protection};
 pub use shell::Script;
-pub use trust::{Subject, Trust, TrustRule};
+pub use trust::{Cause, Subject, Trust, TrustRule};
 
 /// Text that is not a valid path, scope, rule or name, with what was expected.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -1,12 +1,13 @@
 //! Runs the calls of one reply: neighbouring reads side by side, everything else in order.
 
+use super::processor::Processing;
 use super::{Live, Turn};
 use crate::broker::{Call, JournalError, Refusal};
 use crate::history::call_operation;
-use crate::provider::ToolCall;
+use crate::provider::{ModelInfo, ToolCall};
 use crate::redact::Audience;
 use crate::text::clip;
-use crate::tools::{self, Order, Outcome};
+use crate::tools::{self, Means, Order, Outcome};
 
 const MAX_CONCURRENT: usize = 8;
 
@@ -16,7 +17,12 @@ pub(super) fn name(call: &ToolCall) -> &'static str {
 }
 
 impl<'a> Turn<'a> {
-    pub(super) fn run_calls(&self, reply: &str, calls: &[&ToolCall]) -> Result<(), JournalError> {
+    pub(super) fn run_calls(
+        &self,
+        info: &ModelInfo,
+        reply: &str,
+        calls: &[&ToolCall],
+    ) -> Result<(), JournalError> {
         let concurrent = |call: &ToolCall| {
             tools::find(&call.name).is_some_and(|tool| tool.order == Order::Concurrent)
         };
@@ -24,7 +30,7 @@ impl<'a> Turn<'a> {
         let runs = numbered.chunk_by(|(_, one), (_, next)| concurrent(one) && concurrent(next));
         for batch in runs.flat_map(|run| run.chunks(MAX_CONCURRENT)) {
             let run = |(index, call): &(usize, &ToolCall)| {
-                self.run_call(call_operation(reply, *index), call)
+                self.run_call(info, call_operation(reply, *index), call)
             };
             let ended = match batch {
                 [only] => vec![run(only)],
@@ -42,18 +48,25 @@ impl<'a> Turn<'a> {
         Ok(())
     }
 
-    fn run_call(&self, operation: String, asked: &ToolCall) -> (Call<'a>, Outcome) {
-        let (tool, masker) = (tools::prepare(asked), &self.broker.masker);
+    fn run_call(
+        &self,
+        info: &ModelInfo,
+        operation: String,
+        asked: &ToolCall,
+    ) -> (Call<'a>, Outcome) {
+        let tool = tools::prepare(asked, self.broker.quarantines());
+        let masker = &self.broker.masker;
         let summary = match &tool {
             Ok(tool) => tool.summary(),
             Err(_) => clip(&masker.mask_text(asked.arguments.clone(), Audience::Record), 200),
         };
         let call = self.broker.call(operation.clone(), name(asked), summary, self.cancel);
-        let (mut show, mut masked) = (text_tap(operation, self.live), masker.stream());
+        let (mut show, mut masked) = (text_tap(operation.clone(), self.live), masker.stream());
         let mut live = |bytes: &[u8]| show(&masked.push(bytes));
+        let processor = Processing { turn: self, info, operation: &operation };
         let outcome = match tool {
             _ if self.cancel.is_cancelled() => Err(Refusal::Cancelled),
-            Ok(tool) => tool.run(&call, &mut live),
+            Ok(tool) => tool.run(&call, Means { live: &mut live, processor: &processor }),
             Err(why) => Err(Refusal::Invalid(why)),
         };
         show(&masked.finish());

@@ -1,12 +1,15 @@
 //! One tool call's dealings with the broker, from its request to its recorded outcome.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::Mutex;
 
-use vouchsafe_policy::{AbsPath, Authority, FileFacts, Protected, Trust};
+use vouchsafe_policy::{AbsPath, FileFacts, Protected};
 
 use super::label::Evidence;
-use super::{Broker, Grantor, JournalError, Labelled, window};
+use super::quarantine::Contact;
+use super::{Broker, Grantor, JournalError, Labelled, lock, window};
 use crate::cancel::Cancel;
 use crate::history::{Label, Outcome, Record, Status, part};
 use crate::redact::{Audience, Masker};
@@ -21,6 +24,9 @@ pub struct Call<'a> {
     pub(super) cancel: &'a Cancel,
     /// The person started this very call from their command line, which answers its question.
     pub(super) launch: Cell<Option<Grantor>>,
+    /// The untrusted sources of names that a refusal or a report on this call may quote.
+    pub(super) quoted: Mutex<BTreeSet<String>>,
+    pub(super) contact: Contact,
 }
 
 /// Why a call had no effect, in words for the model.
@@ -47,7 +53,8 @@ impl Broker {
         cancel: &'a Cancel,
     ) -> Call<'a> {
         let (tool, launch) = (tool.to_owned(), Cell::new(None));
-        Call { broker: self, operation, tool, summary, cancel, launch }
+        let (quoted, contact) = Default::default();
+        Call { broker: self, operation, tool, summary, cancel, launch, quoted, contact }
     }
 
     /// What a resolved path's name and the workspace index say about it.
@@ -69,14 +76,8 @@ impl Broker {
     }
 }
 
-pub(super) fn file_label(authority: &Authority, file: &FileFacts) -> Label {
-    let origin = file.path.to_string();
-    let untrusted = authority.trust_of_path(&file.path) == Trust::Untrusted;
-    Label {
-        untrusted: untrusted.then(|| origin.clone()).into_iter().collect(),
-        origin,
-        secret: file.secret,
-    }
+pub(super) fn file_label(file: &FileFacts, untrusted: BTreeSet<String>) -> Label {
+    Label { origin: file.path.to_string(), untrusted, secret: file.secret }
 }
 
 impl Call<'_> {
@@ -104,7 +105,7 @@ impl Call<'_> {
         result: Result<Labelled<Result<String, String>>, Refusal>,
     ) -> Result<(), JournalError> {
         let own = || (Label::own(), Evidence::default());
-        let (status, text, (label, evidence)) = match result {
+        let (status, text, (mut label, mut evidence)) = match result {
             Ok(Labelled { value: Ok(text), label, evidence }) => {
                 (Status::Done, text, (label, evidence))
             }
@@ -121,13 +122,26 @@ impl Call<'_> {
             }
         };
         let text = self.masker().mask_text(text, Audience::Model);
-        let window = window::of(&text, &self.operation);
+        if label.origin == Label::own().origin {
+            label.untrusted.append(&mut lock(&self.quoted));
+        }
+        let reference = self.seal(status, &text, &label, &mut evidence);
+        // A person read all that is revealed, and the rest of a window would be sealed again.
+        let window = window::of(&text, &self.operation).filter(|_| !evidence.sealing.revealed);
+        let whole = match &reference {
+            Some(_) => evidence.sealing.bytes.as_deref(),
+            None => window.is_some().then_some(text.as_bytes()),
+        };
         let mut content = vec![(part::SUMMARY, self.summary.as_bytes())];
         content.push((part::TEXT, window.as_ref().unwrap_or(&text).as_bytes()));
-        content.extend(window.is_some().then_some((part::FULL, text.as_bytes())));
+        content.extend(whole.map(|bytes| (part::FULL, bytes)));
+        content.extend(reference.as_ref().map(|text| (part::REFERENCE, text.as_bytes())));
         content.extend(evidence.content.iter().map(|(name, bytes)| (*name, bytes.as_slice())));
         let Self { broker, operation, tool, .. } = self;
         let outcome = Outcome { operation, tool, status, label, facts: evidence.facts };
-        broker.log().append(Record::Outcome(Box::new(outcome)), &content)
+        let mut log = broker.log();
+        log.append(Record::Outcome(Box::new(outcome)), &content)?;
+        broker.suspect_running(&log.state().authority);
+        Ok(())
     }
 }

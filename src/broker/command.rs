@@ -3,8 +3,10 @@
 use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
+use bstr::ByteSlice;
 use vouchsafe_policy::{Action, CommandFacts, Script};
 
 use super::control::Control;
@@ -13,7 +15,7 @@ use super::net::Caller;
 use super::net_command::{Network, Traffic};
 use super::plan::View;
 use super::watch::{Limit, Streams, Watch};
-use super::{Broker, Call, Detail, Labelled, Permit, Refusal, denial, lock};
+use super::{Broker, Call, Labelled, Permit, Refusal, denial, lock};
 use crate::cancel::Cancel;
 use crate::history::{CommandEnd, Label};
 use crate::redact::refuse_placeholder;
@@ -36,6 +38,8 @@ pub(super) struct Task {
     pub line: String,
     pub control: Arc<Control>,
     role: Role,
+    /// The label of what it is given as input.
+    input: Label,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,7 +102,7 @@ impl<'a> Call<'a> {
         &self,
         line: &str,
         role: Role,
-        wrap: fn(Command<'a>) -> E,
+        wrap: impl FnOnce(Command<'a>) -> E,
     ) -> Result<Permit<E>, Refusal> {
         self.command(line, &Script::parse(line), shell_arguments(line)?, role, wrap)
     }
@@ -121,30 +125,47 @@ impl<'a> Call<'a> {
         script: &Script,
         argv: Vec<OsString>,
         role: Role,
-        wrap: fn(Command<'a>) -> E,
+        wrap: impl FnOnce(Command<'a>) -> E,
     ) -> Result<Permit<E>, Refusal> {
         let Self { broker, cancel, .. } = *self;
-        let (vouch, changed) = broker.check_vouch(line);
-        let lapse = (!changed.is_empty())
-            .then(|| format!("Its vouch has lapsed: {} changed.", changed.join(", ")));
+        let (vouch, changed) = broker.check_vouch(line)?;
+        let lapse = super::some_of(changed.iter().cloned());
+        let lapse = lapse.map(|files| format!("Its vouch has lapsed: {files} changed."));
         let facts = CommandFacts::classify(script, &broker.log().state().authority.policy, vouch);
+        let weakness = broker.sandbox_weakness();
+        let facts = CommandFacts { weak_sandbox: weakness.is_some(), ..facts };
         let showing = |_: &_| {
             let job =
                 (role == Role::Job).then(|| "It runs on as a job, until it is stopped.".to_owned());
             let notes = [lapse.clone(), job, broker.masks_for_question()].into_iter().flatten();
-            Showing { detail: Detail::Command(line.to_owned()), notes: notes.collect() }
+            Showing { detail: self.contact.command_detail(line), notes: notes.collect() }
         };
         let stop = Cancel::new().map_err(|error| Refusal::Failed(format!("Not run: {error}.")))?;
+        let mut started = None;
         let permit =
             self.authorize(Action::Command(facts), argv, showing, |argv, authority, ruling| {
                 let view = broker.view(authority, ruling.request.at, argv, role);
                 let control = broker.control(authority, ruling.request.at, stop);
                 lock(&control.sources).extend(view.untrusted.iter().cloned());
-                let task = Task { view, line: line.to_owned(), control, role };
+                // A failure to guard the tree names a path in it. The model never hears of a probe.
+                self.may_quote(view.untrusted.iter().filter(|_| role != Role::Probe).cloned());
+                started = Some(Arc::clone(&control));
+                let input = self.contact.carried.borrow().clone();
+                let task = Task { view, line: line.to_owned(), control, role, input };
                 wrap(Command { caller: self.caller(), cancel, task })
             });
+        if let Some(control) = started {
+            // Checked afresh: it may have been given, or have lapsed, while a question was open.
+            control.vouched.store(!self.contact.carries() && broker.is_vouched(line), Relaxed);
+        }
         permit.map_err(|refusal| match (refusal, lapse) {
-            (Refusal::Denied(why), Some(lapse)) => Refusal::Denied(format!("{why} {lapse}")),
+            (Refusal::Denied(why), _) if let Some(cause) = weakness => {
+                Refusal::Denied(format!("{why} {cause}"))
+            }
+            (Refusal::Denied(why), Some(lapse)) => {
+                self.may_quote(broker.sources_of_lapse(line, &changed));
+                Refusal::Denied(format!("{why} {lapse}"))
+            }
             (refusal, _) => refusal,
         })
     }
@@ -160,14 +181,14 @@ impl Permit<Command<'_>> {
 impl Task {
     pub(super) fn run(
         self,
-        caller: Caller<'_>,
+        mut caller: Caller<'_>,
         cancel: &Cancel,
         streams: Streams<'_>,
     ) -> Result<Labelled<Finished>, Refusal> {
-        let (Self { view, line, control, role }, broker) = (self, caller.broker);
-        // Checked afresh: the vouch may have been given, or have lapsed, while a question was open.
-        let vouched = broker.is_vouched(&line);
+        let (Self { view, line, control, role, input }, broker) = (self, caller.broker);
+        caller.carries_untrusted = broker.expose(&control, &input);
         let View { mut plan, exposure, shows_secret, .. } = view;
+        let shows_secret = shows_secret || input.secret;
         let failed = |error: &dyn std::fmt::Display| Refusal::Failed(format!("Not run: {error}."));
         // The private home may hold a directory at the same path, where its work would be lost.
         if !exposure.roots.iter().any(|root| plan.cwd.starts_with(&root.path)) {
@@ -183,22 +204,23 @@ impl Task {
         let mut guard = guard.map_err(|error| failed(&error))?;
         plan.mounts.extend_from_slice(guard.mounts());
         plan.env.extend_from_slice(guard.env());
-        let masked = guard.masked().to_vec();
+        let mut masked = guard.masked().to_vec();
 
         let git_note = guard.git_note().filter(|_| line.contains("git ")).map(str::to_owned);
 
+        if role != Role::Probe {
+            broker.begin_command(&control, role == Role::Job)?;
+        }
         let started = Instant::now();
         let watched = Watch::prepare(streams, cancel, &control).map_err(|error| failed(&error));
         let ended = watched.and_then(|(stdio, mut watch)| {
             plan.terminal = stdio.iter().any(IsTerminal::is_terminal);
             let run = |waited: &dyn Fn() -> _| {
                 let running = broker.sandbox.spawn(&plan, stdio)?;
-                watch.until_end(
-                    &running,
-                    &mut guard,
-                    waited,
-                    control.expires_at(broker.sandbox.observed().tier),
-                )
+                let expires_at = control.expires_at(broker.sandbox.observed().tier);
+                let exit = watch.until_end(&running, &mut guard, waited, expires_at);
+                broker.retire(&control, Some(running));
+                exit
             };
             let (ran, traffic) = match network {
                 Some(network) => network.during(run),
@@ -214,7 +236,9 @@ impl Task {
                 Err(error @ SandboxError::NotFound { .. }) => unstarted(error, 127),
                 Err(error @ SandboxError::NotExecutable { .. }) => unstarted(error, 126),
                 Err(error @ SandboxError::Lost { .. }) => {
-                    return Err(Refusal::Failed(error.to_string()));
+                    // It may have changed files by then, so it gets a command's record.
+                    watch.limit = Some(Limit::Stopped(error.to_string()));
+                    128 + libc::SIGKILL
                 }
                 Err(error) => return Err(failed(&error)),
             };
@@ -222,14 +246,25 @@ impl Task {
         });
         // Whatever became of the command, the tree is settled before anything else happens.
         let aftermath = guard.settle();
+        let span = lock(&control.span).take();
+        broker.end_span(span, Some(&aftermath));
         let confinement = broker.sandbox.observed();
         if broker.log().state().confinement.is_none() {
             broker.note_confinement(&confinement)?;
         }
         let (exit_code, output, limit, traffic) = ended?;
 
+        let vouched = control.vouched.load(Relaxed);
         let untrusted = lock(&control.sources).iter().filter(|_| !vouched).cloned().collect();
         let label = Label { origin: "command".to_owned(), untrusted, secret: shows_secret };
+        // A vouch covers what the command says and does, but not the names that it never met.
+        masked.retain(|path| {
+            let name = broker.shown(path);
+            !vouched
+                || name == ".env"
+                || output.contains_str(&name)
+                || broker.has_trusted_name(path)
+        });
         let notes = notes(broker, &aftermath).into_iter().chain(git_note).collect();
         let mut finished = Labelled::new(Finished { exit_code, output, limit, notes }, label);
         finished.evidence.facts.command = Some(CommandEnd {

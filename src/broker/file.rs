@@ -2,7 +2,7 @@
 
 use std::io::{self, Write as _};
 use std::os::fd::AsFd;
-use std::sync::Arc;
+use std::sync::Weak;
 
 use bstr::ByteSlice;
 use cap_std::fs::{File, MetadataExt};
@@ -16,8 +16,8 @@ use super::gate::Showing;
 use super::target::{Target, read_at_most};
 use super::{Broker, Call, Detail, Labelled, Permit, Refusal, changes};
 use crate::history::{Label, part};
-use crate::paths::resolve;
-use crate::redact::{Audience, Masker};
+use crate::paths::{resolve, without_dots};
+use crate::redact::Audience;
 use crate::text::unified_diff;
 use crate::workspace::Content;
 
@@ -29,8 +29,8 @@ pub struct Read {
     /// nothing about what exists.
     target: io::Result<Target>,
     shown: String,
-    label: Label,
-    masker: Arc<Masker>,
+    facts: FileFacts,
+    broker: Weak<Broker>,
 }
 
 pub struct Write<'a> {
@@ -38,6 +38,7 @@ pub struct Write<'a> {
     change: io::Result<Replacement>,
     shown: String,
     facts: FileFacts,
+    untrusted: bool,
 }
 
 #[derive(Debug)]
@@ -50,25 +51,25 @@ struct Replacement {
 impl<'a> Call<'a> {
     pub(super) fn find(&self, path: &str) -> Result<(FileFacts, io::Result<Target>), Refusal> {
         let ground = &self.broker.ground;
-        let path = resolve(&ground.workspace.expand(path, &ground.home))
-            .map_err(|error| Refusal::Invalid(error.to_string()))?;
+        let written = ground.workspace.expand(path, &ground.home);
+        self.note_links(&written);
+        let path = resolve(&written).map_err(|error| Refusal::Invalid(error.to_string()))?;
+        // A person who typed a name answered for that file, not for wherever a link leads.
+        if *path != without_dots(&written) {
+            self.launch.take();
+        }
         let target = Target::locate(&path);
         Ok((self.broker.facts(path, target.as_ref().ok().and_then(Target::identity)), target))
     }
 
     pub fn read(&self, path: &str) -> Result<Permit<Read>, Refusal> {
         let (facts, target) = self.find(path)?;
-        let (shown, masker) = (self.broker.shown(&facts.path), Arc::clone(&self.broker.masker));
+        let shown = self.broker.shown(&facts.path);
         self.authorize(
             Action::Read(facts.clone()),
             target,
             |_| Showing::default(),
-            |target, authority, _| Read {
-                target,
-                shown,
-                label: file_label(authority, &facts),
-                masker,
-            },
+            |target, _, _| Read { target, shown, facts, broker: self.broker.this.clone() },
         )
     }
 
@@ -132,6 +133,7 @@ impl<'a> Call<'a> {
             change,
             shown,
             facts,
+            untrusted: self.contact.carries(),
         })
     }
 }
@@ -140,17 +142,19 @@ impl Permit<Read> {
     /// Secrets are masked while the file is still whole.
     pub fn read(self) -> Result<Labelled<Vec<u8>>, Refusal> {
         let read = self.redeem();
-        let masker = Arc::clone(&read.masker);
-        Ok(read.unmasked()?.map(|bytes| masker.mask(&bytes, Audience::Model).into_owned()))
+        let broker = read.broker.upgrade().ok_or(Refusal::Cancelled)?;
+        Ok(read.unmasked()?.map(|bytes| broker.masker.mask(&bytes, Audience::Model).into_owned()))
     }
 }
 
 impl Read {
     fn unmasked(self) -> Result<Labelled<Vec<u8>>, Refusal> {
-        let Self { target, shown, label, .. } = self;
+        let Self { target, shown, facts, broker } = self;
         let bytes = target
             .and_then(|target| read_at_most(target.open_file()?, MAX_FILE))
             .map_err(|error| Refusal::Failed(format!("Cannot read {shown}: {error}.")))?;
+        let broker = broker.upgrade().ok_or(Refusal::Cancelled)?;
+        let label = file_label(&facts, broker.sources_of_file(&facts.path));
         let file = label.origin.clone();
         Ok(note_file(Labelled::new((), label), file, &bytes).map(|()| bytes))
     }
@@ -159,14 +163,17 @@ impl Read {
 impl Permit<Write<'_>> {
     /// Replaces the file in one step or not at all, and says what it did.
     pub fn write(self) -> Result<Labelled<String>, Refusal> {
-        let Write { broker, change, shown, facts } = self.redeem();
-        let mut mode = 0;
+        let Write { broker, change, shown, facts, untrusted } = self.redeem();
+        let (mut mode, mut span) = (0, None);
         let change = change
             .and_then(|change| {
+                span = untrusted.then(|| broker.begin_marking(&facts.path)).transpose()?;
+                broker.marks.carry(&facts.path, &change.new)?;
                 broker.workspace.approved(&facts.path, || {
                     mode = change.apply()?;
                     Ok(Some(Content::File { bytes: change.new.clone(), mode }))
                 })?;
+                broker.marks.restamp(&facts.path, &change.new)?;
                 Ok(change)
             })
             .map_err(|error| Refusal::Failed(format!("Cannot write {shown}: {error}.")))?;
@@ -184,6 +191,7 @@ impl Permit<Write<'_>> {
         }
         let new_dirs = change.target.missing.iter().count();
         let account = changes::of_write(&facts.path, contents, mode, new_dirs, facts.secret);
+        broker.end_span(span, Some(&account));
         broker.record_changes(account, &mut done.evidence);
         Ok(done)
     }

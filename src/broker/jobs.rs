@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::{self, PipeWriter, Write};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -12,6 +13,7 @@ use super::command::{Role, Task, no_placeholder};
 use super::control::Control;
 use super::gate::Showing;
 use super::plan::untrusted_parts;
+use super::quarantine::residue;
 use super::{
     Broker, Call, Command, Detail, Grantor, JournalError, Labelled, Limit, Permit, Refusal,
     Streams, lock, now,
@@ -48,9 +50,9 @@ struct Progress {
     printed: usize,
     shown: usize,
     input: Option<PipeWriter>,
-    /// Its output is trusted while it runs as it was vouched for, with no input from the model.
-    vouched: bool,
     ended: Option<String>,
+    /// The same, for a model that may not read what it printed.
+    ended_plainly: String,
 }
 
 /// A job as the person sees it.
@@ -121,8 +123,9 @@ impl<'a> Call<'a> {
 impl Permit<JobInput> {
     pub fn send(self) -> Result<(), Refusal> {
         let JobInput(job, text) = self.redeem();
+        job.control.vouched.store(false, Relaxed);
+        job.control.reconsider();
         let mut progress = lock(&job.progress);
-        progress.vouched = false;
         let input = progress
             .input
             .as_mut()
@@ -142,11 +145,7 @@ impl Permit<Background<'_>> {
         let shared = broker.this.upgrade().ok_or(Refusal::Cancelled)?;
         let (reader, writer) = io::pipe().map_err(failed)?;
         rustix::io::ioctl_fionbio(&writer, true).map_err(|error| failed(error.into()))?;
-        let progress = Progress {
-            input: Some(writer),
-            vouched: broker.is_vouched(&task.line),
-            ..Progress::default()
-        };
+        let progress = Progress { input: Some(writer), ..Progress::default() };
         let job = Arc::new(Job {
             id: format!("j{}", broker.log().state().jobs.len() + 1),
             line: task.line.clone(),
@@ -182,10 +181,14 @@ impl Job {
         let mut live = |bytes: &[u8]| keep(&masked.push(bytes));
         let streams = Streams::Background { input: input.into(), live: &mut live };
         let mut ended = match task.run(call.caller(), call.cancel, streams) {
-            Ok(finished) => finished.map(|finished| finished.report()),
+            Ok(finished) => {
+                lock(&self.progress).ended_plainly = finished.value.plainly();
+                finished.map(|finished| finished.report())
+            }
             Err(refusal) => Labelled::new(Err(refusal.to_string()), Label::default()),
         };
         keep(&masked.finish());
+        broker.retire(&self.control, None);
         let (Ok(end) | Err(end)) = ended.value.clone();
         ended.evidence.facts.job = Some(JobMark::Ended(self.id.clone()));
         ended.evidence.content.push((part::OUTPUT, lock(&self.progress).kept.clone().into()));
@@ -229,7 +232,8 @@ impl Job {
                 KEPT >> 20
             ),
         };
-        text += &progress.latest(fresh);
+        let output = progress.latest(fresh);
+        text += &output;
         if !text.is_empty() && !text.ends_with('\n') {
             text.push('\n');
         }
@@ -237,16 +241,22 @@ impl Job {
             Some(end) => format!("[Job {} has ended]\n{end}", self.id),
             None => format!("[Job {} is running]", self.id),
         };
-        let vouched = progress.vouched;
+        let told = match &progress.ended {
+            Some(_) => format!("Job {} has ended. {}", self.id, progress.ended_plainly),
+            None => format!("Job {} is running.", self.id),
+        };
+        let vouched = self.control.vouched.load(Relaxed);
         drop(progress);
         // A part of its reach may have become untrusted since it started.
         let mut untrusted = lock(&self.control.sources).clone();
         untrusted.extend(untrusted_parts(&broker.log().state().authority, now()));
+        untrusted.extend(residue(broker.log().state()));
         untrusted.retain(|_| !vouched);
-        Labelled::new(
-            Ok(text),
-            Label { origin: format!("job {}", self.id), untrusted, secret: self.shows_secret },
-        )
+        let label =
+            Label { origin: format!("job {}", self.id), untrusted, secret: self.shows_secret };
+        let mut report = Labelled::new(Ok(text), label).standing_for(|_| output.into());
+        report.evidence.sealing.told = Some(told);
+        report
     }
 }
 

@@ -16,12 +16,16 @@ mod grant;
 mod instructions;
 mod jobs;
 mod label;
+mod marks;
 mod net;
 mod net_command;
 mod net_fetch;
 mod person;
 mod plan;
+mod provenance;
+mod quarantine;
 mod question;
+mod reference;
 mod rehearsal;
 mod restore;
 mod search;
@@ -30,14 +34,16 @@ mod unconfined;
 mod undo;
 mod undo_plan;
 mod vouch;
+mod vouch_files;
 mod watch;
 mod window;
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use vouchsafe_policy::{AbsPath, Ground, Policy};
 
 pub use call::{Call, Refusal};
+pub(crate) use changes::some_of;
 pub use command::{Command, Finished};
 pub use explain::{reason, remedy};
 pub use file::{MAX_FILE, Read, Write};
@@ -47,6 +53,7 @@ pub use jobs::{Background, JobInput, JobOrder, JobView};
 pub use label::Labelled;
 pub use net_fetch::{MAX_PAGE, Page, Url};
 pub use question::{Answer, Detail, Offer, Person, Question};
+pub use reference::{Piped, Reveal};
 pub use rehearsal::Rehearsal;
 pub use search::{Entry, EntryKind, Found, Search};
 pub use unconfined::Unconfined;
@@ -57,7 +64,8 @@ pub use window::{MAX_LINE, MAX_RESULT, RECALL_PREFIX};
 use crate::config::{Env, Keeper};
 use crate::history::{Log, Record};
 use crate::redact::Masker;
-use crate::sandbox::{Confinement, Sandbox, Toolchains};
+use crate::sandbox::{Confinement, Sandbox};
+use crate::workspace::marks::Marks;
 use crate::workspace::{ExtraRules, Workspace};
 
 /// The journal could not be written, so nothing more may happen.
@@ -68,6 +76,7 @@ pub(crate) struct Parts {
     pub log: Log,
     pub sandbox: Sandbox,
     pub workspace: Workspace,
+    pub marks: Marks,
     pub env: Env,
     pub keeper: Keeper,
     pub private_home: std::path::PathBuf,
@@ -81,13 +90,15 @@ pub struct Broker {
     /// For a job's thread, which `close` waits for.
     this: Weak<Self>,
     jobs: Mutex<Vec<Arc<jobs::Job>>>,
-    running: Mutex<Vec<Weak<control::Control>>>,
+    running: Mutex<control::Commands>,
     masks_told: Mutex<denial::Told>,
     log: Mutex<Log>,
     pub(crate) masker: Arc<Masker>,
     ground: Ground,
     sandbox: Sandbox,
     workspace: Workspace,
+    marks: Marks,
+    digests: Mutex<vouch::Digests>,
     env: Env,
     keeper: Keeper,
     private_home: std::path::PathBuf,
@@ -95,7 +106,7 @@ pub struct Broker {
     /// Locked while a question is open, so that concurrent calls ask one at a time.
     person: Mutex<Option<Box<dyn Person>>>,
     network: net_command::Shared,
-    toolchains: OnceLock<Toolchains>,
+    toolchains: plan::Found,
     instructions: Mutex<instructions::Visited>,
     /// The policy's path rules in the form that the workspace applies to commands.
     path_rules: Mutex<Option<(Policy, Arc<ExtraRules>)>>,
@@ -103,7 +114,13 @@ pub struct Broker {
 
 impl Broker {
     pub(crate) fn new(parts: Parts) -> Arc<Self> {
-        let Parts { log, sandbox, workspace, env, keeper, private_home, guarded, person } = parts;
+        let Parts { log, sandbox, workspace, marks, env, keeper, private_home, guarded, person } =
+            parts;
+        let toolchains = plan::Found::start(
+            env.clone(),
+            log.state().authority.ground.clone(),
+            private_home.clone(),
+        );
         Arc::new_cyclic(|this| Self {
             this: this.clone(),
             jobs: Mutex::default(),
@@ -114,6 +131,8 @@ impl Broker {
             log: Mutex::new(log),
             sandbox,
             workspace,
+            marks,
+            digests: Mutex::default(),
             env,
             keeper,
             instructions: Mutex::default(),
@@ -121,7 +140,7 @@ impl Broker {
             guarded,
             person: Mutex::new(person),
             network: net_command::Shared::default(),
-            toolchains: OnceLock::new(),
+            toolchains,
             path_rules: Mutex::new(None),
         })
     }

@@ -1,17 +1,19 @@
 //! Turns authority into what one command can see.
 
 use std::ffi::OsString;
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
 
 use vouchsafe_policy::{
-    AbsPath, Action, Authority, Capability, Policy, Reach, Request, Rule, Scope, Verdict, decide,
+    AbsPath, Action, Authority, Capability, Ground, Policy, Reach, Request, Rule, Scope, Verdict,
+    decide,
 };
 
 use super::command::Role;
 use super::target::Target;
 use super::{Broker, lock};
-use crate::sandbox::{Access, Mount, MountKind, Plan, Source, Toolchains};
+use crate::config::Env;
+use crate::sandbox::{Access, Mount, MountKind, Plan, Source, Tier, Toolchains};
 use crate::workspace::{Exposure, ExtraRules, Root};
 
 /// A command's view, before the workspace adds its masks and guards.
@@ -25,10 +27,17 @@ pub(super) struct View {
 
 impl Broker {
     pub(super) fn toolchains(&self) -> &Toolchains {
-        self.toolchains.get_or_init(|| {
-            let own: Vec<_> =
-                self.ground.own_directories.iter().map(|it| it.to_path_buf()).collect();
-            Toolchains::discover(&self.env.0, &self.ground.home, &own)
+        &self.toolchains.0
+    }
+
+    /// Why the tier is not `full`, and the fix, if a policy requires that tier.
+    pub(super) fn sandbox_weakness(&self) -> Option<String> {
+        self.log().state().authority.policy.requires_full_tier()?;
+        let found = Some(self.sandbox.confinement()).filter(|it| it.tier != Tier::Full)?;
+        let fell_back = found.lacks.iter().find_map(|it| it.strip_prefix("the full tier: "));
+        Some(match fell_back.or(found.problem.as_deref()) {
+            Some(problem) => format!("That tier is not available: {problem}"),
+            None => "--sandbox chose a weaker tier; start again without it.".to_owned(),
         })
     }
 
@@ -39,19 +48,16 @@ impl Broker {
         argv: Vec<OsString>,
         role: Role,
     ) -> View {
-        let permits = |action| {
-            decide(authority, &Request { at, tool: String::new(), action }).verdict
-                == Verdict::Allow
-        };
+        let permits =
+            |action| decide(authority, &Request::new(at, "", action)).verdict == Verdict::Allow;
         let reach = authority.reach(at);
         let named = authority.policy.rules(Verdict::Allow).filter_map(|(_, it)| it.literal_path());
         let unmasked: Vec<_> = (reach.iter().map(|root| root.path.clone()).chain(named))
+            .filter(|path| !path.is_dir())
             .filter_map(|path| {
                 Some(self.facts(path.clone(), Target::locate(&path).ok()?.identity()))
             })
-            .filter(|file| {
-                file.secret && !file.path.is_dir() && permits(Action::Read(file.clone()))
-            })
+            .filter(|file| file.secret && permits(Action::Read(file.clone())))
             .collect();
         let whole = Rule::whole(Capability::Write);
         let read_only = role == Role::Probe
@@ -129,6 +135,26 @@ impl Broker {
         });
         *cached = Some((policy.clone(), Arc::clone(&rules)));
         rules
+    }
+}
+
+type Discovery = LazyLock<Toolchains, Box<dyn FnOnce() -> Toolchains + Send>>;
+
+/// The toolchains, which are looked for while the session's first records go to disk.
+pub(super) struct Found(Arc<Discovery>);
+
+impl Found {
+    pub fn start(env: Env, ground: Ground, private_home: PathBuf) -> Self {
+        let discovery: Arc<Discovery> = Arc::new(LazyLock::new(Box::new(move || {
+            let own: Vec<_> = ground.own_directories.iter().map(|it| it.to_path_buf()).collect();
+            let mut toolchains = Toolchains::discover(&env.0, &ground.home, &own);
+            toolchains.lend_caches(&env.0, [&ground.home, &private_home, &ground.workspace], &own);
+            toolchains
+        })));
+        let ahead = Arc::clone(&discovery);
+        // With no thread to spare, the first command does it.
+        let _ = std::thread::Builder::new().spawn(move || _ = LazyLock::force(&ahead));
+        Self(discovery)
     }
 }
 

@@ -109,7 +109,13 @@ impl Broker {
             let guard = self.workspace.guard(&view.exposure);
             let guard =
                 guard.map_err(|why| Refusal::Failed(format!("Nothing was undone: {why}.")))?;
-            Ok((permit.restore(self), guard.settle()))
+            let span = self.begin_span(None, false)?;
+            let (restored, mut account) = (permit.restore(self), guard.settle());
+            // It brings back earlier instructions, whose content says whether they were marked.
+            account.instructions_changed.clear();
+            account.changed.clone_from(&restored.0);
+            self.end_span(Some(span), Some(&account));
+            Ok((restored, account))
         });
         let ((mut changed, failed), Aftermath { withheld, problems, .. }) = match guarded {
             Ok(done) => done,
@@ -133,7 +139,7 @@ impl Broker {
         let account =
             Aftermath { changed, changed_total, withheld, problems, ..Aftermath::default() };
         self.record_changes(account, &mut told.evidence);
-        told.evidence.facts.undoes = is_over.then_some(turn);
+        told.evidence.facts.undoes = turn.try_into().ok().filter(|_| is_over);
         let again = || format!("{report}\n`/undo` tries again, and `/undo rest` moves on.");
         self.finish_with_attachment(
             call,

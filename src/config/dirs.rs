@@ -102,10 +102,13 @@ impl Dirs {
         let state = resolve(scratch.path()).map_err(io::Error::other)?;
         let copy = Self { state, ..self.clone() };
         let to = copy.workspace_state(workspace);
-        fs::create_dir_all(&to)?;
-        for entry in fs::read_dir(self.workspace_state(workspace)).into_iter().flatten().flatten() {
-            if entry.path().extension().is_some_and(|it| it == "json") {
-                fs::copy(entry.path(), to.join(entry.file_name()))?;
+        for place in ["", "marks"] {
+            fs::create_dir_all(to.join(place))?;
+            let entries = fs::read_dir(self.workspace_state(workspace).join(place));
+            for entry in entries.into_iter().flatten().flatten() {
+                if entry.path().extension().is_some_and(|it| it == "json") {
+                    fs::copy(entry.path(), to.join(place).join(entry.file_name()))?;
+                }
             }
         }
         Ok((copy, scratch))

@@ -163,6 +163,7 @@ pub fn load(entry: &Entry, reader: &ContentReader, wanted: impl Fn(&str) -> bool
 }
 
 fn text_bytes(entry: &Entry) -> usize {
-    let text = entry.content.get(part::TEXT).or_else(|| entry.content.get(part::REPLY));
+    let text =
+        [part::REFERENCE, part::TEXT, part::REPLY].iter().find_map(|it| entry.content.get(*it));
     text.map_or(0, |it| it.len as usize)
 }

@@ -3,7 +3,7 @@
 
 use serde::Serialize;
 
-use super::{Line, Record};
+use super::{Line, Record, call_of, is_processor};
 use crate::provider::tokens_in;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -48,6 +48,8 @@ impl ContextSize {
     pub(super) fn apply(&mut self, line: &Line) {
         use Measurement::{Estimated, Mixed, ProviderReported, Unknown};
         match &line.record {
+            Record::Request { operation, .. } | Record::Reply { operation, .. }
+                if is_processor(operation) => {}
             Record::Request { estimated_tokens, .. } => {
                 if matches!(self.measurement, Unknown | Estimated) {
                     *self = Self { tokens: Some(*estimated_tokens), measurement: Estimated };
@@ -57,7 +59,7 @@ impl ContextSize {
                 let tokens = Some(usage.input_tokens.saturating_add(usage.output_tokens));
                 *self = Self { tokens, measurement: ProviderReported };
             }
-            Record::Outcome(outcome) if super::call_of(&outcome.operation).is_none() => {}
+            Record::Outcome(outcome) if call_of(&outcome.operation).is_none() => {}
             Record::Reply { .. }
             | Record::Prompt {}
             | Record::Attachment { .. }

@@ -41,6 +41,11 @@ pub enum Request {
         by: Grantor,
         lifetime: Lifetime,
     },
+    /// Ends the marks of these files, if they are still as the person saw them.
+    TrustFiles {
+        seen: Vec<crate::workspace::marks::Marked>,
+        by: Grantor,
+    },
     Rename(String),
     Job {
         id: String,
@@ -70,7 +75,7 @@ pub enum Work {
 }
 
 pub enum Attachment {
-    Text(Labelled<String>),
+    Text(Box<Labelled<String>>),
     /// Files that a person named, and so trusts.
     Paths {
         paths: Vec<String>,

@@ -1,7 +1,7 @@
 use globset::{GlobBuilder, GlobMatcher};
 use serde::Deserialize;
 
-use super::{Call, Definition, Order, Outcome, Refusal, Tap, Tool, omissions, parse};
+use super::{Call, Definition, Means, Order, Outcome, Refusal, Tool, omissions, parse};
 
 pub const TOOL: Definition = Definition {
     name: "glob",
@@ -28,7 +28,7 @@ impl Tool for Glob {
         format!("{} in {}", self.pattern, self.path.as_deref().unwrap_or("."))
     }
 
-    fn run(self: Box<Self>, call: &Call<'_>, _: Tap<'_>) -> Outcome {
+    fn run(self: Box<Self>, call: &Call<'_>, _: Means<'_>) -> Outcome {
         let matcher = matcher(&self.pattern)?;
         let permit = call.search(self.path.as_deref().unwrap_or("."))?;
         Ok(permit.names(|path| matcher.is_match(path))?.map(|found| {

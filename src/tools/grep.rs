@@ -6,7 +6,7 @@ use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkMatch};
 use serde::Deserialize;
 
-use super::{Call, Definition, Order, Outcome, Refusal, Tap, Tool, omissions, parse};
+use super::{Call, Definition, Means, Order, Outcome, Refusal, Tool, omissions, parse};
 use crate::redact::Masker;
 use crate::text::{clip, count};
 
@@ -40,7 +40,7 @@ impl Tool for Grep {
         format!("{} in {}", self.pattern, self.path.as_deref().unwrap_or("."))
     }
 
-    fn run(self: Box<Self>, call: &Call<'_>, _: Tap<'_>) -> Outcome {
+    fn run(self: Box<Self>, call: &Call<'_>, _: Means<'_>) -> Outcome {
         let matcher = RegexMatcherBuilder::new().multi_line(true).crlf(true).build(&self.pattern);
         let matcher = matcher.map_err(|error| Refusal::Invalid(format!("Bad pattern: {error}")))?;
         let only = self

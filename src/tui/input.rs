@@ -9,6 +9,7 @@ use super::draw::Role;
 use super::editor::{Action, Submission};
 use super::local::edit_externally;
 use super::menu::Menu;
+use super::offer::Offers;
 use super::work::Queued;
 use crate::broker::{Grant, Grantor, Lifetime};
 use crate::commands::help;
@@ -19,6 +20,7 @@ use crate::views::Item;
 impl App {
     pub fn input(&mut self, input: Input) {
         self.hint = None;
+        self.release_held_key(&input).into_iter().for_each(|key| self.edit(key));
         let primed = matches!(std::mem::replace(&mut self.exit, Exit::No), Exit::Primed);
         match input {
             Input::Key(key) => self.key(key, primed),
@@ -40,14 +42,19 @@ impl App {
             KeyCode::Char(letter) if event.modifiers == KeyModifiers::CONTROL => Some(letter),
             _ => None,
         };
+        if control != Some('x') {
+            self.offers.iter_mut().for_each(Offers::release);
+        }
         match control {
             Some('c') => self.control_c(primed),
             Some('z') => self.suspend(),
             _ if !self.menus.is_empty() => self.menu_key(key),
-            Some('d') if self.editor.is_empty() => self.exit = Exit::Now,
+            Some('d') if self.editor.is_empty() && !self.typing_a_reason() => self.exit = Exit::Now,
             Some('o') => self.transcript(""),
             Some('t') => self.toggle_reasoning(),
-            Some('x') => self.accept_offer(key),
+            Some('x') => self.offers.iter_mut().zip([key]).for_each(|(it, key)| it.hold(key)),
+            // A question is about what is printed above it.
+            Some('l') if self.ask.is_some() => {}
             Some('l') => drop(self.screen.clear()),
             _ if event.code == KeyCode::Esc
                 && !self.editor.is_busy()
@@ -90,10 +97,10 @@ impl App {
                     Submission::Command(invocation) => self.dispatch(invocation),
                     Submission::Prompt { text, attach, typed } => {
                         let prompt = Queued::prompt(text, attach, typed, &self.launch);
-                        self.queue.push_back(prompt);
+                        self.queue.push_back(prompt.entered_as(entry));
                     }
                     Submission::Shell { line, typed } => {
-                        self.queue.push_back(Queued::shell(line, typed))
+                        self.queue.push_back(Queued::shell(line, typed).entered_as(entry))
                     }
                 }
             }

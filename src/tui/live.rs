@@ -11,6 +11,7 @@ use super::cards::Pen;
 use super::draw::{Mode, Role, Theme};
 use super::editor::Styles;
 use super::menu::Menu;
+use super::offer::Offers;
 use super::{Line, Span};
 use crate::history::Band;
 use crate::sandbox::Tier;
@@ -22,6 +23,8 @@ const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "�
 impl App {
     pub fn draw(&mut self) -> io::Result<()> {
         let (pen, height) = (self.feed.pen, self.screen.size().1);
+        let covered = self.ask.is_some() || !self.menus.is_empty();
+        self.offers.iter_mut().for_each(if covered { Offers::hide } else { Offers::was_drawn });
         if let Some(Menu::Page { pager, .. }) = self.menus.last_mut() {
             return self.screen.overlay(|frame| pager.render(frame, pen.theme));
         }
@@ -71,7 +74,7 @@ impl App {
             self.feed.note(Role::Warn, &hint);
         }
         self.screen.draw(&self.feed.take_finished(), &rows, cursor)?;
-        self.ask.iter_mut().for_each(Ask::was_drawn);
+        self.ask.iter_mut().filter(|_| self.menus.is_empty()).for_each(Ask::was_drawn);
         Ok(())
     }
 

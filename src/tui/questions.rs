@@ -46,6 +46,10 @@ impl App {
             Action::Command(_) => {
                 ("Run the command above?".to_owned(), "yes, this once, in the sandbox")
             }
+            Action::Reveal { .. } => (
+                "Let the model read the text above?".to_owned(),
+                "yes, as untrusted: it taints the conversation",
+            ),
             other => (format!("Allow this {}?", other.capability()), "yes, this once"),
         };
         let unconfined = matches!(request.action, Action::OutsideSandbox(_));
@@ -64,6 +68,11 @@ impl App {
             Detail::Diff(diff) => {
                 (format!("{} wants to make this change", request.tool), pen.diff(diff))
             }
+            Detail::Text(text) => ("The model wants to read this".to_owned(), exactly(text, "│ ")),
+            Detail::Piped { line, input } => (
+                "pipe wants to give this input to the command beneath it".to_owned(),
+                [exactly(input, "│ "), exactly(line, "$ ")].concat(),
+            ),
             Detail::Purpose(text) => {
                 (format!("{} wants the network for", request.tool), exactly(text, ""))
             }
@@ -77,6 +86,10 @@ impl App {
                 (format!("{} wants to {wish} ({size})", request.tool), exactly(line, "$ "))
             }
         };
+        // Blank lines could otherwise push the part that matters out of sight.
+        let long = (body.len() > self.screen.size().1 / 2).then(|| {
+            format!("It takes {}: scroll up to read all of it.", count(body.len(), "row"))
+        });
         if !body.is_empty() {
             self.feed.gap();
             self.feed.print(
@@ -103,6 +116,9 @@ impl App {
                 }
                 Offer::TrustHost(_) => {
                     ('h', "yes, grant it, and trust what this host says".to_owned(), true)
+                }
+                Offer::EndorseText => {
+                    ('e', "yes, and endorse this text: it is trusted".into(), false)
                 }
                 Offer::Endorse(sources) => (
                     'e',
@@ -134,7 +150,7 @@ impl App {
         self.feed.asked_about = Some(operation.clone());
         let about =
             if unconfined { About::Unconfined(answer, operation) } else { About::Call(answer) };
-        self.open_ask(about, title, [vec![why], notes].concat(), keys);
+        self.open_ask(about, title, long.into_iter().chain([why]).chain(notes).collect(), keys);
     }
 
     pub fn ask_trust(&mut self) {

@@ -10,7 +10,9 @@ use vouchsafe_policy::Trust;
 use super::status::Percent;
 use super::{Stored, row, token};
 use crate::broker::JournalError;
-use crate::history::{Band, Conversation, Line, Measurement, Record, State, call_of, part};
+use crate::history::{
+    Band, Conversation, Line, Measurement, Record, State, call_of, is_processor, part,
+};
 use crate::provider::{Message, tokens_in};
 
 #[derive(Clone, Debug, Serialize)]
@@ -57,6 +59,8 @@ enum Inclusion {
     Whole,
     /// Only its start and end.
     Windowed,
+    /// Only a reference to it.
+    Quarantined,
     /// Only a note that says so.
     Erased,
 }
@@ -147,6 +151,7 @@ impl Manifest {
         let inclusion =
             match [part::TEXT, part::REPLY].iter().any(|it| line.content.contains_key(*it)) {
                 false => Inclusion::Erased,
+                true if entry.content.contains_key(part::REFERENCE) => Inclusion::Quarantined,
                 true if entry.content.contains_key(part::FULL) => Inclusion::Windowed,
                 true => Inclusion::Whole,
             };
@@ -175,7 +180,7 @@ impl Manifest {
                 origin(None, role, &label.origin, label.trust())
             }
             Record::Prompt {} => origin(None, Role::User, "the person", Trust::Trusted),
-            Record::Reply { operation, .. } => {
+            Record::Reply { operation, .. } if !is_processor(operation) => {
                 // A reply is no more to be trusted than what the model had read.
                 let trust =
                     if before.authority.tainted() { Trust::Untrusted } else { Trust::Trusted };

@@ -6,6 +6,7 @@ mod check;
 mod context;
 mod diff;
 mod evidence;
+mod marks;
 mod permissions;
 mod status;
 mod transcript;
@@ -20,8 +21,9 @@ pub use check::Check;
 pub use context::Context;
 pub use diff::Diff;
 pub use evidence::Evidence;
+pub use marks::marked_diffs;
 pub use permissions::{Permissions, expansion};
-pub use status::{Status, confinement};
+pub use status::{Status, Vouched, confinement};
 pub use transcript::Item;
 pub use verify::Verified;
 

@@ -48,6 +48,9 @@ pub enum Item {
         summary: String,
         status: Status,
         trust: Trust,
+        /// The model was given a reference in place of `text`.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        quarantined: bool,
         text: String,
         #[serde(skip_serializing_if = "Option::is_none")]
         exit_code: Option<i32>,
@@ -99,6 +102,7 @@ impl Item {
                 summary: text(part::SUMMARY),
                 status: outcome.status,
                 trust: outcome.label.trust(),
+                quarantined: outcome.facts.quarantined,
                 text: text(part::TEXT),
                 exit_code: outcome.facts.command.as_ref().map(|command| command.exit_code),
                 diff: line.text(part::DIFF),
@@ -117,6 +121,10 @@ pub(super) fn decider(ruling: &Ruling) -> String {
         (None, Source::BuiltIn) => "built-in rule".to_owned(),
         (None, source) => source.to_string(),
     }
+}
+
+fn few(names: &[impl ToString]) -> String {
+    crate::broker::some_of(names.iter().map(ToString::to_string)).unwrap_or_default()
 }
 
 pub(super) fn describe(change: &Change, line: &Line) -> String {
@@ -146,6 +154,10 @@ pub(super) fn describe(change: &Change, line: &Line) -> String {
         Change::Assist(tool) => format!("{tool} allowed within reach"),
         Change::Taint(source) => format!("tainted by {source}"),
         Change::Endorse(source) => format!("endorsed {source}"),
+        Change::Mark { paths, cause } => format!("marked {}: {}", few(paths), cause.in_words()),
+        Change::Unmark(paths) => format!("no longer marked: {}", few(paths)),
+        Change::Lapse { id, changed } if changed.is_empty() => format!("vouch {id} holds again"),
+        Change::Lapse { id, changed } => format!("vouch {id} lapsed: {} changed", few(changed)),
         Change::SecretSeen => "had access to a secret file".to_owned(),
     };
     if kept { summary + ", kept for this workspace" } else { summary }

@@ -1,15 +1,19 @@
 //! The commands that change authority. Each hands its keystroke to the broker as the grantor.
 
 use jiff::SignedDuration;
-use vouchsafe_policy::{AbsPath, Capability, Invalid, Scope, Subject, Trust, TrustRule, Verdict};
+use vouchsafe_policy::{
+    AbsPath, Capability, Invalid, LayerKind, Profile, Rule, Scope, Subject, Trust, TrustRule,
+    Verdict,
+};
 
 use super::{App, Done, first_word, refuse, usage};
 use crate::broker::{Grant, Grantor, Lifetime, now};
 use crate::commands::Command;
 use crate::paths::resolve;
 use crate::session::{Request, SessionError};
+use crate::text::count;
 use crate::tui::draw::Role;
-use crate::views::expansion;
+use crate::views::{Vouched, expansion};
 
 impl From<Invalid> for SessionError {
     fn from(invalid: Invalid) -> Self {
@@ -52,14 +56,17 @@ impl App {
 
     pub(super) fn trust(&mut self, words: &str, by: Grantor) -> Done {
         let (authority, (written, lifetime)) = (&self.state.authority, keep_flag(words));
-        match written {
+        match &*written.to_lowercase() {
             "" if lifetime == Lifetime::Workspace => Err(usage(Command::Trust)),
             "" => {
                 let rules =
                     authority.trust_rules().map(|it| format!("{} {}", it.trust, it.subject));
                 let taint = authority.taint.iter().map(|source| format!("tainted by {source}"));
+                let marks = Some(authority.marks.len()).filter(|it| *it > 0);
+                let marks =
+                    marks.map(|it| format!("{}; see /trust changes", count(it, "marked file")));
                 self.list(
-                    rules.chain(taint).collect(),
+                    rules.chain(taint).chain(marks).collect(),
                     "No trust rules, so everything is untrusted. /trust . trusts the workspace.",
                 )
             }
@@ -71,9 +78,18 @@ impl App {
                 self.send(Request::Grant { grants, by, lifetime: Lifetime::Session });
                 Ok(())
             }
+            "changes" => self.trust_changes(),
             _ => {
-                let rule = TrustRule { subject: self.subject(written)?, trust: Trust::Trusted };
-                self.grant(Grant::Trust(rule), by, lifetime)
+                let subject = self.subject(written)?;
+                let needs_rule = lifetime == Lifetime::Workspace
+                    || authority.trust_of(&subject) == Trust::Untrusted;
+                if let Subject::Path(path) = &subject
+                    && self.trust_marked(path, &by)?
+                    && !needs_rule
+                {
+                    return Ok(());
+                }
+                self.grant(Grant::Trust(TrustRule { subject, trust: Trust::Trusted }), by, lifetime)
             }
         }
     }
@@ -87,8 +103,7 @@ impl App {
     pub(super) fn vouch(&mut self, words: &str, by: Grantor) -> Done {
         match first_word(words) {
             _ if words.is_empty() => {
-                let vouches =
-                    self.state.active_vouches().map(|(id, it)| format!("{id} {}", it.command));
+                let vouches = Vouched::all(&self.state).into_iter().map(|it| it.to_string());
                 self.list(vouches.collect(), "No vouched commands. /vouch COMMAND adds one.")
             }
             (word, id) if word == "revoke" => self.revoke(id, by, Command::Vouch),
@@ -145,9 +160,24 @@ impl App {
 
     pub(super) fn allow_code(&mut self, words: &str, by: Grantor) -> Done {
         let on = on_off(words).ok_or_else(|| usage(Command::AllowCode))?;
-        // Off must hold under `assisted` too, where only a rule makes commands ask.
-        let unasked = self.state.authority.profile() > vouchsafe_policy::Profile::Manual;
-        let verdict = if on { Some(Verdict::Allow) } else { unasked.then_some(Verdict::Ask) };
+        let authority = &self.state.authority;
+        let has = |verdict, in_session: bool| {
+            let layers = authority.policy.layers.iter();
+            let layers = layers.filter(|it| (it.kind == LayerKind::Session) == in_session);
+            let rule = (verdict, Rule::whole(Capability::Command));
+            layers.flat_map(|it| &it.rules).any(|it| *it == rule)
+        };
+        // A session has one rule for commands, so either word would replace this one.
+        if has(Verdict::Deny, true) {
+            return Err(refuse(
+                "Commands are denied. /permissions reset command lifts that.".to_owned(),
+            ));
+        }
+        // An ask rule overrides vouches too, so off sets one only where nothing less would hold.
+        let needs_rule = authority.profile() > Profile::Manual
+            || has(Verdict::Allow, false)
+            || has(Verdict::Ask, true);
+        let verdict = if on { Some(Verdict::Allow) } else { needs_rule.then_some(Verdict::Ask) };
         self.grant(Grant::Rule(Capability::Command, verdict), by, Lifetime::Session)
     }
 

@@ -147,3 +147,33 @@ fn a_shell_line_runs_unconfined_and_is_journalled() {
     world.model.heard().has(HOME_SECRET);
     world.vouchsafe(&["activity"]).exits(0).stdout.has("shell cat ~/notes/diary.txt");
 }
+
+#[test]
+fn help_lines_its_groups_up() {
+    let world = World::new();
+    let text = world.terminal(ASSISTED, []).enter("/help").shows("Topics:").text();
+    let column = |summary| text.lines().find_map(|line| line.find(summary)).unwrap();
+    assert_eq!(column("Browse what happened"), column("Name this session"));
+}
+
+#[test]
+fn a_wrong_setting_gets_a_plain_error() {
+    let world = World::new();
+    let terminal = world.terminal(ASSISTED, []);
+    terminal.enter("/settings colour").shows("There is no setting colour");
+    terminal.enter("/settings bell maybe").shows("expected true or false");
+    terminal.enter("/settings max_turns 0").shows("expected a whole number from 1");
+}
+
+#[test]
+fn allow_code_off_outweighs_a_policy_file_and_never_lifts_a_denial() {
+    let world = World::new();
+    world.write(world.state.join("policy.toml"), "allow = [\"command\"]\n");
+    let script = [bash("touch a"), say("One."), bash("touch b"), say("Two."), bash("touch c")];
+    let terminal = world.terminal(&["--trust"], script);
+    terminal.enter("Go.").shows("One.").idles();
+    terminal.enter("/allow-code off").enter("Go.").answer("touch b", "n").shows("Two.").idles();
+    terminal.enter("/permissions deny command").enter("/allow-code off").enter("/allow-code on");
+    terminal.enter("Go.").shows("denied bash touch c").shows_times("Commands are denied", 2);
+    assert!(world.has("a") && !world.has("b") && !world.has("c"));
+}
