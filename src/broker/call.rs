@@ -12,6 +12,7 @@ use super::quarantine::Contact;
 use super::{Broker, Grantor, JournalError, Labelled, lock, window};
 use crate::cancel::Cancel;
 use crate::history::{Label, Outcome, Record, Status, part};
+use crate::redact::{Audience, Masker};
 use crate::sandbox::FileId;
 
 /// All that a tool is given. It can ask for permits, and cannot grant or record anything.
@@ -84,6 +85,11 @@ impl Call<'_> {
         Self { launch: Cell::new(Some(grantor)), ..self }
     }
 
+    /// For a tool that cuts text, which it must mask first.
+    pub(crate) fn masker(&self) -> &Masker {
+        &self.broker.masker
+    }
+
     /// The whole of a result that was shown as a window, under the label that it had then.
     pub fn recall(&self, operation: &str) -> Result<Labelled<Vec<u8>>, Refusal> {
         let missing = || Refusal::Invalid(format!("No long result was kept for {operation}."));
@@ -115,6 +121,7 @@ impl Call<'_> {
                 (Status::Cancelled, cancelled.to_string(), own())
             }
         };
+        let text = self.masker().mask_text(text, Audience::Model);
         if label.origin == Label::own().origin {
             label.untrusted.append(&mut lock(&self.quoted));
         }

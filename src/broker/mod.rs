@@ -26,6 +26,7 @@ mod provenance;
 mod quarantine;
 mod question;
 mod reference;
+mod rehearsal;
 mod restore;
 mod search;
 mod target;
@@ -53,6 +54,7 @@ pub use label::Labelled;
 pub use net_fetch::{MAX_PAGE, Page, Url};
 pub use question::{Answer, Detail, Offer, Person, Question};
 pub use reference::{Piped, Reveal};
+pub use rehearsal::Rehearsal;
 pub use search::{Entry, EntryKind, Found, Search};
 pub use unconfined::Unconfined;
 pub use undo::OnEdit;
@@ -61,6 +63,7 @@ pub use window::{MAX_LINE, MAX_RESULT, RECALL_PREFIX};
 
 use crate::config::{Env, Keeper};
 use crate::history::{Log, Record};
+use crate::redact::Masker;
 use crate::sandbox::{Confinement, Sandbox};
 use crate::workspace::marks::Marks;
 use crate::workspace::{ExtraRules, Workspace};
@@ -90,6 +93,7 @@ pub struct Broker {
     running: Mutex<control::Commands>,
     masks_told: Mutex<denial::Told>,
     log: Mutex<Log>,
+    pub(crate) masker: Arc<Masker>,
     ground: Ground,
     sandbox: Sandbox,
     workspace: Workspace,
@@ -123,6 +127,7 @@ impl Broker {
             running: Mutex::default(),
             masks_told: Mutex::default(),
             ground: log.state().authority.ground.clone(),
+            masker: Arc::clone(log.masker()),
             log: Mutex::new(log),
             sandbox,
             workspace,
