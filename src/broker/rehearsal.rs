@@ -40,13 +40,20 @@ impl Broker {
         let (tool, action) = match capability {
             Capability::Read => ("read_file", Action::Read(file()?)),
             Capability::Write => ("write_file", Action::Write(file()?)),
-            Capability::Command => ("bash", Action::Command(command(self.check_vouch(object).0))),
+            Capability::Command => (
+                "bash",
+                Action::Command(CommandFacts {
+                    weak_sandbox: self.sandbox_weakness().is_some(),
+                    ..command(self.check_vouch(object)?.0)
+                }),
+            ),
             Capability::OutsideSandbox => ("bash", Action::OutsideSandbox(command(None))),
             Capability::Shell => ("shell", Action::Shell(command(None))),
+            Capability::Reveal => ("reveal", Action::Reveal { reference: object.to_owned() }),
             Capability::Net => ("fetch", Action::Net(destination(object)?)),
             Capability::Extension => ("extension", Action::Extension { name: object.to_owned() }),
         };
-        let request = Request { at: now(), tool: tool.to_owned(), action };
+        let request = Request::new(now(), tool, action);
         let decision = decide(&authority, &request);
         let barred = decision.verdict != Verdict::Allow;
         Ok(Rehearsal {

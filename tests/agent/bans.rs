@@ -59,3 +59,19 @@ fn tools_and_the_turn_loop_borrow_no_effect_from_another_module() {
     assert_eq!([lifters_used_by("src/tools"), lifters_used_by("src/agent")].concat(), [""; 0]);
     assert!(lifters_used_by("src/session").contains(&"sandbox".to_owned()));
 }
+
+#[test]
+fn every_test_that_the_security_notes_name_exists() {
+    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+    let listed =
+        std::process::Command::new(std::env::current_exe().unwrap()).arg("--list").output();
+    let listed = String::from_utf8(listed.unwrap().stdout).unwrap();
+    let notes = std::fs::read_to_string(root.join("SECURITY.md")).unwrap();
+    let cells =
+        notes.lines().filter_map(|row| row.trim_end().strip_suffix("` |")?.rsplit_once("| `"));
+    let named: Vec<_> = cells.flat_map(|(_, tests)| tests.split("`, `")).collect();
+    assert!(named.len() > 30);
+    for test in named {
+        assert!(listed.contains(&format!("::{test}: test")), "{test}");
+    }
+}
