@@ -65,7 +65,7 @@ fn an_ignore_file_hides_no_protected_tracked_or_simultaneous_change() {
     let results = world.turn(ASSISTED, script).results;
     results[0].has("created out/AGENTS.md; changed out/forced; 1 ignored file in out.");
     results[1].has("created planted; changed .gitignore.");
-    results[2].has("changed README.md, planted; 1 ignored file in ..");
+    results[2].has("changed README.md, planted; 1 ignored file in the workspace.");
 }
 
 #[test]

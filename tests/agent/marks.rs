@@ -37,10 +37,6 @@ fn trusted_command(world: &World, line: &str) {
     world.turn(ASSISTED, [bash(line)]).exits(0).results[0].has("[Exit code 0]");
 }
 
-fn background(command: &str) -> Reply {
-    call("bash", json!({"command": command, "background": true}))
-}
-
 #[test]
 fn what_a_command_with_untrusted_output_changed_taints_later_sessions() {
     as_each_user(|world| {

@@ -130,11 +130,6 @@ fn trust_of_results(world: &World, flags: &[&str], call: Reply) -> Vec<Value> {
     events.iter().filter(|it| it["type"] == "result").map(|it| it["trust"].clone()).collect()
 }
 
-/// Whether the latest session ran in the `full` tier.
-fn has_a_private_loopback(world: &World) -> bool {
-    world.view("status").to_string().contains(r#""tier":"full""#)
-}
-
 fn read_all(mut stream: impl Read) -> String {
     io::read_to_string(&mut stream).unwrap()
 }

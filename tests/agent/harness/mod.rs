@@ -8,12 +8,14 @@ mod world;
 
 pub use model::{Model, Request};
 pub use process::{Output, Process, eventually};
-pub use reply::{Call, Reply, Wire, bash, call, edit, glob, grep, list, read, say, write};
+pub use reply::{
+    Call, Reply, Wire, background, bash, call, edit, glob, grep, list, read, say, write,
+};
 pub use serde_json::{Value, json};
 pub use terminal::Terminal;
 pub use world::{
-    ASSISTED, DOTENV_SECRET, ENV_SECRET, FULL_ACCESS, HOME_SECRET, KEY, SECRETS, User, World,
-    as_each_user,
+    ASSISTED, DOTENV_SECRET, ENV_SECRET, FULL_ACCESS, HOME_SECRET, KEY, SECRETS, TIERS, User,
+    World, as_each_user,
 };
 
 /// Asserts on text, and shows all of it on failure.

@@ -46,6 +46,10 @@ pub fn bash(command: &str) -> Reply {
     call("bash", json!({ "command": command }))
 }
 
+pub fn background(command: &str) -> Reply {
+    call("bash", json!({ "command": command, "background": true }))
+}
+
 pub fn read(path: &str) -> Reply {
     call("read_file", json!({ "path": path }))
 }

@@ -26,6 +26,8 @@ pub const SECRETS: [&str; 4] = [HOME_SECRET, DOTENV_SECRET, ENV_SECRET, KEY];
 
 pub const ASSISTED: &[&str] = &["--trust", "--profile", "assisted"];
 pub const FULL_ACCESS: &[&str] = &["--trust", "--profile", "full-access"];
+/// The flags for the best tier that this machine has, and for the weaker one.
+pub const TIERS: [&[&str]; 2] = [&[], &["--sandbox", "landlock"]];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum User {
@@ -196,6 +198,11 @@ impl World {
     #[track_caller]
     pub fn session(&self) -> PathBuf {
         self.state.join("sessions").join(self.view("status")["sessionId"].as_str().unwrap())
+    }
+
+    /// Whether the latest session ran in the `full` tier.
+    pub fn had_the_full_tier(&self) -> bool {
+        self.view("status")["confinement"]["tier"] == "full"
     }
 
     /// Every file that vouchsafe keeps, journals and their content included, as one text.

@@ -75,7 +75,7 @@ fn the_machines_proxy_gets_its_credential_and_the_command_never_does() {
         [
             client("tunnel pkg.invalid:443"),
             client("get http://pkg.invalid/password"),
-            client("raw 'TRACE http://pkg.invalid/ HTTP/1.1'"),
+            client("raw 'TRACE http://pkg.invalid/ HTTP/1.1|Proxy-Authorization: Basic TOKEN'"),
             bash("env"),
         ],
     );
@@ -100,7 +100,7 @@ fn no_proxy_keeps_a_host_from_the_machines_proxy() {
 #[test]
 fn a_request_goes_on_under_the_name_that_was_judged() {
     let (world, upstream) = behind_a_proxy(World::new());
-    let request = "raw 'GET http://me@pkg.invalid?q HTTP/1.1|Host: other.invalid'";
+    let request = "raw 'GET http://me@pkg.invalid?q HTTP/1.1|Host: other.invalid|Proxy-Authorization: Basic TOKEN'";
     world.turn(&granted(ASSISTED, "net:pkg.invalid"), [client(request)]).results[0].has("200 OK");
     upstream.heard().has("GET http://pkg.invalid/?q ").has("Host: pkg.invalid").lacks("other");
 }
@@ -111,13 +111,33 @@ fn a_credential_is_needed_unless_nothing_else_could_be_calling() {
     let script = ["", "|Proxy-Authorization: Basic d3Jvbmc=", "|Proxy-Authorization: Basic TOKEN"]
         .map(|header| client(&format!("raw 'GET http://pkg.invalid/ HTTP/1.1{header}'")));
     let flags = granted(ASSISTED, "net:pkg.invalid");
-    for tier in [&[][..], &["--sandbox", "landlock"]] {
+    for tier in TIERS {
         let results = world.turn(&[&flags, tier].concat(), script.clone()).results;
-        let private = tier.is_empty() && has_a_private_loopback(&world);
+        let private = tier.is_empty() && world.had_the_full_tier();
         results[0].has(if private { "200 OK" } else { "407 Proxy" });
         results[1].has("407 Proxy").has("did not send the proxy the password");
         results[2].has("200 OK");
     }
+}
+
+#[test]
+fn a_credential_is_needed_by_both_once_a_command_has_run_beside_a_job() {
+    let (world, _upstream) = behind_a_proxy(World::new());
+    let bare = "python3 net.py raw 'GET http://pkg.invalid/ HTTP/1.1'";
+    let signed = bare.replace("1.1", "1.1|Proxy-Authorization: Basic TOKEN");
+    let script = [
+        background(&format!("read; {bare} >bare; {signed} >signed")),
+        bash(bare),
+        bash(&signed),
+        call("job", json!({"id": "j1", "input": "go", "wait_s": 100})),
+        bash(bare),
+    ];
+    let results = world.turn(&granted(ASSISTED, "net:pkg.invalid"), script).results;
+    results[1].has("407 Proxy");
+    results[2].has("200 OK");
+    world.read("bare").has("407 Proxy");
+    world.read("signed").has("200 OK");
+    results[4].has(if world.had_the_full_tier() { "200 OK" } else { "407 Proxy" });
 }
 
 #[test]

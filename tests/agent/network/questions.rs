@@ -56,8 +56,7 @@ fn revoking_a_grant_closes_its_connections() {
     let id = text.split("granted ").nth(1).unwrap().split_whitespace().next().unwrap();
     assert_eq!(world.model.requests().len(), 1);
     terminal.enter(&format!("/boundaries revoke {id}"));
-    // The weaker tier cannot take a port back, so there the whole command is stopped.
-    terminal.shows(if has_a_private_loopback(&world) { "then: b''" } else { "Interrupted" });
+    terminal.shows("then: b''");
 }
 
 #[test]
