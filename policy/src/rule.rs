@@ -99,6 +99,13 @@ impl Rule {
         matches!(&self.object, Object::Path(glob) if path.ancestors().any(|it| glob.is_match(it)))
     }
 
+    pub fn covers_host(&self, host: &Host) -> bool {
+        match &self.object {
+            Object::Host(named) => named.covers(host),
+            _ => self.capability == Capability::Net,
+        }
+    }
+
     /// Whether the rule spells out this very path, with no wildcard.
     pub(crate) fn names_file(&self, path: &AbsPath) -> bool {
         let spelled = globset::escape(path.as_str());

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, Weak};
 
-use vouchsafe_policy::{Authority, Capability, Expansion, Reach, Rule, Scope, Verdict};
+use vouchsafe_policy::{Authority, Capability, Expansion, Host, Reach, Rule, Scope, Verdict};
 
 use super::{Broker, Limit, lock, now};
 use crate::cancel::Cancel;
@@ -30,6 +30,7 @@ pub(super) struct Control {
     expansions: Vec<Expansion>,
     sensitive_transfer: bool,
     restrictions: Vec<Rule>,
+    ports: BTreeSet<u16>,
     /// The untrusted sources that its output may draw on so far.
     pub sources: Mutex<BTreeSet<String>>,
     /// Its output is trusted while it runs as it was vouched for, with no input from the model.
@@ -70,7 +71,21 @@ impl Control {
             || !self.built_in(tier).all(|expansion| authority.expansions.contains(expansion))
             || (self.sensitive_transfer && !authority.sensitive_transfer())
             || !restrictions(authority).all(|rule| self.restrictions.contains(rule))
+            || (tier != Tier::Full && !self.ports.is_subset(&ports(authority, now())))
     }
+}
+
+/// The granted ports on `localhost`. Only the `full` tier can take one back from a command.
+fn ports(authority: &Authority, at: i64) -> BTreeSet<u16> {
+    let outward = authority.granted_hosts(at).filter(|it| it.is_localhost()).filter_map(Host::port);
+    let inward = authority.active_expansions(at).filter_map(|it| match it.scope {
+        Scope::Listen(port) => Some(port),
+        _ => None,
+    });
+    let denied = |port| {
+        authority.policy.rules(Verdict::Deny).any(|(_, it)| it.covers_host(&Host::localhost(port)))
+    };
+    outward.chain(inward).filter(|port| !denied(*port)).collect()
 }
 
 /// The rules that shape a command's view, or forbid commands.
@@ -92,6 +107,7 @@ impl Broker {
             expansions: authority.active_expansions(at).cloned().collect(),
             sensitive_transfer: authority.sensitive_transfer(),
             restrictions: restrictions(authority).cloned().collect(),
+            ports: ports(authority, at),
             sources: Mutex::default(),
             vouched: AtomicBool::new(false),
             span: Mutex::default(),
