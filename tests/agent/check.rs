@@ -31,6 +31,17 @@ fn each_runtime_is_verified_missing_broken_or_too_old() {
 }
 
 #[test]
+fn a_runtime_in_the_home_directory_is_found_in_each_tier() {
+    let mut world = World::new();
+    world.write("../bin/uv", "#!/bin/sh\ncat \"$PWD/uv.lock\"\n");
+    world.sh("chmod +x ~/bin/uv; echo uv 1.2 >uv.lock");
+    world.env.insert("PATH", format!("{}/bin:/usr/bin:/bin", world.home.display()));
+    for tier in TIERS {
+        world.terminal(&[ASSISTED, tier].concat(), []).enter("/check").shows("verified 1.2");
+    }
+}
+
+#[test]
 fn a_probe_changes_nothing_and_taints_nothing() {
     let mut world = World::new();
     world.write("../bin/uv", "#!/bin/sh\ntouch made; touch ~/made; cat .env; echo uv 1.2\n");

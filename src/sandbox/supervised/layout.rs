@@ -39,7 +39,13 @@ impl Layout {
             layout.add(mount, rules).step(format_args!("allow {}", mount.at.display()))?;
         }
         for Mount { at, kind } in &plan.mounts {
-            if let MountKind::Private { source, access: Access::ReadWrite } = kind {
+            if let MountKind::Private { source, access } = kind {
+                // A redirect of the home would hide the workspace and the toolchains beneath it.
+                let is_home = plan.env.iter().any(|(name, value)| name == "HOME" && value == at);
+                if *access == Access::ReadOnly && !is_home {
+                    layout.redirects.push((at.clone(), source.path.clone()));
+                    continue;
+                }
                 furnish(at, &source.path, &plan.mounts).step("link into the private home")?;
                 let homes =
                     plan.env.iter_mut().filter(|(name, value)| name == "HOME" && value == at);
@@ -88,14 +94,8 @@ impl Layout {
     fn add(&mut self, Mount { at, kind }: &Mount, rules: &mut Rules) -> io::Result<()> {
         view::require_plain(at)?;
         match kind {
-            MountKind::Host { source, access } => {
+            MountKind::Host { source, access } | MountKind::Private { source, access } => {
                 self.allow(&source.path, view::open_source("/", source)?, *access, rules)?;
-            }
-            MountKind::Private { source, access } => {
-                self.allow(&source.path, view::open_source("/", source)?, *access, rules)?;
-                if *access == Access::ReadOnly {
-                    self.redirects.push((at.clone(), source.path.clone()));
-                }
             }
             MountKind::GitCopy { source } => {
                 rules.allow(view::open_source("/", source)?, rules::WRITE)?;
