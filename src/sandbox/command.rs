@@ -68,9 +68,12 @@ pub fn run_program(plan: Plan) -> Result<Infallible> {
 /// Shells, pagers and password prompts need a controlling terminal.
 fn take_terminal() -> io::Result<()> {
     use rustix::process::{getpgid, getppid, ioctl_tiocsctty, setpgid, setsid};
-    // The leader of a group cannot start a session. It leads that group again afterwards.
-    setpgid(None, Some(getpgid(getppid())?))?;
-    setsid()?;
+    // In the `landlock` tier it has a session already.
+    if nix::unistd::getsid(None)? != nix::unistd::getpid() {
+        // The leader of a group cannot start a session. It leads that group again afterwards.
+        setpgid(None, Some(getpgid(getppid())?))?;
+        setsid()?;
+    }
     let streams = [rustix::stdio::stdin(), rustix::stdio::stdout(), rustix::stdio::stderr()];
     Ok(streams
         .into_iter()

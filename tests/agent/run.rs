@@ -57,6 +57,20 @@ fn a_signal_is_passed_on() {
 }
 
 #[test]
+fn neither_a_hangup_under_nohup_nor_a_suspend_stops_it() {
+    let world = World::new();
+    let script = "trap 'exit 9' TERM; touch started; sleep 300 & wait";
+    let mut nohup = world.command("nohup");
+    nohup.arg(&world.program).args(["run", "sh", "-c", script]);
+    // The kernel drops a suspend that is sent to an orphaned group.
+    let program = Process::start(std::os::unix::process::CommandExt::process_group(&mut nohup, 0));
+    eventually("the program starts", || world.has("started"));
+    [Signal::HUP, Signal::TSTP].into_iter().for_each(|signal| program.signal(signal));
+    program.signal(Signal::TERM);
+    program.finish().exits(9);
+}
+
+#[test]
 fn a_run_is_not_a_conversation_to_continue() {
     let world = World::new();
     world.turn(&[], [say("Remember me.")]).exits(0);
@@ -65,9 +79,9 @@ fn a_run_is_not_a_conversation_to_continue() {
     world.model.requests()[1].body.has("Remember me.");
 }
 
-fn on_terminal(world: &World, script: &str) -> Terminal {
+fn on_terminal(world: &World, tier: &[&str], script: &str) -> Terminal {
     world.on_terminal(
-        world.command(&world.program).args(["run", "--", "bash", "-c", script]),
+        world.command(&world.program).arg("run").args(tier).args(["--", "bash", "-c", script]),
         100,
         30,
     )
@@ -90,12 +104,24 @@ fn an_interactive_program_gets_a_private_controlling_terminal() {
     as_each_user(|world| {
         let script = "stty size; read -s word </dev/tty; echo got-$word; stty raw -echo
             until [ \"$(stty size)\" = '40 120' ]; do sleep .05; done; stty sane; echo resized; sleep 600";
-        let mut terminal = on_terminal(&world, script);
-        terminal.shows("30 100").enter("phrase").shows("got-phrase").resize(120, 40);
-        terminal.shows("resized").keys("\x03");
-        assert_eq!(terminal.ends().code(), Some(130));
-        assert!(!terminal.shows("exit 130").is_raw());
+        for tier in TIERS {
+            let mut terminal = on_terminal(&world, tier, script);
+            terminal.shows("30 100").enter("phrase").shows("got-phrase").resize(120, 40);
+            terminal.shows("resized").keys("\x03");
+            assert_eq!(terminal.ends().code(), Some(130));
+            assert!(!terminal.shows("exit 130").is_raw());
+        }
     });
+}
+
+#[test]
+fn a_pager_that_reads_a_pipe_still_gets_keys() {
+    let world = World::new();
+    let pager = "exec 3</dev/tty; stty -icanon <&3; cat; read -n1 key <&3; echo got-$key";
+    let mut shell = world.command("bash");
+    shell.args(["-c", r#"echo page | "$0" run -- bash -c "$1"; sleep 600"#]);
+    let terminal = world.on_terminal(shell.arg(&world.program).arg(pager), 100, 30);
+    assert!(!terminal.shows("page").keys("q").shows("got-q").shows("exit 0").is_raw());
 }
 
 #[test]
@@ -113,7 +139,7 @@ fn a_new_host_prompts_on_the_terminal_and_the_program_cannot_read_the_answer() {
     let get = "python3 -c 'import urllib.request as r; print(r.urlopen(\"http://packages.test/\").read())' 2>/dev/null";
     for (key, shown) in [("n", "0 hosts reached, 1 refusal"), ("y", "1 host reached, 0 refusals")] {
         let terminal =
-            on_terminal(&world, &format!("{get}; echo asked; read line; echo \"[$line]\""));
+            on_terminal(&world, &[], &format!("{get}; echo asked; read line; echo \"[$line]\""));
         terminal.shows("let it connect to packages.test:80?").keys(key).paste(key);
         // The question arms only after a pause in typing.
         eventually("it is answered", || {

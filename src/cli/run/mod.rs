@@ -8,7 +8,9 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use signal_hook::consts::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
+use signal_hook::consts::{
+    SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2, SIGWINCH,
+};
 use signal_hook::iterator::Signals;
 
 use self::relay::{Notice, Relay};
@@ -23,8 +25,8 @@ pub fn run(launch: &Launch, argv: Vec<OsString>) -> Result<Exit, Failure> {
     let (relay, stdio) = Relay::open()?;
     let post = relay.as_ref().map(Relay::post);
     let (signals, mut forward) = io::pipe()?;
-    let mut caught =
-        Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH, SIGCONT])?;
+    let wanted = [SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH, SIGCONT, SIGTSTP];
+    let mut caught = Signals::new(wanted.into_iter().chain((!under_nohup()).then_some(SIGHUP)))?;
     let to_relay = post.clone();
     std::thread::spawn(move || {
         caught.forever().try_for_each(|signal| match (signal, &to_relay) {
@@ -32,6 +34,8 @@ pub fn run(launch: &Launch, argv: Vec<OsString>) -> Result<Exit, Failure> {
                 relay.send(Notice::TerminalChanged);
                 Ok(())
             }
+            // The program would run on, with nothing to put protected paths back.
+            (SIGTSTP, _) => Ok(()),
             _ => forward.write_all(&[signal as u8]),
         })
     });
@@ -66,6 +70,14 @@ pub fn run(launch: &Launch, argv: Vec<OsString>) -> Result<Exit, Failure> {
     })?;
     tally.lock().unwrap_or_else(PoisonError::into_inner).report(&finished);
     Ok(Exit::Program(finished.exit_code as u8))
+}
+
+#[expect(clippy::disallowed_methods, reason = "reads its own status")]
+fn under_nohup() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:\t"));
+    let ignored = ignored.and_then(|mask| u128::from_str_radix(mask, 16).ok());
+    ignored.is_some_and(|mask| mask & (1 << (SIGHUP - 1)) != 0)
 }
 
 /// What the closing line says.

@@ -54,6 +54,8 @@ pub struct Relay {
     reads: bool,
     /// Not in a pipeline, where other programs share the terminal and need its modes left alone.
     raw: bool,
+    /// Its input is not the terminal, but it may be a pager, which takes its keys from there.
+    may_page: bool,
     post: Post,
     notices: Receiver<Notice>,
 }
@@ -94,7 +96,8 @@ impl Relay {
             Arc::new(EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?),
         );
         let stdio = streams(Some(pty.slave.as_fd()))?;
-        Ok((Some(Self { real, found, master: pty.master, reads, raw, post, notices }), stdio))
+        let (master, may_page) = (pty.master, !reads && !in_background && stdout().is_terminal());
+        Ok((Some(Self { real, found, master, reads, raw, may_page, post, notices }), stdio))
     }
 
     pub fn post(&self) -> Post {
@@ -106,7 +109,7 @@ impl Relay {
     }
 
     /// Returns at [`Notice::Ended`], or when the terminal has gone.
-    pub fn serve(self) {
+    pub fn serve(mut self) {
         // Closing the private terminal then hangs the program up, as the real one would have.
         let _ = self.copy();
         let _ = self.set_raw(false);
@@ -117,13 +120,17 @@ impl Relay {
         if raw {
             modes.make_raw();
         }
+        if self.may_page {
+            // The private terminal was told to leave these to the real one.
+            modes.output_modes = self.found.output_modes;
+        }
         if self.reads {
             termios::tcsetattr(self.real, OptionalActions::Now, &modes)?;
         }
         Ok(())
     }
 
-    fn copy(&self) -> io::Result<()> {
+    fn copy(&mut self) -> io::Result<()> {
         if self.raw {
             self.set_raw(true)?;
         }
@@ -134,10 +141,11 @@ impl Relay {
             let mut watched = vec![PollFd::new(&*self.post.1, PollFlags::IN)];
             watched.extend(open.then(|| PollFd::new(&self.master, PollFlags::IN | sending)));
             let reading = open && self.reads && keys.is_empty();
-            watched.extend(reading.then(|| PollFd::from_borrowed_fd(stdin(), PollFlags::IN)));
+            let keyboard = if self.may_page { self.real } else { stdin() };
+            watched.extend(reading.then(|| PollFd::from_borrowed_fd(keyboard, PollFlags::IN)));
             retry_on_intr(|| poll(&mut watched, None))?;
             if watched.get(2).is_some_and(|it| !it.revents().is_empty()) {
-                match read(stdin(), &mut buffer)? {
+                match read(keyboard, &mut buffer)? {
                     0 if self.raw || watched[2].revents().contains(PollFlags::HUP) => return Ok(()),
                     0 => keys.push(self.found.special_codes[SpecialCodeIndex::VEOF]),
                     length => keys.extend(&buffer[..length]),
@@ -145,6 +153,10 @@ impl Relay {
             }
             keys.drain(..write(&self.master, &keys).unwrap_or(0));
             open = open && self.show(&mut buffer)?.is_some();
+            if self.may_page && !self.reads && open && self.awaits_keys() {
+                (self.reads, self.raw) = (true, true);
+                self.set_raw(true)?;
+            }
             let _ = self.post.1.read();
             while let Ok(notice) = self.notices.try_recv() {
                 match notice {
@@ -174,6 +186,11 @@ impl Relay {
                 }
             }
         }
+    }
+
+    fn awaits_keys(&self) -> bool {
+        termios::tcgetattr(&self.master)
+            .is_ok_and(|it| !it.local_modes.contains(LocalModes::ICANON))
     }
 
     /// Copies what the program has written. `None` once it has closed its terminal.

@@ -158,11 +158,18 @@ fn require_public(path: &Path, stat: &Stat) -> Answer<()> {
     if rustix::process::geteuid().is_root() && !public() { Err(Errno::ACCESS) } else { Ok(()) }
 }
 
-/// The ptys that the command made. The others in `/dev/pts` are the person's.
-#[derive(Default)]
+/// The ptys that the command made or was given. The others in `/dev/pts` are the person's.
 pub struct Terminals(Vec<OwnedFd>);
 
 impl Terminals {
+    /// Starts with those of these streams that are terminals, which must be private ones.
+    pub fn among(streams: &[OwnedFd]) -> std::io::Result<Self> {
+        let terminals = streams.iter().filter(|it| rustix::termios::isatty(it));
+        // A handle that only names it does not keep it open.
+        let name = |it| rustix::fs::open(through(it), OFlags::PATH | OWN, Mode::empty());
+        Ok(Self(terminals.map(name).collect::<Result<_, _>>()?))
+    }
+
     fn add(&mut self, master: &OwnedFd) -> Answer<()> {
         self.0.retain(|terminal| fstat(terminal).is_ok_and(|stat| stat.st_nlink > 0));
         if self.0.len() >= MAX_TERMINALS {

@@ -39,8 +39,13 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn new(layout: Layout, ports: Vec<u16>, marks: &Path) -> io::Result<Server> {
-        let (terminals, sockets) = (Terminals::default(), Sockets::new(ports, marks));
+    pub fn new(
+        layout: Layout,
+        ports: Vec<u16>,
+        private: &[OwnedFd],
+        marks: &Path,
+    ) -> io::Result<Server> {
+        let (terminals, sockets) = (Terminals::among(private)?, Sockets::new(ports, marks));
         Ok(Server { layout, terminals, sockets, turn: File::open(marks)? })
     }
 

@@ -73,7 +73,9 @@ fn start(
     layout.streams.extend(stdio.iter().flat_map(rustix::fs::fstat).map(|stat| identity(&stat)));
     let unruled = mount::locate(CWD, scratch.root.join(Scratch::UNRULED))
         .step("prepare the Landlock check")?;
-    let server = Server::new(layout, launch.plan.ports.clone(), &scratch.root.join(Scratch::MARKS));
+    let private = if launch.plan.terminal { &stdio[..] } else { &[] };
+    let server =
+        Server::new(layout, launch.plan.ports.clone(), private, &scratch.root.join(Scratch::MARKS));
     let server = Arc::new(Mutex::new(server.step("prepare to answer the command's calls")?));
     rules.try_clone()?.enforce()?;
 
