@@ -120,6 +120,7 @@ pub fn take_back_git_dirs(state: &mut State, post: PostId, keeper: &mut Keeper) 
             && shadow.lent_dirs().any(|dir| spares.is_wrecked(&dir, index, log))
         {
             spares.restore(shadow.real(), index, keeper);
+            shadow.restore_state(keeper);
             if let Err(error) = shadow.disown() {
                 keeper.problem("drop the private copy of", shadow.real(), &error);
             }

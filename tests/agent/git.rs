@@ -75,7 +75,7 @@ fn in_a_submodule_by_itself() {
 fn from_a_subdirectory_once_the_checkout_is_added() {
     as_each_user(|world| {
         world.sh(REMOTE);
-        run(&world, "d", &[], "echo 2 >a; git log -1 --format=%s; git diff")
+        run(&world, "d", &[], "echo 2 >a; git log -1 --format=%s; git diff .")
             .exits(0)
             .stdout
             .has("+2");
@@ -91,14 +91,15 @@ fn from_a_subdirectory_once_the_checkout_is_added() {
 #[test]
 fn a_repository_survives_its_removal() {
     let restart = "rm -rf .git; git init -q; git add -A; git commit -qm anew";
-    for removal in ["rm -rf .git", "rm -rf .git/objects", restart] {
+    let removals = ["rm -rf .git", "rm -rf .git/objects", restart];
+    for (removal, tier) in removals.into_iter().flat_map(|it| TIERS.map(|tier| (it, tier))) {
         as_each_user(|world| {
             world.sh("git gc -q; echo 1 >b; git add b; git commit -qm two; echo 1 >c; git add c");
             let state =
                 "git fsck --no-dangling; git log --format=%s; git status -s; git reflog | wc -l";
             let script =
                 [bash("git commit -q --allow-empty -m three b"), bash(removal), bash("git log")];
-            let turn = world.turn(ASSISTED, script);
+            let turn = world.turn(&[ASSISTED, tier].concat(), script);
             turn.results[1].has("the removal of a repository's history").lacks("could not be put");
             turn.results[2].has("three");
             assert_eq!(world.sh(state), "three\ntwo\none\nA  c\n?? .env\n3\n", "{removal}");

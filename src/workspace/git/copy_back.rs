@@ -13,7 +13,7 @@ use super::checkout::{MAX_PACKED_REFS, pointer};
 use super::config::{Config, MAX_CONFIG, render};
 use super::inert::{self, OPERATIONS, Owner, Role};
 use super::shadow::{Found, Shadow, is_same, walk};
-use super::tracked::stage_the_same;
+use super::tracked::{MAX_INDEX, stage_the_same};
 use crate::workspace::disk::{self, Kind};
 use crate::workspace::keeper::Keeper;
 
@@ -77,6 +77,25 @@ impl Shadow {
             keeper.problem("bring git's changes back to", &self.real, &error);
             true
         })
+    }
+
+    /// Puts back the state files of a wrecked repository. The `landlock` tier writes them in place,
+    /// which leaves the copy as they were.
+    pub fn restore_state(&self, keeper: &mut Keeper) {
+        for (path, pair) in self.pairs.iter().filter(|(_, pair)| pair.real.kind == Kind::File) {
+            let (real, copy) = (self.real.join(path), self.copy().join(path));
+            let name = Path::new(path.file_name().unwrap_or_default());
+            if matches!(inert::role(name), Role::Config | Role::Pointer)
+                || disk::stat(&real) == Some(pair.real)
+                || disk::stat(&copy) != Some(pair.copy)
+            {
+                continue;
+            }
+            let put_back = |bytes: Vec<u8>| Lock::take(&real, LOCK_TRIES)?.commit(&bytes);
+            if let Err(error) = disk::read(&copy, MAX_INDEX).and_then(put_back) {
+                keeper.problem("put back", &real, &error);
+            }
+        }
     }
 
     /// Packing refs removes the loose ones, which are shared, so this cannot wait for the end.
