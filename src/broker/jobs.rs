@@ -129,6 +129,10 @@ impl Permit<JobInput> {
             .input
             .as_mut()
             .ok_or_else(|| Refusal::Failed("Its input is closed.".to_owned()))?;
+        // A write that only partly fits would leave half a line, which the next input would finish.
+        if rustix::io::ioctl_fionread(&*input).is_ok_and(|unread| unread > MAX_INPUT as u64) {
+            return Err(Refusal::Failed("It is not reading its input. None was sent.".to_owned()));
+        }
         input
             .write_all(text.as_bytes())
             .map_err(|error| Refusal::Failed(format!("It is not reading its input: {error}.")))

@@ -2,10 +2,6 @@
 
 use crate::harness::*;
 
-fn background(command: &str) -> Reply {
-    call("bash", json!({"command": command, "background": true}))
-}
-
 fn job(arguments: Value) -> Reply {
     call("job", arguments)
 }
@@ -76,6 +72,17 @@ fn input_for_a_job_is_judged_like_a_command() {
     assert!(!world.has("made"));
     world.turn(ASSISTED, script).exits(0);
     assert!(world.has("made"));
+}
+
+#[test]
+fn a_job_that_is_slow_to_read_never_gets_half_a_line() {
+    let world = World::new();
+    let mut script = vec![background("until [ -e go ]; do sleep .05; done; cat >got")];
+    let line = "a".repeat(15_000);
+    script.extend(vec![job(json!({"id": "j1", "input": line, "wait_s": 0})); 6]);
+    script.extend([bash("touch go"), job(json!({"id": "j1", "action": "eof", "wait_s": 100}))]);
+    world.turn(ASSISTED, script).results[6].has("not reading its input");
+    assert_eq!(world.read("got").replace(&line, "whole"), "whole\nwhole\n");
 }
 
 #[test]
