@@ -115,11 +115,31 @@ fn list(directory: &Dir) -> io::Result<HashMap<OsString, FileType>> {
 
 fn copy_if_newer(host: &Dir, own: &Dir, name: &OsString) -> io::Result<()> {
     let changed = |directory: &Dir| directory.symlink_metadata(name)?.modified();
+    let size = |directory: &Dir| directory.symlink_metadata(name).map(|it| it.len());
     match changed(own) {
-        Ok(ours) if ours >= changed(host)? => return Ok(()),
+        // One that is shorter may be a copy that was cut off when vouchsafe ended.
+        Ok(ours) if ours >= changed(host)? && size(own)? >= size(host)? => return Ok(()),
         Ok(_) => own.remove_file(name)?,
         Err(_) => {}
     }
     let mut copy = own.open_with(name, OpenOptions::new().write(true).create_new(true))?.into_std();
     io::copy(&mut host.open(name)?.into_std(), &mut copy).map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_that_was_cut_off_is_made_again() {
+        let (host, home) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let copy = home.path().join(".cargo/registry/index/config.json");
+        std::fs::write(host.path().join("config.json"), "whole").unwrap();
+        for (left, expected) in [("wh", "whole"), ("whole, and newer", "whole, and newer")] {
+            CACHES[1].lend(host.path(), home.path()).unwrap();
+            std::fs::write(&copy, left).unwrap();
+            CACHES[1].lend(host.path(), home.path()).unwrap();
+            assert_eq!(std::fs::read_to_string(&copy).unwrap(), expected);
+        }
+    }
 }
