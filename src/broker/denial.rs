@@ -23,7 +23,7 @@ const EXAMINED: usize = 32 << 10;
 const MAX_CAUSES: usize = 3;
 
 /// Causes that no grant lifts, with the words that give each away.
-const FIXED: [(&[&str], &str); 4] = [
+const FIXED: [(&[&str], &str); 3] = [
     (
         &[
             "Could not resolve host", "name resolution", "Network is unreachable", "EAI_AGAIN",
@@ -45,16 +45,14 @@ const FIXED: [(&[&str], &str); 4] = [
         ],
         "Rule `confined-command`: commands get no privileges, mounts or namespaces. That needs outside_sandbox.",
     ),
-    (
-        &["No space left on device", "ENOSPC"],
-        "If that was in /tmp, it hit the sandbox's limit of 25% of memory, or 10% in /dev/shm. Delete files there.",
-    ),
 ];
+const OUT_OF_SPACE: [&str; 2] = ["No space left on device", "ENOSPC"];
 const OUT_OF_PROCESSES: [&str; 4] =
     ["fork: retry", "fork: Resource", "Cannot fork", "can't start new thread"];
 const UNREADABLE: [&str; 6] =
     ["No such file", "ENOENT", "Permission denied", "EACCES", "not found", "does not exist"];
 const UNWRITABLE: [&str; 2] = ["Read-only file system", "EROFS"];
+const CREATING: [&str; 5] = ["not create", "to create", "cannot touch", "mkdir", "for writing"];
 
 static PATH: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(?:^|[\s'"`‘(=])((?:~|\.\.)?/[^\s'"`’:,()]+)"#));
@@ -66,6 +64,15 @@ static UNSET: LazyLock<Regex> = LazyLock::new(|| {
         r"KeyError: '([A-Z][A-Z0-9_]+)'|\b([A-Z][A-Z0-9_]{2,})[`'\x22]?:? (?:unbound variable|(?:environment variable )?(?:is not set|must be set|not set|is required|is not defined)|parameter (?:null or )?not set)",
     )
 });
+
+/// Whether `text` has the whole name, and not `.env` as a part of `os.environ` or `process.env`.
+fn names(text: &str, name: &str) -> bool {
+    let joins = |it: char| it.is_alphanumeric() || it == '_' || it == '-';
+    text.match_indices(name).any(|(at, _)| {
+        let after = &text[at + name.len()..];
+        !text[..at].ends_with(joins) && !after.trim_start_matches('.').starts_with(joins)
+    })
+}
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the patterns above are valid")
@@ -91,7 +98,11 @@ impl Broker {
         let Finished { exit_code, output, limit, notes } = &mut finished.value;
         let text = String::from_utf8_lossy(&output[output.len().saturating_sub(EXAMINED)..]);
         let failed = *exit_code != 0 || limit.is_some();
-        let mut causes: Vec<_> = self.masks(scene, &text, failed).into_iter().collect();
+        let is_named =
+            |path: &&PathBuf| [scene.line, &text].iter().any(|it| names(it, &self.shown(path)));
+        let named = scene.masked.iter().find(is_named);
+        let mut mask = self.masks(scene, named, failed);
+        let mut causes: Vec<_> = mask.take_if(|_| named.is_some()).into_iter().collect();
         if failed {
             let authority = self.log().state().authority.clone();
             for cause in text.lines().rev().filter_map(|line| self.cause(&authority, scene, line)) {
@@ -103,6 +114,8 @@ impl Broker {
                 }
             }
         }
+        // The first grant is the one on the key, and a mask that nothing named is the least likely.
+        causes.extend(mask);
         let grants: Vec<_> = causes
             .iter()
             .filter_map(|it| it.grant.as_ref())
@@ -118,10 +131,7 @@ impl Broker {
     }
 
     /// Programs ignore an unreadable `.env` silently, so a mask is mentioned even if nothing shows.
-    fn masks(&self, scene: &Scene<'_>, text: &str, failed: bool) -> Option<Cause> {
-        let is_named =
-            |path: &&PathBuf| [scene.line, text].iter().any(|it| it.contains(&self.shown(path)));
-        let named = scene.masked.iter().find(is_named);
+    fn masks(&self, scene: &Scene<'_>, named: Option<&PathBuf>, failed: bool) -> Option<Cause> {
         let told = &mut lock(&self.masks_told)[usize::from(failed)];
         if named.is_none() && told == scene.masked {
             return None;
@@ -177,7 +187,19 @@ impl Broker {
         if let Some((_, note)) = FIXED.iter().find(|(signs, _)| says(signs)) {
             return plain((*note).to_owned());
         }
-        if says(&OUT_OF_PROCESSES) {
+        let confinement = self.sandbox.observed();
+        let full = confinement.tier == Tier::Full;
+        if says(&OUT_OF_SPACE) {
+            let note = if full {
+                "If that was in /tmp, it hit the sandbox's limit of 25% of memory, or 10% in /dev/shm. Delete files there."
+            } else {
+                "The landlock tier sets no limit on $TMPDIR, so the machine's own disk may be full."
+            };
+            return plain(note.to_owned());
+        }
+        if says(&OUT_OF_PROCESSES)
+            && !confinement.lacks.iter().any(|it| it.contains("limit on processes"))
+        {
             return plain(format!(
                 "It may have hit the sandbox's limit of {MAX_TASKS} processes and threads."
             ));
@@ -187,8 +209,8 @@ impl Broker {
             let why = format!(
                 "Rule `network`: {host} is the sandbox's own, unless a grant leads it to a server on the person's machine."
             );
-            return granting(why, Scope::Net(host))
-                .filter(|_| !authority.granted_hosts(now()).any(Host::is_localhost));
+            let granted = authority.grants_host(&host, now());
+            return granting(why, Scope::Net(host)).filter(|_| !granted);
         }
         if let Some(name) =
             UNSET.captures(line).and_then(|found| found.iter().skip(1).flatten().next())
@@ -202,6 +224,11 @@ impl Broker {
             return granting(why, format!("env:{name}").parse().ok()?).filter(|_| withheld);
         }
         let unwritable = says(&UNWRITABLE);
+        if unwritable && !full && says(&[".git/worktrees", ".git/modules"]) && says(&CREATING) {
+            let note =
+                "The landlock tier cannot add a worktree or submodule. That needs outside_sandbox.";
+            return plain(note.to_owned());
+        }
         if unwritable && authority.mode == Mode::Plan {
             return plain(
                 "Rule `plan-mode`: the workspace is read-only. --mode build lifts it.".to_owned(),
@@ -215,8 +242,10 @@ impl Broker {
         let relative =
             || line.split([' ', '\'', ':']).find(|word| word.contains('/')).map(str::to_owned);
         let written = written.or_else(relative).filter(|path| path.len() < 500)?;
-        let path =
-            AbsPath::new(without_dots(&ground.workspace.expand(&written, &ground.home))).ok()?;
+        let path = without_dots(&ground.workspace.expand(&written, &ground.home));
+        // In the `landlock` tier `~` is the private home's own path.
+        let in_home = path.strip_prefix(&self.private_home).map(|rest| ground.home.join(rest));
+        let path = AbsPath::new(in_home.unwrap_or(path.clone())).ok()?;
         let shown = |mount: &&crate::sandbox::Mount| {
             matches!(mount.kind, MountKind::Host { .. }) && path.starts_with(&mount.at)
         };
@@ -224,17 +253,19 @@ impl Broker {
             && !path.starts_with(&ground.home);
         let in_view =
             private || is_system_path(&path) || scene.plan.mounts.iter().any(|it| shown(&it));
-        if private
-            && line.contains("Permission denied")
-            && self.sandbox.observed().tier != Tier::Full
-        {
+        if private && line.contains("Permission denied") && !full {
             return plain("The landlock tier has no private /tmp. Use $TMPDIR.".to_owned());
         }
         if in_view && !unwritable || is_system_path(&path) {
             return None;
         }
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let mut targets =
+            scene.line.split('>').skip(1).filter_map(|it| it.split_whitespace().next());
+        let creating = says(&CREATING) || targets.any(|it| it.contains(&format!("/{name}")));
+        let writing = unwritable || creating;
         let file = vouchsafe_policy::FileFacts::by_name(path.clone());
-        let action = if unwritable { Action::Write(file) } else { Action::Read(file) };
+        let action = if writing { Action::Write(file) } else { Action::Read(file) };
         let request = Request::new(now(), "bash", action);
         let decision = decide(authority, &request);
         let why = format!("Rule `{}` keeps {} from commands", decision.rule, self.shown(&path));
@@ -244,9 +275,13 @@ impl Broker {
             {
                 let why = format!(
                     "Rule `outside-reach`: commands cannot {} the person's {path}.",
-                    if unwritable { "change" } else { "see" }
+                    if writing { "change" } else { "see" }
                 );
-                granting(why, if unwritable { Scope::Write(path) } else { Scope::Read(path) })
+                // A new file needs its directory, and whether it is new must not show.
+                let directory =
+                    path.parent().filter(|_| creating).and_then(|it| AbsPath::new(it).ok());
+                let path = directory.filter(|it| ground.admit(it).is_ok()).unwrap_or(path);
+                granting(why, if writing { Scope::Write(path) } else { Scope::Read(path) })
             }
             "write-in-reach" | "taint" | "outside-reach" => None,
             _ if decision.verdict == Verdict::Allow => None,

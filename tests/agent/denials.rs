@@ -15,24 +15,38 @@ fn the_grant_that_a_failure_names_lifts_it() {
     let port = listener.local_addr().unwrap().port();
     let connect = format!("exec 3<>/dev/tcp/127.0.0.1/{port}");
     let diary = format!("cat {}/diary.txt", notes.display());
-    for (command, rule) in [
+    let cases = [
         ("cat .env", "secret-file"),
         (&diary, "outside-reach"),
+        ("cat ~/notes/diary.txt", "outside-reach"),
+        ("echo 1 >../notes/new", "outside-reach"),
+        ("mkdir ../notes/made && rmdir ../notes/made", "outside-reach"),
         ("set -u; echo $DEPLOY_TOKEN", "environment"),
         ("python3 -c 'import os; os.environ[\"DEPLOY_TOKEN\"]'", "environment"),
         (&connect, "network"),
-    ] {
-        let result = told(&world, &[], command);
-        let (_, rest) = result.has(&format!("Rule `{rule}`")).rsplit_once("--grant ").unwrap();
+    ];
+    for (tier, (command, rule)) in TIERS.into_iter().flat_map(|tier| cases.map(|it| (tier, it))) {
+        let result = told(&world, tier, command);
+        // The first is the one that a key gives.
+        let (_, rest) = result.has(&format!("Rule `{rule}`")).split_once("--grant ").unwrap();
         let grant = rest.split(']').next().unwrap();
-        told(&world, &["--grant", grant], command).has("[Exit code 0]");
+        told(&world, &[tier, &["--grant", grant]].concat(), command).has("[Exit code 0]");
     }
+}
+
+#[test]
+fn a_grant_of_one_port_does_not_hide_the_need_for_another() {
+    let world = World::new();
+    let refused = "echo 'connect to localhost:5432: Connection refused'; false";
+    told(&world, &["--grant", "net:localhost:6379"], refused).has("--grant net:localhost:5432");
+    told(&world, &["--grant", "net:localhost:5432"], refused).lacks("--grant net:");
 }
 
 #[test]
 fn causes_that_no_grant_lifts_are_named_too() {
     let world = World::new();
     told(&world, &[], "echo x >.git/hooks/pre-commit").has("Rule `protected-path`");
+    told(&world, TIERS[1], "git worktree add other").has("landlock tier cannot add a worktree");
     told(&world, &["--mode", "plan"], "touch a").has("Rule `plan-mode`");
     told(&world, &[], "echo 'ssh: Could not resolve hostname x'; false").has("outside_sandbox");
 }
@@ -61,7 +75,8 @@ fn a_mask_is_mentioned_even_if_the_program_ignores_it_but_not_every_time() {
     let world = World::new();
     let turn = world.turn(
         ASSISTED,
-        [bash("true"), bash("true"), bash("false"), bash("false"), bash("cat .env")],
+        ["true", ": os.environ process.env.A", "false", "cat .envrc .env.example", "cat .env"]
+            .map(bash),
     );
     let mentions: Vec<_> = turn.results.iter().map(|it| it.contains("--grant read:.env")).collect();
     assert_eq!(mentions, [true, false, true, false, true]);
@@ -98,6 +113,13 @@ fn endless_output_and_a_command_that_never_ends_say_which_limit_they_hit() {
 #[test]
 fn a_full_tmp_says_which_limit_it_hit() {
     let world = World::new();
+    told(&world, TIERS[1], "echo >/dev/full").has("sets no limit").lacks("25%");
+    let result = told(&world, &[], "echo >/dev/full");
+    if !world.had_the_full_tier() {
+        // There it is the machine's own disk, which a test must not fill.
+        result.has("sets no limit");
+        return;
+    }
     // More than the whole file system is refused at once, so nothing is filled.
     let result =
         told(&world, &[], "fallocate -l $(( $(stat -fc '%b * %S' $TMPDIR) + 4096 )) $TMPDIR/big");
