@@ -147,7 +147,8 @@ fn a_person_watches_feeds_and_stops_a_job() {
         world.terminal(&["--trust"], [background("while read line; do echo got-$line; done")]);
     terminal.enter("Go.").answer("as a job", "y").shows("Done.");
     terminal.enter("/jobs attach j1").enter("/jobs write hello there").shows("got-hello there");
-    terminal.enter("/jobs detach");
+    terminal.enter("/jobs write j7 astray").shows("Name a job by its id");
+    terminal.keys("\x15").enter("/jobs detach");
     eventually("it is detached", || terminal.count("got-hello") == 0);
     terminal.enter("/jobs refresh").shows("got-hello there");
     terminal.enter("/jobs stop j1").enter("/jobs").shows("j1 [Stopped");

@@ -34,7 +34,7 @@ impl App {
             }
             ("refresh", id) => self.refresh(id),
             ("write", text) => match text.split_once(' ') {
-                Some((id, text)) if self.job(id).is_ok() => {
+                Some((id, text)) if is_id(id) => {
                     order(self.job(id)?.id, JobOrder::Write(text.to_owned()))
                 }
                 _ => order(self.job("")?.id, JobOrder::Write(text.to_owned())),
@@ -72,6 +72,11 @@ impl App {
         self.queue.push_back(Queued::check(by));
         Ok(())
     }
+}
+
+/// By its shape, so that text meant for a mistyped job does not go to another.
+fn is_id(word: &str) -> bool {
+    word.strip_prefix(['j', 'J']).is_some_and(|number| number.parse::<u32>().is_ok())
 }
 
 fn state(job: &JobView) -> &str {
