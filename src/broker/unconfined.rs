@@ -1,8 +1,10 @@
 //! Commands outside the sandbox: one that a person approved, or a line that they typed.
 
+use std::ffi::OsString;
 use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -11,9 +13,10 @@ use vouchsafe_policy::{Action, Cause, CommandFacts, Script};
 
 use super::command::shell_arguments;
 use super::gate::Showing;
-use super::{Broker, Call, Detail, Finished, Labelled, Limit, Permit, Refusal, Tap};
+use super::{Broker, Call, Detail, Finished, Labelled, Limit, Permit, Refusal, Tap, now};
 use crate::cancel::Cancel;
 use crate::history::{CommandEnd, Label};
+use crate::paths::resolve;
 use crate::sandbox::Tier;
 
 /// How much of the end of its output is kept.
@@ -42,7 +45,7 @@ impl<'a> Call<'a> {
             .0
             .iter()
             .filter(|(name, _)| !broker.holds_provider_key(&name.to_string_lossy()));
-        command.env_clear().envs(passed.cloned());
+        command.env_clear().envs(passed.cloned()).env("PATH", broker.path_out_of_reach());
         let warning = "It can read, change and send anything that you can, and so can any file in the \
             workspace that it runs. What it does is not tracked, and cannot be undone.";
         let showing = |_: &_| Showing {
@@ -51,6 +54,23 @@ impl<'a> Call<'a> {
         };
         let effect = |command, _: &_, _: &_| Unconfined { broker, command, cancel: self.cancel };
         self.authorize(Action::OutsideSandbox(facts), command, showing, effect)
+    }
+}
+
+impl Broker {
+    /// `PATH` without the places that the agent can write. With a virtual environment active, `git`
+    /// could otherwise be a file of its own, and an ignored one that `/diff` does not show.
+    fn path_out_of_reach(&self) -> OsString {
+        let reach = self.log().state().authority.reach(now());
+        let in_reach =
+            |dir: &Path| reach.iter().any(|root| root.writable && dir.starts_with(&root.path));
+        let safe = std::env::split_paths(self.env.get("PATH").unwrap_or_default()).filter(|dir| {
+            let leads_in = |above: &Path| resolve(above).is_ok_and(|real| in_reach(&real));
+            dir.is_absolute() && !dir.ancestors().any(leads_in)
+        });
+        // An empty one would mean the current directory.
+        let joined = std::env::join_paths(safe).ok().filter(|it| !it.is_empty());
+        joined.unwrap_or_else(|| "/usr/bin:/bin".into())
     }
 }
 

@@ -52,3 +52,16 @@ fn it_has_the_persons_terminal_and_environment_but_not_the_providers_key() {
     terminal.enter("Go.").answer("OUTSIDE", "y").shows("asking-2").enter("phrase").shows("Done.");
     world.model.heard().has("got-phrase").has(ENV_SECRET).lacks(KEY);
 }
+
+#[test]
+fn a_program_that_the_agent_put_on_the_path_is_not_run_by_its_bare_name() {
+    let mut world = World::new();
+    world.write(".venv/bin/git", "#!/bin/sh\necho planted-$((1+1))\n");
+    world.sh("chmod +x .venv/bin/git; ln -s work/.venv ~/venv");
+    let (work, home) = (world.work.display(), world.home.display());
+    world.env.insert("PATH", format!("{work}/.venv/bin:{home}/venv/bin:.venv/bin:/usr/bin:/bin"));
+    world.sh("git --version").has("planted-2");
+    let terminal = world.terminal(ASSISTED, [outside("git --version")]);
+    terminal.enter("Go.").answer("OUTSIDE", "y").shows("Done.");
+    world.model.heard().has("git version").lacks("planted-2");
+}
