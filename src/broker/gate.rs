@@ -162,7 +162,8 @@ impl Call<'_> {
         if decision.verdict != Verdict::Ask || self.cancel.is_cancelled() {
             return Response::Withdrawn;
         }
-        let (Showing { detail, mut notes }, offers) = (showing(), offers(&authority, request));
+        let (Showing { detail, mut notes }, mut offers) = (showing(), offers(&authority, request));
+        offers.retain(|it| *it != Offer::Vouch || !self.masker().finds(self.summary.as_bytes()));
         if authority.tainted() && decision.rule != "taint" {
             notes.push(format!("Also, {}.", explain::taint(&authority)));
         }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
 use vouchsafe_policy::Action;
 
-use super::command::Role;
+use super::command::{Role, no_placeholder};
 use super::gate::Showing;
 use super::{Call, Command, Detail, Finished, Labelled, MAX_RESULT, Permit, Refusal, Streams};
 use super::{Tap, Write};
@@ -51,6 +51,7 @@ impl<'a> Call<'a> {
 
     pub fn pipe(&self, line: &str, reference: &str) -> Result<Permit<Piped<'a>>, Refusal> {
         let bytes = self.take_up(reference)?;
+        no_placeholder(&String::from_utf8_lossy(&bytes))?;
         let input = sealed_file(&bytes).map_err(|it| Refusal::Failed(format!("Not run: {it}.")))?;
         self.contact.input.replace(Some(bytes));
         self.shell_as(line, Role::Foreground, |command| Piped(command, input))

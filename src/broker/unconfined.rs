@@ -17,6 +17,7 @@ use super::{Broker, Call, Detail, Finished, Labelled, Limit, Permit, Refusal, Ta
 use crate::cancel::Cancel;
 use crate::history::{CommandEnd, Label};
 use crate::paths::resolve;
+use crate::redact::{Masker, Stream};
 use crate::sandbox::Tier;
 
 /// How much of the end of its output is kept.
@@ -84,7 +85,7 @@ impl Permit<Unconfined<'_>> {
             secret: true,
         };
         let span = broker.begin_span(Some(Cause::Unconfined), true)?;
-        let captured = capture(command, cancel, Some(timeout), live);
+        let captured = capture(command, cancel, Some(timeout), live, &broker.masker);
         broker.end_span(Some(span), None);
         let mut finished = Labelled::new(captured?, label);
         finished.evidence.facts.command = Some(CommandEnd {
@@ -106,8 +107,9 @@ pub(super) fn capture(
     cancel: &Cancel,
     timeout: Option<Duration>,
     tap: Tap<'_>,
+    masker: &Masker,
 ) -> Result<Finished, Refusal> {
-    watch(command, cancel, timeout, tap)
+    watch(command, cancel, timeout, tap, masker.stream())
         .map_err(|error| Refusal::Failed(format!("Not run: {error}.")))
 }
 
@@ -116,6 +118,7 @@ fn watch(
     cancel: &Cancel,
     timeout: Option<Duration>,
     tap: Tap<'_>,
+    mut masked: Stream<'_>,
 ) -> io::Result<Finished> {
     let (mut reader, writer) = io::pipe()?;
     rustix::io::ioctl_fionbio(&reader, true)?;
@@ -145,13 +148,14 @@ fn watch(
         if let Ok(read) = reader.read(&mut buffer) {
             open = read > 0;
             tap(&buffer[..read]);
-            output.extend_from_slice(&buffer[..read]);
+            output.extend(masked.push(&buffer[..read]));
             dropped += output.drain(..output.len().saturating_sub(MAX_KEPT)).count();
         }
         if let Some(status) = status {
             break status;
         }
     };
+    finished.output.extend(masked.finish());
     if dropped > 0 {
         finished
             .output
