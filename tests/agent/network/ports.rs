@@ -89,7 +89,7 @@ fn a_new_deny_rule_stops_a_job_whose_port_cannot_be_taken_back() {
     let scope = format!("net:{}", database.host());
     let flags = [ASSISTED, TIERS[1]].concat();
     let terminal = world.terminal(&granted(&flags, &scope), [background("sleep 600")]);
-    terminal.enter("Go.").shows("Done.").enter("/permissions deny net:other.invalid");
+    terminal.enter("Go.").shows("Done.").enter("/permissions deny extension");
     terminal.enter("/jobs").shows("j1 [running]");
-    terminal.enter(&format!("/permissions deny {scope}")).shows("a new rule restricts it");
+    terminal.enter("/permissions deny net").shows("a new rule restricts it");
 }
