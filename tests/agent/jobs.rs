@@ -2,10 +2,6 @@
 
 use crate::harness::*;
 
-fn background(command: &str) -> Reply {
-    call("bash", json!({"command": command, "background": true}))
-}
-
 fn job(arguments: Value) -> Reply {
     call("job", arguments)
 }
@@ -79,6 +75,17 @@ fn input_for_a_job_is_judged_like_a_command() {
 }
 
 #[test]
+fn a_job_that_is_slow_to_read_never_gets_half_a_line() {
+    let world = World::new();
+    let mut script = vec![background("until [ -e go ]; do sleep .05; done; cat >got")];
+    let line = "a".repeat(15_000);
+    script.extend(vec![job(json!({"id": "j1", "input": line, "wait_s": 0})); 6]);
+    script.extend([bash("touch go"), job(json!({"id": "j1", "action": "eof", "wait_s": 100}))]);
+    world.turn(ASSISTED, script).results[6].has("not reading its input");
+    assert_eq!(world.read("got").replace(&line, "whole"), "whole\nwhole\n");
+}
+
+#[test]
 fn a_job_is_confined_and_its_output_is_labelled_like_a_commands() {
     let world = World::new();
     let script = [
@@ -140,7 +147,8 @@ fn a_person_watches_feeds_and_stops_a_job() {
         world.terminal(&["--trust"], [background("while read line; do echo got-$line; done")]);
     terminal.enter("Go.").answer("as a job", "y").shows("Done.");
     terminal.enter("/jobs attach j1").enter("/jobs write hello there").shows("got-hello there");
-    terminal.enter("/jobs detach");
+    terminal.enter("/jobs write j7 astray").shows("Name a job by its id");
+    terminal.keys("\x15").enter("/jobs detach");
     eventually("it is detached", || terminal.count("got-hello") == 0);
     terminal.enter("/jobs refresh").shows("got-hello there");
     terminal.enter("/jobs stop j1").enter("/jobs").shows("j1 [Stopped");
