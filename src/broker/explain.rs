@@ -1,5 +1,7 @@
 //! Puts a decision into words: why it was made, and the narrowest grant that would change it.
 
+use std::path::Path;
+
 use vouchsafe_policy::{Action, Authority, Decision, Protected, Request, Source, Verdict};
 
 use super::question::{Offer, offers};
@@ -48,7 +50,11 @@ pub fn reason(authority: &Authority, request: &Request, decision: &Decision) -> 
 }
 
 pub(super) fn taint(authority: &Authority) -> String {
-    let sources = super::some_of(authority.taint.iter().cloned()).unwrap_or_default();
+    // A directory that is a source itself stands for what lies beneath it.
+    let is_source = |dir: &Path| dir.to_str().is_some_and(|dir| authority.taint.contains(dir));
+    let outermost =
+        authority.taint.iter().filter(|it| !Path::new(it).ancestors().skip(1).any(is_source));
+    let sources = super::some_of(outermost.cloned()).unwrap_or_default();
     format!("the conversation holds untrusted text from {sources}")
 }
 

@@ -103,7 +103,7 @@ impl Pen {
                 self.marked(Role::Accent, "◆", spans)
             }
             Item::Decision { asked: true, allowed, tool, summary, rule, decided_by, .. }
-                if !matches!(tool.as_str(), "shell" | "attach" | "undo") =>
+                if !matches!(tool.as_str(), "shell" | "attach" | "undo" | "check") =>
             {
                 let (role, word) =
                     if *allowed { (Role::Good, "approved") } else { (Role::Bad, "not approved") };
@@ -111,6 +111,8 @@ impl Pen {
                 let why = self.span(Role::Dim, &format!("  ({decided_by}; rule {rule})"));
                 self.marked(role, "◆", vec![self.span(role, word), what, why])
             }
+            // The view that follows says what each probe found.
+            Item::Result { tool, .. } if tool == "check" && fold != Fold::Whole => Vec::new(),
             Item::Result { .. } => self.result(item, fold),
             Item::TurnEnd { end: TurnEnd::Interrupted, .. } => {
                 self.note(Role::Warn, "Interrupted.")

@@ -234,7 +234,10 @@ impl fmt::Display for Context {
         let contributors = self.contributors.iter().map(|it| {
             let Contributor { provenance, trust, tokens, bytes, .. } = it;
             let (role, inclusion) = (token(&it.role), token(&it.inclusion));
-            format!("{role}, {inclusion}, {provenance}, {trust}: {tokens} tokens, {bytes} bytes")
+            let trust = trust.to_string();
+            format!(
+                "{role:<12} {inclusion:<6} {trust:<9} {tokens:>6} tok {bytes:>7} B  {provenance}"
+            )
         });
         row(to, "Contributors", contributors)?;
         row(

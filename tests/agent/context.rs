@@ -74,7 +74,7 @@ fn without_reported_usage_the_footer_and_the_views_share_an_estimate() {
     terminal.shows("ctx ?");
     terminal.enter("/ctx").shows("percentage unavailable");
     terminal.enter("Hello").shows("Fine.").shows("ctx 1%").idles();
-    terminal.enter("/context").shows("user, whole, the person, trusted: 6 tokens, 5 bytes");
+    terminal.enter("/context").shows("user whole trusted 6 tok 5 B the person");
     assert_fields(
         &world.view("context"),
         json!({"measurement": "estimated", "utilizationPercent": 1}),
