@@ -5,6 +5,7 @@ use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::AsFd;
 use std::process::{Child, Command};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -17,8 +18,11 @@ use crate::fixture::Fixture;
 use crate::model::Model;
 use crate::samples::compare;
 
+static ANSWERED: AtomicUsize = AtomicUsize::new(0);
+
 const STARTS: usize = 20;
 const KEYS: usize = 200;
+const PATIENCE: Duration = Duration::from_secs(30);
 const REST: Duration = Duration::from_secs(5);
 /// Questions that a program may put to its terminal as it starts, and the answers.
 const QUERIES: [(&str, &str); 2] = [("\x1b[6n", "\x1b[1;1R"), ("\x1b[c", "\x1b[?62c")];
@@ -31,7 +35,10 @@ pub fn run() -> Result<()> {
     thread::spawn(move || {
         loop {
             // A request that breaks off only means that one start has ended.
-            let _ = model.request().and_then(|_| model.finish());
+            if model.request().is_ok_and(|body| !body.is_empty()) {
+                ANSWERED.fetch_add(1, SeqCst);
+            }
+            let _ = model.finish();
         }
     });
     let ours = || {
@@ -88,7 +95,7 @@ impl Terminal {
         rustix::io::fcntl_setfd(&pty.master, rustix::io::FdFlags::CLOEXEC)?;
         let started = Instant::now();
         let mut terminal = Self { child: command.spawn()?, master: pty.master.into() };
-        terminal.until(sign, 1)?;
+        terminal.until(sign)?;
         Ok((terminal, started.elapsed()))
     }
 
@@ -105,10 +112,10 @@ impl Terminal {
         Ok(bytes)
     }
 
-    fn until(&mut self, sign: &str, times: usize) -> Result<()> {
+    fn until(&mut self, sign: &str) -> Result<()> {
         let mut seen = Vec::new();
-        while seen.find_iter(sign).count() < times {
-            let bytes = self.read(Duration::from_secs(30))?;
+        while !seen.contains_str(sign) {
+            let bytes = self.read(PATIENCE)?;
             ensure!(!bytes.is_empty(), "`{sign}` never came after {:?}", seen.as_bstr());
             seen.extend(bytes);
         }
@@ -126,8 +133,12 @@ impl Terminal {
     /// A prompt and its answer are two messages. Prompts are queued five at a time.
     fn converse(&mut self, messages: usize) -> Result<()> {
         for _ in 0..messages / 10 {
+            let (before, deadline) = (ANSWERED.load(SeqCst), Instant::now() + PATIENCE);
             self.master.write_all("Go.\r".repeat(5).as_bytes())?;
-            self.until("Done.", 5)?;
+            while ANSWERED.load(SeqCst) < before + 5 {
+                ensure!(Instant::now() < deadline, "the conversation has stopped");
+                self.read(Duration::from_millis(1))?;
+            }
         }
         self.drain(Duration::from_secs(2))
     }
@@ -136,7 +147,7 @@ impl Terminal {
         let key = |_| {
             let started = Instant::now();
             self.master.write_all(b"Z")?;
-            self.until("Z", 1)?;
+            self.until("Z")?;
             let elapsed = started.elapsed();
             self.master.write_all(b"\x7f")?;
             self.drain(Duration::from_millis(20)).map(|()| elapsed)
