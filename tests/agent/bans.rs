@@ -12,8 +12,7 @@ fn source(path: impl AsRef<Path>) -> String {
 
 fn sources(directory: &Path) -> String {
     let entries = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(directory)).unwrap();
-    // Unit tests are not part of the program.
-    let paths = entries.map(|entry| entry.unwrap().path()).filter(|it| !it.ends_with("tests.rs"));
+    let paths = entries.map(|entry| entry.unwrap().path());
     paths.map(|path| if path.is_dir() { sources(&path) } else { source(path) }).collect()
 }
 
