@@ -29,24 +29,29 @@ impl Broker {
         tainted: bool,
         cancel: &Cancel,
     ) -> Result<Rehearsal, Refusal> {
-        let mut authority = self.log().state().authority.clone();
-        if tainted {
-            authority.apply(&Change::Taint("--tainted".to_owned()));
-        }
-        let file =
-            || self.call(String::new(), "", String::new(), cancel).find(object).map(|it| it.0);
-        let command =
-            |vouch| CommandFacts::classify(&Script::parse(object), &authority.policy, vouch);
+        let call = self.call(String::new(), "", String::new(), cancel);
+        let file = || call.find(object).map(|(facts, _)| facts);
+        let policy = self.log().state().authority.policy.clone();
+        let command = |vouch| CommandFacts::classify(&Script::parse(object), &policy, vouch);
         let (tool, action) = match capability {
             Capability::Read => ("read_file", Action::Read(file()?)),
             Capability::Write => ("write_file", Action::Write(file()?)),
-            Capability::Command => ("bash", Action::Command(command(self.check_vouch(object).0))),
+            Capability::Command => {
+                let facts = command(self.check_vouch(object)?.0);
+                let weak_sandbox = self.sandbox_weakness().is_some();
+                ("bash", Action::Command(CommandFacts { weak_sandbox, ..facts }))
+            }
             Capability::OutsideSandbox => ("bash", Action::OutsideSandbox(command(None))),
             Capability::Shell => ("shell", Action::Shell(command(None))),
             Capability::Net => ("fetch", Action::Net(destination(object)?)),
             Capability::Extension => ("extension", Action::Extension { name: object.to_owned() }),
         };
-        let request = Request { at: now(), tool: tool.to_owned(), action };
+        let mut authority = self.log().state().authority.clone();
+        if tainted {
+            authority.apply(&Change::Taint("--tainted".to_owned()));
+        }
+        let carries_untrusted = call.contact.carries();
+        let request = Request { carries_untrusted, ..Request::new(now(), tool, action) };
         let decision = decide(&authority, &request);
         let barred = decision.verdict != Verdict::Allow;
         Ok(Rehearsal {

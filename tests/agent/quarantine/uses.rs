@@ -160,3 +160,22 @@ fn a_person_reads_the_whole_text_inertly_and_refuses_taints_or_endorses() {
         results[2].has("Quarantined");
     }
 }
+
+#[test]
+fn a_reference_keeps_its_secret_masked_and_cannot_overwrite_it() {
+    let world = quarantined(World::new());
+    let config = format!("key = {KEY}\n");
+    world.write("app.toml", &config);
+    let script = [
+        read("app.toml"),
+        pipe("op1.1", "cat >app.toml"),
+        write_reference("op1.1", "app.toml"),
+        process("Copy it.", &["op1.1"]),
+    ];
+    world.turn(&under(UNTRUSTED), script).exits(0);
+    assert_eq!(world.read("app.toml"), config);
+    world.model.heard().has("key = [masked-secret:").lacks(KEY);
+    world.stored().has("is not the secret").has("Updated app.toml").lacks(KEY);
+    let first = json!({"itemId": "op1.1", "reason": "quarantined"});
+    assert_eq!(world.view("context")["omissions"][0], first);
+}
