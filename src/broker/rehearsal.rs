@@ -44,6 +44,7 @@ impl Broker {
             Capability::OutsideSandbox => ("bash", Action::OutsideSandbox(command(None))),
             Capability::Shell => ("shell", Action::Shell(command(None))),
             Capability::Net => ("fetch", Action::Net(destination(object)?)),
+            Capability::Reveal => ("reveal", Action::Reveal { reference: object.to_owned() }),
             Capability::Extension => ("extension", Action::Extension { name: object.to_owned() }),
         };
         let mut authority = self.log().state().authority.clone();
