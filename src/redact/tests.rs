@@ -1,7 +1,5 @@
 //! Tokens are built from pieces, so that no scanner takes this file for a leak.
 
-#![allow(clippy::disallowed_methods, reason = "tests set up a directory for the key")]
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use proptest::prelude::*;
 use vouchsafe_journal::Hash;
@@ -13,7 +11,6 @@ const KEY: &str = "made-up-key-c3a870";
 
 struct Fixture {
     masker: Masker,
-    _state: tempfile::TempDir,
 }
 
 fn fixture() -> Fixture {
@@ -24,12 +21,12 @@ fn fixture() -> Fixture {
         ("JAVA_HOME", "/usr/lib/jvm/default"),
         ("DB_PASS", "variable"),
     ];
-    let state = tempfile::tempdir().unwrap();
-    let path = AbsPath::new(state.path()).unwrap();
+    // No key can be kept there, so each fixture has its own.
+    let path = AbsPath::new("/dev/null").unwrap();
     let env = Env(variables.map(|(name, value)| (name.into(), value.into())).into());
     let masker = Masker::new(&env, &Dirs { home: path.clone(), config: path.clone(), state: path });
     variables[1..].iter().for_each(|(name, _)| masker.add_variable(name));
-    Fixture { masker, _state: state }
+    Fixture { masker }
 }
 
 impl Fixture {
