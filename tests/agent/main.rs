@@ -30,6 +30,7 @@ mod quarantine;
 mod resume;
 mod run;
 mod setup;
+mod suite;
 mod terminal;
 mod turn;
 mod views;
