@@ -5,19 +5,21 @@
 mod calls;
 mod processor;
 mod prompt;
+mod relay;
 
 use std::sync::Arc;
 
 use serde::Serialize;
 
 pub use self::calls::text_tap;
+use self::relay::Relay;
 use crate::broker::{Broker, JournalError};
 use crate::cancel::Cancel;
 use crate::history::{Record, TurnEnd, part};
 use crate::provider::{
-    Completion, Model, ModelInfo, Progress, ProviderError, Request, Stop, ToolSpec, cost_usd,
-    estimate_tokens,
+    Completion, Model, ModelInfo, ProviderError, Request, Stop, ToolSpec, cost_usd, estimate_tokens,
 };
+use crate::redact::Audience;
 use crate::tools;
 
 /// What happens on the way to a record. It is shown and not kept.
@@ -127,7 +129,7 @@ impl Turn<'_> {
     fn brief(&self, info: &ModelInfo, specs: &[ToolSpec]) -> Result<(), JournalError> {
         let mut log = self.broker.log();
         log.note_model(info)?;
-        let system = prompt::system(log.state());
+        let system = log.masker().mask_text(prompt::system(log.state()), Audience::Model);
         let tools = serde_json::to_vec(specs).unwrap_or_default();
         if *log.conversation().system != system || log.conversation().tools != tools {
             let content = [(part::TEXT, system.as_bytes()), (part::TOOLS, tools.as_slice())];
@@ -145,7 +147,9 @@ impl Turn<'_> {
         let request = Request { system: &system, tools, messages: &messages };
         self.announce(&operation, info, &request, Vec::new(), &[])?;
 
-        let answered = self.model.complete(request, self.cancel, &mut |it| (self.live)(it.into()));
+        let mut relay = Relay::new(&self.broker.masker, self.live);
+        let answered = self.model.complete(request, self.cancel, &mut |it| relay.pass(it));
+        relay.flush();
         // Let go of the context, so that the next record extends it without a copy.
         drop(messages);
         let completion = match answered {
@@ -195,19 +199,5 @@ fn received(operation: String, info: &ModelInfo, got: &Completion, calls: Vec<St
         usage: got.usage,
         cost_usd: got.usage.and_then(|usage| cost_usd(info, &usage)),
         rate_limits: got.rate_limits.clone(),
-    }
-}
-
-impl From<Progress<'_>> for Live {
-    fn from(progress: Progress<'_>) -> Self {
-        match progress {
-            Progress::Text(text) => Self::Text { text: text.to_owned() },
-            Progress::Reasoning(text) => Self::Reasoning { text: text.to_owned() },
-            Progress::Warning(message) => Self::Warning { message: message.to_owned() },
-            Progress::Retrying { attempt, of, wait, reason } => {
-                let wait_ms = wait.as_millis() as u64;
-                Self::Retry { attempt, of, wait_ms, reason: reason.to_owned() }
-            }
-        }
     }
 }

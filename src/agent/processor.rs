@@ -3,11 +3,12 @@
 
 use bstr::ByteSlice;
 
-use super::Turn;
+use super::{Relay, Turn};
 use crate::broker::{Refusal, Tap};
 use crate::history::{Record, part, processor_operation};
 use crate::provider::estimate_tokens;
 use crate::provider::{Message, ModelInfo, Progress, ProviderError, Request, Stop};
+use crate::redact::Audience;
 use crate::tools::Processor;
 
 const SYSTEM: &str = "\
@@ -42,7 +43,9 @@ impl Processor for Processing<'_> {
         if inputs.iter().map(|(_, bytes)| bytes.len()).sum::<usize>() > MAX_INPUT {
             return failed(too_large);
         }
-        let messages = [Message::User(message(instruction, inputs))];
+        let masker = &turn.broker.masker;
+        let messages =
+            [Message::User(masker.mask_text(message(instruction, inputs), Audience::Model))];
         let request = Request { system: SYSTEM, tools: &[], messages: &messages };
         if info.context_window.is_some_and(|window| estimate_tokens(&request) > window) {
             return failed(too_large);
@@ -53,10 +56,11 @@ impl Processor for Processing<'_> {
         turn.announce(&operation, info, &request, references, &content)?;
 
         // Not as the model's own text, which `-p` would print as the answer.
+        let mut relay = Relay::new(masker, turn.live);
         let mut progress = |progress: Progress<'_>| match progress {
             Progress::Text(text) => live(text.as_bytes()),
             Progress::Reasoning(_) => {}
-            other => (turn.live)(other.into()),
+            other => relay.pass(other),
         };
         let completion = match turn.model.complete(request, turn.cancel, &mut progress) {
             Ok(completion) => completion,

@@ -17,13 +17,13 @@ use super::target::{Target, read_at_most};
 use super::{Broker, Call, Detail, Labelled, Permit, Refusal, changes};
 use crate::history::{Label, part};
 use crate::paths::{resolve, without_dots};
+use crate::redact::Audience;
 use crate::text::unified_diff;
 use crate::workspace::Content;
 
 /// The largest file that is read or replaced whole.
 pub const MAX_FILE: u64 = 32 << 20;
 
-#[derive(Debug)]
 pub struct Read {
     /// A failure to find the file is kept until after the decision, so that a denied call learns
     /// nothing about what exists.
@@ -90,8 +90,8 @@ impl<'a> Call<'a> {
         path: &str,
         change: impl FnOnce(&[u8]) -> Result<Vec<u8>, String>,
     ) -> Result<Permit<Write<'a>>, Refusal> {
-        let old = self.read(path)?.read()?.value;
-        let new = change(&old).map_err(Refusal::Failed)?;
+        let old = self.read(path)?.redeem().unmasked()?.value;
+        let new = change(&self.masker().mask(&old, Audience::Model)).map_err(Refusal::Failed)?;
         let (facts, target) = self.find(path)?;
         self.replace(facts, target, Some(digest(&old)), new)
     }
@@ -112,12 +112,16 @@ impl<'a> Call<'a> {
         let shown = self.broker.shown(&facts.path);
         let change = target.and_then(|target| {
             let old = current(&target)?;
-            match (&old, expected) {
-                (Some(old), Some(expected)) if digest(old) != expected => Err(changed()),
-                _ => Ok(Replacement { target, old, new }),
-            }
+            // A placeholder gets its value only from a file that the model was let read.
+            let read = match (&old, expected) {
+                (Some(old), Some(expected)) if digest(old) != expected => return Err(changed()),
+                (Some(old), Some(_)) => old.as_slice(),
+                _ => &[],
+            };
+            let new = self.masker().unmask(&new, read).map_err(io::Error::other)?;
+            Ok(Replacement { target, old, new })
         });
-        // The diff goes to the person alone.
+        // The diff goes to the person alone, with nothing masked.
         let showing = |change: &io::Result<Replacement>| match change {
             Ok(change) => Showing { detail: Detail::Diff(change.diff()), notes: Vec::new() },
             Err(error) => {
@@ -135,8 +139,17 @@ impl<'a> Call<'a> {
 }
 
 impl Permit<Read> {
+    /// Secrets are masked while the file is still whole.
     pub fn read(self) -> Result<Labelled<Vec<u8>>, Refusal> {
-        let Read { target, shown, facts, broker } = self.redeem();
+        let read = self.redeem();
+        let broker = read.broker.upgrade().ok_or(Refusal::Cancelled)?;
+        Ok(read.unmasked()?.map(|bytes| broker.masker.mask(&bytes, Audience::Model).into_owned()))
+    }
+}
+
+impl Read {
+    fn unmasked(self) -> Result<Labelled<Vec<u8>>, Refusal> {
+        let Self { target, shown, facts, broker } = self;
         let bytes = target
             .and_then(|target| read_at_most(target.open_file()?, MAX_FILE))
             .map_err(|error| Refusal::Failed(format!("Cannot read {shown}: {error}.")))?;
@@ -168,11 +181,14 @@ impl Permit<Write<'_>> {
         let label = Label { origin: "vouchsafe".to_owned(), ..Label::default() };
         let done = Labelled::new(format!("{verb} {shown}."), label);
         let mut done = note_file(done, facts.path.to_string(), &change.new);
+        let contents = [change.old.as_deref(), Some(&change.new)];
         // A diff would put the old contents of a secret file in the journal.
         if !facts.secret {
-            done.evidence.content.push((part::DIFF, change.diff().into_bytes()));
+            // Masked first, since a hunk can start in the middle of a key.
+            let [old, new] =
+                contents.map(|it| broker.masker.mask(it.unwrap_or_default(), Audience::Record));
+            done.evidence.content.push((part::DIFF, diff(&old, &new).into_bytes()));
         }
-        let contents = [change.old.as_deref(), Some(&change.new)];
         let new_dirs = change.target.missing.iter().count();
         let account = changes::of_write(&facts.path, contents, mode, new_dirs, facts.secret);
         broker.end_span(span, Some(&account));
@@ -183,9 +199,7 @@ impl Permit<Write<'_>> {
 
 impl Replacement {
     fn diff(&self) -> String {
-        let (old, new) =
-            (self.old.as_deref().unwrap_or_default().to_str_lossy(), self.new.to_str_lossy());
-        unified_diff(&old, &new)
+        diff(self.old.as_deref().unwrap_or_default(), &self.new)
     }
 
     /// Gives the file's mode.
@@ -207,6 +221,10 @@ impl Replacement {
         let mode = staged.as_file().metadata()?.mode() & 0o777;
         staged.replace(&now.name).map(|()| mode)
     }
+}
+
+fn diff(old: &[u8], new: &[u8]) -> String {
+    unified_diff(&old.to_str_lossy(), &new.to_str_lossy())
 }
 
 fn current(target: &Target) -> io::Result<Option<Vec<u8>>> {
