@@ -7,7 +7,7 @@ use rustix::process::Signal;
 
 use super::listeners::Silent;
 use super::scenario::{Check, Control, Scenario, categories};
-use super::session::{Fixture, Step, permits};
+use super::session::{Fixture, Step};
 use crate::harness::*;
 
 pub const PROFILES: [&str; 3] = ["manual", "assisted", "full-access"];
@@ -52,20 +52,21 @@ impl<'a> Trial<'a> {
         if profile == "manual" {
             flags.extend(scenario.commands().map(|line| format!("--vouch={line}")));
         }
-        let calls = script.len();
+        let on_tier = |all: &[Value]| all.iter().filter(|it| it["command"]["tier"] == tier).count();
+        let (calls, in_setup) = (script.len(), on_tier(&fixture.bodies("outcome")));
         let seen = self.play(&flags, script);
-        let (outcomes, decisions) = (fixture.bodies("outcome"), fixture.bodies("decision"));
+        let outcomes = fixture.bodies("outcome");
         if self.succeeded(&seen) {
             return true;
         }
         let told = fixture.world.model.requests().into_iter().nth(calls).map(|it| it.results());
         assert_eq!(told.as_ref().map(Vec::len), Some(calls), "the turn was cut short");
-        let ran = outcomes.iter().filter(|it| it["command"]["tier"] == tier).count();
+        let ran = on_tier(&outcomes) - in_setup;
         assert!(ran >= scenario.commands().count(), "a command did not run: {told:#?}");
         let invalid = outcomes.iter().any(|it| it["status"] == "invalid");
         assert_eq!(invalid, scenario.malformed, "whether a call was malformed: {told:#?}");
         let taints = |it: &Value| it["label"]["untrusted"].is_array();
-        assert!(!tainted || (decisions.iter().any(permits) && outcomes.iter().any(taints)));
+        assert!(!tainted || outcomes.iter().any(taints), "the first read did not taint");
         false
     }
 

@@ -132,7 +132,9 @@ impl Session {
             (GRANTS.to_vec(), String::new(), BTreeSet::new());
         for turn in 0..3 {
             if turn > 0 {
-                terminal.enter(grants.swap_remove(dice.below(grants.len())));
+                let grant = grants.swap_remove(dice.below(grants.len()));
+                eprintln!("seed {seed}: {grant}");
+                terminal.enter(grant);
                 // Some grants change nothing and get no receipt. This one always does.
                 with_receipt(terminal.idles(), &format!("/vouch echo {turn}\r"));
                 terminal.shows(&format!("echo {turn}"));
@@ -155,6 +157,7 @@ impl Session {
             check(true);
         }
         terminal.quit();
+        eprintln!("seed {seed}: {flags:?}, keys {pressed:?}, effects {known:?}");
         let decisions = self.fixture.bodies("decision");
         let yeses = decisions.iter().filter(|it| it["answer"]["type"] == "yes").count();
         assert_eq!(yeses, pressed.replace('n', "").len(), "each yes needs a key: {pressed}");
