@@ -33,6 +33,7 @@ mod resume;
 mod run;
 mod secrets;
 mod setup;
+mod suite;
 mod terminal;
 mod turn;
 mod views;
