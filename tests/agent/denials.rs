@@ -14,13 +14,13 @@ fn the_grant_that_a_failure_names_lifts_it() {
         (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), world.home.join("notes"));
     let port = listener.local_addr().unwrap().port();
     // One each, since a grant leaves its mount point in the private home.
-    world.sh("mkdir ../one ../two");
+    world.sh("mkdir ../one ../two; touch ../three");
     let connect = format!("exec 3<>/dev/tcp/127.0.0.1/{port}");
     let diary = format!("cat {}/diary.txt", notes.display());
     let cases = [
         ("cat .env", "secret-file"),
         (&diary, "outside-reach"),
-        ("cat ~/notes/diary.txt", "outside-reach"),
+        ("cat ~/three", "outside-reach"),
         ("echo 1 >../one/new", "outside-reach"),
         ("mkdir ../two/made && rmdir ../two/made", "outside-reach"),
         ("set -u; echo $DEPLOY_TOKEN", "environment"),
