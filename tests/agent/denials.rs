@@ -13,7 +13,6 @@ fn the_grant_that_a_failure_names_lifts_it() {
     let (listener, notes) =
         (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), world.home.join("notes"));
     let port = listener.local_addr().unwrap().port();
-    // One each, since a grant leaves its mount point in the private home.
     world.sh("mkdir ../one ../two; touch ../three");
     let connect = format!("exec 3<>/dev/tcp/127.0.0.1/{port}");
     let diary = format!("cat {}/diary.txt", notes.display());
@@ -28,6 +27,8 @@ fn the_grant_that_a_failure_names_lifts_it() {
         (&connect, "network"),
     ];
     for (tier, (command, rule)) in TIERS.into_iter().flat_map(|tier| cases.map(|it| (tier, it))) {
+        // A grant leaves its mount point in the private home.
+        world.sh(r#"rm -rf "$VOUCHSAFE_HOME""#);
         let result = told(&world, tier, command);
         // The first is the one that a key gives.
         let (_, rest) = result.has(&format!("Rule `{rule}`")).split_once("--grant ").unwrap();
