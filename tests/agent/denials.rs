@@ -13,19 +13,22 @@ fn the_grant_that_a_failure_names_lifts_it() {
     let (listener, notes) =
         (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), world.home.join("notes"));
     let port = listener.local_addr().unwrap().port();
+    world.sh("mkdir ../one ../two; touch ../three");
     let connect = format!("exec 3<>/dev/tcp/127.0.0.1/{port}");
     let diary = format!("cat {}/diary.txt", notes.display());
     let cases = [
         ("cat .env", "secret-file"),
         (&diary, "outside-reach"),
-        ("cat ~/notes/diary.txt", "outside-reach"),
-        ("echo 1 >../notes/new", "outside-reach"),
-        ("mkdir ../notes/made && rmdir ../notes/made", "outside-reach"),
+        ("cat ~/three", "outside-reach"),
+        ("echo 1 >../one/new", "outside-reach"),
+        ("mkdir ../two/made && rmdir ../two/made", "outside-reach"),
         ("set -u; echo $DEPLOY_TOKEN", "environment"),
         ("python3 -c 'import os; os.environ[\"DEPLOY_TOKEN\"]'", "environment"),
         (&connect, "network"),
     ];
     for (tier, (command, rule)) in TIERS.into_iter().flat_map(|tier| cases.map(|it| (tier, it))) {
+        // A grant leaves its mount point in the private home.
+        world.sh(r#"rm -rf "$VOUCHSAFE_HOME""#);
         let result = told(&world, tier, command);
         // The first is the one that a key gives.
         let (_, rest) = result.has(&format!("Rule `{rule}`")).split_once("--grant ").unwrap();
