@@ -210,9 +210,12 @@ impl Pen {
     pub fn tail(self, output: &str) -> Vec<Line> {
         let lines: Vec<_> = output.trim_end().lines().collect();
         let hidden = lines.len().saturating_sub(FOLDED_OUTPUT);
-        let last: Vec<_> = lines[hidden..].iter().map(|line| clip(line, 400)).collect();
+        let (bar, style) = (self.span(Role::Dim, "  │ "), self.theme.style(Role::Dim));
+        let rows = |line: &&str| {
+            wrap(Span::styled(clip(line, 400), style).into(), self.width, bar.clone(), bar.clone())
+        };
         let earlier = self.folded(hidden, "┌", "earlier line");
-        earlier.into_iter().chain(self.quoted(Role::Dim, &last.join("\n"))).collect()
+        earlier.into_iter().chain(lines[hidden..].iter().flat_map(rows)).collect()
     }
 }
 
