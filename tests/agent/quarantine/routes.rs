@@ -45,7 +45,7 @@ fn a_links_target_is_in_no_error_denial_or_report() {
 fn a_command_gives_its_exit_code_and_counts_but_no_output_or_names() {
     let results = sealed("echo $P >notes", UNTRUSTED, &[bash("cat notes >&2; exit 7")]);
     results[0].has("19 bytes, 1 line] Exit code 7.");
-    let script = [bash("touch $(cat notes); mkdir .vouchsafe; touch .vouchsafe/$(cat notes)")];
+    let script = [bash("touch $(cat notes); mkdir .vouchsafe; touch .vouchsafe/$(cat notes); :")];
     sealed("echo $P >notes", UNTRUSTED, &script)[0].has("Exit code 0.").has(" changed.");
 }
 
