@@ -21,7 +21,7 @@ const KEYS: [(&str, &str); 21] = [
     ("Ctrl-O", "whole transcript, unfolded"),
     ("Ctrl-T", "show or hide reasoning"),
     ("Ctrl-L", "clear the window"),
-    ("Ctrl-Z", "suspend"),
+    ("Ctrl-Z", "suspend, unless a turn or a job is running"),
     ("Ctrl-C", "clear the draft, interrupt, then exit"),
     ("Ctrl-D", "exit, in an empty editor"),
 ];

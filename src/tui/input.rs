@@ -145,6 +145,13 @@ impl App {
     }
 
     pub fn suspend(&mut self) {
+        // Commands would run on with nothing to put back what they change.
+        if self.busy.is_some() || self.state.jobs.values().any(|running| *running) {
+            self.hint = Some(
+                "Not suspended: a turn or a job is running. Esc or /jobs stop ends it.".to_owned(),
+            );
+            return;
+        }
         // SIGTSTP is caught so that the terminal can be restored first.
         let _ = self.lend_terminal(|_| raise(Signal::SIGSTOP));
     }
