@@ -146,6 +146,7 @@ fn a_person_watches_feeds_and_stops_a_job() {
     let terminal =
         world.terminal(&["--trust"], [background("while read line; do echo got-$line; done")]);
     terminal.enter("Go.").answer("as a job", "y").shows("Done.");
+    assert!(terminal.keys("\x1a").shows("Not suspended").is_raw());
     terminal.enter("/jobs attach j1").enter("/jobs write hello there").shows("got-hello there");
     terminal.enter("/jobs write j7 astray").shows("Name a job by its id");
     terminal.keys("\x15").enter("/jobs detach");
