@@ -15,8 +15,7 @@ fn verdicts(layers: Vec<Layer>) -> Vec<Verdict> {
     let files = ["/w/a", "/w/.env", "/h/a", "/a"].map(|it| AbsPath::new(it).unwrap());
     let actions =
         files.map(FileFacts::by_name).map(|it| [Action::Read(it.clone()), Action::Write(it)]);
-    let verdict =
-        |action| decide(&authority, &Request::new(0, "", action)).verdict;
+    let verdict = |action| decide(&authority, &Request::new(0, "", action)).verdict;
     actions.into_iter().flatten().map(verdict).collect()
 }
 
