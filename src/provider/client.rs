@@ -240,7 +240,7 @@ fn blames_reasoning(detail: &str) -> bool {
     let detail = detail.to_lowercase();
     let words = [
         "signature", "`thinking`", "redacted_thinking", "reasoning_content", "reasoning_details",
-        "'reasoning'",
+        "'reasoning'", "encrypted_content", "encrypted content",
     ];
     words.iter().any(|word| detail.contains(word))
 }

@@ -35,16 +35,16 @@ pub(super) const ANTHROPIC: Preset = Preset {
         model: "claude-sonnet-5-5",
     },
 };
-/// The name `openai` is kept for the Responses API. Models later than this default need that API
-/// to reason and call tools in one request.
+/// Later models need the Responses API to reason and call tools in one request.
+const OPENAI_OVER_CHAT: &str = "gpt-5.2";
 pub(super) const OPENAI: Preset = Preset {
-    id: COMPATIBLE.id,
-    format: Format::Chat,
+    id: "openai",
+    format: Format::Responses,
     kind: Kind::Vendor {
         host: "api.openai.com",
         path: "/v1",
         key: "OPENAI_API_KEY",
-        model: "gpt-5.2",
+        model: "gpt-6.2-sol",
     },
 };
 pub(super) const OPENROUTER: Preset = Preset {
@@ -63,7 +63,8 @@ const VLLM: Preset = local("vllm", 8000);
 const COMPATIBLE: Preset =
     Preset { id: "openai-compatible", format: Format::Chat, kind: Kind::Anywhere };
 
-const NAMED: [&Preset; 6] = [&ANTHROPIC, &COMPATIBLE, &OPENROUTER, &OLLAMA, &LLAMA_CPP, &VLLM];
+const NAMED: [&Preset; 7] =
+    [&ANTHROPIC, &OPENAI, &COMPATIBLE, &OPENROUTER, &OLLAMA, &LLAMA_CPP, &VLLM];
 /// In the order in which their keys are looked for.
 const VENDORS: [&Preset; 3] = [&ANTHROPIC, &OPENAI, &OPENROUTER];
 
@@ -172,7 +173,10 @@ impl Endpoint {
             host,
             key,
             chosen_model: model.map(str::to_owned),
-            default_model: owner.unwrap_or(preset).default_model(),
+            default_model: match owner.unwrap_or(preset) {
+                &OPENAI if preset.format == Format::Chat => Some(OPENAI_OVER_CHAT),
+                serving => serving.default_model(),
+            },
             effort: choice.effort,
         })
     }
@@ -249,9 +253,6 @@ fn given(value: &Option<String>) -> Option<&str> {
 }
 
 fn named(name: &str) -> Result<&'static Preset, SetupError> {
-    if name.eq_ignore_ascii_case("openai") {
-        return Err(SetupError::ResponsesApi);
-    }
     NAMED.into_iter().find(|preset| preset.id.eq_ignore_ascii_case(name)).ok_or_else(|| {
         SetupError::UnknownProvider {
             name: name.to_owned(),

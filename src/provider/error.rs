@@ -32,12 +32,6 @@ pub enum SetupError {
     #[error("{name:?} is not a provider; use one of {known}, or give --base-url")]
     UnknownProvider { name: String, known: String },
     #[error(
-        "the provider \"openai\" is the Responses API, which this version does not speak. To reach \
-         OpenAI over Chat Completions, set OPENAI_API_KEY and use:\n\n  \
-         vouchsafe --provider openai-compatible --base-url https://api.openai.com/v1"
-    )]
-    ResponsesApi,
-    #[error(
         "openai-compatible needs the server's address, such as --base-url http://127.0.0.1:8080/v1"
     )]
     NoBaseUrl,
@@ -131,6 +125,11 @@ const QUOTA: &[&str] = &[
     "insufficient_quota", "billing_error", "billing_hard_limit", "credit balance",
     "insufficient credits", "insufficient balance", "usage limit", "spend limit", "spend_limit",
 ];
+/// An error event has no status. With one of these, sending the same request again cannot help.
+const FINAL: &[&str] = &[
+    "invalid_request_error", "not_found_error", "invalid_prompt", "_policy", "data_residency",
+    "invalid_encrypted_content", "_image", "\"image_",
+];
 const AUTH: &[&str] = &["authentication_error", "permission_error", "invalid_api_key"];
 
 /// Reads an error body, or an error event when there is no `status`.
@@ -171,7 +170,7 @@ pub(super) fn classify(
         }
         Some(404 | 405 | 501) => ProviderError::WrongAddress { detail },
         Some(500..) => ProviderError::Busy { retry_after, detail },
-        None if !says(&["invalid_request_error"]) => ProviderError::Busy { retry_after, detail },
+        None if !says(FINAL) => ProviderError::Busy { retry_after, detail },
         _ => ProviderError::Rejected { detail },
     }
 }

@@ -186,7 +186,7 @@ impl Http {
 fn headers(endpoint: &Endpoint) -> Result<HeaderMap, reqwest::header::InvalidHeaderValue> {
     let mut headers = HeaderMap::new();
     let (name, scheme) = match endpoint.preset.format {
-        Format::Chat => (AUTHORIZATION, "Bearer "),
+        Format::Chat | Format::Responses => (AUTHORIZATION, "Bearer "),
         Format::Messages => {
             headers.insert("anthropic-version", HeaderValue::from_static(anthropic::VERSION));
             (reqwest::header::HeaderName::from_static("x-api-key"), "")

@@ -18,6 +18,7 @@ mod estimate;
 mod history;
 mod http;
 mod message;
+mod responses;
 mod sse;
 #[cfg(test)]
 mod tests;

@@ -11,7 +11,7 @@ use super::history::Turn;
 use super::sse::{Event, Events};
 use super::{
     Block, Completion, Endpoint, Progress, ProviderError, Reply, Stop, ToolSpec, Usage, anthropic,
-    chat,
+    chat, responses,
 };
 
 const STREAM_BYTES: usize = 128 << 20;
@@ -23,6 +23,7 @@ pub(super) const ERROR_BYTES: usize = 64 << 10;
 pub(super) enum Format {
     Chat,
     Messages,
+    Responses,
 }
 
 /// A request, repaired and addressed.
@@ -39,6 +40,7 @@ impl Format {
         match self {
             Self::Chat => "chat/completions",
             Self::Messages => "messages",
+            Self::Responses => "responses",
         }
     }
 
@@ -46,6 +48,7 @@ impl Format {
         match self {
             Self::Chat => chat::encode(outgoing),
             Self::Messages => anthropic::encode(outgoing),
+            Self::Responses => responses::encode(outgoing),
         }
     }
 
@@ -53,6 +56,7 @@ impl Format {
         match self {
             Self::Chat => Box::<chat::Stream>::default(),
             Self::Messages => Box::<anthropic::Stream>::default(),
+            Self::Responses => Box::<responses::Stream>::default(),
         }
     }
 }
@@ -130,6 +134,9 @@ impl<'a> Reader<'a> {
             return Ok(());
         }
         let json = serde_json::from_str::<Value>(&event.data);
+        if let Some(error) = json.as_ref().ok().and_then(responses::failure) {
+            return Err(classify(self.endpoint, None, &error, None));
+        }
         if event.name == "error" || json.as_ref().is_ok_and(is_error) {
             return Err(classify(self.endpoint, None, &event.data, None));
         }
@@ -177,7 +184,8 @@ impl<'a> Reader<'a> {
 
 fn is_error(event: &Value) -> bool {
     let choice = &event["choices"][0];
-    !event["error"].is_null() || event["object"] == "error" || choice["finish_reason"] == "error"
+    let marks = [&event["object"], &event["type"], &choice["finish_reason"]];
+    !event["error"].is_null() || marks.iter().any(|mark| *mark == "error")
 }
 
 fn broken(detail: &str) -> ProviderError {
@@ -201,7 +209,7 @@ fn settle_calls(blocks: &mut [Block], stop: Stop) {
         // either sign is enough.
         let unclosed =
             serde_json::from_str::<IgnoredAny>(&call.arguments).is_err_and(|error| error.is_eof());
-        call.cut_off = match stop {
+        call.cut_off |= match stop {
             Stop::Finished => unclosed,
             Stop::Length => unclosed || position + 1 == count,
             Stop::Refused => true,

@@ -66,7 +66,7 @@ fn each_mistake_in_set_up_has_its_own_advice() {
         |provider, url| resolve(provider, url, "", &[("OPENAI_API_KEY", " \n")]).unwrap_err();
     assert!(error("", "").to_string().contains("\n  export ANTHROPIC_API_KEY="));
     assert_eq!(error("Anthropic", ""), SetupError::NoKey { variable: "ANTHROPIC_API_KEY" });
-    assert_eq!(error("openai", ""), SetupError::ResponsesApi);
+    assert_eq!(error("openai", ""), SetupError::NoKey { variable: "OPENAI_API_KEY" });
     assert_eq!(error(CHAT, ""), SetupError::NoBaseUrl);
     assert_eq!(error("", "localhost:8080/v1"), SetupError::BadUrl);
     assert_eq!(error("", "https://me:secret@gateway.example"), SetupError::CredentialsInUrl);

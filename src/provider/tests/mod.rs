@@ -5,6 +5,7 @@ mod endpoint;
 mod errors;
 mod mock;
 mod requests;
+mod responses;
 mod streams;
 
 use serde_json::{Value, json};
@@ -54,4 +55,5 @@ fn read<'a>(
 }
 
 const CHAT: &str = "openai-compatible";
+const RESPONSES: &str = "openai";
 const MESSAGES: &str = "anthropic";

@@ -3,6 +3,7 @@
 mod model;
 mod process;
 mod reply;
+mod responses;
 mod terminal;
 mod world;
 

@@ -85,6 +85,10 @@ impl Request {
         let results: Vec<_> = match self.wire {
             Wire::Chat => messages.iter().filter(|it| it["role"] == "tool").cloned().collect(),
             Wire::Messages => blocks.filter(|it| it["type"] == "tool_result").collect(),
+            Wire::Responses => {
+                let input = items(&json["input"]);
+                return input.iter().filter_map(|it| Some(it["output"].as_str()?.into())).collect();
+            }
         };
         results.iter().map(|it| it["content"].as_str().unwrap().to_owned()).collect()
     }
@@ -104,12 +108,19 @@ fn serve(mut stream: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
     let wire = match head.split([' ', '?']).nth(1) {
         Some("/v1/chat/completions") => Wire::Chat,
         Some("/v1/messages") => Wire::Messages,
+        Some("/v1/responses") => Wire::Responses,
         Some("/v1/models") => {
             let models = json!({ "data": [{ "id": "scripted", "context_length": 200_000 }] });
             return answer(200, "application/json", &models.to_string());
         }
         _ => return answer(404, "application/json", "{}"),
     };
+    if wire == Wire::Responses
+        && let Err(message) = super::responses::check(&serde_json::from_str(&body)?)
+    {
+        let error = json!({ "error": { "type": "invalid_request_error", "message": message } });
+        return answer(400, "application/json", &error.to_string());
+    }
     let (reply, serial) = {
         let mut state = state.lock().unwrap();
         state.requests.push(Request { wire, head, body });

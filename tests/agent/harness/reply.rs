@@ -6,10 +6,11 @@ use serde_json::{Value, json};
 pub enum Wire {
     Chat,
     Messages,
+    Responses,
 }
 
 impl Wire {
-    pub const ALL: [Self; 2] = [Self::Chat, Self::Messages];
+    pub const ALL: [Self; 3] = [Self::Chat, Self::Messages, Self::Responses];
 }
 
 #[derive(Clone, Debug)]
@@ -103,12 +104,15 @@ impl Reply {
             }
             (Self::Message { text, calls }, Wire::Chat) => chat(text, calls, serial),
             (Self::Message { text, calls }, Wire::Messages) => messages(text, calls, serial),
+            (Self::Message { text, calls }, Wire::Responses) => {
+                super::responses::stream(text, calls, serial)
+            }
         }
     }
 }
 
 /// Real servers send text in pieces.
-fn halves(text: &str) -> impl Iterator<Item = &str> {
+pub(super) fn halves(text: &str) -> impl Iterator<Item = &str> {
     let (first, second) = text.split_at(text.floor_char_boundary(text.len() / 2));
     [first, second].into_iter().filter(|half| !half.is_empty())
 }
@@ -160,5 +164,5 @@ fn messages(text: &str, calls: &[Call], serial: usize) -> (String, String) {
 }
 
 /// The usage that every reply reports.
-const INPUT_TOKENS: u64 = 20_000;
-const OUTPUT_TOKENS: u64 = 10;
+pub(super) const INPUT_TOKENS: u64 = 20_000;
+pub(super) const OUTPUT_TOKENS: u64 = 10;

@@ -166,6 +166,7 @@ impl World {
         let provider = match self.wire {
             Wire::Chat => "openai-compatible",
             Wire::Messages => "anthropic",
+            Wire::Responses => "openai",
         };
         let mut command = self.command(&self.program);
         command.args(["--provider", provider, "--model", "scripted", "--base-url"]);
