@@ -39,8 +39,12 @@ impl Fixture {
 
     pub fn vouchsafe(&self) -> Command {
         let mut command = self.command(env!("CARGO_BIN_EXE_vouchsafe"));
-        command.env("VOUCHSAFE_HOME", self.home.path().join("state"));
+        command.env("VOUCHSAFE_HOME", self.state());
         command
+    }
+
+    pub fn state(&self) -> PathBuf {
+        self.home.path().join("state")
     }
 }
 

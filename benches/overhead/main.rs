@@ -11,6 +11,7 @@ mod fixture;
 mod interface;
 mod model;
 mod samples;
+mod sessions;
 mod start;
 mod turn;
 
@@ -18,9 +19,11 @@ use anyhow::{Result, ensure};
 
 type Benchmark = fn() -> Result<()>;
 
-const ALL: [(&str, Benchmark); 5] = [
+const ALL: [(&str, Benchmark); 7] = [
     ("start", start::run),
     ("turn", turn::run),
+    ("resume", sessions::resume),
+    ("sessions", sessions::list),
     ("build", build::run),
     ("interface", interface::run),
     ("tree-size", turn::run_by_tree_size),

@@ -174,15 +174,7 @@ impl ContentReader {
     }
 
     fn read(&self, content: &ContentRef) -> io::Result<Option<Vec<u8>>> {
-        let Some(pack) = &self.pack else { return Ok(None) };
-        if content.len > MAX_CONTENT || content.span().end > files::length(pack)? {
-            return Ok(None);
-        }
-        let mut salted = vec![0; SALT + content.len as usize];
-        pack.read_exact_at(&mut salted, content.at)?;
-        let intact = Hash::of(&salted) == content.commitment;
-        salted.drain(..SALT);
-        Ok(intact.then_some(salted))
+        self.pack.as_ref().map_or(Ok(None), |pack| read(pack, content))
     }
 
     fn is_erased(&self, content: &ContentRef) -> io::Result<bool> {
@@ -196,4 +188,21 @@ impl ContentReader {
         }
         Ok(known.1.covers(content))
     }
+}
+
+/// The bytes, only if they match the commitment.
+pub(crate) fn read(pack: &File, content: &ContentRef) -> io::Result<Option<Vec<u8>>> {
+    // Asking for the length doubles the cost of a small piece, and saves only a large allocation.
+    let is_small = content.len < 64 << 10 && i64::try_from(content.span().end).is_ok();
+    if !is_small && (content.len > MAX_CONTENT || content.span().end > files::length(pack)?) {
+        return Ok(None);
+    }
+    let mut salted = vec![0; SALT + content.len as usize];
+    match pack.read_exact_at(&mut salted, content.at) {
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(None),
+        read => read?,
+    }
+    let intact = Hash::of(&salted) == content.commitment;
+    salted.drain(..SALT);
+    Ok(intact.then_some(salted))
 }

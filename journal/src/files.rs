@@ -126,6 +126,17 @@ impl Lock {
         }
     }
 
+    /// Gives way to another holder at once, but waits for one who only asks [`is_held`].
+    pub fn take_unless_held(file: &File) -> io::Result<Option<Self>> {
+        for _ in 0..1_000 {
+            match Self::try_take(file)? {
+                None if !is_held(file)? => thread::sleep(Duration::from_millis(1)),
+                settled => return Ok(settled),
+            }
+        }
+        Ok(None)
+    }
+
     /// For locks that are held only briefly. It gives up, so a stopped holder cannot hang us.
     pub fn wait(file: &File) -> io::Result<Self> {
         let deadline = Instant::now() + Duration::from_secs(30);
@@ -136,6 +147,15 @@ impl Lock {
             thread::sleep(Duration::from_micros(500));
         }
         Err(io::Error::new(io::ErrorKind::TimedOut, "another process has kept it locked for 30 s"))
+    }
+}
+
+/// Whether an exclusive lock is held on the file. Asking holds a shared one for a moment.
+pub(crate) fn is_held(file: &File) -> io::Result<bool> {
+    match file.try_lock_shared() {
+        Ok(()) => file.unlock().map(|()| false),
+        Err(TryLockError::WouldBlock) => Ok(true),
+        Err(TryLockError::Error(error)) => Err(error),
     }
 }
 

@@ -8,6 +8,7 @@ mod chain;
 mod content;
 mod error;
 mod files;
+mod glance;
 mod hash;
 mod head;
 mod key;
@@ -20,6 +21,7 @@ mod writer;
 
 pub use content::{ContentError, ContentReader, ContentRef, Erase, MAX_CONTENT};
 pub use error::{Damage, Error, Problem, Result};
+pub use glance::Glance;
 pub use hash::Hash;
 pub use head::Head;
 pub use key::PublicKey;

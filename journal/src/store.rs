@@ -81,7 +81,8 @@ impl Store {
         for item in listing {
             let item = item.at(&dir)?;
             let id = item.file_name().into_string().ok();
-            ids.extend(id.filter(|id| is_valid_id(id) && item.path().is_dir()));
+            let is_dir = item.file_type().is_ok_and(|it| it.is_dir()) || item.path().is_dir();
+            ids.extend(id.filter(|id| is_valid_id(id) && is_dir));
         }
         ids.sort_unstable();
         Ok(ids)

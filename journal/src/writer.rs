@@ -32,7 +32,9 @@ impl Files {
     /// `None` if there is another writer.
     pub fn lock(dir: &Path) -> Result<Option<Self>> {
         let pack = files::open_writable(&dir.join(PACK))?;
-        let Some(lock) = Lock::try_take(&pack).at(&dir.join(PACK))? else { return Ok(None) };
+        let Some(lock) = Lock::take_unless_held(&pack).at(&dir.join(PACK))? else {
+            return Ok(None);
+        };
         Ok(Some(Self { journal: files::open_writable(&dir.join(JOURNAL))?, pack, _writer: lock }))
     }
 }

@@ -24,6 +24,7 @@ pub enum Cause {
     Instructions,
     Moved,
     Quarantined,
+    Exported,
 }
 
 named!(Cause, "a mark's cause", {
@@ -33,6 +34,7 @@ named!(Cause, "a mark's cause", {
     Instructions => "instructions",
     Moved => "moved",
     Quarantined => "quarantined",
+    Exported => "exported",
 });
 
 impl Cause {
@@ -44,6 +46,7 @@ impl Cause {
             Self::Instructions => "instructions that a command changed",
             Self::Moved => "moved from an untrusted place",
             Self::Quarantined => "written from quarantined content",
+            Self::Exported => "an export that quotes untrusted content",
         }
     }
 }

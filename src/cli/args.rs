@@ -31,11 +31,14 @@ pub struct Cli {
     #[arg(short = 'C', value_name = "DIR", global = true)]
     pub directory: Option<PathBuf>,
     /// Continue this directory's latest session
-    #[arg(long = "continue")]
+    #[arg(long = "continue", group = "earlier")]
     pub continue_latest: bool,
-    /// Continue the session with this id
-    #[arg(long, value_name = "ID", conflicts_with = "continue_latest")]
+    /// Continue a session, by its name, its id or the start of its id
+    #[arg(long, value_name = "ID", group = "earlier")]
     pub resume: Option<String>,
+    /// With --continue or --resume: go on in a copy, and leave that session as it is
+    #[arg(long, requires = "earlier")]
+    pub fork: bool,
     /// Print JSON; with -p, one event a line
     #[arg(long, global = true)]
     pub json: bool,
@@ -68,6 +71,14 @@ pub enum Command {
     Doctor {
         #[command(flatten)]
         model: ModelArgs,
+    },
+    /// List this directory's conversations, the last used first
+    Sessions {
+        /// Words to find in a name, a first prompt or an id
+        query: Vec<String>,
+        /// List every directory's, and those with no prompt
+        #[arg(long)]
+        all: bool,
     },
     /// Show a session's settings, trust and totals
     Status(Which),
@@ -129,7 +140,7 @@ pub enum PolicyCommand {
 
 #[derive(Debug, Args)]
 pub struct Which {
-    /// The session; by default this directory's latest
+    /// The session's name, id or the start of its id; by default this directory's latest
     #[arg(long, value_name = "ID")]
     pub session: Option<String>,
 }
@@ -201,11 +212,12 @@ where
 
 impl Cli {
     pub fn resume(&self) -> Resume {
-        match &self.resume {
+        let resume = match &self.resume {
             Some(id) => Resume::Id(id.clone()),
             None if self.continue_latest => Resume::Latest,
             None => Resume::No,
-        }
+        };
+        if self.fork { Resume::Fork(Box::new(resume)) } else { resume }
     }
 
     /// Whether a flag for a conversation came before a subcommand, where it would do nothing.

@@ -24,10 +24,10 @@ use crate::config::{Dirs, Env, Settings, UsageError};
 use crate::paths::resolve;
 use crate::provider::{Client, Endpoint};
 use crate::session::{
-    AuthorityFlags, DEFAULT_MAX_TURNS, Launch, Resume, SessionError, check_runtimes,
+    Among, AuthorityFlags, DEFAULT_MAX_TURNS, Launch, Resume, SessionError, check_runtimes,
 };
 use crate::tui::Options;
-use crate::views::{Activity, Context, Permissions, Status, Stored, Verified};
+use crate::views::{Activity, Context, Permissions, Sessions, Status, Stored, Verified};
 
 pub fn main() -> ExitCode {
     // With a handler, a write past the file size limit is an error to report, as on a full disk.
@@ -112,6 +112,11 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
         Some(Command::Demo { interactive: false }) => demo::watch(),
         Some(Command::Demo { interactive: true }) => demo::take_part(cli.plain),
         Some(Command::Doctor { model }) => doctor::run(&place()?, model, format),
+        Some(Command::Sessions { query, all }) => {
+            let place = place()?;
+            let within = (!all).then_some(&place.workspace);
+            format.show(&Sessions::list(&place.dirs.store(), within, &query.join(" "))?)
+        }
         Some(Command::Status(which)) => format.show(&Status::of(&stored(&place()?, which)?)?),
         Some(Command::Permissions(which)) => {
             format.show(&Permissions::of(&stored(&place()?, which)?)?)
@@ -185,7 +190,7 @@ fn on_session<T>(
     read: impl FnOnce(&str) -> Result<T, vouchsafe_journal::Error>,
 ) -> Result<T, Failure> {
     if let Some(id) = which.session {
-        return Ok(read(&id)?);
+        return Ok(read(&place.find_session(&id, Among::All)?)?);
     }
     let Some(id) = place.dirs.latest_session(&place.workspace, None) else {
         let here = &place.workspace;

@@ -157,8 +157,30 @@ registry! {
         Some("/undo after vouchsafe --continue");
     Rename ["rename", "saveas"] Session Needed("NAME"),
         "Name this session",
-        "",
+        "The name then works wherever the session's id does.",
         None;
+    Sessions ["sessions"] Session Optional("QUERY | --all"),
+        "Search this directory's sessions, and resume one",
+        "Typing filters the list. `--all` adds other directories' sessions.",
+        Some("vouchsafe sessions");
+    Resume ["resume"] Session Optional("ID"),
+        "Go on in an earlier session",
+        "It takes a name, an id or the start of one. The session gets back its own authority, \
+         less `full-access`.",
+        Some("--resume ID");
+    Fork ["fork"] Session Nothing,
+        "Go on in a copy of this session",
+        "The copy has the conversation, its taint and its authority, less `full-access`. Both \
+         work on the same files.",
+        Some("--continue --fork");
+    Export ["export"] Session Optional("PATH"),
+        "Write the conversation to a new Markdown file",
+        "It overwrites nothing and follows no link. Secrets are masked.",
+        Some("-p with --json");
+    Memory ["memory"] Session Optional("list | add TEXT | forget ID"),
+        "Keep notes for every session in this workspace",
+        "The model gets them as instructions, and cannot change them.",
+        Some("AGENTS.md");
     Model ["model"] Session Optional("ID"),
         "Choose the model",
         "The list comes from the endpoint. The choice holds for later sessions too.",

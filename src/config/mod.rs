@@ -8,6 +8,7 @@
 
 mod dirs;
 mod kept;
+mod notes;
 mod policy;
 mod settings;
 
@@ -18,6 +19,7 @@ use std::path::Path;
 
 pub use dirs::{Dirs, Env, Progressed, SessionKind, workspace_id};
 pub use kept::{Keeper, Kept};
+pub use notes::{Note, Notebook};
 pub use policy::{CheckedLayer, LoadedPolicy, check_policy, load_policy};
 pub use settings::{Setting, Settings, store_profile};
 

@@ -151,7 +151,7 @@ impl Log {
 pub fn load(entry: &Entry, reader: &ContentReader, wanted: impl Fn(&str) -> bool) -> Option<Line> {
     use vouchsafe_journal::kind::{ERASED, RECOVERED};
     let record = match entry.kind.as_str() {
-        ERASED | RECOVERED => Record::Other(entry.kind.clone()),
+        ERASED | RECOVERED | super::fork::OMITTED => Record::Other(entry.kind.clone()),
         kind => {
             let kind = serde_json::to_string(kind).ok()?;
             serde_json::from_str(&format!(r#"{{"kind":{kind},"body":{}}}"#, entry.body)).ok()?

@@ -2,16 +2,20 @@
 //! totals and the model's context. A live session and a stored one go through the same fold.
 
 mod conversation;
+mod fork;
 mod log;
 mod masking;
 mod record;
 mod size;
 mod state;
+mod summary;
 mod timeline;
 
 pub use conversation::Conversation;
+pub use fork::{Fork, Parent};
 pub use log::{Log, load};
 pub use record::*;
 pub use size::{Band, ContextSize, Measurement};
 pub use state::{State, Vouch};
+pub use summary::Summary;
 pub use timeline::{Changes, Span, Timeline};

@@ -52,6 +52,8 @@ pub enum Record {
     Resumed {
         build: String,
     },
+    /// The records before this one are copies of the parent's, and not this session's own doing.
+    Forked(super::Parent),
     Authority {
         change: Change,
         by: Who,
@@ -60,6 +62,17 @@ pub enum Record {
         kept: bool,
     },
     Named {},
+    /// The conversation is about to be written to this new file.
+    Exported {
+        path: vouchsafe_policy::AbsPath,
+        by: Who,
+    },
+    /// A change to the workspace's notes. The note's text is its summary.
+    Memory {
+        change: NoteChange,
+        note: u64,
+        by: Who,
+    },
     Confinement(Confinement),
     Model(ModelInfo),
     /// The system prompt and tool list from here on.
@@ -120,6 +133,15 @@ pub struct Header {
     pub commit: Option<String>,
     pub ground: Ground,
     pub policy: Policy,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forked_from: Option<super::Parent>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum NoteChange {
+    Added,
+    Forgotten,
 }
 
 /// Who granted, approved or refused something.

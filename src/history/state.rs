@@ -14,6 +14,7 @@ use crate::sandbox::Confinement;
 pub struct State {
     pub id: String,
     pub name: Option<String>,
+    pub forked_from: Option<super::Parent>,
     pub authority: Authority,
     /// Every vouch made, by id, unless its content was erased. The authority says which still hold.
     pub vouches: BTreeMap<String, Vouch>,
@@ -98,6 +99,7 @@ impl State {
             context: ContextSize::default(),
             seen: HashMap::new(),
             name: None,
+            forked_from: None,
             jobs: BTreeMap::new(),
             worked_in: BTreeSet::new(),
             instructions: HashMap::new(),
@@ -130,6 +132,14 @@ impl State {
             Record::Confinement(confinement) => self.confinement = Some(confinement.clone()),
             Record::Model(model) => self.model = Some(model.clone()),
             Record::Named {} => self.name = line.text(part::SUMMARY),
+            Record::Exported { .. } | Record::Memory { .. } => {}
+            Record::Forked(parent) => {
+                (self.name, self.forked_from) = (None, Some(parent.clone()));
+                // These two number what follows. What was spent stays with the parent.
+                let Totals { rounds, requests, .. } = self.totals;
+                self.totals = Totals { rounds, requests, ..Totals::default() };
+                self.jobs.clear();
+            }
             Record::Attachment { label, instructions } => {
                 self.admit(label);
                 let text = line.text(part::TEXT).filter(|_| *instructions);

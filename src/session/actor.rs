@@ -8,10 +8,10 @@ use std::thread::{self, Scope};
 
 use super::{Attachment, Event, Launch, Live, Message, Request, SessionError, Sink, Work};
 use crate::agent::{Turn, text_tap};
-use crate::broker::{Broker, Grant, GrantError, Grantor, JournalError, Lifetime};
+use crate::broker::{Broker, Grant, Grantor, JournalError, Lifetime};
 use crate::cancel::Cancel;
-use crate::config::{Progressed, UsageError};
-use crate::history::{Record, TurnEnd, part};
+use crate::config::{Notebook, Progressed, UsageError};
+use crate::history::{Record, Summary, TurnEnd, part};
 use crate::provider::Model;
 use crate::views::Check;
 
@@ -63,11 +63,19 @@ impl Actor {
             }
             desk.running.iter().for_each(Cancel::cancel);
         });
-        self.broker.close()
+        let id = self.broker.log().state().id.clone();
+        self.broker.close()?;
+        // Made now, so that no listing has to read this journal.
+        Summary::of(&self.launch.dirs.store().glance(&id)?);
+        Ok(())
     }
 
     fn warn(&self, message: String) {
         (self.sink)(Event::Live(Live::Warning { message }));
+    }
+
+    fn notebook(&self) -> Notebook {
+        Notebook::new(&self.launch.dirs, &self.launch.workspace)
     }
 
     /// Files also change outside vouchsafe, which ends marks and makes vouches lapse.
@@ -103,6 +111,15 @@ impl Actor {
             Request::Job { id, order, by } => {
                 self.broker.order_job(&id, &order, by, &Cancel::new()?)?
             }
+            Request::Export { path, by } => {
+                self.broker.log().commit()?;
+                let (store, id) = (self.launch.dirs.store(), self.broker.log().state().id.clone());
+                let document = crate::views::export(&store, &id, &self.broker.masker)?;
+                self.broker.export(&path, &document, by)?;
+            }
+            Request::Memory { order, by } => {
+                self.broker.change_notes(&self.notebook(), order, by)?
+            }
             Request::Rename(name) => {
                 let mut log = self.broker.log();
                 log.append(Record::Named {}, &[(part::SUMMARY, name.as_bytes())])?;
@@ -119,10 +136,7 @@ impl Actor {
             matches!(grant, Grant::Trust(_) | Grant::AddDirectory(_) | Grant::Expand { .. })
                 .then(|| self.launch.policy(&before.ground, Some(&before), &[&grant]))
                 .transpose()?;
-        self.broker.grant(grant, by, lifetime).map_err(|error| match error {
-            GrantError::Journal(error) => SessionError::Journal(error),
-            refused => UsageError::from_cause(refused).into(),
-        })?;
+        self.broker.grant(grant, by, lifetime)?;
         if let Some(loaded) = reloaded
             && self.broker.reload_policy(loaded.policy)?
         {
@@ -183,6 +197,10 @@ impl Actor {
                 let model = model.ok_or_else(|| UsageError("no model is set up".to_owned()))?;
                 self.review();
                 broker.load_instructions(&self.launch.workspace, cancel)?;
+                match self.notebook().load() {
+                    Ok(kept) => broker.load_notes(&kept.notes)?,
+                    Err(why) => self.warn(format!("your notes are left out: {why}")),
+                }
                 for attachment in attachments {
                     match attachment {
                         Attachment::Text(content) => broker.attach(*content, cancel)?,

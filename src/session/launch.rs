@@ -8,6 +8,7 @@ use vouchsafe_policy::{
     AbsPath, Authority, Change, Ground, Mode, Profile, Reach, Scope, Subject, Trust, TrustRule,
 };
 
+use super::lookup::{Among, can_go_on};
 use super::{Event, Live, Sink};
 use crate::broker::{
     Broker, Grant, GrantError, Grantor, JournalError, Lifetime, Parts, Person, Refusal, now,
@@ -15,7 +16,7 @@ use crate::broker::{
 use crate::config::{
     Dirs, Env, Keeper, Kept, LoadedPolicy, Progressed, SessionKind, UsageError, load_policy,
 };
-use crate::history::{Header, Line, Log, Record, State};
+use crate::history::{Fork, Header, Line, Log, Record, State};
 use crate::paths::resolve;
 use crate::redact::Masker;
 use crate::sandbox::{Sandbox, TierChoice};
@@ -38,7 +39,10 @@ pub struct Launch {
 pub enum Resume {
     No,
     Latest,
+    /// A name, an id or a part of one.
     Id(String),
+    /// A copy of that session.
+    Fork(Box<Resume>),
 }
 
 /// As they were written on the command line. Relative paths start at the workspace.
@@ -75,6 +79,15 @@ impl From<Refusal> for SessionError {
         match refusal {
             Refusal::Journal(error) => Self::Journal(error),
             other => UsageError::from_cause(other).into(),
+        }
+    }
+}
+
+impl From<GrantError> for SessionError {
+    fn from(error: GrantError) -> Self {
+        match error {
+            GrantError::Journal(error) => Self::Journal(error),
+            refused => UsageError::from_cause(refused).into(),
         }
     }
 }
@@ -117,7 +130,8 @@ impl Launch {
         // First, so that the holder gets ready while the rest is read.
         let sandbox = Sandbox::start_with(Path::new(OWN_PROGRAM), self.flags.sandbox, None);
         ground.admit(&self.workspace).map_err(UsageError::from_cause)?;
-        let (keeper, resumed) = (Keeper::new(&self.dirs, &self.workspace), self.resumed_id()?);
+        let keeper = Keeper::new(&self.dirs, &self.workspace);
+        let resumed = self.resumed_id(&self.resume, &ground)?;
         // A resumed session has what it inherited in its journal already.
         let kept =
             if resumed.is_some() || rehearsed.is_some() { Vec::new() } else { keeper.load()? };
@@ -150,11 +164,12 @@ impl Launch {
                     purpose,
                     build: crate::BUILD.to_owned(),
                     user: user(&self.env),
-                    host: nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into(),
+                    host: host(),
                     repository: workspace.repository().map(|it| it.to_string_lossy().into()),
                     commit: workspace.commit(),
                     ground,
                     policy: policy.clone(),
+                    forked_from: None,
                 };
                 (Log::create(self.dirs.store(), &id, &header, self.masker())?, Vec::new())
             }
@@ -213,39 +228,40 @@ impl Launch {
         Masker::new(&self.env, &self.dirs)
     }
 
-    fn resumed_id(&self) -> Result<Option<String>, UsageError> {
-        match &self.resume {
+    /// The session to reopen. A fork is made here, and then resumed like any other.
+    fn resumed_id(&self, resume: &Resume, ground: &Ground) -> Result<Option<String>, SessionError> {
+        match resume {
             Resume::No => Ok(None),
-            Resume::Id(id) => Ok(Some(id.clone())),
+            Resume::Id(id) => self.find_session(id, Among::Conversations).map(Some),
             Resume::Latest => {
                 let latest = |kind| self.dirs.latest_session(&self.workspace, Some(kind));
                 let latest =
                     latest(Progressed::Conversation).or_else(|| latest(Progressed::Opened));
                 let none = || UsageError(format!("{} has no session to continue", self.workspace));
-                latest.map(Some).ok_or_else(none)
+                Ok(Some(latest.ok_or_else(none)?))
+            }
+            Resume::Fork(of) => {
+                self.resumed_id(of, ground)?.map(|parent| self.fork(&parent, ground)).transpose()
             }
         }
     }
 
+    fn fork(&self, parent: &str, ground: &Ground) -> Result<String, SessionError> {
+        let (store, id) = (self.dirs.store(), new_id()?);
+        let mut fork = Fork::of(&store, parent).map_err(unopened)?;
+        can_go_on(parent, &fork.header, ground)?;
+        let Header { build, user: by, host: on, .. } = &mut fork.header;
+        (*build, *by, *on) = (crate::BUILD.to_owned(), user(&self.env), host());
+        fork.write(&store, &id)?;
+        self.dirs.note_session(&self.workspace, &id, Progressed::Conversation)?;
+        Ok(id)
+    }
+
     fn reopen(&self, id: &str, ground: &Ground) -> Result<(Log, Vec<Line>), SessionError> {
         let (mut log, lines) =
-            Log::resume(self.dirs.store(), id, self.masker()).map_err(|error| match error {
-                JournalError::NotFound(id) if self.resume == Resume::Latest => {
-                    SessionError::LatestMissing(id)
-                }
-                other => other.into(),
-            })?;
-        let then = &log.state().authority.ground;
-        if then.workspace != ground.workspace {
-            let place = &then.workspace;
-            return Err(
-                UsageError(format!("session {id} belongs to {place}; add -C {place}")).into()
-            );
-        }
-        // Its rules keep the old places out of reach, and would leave the new ones open.
-        if then != ground {
-            let why = "was recorded with another home or state directory; start a new session";
-            return Err(UsageError(format!("session {id} {why}")).into());
+            Log::resume(self.dirs.store(), id, self.masker()).map_err(unopened)?;
+        if let Record::Session(header) = &lines[0].record {
+            can_go_on(id, header, ground)?;
         }
         log.append(Record::Resumed { build: crate::BUILD.to_owned() }, &[])?;
         Ok((log, lines))
@@ -324,6 +340,18 @@ impl Launch {
 fn earlier_policy_flag(authority: &Authority) -> Option<String> {
     let layer = authority.policy.layers.iter().find(|layer| layer.from_flag)?;
     Some(layer.origin.clone())
+}
+
+/// An id that a person gave was found on disk, so only the latest session's can lead nowhere.
+fn unopened(error: JournalError) -> SessionError {
+    match error {
+        JournalError::NotFound(id) => SessionError::LatestMissing(id),
+        other => other.into(),
+    }
+}
+
+fn host() -> String {
+    nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into()
 }
 
 /// Sorts by the time of creation.

@@ -3,6 +3,7 @@
 
 mod actor;
 mod launch;
+mod lookup;
 mod program;
 
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 pub use launch::{AuthorityFlags, Launch, OWN_PROGRAM, Resume, SessionError};
+pub use lookup::Among;
 pub use program::{check_runtimes, rehearse, run_program};
 
 use self::actor::Actor;
@@ -47,6 +49,15 @@ pub enum Request {
         by: Grantor,
     },
     Rename(String),
+    /// Writes the conversation to a new file.
+    Export {
+        path: String,
+        by: Grantor,
+    },
+    Memory {
+        order: crate::broker::NoteOrder,
+        by: Grantor,
+    },
     Job {
         id: String,
         order: JobOrder,

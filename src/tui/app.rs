@@ -254,14 +254,15 @@ impl App {
     /// Ends this session and starts another.
     pub fn restart(&mut self, launch: Launch) -> Result<(), SessionError> {
         self.settle()?;
-        let (session, state, _) = start(&launch, &self.mailbox, self.max_turns, &self.settings)?;
+        let (session, state, earlier) =
+            start(&launch, &self.mailbox, self.max_turns, &self.settings)?;
         (self.launch, self.state) = (launch, state);
         (self.offers, self.attached) = (None, None);
         self.accepted.clear();
         self.feed.forget();
         self.screen.clear()?;
         std::mem::replace(&mut self.session, session).close()?;
-        self.greet(&[]);
+        self.greet(&earlier);
         Ok(())
     }
 }

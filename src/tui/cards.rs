@@ -95,6 +95,7 @@ impl Pen {
             Item::Reply { text, reasoning, .. } => {
                 [self.reasoning(reasoning, fold), self.markdown(text)].concat()
             }
+            Item::Note { text } => self.note(Role::Dim, text),
             Item::Authority { summary, by } => {
                 let spans = vec![
                     self.span(Role::Text, summary),

@@ -31,6 +31,7 @@ pub enum Among {
     /// With the theme to go back to.
     Themes(Theme),
     Models(Vec<String>),
+    Sessions(Vec<String>),
     Providers(Vec<Found>),
     Profiles,
 }
@@ -140,6 +141,7 @@ impl App {
                     self.theme(Theme::ALL[index].name())
                 }
                 (PickerAction::Pick(index), Among::Models(ids)) => self.model(&ids[index]),
+                (PickerAction::Pick(index), Among::Sessions(ids)) => self.resume(&ids[index]),
                 (PickerAction::Pick(index), Among::Providers(found)) => {
                     self.pick_provider(found, index)
                 }

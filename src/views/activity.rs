@@ -136,6 +136,21 @@ impl Fold<'_> {
             Record::Named {} => {
                 (self.row(entry, &own, Class::Context, "named"), Some(text(part::SUMMARY)))
             }
+            Record::Forked(parent) => {
+                let (id, seq) = (&parent.session, parent.head.seq);
+                let summary = format!("from {id}, whose activity shows records 1 to {seq}");
+                (self.row(entry, &own, Class::Evidence, "forked"), Some(summary))
+            }
+            Record::Exported { path, by } => {
+                let row = self.row(entry, &own, Class::Evidence, "exported");
+                row.decided_by = Some(by.to_string());
+                (row, Some(path.to_string()))
+            }
+            Record::Memory { change, note, by } => {
+                let row = self.row(entry, &own, Class::Context, &token(change));
+                row.decided_by = Some(by.to_string());
+                (row, Some(format!("note {note}: {}", text(part::SUMMARY))))
+            }
             Record::Other(kind) => {
                 (self.row(entry, &own, Class::Evidence, kind), Some(entry.body.to_string()))
             }
@@ -283,6 +298,10 @@ impl Fold<'_> {
 
     /// Damage that no record stands for, such as a cut tail, gets a row of its own.
     fn finish(mut self) -> Vec<Row> {
+        self.rows.retain(|row| {
+            row.completeness >= Completeness::NotAuthoritative
+                || !self.stored.is_inherited(row.sequence)
+        });
         let entries = &self.stored.entries;
         let time = entries.last().map_or(Timestamp::UNIX_EPOCH, |(entry, _)| entry.time);
         for damage in &self.stored.damage {

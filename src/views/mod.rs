@@ -6,8 +6,10 @@ mod check;
 mod context;
 mod diff;
 mod evidence;
+mod export;
 mod marks;
 mod permissions;
+mod sessions;
 mod status;
 mod transcript;
 mod verify;
@@ -21,8 +23,10 @@ pub use check::Check;
 pub use context::Context;
 pub use diff::Diff;
 pub use evidence::Evidence;
+pub(crate) use export::export;
 pub use marks::marked_diffs;
 pub use permissions::{Permissions, expansion};
+pub use sessions::{Listed, Sessions};
 pub use status::{Status, Vouched, confinement};
 pub use transcript::Item;
 pub use verify::Verified;
@@ -63,6 +67,13 @@ impl Stored {
         });
         let (damage, head) = (reading.damage, reading.verification.head);
         Ok(Self { id: id.to_owned(), entries: entries.collect(), damage, head })
+    }
+
+    /// Whether this record is a fork's copy of one of its parent's.
+    fn is_inherited(&self, seq: u64) -> bool {
+        let first = self.entries.first().and_then(|(_, line)| line.as_ref());
+        matches!(first.map(|line| &line.record), Some(crate::history::Record::Session(header))
+            if header.forked_from.as_ref().is_some_and(|it| (1..=it.head.seq).contains(&seq)))
     }
 
     fn verified(&self) -> impl Iterator<Item = &(Entry, Option<Line>)> {

@@ -20,6 +20,7 @@ const MAX_MARKS: usize = 50;
 pub struct Status {
     pub session_id: String,
     pub name: Option<String>,
+    pub forked_from: Option<crate::history::Parent>,
     pub workspace_root: AbsPath,
     pub added_directories: Vec<AbsPath>,
     pub work_mode: Mode,
@@ -138,6 +139,7 @@ impl Status {
         Self {
             session_id: state.id.clone(),
             name: state.name.clone(),
+            forked_from: state.forked_from.clone(),
             workspace_root: authority.ground.workspace.clone(),
             added_directories: authority.added_directories.clone(),
             work_mode: authority.mode,
@@ -177,6 +179,9 @@ impl fmt::Display for Status {
         let unknown = || "unknown".to_owned();
         row(to, "Session", [&self.session_id])?;
         row(to, "Name", &self.name)?;
+        if let Some(parent) = &self.forked_from {
+            row(to, "Forked from", [format!("{} at record {}", parent.session, parent.head.seq)])?;
+        }
         row(to, "Workspace", [&self.workspace_root])?;
         row(to, "Added directories", &self.added_directories)?;
         row(to, "Work mode", [self.work_mode])?;

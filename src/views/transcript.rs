@@ -22,6 +22,10 @@ pub enum Item {
         summary: String,
         by: String,
     },
+    /// Something that a person did to the session, in vouchsafe's words.
+    Note {
+        text: String,
+    },
     /// The last reply of a turn has no calls, and is its answer.
     Reply {
         text: String,
@@ -77,6 +81,13 @@ impl Item {
             Record::Authority { change, by, .. } => {
                 Self::Authority { summary: describe(change, line), by: by.to_string() }
             }
+            Record::Forked(parent) => Self::Note {
+                text: format!("Forked from {}, where all of the above happened.", parent.session),
+            },
+            Record::Exported { path, .. } => Self::Note { text: format!("Exported to {path}") },
+            Record::Memory { change, note, .. } => Self::Note {
+                text: format!("Note {note} {}: {}", super::token(change), text(part::SUMMARY)),
+            },
             Record::Reply { calls, usage, .. } => {
                 let reply: Reply = line.json(part::REPLY)?;
                 let reasoning = reply.blocks.iter().filter_map(|block| match block {

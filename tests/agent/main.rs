@@ -32,6 +32,7 @@ mod quarantine;
 mod resume;
 mod run;
 mod secrets;
+mod sessions;
 mod setup;
 mod suite;
 mod terminal;

@@ -5,6 +5,8 @@ mod changes;
 mod inspect;
 mod jobs;
 mod marks;
+mod memory;
+mod sessions;
 mod settings;
 
 use super::app::{App, Exit};
@@ -53,6 +55,14 @@ impl App {
             Command::Check => self.check(by),
             Command::Clear => self.clear(),
             Command::Rename => self.rename(words),
+            Command::Sessions => self.sessions(words),
+            Command::Resume => self.resume(words),
+            Command::Fork => self.fork(),
+            Command::Export => {
+                self.send(Request::Export { path: words.to_owned(), by });
+                Ok(())
+            }
+            Command::Memory => self.memory(words, by),
             Command::Model => self.model(words),
             Command::Config => self.config(),
             Command::Settings => self.change_setting(words),

@@ -1,0 +1,64 @@
+//! `/memory`. A note steers later sessions, so changing one takes a [`Grantor`] and no tool can.
+
+use super::{Broker, GrantError, Grantor, JournalError};
+use crate::config::{Note, Notebook};
+use crate::history::{Label, NoteChange, Record, part};
+use crate::redact::Audience;
+
+const ORIGIN: &str = "this workspace's memory";
+
+pub enum NoteOrder {
+    Add(String),
+    Forget(u64),
+}
+
+impl Broker {
+    pub(crate) fn change_notes(
+        &self,
+        notebook: &Notebook,
+        order: NoteOrder,
+        by: Grantor,
+    ) -> Result<(), GrantError> {
+        notebook.edit(|notes| {
+            let (change, note) = match order {
+                NoteOrder::Add(text) if self.masker.finds(text.as_bytes()) => {
+                    let why = "That note holds a secret, so it was not kept.";
+                    return Err(GrantError::Refused(why.to_owned()));
+                }
+                NoteOrder::Add(text) => (NoteChange::Added, notes.add(&text)?),
+                NoteOrder::Forget(id) => (NoteChange::Forgotten, notes.forget(id)?),
+            };
+            let mut log = self.log();
+            let record = Record::Memory { change, note: note.id, by: by.0 };
+            log.append(record, &[(part::SUMMARY, note.text.as_bytes())])?;
+            Ok(log.commit()?)
+        })
+    }
+
+    /// Gives the model the notes as instructions, unless it has these very ones.
+    pub(crate) fn load_notes(&self, notes: &[Note]) -> Result<(), JournalError> {
+        let mut log = self.log();
+        let loaded = log.state().instructions.get(ORIGIN);
+        let text = match notes {
+            [] if loaded.is_none() => return Ok(()),
+            [] => "The person has withdrawn all their earlier notes.".to_owned(),
+            _ => {
+                let listed =
+                    notes.iter().map(|it| format!("\n- {}", it.text.replace('\n', "\n  ")));
+                format!(
+                    "The person's notes, in place of any earlier ones:{}",
+                    String::from_iter(listed)
+                )
+            }
+        };
+        let text = self.masker.mask_text(text, Audience::Record);
+        if loaded == Some(&text) {
+            return Ok(());
+        }
+        let label = Label { origin: ORIGIN.to_owned(), ..Label::default() };
+        log.append(
+            Record::Attachment { label, instructions: true },
+            &[(part::TEXT, text.as_bytes())],
+        )
+    }
+}

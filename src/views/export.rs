@@ -1,0 +1,128 @@
+//! A conversation as Markdown. Only headings are vouchsafe's own: everything else is fenced, so a
+//! viewer shows it as text, runs nothing and fetches nothing.
+
+use vouchsafe_journal::Store;
+use vouchsafe_policy::Trust;
+
+use super::{Item, Stored, token};
+use crate::broker::{Document, JournalError};
+use crate::history::{Line, Record, TurnEnd, part};
+use crate::redact::{Audience, Masker};
+use crate::text::Inert;
+
+pub(crate) fn export(store: &Store, id: &str, masker: &Masker) -> Result<Document, JournalError> {
+    let stored = Stored::read_parts(store, id, |_, name| !part::is_bulky(name))?;
+    let (state, mut page) = (stored.state()?, Page { text: String::new(), masker, turns: 0 });
+    let facts = [
+        ("Session", Some(id.to_owned())),
+        ("Name", state.name),
+        ("Workspace", Some(state.authority.ground.workspace.to_string())),
+        ("Model", state.model.map(|it| it.model)),
+        ("Started", stored.entries.first().map(|(entry, _)| format!("{:.0}", entry.time))),
+        ("Journal head", stored.head.map(|it| format!("{} {}", it.seq, it.hash))),
+    ];
+    let facts = facts.into_iter().filter_map(|(name, it)| Some(format!("{name}: {}\n", it?)));
+    page.section("# A vouchsafe conversation", &String::from_iter(facts));
+    let mut untrusted = false;
+    for line in stored.verified().filter_map(|(_, line)| line.as_ref()) {
+        untrusted |= match &line.record {
+            Record::Attachment { label, .. } => label.trust() == Trust::Untrusted,
+            Record::Outcome(outcome) => outcome.label.trust() == Trust::Untrusted,
+            _ => false,
+        };
+        page.add(line);
+    }
+    Ok(Document { text: page.text, untrusted })
+}
+
+struct Page<'a> {
+    text: String,
+    masker: &'a Masker,
+    turns: usize,
+}
+
+impl Page<'_> {
+    fn add(&mut self, line: &Line) {
+        let Some(item) = Item::of(line) else { return };
+        match item {
+            Item::Prompt { text } => {
+                self.turns += 1;
+                self.section(&format!("## Prompt {}", self.turns), &text);
+            }
+            Item::Reply { text, .. } if !text.trim().is_empty() => self.section("### Reply", &text),
+            Item::Attachment { origin, trust, bytes } => {
+                self.section(
+                    &format!("### Attached, {trust}"),
+                    &format!("{origin}: {bytes} bytes"),
+                );
+            }
+            Item::Result { tool, summary, status, trust, quarantined, text, diff, .. } => {
+                let heading = format!("### Call: {}, {trust}", token(&status));
+                self.section(&heading, &format!("{tool} {summary}"));
+                match diff {
+                    // What such a file holds may have no shape that a mask would know.
+                    _ if matches!(&line.record, Record::Outcome(it) if it.label.secret) => {
+                        self.text += "The result is left out: it may hold a secret file.\n\n";
+                    }
+                    _ if quarantined => {
+                        self.text += "The result is left out: it is quarantined.\n\n"
+                    }
+                    Some(diff) => self.fence("diff", &diff),
+                    None => self.fence("text", &text),
+                }
+            }
+            Item::Authority { summary, by } => {
+                self.section("### Authority", &format!("{summary} ({by})"));
+            }
+            Item::Note { text } => self.section("### Note", &text),
+            Item::TurnEnd { end, error } if end != TurnEnd::Finished => {
+                self.section(&format!("### Turn: {}", token(&end)), &error.unwrap_or_default());
+            }
+            _ => {}
+        }
+    }
+
+    fn section(&mut self, heading: &str, text: &str) {
+        self.text += &format!("{heading}\n\n");
+        self.fence("text", text);
+    }
+
+    /// It masks again, because the sensitive-transfer override lets secrets into the journal.
+    fn fence(&mut self, language: &str, text: &str) {
+        if !text.trim().is_empty() {
+            let masked = self.masker.mask_text(text.to_owned(), Audience::Record);
+            self.text += &fenced(language, &masked);
+        }
+    }
+}
+
+/// The fence is longer than any run of backticks within, so nothing within can close it.
+fn fenced(language: &str, text: &str) -> String {
+    let text = Inert::block(text.replace("\r\n", "\n").trim_end_matches('\n')).to_string();
+    let longest = text.split(|it| it != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}{language}\n{text}\n{fence}\n\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+    use pulldown_cmark::{Event, Parser, Tag};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(6), ..Config::default() })]
+        #[test]
+        fn no_text_leaves_its_fence(text in "(`|```|~~~|\n|\r|\x1b| |<b>|# |\u{2028}|a){0,24}") {
+            let page = fenced("text", &text) + "after";
+            let starts = Parser::new(&page).filter_map(|event| match event {
+                Event::Start(tag) => Some(matches!(tag, Tag::CodeBlock(_))),
+                _ => None,
+            });
+            prop_assert_eq!(starts.collect::<Vec<_>>(), [true, false]);
+            prop_assert!(page.ends_with("`\n\nafter") && !page.contains(['\x1b', '\r']));
+        }
+    }
+}
