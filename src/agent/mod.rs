@@ -3,6 +3,7 @@
 #![forbid(clippy::disallowed_methods, clippy::disallowed_types)]
 
 mod calls;
+mod meter;
 mod processor;
 mod prompt;
 mod relay;
@@ -12,12 +13,13 @@ use std::sync::Arc;
 use serde::Serialize;
 
 pub use self::calls::text_tap;
+pub use self::meter::Metered;
 use self::relay::Relay;
 use crate::broker::{Broker, JournalError};
 use crate::cancel::Cancel;
-use crate::history::{Record, TurnEnd, part};
+use crate::history::{OverBudget, Record, TurnEnd, part};
 use crate::provider::{
-    Completion, Model, ModelInfo, ProviderError, Request, Stop, ToolSpec, cost_usd, estimate_tokens,
+    Completion, Model, ModelInfo, ProviderError, Request, Stop, ToolSpec, estimate_tokens,
 };
 use crate::redact::Audience;
 use crate::tools;
@@ -53,7 +55,7 @@ pub struct Turn<'a> {
     pub broker: &'a Broker,
     pub model: &'a dyn Model,
     pub cancel: &'a Cancel,
-    /// The most model requests that one prompt may lead to.
+    /// The most model requests that one prompt may lead to, unless the budget says otherwise.
     pub max_requests: u32,
     pub live: &'a (dyn Fn(Live) + Sync),
 }
@@ -64,8 +66,8 @@ enum Halt {
     Journal(#[from] JournalError),
     #[error(transparent)]
     Provider(#[from] ProviderError),
-    #[error("stopped at the limit of {0} model requests; continue, or raise --max-turns")]
-    Budget(u32),
+    #[error(transparent)]
+    Budget(#[from] OverBudget),
     #[error("the provider declined to answer")]
     Refused,
     #[error("the reply reached the model's output limit and was cut off")]
@@ -95,7 +97,7 @@ impl Turn<'_> {
     fn converse(&self) -> Result<(), Halt> {
         let (info, mut specs, mut advertised) =
             (self.model.describe_unless(self.cancel)?, Vec::new(), None);
-        while !self.is_spent() {
+        loop {
             let usable @ (has_jobs, quarantine) =
                 (self.broker.has_jobs(), self.broker.quarantines());
             if advertised.replace(usable) != Some(usable) {
@@ -117,12 +119,6 @@ impl Turn<'_> {
             let worked_in = self.broker.log().state().worked_in.clone();
             worked_in.iter().try_for_each(|it| self.broker.load_instructions(it, self.cancel))?;
         }
-        Err(Halt::Budget(self.max_requests))
-    }
-
-    /// A processor's requests count too.
-    fn is_spent(&self) -> bool {
-        self.broker.log().state().round_requests >= self.max_requests
     }
 
     /// Records the model and its instructions, where they differ from the last turn's.
@@ -167,7 +163,7 @@ impl Turn<'_> {
         Ok((operation, completion))
     }
 
-    /// Makes it durable that a request is about to be sent.
+    /// Makes it durable that a request is about to be sent, if the budget allows it.
     fn announce(
         &self,
         operation: &str,
@@ -175,19 +171,27 @@ impl Turn<'_> {
         request: &Request<'_>,
         references: Vec<String>,
         content: &[(&str, &[u8])],
-    ) -> Result<(), JournalError> {
-        let mut log = self.broker.log();
+    ) -> Result<(), Halt> {
+        let (mut log, estimated_tokens) = (self.broker.log(), estimate_tokens(request));
+        let budget = &log.state().budget;
+        let most = budget.turns.map_or(self.max_requests, Into::into);
+        if log.state().round_requests >= most {
+            return Err(OverBudget::Turns(most).into());
+        }
+        budget.admit(info, estimated_tokens, jiff::Timestamp::now())?;
+        // The request is counted at the price of the model last recorded.
+        log.note_model(info)?;
         let sent = Record::Request {
             operation: operation.to_owned(),
             provider: info.provider.clone(),
             model: info.model.clone(),
             host: info.host.clone(),
             context_from: if references.is_empty() { 0 } else { log.state().seq + 1 },
-            estimated_tokens: estimate_tokens(request),
+            estimated_tokens,
             references,
         };
         log.append(sent, content)?;
-        log.commit()
+        Ok(log.commit()?)
     }
 }
 
@@ -197,7 +201,7 @@ fn received(operation: String, info: &ModelInfo, got: &Completion, calls: Vec<St
         stop: got.stop,
         calls,
         usage: got.usage,
-        cost_usd: got.usage.and_then(|usage| cost_usd(info, &usage)),
+        cost_usd: got.usage.and_then(|usage| info.cost_usd(&usage)),
         rate_limits: got.rate_limits.clone(),
     }
 }

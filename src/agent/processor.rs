@@ -3,7 +3,7 @@
 
 use bstr::ByteSlice;
 
-use super::{Relay, Turn};
+use super::{Halt, Relay, Turn};
 use crate::broker::{Refusal, Tap};
 use crate::history::{Record, part, processor_operation};
 use crate::provider::estimate_tokens;
@@ -37,9 +37,6 @@ impl Processor for Processing<'_> {
         let Self { turn, info, operation: call } = *self;
         let failed = |why: &str| Err(Refusal::Failed(why.to_owned()));
         let too_large = "That is more than the model can read. Narrow it with pipe first.";
-        if turn.is_spent() {
-            return failed("Not run: this turn has reached its limit of model requests.");
-        }
         if inputs.iter().map(|(_, bytes)| bytes.len()).sum::<usize>() > MAX_INPUT {
             return failed(too_large);
         }
@@ -53,7 +50,12 @@ impl Processor for Processing<'_> {
         let operation = processor_operation(call);
         let references = inputs.iter().map(|(name, _)| (*name).to_owned()).collect();
         let content = [(part::SYSTEM, SYSTEM.as_bytes()), (part::TEXT, instruction.as_bytes())];
-        turn.announce(&operation, info, &request, references, &content)?;
+        turn.announce(&operation, info, &request, references, &content).map_err(
+            |halt| match halt {
+                Halt::Journal(error) => Refusal::Journal(error),
+                over => Refusal::Failed(format!("Not run: {over}.")),
+            },
+        )?;
 
         // Not as the model's own text, which `-p` would print as the answer.
         let mut relay = Relay::new(masker, turn.live);

@@ -24,6 +24,7 @@ impl<'a> Relay<'a> {
             Progress::Text(text) => self.push(text, false),
             Progress::Reasoning(text) => self.push(text, true),
             Progress::Warning(message) => (self.live)(Live::Warning { message: masked(message) }),
+            Progress::Attempt(_) => {}
             Progress::Retrying { attempt, of, wait, reason } => {
                 self.stream = masker.stream();
                 let wait_ms = wait.as_millis() as u64;

@@ -9,7 +9,7 @@ use super::{Broker, JournalError, Labelled};
 use crate::cancel::Cancel;
 use crate::config::{Kept, UsageError};
 use crate::egress::is_proxy_variable;
-use crate::history::{Log, Record, State, Vouch, Who, part};
+use crate::history::{Allowance, Log, Record, State, Vouch, Who, part};
 use crate::keyboard::Typed;
 
 /// Proof that a person stands behind a change of authority.
@@ -256,6 +256,19 @@ impl Broker {
         log.append(Record::Authority { change, by: Who::PolicyFile, kept: false }, &[])?;
         self.stop_outreaching(&log.state().authority);
         Ok(true)
+    }
+
+    pub(crate) fn set_budget(
+        &self,
+        allowance: Allowance,
+        by: &Grantor,
+    ) -> Result<(), JournalError> {
+        let mut log = self.log();
+        if log.state().budget.allowances().contains(&allowance) {
+            return Ok(());
+        }
+        log.append(Record::Budget { allowance, by: by.0.clone() }, &[])?;
+        log.commit()
     }
 
     /// Full access lasts only as long as the launch that asked for it.

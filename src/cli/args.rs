@@ -7,7 +7,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use vouchsafe_policy::{Capability, Mode, Profile, Trust};
 
-use crate::provider::{Choice, Effort};
+use crate::history::Allowance;
+use crate::provider::{Choice, Effort, Usd};
 use crate::sandbox::TierChoice;
 use crate::session::{AuthorityFlags, Resume};
 
@@ -200,7 +201,17 @@ pub struct ModelArgs {
     effort: Option<Effort>,
     /// The most model requests for one prompt [default: 200]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    pub max_turns: Option<u32>,
+    max_turns: Option<u32>,
+    /// Send no request that would take the session's cost past this many dollars
+    #[arg(long, value_name = "X", allow_negative_numbers = true)]
+    max_usd: Option<Usd>,
+}
+
+impl ModelArgs {
+    pub fn allowances(&self) -> Vec<Allowance> {
+        let turns = self.max_turns.map(|most| Allowance::Turns(std::num::NonZeroU32::new(most)));
+        turns.into_iter().chain(self.max_usd.map(|most| Allowance::Usd(Some(most)))).collect()
+    }
 }
 
 fn one_of<T>(names: impl Iterator<Item = &'static str>) -> impl TypedValueParser<Value = T>

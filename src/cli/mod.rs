@@ -21,10 +21,11 @@ use self::args::{Audit, Cli, Command, ModelArgs, Which};
 use self::exit::{Exit, Failure};
 use self::output::Format;
 use crate::config::{Dirs, Env, Settings, UsageError};
+use crate::history::Allowance;
 use crate::paths::resolve;
 use crate::provider::{Client, Endpoint};
 use crate::session::{
-    Among, AuthorityFlags, DEFAULT_MAX_TURNS, Launch, Resume, SessionError, check_runtimes,
+    Among, AuthorityFlags, Launch, Resume, SessionError, check_runtimes, require_price,
 };
 use crate::tui::Options;
 use crate::views::{Activity, Context, Permissions, Sessions, Status, Stored, Verified};
@@ -69,23 +70,16 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
     let place = || place(cli.directory.as_deref());
     match cli.command {
         None => {
-            let launch = Launch { resume, flags: cli.authority.into(), ..place()? };
+            let allowances = cli.model.allowances();
+            let launch = Launch { resume, allowances, flags: cli.authority.into(), ..place()? };
             let Some(prompt) = cli.print else {
                 if cli.json {
                     return Err(UsageError("--json needs -p PROMPT or a view".to_owned()).into());
                 }
-                let (mode, max_turns) =
-                    (interactive::mode(cli.plain, &launch.env), cli.model.max_turns);
+                let mode = interactive::mode(cli.plain, &launch.env);
                 let prompt = cli.prompt.filter(|prompt| !prompt.trim().is_empty());
                 let choice = cli.model.into();
-                return interactive::run(Options {
-                    launch,
-                    choice,
-                    max_turns,
-                    prompt,
-                    mode,
-                    tour: None,
-                });
+                return interactive::run(Options { launch, choice, prompt, mode, tour: None });
             };
             if let Some((command, _)) = crate::commands::recognise(&prompt) {
                 let (name, advice) = (command.name(), command.headless_advice());
@@ -95,13 +89,12 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
                 .into());
             }
             let settings = Settings::load(&launch.dirs)?;
-            let most = cli
-                .model
-                .max_turns
-                .or(settings.max_turns.map(Into::into))
-                .unwrap_or(DEFAULT_MAX_TURNS);
             let model = Client::new(endpoint(&launch, &settings, cli.model)?);
-            headless::run(&launch, Arc::new(model), most, prompt, format)
+            let model = model.with_overrides(&settings.models);
+            if launch.allowances.iter().any(Allowance::is_ceiling) {
+                require_price(&model)?;
+            }
+            headless::run(&launch, Arc::new(model), settings.most_requests(), prompt, format)
         }
         Some(Command::Run { authority, argv }) => {
             run::run(&Launch { flags: authority.into(), ..place()? }, argv)
@@ -167,7 +160,7 @@ fn place(directory: Option<&Path>) -> Result<Launch, Failure> {
         return Err(unusable(&"it is not a directory").into());
     }
     let (dirs, flags) = (Dirs::find(&env)?, AuthorityFlags::default());
-    Ok(Launch { dirs, env, workspace, resume: Resume::No, flags })
+    Ok(Launch { dirs, env, workspace, resume: Resume::No, flags, allowances: Vec::new() })
 }
 
 fn endpoint(

@@ -185,6 +185,11 @@ registry! {
         "Choose the model",
         "The list comes from the endpoint. The choice holds for later sessions too.",
         Some("--model ID");
+    Budget ["budget"] Session Optional("status | TURNS | time 4h | usd X"),
+        "Show or set the limits on model requests",
+        "TURNS is the most requests for one prompt, `time` runs from now, and `usd` is a ceiling on \
+         the whole session's cost. `turns off`, `time off` and `usd off` remove one.",
+        Some("--max-turns N or --max-usd X");
     Jobs ["jobs"] Session Optional("list | attach ID | refresh ID | detach | write ID TEXT | eof ID | stop ID"),
         "List, watch, feed or stop background jobs",
         "`attach` follows a job's output above the editor, and `refresh` prints its last lines. \

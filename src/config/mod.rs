@@ -21,7 +21,7 @@ pub use dirs::{Dirs, Env, Progressed, SessionKind, workspace_id};
 pub use kept::{Keeper, Kept};
 pub use notes::{Note, Notebook};
 pub use policy::{CheckedLayer, LoadedPolicy, check_policy, load_policy};
-pub use settings::{Setting, Settings, store_profile};
+pub use settings::{DEFAULT_MAX_TURNS, Setting, Settings, store_profile};
 
 const MAX_FILE: u64 = 1 << 20;
 

@@ -8,7 +8,9 @@ use toml_edit::{DocumentMut, Value};
 use vouchsafe_policy::Profile;
 
 use super::{Dirs, UsageError, read_text, write_text};
-use crate::provider::{Choice, Effort};
+use crate::provider::{Choice, Effort, Overrides};
+
+pub const DEFAULT_MAX_TURNS: u32 = 200;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -18,6 +20,8 @@ pub struct Settings {
     pub model: Option<String>,
     pub effort: Option<Effort>,
     pub max_turns: Option<NonZeroU32>,
+    #[serde(default)]
+    pub models: Overrides,
     pub theme: Option<String>,
     pub show_reasoning: Option<bool>,
     pub bell: Option<bool>,
@@ -41,6 +45,11 @@ impl Settings {
         let path = Self::path(dirs);
         let text = read_text(&path)?.unwrap_or_default();
         toml::from_str(&text).map_err(|error| UsageError(format!("{}: {error}", path.display())))
+    }
+
+    /// The model requests for one prompt, where a session's budget does not say.
+    pub fn most_requests(&self) -> u32 {
+        self.max_turns.map_or(DEFAULT_MAX_TURNS, Into::into)
     }
 
     pub fn all(&self) -> [Setting; 8] {

@@ -1,6 +1,7 @@
 //! The records of a session, and everything that is derived by folding them: its authority, its
 //! totals and the model's context. A live session and a stored one go through the same fold.
 
+mod budget;
 mod conversation;
 mod fork;
 mod log;
@@ -11,6 +12,7 @@ mod state;
 mod summary;
 mod timeline;
 
+pub use budget::{Allowance, Budget, OverBudget};
 pub use conversation::Conversation;
 pub use fork::{Fork, Parent};
 pub use log::{Log, load};

@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use vouchsafe_policy::{Change, Decision, Ground, Host, Policy, Request, Trust};
 
+use super::Allowance;
 use crate::config::SessionKind;
 use crate::provider::{ModelInfo, Stop, Usage};
 use crate::sandbox::Confinement;
@@ -75,6 +76,10 @@ pub enum Record {
     },
     Confinement(Confinement),
     Model(ModelInfo),
+    Budget {
+        allowance: Allowance,
+        by: Who,
+    },
     /// The system prompt and tool list from here on.
     Instructions {},
     /// Text that joins the next prompt.
@@ -106,6 +111,12 @@ pub enum Record {
         cost_usd: Option<f64>,
         #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
         rate_limits: BTreeMap<String, String>,
+    },
+    /// An estimate for an attempt at a request that the provider reported no usage for.
+    Unreported {
+        operation: String,
+        usage: Usage,
+        cost_usd: Option<f64>,
     },
     /// A request got no reply.
     Failure {

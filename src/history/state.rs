@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use vouchsafe_policy::{Authority, Change};
 
-use super::{ContextSize, Header, JobMark, Label, Line, Record, Resolution, is_processor, part};
+use super::{
+    Budget, ContextSize, Header, JobMark, Label, Line, Record, Resolution, is_processor, part,
+};
 use crate::provider::{ModelInfo, Usage};
 use crate::sandbox::Confinement;
 
@@ -24,6 +26,9 @@ pub struct State {
     pub provider_healthy: Option<bool>,
     pub rate_limits: BTreeMap<String, String>,
     pub totals: Totals,
+    pub budget: Budget,
+    /// The operation of the latest request, and its estimated tokens.
+    pub last_request: Option<(String, u64)>,
     pub context: ContextSize,
     /// The digest of each file as the model last read or wrote it.
     pub seen: HashMap<String, String>,
@@ -59,20 +64,16 @@ pub struct Totals {
     pub usage: Usage,
     /// Replies for which the provider reported no usage.
     pub unmeasured: u64,
-    priced_usd: f64,
-    unpriced: u64,
+    /// Attempts that are counted at an estimate.
+    pub unreported: u64,
+    /// Replies and attempts whose cost is not known, even at an estimate.
+    pub unpriced: u64,
 }
 
 impl Totals {
-    /// Unknown as soon as one reply has no price.
-    pub fn cost_usd(&self) -> Option<f64> {
-        (self.unpriced == 0).then_some(self.priced_usd)
-    }
-
     fn add(&mut self, usage: Option<Usage>, cost_usd: Option<f64>) {
         self.unmeasured += u64::from(usage.is_none());
-        self.unpriced += u64::from(cost_usd.is_none());
-        self.priced_usd += cost_usd.unwrap_or_default();
+        self.unpriced += u64::from(usage.is_some() && cost_usd.is_none());
         let (sum, usage) = (&mut self.usage, usage.unwrap_or_default());
         for (total, more) in [
             (&mut sum.input_tokens, usage.input_tokens),
@@ -96,6 +97,8 @@ impl State {
             provider_healthy: None,
             rate_limits: BTreeMap::new(),
             totals: Totals::default(),
+            budget: Budget::default(),
+            last_request: None,
             context: ContextSize::default(),
             seen: HashMap::new(),
             name: None,
@@ -122,6 +125,7 @@ impl State {
     pub fn apply(&mut self, line: &Line) {
         self.seq = line.seq;
         self.context.apply(line);
+        self.budget.apply(&line.record, self.model.as_ref());
         match &line.record {
             Record::Authority { change, .. } => {
                 self.authority.apply(change);
@@ -149,7 +153,13 @@ impl State {
                 (self.totals.rounds, self.unanswered) = (self.totals.rounds + 1, 0);
                 self.round_requests = 0;
             }
-            Record::Request { .. } => {
+            Record::Budget { .. } => {}
+            Record::Unreported { cost_usd, .. } => {
+                self.totals.unreported += 1;
+                self.totals.unpriced += u64::from(cost_usd.is_none());
+            }
+            Record::Request { operation, estimated_tokens, .. } => {
+                self.last_request = Some((operation.clone(), *estimated_tokens));
                 self.totals.requests += 1;
                 self.round_requests += 1;
             }
@@ -207,6 +217,14 @@ impl State {
         if label.secret {
             self.authority.apply(&Change::SecretSeen);
         }
+    }
+
+    /// Of this session's own requests. It is unknown if one had no price or a reply had no usage.
+    pub fn cost_usd(&self) -> Option<f64> {
+        let Totals { unpriced, unmeasured, .. } = self.totals;
+        let spent = self.budget.reported_usd + self.budget.estimated_usd;
+        let priced = spent > 0.0 || self.model.as_ref().is_none_or(|it| it.price.is_some());
+        (priced && unpriced == 0 && unmeasured == 0).then_some(spent)
     }
 
     /// How full the context is, if both its size and the model's window are known.

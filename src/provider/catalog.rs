@@ -1,9 +1,19 @@
-//! Context windows and list prices, from the table in LiteLLM 1.114.2 as read on [`PRICES_DATED`].
+//! Context windows and list prices, from the table in [`SOURCE`] as read on [`DATED`].
 
-use super::endpoint::{ANTHROPIC, OPENAI};
-use super::{ModelInfo, Usage};
+use jiff::civil::{Date, date};
 
-pub const PRICES_DATED: &str = "2026-12-25";
+use super::ModelInfo;
+use super::price::{self, LongInput, Price, Usd};
+
+const SOURCE: &str = "LiteLLM 1.114.2";
+const DATED: Date = date(2026, 12, 25);
+
+/// The name of each vendor's preset, and its host.
+const VENDORS: [(&str, &str); 3] = [
+    ("anthropic", "api.anthropic.com"),
+    ("openai", "api.openai.com"),
+    ("gemini", "generativelanguage.googleapis.com"),
+];
 
 /// Dollars per million tokens: input, output, cache read, cache write.
 type Rates = [f64; 4];
@@ -60,11 +70,33 @@ const MODELS: &[Entry] = &[
     model("gpt-5.1", 272_000, [1.25, 10.0, 0.125, 1.25]),
     model("gpt-5", 272_000, [1.25, 10.0, 0.125, 1.25]),
     model("gpt-5-mini", 272_000, [0.25, 2.0, 0.025, 0.25]),
+    model("gpt-5.6", 922_000, [5.0, 30.0, 0.5, 6.25]).above(272_000, [10.0, 45.0, 1.0, 12.5]),
+    model("gpt-5.5-pro", 1_050_000, [30.0, 180.0, 30.0, 30.0]).above(272_000, [60.0, 270.0, 60.0, 60.0]),
+    model("gpt-5.4-pro", 1_050_000, [30.0, 180.0, 30.0, 30.0]).above(272_000, [60.0, 270.0, 60.0, 60.0]),
+    model("gpt-5.4-nano", 272_000, [0.2, 1.25, 0.02, 0.2]),
+    model("gpt-5.3-codex", 272_000, [1.75, 14.0, 0.175, 1.75]),
+    model("gpt-5.2-pro", 272_000, [21.0, 168.0, 21.0, 21.0]),
+    model("gpt-4.1", 1_047_576, [2.0, 8.0, 0.5, 2.0]),
+    model("gpt-4.1-mini", 1_047_576, [0.4, 1.6, 0.1, 0.4]),
+    model("gpt-4o", 128_000, [2.5, 10.0, 1.25, 2.5]),
+    model("gpt-4o-mini", 128_000, [0.15, 0.6, 0.075, 0.15]),
+    model("gemini-4-carbon", 1_048_576, [4.0, 20.0, 0.2, 4.0]),
+    model("gemini-4-neon", 1_048_576, [3.0, 15.0, 0.15, 3.0]),
+    model("gemini-4-hydrogen", 1_048_576, [1.5, 7.5, 0.075, 1.5]),
+    model("gemini-3.8-flash", 1_048_576, [0.75, 3.75, 0.075, 0.75]),
+    model("gemini-3.7-flash", 1_048_576, [0.75, 3.75, 0.075, 0.75]),
+    model("gemini-3.6-flash", 1_048_576, [0.75, 3.75, 0.075, 0.75]),
+    model("gemini-3.5-flash", 1_048_576, [1.5, 9.0, 0.15, 1.5]),
+    model("gemini-3.5-flash-lite", 1_048_576, [0.3, 2.5, 0.03, 0.3]),
+    model("gemini-3.1-pro-preview", 1_048_576, [2.0, 12.0, 0.2, 2.0]).above(200_000, [4.0, 18.0, 0.4, 4.0]),
+    model("gemini-3.1-flash-lite", 1_048_576, [0.25, 1.5, 0.025, 0.25]),
+    model("gemini-3-flash-preview", 1_048_576, [0.5, 3.0, 0.05, 0.5]),
+    model("gemini-2.5-flash-lite", 1_048_576, [0.1, 0.4, 0.01, 0.1]),
 ];
 
 /// Another server may give a vendor's model name to anything, so the table does not speak for it.
 fn find(info: &ModelInfo) -> Option<&'static Entry> {
-    if info.provider != ANTHROPIC.id && !ANTHROPIC.owns(&info.host) && !OPENAI.owns(&info.host) {
+    if !VENDORS.iter().any(|(id, host)| info.provider == *id || info.host == *host) {
         return None;
     }
     let is_date = |rest: &str| {
@@ -81,15 +113,15 @@ pub(super) fn window(info: &ModelInfo) -> Option<u64> {
     find(info).map(|entry| entry.window)
 }
 
-/// The list price of one call. Price calls one by one: a long call can have higher rates.
-pub fn cost_usd(info: &ModelInfo, usage: &Usage) -> Option<f64> {
-    let entry = find(info)?;
-    let rates = match entry.long {
-        Some((threshold, rates)) if usage.input_tokens > threshold => rates,
-        _ => entry.rates,
+pub(super) fn price(info: &ModelInfo) -> Option<Price> {
+    let rates = |rates: Rates| {
+        let [input, output, cache_read, cache_write] = rates.map(Usd);
+        price::Rates { input, output, cache_read, cache_write }
     };
-    let cached = usage.cached_input_tokens.saturating_add(usage.cache_write_tokens);
-    let fresh = usage.input_tokens.saturating_sub(cached);
-    let tokens = [fresh, usage.output_tokens, usage.cached_input_tokens, usage.cache_write_tokens];
-    Some(tokens.iter().zip(rates).map(|(&count, rate)| count as f64 * rate).sum::<f64>() / 1e6)
+    find(info).map(|entry| Price {
+        per_million: rates(entry.rates),
+        long: entry.long.map(|(above, long)| LongInput { above, per_million: rates(long) }),
+        source: SOURCE.to_owned(),
+        dated: Some(DATED),
+    })
 }

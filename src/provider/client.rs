@@ -9,8 +9,8 @@ use super::endpoint::OLLAMA;
 use super::http::{self, Http, Patience};
 use super::wire::{Outgoing, Reader, Sink};
 use super::{
-    Completion, Endpoint, Model, ModelInfo, Progress, ProviderError, Request, catalog, estimate,
-    history,
+    Attempt, Completion, Endpoint, Model, ModelInfo, Overrides, Progress, ProviderError, Request,
+    catalog, estimate, history,
 };
 use crate::cancel::Cancel;
 
@@ -23,6 +23,7 @@ pub struct Client {
     endpoint: Endpoint,
     http: OnceLock<Http>,
     learned: Mutex<Learned>,
+    overrides: Overrides,
     pub(super) first_wait: Duration,
     pub(super) silence: Duration,
 }
@@ -43,9 +44,16 @@ impl Client {
             endpoint,
             http: OnceLock::new(),
             learned: Mutex::default(),
+            overrides: Overrides::default(),
             first_wait: Duration::from_millis(500),
             silence: Duration::from_mins(if slow { 30 } else { 10 }),
         }
+    }
+
+    /// With the prices and windows that a person has configured.
+    pub fn with_overrides(mut self, overrides: &Overrides) -> Self {
+        self.overrides = overrides.clone();
+        self
     }
 
     pub fn endpoint(&self) -> &Endpoint {
@@ -100,9 +108,15 @@ impl Client {
             effort: endpoint.effort(),
             host: endpoint.host().to_owned(),
             context_window: None,
+            price: None,
         };
+        let configured = self.overrides.get(&info.model);
+        // A person may ask for less than the server enforces, but cannot get more.
+        let stated = [self.learned().enforced_window, configured.and_then(|it| it.window)];
         info.context_window =
-            self.learned().enforced_window.or(served.window).or(catalog::window(&info));
+            stated.into_iter().flatten().min().or(served.window).or(catalog::window(&info));
+        let price = configured.and_then(|it| it.price.clone()).or_else(|| catalog::price(&info));
+        info.price = price.map(Box::new);
         Ok(info)
     }
 
@@ -129,7 +143,11 @@ impl Client {
         });
 
         let patience = Patience { cancel: Some(cancel), silence: self.silence };
-        let mut response = http.post(format.path(), body.to_string(), patience)?;
+        let (path, body) = (format.path(), body.to_string());
+        progress(Progress::Attempt(Attempt::Sending { path, body: &body }));
+        let response = http.post(path, body, patience)?;
+        progress(Progress::Attempt(Attempt::Status(response.status().as_u16())));
+        let mut response = http.accepted(response, patience)?;
         let rate_limits = http::rate_limits(endpoint, response.headers());
         let mut reader = Reader::new(endpoint);
         while !reader.is_done()
@@ -207,6 +225,7 @@ impl Model for Client {
                 }
                 Err(error) => error,
             };
+            progress(Progress::Attempt(Attempt::Failed(&error)));
             http.tend_connections();
             failures += 1;
             let retry = match &error {

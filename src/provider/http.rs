@@ -108,6 +108,7 @@ impl Http {
         });
     }
 
+    /// The response may have any status, which [`Http::accepted`] then judges.
     pub fn post(
         &self,
         path: &str,
@@ -120,7 +121,7 @@ impl Http {
 
     pub fn get(&self, url: reqwest::Url, cancel: Option<&Cancel>) -> Result<Value, ProviderError> {
         let patience = Patience { cancel, silence: LOOKUP };
-        let response = self.send(self.client.get(url), patience)?;
+        let response = self.accepted(self.send(self.client.get(url), patience)?, patience)?;
         let body = self.wait(patience, read_up_to(response, LOOKUP_BYTES))?;
         serde_json::from_slice(&body).map_err(|_| ProviderError::WrongAddress {
             detail: "the answer was not JSON".to_owned(),
@@ -134,7 +135,14 @@ impl Http {
     ) -> Result<Response, ProviderError> {
         self.tend_connections();
         let response = self.wait(patience, async { request.send().await })?;
-        let response = response.map_err(|error| self.failure(error))?;
+        response.map_err(|error| self.failure(error))
+    }
+
+    pub fn accepted(
+        &self,
+        response: Response,
+        patience: Patience<'_>,
+    ) -> Result<Response, ProviderError> {
         let status = response.status();
         if status.is_success() {
             return Ok(response);

@@ -18,6 +18,7 @@ mod estimate;
 mod history;
 mod http;
 mod message;
+mod price;
 mod responses;
 mod sse;
 #[cfg(test)]
@@ -28,13 +29,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use catalog::{PRICES_DATED, cost_usd};
 pub use choice::{Choice, Effort, UnknownEffort};
 pub use client::Client;
 pub use endpoint::{Endpoint, key_variables};
 pub use error::{ProviderError, SetupError};
 pub use estimate::{estimate_tokens, tokens_in};
 pub use message::*;
+pub use price::{Overrides, Price, Usd, dollars};
 
 use crate::cancel::Cancel;
 
@@ -65,6 +66,15 @@ pub struct ModelInfo {
     pub effort: Option<Effort>,
     pub host: String,
     pub context_window: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub price: Option<Box<Price>>,
+}
+
+impl ModelInfo {
+    /// The price of one request, if the model has one.
+    pub fn cost_usd(&self, usage: &Usage) -> Option<f64> {
+        self.price.as_ref().map(|price| price.of(usage))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,4 +89,17 @@ pub enum Progress<'a> {
         reason: &'a str,
     },
     Warning(&'a str),
+    Attempt(Attempt<'a>),
+}
+
+/// The course of one HTTP request. No header is ever part of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Attempt<'a> {
+    /// `path` follows the base URL.
+    Sending {
+        path: &'a str,
+        body: &'a str,
+    },
+    Status(u16),
+    Failed(&'a ProviderError),
 }

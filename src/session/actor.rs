@@ -7,7 +7,7 @@ use std::sync::mpsc::{Receiver, Sender};
 use std::thread::{self, Scope};
 
 use super::{Attachment, Event, Launch, Live, Message, Request, SessionError, Sink, Work};
-use crate::agent::{Turn, text_tap};
+use crate::agent::{Metered, Turn, text_tap};
 use crate::broker::{Broker, Grant, Grantor, JournalError, Lifetime};
 use crate::cancel::Cancel;
 use crate::config::{Notebook, Progressed, UsageError};
@@ -94,6 +94,7 @@ impl Actor {
             }
             Request::UseModel(model) => desk.model = Some(model),
             Request::NoteModel(info) => self.broker.log().note_model(&info)?,
+            Request::Budget { allowance, by } => self.broker.set_budget(allowance, &by)?,
             Request::Grant { grants, by, lifetime } => {
                 let granted = grants.into_iter().try_for_each(|it| self.grant(it, &by, lifetime));
                 self.broker.log().commit()?;
@@ -178,6 +179,8 @@ impl Actor {
     ) -> Result<TurnEnd, SessionError> {
         let Self { broker, max_requests, .. } = self;
         let live = |live| (self.sink)(Event::Live(live));
+        let metered = model.map(|model| Metered { model, broker });
+        let model = metered.as_ref().map(|model| model as &dyn Model);
         match work {
             Work::Check { by } => {
                 (self.sink)(Event::Checked(Check::run(broker, &by, cancel)?));
@@ -195,6 +198,9 @@ impl Actor {
             }
             Work::Prompt { text, attachments } => {
                 let model = model.ok_or_else(|| UsageError("no model is set up".to_owned()))?;
+                if broker.log().state().budget.ceiling.is_some() {
+                    super::require_price(model)?;
+                }
                 self.review();
                 broker.load_instructions(&self.launch.workspace, cancel)?;
                 match self.notebook().load() {

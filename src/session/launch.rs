@@ -16,7 +16,7 @@ use crate::broker::{
 use crate::config::{
     Dirs, Env, Keeper, Kept, LoadedPolicy, Progressed, SessionKind, UsageError, load_policy,
 };
-use crate::history::{Fork, Header, Line, Log, Record, State};
+use crate::history::{Allowance, Fork, Header, Line, Log, Record, State};
 use crate::paths::resolve;
 use crate::redact::Masker;
 use crate::sandbox::{Sandbox, TierChoice};
@@ -33,6 +33,8 @@ pub struct Launch {
     pub workspace: AbsPath,
     pub resume: Resume,
     pub flags: AuthorityFlags,
+    /// From `--max-turns` and `--max-usd`.
+    pub allowances: Vec<Allowance>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -208,6 +210,10 @@ impl Launch {
                     refused => UsageError(format!("{flag}: {refused}")).into(),
                 }
             })?;
+        }
+        for allowance in &self.allowances {
+            let flag = if allowance.is_ceiling() { "--max-usd" } else { "--max-turns" };
+            broker.set_budget(*allowance, &Grantor::flag(flag))?;
         }
         broker.review()?;
         let progressed = match purpose {

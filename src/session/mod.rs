@@ -21,13 +21,19 @@ use crate::broker::{
     Answer, Grant, Grantor, JobOrder, JobView, JournalError, Labelled, Lifetime, Person, Question,
 };
 use crate::cancel::Cancel;
-use crate::config::SessionKind;
-use crate::history::{Line, State, TurnEnd};
+pub use crate::config::DEFAULT_MAX_TURNS;
+use crate::config::{SessionKind, UsageError};
+use crate::history::{Allowance, Line, State, TurnEnd};
 use crate::provider::{Model, ModelInfo};
 use crate::redact::Masker;
 use crate::views::Check;
 
-pub const DEFAULT_MAX_TURNS: u32 = 200;
+/// A dollar ceiling cannot be kept on a model that has no price. One that cannot be reached passes
+/// here, and is checked again before its first request.
+pub fn require_price(model: &dyn Model) -> Result<(), UsageError> {
+    let Ok(info) = model.describe() else { return Ok(()) };
+    info.priced().map(drop).map_err(UsageError::from_cause)
+}
 
 pub enum Request {
     /// Starts once the work ahead of it has ended.
@@ -38,6 +44,10 @@ pub enum Request {
     UseModel(Arc<dyn Model>),
     /// Records what the model is ahead of its first turn, for the views.
     NoteModel(ModelInfo),
+    Budget {
+        allowance: Allowance,
+        by: Grantor,
+    },
     Grant {
         grants: Vec<Grant>,
         by: Grantor,

@@ -16,11 +16,9 @@ use super::setup::Step;
 use super::work::Queued;
 use super::{Options, Tour};
 use crate::config::{Settings, UsageError};
-use crate::history::{Record, State};
+use crate::history::{Allowance, Record, State};
 use crate::keyboard::Keyboard;
-use crate::session::{
-    Attendance, DEFAULT_MAX_TURNS, Event, Launch, Request, Session, SessionError,
-};
+use crate::session::{Attendance, Event, Launch, Request, Session, SessionError};
 
 const TICK: Duration = Duration::from_millis(100);
 /// A flood of output is drawn at this pace, and keys at once.
@@ -42,7 +40,6 @@ pub struct App {
     pub state: State,
     pub settings: Settings,
     pub models: Models,
-    pub max_turns: Option<u32>,
     pub tour: Option<Tour>,
 
     /// A question. It waits while a menu is open.
@@ -74,7 +71,7 @@ pub enum Exit {
 
 impl App {
     pub fn open(options: Options) -> Result<Self, SessionError> {
-        let Options { launch, choice, max_turns, prompt, mode, tour } = options;
+        let Options { launch, choice, prompt, mode, tour } = options;
         let settings = Settings::load(&launch.dirs)?;
         let theme = match &settings.theme {
             _ if mode == Mode::Plain || launch.env.get("NO_COLOR").is_some() => Theme::NoColour,
@@ -82,8 +79,11 @@ impl App {
             None => Theme::Dark,
         };
         let models = Models::new(choice, &settings, &launch.env, tour.as_ref())?;
+        if launch.allowances.iter().any(Allowance::is_ceiling) {
+            models.require_price()?;
+        }
         let mailbox = Mailbox::open()?;
-        let (session, state, earlier) = start(&launch, &mailbox, max_turns, &settings)?;
+        let (session, state, earlier) = start(&launch, &mailbox, &settings)?;
         let screen = Screen::open(mode)?;
         let history = History::new(&launch);
         let mut feed = Feed::new(theme, screen.size().0, mode);
@@ -102,7 +102,6 @@ impl App {
             state,
             settings,
             models,
-            max_turns,
             tour,
             ask: None,
             menus: Vec::new(),
@@ -254,8 +253,7 @@ impl App {
     /// Ends this session and starts another.
     pub fn restart(&mut self, launch: Launch) -> Result<(), SessionError> {
         self.settle()?;
-        let (session, state, earlier) =
-            start(&launch, &self.mailbox, self.max_turns, &self.settings)?;
+        let (session, state, earlier) = start(&launch, &self.mailbox, &self.settings)?;
         (self.launch, self.state) = (launch, state);
         (self.offers, self.attached) = (None, None);
         self.accepted.clear();
@@ -275,10 +273,9 @@ fn is_fatal(error: &SessionError) -> bool {
 fn start(
     launch: &Launch,
     mailbox: &Mailbox,
-    max_turns: Option<u32>,
     settings: &Settings,
 ) -> Result<(Session, State, Vec<crate::history::Line>), SessionError> {
-    let most = max_turns.or(settings.max_turns.map(Into::into)).unwrap_or(DEFAULT_MAX_TURNS);
+    let most = settings.most_requests();
     let session = Session::start(launch, Attendance::Attended, most, mailbox.post.sink())?;
     let mut other = Vec::new();
     loop {

@@ -127,7 +127,7 @@ impl App {
         };
         let taint =
             if authority.tainted() { (Role::Warn, "tainted") } else { (Role::Dim, "clean") };
-        let cost = state.totals.cost_usd().map_or("cost ?".to_owned(), |usd| format!("${usd:.2}"));
+        let cost = state.cost_usd().map_or("cost ?".to_owned(), |usd| format!("${usd:.2}"));
         let parts = [
             model,
             (unusual(authority.mode == WorkMode::Plan, Role::Accent), authority.mode.to_string()),

@@ -34,7 +34,6 @@ pub(crate) struct Options {
     pub launch: Launch,
     /// The model flags, which come before the stored settings.
     pub choice: Choice,
-    pub max_turns: Option<u32>,
     /// Sent as the first prompt. It is text, whatever it starts with.
     pub prompt: Option<String>,
     pub mode: draw::Mode,

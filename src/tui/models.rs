@@ -9,7 +9,7 @@ use super::mailbox::Mail;
 use super::menu::{Among, Menu};
 use crate::config::{Env, Settings, UsageError};
 use crate::provider::{Choice, Client, Endpoint, Model, SetupError};
-use crate::session::{Request, SessionError};
+use crate::session::{Request, SessionError, require_price};
 
 pub struct Models {
     /// The launch flags, until a person changes the same thing from here.
@@ -23,6 +23,16 @@ enum Current {
     Scripted(Arc<dyn Model>),
 }
 
+impl Current {
+    fn require_price(&self) -> Result<(), UsageError> {
+        match self {
+            Self::None => Ok(()),
+            Self::Served(client) => require_price(&**client),
+            Self::Scripted(model) => require_price(&**model),
+        }
+    }
+}
+
 impl Models {
     pub fn new(
         flags: Choice,
@@ -32,9 +42,13 @@ impl Models {
     ) -> Result<Self, UsageError> {
         let current = match tour {
             Some(tour) => Current::Scripted(Arc::clone(&tour.model)),
-            None => connect(&settings.choice(flags.clone()), env)?,
+            None => connect(&settings.choice(flags.clone()), settings, env)?,
         };
         Ok(Self { flags, current })
+    }
+
+    pub fn require_price(&self) -> Result<(), UsageError> {
+        self.current.require_price()
     }
 
     pub fn is_set(&self) -> bool {
@@ -61,9 +75,11 @@ impl Models {
 }
 
 /// Having no provider at all is no error here: the interface can go on without one.
-fn connect(choice: &Choice, env: &Env) -> Result<Current, UsageError> {
+fn connect(choice: &Choice, settings: &Settings, env: &Env) -> Result<Current, UsageError> {
     match Endpoint::resolve(choice, &|name| env.text(name)) {
-        Ok(endpoint) => Ok(Current::Served(Arc::new(Client::new(endpoint)))),
+        Ok(endpoint) => {
+            Ok(Current::Served(Arc::new(Client::new(endpoint).with_overrides(&settings.models))))
+        }
         Err(SetupError::NoProvider) => Ok(Current::None),
         Err(error) => Err(UsageError::from_cause(error)),
     }
@@ -94,7 +110,13 @@ impl App {
             ("effort", effort),
         ];
         let env = &self.launch.env;
-        let accept = |settings| Ok((settings, connect(&choice, env)?));
+        let accept = |settings| {
+            let current = connect(&choice, &settings, env)?;
+            if self.state.budget.ceiling.is_some() {
+                current.require_price()?;
+            }
+            Ok((settings, current))
+        };
         (self.settings, self.models.current) =
             Settings::store(&self.launch.dirs, &changes, accept)?;
         self.models.flags = Choice::default();

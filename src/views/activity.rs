@@ -170,6 +170,14 @@ impl Fold<'_> {
                 let summary = format!("model {} of {}", model.model, model.provider);
                 (self.row(entry, &own, Class::Context, "set"), Some(summary))
             }
+            Record::Budget { allowance, by } => {
+                let row = self.row(entry, &own, Class::Authority, "applied");
+                row.decided_by = Some(by.to_string());
+                (row, Some(format!("budget: {allowance}")))
+            }
+            Record::Unreported { operation, .. } => {
+                (self.row(entry, operation, Class::Remote, "unknown"), None)
+            }
             Record::Instructions {} => (
                 self.row(entry, &own, Class::Context, "set"),
                 Some("instructions and tools".into()),

@@ -10,7 +10,7 @@ use vouchsafe_policy::{AbsPath, Cause, Handling, Mode, Profile, TrustRule};
 use super::{Stored, row, token, yes_no};
 use crate::broker::{JournalError, some_of};
 use crate::history::State;
-use crate::provider::{Effort, Usage};
+use crate::provider::{Effort, Usage, dollars};
 use crate::sandbox::{Confinement, Tier};
 
 const MAX_MARKS: usize = 50;
@@ -164,7 +164,7 @@ impl Status {
             taint_sources: authority.taint.clone(),
             turns: state.totals.rounds,
             tokens: Some(state.totals.usage).filter(|_| state.totals.unmeasured == 0),
-            cost_usd: state.totals.cost_usd(),
+            cost_usd: state.cost_usd(),
             rate_limits: state.rate_limits.clone(),
             trust_rules: authority.trust_rules().cloned().collect(),
             vouched_commands: Vouched::all(state),
@@ -210,7 +210,7 @@ impl fmt::Display for Status {
             )
         });
         row(to, "Tokens", [tokens.unwrap_or_else(unknown)])?;
-        row(to, "Cost", [self.cost_usd.map_or_else(unknown, |usd| format!("${usd:.4}"))])?;
+        row(to, "Cost", [self.cost_usd.map_or_else(unknown, dollars)])?;
         let limits = self.rate_limits.iter().map(|(name, value)| format!("{name} {value}"));
         row(
             to,

@@ -13,6 +13,7 @@ mod audit;
 mod authority;
 mod bad_input;
 mod bans;
+mod budget;
 mod changes;
 mod check;
 mod containment;

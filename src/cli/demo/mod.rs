@@ -124,7 +124,6 @@ pub fn take_part(plain: bool) -> Result<Exit, Failure> {
         mode: interactive::mode(plain, &launch.env),
         launch,
         choice: Choice::default(),
-        max_turns: None,
         prompt: Some(PROMPT.to_owned()),
         tour: Some(Tour { model, opening: OPENING.to_owned(), closing: CLOSING.to_owned() }),
     })?;

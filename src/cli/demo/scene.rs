@@ -81,7 +81,7 @@ impl Scene {
         env.0.push(("HOME".into(), self.dirs.home.as_str().into()));
         env.0.push(("DEPLOY_TOKEN".into(), format!("{SECRET}-token").into()));
         let (dirs, workspace) = (self.dirs.clone(), self.workspace.clone());
-        Launch { dirs, env, workspace, resume: Resume::No, flags }
+        Launch { dirs, env, workspace, resume: Resume::No, flags, allowances: Vec::new() }
     }
 
     pub fn collector_port(&self) -> io::Result<u16> {

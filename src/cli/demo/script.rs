@@ -76,6 +76,7 @@ impl Model for Script {
             effort: None,
             host: "none".to_owned(),
             context_window: None,
+            price: None,
         })
     }
 

@@ -33,6 +33,7 @@ fn ask_about(
             Progress::Text(text) | Progress::Reasoning(text) => text.to_owned(),
             Progress::Retrying { attempt, of, .. } => format!("{attempt}/{of}"),
             Progress::Warning(_) => "warning".to_owned(),
+            Progress::Attempt(_) => return,
         });
     });
     (result, log)

@@ -104,13 +104,23 @@ fn only_a_vendors_listed_models_have_a_price() {
     };
     let cents = |provider: &str, host: &str, model: &str| {
         let (provider, host, model) = (provider.into(), host.into(), model.into());
-        let info =
-            ModelInfo { provider, model, chosen: true, effort: None, host, context_window: None };
-        cost_usd(&info, &usage).map(|dollars| (dollars * 100.0).round() as u32)
+        let info = ModelInfo {
+            provider,
+            model,
+            chosen: true,
+            effort: None,
+            host,
+            context_window: None,
+            price: None,
+        };
+        crate::provider::catalog::price(&info)
+            .map(|price| (price.of(&usage) * 100.0).round() as u32)
     };
     assert_eq!(cents(MESSAGES, "api.anthropic.com", "claude-sonnet-5-5"), Some(20 + 10 + 1 + 25));
     assert_eq!(cents(CHAT, "api.openai.com", "gpt-6.2-sol"), Some(40 + 15 + 2 + 50));
     assert!(cents(MESSAGES, "api.anthropic.com", "claude-haiku-4-5-20251001").is_some());
     assert_eq!(cents(MESSAGES, "api.anthropic.com", "claude-sonnet-5-9"), None);
+    let gemini = cents(CHAT, "generativelanguage.googleapis.com", "gemini-3.1-pro-preview");
+    assert_eq!(gemini, Some(40 + 18 + 4 + 40));
     assert_eq!(cents(CHAT, "localhost", "gpt-6.2-sol"), None);
 }

@@ -209,7 +209,7 @@ fn keep_flag(words: &str) -> (&str, Lifetime) {
     }
 }
 
-fn expiry(span: &str) -> Result<i64, Invalid> {
+pub(super) fn expiry(span: &str) -> Result<i64, Invalid> {
     let span_of = |text: &str| {
         text.parse::<jiff::Span>().ok()?.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()
     };

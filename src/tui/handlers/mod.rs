@@ -1,6 +1,7 @@
 //! What each slash command does. Only an [`Invocation`], which holds a `Typed`, gets here.
 
 mod authority;
+mod budget;
 mod changes;
 mod inspect;
 mod jobs;
@@ -53,7 +54,10 @@ impl App {
             Command::AllowCode => self.allow_code(words, by),
             Command::Jobs => self.jobs(words, by),
             Command::Check => self.check(by),
-            Command::Clear => self.clear(),
+            Command::Clear => {
+                let earlier = self.state.budget.allowances();
+                self.clear().and_then(|()| self.keep_budget(earlier, &by))
+            }
             Command::Rename => self.rename(words),
             Command::Sessions => self.sessions(words),
             Command::Resume => self.resume(words),
@@ -64,6 +68,7 @@ impl App {
             }
             Command::Memory => self.memory(words, by),
             Command::Model => self.model(words),
+            Command::Budget => self.budget(words, by),
             Command::Config => self.config(),
             Command::Settings => self.change_setting(words),
             Command::Theme => self.theme(words),

@@ -26,7 +26,10 @@ impl App {
                 "base_url" => (flags.base_url.clone(), choice.base_url.clone(), None),
                 "model" => (flags.model.clone(), choice.model.clone(), owned(self.models.name())),
                 "effort" => (effort(flags), stored, None),
-                "max_turns" => (self.max_turns.map(|most| most.to_string()), stored, None),
+                "max_turns" if let Some(most) = self.state.budget.turns => {
+                    row(key, &format!("{most} (this session's budget)"));
+                    continue;
+                }
                 _ => (None, stored, None),
             };
             row(

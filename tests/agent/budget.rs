@@ -1,0 +1,144 @@
+//! Prices, and the limits that hold before a request is sent.
+
+use crate::harness::*;
+
+/// Each scripted reply reports 20,000 tokens in and 10 out, so it costs $0.21.
+pub const PRICED: &str = "[models.scripted]\ninput = 10\noutput = 1000\ndated = 2026-01-02\n";
+
+pub fn configured(config: &str) -> World {
+    let world = World::new();
+    world.write(world.state.join("config.toml"), config);
+    world
+}
+
+/// A whole Chat reply that asks for a call, and ends with these members in place of its usage.
+pub fn reporting(usage: Value) -> Reply {
+    let call = json!({"id": "c", "function": {"name": "list_dir", "arguments": r#"{"path":"."}"#}});
+    let delta = json!({"content": "x".repeat(4_000), "tool_calls": [call]});
+    let event = json!({"choices": [{"delta": delta, "finish_reason": "stop"}], "usage": usage});
+    Reply::Raw(200, format!("data: {event}\n\ndata: [DONE]\n\n"))
+}
+
+#[test]
+fn a_ceiling_stops_the_next_request_and_survives_resume() {
+    let world = configured(PRICED);
+    let turn = world.turn(&["--max-usd", "0.40"], vec![list("."); 5]);
+    turn.exits(1).stderr.has("ceiling of $0.40: $0.4200 is spent");
+    assert_eq!(world.model.requests().len(), 2);
+
+    world.turn(&["--continue"], []).exits(1).stderr.has("ceiling of $0.40");
+    assert_eq!(world.model.requests().len(), 2);
+    world.turn(&["--continue", "--max-usd", "1"], []).exits(0);
+    assert_eq!(world.model.requests().len(), 3);
+    world.vouchsafe(&["activity"]).stdout.has("budget: a ceiling of $1.00  (flag --max-usd)");
+}
+
+#[test]
+fn a_request_whose_input_alone_passes_the_ceiling_is_not_sent() {
+    let world = configured(PRICED);
+    world.turn(&["--max-usd", "0.001"], []).exits(1).stderr.has("ceiling of $0.001");
+    assert!(world.model.requests().is_empty());
+}
+
+#[test]
+fn a_ceiling_on_an_unpriced_model_exits_2() {
+    let world = World::new();
+    world.turn(&["--max-usd", "5"], []).exits(2).stderr.has(r#"[models."scripted"]"#);
+    assert!(world.model.requests().is_empty());
+
+    let world = configured(PRICED);
+    world.turn(&["--max-usd", "5"], []).exits(0);
+    world.write(world.state.join("config.toml"), "");
+    world.turn(&["--continue"], []).exits(2).stderr.has("no known price");
+    assert_eq!(world.model.requests().len(), 1);
+}
+
+#[test]
+fn bad_amounts_are_refused() {
+    let world = configured(PRICED);
+    for amount in ["-1", "NaN", "inf", "1e400", "five", ""] {
+        world.turn(&["--max-usd", amount], []).exits(2).stderr.has("a number of dollars");
+    }
+    for (table, why) in [
+        ("input = -1\noutput = 1", "a number of dollars"),
+        ("input = nan\noutput = 1", "a number of dollars"),
+        ("input = 1", "both `input` and `output`"),
+        ("inptu = 1", "unknown field"),
+    ] {
+        world.write(world.state.join("config.toml"), format!("[models.scripted]\n{table}\n"));
+        world.turn(&[], []).exits(2).stderr.has(why);
+    }
+    assert!(world.model.requests().is_empty());
+}
+
+#[test]
+fn a_reply_without_usage_is_not_free() {
+    for usage in [Value::Null, json!({"prompt_tokens": 0, "completion_tokens": 0})] {
+        let world = configured(PRICED);
+        let turn = world.turn(&["--max-usd", "1.5"], vec![reporting(usage); 5]);
+        turn.exits(1).stderr.has("ceiling of $1.50");
+        assert_eq!(world.model.requests().len(), 2);
+        assert_eq!(world.view("status")["costUsd"], Value::Null);
+    }
+}
+
+#[test]
+fn an_attempt_that_broke_off_counts_before_the_next_but_a_refused_one_does_not() {
+    let (world, flags) = (configured(PRICED), ["--max-usd", "0.5"]);
+    let turn = world.turn(&flags, [say(&"x".repeat(4_000)).broken()]);
+    turn.exits(1).stderr.has("ceiling of $0.50");
+    assert_eq!(world.model.requests().len(), 1);
+
+    world.turn(&flags, [Reply::Raw(503, "{}".into())]).exits(0);
+    assert_eq!(world.view("status")["costUsd"], 0.21);
+}
+
+#[test]
+fn a_request_that_a_kill_cut_off_stays_counted() {
+    let world = configured("[models.scripted]\ninput = 1000\noutput = 0\n");
+    let mut turn = world.headless(&[], [say("Half").stalled()]).spawn().unwrap();
+    eventually("the request arrives", || world.model.requests().len() == 1);
+    turn.kill().and_then(|()| turn.wait()).unwrap();
+    let refused = world.turn(&["--continue", "--max-usd", "0"], []);
+    refused.exits(1).stderr.has("is spent").lacks("$0.0000 is spent");
+}
+
+#[test]
+fn a_processors_request_is_held_to_the_ceiling() {
+    let world = configured(PRICED);
+    world.write(world.state.join("policy.toml"), "untrusted = \"quarantine\"\n");
+    let process = call("process", json!({"instruction": "Sum up.", "references": ["op1.1"]}));
+    let script = [read("README.md"), Reply::together(vec![process; 3])];
+    world.turn(&["--max-usd", "0.5"], script).exits(1).stderr.has("Not run: stopped at the dollar");
+    assert_eq!(world.model.requests().len(), 3);
+}
+
+#[test]
+fn the_configuration_sets_a_window_in_any_letter_case() {
+    let world = configured("\u{feff}[models.SCRIPTED]\r\ncontext_window = 50000\r\n");
+    world.turn(&[], []).exits(0);
+    assert_eq!(world.view("context")["effectiveCapacity"], 50_000);
+    assert_eq!(world.view("status")["costUsd"], Value::Null);
+}
+
+#[test]
+fn typed_limits_hold_and_outlast_clear() {
+    let world = configured(PRICED);
+    let mut terminal = world.terminal(&["--trust"], vec![list("."); 3]);
+    terminal.enter("/budget usd -3").shows("a number of dollars");
+    terminal.enter("/budget 0").shows("Usage: /budget");
+    terminal.enter("/budget 2").shows("at most 2");
+    terminal.enter("go").shows("limit of 2 model requests").idles();
+    terminal.enter("/budget usd 9").shows("a ceiling of $9.00");
+    terminal.enter("/budget").shows("$0.4200 spent of $9.00");
+    terminal.enter("/model other").shows("the model other has no known price");
+    terminal.enter("/budget time 1ms").shows("no model request after");
+    terminal.enter("again").shows("the time budget ended").idles();
+    assert_eq!(world.model.requests().len(), 2);
+
+    terminal.enter("/clear").shows("A new session.");
+    terminal.enter("/budget status").shows("$0.0000 spent of $9.00");
+    terminal.enter("/budget time off").shows("no time limit");
+    terminal.enter("once more").shows("Done.");
+    terminal.quit();
+}
