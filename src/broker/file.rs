@@ -148,7 +148,7 @@ impl Permit<Read> {
 }
 
 impl Read {
-    fn unmasked(self) -> Result<Labelled<Vec<u8>>, Refusal> {
+    pub(super) fn unmasked(self) -> Result<Labelled<Vec<u8>>, Refusal> {
         let Self { target, shown, facts, broker } = self;
         let bytes = target
             .and_then(|target| read_at_most(target.open_file()?, MAX_FILE))

@@ -304,8 +304,10 @@ impl Broker {
             return self.attach_sealed(content, cancel);
         }
         let Labelled { value, label, .. } = content;
-        self.log()
-            .append(Record::Attachment { label, instructions }, &[(part::TEXT, value.as_bytes())])
+        self.log().append(
+            Record::Attachment { label, instructions, image: None },
+            &[(part::TEXT, value.as_bytes())],
+        )
     }
 }
 

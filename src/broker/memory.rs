@@ -57,7 +57,7 @@ impl Broker {
         }
         let label = Label { origin: ORIGIN.to_owned(), ..Label::default() };
         log.append(
-            Record::Attachment { label, instructions: true },
+            Record::Attachment { label, instructions: true, image: None },
             &[(part::TEXT, text.as_bytes())],
         )
     }

@@ -10,10 +10,13 @@ use super::gate::Showing;
 use super::unconfined::capture;
 use super::{Broker, Call, EntryKind, Finished, Grantor, JournalError, Labelled, Refusal, Tap};
 use crate::cancel::Cancel;
-use crate::history::Label;
+use crate::history::{Label, Record, part};
+use crate::provider::ImageFacts;
+use crate::redact::Audience;
 
 /// The most of a file that joins the conversation.
 const MAX_ATTACHED: usize = 256 << 10;
+const NOT_TEXT: &str = "It is binary or UTF-16, and not a PNG, JPEG, GIF or WebP image.";
 
 impl Broker {
     pub(super) fn own_call<'a>(
@@ -31,7 +34,7 @@ impl Broker {
         format!("own{}", self.log().state().seq + 1)
     }
 
-    /// Attaches a file's text or a directory's names as trusted. It adds no trust rule.
+    /// Attaches a file's text, an image or a directory's names as trusted. It adds no trust rule.
     pub(crate) fn attach_path(
         &self,
         path: &str,
@@ -52,10 +55,19 @@ impl Broker {
                 })
             })
         } else {
-            call.read(path).and_then(|permit| permit.read())
+            match call.read(path).and_then(|permit| permit.redeem().unmasked()) {
+                Ok(read) => match ImageFacts::of(&read.value) {
+                    Ok(Some(facts)) => return self.attach_image(call, read, facts),
+                    Ok(None) => {
+                        Ok(read.map(|it| self.masker.mask(&it, Audience::Model).into_owned()))
+                    }
+                    Err(bad) => Err(Refusal::Failed(bad.to_string())),
+                },
+                refused => refused,
+            }
         };
         let text = text.and_then(|read| match read.value.len() {
-            _ if read.value.contains(&0) => Err(Refusal::Failed("It is binary or UTF-16.".into())),
+            _ if read.value.contains(&0) => Err(Refusal::Failed(NOT_TEXT.into())),
             0..=MAX_ATTACHED => Ok(read.map(|bytes| as_text(&bytes))),
             _ => Err(Refusal::Failed(
                 "It has more than 256 KiB; ask the model to read a part.".into(),
@@ -66,6 +78,25 @@ impl Broker {
             read
         });
         self.finish_with_attachment(call, trusted, Ok("Attached.".to_owned()))
+    }
+
+    fn attach_image(
+        &self,
+        call: Call<'_>,
+        mut read: Labelled<Vec<u8>>,
+        facts: ImageFacts,
+    ) -> Result<(), JournalError> {
+        // A mask would break the image.
+        if self.masker.finds(&read.value) {
+            let why = "The file holds a secret as text, perhaps in its metadata.";
+            return call.finish(Err(Refusal::Failed(why.to_owned()))).map(drop);
+        }
+        read.label.untrusted.clear();
+        let (label, bytes) = (read.label.clone(), std::mem::take(&mut read.value));
+        let caption = facts.to_string();
+        call.finish(Ok(read.map(|_| Ok("Attached.".to_owned()))))?;
+        let record = Record::Attachment { label, instructions: false, image: Some(facts) };
+        self.log().append(record, &[(part::TEXT, caption.as_bytes()), (part::PICTURE, &bytes)])
     }
 
     /// Runs a line in the person's own shell, unconfined, on their terminal. Its output is shown

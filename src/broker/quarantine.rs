@@ -183,7 +183,7 @@ impl Broker {
         let call = self.call(operation.clone(), "attach", content.label.origin.clone(), cancel);
         call.finish(Ok(content.map(Ok)))?;
         let reference = format!("[Quarantined as {operation}, from the prompt's input: {size}]");
-        let record = Record::Attachment { label: Label::own(), instructions: false };
+        let record = Record::Attachment { label: Label::own(), instructions: false, image: None };
         self.log().append(record, &[(part::TEXT, reference.as_bytes())])
     }
 }

@@ -168,8 +168,12 @@ fn endpoint(
     settings: &Settings,
     flags: ModelArgs,
 ) -> Result<Endpoint, UsageError> {
-    let choice = settings.choice(flags.into());
-    Endpoint::resolve(&choice, &|name| launch.env.text(name)).map_err(UsageError::from_cause)
+    let flags = crate::provider::Choice::from(flags);
+    let (effort, choice) = (flags.effort, settings.choice(flags));
+    let endpoint = Endpoint::resolve(&choice, &|name| launch.env.text(name))
+        .map_err(UsageError::from_cause)?;
+    endpoint.admit_effort_flag(effort).map_err(UsageError::from_cause)?;
+    Ok(endpoint)
 }
 
 fn stored(place: &Launch, which: Which) -> Result<Stored, Failure> {

@@ -190,6 +190,11 @@ registry! {
         "TURNS is the most requests for one prompt, `time` runs from now, and `usd` is a ceiling on \
          the whole session's cost. `turns off`, `time off` and `usd off` remove one.",
         Some("--max-turns N or --max-usd X");
+    Effort ["effort", "thinking"] Session Optional("LEVEL"),
+        "Choose how hard the model thinks",
+        "It offers the levels that the model takes, and `default`. The choice holds for later \
+         sessions too.",
+        Some("--effort LEVEL");
     Jobs ["jobs"] Session Optional("list | attach ID | refresh ID | detach | write ID TEXT | eof ID | stop ID"),
         "List, watch, feed or stop background jobs",
         "`attach` follows a job's output above the editor, and `refresh` prints its last lines. \

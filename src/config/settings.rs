@@ -65,7 +65,7 @@ impl Settings {
             setting("provider", "who serves the model", "by key", self.provider.as_ref()),
             setting("base_url", "its address, up to /v1", "the provider's", self.base_url.as_ref()),
             setting("model", "the model's id", "the provider's", self.model.as_ref()),
-            setting("effort", "low, medium, high, xhigh or max", "the model's", self.effort),
+            setting("effort", "a level that /effort offers", "the model's", self.effort),
             setting("max_turns", "model requests for one prompt", "200", self.max_turns),
             setting("theme", "dark, light or none", "dark", self.theme.as_ref()),
             setting("show_reasoning", "true or false", "false", self.show_reasoning),

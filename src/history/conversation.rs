@@ -5,7 +5,7 @@ use std::sync::Arc;
 use vouchsafe_policy::Trust;
 
 use super::{Line, Record, Status, part};
-use crate::provider::{Message, Reply, ToolResult};
+use crate::provider::{Image, Message, Reply, ToolResult};
 
 const ERASED: &str = "[This content was erased.]";
 const NOT_RUN: &str = "Not run: the turn ended first.";
@@ -30,7 +30,12 @@ impl Conversation {
                 self.system = text().into();
                 self.tools = line.content.get(part::TOOLS).cloned().unwrap_or_default();
             }
-            Record::Attachment { label, instructions: true } => {
+            Record::Attachment { label, image: Some(facts), .. }
+                if let Some(bytes) = line.content.get(part::PICTURE) =>
+            {
+                self.push(Message::Image(Image::new(&label.origin, *facts, bytes)));
+            }
+            Record::Attachment { label, instructions: true, .. } => {
                 let heading = "for its directory and below. The person trusts them";
                 self.push(Message::User(format!(
                     "[Instructions from {}, {heading}.]\n{}",

@@ -12,7 +12,7 @@ use vouchsafe_policy::{Change, Decision, Ground, Host, Policy, Request, Trust};
 
 use super::Allowance;
 use crate::config::SessionKind;
-use crate::provider::{ModelInfo, Stop, Usage};
+use crate::provider::{ImageFacts, ModelInfo, Stop, Usage};
 use crate::sandbox::Confinement;
 
 /// The names of a record's pieces of content.
@@ -21,6 +21,8 @@ pub mod part {
     pub const SUMMARY: &str = "summary";
     pub const TEXT: &str = "text";
     pub const REPLY: &str = "reply";
+    /// An attached picture, as its file held it.
+    pub const PICTURE: &str = "picture";
     pub const TOOLS: &str = "tools";
     /// A result too long to be shown whole.
     pub const FULL: &str = "full";
@@ -88,6 +90,8 @@ pub enum Record {
         /// It is the repository's instructions, not material to work on.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         instructions: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        image: Option<ImageFacts>,
     },
     Prompt {},
     /// The instructions in force and every message since `context_from` went to this provider.

@@ -64,7 +64,11 @@ impl ContextSize {
             | Record::Prompt {}
             | Record::Attachment { .. }
             | Record::Outcome(_) => {
-                self.tokens = self.tokens.map(|it| it.saturating_add(tokens_in(line.text_bytes)));
+                let more = match &line.record {
+                    Record::Attachment { image: Some(image), .. } => image.tokens(),
+                    _ => tokens_in(line.text_bytes),
+                };
+                self.tokens = self.tokens.map(|it| it.saturating_add(more));
                 if self.measurement == ProviderReported {
                     self.measurement = Mixed;
                 }

@@ -144,7 +144,7 @@ impl State {
                 self.totals = Totals { rounds, requests, ..Totals::default() };
                 self.jobs.clear();
             }
-            Record::Attachment { label, instructions } => {
+            Record::Attachment { label, instructions, .. } => {
                 self.admit(label);
                 let text = line.text(part::TEXT).filter(|_| *instructions);
                 self.instructions.extend(text.map(|text| (label.origin.clone(), text)));

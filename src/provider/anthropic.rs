@@ -18,7 +18,13 @@ pub(super) fn encode(outgoing: &Outgoing<'_>) -> Value {
     };
     for turn in outgoing.turns {
         match turn {
-            Turn::User(text) => add("user", json!({"type": "text", "text": text})),
+            Turn::User(text, images) => {
+                for image in images {
+                    let source = json!({"type": "base64", "media_type": image.media_type(), "data": image.base64()});
+                    add("user", json!({"type": "image", "source": source}));
+                }
+                add("user", json!({"type": "text", "text": text}));
+            }
             Turn::Assistant(parts) => {
                 for part in parts {
                     add("assistant", block(part));
@@ -80,7 +86,7 @@ fn block(part: &Part<'_>) -> Value {
 
 /// Sets the output limit, which this format requires, and the thinking that counts against it.
 fn set_output(body: &mut Value, outgoing: &Outgoing<'_>) {
-    let (model, effort) = (outgoing.model, outgoing.endpoint.effort());
+    let (model, effort) = (outgoing.model, outgoing.effort());
     let claude = model.contains("claude");
     body["max_tokens"] = json!(match effort {
         _ if !claude => 8192,
@@ -91,7 +97,7 @@ fn set_output(body: &mut Value, outgoing: &Outgoing<'_>) {
     // The 4.5 generation predates adaptive thinking and takes a budget.
     if claude && model.contains("-4-5") {
         let budget = match effort {
-            Effort::Low => 2048,
+            Effort::Off | Effort::Minimal | Effort::Low => 2048,
             Effort::Medium => 8192,
             Effort::High => 16_384,
             Effort::XHigh | Effort::Max => 32_768,
@@ -132,7 +138,7 @@ impl Decoder for Stream {
             "message_delta" => {
                 self.count(&event["usage"], draft);
                 match text(&event["delta"]["stop_reason"]) {
-                    "max_tokens" | "model_context_window_exceeded" => {
+                    "max_tokens" | "model_context_window_exceeded" | "pause_turn" => {
                         draft.stop = Some(Stop::Length)
                     }
                     "refusal" | "schema_enforcement_failed" => draft.stop = Some(Stop::Refused),

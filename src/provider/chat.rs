@@ -21,7 +21,17 @@ pub(super) fn encode(outgoing: &Outgoing<'_>) -> Value {
     messages.extend(outgoing.system.map(|system| json!({"role": "system", "content": system})));
     for turn in outgoing.turns {
         match turn {
-            Turn::User(text) => messages.push(json!({"role": "user", "content": text})),
+            Turn::User(text, images) if images.is_empty() => {
+                messages.push(json!({"role": "user", "content": text}))
+            }
+            Turn::User(text, images) => {
+                let images = images
+                    .iter()
+                    .map(|it| json!({"type": "image_url", "image_url": {"url": it.data_url()}}));
+                let content: Value =
+                    images.chain([json!({"type": "text", "text": text})]).collect();
+                messages.push(json!({"role": "user", "content": content}));
+            }
             Turn::Assistant(parts) => {
                 messages.push(assistant(parts));
                 messages.extend(calls(parts).map(
@@ -41,7 +51,7 @@ pub(super) fn encode(outgoing: &Outgoing<'_>) -> Value {
     }
     let endpoint = outgoing.endpoint;
     let openrouter = *endpoint.preset == OPENROUTER || OPENROUTER.owns(endpoint.host());
-    match endpoint.effort() {
+    match outgoing.effort() {
         Some(effort) if openrouter => body["reasoning"] = json!({"effort": effort}),
         Some(effort) => body["reasoning_effort"] = json!(effort),
         None => {}

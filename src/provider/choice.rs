@@ -13,10 +13,13 @@ pub struct Choice {
     pub effort: Option<Effort>,
 }
 
-/// How hard a model should think. These are the levels that both wire formats share.
+/// How hard a model should think. No model takes every level.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase", try_from = "String")]
 pub enum Effort {
+    #[serde(rename = "none")]
+    Off,
+    Minimal,
     Low,
     Medium,
     High,
@@ -25,14 +28,17 @@ pub enum Effort {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0:?} is not an effort level; use low, medium, high, xhigh or max")]
+#[error("{0:?} is not an effort level; use none, minimal, low, medium, high, xhigh or max")]
 pub struct UnknownEffort(String);
 
 impl Effort {
-    pub const ALL: [Self; 5] = [Self::Low, Self::Medium, Self::High, Self::XHigh, Self::Max];
+    pub const ALL: [Self; 7] =
+        [Self::Off, Self::Minimal, Self::Low, Self::Medium, Self::High, Self::XHigh, Self::Max];
 
     pub fn as_str(self) -> &'static str {
         match self {
+            Self::Off => "none",
+            Self::Minimal => "minimal",
             Self::Low => "low",
             Self::Medium => "medium",
             Self::High => "high",

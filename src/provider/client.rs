@@ -7,10 +7,11 @@ use std::time::Duration;
 use super::discover::{self, Served};
 use super::endpoint::OLLAMA;
 use super::http::{self, Http, Patience};
+use super::image::{self, Withheld};
 use super::wire::{Outgoing, Reader, Sink};
 use super::{
     Attempt, Completion, Endpoint, Model, ModelInfo, Overrides, Progress, ProviderError, Request,
-    catalog, estimate, history,
+    catalog, estimate, history, responses,
 };
 use crate::cancel::Cancel;
 
@@ -34,6 +35,10 @@ struct Learned {
     /// The window that an overflow error named, which outranks every other source.
     enforced_window: Option<u64>,
     warned_of_truncation: bool,
+    warned_of_effort: bool,
+    /// Some accounts may reason, but not read summaries of it.
+    no_summaries: bool,
+    withheld: Withheld,
 }
 
 impl Client {
@@ -101,11 +106,12 @@ impl Client {
             Some(id) if !endpoint.preset.is_local() => Served { id: id.to_owned(), window: None },
             _ => self.served(cancel)?,
         };
+        let effort = endpoint.effort_for(&served.id).unwrap_or_default();
         let mut info = ModelInfo {
             provider: endpoint.provider_id().to_owned(),
             model: served.id,
             chosen: endpoint.model_was_chosen(),
-            effort: endpoint.effort(),
+            effort,
             host: endpoint.host().to_owned(),
             context_window: None,
             price: None,
@@ -132,15 +138,23 @@ impl Client {
             Some(model) => model.to_owned(),
             None => self.served(Some(cancel))?.id,
         };
+        if let Err(unfit) = endpoint.effort_for(&model)
+            && !std::mem::replace(&mut self.learned().warned_of_effort, true)
+        {
+            progress(Progress::Warning(&format!("{unfit}. Its own default applies")));
+        }
         let origin = endpoint.origin(&model);
         let format = endpoint.preset.format;
-        let body = format.encode(&Outgoing {
+        let mut body = format.encode(&Outgoing {
             endpoint,
             model: &model,
             system: Some(request.system).filter(|system| !system.trim().is_empty()),
             tools: request.tools,
             turns: &history::turns(request.messages, (echo == Echo::Reasoning).then_some(&origin)),
         });
+        if self.learned().no_summaries {
+            responses::without_summary(&mut body);
+        }
 
         let patience = Patience { cancel: Some(cancel), silence: self.silence };
         let (path, body) = (format.path(), body.to_string());
@@ -217,9 +231,17 @@ impl Model for Client {
         let http = self.http()?;
         let mut echo = Echo::Reasoning;
         let mut failures = 0;
+        let (mut withheld, mut dropped) = (self.learned().withheld.clone(), None);
         loop {
+            let messages = &*withheld.applied(request.messages);
+            let request = Request { messages, ..request };
             let error = match self.attempt(request, echo, cancel, progress) {
                 Ok(completion) => {
+                    // Only a request that succeeds without them shows that the images were at fault.
+                    if let Some(warning) = dropped.as_deref() {
+                        progress(Progress::Warning(warning));
+                        self.learned().withheld = withheld;
+                    }
                     self.check_truncation(request, &completion, progress);
                     return Ok(completion);
                 }
@@ -233,12 +255,24 @@ impl Model for Client {
                     self.learned().enforced_window = Some(*window);
                     None
                 }
+                ProviderError::Rejected { detail }
+                    if detail.contains("reasoning summar")
+                        && !std::mem::replace(&mut self.learned().no_summaries, true) =>
+                {
+                    (failures < ATTEMPTS).then_some((Duration::ZERO, ATTEMPTS))
+                }
                 // A signature can lapse, as when the turns before it are compacted away. Without
                 // this, every later request would fail the same way.
                 ProviderError::Rejected { detail }
                     if echo == Echo::Reasoning && blames_reasoning(detail) =>
                 {
                     echo = Echo::Nothing;
+                    (failures < ATTEMPTS).then_some((Duration::ZERO, ATTEMPTS))
+                }
+                _ if image::may_be_refused(&error)
+                    && let Some(warning) = withheld.extend(messages, &error) =>
+                {
+                    dropped = Some(warning);
                     (failures < ATTEMPTS).then_some((Duration::ZERO, ATTEMPTS))
                 }
                 _ => self.retry(&error, failures),

@@ -93,7 +93,9 @@ impl ProviderError {
     /// The cause without the advice, for when a retry is already on its way.
     pub(super) fn reason(&self) -> String {
         match self {
-            Self::Busy { detail, .. } | Self::Rejected { detail } => detail.clone(),
+            Self::Busy { detail, .. }
+            | Self::Rejected { detail }
+            | Self::WrongAddress { detail } => detail.clone(),
             Self::BrokenStream { detail } => format!("the reply broke off: {detail}"),
             Self::Unreachable { detail, .. } => format!("cannot connect: {detail}"),
             other => other.to_string(),

@@ -1,17 +1,17 @@
 //! A rough size for a request: four bytes a token, and a little framing for each part.
 
-use super::{Block, Message, Request};
+use super::{Block, Image, Message, Request};
 
 pub fn estimate_tokens(request: &Request<'_>) -> u64 {
-    estimate(request, |thought| tokens_in(thought.len()))
+    estimate(request, |thought| tokens_in(thought.len()), |image| image.facts.tokens())
 }
 
-/// What every server must read. Many drop earlier reasoning by design.
+/// What every server must read. Many drop earlier reasoning by design, and shrink images.
 pub(super) fn without_reasoning(request: &Request<'_>) -> u64 {
-    estimate(request, |_| 0)
+    estimate(request, |_| 0, |_| 0)
 }
 
-fn estimate(request: &Request<'_>, reasoning: fn(&str) -> u64) -> u64 {
+fn estimate(request: &Request<'_>, reasoning: fn(&str) -> u64, image: fn(&Image) -> u64) -> u64 {
     let block = |block: &Block| match block {
         Block::Text { text } => tokens_in(text.len()),
         Block::Reasoning { text, .. } => reasoning(text),
@@ -22,6 +22,7 @@ fn estimate(request: &Request<'_>, reasoning: fn(&str) -> u64) -> u64 {
     });
     let messages = request.messages.iter().map(|message| match message {
         Message::User(text) => tokens_in(text.len()),
+        Message::Image(it) => image(it),
         Message::Exchange { reply, results } => {
             let results = results.iter().map(|result| tokens_in(result.text.len()));
             reply.blocks.iter().map(block).chain(results).sum()

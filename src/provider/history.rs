@@ -8,13 +8,13 @@ use std::collections::HashSet;
 
 use serde_json::{Map, Value};
 
-use super::{Block, Message, Reply, ToolCall, ToolResult};
+use super::{Block, Image, Message, Reply, ToolCall, ToolResult};
 
 const NO_RESULT: &str = "No result was recorded for this call. Whether it ran is unknown.";
 
 pub(super) enum Turn<'a> {
     /// Never blank, and never next to another: many chat templates insist that roles alternate.
-    User(Cow<'a, str>),
+    User(Cow<'a, str>, Vec<&'a Image>),
     /// Always has some text or a call.
     Assistant(Vec<Part<'a>>),
 }
@@ -51,12 +51,10 @@ pub(super) fn turns<'a>(messages: &'a [Message], origin: Option<&str>) -> Vec<Tu
     let mut turns = Vec::new();
     let mut ids = HashSet::new();
     for message in messages {
-        match (message, turns.last_mut()) {
-            (Message::User(text), Some(Turn::User(earlier))) => {
-                earlier.to_mut().extend(["\n\n", text])
-            }
-            (Message::User(text), _) => turns.push(Turn::User(or(text, "(empty message)").into())),
-            (Message::Exchange { reply, results }, _) => {
+        match message {
+            Message::User(text) => say(&mut turns, or(text, "(empty message)").into(), None),
+            Message::Image(image) => say(&mut turns, image.caption().into(), Some(image)),
+            Message::Exchange { reply, results } => {
                 prompt_if_needed(&mut turns);
                 let own = origin == Some(&reply.origin);
                 turns.push(Turn::Assistant(parts(reply, results, own, &mut ids)));
@@ -67,12 +65,22 @@ pub(super) fn turns<'a>(messages: &'a [Message], origin: Option<&str>) -> Vec<Tu
     turns
 }
 
+fn say<'a>(turns: &mut Vec<Turn<'a>>, text: Cow<'a, str>, image: Option<&'a Image>) {
+    match turns.last_mut() {
+        Some(Turn::User(earlier, images)) => {
+            earlier.to_mut().extend(["\n\n", &text]);
+            images.extend(image);
+        }
+        _ => turns.push(Turn::User(text, Vec::from_iter(image))),
+    }
+}
+
 /// A model speaks only after a user's message or a tool's result.
 fn prompt_if_needed(turns: &mut Vec<Turn<'_>>) {
     match turns.last() {
-        Some(Turn::User(_)) => {}
+        Some(Turn::User(..)) => {}
         Some(Turn::Assistant(parts)) if calls(parts).next().is_some() => {}
-        _ => turns.push(Turn::User("Continue.".into())),
+        _ => say(turns, "Continue.".into(), None),
     }
 }
 

@@ -4,9 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::Image;
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Message {
     User(String),
+    /// It joins the text around it in one turn of the user's.
+    Image(Image),
     /// A reply and the results of its calls. They are one value so that neither an interrupt nor
     /// a compaction can part a call from its result: `results[i]` answers the reply's call `i`.
     Exchange {

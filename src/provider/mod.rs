@@ -12,11 +12,13 @@ mod chat;
 mod choice;
 mod client;
 mod discover;
+mod effort;
 mod endpoint;
 mod error;
 mod estimate;
 mod history;
 mod http;
+mod image;
 mod message;
 mod price;
 mod responses;
@@ -31,9 +33,11 @@ use serde::{Deserialize, Serialize};
 
 pub use choice::{Choice, Effort, UnknownEffort};
 pub use client::Client;
+pub use effort::{Efforts, UnsupportedEffort};
 pub use endpoint::{Endpoint, key_variables};
 pub use error::{ProviderError, SetupError};
 pub use estimate::{estimate_tokens, tokens_in};
+pub use image::{BadImage, Image, ImageFacts, ImageFormat};
 pub use message::*;
 pub use price::{Overrides, Price, Usd, dollars};
 

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use super::effort::may_reason;
 use super::history::{Part, Turn, calls};
 use super::wire::{Decoder, Draft, Outgoing, Sink, items, text};
 use super::{Block, Progress, Stop, ToolCall, Usage};
@@ -13,14 +14,22 @@ pub(super) fn encode(outgoing: &Outgoing<'_>) -> Value {
     let mut input = Vec::new();
     for turn in outgoing.turns {
         match turn {
-            Turn::User(text) => {
+            Turn::User(text, images) if !images.is_empty() => {
+                let images = images.iter().map(|it| json!({"type": "input_image", "image_url": it.data_url(), "detail": "auto"}));
+                let content: Value =
+                    images.chain([json!({"type": "input_text", "text": text})]).collect();
+                input.push(json!({"type": "message", "role": "user", "content": content}));
+            }
+            Turn::User(text, _) => {
                 input.push(json!({"type": "message", "role": "user", "content": text}))
             }
             Turn::Assistant(parts) => assistant(parts, &mut input),
         }
     }
     let mut body = json!({"model": outgoing.model, "stream": true, "store": false});
-    body["include"] = json!(["reasoning.encrypted_content"]);
+    if may_reason(outgoing.model) {
+        body["include"] = json!(["reasoning.encrypted_content"]);
+    }
     body["prompt_cache_key"] = cache_key(outgoing.turns).into();
     if let Some(system) = outgoing.system {
         body["instructions"] = system.into();
@@ -34,18 +43,24 @@ pub(super) fn encode(outgoing: &Outgoing<'_>) -> Value {
         });
         body["tools"] = tools.collect();
     }
-    if let Some(effort) = outgoing.endpoint.effort() {
+    if let Some(effort) = outgoing.effort() {
         body["reasoning"] = json!({"effort": effort, "summary": "auto"});
     }
     body["input"] = input.into();
     body
 }
 
+pub(super) fn without_summary(body: &mut Value) {
+    if let Some(Value::Object(reasoning)) = body.get_mut("reasoning") {
+        reasoning.remove("summary");
+    }
+}
+
 /// Comes from how the conversation opens, so it outlasts a resume and says nothing that the
 /// request does not.
 fn cache_key(turns: &[Turn<'_>]) -> String {
     let opening = match turns.first() {
-        Some(Turn::User(text)) => text.as_bytes(),
+        Some(Turn::User(text, _)) => text.as_bytes(),
         _ => &[],
     };
     hex::encode(&Sha256::digest(opening)[..16])

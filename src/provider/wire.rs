@@ -10,8 +10,8 @@ use super::error::classify;
 use super::history::Turn;
 use super::sse::{Event, Events};
 use super::{
-    Block, Completion, Endpoint, Progress, ProviderError, Reply, Stop, ToolSpec, Usage, anthropic,
-    chat, responses,
+    Block, Completion, Effort, Endpoint, Progress, ProviderError, Reply, Stop, ToolSpec, Usage,
+    anthropic, chat, responses,
 };
 
 const STREAM_BYTES: usize = 128 << 20;
@@ -33,6 +33,12 @@ pub(super) struct Outgoing<'a> {
     pub system: Option<&'a str>,
     pub tools: &'a [ToolSpec],
     pub turns: &'a [Turn<'a>],
+}
+
+impl Outgoing<'_> {
+    pub fn effort(&self) -> Option<Effort> {
+        self.endpoint.effort_for(self.model).unwrap_or_default()
+    }
 }
 
 impl Format {

@@ -119,6 +119,9 @@ impl Pen {
                 self.note(Role::Warn, "Interrupted.")
             }
             Item::TurnEnd { error: Some(error), .. } => self.note(Role::Bad, error),
+            Item::Attachment { image: Some(image), .. } => {
+                self.marked(Role::Dim, " ", vec![self.span(Role::Dim, &image.to_string())])
+            }
             Item::Attachment { .. } | Item::Decision { .. } | Item::TurnEnd { .. } => Vec::new(),
         }
     }

@@ -33,6 +33,7 @@ pub enum Among {
     Models(Vec<String>),
     Sessions(Vec<String>),
     Providers(Vec<Found>),
+    Efforts(Vec<Option<crate::provider::Effort>>),
     Profiles,
 }
 
@@ -142,6 +143,7 @@ impl App {
                 }
                 (PickerAction::Pick(index), Among::Models(ids)) => self.model(&ids[index]),
                 (PickerAction::Pick(index), Among::Sessions(ids)) => self.resume(&ids[index]),
+                (PickerAction::Pick(index), Among::Efforts(all)) => self.set_effort(all[index]),
                 (PickerAction::Pick(index), Among::Providers(found)) => {
                     self.pick_provider(found, index)
                 }

@@ -44,6 +44,9 @@ impl Models {
             Some(tour) => Current::Scripted(Arc::clone(&tour.model)),
             None => connect(&settings.choice(flags.clone()), settings, env)?,
         };
+        if let Current::Served(client) = &current {
+            client.endpoint().admit_effort_flag(flags.effort).map_err(UsageError::from_cause)?;
+        }
         Ok(Self { flags, current })
     }
 
@@ -121,6 +124,24 @@ impl App {
             Settings::store(&self.launch.dirs, &changes, accept)?;
         self.models.flags = Choice::default();
         self.use_model();
+        Ok(())
+    }
+
+    /// Stores these settings, and goes on with these flags over them.
+    pub fn store_under(
+        &mut self,
+        flags: Choice,
+        changes: &[(&str, Option<&str>)],
+    ) -> Result<(), SessionError> {
+        let accept = |settings: Settings| {
+            Ok((connect(&settings.choice(flags.clone()), &settings, &self.launch.env)?, settings))
+        };
+        let (current, settings) = Settings::store(&self.launch.dirs, changes, accept)?;
+        self.settings = settings;
+        if !matches!(self.models.current, Current::Scripted(_)) {
+            (self.models.flags, self.models.current) = (flags, current);
+            self.use_model();
+        }
         Ok(())
     }
 

@@ -182,8 +182,9 @@ impl Fold<'_> {
                 self.row(entry, &own, Class::Context, "set"),
                 Some("instructions and tools".into()),
             ),
-            Record::Attachment { label, .. } => {
-                let summary = format!("{} ({})", label.origin, label.trust());
+            Record::Attachment { label, image, .. } => {
+                let image = image.map(|it| format!(", {it}")).unwrap_or_default();
+                let summary = format!("{} ({}{image})", label.origin, label.trust());
                 (self.row(entry, &own, Class::Context, "attached"), Some(summary))
             }
             Record::Prompt {} => {

@@ -13,7 +13,7 @@ use crate::broker::JournalError;
 use crate::history::{
     Band, Conversation, Line, Measurement, Record, State, call_of, is_processor, part,
 };
-use crate::provider::{Message, tokens_in};
+use crate::provider::{Image, Message, tokens_in};
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -48,6 +48,7 @@ enum Role {
     Tools,
     Instructions,
     Attachment,
+    Image,
     User,
     Assistant,
     Tool,
@@ -120,14 +121,14 @@ impl Context {
             }
         }
         let parts = manifest.parts();
-        let listed = parts.iter().map(|(it, bytes)| format!("{} {bytes}\n", it.item_id));
+        let listed = parts.iter().map(|(it, (bytes, _))| format!("{} {bytes}\n", it.item_id));
         let listed: String = [format!("{id}\n")].into_iter().chain(listed).collect();
         let partial = parts.iter().filter(|(it, _)| it.inclusion != Inclusion::Whole);
         let omissions =
             partial.map(|(it, _)| Omission { item_id: it.item_id.clone(), reason: it.inclusion });
         let omissions = omissions.chain(manifest.gone).collect();
-        let contributor = |(Origin { role, inclusion, provenance, trust, .. }, bytes)| {
-            Contributor { role, inclusion, provenance, trust, tokens: tokens_in(bytes), bytes }
+        let contributor = |(Origin { role, inclusion, provenance, trust, .. }, (bytes, tokens))| {
+            Contributor { role, inclusion, provenance, trust, tokens, bytes }
         };
         Ok(Self {
             estimated_tokens: last.context.tokens,
@@ -175,7 +176,10 @@ impl Manifest {
                 let call = call_of(operation).map(|(reply, index)| (reply.to_owned(), index));
                 return self.results.extend(call.map(|call| (call, result)));
             }
-            Record::Attachment { label, instructions } => {
+            Record::Attachment { label, image: Some(_), .. } => {
+                origin(None, Role::Image, &label.origin, label.trust())
+            }
+            Record::Attachment { label, instructions, .. } => {
                 let role = if *instructions { Role::Instructions } else { Role::Attachment };
                 origin(None, role, &label.origin, label.trust())
             }
@@ -196,17 +200,19 @@ impl Manifest {
         self.messages.resize(self.conversation.messages.len(), message);
     }
 
-    /// In the order in which they are sent, each with its size.
-    fn parts(&self) -> Vec<(Origin, usize)> {
+    /// In the order in which they are sent, each with its size in bytes and tokens.
+    fn parts(&self) -> Vec<(Origin, (usize, u64))> {
+        let size = |bytes| (bytes, tokens_in(bytes));
         let Conversation { system, tools, messages, .. } = &self.conversation;
         let mut parts: Vec<_> =
-            self.briefing.iter().cloned().zip([system.len(), tools.len()]).collect();
+            self.briefing.iter().cloned().zip([system.len(), tools.len()].map(size)).collect();
         for (origin, message) in self.messages.iter().zip(messages.iter()) {
-            let (bytes, results) = match message {
-                Message::User(text) => (text.len(), &[][..]),
-                Message::Exchange { reply, results } => (reply.bytes(), &results[..]),
+            let (sized, results) = match message {
+                Message::User(text) => (size(text.len()), &[][..]),
+                Message::Image(Image { facts, .. }) => ((facts.bytes, facts.tokens()), &[][..]),
+                Message::Exchange { reply, results } => (size(reply.bytes()), &results[..]),
             };
-            parts.push((origin.clone(), bytes));
+            parts.push((origin.clone(), sized));
             for (index, result) in results.iter().enumerate() {
                 // A call with no outcome is answered in vouchsafe's own words.
                 let own = || Origin {
@@ -216,7 +222,7 @@ impl Manifest {
                     ..origin.clone()
                 };
                 let known = self.results.get(&(origin.item_id.clone(), index)).cloned();
-                parts.push((known.unwrap_or_else(own), result.text.len()));
+                parts.push((known.unwrap_or_else(own), size(result.text.len())));
             }
         }
         parts

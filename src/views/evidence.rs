@@ -27,6 +27,9 @@ impl Evidence {
                     Ok(bytes) if name == part::IMAGES => {
                         format!("[{} bytes of files' contents, for /diff and /undo]", bytes.len())
                     }
+                    Ok(bytes) if name == part::PICTURE => {
+                        format!("[an image of {} bytes]", bytes.len())
+                    }
                     Ok(bytes) if name == part::CHANGES => changes(&bytes),
                     Ok(bytes) if bytes.len() > MAX_SHOWN => {
                         let more = bytes.len() - MAX_SHOWN;

@@ -50,7 +50,7 @@ impl Page<'_> {
                 self.section(&format!("## Prompt {}", self.turns), &text);
             }
             Item::Reply { text, .. } if !text.trim().is_empty() => self.section("### Reply", &text),
-            Item::Attachment { origin, trust, bytes } => {
+            Item::Attachment { origin, trust, bytes, .. } => {
                 self.section(
                     &format!("### Attached, {trust}"),
                     &format!("{origin}: {bytes} bytes"),

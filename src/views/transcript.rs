@@ -5,7 +5,7 @@ use vouchsafe_policy::{Change, Source, Trust};
 
 use super::permissions::expansion;
 use crate::history::{Line, Record, Resolution, Ruling, Status, TurnEnd, Vouch, part};
-use crate::provider::{Block, Reply, Usage};
+use crate::provider::{Block, ImageFacts, Reply, Usage};
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "type", rename_all = "kebab-case", rename_all_fields = "camelCase")]
@@ -17,6 +17,8 @@ pub enum Item {
         origin: String,
         trust: Trust,
         bytes: usize,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        image: Option<ImageFacts>,
     },
     Authority {
         summary: String,
@@ -73,10 +75,12 @@ impl Item {
         let text = |name| line.text(name).unwrap_or_default();
         Some(match &line.record {
             Record::Prompt {} => Self::Prompt { text: text(part::TEXT) },
-            Record::Attachment { label, .. } => Self::Attachment {
+            Record::Attachment { label, image, .. } => Self::Attachment {
                 origin: label.origin.clone(),
                 trust: label.trust(),
-                bytes: line.content.get(part::TEXT).map_or(0, Vec::len),
+                bytes: image
+                    .map_or(line.content.get(part::TEXT).map_or(0, Vec::len), |it| it.bytes),
+                image: *image,
             },
             Record::Authority { change, by, .. } => {
                 Self::Authority { summary: describe(change, line), by: by.to_string() }

@@ -3,6 +3,7 @@
 mod authority;
 mod budget;
 mod changes;
+mod effort;
 mod inspect;
 mod jobs;
 mod marks;
@@ -69,6 +70,7 @@ impl App {
             Command::Memory => self.memory(words, by),
             Command::Model => self.model(words),
             Command::Budget => self.budget(words, by),
+            Command::Effort => self.effort(words),
             Command::Config => self.config(),
             Command::Settings => self.change_setting(words),
             Command::Theme => self.theme(words),

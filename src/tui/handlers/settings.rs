@@ -92,7 +92,7 @@ impl App {
             "model" => self.choose(Choice { model: owned, ..now })?,
             "effort" => {
                 let effort = given.map(str::parse).transpose().map_err(UsageError::from_cause)?;
-                self.choose(Choice { effort, ..now })?;
+                return self.set_effort(effort);
             }
             key => self.settings = Settings::store(&self.launch.dirs, &[(key, given)], Ok)?,
         }
