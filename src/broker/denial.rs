@@ -219,8 +219,8 @@ impl Broker {
             let why = format!(
                 "Rule `environment`: commands do not get the person's {name}, if they have one."
             );
-            let withheld =
-                !self.holds_provider_key(name) && given.iter().all(|(known, _)| known != name);
+            let withheld = !self.masker.holds_provider_key(name)
+                && given.iter().all(|(known, _)| known != name);
             return granting(why, format!("env:{name}").parse().ok()?).filter(|_| withheld);
         }
         let unwritable = says(&UNWRITABLE);

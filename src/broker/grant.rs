@@ -187,7 +187,7 @@ impl Broker {
             Grant::Expand { scope, expires_at } => {
                 match &scope {
                     Scope::Read(path) | Scope::Write(path) => self.ground.admit(path)?,
-                    Scope::Env(name) if self.holds_provider_key(name) => {
+                    Scope::Env(name) if self.masker.holds_provider_key(name) => {
                         return refuse(format!(
                             "{name} is a provider's key, which no command gets"
                         ));
@@ -237,13 +237,6 @@ impl Broker {
             }
         };
         Ok((change, binding))
-    }
-
-    /// By its name, or because it has the same value.
-    pub(super) fn holds_provider_key(&self, name: &str) -> bool {
-        let value = self.env.get(name);
-        crate::provider::key_variables()
-            .any(|key| key == name || value.is_some() && self.env.get(key) == value)
     }
 
     /// Puts the policy files as they now read in force, and says whether that changed anything.

@@ -90,7 +90,10 @@ impl Broker {
 
         let mut env = self.toolchains().env.clone();
         for expansion in authority.active_expansions(at) {
-            if let Scope::Env(name) = &expansion.scope {
+            // A variable can come to hold a key after it was granted.
+            if let Scope::Env(name) = &expansion.scope
+                && !self.masker.holds_provider_key(name)
+            {
                 env.retain(|(known, _)| known != name.as_str());
                 env.extend(self.env.get(name).map(|value| (name.into(), value.to_owned())));
             }

@@ -45,7 +45,7 @@ impl<'a> Call<'a> {
             .env
             .0
             .iter()
-            .filter(|(name, _)| !broker.holds_provider_key(&name.to_string_lossy()));
+            .filter(|(name, _)| !broker.masker.holds_provider_key(&name.to_string_lossy()));
         command.env_clear().envs(passed.cloned()).env("PATH", broker.path_out_of_reach());
         let warning = "It can read, change and send anything that you can, and so can any file in the \
             workspace that it runs. What it does is not tracked, and cannot be undone.";

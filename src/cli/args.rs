@@ -81,6 +81,39 @@ pub enum Command {
         #[arg(long)]
         all: bool,
     },
+    /// Store a provider's key, typed unseen or piped in, or log in to its gateway in a browser
+    Login {
+        /// By default the provider that is set up
+        provider: Option<String>,
+        /// The address that the key is for, if not the provider's own
+        #[arg(long, value_name = "URL")]
+        base_url: Option<String>,
+        /// Store this command, which prints the key, in place of the key
+        #[arg(long, value_name = "COMMAND")]
+        key_command: Option<String>,
+    },
+    /// Remove a stored login
+    Logout {
+        /// It can be left out if only one has a login
+        provider: Option<String>,
+        /// Remove every provider's
+        #[arg(long, conflicts_with = "provider")]
+        all: bool,
+    },
+    /// Show each provider's state, and contact none
+    Connections(Which),
+    /// Show the models of the provider in use
+    Models {
+        #[command(flatten)]
+        which: Which,
+        #[command(flatten)]
+        model: ModelArgs,
+    },
+    /// Ask a provider whether it answers and takes the key
+    Ping {
+        #[command(flatten)]
+        model: ModelArgs,
+    },
     /// Show a session's settings, trust and totals
     Status(Which),
     /// Show what a session may do, and by which rule
@@ -187,7 +220,8 @@ enum SandboxTier {
 #[derive(Clone, Debug, Default, PartialEq, Args)]
 #[command(next_help_heading = "Model")]
 pub struct ModelArgs {
-    /// anthropic, openai-compatible, openrouter, ollama, llama.cpp or vllm
+    /// anthropic, openai, openrouter, gemini, ollama, llama.cpp, lmstudio, vllm, openai-compatible, or
+    /// a name from config.toml
     #[arg(long, value_name = "NAME")]
     provider: Option<String>,
     /// The endpoint, up to and including /v1

@@ -1,11 +1,13 @@
 //! The command line: a client of `session` and `views`.
 
 mod args;
+mod connections;
 mod demo;
 mod doctor;
 mod exit;
 mod headless;
 mod interactive;
+mod login;
 mod output;
 mod policy;
 mod progress;
@@ -110,6 +112,15 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
             let within = (!all).then_some(&place.workspace);
             format.show(&Sessions::list(&place.dirs.store(), within, &query.join(" "))?)
         }
+        Some(Command::Login { provider, base_url, key_command }) => {
+            login::log_in(&place()?, provider, base_url, key_command, format)
+        }
+        Some(Command::Logout { provider, all }) => login::log_out(&place()?, provider, all, format),
+        Some(Command::Connections(which)) => connections::list(&place()?, which, format),
+        Some(Command::Models { which, model }) => {
+            connections::models(&place()?, which, model, format)
+        }
+        Some(Command::Ping { model }) => connections::ping(&place()?, model, format),
         Some(Command::Status(which)) => format.show(&Status::of(&stored(&place()?, which)?)?),
         Some(Command::Permissions(which)) => {
             format.show(&Permissions::of(&stored(&place()?, which)?)?)
@@ -170,8 +181,7 @@ fn endpoint(
 ) -> Result<Endpoint, UsageError> {
     let flags = crate::provider::Choice::from(flags);
     let (effort, choice) = (flags.effort, settings.choice(flags));
-    let endpoint = Endpoint::resolve(&choice, &|name| launch.env.text(name))
-        .map_err(UsageError::from_cause)?;
+    let endpoint = launch.access(settings).endpoint(&choice).map_err(UsageError::from_cause)?;
     endpoint.admit_effort_flag(effort).map_err(UsageError::from_cause)?;
     Ok(endpoint)
 }

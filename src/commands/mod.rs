@@ -32,6 +32,11 @@ impl Invocation {
         Self { command, argument, typed }
     }
 
+    /// Whether a person might have put a key in its argument, which is then neither shown nor saved.
+    pub fn may_hold_a_key(&self) -> bool {
+        self.command == Command::Login
+    }
+
     pub fn into_parts(self) -> (Command, String, Typed) {
         (self.command, self.argument, self.typed)
     }

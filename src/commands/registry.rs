@@ -107,6 +107,18 @@ registry! {
         "Show the configuration in force, and its sources",
         "",
         Some("vouchsafe doctor");
+    Connections ["connections", "conn"] Inspect Nothing,
+        "Show each provider's state",
+        "It contacts none of them: a state comes from the set-up and from this session's requests.",
+        Some("vouchsafe connections");
+    Models ["models"] Inspect Nothing,
+        "Show the models of the provider in use",
+        "A model is available only if the provider lists it or it has answered.",
+        Some("vouchsafe models");
+    Ping ["ping"] Inspect Optional("PROVIDER"),
+        "Ask a provider whether it answers and takes the key",
+        "It sends none of the conversation, and uses no tokens.",
+        Some("vouchsafe ping");
     Check ["check"] Inspect Nothing,
         "Probe the runtimes that this project needs",
         "The probes run in the sandbox, with no network and nothing to write to.",
@@ -213,6 +225,10 @@ registry! {
         "List commands, read a topic or search the help",
         "",
         Some("vouchsafe --help");
+    Login ["login"] SetUp Optional("PROVIDER"),
+        "Store a provider's key, or log in to its gateway",
+        "The key is asked for next, unseen. Never put it on this line.",
+        Some("vouchsafe login");
     Keybinds ["keybinds"] SetUp Nothing,
         "List the keys",
         "",

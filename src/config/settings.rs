@@ -1,6 +1,7 @@
 //! The user's `config.toml`. A project has no such file: it never chooses an endpoint.
 
 use std::num::NonZeroU32;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
@@ -8,7 +9,7 @@ use toml_edit::{DocumentMut, Value};
 use vouchsafe_policy::Profile;
 
 use super::{Dirs, UsageError, read_text, write_text};
-use crate::provider::{Choice, Effort, Overrides};
+use crate::provider::{Choice, Definitions, Effort, Overrides};
 
 pub const DEFAULT_MAX_TURNS: u32 = 200;
 
@@ -18,6 +19,8 @@ pub struct Settings {
     pub provider: Option<String>,
     pub base_url: Option<String>,
     pub model: Option<String>,
+    #[serde(default)]
+    pub providers: Definitions,
     pub effort: Option<Effort>,
     pub max_turns: Option<NonZeroU32>,
     #[serde(default)]
@@ -44,7 +47,8 @@ impl Settings {
     pub fn load(dirs: &Dirs) -> Result<Self, UsageError> {
         let path = Self::path(dirs);
         let text = read_text(&path)?.unwrap_or_default();
-        toml::from_str(&text).map_err(|error| UsageError(format!("{}: {error}", path.display())))
+        toml::from_str(&text)
+            .map_err(|error: toml::de::Error| mistake(&path, &text, error.span(), error.message()))
     }
 
     /// The model requests for one prompt, where a session's budget does not say.
@@ -121,13 +125,25 @@ pub fn store_profile(dirs: &Dirs, profile: Profile) -> Result<(), UsageError> {
     write_text(&path, &edited(&path, [("profile", Some(profile.name().into()))])?)
 }
 
+/// It shows the line only as far as its key, since a value may be a secret.
+fn mistake(path: &Path, text: &str, at: Option<Range<usize>>, why: &str) -> UsageError {
+    let place = at.and_then(|at| text.get(..at.start)).map(|before| {
+        let line = before.matches('\n').count();
+        let key = text.lines().nth(line).and_then(|it| it.split_once('='));
+        let key = key.map(|(key, _)| format!(" ({})", key.trim())).unwrap_or_default();
+        format!(", line {}{key}", line + 1)
+    });
+    UsageError(format!("{}{}: {why}", path.display(), place.unwrap_or_default()))
+}
+
 fn edited<'a>(
     path: &Path,
     changes: impl IntoIterator<Item = (&'a str, Option<Value>)>,
 ) -> Result<String, UsageError> {
-    let document = read_text(path)?.unwrap_or_default().parse::<DocumentMut>();
+    let text = read_text(path)?.unwrap_or_default();
+    let document = text.parse::<DocumentMut>();
     let mut document =
-        document.map_err(|error| UsageError(format!("{}: {error}", path.display())))?;
+        document.map_err(|error| mistake(path, &text, error.span(), error.message()))?;
     for (key, value) in changes {
         match value {
             Some(mut value) => {

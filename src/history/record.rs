@@ -78,6 +78,8 @@ pub enum Record {
     },
     Confinement(Confinement),
     Model(ModelInfo),
+    /// A person had a provider asked whether it answers.
+    Ping(crate::provider::Ping),
     Budget {
         allowance: Allowance,
         by: Who,

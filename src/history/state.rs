@@ -202,6 +202,7 @@ impl State {
             }
             Record::Resumed { .. } => self.jobs.values_mut().for_each(|running| *running = false),
             Record::Session(_)
+            | Record::Ping(_)
             | Record::Instructions {}
             | Record::Failure { .. }
             | Record::TurnEnd { .. }

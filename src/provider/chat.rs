@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::endpoint::OPENROUTER;
 use super::history::{Part, Turn, calls};
+use super::preset::OPENROUTER;
 use super::wire::{Decoder, Draft, Outgoing, Sink, items, text};
 use super::{Block, Progress, Stop, ToolCall, Usage};
 

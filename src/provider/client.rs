@@ -5,9 +5,9 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use super::discover::{self, Served};
-use super::endpoint::OLLAMA;
 use super::http::{self, Http, Patience};
 use super::image::{self, Withheld};
+use super::preset::OLLAMA;
 use super::wire::{Outgoing, Reader, Sink};
 use super::{
     Attempt, Completion, Endpoint, Model, ModelInfo, Overrides, Progress, ProviderError, Request,
@@ -70,7 +70,7 @@ impl Client {
         Ok(models.into_iter().map(|model| model.id).collect())
     }
 
-    fn http(&self) -> Result<&Http, ProviderError> {
+    pub(super) fn http(&self) -> Result<&Http, ProviderError> {
         if let Some(http) = self.http.get() {
             return Ok(http);
         }
@@ -216,6 +216,10 @@ enum Echo {
 impl Model for Client {
     fn describe(&self) -> Result<ModelInfo, ProviderError> {
         self.info(None)
+    }
+
+    fn prepare(&self, cancel: &Cancel) {
+        self.endpoint.keyring.prepare(cancel);
     }
 
     fn describe_unless(&self, cancel: &Cancel) -> Result<ModelInfo, ProviderError> {

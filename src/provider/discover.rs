@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::endpoint::{LLAMA_CPP, OLLAMA};
 use super::http::Http;
+use super::preset::{GEMINI, LLAMA_CPP, OLLAMA};
 use super::wire::{Format, items, text};
 use super::{Endpoint, ProviderError};
 use crate::cancel::Cancel;
@@ -29,8 +29,10 @@ pub(super) fn list(
         url.query_pairs_mut().append_pair("limit", "1000");
     }
     let listing = http.get(url, cancel)?;
+    // Gemini lists a name with a prefix that requests leave out.
+    let prefix = if *endpoint.preset == GEMINI { "models/" } else { "" };
     let models = items(listing.get("data").unwrap_or(&listing)).iter().map(|model| Served {
-        id: endpoint.quote(text(&model["id"])),
+        id: endpoint.quote(text(&model["id"]).strip_prefix(prefix).unwrap_or(text(&model["id"]))),
         window: WINDOW.iter().find_map(|place| size(model.pointer(place)?)),
     });
     Ok(models.filter(|model| !model.id.is_empty()).collect())

@@ -1,193 +1,155 @@
-//! Decides where requests go and which key, if any, goes with them. No I/O.
+//! Decides where requests go. `access` decides which key, if any, goes with them.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use reqwest::Url;
-use secrecy::{ExposeSecret, SecretString};
 
+use super::access::{self, Access, Definition, Keyring};
+use super::preset::{
+    COMPATIBLE, GEMINI, GENERAL_KEY, OPENAI, OPENAI_OVER_CHAT, OPENROUTER, Preset, VENDORS, preset,
+    preset_names,
+};
 use super::wire::Format;
 use super::{Choice, Effort, SetupError};
+use crate::text::shell_quote;
 
-/// The key for an endpoint that is no vendor's.
-const GENERAL_KEY: &str = "VOUCHSAFE_API_KEY";
+pub(super) type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
 
-#[derive(Debug, PartialEq)]
-pub(super) struct Preset {
-    pub id: &'static str,
-    pub format: Format,
-    kind: Kind,
+/// A provider at a base URL.
+pub(super) struct Address<'a> {
+    pub name: String,
+    pub preset: &'static Preset,
+    pub base: Url,
+    pub definition: Option<&'a Definition>,
+    /// The base URL is the provider's own, and not one given in its place.
+    at_home: bool,
 }
 
-#[derive(Debug, PartialEq)]
-enum Kind {
-    Vendor { host: &'static str, path: &'static str, key: &'static str, model: &'static str },
-    Local { port: u16 },
-    Anywhere,
-}
-
-pub(super) const ANTHROPIC: Preset = Preset {
-    id: "anthropic",
-    format: Format::Messages,
-    kind: Kind::Vendor {
-        host: "api.anthropic.com",
-        path: "/v1",
-        key: "ANTHROPIC_API_KEY",
-        model: "claude-sonnet-5-5",
-    },
-};
-/// Later models need the Responses API to reason and call tools in one request.
-const OPENAI_OVER_CHAT: &str = "gpt-5.2";
-pub(super) const OPENAI: Preset = Preset {
-    id: "openai",
-    format: Format::Responses,
-    kind: Kind::Vendor {
-        host: "api.openai.com",
-        path: "/v1",
-        key: "OPENAI_API_KEY",
-        model: "gpt-6.2-sol",
-    },
-};
-pub(super) const OPENROUTER: Preset = Preset {
-    id: "openrouter",
-    format: Format::Chat,
-    kind: Kind::Vendor {
-        host: "openrouter.ai",
-        path: "/api/v1",
-        key: "OPENROUTER_API_KEY",
-        model: "anthropic/claude-sonnet-5.5",
-    },
-};
-pub(super) const OLLAMA: Preset = local("ollama", 11434);
-pub(super) const LLAMA_CPP: Preset = local("llama.cpp", 8080);
-const VLLM: Preset = local("vllm", 8000);
-const COMPATIBLE: Preset =
-    Preset { id: "openai-compatible", format: Format::Chat, kind: Kind::Anywhere };
-
-const NAMED: [&Preset; 7] =
-    [&ANTHROPIC, &OPENAI, &COMPATIBLE, &OPENROUTER, &OLLAMA, &LLAMA_CPP, &VLLM];
-/// In the order in which their keys are looked for.
-const VENDORS: [&Preset; 3] = [&ANTHROPIC, &OPENAI, &OPENROUTER];
-
-/// The environment variables that a provider's key is read from.
-pub fn key_variables() -> impl Iterator<Item = &'static str> {
-    let vendors = VENDORS.into_iter().filter_map(|vendor| match vendor.kind {
-        Kind::Vendor { key, .. } => Some(key),
-        Kind::Local { .. } | Kind::Anywhere => None,
-    });
-    vendors.chain([GENERAL_KEY])
-}
-
-const fn local(id: &'static str, port: u16) -> Preset {
-    Preset { id, format: Format::Chat, kind: Kind::Local { port } }
-}
-
-impl Preset {
-    pub fn owns(&self, authority: &str) -> bool {
-        matches!(self.kind, Kind::Vendor { host, .. } if host == authority)
+impl<'a> Address<'a> {
+    pub fn of(
+        choice: &Choice,
+        env: Env<'_>,
+        access: Option<&'a Access>,
+    ) -> Result<Self, SetupError> {
+        let name = match (given(&choice.provider), given(&choice.base_url)) {
+            (Some(name), _) => name,
+            (None, Some(_)) => COMPATIBLE.id,
+            (None, None) => {
+                vendor_with_key(given(&choice.model), env, access).ok_or(SetupError::NoProvider)?.id
+            }
+        };
+        Self::named(name, given(&choice.base_url), access)
     }
 
-    pub fn is_local(&self) -> bool {
-        matches!(self.kind, Kind::Local { .. })
+    fn named(
+        name: &str,
+        url: Option<&str>,
+        access: Option<&'a Access>,
+    ) -> Result<Self, SetupError> {
+        let definition = access.and_then(|it| it.definitions.get(name));
+        let preset = definition.map(|it| it.preset).or_else(|| preset(name)).ok_or_else(|| {
+            let known =
+                access.map_or_else(|| preset_names().map(Into::into).collect(), Access::names);
+            SetupError::UnknownProvider { name: name.to_owned(), known: known.join(", ") }
+        })?;
+        let home = definition.and_then(|it| it.base_url.clone()).or_else(|| preset.default_url());
+        let home = home.as_deref().map(parse_base).transpose()?;
+        let base =
+            url.map(parse_base).transpose()?.or(home.clone()).ok_or(SetupError::NoBaseUrl)?;
+        let at_home = home.is_some_and(|home| place(&home) == place(&base));
+        Ok(Self { name: name.to_ascii_lowercase(), preset, base, definition, at_home })
     }
 
-    fn key_name(&self) -> Option<&'static str> {
-        match self.kind {
-            Kind::Vendor { key, .. } => Some(key),
-            _ => None,
-        }
+    /// A table's keys and headers belong to its whole base URL, since one host can serve many
+    /// customers' gateways.
+    pub fn own_definition(&self) -> Option<&'a Definition> {
+        self.definition.filter(|_| self.at_home)
     }
 
-    fn default_model(&self) -> Option<&'static str> {
-        match self.kind {
-            Kind::Vendor { model, .. } => Some(model),
-            _ => None,
-        }
+    pub fn is_preset(&self) -> bool {
+        preset(&self.name).is_some()
     }
 
-    fn default_url(&self) -> Option<String> {
-        match self.kind {
-            Kind::Vendor { host, path, .. } => Some(format!("https://{host}{path}")),
-            Kind::Local { port } => Some(format!("http://127.0.0.1:{port}/v1")),
-            Kind::Anywhere => None,
-        }
+    pub fn host(&self) -> String {
+        host(&self.base)
+    }
+
+    /// The vendor whose host this is.
+    pub fn owner(&self) -> Option<&'static Preset> {
+        VENDORS.into_iter().find(|vendor| vendor.owns(&self.host()))
+    }
+
+    pub fn place(&self) -> &str {
+        place(&self.base)
+    }
+
+    pub fn login_command(&self) -> String {
+        let url = match self.base.query() {
+            _ if self.at_home => String::new(),
+            // A query may hold a secret.
+            Some(_) => " --base-url URL".to_owned(),
+            None => format!(" --base-url {}", shell_quote(self.place())),
+        };
+        format!("vouchsafe login {}{url}", self.name)
     }
 }
 
 #[derive(Clone, Debug)]
 pub struct Endpoint {
     pub(super) preset: &'static Preset,
+    name: String,
     base: Url,
     host: String,
-    key: Option<Key>,
+    pub(super) keyring: Arc<Keyring>,
     chosen_model: Option<String>,
-    default_model: Option<&'static str>,
+    default_model: Option<String>,
     effort: Option<Effort>,
 }
 
-#[derive(Clone, Debug)]
-struct Key {
-    source: &'static str,
-    secret: SecretString,
-}
-
-type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
-
 impl Endpoint {
-    pub fn resolve(
-        choice: &Choice,
-        env: &dyn Fn(&str) -> Option<String>,
-    ) -> Result<Self, SetupError> {
-        let (url, model) = (given(&choice.base_url), given(&choice.model));
-        let preset = match (given(&choice.provider), url) {
-            (Some(name), _) => named(name)?,
-            (None, Some(_)) => &COMPATIBLE,
-            (None, None) => vendor_with_key(model, env).ok_or(SetupError::NoProvider)?,
-        };
-        let url = url.map(str::to_owned).or_else(|| preset.default_url());
-        let base = parse_base(&url.ok_or(SetupError::NoBaseUrl)?)?;
-        let name = base.host_str().unwrap_or_default();
-        let host = base.port().map_or_else(|| name.to_owned(), |port| format!("{name}:{port}"));
+    /// From the presets and these variables alone. [`Access::endpoint`] adds what a person set up.
+    pub fn resolve(choice: &Choice, env: Env<'_>) -> Result<Self, SetupError> {
+        Self::resolve_with(choice, env, None)
+    }
 
-        // A vendor's host gets that vendor's key and no other. Any other host gets a vendor's key
-        // only here, where the preset and the address can both have come only from the person.
-        let owner = VENDORS.into_iter().find(|vendor| vendor.owns(&host));
-        let key = match (owner.and_then(Preset::key_name), preset.key_name()) {
-            (Some(variable), _) => {
-                Some(read_key(variable, env).ok_or(SetupError::NoKey { variable })?)
-            }
-            (None, vendor) => {
-                vendor.into_iter().chain([GENERAL_KEY]).find_map(|name| read_key(name, env))
-            }
+    pub(super) fn resolve_with(
+        choice: &Choice,
+        env: Env<'_>,
+        access: Option<&Access>,
+    ) -> Result<Self, SetupError> {
+        let address = Address::of(choice, env, access)?;
+        let keyring = Arc::new(access::keyring(&address, env, access)?);
+        let default_model = match address.owner().unwrap_or(address.preset) {
+            &OPENAI if address.preset.format == Format::Chat => Some(OPENAI_OVER_CHAT),
+            serving => serving.default_model(),
         };
-        if let Some(Key { source: variable, secret }) = &key {
-            if !secret.expose_secret().bytes().all(|byte| byte.is_ascii_graphic()) {
-                return Err(SetupError::BadKey { variable });
-            }
-            if base.scheme() == "http" && !is_loopback(&base) {
-                return Err(SetupError::KeyInClear { variable, host });
-            }
-        }
+        let default_model = address.definition.and_then(|it| it.model.as_deref()).or(default_model);
         Ok(Self {
-            preset,
-            base,
-            host,
-            key,
-            chosen_model: model.map(str::to_owned),
-            default_model: match owner.unwrap_or(preset) {
-                &OPENAI if preset.format == Format::Chat => Some(OPENAI_OVER_CHAT),
-                serving => serving.default_model(),
-            },
+            preset: address.preset,
+            name: address.name,
+            keyring,
+            chosen_model: given(&choice.model).map(str::to_owned),
+            default_model: default_model.map(str::to_owned),
             effort: choice.effort,
+            ..Self::bare(address.base)
         })
     }
 
+    /// An address that gets no key.
+    pub(super) fn bare(base: Url) -> Self {
+        let (name, keyring, chosen_model, default_model, effort) = Default::default();
+        let (preset, host) = (&COMPATIBLE, host(&base));
+        Self { preset, name, base, host, keyring, chosen_model, default_model, effort }
+    }
+
     pub fn provider_id(&self) -> &str {
-        self.preset.id
+        &self.name
     }
 
     /// `None` when only the server can say.
     pub fn model(&self) -> Option<&str> {
-        self.chosen_model.as_deref().or(self.default_model)
+        self.chosen_model.as_deref().or(self.default_model.as_deref())
     }
 
     pub fn model_was_chosen(&self) -> bool {
@@ -203,13 +165,14 @@ impl Endpoint {
         &self.host
     }
 
-    /// The environment variable that the key came from.
+    /// Where the key comes from: a variable's name, or else in words.
     pub fn key_source(&self) -> Option<&str> {
-        self.key.as_ref().map(|key| key.source)
+        self.keyring.label.as_deref()
     }
 
-    pub(super) fn key(&self) -> Option<&SecretString> {
-        self.key.as_ref().map(|key| &key.secret)
+    /// Whether it has a key that was set up for this provider in particular.
+    pub fn has_own_key(&self) -> bool {
+        self.key_source().is_some_and(|source| source != GENERAL_KEY)
     }
 
     pub(super) fn is_loopback(&self) -> bool {
@@ -234,10 +197,7 @@ impl Endpoint {
     /// Makes a server's words fit to show: one short line, without the key.
     pub(super) fn quote(&self, text: &str) -> String {
         const LONGEST: usize = 500;
-        let text = match self.key() {
-            Some(key) => text.replace(key.expose_secret(), "[key]"),
-            None => text.to_owned(),
-        };
+        let text = self.keyring.hide(text);
         let words = text.split(|c: char| c.is_whitespace() || c.is_control());
         let mut line = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
         if line.len() > LONGEST {
@@ -252,34 +212,44 @@ fn given(value: &Option<String>) -> Option<&str> {
     value.as_deref().map(str::trim).filter(|text| !text.is_empty())
 }
 
-fn named(name: &str) -> Result<&'static Preset, SetupError> {
-    NAMED.into_iter().find(|preset| preset.id.eq_ignore_ascii_case(name)).ok_or_else(|| {
-        SetupError::UnknownProvider {
-            name: name.to_owned(),
-            known: NAMED.map(|preset| preset.id).join(", "),
-        }
-    })
-}
-
-/// With several keys set, the model's name says whose it is.
-fn vendor_with_key(model: Option<&str>, env: Env<'_>) -> Option<&'static Preset> {
+/// With several keys at hand, the model's name says whose it is.
+fn vendor_with_key(
+    model: Option<&str>,
+    env: Env<'_>,
+    access: Option<&Access>,
+) -> Option<&'static Preset> {
     let suggested = match model {
         Some(model) if model.contains('/') => Some(&OPENROUTER),
         Some(model) if model.starts_with("gpt-") => Some(&OPENAI),
+        Some(model) if model.starts_with("gemini-") => Some(&GEMINI),
         _ => None,
     };
-    let has_key =
-        |vendor: &&Preset| vendor.key_name().and_then(|name| read_key(name, env)).is_some();
+    // A key that cannot be used counts too, so that its fault is reported.
+    let has_key = |vendor: &&Preset| {
+        let address = Address::named(vendor.id, None, access);
+        match address.and_then(|address| access::keyring(&address, env, access)) {
+            Ok(keyring) => keyring.label.is_some(),
+            Err(error) => !matches!(error, SetupError::NoKey { .. }),
+        }
+    };
     suggested.into_iter().chain(VENDORS).find(has_key)
 }
 
-fn read_key(source: &'static str, env: Env<'_>) -> Option<Key> {
-    let raw = SecretString::from(env(source)?);
-    let key = raw.expose_secret().trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
-    (!key.is_empty()).then(|| Key { source, secret: key.into() })
+fn host(url: &Url) -> String {
+    let name = url.host_str().unwrap_or_default();
+    url.port().map_or_else(|| name.to_owned(), |port| format!("{name}:{port}"))
 }
 
-fn parse_base(text: &str) -> Result<Url, SetupError> {
+fn place(url: &Url) -> &str {
+    url.as_str().trim_end_matches('/')
+}
+
+/// Whether a secret sent there is hidden from the network.
+pub(super) fn is_private(url: &Url) -> bool {
+    url.scheme() == "https" || is_loopback(url)
+}
+
+pub(super) fn parse_base(text: &str) -> Result<Url, SetupError> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or(SetupError::BadUrl)?;
     if !url.username().is_empty() || url.password().is_some() {

@@ -14,6 +14,7 @@ pub enum SetupError {
          export ANTHROPIC_API_KEY=...\n  \
          export OPENAI_API_KEY=...\n  \
          export OPENROUTER_API_KEY=...\n\n\
+         or store one with `vouchsafe login PROVIDER`,\n\
          or name a server of your own, which needs no key:\n\n  \
          vouchsafe --provider ollama\n  \
          vouchsafe --base-url http://127.0.0.1:8080/v1\n\n\
@@ -21,14 +22,16 @@ pub enum SetupError {
          vouchsafe demo"
     )]
     NoProvider,
-    #[error("this provider needs a key. Set it with:\n\n  export {variable}=...")]
-    NoKey { variable: &'static str },
+    #[error("this provider needs a key. Give it one with:\n\n  {login}{}", export(.variable.as_deref()))]
+    NoKey { variable: Option<String>, login: String },
     #[error("{variable} holds a space or a character that no key has; copy the key again")]
-    BadKey { variable: &'static str },
-    #[error(
-        "the key in {variable} would reach {host} unencrypted; use an https:// base URL, or unset {variable}"
-    )]
-    KeyInClear { variable: &'static str, host: String },
+    BadKey { variable: String },
+    #[error("the header {name} takes its value from {variable}, which {why}")]
+    BadHeader { name: String, variable: String, why: &'static str },
+    #[error("{secret} would reach {host} unencrypted; use an https:// base URL, or do without it")]
+    KeyInClear { secret: String, host: String },
+    #[error("{0}")]
+    Logins(String),
     #[error("{name:?} is not a provider; use one of {known}, or give --base-url")]
     UnknownProvider { name: String, known: String },
     #[error(
@@ -54,8 +57,11 @@ pub enum ProviderError {
         "the conversation does not fit the model's context window ({detail}); shorten it, or use a model with a larger window"
     )]
     Overflow { window: Option<u64>, detail: String },
-    #[error("the provider refused access ({detail}); {}", key_advice(.key_source.as_deref()))]
-    Auth { key_source: Option<String>, detail: String },
+    #[error("the provider refused access ({detail}); {advice}")]
+    Auth { advice: String, detail: String },
+    /// No key could be had, so nothing was sent.
+    #[error("{0}")]
+    Credential(String),
     #[error(
         "the account's quota or credit is spent ({detail}); add to it, or use another provider"
     )]
@@ -103,11 +109,8 @@ impl ProviderError {
     }
 }
 
-fn key_advice(source: Option<&str>) -> String {
-    match source {
-        Some(variable) => format!("check the key in {variable}"),
-        None => "no key was sent, so set VOUCHSAFE_API_KEY".to_owned(),
-    }
+fn export(variable: Option<&str>) -> String {
+    variable.map(|name| format!("\n\nor:\n\n  export {name}=...")).unwrap_or_default()
 }
 
 fn when(wait: Option<Duration>) -> String {
@@ -135,7 +138,10 @@ const FINAL: &[&str] = &[
     "invalid_request_error", "not_found_error", "invalid_prompt", "_policy", "data_residency",
     "invalid_encrypted_content", "_image", "\"image_",
 ];
-const AUTH: &[&str] = &["authentication_error", "permission_error", "invalid_api_key"];
+const AUTH: &[&str] = &[
+    "authentication_error", "permission_error", "invalid_api_key", "api key not valid",
+    "pass a valid api key",
+];
 
 /// Reads an error body, or an error event when there is no `status`.
 pub(super) fn classify(
@@ -167,7 +173,7 @@ pub(super) fn classify(
     match code {
         _ if code == Some(402) || says(QUOTA) => ProviderError::Quota { detail },
         _ if matches!(code, Some(401 | 403)) || says(AUTH) => {
-            ProviderError::Auth { key_source: endpoint.key_source().map(str::to_owned), detail }
+            ProviderError::Auth { advice: endpoint.keyring.advice.clone(), detail }
         }
         Some(408 | 409 | 429) => ProviderError::Busy { retry_after, detail },
         _ if code == Some(413) || says(OVERFLOW) => {

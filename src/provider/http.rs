@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::error::Error;
 use std::time::Duration;
 
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
-use reqwest::{RequestBuilder, Response, redirect};
+use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::{RequestBuilder, Response, StatusCode, Url, redirect};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use tokio::runtime::{self, Runtime};
@@ -53,7 +53,6 @@ impl Http {
         let _ = rustls::crypto::ring::default_provider().install_default();
         let mut builder = reqwest::Client::builder()
             .user_agent(concat!("vouchsafe/", env!("CARGO_PKG_VERSION")))
-            .default_headers(headers(endpoint).map_err(|error| local(&error))?)
             .redirect(redirect::Policy::none())
             .connect_timeout(CONNECT)
             .tcp_nodelay(true);
@@ -119,7 +118,7 @@ impl Http {
         self.send(request.header(CONTENT_TYPE, "application/json").body(body), patience)
     }
 
-    pub fn get(&self, url: reqwest::Url, cancel: Option<&Cancel>) -> Result<Value, ProviderError> {
+    pub fn get(&self, url: Url, cancel: Option<&Cancel>) -> Result<Value, ProviderError> {
         let patience = Patience { cancel, silence: LOOKUP };
         let response = self.accepted(self.send(self.client.get(url), patience)?, patience)?;
         let body = self.wait(patience, read_up_to(response, LOOKUP_BYTES))?;
@@ -128,14 +127,50 @@ impl Http {
         })
     }
 
+    /// The status and JSON of any answer to a form.
+    pub fn post_form(
+        &self,
+        url: Url,
+        form: String,
+        cancel: Option<&Cancel>,
+    ) -> Result<(u16, Value), ProviderError> {
+        let patience = Patience { cancel, silence: 2 * CONNECT };
+        let request = self.client.post(url).header(ACCEPT, "application/json").body(form);
+        let request = request.header(CONTENT_TYPE, "application/x-www-form-urlencoded");
+        let response = self.send_with(request, None, patience)?;
+        let status = response.status().as_u16();
+        let body = self.wait(patience, read_up_to(response, ERROR_BYTES))?;
+        Ok((status, serde_json::from_slice(&body).unwrap_or_default()))
+    }
+
+    fn send_with(
+        &self,
+        request: RequestBuilder,
+        key: Option<&SecretString>,
+        patience: Patience<'_>,
+    ) -> Result<Response, ProviderError> {
+        let headers = headers(&self.endpoint, key)
+            .map_err(|error| ProviderError::Local { detail: error.to_string() })?;
+        self.tend_connections();
+        let response = self.wait(patience, async { request.headers(headers).send().await })?;
+        response.map_err(|error| self.failure(error))
+    }
+
     fn send(
         &self,
         request: RequestBuilder,
         patience: Patience<'_>,
     ) -> Result<Response, ProviderError> {
-        self.tend_connections();
-        let response = self.wait(patience, async { request.send().await })?;
-        response.map_err(|error| self.failure(error))
+        let (keyring, again) = (&self.endpoint.keyring, request.try_clone());
+        let key = keyring.key(patience.cancel)?;
+        let mut response = self.send_with(request, key.as_ref(), patience)?;
+        if response.status() == StatusCode::UNAUTHORIZED
+            && let (Some(refused), Some(again)) = (&key, again)
+            && keyring.renew(refused, patience.cancel)?
+        {
+            response = self.send_with(again, keyring.key(patience.cancel)?.as_ref(), patience)?;
+        }
+        Ok(response)
     }
 
     pub fn accepted(
@@ -145,6 +180,7 @@ impl Http {
     ) -> Result<Response, ProviderError> {
         let status = response.status();
         if status.is_success() {
+            self.endpoint.keyring.accepted();
             return Ok(response);
         }
         if status.is_redirection() {
@@ -191,7 +227,10 @@ impl Http {
     }
 }
 
-fn headers(endpoint: &Endpoint) -> Result<HeaderMap, reqwest::header::InvalidHeaderValue> {
+fn headers(
+    endpoint: &Endpoint,
+    key: Option<&SecretString>,
+) -> Result<HeaderMap, reqwest::header::InvalidHeaderValue> {
     let mut headers = HeaderMap::new();
     let (name, scheme) = match endpoint.preset.format {
         Format::Chat | Format::Responses => (AUTHORIZATION, "Bearer "),
@@ -200,12 +239,13 @@ fn headers(endpoint: &Endpoint) -> Result<HeaderMap, reqwest::header::InvalidHea
             (reqwest::header::HeaderName::from_static("x-api-key"), "")
         }
     };
-    if let Some(key) = endpoint.key() {
+    if let Some(key) = key {
         let text = SecretString::from([scheme, key.expose_secret()].concat());
         let mut value = HeaderValue::from_str(text.expose_secret())?;
         value.set_sensitive(true);
         headers.insert(name, value);
     }
+    headers.extend(endpoint.keyring.headers.clone());
     Ok(headers)
 }
 

@@ -6,6 +6,7 @@
     reason = "owns the connection to the model"
 )]
 
+mod access;
 mod anthropic;
 mod catalog;
 mod chat;
@@ -20,6 +21,8 @@ mod history;
 mod http;
 mod image;
 mod message;
+mod ping;
+mod preset;
 mod price;
 mod responses;
 mod sse;
@@ -31,14 +34,16 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use access::{Access, Definitions, MAX_KEY, Method, Pending, Secrets, Target};
 pub use choice::{Choice, Effort, UnknownEffort};
 pub use client::Client;
 pub use effort::{Efforts, UnsupportedEffort};
-pub use endpoint::{Endpoint, key_variables};
+pub use endpoint::Endpoint;
 pub use error::{ProviderError, SetupError};
 pub use estimate::{estimate_tokens, tokens_in};
 pub use image::{BadImage, Image, ImageFacts, ImageFormat};
 pub use message::*;
+pub use ping::{ConnectionState, Listed, Ping, Probe};
 pub use price::{Overrides, Price, Usd, dollars};
 
 use crate::cancel::Cancel;
@@ -50,6 +55,9 @@ pub trait Model: Send + Sync {
     fn describe_unless(&self, _cancel: &Cancel) -> Result<ModelInfo, ProviderError> {
         self.describe()
     }
+
+    /// Gets its key ready, so that the masker knows it before a prompt is recorded.
+    fn prepare(&self, _cancel: &Cancel) {}
 
     /// Returns one whole reply or none, so a retry can never run a tool twice.
     fn complete(

@@ -21,6 +21,7 @@ use bstr::ByteSlice;
 pub use self::placeholder::refuse_placeholder;
 pub use self::stream::Stream;
 use crate::config::{Dirs, Env};
+use crate::provider::Secrets;
 
 /// A shorter value would mask ordinary text.
 const MIN_VALUE: usize = 8;
@@ -44,6 +45,8 @@ pub struct Masker {
     key: OnceLock<String>,
     /// The configured values, each with its kind.
     values: Mutex<Vec<(Vec<u8>, &'static str)>>,
+    /// More of them: the keys of providers, some of which turn up later.
+    secrets: Secrets,
     lifted: AtomicBool,
     /// The value of each placeholder made since the program started. It is never stored.
     remembered: Mutex<HashMap<String, Vec<u8>>>,
@@ -55,11 +58,23 @@ impl Masker {
     pub fn new(env: &Env, dirs: &Dirs) -> Self {
         let (key, values, lifted, remembered) = Default::default();
         let key_file = dirs.state.join("mask.key");
-        let masker = Self { env: env.clone(), key_file, key, values, lifted, remembered };
-        for key in crate::provider::key_variables().filter_map(|name| env.text(name)) {
-            masker.add(key.trim_start_matches('\u{feff}').as_bytes(), PROVIDER_KEY);
-        }
-        masker
+        let secrets = Secrets::gather(env, dirs);
+        Self { env: env.clone(), key_file, key, values, secrets, lifted, remembered }
+    }
+
+    fn values(&self) -> MutexGuard<'_, Vec<(Vec<u8>, &'static str)>> {
+        self.secrets.take_new(|secret| self.add(secret.as_bytes(), PROVIDER_KEY));
+        lock(&self.values)
+    }
+
+    /// Whether a variable holds a provider's key, by its name or by what is in its value.
+    pub fn holds_provider_key(&self, name: &str) -> bool {
+        let value = self.env.get(name);
+        let same = |key: &String| key == name || value.is_some() && self.env.get(key) == value;
+        let within = |(key, kind): &(Vec<u8>, &str)| {
+            *kind == PROVIDER_KEY && value.is_some_and(|it| it.as_encoded_bytes().contains_str(key))
+        };
+        self.secrets.variables().iter().any(same) || self.values().iter().any(within)
     }
 
     /// Masks a granted variable's value from now on, unless it is plainly a setting.
@@ -78,8 +93,10 @@ impl Masker {
         // Line by line, as it is and as JSON would quote it.
         for line in value.lines().map(<[u8]>::trim_ascii).filter(|it| it.len() >= MIN_VALUE) {
             for form in [line.to_vec(), line.replace(r"\", r"\\").replace("\"", r#"\""#)] {
-                if values.iter().all(|(known, _)| *known != form) {
-                    values.push((form, kind));
+                match values.iter_mut().find(|(known, _)| *known == form) {
+                    None => values.push((form, kind)),
+                    Some((_, known)) if kind == PROVIDER_KEY => *known = kind,
+                    Some(_) => {}
                 }
             }
         }
@@ -117,7 +134,7 @@ impl Masker {
     fn find(&self, text: &[u8], audience: Audience) -> Vec<Found> {
         let lifted = audience == Audience::Model && self.lifted.load(SeqCst);
         let mut all = Vec::new();
-        for (value, kind) in lock(&self.values).iter() {
+        for (value, kind) in self.values().iter() {
             if !lifted || *kind == PROVIDER_KEY {
                 all.extend(text.find_iter(value).map(|at| (at..at + value.len(), *kind)));
             }

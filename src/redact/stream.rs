@@ -1,6 +1,6 @@
 //! Masks text that arrives in pieces. It holds back only what could be the start of a secret.
 
-use super::{Audience, Masker, lock, shapes};
+use super::{Audience, Masker, shapes};
 
 pub struct Stream<'a> {
     masker: &'a Masker,
@@ -17,7 +17,7 @@ impl Masker {
     /// Where the text ends in the first part of a configured value. A few letters at the end of a
     /// word do not count, or a prompt that waits for input would lack them.
     fn unfinished(&self, text: &[u8]) -> Option<usize> {
-        let values = lock(&self.values);
+        let values = self.values();
         let starts = values.iter().filter_map(|(value, _)| {
             (text.len().saturating_sub(value.len() - 1)..text.len()).find(|at| {
                 value.starts_with(&text[*at..])

@@ -95,6 +95,7 @@ impl Actor {
             Request::UseModel(model) => desk.model = Some(model),
             Request::NoteModel(info) => self.broker.log().note_model(&info)?,
             Request::Budget { allowance, by } => self.broker.set_budget(allowance, &by)?,
+            Request::NotePing(ping) => self.broker.log().append(Record::Ping(ping), &[])?,
             Request::Grant { grants, by, lifetime } => {
                 let granted = grants.into_iter().try_for_each(|it| self.grant(it, &by, lifetime));
                 self.broker.log().commit()?;
@@ -198,6 +199,7 @@ impl Actor {
             }
             Work::Prompt { text, attachments } => {
                 let model = model.ok_or_else(|| UsageError("no model is set up".to_owned()))?;
+                model.prepare(cancel);
                 if broker.log().state().budget.ceiling.is_some() {
                     super::require_price(model)?;
                 }

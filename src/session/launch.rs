@@ -95,6 +95,10 @@ impl From<GrantError> for SessionError {
 }
 
 impl Launch {
+    pub fn access(&self, settings: &crate::config::Settings) -> crate::provider::Access {
+        crate::provider::Access::new(settings, &self.dirs, &self.env, &self.workspace)
+    }
+
     pub fn marks(&self) -> Marks {
         Marks::new(&self.dirs.workspace_state(&self.workspace))
     }

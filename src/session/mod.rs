@@ -44,6 +44,7 @@ pub enum Request {
     UseModel(Arc<dyn Model>),
     /// Records what the model is ahead of its first turn, for the views.
     NoteModel(ModelInfo),
+    NotePing(crate::provider::Ping),
     Budget {
         allowance: Allowance,
         by: Grantor,

@@ -78,7 +78,7 @@ impl App {
             Some(name) => name.parse().map_err(UsageError::from_cause)?,
             None => Theme::Dark,
         };
-        let models = Models::new(choice, &settings, &launch.env, tour.as_ref())?;
+        let models = Models::new(choice, &settings, &launch, tour.as_ref())?;
         if launch.allowances.iter().any(Allowance::is_ceiling) {
             models.require_price()?;
         }
@@ -205,6 +205,8 @@ impl App {
             Mail::Terminate => self.exit = Exit::Now,
             Mail::Models(listed) => self.offer_models(listed),
             Mail::Servers(found) => self.offer_providers(found),
+            Mail::Probed(probed) => self.probed(probed),
+            Mail::Login(news) => self.login_news(news),
             Mail::Files(files) => {
                 self.files.refreshed(files);
                 self.editor

@@ -27,6 +27,7 @@ impl App {
             Input::Paste(text) => match self.menus.last_mut() {
                 Some(Menu::Page { pager, .. }) => pager.paste(&text),
                 Some(Menu::Address(field)) => field.paste(&text),
+                Some(Menu::Login(login)) => login.paste(&text),
                 _ => {
                     if !self.ask_paste(&text) {
                         self.hint = self.editor.paste(&text).err();
@@ -89,6 +90,7 @@ impl App {
             Action::Submit(submission, entry) => {
                 // A line with a secret in it can be recalled in this session, but is not saved.
                 if !self.session.masker.finds(entry.text().as_bytes())
+                    && !matches!(&submission, Submission::Command(it) if it.may_hold_a_key())
                     && let Err(error) = self.history.append(&entry)
                 {
                     self.hint = Some(format!("That line was not saved to history: {error}"));

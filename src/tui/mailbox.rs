@@ -21,6 +21,8 @@ pub enum Mail {
     Terminate,
     Models(Result<Vec<String>, String>),
     Servers(Vec<Found>),
+    Probed(super::connections::Probed),
+    Login(super::login::News),
     /// The list of files for `@` completion has been refreshed.
     Files(Vec<String>),
     Warning(String),

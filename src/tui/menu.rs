@@ -23,6 +23,7 @@ pub enum Menu {
     },
     /// The address of a model server, during set-up.
     Address(Field),
+    Login(super::login::Login),
     /// Slow work is under way, and its result opens a menu.
     Waiting(&'static str),
 }
@@ -87,6 +88,7 @@ impl Menu {
                 let spans = vec![label, pen.span(Role::Text, &field.shown())];
                 wrap(Line::from(spans), pen.width, "".into(), "".into())
             }
+            Self::Login(login) => login.lines(pen),
             Self::Waiting(what) => pen.note(Role::Dim, what),
             Self::Page { .. } => Vec::new(),
         }
@@ -152,6 +154,11 @@ impl App {
             Menu::Address(field) if event.code == KeyCode::Enter => {
                 self.enter_address(field.text.trim())
             }
+            Menu::Login(_) if event.code == KeyCode::Esc => return,
+            Menu::Login(login) => match login.key(event) {
+                Some(stored) => self.logged_in(stored),
+                None => return self.menus.push(menu),
+            },
             Menu::Address(_) | Menu::Waiting(_) if event.code == KeyCode::Esc => return,
             Menu::Address(field) => {
                 field.key(event);

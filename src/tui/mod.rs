@@ -7,6 +7,7 @@
 mod app;
 mod ask;
 mod cards;
+mod connections;
 pub mod draw;
 pub mod editor;
 mod feed;
@@ -14,6 +15,7 @@ mod handlers;
 mod input;
 mod live;
 mod local;
+mod login;
 mod mailbox;
 mod menu;
 mod models;

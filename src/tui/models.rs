@@ -7,9 +7,9 @@ use super::app::App;
 use super::draw::{Choice as Row, Picker, Role};
 use super::mailbox::Mail;
 use super::menu::{Among, Menu};
-use crate::config::{Env, Settings, UsageError};
+use crate::config::{Settings, UsageError};
 use crate::provider::{Choice, Client, Endpoint, Model, SetupError};
-use crate::session::{Request, SessionError, require_price};
+use crate::session::{Launch, Request, SessionError, require_price};
 
 pub struct Models {
     /// The launch flags, until a person changes the same thing from here.
@@ -19,6 +19,8 @@ pub struct Models {
 
 enum Current {
     None,
+    /// A provider is chosen, but has no key. `/login` can give it one.
+    Keyless(SetupError),
     Served(Arc<Client>),
     Scripted(Arc<dyn Model>),
 }
@@ -26,7 +28,7 @@ enum Current {
 impl Current {
     fn require_price(&self) -> Result<(), UsageError> {
         match self {
-            Self::None => Ok(()),
+            Self::None | Self::Keyless(_) => Ok(()),
             Self::Served(client) => require_price(&**client),
             Self::Scripted(model) => require_price(&**model),
         }
@@ -37,12 +39,15 @@ impl Models {
     pub fn new(
         flags: Choice,
         settings: &Settings,
-        env: &Env,
+        launch: &Launch,
         tour: Option<&Tour>,
     ) -> Result<Self, UsageError> {
         let current = match tour {
             Some(tour) => Current::Scripted(Arc::clone(&tour.model)),
-            None => connect(&settings.choice(flags.clone()), settings, env)?,
+            None => match launch.access(settings).endpoint(&settings.choice(flags.clone())) {
+                Err(error @ SetupError::NoKey { .. }) => Current::Keyless(error),
+                resolved => current(resolved, settings)?,
+            },
         };
         if let Current::Served(client) = &current {
             client.endpoint().admit_effort_flag(flags.effort).map_err(UsageError::from_cause)?;
@@ -55,7 +60,11 @@ impl Models {
     }
 
     pub fn is_set(&self) -> bool {
-        !matches!(self.current, Current::None)
+        !matches!(self.current, Current::None | Current::Keyless(_))
+    }
+
+    pub fn lacks_a_key(&self) -> bool {
+        matches!(self.current, Current::Keyless(_))
     }
 
     /// `None` when only the server can say.
@@ -66,20 +75,30 @@ impl Models {
     pub fn endpoint(&self) -> Option<&Endpoint> {
         match &self.current {
             Current::Served(client) => Some(client.endpoint()),
-            Current::None | Current::Scripted(_) => None,
+            Current::None | Current::Keyless(_) | Current::Scripted(_) => None,
         }
     }
 
     pub fn advice(&self) -> String {
-        "No model is set up. Type /model to choose one, or export ANTHROPIC_API_KEY, \
-         OPENAI_API_KEY or OPENROUTER_API_KEY and start again."
+        if let Current::Keyless(why) = &self.current {
+            return format!("No model yet: {why}\n\nor type /login.");
+        }
+        "No model is set up. Type /model to choose one, /login PROVIDER to store a key, or export \
+         ANTHROPIC_API_KEY, OPENAI_API_KEY or OPENROUTER_API_KEY and start again."
             .to_owned()
     }
 }
 
+fn connect(choice: &Choice, settings: &Settings, launch: &Launch) -> Result<Current, UsageError> {
+    current(launch.access(settings).endpoint(choice), settings)
+}
+
 /// Having no provider at all is no error here: the interface can go on without one.
-fn connect(choice: &Choice, settings: &Settings, env: &Env) -> Result<Current, UsageError> {
-    match Endpoint::resolve(choice, &|name| env.text(name)) {
+fn current(
+    resolved: Result<Endpoint, SetupError>,
+    settings: &Settings,
+) -> Result<Current, UsageError> {
+    match resolved {
         Ok(endpoint) => {
             Ok(Current::Served(Arc::new(Client::new(endpoint).with_overrides(&settings.models))))
         }
@@ -91,7 +110,7 @@ fn connect(choice: &Choice, settings: &Settings, env: &Env) -> Result<Current, U
 impl App {
     pub fn use_model(&self) {
         let model: Arc<dyn Model> = match &self.models.current {
-            Current::None => return,
+            Current::None | Current::Keyless(_) => return,
             Current::Served(client) => client.clone(),
             Current::Scripted(model) => model.clone(),
         };
@@ -112,9 +131,8 @@ impl App {
             ("model", choice.model.as_deref()),
             ("effort", effort),
         ];
-        let env = &self.launch.env;
         let accept = |settings| {
-            let current = connect(&choice, &settings, env)?;
+            let current = connect(&choice, &settings, &self.launch)?;
             if self.state.budget.ceiling.is_some() {
                 current.require_price()?;
             }
@@ -134,7 +152,7 @@ impl App {
         changes: &[(&str, Option<&str>)],
     ) -> Result<(), SessionError> {
         let accept = |settings: Settings| {
-            Ok((connect(&settings.choice(flags.clone()), &settings, &self.launch.env)?, settings))
+            Ok((connect(&settings.choice(flags.clone()), &settings, &self.launch)?, settings))
         };
         let (current, settings) = Settings::store(&self.launch.dirs, changes, accept)?;
         self.settings = settings;
@@ -142,6 +160,13 @@ impl App {
             (self.models.flags, self.models.current) = (flags, current);
             self.use_model();
         }
+        Ok(())
+    }
+
+    /// Takes up a key that has changed.
+    pub fn reconnect(&mut self) -> Result<(), SessionError> {
+        self.models.current = connect(&self.choice(), &self.settings, &self.launch)?;
+        self.use_model();
         Ok(())
     }
 
@@ -154,6 +179,7 @@ impl App {
             Current::Scripted(_) => {
                 return Err(UsageError("The demo has only its scripted model.".into()).into());
             }
+            Current::Keyless(_) => return Err(UsageError(self.models.advice()).into()),
             Current::None => self.look_for_providers(),
             Current::Served(client) if id.is_empty() => {
                 let client = Arc::clone(client);

@@ -74,13 +74,17 @@ impl App {
                 None => return,
                 Some(Step::Provider) => match self.models.endpoint() {
                     Some(endpoint) => {
-                        let key = endpoint.key_source().map(|it| format!(", with the key in {it}"));
+                        let key =
+                            endpoint.key_source().map(|it| format!(", with the key from {it}"));
                         let found = format!(
                             "Using {}{}. /model changes the model.",
                             endpoint.provider_id(),
                             key.unwrap_or_default()
                         );
                         self.feed.note(Role::Good, &found);
+                    }
+                    None if self.models.lacks_a_key() => {
+                        self.feed.note(Role::Warn, &self.models.advice())
                     }
                     None => self.look_for_providers(),
                 },
@@ -127,7 +131,7 @@ impl App {
         });
         let others = [
             row("Another server", "any OpenAI-compatible address".to_owned()),
-            row("No model for now", "look around, or export an API key and start again".to_owned()),
+            row("No model for now", "look around, or store an API key with /login".to_owned()),
         ];
         let picker = Picker::new(
             "No API key is in the environment. Which model?",

@@ -166,6 +166,10 @@ impl Fold<'_> {
                 let summary = format!("sandbox {}", status::confinement(found)[0]);
                 (self.row(entry, &own, Class::Health, status), Some(summary))
             }
+            Record::Ping(ping) => {
+                let summary = format!("ping {} in {} ms", ping.provider, ping.millis);
+                (self.row(entry, &own, Class::Health, &token(&ping.state)), Some(summary))
+            }
             Record::Model(model) => {
                 let summary = format!("model {} of {}", model.model, model.provider);
                 (self.row(entry, &own, Class::Context, "set"), Some(summary))

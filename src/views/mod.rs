@@ -3,11 +3,13 @@
 
 mod activity;
 mod check;
+mod connections;
 mod context;
 mod diff;
 mod evidence;
 mod export;
 mod marks;
+mod models;
 mod permissions;
 mod sessions;
 mod status;
@@ -20,11 +22,13 @@ use vouchsafe_journal::{Damage, Entry, Head, Standing, Store};
 
 pub use activity::{Activity, Row};
 pub use check::Check;
+pub use connections::{Connections, Contacts, Pinged};
 pub use context::Context;
 pub use diff::Diff;
 pub use evidence::Evidence;
 pub(crate) use export::export;
 pub use marks::marked_diffs;
+pub use models::Models;
 pub use permissions::{Permissions, expansion};
 pub use sessions::{Listed, Sessions};
 pub use status::{Status, Vouched, confinement};

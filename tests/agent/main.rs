@@ -16,6 +16,7 @@ mod bans;
 mod budget;
 mod changes;
 mod check;
+mod connecting;
 mod containment;
 mod context;
 mod denials;

@@ -1,19 +1,33 @@
 use super::*;
 
-const VENDOR_KEYS: [(&str, &str); 3] =
-    [("ANTHROPIC_API_KEY", "a"), ("OPENAI_API_KEY", "o"), ("OPENROUTER_API_KEY", "r")];
+const VENDOR_KEYS: [(&str, &str); 4] = [
+    ("ANTHROPIC_API_KEY", "a"),
+    ("OPENAI_API_KEY", "o"),
+    ("OPENROUTER_API_KEY", "r"),
+    ("GEMINI_API_KEY", "g"),
+];
 
 #[test]
 fn a_key_alone_selects_its_vendor_and_a_model() {
     let urls = [
-        "https://api.anthropic.com/v1/x", "https://api.openai.com/v1/x",
+        "https://api.anthropic.com/v1/x",
+        "https://api.openai.com/v1/x",
         "https://openrouter.ai/api/v1/x",
+        "https://generativelanguage.googleapis.com/v1beta/openai/x",
     ];
     for (key, url) in VENDOR_KEYS.into_iter().zip(urls) {
         let endpoint = resolve("", "", "", &[key]).unwrap();
         assert_eq!(endpoint.url("x").as_str(), url);
         assert_eq!(endpoint.key_source(), Some(key.0));
         assert!(endpoint.model().is_some() && !endpoint.model_was_chosen());
+    }
+}
+
+#[test]
+fn a_local_preset_is_on_loopback_and_gets_no_vendors_key() {
+    for (name, port) in [("ollama", 11434), ("llama.cpp", 8080), ("LMStudio", 1234)] {
+        let endpoint = resolve(name, "", "", &VENDOR_KEYS).unwrap();
+        assert_eq!((endpoint.host(), endpoint.key_source()), (&*format!("127.0.0.1:{port}"), None));
     }
 }
 
@@ -65,8 +79,13 @@ fn each_mistake_in_set_up_has_its_own_advice() {
     let error =
         |provider, url| resolve(provider, url, "", &[("OPENAI_API_KEY", " \n")]).unwrap_err();
     assert!(error("", "").to_string().contains("\n  export ANTHROPIC_API_KEY="));
-    assert_eq!(error("Anthropic", ""), SetupError::NoKey { variable: "ANTHROPIC_API_KEY" });
-    assert_eq!(error("openai", ""), SetupError::NoKey { variable: "OPENAI_API_KEY" });
+    for (provider, variable) in [("Anthropic", "ANTHROPIC_API_KEY"), ("openai", "OPENAI_API_KEY")] {
+        let login = format!("vouchsafe login {}", provider.to_lowercase());
+        assert_eq!(
+            error(provider, ""),
+            SetupError::NoKey { variable: Some(variable.into()), login }
+        );
+    }
     assert_eq!(error(CHAT, ""), SetupError::NoBaseUrl);
     assert_eq!(error("", "localhost:8080/v1"), SetupError::BadUrl);
     assert_eq!(error("", "https://me:secret@gateway.example"), SetupError::CredentialsInUrl);

@@ -14,7 +14,7 @@ use crate::views::{
 };
 
 impl App {
-    fn stored(&self) -> Result<Stored, crate::session::SessionError> {
+    pub(in crate::tui) fn stored(&self) -> Result<Stored, crate::session::SessionError> {
         Ok(Stored::read(&self.launch.dirs.store(), &self.session.id)?)
     }
 

@@ -31,10 +31,12 @@ const INIT: &str = "Study this repository and write an AGENTS.md at its root for
 
 impl App {
     pub(super) fn dispatch(&mut self, invocation: Invocation) {
+        let hidden = invocation.may_hold_a_key();
         let (command, argument, typed) = invocation.into_parts();
         let (name, pen) = (format!("/{}", command.name()), self.feed.pen);
         self.feed.gap();
-        let echo = pen.span(Role::Person, format!("{name} {}", clip(&argument, 300)).trim_end());
+        let shown = if hidden { String::new() } else { clip(&argument, 300) };
+        let echo = pen.span(Role::Person, format!("{name} {shown}").trim_end());
         self.feed.print(pen.marked(Role::Person, ">", vec![echo]));
         let (by, words) = (Grantor::typed(typed, &name), argument.trim());
         // So that the command sees every change that was asked for before it.
@@ -44,6 +46,9 @@ impl App {
             Command::Permissions => self.permissions(words, by),
             Command::Activity => self.activity(words),
             Command::Context => self.context(),
+            Command::Connections => self.connections(),
+            Command::Models => self.list_models(),
+            Command::Ping => self.ping(words),
             Command::Diff => self.diff(),
             Command::Undo => self.undo(words, by),
             Command::AddDir => self.add_dir(&argument, by),
@@ -73,6 +78,7 @@ impl App {
             Command::Effort => self.effort(words),
             Command::Config => self.config(),
             Command::Settings => self.change_setting(words),
+            Command::Login => self.login(words),
             Command::Theme => self.theme(words),
             Command::Help => self.help(words),
             Command::Transcript => {

@@ -1,0 +1,88 @@
+//! What a person has set up to reach providers: named providers, stored logins and the environment.
+//! All of it comes from outside the workspace.
+
+mod command;
+mod definition;
+mod keyring;
+mod logins;
+mod oauth;
+mod secrets;
+mod select;
+mod target;
+
+use std::path::PathBuf;
+
+use vouchsafe_policy::AbsPath;
+
+pub(super) use self::definition::Definition;
+pub use self::definition::Definitions;
+pub(super) use self::keyring::Keyring;
+pub use self::keyring::MAX_KEY;
+use self::logins::Logins;
+pub use self::oauth::Pending;
+pub use self::secrets::Secrets;
+pub(super) use self::select::keyring;
+pub use self::target::{Method, Target};
+use super::endpoint::Address;
+use super::preset::preset_names;
+use super::{Choice, Endpoint, SetupError};
+use crate::config::{Dirs, Env, Settings, UsageError};
+
+#[derive(Clone)]
+pub struct Access {
+    pub(super) definitions: Definitions,
+    logins: Logins,
+    env: Env,
+    home: PathBuf,
+    workspace: AbsPath,
+}
+
+impl Access {
+    pub fn new(settings: &Settings, dirs: &Dirs, env: &Env, workspace: &AbsPath) -> Self {
+        Self {
+            definitions: settings.providers.clone(),
+            logins: Logins::new(dirs),
+            env: env.clone(),
+            home: dirs.home.to_path_buf(),
+            workspace: workspace.clone(),
+        }
+    }
+
+    /// It runs no key command and contacts nobody.
+    pub fn endpoint(&self, choice: &Choice) -> Result<Endpoint, SetupError> {
+        Endpoint::resolve_with(choice, &|name| self.env.text(name), Some(self))
+    }
+
+    /// The person's own providers, then the presets.
+    pub fn names(&self) -> Vec<String> {
+        let presets = preset_names().filter(|name| self.definitions.get(name).is_none());
+        self.definitions.names().chain(presets).map(str::to_owned).collect()
+    }
+
+    pub fn defines(&self, name: &str) -> bool {
+        self.definitions.get(name).is_some()
+    }
+
+    /// What a login for this choice would be stored for.
+    pub fn target(&self, choice: &Choice) -> Result<Target, UsageError> {
+        let address = Address::of(choice, &|name| self.env.text(name), Some(self));
+        let address = address.map_err(|error| match error {
+            // The name is not repeated, since a key typed in its place would be.
+            SetupError::NoProvider | SetupError::UnknownProvider { .. } => {
+                UsageError(format!("name a provider to log in to: {}", self.names().join(", ")))
+            }
+            other => UsageError::from_cause(other),
+        })?;
+        Target::new(self, &address)
+    }
+
+    /// Removes one provider's logins, or all. Returns the providers that had any.
+    pub fn log_out(&self, provider: Option<&str>) -> Result<Vec<String>, UsageError> {
+        self.logins.remove(provider).map_err(UsageError)
+    }
+
+    /// The providers that have a stored login.
+    pub fn logged_in(&self) -> Result<Vec<String>, UsageError> {
+        self.logins.providers().map_err(UsageError)
+    }
+}

@@ -1,0 +1,69 @@
+//! Every key, token and secret header value that this process knows of, for the masker.
+
+use std::sync::{Mutex, PoisonError};
+
+use secrecy::{ExposeSecret, SecretString};
+
+use super::definition::Given;
+use super::logins::Logins;
+use crate::config::{Dirs, Env, Settings};
+use crate::provider::preset::key_variables;
+
+/// A key command or a refresh yields a secret while sessions are open, and each of them must mask
+/// it from then on. So the list belongs to the process. It only grows.
+static LEARNED: Mutex<Vec<SecretString>> = Mutex::new(Vec::new());
+
+pub(super) fn learn(secret: &str) {
+    let mut learned = LEARNED.lock().unwrap_or_else(PoisonError::into_inner);
+    for part in parts(secret) {
+        if learned.iter().all(|known| known.expose_secret() != part) {
+            learned.push(part.into());
+        }
+    }
+}
+
+/// The value, and the token in one like `Bearer TOKEN`.
+pub(super) fn parts(secret: &str) -> impl Iterator<Item = &str> {
+    std::iter::once(secret).chain(secret.split_once(' ').map(|(_, token)| token))
+}
+
+/// One reader's place in the secrets.
+pub struct Secrets {
+    variables: Vec<String>,
+    unread: Mutex<(Vec<SecretString>, usize)>,
+}
+
+impl Secrets {
+    /// Those of every provider, in use or not. A file that cannot be read is reported by whatever
+    /// tries to connect with it.
+    pub fn gather(env: &Env, dirs: &Dirs) -> Self {
+        let mut variables: Vec<_> = key_variables().map(str::to_owned).collect();
+        let mut values = Logins::new(dirs).secrets();
+        for definition in Settings::load(dirs).unwrap_or_default().providers.all() {
+            variables.extend(definition.key_env.clone());
+            for header in definition.headers.iter().filter(|header| header.secret) {
+                match &header.value {
+                    Given::Literal(value) => values.push(value.clone()),
+                    Given::Variable(name) => variables.push(name.clone()),
+                }
+            }
+        }
+        values.extend(variables.iter().filter_map(|it| super::keyring::trimmed(&env.text(it)?)));
+        Self { variables, unread: Mutex::new((values, 0)) }
+    }
+
+    /// The environment variables that hold them.
+    pub fn variables(&self) -> &[String] {
+        &self.variables
+    }
+
+    /// Hands over those that it has not handed over yet.
+    pub fn take_new(&self, mut take: impl FnMut(&str)) {
+        let (gathered, read) = &mut *self.unread.lock().unwrap_or_else(PoisonError::into_inner);
+        let learned = LEARNED.lock().unwrap_or_else(PoisonError::into_inner);
+        for secret in std::mem::take(gathered).iter().chain(&learned[*read..]) {
+            parts(secret.expose_secret()).for_each(&mut take);
+        }
+        *read = learned.len();
+    }
+}

@@ -1,0 +1,134 @@
+//! The providers that need no configuration.
+
+use super::wire::Format;
+
+/// The key for a preset at an address that is no vendor's.
+pub(super) const GENERAL_KEY: &str = "VOUCHSAFE_API_KEY";
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Preset {
+    pub id: &'static str,
+    pub format: Format,
+    kind: Kind,
+}
+
+#[derive(Debug, PartialEq)]
+enum Kind {
+    Vendor { host: &'static str, path: &'static str, key: &'static str, model: &'static str },
+    Local { port: u16 },
+    Anywhere,
+}
+
+pub(super) const ANTHROPIC: Preset = Preset {
+    id: "anthropic",
+    format: Format::Messages,
+    kind: Kind::Vendor {
+        host: "api.anthropic.com",
+        path: "/v1",
+        key: "ANTHROPIC_API_KEY",
+        model: "claude-sonnet-5-5",
+    },
+};
+/// Later models need the Responses API to reason and call tools in one request.
+pub(super) const OPENAI_OVER_CHAT: &str = "gpt-5.2";
+pub(super) const OPENAI: Preset = Preset {
+    id: "openai",
+    format: Format::Responses,
+    kind: Kind::Vendor {
+        host: "api.openai.com",
+        path: "/v1",
+        key: "OPENAI_API_KEY",
+        model: "gpt-6.2-sol",
+    },
+};
+pub(super) const OPENROUTER: Preset = Preset {
+    id: "openrouter",
+    format: Format::Chat,
+    kind: Kind::Vendor {
+        host: "openrouter.ai",
+        path: "/api/v1",
+        key: "OPENROUTER_API_KEY",
+        model: "anthropic/claude-sonnet-5.5",
+    },
+};
+pub(super) const GEMINI: Preset = Preset {
+    id: "gemini",
+    format: Format::Chat,
+    kind: Kind::Vendor {
+        host: "generativelanguage.googleapis.com",
+        path: "/v1beta/openai",
+        key: "GEMINI_API_KEY",
+        model: "gemini-flash-latest",
+    },
+};
+pub(super) const OLLAMA: Preset = local("ollama", 11434);
+pub(super) const LLAMA_CPP: Preset = local("llama.cpp", 8080);
+const LM_STUDIO: Preset = local("lmstudio", 1234);
+const VLLM: Preset = local("vllm", 8000);
+pub(super) const COMPATIBLE: Preset = anywhere("openai-compatible", Format::Chat);
+
+const NAMED: [&Preset; 9] = [
+    &ANTHROPIC, &OPENAI, &OPENROUTER, &GEMINI, &OLLAMA, &LLAMA_CPP, &LM_STUDIO, &VLLM, &COMPATIBLE,
+];
+/// In the order in which their keys are looked for.
+pub(super) const VENDORS: [&Preset; 4] = [&ANTHROPIC, &OPENAI, &OPENROUTER, &GEMINI];
+/// What a provider of the person's own starts from: a format, and no vendor's key or model.
+const FORMATS: [&Preset; 3] =
+    [&COMPATIBLE, &anywhere("openai", Format::Responses), &anywhere("anthropic", Format::Messages)];
+
+/// The environment variables that a preset's key is read from.
+pub(super) fn key_variables() -> impl Iterator<Item = &'static str> {
+    VENDORS.into_iter().filter_map(Preset::key_name).chain([GENERAL_KEY])
+}
+
+pub(super) fn preset_names<'a>() -> impl Iterator<Item = &'a str> {
+    NAMED.into_iter().map(|preset| preset.id)
+}
+
+pub(super) fn preset(name: &str) -> Option<&'static Preset> {
+    NAMED.into_iter().find(|preset| preset.id.eq_ignore_ascii_case(name))
+}
+
+pub(super) fn preset_of_format(name: &str) -> Option<&'static Preset> {
+    FORMATS.into_iter().find(|preset| preset.id.eq_ignore_ascii_case(name))
+}
+
+const fn anywhere(id: &'static str, format: Format) -> Preset {
+    Preset { id, format, kind: Kind::Anywhere }
+}
+
+const fn local(id: &'static str, port: u16) -> Preset {
+    Preset { id, format: Format::Chat, kind: Kind::Local { port } }
+}
+
+impl Preset {
+    pub fn owns(&self, authority: &str) -> bool {
+        matches!(self.kind, Kind::Vendor { host, .. } if host == authority)
+    }
+
+    pub fn is_local(&self) -> bool {
+        matches!(self.kind, Kind::Local { .. })
+    }
+
+    pub fn key_name(&self) -> Option<&'static str> {
+        match self.kind {
+            Kind::Vendor { key, .. } => Some(key),
+            _ => None,
+        }
+    }
+
+    pub fn default_model(&self) -> Option<&'static str> {
+        match self.kind {
+            Kind::Vendor { model, .. } => Some(model),
+            _ => None,
+        }
+    }
+
+    pub fn default_url(&self) -> Option<String> {
+        match self.kind {
+            Kind::Vendor { host, path, .. } => Some(format!("https://{host}{path}")),
+            Kind::Local { port } => Some(format!("http://127.0.0.1:{port}/v1")),
+            Kind::Anywhere => None,
+        }
+    }
+}
