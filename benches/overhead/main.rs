@@ -6,6 +6,7 @@
     reason = "benchmarks set up files and processes"
 )]
 
+mod archive;
 mod build;
 mod fixture;
 mod interface;
@@ -19,11 +20,12 @@ use anyhow::{Result, ensure};
 
 type Benchmark = fn() -> Result<()>;
 
-const ALL: [(&str, Benchmark); 7] = [
+const ALL: [(&str, Benchmark); 8] = [
     ("start", start::run),
     ("turn", turn::run),
     ("resume", sessions::resume),
     ("sessions", sessions::list),
+    ("archive", archive::run),
     ("build", build::run),
     ("interface", interface::run),
     ("tree-size", turn::run_by_tree_size),

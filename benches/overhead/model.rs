@@ -55,11 +55,21 @@ impl Model {
         self.reply(json!({ "content": "Done." }), "stop")
     }
 
+    /// Refuses the request as too long, which teaches the agent its window.
+    pub fn overflow(&mut self, window: u64) -> Result<()> {
+        let message = format!("This model's maximum context length is {window} tokens.");
+        let body = json!({ "error": { "message": message } }).to_string();
+        self.send("HTTP/1.1 400 Bad Request\r\ncontent-type: application/json", &body)
+    }
+
     fn reply(&mut self, delta: Value, reason: &str) -> Result<()> {
         let chunk = json!({ "choices": [{ "index": 0, "delta": delta, "finish_reason": reason }] });
         let body = format!("data: {chunk}\n\ndata: [DONE]\n\n");
-        let head = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ncontent-length";
-        let response = format!("{head}: {}\r\n\r\n{body}", body.len());
+        self.send("HTTP/1.1 200 OK\r\ncontent-type: text/event-stream", &body)
+    }
+
+    fn send(&mut self, head: &str, body: &str) -> Result<()> {
+        let response = format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len());
         if let Some(connection) = &mut self.connection {
             connection.get_mut().write_all(response.as_bytes())?;
         }

@@ -3,6 +3,8 @@
 #![forbid(clippy::disallowed_methods, clippy::disallowed_types)]
 
 mod calls;
+mod compact;
+mod excerpt;
 mod meter;
 mod processor;
 mod prompt;
@@ -13,11 +15,13 @@ use std::sync::Arc;
 use serde::Serialize;
 
 pub use self::calls::text_tap;
+pub use self::compact::CompactError;
+use self::compact::Pressure;
 pub use self::meter::Metered;
 use self::relay::Relay;
 use crate::broker::{Broker, JournalError};
 use crate::cancel::Cancel;
-use crate::history::{OverBudget, Record, TurnEnd, part};
+use crate::history::{OverBudget, Record, Trigger, TurnEnd, is_summary, part};
 use crate::provider::{
     Completion, Model, ModelInfo, ProviderError, Request, Stop, ToolSpec, estimate_tokens,
 };
@@ -38,6 +42,11 @@ pub enum Live {
     Output {
         operation_id: String,
         text: String,
+    },
+    /// A summary has been asked for. Batches count from 1.
+    Summarising {
+        trigger: Trigger,
+        batch: usize,
     },
     /// The text streamed since the last reply is void.
     Retry {
@@ -68,6 +77,8 @@ enum Halt {
     Provider(#[from] ProviderError),
     #[error(transparent)]
     Budget(#[from] OverBudget),
+    #[error("the conversation does not fit the model's window, and is as it was: {0}")]
+    Summary(String),
     #[error("the provider declined to answer")]
     Refused,
     #[error("the reply reached the model's output limit and was cut off")]
@@ -95,8 +106,9 @@ impl Turn<'_> {
     }
 
     fn converse(&self) -> Result<(), Halt> {
-        let (info, mut specs, mut advertised) =
+        let (mut info, mut specs, mut advertised) =
             (self.model.describe_unless(self.cancel)?, Vec::new(), None);
+        let mut pressure = Pressure::default();
         loop {
             let usable @ (has_jobs, quarantine) =
                 (self.broker.has_jobs(), self.broker.quarantines());
@@ -104,7 +116,15 @@ impl Turn<'_> {
                 specs = tools::specs(has_jobs, quarantine);
                 self.brief(&info, &specs)?;
             }
-            let (operation, completion) = self.request(&info, &specs)?;
+            self.make_room(&info, &mut pressure)?;
+            let (operation, completion) = match self.request(&info, &specs) {
+                Err(Halt::Provider(overflow @ ProviderError::Overflow { .. })) => {
+                    self.recover(overflow, &mut info, &mut pressure)?;
+                    continue;
+                }
+                answered => answered?,
+            };
+            pressure.overflows = 0;
             let calls: Vec<_> = completion.reply.calls().collect();
             match completion.stop {
                 Stop::Refused => return Err(Halt::Refused),
@@ -175,7 +195,9 @@ impl Turn<'_> {
         let (mut log, estimated_tokens) = (self.broker.log(), estimate_tokens(request));
         let budget = &log.state().budget;
         let most = budget.turns.map_or(self.max_requests, Into::into);
-        if log.state().round_requests >= most {
+        // `/compact` is no part of the last prompt's work.
+        let counts = log.state().mid_turn || !is_summary(operation);
+        if counts && log.state().round_requests >= most {
             return Err(OverBudget::Turns(most).into());
         }
         budget.admit(info, estimated_tokens, jiff::Timestamp::now())?;

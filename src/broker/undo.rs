@@ -13,14 +13,13 @@ use super::restore;
 use super::undo_plan::Plan;
 use super::{Broker, Grantor, JournalError, Labelled, Permit, Refusal, now};
 use crate::cancel::Cancel;
-use crate::history::{Changes, Label, Timeline};
+use crate::history::{Changes, Label, Point, Timeline};
 use crate::text::{Inert, clip, count};
 use crate::workspace::{Aftermath, ChangeKind, Changed, Version};
 
 /// How many files a report names under each heading.
 const MAX_LISTED: usize = 20;
 const WITHHELD: &str = "rule `protected-path` set it aside";
-const EDITED: &str = "it was changed by someone else";
 
 /// What to do when a file is no longer as the agent left it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +27,13 @@ pub enum OnEdit {
     Refuse,
     /// Leave that file, and undo the rest.
     Skip,
+}
+
+/// Whose changes are undone.
+#[derive(Clone, Copy)]
+pub(super) enum Extent<'a> {
+    LastTurn,
+    Since(&'a Point),
 }
 
 impl Permit<Plan> {
@@ -67,6 +73,18 @@ impl Permit<Plan> {
 }
 
 impl Broker {
+    const DONE: [&str; 3] = ["Restored", "Removed", "Not undone:"];
+    pub(super) const FORESEEN: [&str; 3] = ["Would restore", "Would remove", "Would leave"];
+
+    pub(super) fn timeline(&self) -> Result<Timeline, JournalError> {
+        let (store, id) = {
+            let mut log = self.log();
+            log.commit()?;
+            (log.store().clone(), log.state().id.clone())
+        };
+        Timeline::read(&store, &id)
+    }
+
     /// Undoes the last turn that changed files and has not been undone, and tells the model.
     pub(crate) fn undo(
         &self,
@@ -74,32 +92,47 @@ impl Broker {
         by: Grantor,
         cancel: &Cancel,
     ) -> Result<(), JournalError> {
-        let (store, id) = {
-            let mut log = self.log();
-            log.commit()?;
-            (log.store().clone(), log.state().id.clone())
+        self.undo_within(Extent::LastTurn, on_edit, by, cancel).map(drop)
+    }
+
+    /// Whether it ran to its end.
+    pub(super) fn undo_within(
+        &self,
+        extent: Extent<'_>,
+        on_edit: OnEdit,
+        by: Grantor,
+        cancel: &Cancel,
+    ) -> Result<bool, JournalError> {
+        let timeline = self.timeline()?;
+        let (last, onwards) = match extent {
+            Extent::LastTurn => (timeline.last_turn(), ""),
+            Extent::Since(Point { seq, prompt, .. }) => {
+                let prompt = prompt.as_deref().unwrap_or_default();
+                (Some((*seq, prompt, timeline.since(*seq))), " and all after it")
+            }
         };
-        let timeline = Timeline::read(&store, &id)?;
-        let last = timeline.last_turn();
-        let summary = last.as_ref().map(|(_, prompt, _)| format!("\"{}\"", clip(prompt, 60)));
+        let (retry, rest) = match extent {
+            Extent::LastTurn => ("`/undo` tries again, and `/undo rest` moves on.", "`/undo rest`"),
+            Extent::Since(_) => ("`/rewind` tries again.", "A second `/rewind`"),
+        };
+        let summary = last.as_ref().map(|(_, it, _)| format!("\"{}\"{onwards}", clip(it, 60)));
         let summary = summary.unwrap_or_default();
         let call = self.call(self.next_operation(), Timeline::UNDO, summary.clone(), cancel);
         let Some((turn, _, changes)) = last else {
             let why = "There is nothing to undo: no turn's changes to files remain.";
-            return call.finish(Err(Refusal::Failed(why.to_owned())));
+            return call.finish(Err(Refusal::Failed(why.to_owned()))).map(|()| false);
         };
         let mut plan = Plan::of(self, &timeline, &changes);
-        let edited = std::mem::take(&mut plan.edited);
-        if let Some(names) = some_of(edited.iter().map(|path| self.on_one_line(path)))
+        if let Some(names) = some_of(plan.edited.iter().map(|path| self.on_one_line(path)))
             && on_edit == OnEdit::Refuse
         {
-            return call.finish(Err(Refusal::Failed(format!(
+            let why = format!(
                 "Nothing was undone, because it would overwrite a later edit to {names}. \
-                 `/undo rest` leaves what was edited and undoes the rest."
-            ))));
+                 {rest} leaves what was edited and undoes the rest."
+            );
+            return call.finish(Err(Refusal::Failed(why))).map(|()| false);
         }
-        let mut left = std::mem::take(&mut plan.left);
-        left.extend(edited.into_iter().map(|path| (path, EDITED.to_owned())));
+        let mut left = plan.take_left();
         let writes = plan.steps.keys().map(|path| Action::Write(self.facts(path.clone(), None)));
         let permit = call.authorize_all(writes.collect(), &by, plan);
         let authority = self.log().state().authority.clone();
@@ -119,7 +152,7 @@ impl Broker {
         });
         let ((mut changed, failed), Aftermath { withheld, problems, .. }) = match guarded {
             Ok(done) => done,
-            Err(refusal) => return call.finish(Err(refusal)),
+            Err(refusal) => return call.finish(Err(refusal)).map(|()| false),
         };
         let is_over = failed.is_empty() || on_edit == OnEdit::Skip;
         left.extend(failed);
@@ -130,30 +163,28 @@ impl Broker {
         let trusted = |path: &Path| {
             AbsPath::new(path).is_ok_and(|it| authority.trust_of_path(&it) == Trust::Trusted)
         };
-        let told = self.report(&changed, &left, &changes, trusted);
+        let told = self.report(Self::DONE, &changed, &left, &changes, trusted);
         let told = format!("The person undid your changes to files in the turn {summary}.\n{told}");
         let mut told =
             Labelled::new(told, Label { origin: "vouchsafe".to_owned(), ..Label::default() });
-        let report = self.report(&changed, &left, &changes, |_| true);
+        let report = self.report(Self::DONE, &changed, &left, &changes, |_| true);
         let changed_total = changed.iter().filter_map(Changed::kind).count();
         let account =
             Aftermath { changed, changed_total, withheld, problems, ..Aftermath::default() };
         self.record_changes(account, &mut told.evidence);
         told.evidence.facts.undoes = turn.try_into().ok().filter(|_| is_over);
-        let again = || format!("{report}\n`/undo` tries again, and `/undo rest` moves on.");
-        self.finish_with_attachment(
-            call,
-            Ok(told),
-            if is_over { Ok(report.clone()) } else { Err(again()) },
-        )
+        told.evidence.facts.and_later = is_over && matches!(extent, Extent::Since(_));
+        let ended = if is_over { Ok(report) } else { Err(format!("{report}\n{retry}")) };
+        self.finish_with_attachment(call, Ok(told), ended).map(|()| is_over)
     }
 
     fn on_one_line(&self, path: &Path) -> String {
         Inert::line(&self.shown(path)).to_string()
     }
 
-    fn report(
+    pub(super) fn report(
         &self,
+        [restored, removed, not_undone]: [&str; 3],
         changed: &[Changed],
         left: &BTreeMap<PathBuf, String>,
         turn: &Changes,
@@ -171,19 +202,16 @@ impl Broker {
                 (all, false) => lines.push(format!("{verb} {}", count(all, "file"))),
             }
         };
-        for (verb, removed) in [("Restored", false), ("Removed", true)] {
+        for (verb, removed) in [(restored, false), (removed, true)] {
             let fits =
                 |it: &&Changed| it.kind().is_some_and(|it| (it == ChangeKind::Deleted) == removed);
             list(verb, changed.iter().filter(fits).map(|it| (&*it.path, String::new())).collect());
         }
-        list(
-            "Not undone:",
-            left.iter().map(|(path, why)| (&**path, format!(" ({why})"))).collect(),
-        );
+        list(not_undone, left.iter().map(|(path, why)| (&**path, format!(" ({why})"))).collect());
         let rest = [(turn.ignored, "to ignored files"), (turn.unlisted, "that went unlisted")];
         let rest = rest.into_iter().filter(|(number, _)| *number > 0);
         lines.extend(
-            rest.map(|(number, what)| format!("Not undone: {} {what}", count(number, "change"))),
+            rest.map(|(number, what)| format!("{not_undone} {} {what}", count(number, "change"))),
         );
         if lines.is_empty() {
             lines.push("No file had to be restored.".to_owned());

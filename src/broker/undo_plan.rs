@@ -13,6 +13,8 @@ use crate::history::{Changes, Timeline};
 use crate::redact::Audience;
 use crate::workspace::{MAX_KEPT, Unread, Version};
 
+const EDITED: &str = "it was changed by someone else";
+
 #[derive(Default)]
 pub(super) struct Plan {
     /// From what is there now to what was there, parents first.
@@ -84,6 +86,12 @@ impl Plan {
             plan.edited.push(dir.to_path_buf());
         }
         plan
+    }
+
+    /// Every path that it leaves alone, and why.
+    pub fn take_left(&mut self) -> BTreeMap<PathBuf, String> {
+        let edited = self.edited.drain(..).map(|path| (path, EDITED.to_owned()));
+        std::mem::take(&mut self.left).into_iter().chain(edited).collect()
     }
 
     /// Puts the real values back in masked contents. Those that cannot be made whole are dropped,

@@ -120,6 +120,8 @@ pub enum Command {
     Permissions(Which),
     /// Show what fills the model's context, with origins, trust and sizes
     Context(Which),
+    /// Show where each summary of the conversation came from
+    Chain(Which),
     /// Probe the runtimes that this project needs, in the sandbox
     Check(Which),
     /// Show what a session did, and who decided

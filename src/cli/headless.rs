@@ -54,6 +54,7 @@ pub fn run(
                 Event::Opened(..) | Event::Question(..) | Event::Refused(_) | Event::Checked(_),
                 _,
             ) => {}
+            (Event::Rewound(_), _) => {}
             (Event::WorkOver(end), _) => {
                 ended = Some(end);
                 break;

@@ -30,7 +30,7 @@ use crate::session::{
     Among, AuthorityFlags, Launch, Resume, SessionError, check_runtimes, require_price,
 };
 use crate::tui::Options;
-use crate::views::{Activity, Context, Permissions, Sessions, Status, Stored, Verified};
+use crate::views::{Activity, Chain, Context, Permissions, Sessions, Status, Stored, Verified};
 
 pub fn main() -> ExitCode {
     // With a handler, a write past the file size limit is an error to report, as on a full disk.
@@ -129,6 +129,7 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
             let place = place()?;
             format.show(&on_session(&place, which, |id| Context::of(&place.dirs.store(), id))?)
         }
+        Some(Command::Chain(which)) => format.show(&Chain::of(&stored(&place()?, which)?)?),
         Some(Command::Policy(command)) => policy::run(place()?, command, format),
         Some(Command::Check(which)) => {
             let mut launch = place()?;

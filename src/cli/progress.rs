@@ -18,6 +18,7 @@ pub fn of_item(item: &Item) -> Option<String> {
             Some(format!("attached  {origin}: {bytes} bytes, {trust}"))
         }
         Item::Reply { text, calls: 1.., .. } if !text.trim().is_empty() => Some(quoted(text)),
+        Item::Context { summary, .. } => Some(format!("context   {summary}")),
         // A command can take a while, so its start is shown too.
         Item::Decision { tool, summary, allowed: true, within: None, .. } if tool == "bash" => {
             Some(format!("running   bash {}", one_line(summary)))
@@ -48,6 +49,7 @@ pub fn of_live(live: &Live) -> Option<String> {
             let (seconds, reason) = (*wait_ms as f64 / 1000.0, Inert::line(reason));
             Some(format!("retrying  attempt {attempt} of {of} in {seconds:.1} s: {reason}"))
         }
+        Live::Summarising { batch, .. } => Some(format!("context   summarising, batch {batch}")),
         Live::Warning { message } => Some(format!("warning   {}", Inert::line(message))),
         Live::Text { .. } | Live::Reasoning { .. } | Live::Output { .. } => None,
     }

@@ -91,9 +91,10 @@ registry! {
         "Browse what happened, and who decided",
         "In the list, `/` filters and Enter opens a record's evidence. A number opens that record.",
         Some("vouchsafe activity");
-    Context ["context", "ctx"] Inspect Nothing,
-        "Show what fills the model's context",
-        "It gives each part's origin, trust and size, and never its content.",
+    Context ["context", "ctx"] Inspect Optional("pin|unpin [TURN]"),
+        "Show what fills the model's context, or pin a turn",
+        "It gives each part's origin, trust and size, and never its content. A pinned turn is never \
+         summarised. Without a number, `pin` takes the latest turn and `unpin` the latest pinned.",
         Some("vouchsafe context");
     Diff ["diff"] Inspect Nothing,
         "Show what the agent has changed in this session",
@@ -162,6 +163,20 @@ registry! {
         "Start a new session",
         "Vouches, added directories and expansions end, except those that were kept.",
         Some("a new run without --continue");
+    Compact ["compact"] Session Optional("FOCUS"),
+        "Replace the older conversation with a summary",
+        "The focus says what the summary should keep. It also happens by itself when the context is \
+         80% full. The journal keeps everything.",
+        Some("/compact after vouchsafe --continue");
+    Chain ["chain"] Session Nothing,
+        "Show where each summary came from",
+        "",
+        Some("vouchsafe chain");
+    Rewind ["rewind"] Session Optional("TURN"),
+        "Take the conversation, the files or both back to a prompt",
+        "It shows what would change first, and never overwrites an edit of yours. Taint and grants \
+         stay as they are.",
+        Some("/rewind after vouchsafe --continue");
     Undo ["undo"] Session Optional("rest"),
         "Put back the files that the last turn changed",
         "Repeat it to go further back. It does nothing if you have edited one of the files since; \

@@ -1,10 +1,11 @@
 //! The model's context, rebuilt from the records.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use vouchsafe_policy::Trust;
 
-use super::{Line, Record, Status, part};
+use super::{Compaction, Line, Record, Rewound, Status, part};
 use crate::provider::{Image, Message, Reply, ToolResult};
 
 const ERASED: &str = "[This content was erased.]";
@@ -18,11 +19,76 @@ pub struct Conversation {
     /// The tool list as it was last recorded, in JSON.
     pub tools: Vec<u8>,
     pub messages: Arc<Vec<Message>>,
+    /// One for each message.
+    pub slots: Vec<Slot>,
+    /// How many prompts there have been, those that were rewound included.
+    pub(super) turn: u64,
+    pub(super) pins: BTreeSet<u64>,
     /// The operation of the last exchange, while results for it can still arrive.
     open: Option<String>,
 }
 
+/// Where a message came from.
+#[derive(Clone, Debug)]
+pub struct Slot {
+    pub seq: u64,
+    /// From 1. An attachment belongs to the prompt after it, and a summary has 0.
+    pub turn: u64,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Summary,
+    /// With the file that they are from.
+    Instructions(String),
+    Attachment,
+    Prompt,
+    Exchange,
+}
+
+impl Slot {
+    pub fn is_dialogue(&self) -> bool {
+        !matches!(self.kind, Kind::Summary | Kind::Instructions(_))
+    }
+}
+
 impl Conversation {
+    /// The context after all of a session's lines. Only this honours a rewind, which can bring
+    /// back messages that [`Self::apply`] has let go of.
+    pub fn of<'a>(lines: impl IntoIterator<Item = &'a Line> + Clone) -> Self {
+        Self::without(&Rewound::of(lines.clone()), lines)
+    }
+
+    pub(super) fn without<'a>(gone: &Rewound, lines: impl IntoIterator<Item = &'a Line>) -> Self {
+        let mut context = Self::default();
+        for line in lines {
+            match &line.record {
+                _ if !gone.contains(line.seq) => context.apply(line),
+                Record::Prompt {} => context.turn += 1,
+                Record::Instructions {}
+                | Record::Attachment { instructions: true, .. }
+                | Record::Pin { .. } => context.apply(line),
+                _ => {}
+            }
+        }
+        context
+    }
+
+    /// Those with a message in the context.
+    pub fn turns(&self) -> BTreeSet<u64> {
+        let begun = self.slots.iter().filter(|it| matches!(it.kind, Kind::Prompt | Kind::Exchange));
+        begun.map(|it| it.turn).collect()
+    }
+
+    pub fn pinned_turns(&self) -> BTreeSet<u64> {
+        &self.turns() & &self.pins
+    }
+
+    pub(super) fn is_pinned(&self, slot: &Slot) -> bool {
+        slot.is_dialogue() && self.pins.contains(&slot.turn)
+    }
+
     pub fn apply(&mut self, line: &Line) {
         let text = || line.text(part::TEXT).unwrap_or_else(|| ERASED.to_owned());
         match &line.record {
@@ -72,8 +138,42 @@ impl Conversation {
                 let text = line.text(shown).unwrap_or_else(|| ERASED.to_owned());
                 self.answer(&outcome.operation, text, outcome.status != Status::Done);
             }
+            Record::Compaction(compaction) => self.compact(line.seq, compaction, &text()),
+            Record::Pin { turn, pinned: true, .. } => _ = self.pins.insert(*turn),
+            Record::Pin { turn, pinned: false, .. } => _ = self.pins.remove(turn),
             _ => {}
         }
+        self.place(line);
+    }
+
+    /// Gives a slot to each message that `line` added.
+    fn place(&mut self, line: &Line) {
+        let (turn, kind) = match &line.record {
+            _ if self.slots.len() == self.messages.len() => return,
+            Record::Prompt {} => {
+                self.turn += 1;
+                let earlier = self.slots.iter_mut().rev().filter(|it| it.is_dialogue());
+                let attached = earlier.take_while(|it| it.kind == Kind::Attachment);
+                attached.for_each(|it| it.turn = self.turn);
+                (self.turn, Kind::Prompt)
+            }
+            Record::Reply { .. } => (self.turn, Kind::Exchange),
+            Record::Attachment { label, instructions: true, .. } => {
+                (self.turn.max(1), Kind::Instructions(label.origin.clone()))
+            }
+            _ => (self.turn + 1, Kind::Attachment),
+        };
+        self.slots.resize(self.messages.len(), Slot { seq: line.seq, turn, kind });
+    }
+
+    /// The summary comes first, and what it replaces is dropped from memory.
+    fn compact(&mut self, seq: u64, compaction: &Compaction, text: &str) {
+        let slot = Slot { seq, turn: 0, kind: Kind::Summary };
+        let summary = (slot, Compaction::message(&compaction.label, text));
+        let messages = Arc::unwrap_or_clone(std::mem::take(&mut self.messages));
+        let kept = self.slots.drain(..).zip(messages).filter(|(it, _)| !compaction.covers(it));
+        let (slots, messages) = std::iter::once(summary).chain(kept).unzip();
+        (self.slots, self.messages, self.open) = (slots, Arc::new(messages), None);
     }
 
     fn push(&mut self, message: Message) {

@@ -9,6 +9,7 @@ use vouchsafe_journal::{ContentReader, ContentRef, Entry, Error, Store, Writer};
 use vouchsafe_policy::{Change, Expansion, Scope};
 
 use super::{Conversation, Header, Label, Line, Record, State, masking, part};
+use super::{Point, Rewind, Rewound, Run, Who};
 use crate::provider::ModelInfo;
 use crate::redact::Masker;
 
@@ -55,6 +56,9 @@ impl Log {
         let state = State::fold(id, &lines[..1]).ok_or_else(|| unreadable(0))?;
         let mut log = Self::new(writer, store, state, masker);
         entries.iter().zip(&lines).for_each(|(entry, line)| log.fold(entry, line));
+        if lines.iter().any(|line| matches!(line.record, Record::Rewind(_))) {
+            log.conversation = Conversation::of(&lines);
+        }
         Ok((log, lines))
     }
 
@@ -104,6 +108,20 @@ impl Log {
         {
             self.kept.insert(outcome.operation.clone(), (full.clone(), outcome.label.clone()));
         }
+    }
+
+    /// Takes the context back to `point`. It is read from the journal, since what a summary
+    /// replaced is not kept in memory.
+    pub fn rewind(&mut self, point: &Point, by: Who) -> Result<(), Error> {
+        self.commit()?;
+        let lines = super::read(&self.store, &self.state.id, |_, name| !part::is_bulky(name))?;
+        let (mut gone, turn, from) = (Rewound::of(&lines), point.turn, point.from);
+        gone.add(Run(from, self.state.seq));
+        let context = Conversation::without(&gone, &lines);
+        let rewind = Rewind { turn, from, estimated_tokens: context.tokens(), by };
+        self.append(Record::Rewind(rewind), &[])?;
+        self.conversation = context;
+        Ok(())
     }
 
     /// Records the model, unless it is the one last recorded.

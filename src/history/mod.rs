@@ -2,21 +2,25 @@
 //! totals and the model's context. A live session and a stored one go through the same fold.
 
 mod budget;
+mod compaction;
 mod conversation;
 mod fork;
 mod log;
 mod masking;
 mod record;
+mod rewind;
 mod size;
 mod state;
 mod summary;
 mod timeline;
 
 pub use budget::{Allowance, Budget, OverBudget};
-pub use conversation::Conversation;
+pub use compaction::{Authorship, Compaction, Run, Trigger};
+pub use conversation::{Conversation, Kind};
 pub use fork::{Fork, Parent};
 pub use log::{Log, load};
 pub use record::*;
+pub use rewind::{Point, Rewind, Rewound, read};
 pub use size::{Band, ContextSize, Measurement};
 pub use state::{State, Vouch};
 pub use summary::Summary;

@@ -129,6 +129,16 @@ pub enum Record {
         operation: String,
         cancelled: bool,
     },
+    /// A summary takes the place of older messages.
+    Compaction(Box<super::Compaction>),
+    /// A pinned turn is never summarised.
+    Pin {
+        turn: u64,
+        pinned: bool,
+        by: Who,
+    },
+    /// The context goes back to an earlier point. Authority does not.
+    Rewind(super::Rewind),
     Decision(Box<Ruling>),
     Outcome(Box<Outcome>),
     TurnEnd {
@@ -258,6 +268,9 @@ pub struct Facts {
     /// The turn whose changes were undone, by the sequence number of its prompt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undoes: Option<std::num::NonZeroU64>,
+    /// The changes of every later turn were undone too.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub and_later: bool,
     /// The model was given a reference to the result, so its label taints nothing.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub quarantined: bool,
@@ -379,6 +392,22 @@ pub fn processor_operation(call: &str) -> String {
 
 pub fn is_processor(operation: &str) -> bool {
     operation.ends_with(PROCESSOR)
+}
+
+const SUMMARISER: &str = ".summary";
+
+/// The operation of the session's request `number`, if it asks for a summary.
+pub fn summary_operation(number: u64) -> String {
+    format!("op{number}{SUMMARISER}")
+}
+
+pub fn is_summary(operation: &str) -> bool {
+    operation.ends_with(SUMMARISER)
+}
+
+/// Whether the request is a processor's or a summariser's, whose reply is no message of the context.
+pub fn is_aside(operation: &str) -> bool {
+    is_processor(operation) || is_summary(operation)
 }
 
 const CONNECTION: &str = ".net";

@@ -3,7 +3,7 @@
 
 use serde::Serialize;
 
-use super::{Line, Record, call_of, is_processor};
+use super::{Line, Record, call_of, is_aside};
 use crate::provider::tokens_in;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -49,7 +49,7 @@ impl ContextSize {
         use Measurement::{Estimated, Mixed, ProviderReported, Unknown};
         match &line.record {
             Record::Request { operation, .. } | Record::Reply { operation, .. }
-                if is_processor(operation) => {}
+                if is_aside(operation) => {}
             Record::Request { estimated_tokens, .. } => {
                 if matches!(self.measurement, Unknown | Estimated) {
                     *self = Self { tokens: Some(*estimated_tokens), measurement: Estimated };
@@ -58,6 +58,12 @@ impl ContextSize {
             Record::Reply { usage: Some(usage), .. } => {
                 let tokens = Some(usage.input_tokens.saturating_add(usage.output_tokens));
                 *self = Self { tokens, measurement: ProviderReported };
+            }
+            Record::Compaction(made) => {
+                *self = Self { tokens: Some(made.tokens_after), measurement: Estimated };
+            }
+            Record::Rewind(rewind) => {
+                *self = Self { tokens: Some(rewind.estimated_tokens), measurement: Estimated };
             }
             Record::Outcome(outcome) if call_of(&outcome.operation).is_none() => {}
             Record::Reply { .. }

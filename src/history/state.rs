@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use vouchsafe_policy::{Authority, Change};
 
 use super::{
-    Budget, ContextSize, Header, JobMark, Label, Line, Record, Resolution, is_processor, part,
+    Budget, ContextSize, Header, JobMark, Label, Line, Record, Resolution, is_aside, part,
 };
 use crate::provider::{ModelInfo, Usage};
 use crate::sandbox::Confinement;
@@ -42,6 +42,8 @@ pub struct State {
     pub unanswered: usize,
     /// How many model requests the latest round has made.
     pub round_requests: u32,
+    /// The latest round has not ended.
+    pub mid_turn: bool,
     /// The untrusted sources that commands had while their output was quarantined.
     pub residue: BTreeSet<String>,
     /// The sequence number of the latest record.
@@ -108,6 +110,7 @@ impl State {
             instructions: HashMap::new(),
             unanswered: 0,
             round_requests: 0,
+            mid_turn: false,
             residue: BTreeSet::new(),
             seq: 0,
         }
@@ -125,6 +128,11 @@ impl State {
     pub fn apply(&mut self, line: &Line) {
         self.seq = line.seq;
         self.context.apply(line);
+        self.mid_turn = match line.record {
+            Record::Prompt {} => true,
+            Record::TurnEnd { .. } | Record::Resumed { .. } => false,
+            _ => self.mid_turn,
+        };
         self.budget.apply(&line.record, self.model.as_ref());
         match &line.record {
             Record::Authority { change, .. } => {
@@ -163,7 +171,7 @@ impl State {
                 self.totals.requests += 1;
                 self.round_requests += 1;
             }
-            Record::Reply { operation, usage, cost_usd, .. } if is_processor(operation) => {
+            Record::Reply { operation, usage, cost_usd, .. } if is_aside(operation) => {
                 self.totals.add(*usage, *cost_usd);
             }
             Record::Reply { usage, cost_usd, rate_limits, .. } => {
@@ -172,6 +180,7 @@ impl State {
                 self.provider_healthy = Some(true);
                 self.worked_in.clear();
             }
+            Record::Compaction(_) | Record::Pin { .. } | Record::Rewind(_) => {}
             Record::Failure { cancelled: false, .. } => self.provider_healthy = Some(false),
             Record::Decision(ruling) => {
                 self.unanswered += usize::from(ruling.answer == Some(Resolution::Unanswered));

@@ -74,7 +74,11 @@ impl Timeline {
                     standing.insert(line.seq, line.text(part::TEXT).unwrap_or_default());
                 }
                 Record::Outcome(outcome) => {
-                    outcome.facts.undoes.iter().for_each(|turn| drop(standing.remove(&turn.get())));
+                    match outcome.facts.undoes.map(u64::from) {
+                        Some(turn) if outcome.facts.and_later => drop(standing.split_off(&turn)),
+                        Some(turn) => drop(standing.remove(&turn)),
+                        None => {}
+                    }
                     let turn = turn.filter(|_| outcome.tool != Self::UNDO);
                     let by_command = outcome.facts.command.is_some();
                     let images = entry.content.get(part::IMAGES).cloned();
@@ -96,6 +100,13 @@ impl Timeline {
         self.standing.iter().rev().find_map(|(turn, prompt)| {
             let changes = self.fold(|step| step.turn == Some(*turn));
             (!changes.paths.is_empty()).then_some((*turn, prompt.as_str(), changes))
+        })
+    }
+
+    /// What the turns from this prompt on have changed, less those that were undone.
+    pub fn since(&self, prompt: u64) -> Changes<'_> {
+        self.fold(|step| {
+            step.turn.is_some_and(|it| it >= prompt && self.standing.contains_key(&it))
         })
     }
 

@@ -7,7 +7,7 @@ use std::sync::mpsc::{Receiver, Sender};
 use std::thread::{self, Scope};
 
 use super::{Attachment, Event, Launch, Live, Message, Request, SessionError, Sink, Work};
-use crate::agent::{Metered, Turn, text_tap};
+use crate::agent::{CompactError, Metered, Turn, text_tap};
 use crate::broker::{Broker, Grant, Grantor, JournalError, Lifetime};
 use crate::cancel::Cancel;
 use crate::config::{Notebook, Progressed, UsageError};
@@ -55,6 +55,9 @@ impl Actor {
                         drop(done.send(self.broker.log().commit()));
                     }
                     Message::Jobs(to) => drop(to.send(self.broker.job_views())),
+                    Message::Preview(point, to) => {
+                        drop(to.send(self.broker.preview_rewind(&point)))
+                    }
                     Message::Close => break,
                 }
                 if let Err(error) = self.start_next(&mut desk, scope) {
@@ -110,6 +113,7 @@ impl Actor {
                 self.broker
                     .reload_policy(self.launch.policy(&now.ground, Some(&now), &[])?.policy)?;
             }
+            Request::Pin { pinning, by } => self.broker.pin(pinning, &by)?,
             Request::Job { id, order, by } => {
                 self.broker.order_job(&id, &order, by, &Cancel::new()?)?
             }
@@ -190,6 +194,23 @@ impl Actor {
             Work::Shell { line, by } => {
                 broker.run_own_shell(&line, by, cancel, &mut text_tap(String::new(), &live))?;
                 broker.log().commit()?;
+                Ok(TurnEnd::Finished)
+            }
+            Work::Compact { focus } => {
+                let model = model.ok_or_else(|| UsageError("no model is set up".to_owned()))?;
+                let turn = Turn { broker, model, cancel, max_requests: *max_requests, live: &live };
+                match turn.compact(&focus) {
+                    Ok(()) => Ok(TurnEnd::Finished),
+                    Err(CompactError::Journal(error)) => Err(error.into()),
+                    Err(failed) => Err(SessionError::Refused(failed.to_string())),
+                }
+            }
+            Work::Rewind { point, what, by } => {
+                let went_back = broker.rewind(&point, what, by, cancel)?;
+                broker.log().commit()?;
+                if let Some(prompt) = point.prompt.filter(|_| went_back) {
+                    (self.sink)(Event::Rewound(prompt));
+                }
                 Ok(TurnEnd::Finished)
             }
             Work::Undo { on_edit, by } => {

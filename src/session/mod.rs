@@ -20,10 +20,11 @@ pub use crate::agent::Live;
 use crate::broker::{
     Answer, Grant, Grantor, JobOrder, JobView, JournalError, Labelled, Lifetime, Person, Question,
 };
+use crate::broker::{Pinning, Preview, Rewinding};
 use crate::cancel::Cancel;
 pub use crate::config::DEFAULT_MAX_TURNS;
 use crate::config::{SessionKind, UsageError};
-use crate::history::{Allowance, Line, State, TurnEnd};
+use crate::history::{Allowance, Line, Point, State, TurnEnd};
 use crate::provider::{Model, ModelInfo};
 use crate::redact::Masker;
 use crate::views::Check;
@@ -69,6 +70,10 @@ pub enum Request {
         order: crate::broker::NoteOrder,
         by: Grantor,
     },
+    Pin {
+        pinning: Pinning,
+        by: Grantor,
+    },
     Job {
         id: String,
         order: JobOrder,
@@ -87,6 +92,14 @@ pub enum Work {
     /// A line for the person's own shell.
     Shell {
         line: String,
+        by: Grantor,
+    },
+    Compact {
+        focus: String,
+    },
+    Rewind {
+        point: Point,
+        what: Rewinding,
         by: Grantor,
     },
     /// Puts back the files that the last turn changed.
@@ -114,6 +127,8 @@ pub enum Event {
     Recorded(Line),
     Live(Live),
     Checked(Check),
+    /// The conversation went back to before this prompt.
+    Rewound(String),
     /// A call waits for the answer. Dropping the sender withdraws the question.
     Question(Box<Question>, Sender<Answer>),
     /// A request was not carried out.
@@ -140,6 +155,7 @@ impl Attendance {
 
 enum Message {
     Jobs(Sender<Vec<JobView>>),
+    Preview(Point, Sender<Result<Preview, JournalError>>),
     Request(Request),
     WorkOver(Result<TurnEnd, SessionError>),
     Settle(Sender<Result<(), JournalError>>),
@@ -196,6 +212,12 @@ impl Session {
         let (sender, jobs) = channel();
         let _ = self.inbox.0.send(Message::Jobs(sender));
         jobs.recv().unwrap_or_default()
+    }
+
+    pub fn preview_rewind(&self, point: Point) -> Result<Preview, SessionError> {
+        let (sender, preview) = channel();
+        let _ = self.inbox.0.send(Message::Preview(point, sender));
+        Ok(preview.recv().map_err(|_| SessionError::Crashed)??)
     }
 
     /// Interrupts running work, and returns once the journal is durable.

@@ -235,6 +235,7 @@ impl App {
                 self.report(shown);
                 self.feed.gap();
             }
+            Event::Rewound(prompt) => self.hand_back([Queued::text(prompt)]),
             Event::Live(live) => self.feed.live(live),
             Event::Question(question, answer) => self.put_question(*question, answer),
             Event::Refused(error) | Event::WorkOver(Err(error)) if is_fatal(&error) => {

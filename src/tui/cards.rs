@@ -103,6 +103,11 @@ impl Pen {
                 ];
                 self.marked(Role::Accent, "◆", spans)
             }
+            Item::Context { summary, text, .. } => {
+                let heading = self.marked(Role::Accent, "◆", vec![self.span(Role::Text, summary)]);
+                let text = text.as_ref().filter(|_| fold == Fold::Whole);
+                [heading, text.map(|it| self.quoted(Role::Dim, it)).unwrap_or_default()].concat()
+            }
             Item::Decision { asked: true, allowed, tool, summary, rule, decided_by, .. }
                 if !matches!(tool.as_str(), "shell" | "attach" | "undo" | "check") =>
             {

@@ -7,7 +7,7 @@ use super::draw::{Markdown, Mode, Role, Theme};
 use crate::history;
 use crate::session::Live;
 use crate::text::count;
-use crate::views::Item;
+use crate::views::{ContextChange, Item};
 
 /// How much of a running command's output, and of reasoning, is kept for the live area.
 const TAIL_BYTES: usize = 4_096;
@@ -17,8 +17,10 @@ const RESTORED: usize = 120;
 pub struct Feed {
     pub pen: Pen,
     pub show_reasoning: bool,
-    /// The whole conversation, for `/transcript`.
+    /// The conversation since the last summary, for `/transcript`.
     pub items: Vec<Item>,
+    /// There was more, which only the journal holds.
+    pub archived: bool,
     /// The operation whose details a question has just shown.
     pub asked_about: Option<String>,
     mode: Mode,
@@ -37,6 +39,7 @@ impl Feed {
             pen: Pen { theme, width },
             show_reasoning: false,
             items: Vec::new(),
+            archived: false,
             asked_about: None,
             mode,
             finished: Vec::new(),
@@ -98,7 +101,7 @@ impl Feed {
                 &format!("{} earlier; /transcript shows all", count(items.len(), "item")),
             );
         }
-        self.items = items;
+        items.into_iter().for_each(|item| self.keep(item));
         recent.into_iter().for_each(|item| self.show(item));
         self.running = None;
         self.gap();
@@ -133,6 +136,7 @@ impl Feed {
                 let shown = self.asked_about.as_ref() == Some(operation_id);
                 self.print(self.pen.item(&item, if shown { Fold::Heading } else { Fold::Folded }));
             }
+            Item::Context { .. } => self.print(self.pen.item(&item, Fold::Folded)),
             Item::TurnEnd { .. } => {
                 self.end_stream();
                 self.reasoning.clear();
@@ -143,6 +147,13 @@ impl Feed {
             Item::Attachment { .. } | Item::Authority { .. } | Item::Decision { .. } => {
                 self.print(self.pen.item(&item, Fold::Folded));
             }
+        }
+        self.keep(item);
+    }
+
+    fn keep(&mut self, item: Item) {
+        if matches!(item, Item::Context { change: ContextChange::Compacted, .. }) {
+            (self.items, self.archived) = (Vec::new(), true);
         }
         self.items.push(item);
     }
@@ -176,6 +187,9 @@ impl Feed {
                     Role::Warn,
                     &format!("Attempt {attempt} of {of} in {seconds} s: {reason}.{void}"),
                 );
+            }
+            Live::Summarising { batch, .. } => {
+                self.note(Role::Dim, &format!("Summarising the conversation, batch {batch}."));
             }
             Live::Warning { message } => self.note(Role::Warn, &message),
         }

@@ -33,6 +33,8 @@ pub enum Among {
     Themes(Theme),
     Models(Vec<String>),
     Sessions(Vec<String>),
+    Points(Vec<crate::history::Point>),
+    Rewindings(crate::history::Point, Vec<crate::broker::Rewinding>),
     Providers(Vec<Found>),
     Efforts(Vec<Option<crate::provider::Effort>>),
     Profiles,
@@ -146,6 +148,10 @@ impl App {
                 (PickerAction::Pick(index), Among::Models(ids)) => self.model(&ids[index]),
                 (PickerAction::Pick(index), Among::Sessions(ids)) => self.resume(&ids[index]),
                 (PickerAction::Pick(index), Among::Efforts(all)) => self.set_effort(all[index]),
+                (PickerAction::Pick(index), Among::Points(all)) => self.preview_rewind(all, index),
+                (PickerAction::Pick(index), Among::Rewindings(point, all)) => {
+                    self.confirm_rewind(point.clone(), all[index], key)
+                }
                 (PickerAction::Pick(index), Among::Providers(found)) => {
                     self.pick_provider(found, index)
                 }

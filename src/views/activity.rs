@@ -8,9 +8,9 @@ use serde::Serialize;
 use vouchsafe_journal::{Entry, Standing};
 use vouchsafe_policy::{Action, Change, Host};
 
-use super::transcript::{decider, describe};
+use super::transcript::{context_change, decider, describe};
 use super::{Stored, status, token};
-use crate::history::{Line, Record, State, call_operation, part};
+use crate::history::{Line, Record, Rewind, State, call_operation, part};
 use crate::text::{Inert, clip, count};
 
 const MAX_SUMMARY: usize = 160;
@@ -190,6 +190,13 @@ impl Fold<'_> {
                 let image = image.map(|it| format!(", {it}")).unwrap_or_default();
                 let summary = format!("{} ({}{image})", label.origin, label.trust());
                 (self.row(entry, &own, Class::Context, "attached"), Some(summary))
+            }
+            record @ (Record::Compaction(_) | Record::Pin { .. } | Record::Rewind(_)) => {
+                let row = self.row(entry, &own, Class::Context, "applied");
+                if let Record::Pin { by, .. } | Record::Rewind(Rewind { by, .. }) = record {
+                    row.decided_by = Some(by.to_string());
+                }
+                (row, context_change(record).map(|(_, summary)| summary))
             }
             Record::Prompt {} => {
                 self.round += 1;

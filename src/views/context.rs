@@ -1,6 +1,6 @@
 //! `/context`: what the next request would carry, in sizes and never in content.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
 use serde::Serialize;
@@ -11,7 +11,8 @@ use super::status::Percent;
 use super::{Stored, row, token};
 use crate::broker::JournalError;
 use crate::history::{
-    Band, Conversation, Line, Measurement, Record, State, call_of, is_processor, part,
+    Band, Conversation, Kind, Label, Line, Measurement, Record, Rewound, State, call_of, is_aside,
+    part,
 };
 use crate::provider::{Image, Message, tokens_in};
 
@@ -23,6 +24,7 @@ pub struct Context {
     utilization_percent: Percent,
     band: Option<Band>,
     pinned_turn_count: usize,
+    pinned_turns: BTreeSet<u64>,
     contributors: Vec<Contributor>,
     omissions: Vec<Omission>,
     /// Changes whenever the contributors do.
@@ -39,6 +41,11 @@ struct Contributor {
     trust: Trust,
     tokens: u64,
     bytes: usize,
+    /// A prompt's number.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    turn: Option<u64>,
+    #[serde(rename = "untrustedSources", skip_serializing_if = "BTreeSet::is_empty")]
+    sources: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -46,6 +53,7 @@ struct Contributor {
 enum Role {
     System,
     Tools,
+    Summary,
     Instructions,
     Attachment,
     Image,
@@ -64,6 +72,9 @@ enum Inclusion {
     Quarantined,
     /// Only a note that says so.
     Erased,
+    /// Only what a summary says of it.
+    Summarised,
+    Rewound,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -73,13 +84,15 @@ struct Omission {
     reason: Inclusion,
 }
 
-/// What comes before the messages. A change to it costs the provider's whole cache.
+/// A change to what was sent before. It costs the provider's cache from there on.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[serde(rename_all = "kebab-case")]
 enum Prefix {
     Model,
     Tools,
     System,
+    Summary,
+    Rewind,
 }
 
 /// Where a part of the conversation came from.
@@ -90,18 +103,22 @@ struct Origin {
     inclusion: Inclusion,
     provenance: String,
     trust: Trust,
+    sources: BTreeSet<String>,
 }
 
 /// Follows the very fold that builds the model's context.
 #[derive(Default)]
 struct Manifest {
     conversation: Conversation,
+    rewound: Rewound,
+    /// The tool list, as far as the records have been read.
+    tools: Vec<u8>,
     briefing: Vec<Origin>,
-    /// One for each message.
-    messages: Vec<Origin>,
+    /// By the record that made each.
+    messages: HashMap<u64, Origin>,
     /// By the reply's operation and the call's index.
     results: HashMap<(String, usize), Origin>,
-    /// Erased replies, which leave no message.
+    /// What left no message: erased replies, and all that was summarised or rewound.
     gone: Vec<Omission>,
     change: Option<Prefix>,
 }
@@ -109,7 +126,11 @@ struct Manifest {
 impl Context {
     pub fn of(store: &Store, id: &str) -> Result<Self, JournalError> {
         let stored = Stored::read_parts(store, id, |_, name| !part::is_bulky(name))?;
-        let (last, mut manifest, mut before) = (stored.state()?, Manifest::default(), None);
+        let lines: Vec<_> = stored.verified().filter_map(|(_, line)| line.as_ref()).collect();
+        let (conversation, rewound) = (Conversation::of(lines.clone()), Rewound::of(lines));
+        let pinned_turns = conversation.pinned_turns();
+        let mut manifest = Manifest { conversation, rewound, ..Manifest::default() };
+        let (last, mut before) = (stored.state()?, None);
         for (entry, line) in stored.verified() {
             let Some(line) = line else { continue };
             match &mut before {
@@ -120,22 +141,26 @@ impl Context {
                 }
             }
         }
+        let left = manifest.rewound.0.iter().map(|run| format!("journal:{run}"));
+        manifest.gone.extend(left.map(|item_id| Omission { item_id, reason: Inclusion::Rewound }));
         let parts = manifest.parts();
-        let listed = parts.iter().map(|(it, (bytes, _))| format!("{} {bytes}\n", it.item_id));
+        let listed = parts.iter().map(|(it, (bytes, _), _)| format!("{} {bytes}\n", it.item_id));
         let listed: String = [format!("{id}\n")].into_iter().chain(listed).collect();
-        let partial = parts.iter().filter(|(it, _)| it.inclusion != Inclusion::Whole);
+        let partial = parts.iter().filter(|(it, ..)| it.inclusion != Inclusion::Whole);
         let omissions =
-            partial.map(|(it, _)| Omission { item_id: it.item_id.clone(), reason: it.inclusion });
+            partial.map(|(it, ..)| Omission { item_id: it.item_id.clone(), reason: it.inclusion });
         let omissions = omissions.chain(manifest.gone).collect();
-        let contributor = |(Origin { role, inclusion, provenance, trust, .. }, (bytes, tokens))| {
-            Contributor { role, inclusion, provenance, trust, tokens, bytes }
+        let contributor = |(origin, (bytes, tokens), turn)| {
+            let Origin { role, inclusion, provenance, trust, sources, .. } = origin;
+            Contributor { role, inclusion, provenance, trust, tokens, bytes, turn, sources }
         };
         Ok(Self {
             estimated_tokens: last.context.tokens,
             effective_capacity: last.model.as_ref().and_then(|model| model.context_window),
             utilization_percent: Percent(last.context_percent()),
             band: last.context_percent().map(Band::of),
-            pinned_turn_count: 0,
+            pinned_turn_count: pinned_turns.len(),
+            pinned_turns,
             contributors: parts.into_iter().map(contributor).collect(),
             omissions,
             manifest_id: hex::encode(&Hash::of(listed.as_bytes()).0[..8]),
@@ -147,8 +172,6 @@ impl Context {
 
 impl Manifest {
     fn apply(&mut self, entry: &Entry, line: &Line, before: &State) {
-        let (tools, count) = (self.conversation.tools.clone(), self.conversation.messages.len());
-        self.conversation.apply(line);
         let inclusion =
             match [part::TEXT, part::REPLY].iter().any(|it| line.content.contains_key(*it)) {
                 false => Inclusion::Erased,
@@ -158,21 +181,28 @@ impl Manifest {
             };
         let origin = |operation: Option<&String>, role, provenance: &str, trust| {
             let item_id = operation.cloned().unwrap_or_else(|| format!("journal:{}", line.seq));
-            Origin { item_id, role, inclusion, provenance: provenance.to_owned(), trust }
+            let (provenance, sources) = (provenance.to_owned(), BTreeSet::new());
+            Origin { item_id, role, inclusion, provenance, trust, sources }
         };
+        let labelled = |operation, role, label: &Label| Origin {
+            sources: label.untrusted.clone(),
+            ..origin(operation, role, &label.origin, label.trust())
+        };
+        let stands = !self.rewound.contains(line.seq);
         let sent = before.totals.requests > 0;
         let message = match &line.record {
             Record::Model(_) if sent => return self.change = Some(Prefix::Model),
             Record::Instructions {} => {
-                let changed =
-                    if tools == self.conversation.tools { Prefix::System } else { Prefix::Tools };
+                let tools = line.content.get(part::TOOLS).cloned().unwrap_or_default();
+                let changed = if tools == self.tools { Prefix::System } else { Prefix::Tools };
+                self.tools = tools;
                 self.change = sent.then_some(changed);
                 let own = |role| origin(None, role, "vouchsafe", Trust::Trusted);
                 return self.briefing = vec![own(Role::System), own(Role::Tools)];
             }
             Record::Outcome(outcome) => {
                 let (label, operation) = (&outcome.label, &outcome.operation);
-                let result = origin(Some(operation), Role::Tool, &label.origin, label.trust());
+                let result = labelled(Some(operation), Role::Tool, label);
                 let call = call_of(operation).map(|(reply, index)| (reply.to_owned(), index));
                 return self.results.extend(call.map(|call| (call, result)));
             }
@@ -181,15 +211,29 @@ impl Manifest {
             }
             Record::Attachment { label, instructions, .. } => {
                 let role = if *instructions { Role::Instructions } else { Role::Attachment };
-                origin(None, role, &label.origin, label.trust())
+                labelled(None, role, label)
+            }
+            Record::Rewind(_) => return self.change = Some(Prefix::Rewind),
+            Record::Compaction(made) => {
+                self.change = Some(Prefix::Summary);
+                let records = made.replaces.iter().map(ToString::to_string);
+                let replaced = made.parent.map(|it| it.to_string()).into_iter().chain(records);
+                self.gone.extend(replaced.filter(|_| stands).map(|records| Omission {
+                    item_id: format!("journal:{records}"),
+                    reason: Inclusion::Summarised,
+                }));
+                Origin {
+                    provenance: made.model.clone(),
+                    ..labelled(None, Role::Summary, &made.label)
+                }
             }
             Record::Prompt {} => origin(None, Role::User, "the person", Trust::Trusted),
-            Record::Reply { operation, .. } if !is_processor(operation) => {
+            Record::Reply { operation, .. } if !is_aside(operation) => {
                 // A reply is no more to be trusted than what the model had read.
                 let trust =
                     if before.authority.tainted() { Trust::Untrusted } else { Trust::Trusted };
                 let model = before.model.as_ref().map_or("the model", |it| &it.model);
-                if self.conversation.messages.len() == count {
+                if stands && inclusion == Inclusion::Erased {
                     self.gone
                         .push(Omission { item_id: operation.clone(), reason: Inclusion::Erased });
                 }
@@ -197,22 +241,24 @@ impl Manifest {
             }
             _ => origin(None, Role::Attachment, "vouchsafe", Trust::Trusted),
         };
-        self.messages.resize(self.conversation.messages.len(), message);
+        self.messages.insert(line.seq, message);
     }
 
-    /// In the order in which they are sent, each with its size in bytes and tokens.
-    fn parts(&self) -> Vec<(Origin, (usize, u64))> {
+    /// In the order in which they are sent, each with its bytes and tokens, and a prompt with its turn.
+    fn parts(&self) -> Vec<(Origin, (usize, u64), Option<u64>)> {
         let size = |bytes| (bytes, tokens_in(bytes));
-        let Conversation { system, tools, messages, .. } = &self.conversation;
+        let Conversation { system, tools, messages, slots, .. } = &self.conversation;
+        let briefing = self.briefing.iter().cloned().zip([system.len(), tools.len()]);
         let mut parts: Vec<_> =
-            self.briefing.iter().cloned().zip([system.len(), tools.len()].map(size)).collect();
-        for (origin, message) in self.messages.iter().zip(messages.iter()) {
+            briefing.map(|(origin, bytes)| (origin, size(bytes), None)).collect();
+        for (slot, message) in slots.iter().zip(messages.iter()) {
+            let Some(origin) = self.messages.get(&slot.seq) else { continue };
             let (sized, results) = match message {
                 Message::User(text) => (size(text.len()), &[][..]),
                 Message::Image(Image { facts, .. }) => ((facts.bytes, facts.tokens()), &[][..]),
                 Message::Exchange { reply, results } => (size(reply.bytes()), &results[..]),
             };
-            parts.push((origin.clone(), sized));
+            parts.push((origin.clone(), sized, (slot.kind == Kind::Prompt).then_some(slot.turn)));
             for (index, result) in results.iter().enumerate() {
                 // A call with no outcome is answered in vouchsafe's own words.
                 let own = || Origin {
@@ -222,7 +268,7 @@ impl Manifest {
                     ..origin.clone()
                 };
                 let known = self.results.get(&(origin.item_id.clone(), index)).cloned();
-                parts.push((known.unwrap_or_else(own), size(result.text.len())));
+                parts.push((known.unwrap_or_else(own), size(result.text.len()), None));
             }
         }
         parts
@@ -236,14 +282,18 @@ impl fmt::Display for Context {
         row(to, "Capacity", or_unknown(self.effective_capacity.map(|it| it.to_string())))?;
         row(to, "Utilization", [self.utilization_percent])?;
         row(to, "Band", or_unknown(self.band.as_ref().map(token)))?;
-        row(to, "Pinned turns", [self.pinned_turn_count])?;
+        let pinned = self.pinned_turns.iter().map(|turn| format!("turn {turn}"));
+        row(to, "Pinned turns", [self.pinned_turn_count.to_string()].into_iter().chain(pinned))?;
         let contributors = self.contributors.iter().map(|it| {
             let Contributor { provenance, trust, tokens, bytes, .. } = it;
             let (role, inclusion) = (token(&it.role), token(&it.inclusion));
             let trust = trust.to_string();
-            format!(
-                "{role:<12} {inclusion:<6} {trust:<9} {tokens:>6} tok {bytes:>7} B  {provenance}"
-            )
+            let turn = it.turn.map(|turn| format!(", turn {turn}")).unwrap_or_default();
+            let sources = it.sources.iter().filter(|it| *it != provenance);
+            let sources = sources.map(String::as_str).collect::<Vec<_>>().join(", ");
+            let from = if sources.is_empty() { sources } else { format!(", from {sources}") };
+            let sizes = format!("{tokens:>6} tok {bytes:>7} B");
+            format!("{role:<12} {inclusion:<11} {trust:<9} {sizes}  {provenance}{turn}{from}")
         });
         row(to, "Contributors", contributors)?;
         row(

@@ -74,6 +74,7 @@ impl Page<'_> {
             Item::Authority { summary, by } => {
                 self.section("### Authority", &format!("{summary} ({by})"));
             }
+            Item::Context { summary, .. } => self.section("### Context", &summary),
             Item::Note { text } => self.section("### Note", &text),
             Item::TurnEnd { end, error } if end != TurnEnd::Finished => {
                 self.section(&format!("### Turn: {}", token(&end)), &error.unwrap_or_default());

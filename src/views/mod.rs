@@ -2,6 +2,7 @@
 //! nothing and asks nothing.
 
 mod activity;
+mod chain;
 mod check;
 mod connections;
 mod context;
@@ -21,6 +22,7 @@ use std::fmt;
 use vouchsafe_journal::{Damage, Entry, Head, Standing, Store};
 
 pub use activity::{Activity, Row};
+pub use chain::Chain;
 pub use check::Check;
 pub use connections::{Connections, Contacts, Pinged};
 pub use context::Context;
@@ -32,7 +34,7 @@ pub use models::Models;
 pub use permissions::{Permissions, expansion};
 pub use sessions::{Listed, Sessions};
 pub use status::{Status, Vouched, confinement};
-pub use transcript::Item;
+pub use transcript::{ContextChange, Item};
 pub use verify::Verified;
 
 use crate::broker::JournalError;

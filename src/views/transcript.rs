@@ -4,7 +4,7 @@ use serde::Serialize;
 use vouchsafe_policy::{Change, Source, Trust};
 
 use super::permissions::expansion;
-use crate::history::{Line, Record, Resolution, Ruling, Status, TurnEnd, Vouch, part};
+use crate::history::{Line, Record, Resolution, Ruling, Run, Status, TurnEnd, Vouch, part};
 use crate::provider::{Block, ImageFacts, Reply, Usage};
 
 #[derive(Clone, Debug, Serialize)]
@@ -27,6 +27,14 @@ pub enum Item {
     /// Something that a person did to the session, in vouchsafe's words.
     Note {
         text: String,
+    },
+    /// The context changed other than by growing.
+    Context {
+        change: ContextChange,
+        summary: String,
+        /// What a model wrote in place of the older messages.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        text: Option<String>,
     },
     /// The last reply of a turn has no calls, and is its answer.
     Reply {
@@ -70,6 +78,15 @@ pub enum Item {
     },
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ContextChange {
+    Compacted,
+    Pinned,
+    Unpinned,
+    Rewound,
+}
+
 impl Item {
     pub fn of(line: &Line) -> Option<Self> {
         let text = |name| line.text(name).unwrap_or_default();
@@ -92,6 +109,10 @@ impl Item {
             Record::Memory { change, note, .. } => Self::Note {
                 text: format!("Note {note} {}: {}", super::token(change), text(part::SUMMARY)),
             },
+            Record::Compaction(_) | Record::Pin { .. } | Record::Rewind(_) => {
+                let (change, summary) = context_change(&line.record)?;
+                Self::Context { change, summary, text: line.text(part::TEXT) }
+            }
             Record::Reply { calls, usage, .. } => {
                 let reply: Reply = line.json(part::REPLY)?;
                 let reasoning = reply.blocks.iter().filter_map(|block| match block {
@@ -126,6 +147,27 @@ impl Item {
             _ => return None,
         })
     }
+}
+
+pub(super) fn context_change(record: &Record) -> Option<(ContextChange, String)> {
+    Some(match record {
+        Record::Compaction(made) => {
+            let (turns, trigger) = (Run::turns(&made.turns), super::token(&made.trigger));
+            let (before, after, trust) =
+                (made.tokens_before, made.tokens_after, made.label.trust());
+            let sizes = format!("about {before} tokens to {after}");
+            (ContextChange::Compacted, format!("summarised {turns}: {sizes} ({trigger}, {trust})"))
+        }
+        Record::Pin { turn, pinned: true, .. } => {
+            (ContextChange::Pinned, format!("pinned turn {turn}"))
+        }
+        Record::Pin { turn, .. } => (ContextChange::Unpinned, format!("unpinned turn {turn}")),
+        Record::Rewind(rewind) => (
+            ContextChange::Rewound,
+            format!("rewound the conversation to before turn {}", rewind.turn),
+        ),
+        _ => return None,
+    })
 }
 
 pub(super) fn decider(ruling: &Ruling) -> String {

@@ -5,6 +5,7 @@ use std::fmt::Display;
 
 use super::{App, Done, first_word, refuse};
 use crate::commands::help;
+use crate::history;
 use crate::tui::Line;
 use crate::tui::cards::{Fold, Pen};
 use crate::tui::draw::{Mode, PagerRow, Role, wrap};
@@ -92,9 +93,20 @@ impl App {
         Ok(())
     }
 
+    fn stored_items(&self) -> Result<Vec<Item>, crate::session::SessionError> {
+        self.session.settle()?;
+        let (store, id) = (self.launch.dirs.store(), &self.session.id);
+        let lines = history::read(&store, id, |_, name| !history::part::is_bulky(name))?;
+        Ok(lines.iter().filter_map(Item::of).collect())
+    }
+
     pub(in crate::tui) fn transcript(&mut self, query: &str) {
         let pen = Pen { width: self.feed.pen.width.saturating_sub(2), ..self.feed.pen };
-        let rows = self.feed.items.iter().flat_map(|item| {
+        let stored = match self.feed.archived.then(|| self.stored_items()).transpose() {
+            Ok(stored) => stored,
+            Err(error) => return self.report(Err(error)),
+        };
+        let rows = stored.as_ref().unwrap_or(&self.feed.items).iter().flat_map(|item| {
             let rows = pen.item(item, Fold::Whole);
             let spaced = !rows.is_empty()
                 && matches!(item, Item::Prompt { .. } | Item::Reply { .. } | Item::Result { .. });

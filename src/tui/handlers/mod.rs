@@ -3,6 +3,7 @@
 mod authority;
 mod budget;
 mod changes;
+mod context;
 mod effort;
 mod inspect;
 mod jobs;
@@ -45,7 +46,11 @@ impl App {
             Command::Status => self.status(),
             Command::Permissions => self.permissions(words, by),
             Command::Activity => self.activity(words),
-            Command::Context => self.context(),
+            Command::Context if words.is_empty() => self.context(),
+            Command::Context => self.pin(words, by),
+            Command::Compact => self.compact(words),
+            Command::Chain => self.chain(),
+            Command::Rewind => self.rewind(words),
             Command::Connections => self.connections(),
             Command::Models => self.list_models(),
             Command::Ping => self.ping(words),
