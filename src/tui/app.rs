@@ -279,7 +279,8 @@ fn start(
     settings: &Settings,
 ) -> Result<(Session, State, Vec<crate::history::Line>), SessionError> {
     let most = settings.most_requests();
-    let session = Session::start(launch, Attendance::Attended, most, mailbox.post.sink())?;
+    let started = Session::start(launch, Attendance::Attended, most, mailbox.post.sink());
+    let session = started.inspect_err(|_| mailbox.drop_unopened())?;
     let mut other = Vec::new();
     loop {
         match mailbox.wait().ok_or(SessionError::Crashed)? {

@@ -97,6 +97,18 @@ impl Mailbox {
         self.receiver.try_iter().collect()
     }
 
+    /// Drops the events of a session that failed as it opened, or they would pass for those of the
+    /// one that goes on.
+    pub fn drop_unopened(&self) {
+        let mut opened = false;
+        for mail in self.take_all() {
+            opened |= matches!(mail, Mail::Session(Event::Opened(..)));
+            if !(opened && matches!(mail, Mail::Session(_))) {
+                self.post.send(mail);
+            }
+        }
+    }
+
     pub fn wait(&self) -> Option<Mail> {
         self.receiver.recv().ok()
     }

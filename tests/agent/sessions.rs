@@ -147,3 +147,18 @@ fn a_session_that_cannot_be_resumed_leaves_you_where_you_were() {
     world.turn(&["--resume", &altered, "--fork"], []).exits(4);
     assert_eq!(ids(&world, &["--all"]).len(), 3);
 }
+
+#[test]
+fn a_resume_that_fails_late_does_not_change_the_authority_that_is_shown() {
+    let world = World::new();
+    let earlier = converse(&world, FULL_ACCESS, "Earlier");
+    let terminal = world.terminal(FULL_ACCESS, []);
+    let workspace = world.view("permissions")["workspaceId"].as_str().unwrap().to_owned();
+    let table =
+        world.write(world.state.join("workspaces").join(workspace).join("marks/table.json"), "{");
+    terminal.enter(&format!("/resume {earlier}")).shows_times("marks cannot be kept", 2);
+    std::fs::remove_file(table).unwrap();
+    terminal.enter("/rename stayed").shows("now named").idles();
+    terminal.text().lacks("rule resume");
+    terminal.enter(&format!("/resume {earlier}")).shows("rule resume");
+}
