@@ -347,7 +347,7 @@ impl Launch {
 }
 
 /// A resumed session keeps its `--policy`, so that leaving the flag off cannot drop a deny rule.
-fn earlier_policy_flag(authority: &Authority) -> Option<String> {
+pub fn earlier_policy_flag(authority: &Authority) -> Option<String> {
     let layer = authority.policy.layers.iter().find(|layer| layer.from_flag)?;
     Some(layer.origin.clone())
 }

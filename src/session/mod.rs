@@ -11,7 +11,7 @@ use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-pub use launch::{AuthorityFlags, Launch, OWN_PROGRAM, Resume, SessionError};
+pub use launch::{AuthorityFlags, Launch, OWN_PROGRAM, Resume, SessionError, earlier_policy_flag};
 pub use lookup::Among;
 pub use program::{check_runtimes, rehearse, run_program};
 

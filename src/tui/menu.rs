@@ -9,6 +9,7 @@ use super::app::App;
 use super::cards::Pen;
 use super::draw::{Mode, Pager, PagerAction, PagerRow, Picker, PickerAction, Role, Theme, wrap};
 use super::setup::Found;
+use crate::broker::Grantor;
 use crate::keyboard::{Arming, Keystroke};
 use crate::text::clip;
 
@@ -146,11 +147,13 @@ impl App {
                     self.theme(Theme::ALL[index].name())
                 }
                 (PickerAction::Pick(index), Among::Models(ids)) => self.model(&ids[index]),
-                (PickerAction::Pick(index), Among::Sessions(ids)) => self.resume(&ids[index]),
                 (PickerAction::Pick(index), Among::Efforts(all)) => self.set_effort(all[index]),
                 (PickerAction::Pick(index), Among::Points(all)) => self.preview_rewind(all, index),
                 (PickerAction::Pick(index), Among::Rewindings(point, all)) => {
                     self.confirm_rewind(point.clone(), all[index], key)
+                }
+                (PickerAction::Pick(index), Among::Sessions(ids)) => {
+                    self.resume(&ids[index], Grantor::typed(key.into_typed(), "/resume"))
                 }
                 (PickerAction::Pick(index), Among::Providers(found)) => {
                     self.pick_provider(found, index)

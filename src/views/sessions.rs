@@ -107,7 +107,7 @@ impl Listed {
         Inert::line(&title).to_string()
     }
 
-    /// The rest, on one line. `current` is the session that is asking.
+    /// Its age, its length and who has it. `current` is the session that is asking.
     pub fn facts(&self, current: Option<&str>) -> String {
         let mut facts = vec![age(self.updated_at, Timestamp::now()), count(self.turns, "turn")];
         if current == Some(&self.session_id) {
@@ -115,9 +115,8 @@ impl Listed {
         } else if self.open {
             facts.push("open elsewhere".to_owned());
         }
-        facts.extend(self.forked_from.iter().map(|parent| format!("forked from {parent}")));
-        facts.push(self.workspace_root.to_string());
-        Inert::line(&facts.join(", ")).to_string()
+        facts.extend(self.forked_from.is_some().then(|| "a fork".to_owned()));
+        facts.join(", ")
     }
 }
 
@@ -133,7 +132,9 @@ fn age(then: Timestamp, now: Timestamp) -> String {
 impl fmt::Display for Sessions {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
         for it in &self.sessions {
-            writeln!(to, "{}  {}\n    {}", it.session_id, it.title(), it.facts(None))?;
+            let parent = it.forked_from.as_ref().map(|id| format!(" of {id}")).unwrap_or_default();
+            let facts = format!("{}{parent}, in {}", it.facts(None), it.workspace_root);
+            writeln!(to, "{}  {}\n    {}", it.session_id, it.title(), Inert::line(&facts))?;
         }
         if self.sessions.is_empty() {
             writeln!(to, "No session was found. Without --all, only this directory's are listed.")?;

@@ -162,3 +162,22 @@ fn a_resume_that_fails_late_does_not_change_the_authority_that_is_shown() {
     terminal.text().lacks("rule resume");
     terminal.enter(&format!("/resume {earlier}")).shows("rule resume");
 }
+
+#[test]
+fn moving_to_another_session_loosens_no_limit() {
+    let world = World::new();
+    let (plain, limited) = (
+        converse(&world, &["--trust"], "One"),
+        converse(&world, &["--trust", "--max-turns", "2"], "Two"),
+    );
+    let terminal = world.terminal(&["--trust", "--policy", "strict", "--max-turns", "9"], []);
+    let limit = |id: &str| {
+        let activity = world.vouchsafe(&["activity", "--session", id]).stdout;
+        activity.rsplit("one prompt: at most ").next().unwrap()[..1].to_owned()
+    };
+    terminal.enter("/budget 5").enter("/fork").shows("You are in the fork").idles();
+    terminal.enter(&format!("/resume {plain}")).shows(&format!("Resumed {plain}")).idles();
+    assert_eq!(world.view("status")["untrustedContent"], "quarantine");
+    terminal.enter(&format!("/resume {limited}")).shows(&format!("Resumed {limited}")).idles();
+    assert_eq!([limit(&plain), limit(&limited)], ["5", "2"]);
+}

@@ -25,6 +25,8 @@ pub enum PickerAction {
 pub struct Picker {
     title: String,
     choices: Vec<Choice>,
+    /// For each choice, the lines that are shown while it is selected.
+    details: Vec<Vec<String>>,
     filter: String,
     /// The choices that match the filter.
     shown: Vec<usize>,
@@ -36,7 +38,16 @@ impl Picker {
     pub fn new(title: impl Into<String>, choices: Vec<Choice>, selected: usize) -> Self {
         let at = selected.min(choices.len().saturating_sub(1));
         let shown = (0..choices.len()).collect();
-        Self { title: title.into(), choices, filter: String::new(), shown, at }
+        Self { title: title.into(), choices, details: Vec::new(), filter: String::new(), shown, at }
+    }
+
+    /// The filter searches them too.
+    pub fn with_details(self, details: Vec<Vec<String>>) -> Self {
+        Self { details, ..self }
+    }
+
+    fn details_of(&self, index: usize) -> &[String] {
+        self.details.get(index).map_or(&[], Vec::as_slice)
     }
 
     pub fn selected(&self) -> Option<usize> {
@@ -72,7 +83,10 @@ impl Picker {
         let has = |text: &str| text.to_lowercase().contains(&filter);
         let choices = &self.choices;
         self.shown = (0..choices.len())
-            .filter(|&i| has(&choices[i].label) || has(&choices[i].note))
+            .filter(|&i| {
+                let Choice { label, note } = &choices[i];
+                [label, note].into_iter().chain(self.details_of(i)).any(|text| has(text))
+            })
             .collect();
         self.shown.sort_by_cached_key(|&i| !has(&choices[i].label));
         self.at = 0;
@@ -88,7 +102,9 @@ impl Picker {
         let mut rows = wrap(title, width, Span::default(), Span::default());
         rows.truncate(height / 2);
         let hints = usize::from(height > 3);
-        let room = height - rows.len() - hints;
+        let details = self.selected().map_or(&[][..], |index| self.details_of(index));
+        let details = &details[..details.len().min(height / 4)];
+        let room = height - rows.len() - hints - details.len();
         let first = self.at.saturating_sub(room / 2).min(self.shown.len().saturating_sub(room));
         let labels = self.shown.iter().map(|&index| self.choices[index].label.width());
         let column = labels.max().unwrap_or(0).min(width / 2);
@@ -106,6 +122,7 @@ impl Picker {
         if self.shown.is_empty() {
             rows.push(Line::styled("  Nothing matches", dim));
         }
+        rows.extend(details.iter().map(|line| Line::styled(format!("  │ {line}"), dim)));
         let mut hint = "enter picks · esc cancels · ↑↓ move · type to filter".to_owned();
         if self.shown.len() > room {
             hint = format!("{}/{} · {hint}", self.at + 1, self.shown.len());

@@ -71,7 +71,7 @@ impl App {
             }
             Command::Rename => self.rename(words),
             Command::Sessions => self.sessions(words),
-            Command::Resume => self.resume(words),
+            Command::Resume => self.resume(words, by),
             Command::Fork => self.fork(),
             Command::Export => {
                 self.send(Request::Export { path: words.to_owned(), by });

@@ -1,12 +1,15 @@
 //! `/sessions`, `/resume` and `/fork`: going on in another session.
 
 use super::{App, Done, refuse};
-use crate::broker::JournalError;
-use crate::session::{self, AuthorityFlags, Launch, Resume, SessionError};
-use crate::text::clip;
-use crate::tui::draw::{Choice, Picker, Role};
+use crate::broker::{Grantor, JournalError};
+use crate::history::Budget;
+use crate::session::{
+    self, AuthorityFlags, Launch, Request, Resume, SessionError, earlier_policy_flag,
+};
+use crate::tui::Line;
+use crate::tui::draw::{Choice, Picker, Role, truncate};
 use crate::tui::menu::{Among, Menu};
-use crate::views::{Listed, Sessions};
+use crate::views::{Listed, Sessions, Stored};
 
 impl App {
     pub(super) fn sessions(&mut self, words: &str) -> Done {
@@ -20,24 +23,26 @@ impl App {
         for id in &found.unreadable {
             self.feed.note(Role::Warn, &format!("Session {id} cannot be read."));
         }
-        let current = Some(&*self.session.id);
-        let first = found.sessions.iter().position(|it| !it.open).unwrap_or(0);
-        let room = self.feed.pen.width / 2;
-        let row = |it: &Listed| {
-            let (title, facts) = (it.title(), it.facts(current));
-            let label = clip(&title, room.saturating_sub(8));
-            // The filter searches the note too, so it ends with what the label had no room for.
-            let rest = if label == title { "" } else { &title };
-            Choice { note: format!("{facts}  {}  {rest}", it.session_id), label }
+        let row = |it: &Listed| Choice {
+            label: truncate(Line::from(it.title()), self.feed.pen.width * 9 / 20).to_string(),
+            note: it.facts(Some(&self.session.id)),
         };
-        let picker =
-            Picker::new("Resume a session", found.sessions.iter().map(row).collect(), first);
+        let first = found.sessions.iter().position(|it| !it.open).unwrap_or(0);
+        let details = found.sessions.iter().map(|it| {
+            let parent = it.forked_from.as_ref().map(|id| format!(", forked from {id}"));
+            let (id, parent, place) =
+                (&it.session_id, parent.unwrap_or_default(), &it.workspace_root);
+            vec![it.title(), format!("{id}{parent}"), format!("in {place}")]
+        });
+        let rows = found.sessions.iter().map(row).collect();
+        let picker = Picker::new("Resume a session", rows, first).with_details(details.collect());
         let ids = found.sessions.into_iter().map(|it| it.session_id).collect();
         self.menus.push(Menu::Pick { picker, among: Among::Sessions(ids) });
         Ok(())
     }
 
-    pub(in crate::tui) fn resume(&mut self, given: &str) -> Done {
+    /// The session keeps its own limits and `--policy`. Where it has none, the present ones hold.
+    pub(in crate::tui) fn resume(&mut self, given: &str, by: Grantor) -> Done {
         if given.is_empty() {
             return self.sessions("");
         }
@@ -46,31 +51,46 @@ impl App {
             self.feed.note(Role::Dim, "You are in that session already.");
             return Ok(());
         }
-        let earlier = self.switch(Resume::Id(id.clone()))?;
-        self.feed.note(Role::Good, &format!("Resumed {id}. /resume {earlier} goes back."));
+        let has_its_own = || {
+            let state = Stored::read(&self.launch.dirs.store(), &id).and_then(|it| it.state());
+            state.is_ok_and(|state| earlier_policy_flag(&state.authority).is_some())
+        };
+        let policy = earlier_policy_flag(&self.state.authority).filter(|_| !has_its_own());
+        let limits = self.state.budget.allowances();
+        let earlier = self.switch(Resume::Id(id.clone()), policy)?;
+        let (own, unset) = (self.state.budget.allowances(), Budget::default().allowances());
+        for (allowance, own) in limits.into_iter().zip(own) {
+            if unset.contains(&own) && allowance != own {
+                self.send(Request::Budget { allowance, by: by.again() });
+            }
+        }
+        self.feed.note(Role::Good, &format!("Resumed {id}.\n/resume {earlier} goes back."));
         Ok(())
     }
 
     pub(super) fn fork(&mut self) -> Done {
-        let parent = self.switch(Resume::Fork(Box::new(Resume::Id(self.session.id.clone()))))?;
-        let id = &self.session.id;
-        let said = format!("You are in the fork, {id}. /resume {parent} goes back.");
+        let this = Box::new(Resume::Id(self.session.id.clone()));
+        let parent = self.switch(Resume::Fork(this), None)?;
+        let said =
+            format!("You are in the fork, {}.\n/resume {parent} goes back.", self.session.id);
         self.feed.note(Role::Good, &said);
         Ok(())
     }
 
-    /// Gives the id of the session that was left. The flags of this launch were for that one, so
-    /// the next gets only the authority in its own journal.
-    fn switch(&mut self, resume: Resume) -> Result<String, SessionError> {
+    /// Gives the id of the session that was left. This launch's grants were for that one, so the
+    /// next gets only those in its own journal.
+    fn switch(&mut self, resume: Resume, policy: Option<String>) -> Result<String, SessionError> {
         if self.busy.is_some() {
             return Err(refuse("A turn is running. Press Esc to interrupt it first.".to_owned()));
         }
         if self.state.jobs.values().any(|running| *running) {
             return Err(refuse("A job is running. /jobs stop ends it first.".to_owned()));
         }
-        let flags = AuthorityFlags { sandbox: self.launch.flags.sandbox, ..Default::default() };
+        let sandbox = self.launch.flags.sandbox;
+        let flags = AuthorityFlags { sandbox, policy, ..AuthorityFlags::default() };
         let earlier = self.session.id.clone();
-        match self.restart(Launch { flags, resume, ..self.launch.clone() }) {
+        match self.restart(Launch { flags, resume, allowances: Vec::new(), ..self.launch.clone() })
+        {
             Err(SessionError::Journal(error @ JournalError::Damaged(damage))) => {
                 Err(refuse(format!("Not opened: {error}. {}", damage.recovery())))
             }
