@@ -78,3 +78,22 @@ fn a_fork_of_a_fork_keeps_each_records_number_and_nothing_that_was_erased() {
     last_request(&world).has("was erased").has("Keep this").has("And this").lacks("Forget this");
     world.vouchsafe(&["audit", "verify"]).exits(0);
 }
+
+#[test]
+fn summaries_pins_and_rewinds_hold_across_a_fork() {
+    let world = World::new();
+    let script = ["Answer one.", "Answer two.", "Answer three.", "THE GIST"].map(say);
+    let terminal = world.terminal(ASSISTED, script);
+    terminal.enter("/memory add Use tabs.").enter("Prompt one").shows("Answer one.").idles();
+    terminal.enter("/context pin").shows("pinned turn 1");
+    for number in ["two", "three"] {
+        terminal.enter(&format!("Prompt {number}")).shows(&format!("Answer {number}.")).idles();
+    }
+    terminal.enter("/compact").shows("summarised turn 2").idles();
+    terminal.enter("/fork").shows("You are in the fork").enter("Next").shows("Done.").idles();
+    last_request(&world).has("THE GIST").has("Answer one.").has("Use tabs.").lacks("Answer two.");
+    assert_eq!(world.view("context")["pinnedTurnCount"], 1);
+    terminal.enter("/rewind 3").shows("Rewind what?").keys("\r").shows("to before turn 3").idles();
+    converse(&world, &["--continue", "--fork"], "After");
+    last_request(&world).has("Answer two.").has("Use tabs.").lacks("GIST").lacks("three");
+}
