@@ -119,6 +119,8 @@ impl<'a> Call<'a> {
                 _ => &[],
             };
             let new = self.masker().unmask(&new, read).map_err(io::Error::other)?;
+            let held = old.as_deref().unwrap_or_default();
+            self.masker().refuse_stand_in(&new, held).map_err(io::Error::other)?;
             Ok(Replacement { target, old, new })
         });
         // The diff goes to the person alone, with nothing masked.

@@ -2,8 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use bstr::ByteSlice;
+use regex::bytes::Regex;
 use vouchsafe_journal::Hash;
 
 use super::{Audience, Masker, lock};
@@ -15,14 +17,26 @@ const LONGEST: usize = 48;
 #[derive(Debug, thiserror::Error)]
 #[error(
     "a [{MARK}…] placeholder is not the secret that it stands for. It works only whole, and in \
-     the file that it was read from. Elsewhere, refer to that file or variable, or ask the person \
-     to fill in the value"
+     the file that it was read from with read_file. Elsewhere, refer to that file or variable, or \
+     ask the person to fill in the value"
 )]
 pub struct StrayPlaceholder;
 
 /// For text that has no way back to the real values, such as a command.
 pub fn refuse_placeholder(text: &str) -> Result<(), StrayPlaceholder> {
-    lookalikes(text.as_bytes()).next().map_or(Ok(()), |_| Err(StrayPlaceholder))
+    let text = text.as_bytes();
+    if lookalikes(text).next().is_some() || bracketed(text) > 0 {
+        return Err(StrayPlaceholder);
+    }
+    Ok(())
+}
+
+/// Counts the mark in brackets, however a model has shortened or respelt what goes with it.
+fn bracketed(text: &[u8]) -> usize {
+    static SPELLING: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?i-u)\[masked[-_ ]secret[^\]\n'"]{0,48}\]"#).expect("a valid pattern")
+    });
+    SPELLING.find_iter(text).count()
 }
 
 /// Placeholders, whole or damaged, without their brackets.
@@ -82,6 +96,14 @@ impl Masker {
         } else {
             Err(StrayPlaceholder)
         }
+    }
+
+    /// Refuses content in which a shortened placeholder takes the place of a value in `old`. Prose
+    /// about placeholders costs no secret, and passes.
+    pub fn refuse_stand_in(&self, new: &[u8], old: &[u8]) -> Result<(), StrayPlaceholder> {
+        let fewer = |value: &[u8]| new.find_iter(value).count() < old.find_iter(value).count();
+        let loses = || self.find(old, Audience::Record).into_iter().any(|(at, _)| fewer(&old[at]));
+        if bracketed(new) > bracketed(old) && loses() { Err(StrayPlaceholder) } else { Ok(()) }
     }
 
     /// The content with this digest, if that is what `masked` was made from and every value in it

@@ -35,6 +35,30 @@ fn with_config() -> World {
 }
 
 #[test]
+fn a_shortened_placeholder_replaces_no_secret() {
+    let world = with_config();
+    let whole = placeholder(&world);
+    for short in ["[masked-secret:…]", "[masked-secret:...]", "[masked-secret]", "[MASKED_SECRET]"]
+    {
+        let replaced = config(81).replace(&token(), short);
+        let script = [
+            write("app.toml", &replaced),
+            read("app.toml"),
+            write("app.toml", &replaced),
+            edit("app.toml", &whole, short),
+            bash(&format!("echo 'token = {short}' > app.toml")),
+            write("notes.md", &format!("A secret is shown as {short}.")),
+        ];
+        let results = world.turn(ASSISTED, script).results;
+        results[2..5].iter().for_each(|it| _ = it.has("is not the secret"));
+        assert_eq!(world.read("app.toml"), config(80));
+        world.sh("grep -q 'is shown as' notes.md; rm notes.md");
+    }
+    world.turn(ASSISTED, [bash("grep -c '\\[masked-secret:' app.toml")]).results[0]
+        .lacks("Not run");
+}
+
+#[test]
 fn a_token_reaches_neither_the_provider_nor_the_journal_nor_the_events() {
     for wire in Wire::ALL {
         let mut world = with_config();
