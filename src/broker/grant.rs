@@ -170,7 +170,7 @@ impl Broker {
                 if let Subject::Path(path) = &rule.subject
                     && !path.exists()
                 {
-                    return refuse(format!("there is no {path}"));
+                    return refuse(format!("there is no {path}; a host is written net:HOST"));
                 }
                 Change::Trust(rule)
             }

@@ -101,8 +101,8 @@ pub fn run(
     Ok(exit)
 }
 
-const NEEDED_APPROVAL: &str = "a call needed an approval that nobody could give. Run again with \
-    --continue and the grant that its denial names; --profile assisted allows edits and commands.";
+const NEEDED_APPROVAL: &str = "a call needed an approval that nobody could give. Its denial says what \
+    lifts it, and --continue goes on from here.";
 const INTERRUPTED: &str = "interrupted. The session is saved, and --continue resumes it.";
 
 /// The first signal ends the turn cleanly. A second ends the program, and with it the sandbox.

@@ -79,7 +79,10 @@ pub fn load_policy(
 /// error in one does not hide the next.
 pub fn check_policy(dirs: &Dirs, ground: &Ground, only: Option<&str>) -> Vec<CheckedLayer> {
     let good = |layer: Layer, ignored| {
-        let rules = layer.rules.len() + layer.trust.len();
+        let Layer { profile, max_profile, untrusted, sandbox, .. } = layer;
+        let set =
+            [profile.is_some(), max_profile.is_some(), untrusted.is_some(), sandbox.is_some()];
+        let rules = layer.rules.len() + layer.trust.len() + set.iter().filter(|it| **it).count();
         CheckedLayer { kind: layer.kind, origin: layer.origin, rules, ignored, error: None }
     };
     let preset = Layer::preset(only.unwrap_or("default"), ground);

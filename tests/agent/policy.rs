@@ -52,7 +52,7 @@ fn check_warns_of_what_a_file_within_reach_cannot_grant() {
         .vouchsafe(&["policy", "check", "../team.toml"])
         .exits(0)
         .stdout
-        .has("2 rules")
+        .has("3 rules")
         .lacks("warning");
 }
 
