@@ -23,6 +23,18 @@ pub enum Error {
     NewerFormat(u64),
     #[error("the signing key {} is missing or malformed: restore it from a backup", .0.display())]
     Key(PathBuf),
+    #[error(
+        "a change of signing key is under way or was cut short: `audit key rotate` finishes it"
+    )]
+    Rotating,
+    #[error("the signing key is in use: close every open session first")]
+    KeyInUse,
+    #[error("there is a different signing key in {} already", .0.display())]
+    KeyExists(PathBuf),
+    #[error("a signing key is 64 hex digits, such as `openssl rand -hex 32` prints")]
+    InvalidKey,
+    #[error("the bundle is refused: {0}")]
+    Bundle(String),
     #[error("cannot record this: {0}")]
     InvalidRecord(String),
     #[error("an earlier write to the journal failed: fix the cause, then resume the session")]

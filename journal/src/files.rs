@@ -111,15 +111,26 @@ pub(crate) fn is_same(a: &fs::Metadata, b: &fs::Metadata) -> bool {
     (a.dev(), a.ino()) == (b.dev(), b.ino())
 }
 
-/// An exclusive `flock`. It is released explicitly, because a forked child that has not yet called
+/// An `flock`. It is released explicitly, because a forked child that has not yet called
 /// `exec` would keep it past the close.
 #[derive(Debug)]
 pub(crate) struct Lock(File);
 
 impl Lock {
     pub fn try_take(file: &File) -> io::Result<Option<Self>> {
+        Self::try_with(file, File::try_lock)
+    }
+
+    pub fn try_share(file: &File) -> io::Result<Option<Self>> {
+        Self::try_with(file, File::try_lock_shared)
+    }
+
+    fn try_with(
+        file: &File,
+        take: fn(&File) -> Result<(), TryLockError>,
+    ) -> io::Result<Option<Self>> {
         let file = file.try_clone()?;
-        match file.try_lock() {
+        match take(&file) {
             Ok(()) => Ok(Some(Self(file))),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error),

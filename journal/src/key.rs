@@ -1,4 +1,4 @@
-//! The store's Ed25519 key, and the two things that it signs.
+//! The store's Ed25519 key, and the things that it signs.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -6,7 +6,7 @@ use std::str::FromStr;
 use std::{fmt, fs};
 
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use zeroize::Zeroizing;
 
 use crate::error::{At, Error, Result};
@@ -18,6 +18,7 @@ use crate::hash::{Hash, unhex};
 pub(crate) enum Domain {
     Record,
     Head,
+    Bundle,
 }
 
 impl Domain {
@@ -25,6 +26,7 @@ impl Domain {
         let name: &[u8] = match self {
             Self::Record => b"vouchsafe journal record 1\n",
             Self::Head => b"vouchsafe journal head 1\n",
+            Self::Bundle => b"vouchsafe bundle 1\n",
         };
         [name, &digest.0].concat()
     }
@@ -63,6 +65,12 @@ impl Serialize for PublicKey {
     }
 }
 
+impl<'de> Deserialize<'de> for PublicKey {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Key(SigningKey);
 
@@ -76,9 +84,19 @@ impl Key {
 
     pub fn load_or_create(path: &Path) -> Result<Self> {
         if !path.try_exists().at(path)? {
-            create(path)?;
+            create(path, &Zeroizing::new(files::random().at(path)?))?;
         }
         Self::load(path)
+    }
+
+    /// Stores this seed, unless a key is there. It is no error if that is the same one.
+    pub fn import(path: &Path, text: &str) -> Result<Self> {
+        let text = Zeroizing::new(text.trim_start_matches('\u{feff}').trim().to_ascii_lowercase());
+        let seed = Zeroizing::new(unhex(text.as_bytes()).ok_or(Error::InvalidKey)?);
+        create(path, &seed)?;
+        let key = Self::load(path)?;
+        let same = key.0.verifying_key() == SigningKey::from_bytes(&seed).verifying_key();
+        if same { Ok(key) } else { Err(Error::KeyExists(path.to_owned())) }
     }
 
     pub fn public(&self) -> PublicKey {
@@ -91,12 +109,11 @@ impl Key {
 }
 
 /// Links a finished file into place, so that racing creators all end up with one whole key.
-fn create(path: &Path) -> Result<()> {
+fn create(path: &Path, seed: &[u8; 32]) -> Result<()> {
     let dir = files::parent(path);
     files::ensure_dir(dir)?;
     let draft = dir.join(format!(".new-{}", hex::encode(files::random::<8>().at(path)?)));
-    let seed = Zeroizing::new(files::random::<32>().at(path)?);
-    let text = Zeroizing::new(hex::encode(seed.as_slice()));
+    let text = Zeroizing::new(hex::encode(seed));
     let mut file = files::open_writable(&draft)?;
     let linked = writeln!(file, "{}", *text)
         .and_then(|()| file.sync_data())

@@ -48,15 +48,14 @@ impl Store {
         let mut ledger = Ledger::default();
         let place = self.ledger_place();
         if place.dir.try_exists().at(&place.dir)? {
-            let reading = store::read(place, &self.public_key()?)?;
+            let reading = store::read(place, &self.public_key()?, self.contents)?;
             let listed = reading
                 .entries
                 .iter()
                 .filter(|entry| entry.kind == CREATED && entry.standing == Standing::Verified);
             for Created { session, head } in listed.filter_map(|entry| entry.body().ok()) {
                 unlisted.remove(&session);
-                let journal = self.journal_path(&session)?;
-                if !contains(&journal, head).at(&journal)? {
+                if !self.holds(&session, head)? {
                     ledger.missing.push(session.clone());
                 }
                 ledger.sessions.push(session);
@@ -65,6 +64,12 @@ impl Store {
         }
         ledger.unlisted.extend(unlisted);
         Ok(ledger)
+    }
+
+    /// Whether the session's journal has this very record.
+    pub fn holds(&self, id: &str, record: Head) -> Result<bool> {
+        let journal = self.journal_path(id)?;
+        contains(&journal, record).at(&journal)
     }
 
     pub(crate) fn enrol(&self, key: &Key, session: &str, head: Head) -> Result<()> {
@@ -80,7 +85,7 @@ impl Store {
         writer.commit()
     }
 
-    fn ledger_place(&self) -> Place {
+    pub(crate) fn ledger_place(&self) -> Place {
         let head = self.root.join("heads").join(format!("{ID}.json"));
         Place { id: ID.into(), dir: self.root.join("ledger"), head }
     }

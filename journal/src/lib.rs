@@ -4,6 +4,7 @@
 //! that lives anywhere else.
 #![forbid(unsafe_code)]
 
+mod bundle;
 mod chain;
 mod content;
 mod error;
@@ -15,10 +16,12 @@ mod key;
 mod ledger;
 mod reading;
 mod record;
+mod rotation;
 mod store;
 mod verification;
 mod writer;
 
+pub use bundle::{Bundle, Contents, MAX_BUNDLE, Manifest};
 pub use content::{ContentError, ContentReader, ContentRef, Erase, MAX_CONTENT};
 pub use error::{Damage, Error, Problem, Result};
 pub use glance::Glance;
@@ -28,6 +31,7 @@ pub use key::PublicKey;
 pub use ledger::Ledger;
 pub use reading::Reading;
 pub use record::{Entry, FORMAT, MAX_LINE, Standing, kind};
+pub use rotation::Rotation;
 pub use store::Store;
 pub use verification::{Verification, verify};
 pub use writer::Writer;

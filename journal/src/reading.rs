@@ -51,7 +51,7 @@ pub(crate) fn assess(
     journal: &[u8],
     findings: Findings,
     head: Option<&SignedHead>,
-    content: &ContentReader,
+    content: Option<&ContentReader>,
 ) -> Reading {
     let Findings { verification, verified, erasures, chain_damage } = findings;
     let (authentic, rest) = journal.split_at(verified.offset as usize);
@@ -70,7 +70,9 @@ pub(crate) fn assess(
     }
     for entry in entries.iter_mut().filter(|entry| entry.standing == Standing::Verified) {
         let mut kept = entry.content.values().filter(|piece| !erasures.covers(piece));
-        if kept.any(|piece| matches!(content.get(piece), Err(ContentError::Damaged))) {
+        let damaged =
+            |piece| matches!(content.map(|it| it.get(piece)), Some(Err(ContentError::Damaged)));
+        if kept.any(damaged) {
             entry.standing = Standing::Corrupt;
             damage.push(Problem::ContentDamaged.at(entry.seq));
         }

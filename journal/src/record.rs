@@ -22,10 +22,11 @@ pub mod kind {
     pub const SESSION: &str = "session";
     pub const ERASED: &str = "erased";
     pub const RECOVERED: &str = "recovered";
+    pub const KEY_ROTATED: &str = "key-rotated";
     /// Never stored: it stands in a [`crate::Reading`] for lines that are not records.
     pub const UNREADABLE: &str = "unreadable";
 
-    pub(crate) const RESERVED: [&str; 4] = [SESSION, ERASED, RECOVERED, UNREADABLE];
+    pub(crate) const RESERVED: [&str; 5] = [SESSION, ERASED, RECOVERED, KEY_ROTATED, UNREADABLE];
 }
 
 const SEAL_START: &[u8] = b",\"sig\":\"";

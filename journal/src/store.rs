@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use crate::bundle::Contents;
 use crate::chain::Trust;
 use crate::content::ContentReader;
 use crate::error::{At, Error, Problem, Result};
@@ -20,50 +21,48 @@ use crate::writer::{Files, Writer};
 #[derive(Clone, Debug)]
 pub struct Store {
     pub(crate) root: PathBuf,
+    /// The key that reading trusts, in place of the store's own.
+    trusted: Option<PublicKey>,
+    pub(crate) contents: Contents,
 }
 
 impl Store {
     /// Touches nothing. Directories and the key are made by the first [`Store::create`].
     pub fn new(state_dir: PathBuf) -> Self {
-        Self { root: state_dir }
+        Self { root: state_dir, trusted: None, contents: Contents::Included }
+    }
+
+    /// Reads and verifies against this key. The store needs no signing key for that.
+    pub fn trusting(self, key: PublicKey) -> Self {
+        Self { trusted: Some(key), ..self }
     }
 
     /// Starts a session. `header`'s fields join the journal's own in record 0. The session exists,
     /// for this process and any other, from its first commit.
     pub fn create(&self, id: &str, header: &impl Serialize) -> Result<Writer> {
         let place = self.place(id)?;
-        Writer::create(place, Key::load_or_create(&self.key_path())?, header, Some(self.clone()))
+        let lease = self.lease_key()?;
+        let key = Key::load_or_create(&self.key_path())?;
+        Ok(Writer::create(place, key, header, Some(self.clone()))?.holding(lease))
     }
 
     /// Takes a session over for writing. It must verify, except that an unsigned or torn tail is
     /// set aside and a `recovered` record says so.
     pub fn open(&self, id: &str) -> Result<(Writer, Vec<Entry>)> {
         let place = self.existing(id)?;
-        let key = Key::load(&self.key_path())?;
-        let files = Files::lock(&place.dir)?.ok_or_else(|| Error::Locked(id.into()))?;
-        let Snapshot { bytes, findings, .. } = snapshot(&place, &key.public(), Keep::Bytes)?;
-        if let Some(damage) = findings.verification.damage
-            && damage.problem != Problem::UnsignedTail
-        {
-            return Err(Error::Damaged(damage));
-        }
-        let (authentic, tail) = bytes.split_at(findings.verified.offset as usize);
-        let (mut entries, _) = reading::parse(authentic, Standing::Verified);
-        findings.erasures.zero(&files.pack).at(&place.pack())?;
-        let mut writer = Writer::resume(place, key, files, findings.verified)?;
-        entries.extend(writer.recover(tail)?);
-        Ok((writer, entries))
+        let lease = self.lease_key()?;
+        let (writer, entries) = take_over(place, Key::load(&self.key_path())?)?;
+        Ok((writer.holding(lease), entries))
     }
 
     /// Reads a session for display, however damaged, without waiting for its writer.
     pub fn read(&self, id: &str) -> Result<Reading> {
-        read(self.existing(id)?, &self.public_key()?)
+        read(self.existing(id)?, &self.public_key()?, self.contents)
     }
 
     /// Checks a session against this store's key, without holding it in memory.
     pub fn verify(&self, id: &str) -> Result<Verification> {
-        let place = self.existing(id)?;
-        Ok(snapshot(&place, &self.public_key()?, Keep::Nothing)?.findings.verification)
+        Ok(findings(&self.existing(id)?, &self.public_key()?, self.contents)?.verification)
     }
 
     pub fn content(&self, id: &str) -> Result<ContentReader> {
@@ -88,16 +87,38 @@ impl Store {
         Ok(ids)
     }
 
+    /// Fails unless there is such a session.
+    pub fn exists(&self, id: &str) -> Result<()> {
+        self.existing(id).map(drop)
+    }
+
     pub fn journal_path(&self, id: &str) -> Result<PathBuf> {
         Ok(self.place(id)?.journal())
     }
 
     /// The key that verification trusts.
     pub fn public_key(&self) -> Result<PublicKey> {
-        Ok(Key::load(&self.key_path())?.public())
+        self.trusted.map_or_else(|| Ok(self.key()?.public()), Ok)
     }
 
-    fn key_path(&self) -> PathBuf {
+    /// The public half of the signing key, which is made if there is none.
+    pub fn ensure_key(&self) -> Result<PublicKey> {
+        let _lease = self.lease_key()?;
+        Ok(Key::load_or_create(&self.key_path())?.public())
+    }
+
+    /// Gives a store with no key this one, as 64 hex digits.
+    pub fn import_key(&self, seed: &str) -> Result<PublicKey> {
+        let _lease = self.lease_key()?;
+        Ok(Key::import(&self.key_path(), seed)?.public())
+    }
+
+    pub(crate) fn key(&self) -> Result<Key> {
+        self.refuse_while_rotating()?;
+        Key::load(&self.key_path())
+    }
+
+    pub(crate) fn key_path(&self) -> PathBuf {
         self.root.join("keys/signing.key")
     }
 
@@ -112,7 +133,7 @@ impl Store {
         })
     }
 
-    fn existing(&self, id: &str) -> Result<Place> {
+    pub(crate) fn existing(&self, id: &str) -> Result<Place> {
         let place = self.place(id)?;
         let exists = place.dir.try_exists().at(&place.dir)?;
         if exists { Ok(place) } else { Err(Error::NotFound(id.into())) }
@@ -126,9 +147,31 @@ fn is_valid_id(id: &str) -> bool {
         && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
 }
 
-pub(crate) fn read(place: Place, key: &PublicKey) -> Result<Reading> {
-    let Snapshot { bytes, findings, head } = snapshot(&place, key, Keep::Bytes)?;
-    Ok(reading::assess(&bytes, findings, head.as_ref(), &ContentReader::open(place, *key)?))
+pub(crate) fn take_over(place: Place, key: Key) -> Result<(Writer, Vec<Entry>)> {
+    let files = Files::lock(&place.dir)?.ok_or_else(|| Error::Locked(place.id.clone()))?;
+    let Snapshot { bytes, findings, .. } =
+        snapshot(&place, &key.public(), Keep::Bytes, Contents::Included)?;
+    if let Some(damage) = findings.verification.damage
+        && damage.problem != Problem::UnsignedTail
+    {
+        return Err(Error::Damaged(damage));
+    }
+    let (authentic, tail) = bytes.split_at(findings.verified.offset as usize);
+    let (mut entries, _) = reading::parse(authentic, Standing::Verified);
+    findings.erasures.zero(&files.pack).at(&place.pack())?;
+    let mut writer = Writer::resume(place, key, files, findings.verified)?;
+    entries.extend(writer.recover(tail)?);
+    Ok((writer, entries))
+}
+
+pub(crate) fn read(place: Place, key: &PublicKey, contents: Contents) -> Result<Reading> {
+    let Snapshot { bytes, findings, head } = snapshot(&place, key, Keep::Bytes, contents)?;
+    let content = (contents == Contents::Included).then(|| ContentReader::open(place, *key));
+    Ok(reading::assess(&bytes, findings, head.as_ref(), content.transpose()?.as_ref()))
+}
+
+pub(crate) fn findings(place: &Place, key: &PublicKey, contents: Contents) -> Result<Findings> {
+    Ok(snapshot(place, key, Keep::Nothing, contents)?.findings)
 }
 
 enum Keep {
@@ -156,7 +199,7 @@ fn source(file: Option<&File>) -> Box<dyn Source + '_> {
 
 /// Examines files that a writer may be adding to. They are read in the reverse of the order in
 /// which they are written: head, journal, pack.
-fn snapshot(place: &Place, key: &PublicKey, keep: Keep) -> Result<Snapshot> {
+fn snapshot(place: &Place, key: &PublicKey, keep: Keep, contents: Contents) -> Result<Snapshot> {
     let path = place.journal();
     let mut retries = 0..8;
     loop {
@@ -171,7 +214,7 @@ fn snapshot(place: &Place, key: &PublicKey, keep: Keep) -> Result<Snapshot> {
             reader.read_to_end(&mut bytes).at(&path)?;
             reader = Box::new(Cursor::new(&bytes));
         }
-        let pack = Some(source(pack.as_ref()));
+        let pack = (contents == Contents::Included).then(|| source(pack.as_ref()));
         let mut findings = verification::examine(place, &trust, reader, pack)?;
         if let (Some(damage), Some(journal)) = (findings.verification.damage, &journal)
             && is_moving(journal, length).at(&path)?

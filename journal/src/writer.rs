@@ -51,7 +51,7 @@ struct Batch {
 
 enum State {
     /// Still in the staging directory. Holds the store whose ledger is to list it.
-    Staged(Option<Store>),
+    Staged(Option<Box<Store>>),
     Live {
         head: File,
     },
@@ -67,6 +67,8 @@ pub struct Writer {
     committed: Position,
     pack_len: u64,
     batch: Batch,
+    /// Keeps the key from being replaced while it signs.
+    lease: Option<Lock>,
 }
 
 impl Writer {
@@ -102,8 +104,10 @@ impl Writer {
         for file in [&files.journal, &files.pack] {
             clear(file).at(&staging)?;
         }
-        let (state, committed, batch) = (State::Staged(ledger), Position::START, Batch::default());
-        let mut writer = Self { place, key, files, state, committed, pack_len: 0, batch };
+        let (state, committed, batch) =
+            (State::Staged(ledger.map(Box::new)), Position::START, Batch::default());
+        let mut writer =
+            Self { place, key, files, state, committed, pack_len: 0, batch, lease: None };
         writer.push(kind::SESSION, &body, &[])?;
         Ok(writer)
     }
@@ -111,7 +115,20 @@ impl Writer {
     pub(crate) fn resume(place: Place, key: Key, files: Files, at: Position) -> Result<Self> {
         let pack_len = files::length(&files.pack).at(&place.pack())?;
         let state = State::Live { head: files::open_writable(&place.head)? };
-        Ok(Self { place, key, files, state, committed: at, pack_len, batch: Batch::default() })
+        let batch = Batch::default();
+        Ok(Self { place, key, files, state, committed: at, pack_len, batch, lease: None })
+    }
+
+    pub(crate) fn holding(mut self, lease: Lock) -> Self {
+        self.lease = Some(lease);
+        self
+    }
+
+    /// Commits a record under another key, whose signature then vouches for the whole chain.
+    pub(crate) fn hand_over(mut self, key: &Key) -> Result<()> {
+        let body = serde_json::json!({ "from": self.key.public(), "to": key.public() });
+        self.key = key.clone();
+        self.commit_one(kind::KEY_ROTATED, &body).map(drop)
     }
 
     /// Buffers a record whose body is a JSON object. A refused record leaves the writer as it was.

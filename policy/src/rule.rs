@@ -90,6 +90,10 @@ impl Rule {
         Ok(Self { capability, object })
     }
 
+    pub fn is_about_words(&self) -> bool {
+        matches!(self.object, Object::Words(_))
+    }
+
     pub fn names_its_object(&self) -> bool {
         !matches!(self.object, Object::Everything)
     }

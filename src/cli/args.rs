@@ -7,6 +7,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use vouchsafe_policy::{Capability, Mode, Profile, Trust};
 
+use super::audit::args::Audit;
 use crate::history::Allowance;
 use crate::provider::{Choice, Effort, Usd};
 use crate::sandbox::TierChoice;
@@ -132,7 +133,7 @@ pub enum Command {
         #[arg(long, value_name = "N", default_value_t = 200)]
         limit: usize,
     },
-    /// Check a session's journal
+    /// Verify, replay, export or erase journals
     #[command(subcommand)]
     Audit(Audit),
     /// Check policy files, or explain a decision
@@ -140,12 +141,6 @@ pub enum Command {
     Policy(PolicyCommand),
     /// Print a completion script
     Completions { shell: clap_complete::Shell },
-}
-
-#[derive(Debug, Subcommand)]
-pub enum Audit {
-    /// Check the chain, its signature, its head and its content
-    Verify(Which),
 }
 
 #[derive(Debug, Subcommand)]

@@ -67,9 +67,10 @@ impl From<JournalError> for Failure {
                 (Exit::Unverified, format!("{error}. {}", damage.recovery()))
             }
             JournalError::Key(_) => (Exit::Unverified, error.to_string()),
-            JournalError::InvalidId(_) | JournalError::NotFound(_) => {
-                (Exit::Usage, error.to_string())
-            }
+            JournalError::InvalidId(_)
+            | JournalError::NotFound(_)
+            | JournalError::InvalidKey
+            | JournalError::KeyExists(_) => (Exit::Usage, error.to_string()),
             JournalError::Io { .. } => {
                 (Exit::Failed, format!("{error}. Nothing happens that cannot be recorded."))
             }

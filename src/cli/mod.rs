@@ -1,6 +1,7 @@
 //! The command line: a client of `session` and `views`.
 
 mod args;
+mod audit;
 mod connections;
 mod demo;
 mod doctor;
@@ -19,7 +20,7 @@ use std::sync::Arc;
 
 use clap::{CommandFactory, Parser};
 
-use self::args::{Audit, Cli, Command, ModelArgs, Which};
+use self::args::{Cli, Command, ModelArgs, Which};
 use self::exit::{Exit, Failure};
 use self::output::Format;
 use crate::config::{Dirs, Env, Settings, UsageError};
@@ -30,7 +31,7 @@ use crate::session::{
     Among, AuthorityFlags, Launch, Resume, SessionError, check_runtimes, require_price,
 };
 use crate::tui::Options;
-use crate::views::{Activity, Chain, Context, Permissions, Sessions, Status, Stored, Verified};
+use crate::views::{Activity, Chain, Context, Permissions, Sessions, Status, Stored};
 
 pub fn main() -> ExitCode {
     // With a handler, a write past the file size limit is an error to report, as on a full disk.
@@ -143,13 +144,7 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
             format.show(&Activity::of(&stored, limit))?;
             Ok(if stored.damage.is_empty() { Exit::Done } else { Exit::Unverified })
         }
-        Some(Command::Audit(Audit::Verify(which))) => {
-            let place = place()?;
-            let verified =
-                on_session(&place, which, |id| Verified::check(&place.dirs.store(), id))?;
-            format.show(&verified)?;
-            Ok(if verified.verified { Exit::Done } else { Exit::Unverified })
-        }
+        Some(Command::Audit(command)) => audit::run(&place()?, command, format),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "vouchsafe", &mut script);

@@ -2,7 +2,7 @@
 //! to one still holds, whatever its kind.
 
 use serde::{Deserialize, Serialize};
-use vouchsafe_journal::kind::{ERASED, RECOVERED};
+use vouchsafe_journal::kind::{ERASED, KEY_ROTATED, RECOVERED};
 use vouchsafe_journal::{ContentError, Entry, Error, Head, Problem, Standing, Store};
 
 use super::{Header, part};
@@ -49,7 +49,7 @@ impl Fork {
         let mut child =
             store.create(id, &Header { forked_from: Some(parent.clone()), ..header })?;
         for entry in &entries[1..] {
-            if [ERASED, RECOVERED].contains(&&*entry.kind) {
+            if [ERASED, RECOVERED, KEY_ROTATED].contains(&&*entry.kind) {
                 child.append(OMITTED, &serde_json::json!({ "kind": entry.kind }), &[])?;
                 continue;
             }

@@ -167,9 +167,11 @@ impl Log {
 /// Reads a stored entry with the `wanted` parts of its content, leaving out any that are erased or
 /// damaged. `None` if its body is not what its kind calls for.
 pub fn load(entry: &Entry, reader: &ContentReader, wanted: impl Fn(&str) -> bool) -> Option<Line> {
-    use vouchsafe_journal::kind::{ERASED, RECOVERED};
+    use vouchsafe_journal::kind::{ERASED, KEY_ROTATED, RECOVERED};
     let record = match entry.kind.as_str() {
-        ERASED | RECOVERED | super::fork::OMITTED => Record::Other(entry.kind.clone()),
+        ERASED | RECOVERED | KEY_ROTATED | super::fork::OMITTED => {
+            Record::Other(entry.kind.clone())
+        }
         kind => {
             let kind = serde_json::to_string(kind).ok()?;
             serde_json::from_str(&format!(r#"{{"kind":{kind},"body":{}}}"#, entry.body)).ok()?

@@ -2,8 +2,10 @@
 //! totals and the model's context. A live session and a stored one go through the same fold.
 
 mod budget;
+mod ci;
 mod compaction;
 mod conversation;
+mod erasure;
 mod fork;
 mod log;
 mod masking;
@@ -15,8 +17,10 @@ mod summary;
 mod timeline;
 
 pub use budget::{Allowance, Budget, OverBudget};
+pub use ci::CiRun;
 pub use compaction::{Authorship, Compaction, Run, Trigger};
 pub use conversation::{Conversation, Kind};
+pub use erasure::Erasure;
 pub use fork::{Fork, Parent};
 pub use log::{Log, load};
 pub use record::*;

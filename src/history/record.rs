@@ -158,6 +158,8 @@ pub struct Header {
     pub host: String,
     pub repository: Option<String>,
     pub commit: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ci: Option<super::CiRun>,
     pub ground: Ground,
     pub policy: Policy,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -173,6 +173,7 @@ impl Launch {
                     host: host(),
                     repository: workspace.repository().map(|it| it.to_string_lossy().into()),
                     commit: workspace.commit(),
+                    ci: crate::history::CiRun::of(&self.env),
                     ground,
                     policy: policy.clone(),
                     forked_from: None,
@@ -262,6 +263,7 @@ impl Launch {
         can_go_on(parent, &fork.header, ground)?;
         let Header { build, user: by, host: on, .. } = &mut fork.header;
         (*build, *by, *on) = (crate::BUILD.to_owned(), user(&self.env), host());
+        fork.header.ci = crate::history::CiRun::of(&self.env);
         fork.write(&store, &id)?;
         self.dirs.note_session(&self.workspace, &id, Progressed::Conversation)?;
         Ok(id)

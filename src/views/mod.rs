@@ -2,6 +2,7 @@
 //! nothing and asks nothing.
 
 mod activity;
+pub mod audit;
 mod chain;
 mod check;
 mod connections;

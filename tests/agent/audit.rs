@@ -1,5 +1,10 @@
 //! `audit verify` on a real session's journal, damaged in every place.
 
+mod erase;
+mod export;
+mod fleet;
+mod replay;
+
 use std::fs;
 use std::path::PathBuf;
 

@@ -1,8 +1,10 @@
 //! The journal as its callers see it, on real files.
 
+mod bundles;
 mod content;
 mod ledger;
 mod recovery;
+mod rotation;
 mod tampering;
 mod writing;
 

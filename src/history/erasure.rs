@@ -1,0 +1,99 @@
+//! Destroying the content of sessions. It is planned first, so that it can be announced.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use vouchsafe_journal::{Erase, Error, Problem, Store, kind};
+
+use crate::text::{Inert, count};
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Erasure {
+    /// Whether it was carried out.
+    pub erased: bool,
+    pub sessions: Vec<Doomed>,
+    /// Sessions that are open or damaged.
+    pub left: Vec<Left>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Doomed {
+    pub session_id: String,
+    pub last_used: Timestamp,
+    pub bytes: u64,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Left {
+    pub session_id: String,
+    pub error: String,
+}
+
+impl Erasure {
+    /// Those of these sessions that hold content, and have had none added since `before`.
+    pub fn plan(store: &Store, ids: &[String], before: Option<Timestamp>) -> Self {
+        let mut plan = Self::default();
+        for id in ids {
+            match doomed(store, id) {
+                Ok(found) => {
+                    let old = |it: &Doomed| before.is_none_or(|before| it.last_used < before);
+                    plan.sessions.extend(found.filter(old));
+                }
+                Err(error) => plan.leave(id, &error),
+            }
+        }
+        plan
+    }
+
+    pub fn carry_out(&mut self, store: &Store, reason: &str) {
+        for session in std::mem::take(&mut self.sessions) {
+            let opened = store.open(&session.session_id);
+            match opened.and_then(|(mut writer, _)| writer.erase(Erase::All, reason)) {
+                Ok(_) => self.sessions.push(session),
+                Err(error) => self.leave(&session.session_id, &error),
+            }
+        }
+        self.erased = true;
+    }
+
+    fn leave(&mut self, id: &str, error: &Error) {
+        self.left.push(Left { session_id: id.to_owned(), error: error.to_string() });
+    }
+}
+
+fn doomed(store: &Store, id: &str) -> Result<Option<Doomed>, Error> {
+    let reading = store.read(id)?;
+    if let Some(damage) = reading.damage.iter().find(|it| it.problem != Problem::UnsignedTail) {
+        return Err(Error::Damaged(*damage));
+    }
+    let since_erased = reading.entries.iter().rev().take_while(|it| it.kind != kind::ERASED);
+    let holding = since_erased.filter(|it| !it.content.is_empty());
+    let bytes = holding.clone().flat_map(|it| it.content.values()).map(|it| it.len).sum();
+    let last_used = holding.map(|it| it.time).max();
+    Ok(last_used.map(|last_used| Doomed { session_id: id.to_owned(), last_used, bytes }))
+}
+
+impl fmt::Display for Erasure {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for Doomed { session_id, last_used, bytes } in &self.sessions {
+            writeln!(to, "{session_id}  last used {last_used:.0}  {bytes} bytes")?;
+        }
+        for Left { session_id, error } in &self.left {
+            writeln!(to, "{session_id}  is left: {}", Inert::line(error))?;
+        }
+        let sessions = count(self.sessions.len(), "session");
+        match (self.sessions.is_empty(), self.erased) {
+            (true, _) => writeln!(to, "No content was erased."),
+            (false, true) => writeln!(to, "Erased the content of {sessions}, and recorded that."),
+            (false, false) => writeln!(
+                to,
+                "Nothing is erased yet. --yes destroys the prompts, replies, commands, output and \
+                 file copies of {sessions} for good."
+            ),
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! What another policy would have said to the requests that a session recorded.
+
+use std::fmt;
+use std::path::Path;
+
+use serde::Serialize;
+use vouchsafe_policy::{
+    AbsPath, Action, Change, CommandFacts, Ground, Layer, LayerKind, Policy, Script, Verdict,
+    decide,
+};
+
+use crate::config::{UsageError, read_text};
+use crate::history::{Header, Line, Record, Ruling, State, part};
+use crate::text::clip;
+use crate::views::{Stored, row};
+
+/// A preset, or the text of a policy file. Its relative paths start at each session's workspace.
+#[derive(Clone, Debug)]
+pub struct Candidate {
+    pub origin: String,
+    text: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Comparison {
+    pub policy: String,
+    pub changes: Vec<Difference>,
+    /// Commands whose text is not in the journal, so that rules about words cannot be tried.
+    pub undetermined: Vec<u64>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Difference {
+    pub sequence: u64,
+    pub operation_id: String,
+    pub summary: String,
+    pub recorded: Verdict,
+    pub verdict: Verdict,
+    pub rule: String,
+}
+
+impl Candidate {
+    pub fn load(name: &str, ground: &Ground) -> Result<Self, UsageError> {
+        let origin = name.to_owned();
+        if Layer::preset(name, ground).is_some() {
+            return Ok(Self { origin, text: None });
+        }
+        let missing =
+            || UsageError(format!("{name} is no policy: there is no such file or preset"));
+        let text = read_text(Path::new(name))?.ok_or_else(missing)?;
+        Layer::parse(&text, LayerKind::User, name, ground).map_err(UsageError::from_cause)?;
+        Ok(Self { origin, text: Some(text) })
+    }
+
+    /// It takes the place of the user's file and of `--policy`. The project's file, the ceiling
+    /// and what was typed in the session stay.
+    fn replace(&self, recorded: &Policy, ground: &Ground) -> Policy {
+        let own = match &self.text {
+            Some(text) => Layer::parse(text, LayerKind::User, &self.origin, ground).ok(),
+            None => Layer::preset(&self.origin, ground),
+        };
+        let stays = |it: &&Layer| {
+            !it.from_flag && matches!(it.kind, LayerKind::Project | LayerKind::Managed)
+        };
+        let kept = recorded.layers.iter().filter(stays).cloned();
+        Policy { layers: own.into_iter().chain(kept).collect() }
+    }
+
+    /// The session is taken as it went: a call that would have been refused still has its results.
+    pub(super) fn compare(&self, stored: &Stored) -> Comparison {
+        let (changes, undetermined) = (Vec::new(), Vec::new());
+        let mut comparison = Comparison { policy: self.origin.clone(), changes, undetermined };
+        let mut lines = stored.verified().filter_map(|(_, line)| line.as_ref());
+        let Some(Record::Session(header)) = lines.next().map(|it| &it.record) else {
+            return comparison;
+        };
+        let policy = self.replace(&header.policy, &header.ground);
+        let mut state = State::new(&stored.id, &Header { policy, ..(**header).clone() });
+        for line in lines {
+            match &line.record {
+                Record::Authority { change: Change::Policy(policy), .. } => {
+                    state.authority.apply(&Change::Policy(self.replace(policy, &header.ground)));
+                    continue;
+                }
+                Record::Decision(ruling) if !stored.is_inherited(line.seq) => {
+                    comparison.add(&state, line, ruling)
+                }
+                _ => {}
+            }
+            state.apply(line);
+        }
+        comparison
+    }
+}
+
+impl Comparison {
+    pub fn is_empty(&self) -> bool {
+        self.changes.is_empty() && self.undetermined.is_empty()
+    }
+
+    fn add(&mut self, state: &State, line: &Line, ruling: &Ruling) {
+        let (mut request, text) = (ruling.request.clone(), line.text(part::SUMMARY));
+        let policy = &state.authority.policy;
+        if let Action::Command(facts) | Action::OutsideSandbox(facts) | Action::Shell(facts) =
+            &mut request.action
+        {
+            // Only for these is the summary the command line.
+            let whole = ["bash", "run", "shell", "check"].contains(&request.tool.as_str());
+            let script = Script::parse(text.as_deref().filter(|_| whole).unwrap_or_default());
+            let mut rules = policy.layers.iter().flat_map(|layer| &layer.rules);
+            let about_words = rules.any(|(_, rule)| rule.is_about_words());
+            if about_words && !(whole && text.is_some()) {
+                return self.undetermined.push(line.seq);
+            }
+            let CommandFacts { matches, might_match, allowed_by, .. } =
+                CommandFacts::classify(&script, policy, None);
+            (facts.matches, facts.might_match, facts.allowed_by) =
+                (matches, might_match, allowed_by);
+        }
+        let decision = decide(&state.authority, &request);
+        if decision.verdict != ruling.decision.verdict {
+            let object = object(&request.action, &state.authority.ground.workspace).or(text);
+            self.changes.push(Difference {
+                sequence: line.seq,
+                operation_id: ruling.operation.clone(),
+                summary: format!("{} {}", request.tool, clip(&object.unwrap_or_default(), 160)),
+                recorded: ruling.decision.verdict,
+                verdict: decision.verdict,
+                rule: decision.rule,
+            });
+        }
+    }
+}
+
+/// What the chain itself says of a request's object.
+fn object(action: &Action, workspace: &AbsPath) -> Option<String> {
+    match action {
+        Action::Read(file) | Action::Write(file) => {
+            let within = file.path.strip_prefix(workspace).ok().filter(|it| *it != Path::new(""));
+            Some(within.unwrap_or(&file.path).display().to_string())
+        }
+        Action::Net(net) => Some(net.host.to_string()),
+        _ => None,
+    }
+}
+
+impl fmt::Display for Comparison {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let said = |Difference { sequence, summary, recorded, verdict, rule, .. }: &Difference| {
+            format!("{sequence} {recorded} -> {verdict} by `{rule}`: {summary}")
+        };
+        row(to, "Candidate", [&self.policy])?;
+        row(to, "Would change", self.changes.iter().map(said))?;
+        if self.undetermined.is_empty() {
+            return Ok(());
+        }
+        let unknown = |seq| format!("{seq}: the command's text is not in the journal");
+        row(to, "Undetermined", self.undetermined.iter().map(unknown))
+    }
+}

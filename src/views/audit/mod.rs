@@ -1,0 +1,12 @@
+//! What an auditor asks of journals: that they are whole, that they followed policy, and a report.
+
+mod candidate;
+mod html;
+mod replay;
+mod report;
+mod survey;
+
+pub use candidate::{Candidate, Comparison};
+pub use replay::{Replay, Replays};
+pub use report::{Filter, Report};
+pub use survey::{Fleet, Machine, Roster, Survey};

@@ -1,0 +1,263 @@
+//! `audit replay`: every verdict derived again, every effect and grant traced to what allowed it.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+
+use serde::Serialize;
+use vouchsafe_journal::{Entry, Store};
+use vouchsafe_policy::{Action, Authority, Change, Decision, EVALUATOR, Mode, Profile, decide};
+
+use super::{Candidate, Comparison};
+use crate::broker::JournalError;
+use crate::history::{JobMark, Outcome, Record, Resolution, Ruling, State, Status, Who, part};
+use crate::text::{Inert, count};
+use crate::views::{Stored, row, token};
+
+/// Tools that can succeed with no decision, as they touch only what the session already holds.
+const INWARD_TOOLS: [&str; 4] = ["job", "process", "attach", "undo"];
+
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Replay {
+    pub session_id: String,
+    /// The journal verifies, and there is no finding.
+    pub consistent: bool,
+    /// Why the journal could not be replayed.
+    pub error: Option<String>,
+    pub decisions: usize,
+    pub effects: usize,
+    pub grants: usize,
+    /// Of the grants, those that a person kept in an earlier session.
+    pub inherited: usize,
+    pub findings: Vec<Finding>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub candidate: Option<Comparison>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Finding {
+    pub sequence: u64,
+    pub problem: Problem,
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Problem {
+    WrongVerdict,
+    /// This build cannot say what that version of the rules gave.
+    OtherEvaluator,
+    EffectWithoutAllow,
+    UntracedGrant,
+}
+
+impl Replay {
+    /// A journal that cannot be believed gives a replay that says so.
+    pub fn of(
+        store: &Store,
+        id: &str,
+        candidate: Option<&Candidate>,
+    ) -> Result<Self, JournalError> {
+        let stored = Stored::read_parts(store, id, |_, name| name == part::SUMMARY)?;
+        let mut replay = Self { session_id: id.to_owned(), ..Self::default() };
+        if let Err(error) = stored.state() {
+            return Ok(Self { error: Some(error.to_string()), ..replay });
+        }
+        let mut lines = stored.verified().filter_map(|(entry, line)| Some((entry, line.as_ref()?)));
+        let Some(mut state) = State::fold(id, lines.next().map(|(_, line)| line)) else {
+            return Ok(replay);
+        };
+        let (mut allowed, mut ended) = (HashMap::<_, Vec<_>>::new(), HashSet::new());
+        for (entry, line) in lines {
+            let found = match &line.record {
+                Record::Decision(ruling) => {
+                    replay.decisions += 1;
+                    let call = ruling.within().unwrap_or(&ruling.operation);
+                    let action = ruling.permits().then_some(&ruling.request.action);
+                    allowed.entry(call).or_default().extend(action);
+                    check_ruling(&state.authority, ruling)
+                }
+                Record::Outcome(outcome) if is_effect(entry, outcome) => {
+                    replay.effects += 1;
+                    let operation = outcome.operation.as_str();
+                    let call = operation.strip_suffix(".job").unwrap_or(operation);
+                    let lacks = match allowed.get(call).filter(|_| ended.insert(operation)) {
+                        Some(actions) => unallowed(entry, outcome, actions),
+                        None => Some("it".to_owned()),
+                    };
+                    let tool = &outcome.tool;
+                    let detail = |what| format!("{operation} ({tool}): no decision allowed {what}");
+                    lacks.map(|what| (Problem::EffectWithoutAllow, detail(what)))
+                }
+                Record::Authority { change, by, .. } if !narrows(&state.authority, change, by) => {
+                    replay.grants += 1;
+                    replay.inherited += usize::from(*by == Who::Kept);
+                    let detail = || format!("{by} cannot make this change: {}", entry.body);
+                    (!may_grant(by, change)).then(|| (Problem::UntracedGrant, detail()))
+                }
+                _ => None,
+            };
+            let finding = |(problem, detail)| Finding { sequence: line.seq, problem, detail };
+            replay.findings.extend(found.map(finding));
+            state.apply(line);
+        }
+        replay.consistent = replay.findings.is_empty();
+        replay.candidate = candidate.map(|it| it.compare(&stored));
+        Ok(replay)
+    }
+}
+
+fn check_ruling(authority: &Authority, ruling: &Ruling) -> Option<(Problem, String)> {
+    let Ruling { operation, evaluator, request, decision, answer } = ruling;
+    if *evaluator != EVALUATOR {
+        let detail = format!("{operation} was decided by evaluator {evaluator}, not {EVALUATOR}");
+        return Some((Problem::OtherEvaluator, detail));
+    }
+    let derived = decide(authority, request);
+    if derived != *decision {
+        let said = |it: &Decision| format!("{} by `{}` ({})", it.verdict, it.rule, it.source);
+        let (recorded, derived) = (said(decision), said(&derived));
+        let detail = format!("{operation} is recorded as {recorded}, but is {derived}");
+        return Some((Problem::WrongVerdict, detail));
+    }
+    match answer {
+        Some(Resolution::Yes(Who::Flag(_)))
+            if !matches!(request.action, Action::OutsideSandbox(_) | Action::Shell(_)) =>
+        {
+            None
+        }
+        Some(Resolution::Yes(by)) if !matches!(by, Who::Keystroke(_)) => {
+            Some((Problem::UntracedGrant, format!("{by} cannot approve {operation}")))
+        }
+        _ => None,
+    }
+}
+
+fn changed_files(entry: &Entry) -> bool {
+    [part::CHANGES, part::DIFF].iter().any(|name| entry.content.contains_key(*name))
+}
+
+fn is_effect(entry: &Entry, outcome: &Outcome) -> bool {
+    let facts = &outcome.facts;
+    let inward = facts.recalls.is_some() || INWARD_TOOLS.contains(&outcome.tool.as_str());
+    (outcome.status == Status::Done && !inward)
+        || facts.file.is_some()
+        || facts.command.is_some()
+        || facts.job.is_some()
+        || !facts.hosts.is_empty()
+        || changed_files(entry)
+}
+
+/// The part of an effect that none of its call's permitting decisions covers.
+fn unallowed(entry: &Entry, outcome: &Outcome, allowed: &[&Action]) -> Option<String> {
+    let facts = &outcome.facts;
+    let lacks = |covers: &dyn Fn(&Action) -> bool| !allowed.iter().copied().any(covers);
+    let unconfined = facts.command.as_ref().is_some_and(|it| it.unconfined);
+    if facts.command.is_some() || matches!(facts.job, Some(JobMark::Started(_))) {
+        if unconfined && lacks(&|it| matches!(it, Action::OutsideSandbox(_) | Action::Shell(_))) {
+            return Some("a command outside the sandbox".to_owned());
+        }
+        if !unconfined && lacks(&|it| matches!(it, Action::Command(_))) {
+            return Some("a command".to_owned());
+        }
+    } else if facts.job.is_none() {
+        let writes = changed_files(entry)
+            || ["write_file", "edit_file", "write_reference"].contains(&outcome.tool.as_str());
+        let covers = |action: &Action| {
+            let file = match action {
+                Action::Write(file) => file,
+                Action::Read(file) if !writes => file,
+                _ => return false,
+            };
+            facts.file.as_ref().is_none_or(|it| it == file.path.as_str())
+        };
+        if (writes || facts.file.is_some()) && lacks(&covers) {
+            let verb = if writes { "writing" } else { "reading" };
+            return Some(format!("{verb} {}", facts.file.as_deref().unwrap_or("files")));
+        }
+    }
+    let mut hosts = facts.hosts.iter();
+    let host = hosts.find(|host| lacks(&|it| matches!(it, Action::Net(net) if net.host == **host)));
+    let nothing = allowed.is_empty().then(|| "it".to_owned());
+    host.map(|host| format!("reaching {host}")).or(nothing)
+}
+
+/// Whether it is vouchsafe's own bookkeeping, which gives nothing that a person had not.
+fn narrows(authority: &Authority, change: &Change, by: &Who) -> bool {
+    matches!(by, Who::Rule(_))
+        && match change {
+            Change::Profile(profile) => {
+                *profile != Profile::FullAccess
+                    && (authority.chose_full_access() || *profile <= authority.profile())
+            }
+            Change::Mode(Mode::Plan)
+            | Change::SensitiveTransfer(false)
+            | Change::Revoke(_)
+            | Change::Taint(_)
+            | Change::SecretSeen
+            | Change::Mark { .. }
+            | Change::Unmark(_)
+            | Change::Lapse { .. } => true,
+            _ => false,
+        }
+}
+
+fn may_grant(by: &Who, change: &Change) -> bool {
+    match by {
+        Who::Keystroke(_) | Who::Flag(_) => true,
+        Who::PolicyFile => matches!(change, Change::Policy(_)),
+        Who::Kept => matches!(
+            change,
+            Change::Trust(_) | Change::Expand(_) | Change::Vouch(_) | Change::AddDirectory(_)
+        ),
+        Who::Rule(_) => false,
+    }
+}
+
+impl fmt::Display for Replay {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.error, self.findings.len()) {
+            (Some(error), _) => writeln!(to, "FAILED: {}.", Inert::line(error))?,
+            (None, 0) => writeln!(
+                to,
+                "Consistent: each verdict follows, each effect was allowed, each grant is traced."
+            )?,
+            (None, found) => writeln!(to, "FAILED: {}.", count(found, "finding"))?,
+        }
+        row(to, "Session", [&self.session_id])?;
+        row(to, "Decisions", [self.decisions])?;
+        row(to, "Effects", [self.effects])?;
+        row(to, "Grants", [format!("{}, {} inherited", self.grants, self.inherited)])?;
+        let said = |it: &Finding| format!("{} {}: {}", it.sequence, token(&it.problem), it.detail);
+        row(to, "Findings", self.findings.iter().map(said))?;
+        self.candidate.iter().try_for_each(|it| write!(to, "{it}"))
+    }
+}
+
+/// The replays of several sessions.
+#[derive(Clone, Debug, Serialize)]
+pub struct Replays {
+    pub consistent: bool,
+    pub sessions: Vec<Replay>,
+}
+
+impl FromIterator<Replay> for Replays {
+    fn from_iter<T: IntoIterator<Item = Replay>>(sessions: T) -> Self {
+        let sessions = Vec::from_iter(sessions);
+        Self { consistent: sessions.iter().all(|it| it.consistent), sessions }
+    }
+}
+
+impl fmt::Display for Replays {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let differs = |it: &Replay| it.candidate.as_ref().is_some_and(|it| !it.is_empty());
+        let mut notable = self.sessions.iter().filter(|it| !it.consistent || differs(it));
+        notable.try_for_each(|it| writeln!(to, "{it}"))?;
+        let failed = self.sessions.iter().filter(|it| !it.consistent).count();
+        let decisions = count(self.sessions.iter().map(|it| it.decisions).sum(), "decision");
+        let sessions = count(self.sessions.len(), "session");
+        let verdict = if self.consistent { "Consistent" } else { "FAILED" };
+        writeln!(to, "{verdict}: {decisions} replayed in {sessions}, of which {failed} failed.")
+    }
+}

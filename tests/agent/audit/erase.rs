@@ -1,0 +1,31 @@
+//! `audit erase`.
+
+use crate::harness::*;
+
+#[test]
+fn content_goes_only_with_a_yes_and_the_chain_still_verifies_and_replays() {
+    let world = World::new();
+    world.turn(ASSISTED, [bash("echo regrettable"), say("Quite regrettable.")]).exits(0);
+    world.vouchsafe(&["sessions"]).exits(0).stdout.has("Do the task.");
+    world.vouchsafe(&["audit", "erase"]).exits(3).stdout.has("--yes");
+    world.vouchsafe(&["audit", "erase", "--all", "--before", "1d", "--yes"]).exits(0);
+    world.stored().has("regrettable");
+
+    world.vouchsafe(&["audit", "erase", "--yes", "--reason", "request 12"]).exits(0);
+    world.stored().lacks("regrettable").lacks("Do the task.");
+    assert_ne!(world.vouchsafe(&["audit", "verify", "--json"]).exits(0).json()["erased"], 0);
+    world.vouchsafe(&["audit", "replay"]).exits(0);
+    world.vouchsafe(&["activity"]).exits(0).stdout.has("request 12");
+    world.vouchsafe(&["audit", "erase", "--yes"]).exits(0).stdout.has("No content was erased");
+    world.turn(&["--continue"], []).exits(0);
+    world.model.requests().pop().unwrap().body.lacks("regrettable");
+}
+
+#[test]
+fn an_open_session_is_left_and_named() {
+    let world = World::new();
+    let _turn = Process::start(&mut world.headless(ASSISTED, [bash("touch started; sleep 300")]));
+    eventually("the command starts", || world.has("started"));
+    world.vouchsafe(&["audit", "erase", "--yes"]).exits(1).stdout.has("in use");
+    world.stored().has("sleep 300");
+}
