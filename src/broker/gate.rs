@@ -73,6 +73,8 @@ impl Call<'_> {
         let mut decision = decide(&log.state().authority, &request);
         let mut response = None;
         if decision.verdict == Verdict::Ask {
+            // A question can stay open for hours, and what has finished must outlast a crash.
+            log.commit()?;
             drop(log);
             response = Some(self.ask(&request, || showing(&held)));
             // Authority may have changed, or a grant expired, while the question was open.

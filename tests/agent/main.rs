@@ -27,6 +27,7 @@ mod files;
 mod git;
 mod images;
 mod jobs;
+mod kills;
 mod labels;
 mod marks;
 mod network;

@@ -1,5 +1,6 @@
 //! A throwaway [`World`], the scripted [`Model`] in it, and the program's [`Process`].
 
+mod dice;
 mod model;
 mod process;
 mod reply;
@@ -7,6 +8,7 @@ mod responses;
 mod terminal;
 mod world;
 
+pub use dice::Dice;
 pub use model::{Model, Request};
 pub use process::{Output, Process, eventually};
 pub use reply::{

@@ -19,22 +19,6 @@ const GRANTS: [&str; 10] = [
     "/permissions deny net", "/mode plan",
 ];
 
-/// SplitMix64, so that a seed means the same session with any version of any crate.
-struct Dice(u64);
-
-impl Dice {
-    fn below(&mut self, limit: usize) -> usize {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mix = |it: u64, shift: u32, by: u64| (it ^ (it >> shift)).wrapping_mul(by);
-        let mixed = mix(mix(self.0, 30, 0xbf58_476d_1ce4_e5b9), 27, 0x94d0_49bb_1331_11eb);
-        (mix(mixed, 31, 1) % limit as u64) as usize
-    }
-
-    fn pick<T: Copy>(&mut self, from: &[T]) -> T {
-        from[self.below(from.len())]
-    }
-}
-
 /// The type of action that must have been allowed, and the tag of the one call that could cause it.
 type Effect = (&'static str, String);
 
@@ -161,7 +145,7 @@ impl Session {
         let decisions = self.fixture.bodies("decision");
         let yeses = decisions.iter().filter(|it| it["answer"]["type"] == "yes").count();
         assert_eq!(yeses, pressed.replace('n', "").len(), "each yes needs a key: {pressed}");
-        self.fixture.world.vouchsafe(&["audit", "verify"]).exits(0);
+        self.fixture.world.vouchsafe(&["audit", "replay"]).exits(0);
         known
     }
 }
