@@ -154,3 +154,20 @@ fn only_creating_a_session_makes_a_key() {
     assert!(matches!(fixture.store.open(ID), Err(Error::Key(_))));
     assert!(!fixture.path("keys").exists());
 }
+
+#[test]
+fn asking_whether_a_session_is_open_keeps_no_writer_out() {
+    let fixture = Fixture::small();
+    let is_open = || fixture.store.glance(ID).unwrap().is_open();
+    assert!(!is_open());
+    let asking = fs::File::open(fixture.path(PACK)).unwrap();
+    asking.lock_shared().unwrap();
+    let _writer = std::thread::scope(|scope| {
+        let opening = scope.spawn(|| fixture.store.open(ID));
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        asking.unlock().unwrap();
+        opening.join().unwrap().unwrap()
+    });
+    assert!(is_open());
+    assert!(matches!(fixture.store.open(ID), Err(Error::Locked(_))));
+}

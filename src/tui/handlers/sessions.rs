@@ -7,7 +7,7 @@ use crate::session::{
     self, AuthorityFlags, Launch, Request, Resume, SessionError, earlier_policy_flag,
 };
 use crate::tui::Line;
-use crate::tui::draw::{Choice, Picker, Role, truncate};
+use crate::tui::draw::{Choice, Mode, Picker, Role, truncate};
 use crate::tui::menu::{Among, Menu};
 use crate::views::{Listed, Sessions, Stored};
 
@@ -22,6 +22,10 @@ impl App {
         }
         for id in &found.unreadable {
             self.feed.note(Role::Warn, &format!("Session {id} cannot be read."));
+        }
+        // There the picker has room for one row at a time.
+        if self.mode == Mode::Plain {
+            self.show(&Sessions { unreadable: Vec::new(), ..found.clone() })?;
         }
         let row = |it: &Listed| Choice {
             label: truncate(Line::from(it.title()), self.feed.pen.width * 9 / 20).to_string(),
