@@ -227,7 +227,7 @@ pub struct ModelArgs {
     /// The model's id
     #[arg(long, value_name = "ID")]
     model: Option<String>,
-    /// low, medium, high, xhigh or max
+    /// How hard the model thinks: none, minimal, low, medium, high, xhigh or max, if it takes it
     #[arg(long, value_name = "LEVEL")]
     effort: Option<Effort>,
     /// The most model requests for one prompt [default: 200]

@@ -93,7 +93,8 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
             }
             let settings = Settings::load(&launch.dirs)?;
             let model = Client::new(endpoint(&launch, &settings, cli.model)?);
-            let model = model.with_overrides(&settings.models);
+            let model =
+                model.with_overrides(&settings.models).with_stall_timeout(settings.stall_timeout_s);
             if launch.allowances.iter().any(Allowance::is_ceiling) {
                 require_price(&model)?;
             }

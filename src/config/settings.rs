@@ -1,6 +1,6 @@
 //! The user's `config.toml`. A project has no such file: it never chooses an endpoint.
 
-use std::num::NonZeroU32;
+use std::num::{NonZeroU16, NonZeroU32};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -23,6 +23,7 @@ pub struct Settings {
     pub providers: Definitions,
     pub effort: Option<Effort>,
     pub max_turns: Option<NonZeroU32>,
+    pub stall_timeout_s: Option<NonZeroU16>,
     #[serde(default)]
     pub models: Overrides,
     pub theme: Option<String>,
@@ -56,7 +57,7 @@ impl Settings {
         self.max_turns.map_or(DEFAULT_MAX_TURNS, Into::into)
     }
 
-    pub fn all(&self) -> [Setting; 8] {
+    pub fn all(&self) -> [Setting; 9] {
         fn setting(
             key: &'static str,
             about: &'static str,
@@ -71,6 +72,10 @@ impl Settings {
             setting("model", "the model's id", "the provider's", self.model.as_ref()),
             setting("effort", "a level that /effort offers", "the model's", self.effort),
             setting("max_turns", "model requests for one prompt", "200", self.max_turns),
+            setting(
+                "stall_timeout_s", "seconds of a provider's silence",
+                "600, or 1800 on this machine", self.stall_timeout_s,
+            ),
             setting("theme", "dark, light or none", "dark", self.theme.as_ref()),
             setting("show_reasoning", "true or false", "false", self.show_reasoning),
             setting("bell", "ring when a question waits", "true", self.bell),
@@ -85,7 +90,7 @@ impl Settings {
         accept: impl FnOnce(Self) -> Result<T, UsageError>,
     ) -> Result<T, UsageError> {
         let typed = |key: &str, text: &str| match key {
-            "max_turns" | "show_reasoning" | "bell" => {
+            "max_turns" | "stall_timeout_s" | "show_reasoning" | "bell" => {
                 text.to_lowercase().parse().unwrap_or_else(|_| text.into())
             }
             _ => Value::from(text),
@@ -94,6 +99,7 @@ impl Settings {
         let text = edited(&Self::path(dirs), changes)?;
         let settings = toml::from_str(&text).map_err(|error: toml::de::Error| {
             let plain = error.message().replace("a nonzero u32", "a whole number from 1");
+            let plain = plain.replace("a nonzero u16", "a whole number from 1 to 65535");
             UsageError(plain.replace("a boolean", "true or false"))
         })?;
         let accepted = accept(settings)?;

@@ -1,8 +1,10 @@
 //! One model at one endpoint: sends a request, and sends it again when that can help.
 
+use std::cell::{Cell, RefCell};
 use std::hash::{BuildHasher, RandomState};
+use std::num::NonZeroU16;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::discover::{self, Served};
 use super::http::{self, Http, Patience};
@@ -19,6 +21,8 @@ const ATTEMPTS: u32 = 5;
 /// A server that is not there seldom appears while a person waits.
 const CONNECT_ATTEMPTS: u32 = 2;
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
+/// Keep-alives may stand for unseen reasoning, so they excuse this many times the usual silence.
+const KEPT_ALIVE: u32 = 3;
 
 pub struct Client {
     endpoint: Endpoint,
@@ -58,6 +62,11 @@ impl Client {
     /// With the prices and windows that a person has configured.
     pub fn with_overrides(mut self, overrides: &Overrides) -> Self {
         self.overrides = overrides.clone();
+        self
+    }
+
+    pub fn with_stall_timeout(mut self, seconds: Option<NonZeroU16>) -> Self {
+        self.silence = seconds.map_or(self.silence, |it| Duration::from_secs(it.get().into()));
         self
     }
 
@@ -133,7 +142,7 @@ impl Client {
         cancel: &Cancel,
         progress: Sink<'_>,
     ) -> Result<Completion, ProviderError> {
-        let (endpoint, http) = (&self.endpoint, self.http()?);
+        let endpoint = &self.endpoint;
         let model = match endpoint.model() {
             Some(model) => model.to_owned(),
             None => self.served(Some(cancel))?.id,
@@ -156,21 +165,48 @@ impl Client {
             responses::without_summary(&mut body);
         }
 
-        let patience = Patience { cancel: Some(cancel), silence: self.silence };
-        let (path, body) = (format.path(), body.to_string());
+        self.exchange(body.to_string(), &origin, cancel, progress)
+    }
+
+    fn exchange(
+        &self,
+        body: String,
+        origin: &str,
+        cancel: &Cancel,
+        progress: Sink<'_>,
+    ) -> Result<Completion, ProviderError> {
+        let (endpoint, http) = (&self.endpoint, self.http()?);
+        let (shared, told) = (RefCell::new(progress), Cell::new(false));
+        let progress: Sink<'_> = &mut |event| (shared.borrow_mut())(event);
+        let on_delay = &|| {
+            if !told.replace(true) {
+                let limit = self.silence.as_secs();
+                (shared.borrow_mut())(Progress::Warning(&format!(
+                    "still waiting for the provider; the request ends after {limit} s of silence"
+                )));
+            }
+        };
+        let patience = Patience { cancel: Some(cancel), silence: self.silence, on_delay };
+        let path = endpoint.preset.format.path();
         progress(Progress::Attempt(Attempt::Sending { path, body: &body }));
         let response = http.post(path, body, patience)?;
         progress(Progress::Attempt(Attempt::Status(response.status().as_u16())));
         let mut response = http.accepted(response, patience)?;
         let rate_limits = http::rate_limits(endpoint, response.headers());
-        let mut reader = Reader::new(endpoint);
+        let (mut reader, mut advanced) = (Reader::new(endpoint), Instant::now());
         while !reader.is_done()
             && let Some(chunk) = http.chunk(&mut response, patience)?
         {
+            let before = reader.events_read();
             reader.feed(chunk.as_ref(), progress)?;
+            if reader.events_read() > before {
+                advanced = Instant::now();
+            } else if advanced.elapsed() > self.silence * KEPT_ALIVE {
+                return Err(ProviderError::Stalled { after: advanced.elapsed() });
+            }
         }
         http.release(response);
-        Ok(Completion { rate_limits, ..reader.finish(&origin, progress)? })
+        Ok(Completion { rate_limits, ..reader.finish(origin, progress)? })
     }
 
     /// The wait before the next attempt and the number allowed, if another is worth making.

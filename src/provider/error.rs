@@ -74,7 +74,7 @@ pub enum ProviderError {
     Unreachable { host: String, detail: String },
     #[error("the reply broke off ({detail}) and none of it was used; try again")]
     BrokenStream { detail: String },
-    #[error("the provider sent nothing for {} s; check the server, then try again", .after.as_secs())]
+    #[error("the provider sent nothing for {} s; check the server and try again, or raise stall_timeout_s", .after.as_secs())]
     Stalled { after: Duration },
     #[error("the reply was dropped because it passed the limit of {limit}; ask for less at once")]
     TooLarge { limit: &'static str },

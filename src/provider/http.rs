@@ -17,6 +17,7 @@ use crate::cancel::Cancel;
 
 const CONNECT: Duration = Duration::from_secs(10);
 const LOOKUP: Duration = Duration::from_secs(5);
+const LONG_WAIT: Duration = Duration::from_secs(45);
 const LOOKUP_BYTES: usize = 16 << 20;
 /// How long the end of a body may trail its last event before the connection is given up.
 const LINGER: Duration = Duration::from_millis(50);
@@ -26,6 +27,21 @@ const LINGER: Duration = Duration::from_millis(50);
 pub(super) struct Patience<'a> {
     pub cancel: Option<&'a Cancel>,
     pub silence: Duration,
+    /// Called when a wait has become long.
+    pub on_delay: &'a dyn Fn(),
+}
+
+impl<'a> Patience<'a> {
+    pub fn new(cancel: Option<&'a Cancel>, silence: Duration) -> Self {
+        Self { cancel, silence, on_delay: &|| {} }
+    }
+
+    async fn run_out(self) {
+        let long = LONG_WAIT.min(self.silence / 2);
+        tokio::time::sleep(long).await;
+        (self.on_delay)();
+        tokio::time::sleep(self.silence - long).await;
+    }
 }
 
 pub(super) struct Http {
@@ -84,13 +100,13 @@ impl Http {
                 biased;
                 () = cancelled => Err(ProviderError::Cancelled),
                 done = work => Ok(done),
-                () = tokio::time::sleep(patience.silence) => Err(ProviderError::Stalled { after: patience.silence }),
+                () = patience.run_out() => Err(ProviderError::Stalled { after: patience.silence }),
             }
         })
     }
 
     pub fn sleep(&self, duration: Duration, cancel: &Cancel) -> Result<(), ProviderError> {
-        let patience = Patience { cancel: Some(cancel), silence: duration };
+        let patience = Patience::new(Some(cancel), duration);
         match self.wait(patience, std::future::pending::<()>()) {
             Err(ProviderError::Cancelled) => Err(ProviderError::Cancelled),
             _ => Ok(()),
@@ -100,7 +116,7 @@ impl Http {
     /// Connections make progress only during a wait. This short one lets them notice that the
     /// server hung up while idle, or hang up on an abandoned reply so that it stops being billed.
     pub fn tend_connections(&self) {
-        let _ = self.wait(Patience { cancel: None, silence: LINGER }, async {
+        let _ = self.wait(Patience::new(None, LINGER), async {
             for _ in 0..4 {
                 tokio::task::yield_now().await;
             }
@@ -119,7 +135,7 @@ impl Http {
     }
 
     pub fn get(&self, url: Url, cancel: Option<&Cancel>) -> Result<Value, ProviderError> {
-        let patience = Patience { cancel, silence: LOOKUP };
+        let patience = Patience::new(cancel, LOOKUP);
         let response = self.accepted(self.send(self.client.get(url), patience)?, patience)?;
         let body = self.wait(patience, read_up_to(response, LOOKUP_BYTES))?;
         serde_json::from_slice(&body).map_err(|_| ProviderError::WrongAddress {
@@ -134,7 +150,7 @@ impl Http {
         form: String,
         cancel: Option<&Cancel>,
     ) -> Result<(u16, Value), ProviderError> {
-        let patience = Patience { cancel, silence: 2 * CONNECT };
+        let patience = Patience::new(cancel, 2 * CONNECT);
         let request = self.client.post(url).header(ACCEPT, "application/json").body(form);
         let request = request.header(CONTENT_TYPE, "application/x-www-form-urlencoded");
         let response = self.send_with(request, None, patience)?;
@@ -212,8 +228,7 @@ impl Http {
 
     /// A connection can be used again only once its body has been read to the end.
     pub fn release(&self, response: Response) {
-        let _ = self
-            .wait(Patience { cancel: None, silence: LINGER }, read_up_to(response, ERROR_BYTES));
+        let _ = self.wait(Patience::new(None, LINGER), read_up_to(response, ERROR_BYTES));
     }
 
     fn failure(&self, error: reqwest::Error) -> ProviderError {

@@ -97,6 +97,7 @@ pub(super) struct Reader<'a> {
     decoder: Box<dyn Decoder>,
     draft: Draft,
     received: usize,
+    events_read: usize,
     /// The start of the body, kept until it proves to be an event stream.
     preamble: Option<Vec<u8>>,
 }
@@ -109,12 +110,18 @@ impl<'a> Reader<'a> {
             decoder: endpoint.preset.format.decoder(),
             draft: Draft::default(),
             received: 0,
+            events_read: 0,
             preamble: Some(Vec::new()),
         }
     }
 
     pub fn is_done(&self) -> bool {
         self.draft.terminated
+    }
+
+    /// Not counting those that only keep the connection alive.
+    pub fn events_read(&self) -> usize {
+        self.events_read
     }
 
     pub fn feed(&mut self, mut bytes: &[u8], progress: Sink<'_>) -> Result<(), ProviderError> {
@@ -148,6 +155,7 @@ impl<'a> Reader<'a> {
         }
         // Skipping it could drop a piece from the middle of a command or a file.
         let json = json.map_err(|_| broken("an event was not valid JSON"))?;
+        self.events_read += usize::from(!["ping", "keepalive"].contains(&text(&json["type"])));
         self.decoder.event(&json, &mut self.draft, progress);
 
         let sizes = self.draft.blocks.iter().map(|block| match block {

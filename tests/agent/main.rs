@@ -41,6 +41,7 @@ mod run;
 mod secrets;
 mod sessions;
 mod setup;
+mod stalls;
 mod suite;
 mod terminal;
 mod turn;

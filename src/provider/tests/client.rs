@@ -186,6 +186,14 @@ fn a_silent_stream_times_out() {
 }
 
 #[test]
+fn keep_alives_do_not_hold_a_request_open_for_ever() {
+    let mock = serve([Step::Repeat(unfinished(": wait\n\ndata: {\"type\": \"ping\"}\n\n"))]);
+    let mut client = client(MESSAGES, &mock, "m");
+    client.silence = Duration::from_millis(100);
+    assert!(matches!(ask(&client).0, Err(ProviderError::Stalled { .. })));
+}
+
+#[test]
 fn a_refused_signature_is_left_out_of_one_more_try() {
     let thought = chat_stream(&[json!({"reasoning_content": "OPAQUE"})], "stop");
     let mock = serve([ok(&thought), response(400, "", "Invalid signature"), ok(&hello())]);

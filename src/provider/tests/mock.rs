@@ -10,6 +10,8 @@ pub enum Step {
     SendAndClose(String),
     /// Says no more, and waits for the client to hang up.
     SendAndStall(String),
+    /// Sends the head once and the body again and again, until the client hangs up.
+    Repeat(String),
 }
 
 pub struct Seen {
@@ -51,12 +53,20 @@ pub fn serve(script: impl IntoIterator<Item = Step>) -> Mock {
             while let Some((head, body)) = request(&mut stream) {
                 let _ = seen.send(Seen { connection, head, body });
                 let Some(step) = script.next() else { return };
-                let (Step::Send(bytes) | Step::SendAndClose(bytes) | Step::SendAndStall(bytes)) =
-                    &step;
+                let (Step::Send(bytes)
+                | Step::SendAndClose(bytes)
+                | Step::SendAndStall(bytes)
+                | Step::Repeat(bytes)) = &step;
                 let _ = stream.get_mut().write_all(bytes.as_bytes());
                 match step {
                     Step::Send(_) => continue,
                     Step::SendAndClose(_) => {}
+                    Step::Repeat(ref first) => {
+                        let chunk = first.split_once("\r\n\r\n").unwrap().1;
+                        while stream.get_mut().write_all(chunk.as_bytes()).is_ok() {
+                            thread::sleep(std::time::Duration::from_millis(5));
+                        }
+                    }
                     Step::SendAndStall(_) => drop(stream.read_to_end(&mut Vec::new())),
                 }
                 break;

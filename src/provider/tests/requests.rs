@@ -220,8 +220,8 @@ proptest! {
         let [user, exchange] = conversation(CHAT, &chat_stream(&[json!({"content": "hi"})], "stop"));
         let earlier = messages.clone();
         messages.extend([exchange, user]);
-        for provider in [CHAT, MESSAGES] {
-            let bytes = |messages| encode(&offline(provider), messages)["messages"].to_string().replace(r#""cache_control":{"type":"ephemeral"},"#, "");
+        for (provider, field) in [(CHAT, "messages"), (MESSAGES, "messages"), (RESPONSES, "input")] {
+            let bytes = |messages| encode(&offline(provider), messages)[field].to_string().replace(r#""cache_control":{"type":"ephemeral"},"#, "");
             prop_assert!(bytes(&messages).starts_with(bytes(&earlier).strip_suffix(']').unwrap()));
         }
     }

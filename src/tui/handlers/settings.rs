@@ -94,6 +94,7 @@ impl App {
                 let effort = given.map(str::parse).transpose().map_err(UsageError::from_cause)?;
                 return self.set_effort(effort);
             }
+            "stall_timeout_s" => self.store_under(self.models.flags.clone(), &[(&key, given)])?,
             key => self.settings = Settings::store(&self.launch.dirs, &[(key, given)], Ok)?,
         }
         if key == "show_reasoning" {
