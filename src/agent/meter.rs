@@ -58,6 +58,10 @@ impl Model for Metered<'_> {
         self.model.describe()
     }
 
+    fn prepare(&self, cancel: &Cancel) {
+        self.model.prepare(cancel);
+    }
+
     fn describe_unless(&self, cancel: &Cancel) -> Result<ModelInfo, ProviderError> {
         self.model.describe_unless(cancel)
     }

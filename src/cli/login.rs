@@ -35,6 +35,7 @@ pub fn log_in(
     format: Format,
 ) -> Result<Exit, Failure> {
     let settings = Settings::load(&place.dirs)?;
+    let with_url = if base_url.is_some() { " with the same --base-url" } else { "" };
     let (access, flags) =
         (place.access(&settings), Choice { provider, base_url, ..Choice::default() });
     let target = access.target(&settings.choice(flags))?;
@@ -57,8 +58,8 @@ pub fn log_in(
         }
     };
     let usual = access.endpoint(&settings.choice(Choice::default()));
-    if !usual.is_ok_and(|it| it.provider_id() == target.provider) {
-        message += &format!("\n--provider {} uses it.", target.provider);
+    if !usual.is_ok_and(|it| it.provider_id() == target.provider && it.host() == target.host) {
+        message += &format!("\n--provider {}{with_url} uses it.", target.provider);
     }
     format.show(&Done { providers: vec![target.provider], message })
 }

@@ -138,9 +138,10 @@ const FINAL: &[&str] = &[
     "invalid_request_error", "not_found_error", "invalid_prompt", "_policy", "data_residency",
     "invalid_encrypted_content", "_image", "\"image_",
 ];
+/// The last is how a LiteLLM gateway with no database refuses any key but its own.
 const AUTH: &[&str] = &[
     "authentication_error", "permission_error", "invalid_api_key", "api key not valid",
-    "pass a valid api key",
+    "pass a valid api key", "no connected db",
 ];
 
 /// Reads an error body, or an error event when there is no `status`.

@@ -45,10 +45,12 @@ impl From<io::Error> for Stop {
 impl KeyCommand {
     pub fn new(line: &str, limit_s: Option<NonZeroU16>, access: &Access) -> Self {
         let mut env = access.env.clone();
-        env.0.push(("PATH".into(), path_outside(&access.workspace, &access.env)));
+        // No agent is let into a directory that holds the whole home, though `login` may run there.
+        if !access.home.starts_with(&access.workspace) {
+            env.0.push(("PATH".into(), path_outside(&access.workspace, &access.env)));
+        }
         let limit = Duration::from_secs(limit_s.map_or(DEFAULT_LIMIT_S, Into::into).into());
-        let outside = access.home.is_dir() && !access.home.starts_with(&access.workspace);
-        let directory = if outside { access.home.clone() } else { "/".into() };
+        let directory = if access.home.is_dir() { access.home.clone() } else { "/".into() };
         Self { line: line.to_owned(), limit, env, directory }
     }
 

@@ -61,9 +61,11 @@ fn a_wrong_key_names_its_source_and_the_session_goes_on_with_the_right_one() {
     log_in(&world, &[], OTHER_KEY).exits(0);
     let refused = ask(&world, &[], [refusal(OTHER_KEY)]);
     refused.exits(1).stderr.has("login stored").has("`vouchsafe login team`").lacks(OTHER_KEY);
+    let litellm = Reply::Raw(400, json!({"error": {"message": "No connected db."}}).to_string());
+    ask(&world, &["--continue"], [litellm]).exits(1).stderr.has("`vouchsafe login team`");
     log_in(&world, &[], TEAM_KEY).exits(0);
     world.vouchsafe(&["--continue", "-p", "Again."]).exits(0);
-    world.model.requests()[1].body.has("Go.").has("Again.");
+    world.model.requests()[2].body.has("Go.").has("Again.");
     last_head(&world).has(TEAM_KEY);
     world.vouchsafe(&["audit", "verify"]).exits(0);
     world.stored().lacks(OTHER_KEY);
@@ -75,7 +77,7 @@ fn a_key_command_runs_once_when_needed_and_never_from_the_workspace() {
     world.write("../bin/vault", format!("#!/bin/sh\necho {TEAM_KEY}; echo 'user: me'; sleep 1 &"));
     world.write("bin/vault", "#!/bin/sh\necho planted");
     world.sh("chmod +x bin/vault ../bin/vault");
-    let path = format!("bin:{0}/work/bin:{0}/bin:/usr/bin:/bin", world.home.display());
+    let path = format!("{0}/work/bin:{0}/bin:/usr/bin:/bin", world.home.display());
     world.env.insert("PATH", path);
     assert_eq!(world.sh("vault"), "planted\n");
 
@@ -87,6 +89,7 @@ fn a_key_command_runs_once_when_needed_and_never_from_the_workspace() {
     last_head(&world).has(&format!("Bearer {TEAM_KEY}\r\n"));
     assert_eq!(world.read("../runs"), "\n");
     (world.model.heard() + &records(&world)).has("mine?").lacks(TEAM_KEY);
+    world.vouchsafe(&["-C", "..", "ping"]).exits(0);
 }
 
 #[test]
