@@ -3,9 +3,10 @@
 
 use jiff::Timestamp;
 
+use super::tracer::Tracer;
 use crate::broker::Broker;
 use crate::cancel::Cancel;
-use crate::history::{OverBudget, Record};
+use crate::history::{Record, State};
 use crate::provider::{
     Attempt, Completion, Model, ModelInfo, Progress, ProviderError, Request, Usage, tokens_in,
 };
@@ -13,6 +14,8 @@ use crate::provider::{
 pub struct Metered<'a> {
     pub model: &'a dyn Model,
     pub broker: &'a Broker,
+    /// The session whose ceiling a side conversation shares.
+    pub parent: Option<&'a Broker>,
 }
 
 /// The attempt that is under way.
@@ -30,29 +33,33 @@ impl Tally {
     }
 }
 
-impl Metered<'_> {
-    fn charge(&self, output_bytes: usize) {
-        let mut log = self.broker.log();
-        let state = log.state();
-        let Some((operation, input_tokens)) = state.last_request.clone() else { return };
-        let output_tokens = if output_bytes == 0 { 0 } else { tokens_in(output_bytes) };
-        let usage = Usage { input_tokens, output_tokens, ..Usage::default() };
-        let cost_usd = state.model.as_ref().and_then(|model| model.cost_usd(&usage));
-        // A journal that fails takes no later record either, so the turn ends on its next one.
-        let _ = log.append(Record::Unreported { operation, usage, cost_usd }, &[]);
+/// The request that was announced last.
+struct Announced {
+    operation: String,
+    input_tokens: u64,
+    model: ModelInfo,
+}
+
+impl Announced {
+    fn of(state: &State) -> Option<Self> {
+        let (operation, input_tokens) = state.last_request.clone()?;
+        Some(Self { operation, input_tokens, model: state.model.clone()? })
     }
 
-    fn admit_again(&self) -> Result<(), OverBudget> {
-        let log = self.broker.log();
-        let state = log.state();
-        let Some((model, (_, tokens))) = state.model.as_ref().zip(state.last_request.as_ref())
-        else {
-            return Ok(());
-        };
-        state.budget.admit(model, *tokens, Timestamp::now())
+    fn charge(&self, broker: &Broker, output_bytes: usize) {
+        let output_tokens = if output_bytes == 0 { 0 } else { tokens_in(output_bytes) };
+        let usage = Usage { input_tokens: self.input_tokens, output_tokens, ..Usage::default() };
+        let (operation, cost_usd) = (self.operation.clone(), self.model.cost_usd(&usage));
+        // A journal that fails takes no later record either, so the turn ends on its next one.
+        let _ = broker.log().append(Record::Unreported { operation, usage, cost_usd }, &[]);
     }
 }
 
+fn withheld(why: impl ToString) -> ProviderError {
+    ProviderError::Withheld { why: why.to_string() }
+}
+
+#[deny(clippy::missing_trait_methods, reason = "a default would hide the real model's method")]
 impl Model for Metered<'_> {
     fn describe(&self) -> Result<ModelInfo, ProviderError> {
         self.model.describe()
@@ -72,8 +79,16 @@ impl Model for Metered<'_> {
         cancel: &Cancel,
         progress: &mut dyn FnMut(Progress<'_>),
     ) -> Result<Completion, ProviderError> {
-        let (mut tally, mut over) = (Tally::default(), None);
+        let log = self.broker.log();
+        let sent =
+            Announced::of(log.state()).ok_or_else(|| withheld("it was not recorded first"))?;
+        let (mut tally, mut tracer) = (Tally::default(), Tracer::start(log.state(), &request));
+        drop(log);
+        // Before it is sent, so that no crash can hide it from the parent's ceiling.
+        self.parent.iter().try_for_each(|it| it.account_for(self.broker)).map_err(withheld)?;
+        let mut over = None;
         let answered = self.model.complete(request, cancel, &mut |event| {
+            tracer.iter_mut().for_each(|tracer| tracer.see(event));
             match event {
                 Progress::Text(text) | Progress::Reasoning(text) => {
                     tally.streamed_bytes += text.len();
@@ -81,21 +96,25 @@ impl Model for Metered<'_> {
                 Progress::Attempt(Attempt::Sending { .. }) => tally = Tally::default(),
                 Progress::Attempt(Attempt::Status(status)) => tally.accepted = status < 300,
                 Progress::Attempt(Attempt::Failed(error)) if tally.may_be_billed(error) => {
-                    self.charge(tally.streamed_bytes);
+                    sent.charge(self.broker, tally.streamed_bytes);
                 }
-                Progress::Retrying { .. } => over = self.admit_again().err(),
+                Progress::Retrying { .. } => {
+                    let (log, now) = (self.broker.log(), Timestamp::now());
+                    over = log.state().budget.admit(&sent.model, sent.input_tokens, now).err();
+                }
                 _ => {}
             }
             if over.is_some() { cancel.cancel() } else { progress(event) }
         });
-        if let Some(why) = over {
-            return Err(ProviderError::Withheld { why: why.to_string() });
+        if let Some(tracer) = tracer {
+            // As with a charge, the next record reports a journal that has failed.
+            let _ = tracer.finish(answered.as_ref().ok(), &mut self.broker.log());
         }
-        let mut completion = answered?;
+        let mut completion = over.map_or(answered, |why| Err(withheld(why)))?;
         // Some servers fill the field with zeros when they do not count.
         completion.usage.take_if(|usage| *usage == Usage::default());
         if completion.usage.is_none() {
-            self.charge(completion.reply.bytes());
+            sent.charge(self.broker, completion.reply.bytes());
         }
         Ok(completion)
     }

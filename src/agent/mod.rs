@@ -9,6 +9,7 @@ mod meter;
 mod processor;
 mod prompt;
 mod relay;
+mod tracer;
 
 use std::sync::Arc;
 
@@ -25,7 +26,6 @@ use crate::history::{OverBudget, Record, Trigger, TurnEnd, is_summary, part};
 use crate::provider::{
     Completion, Model, ModelInfo, ProviderError, Request, Stop, ToolSpec, estimate_tokens,
 };
-use crate::redact::Audience;
 use crate::tools;
 
 /// What happens on the way to a record. It is shown and not kept.
@@ -88,7 +88,19 @@ enum Halt {
 impl Turn<'_> {
     /// Fails only if the journal cannot be written. Any other failure is recorded as the turn's end.
     pub fn run(&self, prompt: &str) -> Result<TurnEnd, JournalError> {
+        prompt::update(&mut self.broker.log())?;
         self.broker.log().append(Record::Prompt {}, &[(part::TEXT, prompt.as_bytes())])?;
+        self.conclude()
+    }
+
+    /// Asks again from where the latest round stands. Its calls keep their results.
+    pub fn retry(&self) -> Result<TurnEnd, JournalError> {
+        self.broker.log().append(Record::Retried {}, &[])?;
+        prompt::update(&mut self.broker.log())?;
+        self.conclude()
+    }
+
+    fn conclude(&self) -> Result<TurnEnd, JournalError> {
         let halt = self.converse().err();
         let mut log = self.broker.log();
         let end = match halt {
@@ -114,6 +126,9 @@ impl Turn<'_> {
                 (self.broker.has_jobs(), self.broker.quarantines());
             if advertised.replace(usable) != Some(usable) {
                 specs = tools::specs(has_jobs, quarantine);
+                if self.broker.log().state().side_of.is_some() {
+                    specs.retain(tools::only_reads);
+                }
                 self.brief(&info, &specs)?;
             }
             self.make_room(&info, &mut pressure)?;
@@ -145,7 +160,7 @@ impl Turn<'_> {
     fn brief(&self, info: &ModelInfo, specs: &[ToolSpec]) -> Result<(), JournalError> {
         let mut log = self.broker.log();
         log.note_model(info)?;
-        let system = log.masker().mask_text(prompt::system(log.state()), Audience::Model);
+        let system = prompt::system(&log);
         let tools = serde_json::to_vec(specs).unwrap_or_default();
         if *log.conversation().system != system || log.conversation().tools != tools {
             let content = [(part::TEXT, system.as_bytes()), (part::TOOLS, tools.as_slice())];

@@ -1,8 +1,11 @@
-//! The system prompt. It changes only when authority does, so that a provider's cache keeps hitting.
+//! The system prompt. A later change of authority is told in a message and leaves the prompt as it
+//! is, so that a provider's cache keeps hitting.
 
 use vouchsafe_policy::Mode;
 
-use crate::history::State;
+use crate::broker::JournalError;
+use crate::history::{Label, Log, Record, State, part};
+use crate::redact::Audience;
 
 const STANDING: &str = "\
 You are vouchsafe, a coding agent working in a person's repository on Linux.
@@ -29,20 +32,63 @@ any failing output, write_reference the reply, and test. To use names that you c
 them, as to xargs or patch. The person sees the real text, so you can point them to a reference.
 ";
 
-pub(super) fn system(state: &State) -> String {
-    let authority = &state.authority;
-    let mut prompt = format!("{STANDING}\nWorkspace: {}\n", authority.ground.workspace);
-    for directory in &authority.added_directories {
-        prompt += &format!("Also within reach: {directory}\n");
+const SIDE: &str = "\
+This is a side conversation. You cannot see the main one, and you can only read: answer the \
+question, and do not try to change or run anything.
+";
+
+const NOTICE_ORIGIN: &str = "vouchsafe's settings for this session";
+const NOTICE: &str = "These settings replace the earlier ones.\n";
+
+/// The prompt that is in force, unless something other than authority calls for a new one.
+pub(super) fn system(log: &Log) -> String {
+    let (fixed, current) = (masked(log, fixed(log.state())), &log.conversation().system);
+    if current.starts_with(&fixed) {
+        return current.to_string();
+    }
+    fixed + &masked(log, settings(log.state()))
+}
+
+/// Tells the model of its authority, if that is not what it last heard.
+pub(super) fn update(log: &mut Log) -> Result<(), JournalError> {
+    let (state, system) = (log.state(), system(log));
+    let told = match state.instructions.get(NOTICE_ORIGIN) {
+        Some(notice) => notice.strip_prefix(NOTICE),
+        None => system.strip_prefix(&masked(log, fixed(state))),
+    };
+    let now = masked(log, settings(state));
+    if told == Some(&now) {
+        return Ok(());
+    }
+    let label = Label { origin: NOTICE_ORIGIN.to_owned(), ..Label::default() };
+    let text = format!("{NOTICE}{now}");
+    log.append(
+        Record::Attachment { label, instructions: true, image: None },
+        &[(part::TEXT, text.as_bytes())],
+    )
+}
+
+fn masked(log: &Log, text: String) -> String {
+    log.masker().mask_text(text, Audience::Model)
+}
+
+fn fixed(state: &State) -> String {
+    let quarantine = if state.authority.policy.quarantines() { QUARANTINE } else { "" };
+    let side = if state.side_of.is_some() { SIDE } else { "" };
+    format!("{STANDING}{quarantine}{side}\nWorkspace: {}\n", state.authority.ground.workspace)
+}
+
+fn settings(state: &State) -> String {
+    let mut text = String::new();
+    for directory in &state.authority.added_directories {
+        text += &format!("Also within reach: {directory}\n");
     }
     for (_, vouch) in state.active_vouches() {
-        prompt += &format!("Runs without asking, if written exactly so: {}\n", vouch.command);
+        text += &format!("Runs without asking, if written exactly so: {}\n", vouch.command);
     }
-    if authority.policy.quarantines() {
-        prompt += QUARANTINE;
+    text + match state.authority.mode {
+        _ if state.side_of.is_some() => "",
+        Mode::Plan => "Plan mode: nothing can be changed. Investigate, then propose a plan.\n",
+        Mode::Build => "Build mode: you can make changes.\n",
     }
-    if authority.mode == Mode::Plan {
-        prompt += "Plan mode: nothing can be changed. Investigate, then propose a plan.\n";
-    }
-    prompt
 }

@@ -49,6 +49,14 @@ pub fn reason(authority: &Authority, request: &Request, decision: &Decision) -> 
     fixed.to_owned()
 }
 
+/// For a side conversation, where no grant or answer lifts anything.
+pub(super) fn aside(Decision { rule, .. }: &Decision) -> String {
+    format!(
+        "Denied by rule `{rule}`: a side conversation can only read, and only what needs no \
+         approval. Ask in the main conversation."
+    )
+}
+
 pub(super) fn taint(authority: &Authority) -> String {
     // A directory that is a source itself stands for what lies beneath it.
     let is_source = |dir: &Path| dir.to_str().is_some_and(|dir| authority.taint.contains(dir));

@@ -89,7 +89,10 @@ impl Call<'_> {
         let answer = response.as_ref().map(Response::resolution);
         let operation = self.operation.clone();
         let ruling = Ruling { operation, evaluator: EVALUATOR, request, decision, answer };
-        let refusal = (!ruling.permits()).then(|| refusal(authority, &ruling, response.as_ref()));
+        let refusal = (!ruling.permits()).then(|| match log.state().side_of {
+            Some(_) => Refusal::Denied(explain::aside(&ruling.decision)),
+            None => refusal(authority, &ruling, response.as_ref()),
+        });
         let summary = [(part::SUMMARY, self.summary.as_bytes())];
         log.append(Record::Decision(Box::new(ruling.clone())), &summary)?;
         if let Some(refusal) = refusal {

@@ -9,7 +9,7 @@ use super::{Broker, JournalError, Labelled};
 use crate::cancel::Cancel;
 use crate::config::{Kept, UsageError};
 use crate::egress::is_proxy_variable;
-use crate::history::{Allowance, Log, Record, State, Vouch, Who, part};
+use crate::history::{Allowance, Capture, Log, Record, State, Vouch, Who, part};
 use crate::keyboard::Typed;
 
 /// Proof that a person stands behind a change of authority.
@@ -262,6 +262,10 @@ impl Broker {
         }
         log.append(Record::Budget { allowance, by: by.0.clone() }, &[])?;
         log.commit()
+    }
+
+    pub(crate) fn trace_next(&self, capture: Capture, by: Grantor) -> Result<(), JournalError> {
+        self.log().append(Record::TraceNext { capture, by: by.0 }, &[])
     }
 
     /// Full access lasts only as long as the launch that asked for it.

@@ -291,8 +291,10 @@ impl Broker {
         })
     }
 
+    /// Those from before a resume count, since taking the job tool away would cost the cache.
     pub(crate) fn has_jobs(&self) -> bool {
-        !lock(&self.jobs).is_empty()
+        let started = !lock(&self.jobs).is_empty();
+        started || !self.log().state().jobs.is_empty()
     }
 
     pub(crate) fn job_views(&self) -> Vec<JobView> {

@@ -32,6 +32,7 @@ mod rehearsal;
 mod restore;
 mod rewind;
 mod search;
+mod side;
 mod target;
 mod unconfined;
 mod undo;

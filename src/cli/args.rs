@@ -123,6 +123,15 @@ pub enum Command {
     Context(Which),
     /// Show where each summary of the conversation came from
     Chain(Which),
+    /// Show the tokens that a session used, request by request
+    Usage(Which),
+    /// Show what a session cost, and at whose prices
+    Cost(Which),
+    /// Show a session's duration, cache use, savings and cost
+    Stats(Which),
+    /// Print the requests that /trace captured
+    #[command(subcommand)]
+    Trace(TraceCommand),
     /// Probe the runtimes that this project needs, in the sandbox
     Check(Which),
     /// Show what a session did, and who decided
@@ -141,6 +150,18 @@ pub enum Command {
     Policy(PolicyCommand),
     /// Print a completion script
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Debug, Subcommand)]
+pub enum TraceCommand {
+    /// Print a session's traces as JSON
+    Export {
+        #[command(flatten)]
+        which: Which,
+        /// Add the bodies of those that were captured with content
+        #[arg(long)]
+        include_content: bool,
+    },
 }
 
 #[derive(Debug, Subcommand)]

@@ -51,7 +51,11 @@ pub fn run(
     for event in events {
         match (event, format) {
             (
-                Event::Opened(..) | Event::Question(..) | Event::Refused(_) | Event::Checked(_),
+                Event::Opened(..)
+                | Event::Aside(_)
+                | Event::Question(..)
+                | Event::Refused(_)
+                | Event::Checked(_),
                 _,
             ) => {}
             (Event::Rewound(_), _) => {}

@@ -20,18 +20,20 @@ use std::sync::Arc;
 
 use clap::{CommandFactory, Parser};
 
-use self::args::{Cli, Command, ModelArgs, Which};
+use self::args::{Cli, Command, ModelArgs, TraceCommand, Which};
 use self::exit::{Exit, Failure};
 use self::output::Format;
 use crate::config::{Dirs, Env, Settings, UsageError};
-use crate::history::Allowance;
+use crate::history::{Allowance, Capture};
 use crate::paths::resolve;
 use crate::provider::{Client, Endpoint};
 use crate::session::{
     Among, AuthorityFlags, Launch, Resume, SessionError, check_runtimes, require_price,
 };
 use crate::tui::Options;
-use crate::views::{Activity, Chain, Context, Permissions, Sessions, Status, Stored};
+use crate::views::{
+    Activity, Chain, Context, Cost, Permissions, Sessions, Stats, Status, Stored, Traces, Usage,
+};
 
 pub fn main() -> ExitCode {
     // With a handler, a write past the file size limit is an error to report, as on a full disk.
@@ -132,6 +134,15 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
             format.show(&on_session(&place, which, |id| Context::of(&place.dirs.store(), id))?)
         }
         Some(Command::Chain(which)) => format.show(&Chain::of(&stored(&place()?, which)?)?),
+        Some(Command::Usage(which)) => format.show(&Usage::of(&stored(&place()?, which)?)?),
+        Some(Command::Cost(which)) => format.show(&Cost::of(&stored(&place()?, which)?)?),
+        Some(Command::Stats(which)) => format.show(&Stats::of(&stored(&place()?, which)?)?),
+        Some(Command::Trace(TraceCommand::Export { which, include_content })) => {
+            let (place, shown) =
+                (place()?, if include_content { Capture::Content } else { Capture::Shape });
+            Format::Json
+                .show(&on_session(&place, which, |id| Traces::of(&place.dirs.store(), id, shown))?)
+        }
         Some(Command::Policy(command)) => policy::run(place()?, command, format),
         Some(Command::Check(which)) => {
             let mut launch = place()?;

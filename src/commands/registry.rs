@@ -96,6 +96,18 @@ registry! {
         "It gives each part's origin, trust and size, and never its content. A pinned turn is never \
          summarised. Without a number, `pin` takes the latest turn and `unpin` the latest pinned.",
         Some("vouchsafe context");
+    Usage ["usage"] Inspect Nothing,
+        "Show the tokens used, request by request",
+        "It says which figures the provider reported, and which are estimates.",
+        Some("vouchsafe usage");
+    Cost ["cost"] Inspect Nothing,
+        "Show what the session has cost, and at whose prices",
+        "",
+        Some("vouchsafe cost");
+    Stats ["stats"] Inspect Nothing,
+        "Show the duration, turns, cache use, savings and cost",
+        "",
+        Some("vouchsafe stats");
     Diff ["diff"] Inspect Nothing,
         "Show what the agent has changed in this session",
         "It covers file tools and commands, and leaves out your own edits and ignored files.",
@@ -208,9 +220,10 @@ registry! {
         "Keep notes for every session in this workspace",
         "The model gets them as instructions, and cannot change them.",
         Some("AGENTS.md");
-    Model ["model"] Session Optional("ID"),
+    Model ["model"] Session Optional("ID | retry [ID]"),
         "Choose the model",
-        "The list comes from the endpoint. The choice holds for later sessions too.",
+        "The list comes from the endpoint. The choice holds for later sessions too. `retry` asks \
+         again for an answer to the last prompt, and keeps the results of its finished calls.",
         Some("--model ID");
     Budget ["budget"] Session Optional("status | TURNS | time 4h | usd X"),
         "Show or set the limits on model requests",
@@ -222,6 +235,14 @@ registry! {
         "It offers the levels that the model takes, and `default`. The choice holds for later \
          sessions too.",
         Some("--effort LEVEL");
+    Trace ["trace"] Session Optional("status | next [content]"),
+        "Capture the next model request, or show the last capture",
+        "It keeps the shape, timing, retries and status, and with `content` the bodies too.",
+        Some("vouchsafe trace export");
+    Side ["side"] Session Optional("QUESTION | status | close"),
+        "Ask in a second, read-only conversation",
+        "It does not see the main conversation, and nothing from it enters that.",
+        Some("a separate run with --mode plan");
     Jobs ["jobs"] Session Optional("list | attach ID | refresh ID | detach | write ID TEXT | eof ID | stop ID"),
         "List, watch, feed or stop background jobs",
         "`attach` follows a job's output above the editor, and `refresh` prints its last lines. \

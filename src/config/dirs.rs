@@ -38,6 +38,8 @@ impl Env {
 #[serde(rename_all = "kebab-case")]
 pub enum SessionKind {
     Conversation,
+    /// A read-only conversation beside another, which its header names.
+    Side,
     /// One program, started by `vouchsafe run`.
     Run,
     /// The probes of `vouchsafe check`.

@@ -96,6 +96,9 @@ impl Budget {
             Record::Resumed { .. } => {
                 self.estimated_usd += std::mem::take(&mut self.unanswered_usd)
             }
+            Record::Shared { session, spent_usd } => {
+                _ = self.shared.insert(session.clone(), *spent_usd)
+            }
             // A fork is no way to a fresh ceiling.
             Record::Forked(parent) => {
                 self.shared.insert(parent.session.clone(), self.own_usd());

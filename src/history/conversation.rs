@@ -121,6 +121,7 @@ impl Conversation {
                 )));
             }
             Record::Prompt {} => self.push(Message::User(text())),
+            Record::Retried {} => self.drop_answer(),
             Record::Reply { operation, .. } => {
                 let Some(reply) = line.json::<Reply>(part::REPLY) else { return };
                 let not_run = ToolResult { text: NOT_RUN.to_owned(), is_error: true };
@@ -174,6 +175,22 @@ impl Conversation {
         let kept = self.slots.drain(..).zip(messages).filter(|(it, _)| !compaction.covers(it));
         let (slots, messages) = std::iter::once(summary).chain(kept).unzip();
         (self.slots, self.messages, self.open) = (slots, Arc::new(messages), None);
+    }
+
+    /// Where the latest round ends, if it is still in the context.
+    pub fn round_end(&self) -> Option<usize> {
+        let spoken = |it: &Slot| matches!(it.kind, Kind::Prompt | Kind::Exchange);
+        self.slots.iter().rposition(spoken).filter(|at| self.slots[*at].turn == self.turn)
+    }
+
+    /// A reply that made calls stays, so that the model knows what has been done.
+    fn drop_answer(&mut self) {
+        if let Some(at) = self.round_end()
+            && matches!(&self.messages[at], Message::Exchange { results, .. } if results.is_empty())
+        {
+            self.slots.remove(at);
+            Arc::make_mut(&mut self.messages).remove(at);
+        }
     }
 
     fn push(&mut self, message: Message) {

@@ -15,6 +15,7 @@ mod size;
 mod state;
 mod summary;
 mod timeline;
+mod trace;
 
 pub use budget::{Allowance, Budget, OverBudget};
 pub use ci::CiRun;
@@ -29,3 +30,4 @@ pub use size::{Band, ContextSize, Measurement};
 pub use state::{State, Vouch};
 pub use summary::Summary;
 pub use timeline::{Changes, Span, Timeline};
+pub use trace::{Capture, Trace, TracedAttempt};

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use vouchsafe_policy::{Change, Decision, Ground, Host, Policy, Request, Trust};
 
-use super::Allowance;
+use super::{Allowance, Capture, Trace};
 use crate::config::SessionKind;
 use crate::provider::{ImageFacts, ModelInfo, Stop, Usage};
 use crate::sandbox::Confinement;
@@ -30,6 +30,9 @@ pub mod part {
     pub const REFERENCE: &str = "reference";
     /// A processor's system prompt.
     pub const SYSTEM: &str = "system";
+    /// The bodies of a traced request.
+    pub const REQUEST: &str = "request";
+    pub const RESPONSE: &str = "response";
     pub const DIFF: &str = "diff";
     pub const DIGEST: &str = "digest";
     pub const VOUCH: &str = "vouch";
@@ -43,7 +46,7 @@ pub mod part {
 
     /// Whether it is left on disk until it is asked for.
     pub fn is_bulky(name: &str) -> bool {
-        [FULL, IMAGES, OUTPUT].contains(&name)
+        [FULL, IMAGES, OUTPUT, REQUEST, RESPONSE].contains(&name)
     }
 }
 
@@ -84,6 +87,22 @@ pub enum Record {
         allowance: Allowance,
         by: Who,
     },
+    /// All that another session under the same dollar ceiling has spent so far.
+    Shared {
+        session: String,
+        spent_usd: f64,
+    },
+    /// A side conversation was opened or closed.
+    Side {
+        session: String,
+        open: bool,
+    },
+    /// The next request is to be traced.
+    TraceNext {
+        capture: Capture,
+        by: Who,
+    },
+    Trace(Box<Trace>),
     /// The system prompt and tool list from here on.
     Instructions {},
     /// Text that joins the next prompt.
@@ -96,6 +115,8 @@ pub enum Record {
         image: Option<ImageFacts>,
     },
     Prompt {},
+    /// The latest round goes on, without its answer if it had one.
+    Retried {},
     /// The instructions in force and every message since `context_from` went to this provider.
     Request {
         operation: String,
@@ -164,6 +185,9 @@ pub struct Header {
     pub policy: Policy,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub forked_from: Option<super::Parent>,
+    /// The parent of a side conversation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub side_of: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -27,6 +27,11 @@ pub struct State {
     pub rate_limits: BTreeMap<String, String>,
     pub totals: Totals,
     pub budget: Budget,
+    /// The parent, if this is a side conversation.
+    pub side_of: Option<String>,
+    /// The side conversation that is open.
+    pub side: Option<String>,
+    pub trace_next: Option<super::Capture>,
     /// The operation of the latest request, and its estimated tokens.
     pub last_request: Option<(String, u64)>,
     pub context: ContextSize,
@@ -76,15 +81,7 @@ impl Totals {
     fn add(&mut self, usage: Option<Usage>, cost_usd: Option<f64>) {
         self.unmeasured += u64::from(usage.is_none());
         self.unpriced += u64::from(usage.is_some() && cost_usd.is_none());
-        let (sum, usage) = (&mut self.usage, usage.unwrap_or_default());
-        for (total, more) in [
-            (&mut sum.input_tokens, usage.input_tokens),
-            (&mut sum.output_tokens, usage.output_tokens),
-            (&mut sum.cached_input_tokens, usage.cached_input_tokens),
-            (&mut sum.cache_write_tokens, usage.cache_write_tokens),
-        ] {
-            *total = total.saturating_add(more);
-        }
+        self.usage += usage.unwrap_or_default();
     }
 }
 
@@ -100,6 +97,9 @@ impl State {
             rate_limits: BTreeMap::new(),
             totals: Totals::default(),
             budget: Budget::default(),
+            side_of: header.side_of.clone(),
+            side: None,
+            trace_next: None,
             last_request: None,
             context: ContextSize::default(),
             seen: HashMap::new(),
@@ -129,7 +129,7 @@ impl State {
         self.seq = line.seq;
         self.context.apply(line);
         self.mid_turn = match line.record {
-            Record::Prompt {} => true,
+            Record::Prompt {} | Record::Retried {} => true,
             Record::TurnEnd { .. } | Record::Resumed { .. } => false,
             _ => self.mid_turn,
         };
@@ -161,7 +161,11 @@ impl State {
                 (self.totals.rounds, self.unanswered) = (self.totals.rounds + 1, 0);
                 self.round_requests = 0;
             }
-            Record::Budget { .. } => {}
+            Record::Budget { .. } | Record::Shared { .. } => {}
+            Record::Side { session, open } => self.side = open.then(|| session.clone()),
+            Record::TraceNext { capture, .. } => self.trace_next = Some(*capture),
+            Record::Trace(_) => self.trace_next = None,
+            Record::Retried {} => (self.round_requests, self.unanswered) = (0, 0),
             Record::Unreported { cost_usd, .. } => {
                 self.totals.unreported += 1;
                 self.totals.unpriced += u64::from(cost_usd.is_none());
@@ -209,7 +213,10 @@ impl State {
                     self.worked_in.extend(Path::new(file).parent().map(Path::to_owned));
                 }
             }
-            Record::Resumed { .. } => self.jobs.values_mut().for_each(|running| *running = false),
+            Record::Resumed { .. } => {
+                self.jobs.values_mut().for_each(|running| *running = false);
+                self.side = None;
+            }
             Record::Session(_)
             | Record::Ping(_)
             | Record::Instructions {}

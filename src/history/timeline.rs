@@ -73,6 +73,11 @@ impl Timeline {
                     turn = Some(line.seq);
                     standing.insert(line.seq, line.text(part::TEXT).unwrap_or_default());
                 }
+                // A turn of its own here, since the first try may have been undone.
+                Record::Retried {} => {
+                    turn = Some(line.seq);
+                    standing.insert(line.seq, "/model retry".to_owned());
+                }
                 Record::Outcome(outcome) => {
                     match outcome.facts.undoes.map(u64::from) {
                         Some(turn) if outcome.facts.and_later => drop(standing.split_off(&turn)),

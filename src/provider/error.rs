@@ -84,7 +84,7 @@ pub enum ProviderError {
         "no model answers at this address ({detail}); check --model, --provider, and that the base URL ends in /v1"
     )]
     WrongAddress { detail: String },
-    /// The budget allowed no further attempt.
+    /// Vouchsafe held it back, as when the budget allows no further attempt.
     #[error("{why}")]
     Withheld { why: String },
     #[error("the server did not name a model ({detail}); load one, or name one with --model")]

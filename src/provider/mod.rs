@@ -44,7 +44,7 @@ pub use estimate::{estimate_tokens, tokens_in};
 pub use image::{BadImage, Image, ImageFacts, ImageFormat};
 pub use message::*;
 pub use ping::{ConnectionState, Listed, Ping, Probe};
-pub use price::{Overrides, Price, Usd, dollars};
+pub use price::{Overrides, Price, Rates, Usd, dollars};
 
 use crate::cancel::Cancel;
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::num::NonZeroU64;
+use std::ops::AddAssign;
 use std::str::FromStr;
 
 use jiff::civil::Date;
@@ -112,6 +113,19 @@ impl Price {
     /// What a request would have cost with no cache.
     pub fn uncached(&self, input_tokens: u64, output_tokens: u64) -> f64 {
         self.of(&Usage { input_tokens, output_tokens, ..Usage::default() })
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, more: Self) {
+        for (total, more) in [
+            (&mut self.input_tokens, more.input_tokens),
+            (&mut self.output_tokens, more.output_tokens),
+            (&mut self.cached_input_tokens, more.cached_input_tokens),
+            (&mut self.cache_write_tokens, more.cache_write_tokens),
+        ] {
+            *total = total.saturating_add(more);
+        }
     }
 }
 

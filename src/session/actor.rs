@@ -18,6 +18,7 @@ use crate::views::Check;
 pub(super) struct Actor {
     pub launch: Launch,
     pub broker: Arc<Broker>,
+    pub side: super::side::Side,
     pub max_requests: u32,
     pub sink: Sink,
     pub own: Sender<Message>,
@@ -42,7 +43,9 @@ impl Actor {
             for message in messages {
                 match message {
                     Message::Request(request) => {
-                        if let Err(error) = self.handle(request, &mut desk) {
+                        let handled = self.handle(request, &mut desk);
+                        let followed = self.side.follow(&self.broker).map_err(Into::into);
+                        if let Err(error) = followed.and(handled) {
                             (self.sink)(Event::Refused(error));
                         }
                     }
@@ -67,7 +70,8 @@ impl Actor {
             desk.running.iter().for_each(Cancel::cancel);
         });
         let id = self.broker.log().state().id.clone();
-        self.broker.close()?;
+        let side_closed = self.side.abandon();
+        self.broker.close().and(side_closed)?;
         // Made now, so that no listing has to read this journal.
         Summary::of(&self.launch.dirs.store().glance(&id)?);
         Ok(())
@@ -99,6 +103,7 @@ impl Actor {
             Request::NoteModel(info) => self.broker.log().note_model(&info)?,
             Request::Budget { allowance, by } => self.broker.set_budget(allowance, &by)?,
             Request::NotePing(ping) => self.broker.log().append(Record::Ping(ping), &[])?,
+            Request::Trace { capture, by } => self.broker.trace_next(capture, by)?,
             Request::Grant { grants, by, lifetime } => {
                 let granted = grants.into_iter().try_for_each(|it| self.grant(it, &by, lifetime));
                 self.broker.log().commit()?;
@@ -184,8 +189,14 @@ impl Actor {
     ) -> Result<TurnEnd, SessionError> {
         let Self { broker, max_requests, .. } = self;
         let live = |live| (self.sink)(Event::Live(live));
-        let metered = model.map(|model| Metered { model, broker });
-        let model = metered.as_ref().map(|model| model as &dyn Model);
+        let ready = || {
+            let model = model.ok_or_else(|| UsageError("no model is set up".to_owned()))?;
+            model.prepare(cancel);
+            if broker.log().state().budget.ceiling.is_some() {
+                super::require_price(model)?;
+            }
+            Ok::<_, UsageError>(Metered { model, broker, parent: None })
+        };
         match work {
             Work::Check { by } => {
                 (self.sink)(Event::Checked(Check::run(broker, &by, cancel)?));
@@ -197,7 +208,7 @@ impl Actor {
                 Ok(TurnEnd::Finished)
             }
             Work::Compact { focus } => {
-                let model = model.ok_or_else(|| UsageError("no model is set up".to_owned()))?;
+                let model = &ready()?;
                 let turn = Turn { broker, model, cancel, max_requests: *max_requests, live: &live };
                 match turn.compact(&focus) {
                     Ok(()) => Ok(TurnEnd::Finished),
@@ -218,12 +229,24 @@ impl Actor {
                 broker.log().commit()?;
                 Ok(TurnEnd::Finished)
             }
-            Work::Prompt { text, attachments } => {
-                let model = model.ok_or_else(|| UsageError("no model is set up".to_owned()))?;
-                model.prepare(cancel);
-                if broker.log().state().budget.ceiling.is_some() {
-                    super::require_price(model)?;
+            Work::Side { question } => self.ask_aside(&question, ready()?.model, cancel),
+            Work::CloseSide => Ok(self.side.close(broker).map(|()| TurnEnd::Finished)?),
+            Work::Retry => {
+                let model = &ready()?;
+                if broker.log().conversation().round_end().is_none() {
+                    return Err(
+                        UsageError("The context has no prompt to send again.".into()).into()
+                    );
                 }
+                self.review();
+                let turn = Turn { broker, model, cancel, max_requests: *max_requests, live: &live };
+                let end = turn.retry()?;
+                self.review();
+                broker.log().commit()?;
+                Ok(end)
+            }
+            Work::Prompt { text, attachments } => {
+                let model = &ready()?;
                 self.review();
                 broker.load_instructions(&self.launch.workspace, cancel)?;
                 match self.notebook().load() {

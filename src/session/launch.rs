@@ -177,6 +177,7 @@ impl Launch {
                     ground,
                     policy: policy.clone(),
                     forked_from: None,
+                    side_of: None,
                 };
                 (Log::create(self.dirs.store(), &id, &header, self.masker())?, Vec::new())
             }
@@ -225,7 +226,7 @@ impl Launch {
             // A program's first commit is its decision, which follows at once.
             SessionKind::Run => Some(Progressed::Run),
             // A view does not take the place of the latest session.
-            SessionKind::Check => None,
+            SessionKind::Check | SessionKind::Side => None,
             SessionKind::Conversation => {
                 broker.log().commit().map(|()| Some(Progressed::Opened))?
             }
@@ -235,7 +236,7 @@ impl Launch {
         Ok(broker)
     }
 
-    fn masker(&self) -> Masker {
+    pub(super) fn masker(&self) -> Masker {
         Masker::new(&self.env, &self.dirs)
     }
 
@@ -362,19 +363,19 @@ fn unopened(error: JournalError) -> SessionError {
     }
 }
 
-fn host() -> String {
+pub(super) fn host() -> String {
     nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into()
 }
 
 /// Sorts by the time of creation.
-fn new_id() -> io::Result<String> {
+pub(super) fn new_id() -> io::Result<String> {
     let mut random = [0; 4];
     getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
     Ok(format!("{}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), hex::encode(random)))
 }
 
 /// The uid is the fact. The name is as the environment gave it.
-fn user(env: &Env) -> String {
+pub(super) fn user(env: &Env) -> String {
     let uid = nix::unistd::getuid();
     env.text("USER").map_or_else(|| format!("uid {uid}"), |name| format!("{name} (uid {uid})"))
 }

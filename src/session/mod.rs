@@ -5,6 +5,7 @@ mod actor;
 mod launch;
 mod lookup;
 mod program;
+mod side;
 
 use std::sync::Arc;
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
@@ -24,7 +25,7 @@ use crate::broker::{Pinning, Preview, Rewinding};
 use crate::cancel::Cancel;
 pub use crate::config::DEFAULT_MAX_TURNS;
 use crate::config::{SessionKind, UsageError};
-use crate::history::{Allowance, Line, Point, State, TurnEnd};
+use crate::history::{Allowance, Capture, Line, Point, State, TurnEnd};
 use crate::provider::{Model, ModelInfo};
 use crate::redact::Masker;
 use crate::views::Check;
@@ -48,6 +49,10 @@ pub enum Request {
     NotePing(crate::provider::Ping),
     Budget {
         allowance: Allowance,
+        by: Grantor,
+    },
+    Trace {
+        capture: Capture,
         by: Grantor,
     },
     Grant {
@@ -89,6 +94,13 @@ pub enum Work {
         text: String,
         attachments: Vec<Attachment>,
     },
+    /// The latest prompt again.
+    Retry,
+    /// For the side conversation, which is opened if need be.
+    Side {
+        question: String,
+    },
+    CloseSide,
     /// A line for the person's own shell.
     Shell {
         line: String,
@@ -125,6 +137,8 @@ pub enum Event {
     Opened(Box<State>, Vec<Line>),
     /// A record was added to the journal.
     Recorded(Line),
+    /// A record was added to the side conversation's journal.
+    Aside(Line),
     Live(Live),
     Checked(Check),
     /// The conversation went back to before this prompt.
@@ -192,7 +206,8 @@ impl Session {
         let masker = Arc::clone(&broker.masker);
         let (own, messages) = channel();
         let inbox = Inbox(own.clone());
-        let actor = Actor { launch: launch.clone(), broker, max_requests, sink, own };
+        let side = side::Side::default();
+        let actor = Actor { launch: launch.clone(), broker, side, max_requests, sink, own };
         Ok(Self { id, masker, inbox, actor: thread::spawn(|| actor.serve(messages)) })
     }
 

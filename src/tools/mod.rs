@@ -121,6 +121,12 @@ pub fn specs(has_jobs: bool, quarantine: bool) -> Vec<ToolSpec> {
     all(quarantine).filter(|tool| has_jobs || tool.name != job::TOOL.name).map(spec).collect()
 }
 
+/// Whether the tool is of any use where the broker allows only reading.
+pub fn only_reads(spec: &ToolSpec) -> bool {
+    let readers = [&read_file::TOOL, &grep::TOOL, &glob::TOOL, &list_dir::TOOL];
+    spec.name == "process" || readers.iter().any(|tool| tool.name == spec.name)
+}
+
 /// Says what a search left out.
 fn omissions<T>(found: &Found<T>) -> String {
     let mut notes = String::new();

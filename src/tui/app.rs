@@ -230,6 +230,7 @@ impl App {
                 self.feed.record(&line);
                 self.note_offers(&line);
             }
+            Event::Aside(line) => self.aside(&line),
             Event::Checked(check) => {
                 let shown = self.show(&check);
                 self.report(shown);

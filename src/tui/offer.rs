@@ -52,7 +52,9 @@ impl App {
             Some(scopes) if self.offers.as_ref().is_none_or(|it| it.scopes != scopes) => {
                 self.offer(scopes)
             }
-            None if matches!(line.record, Record::Prompt {}) => self.offers = None,
+            None if matches!(line.record, Record::Prompt {} | Record::Retried {}) => {
+                self.offers = None
+            }
             _ => {}
         }
     }

@@ -53,6 +53,10 @@ impl Queued {
         Self { shown: "/check".to_owned(), work: Work::Check { by }, sign: None, entry: None }
     }
 
+    pub fn command(shown: &str, work: Work) -> Self {
+        Self { shown: shown.to_owned(), work, sign: None, entry: None }
+    }
+
     pub fn shell(line: String, typed: Typed) -> Self {
         let shown = format!("!{line}");
         Self {

@@ -128,6 +128,8 @@ impl Fold<'_> {
             Record::Session(header) => {
                 let summary =
                     format!("{} by {} in {}", header.build, header.user, header.ground.workspace);
+                let beside = header.side_of.iter().map(|parent| format!("beside {parent}: "));
+                let summary = String::from_iter(beside) + &summary;
                 (self.row(entry, &own, Class::Evidence, "started"), Some(summary))
             }
             Record::Resumed { build } => {
@@ -178,6 +180,28 @@ impl Fold<'_> {
                 let row = self.row(entry, &own, Class::Authority, "applied");
                 row.decided_by = Some(by.to_string());
                 (row, Some(format!("budget: {allowance}")))
+            }
+            Record::Shared { session, spent_usd } => {
+                let summary =
+                    format!("{} spent in {session}", crate::provider::dollars(*spent_usd));
+                (self.row(entry, &own, Class::Evidence, "counted"), Some(summary))
+            }
+            Record::Side { session, open } => {
+                let row =
+                    self.row(entry, &own, Class::Context, if *open { "opened" } else { "closed" });
+                (row, Some(format!("side conversation {session}")))
+            }
+            Record::TraceNext { capture, by } => {
+                let row = self.row(entry, &own, Class::Evidence, "set");
+                row.decided_by = Some(by.to_string());
+                (row, Some(format!("trace the next request ({})", token(capture))))
+            }
+            Record::Trace(trace) => {
+                let summary = format!("trace of {}", trace.operation);
+                (self.row(entry, &own, Class::Evidence, "captured"), Some(summary))
+            }
+            Record::Retried {} => {
+                (self.row(entry, &format!("round{}", self.round), Class::Prompt, "unknown"), None)
             }
             Record::Unreported { operation, .. } => {
                 (self.row(entry, operation, Class::Remote, "unknown"), None)

@@ -7,6 +7,7 @@ mod chain;
 mod check;
 mod connections;
 mod context;
+mod cost;
 mod diff;
 mod evidence;
 mod export;
@@ -15,7 +16,9 @@ mod models;
 mod permissions;
 mod sessions;
 mod status;
+mod trace;
 mod transcript;
+mod usage;
 mod verify;
 
 use std::fmt;
@@ -27,6 +30,7 @@ pub use chain::Chain;
 pub use check::Check;
 pub use connections::{Connections, Contacts, Pinged};
 pub use context::Context;
+pub use cost::{Cost, Stats};
 pub use diff::Diff;
 pub use evidence::Evidence;
 pub(crate) use export::export;
@@ -35,7 +39,9 @@ pub use models::Models;
 pub use permissions::{Permissions, expansion};
 pub use sessions::{Listed, Sessions};
 pub use status::{Status, Vouched, confinement};
+pub use trace::Traces;
 pub use transcript::{ContextChange, Item};
+pub use usage::Usage;
 pub use verify::Verified;
 
 use crate::broker::JournalError;
@@ -85,6 +91,13 @@ impl Stored {
 
     fn verified(&self) -> impl Iterator<Item = &(Entry, Option<Line>)> {
         self.entries.iter().filter(|(entry, _)| entry.standing == Standing::Verified)
+    }
+
+    /// The verified entries, less those that a fork copied from its parent.
+    fn own(&self) -> impl Iterator<Item = &(Entry, Option<Line>)> {
+        let fork = self.verified().filter(|(entry, _)| entry.kind == "forked").last();
+        let start = fork.map_or(0, |(entry, _)| entry.seq);
+        self.verified().filter(move |(entry, _)| entry.seq >= start)
     }
 
     /// The fold of every record. Authority is never shown from a journal that cannot be believed.

@@ -105,6 +105,12 @@ impl Item {
             Record::Forked(parent) => Self::Note {
                 text: format!("Forked from {}, where all of the above happened.", parent.session),
             },
+            Record::Retried {} => Self::Note {
+                text: "Asking again. Finished calls stand, and any answer is set aside.".to_owned(),
+            },
+            Record::Side { open: false, .. } => {
+                Self::Note { text: "The side conversation is closed.".to_owned() }
+            }
             Record::Exported { path, .. } => Self::Note { text: format!("Exported to {path}") },
             Record::Memory { change, note, .. } => Self::Note {
                 text: format!("Note {note} {}: {}", super::token(change), text(part::SUMMARY)),

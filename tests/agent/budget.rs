@@ -114,6 +114,20 @@ fn a_processors_request_is_held_to_the_ceiling() {
 }
 
 #[test]
+fn a_summary_is_counted_and_held_to_the_ceiling() {
+    let world = configured(PRICED);
+    let long = || say(&"A long answer. ".repeat(50));
+    let script = [long(), say("A summary."), long()];
+    let mut terminal = world.terminal(&["--trust", "--max-usd", "0.6", "--max-turns", "1"], script);
+    terminal.enter("one").shows("$0.21").idles();
+    terminal.enter("/compact").shows("$0.42").idles();
+    terminal.enter("two").shows("$0.63").idles();
+    terminal.enter("/compact").shows("Nothing was summarised: stopped at the dollar ceiling");
+    terminal.quit();
+    assert_eq!(world.model.requests().len(), 3);
+}
+
+#[test]
 fn the_configuration_sets_a_window_in_any_letter_case() {
     let world = configured("\u{feff}[models.SCRIPTED]\r\ncontext_window = 50000\r\n");
     world.turn(&[], []).exits(0);

@@ -61,7 +61,10 @@ fn each_contributor_has_its_origin_trust_and_size_and_no_content() {
     Process::start(&mut agent(&world, &["--continue", "--mode", "plan", "-p", "Plan."]))
         .finish()
         .exits(0);
-    assert_eq!(world.view("context")["cachedPrefixChange"], "system");
+    assert_eq!(world.view("context")["cachedPrefixChange"], Value::Null);
+    world.write(world.state.join("policy.toml"), "untrusted = \"quarantine\"\n");
+    Process::start(&mut agent(&world, &["--continue", "-p", "Go on."])).finish().exits(0);
+    assert_eq!(world.view("context")["cachedPrefixChange"], "tools");
 }
 
 #[test]

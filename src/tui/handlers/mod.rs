@@ -11,6 +11,8 @@ mod marks;
 mod memory;
 mod sessions;
 mod settings;
+mod side;
+mod usage;
 
 use super::app::{App, Exit};
 use super::draw::Role;
@@ -54,6 +56,9 @@ impl App {
             Command::Connections => self.connections(),
             Command::Models => self.list_models(),
             Command::Ping => self.ping(words),
+            Command::Usage => self.tokens_used(),
+            Command::Cost => self.cost(),
+            Command::Stats => self.stats(),
             Command::Diff => self.diff(),
             Command::Undo => self.undo(words, by),
             Command::AddDir => self.add_dir(&argument, by),
@@ -78,7 +83,10 @@ impl App {
                 Ok(())
             }
             Command::Memory => self.memory(words, by),
+            Command::Side => self.side(words),
+            Command::Model if first_word(words).0 == "retry" => self.retry(first_word(words).1),
             Command::Model => self.model(words),
+            Command::Trace => self.trace(words, by),
             Command::Budget => self.budget(words, by),
             Command::Effort => self.effort(words),
             Command::Config => self.config(),
@@ -106,6 +114,17 @@ impl App {
         let done = done.and_then(|()| self.settle());
         self.report(done);
         self.feed.gap();
+    }
+
+    fn retry(&mut self, model: &str) -> Done {
+        if self.busy.is_some() {
+            return Err(refuse("A turn is running. Press Esc to interrupt it first.".to_owned()));
+        }
+        if !model.is_empty() && self.state.totals.rounds > 0 {
+            self.model(model)?;
+        }
+        self.queue.push_back(Queued::command("/model retry", crate::session::Work::Retry));
+        Ok(())
     }
 
     fn rename(&mut self, name: &str) -> Done {

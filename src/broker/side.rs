@@ -1,0 +1,89 @@
+//! Keeps a side conversation within its parent's authority and budget.
+
+use vouchsafe_policy::{
+    Authority, Capability, Change, Expansion, LayerKind, Mode, Profile, Rule, Scope, Subject,
+    TrustRule, Verdict,
+};
+
+use super::{Broker, JournalError};
+use crate::history::{Record, Who};
+
+impl Broker {
+    /// Makes this session's authority the parent's leave to read, and nothing else.
+    pub(crate) fn follow(&self, parent: &Broker) -> Result<(), JournalError> {
+        let (id, authority, mut budget) = {
+            let log = parent.log();
+            let state = log.state();
+            (state.id.clone(), state.authority.clone(), state.budget.clone())
+        };
+        let (mut log, by) = (self.log(), || Who::Rule("side".to_owned()));
+        while let Some(change) = difference(&log.state().authority, &authority) {
+            log.append(Record::Authority { change, by: by(), kept: false }, &[])?;
+        }
+        for allowance in budget.allowances() {
+            if !log.state().budget.allowances().contains(&allowance) {
+                log.append(Record::Budget { allowance, by: by() }, &[])?;
+            }
+        }
+        budget.shared.remove(&log.state().id);
+        drop(log);
+        self.note_shared(id, budget.spent_usd())
+    }
+
+    /// Counts what a side conversation has spent against this session's ceiling.
+    pub(crate) fn account_for(&self, side: &Broker) -> Result<(), JournalError> {
+        let log = side.log();
+        let (id, spent_usd) = (log.state().id.clone(), log.state().budget.own_usd());
+        drop(log);
+        self.note_shared(id, spent_usd)
+    }
+
+    fn note_shared(&self, session: String, spent_usd: f64) -> Result<(), JournalError> {
+        let mut log = self.log();
+        if log.state().budget.shared.get(&session).copied().unwrap_or(0.0) != spent_usd {
+            log.append(Record::Shared { session, spent_usd }, &[])?;
+        }
+        log.commit()
+    }
+}
+
+/// The next change that `side` needs.
+fn difference(side: &Authority, parent: &Authority) -> Option<Change> {
+    let policy = || {
+        let mut stored = parent.policy.clone();
+        stored.layers.retain(|layer| layer.kind != LayerKind::Session);
+        side.policy.stored_layers().ne(&stored.layers).then_some(Change::Policy(stored))
+    };
+    let rule = |&capability: &Capability| {
+        let verdict = match capability {
+            Capability::Read => session_rule(parent, capability),
+            _ => Some(Verdict::Deny),
+        };
+        (session_rule(side, capability) != verdict).then_some(Change::Rule { capability, verdict })
+    };
+    let holds = |authority: &Authority, id| authority.expansions.iter().any(|it| it.id == id);
+    let revoked = || side.expansions.iter().find(|it| !holds(parent, it.id.clone()));
+    let readable = |it: &Expansion| {
+        let path = it.scope.path().filter(|_| !holds(side, it.id.clone()))?;
+        Some(Change::Expand(Expansion { scope: Scope::Read(path.clone()), ..it.clone() }))
+    };
+    let added = || parent.added_directories.iter().find(|it| !side.added_directories.contains(it));
+    let trust = |TrustRule { subject, .. }: &TrustRule| {
+        let trust = parent.trust_of(subject);
+        (matches!(subject, Subject::Path(_)) && side.trust_of(subject) != trust)
+            .then(|| Change::Trust(TrustRule { subject: subject.clone(), trust }))
+    };
+    policy()
+        .or_else(|| Capability::ALL.iter().find_map(rule))
+        .or_else(|| (side.mode != Mode::Plan).then_some(Change::Mode(Mode::Plan)))
+        .or_else(|| (side.profile() != Profile::Manual).then_some(Change::Profile(Profile::Manual)))
+        .or_else(|| revoked().map(|it| Change::Revoke(it.id.clone())))
+        .or_else(|| parent.expansions.iter().find_map(readable))
+        .or_else(|| added().cloned().map(Change::AddDirectory))
+        .or_else(|| parent.trust_rules().chain(side.trust_rules()).find_map(trust))
+}
+
+fn session_rule(authority: &Authority, capability: Capability) -> Option<Verdict> {
+    let layer = authority.policy.layers.iter().find(|layer| layer.kind == LayerKind::Session)?;
+    layer.rules.iter().find(|(_, rule)| *rule == Rule::whole(capability)).map(|(it, _)| *it)
+}

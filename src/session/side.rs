@@ -1,0 +1,106 @@
+//! `/side`: a second, read-only conversation. Only its id and its cost reach the parent's journal.
+
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::actor::Actor;
+use super::launch::{host, new_id, user};
+use super::{Event, OWN_PROGRAM, SessionError};
+use crate::agent::{Metered, Turn};
+use crate::broker::{Broker, JournalError, Parts};
+use crate::cancel::Cancel;
+use crate::config::{Keeper, SessionKind};
+use crate::history::{CiRun, Header, Log, Record, TurnEnd};
+use crate::provider::Model;
+use crate::sandbox::Sandbox;
+use crate::workspace::{Keep, Workspace};
+
+#[derive(Default)]
+pub(super) struct Side(Mutex<Option<Arc<Broker>>>);
+
+impl Side {
+    fn open(&self) -> MutexGuard<'_, Option<Arc<Broker>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// So that what a person takes back from the parent is taken from a running side turn too.
+    pub fn follow(&self, parent: &Broker) -> Result<(), JournalError> {
+        self.open().iter().try_for_each(|side| side.follow(parent))
+    }
+
+    /// As its parent ends, which needs no record.
+    pub fn abandon(&self) -> Result<(), JournalError> {
+        self.open().take().map_or(Ok(()), Broker::close)
+    }
+
+    pub fn close(&self, parent: &Broker) -> Result<(), JournalError> {
+        let Some(side) = self.open().take() else { return Ok(()) };
+        let session = side.log().state().id.clone();
+        side.close()?;
+        let mut log = parent.log();
+        log.append(Record::Side { session, open: false }, &[])?;
+        log.commit()
+    }
+}
+
+impl Actor {
+    pub(super) fn ask_aside(
+        &self,
+        question: &str,
+        model: &dyn Model,
+        cancel: &Cancel,
+    ) -> Result<TurnEnd, SessionError> {
+        let open = self.side.open().clone();
+        let broker = &open.map_or_else(|| self.open_side(), Ok)?;
+        *self.side.open() = Some(Arc::clone(broker));
+        self.side.follow(&self.broker)?;
+        broker.review()?;
+        broker.load_instructions(&self.launch.workspace, cancel)?;
+        let model = &Metered { model, broker, parent: Some(&self.broker) };
+        let live = &|live| (self.sink)(Event::Live(live));
+        let ended =
+            Turn { broker, model, cancel, max_requests: self.max_requests, live }.run(question);
+        self.broker.account_for(broker)?;
+        Ok(ended?)
+    }
+
+    /// It has no person to ask, and none of the kept grants but those that the parent still holds.
+    fn open_side(&self) -> Result<Arc<Broker>, SessionError> {
+        let (launch, id) = (&self.launch, new_id()?);
+        let parent = self.broker.log().state().clone();
+        let (ground, state) =
+            (parent.authority.ground, launch.dirs.workspace_state(&launch.workspace));
+        let workspace =
+            Workspace::open_keeping(Keep::Digests, &launch.workspace, &state, &id, &ground.home)?;
+        let header = Header {
+            purpose: SessionKind::Side,
+            build: crate::BUILD.to_owned(),
+            user: user(&launch.env),
+            host: host(),
+            repository: workspace.repository().map(|it| it.to_string_lossy().into()),
+            commit: workspace.commit(),
+            ci: CiRun::of(&launch.env),
+            ground,
+            policy: parent.authority.policy,
+            forked_from: None,
+            side_of: Some(parent.id),
+        };
+        let mut log = Log::create(launch.dirs.store(), &id, &header, launch.masker())?;
+        log.commit()?;
+        let sink = Arc::clone(&self.sink);
+        log.observe(move |line| sink(Event::Aside(line.clone())));
+        let side = Broker::new(Parts {
+            log,
+            sandbox: Sandbox::start_with(Path::new(OWN_PROGRAM), launch.flags.sandbox, None),
+            workspace,
+            marks: launch.marks(),
+            env: launch.env.clone(),
+            keeper: Keeper::new(&launch.dirs, &launch.workspace),
+            private_home: launch.dirs.private_home(&launch.workspace)?,
+            guarded: Vec::new(),
+            person: None,
+        });
+        self.broker.log().append(Record::Side { session: id, open: true }, &[])?;
+        Ok(side)
+    }
+}
