@@ -1,12 +1,13 @@
 //! Walks a journal's links and signatures, and names the first record that is wrong.
 
-use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 
 use crate::error::{Damage, Problem};
 use crate::hash::Hash;
 use crate::head::{Head, SignedHead};
 use crate::key::{Domain, PublicKey};
-use crate::record::{self, Header, MAX_LINE, Record, Seal, kind};
+use crate::record::{self, Claims, Header, MAX_LINE, Record, Seal, kind};
+use crate::scan;
 
 /// What a journal is checked against. None of it comes from the journal itself.
 pub(crate) struct Trust<'a> {
@@ -54,7 +55,7 @@ pub(crate) fn from_start<R: Read + Seek>(mut journal: R) -> io::Result<BufReader
 pub(crate) fn check(
     mut journal: impl Read + Seek,
     trust: &Trust,
-    visit: impl FnMut(&Record) -> io::Result<()>,
+    visit: impl FnMut(Claims) -> io::Result<()>,
 ) -> io::Result<Chain> {
     let mut walk = Walk::new(trust, Signatures::Last);
     walk.run(from_start(&mut journal)?, visit)?;
@@ -113,8 +114,8 @@ impl<'a> Walk<'a> {
 
     fn run(
         &mut self,
-        mut journal: impl BufRead,
-        mut visit: impl FnMut(&Record) -> io::Result<()>,
+        mut journal: impl BufRead + Seek,
+        mut visit: impl FnMut(Claims) -> io::Result<()>,
     ) -> io::Result<()> {
         let mut buffer = Vec::new();
         while self.bad_seal.is_none() && read_line(&mut journal, &mut buffer)? {
@@ -133,8 +134,12 @@ impl<'a> Walk<'a> {
                 Some((line, record)) => match self.read_header(&record) {
                     Err(problem) => problem.at(seq),
                     Ok(()) => {
-                        visit(&record)?;
-                        self.advance(line);
+                        visit(Claims { seq, pieces: &record.pieces(), erases: &record.erases() })?;
+                        let (hash, seal) = record::digest(line);
+                        self.advance(line.len(), hash, seal.as_ref());
+                        if seq == 0 {
+                            self.hurry(&mut journal, &mut visit)?;
+                        }
                         continue;
                     }
                 },
@@ -143,6 +148,26 @@ impl<'a> Walk<'a> {
             break;
         }
         Ok(())
+    }
+
+    /// Passes over the records that follow on in good order, and leaves the reader at the first
+    /// line that needs a closer look.
+    fn hurry(
+        &mut self,
+        journal: &mut (impl Read + Seek),
+        mut visit: impl FnMut(Claims) -> io::Result<()>,
+    ) -> io::Result<()> {
+        scan::lines(&mut *journal, |line, claims| {
+            let follows = self.bad_seal.is_none()
+                && line.seq == self.linked.records
+                && line.prev == self.linked.hash;
+            if follows {
+                visit(claims)?;
+                self.advance(line.len, line.hash, line.seal.as_ref());
+            }
+            Ok(follows)
+        })?;
+        journal.seek(SeekFrom::Start(self.linked.offset)).map(drop)
     }
 
     fn read_header(&mut self, record: &Record) -> Result<(), Problem> {
@@ -159,10 +184,9 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
-    fn advance(&mut self, line: &[u8]) {
-        let (hash, seal) = record::digest(line);
+    fn advance(&mut self, len: usize, hash: Hash, seal: Option<&Seal>) {
         let Position { records: seq, offset, .. } = self.linked;
-        self.linked = Position { records: seq + 1, hash, offset: offset + line.len() as u64 + 1 };
+        self.linked = Position { records: seq + 1, hash, offset: offset + len as u64 + 1 };
         match &self.trust.head {
             Ok(head) if head.names(seq, hash) => self.verified = self.linked,
             Ok(head) if head.seq == seq => self.head_differs = true,
@@ -170,7 +194,7 @@ impl<'a> Walk<'a> {
         }
         if let Some(seal) = seal {
             self.seals.swap(0, 1);
-            self.seals[0] = Some((self.linked, seal));
+            self.seals[0] = Some((self.linked, seal.clone()));
             if self.signatures == Signatures::Every {
                 self.check_seal(0);
             }
@@ -257,7 +281,15 @@ impl<'a> Walk<'a> {
             _ if unverified < records || self.stop.is_some() => {
                 Some(Problem::UnsignedTail.at(unverified))
             }
+            // The head may vouch for the last line, but that line must be signed all the same.
+            _ if !self.ends_signed() => Some(Problem::BadSignature.at(records - 1)),
             _ => None,
         }
+    }
+
+    fn ends_signed(&self) -> bool {
+        self.seals[0].as_ref().is_some_and(|(end, seal)| {
+            end.records == self.linked.records && seal.is_by(self.trust.key, Domain::Record)
+        })
     }
 }

@@ -163,6 +163,11 @@ impl ContentReader {
         Ok(Self { place, key, pack, erasures: Mutex::default() })
     }
 
+    /// Starts from erasures that a signature is known to vouch for.
+    pub(crate) fn knowing(self, erasures: Spans) -> Self {
+        Self { erasures: Mutex::new((0, erasures)), ..self }
+    }
+
     /// The bytes, only if they match the commitment.
     pub fn get(&self, content: &ContentRef) -> Result<Vec<u8>, ContentError> {
         let failed = |path, error| ContentError::Io { path, error };
@@ -183,7 +188,7 @@ impl ContentReader {
         };
         let length = files::length(&journal)?;
         let mut known = self.erasures.lock().unwrap_or_else(PoisonError::into_inner);
-        if known.0 != length {
+        if known.0 != length && !known.1.covers(content) {
             *known = (length, verification::signed_erasures(journal, &self.place.id, &self.key)?);
         }
         Ok(known.1.covers(content))

@@ -2,13 +2,14 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::fmt;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
-use crate::content::ContentRef;
+use crate::content::{ContentRef, Span};
 use crate::hash::{Hash, unhex};
 use crate::key::{Domain, Key, PublicKey};
 
@@ -73,7 +74,7 @@ pub(crate) struct Record<'a> {
     pub kind: Cow<'a, str>,
     #[serde(borrow)]
     pub body: &'a RawValue,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default, deserialize_with = "each_once", skip_serializing_if = "BTreeMap::is_empty")]
     pub content: BTreeMap<String, ContentRef>,
     #[serde(default, skip_serializing)]
     pub sig: Option<&'a str>,
@@ -89,10 +90,60 @@ impl<'a> Record<'a> {
         (sealed_properly && record.body.get().starts_with('{')).then_some(record)
     }
 
+    /// In the order of the pack.
+    pub fn pieces(&self) -> Vec<ContentRef> {
+        let mut pieces: Vec<_> = self.content.values().cloned().collect();
+        pieces.sort_unstable_by_key(|piece| piece.at);
+        pieces
+    }
+
+    /// Nothing, unless it is an `erased` record whose ranges can all be read.
+    pub fn erases(&self) -> Vec<Span> {
+        #[derive(Deserialize)]
+        struct Erased {
+            ranges: Vec<Span>,
+        }
+        let body = (self.kind == kind::ERASED).then(|| self.body.get());
+        let erased = body.and_then(|body| serde_json::from_str::<Erased>(body).ok());
+        erased.map(|it| it.ranges).unwrap_or_default()
+    }
+
     pub fn into_entry(self, hash: Hash, standing: Standing) -> Entry {
         let Self { seq, time, kind, body, content, .. } = self;
         Entry { seq, time, kind: kind.into(), body: body.to_owned(), content, hash, standing }
     }
+}
+
+/// A repeated name would leave a piece that one reader checks and another does not.
+fn each_once<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, ContentRef>, D::Error> {
+    struct Names;
+    impl<'de> de::Visitor<'de> for Names {
+        type Value = BTreeMap<String, ContentRef>;
+
+        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+            f.write_str("content references with different names")
+        }
+
+        fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+            let mut found = BTreeMap::new();
+            while let Some((name, piece)) = map.next_entry()? {
+                if found.insert(name, piece).is_some() {
+                    return Err(de::Error::custom("a name is repeated"));
+                }
+            }
+            Ok(found)
+        }
+    }
+    from.deserialize_map(Names)
+}
+
+/// What a record says about the pack.
+#[derive(Clone, Copy)]
+pub(crate) struct Claims<'a> {
+    pub seq: u64,
+    /// In the order of the pack.
+    pub pieces: &'a [ContentRef],
+    pub erases: &'a [Span],
 }
 
 /// The journal's own fields in the body of record 0.
@@ -105,6 +156,7 @@ pub(crate) struct Header {
 }
 
 /// A signature found on a line. Checking is put off, since most never need it.
+#[derive(Clone)]
 pub(crate) struct Seal {
     signed: Sha256,
     signature: [u8; 64],

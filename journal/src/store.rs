@@ -3,6 +3,7 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Cursor, Read, Seek};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::Serialize;
 
@@ -13,6 +14,7 @@ use crate::error::{At, Error, Problem, Result};
 use crate::files::{self, Place};
 use crate::head::SignedHead;
 use crate::key::{Key, PublicKey};
+use crate::progress::{Progress, Watched};
 use crate::reading::{self, Reading};
 use crate::record::{Entry, Standing};
 use crate::verification::{self, Findings, Verification};
@@ -24,17 +26,23 @@ pub struct Store {
     /// The key that reading trusts, in place of the store's own.
     trusted: Option<PublicKey>,
     pub(crate) contents: Contents,
+    progress: Option<Arc<dyn Progress>>,
 }
 
 impl Store {
     /// Touches nothing. Directories and the key are made by the first [`Store::create`].
     pub fn new(state_dir: PathBuf) -> Self {
-        Self { root: state_dir, trusted: None, contents: Contents::Included }
+        Self { root: state_dir, trusted: None, contents: Contents::Included, progress: None }
     }
 
     /// Reads and verifies against this key. The store needs no signing key for that.
     pub fn trusting(self, key: PublicKey) -> Self {
         Self { trusted: Some(key), ..self }
+    }
+
+    /// Has [`Store::verify`] say how far it has come.
+    pub fn reporting(self, progress: Option<Arc<dyn Progress>>) -> Self {
+        Self { progress, ..self }
     }
 
     /// Starts a session. `header`'s fields join the journal's own in record 0. The session exists,
@@ -62,7 +70,10 @@ impl Store {
 
     /// Checks a session against this store's key, without holding it in memory.
     pub fn verify(&self, id: &str) -> Result<Verification> {
-        Ok(findings(&self.existing(id)?, &self.public_key()?, self.contents)?.verification)
+        let (place, keep) = (self.existing(id)?, Keep::Nothing(self.progress.as_deref()));
+        let found = snapshot(&place, &self.public_key()?, keep, self.contents);
+        self.progress.iter().for_each(|progress| progress.ended());
+        Ok(found?.findings.verification)
     }
 
     pub fn content(&self, id: &str) -> Result<ContentReader> {
@@ -171,13 +182,14 @@ pub(crate) fn read(place: Place, key: &PublicKey, contents: Contents) -> Result<
 }
 
 pub(crate) fn findings(place: &Place, key: &PublicKey, contents: Contents) -> Result<Findings> {
-    Ok(snapshot(place, key, Keep::Nothing, contents)?.findings)
+    Ok(snapshot(place, key, Keep::Nothing(None), contents)?.findings)
 }
 
-enum Keep {
+#[derive(Clone, Copy)]
+enum Keep<'a> {
     /// Load the journal first, so that the bytes used afterwards are the bytes that were checked.
     Bytes,
-    Nothing,
+    Nothing(Option<&'a dyn Progress>),
 }
 
 struct Snapshot {
@@ -186,11 +198,11 @@ struct Snapshot {
     head: Option<SignedHead>,
 }
 
-trait Source: Read + Seek {}
+pub(crate) trait Source: Read + Seek {}
 impl<T: Read + Seek> Source for T {}
 
 /// A missing file reads as an empty one, which verification then reports as damage.
-fn source(file: Option<&File>) -> Box<dyn Source + '_> {
+pub(crate) fn source(file: Option<&File>) -> Box<dyn Source + '_> {
     match file {
         Some(file) => Box::new(file),
         None => Box::new(io::empty()),
@@ -213,6 +225,9 @@ fn snapshot(place: &Place, key: &PublicKey, keep: Keep, contents: Contents) -> R
         if let Keep::Bytes = keep {
             reader.read_to_end(&mut bytes).at(&path)?;
             reader = Box::new(Cursor::new(&bytes));
+        } else if let Keep::Nothing(Some(progress)) = keep {
+            let report = move |read| progress.reached(read, length);
+            reader = Box::new(Watched { inner: reader, position: 0, report });
         }
         let pack = (contents == Contents::Included).then(|| source(pack.as_ref()));
         let mut findings = verification::examine(place, &trust, reader, pack)?;
@@ -232,7 +247,7 @@ fn snapshot(place: &Place, key: &PublicKey, keep: Keep, contents: Contents) -> R
 }
 
 /// Whether a commit is under way, or one has happened since the journal had this length.
-fn is_moving(journal: &File, length: u64) -> io::Result<bool> {
+pub(crate) fn is_moving(journal: &File, length: u64) -> io::Result<bool> {
     match journal.try_lock_shared() {
         Ok(()) => {
             let now = files::length(journal);

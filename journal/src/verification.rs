@@ -2,15 +2,15 @@
 
 use std::io::{self, Read, Seek};
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::chain::{self, Chain, Position, Trust};
-use crate::content::{ContentRef, Span, Spans, Sweep};
+use crate::content::{Spans, Sweep};
 use crate::error::{At, Damage, Error, Problem, Result};
 use crate::files::Place;
 use crate::head::{Head, SignedHead};
 use crate::key::PublicKey;
-use crate::record::{FORMAT, Record, kind};
+use crate::record::{Claims, FORMAT};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -92,19 +92,11 @@ pub(crate) fn signed_erasures(
 fn walk(
     journal: impl Read + Seek,
     trust: &Trust,
-    mut visit: impl FnMut(&Record) -> io::Result<()>,
+    mut visit: impl FnMut(Claims) -> io::Result<()>,
 ) -> io::Result<(Chain, Spans)> {
-    #[derive(Deserialize)]
-    struct Erased {
-        ranges: Vec<Span>,
-    }
     let mut claimed = Vec::new();
     let chain = chain::check(journal, trust, |record| {
-        if record.kind == kind::ERASED
-            && let Ok(Erased { ranges }) = serde_json::from_str(record.body.get())
-        {
-            claimed.extend(ranges.into_iter().map(|span| (record.seq, span)));
-        }
+        claimed.extend(record.erases.iter().map(|&span| (record.seq, span)));
         visit(record)
     })?;
     claimed.retain(|&(seq, _)| seq < chain.verified.records);
@@ -126,10 +118,8 @@ impl<R: Read + Seek> Audit<R> {
         Ok(Self { sweep, erasures, erased: 0, first_bad: None, pack_failed: false })
     }
 
-    fn visit(&mut self, record: &Record) -> io::Result<()> {
-        let mut pieces: Vec<&ContentRef> = record.content.values().collect();
-        pieces.sort_unstable_by_key(|piece| piece.at);
-        for piece in pieces {
+    fn visit(&mut self, record: Claims) -> io::Result<()> {
+        for piece in record.pieces {
             if self.erasures.covers(piece) {
                 self.erased += 1;
             } else if let (Some(sweep), None) = (&mut self.sweep, self.first_bad)

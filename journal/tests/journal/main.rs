@@ -3,9 +3,11 @@
 mod bundles;
 mod content;
 mod ledger;
+mod long;
 mod recovery;
 mod rotation;
 mod tampering;
+mod vectors;
 mod writing;
 
 use std::fs;
