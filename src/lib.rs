@@ -19,6 +19,7 @@ mod agent;
 mod config;
 mod egress;
 mod history;
+mod outbox;
 mod paths;
 mod redact;
 mod session;

@@ -22,6 +22,7 @@ mod rotation;
 mod scan;
 mod store;
 mod verification;
+mod witness;
 mod writer;
 
 pub use bundle::{Bundle, Contents, MAX_BUNDLE, Manifest};
@@ -39,4 +40,5 @@ pub use record::{Entry, FORMAT, MAX_LINE, Standing, kind};
 pub use rotation::Rotation;
 pub use store::Store;
 pub use verification::{Verification, verify};
+pub use witness::{Agreement, Cursor, HeadLine, Stored};
 pub use writer::Writer;

@@ -82,6 +82,8 @@ pub struct Layer {
     pub untrusted: Option<Handling>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sandbox: Option<LeastTier>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub require_witness: Option<crate::Grace>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rules: Vec<(Verdict, Rule)>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -104,6 +106,7 @@ struct File {
     max_profile: Option<Profile>,
     untrusted: Option<Handling>,
     sandbox: Option<LeastTier>,
+    require_witness: Option<crate::Grace>,
     deny: Vec<Spanned<String>>,
     ask: Vec<Spanned<String>>,
     allow: Vec<Spanned<String>>,
@@ -189,8 +192,19 @@ impl Layer {
         }
         let (profile, max_profile) = (file.profile.map(Spanned::into_inner), file.max_profile);
         let (origin, from_flag) = (origin.to_owned(), kind == LayerKind::Flag);
-        let File { untrusted, sandbox, .. } = file;
-        Ok(Self { kind, origin, from_flag, profile, max_profile, untrusted, sandbox, rules, trust })
+        let File { untrusted, sandbox, require_witness, .. } = file;
+        Ok(Self {
+            kind,
+            origin,
+            from_flag,
+            profile,
+            max_profile,
+            untrusted,
+            sandbox,
+            require_witness,
+            rules,
+            trust,
+        })
     }
 
     /// Makes this the layer of a file within the agent's reach: removes everything that could widen
@@ -268,6 +282,7 @@ impl Policy {
             max_profile: None,
             untrusted: None,
             sandbox: None,
+            require_witness: None,
             rules,
             trust: Vec::new(),
         });

@@ -8,6 +8,7 @@
 mod authority;
 mod command;
 mod decide;
+mod grace;
 mod layer;
 mod net;
 mod path;
@@ -21,6 +22,7 @@ mod trust;
 pub use authority::{Authority, Change, Expansion, Ground, Mode, Profile, Reach, ReachError};
 pub use command::{CommandFacts, VouchState};
 pub use decide::{Decision, EVALUATOR, Source, Verdict, decide};
+pub use grace::Grace;
 pub use layer::{Handling, Layer, LayerError, LayerKind, LeastTier, Policy};
 pub use net::is_local;
 pub use path::AbsPath;

@@ -48,7 +48,7 @@ pub fn run(
     interrupt_on(signals, session.inbox().clone());
 
     let (mut answer, mut error, mut ended) = (None, None, None);
-    for event in events {
+    for event in &events {
         match (event, format) {
             (
                 Event::Opened(..)
@@ -84,6 +84,16 @@ pub fn run(
         }
     }
     let closed = session.close();
+    // The last head is sent as the session closes, and that can fail.
+    for event in events.try_iter() {
+        match (event, format) {
+            (Event::Live(live), Format::Json) => output::event(&live),
+            (Event::Live(live), Format::Text) => {
+                progress::of_live(&live).iter().for_each(|it| output::progress(it))
+            }
+            _ => {}
+        }
+    }
     let end = ended.transpose()?;
     closed?;
     let (exit, note) = match end {

@@ -132,6 +132,10 @@ registry! {
         "Ask a provider whether it answers and takes the key",
         "It sends none of the conversation, and uses no tokens.",
         Some("vouchsafe ping");
+    Telemetry ["telemetry"] Inspect Nothing,
+        "Show the health of the witnesses and the collector",
+        "For each it gives the last success, what is waiting and the last error.",
+        Some("vouchsafe audit flush");
     Check ["check"] Inspect Nothing,
         "Probe the runtimes that this project needs",
         "The probes run in the sandbox, with no network and nothing to write to.",

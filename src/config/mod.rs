@@ -9,6 +9,7 @@
 mod dirs;
 mod kept;
 mod notes;
+mod outbound;
 mod policy;
 mod settings;
 
@@ -20,6 +21,7 @@ use std::path::Path;
 pub use dirs::{Dirs, Env, Progressed, SessionKind, workspace_id};
 pub use kept::{Keeper, Kept};
 pub use notes::{Note, Notebook};
+pub use outbound::{Program, Syslog, Telemetry};
 pub use policy::{CheckedLayer, LoadedPolicy, check_policy, load_policy};
 pub use settings::{DEFAULT_MAX_TURNS, Setting, Settings, store_profile};
 

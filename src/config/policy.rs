@@ -60,6 +60,9 @@ pub fn load_policy(
     let preset = preset.map(|layer| Layer { from_flag: true, ..layer });
     let file = flag.filter(|_| preset.is_none());
     loaded.policy.layers.extend(preset.or_else(|| Layer::preset("default", ground)));
+    // A session says so when it cannot read the settings, and then sends nothing.
+    let witnesses = super::Settings::load(dirs).unwrap_or_default().witness;
+    loaded.policy.layers.extend(witnesses.guard(ground)?);
     for (kind, named) in files(dirs, ground, file, project) {
         let read = read(&named, kind, ground, reach).map_err(UsageError::from_cause)?;
         let Some((layer, path, dropped)) = read else { continue };
@@ -83,6 +86,7 @@ pub fn check_policy(dirs: &Dirs, ground: &Ground, only: Option<&str>) -> Vec<Che
         let set =
             [profile.is_some(), max_profile.is_some(), untrusted.is_some(), sandbox.is_some()];
         let rules = layer.rules.len() + layer.trust.len() + set.iter().filter(|it| **it).count();
+        let rules = rules + usize::from(layer.require_witness.is_some());
         CheckedLayer { kind: layer.kind, origin: layer.origin, rules, ignored, error: None }
     };
     let preset = Layer::preset(only.unwrap_or("default"), ground);

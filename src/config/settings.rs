@@ -26,6 +26,10 @@ pub struct Settings {
     pub stall_timeout_s: Option<NonZeroU16>,
     #[serde(default)]
     pub models: Overrides,
+    #[serde(default)]
+    pub witness: super::outbound::Witnesses,
+    #[serde(default)]
+    pub telemetry: super::Telemetry,
     pub theme: Option<String>,
     pub show_reasoning: Option<bool>,
     pub bell: Option<bool>,

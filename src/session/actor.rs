@@ -19,6 +19,7 @@ pub(super) struct Actor {
     pub launch: Launch,
     pub broker: Arc<Broker>,
     pub side: super::side::Side,
+    pub courier: crate::outbox::Courier,
     pub max_requests: u32,
     pub sink: Sink,
     pub own: Sender<Message>,
@@ -51,6 +52,7 @@ impl Actor {
                     }
                     Message::WorkOver(end) => {
                         desk.running = None;
+                        self.courier.nudge();
                         (self.sink)(Event::WorkOver(end));
                     }
                     Message::Settle(done) => {
@@ -197,6 +199,14 @@ impl Actor {
             }
             Ok::<_, UsageError>(Metered { model, broker, parent: None })
         };
+        // Taking changes back is no new work.
+        if !matches!(
+            work,
+            Work::Undo { .. } | Work::Rewind { .. } | Work::Check { .. } | Work::CloseSide
+        ) {
+            let policy = broker.log().state().authority.policy.clone();
+            super::sending::admit(&self.courier.outbox, &policy)?;
+        }
         match work {
             Work::Check { by } => {
                 (self.sink)(Event::Checked(Check::run(broker, &by, cancel)?));

@@ -17,6 +17,7 @@ use crate::config::{
     Dirs, Env, Keeper, Kept, LoadedPolicy, Progressed, SessionKind, UsageError, load_policy,
 };
 use crate::history::{Allowance, Fork, Header, Line, Log, Record, State};
+use crate::outbox::{Courier, Outbox};
 use crate::paths::resolve;
 use crate::redact::Masker;
 use crate::sandbox::{Sandbox, TierChoice};
@@ -120,8 +121,11 @@ impl Launch {
         purpose: SessionKind,
         person: Option<Box<dyn Person>>,
         sink: &Sink,
-    ) -> Result<Arc<Broker>, SessionError> {
-        self.open_on(self.dirs.ground(self.workspace.clone()), None, purpose, person, sink)
+    ) -> Result<(Arc<Broker>, Courier), SessionError> {
+        self.open_sending(sink, |outbox| {
+            let ground = self.dirs.ground(self.workspace.clone());
+            self.open_on(ground, None, purpose, person, outbox, sink)
+        })
     }
 
     /// With `rehearsed`, it goes on from that state and not from a journal.
@@ -131,6 +135,7 @@ impl Launch {
         rehearsed: Option<State>,
         purpose: SessionKind,
         person: Option<Box<dyn Person>>,
+        outbox: &Outbox,
         sink: &Sink,
     ) -> Result<Arc<Broker>, SessionError> {
         // First, so that the holder gets ready while the rest is read.
@@ -163,6 +168,9 @@ impl Launch {
         let pending: Vec<_> = inherited.iter().chain(grants.iter().map(|(_, it)| it)).collect();
         let LoadedPolicy { policy, mut files, mut warnings } =
             self.policy(&ground, before, &pending)?;
+        if purpose != SessionKind::Check {
+            super::sending::admit(outbox, &policy)?;
+        }
         let (mut log, lines) = match stored {
             Some(stored) => stored,
             None => {

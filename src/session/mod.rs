@@ -5,6 +5,7 @@ mod actor;
 mod launch;
 mod lookup;
 mod program;
+mod sending;
 mod side;
 
 use std::sync::Arc;
@@ -201,13 +202,15 @@ impl Session {
         max_requests: u32,
         sink: Sink,
     ) -> Result<Self, SessionError> {
-        let broker = launch.open(SessionKind::Conversation, attendance.person(&sink), &sink)?;
+        let (broker, courier) =
+            launch.open(SessionKind::Conversation, attendance.person(&sink), &sink)?;
         let id = broker.log().state().id.clone();
         let masker = Arc::clone(&broker.masker);
         let (own, messages) = channel();
         let inbox = Inbox(own.clone());
         let side = side::Side::default();
-        let actor = Actor { launch: launch.clone(), broker, side, max_requests, sink, own };
+        let actor =
+            Actor { launch: launch.clone(), broker, side, courier, max_requests, sink, own };
         Ok(Self { id, masker, inbox, actor: thread::spawn(|| actor.serve(messages)) })
     }
 

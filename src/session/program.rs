@@ -20,7 +20,7 @@ pub fn run_program(
     attendance: Attendance,
     sink: &Sink,
 ) -> Result<Finished, SessionError> {
-    let broker = launch.open(SessionKind::Run, attendance.person(sink), sink)?;
+    let (broker, _courier) = launch.open(SessionKind::Run, attendance.person(sink), sink)?;
     let cancel = Cancel::new()?;
     let words: Vec<_> = argv.iter().map(|word| shell_quote(&word.to_string_lossy())).collect();
     let call = broker.call("op1".to_owned(), "run", words.join(" "), &cancel);
@@ -47,14 +47,15 @@ pub fn rehearse(
     let ground = launch.dirs.ground(launch.workspace.clone());
     let (dirs, _scratch) = launch.dirs.scratch_copy(&launch.workspace)?;
     let launch = Launch { dirs, ..launch.clone() };
-    let broker = launch.open_on(ground, state, SessionKind::Check, None, sink)?;
+    let broker =
+        launch.open_on(ground, state, SessionKind::Check, None, &Default::default(), sink)?;
     let rehearsal = broker.rehearse(capability, object, tainted, &Cancel::new()?);
     broker.close()?;
     Ok(rehearsal.map_err(UsageError::from_cause)?)
 }
 
 pub fn check_runtimes(launch: &Launch, sink: &Sink) -> Result<Check, SessionError> {
-    let broker = launch.open(SessionKind::Check, None, sink)?;
+    let (broker, _courier) = launch.open(SessionKind::Check, None, sink)?;
     let check = Check::run(&broker, &Grantor::flag("check"), &Cancel::new()?)?;
     broker.close()?;
     Ok(check)

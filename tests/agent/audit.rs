@@ -4,6 +4,9 @@ mod erase;
 mod export;
 mod fleet;
 mod replay;
+mod sending;
+mod telemetry;
+mod witness;
 
 use std::fs;
 use std::path::PathBuf;

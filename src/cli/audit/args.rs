@@ -15,7 +15,15 @@ const CLASSES: [&str; 9] = [
 #[derive(Debug, Subcommand)]
 pub enum Audit {
     /// Check the chain, its signature, its head and its content
-    Verify(Sources),
+    Verify {
+        #[command(flatten)]
+        sources: Sources,
+        /// Also check against the heads that a witness kept: a directory of them, or a log
+        #[arg(long, value_name = "FILE|DIR")]
+        witness: Vec<PathBuf>,
+    },
+    /// Send what is waiting to the witnesses and the collector, and show their health
+    Flush,
     /// Decide every recorded request again, and trace each effect and grant
     Replay {
         #[command(flatten)]

@@ -5,19 +5,24 @@ mod erase;
 mod export;
 mod key;
 mod sources;
+mod witness;
+
+use std::path::PathBuf;
 
 use self::args::{Audit, Sources};
-use self::sources::Opened;
+use self::sources::{Found, Opened};
 use super::exit::{Exit, Failure};
 use super::output::{self, Format};
 use crate::config::UsageError;
+use crate::outbox::{Health, Outbox};
 use crate::session::Launch;
 use crate::views::Verified;
-use crate::views::audit::{Candidate, Replay, Replays, Survey};
+use crate::views::audit::{Candidate, Replay, Replays, Roster, Survey, Testimony, WithWitness};
 
 pub fn run(place: &Launch, command: Audit, format: Format) -> Result<Exit, Failure> {
     match command {
-        Audit::Verify(sources) => verify(place, &sources, format),
+        Audit::Verify { sources, witness } => verify(place, &sources, &witness, format),
+        Audit::Flush => flush(place, format),
         Audit::Replay { sources, policy } => replay(place, &sources, policy.as_deref(), format),
         Audit::Export(flags) => export::run(place, flags, format),
         Audit::Erase(flags) => erase::run(place, &flags, format),
@@ -29,23 +34,61 @@ fn verdict(good: bool) -> Exit {
     if good { Exit::Done } else { Exit::Unverified }
 }
 
-fn verify(place: &Launch, sources: &Sources, format: Format) -> Result<Exit, Failure> {
+fn flush(place: &Launch, format: Format) -> Result<Exit, Failure> {
+    let outbox = Outbox::load(&place.dirs, &place.env)?;
+    place.dirs.store().sessions()?;
+    outbox.flush();
+    let health = Health::of(&outbox);
+    format.show(&health)?;
+    Ok(verdict(health.delivered))
+}
+
+fn verify(
+    place: &Launch,
+    sources: &Sources,
+    witnesses: &[PathBuf],
+    format: Format,
+) -> Result<Exit, Failure> {
     if sources.bundle.is_some() && sources.sessions.session.is_some() {
         return Err(UsageError("a bundle is verified whole; leave out --session".into()).into());
     }
+    // Before the journals, which may grow meanwhile.
+    let heads = (!witnesses.is_empty()).then(|| witness::heads(witnesses)).transpose()?;
+    if sources.bundle.is_none() && sources.sessions.all {
+        // To a witness, a store with no session left is a finding.
+        if heads.is_none() {
+            sources::ids(place, &sources.sessions)?;
+        }
+        let store = sources::local(place, sources)?;
+        let survey = Survey::of(&store)?;
+        let heard =
+            heads.map(|heads| Testimony::of(&heads, witness::local(&store, store.sessions()?)?));
+        return conclude(survey.verified, survey, heard.transpose()?, format);
+    }
     let opened = Opened::of(place, sources)?;
-    let good = match (&opened.fleet, opened.sessions.first()) {
-        (Some(fleet), _) => format.show(fleet).map(|_| fleet.verified)?,
-        (None, Some(one)) if !sources.sessions.all => {
-            let verified = Verified::check(&one.store, &one.id)?;
-            format.show(&verified).map(|_| verified.verified)?
-        }
-        (None, _) => {
-            let survey = Survey::of(&sources::local(place, sources)?)?;
-            format.show(&survey).map(|_| survey.verified)?
-        }
-    };
-    Ok(verdict(good))
+    if let (Some(fleet), Some(key)) = (&opened.fleet, &sources.key) {
+        let signers = witness::fleet(fleet, &Roster::load(key)?);
+        let heard = heads.map(|heads| Testimony::of(&heads, signers));
+        return conclude(fleet.verified, fleet, heard.transpose()?, format);
+    }
+    let Found { store, id, .. } = &opened.sessions[0];
+    let verified = Verified::check(store, id)?;
+    let heard = heads.map(|mut heads| {
+        heads.retain(|head| head.session == *id);
+        Testimony::of(&heads, witness::local(store, vec![id.clone()])?)
+    });
+    conclude(verified.verified, verified, heard.transpose()?, format)
+}
+
+fn conclude(
+    good: bool,
+    view: impl std::fmt::Display + serde::Serialize,
+    testimony: Option<Testimony>,
+    format: Format,
+) -> Result<Exit, Failure> {
+    let Some(testimony) = testimony else { return format.show(&view).map(|_| verdict(good)) };
+    let good = good && testimony.agrees();
+    format.show(&WithWitness { view, testimony }).map(|_| verdict(good))
 }
 
 fn replay(

@@ -39,7 +39,11 @@ impl Secrets {
     pub fn gather(env: &Env, dirs: &Dirs) -> Self {
         let mut variables: Vec<_> = key_variables().map(str::to_owned).collect();
         let mut values = Logins::new(dirs).secrets();
-        for definition in Settings::load(dirs).unwrap_or_default().providers.all() {
+        let Settings { providers, telemetry, .. } = Settings::load(dirs).unwrap_or_default();
+        variables.extend(telemetry.headers_env.clone());
+        let headers = telemetry.headers(env).unwrap_or_default();
+        values.extend(headers.into_iter().map(|(_, value)| value.into()));
+        for definition in providers.all() {
             variables.extend(definition.key_env.clone());
             for header in definition.headers.iter().filter(|header| header.secret) {
                 match &header.value {

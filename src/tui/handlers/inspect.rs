@@ -42,6 +42,11 @@ impl App {
         self.show(&Context::of(&self.launch.dirs.store(), &self.session.id)?)
     }
 
+    pub(super) fn telemetry(&mut self) -> Done {
+        let outbox = crate::outbox::Outbox::load(&self.launch.dirs, &self.launch.env)?;
+        self.show(&crate::outbox::Health::of(&outbox))
+    }
+
     pub(super) fn show_permissions(&mut self) -> Done {
         self.show(&Permissions::of(&self.stored()?)?)
     }

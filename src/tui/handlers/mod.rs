@@ -59,6 +59,7 @@ impl App {
             Command::Usage => self.tokens_used(),
             Command::Cost => self.cost(),
             Command::Stats => self.stats(),
+            Command::Telemetry => self.telemetry(),
             Command::Diff => self.diff(),
             Command::Undo => self.undo(words, by),
             Command::AddDir => self.add_dir(&argument, by),

@@ -5,8 +5,10 @@ mod html;
 mod replay;
 mod report;
 mod survey;
+mod witness;
 
 pub use candidate::{Candidate, Comparison};
 pub use replay::{Replay, Replays};
 pub use report::{Filter, Report};
 pub use survey::{Fleet, Machine, Roster, Survey};
+pub use witness::{Signer, Testimony, WithWitness};

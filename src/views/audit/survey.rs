@@ -121,6 +121,10 @@ impl Roster {
         self.0.iter().map(|(key, _)| *key).collect()
     }
 
+    pub fn keys_of(&self, machine: &str) -> Vec<PublicKey> {
+        self.0.iter().filter(|(_, name)| name == machine).map(|(key, _)| *key).collect()
+    }
+
     fn name(&self, key: &PublicKey) -> Option<&str> {
         self.0.iter().find(|(known, _)| known == key).map(|(_, name)| name.as_str())
     }

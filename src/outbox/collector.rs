@@ -1,0 +1,93 @@
+//! Posts a batch to an OpenTelemetry collector.
+
+use std::error::Error;
+use std::net::IpAddr;
+
+use prost::Message;
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{StatusCode, Url, redirect};
+
+use super::Fault;
+use super::otlp::Response;
+use super::route::LIMIT;
+use crate::config::{Env, Telemetry};
+use crate::text::clip;
+
+const MAX_ANSWER: usize = 64 << 10;
+
+pub(super) struct Collector {
+    pub url: Url,
+    pub content: bool,
+    /// A fault in them stops the export, and not the work.
+    headers: Result<HeaderMap, String>,
+}
+
+impl Collector {
+    pub fn of(settings: &Telemetry, env: &Env) -> Option<Self> {
+        let url = settings.endpoint.clone()?.0;
+        let header = |(name, value): (String, String)| {
+            let mut value = HeaderValue::try_from(value).ok()?;
+            value.set_sensitive(true);
+            Some((HeaderName::try_from(name).ok()?, value))
+        };
+        let headers = settings.headers(env).map_err(|it| it.0).and_then(|pairs| {
+            let headers: Option<_> = pairs.into_iter().map(header).collect();
+            headers.ok_or_else(|| "headers_env gives a header that HTTP cannot carry".to_owned())
+        });
+        Some(Self { url, content: settings.content, headers })
+    }
+
+    /// Returns what it said if it refused some of the records for good.
+    pub fn post(&self, body: Vec<u8>) -> Result<Option<String>, Fault> {
+        let headers = self.headers.clone().map_err(Fault::Destination)?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let (status, answer) = runtime.block_on(self.exchange(headers, body)).map_err(|error| {
+            let causes = std::iter::successors(Some(&error as &dyn Error), |it| (*it).source());
+            Fault::Destination(causes.last().map(ToString::to_string).unwrap_or_default())
+        })?;
+        if !status.is_success() {
+            let of_batch =
+                [StatusCode::BAD_REQUEST, StatusCode::PAYLOAD_TOO_LARGE].contains(&status);
+            let fault = if of_batch { Fault::Session } else { Fault::Destination };
+            return Err(fault(format!("it answered {status}")));
+        }
+        // A captive portal also says 200.
+        let answer = Response::decode(&answer[..])
+            .map_err(|_| Fault::Destination("its answer is not OTLP".to_owned()))?;
+        Ok(answer.partial_success.filter(|it| it.rejected_log_records > 0).map(|it| {
+            let why = clip(&it.error_message, 200);
+            format!("it rejected {} of a batch's records for good: {why}", it.rejected_log_records)
+        }))
+    }
+
+    async fn exchange(
+        &self,
+        headers: HeaderMap,
+        body: Vec<u8>,
+    ) -> reqwest::Result<(StatusCode, Vec<u8>)> {
+        // This fails only when a provider is installed already.
+        #[allow(deprecated, reason = "ring lacks only post-quantum key exchange")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let mut client = reqwest::Client::builder()
+            .user_agent(concat!("vouchsafe/", env!("CARGO_PKG_VERSION")))
+            .default_headers(headers)
+            .redirect(redirect::Policy::none())
+            .timeout(LIMIT);
+        let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        if host == "localhost" || host.parse().is_ok_and(|it: IpAddr| it.is_loopback()) {
+            client = client.no_proxy();
+        }
+        if self.url.scheme() == "http" {
+            client = client.tls_certs_only([]);
+        }
+        let request = client.build()?.post(self.url.clone());
+        let request = request.header(CONTENT_TYPE, "application/x-protobuf").body(body);
+        let (mut response, mut answer) = (request.send().await?, Vec::new());
+        while answer.len() < MAX_ANSWER
+            && let Some(chunk) = response.chunk().await?
+        {
+            answer.extend(chunk);
+        }
+        Ok((response.status(), answer))
+    }
+}

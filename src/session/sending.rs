@@ -1,0 +1,34 @@
+//! Ties a session to the witnesses and the collector in the user's settings.
+
+use std::sync::Arc;
+
+use vouchsafe_policy::Policy;
+
+use super::{Event, Launch, Live, SessionError, Sink};
+use crate::broker::Broker;
+use crate::outbox::{Courier, Outbox};
+
+impl Launch {
+    pub(super) fn open_sending(
+        &self,
+        sink: &Sink,
+        open: impl FnOnce(&Outbox) -> Result<Arc<Broker>, SessionError>,
+    ) -> Result<(Arc<Broker>, Courier), SessionError> {
+        let sink = Arc::clone(sink);
+        let warn = move |message| sink(Event::Live(Live::Warning { message }));
+        let loaded = Outbox::load(&self.dirs, &self.env);
+        let outbox = loaded.clone().unwrap_or_default();
+        outbox.keep_out_of(&self.workspace)?;
+        let broker = open(&outbox)?;
+        if let Err(why) = loaded {
+            warn(format!("nothing is sent to a witness or collector: {why}"));
+        }
+        let id = broker.log().state().id.clone();
+        Ok((broker, Courier::start(outbox, &id, warn)?))
+    }
+}
+
+/// Refuses new work while a required witness is behind.
+pub(super) fn admit(outbox: &Outbox, policy: &Policy) -> Result<(), SessionError> {
+    outbox.objection(policy).map_or(Ok(()), |why| Err(SessionError::Refused(why)))
+}
