@@ -103,3 +103,22 @@ fn taint_revocations_and_instructions_stay_and_the_prompt_comes_back_untyped() {
     assert!(!world.has("ran") && !world.has("new.txt"));
     world.model.requests().pop().unwrap().body.has("Indent with tabs").lacks("STRANGER");
 }
+
+#[test]
+fn every_wire_format_takes_a_compacted_context_and_a_fork_can_rewind_past_its_parents_summary() {
+    for wire in Wire::ALL {
+        let mut world = World::new();
+        world.wire = wire;
+        let mut terminal = three_turns(&world);
+        world.model.script([say("THE GIST")]);
+        terminal.enter("/compact").shows("summarised turns 1-2").idles();
+        terminal.enter("/fork").shows("Forked from").idles();
+        terminal.enter("In the fork").shows("Done.").idles();
+        let compacted = world.model.requests().pop().unwrap();
+        compacted.body.has("THE GIST").lacks("Answer one.");
+        assert_eq!(compacted.results().len(), 1);
+        terminal.enter("/rewind 2").shows("Rewind what?").keys("\r").shows("to before turn 2");
+        terminal.quit();
+        next_request(&world).has("Answer one.").lacks("THE GIST").lacks("Answer two.");
+    }
+}
