@@ -83,8 +83,8 @@ impl Turn<'_> {
         if pressure.futile || pressure.overflows > 0 || !is_full() {
             return Ok(());
         }
-        let job = Job { info, trigger: Trigger::Threshold, focus: "", window, room: window / 5 };
-        match self.shrink(&job) {
+        let room = self.broker.log().conversation().room(window);
+        match self.shrink(&Job { info, trigger: Trigger::Threshold, focus: "", window, room }) {
             Ok(shrank) => pressure.futile = shrank && is_full(),
             Err(Halt::Summary(why)) => {
                 pressure.futile = true;
@@ -108,8 +108,9 @@ impl Turn<'_> {
         self.broker.log().note_model(info)?;
         let refused = self.broker.log().conversation().tokens();
         let window = window_of(info).map_or(refused, |window| window.min(refused));
+        let usual = self.broker.log().conversation().room(window);
         while pressure.overflows < MAX_RETRIES {
-            let room = [window / 5, window / 20, 0][pressure.overflows as usize];
+            let room = [usual, window / 20, 0][pressure.overflows as usize];
             pressure.overflows += 1;
             if self.shrink(&Job { info, trigger: Trigger::Overflow, focus: "", window, room })? {
                 return Ok(());

@@ -129,7 +129,9 @@ impl Conversation {
         let whole_turns = (quarter..latest).find(begins_turn).unwrap_or(latest);
         let cuts = match mid_turn {
             // The model has yet to read the last results.
-            true => [whole_turns, quarter.min(slots.len().saturating_sub(1))],
+            true => {
+                [whole_turns, quarter.min(slots.iter().rposition(Slot::is_dialogue).unwrap_or(0))]
+            }
             false => [whole_turns, slots.len()],
         };
         let older = |cut: usize| -> Vec<_> {
@@ -137,6 +139,16 @@ impl Conversation {
         };
         let has_news = |part: &Vec<usize>| part.iter().any(|it| slots[*it].kind != Kind::Summary);
         cuts.into_iter().map(older).find(has_news).unwrap_or_default()
+    }
+
+    /// How many tokens of recent messages a running turn keeps: a fifth of the window, or its last
+    /// results if they are more and still fit. Without them the model would only ask again.
+    pub fn room(&self, window: u64) -> u64 {
+        let last = self.slots.iter().rposition(Slot::is_dialogue);
+        let last = last.filter(|index| self.slots[*index].kind == Kind::Exchange);
+        let unread = last.map(|index| tokens_of(&self.messages[index..]));
+        let fits = |tokens: &u64| self.fixed_tokens() + tokens <= window / 4 * 3;
+        unread.filter(fits).unwrap_or(0).max(window / 5)
     }
 
     /// An estimate of what no summary can take from the running turn's next request.

@@ -11,8 +11,8 @@ use super::status::Percent;
 use super::{Stored, row, token};
 use crate::broker::JournalError;
 use crate::history::{
-    Band, Conversation, Kind, Label, Line, Measurement, Record, Rewound, State, call_of, is_aside,
-    part,
+    Band, Conversation, Kind, Label, Line, Measurement, Record, Rewound, Run, State, call_of,
+    is_aside, part,
 };
 use crate::provider::{Image, Message, tokens_in};
 
@@ -218,10 +218,14 @@ impl Manifest {
                 self.change = Some(Prefix::Summary);
                 let records = made.replaces.iter().map(ToString::to_string);
                 let replaced = made.parent.map(|it| it.to_string()).into_iter().chain(records);
-                self.gone.extend(replaced.filter(|_| stands).map(|records| Omission {
-                    item_id: format!("journal:{records}"),
-                    reason: Inclusion::Summarised,
-                }));
+                if stands {
+                    // The earlier summary stands for all that it replaced.
+                    self.gone.retain(|it| it.reason != Inclusion::Summarised);
+                    self.gone.extend(replaced.map(|records| Omission {
+                        item_id: format!("journal:{records}"),
+                        reason: Inclusion::Summarised,
+                    }));
+                }
                 Origin {
                     provenance: made.model.clone(),
                     ..labelled(None, Role::Summary, &made.label)
@@ -282,8 +286,10 @@ impl fmt::Display for Context {
         row(to, "Capacity", or_unknown(self.effective_capacity.map(|it| it.to_string())))?;
         row(to, "Utilization", [self.utilization_percent])?;
         row(to, "Band", or_unknown(self.band.as_ref().map(token)))?;
-        let pinned = self.pinned_turns.iter().map(|turn| format!("turn {turn}"));
-        row(to, "Pinned turns", [self.pinned_turn_count.to_string()].into_iter().chain(pinned))?;
+        let which = Run::turns(&Run::all(self.pinned_turns.iter().copied()));
+        let which =
+            if self.pinned_turns.is_empty() { String::new() } else { format!(" ({which})") };
+        row(to, "Pinned turns", [format!("{}{which}", self.pinned_turn_count)])?;
         let contributors = self.contributors.iter().map(|it| {
             let Contributor { provenance, trust, tokens, bytes, .. } = it;
             let (role, inclusion) = (token(&it.role), token(&it.inclusion));

@@ -90,6 +90,19 @@ fn at_four_fifths_of_the_window_it_compacts_by_itself_even_mid_turn() {
 }
 
 #[test]
+fn a_large_result_is_not_summarised_before_the_model_has_read_it() {
+    let world = World::new();
+    for name in ["one", "two", "three"] {
+        world.write(name, format!("The text of {name}.\n").repeat(450));
+    }
+    let script =
+        [read("one"), read("two"), read("three"), overflow(8_000), say("GIST"), say("GIST")];
+    let output = turn(&world, ASSISTED, "Read", script);
+    assert_eq!(output.exits(0).results.len(), 1);
+    assert!(output.results[0].has("The text of three.").len() / 4 > 8_000 / 5);
+}
+
+#[test]
 fn an_overflow_is_summarised_in_batches_that_fit_and_keep_each_call_with_its_result() {
     let world = World::new();
     let reads = (0..12).map(|n| {
