@@ -1,10 +1,10 @@
 //! A step of a turn after a long compacted history, beside one after a short history.
 
-use std::fs;
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
-use std::process::Stdio;
-use std::thread;
+use std::process::{Output, Stdio};
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
@@ -19,75 +19,103 @@ const WINDOW: u64 = 32_000;
 /// About 1,000 tokens of output.
 const COMMAND: &str = "seq 1000";
 
-#[derive(Default)]
-struct Steps {
-    times: Vec<Duration>,
-    request_bytes: Vec<usize>,
-    memory_kib: Vec<u64>,
+struct Agent {
+    model: Model,
+    pid: u32,
+    ended: JoinHandle<io::Result<Output>>,
+    calls: usize,
     summaries: usize,
+    _fixture: Fixture,
+}
+
+#[derive(Default)]
+struct Sample {
+    times: Vec<Duration>,
+    request_bytes: usize,
+    memory_kib: u64,
 }
 
 pub fn run() -> Result<()> {
     require("bash", "bash")?;
-    let (fixture, listener) = (Fixture::new(20)?, TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?);
-    let address = listener.local_addr()?;
-    let mut agent = fixture.vouchsafe();
-    agent.args(["-p", "Go.", "--trust", "--profile", "assisted", "--model", "scripted"]);
-    agent.args(["--provider", "openai-compatible", "--max-turns", &(2 * CALLS).to_string()]);
-    agent.args(["--base-url", &format!("http://{address}/v1")]);
-    let agent = agent.stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
-    let pid = agent.id();
-    let script = thread::spawn(move || play(Model::new(listener), pid));
-    let output = agent.wait_with_output()?;
-    // Wakes a script that is still waiting for the agent.
-    drop(TcpStream::connect(address));
-    let steps = script.join().map_err(|_| anyhow!("the scripted model panicked"))?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let Steps { times, request_bytes, memory_kib, summaries } = steps?;
+    let mut agents = [Agent::after(CALLS)?, Agent::after(SAMPLE)?];
+    let (summaries, mut samples) = (agents[0].summaries, <[Sample; 2]>::default());
+    ensure!(summaries > CALLS / SAMPLE, "the conversation was not compacted");
+    // In turns, so that the machine's load is the same for both.
+    for _ in 0..SAMPLE {
+        for (agent, sample) in agents.iter_mut().zip(&mut samples) {
+            let started = Instant::now();
+            sample.request_bytes = sample.request_bytes.max(agent.call()?);
+            sample.times.push(started.elapsed());
+            sample.memory_kib = sample.memory_kib.max(anonymous_memory(agent.pid)?);
+        }
+    }
+    agents.into_iter().try_for_each(Agent::finish)?;
 
-    let (short, long) = (SAMPLE..2 * SAMPLE, CALLS - SAMPLE..CALLS);
-    let title = format!("a call after {} others and {summaries} summary requests", long.start);
-    let peer = format!("after {SAMPLE} calls");
-    compare(&title, &times[long.clone()], &peer, &times[short.clone()]);
-    for (name, calls) in [("long history", long), ("short history", short)] {
-        let request = request_bytes[calls.clone()].iter().max().unwrap_or(&0) >> 10;
-        let memory = memory_kib[calls].iter().max().unwrap_or(&0);
+    let [long, short] = samples;
+    let title = format!("a call after {CALLS} others and {summaries} summary requests");
+    compare(&title, &long.times, &format!("after {SAMPLE} calls"), &short.times);
+    for (name, sample) in [("long history", long), ("short history", short)] {
+        let (request, memory) = (sample.request_bytes >> 10, sample.memory_kib);
         println!("  {name:<20} largest request {request} KiB   most memory {memory} KiB");
     }
     Ok(())
 }
 
-fn play(mut model: Model, pid: u32) -> Result<Steps> {
-    let mut steps = Steps::default();
-    model.request()?;
-    model.call_bash(CALLS, COMMAND)?;
-    model.request()?;
-    model.overflow(WINDOW)?;
-    next_step(&mut model, &mut steps)?;
-    for id in 0..CALLS {
-        let started = Instant::now();
-        model.call_bash(id, COMMAND)?;
-        let request = next_step(&mut model, &mut steps)?;
-        steps.times.push(started.elapsed());
+impl Agent {
+    /// In the middle of a turn that has made this many calls.
+    fn after(calls: usize) -> Result<Self> {
+        let (fixture, listener) = (Fixture::new(20)?, TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?);
+        let address = listener.local_addr()?;
+        let mut command = fixture.vouchsafe();
+        command.args(["-p", "Go.", "--trust", "--profile", "assisted", "--model", "scripted"]);
+        command.args(["--provider", "openai-compatible", "--max-turns", &(2 * CALLS).to_string()]);
+        command.args(["--base-url", &format!("http://{address}/v1")]);
+        let child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
+        let (pid, model) = (child.id(), Model::new(listener));
+        let ended = thread::spawn(move || {
+            let output = child.wait_with_output();
+            // Wakes a script that is still waiting for the agent.
+            drop(TcpStream::connect(address));
+            output
+        });
+        let mut agent = Self { model, pid, ended, calls: 0, summaries: 0, _fixture: fixture };
+        agent.next_request()?;
+        agent.call()?;
+        agent.model.overflow(WINDOW)?;
+        agent.next_request()?;
+        while agent.calls < calls {
+            agent.call()?;
+        }
+        Ok(agent)
+    }
+
+    /// Gives the size of the request that follows it.
+    fn call(&mut self) -> Result<usize> {
+        self.calls += 1;
+        self.model.call_bash(self.calls, COMMAND)?;
+        let request = self.next_request()?;
         // Refusals would be quick too.
         ensure!(request.contains(r"999\n1000"), "the agent's commands did not run");
-        steps.request_bytes.push(request.len());
-        steps.memory_kib.push(anonymous_memory(pid)?);
+        Ok(request.len())
     }
-    model.finish()?;
-    ensure!(steps.summaries > CALLS / SAMPLE, "the conversation was not compacted");
-    Ok(steps)
-}
 
-/// The next request that is not for a summary.
-fn next_step(model: &mut Model, steps: &mut Steps) -> Result<String> {
-    loop {
-        let request = String::from_utf8(model.request()?)?;
-        if !request.contains("<conversation>") {
-            return Ok(request);
+    /// The next that is not for a summary.
+    fn next_request(&mut self) -> Result<String> {
+        loop {
+            let request = String::from_utf8(self.model.request()?)?;
+            if !request.contains("<conversation>") {
+                return Ok(request);
+            }
+            self.summaries += 1;
+            self.model.finish()?;
         }
-        steps.summaries += 1;
-        model.finish()?;
+    }
+
+    fn finish(mut self) -> Result<()> {
+        self.model.finish()?;
+        let output = self.ended.join().map_err(|_| anyhow!("waiting for the agent panicked"))??;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        Ok(())
     }
 }
 
