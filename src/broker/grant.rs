@@ -54,6 +54,10 @@ impl Grantor {
         Self(Who::Kept)
     }
 
+    pub(crate) fn who(&self) -> Who {
+        self.0.clone()
+    }
+
     /// The same act of a person, for the next thing that it named.
     pub(crate) fn again(&self) -> Self {
         Self(self.0.clone())

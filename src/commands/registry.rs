@@ -277,6 +277,11 @@ registry! {
         "List the settings, or store one",
         "The value `default` removes a setting.",
         Some("config.toml");
+    Lab ["lab"] SetUp Optional("list [ID] | request FILE|PRESET | compare ID ID | promote ID"),
+        "Try a policy on past sessions",
+        "`request` replays the latest 500 sessions under it, and signs the result. `promote` shows \
+         how it differs from your policy file, and installs it if you agree.",
+        Some("vouchsafe audit replay --all --policy FILE");
     Theme ["theme"] SetUp Optional("dark|light|none"),
         "Choose the colours, with a preview",
         "",

@@ -44,6 +44,8 @@ pub enum SessionKind {
     Run,
     /// The probes of `vouchsafe check`.
     Check,
+    /// A trial of a policy, made by `/lab`.
+    Lab,
 }
 
 /// How far a session has got. `--continue` passes over one that was opened and left.

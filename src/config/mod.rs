@@ -22,7 +22,7 @@ pub use dirs::{Dirs, Env, Progressed, SessionKind, workspace_id};
 pub use kept::{Keeper, Kept};
 pub use notes::{Note, Notebook};
 pub use outbound::{Program, Syslog, Telemetry};
-pub use policy::{CheckedLayer, LoadedPolicy, check_policy, load_policy};
+pub use policy::{CheckedLayer, LoadedPolicy, check_policy, load_policy, user_policy_path};
 pub use settings::{DEFAULT_MAX_TURNS, Setting, Settings, store_profile};
 
 const MAX_FILE: u64 = 1 << 20;

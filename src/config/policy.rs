@@ -105,6 +105,10 @@ pub fn check_policy(dirs: &Dirs, ground: &Ground, only: Option<&str>) -> Vec<Che
     preset.map(|layer| good(layer, Vec::new())).into_iter().chain(checked).collect()
 }
 
+pub fn user_policy_path(dirs: &Dirs) -> PathBuf {
+    dirs.config.join("policy.toml")
+}
+
 /// The files that may hold a layer, lowest first.
 fn files(
     dirs: &Dirs,
@@ -115,7 +119,7 @@ fn files(
     let project =
         (project == Trust::Trusted).then(|| ground.workspace.join(".vouchsafe/policy.toml"));
     let all = [
-        (LayerKind::User, Some(dirs.config.join("policy.toml"))),
+        (LayerKind::User, Some(user_policy_path(dirs))),
         (LayerKind::Project, project),
         (LayerKind::Flag, flag.map(|file| flag_path(ground, file))),
         (LayerKind::Managed, Some(Path::new(MANAGED_DIRECTORY).join("policy.toml"))),

@@ -131,7 +131,7 @@ impl Settings {
 
 /// Makes this the profile of new sessions, in the user's policy file.
 pub fn store_profile(dirs: &Dirs, profile: Profile) -> Result<(), UsageError> {
-    let path = dirs.config.join("policy.toml");
+    let path = super::user_policy_path(dirs);
     write_text(&path, &edited(&path, [("profile", Some(profile.name().into()))])?)
 }
 

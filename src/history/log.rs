@@ -169,9 +169,12 @@ impl Log {
 pub fn load(entry: &Entry, reader: &ContentReader, wanted: impl Fn(&str) -> bool) -> Option<Line> {
     use vouchsafe_journal::kind::{ERASED, KEY_ROTATED, RECOVERED};
     let record = match entry.kind.as_str() {
-        ERASED | RECOVERED | KEY_ROTATED | super::fork::OMITTED => {
-            Record::Other(entry.kind.clone())
-        }
+        ERASED
+        | RECOVERED
+        | KEY_ROTATED
+        | super::fork::OMITTED
+        | super::lab::TRIAL
+        | super::lab::PROMOTED => Record::Other(entry.kind.clone()),
         kind => {
             let kind = serde_json::to_string(kind).ok()?;
             serde_json::from_str(&format!(r#"{{"kind":{kind},"body":{}}}"#, entry.body)).ok()?

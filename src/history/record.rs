@@ -50,6 +50,12 @@ pub mod part {
     }
 }
 
+/// The kinds in the journal of a `/lab` trial, which no fold reads.
+pub mod lab {
+    pub const TRIAL: &str = "trial";
+    pub const PROMOTED: &str = "promoted";
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "kind", content = "body", rename_all = "kebab-case")]
 #[serde(rename_all_fields = "camelCase")]

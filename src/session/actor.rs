@@ -116,6 +116,9 @@ impl Actor {
                     let files = crate::text::count(changed, "file");
                     self.warn(format!("still marked: {files} that changed since you looked"));
                 }
+                self.handle(Request::ReloadPolicy, desk)?;
+            }
+            Request::ReloadPolicy => {
                 let now = self.broker.log().state().authority.clone();
                 self.broker
                     .reload_policy(self.launch.policy(&now.ground, Some(&now), &[])?.policy)?;

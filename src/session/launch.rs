@@ -5,7 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use vouchsafe_policy::{
-    AbsPath, Authority, Change, Ground, Mode, Profile, Reach, Scope, Subject, Trust, TrustRule,
+    AbsPath, Authority, Change, Ground, Mode, Policy, Profile, Reach, Scope, Subject, Trust,
+    TrustRule,
 };
 
 use super::lookup::{Among, can_go_on};
@@ -175,17 +176,9 @@ impl Launch {
             Some(stored) => stored,
             None => {
                 let header = Header {
-                    purpose,
-                    build: crate::BUILD.to_owned(),
-                    user: user(&self.env),
-                    host: host(),
                     repository: workspace.repository().map(|it| it.to_string_lossy().into()),
                     commit: workspace.commit(),
-                    ci: crate::history::CiRun::of(&self.env),
-                    ground,
-                    policy: policy.clone(),
-                    forked_from: None,
-                    side_of: None,
+                    ..self.header(purpose, ground, &policy)
                 };
                 (Log::create(self.dirs.store(), &id, &header, self.masker())?, Vec::new())
             }
@@ -234,7 +227,7 @@ impl Launch {
             // A program's first commit is its decision, which follows at once.
             SessionKind::Run => Some(Progressed::Run),
             // A view does not take the place of the latest session.
-            SessionKind::Check | SessionKind::Side => None,
+            SessionKind::Check | SessionKind::Side | SessionKind::Lab => None,
             SessionKind::Conversation => {
                 broker.log().commit().map(|()| Some(Progressed::Opened))?
             }
@@ -242,6 +235,28 @@ impl Launch {
         progressed.map(|it| self.dirs.note_session(&self.workspace, &id, it)).transpose()?;
         warnings.into_iter().for_each(|message| sink(Event::Live(Live::Warning { message })));
         Ok(broker)
+    }
+
+    fn header(&self, purpose: SessionKind, ground: Ground, policy: &Policy) -> Header {
+        Header {
+            purpose,
+            build: crate::BUILD.to_owned(),
+            user: user(&self.env),
+            host: host(),
+            repository: None,
+            commit: None,
+            ci: crate::history::CiRun::of(&self.env),
+            ground,
+            policy: policy.clone(),
+            forked_from: None,
+            side_of: None,
+        }
+    }
+
+    /// An id and a first record for the journal of a `/lab` trial.
+    pub fn lab_header(&self, authority: &Authority) -> io::Result<(String, Header)> {
+        let header = self.header(SessionKind::Lab, authority.ground.clone(), &authority.policy);
+        Ok((new_id()?, header))
     }
 
     pub(super) fn masker(&self) -> Masker {

@@ -66,6 +66,8 @@ pub enum Request {
         seen: Vec<crate::workspace::marks::Marked>,
         by: Grantor,
     },
+    /// Puts the policy files, as they now read, in force.
+    ReloadPolicy,
     Rename(String),
     /// Writes the conversation to a new file.
     Export {

@@ -212,6 +212,11 @@ impl App {
                 self.editor
                     .complete(&|| self.files.get(&self.launch.workspace, &self.mailbox.post));
             }
+            Mail::Trial(trial) => {
+                let shown = self.show(&trial);
+                self.report(shown);
+                self.feed.gap();
+            }
             Mail::Warning(message) => self.feed.note(Role::Warn, &message),
         }
     }

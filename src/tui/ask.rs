@@ -47,6 +47,7 @@ pub(super) enum About {
     Trust,
     /// Marked files whose changes have been shown.
     Marks(Vec<crate::workspace::marks::Marked>),
+    Promotion(Box<super::handlers::Promotion>),
     /// The first `@` or `!` in an untrusted workspace.
     Sign(char, Queued),
 }
@@ -283,7 +284,11 @@ impl App {
                 let settled = self.settle();
                 self.report(settled);
             }
-            (About::Marks(_), _) => {}
+            (About::Promotion(promotion), Reply::Yes(..)) => {
+                let promoted = self.promote(&promotion, &by);
+                self.report(promoted);
+            }
+            (About::Marks(_) | About::Promotion(_), _) => {}
             (About::Sign(sign, held), Reply::Yes(..)) => {
                 self.accepted.push(sign);
                 self.queue.push_front(held);

@@ -25,6 +25,7 @@ pub enum Mail {
     Login(super::login::News),
     /// The list of files for `@` completion has been refreshed.
     Files(Vec<String>),
+    Trial(Box<crate::views::audit::Trial>),
     Warning(String),
 }
 

@@ -3,6 +3,7 @@
 mod erase;
 mod export;
 mod fleet;
+mod lab;
 mod replay;
 mod sending;
 mod telemetry;

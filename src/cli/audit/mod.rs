@@ -98,7 +98,7 @@ fn replay(
     format: Format,
 ) -> Result<Exit, Failure> {
     let ground = place.dirs.ground(place.workspace.clone());
-    let candidate = policy.map(|name| Candidate::load(name, &ground)).transpose()?;
+    let candidate = policy.map(|name| Candidate::load(name, name.as_ref(), &ground)).transpose()?;
     let opened = Opened::of(place, sources)?;
     let each = opened.sessions.iter().map(|it| Replay::of(&it.store, &it.id, candidate.as_ref()));
     let mut replays: Replays = each.collect::<Result<_, _>>()?;

@@ -7,6 +7,7 @@ mod context;
 mod effort;
 mod inspect;
 mod jobs;
+mod lab;
 mod marks;
 mod memory;
 mod sessions;
@@ -14,6 +15,7 @@ mod settings;
 mod side;
 mod usage;
 
+pub(super) use self::lab::Promotion;
 use super::app::{App, Exit};
 use super::draw::Role;
 use super::work::Queued;
@@ -94,6 +96,7 @@ impl App {
             Command::Settings => self.change_setting(words),
             Command::Login => self.login(words),
             Command::Theme => self.theme(words),
+            Command::Lab => self.lab(words, by),
             Command::Help => self.help(words),
             Command::Transcript => {
                 self.transcript(words);

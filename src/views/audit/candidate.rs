@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use vouchsafe_policy::{
     AbsPath, Action, Change, CommandFacts, Ground, Layer, LayerKind, Policy, Script, Verdict,
     decide,
@@ -18,7 +18,7 @@ use crate::views::{Stored, row};
 #[derive(Clone, Debug)]
 pub struct Candidate {
     pub origin: String,
-    text: Option<String>,
+    pub(super) text: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -30,7 +30,7 @@ pub struct Comparison {
     pub undetermined: Vec<u64>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Difference {
     pub sequence: u64,
@@ -42,14 +42,15 @@ pub struct Difference {
 }
 
 impl Candidate {
-    pub fn load(name: &str, ground: &Ground) -> Result<Self, UsageError> {
+    /// `file` is where `name` leads if it is no preset.
+    pub fn load(name: &str, file: &Path, ground: &Ground) -> Result<Self, UsageError> {
         let origin = name.to_owned();
         if Layer::preset(name, ground).is_some() {
             return Ok(Self { origin, text: None });
         }
         let missing =
             || UsageError(format!("{name} is no policy: there is no such file or preset"));
-        let text = read_text(Path::new(name))?.ok_or_else(missing)?;
+        let text = read_text(file)?.ok_or_else(missing)?;
         Layer::parse(&text, LayerKind::User, name, ground).map_err(UsageError::from_cause)?;
         Ok(Self { origin, text: Some(text) })
     }

@@ -2,12 +2,14 @@
 
 mod candidate;
 mod html;
+mod lab;
 mod replay;
 mod report;
 mod survey;
 mod witness;
 
 pub use candidate::{Candidate, Comparison};
+pub use lab::{Pair, Trial};
 pub use replay::{Replay, Replays};
 pub use report::{Filter, Report};
 pub use survey::{Fleet, Machine, Roster, Survey};

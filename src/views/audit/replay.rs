@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use serde::Serialize;
-use vouchsafe_journal::{Entry, Store};
+use vouchsafe_journal::{Entry, Head, Store};
 use vouchsafe_policy::{Action, Authority, Change, Decision, EVALUATOR, Mode, Profile, decide};
 
 use super::{Candidate, Comparison};
@@ -24,6 +24,8 @@ pub struct Replay {
     pub consistent: bool,
     /// Why the journal could not be replayed.
     pub error: Option<String>,
+    /// The last record that was replayed.
+    pub head: Option<Head>,
     pub decisions: usize,
     pub effects: usize,
     pub grants: usize,
@@ -60,7 +62,7 @@ impl Replay {
         candidate: Option<&Candidate>,
     ) -> Result<Self, JournalError> {
         let stored = Stored::read_parts(store, id, |_, name| name == part::SUMMARY)?;
-        let mut replay = Self { session_id: id.to_owned(), ..Self::default() };
+        let mut replay = Self { session_id: id.to_owned(), head: stored.head, ..Self::default() };
         if let Err(error) = stored.state() {
             return Ok(Self { error: Some(error.to_string()), ..replay });
         }
