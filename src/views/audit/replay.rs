@@ -256,6 +256,11 @@ impl fmt::Display for Replays {
         let differs = |it: &Replay| it.candidate.as_ref().is_some_and(|it| !it.is_empty());
         let mut notable = self.sessions.iter().filter(|it| !it.consistent || differs(it));
         notable.try_for_each(|it| writeln!(to, "{it}"))?;
+        let tried: Vec<_> = self.sessions.iter().filter_map(|it| it.candidate.as_ref()).collect();
+        if let Some(Comparison { policy, .. }) = tried.first() {
+            let changes = count(tried.iter().map(|it| it.changes.len()).sum(), "verdict");
+            writeln!(to, "{} would have changed {changes}.", Inert::line(policy))?;
+        }
         let failed = self.sessions.iter().filter(|it| !it.consistent).count();
         let decisions = count(self.sessions.iter().map(|it| it.decisions).sum(), "decision");
         let sessions = count(self.sessions.len(), "session");

@@ -133,6 +133,8 @@ fn another_policy_lists_what_it_would_have_changed() {
         "bash git log --oneline allow deny", "write_file c ask allow",
     ];
     assert_eq!(changes(&compare()), expected);
+    let same = world.vouchsafe(&["audit", "replay", "--all", "--policy", "default"]);
+    same.exits(0).stdout.has("default would have changed 0 verdicts");
 
     world.vouchsafe(&["audit", "erase", "--yes"]).exits(0);
     expected.remove(2);
