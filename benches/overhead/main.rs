@@ -7,6 +7,7 @@
 )]
 
 mod archive;
+mod audit;
 mod build;
 mod fixture;
 mod interface;
@@ -20,11 +21,12 @@ use anyhow::{Result, ensure};
 
 type Benchmark = fn() -> Result<()>;
 
-const ALL: [(&str, Benchmark); 8] = [
+const ALL: [(&str, Benchmark); 9] = [
     ("start", start::run),
     ("turn", turn::run),
     ("resume", sessions::resume),
     ("sessions", sessions::list),
+    ("audit", audit::run),
     ("archive", archive::run),
     ("build", build::run),
     ("interface", interface::run),

@@ -89,14 +89,14 @@ fn turn(fixture: &Fixture, flags: &[&str], command: Option<&str>) -> Result<(Dur
 }
 
 /// A real session of one turn, which has two requests and a command.
-struct Sample {
+pub struct Sample {
     store: Store,
     id: String,
     entries: Vec<vouchsafe_journal::Entry>,
 }
 
 impl Sample {
-    fn take(fixture: &Fixture) -> Result<Self> {
+    pub fn take(fixture: &Fixture) -> Result<Self> {
         turn(fixture, &[], Some("seq 200"))?;
         let store = Store::new(fixture.state());
         let id = store.sessions()?.pop().context("no session was recorded")?;
@@ -104,7 +104,7 @@ impl Sample {
     }
 
     /// Writes a session of this many records, to the end of a turn, and counts its turns.
-    fn write(&self, id: &str, records: usize) -> Result<usize> {
+    pub fn write(&self, id: &str, records: usize) -> Result<usize> {
         let mut header: Map<String, Value> = self.entries[0].body()?;
         header.retain(|name, _| !["format", "session", "publicKey"].contains(&name.as_str()));
         let (mut writer, reader) = (self.store.create(id, &header)?, self.store.content(&self.id)?);
@@ -124,6 +124,9 @@ impl Sample {
                 written += 1;
             }
             turns += 1;
+            if turns % 1_000 == 0 {
+                writer.commit()?;
+            }
         }
         writer.commit()?;
         Ok(turns)

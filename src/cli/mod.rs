@@ -152,11 +152,19 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
             format.show(&check_runtimes(&launch, &(Arc::new(drop) as _))?)
         }
         Some(Command::Activity { which, limit }) => {
-            let stored = stored(&place()?, which)?;
-            format.show(&Activity::of(&stored, limit))?;
-            Ok(if stored.damage.is_empty() { Exit::Done } else { Exit::Unverified })
+            let place = place()?;
+            let store = place.dirs.store();
+            let (activity, is_sound) = on_session(&place, which, |id| {
+                if let Some(recent) = Activity::recent(&store, id, limit)? {
+                    return Ok((recent, true));
+                }
+                let stored = Stored::read(&store, id)?;
+                Ok((Activity::of(&stored, limit), stored.damage.is_empty()))
+            })?;
+            format.show(&activity)?;
+            Ok(if is_sound { Exit::Done } else { Exit::Unverified })
         }
-        Some(Command::Audit(command)) => audit::run(&place()?, command, format),
+        Some(Command::Audit(command)) => audit::run(&place()?, command, format, cli.plain),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "vouchsafe", &mut script);

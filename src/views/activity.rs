@@ -1,13 +1,16 @@
 //! `activity`: one row for each operation, however many records it took.
 
+mod recent;
+mod text;
+
 use std::collections::HashMap;
-use std::fmt;
 
 use jiff::Timestamp;
 use serde::Serialize;
 use vouchsafe_journal::{Entry, Standing};
 use vouchsafe_policy::{Action, Change, Host};
 
+use self::recent::Partial;
 use super::transcript::{context_change, decider, describe};
 use super::{Stored, status, token};
 use crate::history::{Line, Record, Rewind, State, call_operation, part};
@@ -24,6 +27,8 @@ pub struct Activity {
     pub truncated_count: usize,
     pub corrupt_count: usize,
     pub complete: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partial: Option<Partial>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -78,6 +83,10 @@ pub enum Completeness {
 impl Activity {
     /// A `limit` of 0 shows every row.
     pub fn of(stored: &Stored, limit: usize) -> Self {
+        Self::fold(stored, limit, None)
+    }
+
+    fn fold(stored: &Stored, limit: usize, partial: Option<Partial>) -> Self {
         let mut fold = Fold {
             stored,
             rows: Vec::new(),
@@ -85,6 +94,8 @@ impl Activity {
             connections: HashMap::new(),
             state: None,
             round: 0,
+            prompt: "round0".to_owned(),
+            is_partial: partial.is_some(),
         };
         stored.entries.iter().for_each(|(entry, line)| fold.add(entry, line.as_ref()));
         let mut records = fold.finish();
@@ -92,8 +103,9 @@ impl Activity {
         let corrupt_count = corrupt.count();
         let truncated_count = if limit == 0 { 0 } else { records.len().saturating_sub(limit) };
         records.drain(..truncated_count);
-        let complete = truncated_count == 0 && corrupt_count == 0;
-        Self { session_id: stored.id.clone(), records, truncated_count, corrupt_count, complete }
+        let complete = truncated_count == 0 && corrupt_count == 0 && partial.is_none();
+        let session_id = stored.id.clone();
+        Self { session_id, records, truncated_count, corrupt_count, complete, partial }
     }
 }
 
@@ -106,6 +118,10 @@ struct Fold<'a> {
     connections: HashMap<String, Vec<(String, Host)>>,
     state: Option<State>,
     round: u64,
+    /// The operation of the latest prompt.
+    prompt: String,
+    /// The first records were not read, so rounds cannot be counted, nor authority folded.
+    is_partial: bool,
 }
 
 impl Fold<'_> {
@@ -124,6 +140,7 @@ impl Fold<'_> {
             entry.content.keys().any(|name| name == part::SUMMARY || entry.kind == "prompt")
                 && line.content.is_empty();
         let text = |name| line.text(name).unwrap_or_else(|| "(content unavailable)".to_owned());
+        let is_partial = self.is_partial;
         let (row, summary) = match &line.record {
             Record::Session(header) => {
                 let summary =
@@ -224,12 +241,13 @@ impl Fold<'_> {
             }
             Record::Prompt {} => {
                 self.round += 1;
-                let round = format!("round{}", self.round);
+                let round = if self.is_partial { own } else { format!("round{}", self.round) };
+                self.prompt.clone_from(&round);
                 (self.row(entry, &round, Class::Prompt, "unknown"), Some(text(part::TEXT)))
             }
             Record::TurnEnd { end } => {
-                let round = format!("round{}", self.round);
-                (self.row(entry, &round, Class::Prompt, &token(end)), None)
+                let round = if self.is_partial && self.round == 0 { &own } else { &self.prompt };
+                (self.row(entry, &round.clone(), Class::Prompt, &token(end)), None)
             }
             Record::Request { operation, model, estimated_tokens, references, .. } => {
                 let only: String = references.iter().map(|it| format!(" [{it}]")).collect();
@@ -290,7 +308,12 @@ impl Fold<'_> {
         if let Some(summary) = summary {
             row.safe_summary = safe(&summary);
         }
-        if erased {
+        let goes_on = ["turn-end", "reply", "failure", "outcome"].contains(&&*entry.kind);
+        let began_unread = is_partial && goes_on && !row.evidence_ref.contains(',');
+        if began_unread {
+            row.safe_summary.insert_str(0, "(began in the unread part) ");
+        }
+        if erased || began_unread {
             row.completeness = row.completeness.max(Completeness::Unavailable);
         }
         self.state.iter_mut().for_each(|state| state.apply(line));
@@ -324,7 +347,8 @@ impl Fold<'_> {
         Row {
             sequence,
             event_id: format!("{}:{operation}", self.stored.id),
-            prompt_round_id: (self.round > 0).then(|| format!("round{}", self.round)),
+            prompt_round_id: (self.round > 0 && !self.is_partial)
+                .then(|| format!("round{}", self.round)),
             operation_id: operation.to_owned(),
             operation_class: class,
             status: String::new(),
@@ -342,9 +366,9 @@ impl Fold<'_> {
 
     /// Damage that no record stands for, such as a cut tail, gets a row of its own.
     fn finish(mut self) -> Vec<Row> {
+        let inherited = self.stored.inherited();
         self.rows.retain(|row| {
-            row.completeness >= Completeness::NotAuthoritative
-                || !self.stored.is_inherited(row.sequence)
+            row.completeness >= Completeness::NotAuthoritative || !inherited.contains(&row.sequence)
         });
         let entries = &self.stored.entries;
         let time = entries.last().map_or(Timestamp::UNIX_EPOCH, |(entry, _)| entry.time);
@@ -374,58 +398,4 @@ impl Fold<'_> {
 
 fn safe(text: &str) -> String {
     Inert::line(&clip(text, MAX_SUMMARY)).to_string()
-}
-
-impl Activity {
-    /// The lines of the text form, each with the row that it shows.
-    pub fn lines(&self) -> Vec<(String, Option<&Row>)> {
-        let mut lines = vec![(format!("Session {}", self.session_id), None)];
-        for round in self.records.chunk_by(|one, next| one.prompt_round_id == next.prompt_round_id)
-        {
-            let name = round[0].prompt_round_id.as_ref().map(|id| id.replace("round", "Round "));
-            let heading =
-                format!("{}, from {:.0}", name.as_deref().unwrap_or("Launch"), round[0].timestamp);
-            lines.extend([(String::new(), None), (heading, None)]);
-            let mut rows: Vec<_> = round.iter().collect();
-            rows.sort_by_key(|row| row.operation_class);
-            for class in rows.chunk_by(|one, next| one.operation_class == next.operation_class) {
-                lines.push((format!("  {}", token(&class[0].operation_class)), None));
-                for row in class {
-                    lines.extend(row.to_string().lines().map(|line| (line.to_owned(), Some(*row))));
-                }
-            }
-        }
-        let Self { truncated_count, corrupt_count, .. } = self;
-        let complete = if self.complete { "complete" } else { "incomplete" };
-        let hint = if *truncated_count > 0 { " (--limit 0 shows all)" } else { "" };
-        let shown = count(self.records.len(), "record");
-        let total = format!(
-            "{shown}, {truncated_count} truncated{hint}, {corrupt_count} corrupt: {complete}"
-        );
-        lines.extend([(String::new(), None), (total, None)]);
-        lines
-    }
-}
-
-impl fmt::Display for Activity {
-    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.lines().iter().try_for_each(|(line, _)| writeln!(to, "{line}"))
-    }
-}
-
-impl fmt::Display for Row {
-    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(to, "  {:>5}  {:<9} ", self.sequence, self.status)?;
-        if self.completeness != Completeness::Complete {
-            write!(to, "[{}] ", token(&self.completeness))?;
-        }
-        write!(to, "{}", self.safe_summary)?;
-        let why: Vec<&str> = self.rule.iter().chain(&self.decided_by).map(String::as_str).collect();
-        if !why.is_empty() {
-            write!(to, "  ({})", Inert::line(&why.join("; ")))?;
-        }
-        writeln!(to)?;
-        self.hosts.iter().try_for_each(|host| writeln!(to, "{:19}reached {host}", ""))?;
-        self.recovery.iter().try_for_each(|recovery| writeln!(to, "{:19}{recovery}", ""))
-    }
 }

@@ -13,14 +13,22 @@ use crate::workspace::{Aftermath, Version};
 /// A longer piece of content is shown up to here.
 const MAX_SHOWN: usize = 1 << 20;
 
+/// Records within this many bytes of the end are found without reading the rest.
+const RECENT: u64 = 4 << 20;
+
 pub struct Evidence(Vec<(Entry, Vec<(String, String)>)>);
 
 impl Evidence {
     pub fn of(store: &Store, id: &str, row: &Row) -> Result<Self, JournalError> {
         let numbers = row.evidence_ref.trim_start_matches("journal:").split(',');
         let wanted: Vec<u64> = numbers.filter_map(|number| number.parse().ok()).collect();
-        let reader = store.content(id)?;
-        let entries = store.read(id)?.entries.into_iter().filter(|it| wanted.contains(&it.seq));
+        let recent = store.read_recent(id, RECENT)?;
+        let (entries, reader) = match recent.filter(|it| wanted.first() >= Some(&it.entries[0].seq))
+        {
+            Some(recent) => (recent.entries, recent.content),
+            None => (store.read(id)?.entries, store.content(id)?),
+        };
+        let entries = entries.into_iter().filter(|it| wanted.contains(&it.seq));
         let with_content = entries.map(|entry| {
             let parts = entry.content.iter().map(|(name, at)| {
                 let text = match reader.get(at) {

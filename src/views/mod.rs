@@ -22,8 +22,9 @@ mod usage;
 mod verify;
 
 use std::fmt;
+use std::ops::Range;
 
-use vouchsafe_journal::{Damage, Entry, Head, Standing, Store};
+use vouchsafe_journal::{ContentReader, Damage, Entry, Head, Standing, Store};
 
 pub use activity::{Activity, Row};
 pub use chain::Chain;
@@ -45,7 +46,7 @@ pub use usage::Usage;
 pub use verify::Verified;
 
 use crate::broker::JournalError;
-use crate::history::{Line, State, load, part};
+use crate::history::{Line, Record, State, load, part};
 use crate::text::Inert;
 
 /// A session as it stands on disk, damaged or not.
@@ -63,9 +64,16 @@ impl Stored {
     }
 
     pub fn read(store: &Store, id: &str) -> Result<Self, JournalError> {
-        Self::read_parts(store, id, |entry, name| {
-            entry.kind == "prompt" || [part::SUMMARY, part::VOUCH].contains(&name)
-        })
+        Self::read_parts(store, id, is_shown)
+    }
+
+    /// Only some of a session's records, all of them verified.
+    fn of_entries(id: &str, entries: Vec<Entry>, content: &ContentReader) -> Self {
+        let entries = entries.into_iter().map(|entry| {
+            let line = load(&entry, content, |name| is_shown(&entry, name));
+            (entry, line)
+        });
+        Self { id: id.to_owned(), entries: entries.collect(), damage: Vec::new(), head: None }
     }
 
     fn read_parts(
@@ -82,11 +90,18 @@ impl Stored {
         Ok(Self { id: id.to_owned(), entries: entries.collect(), damage, head })
     }
 
-    /// Whether this record is a fork's copy of one of its parent's.
-    fn is_inherited(&self, seq: u64) -> bool {
-        let first = self.entries.first().and_then(|(_, line)| line.as_ref());
-        matches!(first.map(|line| &line.record), Some(crate::history::Record::Session(header))
-            if header.forked_from.as_ref().is_some_and(|it| (1..=it.head.seq).contains(&seq)))
+    /// The records that are a fork's copies of its parent's. Record 0 says which, and so does the
+    /// `forked` record that follows them.
+    fn inherited(&self) -> Range<u64> {
+        let mut records = self.entries.iter().map(|(_, line)| line.as_ref().map(|it| &it.record));
+        let parent = match records.next().flatten() {
+            Some(Record::Session(header)) => header.forked_from.as_ref(),
+            _ => records.flatten().rev().find_map(|record| match record {
+                Record::Forked(parent) => Some(parent),
+                _ => None,
+            }),
+        };
+        1..parent.map_or(1, |parent| parent.head.seq.saturating_add(1))
     }
 
     fn verified(&self) -> impl Iterator<Item = &(Entry, Option<Line>)> {
@@ -109,6 +124,10 @@ impl Stored {
         let unreadable = || JournalError::InvalidRecord("it needs a newer build".to_owned());
         lines.and_then(|lines| State::fold(&self.id, lines)).ok_or_else(unreadable)
     }
+}
+
+fn is_shown(entry: &Entry, name: &str) -> bool {
+    entry.kind == "prompt" || [part::SUMMARY, part::VOUCH].contains(&name)
 }
 
 pub const LABEL_WIDTH: usize = 19;

@@ -4,6 +4,7 @@ mod erase;
 mod export;
 mod fleet;
 mod lab;
+mod long;
 mod replay;
 mod sending;
 mod telemetry;

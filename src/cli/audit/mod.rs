@@ -1,6 +1,7 @@
 //! `vouchsafe audit`.
 
 pub mod args;
+mod bar;
 mod erase;
 mod export;
 mod key;
@@ -8,20 +9,29 @@ mod sources;
 mod witness;
 
 use std::path::PathBuf;
+use std::sync::Arc;
+
+use vouchsafe_journal::Progress;
 
 use self::args::{Audit, Sources};
+use self::bar::Bar;
 use self::sources::{Found, Opened};
 use super::exit::{Exit, Failure};
+use super::interactive::mode;
 use super::output::{self, Format};
 use crate::config::UsageError;
 use crate::outbox::{Health, Outbox};
 use crate::session::Launch;
+use crate::tui::draw::Mode;
 use crate::views::Verified;
 use crate::views::audit::{Candidate, Replay, Replays, Roster, Survey, Testimony, WithWitness};
 
-pub fn run(place: &Launch, command: Audit, format: Format) -> Result<Exit, Failure> {
+pub fn run(place: &Launch, command: Audit, format: Format, plain: bool) -> Result<Exit, Failure> {
     match command {
-        Audit::Verify { sources, witness } => verify(place, &sources, &witness, format),
+        Audit::Verify { sources, witness } => {
+            let is_rich = format == Format::Text && mode(plain, &place.env) == Mode::Rich;
+            verify(place, &sources, &witness, format, is_rich.then(Bar::on_a_terminal).flatten())
+        }
         Audit::Flush => flush(place, format),
         Audit::Replay { sources, policy } => replay(place, &sources, policy.as_deref(), format),
         Audit::Export(flags) => export::run(place, flags, format),
@@ -48,6 +58,7 @@ fn verify(
     sources: &Sources,
     witnesses: &[PathBuf],
     format: Format,
+    bar: Option<Arc<dyn Progress>>,
 ) -> Result<Exit, Failure> {
     if sources.bundle.is_some() && sources.sessions.session.is_some() {
         return Err(UsageError("a bundle is verified whole; leave out --session".into()).into());
@@ -60,19 +71,19 @@ fn verify(
             sources::ids(place, &sources.sessions)?;
         }
         let store = sources::local(place, sources)?;
-        let survey = Survey::of(&store)?;
+        let survey = Survey::of(&store.clone().reporting(bar))?;
         let heard =
             heads.map(|heads| Testimony::of(&heads, witness::local(&store, store.sessions()?)?));
         return conclude(survey.verified, survey, heard.transpose()?, format);
     }
-    let opened = Opened::of(place, sources)?;
+    let opened = Opened::reporting(place, sources, bar.clone())?;
     if let (Some(fleet), Some(key)) = (&opened.fleet, &sources.key) {
         let signers = witness::fleet(fleet, &Roster::load(key)?);
         let heard = heads.map(|heads| Testimony::of(&heads, signers));
         return conclude(fleet.verified, fleet, heard.transpose()?, format);
     }
     let Found { store, id, .. } = &opened.sessions[0];
-    let verified = Verified::check(store, id)?;
+    let verified = Verified::check(&store.clone().reporting(bar), id)?;
     let heard = heads.map(|mut heads| {
         heads.retain(|head| head.session == *id);
         Testimony::of(&heads, witness::local(store, vec![id.clone()])?)

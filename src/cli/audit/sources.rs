@@ -5,8 +5,9 @@
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use vouchsafe_journal::{Bundle, Store};
+use vouchsafe_journal::{Bundle, Progress, Store};
 
 use super::args::{Sessions, Sources};
 use crate::cli::args::Which;
@@ -32,8 +33,22 @@ pub struct Opened {
 
 impl Opened {
     pub fn of(place: &Launch, sources: &Sources) -> Result<Self, Failure> {
+        Self::reporting(place, sources, None)
+    }
+
+    /// Bundles are verified as they are opened, and `progress` hears of that.
+    pub fn reporting(
+        place: &Launch,
+        sources: &Sources,
+        progress: Option<Arc<dyn Progress>>,
+    ) -> Result<Self, Failure> {
         if let (Some(path), Some(key)) = (&sources.bundle, &sources.key) {
-            return Self::unpack(path, &Roster::load(key)?, sources.sessions.session.as_deref());
+            return Self::unpack(
+                path,
+                &Roster::load(key)?,
+                sources.sessions.session.as_deref(),
+                progress,
+            );
         }
         let store = local(place, sources)?;
         let found = |id| Found { store: store.clone(), id, machine: None };
@@ -42,7 +57,12 @@ impl Opened {
         Ok(Self { sessions, fleet: None, missing, _unpacked: None })
     }
 
-    fn unpack(path: &Path, roster: &Roster, only: Option<&str>) -> Result<Self, Failure> {
+    fn unpack(
+        path: &Path,
+        roster: &Roster,
+        only: Option<&str>,
+        progress: Option<Arc<dyn Progress>>,
+    ) -> Result<Self, Failure> {
         let unusable =
             |why: io::Error| UsageError(format!("cannot read {}: {why}", path.display()));
         let whole = path.metadata().map_err(unusable)?.is_dir();
@@ -52,7 +72,9 @@ impl Opened {
         let keys = roster.keys();
         let bundles = files.iter().enumerate().map(|(number, file)| {
             let into = unpacked.path().join(number.to_string());
-            (file.display().to_string(), Bundle::unpack(file, &keys, into))
+            let bundle = Bundle::unpack(file, &keys, into);
+            let watched = |it: Bundle| Bundle { store: it.store.reporting(progress.clone()), ..it };
+            (file.display().to_string(), bundle.map(watched))
         });
         let fleet = Fleet::of(bundles, roster, whole)?;
         let mut sessions = Vec::new();

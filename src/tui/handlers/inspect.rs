@@ -14,6 +14,9 @@ use crate::views::{
     Activity, Context, Evidence, Item, LABEL_WIDTH, Permissions, Row, Status, Stored,
 };
 
+/// How many rows `/activity` shows of a long journal.
+const RECENT_ROWS: usize = 500;
+
 impl App {
     pub(in crate::tui) fn stored(&self) -> Result<Stored, crate::session::SessionError> {
         Ok(Stored::read(&self.launch.dirs.store(), &self.session.id)?)
@@ -52,7 +55,16 @@ impl App {
     }
 
     pub(super) fn activity(&mut self, filter: &str) -> Done {
-        let (pen, activity) = (self.feed.pen, Activity::of(&self.stored()?, 0));
+        let recent = Activity::recent(&self.launch.dirs.store(), &self.session.id, RECENT_ROWS)?;
+        // A number asks for one record, which may be older than these.
+        let is_older = |it: &Activity| {
+            filter.parse().is_ok_and(|seq: u64| it.records.iter().all(|row| seq < row.sequence))
+        };
+        let activity = match recent.filter(|it| !is_older(it)) {
+            Some(recent) => recent,
+            None => Activity::of(&self.stored()?, 0),
+        };
+        let pen = self.feed.pen;
         if let Some(row) = activity.records.iter().find(|row| filter.parse() == Ok(row.sequence)) {
             return self.show_evidence(row);
         }

@@ -85,7 +85,7 @@ impl Candidate {
                     state.authority.apply(&Change::Policy(self.replace(policy, &header.ground)));
                     continue;
                 }
-                Record::Decision(ruling) if !stored.is_inherited(line.seq) => {
+                Record::Decision(ruling) if !stored.inherited().contains(&line.seq) => {
                     comparison.add(&state, line, ruling)
                 }
                 _ => {}
