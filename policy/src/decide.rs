@@ -98,6 +98,9 @@ impl Case<'_> {
             {
                 "untrusted-workspace"
             }
+            Action::Net(net) if let Some(layer) = authority.policy.bars(&net.host) => {
+                return Some(by_rule(Verdict::Deny, layer, &"hosts"));
+            }
             Action::Net(net)
                 if net.destination().is_local()
                     && !authority.grants_host(&net.destination(), request.at) =>

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use crate::{
-    AbsPath, Capability, Ground, Invalid, Profile, Rule, Subject, Trust, TrustRule, Verdict, named,
+    AbsPath, Capability, Ground, Host, Invalid, Profile, Rule, Subject, Trust, TrustRule, Verdict,
+    named,
 };
 
 const PRESETS: &[(&str, &str)] = &[
@@ -84,6 +85,15 @@ pub struct Layer {
     pub sandbox: Option<LeastTier>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub require_witness: Option<crate::Grace>,
+    /// The only hosts that a command or a fetch may reach, whatever is granted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hosts: Option<Vec<Host>>,
+    /// The only hosts that may serve a model.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub providers: Option<Vec<Host>>,
+    /// Whether a person may erase content.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub erasure: Option<bool>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rules: Vec<(Verdict, Rule)>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -107,6 +117,9 @@ struct File {
     untrusted: Option<Handling>,
     sandbox: Option<LeastTier>,
     require_witness: Option<crate::Grace>,
+    hosts: Option<Vec<Host>>,
+    providers: Option<Vec<Host>>,
+    erasure: Option<bool>,
     deny: Vec<Spanned<String>>,
     ask: Vec<Spanned<String>>,
     allow: Vec<Spanned<String>>,
@@ -192,7 +205,7 @@ impl Layer {
         }
         let (profile, max_profile) = (file.profile.map(Spanned::into_inner), file.max_profile);
         let (origin, from_flag) = (origin.to_owned(), kind == LayerKind::Flag);
-        let File { untrusted, sandbox, require_witness, .. } = file;
+        let File { untrusted, sandbox, require_witness, hosts, providers, erasure, .. } = file;
         Ok(Self {
             kind,
             origin,
@@ -202,6 +215,9 @@ impl Layer {
             untrusted,
             sandbox,
             require_witness,
+            hosts,
+            providers,
+            erasure,
             rules,
             trust,
         })
@@ -283,6 +299,9 @@ impl Policy {
             untrusted: None,
             sandbox: None,
             require_witness: None,
+            hosts: None,
+            providers: None,
+            erasure: None,
             rules,
             trust: Vec::new(),
         });

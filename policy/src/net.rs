@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use crate::rule::Object;
-use crate::{Authority, Host, Scope, Subject, Trust, Verdict};
+use crate::{Authority, Host, Layer, Policy, Scope, Subject, Trust, Verdict};
 
 /// Whether an address can belong to this machine or its own network. Services there trust their
 /// callers, so no profile and no plain yes opens them.
@@ -35,6 +35,20 @@ fn is_local_v6(address: Ipv6Addr) -> bool {
         [0x2001, 0, ..] => true,
         // Only 2000::/3 is global.
         [first, ..] => first >> 13 != 1,
+    }
+}
+
+impl Policy {
+    /// The highest layer whose `hosts` leave out every host that this one stands for.
+    pub fn excludes(&self, host: &Host) -> Option<&Layer> {
+        let leaves_out = |listed: &Vec<Host>| !listed.iter().any(|it| it.overlaps(host));
+        self.layers.iter().rfind(|layer| layer.hosts.as_ref().is_some_and(leaves_out))
+    }
+
+    /// The highest layer whose `hosts` do not cover this destination.
+    pub(crate) fn bars(&self, host: &Host) -> Option<&Layer> {
+        let leaves_out = |listed: &Vec<Host>| !listed.iter().any(|it| it.covers(host));
+        self.layers.iter().rfind(|layer| layer.hosts.as_ref().is_some_and(leaves_out))
     }
 }
 

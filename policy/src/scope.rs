@@ -130,6 +130,14 @@ impl Host {
         names_match && self.port.is_none_or(|port| other.port == Some(port))
     }
 
+    /// Whether some destination is covered by both.
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        let port = self.port.or(other.port);
+        let at_port = |host: &Self| Self { name: host.name.clone(), port };
+        let shared = |host| self.covers(&host) && other.covers(&host);
+        shared(at_port(self)) || shared(at_port(other))
+    }
+
     /// Of two hosts that cover a third, the more specific has the greater value.
     pub(crate) fn specificity(&self) -> usize {
         self.name.trim_start_matches('*').len() * 2 + usize::from(self.port.is_some())

@@ -83,7 +83,9 @@ fn ports(authority: &Authority, at: i64) -> BTreeSet<u16> {
         _ => None,
     });
     let denied = |port| {
-        authority.policy.rules(Verdict::Deny).any(|(_, it)| it.covers_host(&Host::localhost(port)))
+        let (policy, host) = (&authority.policy, Host::localhost(port));
+        policy.excludes(&host).is_some()
+            || policy.rules(Verdict::Deny).any(|(_, it)| it.covers_host(&host))
     };
     outward.chain(inward).filter(|port| !denied(*port)).collect()
 }

@@ -11,6 +11,9 @@ pub fn reason(authority: &Authority, request: &Request, decision: &Decision) -> 
     if decision.rule == "sandbox-tier" {
         return format!("the {} requires the full sandbox tier", decision.source);
     }
+    if decision.rule == "hosts" {
+        return format!("the {} does not list that host", decision.source);
+    }
     if let Source::Policy { .. } = decision.source {
         return format!("it matches a rule in the {}", decision.source);
     }

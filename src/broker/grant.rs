@@ -1,8 +1,8 @@
 //! Changes of authority. Each needs a [`Grantor`].
 
 use vouchsafe_policy::{
-    AbsPath, Capability, Change, Expansion, Mode, Policy, Profile, ReachError, Scope, Subject,
-    Trust, TrustRule, Verdict,
+    AbsPath, Capability, Change, Expansion, Host, Mode, Policy, Profile, ReachError, Scope,
+    Subject, Trust, TrustRule, Verdict,
 };
 
 use super::{Broker, JournalError, Labelled};
@@ -167,7 +167,12 @@ impl Broker {
         let change = match grant {
             Grant::Mode(mode) => Change::Mode(mode),
             Grant::Profile(profile) => match authority.policy.forbids(profile) {
-                Some(layer) => return refuse(format!("{} forbids {profile}", layer.origin)),
+                Some(layer) => {
+                    return refuse(format!(
+                        "rule `max_profile` in {} forbids {profile}",
+                        layer.origin
+                    ));
+                }
                 None => Change::Profile(profile),
             },
             Grant::Trust(rule) => {
@@ -189,6 +194,14 @@ impl Broker {
                 Change::AddDirectory(path)
             }
             Grant::Expand { scope, expires_at } => {
+                let excluding = match &scope {
+                    Scope::Net(host) => authority.policy.excludes(host),
+                    Scope::Listen(port) => authority.policy.excludes(&Host::localhost(*port)),
+                    Scope::Read(_) | Scope::Write(_) | Scope::Env(_) => None,
+                };
+                if let Some(layer) = excluding {
+                    return refuse(format!("rule `hosts` in {} forbids {scope}", layer.origin));
+                }
                 match &scope {
                     Scope::Read(path) | Scope::Write(path) => self.ground.admit(path)?,
                     Scope::Env(name) if self.masker.holds_provider_key(name) => {
@@ -266,6 +279,11 @@ impl Broker {
         }
         log.append(Record::Budget { allowance, by: by.0.clone() }, &[])?;
         log.commit()
+    }
+
+    /// For a session whose own limit is older than a lock on the setting.
+    pub(crate) fn drop_turn_budget(&self) -> Result<(), JournalError> {
+        self.set_budget(Allowance::Turns(None), &Grantor(Who::Rule("resume".to_owned())))
     }
 
     pub(crate) fn trace_next(&self, capture: Capture, by: Grantor) -> Result<(), JournalError> {

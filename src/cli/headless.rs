@@ -14,10 +14,12 @@ use super::exit::{Exit, Failure};
 use super::output::{self, Format};
 use super::progress;
 use crate::broker::Labelled;
-use crate::config::UsageError;
+use crate::config::{Settings, UsageError};
 use crate::history::TurnEnd;
 use crate::provider::Model;
-use crate::session::{Attachment, Attendance, Event, Inbox, Launch, Request, Session, Work};
+use crate::session::{
+    Attachment, Attendance, Event, Inbox, Launch, Request, Retention, Session, Work,
+};
 use crate::text::Inert;
 use crate::views::Item;
 
@@ -26,7 +28,7 @@ const MAX_PIPED: u64 = 4 << 20;
 pub fn run(
     launch: &Launch,
     model: Arc<dyn Model>,
-    max_requests: u32,
+    settings: &Settings,
     text: String,
     format: Format,
 ) -> Result<Exit, Failure> {
@@ -38,7 +40,7 @@ pub fn run(
     let signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
     let (sender, events) = channel();
     let sink = Arc::new(move |event| drop(sender.send(event)));
-    let session = Session::start(launch, Attendance::Unattended, max_requests, sink)?;
+    let session = Session::start(launch, Attendance::Unattended, settings.most_requests(), sink)?;
     let id = session.id.clone();
     if format == Format::Json {
         output::event(&json!({"type": "session", "sessionId": id}));
@@ -46,6 +48,11 @@ pub fn run(
     session.inbox().send(Request::UseModel(model));
     session.inbox().send(Request::Work(Work::Prompt { text, attachments }));
     interrupt_on(signals, session.inbox().clone());
+
+    let sweeping = Retention::of(settings, &launch.dirs).map(|retention| {
+        let open = id.clone();
+        std::thread::spawn(move || retention.sweep(&open))
+    });
 
     let (mut answer, mut error, mut ended) = (None, None, None);
     for event in &events {
@@ -93,6 +100,9 @@ pub fn run(
             }
             _ => {}
         }
+    }
+    if let Some(Ok(notice)) = sweeping.map(std::thread::JoinHandle::join) {
+        notice.tell(output::error);
     }
     let end = ended.transpose()?;
     closed?;

@@ -100,7 +100,7 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
             if launch.allowances.iter().any(Allowance::is_ceiling) {
                 require_price(&model)?;
             }
-            headless::run(&launch, Arc::new(model), settings.most_requests(), prompt, format)
+            headless::run(&launch, Arc::new(model), &settings, prompt, format)
         }
         Some(Command::Run { authority, argv }) => {
             run::run(&Launch { flags: authority.into(), ..place()? }, argv)

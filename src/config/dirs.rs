@@ -85,7 +85,7 @@ impl Dirs {
     pub fn ground(&self, workspace: AbsPath) -> Ground {
         let mut own_directories = vec![self.config.clone(), self.state.clone()];
         own_directories.dedup();
-        own_directories.extend(AbsPath::new(super::policy::MANAGED_DIRECTORY));
+        own_directories.extend(AbsPath::new(super::managed::DIRECTORY));
         Ground { workspace, home: self.home.clone(), own_directories }
     }
 

@@ -8,10 +8,13 @@
 
 mod dirs;
 mod kept;
+mod managed;
 mod notes;
 mod outbound;
 mod policy;
 mod settings;
+mod sources;
+mod swept;
 
 use std::fs::{DirBuilder, OpenOptions};
 use std::io::{self, Read, Write};
@@ -20,10 +23,13 @@ use std::path::Path;
 
 pub use dirs::{Dirs, Env, Progressed, SessionKind, workspace_id};
 pub use kept::{Keeper, Kept};
+pub use managed::{Ceiling, MANAGED_SETTINGS};
 pub use notes::{Note, Notebook};
 pub use outbound::{Program, Syslog, Telemetry};
 pub use policy::{CheckedLayer, LoadedPolicy, check_policy, load_policy, user_policy_path};
 pub use settings::{DEFAULT_MAX_TURNS, Setting, Settings, store_profile};
+pub use sources::{Source, Sources};
+pub use swept::Swept;
 
 const MAX_FILE: u64 = 1 << 20;
 

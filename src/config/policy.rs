@@ -1,16 +1,12 @@
 //! Finds the policy files and stacks them.
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use vouchsafe_policy::{AbsPath, Ground, Layer, LayerKind, Policy, Reach, Trust};
 
-use super::{Dirs, UsageError, read_text};
+use super::{Dirs, UsageError, managed, read_text};
 use crate::paths::resolve;
-
-pub(super) const MANAGED_DIRECTORY: &str = "/etc/vouchsafe";
 
 #[derive(Debug, Default)]
 pub struct LoadedPolicy {
@@ -66,6 +62,10 @@ pub fn load_policy(
     for (kind, named) in files(dirs, ground, file, project) {
         let read = read(&named, kind, ground, reach).map_err(UsageError::from_cause)?;
         let Some((layer, path, dropped)) = read else { continue };
+        if kind != LayerKind::Managed && (layer.providers.is_some() || layer.erasure.is_some()) {
+            let only = managed::POLICY;
+            return Err(UsageError(format!("{path}: only {only} can set providers or erasure")));
+        }
         if !dropped.is_empty() {
             loaded.warnings.push(format!(
                 "{path} is within the agent's reach, so it can only narrow. Ignored: {}",
@@ -85,8 +85,14 @@ pub fn check_policy(dirs: &Dirs, ground: &Ground, only: Option<&str>) -> Vec<Che
         let Layer { profile, max_profile, untrusted, sandbox, .. } = layer;
         let set =
             [profile.is_some(), max_profile.is_some(), untrusted.is_some(), sandbox.is_some()];
-        let rules = layer.rules.len() + layer.trust.len() + set.iter().filter(|it| **it).count();
-        let rules = rules + usize::from(layer.require_witness.is_some());
+        let limits = [layer.hosts.is_some(), layer.providers.is_some(), layer.erasure.is_some()];
+        let set = set
+            .into_iter()
+            .chain(limits)
+            .chain([layer.require_witness.is_some()])
+            .filter(|it| *it)
+            .count();
+        let rules = layer.rules.len() + layer.trust.len() + set;
         CheckedLayer { kind: layer.kind, origin: layer.origin, rules, ignored, error: None }
     };
     let preset = Layer::preset(only.unwrap_or("default"), ground);
@@ -122,7 +128,7 @@ fn files(
         (LayerKind::User, Some(user_policy_path(dirs))),
         (LayerKind::Project, project),
         (LayerKind::Flag, flag.map(|file| flag_path(ground, file))),
-        (LayerKind::Managed, Some(Path::new(MANAGED_DIRECTORY).join("policy.toml"))),
+        (LayerKind::Managed, Some(managed::POLICY.into())),
     ];
     all.into_iter().filter_map(|(kind, path)| Some((kind, path?))).collect()
 }
@@ -147,14 +153,12 @@ fn read(
 ) -> Result<Option<(Layer, AbsPath, Vec<String>)>, Unusable> {
     let refuse = |why: &str| Err(UsageError(format!("{} {why}", named.display())).into());
     let path = resolve(named).map_err(UsageError::from_cause)?;
-    let open_to_others = |file: fs::Metadata| file.uid() != 0 || file.mode() & 0o022 != 0;
     if kind == LayerKind::Project && !ground.workspace.contains(&path) {
         return refuse("links outside the workspace");
     }
-    if kind == LayerKind::Managed && fs::metadata(named).is_ok_and(open_to_others) {
-        return refuse("must belong to root and be writable by no other");
-    }
-    let Some(text) = read_text(&path)? else {
+    let is_managed = kind == LayerKind::Managed;
+    let text = if is_managed { managed::read(managed::POLICY) } else { read_text(&path) };
+    let Some(text) = text? else {
         return if kind == LayerKind::Flag {
             refuse("is no policy: there is no such file or preset")
         } else {
@@ -164,5 +168,9 @@ fn read(
     let in_reach = |path: &Path| reach.iter().any(|root| root.path.contains(path));
     let mut layer = Layer::parse_resolving(&text, kind, path.as_str(), ground, &resolve)?;
     let dropped = if in_reach(&path) || in_reach(named) { layer.narrow() } else { Vec::new() };
+    // Granting the place that it links to must not make it less than a ceiling.
+    if is_managed {
+        layer.kind = kind;
+    }
     Ok(Some((layer, path, dropped)))
 }

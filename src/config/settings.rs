@@ -1,14 +1,16 @@
-//! The user's `config.toml`. A project has no such file: it never chooses an endpoint.
+//! The user's `config.toml`, under the administrator's. A project has no such file: it never
+//! chooses an endpoint.
 
 use std::num::{NonZeroU16, NonZeroU32};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use toml_edit::{DocumentMut, Value};
 use vouchsafe_policy::Profile;
 
-use super::{Dirs, UsageError, read_text, write_text};
+use super::{Dirs, MANAGED_SETTINGS, Source, Sources, UsageError, managed, read_text, write_text};
 use crate::provider::{Choice, Definitions, Effort, Overrides};
 
 pub const DEFAULT_MAX_TURNS: u32 = 200;
@@ -30,9 +32,12 @@ pub struct Settings {
     pub witness: super::outbound::Witnesses,
     #[serde(default)]
     pub telemetry: super::Telemetry,
+    pub retention_days: Option<NonZeroU32>,
     pub theme: Option<String>,
     pub show_reasoning: Option<bool>,
     pub bell: Option<bool>,
+    #[serde(skip)]
+    pub sources: Sources,
 }
 
 /// One key of the file.
@@ -42,6 +47,7 @@ pub struct Setting {
     pub about: &'static str,
     pub default: &'static str,
     pub stored: Option<String>,
+    pub source: Source,
 }
 
 impl Settings {
@@ -51,9 +57,20 @@ impl Settings {
 
     pub fn load(dirs: &Dirs) -> Result<Self, UsageError> {
         let path = Self::path(dirs);
-        let text = read_text(&path)?.unwrap_or_default();
-        toml::from_str(&text)
-            .map_err(|error: toml::de::Error| mistake(&path, &text, error.span(), error.message()))
+        Self::resolve(&path, &read_text(&path)?.unwrap_or_default())
+    }
+
+    /// What would be in force with this as the user's file.
+    pub fn resolve(path: &Path, text: &str) -> Result<Self, UsageError> {
+        let over = managed::read(MANAGED_SETTINGS)?.unwrap_or_default();
+        let table = |path: &Path, text: &str| {
+            // Alone first, while a mistake still has a file and a line.
+            parse::<Self>(path, text).and_then(|_| parse(path, text))
+        };
+        let (sources, merged) =
+            Sources::merge(table(path, text)?, table(MANAGED_SETTINGS.as_ref(), &over)?);
+        let merged = Self::deserialize(merged).map_err(|it| mistake(path, "", None, it.message()));
+        Ok(Self { sources, ..merged? })
     }
 
     /// The model requests for one prompt, where a session's budget does not say.
@@ -61,14 +78,15 @@ impl Settings {
         self.max_turns.map_or(DEFAULT_MAX_TURNS, Into::into)
     }
 
-    pub fn all(&self) -> [Setting; 9] {
+    pub fn all(&self) -> [Setting; 10] {
         fn setting(
             key: &'static str,
             about: &'static str,
             default: &'static str,
             value: Option<impl ToString>,
         ) -> Setting {
-            Setting { key, about, default, stored: value.map(|value| value.to_string()) }
+            let stored = value.map(|value| value.to_string());
+            Setting { key, about, default, stored, source: Source::Default }
         }
         [
             setting("provider", "who serves the model", "by key", self.provider.as_ref()),
@@ -80,39 +98,52 @@ impl Settings {
                 "stall_timeout_s", "seconds of a provider's silence",
                 "600, or 1800 on this machine", self.stall_timeout_s,
             ),
+            setting(
+                "retention_days",
+                "days until an unused session's content is erased",
+                "for ever",
+                self.retention_days,
+            ),
             setting("theme", "dark, light or none", "dark", self.theme.as_ref()),
             setting("show_reasoning", "true or false", "false", self.show_reasoning),
             setting("bell", "ring when a question waits", "true", self.bell),
         ]
+        .map(|it| Setting { source: self.sources.of(it.key), ..it })
     }
 
     /// Sets or removes keys, keeping the rest of the file as the person wrote it. Nothing is
-    /// written unless `accept` takes the result.
+    /// written unless `accept` takes the result, and a locked value never is.
     pub fn store<T>(
         dirs: &Dirs,
         changes: &[(&str, Option<&str>)],
         accept: impl FnOnce(Self) -> Result<T, UsageError>,
     ) -> Result<T, UsageError> {
         let typed = |key: &str, text: &str| match key {
-            "max_turns" | "stall_timeout_s" | "show_reasoning" | "bell" => {
+            "max_turns" | "stall_timeout_s" | "retention_days" | "show_reasoning" | "bell" => {
                 text.to_lowercase().parse().unwrap_or_else(|_| text.into())
             }
             _ => Value::from(text),
         };
-        let changes = changes.iter().map(|(key, text)| (*key, text.map(|text| typed(key, text))));
+        let locks = Self::resolve(&Self::path(dirs), "")?.sources;
+        changes.iter().try_for_each(|(key, text)| locks.admit(key, *text))?;
+        let own = |&(key, text): &(_, Option<_>)| {
+            (key, text.filter(|_| locks.of(key) != Source::Managed))
+        };
+        let changes = changes.iter().map(own);
+        let changes = changes.map(|(key, text)| (key, text.map(|text| typed(key, text))));
         let text = edited(&Self::path(dirs), changes)?;
-        let settings = toml::from_str(&text).map_err(|error: toml::de::Error| {
+        toml::from_str::<Self>(&text).map_err(|error: toml::de::Error| {
             let plain = error.message().replace("a nonzero u32", "a whole number from 1");
             let plain = plain.replace("a nonzero u16", "a whole number from 1 to 65535");
             UsageError(plain.replace("a boolean", "true or false"))
         })?;
-        let accepted = accept(settings)?;
+        let accepted = accept(Self::resolve(&Self::path(dirs), &text)?)?;
         write_text(&Self::path(dirs), &text)?;
         Ok(accepted)
     }
 
     /// Flags win. The stored address and model belong to the stored provider, so a flag that names
-    /// another endpoint leaves them behind.
+    /// another endpoint leaves them behind. A flag that goes against a lock is refused by `Access`.
     pub fn choice(&self, flags: Choice) -> Choice {
         let effort = flags.effort.or(self.effort);
         let elsewhere = (flags.provider.is_some() && flags.provider != self.provider)
@@ -133,6 +164,10 @@ impl Settings {
 pub fn store_profile(dirs: &Dirs, profile: Profile) -> Result<(), UsageError> {
     let path = super::user_policy_path(dirs);
     write_text(&path, &edited(&path, [("profile", Some(profile.name().into()))])?)
+}
+
+fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, UsageError> {
+    toml::from_str(text).map_err(|error| mistake(path, text, error.span(), error.message()))
 }
 
 /// It shows the line only as far as its key, since a value may be a secret.

@@ -12,6 +12,7 @@ use super::preset::{
 };
 use super::wire::Format;
 use super::{Choice, Effort, SetupError};
+use crate::config::Ceiling;
 use crate::text::shell_quote;
 
 pub(super) type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -27,6 +28,7 @@ pub(super) struct Address<'a> {
 }
 
 impl<'a> Address<'a> {
+    /// Every endpoint and every login starts here, so this is where the ceiling is kept.
     pub fn of(
         choice: &Choice,
         env: Env<'_>,
@@ -39,7 +41,11 @@ impl<'a> Address<'a> {
                 vendor_with_key(given(&choice.model), env, access).ok_or(SetupError::NoProvider)?.id
             }
         };
-        Self::named(name, given(&choice.base_url), access)
+        let address = Self::named(name, given(&choice.base_url), access)?;
+        let (name, port) = (address.base.host_str(), address.base.port_or_known_default());
+        let host = format!("{}:{}", name.unwrap_or_default(), port.unwrap_or_default());
+        let admitted = Ceiling::load().and_then(|ceiling| ceiling.admit_provider(&host));
+        admitted.map(|()| address).map_err(|it| SetupError::Managed(it.0))
     }
 
     fn named(

@@ -32,6 +32,9 @@ pub enum SetupError {
     KeyInClear { secret: String, host: String },
     #[error("{0}")]
     Logins(String),
+    /// The administrator's policy or settings stand in the way.
+    #[error("{0}")]
+    Managed(String),
     #[error("{name:?} is not a provider; use one of {known}, or give --base-url")]
     UnknownProvider { name: String, known: String },
     #[error(

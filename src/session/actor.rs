@@ -103,7 +103,10 @@ impl Actor {
             }
             Request::UseModel(model) => desk.model = Some(model),
             Request::NoteModel(info) => self.broker.log().note_model(&info)?,
-            Request::Budget { allowance, by } => self.broker.set_budget(allowance, &by)?,
+            Request::Budget { allowance, by } => {
+                self.launch.admit(&allowance)?;
+                self.broker.set_budget(allowance, &by)?;
+            }
             Request::NotePing(ping) => self.broker.log().append(Record::Ping(ping), &[])?,
             Request::Trace { capture, by } => self.broker.trace_next(capture, by)?,
             Request::Grant { grants, by, lifetime } => {

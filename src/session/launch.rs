@@ -15,7 +15,8 @@ use crate::broker::{
     Broker, Grant, GrantError, Grantor, JournalError, Lifetime, Parts, Person, Refusal, now,
 };
 use crate::config::{
-    Dirs, Env, Keeper, Kept, LoadedPolicy, Progressed, SessionKind, UsageError, load_policy,
+    Dirs, Env, Keeper, Kept, LoadedPolicy, Progressed, SessionKind, Settings, UsageError,
+    load_policy,
 };
 use crate::history::{Allowance, Fork, Header, Line, Log, Record, State};
 use crate::outbox::{Courier, Outbox};
@@ -27,6 +28,7 @@ use crate::workspace::{Keep, Workspace};
 
 /// The running program, even if its file has since been replaced.
 pub const OWN_PROGRAM: &str = "/proc/self/exe";
+pub(super) const ID_TIME: &str = "%Y%m%d-%H%M%S";
 
 #[derive(Clone)]
 pub struct Launch {
@@ -142,6 +144,7 @@ impl Launch {
         // First, so that the holder gets ready while the rest is read.
         let sandbox = Sandbox::start_with(Path::new(OWN_PROGRAM), self.flags.sandbox, None);
         ground.admit(&self.workspace).map_err(UsageError::from_cause)?;
+        self.allowances.iter().try_for_each(|it| self.admit(it))?;
         let keeper = Keeper::new(&self.dirs, &self.workspace);
         let resumed = self.resumed_id(&self.resume, &ground)?;
         // A resumed session has what it inherited in its journal already.
@@ -218,6 +221,10 @@ impl Launch {
                 }
             })?;
         }
+        let earlier = Allowance::Turns(broker.log().state().budget.turns);
+        if self.admit(&earlier).is_err() {
+            broker.drop_turn_budget()?;
+        }
         for allowance in &self.allowances {
             let flag = if allowance.is_ceiling() { "--max-usd" } else { "--max-turns" };
             broker.set_budget(*allowance, &Grantor::flag(flag))?;
@@ -257,6 +264,11 @@ impl Launch {
     pub fn lab_header(&self, authority: &Authority) -> io::Result<(String, Header)> {
         let header = self.header(SessionKind::Lab, authority.ground.clone(), &authority.policy);
         Ok((new_id()?, header))
+    }
+
+    pub fn admit(&self, allowance: &Allowance) -> Result<(), UsageError> {
+        let Allowance::Turns(Some(most)) = allowance else { return Ok(()) };
+        Settings::load(&self.dirs)?.sources.admit("max_turns", Some(&most.to_string()))
     }
 
     pub(super) fn masker(&self) -> Masker {
@@ -394,7 +406,7 @@ pub(super) fn host() -> String {
 pub(super) fn new_id() -> io::Result<String> {
     let mut random = [0; 4];
     getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
-    Ok(format!("{}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), hex::encode(random)))
+    Ok(format!("{}-{}", jiff::Timestamp::now().strftime(ID_TIME), hex::encode(random)))
 }
 
 /// The uid is the fact. The name is as the environment gave it.

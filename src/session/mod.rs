@@ -5,6 +5,7 @@ mod actor;
 mod launch;
 mod lookup;
 mod program;
+mod retention;
 mod sending;
 mod side;
 
@@ -16,6 +17,7 @@ use std::time::Duration;
 pub use launch::{AuthorityFlags, Launch, OWN_PROGRAM, Resume, SessionError, earlier_policy_flag};
 pub use lookup::Among;
 pub use program::{check_runtimes, rehearse, run_program};
+pub use retention::{Notice, Retention};
 
 use self::actor::Actor;
 pub use crate::agent::Live;

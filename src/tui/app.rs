@@ -217,6 +217,7 @@ impl App {
                 self.report(shown);
                 self.feed.gap();
             }
+            Mail::Retention(notice) => notice.tell(|it| self.feed.note(Role::Warn, it)),
             Mail::Warning(message) => self.feed.note(Role::Warn, &message),
         }
     }

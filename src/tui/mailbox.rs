@@ -26,6 +26,7 @@ pub enum Mail {
     /// The list of files for `@` completion has been refreshed.
     Files(Vec<String>),
     Trial(Box<crate::views::audit::Trial>),
+    Retention(crate::session::Notice),
     Warning(String),
 }
 

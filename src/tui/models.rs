@@ -126,6 +126,7 @@ impl App {
 
     /// Stores the choice for later sessions too, if it can be used.
     pub fn choose(&mut self, choice: Choice) -> Result<(), SessionError> {
+        let choice = self.settings.sources.settle(&choice)?;
         let effort = choice.effort.map(|effort| effort.as_str());
         let changes = [
             ("provider", choice.provider.as_deref()),
@@ -177,6 +178,9 @@ impl App {
     }
 
     pub fn model(&mut self, id: &str) -> Result<(), SessionError> {
+        if self.models.is_set() {
+            self.settings.sources.require_unlocked("model")?;
+        }
         match &self.models.current {
             Current::Scripted(_) => {
                 return Err(UsageError("The demo has only its scripted model.".into()).into());

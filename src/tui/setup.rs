@@ -11,7 +11,7 @@ use crate::config::{Env, Settings, store_profile};
 use crate::history::Line;
 use crate::keyboard::Keystroke;
 use crate::provider::{Choice, Client, Endpoint};
-use crate::session::{Request, SessionError};
+use crate::session::{Request, Retention, SessionError};
 
 const PROFILES: [(Profile, &str); 2] = [
     (Profile::Manual, "ask before each edit and command"),
@@ -61,6 +61,10 @@ impl App {
             self.steps.extend([Step::Provider, Step::Profile]);
         } else if !self.models.is_set() {
             self.feed.note(Role::Warn, &self.models.advice());
+        }
+        if let Some(retention) = Retention::of(&self.settings, &self.launch.dirs) {
+            let open = self.session.id.clone();
+            self.mailbox.post.later(move || Some(Mail::Retention(retention.sweep(&open))));
         }
         self.steps.push_back(Step::Trust);
         if self.mode == Mode::Plain {

@@ -14,6 +14,7 @@ mod authority;
 mod bad_input;
 mod bans;
 mod budget;
+mod ceiling;
 mod changes;
 mod check;
 mod compaction;

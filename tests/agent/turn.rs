@@ -38,7 +38,7 @@ fn the_first_request_is_at_most_8_kb() {
 fn a_call_that_nobody_can_approve_is_denied_and_exits_3() {
     let world = World::new();
     let turn = world.turn(&["--trust"], [write("a", "x"), bash("touch b"), read("README.md")]);
-    turn.exits(3).stderr.has("DENIED").has("--profile assisted");
+    turn.exits(3).stderr.has("DENIED").has("--continue");
     turn.results[0].has("write-in-reach").has("--grant write:");
     turn.results[1].has("--vouch");
     turn.results[2].has("A project.");

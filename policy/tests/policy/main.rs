@@ -1,3 +1,4 @@
+mod ceiling;
 mod commands;
 mod decisions;
 mod files;

@@ -3,13 +3,14 @@
 use super::args::Erase;
 use crate::cli::exit::{Exit, Failure};
 use crate::cli::output::Format;
-use crate::config::UsageError;
+use crate::config::{Ceiling, UsageError};
 use crate::history::Erasure;
 use crate::session::Launch;
 
 const MAX_REASON: usize = 500;
 
 pub fn run(place: &Launch, flags: &Erase, format: Format) -> Result<Exit, Failure> {
+    Ceiling::load()?.admit_erasure()?;
     if flags.reason.len() > MAX_REASON {
         return Err(UsageError(format!("a reason has {MAX_REASON} bytes at most")).into());
     }

@@ -26,11 +26,12 @@ pub use self::target::{Method, Target};
 use super::endpoint::Address;
 use super::preset::preset_names;
 use super::{Choice, Endpoint, SetupError};
-use crate::config::{Dirs, Env, Settings, UsageError};
+use crate::config::{Dirs, Env, Settings, Sources, UsageError};
 
 #[derive(Clone)]
 pub struct Access {
     pub(super) definitions: Definitions,
+    sources: Sources,
     logins: Logins,
     env: Env,
     home: PathBuf,
@@ -41,6 +42,7 @@ impl Access {
     pub fn new(settings: &Settings, dirs: &Dirs, env: &Env, workspace: &AbsPath) -> Self {
         Self {
             definitions: settings.providers.clone(),
+            sources: settings.sources.clone(),
             logins: Logins::new(dirs),
             env: env.clone(),
             home: dirs.home.to_path_buf(),
@@ -50,7 +52,8 @@ impl Access {
 
     /// It runs no key command and contacts nobody.
     pub fn endpoint(&self, choice: &Choice) -> Result<Endpoint, SetupError> {
-        Endpoint::resolve_with(choice, &|name| self.env.text(name), Some(self))
+        let choice = self.sources.settle(choice).map_err(|it| SetupError::Managed(it.0))?;
+        Endpoint::resolve_with(&choice, &|name| self.env.text(name), Some(self))
     }
 
     /// The person's own providers, then the presets.
@@ -65,7 +68,8 @@ impl Access {
 
     /// What a login for this choice would be stored for.
     pub fn target(&self, choice: &Choice) -> Result<Target, UsageError> {
-        let address = Address::of(choice, &|name| self.env.text(name), Some(self));
+        let address =
+            Address::of(&self.sources.settle(choice)?, &|name| self.env.text(name), Some(self));
         let address = address.map_err(|error| match error {
             // The name is not repeated, since a key typed in its place would be.
             SetupError::NoProvider | SetupError::UnknownProvider { .. } => {

@@ -29,6 +29,7 @@ impl App {
             }
             _ => return Err(usage(Command::Budget)),
         };
+        self.launch.admit(&allowance)?;
         if allowance.is_ceiling() {
             self.models.require_price()?;
         }

@@ -10,6 +10,7 @@ const DEFAULT: &str = "default";
 
 impl App {
     pub(super) fn effort(&mut self, word: &str) -> Done {
+        self.settings.sources.require_unlocked("effort")?;
         let (endpoint, model) = self.reasoner()?;
         let efforts = endpoint.efforts(model);
         if word.eq_ignore_ascii_case(DEFAULT) {

@@ -1,7 +1,7 @@
 //! `/config`, `/settings` and `/theme`.
 
 use super::{App, Done, first_word, refuse};
-use crate::config::{Keeper, Setting, Settings, UsageError};
+use crate::config::{Keeper, MANAGED_SETTINGS, Setting, Settings, Source, UsageError};
 use crate::provider::Choice;
 use crate::tui::draw::{Choice as Row, Mode, Picker, Role, Theme};
 use crate::tui::menu::{Among, Menu};
@@ -14,7 +14,7 @@ impl App {
         let (choice, mut text) = (self.choice(), String::new());
         let mut row =
             |label: &str, value: &str| text += &format!("{label:<LABEL_WIDTH$} {value}\n");
-        for Setting { key, default, stored, .. } in self.settings.all() {
+        for Setting { key, default, stored, source, .. } in self.settings.all() {
             let owned = |text: Option<&str>| text.map(str::to_owned);
             let effort = |choice: &Choice| choice.effort.map(|effort| effort.to_string());
             let (flag, stored, derived) = match key {
@@ -37,6 +37,10 @@ impl App {
                 &match (flag, stored) {
                     _ if key == "theme" && self.colour_is_off() => {
                         "none (NO_COLOR or --plain)".to_owned()
+                    }
+                    (_, value) if source == Source::Managed => {
+                        let value = value.or(derived).unwrap_or_else(|| default.to_owned());
+                        format!("{value} (locked by {MANAGED_SETTINGS})")
                     }
                     (Some(value), _) => format!("{value} (flag)"),
                     (None, Some(value)) => format!("{value} (config.toml)"),
@@ -67,11 +71,12 @@ impl App {
         }
         let Some(setting) = setting.filter(|_| !value.is_empty()) else {
             let rows = all.iter().filter(|it| key.is_empty() || it.key == key).map(|it| {
+                let locked = format!("locked by {MANAGED_SETTINGS}");
                 format!(
                     "{:<LABEL_WIDTH$} {} ({})\n",
                     it.key,
                     it.stored.as_deref().unwrap_or("not set"),
-                    it.about
+                    if it.source == Source::Managed { &locked } else { it.about }
                 )
             });
             self.show(&rows.collect::<String>())?;
@@ -81,6 +86,7 @@ impl App {
             );
             return Ok(());
         };
+        self.settings.sources.require_unlocked(setting.key)?;
         let given = Some(value).filter(|value| !value.eq_ignore_ascii_case("default"));
         let (owned, now) = (given.map(str::to_owned), self.choice());
         match setting.key {
@@ -100,7 +106,11 @@ impl App {
         if key == "show_reasoning" {
             self.feed.show_reasoning = self.settings.show_reasoning.unwrap_or(false);
         }
-        let when = if key == "max_turns" { ", from the next session" } else { "" };
+        let when = match &*key {
+            "max_turns" => ", from the next session",
+            "retention_days" => ", from the next launch",
+            _ => "",
+        };
         self.feed.note(
             Role::Good,
             &format!("{key} is {}{when}.", given.unwrap_or("back to its default")),
@@ -112,6 +122,7 @@ impl App {
         if self.colour_is_off() {
             return Err(refuse("Colour is off, because of NO_COLOR or --plain.".to_owned()));
         }
+        self.settings.sources.require_unlocked("theme")?;
         let current = self.feed.pen.theme;
         if name.is_empty() {
             let rows = Theme::ALL

@@ -1,0 +1,33 @@
+//! What retention remembers between launches. Losing it only makes retention warn again.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Dirs, UsageError, write_text};
+
+/// Sessions by id, each with the length of its journal then. Any use of a session changes that.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Swept {
+    /// A person has been warned of these.
+    pub named: BTreeMap<String, u64>,
+    /// These hold no content or are damaged, so they need not be read again.
+    pub settled: BTreeMap<String, u64>,
+}
+
+impl Swept {
+    pub fn load(dirs: &Dirs) -> Self {
+        let bytes = fs::read(path(dirs)).unwrap_or_default();
+        serde_json::from_slice(&bytes).unwrap_or_default()
+    }
+
+    pub fn store(&self, dirs: &Dirs) -> Result<(), UsageError> {
+        write_text(&path(dirs), &serde_json::to_string(self).map_err(UsageError::from_cause)?)
+    }
+}
+
+fn path(dirs: &Dirs) -> PathBuf {
+    dirs.state.join("retention.json")
+}
