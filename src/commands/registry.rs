@@ -277,6 +277,11 @@ registry! {
         "List the settings, or store one",
         "The value `default` removes a setting.",
         Some("config.toml");
+    Tunables ["tunables"] SetUp Optional("QUERY | load FILE"),
+        "Search every setting, with its default, value and source",
+        "`load` shows what would differ with that file as your settings or policy, and changes \
+         nothing.",
+        Some("vouchsafe doctor");
     Lab ["lab"] SetUp Optional("list [ID] | request FILE|PRESET | compare ID ID | promote ID"),
         "Try a policy on past sessions",
         "`request` replays the latest 500 sessions under it, and signs the result. `promote` shows \

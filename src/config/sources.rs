@@ -38,6 +38,7 @@ pub struct Sources {
     locked: BTreeSet<String>,
     /// The managed file's strings and other plain values, as a person would type them.
     values: Vec<(String, String)>,
+    in_force: Table,
 }
 
 impl Sources {
@@ -63,14 +64,19 @@ impl Sources {
             _ => !locked.contains(key),
         });
         let values = managed.iter().filter_map(|(key, it)| Some((key.clone(), typed(it)?)));
-        let sources = Self { user: settings_in(&user), locked, values: values.collect() };
+        let (own, values) = (settings_in(&user), values.collect());
         for (key, value) in managed {
             match (user.get_mut(&key), value) {
                 (Some(Value::Table(own)), Value::Table(tables)) => own.extend(tables),
                 (_, value) => drop(user.insert(key, value)),
             }
         }
-        (sources, user)
+        (Self { user: own, locked, values, in_force: user.clone() }, user)
+    }
+
+    /// Both files as one. It can hold secrets.
+    pub fn in_force(&self) -> &Table {
+        &self.in_force
     }
 
     /// `key` may have dots, as `providers.work` and `providers.work.base_url` do.

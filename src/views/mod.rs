@@ -18,6 +18,7 @@ mod sessions;
 mod status;
 mod trace;
 mod transcript;
+mod tunables;
 mod usage;
 mod verify;
 
@@ -42,6 +43,7 @@ pub use sessions::{Listed, Sessions};
 pub use status::{Status, Vouched, confinement};
 pub use trace::Traces;
 pub use transcript::{ContextChange, Item};
+pub use tunables::{Tunable, Tunables};
 pub use usage::Usage;
 pub use verify::Verified;
 

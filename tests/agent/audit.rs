@@ -8,6 +8,7 @@ mod long;
 mod replay;
 mod sending;
 mod telemetry;
+mod tunables;
 mod witness;
 
 use std::fs;

@@ -13,6 +13,7 @@ mod memory;
 mod sessions;
 mod settings;
 mod side;
+mod tunables;
 mod usage;
 
 pub(super) use self::lab::Promotion;
@@ -96,6 +97,7 @@ impl App {
             Command::Settings => self.change_setting(words),
             Command::Login => self.login(words),
             Command::Theme => self.theme(words),
+            Command::Tunables => self.tunables(words),
             Command::Lab => self.lab(words, by),
             Command::Help => self.help(words),
             Command::Transcript => {

@@ -1,7 +1,7 @@
 //! `/config`, `/settings` and `/theme`.
 
 use super::{App, Done, first_word, refuse};
-use crate::config::{Keeper, MANAGED_SETTINGS, Setting, Settings, Source, UsageError};
+use crate::config::{Keeper, MANAGED_SETTINGS, Settings, Source, UsageError};
 use crate::provider::Choice;
 use crate::tui::draw::{Choice as Row, Mode, Picker, Role, Theme};
 use crate::tui::menu::{Among, Menu};
@@ -10,44 +10,12 @@ use crate::views::LABEL_WIDTH;
 impl App {
     /// What is in force, and where each value comes from.
     pub(super) fn config(&mut self) -> Done {
-        let (flags, endpoint) = (&self.models.flags, self.models.endpoint());
-        let (choice, mut text) = (self.choice(), String::new());
+        let mut text = String::new();
         let mut row =
             |label: &str, value: &str| text += &format!("{label:<LABEL_WIDTH$} {value}\n");
-        for Setting { key, default, stored, source, .. } in self.settings.all() {
-            let owned = |text: Option<&str>| text.map(str::to_owned);
-            let effort = |choice: &Choice| choice.effort.map(|effort| effort.to_string());
-            let (flag, stored, derived) = match key {
-                "provider" => (
-                    flags.provider.clone(),
-                    choice.provider.clone(),
-                    owned(endpoint.map(|it| it.provider_id())),
-                ),
-                "base_url" => (flags.base_url.clone(), choice.base_url.clone(), None),
-                "model" => (flags.model.clone(), choice.model.clone(), owned(self.models.name())),
-                "effort" => (effort(flags), stored, None),
-                "max_turns" if let Some(most) = self.state.budget.turns => {
-                    row(key, &format!("{most} (this session's budget)"));
-                    continue;
-                }
-                _ => (None, stored, None),
-            };
-            row(
-                key,
-                &match (flag, stored) {
-                    _ if key == "theme" && self.colour_is_off() => {
-                        "none (NO_COLOR or --plain)".to_owned()
-                    }
-                    (_, value) if source == Source::Managed => {
-                        let value = value.or(derived).unwrap_or_else(|| default.to_owned());
-                        format!("{value} (locked by {MANAGED_SETTINGS})")
-                    }
-                    (Some(value), _) => format!("{value} (flag)"),
-                    (None, Some(value)) => format!("{value} (config.toml)"),
-                    (None, None) => format!("{} (default)", derived.as_deref().unwrap_or(default)),
-                },
-            );
-        }
+        self.in_force()
+            .iter()
+            .for_each(|it| row(&it.key, &format!("{} ({})", it.value, it.source)));
         let (dirs, workspace) = (&self.launch.dirs, &self.launch.workspace);
         row("Settings file", &Settings::path(dirs).to_string_lossy());
         for layer in self.state.authority.policy.stored_layers() {
@@ -58,7 +26,7 @@ impl App {
         self.show(&text)
     }
 
-    fn colour_is_off(&self) -> bool {
+    pub(super) fn colour_is_off(&self) -> bool {
         self.mode == Mode::Plain || self.launch.env.get("NO_COLOR").is_some()
     }
 
