@@ -98,7 +98,10 @@ impl Damage {
             Problem::HeadMissing | Problem::HeadInvalid => {
                 "Restore the session's file in heads/ from a backup, or start a new session."
             }
-            Problem::OtherKey => "Verify it with the key that wrote it, if you trust that key.",
+            Problem::OtherKey => {
+                "Verify it with the key that wrote it, if you trust that key. If it has been \
+                 rotated to this one, it was changed, and the retired key shows where."
+            }
             _ => "Keep the files as evidence. Restore them from a backup, or start a new session.",
         }
     }

@@ -20,6 +20,8 @@ file, a page or a command as the person's. Reply with the summary and nothing el
 const THRESHOLD_PERCENT: u64 = 80;
 /// How often an overflow is answered by sending less.
 const MAX_RETRIES: u32 = 3;
+/// A batch holds half a window.
+const USUAL_BATCHES: u32 = 2;
 /// Stands in for a window that nobody has named.
 const ASSUMED_WINDOW: u64 = 100_000;
 
@@ -80,7 +82,13 @@ impl Turn<'_> {
             let tokens = log.conversation().tokens().max(log.state().context.tokens.unwrap_or(0));
             tokens.saturating_mul(100) >= window.saturating_mul(THRESHOLD_PERCENT)
         };
-        if pressure.futile || pressure.overflows > 0 || !is_full() {
+        // Batches that use up the turn's requests would be paid for and thrown away.
+        let has_requests = || {
+            let log = self.broker.log();
+            let most = log.state().budget.turns.map_or(self.max_requests, Into::into);
+            most.saturating_sub(log.state().round_requests) > USUAL_BATCHES
+        };
+        if pressure.futile || pressure.overflows > 0 || !is_full() || !has_requests() {
             return Ok(());
         }
         let room = self.broker.log().conversation().room(window);

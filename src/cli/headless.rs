@@ -28,6 +28,7 @@ const MAX_PIPED: u64 = 4 << 20;
 pub fn run(
     launch: &Launch,
     model: Arc<dyn Model>,
+    unnamed_host: Option<&str>,
     settings: &Settings,
     text: String,
     format: Format,
@@ -42,6 +43,14 @@ pub fn run(
     let sink = Arc::new(move |event| drop(sender.send(event)));
     let session = Session::start(launch, Attendance::Unattended, settings.most_requests(), sink)?;
     let id = session.id.clone();
+    if let (Ok(Event::Opened(_, earlier)), Some(host)) = (events.recv(), unnamed_host) {
+        match crate::session::announce_move(&earlier, host) {
+            Ok(note) => note.iter().for_each(|it| output::error(it)),
+            Err(refusal) => {
+                return Err(session.close().map_or_else(Into::into, |()| refusal.into()));
+            }
+        }
+    }
     if format == Format::Json {
         output::event(&json!({"type": "session", "sessionId": id}));
     }

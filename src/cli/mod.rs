@@ -94,13 +94,22 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
                 .into());
             }
             let settings = Settings::load(&launch.dirs)?;
+            let is_named = crate::provider::Choice::from(cli.model.clone()).names_an_endpoint();
             let model = Client::new(endpoint(&launch, &settings, cli.model)?);
+            let unnamed_host = (!is_named).then(|| model.endpoint().host().to_owned());
             let model =
                 model.with_overrides(&settings.models).with_stall_timeout(settings.stall_timeout_s);
             if launch.allowances.iter().any(Allowance::is_ceiling) {
                 require_price(&model)?;
             }
-            headless::run(&launch, Arc::new(model), &settings, prompt, format)
+            headless::run(
+                &launch,
+                Arc::new(model),
+                unnamed_host.as_deref(),
+                &settings,
+                prompt,
+                format,
+            )
         }
         Some(Command::Run { authority, argv }) => {
             run::run(&Launch { flags: authority.into(), ..place()? }, argv)

@@ -26,6 +26,8 @@ pub struct Conversation {
     pub(super) pins: BTreeSet<u64>,
     /// The operation of the last exchange, while results for it can still arrive.
     open: Option<String>,
+    /// The answer that a retry took out, with its place, until another comes.
+    set_aside: Option<(usize, Slot, Message)>,
 }
 
 /// Where a message came from.
@@ -122,6 +124,12 @@ impl Conversation {
             }
             Record::Prompt {} => self.push(Message::User(text())),
             Record::Retried {} => self.drop_answer(),
+            Record::TurnEnd { .. } | Record::Resumed { .. } => {
+                if let Some((at, slot, answer)) = self.set_aside.take() {
+                    self.slots.insert(at, slot);
+                    Arc::make_mut(&mut self.messages).insert(at, answer);
+                }
+            }
             Record::Reply { operation, .. } => {
                 let Some(reply) = line.json::<Reply>(part::REPLY) else { return };
                 let not_run = ToolResult { text: NOT_RUN.to_owned(), is_error: true };
@@ -129,7 +137,7 @@ impl Conversation {
                     results: vec![not_run; reply.calls().count()],
                     reply,
                 });
-                self.open = Some(operation.clone());
+                (self.open, self.set_aside) = (Some(operation.clone()), None);
             }
             Record::Decision(ruling) if ruling.permits() => {
                 self.answer(&ruling.operation, UNKNOWN.to_owned(), true);
@@ -175,6 +183,7 @@ impl Conversation {
         let kept = self.slots.drain(..).zip(messages).filter(|(it, _)| !compaction.covers(it));
         let (slots, messages) = std::iter::once(summary).chain(kept).unzip();
         (self.slots, self.messages, self.open) = (slots, Arc::new(messages), None);
+        self.set_aside = None;
     }
 
     /// Where the latest round ends, if it is still in the context.
@@ -188,8 +197,8 @@ impl Conversation {
         if let Some(at) = self.round_end()
             && matches!(&self.messages[at], Message::Exchange { results, .. } if results.is_empty())
         {
-            self.slots.remove(at);
-            Arc::make_mut(&mut self.messages).remove(at);
+            let answer = Arc::make_mut(&mut self.messages).remove(at);
+            self.set_aside = Some((at, self.slots.remove(at), answer));
         }
     }
 

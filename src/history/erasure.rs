@@ -1,10 +1,11 @@
 //! Destroying the content of sessions. It is planned first, so that it can be announced.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use vouchsafe_journal::{Erase, Error, Problem, Store, kind};
+use vouchsafe_journal::{Erase, Error, Problem, Reading, Standing, Store, kind};
 
 use crate::text::{Inert, count};
 
@@ -34,16 +35,26 @@ pub struct Left {
 }
 
 impl Erasure {
-    /// Those of these sessions that hold content, and have had none added since `before`.
+    /// Those of these sessions and their side conversations that hold content,
+    /// and have had none added since `before`.
     pub fn plan(store: &Store, ids: &[String], before: Option<Timestamp>) -> Self {
         let mut plan = Self::default();
-        for id in ids {
-            match doomed(store, id) {
+        let mut left: BTreeSet<_> = ids.iter().cloned().collect();
+        let mut seen = BTreeSet::new();
+        while let Some(id) = left.pop_first() {
+            if !seen.insert(id.clone()) {
+                continue;
+            }
+            let found = store.read(&id).and_then(|reading| {
+                left.extend(sides(&reading).filter(|side| store.exists(side).is_ok()));
+                doomed(&reading, &id)
+            });
+            match found {
                 Ok(found) => {
                     let old = |it: &Doomed| before.is_none_or(|before| it.last_used < before);
                     plan.sessions.extend(found.filter(old));
                 }
-                Err(error) => plan.leave(id, &error),
+                Err(error) => plan.leave(&id, &error),
             }
         }
         plan
@@ -65,8 +76,15 @@ impl Erasure {
     }
 }
 
-fn doomed(store: &Store, id: &str) -> Result<Option<Doomed>, Error> {
-    let reading = store.read(id)?;
+/// A fork's copies of its parent's records name the parent's side conversations, not its own.
+fn sides(reading: &Reading) -> impl Iterator<Item = String> {
+    let own = reading.entries.iter().rev().take_while(|it| it.kind != "forked");
+    let opened = own.filter(|it| it.kind == "side" && it.standing == Standing::Verified);
+    opened
+        .filter_map(|it| Some(it.body::<serde_json::Value>().ok()?["session"].as_str()?.to_owned()))
+}
+
+fn doomed(reading: &Reading, id: &str) -> Result<Option<Doomed>, Error> {
     if let Some(damage) = reading.damage.iter().find(|it| it.problem != Problem::UnsignedTail) {
         return Err(Error::Damaged(*damage));
     }

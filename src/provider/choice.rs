@@ -13,6 +13,12 @@ pub struct Choice {
     pub effort: Option<Effort>,
 }
 
+impl Choice {
+    pub fn names_an_endpoint(&self) -> bool {
+        self.provider.is_some() || self.base_url.is_some()
+    }
+}
+
 /// How hard a model should think. No model takes every level.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase", try_from = "String")]

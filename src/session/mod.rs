@@ -4,6 +4,7 @@
 mod actor;
 mod launch;
 mod lookup;
+mod moving;
 mod program;
 mod retention;
 mod sending;
@@ -16,6 +17,7 @@ use std::time::Duration;
 
 pub use launch::{AuthorityFlags, Launch, OWN_PROGRAM, Resume, SessionError, earlier_policy_flag};
 pub use lookup::Among;
+pub use moving::announce_move;
 pub use program::{check_runtimes, rehearse, run_program};
 pub use retention::{Notice, Retention};
 

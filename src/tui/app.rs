@@ -84,6 +84,7 @@ impl App {
         }
         let mailbox = Mailbox::open()?;
         let (session, state, earlier) = start(&launch, &mailbox, &settings)?;
+        let session = unless_it_would_leave(session, &models, &earlier)?;
         let screen = Screen::open(mode)?;
         let history = History::new(&launch);
         let mut feed = Feed::new(theme, screen.size().0, mode);
@@ -264,6 +265,9 @@ impl App {
     pub fn restart(&mut self, launch: Launch) -> Result<(), SessionError> {
         self.settle()?;
         let (session, state, earlier) = start(&launch, &self.mailbox, &self.settings)?;
+        let session = unless_it_would_leave(session, &self.models, &earlier).inspect_err(|_| {
+            self.mailbox.take_all();
+        })?;
         (self.launch, self.state) = (launch, state);
         (self.offers, self.attached) = (None, None);
         self.accepted.clear();
@@ -276,6 +280,16 @@ impl App {
 }
 
 /// Once the journal cannot be written nothing more can happen, so there is nothing to stay for.
+fn unless_it_would_leave(
+    session: Session,
+    models: &Models,
+    earlier: &[crate::history::Line],
+) -> Result<Session, SessionError> {
+    let Err(refusal) = models.announce_move(earlier) else { return Ok(session) };
+    session.close()?;
+    Err(refusal.into())
+}
+
 fn is_fatal(error: &SessionError) -> bool {
     matches!(error, SessionError::Journal(_) | SessionError::Crashed)
 }

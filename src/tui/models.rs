@@ -8,6 +8,7 @@ use super::draw::{Choice as Row, Picker, Role};
 use super::mailbox::Mail;
 use super::menu::{Among, Menu};
 use crate::config::{Settings, UsageError};
+use crate::history::Line;
 use crate::provider::{Choice, Client, Endpoint, Model, SetupError};
 use crate::session::{Launch, Request, SessionError, require_price};
 
@@ -77,6 +78,12 @@ impl Models {
             Current::Served(client) => Some(client.endpoint()),
             Current::None | Current::Keyless(_) | Current::Scripted(_) => None,
         }
+    }
+
+    /// What to say before these records go to a provider that no flag named.
+    pub fn announce_move(&self, earlier: &[Line]) -> Result<Option<String>, UsageError> {
+        let unnamed = self.endpoint().filter(|_| !self.flags.names_an_endpoint());
+        unnamed.map_or(Ok(None), |it| crate::session::announce_move(earlier, it.host()))
     }
 
     pub fn advice(&self) -> String {
@@ -195,11 +202,18 @@ impl App {
                 });
             }
             Current::Served(_) => {
+                let from_flags = self.models.flags.names_an_endpoint();
                 self.choose(Choice { model: Some(id.to_owned()), ..self.choice() })?;
                 self.feed.note(
                     Role::Good,
                     &format!("The model is {id}, from the next turn and in later sessions."),
                 );
+                if let Some(host) =
+                    self.models.endpoint().filter(|_| from_flags).map(Endpoint::host)
+                {
+                    let said = format!("They will use this launch's provider too, at {host}.");
+                    self.feed.note(Role::Warn, &said);
+                }
             }
         }
         Ok(())

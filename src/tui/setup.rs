@@ -53,6 +53,9 @@ impl App {
         ));
         self.feed.gap();
         self.feed.restore(earlier);
+        if let Ok(Some(moving)) = self.models.announce_move(earlier) {
+            self.feed.note(Role::Warn, &moving);
+        }
         self.take_mail();
         self.use_model();
         if let Some(tour) = &mut self.tour {

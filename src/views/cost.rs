@@ -84,7 +84,10 @@ impl fmt::Display for Cost {
         row(to, "Cost", [or_unknown(self.cost_usd)])?;
         row(to, "Estimated", self.estimated_usd.map(dollars))?;
         row(to, "Shared spending", self.shared_usd.map(dollars))?;
-        let ceiling = |it: &Ceiling| format!("{} spent of {}", dollars(it.spent_usd), it.limit_usd);
+        let ceiling = |it: &Ceiling| {
+            let floor = if self.cost_usd.is_none() { "at least " } else { "" };
+            format!("{floor}{} spent of {}", dollars(it.spent_usd), it.limit_usd)
+        };
         row(to, "Ceiling", self.ceiling.as_ref().map(ceiling))?;
         for Spending { model_id, cost_usd, price } in &self.models {
             let unpriced = || vec![format!("no price; give one under [models.{model_id:?}]")];

@@ -38,6 +38,18 @@ fn messages(request: &Request) -> Vec<Value> {
 }
 
 #[test]
+fn a_turn_with_too_few_requests_for_a_summary_spends_none_on_one() {
+    let world = World::new();
+    turn(&world, &[], "One", [say("First.")]).exits(0);
+    turn(&world, &["--continue"], "Two", [filling("Second.", 170_000)]).exits(0);
+    turn(&world, &["--continue", "--max-turns", "1"], "Three", [filling("Third.", 170_000)])
+        .exits(0);
+    assert!(!world.model.requests().iter().any(is_summary));
+    turn(&world, &["--continue", "--max-turns", "9"], "Four", []).exits(0);
+    assert!(world.model.requests().iter().any(is_summary));
+}
+
+#[test]
 fn compact_shrinks_the_request_and_not_the_record_and_resume_agrees() {
     let world = World::new();
     world.write("AGENTS.md", "Indent with tabs.\n");

@@ -46,6 +46,23 @@ fn a_conversation_can_move_to_the_other_wire_format() {
 }
 
 #[test]
+fn a_local_conversation_does_not_move_to_a_public_host_unasked() {
+    let world = World::new();
+    world.turn(&[], [say("Private.")]).exits(0);
+    let go_on = |url: &str| {
+        world.write(world.state.join("config.toml"), format!("base_url = {url:?}\nmodel = 'm'\n"));
+        world.vouchsafe(&["--continue", "-p", "More."])
+    };
+    go_on("https://gateway.invalid/v1").exits(2).stderr.has("send all of it to gateway.invalid");
+    let mut terminal = world.on_terminal(world.command(&world.program).arg("--continue"), 120, 30);
+    assert_eq!(terminal.ends().code(), Some(2));
+    let other = Model::start();
+    go_on(&other.url()).exits(0).stderr.has("It now goes to");
+    other.heard().has("Private.");
+    go_on(&other.url()).exits(0).stderr.lacks("It now goes to");
+}
+
+#[test]
 fn resume_keeps_grants_and_drops_full_access() {
     let world = World::new();
     world.turn(&[FULL_ACCESS, &["--grant", "write:a"]].concat(), []).exits(0);

@@ -115,6 +115,20 @@ fn a_trace_holds_bodies_only_when_asked_twice_and_never_the_key() {
 }
 
 #[test]
+fn a_retry_that_fails_keeps_the_answer() {
+    let world = World::new();
+    let mut terminal =
+        world.terminal(ASSISTED, [say("Only answer."), Reply::Raw(400, "{}".into())]);
+    terminal.enter("Go.").shows("Only answer.").idles();
+    terminal.enter("/model retry").shows("rejected the request").idles();
+    terminal.enter("Go on.").shows("Done.");
+    terminal.quit();
+    world.turn(&["--continue"], []).exits(0);
+    let kept = world.model.requests().into_iter().map(|it| it.body.contains("Only answer."));
+    assert_eq!(kept.collect::<Vec<_>>(), [false, false, true, true]);
+}
+
+#[test]
 fn retry_keeps_finished_effects_and_sets_the_answer_aside() {
     let world = World::new();
     let refused = Reply::Raw(400, "{}".into());

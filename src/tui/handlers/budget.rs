@@ -69,7 +69,8 @@ impl App {
                 },
             );
         let money = budget.ceiling.map_or("no ceiling".to_owned(), |ceiling| {
-            format!("{} spent of {ceiling}", dollars(budget.spent_usd()))
+            let floor = if state.cost_usd().is_none() { "at least " } else { "" };
+            format!("{floor}{} spent of {ceiling}", dollars(budget.spent_usd()))
         });
         let turns = format!("{most} for one prompt; the latest used {}", state.round_requests);
         let rows = [("Model requests", turns), ("Time", time), ("Dollars", money)];

@@ -5,7 +5,10 @@ use std::fmt;
 
 use serde::Serialize;
 use vouchsafe_journal::{Entry, Head, Store};
-use vouchsafe_policy::{Action, Authority, Change, Decision, EVALUATOR, Mode, Profile, decide};
+use vouchsafe_policy::{
+    Action, Authority, Capability, Change, Decision, EVALUATOR, Mode, Profile, Scope, Verdict,
+    decide,
+};
 
 use super::{Candidate, Comparison};
 use crate::broker::JournalError;
@@ -29,7 +32,7 @@ pub struct Replay {
     pub decisions: usize,
     pub effects: usize,
     pub grants: usize,
-    /// Of the grants, those that a person kept in an earlier session.
+    /// Of the grants, those kept in an earlier session or lent to a side conversation.
     pub inherited: usize,
     pub findings: Vec<Finding>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -94,9 +97,10 @@ impl Replay {
                 }
                 Record::Authority { change, by, .. } if !narrows(&state.authority, change, by) => {
                     replay.grants += 1;
-                    replay.inherited += usize::from(*by == Who::Kept);
+                    let lent = state.side_of.is_some() && is_lent(by, change);
+                    replay.inherited += usize::from(*by == Who::Kept || lent);
                     let detail = || format!("{by} cannot make this change: {}", entry.body);
-                    (!may_grant(by, change)).then(|| (Problem::UntracedGrant, detail()))
+                    (!lent && !may_grant(by, change)).then(|| (Problem::UntracedGrant, detail()))
                 }
                 _ => None,
             };
@@ -201,6 +205,19 @@ fn narrows(authority: &Authority, change: &Change, by: &Who) -> bool {
             | Change::Mark { .. }
             | Change::Unmark(_)
             | Change::Lapse { .. } => true,
+            _ => false,
+        }
+}
+
+/// What a side conversation takes from its parent, which is leave to read and no more.
+fn is_lent(by: &Who, change: &Change) -> bool {
+    matches!(by, Who::Rule(rule) if rule == "side")
+        && match change {
+            Change::Rule { capability, verdict } => {
+                *capability == Capability::Read || *verdict == Some(Verdict::Deny)
+            }
+            Change::Expand(expansion) => matches!(expansion.scope, Scope::Read(_)),
+            Change::Policy(_) | Change::AddDirectory(_) | Change::Trust(_) => true,
             _ => false,
         }
 }

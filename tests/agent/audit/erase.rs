@@ -22,6 +22,19 @@ fn content_goes_only_with_a_yes_and_the_chain_still_verifies_and_replays() {
 }
 
 #[test]
+fn side_conversations_replay_and_are_erased_with_their_parent() {
+    let world = World::new();
+    let flags = [ASSISTED, &["--grant", "write:../notes"]].concat();
+    let mut terminal = world.terminal(&flags, [read("README.md"), say("Regrettable.")]);
+    terminal.enter("/side Why?").shows("Back in the main").idles();
+    terminal.quit();
+    world.vouchsafe(&["audit", "replay", "--all"]).exits(0).stdout.has("in 2 sessions");
+    world.stored().has("Regrettable.");
+    world.vouchsafe(&["audit", "erase", "--yes"]).exits(0);
+    world.stored().lacks("Regrettable.");
+}
+
+#[test]
 fn an_open_session_is_left_and_named() {
     let world = World::new();
     let _turn = Process::start(&mut world.headless(ASSISTED, [bash("touch started; sleep 300")]));
