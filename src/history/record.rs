@@ -15,41 +15,6 @@ use crate::config::SessionKind;
 use crate::provider::{ImageFacts, ModelInfo, Stop, Usage};
 use crate::sandbox::Confinement;
 
-/// The names of a record's pieces of content.
-pub mod part {
-    /// One line that says what a call asked for, or the whole command.
-    pub const SUMMARY: &str = "summary";
-    pub const TEXT: &str = "text";
-    pub const REPLY: &str = "reply";
-    /// An attached picture, as its file held it.
-    pub const PICTURE: &str = "picture";
-    pub const TOOLS: &str = "tools";
-    /// A result too long to be shown whole.
-    pub const FULL: &str = "full";
-    /// What the model was given in place of a quarantined result, which `FULL` holds.
-    pub const REFERENCE: &str = "reference";
-    /// A processor's system prompt.
-    pub const SYSTEM: &str = "system";
-    /// The bodies of a traced request.
-    pub const REQUEST: &str = "request";
-    pub const RESPONSE: &str = "response";
-    pub const DIFF: &str = "diff";
-    pub const DIGEST: &str = "digest";
-    pub const VOUCH: &str = "vouch";
-    pub const CHANGES: &str = "changes";
-    /// The last output of a job.
-    pub const OUTPUT: &str = "output";
-    /// The scopes that would likely have let a failed command through.
-    pub const GRANTS: &str = "grants";
-    /// The contents of the files in `CHANGES`, before and after.
-    pub const IMAGES: &str = "images";
-
-    /// Whether it is left on disk until it is asked for.
-    pub fn is_bulky(name: &str) -> bool {
-        [FULL, IMAGES, OUTPUT, REQUEST, RESPONSE].contains(&name)
-    }
-}
-
 /// The kinds in the journal of a `/lab` trial, which no fold reads.
 pub mod lab {
     pub const TRIAL: &str = "trial";
@@ -257,7 +222,7 @@ pub enum Resolution {
 impl Ruling {
     /// If this is about a connection that a call made on its way, that call's operation.
     pub fn within(&self) -> Option<&str> {
-        self.operation.rsplit_once(CONNECTION).map(|(call, _)| call)
+        self.operation.rsplit_once(super::operation::CONNECTION).map(|(call, _)| call)
     }
 
     pub fn permits(&self) -> bool {
@@ -397,54 +362,4 @@ impl Line {
     pub fn json<T: DeserializeOwned>(&self, part: &str) -> Option<T> {
         serde_json::from_slice(self.content.get(part)?).ok()
     }
-}
-
-/// The operation of a reply's call, counted from 0.
-pub fn call_operation(reply: &str, index: usize) -> String {
-    format!("{reply}.{}", index + 1)
-}
-
-/// The reverse of [`call_operation`], if this is the operation of a reply's call.
-pub fn call_of(operation: &str) -> Option<(&str, usize)> {
-    let (reply, number) = operation.rsplit_once('.')?;
-    Some((reply, number.parse::<usize>().ok()?.checked_sub(1)?))
-}
-
-/// The operation of the job that a call started. Its one outcome is the job's end.
-pub fn job_operation(call: &str) -> String {
-    format!("{call}.job")
-}
-
-const PROCESSOR: &str = ".model";
-
-/// The operation of the model request that a `process` call makes.
-pub fn processor_operation(call: &str) -> String {
-    format!("{call}{PROCESSOR}")
-}
-
-pub fn is_processor(operation: &str) -> bool {
-    operation.ends_with(PROCESSOR)
-}
-
-const SUMMARISER: &str = ".summary";
-
-/// The operation of the session's request `number`, if it asks for a summary.
-pub fn summary_operation(number: u64) -> String {
-    format!("op{number}{SUMMARISER}")
-}
-
-pub fn is_summary(operation: &str) -> bool {
-    operation.ends_with(SUMMARISER)
-}
-
-/// Whether the request is a processor's or a summariser's, whose reply is no message of the context.
-pub fn is_aside(operation: &str) -> bool {
-    is_processor(operation) || is_summary(operation)
-}
-
-const CONNECTION: &str = ".net";
-
-/// The operation of a call's decision on a host. It has no outcome: the call's lists those reached.
-pub fn connection_operation(call: &str, number: usize) -> String {
-    format!("{call}{CONNECTION}{number}")
 }

@@ -1,0 +1,51 @@
+//! The names that tie together the records of one request or call.
+
+/// The operation of a reply's call, counted from 0.
+pub fn call_operation(reply: &str, index: usize) -> String {
+    format!("{reply}.{}", index + 1)
+}
+
+/// The reverse of [`call_operation`], if this is the operation of a reply's call.
+pub fn call_of(operation: &str) -> Option<(&str, usize)> {
+    let (reply, number) = operation.rsplit_once('.')?;
+    Some((reply, number.parse::<usize>().ok()?.checked_sub(1)?))
+}
+
+/// The operation of the job that a call started. Its one outcome is the job's end.
+pub fn job_operation(call: &str) -> String {
+    format!("{call}.job")
+}
+
+const PROCESSOR: &str = ".model";
+
+/// The operation of the model request that a `process` call makes.
+pub fn processor_operation(call: &str) -> String {
+    format!("{call}{PROCESSOR}")
+}
+
+pub fn is_processor(operation: &str) -> bool {
+    operation.ends_with(PROCESSOR)
+}
+
+const SUMMARISER: &str = ".summary";
+
+/// The operation of the session's request `number`, if it asks for a summary.
+pub fn summary_operation(number: u64) -> String {
+    format!("op{number}{SUMMARISER}")
+}
+
+pub fn is_summary(operation: &str) -> bool {
+    operation.ends_with(SUMMARISER)
+}
+
+/// Whether the request is a processor's or a summariser's, whose reply is no message of the context.
+pub fn is_aside(operation: &str) -> bool {
+    is_processor(operation) || is_summary(operation)
+}
+
+pub(super) const CONNECTION: &str = ".net";
+
+/// The operation of a call's decision on a host. It has no outcome: the call's lists those reached.
+pub fn connection_operation(call: &str, number: usize) -> String {
+    format!("{call}{CONNECTION}{number}")
+}
