@@ -37,7 +37,10 @@ pub struct Manifest {
     pub content: Contents,
     /// The last authentic record of each session.
     pub sessions: BTreeMap<String, Option<Head>>,
-    /// The same for the ledger.
+    /// These were all the sessions on disk, so any other in the ledger was deleted.
+    #[serde(default)]
+    pub whole: bool,
+    /// The ledger's last authentic record.
     pub ledger: Option<Head>,
     /// The length of each further entry.
     pub files: BTreeMap<String, u64>,
@@ -66,6 +69,7 @@ impl Store {
             created: Timestamp::now(),
             content,
             sessions: BTreeMap::new(),
+            whole: false,
             ledger: None,
             files: BTreeMap::new(),
         };
@@ -91,6 +95,7 @@ impl Store {
             manifest.sessions.insert(id.clone(), gather(&self.existing(id)?, content)?);
         }
         manifest.ledger = gather(&self.ledger_place(), Contents::LeftOut)?;
+        manifest.whole = self.sessions()?.iter().all(|id| manifest.sessions.contains_key(id));
 
         let mut signed = serde_json::to_vec(&manifest).map_err(refuse)?;
         record::seal(&mut signed, 0, &key, Domain::Bundle);

@@ -58,6 +58,8 @@ impl Store {
     /// set aside and a `recovered` record says so.
     pub fn open(&self, id: &str) -> Result<(Writer, Vec<Entry>)> {
         let place = self.existing(id)?;
+        // Without a key, this fails before the lease makes a directory for one.
+        self.key()?;
         let lease = self.lease_key()?;
         let (writer, entries) = take_over(place, Key::load(&self.key_path())?)?;
         Ok((writer.holding(lease), entries))

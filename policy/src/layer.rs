@@ -223,6 +223,11 @@ impl Layer {
         })
     }
 
+    /// Whether it has a key that only the managed file may have.
+    pub fn is_for_the_ceiling(&self) -> bool {
+        self.providers.is_some() || self.erasure.is_some()
+    }
+
     /// Makes this the layer of a file within the agent's reach: removes everything that could widen
     /// authority, and says what it removed.
     pub fn narrow(&mut self) -> Vec<String> {

@@ -56,13 +56,17 @@ pub fn load_policy(
     let preset = preset.map(|layer| Layer { from_flag: true, ..layer });
     let file = flag.filter(|_| preset.is_none());
     loaded.policy.layers.extend(preset.or_else(|| Layer::preset("default", ground)));
-    // A session says so when it cannot read the settings, and then sends nothing.
-    let witnesses = super::Settings::load(dirs).unwrap_or_default().witness;
+    // A session says so when it cannot read the settings, and then sends nothing. That must be no
+    // way to silence an administrator's witness.
+    let witnesses = match super::Settings::load(dirs) {
+        Err(error) if managed::read(managed::MANAGED_SETTINGS)?.is_some() => return Err(error),
+        settings => settings.unwrap_or_default().witness,
+    };
     loaded.policy.layers.extend(witnesses.guard(ground)?);
     for (kind, named) in files(dirs, ground, file, project) {
         let read = read(&named, kind, ground, reach).map_err(UsageError::from_cause)?;
         let Some((layer, path, dropped)) = read else { continue };
-        if kind != LayerKind::Managed && (layer.providers.is_some() || layer.erasure.is_some()) {
+        if kind != LayerKind::Managed && layer.is_for_the_ceiling() {
             let only = managed::POLICY;
             return Err(UsageError(format!("{path}: only {only} can set providers or erasure")));
         }

@@ -17,6 +17,9 @@ pub struct Erasure {
     pub sessions: Vec<Doomed>,
     /// Sessions that are open or damaged.
     pub left: Vec<Left>,
+    /// Sessions with an earlier erasure, which a crash may have cut short.
+    #[serde(skip)]
+    earlier: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -47,6 +50,8 @@ impl Erasure {
             }
             let found = store.read(&id).and_then(|reading| {
                 left.extend(sides(&reading).filter(|side| store.exists(side).is_ok()));
+                let was_erased = reading.entries.iter().any(|it| it.kind == kind::ERASED);
+                plan.earlier.extend(was_erased.then(|| id.clone()));
                 doomed(&reading, &id)
             });
             match found {
@@ -66,6 +71,13 @@ impl Erasure {
             match opened.and_then(|(mut writer, _)| writer.erase(Erase::All, reason)) {
                 Ok(_) => self.sessions.push(session),
                 Err(error) => self.leave(&session.session_id, &error),
+            }
+        }
+        // Opening a session finishes its erasures, so one that is open has had that done.
+        for id in std::mem::take(&mut self.earlier) {
+            match store.open(&id) {
+                Ok(_) | Err(Error::Locked(_) | Error::Damaged(_)) => {}
+                Err(error) => self.leave(&id, &error),
             }
         }
         self.erased = true;

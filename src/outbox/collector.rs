@@ -37,6 +37,19 @@ impl Collector {
         Some(Self { url, content: settings.content, headers })
     }
 
+    /// Content goes only where a conversation may.
+    pub fn under_the_ceiling(mut self) -> Self {
+        let (name, port) = (self.url.host_str(), self.url.port_or_known_default());
+        let host = format!("{}:{}", name.unwrap_or_default(), port.unwrap_or_default());
+        let admitted = || crate::config::Ceiling::load()?.admit_provider(&host);
+        if self.content
+            && let Err(refusal) = admitted()
+        {
+            self.headers = Err(refusal.0);
+        }
+        self
+    }
+
     /// Returns what it said if it refused some of the records for good.
     pub fn post(&self, body: Vec<u8>) -> Result<Option<String>, Fault> {
         let headers = self.headers.clone().map_err(Fault::Destination)?;

@@ -25,7 +25,7 @@ pub use self::courier::Courier;
 pub use self::health::Health;
 use self::route::{Patience, Route, Target};
 use self::witness::Witness;
-use crate::config::{Dirs, Env, Settings, UsageError};
+use crate::config::{Dirs, Env, Settings, Source, UsageError};
 
 /// How long overdue heads are tried again before work is refused.
 const LAST_CHANCE: Duration = Duration::from_secs(10);
@@ -57,14 +57,17 @@ pub struct Outbox {
 
 impl Outbox {
     pub fn load(dirs: &Dirs, env: &Env) -> Result<Self, UsageError> {
-        let Settings { witness, telemetry, .. } = Settings::load(dirs)?;
+        let Settings { witness, telemetry, sources, .. } = Settings::load(dirs)?;
         let (interval, paths) = (witness.interval(), witness.paths());
         let witnesses = [
             witness.syslog.map(Witness::Syslog),
             witness.directory.map(|it| Witness::Directory(it.0)),
             witness.command.map(|it| Witness::Command(it, env.clone())),
         ];
-        let collector = collector::Collector::of(&telemetry, env).map(Target::Collector);
+        let collector = collector::Collector::of(&telemetry, env);
+        let is_managed = sources.of("telemetry") == Source::Managed;
+        let collector = collector.map(|it| if is_managed { it } else { it.under_the_ceiling() });
+        let collector = collector.map(Target::Collector);
         let targets = witnesses.into_iter().flatten().map(Target::Witness).chain(collector);
         let routes = targets.map(|target| Arc::new(Route::new(target, dirs))).collect();
         Ok(Self { routes, interval, paths })

@@ -4,10 +4,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use vouchsafe_policy::{
-    AbsPath, Authority, Change, Ground, Mode, Policy, Profile, Reach, Scope, Subject, Trust,
-    TrustRule,
-};
+use vouchsafe_policy::{AbsPath, Authority, Ground, Mode, Policy, Profile, Trust};
 
 use super::lookup::{Among, can_go_on};
 use super::{Event, Live, Sink};
@@ -16,7 +13,6 @@ use crate::broker::{
 };
 use crate::config::{
     Dirs, Env, Keeper, Kept, LoadedPolicy, Progressed, SessionKind, Settings, UsageError,
-    load_policy,
 };
 use crate::history::{Allowance, Fork, Header, Line, Log, Record, State};
 use crate::outbox::{Courier, Outbox};
@@ -105,18 +101,6 @@ impl Launch {
 
     pub fn marks(&self) -> Marks {
         Marks::new(&self.dirs.workspace_state(&self.workspace))
-    }
-
-    /// Why a policy file is not loaded, if it is marked.
-    fn marked_policy(&self, named: &Path) -> Result<Option<String>, UsageError> {
-        let Ok(path) = resolve(named) else { return Ok(None) };
-        let marked = self.marks().among([&path].into_iter()).map_err(UsageError::from_cause)?;
-        Ok(marked.first().map(|it| {
-            format!(
-                "{path} is marked ({}), so it is not loaded; see /trust changes",
-                it.cause.in_words()
-            )
-        }))
     }
 
     pub(super) fn open(
@@ -314,80 +298,6 @@ impl Launch {
         log.append(Record::Resumed { build: crate::BUILD.to_owned() }, &[])?;
         Ok((log, lines))
     }
-
-    fn grants(&self, ground: &Ground) -> Result<Vec<(&'static str, Grant)>, UsageError> {
-        let AuthorityFlags { trust, add_dirs, grants, vouches, mode, profile, .. } = &self.flags;
-        let real = |path: &str| resolve(&ground.workspace.expand(path, &ground.home));
-        let mut all = Vec::new();
-        if let Some(trust) = *trust {
-            let flag = if trust == Trust::Trusted { "--trust" } else { "--no-trust" };
-            let subject = Subject::Path(ground.workspace.clone());
-            all.push((flag, Grant::Trust(TrustRule { subject, trust })));
-        }
-        all.extend(mode.map(|mode| ("--mode", Grant::Mode(mode))));
-        all.extend(profile.map(|profile| ("--profile", Grant::Profile(profile))));
-        for path in add_dirs {
-            let path = real(path).map_err(|bad| UsageError(format!("--add-dir: {bad}")))?;
-            all.push(("--add-dir", Grant::AddDirectory(path)));
-        }
-        for scope in grants {
-            let scope = Scope::parse_with(scope, real);
-            let scope = scope.map_err(|bad| UsageError(format!("--grant: {bad}")))?;
-            all.push(("--grant", Grant::Expand { scope, expires_at: None }));
-        }
-        all.extend(vouches.iter().map(|command| ("--vouch", Grant::Vouch(command.clone()))));
-        Ok(all)
-    }
-
-    /// Which files count, and for how much, depends on the trust and reach that the session will
-    /// have once `grants` are applied.
-    pub(super) fn policy(
-        &self,
-        ground: &Ground,
-        before: Option<&Authority>,
-        grants: &[&Grant],
-    ) -> Result<LoadedPolicy, UsageError> {
-        let granted = grants.iter().filter_map(|grant| match grant {
-            Grant::AddDirectory(path) => Some(path),
-            Grant::Expand { scope, .. } => scope.path(),
-            _ => None,
-        });
-        let granted = granted.chain([&ground.workspace]);
-        let mut reach: Vec<_> =
-            granted.map(|it| Reach { path: it.clone(), writable: true }).collect();
-        reach.extend(before.iter().flat_map(|authority| authority.reach(now())));
-        let flag = self.flags.policy.clone().or_else(|| before.and_then(earlier_policy_flag));
-        let load = |trust| load_policy(&self.dirs, ground, flag.as_deref(), &reach, trust);
-        if let Some(file) = &flag
-            && let Some(why) = self.marked_policy(&ground.workspace.expand(file, &ground.home))?
-        {
-            return Err(UsageError(format!("--policy: {why}")));
-        }
-        let mut loaded = load(Trust::Untrusted)?;
-        let fresh = || Authority::new(ground.clone(), loaded.policy.clone());
-        let mut authority = before.cloned().unwrap_or_else(fresh);
-        authority.apply(&Change::Policy(loaded.policy.clone()));
-        for grant in grants {
-            match grant {
-                Grant::Trust(rule) => authority.apply(&Change::Trust(rule.clone())),
-                Grant::AddDirectory(path) => authority.apply(&Change::AddDirectory(path.clone())),
-                _ => {}
-            }
-        }
-        if authority.trust_of_path(&ground.workspace) == Trust::Trusted {
-            match self.marked_policy(&ground.workspace.join(".vouchsafe/policy.toml"))? {
-                Some(why) => loaded.warnings.push(why),
-                None => return load(Trust::Trusted),
-            }
-        }
-        Ok(loaded)
-    }
-}
-
-/// A resumed session keeps its `--policy`, so that leaving the flag off cannot drop a deny rule.
-pub fn earlier_policy_flag(authority: &Authority) -> Option<String> {
-    let layer = authority.policy.layers.iter().find(|layer| layer.from_flag)?;
-    Some(layer.origin.clone())
 }
 
 /// An id that a person gave was found on disk, so only the latest session's can lead nowhere.

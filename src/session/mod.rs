@@ -2,6 +2,7 @@
 //! terminal or a script, drives a session through this and nothing else.
 
 mod actor;
+mod flags;
 mod launch;
 mod lookup;
 mod moving;
@@ -15,7 +16,8 @@ use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-pub use launch::{AuthorityFlags, Launch, OWN_PROGRAM, Resume, SessionError, earlier_policy_flag};
+pub use flags::earlier_policy_flag;
+pub use launch::{AuthorityFlags, Launch, OWN_PROGRAM, Resume, SessionError};
 pub use lookup::Among;
 pub use moving::announce_move;
 pub use program::{check_runtimes, rehearse, run_program};

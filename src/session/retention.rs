@@ -63,7 +63,7 @@ impl Retention {
             format!("retention_days = {days}{}", if self.managed { " (managed)" } else { "" });
         let (mut after, mut named, mut erased) = (Swept::default(), Vec::new(), Vec::new());
         for id in store.sessions().map_err(UsageError::from_cause)? {
-            let old = id < young && id != open;
+            let old = *id.trim_start_matches("lab-") < *young && id != open;
             let Some(now) = old.then(|| length(&id)).flatten() else { continue };
             if before.settled.get(&id) == Some(&now) {
                 after.settled.insert(id, now);

@@ -198,9 +198,10 @@ fn a_turn_goes_on_whole_when_an_automatic_summary_fails() {
 fn an_automatic_summary_counts_towards_the_turns_limit_and_one_asked_for_does_not() {
     let world = World::new();
     turn(&world, ASSISTED, "Oldest", [filling("One.", 170_000)]).exits(0);
-    let limited = ["--continue", "--max-turns", "1"];
-    turn(&world, &limited, "Newest", [say("GIST")]).exits(1).stderr.has("limit of 1");
-    assert!(is_summary(&last(&world)));
+    let limited = ["--continue", "--max-turns", "3"];
+    let script = [say("GIST"), read("README.md"), read("README.md")];
+    turn(&world, &limited, "Newest", script).exits(1).stderr.has("limit of 3");
+    assert!(is_summary(&world.model.requests()[1]));
     let mut terminal = world.terminal(&limited, [say("GIST")]);
     terminal.enter("/compact").shows("summarised turn 2");
     terminal.quit();

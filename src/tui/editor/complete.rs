@@ -60,6 +60,11 @@ fn commands(query: &str, has_argument: bool) -> Vec<Choice> {
         .iter()
         .copied()
         .filter(|it| Some(*it) != exact && it.name().starts_with(&query));
+    // `/model` comes before `/models`.
+    let extends = |it: &Command| {
+        longer.clone().any(|other| other != *it && it.name().starts_with(other.name()))
+    };
+    let (later, first): (Vec<_>, Vec<_>) = longer.clone().partition(extends);
     let choice = |command: Command| Choice {
         text: format!("/{}", command.name()),
         note: command.summary(),
@@ -69,7 +74,7 @@ fn commands(query: &str, has_argument: bool) -> Vec<Choice> {
             !matches!(command.argument(), Argument::Needed(_))
         },
     };
-    exact.into_iter().chain(longer).map(choice).collect()
+    exact.into_iter().chain(first).chain(later).map(choice).collect()
 }
 
 fn paths(query: &str, files: &[String]) -> Vec<Choice> {

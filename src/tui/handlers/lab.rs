@@ -69,8 +69,12 @@ impl App {
             let why = "It has no file to install: it is a preset, for --policy, or was erased.";
             return Err(refuse(why.to_owned()));
         };
-        Layer::parse(&text, LayerKind::User, &trial.facts.policy, &self.state.authority.ground)
-            .map_err(UsageError::from_cause)?;
+        let layer =
+            Layer::parse(&text, LayerKind::User, &trial.facts.policy, &self.state.authority.ground)
+                .map_err(UsageError::from_cause)?;
+        if layer.is_for_the_ceiling() {
+            return Err(refuse("Only the managed policy can set providers or erasure.".to_owned()));
+        }
         let path = user_policy_path(&self.launch.dirs);
         let before = read_text(&path)?.unwrap_or_default();
         if before == text {
@@ -113,7 +117,7 @@ fn find(store: &Store, name: &str) -> Result<Trial, SessionError> {
     let fits =
         |id: &String| *id == name || id.rsplit('-').next().is_some_and(|it| it.starts_with(&name));
     match &Vec::from_iter(Trial::ids(store)?.into_iter().filter(fits))[..] {
-        [id] => Ok(Trial::read(store, id)?),
+        [id] => Ok(Trial::read(store, id)?.described(store)),
         [] => Err(refuse(format!("There is no trial {name}. /lab lists them."))),
         _ => Err(refuse(format!("Several trials start with {name}."))),
     }

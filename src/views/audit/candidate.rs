@@ -122,17 +122,21 @@ impl Comparison {
         }
         let decision = decide(&state.authority, &request);
         if decision.verdict != ruling.decision.verdict {
-            let object = object(&request.action, &state.authority.ground.workspace).or(text);
             self.changes.push(Difference {
                 sequence: line.seq,
                 operation_id: ruling.operation.clone(),
-                summary: format!("{} {}", request.tool, clip(&object.unwrap_or_default(), 160)),
+                summary: summary(line, ruling, &state.authority.ground.workspace),
                 recorded: ruling.decision.verdict,
                 verdict: decision.verdict,
                 rule: decision.rule,
             });
         }
     }
+}
+
+pub(super) fn summary(line: &Line, ruling: &Ruling, workspace: &AbsPath) -> String {
+    let object = object(&ruling.request.action, workspace).or_else(|| line.text(part::SUMMARY));
+    format!("{} {}", ruling.request.tool, clip(&object.unwrap_or_default(), 160))
 }
 
 /// What the chain itself says of a request's object.

@@ -10,9 +10,9 @@ use vouchsafe_policy::Verdict;
 
 use super::candidate::Difference;
 use super::{Candidate, Replay};
-use crate::history::{Header, Who, lab, part};
+use crate::history::{Header, Record, Who, lab, part};
 use crate::text::{Inert, count};
-use crate::views::row;
+use crate::views::{Stored, row};
 
 const PREFIX: &str = "lab-";
 const RESULTS: &str = "results";
@@ -69,7 +69,9 @@ impl Trial {
             if let Some(found) = replay.candidate.filter(|_| replay.consistent) {
                 decisions += replay.decisions;
                 undetermined += found.undetermined.len();
-                let (session, head, changes) = (id.clone(), replay.head, found.changes);
+                let (session, head, mut changes) = (id.clone(), replay.head, found.changes);
+                // A command's text stays in its own session, where erasure reaches it.
+                changes.iter_mut().for_each(|it| it.summary.clear());
                 results.push(Tried { session, head, changes });
             }
         }
@@ -91,7 +93,23 @@ impl Trial {
         let mut journal = store.create(&id, header)?;
         journal.append(lab::TRIAL, &facts, &content)?;
         journal.commit()?;
-        Self::read(store, &id)
+        Ok(Self::read(store, &id)?.described(store))
+    }
+
+    /// Adds what each changed decision was about, as far as its session still says.
+    pub fn described(mut self, store: &Store) -> Self {
+        for tried in self.results.iter_mut().flatten().filter(|it| !it.changes.is_empty()) {
+            let Ok(stored) = Stored::read(store, &tried.session) else { continue };
+            let Ok(workspace) = stored.workspace() else { continue };
+            for change in &mut tried.changes {
+                if let Some((_, Some(line))) = stored.entries.get(change.sequence as usize)
+                    && let Record::Decision(ruling) = &line.record
+                {
+                    change.summary = super::candidate::summary(line, ruling, &workspace);
+                }
+            }
+        }
+        self
     }
 
     /// The ids of the trials, oldest first.

@@ -79,6 +79,7 @@ impl Replay {
                 Record::Decision(ruling) => {
                     replay.decisions += 1;
                     let call = ruling.within().unwrap_or(&ruling.operation);
+                    let call = call.strip_suffix(".job").unwrap_or(call);
                     let action = ruling.permits().then_some(&ruling.request.action);
                     allowed.entry(call).or_default().extend(action);
                     check_ruling(&state.authority, ruling)

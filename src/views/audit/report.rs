@@ -179,7 +179,7 @@ impl Filter {
         self.since.is_none_or(|since| row.timestamp >= since)
             && self.until.is_none_or(|until| row.timestamp < until)
             && (self.classes.is_empty() || self.classes.contains(&token(&row.operation_class)))
-            && self.path.as_ref().is_none_or(beneath)
+            && (more.files_unnamed > 0 || self.path.as_ref().is_none_or(beneath))
     }
 }
 

@@ -162,6 +162,8 @@ pub struct Machine {
     pub sessions: BTreeMap<String, (Store, Option<Head>)>,
     #[serde(skip)]
     listed: BTreeSet<String>,
+    #[serde(skip)]
+    sent_all: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -197,7 +199,8 @@ impl Fleet {
         fleet.missing_machines = absent.map(str::to_owned).collect();
         for (name, mut machine) in machines {
             let absent = machine.listed.iter().filter(|id| !machine.sessions.contains_key(*id));
-            machine.missing_sessions = absent.filter(|_| whole).cloned().collect();
+            machine.missing_sessions =
+                absent.filter(|_| whole || machine.sent_all).cloned().collect();
             fleet.machines.push(Machine { name: name.to_owned(), ..machine });
         }
         fleet.verified = fleet.problems().is_empty();
@@ -240,6 +243,7 @@ impl Machine {
         }
         let (listed, ledger) = bundle.ledger()?;
         self.listed.extend(listed);
+        self.sent_all |= manifest.whole;
         self.bundles.push(Packed {
             file,
             public_key: manifest.public_key,

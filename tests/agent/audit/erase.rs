@@ -35,6 +35,22 @@ fn side_conversations_replay_and_are_erased_with_their_parent() {
 }
 
 #[test]
+fn erasing_again_finishes_an_erasure_that_was_cut_short() {
+    let world = World::new();
+    world.turn(ASSISTED, [bash("touch regrettable")]).exits(0);
+    let pack = world.session().join("content.pack");
+    let before = std::fs::read(&pack).unwrap();
+    world.vouchsafe(&["audit", "erase", "--yes"]).exits(0);
+    world.write(&pack, before);
+    world.stored().has("touch regrettable");
+    world.vouchsafe(&["audit", "erase", "--yes"]).exits(0);
+    world.stored().lacks("touch regrettable");
+    // The command's files have lost their names, so it may have changed any.
+    let rows = world.vouchsafe(&["audit", "export", "--json", "--path", "regrettable"]);
+    assert_eq!(rows.exits(0).events()[0]["filesUnnamed"], 1);
+}
+
+#[test]
 fn an_open_session_is_left_and_named() {
     let world = World::new();
     let _turn = Process::start(&mut world.headless(ASSISTED, [bash("touch started; sleep 300")]));

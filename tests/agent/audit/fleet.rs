@@ -32,6 +32,10 @@ fn verifying_all_names_its_key_and_notices_a_deleted_session_or_ledger() {
     world.sh(&format!("mv {session:?} ../taken"));
     all().exits(4).stdout.has(session.file_name().unwrap().to_str().unwrap());
     world.vouchsafe(&["audit", "replay", "--all"]).exits(4).stderr.has("is gone");
+    world.vouchsafe(&["audit", "export", "--all", "-o", "../all.tar"]).exits(4);
+    let sent =
+        world.vouchsafe(&["audit", "verify", "--bundle", "../all.tar", "--key", &key(&world)]);
+    sent.exits(4).stdout.has("did not send");
     world.sh(&format!("mv ../taken {session:?}; rm -r \"$VOUCHSAFE_HOME/ledger\""));
     all().exits(4).stdout.has("the ledger is missing");
 }

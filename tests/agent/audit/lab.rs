@@ -32,6 +32,13 @@ fn trials_are_signed_and_can_be_compared() {
     world.vouchsafe(&["audit", "replay", "--all"]).exits(0);
     world.vouchsafe(&["sessions", "--all"]).exits(0).stdout.lacks("lab-");
 
+    world.sh(
+        "test -z \"$(grep -l 'bash git log' \"$VOUCHSAFE_HOME\"/sessions/lab-*/content.pack)\"",
+    );
+    world.write("ceiling.toml", "erasure = false\n");
+    let ceiling = request(&world, &terminal, "ceiling.toml");
+    terminal.enter(&format!("/lab promote {ceiling}")).shows("Only the managed policy");
+
     world.sh(&format!("sed -i 's/src/doc/' \"$VOUCHSAFE_HOME/sessions/{one}/content.pack\""));
     terminal.enter(&format!("/lab promote {one}")).shows("failed verification");
     assert!(!world.state.join("policy.toml").exists());

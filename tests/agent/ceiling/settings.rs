@@ -51,6 +51,44 @@ fn the_users_table_cannot_move_a_provider_that_is_locked_by_name() {
 }
 
 #[test]
+fn the_users_own_witness_does_not_stand_in_for_a_required_one() {
+    managed(|world, admin| {
+        let (own, firms) = (world.root.join("own"), world.root.join("firms"));
+        world.write(own.join("README"), "");
+        world.write(world.state.join("config.toml"), format!("[witness]\ndirectory = {own:?}"));
+        admin.put(POLICY, "require_witness = '0s'");
+        world.turn(&[], []).exits(0);
+        admin.put(SETTINGS, &format!("[witness]\ndirectory = {firms:?}"));
+        world.turn(&[], []).exits(1).stderr.has("require_witness").has(POLICY);
+        world.write(firms.join("README"), "");
+        world.turn(&[], []).exits(0);
+        let seen = world.vouchsafe(&["audit", "verify", "--witness", firms.to_str().unwrap()]);
+        seen.exits(0);
+
+        admin.sh(&format!("rm {POLICY}"));
+        world.write(world.state.join("config.toml"), "oops = 1");
+        world.vouchsafe(&["run", "--", "true"]).exits(125).stderr.has("oops");
+        admin.withdraw();
+        world.vouchsafe(&["run", "--", "true"]).exits(0);
+    });
+}
+
+#[test]
+fn a_users_collector_gets_content_only_at_a_listed_host() {
+    managed(|world, admin| {
+        let collector = Model::start();
+        let table = format!("[telemetry]\nendpoint = '{}'\ncontent = true", collector.url());
+        world.write(world.state.join("config.toml"), table);
+        admin.put(POLICY, &format!("providers = ['{}']", host_of(&world.model)));
+        world.turn(&[], []).exits(0);
+        let flushed = || world.vouchsafe(&["audit", "flush"]).stdout;
+        flushed().has("rule `providers`").lacks("404 Not Found");
+        admin.withdraw();
+        flushed().has("404");
+    });
+}
+
+#[test]
 fn a_locked_limit_holds_against_a_flag_and_a_resumed_budget() {
     managed(|world, admin| {
         let (flags, two) = (["--trust", "--max-turns", "5"], || [read("README.md"), say("Read.")]);

@@ -138,6 +138,7 @@ fn a_credential_is_needed_by_both_once_a_command_has_run_beside_a_job() {
     world.read("bare").has("407 Proxy");
     world.read("signed").has("200 OK");
     results[4].has(if world.had_the_full_tier() { "200 OK" } else { "407 Proxy" });
+    world.vouchsafe(&["audit", "replay"]).exits(0);
 }
 
 #[test]

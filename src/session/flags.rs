@@ -1,0 +1,98 @@
+//! The grants and the policy that a launch's flags and files come to.
+
+use std::path::Path;
+
+use vouchsafe_policy::{Authority, Change, Ground, Reach, Scope, Subject, Trust, TrustRule};
+
+use super::launch::{AuthorityFlags, Launch};
+use crate::broker::{Grant, now};
+use crate::config::{LoadedPolicy, UsageError, load_policy};
+use crate::paths::resolve;
+
+impl Launch {
+    /// Why a policy file is not loaded, if it is marked.
+    fn marked_policy(&self, named: &Path) -> Result<Option<String>, UsageError> {
+        let Ok(path) = resolve(named) else { return Ok(None) };
+        let marked = self.marks().among([&path].into_iter()).map_err(UsageError::from_cause)?;
+        Ok(marked.first().map(|it| {
+            format!(
+                "{path} is marked ({}), so it is not loaded; see /trust changes",
+                it.cause.in_words()
+            )
+        }))
+    }
+
+    pub(super) fn grants(&self, ground: &Ground) -> Result<Vec<(&'static str, Grant)>, UsageError> {
+        let AuthorityFlags { trust, add_dirs, grants, vouches, mode, profile, .. } = &self.flags;
+        let real = |path: &str| resolve(&ground.workspace.expand(path, &ground.home));
+        let mut all = Vec::new();
+        if let Some(trust) = *trust {
+            let flag = if trust == Trust::Trusted { "--trust" } else { "--no-trust" };
+            let subject = Subject::Path(ground.workspace.clone());
+            all.push((flag, Grant::Trust(TrustRule { subject, trust })));
+        }
+        all.extend(mode.map(|mode| ("--mode", Grant::Mode(mode))));
+        all.extend(profile.map(|profile| ("--profile", Grant::Profile(profile))));
+        for path in add_dirs {
+            let path = real(path).map_err(|bad| UsageError(format!("--add-dir: {bad}")))?;
+            all.push(("--add-dir", Grant::AddDirectory(path)));
+        }
+        for scope in grants {
+            let scope = Scope::parse_with(scope, real);
+            let scope = scope.map_err(|bad| UsageError(format!("--grant: {bad}")))?;
+            all.push(("--grant", Grant::Expand { scope, expires_at: None }));
+        }
+        all.extend(vouches.iter().map(|command| ("--vouch", Grant::Vouch(command.clone()))));
+        Ok(all)
+    }
+
+    /// Which files count, and for how much, depends on the trust and reach that the session will
+    /// have once `grants` are applied.
+    pub(super) fn policy(
+        &self,
+        ground: &Ground,
+        before: Option<&Authority>,
+        grants: &[&Grant],
+    ) -> Result<LoadedPolicy, UsageError> {
+        let granted = grants.iter().filter_map(|grant| match grant {
+            Grant::AddDirectory(path) => Some(path),
+            Grant::Expand { scope, .. } => scope.path(),
+            _ => None,
+        });
+        let granted = granted.chain([&ground.workspace]);
+        let mut reach: Vec<_> =
+            granted.map(|it| Reach { path: it.clone(), writable: true }).collect();
+        reach.extend(before.iter().flat_map(|authority| authority.reach(now())));
+        let flag = self.flags.policy.clone().or_else(|| before.and_then(earlier_policy_flag));
+        let load = |trust| load_policy(&self.dirs, ground, flag.as_deref(), &reach, trust);
+        if let Some(file) = &flag
+            && let Some(why) = self.marked_policy(&ground.workspace.expand(file, &ground.home))?
+        {
+            return Err(UsageError(format!("--policy: {why}")));
+        }
+        let mut loaded = load(Trust::Untrusted)?;
+        let fresh = || Authority::new(ground.clone(), loaded.policy.clone());
+        let mut authority = before.cloned().unwrap_or_else(fresh);
+        authority.apply(&Change::Policy(loaded.policy.clone()));
+        for grant in grants {
+            match grant {
+                Grant::Trust(rule) => authority.apply(&Change::Trust(rule.clone())),
+                Grant::AddDirectory(path) => authority.apply(&Change::AddDirectory(path.clone())),
+                _ => {}
+            }
+        }
+        if authority.trust_of_path(&ground.workspace) == Trust::Trusted {
+            match self.marked_policy(&ground.workspace.join(".vouchsafe/policy.toml"))? {
+                Some(why) => loaded.warnings.push(why),
+                None => return load(Trust::Trusted),
+            }
+        }
+        Ok(loaded)
+    }
+}
+
+/// A resumed session keeps its `--policy`, so that leaving the flag off cannot drop a deny rule.
+pub fn earlier_policy_flag(authority: &Authority) -> Option<String> {
+    let layer = authority.policy.layers.iter().find(|layer| layer.from_flag)?;
+    Some(layer.origin.clone())
+}
