@@ -215,6 +215,9 @@ impl Broker {
         );
         if lines.is_empty() {
             lines.push("No file had to be restored.".to_owned());
+            if self.log().state().forked_from.is_some() {
+                lines.push("Changes from before the fork are its parent's, and stay.".to_owned());
+            }
         }
         if turn.unattributed {
             lines.push("A job was running, so some of those changes may have been its own.".into());

@@ -105,6 +105,14 @@ fn taint_revocations_and_instructions_stay_and_the_prompt_comes_back_untyped() {
 }
 
 #[test]
+fn a_fork_says_that_it_leaves_its_parents_changes() {
+    let world = World::new();
+    let terminal = three_turns(&world);
+    terminal.enter("/fork").shows("Forked from").idles();
+    terminal.enter("/rewind 1").shows("Changes from before the fork");
+}
+
+#[test]
 fn every_wire_format_takes_a_compacted_context_and_a_fork_can_rewind_past_its_parents_summary() {
     for wire in Wire::ALL {
         let mut world = World::new();

@@ -76,15 +76,18 @@ fn the_users_own_witness_does_not_stand_in_for_a_required_one() {
 #[test]
 fn a_users_collector_gets_content_only_at_a_listed_host() {
     managed(|world, admin| {
-        let collector = Model::start();
-        let table = format!("[telemetry]\nendpoint = '{}'\ncontent = true", collector.url());
+        let collector = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        collector.set_nonblocking(true).unwrap();
+        let address = collector.local_addr().unwrap();
+        let table = format!("[telemetry]\nendpoint = 'http://{address}'\ncontent = true");
         world.write(world.state.join("config.toml"), table);
         admin.put(POLICY, &format!("providers = ['{}']", host_of(&world.model)));
         world.turn(&[], []).exits(0);
-        let flushed = || world.vouchsafe(&["audit", "flush"]).stdout;
-        flushed().has("rule `providers`").lacks("404 Not Found");
+        world.vouchsafe(&["audit", "flush"]).exits(4).stdout.has("rule `providers`");
+        assert!(collector.accept().is_err());
         admin.withdraw();
-        flushed().has("404");
+        let _flush = Process::start(world.command(&world.program).args(["audit", "flush"]));
+        eventually("it connects", || collector.accept().is_ok());
     });
 }
 
