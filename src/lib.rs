@@ -18,6 +18,7 @@ pub mod workspace;
 mod agent;
 mod config;
 mod egress;
+mod extensions;
 mod history;
 mod outbox;
 mod paths;

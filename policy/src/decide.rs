@@ -170,7 +170,9 @@ impl Case<'_> {
         match (&self.request.action, &rule.object) {
             (Action::Read(file) | Action::Write(file), _) => rule.covers_path(&file.path),
             (Action::Net(net), Object::Host(named)) => named.covers(&net.host),
-            (Action::Extension { name }, Object::Name(allowed)) => name == allowed,
+            (Action::Extension { name } | Action::Skill { name }, Object::Name(allowed)) => {
+                name == allowed
+            }
             _ => false,
         }
     }
@@ -242,6 +244,7 @@ impl Case<'_> {
             }
             Action::Read(_) | Action::Write(_) => ("outside-reach", Profile::FullAccess, false),
             Action::Net(_) => ("network", Profile::FullAccess, false),
+            Action::Skill { .. } => ("skill", Profile::Manual, true),
             Action::Extension { .. } => ("extension", Profile::FullAccess, false),
             Action::OutsideSandbox(_) | Action::Shell(_) => {
                 return built_in(Verdict::Ask, "outside-sandbox");

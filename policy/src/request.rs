@@ -38,6 +38,10 @@ pub enum Action {
     Extension {
         name: String,
     },
+    /// Fetching the text of a skill, which runs nothing.
+    Skill {
+        name: String,
+    },
     /// Showing quarantined content to the model.
     Reveal {
         reference: String,
@@ -53,7 +57,7 @@ impl Action {
             Self::OutsideSandbox(_) => Capability::OutsideSandbox,
             Self::Shell(_) => Capability::Shell,
             Self::Net(_) => Capability::Net,
-            Self::Extension { .. } => Capability::Extension,
+            Self::Extension { .. } | Self::Skill { .. } => Capability::Extension,
             Self::Reveal { .. } => Capability::Reveal,
         }
     }

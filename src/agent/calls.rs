@@ -7,30 +7,26 @@ use crate::history::call_operation;
 use crate::provider::{ModelInfo, ToolCall};
 use crate::redact::Audience;
 use crate::text::clip;
-use crate::tools::{self, Means, Order, Outcome};
+use crate::tools::{Means, Order, Outcome, Toolbox};
 
 const MAX_CONCURRENT: usize = 8;
-
-/// The chain cannot be erased, so it never holds a tool name that the model made up.
-pub(super) fn name(call: &ToolCall) -> &'static str {
-    tools::find(&call.name).map_or("unknown", |tool| tool.name)
-}
 
 impl<'a> Turn<'a> {
     pub(super) fn run_calls(
         &self,
         info: &ModelInfo,
+        toolbox: &Toolbox,
         reply: &str,
         calls: &[&ToolCall],
     ) -> Result<(), JournalError> {
         let concurrent = |call: &ToolCall| {
-            tools::find(&call.name).is_some_and(|tool| tool.order == Order::Concurrent)
+            toolbox.find(&call.name).is_some_and(|tool| tool.order == Order::Concurrent)
         };
         let numbered: Vec<_> = calls.iter().copied().enumerate().collect();
         let runs = numbered.chunk_by(|(_, one), (_, next)| concurrent(one) && concurrent(next));
         for batch in runs.flat_map(|run| run.chunks(MAX_CONCURRENT)) {
             let run = |(index, call): &(usize, &ToolCall)| {
-                self.run_call(info, call_operation(reply, *index), call)
+                self.run_call(info, toolbox, call_operation(reply, *index), call)
             };
             let ended = match batch {
                 [only] => vec![run(only)],
@@ -51,16 +47,18 @@ impl<'a> Turn<'a> {
     fn run_call(
         &self,
         info: &ModelInfo,
+        toolbox: &Toolbox,
         operation: String,
         asked: &ToolCall,
     ) -> (Call<'a>, Outcome) {
-        let tool = tools::prepare(asked, self.broker.quarantines());
+        let tool = toolbox.prepare(asked);
         let masker = &self.broker.masker;
         let summary = match &tool {
             Ok(tool) => tool.summary(),
             Err(_) => clip(&masker.mask_text(asked.arguments.clone(), Audience::Record), 200),
         };
-        let call = self.broker.call(operation.clone(), name(asked), summary, self.cancel);
+        let call =
+            self.broker.call(operation.clone(), toolbox.recorded(asked), summary, self.cancel);
         let (mut show, mut masked) = (text_tap(operation.clone(), self.live), masker.stream());
         let mut live = |bytes: &[u8]| show(&masked.push(bytes));
         let processor = Processing { turn: self, info, operation: &operation };

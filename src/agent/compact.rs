@@ -85,7 +85,7 @@ impl Turn<'_> {
         // Batches that use up the turn's requests would be paid for and thrown away.
         let has_requests = || {
             let log = self.broker.log();
-            let most = log.state().budget.turns.map_or(self.max_requests, Into::into);
+            let most = self.most_requests(&log.state().budget);
             most.saturating_sub(log.state().round_requests) > USUAL_BATCHES
         };
         if pressure.futile || pressure.overflows > 0 || !is_full() || !has_requests() {

@@ -22,11 +22,12 @@ pub use self::meter::Metered;
 use self::relay::Relay;
 use crate::broker::{Broker, JournalError};
 use crate::cancel::Cancel;
-use crate::history::{OverBudget, Record, Trigger, TurnEnd, is_summary, part};
+use crate::extensions::Extensions;
+use crate::history::{Budget, OverBudget, Record, Trigger, TurnEnd, is_summary, part};
 use crate::provider::{
     Completion, Model, ModelInfo, ProviderError, Request, Stop, ToolSpec, estimate_tokens,
 };
-use crate::tools;
+use crate::tools::{self, Toolbox};
 
 /// What happens on the way to a record. It is shown and not kept.
 #[derive(Clone, Debug, Serialize)]
@@ -62,6 +63,7 @@ pub enum Live {
 
 pub struct Turn<'a> {
     pub broker: &'a Broker,
+    pub extensions: &'a Extensions,
     pub model: &'a dyn Model,
     pub cancel: &'a Cancel,
     /// The most model requests that one prompt may lead to, unless the budget says otherwise.
@@ -118,21 +120,17 @@ impl Turn<'_> {
     }
 
     fn converse(&self) -> Result<(), Halt> {
-        let (mut info, mut specs, mut advertised) =
-            (self.model.describe_unless(self.cancel)?, Vec::new(), None);
+        let (mut info, mut advertised) = (self.model.describe_unless(self.cancel)?, None);
         let mut pressure = Pressure::default();
         loop {
-            let usable @ (has_jobs, quarantine) =
-                (self.broker.has_jobs(), self.broker.quarantines());
-            if advertised.replace(usable) != Some(usable) {
-                specs = tools::specs(has_jobs, quarantine);
-                if self.broker.log().state().side_of.is_some() {
-                    specs.retain(tools::only_reads);
-                }
+            let toolbox = self.toolbox();
+            let specs = toolbox.specs();
+            if advertised.as_ref() != Some(&specs) {
                 self.brief(&info, &specs)?;
             }
+            let specs = advertised.insert(specs);
             self.make_room(&info, &mut pressure)?;
-            let (operation, completion) = match self.request(&info, &specs) {
+            let (operation, completion) = match self.request(&info, &toolbox, specs) {
                 Err(Halt::Provider(overflow @ ProviderError::Overflow { .. })) => {
                     self.recover(overflow, &mut info, &mut pressure)?;
                     continue;
@@ -145,7 +143,9 @@ impl Turn<'_> {
                 Stop::Refused => return Err(Halt::Refused),
                 Stop::Length if calls.is_empty() => return Err(Halt::CutOff),
                 Stop::Finished if calls.is_empty() => return Ok(()),
-                Stop::Finished | Stop::Length => self.run_calls(&info, &operation, &calls)?,
+                Stop::Finished | Stop::Length => {
+                    self.run_calls(&info, &toolbox, &operation, &calls)?
+                }
             }
             if self.cancel.is_cancelled() {
                 return Err(ProviderError::Cancelled.into());
@@ -154,6 +154,21 @@ impl Turn<'_> {
             let worked_in = self.broker.log().state().worked_in.clone();
             worked_in.iter().try_for_each(|it| self.broker.load_instructions(it, self.cancel))?;
         }
+    }
+
+    fn toolbox(&self) -> Toolbox {
+        let Toolbox { entries } = Toolbox::of(self.broker, self.extensions);
+        let aside = self.broker.log().state().side_of.is_some();
+        let offered = |entry: tools::Entry| {
+            let barred = aside && !tools::only_reads(&entry);
+            entry.unless(barred, tools::ToolState::Disabled, "A side conversation can only read.")
+        };
+        Toolbox { entries: entries.into_iter().map(offered).collect() }
+    }
+
+    /// The most model requests that one prompt may lead to.
+    fn most_requests(&self, budget: &Budget) -> u32 {
+        budget.turns.map_or(self.max_requests, Into::into)
     }
 
     /// Records the model and its instructions, where they differ from the last turn's.
@@ -169,7 +184,12 @@ impl Turn<'_> {
         Ok(())
     }
 
-    fn request(&self, info: &ModelInfo, tools: &[ToolSpec]) -> Result<(String, Completion), Halt> {
+    fn request(
+        &self,
+        info: &ModelInfo,
+        toolbox: &Toolbox,
+        tools: &[ToolSpec],
+    ) -> Result<(String, Completion), Halt> {
         let log = self.broker.log();
         let operation = format!("op{}", log.state().totals.requests + 1);
         let context = log.conversation();
@@ -191,7 +211,8 @@ impl Turn<'_> {
                 return Err(error.into());
             }
         };
-        let calls = completion.reply.calls().map(|call| calls::name(call).to_owned()).collect();
+        let calls =
+            completion.reply.calls().map(|call| toolbox.recorded(call).to_owned()).collect();
         let received = received(operation.clone(), info, &completion, calls);
         let reply = serde_json::to_vec(&completion.reply).unwrap_or_default();
         self.broker.log().append(received, &[(part::REPLY, &reply)])?;
@@ -209,7 +230,7 @@ impl Turn<'_> {
     ) -> Result<(), Halt> {
         let (mut log, estimated_tokens) = (self.broker.log(), estimate_tokens(request));
         let budget = &log.state().budget;
-        let most = budget.turns.map_or(self.max_requests, Into::into);
+        let most = self.most_requests(budget);
         // `/compact` is no part of the last prompt's work.
         let counts = log.state().mid_turn || !is_summary(operation);
         if counts && log.state().round_requests >= most {

@@ -5,17 +5,20 @@ pub enum Group {
     Inspect,
     Authority,
     Session,
+    Extend,
     SetUp,
 }
 
 impl Group {
-    pub const ALL: [Self; 4] = [Self::Inspect, Self::Authority, Self::Session, Self::SetUp];
+    pub const ALL: [Self; 5] =
+        [Self::Inspect, Self::Authority, Self::Session, Self::Extend, Self::SetUp];
 
     pub fn title(self) -> &'static str {
         match self {
             Self::Inspect => "Inspect",
             Self::Authority => "Authority",
             Self::Session => "Session",
+            Self::Extend => "Extend",
             Self::SetUp => "Set up",
         }
     }
@@ -260,6 +263,11 @@ registry! {
         "Leave, and print how to resume",
         "",
         None;
+
+    Skills ["skills"] Extend Nothing,
+        "List the skills that the model can fetch",
+        "It also names each file that is left out, and why. A skill is never a command.",
+        Some("vouchsafe tools");
 
     Help ["help"] SetUp Optional("TOPIC | COMMAND | find QUERY"),
         "List commands, read a topic or search the help",

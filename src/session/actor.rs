@@ -11,6 +11,7 @@ use crate::agent::{CompactError, Metered, Turn, text_tap};
 use crate::broker::{Broker, Grant, Grantor, JournalError, Lifetime};
 use crate::cancel::Cancel;
 use crate::config::{Notebook, Progressed, UsageError};
+use crate::extensions::Extensions;
 use crate::history::{Record, Summary, TurnEnd, part};
 use crate::provider::Model;
 use crate::views::Check;
@@ -18,6 +19,7 @@ use crate::views::Check;
 pub(super) struct Actor {
     pub launch: Launch,
     pub broker: Arc<Broker>,
+    pub extensions: Extensions,
     pub side: super::side::Side,
     pub courier: crate::outbox::Courier,
     pub max_requests: u32,
@@ -60,6 +62,10 @@ impl Actor {
                         drop(done.send(self.broker.log().commit()));
                     }
                     Message::Jobs(to) => drop(to.send(self.broker.job_views())),
+                    Message::Extensions(to) => {
+                        let refreshed = self.extensions.refresh(&self.broker);
+                        drop(to.send(refreshed.map(|()| self.extensions.report())));
+                    }
                     Message::Preview(point, to) => {
                         drop(to.send(self.broker.preview_rewind(&point)))
                     }
@@ -81,6 +87,17 @@ impl Actor {
 
     fn warn(&self, message: String) {
         (self.sink)(Event::Live(Live::Warning { message }));
+    }
+
+    pub(super) fn turn<'a>(
+        &'a self,
+        broker: &'a Broker,
+        model: &'a dyn Model,
+        cancel: &'a Cancel,
+        live: &'a (dyn Fn(Live) + Sync),
+    ) -> Turn<'a> {
+        let (extensions, max_requests) = (&self.extensions, self.max_requests);
+        Turn { broker, extensions, model, cancel, max_requests, live }
     }
 
     fn notebook(&self) -> Notebook {
@@ -195,15 +212,16 @@ impl Actor {
         model: Option<&dyn Model>,
         cancel: &Cancel,
     ) -> Result<TurnEnd, SessionError> {
-        let Self { broker, max_requests, .. } = self;
+        let broker = &self.broker;
         let live = |live| (self.sink)(Event::Live(live));
         let ready = || {
             let model = model.ok_or_else(|| UsageError("no model is set up".to_owned()))?;
             model.prepare(cancel);
+            self.extensions.refresh(broker)?;
             if broker.log().state().budget.ceiling.is_some() {
                 super::require_price(model)?;
             }
-            Ok::<_, UsageError>(Metered { model, broker, parent: None })
+            Ok::<_, SessionError>(Metered { model, broker, parent: None })
         };
         // Taking changes back is no new work.
         if !matches!(
@@ -225,7 +243,7 @@ impl Actor {
             }
             Work::Compact { focus } => {
                 let model = &ready()?;
-                let turn = Turn { broker, model, cancel, max_requests: *max_requests, live: &live };
+                let turn = self.turn(broker, model, cancel, &live);
                 match turn.compact(&focus) {
                     Ok(()) => Ok(TurnEnd::Finished),
                     Err(CompactError::Journal(error)) => Err(error.into()),
@@ -255,7 +273,7 @@ impl Actor {
                     );
                 }
                 self.review();
-                let turn = Turn { broker, model, cancel, max_requests: *max_requests, live: &live };
+                let turn = self.turn(broker, model, cancel, &live);
                 let end = turn.retry()?;
                 self.review();
                 broker.log().commit()?;
@@ -279,7 +297,7 @@ impl Actor {
                         }
                     }
                 }
-                let turn = Turn { broker, model, cancel, max_requests: *max_requests, live: &live };
+                let turn = self.turn(broker, model, cancel, &live);
                 let end = turn.run(&text)?;
                 self.review();
                 broker.log().commit()?;

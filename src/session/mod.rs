@@ -32,6 +32,7 @@ use crate::broker::{Pinning, Preview, Rewinding};
 use crate::cancel::Cancel;
 pub use crate::config::DEFAULT_MAX_TURNS;
 use crate::config::{SessionKind, UsageError};
+use crate::extensions::{Extensions, Report};
 use crate::history::{Allowance, Capture, Line, Point, State, TurnEnd};
 use crate::provider::{Model, ModelInfo};
 use crate::redact::Masker;
@@ -178,6 +179,7 @@ impl Attendance {
 
 enum Message {
     Jobs(Sender<Vec<JobView>>),
+    Extensions(Sender<Result<Report, JournalError>>),
     Preview(Point, Sender<Result<Preview, JournalError>>),
     Request(Request),
     WorkOver(Result<TurnEnd, SessionError>),
@@ -217,8 +219,17 @@ impl Session {
         let (own, messages) = channel();
         let inbox = Inbox(own.clone());
         let side = side::Side::default();
-        let actor =
-            Actor { launch: launch.clone(), broker, side, courier, max_requests, sink, own };
+        let extensions = Extensions::new(&launch.dirs, &launch.workspace);
+        let actor = Actor {
+            launch: launch.clone(),
+            broker,
+            extensions,
+            side,
+            courier,
+            max_requests,
+            sink,
+            own,
+        };
         Ok(Self { id, masker, inbox, actor: thread::spawn(|| actor.serve(messages)) })
     }
 
@@ -238,6 +249,12 @@ impl Session {
         let (sender, jobs) = channel();
         let _ = self.inbox.0.send(Message::Jobs(sender));
         jobs.recv().unwrap_or_default()
+    }
+
+    pub fn extensions(&self) -> Result<Report, SessionError> {
+        let (sender, report) = channel();
+        let _ = self.inbox.0.send(Message::Extensions(sender));
+        Ok(report.recv().map_err(|_| SessionError::Crashed)??)
     }
 
     pub fn preview_rewind(&self, point: Point) -> Result<Preview, SessionError> {

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use super::actor::Actor;
 use super::launch::{host, new_id, user};
 use super::{Event, OWN_PROGRAM, SessionError};
-use crate::agent::{Metered, Turn};
+use crate::agent::Metered;
 use crate::broker::{Broker, JournalError, Parts};
 use crate::cancel::Cancel;
 use crate::config::{Keeper, SessionKind};
@@ -58,8 +58,7 @@ impl Actor {
         broker.load_instructions(&self.launch.workspace, cancel)?;
         let model = &Metered { model, broker, parent: Some(&self.broker) };
         let live = &|live| (self.sink)(Event::Live(live));
-        let ended =
-            Turn { broker, model, cancel, max_requests: self.max_requests, live }.run(question);
+        let ended = self.turn(broker, model, cancel, live).run(question);
         self.broker.account_for(broker)?;
         Ok(ended?)
     }

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{Call, Definition, Means, Order, Outcome, Refusal, Tool, parse};
+use super::{Call, Category, Definition, Means, Order, Outcome, Refusal, Tool, parse};
 use crate::broker::Streams;
 
 pub(super) const TIMEOUT: (&str, &str, &str) =
@@ -27,6 +27,7 @@ pub const TOOL: Definition = Definition {
             "Only for what needs the person's credentials, such as git push. Always asks",
         ),
     ],
+    category: Category::Command,
     order: Order::Alone,
     parse: parse::<Bash>,
 };

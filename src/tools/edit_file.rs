@@ -3,7 +3,7 @@ use std::ops::Range;
 use bstr::ByteSlice;
 use serde::Deserialize;
 
-use super::{Call, Definition, Means, Order, Outcome, Refusal, Tool, parse};
+use super::{Call, Category, Definition, Means, Order, Outcome, Refusal, Tool, parse};
 use crate::broker::MAX_FILE;
 
 pub const TOOL: Definition = Definition {
@@ -15,6 +15,7 @@ pub const TOOL: Definition = Definition {
         ("new_string", "string", "Its replacement"),
         ("replace_all?", "boolean", "Replace every match"),
     ],
+    category: Category::Write,
     order: Order::Alone,
     parse: parse::<EditFile>,
 };

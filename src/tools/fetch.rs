@@ -2,7 +2,7 @@ use encoding_rs::{Encoding, UTF_8};
 use html5gum::{DefaultEmitter, Token, Tokenizer};
 use serde::Deserialize;
 
-use super::{Call, Definition, Means, Order, Outcome, Tool, parse};
+use super::{Call, Category, Definition, Means, Order, Outcome, Tool, parse};
 use crate::broker::{MAX_PAGE, Page, Url};
 use crate::text::clip;
 
@@ -10,6 +10,7 @@ pub const TOOL: Definition = Definition {
     name: "fetch",
     description: "Get a web page or file as text. A new host may need the person's approval.",
     parameters: &[("url", "string", "An http or https URL")],
+    category: Category::Network,
     order: Order::Alone,
     parse: parse::<Fetch>,
 };

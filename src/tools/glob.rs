@@ -1,7 +1,7 @@
 use globset::{GlobBuilder, GlobMatcher};
 use serde::Deserialize;
 
-use super::{Call, Definition, Means, Order, Outcome, Refusal, Tool, omissions, parse};
+use super::{Call, Category, Definition, Means, Order, Outcome, Refusal, Tool, omissions, parse};
 
 pub const TOOL: Definition = Definition {
     name: "glob",
@@ -10,6 +10,7 @@ pub const TOOL: Definition = Definition {
         ("pattern", "string", "Such as src/**/*.rs; with no slash it matches at any depth"),
         ("path?", "string", "The directory to start from; the workspace by default"),
     ],
+    category: Category::Read,
     order: Order::Concurrent,
     parse: parse::<Glob>,
 };

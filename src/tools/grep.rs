@@ -6,7 +6,7 @@ use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkMatch};
 use serde::Deserialize;
 
-use super::{Call, Definition, Means, Order, Outcome, Refusal, Tool, omissions, parse};
+use super::{Call, Category, Definition, Means, Order, Outcome, Refusal, Tool, omissions, parse};
 use crate::redact::Masker;
 use crate::text::{clip, count};
 
@@ -18,6 +18,7 @@ pub const TOOL: Definition = Definition {
         ("path?", "string", "A directory or file; the workspace by default"),
         ("glob?", "string", "Only files that match, such as *.rs"),
     ],
+    category: Category::Read,
     order: Order::Concurrent,
     parse: parse::<Grep>,
 };

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{Call, Definition, Means, Order, Outcome, Refusal, Tool, parse};
+use super::{Call, Category, Definition, Means, Order, Outcome, Refusal, Tool, parse};
 
 pub const TOOL: Definition = Definition {
     name: "job",
@@ -13,9 +13,12 @@ pub const TOOL: Definition = Definition {
         ("input?", "string", "For write: lines for its standard input"),
         ("wait_s?", "integer", "Seconds to wait for output or its end; 1 by default, 600 at most"),
     ],
+    category: Category::Command,
     order: Order::Alone,
     parse: parse::<Job>,
 };
+
+pub const IDLE: &str = "There is no job yet: bash starts one when `background` is true.";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -1,12 +1,13 @@
 use serde::Deserialize;
 
-use super::{Call, Definition, Means, Order, Outcome, Tool, parse};
+use super::{Call, Category, Definition, Means, Order, Outcome, Tool, parse};
 use crate::broker::{Entry, EntryKind};
 
 pub const TOOL: Definition = Definition {
     name: "list_dir",
     description: "List one directory. A name ends in / for a directory and @ for a link.",
     parameters: &[("path", "string", "The directory; . is the workspace")],
+    category: Category::Read,
     order: Order::Concurrent,
     parse: parse::<ListDir>,
 };

@@ -12,14 +12,19 @@ mod job;
 mod list_dir;
 mod quarantine;
 mod read_file;
+mod skill;
+mod toolbox;
 mod write_file;
+
+use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 pub use self::quarantine::Processor;
+pub use self::toolbox::{Category, Entry, ToolState, Toolbox};
 use crate::broker::{Call, Found, Labelled, Refusal, Tap};
-use crate::provider::{ToolCall, ToolSpec};
+use crate::provider::ToolSpec;
 use crate::text::{clip, count};
 
 /// Text for the model: `Ok` if the call did what was asked.
@@ -45,16 +50,19 @@ pub enum Order {
     Alone,
 }
 
+/// A tool that is compiled in.
 pub struct Definition {
-    pub name: &'static str,
+    name: &'static str,
     description: &'static str,
     /// Name, JSON type and description. A name that ends in `?` is optional.
     parameters: &'static [(&'static str, &'static str, &'static str)],
-    pub order: Order,
+    category: Category,
+    order: Order,
     parse: fn(&str) -> serde_json::Result<Box<dyn Tool>>,
 }
 
-const TOOLS: [&Definition; 9] = [
+/// Those that every session starts with.
+const BUILT_IN: [&Definition; 8] = [
     &read_file::TOOL,
     &write_file::TOOL,
     &edit_file::TOOL,
@@ -63,68 +71,61 @@ const TOOLS: [&Definition; 9] = [
     &list_dir::TOOL,
     &bash::TOOL,
     &fetch::TOOL,
-    &job::TOOL,
 ];
 
 fn parse<T: Tool + DeserializeOwned + 'static>(json: &str) -> serde_json::Result<Box<dyn Tool>> {
+    Ok(Box::new(arguments::<T>(json)?))
+}
+
+fn arguments<T: DeserializeOwned>(json: &str) -> serde_json::Result<T> {
     // Through an object, because a derived `Deserialize` would also take an array.
     let object = serde_json::from_str(if json.trim().is_empty() { "{}" } else { json })?;
-    Ok(Box::new(serde_json::from_value::<T>(Value::Object(object))?))
+    serde_json::from_value(Value::Object(object))
 }
 
-pub fn find(name: &str) -> Option<&'static Definition> {
-    all(true).find(|tool| tool.name == name)
-}
-
-fn all(quarantine: bool) -> impl Iterator<Item = &'static Definition> {
-    TOOLS.into_iter().chain(quarantine::TOOLS.into_iter().filter(move |_| quarantine))
-}
-
-/// The call's tool with its arguments, or what to tell the model is wrong with it.
-pub fn prepare(call: &ToolCall, quarantine: bool) -> Result<Box<dyn Tool>, String> {
-    let Some(tool) = all(quarantine).find(|tool| tool.name == call.name) else {
-        let known: Vec<_> = all(quarantine).map(|tool| tool.name).collect();
-        let (name, known) = (clip(&call.name, 64), known.join(", "));
-        return Err(format!("There is no tool `{name}`. The tools are: {known}."));
-    };
-    if call.cut_off {
-        return Err("Not run: your reply was cut off inside this call. Send less at once.".into());
+impl Definition {
+    fn entry(&'static self) -> Entry {
+        Entry {
+            recorded: self.name,
+            spec: self.spec(),
+            category: self.category,
+            order: self.order,
+            state: ToolState::Working,
+            why: None,
+            parse: Arc::new(|json| (self.parse)(json).map_err(|error| self.misused(&error))),
+        }
     }
-    (tool.parse)(&call.arguments).map_err(|error| {
-        let names: Vec<_> = tool.parameters.iter().map(|(name, ..)| *name).collect();
-        let (error, names) = (clip(&error.to_string(), 300), names.join(", "));
-        format!("Bad arguments: {error}. {} takes a JSON object with {names}.", tool.name)
-    })
-}
 
-/// The job tool is advertised only once there is a job.
-pub fn specs(has_jobs: bool, quarantine: bool) -> Vec<ToolSpec> {
-    let spec = |tool: &Definition| {
-        let properties = tool.parameters.iter().map(|(name, kind, description)| {
+    fn misused(&self, error: &serde_json::Error) -> String {
+        let names: Vec<_> = self.parameters.iter().map(|(name, ..)| *name).collect();
+        let (error, names) = (clip(&error.to_string(), 300), names.join(", "));
+        format!("Bad arguments: {error}. {} takes a JSON object with {names}.", self.name)
+    }
+
+    fn spec(&self) -> ToolSpec {
+        let properties = self.parameters.iter().map(|(name, kind, description)| {
             let mut schema = json!({"type": kind, "description": description});
             if *kind == "array" {
                 schema["items"] = json!({"type": "string"});
             }
             (name.trim_end_matches('?').to_owned(), schema)
         });
-        let names = tool.parameters.iter().map(|(name, ..)| *name);
+        let names = self.parameters.iter().map(|(name, ..)| *name);
         ToolSpec {
-            name: tool.name.to_owned(),
-            description: tool.description.to_owned(),
+            name: self.name.to_owned(),
+            description: self.description.to_owned(),
             parameters: json!({
                 "type": "object",
                 "properties": properties.collect::<serde_json::Map<_, _>>(),
                 "required": names.filter(|name| !name.ends_with('?')).collect::<Vec<_>>(),
             }),
         }
-    };
-    all(quarantine).filter(|tool| has_jobs || tool.name != job::TOOL.name).map(spec).collect()
+    }
 }
 
 /// Whether the tool is of any use where the broker allows only reading.
-pub fn only_reads(spec: &ToolSpec) -> bool {
-    let readers = [&read_file::TOOL, &grep::TOOL, &glob::TOOL, &list_dir::TOOL];
-    spec.name == "process" || readers.iter().any(|tool| tool.name == spec.name)
+pub fn only_reads(entry: &Entry) -> bool {
+    entry.category == Category::Read || entry.recorded == "process"
 }
 
 /// Says what a search left out.

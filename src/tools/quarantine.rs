@@ -3,11 +3,13 @@
 use serde::Deserialize;
 
 use super::bash::{TIMEOUT, timeout};
-use super::{Call, Definition, Means, Order, Outcome, Refusal, Tap, Tool, parse};
+use super::{Call, Category, Definition, Means, Order, Outcome, Refusal, Tap, Tool, parse};
 use crate::text::clip;
 
 const REFERENCE: (&str, &str, &str) = ("reference", "string", "Such as op2.1");
 const MAX_REFERENCES: usize = 16;
+
+pub const OFF: &str = "It needs `untrusted = \"quarantine\"` in a policy file.";
 
 pub const TOOLS: [&Definition; 4] = [
     &Definition {
@@ -18,6 +20,7 @@ pub const TOOLS: [&Definition; 4] = [
             ("instruction", "string", "The whole task, and exactly what to reply with"),
             ("references", "array", "Such as [\"op2.1\"]. To rewrite a file, put it first"),
         ],
+        category: Category::Quarantine,
         order: Order::Alone,
         parse: parse::<Process>,
     },
@@ -25,6 +28,7 @@ pub const TOOLS: [&Definition; 4] = [
         name: "write_reference",
         description: "Create or replace a whole file with a reference's content.",
         parameters: &[REFERENCE, ("path", "string", "The file")],
+        category: Category::Quarantine,
         order: Order::Alone,
         parse: parse::<WriteReference>,
     },
@@ -32,6 +36,7 @@ pub const TOOLS: [&Definition; 4] = [
         name: "pipe",
         description: "As bash, with a reference's content as the command's standard input.",
         parameters: &[REFERENCE, ("command", "string", "A bash command line"), TIMEOUT],
+        category: Category::Quarantine,
         order: Order::Alone,
         parse: parse::<Pipe>,
     },
@@ -40,6 +45,7 @@ pub const TOOLS: [&Definition; 4] = [
         description: "Ask the person to let you read a reference. They read all of it first, so \
             keep it short.",
         parameters: &[REFERENCE],
+        category: Category::Quarantine,
         order: Order::Alone,
         parse: parse::<Reveal>,
     },

@@ -1,7 +1,7 @@
 use bstr::ByteSlice;
 use serde::Deserialize;
 
-use super::{Call, Definition, Means, Order, Outcome, Tool, parse};
+use super::{Call, Category, Definition, Means, Order, Outcome, Tool, parse};
 use crate::broker::{MAX_LINE, MAX_RESULT, RECALL_PREFIX};
 
 pub const TOOL: Definition = Definition {
@@ -12,6 +12,7 @@ pub const TOOL: Definition = Definition {
         ("offset?", "integer", "First line, from 1"),
         ("limit?", "integer", "Most lines"),
     ],
+    category: Category::Read,
     order: Order::Concurrent,
     parse: parse::<ReadFile>,
 };

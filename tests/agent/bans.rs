@@ -6,6 +6,8 @@ use std::path::Path;
 
 use crate::harness::Text;
 
+const FORBID: &str = "\n#![forbid(clippy::disallowed_methods, clippy::disallowed_types)]\n";
+
 fn source(path: impl AsRef<Path>) -> String {
     fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).unwrap()
 }
@@ -30,15 +32,15 @@ fn lifters_used_by(directory: &str) -> Vec<String> {
     let lifts = |name: &&str| {
         let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(name);
         let code = if file.is_dir() { sources(&file) } else { source(file.with_extension("rs")) };
-        code.contains("clippy::disallowed_")
+        code.replace(FORBID, "").contains("clippy::disallowed_")
     };
     modules.into_iter().filter(lifts).map(str::to_owned).collect()
 }
 
 #[test]
 fn tools_and_the_turn_loop_forbid_lifting_the_bans() {
-    for module in ["src/tools/mod.rs", "src/agent/mod.rs"] {
-        source(module).has("\n#![forbid(clippy::disallowed_methods, clippy::disallowed_types)]\n");
+    for module in ["src/tools/mod.rs", "src/agent/mod.rs", "src/extensions/mod.rs"] {
+        source(module).has(FORBID);
     }
 }
 

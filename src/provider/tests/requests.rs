@@ -221,7 +221,7 @@ proptest! {
         let earlier = messages.clone();
         messages.extend([exchange, user]);
         for (provider, field) in [(CHAT, "messages"), (MESSAGES, "messages"), (RESPONSES, "input")] {
-            let bytes = |messages| encode(&offline(provider), messages)[field].to_string().replace(r#""cache_control":{"type":"ephemeral"},"#, "");
+            let bytes = |messages| encode(&offline(provider), messages)[field].to_string().replace(r#","cache_control":{"type":"ephemeral"}"#, "");
             prop_assert!(bytes(&messages).starts_with(bytes(&earlier).strip_suffix(']').unwrap()));
         }
     }

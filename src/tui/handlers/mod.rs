@@ -13,6 +13,7 @@ mod memory;
 mod sessions;
 mod settings;
 mod side;
+mod skills;
 mod tunables;
 mod usage;
 
@@ -93,6 +94,7 @@ impl App {
             Command::Trace => self.trace(words, by),
             Command::Budget => self.budget(words, by),
             Command::Effort => self.effort(words),
+            Command::Skills => self.skills(),
             Command::Config => self.config(),
             Command::Settings => self.change_setting(words),
             Command::Login => self.login(words),

@@ -2,6 +2,7 @@
 
 mod dice;
 mod model;
+mod peers;
 mod process;
 mod reply;
 mod responses;
@@ -10,6 +11,7 @@ mod world;
 
 pub use dice::Dice;
 pub use model::{Model, Request};
+pub use peers::peers;
 pub use process::{Output, Process, eventually};
 pub use reply::{
     Call, Reply, Wire, background, bash, call, edit, glob, grep, list, read, say, write,

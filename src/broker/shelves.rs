@@ -1,0 +1,151 @@
+//! Reads the files that define extensions. A project's are inert unless they are trusted, unmarked
+//! and its own, like its instructions.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use vouchsafe_policy::{AbsPath, Action, Request, Trust, Verdict, decide};
+
+use super::person::as_text;
+use super::target::{Target, read_at_most};
+use super::{Broker, now};
+use crate::paths::resolve;
+
+const MAX_DEFINITION: u64 = 1 << 20;
+/// Of one kind, from one origin.
+const MAX_DEFINITIONS: usize = 500;
+
+/// Who supplied an extension.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(tag = "type", content = "name", rename_all = "kebab-case")]
+pub enum Origin {
+    User,
+    Project,
+    Plugin(String),
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::User => write!(to, "user"),
+            Self::Project => write!(to, "project"),
+            Self::Plugin(name) => write!(to, "plugin {name}"),
+        }
+    }
+}
+
+/// A directory that holds definitions: the user's configuration, a plugin or the workspace.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Shelf {
+    pub origin: Origin,
+    pub root: AbsPath,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Servers,
+    Skills,
+    Hooks,
+    Agents,
+}
+
+impl Kind {
+    /// Where its files lie on a shelf. Letter case is ignored, and `*` starts any name. In a
+    /// project each is a protected path, so no agent can write one unasked.
+    fn patterns(self, origin: &Origin) -> &'static [&'static str] {
+        match (self, origin) {
+            (Self::Servers, Origin::Project) => &[".vouchsafe/mcp.json", ".mcp.json"],
+            (Self::Servers, _) => &["mcp.json", ".mcp.json"],
+            (Self::Skills, Origin::Project) => {
+                &[".vouchsafe/skills/*/SKILL.md", ".claude/skills/*/SKILL.md"]
+            }
+            (Self::Skills, _) => &["skills/*/SKILL.md"],
+            (Self::Hooks, Origin::Project) => &[".vouchsafe/hooks.toml"],
+            (Self::Hooks, _) => &["hooks.toml"],
+            (Self::Agents, Origin::Project) => &[".vouchsafe/agents/*.md", ".claude/agents/*.md"],
+            (Self::Agents, _) => &["agents/*.md"],
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DefinitionFile {
+    pub shelf: Shelf,
+    /// As it was found, before any link is followed.
+    pub path: PathBuf,
+    /// With no byte order mark, and with line feeds alone. Otherwise, why it is left out.
+    pub text: Result<String, String>,
+}
+
+impl Broker {
+    /// The files of this kind on these shelves, in that order.
+    pub(crate) fn definitions(&self, shelves: &[Shelf], kind: Kind) -> Vec<DefinitionFile> {
+        let trust = self.log().state().authority.trust_of_path(&self.ground.workspace);
+        let open =
+            shelves.iter().filter(|it| it.origin != Origin::Project || trust == Trust::Trusted);
+        let on_shelf = |shelf: &Shelf| {
+            let patterns = kind.patterns(&shelf.origin).iter();
+            let paths = patterns.flat_map(|pattern| matching(&shelf.root, pattern));
+            let file = |(index, path): (usize, PathBuf)| {
+                let text = match index {
+                    MAX_DEFINITIONS => Err(format!("at most {MAX_DEFINITIONS} of a kind are read")),
+                    _ => self.read_from_shelf(shelf, &path),
+                };
+                DefinitionFile { shelf: shelf.clone(), path, text }
+            };
+            paths.take(MAX_DEFINITIONS + 1).enumerate().map(file).collect::<Vec<_>>()
+        };
+        open.flat_map(on_shelf).collect()
+    }
+
+    pub(super) fn read_from_shelf(&self, shelf: &Shelf, path: &Path) -> Result<String, String> {
+        let real = resolve(path).map_err(|error| error.to_string())?;
+        // People link their own configuration to wherever they keep it.
+        if shelf.origin != Origin::User && !shelf.root.contains(&real) {
+            return Err(format!("it is a link that leads out of {}", shelf.root));
+        }
+        let target = Target::locate(&real).map_err(|error| error.to_string())?;
+        let identity = target.identity();
+        let bytes = target.open_file().and_then(|file| read_at_most(file, MAX_DEFINITION));
+        let bytes = bytes.map_err(|error| match error.kind() {
+            std::io::ErrorKind::Other => "it must be a regular file of at most 1 MiB".to_owned(),
+            _ => error.to_string(),
+        })?;
+        // Judged once it is read, so that a command that changes it meanwhile has left its mark.
+        let reach = self.log().state().authority.reach(now());
+        if reach.iter().any(|root| root.path.contains(&real)) {
+            let facts = self.facts(real.clone(), identity);
+            let unprotected = facts.protected.is_none();
+            let request = Request::new(now(), "extension", Action::Read(facts));
+            let decision = decide(&self.log().state().authority, &request);
+            if decision.verdict != Verdict::Allow {
+                return Err(format!("rule `{}` keeps it from being read", decision.rule));
+            }
+            if unprotected {
+                return Err("it is a link to a file that the agent can change".to_owned());
+            }
+            if !self.sources_of_file(&real).is_empty() {
+                return Err("it is untrusted or marked; see /trust".to_owned());
+            }
+        }
+        if bytes.contains(&0) { Err("save it as UTF-8".to_owned()) } else { Ok(as_text(&bytes)) }
+    }
+}
+
+/// The paths beneath `root` that fit the pattern, in the order of their names.
+fn matching(root: &Path, pattern: &str) -> Vec<PathBuf> {
+    pattern.to_lowercase().split('/').fold(vec![root.to_owned()], |directories, wanted| {
+        let entries = directories.iter().filter_map(|it| it.read_dir().ok()).flatten().flatten();
+        let fits = |entry: &std::fs::DirEntry| {
+            let name = entry.file_name().to_string_lossy().to_lowercase();
+            match wanted.strip_prefix('*') {
+                Some(end) => name.ends_with(end) && !name.starts_with('.'),
+                None => name == wanted,
+            }
+        };
+        let mut found: Vec<_> = entries.filter(fits).map(|entry| entry.path()).collect();
+        found.sort();
+        found
+    })
+}

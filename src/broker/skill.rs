@@ -1,0 +1,63 @@
+//! Fetching a skill's text. The user's skills lie out of every other tool's reach.
+
+use std::path::{Path, PathBuf};
+
+use vouchsafe_policy::{Action, is_secret};
+
+use super::gate::Showing;
+use super::{Broker, Call, Labelled, Origin, Permit, Refusal, Shelf};
+use crate::history::Label;
+use crate::paths::resolve;
+
+pub struct SkillFile<'a> {
+    broker: &'a Broker,
+    name: String,
+    shelf: Shelf,
+    instructions: PathBuf,
+    beside: Option<String>,
+}
+
+impl<'a> Call<'a> {
+    /// Asks for a skill's `instructions`, or for a file `beside` them.
+    pub fn skill(
+        &self,
+        name: &str,
+        shelf: &Shelf,
+        instructions: &Path,
+        beside: Option<&str>,
+    ) -> Result<Permit<SkillFile<'a>>, Refusal> {
+        let file = SkillFile {
+            broker: self.broker,
+            name: name.to_owned(),
+            shelf: shelf.clone(),
+            instructions: instructions.to_owned(),
+            beside: beside.map(str::to_owned),
+        };
+        let action = Action::Skill { name: format!("skill/{}", name.to_ascii_lowercase()) };
+        self.authorize(action, file, |_| Showing::default(), |file, _, _| file)
+    }
+}
+
+impl Permit<SkillFile<'_>> {
+    pub fn read(self) -> Result<Labelled<String>, Refusal> {
+        let SkillFile { broker, name, shelf, instructions, beside } = self.redeem();
+        let path = match beside {
+            Some(file) => within_folder(&instructions, &file).ok_or_else(|| {
+                Refusal::Invalid("Only a file in the skill's own folder can be fetched.".into())
+            })?,
+            None => instructions,
+        };
+        let text = broker.read_from_shelf(&shelf, &path);
+        let text = text.map_err(|why| Refusal::Failed(format!("Not fetched: {why}.")))?;
+        // A person who installs a plugin is shown what it may do, and not all that it says.
+        let foreign = matches!(shelf.origin, Origin::Plugin(_)).then(|| shelf.origin.to_string());
+        let (origin, untrusted) = (format!("skill {name}"), foreign.into_iter().collect());
+        Ok(Labelled::new(text, Label { origin, untrusted, secret: false }))
+    }
+}
+
+fn within_folder(instructions: &Path, file: &str) -> Option<PathBuf> {
+    let folder = resolve(instructions.parent()?).ok()?;
+    let file = resolve(&folder.join(file)).ok()?;
+    (folder.contains(&file) && !is_secret(&file)).then(|| file.to_path_buf())
+}

@@ -1,0 +1,65 @@
+//! MCP servers, skills, hooks, agent definitions and plugins: what is configured, and what state it
+//! is in. It has no effect of its own: the broker reads their files and runs their programs.
+
+#![forbid(clippy::disallowed_methods, clippy::disallowed_types)]
+
+mod front_matter;
+mod loaded;
+pub mod skills;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use serde::{Deserialize, Serialize};
+use vouchsafe_policy::AbsPath;
+
+pub use self::loaded::Loaded;
+use crate::broker::{Broker, JournalError, Kind, Origin, Shelf};
+use crate::config::Dirs;
+
+/// One session's extensions. Nothing is read or started until it is first needed.
+pub struct Extensions {
+    dirs: Dirs,
+    workspace: AbsPath,
+    skills: Mutex<Loaded<skills::Skill>>,
+}
+
+/// How the extensions stand, for the views.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub skills: Loaded<skills::Summary>,
+}
+
+impl Extensions {
+    pub fn new(dirs: &Dirs, workspace: &AbsPath) -> Self {
+        Self { dirs: dirs.clone(), workspace: workspace.clone(), skills: Mutex::default() }
+    }
+
+    /// Of two definitions with one name, the one on the earlier shelf counts.
+    fn shelves(&self) -> Vec<Shelf> {
+        vec![
+            Shelf { origin: Origin::User, root: self.dirs.config.clone() },
+            Shelf { origin: Origin::Project, root: self.workspace.clone() },
+        ]
+    }
+
+    /// Reads the definitions again, as trust and the files now stand. It comes before each prompt
+    /// and each view, and starts nothing.
+    pub fn refresh(&self, broker: &Broker) -> Result<(), JournalError> {
+        let shelves = self.shelves();
+        *lock(&self.skills) = skills::load(&broker.definitions(&shelves, Kind::Skills));
+        Ok(())
+    }
+
+    pub fn skills(&self) -> Vec<skills::Skill> {
+        lock(&self.skills).items.clone()
+    }
+
+    pub fn report(&self) -> Report {
+        Report { skills: lock(&self.skills).map(skills::Skill::summary) }
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

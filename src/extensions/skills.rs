@@ -1,0 +1,60 @@
+//! Skills: know-how in a `SKILL.md`. The model is told each one's name and description, and fetches
+//! the rest. A skill is text: it adds no command and grants nothing, whatever its fields say.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Loaded, front_matter};
+use crate::broker::{DefinitionFile, Origin, Shelf};
+
+const MAX_DESCRIPTION: usize = 1024;
+
+#[derive(Clone, Debug)]
+pub struct Skill {
+    pub name: String,
+    pub description: String,
+    pub shelf: Shelf,
+    /// Its `SKILL.md`.
+    pub path: PathBuf,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Summary {
+    pub name: String,
+    pub description: String,
+    pub origin: Origin,
+    pub path: String,
+}
+
+#[derive(Deserialize)]
+struct Fields {
+    name: Option<String>,
+    description: String,
+}
+
+pub(super) fn load(files: &[DefinitionFile]) -> Loaded<Skill> {
+    Loaded::from_files(files, |file, text| vec![parse(file, text)], |skill| &skill.name)
+}
+
+fn parse(file: &DefinitionFile, text: &str) -> Result<Skill, String> {
+    let (Fields { name, description }, _) = front_matter::parse(text)?;
+    let description = description.split_whitespace().collect::<Vec<_>>().join(" ");
+    if !(1..=MAX_DESCRIPTION).contains(&description.chars().count()) {
+        return Err(format!("its description must have 1 to {MAX_DESCRIPTION} characters"));
+    }
+    let folder = || Some(file.path.parent()?.file_name()?.to_string_lossy().into_owned());
+    let name = name.or_else(folder).unwrap_or_default();
+    Ok(Skill { name, description, shelf: file.shelf.clone(), path: file.path.clone() })
+}
+
+impl Skill {
+    pub(super) fn summary(&self) -> Summary {
+        Summary {
+            name: self.name.clone(),
+            description: self.description.clone(),
+            origin: self.shelf.origin.clone(),
+            path: self.path.to_string_lossy().into_owned(),
+        }
+    }
+}

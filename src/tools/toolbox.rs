@@ -1,0 +1,119 @@
+//! Every tool of a session, with its state. Only one that is working is advertised or run.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{BUILT_IN, Order, Tool, job, quarantine, skill};
+use crate::broker::Broker;
+use crate::extensions::Extensions;
+use crate::provider::{ToolCall, ToolSpec};
+use crate::text::clip;
+
+/// Turns a call's arguments into a tool, or into what to tell the model is wrong with them.
+pub type Parse = Arc<dyn Fn(&str) -> Result<Box<dyn Tool>, String> + Send + Sync>;
+
+#[derive(Clone)]
+pub struct Entry {
+    /// Its name in the chain, which cannot be erased, and so never one that a server made up.
+    pub recorded: &'static str,
+    pub spec: ToolSpec,
+    pub category: Category,
+    pub order: Order,
+    pub state: ToolState,
+    /// Why it is not working, and what would mend that.
+    pub why: Option<String>,
+    pub parse: Parse,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Category {
+    /// It only looks at what is within reach.
+    Read,
+    Write,
+    Command,
+    Network,
+    Quarantine,
+    Skill,
+    Delegation,
+    Mcp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ToolState {
+    Working,
+    Disabled,
+    Unconfigured,
+    Unhealthy,
+    Quarantined,
+    /// It is known, and comes into use by itself when there is something for it to act on.
+    #[serde(rename = "Catalogued — Not available yet")]
+    Catalogued,
+}
+
+impl Entry {
+    /// In this state, unless it is out of use already.
+    pub fn unless(self, fault: bool, state: ToolState, why: &str) -> Self {
+        if fault && self.state == ToolState::Working {
+            return Self { state, why: Some(why.to_owned()), ..self };
+        }
+        self
+    }
+}
+
+#[derive(Clone)]
+pub struct Toolbox {
+    pub entries: Vec<Entry>,
+}
+
+impl Toolbox {
+    /// As things stand now.
+    pub fn of(broker: &Broker, extensions: &Extensions) -> Self {
+        let (no_jobs, unquarantined) = (!broker.has_jobs(), !broker.quarantines());
+        let mut entries: Vec<_> = BUILT_IN.iter().map(|tool| tool.entry()).collect();
+        entries.push(job::TOOL.entry().unless(no_jobs, ToolState::Catalogued, job::IDLE));
+        entries.extend(quarantine::TOOLS.iter().map(|tool| {
+            tool.entry().unless(unquarantined, ToolState::Unconfigured, quarantine::OFF)
+        }));
+        entries.push(skill::entry(extensions));
+        Self { entries }
+    }
+
+    fn working(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().filter(|entry| entry.state == ToolState::Working)
+    }
+
+    pub fn specs(&self) -> Vec<ToolSpec> {
+        self.working().map(|entry| entry.spec.clone()).collect()
+    }
+
+    pub fn find(&self, name: &str) -> Option<&Entry> {
+        self.entries.iter().find(|entry| entry.spec.name == name)
+    }
+
+    /// What the chain calls the tool of this call.
+    pub fn recorded(&self, call: &ToolCall) -> &'static str {
+        self.find(&call.name).map_or("unknown", |entry| entry.recorded)
+    }
+
+    /// The call's tool with its arguments, or what to tell the model is wrong with it.
+    pub fn prepare(&self, call: &ToolCall) -> Result<Box<dyn Tool>, String> {
+        let name = clip(&call.name, 64);
+        match self.find(&call.name) {
+            None => {
+                let known: Vec<_> = self.working().map(|entry| entry.spec.name.as_str()).collect();
+                Err(format!("There is no tool `{name}`. The tools are: {}.", known.join(", ")))
+            }
+            Some(Entry { state, why, .. }) if *state != ToolState::Working => Err(format!(
+                "There is no tool `{name}` for now. {}",
+                why.as_deref().unwrap_or_default()
+            )),
+            Some(_) if call.cut_off => {
+                Err("Not run: your reply was cut off inside this call. Send less at once.".into())
+            }
+            Some(entry) => (entry.parse)(&call.arguments),
+        }
+    }
+}
