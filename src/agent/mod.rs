@@ -13,7 +13,7 @@ mod tracer;
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub use self::calls::text_tap;
 pub use self::compact::CompactError;
@@ -30,7 +30,7 @@ use crate::provider::{
 use crate::tools::{self, Toolbox};
 
 /// What happens on the way to a record. It is shown and not kept.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum Live {
     Text {

@@ -1,5 +1,6 @@
 //! Changes of authority. Each needs a [`Grantor`].
 
+use serde::{Deserialize, Serialize};
 use vouchsafe_policy::{
     AbsPath, Capability, Change, Expansion, Host, Mode, Policy, Profile, ReachError, Scope,
     Subject, Trust, TrustRule, Verdict,
@@ -37,6 +38,11 @@ use crate::keyboard::Typed;
 /// # use vouchsafe::{broker::Grantor, keyboard::Typed};
 /// fn copy(by: Grantor) { let _ = by.clone(); }
 /// ```
+///
+/// ```compile_fail,E0277
+/// # use vouchsafe::{broker::Grantor, keyboard::Typed};
+/// let read = serde_json::from_str::<Grantor>("\"y\"");
+/// ```
 #[derive(Debug)]
 pub struct Grantor(pub(super) Who);
 
@@ -64,14 +70,24 @@ impl Grantor {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// An attached terminal tells the daemon what was typed. No other grantor crosses the socket.
+impl Serialize for Grantor {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        match &self.0 {
+            Who::Keystroke(what) => to.serialize_str(what),
+            other => Err(serde::ser::Error::custom(format!("{other} is no keystroke"))),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Lifetime {
     Session,
     /// New sessions in this workspace inherit it. Only trust, expansions and vouches can be kept.
     Workspace,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Grant {
     Mode(Mode),
     Profile(Profile),

@@ -7,6 +7,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use serde::{Deserialize, Serialize};
 use vouchsafe_policy::{Action, CommandFacts, Script};
 
 use super::command::{Role, Task, no_placeholder};
@@ -56,7 +57,7 @@ struct Progress {
 }
 
 /// A job as the person sees it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct JobView {
     pub id: String,
     pub command: String,
@@ -273,7 +274,7 @@ impl Progress {
 }
 
 /// What a person can do to a job.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub enum JobOrder {
     Write(String),
     EndInput,

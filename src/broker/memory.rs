@@ -1,5 +1,7 @@
 //! `/memory`. A note steers later sessions, so changing one takes a [`Grantor`] and no tool can.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Broker, GrantError, Grantor, JournalError};
 use crate::config::{Note, Notebook};
 use crate::history::{Label, NoteChange, Record, part};
@@ -7,6 +9,7 @@ use crate::redact::Audience;
 
 const ORIGIN: &str = "this workspace's memory";
 
+#[derive(Serialize, Deserialize)]
 pub enum NoteOrder {
     Add(String),
     Forget(u64),

@@ -1,5 +1,6 @@
 //! What a person is asked, and what they can answer.
 
+use serde::{Deserialize, Serialize};
 use vouchsafe_policy::{
     Action, Authority, Change, Decision, Expansion, Host, Request, Scope, Verdict, VouchState,
     decide,
@@ -14,7 +15,7 @@ pub trait Person: Send {
     fn ask(&self, question: Question, cancel: &Cancel) -> Option<Answer>;
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Question {
     pub operation: String,
     pub request: Request,
@@ -28,7 +29,7 @@ pub struct Question {
     pub offers: Vec<Offer>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub enum Detail {
     /// The request's path says it all.
     #[default]
@@ -47,7 +48,7 @@ pub enum Detail {
     Purpose(String),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Offer {
     Once,
     /// Treat this tool as `assisted` does for the rest of the session.
@@ -62,10 +63,10 @@ pub enum Offer {
     EndorseText,
 }
 
-#[derive(Debug)]
-pub enum Answer {
-    Yes { offer: Offer, lifetime: Lifetime, by: Grantor },
-    No { reason: Option<String>, by: Grantor },
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Answer<By = Grantor> {
+    Yes { offer: Offer, lifetime: Lifetime, by: By },
+    No { reason: Option<String>, by: By },
 }
 
 /// The grants that would each, alone, let this request through, narrowest first. They are found by

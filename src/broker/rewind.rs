@@ -1,5 +1,7 @@
 //! `/rewind` and `/context pin`. Neither touches authority: taint and revocations stay as they are.
 
+use serde::{Deserialize, Serialize};
+
 use super::undo::{Extent, OnEdit};
 use super::undo_plan::Plan;
 use super::{Broker, Grantor, JournalError, Refusal};
@@ -8,7 +10,7 @@ use crate::history::{Point, Record};
 use crate::workspace::Changed;
 
 /// What a rewind takes back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Rewinding {
     Conversation,
     Files(OnEdit),
@@ -16,7 +18,7 @@ pub enum Rewinding {
 }
 
 /// What rewinding the files would do now.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Preview {
     pub text: String,
     pub restores_any: bool,
@@ -24,7 +26,7 @@ pub struct Preview {
     pub meets_edits: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Pinning {
     /// That turn, or the latest.
     Pin(Option<u64>),

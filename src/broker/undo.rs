@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
 use vouchsafe_policy::{AbsPath, Action, Trust};
 
 use super::changes::some_of;
@@ -22,7 +23,7 @@ const MAX_LISTED: usize = 20;
 const WITHHELD: &str = "rule `protected-path` set it aside";
 
 /// What to do when a file is no longer as the agent left it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum OnEdit {
     Refuse,
     /// Leave that file, and undo the rest.

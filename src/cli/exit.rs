@@ -85,7 +85,7 @@ impl From<SessionError> for Failure {
         match error {
             SessionError::Usage(error) => error.into(),
             SessionError::Journal(error) => error.into(),
-            SessionError::LatestMissing(_) => {
+            SessionError::LatestMissing(_) | SessionError::Unverified(_) => {
                 Self { exit: Exit::Unverified, message: error.to_string() }
             }
             other => Self { exit: Exit::Failed, message: other.to_string() },

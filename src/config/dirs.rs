@@ -15,7 +15,7 @@ use super::UsageError;
 use crate::paths::resolve;
 
 /// The environment that vouchsafe was started in.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Env(pub Vec<(OsString, OsString)>);
 
 impl Env {
@@ -57,7 +57,7 @@ pub enum Progressed {
     Conversation,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Dirs {
     pub home: AbsPath,
     pub config: AbsPath,

@@ -31,3 +31,25 @@ pub const IMAGES: &str = "images";
 pub fn is_bulky(name: &str) -> bool {
     [FULL, IMAGES, OUTPUT, REQUEST, RESPONSE].contains(&name)
 }
+
+/// A line's content as JSON, for the daemon's socket.
+pub(super) mod in_base64 {
+    use std::collections::BTreeMap;
+
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    type Content = BTreeMap<String, Vec<u8>>;
+
+    pub fn serialize<S: Serializer>(content: &Content, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_map(content.iter().map(|(name, bytes)| (name, BASE64_STANDARD.encode(bytes))))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Content, D::Error> {
+        let parts = BTreeMap::<String, String>::deserialize(from)?.into_iter();
+        parts
+            .map(|(name, text)| Ok((name, BASE64_STANDARD.decode(text).map_err(Error::custom)?)))
+            .collect()
+    }
+}

@@ -345,10 +345,11 @@ impl Label {
 }
 
 /// A record in its place, with as much of its content as was asked for and is still there.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Line {
     pub seq: u64,
     pub record: Record,
+    #[serde(with = "super::part::in_base64")]
     pub content: BTreeMap<String, Vec<u8>>,
     /// The size of what a model would be shown of it, whether or not that was asked for.
     pub text_bytes: usize,

@@ -42,7 +42,7 @@ impl Rewound {
 }
 
 /// The moment before a prompt.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Point {
     pub turn: u64,
     pub prompt: Option<String>,

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use rustix::fs::StatVfsMountFlags;
+use serde::{Deserialize, Serialize};
 
 use super::client::Client;
 use super::confinement::{Confinement, Tier};
@@ -12,7 +13,7 @@ use super::error::{Result, SandboxError, Step};
 use super::plan::Plan;
 use super::running::Running;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TierChoice {
     /// The `full` tier, or `landlock` where that cannot be set up.
     #[default]

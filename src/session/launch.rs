@@ -4,6 +4,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use vouchsafe_policy::{AbsPath, Authority, Ground, Mode, Policy, Profile, Trust};
 
 use super::lookup::{Among, can_go_on};
@@ -26,7 +27,7 @@ use crate::workspace::{Keep, Workspace};
 pub const OWN_PROGRAM: &str = "/proc/self/exe";
 pub(super) const ID_TIME: &str = "%Y%m%d-%H%M%S";
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Launch {
     pub dirs: Dirs,
     pub env: Env,
@@ -37,7 +38,7 @@ pub struct Launch {
     pub allowances: Vec<Allowance>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Resume {
     No,
     Latest,
@@ -48,7 +49,7 @@ pub enum Resume {
 }
 
 /// As they were written on the command line. Relative paths start at the workspace.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct AuthorityFlags {
     pub trust: Option<Trust>,
     pub add_dirs: Vec<String>,
@@ -72,6 +73,12 @@ pub enum SessionError {
     LatestMissing(String),
     #[error("{0}")]
     Refused(String),
+    /// The daemon found a journal damaged or missing.
+    #[error("{0}")]
+    Unverified(String),
+    /// The daemon cannot go on with the session, or cannot be reached.
+    #[error("{0}")]
+    Hosted(String),
     #[error("vouchsafe hit a bug; what was recorded is intact, and --continue resumes it")]
     Crashed,
 }

@@ -2,6 +2,7 @@
 //! terminal or a script, drives a session through this and nothing else.
 
 mod actor;
+mod crossing;
 mod flags;
 mod launch;
 mod lookup;
@@ -22,6 +23,8 @@ pub use lookup::Among;
 pub use moving::announce_move;
 pub use program::{check_runtimes, rehearse, run_program};
 pub use retention::{Notice, Retention};
+
+use serde::{Deserialize, Serialize};
 
 use self::actor::Actor;
 pub use crate::agent::Live;
@@ -45,33 +48,37 @@ pub fn require_price(model: &dyn Model) -> Result<(), UsageError> {
     info.priced().map(drop).map_err(UsageError::from_cause)
 }
 
-pub enum Request {
+/// A person's act has a `by: By`. On the daemon's socket that is only a claim, which `crossing`
+/// exchanges for a [`Grantor`].
+#[derive(Serialize, Deserialize)]
+pub enum Request<By = Grantor> {
     /// Starts once the work ahead of it has ended.
-    Work(Work),
+    Work(Work<By>),
     /// Stops the running work and drops what waits.
     Interrupt,
     /// For the turns that start from now on.
+    #[serde(skip)]
     UseModel(Arc<dyn Model>),
     /// Records what the model is ahead of its first turn, for the views.
     NoteModel(ModelInfo),
     NotePing(crate::provider::Ping),
     Budget {
         allowance: Allowance,
-        by: Grantor,
+        by: By,
     },
     Trace {
         capture: Capture,
-        by: Grantor,
+        by: By,
     },
     Grant {
         grants: Vec<Grant>,
-        by: Grantor,
+        by: By,
         lifetime: Lifetime,
     },
     /// Ends the marks of these files, if they are still as the person saw them.
     TrustFiles {
         seen: Vec<crate::workspace::marks::Marked>,
-        by: Grantor,
+        by: By,
     },
     /// Puts the policy files, as they now read, in force.
     ReloadPolicy,
@@ -79,30 +86,31 @@ pub enum Request {
     /// Writes the conversation to a new file.
     Export {
         path: String,
-        by: Grantor,
+        by: By,
     },
     Memory {
         order: crate::broker::NoteOrder,
-        by: Grantor,
+        by: By,
     },
     Pin {
         pinning: Pinning,
-        by: Grantor,
+        by: By,
     },
     Job {
         id: String,
         order: JobOrder,
-        by: Grantor,
+        by: By,
     },
 }
 
-pub enum Work {
+#[derive(Serialize, Deserialize)]
+pub enum Work<By = Grantor> {
     Check {
-        by: Grantor,
+        by: By,
     },
     Prompt {
         text: String,
-        attachments: Vec<Attachment>,
+        attachments: Vec<Attachment<By>>,
     },
     /// The latest prompt again.
     Retry,
@@ -114,7 +122,7 @@ pub enum Work {
     /// A line for the person's own shell.
     Shell {
         line: String,
-        by: Grantor,
+        by: By,
     },
     Compact {
         focus: String,
@@ -122,28 +130,28 @@ pub enum Work {
     Rewind {
         point: Point,
         what: Rewinding,
-        by: Grantor,
+        by: By,
     },
     /// Puts back the files that the last turn changed.
     Undo {
         on_edit: crate::broker::OnEdit,
-        by: Grantor,
+        by: By,
     },
 }
 
-pub enum Attachment {
+#[derive(Serialize, Deserialize)]
+pub enum Attachment<By = Grantor> {
+    #[serde(skip)]
     Text(Box<Labelled<String>>),
     /// Files that a person named, and so trusts.
-    Paths {
-        paths: Vec<String>,
-        by: Grantor,
-    },
+    Paths { paths: Vec<String>, by: By },
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub enum Event {
     /// The first event: the session's state, and the lines that led to it if it was resumed.
     /// Applying each later record to the state keeps a client in step.
+    #[serde(skip)]
     Opened(Box<State>, Vec<Line>),
     /// A record was added to the journal.
     Recorded(Line),
@@ -154,6 +162,7 @@ pub enum Event {
     /// The conversation went back to before this prompt.
     Rewound(String),
     /// A call waits for the answer. Dropping the sender withdraws the question.
+    #[serde(skip)]
     Question(Box<Question>, Sender<Answer>),
     /// A request was not carried out.
     Refused(SessionError),

@@ -291,7 +291,7 @@ fn unless_it_would_leave(
 }
 
 fn is_fatal(error: &SessionError) -> bool {
-    matches!(error, SessionError::Journal(_) | SessionError::Crashed)
+    matches!(error, SessionError::Journal(_) | SessionError::Crashed | SessionError::Hosted(_))
 }
 
 fn start(

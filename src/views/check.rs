@@ -3,7 +3,7 @@
 use std::fmt;
 
 use regex::Regex;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{row, token};
 use crate::broker::{Broker, Grantor, JournalError};
@@ -50,7 +50,7 @@ const RUNTIMES: [Runtime; 16] = [
     runtime("git --version", &[".git/HEAD", ".git"], None, "git"),
 ];
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Check {
     pub evidence_id: String,
@@ -58,7 +58,7 @@ pub struct Check {
     pub probes: Vec<Probe>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Overall {
     AllVerified,
@@ -66,19 +66,19 @@ pub enum Overall {
     Unknown,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Probe {
-    pub runtime: &'static str,
+    pub runtime: String,
     pub state: Finding,
     pub version: Option<String>,
     pub required: Option<String>,
-    pub needed_by: &'static str,
+    pub needed_by: String,
     pub advice: Option<String>,
     pub operation_id: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Finding {
     Verified,
@@ -124,11 +124,11 @@ impl Check {
             };
             let runtime = probe.rsplit(' ').nth(1).unwrap_or(probe);
             probes.push(Probe {
-                runtime,
+                runtime: runtime.to_owned(),
                 state,
                 version,
                 required,
-                needed_by,
+                needed_by: needed_by.to_owned(),
                 advice,
                 operation_id,
             });

@@ -13,6 +13,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use serde::{Deserialize, Serialize};
 use vouchsafe_journal::Hash;
 use vouchsafe_policy::{AbsPath, Cause, Protected, Trust, is_secret, protection};
 
@@ -36,7 +37,7 @@ pub struct Running {
 }
 
 /// A marked file, as it was when it was looked at.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Marked {
     pub path: AbsPath,
     pub cause: Cause,

@@ -1,0 +1,101 @@
+//! What requests and errors become as they cross the daemon's socket.
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::{Attachment, Request, SessionError, Work};
+use crate::broker::{Answer, JournalError};
+use crate::config::UsageError;
+
+impl<By> Request<By> {
+    /// The same request, with each `by` exchanged.
+    #[allow(dead_code, reason = "the daemon calls it")]
+    pub fn map_by<To>(self, to: &impl Fn(By) -> To) -> Request<To> {
+        match self {
+            Self::Work(work) => Request::Work(work.map_by(to)),
+            Self::Interrupt => Request::Interrupt,
+            Self::UseModel(model) => Request::UseModel(model),
+            Self::NoteModel(info) => Request::NoteModel(info),
+            Self::NotePing(ping) => Request::NotePing(ping),
+            Self::Budget { allowance, by } => Request::Budget { allowance, by: to(by) },
+            Self::Trace { capture, by } => Request::Trace { capture, by: to(by) },
+            Self::Grant { grants, by, lifetime } => Request::Grant { grants, by: to(by), lifetime },
+            Self::TrustFiles { seen, by } => Request::TrustFiles { seen, by: to(by) },
+            Self::ReloadPolicy => Request::ReloadPolicy,
+            Self::Rename(name) => Request::Rename(name),
+            Self::Export { path, by } => Request::Export { path, by: to(by) },
+            Self::Memory { order, by } => Request::Memory { order, by: to(by) },
+            Self::Pin { pinning, by } => Request::Pin { pinning, by: to(by) },
+            Self::Job { id, order, by } => Request::Job { id, order, by: to(by) },
+        }
+    }
+}
+
+impl<By> Work<By> {
+    fn map_by<To>(self, to: &impl Fn(By) -> To) -> Work<To> {
+        let attachment = |it| match it {
+            Attachment::Text(text) => Attachment::Text(text),
+            Attachment::Paths { paths, by } => Attachment::Paths { paths, by: to(by) },
+        };
+        match self {
+            Self::Check { by } => Work::Check { by: to(by) },
+            Self::Prompt { text, attachments } => Work::Prompt {
+                text,
+                attachments: attachments.into_iter().map(attachment).collect(),
+            },
+            Self::Retry => Work::Retry,
+            Self::Side { question } => Work::Side { question },
+            Self::CloseSide => Work::CloseSide,
+            Self::Shell { line, by } => Work::Shell { line, by: to(by) },
+            Self::Compact { focus } => Work::Compact { focus },
+            Self::Rewind { point, what, by } => Work::Rewind { point, what, by: to(by) },
+            Self::Undo { on_edit, by } => Work::Undo { on_edit, by: to(by) },
+        }
+    }
+}
+
+impl<By> Answer<By> {
+    pub fn map_by<To>(self, to: &impl Fn(By) -> To) -> Answer<To> {
+        match self {
+            Self::Yes { offer, lifetime, by } => Answer::Yes { offer, lifetime, by: to(by) },
+            Self::No { reason, by } => Answer::No { reason, by: to(by) },
+        }
+    }
+}
+
+/// An error keeps its words, its exit code and whether the session can go on.
+#[derive(Serialize, Deserialize)]
+enum Fault {
+    Usage(String),
+    Refused(String),
+    Unverified(String),
+    Fatal(String),
+}
+
+impl Serialize for SessionError {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let said = self.to_string();
+        let fault = match self {
+            Self::Usage(_) => Fault::Usage(said),
+            Self::Io(_) | Self::Refused(_) => Fault::Refused(said),
+            Self::Journal(JournalError::Damaged(damage)) => {
+                Fault::Unverified(format!("{said}. {}", damage.recovery()))
+            }
+            Self::Journal(JournalError::Key(_)) | Self::LatestMissing(_) | Self::Unverified(_) => {
+                Fault::Unverified(said)
+            }
+            Self::Journal(_) | Self::Hosted(_) | Self::Crashed => Fault::Fatal(said),
+        };
+        fault.serialize(to)
+    }
+}
+
+impl<'de> Deserialize<'de> for SessionError {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Ok(match Fault::deserialize(from)? {
+            Fault::Usage(said) => UsageError(said).into(),
+            Fault::Refused(said) => Self::Refused(said),
+            Fault::Unverified(said) => Self::Unverified(said),
+            Fault::Fatal(said) => Self::Hosted(said),
+        })
+    }
+}
