@@ -105,7 +105,9 @@ pub enum Change {
     Expand(Expansion),
     /// Names a vouch, whose command and digests are content and so are kept apart.
     Vouch(String),
-    /// Ends the expansion or vouch with this id.
+    /// Names a project's extension, whose digests are content and so are kept apart.
+    Approve(String),
+    /// Ends the expansion or vouch with this id, or the approval with this name.
     Revoke(String),
     /// Treats this tool as `assisted` does.
     Assist(String),
@@ -145,6 +147,9 @@ pub struct Authority {
     /// Those not revoked, expired ones included.
     pub expansions: Vec<Expansion>,
     pub vouches: Vec<String>,
+    pub approved: BTreeSet<String>,
+    /// It is a guest's, which reaches the workspace only through an expansion.
+    pub(crate) is_guest: bool,
     /// The vouches that were last found lapsed, with what had changed.
     pub lapses: BTreeMap<String, Vec<String>>,
     /// Shared, because there can be many and an authority is often cloned.
@@ -168,6 +173,8 @@ impl Authority {
             added_directories: Vec::new(),
             expansions: Vec::new(),
             vouches: Vec::new(),
+            approved: BTreeSet::new(),
+            is_guest: false,
             lapses: BTreeMap::new(),
             marks: Arc::default(),
             assisted_tools: BTreeSet::new(),
@@ -208,6 +215,7 @@ impl Authority {
             }
             Change::Expand(expansion) => self.expansions.push(expansion),
             Change::Vouch(id) => self.vouches.push(id),
+            Change::Approve(name) => drop(self.approved.insert(name)),
             Change::Lapse { id, changed } if changed.is_empty() => drop(self.lapses.remove(&id)),
             Change::Lapse { id, changed } => drop(self.lapses.insert(id, changed)),
             Change::Mark { paths, cause } => {
@@ -220,6 +228,7 @@ impl Authority {
             Change::Revoke(id) => {
                 self.expansions.retain(|expansion| expansion.id != id);
                 self.vouches.retain(|vouch| *vouch != id);
+                self.approved.remove(&id);
             }
         }
         self.revision += 1;
@@ -293,7 +302,8 @@ impl Authority {
     /// The workspace, the added directories and the paths that expansions name.
     pub fn reach(&self, now: i64) -> Vec<Reach> {
         let building = self.mode == Mode::Build;
-        let homes = std::iter::once(&self.ground.workspace).chain(&self.added_directories);
+        let workspace = (!self.is_guest).then_some(&self.ground.workspace);
+        let homes = workspace.into_iter().chain(&self.added_directories);
         let expanded = self.active_expansions(now).filter_map(|expansion| {
             let writable = building && matches!(expansion.scope, Scope::Write(_));
             Some(Reach { path: expansion.scope.path()?.clone(), writable })

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::authority::is_kernel_interface;
 use crate::rule::Object;
 use crate::{
-    AbsPath, Action, Authority, Capability, FileFacts, Layer, LayerKind, Mode, Profile, Request,
-    Rule, Scope, VouchState, named,
+    AbsPath, Action, Authority, Capability, FileFacts, GuestFacts, Layer, LayerKind, Mode, Profile,
+    Request, Rule, Scope, Standing, UNAPPROVED, VouchState, named,
 };
 
 /// Rises whenever a recorded request could get another verdict from the same authority.
@@ -63,7 +63,16 @@ impl fmt::Display for Source {
 }
 
 pub fn decide(authority: &Authority, request: &Request) -> Decision {
-    let case = Case { authority, request };
+    let guest = match &request.action {
+        Action::Net(net) if let Some(hosts) = &net.declared => {
+            if !hosts.iter().any(|it| it.covers(&net.host)) {
+                return built_in(Verdict::Deny, "undeclared-host");
+            }
+            Some(authority.of_guest(&hosts.iter().cloned().map(Scope::Net).collect::<Vec<_>>()))
+        }
+        _ => None,
+    };
+    let case = Case { authority: guest.as_ref().unwrap_or(authority), request };
     case.deny().or_else(|| case.ask()).or_else(|| case.named()).unwrap_or_else(|| case.blanket())
 }
 
@@ -82,6 +91,7 @@ impl Case<'_> {
             Action::Read(file) | Action::Write(file) if is_kernel_interface(&file.path) => {
                 "kernel-interface"
             }
+            Action::Guest(guest) => return self.deny_guest(guest),
             Action::Write(_) | Action::OutsideSandbox(_) if planning => "plan-mode",
             Action::Command(it) | Action::OutsideSandbox(it) if it.destructive => {
                 "destructive-command"
@@ -114,9 +124,44 @@ impl Case<'_> {
         Some(built_in(Verdict::Deny, rule))
     }
 
+    fn deny_guest(&self, guest: &GuestFacts) -> Option<Decision> {
+        let Authority { ground, policy, .. } = self.authority;
+        let paths = || guest.grants.iter().filter_map(Scope::path);
+        let forbids = |rule: &Rule| match rule.capability {
+            Capability::Command => rule.names_its_object() && guest.command.matches.contains(rule),
+            Capability::Read => paths().any(|it| !rule.names_its_object() || rule.covers_path(it)),
+            _ => false,
+        };
+        let by_policy = || {
+            let tier = policy.requires_full_tier().filter(|_| guest.command.weak_sandbox);
+            let ruled = policy.rules(Verdict::Deny).find(|(_, rule)| forbids(rule));
+            let ruled = ruled.map(|(layer, rule)| by_rule(Verdict::Deny, layer, rule));
+            ruled.or(tier.map(|layer| by_rule(Verdict::Deny, layer, &"sandbox-tier")))
+        };
+        let distrusted = self.authority.trust_of_path(&ground.workspace) != crate::Trust::Trusted;
+        let fixed = [
+            (paths().any(|it| ground.admit(it).is_err()), "own-files"),
+            (guest.command.destructive, "destructive-command"),
+            (guest.standing != Standing::Declared && distrusted, "untrusted-project"),
+        ];
+        let fixed = fixed.iter().find(|it| it.0).map(|(_, rule)| built_in(Verdict::Deny, rule));
+        self.restricting(Verdict::Deny).or_else(by_policy).or(fixed)
+    }
+
     fn ask(&self) -> Option<Decision> {
         let Self { authority, request } = self;
         let rule = match &request.action {
+            Action::Guest(guest) => {
+                let approved = match guest.standing {
+                    Standing::Declared => true,
+                    Standing::Approved => authority.approved.contains(&guest.name),
+                    Standing::Unapproved => false,
+                };
+                if !approved {
+                    return Some(built_in(Verdict::Ask, UNAPPROVED));
+                }
+                ""
+            }
             Action::OutsideSandbox(_) => "outside-sandbox",
             Action::Shell(_) => "own-shell",
             Action::Reveal { .. } => "reveal",
@@ -150,6 +195,8 @@ impl Case<'_> {
             };
             (rule.capability == capability || implied)
                 && match action {
+                    // A rule to ask about every extension is about its tools' calls.
+                    Action::Guest(_) if !rule.names_its_object() => verdict == Verdict::Deny,
                     _ if !rule.names_its_object() => true,
                     Action::Command(it) | Action::OutsideSandbox(it) | Action::Shell(it) => {
                         it.matches.contains(rule)
@@ -170,6 +217,7 @@ impl Case<'_> {
         match (&self.request.action, &rule.object) {
             (Action::Read(file) | Action::Write(file), _) => rule.covers_path(&file.path),
             (Action::Net(net), Object::Host(named)) => named.covers(&net.host),
+            (Action::Guest(guest), Object::Name(named)) => guest.name == *named,
             (Action::Extension { name } | Action::Skill { name }, Object::Name(allowed)) => {
                 name == allowed
             }
@@ -244,6 +292,10 @@ impl Case<'_> {
             }
             Action::Read(_) | Action::Write(_) => ("outside-reach", Profile::FullAccess, false),
             Action::Net(_) => ("network", Profile::FullAccess, false),
+            Action::Guest(guest) if guest.standing == Standing::Declared => {
+                return built_in(Verdict::Allow, "declared-extension");
+            }
+            Action::Guest(guest) => return by_grant("approved-extension".to_owned(), &guest.name),
             Action::Skill { .. } => ("skill", Profile::Manual, true),
             Action::Extension { .. } => ("extension", Profile::FullAccess, false),
             Action::OutsideSandbox(_) | Action::Shell(_) => {

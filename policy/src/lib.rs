@@ -9,6 +9,7 @@ mod authority;
 mod command;
 mod decide;
 mod grace;
+mod guest;
 mod layer;
 mod net;
 mod path;
@@ -23,6 +24,7 @@ pub use authority::{Authority, Change, Expansion, Ground, Mode, Profile, Reach, 
 pub use command::{CommandFacts, VouchState};
 pub use decide::{Decision, EVALUATOR, Source, Verdict, decide};
 pub use grace::Grace;
+pub use guest::{GuestFacts, Standing, UNAPPROVED};
 pub use layer::{Handling, Layer, LayerError, LayerKind, LeastTier, Policy};
 pub use net::is_local;
 pub use path::AbsPath;

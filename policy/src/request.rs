@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AbsPath, Capability, CommandFacts, Host, Protected};
+use crate::{AbsPath, Capability, CommandFacts, GuestFacts, Host, Protected};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -38,6 +38,8 @@ pub enum Action {
     Extension {
         name: String,
     },
+    /// Starting an extension's program.
+    Guest(Box<GuestFacts>),
     /// Fetching the text of a skill, which runs nothing.
     Skill {
         name: String,
@@ -58,6 +60,7 @@ impl Action {
             Self::Shell(_) => Capability::Shell,
             Self::Net(_) => Capability::Net,
             Self::Extension { .. } | Self::Skill { .. } => Capability::Extension,
+            Self::Guest(_) => Capability::Extension,
             Self::Reveal { .. } => Capability::Reveal,
         }
     }
@@ -90,11 +93,14 @@ pub struct NetFacts {
     /// A command that is running can read a secret file.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub secret_in_view: bool,
+    /// If an extension is asking, the hosts that were declared for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub declared: Option<Vec<Host>>,
 }
 
 impl NetFacts {
     pub fn by_name(host: Host) -> Self {
-        Self { host, address: None, secret_in_view: false }
+        Self { host, address: None, secret_in_view: false, declared: None }
     }
 
     /// Where the connection would go, as closely as is known.

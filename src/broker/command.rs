@@ -37,15 +37,17 @@ pub(super) struct Task {
     pub view: View,
     pub line: String,
     pub control: Arc<Control>,
-    role: Role,
+    pub role: Role,
     /// The label of what it is given as input.
-    input: Label,
+    pub input: Label,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Role {
     Foreground,
     Job,
+    /// An extension's program.
+    Guest,
     /// It only looks: it can write nothing that lasts, and has no network.
     Probe,
 }
@@ -145,7 +147,7 @@ impl<'a> Call<'a> {
         let permit =
             self.authorize(Action::Command(facts), argv, showing, |argv, authority, ruling| {
                 let view = broker.view(authority, ruling.request.at, argv, role);
-                let control = broker.control(authority, ruling.request.at, stop);
+                let control = broker.control(authority, ruling.request.at, stop, None);
                 lock(&control.sources).extend(view.untrusted.iter().cloned());
                 // A failure to guard the tree names a path in it. The model never hears of a probe.
                 self.may_quote(view.untrusted.iter().filter(|_| role != Role::Probe).cloned());
@@ -191,14 +193,17 @@ impl Task {
         let shows_secret = shows_secret || input.secret;
         let failed = |error: &dyn std::fmt::Display| Refusal::Failed(format!("Not run: {error}."));
         // The private home may hold a directory at the same path, where its work would be lost.
-        if !exposure.roots.iter().any(|root| plan.cwd.starts_with(&root.path)) {
+        let in_view = exposure.roots.iter().any(|root| plan.cwd.starts_with(&root.path));
+        if !in_view && role != Role::Guest {
             return Err(failed(&format!("the workspace, {}, is gone", broker.ground.workspace)));
         }
+        let quarters = caller.guest.clone();
+        let sandbox = broker.sandbox_of(quarters.as_deref());
         let network = (role != Role::Probe)
             .then(|| Network::open(caller, &control, &line, shows_secret, &mut plan));
         let network = network.transpose().map_err(|error| failed(&error))?;
         let guard = match role {
-            Role::Job => broker.workspace.guard_job(&exposure),
+            Role::Job | Role::Guest => broker.workspace.guard_job(&exposure),
             Role::Foreground | Role::Probe => broker.workspace.guard(&exposure),
         };
         let mut guard = guard.map_err(|error| failed(&error))?;
@@ -209,15 +214,19 @@ impl Task {
         let git_note = guard.git_note().filter(|_| line.contains("git ")).map(str::to_owned);
 
         if role != Role::Probe {
-            broker.begin_command(&control, role == Role::Job)?;
+            let lasting = matches!(
+                streams,
+                Streams::Background { .. } | Streams::Apart { timeout: None, .. }
+            );
+            broker.begin_command(&control, lasting)?;
         }
         let started = Instant::now();
         let watched = Watch::prepare(streams, cancel, &control).map_err(|error| failed(&error));
         let ended = watched.and_then(|(stdio, mut watch)| {
             plan.terminal = stdio.iter().any(IsTerminal::is_terminal);
             let run = |waited: &dyn Fn() -> _| {
-                let running = broker.sandbox.spawn(&plan, stdio)?;
-                let expires_at = control.expires_at(broker.sandbox.observed().tier);
+                let running = sandbox.spawn(&plan, stdio)?;
+                let expires_at = control.expires_at(sandbox.observed().tier);
                 let exit = watch.until_end(&running, &mut guard, waited, expires_at);
                 broker.retire(&control, Some(running));
                 exit
@@ -248,9 +257,9 @@ impl Task {
         let aftermath = guard.settle();
         let span = lock(&control.span).take();
         broker.end_span(span, Some(&aftermath));
-        let confinement = broker.sandbox.observed();
+        let confinement = sandbox.observed();
         if broker.log().state().confinement.is_none() {
-            broker.note_confinement(&confinement)?;
+            broker.note_confinement(&broker.sandbox.observed())?;
         }
         let (exit_code, output, limit, traffic) = ended?;
 
@@ -279,7 +288,8 @@ impl Task {
         broker.record_changes(aftermath, &mut finished.evidence);
         finished.evidence.facts.hosts = traffic.reached;
         finished.value.notes.extend(traffic.notes);
-        if role != Role::Probe {
+        // No grant to the session would help a guest.
+        if matches!(role, Role::Foreground | Role::Job) {
             broker.explain_failure(
                 &denial::Scene { line: &line, plan: &plan, masked: &masked },
                 &mut finished,

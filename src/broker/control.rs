@@ -1,11 +1,15 @@
 //! Stops a running command from outside. It keeps the view that it started with, so it must not
 //! outlive the authority behind that view.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, Weak};
 
-use vouchsafe_policy::{Authority, Capability, Expansion, Host, Reach, Rule, Scope, Verdict};
+use vouchsafe_policy::{
+    Action, Authority, Capability, Expansion, GuestFacts, Host, Reach, Request, Rule, Scope,
+    UNAPPROVED, Verdict, decide,
+};
 
 use super::{Broker, Limit, lock, now};
 use crate::cancel::Cancel;
@@ -25,6 +29,7 @@ pub(super) struct Commands {
 pub(super) struct Control {
     pub stop: Cancel,
     why: Mutex<Option<Limit>>,
+    pub guest: Option<GuestFacts>,
     /// What it was given.
     reach: Vec<Reach>,
     expansions: Vec<Expansion>,
@@ -62,7 +67,22 @@ impl Control {
         })
     }
 
-    fn outreaches(&self, authority: &Authority, tier: Tier) -> bool {
+    /// The part of the session's authority that is its own.
+    pub fn authority<'a>(&self, session: &'a Authority) -> Cow<'a, Authority> {
+        let own = self.guest.as_ref().map(|guest| session.of_guest(&guest.grants));
+        own.map_or(Cow::Borrowed(session), Cow::Owned)
+    }
+
+    fn outreaches(&self, session: &Authority, tier: Tier) -> bool {
+        let authority = &*self.authority(session);
+        if let Some(guest) = &self.guest {
+            let start = Request::new(now(), "", Action::Guest(Box::new(guest.clone())));
+            let decision = decide(session, &start);
+            let weak = tier != Tier::Full && session.policy.requires_full_tier().is_some();
+            if decision.verdict == Verdict::Deny || decision.rule == UNAPPROVED || weak {
+                return true;
+            }
+        }
         let reach = authority.reach(now());
         let covered = |old: &Reach| {
             reach.iter().any(|it| it.path.contains(&old.path) && it.writable >= old.writable)
@@ -70,7 +90,8 @@ impl Control {
         !self.reach.iter().all(covered)
             || !self.built_in(tier).all(|expansion| authority.expansions.contains(expansion))
             || (self.sensitive_transfer && !authority.sensitive_transfer())
-            || !restrictions(authority).all(|rule| self.restrictions.contains(rule))
+            || !(self.reach.is_empty()
+                || restrictions(authority).all(|rule| self.restrictions.contains(rule)))
             || (tier != Tier::Full && !self.ports.is_subset(&ports(authority, now())))
     }
 }
@@ -101,10 +122,17 @@ fn restrictions(authority: &Authority) -> impl Iterator<Item = &Rule> {
 
 impl Broker {
     /// Call it with the log locked, so that no change of authority can pass unseen.
-    pub(super) fn control(&self, authority: &Authority, at: i64, stop: Cancel) -> Arc<Control> {
+    pub(super) fn control(
+        &self,
+        authority: &Authority,
+        at: i64,
+        stop: Cancel,
+        guest: Option<GuestFacts>,
+    ) -> Arc<Control> {
         let control = Arc::new(Control {
             stop,
             why: Mutex::default(),
+            guest,
             reach: authority.reach(at),
             expansions: authority.active_expansions(at).cloned().collect(),
             sensitive_transfer: authority.sensitive_transfer(),
@@ -123,17 +151,16 @@ impl Broker {
     pub(super) fn retire(&self, ended: &Arc<Control>, handle: Option<sandbox::Running>) {
         let Commands { running, retired } = &mut *lock(&self.running);
         running.retain(|it| it.strong_count() > 0 && it.as_ptr() != Arc::as_ptr(ended));
-        retired.extend(handle);
-        if running.is_empty() {
+        // A guest shares no loopback or `/tmp` with them.
+        retired.extend(handle.filter(|_| ended.guest.is_none()));
+        let commands = || running.iter().filter_map(Weak::upgrade).filter(|it| it.guest.is_none());
+        if commands().next().is_none() {
             retired.clear();
         } else if retired.len() >= MAX_RETIRED {
             let why = format!(
                 "it has run beside {MAX_RETIRED} commands, which is the limit; start it again"
             );
-            running
-                .iter()
-                .filter_map(Weak::upgrade)
-                .for_each(|it| it.stop(Limit::Stopped(why.clone())));
+            commands().for_each(|it| it.stop(Limit::Stopped(why.clone())));
         }
     }
 

@@ -23,6 +23,9 @@ pub fn reason(authority: &Authority, request: &Request, decision: &Decision) -> 
         "plan-mode" => "plan mode changes nothing",
         "destructive-command" => "the command is plainly destructive",
         "untrusted-workspace" => "nothing leaves the sandbox in an untrusted workspace",
+        "untrusted-project" => "an untrusted workspace runs no hook or server of its own",
+        "unapproved-extension" => "a project's hook or server runs only as a person approved it",
+        "undeclared-host" => "an extension reaches only the hosts that are declared for it",
         "outside-sandbox" => "it would run with your full rights, outside the sandbox",
         "secret-file" => "the file may hold credentials",
         "secret-egress" => "the conversation is tainted and has had access to a secret file",
@@ -79,6 +82,12 @@ pub fn remedy(authority: &Authority, request: &Request, decision: &Decision) -> 
         (Verdict::Deny, _) if decision.rule == "plan-mode" => {
             return "--mode build lifts it.".into();
         }
+        (Verdict::Deny, _)
+            if let Action::Net(net) = &request.action
+                && net.declared.is_some() =>
+        {
+            return format!("Adding net:{} to its grants lifts it.", net.destination());
+        }
         (Verdict::Deny, _) if let Action::Net(net) = &request.action => {
             let scope = shell_quote(&format!("net:{}", net.destination()));
             return format!("The narrowest grant is --grant {scope}.");
@@ -89,6 +98,7 @@ pub fn remedy(authority: &Authority, request: &Request, decision: &Decision) -> 
     let flag = offers(authority, request).into_iter().find_map(|offer| match offer {
         Offer::Vouch => Some("--vouch with this exact command".to_owned()),
         Offer::Expand(scope) => Some(format!("--grant {}", shell_quote(&scope.to_string()))),
+        Offer::Approve => Some("--approve with its digest".to_owned()),
         Offer::EndorseText => None,
         Offer::Once | Offer::AssistTool | Offer::TrustHost(_) | Offer::Endorse(_) => None,
     });

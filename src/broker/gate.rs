@@ -211,7 +211,8 @@ impl Response {
 fn grants(offer: Offer, tool: &str, shown: Detail) -> Vec<Grant> {
     match (offer, shown) {
         (Offer::Vouch, Detail::Command(command)) => vec![Grant::Vouch(command)],
-        (Offer::Once | Offer::Vouch | Offer::EndorseText, _) => Vec::new(),
+        (Offer::Approve, Detail::Extension { approval: Some(it), .. }) => vec![Grant::Approve(*it)],
+        (Offer::Once | Offer::Approve | Offer::Vouch | Offer::EndorseText, _) => Vec::new(),
         (Offer::AssistTool, _) => vec![Grant::AssistTool(tool.to_owned())],
         (Offer::Expand(scope), _) => vec![Grant::Expand { scope, expires_at: None }],
         (Offer::TrustHost(host), _) => vec![

@@ -10,7 +10,7 @@ use super::{Broker, JournalError, Labelled};
 use crate::cancel::Cancel;
 use crate::config::{Kept, UsageError};
 use crate::egress::is_proxy_variable;
-use crate::history::{Allowance, Capture, Log, Record, State, Vouch, Who, part};
+use crate::history::{Allowance, Approval, Capture, Log, Record, State, Vouch, Who, part};
 use crate::keyboard::Typed;
 
 /// Proof that a person stands behind a change of authority.
@@ -83,7 +83,7 @@ impl Serialize for Grantor {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Lifetime {
     Session,
-    /// New sessions in this workspace inherit it. Only trust, expansions and vouches can be kept.
+    /// New sessions in this workspace inherit it. Only trust, expansions, vouches and approvals can.
     Workspace,
 }
 
@@ -98,6 +98,8 @@ pub enum Grant {
         expires_at: Option<i64>,
     },
     Vouch(String),
+    /// A project's hook or server, as it stood.
+    Approve(Approval),
     AssistTool(String),
     Endorse(String),
     SensitiveTransfer(bool),
@@ -115,6 +117,7 @@ impl From<Kept> for Grant {
             Kept::Trust(rule) => Self::Trust(rule),
             Kept::Expansion { scope, expires_at } => Self::Expand { scope, expires_at },
             Kept::Vouch(vouch) => Self::Rebind(vouch),
+            Kept::Approval(approval) => Self::Approve(approval),
         }
     }
 }
@@ -149,16 +152,21 @@ impl Broker {
         by: &Grantor,
         lifetime: Lifetime,
     ) -> Result<(), GrantError> {
-        let (change, vouch) = self.check(log.state(), grant)?;
-        let subject = keepable(log.state(), &change, vouch.as_ref());
+        let (change, binding) = self.check(log.state(), grant)?;
+        let subject = binding.clone().or_else(|| keepable(log.state(), &change));
         // What a person takes back must not return with the next session.
         let taken_back = matches!(by.0, Who::Keystroke(_))
             && matches!(
                 &change,
                 Change::Revoke(_) | Change::Trust(TrustRule { trust: Trust::Untrusted, .. })
             );
-        let json = vouch.and_then(|vouch| serde_json::to_vec(&vouch).ok());
-        let content: Vec<_> = json.iter().map(|json| (part::VOUCH, json.as_slice())).collect();
+        let json = match &binding {
+            Some(Kept::Vouch(vouch)) => Some((part::VOUCH, serde_json::to_vec(vouch))),
+            Some(Kept::Approval(it)) => Some((part::APPROVAL, serde_json::to_vec(it))),
+            _ => None,
+        };
+        let content: Vec<_> =
+            json.iter().filter_map(|(name, json)| Some((*name, json.as_deref().ok()?))).collect();
         let kept = lifetime == Lifetime::Workspace && subject.is_some();
         log.append(Record::Authority { change, by: by.0.clone(), kept }, &content)?;
         self.stop_outreaching(&log.state().authority);
@@ -174,7 +182,7 @@ impl Broker {
     }
 
     /// The change that a grant comes to, if it can be made.
-    fn check(&self, state: &State, grant: Grant) -> Result<(Change, Option<Vouch>), GrantError> {
+    fn check(&self, state: &State, grant: Grant) -> Result<(Change, Option<Kept>), GrantError> {
         let authority = &state.authority;
         let refuse = |why: String| Err(GrantError::Refused(why));
         // A record's own sequence number makes an id that is never reused.
@@ -218,20 +226,7 @@ impl Broker {
                 if let Some(layer) = excluding {
                     return refuse(format!("rule `hosts` in {} forbids {scope}", layer.origin));
                 }
-                match &scope {
-                    Scope::Read(path) | Scope::Write(path) => self.ground.admit(path)?,
-                    Scope::Env(name) if self.masker.holds_provider_key(name) => {
-                        return refuse(format!(
-                            "{name} is a provider's key, which no command gets"
-                        ));
-                    }
-                    Scope::Env(name) if is_proxy_variable(name) => {
-                        return refuse(format!(
-                            "{name} stays outside; a command's own proxy already follows it"
-                        ));
-                    }
-                    Scope::Env(_) | Scope::Net(_) | Scope::Listen(_) => {}
-                }
+                self.admit_scope(&scope)?;
                 Change::Expand(Expansion { id: id('b'), scope, expires_at })
             }
             Grant::Vouch(command) if command.trim().is_empty() => {
@@ -242,12 +237,17 @@ impl Broker {
                 return refuse("that command holds a secret; pass it in a variable".to_owned());
             }
             Grant::Vouch(command) => {
-                binding = Some(self.bind(command.trim()));
+                binding = Some(Kept::Vouch(self.bind(command.trim())));
                 Change::Vouch(id('v'))
             }
             Grant::Rebind(vouch) => {
-                binding = Some(vouch);
+                binding = Some(Kept::Vouch(vouch));
                 Change::Vouch(id('v'))
+            }
+            Grant::Approve(approval) => {
+                let name = approval.name.clone();
+                binding = Some(Kept::Approval(approval));
+                Change::Approve(name)
             }
             Grant::AssistTool(tool) => Change::Assist(tool),
             Grant::Endorse(source) => Change::Endorse(source),
@@ -263,13 +263,29 @@ impl Broker {
             Grant::Rule(capability, verdict) => Change::Rule { capability, verdict },
             Grant::Revoke(id) => {
                 let expansions = authority.expansions.iter().map(|expansion| &expansion.id);
-                match expansions.chain(&authority.vouches).find(|it| it.eq_ignore_ascii_case(&id)) {
+                let mut ids = expansions.chain(&authority.vouches).chain(&authority.approved);
+                match ids.find(|it| it.eq_ignore_ascii_case(&id)) {
                     Some(known) => Change::Revoke(known.clone()),
                     None => return refuse(format!("no vouch or expansion has the id {id}")),
                 }
             }
         };
         Ok((change, binding))
+    }
+
+    /// Whether anything may be granted this scope.
+    pub(super) fn admit_scope(&self, scope: &Scope) -> Result<(), GrantError> {
+        let why = match scope {
+            Scope::Read(path) | Scope::Write(path) => return Ok(self.ground.admit(path)?),
+            Scope::Env(name) if self.masker.holds_provider_key(name) => {
+                format!("{name} is a provider's key, which no command gets")
+            }
+            Scope::Env(name) if is_proxy_variable(name) => {
+                format!("{name} stays outside; a command's own proxy already follows it")
+            }
+            Scope::Env(_) | Scope::Net(_) | Scope::Listen(_) => return Ok(()),
+        };
+        Err(GrantError::Refused(why))
     }
 
     /// Puts the policy files as they now read in force, and says whether that changed anything.
@@ -347,16 +363,17 @@ impl Broker {
 }
 
 /// What a change gives or takes back, if that is something that can be kept.
-fn keepable(state: &State, change: &Change, vouch: Option<&Vouch>) -> Option<Kept> {
+fn keepable(state: &State, change: &Change) -> Option<Kept> {
     let expansion =
         |it: &Expansion| Kept::Expansion { scope: it.scope.clone(), expires_at: it.expires_at };
     match change {
         Change::Trust(rule) => Some(Kept::Trust(rule.clone())),
         Change::Expand(granted) => Some(expansion(granted)),
-        Change::Vouch(_) => vouch.cloned().map(Kept::Vouch),
         Change::Revoke(id) => {
             let revoked = state.authority.expansions.iter().find(|it| it.id == *id);
-            revoked.map(expansion).or_else(|| state.vouches.get(id).cloned().map(Kept::Vouch))
+            let vouch = || state.vouches.get(id).cloned().map(Kept::Vouch);
+            let approval = || state.approvals.get(id).cloned().map(Kept::Approval);
+            revoked.map(expansion).or_else(vouch).or_else(approval)
         }
         _ => None,
     }

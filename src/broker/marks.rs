@@ -67,7 +67,11 @@ impl Broker {
     pub(super) fn begin_command(&self, control: &Control, lasting: bool) -> Result<(), Refusal> {
         let tainted = self.log().state().authority.tainted().then_some(Cause::Tainted);
         let cause = tainted.or(control.draws_on_untrusted().then_some(Cause::UntrustedOutput));
-        let span = self.begin_span(cause, lasting)?;
+        let own = control.authority(&self.log().state().authority).into_owned();
+        if control.guest.is_some() && !own.reach(now()).iter().any(|it| it.writable) {
+            return Ok(());
+        }
+        let span = self.marks.begin(span(&own), cause, lasting).map_err(unkept)?;
         *lock(&control.span) = Some(span);
         // A job starts beside the conversation, which may have been tainted just now.
         self.suspect_running(&self.log().state().authority);
@@ -92,7 +96,7 @@ impl Broker {
             if authority.tainted() {
                 control.suspect(Cause::Tainted, false);
             } else if !control.vouched.load(Relaxed)
-                && !untrusted_parts(authority, now()).is_empty()
+                && !untrusted_parts(&control.authority(authority), now()).is_empty()
             {
                 control.suspect(Cause::UntrustedOutput, false);
             }

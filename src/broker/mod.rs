@@ -14,6 +14,9 @@ mod export;
 mod file;
 mod gate;
 mod grant;
+mod guest;
+mod guest_approval;
+mod guest_run;
 mod instructions;
 mod jobs;
 mod label;
@@ -56,6 +59,9 @@ pub(crate) use export::Document;
 pub use file::{MAX_FILE, Read, Write};
 pub use gate::Permit;
 pub use grant::{Grant, GrantError, Grantor, Lifetime};
+pub use guest::{Admitted, GUEST_TOOL, Guest};
+pub use guest_approval::Pending;
+pub use guest_run::{GuestHandle, MAX_GUEST_OUTPUT, Ran, Resident};
 pub use jobs::{Background, JobInput, JobOrder, JobView};
 pub use label::Labelled;
 pub use memory::NoteOrder;
@@ -101,6 +107,7 @@ pub struct Broker {
     /// For a job's thread, which `close` waits for.
     this: Weak<Self>,
     jobs: Mutex<Vec<Arc<jobs::Job>>>,
+    guests: guest_run::Guests,
     running: Mutex<control::Commands>,
     masks_told: Mutex<denial::Told>,
     log: Mutex<Log>,
@@ -135,6 +142,7 @@ impl Broker {
         Arc::new_cyclic(|this| Self {
             this: this.clone(),
             jobs: Mutex::default(),
+            guests: guest_run::Guests::default(),
             running: Mutex::default(),
             masks_told: Mutex::default(),
             ground: log.state().authority.ground.clone(),
@@ -175,9 +183,10 @@ impl Broker {
         log.append(Record::Confinement(confinement.clone()), &[])
     }
 
-    /// Stops the jobs, makes every record durable and ends the sandbox.
+    /// Stops the jobs and guests, makes every record durable and ends the sandbox.
     pub(crate) fn close(self: Arc<Self>) -> Result<(), JournalError> {
         self.stop_jobs();
+        self.stop_guests();
         let committed = self.log().commit();
         if let Some(Self { workspace, sandbox, .. }) = Arc::into_inner(self)
             && let Some(watches) = workspace.into_watch_fd()

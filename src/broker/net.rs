@@ -11,10 +11,13 @@ use vouchsafe_policy::{
 };
 
 use super::gate::Showing;
+use super::guest::Quarters;
+use super::net_command::Shared;
 use super::{Broker, Call, Detail, Permit, Refusal, lock, now};
 use crate::cancel::Cancel;
 use crate::egress::{Route, Router};
 use crate::history::connection_operation;
+use crate::sandbox::Sandbox;
 
 /// Each one costs a record, and maybe a question.
 const MAX_HOSTS: usize = 256;
@@ -27,12 +30,23 @@ pub(super) struct Caller<'a> {
     pub operation: String,
     pub tool: String,
     pub carries_untrusted: bool,
+    pub guest: Option<Arc<Quarters>>,
 }
 
 impl<'a> Call<'a> {
     pub(super) fn caller(&self) -> Caller<'a> {
         let (operation, tool) = (self.operation.clone(), self.tool.clone());
-        Caller { broker: self.broker, operation, tool, carries_untrusted: false }
+        Caller { broker: self.broker, operation, tool, carries_untrusted: false, guest: None }
+    }
+}
+
+impl Caller<'_> {
+    pub fn sandbox(&self) -> &Sandbox {
+        self.broker.sandbox_of(self.guest.as_deref())
+    }
+
+    pub fn network(&self) -> &Shared {
+        self.guest.as_ref().map_or(&self.broker.network, |guest| &guest.network)
     }
 }
 
@@ -134,7 +148,7 @@ impl<'a> Hosts<'a> {
         address: Option<IpAddr>,
         purpose: &str,
     ) -> Result<Permit<Leave>, Refusal> {
-        let Caller { broker, operation, tool, carries_untrusted } = &self.caller;
+        let Caller { broker, operation, tool, carries_untrusted, guest } = &self.caller;
         let (operation, summary) = match self.decisions.fetch_add(1, Ordering::Relaxed) {
             0 => (operation.clone(), purpose.to_owned()),
             number => (connection_operation(operation, number), format!("connects to {host}")),
@@ -150,7 +164,9 @@ impl<'a> Hosts<'a> {
             call.authorize(self.action(host, address), (), showing, |(), after, ruling| {
                 // After `g` the grant carries the connection, and its end must close it.
                 let decision = decide(after, &ruling.request);
-                let named = ruling.answer.is_some() || after.grants_host(host, ruling.request.at);
+                let named = ruling.answer.is_some()
+                    || guest.is_some()
+                    || after.grants_host(host, ruling.request.at);
                 Leave {
                     answered: (decision.verdict == Verdict::Ask).then_some(decision.rule),
                     named: after.stated_trust(host).map_or(named, |trust| trust == Trust::Trusted),
@@ -161,8 +177,9 @@ impl<'a> Hosts<'a> {
     }
 
     fn action(&self, host: &Host, address: Option<IpAddr>) -> Action {
-        let secret_in_view = self.caller.broker.network.shows_secret();
-        Action::Net(NetFacts { host: host.clone(), address, secret_in_view })
+        let secret_in_view = self.caller.network().shows_secret();
+        let declared = self.caller.guest.as_ref().map(|guest| guest.facts.hosts());
+        Action::Net(NetFacts { host: host.clone(), address, secret_in_view, declared })
     }
 
     /// What would be decided now. It permits nothing.

@@ -70,22 +70,25 @@ impl<'a> Network<'a> {
         shows_secret: bool,
         plan: &mut Plan,
     ) -> io::Result<Self> {
-        let (broker, credential) = (caller.broker, Credential::new()?);
+        let credential = Credential::new()?;
         // First, because the first socket settles which tier is in force.
-        let inside = |v6| broker.sandbox.tcp_socket(v6).map_err(io::Error::other);
+        let inside = |v6| caller.sandbox().tcp_socket(v6).map_err(io::Error::other);
         let proxy = Door::open(Way::Proxy, inside)?;
         point_at_proxy(&mut plan.env, proxy.port, &credential);
         plan.ports.push(proxy.port);
-        let (hosts, shared) = (Hosts::new(caller, Cancel::new()?, 1), &broker.network);
+        let isolated = caller.sandbox().observed().tier == Tier::Full;
+        let hosts = Hosts::new(caller, Cancel::new()?, 1);
+        let shared = hosts.caller.network();
         shared.with_secret.fetch_add(shows_secret.into(), SeqCst);
         let place = shared.started.fetch_add(1, SeqCst) + 1;
+        let alone_as = (shared.running.fetch_add(1, SeqCst) == 0).then_some(place);
         let network = Self {
             hosts,
             control,
             line: line.to_owned(),
             credential,
-            isolated: broker.sandbox.observed().tier == Tier::Full,
-            alone_as: (shared.running.fetch_add(1, SeqCst) == 0).then_some(place),
+            isolated,
+            alone_as,
             shows_secret,
             proxy: Mutex::new(Some(proxy)),
             recognised: Mutex::default(),
@@ -138,6 +141,7 @@ impl<'a> Network<'a> {
     /// The ports that grants open now.
     fn ways(&self) -> BTreeSet<Way> {
         let (outward, inward): (Vec<_>, Vec<_>) = self.hosts.authority(|authority| {
+            let authority = self.control.authority(authority);
             let outward = authority.granted_hosts(now()).filter(|host| host.is_localhost());
             let inward = authority.active_expansions(now()).filter_map(|it| match it.scope {
                 Scope::Listen(port) => Some(port),
@@ -173,7 +177,7 @@ impl<'a> Network<'a> {
     }
 
     fn shared(&self) -> &Shared {
-        &self.hosts.caller.broker.network
+        self.hosts.caller.network()
     }
 
     fn open_door(&self, way: Way) -> io::Result<Arc<Door>> {
@@ -260,6 +264,6 @@ impl Gate for Network<'_> {
     }
 
     fn socket_inside(&self, v6: bool) -> io::Result<OwnedFd> {
-        self.hosts.caller.broker.sandbox.tcp_socket(v6).map_err(io::Error::other)
+        self.hosts.caller.sandbox().tcp_socket(v6).map_err(io::Error::other)
     }
 }

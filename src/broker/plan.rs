@@ -10,10 +10,11 @@ use vouchsafe_policy::{
 };
 
 use super::command::Role;
+use super::guest::Quarters;
 use super::target::Target;
 use super::{Broker, lock};
 use crate::config::Env;
-use crate::sandbox::{Access, Mount, MountKind, Plan, Source, Tier, Toolchains};
+use crate::sandbox::{Access, Mount, MountKind, Plan, Sandbox, Source, Tier, Toolchains};
 use crate::workspace::{Exposure, ExtraRules, Root};
 
 /// A command's view, before the workspace adds its masks and guards.
@@ -28,6 +29,10 @@ pub(super) struct View {
 impl Broker {
     pub(super) fn toolchains(&self) -> &Toolchains {
         &self.toolchains.0
+    }
+
+    pub(super) fn sandbox_of<'a>(&'a self, guest: Option<&'a Quarters>) -> &'a Sandbox {
+        guest.map_or(&self.sandbox, |it| it.sandbox.get_or_init(|| self.sandbox.sibling()))
     }
 
     /// Why the tier is not `full`, and the fix, if a policy requires that tier.

@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::io;
 
 use bstr::ByteSlice;
-use vouchsafe_policy::{AbsPath, Cause, Subject, Trust};
+use vouchsafe_policy::{AbsPath, Cause, GuestFacts, Subject, Trust};
 
 use super::control::Control;
 use super::label::Evidence;
@@ -149,7 +149,10 @@ impl Broker {
     /// Adds to the sources of a command's output what it is fed or could find left behind. Says
     /// whether its connections are to be judged as tainted, as they would be without quarantine.
     pub(super) fn expose(&self, control: &Control, input: &Label) -> bool {
-        let residue = residue(self.log().state());
+        let mut residue = residue(self.log().state());
+        // A guest has its own `/tmp` and home, so only the files in its reach can hold any.
+        let reads = |guest: &GuestFacts| guest.grants.iter().any(|it| it.path().is_some());
+        residue.retain(|_| control.guest.as_ref().is_none_or(reads));
         let on = self.quarantines();
         let mut sources = lock(&control.sources);
         sources.extend(residue.into_iter().chain(input.untrusted.iter().cloned()));

@@ -2,12 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 use vouchsafe_policy::{
-    Action, Authority, Change, Decision, Expansion, Host, Request, Scope, Verdict, VouchState,
-    decide,
+    Action, Authority, Change, Decision, Expansion, Host, Request, Scope, UNAPPROVED, Verdict,
+    VouchState, decide,
 };
 
 use super::{Grantor, Lifetime};
 use crate::cancel::Cancel;
+use crate::history::Approval;
 
 /// Somebody who can answer. A session without one treats every question as a denial.
 pub trait Person: Send {
@@ -46,6 +47,8 @@ pub enum Detail {
     Diff(String),
     /// The command or URL that a connection is for.
     Purpose(String),
+    /// An extension's whole definition, and the approval that it lacks.
+    Extension { text: String, approval: Option<Box<Approval>> },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,6 +57,8 @@ pub enum Offer {
     /// Treat this tool as `assisted` does for the rest of the session.
     AssistTool,
     Vouch,
+    /// Let a project's extension run for as long as it stays as it was shown.
+    Approve,
     Expand(Scope),
     /// Grant this host, and trust what is fetched from it.
     TrustHost(Host),
@@ -74,6 +79,9 @@ pub enum Answer<By = Grantor> {
 pub(super) fn offers(authority: &Authority, request: &Request) -> Vec<Offer> {
     let scope = match &request.action {
         Action::Reveal { .. } => return vec![Offer::Once, Offer::EndorseText],
+        Action::Guest(_) if decide(authority, request).rule == UNAPPROVED => {
+            return vec![Offer::Approve];
+        }
         Action::Read(file) => Some(Scope::Read(file.path.clone())),
         Action::Write(file) => Some(Scope::Write(file.path.clone())),
         Action::Net(net) => Some(Scope::Net(net.destination())),
@@ -91,7 +99,9 @@ pub(super) fn offers(authority: &Authority, request: &Request) -> Vec<Offer> {
                 command.vouch = Some(VouchState::Intact(id.clone()));
                 vec![Change::Vouch(id)]
             }
-            (Offer::Vouch | Offer::TrustHost(_) | Offer::EndorseText, _) => return false,
+            (Offer::Vouch | Offer::Approve | Offer::TrustHost(_) | Offer::EndorseText, _) => {
+                return false;
+            }
             (Offer::AssistTool, _) => vec![Change::Assist(request.tool.clone())],
             (Offer::Expand(scope), _) => {
                 vec![Change::Expand(Expansion { id, scope: scope.clone(), expires_at: None })]

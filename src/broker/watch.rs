@@ -27,6 +27,8 @@ pub enum Streams<'a> {
     Fed { input: OwnedFd, timeout: Duration, live: Tap<'a> },
     /// A job's. Its output is only passed on, and it has no limit on that or on time.
     Background { input: OwnedFd, live: Tap<'a> },
+    /// A guest's. Its errors are only passed on.
+    Apart { input: OwnedFd, output: OwnedFd, timeout: Option<Duration>, live: Tap<'a> },
     /// The person's own streams, in which a terminal must be a private one. Each byte read from
     /// `signals` is a signal to pass on.
     Inherited { stdio: [OwnedFd; 3], signals: BorrowedFd<'a> },
@@ -82,6 +84,10 @@ impl<'a> Watch<'a> {
             }
             Streams::Background { input, live } => {
                 (piped(input)?, Source::Output { live, kept: false }, None)
+            }
+            Streams::Apart { input, output, timeout, live } => {
+                let ([input, _, errors], stream) = piped(input)?;
+                (([input, output, errors], stream), Source::Output { live, kept: false }, timeout)
             }
             Streams::Inherited { stdio, signals } => {
                 ((stdio, signals.try_clone_to_owned()?), Source::Signals, None)

@@ -215,6 +215,9 @@ pub struct AuthorityArgs {
     /// Run this exact command without asking, still confined
     #[arg(long, value_name = "COMMAND")]
     vouch: Vec<String>,
+    /// Let a project's hook or server run while it has this digest
+    #[arg(long, value_name = "NAME=DIGEST")]
+    approve: Vec<String>,
     /// plan changes nothing
     #[arg(long, ignore_case = true, value_parser = one_of::<Mode>(Mode::ALL.iter().map(|it| it.name())))]
     mode: Option<Mode>,
@@ -302,6 +305,7 @@ impl From<AuthorityArgs> for AuthorityFlags {
             add_dirs: args.add_dir,
             grants: args.grant,
             vouches: args.vouch,
+            approvals: args.approve,
             mode: args.mode,
             profile: args.profile,
             policy: args.policy,

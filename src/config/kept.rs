@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use vouchsafe_policy::{AbsPath, Scope, TrustRule};
 
 use super::{Dirs, UsageError, read_text, write_text};
-use crate::history::Vouch;
+use crate::history::{Approval, Vouch};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", content = "value", rename_all = "kebab-case")]
@@ -20,6 +20,7 @@ pub enum Kept {
     },
     /// With the digests that it had when it was given, so that it can still lapse.
     Vouch(Vouch),
+    Approval(Approval),
 }
 
 impl Kept {
@@ -28,6 +29,7 @@ impl Kept {
             (Self::Trust(one), Self::Trust(other)) => one.subject == other.subject,
             (Self::Expansion { scope, .. }, Self::Expansion { scope: other, .. }) => scope == other,
             (Self::Vouch(one), Self::Vouch(other)) => one.command == other.command,
+            (Self::Approval(one), Self::Approval(other)) => one.name == other.name,
             _ => false,
         }
     }

@@ -74,7 +74,7 @@ impl<T> Loaded<T> {
 }
 
 /// Names go into the chain, which cannot be erased, and into rules. Letter case tells none apart.
-pub(super) fn admit_name(name: &str) -> Result<String, String> {
+pub(crate) fn admit_name(name: &str) -> Result<String, String> {
     let plain = name.chars().all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it));
     if plain && name.starts_with(char::is_alphanumeric) && name.len() <= MAX_NAME {
         return Ok(name.to_ascii_lowercase());

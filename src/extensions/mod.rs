@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use vouchsafe_policy::AbsPath;
 
 pub use self::loaded::Loaded;
+pub(crate) use self::loaded::admit_name;
 use crate::broker::{Broker, JournalError, Kind, Origin, Shelf};
 use crate::config::Dirs;
 

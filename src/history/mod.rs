@@ -30,7 +30,7 @@ pub use operation::*;
 pub use record::*;
 pub use rewind::{Point, Rewind, Rewound, read};
 pub use size::{Band, ContextSize, Measurement};
-pub use state::{State, Vouch};
+pub use state::{Approval, State, Vouch};
 pub use summary::Summary;
 pub use timeline::{Changes, Span, Timeline};
 pub use trace::{Capture, Trace, TracedAttempt};

@@ -16,6 +16,11 @@ pub fn job_operation(call: &str) -> String {
     format!("{call}.job")
 }
 
+/// The operation of a run of an extension's program. Several can start at one sequence number.
+pub fn guest_operation(seq: u64, number: usize) -> String {
+    format!("ext{seq}-{number}")
+}
+
 const PROCESSOR: &str = ".model";
 
 /// The operation of the model request that a `process` call makes.

@@ -19,6 +19,7 @@ pub const RESPONSE: &str = "response";
 pub const DIFF: &str = "diff";
 pub const DIGEST: &str = "digest";
 pub const VOUCH: &str = "vouch";
+pub const APPROVAL: &str = "approval";
 pub const CHANGES: &str = "changes";
 /// The last output of a job.
 pub const OUTPUT: &str = "output";

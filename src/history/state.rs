@@ -20,6 +20,8 @@ pub struct State {
     pub authority: Authority,
     /// Every vouch made, by id, unless its content was erased. The authority says which still hold.
     pub vouches: BTreeMap<String, Vouch>,
+    /// The latest approval of each extension. The authority says which still hold.
+    pub approvals: BTreeMap<String, Approval>,
     pub confinement: Option<Confinement>,
     pub model: Option<ModelInfo>,
     /// Whether the latest request that ran its course got a reply.
@@ -64,6 +66,15 @@ pub struct Vouch {
     pub digests: BTreeMap<String, Option<String>>,
 }
 
+/// A project's hook or server, as a person approved it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Approval {
+    pub name: String,
+    pub digest: String,
+    /// The digest of each thing that it binds, which tells what has changed.
+    pub parts: BTreeMap<String, String>,
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Totals {
     pub rounds: u64,
@@ -91,6 +102,7 @@ impl State {
             id: id.to_owned(),
             authority: Authority::new(header.ground.clone(), header.policy.clone()),
             vouches: BTreeMap::new(),
+            approvals: BTreeMap::new(),
             confinement: None,
             model: None,
             provider_healthy: None,
@@ -139,6 +151,10 @@ impl State {
                 self.authority.apply(change);
                 if let (Change::Vouch(id), Some(vouch)) = (change, line.json(part::VOUCH)) {
                     self.vouches.insert(id.clone(), vouch);
+                }
+                if let Change::Approve(name) = change {
+                    self.approvals.remove(name);
+                    self.approvals.extend(line.json(part::APPROVAL).map(|it| (name.clone(), it)));
                 }
             }
             Record::Confinement(confinement) => self.confinement = Some(confinement.clone()),
@@ -189,6 +205,7 @@ impl State {
             Record::Decision(ruling) => {
                 self.unanswered += usize::from(ruling.answer == Some(Resolution::Unanswered));
             }
+            Record::Outcome(outcome) if outcome.facts.guest.is_some() => {}
             Record::Outcome(outcome) => {
                 let facts = &outcome.facts;
                 if facts.quarantined && (facts.command.is_some() || facts.job.is_some()) {
@@ -252,6 +269,10 @@ impl State {
 
     pub fn enforcement_verified(&self) -> bool {
         self.confinement.as_ref().is_some_and(|confinement| confinement.verified)
+    }
+
+    pub fn approval(&self, name: &str) -> Option<&Approval> {
+        self.approvals.get(name).filter(|_| self.authority.approved.contains(name))
     }
 
     /// The vouches in force, with their ids.

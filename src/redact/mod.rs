@@ -71,19 +71,28 @@ impl Masker {
     pub fn holds_provider_key(&self, name: &str) -> bool {
         let value = self.env.get(name);
         let same = |key: &String| key == name || value.is_some() && self.env.get(key) == value;
-        let within = |(key, kind): &(Vec<u8>, &str)| {
-            *kind == PROVIDER_KEY && value.is_some_and(|it| it.as_encoded_bytes().contains_str(key))
-        };
-        self.secrets.variables().iter().any(same) || self.values().iter().any(within)
+        self.secrets.variables().iter().any(same)
+            || value.is_some_and(|it| self.shows_provider_key(it.as_encoded_bytes()))
+    }
+
+    pub fn shows_provider_key(&self, text: &[u8]) -> bool {
+        self.values().iter().any(|(key, kind)| *kind == PROVIDER_KEY && text.contains_str(key))
+    }
+
+    /// Masks a value that a definition gives from now on, if its name says that it is a secret.
+    pub fn add_if_secret(&self, name: &str, value: &[u8]) {
+        let upper = name.to_ascii_uppercase();
+        if ["KEY", "TOKEN", "SECRET", "PASS", "AUTH"].iter().any(|it| upper.contains(it)) {
+            self.add(value, "variable");
+        }
     }
 
     /// Masks a granted variable's value from now on, unless it is plainly a setting.
     pub fn add_variable(&self, name: &str) {
         let Some(value) = self.env.get(name).map(|it| it.as_encoded_bytes()) else { return };
-        let upper = name.to_ascii_uppercase();
-        let named = ["KEY", "TOKEN", "SECRET", "PASS", "AUTH"].iter().any(|it| upper.contains(it));
+        self.add_if_secret(name, value);
         let setting = value.starts_with(b"/") || value.iter().all(u8::is_ascii_lowercase);
-        if named || !setting {
+        if !setting {
             self.add(value, "variable");
         }
     }

@@ -53,6 +53,13 @@ impl Sandbox {
         }
     }
 
+    /// Another of the same tier, which shares no namespace, port or `/tmp` with this one.
+    pub fn sibling(&self) -> Sandbox {
+        let full = self.confinement().tier == Tier::Full;
+        let choice = if full { TierChoice::Full } else { TierChoice::Landlock };
+        Sandbox::start_with(&self.program, choice, self.abi_cap)
+    }
+
     /// What the holder says it can enforce. Nothing has been tried, so it is never `verified`.
     pub fn expected(&self) -> Confinement {
         self.ask(Client::expected)

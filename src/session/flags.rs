@@ -7,6 +7,7 @@ use vouchsafe_policy::{Authority, Change, Ground, Reach, Scope, Subject, Trust, 
 use super::launch::{AuthorityFlags, Launch};
 use crate::broker::{Grant, now};
 use crate::config::{LoadedPolicy, UsageError, load_policy};
+use crate::history::Approval;
 use crate::paths::resolve;
 
 impl Launch {
@@ -43,6 +44,9 @@ impl Launch {
             all.push(("--grant", Grant::Expand { scope, expires_at: None }));
         }
         all.extend(vouches.iter().map(|command| ("--vouch", Grant::Vouch(command.clone()))));
+        for written in &self.flags.approvals {
+            all.push(("--approve", Grant::Approve(approval(written)?)));
+        }
         Ok(all)
     }
 
@@ -89,6 +93,17 @@ impl Launch {
         }
         Ok(loaded)
     }
+}
+
+fn approval(written: &str) -> Result<Approval, UsageError> {
+    let written = written.trim().to_ascii_lowercase();
+    let (name, digest) = written.split_once('=').unwrap_or_default();
+    let named = crate::extensions::admit_name(name.strip_prefix("hook/").unwrap_or(name)).is_ok();
+    if !named || digest.len() != 64 || hex::decode(digest).is_err() {
+        let advice = "write NAME=DIGEST, as `vouchsafe hooks` or `vouchsafe mcp` shows it";
+        return Err(UsageError(format!("--approve: {advice}")));
+    }
+    Ok(Approval { name: name.to_owned(), digest: digest.to_owned(), parts: Default::default() })
 }
 
 /// A resumed session keeps its `--policy`, so that leaving the flag off cannot drop a deny rule.

@@ -55,6 +55,7 @@ pub struct AuthorityFlags {
     pub add_dirs: Vec<String>,
     pub grants: Vec<String>,
     pub vouches: Vec<String>,
+    pub approvals: Vec<String>,
     pub mode: Option<Mode>,
     pub profile: Option<Profile>,
     pub policy: Option<String>,

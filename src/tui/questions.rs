@@ -46,6 +46,9 @@ impl App {
             Action::Command(_) => {
                 ("Run the command above?".to_owned(), "yes, this once, in the sandbox")
             }
+            Action::Guest(guest) => {
+                (format!("Let {} run, as shown above?", guest.name), "yes, this once")
+            }
             Action::Reveal { .. } => (
                 "Let the model read the text above?".to_owned(),
                 "yes, as untrusted: it taints the conversation",
@@ -73,6 +76,9 @@ impl App {
                 "pipe wants to give this input to the command beneath it".to_owned(),
                 [exactly(input, "│ "), exactly(line, "$ ")].concat(),
             ),
+            Detail::Extension { text, .. } => {
+                ("An extension wants to run, in a sandbox of its own".into(), exactly(text, ""))
+            }
             Detail::Purpose(text) => {
                 (format!("{} wants the network for", request.tool), exactly(text, ""))
             }
@@ -111,6 +117,7 @@ impl App {
                     "yes, and vouch for it: it runs unasked, and its output is trusted".to_owned(),
                     true,
                 ),
+                Offer::Approve => ('y', "yes, until it changes".to_owned(), true),
                 Offer::Expand(scope) => {
                     ('g', format!("yes, and grant {}", clip(&within(scope), 300)), true)
                 }

@@ -88,7 +88,7 @@ fn matrix(authority: &Authority, at: i64, weak_sandbox: bool) -> Vec<Cell> {
     // No grant can name the root of the file system, so it stands for any path outside the reach.
     let outside = AbsPath::new("/").map(FileFacts::by_name).ok();
     let protected = FileFacts { protected: Some(Protected::RunsCode), ..inside.clone() };
-    let new_host = |host| Action::Net(NetFacts { host, address: None, secret_in_view: false });
+    let new_host = |host| Action::Net(NetFacts::by_name(host));
     let rows = [
         ("read within reach", Some(Action::Read(inside.clone()))),
         ("write within reach", Some(Action::Write(inside.clone()))),

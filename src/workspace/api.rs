@@ -66,6 +66,10 @@ impl Reach {
         self.root_of(path).is_some()
     }
 
+    pub fn writes_anything(&self) -> bool {
+        self.0.iter().any(|root| root.access == Access::ReadWrite)
+    }
+
     pub fn writes(&self, path: &Path) -> bool {
         self.root_of(path).is_some_and(|root| root.access == Access::ReadWrite)
     }

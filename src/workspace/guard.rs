@@ -59,8 +59,9 @@ impl Guard {
         mounts.extend(pins(state, &reach, &masked));
         shadow_git_dirs(state, &reach, duty, &mut mounts)?;
         let elders: Vec<_> = state.posts.values().map(|post| &post.sentry).collect();
-        let (facts, overlapped) =
-            (Arc::clone(&state.facts), duty == Duty::Job || !elders.is_empty());
+        // What can write nothing leaves no doubt about who made a change.
+        let (facts, writes) = (Arc::clone(&state.facts), reach.writes_anything());
+        let overlapped = duty == Duty::Job || elders.iter().any(|it| it.reach.writes_anything());
         let sentry = Sentry::post(&state.index, facts, reach, overlapped, &elders, &mut mounts)?;
         mounts.retain(|mount| !mount.at.ancestors().any(|at| contains(&masked, at)));
         mounts.extend(masked.iter().map(|at| Mount { at: at.clone(), kind: MountKind::Mask }));
@@ -92,7 +93,7 @@ impl Guard {
             overlapped,
             delta: Delta::default(),
         };
-        state.posts.values_mut().for_each(|elder| elder.overlapped = true);
+        state.posts.values_mut().for_each(|elder| elder.overlapped |= writes);
         state.posts.insert(id, post);
         state.index.logs.insert(id, Log::default());
         let (shared, env) = (Arc::clone(shared), git::environment());

@@ -50,6 +50,9 @@ impl Layout {
                 let homes =
                     plan.env.iter_mut().filter(|(name, value)| name == "HOME" && value == at);
                 homes.for_each(|(_, value)| *value = source.path.clone().into());
+                if plan.cwd == *at {
+                    plan.cwd.clone_from(&source.path);
+                }
             }
         }
         let tmp = scratch.join(Scratch::TMP);

@@ -6,8 +6,8 @@ use std::fmt;
 use serde::Serialize;
 use vouchsafe_journal::{Entry, Head, Store};
 use vouchsafe_policy::{
-    Action, Authority, Capability, Change, Decision, EVALUATOR, Mode, Profile, Scope, Verdict,
-    decide,
+    Action, Authority, Capability, Change, Decision, EVALUATOR, Mode, NetFacts, Profile, Scope,
+    Verdict, decide,
 };
 
 use super::{Candidate, Comparison};
@@ -152,6 +152,7 @@ fn is_effect(entry: &Entry, outcome: &Outcome) -> bool {
         || facts.file.is_some()
         || facts.command.is_some()
         || facts.job.is_some()
+        || facts.guest.is_some()
         || !facts.hosts.is_empty()
         || changed_files(entry)
 }
@@ -161,11 +162,19 @@ fn unallowed(entry: &Entry, outcome: &Outcome, allowed: &[&Action]) -> Option<St
     let facts = &outcome.facts;
     let lacks = |covers: &dyn Fn(&Action) -> bool| !allowed.iter().copied().any(covers);
     let unconfined = facts.command.as_ref().is_some_and(|it| it.unconfined);
-    if facts.command.is_some() || matches!(facts.job, Some(JobMark::Started(_))) {
+    if facts.command.is_some()
+        || facts.guest.is_some()
+        || matches!(facts.job, Some(JobMark::Started(_)))
+    {
         if unconfined && lacks(&|it| matches!(it, Action::OutsideSandbox(_) | Action::Shell(_))) {
             return Some("a command outside the sandbox".to_owned());
         }
-        if !unconfined && lacks(&|it| matches!(it, Action::Command(_))) {
+        let runs = |action: &Action| match action {
+            Action::Command(_) => facts.guest.is_none(),
+            Action::Guest(guest) => facts.guest.as_ref() == Some(&guest.name),
+            _ => false,
+        };
+        if !unconfined && lacks(&runs) {
             return Some("a command".to_owned());
         }
     } else if facts.job.is_none() {
@@ -185,7 +194,13 @@ fn unallowed(entry: &Entry, outcome: &Outcome, allowed: &[&Action]) -> Option<St
         }
     }
     let mut hosts = facts.hosts.iter();
-    let host = hosts.find(|host| lacks(&|it| matches!(it, Action::Net(net) if net.host == **host)));
+    let declared = allowed.iter().find_map(|action| match action {
+        Action::Guest(guest) => Some(guest.hosts()),
+        _ => None,
+    });
+    let own = |net: &NetFacts| declared.is_none() || net.declared == declared;
+    let host = hosts
+        .find(|host| lacks(&|it| matches!(it, Action::Net(net) if net.host == **host && own(net))));
     let nothing = allowed.is_empty().then(|| "it".to_owned());
     host.map(|host| format!("reaching {host}")).or(nothing)
 }
@@ -229,7 +244,11 @@ fn may_grant(by: &Who, change: &Change) -> bool {
         Who::PolicyFile => matches!(change, Change::Policy(_)),
         Who::Kept => matches!(
             change,
-            Change::Trust(_) | Change::Expand(_) | Change::Vouch(_) | Change::AddDirectory(_)
+            Change::Trust(_)
+                | Change::Expand(_)
+                | Change::Vouch(_)
+                | Change::Approve(_)
+                | Change::AddDirectory(_)
         ),
         Who::Rule(_) => false,
     }

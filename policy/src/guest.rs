@@ -1,0 +1,59 @@
+//! A guest is an extension's program. Its authority is what was declared for it, under the session's
+//! restrictions.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Authority, Change, CommandFacts, Expansion, Host, Scope, Verdict};
+
+/// The rule that asks about a project's guest. No profile or allow rule lifts it.
+pub const UNAPPROVED: &str = "unapproved-extension";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GuestFacts {
+    /// As a rule names it after `extension:`.
+    pub name: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub grants: Vec<Scope>,
+    pub standing: Standing,
+    pub command: CommandFacts,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Standing {
+    /// By the person's own configuration, or a plugin that they installed.
+    Declared,
+    /// A project's, with the digest that a person approved.
+    Approved,
+    Unapproved,
+}
+
+impl GuestFacts {
+    pub fn hosts(&self) -> Vec<Host> {
+        let host = |scope: &Scope| match scope {
+            Scope::Net(host) => Some(host.clone()),
+            _ => None,
+        };
+        self.grants.iter().filter_map(host).collect()
+    }
+}
+
+impl Authority {
+    /// This authority with all that it grants taken away, and these scopes in its place.
+    pub fn of_guest(&self, grants: &[Scope]) -> Self {
+        let mut own = self.clone();
+        own.apply(&Change::SensitiveTransfer(false));
+        (own.revision, own.is_guest) = (self.revision, true);
+        own.added_directories.clear();
+        for layer in &mut own.policy.layers {
+            layer.rules.retain(|(verdict, _)| *verdict != Verdict::Allow);
+        }
+        let declared = |scope: &Scope| Expansion {
+            id: "declared".to_owned(),
+            scope: scope.clone(),
+            expires_at: None,
+        };
+        own.expansions = grants.iter().map(declared).collect();
+        own
+    }
+}
