@@ -9,6 +9,7 @@ mod meter;
 mod processor;
 mod prompt;
 mod relay;
+mod served;
 mod tracer;
 
 use std::sync::Arc;
@@ -20,6 +21,7 @@ pub use self::compact::CompactError;
 use self::compact::Pressure;
 pub use self::meter::Metered;
 use self::relay::Relay;
+pub use self::served::Elsewhere;
 use crate::broker::{Broker, JournalError};
 use crate::cancel::Cancel;
 use crate::extensions::Extensions;

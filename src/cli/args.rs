@@ -63,6 +63,9 @@ pub enum Command {
         #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
         argv: Vec<OsString>,
     },
+    /// Work with the Model Context Protocol
+    #[command(subcommand)]
+    Mcp(super::mcp::McpCommand),
     /// Watch a scripted model work, and misbehave, in a throwaway repository
     Demo {
         /// Answer its prompts yourself, in the terminal interface

@@ -70,6 +70,7 @@ pub fn run(
                 Event::Opened(..)
                 | Event::Aside(_)
                 | Event::Question(..)
+                | Event::Served(_)
                 | Event::Refused(_)
                 | Event::Checked(_),
                 _,

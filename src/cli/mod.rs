@@ -9,10 +9,12 @@ mod exit;
 mod headless;
 mod interactive;
 mod login;
+mod mcp;
 mod output;
 mod policy;
 mod progress;
 mod run;
+mod serve;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -114,6 +116,7 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
         Some(Command::Run { authority, argv }) => {
             run::run(&Launch { flags: authority.into(), ..place()? }, argv)
         }
+        Some(Command::Mcp(command)) => mcp::run(place()?, command, format),
         Some(Command::Demo { .. }) if cli.json => {
             Err(UsageError("the demo has no JSON form".to_owned()).into())
         }

@@ -42,6 +42,8 @@ pub enum SessionKind {
     Side,
     /// One program, started by `vouchsafe run`.
     Run,
+    /// The calls of an outside agent, through `vouchsafe mcp serve`.
+    Served,
     /// The probes of `vouchsafe check`.
     Check,
     /// A trial of a policy, made by `/lab`.

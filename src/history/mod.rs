@@ -3,6 +3,7 @@
 
 mod budget;
 mod ci;
+mod client;
 mod compaction;
 mod conversation;
 mod erasure;
@@ -21,6 +22,7 @@ mod trace;
 
 pub use budget::{Allowance, Budget, OverBudget};
 pub use ci::CiRun;
+pub use client::{Client, Protocol};
 pub use compaction::{Authorship, Compaction, Run, Trigger};
 pub use conversation::{Conversation, Kind};
 pub use erasure::Erasure;

@@ -39,6 +39,8 @@ pub enum Record {
         kept: bool,
     },
     Named {},
+    /// The calls or prompts that follow come from this program.
+    Client(super::Client),
     /// The conversation is about to be written to this new file.
     Exported {
         path: vouchsafe_policy::AbsPath,

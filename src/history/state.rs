@@ -159,6 +159,9 @@ impl State {
             }
             Record::Confinement(confinement) => self.confinement = Some(confinement.clone()),
             Record::Model(model) => self.model = Some(model.clone()),
+            Record::Client(client) => {
+                client.taint().into_iter().for_each(|it| self.authority.apply(&Change::Taint(it)));
+            }
             Record::Named {} => self.name = line.text(part::SUMMARY),
             Record::Exported { .. } | Record::Memory { .. } => {}
             Record::Forked(parent) => {

@@ -105,7 +105,7 @@ impl Actor {
     }
 
     /// Files also change outside vouchsafe, which ends marks and makes vouches lapse.
-    fn review(&self) {
+    pub(super) fn review(&self) {
         if let Err(why) = self.broker.review() {
             self.warn(why.to_string());
         }
@@ -124,6 +124,10 @@ impl Actor {
                 self.launch.admit(&allowance)?;
                 self.broker.set_budget(allowance, &by)?;
             }
+            Request::Client { client, name } => self
+                .broker
+                .log()
+                .append(Record::Client(client), &[(part::SUMMARY, name.as_bytes())])?,
             Request::NotePing(ping) => self.broker.log().append(Record::Ping(ping), &[])?,
             Request::Trace { capture, by } => self.broker.trace_next(capture, by)?,
             Request::Grant { grants, by, lifetime } => {
@@ -192,7 +196,10 @@ impl Actor {
         let Some(work) = desk.waiting.pop_front() else { return Ok(()) };
         if !std::mem::replace(&mut desk.prompted, true) {
             let id = self.broker.log().state().id.clone();
-            self.launch.dirs.note_session(&self.launch.workspace, &id, Progressed::Conversation)?;
+            // An outside agent's calls are nothing that `--continue` could go on from.
+            let served = matches!(work, Work::Serve(_));
+            let progressed = if served { Progressed::Run } else { Progressed::Conversation };
+            self.launch.dirs.note_session(&self.launch.workspace, &id, progressed)?;
         }
         let (cancel, model) = (Cancel::new()?, desk.model.clone());
         desk.running = Some(cancel.clone());
@@ -265,6 +272,7 @@ impl Actor {
             }
             Work::Side { question } => self.ask_aside(&question, ready()?.model, cancel),
             Work::CloseSide => Ok(self.side.close(broker).map(|()| TurnEnd::Finished)?),
+            Work::Serve(errand) => self.run_errand(errand, cancel),
             Work::Retry => {
                 let model = &ready()?;
                 if broker.log().conversation().round_end().is_none() {

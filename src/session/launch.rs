@@ -225,6 +225,8 @@ impl Launch {
         let progressed = match purpose {
             // A program's first commit is its decision, which follows at once.
             SessionKind::Run => Some(Progressed::Run),
+            // Clients start their servers whether or not they will use them.
+            SessionKind::Served => broker.log().commit().map(|()| None)?,
             // A view does not take the place of the latest session.
             SessionKind::Check | SessionKind::Side | SessionKind::Lab => None,
             SessionKind::Conversation => {

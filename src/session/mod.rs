@@ -10,6 +10,7 @@ mod moving;
 mod program;
 mod retention;
 mod sending;
+mod served;
 mod side;
 
 use std::sync::Arc;
@@ -23,6 +24,7 @@ pub use lookup::Among;
 pub use moving::announce_move;
 pub use program::{check_runtimes, rehearse, run_program};
 pub use retention::{Notice, Retention};
+pub use served::{Errand, Served, ServedTool};
 
 use serde::{Deserialize, Serialize};
 
@@ -83,6 +85,12 @@ pub enum Request<By = Grantor> {
     /// Puts the policy files, as they now read, in force.
     ReloadPolicy,
     Rename(String),
+    /// Records which program drives the session, and what it calls itself.
+    #[serde(skip)]
+    Client {
+        client: crate::history::Client,
+        name: String,
+    },
     /// Writes the conversation to a new file.
     Export {
         path: String,
@@ -119,6 +127,9 @@ pub enum Work<By = Grantor> {
         question: String,
     },
     CloseSide,
+    /// For an outside agent.
+    #[serde(skip)]
+    Serve(Errand),
     /// A line for the person's own shell.
     Shell {
         line: String,
@@ -159,6 +170,7 @@ pub enum Event {
     Aside(Line),
     Live(Live),
     Checked(Check),
+    Served(Served),
     /// The conversation went back to before this prompt.
     Rewound(String),
     /// A call waits for the answer. Dropping the sender withdraws the question.
@@ -221,8 +233,17 @@ impl Session {
         max_requests: u32,
         sink: Sink,
     ) -> Result<Self, SessionError> {
-        let (broker, courier) =
-            launch.open(SessionKind::Conversation, attendance.person(&sink), &sink)?;
+        Self::start_as(SessionKind::Conversation, launch, attendance, max_requests, sink)
+    }
+
+    pub fn start_as(
+        purpose: SessionKind,
+        launch: &Launch,
+        attendance: Attendance,
+        max_requests: u32,
+        sink: Sink,
+    ) -> Result<Self, SessionError> {
+        let (broker, courier) = launch.open(purpose, attendance.person(&sink), &sink)?;
         let id = broker.log().state().id.clone();
         let masker = Arc::clone(&broker.masker);
         let (own, messages) = channel();

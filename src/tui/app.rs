@@ -238,6 +238,7 @@ impl App {
                 self.note_offers(&line);
             }
             Event::Aside(line) => self.aside(&line),
+            Event::Served(_) => {}
             Event::Checked(check) => {
                 let shown = self.show(&check);
                 self.report(shown);

@@ -155,6 +155,10 @@ impl Fold<'_> {
             Record::Named {} => {
                 (self.row(entry, &own, Class::Context, "named"), Some(text(part::SUMMARY)))
             }
+            Record::Client(client) => {
+                let summary = format!("{client} {}", text(part::SUMMARY));
+                (self.row(entry, &own, Class::Evidence, "connected"), Some(summary))
+            }
             Record::Forked(parent) => {
                 let (id, seq) = (&parent.session, parent.head.seq);
                 let summary = format!("from {id}, whose activity shows records 1 to {seq}");

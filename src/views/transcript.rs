@@ -105,6 +105,9 @@ impl Item {
             Record::Forked(parent) => Self::Note {
                 text: format!("Forked from {}, where all of the above happened.", parent.session),
             },
+            Record::Client(client) => {
+                Self::Note { text: format!("Connected: {client} {}", text(part::SUMMARY)) }
+            }
             Record::Retried {} => Self::Note {
                 text: "Asking again. Finished calls stand, and any answer is set aside.".to_owned(),
             },

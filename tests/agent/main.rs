@@ -41,6 +41,7 @@ mod resume;
 mod rewind;
 mod run;
 mod secrets;
+mod serve;
 mod sessions;
 mod setup;
 mod side;

@@ -1,0 +1,28 @@
+//! `vouchsafe mcp …`.
+
+use clap::Subcommand;
+
+use super::args::AuthorityArgs;
+use super::exit::{Exit, Failure};
+use super::output::Format;
+use crate::session::Launch;
+
+#[derive(Debug, Subcommand)]
+pub enum McpCommand {
+    /// Offer the brokered tools to another agent, on standard input and output
+    Serve {
+        /// Assume that the agent has read untrusted text elsewhere
+        #[arg(long)]
+        tainted: bool,
+        #[command(flatten)]
+        authority: AuthorityArgs,
+    },
+}
+
+pub fn run(place: Launch, command: McpCommand, _format: Format) -> Result<Exit, Failure> {
+    match command {
+        McpCommand::Serve { tainted, authority } => {
+            super::serve::mcp::run(&Launch { flags: authority.into(), ..place }, tainted)
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! vouchsafe as other programs' hands. Both servers speak JSON-RPC on the standard streams, and are
+//! clients of `session` like the terminal.
+
+pub mod mcp;
+mod wire;
+
+use std::io::{self, IsTerminal};
+use std::thread::{self, JoinHandle};
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use super::output;
+use crate::config::{Dirs, Settings};
+use crate::session::Retention;
+use crate::text::clip;
+
+/// What a program calls itself, as it is recorded.
+fn client_name(said: Option<(&str, &str)>) -> String {
+    let name = said.map(|(name, version)| format!("{} {}", clip(name, 100), clip(version, 40)));
+    name.unwrap_or_else(|| "(unnamed)".to_owned())
+}
+
+/// Somebody who starts a server by hand would otherwise see a program that hangs.
+fn greet_a_terminal(peer: &str) {
+    if io::stdin().is_terminal() {
+        output::error(&format!("waiting for {peer} on standard input; Ctrl-D ends it"));
+    }
+}
+
+/// The first signal calls `stop`. A second ends the program, and with it the sandbox.
+fn on_signal(stop: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
+    thread::spawn(move || {
+        let mut received = signals.forever();
+        received.next();
+        stop();
+        if let Some(signal) = received.next() {
+            let _ = signal_hook::low_level::emulate_default_handler(signal);
+        }
+    });
+    Ok(())
+}
+
+/// Retention holds for somebody who never starts the interface, too.
+fn sweep(settings: &Settings, dirs: &Dirs, open: &str) -> Option<JoinHandle<()>> {
+    let (retention, open) = (Retention::of(settings, dirs)?, open.to_owned());
+    Some(thread::spawn(move || retention.sweep(&open).tell(output::error)))
+}

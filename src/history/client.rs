@@ -1,0 +1,37 @@
+//! Another program that drives a session.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// What it calls itself is the record's summary, since nothing checks that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Client {
+    pub protocol: Protocol,
+    /// It is taken to have read untrusted text that vouchsafe did not see.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub tainted: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Protocol {
+    Mcp,
+    Acp,
+}
+
+impl Client {
+    pub fn taint(&self) -> Option<String> {
+        self.tainted.then(|| "whatever the client has read elsewhere (--tainted)".to_owned())
+    }
+}
+
+impl fmt::Display for Client {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        to.write_str(if self.tainted { "tainted " } else { "" })?;
+        to.write_str(match self.protocol {
+            Protocol::Mcp => "MCP client",
+            Protocol::Acp => "editor",
+        })
+    }
+}

@@ -1,0 +1,65 @@
+//! The work of a session that lends its tools to another agent.
+
+use serde::{Deserialize, Serialize};
+
+use super::actor::Actor;
+use super::{Event, SessionError};
+use crate::agent::Elsewhere;
+use crate::cancel::Cancel;
+use crate::history::TurnEnd;
+use crate::tools::{Category, ToolState};
+
+#[derive(Clone, Debug)]
+pub enum Errand {
+    List,
+    /// The arguments are JSON, as the agent wrote them.
+    Call {
+        name: String,
+        arguments: String,
+    },
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Served {
+    /// The operation whose outcome answers the call.
+    pub operation: Option<String>,
+    /// What can be called from now on.
+    pub tools: Vec<ServedTool>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ServedTool {
+    pub name: String,
+    pub description: String,
+    pub parameters: serde_json::Value,
+    pub category: Category,
+}
+
+impl Actor {
+    pub(super) fn run_errand(
+        &self,
+        errand: Errand,
+        cancel: &Cancel,
+    ) -> Result<TurnEnd, SessionError> {
+        let live = |live| (self.sink)(Event::Live(live));
+        let turn = self.turn(&self.broker, &Elsewhere, cancel, &live);
+        self.extensions.refresh(&self.broker)?;
+        let operation = match errand {
+            Errand::List => None,
+            Errand::Call { name, arguments } => {
+                self.review();
+                Some(turn.serve(name, arguments)?)
+            }
+        };
+        self.broker.log().commit()?;
+        let entries = turn.served_tools().entries.into_iter();
+        let tools = entries.filter(|it| it.state == ToolState::Working).map(|it| ServedTool {
+            name: it.spec.name,
+            description: it.spec.description,
+            parameters: it.spec.parameters,
+            category: it.category,
+        });
+        (self.sink)(Event::Served(Served { operation, tools: tools.collect() }));
+        Ok(TurnEnd::Finished)
+    }
+}
