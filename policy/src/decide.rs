@@ -165,6 +165,7 @@ impl Case<'_> {
             Action::OutsideSandbox(_) => "outside-sandbox",
             Action::Shell(_) => "own-shell",
             Action::Reveal { .. } => "reveal",
+            Action::Plugin { .. } => return Some(built_in(Verdict::Ask, "plugin")),
             Action::Write(FileFacts { protected: Some(_), .. }) => "protected-path",
             Action::Read(file) | Action::Write(file) if self.keeps_secret(file) => "secret-file",
             Action::Net(net) if self.tainted() && (authority.secret_seen || net.secret_in_view) => {
@@ -217,6 +218,7 @@ impl Case<'_> {
         match (&self.request.action, &rule.object) {
             (Action::Read(file) | Action::Write(file), _) => rule.covers_path(&file.path),
             (Action::Net(net), Object::Host(named)) => named.covers(&net.host),
+            (Action::Plugin { name, .. }, Object::Name(named)) => name == named,
             (Action::Guest(guest), Object::Name(named)) => guest.name == *named,
             (Action::Extension { name } | Action::Skill { name }, Object::Name(allowed)) => {
                 name == allowed
@@ -302,6 +304,7 @@ impl Case<'_> {
                 return built_in(Verdict::Ask, "outside-sandbox");
             }
             Action::Reveal { .. } => return built_in(Verdict::Ask, "reveal"),
+            Action::Plugin { .. } => return built_in(Verdict::Ask, "plugin"),
         };
         let profile = authority.profile();
         let by_profile = |verdict| Decision {

@@ -44,6 +44,12 @@ pub enum Action {
     Skill {
         name: String,
     },
+    /// Installing a plugin whose files have this digest. With no digest, it is only fetched.
+    Plugin {
+        name: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        digest: Option<String>,
+    },
     /// Showing quarantined content to the model.
     Reveal {
         reference: String,
@@ -62,6 +68,7 @@ impl Action {
             Self::Extension { .. } | Self::Skill { .. } => Capability::Extension,
             Self::Guest(_) => Capability::Extension,
             Self::Reveal { .. } => Capability::Reveal,
+            Self::Plugin { .. } => Capability::Extension,
         }
     }
 }

@@ -32,6 +32,7 @@ pub fn reason(authority: &Authority, request: &Request, decision: &Decision) -> 
         "unclear-command" => "once expanded, the command could match a deny or ask rule",
         "untrusted-input" => "it acts on quarantined content, which is untrusted",
         "reveal" => "the text is untrusted, and could hold instructions for the model",
+        "plugin" => "only a person installs a plugin",
         "outside-reach" => "the path is outside the workspace",
         "protected-path" => match &request.action {
             Action::Write(file) if file.protected == Some(Protected::Instructions) => {
@@ -76,6 +77,9 @@ pub(super) fn taint(authority: &Authority) -> String {
 pub fn remedy(authority: &Authority, request: &Request, decision: &Decision) -> String {
     match (decision.verdict, &decision.source) {
         _ if decision.rule == "sandbox-tier" => return "No grant or flag lifts it.".into(),
+        (Verdict::Ask, _) if let Action::Plugin { digest: Some(digest), .. } = &request.action => {
+            return format!("To install exactly this, add --digest {digest}");
+        }
         (_, Source::Policy { origin, .. }) => {
             return format!("Only a change to {origin} lifts it.");
         }

@@ -106,6 +106,7 @@ impl Broker {
         cancel: &'a Cancel,
     ) -> Result<Permit<Admitted<'a>>, Refusal> {
         let failed = |error: std::io::Error| Refusal::Failed(format!("Not run: {error}."));
+        self.require_pin(guest)?;
         let weakness = self.sandbox_weakness();
         let (mut facts, pending) = self.examine(guest)?;
         facts.command.weak_sandbox = weakness.is_some();

@@ -27,6 +27,8 @@ mod net_command;
 mod net_fetch;
 mod person;
 mod plan;
+mod plugin;
+mod plugin_git;
 mod provenance;
 mod quarantine;
 mod question;
@@ -66,6 +68,7 @@ pub use jobs::{Background, JobInput, JobOrder, JobView};
 pub use label::Labelled;
 pub use memory::NoteOrder;
 pub use net_fetch::{MAX_PAGE, Page, Url};
+pub(crate) use plugin::{Errand, Fetched, Wish, unusable};
 pub use question::{Answer, Detail, Offer, Person, Question};
 pub use reference::{Piped, Reveal};
 pub use rehearsal::Rehearsal;
@@ -117,6 +120,7 @@ pub struct Broker {
     workspace: Workspace,
     marks: Marks,
     digests: Mutex<vouch::Digests>,
+    plugin_stamps: Mutex<plugin::Stamps>,
     env: Env,
     keeper: Keeper,
     private_home: std::path::PathBuf,
@@ -152,6 +156,7 @@ impl Broker {
             workspace,
             marks,
             digests: Mutex::default(),
+            plugin_stamps: Mutex::default(),
             env,
             keeper,
             instructions: Mutex::default(),

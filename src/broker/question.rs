@@ -43,6 +43,8 @@ pub enum Detail {
     Text(String),
     /// Text for a job's standard input.
     Input(String),
+    /// All that a plugin asks for.
+    Plugin(String),
     /// The whole change, as a unified diff.
     Diff(String),
     /// The command or URL that a connection is for.

@@ -48,6 +48,8 @@ pub enum Kind {
     Skills,
     Hooks,
     Agents,
+    /// A plugin's pages.
+    Help,
 }
 
 impl Kind {
@@ -65,6 +67,7 @@ impl Kind {
             (Self::Hooks, _) => &["hooks.toml"],
             (Self::Agents, Origin::Project) => &[".vouchsafe/agents/*.md", ".claude/agents/*.md"],
             (Self::Agents, _) => &["agents/*.md"],
+            (Self::Help, _) => &["help/*.md"],
         }
     }
 }

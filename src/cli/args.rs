@@ -145,6 +145,18 @@ pub enum Command {
         #[arg(long, value_name = "N", default_value_t = 200)]
         limit: usize,
     },
+    /// List, install, update and remove plugins, and manage marketplaces
+    Plugins {
+        #[command(subcommand)]
+        command: Option<super::plugins::PluginsCommand>,
+    },
+    /// Show the servers, skills, hooks, agents and plugins that a session here would have
+    Extensions {
+        #[command(subcommand)]
+        command: Option<super::plugins::ExtensionsCommand>,
+        #[command(flatten)]
+        authority: AuthorityArgs,
+    },
     /// Verify, replay, export or erase journals
     #[command(subcommand)]
     Audit(Audit),

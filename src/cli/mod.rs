@@ -11,6 +11,7 @@ mod interactive;
 mod login;
 mod mcp;
 mod output;
+mod plugins;
 mod policy;
 mod progress;
 mod run;
@@ -175,6 +176,10 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
             })?;
             format.show(&activity)?;
             Ok(if is_sound { Exit::Done } else { Exit::Unverified })
+        }
+        Some(Command::Plugins { command }) => plugins::plugins(place()?, command, format),
+        Some(Command::Extensions { command, authority }) => {
+            plugins::extensions(place()?, authority, command, format)
         }
         Some(Command::Audit(command)) => audit::run(&place()?, command, format, cli.plain),
         Some(Command::Completions { shell }) => {

@@ -18,6 +18,7 @@ pub fn of_item(item: &Item) -> Option<String> {
             Some(format!("attached  {origin}: {bytes} bytes, {trust}"))
         }
         Item::Reply { text, calls: 1.., .. } if !text.trim().is_empty() => Some(quoted(text)),
+        Item::Note { text } if text.starts_with("Plugin ") => Some(format!("warning   {text}")),
         Item::Context { summary, .. } => Some(format!("context   {summary}")),
         // A command can take a while, so its start is shown too.
         Item::Decision { tool, summary, allowed: true, within: None, .. } if tool == "bash" => {

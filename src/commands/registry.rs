@@ -268,6 +268,18 @@ registry! {
         "List the skills that the model can fetch",
         "It also names each file that is left out, and why. A skill is never a command.",
         Some("vouchsafe tools");
+    Plugins ["plugins"] Extend
+        Optional("install SOURCE | update [NAME] | remove|enable|disable NAME | reload | search WORDS | marketplace …"),
+        "List, install, update or remove plugins",
+        "A source is a folder, a git `URL#REF:FOLDER`, or `NAME[@MARKETPLACE]`. You see all that a \
+         plugin asks for before it is installed. `reload` checks each copy against its pin. \
+         `marketplace` takes `add SOURCE`, `list`, `refresh [NAME]` or `remove NAME`.",
+        Some("vouchsafe plugins");
+    Extensions ["extensions"] Extend Optional("status | config [ID] | audit [N]"),
+        "List every server, skill, hook, agent and plugin",
+        "`config` shows a definition and its grants, with no secret value. `audit` shows the \
+         latest records about extensions.",
+        Some("vouchsafe extensions");
 
     Help ["help"] SetUp Optional("TOPIC | COMMAND | find QUERY"),
         "List commands, read a topic or search the help",

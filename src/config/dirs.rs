@@ -46,6 +46,8 @@ pub enum SessionKind {
     Served,
     /// The probes of `vouchsafe check`.
     Check,
+    /// One order of `vouchsafe plugins`.
+    Plugins,
     /// A trial of a policy, made by `/lab`.
     Lab,
 }
@@ -64,6 +66,19 @@ pub struct Dirs {
     pub home: AbsPath,
     pub config: AbsPath,
     pub state: AbsPath,
+}
+
+/// An empty workspace for one session. It goes when this is dropped, with all that is kept for it.
+pub struct Nowhere {
+    pub workspace: AbsPath,
+    state: PathBuf,
+    _folder: tempfile::TempDir,
+}
+
+impl Drop for Nowhere {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.state);
+    }
 }
 
 impl Dirs {
@@ -118,6 +133,12 @@ impl Dirs {
             }
         }
         Ok((copy, scratch))
+    }
+
+    pub fn nowhere(&self) -> io::Result<Nowhere> {
+        let folder = tempfile::tempdir()?;
+        let workspace = resolve(folder.path()).map_err(io::Error::other)?;
+        Ok(Nowhere { state: self.workspace_state(&workspace), workspace, _folder: folder })
     }
 
     /// Makes the directory that this workspace's commands see as `HOME`.

@@ -11,6 +11,7 @@ mod kept;
 mod managed;
 mod notes;
 mod outbound;
+pub mod plugins;
 mod policy;
 mod settings;
 mod sources;
@@ -21,7 +22,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
-pub use dirs::{Dirs, Env, Progressed, SessionKind, workspace_id};
+pub use dirs::{Dirs, Env, Nowhere, Progressed, SessionKind, workspace_id};
 pub use kept::{Keeper, Kept};
 pub use managed::{Ceiling, MANAGED_SETTINGS};
 pub use notes::{Note, Notebook};

@@ -4,7 +4,9 @@
 #![forbid(clippy::disallowed_methods, clippy::disallowed_types)]
 
 mod front_matter;
+pub mod inventory;
 mod loaded;
+pub mod plugins;
 pub mod skills;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -12,8 +14,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use serde::{Deserialize, Serialize};
 use vouchsafe_policy::AbsPath;
 
-pub use self::loaded::Loaded;
 pub(crate) use self::loaded::admit_name;
+pub use self::loaded::{Loaded, Problem};
 use crate::broker::{Broker, JournalError, Kind, Origin, Shelf};
 use crate::config::Dirs;
 
@@ -21,6 +23,7 @@ use crate::config::Dirs;
 pub struct Extensions {
     dirs: Dirs,
     workspace: AbsPath,
+    plugins: Mutex<plugins::Plugins>,
     skills: Mutex<Loaded<skills::Skill>>,
 }
 
@@ -28,25 +31,39 @@ pub struct Extensions {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
+    pub plugins: Loaded<plugins::Plugin>,
+    pub help: Vec<plugins::Page>,
     pub skills: Loaded<skills::Summary>,
 }
 
 impl Extensions {
     pub fn new(dirs: &Dirs, workspace: &AbsPath) -> Self {
-        Self { dirs: dirs.clone(), workspace: workspace.clone(), skills: Mutex::default() }
+        Self {
+            dirs: dirs.clone(),
+            workspace: workspace.clone(),
+            plugins: Mutex::default(),
+            skills: Mutex::default(),
+        }
     }
 
     /// Of two definitions with one name, the one on the earlier shelf counts.
     fn shelves(&self) -> Vec<Shelf> {
-        vec![
+        let own = vec![
             Shelf { origin: Origin::User, root: self.dirs.config.clone() },
             Shelf { origin: Origin::Project, root: self.workspace.clone() },
-        ]
+        ];
+        [own, lock(&self.plugins).shelves.clone()].concat()
+    }
+
+    /// Makes the next refresh read every plugin's copy whole.
+    pub fn doubt_plugins(&self) {
+        lock(&self.plugins).doubt();
     }
 
     /// Reads the definitions again, as trust and the files now stand. It comes before each prompt
     /// and each view, and starts nothing.
     pub fn refresh(&self, broker: &Broker) -> Result<(), JournalError> {
+        lock(&self.plugins).refresh(&self.dirs, broker)?;
         let shelves = self.shelves();
         *lock(&self.skills) = skills::load(&broker.definitions(&shelves, Kind::Skills));
         Ok(())
@@ -57,7 +74,8 @@ impl Extensions {
     }
 
     pub fn report(&self) -> Report {
-        Report { skills: lock(&self.skills).map(skills::Skill::summary) }
+        let (plugins, help) = lock(&self.plugins).report();
+        Report { plugins, help, skills: lock(&self.skills).map(skills::Skill::summary) }
     }
 }
 

@@ -52,6 +52,8 @@ pub enum Record {
         note: u64,
         by: Who,
     },
+    /// A change to the plugins or marketplaces, or a check of a pin. The source is its summary.
+    Plugin(super::PluginFact),
     Confinement(Confinement),
     Model(ModelInfo),
     /// A person had a provider asked whether it answers.

@@ -163,7 +163,7 @@ impl State {
                 client.taint().into_iter().for_each(|it| self.authority.apply(&Change::Taint(it)));
             }
             Record::Named {} => self.name = line.text(part::SUMMARY),
-            Record::Exported { .. } | Record::Memory { .. } => {}
+            Record::Exported { .. } | Record::Memory { .. } | Record::Plugin(_) => {}
             Record::Forked(parent) => {
                 (self.name, self.forked_from) = (None, Some(parent.clone()));
                 // These two number what follows. What was spent stays with the parent.

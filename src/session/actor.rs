@@ -147,6 +147,7 @@ impl Actor {
                 self.broker
                     .reload_policy(self.launch.policy(&now.ground, Some(&now), &[])?.policy)?;
             }
+            Request::Plugins { order, by } => self.switch_plugins(&order, &by)?,
             Request::Pin { pinning, by } => self.broker.pin(pinning, &by)?,
             Request::Job { id, order, by } => {
                 self.broker.order_job(&id, &order, by, &Cancel::new()?)?
@@ -248,6 +249,7 @@ impl Actor {
                 broker.log().commit()?;
                 Ok(TurnEnd::Finished)
             }
+            Work::Plugins { order, by } => self.fetch_plugins(&order, &by, cancel),
             Work::Compact { focus } => {
                 let model = &ready()?;
                 let turn = self.turn(broker, model, cancel, &live);

@@ -25,6 +25,7 @@ impl<By> Request<By> {
             Self::Client { client, name } => Request::Client { client, name },
             Self::Export { path, by } => Request::Export { path, by: to(by) },
             Self::Memory { order, by } => Request::Memory { order, by: to(by) },
+            Self::Plugins { order, by } => Request::Plugins { order, by: to(by) },
             Self::Pin { pinning, by } => Request::Pin { pinning, by: to(by) },
             Self::Job { id, order, by } => Request::Job { id, order, by: to(by) },
         }
@@ -48,6 +49,7 @@ impl<By> Work<By> {
             Self::CloseSide => Work::CloseSide,
             Self::Serve(errand) => Work::Serve(errand),
             Self::Shell { line, by } => Work::Shell { line, by: to(by) },
+            Self::Plugins { order, by } => Work::Plugins { order, by: to(by) },
             Self::Compact { focus } => Work::Compact { focus },
             Self::Rewind { point, what, by } => Work::Rewind { point, what, by: to(by) },
             Self::Undo { on_edit, by } => Work::Undo { on_edit, by: to(by) },

@@ -157,7 +157,11 @@ impl Launch {
             None => resumed.map(|id| self.reopen(&id, &ground)).transpose()?,
         };
         let state = self.dirs.workspace_state(&self.workspace);
-        let keep = if purpose == SessionKind::Run { Keep::Digests } else { Keep::Contents };
+        let keep = if matches!(purpose, SessionKind::Run | SessionKind::Plugins) {
+            Keep::Digests
+        } else {
+            Keep::Contents
+        };
         let workspace = Workspace::open_keeping(keep, &self.workspace, &state, &id, &ground.home)?;
 
         let before = stored.as_ref().map(|(log, _)| &log.state().authority);
@@ -224,7 +228,7 @@ impl Launch {
         broker.review()?;
         let progressed = match purpose {
             // A program's first commit is its decision, which follows at once.
-            SessionKind::Run => Some(Progressed::Run),
+            SessionKind::Run | SessionKind::Plugins => Some(Progressed::Run),
             // Clients start their servers whether or not they will use them.
             SessionKind::Served => broker.log().commit().map(|()| None)?,
             // A view does not take the place of the latest session.

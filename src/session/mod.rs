@@ -7,6 +7,7 @@ mod flags;
 mod launch;
 mod lookup;
 mod moving;
+mod plugins;
 mod program;
 mod retention;
 mod sending;
@@ -22,6 +23,7 @@ pub use flags::earlier_policy_flag;
 pub use launch::{AuthorityFlags, Launch, OWN_PROGRAM, Resume, SessionError};
 pub use lookup::Among;
 pub use moving::announce_move;
+pub use plugins::{manage_plugins, survey_extensions};
 pub use program::{check_runtimes, rehearse, run_program};
 pub use retention::{Notice, Retention};
 pub use served::{Errand, Served, ServedTool};
@@ -100,6 +102,10 @@ pub enum Request<By = Grantor> {
         order: crate::broker::NoteOrder,
         by: By,
     },
+    Plugins {
+        order: crate::extensions::plugins::Switch,
+        by: By,
+    },
     Pin {
         pinning: Pinning,
         by: By,
@@ -133,6 +139,10 @@ pub enum Work<By = Grantor> {
     /// A line for the person's own shell.
     Shell {
         line: String,
+        by: By,
+    },
+    Plugins {
+        order: Box<crate::extensions::plugins::Fetch>,
         by: By,
     },
     Compact {

@@ -109,7 +109,7 @@ impl Pen {
                 [heading, text.map(|it| self.quoted(Role::Dim, it)).unwrap_or_default()].concat()
             }
             Item::Decision { asked: true, allowed, tool, summary, rule, decided_by, .. }
-                if !matches!(tool.as_str(), "shell" | "attach" | "undo" | "check") =>
+                if !matches!(tool.as_str(), "shell" | "attach" | "plugin" | "undo" | "check") =>
             {
                 let (role, word) =
                     if *allowed { (Role::Good, "approved") } else { (Role::Bad, "not approved") };
@@ -202,7 +202,7 @@ impl Pen {
             }
             (None, _) if body.trim().is_empty() => Vec::new(),
             (None, Fold::Whole) => self.quoted(Role::Dim, body.trim_end()),
-            (None, _) if tool == "undo" => self.quoted(Role::Text, body),
+            (None, _) if tool == "undo" || tool == "plugin" => self.quoted(Role::Text, body),
             (None, _) if is_command || tool == "process" => self.tail(body),
             (None, _) if *status == Status::Done => Vec::new(),
             (None, _) => wrap(

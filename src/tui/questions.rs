@@ -49,6 +49,10 @@ impl App {
             Action::Guest(guest) => {
                 (format!("Let {} run, as shown above?", guest.name), "yes, this once")
             }
+            Action::Plugin { name, .. } => (
+                format!("Install {}?", name.replace('/', " ")),
+                "yes: in every session, it gets all that is shown above",
+            ),
             Action::Reveal { .. } => (
                 "Let the model read the text above?".to_owned(),
                 "yes, as untrusted: it taints the conversation",
@@ -72,6 +76,7 @@ impl App {
                 (format!("{} wants to make this change", request.tool), pen.diff(diff))
             }
             Detail::Text(text) => ("The model wants to read this".to_owned(), exactly(text, "│ ")),
+            Detail::Plugin(text) => ("This is all that it asks for".to_owned(), exactly(text, "")),
             Detail::Piped { line, input } => (
                 "pipe wants to give this input to the command beneath it".to_owned(),
                 [exactly(input, "│ "), exactly(line, "$ ")].concat(),
@@ -147,12 +152,13 @@ impl App {
                 keepable.then(|| (kept, String::new(), Reply::Yes(offer, Lifetime::Workspace))),
             );
         }
+        let of_model = request.tool != "plugin";
         keys.push((
             'n',
-            "no (r gives the model a reason)".to_owned(),
+            if of_model { "no (r gives the model a reason)" } else { "no" }.to_owned(),
             Reply::No(Lifetime::Session),
         ));
-        keys.push(('r', String::new(), Reply::NoBecause));
+        keys.extend(of_model.then(|| ('r', String::new(), Reply::NoBecause)));
         let why = format!("Rule {}: {reason}.", decision.rule);
         self.feed.asked_about = Some(operation.clone());
         let about =

@@ -174,6 +174,11 @@ impl Fold<'_> {
                 row.decided_by = Some(by.to_string());
                 (row, Some(format!("note {note}: {}", text(part::SUMMARY))))
             }
+            Record::Plugin(fact) => {
+                let row = self.row(entry, &own, Class::Authority, &token(&fact.change));
+                row.decided_by = Some(fact.by.to_string());
+                (row, Some(format!("{fact} From {}", text(part::SUMMARY))))
+            }
             Record::Other(kind) => {
                 (self.row(entry, &own, Class::Evidence, kind), Some(entry.body.to_string()))
             }

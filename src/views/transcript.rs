@@ -115,6 +115,9 @@ impl Item {
                 Self::Note { text: "The side conversation is closed.".to_owned() }
             }
             Record::Exported { path, .. } => Self::Note { text: format!("Exported to {path}") },
+            Record::Plugin(fact) if fact.change != crate::history::PluginChange::Loaded => {
+                Self::Note { text: fact.to_string() }
+            }
             Record::Memory { change, note, .. } => Self::Note {
                 text: format!("Note {note} {}: {}", super::token(change), text(part::SUMMARY)),
             },

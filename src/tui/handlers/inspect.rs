@@ -135,9 +135,15 @@ impl App {
 
     pub(in crate::tui) fn help(&mut self, words: &str) -> Done {
         let pen = self.feed.pen;
+        let foreign = self.session.extensions()?.help.into_iter();
+        if let Some(page) = foreign.clone().find(|it| it.name().eq_ignore_ascii_case(words)) {
+            return self.plugin_page(&page);
+        }
         let page = match first_word(words) {
             (word, query) if word == "find" => {
-                let (topics, lines): (Vec<_>, Vec<_>) = help::index().into_iter().unzip();
+                let foreign = foreign.map(|it| (it.name(), "A plugin's page.".to_owned()));
+                let (topics, lines): (Vec<_>, Vec<_>) =
+                    help::index().into_iter().chain(foreign).unzip();
                 let rows = topics.iter().zip(lines).enumerate().map(|(id, (topic, line))| {
                     let spans = vec![
                         pen.span(Role::Accent, &format!("{topic:<12} ")),
@@ -147,6 +153,10 @@ impl App {
                 });
                 self.page("Help", rows.collect(), query, Opens::Help(topics), Start::Top);
                 return Ok(());
+            }
+            _ if words.is_empty() && foreign.len() > 0 => {
+                let names: Vec<_> = foreign.map(|it| format!("`{}`", it.name())).collect();
+                format!("{}\nPages that plugins wrote: {}.\n", help::overview(), names.join(", "))
             }
             _ if words.is_empty() => help::overview(),
             _ => help::page(words).ok_or_else(|| {

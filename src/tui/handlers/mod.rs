@@ -10,6 +10,7 @@ mod jobs;
 mod lab;
 mod marks;
 mod memory;
+mod plugins;
 mod sessions;
 mod settings;
 mod side;
@@ -95,6 +96,8 @@ impl App {
             Command::Budget => self.budget(words, by),
             Command::Effort => self.effort(words),
             Command::Skills => self.skills(),
+            Command::Plugins => self.plugins(words, by),
+            Command::Extensions => self.extensions(words),
             Command::Config => self.config(),
             Command::Settings => self.change_setting(words),
             Command::Login => self.login(words),

@@ -3,6 +3,7 @@
 mod candidate;
 mod html;
 mod lab;
+mod plugins;
 mod replay;
 mod report;
 mod survey;

@@ -10,7 +10,7 @@ use vouchsafe_policy::{
     Verdict, decide,
 };
 
-use super::{Candidate, Comparison};
+use super::{Candidate, Comparison, plugins};
 use crate::broker::JournalError;
 use crate::history::{JobMark, Outcome, Record, Resolution, Ruling, State, Status, Who, part};
 use crate::text::{Inert, count};
@@ -96,6 +96,7 @@ impl Replay {
                     let detail = |what| format!("{operation} ({tool}): no decision allowed {what}");
                     lacks.map(|what| (Problem::EffectWithoutAllow, detail(what)))
                 }
+                Record::Plugin(fact) => plugins::check(fact, &allowed),
                 Record::Authority { change, by, .. } if !narrows(&state.authority, change, by) => {
                     replay.grants += 1;
                     let lent = state.side_of.is_some() && is_lent(by, change);

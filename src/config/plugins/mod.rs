@@ -1,0 +1,190 @@
+//! Installed plugins and marketplaces, in vouchsafe's own state. `installed.json` is the one thing
+//! that changes, in one step. Each copy lies in a folder that is named by its digest.
+
+mod source;
+mod tree;
+
+use std::collections::BTreeSet;
+use std::fs::{self, DirBuilder, File};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use cap_std::fs::Dir;
+use serde::{Deserialize, Serialize};
+use vouchsafe_journal::Hash;
+use vouchsafe_policy::AbsPath;
+
+pub use self::source::{Place, Repository, Source};
+pub use self::tree::{MAX_FILES, Mode, Tree, refusal, submodule};
+use super::{Dirs, UsageError, read_text, write_text};
+
+const LIST: &str = "installed.json";
+const COPIES: &str = "copies";
+const STAGED: &str = "staged-";
+/// Of plugins, and of marketplaces.
+const MOST: usize = 100;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Installed {
+    /// The oldest first, so that a new one takes no name from another.
+    pub plugins: Vec<Pin>,
+    pub marketplaces: Vec<Pin>,
+}
+
+/// One plugin, or one marketplace's index.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Pin {
+    pub name: String,
+    pub version: Option<String>,
+    pub description: Option<String>,
+    pub source: Source,
+    pub commit: Option<String>,
+    /// The one whose index led to it.
+    pub marketplace: Option<String>,
+    pub digest: Hash,
+    pub enabled: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Store(AbsPath);
+
+/// A copy that is not installed.
+pub struct Staged {
+    pub scratch: Scratch,
+    pub digest: Hash,
+}
+
+/// A folder that is gone once this is dropped.
+pub struct Scratch {
+    pub root: AbsPath,
+    _folder: tempfile::TempDir,
+    /// Tells it from what a killed process left.
+    _in_use: File,
+}
+
+impl Store {
+    pub fn new(dirs: &Dirs) -> Self {
+        Self(dirs.state.clone())
+    }
+
+    fn root(&self) -> PathBuf {
+        self.0.join("plugins")
+    }
+
+    pub fn copy(&self, digest: &Hash) -> AbsPath {
+        let path = self.root().join(COPIES).join(digest.to_string());
+        AbsPath::new(path).expect("plain names beneath an absolute path")
+    }
+
+    pub fn list(&self) -> PathBuf {
+        self.root().join(LIST)
+    }
+
+    pub fn load(&self) -> Result<Installed, UsageError> {
+        let Some(text) = read_text(&self.list())? else { return Ok(Installed::default()) };
+        serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+            let path = self.list();
+            UsageError(format!(
+                "{}: {error}; mend it, or delete it to start afresh",
+                path.display()
+            ))
+        })
+    }
+
+    pub fn stage(&self, tree: &Tree) -> io::Result<Staged> {
+        let scratch = self.scratch()?;
+        tree.write(&open(&scratch.root)?)?;
+        Ok(Staged { scratch, digest: tree.digest() })
+    }
+
+    pub fn scratch(&self) -> io::Result<Scratch> {
+        let turn = self.turn()?;
+        let folder = tempfile::Builder::new().prefix(STAGED).tempdir_in(self.root())?;
+        let in_use = File::open(folder.path())?;
+        in_use.lock()?;
+        drop(turn);
+        let root = crate::paths::resolve(&folder.path().join("copy")).map_err(io::Error::other)?;
+        DirBuilder::new().mode(0o700).create(&*root)?;
+        Ok(Scratch { root, _folder: folder, _in_use: in_use })
+    }
+
+    /// One process at a time. If `change` fails, nothing is stored. Otherwise `staged` takes its
+    /// place, and each copy that is no longer listed goes.
+    pub fn edit<E: From<UsageError>>(
+        &self,
+        staged: Option<Staged>,
+        change: impl FnOnce(&mut Installed) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let failed = |why| UsageError(format!("{}: {why}", self.root().display()));
+        let _turn = self.turn().map_err(failed)?;
+        let mut installed = self.load()?;
+        change(&mut installed)?;
+        if let Some(staged) = staged {
+            self.place(&staged).map_err(failed)?;
+        }
+        let json = serde_json::to_string_pretty(&installed).map_err(UsageError::from_cause)?;
+        let written = write_text(&self.list(), &json);
+        if let Ok(Installed { plugins, marketplaces }) = self.load() {
+            let listed = plugins.iter().chain(&marketplaces).map(|it| self.copy(&it.digest));
+            let listed: BTreeSet<_> = listed.map(|it| it.to_path_buf()).collect();
+            sweep(&self.root().join(COPIES), |path| !listed.contains(path));
+        }
+        Ok(written?)
+    }
+
+    fn place(&self, staged: &Staged) -> io::Result<()> {
+        let copy = self.copy(&staged.digest);
+        if read_pinned(&copy).is_ok() {
+            return Ok(());
+        }
+        DirBuilder::new().recursive(true).mode(0o700).create(self.root().join(COPIES))?;
+        let _ = fs::remove_dir_all(&*copy);
+        fs::rename(&*staged.scratch.root, &*copy)
+    }
+
+    fn turn(&self) -> io::Result<File> {
+        DirBuilder::new().recursive(true).mode(0o700).create(self.root())?;
+        let turn = File::open(self.root())?;
+        turn.lock()?;
+        sweep(&self.root(), |path| {
+            path.file_name().is_some_and(|it| it.to_string_lossy().starts_with(STAGED))
+                && File::open(path).is_ok_and(|it| it.try_lock().is_ok())
+        });
+        Ok(turn)
+    }
+}
+
+/// Puts `pin` in the place of the one with its name, or else last.
+pub fn put(pins: &mut Vec<Pin>, pin: Pin) -> Result<(), UsageError> {
+    match pins.iter().position(|it| it.name == pin.name) {
+        Some(at) => pins[at] = pin,
+        None if pins.len() < MOST => pins.push(pin),
+        None => return Err(UsageError(format!("The limit is {MOST}. Remove one first."))),
+    }
+    Ok(())
+}
+
+/// All of an installed copy, if it still has the digest that its folder is named by.
+pub fn read_pinned(copy: &Path) -> Result<Tree, String> {
+    let unlike = "its copy no longer matches the digest that was pinned";
+    let tree = open(copy).and_then(|it| Tree::read(&it, &|_| false));
+    let tree = tree.map_err(|why| format!("{unlike} ({why})"))?;
+    if copy.ends_with(tree.digest().to_string()) { Ok(tree) } else { Err(unlike.to_owned()) }
+}
+
+/// While this stays the same, so does the answer of [`read_pinned`].
+pub fn stamp(copy: &Path) -> Option<Hash> {
+    open(copy).and_then(|it| tree::stamp(&it)).ok()
+}
+
+fn open(path: &Path) -> io::Result<Dir> {
+    Dir::open_ambient_dir(path, cap_std::ambient_authority())
+}
+
+fn sweep(folder: &Path, is_waste: impl Fn(&Path) -> bool) {
+    let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    paths.filter(|path| is_waste(path)).for_each(|path| drop(fs::remove_dir_all(path)));
+}

@@ -1,0 +1,90 @@
+//! Every kind of extension in one shape, for `/extensions` and for the review of a plugin.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::plugins::Plugin;
+use super::{Loaded, Report, skills};
+use crate::broker::{Broker, Kind, Origin, Shelf};
+use crate::views::token;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Item {
+    /// `KIND/NAME`.
+    pub id: String,
+    pub origin: Origin,
+    /// `None` in a review, where nothing is loaded yet.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state: Option<String>,
+    pub definition: Vec<Field>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Field {
+    pub name: String,
+    pub value: String,
+}
+
+impl fmt::Display for Field {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(to, "{}: {}", self.name, self.value)
+    }
+}
+
+impl Item {
+    fn new(kind: &str, name: &str, origin: &Origin) -> Self {
+        let id = format!("{kind}/{}", name.to_ascii_lowercase());
+        Self { id, origin: origin.clone(), state: None, definition: Vec::new() }
+    }
+
+    /// One field for each value.
+    fn with<T: ToString>(mut self, name: &str, values: impl IntoIterator<Item = T>) -> Self {
+        let field = |value: T| Field { name: name.to_owned(), value: value.to_string() };
+        self.definition.extend(values.into_iter().map(field));
+        self
+    }
+
+    fn in_state(self, state: &str) -> Self {
+        Self { state: Some(state.to_owned()), ..self }
+    }
+}
+
+/// What a session has.
+pub fn of(report: &Report) -> Loaded<Item> {
+    joined([
+        report.skills.map(|it| skill(it).with("file", [&it.path]).in_state("offered")),
+        report.plugins.map(plugin),
+    ])
+}
+
+/// What one shelf would add. Reading it starts nothing.
+pub(super) fn on_shelf(shelf: &Shelf, broker: &Broker) -> Loaded<Item> {
+    let files = |kind| broker.definitions(std::slice::from_ref(shelf), kind);
+    joined([skills::load(&files(Kind::Skills)).map(|it| skill(&it.summary()))])
+}
+
+fn joined(kinds: impl IntoIterator<Item = Loaded<Item>>) -> Loaded<Item> {
+    kinds.into_iter().fold(Loaded::default(), |mut all, kind| {
+        all.items.extend(kind.items);
+        all.problems.extend(kind.problems);
+        all
+    })
+}
+
+fn skill(it: &skills::Summary) -> Item {
+    Item::new("skill", &it.name, &it.origin).with("the model is told", [&it.description])
+}
+
+fn plugin(Plugin { pin, state, why, path }: &Plugin) -> Item {
+    Item::new("plugin", &pin.name, &Origin::User)
+        .in_state(&token(state))
+        .with("not loaded", why)
+        .with("version", &pin.version)
+        .with("description", &pin.description)
+        .with("source", [&pin.source])
+        .with("commit", &pin.commit)
+        .with("marketplace", &pin.marketplace)
+        .with("digest", [pin.digest])
+        .with("copy", [path])
+}

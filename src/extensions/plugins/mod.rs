@@ -1,0 +1,148 @@
+//! Plugins: bundles of servers, skills, hooks, agents and help pages. Each installed copy that
+//! still matches its pin is a shelf.
+
+mod manifest;
+pub mod market;
+mod orders;
+mod review;
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+use vouchsafe_journal::Hash;
+
+pub use self::manifest::parse_digest;
+pub(crate) use self::orders::Clerk;
+pub use self::orders::{Fetch, Switch, Wanted};
+pub use self::review::Review;
+use super::Loaded;
+use super::loaded::Problem;
+use crate::broker::{Broker, DefinitionFile, JournalError, Kind, Origin, Shelf};
+use crate::config::Dirs;
+use crate::config::plugins::{Pin, Store, read_pinned, stamp};
+
+const MAX_PAGE: usize = 64 << 10;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Plugin {
+    #[serde(flatten)]
+    pub pin: Pin,
+    pub state: State,
+    /// Why it is altered or denied.
+    pub why: Option<String>,
+    pub path: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    Loaded,
+    Disabled,
+    Altered,
+    Denied,
+}
+
+/// A help page. It is shown as `PLUGIN/TOPIC`, and never reaches the model.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Page {
+    pub plugin: String,
+    pub topic: String,
+    pub text: String,
+}
+
+/// What one session knows of the installed plugins.
+#[derive(Default)]
+pub(super) struct Plugins {
+    all: Loaded<Plugin>,
+    pub shelves: Vec<Shelf>,
+    help: Vec<Page>,
+    checked: HashMap<Hash, Checked>,
+}
+
+struct Checked {
+    stamp: Option<Hash>,
+    help: Result<Vec<Page>, String>,
+}
+
+impl Plugins {
+    /// A copy is read whole the first time, and afterwards only when one of its files has changed.
+    pub fn refresh(&mut self, dirs: &Dirs, broker: &Broker) -> Result<(), JournalError> {
+        let store = Store::new(dirs);
+        let mut earlier = std::mem::take(self).checked;
+        let pins = store.load().map(|it| it.plugins).unwrap_or_else(|why| {
+            let path = store.list().to_string_lossy().into_owned();
+            let why = why.0.trim_start_matches(&format!("{path}: ")).to_owned();
+            self.all.problems.push(Problem { path, why });
+            Vec::new()
+        });
+        for pin in pins {
+            let origin = Origin::Plugin(pin.name.clone());
+            let shelf = Shelf { origin, root: store.copy(&pin.digest) };
+            let path = shelf.root.to_string();
+            let (state, why) = match broker.rule_against_plugin(&pin.name) {
+                _ if !pin.enabled => (State::Disabled, None),
+                Some(rule) => (State::Denied, Some(rule)),
+                None => {
+                    let checked = check(earlier.remove(&pin.digest), &pin, &shelf, broker)?;
+                    let help = checked.help.clone();
+                    self.checked.insert(pin.digest, checked);
+                    match help {
+                        Ok(help) => {
+                            self.help.extend(help);
+                            self.shelves.push(shelf);
+                            (State::Loaded, None)
+                        }
+                        Err(why) => (State::Altered, Some(why)),
+                    }
+                }
+            };
+            self.all.items.push(Plugin { pin, state, why, path });
+        }
+        Ok(())
+    }
+
+    pub fn report(&self) -> (Loaded<Plugin>, Vec<Page>) {
+        (self.all.clone(), self.help.clone())
+    }
+
+    pub fn doubt(&mut self) {
+        self.checked.values_mut().for_each(|it| it.stamp = None);
+    }
+}
+
+fn check(
+    earlier: Option<Checked>,
+    pin: &Pin,
+    shelf: &Shelf,
+    broker: &Broker,
+) -> Result<Checked, JournalError> {
+    let (stamp, matched) = (stamp(&shelf.root), earlier.as_ref().map(|it| it.help.is_ok()));
+    if let Some(same) = earlier.filter(|it| stamp.is_some() && it.stamp == stamp) {
+        return Ok(same);
+    }
+    let help = read_pinned(&shelf.root).map(|_| pages(shelf, broker).items);
+    if matched != Some(help.is_ok()) {
+        broker.note_pin(pin, help.is_ok())?;
+    }
+    Ok(Checked { stamp, help })
+}
+
+fn pages(shelf: &Shelf, broker: &Broker) -> Loaded<Page> {
+    let Origin::Plugin(plugin) = &shelf.origin else { return Loaded::default() };
+    let parse = |file: &DefinitionFile, text: &str| {
+        let topic = file.path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
+        let page = Page { plugin: plugin.clone(), topic, text: text.to_owned() };
+        let long = || format!("a help page has at most {} KiB", MAX_PAGE >> 10);
+        vec![Some(page).filter(|_| text.len() <= MAX_PAGE).ok_or_else(long)]
+    };
+    let files = broker.definitions(std::slice::from_ref(shelf), Kind::Help);
+    Loaded::from_files(&files, parse, |page| &page.topic)
+}
+
+impl Page {
+    /// No built-in topic or command has a `/` inside its name.
+    pub fn name(&self) -> String {
+        format!("{}/{}", self.plugin, self.topic)
+    }
+}

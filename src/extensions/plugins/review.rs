@@ -1,0 +1,155 @@
+//! All that a plugin asks for, read from the very copy that would be installed, by the same code
+//! that would load it.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::Serialize;
+use vouchsafe_policy::AbsPath;
+
+use super::manifest::{self, Manifest};
+use super::{Page, pages};
+use crate::broker::{Broker, Origin, Shelf};
+use crate::config::UsageError;
+use crate::config::plugins::{Pin, Store, Tree, read_pinned};
+use crate::extensions::inventory::{self, Item};
+use crate::text::{clip, count, unified_diff};
+use crate::views::row;
+
+const MAX_LISTED: usize = 40;
+/// Stands for the copy's own folder, whose path is not settled until it is installed.
+const HERE: &str = "PLUGIN";
+
+/// What other agents would act on, and why nothing here does.
+const IGNORED: [(&str, &str); 7] = [
+    ("commands/", "no plugin adds a command"),
+    ("hooks/hooks.json", "hooks go in hooks.toml"),
+    (".claude-plugin/", "the manifest is plugin.toml"),
+    ("agents.md", "no plugin adds instructions"),
+    ("claude.md", "no plugin adds instructions"),
+    ("policy.toml", "no plugin changes policy"),
+    ("config.toml", "no plugin changes settings"),
+];
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Review {
+    #[serde(flatten)]
+    pub pin: Pin,
+    pub files: usize,
+    pub bytes: u64,
+    pub asks: Vec<Item>,
+    pub help: Vec<String>,
+    pub ignored: Vec<String>,
+    pub replaces: Option<Difference>,
+}
+
+/// From the version that is installed.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Difference {
+    #[serde(flatten)]
+    pub pin: Pin,
+    /// Each file that is added, changed or removed. `None` if the old copy was altered.
+    pub files: Option<Vec<String>>,
+    /// The lines of `asks` that come and go, after `+` and `-`.
+    pub asks: Vec<String>,
+}
+
+impl Review {
+    pub(super) fn of(
+        pin: Pin,
+        manifest: &Manifest,
+        tree: &Tree,
+        root: &AbsPath,
+        broker: &Broker,
+    ) -> Result<Self, UsageError> {
+        let shelf = Shelf { origin: Origin::Plugin(pin.name.clone()), root: root.clone() };
+        let (asks, help) = (inventory::on_shelf(&shelf, broker), pages(&shelf, broker));
+        // What cannot be shown now must not come to life later.
+        if let Some(problem) = asks.problems.iter().chain(&help.problems).next() {
+            let said = problem.to_string().replace(&format!("{root}/"), "");
+            return Err(manifest::invalid(&pin.name, &said));
+        }
+        let holds = |name: &str| tree.paths().any(|it| it.to_lowercase().starts_with(name));
+        let files = IGNORED.iter().filter(|(name, _)| holds(name));
+        let files = files.map(|(name, why)| format!("{name}: {why}"));
+        let keys = manifest.ignored.keys().take(MAX_LISTED);
+        let keys = keys.map(|key| format!("`{}` in {}", clip(key, 64), manifest::FILE));
+        Ok(Self {
+            files: tree.paths().len(),
+            bytes: tree.size(),
+            asks: relative(asks.items, root),
+            help: help.items.iter().map(Page::name).collect(),
+            ignored: files.chain(keys).collect(),
+            replaces: None,
+            pin,
+        })
+    }
+
+    pub(super) fn against(self, old: &Pin, new: &Tree, store: &Store, broker: &Broker) -> Self {
+        let shelf =
+            Shelf { origin: Origin::Plugin(old.name.clone()), root: store.copy(&old.digest) };
+        let mut difference = Difference { pin: old.clone(), files: None, asks: Vec::new() };
+        if let Ok(old) = read_pinned(&shelf.root) {
+            let paths: BTreeSet<_> = old.paths().chain(new.paths()).collect();
+            let changed =
+                paths.into_iter().filter_map(|path| match (old.get(path), new.get(path)) {
+                    (None, _) => Some(format!("added {path}")),
+                    (_, None) => Some(format!("removed {path}")),
+                    (old, new) => (old != new).then(|| format!("changed {path}")),
+                });
+            difference.files = Some(changed.collect());
+            let before = relative(inventory::on_shelf(&shelf, broker).items, &shelf.root);
+            let diff = unified_diff(&lines(&before), &lines(&self.asks));
+            let moved = diff.lines().filter(|it| it.starts_with(['+', '-']));
+            difference.asks = moved.map(|it| format!("{} {}", &it[..1], &it[1..])).collect();
+        }
+        Self { replaces: Some(difference), ..self }
+    }
+}
+
+fn relative(mut items: Vec<Item>, root: &AbsPath) -> Vec<Item> {
+    let values = items.iter_mut().flat_map(|it| &mut it.definition).map(|it| &mut it.value);
+    values.for_each(|value| *value = value.replace(root.as_str(), HERE));
+    items
+}
+
+fn lines(items: &[Item]) -> String {
+    let of = |item: &Item| {
+        let line = |it| format!("{} {}\n", item.id, crate::text::Inert::line(&format!("{it}")));
+        item.definition.iter().map(line).collect::<String>()
+    };
+    items.iter().map(of).collect()
+}
+
+impl fmt::Display for Review {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Pin { name, version, description, source, commit, marketplace, digest, .. } = &self.pin;
+        let title = format!("{name} {}", version.as_deref().unwrap_or_default());
+        row(to, "Plugin", [title.trim_end()].into_iter().chain(description.as_deref()))?;
+        let commit = commit.iter().map(|it| format!("commit {it}"));
+        let listed = marketplace.iter().map(|it| format!("listed by {it}"));
+        row(to, "From", [source.to_string()].into_iter().chain(commit).chain(listed))?;
+        row(to, "Digest", [digest])?;
+        let size = format!("{}, {} KiB", count(self.files, "file"), self.bytes.div_ceil(1 << 10));
+        row(to, "Size", [size])?;
+        if self.asks.is_empty() {
+            row(to, "Asks for", ["nothing"])?;
+        }
+        for Item { id, definition, .. } in &self.asks {
+            row(to, id, definition)?;
+        }
+        row(to, "Help pages", &self.help)?;
+        row(to, "Ignored", &self.ignored)?;
+        let Some(Difference { pin, files, asks }) = &self.replaces else { return Ok(()) };
+        let digest = pin.digest.to_string();
+        row(to, "Replaces", pin.version.iter().chain([&digest]))?;
+        let Some(files) = files else {
+            return row(to, "Differences", ["unknown: the installed copy was altered"]);
+        };
+        let more = files.len().checked_sub(MAX_LISTED + 1).map(|it| format!("and {} more", it + 1));
+        row(to, "Files that differ", files.iter().take(MAX_LISTED).chain(&more))?;
+        row(to, "Asks that differ", asks)
+    }
+}

@@ -1,0 +1,79 @@
+//! A person's orders about plugins: in a conversation, and for scripts in a session with no model.
+
+use std::sync::Arc;
+
+use super::actor::Actor;
+use super::{Attendance, Launch, SessionError, Sink};
+use crate::broker::{Broker, Grantor};
+use crate::cancel::Cancel;
+use crate::config::plugins::Store;
+use crate::config::{Nowhere, SessionKind};
+use crate::extensions::plugins::{Clerk, Fetch, Switch};
+use crate::extensions::{Extensions, Report};
+use crate::history::TurnEnd;
+use crate::redact::Masker;
+
+impl Actor {
+    /// The refresh stops the servers and hooks of a plugin that is no longer loaded.
+    pub(super) fn switch_plugins(&self, order: &Switch, by: &Grantor) -> Result<(), SessionError> {
+        Clerk::new(&self.broker, Store::new(&self.launch.dirs), by).switch(order)?;
+        if matches!(order, Switch::Reload) {
+            self.extensions.doubt_plugins();
+        }
+        Ok(self.extensions.refresh(&self.broker)?)
+    }
+
+    /// How each errand ended is in its outcome, which the client is shown.
+    pub(super) fn fetch_plugins(
+        &self,
+        order: &Fetch,
+        by: &Grantor,
+        cancel: &Cancel,
+    ) -> Result<TurnEnd, SessionError> {
+        Clerk::new(&self.broker, Store::new(&self.launch.dirs), by).fetch(order, cancel)?;
+        self.extensions.refresh(&self.broker)?;
+        self.broker.log().commit()?;
+        Ok(TurnEnd::Finished)
+    }
+}
+
+/// Lends `work` a broker with a journal of its own.
+pub fn manage_plugins<T>(
+    launch: &Launch,
+    attendance: Attendance,
+    sink: &Sink,
+    work: impl FnOnce(&Broker) -> Result<T, SessionError>,
+) -> Result<T, SessionError> {
+    let (launch, _nowhere) = anywhere(launch)?;
+    let (broker, _courier) = launch.open(SessionKind::Plugins, attendance.person(sink), sink)?;
+    let done = work(&broker);
+    broker.close()?;
+    done
+}
+
+/// What a new session here would have. It starts nothing, and leaves no journal.
+pub fn survey_extensions(launch: &Launch) -> Result<(Report, Arc<Masker>), SessionError> {
+    let (launch, _nowhere) = anywhere(launch)?;
+    let ground = launch.dirs.ground(launch.workspace.clone());
+    let extensions = Extensions::new(&launch.dirs, &launch.workspace);
+    let (dirs, _scratch) = launch.dirs.scratch_copy(&launch.workspace)?;
+    let (masker, sink) = (Arc::new(launch.masker()), Arc::new(drop) as Sink);
+    let launch = Launch { dirs, ..launch };
+    let broker =
+        launch.open_on(ground, None, SessionKind::Check, None, &Default::default(), &sink)?;
+    extensions.refresh(&broker)?;
+    let report = extensions.report();
+    drop(extensions);
+    broker.close()?;
+    Ok((report, masker))
+}
+
+/// Plugins belong to no workspace, so a directory that cannot be one, such as the home, is no
+/// obstacle. An empty one stands in for it.
+fn anywhere(launch: &Launch) -> Result<(Launch, Option<Nowhere>), SessionError> {
+    if launch.dirs.ground(launch.workspace.clone()).admit(&launch.workspace).is_ok() {
+        return Ok((launch.clone(), None));
+    }
+    let nowhere = launch.dirs.nowhere()?;
+    Ok((Launch { workspace: nowhere.workspace.clone(), ..launch.clone() }, Some(nowhere)))
+}

@@ -1,0 +1,93 @@
+//! `/plugins`, `/extensions`, and plugins' pages in `/help`.
+
+use super::{App, Done, first_word, usage};
+use crate::broker::Grantor;
+use crate::commands::Command;
+use crate::config::plugins::Source;
+use crate::extensions::plugins::market::{Marketplace, search};
+use crate::extensions::plugins::{Fetch, Page, Switch, Wanted};
+use crate::session::{Request, Work};
+use crate::tui::draw::Role;
+use crate::tui::work::Queued;
+use crate::views::{
+    ExtensionAudit, ExtensionConfig, ExtensionStatus, Marketplaces, Matches, Plugins,
+};
+
+impl App {
+    pub(super) fn plugins(&mut self, words: &str, by: Grantor) -> Done {
+        let (mut verb, mut rest) = first_word(words);
+        let of_markets = verb == "marketplace";
+        if of_markets {
+            (verb, rest) = first_word(rest);
+        }
+        let (from, dirs) = (&self.launch.workspace, &self.launch.dirs);
+        let name = (!rest.is_empty()).then(|| rest.to_owned());
+        let order = match (of_markets, verb.as_str(), name) {
+            (false, "" | "list", None) => return self.list_plugins(),
+            (true, "" | "list", None) => {
+                return self.show(&Marketplaces { marketplaces: Marketplace::all(dirs)? });
+            }
+            (_, "search", _) => {
+                return self.show(&Matches { matches: search(Marketplace::all(dirs)?, rest) });
+            }
+            (false, "reload", None) => {
+                self.send(Request::Plugins { order: Switch::Reload, by });
+                return self.list_plugins();
+            }
+            (false, "enable", Some(name)) => return self.switch_plugins(Switch::Enable(name), by),
+            (false, "disable", Some(name)) => {
+                return self.switch_plugins(Switch::Disable(name), by);
+            }
+            (false, "remove", Some(name)) => return self.switch_plugins(Switch::Remove(name), by),
+            (true, "remove", Some(name)) => {
+                return self.switch_plugins(Switch::RemoveMarketplace(name), by);
+            }
+            (false, "install", Some(_)) => Fetch::Install(Wanted::written(rest, from, &dirs.home)?),
+            (false, "update", name) => Fetch::Update(name),
+            (true, "add", Some(_)) => {
+                Fetch::AddMarketplace(Source::written(rest, from, &dirs.home)?)
+            }
+            (true, "refresh", name) => Fetch::RefreshMarketplace(name),
+            _ => return Err(usage(Command::Plugins)),
+        };
+        let shown = format!("/plugins {words}");
+        self.queue.push_back(Queued::command(&shown, Work::Plugins { order: order.into(), by }));
+        Ok(())
+    }
+
+    fn switch_plugins(&mut self, order: Switch, by: Grantor) -> Done {
+        self.send(Request::Plugins { order, by });
+        Ok(())
+    }
+
+    fn list_plugins(&mut self) -> Done {
+        self.show(&Plugins::from(self.session.extensions()?.plugins))
+    }
+
+    pub(super) fn extensions(&mut self, words: &str) -> Done {
+        let (verb, rest) = first_word(words);
+        match (verb.as_str(), rest.parse()) {
+            ("" | "status", _) if rest.is_empty() => {
+                self.show(&ExtensionStatus::of(&self.session.extensions()?))
+            }
+            ("config", _) => {
+                let report = self.session.extensions()?;
+                self.show(&ExtensionConfig::of(&report, rest, &self.session.masker)?)
+            }
+            ("audit", limit) if limit.is_ok() || rest.is_empty() => {
+                let limit = limit.unwrap_or(ExtensionAudit::USUAL);
+                self.show(&ExtensionAudit::of(&self.stored()?, limit))
+            }
+            _ => Err(usage(Command::Extensions)),
+        }
+    }
+
+    /// It is not drawn as Markdown, and every row is behind a bar, so it cannot pass for ours.
+    pub(super) fn plugin_page(&mut self, page: &Page) -> Done {
+        let heading =
+            format!("{}: written by the plugin {}, not by vouchsafe", page.name(), page.plugin);
+        self.feed.note(Role::Warn, &heading);
+        self.feed.print(self.feed.pen.quoted(Role::Text, page.text.trim_end()));
+        Ok(())
+    }
+}
