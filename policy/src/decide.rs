@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::authority::is_kernel_interface;
 use crate::rule::Object;
 use crate::{
-    AbsPath, Action, Authority, Capability, FileFacts, GuestFacts, Layer, LayerKind, Mode, Profile,
-    Request, Rule, Scope, Standing, UNAPPROVED, VouchState, named,
+    AbsPath, Action, Authority, Capability, FileFacts, GuestFacts, Layer, LayerKind, Mode,
+    Objection, Profile, Request, Rule, Scope, Standing, UNAPPROVED, VouchState, named,
 };
 
 /// Rises whenever a recorded request could get another verdict from the same authority.
@@ -73,7 +73,13 @@ pub fn decide(authority: &Authority, request: &Request) -> Decision {
         _ => None,
     };
     let case = Case { authority: guest.as_ref().unwrap_or(authority), request };
-    case.deny().or_else(|| case.ask()).or_else(|| case.named()).unwrap_or_else(|| case.blanket())
+    let own = case.deny().or_else(|| case.ask()).or_else(|| case.named());
+    let own = own.unwrap_or_else(|| case.blanket());
+    let verdict = |it: &Objection| if it.blocks { Verdict::Deny } else { Verdict::Ask };
+    match request.objection.as_ref().map(verdict) {
+        Some(verdict) if verdict > own.verdict => built_in(verdict, "hook"),
+        _ => own,
+    }
 }
 
 struct Case<'a> {
@@ -91,6 +97,7 @@ impl Case<'_> {
             Action::Read(file) | Action::Write(file) if is_kernel_interface(&file.path) => {
                 "kernel-interface"
             }
+            Action::Proceed => return None,
             Action::Guest(guest) => return self.deny_guest(guest),
             Action::Write(_) | Action::OutsideSandbox(_) if planning => "plan-mode",
             Action::Command(it) | Action::OutsideSandbox(it) if it.destructive => {
@@ -162,6 +169,7 @@ impl Case<'_> {
                 }
                 ""
             }
+            Action::Proceed => return None,
             Action::OutsideSandbox(_) => "outside-sandbox",
             Action::Shell(_) => "own-shell",
             Action::Reveal { .. } => "reveal",
@@ -210,7 +218,11 @@ impl Case<'_> {
                     _ => self.object_matches(rule),
                 }
         };
-        let (layer, rule) = self.authority.policy.rules(verdict).find(|(_, rule)| applies(rule))?;
+        // A side conversation is denied every extension, and must not shed its hooks by that.
+        let is_hook = matches!(action, Action::Guest(guest) if guest.is_hook());
+        let binds = |layer: &Layer| !is_hook || layer.kind != LayerKind::Session;
+        let mut rules = self.authority.policy.rules(verdict);
+        let (layer, rule) = rules.find(|(layer, rule)| binds(layer) && applies(rule))?;
         Some(by_rule(verdict, layer, rule))
     }
 
@@ -298,6 +310,7 @@ impl Case<'_> {
                 return built_in(Verdict::Allow, "declared-extension");
             }
             Action::Guest(guest) => return by_grant("approved-extension".to_owned(), &guest.name),
+            Action::Proceed => return built_in(Verdict::Ask, "hook"),
             Action::Skill { .. } => ("skill", Profile::Manual, true),
             Action::Extension { .. } => ("extension", Profile::FullAccess, false),
             Action::OutsideSandbox(_) | Action::Shell(_) => {

@@ -29,6 +29,10 @@ pub enum Standing {
 }
 
 impl GuestFacts {
+    pub fn is_hook(&self) -> bool {
+        self.name.starts_with("hook/")
+    }
+
     pub fn hosts(&self) -> Vec<Host> {
         let host = |scope: &Scope| match scope {
             Scope::Net(host) => Some(host.clone()),

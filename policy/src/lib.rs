@@ -28,7 +28,7 @@ pub use guest::{GuestFacts, Standing, UNAPPROVED};
 pub use layer::{Handling, Layer, LayerError, LayerKind, LeastTier, Policy};
 pub use net::is_local;
 pub use path::AbsPath;
-pub use request::{Action, FileFacts, NetFacts, Request};
+pub use request::{Action, FileFacts, NetFacts, Objection, Request};
 pub use rule::{Capability, Rule};
 pub use scope::{Host, Scope};
 pub use sensitive::{Protected, is_secret, protection};

@@ -17,11 +17,21 @@ pub struct Request {
     /// It acts on quarantined content, so it is judged as if the conversation were tainted.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub carries_untrusted: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub objection: Option<Objection>,
+}
+
+/// All that a hook can do to a decision.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Objection {
+    pub hook: String,
+    /// Otherwise it asks.
+    pub blocks: bool,
 }
 
 impl Request {
     pub fn new(at: i64, tool: impl Into<String>, action: Action) -> Self {
-        Self { at, tool: tool.into(), action, carries_untrusted: false }
+        Self { at, tool: tool.into(), action, carries_untrusted: false, objection: None }
     }
 }
 
@@ -40,6 +50,8 @@ pub enum Action {
     },
     /// Starting an extension's program.
     Guest(Box<GuestFacts>),
+    /// Going on with a call or a turn that a hook objects to. It allows no effect.
+    Proceed,
     /// Fetching the text of a skill, which runs nothing.
     Skill {
         name: String,
@@ -66,7 +78,7 @@ impl Action {
             Self::Shell(_) => Capability::Shell,
             Self::Net(_) => Capability::Net,
             Self::Extension { .. } | Self::Skill { .. } => Capability::Extension,
-            Self::Guest(_) => Capability::Extension,
+            Self::Guest(_) | Self::Proceed => Capability::Extension,
             Self::Reveal { .. } => Capability::Reveal,
             Self::Plugin { .. } => Capability::Extension,
         }

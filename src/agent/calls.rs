@@ -64,7 +64,9 @@ impl<'a> Turn<'a> {
         let processor = Processing { turn: self, info, operation: &operation };
         let outcome = match tool {
             _ if self.cancel.is_cancelled() => Err(Refusal::Cancelled),
-            Ok(tool) => tool.run(&call, Means { live: &mut live, processor: &processor }),
+            Ok(tool) => self.hooking().around(&call, asked, || {
+                tool.run(&call, Means { live: &mut live, processor: &processor })
+            }),
             Err(why) => Err(Refusal::Invalid(why)),
         };
         show(&masked.finish());

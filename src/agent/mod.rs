@@ -5,6 +5,7 @@
 mod calls;
 mod compact;
 mod excerpt;
+mod hooking;
 mod meter;
 mod processor;
 mod prompt;
@@ -93,6 +94,9 @@ impl Turn<'_> {
     /// Fails only if the journal cannot be written. Any other failure is recorded as the turn's end.
     pub fn run(&self, prompt: &str) -> Result<TurnEnd, JournalError> {
         prompt::update(&mut self.broker.log())?;
+        if let Err(refusal) = self.hooking().before_turn(prompt) {
+            return self.withhold(refusal);
+        }
         self.broker.log().append(Record::Prompt {}, &[(part::TEXT, prompt.as_bytes())])?;
         self.conclude()
     }
@@ -106,14 +110,17 @@ impl Turn<'_> {
 
     fn conclude(&self) -> Result<TurnEnd, JournalError> {
         let halt = self.converse().err();
-        let mut log = self.broker.log();
         let end = match halt {
             Some(Halt::Journal(error)) => return Err(error),
             Some(Halt::Provider(ProviderError::Cancelled)) => TurnEnd::Interrupted,
             Some(_) => TurnEnd::Failed,
-            None if log.state().unanswered > 0 => TurnEnd::NeededApproval,
+            None if self.broker.log().state().unanswered > 0 => TurnEnd::NeededApproval,
             None => TurnEnd::Finished,
         };
+        if end != TurnEnd::Interrupted {
+            self.hooking().after_turn(end)?;
+        }
+        let mut log = self.broker.log();
         let why = halt.filter(|_| end == TurnEnd::Failed).map(|halt| halt.to_string());
         let content: Vec<_> = why.iter().map(|why| (part::TEXT, why.as_bytes())).collect();
         log.append(Record::TurnEnd { end }, &content)?;

@@ -125,7 +125,10 @@ impl Call<'_> {
         if label.origin == Label::own().origin {
             label.untrusted.append(&mut lock(&self.quoted));
         }
-        let reference = self.seal(status, &text, &label, &mut evidence);
+        let (remarks, mut added) = self.remarks()?;
+        let reference = self.seal(status, &text, &label, &mut evidence).map(|it| it + &remarks);
+        label.untrusted.append(&mut added.untrusted);
+        label.secret |= added.secret;
         // A person read all that is revealed, and the rest of a window would be sealed again.
         let window = window::of(&text, &self.operation).filter(|_| !evidence.sealing.revealed);
         let whole = match &reference {
@@ -133,7 +136,8 @@ impl Call<'_> {
             None => window.is_some().then_some(text.as_bytes()),
         };
         let mut content = vec![(part::SUMMARY, self.summary.as_bytes())];
-        content.push((part::TEXT, window.as_ref().unwrap_or(&text).as_bytes()));
+        let shown = [window.as_ref().unwrap_or(&text).as_str(), &remarks].concat();
+        content.push((part::TEXT, shown.as_bytes()));
         content.extend(whole.map(|bytes| (part::FULL, bytes)));
         content.extend(reference.as_ref().map(|text| (part::REFERENCE, text.as_bytes())));
         content.extend(evidence.content.iter().map(|(name, bytes)| (*name, bytes.as_slice())));

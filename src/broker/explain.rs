@@ -47,6 +47,10 @@ pub fn reason(authority: &Authority, request: &Request, decision: &Decision) -> 
         "network" => {
             return format!("the {} profile asks before each new host", authority.profile());
         }
+        "hook" if let Some(objection) = &request.objection => {
+            let does = if objection.blocks { "blocks" } else { "asks about" };
+            return format!("{} {does} it", objection.hook);
+        }
         "taint" => return taint(authority),
         _ => {
             let (profile, what) = (authority.profile(), request.action.capability());

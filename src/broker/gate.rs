@@ -68,7 +68,14 @@ impl Call<'_> {
         effect: impl FnOnce(H, &Authority, &Ruling) -> E,
     ) -> Result<Permit<E>, Refusal> {
         let carries_untrusted = self.contact.carries();
-        let mut request = Request { carries_untrusted, ..Request::new(now(), &self.tool, action) };
+        let (objection, reason) = self.contact.hooked.borrow_mut().objection_to(&action).unzip();
+        let showing = |held: &H| {
+            let mut showing = showing(held);
+            showing.notes.extend(reason.filter(|it| !it.is_empty()));
+            showing
+        };
+        let mut request =
+            Request { carries_untrusted, objection, ..Request::new(now(), &self.tool, action) };
         let mut log = self.broker.log();
         let mut decision = decide(&log.state().authority, &request);
         let mut response = None;

@@ -111,8 +111,7 @@ impl Broker {
         let (mut facts, pending) = self.examine(guest)?;
         facts.command.weak_sandbox = weakness.is_some();
         let (home, stop) = (self.home_of(guest).map_err(failed)?, Cancel::new().map_err(failed)?);
-        let number = self.guests.started.fetch_add(1, Relaxed);
-        let operation = guest_operation(self.log().state().seq + 1, number);
+        let operation = self.next_guest_operation();
         let call = self.call(operation, GUEST_TOOL, summary(&guest.name, &guest.line()), cancel);
         let showing = |(): &()| {
             let approval = pending.as_ref().map(|it| Box::new(it.approval.clone()));
@@ -150,6 +149,10 @@ impl Broker {
             }
             (permit, _) => permit,
         }
+    }
+
+    pub(super) fn next_guest_operation(&self) -> String {
+        guest_operation(self.log().state().seq + 1, self.guests.started.fetch_add(1, Relaxed))
     }
 
     /// Its grants as they now resolve, if all that is declared for it can be given.
@@ -216,12 +219,15 @@ impl Broker {
         }
         let lent = |mount: &Mount| self.toolchains().mounts.contains(mount);
         plan.mounts.retain(|mount| !(workspace.contains(&mount.at) && lent(mount)));
+        // In the workspace it would be seen without the masks.
+        let directory =
+            guest.directory.as_ref().filter(|(it, _)| it.is_dir() && !it.overlaps(workspace));
         let mut roots = exposure.roots.iter().map(|root| &root.path);
         if !roots.any(|root| workspace.contains(root) || workspace.starts_with(root)) {
-            let own = guest.directory.as_ref().map(|(path, _)| path);
+            let own = directory.map(|(path, _)| path);
             plan.cwd = own.unwrap_or(&self.ground.home).to_path_buf();
         }
-        if let Some((path, access)) = &guest.directory {
+        if let Some((path, access)) = directory {
             let source = Source { path: path.to_path_buf(), identity: None };
             let kind = MountKind::Host { source, access: *access };
             plan.mounts.push(Mount { at: path.to_path_buf(), kind });

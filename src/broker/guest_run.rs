@@ -127,12 +127,11 @@ impl Permit<Admitted<'_>> {
         let (stdin, mut feed) = io::pipe().map_err(unstarted)?;
         let (printed, stdout) = io::pipe().map_err(unstarted)?;
         let (control, (send, receive)) = (Arc::clone(&guest.task.control), mpsc::channel());
-        let flood = || Limit::Stopped(format!("it printed over {} KiB", MAX_GUEST_OUTPUT >> 10));
         let collect = move || {
             let mut bytes = Vec::new();
             let _ = (&printed).take(MAX_GUEST_OUTPUT as u64 + 1).read_to_end(&mut bytes);
             if bytes.len() > MAX_GUEST_OUTPUT {
-                control.stop(flood());
+                control.stop(Limit::Flood);
             }
             send.send(bytes)
         };
@@ -140,7 +139,7 @@ impl Permit<Admitted<'_>> {
         thread::Builder::new().spawn(move || feed.write_all(&input.value)).map_err(unstarted)?;
         let output = || match receive.recv_timeout(DRAIN) {
             Ok(bytes) if bytes.len() <= MAX_GUEST_OUTPUT => Ok(bytes),
-            Ok(_) => Err(flood()),
+            Ok(_) => Err(Limit::Flood),
             Err(_) => Err(Limit::Stopped("its output was left open".to_owned())),
         };
         guest.attend([stdin.into(), stdout.into()], Some(limit), &Mutex::default(), output)

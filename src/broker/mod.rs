@@ -17,6 +17,7 @@ mod grant;
 mod guest;
 mod guest_approval;
 mod guest_run;
+mod hook;
 mod instructions;
 mod jobs;
 mod label;

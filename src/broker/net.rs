@@ -186,7 +186,7 @@ impl<'a> Hosts<'a> {
     pub fn decide(&self, host: &Host, address: Option<IpAddr>) -> Decision {
         let (tool, action) = (self.caller.tool.clone(), self.action(host, address));
         let carries_untrusted = self.caller.carries_untrusted;
-        let request = Request { at: now(), tool, action, carries_untrusted };
+        let request = Request { carries_untrusted, ..Request::new(now(), tool, action) };
         self.authority(|authority| decide(authority, &request))
     }
 

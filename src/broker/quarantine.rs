@@ -20,10 +20,10 @@ use crate::workspace::marks::{Running, Span};
 const MARKED: &str = "marked file";
 
 /// Untrusted words can choose among these, and no more.
-const RULES: [&str; 13] = [
+const RULES: [&str; 14] = [
     "network", "local-address", "secret-egress", "secret-file", "protected-path", "outside-reach",
     "confined-command", "write-in-reach", "plan-mode", "own-files", "kernel-interface", "taint",
-    "untrusted-input",
+    "untrusted-input", "hook",
 ];
 
 /// What one call has had to do with quarantined content.
@@ -35,6 +35,7 @@ pub(super) struct Contact {
     pub input: Cell<Option<Vec<u8>>>,
     /// The person answered its question by endorsing the text that they were shown.
     pub endorsed: Cell<bool>,
+    pub hooked: RefCell<super::hook::Hooked>,
 }
 
 impl Contact {
@@ -156,7 +157,8 @@ impl Broker {
         let on = self.quarantines();
         let mut sources = lock(&control.sources);
         sources.extend(residue.into_iter().chain(input.untrusted.iter().cloned()));
-        on && !sources.is_empty()
+        // A hook is given a result before the conversation is.
+        (on && !sources.is_empty()) || (control.guest.is_some() && !input.untrusted.is_empty())
     }
 
     /// Call this before untrusted content is written to `file`, which it marks if it is trusted.
@@ -181,13 +183,24 @@ impl Broker {
         content: Labelled<String>,
         cancel: &Cancel,
     ) -> Result<(), JournalError> {
+        let hook = Some(content.label.origin.clone()).filter(|it| it.starts_with("extension:"));
+        let from = hook.as_deref().unwrap_or("the prompt's input");
+        let (operation, size) = self.seal_apart(content, cancel)?;
+        let reference = format!("[Quarantined as {operation}, from {from}: {size}]");
+        let record = Record::Attachment { label: Label::own(), instructions: false, image: None };
+        self.log().append(record, &[(part::TEXT, reference.as_bytes())])
+    }
+
+    /// Records untrusted text as the result of a call of its own, and gives that call and the size.
+    pub(super) fn seal_apart(
+        &self,
+        content: Labelled<String>,
+        cancel: &Cancel,
+    ) -> Result<(String, String), JournalError> {
         let operation = self.next_operation();
         let size = count(content.value.len(), "byte");
         let call = self.call(operation.clone(), "attach", content.label.origin.clone(), cancel);
-        call.finish(Ok(content.map(Ok)))?;
-        let reference = format!("[Quarantined as {operation}, from the prompt's input: {size}]");
-        let record = Record::Attachment { label: Label::own(), instructions: false, image: None };
-        self.log().append(record, &[(part::TEXT, reference.as_bytes())])
+        call.finish(Ok(content.map(Ok))).map(|()| (operation, size))
     }
 }
 

@@ -49,6 +49,8 @@ pub enum Detail {
     Diff(String),
     /// The command or URL that a connection is for.
     Purpose(String),
+    /// What a call that a hook asks about would do.
+    Call(String),
     /// An extension's whole definition, and the approval that it lacks.
     Extension { text: String, approval: Option<Box<Approval>> },
 }

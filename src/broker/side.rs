@@ -6,19 +6,33 @@ use vouchsafe_policy::{
 };
 
 use super::{Broker, JournalError};
-use crate::history::{Record, Who};
+use crate::history::{Record, Who, part};
 
 impl Broker {
     /// Makes this session's authority the parent's leave to read, and nothing else.
     pub(crate) fn follow(&self, parent: &Broker) -> Result<(), JournalError> {
-        let (id, authority, mut budget) = {
+        let (id, authority, approvals, mut budget) = {
             let log = parent.log();
             let state = log.state();
-            (state.id.clone(), state.authority.clone(), state.budget.clone())
+            (
+                state.id.clone(),
+                state.authority.clone(),
+                state.approvals.clone(),
+                state.budget.clone(),
+            )
         };
         let (mut log, by) = (self.log(), || Who::Rule("side".to_owned()));
         while let Some(change) = difference(&log.state().authority, &authority) {
             log.append(Record::Authority { change, by: by(), kept: false }, &[])?;
+        }
+        // Without these, a project's hooks would pass it by.
+        for approval in approvals.values().filter(|it| authority.approved.contains(&it.name)) {
+            if log.state().approval(&approval.name) != Some(approval) {
+                let change = Change::Approve(approval.name.clone());
+                let json = serde_json::to_vec(approval).unwrap_or_default();
+                let record = Record::Authority { change, by: by(), kept: false };
+                log.append(record, &[(part::APPROVAL, &json)])?;
+            }
         }
         for allowance in budget.allowances() {
             if !log.state().budget.allowances().contains(&allowance) {
@@ -78,6 +92,7 @@ fn difference(side: &Authority, parent: &Authority) -> Option<Change> {
         .or_else(|| (side.mode != Mode::Plan).then_some(Change::Mode(Mode::Plan)))
         .or_else(|| (side.profile() != Profile::Manual).then_some(Change::Profile(Profile::Manual)))
         .or_else(|| revoked().map(|it| Change::Revoke(it.id.clone())))
+        .or_else(|| side.approved.difference(&parent.approved).next().cloned().map(Change::Revoke))
         .or_else(|| parent.expansions.iter().find_map(readable))
         .or_else(|| added().cloned().map(Change::AddDirectory))
         .or_else(|| parent.trust_rules().chain(side.trust_rules()).find_map(trust))

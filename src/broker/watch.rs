@@ -40,6 +40,8 @@ pub enum Limit {
     Time(Duration),
     #[error("it printed more than {} MiB", MAX_OUTPUT >> 20)]
     Output,
+    #[error("it printed more than {} KiB", super::MAX_GUEST_OUTPUT >> 10)]
+    Flood,
     #[error("the person interrupted it")]
     Interrupted,
     #[error("a grant that it started with has ended, or a new rule restricts it")]

@@ -135,6 +135,11 @@ pub enum Command {
     /// Print the requests that /trace captured
     #[command(subcommand)]
     Trace(TraceCommand),
+    /// List the hooks that a new session would have, with the digests to approve
+    Hooks {
+        #[command(flatten)]
+        authority: AuthorityArgs,
+    },
     /// Probe the runtimes that this project needs, in the sandbox
     Check(Which),
     /// Show what a session did, and who decided

@@ -157,6 +157,10 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
                 .show(&on_session(&place, which, |id| Traces::of(&place.dirs.store(), id, shown))?)
         }
         Some(Command::Policy(command)) => policy::run(place()?, command, format),
+        Some(Command::Hooks { authority }) => {
+            let launch = Launch { flags: authority.into(), ..place()? };
+            format.show(&crate::views::Hooks::from(crate::session::list_hooks(&launch)?))
+        }
         Some(Command::Check(which)) => {
             let mut launch = place()?;
             if which.session.is_some() {

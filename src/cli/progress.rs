@@ -14,6 +14,7 @@ pub fn quoted(text: &str) -> String {
 pub fn of_item(item: &Item) -> Option<String> {
     let one_line = |text: &str| Inert::line(&clip(text, 200)).to_string();
     match item {
+        _ if item.is_routine() => None,
         Item::Attachment { origin, trust, bytes, .. } => {
             Some(format!("attached  {origin}: {bytes} bytes, {trust}"))
         }

@@ -264,6 +264,12 @@ registry! {
         "",
         None;
 
+    Hooks ["hooks"] Extend Optional("revoke NAME"),
+        "List the hooks that run around tools and turns",
+        "A project's hook asks before its first run, and again when it changes. revoke takes that \
+         approval back, in later sessions too.",
+        Some("vouchsafe hooks");
+
     Skills ["skills"] Extend Nothing,
         "List the skills that the model can fetch",
         "It also names each file that is left out, and why. A skill is never a command.",

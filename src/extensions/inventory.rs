@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::plugins::Plugin;
-use super::{Loaded, Report, skills};
+use super::{Loaded, Report, hooks, skills};
 use crate::broker::{Broker, Kind, Origin, Shelf};
 use crate::views::token;
 
@@ -54,6 +54,7 @@ impl Item {
 pub fn of(report: &Report) -> Loaded<Item> {
     joined([
         report.skills.map(|it| skill(it).with("file", [&it.path]).in_state("offered")),
+        report.hooks.map(|it| hook(it).in_state(&token(&it.state)).with("not active", &it.why)),
         report.plugins.map(plugin),
     ])
 }
@@ -61,7 +62,10 @@ pub fn of(report: &Report) -> Loaded<Item> {
 /// What one shelf would add. Reading it starts nothing.
 pub(super) fn on_shelf(shelf: &Shelf, broker: &Broker) -> Loaded<Item> {
     let files = |kind| broker.definitions(std::slice::from_ref(shelf), kind);
-    joined([skills::load(&files(Kind::Skills)).map(|it| skill(&it.summary()))])
+    joined([
+        skills::load(&files(Kind::Skills)).map(|it| skill(&it.summary())),
+        hooks::load(&files(Kind::Hooks)).map(|it| hook(&it.summary())),
+    ])
 }
 
 fn joined(kinds: impl IntoIterator<Item = Loaded<Item>>) -> Loaded<Item> {
@@ -74,6 +78,15 @@ fn joined(kinds: impl IntoIterator<Item = Loaded<Item>>) -> Loaded<Item> {
 
 fn skill(it: &skills::Summary) -> Item {
     Item::new("skill", &it.name, &it.origin).with("the model is told", [&it.description])
+}
+
+fn hook(it: &hooks::Summary) -> Item {
+    Item::new("hook", &it.name, &it.origin)
+        .with("when", [it.when()])
+        .with("runs", [&it.command])
+        .with("is told", [it.event.told()])
+        .with("grant", &it.grants)
+        .with("variable", &it.variables)
 }
 
 fn plugin(Plugin { pin, state, why, path }: &Plugin) -> Item {

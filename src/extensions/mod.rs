@@ -4,6 +4,7 @@
 #![forbid(clippy::disallowed_methods, clippy::disallowed_types)]
 
 mod front_matter;
+pub mod hooks;
 pub mod inventory;
 mod loaded;
 pub mod plugins;
@@ -24,6 +25,7 @@ pub struct Extensions {
     dirs: Dirs,
     workspace: AbsPath,
     plugins: Mutex<plugins::Plugins>,
+    pub hooks: hooks::Hooks,
     skills: Mutex<Loaded<skills::Skill>>,
 }
 
@@ -33,6 +35,7 @@ pub struct Extensions {
 pub struct Report {
     pub plugins: Loaded<plugins::Plugin>,
     pub help: Vec<plugins::Page>,
+    pub hooks: Loaded<hooks::Summary>,
     pub skills: Loaded<skills::Summary>,
 }
 
@@ -42,6 +45,7 @@ impl Extensions {
             dirs: dirs.clone(),
             workspace: workspace.clone(),
             plugins: Mutex::default(),
+            hooks: hooks::Hooks::default(),
             skills: Mutex::default(),
         }
     }
@@ -65,6 +69,7 @@ impl Extensions {
     pub fn refresh(&self, broker: &Broker) -> Result<(), JournalError> {
         lock(&self.plugins).refresh(&self.dirs, broker)?;
         let shelves = self.shelves();
+        self.hooks.load(&broker.definitions(&shelves, Kind::Hooks));
         *lock(&self.skills) = skills::load(&broker.definitions(&shelves, Kind::Skills));
         Ok(())
     }
@@ -73,9 +78,14 @@ impl Extensions {
         lock(&self.skills).items.clone()
     }
 
-    pub fn report(&self) -> Report {
+    pub fn report(&self, broker: &Broker) -> Report {
         let (plugins, help) = lock(&self.plugins).report();
-        Report { plugins, help, skills: lock(&self.skills).map(skills::Skill::summary) }
+        Report {
+            plugins,
+            help,
+            hooks: self.hooks.report(broker),
+            skills: lock(&self.skills).map(skills::Skill::summary),
+        }
     }
 }
 

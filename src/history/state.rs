@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use vouchsafe_policy::{Authority, Change};
+use vouchsafe_policy::{Action, Authority, Change};
 
 use super::{
     Budget, ContextSize, Header, JobMark, Label, Line, Record, Resolution, is_aside, part,
@@ -206,7 +206,10 @@ impl State {
             Record::Compaction(_) | Record::Pin { .. } | Record::Rewind(_) => {}
             Record::Failure { cancelled: false, .. } => self.provider_healthy = Some(false),
             Record::Decision(ruling) => {
-                self.unanswered += usize::from(ruling.answer == Some(Resolution::Unanswered));
+                // The turn did not ask for a hook, and goes on without it.
+                let hook = matches!(&ruling.request.action, Action::Guest(it) if it.is_hook());
+                self.unanswered +=
+                    usize::from(ruling.answer == Some(Resolution::Unanswered) && !hook);
             }
             Record::Outcome(outcome) if outcome.facts.guest.is_some() => {}
             Record::Outcome(outcome) => {

@@ -64,7 +64,7 @@ impl Actor {
                     Message::Jobs(to) => drop(to.send(self.broker.job_views())),
                     Message::Extensions(to) => {
                         let refreshed = self.extensions.refresh(&self.broker);
-                        drop(to.send(refreshed.map(|()| self.extensions.report())));
+                        drop(to.send(refreshed.map(|()| self.extensions.report(&self.broker))));
                     }
                     Message::Preview(point, to) => {
                         drop(to.send(self.broker.preview_rewind(&point)))

@@ -4,6 +4,7 @@
 mod actor;
 mod crossing;
 mod flags;
+mod hooks;
 mod launch;
 mod lookup;
 mod moving;
@@ -20,6 +21,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 pub use flags::earlier_policy_flag;
+pub use hooks::list_hooks;
 pub use launch::{AuthorityFlags, Launch, OWN_PROGRAM, Resume, SessionError};
 pub use lookup::Among;
 pub use moving::announce_move;

@@ -62,7 +62,7 @@ pub fn survey_extensions(launch: &Launch) -> Result<(Report, Arc<Masker>), Sessi
     let broker =
         launch.open_on(ground, None, SessionKind::Check, None, &Default::default(), &sink)?;
     extensions.refresh(&broker)?;
-    let report = extensions.report();
+    let report = extensions.report(&broker);
     drop(extensions);
     broker.close()?;
     Ok((report, masker))

@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use vouchsafe_policy::Capability;
 
 use super::{Attendance, Launch, SessionError, Sink};
-use crate::broker::{Finished, Grantor, Refusal, Rehearsal, Streams};
+use crate::broker::{Broker, Finished, Grantor, Refusal, Rehearsal, Streams};
 use crate::cancel::Cancel;
 use crate::config::{SessionKind, UsageError};
 use crate::history::State;
@@ -34,8 +34,6 @@ pub fn run_program(
     ended.ok_or_else(|| SessionError::Refused(why.unwrap_or_default()))
 }
 
-/// Opens a real broker, so that the answer cannot differ from a session's, on a copy of the
-/// workspace's state that is thrown away with its journal.
 pub fn rehearse(
     launch: &Launch,
     state: Option<State>,
@@ -44,14 +42,28 @@ pub fn rehearse(
     tainted: bool,
     sink: &Sink,
 ) -> Result<Rehearsal, SessionError> {
+    in_rehearsal(launch, state, sink, |broker| {
+        let rehearsal = broker.rehearse(capability, object, tainted, &Cancel::new()?);
+        Ok(rehearsal.map_err(UsageError::from_cause)?)
+    })
+}
+
+/// Opens a real broker, so that the answer cannot differ from a session's, on a copy of the
+/// workspace's state that is thrown away with its journal.
+pub(super) fn in_rehearsal<T>(
+    launch: &Launch,
+    state: Option<State>,
+    sink: &Sink,
+    ask: impl FnOnce(&Broker) -> Result<T, SessionError>,
+) -> Result<T, SessionError> {
     let ground = launch.dirs.ground(launch.workspace.clone());
     let (dirs, _scratch) = launch.dirs.scratch_copy(&launch.workspace)?;
     let launch = Launch { dirs, ..launch.clone() };
     let broker =
         launch.open_on(ground, state, SessionKind::Check, None, &Default::default(), sink)?;
-    let rehearsal = broker.rehearse(capability, object, tainted, &Cancel::new()?);
+    let answer = ask(&broker);
     broker.close()?;
-    Ok(rehearsal.map_err(UsageError::from_cause)?)
+    answer
 }
 
 pub fn check_runtimes(launch: &Launch, sink: &Sink) -> Result<Check, SessionError> {

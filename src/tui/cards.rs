@@ -119,6 +119,7 @@ impl Pen {
             }
             // The view that follows says what each probe found.
             Item::Result { tool, .. } if tool == "check" && fold != Fold::Whole => Vec::new(),
+            _ if item.is_routine() && fold != Fold::Whole => Vec::new(),
             Item::Result { .. } => self.result(item, fold),
             Item::TurnEnd { end: TurnEnd::Interrupted, .. } => {
                 self.note(Role::Warn, "Interrupted.")
@@ -158,8 +159,10 @@ impl Pen {
         };
         let is_command = exit_code.is_some() || tool == "shell";
         // The heading says the exit code, so the last line of the result need not.
-        let body =
-            text.rfind("[Exit code ").filter(|_| is_command).map_or(&**text, |at| &text[..at]);
+        let body = text
+            .rfind("[Exit code ")
+            .filter(|at| is_command && !text[*at..].contains('\n'))
+            .map_or(&**text, |at| &text[..at]);
         let gist = match (diff, exit_code) {
             (Some(diff), _) => {
                 let (added, removed) = diff_stat(diff);

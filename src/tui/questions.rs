@@ -46,6 +46,7 @@ impl App {
             Action::Command(_) => {
                 ("Run the command above?".to_owned(), "yes, this once, in the sandbox")
             }
+            Action::Proceed => ("Go on with this?".to_owned(), "yes, this once"),
             Action::Guest(guest) => {
                 (format!("Let {} run, as shown above?", guest.name), "yes, this once")
             }
@@ -83,6 +84,9 @@ impl App {
             ),
             Detail::Extension { text, .. } => {
                 ("An extension wants to run, in a sandbox of its own".into(), exactly(text, ""))
+            }
+            Detail::Call(text) => {
+                (format!("A hook asks about {}", request.tool), exactly(text, ""))
             }
             Detail::Purpose(text) => {
                 (format!("{} wants the network for", request.tool), exactly(text, ""))

@@ -88,6 +88,12 @@ pub enum ContextChange {
 }
 
 impl Item {
+    /// The end of an extension's program, with nothing to tell but its exit code or its limit.
+    pub fn is_routine(&self) -> bool {
+        matches!(self, Self::Result { tool, text, exit_code: Some(_), .. }
+            if tool == crate::broker::GUEST_TOOL && !text.contains('\n'))
+    }
+
     pub fn of(line: &Line) -> Option<Self> {
         let text = |name| line.text(name).unwrap_or_default();
         Some(match &line.record {

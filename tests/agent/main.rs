@@ -26,6 +26,7 @@ mod effort;
 mod everyday;
 mod files;
 mod git;
+mod hooks;
 mod images;
 mod jobs;
 mod kills;

@@ -18,7 +18,7 @@ const UPSTREAM_CREDENTIAL: &str = "cGVyc29uOm1hZGUtdXAtcHJveHktcGFzc3dvcmQ=";
 
 /// `get URL` prints the status and body. `tunnel HOST:PORT` prints what comes back through one, and
 /// `hold` then waits for it to close. `raw TEXT` sends that to the proxy with no credential.
-const CLIENT: &str = r#"
+pub const CLIENT: &str = r#"
 import base64, os, socket, sys, urllib.error, urllib.parse, urllib.request
 proxy = urllib.parse.urlparse(os.environ['https_proxy'])
 token = base64.b64encode(f'{proxy.username}:{proxy.password}'.encode()).decode()
@@ -46,7 +46,7 @@ for target in sys.argv[2:]:
 "#;
 
 /// A web server, a proxy and an echo service in one.
-struct Server {
+pub struct Server {
     port: u16,
     heard: Arc<Mutex<String>>,
 }
@@ -66,7 +66,7 @@ impl Server {
     }
 
     /// The head of each request.
-    fn heard(&self) -> String {
+    pub fn heard(&self) -> String {
         self.heard.lock().unwrap().clone()
     }
 
@@ -104,7 +104,7 @@ fn answer(mut stream: &TcpStream, heard: &Mutex<String>) -> io::Result<()> {
 }
 
 /// A world whose machine reaches everything through the server.
-fn behind_a_proxy(mut world: World) -> (World, Server) {
+pub fn behind_a_proxy(mut world: World) -> (World, Server) {
     let server = Server::start();
     let url = format!("http://person:made-up-proxy-password@127.0.0.1:{}", server.port);
     world.env.extend([("http_proxy", url.clone()), ("HTTPS_PROXY", url)]);

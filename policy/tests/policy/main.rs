@@ -2,6 +2,7 @@ mod ceiling;
 mod commands;
 mod decisions;
 mod files;
+mod guests;
 mod network;
 mod properties;
 mod quarantine;

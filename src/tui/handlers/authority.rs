@@ -22,7 +22,7 @@ impl From<Invalid> for SessionError {
 }
 
 impl App {
-    fn grant(&self, grant: Grant, by: Grantor, lifetime: Lifetime) -> Done {
+    pub(super) fn grant(&self, grant: Grant, by: Grantor, lifetime: Lifetime) -> Done {
         self.send(Request::Grant { grants: vec![grant], by, lifetime });
         Ok(())
     }

@@ -5,6 +5,7 @@ mod budget;
 mod changes;
 mod context;
 mod effort;
+mod hooks;
 mod inspect;
 mod jobs;
 mod lab;
@@ -95,6 +96,7 @@ impl App {
             Command::Trace => self.trace(words, by),
             Command::Budget => self.budget(words, by),
             Command::Effort => self.effort(words),
+            Command::Hooks => self.hooks(words, by),
             Command::Skills => self.skills(),
             Command::Plugins => self.plugins(words, by),
             Command::Extensions => self.extensions(words),

@@ -6,8 +6,8 @@ use std::fmt;
 use serde::Serialize;
 use vouchsafe_journal::{Entry, Head, Store};
 use vouchsafe_policy::{
-    Action, Authority, Capability, Change, Decision, EVALUATOR, Mode, NetFacts, Profile, Scope,
-    Verdict, decide,
+    Action, Authority, Capability, Change, Decision, EVALUATOR, Host, Mode, NetFacts, Profile,
+    Scope, Verdict, decide,
 };
 
 use super::{Candidate, Comparison, plugins};
@@ -17,7 +17,7 @@ use crate::text::{Inert, count};
 use crate::views::{Stored, row, token};
 
 /// Tools that can succeed with no decision, as they touch only what the session already holds.
-const INWARD_TOOLS: [&str; 4] = ["job", "process", "attach", "undo"];
+const INWARD_TOOLS: [&str; 5] = ["job", "process", "attach", "undo", "turn"];
 
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -74,6 +74,7 @@ impl Replay {
             return Ok(replay);
         };
         let (mut allowed, mut ended) = (HashMap::<_, Vec<_>>::new(), HashSet::new());
+        let mut declared = Vec::new();
         for (entry, line) in lines {
             let found = match &line.record {
                 Record::Decision(ruling) => {
@@ -81,8 +82,11 @@ impl Replay {
                     let call = ruling.within().unwrap_or(&ruling.operation);
                     let call = call.strip_suffix(".job").unwrap_or(call);
                     let action = ruling.permits().then_some(&ruling.request.action);
-                    allowed.entry(call).or_default().extend(action);
-                    check_ruling(&state.authority, ruling)
+                    allowed
+                        .entry(call)
+                        .or_default()
+                        .extend(action.filter(|it| **it != Action::Proceed));
+                    check_ruling(&state.authority, ruling).or(check_declared(&mut declared, ruling))
                 }
                 Record::Outcome(outcome) if is_effect(entry, outcome) => {
                     replay.effects += 1;
@@ -131,7 +135,10 @@ fn check_ruling(authority: &Authority, ruling: &Ruling) -> Option<(Problem, Stri
     }
     match answer {
         Some(Resolution::Yes(Who::Flag(_)))
-            if !matches!(request.action, Action::OutsideSandbox(_) | Action::Shell(_)) =>
+            if !matches!(
+                request.action,
+                Action::OutsideSandbox(_) | Action::Shell(_) | Action::Guest(_) | Action::Proceed
+            ) =>
         {
             None
         }
@@ -140,6 +147,21 @@ fn check_ruling(authority: &Authority, ruling: &Ruling) -> Option<(Problem, Stri
         }
         _ => None,
     }
+}
+
+/// The hosts that a connection claims for an extension are those of one that was let start.
+fn check_declared(started: &mut Vec<Vec<Host>>, ruling: &Ruling) -> Option<(Problem, String)> {
+    match &ruling.request.action {
+        Action::Guest(guest) if ruling.permits() && !started.contains(&guest.hosts()) => {
+            started.push(guest.hosts());
+        }
+        Action::Net(NetFacts { declared: Some(hosts), .. }) if !started.contains(hosts) => {
+            let detail = format!("{} claims hosts that no extension declared", ruling.operation);
+            return Some((Problem::UntracedGrant, detail));
+        }
+        _ => {}
+    }
+    None
 }
 
 fn changed_files(entry: &Entry) -> bool {
@@ -199,7 +221,7 @@ fn unallowed(entry: &Entry, outcome: &Outcome, allowed: &[&Action]) -> Option<St
         Action::Guest(guest) => Some(guest.hosts()),
         _ => None,
     });
-    let own = |net: &NetFacts| declared.is_none() || net.declared == declared;
+    let own = |net: &NetFacts| facts.command.is_none() || net.declared == declared;
     let host = hosts
         .find(|host| lacks(&|it| matches!(it, Action::Net(net) if net.host == **host && own(net))));
     let nothing = allowed.is_empty().then(|| "it".to_owned());
@@ -235,6 +257,7 @@ fn is_lent(by: &Who, change: &Change) -> bool {
             }
             Change::Expand(expansion) => matches!(expansion.scope, Scope::Read(_)),
             Change::Policy(_) | Change::AddDirectory(_) | Change::Trust(_) => true,
+            Change::Approve(_) => true,
             _ => false,
         }
 }

@@ -115,6 +115,33 @@ fn a_signed_grant_that_no_person_made_is_caught() {
 }
 
 #[test]
+fn an_extension_that_nothing_let_start_or_connect_is_caught() {
+    let allowed = |action: Value, rule: &str, source: Value| {
+        let (kind, mut body) = ruling(String::new(), "allow", Value::Null);
+        body["request"]["action"] = action;
+        body["decision"] = json!({ "verdict": "allow", "rule": rule, "source": source });
+        (kind, body)
+    };
+    let guest =
+        |standing| json!({ "type": "guest", "name": "a", "standing": standing, "command": {} });
+    let start = || allowed(guest("declared"), "declared-extension", json!({ "type": "built-in" }));
+    let ended = |name| {
+        let body = json!({
+            "operation": "op9.1", "tool": "extension", "status": "failed", "label": {}, "guest": name,
+        });
+        ("outcome", body)
+    };
+    assert!(forged(|_| vec![start(), ended("a")]).is_empty());
+    assert_eq!(forged(|_| vec![start(), ended("b")]), ["effectWithoutAllow"]);
+    let grant = |id| json!({ "type": "grant", "id": id });
+    let unapproved = allowed(guest("approved"), "approved-extension", grant("a"));
+    assert_eq!(forged(|_| vec![unapproved]), ["wrongVerdict"]);
+    let net = json!({ "type": "net", "host": "a.test:443", "declared": ["a.test"] });
+    let undeclared = allowed(net, "net:a.test", grant("declared"));
+    assert_eq!(forged(|_| vec![start(), undeclared]), ["untracedGrant"]);
+}
+
+#[test]
 fn another_policy_lists_what_it_would_have_changed() {
     let world = busy();
     let rules =

@@ -216,3 +216,13 @@ fn a_served_session_is_not_the_one_that_continue_resumes() {
     world.turn(&["--continue"], []).exits(0);
     assert_eq!(world.session(), conversation);
 }
+
+#[test]
+fn an_outside_agents_calls_go_through_hooks() {
+    let world = crate::hooks::hooked("before-tool", crate::hooks::BLOCK, "tools = ['bash']");
+    let mut client = raw(&world, ASSISTED);
+    client.call(read("README.md")).unwrap();
+    client.call(bash("touch a")).unwrap_err().has("rule `hook`").has("not on a Friday");
+    client.finish(&world);
+    assert!(!world.has("a"));
+}

@@ -50,7 +50,8 @@ impl Peer {
 
     fn send(&mut self, method: &str, params: Value) -> u64 {
         self.sent += 1;
-        let request = json!({"jsonrpc": "2.0", "id": self.sent, "method": method, "params": params});
+        let request =
+            json!({"jsonrpc": "2.0", "id": self.sent, "method": method, "params": params});
         self.write(&request.to_string());
         self.sent
     }

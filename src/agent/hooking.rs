@@ -1,0 +1,29 @@
+//! A turn's side of its hooks.
+
+use super::{Live, Turn};
+use crate::broker::{JournalError, Refusal};
+use crate::extensions::hooks::Hooking;
+use crate::history::{Record, TurnEnd, part};
+
+const WITHHELD: &str = "[This prompt was not sent.]";
+
+impl Turn<'_> {
+    pub(super) fn hooking(&self) -> Hooking<'_> {
+        let warn = Box::new(|message| (self.live)(Live::Warning { message }));
+        Hooking { hooks: &self.extensions.hooks, broker: self.broker, cancel: self.cancel, warn }
+    }
+
+    /// Ends a turn that a hook stopped. Its prompt is left out, so that no later request holds it.
+    pub(super) fn withhold(&self, refusal: Refusal) -> Result<TurnEnd, JournalError> {
+        let mut log = self.broker.log();
+        let (end, why) = match refusal {
+            Refusal::Journal(error) => return Err(error),
+            Refusal::Cancelled => (TurnEnd::Interrupted, None),
+            refusal => (TurnEnd::Failed, Some(format!("The prompt was not sent. {refusal}"))),
+        };
+        log.append(Record::Prompt {}, &[(part::TEXT, WITHHELD.as_bytes())])?;
+        let content: Vec<_> = why.iter().map(|why| (part::TEXT, why.as_bytes())).collect();
+        log.append(Record::TurnEnd { end }, &content)?;
+        log.commit().map(|()| end)
+    }
+}

@@ -1,0 +1,147 @@
+//! Hooks: programs that run before and after a tool, and around a turn.
+
+mod definition;
+mod reply;
+mod run;
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+
+use serde::{Deserialize, Serialize};
+use vouchsafe_policy::{Decision, LayerKind, Source, Verdict};
+
+pub use self::definition::{Event, Hook};
+pub use self::run::Hooking;
+use super::{Loaded, lock};
+use crate::broker::{Broker, DefinitionFile, Origin, Pending, Refusal};
+
+#[derive(Default)]
+pub struct Hooks {
+    defined: Mutex<Arc<Defined>>,
+    /// The digests that were asked about and not approved. It is locked while one is asked about.
+    declined: Mutex<HashSet<String>>,
+    /// The problems that the person has been warned of.
+    told: Mutex<HashSet<String>>,
+}
+
+#[derive(Default)]
+struct Defined {
+    hooks: Loaded<Hook>,
+    /// What is wrong with the person's own file. A hook that they count on may be missing.
+    broken: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub name: String,
+    pub origin: Origin,
+    pub event: Event,
+    pub tools: Vec<String>,
+    pub command: String,
+    pub grants: Vec<String>,
+    /// The names of its literal variables.
+    pub variables: Vec<String>,
+    pub timeout_s: u64,
+    pub trusted: bool,
+    pub state: State,
+    /// Why it is not active.
+    pub why: Option<String>,
+    /// The launch flag that approves it as it stands.
+    pub approve_with: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    Active,
+    Unapproved,
+    /// It has changed since it was approved.
+    Lapsed,
+    /// A policy turns it off.
+    Off,
+    /// It cannot start.
+    Failing,
+}
+
+impl Hooks {
+    pub(super) fn load(&self, files: &[DefinitionFile]) {
+        let hooks = load(files);
+        let own = || files.iter().filter(|it| it.shelf.origin == Origin::User);
+        let broken = hooks.problems.iter().find(|it| own().any(|file| file.path == *it.path));
+        let broken = broken.map(ToString::to_string);
+        *lock(&self.defined) = Arc::new(Defined { hooks, broken });
+    }
+
+    pub fn report(&self, broker: &Broker) -> Loaded<Summary> {
+        let defined = Arc::clone(&lock(&self.defined));
+        defined.hooks.map(|hook| {
+            let ((state, why, pending), mut summary) = (standing(broker, hook), hook.summary());
+            // Another's command is shown whole, since a mask could hide a part of it.
+            if summary.origin == Origin::User {
+                summary.command = broker.for_hook(&summary.command);
+            }
+            Summary { state, why, approve_with: pending.map(|it| it.flag()), ..summary }
+        })
+    }
+}
+
+pub(super) fn load(files: &[DefinitionFile]) -> Loaded<Hook> {
+    Loaded::from_files(files, definition::parse, |hook: &Hook| &hook.name)
+}
+
+impl Hook {
+    /// As it is defined, whatever its state.
+    pub(super) fn summary(&self) -> Summary {
+        let Self { name, event, tools, limit, guest } = self;
+        Summary {
+            name: name.to_ascii_lowercase(),
+            origin: guest.origin.clone(),
+            event: *event,
+            tools: tools.iter().map(|it| it.glob().to_string()).collect(),
+            command: guest.line(),
+            grants: guest.grants.clone(),
+            variables: guest.env.keys().cloned().collect(),
+            timeout_s: limit.as_secs(),
+            trusted: guest.trusted,
+            state: State::Active,
+            why: None,
+            approve_with: None,
+        }
+    }
+}
+
+impl Summary {
+    pub fn when(&self) -> String {
+        format!("{} {}", self.event.name(), self.tools.join(", ")).trim_end().to_owned()
+    }
+}
+
+fn standing(broker: &Broker, hook: &Hook) -> (State, Option<String>, Option<Pending>) {
+    match broker.guest_prospect(&hook.guest) {
+        Err(refusal) => (State::Failing, Some(Refusal::to_string(&refusal)), None),
+        Ok((decision, _)) if decision.verdict == Verdict::Deny => {
+            let state = if turns_off(&decision, hook) { State::Off } else { State::Failing };
+            (
+                state,
+                Some(format!("Rule `{}` ({}) denies it.", decision.rule, decision.source)),
+                None,
+            )
+        }
+        Ok((_, Some(pending))) => match pending.lapse() {
+            None => (State::Unapproved, None, Some(pending)),
+            lapse => (State::Lapsed, lapse, Some(pending)),
+        },
+        Ok((_, None)) => (State::Active, None, None),
+    }
+}
+
+/// A project's policy can keep the person's own hook from running, but not from holding calls back.
+fn turns_off(denial: &Decision, hook: &Hook) -> bool {
+    match &denial.source {
+        Source::Policy { layer, .. } if denial.rule.starts_with("extension") => {
+            *layer != LayerKind::Project || hook.guest.origin == Origin::Project
+        }
+        _ => denial.rule == "untrusted-project",
+    }
+}

@@ -1,0 +1,18 @@
+use super::{App, Done, first_word, usage};
+use crate::broker::{Grant, Grantor, Lifetime};
+use crate::commands::Command;
+use crate::views::Hooks;
+
+impl App {
+    pub(super) fn hooks(&mut self, words: &str, by: Grantor) -> Done {
+        let (verb, name) = first_word(words);
+        match (verb.as_str(), name) {
+            ("", _) => self.show(&Hooks::from(self.session.extensions()?.hooks)),
+            ("revoke", name) if !name.is_empty() => {
+                let name = format!("hook/{}", name.trim_start_matches("hook/"));
+                self.grant(Grant::Revoke(name), by, Lifetime::Session)
+            }
+            _ => Err(usage(Command::Hooks)),
+        }
+    }
+}
