@@ -12,6 +12,7 @@ mod prompt;
 mod relay;
 mod served;
 mod tracer;
+mod warm;
 
 use std::sync::Arc;
 
@@ -26,7 +27,7 @@ pub use self::served::Elsewhere;
 use crate::broker::{Broker, JournalError};
 use crate::cancel::Cancel;
 use crate::extensions::Extensions;
-use crate::history::{Budget, OverBudget, Record, Trigger, TurnEnd, is_summary, part};
+use crate::history::{Budget, OverBudget, Record, Trigger, TurnEnd, is_aside, part};
 use crate::provider::{
     Completion, Model, ModelInfo, ProviderError, Request, Stop, ToolSpec, estimate_tokens,
 };
@@ -240,8 +241,8 @@ impl Turn<'_> {
         let (mut log, estimated_tokens) = (self.broker.log(), estimate_tokens(request));
         let budget = &log.state().budget;
         let most = self.most_requests(budget);
-        // `/compact` is no part of the last prompt's work.
-        let counts = log.state().mid_turn || !is_summary(operation);
+        // Neither `/compact` nor a ping is a part of the last prompt's work.
+        let counts = log.state().mid_turn || !is_aside(operation);
         if counts && log.state().round_requests >= most {
             return Err(OverBudget::Turns(most).into());
         }

@@ -25,6 +25,19 @@ impl Broker {
         Some(as_text(&read_at_most(file, MAX_MANIFEST).unwrap_or_default()))
     }
 
+    /// Whether a file tool can open the workspace. No model is shown what it holds.
+    pub(crate) fn probe_files(
+        &self,
+        by: Grantor,
+        cancel: &Cancel,
+    ) -> Result<Result<(), String>, JournalError> {
+        let call = self.own_call("check", "list .", by, cancel);
+        let listed = call.search(".").and_then(|permit| permit.list());
+        let ended = listed.as_ref().map(drop).map_err(Refusal::to_string);
+        call.finish(listed.map(|_| Labelled::new(Ok(String::new()), Label::own())))?;
+        Ok(ended)
+    }
+
     /// Gives the probe's operation, and how it ended or why it did not run.
     pub(crate) fn probe_runtime(
         &self,

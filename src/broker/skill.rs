@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use vouchsafe_policy::{Action, is_secret};
+use vouchsafe_policy::{Action, Request, Verdict, decide, is_secret};
 
 use super::gate::Showing;
-use super::{Broker, Call, Labelled, Origin, Permit, Refusal, Shelf};
+use super::{Broker, Call, Labelled, Origin, Permit, Refusal, Shelf, now};
 use crate::history::Label;
 use crate::paths::resolve;
 
@@ -15,6 +15,19 @@ pub struct SkillFile<'a> {
     shelf: Shelf,
     instructions: PathBuf,
     beside: Option<String>,
+}
+
+fn action(name: &str) -> Action {
+    Action::Skill { name: format!("skill/{}", name.to_ascii_lowercase()) }
+}
+
+impl Broker {
+    /// The rule that denies this skill, if one does.
+    pub(crate) fn skill_denial(&self, name: &str) -> Option<String> {
+        let request = Request::new(now(), "skill", action(name));
+        let decision = decide(&self.log().state().authority, &request);
+        (decision.verdict == Verdict::Deny).then_some(decision.rule)
+    }
 }
 
 impl<'a> Call<'a> {
@@ -33,8 +46,7 @@ impl<'a> Call<'a> {
             instructions: instructions.to_owned(),
             beside: beside.map(str::to_owned),
         };
-        let action = Action::Skill { name: format!("skill/{}", name.to_ascii_lowercase()) };
-        self.authorize(action, file, |_| Showing::default(), |file, _, _| file)
+        self.authorize(action(name), file, |_| Showing::default(), |file, _, _| file)
     }
 }
 

@@ -124,6 +124,8 @@ pub enum Command {
     Permissions(Which),
     /// Show what fills the model's context, with origins, trust and sizes
     Context(Which),
+    /// Show each tool that the model can be given, and its state
+    Tools(Which),
     /// Show where each summary of the conversation came from
     Chain(Which),
     /// Show the tokens that a session used, request by request

@@ -72,7 +72,8 @@ pub fn run(
                 | Event::Question(..)
                 | Event::Served(_)
                 | Event::Refused(_)
-                | Event::Checked(_),
+                | Event::Checked(_)
+                | Event::Retested(_),
                 _,
             ) => {}
             (Event::Rewound(_), _) => {}

@@ -146,6 +146,14 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
             let place = place()?;
             format.show(&on_session(&place, which, |id| Context::of(&place.dirs.store(), id))?)
         }
+        Some(Command::Tools(which)) => {
+            let mut launch = place()?;
+            let has_one = launch.dirs.latest_session(&launch.workspace, None).is_some();
+            let stored = (has_one || which.session.is_some()).then(|| stored(&launch, which));
+            let state = stored.transpose()?.map(|it| it.state()).transpose()?;
+            state.iter().for_each(|it| launch.workspace.clone_from(&it.authority.ground.workspace));
+            format.show(&crate::session::list_tools(&launch, state)?)
+        }
         Some(Command::Chain(which)) => format.show(&Chain::of(&stored(&place()?, which)?)?),
         Some(Command::Usage(which)) => format.show(&Usage::of(&stored(&place()?, which)?)?),
         Some(Command::Cost(which)) => format.show(&Cost::of(&stored(&place()?, which)?)?),

@@ -237,6 +237,11 @@ registry! {
         "TURNS is the most requests for one prompt, `time` runs from now, and `usd` is a ceiling on \
          the whole session's cost. `turns off`, `time off` and `usd off` remove one.",
         Some("--max-turns N or --max-usd X");
+    KeepWarm ["keepwarm"] Session Optional("status | off | auto | 6h"),
+        "Keep the provider's prompt cache alive between turns",
+        "It pings for at most that long after a turn, or an hour with `auto`. It stops sooner once \
+         the pings would cost more than the rewrite that they avoid.",
+        None;
     Effort ["effort", "thinking"] Session Optional("LEVEL"),
         "Choose how hard the model thinks",
         "It offers the levels that the model takes, and `default`. The choice holds for later \
@@ -270,6 +275,12 @@ registry! {
          approval back, in later sessions too.",
         Some("vouchsafe hooks");
 
+    Tools ["tools"] Extend
+        Optional("browse | search QUERY | inspect ID | enable ID | disable ID | diagnose [ID] | retest ID"),
+        "List the model's tools, or switch one off",
+        "Only a tool that is `working` can be called. `disable` holds for this session and its \
+         subagents. `diagnose` says why one is not working, and `retest` tries it again.",
+        Some("vouchsafe tools");
     Skills ["skills"] Extend Nothing,
         "List the skills that the model can fetch",
         "It also names each file that is left out, and why. A skill is never a command.",

@@ -26,6 +26,7 @@ pub struct Settings {
     pub effort: Option<Effort>,
     pub max_turns: Option<NonZeroU32>,
     pub stall_timeout_s: Option<NonZeroU16>,
+    pub cache_lifetime_s: Option<NonZeroU16>,
     #[serde(default)]
     pub models: Overrides,
     #[serde(default)]
@@ -78,7 +79,11 @@ impl Settings {
         self.max_turns.map_or(DEFAULT_MAX_TURNS, Into::into)
     }
 
-    pub fn all(&self) -> [Setting; 10] {
+    pub fn cache_lifetime_s(&self) -> u64 {
+        self.cache_lifetime_s.map_or(300, |it| it.get().into())
+    }
+
+    pub fn all(&self) -> [Setting; 11] {
         fn setting(
             key: &'static str,
             about: &'static str,
@@ -97,6 +102,12 @@ impl Settings {
             setting(
                 "stall_timeout_s", "seconds of a provider's silence",
                 "600, or 1800 on this machine", self.stall_timeout_s,
+            ),
+            setting(
+                "cache_lifetime_s",
+                "seconds that the provider keeps a cached prompt",
+                "300",
+                self.cache_lifetime_s,
             ),
             setting(
                 "retention_days",
@@ -119,7 +130,8 @@ impl Settings {
         accept: impl FnOnce(Self) -> Result<T, UsageError>,
     ) -> Result<T, UsageError> {
         let typed = |key: &str, text: &str| match key {
-            "max_turns" | "stall_timeout_s" | "retention_days" | "show_reasoning" | "bell" => {
+            "max_turns" | "stall_timeout_s" | "cache_lifetime_s" | "retention_days"
+            | "show_reasoning" | "bell" => {
                 text.to_lowercase().parse().unwrap_or_else(|_| text.into())
             }
             _ => Value::from(text),

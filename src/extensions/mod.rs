@@ -70,7 +70,8 @@ impl Extensions {
         lock(&self.plugins).refresh(&self.dirs, broker)?;
         let shelves = self.shelves();
         self.hooks.load(&broker.definitions(&shelves, Kind::Hooks));
-        *lock(&self.skills) = skills::load(&broker.definitions(&shelves, Kind::Skills));
+        let skills = skills::load(&broker.definitions(&shelves, Kind::Skills));
+        *lock(&self.skills) = skills::without_denied(skills, broker);
         Ok(())
     }
 

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::loaded::Problem;
 use super::{Loaded, front_matter};
-use crate::broker::{DefinitionFile, Origin, Shelf};
+use crate::broker::{Broker, DefinitionFile, Origin, Shelf};
 
 const MAX_DESCRIPTION: usize = 1024;
 
@@ -35,6 +36,18 @@ struct Fields {
 
 pub(super) fn load(files: &[DefinitionFile]) -> Loaded<Skill> {
     Loaded::from_files(files, |file, text| vec![parse(file, text)], |skill| &skill.name)
+}
+
+/// A description is text for the model too.
+pub(super) fn without_denied(mut skills: Loaded<Skill>, broker: &Broker) -> Loaded<Skill> {
+    skills.items.retain(|skill| {
+        let denial = broker.skill_denial(&skill.name).map(|rule| Problem {
+            path: skill.path.to_string_lossy().into_owned(),
+            why: format!("rule `{rule}` denies it"),
+        });
+        denial.map(|denial| skills.problems.push(denial)).is_none()
+    });
+    skills
 }
 
 fn parse(file: &DefinitionFile, text: &str) -> Result<Skill, String> {

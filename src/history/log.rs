@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -23,8 +24,17 @@ pub struct Log {
     /// The long results that were kept whole, by operation.
     kept: HashMap<String, (ContentRef, Label)>,
     image_bytes: u64,
+    requested: Requested,
     observer: Option<Observer>,
     masker: Arc<Masker>,
+}
+
+/// When this process last sent the conversation to its model.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Requested {
+    pub conversation: Option<SystemTime>,
+    /// Pings included.
+    pub any: Option<SystemTime>,
 }
 
 #[derive(Deserialize)]
@@ -63,8 +73,18 @@ impl Log {
     }
 
     fn new(writer: Writer, store: Store, state: State, masker: Masker) -> Self {
-        let ((conversation, kept), masker) = (Default::default(), Arc::new(masker));
-        Self { store, writer, state, conversation, kept, image_bytes: 0, observer: None, masker }
+        let ((conversation, kept, requested), masker) = (Default::default(), Arc::new(masker));
+        Self {
+            store,
+            writer,
+            state,
+            conversation,
+            kept,
+            requested,
+            image_bytes: 0,
+            observer: None,
+            masker,
+        }
     }
 
     /// Calls `observer` with each record from now on.
@@ -87,6 +107,14 @@ impl Log {
         let content = shown.map(|(name, bytes)| ((*name).to_owned(), bytes.to_vec())).collect();
         let line = Line { seq: entry.seq, record, content, text_bytes: text_bytes(&entry) };
         self.fold(&entry, &line);
+        if let Record::Request { operation, .. } = &line.record {
+            let now = Some(SystemTime::now());
+            if !super::is_aside(operation) {
+                self.requested = Requested { conversation: now, any: now };
+            } else if super::is_warming(operation) {
+                self.requested.any = now;
+            }
+        }
         if let Some(observer) = &self.observer {
             observer(&line);
         }
@@ -143,6 +171,10 @@ impl Log {
     /// How much of changed files' contents the session has kept.
     pub fn image_bytes(&self) -> u64 {
         self.image_bytes
+    }
+
+    pub fn requested(&self) -> Requested {
+        self.requested
     }
 
     pub fn masker(&self) -> &Arc<Masker> {

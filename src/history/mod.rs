@@ -20,6 +20,7 @@ mod state;
 mod summary;
 mod timeline;
 mod trace;
+mod warmth;
 
 pub use budget::{Allowance, Budget, OverBudget};
 pub use ci::CiRun;
@@ -38,3 +39,4 @@ pub use state::{Approval, State, Vouch};
 pub use summary::Summary;
 pub use timeline::{Changes, Span, Timeline};
 pub use trace::{Capture, Trace, TracedAttempt};
+pub use warmth::{Cooled, Warming, Warmth};

@@ -43,9 +43,20 @@ pub fn is_summary(operation: &str) -> bool {
     operation.ends_with(SUMMARISER)
 }
 
-/// Whether the request is a processor's or a summariser's, whose reply is no message of the context.
+const WARMER: &str = ".keepwarm";
+
+/// The operation of the session's request `number`, if it only keeps the provider's cache alive.
+pub fn warming_operation(number: u64) -> String {
+    format!("op{number}{WARMER}")
+}
+
+pub fn is_warming(operation: &str) -> bool {
+    operation.ends_with(WARMER)
+}
+
+/// Whether the request's reply is no message of the context.
 pub fn is_aside(operation: &str) -> bool {
-    is_processor(operation) || is_summary(operation)
+    is_processor(operation) || is_summary(operation) || is_warming(operation)
 }
 
 pub(super) const CONNECTION: &str = ".net";

@@ -67,6 +67,20 @@ pub enum Record {
         session: String,
         spent_usd: f64,
     },
+    /// The provider's cache is to be kept warm between turns, or with `None` no longer.
+    KeepWarm {
+        warming: Option<super::Warming>,
+        by: Who,
+    },
+    Cooled {
+        why: super::Cooled,
+    },
+    /// A person switched a tool on or off. The id that the model knows it by is the summary.
+    Tool {
+        tool: String,
+        enabled: bool,
+        by: Who,
+    },
     /// A side conversation was opened or closed.
     Side {
         session: String,

@@ -29,6 +29,9 @@ pub struct State {
     pub rate_limits: BTreeMap<String, String>,
     pub totals: Totals,
     pub budget: Budget,
+    pub warmth: super::Warmth,
+    /// By id. Where that was erased, by the name in the chain, which may stand for several.
+    pub disabled_tools: BTreeSet<String>,
     /// The parent, if this is a side conversation.
     pub side_of: Option<String>,
     /// The side conversation that is open.
@@ -109,6 +112,8 @@ impl State {
             rate_limits: BTreeMap::new(),
             totals: Totals::default(),
             budget: Budget::default(),
+            warmth: Default::default(),
+            disabled_tools: BTreeSet::new(),
             side_of: header.side_of.clone(),
             side: None,
             trace_next: None,
@@ -146,6 +151,7 @@ impl State {
             _ => self.mid_turn,
         };
         self.budget.apply(&line.record, self.model.as_ref());
+        self.warmth.apply(&line.record);
         match &line.record {
             Record::Authority { change, .. } => {
                 self.authority.apply(change);
@@ -181,6 +187,12 @@ impl State {
                 self.round_requests = 0;
             }
             Record::Budget { .. } | Record::Shared { .. } => {}
+            Record::KeepWarm { .. } | Record::Cooled { .. } => {}
+            Record::Tool { tool, enabled, .. } => {
+                let id = line.text(part::SUMMARY).unwrap_or_else(|| tool.clone());
+                self.disabled_tools.retain(|it| *it != id && (!enabled || it != tool));
+                self.disabled_tools.extend((!enabled).then_some(id));
+            }
             Record::Side { session, open } => self.side = open.then(|| session.clone()),
             Record::TraceNext { capture, .. } => self.trace_next = Some(*capture),
             Record::Trace(_) => self.trace_next = None,
@@ -192,7 +204,7 @@ impl State {
             Record::Request { operation, estimated_tokens, .. } => {
                 self.last_request = Some((operation.clone(), *estimated_tokens));
                 self.totals.requests += 1;
-                self.round_requests += 1;
+                self.round_requests += u32::from(!super::is_warming(operation));
             }
             Record::Reply { operation, usage, cost_usd, .. } if is_aside(operation) => {
                 self.totals.add(*usage, *cost_usd);

@@ -5,8 +5,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender};
 use std::thread::{self, Scope};
+use std::time::Duration;
 
-use super::{Attachment, Event, Launch, Live, Message, Request, SessionError, Sink, Work};
+use super::{Attachment, Event, Launch, Live, Message, Request, SessionError, Sink, Work, tools};
 use crate::agent::{CompactError, Metered, Turn, text_tap};
 use crate::broker::{Broker, Grant, Grantor, JournalError, Lifetime};
 use crate::cancel::Cancel;
@@ -33,7 +34,18 @@ struct Desk {
     model: Option<Arc<dyn Model>>,
     waiting: VecDeque<Work>,
     running: Option<Cancel>,
+    pinger: Pinger,
     prompted: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Pinger {
+    #[default]
+    Ready,
+    /// What runs is a ping, which gives way to any work.
+    Pinging,
+    /// It could not even record why it stopped.
+    Broken,
 }
 
 impl Actor {
@@ -43,7 +55,16 @@ impl Actor {
         }
         thread::scope(|scope| {
             let mut desk = Desk::default();
-            for message in messages {
+            loop {
+                let idle = desk.running.is_none() && desk.pinger == Pinger::Ready;
+                let due = idle.then(|| self.until_ping()).flatten();
+                let message = match messages.recv_timeout(due.unwrap_or(Duration::MAX)) {
+                    Ok(message) => message,
+                    Err(_) => match self.start_ping(&mut desk, scope) {
+                        Ok(()) => continue,
+                        failed => Message::Pinged(failed),
+                    },
+                };
                 match message {
                     Message::Request(request) => {
                         let handled = self.handle(request, &mut desk);
@@ -56,6 +77,15 @@ impl Actor {
                         desk.running = None;
                         self.courier.nudge();
                         (self.sink)(Event::WorkOver(end));
+                    }
+                    Message::Pinged(end) => {
+                        desk.pinger = if end.is_ok() { Pinger::Ready } else { Pinger::Broken };
+                        desk.running = None;
+                        self.courier.nudge();
+                        end.unwrap_or_else(|error| (self.sink)(Event::Refused(error)));
+                    }
+                    Message::Tools(to) => {
+                        drop(to.send(tools::list(&self.broker, &self.extensions)))
                     }
                     Message::Settle(done) => {
                         self.review();
@@ -113,7 +143,17 @@ impl Actor {
 
     fn handle(&self, request: Request, desk: &mut Desk) -> Result<(), SessionError> {
         match request {
-            Request::Work(work) => desk.waiting.push_back(work),
+            Request::Work(work) => {
+                desk.running
+                    .iter()
+                    .filter(|_| desk.pinger == Pinger::Pinging)
+                    .for_each(Cancel::cancel);
+                desk.waiting.push_back(work);
+            }
+            Request::KeepWarm { warming, by } => {
+                self.broker.log().append(Record::KeepWarm { warming, by: by.who() }, &[])?;
+            }
+            Request::Switch { switch, by } => self.switch(&switch, &by)?,
             Request::Interrupt => {
                 desk.waiting.clear();
                 desk.running.iter().for_each(Cancel::cancel);
@@ -205,11 +245,21 @@ impl Actor {
         let (cancel, model) = (Cancel::new()?, desk.model.clone());
         desk.running = Some(cancel.clone());
         scope.spawn(move || {
-            let work =
-                std::panic::AssertUnwindSafe(|| self.perform(work, model.as_deref(), &cancel));
-            // A client that never heard of the end would wait for ever.
-            let end = std::panic::catch_unwind(work).unwrap_or(Err(SessionError::Crashed));
+            let end = unless_it_panics(|| self.perform(work, model.as_deref(), &cancel));
             let _ = self.own.send(Message::WorkOver(end));
+        });
+        Ok(())
+    }
+
+    fn start_ping<'scope>(
+        &'scope self,
+        desk: &mut Desk,
+        scope: &'scope Scope<'scope, '_>,
+    ) -> Result<(), SessionError> {
+        let (model, cancel) = (desk.model.clone().ok_or_else(no_model)?, Cancel::new()?);
+        (desk.running, desk.pinger) = (Some(cancel.clone()), Pinger::Pinging);
+        scope.spawn(move || {
+            drop(self.own.send(Message::Pinged(unless_it_panics(|| self.ping(&*model, &cancel)))));
         });
         Ok(())
     }
@@ -223,7 +273,7 @@ impl Actor {
         let broker = &self.broker;
         let live = |live| (self.sink)(Event::Live(live));
         let ready = || {
-            let model = model.ok_or_else(|| UsageError("no model is set up".to_owned()))?;
+            let model = model.ok_or_else(no_model)?;
             model.prepare(cancel);
             self.extensions.refresh(broker)?;
             if broker.log().state().budget.ceiling.is_some() {
@@ -242,6 +292,10 @@ impl Actor {
         match work {
             Work::Check { by } => {
                 (self.sink)(Event::Checked(Check::run(broker, &by, cancel)?));
+                Ok(TurnEnd::Finished)
+            }
+            Work::Retest { id, by } => {
+                (self.sink)(Event::Retested(self.retest(&id, by, cancel)?));
                 Ok(TurnEnd::Finished)
             }
             Work::Shell { line, by } => {
@@ -315,4 +369,14 @@ impl Actor {
             }
         }
     }
+}
+
+/// A client that never heard of the end would wait for ever.
+fn unless_it_panics<T>(work: impl FnOnce() -> Result<T, SessionError>) -> Result<T, SessionError> {
+    let work = std::panic::AssertUnwindSafe(work);
+    std::panic::catch_unwind(work).unwrap_or(Err(SessionError::Crashed))
+}
+
+fn no_model() -> UsageError {
+    UsageError("no model is set up".to_owned())
 }

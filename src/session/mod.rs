@@ -14,6 +14,8 @@ mod retention;
 mod sending;
 mod served;
 mod side;
+mod tools;
+mod warming;
 
 use std::sync::Arc;
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
@@ -29,6 +31,7 @@ pub use plugins::{manage_plugins, survey_extensions};
 pub use program::{check_runtimes, rehearse, run_program};
 pub use retention::{Notice, Retention};
 pub use served::{Errand, Served, ServedTool};
+pub use tools::{Switch, list_tools};
 
 use serde::{Deserialize, Serialize};
 
@@ -45,7 +48,7 @@ use crate::extensions::{Extensions, Report};
 use crate::history::{Allowance, Capture, Line, Point, State, TurnEnd};
 use crate::provider::{Model, ModelInfo};
 use crate::redact::Masker;
-use crate::views::Check;
+use crate::views::{Check, Tools};
 
 /// A dollar ceiling cannot be kept on a model that has no price. One that cannot be reached passes
 /// here, and is checked again before its first request.
@@ -70,6 +73,14 @@ pub enum Request<By = Grantor> {
     NotePing(crate::provider::Ping),
     Budget {
         allowance: Allowance,
+        by: By,
+    },
+    KeepWarm {
+        warming: Option<crate::history::Warming>,
+        by: By,
+    },
+    Switch {
+        switch: Switch,
         by: By,
     },
     Trace {
@@ -128,6 +139,11 @@ pub enum Work<By = Grantor> {
         text: String,
         attachments: Vec<Attachment<By>>,
     },
+    /// Tries a tool.
+    Retest {
+        id: String,
+        by: By,
+    },
     /// The latest prompt again.
     Retry,
     /// For the side conversation, which is opened if need be.
@@ -183,6 +199,8 @@ pub enum Event {
     Live(Live),
     Checked(Check),
     Served(Served),
+    /// How a tool passed its test.
+    Retested(String),
     /// The conversation went back to before this prompt.
     Rewound(String),
     /// A call waits for the answer. Dropping the sender withdraws the question.
@@ -213,6 +231,8 @@ impl Attendance {
 enum Message {
     Jobs(Sender<Vec<JobView>>),
     Extensions(Sender<Result<Report, JournalError>>),
+    Tools(Sender<Result<Tools, JournalError>>),
+    Pinged(Result<(), SessionError>),
     Preview(Point, Sender<Result<Preview, JournalError>>),
     Request(Request),
     WorkOver(Result<TurnEnd, SessionError>),
@@ -297,6 +317,12 @@ impl Session {
         let (sender, report) = channel();
         let _ = self.inbox.0.send(Message::Extensions(sender));
         Ok(report.recv().map_err(|_| SessionError::Crashed)??)
+    }
+
+    pub fn tools(&self) -> Result<Tools, SessionError> {
+        let (sender, tools) = channel();
+        let _ = self.inbox.0.send(Message::Tools(sender));
+        Ok(tools.recv().map_err(|_| SessionError::Crashed)??)
     }
 
     pub fn preview_rewind(&self, point: Point) -> Result<Preview, SessionError> {

@@ -78,6 +78,13 @@ impl Toolbox {
             tool.entry().unless(unquarantined, ToolState::Unconfigured, quarantine::OFF)
         }));
         entries.push(skill::entry(extensions));
+        let disabled = broker.log().state().disabled_tools.clone();
+        for entry in &mut entries {
+            if disabled.contains(&entry.spec.name) || disabled.contains(entry.recorded) {
+                let why = format!("The person ran /tools disable {}.", entry.spec.name);
+                (entry.state, entry.why) = (ToolState::Disabled, Some(why));
+            }
+        }
         Self { entries }
     }
 

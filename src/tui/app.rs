@@ -244,6 +244,7 @@ impl App {
                 self.report(shown);
                 self.feed.gap();
             }
+            Event::Retested(how) => self.feed.note(Role::Good, &how),
             Event::Rewound(prompt) => self.hand_back([Queued::text(prompt)]),
             Event::Live(live) => self.feed.live(live),
             Event::Question(question, answer) => self.put_question(*question, answer),

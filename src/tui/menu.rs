@@ -46,6 +46,7 @@ pub enum Opens {
     Nothing,
     Evidence(Vec<crate::views::Row>),
     Help(Vec<String>),
+    Tools(Vec<crate::views::Tool>),
 }
 
 /// One short line of text.
@@ -132,6 +133,7 @@ impl App {
                     self.menus.push(menu);
                     self.show_evidence(&row)
                 }
+                (PagerAction::Open(id), Opens::Tools(tools)) => self.show(&tools[id]),
                 (PagerAction::Open(id), Opens::Help(topics)) => self.help(&topics[id]),
                 _ => return self.menus.push(menu),
             },

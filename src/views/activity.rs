@@ -61,6 +61,7 @@ pub enum Class {
     Prompt,
     Authority,
     Boundary,
+    Capability,
     Context,
     Remote,
     Effect,
@@ -206,6 +207,22 @@ impl Fold<'_> {
                 let row = self.row(entry, &own, Class::Authority, "applied");
                 row.decided_by = Some(by.to_string());
                 (row, Some(format!("budget: {allowance}")))
+            }
+            Record::KeepWarm { warming, by } => {
+                let row = self.row(entry, &own, Class::Context, "set");
+                row.decided_by = Some(by.to_string());
+                let cap = warming.map(|it| format!("for at most {} s after a turn", it.cap_s));
+                (row, Some(format!("keep the cache warm: {}", cap.as_deref().unwrap_or("off"))))
+            }
+            Record::Cooled { why } => (
+                self.row(entry, &own, Class::Context, "stopped"),
+                Some(format!("keep-warm: {why}")),
+            ),
+            Record::Tool { enabled, by, .. } => {
+                let status = if *enabled { "enabled" } else { "disabled" };
+                let row = self.row(entry, &own, Class::Capability, status);
+                row.decided_by = Some(by.to_string());
+                (row, Some(format!("tool {}", text(part::SUMMARY))))
             }
             Record::Shared { session, spent_usd } => {
                 let summary =

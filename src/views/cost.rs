@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::status::Percent;
 use super::{Stored, Usage, row, token};
 use crate::broker::JournalError;
-use crate::history::{Measurement, Record};
+use crate::history::{Measurement, Record, is_warming};
 use crate::provider::{ModelInfo, Price, Rates, Usd, dollars};
 
 #[derive(Clone, Debug, Serialize)]
@@ -128,6 +128,9 @@ pub struct Stats {
     cache_hit_percent: Percent,
     /// Negative while writing the cache has cost more than reading it has saved.
     savings_usd: Option<f64>,
+    keep_warm_pings: usize,
+    /// A part of the cost.
+    keep_warm_usd: Option<f64>,
     cost_usd: Option<f64>,
 }
 
@@ -146,8 +149,11 @@ impl Stats {
         let times = || stored.own().map(|(entry, _)| entry.time.as_millisecond());
         let saved = usage.observations.iter().map(|it| {
             let (price, tokens) = (it.model.price.as_ref()?, it.tokens);
-            Some(price.uncached(tokens.input_tokens, tokens.output_tokens) - price.of(&tokens))
+            // With no cache there would have been no ping.
+            let needed = if is_warming(&it.operation_id) { Default::default() } else { tokens };
+            Some(price.uncached(needed.input_tokens, needed.output_tokens) - price.of(&tokens))
         });
+        let pings = usage.observations.iter().filter(|it| is_warming(&it.operation_id));
         // An estimate says nothing of the cache.
         let (reported, cost_usd) = (state.totals.usage, state.cost_usd());
         let hits = reported.cached_input_tokens.saturating_mul(100);
@@ -164,6 +170,8 @@ impl Stats {
             cache_write_tokens: reported.cache_write_tokens,
             cache_hit_percent: Percent(hits.checked_div(reported.input_tokens)),
             savings_usd: cost_usd.and_then(|_| saved.sum()),
+            keep_warm_pings: pings.clone().count(),
+            keep_warm_usd: pings.map(|it| it.cost_usd).try_fold(0.0, |sum, usd| Some(sum + usd?)),
             cost_usd,
         })
     }
@@ -187,6 +195,8 @@ impl fmt::Display for Stats {
         row(to, "Cache writes", [self.cache_write_tokens])?;
         row(to, "Cache hit rate", [self.cache_hit_percent])?;
         row(to, "Savings", [or_unknown(self.savings_usd)])?;
+        row(to, "Keep-warm pings", [self.keep_warm_pings])?;
+        row(to, "Keep-warm cost", [or_unknown(self.keep_warm_usd)])?;
         row(to, "Cost", [or_unknown(self.cost_usd)])
     }
 }

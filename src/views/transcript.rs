@@ -120,6 +120,7 @@ impl Item {
             Record::Side { open: false, .. } => {
                 Self::Note { text: "The side conversation is closed.".to_owned() }
             }
+            Record::Cooled { why } => Self::Note { text: format!("Keep-warm has stopped: {why}.") },
             Record::Exported { path, .. } => Self::Note { text: format!("Exported to {path}") },
             Record::Plugin(fact) if fact.change != crate::history::PluginChange::Loaded => {
                 Self::Note { text: fact.to_string() }

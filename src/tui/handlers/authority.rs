@@ -210,13 +210,16 @@ fn keep_flag(words: &str) -> (&str, Lifetime) {
 }
 
 pub(super) fn expiry(span: &str) -> Result<i64, Invalid> {
+    Ok(now() + duration(span)?.as_millis() as i64)
+}
+
+pub(super) fn duration(span: &str) -> Result<SignedDuration, Invalid> {
     let span_of = |text: &str| {
         text.parse::<jiff::Span>().ok()?.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()
     };
     let duration = span_of(&span.to_lowercase())
         .filter(|it| it.is_positive() && *it <= SignedDuration::from_hours(24 * 366));
-    let duration = duration.ok_or_else(|| {
+    duration.ok_or_else(|| {
         Invalid(format!("`{span}` is not a time such as 90s, 30m, 4h or 7d, up to a year"))
-    })?;
-    Ok(now() + duration.as_millis() as i64)
+    })
 }

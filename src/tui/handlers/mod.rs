@@ -16,8 +16,10 @@ mod sessions;
 mod settings;
 mod side;
 mod skills;
+mod tools;
 mod tunables;
 mod usage;
+mod warmth;
 
 pub(super) use self::lab::Promotion;
 use super::app::{App, Exit};
@@ -95,8 +97,10 @@ impl App {
             Command::Model => self.model(words),
             Command::Trace => self.trace(words, by),
             Command::Budget => self.budget(words, by),
+            Command::KeepWarm => self.keep_warm(words, by),
             Command::Effort => self.effort(words),
             Command::Hooks => self.hooks(words, by),
+            Command::Tools => self.tools(words, by),
             Command::Skills => self.skills(),
             Command::Plugins => self.plugins(words, by),
             Command::Extensions => self.extensions(words),

@@ -1,0 +1,74 @@
+//! One ping that keeps the provider's cache of the conversation alive. Its reply is thrown away.
+
+use std::time::Duration;
+
+use super::{Halt, Turn, prompt, received};
+use crate::broker::JournalError;
+use crate::history::{Cooled, Record, part, warming_operation};
+use crate::provider::{Message, ModelInfo, Progress, ProviderError, Request, ToolSpec};
+
+/// A format's output limit cannot be lowered, since that changes what some providers cache.
+const NUDGE: &str = "[An automatic message that keeps the cache alive. Answer with one word: ok]";
+/// A model that says more than this is cut off.
+const MAX_REPLY: usize = 4 << 10;
+
+impl Turn<'_> {
+    /// Pings, or records why not. The conversation's last request was `idle` ago, and the last of
+    /// any kind `cold` ago.
+    pub fn keep_warm(&self, idle: Duration, cold: Duration) -> Result<(), JournalError> {
+        let (model, tools) = (self.model.describe_unless(self.cancel), self.toolbox().specs());
+        let log = self.broker.log();
+        let Some((warming, since)) = log.state().warmth.active() else { return Ok(()) };
+        let context = log.conversation();
+        let same_prefix = prompt::system(&log) == *context.system
+            && serde_json::to_vec(&tools).is_ok_and(|json| json == context.tools);
+        let admitted = match model {
+            Ok(model) if same_prefix && log.state().model.as_ref() == Some(&model) => {
+                since.admit(warming, &model, idle, cold).map(|()| model)
+            }
+            Ok(_) => Err(Cooled::RequestDiffers),
+            Err(_) => Err(Cooled::Failed),
+        };
+        drop(log);
+        let why = match admitted.map(|model| self.ping(&model, &tools)) {
+            Ok(Ok(())) => None,
+            Ok(Err(Halt::Journal(error))) => return Err(error),
+            Ok(Err(_)) => Some(Cooled::Failed),
+            Err(why) => Some(why),
+        };
+        let mut log = self.broker.log();
+        why.map(|why| log.append(Record::Cooled { why }, &[])).transpose()?;
+        log.commit()
+    }
+
+    /// One that gives way to a person's work has not failed.
+    fn ping(&self, info: &ModelInfo, tools: &[ToolSpec]) -> Result<(), Halt> {
+        let log = self.broker.log();
+        let operation = warming_operation(log.state().totals.requests + 1);
+        let (system, mut messages) =
+            (log.conversation().system.clone(), log.conversation().messages.to_vec());
+        drop(log);
+        messages.push(Message::User(NUDGE.to_owned()));
+        let request = Request { system: &system, tools, messages: &messages };
+        self.announce(&operation, info, &request, Vec::new(), &[(part::TEXT, NUDGE.as_bytes())])?;
+        let mut said = 0;
+        let answered = self.model.complete(request, self.cancel, &mut |progress| {
+            if let Progress::Text(text) | Progress::Reasoning(text) = progress {
+                said += text.len();
+            }
+            if said > MAX_REPLY {
+                self.cancel.cancel();
+            }
+        });
+        let cancelled = matches!(answered, Err(ProviderError::Cancelled));
+        let record = match &answered {
+            Ok(completion) => received(operation, info, completion, Vec::new()),
+            Err(_) => Record::Failure { operation, cancelled },
+        };
+        self.broker.log().append(record, &[])?;
+        match answered {
+            Err(error) if !cancelled || said > MAX_REPLY => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! What a person can do to a tool, and how the tools stand.
+
+use serde::{Deserialize, Serialize};
+
+use super::actor::Actor;
+use super::{Launch, SessionError};
+use crate::broker::{Broker, Grantor, JournalError};
+use crate::cancel::Cancel;
+use crate::config::UsageError;
+use crate::extensions::Extensions;
+use crate::history::{Record, State, part};
+use crate::text::clip;
+use crate::tools::{Category, Entry, ToolState, Toolbox};
+use crate::views::Tools;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Switch {
+    pub id: String,
+    pub enabled: bool,
+}
+
+pub(super) fn list(broker: &Broker, extensions: &Extensions) -> Result<Tools, JournalError> {
+    extensions.refresh(broker)?;
+    let toolbox = Toolbox::of(broker, extensions);
+    Ok(Tools::of(toolbox, broker.log().state()))
+}
+
+/// As they would stand if that session were resumed, or else in a new one.
+pub fn list_tools(launch: &Launch, state: Option<State>) -> Result<Tools, SessionError> {
+    let extensions = Extensions::new(&launch.dirs, &launch.workspace);
+    super::program::in_rehearsal(launch, state, &(std::sync::Arc::new(drop) as _), |broker| {
+        broker.probe()?;
+        Ok(list(broker, &extensions)?)
+    })
+}
+
+impl Actor {
+    fn tool(&self, id: &str) -> Result<Entry, SessionError> {
+        self.extensions.refresh(&self.broker)?;
+        let found = Toolbox::of(&self.broker, &self.extensions).find(id).cloned();
+        Ok(found.ok_or_else(|| UsageError(format!("There is no tool {}.", clip(id, 64))))?)
+    }
+
+    pub(super) fn switch(&self, switch: &Switch, by: &Grantor) -> Result<(), SessionError> {
+        let (tool, enabled) = (self.tool(&switch.id)?.recorded.to_owned(), switch.enabled);
+        let mut log = self.broker.log();
+        let record = Record::Tool { tool, enabled, by: by.who() };
+        log.append(record, &[(part::SUMMARY, switch.id.as_bytes())])?;
+        Ok(log.commit()?)
+    }
+
+    /// Tries what the tool rests on, changing nothing, and says what came of it.
+    pub(super) fn retest(
+        &self,
+        id: &str,
+        by: Grantor,
+        cancel: &Cancel,
+    ) -> Result<String, SessionError> {
+        let (broker, entry) = (&self.broker, self.tool(id)?);
+        let tried = match entry.category {
+            Category::Command => match broker.probe_runtime("true", by, cancel)?.1 {
+                Ok(finished) => finished.report().map(|_| "a command ran in the sandbox"),
+                Err(why) => Err(why),
+            },
+            Category::Read | Category::Write => {
+                broker.probe_files(by, cancel)?.map(|()| "the workspace can be listed")
+            }
+            _ if entry.state != ToolState::Working => Err(entry.why.unwrap_or_default()),
+            Category::Network => Ok("it is set up; no host was contacted"),
+            _ => Ok("it is set up"),
+        };
+        broker.log().commit()?;
+        let failed = |why| SessionError::Refused(format!("{id} failed its test: {why}"));
+        tried.map(|how| format!("{id} passed: {how}.")).map_err(failed)
+    }
+}

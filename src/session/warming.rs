@@ -1,0 +1,35 @@
+//! When an idle session pings its provider.
+
+use std::time::{Duration, SystemTime};
+
+use super::SessionError;
+use super::actor::Actor;
+use crate::agent::Metered;
+use crate::cancel::Cancel;
+use crate::history::{Cooled, Record};
+use crate::provider::Model;
+
+/// By the wall clock, which a provider's cache follows while this machine sleeps.
+fn since(then: Option<SystemTime>) -> Duration {
+    then.map_or(Duration::MAX, |then| then.elapsed().unwrap_or_default())
+}
+
+impl Actor {
+    pub(super) fn until_ping(&self) -> Option<Duration> {
+        let log = self.broker.log();
+        let (warming, _) = log.state().warmth.active()?;
+        Some(warming.interval().saturating_sub(since(log.requested().any)))
+    }
+
+    pub(super) fn ping(&self, model: &dyn Model, cancel: &Cancel) -> Result<(), SessionError> {
+        let (broker, requested) = (&*self.broker, self.broker.log().requested());
+        let policy = broker.log().state().authority.policy.clone();
+        if super::sending::admit(&self.courier.outbox, &policy).is_err() {
+            return Ok(broker.log().append(Record::Cooled { why: Cooled::Failed }, &[])?);
+        }
+        self.extensions.refresh(broker)?;
+        let model = Metered { model, broker, parent: None };
+        let turn = self.turn(broker, &model, cancel, &|_| {});
+        Ok(turn.keep_warm(since(requested.conversation), since(requested.any))?)
+    }
+}
