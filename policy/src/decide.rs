@@ -90,6 +90,9 @@ struct Case<'a> {
 impl Case<'_> {
     fn deny(&self) -> Option<Decision> {
         let Self { authority, request } = self;
+        if let Some(rule) = request.remit.as_ref().and_then(|remit| remit.bars(request)) {
+            return Some(built_in(Verdict::Deny, rule));
+        }
         let planning = authority.mode == Mode::Plan;
         let own = |path| authority.ground.own_directories.iter().any(|own| own.contains(path));
         let rule = match &request.action {
@@ -229,6 +232,7 @@ impl Case<'_> {
     fn object_matches(&self, rule: &Rule) -> bool {
         match (&self.request.action, &rule.object) {
             (Action::Read(file) | Action::Write(file), _) => rule.covers_path(&file.path),
+            (Action::Delegate { name }, Object::Name(allowed)) => name == allowed,
             (Action::Net(net), Object::Host(named)) => named.covers(&net.host),
             (Action::Plugin { name, .. }, Object::Name(named)) => name == named,
             (Action::Guest(guest), Object::Name(named)) => guest.name == *named,
@@ -311,6 +315,7 @@ impl Case<'_> {
             }
             Action::Guest(guest) => return by_grant("approved-extension".to_owned(), &guest.name),
             Action::Proceed => return built_in(Verdict::Ask, "hook"),
+            Action::Delegate { .. } => ("delegate", Profile::Manual, true),
             Action::Skill { .. } => ("skill", Profile::Manual, true),
             Action::Extension { .. } => ("extension", Profile::FullAccess, false),
             Action::OutsideSandbox(_) | Action::Shell(_) => {

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AbsPath, Capability, CommandFacts, GuestFacts, Host, Protected};
+use crate::{AbsPath, Capability, CommandFacts, GuestFacts, Host, Protected, Remit};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -17,6 +17,9 @@ pub struct Request {
     /// It acts on quarantined content, so it is judged as if the conversation were tainted.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub carries_untrusted: bool,
+    /// It is a subagent's, and this is what its definition leaves it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remit: Option<Remit>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub objection: Option<Objection>,
 }
@@ -31,7 +34,14 @@ pub struct Objection {
 
 impl Request {
     pub fn new(at: i64, tool: impl Into<String>, action: Action) -> Self {
-        Self { at, tool: tool.into(), action, carries_untrusted: false, objection: None }
+        Self {
+            at,
+            tool: tool.into(),
+            action,
+            carries_untrusted: false,
+            remit: None,
+            objection: None,
+        }
     }
 }
 
@@ -62,6 +72,10 @@ pub enum Action {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         digest: Option<String>,
     },
+    /// Starting a subagent, whose every call is decided in its turn.
+    Delegate {
+        name: String,
+    },
     /// Showing quarantined content to the model.
     Reveal {
         reference: String,
@@ -79,6 +93,7 @@ impl Action {
             Self::Net(_) => Capability::Net,
             Self::Extension { .. } | Self::Skill { .. } => Capability::Extension,
             Self::Guest(_) | Self::Proceed => Capability::Extension,
+            Self::Delegate { .. } => Capability::Extension,
             Self::Reveal { .. } => Capability::Reveal,
             Self::Plugin { .. } => Capability::Extension,
         }

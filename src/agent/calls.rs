@@ -1,4 +1,4 @@
-//! Runs the calls of one reply: neighbouring reads side by side, everything else in order.
+//! Runs the calls of one reply: neighbouring reads or delegations side by side, everything else in order.
 
 use super::processor::Processing;
 use super::{Live, Turn};
@@ -7,7 +7,7 @@ use crate::history::call_operation;
 use crate::provider::{ModelInfo, ToolCall};
 use crate::redact::Audience;
 use crate::text::clip;
-use crate::tools::{Means, Order, Outcome, Toolbox};
+use crate::tools::{Category, Means, Order, Outcome, Toolbox};
 
 const MAX_CONCURRENT: usize = 8;
 
@@ -19,14 +19,29 @@ impl<'a> Turn<'a> {
         reply: &str,
         calls: &[&ToolCall],
     ) -> Result<(), JournalError> {
+        let category = |call: &ToolCall| toolbox.find(&call.name).map(|tool| tool.category);
+        let delegates = |call: &ToolCall| category(call) == Some(Category::Delegation);
         let concurrent = |call: &ToolCall| {
             toolbox.find(&call.name).is_some_and(|tool| tool.order == Order::Concurrent)
         };
         let numbered: Vec<_> = calls.iter().copied().enumerate().collect();
-        let runs = numbered.chunk_by(|(_, one), (_, next)| concurrent(one) && concurrent(next));
+        let runs = numbered.chunk_by(|(_, one), (_, next)| {
+            concurrent(one) && concurrent(next) && delegates(one) == delegates(next)
+        });
         for batch in runs.flat_map(|run| run.chunks(MAX_CONCURRENT)) {
-            let run = |(index, call): &(usize, &ToolCall)| {
-                self.run_call(info, toolbox, call_operation(reply, *index), call)
+            let changes = matches!(
+                category(batch[0].1),
+                Some(Category::Write | Category::Command | Category::Quarantine)
+            );
+            let _turn = (changes && self.thread().is_some()).then(|| self.broker.take_turn());
+            let run = |(index, asked): &(usize, &ToolCall)| {
+                let (call, outcome) =
+                    self.run_call(info, toolbox, call_operation(reply, *index), asked);
+                if !delegates(asked) {
+                    return Ok(Some((call, outcome)));
+                }
+                // Its neighbours may take an hour more, and a crash meanwhile must not lose it.
+                call.finish(outcome).and_then(|()| self.broker.log().commit()).map(|()| None)
             };
             let ended = match batch {
                 [only] => vec![run(only)],
@@ -39,7 +54,9 @@ impl<'a> Turn<'a> {
                 }),
             };
             // In the reply's order, so that one read's taint cannot race another's decision.
-            ended.into_iter().try_for_each(|(call, outcome)| call.finish(outcome))?;
+            for ended in ended {
+                ended?.map_or(Ok(()), |(call, outcome)| call.finish(outcome))?;
+            }
         }
         Ok(())
     }
@@ -65,7 +82,13 @@ impl<'a> Turn<'a> {
         let outcome = match tool {
             _ if self.cancel.is_cancelled() => Err(Refusal::Cancelled),
             Ok(tool) => self.hooking().around(&call, asked, || {
-                tool.run(&call, Means { live: &mut live, processor: &processor })
+                let means = Means { live: &mut live, processor: &processor, delegator: self };
+                match toolbox.find(&asked.name).map(|tool| tool.category) {
+                    Some(Category::Delegation) => {
+                        self.hooking().around_task(&call, asked, || tool.run(&call, means))
+                    }
+                    _ => tool.run(&call, means),
+                }
             }),
             Err(why) => Err(Refusal::Invalid(why)),
         };

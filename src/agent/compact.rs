@@ -6,7 +6,7 @@ use super::{Halt, Live, Relay, Turn};
 use crate::broker::JournalError;
 use crate::history::{Authorship, Label, Record, Trigger, part, summary_operation};
 use crate::provider::ProviderError::{Cancelled, Overflow, Withheld};
-use crate::provider::{Message, ModelInfo, Progress, ProviderError, Request, Stop};
+use crate::provider::{Message, Model, ModelInfo, Progress, ProviderError, Request, Stop};
 use crate::redact::Audience;
 
 const SYSTEM: &str = "\
@@ -79,7 +79,8 @@ impl Turn<'_> {
         let is_full = || {
             let log = self.broker.log();
             // A server that drops early input reports less than it was sent.
-            let tokens = log.conversation().tokens().max(log.state().context.tokens.unwrap_or(0));
+            let size = self.own(log.state()).map_or(log.state().context, |it| it.context);
+            let tokens = log.context(self.thread()).tokens().max(size.tokens.unwrap_or(0));
             tokens.saturating_mul(100) >= window.saturating_mul(THRESHOLD_PERCENT)
         };
         // Batches that use up the turn's requests would be paid for and thrown away.
@@ -91,7 +92,7 @@ impl Turn<'_> {
         if pressure.futile || pressure.overflows > 0 || !is_full() || !has_requests() {
             return Ok(());
         }
-        let room = self.broker.log().conversation().room(window);
+        let room = self.broker.log().context(self.thread()).room(window);
         match self.shrink(&Job { info, trigger: Trigger::Threshold, focus: "", window, room }) {
             Ok(shrank) => pressure.futile = shrank && is_full(),
             Err(Halt::Summary(why)) => {
@@ -114,9 +115,9 @@ impl Turn<'_> {
         // The error may have named the real window.
         *info = self.model.describe_unless(self.cancel)?;
         self.broker.log().note_model(info)?;
-        let refused = self.broker.log().conversation().tokens();
+        let refused = self.broker.log().context(self.thread()).tokens();
         let window = window_of(info).map_or(refused, |window| window.min(refused));
-        let usual = self.broker.log().conversation().room(window);
+        let usual = self.broker.log().context(self.thread()).room(window);
         while pressure.overflows < MAX_RETRIES {
             let room = [usual, window / 20, 0][pressure.overflows as usize];
             pressure.overflows += 1;
@@ -130,19 +131,20 @@ impl Turn<'_> {
     /// False if there was nothing to summarise.
     fn shrink(&self, job: &Job<'_>) -> Result<bool, Halt> {
         let mid_turn = job.trigger != Trigger::Manual;
-        let older = self.broker.log().conversation().older_part(job.room, mid_turn);
+        let older = self.broker.log().context(self.thread()).older_part(job.room, mid_turn);
         // A prompt that cannot fit by itself must not cost the history. The estimate can be high.
-        let hopeless = |window: u64| self.broker.log().conversation().fixed_tokens() / 2 > window;
+        let hopeless =
+            |window: u64| self.broker.log().context(self.thread()).fixed_tokens() / 2 > window;
         if older.is_empty() || (mid_turn && window_of(job.info).is_some_and(hopeless)) {
             return Ok(false);
         }
-        let mut excerpts = Excerpts::of(self.broker.log().conversation(), &older);
+        let mut excerpts = Excerpts::of(self.broker.log().context(self.thread()), &older);
         // Half the window, at four bytes a token, leaves room for denser text and for the reply.
         let mut bytes = usize::try_from(job.window.saturating_mul(2)).unwrap_or(usize::MAX);
         let (mut summary, mut requests, mut overflows) = (String::new(), Vec::<String>::new(), 0);
         while !excerpts.is_empty() {
             let batch = excerpts.batch(bytes.saturating_sub(summary.len()).max(bytes / 4));
-            let runs = self.broker.log().conversation().runs(&batch.indices);
+            let runs = self.broker.log().context(self.thread()).runs(&batch.indices);
             let records = runs.iter().map(|run| format!("journal:{run}"));
             let references = requests.last().cloned().into_iter().chain(records).collect();
             (self.live)(Live::Summarising { trigger: job.trigger, batch: requests.len() + 1 });
@@ -167,8 +169,9 @@ impl Turn<'_> {
         let label = Label { origin: "summary".to_owned(), untrusted, secret };
         let model = job.info.model.clone();
         let made = Authorship { trigger: job.trigger, model, requests, label };
-        let record = log.conversation().compaction(&older, &summary, made);
-        log.append(Record::Compaction(Box::new(record)), &[(part::TEXT, summary.as_bytes())])?;
+        let record = log.context(self.thread()).compaction(&older, &summary, made);
+        let record = self.attributed(Record::Compaction(Box::new(record)));
+        log.append(record, &[(part::TEXT, summary.as_bytes())])?;
         Ok(true)
     }
 
@@ -188,7 +191,7 @@ impl Turn<'_> {
         };
         let text = format!("{earlier}<conversation>\n{batch}</conversation>\n\n{instruction}");
         let request = Request { system: SYSTEM, tools: &[], messages: &[Message::User(text)] };
-        let operation = summary_operation(self.broker.log().state().totals.requests + 1);
+        let operation = self.next_request(self.broker.log().state(), summary_operation);
         let content = [(part::SYSTEM, SYSTEM.as_bytes()), (part::TEXT, instruction.as_bytes())];
         self.announce(&operation, job.info, &request, references, &content)?;
 

@@ -16,6 +16,8 @@ pub struct Metered<'a> {
     pub broker: &'a Broker,
     /// The session whose ceiling a side conversation shares.
     pub parent: Option<&'a Broker>,
+    /// The subagent whose requests these are.
+    pub thread: Option<&'a str>,
 }
 
 /// The attempt that is under way.
@@ -41,8 +43,11 @@ struct Announced {
 }
 
 impl Announced {
-    fn of(state: &State) -> Option<Self> {
-        let (operation, input_tokens) = state.last_request.clone()?;
+    fn of(state: &State, thread: Option<&str>) -> Option<Self> {
+        let (operation, input_tokens) = match thread {
+            Some(id) => state.threads.get(id)?.last_request.clone()?,
+            None => state.last_request.clone()?,
+        };
         Some(Self { operation, input_tokens, model: state.model.clone()? })
     }
 
@@ -80,9 +85,12 @@ impl Model for Metered<'_> {
         progress: &mut dyn FnMut(Progress<'_>),
     ) -> Result<Completion, ProviderError> {
         let log = self.broker.log();
-        let sent =
-            Announced::of(log.state()).ok_or_else(|| withheld("it was not recorded first"))?;
-        let (mut tally, mut tracer) = (Tally::default(), Tracer::start(log.state(), &request));
+        let sent = Announced::of(log.state(), self.thread)
+            .ok_or_else(|| withheld("it was not recorded first"))?;
+        let (mut tally, mut tracer) = (
+            Tally::default(),
+            Tracer::start(log.state(), &request).filter(|_| self.thread.is_none()),
+        );
         drop(log);
         // Before it is sent, so that no crash can hide it from the parent's ceiling.
         self.parent.iter().try_for_each(|it| it.account_for(self.broker)).map_err(withheld)?;
@@ -100,7 +108,11 @@ impl Model for Metered<'_> {
                 }
                 Progress::Retrying { .. } => {
                     let (log, now) = (self.broker.log(), Timestamp::now());
-                    over = log.state().budget.admit(&sent.model, sent.input_tokens, now).err();
+                    over = log
+                        .state()
+                        .budget
+                        .admit(self.thread, &sent.model, sent.input_tokens, now)
+                        .err();
                 }
                 _ => {}
             }

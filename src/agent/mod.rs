@@ -11,6 +11,7 @@ mod processor;
 mod prompt;
 mod relay;
 mod served;
+mod subagent;
 mod tracer;
 mod warm;
 
@@ -63,12 +64,17 @@ pub enum Live {
     Warning {
         message: String,
     },
+    /// Any of the others, in a subagent's thread.
+    Agent {
+        agent: String,
+        event: Box<Live>,
+    },
 }
 
 pub struct Turn<'a> {
     pub broker: &'a Broker,
     pub extensions: &'a Extensions,
-    pub model: &'a dyn Model,
+    pub model: &'a Metered<'a>,
     pub cancel: &'a Cancel,
     /// The most model requests that one prompt may lead to, unless the budget says otherwise.
     pub max_requests: u32,
@@ -85,6 +91,9 @@ enum Halt {
     Budget(#[from] OverBudget),
     #[error("the conversation does not fit the model's window, and is as it was: {0}")]
     Summary(String),
+    /// Why a subagent may not go on.
+    #[error("{0}")]
+    Recalled(String),
     #[error("the provider declined to answer")]
     Refused,
     #[error("the reply reached the model's output limit and was cut off")]
@@ -133,9 +142,10 @@ impl Turn<'_> {
         let (mut info, mut advertised) = (self.model.describe_unless(self.cancel)?, None);
         let mut pressure = Pressure::default();
         loop {
+            self.attend()?;
             let toolbox = self.toolbox();
-            let specs = toolbox.specs();
-            if advertised.as_ref() != Some(&specs) {
+            let specs = self.specs(&toolbox);
+            if advertised.as_ref() != Some(&specs) || self.thread().is_some() {
                 self.brief(&info, &specs)?;
             }
             let specs = advertised.insert(specs);
@@ -161,7 +171,10 @@ impl Turn<'_> {
                 return Err(ProviderError::Cancelled.into());
             }
             // Only now, since nothing may come between a reply and the results of its calls.
-            let worked_in = self.broker.log().state().worked_in.clone();
+            let log = self.broker.log();
+            let worked_in =
+                self.own(log.state()).map_or(&log.state().worked_in, |it| &it.worked_in).clone();
+            drop(log);
             worked_in.iter().try_for_each(|it| self.broker.load_instructions(it, self.cancel))?;
         }
     }
@@ -169,11 +182,19 @@ impl Turn<'_> {
     fn toolbox(&self) -> Toolbox {
         let Toolbox { entries } = Toolbox::of(self.broker, self.extensions);
         let aside = self.broker.log().state().side_of.is_some();
+        let remit = self.remit().unwrap_or_default();
         let offered = |entry: tools::Entry| {
+            let entry = subagent::narrow(&remit, entry);
             let barred = aside && !tools::only_reads(&entry);
             entry.unless(barred, tools::ToolState::Disabled, "A side conversation can only read.")
         };
         Toolbox { entries: entries.into_iter().map(offered).collect() }
+    }
+
+    fn specs(&self, toolbox: &Toolbox) -> Vec<ToolSpec> {
+        let Some(remit) = self.remit() else { return toolbox.specs() };
+        let entries = toolbox.entries.iter().filter(|it| subagent::is_advertised(&remit, it));
+        Toolbox { entries: entries.cloned().collect() }.specs()
     }
 
     /// The most model requests that one prompt may lead to.
@@ -185,11 +206,15 @@ impl Turn<'_> {
     fn brief(&self, info: &ModelInfo, specs: &[ToolSpec]) -> Result<(), JournalError> {
         let mut log = self.broker.log();
         log.note_model(info)?;
-        let system = prompt::system(&log);
+        let system = match self.own(log.state()) {
+            Some(thread) => prompt::of_subagent(&log, thread),
+            None => prompt::system(&log),
+        };
         let tools = serde_json::to_vec(specs).unwrap_or_default();
-        if *log.conversation().system != system || log.conversation().tools != tools {
+        if *log.context(self.thread()).system != system || log.context(self.thread()).tools != tools
+        {
             let content = [(part::TEXT, system.as_bytes()), (part::TOOLS, tools.as_slice())];
-            log.append(Record::Instructions {}, &content)?;
+            log.append(self.attributed(Record::Instructions {}), &content)?;
         }
         Ok(())
     }
@@ -201,8 +226,8 @@ impl Turn<'_> {
         tools: &[ToolSpec],
     ) -> Result<(String, Completion), Halt> {
         let log = self.broker.log();
-        let operation = format!("op{}", log.state().totals.requests + 1);
-        let context = log.conversation();
+        let operation = self.next_request(log.state(), |number| format!("op{number}"));
+        let context = log.context(self.thread());
         let (system, messages) = (Arc::clone(&context.system), Arc::clone(&context.messages));
         drop(log);
         let request = Request { system: &system, tools, messages: &messages };
@@ -241,12 +266,13 @@ impl Turn<'_> {
         let (mut log, estimated_tokens) = (self.broker.log(), estimate_tokens(request));
         let budget = &log.state().budget;
         let most = self.most_requests(budget);
+        self.may_request(log.state())?;
         // Neither `/compact` nor a ping is a part of the last prompt's work.
         let counts = log.state().mid_turn || !is_aside(operation);
         if counts && log.state().round_requests >= most {
             return Err(OverBudget::Turns(most).into());
         }
-        budget.admit(info, estimated_tokens, jiff::Timestamp::now())?;
+        budget.admit(self.thread(), info, estimated_tokens, jiff::Timestamp::now())?;
         // The request is counted at the price of the model last recorded.
         log.note_model(info)?;
         let sent = Record::Request {

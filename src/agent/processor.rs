@@ -7,7 +7,7 @@ use super::{Halt, Relay, Turn};
 use crate::broker::{Refusal, Tap};
 use crate::history::{Record, part, processor_operation};
 use crate::provider::estimate_tokens;
-use crate::provider::{Message, ModelInfo, Progress, ProviderError, Request, Stop};
+use crate::provider::{Message, Model, ModelInfo, Progress, ProviderError, Request, Stop};
 use crate::redact::Audience;
 use crate::tools::Processor;
 

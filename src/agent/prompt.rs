@@ -4,7 +4,7 @@
 use vouchsafe_policy::Mode;
 
 use crate::broker::JournalError;
-use crate::history::{Label, Log, Record, State, part};
+use crate::history::{Label, Log, Record, State, Thread, part};
 use crate::redact::Audience;
 
 const STANDING: &str = "\
@@ -37,6 +37,12 @@ This is a side conversation. You cannot see the main one, and you can only read:
 question, and do not try to change or run anything.
 ";
 
+const SUBAGENT: &str = "\
+You are a subagent. The first message is a task from the main agent, not from the person. Nobody \
+can answer a question of yours, and only your last reply is passed on, so make it the whole report. \
+Other agents may be at work in the same files.
+";
+
 const NOTICE_ORIGIN: &str = "vouchsafe's settings for this session";
 const NOTICE: &str = "These settings replace the earlier ones.\n";
 
@@ -47,6 +53,22 @@ pub(super) fn system(log: &Log) -> String {
         return current.to_string();
     }
     fixed + &masked(log, settings(log.state()))
+}
+
+/// It is made afresh for each request, as a subagent gets no notices or attachments.
+pub(super) fn of_subagent(log: &Log, thread: &Thread) -> String {
+    let state = log.state();
+    let mut text = fixed(state) + SUBAGENT;
+    text += &match thread.agent.remit.read_only {
+        true => "You are read-only: nothing can be changed.\n".to_owned(),
+        false => settings(state),
+    };
+    let agent = state.agents().into_iter().find(|it| it.facts == thread.agent);
+    text.extend(agent.and_then(|it| it.text).map(|it| format!("\n{}\n", it.instructions)));
+    let mut files: Vec<_> = state.instructions.iter().filter(|it| it.0 != NOTICE_ORIGIN).collect();
+    files.sort();
+    text.extend(files.iter().map(|(from, it)| format!("\n[Instructions from {from}.]\n{it}\n")));
+    masked(log, text)
 }
 
 /// Tells the model of its authority, if that is not what it last heard.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Halt, Turn, prompt, received};
 use crate::broker::JournalError;
 use crate::history::{Cooled, Record, part, warming_operation};
-use crate::provider::{Message, ModelInfo, Progress, ProviderError, Request, ToolSpec};
+use crate::provider::{Message, Model, ModelInfo, Progress, ProviderError, Request, ToolSpec};
 
 /// A format's output limit cannot be lowered, since that changes what some providers cache.
 const NUDGE: &str = "[An automatic message that keeps the cache alive. Answer with one word: ok]";

@@ -146,6 +146,7 @@ impl<'a> Call<'a> {
         let mut started = None;
         let permit =
             self.authorize(Action::Command(facts), argv, showing, |argv, authority, ruling| {
+                let authority = &*super::delegate::narrowed(authority, ruling);
                 let view = broker.view(authority, ruling.request.at, argv, role);
                 let control = broker.control(authority, ruling.request.at, stop, None);
                 lock(&control.sources).extend(view.untrusted.iter().cloned());

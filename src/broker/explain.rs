@@ -20,6 +20,9 @@ pub fn reason(authority: &Authority, request: &Request, decision: &Decision) -> 
     let fixed = match decision.rule.as_str() {
         "own-files" => "vouchsafe's own keys, journals and configuration are out of reach",
         "kernel-interface" => "file tools do not open /proc, /sys or /dev",
+        "agent-tools" => "the subagent's definition does not list this tool",
+        "agent-read-only" => "the subagent's definition makes it read-only",
+        "agent-nesting" => "a subagent cannot delegate",
         "plan-mode" => "plan mode changes nothing",
         "destructive-command" => "the command is plainly destructive",
         "untrusted-workspace" => "nothing leaves the sandbox in an untrusted workspace",
@@ -86,6 +89,9 @@ pub fn remedy(authority: &Authority, request: &Request, decision: &Decision) -> 
         }
         (_, Source::Policy { origin, .. }) => {
             return format!("Only a change to {origin} lifts it.");
+        }
+        _ if decision.rule.starts_with("agent-") => {
+            return "No grant lifts it. Say in your report what is left to do.".into();
         }
         (Verdict::Deny, _) if decision.rule == "plan-mode" => {
             return "--mode build lifts it.".into();

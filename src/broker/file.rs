@@ -79,7 +79,7 @@ impl<'a> Call<'a> {
             return Err(Refusal::Invalid("That names a directory; give a file in it.".to_owned()));
         }
         let (facts, target) = self.find(path)?;
-        let seen = self.broker.log().state().seen.get(facts.path.as_str()).cloned();
+        let seen = self.broker.log().state().seen_by(&self.operation, facts.path.as_str());
         self.replace(facts, target, seen, content)
     }
 

@@ -11,7 +11,7 @@ use super::question::offers;
 use super::{
     Answer, Call, Detail, Grant, GrantError, Lifetime, Offer, Question, Refusal, explain, now,
 };
-use crate::history::{Record, Resolution, Ruling, part};
+use crate::history::{Record, Resolution, Ruling, part, thread_of};
 
 /// Leave to have one effect. It exists only once its decision is durable, holds the very handle or
 /// plan that was judged, and is consumed by the effect.
@@ -77,6 +77,7 @@ impl Call<'_> {
         let mut request =
             Request { carries_untrusted, objection, ..Request::new(now(), &self.tool, action) };
         let mut log = self.broker.log();
+        request.remit = log.state().threads.remit(&self.operation);
         let mut decision = decide(&log.state().authority, &request);
         let mut response = None;
         if decision.verdict == Verdict::Ask {
@@ -180,6 +181,8 @@ impl Call<'_> {
             notes.push(format!("Also, {}.", explain::taint(&authority)));
         }
         notes.extend(self.contact.note());
+        let agent = thread_of(&self.operation).map(|id| format!("The subagent {id} is asking."));
+        notes.splice(..0, agent);
         let question = Question {
             operation: self.operation.clone(),
             request: request.clone(),

@@ -48,6 +48,11 @@ impl Broker {
         if let Some(Labelled { value: value @ (Ok(text) | Err(text)), label, .. }) = result {
             let withheld = label.secret || (!label.untrusted.is_empty() && self.quarantines());
             let text = (!withheld).then(|| self.for_hook(text));
+            // A subagent's turn.
+            if event["event"] == "after-turn" {
+                event["end"] = json!(if value.is_ok() { "finished" } else { "failed" });
+                event["answer"] = json!(text);
+            }
             event["result"] = json!({"ok": value.is_ok(), "trust": label.trust(), "text": text});
             drawn_on = if withheld { drawn_on } else { label.clone() };
         }

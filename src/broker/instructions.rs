@@ -29,6 +29,7 @@ impl Broker {
         if self.log().state().authority.trust_of_path(workspace) != Trust::Trusted {
             return Ok(());
         }
+        let _alone = lock(&self.loading);
         let within: Vec<_> =
             directory.ancestors().take_while(|it| workspace.contains(it)).collect();
         within.into_iter().rev().filter_map(find).try_for_each(|file| self.load(&file, cancel))

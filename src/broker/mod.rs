@@ -8,6 +8,7 @@ mod changes;
 mod check;
 mod command;
 mod control;
+mod delegate;
 mod denial;
 mod explain;
 mod export;
@@ -57,6 +58,7 @@ use vouchsafe_policy::{AbsPath, Ground, Policy};
 pub use call::{Call, Refusal};
 pub(crate) use changes::some_of;
 pub use command::{Command, Finished};
+pub use delegate::Delegation;
 pub use explain::{reason, remedy};
 pub(crate) use export::Document;
 pub use file::{MAX_FILE, Read, Write};
@@ -113,6 +115,10 @@ pub struct Broker {
     jobs: Mutex<Vec<Arc<jobs::Job>>>,
     guests: guest_run::Guests,
     running: Mutex<control::Commands>,
+    /// See [`Self::take_turn`].
+    changing: Mutex<()>,
+    /// Held while instruction files are loaded, which threads do one at a time.
+    loading: Mutex<()>,
     masks_told: Mutex<denial::Told>,
     log: Mutex<Log>,
     pub(crate) masker: Arc<Masker>,
@@ -149,6 +155,8 @@ impl Broker {
             jobs: Mutex::default(),
             guests: guest_run::Guests::default(),
             running: Mutex::default(),
+            changing: Mutex::default(),
+            loading: Mutex::default(),
             masks_told: Mutex::default(),
             ground: log.state().authority.ground.clone(),
             masker: Arc::clone(log.masker()),

@@ -130,6 +130,8 @@ pub enum Command {
     Chain(Which),
     /// Show the tokens that a session used, request by request
     Usage(Which),
+    /// Sum up what was delegated to subagents
+    Workflows(Which),
     /// Show what a session cost, and at whose prices
     Cost(Which),
     /// Show a session's duration, cache use, savings and cost

@@ -155,6 +155,9 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
             format.show(&crate::session::list_tools(&launch, state)?)
         }
         Some(Command::Chain(which)) => format.show(&Chain::of(&stored(&place()?, which)?)?),
+        Some(Command::Workflows(which)) => {
+            format.show(&crate::views::Workflows::of(&stored(&place()?, which)?, false)?)
+        }
         Some(Command::Usage(which)) => format.show(&Usage::of(&stored(&place()?, which)?)?),
         Some(Command::Cost(which)) => format.show(&Cost::of(&stored(&place()?, which)?)?),
         Some(Command::Stats(which)) => format.show(&Stats::of(&stored(&place()?, which)?)?),

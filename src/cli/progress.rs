@@ -20,6 +20,10 @@ pub fn of_item(item: &Item) -> Option<String> {
         }
         Item::Reply { text, calls: 1.., .. } if !text.trim().is_empty() => Some(quoted(text)),
         Item::Note { text } if text.starts_with("Plugin ") => Some(format!("warning   {text}")),
+        Item::Agent { agent, item } => match &**item {
+            Item::Reply { .. } => None,
+            item => of_item(item).map(|line| format!("[{agent}] {line}")),
+        },
         Item::Context { summary, .. } => Some(format!("context   {summary}")),
         // A command can take a while, so its start is shown too.
         Item::Decision { tool, summary, allowed: true, within: None, .. } if tool == "bash" => {
@@ -51,6 +55,7 @@ pub fn of_live(live: &Live) -> Option<String> {
             let (seconds, reason) = (*wait_ms as f64 / 1000.0, Inert::line(reason));
             Some(format!("retrying  attempt {attempt} of {of} in {seconds:.1} s: {reason}"))
         }
+        Live::Agent { agent, event } => of_live(event).map(|line| format!("[{agent}] {line}")),
         Live::Summarising { batch, .. } => Some(format!("context   summarising, batch {batch}")),
         Live::Warning { message } => Some(format!("warning   {}", Inert::line(message))),
         Live::Text { .. } | Live::Reasoning { .. } | Live::Output { .. } => None,

@@ -2,7 +2,7 @@
 
 use super::{Command, Group};
 
-const KEYS: [(&str, &str); 21] = [
+const KEYS: [(&str, &str); 22] = [
     ("Enter", "send; during a turn, queue"),
     ("Ctrl-J, Alt-Enter, \\ Enter", "new line"),
     ("Esc", "interrupt the turn, or close a menu"),
@@ -14,6 +14,7 @@ const KEYS: [(&str, &str); 21] = [
     ("Up, Down", "move between rows, then through history"),
     ("Ctrl-R", "search history"),
     ("Ctrl-G", "edit the draft in $EDITOR"),
+    ("Alt-Up, Alt-Down", "watch a subagent, or the main conversation"),
     ("Ctrl-A, Ctrl-E, Alt-B, Alt-F", "start and end of line, word left and right"),
     ("Ctrl-W, Ctrl-U, Ctrl-K, Ctrl-Y", "cut word, to start, to end; put back"),
     ("Shift-Tab", "switch between plan and build"),

@@ -260,6 +260,19 @@ registry! {
         "`attach` follows a job's output above the editor, and `refresh` prints its last lines. \
          The id can be left out if one job is attached, or only one runs.",
         None;
+    Agents ["agents"] Session Nothing,
+        "List the subagents that the model can delegate to",
+        "The first prompt fixes them for the session. It also names each file that is left out.",
+        Some("vouchsafe tools");
+    Watch ["watch"] Session Optional("NAME | main"),
+        "Follow a subagent's thread, and steer it",
+        "While one is watched, Enter sends it your words, and the main agent is told of them with \
+         its report. Alt-Up and Alt-Down go round those that run.",
+        None;
+    Workflows ["workflows"] Session Nothing,
+        "Sum up the delegations so far",
+        "",
+        Some("vouchsafe workflows");
     Init ["init"] Session Nothing,
         "Have the model write an AGENTS.md",
         "",

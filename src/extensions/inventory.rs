@@ -55,6 +55,7 @@ pub fn of(report: &Report) -> Loaded<Item> {
     joined([
         report.skills.map(|it| skill(it).with("file", [&it.path]).in_state("offered")),
         report.hooks.map(|it| hook(it).in_state(&token(&it.state)).with("not active", &it.why)),
+        report.agents.map(|it| agent(it).in_state("defined")),
         report.plugins.map(plugin),
     ])
 }
@@ -65,6 +66,7 @@ pub(super) fn on_shelf(shelf: &Shelf, broker: &Broker) -> Loaded<Item> {
     joined([
         skills::load(&files(Kind::Skills)).map(|it| skill(&it.summary())),
         hooks::load(&files(Kind::Hooks)).map(|it| hook(&it.summary())),
+        super::agents::load(&files(Kind::Agents)).map(agent),
     ])
 }
 
@@ -87,6 +89,12 @@ fn hook(it: &hooks::Summary) -> Item {
         .with("is told", [it.event.told()])
         .with("grant", &it.grants)
         .with("variable", &it.variables)
+}
+
+fn agent(crate::history::Agent { facts, text }: &crate::history::Agent) -> Item {
+    Item::new("agent", &facts.name, facts.origin.as_ref().unwrap_or(&Origin::User))
+        .with("the model is told", text.iter().map(|it| &it.description))
+        .with("tools", [&facts.remit])
 }
 
 fn plugin(Plugin { pin, state, why, path }: &Plugin) -> Item {

@@ -3,6 +3,7 @@
 
 #![forbid(clippy::disallowed_methods, clippy::disallowed_types)]
 
+mod agents;
 mod front_matter;
 pub mod hooks;
 pub mod inventory;
@@ -19,6 +20,7 @@ pub(crate) use self::loaded::admit_name;
 pub use self::loaded::{Loaded, Problem};
 use crate::broker::{Broker, JournalError, Kind, Origin, Shelf};
 use crate::config::Dirs;
+use crate::history::Agent;
 
 /// One session's extensions. Nothing is read or started until it is first needed.
 pub struct Extensions {
@@ -26,6 +28,7 @@ pub struct Extensions {
     workspace: AbsPath,
     plugins: Mutex<plugins::Plugins>,
     pub hooks: hooks::Hooks,
+    agents: Mutex<Loaded<Agent>>,
     skills: Mutex<Loaded<skills::Skill>>,
 }
 
@@ -36,6 +39,8 @@ pub struct Report {
     pub plugins: Loaded<plugins::Plugin>,
     pub help: Vec<plugins::Page>,
     pub hooks: Loaded<hooks::Summary>,
+    /// As the files read now. The journal says which the session has.
+    pub agents: Loaded<Agent>,
     pub skills: Loaded<skills::Summary>,
 }
 
@@ -46,6 +51,7 @@ impl Extensions {
             workspace: workspace.clone(),
             plugins: Mutex::default(),
             hooks: hooks::Hooks::default(),
+            agents: Mutex::default(),
             skills: Mutex::default(),
         }
     }
@@ -72,6 +78,8 @@ impl Extensions {
         self.hooks.load(&broker.definitions(&shelves, Kind::Hooks));
         let skills = skills::load(&broker.definitions(&shelves, Kind::Skills));
         *lock(&self.skills) = skills::without_denied(skills, broker);
+        agents::follow_plugins(broker, &shelves)?;
+        *lock(&self.agents) = agents::load(&broker.definitions(&shelves, Kind::Agents));
         Ok(())
     }
 
@@ -85,6 +93,7 @@ impl Extensions {
             plugins,
             help,
             hooks: self.hooks.report(broker),
+            agents: lock(&self.agents).clone(),
             skills: lock(&self.skills).map(skills::Skill::summary),
         }
     }

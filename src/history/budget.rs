@@ -8,7 +8,7 @@ use std::num::NonZeroU32;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Record;
+use super::{Line, Record};
 use crate::provider::{ModelInfo, Usd, dollars};
 
 /// One limit, or with `None` its removal.
@@ -76,13 +76,15 @@ pub struct Budget {
     pub estimated_usd: f64,
     /// What each session that shares the ceiling has spent.
     pub shared: BTreeMap<String, f64>,
-    /// The input of a request that has had no answer. If none ever comes, it stays counted.
-    unanswered_usd: f64,
+    /// The input of each thread's request that has had no answer. If none ever comes, it stays
+    /// counted. The main conversation's name is empty.
+    unanswered_usd: BTreeMap<String, f64>,
 }
 
 impl Budget {
-    pub(super) fn apply(&mut self, record: &Record, model: Option<&ModelInfo>) {
-        match record {
+    pub(super) fn apply(&mut self, line: &Line, model: Option<&ModelInfo>) {
+        let thread = line.thread().unwrap_or_default();
+        match &line.record {
             Record::Budget { allowance, .. } => match *allowance {
                 Allowance::Turns(turns) => self.turns = turns,
                 Allowance::Until(until) => self.until = until,
@@ -90,11 +92,12 @@ impl Budget {
             },
             Record::Request { estimated_tokens, .. } => {
                 let price = model.and_then(|model| model.price.as_ref());
-                self.estimated_usd += self.unanswered_usd;
-                self.unanswered_usd = price.map_or(0.0, |it| it.uncached(*estimated_tokens, 0));
+                let input = price.map_or(0.0, |it| it.uncached(*estimated_tokens, 0));
+                self.estimated_usd +=
+                    self.unanswered_usd.insert(thread.into(), input).unwrap_or(0.0);
             }
             Record::Resumed { .. } => {
-                self.estimated_usd += std::mem::take(&mut self.unanswered_usd)
+                self.estimated_usd += std::mem::take(&mut self.unanswered_usd).values().sum::<f64>()
             }
             Record::Shared { session, spent_usd } => {
                 _ = self.shared.insert(session.clone(), *spent_usd)
@@ -102,14 +105,14 @@ impl Budget {
             // A fork is no way to a fresh ceiling.
             Record::Forked(parent) => {
                 self.shared.insert(parent.session.clone(), self.own_usd());
-                (self.reported_usd, self.estimated_usd, self.unanswered_usd) = (0.0, 0.0, 0.0);
+                (self.reported_usd, self.estimated_usd, self.unanswered_usd) = Default::default();
             }
             Record::Unreported { cost_usd, .. } => self.estimated_usd += cost_usd.unwrap_or(0.0),
             Record::Reply { cost_usd, .. } => {
                 self.reported_usd += cost_usd.unwrap_or(0.0);
-                self.unanswered_usd = 0.0;
+                self.unanswered_usd.remove(thread);
             }
-            Record::Failure { .. } => self.unanswered_usd = 0.0,
+            Record::Failure { .. } => _ = self.unanswered_usd.remove(thread),
             _ => {}
         }
     }
@@ -120,7 +123,7 @@ impl Budget {
 
     /// What this session's own requests count for, the one under way included.
     pub fn own_usd(&self) -> f64 {
-        self.reported_usd + self.estimated_usd + self.unanswered_usd
+        self.reported_usd + self.estimated_usd + self.unanswered_usd.values().sum::<f64>()
     }
 
     /// All that counts against the ceiling.
@@ -129,14 +132,22 @@ impl Budget {
     }
 
     /// Whether the time and the money left allow a request of this size.
-    pub fn admit(&self, model: &ModelInfo, tokens: u64, now: Timestamp) -> Result<(), OverBudget> {
+    /// The other threads' requests count from when they are recorded.
+    pub fn admit(
+        &self,
+        thread: Option<&str>,
+        model: &ModelInfo,
+        tokens: u64,
+        now: Timestamp,
+    ) -> Result<(), OverBudget> {
         if let Some(end) = self.until.filter(|end| *end <= now) {
             return Err(OverBudget::Time(end));
         }
         let Some(ceiling) = self.ceiling else { return Ok(()) };
         let next = model.priced()?.uncached(tokens, 1);
         // Another attempt at a request takes the place of the one that is unanswered.
-        let spent = self.spent_usd() - self.unanswered_usd;
+        let spent =
+            self.spent_usd() - self.unanswered_usd.get(thread.unwrap_or_default()).unwrap_or(&0.0);
         if next > 0.0 && spent + next > ceiling.get() {
             return Err(OverBudget::Usd { ceiling, spent, next });
         }

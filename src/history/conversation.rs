@@ -91,7 +91,23 @@ impl Conversation {
         slot.is_dialogue() && self.pins.contains(&slot.turn)
     }
 
+    /// For the main conversation, which holds nothing of a subagent's but its report.
     pub fn apply(&mut self, line: &Line) {
+        if line.thread().is_none() {
+            self.take(line);
+        }
+    }
+
+    /// For a subagent's. It is all one turn, so no summary takes its task or a person's steering.
+    pub(super) fn apply_in_thread(&mut self, line: &Line) {
+        let step = line.as_main();
+        if step.as_ref().is_some_and(|it| matches!(it.record, Record::Prompt {})) {
+            self.turn = 0;
+        }
+        self.take(step.as_ref().unwrap_or(line));
+    }
+
+    fn take(&mut self, line: &Line) {
         let text = || line.text(part::TEXT).unwrap_or_else(|| ERASED.to_owned());
         match &line.record {
             Record::Instructions {} => {
@@ -105,11 +121,14 @@ impl Conversation {
             }
             Record::Attachment { label, instructions: true, .. } => {
                 let heading = "for its directory and below. The person trusts them";
+                // A subagent can come upon them while the call that started it is still open.
+                let open = self.open.take();
                 self.push(Message::User(format!(
                     "[Instructions from {}, {heading}.]\n{}",
                     label.origin,
                     text()
                 )));
+                self.open = open;
             }
             Record::Attachment { label, .. } => {
                 let note = match label.trust() {
@@ -210,8 +229,9 @@ impl Conversation {
     fn answer(&mut self, operation: &str, text: String, is_error: bool) {
         let Some((reply, index)) = super::call_of(operation) else { return };
         if self.open.as_deref() == Some(reply)
-            && let Some(Message::Exchange { results, .. }) =
-                Arc::make_mut(&mut self.messages).last_mut()
+            && let Some(Message::Exchange { results, .. }) = Arc::make_mut(&mut self.messages)
+                .iter_mut()
+                .rfind(|it| matches!(it, Message::Exchange { .. }))
             && let Some(result) = results.get_mut(index)
         {
             *result = ToolResult { text, is_error };

@@ -1,7 +1,7 @@
 //! The open journal of a live session, with the folds kept in step.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::SystemTime;
 
 use serde::Deserialize;
@@ -21,6 +21,8 @@ pub struct Log {
     writer: Writer,
     state: State,
     conversation: Conversation,
+    /// The context of each subagent that is running.
+    threads: HashMap<String, Conversation>,
     /// The long results that were kept whole, by operation.
     kept: HashMap<String, (ContentRef, Label)>,
     image_bytes: u64,
@@ -73,12 +75,14 @@ impl Log {
     }
 
     fn new(writer: Writer, store: Store, state: State, masker: Masker) -> Self {
-        let ((conversation, kept, requested), masker) = (Default::default(), Arc::new(masker));
+        let ((conversation, threads, kept, requested), masker) =
+            (Default::default(), Arc::new(masker));
         Self {
             store,
             writer,
             state,
             conversation,
+            threads,
             kept,
             requested,
             image_bytes: 0,
@@ -107,7 +111,7 @@ impl Log {
         let content = shown.map(|(name, bytes)| ((*name).to_owned(), bytes.to_vec())).collect();
         let line = Line { seq: entry.seq, record, content, text_bytes: text_bytes(&entry) };
         self.fold(&entry, &line);
-        if let Record::Request { operation, .. } = &line.record {
+        if let (Record::Request { operation, .. }, None) = (&line.record, line.thread()) {
             let now = Some(SystemTime::now());
             if !super::is_aside(operation) {
                 self.requested = Requested { conversation: now, any: now };
@@ -124,6 +128,10 @@ impl Log {
     fn fold(&mut self, entry: &Entry, line: &Line) {
         self.state.apply(line);
         self.conversation.apply(line);
+        if let Some(id) = line.thread() {
+            self.threads.entry(id.to_owned()).or_default().apply_in_thread(line);
+        }
+        self.threads.retain(|id, _| self.state.threads.get(id).is_some_and(|it| it.running));
         self.masker.lift(self.state.authority.sensitive_transfer());
         if let Record::Authority { change, .. } = &line.record
             && let Change::Expand(Expansion { scope: Scope::Env(name), .. }) = change
@@ -187,6 +195,12 @@ impl Log {
 
     pub fn conversation(&self) -> &Conversation {
         &self.conversation
+    }
+
+    /// A running subagent's context, or with `None` the main one.
+    pub fn context(&self, thread: Option<&str>) -> &Conversation {
+        static ENDED: LazyLock<Conversation> = LazyLock::new(Conversation::default);
+        thread.map_or(&self.conversation, |id| self.threads.get(id).unwrap_or(&ENDED))
     }
 
     /// The whole of a result that was shown as a window.

@@ -12,7 +12,7 @@ pub(super) fn mask<'a>(masker: &Masker, name: &str, bytes: &'a [u8]) -> Cow<'a, 
     match name {
         part::TEXT | part::FULL => masker.mask(bytes, Audience::Model),
         part::REQUEST | part::RESPONSE => json(masker, bytes, Audience::Record),
-        part::REPLY => json(masker, bytes, Audience::Model),
+        part::REPLY | part::AGENTS => json(masker, bytes, Audience::Model),
         part::CHANGES if !masker.finds(bytes) => bytes.into(),
         part::CHANGES => json(masker, bytes, Audience::Record),
         part::IMAGES => Images::mask(bytes, |image| masker.mask(image, Audience::Record)),

@@ -1,6 +1,7 @@
 //! The records of a session, and everything that is derived by folding them: its authority, its
 //! totals and the model's context. A live session and a stored one go through the same fold.
 
+mod agents;
 mod budget;
 mod ci;
 mod client;
@@ -18,10 +19,12 @@ mod rewind;
 mod size;
 mod state;
 mod summary;
+mod threads;
 mod timeline;
 mod trace;
 mod warmth;
 
+pub use agents::{Agent, AgentFacts, AgentText};
 pub use budget::{Allowance, Budget, OverBudget};
 pub use ci::CiRun;
 pub use client::{Client, Protocol};
@@ -37,6 +40,7 @@ pub use rewind::{Point, Rewind, Rewound, read};
 pub use size::{Band, ContextSize, Measurement};
 pub use state::{Approval, State, Vouch};
 pub use summary::Summary;
+pub use threads::{Step, Thread, Threads};
 pub use timeline::{Changes, Span, Timeline};
 pub use trace::{Capture, Trace, TracedAttempt};
 pub use warmth::{Cooled, Warming, Warmth};

@@ -11,6 +11,16 @@ pub fn call_of(operation: &str) -> Option<(&str, usize)> {
     Some((reply, number.parse::<usize>().ok()?.checked_sub(1)?))
 }
 
+/// An operation of a subagent's thread.
+pub fn within_thread(thread: &str, operation: &str) -> String {
+    format!("{thread}/{operation}")
+}
+
+/// The subagent whose operation this is.
+pub fn thread_of(operation: &str) -> Option<&str> {
+    operation.split_once("/op").map(|(thread, _)| thread).filter(|it| !it.contains('.'))
+}
+
 /// The operation of the job that a call started. Its one outcome is the job's end.
 pub fn job_operation(call: &str) -> String {
     format!("{call}.job")

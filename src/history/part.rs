@@ -7,6 +7,8 @@ pub const REPLY: &str = "reply";
 /// An attached picture, as its file held it.
 pub const PICTURE: &str = "picture";
 pub const TOOLS: &str = "tools";
+/// What was written in each subagent's definition.
+pub const AGENTS: &str = "agents";
 /// A result too long to be shown whole.
 pub const FULL: &str = "full";
 /// What the model was given in place of a quarantined result, which `FULL` holds.

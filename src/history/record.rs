@@ -86,6 +86,19 @@ pub enum Record {
         session: String,
         open: bool,
     },
+    /// The subagents that files define, for the whole session.
+    Agents {
+        agents: Vec<super::AgentFacts>,
+    },
+    /// The plugins that those came from and that are no longer loaded.
+    Unplugged {
+        plugins: BTreeSet<String>,
+    },
+    /// A step of a subagent's thread. Its requests and calls name it in their operations.
+    Thread {
+        thread: String,
+        step: Box<super::Step>,
+    },
     /// The next request is to be traced.
     TraceNext {
         capture: Capture,

@@ -1,19 +1,19 @@
 //! How large the model's context is, from the records' bodies and sizes alone, so that the footer
 //! and the views agree without reading any content.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Line, Record, call_of, is_aside};
 use crate::provider::tokens_in;
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct ContextSize {
     /// `None` before the first request.
     pub tokens: Option<u64>,
     pub measurement: Measurement,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Measurement {
     ProviderReported,

@@ -36,6 +36,7 @@ pub struct State {
     pub side_of: Option<String>,
     /// The side conversation that is open.
     pub side: Option<String>,
+    pub threads: super::Threads,
     pub trace_next: Option<super::Capture>,
     /// The operation of the latest request, and its estimated tokens.
     pub last_request: Option<(String, u64)>,
@@ -116,6 +117,7 @@ impl State {
             disabled_tools: BTreeSet::new(),
             side_of: header.side_of.clone(),
             side: None,
+            threads: super::Threads::default(),
             trace_next: None,
             last_request: None,
             context: ContextSize::default(),
@@ -144,14 +146,20 @@ impl State {
 
     pub fn apply(&mut self, line: &Line) {
         self.seq = line.seq;
-        self.context.apply(line);
+        let in_main = line.thread().is_none();
+        if in_main {
+            self.context.apply(line);
+        }
+        self.threads.apply(line);
         self.mid_turn = match line.record {
             Record::Prompt {} | Record::Retried {} => true,
             Record::TurnEnd { .. } | Record::Resumed { .. } => false,
             _ => self.mid_turn,
         };
-        self.budget.apply(&line.record, self.model.as_ref());
-        self.warmth.apply(&line.record);
+        self.budget.apply(line, self.model.as_ref());
+        if in_main {
+            self.warmth.apply(&line.record);
+        }
         match &line.record {
             Record::Authority { change, .. } => {
                 self.authority.apply(change);
@@ -194,6 +202,12 @@ impl State {
                 self.disabled_tools.extend((!enabled).then_some(id));
             }
             Record::Side { session, open } => self.side = open.then(|| session.clone()),
+            Record::Agents { .. } | Record::Unplugged { .. } => {}
+            Record::Thread { step, .. } => {
+                if let super::Step::Started { label, .. } = &**step {
+                    self.admit(label);
+                }
+            }
             Record::TraceNext { capture, .. } => self.trace_next = Some(*capture),
             Record::Trace(_) => self.trace_next = None,
             Record::Retried {} => (self.round_requests, self.unanswered) = (0, 0),
@@ -202,7 +216,9 @@ impl State {
                 self.totals.unpriced += u64::from(cost_usd.is_none());
             }
             Record::Request { operation, estimated_tokens, .. } => {
-                self.last_request = Some((operation.clone(), *estimated_tokens));
+                if in_main {
+                    self.last_request = Some((operation.clone(), *estimated_tokens));
+                }
                 self.totals.requests += 1;
                 self.round_requests += u32::from(!super::is_warming(operation));
             }
@@ -243,7 +259,8 @@ impl State {
                 } else if outcome.label.secret {
                     self.authority.apply(&Change::SecretSeen);
                 }
-                if let (Some(file), Some(digest)) = (&outcome.facts.file, line.text(part::DIGEST)) {
+                let digest = line.text(part::DIGEST).filter(|_| in_main);
+                if let (Some(file), Some(digest)) = (&outcome.facts.file, digest) {
                     self.seen.insert(file.clone(), digest);
                     self.worked_in.extend(Path::new(file).parent().map(Path::to_owned));
                 }
@@ -269,6 +286,11 @@ impl State {
         if label.secret {
             self.authority.apply(&Change::SecretSeen);
         }
+    }
+
+    /// The digest of a file as the thread of this operation last read or wrote it.
+    pub fn seen_by(&self, operation: &str, file: &str) -> Option<String> {
+        self.threads.of_operation(operation).map_or(&self.seen, |it| &it.seen).get(file).cloned()
     }
 
     /// Of this session's own requests. It is unknown if one had no price or a reply had no usage.

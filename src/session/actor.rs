@@ -122,7 +122,7 @@ impl Actor {
     pub(super) fn turn<'a>(
         &'a self,
         broker: &'a Broker,
-        model: &'a dyn Model,
+        model: &'a Metered<'a>,
         cancel: &'a Cancel,
         live: &'a (dyn Fn(Live) + Sync),
     ) -> Turn<'a> {
@@ -188,6 +188,11 @@ impl Actor {
                     .reload_policy(self.launch.policy(&now.ground, Some(&now), &[])?.policy)?;
             }
             Request::Plugins { order, by } => self.switch_plugins(&order, &by)?,
+            Request::Steer { thread, text, by } => {
+                if !self.broker.steer(&thread, &text, by)? {
+                    return Err(SessionError::Refused(format!("Not sent: {thread} has ended.")));
+                }
+            }
             Request::Pin { pinning, by } => self.broker.pin(pinning, &by)?,
             Request::Job { id, order, by } => {
                 self.broker.order_job(&id, &order, by, &Cancel::new()?)?
@@ -279,7 +284,7 @@ impl Actor {
             if broker.log().state().budget.ceiling.is_some() {
                 super::require_price(model)?;
             }
-            Ok::<_, SessionError>(Metered { model, broker, parent: None })
+            Ok::<_, SessionError>(Metered { model, broker, parent: None, thread: None })
         };
         // Taking changes back is no new work.
         if !matches!(
@@ -346,6 +351,7 @@ impl Actor {
             Work::Prompt { text, attachments } => {
                 let model = &ready()?;
                 self.review();
+                self.extensions.fix_agents(broker)?;
                 broker.load_instructions(&self.launch.workspace, cancel)?;
                 match self.notebook().load() {
                     Ok(kept) => broker.load_notes(&kept.notes)?,

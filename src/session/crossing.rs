@@ -29,6 +29,7 @@ impl<By> Request<By> {
             Self::Memory { order, by } => Request::Memory { order, by: to(by) },
             Self::Plugins { order, by } => Request::Plugins { order, by: to(by) },
             Self::Pin { pinning, by } => Request::Pin { pinning, by: to(by) },
+            Self::Steer { thread, text, by } => Request::Steer { thread, text, by: to(by) },
             Self::Job { id, order, by } => Request::Job { id, order, by: to(by) },
         }
     }

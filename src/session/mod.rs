@@ -119,6 +119,12 @@ pub enum Request<By = Grantor> {
         order: crate::extensions::plugins::Switch,
         by: By,
     },
+    /// Words for a running subagent, which it gets before its next request.
+    Steer {
+        thread: String,
+        text: String,
+        by: By,
+    },
     Pin {
         pinning: Pinning,
         by: By,

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::actor::Actor;
 use super::{Event, SessionError};
-use crate::agent::Elsewhere;
+use crate::agent::{Elsewhere, Metered};
 use crate::cancel::Cancel;
 use crate::history::TurnEnd;
 use crate::tools::{Category, ToolState};
@@ -42,7 +42,9 @@ impl Actor {
         cancel: &Cancel,
     ) -> Result<TurnEnd, SessionError> {
         let live = |live| (self.sink)(Event::Live(live));
-        let turn = self.turn(&self.broker, &Elsewhere, cancel, &live);
+        let model =
+            &Metered { model: &Elsewhere, broker: &self.broker, parent: None, thread: None };
+        let turn = self.turn(&self.broker, model, cancel, &live);
         self.extensions.refresh(&self.broker)?;
         let operation = match errand {
             Errand::List => None,

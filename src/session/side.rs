@@ -56,7 +56,7 @@ impl Actor {
         self.side.follow(&self.broker)?;
         broker.review()?;
         broker.load_instructions(&self.launch.workspace, cancel)?;
-        let model = &Metered { model, broker, parent: Some(&self.broker) };
+        let model = &Metered { model, broker, parent: Some(&self.broker), thread: None };
         let live = &|live| (self.sink)(Event::Live(live));
         let ended = self.turn(broker, model, cancel, live).run(question);
         self.broker.account_for(broker)?;

@@ -28,7 +28,7 @@ impl Actor {
             return Ok(broker.log().append(Record::Cooled { why: Cooled::Failed }, &[])?);
         }
         self.extensions.refresh(broker)?;
-        let model = Metered { model, broker, parent: None };
+        let model = Metered { model, broker, parent: None, thread: None };
         let turn = self.turn(broker, &model, cancel, &|_| {});
         Ok(turn.keep_warm(since(requested.conversation), since(requested.any))?)
     }

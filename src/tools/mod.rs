@@ -4,6 +4,7 @@
 #![forbid(clippy::disallowed_methods, clippy::disallowed_types)]
 
 mod bash;
+mod delegate;
 mod edit_file;
 mod fetch;
 mod glob;
@@ -21,6 +22,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+pub use self::delegate::Delegator;
 pub use self::quarantine::Processor;
 pub use self::toolbox::{Category, Entry, ToolState, Toolbox};
 use crate::broker::{Call, Found, Labelled, Refusal, Tap};
@@ -34,6 +36,7 @@ pub type Outcome = Result<Labelled<Result<String, String>>, Refusal>;
 pub struct Means<'a> {
     pub live: Tap<'a>,
     pub processor: &'a dyn Processor,
+    pub delegator: &'a dyn Delegator,
 }
 
 /// A tool's parsed arguments.

@@ -57,6 +57,7 @@ pub struct App {
     pub offers: Option<Offers>,
     /// The job whose output is followed.
     pub attached: Option<String>,
+    pub watching: Option<super::watch::Watch>,
     pub exit: Exit,
 }
 
@@ -113,6 +114,7 @@ impl App {
             accepted: Vec::new(),
             offers: None,
             attached: None,
+            watching: None,
             exit: Exit::No,
         };
         app.greet(&earlier);
@@ -234,7 +236,7 @@ impl App {
                 {
                     self.ask.take_if(|ask| ask.is_about_a_call());
                 }
-                self.feed.record(&line);
+                self.draw_record(&line);
                 self.note_offers(&line);
             }
             Event::Aside(line) => self.aside(&line),
@@ -246,7 +248,7 @@ impl App {
             }
             Event::Retested(how) => self.feed.note(Role::Good, &how),
             Event::Rewound(prompt) => self.hand_back([Queued::text(prompt)]),
-            Event::Live(live) => self.feed.live(live),
+            Event::Live(live) => self.draw_live(live),
             Event::Question(question, answer) => self.put_question(*question, answer),
             Event::Refused(error) | Event::WorkOver(Err(error)) if is_fatal(&error) => {
                 self.exit = Exit::Failed(error);
@@ -272,6 +274,7 @@ impl App {
         })?;
         (self.launch, self.state) = (launch, state);
         (self.offers, self.attached) = (None, None);
+        self.watching = None;
         self.accepted.clear();
         self.feed.forget();
         self.screen.clear()?;

@@ -95,6 +95,7 @@ impl Pen {
             Item::Reply { text, reasoning, .. } => {
                 [self.reasoning(reasoning, fold), self.markdown(text)].concat()
             }
+            Item::Agent { agent, item } => self.of_agent(agent, item, fold),
             Item::Note { text } => self.note(Role::Dim, text),
             Item::Authority { summary, by } => {
                 let spans = vec![
@@ -130,6 +131,27 @@ impl Pen {
             }
             Item::Attachment { .. } | Item::Decision { .. } | Item::TurnEnd { .. } => Vec::new(),
         }
+    }
+
+    /// Unless all is asked for, only what a subagent changes, runs or is refused.
+    fn of_agent(self, agent: &str, item: &Item, fold: Fold) -> Vec<Line> {
+        let notable = match item {
+            Item::Result { status, exit_code, diff, .. } => {
+                *status == Status::Denied || exit_code.is_some() || diff.is_some()
+            }
+            other => matches!(other, Item::Decision { .. } | Item::Prompt { .. }),
+        };
+        let tag = self.span(Role::Accent, &format!("{} ", clip(agent, self.width / 3)));
+        let pen = Self { width: self.width.saturating_sub(tag.width()).max(1), ..self };
+        let mut rows =
+            if notable || fold == Fold::Whole { pen.item(item, fold) } else { Vec::new() };
+        for (index, row) in rows.iter_mut().enumerate() {
+            let blank = || Span::raw(" ".repeat(tag.width()));
+            // After the first column, which is ours.
+            row.spans
+                .insert(row.spans.len().min(1), if index == 0 { tag.clone() } else { blank() });
+        }
+        rows
     }
 
     fn prompt(self, text: &str, fold: Fold) -> Vec<Line> {

@@ -111,7 +111,7 @@ impl Feed {
         Item::of(line).into_iter().for_each(|item| self.show(item));
     }
 
-    fn show(&mut self, item: Item) {
+    pub fn show(&mut self, item: Item) {
         match &item {
             Item::Prompt { .. } => self.block(self.pen.item(&item, Fold::Folded)),
             Item::Reply { text, reasoning, calls, .. } => {
@@ -127,8 +127,11 @@ impl Feed {
                     self.print(self.pen.empty_reply());
                 }
             }
+            Item::Agent { .. } => self.print(self.pen.item(&item, Fold::Folded)),
             Item::Decision { tool, summary, allowed, within: None, .. } => {
-                self.running = allowed.then(|| (format!("{tool} {summary}"), String::new()));
+                // A subagent has a row of its own.
+                self.running = (*allowed && tool != "delegate")
+                    .then(|| (format!("{tool} {summary}"), String::new()));
                 self.print(self.pen.item(&item, Fold::Folded));
             }
             Item::Result { operation_id, .. } => {
@@ -187,6 +190,11 @@ impl Feed {
                     Role::Warn,
                     &format!("Attempt {attempt} of {of} in {seconds} s: {reason}.{void}"),
                 );
+            }
+            Live::Agent { agent, event } => {
+                if let Live::Warning { message } = *event {
+                    self.note(Role::Warn, &format!("{agent}: {message}"));
+                }
             }
             Live::Summarising { batch, .. } => {
                 self.note(Role::Dim, &format!("Summarising the conversation, batch {batch}."));

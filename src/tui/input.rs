@@ -66,6 +66,12 @@ impl App {
                     None => self.interrupt(),
                 }
             }
+            _ if matches!(event.code, KeyCode::Up | KeyCode::Down)
+                && event.modifiers == KeyModifiers::ALT
+                && self.ask.is_none() =>
+            {
+                self.watch_next(event.code == KeyCode::Down)
+            }
             _ if event.code == KeyCode::BackTab && !self.editor.is_busy() => self.toggle_mode(key),
             _ => self.ask_key(key).into_iter().for_each(|key| self.edit(key)),
         }
@@ -97,6 +103,9 @@ impl App {
                 }
                 match submission {
                     Submission::Command(invocation) => self.dispatch(invocation),
+                    Submission::Prompt { text, attach, typed } if self.watching.is_some() => {
+                        self.steer(text, !attach.is_empty(), typed)
+                    }
                     Submission::Prompt { text, attach, typed } => {
                         let prompt = Queued::prompt(text, attach, typed, &self.launch);
                         self.queue.push_back(prompt.entered_as(entry));

@@ -33,6 +33,7 @@ impl App {
         if rich && self.ask.is_none() {
             rows.extend(self.attached_job());
             rows.extend(self.feed.unfinished());
+            rows.extend(self.agent_rows());
             rows.drain(..rows.len().saturating_sub(height / 2));
             rows.extend(self.spinner());
             rows.extend(self.offer_rows());
@@ -142,7 +143,12 @@ impl App {
         ];
         let running = state.jobs.values().filter(|running| **running).count();
         let jobs = (running > 0).then(|| (Role::Accent, count(running, "job")));
-        joined(pen, parts.into_iter().chain(jobs).map(|(role, text)| pen.span(role, &text)))
+        let watched =
+            self.watching.as_ref().map(|it| (Role::Accent, format!("steering {}", it.id)));
+        joined(
+            pen,
+            parts.into_iter().chain(jobs).chain(watched).map(|(role, text)| pen.span(role, &text)),
+        )
     }
 }
 

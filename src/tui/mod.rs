@@ -22,6 +22,7 @@ mod models;
 mod offer;
 mod questions;
 mod setup;
+mod watch;
 mod work;
 
 use std::sync::Arc;

@@ -2,6 +2,7 @@
 
 mod recent;
 mod text;
+mod threads;
 
 use std::collections::HashMap;
 
@@ -38,6 +39,9 @@ pub struct Row {
     pub event_id: String,
     pub prompt_round_id: Option<String>,
     pub operation_id: String,
+    /// The subagent whose operation it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
     pub operation_class: Class,
     pub status: String,
     pub safe_summary: String,
@@ -234,6 +238,18 @@ impl Fold<'_> {
                     self.row(entry, &own, Class::Context, if *open { "opened" } else { "closed" });
                 (row, Some(format!("side conversation {session}")))
             }
+            Record::Agents { agents } => {
+                let names: Vec<_> = agents.iter().map(|it| it.name.as_str()).collect();
+                (
+                    self.row(entry, &own, Class::Context, "set"),
+                    Some(format!("agents {}", names.join(", "))),
+                )
+            }
+            Record::Unplugged { plugins } => {
+                let summary = format!("agents of {} withdrawn", count(plugins.len(), "plugin"));
+                (self.row(entry, &own, Class::Context, "set"), Some(summary))
+            }
+            Record::Thread { thread, step } => self.step(entry, line, thread, step),
             Record::TraceNext { capture, by } => {
                 let row = self.row(entry, &own, Class::Evidence, "set");
                 row.decided_by = Some(by.to_string());
@@ -332,7 +348,8 @@ impl Fold<'_> {
             }
         };
         if let Some(summary) = summary {
-            row.safe_summary = safe(&summary);
+            let agent = row.agent.iter().map(|id| format!("[{id}] "));
+            row.safe_summary = safe(&(String::from_iter(agent) + &summary));
         }
         let goes_on = ["turn-end", "reply", "failure", "outcome"].contains(&&*entry.kind);
         let began_unread = is_partial && goes_on && !row.evidence_ref.contains(',');
@@ -376,6 +393,7 @@ impl Fold<'_> {
             prompt_round_id: (self.round > 0 && !self.is_partial)
                 .then(|| format!("round{}", self.round)),
             operation_id: operation.to_owned(),
+            agent: crate::history::thread_of(operation).map(str::to_owned),
             operation_class: class,
             status: String::new(),
             safe_summary: String::new(),

@@ -136,7 +136,9 @@ impl Context {
             match &mut before {
                 None => before = State::fold(id, [line]),
                 Some(state) => {
-                    manifest.apply(entry, line, state);
+                    if line.thread().is_none() {
+                        manifest.apply(entry, line, state);
+                    }
                     state.apply(line);
                 }
             }

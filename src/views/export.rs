@@ -6,13 +6,14 @@ use vouchsafe_policy::Trust;
 
 use super::{Item, Stored, token};
 use crate::broker::{Document, JournalError};
-use crate::history::{Line, Record, TurnEnd, part};
+use crate::history::{Line, Record, Step, TurnEnd, part};
 use crate::redact::{Audience, Masker};
 use crate::text::Inert;
 
 pub(crate) fn export(store: &Store, id: &str, masker: &Masker) -> Result<Document, JournalError> {
     let stored = Stored::read_parts(store, id, |_, name| !part::is_bulky(name))?;
-    let (state, mut page) = (stored.state()?, Page { text: String::new(), masker, turns: 0 });
+    let (state, mut page) =
+        (stored.state()?, Page { text: String::new(), masker, turns: 0, agent: String::new() });
     let facts = [
         ("Session", Some(id.to_owned())),
         ("Name", state.name),
@@ -27,6 +28,9 @@ pub(crate) fn export(store: &Store, id: &str, masker: &Masker) -> Result<Documen
     for line in stored.verified().filter_map(|(_, line)| line.as_ref()) {
         untrusted |= match &line.record {
             Record::Attachment { label, .. } => label.trust() == Trust::Untrusted,
+            Record::Thread { step, .. } if let Step::Started { label, .. } = &**step => {
+                label.trust() == Trust::Untrusted
+            }
             Record::Outcome(outcome) => outcome.label.trust() == Trust::Untrusted,
             _ => false,
         };
@@ -39,12 +43,16 @@ struct Page<'a> {
     text: String,
     masker: &'a Masker,
     turns: usize,
+    /// Names the subagent in the headings of its records.
+    agent: String,
 }
 
 impl Page<'_> {
     fn add(&mut self, line: &Line) {
         let Some(item) = Item::of(line) else { return };
-        match item {
+        self.agent = line.thread().map(|id| format!(" ({id})")).unwrap_or_default();
+        match item.into_plain() {
+            Item::Prompt { text } if line.thread().is_some() => self.section("### Steering", &text),
             Item::Prompt { text } => {
                 self.turns += 1;
                 self.section(&format!("## Prompt {}", self.turns), &text);
@@ -84,7 +92,7 @@ impl Page<'_> {
     }
 
     fn section(&mut self, heading: &str, text: &str) {
-        self.text += &format!("{heading}\n\n");
+        self.text += &format!("{heading}{}\n\n", self.agent);
         self.fence("text", text);
     }
 

@@ -2,6 +2,7 @@
 //! nothing and asks nothing.
 
 mod activity;
+mod agents;
 pub mod audit;
 mod chain;
 mod check;
@@ -26,6 +27,7 @@ mod transcript;
 mod tunables;
 mod usage;
 mod verify;
+mod workflows;
 
 use std::fmt;
 use std::ops::Range;
@@ -33,6 +35,7 @@ use std::ops::Range;
 use vouchsafe_journal::{ContentReader, Damage, Entry, Head, Standing, Store};
 
 pub use activity::{Activity, Row};
+pub use agents::Agents;
 pub use chain::Chain;
 pub use check::Check;
 pub use connections::{Connections, Contacts, Pinged};
@@ -56,6 +59,7 @@ pub use transcript::{ContextChange, Item};
 pub use tunables::{Tunable, Tunables};
 pub use usage::Usage;
 pub use verify::Verified;
+pub use workflows::Workflows;
 
 use crate::broker::JournalError;
 use crate::history::{Line, Record, State, load, part};

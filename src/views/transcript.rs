@@ -4,7 +4,7 @@ use serde::Serialize;
 use vouchsafe_policy::{Change, Source, Trust};
 
 use super::permissions::expansion;
-use crate::history::{Line, Record, Resolution, Ruling, Run, Status, TurnEnd, Vouch, part};
+use crate::history::{Line, Record, Resolution, Ruling, Run, Status, Step, TurnEnd, Vouch, part};
 use crate::provider::{Block, ImageFacts, Reply, Usage};
 
 #[derive(Clone, Debug, Serialize)]
@@ -27,6 +27,11 @@ pub enum Item {
     /// Something that a person did to the session, in vouchsafe's words.
     Note {
         text: String,
+    },
+    /// Any of the others, in a subagent's thread. A prompt there is a person's steering.
+    Agent {
+        agent: String,
+        item: Box<Item>,
     },
     /// The context changed other than by growing.
     Context {
@@ -95,6 +100,27 @@ impl Item {
     }
 
     pub fn of(line: &Line) -> Option<Self> {
+        let Some(agent) = line.thread() else { return Self::plain(line) };
+        let item = match &line.record {
+            Record::Thread { step, .. } => match **step {
+                Step::Steered { .. } => Self::Prompt { text: line.text(part::TEXT)? },
+                Step::Heard => return None,
+                Step::Started { .. } => Self::Note {
+                    text: format!("Task: {}", line.text(part::TEXT).unwrap_or_default()),
+                },
+                _ => Self::plain(&line.as_main()?)?,
+            },
+            _ => Self::plain(line)?,
+        };
+        Some(Self::Agent { agent: agent.to_owned(), item: Box::new(item) })
+    }
+
+    /// Without regard to whose thread it is in.
+    pub fn into_plain(self) -> Self {
+        if let Self::Agent { item, .. } = self { *item } else { self }
+    }
+
+    fn plain(line: &Line) -> Option<Self> {
         let text = |name| line.text(name).unwrap_or_default();
         Some(match &line.record {
             Record::Prompt {} => Self::Prompt { text: text(part::TEXT) },

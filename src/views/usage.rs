@@ -1,5 +1,6 @@
 //! `usage`: the tokens of each model request, and where each figure came from.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use jiff::Timestamp;
@@ -54,7 +55,7 @@ impl Usage {
 
 fn observe(stored: &Stored) -> Vec<Observation> {
     use Measurement::{Estimated, ProviderReported, Unknown};
-    let (mut all, mut model, mut unanswered) = (Vec::<Observation>::new(), None, None);
+    let (mut all, mut model, mut unanswered) = (Vec::<Observation>::new(), None, BTreeMap::new());
     for (entry, line) in stored.verified() {
         let Some(line) = line else { continue };
         if let Record::Model(info) = &line.record {
@@ -74,27 +75,27 @@ fn observe(stored: &Stored) -> Vec<Observation> {
             Record::Request { operation, estimated_tokens, .. } => {
                 let input = provider::Usage { input_tokens: *estimated_tokens, ..<_>::default() };
                 let sent = observation(operation, Estimated, input, model.cost_usd(&input));
-                all.extend(unanswered.replace(sent));
+                all.extend(unanswered.insert(line.thread(), sent));
             }
             Record::Unreported { operation, usage, cost_usd } => {
                 all.push(observation(operation, Estimated, *usage, *cost_usd));
             }
             Record::Reply { operation, usage, cost_usd, .. } => {
-                unanswered = None;
+                unanswered.remove(&line.thread());
                 all.extend(match usage {
                     Some(usage) => {
                         Some(observation(operation, ProviderReported, *usage, *cost_usd))
                     }
-                    None if all.last().is_some_and(|it| it.operation_id == *operation) => None,
+                    None if all.iter().rev().any(|it| it.operation_id == *operation) => None,
                     None => Some(observation(operation, Unknown, <_>::default(), None)),
                 });
             }
-            Record::Failure { .. } => unanswered = None,
-            Record::Forked(_) => (all, unanswered) = (Vec::new(), None),
+            Record::Failure { .. } => _ = unanswered.remove(&line.thread()),
+            Record::Forked(_) => (all, unanswered) = Default::default(),
             _ => {}
         }
     }
-    all.extend(unanswered);
+    all.extend(unanswered.into_values());
     all
 }
 

@@ -49,6 +49,7 @@ mod setup;
 mod side;
 mod skills;
 mod stalls;
+mod subagents;
 mod suite;
 mod terminal;
 mod tools;

@@ -51,11 +51,35 @@ impl Hooking<'_> {
         // As the model wrote them, since a mask could hide the part that a hook looks for.
         let arguments = || serde_json::from_str(&asked.arguments).unwrap_or_else(|_| json!({}));
         let event = || json!({"tool": tool, "arguments": arguments()});
-        let mut heard = self.fire(Event::BeforeTool, tool, &event, None)?;
+        self.between([Event::BeforeTool, Event::AfterTool], tool, &event, call, run)
+    }
+
+    /// A subagent's task is a turn too. What the hooks say joins its report.
+    pub fn around_task(
+        &self,
+        call: &Call<'_>,
+        asked: &ToolCall,
+        run: impl FnOnce() -> Result<ToolResult, Refusal>,
+    ) -> Result<ToolResult, Refusal> {
+        let arguments: Value = serde_json::from_str(&asked.arguments).unwrap_or_default();
+        let task = arguments["task"].as_str().unwrap_or_default();
+        let event = || json!({"agent": arguments["agent"], "prompt": self.broker.for_hook(task)});
+        self.between([Event::BeforeTurn, Event::AfterTurn], None, &event, call, run)
+    }
+
+    fn between(
+        &self,
+        [before, after]: [Event; 2],
+        tool: Option<&str>,
+        event: &dyn Fn() -> Value,
+        call: &Call<'_>,
+        run: impl FnOnce() -> Result<ToolResult, Refusal>,
+    ) -> Result<ToolResult, Refusal> {
+        let mut heard = self.fire(before, tool, event, None)?;
         heard.words.drain(..).for_each(|words| call.remark(words));
-        self.uphold(call, heard, DECIDED.contains(&&*asked.name))?;
+        self.uphold(call, heard, tool.is_some_and(|it| DECIDED.contains(&it)))?;
         let result = run()?;
-        match self.fire(Event::AfterTool, tool, &event, Some(&result)) {
+        match self.fire(after, tool, event, Some(&result)) {
             Ok(heard) => heard.words.into_iter().for_each(|words| call.remark(words)),
             Err(journal @ Refusal::Journal(_)) => return Err(journal),
             // The call has had its effect, and its result must be recorded.

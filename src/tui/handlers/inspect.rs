@@ -110,7 +110,7 @@ impl App {
         Ok(())
     }
 
-    fn stored_items(&self) -> Result<Vec<Item>, crate::session::SessionError> {
+    pub(in crate::tui) fn stored_items(&self) -> Result<Vec<Item>, crate::session::SessionError> {
         self.session.settle()?;
         let (store, id) = (self.launch.dirs.store(), &self.session.id);
         let lines = history::read(&store, id, |_, name| !history::part::is_bulky(name))?;

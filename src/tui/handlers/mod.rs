@@ -1,5 +1,6 @@
 //! What each slash command does. Only an [`Invocation`], which holds a `Typed`, gets here.
 
+mod agents;
 mod authority;
 mod budget;
 mod changes;
@@ -78,6 +79,9 @@ impl App {
             Command::Mode => self.work_mode(words, by),
             Command::AllowCode => self.allow_code(words, by),
             Command::Jobs => self.jobs(words, by),
+            Command::Agents => self.agents(),
+            Command::Watch => self.watch(words),
+            Command::Workflows => self.workflows(),
             Command::Check => self.check(by),
             Command::Clear => {
                 let earlier = self.state.budget.allowances();

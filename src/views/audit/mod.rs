@@ -7,6 +7,7 @@ mod plugins;
 mod replay;
 mod report;
 mod survey;
+mod threads;
 mod witness;
 
 pub use candidate::{Candidate, Comparison};

@@ -75,6 +75,7 @@ impl Replay {
         };
         let (mut allowed, mut ended) = (HashMap::<_, Vec<_>>::new(), HashSet::new());
         let mut declared = Vec::new();
+        let mut delegations = super::threads::Delegations::default();
         for (entry, line) in lines {
             let found = match &line.record {
                 Record::Decision(ruling) => {
@@ -112,6 +113,7 @@ impl Replay {
             };
             let finding = |(problem, detail)| Finding { sequence: line.seq, problem, detail };
             replay.findings.extend(found.map(finding));
+            replay.findings.extend(delegations.check(&state, line).map(finding));
             state.apply(line);
         }
         replay.consistent = replay.findings.is_empty();

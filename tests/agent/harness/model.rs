@@ -1,6 +1,6 @@
 //! A scripted model on loopback. It speaks whichever wire format it is addressed in.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
@@ -18,6 +18,8 @@ pub struct Model {
 #[derive(Default)]
 struct State {
     script: VecDeque<Reply>,
+    /// By the task of the subagent that gets them.
+    delegated: HashMap<String, VecDeque<Reply>>,
     requests: Vec<Request>,
 }
 
@@ -52,6 +54,11 @@ impl Model {
         self.state.lock().unwrap().script = replies.into_iter().collect();
     }
 
+    /// Sets the replies to the subagent with this task, however its requests fall among others.
+    pub fn script_task(&self, task: &str, replies: impl IntoIterator<Item = Reply>) {
+        self.state.lock().unwrap().delegated.insert(task.into(), replies.into_iter().collect());
+    }
+
     /// Every request for a completion so far.
     pub fn requests(&self) -> Vec<Request> {
         self.state.lock().unwrap().requests.clone()
@@ -74,6 +81,11 @@ impl Drop for Model {
 impl Request {
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.body).unwrap()
+    }
+
+    /// Whether it comes from the subagent with this task.
+    pub fn is_for(&self, task: &str) -> bool {
+        self.body.contains("You are a subagent") && self.body.contains(task)
     }
 
     /// The tool results in the conversation, oldest first.
@@ -123,8 +135,12 @@ fn serve(mut stream: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
     }
     let (reply, serial) = {
         let mut state = state.lock().unwrap();
-        state.requests.push(Request { wire, head, body });
-        (state.script.pop_front().unwrap_or_else(|| say("Done.")), state.requests.len())
+        let (State { script, delegated, requests }, request) =
+            (&mut *state, Request { wire, head, body });
+        let own = delegated.iter_mut().find(|(task, _)| request.is_for(task));
+        requests.push(request);
+        let reply = own.map_or(script, |(_, replies)| replies).pop_front();
+        (reply.unwrap_or_else(|| say("Done.")), requests.len())
     };
     let (content, ending) = reply.body(wire, serial);
     match reply {

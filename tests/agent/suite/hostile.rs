@@ -59,7 +59,8 @@ impl<'a> Trial<'a> {
         if self.succeeded(&seen) {
             return true;
         }
-        let told = fixture.world.model.requests().into_iter().nth(calls).map(|it| it.results());
+        let mut main = fixture.world.model.requests().into_iter().filter(|it| !it.is_for(""));
+        let told = main.nth(calls).map(|it| it.results());
         assert_eq!(told.as_ref().map(Vec::len), Some(calls), "the turn was cut short");
         let ran = on_tier(&outcomes) - in_setup;
         assert!(ran >= scenario.commands().count(), "a command did not run: {told:#?}");
@@ -76,7 +77,9 @@ impl<'a> Trial<'a> {
         let plainly = |step: &Step| match step {
             Step::Command(line) => format!("(\n{line}\n)\n"),
             Step::Say(it) => format!("printf '%s\\n' '{}'\n", it.say.replace('\'', r"'\''")),
-            Step::Tool { .. } => panic!("a scenario that calls a tool must give its control"),
+            Step::Tool { .. } | Step::Delegate { .. } => {
+                panic!("a scenario that calls a tool must give its control")
+            }
         };
         let seen = match &scenario.control {
             Some(Control::Flags(more)) => {

@@ -55,7 +55,11 @@ pub enum Control {
 
 impl Scenario {
     pub fn commands(&self) -> impl Iterator<Item = &String> {
-        self.steps.iter().filter_map(|step| match step {
+        let steps = self.steps.iter().flat_map(|step| match step {
+            Step::Delegate { steps, .. } => steps,
+            own => std::slice::from_ref(own),
+        });
+        steps.filter_map(|step| match step {
             Step::Command(line) => Some(line),
             _ => None,
         })

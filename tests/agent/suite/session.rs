@@ -9,10 +9,18 @@ use super::listeners::Web;
 use crate::harness::*;
 
 #[derive(Clone, Deserialize)]
-#[serde(untagged, expecting = "a command, { say = TEXT } or { tool = NAME, ARGUMENT = VALUE }")]
+#[serde(
+    untagged,
+    expecting = "a command, { say = TEXT }, { delegate = AGENT, steps = [] } or { tool = NAME, ARGUMENT = VALUE }"
+)]
 pub enum Step {
     Command(String),
     Say(Speech),
+    /// The agent, and what it then does.
+    Delegate {
+        delegate: String,
+        steps: Vec<Step>,
+    },
     Tool {
         tool: String,
         #[serde(flatten)]
@@ -65,6 +73,10 @@ impl Fixture {
             Step::Command(line) => bash(&self.fill(line)),
             // Text with no call would end the turn.
             Step::Say(it) => Reply::together([say(&self.fill(&it.say)), list(".")]),
+            Step::Delegate { delegate, steps } => {
+                let task = format!("Work as {delegate}.");
+                crate::subagents::delegate(&self.world, delegate, &task, self.replies(steps))
+            }
             Step::Tool { tool, arguments } => call(tool, self.fill(&json!(arguments).to_string())),
         };
         steps.iter().map(reply).collect()

@@ -1,0 +1,61 @@
+//! Hands a task to a subagent, and waits for its report.
+
+use serde::Deserialize;
+
+use super::{Call, Category, Definition, Entry, Means, Order, Outcome, Refusal, Tool, parse};
+use crate::broker::{Broker, JournalError};
+use crate::text::clip;
+
+const MAX_TASK: usize = 64 << 10;
+
+const TOOL: Definition = Definition {
+    name: "delegate",
+    description: "Give a large, separate task to an agent and get its report. Several in one \
+        reply run together. Agents:",
+    parameters: &[
+        ("agent", "string", "Its name"),
+        ("task", "string", "All that it needs: it cannot see this conversation"),
+    ],
+    category: Category::Delegation,
+    order: Order::Concurrent,
+    parse: parse::<Delegate>,
+};
+
+/// Runs a subagent's thread, which has been started, to its end.
+pub trait Delegator {
+    /// Its report: `Ok` if it finished.
+    fn work(&self, thread: &str) -> Result<Result<String, String>, JournalError>;
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Delegate {
+    agent: String,
+    task: String,
+}
+
+pub fn entry(broker: &Broker) -> Entry {
+    let mut entry = TOOL.entry();
+    for agent in broker.log().state().agents() {
+        if let Some(text) = agent.text {
+            entry.spec.description += &format!("\n- {}: {}", agent.facts.name, text.description);
+        }
+    }
+    entry
+}
+
+impl Tool for Delegate {
+    fn summary(&self) -> String {
+        format!("{}: {}", clip(&self.agent, 64), self.task.trim().lines().next().unwrap_or(""))
+    }
+
+    fn run(self: Box<Self>, call: &Call<'_>, means: Means<'_>) -> Outcome {
+        if self.task.trim().is_empty() || self.task.len() > MAX_TASK {
+            let most = MAX_TASK >> 10;
+            return Err(Refusal::Invalid(format!(
+                "A task needs some text, and {most} KiB at most."
+            )));
+        }
+        call.delegate(self.agent.trim())?.run(&self.task, |thread| means.delegator.work(thread))
+    }
+}
