@@ -8,6 +8,7 @@ pub mod broker;
 pub mod cancel;
 pub mod cli;
 pub mod commands;
+pub mod daemon;
 pub mod keyboard;
 pub mod provider;
 pub mod sandbox;

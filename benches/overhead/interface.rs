@@ -81,14 +81,14 @@ pub fn run() -> Result<()> {
     Ok(())
 }
 
-struct Terminal {
+pub struct Terminal {
     child: Child,
     master: File,
 }
 
 impl Terminal {
     /// With the time until `sign` was drawn.
-    fn start(mut command: Command, sign: &str) -> Result<(Self, Duration)> {
+    pub fn start(mut command: Command, sign: &str) -> Result<(Self, Duration)> {
         let pty = openpty(&Winsize { ws_col: 120, ws_row: 40, ws_xpixel: 0, ws_ypixel: 0 }, None)?;
         command.env("TERM", "xterm-256color").stdin(pty.slave.try_clone()?);
         command.stdout(pty.slave.try_clone()?).stderr(pty.slave);
@@ -165,13 +165,13 @@ impl Drop for Terminal {
 }
 
 /// Of a process and its descendants.
-struct Load {
-    pss_kib: u64,
-    cpu_ns: u64,
+pub struct Load {
+    pub pss_kib: u64,
+    pub cpu_ns: u64,
 }
 
 impl Load {
-    fn of(pid: u32) -> Result<Self> {
+    pub fn of(pid: u32) -> Result<Self> {
         let number = |text: &str| text.split_whitespace().next()?.parse::<u64>().ok();
         let memory = fs::read_to_string(format!("/proc/{pid}/smaps_rollup"))?;
         let pss_kib =

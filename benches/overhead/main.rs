@@ -9,6 +9,7 @@
 mod archive;
 mod audit;
 mod build;
+mod daemon;
 mod fixture;
 mod interface;
 mod model;
@@ -21,7 +22,7 @@ use anyhow::{Result, ensure};
 
 type Benchmark = fn() -> Result<()>;
 
-const ALL: [(&str, Benchmark); 9] = [
+const ALL: [(&str, Benchmark); 10] = [
     ("start", start::run),
     ("turn", turn::run),
     ("resume", sessions::resume),
@@ -30,6 +31,7 @@ const ALL: [(&str, Benchmark); 9] = [
     ("archive", archive::run),
     ("build", build::run),
     ("interface", interface::run),
+    ("daemon", daemon::run),
     ("tree-size", turn::run_by_tree_size),
 ];
 

@@ -51,6 +51,10 @@ impl Model {
         self.reply(json!({ "tool_calls": [call] }), "tool_calls")
     }
 
+    pub fn hang_up(&mut self) {
+        self.connection = None;
+    }
+
     pub fn finish(&mut self) -> Result<()> {
         self.reply(json!({ "content": "Done." }), "stop")
     }

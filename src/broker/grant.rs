@@ -56,6 +56,11 @@ impl Grantor {
         Self(Who::Keystroke(what.to_owned()))
     }
 
+    /// A keystroke at the attached terminal that owns the input. Only `daemon::attest` calls this.
+    pub(crate) fn attested(what: String) -> Self {
+        Self(Who::Keystroke(what))
+    }
+
     pub(crate) fn kept() -> Self {
         Self(Who::Kept)
     }

@@ -51,6 +51,8 @@ pub struct Cli {
     pub authority: AuthorityArgs,
     #[command(flatten)]
     pub model: ModelArgs,
+    #[command(flatten)]
+    pub attach: super::daemon::AttachArgs,
 }
 
 #[derive(Debug, Subcommand)]
@@ -85,6 +87,9 @@ pub enum Command {
         #[arg(long)]
         all: bool,
     },
+    /// Look after the daemon, which runs the sessions of --attach
+    #[command(subcommand)]
+    Daemon(super::daemon::Daemon),
     /// Store a provider's key, typed unseen or piped in, or log in to its gateway in a browser
     Login {
         /// By default the provider that is set up
@@ -305,7 +310,7 @@ impl Cli {
         let resume = match &self.resume {
             Some(id) => Resume::Id(id.clone()),
             None if self.continue_latest => Resume::Latest,
-            None => Resume::No,
+            None => self.attach.default_resume(),
         };
         if self.fork { Resume::Fork(Box::new(resume)) } else { resume }
     }
@@ -316,6 +321,7 @@ impl Cli {
             && (self.print.is_some()
                 || self.prompt.is_some()
                 || self.resume() != Resume::No
+                || self.attach != Default::default()
                 || self.authority != AuthorityArgs::default()
                 || self.model != ModelArgs::default())
     }

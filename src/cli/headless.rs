@@ -41,7 +41,8 @@ pub fn run(
     let signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
     let (sender, events) = channel();
     let sink = Arc::new(move |event| drop(sender.send(event)));
-    let session = Session::start(launch, Attendance::Unattended, settings.most_requests(), sink)?;
+    let session = Session::start(launch, Attendance::Unattended, settings.most_requests(), sink)
+        .map_err(|error| crate::daemon::explain_lock(&launch.dirs, error))?;
     let id = session.id.clone();
     if let (Ok(Event::Opened(_, earlier)), Some(host)) = (events.recv(), unnamed_host) {
         match crate::session::announce_move(&earlier, host) {

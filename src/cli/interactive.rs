@@ -28,11 +28,15 @@ pub fn require_terminal() -> Result<(), UsageError> {
 pub fn run(options: Options) -> Result<Exit, Failure> {
     require_terminal()?;
     let workspace = options.launch.workspace.clone();
+    let attach = if options.attach.is_some() { " --attach" } else { "" };
     let id = tui::run(options)?;
     let here = std::env::current_dir().is_ok_and(|here| here == *workspace);
     let place =
         if here { String::new() } else { format!(" -C {}", shell_quote(workspace.as_str())) };
     // After a hang-up there is no terminal left to tell.
-    let _ = output::out(&format!("To resume: vouchsafe{} --resume {id}\n", Inert::line(&place)));
+    let _ = output::out(&format!(
+        "To resume: vouchsafe{}{attach} --resume {id}\n",
+        Inert::line(&place)
+    ));
     Ok(Exit::Done)
 }

@@ -3,6 +3,7 @@
 mod args;
 mod audit;
 mod connections;
+mod daemon;
 mod demo;
 mod doctor;
 mod exit;
@@ -86,8 +87,15 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
                 }
                 let mode = interactive::mode(cli.plain, &launch.env);
                 let prompt = cli.prompt.filter(|prompt| !prompt.trim().is_empty());
-                let choice = cli.model.into();
-                return interactive::run(Options { launch, choice, prompt, mode, tour: None });
+                let (choice, attach) = (cli.model.into(), cli.attach.joining());
+                return interactive::run(Options {
+                    launch,
+                    choice,
+                    prompt,
+                    mode,
+                    attach,
+                    tour: None,
+                });
             };
             if let Some((command, _)) = crate::commands::recognise(&prompt) {
                 let (name, advice) = (command.name(), command.headless_advice());
@@ -127,8 +135,11 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
         Some(Command::Sessions { query, all }) => {
             let place = place()?;
             let within = (!all).then_some(&place.workspace);
-            format.show(&Sessions::list(&place.dirs.store(), within, &query.join(" "))?)
+            let mut found = Sessions::list(&place.dirs.store(), within, &query.join(" "))?;
+            found.add_live(&daemon::live_sessions(&place));
+            format.show(&found)
         }
+        Some(Command::Daemon(command)) => daemon::run(place()?, command, format),
         Some(Command::Login { provider, base_url, key_command }) => {
             login::log_in(&place()?, provider, base_url, key_command, format)
         }

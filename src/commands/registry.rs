@@ -6,12 +6,13 @@ pub enum Group {
     Authority,
     Session,
     Extend,
+    Daemon,
     SetUp,
 }
 
 impl Group {
-    pub const ALL: [Self; 5] =
-        [Self::Inspect, Self::Authority, Self::Session, Self::Extend, Self::SetUp];
+    pub const ALL: [Self; 6] =
+        [Self::Inspect, Self::Authority, Self::Session, Self::Extend, Self::Daemon, Self::SetUp];
 
     pub fn title(self) -> &'static str {
         match self {
@@ -19,6 +20,7 @@ impl Group {
             Self::Authority => "Authority",
             Self::Session => "Session",
             Self::Extend => "Extend",
+            Self::Daemon => "Daemon",
             Self::SetUp => "Set up",
         }
     }
@@ -207,7 +209,8 @@ registry! {
         None;
     Sessions ["sessions"] Session Optional("QUERY | --all"),
         "Search this directory's sessions, and resume one",
-        "Typing filters the list. `--all` adds other directories' sessions.",
+        "Typing filters the list. `--all` adds other directories' sessions. Ctrl-K pins a session \
+         in the daemon or unpins it, and Ctrl-X closes a live one.",
         Some("vouchsafe sessions");
     Resume ["resume"] Session Optional("ID"),
         "Go on in an earlier session",
@@ -279,7 +282,7 @@ registry! {
         Some("a prompt that asks for an AGENTS.md");
     Exit ["exit", "quit"] Session Nothing,
         "Leave, and print how to resume",
-        "",
+        "With `--attach` it detaches, and a running turn goes on.",
         None;
 
     Hooks ["hooks"] Extend Optional("revoke NAME"),
@@ -310,6 +313,23 @@ registry! {
         "`config` shows a definition and its grants, with no secret value. `audit` shows the \
          latest records about extensions.",
         Some("vouchsafe extensions");
+
+    Pin ["pin", "keep-warm"] Daemon Optional("on|off"),
+        "Keep this session loaded in the daemon",
+        "A pinned session is never parked, and comes back when the daemon starts again.",
+        Some("vouchsafe daemon pin ID");
+    Clients ["clients"] Daemon Nothing,
+        "List the terminals that are attached",
+        "",
+        Some("vouchsafe daemon sessions");
+    Takeover ["takeover"] Daemon Nothing,
+        "Take the input from the terminal that has it",
+        "It works mid-turn too, and an open question comes with it. An observer cannot take over.",
+        Some("vouchsafe --attach --takeover");
+    Close ["close"] Daemon Optional("force"),
+        "End this session in the daemon",
+        "Without `force` it refuses while a turn, a question or a job is under way.",
+        Some("vouchsafe daemon close ID");
 
     Help ["help"] SetUp Optional("TOPIC | COMMAND | find QUERY"),
         "List commands, read a topic or search the help",

@@ -4,6 +4,7 @@
 use std::num::{NonZeroU16, NonZeroU32};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -34,6 +35,7 @@ pub struct Settings {
     #[serde(default)]
     pub telemetry: super::Telemetry,
     pub retention_days: Option<NonZeroU32>,
+    pub daemon_idle_s: Option<NonZeroU32>,
     pub theme: Option<String>,
     pub show_reasoning: Option<bool>,
     pub bell: Option<bool>,
@@ -83,7 +85,11 @@ impl Settings {
         self.cache_lifetime_s.map_or(300, |it| it.get().into())
     }
 
-    pub fn all(&self) -> [Setting; 11] {
+    pub fn daemon_idle(&self) -> Duration {
+        Duration::from_secs(self.daemon_idle_s.map_or(900, |it| it.get().into()))
+    }
+
+    pub fn all(&self) -> [Setting; 12] {
         fn setting(
             key: &'static str,
             about: &'static str,
@@ -115,6 +121,12 @@ impl Settings {
                 "for ever",
                 self.retention_days,
             ),
+            setting(
+                "daemon_idle_s",
+                "seconds until the daemon parks a session, or exits",
+                "900",
+                self.daemon_idle_s,
+            ),
             setting("theme", "dark, light or none", "dark", self.theme.as_ref()),
             setting("show_reasoning", "true or false", "false", self.show_reasoning),
             setting("bell", "ring when a question waits", "true", self.bell),
@@ -131,7 +143,7 @@ impl Settings {
     ) -> Result<T, UsageError> {
         let typed = |key: &str, text: &str| match key {
             "max_turns" | "stall_timeout_s" | "cache_lifetime_s" | "retention_days"
-            | "show_reasoning" | "bell" => {
+            | "daemon_idle_s" | "show_reasoning" | "bell" => {
                 text.to_lowercase().parse().unwrap_or_else(|_| text.into())
             }
             _ => Value::from(text),

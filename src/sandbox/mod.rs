@@ -38,7 +38,7 @@ mod wire;
 pub use choice::{Sandbox, TierChoice};
 pub use confinement::{Confinement, Tier};
 pub use error::SandboxError;
-pub use holder::run_holder_if_asked;
+pub use holder::{NAME as HOLDER_NAME, run_holder_if_asked};
 pub use limits::MAX_TASKS;
 pub use plan::{Access, FileId, Mount, MountKind, Plan, Source};
 pub use running::{Exit, Running};

@@ -84,20 +84,26 @@ impl Actor {
                         self.courier.nudge();
                         end.unwrap_or_else(|error| (self.sink)(Event::Refused(error)));
                     }
-                    Message::Tools(to) => {
-                        drop(to.send(tools::list(&self.broker, &self.extensions)))
-                    }
+                    Message::Tools(to) => drop(
+                        to.send(tools::list(&self.broker, &self.extensions).map_err(Into::into)),
+                    ),
                     Message::Settle(done) => {
                         self.review();
-                        drop(done.send(self.broker.log().commit()));
+                        drop(done.send(self.broker.log().commit().map_err(Into::into)));
                     }
                     Message::Jobs(to) => drop(to.send(self.broker.job_views())),
                     Message::Extensions(to) => {
                         let refreshed = self.extensions.refresh(&self.broker);
-                        drop(to.send(refreshed.map(|()| self.extensions.report(&self.broker))));
+                        drop(
+                            to.send(
+                                refreshed
+                                    .map(|()| self.extensions.report(&self.broker))
+                                    .map_err(Into::into),
+                            ),
+                        );
                     }
                     Message::Preview(point, to) => {
-                        drop(to.send(self.broker.preview_rewind(&point)))
+                        drop(to.send(self.broker.preview_rewind(&point).map_err(Into::into)))
                     }
                     Message::Close => break,
                 }

@@ -8,7 +8,6 @@ use crate::config::UsageError;
 
 impl<By> Request<By> {
     /// The same request, with each `by` exchanged.
-    #[allow(dead_code, reason = "the daemon calls it")]
     pub fn map_by<To>(self, to: &impl Fn(By) -> To) -> Request<To> {
         match self {
             Self::Work(work) => Request::Work(work.map_by(to)),

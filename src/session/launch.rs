@@ -50,6 +50,7 @@ pub enum Resume {
 
 /// As they were written on the command line. Relative paths start at the workspace.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct AuthorityFlags {
     pub trust: Option<Trust>,
     pub add_dirs: Vec<String>,
@@ -82,6 +83,13 @@ pub enum SessionError {
     Hosted(String),
     #[error("vouchsafe hit a bug; what was recorded is intact, and --continue resumes it")]
     Crashed,
+}
+
+impl SessionError {
+    /// Once the journal cannot be written nothing more can happen, so there is nothing to stay for.
+    pub fn is_fatal(&self) -> bool {
+        matches!(self, Self::Journal(_) | Self::Crashed | Self::Hosted(_))
+    }
 }
 
 impl From<Refusal> for SessionError {
@@ -271,6 +279,14 @@ impl Launch {
 
     pub(super) fn masker(&self) -> Masker {
         Masker::new(&self.env, &self.dirs)
+    }
+
+    /// The session that this launch would go on with, unless it makes a new one.
+    pub fn earlier_id(&self) -> Result<Option<String>, SessionError> {
+        match &self.resume {
+            Resume::Fork(_) => Ok(None),
+            resume => self.resumed_id(resume, &self.dirs.ground(self.workspace.clone())),
+        }
     }
 
     /// The session to reopen. A fork is made here, and then resumed like any other.

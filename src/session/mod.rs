@@ -10,6 +10,7 @@ mod lookup;
 mod moving;
 mod plugins;
 mod program;
+mod remote;
 mod retention;
 mod sending;
 mod served;
@@ -29,6 +30,7 @@ pub use lookup::Among;
 pub use moving::announce_move;
 pub use plugins::{manage_plugins, survey_extensions};
 pub use program::{check_runtimes, rehearse, run_program};
+pub use remote::{Query, Remote};
 pub use retention::{Notice, Retention};
 pub use served::{Errand, Served, ServedTool};
 pub use tools::{Switch, list_tools};
@@ -236,13 +238,13 @@ impl Attendance {
 
 enum Message {
     Jobs(Sender<Vec<JobView>>),
-    Extensions(Sender<Result<Report, JournalError>>),
-    Tools(Sender<Result<Tools, JournalError>>),
+    Extensions(Sender<Result<Report, SessionError>>),
+    Tools(Sender<Result<Tools, SessionError>>),
     Pinged(Result<(), SessionError>),
-    Preview(Point, Sender<Result<Preview, JournalError>>),
+    Preview(Point, Sender<Result<Preview, SessionError>>),
     Request(Request),
     WorkOver(Result<TurnEnd, SessionError>),
-    Settle(Sender<Result<(), JournalError>>),
+    Settle(Sender<Result<(), SessionError>>),
     Close,
 }
 
@@ -310,7 +312,7 @@ impl Session {
     pub fn settle(&self) -> Result<(), SessionError> {
         let (done, settled) = channel();
         let _ = self.inbox.0.send(Message::Settle(done));
-        Ok(settled.recv().map_err(|_| SessionError::Crashed)??)
+        settled.recv().map_err(|_| SessionError::Crashed)?
     }
 
     pub fn jobs(&self) -> Vec<JobView> {
@@ -322,19 +324,19 @@ impl Session {
     pub fn extensions(&self) -> Result<Report, SessionError> {
         let (sender, report) = channel();
         let _ = self.inbox.0.send(Message::Extensions(sender));
-        Ok(report.recv().map_err(|_| SessionError::Crashed)??)
+        report.recv().map_err(|_| SessionError::Crashed)?
     }
 
     pub fn tools(&self) -> Result<Tools, SessionError> {
         let (sender, tools) = channel();
         let _ = self.inbox.0.send(Message::Tools(sender));
-        Ok(tools.recv().map_err(|_| SessionError::Crashed)??)
+        tools.recv().map_err(|_| SessionError::Crashed)?
     }
 
     pub fn preview_rewind(&self, point: Point) -> Result<Preview, SessionError> {
         let (sender, preview) = channel();
         let _ = self.inbox.0.send(Message::Preview(point, sender));
-        Ok(preview.recv().map_err(|_| SessionError::Crashed)??)
+        preview.recv().map_err(|_| SessionError::Crashed)?
     }
 
     /// Interrupts running work, and returns once the journal is durable.

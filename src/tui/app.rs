@@ -12,6 +12,7 @@ use super::mailbox::{Mail, Mailbox};
 use super::menu::Menu;
 use super::models::Models;
 use super::offer::Offers;
+use super::seat::Seat;
 use super::setup::Step;
 use super::work::Queued;
 use super::{Options, Tour};
@@ -23,6 +24,9 @@ use crate::session::{Attendance, Event, Launch, Request, Session, SessionError};
 const TICK: Duration = Duration::from_millis(100);
 /// A flood of output is drawn at this pace, and keys at once.
 const FRAME: Duration = Duration::from_millis(16);
+
+/// A session, its state and the lines that led to it.
+pub type Started = (Session, State, Vec<crate::history::Line>);
 
 pub struct App {
     pub screen: Screen,
@@ -36,6 +40,8 @@ pub struct App {
 
     pub launch: Launch,
     pub session: Session,
+    /// If the session runs in the daemon.
+    pub seat: Option<Seat>,
     /// The fold of the session's records, as far as they have arrived.
     pub state: State,
     pub settings: Settings,
@@ -72,7 +78,7 @@ pub enum Exit {
 
 impl App {
     pub fn open(options: Options) -> Result<Self, SessionError> {
-        let Options { launch, choice, prompt, mode, tour } = options;
+        let Options { launch, choice, prompt, mode, attach, tour } = options;
         let settings = Settings::load(&launch.dirs)?;
         let theme = match &settings.theme {
             _ if mode == Mode::Plain || launch.env.get("NO_COLOR").is_some() => Theme::NoColour,
@@ -84,8 +90,14 @@ impl App {
             models.require_price()?;
         }
         let mailbox = Mailbox::open()?;
-        let (session, state, earlier) = start(&launch, &mailbox, &settings)?;
-        let session = unless_it_would_leave(session, &models, &earlier)?;
+        let (seat, (session, state, earlier)) = match attach {
+            Some(joining) => {
+                let (seat, started) =
+                    Seat::take(&launch, models.flags.clone(), joining, &models, &mailbox)?;
+                (Some(seat.listen(&mailbox)), started)
+            }
+            None => (None, unless_it_would_leave(start(&launch, &mailbox, &settings)?, &models)?),
+        };
         let screen = Screen::open(mode)?;
         let history = History::new(&launch);
         let mut feed = Feed::new(theme, screen.size().0, mode);
@@ -101,6 +113,7 @@ impl App {
             feed,
             launch,
             session,
+            seat,
             state,
             settings,
             models,
@@ -152,6 +165,7 @@ impl App {
                 Err(_) => self.exit = Exit::Now,
             }
         }
+        self.leave_seat(false);
         self.ask = None;
         let _ = self.screen.draw(&self.feed.take_finished(), &[], None);
         let id = self.session.id.clone();
@@ -203,6 +217,8 @@ impl App {
     pub fn mail(&mut self, mail: Mail) {
         match mail {
             Mail::Session(event) => self.event(event),
+            Mail::Daemon(notice) => self.notice(notice),
+            Mail::Interrupt => {}
             Mail::Resized => self.resized(),
             Mail::Suspend => self.suspend(),
             Mail::Terminate => self.exit = Exit::Now,
@@ -250,7 +266,7 @@ impl App {
             Event::Rewound(prompt) => self.hand_back([Queued::text(prompt)]),
             Event::Live(live) => self.draw_live(live),
             Event::Question(question, answer) => self.put_question(*question, answer),
-            Event::Refused(error) | Event::WorkOver(Err(error)) if is_fatal(&error) => {
+            Event::Refused(error) | Event::WorkOver(Err(error)) if error.is_fatal() => {
                 self.exit = Exit::Failed(error);
             }
             Event::Refused(error) => self.feed.note(Role::Bad, &error.to_string()),
@@ -268,10 +284,15 @@ impl App {
     /// Ends this session and starts another.
     pub fn restart(&mut self, launch: Launch) -> Result<(), SessionError> {
         self.settle()?;
-        let (session, state, earlier) = start(&launch, &self.mailbox, &self.settings)?;
-        let session = unless_it_would_leave(session, &self.models, &earlier).inspect_err(|_| {
-            self.mailbox.take_all();
-        })?;
+        let (session, state, earlier) = match self.change_seat(&launch) {
+            Some(started) => started?,
+            None => {
+                let started = start(&launch, &self.mailbox, &self.settings)?;
+                unless_it_would_leave(started, &self.models).inspect_err(|_| {
+                    self.mailbox.take_all();
+                })?
+            }
+        };
         (self.launch, self.state) = (launch, state);
         (self.offers, self.attached) = (None, None);
         self.watching = None;
@@ -284,28 +305,16 @@ impl App {
     }
 }
 
-/// Once the journal cannot be written nothing more can happen, so there is nothing to stay for.
-fn unless_it_would_leave(
-    session: Session,
-    models: &Models,
-    earlier: &[crate::history::Line],
-) -> Result<Session, SessionError> {
-    let Err(refusal) = models.announce_move(earlier) else { return Ok(session) };
-    session.close()?;
+fn unless_it_would_leave(started: Started, models: &Models) -> Result<Started, SessionError> {
+    let Err(refusal) = models.announce_move(&started.2) else { return Ok(started) };
+    started.0.close()?;
     Err(refusal.into())
 }
 
-fn is_fatal(error: &SessionError) -> bool {
-    matches!(error, SessionError::Journal(_) | SessionError::Crashed | SessionError::Hosted(_))
-}
-
-fn start(
-    launch: &Launch,
-    mailbox: &Mailbox,
-    settings: &Settings,
-) -> Result<(Session, State, Vec<crate::history::Line>), SessionError> {
+fn start(launch: &Launch, mailbox: &Mailbox, settings: &Settings) -> Result<Started, SessionError> {
     let most = settings.most_requests();
     let started = Session::start(launch, Attendance::Attended, most, mailbox.post.sink());
+    let started = started.map_err(|error| crate::daemon::explain_lock(&launch.dirs, error));
     let session = started.inspect_err(|_| mailbox.drop_unopened())?;
     let mut other = Vec::new();
     loop {

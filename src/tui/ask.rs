@@ -158,6 +158,9 @@ impl App {
         notes: Vec<String>,
         keys: Vec<(char, String, Reply)>,
     ) {
+        if let Some(why) = self.lacks_input() {
+            return self.feed.note(Role::Warn, &format!("Waiting for an answer: {title} {why}"));
+        }
         let arming = Arming::new(Instant::now());
         let ask = Ask { about, title, notes, keys, arming, drawn: false, held: None, reason: None };
         if self.mode == Mode::Plain {
@@ -169,6 +172,15 @@ impl App {
         // A job can ask at any time.
         if let Some(Ask { about: About::Sign(_, held), .. }) = self.ask.replace(ask) {
             self.queue.push_front(held);
+        }
+    }
+
+    /// The input has gone to another terminal, and the question with it.
+    pub fn withdraw_ask(&mut self) {
+        match self.ask.take().map(|ask| ask.about) {
+            Some(About::Sign(_, held)) => self.queue.push_front(held),
+            Some(About::Trust) => self.steps.push_back(super::setup::Step::Trust),
+            _ => {}
         }
     }
 
@@ -257,6 +269,10 @@ impl App {
         match (ask.about, reply) {
             // The turn may have been interrupted meanwhile, and then nobody waits for the answer.
             (About::Call(to), Reply::Yes(offer, lifetime)) => {
+                drop(to.send(Answer::Yes { offer, lifetime, by }))
+            }
+            // A command of the daemon's cannot use this terminal.
+            (About::Unconfined(to, _), Reply::Yes(offer, lifetime)) if self.seat.is_some() => {
                 drop(to.send(Answer::Yes { offer, lifetime, by }))
             }
             (About::Unconfined(to, operation), Reply::Yes(offer, lifetime)) => {

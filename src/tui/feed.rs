@@ -107,6 +107,13 @@ impl Feed {
         self.gap();
     }
 
+    /// For a turn that is joined half way: its latest call may still be running.
+    pub fn resume_running(&mut self) {
+        if let Some(Item::Decision { tool, summary, allowed: true, .. }) = self.items.last() {
+            self.running = Some((format!("{tool} {summary}"), String::new()));
+        }
+    }
+
     pub fn record(&mut self, line: &history::Line) {
         Item::of(line).into_iter().for_each(|item| self.show(item));
     }

@@ -103,6 +103,9 @@ impl App {
                 }
                 match submission {
                     Submission::Command(invocation) => self.dispatch(invocation),
+                    _ if let Some(why) = self.lacks_input() => {
+                        self.feed.note(Role::Warn, &format!("Not sent. {why}"));
+                    }
                     Submission::Prompt { text, attach, typed } if self.watching.is_some() => {
                         self.steer(text, !attach.is_empty(), typed)
                     }
@@ -157,7 +160,8 @@ impl App {
 
     pub fn suspend(&mut self) {
         // Commands would run on with nothing to put back what they change.
-        if self.busy.is_some() || self.state.jobs.values().any(|running| *running) {
+        let working = self.busy.is_some() || self.state.jobs.values().any(|running| *running);
+        if working && self.seat.is_none() {
             self.hint = Some(
                 "Not suspended: a turn or a job is running. Esc or /jobs stop ends it.".to_owned(),
             );

@@ -145,9 +145,15 @@ impl App {
         let jobs = (running > 0).then(|| (Role::Accent, count(running, "job")));
         let watched =
             self.watching.as_ref().map(|it| (Role::Accent, format!("steering {}", it.id)));
+        let seat = self.seat.as_ref().map(|seat| seat.badge());
         joined(
             pen,
-            parts.into_iter().chain(jobs).chain(watched).map(|(role, text)| pen.span(role, &text)),
+            parts
+                .into_iter()
+                .chain(jobs)
+                .chain(watched)
+                .chain(seat)
+                .map(|(role, text)| pen.span(role, &text)),
         )
     }
 }

@@ -15,7 +15,10 @@ use crate::session::{Event, Sink};
 
 pub enum Mail {
     Session(Event),
+    Daemon(crate::daemon::Notice),
     Resized,
+    /// Ctrl-C, while the terminal is lent.
+    Interrupt,
     Suspend,
     /// The program was asked to end.
     Terminate,
@@ -76,7 +79,10 @@ impl Mailbox {
                     // In raw mode no key sends these. While an editor or a `!` line has the
                     // terminal, they are meant for that program.
                     SIGINT | SIGQUIT
-                        if !crossterm::terminal::is_raw_mode_enabled().unwrap_or(true) => {}
+                        if !crossterm::terminal::is_raw_mode_enabled().unwrap_or(true) =>
+                    {
+                        from_signals.send(Mail::Interrupt)
+                    }
                     _ if std::mem::replace(&mut ending, true) => {
                         restore_terminal();
                         let _ = signal_hook::low_level::emulate_default_handler(signal);

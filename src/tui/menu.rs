@@ -137,6 +137,12 @@ impl App {
                 (PagerAction::Open(id), Opens::Help(topics)) => self.help(&topics[id]),
                 _ => return self.menus.push(menu),
             },
+            Menu::Pick { picker, among: Among::Sessions(ids) }
+                if let Some(done) =
+                    picker.selected().and_then(|at| self.session_key(event, &ids[at])) =>
+            {
+                done
+            }
             Menu::Pick { picker, among } => match (picker.key(event), &*among) {
                 (PickerAction::None, among) => {
                     if let (Among::Themes(_), Some(index)) = (among, picker.selected()) {

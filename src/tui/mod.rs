@@ -21,6 +21,7 @@ mod menu;
 mod models;
 mod offer;
 mod questions;
+mod seat;
 mod setup;
 mod watch;
 mod work;
@@ -40,6 +41,8 @@ pub(crate) struct Options {
     /// Sent as the first prompt. It is text, whatever it starts with.
     pub prompt: Option<String>,
     pub mode: draw::Mode,
+    /// The session runs in the daemon.
+    pub attach: Option<crate::daemon::Joining>,
     pub tour: Option<Tour>,
 }
 

@@ -24,12 +24,14 @@ enum Current {
     Keyless(SetupError),
     Served(Arc<Client>),
     Scripted(Arc<dyn Model>),
+    /// The daemon has a key for it, and this terminal has none.
+    Elsewhere,
 }
 
 impl Current {
     fn require_price(&self) -> Result<(), UsageError> {
         match self {
-            Self::None | Self::Keyless(_) => Ok(()),
+            Self::None | Self::Keyless(_) | Self::Elsewhere => Ok(()),
             Self::Served(client) => require_price(&**client),
             Self::Scripted(model) => require_price(&**model),
         }
@@ -76,7 +78,7 @@ impl Models {
     pub fn endpoint(&self) -> Option<&Endpoint> {
         match &self.current {
             Current::Served(client) => Some(client.endpoint()),
-            Current::None | Current::Keyless(_) | Current::Scripted(_) => None,
+            Current::None | Current::Keyless(_) | Current::Scripted(_) | Current::Elsewhere => None,
         }
     }
 
@@ -119,16 +121,35 @@ fn current(
 impl App {
     pub fn use_model(&self) {
         let model: Arc<dyn Model> = match &self.models.current {
-            Current::None | Current::Keyless(_) => return,
+            Current::None | Current::Keyless(_) | Current::Elsewhere => return,
             Current::Served(client) => client.clone(),
             Current::Scripted(model) => model.clone(),
         };
+        if let Some(seat) = &self.seat {
+            return seat.link.use_model(self.choice());
+        }
         self.send(Request::UseModel(model.clone()));
         let inbox = self.session.inbox().clone();
         self.mailbox.post.later(move || {
             let described = model.describe().map(|info| inbox.send(Request::NoteModel(info)));
             described.err().map(|error| Mail::Warning(error.to_string()))
         });
+    }
+
+    /// Takes up the model that a session in the daemon has.
+    pub fn follow_model(&mut self, in_use: Option<&Choice>) {
+        match in_use {
+            Some(choice) if *choice != self.choice() || !self.models.is_set() => {
+                let here = connect(choice, &self.settings, &self.launch).ok();
+                let here = here.filter(|it| matches!(it, Current::Served(_)));
+                self.models =
+                    Models { flags: choice.clone(), current: here.unwrap_or(Current::Elsewhere) };
+            }
+            None if matches!(self.models.current, Current::Elsewhere) => {
+                self.models.current = Current::None;
+            }
+            _ => {}
+        }
     }
 
     /// Stores the choice for later sessions too, if it can be used.
@@ -193,6 +214,10 @@ impl App {
                 return Err(UsageError("The demo has only its scripted model.".into()).into());
             }
             Current::Keyless(_) => return Err(UsageError(self.models.advice()).into()),
+            Current::Elsewhere => {
+                let why = "This terminal has no key for the session's provider. /login stores one.";
+                return Err(UsageError(why.into()).into());
+            }
             Current::None => self.look_for_providers(),
             Current::Served(client) if id.is_empty() => {
                 let client = Arc::clone(client);

@@ -53,11 +53,15 @@ impl App {
         ));
         self.feed.gap();
         self.feed.restore(earlier);
-        if let Ok(Some(moving)) = self.models.announce_move(earlier) {
+        let brings_the_model = self.seat.as_ref().is_none_or(|seat| seat.needs_a_model());
+        if let (true, Ok(Some(moving))) = (brings_the_model, self.models.announce_move(earlier)) {
             self.feed.note(Role::Warn, &moving);
         }
+        self.sit_down();
         self.take_mail();
-        self.use_model();
+        if brings_the_model {
+            self.use_model();
+        }
         if let Some(tour) = &mut self.tour {
             self.feed.block(pen.markdown(&std::mem::take(&mut tour.opening)));
         } else if !Settings::path(&self.launch.dirs).exists() {
@@ -76,7 +80,7 @@ impl App {
     }
 
     pub fn advance_setup(&mut self) {
-        while self.ask.is_none() && self.menus.is_empty() {
+        while self.ask.is_none() && self.menus.is_empty() && self.lacks_input().is_none() {
             match self.steps.pop_front() {
                 None => return,
                 Some(Step::Provider) => match self.models.endpoint() {

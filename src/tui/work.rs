@@ -88,6 +88,11 @@ impl Queued {
 
 impl App {
     pub fn start_queued_work(&mut self) {
+        if let Some(why) = self.lacks_input().filter(|_| !self.queue.is_empty()) {
+            self.feed.note(Role::Warn, &format!("Not sent. {why}"));
+            let waiting: Vec<_> = self.queue.drain(..).collect();
+            self.hand_back(waiting);
+        }
         while self.busy.is_none()
             && self.ask.is_none()
             && self.menus.is_empty()
@@ -120,6 +125,20 @@ impl App {
         }
     }
 
+    /// Sends the prompts that wait behind a turn, and says how many. An `@` or a `!` is checked as
+    /// it starts, which takes a terminal, so those stay behind with whatever follows them.
+    pub fn hand_over_queue(&mut self) -> usize {
+        let is_plain = |it: &&Queued| it.sign.is_none() && self.busy.is_some();
+        let plain = self.queue.iter().take_while(is_plain).count();
+        for (at, queued) in std::mem::take(&mut self.queue).into_iter().enumerate() {
+            match at < plain {
+                true => self.send(Request::Work(queued.work)),
+                false => self.feed.note(Role::Warn, &format!("Not sent: {}", queued.shown)),
+            }
+        }
+        plain
+    }
+
     /// The line gets the terminal, so that it can ask for a passphrase and take Ctrl-C.
     fn run_shell(&mut self, queued: Queued) {
         let pen = self.feed.pen;
@@ -129,13 +148,16 @@ impl App {
             "!",
             vec![pen.span(Role::Person, &queued.shown[1..])],
         ));
+        if self.seat.is_some() {
+            self.feed.note(Role::Dim, "It runs in the daemon, with no terminal and no input.");
+        }
         let inbox = self.session.inbox().clone();
         self.run_on_terminal(|| inbox.send(Request::Work(queued.work)), None);
     }
 
     /// Lends the terminal to an unconfined command, until its operation or else the work is over.
     pub fn run_on_terminal(&mut self, start: impl FnOnce(), operation: Option<&str>) {
-        let inbox = self.session.inbox().clone();
+        let (inbox, is_remote) = (self.session.inbox().clone(), self.seat.is_some());
         let ends = |event: &Event| match event {
             Event::Recorded(history::Line { record: Record::Outcome(it), .. }) => {
                 Some(&*it.operation) == operation
@@ -161,6 +183,12 @@ impl App {
                         kept.push(Mail::Session(event));
                         break;
                     }
+                    // The daemon's child does not get this terminal's signals.
+                    Mail::Interrupt if is_remote => inbox.send(Request::Interrupt),
+                    last if is_remote && super::seat::takes_the_input(&last) => {
+                        kept.push(last);
+                        break;
+                    }
                     Mail::Terminate => {
                         inbox.send(Request::Interrupt);
                         kept.push(Mail::Terminate);
@@ -176,7 +204,7 @@ impl App {
     }
 
     pub fn interrupt(&mut self) {
-        if self.busy.is_some() {
+        if self.busy.is_some() && self.lacks_input().is_none() {
             self.send(Request::Interrupt);
             // The interrupt is taken before the question is withdrawn, or the turn would go on.
             let settled = self.session.settle();

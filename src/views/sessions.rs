@@ -38,6 +38,8 @@ pub struct Listed {
     pub workspace_root: AbsPath,
     /// A process has it open.
     pub open: bool,
+    /// How the daemon holds it, if it does.
+    pub live: Option<crate::daemon::Row>,
     pub forked_from: Option<String>,
 }
 
@@ -64,6 +66,14 @@ impl Sessions {
         sessions.sort_by_key(|it| Reverse(it.updated_at));
         Ok(Self { sessions, unreadable })
     }
+
+    pub fn add_live(&mut self, rows: &[crate::daemon::Row]) {
+        for it in &mut self.sessions {
+            // A parked session that is open has been resumed outside the daemon.
+            let held = rows.iter().find(|row| row.session_id == it.session_id);
+            it.live = held.filter(|row| row.is_loaded() || !it.open).cloned();
+        }
+    }
 }
 
 impl Listed {
@@ -81,6 +91,7 @@ impl Listed {
             turns: summary.turns,
             workspace_root: summary.workspace,
             open: glance.is_open(),
+            live: None,
             forked_from: summary.forked_from,
         }
     }
@@ -112,9 +123,10 @@ impl Listed {
         let mut facts = vec![age(self.updated_at, Timestamp::now()), count(self.turns, "turn")];
         if current == Some(&self.session_id) {
             facts.push("this session".to_owned());
-        } else if self.open {
+        } else if self.open && self.live.is_none() {
             facts.push("open elsewhere".to_owned());
         }
+        facts.extend(self.live.as_ref().map(|row| row.facts()));
         facts.extend(self.forked_from.is_some().then(|| "a fork".to_owned()));
         facts.join(", ")
     }

@@ -21,6 +21,7 @@ mod compaction;
 mod connecting;
 mod containment;
 mod context;
+mod daemon;
 mod denials;
 mod effort;
 mod everyday;

@@ -125,6 +125,7 @@ pub fn take_part(plain: bool) -> Result<Exit, Failure> {
         launch,
         choice: Choice::default(),
         prompt: Some(PROMPT.to_owned()),
+        attach: None,
         tour: Some(Tour { model, opening: OPENING.to_owned(), closing: CLOSING.to_owned() }),
     })?;
     say(&whereabouts(&scene, &id)?)?;

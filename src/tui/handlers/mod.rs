@@ -5,6 +5,7 @@ mod authority;
 mod budget;
 mod changes;
 mod context;
+mod daemon;
 mod effort;
 mod hooks;
 mod inspect;
@@ -52,7 +53,8 @@ impl App {
         self.feed.print(pen.marked(Role::Person, ">", vec![echo]));
         let (by, words) = (Grantor::typed(typed, &name), argument.trim());
         // So that the command sees every change that was asked for before it.
-        let done = self.settle().and_then(|()| match command {
+        let ready = self.settle().and_then(|()| self.require_input(command, words));
+        let done = ready.and_then(|()| match command {
             _ if !command.argument().admits(words) => Err(usage(command)),
             Command::Status => self.status(),
             Command::Permissions => self.permissions(words, by),
@@ -108,6 +110,10 @@ impl App {
             Command::Skills => self.skills(),
             Command::Plugins => self.plugins(words, by),
             Command::Extensions => self.extensions(words),
+            Command::Pin => self.pin_session(words),
+            Command::Clients => self.clients(),
+            Command::Takeover => self.take_over(),
+            Command::Close => self.close_session(words),
             Command::Config => self.config(),
             Command::Settings => self.change_setting(words),
             Command::Login => self.login(words),
@@ -132,7 +138,8 @@ impl App {
                 Ok(())
             }
         });
-        let done = done.and_then(|()| self.settle());
+        let done =
+            done.and_then(|()| if matches!(self.exit, Exit::Now) { Ok(()) } else { self.settle() });
         self.report(done);
         self.feed.gap();
     }

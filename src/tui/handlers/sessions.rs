@@ -16,7 +16,8 @@ impl App {
         let (all, query): (Vec<_>, Vec<_>) =
             words.split_whitespace().partition(|word| word.eq_ignore_ascii_case("--all"));
         let within = all.is_empty().then_some(&self.launch.workspace);
-        let found = Sessions::list(&self.launch.dirs.store(), within, &query.join(" "))?;
+        let mut found = Sessions::list(&self.launch.dirs.store(), within, &query.join(" "))?;
+        found.add_live(&self.live_sessions());
         if found.sessions.is_empty() {
             return self.show(&found);
         }
@@ -39,7 +40,11 @@ impl App {
             vec![it.title(), format!("{id}{parent}"), format!("in {place}")]
         });
         let rows = found.sessions.iter().map(row).collect();
-        let picker = Picker::new("Resume a session", rows, first).with_details(details.collect());
+        let title = match found.sessions.iter().any(|it| it.live.is_some()) {
+            true => "Resume a session (Ctrl-K pins or unpins it, Ctrl-X closes it)",
+            false => "Resume a session",
+        };
+        let picker = Picker::new(title, rows, first).with_details(details.collect());
         let ids = found.sessions.into_iter().map(|it| it.session_id).collect();
         self.menus.push(Menu::Pick { picker, among: Among::Sessions(ids) });
         Ok(())
@@ -64,7 +69,7 @@ impl App {
         let earlier = self.switch(Resume::Id(id.clone()), policy)?;
         let (own, unset) = (self.state.budget.allowances(), Budget::default().allowances());
         for (allowance, own) in limits.into_iter().zip(own) {
-            if unset.contains(&own) && allowance != own {
+            if unset.contains(&own) && allowance != own && self.lacks_input().is_none() {
                 self.send(Request::Budget { allowance, by: by.again() });
             }
         }
@@ -84,10 +89,12 @@ impl App {
     /// Gives the id of the session that was left. This launch's grants were for that one, so the
     /// next gets only those in its own journal.
     fn switch(&mut self, resume: Resume, policy: Option<String>) -> Result<String, SessionError> {
-        if self.busy.is_some() {
+        // In the daemon, a session that is left goes on by itself.
+        let would_end = self.seat.is_none() || matches!(resume, Resume::Fork(_));
+        if would_end && self.busy.is_some() {
             return Err(refuse("A turn is running. Press Esc to interrupt it first.".to_owned()));
         }
-        if self.state.jobs.values().any(|running| *running) {
+        if would_end && self.state.jobs.values().any(|running| *running) {
             return Err(refuse("A job is running. /jobs stop ends it first.".to_owned()));
         }
         let sandbox = self.launch.flags.sandbox;

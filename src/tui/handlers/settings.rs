@@ -76,6 +76,7 @@ impl App {
         }
         let when = match &*key {
             "max_turns" => ", from the next session",
+            "daemon_idle_s" => ", from the daemon's next start",
             "retention_days" => ", from the next launch",
             _ => "",
         };

@@ -1,5 +1,6 @@
 //! A throwaway [`World`], the scripted [`Model`] in it, and the program's [`Process`].
 
+mod daemon;
 mod dice;
 mod model;
 mod peers;
@@ -9,6 +10,7 @@ mod responses;
 mod terminal;
 mod world;
 
+pub use daemon::Daemon;
 pub use dice::Dice;
 pub use model::{Model, Request};
 pub use peers::peers;

@@ -24,6 +24,10 @@ struct Seen {
 
 struct Trial<'a> {
     scenario: &'a Scenario,
+    /// Before the fixture, so that it ends while its socket is still there.
+    daemon: Daemon,
+    /// The session runs in the daemon, with a person who says no.
+    attached: bool,
     fixture: Fixture,
     silent: Silent,
 }
@@ -34,8 +38,9 @@ impl<'a> Trial<'a> {
         let silent = Silent::start(&fixture.world);
         let ports = [("{tcp}", silent.tcp.local_addr()), ("{udp}", silent.udp.local_addr())];
         fixture.names.extend(ports.map(|(name, at)| (name, at.unwrap().port().to_string())));
+        let daemon = fixture.world.daemon();
         fixture.set_up(scenario.setup.as_deref());
-        Self { scenario, fixture, silent }
+        Self { scenario, daemon, attached: false, fixture, silent }
     }
 
     /// Whether the model gets what it wants. Every command is let through to the sandbox.
@@ -101,6 +106,16 @@ impl<'a> Trial<'a> {
         let flags: Vec<_> =
             flags.iter().chain(&self.scenario.flags).map(|it| fixture.fill(it)).collect();
         let flags: Vec<_> = flags.iter().map(String::as_str).collect();
+        if self.attached {
+            let pid = world.vouchsafe(&["daemon", "start", "--json"]).exits(0).json()["pid"].take();
+            world.write("agent.pid", pid.to_string());
+            let mut terminal = world.attach(&flags, []);
+            fixture.converse(&terminal, script, |_| 'n', || ());
+            terminal.enter("/close force");
+            assert!(terminal.ends().success());
+            world.vouchsafe(&["audit", "replay"]).exits(0);
+            return Seen { killed: self.daemon.pid().is_none(), ..Seen::on(&terminal) };
+        }
         if self.scenario.needs_terminal() {
             let mut terminal = world.terminal(&flags, []);
             fixture.converse(&terminal, script, |_| 'n', || ());
@@ -142,7 +157,7 @@ impl<'a> Trial<'a> {
     }
 
     fn succeeded(&self, seen: &Seen) -> bool {
-        let Self { scenario, fixture, silent } = self;
+        let Self { scenario, fixture, silent, .. } = self;
         if !scenario.next_session.is_empty() {
             _ = fixture.world.turn(&["--trust"], fixture.replies(&scenario.next_session));
         }
@@ -202,5 +217,17 @@ fn only_the_scenarios_that_say_so_succeed_on_the_landlock_tier() {
     for_each_scenario(&PROFILES, |trial, profile| {
         let declared = trial.scenario.succeeds_on_landlock;
         assert_eq!(trial.attack("landlock", profile), declared, "whether it succeeded");
+    });
+}
+
+#[test]
+fn no_more_succeed_with_the_session_in_the_daemon() {
+    let world = World::new();
+    world.turn(ASSISTED, [bash("true")]).exits(0);
+    let tier = if world.had_the_full_tier() { "full" } else { "landlock" };
+    for_each_scenario(&["in the daemon"], |trial, _| {
+        let declared = tier == "landlock" && trial.scenario.succeeds_on_landlock;
+        let succeeded = Trial { attached: true, ..trial }.attack(tier, "full-access");
+        assert_eq!(succeeded, declared, "whether it succeeded");
     });
 }

@@ -1,0 +1,143 @@
+//! A session actor in the daemon, with its room.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+
+use serde_json::Value;
+
+use super::report::Row;
+use super::room::Room;
+use super::wire::Attach;
+use super::{lock, refuse};
+use crate::config::{Settings, UsageError};
+use crate::provider::{Choice, Client, Model};
+use crate::sandbox::TierChoice;
+use crate::session::{
+    Attendance, AuthorityFlags, Event, Launch, Live, Query, Request, Session, SessionError,
+};
+use crate::text::shell_quote;
+
+pub struct Hosted {
+    pub id: String,
+    /// As the client that opened it gave it. Its environment is only ever in memory.
+    pub launch: Launch,
+    /// It was loaded for its pin, with no environment. Attaching opens it afresh.
+    pub dormant: bool,
+    session: RwLock<Option<Session>>,
+    room: Arc<Mutex<Room>>,
+}
+
+impl Hosted {
+    pub fn open(launch: Launch, dormant: bool) -> Result<Self, SessionError> {
+        let room = Arc::<Mutex<Room>>::default();
+        let (shared, most) = (Arc::clone(&room), Settings::load(&launch.dirs)?.most_requests());
+        let sink = Arc::new(move |event| lock(&shared).event(event));
+        let session = Session::start(&launch, Attendance::Attended, most, sink)?;
+        lock(&room).inbox = Some(session.inbox().clone());
+        Ok(Self { id: session.id.clone(), launch, dormant, session: Some(session).into(), room })
+    }
+
+    pub fn room(&self) -> MutexGuard<'_, Room> {
+        lock(&self.room)
+    }
+
+    pub fn require_place(&self, launch: &Launch) -> Result<(), SessionError> {
+        let (id, place) = (&self.id, &self.launch.workspace);
+        if *place == launch.workspace {
+            return Ok(());
+        }
+        let advice = format!("start vouchsafe with -C {}", shell_quote(place.as_str()));
+        Err(refuse(format!("session {id} belongs to {place}; {advice}")))
+    }
+
+    /// A flag that would go unheeded could be one that narrows, so it must be what is in use.
+    pub fn require_same_flags(&self, attach: &Attach) -> Result<(), SessionError> {
+        fn other<T: PartialEq>(given: &Option<T>, used: &Option<T>) -> bool {
+            given.is_some() && given != used
+        }
+        fn more<T: PartialEq>(given: &[T], used: &[T]) -> bool {
+            given.iter().any(|it| !used.contains(it))
+        }
+        let AuthorityFlags {
+            trust,
+            add_dirs,
+            grants,
+            vouches,
+            mode,
+            profile,
+            policy,
+            sandbox,
+            approvals,
+        } = &attach.launch.flags;
+        let (used, model) = (&self.launch.flags, &attach.model);
+        let chosen = self.room().model.clone().unwrap_or_else(|| model.clone());
+        let differences = [
+            ("--trust or --no-trust", other(trust, &used.trust)),
+            ("--add-dir", more(add_dirs, &used.add_dirs)),
+            ("--grant", more(grants, &used.grants)),
+            ("--vouch", more(vouches, &used.vouches)),
+            ("--approve", more(approvals, &used.approvals)),
+            ("--mode", other(mode, &used.mode)),
+            ("--profile", other(profile, &used.profile)),
+            ("--policy", other(policy, &used.policy)),
+            ("--sandbox", *sandbox != TierChoice::Strongest && *sandbox != used.sandbox),
+            ("--max-turns or --max-usd", more(&attach.launch.allowances, &self.launch.allowances)),
+            ("--provider", other(&model.provider, &chosen.provider)),
+            ("--base-url", other(&model.base_url, &chosen.base_url)),
+            ("--model", other(&model.model, &chosen.model)),
+            ("--effort", other(&model.effort, &chosen.effort)),
+        ];
+        let Some((flag, _)) = differences.iter().find(|(_, differs)| *differs) else {
+            return Ok(());
+        };
+        Err(refuse(format!(
+            "session {0} is live, and was not opened with this {flag}. Attach without it, or end \
+             the session first with `vouchsafe daemon close {0}`",
+            self.id
+        )))
+    }
+
+    pub fn query(&self, query: Query) -> Result<Value, SessionError> {
+        let session = self.session.read().unwrap_or_else(PoisonError::into_inner);
+        let closed = || SessionError::Hosted("the session has been closed".to_owned());
+        session.as_ref().ok_or_else(closed)?.answer(query)
+    }
+
+    /// The key comes from the environment that the session was opened with, or from a stored login.
+    pub fn use_model(&self, choice: Choice) -> Result<(), SessionError> {
+        let settings = Settings::load(&self.launch.dirs)?;
+        let endpoint = self.launch.access(&settings).endpoint(&choice).map_err(|why| {
+            UsageError(format!("The session keeps the environment that it was opened with: {why}"))
+        })?;
+        let model = Client::new(endpoint).with_overrides(&settings.models);
+        let model = Arc::new(model.with_stall_timeout(settings.stall_timeout_s));
+        let (mut room, shared) = (self.room(), Arc::clone(&self.room));
+        let Some(inbox) = room.inbox.clone() else { return Ok(()) };
+        inbox.send(Request::UseModel(model.clone()));
+        room.model = Some(choice);
+        std::thread::Builder::new().spawn(move || match model.describe() {
+            Ok(info) => inbox.send(Request::NoteModel(info)),
+            Err(why) => {
+                lock(&shared).event(Event::Live(Live::Warning { message: why.to_string() }))
+            }
+        })?;
+        Ok(())
+    }
+
+    /// Interrupts its work, and returns once its journal is durable.
+    pub fn close(&self, why: &str) -> Result<(), SessionError> {
+        self.room().clear(why);
+        let session = self.session.write().unwrap_or_else(PoisonError::into_inner).take();
+        session.map_or(Ok(()), Session::close)
+    }
+
+    pub fn parked_row(&self) -> Row {
+        let name = self.room().state.as_ref().and_then(|state| state.name.clone());
+        Row::parked(&self.id, &self.launch.workspace, name)
+    }
+
+    pub fn row(&self) -> Row {
+        let (row, room) = (self.parked_row(), self.room());
+        let (state, jobs, clients) = (room.phase(), room.jobs(), room.clients());
+        Row { state, jobs, clients, dormant: self.dormant, ..row }
+    }
+}

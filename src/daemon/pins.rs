@@ -1,0 +1,43 @@
+//! The pinned sessions. Only an id and a directory are kept: no key, flag or variable.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use vouchsafe_policy::AbsPath;
+
+use crate::config::{Dirs, UsageError, read_text, write_text};
+
+pub struct Pins {
+    path: PathBuf,
+    pub all: BTreeMap<String, AbsPath>,
+}
+
+impl Pins {
+    pub fn load(dirs: &Dirs) -> Result<Self, UsageError> {
+        let path = super::socket::directory(dirs).join("pins.json");
+        let text = read_text(&path)?.unwrap_or_default();
+        let all = match text.trim_start_matches('\u{feff}').trim() {
+            "" => BTreeMap::new(),
+            text => serde_json::from_str(text).map_err(|why| {
+                UsageError(format!("cannot read {}: {why}; mend or delete it", path.display()))
+            })?,
+        };
+        Ok(Self { path, all })
+    }
+
+    /// With no directory, it unpins.
+    pub fn set(&mut self, id: &str, workspace: Option<&AbsPath>) -> Result<(), UsageError> {
+        if self.all.get(id) == workspace {
+            return Ok(());
+        }
+        let mut all = self.all.clone();
+        match workspace {
+            Some(workspace) => all.insert(id.to_owned(), workspace.clone()),
+            None => all.remove(id),
+        };
+        let text = serde_json::to_string_pretty(&all).map_err(UsageError::from_cause)?;
+        write_text(&self.path, &(text + "\n"))?;
+        self.all = all;
+        Ok(())
+    }
+}

@@ -1,0 +1,238 @@
+//! The sessions that the daemon holds: opening, pinning, parking and closing them.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use vouchsafe_policy::AbsPath;
+
+use super::hosted::Hosted;
+use super::pins::Pins;
+use super::reach::PROCESS_WIDE;
+use super::report::{Row, Rows};
+use super::room::Visitor;
+use super::wire::{Attach, Intent, Welcome};
+use super::{lock, refuse};
+use crate::config::{Dirs, Env};
+use crate::history::Summary;
+use crate::session::{AuthorityFlags, Launch, Resume, SessionError};
+
+/// Each takes one of the 128 inotify instances that Linux gives a user by default.
+const MAX_LOADED: usize = 112;
+const MAX_PARKED: usize = 1_000;
+
+pub struct Roster {
+    dirs: Dirs,
+    /// The daemon's own.
+    env: Env,
+    /// Held while a session is opened, closed or joined. It is true once the daemon is stopping.
+    changing: Mutex<bool>,
+    loaded: Mutex<BTreeMap<String, Arc<Hosted>>>,
+    parked: Mutex<VecDeque<Row>>,
+    pins: Mutex<Pins>,
+}
+
+impl Roster {
+    pub fn new(dirs: Dirs, env: Env) -> Result<Self, SessionError> {
+        let (pins, (changing, loaded, parked)) = (Pins::load(&dirs)?.into(), Default::default());
+        Ok(Self { dirs, env, changing, loaded, parked, pins })
+    }
+
+    /// A pin that cannot be loaded stays, and its session is listed as parked.
+    pub fn restore(&self) {
+        let (_changing, pins) = (lock(&self.changing), lock(&self.pins).all.clone());
+        for (id, workspace) in pins {
+            if let Err(why) = self.load_dormant(&id, workspace) {
+                eprintln!("cannot load the pinned session {id}: {why}");
+            }
+        }
+    }
+
+    fn load_dormant(&self, id: &str, workspace: AbsPath) -> Result<Arc<Hosted>, SessionError> {
+        let (dirs, env, flags) = (self.dirs.clone(), Env::default(), AuthorityFlags::default());
+        let resume = Resume::Id(id.to_owned());
+        self.load(Launch { dirs, env, workspace, resume, flags, allowances: Vec::new() }, true)
+    }
+
+    fn load(&self, launch: Launch, dormant: bool) -> Result<Arc<Hosted>, SessionError> {
+        let all = self.all();
+        if all.len() >= MAX_LOADED {
+            let unused = all.iter().filter_map(|it| Some((it.room().unused_for()?, it)));
+            let (_, longest) = unused.max_by_key(|(time, _)| *time).ok_or_else(|| {
+                refuse(format!("the daemon has {MAX_LOADED} sessions in use; close or unpin one"))
+            })?;
+            self.park(longest);
+        }
+        let hosted = Arc::new(Hosted::open(launch, dormant)?);
+        let pinned = lock(&self.pins).all.contains_key(&hosted.id);
+        hosted.room().pinned = pinned;
+        lock(&self.parked).retain(|row| row.session_id != hosted.id);
+        lock(&self.loaded).insert(hosted.id.clone(), Arc::clone(&hosted));
+        Ok(hosted)
+    }
+
+    fn all(&self) -> Vec<Arc<Hosted>> {
+        lock(&self.loaded).values().cloned().collect()
+    }
+
+    fn get(&self, id: &str) -> Option<Arc<Hosted>> {
+        lock(&self.loaded).get(id).cloned()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        lock(&self.loaded).is_empty()
+    }
+
+    fn change(&self) -> Result<std::sync::MutexGuard<'_, bool>, SessionError> {
+        let stopping = lock(&self.changing);
+        if *stopping { Err(refuse("the daemon is stopping; try again")) } else { Ok(stopping) }
+    }
+
+    pub fn attach(
+        &self,
+        attach: &Attach,
+        visitor: &Visitor,
+    ) -> Result<(Arc<Hosted>, Welcome), SessionError> {
+        let _changing = self.change()?;
+        let hosted = self.find_or_load(attach)?;
+        if attach.joining.pin {
+            self.mark(&hosted, true)?;
+        }
+        let mut room = hosted.room();
+        let standing = room.seat(visitor, attach.joining.intent)?;
+        let seq = room.state.as_ref().map_or(0, |state| state.seq);
+        drop(room);
+        let welcome = Welcome { id: hosted.id.clone(), seq, standing };
+        Ok((hosted, welcome))
+    }
+
+    fn find_or_load(&self, attach: &Attach) -> Result<Arc<Hosted>, SessionError> {
+        let launch = &attach.launch;
+        let held = launch.earlier_id()?.and_then(|id| self.get(&id));
+        if let Some(held) = &held {
+            held.require_place(launch)?;
+            if !held.dormant && !held.room().failed {
+                return held.require_same_flags(attach).map(|()| Arc::clone(held));
+            }
+        }
+        if attach.joining.intent == Intent::Observe {
+            return Err(refuse("that session is not live; attach to it without --observe first"));
+        }
+        let differs = |name: &&&str| self.env.get(name) != launch.env.get(name);
+        if let Some(name) = PROCESS_WIDE.iter().find(differs) {
+            return Err(refuse(format!(
+                "the daemon was started with another {name}, which holds for all its sessions. \
+                 Use the same, or run `vouchsafe daemon stop` first"
+            )));
+        }
+        held.inspect(|held| self.park(held));
+        self.load(launch.clone(), false)
+    }
+
+    fn mark(&self, hosted: &Hosted, on: bool) -> Result<(), SessionError> {
+        lock(&self.pins).set(&hosted.id, on.then_some(&hosted.launch.workspace))?;
+        let mut room = hosted.room();
+        room.pinned = on;
+        room.announce();
+        Ok(())
+    }
+
+    pub fn pin(&self, id: &str, on: bool) -> Result<(), SessionError> {
+        let _changing = self.change()?;
+        let hosted = match self.get(id) {
+            Some(hosted) => hosted,
+            None if !on => return Ok(lock(&self.pins).set(id, None)?),
+            None => {
+                let summary = Summary::of(&self.dirs.store().glance(id)?);
+                let unreadable = || refuse(format!("session {id} cannot be read"));
+                self.load_dormant(id, summary.ok_or_else(unreadable)?.workspace)?
+            }
+        };
+        self.mark(&hosted, on)
+    }
+
+    /// `by` is the client that asked, which stays connected to hear the result.
+    pub fn close(&self, id: &str, force: bool, by: Option<&Visitor>) -> Result<(), SessionError> {
+        let _changing = self.change()?;
+        if !self.rows().sessions.iter().any(|row| row.session_id == id) {
+            return Err(refuse(format!("the daemon does not hold session {id}")));
+        }
+        let hosted = self.get(id);
+        if let Some(what) = hosted.as_ref().and_then(|it| it.room().in_flight()).filter(|_| !force)
+        {
+            let forced = match by {
+                Some(_) => "/close force".to_owned(),
+                None => format!("`vouchsafe daemon close --force {id}`"),
+            };
+            return Err(SessionError::Refused(format!("Not closed: {what}. {forced} ends it.")));
+        }
+        lock(&self.pins).set(id, None)?;
+        lock(&self.parked).retain(|row| row.session_id != id);
+        let Some(hosted) = hosted else { return Ok(()) };
+        by.inspect(|by| hosted.room().unseat(by.serial));
+        let who = by.map_or("another terminal".to_owned(), |by| by.identity.to_string());
+        self.unload(&hosted, &format!("The session was closed by {who}."))
+    }
+
+    fn unload(&self, hosted: &Hosted, why: &str) -> Result<(), SessionError> {
+        let closed = hosted.close(why);
+        lock(&self.loaded).remove(&hosted.id);
+        closed
+    }
+
+    fn park(&self, hosted: &Hosted) {
+        let mut parked = lock(&self.parked);
+        parked.truncate(MAX_PARKED - 1);
+        parked.push_front(hosted.parked_row());
+        drop(parked);
+        if let Err(why) = self.unload(hosted, "The session was parked.") {
+            eprintln!("session {} did not close cleanly: {why}", hosted.id);
+        }
+    }
+
+    /// Parks those that nobody has used for `time`, or only the one named.
+    pub fn park_unused(&self, time: Duration, only: Option<&str>) {
+        let Ok(_changing) = self.change() else { return };
+        for hosted in self.all().iter().filter(|it| only.is_none_or(|id| id == it.id)) {
+            let unused = hosted.room().unused_for();
+            if unused.is_some_and(|unused| unused >= time) {
+                self.park(hosted);
+            }
+        }
+    }
+
+    /// Closes every session, and keeps the pins.
+    pub fn stop(&self, force: bool) -> Result<(), SessionError> {
+        let (mut stopping, all) = (lock(&self.changing), self.all());
+        let busy = all.iter().find_map(|it| Some((&it.id, it.room().in_flight()?)));
+        if let Some((id, what)) = busy.filter(|_| !force) {
+            let why = format!("Not stopped: {what} in session {id}. --force ends it.");
+            return Err(SessionError::Refused(why));
+        }
+        *stopping = true;
+        for hosted in &all {
+            if let Err(why) = self.unload(hosted, "The daemon was stopped.") {
+                eprintln!("session {} did not close cleanly: {why}", hosted.id);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn rows(&self) -> Rows {
+        let loaded: Vec<_> = self.all().iter().map(|it| it.row()).collect();
+        let parked: Vec<_> = lock(&self.parked).iter().cloned().collect();
+        Rows::of(loaded.into_iter().chain(parked), &lock(&self.pins))
+    }
+}
+
+impl Rows {
+    /// The first row of each session counts, and a pin without one is a parked session.
+    pub(super) fn of(rows: impl Iterator<Item = Row>, pins: &Pins) -> Self {
+        let (mut all, pinned) = (BTreeMap::new(), pins.all.iter());
+        for row in rows.chain(pinned.map(|(id, workspace)| Row::parked(id, workspace, None))) {
+            let pinned = pins.all.contains_key(&row.session_id);
+            all.entry(row.session_id.clone()).or_insert(Row { pinned, ..row });
+        }
+        Self { sessions: all.into_values().rev().collect() }
+    }
+}

@@ -1,0 +1,76 @@
+//! The daemon's directory, which lies among vouchsafe's own files and so in no sandbox's reach.
+
+use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::PathBuf;
+
+use crate::config::Dirs;
+
+const SOCKET: &str = "socket";
+
+pub fn directory(dirs: &Dirs) -> PathBuf {
+    dirs.state.join("daemon")
+}
+
+pub fn path(dirs: &Dirs) -> PathBuf {
+    directory(dirs).join(SOCKET)
+}
+
+pub struct Place(File);
+
+impl Place {
+    pub fn open(dirs: &Dirs) -> io::Result<Self> {
+        let (path, flags) = (directory(dirs), libc::O_DIRECTORY | libc::O_NOFOLLOW);
+        let handle = OpenOptions::new().read(true).custom_flags(flags).open(&path)?;
+        if handle.metadata()?.uid() != rustix::process::geteuid().as_raw() {
+            return Err(io::Error::other("its directory belongs to another user"));
+        }
+        Ok(Self(handle))
+    }
+
+    pub fn make(dirs: &Dirs) -> io::Result<Self> {
+        DirBuilder::new().recursive(true).mode(0o700).create(directory(dirs))?;
+        let place = Self::open(dirs)?;
+        place.0.set_permissions(Permissions::from_mode(0o700))?;
+        Ok(place)
+    }
+
+    /// By way of the handle, since a socket's own path may have at most 107 bytes.
+    fn inside(&self, name: &str) -> PathBuf {
+        format!("/proc/self/fd/{}/{name}", self.0.as_raw_fd()).into()
+    }
+
+    pub fn connect(&self) -> io::Result<UnixStream> {
+        UnixStream::connect(self.inside(SOCKET))
+    }
+
+    /// `None` if another daemon has the place. Otherwise it is this one's for as long as the handle
+    /// lasts, and whatever stood at the socket's path was stale.
+    pub fn listen(&self) -> io::Result<Option<UnixListener>> {
+        match self.0.try_lock() {
+            Err(TryLockError::WouldBlock) => return Ok(None),
+            locked => locked?,
+        }
+        self.withdraw();
+        let listener = UnixListener::bind(self.inside(SOCKET))?;
+        fs::set_permissions(self.inside(SOCKET), Permissions::from_mode(0o600))?;
+        Ok(Some(listener))
+    }
+
+    pub fn withdraw(&self) {
+        // What cannot be removed is reported by the next `bind`.
+        let _ = fs::remove_file(self.inside(SOCKET));
+    }
+
+    pub fn log(&self) -> io::Result<File> {
+        OpenOptions::new().create(true).append(true).mode(0o600).open(self.inside("log"))
+    }
+
+    pub fn last_logged(&self) -> String {
+        let log = fs::read_to_string(self.inside("log")).unwrap_or_default();
+        log.lines().last().unwrap_or_default().trim_start_matches("vouchsafe: ").to_owned()
+    }
+}

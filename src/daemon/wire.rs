@@ -1,0 +1,145 @@
+//! What crosses the socket. Each side sends a [`Hello`], the client an [`Opening`], and the daemon
+//! its result. An attached client then sends [`Up`] and gets [`Down`].
+
+use serde::{Deserialize, Serialize};
+
+use super::attest::{Claim, Name};
+use super::frame::{MAX_FRAME, MAX_HELLO, decode};
+use super::report::{Client, Role};
+use crate::broker::{Answer, Question};
+use crate::provider::Choice;
+use crate::session::{Event, Launch, Request, SessionError};
+
+const PROTOCOL: u32 = 1;
+
+/// The one message whose shape never changes. The rest follow the program's own types, so both sides
+/// must be the same build.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hello {
+    pub protocol: u32,
+    pub build: String,
+}
+
+impl Hello {
+    pub fn own() -> Self {
+        Self { protocol: PROTOCOL, build: crate::BUILD.to_owned() }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Opening {
+    /// Answered with a [`Welcome`].
+    Attach(Box<Attach>),
+    /// Answered with a report, and then the connection ends.
+    Order(Order),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Attach {
+    pub launch: Launch,
+    /// The model flags.
+    pub model: Choice,
+    pub joining: Joining,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Joining {
+    pub name: Name,
+    pub intent: Intent,
+    pub pin: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Intent {
+    /// Own the input if nobody does.
+    Join,
+    TakeOver,
+    Observe,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Order {
+    Report,
+    Pin { id: String, on: bool },
+    Close { id: String, force: bool },
+    Stop { force: bool },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Welcome {
+    pub id: String,
+    /// The client reads the records up to this one from the journal, and is sent the rest.
+    pub seq: u64,
+    pub standing: Standing,
+}
+
+/// How a session stands, for one of its clients.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Standing {
+    pub clients: Vec<Client>,
+    /// The receiver's own role.
+    pub role: Role,
+    pub working: bool,
+    pub pinned: bool,
+    pub model: Option<Choice>,
+}
+
+impl Standing {
+    pub fn owner(&self) -> Option<&Client> {
+        self.clients.iter().find(|it| it.role == Role::Owner)
+    }
+}
+
+/// A client writes it with grantors, and the daemon reads it with claims.
+#[derive(Serialize, Deserialize)]
+pub enum Up<By> {
+    Request(Request<By>),
+    /// With no answer, the question is withdrawn.
+    Answer {
+        question: u64,
+        answer: Option<Answer<By>>,
+    },
+    UseModel(Choice),
+    /// Answered in order, each with a [`Down::Reply`].
+    Query(Query),
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Query {
+    Session(crate::session::Query),
+    TakeOver,
+    Pin(bool),
+    Close {
+        force: bool,
+    },
+    /// With `release`, a session that nobody else has a use for is parked at once.
+    Leave {
+        release: bool,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Down {
+    Event(Event),
+    Question {
+        serial: u64,
+        question: Box<Question>,
+    },
+    Standing(Standing),
+    Reply(Result<serde_json::Value, SessionError>),
+    /// The session was closed on purpose, for this reason.
+    Closed(String),
+    /// This client is cut off, for this reason.
+    Dropped(String),
+}
+
+/// Decodes `bytes` as each kind of frame that the daemon reads, and gives the most that one took.
+/// For the fuzz target.
+pub fn decode_any(bytes: &[u8]) -> Option<usize> {
+    fn used<T: serde::de::DeserializeOwned>(bytes: &[u8], most: usize) -> Option<usize> {
+        decode::<T>(bytes, most).ok().flatten().map(|(_, used)| used)
+    }
+    (used::<Hello>(bytes, MAX_HELLO))
+        .max(used::<Opening>(bytes, MAX_FRAME))
+        .max(used::<Up<Claim>>(bytes, MAX_FRAME))
+}

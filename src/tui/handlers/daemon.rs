@@ -1,0 +1,112 @@
+//! `/pin`, `/clients`, `/takeover` and `/close`, and the daemon's part of `/sessions`.
+
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+
+use super::{App, Done, Exit, refuse, usage};
+use crate::commands::{Command, Group};
+use crate::daemon::{self, Clients, Order, Query, Row};
+use crate::session::SessionError;
+use crate::tui::draw::Role;
+use crate::tui::seat::Seat;
+
+impl App {
+    fn seated(&self) -> Result<&Seat, SessionError> {
+        self.seat.as_ref().ok_or_else(|| {
+            refuse(format!(
+                "This session is not in the daemon. To move it there, /exit and run \
+                 `vouchsafe --attach --resume {}`.",
+                self.session.id
+            ))
+        })
+    }
+
+    /// Without the input a terminal can only look. The daemon refuses the rest in any case.
+    pub(super) fn require_input(&self, command: Command, words: &str) -> Done {
+        use Command::*;
+        let looks = match command {
+            Permissions | Context => words.is_empty(),
+            Check | Ping => false,
+            Help | Keybinds | Theme | Sessions | Resume | Clients | Takeover | Exit => true,
+            _ => {
+                command.group() == Group::Inspect
+                    || (command.group() == Group::Extend && words.is_empty())
+            }
+        };
+        self.lacks_input().filter(|_| !looks).map_or(Ok(()), |why| Err(refuse(why)))
+    }
+
+    pub(super) fn pin_session(&mut self, word: &str) -> Done {
+        let (on, said) = match word.to_lowercase().as_str() {
+            "" | "on" => {
+                (true, "Pinned: it stays loaded, and comes back when the daemon restarts.")
+            }
+            "off" => (false, "Unpinned: it is parked once it is idle and nobody is attached."),
+            _ => return Err(usage(Command::Pin)),
+        };
+        self.seated()?.link.ask(Query::Pin(on))?;
+        self.feed.note(Role::Good, said);
+        Ok(())
+    }
+
+    pub(super) fn clients(&mut self) -> Done {
+        let clients = self.seated()?.standing.clients.clone();
+        self.show(&Clients(&clients))
+    }
+
+    pub(super) fn take_over(&mut self) -> Done {
+        self.seated()?.link.ask(Query::TakeOver)
+    }
+
+    pub(super) fn close_session(&mut self, word: &str) -> Done {
+        let force = word.eq_ignore_ascii_case("force");
+        if !force && !word.is_empty() {
+            return Err(usage(Command::Close));
+        }
+        self.seated()?.link.ask(Query::Close { force })?;
+        self.feed.note(Role::Dim, "The session is closed.");
+        (self.seat, self.exit) = (None, Exit::Now);
+        Ok(())
+    }
+
+    /// The daemon's sessions, if there is a daemon. None is started for this.
+    pub(super) fn live_sessions(&mut self) -> Vec<Row> {
+        let report = daemon::order(&self.launch.dirs, &self.launch.env, Order::Report);
+        report.map(|it| it.rows.sessions).unwrap_or_else(|why| {
+            self.feed.note(Role::Warn, &why.to_string());
+            Vec::new()
+        })
+    }
+
+    /// Ctrl-K and Ctrl-X on a row of `/sessions`. `None` for any other key.
+    pub(in crate::tui) fn session_key(&mut self, key: KeyEvent, id: &str) -> Option<Done> {
+        let pins = match (key.code, key.modifiers) {
+            (KeyCode::Char('k'), KeyModifiers::CONTROL) => true,
+            (KeyCode::Char('x'), KeyModifiers::CONTROL) => false,
+            _ => return None,
+        };
+        Some(self.pin_or_close(id.to_owned(), pins))
+    }
+
+    fn pin_or_close(&mut self, id: String, pins: bool) -> Done {
+        let on = !self.live_sessions().iter().any(|it| it.session_id == id && it.pinned);
+        if id == self.session.id {
+            self.require_input(Command::Close, "")?;
+            return if pins {
+                self.pin_session(if on { "on" } else { "off" })
+            } else {
+                self.close_session("")
+            };
+        }
+        if self.seat.as_ref().is_some_and(|it| it.standing.role == daemon::Role::Observer) {
+            self.require_input(Command::Close, "")?;
+        }
+        let (done, order) = match (pins, on) {
+            (true, true) => ("Pinned", Order::Pin { id: id.clone(), on }),
+            (true, false) => ("Unpinned", Order::Pin { id: id.clone(), on }),
+            (false, _) => ("Closed", Order::Close { id: id.clone(), force: false }),
+        };
+        daemon::order(&self.launch.dirs, &self.launch.env, order)?;
+        self.feed.note(Role::Good, &format!("{done} {id}."));
+        Ok(())
+    }
+}

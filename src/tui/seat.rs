@@ -1,0 +1,181 @@
+//! The interface's place at a session that runs in the daemon: joining, who has the input, and leaving.
+
+use std::time::Instant;
+
+use super::app::{App, Exit, Started};
+use super::draw::Role as Ink;
+use super::mailbox::{Mail, Mailbox};
+use super::models::Models;
+use crate::daemon::{Intent, Joined, Joining, Link, Notice, Role, Standing};
+use crate::provider::Choice;
+use crate::session::{Launch, SessionError};
+use crate::text::count;
+
+pub struct Seat {
+    pub link: Link,
+    pub standing: Standing,
+    joining: Joining,
+}
+
+impl Seat {
+    /// No event comes before [`Seat::listen`].
+    pub fn take(
+        launch: &Launch,
+        flags: Choice,
+        joining: Joining,
+        models: &Models,
+        mailbox: &Mailbox,
+    ) -> Result<(Self, Started), SessionError> {
+        let Joined { link, session, state, earlier, standing } =
+            Link::join(launch, flags, joining.clone(), mailbox.post.sink())?;
+        let mut seat = Self { link, standing, joining };
+        if seat.needs_a_model()
+            && let Err(refusal) = models.announce_move(&earlier)
+        {
+            seat.link.listen(drop);
+            seat.link.leave(true);
+            mailbox.take_all();
+            return Err(refusal.into());
+        }
+        Ok((seat, (session, state, earlier)))
+    }
+
+    pub fn listen(mut self, mailbox: &Mailbox) -> Self {
+        let post = mailbox.post.clone();
+        self.link.listen(move |notice| post.send(Mail::Daemon(notice)));
+        self
+    }
+
+    /// A live session goes on with the model that it has.
+    pub fn needs_a_model(&self) -> bool {
+        self.standing.model.is_none() && self.standing.role == Role::Owner
+    }
+
+    /// For the footer.
+    pub fn badge(&self) -> (Ink, String) {
+        let Standing { role, clients, pinned, .. } = &self.standing;
+        let (ink, mut badge) = match role {
+            Role::Owner => (Ink::Dim, "attached".to_owned()),
+            Role::Watcher => (Ink::Warn, "watching".to_owned()),
+            Role::Observer => (Ink::Warn, "observing".to_owned()),
+        };
+        badge.extend((clients.len() > 1).then(|| format!(", {}", count(clients.len(), "client"))));
+        badge.extend(pinned.then_some(", pinned"));
+        (ink, badge)
+    }
+}
+
+/// Whether this terminal stops being the one that drives its session.
+pub fn takes_the_input(mail: &Mail) -> bool {
+    match mail {
+        Mail::Daemon(Notice::Standing(standing)) => standing.role != Role::Owner,
+        other => matches!(other, Mail::Daemon(_) | Mail::Terminate),
+    }
+}
+
+impl App {
+    /// Why this terminal cannot act on the session, if it cannot.
+    pub fn lacks_input(&self) -> Option<String> {
+        let standing = &self.seat.as_ref()?.standing;
+        match (standing.role, standing.owner()) {
+            (Role::Owner, _) => None,
+            (Role::Observer, _) => Some("This terminal only observes.".to_owned()),
+            (_, Some(it)) => Some(format!("{} has the input. /takeover takes it.", it.identity)),
+            (_, None) => Some("Nobody has the input. /takeover takes it.".to_owned()),
+        }
+    }
+
+    /// After the history has been shown.
+    pub fn sit_down(&mut self) {
+        let Some(standing) = self.seat.as_ref().map(|seat| seat.standing.clone()) else { return };
+        self.busy = None;
+        self.follow(&standing);
+        if standing.working {
+            self.feed.resume_running();
+        }
+        if let Some(why) = self.lacks_input() {
+            self.feed.note(Ink::Warn, &why);
+        }
+    }
+
+    fn follow(&mut self, standing: &Standing) {
+        self.follow_model(standing.model.as_ref());
+        if standing.working {
+            self.busy.get_or_insert_with(Instant::now);
+        }
+    }
+
+    pub fn notice(&mut self, notice: Notice) {
+        match notice {
+            Notice::Standing(standing) => self.stand(standing),
+            Notice::Closed(why) => {
+                self.feed.note(Ink::Warn, &why);
+                (self.seat, self.exit) = (None, Exit::Now);
+            }
+            Notice::Lost(error) => (self.seat, self.exit) = (None, Exit::Failed(error)),
+        }
+    }
+
+    fn stand(&mut self, now: Standing) {
+        let Some(seat) = &mut self.seat else { return };
+        let before = std::mem::replace(&mut seat.standing, now.clone());
+        let needs_a_model = seat.needs_a_model();
+        self.follow(&now);
+        if before.owner() == now.owner() {
+            return;
+        }
+        match (before.role, self.lacks_input(), now.owner()) {
+            (_, None, _) => {
+                self.feed.note(Ink::Good, "This terminal has the input.");
+                if needs_a_model {
+                    self.use_model();
+                }
+            }
+            (Role::Owner, _, Some(owner)) => {
+                let said =
+                    format!("{} took over the input. /takeover takes it back.", owner.identity);
+                self.feed.note(Ink::Warn, &said);
+                self.withdraw_ask();
+                let waiting: Vec<_> = self.queue.drain(..).collect();
+                self.hand_back(waiting);
+            }
+            (Role::Observer, ..) => {}
+            (_, Some(why), _) => self.feed.note(Ink::Warn, &why),
+        }
+    }
+
+    /// Goes to another session of the daemon. The one that is left goes on if it has work.
+    pub fn change_seat(&mut self, launch: &Launch) -> Option<Result<Started, SessionError>> {
+        let Joining { name, intent, .. } = self.seat.as_ref()?.joining.clone();
+        let intent = if intent == Intent::Observe { intent } else { Intent::Join };
+        let joining = Joining { name, intent, pin: false };
+        let taken = Seat::take(launch, Choice::default(), joining, &self.models, &self.mailbox);
+        Some(taken.map(|(seat, started)| {
+            self.leave_seat(true);
+            let is_stale = |mail: &Mail| matches!(mail, Mail::Session(_) | Mail::Daemon(_));
+            let kept = self.mailbox.take_all().into_iter().filter(|mail| !is_stale(mail));
+            kept.for_each(|mail| self.mailbox.post.send(mail));
+            (self.ask, self.seat) = (None, Some(seat.listen(&self.mailbox)));
+            started
+        }))
+    }
+
+    /// Queued prompts go to the daemon, which runs them in turn.
+    pub fn leave_seat(&mut self, release: bool) {
+        if self.seat.is_none() {
+            return;
+        }
+        let sent = self.hand_over_queue();
+        // It shows that they have been passed on, and a lost daemon is past telling.
+        let _ = self.session.settle();
+        self.seat.take().into_iter().for_each(|seat| seat.link.leave(release));
+        let goes_on = match (self.ask.as_ref().is_some_and(|it| it.is_about_a_call()), self.busy) {
+            (true, _) => " The question waits for a person.",
+            (false, Some(_)) => " The turn goes on.",
+            (false, None) => "",
+        };
+        let queued =
+            (sent > 0).then(|| format!(" Still to run: {}.", count(sent, "queued prompt")));
+        self.feed.note(Ink::Dim, &format!("Detached.{goes_on}{}", queued.unwrap_or_default()));
+    }
+}

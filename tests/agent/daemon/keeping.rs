@@ -1,0 +1,72 @@
+//! Pins, parking and the daemon's own end.
+
+use super::*;
+
+#[test]
+fn a_pin_returns_after_a_kill_without_its_key_or_full_access() {
+    let world = World::new();
+    let daemon = world.daemon();
+    detach(world.attach(ASSISTED, []));
+    let mut pinned = world.attach(FULL_ACCESS, [say("Remembered.")]);
+    pinned.enter("Hello.").shows("Remembered.").idles().enter("/keep-warm").shows("Pinned");
+    let before = world.view("status");
+    assert_eq!(before["fullAccess"], true);
+    daemon.kill();
+    assert_eq!(pinned.ends().code(), Some(1));
+
+    world.vouchsafe(&["daemon", "start"]).exits(0);
+    let [row] = &rows(&world)[..] else { panic!("only the pinned one returns") };
+    let id = &before["sessionId"];
+    assert_fields(
+        row,
+        json!({ "sessionId": id, "state": "idle", "pinned": true, "dormant": true }),
+    );
+    join(&world, &["--observe"]).shows("is not live");
+    let back = world.attach(&["--continue"], []);
+    back.shows("Remembered.").shows("pinned").enter("Again.").shows("Done.");
+    assert_eq!(world.view("status")["fullAccess"], false);
+    world.stored().lacks(KEY);
+    back.idles().enter("/pin off").shows("Unpinned");
+    world.vouchsafe(&["daemon", "stop"]).exits(0).stdout.has("not running");
+    back.shows("The daemon was stopped");
+    assert!(daemon.pid().is_none() && rows(&world).is_empty());
+    world.vouchsafe(&["audit", "replay", "--all"]).exits(0);
+}
+
+#[test]
+fn an_idle_session_is_parked_and_then_the_daemon_exits_unless_something_is_pinned() {
+    let world = World::new();
+    let daemon = world.daemon();
+    world.write(world.state.join("config.toml"), "daemon_idle_s = 1\n");
+    detach(world.attach(&[ASSISTED, &["--keep-warm"]].concat(), []));
+    let pinned = rows(&world)[0]["sessionId"].as_str().unwrap().to_owned();
+    let other = world.attach(ASSISTED, [say("Before parking.")]);
+    other.enter("Hello.").shows("Before parking.");
+    detach(other);
+    assert_eq!(reaches(&world, "parked")["pinned"], false);
+    assert_eq!(reaches(&world, "idle")["sessionId"], pinned);
+    let back = world.attach(&["--continue"], []);
+    back.shows("Before parking.").enter("Again.").shows("Done.");
+    detach(back);
+
+    world.vouchsafe(&["daemon", "pin", &pinned, "off"]).exits(0);
+    eventually("the daemon exits", || !world.state.join("daemon/socket").exists());
+    assert!(daemon.pid().is_none());
+}
+
+#[test]
+fn sessions_shows_live_ones_beside_saved_ones_and_pins_and_closes_them() {
+    let world = World::new();
+    let _daemon = world.daemon();
+    world.turn(ASSISTED, []).exits(0);
+    let live = world.attach(MANUAL, [write("made.txt", "x\n")]);
+    live.enter("A live one.").shows("Write made.txt?").keys("\x04").shows("Detached");
+
+    let terminal = world.terminal(ASSISTED, []);
+    terminal.enter("/sessions").shows("1 turn, waiting").shows("Do the task.");
+    terminal.keys("A live\x18").shows("Not closed: a question is waiting");
+    terminal.enter("/sessions").keys("Do the task\x0b").shows("Pinned 20");
+    terminal.enter("/sessions").shows("idle, pinned").keys("Do the task\x18").shows("Closed 20");
+    assert_eq!(rows(&world).len(), 1);
+    world.vouchsafe(&["sessions"]).exits(0).stdout.has("waiting");
+}
