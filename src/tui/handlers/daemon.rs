@@ -26,6 +26,7 @@ impl App {
         let looks = match command {
             Permissions | Context => words.is_empty(),
             Check | Ping => false,
+            Agents | Watch | Workflows => true,
             Help | Keybinds | Theme | Sessions | Resume | Clients | Takeover | Exit => true,
             _ => {
                 command.group() == Group::Inspect
