@@ -43,8 +43,11 @@ impl Broker {
         let unlisted = Some(aftermath.unlisted()).filter(|it| *it > 0);
         let unlisted = unlisted.map(|it| format!("{it} more that are not listed"));
         let parts: Vec<_> = listed.chain(unlisted).chain(ignored).collect();
-        let whose =
-            if aftermath.unattributed { " (unattributed, as a job was running)" } else { "" };
+        let whose = match (aftermath.unattributed, aftermath.background) {
+            (true, true) => " (unattributed: all that changed while it ran)",
+            (true, false) => " (unattributed, as a job was running)",
+            (false, _) => "",
+        };
         (!parts.is_empty()).then(|| format!("Files{whose}: {}.", parts.join("; ")))
     }
 }

@@ -197,7 +197,9 @@ impl Broker {
         content: Labelled<String>,
         cancel: &Cancel,
     ) -> Result<(String, String), JournalError> {
-        let operation = self.next_operation();
+        // The hooks of several subagents can get here at once.
+        let hook = content.label.origin.starts_with("extension:");
+        let operation = if hook { self.next_guest_operation() } else { self.next_operation() };
         let size = count(content.value.len(), "byte");
         let call = self.call(operation.clone(), "attach", content.label.origin.clone(), cancel);
         call.finish(Ok(content.map(Ok))).map(|()| (operation, size))

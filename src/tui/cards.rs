@@ -230,12 +230,11 @@ impl Pen {
             (None, _) if tool == "undo" || tool == "plugin" => self.quoted(Role::Text, body),
             (None, _) if is_command || tool == "process" => self.tail(body),
             (None, _) if *status == Status::Done => Vec::new(),
-            (None, _) => wrap(
-                self.span(Role::Dim, &clip(body, 1_000)).into(),
-                self.width,
-                self.span(Role::Dim, "  │ "),
-                self.span(Role::Dim, "  │ "),
-            ),
+            (None, _) => {
+                let bar = || self.span(Role::Dim, "  │ ");
+                let rows = |line| wrap(self.span(Role::Dim, line).into(), self.width, bar(), bar());
+                clip(body, 1_000).lines().take(FOLDED_PROMPT).flat_map(rows).collect()
+            }
         });
         rows
     }

@@ -248,7 +248,7 @@ pub(super) fn describe(change: &Change, line: &Line) -> String {
         Change::Trust(rule) => format!("{} {}", rule.trust, rule.subject),
         Change::AddDirectory(path) => format!("added directory {path}"),
         Change::Expand(granted) => format!("granted {}", expansion(granted)),
-        Change::Approve(name) => format!("approved extension {name}"),
+        Change::Approve(name) => format!("{name} may run until it changes"),
         Change::Vouch(id) => {
             let command = line.json::<Vouch>(part::VOUCH).map(|vouch| vouch.command);
             format!("vouched {id} {}", command.as_deref().unwrap_or("(erased)"))

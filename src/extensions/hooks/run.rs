@@ -141,6 +141,9 @@ impl Hooking<'_> {
             return Err(Refusal::Denied(format!("Mend your hooks first. {problem}.")));
         }
         for hook in defined.hooks.items.iter().filter(|it| it.is_for(event, tool)) {
+            if self.cancel.is_cancelled() {
+                return Err(Refusal::Cancelled);
+            }
             let mut input = facts();
             input["event"] = event.name().into();
             let name = &hook.guest.name;
