@@ -218,3 +218,22 @@ fn a_file_reads_the_same_however_it_was_saved_and_a_broken_one_stops_the_turn() 
     }
     assert!(world.model.requests().is_empty());
 }
+
+#[test]
+fn a_subagents_calls_go_through_them() {
+    let hooks = [
+        hook("guard", "before-tool", BLOCK, "tools = ['bash']\ntrusted = true"),
+        hook("check", "before-tool", ASK, "tools = ['write_file']"),
+        hook("note", "after-tool", &telling("echo noted"), "tools = ['read_file']\ntrusted = true"),
+    ];
+    let world = with_hooks(World::new(), &hooks);
+    let script = [bash("touch a"), write("b", "x"), read("README.md"), say("REPORT")];
+    let task = crate::subagents::delegate(&world, "general", "TASK-A", script);
+    world.turn(FULL_ACCESS, [task]).results[0].has("REPORT").lacks("noted");
+    let told = crate::subagents::last_request(&world, "TASK-A").results();
+    told[0].has("not on a Friday");
+    told[1].has("hook/check asks about it");
+    told[2].has("A project.").has("noted");
+    assert!(!world.has("a") && !world.has("b"));
+    replays(&world);
+}
