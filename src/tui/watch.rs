@@ -149,7 +149,7 @@ impl App {
         rows.extend(self.state.threads.running().map(|it| {
             let mark = if watched.is_some_and(|watch| watch.id == it.id) { "●" } else { "○" };
             let doing = it.doing.as_ref().or(it.task.as_ref()).map_or("", String::as_str);
-            let tokens = it.usage.input_tokens + it.usage.output_tokens;
+            let tokens = it.usage.input_tokens.saturating_add(it.usage.output_tokens);
             pen.one_line(vec![
                 pen.span(Role::Accent, &format!("{mark} {}", it.id)),
                 pen.span(Role::Dim, &format!(" {} · {tokens} tokens · ", count(it.calls, "call"))),
