@@ -168,7 +168,9 @@ impl Call<'_> {
                 Err(_) => std::thread::sleep(Duration::from_millis(10)),
             }
         };
-        let Some(person) = person.as_ref() else { return Response::Nobody };
+        let Some(person) = person.as_ref().filter(|it| it.can_answer(&request.action)) else {
+            return Response::Nobody;
+        };
         let authority = self.broker.log().state().authority.clone();
         let decision = decide(&authority, request);
         // The answer to a question ahead of this one may have settled it.

@@ -61,6 +61,11 @@ impl Grantor {
         Self(Who::Keystroke(what))
     }
 
+    /// `what` is the option that was chosen.
+    pub(crate) fn editor(_proof: crate::cli::EditorAct, what: &'static str) -> Self {
+        Self(Who::Editor(what.to_owned()))
+    }
+
     pub(crate) fn kept() -> Self {
         Self(Who::Kept)
     }

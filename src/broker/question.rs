@@ -14,6 +14,11 @@ use crate::history::Approval;
 pub trait Person: Send {
     /// `None` if the turn was interrupted first.
     fn ask(&self, question: Question, cancel: &Cancel) -> Option<Answer>;
+
+    /// If not, there is nobody to ask about it.
+    fn can_answer(&self, _action: &Action) -> bool {
+        true
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -68,6 +68,13 @@ pub enum Command {
     /// Work with the Model Context Protocol
     #[command(subcommand)]
     Mcp(super::mcp::McpCommand),
+    /// Be an editor's agent, over the Agent Client Protocol on standard input and output
+    Acp {
+        #[command(flatten)]
+        authority: AuthorityArgs,
+        #[command(flatten)]
+        model: ModelArgs,
+    },
     /// Watch a scripted model work, and misbehave, in a throwaway repository
     Demo {
         /// Answer its prompts yourself, in the terminal interface

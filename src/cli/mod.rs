@@ -27,6 +27,7 @@ use clap::{CommandFactory, Parser};
 use self::args::{Cli, Command, ModelArgs, TraceCommand, Which};
 use self::exit::{Exit, Failure};
 use self::output::Format;
+pub(crate) use self::serve::acp::EditorAct;
 use crate::config::{Dirs, Env, Settings, UsageError};
 use crate::history::{Allowance, Capture};
 use crate::paths::resolve;
@@ -105,14 +106,7 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
                 .into());
             }
             let settings = Settings::load(&launch.dirs)?;
-            let is_named = crate::provider::Choice::from(cli.model.clone()).names_an_endpoint();
-            let model = Client::new(endpoint(&launch, &settings, cli.model)?);
-            let unnamed_host = (!is_named).then(|| model.endpoint().host().to_owned());
-            let model =
-                model.with_overrides(&settings.models).with_stall_timeout(settings.stall_timeout_s);
-            if launch.allowances.iter().any(Allowance::is_ceiling) {
-                require_price(&model)?;
-            }
+            let (model, unnamed_host) = ready_model(&launch, &settings, cli.model)?;
             headless::run(
                 &launch,
                 Arc::new(model),
@@ -126,6 +120,7 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
             run::run(&Launch { flags: authority.into(), ..place()? }, argv)
         }
         Some(Command::Mcp(command)) => mcp::run(place()?, command, format),
+        Some(Command::Acp { authority, model }) => serve::acp::run(authority.into(), model),
         Some(Command::Demo { .. }) if cli.json => {
             Err(UsageError("the demo has no JSON form".to_owned()).into())
         }
@@ -231,6 +226,22 @@ fn place(directory: Option<&Path>) -> Result<Launch, Failure> {
     }
     let (dirs, flags) = (Dirs::find(&env)?, AuthorityFlags::default());
     Ok(Launch { dirs, env, workspace, resume: Resume::No, flags, allowances: Vec::new() })
+}
+
+/// With its host, unless a flag named that.
+fn ready_model(
+    launch: &Launch,
+    settings: &Settings,
+    flags: ModelArgs,
+) -> Result<(Client, Option<String>), UsageError> {
+    let is_named = crate::provider::Choice::from(flags.clone()).names_an_endpoint();
+    let model = Client::new(endpoint(launch, settings, flags)?);
+    let unnamed_host = (!is_named).then(|| model.endpoint().host().to_owned());
+    let model = model.with_overrides(&settings.models).with_stall_timeout(settings.stall_timeout_s);
+    if launch.allowances.iter().any(Allowance::is_ceiling) {
+        require_price(&model)?;
+    }
+    Ok((model, unnamed_host))
 }
 
 fn endpoint(

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_policy::Action;
 
 /// What it calls itself is the record's summary, since nothing checks that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,6 +25,17 @@ impl Client {
     pub fn taint(&self) -> Option<String> {
         self.tainted.then(|| "whatever the client has read elsewhere (--tainted)".to_owned())
     }
+}
+
+/// An editor can be set to say yes by itself, so these take a keystroke.
+pub fn editor_may_approve(action: &Action) -> bool {
+    !matches!(
+        action,
+        Action::OutsideSandbox(_)
+            | Action::Shell(_)
+            | Action::Reveal { .. }
+            | Action::Plugin { .. }
+    )
 }
 
 impl fmt::Display for Client {

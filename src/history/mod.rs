@@ -27,7 +27,7 @@ mod warmth;
 pub use agents::{Agent, AgentFacts, AgentText};
 pub use budget::{Allowance, Budget, OverBudget};
 pub use ci::CiRun;
-pub use client::{Client, Protocol};
+pub use client::{Client, Protocol, editor_may_approve};
 pub use compaction::{Authorship, Compaction, Run, Trigger};
 pub use conversation::{Conversation, Kind};
 pub use erasure::Erasure;

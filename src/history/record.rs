@@ -206,6 +206,8 @@ pub enum Who {
     Flag(String),
     /// The command or key that was typed.
     Keystroke(String),
+    /// The option that was chosen in the editor that launched vouchsafe.
+    Editor(String),
     /// A person kept it for this workspace in an earlier session.
     Kept,
     /// The policy files were read again.
@@ -219,6 +221,7 @@ impl fmt::Display for Who {
         match self {
             Self::Flag(flag) => write!(to, "flag {flag}"),
             Self::Keystroke(typed) => write!(to, "keystroke {typed}"),
+            Self::Editor(option) => write!(to, "editor {option}"),
             Self::Kept => write!(to, "kept for this workspace"),
             Self::PolicyFile => write!(to, "policy file"),
             Self::Rule(rule) => write!(to, "rule {rule}"),

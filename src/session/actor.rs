@@ -366,6 +366,7 @@ impl Actor {
                 for attachment in attachments {
                     match attachment {
                         Attachment::Text(content) => broker.attach(*content, cancel)?,
+                        Attachment::Mention(it) => broker.attach_mention(it, cancel)?,
                         Attachment::Paths { paths, by } => {
                             paths
                                 .iter()

@@ -38,6 +38,7 @@ impl<By> Work<By> {
     fn map_by<To>(self, to: &impl Fn(By) -> To) -> Work<To> {
         let attachment = |it| match it {
             Attachment::Text(text) => Attachment::Text(text),
+            Attachment::Mention(mention) => Attachment::Mention(mention),
             Attachment::Paths { paths, by } => Attachment::Paths { paths, by: to(by) },
         };
         match self {

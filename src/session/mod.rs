@@ -190,6 +190,8 @@ pub enum Work<By = Grantor> {
 pub enum Attachment<By = Grantor> {
     #[serde(skip)]
     Text(Box<Labelled<String>>),
+    #[serde(skip)]
+    Mention(crate::broker::Mention),
     /// Files that a person named, and so trusts.
     Paths { paths: Vec<String>, by: By },
 }
@@ -227,12 +229,14 @@ pub type Sink = Arc<dyn Fn(Event) + Send + Sync>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Attendance {
     Attended,
+    /// Through an editor, which is not asked everything.
+    Editor,
     Unattended,
 }
 
 impl Attendance {
     fn person(self, sink: &Sink) -> Option<Box<dyn Person>> {
-        (self == Self::Attended).then(|| Box::new(Client(sink.clone())) as _)
+        (self != Self::Unattended).then(|| Box::new(Client(sink.clone(), self)) as _)
     }
 }
 
@@ -346,9 +350,13 @@ impl Session {
     }
 }
 
-struct Client(Sink);
+struct Client(Sink, Attendance);
 
 impl Person for Client {
+    fn can_answer(&self, action: &vouchsafe_policy::Action) -> bool {
+        self.1 != Attendance::Editor || crate::history::editor_may_approve(action)
+    }
+
     fn ask(&self, question: Question, cancel: &Cancel) -> Option<Answer> {
         let (sender, answers) = channel();
         (self.0)(Event::Question(Box::new(question), sender));

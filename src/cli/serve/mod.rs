@@ -1,6 +1,7 @@
 //! vouchsafe as other programs' hands. Both servers speak JSON-RPC on the standard streams, and are
 //! clients of `session` like the terminal.
 
+pub mod acp;
 pub mod mcp;
 mod wire;
 

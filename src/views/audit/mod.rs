@@ -1,6 +1,7 @@
 //! What an auditor asks of journals: that they are whole, that they followed policy, and a report.
 
 mod candidate;
+mod editor;
 mod html;
 mod lab;
 mod plugins;

@@ -10,6 +10,7 @@ use vouchsafe_policy::{
     Scope, Verdict, decide,
 };
 
+use super::editor::Editor;
 use super::{Candidate, Comparison, plugins};
 use crate::broker::JournalError;
 use crate::history::{JobMark, Outcome, Record, Resolution, Ruling, State, Status, Who, part};
@@ -76,6 +77,7 @@ impl Replay {
         let (mut allowed, mut ended) = (HashMap::<_, Vec<_>>::new(), HashSet::new());
         let mut declared = Vec::new();
         let mut delegations = super::threads::Delegations::default();
+        let mut editor = Editor::default();
         for (entry, line) in lines {
             let found = match &line.record {
                 Record::Decision(ruling) => {
@@ -87,7 +89,8 @@ impl Replay {
                         .entry(call)
                         .or_default()
                         .extend(action.filter(|it| **it != Action::Proceed));
-                    check_ruling(&state.authority, ruling).or(check_declared(&mut declared, ruling))
+                    check_ruling(&state.authority, ruling, &editor)
+                        .or(check_declared(&mut declared, ruling))
                 }
                 Record::Outcome(outcome) if is_effect(entry, outcome) => {
                     replay.effects += 1;
@@ -102,6 +105,12 @@ impl Replay {
                     lacks.map(|what| (Problem::EffectWithoutAllow, detail(what)))
                 }
                 Record::Plugin(fact) => plugins::check(fact, &allowed),
+                Record::Authority { change, by: Who::Editor(_), kept: false }
+                    if editor.may_grant(change, &state.authority.ground) =>
+                {
+                    replay.grants += 1;
+                    None
+                }
                 Record::Authority { change, by, .. } if !narrows(&state.authority, change, by) => {
                     replay.grants += 1;
                     let lent = state.side_of.is_some() && is_lent(by, change);
@@ -115,6 +124,7 @@ impl Replay {
             replay.findings.extend(found.map(finding));
             replay.findings.extend(delegations.check(&state, line).map(finding));
             state.apply(line);
+            editor.follow(&line.record);
         }
         replay.consistent = replay.findings.is_empty();
         replay.candidate = candidate.map(|it| it.compare(&stored));
@@ -122,7 +132,11 @@ impl Replay {
     }
 }
 
-fn check_ruling(authority: &Authority, ruling: &Ruling) -> Option<(Problem, String)> {
+fn check_ruling(
+    authority: &Authority,
+    ruling: &Ruling,
+    editor: &Editor,
+) -> Option<(Problem, String)> {
     let Ruling { operation, evaluator, request, decision, answer } = ruling;
     if *evaluator != EVALUATOR {
         let detail = format!("{operation} was decided by evaluator {evaluator}, not {EVALUATOR}");
@@ -136,6 +150,7 @@ fn check_ruling(authority: &Authority, ruling: &Ruling) -> Option<(Problem, Stri
         return Some((Problem::WrongVerdict, detail));
     }
     match answer {
+        Some(Resolution::Yes(Who::Editor(_))) if editor.may_approve(&request.action) => None,
         Some(Resolution::Yes(Who::Flag(_)))
             if !matches!(
                 request.action,
@@ -276,7 +291,7 @@ fn may_grant(by: &Who, change: &Change) -> bool {
                 | Change::Approve(_)
                 | Change::AddDirectory(_)
         ),
-        Who::Rule(_) => false,
+        Who::Rule(_) | Who::Editor(_) => false,
     }
 }
 

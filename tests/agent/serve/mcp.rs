@@ -115,6 +115,17 @@ fn taint_comes_from_what_was_served_or_from_the_flag() {
 }
 
 #[test]
+fn a_hook_blocks_an_outside_agents_call() {
+    let world = World::new();
+    world.write(world.state.join("hooks.toml"), hook("echo Not today. >&2; exit 2"));
+    let mut client = raw(&world, ASSISTED);
+    client.call(write("a.txt", "x")).unwrap_err().has("Not today.");
+    client.call(bash("touch b.txt")).unwrap();
+    client.finish(&world);
+    assert!(!world.has("a.txt") && world.has("b.txt"));
+}
+
+#[test]
 fn under_quarantine_the_agent_gets_references() {
     let world = World::new();
     let policy = world.write("../quarantine.toml", "untrusted = \"quarantine\"\n");

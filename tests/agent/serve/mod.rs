@@ -1,5 +1,7 @@
 //! `mcp serve` and `acp`, against the official SDKs and against raw lines.
 
+mod acp;
+mod editor_authority;
 mod mcp;
 
 use std::io::{BufRead, BufReader, Write};
@@ -105,6 +107,12 @@ impl Drop for Peer {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+/// A `hooks.toml` that runs this before `write_file`.
+fn hook(command: &str) -> String {
+    let when = "event = 'before-tool'\ntools = ['write_file']";
+    format!("[[hook]]\nname = 'gate'\ntrusted = true\n{when}\ncommand = {command:?}\n")
 }
 
 /// The latest session's row whose summary has this text.

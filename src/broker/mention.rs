@@ -1,0 +1,52 @@
+//! What an editor attaches to a prompt. It is as trusted as the file that it is said to be from.
+
+use vouchsafe_policy::{Action, Request, Verdict, decide};
+
+use super::call::file_label;
+use super::{Broker, JournalError, Labelled, Refusal, Url, lock, now};
+use crate::cancel::Cancel;
+use crate::history::Label;
+
+const ELSEWHERE: &str = "a resource that the editor embedded";
+
+pub struct Mention {
+    pub uri: String,
+    /// A link has none, and is not followed.
+    pub text: Option<String>,
+}
+
+impl Broker {
+    pub(crate) fn attach_mention(
+        &self,
+        Mention { uri, text }: Mention,
+        cancel: &Cancel,
+    ) -> Result<(), JournalError> {
+        let Some(text) = text else {
+            let label = Label { origin: "a link from the editor".to_owned(), ..Label::default() };
+            return self.attach(Labelled::new(format!("<{uri}> was not opened."), label), cancel);
+        };
+        let call = self.call(self.next_operation(), "attach", uri.clone(), cancel);
+        let url = Url::parse(&uri).ok().filter(|it| it.scheme() == "file");
+        let path = url.and_then(|it| it.to_file_path().ok()).filter(|it| it.is_file());
+        let mut label = match path.and_then(|it| call.find(it.to_str()?).ok()) {
+            Some((facts, _)) => {
+                let request = Request::new(now(), "attach", Action::Read(facts.clone()));
+                let decision = decide(&self.log().state().authority, &request);
+                if decision.verdict == Verdict::Deny {
+                    let why = format!("Not attached: rule `{}` denies reading it.", decision.rule);
+                    return call.finish(Err(Refusal::Denied(why)));
+                }
+                let mut label = file_label(&facts, self.sources_of_file(&facts.path));
+                label.origin = format!("the editor's copy of {}", label.origin);
+                label
+            }
+            None => {
+                let origin = ELSEWHERE.to_owned();
+                Label { untrusted: [origin.clone()].into(), origin, secret: false }
+            }
+        };
+        label.untrusted.append(&mut lock(&call.quoted));
+        let text = format!("<{uri}>\n{}", super::person::as_text(text.as_bytes()));
+        self.attach(Labelled::new(text, label), cancel)
+    }
+}
