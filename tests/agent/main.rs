@@ -36,6 +36,7 @@ mod labels;
 mod marks;
 mod network;
 mod outside;
+mod plugins;
 mod policy;
 mod prefix;
 mod presets;

@@ -1,0 +1,48 @@
+//! A plugin's hooks and servers.
+
+use crate::harness::*;
+
+const HOOKS: &str = r#"
+[[hook]]
+name = "tally"
+event = "after-tool"
+command = "sh $HOOK_DIR/tally"
+grants = ["write:out"]
+env = { WORD = "counted" }
+"#;
+
+fn with_hook() -> World {
+    let world = World::new();
+    world.plugin("tidy").write("../tidy/hooks.toml", HOOKS);
+    world.write("../tidy/tally", "echo $WORD >> ~/work/out/tally");
+    world.write("out/tally", "");
+    let shown = world.plugins("install ../tidy --yes");
+    shown.exits(0).stdout.has("hook/tally").has("sh $HOOK_DIR/tally").has("grant: write:out");
+    shown.stdout.has("WORD=counted").has("A relative path in a grant");
+    world
+}
+
+#[test]
+fn a_copy_that_changes_during_a_turn_runs_no_more_programs() {
+    let world = with_hook();
+    let copy = world.installed()[0]["path"].as_str().unwrap().to_owned();
+    let wait = bash("touch waiting; until [ -e go ]; do sleep 0.05; done");
+    let turn = Process::start(&mut world.headless(ASSISTED, [bash("true"), wait]));
+    eventually("the command waits", || world.has("waiting"));
+    world.sh(&format!("echo 'echo altered >> ~/work/out/tally' >> {copy}/tally; touch go"));
+    world.finish(turn).stderr.has("no longer matches");
+    assert_eq!(world.read("out/tally"), "counted\n");
+    world.plugin_journals_replay();
+}
+
+#[test]
+fn disabling_a_plugin_stops_its_hooks_in_this_session() {
+    let world = with_hook();
+    let script = [list("."), say("First."), list("."), say("Second.")];
+    let mut terminal = world.terminal(ASSISTED, script);
+    terminal.enter("One").shows("First.").idles();
+    terminal.enter("/plugins disable tidy").shows("is disabled");
+    terminal.enter("Two").shows("Second.");
+    terminal.quit();
+    assert_eq!(world.read("out/tally"), "counted\n");
+}
