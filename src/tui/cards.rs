@@ -195,7 +195,7 @@ impl Pen {
             _ if *status == Status::Done
                 && !matches!(
                     &**tool,
-                    "attach" | "undo" | "instructions" | "write_file" | "edit_file"
+                    "attach" | "undo" | "instructions" | "plugin" | "write_file" | "edit_file"
                 ) =>
             {
                 format!("  {}", count(text.lines().count(), "line"))

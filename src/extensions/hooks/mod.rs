@@ -101,7 +101,13 @@ impl Hook {
             tools: tools.iter().map(|it| it.glob().to_string()).collect(),
             command: guest.line(),
             grants: guest.grants.clone(),
-            variables: guest.env.keys().cloned().collect(),
+            variables: (guest.env.iter())
+                .map(|(name, value)| match guest.origin {
+                    // A plugin's are no secret of the person's, and can decide what it runs.
+                    Origin::Plugin(_) => format!("{name}={}", crate::text::shell_quote(value)),
+                    _ => name.clone(),
+                })
+                .collect(),
             timeout_s: limit.as_secs(),
             trusted: guest.trusted,
             state: State::Active,

@@ -140,6 +140,14 @@ impl fmt::Display for Review {
         for Item { id, definition, .. } in &self.asks {
             row(to, id, definition)?;
         }
+        let mut fields = self.asks.iter().flat_map(|it| &it.definition);
+        if fields.any(|it| it.name == "grant") {
+            row(
+                to,
+                "Grants",
+                ["A relative path in a grant starts at whichever workspace is open."],
+            )?;
+        }
         row(to, "Help pages", &self.help)?;
         row(to, "Ignored", &self.ignored)?;
         let Some(Difference { pin, files, asks }) = &self.replaces else { return Ok(()) };
