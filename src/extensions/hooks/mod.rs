@@ -40,7 +40,7 @@ pub struct Summary {
     pub tools: Vec<String>,
     pub command: String,
     pub grants: Vec<String>,
-    /// The names of its literal variables.
+    /// The names of its literal variables, and a plugin's with their values.
     pub variables: Vec<String>,
     pub timeout_s: u64,
     pub trusted: bool,

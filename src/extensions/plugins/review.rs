@@ -18,7 +18,7 @@ use crate::views::row;
 
 const MAX_LISTED: usize = 40;
 /// Stands for the copy's own folder, whose path is not settled until it is installed.
-const HERE: &str = "PLUGIN";
+const HERE: &str = "(its folder)";
 
 /// What other agents would act on, and why nothing here does.
 const IGNORED: [(&str, &str); 7] = [

@@ -6,7 +6,7 @@ const HOOKS: &str = r#"
 [[hook]]
 name = "tally"
 event = "after-tool"
-command = "sh $HOOK_DIR/tally"
+command = "sh $PLUGIN_ROOT/tally"
 grants = ["write:out"]
 env = { WORD = "counted" }
 "#;
@@ -17,7 +17,7 @@ fn with_hook() -> World {
     world.write("../tidy/tally", "echo $WORD >> ~/work/out/tally");
     world.write("out/tally", "");
     let shown = world.plugins("install ../tidy --yes");
-    shown.exits(0).stdout.has("hook/tally").has("sh $HOOK_DIR/tally").has("grant: write:out");
+    shown.exits(0).stdout.has("hook/tally").has("sh $PLUGIN_ROOT/tally").has("grant: write:out");
     shown.stdout.has("WORD=counted").has("A relative path in a grant");
     world
 }
