@@ -93,7 +93,7 @@ impl ExtensionAudit {
                     Some(it.operation.clone())
                 }
                 Record::Authority { change, .. } if concerns_extensions(change) => Some(own()),
-                Record::Plugin(_) => Some(own()),
+                Record::Plugin(_) | Record::Agents { .. } | Record::Unplugged { .. } => Some(own()),
                 _ => None,
             });
         }
