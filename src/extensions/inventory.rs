@@ -45,6 +45,21 @@ impl Item {
         self
     }
 
+    /// A person's own file, or their project's, may hold a token of no known shape.
+    pub fn hide_values(&mut self) {
+        for Field { name, value } in &mut self.definition {
+            let mark = match &self.origin {
+                Origin::Plugin(_) => continue,
+                _ if name == "with" => '=',
+                _ if value.starts_with("http") && name.ends_with("connects to") => '?',
+                _ => continue,
+            };
+            if let Some(at) = value.find(mark) {
+                value.replace_range(at + 1.., "…");
+            }
+        }
+    }
+
     fn in_state(self, state: &str) -> Self {
         Self { state: Some(state.to_owned()), ..self }
     }

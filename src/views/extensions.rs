@@ -69,6 +69,7 @@ impl ExtensionConfig {
             let wanted = clip(&wanted, 80);
             return Err(UsageError(format!("There is no {wanted}. `extensions` lists the ids.")));
         }
+        extensions.iter_mut().for_each(Item::hide_values);
         for field in extensions.iter_mut().flat_map(|it| &mut it.definition) {
             field.value = masker.mask_text(std::mem::take(&mut field.value), Audience::Record);
         }

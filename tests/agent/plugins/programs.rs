@@ -46,3 +46,15 @@ fn disabling_a_plugin_stops_its_hooks_in_this_session() {
     terminal.quit();
     assert_eq!(world.read("out/tally"), "counted\n");
 }
+
+#[test]
+fn config_shows_a_definition_and_its_grants_but_no_secret() {
+    let world = World::new();
+    let hooks = HOOKS.replace("sh $PLUGIN_ROOT/tally", &format!("echo {KEY}"));
+    world.write(world.state.join("hooks.toml"), hooks);
+    for format in ["--plain", "--json"] {
+        let shown = world.vouchsafe(&["extensions", "config", "Hook/Tally", format]);
+        shown.exits(0).stdout.has("write:out").has("WORD").lacks("counted").lacks(KEY);
+    }
+    world.vouchsafe(&["extensions", "config", "nothing"]).exits(2);
+}
