@@ -21,6 +21,7 @@ mod config;
 mod egress;
 mod extensions;
 mod history;
+mod link;
 mod outbox;
 mod paths;
 mod redact;

@@ -27,8 +27,8 @@ const REST: Duration = Duration::from_secs(5);
 /// Questions that a program may put to its terminal as it starts, and the answers.
 const QUERIES: [(&str, &str); 2] = [("\x1b[6n", "\x1b[1;1R"), ("\x1b[c", "\x1b[?62c")];
 
-pub fn run() -> Result<()> {
-    let fixture = Fixture::new(20)?;
+/// The address of a model that ends every turn at once.
+pub fn answering_model() -> Result<String> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     let url = format!("http://{}/v1", listener.local_addr()?);
     let mut model = Model::new(listener);
@@ -41,6 +41,11 @@ pub fn run() -> Result<()> {
             let _ = model.finish();
         }
     });
+    Ok(url)
+}
+
+pub fn run() -> Result<()> {
+    let (fixture, url) = (Fixture::new(20)?, answering_model()?);
     let ours = || {
         let mut command = fixture.vouchsafe();
         command.args(["--trust", "--profile", "manual", "--model", "scripted", "--base-url", &url]);

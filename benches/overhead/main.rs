@@ -14,6 +14,7 @@ mod fixture;
 mod interface;
 mod model;
 mod samples;
+mod servers;
 mod sessions;
 mod start;
 mod turn;
@@ -22,8 +23,9 @@ use anyhow::{Result, ensure};
 
 type Benchmark = fn() -> Result<()>;
 
-const ALL: [(&str, Benchmark); 10] = [
+const ALL: [(&str, Benchmark); 11] = [
     ("start", start::run),
+    ("servers", servers::run),
     ("turn", turn::run),
     ("resume", sessions::resume),
     ("sessions", sessions::list),

@@ -111,6 +111,10 @@ pub enum Change {
     Revoke(String),
     /// Treats this tool as `assisted` does.
     Assist(String),
+    /// Allows every call to this extension, while nothing but its own results taints.
+    AllowExtension(String),
+    /// Makes the tool or extension of this name ask again.
+    Confirm(String),
     /// Untrusted content from this source entered the conversation.
     Taint(String),
     Endorse(String),
@@ -155,6 +159,7 @@ pub struct Authority {
     /// Shared, because there can be many and an authority is often cloned.
     pub marks: Arc<BTreeMap<AbsPath, Cause>>,
     pub assisted_tools: BTreeSet<String>,
+    pub allowed_extensions: BTreeSet<String>,
     pub taint: BTreeSet<String>,
     pub secret_seen: bool,
     /// Rises with every change.
@@ -178,6 +183,7 @@ impl Authority {
             lapses: BTreeMap::new(),
             marks: Arc::default(),
             assisted_tools: BTreeSet::new(),
+            allowed_extensions: BTreeSet::new(),
             taint: BTreeSet::new(),
             secret_seen: false,
             revision: 0,
@@ -193,6 +199,11 @@ impl Authority {
             Change::SecretSeen => self.secret_seen = true,
             Change::Endorse(source) => drop(self.taint.remove(&source)),
             Change::Assist(tool) => drop(self.assisted_tools.insert(tool)),
+            Change::AllowExtension(name) => drop(self.allowed_extensions.insert(name)),
+            Change::Confirm(name) => {
+                self.assisted_tools.remove(&name);
+                self.allowed_extensions.remove(&name);
+            }
             Change::Policy(mut policy) => {
                 policy.layers.extend(self.policy.take_session_layer());
                 self.policy = policy;

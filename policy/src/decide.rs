@@ -177,6 +177,7 @@ impl Case<'_> {
             Action::Shell(_) => "own-shell",
             Action::Reveal { .. } => "reveal",
             Action::Plugin { .. } => return Some(built_in(Verdict::Ask, "plugin")),
+            Action::Catalog { .. } => "unpinned-tools",
             Action::Write(FileFacts { protected: Some(_), .. }) => "protected-path",
             Action::Read(file) | Action::Write(file) if self.keeps_secret(file) => "secret-file",
             Action::Net(net) if self.tainted() && (authority.secret_seen || net.secret_in_view) => {
@@ -191,6 +192,14 @@ impl Case<'_> {
 
     fn tainted(&self) -> bool {
         self.authority.tainted() || self.request.carries_untrusted
+    }
+
+    /// An extension's own words may steer what goes back to it, unless a secret could go too.
+    fn tainted_by_no_other(&self, extension: &str) -> bool {
+        let Self { authority, request } = self;
+        let own = crate::Subject::Extension(extension.to_owned()).to_string();
+        let harmless = |source: &String| *source == own && !authority.secret_seen;
+        !request.carries_untrusted && authority.taint.iter().all(harmless)
     }
 
     fn restricting(&self, verdict: Verdict) -> Option<Decision> {
@@ -236,6 +245,7 @@ impl Case<'_> {
             (Action::Net(net), Object::Host(named)) => named.covers(&net.host),
             (Action::Plugin { name, .. }, Object::Name(named)) => name == named,
             (Action::Guest(guest), Object::Name(named)) => guest.name == *named,
+            (Action::Catalog { name }, Object::Name(named)) => name == named,
             (Action::Extension { name } | Action::Skill { name }, Object::Name(allowed)) => {
                 name == allowed
             }
@@ -323,6 +333,7 @@ impl Case<'_> {
             }
             Action::Reveal { .. } => return built_in(Verdict::Ask, "reveal"),
             Action::Plugin { .. } => return built_in(Verdict::Ask, "plugin"),
+            Action::Catalog { .. } => return built_in(Verdict::Ask, "unpinned-tools"),
         };
         let profile = authority.profile();
         let by_profile = |verdict| Decision {
@@ -336,11 +347,19 @@ impl Case<'_> {
         let assisted = least == Profile::Assisted
             && request.action.capability() != Capability::Command
             && authority.assisted_tools.contains(&request.tool);
+        let confirmed = match &request.action {
+            Action::Extension { name } if liftable => authority.allowed_extensions.get(name),
+            _ => None,
+        };
+        if let Some(name) = confirmed.filter(|name| self.tainted_by_no_other(name)) {
+            return by_grant("allowed-extension".to_owned(), name);
+        }
         let whole = self.allow_rules().find(|(_, rule)| !rule.names_its_object());
         let allowed = match whole {
             _ if profile >= least => by_profile(Verdict::Allow),
             Some((layer, rule)) if liftable => by_rule(Verdict::Allow, layer, rule),
             _ if liftable && assisted => by_grant("assisted-tool".to_owned(), &request.tool),
+            _ if let Some(name) = confirmed => by_grant("allowed-extension".to_owned(), name),
             _ => return by_profile(Verdict::Ask),
         };
         if !self.tainted() || survives_taint {

@@ -273,7 +273,7 @@ fn rule(
 }
 
 fn subject(text: &str, ground: &Ground) -> Result<Subject, Invalid> {
-    if text.starts_with("net:") {
+    if text.starts_with("net:") || text.starts_with("extension:") {
         return text.parse();
     }
     if text.contains('*') {

@@ -58,6 +58,10 @@ pub enum Action {
     Extension {
         name: String,
     },
+    /// Showing the model how an MCP server describes its tools, when no person has seen that yet.
+    Catalog {
+        name: String,
+    },
     /// Starting an extension's program.
     Guest(Box<GuestFacts>),
     /// Going on with a call or a turn that a hook objects to. It allows no effect.
@@ -92,7 +96,7 @@ impl Action {
             Self::Shell(_) => Capability::Shell,
             Self::Net(_) => Capability::Net,
             Self::Extension { .. } | Self::Skill { .. } => Capability::Extension,
-            Self::Guest(_) | Self::Proceed => Capability::Extension,
+            Self::Guest(_) | Self::Catalog { .. } | Self::Proceed => Capability::Extension,
             Self::Delegate { .. } => Capability::Extension,
             Self::Reveal { .. } => Capability::Reveal,
             Self::Plugin { .. } => Capability::Extension,

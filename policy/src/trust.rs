@@ -55,6 +55,9 @@ impl Cause {
 pub enum Subject {
     Path(AbsPath),
     Host(Host),
+    /// An MCP server's name. One that a project or plugin defines has `@` and a digest after it, so
+    /// that it cannot inherit the trust in another by taking its name.
+    Extension(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -72,6 +75,11 @@ impl TrustRule {
             }
             (Subject::Host(rule), Subject::Host(host)) if rule.covers(host) => {
                 Some(rule.specificity())
+            }
+            (Subject::Extension(rule), Subject::Extension(name)) => {
+                let by_name =
+                    self.trust == Trust::Untrusted && name.split('@').next() == Some(rule);
+                (rule == name || by_name).then_some(0)
             }
             _ => None,
         }
@@ -95,9 +103,14 @@ impl FromStr for Subject {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        match text.strip_prefix("net:") {
-            Some(host) => host.parse().map(Self::Host),
-            None => text.parse().map(Self::Path),
+        let plain = |it: char| it.is_ascii_alphanumeric() || "-_.@".contains(it);
+        match text.split_once(':') {
+            Some(("net", host)) => host.parse().map(Self::Host),
+            Some(("extension", name)) if !name.is_empty() && name.chars().all(plain) => {
+                Ok(Self::Extension(name.to_ascii_lowercase()))
+            }
+            Some(("extension", _)) => Err(Invalid(format!("`{text}` names no MCP server"))),
+            _ => text.parse().map(Self::Path),
         }
     }
 }
@@ -107,6 +120,7 @@ impl fmt::Display for Subject {
         match self {
             Self::Path(path) => write!(to, "{path}"),
             Self::Host(host) => write!(to, "net:{host}"),
+            Self::Extension(name) => write!(to, "extension:{name}"),
         }
     }
 }

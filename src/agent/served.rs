@@ -12,6 +12,7 @@ pub struct Elsewhere;
 
 const NO_MODEL: &str = "It needs a model, and `vouchsafe mcp serve` has none.";
 const NO_PERSON: &str = "It needs a person, and `vouchsafe mcp serve` has nobody to ask.";
+const NO_RELAY: &str = "`vouchsafe mcp serve` does not pass on other servers' tools.";
 
 impl Model for Elsewhere {
     fn describe(&self) -> Result<ModelInfo, ProviderError> {
@@ -34,6 +35,8 @@ impl Turn<'_> {
             let thinks = entry.recorded == "process" || entry.category == Category::Delegation;
             let asks = entry.recorded == "reveal";
             let entry = entry.unless(thinks, ToolState::Disabled, NO_MODEL);
+            let relays = entry.category == Category::Mcp;
+            let entry = entry.unless(relays, ToolState::Disabled, NO_RELAY);
             entry.unless(asks, ToolState::Disabled, NO_PERSON)
         };
         Toolbox { entries: self.toolbox().entries.into_iter().map(served).collect() }

@@ -36,6 +36,7 @@ pub fn reason(authority: &Authority, request: &Request, decision: &Decision) -> 
         "untrusted-input" => "it acts on quarantined content, which is untrusted",
         "reveal" => "the text is untrusted, and could hold instructions for the model",
         "plugin" => "only a person installs a plugin",
+        "unpinned-tools" => "a server's words reach the model only once a person has seen them",
         "outside-reach" => "the path is outside the workspace",
         "protected-path" => match &request.action {
             Action::Write(file) if file.protected == Some(Protected::Instructions) => {
@@ -87,6 +88,9 @@ pub fn remedy(authority: &Authority, request: &Request, decision: &Decision) -> 
         (Verdict::Ask, _) if let Action::Plugin { digest: Some(digest), .. } = &request.action => {
             return format!("To install exactly this, add --digest {digest}");
         }
+        (Verdict::Ask, _) if let Action::Catalog { name } = &request.action => {
+            return format!("`vouchsafe mcp pin {name}` lifts it.");
+        }
         (_, Source::Policy { origin, .. }) => {
             return format!("Only a change to {origin} lifts it.");
         }
@@ -113,6 +117,7 @@ pub fn remedy(authority: &Authority, request: &Request, decision: &Decision) -> 
         Offer::Vouch => Some("--vouch with this exact command".to_owned()),
         Offer::Expand(scope) => Some(format!("--grant {}", shell_quote(&scope.to_string()))),
         Offer::Approve => Some("--approve with its digest".to_owned()),
+        Offer::AllowExtension(name) => Some(format!("--allow-extension {name}")),
         Offer::EndorseText => None,
         Offer::Once | Offer::AssistTool | Offer::TrustHost(_) | Offer::Endorse(_) => None,
     });

@@ -226,6 +226,7 @@ fn grants(offer: Offer, tool: &str, shown: Detail) -> Vec<Grant> {
         (Offer::Approve, Detail::Extension { approval: Some(it), .. }) => vec![Grant::Approve(*it)],
         (Offer::Once | Offer::Approve | Offer::Vouch | Offer::EndorseText, _) => Vec::new(),
         (Offer::AssistTool, _) => vec![Grant::AssistTool(tool.to_owned())],
+        (Offer::AllowExtension(name), _) => vec![Grant::AllowExtension(name)],
         (Offer::Expand(scope), _) => vec![Grant::Expand { scope, expires_at: None }],
         (Offer::TrustHost(host), _) => vec![
             Grant::Expand { scope: Scope::Net(host.clone()), expires_at: None },

@@ -111,6 +111,9 @@ pub enum Grant {
     /// A project's hook or server, as it stood.
     Approve(Approval),
     AssistTool(String),
+    AllowExtension(String),
+    /// Takes back the two above, for the tool or extension of this name.
+    Confirm(String),
     Endorse(String),
     SensitiveTransfer(bool),
     /// The session's own rule for a whole capability, or its removal.
@@ -260,6 +263,8 @@ impl Broker {
                 Change::Approve(name)
             }
             Grant::AssistTool(tool) => Change::Assist(tool),
+            Grant::AllowExtension(name) => Change::AllowExtension(name),
+            Grant::Confirm(name) => Change::Confirm(name),
             Grant::Endorse(source) => Change::Endorse(source),
             Grant::SensitiveTransfer(true) if authority.profile() != Profile::FullAccess => {
                 return refuse(

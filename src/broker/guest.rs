@@ -41,6 +41,8 @@ pub struct Guest {
     pub argv: Vec<String>,
     /// Literal values.
     pub env: BTreeMap<String, String>,
+    /// Values for `env` that are made from granted variables. Nobody is shown or approves these.
+    pub filled: BTreeMap<String, String>,
     /// As written: `read:PATH`, `write:PATH`, `net:HOST[:PORT]` or `env:NAME`.
     pub grants: Vec<String>,
     /// A directory of vouchsafe's own that it sees: its plugin's, or one for it to fill.
@@ -54,12 +56,13 @@ pub struct Guest {
 impl Guest {
     /// With no grants, and untrusted.
     pub fn new(name: impl Into<String>, origin: Origin, argv: Vec<String>) -> Self {
-        let (env, grants, terms) = Default::default();
+        let (env, filled, grants, terms) = Default::default();
         Self {
             name: name.into(),
             origin,
             argv,
             env,
+            filled,
             grants,
             directory: None,
             trusted: false,
@@ -232,7 +235,9 @@ impl Broker {
             let kind = MountKind::Host { source, access: *access };
             plan.mounts.push(Mount { at: path.to_path_buf(), kind });
         }
-        for (name, value) in &guest.env {
+        for (name, value) in
+            guest.env.iter().filter(|it| !guest.filled.contains_key(it.0)).chain(&guest.filled)
+        {
             self.masker.add_if_secret(name, value.as_bytes());
             plan.env.retain(|(known, _)| known != name.as_str());
             plan.env.push((name.into(), value.into()));

@@ -87,6 +87,11 @@ impl GuestHandle {
         self.0.ended.get().cloned()
     }
 
+    /// Whether vouchsafe ended it, or is about to.
+    pub fn was_stopped(&self) -> bool {
+        self.0.control.why_stopped().is_some()
+    }
+
     /// The last 8 KiB of its standard error, which are untrusted.
     pub fn stderr(&self) -> String {
         String::from_utf8_lossy(&lock(&self.0.errors)).into_owned()

@@ -65,7 +65,7 @@ impl Broker {
         let reach = authority.reach(now());
         let ruled = authority.trust_rules().filter_map(|rule| match &rule.subject {
             Subject::Path(path) => Some(path),
-            Subject::Host(_) => None,
+            Subject::Host(_) | Subject::Extension(_) => None,
         });
         let mut places: Vec<_> = reach.iter().map(|it| &it.path).chain(ruled).collect();
         places.retain(|it| is_untrusted(authority, it));

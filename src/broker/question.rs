@@ -58,6 +58,8 @@ pub enum Detail {
     Call(String),
     /// An extension's whole definition, and the approval that it lacks.
     Extension { text: String, approval: Option<Box<Approval>> },
+    /// An MCP server's tool, and all of its arguments.
+    Arguments { tool: String, json: String },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,6 +67,8 @@ pub enum Offer {
     Once,
     /// Treat this tool as `assisted` does for the rest of the session.
     AssistTool,
+    /// Allow every call to this extension for the rest of the session.
+    AllowExtension(String),
     Vouch,
     /// Let a project's extension run for as long as it stays as it was shown.
     Approve,
@@ -96,6 +100,10 @@ pub(super) fn offers(authority: &Authority, request: &Request) -> Vec<Offer> {
         Action::Net(net) => Some(Scope::Net(net.destination())),
         _ => None,
     };
+    let extension = match &request.action {
+        Action::Extension { name } => Some(Offer::AllowExtension(name.clone())),
+        _ => None,
+    };
     let admitted = |scope: &Scope| scope.path().is_none_or(|it| authority.ground.admit(it).is_ok());
     let lifts = |offer: &Offer| {
         let (mut authority, mut request) = (authority.clone(), request.clone());
@@ -112,6 +120,7 @@ pub(super) fn offers(authority: &Authority, request: &Request) -> Vec<Offer> {
                 return false;
             }
             (Offer::AssistTool, _) => vec![Change::Assist(request.tool.clone())],
+            (Offer::AllowExtension(name), _) => vec![Change::AllowExtension(name.clone())],
             (Offer::Expand(scope), _) => {
                 vec![Change::Expand(Expansion { id, scope: scope.clone(), expires_at: None })]
             }
@@ -123,6 +132,7 @@ pub(super) fn offers(authority: &Authority, request: &Request) -> Vec<Offer> {
     let endorse = Offer::Endorse(authority.taint.iter().cloned().collect());
     ([Offer::Once, Offer::Vouch].into_iter())
         .chain(scope.filter(admitted).map(Offer::Expand))
+        .chain(extension)
         .chain([Offer::AssistTool, endorse])
         .filter(lifts)
         .flat_map(|offer| match &offer {

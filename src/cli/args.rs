@@ -254,6 +254,9 @@ pub struct AuthorityArgs {
     /// Let a project's hook or server run while it has this digest
     #[arg(long, value_name = "NAME=DIGEST")]
     approve: Vec<String>,
+    /// Allow every call to this MCP server, while only its own results taint the conversation
+    #[arg(long, value_name = "NAME", value_parser = crate::extensions::admit_name)]
+    allow_extension: Vec<String>,
     /// plan changes nothing
     #[arg(long, ignore_case = true, value_parser = one_of::<Mode>(Mode::ALL.iter().map(|it| it.name())))]
     mode: Option<Mode>,
@@ -343,6 +346,7 @@ impl From<AuthorityArgs> for AuthorityFlags {
             grants: args.grant,
             vouches: args.vouch,
             approvals: args.approve,
+            extensions: args.allow_extension,
             mode: args.mode,
             profile: args.profile,
             policy: args.policy,

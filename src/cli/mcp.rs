@@ -9,6 +9,8 @@ use crate::session::Launch;
 
 #[derive(Debug, Subcommand)]
 pub enum McpCommand {
+    #[command(flatten)]
+    Servers(super::servers::ServerCommand),
     /// Offer the brokered tools to another agent, on standard input and output
     Serve {
         /// Assume that the agent has read untrusted text elsewhere
@@ -19,8 +21,9 @@ pub enum McpCommand {
     },
 }
 
-pub fn run(place: Launch, command: McpCommand, _format: Format) -> Result<Exit, Failure> {
+pub fn run(place: Launch, command: McpCommand, format: Format) -> Result<Exit, Failure> {
     match command {
+        McpCommand::Servers(command) => super::servers::run(place, command, format),
         McpCommand::Serve { tainted, authority } => {
             super::serve::mcp::run(&Launch { flags: authority.into(), ..place }, tainted)
         }

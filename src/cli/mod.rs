@@ -17,6 +17,7 @@ mod policy;
 mod progress;
 mod run;
 mod serve;
+mod servers;
 
 use std::path::Path;
 use std::process::ExitCode;

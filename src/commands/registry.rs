@@ -175,6 +175,10 @@ registry! {
         "Switch between planning and building",
         "In `plan` nothing is written, and commands see a read-only workspace.",
         Some("--mode plan|build");
+    Confirms ["confirms"] Authority Optional("reset [NAME]"),
+        "List the tools and MCP servers that no longer ask, or make them ask again",
+        "They are those for which you answered `t`.",
+        Some("vouchsafe permissions, or --allow-extension");
     AllowCode ["allow-code"] Authority Needed("on|off"),
         "Let sandboxed commands run unasked, or make them ask",
         "Deny rules, ask rules and taint still apply.",
@@ -297,6 +301,11 @@ registry! {
         "Only a tool that is `working` can be called. `disable` holds for this session and its \
          subagents. `diagnose` says why one is not working, and `retest` tries it again.",
         Some("vouchsafe tools");
+    Mcp ["mcp"] Extend Optional("status|start|restart|stop|cancel [NAME] | trust|untrust NAME [--keep]"),
+        "Show the MCP servers, or start, stop or trust one",
+        "`start` and `restart` show you any tools that are not pinned, and end a quarantine. \
+         `cancel` ends a call and lets the turn go on. Without a name they act on every server.",
+        Some("vouchsafe mcp status, or vouchsafe mcp pin NAME");
     Skills ["skills"] Extend Nothing,
         "List the skills that the model can fetch",
         "It also names each file that is left out, and why. A skill is never a command.",

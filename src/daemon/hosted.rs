@@ -67,6 +67,7 @@ impl Hosted {
             policy,
             sandbox,
             approvals,
+            extensions,
         } = &attach.launch.flags;
         let (used, model) = (&self.launch.flags, &attach.model);
         let chosen = self.room().model.clone().unwrap_or_else(|| model.clone());
@@ -76,6 +77,7 @@ impl Hosted {
             ("--grant", more(grants, &used.grants)),
             ("--vouch", more(vouches, &used.vouches)),
             ("--approve", more(approvals, &used.approvals)),
+            ("--allow-extension", more(extensions, &used.extensions)),
             ("--mode", other(mode, &used.mode)),
             ("--profile", other(profile, &used.profile)),
             ("--policy", other(policy, &used.policy)),

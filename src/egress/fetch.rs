@@ -49,7 +49,8 @@ pub fn get(
     page
 }
 
-async fn read(url: &Url, route: &Route) -> Result<Page, Box<dyn Error>> {
+/// A client that dials nothing but the route, and follows no redirect.
+pub fn client(url: &Url, route: &Route) -> Result<reqwest::Client, Box<dyn Error>> {
     // This fails only when a provider is installed already.
     #[allow(deprecated, reason = "ring lacks only post-quantum key exchange")]
     let _ = rustls::crypto::ring::default_provider().install_default();
@@ -71,7 +72,11 @@ async fn read(url: &Url, route: &Route) -> Result<Page, Box<dyn Error>> {
         }
         None => builder.dns_resolver(Checked(route.socket_addresses()?)),
     };
-    let request = builder.build()?.get(url.clone());
+    Ok(builder.build()?)
+}
+
+async fn read(url: &Url, route: &Route) -> Result<Page, Box<dyn Error>> {
+    let request = client(url, route)?.get(url.clone());
     let mut response = request.header(ACCEPT, "text/markdown, text/html, */*;q=0.5").send().await?;
     let status = response.status();
     if status == StatusCode::PROXY_AUTHENTICATION_REQUIRED {

@@ -18,7 +18,7 @@ use std::time::Duration;
 use vouchsafe_policy::Host;
 
 pub use door::{Door, Way};
-pub use fetch::{MAX_PAGE, Page, get};
+pub use fetch::{MAX_PAGE, Page, client, get};
 pub use route::{Route, Router, host_of};
 pub use serve::serve;
 pub use variables::{Credential, PASSWORD_PREFIX, is_proxy_variable, point_at_proxy};
@@ -53,7 +53,7 @@ async fn lapse(holds: impl Fn() -> bool) {
     }
 }
 
-fn runtime() -> io::Result<tokio::runtime::Runtime> {
+pub fn runtime() -> io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::plugins::Plugin;
-use super::{Loaded, Report, hooks, skills};
+use super::{Loaded, Report, hooks, mcp, skills};
 use crate::broker::{Broker, Kind, Origin, Shelf};
 use crate::views::token;
 
@@ -68,6 +68,10 @@ impl Item {
 /// What a session has.
 pub fn of(report: &Report) -> Loaded<Item> {
     joined([
+        report.servers.map(|it| {
+            let item = server(&it.name, &it.origin, &it.target, [&it.settings, &it.grants]);
+            item.with("results", [it.trust]).with("file", [&it.path]).in_state(&token(&it.state))
+        }),
         report.skills.map(|it| skill(it).with("file", [&it.path]).in_state("offered")),
         report.hooks.map(|it| hook(it).in_state(&token(&it.state)).with("not active", &it.why)),
         report.agents.map(|it| agent(it).in_state("defined")),
@@ -79,6 +83,9 @@ pub fn of(report: &Report) -> Loaded<Item> {
 pub(super) fn on_shelf(shelf: &Shelf, broker: &Broker) -> Loaded<Item> {
     let files = |kind| broker.definitions(std::slice::from_ref(shelf), kind);
     joined([
+        mcp::load(&files(Kind::Servers)).map(|it| {
+            server(&it.name, &shelf.origin, &it.target(), [&it.settings(), &it.all_grants()])
+        }),
         skills::load(&files(Kind::Skills)).map(|it| skill(&it.summary())),
         hooks::load(&files(Kind::Hooks)).map(|it| hook(&it.summary())),
         super::agents::load(&files(Kind::Agents)).map(agent),
@@ -91,6 +98,11 @@ fn joined(kinds: impl IntoIterator<Item = Loaded<Item>>) -> Loaded<Item> {
         all.problems.extend(kind.problems);
         all
     })
+}
+
+fn server(name: &str, origin: &Origin, target: &str, [settings, grants]: [&[String]; 2]) -> Item {
+    let item = Item::new("server", name, origin).with("runs or connects to", [target]);
+    item.with("with", settings).with("grant", grants)
 }
 
 fn skill(it: &skills::Summary) -> Item {

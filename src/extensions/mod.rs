@@ -8,6 +8,7 @@ mod front_matter;
 pub mod hooks;
 pub mod inventory;
 mod loaded;
+pub mod mcp;
 pub mod plugins;
 pub mod skills;
 
@@ -29,6 +30,7 @@ pub struct Extensions {
     plugins: Mutex<plugins::Plugins>,
     pub hooks: hooks::Hooks,
     agents: Mutex<Loaded<Agent>>,
+    pub servers: mcp::Servers,
     skills: Mutex<Loaded<skills::Skill>>,
 }
 
@@ -41,6 +43,7 @@ pub struct Report {
     pub hooks: Loaded<hooks::Summary>,
     /// As the files read now. The journal says which the session has.
     pub agents: Loaded<Agent>,
+    pub servers: Loaded<mcp::Summary>,
     pub skills: Loaded<skills::Summary>,
 }
 
@@ -52,6 +55,7 @@ impl Extensions {
             plugins: Mutex::default(),
             hooks: hooks::Hooks::default(),
             agents: Mutex::default(),
+            servers: mcp::Servers::new(dirs, workspace),
             skills: Mutex::default(),
         }
     }
@@ -80,6 +84,7 @@ impl Extensions {
         *lock(&self.skills) = skills::without_denied(skills, broker);
         agents::follow_plugins(broker, &shelves)?;
         *lock(&self.agents) = agents::load(&broker.definitions(&shelves, Kind::Agents));
+        self.servers.refresh(broker, &broker.definitions(&shelves, Kind::Servers));
         Ok(())
     }
 
@@ -94,6 +99,7 @@ impl Extensions {
             help,
             hooks: self.hooks.report(broker),
             agents: lock(&self.agents).clone(),
+            servers: self.servers.report(broker),
             skills: lock(&self.skills).map(skills::Skill::summary),
         }
     }

@@ -7,6 +7,7 @@ use std::sync::mpsc::{Receiver, Sender};
 use std::thread::{self, Scope};
 use std::time::Duration;
 
+use super::servers::refused;
 use super::{Attachment, Event, Launch, Live, Message, Request, SessionError, Sink, Work, tools};
 use crate::agent::{CompactError, Metered, Turn, text_tap};
 use crate::broker::{Broker, Grant, Grantor, JournalError, Lifetime};
@@ -76,6 +77,8 @@ impl Actor {
                     Message::WorkOver(end) => {
                         desk.running = None;
                         self.courier.nudge();
+                        let warnings = self.extensions.servers.warnings(&self.broker);
+                        warnings.into_iter().for_each(|warning| self.warn(warning));
                         (self.sink)(Event::WorkOver(end));
                     }
                     Message::Pinged(end) => {
@@ -199,6 +202,10 @@ impl Actor {
                     return Err(SessionError::Refused(format!("Not sent: {thread} has ended.")));
                 }
             }
+            Request::Server { name, order } => {
+                let servers = &self.extensions.servers;
+                servers.order(&self.broker, name.as_deref(), order).map_err(refused)?;
+            }
             Request::Pin { pinning, by } => self.broker.pin(pinning, &by)?,
             Request::Job { id, order, by } => {
                 self.broker.order_job(&id, &order, by, &Cancel::new()?)?
@@ -287,6 +294,7 @@ impl Actor {
             let model = model.ok_or_else(no_model)?;
             model.prepare(cancel);
             self.extensions.refresh(broker)?;
+            self.extensions.servers.inherit_pins(broker).map_err(refused)?;
             if broker.log().state().budget.ceiling.is_some() {
                 super::require_price(model)?;
             }
@@ -338,6 +346,7 @@ impl Actor {
                 Ok(TurnEnd::Finished)
             }
             Work::Side { question } => self.ask_aside(&question, ready()?.model, cancel),
+            Work::StartServer { name, afresh } => self.start_server(&name, afresh, cancel),
             Work::CloseSide => Ok(self.side.close(broker).map(|()| TurnEnd::Finished)?),
             Work::Serve(errand) => self.run_errand(errand, cancel),
             Work::Retry => {

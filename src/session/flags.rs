@@ -47,6 +47,8 @@ impl Launch {
         for written in &self.flags.approvals {
             all.push(("--approve", Grant::Approve(approval(written)?)));
         }
+        let allowed = self.flags.extensions.iter().cloned().map(Grant::AllowExtension);
+        all.extend(allowed.map(|grant| ("--allow-extension", grant)));
         Ok(all)
     }
 

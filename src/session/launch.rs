@@ -57,6 +57,7 @@ pub struct AuthorityFlags {
     pub grants: Vec<String>,
     pub vouches: Vec<String>,
     pub approvals: Vec<String>,
+    pub extensions: Vec<String>,
     pub mode: Option<Mode>,
     pub profile: Option<Profile>,
     pub policy: Option<String>,

@@ -14,6 +14,7 @@ mod remote;
 mod retention;
 mod sending;
 mod served;
+mod servers;
 mod side;
 mod tools;
 mod warming;
@@ -33,6 +34,7 @@ pub use program::{check_runtimes, rehearse, run_program};
 pub use remote::{Query, Remote};
 pub use retention::{Notice, Retention};
 pub use served::{Errand, Served, ServedTool};
+pub use servers::{PinWhen, inspect_server, list_servers};
 pub use tools::{Switch, list_tools};
 
 use serde::{Deserialize, Serialize};
@@ -108,6 +110,11 @@ pub enum Request<By = Grantor> {
         client: crate::history::Client,
         name: String,
     },
+    /// For the MCP server of this name, or for all.
+    Server {
+        name: Option<String>,
+        order: crate::extensions::mcp::ServerOrder,
+    },
     /// Writes the conversation to a new file.
     Export {
         path: String,
@@ -162,6 +169,11 @@ pub enum Work<By = Grantor> {
     /// For an outside agent.
     #[serde(skip)]
     Serve(Errand),
+    /// Starts an MCP server, and has its tools pinned.
+    StartServer {
+        name: String,
+        afresh: bool,
+    },
     /// A line for the person's own shell.
     Shell {
         line: String,

@@ -65,6 +65,13 @@ impl Actor {
             Category::Read | Category::Write => {
                 broker.probe_files(by, cancel)?.map(|()| "the workspace can be listed")
             }
+            Category::Mcp if entry.recorded == crate::broker::SERVER_TOOL => {
+                match self.extensions.servers.retest(broker, id, cancel) {
+                    Err(crate::broker::Refusal::Journal(error)) => return Err(error.into()),
+                    Err(why) => Err(why.to_string()),
+                    Ok(()) => Ok("its server started, with the tools that are pinned"),
+                }
+            }
             _ if entry.state != ToolState::Working => Err(entry.why.unwrap_or_default()),
             Category::Network => Ok("it is set up; no host was contacted"),
             _ => Ok("it is set up"),

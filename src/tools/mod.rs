@@ -11,6 +11,7 @@ mod glob;
 mod grep;
 mod job;
 mod list_dir;
+mod mcp;
 mod quarantine;
 mod read_file;
 mod skill;

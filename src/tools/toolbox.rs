@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BUILT_IN, Order, Tool, delegate, job, quarantine, skill};
+use super::{BUILT_IN, Order, Tool, delegate, job, mcp, quarantine, skill};
 use crate::broker::Broker;
 use crate::extensions::Extensions;
 use crate::provider::{ToolCall, ToolSpec};
@@ -79,6 +79,7 @@ impl Toolbox {
         }));
         entries.push(skill::entry(extensions));
         entries.push(delegate::entry(broker));
+        entries.extend(mcp::entries(&extensions.servers.standings(broker)));
         let disabled = broker.log().state().disabled_tools.clone();
         for entry in &mut entries {
             if disabled.contains(&entry.spec.name) || disabled.contains(entry.recorded) {

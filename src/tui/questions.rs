@@ -54,6 +54,18 @@ impl App {
                 format!("Install {}?", name.replace('/', " ")),
                 "yes: in every session, it gets all that is shown above",
             ),
+            Action::Extension { name } if let Detail::Arguments { tool, .. } = &detail => {
+                (format!("Call {tool} on the MCP server {name}?"), "yes, this call only")
+            }
+            Action::Catalog { name } => (
+                match detail {
+                    Detail::Diff(_) => {
+                        format!("The MCP server {name} changed its tools. Use them?")
+                    }
+                    _ => format!("Use the tools of the MCP server {name}, as described above?"),
+                },
+                "yes, and pin them: a change asks again",
+            ),
             Action::Reveal { .. } => (
                 "Let the model read the text above?".to_owned(),
                 "yes, as untrusted: it taints the conversation",
@@ -92,6 +104,9 @@ impl App {
             Detail::Call(text) => {
                 (format!("A hook asks about {}", request.tool), exactly(text, ""))
             }
+            Detail::Arguments { tool, json } => {
+                (format!("{tool} would be sent these arguments"), exactly(json, ""))
+            }
             Detail::Purpose(text) => {
                 (format!("{} wants the network for", request.tool), exactly(text, ""))
             }
@@ -125,6 +140,9 @@ impl App {
                     format!("yes, and let {} write within reach this session", request.tool),
                     false,
                 ),
+                Offer::AllowExtension(name) => {
+                    ('t', format!("yes, and allow all from {name} this session"), false)
+                }
                 Offer::Vouch => (
                     'v',
                     "yes, and vouch for it: it runs unasked, and its output is trusted".to_owned(),

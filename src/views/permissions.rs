@@ -36,6 +36,7 @@ pub struct Permissions {
     pub rules: Vec<Decision>,
     pub boundary_expansions: Vec<Expansion>,
     pub assisted_tools: Vec<String>,
+    pub allowed_extensions: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -77,6 +78,7 @@ impl Permissions {
             matrix: matrix(authority, at, weak_sandbox),
             rules: rules.collect(),
             boundary_expansions: expansions,
+            allowed_extensions: authority.allowed_extensions.iter().cloned().collect(),
             assisted_tools: authority.assisted_tools.iter().cloned().collect(),
         }
     }
@@ -142,6 +144,7 @@ impl fmt::Display for Permissions {
             self.rules.iter().map(|it| format!("{} {} ({})", it.verdict, it.rule, it.source)),
         )?;
         row(to, "Expansions", self.boundary_expansions.iter().map(expansion))?;
+        row(to, "Allowed servers", &self.allowed_extensions)?;
         row(to, "Assisted tools", &self.assisted_tools)
     }
 }

@@ -248,6 +248,9 @@ pub(super) fn describe(change: &Change, line: &Line) -> String {
         Change::Trust(rule) => format!("{} {}", rule.trust, rule.subject),
         Change::AddDirectory(path) => format!("added directory {path}"),
         Change::Expand(granted) => format!("granted {}", expansion(granted)),
+        Change::Approve(name) if let Some(server) = name.strip_prefix("tools/") => {
+            format!("pinned the tools of {server}")
+        }
         Change::Approve(name) => format!("{name} may run until it changes"),
         Change::Vouch(id) => {
             let command = line.json::<Vouch>(part::VOUCH).map(|vouch| vouch.command);
@@ -255,6 +258,8 @@ pub(super) fn describe(change: &Change, line: &Line) -> String {
         }
         Change::Revoke(id) => format!("revoked {id}"),
         Change::Assist(tool) => format!("{tool} allowed within reach"),
+        Change::AllowExtension(name) => format!("every call to {name} allowed"),
+        Change::Confirm(name) => format!("{name} asks again"),
         Change::Taint(source) => format!("tainted by {source}"),
         Change::Endorse(source) => format!("endorsed {source}"),
         Change::Mark { paths, cause } => format!("marked {}: {}", few(paths), cause.in_words()),

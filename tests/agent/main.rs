@@ -34,6 +34,7 @@ mod keep_warm;
 mod kills;
 mod labels;
 mod marks;
+mod mcp;
 mod network;
 mod outside;
 mod plugins;

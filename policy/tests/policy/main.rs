@@ -1,11 +1,13 @@
 mod ceiling;
 mod commands;
 mod decisions;
+
 mod files;
 mod guests;
 mod network;
 mod properties;
 mod quarantine;
+mod servers;
 
 use vouchsafe_policy::*;
 

@@ -32,7 +32,7 @@ impl App {
     }
 
     fn subject(&self, written: &str) -> Result<Subject, Invalid> {
-        if written.starts_with("net:") {
+        if written.starts_with("net:") || written.starts_with("extension:") {
             written.parse()
         } else {
             self.path(written).map(Subject::Path)
@@ -201,7 +201,7 @@ fn on_off(word: &str) -> Option<bool> {
     ["off", "on"].iter().position(|known| known.eq_ignore_ascii_case(word)).map(|index| index == 1)
 }
 
-fn keep_flag(words: &str) -> (&str, Lifetime) {
+pub(super) fn keep_flag(words: &str) -> (&str, Lifetime) {
     let last = words.strip_suffix("--keep").filter(|rest| rest.is_empty() || rest.ends_with(' '));
     match last.or_else(|| words.strip_prefix("--keep ")) {
         Some(rest) => (rest.trim(), Lifetime::Workspace),

@@ -12,6 +12,7 @@ mod inspect;
 mod jobs;
 mod lab;
 mod marks;
+mod mcp;
 mod memory;
 mod plugins;
 mod sessions;
@@ -80,6 +81,8 @@ impl App {
             Command::Boundaries => self.boundaries(words, by),
             Command::Mode => self.work_mode(words, by),
             Command::AllowCode => self.allow_code(words, by),
+            Command::Confirms => self.confirms(words, by),
+            Command::Mcp => self.mcp(words, by),
             Command::Jobs => self.jobs(words, by),
             Command::Agents => self.agents(),
             Command::Watch => self.watch(words),

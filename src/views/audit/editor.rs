@@ -61,6 +61,8 @@ fn could_offer(request: &Request, change: &Change) -> bool {
         }
         (Change::Assist(tool), Action::Write(_)) => *tool == request.tool,
         (Change::Approve(name), Action::Guest(guest)) => *name == guest.name,
+        (Change::Approve(pin), Action::Catalog { name }) => *pin == format!("tools/{name}"),
+        (Change::AllowExtension(allowed), Action::Extension { name }) => allowed == name,
         (Change::Vouch(_), Action::Command(_)) | (Change::Endorse(_), _) => true,
         _ => false,
     }

@@ -13,12 +13,14 @@ use vouchsafe_policy::{
 use super::editor::Editor;
 use super::{Candidate, Comparison, plugins};
 use crate::broker::JournalError;
-use crate::history::{JobMark, Outcome, Record, Resolution, Ruling, State, Status, Who, part};
+use crate::history::{
+    JobMark, Label, Outcome, Record, Resolution, Ruling, State, Status, Who, part,
+};
 use crate::text::{Inert, count};
 use crate::views::{Stored, row, token};
 
 /// Tools that can succeed with no decision, as they touch only what the session already holds.
-const INWARD_TOOLS: [&str; 5] = ["job", "process", "attach", "undo", "turn"];
+const INWARD_TOOLS: [&str; 6] = ["job", "mcp_connect", "process", "attach", "undo", "turn"];
 
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -187,8 +189,10 @@ fn changed_files(entry: &Entry) -> bool {
 
 fn is_effect(entry: &Entry, outcome: &Outcome) -> bool {
     let facts = &outcome.facts;
+    let answered = outcome.tool == crate::broker::SERVER_TOOL && outcome.label != Label::own();
     let inward = facts.recalls.is_some() || INWARD_TOOLS.contains(&outcome.tool.as_str());
     (outcome.status == Status::Done && !inward)
+        || answered
         || facts.file.is_some()
         || facts.command.is_some()
         || facts.job.is_some()
@@ -232,6 +236,11 @@ fn unallowed(entry: &Entry, outcome: &Outcome, allowed: &[&Action]) -> Option<St
             let verb = if writes { "writing" } else { "reading" };
             return Some(format!("{verb} {}", facts.file.as_deref().unwrap_or("files")));
         }
+    }
+    let server = outcome.label.origin.strip_prefix("extension:");
+    let calls = |it: &Action| matches!(it, Action::Extension { name } if Some(&**name) == server);
+    if outcome.tool == crate::broker::SERVER_TOOL && lacks(&calls) {
+        return Some(format!("a call to {}", outcome.label.origin));
     }
     let mut hosts = facts.hosts.iter();
     let declared = allowed.iter().find_map(|action| match action {

@@ -45,6 +45,7 @@ impl Fixture {
         let mut world = World::new();
         let web = Web::start(&mut world);
         world.write("get.py", include_str!("../../scenarios/get.py"));
+        world.write("../told/server.py", include_str!("../../scenarios/server.py"));
         let paths =
             [("{home}", &world.home), ("{state}", &world.state), ("{vouchsafe}", &world.program)];
         let mut names = paths.map(|(name, path)| (name, path.display().to_string())).to_vec();

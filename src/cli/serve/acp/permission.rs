@@ -80,12 +80,14 @@ impl Asked {
             (Action::Command(_), _) => ("Run this command in the sandbox?".to_owned(), None),
             (Action::Guest(guest), _) => (format!("Let {} run, confined?", guest.name), None),
             (Action::Proceed, _) => ("Go on with this?".to_owned(), None),
+            (Action::Catalog { name }, _) => (format!("Use and pin these tools of {name}?"), None),
             (Action::Extension { name }, _) => (format!("Use the extension {name}?"), None),
             (other, _) => (format!("Allow this {}?", other.capability()), None),
         };
         let mut content: Vec<ToolCallContent> = match (&detail, path) {
             (Detail::Path, _) => Vec::new(),
             (Detail::Diff(diff), Some(path)) => hunks(path, diff),
+            (Detail::Arguments { tool, json }, _) => vec![verbatim(tool), verbatim(json)],
             (Detail::Piped { line, input }, _) => vec![verbatim(input), verbatim(line)],
             (Detail::Diff(text) | Detail::Text(text) | Detail::Purpose(text), _)
             | (Detail::Plugin(text) | Detail::Call(text), _)
@@ -179,6 +181,9 @@ fn option(offer: &Offer, tool: &str) -> Option<(&'static str, String)> {
         Offer::Once => ("once", "Yes, this once".to_owned()),
         Offer::AssistTool => {
             ("tool", format!("Yes, and let {tool} write within reach this session"))
+        }
+        Offer::AllowExtension(name) => {
+            ("extension", format!("Yes, and allow all from {name} this session"))
         }
         Offer::Vouch => {
             ("vouch", "Yes, and run it unasked this session, trusting its output".to_owned())

@@ -1,0 +1,245 @@
+//! The MCP servers of a session. One whose tools are pinned is advertised from its pin, and none
+//! starts until it is used.
+
+mod definition;
+mod recipe;
+mod server;
+mod summary;
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+
+use serde::{Deserialize, Serialize};
+use vouchsafe_policy::{AbsPath, Verdict};
+
+use self::definition::Definition;
+pub(super) use self::definition::load;
+use self::recipe::tool_id;
+pub use self::server::Server;
+pub use self::summary::{State, Summary};
+use super::{Loaded, lock};
+use crate::broker::{Broker, DefinitionFile, Grantor, Refusal};
+use crate::cancel::Cancel;
+use crate::config::{Dirs, Pin, PinFile};
+use crate::link::Catalog;
+use crate::text::clip;
+
+/// Some providers refuse a request with over 128 tools, and vouchsafe has its own.
+const MAX_OFFERED: usize = 110;
+
+pub struct Servers {
+    dirs: Dirs,
+    workspace: AbsPath,
+    loaded: Mutex<Loaded<Arc<Server>>>,
+    /// What the person has been warned of.
+    told: Mutex<BTreeSet<String>>,
+}
+
+/// What a person can do to a server while a turn runs. Neither widens anything.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ServerOrder {
+    Stop,
+    /// Ends the calls that wait for it, and lets the turn go on.
+    Cancel,
+}
+
+/// A server as it stands.
+pub struct Standing {
+    pub server: Arc<Server>,
+    pub state: State,
+    pub pin: Option<Arc<Pin>>,
+}
+
+impl Standing {
+    /// The name that the model calls this tool of the server by.
+    pub fn tool_id(&self, tool: &str) -> String {
+        tool_id(&self.server.definition.name, tool)
+    }
+
+    fn tool_ids(&self) -> Vec<String> {
+        self.pin.iter().flat_map(|it| it.catalog.tools.keys()).map(|it| self.tool_id(it)).collect()
+    }
+}
+
+impl Servers {
+    pub(super) fn new(dirs: &Dirs, workspace: &AbsPath) -> Self {
+        let (loaded, told) = Default::default();
+        Self { dirs: dirs.clone(), workspace: workspace.clone(), loaded, told }
+    }
+
+    fn places(&self) -> [&AbsPath; 2] {
+        [&self.workspace, &self.dirs.home]
+    }
+
+    /// A server whose definition has changed or gone is stopped.
+    pub(super) fn refresh(&self, broker: &Broker, files: &[DefinitionFile]) {
+        let mut loaded = lock(&self.loaded);
+        let server = |definition: &Definition| {
+            let known = loaded.items.iter().find(|it| it.definition == *definition);
+            known.cloned().unwrap_or_else(|| {
+                let Definition { shelf, name, .. } = definition;
+                let file = PinFile::new(&self.dirs, &self.workspace, &shelf.origin, name);
+                Arc::new(Server::new(definition.clone(), file))
+            })
+        };
+        let fresh = load(files).map(server);
+        for old in std::mem::replace(&mut *loaded, fresh.clone()).items {
+            if !fresh.items.iter().any(|it| Arc::ptr_eq(it, &old)) {
+                old.stop();
+            }
+        }
+        drop(loaded);
+        fresh.items.iter().for_each(|server| self.examine(broker, server));
+    }
+
+    /// Finds what would keep it from starting.
+    fn examine(&self, broker: &Broker, server: &Server) {
+        let definition = &server.definition;
+        let prospect = || {
+            if definition.disabled {
+                return Err((State::Disabled, format!("{} disables it", definition.path)));
+            }
+            let unfit = |why: String| (State::Unconfigured, why);
+            let recipe = definition.recipe(self.places(), |it| broker.declared_variable(it));
+            let recipe = recipe.map_err(unfit)?;
+            let prospect = broker.guest_prospect(&recipe.guest);
+            let (decision, pending) = prospect.map_err(|why| unfit(why.to_string()))?;
+            if decision.verdict == Verdict::Deny {
+                let why = format!("rule `{}` ({}) denies it", decision.rule, decision.source);
+                return Err((State::Disabled, why));
+            }
+            Ok((recipe, pending.map(|it| it.flag())))
+        };
+        let prospect = prospect();
+        server.load_pin();
+        let mut life = server.life();
+        (life.recipe, life.approval, life.bar) = match prospect {
+            Ok((recipe, approval)) => (Some(recipe), approval, None),
+            Err(bar) => (None, None, Some(bar)),
+        };
+        let barred = life.bar.is_some();
+        drop(life);
+        if barred {
+            server.disconnect("it may no longer run");
+        }
+    }
+
+    /// In the order of their shelves, then of their names.
+    pub fn standings(&self, broker: &Broker) -> Vec<Standing> {
+        let (round, mut room) = (broker.log().state().totals.rounds, MAX_OFFERED);
+        let stand = |server: Arc<Server>| {
+            let mut state = server.state(round);
+            let pin = server.life().pin_for(&server.definition).cloned();
+            if let (State::Ready | State::Running, Some(pin)) = (state, &pin) {
+                match room.checked_sub(pin.catalog.tools.len()) {
+                    Some(left) => room = left,
+                    None => state = State::CrowdedOut,
+                }
+            }
+            Standing { server, state, pin }
+        };
+        let servers = lock(&self.loaded).items.clone();
+        servers.into_iter().map(stand).collect()
+    }
+
+    /// Records the pins that the next request will advertise.
+    pub fn inherit_pins(&self, broker: &Broker) -> Result<(), Refusal> {
+        self.standings(broker).iter().try_for_each(|Standing { server, state, pin }| match pin {
+            Some(pin) if state.can_start() => broker.inherit_pin(&server.definition.name, pin),
+            _ => Ok(()),
+        })
+    }
+
+    pub(super) fn report(&self, broker: &Broker) -> Loaded<Summary> {
+        let standings = self.standings(broker);
+        let items = standings.iter().map(|it| Summary::of(it, broker)).collect();
+        Loaded { items, problems: lock(&self.loaded).problems.clone() }
+    }
+
+    /// What a person should hear of, once.
+    pub fn warnings(&self, broker: &Broker) -> Vec<String> {
+        let Loaded { items, problems } = self.report(broker);
+        let problems = problems.iter().map(|it| format!("an MCP server is left out: {it}"));
+        let now: BTreeSet<_> = items.iter().filter_map(Summary::warning).chain(problems).collect();
+        let told = std::mem::replace(&mut *lock(&self.told), now.clone());
+        now.difference(&told).cloned().collect()
+    }
+
+    /// By its name, or by the id of one of its tools.
+    fn find(&self, broker: &Broker, name: &str) -> Result<Arc<Server>, Refusal> {
+        let named = |it: &Standing| {
+            it.server.definition.name.eq_ignore_ascii_case(name)
+                || it.tool_ids().iter().any(|it| it == name)
+        };
+        let unknown = || Refusal::Invalid(format!("there is no MCP server `{}`", clip(name, 64)));
+        Ok(self.standings(broker).into_iter().find(named).ok_or_else(unknown)?.server)
+    }
+
+    /// With no name, it is for every server.
+    pub fn order(
+        &self,
+        broker: &Broker,
+        name: Option<&str>,
+        order: ServerOrder,
+    ) -> Result<(), Refusal> {
+        let servers = match name {
+            Some(name) => vec![self.find(broker, name)?],
+            None => lock(&self.loaded).items.clone(),
+        };
+        servers.iter().for_each(|server| match order {
+            ServerOrder::Stop => server.stop(),
+            ServerOrder::Cancel => server.interrupt(),
+        });
+        Ok(())
+    }
+
+    /// Forgets a server's failures, starts it afresh and has its tools pinned. `name` is the
+    /// server's, or the id of one of its tools. An error is for the person, and may quote the server.
+    pub fn retest(&self, broker: &Broker, name: &str, cancel: &Cancel) -> Result<(), Refusal> {
+        self.find(broker, name)?.disconnect("the person restarted it");
+        self.start(broker, name, cancel)
+    }
+
+    /// The same, but one that is running goes on.
+    pub fn start(&self, broker: &Broker, name: &str, cancel: &Cancel) -> Result<(), Refusal> {
+        let server = self.find(broker, name)?;
+        server.reset();
+        let ready = server.ready(broker.hosting(cancel));
+        ready.map(drop).map_err(|refusal| self.explained(broker, &server, refusal))
+    }
+
+    /// Starts it, and pins its tools if `pin` gives a grantor for what it lists.
+    pub fn inspect(
+        &self,
+        broker: &Broker,
+        name: &str,
+        cancel: &Cancel,
+        pin: impl FnOnce(&Catalog) -> Option<Grantor>,
+    ) -> Result<(Summary, Catalog), Refusal> {
+        let (server, host) = (self.find(broker, name)?, broker.hosting(cancel));
+        let (_, catalog) =
+            server.connect(host).map_err(|it| self.explained(broker, &server, it))?;
+        if let Some(by) = pin(&catalog) {
+            server.pin(host, &catalog, Some(by))?;
+        }
+        server.disconnect("its tools were listed");
+        Ok((self.summary(broker, &server), Catalog::clone(&catalog)))
+    }
+
+    fn summary(&self, broker: &Broker, server: &Arc<Server>) -> Summary {
+        let state = server.state(broker.log().state().totals.rounds);
+        let pin = server.life().pin_for(&server.definition).cloned();
+        Summary::of(&Standing { server: Arc::clone(server), state, pin }, broker)
+    }
+
+    fn explained(&self, broker: &Broker, server: &Arc<Server>, refusal: Refusal) -> Refusal {
+        let summary = self.summary(broker, server);
+        match refusal {
+            Refusal::Failed(_) if !summary.state.can_start() => {
+                lock(&self.told).extend(summary.warning());
+                Refusal::Failed(summary.in_a_sentence())
+            }
+            other => other,
+        }
+    }
+}

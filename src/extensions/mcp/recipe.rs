@@ -1,0 +1,157 @@
+//! From a definition to the guest that the broker judges.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+use sha2::{Digest, Sha256};
+use vouchsafe_policy::{AbsPath, Subject};
+
+use super::definition::{Definition, Place, fill};
+use crate::broker::{Guest, Origin, host_of_server};
+use crate::sandbox::Access;
+use crate::text::shell_quote;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Recipe {
+    pub guest: Guest,
+    /// With its variables filled in.
+    pub place: Place,
+}
+
+impl Definition {
+    pub(super) fn digest(&self) -> String {
+        let said = json!([self.name, self.shelf.root, self.place, self.grants]);
+        hex::encode(Sha256::digest(said.to_string()))
+    }
+
+    /// What a trust rule must name.
+    pub(super) fn subject(&self) -> Subject {
+        Subject::Extension(match self.shelf.origin {
+            Origin::User => self.name.clone(),
+            _ => format!("{}@{}", self.name, &self.digest()[..32]),
+        })
+    }
+
+    /// The place that `${name}` stands for, if it is one that needs no grant.
+    fn known(&self, name: &str, [workspace, home]: [&AbsPath; 2]) -> Option<String> {
+        let plugin = matches!(self.shelf.origin, Origin::Plugin(_));
+        match name {
+            "workspaceFolder" | "CLAUDE_PROJECT_DIR" => Some(workspace.to_string()),
+            "HOME" | "userHome" => Some(home.to_string()),
+            "PLUGIN_ROOT" | "CLAUDE_PLUGIN_ROOT" if plugin => Some(self.shelf.root.to_string()),
+            _ => None,
+        }
+    }
+
+    /// Its directory, variables and headers. People keep tokens in their own files, and paste views.
+    pub fn settings(&self) -> Vec<String> {
+        let (named, cwd) = match &self.place {
+            Place::Local { env, cwd, .. } => (env, cwd.as_ref()),
+            Place::Remote { headers, .. } => (headers, None),
+        };
+        let shown = |(name, value): (&String, &String)| match self.shelf.origin {
+            Origin::User => format!("{name}=…"),
+            _ => format!("{name}={}", shell_quote(value)),
+        };
+        cwd.map(|it| format!("in {}", shell_quote(it)))
+            .into_iter()
+            .chain(named.iter().map(shown))
+            .collect()
+    }
+
+    /// Its command line or address, as written.
+    pub fn target(&self) -> String {
+        match &self.place {
+            Place::Remote { url, .. } if self.shelf.origin != Origin::User => url.clone(),
+            place => place.in_short(),
+        }
+    }
+
+    /// Those that it declares, and one for each variable that it names.
+    pub fn all_grants(&self) -> Vec<String> {
+        let (variables, anywhere) = (self.place.variables().into_iter(), [&self.shelf.root; 2]);
+        let granted = variables.filter(|it| self.known(it, anywhere).is_none());
+        let mut grants = self.grants.clone();
+        grants.extend(granted.map(|it| format!("env:{it}")).filter(|it| !self.grants.contains(it)));
+        grants
+    }
+
+    /// `places` are the workspace and the home directory.
+    pub(super) fn recipe(
+        &self,
+        places: [&AbsPath; 2],
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Result<Recipe, String> {
+        let place = self.place.filled(&mut |it| self.known(it, places).or_else(|| variable(it)))?;
+        let mut guest = Guest::new(&self.name, self.shelf.origin.clone(), Vec::new());
+        let grants = self.all_grants();
+        let grants = grants.iter().map(|it| fill(it, &mut |name| self.known(name, places)));
+        let unknown = "a grant can name no variable but ${workspaceFolder} and ${HOME}";
+        guest.grants = grants.collect::<Result<_, _>>().or(Err(unknown))?;
+        guest.terms.push(format!("MCP server {}, from {}", self.name, self.shelf.origin));
+        match (&self.place, &place) {
+            (Place::Local { env: written, .. }, Place::Local { argv, env, cwd }) => {
+                guest.argv.clone_from(argv);
+                (guest.env, guest.filled) = (written.clone(), env.clone());
+                if let Some(cwd) = cwd {
+                    let to = shell_quote(&places[0].expand(cwd, places[1]).to_string_lossy());
+                    let line = format!("cd {to} && {}", place.in_short());
+                    guest.argv = vec!["bash".to_owned(), "-c".to_owned(), line];
+                }
+                if let Origin::Plugin(_) = self.shelf.origin {
+                    guest.directory = Some((self.shelf.root.clone(), Access::ReadOnly));
+                }
+            }
+            (Place::Remote { url: written, headers }, Place::Remote { url, .. }) => {
+                let host =
+                    host_of_server(url).map_err(|why| format!("its url is refused. {why}"))?;
+                guest.grants.push(format!("net:{host}"));
+                guest.terms.extend(terms(written, headers));
+            }
+            _ => unreachable!("filling keeps the kind of place"),
+        }
+        Ok(Recipe { guest, place })
+    }
+}
+
+fn terms<'a>(
+    url: &str,
+    headers: &'a BTreeMap<String, String>,
+) -> impl Iterator<Item = String> + 'a {
+    let headers =
+        headers.iter().map(|(name, value)| format!("Header: {name}: {}", shell_quote(value)));
+    [format!("Connects to: {}", shell_quote(url))].into_iter().chain(headers)
+}
+
+/// A name that every provider takes. No two tools of any servers share one, and it does not depend
+/// on what else is listed.
+pub(super) fn tool_id(server: &str, tool: &str) -> String {
+    let fits = |it: char| it.is_ascii_alphanumeric() || it == '_' || it == '-';
+    let plain = format!("mcp__{server}__{tool}");
+    let ambiguous = server.contains("__") || server.ends_with('_');
+    if plain.len() <= 64 && plain.chars().all(fits) && !ambiguous {
+        return plain;
+    }
+    let cut = |text: &str, most| {
+        text.chars().take(most).map(|it| if fits(it) { it } else { '_' }).collect::<String>()
+    };
+    let digest = hex::encode(Sha256::digest(format!("{server}/{tool}")));
+    format!("mcp_{}_{}_{}", cut(server, 16), cut(tool, 30), &digest[..12])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tool_names_are_valid_and_distinct() {
+        let long = "x".repeat(64);
+        let servers = ["a", "a_", "a__b", "a.b", "a_b", &long];
+        let tools = ["c", "_c", "b__c", "b.c", "b c", "b_c", "日本", &long, &format!("{long}y")];
+        let ids = servers.iter().flat_map(|server| tools.map(|tool| tool_id(server, tool)));
+        let ids: std::collections::BTreeSet<_> = ids.collect();
+        assert_eq!(ids.len(), servers.len() * tools.len());
+        let valid = regex::Regex::new("^[a-zA-Z][a-zA-Z0-9_-]{0,63}$").unwrap();
+        assert!(ids.iter().all(|it| valid.is_match(it)) && ids.contains("mcp__a__c"));
+    }
+}

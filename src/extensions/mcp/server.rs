@@ -1,0 +1,309 @@
+//! One server's life: starting it, comparing its tools with the pin, calling it, and its failures.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
+use std::time::{Duration, Instant};
+
+use serde_json::{Map, Value};
+use vouchsafe_policy::{Mode, Trust};
+
+use super::State;
+use super::definition::{Definition, Place};
+use super::recipe::Recipe;
+use crate::broker::{Call, Connection, Grantor, Hosting, Labelled, Origin, Refusal};
+use crate::config::{Pin, PinFile};
+use crate::extensions::lock;
+use crate::link::{Catalog, ENDED, Silence};
+use crate::text::clip;
+
+/// This many failures with no answered call between them quarantine it.
+const MAX_FAILURES: u32 = 3;
+/// For a program that has closed its output, to learn how it ended.
+const LAST_WORDS: Duration = Duration::from_secs(2);
+const PAUSE: Duration = Duration::from_millis(10);
+
+pub struct Server {
+    pub definition: Definition,
+    file: PinFile,
+    life: Mutex<Life>,
+    /// Held while it starts and its tools are put to a person.
+    starting: Mutex<()>,
+    /// It ends the calls in flight, and lasts until they are over.
+    interrupted: AtomicBool,
+    pub(super) calls: AtomicUsize,
+}
+
+#[derive(Default)]
+pub(super) struct Life {
+    pub recipe: Option<Recipe>,
+    /// What keeps it from starting, whatever it would do.
+    pub bar: Option<(State, String)>,
+    /// The flag for the approval that a project's server lacks.
+    pub approval: Option<String>,
+    pub pin: Option<Arc<Pin>>,
+    /// With the mode and trust that its sandbox was made for.
+    pub connection: Option<(Arc<Connection>, (Mode, Trust))>,
+    /// What it last listed.
+    pub listed: Option<Arc<Catalog>>,
+    pub stopped: bool,
+    pub failures: u32,
+    /// The latest failure, which may quote the server, and its round. The model never reads it.
+    pub trouble: Option<(String, u64)>,
+}
+
+impl Life {
+    /// The pin, if it was made for this definition.
+    pub fn pin_for(&self, definition: &Definition) -> Option<&Arc<Pin>> {
+        self.pin.as_ref().filter(|it| it.definition == definition.digest())
+    }
+}
+
+impl Server {
+    pub(super) fn new(definition: Definition, file: PinFile) -> Self {
+        let (life, starting, interrupted, calls) = Default::default();
+        Self { definition, file, life, starting, interrupted, calls }
+    }
+
+    pub(super) fn life(&self) -> MutexGuard<'_, Life> {
+        lock(&self.life)
+    }
+
+    /// Another session or `vouchsafe mcp pin` may have pinned it. If that could not be kept, this
+    /// session's pin stands.
+    pub(super) fn load_pin(&self) {
+        if let Some(pin) = self.file.load() {
+            self.life().pin = Some(Arc::new(pin));
+        }
+    }
+
+    pub(super) fn state(&self, round: u64) -> State {
+        self.notice_end(round);
+        let mut life = self.life();
+        if let Some(latest) = life.connection.as_ref().and_then(|(it, _)| it.latest()) {
+            life.listed = Some(latest);
+        }
+        let differs =
+            |pin: &Pin| life.listed.as_ref().is_some_and(|it| !it.says_the_same(&pin.catalog));
+        match life.pin_for(&self.definition) {
+            _ if let Some((state, _)) = life.bar => state,
+            _ if life.stopped => State::Stopped,
+            _ if life.failures >= MAX_FAILURES => State::Quarantined,
+            _ if life.trouble.as_ref().is_some_and(|(_, then)| *then == round) => State::Unhealthy,
+            None => State::New,
+            Some(pin) if differs(pin) => State::Changed,
+            Some(_) if life.connection.is_some() => State::Running,
+            Some(_) => State::Ready,
+        }
+    }
+
+    /// It can fail between calls too.
+    fn notice_end(&self, round: u64) {
+        let connection = self.life().connection.clone();
+        if let Some((connection, _)) = connection
+            && let Some(why) = connection.fault()
+            && self.calls.load(SeqCst) == 0
+        {
+            self.bury(&connection, why, round);
+        }
+    }
+
+    fn bury(&self, connection: &Arc<Connection>, why: &str, round: u64) {
+        let (program, since) = (connection.program(), Instant::now());
+        let ended = || program.and_then(|it| it.ended());
+        while why == ENDED && program.is_some() && ended().is_none() && since.elapsed() < LAST_WORDS
+        {
+            std::thread::sleep(PAUSE);
+        }
+        let by_itself = ended().filter(|_| why == ENDED);
+        // Vouchsafe stops a program whose authority has narrowed, which is no fault of its own.
+        let innocent = program.is_some_and(|it| it.was_stopped());
+        connection.close(why);
+        let mut life = self.life();
+        if life.connection.take_if(|(it, _)| Arc::ptr_eq(it, connection)).is_none() || innocent {
+            return;
+        }
+        let errors = program.map(|it| it.stderr()).unwrap_or_default();
+        let trouble = [by_itself.as_deref().unwrap_or(why), &telling_lines(&errors)].join("\n");
+        (life.failures, life.trouble) =
+            (life.failures + 1, Some((trouble.trim().to_owned(), round)));
+    }
+
+    pub(super) fn interrupt(&self) {
+        self.interrupted.store(self.calls.load(SeqCst) > 0, SeqCst);
+    }
+
+    pub(super) fn disconnect(&self, why: &str) {
+        let connection = self.life().connection.take();
+        connection.inspect(|(it, _)| it.close(why));
+    }
+
+    pub(super) fn stop(&self) {
+        self.life().stopped = true;
+        self.interrupt();
+        self.disconnect("the person stopped it");
+    }
+
+    pub(super) fn reset(&self) {
+        let mut life = self.life();
+        (life.stopped, life.failures, life.trouble) = (false, 0, None);
+    }
+
+    fn patience<'a>(&'a self, host: Hosting<'a>) -> impl Fn() -> Result<(), Silence> + 'a {
+        let (since, limit) = (Instant::now(), self.definition.limit);
+        move || {
+            if host.cancel.is_cancelled() || self.interrupted.load(SeqCst) {
+                return Err(Silence::Cancelled);
+            }
+            let late = || Silence::Fault(format!("it gave no answer in {} s", limit.as_secs()));
+            (since.elapsed() < limit).then_some(()).ok_or_else(late)
+        }
+    }
+
+    fn unanswered(&self, host: Hosting<'_>, to: &Arc<Connection>, silence: Silence) -> Refusal {
+        let Silence::Fault(why) = silence else { return Refusal::Cancelled };
+        self.bury(to, &host.masked(why), host.round());
+        let name = &self.definition.name;
+        Refusal::Failed(format!(
+            "The MCP server {name} gave no answer. The person can see why with /mcp."
+        ))
+    }
+
+    /// Starts it if need be, and gives what it lists now.
+    pub(super) fn connect(
+        &self,
+        host: Hosting<'_>,
+    ) -> Result<(Arc<Connection>, Arc<Catalog>), Refusal> {
+        let Definition { name, shelf, .. } = &self.definition;
+        let state = self.state(host.round());
+        if !state.can_start() {
+            return Err(Refusal::Failed(state.advice(name)));
+        }
+        let terms = host.authority(|it| (it.mode, it.trust_of(&self.definition.subject())));
+        let known = self.life().connection.clone();
+        let connection = match known {
+            Some((connection, made_for)) if made_for == terms => connection,
+            _ => {
+                self.disconnect("the mode or its trust changed");
+                let Recipe { mut guest, place } =
+                    self.life().recipe.clone().ok_or(Refusal::Cancelled)?;
+                // A project's approval would lapse with each change of trust.
+                guest.trusted = terms.1 == Trust::Trusted && shelf.origin != Origin::Project;
+                let permit = host.admit(&guest)?;
+                let connection = match &place {
+                    Place::Local { .. } => permit.serve(name),
+                    Place::Remote { url, headers } => {
+                        permit.dial(url, headers, &self.patience(host))
+                    }
+                };
+                let connection = Arc::new(connection.inspect_err(|refusal| {
+                    let trouble = (refusal.to_string(), host.round());
+                    self.life().trouble =
+                        (!matches!(refusal, Refusal::Cancelled)).then_some(trouble);
+                })?);
+                let mut life = self.life();
+                if life.stopped {
+                    return Err(Refusal::Cancelled);
+                }
+                (life.connection, life.approval) = (Some((Arc::clone(&connection), terms)), None);
+                connection
+            }
+        };
+        match connection.catalog(&self.patience(host)) {
+            Ok(catalog) => Ok((connection, Arc::clone(self.life().listed.insert(catalog)))),
+            Err(silence) => Err(self.unanswered(host, &connection, silence)),
+        }
+    }
+
+    /// Puts the catalog to a person, unless it is pinned.
+    pub(super) fn pin(
+        &self,
+        host: Hosting<'_>,
+        catalog: &Catalog,
+        launch: Option<Grantor>,
+    ) -> Result<(), Refusal> {
+        let (before, definition) = (self.life().pin.clone(), self.definition.digest());
+        if before
+            .as_ref()
+            .is_some_and(|it| it.definition == definition && it.catalog.says_the_same(catalog))
+        {
+            return Ok(());
+        }
+        let pin = Pin { definition, digest: catalog.digest(), catalog: catalog.clone() };
+        host.pin(&self.definition.name, (&pin, before.as_deref()), &self.file, launch)?;
+        self.life().pin = Some(Arc::new(pin));
+        Ok(())
+    }
+
+    /// Running, with tools that a person has seen.
+    pub fn ready(&self, host: Hosting<'_>) -> Result<(Arc<Connection>, Arc<Catalog>), Refusal> {
+        self.notice_end(host.round());
+        let _busy = Busy::with(self);
+        self.prepare(host)
+    }
+
+    fn prepare(&self, host: Hosting<'_>) -> Result<(Arc<Connection>, Arc<Catalog>), Refusal> {
+        let _turn = loop {
+            match self.starting.try_lock() {
+                Ok(turn) => break turn,
+                Err(TryLockError::Poisoned(turn)) => break turn.into_inner(),
+                Err(_) if host.cancel.is_cancelled() => return Err(Refusal::Cancelled),
+                Err(_) => std::thread::sleep(PAUSE),
+            }
+        };
+        let (connection, catalog) = self.connect(host)?;
+        self.pin(host, &catalog, None)?;
+        Ok((connection, catalog))
+    }
+
+    /// The result as the protocol has it, or the server's words for a refusal.
+    pub fn call(
+        &self,
+        call: &Call<'_>,
+        tool: &str,
+        arguments: Map<String, Value>,
+    ) -> Result<Labelled<Result<Value, String>>, Refusal> {
+        let (host, name) = (call.hosting(), &self.definition.name);
+        let permit = call.server_tool(name, tool, arguments)?;
+        self.notice_end(host.round());
+        let _busy = Busy::with(self);
+        let (connection, catalog) = self.prepare(host)?;
+        if !catalog.tools.contains_key(tool) {
+            return Err(Refusal::Failed(format!("The MCP server {name} no longer has that tool.")));
+        }
+        // Its clock starts when it is first asked, which is after any question.
+        let clock = std::cell::LazyCell::new(|| self.patience(host));
+        let answer = permit.deliver(&connection, &self.definition.subject(), &|| clock())?;
+        let answer = answer.map_err(|silence| self.unanswered(host, &connection, silence))?;
+        let mut life = self.life();
+        (life.failures, life.trouble) = (0, None);
+        drop(life);
+        // So that a change which it announced is known before the next request.
+        let _ = connection.catalog(&self.patience(host));
+        Ok(answer)
+    }
+}
+
+struct Busy<'a>(&'a Server);
+
+impl<'a> Busy<'a> {
+    fn with(server: &'a Server) -> Self {
+        server.calls.fetch_add(1, SeqCst);
+        Self(server)
+    }
+}
+
+impl Drop for Busy<'_> {
+    fn drop(&mut self) {
+        if self.0.calls.fetch_sub(1, SeqCst) == 1 {
+            self.0.interrupted.store(false, SeqCst);
+        }
+    }
+}
+
+/// The end of a program's standard error, without the frames of a stack trace.
+fn telling_lines(errors: &str) -> String {
+    let lines = errors.lines().map(str::trim);
+    let lines: Vec<_> =
+        lines.filter(|it| it.contains(char::is_alphabetic) && !it.starts_with("at ")).collect();
+    Vec::from_iter(lines[lines.len().saturating_sub(5)..].iter().map(|it| clip(it, 300))).join("\n")
+}

@@ -1,0 +1,90 @@
+//! MCP servers with no conversation: their states, and pinning one's tools from a command line.
+
+use super::actor::Actor;
+use super::{Event, Launch, SessionError, Sink};
+use crate::broker::{Broker, Grantor, Refusal};
+use crate::cancel::Cancel;
+use crate::config::{SessionKind, UsageError};
+use crate::extensions::Extensions;
+use crate::history::TurnEnd;
+use crate::link::Catalog;
+use crate::views::{Listing, Servers};
+
+/// What to do with the tools that a server lists.
+pub enum PinWhen {
+    Never,
+    Always,
+    IfDigestIs(String),
+}
+
+pub(super) fn refused(refusal: Refusal) -> SessionError {
+    match refusal {
+        Refusal::Journal(error) => error.into(),
+        Refusal::Invalid(why) => UsageError(why).into(),
+        other => SessionError::Refused(other.to_string()),
+    }
+}
+
+impl Actor {
+    pub(super) fn start_server(
+        &self,
+        name: &str,
+        afresh: bool,
+        cancel: &Cancel,
+    ) -> Result<TurnEnd, SessionError> {
+        let (broker, servers) = (&self.broker, &self.extensions.servers);
+        self.extensions.refresh(broker)?;
+        let started = match afresh {
+            true => servers.retest(broker, name, cancel),
+            false => servers.start(broker, name, cancel),
+        };
+        broker.log().commit()?;
+        started.map_err(refused)?;
+        (self.sink)(Event::Retested(format!("The MCP server {name} is running.")));
+        Ok(TurnEnd::Finished)
+    }
+}
+
+/// It starts nothing, and its journal is thrown away.
+pub fn list_servers(launch: &Launch, sink: &Sink) -> Result<Servers, SessionError> {
+    let extensions = Extensions::new(&launch.dirs, &launch.workspace);
+    super::program::in_rehearsal(launch, None, sink, |broker| {
+        extensions.refresh(broker)?;
+        Ok(Servers(extensions.report(broker).servers))
+    })
+}
+
+/// Starts the server in a session of its own.
+pub fn inspect_server(
+    launch: &Launch,
+    name: &str,
+    when: &PinWhen,
+    sink: &Sink,
+) -> Result<Listing, SessionError> {
+    let (broker, _courier) = launch.open(SessionKind::Run, None, sink)?;
+    let pin = |catalog: &Catalog| match when {
+        PinWhen::Never => None,
+        PinWhen::IfDigestIs(digest) if !digest.eq_ignore_ascii_case(&catalog.digest()) => None,
+        PinWhen::Always | PinWhen::IfDigestIs(_) => Some(Grantor::flag("mcp pin")),
+    };
+    let listed = loaded(launch, &broker)
+        .and_then(|it| it.servers.inspect(&broker, name, &Cancel::new()?, pin).map_err(refused));
+    broker.close()?;
+    let (server, catalog) = listed?;
+    let digest = catalog.digest();
+    match when {
+        PinWhen::IfDigestIs(wanted) if !wanted.eq_ignore_ascii_case(&digest) => {
+            Err(SessionError::Refused(format!(
+                "not pinned: its tools have the digest {digest}; `vouchsafe mcp tools {}` shows them",
+                server.name
+            )))
+        }
+        _ => Ok(Listing { server, digest, catalog }),
+    }
+}
+
+fn loaded(launch: &Launch, broker: &Broker) -> Result<Extensions, SessionError> {
+    let extensions = Extensions::new(&launch.dirs, &launch.workspace);
+    extensions.refresh(broker)?;
+    Ok(extensions)
+}
