@@ -1,11 +1,14 @@
 //! A throwaway home with a git repository in it.
 
 use std::fs;
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+
+use crate::model::Model;
 
 pub struct Fixture {
     pub work: PathBuf,
@@ -41,6 +44,30 @@ impl Fixture {
         let mut command = self.command(env!("CARGO_BIN_EXE_vouchsafe"));
         command.env("VOUCHSAFE_HOME", self.state());
         command
+    }
+
+    /// One headless turn of at most `requests`, in which `script` plays the model.
+    pub fn scripted<T: Send>(
+        &self,
+        requests: usize,
+        script: impl FnOnce(&mut Model) -> Result<T> + Send,
+    ) -> Result<T> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        let address = listener.local_addr()?;
+        let mut agent = self.vouchsafe();
+        agent.args(["-p", "Go.", "--trust", "--profile", "assisted", "--model", "scripted"]);
+        agent.args(["--provider", "openai-compatible", "--max-turns", &requests.to_string()]);
+        agent.args(["--base-url", &format!("http://{address}/v1")]);
+        std::thread::scope(|scope| {
+            let script = scope.spawn(|| script(&mut Model::new(listener)));
+            let output = agent.output();
+            // Wakes a script that is still waiting for the agent.
+            drop(TcpStream::connect(address));
+            let played = script.join().map_err(|_| anyhow!("the scripted model panicked"))?;
+            let output = output?;
+            ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+            played
+        })
     }
 
     pub fn state(&self) -> PathBuf {

@@ -11,6 +11,7 @@ mod audit;
 mod build;
 mod daemon;
 mod fixture;
+mod grep;
 mod interface;
 mod model;
 mod samples;
@@ -23,10 +24,11 @@ use anyhow::{Result, ensure};
 
 type Benchmark = fn() -> Result<()>;
 
-const ALL: [(&str, Benchmark); 11] = [
+const ALL: &[(&str, Benchmark)] = &[
     ("start", start::run),
     ("servers", servers::run),
     ("turn", turn::run),
+    ("grep", grep::run),
     ("resume", sessions::resume),
     ("sessions", sessions::list),
     ("audit", audit::run),
@@ -39,7 +41,7 @@ const ALL: [(&str, Benchmark); 11] = [
 
 fn main() -> Result<()> {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let names = ALL.map(|(name, _)| name);
+    let names: Vec<_> = ALL.iter().map(|(name, _)| *name).collect();
     for word in &wanted {
         ensure!(names.contains(&word.as_str()), "no benchmark `{word}`; choose from {names:?}");
     }

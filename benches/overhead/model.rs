@@ -45,8 +45,11 @@ impl Model {
     }
 
     pub fn call_bash(&mut self, id: usize, command: &str) -> Result<()> {
-        let arguments = json!({ "command": command }).to_string();
-        let function = json!({ "name": "bash", "arguments": arguments });
+        self.call(id, "bash", json!({ "command": command }))
+    }
+
+    pub fn call(&mut self, id: usize, tool: &str, arguments: Value) -> Result<()> {
+        let function = json!({ "name": tool, "arguments": arguments.to_string() });
         let call = json!({ "index": 0, "id": format!("call_{id}"), "function": function });
         self.reply(json!({ "tool_calls": [call] }), "tool_calls")
     }

@@ -1,11 +1,10 @@
 //! One `bash` call in a turn, timed from the model's reply to the whole of its next request.
 
 use std::fs;
-use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result};
 
 use crate::fixture::{Fixture, require, time};
 use crate::model::Model;
@@ -49,27 +48,11 @@ pub fn run_by_tree_size() -> Result<()> {
 impl Turn {
     fn take(fixture: &Fixture, command: &str, calls: usize, thinking: Duration) -> Result<Self> {
         require("bash", "bash")?;
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-        let address = listener.local_addr()?;
-        let mut agent = fixture.vouchsafe();
-        agent.args(["-p", "Go.", "--trust", "--profile", "assisted", "--model", "scripted"]);
-        agent.args(["--provider", "openai-compatible", "--max-turns", &(calls + 2).to_string()]);
-        agent.args(["--base-url", &format!("http://{address}/v1")]);
-        thread::scope(|scope| {
-            let script =
-                scope.spawn(|| Self::play(Model::new(listener), fixture, command, calls, thinking));
-            let output = agent.output();
-            // Wakes a script that is still waiting for the agent.
-            drop(TcpStream::connect(address));
-            let turn = script.join().map_err(|_| anyhow!("the scripted model panicked"))?;
-            let output = output?;
-            ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-            turn
-        })
+        fixture.scripted(calls + 2, |model| Self::play(model, fixture, command, calls, thinking))
     }
 
     fn play(
-        mut model: Model,
+        model: &mut Model,
         fixture: &Fixture,
         command: &str,
         calls: usize,

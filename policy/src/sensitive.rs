@@ -3,7 +3,6 @@
 //! Both look only at a path's trailing components, and ignore letter case because some file
 //! systems do.
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -20,7 +19,7 @@ pub enum Protected {
     Instructions,
 }
 
-// In these tables `*` matches within one component, and a final `/` takes in the directory and
+// In these tables `*` matches within a file's own name, and a final `/` takes in the directory and
 // everything beneath it.
 const SECRET: &[&str] = &[
     ".env", ".env.*", "*.env", ".dev.vars", ".netrc", "_netrc", ".git-credentials", ".pgpass",
@@ -77,25 +76,35 @@ pub fn protection(path: &Path) -> Option<Protected> {
     .find_map(|(table, why)| listed(table, &names).then_some(why))
 }
 
-fn lowercase_names(path: &Path) -> Vec<Vec<u8>> {
-    path.iter().map(|name| name.as_bytes().to_ascii_lowercase()).collect()
+/// Every name between slashes, as in `/a/b/`. A search asks this of each file, so it is one string.
+fn lowercase_names(path: &Path) -> String {
+    let mut names = String::with_capacity(path.as_os_str().len() + 3);
+    for name in path {
+        names.push('/');
+        names.push_str(&name.to_string_lossy());
+    }
+    names.push('/');
+    names.make_ascii_lowercase();
+    names
 }
 
-fn listed(table: &[&str], names: &[Vec<u8>]) -> bool {
-    table.iter().any(|entry| match entry.strip_suffix('/') {
-        Some(directory) => (1..=names.len()).any(|end| ends_with(&names[..end], directory)),
-        None => ends_with(names, entry),
+fn listed(table: &[&str], names: &str) -> bool {
+    let path = &names[..names.len() - 1];
+    let last = path.rsplit('/').next().unwrap_or_default();
+    table.iter().any(|entry| match entry.bytes().position(|byte| byte == b'*') {
+        Some(star) => {
+            last.strip_prefix(&entry[..star]).is_some_and(|it| it.ends_with(&entry[star + 1..]))
+        }
+        None if entry.ends_with('/') => {
+            names.contains(entry)
+                && names.match_indices('/').any(|(at, _)| names[at + 1..].starts_with(entry))
+        }
+        None => path.strip_suffix(entry).is_some_and(|above| above.ends_with('/')),
     })
 }
 
-fn ends_with(names: &[Vec<u8>], entry: &str) -> bool {
-    let mut names = names.iter().rev();
-    entry.as_bytes().rsplit(|byte| *byte == b'/').all(|pattern| {
-        names.next().is_some_and(|name| match pattern.iter().position(|byte| *byte == b'*') {
-            Some(star) => name
-                .strip_prefix(&pattern[..star])
-                .is_some_and(|rest| rest.ends_with(&pattern[star + 1..])),
-            None => name == pattern,
-        })
-    })
+#[test]
+fn a_star_stands_only_in_an_entry_of_one_name() {
+    let entries = [SECRET, NOT_SECRET, GIT, RUNS_CODE, INSTRUCTIONS].concat();
+    assert!(entries.iter().all(|it| !it.contains('*') || it.matches(['*', '/']).count() == 1));
 }

@@ -10,7 +10,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use cap_std::fs::Dir;
 use ignore::gitignore::Gitignore;
 use rustix::fs::OFlags;
-use vouchsafe_policy::{AbsPath, Action, Authority, FileFacts, Request, Trust, Verdict, decide};
+use vouchsafe_policy::{
+    AbsPath, Action, Authority, FileFacts, Request, Trust, Verdict, decide, is_secret,
+};
 
 use super::call::file_label;
 use super::gate::Showing;
@@ -24,6 +26,8 @@ use crate::workspace::parse_ignores;
 
 const MAX_DEPTH: usize = 128;
 const MAX_FILES: usize = 1_000_000;
+/// The files that one thread takes at a time. The index is brought up to date before each batch.
+const BATCH: usize = 128;
 const MAX_IGNORE_FILE: u64 = 1 << 20;
 
 pub struct Search<'a> {
@@ -126,25 +130,26 @@ impl Permit<Search<'_>> {
         let hits = Mutex::new(Vec::new());
         let work = || {
             let mut state = state();
-            while !search.cancel.is_cancelled()
-                && let Some(relative) = walk.files.get(next.fetch_add(1, Relaxed))
-            {
-                let Ok((mut file, opened)) = open_regular(&root, relative) else {
-                    unreadable.fetch_add(1, Relaxed);
-                    continue;
-                };
-                let Some(secret) = search.may_read(relative, identity(&opened)) else {
-                    withheld.fetch_add(1, Relaxed);
-                    continue;
-                };
-                if let Some(hit) = look(&mut state, &mut file) {
-                    lock(&hits).push(((relative.clone(), hit), secret));
+            while let Some(batch) = walk.files.chunks(BATCH).nth(next.fetch_add(1, Relaxed)) {
+                let known = search.broker.workspace.secrets();
+                for relative in batch.iter().take_while(|_| !search.cancel.is_cancelled()) {
+                    let Ok((mut file, opened)) = open_regular(&root, relative) else {
+                        unreadable.fetch_add(1, Relaxed);
+                        continue;
+                    };
+                    let Some(secret) = search.may_read(relative, identity(&opened), &known) else {
+                        withheld.fetch_add(1, Relaxed);
+                        continue;
+                    };
+                    if let Some(hit) = look(&mut state, &mut file) {
+                        lock(&hits).push(((relative.clone(), hit), secret));
+                    }
                 }
             }
         };
         let threads = std::thread::available_parallelism().map_or(1, usize::from);
         std::thread::scope(|scope| {
-            for _ in 1..threads.min(walk.files.len() / 64) {
+            for _ in 1..threads.min(walk.files.len().div_ceil(BATCH)) {
                 scope.spawn(work);
             }
             work();
@@ -194,10 +199,16 @@ impl Search<'_> {
 
     /// `Some` if the file may be read, saying whether it is a secret one. A yes to the root answers
     /// the same question for what lies beneath it, but never opens a secret.
-    fn may_read(&self, relative: &Path, identity: FileId) -> Option<bool> {
-        let facts = self.broker.facts(self.absolute(relative)?, Some(identity));
-        let secret = facts.secret;
-        match self.verdict(facts) {
+    fn may_read(
+        &self,
+        relative: &Path,
+        identity: FileId,
+        known_secret: impl Fn(&Path, FileId) -> bool,
+    ) -> Option<bool> {
+        let path = self.absolute(relative)?;
+        let secret = is_secret(&path) || known_secret(&path, identity);
+        // No verdict on reading turns on whether a file is protected.
+        match self.verdict(FileFacts { path, secret, protected: None }) {
             (Verdict::Allow, _) => Some(secret),
             (Verdict::Ask, true) if !secret => Some(false),
             _ => None,
@@ -225,17 +236,19 @@ impl Search<'_> {
             walk.unreadable += 1;
             return;
         };
-        let (here, outer) = (self.root.path.join(at), walk.ignores.len());
+        let (here, outer, depth) = (self.root.path.join(at), walk.ignores.len(), at.iter().count());
         walk.ignores.extend(ignore_files(dir, &here));
         for entry in entries.flatten().take_while(|_| !self.cancel.is_cancelled()) {
             let (name, Ok(kind)) = (entry.file_name(), entry.file_type()) else { continue };
-            let (relative, path) = (at.join(&name), here.join(&name));
-            let mut verdicts = walk.ignores.iter().rev().map(|it| it.matched(&path, kind.is_dir()));
+            let relative = at.join(&name);
+            let ignores = walk.ignores.iter().rev().filter(|it| !it.is_empty());
+            let path = std::cell::LazyCell::new(|| here.join(&name));
+            let mut verdicts = ignores.map(|it| it.matched(&*path, kind.is_dir()));
             if name == ".git" || verdicts.find(|it| !it.is_none()).is_some_and(|it| it.is_ignore())
             {
                 continue;
             }
-            if walk.files.len() == MAX_FILES || at.iter().count() == MAX_DEPTH {
+            if walk.files.len() == MAX_FILES || depth == MAX_DEPTH {
                 walk.incomplete = true;
                 break;
             }

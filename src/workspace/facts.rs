@@ -38,7 +38,7 @@ pub struct Facts {
     /// Sockets and FIFOs.
     pub channels: BTreeSet<PathBuf>,
     pub sources: Sources,
-    secret_ids: HashSet<FileId>,
+    pub secret_ids: HashSet<FileId>,
     protected_ids: HashMap<FileId, Protected>,
 }
 

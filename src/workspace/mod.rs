@@ -144,6 +144,13 @@ impl Workspace {
         state.facts.classify(path, id)
     }
 
+    /// What `classify` says of secrets now, for a search that asks it of many files.
+    pub fn secrets(&self) -> impl Fn(&Path, FileId) -> bool + Sync + use<> {
+        let facts = &self.shared.current().facts;
+        let (paths, ids) = (facts.secrets.clone(), facts.secret_ids.clone());
+        move |path, id| paths.contains(path) || ids.contains(&id)
+    }
+
     /// The workspace's files outside git directories, relative to its root and sorted.
     pub fn files(&self) -> Vec<PathBuf> {
         let state = self.shared.current();
