@@ -12,7 +12,7 @@ use toml_edit::{DocumentMut, Value};
 use vouchsafe_policy::Profile;
 
 use super::{Dirs, MANAGED_SETTINGS, Source, Sources, UsageError, managed, read_text, write_text};
-use crate::provider::{Choice, Definitions, Effort, Overrides};
+use crate::provider::{Choice, Client, Definitions, Effort, Endpoint, Overrides};
 
 pub const DEFAULT_MAX_TURNS: u32 = 200;
 
@@ -79,6 +79,10 @@ impl Settings {
     /// The model requests for one prompt, where a session's budget does not say.
     pub fn most_requests(&self) -> u32 {
         self.max_turns.map_or(DEFAULT_MAX_TURNS, Into::into)
+    }
+
+    pub fn client(&self, endpoint: Endpoint) -> Client {
+        Client::new(endpoint).with_overrides(&self.models).with_stall_timeout(self.stall_timeout_s)
     }
 
     pub fn cache_lifetime_s(&self) -> u64 {

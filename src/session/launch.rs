@@ -251,7 +251,7 @@ impl Launch {
         Ok(broker)
     }
 
-    fn header(&self, purpose: SessionKind, ground: Ground, policy: &Policy) -> Header {
+    pub(super) fn header(&self, purpose: SessionKind, ground: Ground, policy: &Policy) -> Header {
         Header {
             purpose,
             build: crate::BUILD.to_owned(),
@@ -312,9 +312,9 @@ impl Launch {
         let (store, id) = (self.dirs.store(), new_id()?);
         let mut fork = Fork::of(&store, parent).map_err(unopened)?;
         can_go_on(parent, &fork.header, ground)?;
-        let Header { build, user: by, host: on, .. } = &mut fork.header;
-        (*build, *by, *on) = (crate::BUILD.to_owned(), user(&self.env), host());
-        fork.header.ci = crate::history::CiRun::of(&self.env);
+        let Header { purpose, ground, policy, repository, commit, forked_from, .. } = fork.header;
+        fork.header =
+            Header { repository, commit, forked_from, ..self.header(purpose, ground, &policy) };
         fork.write(&store, &id)?;
         self.dirs.note_session(&self.workspace, &id, Progressed::Conversation)?;
         Ok(id)

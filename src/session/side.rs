@@ -4,13 +4,13 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::actor::Actor;
-use super::launch::{host, new_id, user};
+use super::launch::new_id;
 use super::{Event, OWN_PROGRAM, SessionError};
 use crate::agent::Metered;
 use crate::broker::{Broker, JournalError, Parts};
 use crate::cancel::Cancel;
 use crate::config::{Keeper, SessionKind};
-use crate::history::{CiRun, Header, Log, Record, TurnEnd};
+use crate::history::{Header, Log, Record, TurnEnd};
 use crate::provider::Model;
 use crate::sandbox::Sandbox;
 use crate::workspace::{Keep, Workspace};
@@ -72,17 +72,10 @@ impl Actor {
         let workspace =
             Workspace::open_keeping(Keep::Digests, &launch.workspace, &state, &id, &ground.home)?;
         let header = Header {
-            purpose: SessionKind::Side,
-            build: crate::BUILD.to_owned(),
-            user: user(&launch.env),
-            host: host(),
             repository: workspace.repository().map(|it| it.to_string_lossy().into()),
             commit: workspace.commit(),
-            ci: CiRun::of(&launch.env),
-            ground,
-            policy: parent.authority.policy,
-            forked_from: None,
             side_of: Some(parent.id),
+            ..launch.header(SessionKind::Side, ground, &parent.authority.policy)
         };
         let mut log = Log::create(launch.dirs.store(), &id, &header, launch.masker())?;
         log.commit()?;

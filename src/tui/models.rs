@@ -108,11 +108,7 @@ fn current(
     settings: &Settings,
 ) -> Result<Current, UsageError> {
     match resolved {
-        Ok(endpoint) => Ok(Current::Served(Arc::new(
-            Client::new(endpoint)
-                .with_overrides(&settings.models)
-                .with_stall_timeout(settings.stall_timeout_s),
-        ))),
+        Ok(endpoint) => Ok(Current::Served(Arc::new(settings.client(endpoint)))),
         Err(SetupError::NoProvider) => Ok(Current::None),
         Err(error) => Err(UsageError::from_cause(error)),
     }

@@ -153,7 +153,7 @@ impl Stats {
             let needed = if is_warming(&it.operation_id) { Default::default() } else { tokens };
             Some(price.uncached(needed.input_tokens, needed.output_tokens) - price.of(&tokens))
         });
-        let pings = usage.observations.iter().filter(|it| is_warming(&it.operation_id));
+        let mut pings = usage.observations.iter().filter(|it| is_warming(&it.operation_id));
         // An estimate says nothing of the cache.
         let (reported, cost_usd) = (state.totals.usage, state.cost_usd());
         let hits = reported.cached_input_tokens.saturating_mul(100);
@@ -171,7 +171,8 @@ impl Stats {
             cache_hit_percent: Percent(hits.checked_div(reported.input_tokens)),
             savings_usd: cost_usd.and_then(|_| saved.sum()),
             keep_warm_pings: pings.clone().count(),
-            keep_warm_usd: pings.map(|it| it.cost_usd).try_fold(0.0, |sum, usd| Some(sum + usd?)),
+            keep_warm_usd: cost_usd
+                .and_then(|_| pings.try_fold(0.0, |sum, it| Some(sum + it.cost_usd?))),
             cost_usd,
         })
     }

@@ -107,7 +107,11 @@ impl ExtensionAudit {
 }
 
 fn concerns_extensions(change: &Change) -> bool {
-    matches!(change, Change::Rule { capability: Capability::Extension, .. } | Change::Approve(_))
+    use Change::{AllowExtension, Approve, Rule};
+    matches!(
+        change,
+        Rule { capability: Capability::Extension, .. } | Approve(_) | AllowExtension(_)
+    )
 }
 
 const NONE: &str = "No server, skill, hook, agent or plugin is configured.";
