@@ -8,7 +8,8 @@ pub mod broker;
 pub mod cancel;
 pub mod cli;
 pub mod commands;
-pub mod daemon;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 pub mod keyboard;
 pub mod provider;
 pub mod sandbox;
@@ -18,6 +19,7 @@ pub mod workspace;
 
 mod agent;
 mod config;
+mod daemon;
 mod egress;
 mod extensions;
 mod history;

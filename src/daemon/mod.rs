@@ -13,6 +13,8 @@
 mod attest;
 mod catch_up;
 mod frame;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 mod hosted;
 mod link;
 mod outlet;
@@ -33,7 +35,6 @@ pub(crate) use link::{Joined, Link, Notice};
 pub(crate) use reach::{explain_lock, order, start};
 pub(crate) use report::{Clients, Role, Row};
 pub(crate) use server::serve;
-pub use wire::decode_any;
 pub(crate) use wire::{Intent, Joining, Order, Query, Standing};
 
 use crate::session::SessionError;

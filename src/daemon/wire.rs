@@ -3,8 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::attest::{Claim, Name};
-use super::frame::{MAX_FRAME, MAX_HELLO, decode};
+use super::attest::Name;
 use super::report::{Client, Role};
 use crate::broker::{Answer, Question};
 use crate::provider::Choice;
@@ -131,15 +130,4 @@ pub enum Down {
     Closed(String),
     /// This client is cut off, for this reason.
     Dropped(String),
-}
-
-/// Decodes `bytes` as each kind of frame that the daemon reads, and gives the most that one took.
-/// For the fuzz target.
-pub fn decode_any(bytes: &[u8]) -> Option<usize> {
-    fn used<T: serde::de::DeserializeOwned>(bytes: &[u8], most: usize) -> Option<usize> {
-        decode::<T>(bytes, most).ok().flatten().map(|(_, used)| used)
-    }
-    (used::<Hello>(bytes, MAX_HELLO))
-        .max(used::<Opening>(bytes, MAX_FRAME))
-        .max(used::<Up<Claim>>(bytes, MAX_FRAME))
 }

@@ -5,6 +5,8 @@
 
 mod door;
 mod fetch;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 mod proxy;
 mod route;
 mod serve;

@@ -1,6 +1,8 @@
 //! Reads the terminal. This is the only place where a [`Typed`] is made.
 
 mod decode;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 
 use std::collections::VecDeque;
 use std::io;
@@ -75,6 +77,15 @@ pub enum Input {
     Paste(String),
 }
 
+impl Input {
+    fn of(decoded: Decoded, at: Instant) -> Self {
+        match decoded {
+            Decoded::Key(event) => Self::Key(Keystroke { event, at }),
+            Decoded::Paste(text) => Self::Paste(text),
+        }
+    }
+}
+
 pub(crate) struct Keyboard {
     decoder: Decoder,
     ready: VecDeque<Input>,
@@ -107,10 +118,7 @@ impl Keyboard {
             while self.decoder.may_continue() && wait(None, Some(BURST))? {
                 self.read()?;
             }
-            self.ready.extend(self.decoder.take().into_iter().map(|decoded| match decoded {
-                Decoded::Key(event) => Input::Key(Keystroke { event, at }),
-                Decoded::Paste(text) => Input::Paste(text),
-            }));
+            self.ready.extend(self.decoder.take().into_iter().map(|it| Input::of(it, at)));
         }
         Ok(self.ready.pop_front())
     }

@@ -17,6 +17,8 @@ mod effort;
 mod endpoint;
 mod error;
 mod estimate;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 mod history;
 mod http;
 mod image;

@@ -13,6 +13,7 @@ use crate::tui::{Line, Span};
 const MARGIN: usize = 2;
 const MENU_ROWS: usize = 8;
 
+#[derive(Default)]
 pub struct Styles {
     pub text: Style,
     pub dim: Style,
