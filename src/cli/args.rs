@@ -184,6 +184,8 @@ pub enum Command {
     /// Check policy files, or explain a decision
     #[command(subcommand)]
     Policy(PolicyCommand),
+    /// Write the manual pages into a directory
+    Man { into: PathBuf },
     /// Print a completion script
     Completions { shell: clap_complete::Shell },
 }

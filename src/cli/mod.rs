@@ -204,6 +204,12 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
             plugins::extensions(place()?, authority, command, format)
         }
         Some(Command::Audit(command)) => audit::run(&place()?, command, format, cli.plain),
+        Some(Command::Man { into }) => {
+            let written = clap_mangen::generate_to(Cli::command(), &into);
+            written
+                .map_err(|why| UsageError(format!("cannot write in {}: {why}", into.display())))?;
+            Ok(Exit::Done)
+        }
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "vouchsafe", &mut script);
@@ -236,9 +242,8 @@ fn ready_model(
     flags: ModelArgs,
 ) -> Result<(Client, Option<String>), UsageError> {
     let is_named = crate::provider::Choice::from(flags.clone()).names_an_endpoint();
-    let model = Client::new(endpoint(launch, settings, flags)?);
+    let model = settings.client(endpoint(launch, settings, flags)?);
     let unnamed_host = (!is_named).then(|| model.endpoint().host().to_owned());
-    let model = model.with_overrides(&settings.models).with_stall_timeout(settings.stall_timeout_s);
     if launch.allowances.iter().any(Allowance::is_ceiling) {
         require_price(&model)?;
     }

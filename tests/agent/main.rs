@@ -42,6 +42,7 @@ mod policy;
 mod prefix;
 mod presets;
 mod quarantine;
+mod release;
 mod resume;
 mod rewind;
 mod run;
