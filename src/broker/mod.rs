@@ -186,6 +186,10 @@ impl Broker {
         lock(&self.log)
     }
 
+    pub(crate) fn rest(&self) {
+        self.sandbox.rest();
+    }
+
     /// Probes the sandbox and records what was found.
     pub(crate) fn probe(&self) -> Result<Confinement, JournalError> {
         let confinement = self.sandbox.confinement();

@@ -90,6 +90,7 @@ impl Room {
                 self.tell_all(&Down::Event(event));
                 (self.working, self.used) = (false, Some(Instant::now()));
                 self.start_next();
+                self.rest_if_alone();
             }
             other => self.tell_all(&Down::Event(other)),
         }
@@ -200,6 +201,13 @@ impl Room {
             self.owner.take_if(|owner| owner.serial == serial);
             self.used = Some(Instant::now());
             self.announce();
+            self.rest_if_alone();
+        }
+    }
+
+    pub fn rest_if_alone(&mut self) {
+        if self.seats.is_empty() && !self.working {
+            self.pass_on(Request::Rest);
         }
     }
 

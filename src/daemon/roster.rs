@@ -52,6 +52,7 @@ impl Roster {
         let (dirs, env, flags) = (self.dirs.clone(), Env::default(), AuthorityFlags::default());
         let resume = Resume::Id(id.to_owned());
         self.load(Launch { dirs, env, workspace, resume, flags, allowances: Vec::new() }, true)
+            .inspect(|hosted| hosted.room().rest_if_alone())
     }
 
     fn load(&self, launch: Launch, dormant: bool) -> Result<Arc<Hosted>, SessionError> {

@@ -113,6 +113,11 @@ impl Sandbox {
         self.current().adopt(fd);
     }
 
+    /// Ends the processes that wait for the next command, which then starts a little later.
+    pub fn rest(&self) {
+        self.current().rest();
+    }
+
     fn current(&self) -> &Client {
         self.fallback.get().map_or(&self.first, |(client, _)| client)
     }

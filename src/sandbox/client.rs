@@ -93,6 +93,12 @@ impl Client {
         }
     }
 
+    pub fn rest(&self) {
+        if let Ok(control) = self.control() {
+            let _ = wire::send_request(control, wire::REST, &[]);
+        }
+    }
+
     pub fn tcp_socket(&self, v6: bool) -> Result<OwnedFd> {
         if let Some(problem) = self.observed().problem {
             return Err(SandboxError::Unavailable { problem });

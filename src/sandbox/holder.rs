@@ -106,12 +106,14 @@ fn enter_namespaces(process: SingleThreaded) -> Result<Option<RootOnly>> {
 fn serve(session: Session, control: UnixStream) {
     let mut holder = Holder { session, control, adopted: Vec::new(), request: Vec::new() };
     let mut spare = holder.clone_init().ok();
+    let mut resting = false;
     loop {
-        if spare.is_none() && holder.stays_idle() {
+        if !std::mem::take(&mut resting) && spare.is_none() && holder.stays_idle() {
             spare = holder.clone_init().ok();
         }
         match wire::receive_request(&holder.control) {
             None => return,
+            Some((wire::REST, _)) => (spare, resting) = (None, true),
             Some((wire::ADOPT, fds)) => holder.adopted.extend(fds),
             Some((wire::TCP_V4, fds)) => lend_socket(AddressFamily::INET, fds),
             Some((wire::TCP_V6, fds)) => lend_socket(AddressFamily::INET6, fds),

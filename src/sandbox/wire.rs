@@ -25,6 +25,8 @@ const MAX_DESCRIPTORS: usize = 4;
 pub const SPAWN: u8 = b's';
 /// Gives the holder a descriptor to keep.
 pub const ADOPT: u8 = b'a';
+/// Has the holder keep no init ready, until the next request.
+pub const REST: u8 = b'r';
 /// Ask the holder for a TCP socket. Each carries a channel, on which the holder answers.
 pub const TCP_V4: u8 = b'4';
 pub const TCP_V6: u8 = b'6';

@@ -167,6 +167,7 @@ impl Actor {
                 desk.waiting.clear();
                 desk.running.iter().for_each(Cancel::cancel);
             }
+            Request::Rest => self.broker.rest(),
             Request::UseModel(model) => desk.model = Some(model),
             Request::NoteModel(info) => self.broker.log().note_model(&info)?,
             Request::Budget { allowance, by } => {

@@ -11,6 +11,7 @@ impl<By> Request<By> {
     pub fn map_by<To>(self, to: &impl Fn(By) -> To) -> Request<To> {
         match self {
             Self::Work(work) => Request::Work(work.map_by(to)),
+            Self::Rest => Request::Rest,
             Self::Interrupt => Request::Interrupt,
             Self::UseModel(model) => Request::UseModel(model),
             Self::NoteModel(info) => Request::NoteModel(info),

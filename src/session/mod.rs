@@ -69,6 +69,8 @@ pub enum Request<By = Grantor> {
     Work(Work<By>),
     /// Stops the running work and drops what waits.
     Interrupt,
+    /// No work is expected soon, so memory matters more than the next command's start.
+    Rest,
     /// For the turns that start from now on.
     #[serde(skip)]
     UseModel(Arc<dyn Model>),

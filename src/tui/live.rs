@@ -100,9 +100,10 @@ impl App {
             seconds @ ..60 => format!("{seconds}s"),
             seconds => format!("{}m {:02}s", seconds / 60, seconds % 60),
         };
+        let esc = if self.lacks_input().is_none() { " · esc interrupts" } else { "" };
         Some(pen.one_line(vec![
             pen.span(Role::Accent, &format!("{frame} {}", self.feed.doing())),
-            pen.span(Role::Dim, &format!(" {time} · esc interrupts")),
+            pen.span(Role::Dim, &format!(" {time}{esc}")),
         ]))
     }
 

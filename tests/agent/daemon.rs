@@ -7,7 +7,8 @@ mod moving;
 use crate::harness::*;
 
 /// A command that counts its runs, and ends once the test writes `go`.
-const GATED: &str = "echo ran >> runs; echo at the gate; until [ -e go ]; do sleep 0.05; done";
+const GATED: &str =
+    "echo ran >> runs; echo at the $(echo gate); until [ -e go ]; do sleep 0.05; done";
 const MANUAL: &[&str] = &["--trust", "--profile", "manual"];
 
 /// Another terminal, which names no model and leaves the script as it is.

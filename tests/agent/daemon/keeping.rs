@@ -70,3 +70,28 @@ fn sessions_shows_live_ones_beside_saved_ones_and_pins_and_closes_them() {
     assert_eq!(rows(&world).len(), 1);
     world.vouchsafe(&["sessions"]).exits(0).stdout.has("waiting");
 }
+
+#[test]
+fn a_session_that_is_left_alone_keeps_only_its_holder_and_its_tmp() {
+    for tier in TIERS {
+        let world = World::new();
+        let daemon = world.daemon();
+        let first = world.attach(&[ASSISTED, tier].concat(), [bash("echo kept > $TMPDIR/note")]);
+        first.enter("One.").shows("Done.");
+        let pid = daemon.pid().unwrap().as_raw_pid();
+        let script = format!(
+            "for it in $(cat /proc/{pid}/task/*/children); do cat /proc/$it/task/*/children; done"
+        );
+        // In the `landlock` tier one child waits to remove the temporary directory.
+        let others = usize::from(!world.had_the_full_tier());
+        let has_a_spare = || world.sh(&script).split_whitespace().count() > others;
+        eventually("an init is ready", has_a_spare);
+        detach(first);
+        eventually("it has ended", || !has_a_spare());
+        world
+            .attach(&["--continue"], [bash("cat $TMPDIR/note")])
+            .enter("Two.")
+            .shows_times("Done.", 2);
+        world.model.requests().last().unwrap().results()[1].has("kept");
+    }
+}
