@@ -21,13 +21,16 @@ mod agent;
 mod config;
 mod daemon;
 mod egress;
+mod env;
 mod extensions;
 mod history;
+mod kept;
 mod link;
 mod outbox;
 mod paths;
 mod redact;
 mod session;
+mod sync;
 mod tools;
 mod views;
 

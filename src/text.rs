@@ -1,4 +1,4 @@
-//! Makes text from models, files and commands safe to put on a terminal.
+//! Text for people. What comes from models, files and commands is made safe to put on a terminal.
 
 use std::fmt::{self, Write};
 
@@ -88,6 +88,30 @@ pub fn shell_quote(word: &str) -> String {
         return word.to_owned();
     }
     format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+pub const LABEL_WIDTH: usize = 19;
+
+/// One labelled line of a view. Further values go beneath the first.
+pub fn row<T: fmt::Display>(
+    to: &mut fmt::Formatter<'_>,
+    label: &str,
+    values: impl IntoIterator<Item = T>,
+) -> fmt::Result {
+    let mut values = values.into_iter().map(|value| value.to_string());
+    let first = values.next().unwrap_or_else(|| "none".to_owned());
+    writeln!(to, "{label:<LABEL_WIDTH$} {}", Inert::line(&first))?;
+    values.try_for_each(|value| writeln!(to, "{:<LABEL_WIDTH$} {}", "", Inert::line(&value)))
+}
+
+pub fn yes_no(fact: bool) -> &'static str {
+    if fact { "yes" } else { "no" }
+}
+
+/// The name that a plain enum has in JSON, so that text and JSON show the same token.
+pub fn token(value: &impl serde::Serialize) -> String {
+    let json = serde_json::to_value(value).unwrap_or_default();
+    json.as_str().unwrap_or_default().to_owned()
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 //! new, so that afterwards the old key is trusted for nothing.
 
 use std::fs::{self, File};
+use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use serde::Serialize;
@@ -73,10 +74,19 @@ impl Store {
     pub(crate) fn lease_key(&self) -> Result<Lock> {
         let path = self.key_path();
         let keys = files::parent(&path);
-        files::ensure_dir(keys)?;
-        let lease = Lock::try_share(&File::open(keys).at(keys)?).at(keys)?;
+        let directory = match File::open(keys) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Err(Error::Key(path)),
+            opened => opened.at(keys)?,
+        };
+        let lease = Lock::try_share(&directory).at(keys)?;
         self.refuse_while_rotating()?;
         lease.ok_or(Error::Rotating)
+    }
+
+    /// As [`Store::lease_key`], for a caller that makes the key if there is none.
+    pub(crate) fn lease_new_key(&self) -> Result<Lock> {
+        files::ensure_dir(files::parent(&self.key_path()))?;
+        self.lease_key()
     }
 
     pub(crate) fn refuse_while_rotating(&self) -> Result<()> {

@@ -49,7 +49,7 @@ impl Store {
     /// for this process and any other, from its first commit.
     pub fn create(&self, id: &str, header: &impl Serialize) -> Result<Writer> {
         let place = self.place(id)?;
-        let lease = self.lease_key()?;
+        let lease = self.lease_new_key()?;
         let key = Key::load_or_create(&self.key_path())?;
         Ok(Writer::create(place, key, header, Some(self.clone()))?.holding(lease))
     }
@@ -58,8 +58,6 @@ impl Store {
     /// set aside and a `recovered` record says so.
     pub fn open(&self, id: &str) -> Result<(Writer, Vec<Entry>)> {
         let place = self.existing(id)?;
-        // Without a key, this fails before the lease makes a directory for one.
-        self.key()?;
         let lease = self.lease_key()?;
         let (writer, entries) = take_over(place, Key::load(&self.key_path())?)?;
         Ok((writer.holding(lease), entries))
@@ -116,13 +114,13 @@ impl Store {
 
     /// The public half of the signing key, which is made if there is none.
     pub fn ensure_key(&self) -> Result<PublicKey> {
-        let _lease = self.lease_key()?;
+        let _lease = self.lease_new_key()?;
         Ok(Key::load_or_create(&self.key_path())?.public())
     }
 
     /// Gives a store with no key this one, as 64 hex digits.
     pub fn import_key(&self, seed: &str) -> Result<PublicKey> {
-        let _lease = self.lease_key()?;
+        let _lease = self.lease_new_key()?;
         Ok(Key::import(&self.key_path(), seed)?.public())
     }
 

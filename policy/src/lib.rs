@@ -18,6 +18,7 @@ mod request;
 mod rule;
 mod scope;
 mod sensitive;
+mod setting;
 mod shell;
 mod trust;
 
@@ -34,6 +35,7 @@ pub use request::{Action, FileFacts, NetFacts, Objection, Request};
 pub use rule::{Capability, Rule};
 pub use scope::{Host, Scope};
 pub use sensitive::{Protected, is_secret, protection};
+pub use setting::Setting;
 pub use shell::Script;
 pub use trust::{Cause, Subject, Trust, TrustRule};
 

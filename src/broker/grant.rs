@@ -8,9 +8,10 @@ use vouchsafe_policy::{
 
 use super::{Broker, JournalError, Labelled};
 use crate::cancel::Cancel;
-use crate::config::{Kept, UsageError};
+use crate::config::UsageError;
 use crate::egress::is_proxy_variable;
 use crate::history::{Allowance, Approval, Capture, Log, Record, State, Vouch, Who, part};
+use crate::kept::Kept;
 use crate::keyboard::Typed;
 
 /// Proof that a person stands behind a change of authority.

@@ -53,7 +53,7 @@ mod vouch_files;
 mod watch;
 mod window;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use vouchsafe_policy::{AbsPath, Ground, Policy};
 
@@ -81,17 +81,20 @@ pub use rehearsal::Rehearsal;
 pub use rewind::{Pinning, Preview, Rewinding};
 pub use search::{Entry, EntryKind, Found, Search};
 pub use server::{Connection, Hosting, SERVER_TOOL, host_of_server};
-pub use shelves::{DefinitionFile, Kind, Origin, Shelf};
+pub use shelves::{DefinitionFile, Kind, Shelf};
 pub use skill::SkillFile;
 pub use unconfined::Unconfined;
 pub use undo::OnEdit;
 pub use watch::{Limit, MAX_OUTPUT, Streams, Tap};
 pub use window::{MAX_LINE, MAX_RESULT, RECALL_PREFIX};
 
-use crate::config::{Env, Keeper};
+use crate::config::Env;
+pub use crate::config::Origin;
 use crate::history::{Log, Record};
+use crate::kept::Keeper;
 use crate::redact::Masker;
 use crate::sandbox::{Confinement, Sandbox};
+use crate::sync::lock;
 use crate::workspace::marks::Marks;
 use crate::workspace::{ExtraRules, Workspace};
 
@@ -217,11 +220,6 @@ impl Broker {
         }
         committed
     }
-}
-
-/// A panic elsewhere must not stop the session from recording how it ended.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Milliseconds since the Unix epoch.

@@ -1,39 +1,19 @@
 //! Reads the files that define extensions. A project's are inert unless they are trusted, unmarked
 //! and its own, like its instructions.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
 use vouchsafe_policy::{AbsPath, Action, Request, Trust, Verdict, decide};
 
 use super::person::as_text;
 use super::target::{Target, read_at_most};
 use super::{Broker, now};
+use crate::config::Origin;
 use crate::paths::resolve;
 
 const MAX_DEFINITION: u64 = 1 << 20;
 /// Of one kind, from one origin.
 const MAX_DEFINITIONS: usize = 500;
-
-/// Who supplied an extension.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(tag = "type", content = "name", rename_all = "kebab-case")]
-pub enum Origin {
-    User,
-    Project,
-    Plugin(String),
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::User => write!(to, "user"),
-            Self::Project => write!(to, "project"),
-            Self::Plugin(name) => write!(to, "plugin {name}"),
-        }
-    }
-}
 
 /// A directory that holds definitions: the user's configuration, a plugin or the workspace.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,9 +1,11 @@
 //! The slash commands. Their names are compiled in, and running one takes a [`Typed`].
 
 pub mod help;
+mod kinds;
 mod registry;
 
-pub use registry::{Argument, Command, Group};
+pub use kinds::{Argument, Group};
+pub use registry::Command;
 
 use crate::keyboard::Typed;
 

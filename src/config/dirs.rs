@@ -1,6 +1,5 @@
 //! Where vouchsafe keeps its files.
 
-use std::ffi::{OsStr, OsString};
 use std::fs::{self, DirBuilder, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
@@ -12,27 +11,8 @@ use vouchsafe_journal::{Hash, Store};
 use vouchsafe_policy::{AbsPath, Ground};
 
 use super::UsageError;
+use crate::env::Env;
 use crate::paths::resolve;
-
-/// The environment that vouchsafe was started in.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Env(pub Vec<(OsString, OsString)>);
-
-impl Env {
-    pub fn current() -> Self {
-        Self(std::env::vars_os().collect())
-    }
-
-    /// An empty variable counts as unset.
-    pub fn get(&self, name: &str) -> Option<&OsStr> {
-        let found = self.0.iter().rfind(|(known, _)| known == name);
-        found.map(|(_, value)| value.as_os_str()).filter(|value| !value.is_empty())
-    }
-
-    pub fn text(&self, name: &str) -> Option<String> {
-        self.get(name)?.to_str().map(str::to_owned)
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -7,9 +7,9 @@
 )]
 
 mod dirs;
-mod kept;
 mod managed;
 mod notes;
+mod origin;
 mod outbound;
 mod pins;
 pub mod plugins;
@@ -23,16 +23,18 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
-pub use dirs::{Dirs, Env, Nowhere, Progressed, SessionKind, workspace_id};
-pub use kept::{Keeper, Kept};
+pub use dirs::{Dirs, Nowhere, Progressed, SessionKind, workspace_id};
 pub use managed::{Ceiling, MANAGED_SETTINGS};
 pub use notes::{Note, Notebook};
+pub use origin::Origin;
 pub use outbound::{Program, Syslog, Telemetry};
 pub use pins::{Pin, PinFile};
 pub use policy::{CheckedLayer, LoadedPolicy, check_policy, load_policy, user_policy_path};
 pub use settings::{DEFAULT_MAX_TURNS, Setting, Settings, store_profile};
 pub use sources::{Source, Sources};
 pub use swept::Swept;
+
+pub use crate::env::Env;
 
 const MAX_FILE: u64 = 1 << 20;
 

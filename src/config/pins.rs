@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use vouchsafe_policy::AbsPath;
 
-use super::{Dirs, UsageError, read_text, write_text};
-use crate::broker::Origin;
+use super::{Dirs, Origin, UsageError, read_text, write_text};
 use crate::link::Catalog;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

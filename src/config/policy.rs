@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use vouchsafe_policy::{AbsPath, Ground, Layer, LayerKind, Policy, Reach, Trust};
+use vouchsafe_policy::{AbsPath, Ground, Layer, LayerKind, Policy, Reach, Setting, Trust};
 
 use super::{Dirs, UsageError, managed, read_text};
 use crate::paths::resolve;
@@ -86,16 +86,7 @@ pub fn load_policy(
 /// error in one does not hide the next.
 pub fn check_policy(dirs: &Dirs, ground: &Ground, only: Option<&str>) -> Vec<CheckedLayer> {
     let good = |layer: Layer, ignored| {
-        let Layer { profile, max_profile, untrusted, sandbox, .. } = layer;
-        let set =
-            [profile.is_some(), max_profile.is_some(), untrusted.is_some(), sandbox.is_some()];
-        let limits = [layer.hosts.is_some(), layer.providers.is_some(), layer.erasure.is_some()];
-        let set = set
-            .into_iter()
-            .chain(limits)
-            .chain([layer.require_witness.is_some()])
-            .filter(|it| *it)
-            .count();
+        let set = Setting::ALL.iter().filter(|it| (it.value)(&layer).is_some()).count();
         let rules = layer.rules.len() + layer.trust.len() + set;
         CheckedLayer { kind: layer.kind, origin: layer.origin, rules, ignored, error: None }
     };

@@ -28,8 +28,6 @@ mod server;
 mod socket;
 mod wire;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub(crate) use attest::Name;
 pub(crate) use link::{Joined, Link, Notice};
 pub(crate) use reach::{explain_lock, order, start};
@@ -38,10 +36,7 @@ pub(crate) use server::serve;
 pub(crate) use wire::{Intent, Joining, Order, Query, Standing};
 
 use crate::session::SessionError;
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use crate::sync::lock;
 
 fn refuse(why: impl Into<String>) -> SessionError {
     crate::config::UsageError(why.into()).into()

@@ -14,7 +14,7 @@ use vouchsafe_policy::Host;
 
 use super::RECHECK;
 use crate::cancel::Cancel;
-use crate::config::Env;
+use crate::env::Env;
 
 pub(super) const LOOPBACK: [IpAddr; 2] =
     [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];

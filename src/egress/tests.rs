@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use super::serve::MAX_CONNECTIONS;
 use super::*;
 use crate::cancel::Cancel;
-use crate::config::Env;
+use crate::env::Env;
 
 fn router(env: &[(&str, &str)]) -> Router {
     let mut router = Router::new(&Env(env.iter().map(|(a, b)| (a.into(), b.into())).collect()));

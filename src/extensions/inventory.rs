@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::plugins::Plugin;
 use super::{Loaded, Report, hooks, mcp, skills};
 use crate::broker::{Broker, Kind, Origin, Shelf};
-use crate::views::token;
+use crate::text::token;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Item {

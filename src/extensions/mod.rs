@@ -12,7 +12,7 @@ pub mod mcp;
 pub mod plugins;
 pub mod skills;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
 use vouchsafe_policy::AbsPath;
@@ -22,6 +22,7 @@ pub use self::loaded::{Loaded, Problem};
 use crate::broker::{Broker, JournalError, Kind, Origin, Shelf};
 use crate::config::Dirs;
 use crate::history::Agent;
+use crate::sync::lock;
 
 /// One session's extensions. Nothing is read or started until it is first needed.
 pub struct Extensions {
@@ -103,8 +104,4 @@ impl Extensions {
             skills: lock(&self.skills).map(skills::Skill::summary),
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

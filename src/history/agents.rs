@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use vouchsafe_policy::{Remit, Trust};
 
 use super::State;
-use crate::broker::Origin;
+use crate::config::Origin;
 
 /// The part of a definition that stays in the chain.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::Env;
+use crate::env::Env;
 use crate::text::clip;
 
 /// Each system, with its variables for the run and for what is being built.

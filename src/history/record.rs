@@ -8,9 +8,9 @@ use std::fmt;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use vouchsafe_policy::{Change, Decision, Ground, Host, Policy, Request, Trust};
+use vouchsafe_policy::{Change, Decision, Ground, Policy, Request};
 
-use super::{Allowance, Capture, Trace};
+use super::{Allowance, Capture, Label, Outcome, Trace};
 use crate::config::SessionKind;
 use crate::provider::{ImageFacts, ModelInfo, Stop, Usage};
 use crate::sandbox::Confinement;
@@ -268,85 +268,6 @@ impl Ruling {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Outcome {
-    pub operation: String,
-    pub tool: String,
-    pub status: Status,
-    pub label: Label,
-    #[serde(flatten)]
-    pub facts: Facts,
-}
-
-/// What some kinds of outcome add.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Facts {
-    /// The file that was read or written. Its digest is content.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub file: Option<String>,
-    /// The result of this earlier operation was shown again, which is no new effect.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub recalls: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub command: Option<CommandEnd>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub job: Option<JobMark>,
-    /// The extension whose program this was. The model is not shown it, so it taints nothing.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub guest: Option<String>,
-    /// The hosts that a command or a fetch reached.
-    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    pub hosts: BTreeSet<Host>,
-    /// The turn whose changes were undone, by the sequence number of its prompt.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub undoes: Option<std::num::NonZeroU64>,
-    /// The changes of every later turn were undone too.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub and_later: bool,
-    /// The model was given a reference to the result, so its label taints nothing.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub quarantined: bool,
-}
-
-/// With the job's id.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum JobMark {
-    Started(String),
-    /// The model is not shown this outcome, so its label taints nothing.
-    Ended(String),
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct CommandEnd {
-    /// As a shell reports it: 128 plus the number of a fatal signal.
-    pub exit_code: i32,
-    pub tier: crate::sandbox::Tier,
-    pub landlock_abi: Option<u32>,
-    pub duration_ms: u64,
-    pub files_changed: usize,
-    /// How many changes to protected paths were kept from taking effect.
-    pub withheld: usize,
-    /// It ran outside the sandbox, so what it changed and reached is unknown.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub unconfined: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Status {
-    Done,
-    /// It was allowed and went wrong, or a command exited with an error.
-    Failed,
-    Denied,
-    /// The call was malformed, so there was nothing to decide.
-    Invalid,
-    Cancelled,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum TurnEnd {
@@ -355,30 +276,6 @@ pub enum TurnEnd {
     NeededApproval,
     Interrupted,
     Failed,
-}
-
-/// Where content came from, and whether it can be trusted.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Label {
-    pub origin: String,
-    /// The untrusted sources that it draws on.
-    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    pub untrusted: BTreeSet<String>,
-    /// It may hold the contents of a secret file.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub secret: bool,
-}
-
-impl Label {
-    /// For vouchsafe's own words.
-    pub fn own() -> Self {
-        Self { origin: "vouchsafe".to_owned(), ..Self::default() }
-    }
-
-    pub fn trust(&self) -> Trust {
-        if self.untrusted.is_empty() { Trust::Trusted } else { Trust::Untrusted }
-    }
 }
 
 /// A record in its place, with as much of its content as was asked for and is still there.

@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use std::error::Error;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use reqwest::Url;
@@ -30,6 +30,7 @@ pub use self::catalog::{Catalog, Described, MAX_TOOLS};
 use self::transport::{Metered, Pipes};
 use crate::cancel::Cancel;
 use crate::egress::{self, Route};
+use crate::sync::lock;
 use crate::text::clip;
 
 const MAX_MESSAGE: usize = 4 << 20;
@@ -285,8 +286,4 @@ fn in_words(error: &(dyn Error + 'static)) -> String {
         Some(Http::AuthRequired(_)) => "it wants a login; give it a token in `headers`".to_owned(),
         _ => error.source().map_or_else(|| error.to_string(), in_words),
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -6,8 +6,7 @@ use serde::Serialize;
 
 use super::Outbox;
 use super::route::{Backlog, Standing, Target};
-use crate::text::count;
-use crate::views::row;
+use crate::text::{count, row};
 
 #[derive(Debug, Serialize)]
 pub struct Health {

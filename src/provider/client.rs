@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::hash::{BuildHasher, RandomState};
 use std::num::NonZeroU16;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::discover::{self, Served};
@@ -16,6 +16,7 @@ use super::{
     catalog, estimate, history, responses,
 };
 use crate::cancel::Cancel;
+use crate::sync::lock;
 
 const ATTEMPTS: u32 = 5;
 /// A server that is not there seldom appears while a person waits.
@@ -88,7 +89,7 @@ impl Client {
     }
 
     fn learned(&self) -> MutexGuard<'_, Learned> {
-        self.learned.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.learned)
     }
 
     fn served(&self, cancel: Option<&Cancel>) -> Result<Served, ProviderError> {

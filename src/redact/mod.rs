@@ -14,7 +14,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use bstr::ByteSlice;
 
@@ -22,6 +22,7 @@ pub use self::placeholder::refuse_placeholder;
 pub use self::stream::Stream;
 use crate::config::{Dirs, Env};
 use crate::provider::Secrets;
+use crate::sync::lock;
 
 /// A shorter value would mask ordinary text.
 const MIN_VALUE: usize = 8;
@@ -183,8 +184,4 @@ impl Masker {
         masked.extend_from_slice(&text[kept..part.end]);
         Cow::Owned(masked)
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

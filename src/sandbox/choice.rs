@@ -2,7 +2,7 @@
 
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 
 use rustix::fs::StatVfsMountFlags;
 use serde::{Deserialize, Serialize};
@@ -12,6 +12,7 @@ use super::confinement::{Confinement, Tier};
 use super::error::{Result, SandboxError, Step};
 use super::plan::Plan;
 use super::running::Running;
+use crate::sync::lock;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TierChoice {
@@ -78,7 +79,7 @@ impl Sandbox {
     /// Returns once the program is executing. After a failed probe, every command is refused.
     pub fn spawn(&self, plan: &Plan, stdio: [OwnedFd; 3]) -> Result<Running> {
         self.observed();
-        let mut may_fall_back = self.may_fall_back.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut may_fall_back = lock(&self.may_fall_back);
         if !*may_fall_back {
             drop(may_fall_back);
             return self.current().spawn(plan, stdio);
@@ -103,7 +104,7 @@ impl Sandbox {
         let guarded = rustix::fs::statvfs("/proc/sys")
             .is_ok_and(|proc| proc.f_flag.contains(StatVfsMountFlags::RDONLY));
         self.ask(if guarded { Client::confinement } else { Client::observed });
-        *self.may_fall_back.lock().unwrap_or_else(PoisonError::into_inner) = false;
+        *lock(&self.may_fall_back) = false;
         self.current().tcp_socket(v6)
     }
 
@@ -126,7 +127,7 @@ impl Sandbox {
         if self.fallback.get().is_none() {
             let first = question(&self.first);
             let Some(problem) = &first.problem else { return first };
-            let mut may = self.may_fall_back.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut may = lock(&self.may_fall_back);
             if std::mem::take(&mut *may) {
                 let client = Client::start(&self.program, Tier::Landlock, self.abi_cap);
                 let _ = self.fallback.set((client, problem.clone()));

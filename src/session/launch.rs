@@ -12,10 +12,9 @@ use super::{Event, Live, Sink};
 use crate::broker::{
     Broker, Grant, GrantError, Grantor, JournalError, Lifetime, Parts, Person, Refusal, now,
 };
-use crate::config::{
-    Dirs, Env, Keeper, Kept, LoadedPolicy, Progressed, SessionKind, Settings, UsageError,
-};
+use crate::config::{Dirs, Env, LoadedPolicy, Progressed, SessionKind, Settings, UsageError};
 use crate::history::{Allowance, Fork, Header, Line, Log, Record, State};
+use crate::kept::{Keeper, Kept};
 use crate::outbox::{Courier, Outbox};
 use crate::paths::resolve;
 use crate::redact::Masker;

@@ -1,7 +1,7 @@
 //! `/side`: a second, read-only conversation. Only its id and its cost reach the parent's journal.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::actor::Actor;
 use super::launch::new_id;
@@ -9,10 +9,12 @@ use super::{Event, OWN_PROGRAM, SessionError};
 use crate::agent::Metered;
 use crate::broker::{Broker, JournalError, Parts};
 use crate::cancel::Cancel;
-use crate::config::{Keeper, SessionKind};
+use crate::config::SessionKind;
 use crate::history::{Header, Log, Record, TurnEnd};
+use crate::kept::Keeper;
 use crate::provider::Model;
 use crate::sandbox::Sandbox;
+use crate::sync::lock;
 use crate::workspace::{Keep, Workspace};
 
 #[derive(Default)]
@@ -20,7 +22,7 @@ pub(super) struct Side(Mutex<Option<Arc<Broker>>>);
 
 impl Side {
     fn open(&self) -> MutexGuard<'_, Option<Arc<Broker>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     /// So that what a person takes back from the parent is taken from a running side turn too.

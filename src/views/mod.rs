@@ -30,7 +30,6 @@ mod usage;
 mod verify;
 mod workflows;
 
-use std::fmt;
 use std::ops::Range;
 
 use vouchsafe_journal::{ContentReader, Damage, Entry, Head, Standing, Store};
@@ -65,7 +64,7 @@ pub use workflows::Workflows;
 
 use crate::broker::JournalError;
 use crate::history::{Line, Record, State, load, part};
-use crate::text::Inert;
+pub use crate::text::{LABEL_WIDTH, row, token, yes_no};
 
 /// A session as it stands on disk, damaged or not.
 pub struct Stored {
@@ -146,28 +145,4 @@ impl Stored {
 
 fn is_shown(entry: &Entry, name: &str) -> bool {
     entry.kind == "prompt" || [part::SUMMARY, part::VOUCH].contains(&name)
-}
-
-pub const LABEL_WIDTH: usize = 19;
-
-/// One labelled line of a view. Further values go beneath the first.
-pub fn row<T: fmt::Display>(
-    to: &mut fmt::Formatter<'_>,
-    label: &str,
-    values: impl IntoIterator<Item = T>,
-) -> fmt::Result {
-    let mut values = values.into_iter().map(|value| value.to_string());
-    let first = values.next().unwrap_or_else(|| "none".to_owned());
-    writeln!(to, "{label:<LABEL_WIDTH$} {}", Inert::line(&first))?;
-    values.try_for_each(|value| writeln!(to, "{:<LABEL_WIDTH$} {}", "", Inert::line(&value)))
-}
-
-pub fn yes_no(fact: bool) -> &'static str {
-    if fact { "yes" } else { "no" }
-}
-
-/// The name that a plain enum has in JSON, so that text and JSON show the same token.
-pub fn token(value: &impl serde::Serialize) -> String {
-    let json = serde_json::to_value(value).unwrap_or_default();
-    json.as_str().unwrap_or_default().to_owned()
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use vouchsafe_policy::{Layer, Policy};
+use vouchsafe_policy::{Layer, Policy, Setting};
 
 use crate::config::{MANAGED_SETTINGS, Settings, Source};
 use crate::text::{Inert, clip};
@@ -33,18 +33,6 @@ const IN_TABLES: [(&str, &str, &str); 21] = [
 ];
 /// These can hold a secret.
 const UNSHOWN: [&str; 4] = ["key_command", "headers", "oauth", "command"];
-
-/// The keys of a policy file that hold one value, by their names there and in a recorded layer.
-const IN_POLICY: [(&str, &str, &str, &str); 8] = [
-    ("profile", "profile", "manual", "the profile of a new session"),
-    ("max_profile", "maxProfile", "full-access", "the widest profile"),
-    ("untrusted", "untrusted", "taint", "what becomes of untrusted content"),
-    ("sandbox", "sandbox", "landlock", "the weakest tier that runs commands"),
-    ("hosts", "hosts", "any", "the only hosts that a grant can open"),
-    ("providers", "providers", "any", "the only hosts that may serve a model"),
-    ("erasure", "erasure", "true", "whether content may be erased"),
-    ("require_witness", "requireWitness", "no", "how long a head may wait for a witness"),
-];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tunable {
@@ -120,10 +108,8 @@ impl Tunables {
             let unset = rows.is_empty().then(|| row(default.to_owned(), "default".to_owned()));
             self.0.extend(rows.into_iter().chain(unset));
         };
-        for (key, field, default, about) in IN_POLICY {
-            add(key, default, about, &|layer| {
-                Some(serde_json::to_value(layer).ok()?.get(field)?.to_string().replace('"', ""))
-            });
+        for Setting { key, default, about, value } in Setting::ALL {
+            add(key, default, about, &value);
         }
         let listed = |all: Vec<String>| Some(all.join(", ")).filter(|it| !it.is_empty());
         for key in ["deny", "ask", "allow"] {

@@ -32,7 +32,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 use std::thread::{self, JoinHandle};
 
 pub use api::{
@@ -46,6 +46,7 @@ pub(crate) use ignores::parse_ignores;
 pub use original::Content;
 
 use crate::sandbox::FileId;
+use crate::sync::lock;
 use baseline::Baseline;
 use copies::Copies;
 use disk::Kind;
@@ -243,7 +244,7 @@ impl Drop for Workspace {
 
 impl Shared {
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     /// The state, brought up to date for a question.

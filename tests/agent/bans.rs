@@ -1,34 +1,62 @@
 //! Tools and the turn loop can have no effect but through the broker. Clippy enforces that, and
 //! these tests keep its bans in force. What a `Permit` itself rules out is in its doctests.
 
+use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::harness::Text;
 
 const FORBID: &str = "\n#![forbid(clippy::disallowed_methods, clippy::disallowed_types)]\n";
 
+/// The modules of `src`, lowest first, as `docs/architecture.md` gives them. Each uses only those
+/// before it.
+const ORDER: [&str; 28] = [
+    "sync", "text", "cancel", "paths", "env", "keyboard", "commands", "sandbox", "workspace",
+    "egress", "link", "config", "provider", "redact", "history", "kept", "outbox", "broker",
+    "extensions", "tools", "agent", "views", "session", "daemon", "tui", "cli", "fuzz", "main",
+];
+
+/// The files that use a later module all the same. The same page says why.
+const AGAINST_THE_ORDER: [(&str, &str); 5] = [
+    ("broker/grant.rs", "cli"),
+    ("config/settings.rs", "provider"),
+    ("config/sources.rs", "provider"),
+    ("sandbox/supervised/git.rs", "workspace"),
+    ("views/sessions.rs", "daemon"),
+];
+
 fn source(path: impl AsRef<Path>) -> String {
     fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).unwrap()
 }
 
-fn sources(directory: &Path) -> String {
+fn files(directory: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(directory)).unwrap();
     let paths = entries.map(|entry| entry.unwrap().path());
-    paths.map(|path| if path.is_dir() { sources(&path) } else { source(path) }).collect()
+    paths.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
+}
+
+fn sources(directory: &Path) -> String {
+    files(directory).into_iter().map(source).collect()
+}
+
+/// The top-level modules that `code` names.
+fn modules_in(code: &str) -> Vec<&str> {
+    code.lacks("crate::{");
+    let named = code.split("crate::").skip(1);
+    named
+        .filter_map(|rest| rest.split(|c: char| c != '_' && !c.is_alphanumeric()).next())
+        .filter(|name| name.starts_with(char::is_lowercase))
+        .collect()
 }
 
 /// The modules that the code in `directory` uses and that lift a ban, the broker aside.
 fn lifters_used_by(directory: &str) -> Vec<String> {
     let code = sources(directory.as_ref());
-    code.lacks("crate::{").lacks("super::super");
-    let named = code.split("crate::").skip(1);
-    let mut modules: Vec<_> = named
-        .filter_map(|rest| rest.split(|c: char| c != '_' && !c.is_alphanumeric()).next())
-        .collect();
+    code.lacks("super::super");
+    let mut modules = modules_in(&code);
     // The provider's effect is the model request, which the turn loop records first.
     modules.retain(|name| !["broker", "provider", "tools"].contains(name));
-    modules.retain(|name| name.starts_with(char::is_lowercase));
     let lifts = |name: &&str| {
         let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(name);
         let code = if file.is_dir() { sources(&file) } else { source(file.with_extension("rs")) };
@@ -60,6 +88,30 @@ fn files_processes_and_sockets_are_banned() {
 fn tools_and_the_turn_loop_borrow_no_effect_from_another_module() {
     assert_eq!([lifters_used_by("src/tools"), lifters_used_by("src/agent")].concat(), [""; 0]);
     assert!(lifters_used_by("src/session").contains(&"sandbox".to_owned()));
+}
+
+#[test]
+fn a_module_uses_only_those_before_it() {
+    let src = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let rank = |name: &str| {
+        ORDER.iter().position(|it| *it == name).unwrap_or_else(|| panic!("{name} is not in ORDER"))
+    };
+    let mut against = BTreeSet::new();
+    for path in files(&src) {
+        let file = path.strip_prefix(&src).unwrap().to_str().unwrap();
+        if !file.ends_with(".rs") || file == "lib.rs" || file.contains("tests") {
+            continue;
+        }
+        let own = rank(file.split(['/', '.']).next().unwrap());
+        let text = source(&path);
+        let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap().lines();
+        let code: Vec<_> = code.filter(|line| !line.trim_start().starts_with("//")).collect();
+        let code = code.join("\n");
+        let later = modules_in(&code).into_iter().filter(|used| rank(used) > own);
+        against.extend(later.map(|used| (file.to_owned(), used.to_owned())));
+    }
+    let known = AGAINST_THE_ORDER.map(|(file, used)| (file.to_owned(), used.to_owned()));
+    assert_eq!(against, known.into());
 }
 
 #[test]

@@ -6,7 +6,7 @@ mod relay;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use signal_hook::consts::{
     SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2, SIGWINCH,
@@ -19,6 +19,7 @@ use super::{output, progress};
 use crate::broker::{Finished, Streams};
 use crate::history::{Line, Record};
 use crate::session::{Attendance, Event, Launch, Sink, run_program};
+use crate::sync::lock;
 use crate::text::{Inert, count};
 
 pub fn run(launch: &Launch, argv: Vec<OsString>) -> Result<Exit, Failure> {
@@ -43,7 +44,7 @@ pub fn run(launch: &Launch, argv: Vec<OsString>) -> Result<Exit, Failure> {
     let tally = Arc::new(Mutex::new(Tally::default()));
     let (counted, to_relay) = (Arc::clone(&tally), post.clone());
     let sink: Sink = Arc::new(move |event| {
-        let mut tally = counted.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut tally = lock(&counted);
         match (event, &to_relay) {
             (Event::Opened(state, _), _) => tally.session = state.id,
             (Event::Live(live), _) => tally.warnings.extend(progress::of_live(&live)),
@@ -68,7 +69,7 @@ pub fn run(launch: &Launch, argv: Vec<OsString>) -> Result<Exit, Failure> {
             &sink,
         )
     })?;
-    tally.lock().unwrap_or_else(PoisonError::into_inner).report(&finished);
+    lock(&tally).report(&finished);
     Ok(Exit::Program(finished.exit_code as u8))
 }
 

@@ -9,7 +9,7 @@ use super::definition::Place;
 use super::{MAX_OFFERED, Standing};
 use crate::broker::{Broker, Origin};
 use crate::redact::Audience;
-use crate::views::token;
+use crate::text::token;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -13,8 +13,7 @@ use crate::broker::{Broker, Origin, Shelf};
 use crate::config::UsageError;
 use crate::config::plugins::{Pin, Store, Tree, read_pinned};
 use crate::extensions::inventory::{self, Item};
-use crate::text::{clip, count, unified_diff};
-use crate::views::row;
+use crate::text::{clip, count, row, unified_diff};
 
 const MAX_LISTED: usize = 40;
 /// Stands for the copy's own folder, whose path is not settled until it is installed.

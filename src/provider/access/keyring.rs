@@ -1,7 +1,7 @@
 //! One endpoint's key and headers. The key is fetched when a request needs it.
 
 use std::fmt;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use reqwest::header::HeaderMap;
 use secrecy::{ExposeSecret, SecretString};
@@ -11,6 +11,7 @@ use super::logins::{Login, Slot};
 use super::secrets;
 use crate::cancel::Cancel;
 use crate::provider::ProviderError;
+use crate::sync::lock;
 
 pub const MAX_KEY: usize = 16 << 10;
 
@@ -196,8 +197,4 @@ pub(super) fn checked(text: &str) -> Result<SecretString, &'static str> {
     } else {
         Ok(key)
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,6 +1,6 @@
 //! Every key, token and secret header value that this process knows of, for the masker.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use secrecy::{ExposeSecret, SecretString};
 
@@ -8,13 +8,14 @@ use super::definition::Given;
 use super::logins::Logins;
 use crate::config::{Dirs, Env, Settings};
 use crate::provider::preset::key_variables;
+use crate::sync::lock;
 
 /// A key command or a refresh yields a secret while sessions are open, and each of them must mask
 /// it from then on. So the list belongs to the process. It only grows.
 static LEARNED: Mutex<Vec<SecretString>> = Mutex::new(Vec::new());
 
 pub(super) fn learn(secret: &str) {
-    let mut learned = LEARNED.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut learned = lock(&LEARNED);
     for part in parts(secret) {
         if learned.iter().all(|known| known.expose_secret() != part) {
             learned.push(part.into());
@@ -63,8 +64,8 @@ impl Secrets {
 
     /// Hands over those that it has not handed over yet.
     pub fn take_new(&self, mut take: impl FnMut(&str)) {
-        let (gathered, read) = &mut *self.unread.lock().unwrap_or_else(PoisonError::into_inner);
-        let learned = LEARNED.lock().unwrap_or_else(PoisonError::into_inner);
+        let (gathered, read) = &mut *lock(&self.unread);
+        let learned = lock(&LEARNED);
         for secret in std::mem::take(gathered).iter().chain(&learned[*read..]) {
             parts(secret.expose_secret()).for_each(&mut take);
         }

@@ -1,7 +1,7 @@
 //! Holds the real terminal, and gives it back however the program ends.
 
 use std::io::{self, Write};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::thread::{self, ThreadId};
 
 use crossterm::terminal;
@@ -12,6 +12,7 @@ use rustix::fd::AsFd;
 
 use super::Line;
 use super::paint::{Mode, Narrowing, Painter};
+use crate::sync::lock;
 
 /// Present while the terminal is ours. Every write holds the lock, so that no frame can follow
 /// or interrupt a restoration.
@@ -24,7 +25,7 @@ struct Hold {
 }
 
 fn hold() -> MutexGuard<'static, Option<Hold>> {
-    HOLD.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&HOLD)
 }
 
 /// Removes the live area and puts the terminal back as it was found. Any thread may call it, any

@@ -1,7 +1,8 @@
 //! `/config`, `/settings` and `/theme`.
 
 use super::{App, Done, first_word, refuse};
-use crate::config::{Keeper, MANAGED_SETTINGS, Settings, Source, UsageError};
+use crate::config::{MANAGED_SETTINGS, Settings, Source, UsageError};
+use crate::kept::Keeper;
 use crate::provider::Choice;
 use crate::tui::draw::{Choice as Row, Mode, Picker, Role, Theme};
 use crate::tui::menu::{Among, Menu};

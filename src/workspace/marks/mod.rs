@@ -11,7 +11,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 use vouchsafe_journal::Hash;
@@ -22,6 +22,7 @@ use table::{Author, Known, Mark, Table};
 
 use super::disk::{self, Kind, Stat};
 use super::{Aftermath, MAX_KEPT};
+use crate::sync::lock;
 
 pub struct Marks {
     dir: PathBuf,
@@ -240,7 +241,7 @@ impl Marks {
             file => file?,
         };
         let version = Some(Stat::of(&file)?);
-        let mut cached = self.cached.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut cached = lock(&self.cached);
         if cached.0 != version {
             let table: Table = serde_json::from_str(&io::read_to_string(file)?).map_err(|why| {
                 let path = path.display();
@@ -267,8 +268,7 @@ impl Marks {
         staged.write_all(&serde_json::to_vec(&table)?)?;
         staged.as_file().sync_data()?;
         let version = Stat::of(staged.persist(self.dir.join("table.json"))?).ok();
-        *self.cached.lock().unwrap_or_else(PoisonError::into_inner) =
-            (version, Arc::new(table.into()));
+        *lock(&self.cached) = (version, Arc::new(table.into()));
         dir.sync_all()
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use vouchsafe_policy::{AbsPath, Scope, TrustRule};
 
-use super::{Dirs, UsageError, read_text, write_text};
+use crate::config::{Dirs, UsageError, read_text, write_text};
 use crate::history::{Approval, Vouch};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

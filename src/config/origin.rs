@@ -1,0 +1,23 @@
+//! Who supplied an extension.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(tag = "type", content = "name", rename_all = "kebab-case")]
+pub enum Origin {
+    User,
+    Project,
+    Plugin(String),
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::User => write!(to, "user"),
+            Self::Project => write!(to, "project"),
+            Self::Plugin(name) => write!(to, "plugin {name}"),
+        }
+    }
+}

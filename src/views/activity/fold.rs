@@ -1,0 +1,362 @@
+//! Folds records into rows.
+
+mod threads;
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use vouchsafe_journal::{Entry, Standing};
+use vouchsafe_policy::{Action, Change, Host};
+
+use super::{Class, Completeness, Row};
+use crate::history::{Line, Record, Rewind, State, call_operation, part};
+use crate::text::{Inert, clip, count, token};
+use crate::views::transcript::{context_change, decider, describe};
+use crate::views::{Stored, status};
+
+const MAX_SUMMARY: usize = 160;
+
+pub(super) fn rows(stored: &Stored, is_partial: bool) -> Vec<Row> {
+    let mut fold = Fold {
+        stored,
+        rows: Vec::new(),
+        open: HashMap::new(),
+        connections: HashMap::new(),
+        state: None,
+        round: 0,
+        prompt: "round0".to_owned(),
+        is_partial,
+    };
+    stored.entries.iter().for_each(|(entry, line)| fold.add(entry, line.as_ref()));
+    fold.finish()
+}
+
+struct Fold<'a> {
+    stored: &'a Stored,
+    rows: Vec<Row>,
+    /// The row of each operation.
+    open: HashMap<String, usize>,
+    /// The hosts that each running call was allowed, with the operation of each decision.
+    connections: HashMap<String, Vec<(String, Host)>>,
+    state: Option<State>,
+    round: u64,
+    /// The operation of the latest prompt.
+    prompt: String,
+    /// The first records were not read, so rounds cannot be counted, nor authority folded.
+    is_partial: bool,
+}
+
+impl Fold<'_> {
+    fn add(&mut self, entry: &Entry, line: Option<&Line>) {
+        let own = format!("seq{}", entry.seq);
+        let Some(line) = line else {
+            let row = self.row(entry, &own, Class::Evidence, "unreadable");
+            row.safe_summary = "a record that cannot be read".to_owned();
+            row.completeness = row.completeness.max(Completeness::Unavailable);
+            return;
+        };
+        if let Record::Session(header) = &line.record {
+            self.state.get_or_insert_with(|| State::new(&self.stored.id, header));
+        }
+        let erased =
+            entry.content.keys().any(|name| name == part::SUMMARY || entry.kind == "prompt")
+                && line.content.is_empty();
+        let text = |name| line.text(name).unwrap_or_else(|| "(content unavailable)".to_owned());
+        let is_partial = self.is_partial;
+        let (row, summary) = match &line.record {
+            Record::Session(header) => {
+                let summary =
+                    format!("{} by {} in {}", header.build, header.user, header.ground.workspace);
+                let beside = header.side_of.iter().map(|parent| format!("beside {parent}: "));
+                let summary = String::from_iter(beside) + &summary;
+                (self.row(entry, &own, Class::Evidence, "started"), Some(summary))
+            }
+            Record::Resumed { build } => {
+                (self.row(entry, &own, Class::Evidence, "resumed"), Some(build.clone()))
+            }
+            Record::Named {} => {
+                (self.row(entry, &own, Class::Context, "named"), Some(text(part::SUMMARY)))
+            }
+            Record::Client(client) => {
+                let summary = format!("{client} {}", text(part::SUMMARY));
+                (self.row(entry, &own, Class::Evidence, "connected"), Some(summary))
+            }
+            Record::Forked(parent) => {
+                let (id, seq) = (&parent.session, parent.head.seq);
+                let summary = format!("from {id}, whose activity shows records 1 to {seq}");
+                (self.row(entry, &own, Class::Evidence, "forked"), Some(summary))
+            }
+            Record::Exported { path, by } => {
+                let row = self.row(entry, &own, Class::Evidence, "exported");
+                row.decided_by = Some(by.to_string());
+                (row, Some(path.to_string()))
+            }
+            Record::Memory { change, note, by } => {
+                let row = self.row(entry, &own, Class::Context, &token(change));
+                row.decided_by = Some(by.to_string());
+                (row, Some(format!("note {note}: {}", text(part::SUMMARY))))
+            }
+            Record::Plugin(fact) => {
+                let row = self.row(entry, &own, Class::Authority, &token(&fact.change));
+                row.decided_by = Some(fact.by.to_string());
+                (row, Some(format!("{fact} From {}", text(part::SUMMARY))))
+            }
+            Record::Other(kind) => {
+                (self.row(entry, &own, Class::Evidence, kind), Some(entry.body.to_string()))
+            }
+            Record::Authority { change, by, .. } => {
+                let boundary = matches!(change, Change::Expand(_) | Change::AddDirectory(_));
+                let class = if boundary { Class::Boundary } else { Class::Authority };
+                let row = self.row(entry, &own, class, "applied");
+                row.decided_by = Some(by.to_string());
+                (row, Some(describe(change, line)))
+            }
+            Record::Confinement(found) => {
+                let status = if found.verified { "verified" } else { "unverified" };
+                let summary = format!("sandbox {}", status::confinement(found)[0]);
+                (self.row(entry, &own, Class::Health, status), Some(summary))
+            }
+            Record::Ping(ping) => {
+                let summary = format!("ping {} in {} ms", ping.provider, ping.millis);
+                (self.row(entry, &own, Class::Health, &token(&ping.state)), Some(summary))
+            }
+            Record::Model(model) => {
+                let summary = format!("model {} of {}", model.model, model.provider);
+                (self.row(entry, &own, Class::Context, "set"), Some(summary))
+            }
+            Record::Budget { allowance, by } => {
+                let row = self.row(entry, &own, Class::Authority, "applied");
+                row.decided_by = Some(by.to_string());
+                (row, Some(format!("budget: {allowance}")))
+            }
+            Record::KeepWarm { warming, by } => {
+                let row = self.row(entry, &own, Class::Context, "set");
+                row.decided_by = Some(by.to_string());
+                let cap = warming.map(|it| format!("for at most {} s after a turn", it.cap_s));
+                (row, Some(format!("keep the cache warm: {}", cap.as_deref().unwrap_or("off"))))
+            }
+            Record::Cooled { why } => (
+                self.row(entry, &own, Class::Context, "stopped"),
+                Some(format!("keep-warm: {why}")),
+            ),
+            Record::Tool { enabled, by, .. } => {
+                let status = if *enabled { "enabled" } else { "disabled" };
+                let row = self.row(entry, &own, Class::Capability, status);
+                row.decided_by = Some(by.to_string());
+                (row, Some(format!("tool {}", text(part::SUMMARY))))
+            }
+            Record::Shared { session, spent_usd } => {
+                let summary =
+                    format!("{} spent in {session}", crate::provider::dollars(*spent_usd));
+                (self.row(entry, &own, Class::Evidence, "counted"), Some(summary))
+            }
+            Record::Side { session, open } => {
+                let row =
+                    self.row(entry, &own, Class::Context, if *open { "opened" } else { "closed" });
+                (row, Some(format!("side conversation {session}")))
+            }
+            Record::Agents { agents } => {
+                let names: Vec<_> = agents.iter().map(|it| it.name.as_str()).collect();
+                (
+                    self.row(entry, &own, Class::Context, "set"),
+                    Some(format!("agents {}", names.join(", "))),
+                )
+            }
+            Record::Unplugged { plugins } => {
+                let summary = format!("agents of {} withdrawn", count(plugins.len(), "plugin"));
+                (self.row(entry, &own, Class::Context, "set"), Some(summary))
+            }
+            Record::Thread { thread, step } => self.step(entry, line, thread, step),
+            Record::TraceNext { capture, by } => {
+                let row = self.row(entry, &own, Class::Evidence, "set");
+                row.decided_by = Some(by.to_string());
+                (row, Some(format!("trace the next request ({})", token(capture))))
+            }
+            Record::Trace(trace) => {
+                let summary = format!("trace of {}", trace.operation);
+                (self.row(entry, &own, Class::Evidence, "captured"), Some(summary))
+            }
+            Record::Retried {} => {
+                (self.row(entry, &format!("round{}", self.round), Class::Prompt, "unknown"), None)
+            }
+            Record::Unreported { operation, .. } => {
+                (self.row(entry, operation, Class::Remote, "unknown"), None)
+            }
+            Record::Instructions {} => (
+                self.row(entry, &own, Class::Context, "set"),
+                Some("instructions and tools".into()),
+            ),
+            Record::Attachment { label, image, .. } => {
+                let image = image.map(|it| format!(", {it}")).unwrap_or_default();
+                let summary = format!("{} ({}{image})", label.origin, label.trust());
+                (self.row(entry, &own, Class::Context, "attached"), Some(summary))
+            }
+            record @ (Record::Compaction(_) | Record::Pin { .. } | Record::Rewind(_)) => {
+                let row = self.row(entry, &own, Class::Context, "applied");
+                if let Record::Pin { by, .. } | Record::Rewind(Rewind { by, .. }) = record {
+                    row.decided_by = Some(by.to_string());
+                }
+                (row, context_change(record).map(|(_, summary)| summary))
+            }
+            Record::Prompt {} => {
+                self.round += 1;
+                let round = if self.is_partial { own } else { format!("round{}", self.round) };
+                self.prompt.clone_from(&round);
+                (self.row(entry, &round, Class::Prompt, "unknown"), Some(text(part::TEXT)))
+            }
+            Record::TurnEnd { end } => {
+                let round = if self.is_partial && self.round == 0 { &own } else { &self.prompt };
+                (self.row(entry, &round.clone(), Class::Prompt, &token(end)), None)
+            }
+            Record::Request { operation, model, estimated_tokens, references, .. } => {
+                let only: String = references.iter().map(|it| format!(" [{it}]")).collect();
+                let summary = format!("about {estimated_tokens} tokens to {model}{only}");
+                (self.row(entry, operation, Class::Remote, "unknown"), Some(summary))
+            }
+            Record::Failure { operation, cancelled } => {
+                let status = if *cancelled { "cancelled" } else { "failed" };
+                (self.row(entry, operation, Class::Remote, status), None)
+            }
+            Record::Reply { operation, calls, .. } => {
+                for (index, tool) in calls.iter().enumerate() {
+                    let call = call_operation(operation, index);
+                    self.row(entry, &call, Class::Effect, "not-run").safe_summary = safe(tool);
+                }
+                (self.row(entry, operation, Class::Remote, "done"), None)
+            }
+            Record::Decision(ruling) => {
+                // An allowed call stays unknown unless its outcome follows.
+                let status = if ruling.permits() { "unknown" } else { "denied" };
+                let revision = self.revision();
+                if let (Some(call), Action::Net(net), true) =
+                    (ruling.within(), &ruling.request.action, ruling.permits())
+                {
+                    let connection = (ruling.operation.clone(), net.host.clone());
+                    self.connections.entry(call.to_owned()).or_default().push(connection);
+                }
+                let class = if ruling.within().is_some() { Class::Remote } else { Class::Effect };
+                let row = self.row(entry, &ruling.operation, class, status);
+                (row.sequence, row.timestamp, row.authority_revision) =
+                    (entry.seq, entry.time, revision);
+                (row.decided_by, row.rule) =
+                    (Some(decider(ruling)), Some(ruling.decision.rule.clone()));
+                (row, Some(format!("{} {}", ruling.request.tool, text(part::SUMMARY))))
+            }
+            Record::Outcome(outcome) => {
+                let hosts = &outcome.facts.hosts;
+                for (id, host) in self.connections.remove(&outcome.operation).unwrap_or_default() {
+                    let status = if hosts.contains(&host) { "done" } else { "failed" };
+                    self.row(entry, &id, Class::Remote, status);
+                }
+                let row =
+                    self.row(entry, &outcome.operation, Class::Effect, &token(&outcome.status));
+                if row.rule.is_none() {
+                    (row.sequence, row.timestamp) = (entry.seq, entry.time);
+                }
+                let summary = format!("{} {}", outcome.tool, text(part::SUMMARY));
+                let unconfined = outcome.facts.command.as_ref().is_some_and(|it| it.unconfined);
+                let summary = if unconfined { format!("[unconfined] {summary}") } else { summary };
+                let sealed = if outcome.facts.quarantined { "[quarantined] " } else { "" };
+                let summary = format!("{sealed}{summary}");
+                row.hosts = hosts.iter().cloned().collect();
+                let withheld = outcome.facts.command.as_ref().map_or(0, |it| it.withheld);
+                let note = format!("[{} withheld] ", count(withheld, "change"));
+                (row, Some(if withheld > 0 { note + &summary } else { summary }))
+            }
+        };
+        if let Some(summary) = summary {
+            let agent = row.agent.iter().map(|id| format!("[{id}] "));
+            row.safe_summary = safe(&(String::from_iter(agent) + &summary));
+        }
+        let goes_on = ["turn-end", "reply", "failure", "outcome"].contains(&&*entry.kind);
+        let began_unread = is_partial && goes_on && !row.evidence_ref.contains(',');
+        if began_unread {
+            row.safe_summary.insert_str(0, "(began in the unread part) ");
+        }
+        if erased || began_unread {
+            row.completeness = row.completeness.max(Completeness::Unavailable);
+        }
+        self.state.iter_mut().for_each(|state| state.apply(line));
+    }
+
+    fn revision(&self) -> u64 {
+        self.state.as_ref().map_or(0, |state| state.authority.revision)
+    }
+
+    /// The operation's row, made if need be, with this entry added to its evidence.
+    fn row(&mut self, entry: &Entry, operation: &str, class: Class, status: &str) -> &mut Row {
+        let index = *self.open.entry(operation.to_owned()).or_insert(self.rows.len());
+        if index == self.rows.len() {
+            self.rows.push(self.blank(entry.seq, entry.time, operation, class));
+        } else {
+            self.rows[index].evidence_ref += &format!(",{}", entry.seq);
+        }
+        let damage = self.stored.damage.iter().find(|damage| damage.seq == entry.seq);
+        let row = &mut self.rows[index];
+        row.status = safe(status);
+        row.recovery = row.recovery.or(damage.map(|damage| damage.recovery()));
+        row.completeness = row.completeness.max(match entry.standing {
+            Standing::Verified => Completeness::Complete,
+            Standing::Unauthenticated => Completeness::NotAuthoritative,
+            Standing::Corrupt => Completeness::Corrupt,
+        });
+        row
+    }
+
+    fn blank(&self, sequence: u64, timestamp: Timestamp, operation: &str, class: Class) -> Row {
+        Row {
+            sequence,
+            event_id: format!("{}:{operation}", self.stored.id),
+            prompt_round_id: (self.round > 0 && !self.is_partial)
+                .then(|| format!("round{}", self.round)),
+            operation_id: operation.to_owned(),
+            agent: crate::history::thread_of(operation).map(str::to_owned),
+            operation_class: class,
+            status: String::new(),
+            safe_summary: String::new(),
+            authority_revision: self.revision(),
+            evidence_ref: format!("journal:{sequence}"),
+            timestamp,
+            completeness: Completeness::Complete,
+            decided_by: None,
+            rule: None,
+            hosts: Vec::new(),
+            recovery: None,
+        }
+    }
+
+    /// Damage that no record stands for, such as a cut tail, gets a row of its own.
+    fn finish(mut self) -> Vec<Row> {
+        let inherited = self.stored.inherited();
+        self.rows.retain(|row| {
+            row.completeness >= Completeness::NotAuthoritative || !inherited.contains(&row.sequence)
+        });
+        let entries = &self.stored.entries;
+        let time = entries.last().map_or(Timestamp::UNIX_EPOCH, |(entry, _)| entry.time);
+        for damage in &self.stored.damage {
+            if !entries
+                .iter()
+                .any(|(it, _)| it.seq == damage.seq && it.standing == Standing::Corrupt)
+            {
+                self.rows.push(Row {
+                    status: "damaged".to_owned(),
+                    safe_summary: damage.to_string(),
+                    completeness: Completeness::Corrupt,
+                    recovery: Some(damage.recovery()),
+                    ..self.blank(
+                        damage.seq,
+                        time,
+                        &format!("damage{}", damage.seq),
+                        Class::Evidence,
+                    )
+                });
+            }
+        }
+        self.rows.sort_by_key(|row| row.sequence);
+        self.rows
+    }
+}
+
+fn safe(text: &str) -> String {
+    Inert::line(&clip(text, MAX_SUMMARY)).to_string()
+}
