@@ -55,7 +55,7 @@ impl Permit<SkillFile<'_>> {
         let SkillFile { broker, name, shelf, instructions, beside } = self.redeem();
         let path = match beside {
             Some(file) => within_folder(&instructions, &file).ok_or_else(|| {
-                Refusal::Invalid("Only a file in the skill's own folder can be fetched.".into())
+                Refusal::Failed("Only a file in the skill's own folder can be fetched.".into())
             })?,
             None => instructions,
         };

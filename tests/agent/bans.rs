@@ -125,12 +125,10 @@ fn every_test_that_the_security_notes_name_exists() {
         notes.lines().filter_map(|row| row.trim_end().strip_suffix("` |")?.rsplit_once("| `"));
     let named: Vec<_> = cells.flat_map(|(_, tests)| tests.split("`, `")).collect();
     assert!(named.len() > 30);
-    let folders = ["journal/tests/journal", "policy/tests/policy"];
-    let files = folders.iter().flat_map(|it| std::fs::read_dir(root.join(it)).unwrap());
-    let of_crates: String =
-        files.filter_map(|it| std::fs::read_to_string(it.unwrap().path()).ok()).collect();
+    let folders = ["journal/tests/journal", "policy/tests/policy", "src/daemon"];
+    let in_other_binaries = folders.map(|it| sources(it.as_ref())).concat().replace("    ", "");
     for test in named {
-        let elsewhere = of_crates.contains(&format!("#[test]\nfn {test}()"));
+        let elsewhere = in_other_binaries.contains(&format!("#[test]\nfn {test}()"));
         assert!(listed.contains(&format!("::{test}: test")) || elsewhere, "{test}");
     }
 }
