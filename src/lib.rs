@@ -23,6 +23,7 @@ mod daemon;
 mod egress;
 mod env;
 mod extensions;
+mod gitfiles;
 mod history;
 mod kept;
 mod link;
@@ -33,6 +34,7 @@ mod session;
 mod sync;
 mod tools;
 mod views;
+mod wording;
 
 /// Names this build in the journal.
 const BUILD: &str = concat!("vouchsafe ", env!("CARGO_PKG_VERSION"));

@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Write};
 
+const MAX_NAMED: usize = 5;
+
 /// Displays text with every control, bidirectional and invisible character escaped visibly, so
 /// that it can neither drive the terminal nor hide a part of itself.
 #[derive(Clone, Copy, Debug)]
@@ -73,6 +75,24 @@ pub fn clip(text: &str, most: usize) -> String {
 /// `1 file`, `2 files`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The first few, and how many more there are.
+pub fn some_of(mut names: impl Iterator<Item = String>) -> Option<String> {
+    let first = names.by_ref().take(MAX_NAMED).collect::<Vec<_>>().join(", ");
+    match names.count() {
+        _ if first.is_empty() => None,
+        0 => Some(first),
+        more => Some(format!("{first} and {more} more")),
+    }
+}
+
+/// In a Markdown fence that nothing in it can close.
+pub fn fenced(language: &str, text: &str) -> String {
+    let text = Inert::block(text.trim_end_matches('\n')).to_string();
+    let longest = text.split(|it| it != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}{language}\n{text}\n{fence}")
 }
 
 /// Hunks with no file headers. A comparison that would take long gives a coarser result.

@@ -33,7 +33,7 @@ pub use path::AbsPath;
 pub use remit::Remit;
 pub use request::{Action, FileFacts, NetFacts, Objection, Request};
 pub use rule::{Capability, Rule};
-pub use scope::{Host, Scope};
+pub use scope::{Host, Scope, is_variable};
 pub use sensitive::{Protected, is_secret, protection};
 pub use setting::Setting;
 pub use shell::Script;

@@ -43,7 +43,8 @@ impl Scope {
     }
 }
 
-pub(crate) fn is_variable(name: &str) -> bool {
+/// Whether an environment variable can have this name.
+pub fn is_variable(name: &str) -> bool {
     name.starts_with(|first: char| !first.is_ascii_digit())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }

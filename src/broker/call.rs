@@ -9,11 +9,12 @@ use vouchsafe_policy::{AbsPath, FileFacts, Protected};
 
 use super::label::Evidence;
 use super::quarantine::Contact;
-use super::{Broker, Grantor, JournalError, Labelled, lock, window};
+use super::{Broker, Grantor, JournalError, Labelled, lock};
 use crate::cancel::Cancel;
 use crate::history::{Label, Outcome, Record, Status, part};
 use crate::redact::{Audience, Masker};
 use crate::sandbox::FileId;
+use crate::wording::window;
 
 /// All that a tool is given. It can ask for permits, and cannot grant or record anything.
 pub struct Call<'a> {

@@ -1,16 +1,14 @@
-//! Puts what a call changed into its record, and into a line for the model.
+//! Puts what a call changed into its record.
 
 use std::path::Path;
 
 use super::Broker;
 use super::label::Evidence;
 use crate::history::part;
-use crate::text::{clip, count};
-use crate::workspace::{Aftermath, ChangeKind, Changed, Images, Unread, Version};
+use crate::workspace::{Aftermath, Changed, Images, Unread, Version};
 
 /// The most of files' contents that one session's journal keeps.
 const MAX_SESSION_IMAGES: u64 = 1 << 30;
-const MAX_NAMED: usize = 5;
 
 impl Broker {
     pub(super) fn record_changes(&self, mut aftermath: Aftermath, evidence: &mut Evidence) {
@@ -25,40 +23,6 @@ impl Broker {
         {
             evidence.content.push((part::IMAGES, images));
         }
-    }
-
-    /// Such as "Files: created a, b; deleted c; 12 ignored files in target."
-    pub(super) fn sum_up(&self, aftermath: &Aftermath) -> Option<String> {
-        let shown = |path: &Path| clip(&self.shown(path), 100);
-        let kinds = [ChangeKind::Created, ChangeKind::Modified, ChangeKind::Deleted];
-        let listed = kinds.into_iter().filter_map(|kind| {
-            let paths = aftermath.changed.iter().filter(|it| it.kind() == Some(kind));
-            Some(format!("{} {}", kind.verb(), some_of(paths.map(|it| shown(&it.path)))?))
-        });
-        let ignored =
-            some_of(aftermath.ignored.keys().map(|dir| shown(dir.as_ref()))).map(|dirs| {
-                let dirs = if dirs == "." { "the workspace".to_owned() } else { dirs };
-                format!("{} in {dirs}", count(aftermath.ignored.values().sum(), "ignored file"))
-            });
-        let unlisted = Some(aftermath.unlisted()).filter(|it| *it > 0);
-        let unlisted = unlisted.map(|it| format!("{it} more that are not listed"));
-        let parts: Vec<_> = listed.chain(unlisted).chain(ignored).collect();
-        let whose = match (aftermath.unattributed, aftermath.background) {
-            (true, true) => " (unattributed: all that changed while it ran)",
-            (true, false) => " (unattributed, as a job was running)",
-            (false, _) => "",
-        };
-        (!parts.is_empty()).then(|| format!("Files{whose}: {}.", parts.join("; ")))
-    }
-}
-
-/// The first few, and how many more there are.
-pub(crate) fn some_of(mut names: impl Iterator<Item = String>) -> Option<String> {
-    let first = names.by_ref().take(MAX_NAMED).collect::<Vec<_>>().join(", ");
-    match names.count() {
-        _ if first.is_empty() => None,
-        0 => Some(first),
-        more => Some(format!("{first} and {more} more")),
     }
 }
 

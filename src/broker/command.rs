@@ -21,6 +21,7 @@ use crate::history::{CommandEnd, Label};
 use crate::redact::refuse_placeholder;
 use crate::sandbox::{Exit, SandboxError};
 use crate::text::{clip, shell_quote};
+use crate::wording::changes::sum_up;
 use crate::workspace::Aftermath;
 
 /// The kernel refuses a longer argument.
@@ -313,8 +314,7 @@ fn notes(broker: &Broker, aftermath: &Aftermath) -> Vec<String> {
     let instructions = aftermath.instructions_changed.iter().map(|path| {
         format!("The command changed {}, which agents read as instructions.", broker.shown(path))
     });
-    broker
-        .sum_up(aftermath)
+    sum_up(aftermath, |path| broker.shown(path))
         .into_iter()
         .chain(withheld)
         .chain(instructions)

@@ -4,79 +4,26 @@
 //! exists outside the command's view, and a suggested grant is only ever put to a person.
 
 use std::path::PathBuf;
-use std::sync::LazyLock;
 
-use regex::Regex;
 use vouchsafe_policy::{
     AbsPath, Action, Authority, Host, Mode, Request, Scope, Verdict, decide, is_secret,
 };
 
 use super::command::Role;
-use super::{Broker, Finished, Labelled, explain, lock, now};
+use super::{Broker, Finished, Labelled, lock, now};
 use crate::history::part;
 use crate::paths::without_dots;
 use crate::sandbox::{MAX_TASKS, MountKind, Plan, Tier, is_system_path};
 use crate::text::{clip, shell_quote};
+use crate::wording::decision as explain;
+use crate::wording::symptoms::{
+    CREATING, FIXED, OUT_OF_PROCESSES, OUT_OF_SPACE, PATH, PORT, UNREADABLE, UNSET, UNWRITABLE,
+    names,
+};
 
 /// Errors come last.
 const EXAMINED: usize = 32 << 10;
 const MAX_CAUSES: usize = 3;
-
-/// Causes that no grant lifts, with the words that give each away.
-const FIXED: [(&[&str], &str); 3] = [
-    (
-        &[
-            "Could not resolve host", "name resolution", "Network is unreachable", "EAI_AGAIN",
-            "UnknownHostException", "no such host",
-        ],
-        "Rule `network`: the only way out is the proxy in $HTTPS_PROXY, and this program did not use it. SSH needs outside_sandbox.",
-    ),
-    (
-        &[
-            "could not read Username", "Permission denied (publickey", "gh auth login",
-            "docker.sock",
-        ],
-        "Rule `confined-command`: the person's credentials and services are not in the sandbox. That needs outside_sandbox.",
-    ),
-    (
-        &[
-            "unshare failed", "create new namespace", "No usable sandbox", "no new privileges",
-            "must be superuser",
-        ],
-        "Rule `confined-command`: commands get no privileges, mounts or namespaces. That needs outside_sandbox.",
-    ),
-];
-const OUT_OF_SPACE: [&str; 2] = ["No space left on device", "ENOSPC"];
-const OUT_OF_PROCESSES: [&str; 4] =
-    ["fork: retry", "fork: Resource", "Cannot fork", "can't start new thread"];
-const UNREADABLE: [&str; 6] =
-    ["No such file", "ENOENT", "Permission denied", "EACCES", "not found", "does not exist"];
-const UNWRITABLE: [&str; 2] = ["Read-only file system", "EROFS"];
-const CREATING: [&str; 5] = ["not create", "to create", "cannot touch", "mkdir", "for writing"];
-
-static PATH: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"(?:^|[\s'"`‘(=])((?:~|\.\.)?/[^\s'"`’:,()]+)"#));
-static PORT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r#"(?:localhost|127\.0\.0\.1)(?:[:/]|', |"?[^\n]{0,20}?port[ =])([0-9]{2,5})\b"#)
-});
-static UNSET: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"KeyError: '([A-Z][A-Z0-9_]+)'|\b([A-Z][A-Z0-9_]{2,})[`'\x22]?:? (?:unbound variable|(?:environment variable )?(?:is not set|must be set|not set|is required|is not defined)|parameter (?:null or )?not set)",
-    )
-});
-
-/// Whether `text` has the whole name, and not `.env` as a part of `os.environ` or `process.env`.
-fn names(text: &str, name: &str) -> bool {
-    let joins = |it: char| it.is_alphanumeric() || it == '_' || it == '-';
-    text.match_indices(name).any(|(at, _)| {
-        let after = &text[at + name.len()..];
-        !text[..at].ends_with(joins) && !after.trim_start_matches('.').starts_with(joins)
-    })
-}
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the patterns above are valid")
-}
 
 /// What a command was given.
 pub(super) struct Scene<'a> {

@@ -7,11 +7,10 @@ use vouchsafe_policy::{
     Action, Authority, EVALUATOR, Request, Scope, Subject, Trust, TrustRule, Verdict, decide,
 };
 
-use super::question::offers;
-use super::{
-    Answer, Call, Detail, Grant, GrantError, Lifetime, Offer, Question, Refusal, explain, now,
-};
+use super::question::{narrowest_flag, offers};
+use super::{Answer, Call, Detail, Grant, GrantError, Lifetime, Offer, Question, Refusal, now};
 use crate::history::{Record, Resolution, Ruling, part, thread_of};
+use crate::wording::decision as explain;
 
 /// Leave to have one effect. It exists only once its decision is durable, holds the very handle or
 /// plan that was judged, and is consumed by the effect.
@@ -240,7 +239,7 @@ fn refusal(authority: &Authority, ruling: &Ruling, response: Option<&Response>) 
     let Ruling { request, decision, .. } = ruling;
     let rule = &decision.rule;
     let reason = explain::reason(authority, request, decision);
-    let remedy = || explain::remedy(authority, request, decision);
+    let remedy = || explain::remedy(request, decision, || narrowest_flag(authority, request));
     Refusal::Denied(match response {
         Some(Response::Withdrawn) => return Refusal::Cancelled,
         Some(Response::Answered(Answer::No { reason: Some(why), .. }, _)) => {

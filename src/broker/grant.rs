@@ -6,8 +6,7 @@ use vouchsafe_policy::{
     Subject, Trust, TrustRule, Verdict,
 };
 
-use super::{Broker, JournalError, Labelled};
-use crate::cancel::Cancel;
+use super::{Broker, JournalError};
 use crate::config::UsageError;
 use crate::egress::is_proxy_variable;
 use crate::history::{Allowance, Approval, Capture, Log, Record, State, Vouch, Who, part};
@@ -349,31 +348,6 @@ impl Broker {
         log.append(
             Record::Authority { change, by: Who::Rule("resume".to_owned()), kept: false },
             &[],
-        )
-    }
-
-    /// Adds content to the next prompt.
-    pub(crate) fn attach(
-        &self,
-        content: Labelled<String>,
-        cancel: &Cancel,
-    ) -> Result<(), JournalError> {
-        self.attach_as(content, false, cancel)
-    }
-
-    pub(super) fn attach_as(
-        &self,
-        content: Labelled<String>,
-        instructions: bool,
-        cancel: &Cancel,
-    ) -> Result<(), JournalError> {
-        if !content.label.untrusted.is_empty() && self.quarantines() {
-            return self.attach_sealed(content, cancel);
-        }
-        let Labelled { value, label, .. } = content;
-        self.log().append(
-            Record::Attachment { label, instructions, image: None },
-            &[(part::TEXT, value.as_bytes())],
         )
     }
 }

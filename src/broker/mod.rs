@@ -3,6 +3,7 @@
 
 #![expect(clippy::disallowed_methods, clippy::disallowed_types, reason = "performs the effects")]
 
+mod attachment;
 mod call;
 mod changes;
 mod check;
@@ -10,7 +11,6 @@ mod command;
 mod control;
 mod delegate;
 mod denial;
-mod explain;
 mod export;
 mod file;
 mod gate;
@@ -51,17 +51,14 @@ mod undo_plan;
 mod vouch;
 mod vouch_files;
 mod watch;
-mod window;
 
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use vouchsafe_policy::{AbsPath, Ground, Policy};
 
 pub use call::{Call, Refusal};
-pub(crate) use changes::some_of;
 pub use command::{Command, Finished};
 pub use delegate::Delegation;
-pub use explain::{reason, remedy};
 pub(crate) use export::Document;
 pub use file::{MAX_FILE, Read, Write};
 pub use gate::Permit;
@@ -86,7 +83,6 @@ pub use skill::SkillFile;
 pub use unconfined::Unconfined;
 pub use undo::OnEdit;
 pub use watch::{Limit, MAX_OUTPUT, Streams, Tap};
-pub use window::{MAX_LINE, MAX_RESULT, RECALL_PREFIX};
 
 use crate::config::Env;
 pub use crate::config::Origin;
@@ -95,6 +91,8 @@ use crate::kept::Keeper;
 use crate::redact::Masker;
 use crate::sandbox::{Confinement, Sandbox};
 use crate::sync::lock;
+pub(crate) use crate::text::some_of;
+pub use crate::wording::window::{MAX_LINE, MAX_RESULT, RECALL_PREFIX};
 use crate::workspace::marks::Marks;
 use crate::workspace::{ExtraRules, Workspace};
 

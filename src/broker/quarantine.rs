@@ -53,7 +53,7 @@ impl Contact {
 
     /// For a question. The sources' names can be hostile too, so the model is never given them.
     pub fn note(&self) -> Option<String> {
-        let sources = super::changes::some_of(self.carried.borrow().untrusted.iter().cloned())?;
+        let sources = super::some_of(self.carried.borrow().untrusted.iter().cloned())?;
         Some(format!("The untrusted content comes from {sources}."))
     }
 }

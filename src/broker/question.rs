@@ -9,6 +9,7 @@ use vouchsafe_policy::{
 use super::{Grantor, Lifetime};
 use crate::cancel::Cancel;
 use crate::history::Approval;
+use crate::text::shell_quote;
 
 /// Somebody who can answer. A session without one treats every question as a denial.
 pub trait Person: Send {
@@ -142,4 +143,16 @@ pub(super) fn offers(authority: &Authority, request: &Request) -> Vec<Offer> {
             _ => vec![offer],
         })
         .collect()
+}
+
+/// The first of the offers that a launch flag can give.
+pub(super) fn narrowest_flag(authority: &Authority, request: &Request) -> Option<String> {
+    offers(authority, request).into_iter().find_map(|offer| match offer {
+        Offer::Vouch => Some("--vouch with this exact command".to_owned()),
+        Offer::Expand(scope) => Some(format!("--grant {}", shell_quote(&scope.to_string()))),
+        Offer::Approve => Some("--approve with its digest".to_owned()),
+        Offer::AllowExtension(name) => Some(format!("--allow-extension {name}")),
+        Offer::EndorseText => None,
+        Offer::Once | Offer::AssistTool | Offer::TrustHost(_) | Offer::Endorse(_) => None,
+    })
 }

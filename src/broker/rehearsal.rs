@@ -6,8 +6,10 @@ use vouchsafe_policy::{
     decide,
 };
 
-use super::{Broker, Refusal, explain, now};
+use super::question::narrowest_flag;
+use super::{Broker, Refusal, now};
 use crate::cancel::Cancel;
+use crate::wording::decision as explain;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -57,7 +59,9 @@ impl Broker {
         let barred = decision.verdict != Verdict::Allow;
         Ok(Rehearsal {
             reason: barred.then(|| explain::reason(&authority, &request, &decision)),
-            remedy: barred.then(|| explain::remedy(&authority, &request, &decision)),
+            remedy: barred.then(|| {
+                explain::remedy(&request, &decision, || narrowest_flag(&authority, &request))
+            }),
             request: request.action,
             decision,
             tainted: authority.tainted(),

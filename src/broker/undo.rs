@@ -8,14 +8,13 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use vouchsafe_policy::{AbsPath, Action, Trust};
 
-use super::changes::some_of;
 use super::command::Role;
 use super::restore;
 use super::undo_plan::Plan;
 use super::{Broker, Grantor, JournalError, Labelled, Permit, Refusal, now};
 use crate::cancel::Cancel;
 use crate::history::{Changes, Label, Point, Timeline};
-use crate::text::{Inert, clip, count};
+use crate::text::{Inert, clip, count, some_of};
 use crate::workspace::{Aftermath, ChangeKind, Changed, Version};
 
 /// How many files a report names under each heading.

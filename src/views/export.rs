@@ -8,7 +8,6 @@ use super::{Item, Stored, token};
 use crate::broker::{Document, JournalError};
 use crate::history::{Line, Record, Step, TurnEnd, part};
 use crate::redact::{Audience, Masker};
-use crate::text::Inert;
 
 pub(crate) fn export(store: &Store, id: &str, masker: &Masker) -> Result<Document, JournalError> {
     let stored = Stored::read_parts(store, id, |_, name| !part::is_bulky(name))?;
@@ -107,10 +106,7 @@ impl Page<'_> {
 
 /// The fence is longer than any run of backticks within, so nothing within can close it.
 fn fenced(language: &str, text: &str) -> String {
-    let text = Inert::block(text.replace("\r\n", "\n").trim_end_matches('\n')).to_string();
-    let longest = text.split(|it| it != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest.max(2) + 1);
-    format!("{fence}{language}\n{text}\n{fence}\n\n")
+    crate::text::fenced(language, &text.replace("\r\n", "\n")) + "\n\n"
 }
 
 #[cfg(test)]

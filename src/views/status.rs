@@ -8,10 +8,11 @@ use vouchsafe_journal::Head;
 use vouchsafe_policy::{AbsPath, Cause, Handling, Mode, Profile, TrustRule};
 
 use super::{Stored, row, token, yes_no};
-use crate::broker::{JournalError, some_of};
+use crate::broker::JournalError;
 use crate::history::State;
 use crate::provider::{Effort, Usage, dollars};
 use crate::sandbox::{Confinement, Tier};
+use crate::text::some_of;
 
 const MAX_MARKS: usize = 50;
 

@@ -226,7 +226,7 @@ pub(super) fn decider(ruling: &Ruling) -> String {
 }
 
 fn few(names: &[impl ToString]) -> String {
-    crate::broker::some_of(names.iter().map(ToString::to_string)).unwrap_or_default()
+    crate::text::some_of(names.iter().map(ToString::to_string)).unwrap_or_default()
 }
 
 pub(super) fn describe(change: &Change, line: &Line) -> String {

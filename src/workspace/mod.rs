@@ -40,7 +40,6 @@ pub use api::{
 };
 pub use changes::{ChangeKind, Changed, Images, MAX_KEPT, Unread, Version};
 pub use copies::Keep;
-pub(crate) use git::{Role, role};
 pub use guard::Guard;
 pub(crate) use ignores::parse_ignores;
 pub use original::Content;

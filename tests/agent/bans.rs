@@ -11,18 +11,18 @@ const FORBID: &str = "\n#![forbid(clippy::disallowed_methods, clippy::disallowed
 
 /// The modules of `src`, lowest first, as `docs/architecture.md` gives them. Each uses only those
 /// before it.
-const ORDER: [&str; 28] = [
-    "sync", "text", "cancel", "paths", "env", "keyboard", "commands", "sandbox", "workspace",
-    "egress", "link", "config", "provider", "redact", "history", "kept", "outbox", "broker",
-    "extensions", "tools", "agent", "views", "session", "daemon", "tui", "cli", "fuzz", "main",
+const ORDER: [&str; 30] = [
+    "sync", "text", "cancel", "paths", "env", "keyboard", "commands", "gitfiles", "sandbox",
+    "workspace", "egress", "link", "config", "provider", "redact", "history", "kept", "outbox",
+    "wording", "broker", "extensions", "tools", "agent", "views", "session", "daemon", "tui",
+    "cli", "fuzz", "main",
 ];
 
 /// The files that use a later module all the same. The same page says why.
-const AGAINST_THE_ORDER: [(&str, &str); 5] = [
+const AGAINST_THE_ORDER: [(&str, &str); 4] = [
     ("broker/grant.rs", "cli"),
     ("config/settings.rs", "provider"),
     ("config/sources.rs", "provider"),
-    ("sandbox/supervised/git.rs", "workspace"),
     ("views/sessions.rs", "daemon"),
 ];
 

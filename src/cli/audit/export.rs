@@ -44,11 +44,16 @@ pub fn run(place: &Launch, flags: Export, format: Format) -> Result<Exit, Failur
     let classes = class.iter().map(|it| it.to_lowercase()).collect();
     let filter = Filter { since: *since, until: *until, classes, path: path.clone() };
     let mut report = Report { filter, sessions: Vec::new(), problems: opened.problems() };
+    let mut ids = Vec::new();
     for found in &opened.sessions {
-        report.add(&found.store, &found.id, found.machine.as_deref())?;
+        if shape != Shape::Bundle {
+            report.add(&found.store, &found.id, found.machine.as_deref())?;
+        } else if report.chooses(&found.store, &found.id)? {
+            // A chain cannot be cut, so a filter chooses whole sessions for a bundle.
+            ids.push(found.id.clone());
+        }
     }
-    // A chain cannot be cut, so a filter chooses whole sessions for a bundle.
-    let ids: Vec<_> = report.sessions.iter().map(|it| it.id.clone()).collect();
+    ids.extend(report.sessions.iter().map(|it| it.id.clone()));
     let contents = if *include_content { Contents::Included } else { Contents::LeftOut };
     write(output.as_deref(), |to| match shape {
         Shape::Bundle => Ok(place.dirs.store().bundle(&ids, contents, to).map(drop)?),

@@ -6,6 +6,7 @@ use std::num::NonZeroU16;
 use reqwest::header::{HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
+use vouchsafe_policy::is_variable;
 
 use super::oauth::Issuer;
 use crate::provider::endpoint::parse_base;
@@ -199,9 +200,4 @@ impl Header {
 pub(super) fn header_value(text: &str) -> Option<HeaderValue> {
     let printable = text.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic());
     HeaderValue::from_str(text).ok().filter(|_| printable)
-}
-
-fn is_variable(name: &str) -> bool {
-    name.starts_with(|first: char| !first.is_ascii_digit())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }

@@ -5,7 +5,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::workspace::{Role, role};
+use crate::gitfiles::inert::{Role, role};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Treatment {

@@ -23,7 +23,7 @@ const COLUMNS: [&str; 23] = [
     "authorityRevision", "evidenceRef", "completeness",
 ];
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Filter {
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
@@ -114,6 +114,17 @@ impl Report {
             self.sessions.push(Section { id, header, key, head: stored.head, verified, events });
         }
         Ok(())
+    }
+
+    /// Whether [`Self::add`] would give this session a row. None is kept.
+    pub fn chooses(&mut self, store: &Store, id: &str) -> Result<bool, JournalError> {
+        // A sound session has a row for its first record.
+        if self.filter == Filter::default() && store.verify(id)?.damage.is_none() {
+            return Ok(true);
+        }
+        let before = self.sessions.len();
+        self.add(store, id, None)?;
+        Ok(!self.sessions.split_off(before).is_empty())
     }
 
     pub fn events(&self) -> impl Iterator<Item = &Event> {

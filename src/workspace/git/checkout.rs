@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
-use super::config::Config;
+use super::config::read_config;
 use super::inert::is_object_id;
 use crate::workspace::disk::{self, Kind};
 
@@ -52,7 +52,7 @@ impl Checkout {
             return found(git_dir, common).filter(|_| ours);
         }
         let points_back = || {
-            let config = Config::read(&git_dir.join("config")).ok()?;
+            let config = read_config(&git_dir.join("config")).ok()?;
             let worktree = git_dir.join(OsStr::from_bytes(config.last("core", "worktree")?));
             Some(worktree.canonicalize().ok()? == top)
         };

@@ -10,7 +10,7 @@ use std::time::Duration;
 use bstr::ByteSlice;
 
 use super::checkout::{MAX_PACKED_REFS, pointer};
-use super::config::{Config, MAX_CONFIG, render};
+use super::config::{MAX_CONFIG, read_config, render};
 use super::inert::{self, OPERATIONS, Owner, Role};
 use super::shadow::{Found, Shadow, is_same, walk};
 use super::tracked::{MAX_INDEX, stage_the_same};
@@ -268,12 +268,12 @@ impl Shadow {
 
     fn merge_config(&self, path: &Path) -> io::Result<Option<String>> {
         let real = self.real.join(path);
-        let Ok(wanted) = Config::read(&self.copy().join(path)) else {
+        let Ok(wanted) = read_config(&self.copy().join(path)) else {
             return Ok(Some("git settings that could not be read".into()));
         };
         let lock = Lock::take(&real, LOCK_TRIES)?;
         let (base, current) =
-            (or_empty(Config::read(&self.base(path)))?, or_empty(Config::read(&real))?);
+            (or_empty(read_config(&self.base(path)))?, or_empty(read_config(&real))?);
         let nearby = |path: &Path| self.is_nearby(path);
         let is_new = path
             .parent()

@@ -5,7 +5,6 @@ mod config;
 mod copy_back;
 mod fresh;
 mod global;
-mod inert;
 mod references;
 mod shadow;
 mod spare;
@@ -17,7 +16,6 @@ use std::path::Path;
 pub use checkout::Checkout;
 pub use fresh::{check_git_file, disarm};
 pub use global::{Global, environment};
-pub use inert::{Role, role};
 pub use references::{Reference, references};
 pub use shadow::Shadow;
 pub use spare::Spares;
@@ -25,9 +23,7 @@ pub use tracked::Tracked;
 
 use super::disk::Kind;
 use super::index::Index;
-
-/// The parts of a git directory that a command writes directly. They hold only data.
-const SHARED: &[&str] = &["objects", "refs", "logs", "lfs", "reftable", "rr-cache"];
+use crate::gitfiles::{SHARED, inert};
 
 pub fn in_dot_git(path: &Path) -> bool {
     path.iter().any(|name| name == ".git")

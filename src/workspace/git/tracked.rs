@@ -11,7 +11,7 @@ use gix_index::{State, decode};
 use sha2::Digest;
 
 use super::Checkout;
-use super::config::Config;
+use super::config::read_config;
 use crate::workspace::disk::{self, Stat};
 use crate::workspace::index::Index;
 
@@ -75,7 +75,7 @@ impl Tracked {
 }
 
 fn hash_of(common: &Path) -> Hash {
-    let config = Config::read(&common.join("config")).unwrap_or_default();
+    let config = read_config(&common.join("config")).unwrap_or_default();
     match config.last("extensions", "objectformat") {
         Some(format) if format == "sha256" => Hash::Sha256,
         _ => Hash::Sha1,

@@ -50,9 +50,7 @@ pub fn one_line(text: &str) -> String {
 
 /// In a fence that nothing in it can close.
 pub fn fenced(text: &str) -> String {
-    let longest = text.split(|it| it != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(3.max(longest + 1));
-    format!("{fence}\n{}\n{fence}", Inert::block(text.trim_end_matches('\n')))
+    crate::text::fenced("", text)
 }
 
 pub fn verbatim(text: &str) -> ToolCallContent {

@@ -4,8 +4,7 @@ use std::path::Path;
 
 use vouchsafe_policy::{Action, Authority, Decision, Protected, Request, Source, Verdict};
 
-use super::question::{Offer, offers};
-use crate::text::shell_quote;
+use crate::text::{shell_quote, some_of};
 
 pub fn reason(authority: &Authority, request: &Request, decision: &Decision) -> String {
     if decision.rule == "sandbox-tier" {
@@ -65,24 +64,28 @@ pub fn reason(authority: &Authority, request: &Request, decision: &Decision) -> 
 }
 
 /// For a side conversation, where no grant or answer lifts anything.
-pub(super) fn aside(Decision { rule, .. }: &Decision) -> String {
+pub fn aside(Decision { rule, .. }: &Decision) -> String {
     format!(
         "Denied by rule `{rule}`: a side conversation can only read, and only what needs no \
          approval. Ask in the main conversation."
     )
 }
 
-pub(super) fn taint(authority: &Authority) -> String {
+pub fn taint(authority: &Authority) -> String {
     // A directory that is a source itself stands for what lies beneath it.
     let is_source = |dir: &Path| dir.to_str().is_some_and(|dir| authority.taint.contains(dir));
     let outermost =
         authority.taint.iter().filter(|it| !Path::new(it).ancestors().skip(1).any(is_source));
-    let sources = super::some_of(outermost.cloned()).unwrap_or_default();
+    let sources = some_of(outermost.cloned()).unwrap_or_default();
     format!("the conversation holds untrusted text from {sources}")
 }
 
-/// The narrowest launch flag that would let the request through, or why there is none.
-pub fn remedy(authority: &Authority, request: &Request, decision: &Decision) -> String {
+/// What would let the request through, or why nothing would. `flag` finds the narrowest launch flag.
+pub fn remedy(
+    request: &Request,
+    decision: &Decision,
+    flag: impl FnOnce() -> Option<String>,
+) -> String {
     match (decision.verdict, &decision.source) {
         _ if decision.rule == "sandbox-tier" => return "No grant or flag lifts it.".into(),
         (Verdict::Ask, _) if let Action::Plugin { digest: Some(digest), .. } = &request.action => {
@@ -113,15 +116,7 @@ pub fn remedy(authority: &Authority, request: &Request, decision: &Decision) -> 
         (Verdict::Deny, _) => return "No grant lifts it.".into(),
         _ => {}
     }
-    let flag = offers(authority, request).into_iter().find_map(|offer| match offer {
-        Offer::Vouch => Some("--vouch with this exact command".to_owned()),
-        Offer::Expand(scope) => Some(format!("--grant {}", shell_quote(&scope.to_string()))),
-        Offer::Approve => Some("--approve with its digest".to_owned()),
-        Offer::AllowExtension(name) => Some(format!("--allow-extension {name}")),
-        Offer::EndorseText => None,
-        Offer::Once | Offer::AssistTool | Offer::TrustHost(_) | Offer::Endorse(_) => None,
-    });
-    match flag {
+    match flag() {
         Some(flag) => format!("The narrowest grant is {flag}."),
         None => "Only a person's yes to this very call lifts it.".to_owned(),
     }

@@ -10,7 +10,7 @@ pub const RECALL_PREFIX: &str = "result:";
 const MARGIN: usize = 200;
 
 /// The start and end of `text`, or `None` if it can be shown whole.
-pub(super) fn of(text: &str, operation: &str) -> Option<String> {
+pub fn of(text: &str, operation: &str) -> Option<String> {
     let fits = |line: &str| line.len() <= MAX_LINE + MARGIN;
     if text.len() <= MAX_RESULT + MAX_LINE + MARGIN && text.lines().all(fits) {
         return None;
