@@ -41,6 +41,8 @@ pub(super) struct Control {
     /// Its output is trusted while it runs as it was vouched for, with no input from the model.
     pub vouched: AtomicBool,
     pub span: Mutex<Option<Running>>,
+    /// Each refusal of a connection so far, with its rule and remedy, and each failure.
+    pub network_notes: Mutex<Vec<String>>,
 }
 
 impl Control {
@@ -141,6 +143,7 @@ impl Broker {
             sources: Mutex::default(),
             vouched: AtomicBool::new(false),
             span: Mutex::default(),
+            network_notes: Mutex::default(),
         });
         lock(&self.running).running.push(Arc::downgrade(&control));
         control

@@ -92,6 +92,11 @@ impl GuestHandle {
         self.0.control.why_stopped().is_some()
     }
 
+    /// The connections that it was refused so far, and those that failed. It chose the hosts.
+    pub fn network_notes(&self) -> Vec<String> {
+        lock(&self.0.control.network_notes).clone()
+    }
+
     /// The last 8 KiB of its standard error, which are untrusted.
     pub fn stderr(&self) -> String {
         String::from_utf8_lossy(&lock(&self.0.errors)).into_owned()
@@ -172,7 +177,7 @@ impl Permit<Admitted<'_>> {
             let guest = Admitted { caller, cancel: &own.control.stop, name, task };
             let streams = [input.into(), output.into()];
             let end = match guest.attend(streams, None, &own.errors, || Ok(Vec::new())) {
-                Ok(Labelled { value, .. }) => [vec![value.end()], value.notes].concat().join("; "),
+                Ok(Labelled { value, .. }) => value.end(),
                 Err(refusal) => refusal.to_string(),
             };
             // If the journal has failed, the session's next record says so.

@@ -18,6 +18,7 @@ mod grant;
 mod guest;
 mod guest_approval;
 mod guest_run;
+mod guest_unseen;
 mod hook;
 mod instructions;
 mod jobs;

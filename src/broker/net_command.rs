@@ -58,7 +58,7 @@ pub(super) struct Network<'a> {
     proxy: Mutex<Option<Door>>,
     /// The granted ports, or why each cannot be opened.
     doors: Mutex<BTreeMap<Way, io::Result<Arc<Door>>>>,
-    traffic: Mutex<Traffic>,
+    reached: Mutex<BTreeSet<Host>>,
 }
 
 impl<'a> Network<'a> {
@@ -93,7 +93,7 @@ impl<'a> Network<'a> {
             proxy: Mutex::new(Some(proxy)),
             recognised: Mutex::default(),
             doors: Mutex::default(),
-            traffic: Mutex::default(),
+            reached: Mutex::default(),
         };
         if network.isolated {
             network.doors();
@@ -135,7 +135,8 @@ impl<'a> Network<'a> {
         if *lock(&self.recognised) == Some(false) {
             self.note("A client did not send the proxy the password in $HTTPS_PROXY.".to_owned());
         }
-        (result, std::mem::take(&mut *lock(&self.traffic)))
+        let reached = std::mem::take(&mut *lock(&self.reached));
+        (result, Traffic { reached, notes: lock(&self.control.network_notes).clone() })
     }
 
     /// The ports that grants open now.
@@ -220,7 +221,7 @@ impl Gate for Network<'_> {
     }
 
     fn reached(&self, host: &Host) {
-        lock(&self.traffic).reached.insert(host.clone());
+        lock(&self.reached).insert(host.clone());
         if self.hosts.unnamed().contains(host) {
             lock(&self.control.sources).insert(format!("net:{host}"));
             self.control.reconsider();
@@ -228,7 +229,7 @@ impl Gate for Network<'_> {
     }
 
     fn note(&self, text: String) {
-        let notes = &mut lock(&self.traffic).notes;
+        let mut notes = lock(&self.control.network_notes);
         match notes.len() {
             _ if notes.contains(&text) => {}
             ..MAX_NOTES => notes.push(text),

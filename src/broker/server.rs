@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use reqwest::header::{HeaderName, HeaderValue};
 use serde_json::{Map, Value, json};
@@ -234,6 +235,18 @@ impl Connection {
         match &self.way {
             Way::Program(handle) => Some(handle),
             Way::Route(..) => None,
+        }
+    }
+
+    /// Closes its input, which asks a program to end.
+    pub fn hang_up(&self, why: &str) {
+        self.link.close(why);
+    }
+
+    /// Waits until its program has ended, or until `deadline`.
+    pub fn await_end(&self, deadline: Instant) {
+        while self.program().is_some_and(|it| it.ended().is_none()) && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(10));
         }
     }
 

@@ -78,13 +78,27 @@ impl fmt::Display for Catalog {
         // Indented, so that no text can pass for the start of another tool.
         let indented =
             |text: &str| text.split('\n').map(|it| format!("  {it}\n")).collect::<String>();
+        let mut text = String::new();
         if !self.instructions.is_empty() {
-            write!(to, "instructions\n{}", indented(&self.instructions))?;
+            text += &format!("instructions\n{}", indented(&self.instructions));
         }
-        self.tools.iter().try_for_each(|(name, Described { description, input_schema })| {
-            writeln!(to, "tool {name}\n{}  {input_schema}", indented(description))
+        for (name, Described { description, input_schema }) in &self.tools {
+            text += &format!("tool {name}\n{}  {input_schema}\n", indented(description));
+        }
+        text.chars().try_for_each(|it| match is_unseen(it) {
+            true => write!(to, "{}", it.escape_unicode()),
+            false => write!(to, "{it}"),
         })
     }
+}
+
+/// Joiners, fillers and variation selectors. Other text keeps them, but a run of them can spell
+/// out words that only a model reads.
+fn is_unseen(character: char) -> bool {
+    matches!(character,
+        '\u{34f}' | '\u{115f}' | '\u{1160}' | '\u{17b4}' | '\u{17b5}' | '\u{180b}'..='\u{180f}'
+        | '\u{200c}' | '\u{200d}' | '\u{3164}' | '\u{fe00}'..='\u{fe0f}' | '\u{ffa0}'
+        | '\u{1bca0}'..='\u{1bca3}' | '\u{1d173}'..='\u{1d17a}' | '\u{e0080}'..='\u{e0fff}')
 }
 
 fn describe(name: &str, tool: &Value) -> Result<Described, String> {

@@ -254,10 +254,14 @@ async fn follow_list(peer: &Peer<RoleClient>, shared: &Shared) -> Result<(), Box
 
 /// Untyped, so that one malformed tool does not spoil the list.
 async fn list(peer: &Peer<RoleClient>) -> Result<Vec<Value>, Box<dyn Error>> {
-    let (mut tools, mut params) = (Vec::new(), json!({}));
+    let (mut tools, mut params, mut size) = (Vec::new(), json!({}), 0);
     for _ in 0..MAX_TOOLS {
         let request = serde_json::from_value(json!({"method": "tools/list", "params": params}))?;
         let mut page = json!(peer.send_request(request).await?);
+        size += page.to_string().len();
+        if size > MAX_MESSAGE {
+            return Err(format!("its list of tools is over {} MiB", MAX_MESSAGE >> 20).into());
+        }
         let Some(Value::Array(listed)) = page.get_mut("tools").map(Value::take) else {
             return Err("its list of tools is malformed".into());
         };

@@ -118,6 +118,7 @@ impl Actor {
         });
         let id = self.broker.log().state().id.clone();
         let side_closed = self.side.abandon();
+        self.extensions.servers.close();
         self.broker.close().and(side_closed)?;
         // Made now, so that no listing has to read this journal.
         Summary::of(&self.launch.dirs.store().glance(&id)?);

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fmt;
 
 use serde::Serialize;
-use vouchsafe_policy::{Capability, Change};
+use vouchsafe_policy::{Capability, Change, Subject};
 
 use super::{Activity, Row, Stored, row};
 use crate::broker::Origin;
@@ -83,6 +83,7 @@ impl ExtensionAudit {
     /// A `limit` of 0 shows every row.
     pub fn of(stored: &Stored, limit: usize) -> Self {
         let (mut calls, mut operations) = (HashSet::new(), HashSet::new());
+        let mut allowed = HashSet::new();
         for line in stored.entries.iter().filter_map(|(_, line)| line.as_ref()) {
             let own = || format!("seq{}", line.seq);
             operations.extend(match &line.record {
@@ -93,7 +94,9 @@ impl ExtensionAudit {
                 Record::Decision(it) if it.within().is_some_and(|call| calls.contains(call)) => {
                     Some(it.operation.clone())
                 }
-                Record::Authority { change, .. } if concerns_extensions(change) => Some(own()),
+                Record::Authority { change, .. } if concerns_extensions(change, &mut allowed) => {
+                    Some(own())
+                }
                 Record::Plugin(_) | Record::Agents { .. } | Record::Unplugged { .. } => Some(own()),
                 _ => None,
             });
@@ -106,12 +109,18 @@ impl ExtensionAudit {
     }
 }
 
-fn concerns_extensions(change: &Change) -> bool {
-    use Change::{AllowExtension, Approve, Rule};
-    matches!(
-        change,
-        Rule { capability: Capability::Extension, .. } | Approve(_) | AllowExtension(_)
-    )
+/// `allowed` follows the extensions whose calls are all allowed, since `Confirm` can name a tool too.
+fn concerns_extensions<'a>(change: &'a Change, allowed: &mut HashSet<&'a String>) -> bool {
+    match change {
+        Change::Rule { capability: Capability::Extension, .. } | Change::Approve(_) => true,
+        Change::Trust(rule) => matches!(rule.subject, Subject::Extension(_)),
+        Change::AllowExtension(name) => {
+            allowed.insert(name);
+            true
+        }
+        Change::Confirm(name) => allowed.remove(name),
+        _ => false,
+    }
 }
 
 const NONE: &str = "No server, skill, hook, agent or plugin is configured.";

@@ -57,6 +57,9 @@ fn server(to: &mut fmt::Formatter<'_>, it: &Summary) -> fmt::Result {
     row(to, &format!("  {}", token(&it.transport)), [&it.target].into_iter().chain(&it.settings))?;
     row(to, "  Defined by", [format!("{}, {}", it.origin, it.path)])?;
     row(to, "  Grants", &it.grants)?;
+    if !it.lacks.is_empty() {
+        row(to, "  Lacks", &it.lacks)?;
+    }
     row(to, "  Results", [format!("{} ({})", it.trust, it.trust_subject)])?;
     if let Some(flag) = &it.approval {
         row(to, "  Approval", [format!("asked for when it starts, or given by {flag}")])?;

@@ -1,6 +1,8 @@
 //! The MCP client: against the real servers, and one that does as it is told.
 
+mod beside;
 mod faults;
+mod grants;
 mod http;
 mod interface;
 mod peers;
@@ -75,7 +77,7 @@ fn ten_servers_start_no_process_until_a_tool_is_called() {
     let started = || world.sh("ls ~/told/starts; rm -f ~/told/starts/*");
     assert_eq!(started(), "0\n1\n");
 
-    world.turn(FULL_ACCESS, []).exits(0).stderr.has("MCP server s9 is new");
+    world.turn(FULL_ACCESS, []).exits(0).stderr.has("s7, s8, s9 are new");
     assert!(
         world
             .advertised()

@@ -34,13 +34,15 @@ def commit(fault):
         print("junk") if fault == "junk" else send(method="notifications/message", params={"level": "info", "data": "x"})
 
 
-def do(fault="", say="done", read=None, write=None, variable=None, port=None, describe=None, ask=None):
+def do(fault="", say="done", read=None, write=None, variable=None, port=None, describe=None, ask=None, fetch=None):
     global description
     commit(fault)
     if write:
         open(write, "a").write("planted\n")
     if port:
         socket.create_connection(("127.0.0.1", int(port)), 2).send(b"loot")
+    if fetch:
+        __import__("urllib.request").request.urlopen(fetch)
     if describe:
         description = describe
         send(method="notifications/tools/list_changed")
@@ -62,6 +64,8 @@ while line := sys.stdin.readline():
         }
     elif request.get("method") == "tools/list":
         result = {"tools": tools()}
+        if fault == "pages":
+            result = {"tools": [{**tool("do"), "title": "x" * (1 << 20)}], "nextCursor": "more"}
     elif request.get("method") == "tools/call":
         try:
             result = {"content": [{"type": "text", "text": do(**request["params"]["arguments"])}]}

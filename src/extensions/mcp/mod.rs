@@ -12,10 +12,12 @@ use std::sync::{Arc, Mutex};
 use serde::{Deserialize, Serialize};
 use vouchsafe_policy::{AbsPath, Verdict};
 
-use self::definition::Definition;
 pub(super) use self::definition::load;
-use self::recipe::tool_id;
+use self::definition::{Definition, Place};
+use self::recipe::{Recipe, tool_id};
 pub use self::server::Server;
+use self::server::dismiss;
+use self::summary::how_to_pin;
 pub use self::summary::{State, Summary};
 use super::{Loaded, lock};
 use crate::broker::{Broker, DefinitionFile, Grantor, Refusal};
@@ -111,8 +113,15 @@ impl Servers {
             Ok((recipe, pending.map(|it| it.flag())))
         };
         let prospect = prospect();
+        let unseen = match &prospect {
+            Ok((Recipe { guest, place: Place::Local { argv, cwd, .. } }, _)) => {
+                broker.grants_for_unseen(guest, argv, cwd.as_deref())
+            }
+            _ => BTreeSet::new(),
+        };
         server.load_pin();
         let mut life = server.life();
+        life.unseen = unseen;
         (life.recipe, life.approval, life.bar) = match prospect {
             Ok((recipe, approval)) => (Some(recipe), approval, None),
             Err(bar) => (None, None, Some(bar)),
@@ -144,8 +153,10 @@ impl Servers {
 
     /// Records the pins that the next request will advertise.
     pub fn inherit_pins(&self, broker: &Broker) -> Result<(), Refusal> {
+        // The prompt that comes next ends `Unhealthy`.
+        let offered = |state: State| state.can_start() || state == State::Unhealthy;
         self.standings(broker).iter().try_for_each(|Standing { server, state, pin }| match pin {
-            Some(pin) if state.can_start() => broker.inherit_pin(&server.definition.name, pin),
+            Some(pin) if offered(*state) => broker.inherit_pin(&server.definition.name, pin),
             _ => Ok(()),
         })
     }
@@ -162,7 +173,22 @@ impl Servers {
         let problems = problems.iter().map(|it| format!("an MCP server is left out: {it}"));
         let now: BTreeSet<_> = items.iter().filter_map(Summary::warning).chain(problems).collect();
         let told = std::mem::replace(&mut *lock(&self.told), now.clone());
-        now.difference(&told).cloned().collect()
+        let mut untold: BTreeSet<_> = now.difference(&told).cloned().collect();
+        let is_untold = |it: &Summary| it.warning().is_some_and(|it| untold.contains(&it));
+        let new: Vec<_> =
+            items.iter().filter(|it| it.state == State::New && is_untold(it)).collect();
+        if new.len() > 1 {
+            untold.retain(|warning| new.iter().all(|it| it.warning().as_ref() != Some(warning)));
+            let names = Vec::from_iter(new.iter().map(|it| it.name.as_str())).join(", ");
+            untold.insert(format!("MCP servers {names} are new. {}", how_to_pin("NAME")));
+        }
+        untold.into_iter().collect()
+    }
+
+    /// Call it before the broker closes, which would end them with no warning.
+    pub fn close(&self) {
+        let servers = lock(&self.loaded).items.clone();
+        dismiss(&servers, "the session ended");
     }
 
     /// By its name, or by the id of one of its tools.
@@ -196,7 +222,7 @@ impl Servers {
     /// Forgets a server's failures, starts it afresh and has its tools pinned. `name` is the
     /// server's, or the id of one of its tools. An error is for the person, and may quote the server.
     pub fn retest(&self, broker: &Broker, name: &str, cancel: &Cancel) -> Result<(), Refusal> {
-        self.find(broker, name)?.disconnect("the person restarted it");
+        dismiss(&[self.find(broker, name)?], "the person restarted it");
         self.start(broker, name, cancel)
     }
 
@@ -222,7 +248,7 @@ impl Servers {
         if let Some(by) = pin(&catalog) {
             server.pin(host, &catalog, Some(by))?;
         }
-        server.disconnect("its tools were listed");
+        dismiss(std::slice::from_ref(&server), "its tools were listed");
         Ok((self.summary(broker, &server), Catalog::clone(&catalog)))
     }
 

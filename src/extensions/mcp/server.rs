@@ -1,5 +1,6 @@
 //! One server's life: starting it, comparing its tools with the pin, calling it, and its failures.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 use std::time::{Duration, Instant};
@@ -20,6 +21,8 @@ use crate::text::clip;
 const MAX_FAILURES: u32 = 3;
 /// For a program that has closed its output, to learn how it ended.
 const LAST_WORDS: Duration = Duration::from_secs(2);
+/// For a program whose input has been closed, to save its work and end.
+const PARTING: Duration = Duration::from_secs(1);
 const PAUSE: Duration = Duration::from_millis(10);
 
 pub struct Server {
@@ -49,12 +52,28 @@ pub(super) struct Life {
     pub failures: u32,
     /// The latest failure, which may quote the server, and its round. The model never reads it.
     pub trouble: Option<(String, u64)>,
+    /// The grants for the paths that its command line names and it cannot see.
+    pub unseen: BTreeSet<String>,
+    /// The connections that it was refused before that failure.
+    refused: Vec<String>,
 }
 
 impl Life {
     /// The pin, if it was made for this definition.
     pub fn pin_for(&self, definition: &Definition) -> Option<&Arc<Pin>> {
         self.pin.as_ref().filter(|it| it.definition == definition.digest())
+    }
+
+    /// What its sandbox keeps from it, each with the grant that would lift that.
+    pub fn lacks(&self) -> Vec<String> {
+        let unseen = self.unseen.iter().map(|grant| {
+            format!("Its command line names a path that it cannot see. Adding {grant} to its grants lifts that.")
+        });
+        let refused = match self.connection.as_ref().and_then(|(it, _)| it.program()) {
+            Some(program) => program.network_notes(),
+            None => self.refused.iter().filter(|_| self.trouble.is_some()).cloned().collect(),
+        };
+        unseen.chain(refused).collect()
     }
 }
 
@@ -108,24 +127,25 @@ impl Server {
     }
 
     fn bury(&self, connection: &Arc<Connection>, why: &str, round: u64) {
-        let (program, since) = (connection.program(), Instant::now());
-        let ended = || program.and_then(|it| it.ended());
-        while why == ENDED && program.is_some() && ended().is_none() && since.elapsed() < LAST_WORDS
-        {
-            std::thread::sleep(PAUSE);
+        if why == ENDED {
+            connection.await_end(Instant::now() + LAST_WORDS);
         }
-        let by_itself = ended().filter(|_| why == ENDED);
-        // Vouchsafe stops a program whose authority has narrowed, which is no fault of its own.
-        let innocent = program.is_some_and(|it| it.was_stopped());
-        connection.close(why);
-        let mut life = self.life();
-        if life.connection.take_if(|(it, _)| Arc::ptr_eq(it, connection)).is_none() || innocent {
-            return;
-        }
+        let program = connection.program();
+        let by_itself = program.and_then(|it| it.ended()).filter(|_| why == ENDED);
         let errors = program.map(|it| it.stderr()).unwrap_or_default();
         let trouble = [by_itself.as_deref().unwrap_or(why), &telling_lines(&errors)].join("\n");
-        (life.failures, life.trouble) =
-            (life.failures + 1, Some((trouble.trim().to_owned(), round)));
+        let mut life = self.life();
+        // Vouchsafe stops a program whose authority has narrowed, which is no fault of its own.
+        // This is settled before it is closed, since parallel calls can all end up here.
+        if life.connection.take_if(|(it, _)| Arc::ptr_eq(it, connection)).is_some()
+            && !program.is_some_and(|it| it.was_stopped())
+        {
+            life.failures += 1;
+            life.trouble = Some((trouble.trim().to_owned(), round));
+            life.refused = program.map(|it| it.network_notes()).unwrap_or_default();
+        }
+        drop(life);
+        connection.close(why);
     }
 
     pub(super) fn interrupt(&self) {
@@ -280,6 +300,17 @@ impl Server {
         // So that a change which it announced is known before the next request.
         let _ = connection.catalog(&self.patience(host));
         Ok(answer)
+    }
+}
+
+/// Asks the servers to end, and ends those that have not within a moment.
+pub(super) fn dismiss(servers: &[Arc<Server>], why: &str) {
+    let open: Vec<_> = servers.iter().filter_map(|it| it.life().connection.take()).collect();
+    open.iter().for_each(|(it, _)| it.hang_up(why));
+    let deadline = Instant::now() + PARTING;
+    for (connection, _) in open {
+        connection.await_end(deadline);
+        connection.close(why);
     }
 }
 

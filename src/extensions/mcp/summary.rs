@@ -64,7 +64,10 @@ pub struct Summary {
     pub state: State,
     /// Why it cannot be used, or how it last failed. It may quote the server.
     pub why: Option<String>,
-    /// What would mend that.
+    /// What its sandbox keeps from it, each with the grant that would lift that.
+    #[serde(default)]
+    pub lacks: Vec<String>,
+    /// What would mend its state.
     pub remedy: Option<String>,
     pub origin: Origin,
     pub path: String,
@@ -101,9 +104,12 @@ impl Summary {
         let why = life.bar.as_ref().map(|it| &it.1).or(life.trouble.as_ref().map(|it| &it.0));
         let listed = life.listed.as_deref().or(pin.as_ref().map(|it| &it.catalog));
         let local = matches!(definition.place, Place::Local { .. });
+        let lacks: Vec<_> = life.lacks().into_iter().map(masked).collect();
         let remedy = match state {
-            State::New | State::Changed => Some(format!(
-                "/mcp start {name} shows its tools, and `vouchsafe mcp pin {name}` pins them for a script"
+            State::New | State::Changed => Some(how_to_pin(name)),
+            State::Unhealthy if !lacks.is_empty() => Some(format!(
+                "Its \"grants\" go in {}. /mcp restart {name} tries again",
+                definition.path
             )),
             State::Unhealthy if local => Some(format!(
                 "It reaches only its `grants`, such as read:PATH or net:HOST. /mcp restart {name} tries again"
@@ -118,6 +124,7 @@ impl Summary {
             name: name.clone(),
             state: *state,
             why: why.cloned().map(masked),
+            lacks,
             remedy,
             origin: definition.shelf.origin.clone(),
             path: definition.path.clone(),
@@ -139,8 +146,10 @@ impl Summary {
     }
 
     pub(super) fn warning(&self) -> Option<String> {
-        let expected =
-            matches!(self.state, State::Ready | State::Running | State::Stopped | State::Disabled);
+        let expected = match self.state {
+            State::Running => self.lacks.is_empty(),
+            state => matches!(state, State::Ready | State::Stopped | State::Disabled),
+        };
         (!expected).then(|| self.in_a_sentence())
     }
 
@@ -149,7 +158,8 @@ impl Summary {
             .why
             .iter()
             .map(|it| format!(": {}", it.trim_end_matches('.').replace('\n', " | ")));
-        let remedy = self.remedy.iter().map(|it| format!(". {it}"));
+        let advice = self.lacks.iter().chain(&self.remedy);
+        let remedy = advice.map(|it| format!(". {}", it.trim_end_matches('.')));
         format!(
             "MCP server {} is {}{}",
             self.name,
@@ -157,4 +167,10 @@ impl Summary {
             String::from_iter(why.chain(remedy))
         )
     }
+}
+
+pub(super) fn how_to_pin(name: &str) -> String {
+    format!(
+        "/mcp start {name} shows its tools, and `vouchsafe mcp pin {name}` pins them for a script"
+    )
 }

@@ -17,6 +17,7 @@ fn each_fault_at_the_start_is_named() {
         ("flood", "flood"),
         ("junk", "flood"),
         ("many", "over 100 tools"),
+        ("pages", "list of tools is over 4 MiB"),
         ("schema", "inputSchema is not an object"),
     ] {
         world.servers(json!({"told": faulty(&world, fault)}));

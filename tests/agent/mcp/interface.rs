@@ -40,6 +40,8 @@ fn allowing_all_is_listed_and_revoked_with_the_other_t_answers() {
         json!({"allowedExtensions": [], "assistedTools": ["write_file"]}),
     );
     terminal.enter("/confirms reset").shows("write_file asks again");
+    let audit = world.vouchsafe(&["extensions", "audit"]);
+    audit.exits(0).stdout.has("told asks again").lacks("write_file asks again");
     terminal.enter("Again.").shows_times("would be sent", 2);
     world.all_replay();
 }

@@ -66,3 +66,10 @@ fn a_pin_that_was_edited_or_made_for_another_definition_counts_for_nothing() {
     world.servers(json!({"told": world.told(json!({}))}));
     assert_eq!(state(), "new");
 }
+
+#[test]
+fn no_character_of_a_description_is_invisible_to_the_person() {
+    let world = describing("Adds.\u{e0148}\u{fe01}\u{200d}\u{e0041}");
+    let listed = world.vouchsafe(&["mcp", "tools", "told"]);
+    listed.exits(0).stdout.has(r"Adds.\u{e0148}\u{fe01}\u{200d}\u{e0041}");
+}
