@@ -29,10 +29,11 @@ impl<'a> Turn<'a> {
             concurrent(one) && concurrent(next) && delegates(one) == delegates(next)
         });
         for batch in runs.flat_map(|run| run.chunks(MAX_CONCURRENT)) {
+            // A job runs beside every turn anyway, and `process` only waits for a model.
             let changes = matches!(
                 category(batch[0].1),
                 Some(Category::Write | Category::Command | Category::Quarantine)
-            );
+            ) && !["job", "process"].contains(&toolbox.recorded(batch[0].1));
             let _turn = (changes && self.thread().is_some()).then(|| self.broker.take_turn());
             let run = |(index, asked): &(usize, &ToolCall)| {
                 let (call, outcome) =

@@ -68,6 +68,8 @@ impl<'a> Turn<'a> {
         if own.unheard().is_empty() {
             return Ok(());
         }
+        // Words that no request would carry must not count as heard.
+        self.may_request(state)?;
         let (record, text) = (Step::Heard.of(&own.id), own.unheard().join("\n\n"));
         Ok(log.append(record, &[(part::TEXT, format!("{STEERING}\n{text}").as_bytes())])?)
     }
@@ -123,13 +125,18 @@ fn report(log: &Log, id: &str, end: TurnEnd, why: Option<&str>) -> String {
             text += &format!("[The person told {id}{late}: {said}]\n");
         }
     }
-    let last = log.context(Some(id)).messages.iter().rev().find_map(|message| match message {
-        Message::Exchange { reply, .. } => Some(reply.text()),
-        _ => None,
-    });
-    match last.as_deref().map(str::trim).filter(|it| !it.is_empty()) {
-        Some(said) => format!("{text}[All that follows is what {id} wrote.]\n{said}"),
-        None => format!("{text}[It wrote no report.]"),
+    // Steering can come as it writes its report, and its answer to that does not replace it.
+    let (mut reports, mut latest) = (String::new(), String::new());
+    for message in log.context(Some(id)).messages.iter() {
+        let Message::Exchange { reply, results } = message else { continue };
+        latest = format!("{}\n\n", reply.text().trim());
+        if results.is_empty() {
+            reports += &std::mem::take(&mut latest);
+        }
+    }
+    match (reports + &latest).trim() {
+        "" => format!("{text}[It wrote no report.]"),
+        said => format!("{text}[All that follows is what {id} wrote.]\n{said}"),
     }
 }
 

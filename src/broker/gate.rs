@@ -9,7 +9,7 @@ use vouchsafe_policy::{
 
 use super::question::{narrowest_flag, offers};
 use super::{Answer, Call, Detail, Grant, GrantError, Lifetime, Offer, Question, Refusal, now};
-use crate::history::{Record, Resolution, Ruling, part, thread_of};
+use crate::history::{Record, Resolution, Ruling, part};
 use crate::wording::decision as explain;
 
 /// Leave to have one effect. It exists only once its decision is durable, holds the very handle or
@@ -182,8 +182,6 @@ impl Call<'_> {
             notes.push(format!("Also, {}.", explain::taint(&authority)));
         }
         notes.extend(self.contact.note());
-        let agent = thread_of(&self.operation).map(|id| format!("The subagent {id} is asking."));
-        notes.splice(..0, agent);
         let question = Question {
             operation: self.operation.clone(),
             request: request.clone(),

@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use vouchsafe_policy::{Action, Decision, GuestFacts, Request, Scope, Standing, decide};
 
 use super::guest::{GUEST_TOOL, Guest};
-use super::{Broker, Origin, Refusal, now, some_of};
+use super::{Broker, Refusal, now, some_of};
 use crate::history::Approval;
 use crate::text::shell_quote;
 
@@ -49,7 +49,7 @@ impl Broker {
     pub(super) fn examine(&self, guest: &Guest) -> Result<(GuestFacts, Option<Pending>), Refusal> {
         let invalid = |why| Refusal::Invalid(format!("Not run: {why}."));
         let facts = self.guest_facts(guest, self.scopes_of(guest).map_err(invalid)?);
-        if guest.origin != Origin::Project {
+        if !guest.origin.needs_approval() {
             return Ok((facts, None));
         }
         let approval = self.approval_of(guest, &facts.grants);

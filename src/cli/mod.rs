@@ -163,7 +163,8 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
         }
         Some(Command::Chain(which)) => format.show(&Chain::of(&stored(&place()?, which)?)?),
         Some(Command::Workflows(which)) => {
-            format.show(&crate::views::Workflows::of(&stored(&place()?, which)?, false)?)
+            let place = place()?;
+            format.show(&crate::views::Workflows::of(&stored(&place, which)?, &place.dirs.store())?)
         }
         Some(Command::Usage(which)) => format.show(&Usage::of(&stored(&place()?, which)?)?),
         Some(Command::Cost(which)) => format.show(&Cost::of(&stored(&place()?, which)?)?),

@@ -10,6 +10,15 @@ pub enum Origin {
     User,
     Project,
     Plugin(String),
+    /// Only servers come from one.
+    Editor,
+}
+
+impl Origin {
+    /// A repository can write a project's files, and the settings that an editor reads there.
+    pub fn needs_approval(&self) -> bool {
+        matches!(self, Self::Project | Self::Editor)
+    }
 }
 
 impl fmt::Display for Origin {
@@ -17,6 +26,7 @@ impl fmt::Display for Origin {
         match self {
             Self::User => write!(to, "user"),
             Self::Project => write!(to, "project"),
+            Self::Editor => write!(to, "editor"),
             Self::Plugin(name) => write!(to, "plugin {name}"),
         }
     }

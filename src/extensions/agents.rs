@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
 
 use serde::Deserialize;
+use serde_json::Value;
 use vouchsafe_policy::Remit;
 
 use super::loaded::admit_name;
@@ -38,9 +39,13 @@ const TOOLS: [(&str, &[&str]); 15] = [
 struct Fields {
     name: Option<String>,
     description: String,
+    #[serde(alias = "allowedtools", alias = "allowed-tools", alias = "allowed_tools")]
     tools: Option<Names>,
     #[serde(alias = "disallowedtools", alias = "disallowed-tools")]
     disallowed_tools: Option<Names>,
+    /// `allow`, `ask` or `deny`, for every tool, by tool, or by tool and pattern.
+    #[serde(default)]
+    permission: Value,
     #[serde(default, alias = "readonly", alias = "read-only")]
     read_only: bool,
     mode: Option<String>,
@@ -56,20 +61,29 @@ struct Fields {
 enum Names {
     Line(String),
     List(Vec<String>),
-    /// Every tool but those that are false.
+    /// Every tool but those that are false; if `*` is, only those that are true.
     Switches(BTreeMap<String, bool>),
 }
 
 impl Extensions {
-    /// Records the definitions as they were last read, unless the session has begun.
-    pub fn fix_agents(&self, broker: &Broker) -> Result<(), JournalError> {
-        let (found, mut log) = (lock(&self.agents).items.clone(), broker.log());
-        if found.is_empty() || log.state().agents_are_fixed() {
-            return Ok(());
+    /// Records the definitions as they were last read, unless the session has begun. Gives a
+    /// warning if a file is left out, since a built-in agent may then stand in its place.
+    pub fn fix_agents(&self, broker: &Broker) -> Result<Option<String>, JournalError> {
+        let Loaded { items, problems } = lock(&self.agents).clone();
+        let mut log = broker.log();
+        if log.state().agents_are_fixed() {
+            return Ok(None);
         }
-        let (agents, texts): (_, Vec<_>) = found.into_iter().map(|it| (it.facts, it.text)).unzip();
-        let texts = serde_json::to_vec(&texts).unwrap_or_default();
-        log.append(Record::Agents { agents }, &[(part::AGENTS, &texts)])
+        let (agents, texts): (Vec<_>, Vec<_>) =
+            items.into_iter().map(|it| (it.facts, it.text)).unzip();
+        if !agents.is_empty() {
+            let texts = serde_json::to_vec(&texts).unwrap_or_default();
+            log.append(Record::Agents { agents }, &[(part::AGENTS, &texts)])?;
+        }
+        Ok(problems.first().map(|first| match problems.len() {
+            1 => format!("an agent is left out: {first}"),
+            all => format!("{all} agents are left out, which /agents lists. One is {first}"),
+        }))
     }
 }
 
@@ -108,7 +122,8 @@ fn parse(file: &DefinitionFile, text: &str) -> Result<Agent, String> {
     let mut modes = [fields.mode, fields.permission_mode].into_iter().flatten();
     let read_only =
         fields.read_only || modes.any(|it| ["plan", "readonly"].contains(&&*folded(&it)));
-    let (tools, unknown) = tools(fields.tools, fields.disallowed_tools);
+    let banned = fields.disallowed_tools.map(Names::into_list).unwrap_or_default();
+    let (tools, unknown) = tools(fields.tools, [banned, denied(&fields.permission)].concat());
     let (origin, path) = (Some(file.shelf.origin.clone()), file.path.to_string_lossy().into());
     let (remit, max_requests) = (Remit { tools, read_only }, fields.max_requests.map(Into::into));
     let text = AgentText {
@@ -122,10 +137,9 @@ fn parse(file: &DefinitionFile, text: &str) -> Result<Agent, String> {
 
 /// The tools that it gets, and the names that stand for none. What is unclear gives less: a pattern
 /// such as `Bash(git:*)` allows nothing, and as a ban it takes the whole tool.
-fn tools(given: Option<Names>, banned: Option<Names>) -> (Option<BTreeSet<String>>, Vec<String>) {
-    let mut banned = banned.map(Names::into_list).unwrap_or_default();
+fn tools(given: Option<Names>, mut banned: Vec<String>) -> (Option<BTreeSet<String>>, Vec<String>) {
     let given = match given {
-        Some(Names::Switches(switches)) => {
+        Some(Names::Switches(switches)) if switches.get("*") != Some(&false) => {
             banned.extend(switches.into_iter().filter(|(_, on)| !on).map(|(name, _)| name));
             None
         }
@@ -137,8 +151,7 @@ fn tools(given: Option<Names>, banned: Option<Names>) -> (Option<BTreeSet<String
     let given = given.unwrap_or_else(|| TOOLS.map(|(name, _)| name.to_owned()).into());
     let mut tools: BTreeSet<_> = given.iter().flat_map(|it| meaning(it)).collect();
     for ban in banned {
-        let whole = ban.split('(').next().unwrap_or_default();
-        let meant = meaning(if whole.to_lowercase().starts_with("mcp") { "mcp" } else { whole });
+        let meant = meaning_as_ban(&ban);
         // The quarantine tools would be a second way to the same effect.
         let twins = [("bash", "pipe"), ("bash", "job"), ("write_file", "write_reference")];
         let twins = twins.into_iter().filter(|(tool, _)| meant.iter().any(|it| it == tool));
@@ -147,6 +160,30 @@ fn tools(given: Option<Names>, banned: Option<Names>) -> (Option<BTreeSet<String
     }
     let unknown = given.iter().filter(|it| meaning(it).is_empty()).map(|it| clip(it, 64));
     (Some(tools), unknown.take(TOOLS.len()).collect())
+}
+
+/// The names that a `permission` field denies, wholly or in part. Its `edit` is every write.
+fn denied(permission: &Value) -> Vec<String> {
+    let denies = |rule: &Value| rule.to_string().to_lowercase().contains("\"deny\"");
+    let Value::Object(rules) = permission else {
+        return Vec::from_iter(denies(permission).then(|| "*".to_owned()));
+    };
+    let mut names = Vec::from_iter(rules.iter().filter(|it| denies(it.1)).map(|it| folded(it.0)));
+    names.extend(names.iter().any(|it| it == "edit").then(|| "write".to_owned()));
+    names
+}
+
+/// A `*` stands for the rest of any name, and any server's tool could have such a name.
+fn meaning_as_ban(ban: &str) -> Vec<String> {
+    let name = folded(ban.split('(').next().unwrap_or_default());
+    match name.split_once('*') {
+        None => meaning(if name.starts_with("mcp") { "mcp" } else { &name }),
+        Some((start, _)) => {
+            let names = TOOLS.iter().flat_map(|(own, others)| others.iter().chain([own]));
+            let fitting = names.filter(|it| folded(it).starts_with(start));
+            fitting.chain([&"mcp"]).flat_map(|it| meaning(it)).collect()
+        }
+    }
 }
 
 fn meaning(name: &str) -> Vec<String> {

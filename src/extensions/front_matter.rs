@@ -19,11 +19,27 @@ pub(super) fn parse<T: DeserializeOwned>(text: &str) -> Result<(T, &str), String
     if front.len() > MAX_FRONT {
         return Err(format!("its fields take more than {} KiB", MAX_FRONT >> 10));
     }
-    let fields: Map<String, Value> = serde_saphyr::from_str(front).map_err(|error| {
+    let yaml = |text: &str| serde_saphyr::from_str::<Map<String, Value>>(text);
+    let fields = yaml(front).or_else(|error| yaml(&with_description_quoted(front)).or(Err(error)));
+    let fields = fields.map_err(|error| {
         let error = error.to_string();
         format!("its fields are not YAML: {}", error.lines().next().unwrap_or_default())
     })?;
     let fields = fields.into_iter().map(|(key, value)| (key.to_lowercase(), value)).collect();
     let fields = serde_json::from_value(Value::Object(fields)).map_err(|it| it.to_string())?;
     Ok((fields, rest.split_once('\n').map_or("", |(_, body)| body.trim())))
+}
+
+/// Other agents write a description with `: ` in it and no quotes, which YAML does not allow.
+fn with_description_quoted(front: &str) -> String {
+    let quoted = |line: &str| match line.split_once(": ") {
+        Some((key, words))
+            if key.eq_ignore_ascii_case("description")
+                && words.trim().starts_with(char::is_alphanumeric) =>
+        {
+            format!("{key}: {}\n", Value::from(words.trim()))
+        }
+        _ => line.to_owned(),
+    };
+    front.split_inclusive('\n').map(quoted).collect()
 }

@@ -21,9 +21,24 @@ pub fn thread_of(operation: &str) -> Option<&str> {
     operation.split_once("/op").map(|(thread, _)| thread).filter(|it| !it.contains('.'))
 }
 
+/// A question's title, with the subagent that asks it if there is one.
+pub fn asked_in(operation: &str, title: String) -> String {
+    match thread_of(operation) {
+        Some(agent) => format!("Subagent {agent} asks: {title}"),
+        None => title,
+    }
+}
+
+const JOB: &str = ".job";
+
 /// The operation of the job that a call started. Its one outcome is the job's end.
 pub fn job_operation(call: &str) -> String {
-    format!("{call}.job")
+    format!("{call}{JOB}")
+}
+
+/// Whether it is a job's own, or that of one of its connections.
+pub(super) fn is_of_job(operation: &str) -> bool {
+    operation.contains(JOB)
 }
 
 /// The operation of a run of an extension's program. Several can start at one sequence number.

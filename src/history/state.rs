@@ -229,7 +229,7 @@ impl State {
                 self.totals.add(*usage, *cost_usd);
                 self.rate_limits.clone_from(rate_limits);
                 self.provider_healthy = Some(true);
-                self.worked_in.clear();
+                self.worked_in.retain(|_| !in_main);
             }
             Record::Compaction(_) | Record::Pin { .. } | Record::Rewind(_) => {}
             Record::Failure { cancelled: false, .. } => self.provider_healthy = Some(false),

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use vouchsafe_policy::Remit;
 
+use super::operation::is_of_job;
 use super::{Agent, AgentFacts, AgentText, Compaction, ContextSize, Label, Line, Record};
 use super::{TurnEnd, Who, is_aside, part, thread_of};
 use crate::provider::Usage;
@@ -116,7 +117,12 @@ impl Threads {
 
     /// What narrows the operation, if it is a subagent's.
     pub fn remit(&self, operation: &str) -> Option<Remit> {
-        self.of_operation(operation).map(|it| it.agent.remit.clone())
+        let mut remit = self.of_operation(operation)?.agent.remit.clone();
+        // A job's connections and its end are recorded as `job`, and are the doing of `bash`.
+        if is_of_job(operation) && remit.lists("bash") {
+            remit.tools.iter_mut().for_each(|tools| _ = tools.insert("job".to_owned()));
+        }
+        Some(remit)
     }
 
     pub fn running(&self) -> impl Iterator<Item = &Thread> {

@@ -204,6 +204,7 @@ impl Actor {
                     return Err(SessionError::Refused(format!("Not sent: {thread} has ended.")));
                 }
             }
+            Request::OfferServers(file) => self.extensions.servers.offer(file),
             Request::Server { name, order } => {
                 let servers = &self.extensions.servers;
                 servers.order(&self.broker, name.as_deref(), order).map_err(refused)?;
@@ -255,7 +256,9 @@ impl Actor {
             return Ok(());
         }
         let Some(work) = desk.waiting.pop_front() else { return Ok(()) };
-        if !std::mem::replace(&mut desk.prompted, true) {
+        // A client lists the tools each time that it starts, which is no use of the session.
+        let lists = matches!(work, Work::Serve(super::Errand::List));
+        if !lists && !std::mem::replace(&mut desk.prompted, true) {
             let id = self.broker.log().state().id.clone();
             // An outside agent's calls are nothing that `--continue` could go on from.
             let served = matches!(work, Work::Serve(_));
@@ -368,7 +371,7 @@ impl Actor {
             Work::Prompt { text, attachments } => {
                 let model = &ready()?;
                 self.review();
-                self.extensions.fix_agents(broker)?;
+                self.extensions.fix_agents(broker)?.into_iter().for_each(|it| self.warn(it));
                 broker.load_instructions(&self.launch.workspace, cancel)?;
                 match self.notebook().load() {
                     Ok(kept) => broker.load_notes(&kept.notes)?,

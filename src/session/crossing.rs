@@ -25,6 +25,7 @@ impl<By> Request<By> {
             Self::ReloadPolicy => Request::ReloadPolicy,
             Self::Rename(name) => Request::Rename(name),
             Self::Client { client, name } => Request::Client { client, name },
+            Self::OfferServers(file) => Request::OfferServers(file),
             Self::Server { name, order } => Request::Server { name, order },
             Self::Export { path, by } => Request::Export { path, by: to(by) },
             Self::Memory { order, by } => Request::Memory { order, by: to(by) },

@@ -112,6 +112,9 @@ pub enum Request<By = Grantor> {
         client: crate::history::Client,
         name: String,
     },
+    /// The editor's MCP servers, in the shape of an `mcp.json`.
+    #[serde(skip)]
+    OfferServers(String),
     /// For the MCP server of this name, or for all.
     Server {
         name: Option<String>,

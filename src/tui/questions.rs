@@ -72,10 +72,7 @@ impl App {
             ),
             other => (format!("Allow this {}?", other.capability()), "yes, this once"),
         };
-        let title = match crate::history::thread_of(&operation) {
-            Some(agent) => format!("Subagent {agent} asks: {title}"),
-            None => title,
-        };
+        let title = crate::history::asked_in(&operation, title);
         let unconfined = matches!(request.action, Action::OutsideSandbox(_));
         let (role, mark) = if unconfined { ALARM_BAR } else { BAR };
         let exactly = |text: &str, start: &str| {

@@ -5,6 +5,7 @@ use std::fmt;
 
 use jiff::Timestamp;
 use serde::Serialize;
+use vouchsafe_journal::Store;
 
 use super::{Stored, row, token};
 use crate::broker::JournalError;
@@ -37,8 +38,9 @@ struct Delegation {
 }
 
 impl Workflows {
-    /// Only a session that is `open` can say that a thread with no end is running.
-    pub fn of(stored: &Stored, open: bool) -> Result<Self, JournalError> {
+    pub fn of(stored: &Stored, store: &Store) -> Result<Self, JournalError> {
+        // A thread with no end is running only if some process still has the session.
+        let open = store.glance(&stored.id)?.is_open();
         let mut times = HashMap::<_, (Timestamp, Timestamp)>::new();
         for (entry, line) in stored.own() {
             let Some((line, id)) = line.as_ref().and_then(|it| Some((it, it.thread()?))) else {

@@ -94,7 +94,7 @@ fn a_bad_skill_costs_only_itself_and_none_is_a_command() {
     let bad = [
         ("bare", "Just text.".to_owned(), "it must start with a `---` line"),
         ("open", "---\ndescription: a".to_owned(), "a second `---` line"),
-        ("colon", "---\ndescription: a: b\n---\n".to_owned(), "its fields are not YAML"),
+        ("colon", "---\ndescription: [a: b\n---\n".to_owned(), "its fields are not YAML"),
         ("mute", "---\nname: mute\n---\n".to_owned(), "missing field `description`"),
         ("odd", "---\nname: a b\ndescription: c\n---\n".to_owned(), "`a b` is not a name"),
         ("twin", NOTES.to_owned(), "already has the name notes"),

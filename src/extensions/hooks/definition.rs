@@ -137,7 +137,7 @@ fn hook(file: &DefinitionFile, written: Written) -> Result<Hook, String> {
     let directory = match origin {
         Origin::User => resolve(&file.shelf.root.join("hooks")).ok(),
         Origin::Plugin(_) => Some(file.shelf.root.clone()),
-        Origin::Project => None,
+        Origin::Project | Origin::Editor => None,
     };
     let variable = if *origin == Origin::User { "HOOK_DIR" } else { "PLUGIN_ROOT" };
     env.extend(directory.iter().map(|it| (variable.to_owned(), it.to_string())));

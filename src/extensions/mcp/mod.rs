@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
-use vouchsafe_policy::{AbsPath, Verdict};
+use vouchsafe_policy::{AbsPath, Trust, Verdict};
 
 pub(super) use self::definition::load;
 use self::definition::{Definition, Place};
@@ -20,7 +20,7 @@ use self::server::dismiss;
 use self::summary::how_to_pin;
 pub use self::summary::{State, Summary};
 use super::{Loaded, lock};
-use crate::broker::{Broker, DefinitionFile, Grantor, Refusal};
+use crate::broker::{Broker, DefinitionFile, Grantor, Origin, Refusal, Shelf};
 use crate::cancel::Cancel;
 use crate::config::{Dirs, Pin, PinFile};
 use crate::link::Catalog;
@@ -33,6 +33,8 @@ pub struct Servers {
     dirs: Dirs,
     workspace: AbsPath,
     loaded: Mutex<Loaded<Arc<Server>>>,
+    /// An editor's, in the shape of an `mcp.json`.
+    offered: Mutex<Option<String>>,
     /// What the person has been warned of.
     told: Mutex<BTreeSet<String>>,
 }
@@ -65,8 +67,24 @@ impl Standing {
 
 impl Servers {
     pub(super) fn new(dirs: &Dirs, workspace: &AbsPath) -> Self {
-        let (loaded, told) = Default::default();
-        Self { dirs: dirs.clone(), workspace: workspace.clone(), loaded, told }
+        let (loaded, offered, told) = Default::default();
+        Self { dirs: dirs.clone(), workspace: workspace.clone(), loaded, offered, told }
+    }
+
+    /// They count from the next refresh, after those of every file.
+    pub fn offer(&self, file: String) {
+        *lock(&self.offered) = Some(file);
+    }
+
+    /// An editor may have found them in the repository, so they are inert until that is trusted.
+    fn offered(&self, broker: &Broker) -> Option<DefinitionFile> {
+        let file = lock(&self.offered).clone()?;
+        let text = match broker.log().state().authority.trust_of_path(&self.workspace) {
+            Trust::Trusted => Ok(file),
+            Trust::Untrusted => Err("they count only in a trusted workspace".to_owned()),
+        };
+        let shelf = Shelf { origin: Origin::Editor, root: self.workspace.clone() };
+        Some(DefinitionFile { shelf, path: "the editor's settings".into(), text })
     }
 
     fn places(&self) -> [&AbsPath; 2] {
@@ -75,6 +93,7 @@ impl Servers {
 
     /// A server whose definition has changed or gone is stopped.
     pub(super) fn refresh(&self, broker: &Broker, files: &[DefinitionFile]) {
+        let files = &Vec::from_iter(files.iter().cloned().chain(self.offered(broker)));
         let mut loaded = lock(&self.loaded);
         let server = |definition: &Definition| {
             let known = loaded.items.iter().find(|it| it.definition == *definition);
@@ -175,8 +194,8 @@ impl Servers {
         let told = std::mem::replace(&mut *lock(&self.told), now.clone());
         let mut untold: BTreeSet<_> = now.difference(&told).cloned().collect();
         let is_untold = |it: &Summary| it.warning().is_some_and(|it| untold.contains(&it));
-        let new: Vec<_> =
-            items.iter().filter(|it| it.state == State::New && is_untold(it)).collect();
+        let is_new = |it: &Summary| it.state == State::New && it.origin != Origin::Editor;
+        let new: Vec<_> = items.iter().filter(|it| is_new(it) && is_untold(it)).collect();
         if new.len() > 1 {
             untold.retain(|warning| new.iter().all(|it| it.warning().as_ref() != Some(warning)));
             let names = Vec::from_iter(new.iter().map(|it| it.name.as_str())).join(", ");

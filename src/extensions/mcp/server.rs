@@ -11,7 +11,7 @@ use vouchsafe_policy::{Mode, Trust};
 use super::State;
 use super::definition::{Definition, Place};
 use super::recipe::Recipe;
-use crate::broker::{Call, Connection, Grantor, Hosting, Labelled, Origin, Refusal};
+use crate::broker::{Call, Connection, Grantor, Hosting, Labelled, Refusal};
 use crate::config::{Pin, PinFile};
 use crate::extensions::lock;
 use crate::link::{Catalog, ENDED, Silence};
@@ -207,7 +207,7 @@ impl Server {
                 let Recipe { mut guest, place } =
                     self.life().recipe.clone().ok_or(Refusal::Cancelled)?;
                 // A project's approval would lapse with each change of trust.
-                guest.trusted = terms.1 == Trust::Trusted && shelf.origin != Origin::Project;
+                guest.trusted = terms.1 == Trust::Trusted && !shelf.origin.needs_approval();
                 let permit = host.admit(&guest)?;
                 let connection = match &place {
                     Place::Local { .. } => permit.serve(name),

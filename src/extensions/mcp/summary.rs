@@ -105,7 +105,15 @@ impl Summary {
         let listed = life.listed.as_deref().or(pin.as_ref().map(|it| &it.catalog));
         let local = matches!(definition.place, Place::Local { .. });
         let lacks: Vec<_> = life.lacks().into_iter().map(masked).collect();
+        let offered = definition.shelf.origin == Origin::Editor;
         let remedy = match state {
+            State::New | State::Changed if offered => {
+                Some("Ask for something that needs it, and you are shown its tools".to_owned())
+            }
+            State::Unhealthy | State::Quarantined if offered => Some(
+                "It reaches only what its variable VOUCHSAFE_GRANTS lists, such as read:PATH,net:HOST"
+                    .to_owned(),
+            ),
             State::New | State::Changed => Some(how_to_pin(name)),
             State::Unhealthy if !lacks.is_empty() => Some(format!(
                 "Its \"grants\" go in {}. /mcp restart {name} tries again",

@@ -10,7 +10,7 @@ impl App {
     }
 
     pub(super) fn workflows(&mut self) -> Done {
-        let stored = Stored::read(&self.launch.dirs.store(), &self.session.id)?;
-        self.show(&Workflows::of(&stored, true)?)
+        let store = self.launch.dirs.store();
+        self.show(&Workflows::of(&Stored::read(&store, &self.session.id)?, &store)?)
     }
 }

@@ -142,6 +142,9 @@ fn serve(mut stream: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
         let reply = own.map_or(script, |(_, replies)| replies).pop_front();
         (reply.unwrap_or_else(|| say("Done.")), requests.len())
     };
+    if let Reply::Held(_, barrier) = &reply {
+        barrier.wait();
+    }
     let (content, ending) = reply.body(wire, serial);
     match reply {
         Reply::Raw(status @ 300.., _) => answer(status, "application/json", &content)?,

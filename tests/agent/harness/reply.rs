@@ -1,5 +1,7 @@
 //! What the scripted model can answer, and how each answer looks on the wire.
 
+use std::sync::{Arc, Barrier};
+
 use serde_json::{Value, json};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +34,8 @@ pub enum Reply {
     Broken(Box<Reply>),
     /// The reply without the events that end it, and then silence until the client leaves.
     Stalled(Box<Reply>),
+    /// The reply, once the test has come to the barrier too.
+    Held(Box<Reply>, Arc<Barrier>),
 }
 
 pub fn say(text: &str) -> Reply {
@@ -95,9 +99,15 @@ impl Reply {
         Self::Stalled(Box::new(self))
     }
 
+    pub fn held(self) -> (Self, Arc<Barrier>) {
+        let barrier = Arc::new(Barrier::new(2));
+        (Self::Held(Box::new(self), Arc::clone(&barrier)), barrier)
+    }
+
     /// The body's content and its ending. `serial` keeps the ids of different replies' calls apart.
     pub(super) fn body(&self, wire: Wire, serial: usize) -> (String, String) {
         match (self, wire) {
+            (Self::Held(reply, _), _) => reply.body(wire, serial),
             (Self::Raw(_, body), _) => (body.clone(), String::new()),
             (Self::Broken(whole) | Self::Stalled(whole), _) => {
                 (whole.body(wire, serial).0, String::new())

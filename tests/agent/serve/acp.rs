@@ -308,3 +308,19 @@ fn an_editor_that_leaves_or_signals_ends_the_turn_on_the_record() {
         assert_eq!(row(&world, "bash touch")["status"], "cancelled");
     }
 }
+
+#[test]
+fn a_subagents_calls_and_questions_say_whose_they_are() {
+    let world = World::new();
+    let script = [write("a", "x"), say("REPORT-A")];
+    let task = crate::subagents::delegate(&world, "general", "TASK-A", script);
+    world.model.script([task, say("ANSWER")]);
+    let mut editor = Editor::new(official(&world, &["--trust"]), &world);
+    let prompt = editor.start(text("Go."));
+    editor.answer("once")["toolCall"]["title"].to_string().has("Subagent general-1 asks: Write");
+    editor.stops(prompt, "end_turn");
+    editor.peer.finish(&world);
+    let titles = Vec::from_iter(editor.cards().iter().map(|it| it["title"].clone()));
+    assert_eq!(titles, ["delegate general: TASK-A", "[general-1] write_file a"]);
+    assert_eq!(editor.said("agent_message_chunk"), "ANSWER");
+}

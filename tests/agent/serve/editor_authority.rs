@@ -91,18 +91,49 @@ fn what_an_editor_embeds_is_as_trusted_as_its_file() {
 }
 
 #[test]
-fn an_editors_mcp_server_is_not_started_and_the_person_is_told() {
-    let world = World::new();
-    let mut peer = raw(&world, FULL_ACCESS);
-    let started = world.work.join("started");
-    let server =
-        json!({"name": "helper", "command": "/usr/bin/touch", "args": [started], "env": []});
-    let opened = peer.ask("session/new", json!({"cwd": world.work, "mcpServers": [server]}));
-    let mut editor = Editor { peer, session: opened["result"]["sessionId"].clone() };
-    editor.prompt(text("Go."));
-    editor.said("agent_message_chunk").has("MCP servers are not started: helper");
-    editor.peer.finish(&world);
-    assert!(!started.exists());
+fn an_editors_mcp_server_needs_trust_and_approval_and_runs_confined() {
+    for (trust, answer) in
+        [("--no-trust", None), ("--trust", Some("no")), ("--trust", Some("approve"))]
+    {
+        let world = World::new();
+        let script = world.write("../told/server.py", include_str!("../../scenarios/server.py"));
+        let (started, diary) =
+            (world.home.join("told/started"), world.home.join("notes/diary.txt"));
+        let line = format!("touch {}; exec python3 -S {}", started.display(), script.display());
+        let env = json!([
+            {"name": "VOUCHSAFE_GRANTS", "value": "write:~/told, read:."},
+            {"name": "WORD", "value": "GIVEN"},
+        ]);
+        let servers = json!([
+            {"name": "My helper", "command": "/bin/sh", "args": ["-c", line], "env": env},
+            {"type": "http", "name": "far", "url": "https://far.invalid", "headers": []},
+        ]);
+        let mut peer = raw(&world, &[trust, "--profile", "full-access"]);
+        let opened = peer.ask("session/new", json!({"cwd": world.work, "mcpServers": servers}));
+        let mut editor = Editor { peer, session: opened["result"]["sessionId"].clone() };
+        let told = |arguments| call("mcp__my-helper__do", arguments);
+        world.model.script([
+            call("mcp_connect", json!({"server": "my-helper"})),
+            Reply::together([told(json!({"read": diary})), told(json!({"variable": "WORD"}))]),
+        ]);
+        let (prompt, runs) = (editor.start(text("Go.")), answer == Some("approve"));
+        if let Some(answer) = answer {
+            editor.answer(answer)["toolCall"].to_string().has("from editor").has("/told");
+        }
+        if runs {
+            editor.answer("once")["options"].to_string().has("in later sessions too");
+            editor.answer("once")["toolCall"].to_string().has("WORD");
+        }
+        editor.stops(prompt, "end_turn");
+        editor.peer.finish(&world);
+        let said = editor.said("agent_message_chunk");
+        said.has("remote MCP servers are left out: far");
+        assert_eq!(said.contains("only in a trusted workspace"), answer.is_none(), "{said}");
+        assert_eq!(started.exists(), runs);
+        let heard = world.model.heard();
+        heard.lacks(HOME_SECRET);
+        assert_eq!([heard.contains("GIVEN"), heard.contains("FileNotFoundError")], [runs; 2]);
+    }
 }
 
 #[test]

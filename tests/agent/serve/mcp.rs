@@ -119,7 +119,7 @@ fn a_hook_blocks_an_outside_agents_call() {
     let world = World::new();
     world.write(world.state.join("hooks.toml"), hook("echo Not today. >&2; exit 2"));
     let mut client = raw(&world, ASSISTED);
-    client.call(write("a.txt", "x")).unwrap_err().has("Not today.");
+    client.call(write("a.txt", "x")).unwrap_err().has("rule `hook`").has("Not today.");
     client.call(bash("touch b.txt")).unwrap();
     client.finish(&world);
     assert!(!world.has("a.txt") && world.has("b.txt"));
@@ -219,6 +219,10 @@ fn a_served_session_is_not_the_one_that_continue_resumes() {
     let world = World::new();
     world.turn(&["--trust"], [say("The first answer.")]).exits(0);
     let conversation = world.session();
+    let mut idle = raw(&world, &[]);
+    idle.tools();
+    idle.finish(&world);
+    assert!(conversation.ends_with(world.view("status")["sessionId"].as_str().unwrap()));
     let mut client = raw(&world, &[]);
     client.call(read("README.md")).unwrap();
     client.finish(&world);
@@ -226,14 +230,4 @@ fn a_served_session_is_not_the_one_that_continue_resumes() {
     world.turn(&["--resume", &served], []).exits(2).stderr.has("cannot be resumed");
     world.turn(&["--continue"], []).exits(0);
     assert_eq!(world.session(), conversation);
-}
-
-#[test]
-fn an_outside_agents_calls_go_through_hooks() {
-    let world = crate::hooks::hooked("before-tool", crate::hooks::BLOCK, "tools = ['bash']");
-    let mut client = raw(&world, ASSISTED);
-    client.call(read("README.md")).unwrap();
-    client.call(bash("touch a")).unwrap_err().has("rule `hook`").has("not on a Friday");
-    client.finish(&world);
-    assert!(!world.has("a"));
 }

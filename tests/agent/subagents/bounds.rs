@@ -154,3 +154,24 @@ fn parallel_requests_cannot_each_pass_the_ceiling() {
         assert_eq!(world.model.requests().len(), 1 + sent);
     }
 }
+
+#[test]
+fn a_job_has_what_its_command_has_without_the_job_tool() {
+    let world = World::new();
+    define(&world, "runner", "tools: Bash");
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    std::thread::spawn(move || listener.incoming().for_each(drop));
+    world.write("client.py", crate::network::CLIENT);
+    let connect = format!("CONNECT {address} HTTP/1.1|Proxy-Authorization: Basic TOKEN");
+    let script = [
+        background(&format!("python3 client.py raw '{connect}' > got; touch over")),
+        bash("until test -e over; do sleep 0.05; done; sleep 0.2"),
+        call("job", json!({"id": "j1"})),
+    ];
+    let task = delegate(&world, "runner", "TASK", script);
+    world.turn(&[ASSISTED, &["--grant", &format!("net:{address}")]].concat(), [task]).exits(0);
+    world.read("got").has(" 200 ");
+    last_request(&world, "TASK").results()[2].has("Your definition leaves it out");
+    replays(&world);
+}

@@ -59,8 +59,10 @@ fn a_crash_in_a_delegation_leaves_it_unknown_and_keeps_the_reports_that_were_in(
         world.model.requests().len() == 4
             && journal().contains(r#""tool":"delegate","status":"done""#)
     });
+    world.vouchsafe(&["workflows"]).stdout.has("running, ");
     turn.signal(rustix::process::Signal::KILL);
     let _ = turn.finish();
+    eventually("nothing runs", || world.vouchsafe(&["workflows"]).stdout.contains("unknown, "));
     let resumed = world.turn(&["--continue"], []);
     resumed.exits(0).results[0].has("Outcome unknown");
     resumed.results[1].has("REPORT-B");

@@ -132,3 +132,25 @@ fn instructions_that_a_subagent_comes_upon_reach_it_and_lose_no_result() {
     last_request(&world, "TASK-A").body.has("NESTED RULE");
     replays(&world);
 }
+
+#[test]
+fn a_delegation_costs_the_main_conversation_no_instructions() {
+    let world = World::new();
+    world.write("sub/AGENTS.md", "NESTED RULE\n");
+    world.write("sub/file", "x");
+    let calls = [read("sub/file"), delegate(&world, "explorer", "TASK-A", [])];
+    world.turn(ASSISTED, [Reply::together(calls)]).exits(0);
+    world.model.requests().last().unwrap().body.has("NESTED RULE");
+}
+
+#[test]
+fn one_that_waits_for_a_job_holds_up_no_other() {
+    let world = World::new();
+    let wait = call("job", json!({"id": "j1", "wait_s": 60}));
+    let job = background("until test -e go; do sleep 0.05; done; echo RELEASED");
+    let one = delegate(&world, "general", "TASK-A", [wait]);
+    let two = delegate(&world, "general", "TASK-B", [bash("sleep 0.5"), write("go", "")]);
+    world.turn(ASSISTED, [job, Reply::together([one, two])]).exits(0);
+    last_request(&world, "TASK-A").results()[0].has("RELEASED");
+    replays(&world);
+}

@@ -98,3 +98,51 @@ fn agents_says_what_is_fixed_and_what_is_left_out() {
         .shows_times("read_file; read-only", 3);
     terminal.quit();
 }
+
+#[test]
+fn words_that_no_request_carries_are_reported_as_too_late() {
+    let world = World::new();
+    define(&world, "brief", "max_requests: 1");
+    let task = delegate(&world, "brief", "TASK-A", [bash("until test -e go; do sleep 0.05; done")]);
+    let mut terminal = world.terminal(ASSISTED, [task, say("ANSWER")]);
+    terminal.idles().enter("Go.").shows("○ brief-1 1 call");
+    terminal.keys(ALT_DOWN).shows("steering brief-1").enter("Mind the tabs.");
+    eventually("it is recorded", || world.stored().contains(r#""type":"steered""#));
+    world.write("go", "");
+    terminal.shows("ANSWER").idles();
+    world.model.requests().last().unwrap().results()[0].has("too late for it to hear: Mind");
+    terminal.quit();
+}
+
+#[test]
+fn steering_as_it_reports_does_not_cost_the_report() {
+    let world = World::new();
+    let (report, release) = say("REPORT-A").held();
+    let task = delegate(&world, "explorer", "TASK-A", [report, say("NOTED")]);
+    let mut terminal = world.terminal(ASSISTED, [task, say("ANSWER")]);
+    terminal.idles().enter("Go.").shows("○ explorer-1");
+    eventually("it is asked", || world.model.requests().len() == 2);
+    terminal.keys(ALT_DOWN).shows("steering explorer-1").enter("Mind the tabs.");
+    eventually("it is recorded", || world.stored().contains(r#""type":"steered""#));
+    release.wait();
+    terminal.shows("ANSWER").idles();
+    world.model.requests().last().unwrap().results()[0].has("REPORT-A\n\nNOTED");
+    terminal.quit();
+}
+
+#[test]
+fn a_rewind_takes_back_a_delegation_and_its_changes() {
+    let world = World::new();
+    let first = delegate(&world, "general", "TASK-A", [write("a", "x"), say("REPORT-A")]);
+    let second = delegate(&world, "general", "TASK-B", [say("REPORT-B")]);
+    let mut terminal = world.terminal(ASSISTED, [first, say("ANSWER"), second]);
+    terminal.idles().enter("Go.").shows("ANSWER").idles();
+    terminal.enter("/rewind 1").shows("Would remove a").shows("Rewind what?").keys("\r");
+    terminal.shows("to before turn 1").idles();
+    eventually("the prompt is back", || terminal.window().contains("──\n> Go."));
+    terminal.enter(" Again.").shows("Done.").idles();
+    terminal.quit();
+    assert!(!world.has("a"));
+    world.model.requests().last().unwrap().body.has("general-2 wrote").lacks("REPORT-A");
+    replays(&world);
+}

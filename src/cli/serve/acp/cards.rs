@@ -18,15 +18,22 @@ pub fn proposed(
     ground: &Ground,
 ) -> ToolCall {
     let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
-    let subject = ["command", "pattern", "path", "url", "name", "id", "reference"];
+    let subject = ["command", "pattern", "path", "url", "name", "id", "reference", "server"];
     let subject = subject.iter().find_map(|name| arguments[name].as_str()).unwrap_or_default();
+    let subject = match (tool, arguments["agent"].as_str(), arguments["task"].as_str()) {
+        ("delegate", Some(agent), Some(task)) => {
+            format!("{agent}: {}", task.trim().lines().next().unwrap_or_default())
+        }
+        _ => subject.to_owned(),
+    };
+    let title = title(&operation, &format!("{} {subject}", call.name));
     let path = arguments["path"].as_str();
     let path = path.filter(|it| !it.starts_with(crate::broker::RECALL_PREFIX));
     let location = path.filter(|_| kind(tool) != ToolKind::Other).map(|path| {
         let path = crate::paths::without_dots(&ground.workspace.expand(path, &ground.home));
         ToolCallLocation::new(path)
     });
-    ToolCall::new(operation, one_line(&format!("{} {subject}", call.name)))
+    ToolCall::new(operation, title)
         .kind(kind(tool))
         .locations(Vec::from_iter(location))
         .raw_input(arguments)
@@ -39,9 +46,15 @@ pub fn kind(tool: &str) -> ToolKind {
         "grep" | "glob" => ToolKind::Search,
         "bash" | "job" | "pipe" | "shell" => ToolKind::Execute,
         "fetch" => ToolKind::Fetch,
-        "process" => ToolKind::Think,
+        "process" | "delegate" => ToolKind::Think,
         _ => ToolKind::Other,
     }
+}
+
+/// An editor shows every thread's calls in one list, so a subagent's say whose they are.
+pub fn title(operation: &str, text: &str) -> String {
+    let agent = crate::history::thread_of(operation).map(|id| format!("[{id}] "));
+    agent.unwrap_or_default() + &one_line(text)
 }
 
 pub fn one_line(text: &str) -> String {

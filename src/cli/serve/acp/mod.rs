@@ -2,6 +2,7 @@
 //! session's events in turn. Nothing is ever asked of the editor but an answer to a question.
 
 mod cards;
+mod offered;
 mod permission;
 mod prompt;
 mod thread;
@@ -17,7 +18,7 @@ use agent_client_protocol_schema::ProtocolVersion;
 use agent_client_protocol_schema::v1::{
     AgentCapabilities, CancelNotification, CloseSessionRequest, Error, ErrorCode, Implementation,
     InitializeRequest, InitializeResponse, ListSessionsRequest, ListSessionsResponse,
-    LoadSessionRequest, LoadSessionResponse, McpServer, NewSessionRequest, NewSessionResponse,
+    LoadSessionRequest, LoadSessionResponse, NewSessionRequest, NewSessionResponse,
     PromptCapabilities, PromptRequest, SessionCapabilities, SessionCloseCapabilities, SessionId,
     SessionInfo, SessionListCapabilities, SetSessionModeRequest,
 };
@@ -129,7 +130,7 @@ impl Agent {
             "session/new" => {
                 let asked: NewSessionRequest = parse(params)?;
                 let thread = self.open(&asked.cwd, Resume::No)?;
-                decline(thread, &asked.mcp_servers, &asked.additional_directories);
+                offered::take(thread, &asked.mcp_servers, &asked.additional_directories);
                 json!(NewSessionResponse::new(thread.id().to_owned()).modes(thread.modes()))
             }
             "session/load" => {
@@ -139,7 +140,7 @@ impl Agent {
                 let known = known.ok_or_else(|| unknown(&asked.session_id))?;
                 self.close(&asked.session_id).transpose()?;
                 let thread = self.open(&asked.cwd, Resume::Id(known))?;
-                decline(thread, &asked.mcp_servers, &asked.additional_directories);
+                offered::take(thread, &asked.mcp_servers, &asked.additional_directories);
                 json!(LoadSessionResponse::new().modes(thread.modes()))
             }
             "session/list" => json!(list(parse(params)?)?),
@@ -224,20 +225,6 @@ impl Agent {
     fn close(&mut self, id: &SessionId) -> Option<Result<(), Error>> {
         let (_, thread) = self.threads.extract_if(|_, it| *it.id() == *id.0).next()?;
         Some(thread.close().map_err(failed))
-    }
-}
-
-/// Says what the editor offered that vouchsafe does not take from it.
-fn decline(thread: &mut Thread, servers: &[McpServer], directories: &[std::path::PathBuf]) {
-    let names = servers.iter().map(|it| clip(json!(it)["name"].as_str().unwrap_or("?"), 64));
-    if let Some(names) = crate::broker::some_of(names) {
-        thread.warn(format!(
-            "The editor's MCP servers are not started: {names}. Add a server to vouchsafe's own \
-             configuration, where it is given its grants and runs confined."
-        ));
-    }
-    if !directories.is_empty() {
-        thread.warn("The editor's other directories are out of reach; --add-dir adds one.".into());
     }
 }
 

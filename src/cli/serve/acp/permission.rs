@@ -16,6 +16,7 @@ use super::cards::{hunks, one_line, verbatim};
 use super::updates::Updates;
 use super::wire;
 use crate::broker::{Answer, Detail, Grantor, Lifetime, Offer, Question};
+use crate::history::asked_in;
 use crate::text::count;
 
 const NO: &str = "no";
@@ -100,12 +101,18 @@ impl Asked {
         let (mut options, mut offered) = (Vec::new(), Vec::new());
         for offer in offers {
             let Some((id, meaning)) = option(&offer, tool) else { continue };
-            let kind = if offer == Offer::Once { Kind::AllowOnce } else { Kind::AllowAlways };
+            let (kind, meaning) = match (&offer, &request.action) {
+                (Offer::Once, Action::Catalog { .. }) => {
+                    (Kind::AllowAlways, "Yes, in later sessions too, until they change".to_owned())
+                }
+                (Offer::Once, _) => (Kind::AllowOnce, meaning),
+                _ => (Kind::AllowAlways, meaning),
+            };
             options.push(PermissionOption::new(id, one_line(&meaning), kind));
             offered.push((id, offer));
         }
         options.push(PermissionOption::new(NO, "No", Kind::RejectOnce));
-        let title = crate::text::Inert::line(&title).to_string();
+        let title = crate::text::Inert::line(&asked_in(&operation, title)).to_string();
         updates.announce(ToolCall::new(operation.clone(), title.clone()));
         let fields = ToolCallUpdateFields::new().title(title).content(content);
         Self::send(operation, About::Call(to, offered), fields, options, updates)

@@ -111,6 +111,11 @@ impl Thread {
         self.session.settle().map_err(failed)
     }
 
+    /// In the shape of an `mcp.json`.
+    pub fn offer_servers(&self, file: String) {
+        self.session.inbox().send(Request::OfferServers(file));
+    }
+
     pub fn warn(&mut self, warning: String) {
         match self.prompt {
             Some(_) => self.updates.notice(&warning),
@@ -179,7 +184,9 @@ impl Thread {
             Event::Recorded(line) => {
                 self.state.apply(&line);
                 match (&line.record, &mut self.prompt) {
-                    (Record::Reply { stop, calls, .. }, Some(prompt)) => {
+                    (Record::Reply { stop, calls, .. }, Some(prompt))
+                        if line.thread().is_none() =>
+                    {
                         prompt.cut_off = *stop == Stop::Length && calls.is_empty();
                     }
                     (Record::TurnEnd { .. }, Some(prompt)) => {

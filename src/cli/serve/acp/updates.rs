@@ -11,7 +11,7 @@ use agent_client_protocol_schema::v1::{
 use serde_json::json;
 use vouchsafe_policy::{Change, Ground};
 
-use super::cards::{self, fenced, hunks, one_line, verbatim};
+use super::cards::{self, fenced, hunks, verbatim};
 use super::wire;
 use crate::broker::GUEST_TOOL;
 use crate::cli::progress;
@@ -155,7 +155,8 @@ impl Updates {
                 let mut status = ToolCallStatus::Completed;
                 if !ruling.permits() {
                     let title = format!("Denied by rule {}: {summary}", ruling.decision.rule);
-                    self.announce(ToolCall::new(ruling.operation.clone(), one_line(&title)));
+                    let title = cards::title(&ruling.operation, &title);
+                    self.announce(ToolCall::new(ruling.operation.clone(), title));
                     status = ToolCallStatus::Failed;
                 }
                 self.finish(&ruling.operation, status, ToolCallUpdateFields::new());
@@ -185,7 +186,8 @@ impl Updates {
         if tool == GUEST_TOOL && *status == Status::Done && !self.open.contains_key(operation) {
             return;
         }
-        let title = one_line(&format!("{tool} {}", line.text(part::SUMMARY).unwrap_or_default()));
+        let summary = line.text(part::SUMMARY).unwrap_or_default();
+        let title = cards::title(operation, &format!("{tool} {summary}"));
         self.announce(ToolCall::new(operation.clone(), title.clone()).kind(cards::kind(tool)));
         let content = match (&facts.file, line.text(part::DIFF)) {
             (Some(file), Some(diff)) if !diff.is_empty() => hunks(Path::new(file), &diff),
