@@ -69,7 +69,7 @@ impl<'a> Turn<'a> {
         operation: String,
         asked: &ToolCall,
     ) -> (Call<'a>, Outcome) {
-        let tool = toolbox.prepare(asked);
+        let tool = toolbox.prepare(asked, self.model.parent.unwrap_or(self.broker));
         let masker = &self.broker.masker;
         let summary = match &tool {
             Ok(tool) => tool.summary(),

@@ -102,11 +102,17 @@ enum Halt {
 
 impl Turn<'_> {
     /// Fails only if the journal cannot be written. Any other failure is recorded as the turn's end.
-    pub fn run(&self, prompt: &str) -> Result<TurnEnd, JournalError> {
+    /// What `attach` adds to the context goes with this prompt or, if a hook stops it, nowhere.
+    pub fn run(
+        &self,
+        prompt: &str,
+        attach: impl FnOnce() -> Result<(), JournalError>,
+    ) -> Result<TurnEnd, JournalError> {
         prompt::update(&mut self.broker.log())?;
         if let Err(refusal) = self.hooking().before_turn(prompt) {
             return self.withhold(refusal);
         }
+        attach()?;
         self.broker.log().append(Record::Prompt {}, &[(part::TEXT, prompt.as_bytes())])?;
         self.conclude()
     }
@@ -184,6 +190,7 @@ impl Turn<'_> {
         let aside = self.broker.log().state().side_of.is_some();
         let remit = self.remit().unwrap_or_default();
         let offered = |entry: tools::Entry| {
+            let entry = self.model.parent.into_iter().fold(entry, tools::Entry::as_switched_in);
             let entry = subagent::narrow(&remit, entry);
             let barred = aside && !tools::only_reads(&entry);
             entry.unless(barred, tools::ToolState::Disabled, "A side conversation can only read.")

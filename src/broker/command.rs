@@ -205,6 +205,9 @@ impl Task {
             .then(|| Network::open(caller, &control, &line, shows_secret, &mut plan));
         let network = network.transpose().map_err(|error| failed(&error))?;
         let guard = match role {
+            Role::Guest if control.guest.as_ref().is_some_and(|it| it.is_hook()) => {
+                broker.workspace.guard_hook(&exposure)
+            }
             Role::Job | Role::Guest => broker.workspace.guard_job(&exposure),
             Role::Foreground | Role::Probe => broker.workspace.guard(&exposure),
         };

@@ -110,7 +110,11 @@ impl Broker {
             guest.trusted.then(|| "What it says is trusted".to_owned()),
         ];
         let lines = guest.terms.iter().cloned().chain(lines.into_iter().flatten());
-        lines.collect::<Vec<_>>().join("\n")
+        // So that no line of its own can pass for one of these.
+        lines
+            .map(|it| it.trim_end_matches('\n').replace('\n', "\n  │ "))
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 }
 

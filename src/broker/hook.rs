@@ -14,12 +14,23 @@ use crate::text::clip;
 
 /// Of a result, a prompt or an answer.
 const MAX_TOLD: usize = 256 << 10;
+/// The tools that have no effect without a decision, which a hook's question then joins.
+const DECIDED: [&str; 8] = [
+    "bash",
+    "write_file",
+    "edit_file",
+    "fetch",
+    "pipe",
+    "write_reference",
+    "reveal",
+    super::SERVER_TOOL,
+];
 
 /// What hooks have added to one call.
 #[derive(Default)]
 pub(super) struct Hooked {
     /// It joins the call's next decision, with the reason for the person.
-    objection: Option<(Objection, String)>,
+    pub objection: Option<(Objection, String)>,
     /// For the model, after the result.
     pub remarks: Vec<Labelled<String>>,
 }
@@ -66,6 +77,10 @@ impl Call<'_> {
     /// Makes the call's next decision a denial or, at best, a question.
     pub(crate) fn object(&self, objection: Objection, reason: String) {
         self.contact.hooked.borrow_mut().objection = Some((objection, reason));
+    }
+
+    pub(crate) fn is_always_decided(&self) -> bool {
+        DECIDED.contains(&&*self.tool)
     }
 
     /// Decides an objection now, for a call that may have no decision of its own.

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use vouchsafe_policy::{
-    Action, Authority, Decision, Host, NetFacts, Request, Trust, Verdict, decide,
+    Action, Authority, Decision, Host, NetFacts, Objection, Request, Trust, Verdict, decide,
 };
 
 use super::gate::Showing;
@@ -54,6 +54,8 @@ pub(super) struct Hosts<'a> {
     pub caller: Caller<'a>,
     /// Withdraws open questions.
     pub ended: Cancel,
+    /// A hook's question about the call, which joins the first decision.
+    pub objection: Mutex<Option<(Objection, String)>>,
     /// A slot is locked while its host is decided and resolved, so a burst of connections asks once.
     slots: Mutex<BTreeMap<Host, Arc<Mutex<Slot>>>>,
     admitted: Mutex<BTreeMap<Host, Leave>>,
@@ -88,8 +90,8 @@ struct Stopwatch {
 impl<'a> Hosts<'a> {
     /// The decision numbered 0 is the call's own, and a command has had that already.
     pub fn new(caller: Caller<'a>, ended: Cancel, first_decision: usize) -> Self {
-        let (slots, admitted, waited) = Default::default();
-        Self { caller, ended, slots, admitted, decisions: first_decision.into(), waited }
+        let (objection, slots, admitted, waited) = Default::default();
+        Self { caller, ended, objection, slots, admitted, decisions: first_decision.into(), waited }
     }
 
     /// `purpose` is the command or the URL, for the person.
@@ -156,6 +158,7 @@ impl<'a> Hosts<'a> {
         let showing =
             |(): &()| Showing { detail: Detail::Purpose(purpose.to_owned()), notes: Vec::new() };
         let call = broker.call(operation, tool, summary, &self.ended);
+        call.contact.hooked.borrow_mut().objection = lock(&self.objection).take();
         if *carries_untrusted {
             call.contact.carried.borrow_mut().untrusted.insert("what the command can read".into());
         }

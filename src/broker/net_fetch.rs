@@ -6,7 +6,7 @@ pub use reqwest::Url;
 use vouchsafe_policy::{Host, Subject, Trust};
 
 use super::net::Hosts;
-use super::{Call, Labelled, Refusal};
+use super::{Call, Labelled, Refusal, lock};
 pub use crate::egress::{MAX_PAGE, Page};
 use crate::egress::{get, host_of};
 use crate::history::Label;
@@ -20,6 +20,7 @@ impl Call<'_> {
     pub fn fetch(&self, url: &str) -> Result<Labelled<Result<Page, String>>, Refusal> {
         let (mut url, mut host) = target(None, url).map_err(Refusal::Invalid)?;
         let hosts = Hosts::new(self.caller(), self.cancel.clone(), 0);
+        *lock(&hosts.objection) = self.contact.hooked.borrow_mut().objection.take();
         let mut route = hosts.route(&host, url.as_str())?;
         let (mut tried, mut reached, mut redirects) = (BTreeSet::new(), BTreeSet::new(), 0);
         let page = loop {

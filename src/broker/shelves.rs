@@ -118,17 +118,27 @@ impl Broker {
 
 /// The paths beneath `root` that fit the pattern, in the order of their names.
 fn matching(root: &Path, pattern: &str) -> Vec<PathBuf> {
-    pattern.to_lowercase().split('/').fold(vec![root.to_owned()], |directories, wanted| {
-        let entries = directories.iter().filter_map(|it| it.read_dir().ok()).flatten().flatten();
-        let fits = |entry: &std::fs::DirEntry| {
-            let name = entry.file_name().to_string_lossy().to_lowercase();
-            match wanted.strip_prefix('*') {
-                Some(end) => name.ends_with(end) && !name.starts_with('.'),
-                None => name == wanted,
-            }
-        };
-        let mut found: Vec<_> = entries.filter(fits).map(|entry| entry.path()).collect();
+    pattern.split('/').fold(vec![root.to_owned()], |directories, wanted| {
+        let mut found: Vec<_> = directories.iter().flat_map(|it| fitting(it, wanted)).collect();
         found.sort();
         found
     })
+}
+
+/// A directory that cannot be listed is tried by name, so that nothing in it is lost in silence.
+fn fitting(directory: &Path, wanted: &str) -> Vec<PathBuf> {
+    let Ok(entries) = directory.read_dir() else {
+        let named = directory.join(wanted);
+        let absent = |it: std::io::Error| it.kind() != std::io::ErrorKind::PermissionDenied;
+        return if named.symlink_metadata().is_err_and(absent) { Vec::new() } else { vec![named] };
+    };
+    let wanted = wanted.to_lowercase();
+    let fits = |entry: &std::fs::DirEntry| {
+        let name = entry.file_name().to_string_lossy().to_lowercase();
+        match wanted.strip_prefix('*') {
+            Some(end) => name.ends_with(end) && !name.starts_with('.'),
+            None => name == wanted,
+        }
+    };
+    entries.flatten().filter(fits).map(|entry| entry.path()).collect()
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use vouchsafe_policy::{Action, Request, Verdict, decide, is_secret};
+use vouchsafe_policy::{Action, Capability, Request, Verdict, decide, is_secret};
 
 use super::gate::Showing;
 use super::{Broker, Call, Labelled, Origin, Permit, Refusal, Shelf, now};
@@ -27,6 +27,15 @@ impl Broker {
         let request = Request::new(now(), "skill", action(name));
         let decision = decide(&self.log().state().authority, &request);
         (decision.verdict == Verdict::Deny).then_some(decision.rule)
+    }
+
+    /// The rule that denies, or asks about, reading this path. It holds outside the reach too.
+    fn rule_against(&self, path: &Path) -> Option<String> {
+        let log = self.log();
+        let policy = &log.state().authority.policy;
+        let mut rules = policy.rules(Verdict::Deny).chain(policy.rules(Verdict::Ask));
+        let found = rules.find(|(_, it)| it.capability == Capability::Read && it.covers_path(path));
+        found.map(|(_, rule)| rule.to_string())
     }
 }
 
@@ -54,9 +63,16 @@ impl Permit<SkillFile<'_>> {
     pub fn read(self) -> Result<Labelled<String>, Refusal> {
         let SkillFile { broker, name, shelf, instructions, beside } = self.redeem();
         let path = match beside {
-            Some(file) => within_folder(&instructions, &file).ok_or_else(|| {
-                Refusal::Failed("Only a file in the skill's own folder can be fetched.".into())
-            })?,
+            Some(file) => {
+                let path = within_folder(&instructions, &file).ok_or_else(|| {
+                    Refusal::Failed("Only a file in the skill's own folder can be fetched.".into())
+                })?;
+                if let Some(rule) = broker.rule_against(&path) {
+                    let why = format!("Not fetched: rule `{rule}` keeps it from being read.");
+                    return Err(Refusal::Failed(why));
+                }
+                path
+            }
             None => instructions,
         };
         let text = broker.read_from_shelf(&shelf, &path);

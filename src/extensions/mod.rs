@@ -80,7 +80,7 @@ impl Extensions {
     pub fn refresh(&self, broker: &Broker) -> Result<(), JournalError> {
         lock(&self.plugins).refresh(&self.dirs, broker)?;
         let shelves = self.shelves();
-        self.hooks.load(&broker.definitions(&shelves, Kind::Hooks));
+        self.hooks.load(broker, &broker.definitions(&shelves, Kind::Hooks));
         let skills = skills::load(&broker.definitions(&shelves, Kind::Skills));
         *lock(&self.skills) = skills::without_denied(skills, broker);
         agents::follow_plugins(broker, &shelves)?;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
 use vouchsafe_journal::{ContentReader, ContentRef, Error, Hash, Standing, Store};
+use vouchsafe_policy::Action;
 
 use super::{Record, load, part};
 use crate::workspace::{Aftermath, Images, Unread, Version};
@@ -64,19 +65,30 @@ impl Timeline {
         if let Some(damage) = reading.damage.first() {
             return Err(Error::Damaged(*damage));
         }
-        let (mut steps, mut standing, mut turn) = (Vec::new(), BTreeMap::new(), None);
+        let (mut steps, mut standing, mut turn) = (Vec::<Step>::new(), BTreeMap::new(), None);
+        // The hooks before a turn run ahead of its prompt's record. These are their steps.
+        let mut ahead = Some(Vec::<usize>::new());
+        // Those after a call are recorded ahead of its outcome. Its step goes where it was decided.
+        let mut decided: Option<(String, usize)> = None;
         for entry in reading.entries.iter().filter(|it| it.standing == Standing::Verified) {
             let wanted = |name: &str| name == part::CHANGES || entry.kind == "prompt";
             let Some(line) = load(entry, &reader, wanted) else { continue };
             match &line.record {
                 Record::Prompt {} => {
                     turn = Some(line.seq);
+                    ahead.take().into_iter().flatten().for_each(|at| steps[at].turn = turn);
                     standing.insert(line.seq, line.text(part::TEXT).unwrap_or_default());
                 }
+                Record::TurnEnd { .. } | Record::Resumed { .. } => ahead = Some(Vec::new()),
                 // A turn of its own here, since the first try may have been undone.
                 Record::Retried {} => {
-                    turn = Some(line.seq);
+                    (turn, ahead) = (Some(line.seq), None);
                     standing.insert(line.seq, "/model retry".to_owned());
+                }
+                Record::Decision(ruling)
+                    if matches!(ruling.request.action, Action::Write(_) | Action::Command(_)) =>
+                {
+                    decided = Some((ruling.operation.clone(), steps.len()));
                 }
                 Record::Outcome(outcome) => {
                     match outcome.facts.undoes.map(u64::from) {
@@ -88,7 +100,13 @@ impl Timeline {
                     let by_command = outcome.facts.command.is_some();
                     let images = entry.content.get(part::IMAGES).cloned();
                     let account = line.json::<Aftermath>(part::CHANGES).filter(|it| !it.background);
-                    steps.extend(account.map(|account| Step { turn, by_command, account, images }));
+                    let Some(account) = account else { continue };
+                    let own = decided.take_if(|(operation, _)| *operation == outcome.operation);
+                    let at = own.map_or(steps.len(), |(_, at)| at);
+                    if let Some(ahead) = ahead.as_mut().filter(|_| outcome.facts.guest.is_some()) {
+                        ahead.push(at);
+                    }
+                    steps.insert(at, Step { turn, by_command, account, images });
                 }
                 _ => {}
             }

@@ -377,19 +377,15 @@ impl Actor {
                     Ok(kept) => broker.load_notes(&kept.notes)?,
                     Err(why) => self.warn(format!("your notes are left out: {why}")),
                 }
-                for attachment in attachments {
-                    match attachment {
-                        Attachment::Text(content) => broker.attach(*content, cancel)?,
-                        Attachment::Mention(it) => broker.attach_mention(it, cancel)?,
-                        Attachment::Paths { paths, by } => {
-                            paths
-                                .iter()
-                                .try_for_each(|it| broker.attach_path(it, by.again(), cancel))?;
-                        }
+                let attach = |attachment: Attachment| match attachment {
+                    Attachment::Text(content) => broker.attach(*content, cancel),
+                    Attachment::Mention(it) => broker.attach_mention(it, cancel),
+                    Attachment::Paths { paths, by } => {
+                        paths.iter().try_for_each(|it| broker.attach_path(it, by.again(), cancel))
                     }
-                }
+                };
                 let turn = self.turn(broker, model, cancel, &live);
-                let end = turn.run(&text)?;
+                let end = turn.run(&text, || attachments.into_iter().try_for_each(attach))?;
                 self.review();
                 broker.log().commit()?;
                 Ok(end)

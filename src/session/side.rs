@@ -60,7 +60,7 @@ impl Actor {
         broker.load_instructions(&self.launch.workspace, cancel)?;
         let model = &Metered { model, broker, parent: Some(&self.broker), thread: None };
         let live = &|live| (self.sink)(Event::Live(live));
-        let ended = self.turn(broker, model, cancel, live).run(question);
+        let ended = self.turn(broker, model, cancel, live).run(question, || Ok(()));
         self.broker.account_for(broker)?;
         Ok(ended?)
     }

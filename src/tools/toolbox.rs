@@ -61,6 +61,17 @@ impl Entry {
         }
         self
     }
+
+    /// Disabled, if the person has switched it off in this session.
+    pub fn as_switched_in(self, session: &Broker) -> Self {
+        let log = session.log();
+        let disabled = &log.state().disabled_tools;
+        if disabled.contains(&self.spec.name) || disabled.contains(self.recorded) {
+            let why = format!("The person ran /tools disable {}.", self.spec.name);
+            return Self { state: ToolState::Disabled, why: Some(why), ..self };
+        }
+        self
+    }
 }
 
 #[derive(Clone)]
@@ -80,14 +91,7 @@ impl Toolbox {
         entries.push(skill::entry(extensions));
         entries.push(delegate::entry(broker));
         entries.extend(mcp::entries(&extensions.servers.standings(broker)));
-        let disabled = broker.log().state().disabled_tools.clone();
-        for entry in &mut entries {
-            if disabled.contains(&entry.spec.name) || disabled.contains(entry.recorded) {
-                let why = format!("The person ran /tools disable {}.", entry.spec.name);
-                (entry.state, entry.why) = (ToolState::Disabled, Some(why));
-            }
-        }
-        Self { entries }
+        Self { entries: entries.into_iter().map(|it| it.as_switched_in(broker)).collect() }
     }
 
     fn working(&self) -> impl Iterator<Item = &Entry> {
@@ -107,10 +111,11 @@ impl Toolbox {
         self.find(&call.name).map_or("unknown", |entry| entry.recorded)
     }
 
-    /// The call's tool with its arguments, or what to tell the model is wrong with it.
-    pub fn prepare(&self, call: &ToolCall) -> Result<Box<dyn Tool>, String> {
+    /// The call's tool with its arguments, or what to tell the model is wrong with it. The person may
+    /// have switched it off in `session` since it was advertised.
+    pub fn prepare(&self, call: &ToolCall, session: &Broker) -> Result<Box<dyn Tool>, String> {
         let name = clip(&call.name, 64);
-        match self.find(&call.name) {
+        match &self.find(&call.name).map(|it| it.clone().as_switched_in(session)) {
             None => {
                 let known: Vec<_> = self.working().map(|entry| entry.spec.name.as_str()).collect();
                 Err(format!("There is no tool `{name}`. The tools are: {}.", known.join(", ")))

@@ -46,7 +46,7 @@ impl fmt::Display for Hooks {
             let variables = (!hook.variables.is_empty())
                 .then(|| format!("Variables: {}", hook.variables.join(", ")));
             let flag =
-                hook.approve_with.iter().map(|it| format!("It asks when next due, or: {it}"));
+                hook.approve_with.iter().map(|it| format!("Approve it when asked, or with {it}"));
             row(to, name, lines.into_iter().chain(variables).chain(hook.why.clone()).chain(flag))?;
         }
         if self.problems.is_empty() { Ok(()) } else { row(to, "Left out", &self.problems) }

@@ -62,7 +62,8 @@ impl Guard {
         // What can write nothing leaves no doubt about who made a change.
         let (facts, writes) = (Arc::clone(&state.facts), reach.writes_anything());
         let overlapped = duty == Duty::Job || elders.iter().any(|it| it.reach.writes_anything());
-        let sentry = Sentry::post(&state.index, facts, reach, overlapped, &elders, &mut mounts)?;
+        let as_job = overlapped || duty == Duty::Hook;
+        let sentry = Sentry::post(&state.index, facts, reach, as_job, &elders, &mut mounts)?;
         mounts.retain(|mount| !mount.at.ancestors().any(|at| contains(&masked, at)));
         mounts.extend(masked.iter().map(|at| Mount { at: at.clone(), kind: MountKind::Mask }));
         if mounts.len() > MAX_MOUNTS {

@@ -188,6 +188,11 @@ impl Workspace {
         Guard::raise(&self.shared, exposure, Duty::Job)
     }
 
+    /// As for a job, but what it changes is kept for undo.
+    pub fn guard_hook(&self, exposure: &Exposure) -> Result<Guard, WorkspaceError> {
+        Guard::raise(&self.shared, exposure, Duty::Hook)
+    }
+
     /// Runs a `write` that the broker permitted, so that no guard puts it back. It gives what it
     /// left at `path`, which is believed in place of the disk, where a job can write too.
     pub fn approved(

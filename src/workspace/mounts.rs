@@ -34,7 +34,7 @@ pub fn git_note(shared: &Shared, reach: &Reach, duty: Duty) -> Option<String> {
     let checkout = Checkout::around(&shared.root).filter(|it| !shared.home.starts_with(&it.top))?;
     if reach.sees(&checkout.top) {
         let note = "Git is read-only in a background job; change it in the foreground.";
-        return (duty == Duty::Job).then(|| note.to_owned());
+        return (duty != Duty::Foreground).then(|| note.to_owned());
     }
     Some(format!(
         "Only part of the checkout is within reach, so git is read-only and takes the rest for \
@@ -94,7 +94,7 @@ pub fn shadow_git_dirs(
             continue;
         }
         // A private copy would go stale, and could not be merged after an hour.
-        if duty == Duty::Job || rank >= MAX_SHADOWS {
+        if duty != Duty::Foreground || rank >= MAX_SHADOWS {
             mounts.push(Mount { at: dir.clone(), kind: MountKind::Freeze });
             continue;
         }

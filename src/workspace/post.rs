@@ -20,6 +20,8 @@ const MAX_UNLOCKS: usize = 64;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Duty {
     Foreground,
+    /// Guarded as a job is, but it is waited for, so its changes are its own.
+    Hook,
     Job,
 }
 
@@ -47,7 +49,7 @@ impl State {
     /// Undoes what has been done to protected paths so far, and says whether there was anything.
     pub(super) fn patrol(&mut self, home: &Path) -> bool {
         let (attended, mut acted) = (self.has_foreground(), false);
-        if self.posts.keys().any(|id| id.0 == Duty::Job) {
+        if self.posts.keys().any(|id| id.0 != Duty::Foreground) {
             // A failure is met again, and reported, by the next command.
             let _ = self.learn(home);
         }
@@ -57,7 +59,7 @@ impl State {
             post.check_masks(&self.index);
             let struck = post.keeper.strikes() > strikes;
             acted |= struck;
-            if id.0 == Duty::Job {
+            if id.0 != Duty::Foreground {
                 // The change may be the person's, who must be able to make it again.
                 if let Some(latest) = post.keeper.latest().filter(|_| struck && !attended) {
                     let path = latest.path.display();

@@ -2,6 +2,7 @@
 
 mod approval;
 mod confined;
+mod meetings;
 
 use crate::harness::*;
 use crate::quarantine::{PLANTED, quarantined, under};
@@ -32,7 +33,7 @@ fn replays(world: &World) {
 }
 
 pub const BLOCK: &str = "echo 'not on a Friday' >&2; exit 2";
-const ASK: &str = r#"echo '{"decision": "ask", "reason": "look twice"}'"#;
+pub const ASK: &str = r#"echo '{"decision": "ask", "reason": "look twice"}'"#;
 
 #[test]
 fn a_hook_blocks_the_tools_that_it_names_and_its_reason_is_untrusted() {

@@ -143,6 +143,19 @@ fn a_file_as_people_save_it_reads_the_same_and_a_bad_one_costs_only_itself() {
 }
 
 #[test]
+fn a_hooks_question_joins_that_of_a_servers_tool() {
+    let world = crate::hooks::hooked("before-tool", crate::hooks::ASK, "");
+    world.servers(json!({ "told": world.told(json!({})) }));
+    world.pin("told");
+    world.turn(ALLOWED, [told(json!({}))]).exits(3).results[0].has("hook/guard asks about it");
+    let mut terminal = world.terminal(&["--trust"], [told(json!({})), say("All over.")]);
+    terminal.enter("go").shows("hook/guard says: look twice");
+    terminal.answer("on the MCP server told?", "y").shows("All over.");
+    terminal.quit();
+    world.all_replay();
+}
+
+#[test]
 fn a_deny_rule_stops_a_server_from_running() {
     let world = World::with_told(json!({}));
     for rule in ["extension", "extension:told"] {

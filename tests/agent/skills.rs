@@ -110,3 +110,27 @@ fn a_bad_skill_costs_only_itself_and_none_is_a_command() {
     terminal.enter("/notes").shows("Only text.");
     world.model.heard().has("/notes").lacks("Use bullets");
 }
+
+#[test]
+fn a_rule_against_a_path_holds_for_a_skills_files() {
+    let world = with_user_skill(NOTES);
+    let file = world.write(world.state.join("skills/notes/prices.csv"), "THE-PRICES");
+    let fetch = || [skill("notes", Some("prices.csv"))];
+    world.turn(&[], fetch()).results[0].has("THE-PRICES");
+    for verdict in ["deny", "ask"] {
+        let policy = format!("{verdict} = ['read:{}']", file.display());
+        world.write(world.state.join("policy.toml"), policy);
+        world.turn(&[], fetch()).results[0].has("keeps it from being read").lacks("THE-PRICES");
+    }
+}
+
+#[test]
+fn a_definition_is_found_in_a_folder_that_cannot_be_listed() {
+    as_each_user(|world| {
+        world.write(world.state.join("skills/notes/SKILL.md"), NOTES);
+        world.sh(r#"chmod 311 "$VOUCHSAFE_HOME/skills/notes""#);
+        let listed = world.vouchsafe(&["extensions", "status"]);
+        world.sh(r#"chmod 755 "$VOUCHSAFE_HOME/skills/notes""#);
+        listed.exits(0).stdout.has("notes");
+    });
+}

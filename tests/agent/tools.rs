@@ -69,3 +69,27 @@ fn each_action_says_what_it_found() {
     assert_eq!(world.view("status")["tainted"], false);
     world.vouchsafe(&["audit", "replay"]).exits(0);
 }
+
+#[test]
+fn disabling_holds_for_a_reply_that_is_under_way_and_for_a_side_conversation() {
+    let world = World::new();
+    let wait = bash("touch waiting; until [ -e go ]; do sleep 0.05; done");
+    let script = [
+        Reply::together([wait, read("README.md")]),
+        say("Main over."),
+        read("README.md"),
+        say("Side over."),
+    ];
+    let mut terminal = world.terminal(ASSISTED, script);
+    terminal.enter("Go.");
+    eventually("the command waits", || world.has("waiting"));
+    terminal.enter("/tools disable read_file").shows("read_file: disabled.");
+    world.write("go", "");
+    terminal.shows("Main over.").idles();
+    terminal.enter("/side look").shows("Side over.").idles();
+    terminal.quit();
+    let last = world.model.requests().pop().unwrap();
+    last.results().last().unwrap().has("The person ran /tools disable read_file.");
+    last.json()["tools"].to_string().has(r#""name":"grep""#).lacks(r#""name":"read_file""#);
+    world.model.heard().lacks("A project.");
+}

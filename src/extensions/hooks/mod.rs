@@ -18,7 +18,7 @@ use crate::broker::{Broker, DefinitionFile, Origin, Pending, Refusal};
 #[derive(Default)]
 pub struct Hooks {
     defined: Mutex<Arc<Defined>>,
-    /// The digests that were asked about and not approved. It is locked while one is asked about.
+    /// What was asked about and not approved. It is locked while a question is open.
     declined: Mutex<HashSet<String>>,
     /// The problems that the person has been warned of.
     told: Mutex<HashSet<String>>,
@@ -27,7 +27,7 @@ pub struct Hooks {
 #[derive(Default)]
 struct Defined {
     hooks: Loaded<Hook>,
-    /// What is wrong with the person's own file. A hook that they count on may be missing.
+    /// What is wrong with a file, if a hook that the person counts on may be missing for that.
     broken: Option<String>,
 }
 
@@ -65,11 +65,20 @@ pub enum State {
 }
 
 impl Hooks {
-    pub(super) fn load(&self, files: &[DefinitionFile]) {
+    pub(super) fn load(&self, broker: &Broker, files: &[DefinitionFile]) {
         let hooks = load(files);
-        let own = || files.iter().filter(|it| it.shelf.origin == Origin::User);
-        let broken = hooks.problems.iter().find(|it| own().any(|file| file.path == *it.path));
-        let broken = broken.map(ToString::to_string);
+        let problem_of = |origin: Origin| {
+            let own = || files.iter().filter(|it| it.shelf.origin == origin);
+            hooks.problems.iter().find(|it| own().any(|file| file.path == *it.path))
+        };
+        let lost = || {
+            let problem = problem_of(Origin::Project)?;
+            let approved = broker.log().state().authority.approved.clone();
+            let is_gone = |name: &&String| hooks.items.iter().all(|it| it.guest.name != **name);
+            let name = approved.iter().filter(is_gone).find_map(|it| it.strip_prefix("hook/"))?;
+            Some(format!("{problem}. `/hooks revoke {name}` goes on without the one you approved"))
+        };
+        let broken = problem_of(Origin::User).map(ToString::to_string).or_else(lost);
         *lock(&self.defined) = Arc::new(Defined { hooks, broken });
     }
 
@@ -87,7 +96,12 @@ impl Hooks {
 }
 
 pub(super) fn load(files: &[DefinitionFile]) -> Loaded<Hook> {
-    Loaded::from_files(files, definition::parse, |hook: &Hook| &hook.name)
+    // A project's is passed over until it is approved, so by taking a plugin's name it would end it.
+    let mut files = files.to_vec();
+    files.sort_by_key(|it| it.shelf.origin == Origin::Project);
+    let mut hooks = Loaded::from_files(&files, definition::parse, |hook: &Hook| &hook.name);
+    hooks.items.sort_by_key(|it| matches!(it.guest.origin, Origin::Plugin(_)));
+    hooks
 }
 
 impl Hook {

@@ -17,9 +17,6 @@ type ToolResult = Labelled<Result<String, String>>;
 /// A reply, and the label of its words.
 type Said = (Reply, Labelled<()>);
 
-/// The tools that have no effect without a decision, which a hook's question then joins.
-const DECIDED: [&str; 3] = ["bash", "write_file", "edit_file"];
-
 /// What one turn lends to its hooks.
 pub struct Hooking<'a> {
     pub hooks: &'a Hooks,
@@ -77,7 +74,7 @@ impl Hooking<'_> {
     ) -> Result<ToolResult, Refusal> {
         let mut heard = self.fire(before, tool, event, None)?;
         heard.words.drain(..).for_each(|words| call.remark(words));
-        self.uphold(call, heard, tool.is_some_and(|it| DECIDED.contains(&it)))?;
+        self.uphold(call, heard)?;
         let result = run()?;
         match self.fire(after, tool, event, Some(&result)) {
             Ok(heard) => heard.words.into_iter().for_each(|words| call.remark(words)),
@@ -101,7 +98,7 @@ impl Hooking<'_> {
         let words = std::mem::take(&mut heard.words);
         if heard.objection.is_some() {
             let call = self.broker.turn_call(self.cancel);
-            let upheld = self.uphold(&call, heard, false);
+            let upheld = self.uphold(&call, heard);
             call.finish_turn_call(upheld)?;
         }
         Ok(words.into_iter().try_for_each(|it| self.broker.attach(it, self.cancel))?)
@@ -117,9 +114,9 @@ impl Hooking<'_> {
         }
     }
 
-    fn uphold(&self, call: &Call<'_>, heard: Heard, decided: bool) -> Result<(), Refusal> {
+    fn uphold(&self, call: &Call<'_>, heard: Heard) -> Result<(), Refusal> {
         let Some((objection, reason)) = heard.objection else { return Ok(()) };
-        let waits = decided && !objection.blocks;
+        let waits = call.is_always_decided() && !objection.blocks;
         call.object(objection, reason);
         match (if waits { Ok(()) } else { call.settle_objection() }, heard.failure) {
             (Err(Refusal::Denied(why)), Some(failure)) => {
@@ -218,11 +215,18 @@ impl Hooking<'_> {
         let mut declined = lock(&self.hooks.declined);
         // A question ahead of this one may have settled it.
         let (_, lapse, Some(pending)) = standing(self.broker, hook) else { return start() };
-        if !declined.contains(&pending.approval.digest) {
+        // A side conversation has nobody to ask, and must not decline for its parent. A lapsed hook
+        // holds calls back, so a no to it lasts only for the turn.
+        let occasion = {
+            let log = self.broker.log();
+            let round = lapse.as_ref().map(|_| log.state().totals.rounds);
+            format!("{} {round:?} {}", log.state().id, pending.approval.digest)
+        };
+        if !declined.contains(&occasion) {
             match start() {
                 Err(Refusal::Denied(why)) => {
                     (self.warn)(format!("{} does not run. {why}", hook.guest.name));
-                    declined.insert(pending.approval.digest);
+                    declined.insert(occasion);
                 }
                 started => return started,
             }

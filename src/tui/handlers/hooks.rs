@@ -9,6 +9,7 @@ impl App {
         match (verb.as_str(), name) {
             ("", _) => self.show(&Hooks::from(self.session.extensions()?.hooks)),
             ("revoke", name) if !name.is_empty() => {
+                let name = name.to_ascii_lowercase();
                 let name = format!("hook/{}", name.trim_start_matches("hook/"));
                 self.grant(Grant::Revoke(name), by, Lifetime::Session)
             }

@@ -94,3 +94,49 @@ fn a_change_while_the_question_is_open_does_not_run() {
     terminal.quit();
     assert_eq!(runs(&world), 0);
 }
+
+#[test]
+fn an_approved_hook_is_not_lost_to_a_broken_file() {
+    let world = project();
+    let approval = flag(&world);
+    world.write(".vouchsafe/hooks.toml", definition("") + "oops");
+    world.turn(&["--trust", "--approve", &approval], []).exits(1).stderr.has("/hooks revoke check");
+    assert!(world.model.requests().is_empty());
+    world.turn(&["--trust"], []).exits(0).stderr.has("a hook is left out");
+}
+
+#[test]
+fn a_side_conversation_does_not_decline_for_the_person() {
+    let world = project();
+    let script = [list("."), say("Side over."), list("."), say("Main over.")];
+    let mut terminal = world.terminal(&["--trust"], script);
+    terminal.enter("/side look").shows("Side over.").idles();
+    terminal.enter("go").answer("Let hook/check run", "y").shows("Main over.").idles();
+    terminal.quit();
+    assert_eq!(runs(&world), 1);
+}
+
+#[test]
+fn a_no_to_a_lapsed_hook_lasts_for_one_turn() {
+    let world = project();
+    let approval = flag(&world);
+    world.write("check.sh", format!("{SCRIPT}true"));
+    let script = [list("."), list("."), say("First over."), list("."), say("Second over.")];
+    let mut terminal = world.terminal(&["--trust", "--approve", &approval], script);
+    terminal.enter("go").answer("Let hook/check run", "n").shows("First over.").idles();
+    terminal.enter("again").answer("Let hook/check run", "y").shows("Second over.").idles();
+    terminal.enter("/hooks revoke Check").shows("revoked hook/check");
+    terminal.quit();
+    assert_eq!(runs(&world), 1);
+}
+
+#[test]
+fn no_line_of_its_command_passes_for_a_line_of_the_question() {
+    let world = World::new();
+    let command = "true\nGrants: none";
+    world.write(".vouchsafe/hooks.toml", hook("x", "before-turn", command, "grants = ['read:.']"));
+    let mut terminal = world.terminal(&["--trust"], [say("All over.")]);
+    terminal.enter("go").shows("│ Grants: none").shows("Grants: read:.");
+    terminal.answer("Let hook/x run", "n").shows("All over.");
+    terminal.quit();
+}

@@ -58,3 +58,11 @@ fn config_shows_a_definition_and_its_grants_but_no_secret() {
     }
     world.vouchsafe(&["extensions", "config", "nothing"]).exits(2);
 }
+
+#[test]
+fn a_project_cannot_end_a_plugins_hook_by_taking_its_name() {
+    let world = with_hook();
+    world.write(".vouchsafe/hooks.toml", HOOKS);
+    world.turn(ASSISTED, [list(".")]).exits(0).stderr.has("already has the name tally");
+    assert_eq!(world.read("out/tally"), "counted\n");
+}
