@@ -2,84 +2,110 @@
 
 use std::collections::HashMap;
 
+use serde::Serialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::history::{Part, Turn, calls};
-use super::wire::{Decoder, Draft, Outgoing, Sink, text};
+use super::history::{Call, Part, Turn, calls};
+use super::wire::{Body, Decoder, Draft, Outgoing, Sink, text};
 use super::{Block, Effort, Progress, Stop, ToolCall, Usage};
 
 pub(super) const VERSION: &str = "2023-06-01";
 
-pub(super) fn encode(outgoing: &Outgoing<'_>) -> Value {
-    let mut messages: Vec<(&str, Vec<Value>)> = Vec::new();
+#[derive(Serialize)]
+struct Sent<'a> {
+    role: &'static str,
+    content: Vec<Cached<SentBlock<'a>>>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum SentBlock<'a> {
+    Text { text: &'a str },
+    Image { source: Value },
+    Thinking { thinking: &'a str, signature: &'a Value },
+    RedactedThinking { data: &'a Value },
+    ToolUse { id: &'a str, name: &'a str, input: Option<&'a RawValue> },
+    ToolResult { tool_use_id: &'a str, content: &'a str, is_error: bool },
+}
+
+/// Something that a cache breakpoint can follow.
+#[derive(Serialize)]
+struct Cached<T> {
+    #[serde(flatten)]
+    item: T,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cache_control: Option<Value>,
+}
+
+impl<T> From<T> for Cached<T> {
+    fn from(item: T) -> Self {
+        Self { item, cache_control: None }
+    }
+}
+
+pub(super) fn encode(outgoing: &Outgoing<'_>) -> Body {
+    let mut messages: Vec<Sent<'_>> = Vec::new();
     let mut add = |role, block| match messages.last_mut() {
-        Some((last, blocks)) if *last == role => blocks.push(block),
-        _ => messages.push((role, vec![block])),
+        Some(last) if last.role == role => last.content.push(Cached::from(block)),
+        _ => messages.push(Sent { role, content: vec![Cached::from(block)] }),
     };
     for turn in outgoing.turns {
         match turn {
             Turn::User(text, images) => {
                 for image in images {
                     let source = json!({"type": "base64", "media_type": image.media_type(), "data": image.base64()});
-                    add("user", json!({"type": "image", "source": source}));
+                    add("user", SentBlock::Image { source });
                 }
-                add("user", json!({"type": "text", "text": text}));
+                add("user", SentBlock::Text { text });
             }
             Turn::Assistant(parts) => {
                 for part in parts {
                     add("assistant", block(part));
                 }
-                for call in calls(parts) {
-                    let mut result = json!({"type": "tool_result", "tool_use_id": call.id, "content": call.result});
-                    result["is_error"] = call.is_error.into();
-                    add("user", result);
+                for &Call { ref id, result: content, is_error, .. } in calls(parts) {
+                    add("user", SentBlock::ToolResult { tool_use_id: id, content, is_error });
                 }
             }
         }
     }
     // The last breakpoint writes the cache. The one before it sits where the previous request
     // wrote, which the server's own short look backwards misses after a reply with many calls.
-    for (_, blocks) in messages.iter_mut().rev().filter(|(role, _)| *role == "user").take(2) {
-        mark_breakpoint(blocks);
+    for message in messages.iter_mut().rev().filter(|it| it.role == "user").take(2) {
+        mark_breakpoint(&mut message.content);
     }
 
     let mut body = json!({"model": outgoing.model, "stream": true});
-    if let Some(system) = outgoing.system {
-        let mut system = vec![json!({"type": "text", "text": system})];
+    if let Some(text) = outgoing.system {
+        let mut system = [Cached::from(SentBlock::Text { text })];
         mark_breakpoint(&mut system);
-        body["system"] = system.into();
+        body["system"] = json!(system);
     }
     if !outgoing.tools.is_empty() {
         let tools = outgoing.tools.iter().map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters}));
-        let mut tools: Vec<_> = tools.collect();
+        let mut tools: Vec<_> = tools.map(Cached::from).collect();
         mark_breakpoint(&mut tools);
-        body["tools"] = tools.into();
+        body["tools"] = json!(tools);
     }
     set_output(&mut body, outgoing);
-    let messages = messages.into_iter().map(|(role, blocks)| {
-        Value::from_iter([("role", Value::from(role)), ("content", blocks.into())])
-    });
-    body["messages"] = messages.collect();
-    body
+    Body::new(body, "messages", &messages)
 }
 
-fn mark_breakpoint(blocks: &mut [Value]) {
-    if let Some(last) = blocks.last_mut() {
-        last["cache_control"] = json!({"type": "ephemeral"});
+fn mark_breakpoint<T>(items: &mut [Cached<T>]) {
+    if let Some(last) = items.last_mut() {
+        last.cache_control = Some(json!({"type": "ephemeral"}));
     }
 }
 
-fn block(part: &Part<'_>) -> Value {
+fn block<'a>(part: &'a Part<'a>) -> SentBlock<'a> {
     match part {
-        Part::Text(text) => json!({"type": "text", "text": text}),
+        Part::Text(text) => SentBlock::Text { text },
         Part::Reasoning { text, opaque } => match opaque.get("data") {
-            Some(data) => json!({"type": "redacted_thinking", "data": data}),
-            None => json!({"type": "thinking", "thinking": text, "signature": opaque["signature"]}),
+            Some(data) => SentBlock::RedactedThinking { data },
+            None => SentBlock::Thinking { thinking: text, signature: &opaque["signature"] },
         },
-        Part::Call(call) => {
-            let mut block = json!({"type": "tool_use", "id": call.id, "name": call.name});
-            block["input"] = serde_json::from_str(call.arguments).unwrap_or_else(|_| json!({}));
-            block
+        Part::Call(Call { id, name, arguments, .. }) => {
+            SentBlock::ToolUse { id, name, input: serde_json::from_str(arguments).ok() }
         }
     }
 }

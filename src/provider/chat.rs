@@ -1,13 +1,14 @@
 //! Chat Completions, as spoken by OpenAI, OpenRouter, Ollama, llama.cpp, vLLM and their like.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
+use serde::Serialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::history::{Part, Turn, calls};
 use super::preset::OPENROUTER;
-use super::wire::{Decoder, Draft, Outgoing, Sink, items, text};
+use super::wire::{Body, Decoder, Draft, Outgoing, Sink, items, text};
 use super::{Block, Progress, Stop, ToolCall, Usage};
 
 /// Servers differ on the name, and each wants its own back.
@@ -16,13 +17,50 @@ const DETAILS: &str = "reasoning_details";
 /// Where Gemini puts its thought signatures, on a call or on the message.
 const EXTRA: &str = "extra_content";
 
-pub(super) fn encode(outgoing: &Outgoing<'_>) -> Value {
+#[derive(Serialize)]
+#[serde(tag = "role", rename_all = "lowercase")]
+enum Sent<'a> {
+    System {
+        content: &'a str,
+    },
+    User {
+        content: Value,
+    },
+    Assistant {
+        content: Option<String>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        tool_calls: Vec<SentCall<'a>>,
+        #[serde(flatten)]
+        reasoning: BTreeMap<&'static str, Value>,
+    },
+    Tool {
+        tool_call_id: &'a str,
+        content: &'a str,
+    },
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct SentCall<'a> {
+    id: &'a str,
+    function: Function<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extra_content: Option<&'a Value>,
+}
+
+#[derive(Serialize)]
+struct Function<'a> {
+    name: &'a str,
+    arguments: &'a str,
+}
+
+pub(super) fn encode(outgoing: &Outgoing<'_>) -> Body {
     let mut messages = Vec::new();
-    messages.extend(outgoing.system.map(|system| json!({"role": "system", "content": system})));
+    messages.extend(outgoing.system.map(|content| Sent::System { content }));
     for turn in outgoing.turns {
         match turn {
             Turn::User(text, images) if images.is_empty() => {
-                messages.push(json!({"role": "user", "content": text}))
+                messages.push(Sent::User { content: json!(text) })
             }
             Turn::User(text, images) => {
                 let images = images
@@ -30,13 +68,14 @@ pub(super) fn encode(outgoing: &Outgoing<'_>) -> Value {
                     .map(|it| json!({"type": "image_url", "image_url": {"url": it.data_url()}}));
                 let content: Value =
                     images.chain([json!({"type": "text", "text": text})]).collect();
-                messages.push(json!({"role": "user", "content": content}));
+                messages.push(Sent::User { content });
             }
             Turn::Assistant(parts) => {
                 messages.push(assistant(parts));
-                messages.extend(calls(parts).map(
-                    |call| json!({"role": "tool", "tool_call_id": call.id, "content": call.result}),
-                ));
+                messages.extend(
+                    calls(parts)
+                        .map(|call| Sent::Tool { tool_call_id: &call.id, content: call.result }),
+                );
             }
         }
     }
@@ -59,44 +98,27 @@ pub(super) fn encode(outgoing: &Outgoing<'_>) -> Value {
     if openrouter && outgoing.model.starts_with("anthropic/") {
         body["cache_control"] = json!({"type": "ephemeral"});
     }
-    body["messages"] = messages.into();
-    body
+    Body::new(body, "messages", &messages)
 }
 
-fn assistant(parts: &[Part<'_>]) -> Value {
-    let mut message = json!({"role": "assistant"});
-    let mut content = String::new();
-    let mut tool_calls = Vec::new();
+fn assistant<'a>(parts: &'a [Part<'a>]) -> Sent<'a> {
+    let (mut content, mut tool_calls, mut reasoning) = (String::new(), Vec::new(), BTreeMap::new());
     for part in parts {
         match part {
             Part::Text(text) => content.push_str(text),
             Part::Reasoning { text, opaque } => {
-                if let Some(field) =
-                    REASONING_FIELDS.into_iter().find(|field| opaque["field"] == *field)
-                {
-                    message[field] = json!(text);
-                }
-                for field in [DETAILS, EXTRA] {
-                    if let Some(value) = opaque.get(field) {
-                        message[field] = value.clone();
-                    }
-                }
+                let own = REASONING_FIELDS.into_iter().find(|field| opaque["field"] == *field);
+                reasoning.extend(own.map(|field| (field, json!(text))));
+                let kept = |field| Some((field, opaque.get(field)?.clone()));
+                reasoning.extend([DETAILS, EXTRA].into_iter().filter_map(kept));
             }
             Part::Call(call) => {
-                let function = json!({"name": call.name, "arguments": call.arguments});
-                let mut encoded = json!({"id": call.id, "type": "function", "function": function});
-                if let Some(opaque) = call.opaque {
-                    encoded[EXTRA] = opaque.clone();
-                }
-                tool_calls.push(encoded);
+                let function = Function { name: &call.name, arguments: call.arguments };
+                tool_calls.push(SentCall { id: &call.id, function, extra_content: call.opaque });
             }
         }
     }
-    message["content"] = if content.is_empty() { Value::Null } else { content.into() };
-    if !tool_calls.is_empty() {
-        message["tool_calls"] = tool_calls.into();
-    }
-    message
+    Sent::Assistant { content: Some(content).filter(|it| !it.is_empty()), tool_calls, reasoning }
 }
 
 #[derive(Default)]

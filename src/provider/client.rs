@@ -163,10 +163,10 @@ impl Client {
             turns: &history::turns(request.messages, (echo == Echo::Reasoning).then_some(&origin)),
         });
         if self.learned().no_summaries {
-            responses::without_summary(&mut body);
+            responses::without_summary(&mut body.fields);
         }
 
-        self.exchange(body.to_string(), &origin, cancel, progress)
+        self.exchange(body.text(), &origin, cancel, progress)
     }
 
     fn exchange(

@@ -1,16 +1,39 @@
 //! OpenAI's Responses API, used statelessly: the server keeps nothing and each request is whole.
 
+use serde::Serialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::effort::may_reason;
-use super::history::{Part, Turn, calls};
-use super::wire::{Decoder, Draft, Outgoing, Sink, items, text};
+use super::history::{Call, Part, Turn, calls};
+use super::wire::{Body, Decoder, Draft, Outgoing, Sink, items, text};
 use super::{Block, Progress, Stop, ToolCall, Usage};
 
 const PARAGRAPH: &str = "\n\n";
 
-pub(super) fn encode(outgoing: &Outgoing<'_>) -> Value {
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Sent<'a> {
+    Message {
+        role: &'static str,
+        content: Value,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        phase: Option<&'a Value>,
+    },
+    FunctionCall {
+        call_id: &'a str,
+        name: &'a str,
+        arguments: &'a str,
+    },
+    FunctionCallOutput {
+        call_id: &'a str,
+        output: &'a str,
+    },
+    #[serde(untagged)]
+    Reasoning(&'a Value),
+}
+
+pub(super) fn encode(outgoing: &Outgoing<'_>) -> Body {
     let mut input = Vec::new();
     for turn in outgoing.turns {
         match turn {
@@ -18,10 +41,10 @@ pub(super) fn encode(outgoing: &Outgoing<'_>) -> Value {
                 let images = images.iter().map(|it| json!({"type": "input_image", "image_url": it.data_url(), "detail": "auto"}));
                 let content: Value =
                     images.chain([json!({"type": "input_text", "text": text})]).collect();
-                input.push(json!({"type": "message", "role": "user", "content": content}));
+                input.push(Sent::Message { role: "user", content, phase: None });
             }
             Turn::User(text, _) => {
-                input.push(json!({"type": "message", "role": "user", "content": text}))
+                input.push(Sent::Message { role: "user", content: json!(text), phase: None })
             }
             Turn::Assistant(parts) => assistant(parts, &mut input),
         }
@@ -46,8 +69,7 @@ pub(super) fn encode(outgoing: &Outgoing<'_>) -> Value {
     if let Some(effort) = outgoing.effort() {
         body["reasoning"] = json!({"effort": effort, "summary": "auto"});
     }
-    body["input"] = input.into();
-    body
+    Body::new(body, "input", &input)
 }
 
 pub(super) fn without_summary(body: &mut Value) {
@@ -67,29 +89,27 @@ fn cache_key(turns: &[Turn<'_>]) -> String {
 }
 
 /// Messages and calls go without their item ids, which name things that the server has not stored.
-fn assistant(parts: &[Part<'_>], input: &mut Vec<Value>) {
+fn assistant<'a>(parts: &'a [Part<'a>], input: &mut Vec<Sent<'a>>) {
     let mut phase = None;
     for part in parts {
         match part {
             Part::Reasoning { opaque, .. } if opaque["type"] == "reasoning" => {
-                input.push((*opaque).clone())
+                input.push(Sent::Reasoning(opaque))
             }
             Part::Reasoning { opaque, .. } => phase = opaque.get("phase"),
-            Part::Text(text) => {
-                let mut message = json!({"type": "message", "role": "assistant", "content": text});
-                if let Some(phase) = phase.take() {
-                    message["phase"] = phase.clone();
-                }
-                input.push(message);
+            Part::Text(text) => input.push(Sent::Message {
+                role: "assistant",
+                content: json!(text),
+                phase: phase.take(),
+            }),
+            Part::Call(Call { id, name, arguments, .. }) => {
+                input.push(Sent::FunctionCall { call_id: id, name, arguments })
             }
-            Part::Call(call) => input.push(json!({
-                "type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments,
-            })),
         }
     }
-    input.extend(calls(parts).map(
-        |call| json!({"type": "function_call_output", "call_id": call.id, "output": call.result}),
-    ));
+    let output =
+        |call: &'a Call| Sent::FunctionCallOutput { call_id: &call.id, output: call.result };
+    input.extend(calls(parts).map(output));
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 
+use serde::Serialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::error::classify;
 use super::history::Turn;
@@ -41,6 +43,27 @@ impl Outgoing<'_> {
     }
 }
 
+/// A request's JSON. The conversation is written straight from borrowed text, since a tree of values
+/// for it would cost more with each call of a long turn.
+#[derive(Serialize)]
+pub(super) struct Body {
+    #[serde(flatten)]
+    pub fields: Value,
+    #[serde(flatten)]
+    conversation: BTreeMap<&'static str, Box<RawValue>>,
+}
+
+impl Body {
+    pub fn new(fields: Value, name: &'static str, conversation: &[impl Serialize]) -> Self {
+        let written = to_raw_value(conversation).expect("every key in it is a string");
+        Self { fields, conversation: [(name, written)].into() }
+    }
+
+    pub fn text(&self) -> String {
+        serde_json::to_string(self).expect("its fields are an object")
+    }
+}
+
 impl Format {
     pub fn path(self) -> &'static str {
         match self {
@@ -50,7 +73,7 @@ impl Format {
         }
     }
 
-    pub fn encode(self, outgoing: &Outgoing<'_>) -> Value {
+    pub fn encode(self, outgoing: &Outgoing<'_>) -> Body {
         match self {
             Self::Chat => chat::encode(outgoing),
             Self::Messages => anthropic::encode(outgoing),

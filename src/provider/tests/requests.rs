@@ -15,13 +15,14 @@ fn encode(endpoint: &Endpoint, messages: &[Message]) -> Value {
         parameters: json!({"type": "object"}),
     }];
     let turns = history::turns(messages, Some(&endpoint.origin(model)));
-    endpoint.preset.format.encode(&Outgoing {
+    let body = endpoint.preset.format.encode(&Outgoing {
         endpoint,
         model,
         system: Some("s"),
         tools: &tools,
         turns: &turns,
-    })
+    });
+    serde_json::from_str(&body.text()).unwrap()
 }
 
 fn conversation(provider: &str, stream: &str) -> [Message; 2] {

@@ -130,7 +130,7 @@ fn reasoning_and_phase_return_exactly_and_only_to_their_origin() {
     let body = |messages: &[Message], origin: &str| {
         let (endpoint, turns) = (&offline(RESPONSES), &history::turns(messages, Some(origin)));
         let outgoing = wire::Outgoing { endpoint, model: "m", system: None, tools: &[], turns };
-        wire::Format::Responses.encode(&outgoing)
+        json!(wire::Format::Responses.encode(&outgoing))
     };
     let own = body(&messages, &origin);
     assert_eq!((&own["input"][1], &own["input"][2]["phase"]), (&thought, &said["phase"]));
