@@ -13,6 +13,7 @@ use crate::model::Model;
 pub struct Fixture {
     pub work: PathBuf,
     home: tempfile::TempDir,
+    memory: Option<tempfile::TempDir>,
 }
 
 impl Fixture {
@@ -21,7 +22,7 @@ impl Fixture {
         require("git", "git")?;
         // The system's temporary directory may be in memory, where a sync costs nothing.
         let home = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
-        let fixture = Self { work: home.path().canonicalize()?.join("work"), home };
+        let fixture = Self { work: home.path().canonicalize()?.join("work"), home, memory: None };
         for file in 0..files {
             let dir = fixture.work.join(format!("d{}", file / 100));
             fs::create_dir_all(&dir)?;
@@ -71,7 +72,13 @@ impl Fixture {
     }
 
     pub fn state(&self) -> PathBuf {
-        self.home.path().join("state")
+        self.memory.as_ref().unwrap_or(&self.home).path().join("state")
+    }
+
+    /// There a sync costs nothing, which shows how much of a figure is the disk's.
+    pub fn keep_state_in_memory(&mut self) -> Result<()> {
+        self.memory = Some(tempfile::tempdir_in("/dev/shm")?);
+        Ok(())
     }
 }
 

@@ -1,5 +1,6 @@
 //! Confining one trivial program, from start to exit.
 
+use std::process::Stdio;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -18,17 +19,26 @@ const BWRAP: &str = "--unshare-all --die-with-parent --new-session --ro-bind /us
 
 pub fn run() -> Result<()> {
     require("bwrap", "bubblewrap")?;
-    let fixture = Fixture::new(20)?;
+    let mut fixture = Fixture::new(20)?;
     let (mut vouchsafe, mut bwrap) = (fixture.vouchsafe(), fixture.command("bwrap"));
-    vouchsafe.args(["run", "--", "/bin/true"]).stderr(std::process::Stdio::null());
+    vouchsafe.args(["run", "--", "/bin/true"]).stderr(Stdio::null());
     bwrap.args(BWRAP.split(' ')).arg("--bind").args([&fixture.work; 2]).arg("/bin/true");
-    let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+    // Where the time goes: the same with syncs that cost nothing, and loading the program at all.
+    fixture.keep_state_in_memory()?;
+    let (mut unsynced, mut loading) = (fixture.vouchsafe(), fixture.vouchsafe());
+    unsynced.args(vouchsafe.get_args()).stderr(Stdio::null());
+    loading.arg("--version").stdout(Stdio::null());
+    let mut cases = [vouchsafe, unsynced, loading, bwrap].map(|command| (command, Vec::new()));
     for _ in 0..WARM_UP + ROUNDS {
-        for (command, samples) in [(&mut vouchsafe, &mut ours), (&mut bwrap, &mut theirs)] {
+        for (command, samples) in &mut cases {
             samples.push(time(command)?);
             sleep(PAUSE);
         }
     }
-    compare("run -- /bin/true", &ours[WARM_UP..], "bwrap --unshare-all", &theirs[WARM_UP..]);
+    let [ours @ .., theirs] = cases.each_ref().map(|(_, samples)| &samples[WARM_UP..]);
+    let titles = ["run -- /bin/true", "the same, with its state in memory", "--version"];
+    for (title, ours) in titles.into_iter().zip(ours) {
+        compare(title, ours, "bwrap --unshare-all", theirs);
+    }
     Ok(())
 }

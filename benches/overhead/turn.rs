@@ -28,6 +28,9 @@ pub fn run() -> Result<()> {
     turn.report("small repository", 50);
     turn.report("small repository", 500);
     Turn::take(&fixture, "true", 50, Duration::ZERO)?.report("model answers at once", 50);
+    let mut unsynced = Fixture::new(20)?;
+    unsynced.keep_state_in_memory()?;
+    Turn::take(&unsynced, "true", 50, THINKING)?.report("its state in memory", 50);
     println!("first request: {} bytes", turn.first_request);
     Ok(())
 }
