@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use vouchsafe_policy::{AbsPath, Scope, TrustRule};
 
-use crate::config::{Dirs, UsageError, read_text, write_text};
+use crate::config::{Dirs, MAX_FILE, UsageError, read_text, write_text};
 use crate::history::{Approval, Vouch};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,6 +69,27 @@ impl Keeper {
     }
 
     fn store(&self, all: &[Kept]) -> Result<(), UsageError> {
-        write_text(&self.0, &serde_json::to_string_pretty(all).map_err(UsageError::from_cause)?)
+        let text = serde_json::to_string_pretty(all).map_err(UsageError::from_cause)?;
+        // A longer file could not be read back, and no session would start here.
+        if text.len() as u64 > MAX_FILE {
+            let why = "what is kept for a workspace may take 1 MiB at most; revoke something first";
+            return Err(UsageError(why.to_owned()));
+        }
+        write_text(&self.0, &text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn more_than_can_be_read_back_is_refused_and_the_rest_stays_kept() {
+        let folder = tempfile::tempdir().unwrap();
+        let keeper = Keeper(folder.path().join("kept.json"));
+        let item = Kept::Expansion { scope: "env:A".parse().unwrap(), expires_at: None };
+        keeper.keep(item.clone()).unwrap();
+        assert!(keeper.store(&vec![item.clone(); 20_000]).unwrap_err().0.contains("1 MiB"));
+        assert_eq!(keeper.load().unwrap(), [item]);
     }
 }

@@ -72,6 +72,28 @@ pub fn clip(text: &str, most: usize) -> String {
     }
 }
 
+/// Whether the bytes start with UTF-16's byte-order mark, as Windows writes them.
+pub fn is_utf16(bytes: &[u8]) -> bool {
+    matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..])
+}
+
+/// The text without its byte-order mark, or why it is not UTF-8 text. No encoding is guessed.
+pub fn utf8(bytes: &[u8]) -> Result<&str, String> {
+    let (at, fault) = match std::str::from_utf8(bytes).map(|text| (text, text.find('\0'))) {
+        _ if is_utf16(bytes) => return Err("it is UTF-16; save it as UTF-8".to_owned()),
+        Ok((text, None)) => return Ok(text.trim_start_matches('\u{feff}')),
+        Ok((_, Some(at))) => (at, "has a NUL, as UTF-16 does"),
+        Err(error) => (error.valid_up_to(), "is in another encoding"),
+    };
+    let line = bytes[..at].split(|byte| *byte == b'\n').count();
+    Err(format!("line {line} {fault}; save it as UTF-8"))
+}
+
+/// The text with no byte-order mark, plain line feeds, and U+FFFD for what is not UTF-8.
+pub fn as_text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n")
+}
+
 /// `1 file`, `2 files`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

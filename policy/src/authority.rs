@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::trust::longest_match;
+use crate::trust::{ByPath, longest_match};
 use crate::{
     AbsPath, Capability, Cause, LayerKind, Policy, Scope, Subject, Trust, TrustRule, Verdict, named,
 };
@@ -277,10 +277,14 @@ impl Authority {
         from_policy.chain(&self.trust)
     }
 
-    pub fn trust_of(&self, subject: &Subject) -> Trust {
+    /// The administrator's untrusted sources, which no closer rule lifts.
+    fn never_trusted(&self) -> impl Iterator<Item = &TrustRule> {
         let managed = self.policy.layers.iter().filter(|layer| layer.kind == LayerKind::Managed);
-        let mut ceiling = managed.flat_map(|layer| &layer.trust);
-        if ceiling.any(|rule| rule.trust == Trust::Untrusted && rule.covers(subject)) {
+        managed.flat_map(|layer| &layer.trust).filter(|rule| rule.trust == Trust::Untrusted)
+    }
+
+    pub fn trust_of(&self, subject: &Subject) -> Trust {
+        if self.never_trusted().any(|rule| rule.covers(subject)) {
             return Trust::Untrusted;
         }
         longest_match(self.trust_rules(), subject)
@@ -290,20 +294,28 @@ impl Authority {
         self.trust_of(&Subject::Path(path.clone()))
     }
 
+    /// [`Self::trust_of_path`], for as many paths as there are rules.
+    pub fn trust_of_paths(&self) -> impl Fn(&AbsPath) -> Trust {
+        let (ceiling, rules) = (ByPath::new(self.never_trusted()), ByPath::new(self.trust_rules()));
+        move |path| {
+            ceiling.closest(path).or_else(|| rules.closest(path)).unwrap_or(Trust::Untrusted)
+        }
+    }
+
     /// Whether a person's yes lies behind any trust in this path. A project file cannot turn its
     /// tree untrusted to make tainted writes to it go unasked.
     pub(crate) fn holds_trusted_part(&self, root: &AbsPath) -> bool {
         let granted = || self.policy.widening().flat_map(|layer| &layer.trust).chain(&self.trust);
-        let trusted = |path: &AbsPath| {
-            longest_match(granted(), &Subject::Path(path.clone())) == Trust::Trusted
-        };
+        let rules = ByPath::new(granted());
+        let trusted = |path: &AbsPath| rules.closest(path) == Some(Trust::Trusted);
         trusted(root) || paths_beneath(granted(), root).any(trusted)
     }
 
     /// An untrusted place at or beneath `root`, if there is one.
     pub fn untrusted_part<'a>(&'a self, root: &'a AbsPath) -> Option<&'a AbsPath> {
         let mut places = std::iter::once(root).chain(paths_beneath(self.trust_rules(), root));
-        places.find(|path| self.trust_of_path(path) == Trust::Untrusted)
+        let trust = self.trust_of_paths();
+        places.find(|path| trust(path) == Trust::Untrusted)
     }
 
     pub fn active_expansions(&self, now: i64) -> impl Iterator<Item = &Expansion> {

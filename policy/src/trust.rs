@@ -1,6 +1,8 @@
 //! Trust rules: the longest match wins, and what no rule covers is untrusted.
 
+use std::collections::HashMap;
 use std::fmt;
+use std::path::Path;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -97,6 +99,23 @@ pub(crate) fn longest_match<'a>(
 ) -> Trust {
     let matching = rules.filter_map(|rule| Some((rule.closeness(subject)?, rule.trust)));
     matching.max_by_key(|(closeness, _)| *closeness).map_or(Trust::Untrusted, |(_, trust)| trust)
+}
+
+/// [`longest_match`] for many paths, in a time that does not grow with the number of rules.
+pub(crate) struct ByPath<'a>(HashMap<&'a Path, Trust>);
+
+impl<'a> ByPath<'a> {
+    pub(crate) fn new(rules: impl Iterator<Item = &'a TrustRule>) -> Self {
+        let paths = rules.filter_map(|rule| match &rule.subject {
+            Subject::Path(path) => Some((Path::new(path.as_str()), rule.trust)),
+            Subject::Host(_) | Subject::Extension(_) => None,
+        });
+        Self(paths.collect())
+    }
+
+    pub(crate) fn closest(&self, path: &AbsPath) -> Option<Trust> {
+        path.ancestors().find_map(|it| self.0.get(it).copied())
+    }
 }
 
 impl FromStr for Subject {

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use super::command::Role;
-use super::person::as_text;
 use super::target::{Target, read_at_most};
 use super::{Broker, Finished, Grantor, JournalError, Labelled, Refusal, Streams};
 use crate::cancel::Cancel;
 use crate::history::Label;
 use crate::paths::resolve;
+use crate::text::as_text;
 
 const MAX_MANIFEST: u64 = 1 << 20;
 const TIMEOUT: Duration = Duration::from_secs(20);

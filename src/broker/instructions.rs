@@ -7,9 +7,9 @@ use std::time::SystemTime;
 
 use vouchsafe_policy::{Action, Request, Trust, Verdict, decide};
 
-use super::person::as_text;
 use super::{Broker, JournalError, Refusal, lock, now};
 use crate::cancel::Cancel;
+use crate::text::{as_text, utf8};
 
 pub(super) const TOOL: &str = "instructions";
 const NAMES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
@@ -64,15 +64,16 @@ impl Broker {
         };
         lock(&self.instructions).insert(file.to_owned(), version);
         let read = call.read(&file.to_string_lossy()).and_then(|permit| permit.read());
-        let text = read.and_then(|read| match read.value.len() {
-            _ if read.label.trust() == Trust::Untrusted => {
-                Err(Refusal::Failed(format!("{shown} is not loaded: a command is changing it.")))
-            }
-            _ if read.value.contains(&0) => {
-                Err(Refusal::Failed(format!("{shown} is not loaded: save it as UTF-8.")))
-            }
-            0..=MAX_INSTRUCTIONS => Ok(read.map(|bytes| as_text(&bytes))),
-            _ => Err(Refusal::Failed(format!("{shown} is not loaded: it has more than 128 KiB."))),
+        let text = read.and_then(|read| {
+            let why = match utf8(&read.value).map(str::len) {
+                _ if read.label.trust() == Trust::Untrusted => {
+                    "a command is changing it".to_owned()
+                }
+                Ok(0..=MAX_INSTRUCTIONS) => return Ok(read.map(|bytes| as_text(&bytes))),
+                Ok(_) => "it has more than 128 KiB".to_owned(),
+                Err(why) => why,
+            };
+            Err(Refusal::Failed(format!("{shown} is not loaded: {why}.")))
         });
         match text {
             Ok(text) if Some(&text.value) == loaded.as_ref() => {

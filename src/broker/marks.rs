@@ -24,8 +24,9 @@ fn span(authority: &Authority) -> Span {
         Subject::Path(path) if roots.iter().any(|root| root.contains(path)) => Some(path),
         _ => None,
     });
+    let trust = authority.trust_of_paths();
     let places: BTreeMap<_, _> =
-        roots.iter().chain(ruled).map(|it| (it.clone(), authority.trust_of_path(it))).collect();
+        roots.iter().chain(ruled).map(|it| (it.clone(), trust(it))).collect();
     Span::new(places.into_iter().collect())
 }
 

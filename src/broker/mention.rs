@@ -46,7 +46,7 @@ impl Broker {
             }
         };
         label.untrusted.append(&mut lock(&call.quoted));
-        let text = format!("<{uri}>\n{}", super::person::as_text(text.as_bytes()));
+        let text = format!("<{uri}>\n{}", crate::text::as_text(text.as_bytes()));
         self.attach(Labelled::new(text, label), cancel)
     }
 }

@@ -3,7 +3,6 @@
 
 use std::process::{Command, Stdio};
 
-use bstr::ByteSlice;
 use vouchsafe_policy::{Action, CommandFacts, Script};
 
 use super::gate::Showing;
@@ -13,6 +12,7 @@ use crate::cancel::Cancel;
 use crate::history::{Label, Record, part};
 use crate::provider::ImageFacts;
 use crate::redact::Audience;
+use crate::text::as_text;
 
 /// The most of a file that joins the conversation.
 const MAX_ATTACHED: usize = 256 << 10;
@@ -151,8 +151,4 @@ impl Broker {
         }))?;
         attached.map_or(Ok(()), |content| self.attach_as(content, instructions, cancel))
     }
-}
-
-pub(super) fn as_text(bytes: &[u8]) -> String {
-    bytes.to_str_lossy().trim_start_matches('\u{feff}').replace("\r\n", "\n")
 }

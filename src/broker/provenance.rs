@@ -68,7 +68,8 @@ impl Broker {
             Subject::Host(_) | Subject::Extension(_) => None,
         });
         let mut places: Vec<_> = reach.iter().map(|it| &it.path).chain(ruled).collect();
-        places.retain(|it| is_untrusted(authority, it));
+        let trust = authority.trust_of_paths();
+        places.retain(|it| trust(it) == Trust::Untrusted);
         if places.is_empty() {
             return Vec::new();
         }

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use vouchsafe_policy::{AbsPath, Action, Request, Trust, Verdict, decide};
 
-use super::person::as_text;
 use super::target::{Target, read_at_most};
 use super::{Broker, now};
 use crate::config::Origin;
 use crate::paths::resolve;
+use crate::text::{as_text, utf8};
 
 const MAX_DEFINITION: u64 = 1 << 20;
 /// Of one kind, from one origin.
@@ -112,7 +112,7 @@ impl Broker {
                 return Err("it is untrusted or marked; see /trust".to_owned());
             }
         }
-        if bytes.contains(&0) { Err("save it as UTF-8".to_owned()) } else { Ok(as_text(&bytes)) }
+        utf8(&bytes).map(|_| as_text(&bytes))
     }
 }
 

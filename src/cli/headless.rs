@@ -167,5 +167,10 @@ fn piped() -> Result<Option<String>, Failure> {
             "piped text may have 4 MiB at most; save it in the workspace and name the file";
         return Err(UsageError(advice.to_owned()).into());
     }
-    Ok(Some(String::from_utf8_lossy(&bytes).into_owned()).filter(|text| !text.trim().is_empty()))
+    // Secrets in it would not be found and masked.
+    if crate::text::is_utf16(&bytes) {
+        let advice = "the piped text is UTF-16; pipe it through `iconv -f UTF-16 -t UTF-8`";
+        return Err(UsageError(advice.to_owned()).into());
+    }
+    Ok(Some(crate::text::as_text(&bytes)).filter(|text| !text.trim().is_empty()))
 }

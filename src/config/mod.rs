@@ -36,7 +36,7 @@ pub use swept::Swept;
 
 pub use crate::env::Env;
 
-const MAX_FILE: u64 = 1 << 20;
+pub(crate) const MAX_FILE: u64 = 1 << 20;
 
 /// Bad usage or configuration, with what to do about it.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -49,7 +49,7 @@ impl UsageError {
     }
 }
 
-/// A small text file, or `None` if there is none. It never waits on a FIFO.
+/// A small text file without its byte-order mark, or `None` if there is none. It never waits on a FIFO.
 pub(crate) fn read_text(path: &Path) -> Result<Option<String>, UsageError> {
     let read = || {
         let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
@@ -57,7 +57,9 @@ pub(crate) fn read_text(path: &Path) -> Result<Option<String>, UsageError> {
         if !metadata.is_file() || metadata.len() > MAX_FILE {
             return Err(io::Error::other("it must be a regular file of at most 1 MiB"));
         }
-        io::read_to_string(file.take(MAX_FILE))
+        let mut bytes = Vec::new();
+        file.take(MAX_FILE).read_to_end(&mut bytes)?;
+        crate::text::utf8(&bytes).map(str::to_owned).map_err(io::Error::other)
     };
     match read() {
         Ok(text) => Ok(Some(text)),

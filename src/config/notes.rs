@@ -67,7 +67,7 @@ impl Notebook {
     pub fn load(&self) -> Result<Notes, UsageError> {
         let path = self.0.join(FILE);
         let Some(text) = read_text(&path)? else { return Ok(Notes::default()) };
-        serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+        serde_json::from_str(&text).map_err(|error| {
             UsageError(format!(
                 "{}: {error}; mend it, or delete it to start afresh",
                 path.display()

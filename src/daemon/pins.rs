@@ -16,7 +16,7 @@ impl Pins {
     pub fn load(dirs: &Dirs) -> Result<Self, UsageError> {
         let path = super::socket::directory(dirs).join("pins.json");
         let text = read_text(&path)?.unwrap_or_default();
-        let all = match text.trim_start_matches('\u{feff}').trim() {
+        let all = match text.trim() {
             "" => BTreeMap::new(),
             text => serde_json::from_str(text).map_err(|why| {
                 UsageError(format!("cannot read {}: {why}; mend or delete it", path.display()))

@@ -48,7 +48,14 @@ impl EditFile {
     fn splice(&self, file: &[u8]) -> Result<Vec<u8>, String> {
         let matches = find(file, &self.old_string);
         if matches.is_empty() {
-            return Err("old_string is not in the file. Read it again, and copy exactly.".into());
+            let advice = if file.is_utf8() {
+                "Read it again, and copy exactly."
+            } else if crate::text::is_utf16(file) {
+                "The file is UTF-16; change it with bash."
+            } else {
+                "The file is not UTF-8, so quote only ASCII text."
+            };
+            return Err(format!("old_string is not in the file. {advice}"));
         }
         let times = match matches.as_slice() {
             // Repeated lines can match in two places that overlap.

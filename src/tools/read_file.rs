@@ -17,6 +17,9 @@ pub const TOOL: Definition = Definition {
     parse: parse::<ReadFile>,
 };
 
+const NOT_UTF8: &str = "[The file is not UTF-8, and \u{fffd} stands for its other bytes. \
+                        edit_file keeps them; write_file would lose them.]";
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct ReadFile {
@@ -44,7 +47,8 @@ impl Tool for ReadFile {
                     "It is binary or UTF-16 ({size} bytes); inspect it with bash."
                 ));
             }
-            self.page(bytes.to_str_lossy().trim_start_matches('\u{feff}').lines())
+            let page = self.page(bytes.to_str_lossy().trim_start_matches('\u{feff}').lines())?;
+            Ok(if bytes.is_utf8() { page } else { format!("{NOT_UTF8}\n{page}") })
         }))
     }
 }

@@ -5,7 +5,7 @@
 
 use std::cell::Cell;
 use std::fs::{self, OpenOptions};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::process::Command;
@@ -14,9 +14,10 @@ use std::time::{Duration, Instant};
 
 use vouchsafe_policy::AbsPath;
 
-use super::editor::HistoryEntry;
+use super::editor::{HistoryEntry, MAX_DRAFT};
 use super::mailbox::{Mail, Post};
 use crate::session::Launch;
+use crate::text::{as_text, utf8};
 
 const MAX_ENTRIES: usize = 1_000;
 /// A longer line can be recalled in this session, but is not saved.
@@ -33,7 +34,7 @@ impl History {
     }
 
     pub fn load(&self) -> Vec<HistoryEntry> {
-        let text = fs::read_to_string(&self.0).unwrap_or_default();
+        let text = as_text(&fs::read(&self.0).unwrap_or_default());
         let lines: Vec<_> = text.lines().collect();
         let recent = &lines[lines.len().saturating_sub(MAX_ENTRIES)..];
         if lines.len() > 2 * MAX_ENTRIES {
@@ -109,6 +110,12 @@ pub fn edit_externally(launch: &Launch, draft: &str) -> io::Result<String> {
     if !status.success() {
         return Err(io::Error::other(status.to_string()));
     }
-    let text = fs::read_to_string(file.path())?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim_end().to_owned())
+    let mut bytes = Vec::new();
+    fs::File::open(file.path())?.take(MAX_DRAFT as u64 + 1).read_to_end(&mut bytes)?;
+    let why = match utf8(&bytes) {
+        _ if bytes.len() > MAX_DRAFT => "a message holds 4 MiB at most".to_owned(),
+        Ok(_) => return Ok(as_text(&bytes).trim_end().to_owned()),
+        Err(why) => why,
+    };
+    Err(io::Error::other(format!("{why}. What you wrote is in {}", file.keep()?.1.display())))
 }

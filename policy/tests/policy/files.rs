@@ -56,6 +56,21 @@ fn path_rules_cover_what_is_beneath_them_and_bare_names_restrict_at_any_depth() 
 }
 
 #[test]
+fn many_paths_at_once_have_the_trust_that_each_has_alone() {
+    let policy = "trusted = ['/a', '/a/b/c', '/d']\nuntrusted_sources = ['/a/b', '/d', '/e']";
+    let given = [trust("/e", Trust::Trusted), trust("/srv/a", Trust::Trusted)];
+    let mut authority = authority(policy, &given);
+    authority.policy.layers.push(layer(LayerKind::Managed, "untrusted_sources = ['/srv']"));
+    let trusted = ["/a", "/a/bc", "/a/b/c/d", "/e/f"].map(|it| (it, Trust::Trusted));
+    let untrusted =
+        ["/", "/ab", "/a/b", "/a/b/x", "/d", "/srv/a/b"].map(|it| (it, Trust::Untrusted));
+    for (name, expected) in trusted.into_iter().chain(untrusted) {
+        assert_eq!(authority.trust_of_paths()(&path(name)), expected, "{name}");
+        assert_eq!(authority.trust_of_path(&path(name)), expected, "{name}");
+    }
+}
+
+#[test]
 fn a_project_file_only_narrows() {
     let text = "profile = 'assisted'\nallow = ['write']\ntrusted = ['/srv']\ndeny = ['net']";
     let with = |kind| Authority::new(ground(), Policy { layers: vec![layer(kind, text)] });

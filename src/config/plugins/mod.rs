@@ -85,7 +85,7 @@ impl Store {
 
     pub fn load(&self) -> Result<Installed, UsageError> {
         let Some(text) = read_text(&self.list())? else { return Ok(Installed::default()) };
-        serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+        serde_json::from_str(&text).map_err(|error| {
             let path = self.list();
             UsageError(format!(
                 "{}: {error}; mend it, or delete it to start afresh",

@@ -87,7 +87,7 @@ impl Logins {
     fn read(&self) -> Result<Vec<Entry>, String> {
         let Some(text) = read_text(&self.0).map_err(|it| it.0)? else { return Ok(Vec::new()) };
         // The parser's own message could quote a key.
-        serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+        serde_json::from_str(&text).map_err(|error| {
             let (path, line) = (self.0.display(), error.line());
             format!(
                 "{path} is damaged at line {line}; run `vouchsafe logout --all` and log in again"

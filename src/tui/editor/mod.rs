@@ -20,7 +20,7 @@ use self::recall::Recall;
 use crate::keyboard::Keystroke;
 use crate::text::clip;
 
-const MAX_DRAFT: usize = 4 << 20;
+pub const MAX_DRAFT: usize = 4 << 20;
 
 #[derive(Debug)]
 pub enum Action {

@@ -96,16 +96,16 @@ impl Roster {
         let missing =
             || UsageError(format!("{given} is neither a file nor a key of 64 hex digits"));
         let text = read_text(Path::new(given))?.ok_or_else(missing)?;
-        let mut roster = Self::default();
-        for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+        let (mut roster, mut names) = (Self::default(), BTreeMap::new());
+        for (number, line) in (1..).zip(text.lines()) {
             let line = line.trim();
             if line.is_empty() || line.starts_with('#') {
                 continue;
             }
             let (key, name) = line.split_once(char::is_whitespace).unwrap_or((line, line));
             let bad = |why: &str| UsageError(format!("{given}:{number}: {why}"));
-            let (key, name) = (key.parse().map_err(bad)?, name.trim());
-            if roster.name(&key).is_some_and(|known| known != name) {
+            let (key, name) = (key.parse::<PublicKey>().map_err(bad)?, name.trim());
+            if names.insert(key.to_string(), name).is_some_and(|known| known != name) {
                 return Err(bad("an earlier line gives this key to another machine"));
             }
             roster.0.push((key, name.to_owned()));

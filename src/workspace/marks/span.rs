@@ -16,7 +16,7 @@ use crate::workspace::ignores::{Ignores, Verdicts};
 /// Times are nanoseconds since the Unix epoch.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Span {
-    /// The writable roots, and the places beneath them that a trust rule names.
+    /// The writable roots, and the places beneath them that a trust rule names, outermost first.
     places: Vec<(AbsPath, Trust)>,
     since: i64,
     pub(super) until: i64,
@@ -44,7 +44,8 @@ pub(super) fn boundary() -> i64 {
 }
 
 impl Span {
-    pub fn new(places: Vec<(AbsPath, Trust)>) -> Self {
+    pub fn new(mut places: Vec<(AbsPath, Trust)>) -> Self {
+        places.sort();
         Self { places, since: coarse_now(), until: i64::MAX, suspicion: None }
     }
 
@@ -128,8 +129,7 @@ impl Span {
     }
 
     fn root_of(&self, path: &Path) -> Option<&Path> {
-        let around = self.places.iter().filter(|(place, _)| place.contains(path));
-        around.map(|(place, _)| &**place).min_by_key(|it| it.as_os_str().len())
+        self.places.iter().map(|(place, _)| &**place).find(|place| path.starts_with(place))
     }
 }
 

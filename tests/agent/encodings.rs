@@ -1,0 +1,88 @@
+//! Files as Windows and editors save them: the same result as clean ones, or the cause.
+
+use crate::harness::*;
+
+const TEXT: &str = "# Notes\nUse the café.\n";
+
+fn windows(text: &str) -> Vec<u8> {
+    format!("\u{feff}{}", text.replace('\n', "\r\n")).into_bytes()
+}
+
+fn utf16(text: &str) -> Vec<u8> {
+    "\u{feff}".encode_utf16().chain(text.encode_utf16()).flat_map(u16::to_le_bytes).collect()
+}
+
+fn latin1(text: &str) -> Vec<u8> {
+    text.chars().map(|it| u8::try_from(it).unwrap()).collect()
+}
+
+fn unreadable() -> [(Vec<u8>, &'static str); 3] {
+    [
+        (utf16(TEXT), "it is UTF-16"),
+        (utf16("Plain.")[2..].to_vec(), "line 1 has a NUL"),
+        (latin1(TEXT), "line 2 is in another encoding"),
+    ]
+}
+
+#[test]
+fn settings_and_policy_in_another_encoding_are_refused_with_the_cause() {
+    let world = World::new();
+    for name in ["config.toml", "policy.toml"] {
+        for (bytes, cause) in unreadable() {
+            let path = world.write(world.state.join(name), bytes);
+            world.turn(&[], []).exits(2).stderr.has(name).has(cause).has("save it as UTF-8");
+            std::fs::remove_file(path).unwrap();
+        }
+    }
+}
+
+#[test]
+fn instructions_are_loaded_clean_or_not_at_all() {
+    let world = World::new();
+    for (bytes, cause) in unreadable() {
+        world.write("AGENTS.md", bytes);
+        world.turn(&["--trust"], []).exits(0).stderr.has("AGENTS.md is not loaded").has(cause);
+    }
+    world.model.heard().lacks("Use the caf");
+    world.write("AGENTS.md", windows(TEXT));
+    world.turn(&["--trust"], []).exits(0);
+    world.model.heard().has(r"# Notes\nUse the café.").lacks("\u{feff}");
+}
+
+#[test]
+fn a_skill_in_another_encoding_is_listed_with_the_cause() {
+    let world = World::new();
+    for (bytes, cause) in unreadable() {
+        world.write(world.state.join("skills/notes/SKILL.md"), bytes);
+        world.vouchsafe(&["extensions", "--json"]).stdout.has(cause);
+    }
+}
+
+#[test]
+fn piped_text_arrives_clean_and_utf16_is_refused() {
+    let world = World::new();
+    let pipe = |bytes| Process::start_with_input(&mut world.headless(&[], []), bytes).finish();
+    pipe(utf16(TEXT)).exits(2).stderr.has("UTF-16");
+    assert!(world.model.requests().is_empty());
+    pipe(windows(TEXT)).exits(0);
+    world.model.heard().has(r"# Notes\nUse the café.").lacks("\u{feff}");
+}
+
+#[test]
+fn a_source_file_reads_as_a_clean_one_or_the_model_is_told_why_not() {
+    let world = World::new();
+    world.write("clean", TEXT);
+    world.write("windows", windows(TEXT));
+    world.write("latin", latin1(TEXT));
+    world.write("wide", utf16(TEXT));
+    let names = ["clean", "windows", "latin", "wide"];
+    let script = names.map(read).into_iter().chain(names.map(|it| edit(it, "café", "bar")));
+    let turn = world.turn(ASSISTED, script);
+    let results = &turn.exits(0).results;
+    assert_eq!(results[0], results[1]);
+    for (latin, wide) in [(2, 3), (6, 7)] {
+        results[latin].has("not UTF-8");
+        results[wide].has("UTF-16");
+    }
+    assert_eq!(world.read("windows").as_bytes(), windows("# Notes\nUse the bar.\n"));
+}
