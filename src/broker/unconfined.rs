@@ -3,12 +3,14 @@
 use std::ffi::OsString;
 use std::io::{self, Read};
 use std::os::fd::AsFd;
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use rustix::fs::{Mode, OFlags};
+use rustix::process::{Signal, kill_process_group};
 use vouchsafe_policy::{Action, Cause, CommandFacts, Script};
 
 use super::command::shell_arguments;
@@ -22,6 +24,8 @@ use crate::sandbox::Tier;
 
 /// How much of the end of its output is kept.
 const MAX_KEPT: usize = 256 << 10;
+/// For an interrupted command to remove its lock files.
+const GRACE_MS: u16 = 1_000;
 const ORIGIN: &str = "a command outside the sandbox";
 
 pub struct Unconfined<'a> {
@@ -122,6 +126,12 @@ fn watch(
 ) -> io::Result<Finished> {
     let (mut reader, writer) = io::pipe()?;
     rustix::io::ioctl_fionbio(&reader, true)?;
+    // With no terminal, as in the daemon, no Ctrl-C reaches its children. And a script's `kill 0`
+    // must not end every session there.
+    let own_group = rustix::fs::open("/dev/tty", OFlags::CLOEXEC, Mode::empty()).is_err();
+    if own_group {
+        command.process_group(0);
+    }
     let mut child = command.stdout(writer.try_clone()?).stderr(writer).spawn()?;
     drop(command);
     let pid = rustix::process::Pid::from_child(&child);
@@ -142,6 +152,11 @@ fn watch(
             finished.limit = Some(
                 timeout.filter(|_| !cancel.is_cancelled()).map_or(Limit::Interrupted, Limit::Time),
             );
+            // It has not been waited for, so the id is still its own.
+            if own_group && kill_process_group(pid, Signal::INT).is_ok() {
+                let _ = poll(&mut [PollFd::new(exited.as_fd(), PollFlags::POLLIN)], GRACE_MS);
+                let _ = kill_process_group(pid, Signal::KILL);
+            }
             child.kill()?;
         }
         let (status, output) = (child.try_wait()?, &mut finished.output);

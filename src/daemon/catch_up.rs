@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::history::{Line, Record};
+use crate::history::{Line, Record, thread_of};
 use crate::session::{Event, Live};
 
 const OUTPUT_BYTES: usize = 4_096;
@@ -26,13 +26,20 @@ impl CatchUp {
             Event::Live(Live::Text { text }) => self.text += text,
             Event::Live(Live::Reasoning { text }) => self.reasoning += text,
             Event::Live(Live::Retry { .. }) => (self.text, self.reasoning) = Default::default(),
-            Event::Live(Live::Output { operation_id, text }) => {
+            Event::Live(Live::Output { operation_id, text })
+                if thread_of(operation_id).is_none() =>
+            {
                 self.output.take_if(|(operation, _)| operation != operation_id);
                 let (_, tail) = self.output.get_or_insert((operation_id.clone(), String::new()));
                 *tail += text;
                 tail.drain(..tail.ceil_char_boundary(tail.len().saturating_sub(OUTPUT_BYTES)));
             }
             Event::Live(Live::Warning { message }) if !heard => self.keep(message.clone()),
+            Event::Live(Live::Agent { agent, event }) if !heard => {
+                if let Live::Warning { message } = &**event {
+                    self.keep(format!("{agent}: {message}"));
+                }
+            }
             Event::Refused(error) | Event::WorkOver(Err(error)) if !heard => {
                 self.keep(error.to_string());
             }

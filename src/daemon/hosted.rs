@@ -49,7 +49,8 @@ impl Hosted {
         Err(refuse(format!("session {id} belongs to {place}; {advice}")))
     }
 
-    /// A flag that would go unheeded could be one that narrows, so it must be what is in use.
+    /// A flag that would go unheeded could be one that narrows, so it must be what is in use. What a
+    /// person can change is compared with the session as it is now, and not as it was opened.
     pub fn require_same_flags(&self, attach: &Attach) -> Result<(), SessionError> {
         fn other<T: PartialEq>(given: &Option<T>, used: &Option<T>) -> bool {
             given.is_some() && given != used
@@ -70,19 +71,22 @@ impl Hosted {
             extensions,
         } = &attach.launch.flags;
         let (used, model) = (&self.launch.flags, &attach.model);
-        let chosen = self.room().model.clone().unwrap_or_else(|| model.clone());
+        let room = self.room();
+        let chosen = room.model.as_ref().unwrap_or(model);
+        let now = room.state.as_ref().ok_or(SessionError::Crashed)?;
+        let trusted = now.authority.trust_of_path(&self.launch.workspace);
         let differences = [
-            ("--trust or --no-trust", other(trust, &used.trust)),
+            ("--trust or --no-trust", other(trust, &Some(trusted))),
             ("--add-dir", more(add_dirs, &used.add_dirs)),
             ("--grant", more(grants, &used.grants)),
             ("--vouch", more(vouches, &used.vouches)),
             ("--approve", more(approvals, &used.approvals)),
             ("--allow-extension", more(extensions, &used.extensions)),
-            ("--mode", other(mode, &used.mode)),
-            ("--profile", other(profile, &used.profile)),
+            ("--mode", other(mode, &Some(now.authority.mode))),
+            ("--profile", other(profile, &Some(now.authority.profile()))),
             ("--policy", other(policy, &used.policy)),
             ("--sandbox", *sandbox != TierChoice::Strongest && *sandbox != used.sandbox),
-            ("--max-turns or --max-usd", more(&attach.launch.allowances, &self.launch.allowances)),
+            ("--max-turns or --max-usd", more(&attach.launch.allowances, &now.budget.allowances())),
             ("--provider", other(&model.provider, &chosen.provider)),
             ("--base-url", other(&model.base_url, &chosen.base_url)),
             ("--model", other(&model.model, &chosen.model)),
@@ -92,7 +96,7 @@ impl Hosted {
             return Ok(());
         };
         Err(refuse(format!(
-            "session {0} is live, and was not opened with this {flag}. Attach without it, or end \
+            "session {0} is live, and does not run with this {flag}. Attach without it, or end \
              the session first with `vouchsafe daemon close {0}`",
             self.id
         )))

@@ -63,7 +63,7 @@ impl Connection {
             };
             let (theirs, ours) = (named(&theirs), named(&ours));
             let advice =
-                format!("Use that version, or stop it with `kill {pid}`, which keeps its pins");
+                format!("Use that build, or `kill {pid}`, which ends its turns and keeps its pins");
             return Err(failed(dirs, format!("it is {theirs}, and this is {ours}. {advice}")));
         }
         // A daemon that refuses this client has hung up already, and its answer says why.

@@ -49,6 +49,8 @@ pub fn serve(dirs: Dirs, env: Env, detach: bool) -> Result<bool, SessionError> {
         rustix::process::setsid().map_err(io::Error::from)?;
         let _ = rustix::thread::set_name(c"vouchsafe");
     }
+    // A `!` line would read it.
+    rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?).map_err(io::Error::from)?;
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let current = current.map(|it| it.max(DESCRIPTORS.min(maximum.unwrap_or(DESCRIPTORS))));
     setrlimit(Resource::Nofile, Rlimit { current, maximum }).map_err(io::Error::from)?;
@@ -126,7 +128,10 @@ impl Daemon {
             return Err(refuse(format!("the daemon has {MAX_CONNECTIONS} connections already")));
         }
         if frames.next::<Hello>(MAX_HELLO).map_err(unread)? != Hello::own() {
-            return Err(refuse(format!("the daemon is {}, and this client is not", crate::BUILD)));
+            return Err(refuse(format!(
+                "the daemon is {}, and this client is not",
+                Hello::own().build
+            )));
         }
         match frames.next(MAX_FRAME).map_err(unread)? {
             Opening::Attach(attach) => {

@@ -1,15 +1,20 @@
 //! What crosses the socket. Each side sends a [`Hello`], the client an [`Opening`], and the daemon
 //! its result. An attached client then sends [`Up`] and gets [`Down`].
 
+use std::io::Read;
+
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use super::attest::Name;
 use super::report::{Client, Role};
 use crate::broker::{Answer, Question};
 use crate::provider::Choice;
-use crate::session::{Event, Launch, Request, SessionError};
+use crate::session::{Event, Launch, OWN_PROGRAM, Request, SessionError};
 
 const PROTOCOL: u32 = 1;
+/// The start of a program's file has the size of each segment, and the linker's build id.
+const PROGRAM_HEAD: u64 = 4 << 10;
 
 /// The one message whose shape never changes. The rest follow the program's own types, so both sides
 /// must be the same build.
@@ -21,7 +26,12 @@ pub struct Hello {
 
 impl Hello {
     pub fn own() -> Self {
-        Self { protocol: PROTOCOL, build: crate::BUILD.to_owned() }
+        let mut head = Vec::new();
+        // A program that cannot be read goes by its version alone.
+        let _ = std::fs::File::open(OWN_PROGRAM)
+            .and_then(|it| it.take(PROGRAM_HEAD).read_to_end(&mut head));
+        let id = hex::encode(&Sha256::digest(head)[..4]);
+        Self { protocol: PROTOCOL, build: format!("{}+{id}", crate::BUILD) }
     }
 }
 

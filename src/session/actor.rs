@@ -165,7 +165,10 @@ impl Actor {
             }
             Request::Switch { switch, by } => self.switch(&switch, &by)?,
             Request::Interrupt => {
-                desk.waiting.clear();
+                let dropped = std::mem::take(&mut desk.waiting);
+                if desk.pinger == Pinger::Pinging {
+                    dropped.into_iter().for_each(|work| self.give_back(work));
+                }
                 desk.running.iter().for_each(Cancel::cancel);
             }
             Request::Rest => self.broker.rest(),

@@ -233,7 +233,10 @@ impl Launch {
             let flag = if allowance.is_ceiling() { "--max-usd" } else { "--max-turns" };
             broker.set_budget(*allowance, &Grantor::flag(flag))?;
         }
-        broker.review()?;
+        // A dormant session has no `PATH`, so its journal would say that vouched programs had changed.
+        if !self.env.0.is_empty() {
+            broker.review()?;
+        }
         let progressed = match purpose {
             // A program's first commit is its decision, which follows at once.
             SessionKind::Run | SessionKind::Plugins => Some(Progressed::Run),

@@ -2,11 +2,11 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::SessionError;
 use super::actor::Actor;
+use super::{Event, SessionError, Work};
 use crate::agent::Metered;
 use crate::cancel::Cancel;
-use crate::history::{Cooled, Record};
+use crate::history::{Cooled, Record, TurnEnd};
 use crate::provider::Model;
 
 /// By the wall clock, which a provider's cache follows while this machine sleeps.
@@ -19,6 +19,14 @@ impl Actor {
         let log = self.broker.log();
         let (warming, _) = log.state().warmth.active()?;
         Some(warming.interval().saturating_sub(since(log.requested().any)))
+    }
+
+    /// Work that is interrupted while it waits for a ping to end. Its client takes it to be running.
+    pub(super) fn give_back(&self, work: Work) {
+        if let Work::Prompt { text, .. } = work {
+            (self.sink)(Event::Rewound(text));
+        }
+        (self.sink)(Event::WorkOver(Ok(TurnEnd::Interrupted)));
     }
 
     pub(super) fn ping(&self, model: &dyn Model, cancel: &Cancel) -> Result<(), SessionError> {

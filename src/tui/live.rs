@@ -144,8 +144,8 @@ impl App {
         ];
         let running = state.jobs.values().filter(|running| **running).count();
         let jobs = (running > 0).then(|| (Role::Accent, count(running, "job")));
-        let watched =
-            self.watching.as_ref().map(|it| (Role::Accent, format!("steering {}", it.id)));
+        let verb = if self.lacks_input().is_none() { "steering" } else { "following" };
+        let watched = self.watching.as_ref().map(|it| (Role::Accent, format!("{verb} {}", it.id)));
         let seat = self.seat.as_ref().map(|seat| seat.badge());
         joined(
             pen,

@@ -72,6 +72,9 @@ impl App {
         let running = self.state.threads.get(&id).is_some_and(|it| it.running);
         self.feed.gap();
         let heading = match running {
+            true if self.lacks_input().is_some() => {
+                format!("Watching {id}. /watch main goes back.")
+            }
             true => format!("Watching {id}. Enter steers it, and /watch main goes back."),
             false => format!("{id}, which has ended:"),
         };

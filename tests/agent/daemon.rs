@@ -1,6 +1,7 @@
 //! Sessions in the daemon: detaching, attaching again, and several terminals at once.
 
 mod bad_input;
+mod extensions;
 mod keeping;
 mod moving;
 
@@ -195,7 +196,42 @@ fn a_flag_that_a_live_session_would_not_heed_is_refused() {
     detach(world.attach(&[ASSISTED, &["--continue"]].concat(), []));
     for (flag, value) in [("--mode", "plan"), ("--model", "other"), ("--policy", "strict")] {
         let mut terminal = join(&world, &["--continue", flag, value]);
-        terminal.shows(&format!("was not opened with this {flag}"));
+        terminal.shows(&format!("does not run with this {flag}"));
         assert_eq!(terminal.ends().code(), Some(2));
     }
+}
+
+#[test]
+fn a_flag_is_compared_with_the_session_as_it_is_now() {
+    let world = World::new();
+    let _daemon = world.daemon();
+    let flags = ["--trust", "--mode", "plan", "--profile", "manual", "--max-turns", "5"];
+    let owner = world.attach(&flags, []);
+    owner.shows("attached");
+    join(&world, &[&["--continue"], &flags[..]].concat()).shows("watching");
+    owner.enter("/mode build").enter("/permissions profile assisted").enter("/budget turns off");
+    owner.shows("as configured");
+    for stale in flags[1..].chunks(2) {
+        let mut terminal = join(&world, &[&["--continue"], stale].concat());
+        terminal.shows(&format!("does not run with this {}", stale[0]));
+        assert_eq!(terminal.ends().code(), Some(2));
+    }
+    join(&world, &["--continue", "--mode", "build", "--profile", "assisted"]).shows("watching");
+}
+
+#[test]
+fn a_shell_line_is_interrupted_with_its_children_and_cannot_signal_the_daemon_as_its_group() {
+    let world = World::new();
+    let daemon = world.daemon();
+    let terminal = world.attach(ASSISTED, []);
+    terminal.enter("!sleep 200 & echo $! > pid; echo $((6 * 7))th; wait").shows("42th");
+    let child = format!("/proc/{}/cmdline", world.read("pid").trim());
+    let runs = || std::fs::read(&child).is_ok_and(|it| !it.is_empty());
+    assert!(runs());
+    terminal.keys("\x03").shows("cancelled");
+    eventually("the child has ended", || !runs());
+
+    terminal.idles().enter("!echo group $(cut -d' ' -f5 /proc/$$/stat) > group; echo $((7 * 7))th");
+    terminal.shows("49th");
+    assert_ne!(world.read("group"), format!("group {}\n", daemon.pid().unwrap().as_raw_pid()));
 }

@@ -2,7 +2,7 @@
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::{App, Done, Exit, refuse, usage};
+use super::{App, Done, Exit, first_word, refuse, usage};
 use crate::commands::{Command, Group};
 use crate::daemon::{self, Clients, Order, Query, Row};
 use crate::session::SessionError;
@@ -23,11 +23,16 @@ impl App {
     /// Without the input a terminal can only look. The daemon refuses the rest in any case.
     pub(super) fn require_input(&self, command: Command, words: &str) -> Done {
         use Command::*;
-        let looks = match command {
-            Permissions | Context => words.is_empty(),
-            Check | Ping => false,
-            Agents | Watch | Workflows => true,
-            Help | Keybinds | Theme | Sessions | Resume | Clients | Takeover | Exit => true,
+        let (verb, rest) = first_word(words);
+        let looks = match (command, verb.as_str()) {
+            (Permissions | Context | Trust | Vouch | Confirms, _) => words.is_empty(),
+            (Budget | KeepWarm | Trace | Side, "" | "status") => rest.is_empty(),
+            (Boundaries | Memory | Plugins | Tools | Jobs, "" | "list") => true,
+            (Jobs, "attach" | "refresh" | "detach") | (Mcp, "status") => true,
+            (Tools, "browse" | "inspect" | "diagnose") | (Tools | Plugins, "search") => true,
+            (Check | Ping, _) => false,
+            (Agents | Watch | Workflows | Chain | Extensions | Tunables, _) => true,
+            (Help | Keybinds | Theme | Sessions | Resume | Clients | Takeover | Exit, _) => true,
             _ => {
                 command.group() == Group::Inspect
                     || (command.group() == Group::Extend && words.is_empty())

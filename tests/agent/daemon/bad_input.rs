@@ -8,6 +8,11 @@ use rustix::process::Signal;
 
 use super::*;
 
+fn framed(message: &Value) -> Vec<u8> {
+    let body = message.to_string();
+    [&(body.len() as u32).to_be_bytes(), body.as_bytes()].concat()
+}
+
 /// A client that is not vouchsafe.
 struct Raw(UnixStream);
 
@@ -34,8 +39,7 @@ impl Raw {
 
     /// A peer that has hung up is found by the next read.
     fn send(&mut self, message: &Value) {
-        let body = message.to_string();
-        let _ = self.0.write_all(&[&(body.len() as u32).to_be_bytes(), body.as_bytes()].concat());
+        let _ = self.0.write_all(&framed(message));
     }
 
     #[track_caller]
@@ -202,4 +206,34 @@ fn bad_flags_and_a_bad_pin_file_are_named() {
     world.vouchsafe(&["daemon", "start"]).exits(0);
     assert_fields(&rows(&world)[0], json!({ "state": "parked", "pinned": true }));
     world.vouchsafe(&["daemon", "close", "gone"]).exits(0).stdout.has("holds no session");
+}
+
+#[test]
+fn another_build_of_the_same_version_is_refused() {
+    let world = World::new();
+    let _daemon = world.daemon();
+    world.vouchsafe(&["daemon", "start"]).exits(0);
+    let (copy, program) = (world.root.join("copy"), world.program.display());
+    let status = format!("{} daemon status 2>&1 || true", copy.display());
+    world.sh(&format!("cp {program} {}; {status}", copy.display())).has("Process");
+    // The last byte of an ELF file's identification is padding.
+    let alter = format!("printf x | dd of={} bs=1 seek=15 conv=notrunc", copy.display());
+    world.sh(&format!("{alter}; {status}")).has("Use that build");
+}
+
+#[test]
+fn a_prompt_that_is_interrupted_while_a_ping_gives_way_still_ends() {
+    let world = crate::budget::configured(
+        "cache_lifetime_s = 1\n[models.scripted]\ninput = 10\noutput = 0\ncache_read = 1\n",
+    );
+    let daemon = world.daemon();
+    let terminal = world.attach(ASSISTED, [say("First."), say("Hm").stalled()]);
+    terminal.enter("/keepwarm auto").shows("waiting for a turn").enter("Hello.").shows("First.");
+    eventually("a ping is sent", || world.model.requests().len() == 2);
+    let mut raw = Raw::attach(&world, &daemon, "TakeOver");
+    let prompt = json!({ "Work": { "Prompt": { "text": "Again.", "attachments": [] } } });
+    let both = [prompt, json!("Interrupt")].map(|it| framed(&json!({ "Request": it })));
+    raw.0.write_all(&both.concat()).unwrap();
+    raw.hears("WorkOver");
+    reaches(&world, "idle");
 }

@@ -95,3 +95,23 @@ fn a_session_that_is_left_alone_keeps_only_its_holder_and_its_tmp() {
         world.model.requests().last().unwrap().results()[1].has("kept");
     }
 }
+
+#[test]
+fn a_dormant_session_does_not_record_that_a_vouched_program_changed() {
+    let mut world = World::new();
+    let _daemon = world.daemon();
+    world.sh(
+        "mkdir -p ~/.local/bin; echo 'echo hi' > ~/.local/bin/tool; chmod +x ~/.local/bin/tool",
+    );
+    world.env.insert("PATH", format!("{}/.local/bin:/usr/bin:/bin", world.home.display()));
+    let terminal = world.attach(&[ASSISTED, &["--keep-warm", "--vouch", "tool"]].concat(), []);
+    terminal.shows("vouched");
+    detach(terminal);
+    for order in ["stop", "start", "stop"] {
+        world.vouchsafe(&["daemon", order]).exits(0);
+    }
+    let back = world.attach(&["--continue"], []);
+    back.enter("/vouch").enter("Hello.").shows("Done.").text().lacks("lapsed");
+    world.sh("echo 'echo other' > ~/.local/bin/tool");
+    back.idles().enter("/vouch").shows("lapsed");
+}
