@@ -43,6 +43,16 @@ fn filters_choose_rows_across_sessions() {
 }
 
 #[test]
+fn a_filter_chooses_whole_sessions_for_a_bundle() {
+    let world = recorded();
+    let bundle = |name: &str, flags: &[&str]| {
+        world.vouchsafe(&[&["audit", "export", "--all", "-o", name], flags].concat())
+    };
+    bundle("all.tar", &[]).exits(0).stderr.has("Exported 3 sessions");
+    bundle("one.tar", &["--path", "made"]).exits(0).stderr.has("Exported 1 session ");
+}
+
+#[test]
 fn recorded_text_is_no_formula_in_a_sheet() {
     let world = recorded();
     world.vouchsafe(&["audit", "export", "--all", "-o", "../rows.CSV"]).exits(0);
