@@ -72,7 +72,7 @@ pub use label::Labelled;
 pub use memory::NoteOrder;
 pub use mention::Mention;
 pub use net_fetch::{MAX_PAGE, Page, Url};
-pub(crate) use plugin::{Errand, Fetched, Wish, unusable};
+pub(crate) use plugin::{Errand, Wish};
 pub use question::{Answer, Detail, Offer, Person, Question};
 pub use reference::{Piped, Reveal};
 pub use rehearsal::Rehearsal;
@@ -133,7 +133,7 @@ pub struct Broker {
     workspace: Workspace,
     marks: Marks,
     digests: Mutex<vouch::Digests>,
-    plugin_stamps: Mutex<plugin::Stamps>,
+    plugin_stamps: Mutex<crate::config::plugins::Stamps>,
     env: Env,
     keeper: Keeper,
     private_home: std::path::PathBuf,

@@ -1,8 +1,5 @@
 //! Fetching and installing plugins. No tool leads here: every way in takes a [`Grantor`].
 
-use std::collections::HashMap;
-use std::io;
-
 use vouchsafe_journal::Hash;
 use vouchsafe_policy::{AbsPath, Action, Request, Verdict, decide};
 
@@ -14,13 +11,8 @@ use super::{
 };
 use crate::cancel::Cancel;
 use crate::config::UsageError;
-use crate::config::plugins::{
-    Installed, Pin, Source, Staged, Store, Tree, put, read_pinned, stamp,
-};
+use crate::config::plugins::{Fetched, Installed, Pin, Source, Staged, Store, put};
 use crate::history::{Label, PluginChange, PluginFact, Record, Resolution, Status, Who, part};
-
-/// The stamp that each copy had when it last matched its pin.
-pub(super) type Stamps = HashMap<String, Hash>;
 
 /// A person's order that fetches something, from its start to its recorded outcome.
 pub(crate) struct Errand<'a> {
@@ -37,11 +29,6 @@ pub(crate) struct Wish<'a> {
     pub only: Option<&'a str>,
     /// A person named its host. One that only an index names is asked about.
     pub named: bool,
-}
-
-pub(crate) struct Fetched {
-    pub tree: Tree,
-    pub commit: Option<String>,
 }
 
 pub(crate) struct Installation<'a> {
@@ -100,13 +87,8 @@ impl Broker {
         let (Origin::Plugin(name), Some((copy, _))) = (&guest.origin, &guest.directory) else {
             return Ok(());
         };
-        let now = stamp(copy);
-        if now.is_none() || lock(&self.plugin_stamps).get(copy.as_str()) != now.as_ref() {
-            read_pinned(copy)
-                .map_err(|why| Refusal::Denied(format!("Not run: plugin {name}: {why}.")))?;
-            lock(&self.plugin_stamps).extend(now.map(|it| (copy.to_string(), it)));
-        }
-        Ok(())
+        let checked = lock(&self.plugin_stamps).check(copy);
+        checked.map_err(|why| Refusal::Denied(format!("Not run: plugin {name}: {why}.")))
     }
 
     /// Records what a check of a copy against its pin found.
@@ -143,15 +125,11 @@ impl<'a> Errand<'a> {
             Source::Folder(path) => path,
             Source::Git(repository) => return self.fetch_with_git(repository, wish),
         };
-        let failed = |why| unusable(wish.source, why);
+        let failed = |why| wish.source.unusable(why);
         let target = Target::locate(path).map_err(failed)?;
         let target = self.read_folder(path, target)?.redeem();
-        let leaves_out = |path: &str| match wish.only {
-            Some(only) => !path.eq_ignore_ascii_case(only),
-            None => path == ".git",
-        };
-        let tree = target.open_directory().and_then(|it| Tree::read(&it, &leaves_out));
-        Ok(Fetched { tree: tree.map_err(failed)?, commit: None })
+        let fetched = target.open_directory().and_then(|it| Fetched::from_folder(&it, wish.only));
+        Ok(fetched.map_err(failed)?)
     }
 
     pub(super) fn read_folder<E>(&self, path: &AbsPath, effect: E) -> Result<Permit<E>, Refusal> {
@@ -206,11 +184,4 @@ impl Permit<Installation<'_>> {
             Ok(broker.log().commit()?)
         })
     }
-}
-
-pub(crate) fn unusable(source: &Source, why: io::Error) -> Refusal {
-    Refusal::Invalid(match why.raw_os_error() {
-        Some(libc::ELOOP) => format!("{source} cannot be used: a link leads it elsewhere."),
-        _ => format!("{source} cannot be used: {why}."),
-    })
 }

@@ -11,6 +11,10 @@ pub fn quoted(text: &str) -> String {
     lines.join("\n")
 }
 
+fn warning(message: &str) -> String {
+    format!("warning   {}", Inert::line(message))
+}
+
 pub fn of_item(item: &Item) -> Option<String> {
     let one_line = |text: &str| Inert::line(&clip(text, 200)).to_string();
     match item {
@@ -19,7 +23,7 @@ pub fn of_item(item: &Item) -> Option<String> {
             Some(format!("attached  {origin}: {bytes} bytes, {trust}"))
         }
         Item::Reply { text, calls: 1.., .. } if !text.trim().is_empty() => Some(quoted(text)),
-        Item::Note { text } if text.starts_with("Plugin ") => Some(format!("warning   {text}")),
+        Item::Warning { message } => Some(warning(message)),
         Item::Agent { agent, item } => match &**item {
             Item::Reply { .. } => None,
             item => of_item(item).map(|line| format!("[{agent}] {line}")),
@@ -57,7 +61,7 @@ pub fn of_live(live: &Live) -> Option<String> {
         }
         Live::Agent { agent, event } => of_live(event).map(|line| format!("[{agent}] {line}")),
         Live::Summarising { batch, .. } => Some(format!("context   summarising, batch {batch}")),
-        Live::Warning { message } => Some(format!("warning   {}", Inert::line(message))),
+        Live::Warning { message } => Some(warning(message)),
         Live::Text { .. } | Live::Reasoning { .. } | Live::Output { .. } => None,
     }
 }

@@ -3,11 +3,12 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_policy::Decision;
 
 use super::plugins::Plugin;
 use super::{Loaded, Report, hooks, mcp, skills};
-use crate::broker::{Broker, Kind, Origin, Shelf};
 use crate::text::token;
+use crate::broker::{Broker, Guest, Kind, Origin, Shelf};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Item {
@@ -83,13 +84,28 @@ pub fn of(report: &Report) -> Loaded<Item> {
 pub(super) fn on_shelf(shelf: &Shelf, broker: &Broker) -> Loaded<Item> {
     let files = |kind| broker.definitions(std::slice::from_ref(shelf), kind);
     joined([
-        mcp::load(&files(Kind::Servers)).map(|it| {
-            server(&it.name, &shelf.origin, &it.target(), [&it.settings(), &it.all_grants()])
-        }),
+        mcp::load(&files(Kind::Servers))
+            .map(|it| server(&it.name, &shelf.origin, &it.target(), [&it.settings(), &it.asks()])),
         skills::load(&files(Kind::Skills)).map(|it| skill(&it.summary())),
         hooks::load(&files(Kind::Hooks)).map(|it| hook(&it.summary())),
         super::agents::load(&files(Kind::Agents)).map(agent),
     ])
+}
+
+/// The id of each program on a shelf, and what would be decided if it started now.
+pub(super) fn prospects(shelf: &Shelf, broker: &Broker) -> Vec<(String, Result<Decision, String>)> {
+    let files = |kind| broker.definitions(std::slice::from_ref(shelf), kind);
+    let ground = broker.log().state().authority.ground.clone();
+    let servers = mcp::load(&files(Kind::Servers)).items.into_iter().filter(|it| !it.disabled);
+    let servers = servers
+        .map(|it| (format!("server/{}", it.name), it.foreseen([&ground.workspace, &ground.home])));
+    let hooks = hooks::load(&files(Kind::Hooks)).items.into_iter();
+    let hooks = hooks.map(|it| (it.guest.name.clone(), Ok(it.guest)));
+    let judge = |guest: Guest| match broker.guest_prospect(&guest) {
+        Ok((decision, _)) => Ok(decision),
+        Err(why) => Err(why.to_string()),
+    };
+    servers.chain(hooks).map(|(id, guest)| (id, guest.and_then(judge))).collect()
 }
 
 fn joined(kinds: impl IntoIterator<Item = Loaded<Item>>) -> Loaded<Item> {

@@ -89,6 +89,12 @@ impl Extensions {
         Ok(())
     }
 
+    /// What a person should hear of, once.
+    pub fn warnings(&self, broker: &Broker) -> Vec<String> {
+        let plugins = lock(&self.plugins).warnings();
+        [plugins, self.servers.warnings(broker)].concat()
+    }
+
     pub fn skills(&self) -> Vec<skills::Skill> {
         lock(&self.skills).items.clone()
     }

@@ -77,7 +77,7 @@ impl Actor {
                     Message::WorkOver(end) => {
                         desk.running = None;
                         self.courier.nudge();
-                        let warnings = self.extensions.servers.warnings(&self.broker);
+                        let warnings = self.extensions.warnings(&self.broker);
                         warnings.into_iter().for_each(|warning| self.warn(warning));
                         (self.sink)(Event::WorkOver(end));
                     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::actor::Actor;
+use super::program::in_rehearsal;
 use super::{Attendance, Launch, SessionError, Sink};
 use crate::broker::{Broker, Grantor};
 use crate::cancel::Cancel;
@@ -54,18 +55,12 @@ pub fn manage_plugins<T>(
 /// What a new session here would have. It starts nothing, and leaves no journal.
 pub fn survey_extensions(launch: &Launch) -> Result<(Report, Arc<Masker>), SessionError> {
     let (launch, _nowhere) = anywhere(launch)?;
-    let ground = launch.dirs.ground(launch.workspace.clone());
-    let extensions = Extensions::new(&launch.dirs, &launch.workspace);
-    let (dirs, _scratch) = launch.dirs.scratch_copy(&launch.workspace)?;
-    let (masker, sink) = (Arc::new(launch.masker()), Arc::new(drop) as Sink);
-    let launch = Launch { dirs, ..launch };
-    let broker =
-        launch.open_on(ground, None, SessionKind::Check, None, &Default::default(), &sink)?;
-    extensions.refresh(&broker)?;
-    let report = extensions.report(&broker);
-    drop(extensions);
-    broker.close()?;
-    Ok((report, masker))
+    let report = in_rehearsal(&launch, None, &(Arc::new(drop) as Sink), |broker| {
+        let extensions = Extensions::new(&launch.dirs, &launch.workspace);
+        extensions.refresh(broker)?;
+        Ok(extensions.report(broker))
+    })?;
+    Ok((report, Arc::new(launch.masker())))
 }
 
 /// Plugins belong to no workspace, so a directory that cannot be one, such as the home, is no

@@ -97,6 +97,7 @@ impl Pen {
             }
             Item::Agent { agent, item } => self.of_agent(agent, item, fold),
             Item::Note { text } => self.note(Role::Dim, text),
+            Item::Warning { message } => self.note(Role::Warn, message),
             Item::Authority { summary, by } => {
                 let spans = vec![
                     self.span(Role::Text, summary),

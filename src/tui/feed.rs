@@ -153,7 +153,9 @@ impl Feed {
                 self.print(self.pen.item(&item, Fold::Folded));
                 self.gap();
             }
-            Item::Note { .. } => self.print(self.pen.item(&item, Fold::Folded)),
+            Item::Note { .. } | Item::Warning { .. } => {
+                self.print(self.pen.item(&item, Fold::Folded))
+            }
             Item::Attachment { .. } | Item::Authority { .. } | Item::Decision { .. } => {
                 self.print(self.pen.item(&item, Fold::Folded));
             }

@@ -83,6 +83,7 @@ impl Page<'_> {
             }
             Item::Context { summary, .. } => self.section("### Context", &summary),
             Item::Note { text } => self.section("### Note", &text),
+            Item::Warning { message } => self.section("### Warning", &message),
             Item::TurnEnd { end, error } if end != TurnEnd::Finished => {
                 self.section(&format!("### Turn: {}", token(&end)), &error.unwrap_or_default());
             }

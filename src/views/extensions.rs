@@ -86,6 +86,10 @@ impl ExtensionAudit {
         let mut allowed = HashSet::new();
         for line in stored.entries.iter().filter_map(|(_, line)| line.as_ref()) {
             let own = || format!("seq{}", line.seq);
+            // A subagent's start and end share a row. Its model's requests are left to `activity`.
+            if let Record::Thread { thread, .. } = &line.record {
+                operations.extend([thread.clone(), own()]);
+            }
             operations.extend(match &line.record {
                 Record::Decision(it) if it.request.action.capability() == Capability::Extension => {
                     calls.insert(it.operation.as_str());
@@ -94,6 +98,7 @@ impl ExtensionAudit {
                 Record::Decision(it) if it.within().is_some_and(|call| calls.contains(call)) => {
                     Some(it.operation.clone())
                 }
+                Record::Decision(it) if line.thread().is_some() => Some(it.operation.clone()),
                 Record::Authority { change, .. } if concerns_extensions(change, &mut allowed) => {
                     Some(own())
                 }

@@ -4,7 +4,9 @@ use serde::Serialize;
 use vouchsafe_policy::{Change, Source, Trust};
 
 use super::permissions::expansion;
-use crate::history::{Line, Record, Resolution, Ruling, Run, Status, Step, TurnEnd, Vouch, part};
+use crate::history::{
+    Line, PluginChange, Record, Resolution, Ruling, Run, Status, Step, TurnEnd, Vouch, part,
+};
 use crate::provider::{Block, ImageFacts, Reply, Usage};
 
 #[derive(Clone, Debug, Serialize)]
@@ -27,6 +29,10 @@ pub enum Item {
     /// Something that a person did to the session, in vouchsafe's words.
     Note {
         text: String,
+    },
+    /// Something that the person counts on is not so.
+    Warning {
+        message: String,
     },
     /// Any of the others, in a subagent's thread. A prompt there is a person's steering.
     Agent {
@@ -148,9 +154,11 @@ impl Item {
             }
             Record::Cooled { why } => Self::Note { text: format!("Keep-warm has stopped: {why}.") },
             Record::Exported { path, .. } => Self::Note { text: format!("Exported to {path}") },
-            Record::Plugin(fact) if fact.change != crate::history::PluginChange::Loaded => {
-                Self::Note { text: fact.to_string() }
-            }
+            Record::Plugin(fact) => match fact.change {
+                PluginChange::Loaded => return None,
+                PluginChange::Altered => Self::Warning { message: fact.to_string() },
+                _ => Self::Note { text: fact.to_string() },
+            },
             Record::Memory { change, note, .. } => Self::Note {
                 text: format!("Note {note} {}: {}", super::token(change), text(part::SUMMARY)),
             },

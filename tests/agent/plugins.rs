@@ -86,7 +86,31 @@ fn a_copy_that_differs_from_its_pin_is_not_loaded_and_says_so() {
     assert!(world.offers_skill());
     world.sh(&format!("touch {copy}/x"));
     assert!(!world.offers_skill());
-    world.turn(&[], []).exits(0).stderr.has("Plugin tidy is not loaded");
+    world.turn(&[], []).exits(0).stderr.has("warning   Plugin tidy is not loaded");
+    let json = world.turn(&["--json"], []);
+    json.exits(0).stdout.has(r#""type":"warning""#).has("Plugin tidy is not loaded");
+}
+
+#[test]
+fn a_session_says_when_a_rule_or_a_damaged_list_keeps_plugins_out() {
+    let world = World::new();
+    world.plugins("update").exits(0).stdout.has("No plugin is installed");
+    world.plugin("tidy").plugins("install ../tidy --yes").exits(0);
+    world.turn(&[], []).exits(0).stderr.lacks("loaded");
+    world.write(".vouchsafe/policy.toml", "deny = ['extension:plugin/tidy']");
+    world.turn(&["--trust"], []).exits(0).stderr.has("plugin tidy is not loaded: rule");
+    world.write(world.state.join("plugins/installed.json"), "{");
+    world.turn(&[], []).exits(0).stderr.has("no plugin is loaded");
+}
+
+#[test]
+fn the_audit_of_extensions_has_a_subagents_steps_and_not_the_main_threads() {
+    let world = World::new();
+    let task = crate::subagents::delegate(&world, "explorer", "TASK-A", [read("README.md")]);
+    world.turn(ASSISTED, [list("."), task]).exits(0);
+    let audit = world.vouchsafe(&["extensions", "audit", "0"]);
+    audit.exits(0).stdout.has("[explorer-1] TASK-A").has("[explorer-1] read_file README.md");
+    audit.stdout.lacks("list_dir");
 }
 
 #[test]

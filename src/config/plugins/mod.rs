@@ -1,10 +1,11 @@
 //! Installed plugins and marketplaces, in vouchsafe's own state. `installed.json` is the one thing
 //! that changes, in one step. Each copy lies in a folder that is named by its digest.
 
+mod fetched;
 mod source;
 mod tree;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
@@ -15,8 +16,9 @@ use serde::{Deserialize, Serialize};
 use vouchsafe_journal::Hash;
 use vouchsafe_policy::AbsPath;
 
+pub use self::fetched::Fetched;
 pub use self::source::{Place, Repository, Source};
-pub use self::tree::{MAX_FILES, Mode, Tree, refusal, submodule};
+pub use self::tree::Tree;
 use super::{Dirs, UsageError, read_text, write_text};
 
 const LIST: &str = "installed.json";
@@ -63,6 +65,22 @@ pub struct Scratch {
     _folder: tempfile::TempDir,
     /// Tells it from what a killed process left.
     _in_use: File,
+}
+
+/// The stamp that each copy had when it last matched its pin.
+#[derive(Default)]
+pub struct Stamps(HashMap<PathBuf, Hash>);
+
+impl Stamps {
+    /// Whether a copy matches its pin. It is read only if one of its files has changed.
+    pub fn check(&mut self, copy: &Path) -> Result<(), String> {
+        let now = stamp(copy);
+        if now.is_none() || self.0.get(copy) != now.as_ref() {
+            read_pinned(copy)?;
+            self.0.extend(now.map(|it| (copy.to_owned(), it)));
+        }
+        Ok(())
+    }
 }
 
 impl Store {

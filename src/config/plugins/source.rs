@@ -1,7 +1,7 @@
 //! Where a plugin or a marketplace comes from: a folder, or `URL#REF:FOLDER`.
 
-use std::fmt;
 use std::str::FromStr;
+use std::{fmt, io};
 
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
@@ -105,6 +105,14 @@ impl Source {
             }
             _ => self == other,
         }
+    }
+
+    pub fn unusable(&self, why: io::Error) -> UsageError {
+        UsageError(match why.raw_os_error() {
+            Some(libc::ELOOP) => format!("{self} cannot be used: a link leads it elsewhere."),
+            Some(libc::ENOTDIR) => format!("{self} cannot be used: it is not a folder."),
+            _ => format!("{self} cannot be used: {why}."),
+        })
     }
 
     pub fn host(&self) -> Option<&Host> {

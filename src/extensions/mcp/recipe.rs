@@ -76,6 +76,27 @@ impl Definition {
         grants
     }
 
+    /// Its grants, and the host that a `url` adds to them.
+    pub fn asks(&self) -> Vec<String> {
+        let mut asks = self.all_grants();
+        if let Place::Remote { url, .. } = &self.place {
+            let host = host_of_server(url).ok().filter(|_| !url.contains("${"));
+            asks.push(host.map_or(format!("the host of {url}"), |it| format!("net:{it}")));
+        }
+        asks
+    }
+
+    /// As it would start, whatever its variables hold by then.
+    pub fn foreseen(&self, places: [&AbsPath; 2]) -> Result<Guest, String> {
+        let mut settled = Self { grants: self.all_grants(), ..self.clone() };
+        if let Place::Remote { url, .. } = &mut settled.place
+            && url.contains("${")
+        {
+            "https://unknown.invalid".clone_into(url);
+        }
+        settled.recipe(places, |_| Some("unknown".to_owned())).map(|it| it.guest)
+    }
+
     /// `places` are the workspace and the home directory.
     pub(super) fn recipe(
         &self,

@@ -6,7 +6,7 @@ pub mod market;
 mod orders;
 mod review;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 use vouchsafe_journal::Hash;
@@ -58,6 +58,7 @@ pub(super) struct Plugins {
     pub shelves: Vec<Shelf>,
     help: Vec<Page>,
     checked: HashMap<Hash, Checked>,
+    told: BTreeSet<String>,
 }
 
 struct Checked {
@@ -69,7 +70,8 @@ impl Plugins {
     /// A copy is read whole the first time, and afterwards only when one of its files has changed.
     pub fn refresh(&mut self, dirs: &Dirs, broker: &Broker) -> Result<(), JournalError> {
         let store = Store::new(dirs);
-        let mut earlier = std::mem::take(self).checked;
+        let Self { checked: mut earlier, told, .. } = std::mem::take(self);
+        self.told = told;
         let pins = store.load().map(|it| it.plugins).unwrap_or_else(|why| {
             let path = store.list().to_string_lossy().into_owned();
             let why = why.0.trim_start_matches(&format!("{path}: ")).to_owned();
@@ -104,6 +106,21 @@ impl Plugins {
 
     pub fn report(&self) -> (Loaded<Plugin>, Vec<Page>) {
         (self.all.clone(), self.help.clone())
+    }
+
+    /// A hook that the person counts on may be missing. An altered copy has a record to say so.
+    pub fn warnings(&mut self) -> Vec<String> {
+        let denied = self.all.items.iter().filter(|it| it.state == State::Denied).map(|it| {
+            format!(
+                "plugin {} is not loaded: {}",
+                it.pin.name,
+                it.why.as_deref().unwrap_or_default()
+            )
+        });
+        let problems = self.all.problems.iter().map(|it| format!("no plugin is loaded: {it}"));
+        let now = denied.chain(problems).collect();
+        let told = std::mem::replace(&mut self.told, now);
+        self.told.difference(&told).cloned().collect()
     }
 
     pub fn doubt(&mut self) {

@@ -7,10 +7,10 @@ use vouchsafe_policy::AbsPath;
 use super::Review;
 use super::manifest::Manifest;
 use super::market::{self, Entry, Marketplace};
-use crate::broker::{Broker, Errand, Fetched, Grantor, JournalError, Refusal, Wish, unusable};
+use crate::broker::{Broker, Errand, Grantor, JournalError, Refusal, Wish};
 use crate::cancel::Cancel;
 use crate::config::UsageError;
-use crate::config::plugins::{Installed, Pin, Source, Store, put, read_pinned};
+use crate::config::plugins::{Fetched, Installed, Pin, Source, Store, put, read_pinned};
 use crate::history::{PluginChange, Status};
 use crate::text::{clip, count};
 
@@ -123,6 +123,13 @@ impl<'a> Clerk<'a> {
                 let lead = market::find(Marketplace::in_store(&self.store)?, name)?.into();
                 run(format!("install {name}"), &|errand| self.install(errand, &lead))?;
             }
+            Fetch::Update(None) if plugins.is_empty() => {
+                run("update".to_owned(), &|_| Ok("No plugin is installed.".to_owned()))?;
+            }
+            Fetch::RefreshMarketplace(None) if marketplaces.is_empty() => {
+                let none = "No marketplace has been added.";
+                run("marketplace refresh".to_owned(), &|_| Ok(none.to_owned()))?;
+            }
             Fetch::Update(name) => {
                 for pin in chosen(&plugins, "plugin", name)? {
                     let update = |errand: &Errand<'_>| self.install(errand, &self.lead_to(pin)?);
@@ -184,7 +191,9 @@ impl<'a> Clerk<'a> {
             if !same_market && !old.source.is_beside(source) {
                 return refuse(format!("{name} is installed from {}. Remove it first", old.source));
             }
-            if old.digest == digest && read_pinned(&store.copy(&digest)).is_ok() {
+            // The same files from another ref are a change too, as updates follow the ref.
+            let same = old.digest == digest && old.source == *source;
+            if same && read_pinned(&store.copy(&digest)).is_ok() {
                 return Ok(format!("Plugin {name} is up to date."));
             }
         }
@@ -198,7 +207,7 @@ impl<'a> Clerk<'a> {
             digest,
             enabled: old.as_ref().is_none_or(|it| it.enabled),
         };
-        let staged = store.stage(&tree).map_err(|why| unusable(source, why))?;
+        let staged = store.stage(&tree).map_err(|why| source.unusable(why))?;
         let mut review = Review::of(pin.clone(), &manifest, &tree, &staged.scratch.root, broker)?;
         if let Some(old) = &old {
             review = review.against(old, &tree, store, broker);
@@ -223,7 +232,7 @@ impl<'a> Clerk<'a> {
             let why = format!("{expected} now calls itself {name}. Remove it, and add it again.");
             return Err(Refusal::Failed(why));
         }
-        let staged = self.store.stage(&tree).map_err(|why| unusable(source, why))?;
+        let staged = self.store.stage(&tree).map_err(|why| source.unusable(why))?;
         let (source, digest, (version, marketplace)) =
             (source.clone(), staged.digest, (None, None));
         let pin =

@@ -3,13 +3,14 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::path::Path;
 
 use serde::Serialize;
-use vouchsafe_policy::AbsPath;
+use vouchsafe_policy::{AbsPath, Verdict, is_secret};
 
 use super::manifest::{self, Manifest};
 use super::{Page, pages};
-use crate::broker::{Broker, Origin, Shelf};
+use crate::broker::{Broker, Origin, Shelf, some_of};
 use crate::config::UsageError;
 use crate::config::plugins::{Pin, Store, Tree, read_pinned};
 use crate::extensions::inventory::{self, Item};
@@ -38,6 +39,10 @@ pub struct Review {
     pub files: usize,
     pub bytes: u64,
     pub asks: Vec<Item>,
+    /// Those of all its programs.
+    pub grants: BTreeSet<String>,
+    /// Programs that a rule denies, and files that look like secrets.
+    pub cautions: Vec<String>,
     pub help: Vec<String>,
     pub ignored: Vec<String>,
     pub replaces: Option<Difference>,
@@ -70,6 +75,10 @@ impl Review {
             let said = problem.to_string().replace(&format!("{root}/"), "");
             return Err(manifest::invalid(&pin.name, &said));
         }
+        let cautions = denials(&shelf, broker)?.into_iter().chain(secrets(tree)).collect();
+        let asks = relative(asks.items, root);
+        let grants = asks.iter().flat_map(|it| &it.definition).filter(|it| it.name == "grant");
+        let grants = grants.map(|it| it.value.trim().to_owned()).collect();
         let holds = |name: &str| tree.paths().any(|it| it.to_lowercase().starts_with(name));
         let files = IGNORED.iter().filter(|(name, _)| holds(name));
         let files = files.map(|(name, why)| format!("{name}: {why}"));
@@ -78,7 +87,9 @@ impl Review {
         Ok(Self {
             files: tree.paths().len(),
             bytes: tree.size(),
-            asks: relative(asks.items, root),
+            asks,
+            grants,
+            cautions,
             help: help.items.iter().map(Page::name).collect(),
             ignored: files.chain(keys).collect(),
             replaces: None,
@@ -106,6 +117,29 @@ impl Review {
         }
         Self { replaces: Some(difference), ..self }
     }
+}
+
+/// A program that could never start is an error: as a before-hook it would hold every call back.
+fn denials(shelf: &Shelf, broker: &Broker) -> Result<Vec<String>, UsageError> {
+    let mut denials = Vec::new();
+    for (id, prospect) in inventory::prospects(shelf, broker) {
+        let decision = prospect.map_err(|why| {
+            let why = why.replace(shelf.root.as_str(), HERE);
+            let why = why.trim_start_matches("Not run: ");
+            manifest::invalid(&format!("{id} could not start, so nothing was installed"), why)
+        })?;
+        if decision.verdict == Verdict::Deny {
+            denials.push(format!("rule `{}` ({}) denies {id}", decision.rule, decision.source));
+        }
+    }
+    Ok(denials)
+}
+
+/// A folder can hold a person's own `.env`, and nothing masks it in the copy.
+fn secrets(tree: &Tree) -> Option<String> {
+    let secret = tree.paths().filter(|it| is_secret(&Path::new("/").join(it)));
+    let names = some_of(secret.map(str::to_owned))?;
+    Some(format!("the plugin can read what may be a secret of yours: {names}"))
 }
 
 fn relative(mut items: Vec<Item>, root: &AbsPath) -> Vec<Item> {
@@ -139,19 +173,25 @@ impl fmt::Display for Review {
         for Item { id, definition, .. } in &self.asks {
             row(to, id, definition)?;
         }
-        let mut fields = self.asks.iter().flat_map(|it| &it.definition);
-        if fields.any(|it| it.name == "grant") {
-            row(
-                to,
-                "Grants",
-                ["A relative path in a grant starts at whichever workspace is open."],
-            )?;
-        }
         row(to, "Help pages", &self.help)?;
         row(to, "Ignored", &self.ignored)?;
-        let Some(Difference { pin, files, asks }) = &self.replaces else { return Ok(()) };
-        let digest = pin.digest.to_string();
-        row(to, "Replaces", pin.version.iter().chain([&digest]))?;
+        if let Some(difference) = &self.replaces {
+            write!(to, "{difference}")?;
+        }
+        // These come last, so that no length of descriptions scrolls them out of sight.
+        let by_path = |it: &String| it.starts_with("read:") || it.starts_with("write:");
+        let relative = "A relative path in a grant starts at whichever workspace is open.";
+        let relative = self.grants.iter().any(by_path).then_some(relative);
+        row(to, "All its grants", self.grants.iter().map(String::as_str).chain(relative))?;
+        if self.cautions.is_empty() { Ok(()) } else { row(to, "Take care", &self.cautions) }
+    }
+}
+
+impl fmt::Display for Difference {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { pin, files, asks } = self;
+        let (digest, from) = (pin.digest.to_string(), format!("from {}", pin.source));
+        row(to, "Replaces", pin.version.iter().chain([&digest, &from]))?;
         let Some(files) = files else {
             return row(to, "Differences", ["unknown: the installed copy was altered"]);
         };

@@ -96,6 +96,17 @@ fn a_repository_gives_the_same_digest_as_its_folder_at_any_ref_and_subfolder() {
 }
 
 #[test]
+fn installing_the_same_files_from_a_tag_makes_updates_follow_the_tag() {
+    let world = World::new();
+    world.plugin("tidy").commit("tidy").sh("cd ~/tidy; git tag v1");
+    world.plugins("install ../tidy#main --yes").exits(0);
+    world.plugins("install ../tidy#v1 --yes").exits(0).stdout.has("tidy#main").has("is updated");
+    world.write("../tidy/more", "more");
+    world.commit("tidy").plugins("update").exits(0).stdout.has("up to date");
+    world.plugin_journals_replay();
+}
+
+#[test]
 fn git_runs_no_program_that_a_repository_or_a_url_names() {
     let world = World::new();
     world.plugin("tidy").write("../tidy/.gitattributes", "*.md filter=own export-ignore\n");

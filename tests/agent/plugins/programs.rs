@@ -23,6 +23,43 @@ fn with_hook() -> World {
 }
 
 #[test]
+fn a_program_that_could_never_start_is_refused_in_the_review() {
+    let world = World::new();
+    let hook = |grant| ("hooks.toml", HOOKS.replace("write:out", grant), "hook/tally");
+    let server = |it: Value| ("mcp.json", json!({ "notes": it }).to_string(), "server/notes");
+    for ((file, text, id), why) in [
+        (hook("read:~"), "home"),
+        (hook("nonsense"), "nonsense"),
+        (hook("listen:8000"), "port"),
+        (server(json!({ "command": "${UNSET}", "grants": ["listen:8000"] })), "port"),
+        (server(json!({ "command": "x", "grants": ["read:${UNSET}"] })), "no variable"),
+        (server(json!({ "url": "ftp://far.invalid" })), "url is refused"),
+    ] {
+        world.sh("rm -rf ../tidy");
+        world.plugin("tidy").write(format!("../tidy/{file}"), text);
+        world.plugins("install ../tidy --yes").exits(2).stderr.has(id).has(why);
+        assert_eq!(world.plugin_files(), "");
+    }
+    let later = json!({ "a": { "url": "${UNSET}" }, "b": { "command": "${UNSET}" } });
+    world.write("../tidy/mcp.json", later.to_string());
+    world.plugins("install ../tidy --yes").exits(0);
+}
+
+#[test]
+fn a_review_ends_with_every_grant_and_with_what_to_take_care_of() {
+    let world = World::new();
+    world.plugin("tidy").write("../tidy/hooks.toml", HOOKS);
+    world.write("../tidy/mcp.json", r#"{"notes": {"url": "https://far.invalid/mcp"}}"#);
+    world.plugins("install ../tidy").exits(3).stdout.lacks("Take care");
+    world.write("../tidy/.env", "TOKEN=made-up");
+    world.write(world.state.join("policy.toml"), "deny = ['extension:hook/tally']");
+    let shown = world.plugins("install ../tidy");
+    let end = shown.exits(3).stdout.split_once("All its grants").unwrap().1.to_owned();
+    end.has("net:far.invalid:443").has("write:out").lacks("made-up");
+    end.has("denies hook/tally").has("a secret of yours: .env");
+}
+
+#[test]
 fn a_copy_that_changes_during_a_turn_runs_no_more_programs() {
     let world = with_hook();
     let copy = world.installed()[0]["path"].as_str().unwrap().to_owned();
