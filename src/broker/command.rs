@@ -216,7 +216,9 @@ impl Task {
         plan.env.extend_from_slice(guard.env());
         let mut masked = guard.masked().to_vec();
 
-        let git_note = guard.git_note().filter(|_| line.contains("git ")).map(str::to_owned);
+        // Its advice is for the session's own commands: no added directory reaches a guest.
+        let runs_git = role != Role::Guest && line.contains("git ");
+        let git_note = guard.git_note().filter(|_| runs_git).map(str::to_owned);
 
         if role != Role::Probe {
             let lasting = matches!(

@@ -7,8 +7,8 @@ use vouchsafe_policy::Decision;
 
 use super::plugins::Plugin;
 use super::{Loaded, Report, hooks, mcp, skills};
-use crate::text::token;
 use crate::broker::{Broker, Guest, Kind, Origin, Shelf};
+use crate::text::token;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Item {

@@ -107,6 +107,13 @@ fn installing_the_same_files_from_a_tag_makes_updates_follow_the_tag() {
 }
 
 #[test]
+fn a_failed_fetch_gives_no_advice_about_the_workspaces_checkout() {
+    let world = World::new();
+    world.sh("git init -q; git init -q --bare ~/empty.git");
+    world.plugins("install ../empty.git").exits(1).stderr.has("did not fetch").lacks("--add-dir");
+}
+
+#[test]
 fn git_runs_no_program_that_a_repository_or_a_url_names() {
     let world = World::new();
     world.plugin("tidy").write("../tidy/.gitattributes", "*.md filter=own export-ignore\n");
