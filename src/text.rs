@@ -46,7 +46,7 @@ fn is_hidden(character: char) -> bool {
         || matches!(character,
             '\u{ad}' | '\u{61c}' | '\u{180e}' | '\u{200b}' | '\u{200e}' | '\u{200f}'
             | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{feff}'
-            | '\u{fff9}'..='\u{fffb}' | '\u{e0000}'..='\u{e007f}')
+            | '\u{fe00}'..='\u{fe0d}' | '\u{fff9}'..='\u{fffb}' | '\u{e0000}'..='\u{e0fff}')
 }
 
 /// JSON text that is as safe on a terminal as [`Inert`] text, and parses to the same value.
@@ -166,6 +166,12 @@ mod tests {
         let escaped = r"a\u{1b}[2J\r\u{9b}\u{202e}b";
         assert_eq!(Inert::block(text).to_string(), format!("{escaped}\n\t日本👩‍💻"));
         assert_eq!(Inert::line(text).to_string(), format!("{escaped}\\n\\t日本👩‍💻"));
+    }
+
+    #[test]
+    fn selectors_that_could_spell_hidden_words_become_visible() {
+        assert_eq!(Inert::line("a\u{fe01}\u{e0141}").to_string(), r"a\u{fe01}\u{e0141}");
+        assert_eq!(Inert::line("❤\u{fe0f}").to_string(), "❤\u{fe0f}");
     }
 
     #[test]

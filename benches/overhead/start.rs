@@ -40,5 +40,7 @@ pub fn run() -> Result<()> {
     for (title, ours) in titles.into_iter().zip(ours) {
         compare(title, ours, "bwrap --unshare-all", theirs);
     }
+    let size = std::fs::metadata(env!("CARGO_BIN_EXE_vouchsafe"))?.len();
+    println!("the stripped program: {:.1} MiB", size as f64 / f64::from(1 << 20));
     Ok(())
 }

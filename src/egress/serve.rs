@@ -59,18 +59,21 @@ fn wait_for_use(proxy: &Door, gate: &dyn Gate, ended: &Cancel) -> bool {
             return true;
         }
     }
-    false
+    !gate.doors().is_empty()
 }
 
 impl Porter<'_, '_> {
     async fn attend_all(self, proxy: Arc<Door>) {
         let (mut attended, mut attendants) = (Vec::new(), FuturesUnordered::new());
-        while !self.ended.is_cancelled() {
+        loop {
             for door in self.gate.doors().into_iter().chain([Arc::clone(&proxy)]) {
                 if !attended.contains(&door.way) {
                     attended.push(door.way);
                     attendants.push(self.attend(door));
                 }
+            }
+            if self.ended.is_cancelled() {
+                break;
             }
             tokio::select! {
                 Some(closed) = attendants.next() => attended.retain(|way| *way != closed),
@@ -121,6 +124,14 @@ impl Porter<'_, '_> {
             () = self.ended.cancelled() => door.way != Way::Proxy,
         };
         if linger {
+            // A command can connect, write and exit before its connection has been taken.
+            if let (Way::Out(_), Ok(listener)) = (door.way, door.listener.try_lock()) {
+                let waiting = listener.incoming().map_while(Result::ok).filter_map(|near| {
+                    near.set_nonblocking(true).and_then(|()| TcpStream::from_std(near)).ok()
+                });
+                let room = MAX_CONNECTIONS.saturating_sub(open.len());
+                open.extend(waiting.take(room).map(|near| self.carry(door.way, near)));
+            }
             let _ = timeout(LINGER, open.count()).await;
         }
         door.way

@@ -31,6 +31,7 @@ fn resolve(router: &Router, host: &str) -> Result<Route, String> {
 struct Lenient {
     revoked: AtomicBool,
     notes: Mutex<String>,
+    doors: Vec<Arc<Door>>,
 }
 
 impl Gate for Lenient {
@@ -45,7 +46,7 @@ impl Gate for Lenient {
         self.notes.lock().unwrap().push_str(&text);
     }
     fn doors(&self) -> Vec<Arc<Door>> {
-        Vec::new()
+        self.doors.clone()
     }
     fn recognises(&self, _: Option<&[u8]>) -> bool {
         true
@@ -53,6 +54,20 @@ impl Gate for Lenient {
     fn socket_inside(&self, _: bool) -> io::Result<OwnedFd> {
         door::own_socket()
     }
+}
+
+#[test]
+fn a_connection_from_a_command_that_ended_at_once_is_still_made() {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let inside = ([127, 0, 0, 2], server.local_addr().unwrap().port()).into();
+    let open = |way| Door::open(way, |_| door::own_socket()).unwrap();
+    let gate = Lenient { doors: vec![open(Way::Out(inside)).into()], ..Lenient::default() };
+    TcpStream::connect(inside).unwrap().write_all(b"last words").unwrap();
+    let ended = Cancel::new().unwrap();
+    ended.cancel();
+    serve(open(Way::Proxy), &gate, &ended).unwrap();
+    server.set_nonblocking(true).unwrap();
+    assert_eq!(io::read_to_string(server.accept().unwrap().0).unwrap(), "last words");
 }
 
 /// A running proxy.

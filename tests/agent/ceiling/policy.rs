@@ -45,8 +45,8 @@ fn no_grant_passes_the_managed_hosts() {
         let connect = || bash(&format!("echo > /dev/tcp/{}", host.replace(':', "/")));
         let granted = [FULL_ACCESS, &["--grant", &scope]].concat();
         world.turn(&granted, [connect()]).exits(0);
-        site.accept().unwrap();
         site.set_nonblocking(true).unwrap();
+        eventually("the granted connection comes", || site.accept().is_ok());
 
         admin.put(POLICY, "hosts = ['pkg.invalid']");
         world.turn(&["--continue", "--profile", "assisted"], [connect()]).exits(0);
