@@ -80,6 +80,7 @@ impl Keeper {
 }
 
 #[cfg(test)]
+#[allow(clippy::disallowed_methods, reason = "tests set up files")]
 mod tests {
     use super::*;
 

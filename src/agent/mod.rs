@@ -190,7 +190,7 @@ impl Turn<'_> {
         let aside = self.broker.log().state().side_of.is_some();
         let remit = self.remit().unwrap_or_default();
         let offered = |entry: tools::Entry| {
-            let entry = self.model.parent.into_iter().fold(entry, tools::Entry::as_switched_in);
+            let entry = self.model.parent.into_iter().fold(entry, tools::Entry::unless_disabled_in);
             let entry = subagent::narrow(&remit, entry);
             let barred = aside && !tools::only_reads(&entry);
             entry.unless(barred, tools::ToolState::Disabled, "A side conversation can only read.")

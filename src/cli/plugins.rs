@@ -1,7 +1,7 @@
 //! `vouchsafe plugins` and `vouchsafe extensions`.
 
 use std::cell::RefCell;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use clap::{Args, Subcommand};
 use serde_json::json;
@@ -17,6 +17,7 @@ use crate::extensions::plugins::market::{Marketplace, search};
 use crate::extensions::plugins::{Clerk, Fetch, Review, Switch, Wanted, parse_digest};
 use crate::history::{PluginFact, Record, Resolution, Status};
 use crate::session::{Attendance, Event, Launch, Sink, manage_plugins, survey_extensions};
+use crate::sync::lock;
 use crate::text::Inert;
 use crate::views::{
     ExtensionAudit, ExtensionConfig, ExtensionStatus, Marketplaces, Matches, Plugins,
@@ -181,7 +182,7 @@ fn carry_out(mut launch: Launch, order: &Order, format: Format) -> Result<Exit, 
     let heard = Arc::new(Mutex::new(Heard::default()));
     let shared = Arc::clone(&heard);
     let sink: Sink = Arc::new(move |event| {
-        let mut heard = shared.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut heard = lock(&shared);
         match event {
             Event::Opened(state, _) => heard.session = state.id,
             Event::Recorded(line) => match line.record {
@@ -218,8 +219,7 @@ fn carry_out(mut launch: Launch, order: &Order, format: Format) -> Result<Exit, 
             }
         })
     })?;
-    let Heard { session, changes, unanswered } =
-        std::mem::take(&mut *heard.lock().unwrap_or_else(PoisonError::into_inner));
+    let Heard { session, changes, unanswered } = std::mem::take(&mut *lock(&heard));
     let (done, failed): (Vec<_>, Vec<_>) = ended.into_iter().partition(|it| it.0 == Status::Done);
     let exit = match failed.first() {
         None => Exit::Done,

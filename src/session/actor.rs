@@ -8,15 +8,15 @@ use std::thread::{self, Scope};
 use std::time::Duration;
 
 use super::servers::refused;
-use super::{Attachment, Event, Launch, Live, Message, Request, SessionError, Sink, Work, tools};
-use crate::agent::{CompactError, Metered, Turn, text_tap};
+use super::work::no_model;
+use super::{Event, Launch, Live, Message, Request, SessionError, Sink, Work, tools};
+use crate::agent::{Metered, Turn};
 use crate::broker::{Broker, Grant, Grantor, JournalError, Lifetime};
 use crate::cancel::Cancel;
-use crate::config::{Notebook, Progressed, UsageError};
+use crate::config::{Notebook, Progressed};
 use crate::extensions::Extensions;
-use crate::history::{Record, Summary, TurnEnd, part};
+use crate::history::{Record, Summary, part};
 use crate::provider::Model;
-use crate::views::Check;
 
 pub(super) struct Actor {
     pub launch: Launch,
@@ -125,7 +125,7 @@ impl Actor {
         Ok(())
     }
 
-    fn warn(&self, message: String) {
+    pub(super) fn warn(&self, message: String) {
         (self.sink)(Event::Live(Live::Warning { message }));
     }
 
@@ -140,7 +140,7 @@ impl Actor {
         Turn { broker, extensions, model, cancel, max_requests, live }
     }
 
-    fn notebook(&self) -> Notebook {
+    pub(super) fn notebook(&self) -> Notebook {
         Notebook::new(&self.launch.dirs, &self.launch.workspace)
     }
 
@@ -289,120 +289,10 @@ impl Actor {
         });
         Ok(())
     }
-
-    fn perform(
-        &self,
-        work: Work,
-        model: Option<&dyn Model>,
-        cancel: &Cancel,
-    ) -> Result<TurnEnd, SessionError> {
-        let broker = &self.broker;
-        let live = |live| (self.sink)(Event::Live(live));
-        let ready = || {
-            let model = model.ok_or_else(no_model)?;
-            model.prepare(cancel);
-            self.extensions.refresh(broker)?;
-            self.extensions.servers.inherit_pins(broker).map_err(refused)?;
-            if broker.log().state().budget.ceiling.is_some() {
-                super::require_price(model)?;
-            }
-            Ok::<_, SessionError>(Metered { model, broker, parent: None, thread: None })
-        };
-        // Taking changes back is no new work.
-        if !matches!(
-            work,
-            Work::Undo { .. } | Work::Rewind { .. } | Work::Check { .. } | Work::CloseSide
-        ) {
-            let policy = broker.log().state().authority.policy.clone();
-            super::sending::admit(&self.courier.outbox, &policy)?;
-        }
-        match work {
-            Work::Check { by } => {
-                (self.sink)(Event::Checked(Check::run(broker, &by, cancel)?));
-                Ok(TurnEnd::Finished)
-            }
-            Work::Retest { id, by } => {
-                (self.sink)(Event::Retested(self.retest(&id, by, cancel)?));
-                Ok(TurnEnd::Finished)
-            }
-            Work::Shell { line, by } => {
-                broker.run_own_shell(&line, by, cancel, &mut text_tap(String::new(), &live))?;
-                broker.log().commit()?;
-                Ok(TurnEnd::Finished)
-            }
-            Work::Plugins { order, by } => self.fetch_plugins(&order, &by, cancel),
-            Work::Compact { focus } => {
-                let model = &ready()?;
-                let turn = self.turn(broker, model, cancel, &live);
-                match turn.compact(&focus) {
-                    Ok(()) => Ok(TurnEnd::Finished),
-                    Err(CompactError::Journal(error)) => Err(error.into()),
-                    Err(failed) => Err(SessionError::Refused(failed.to_string())),
-                }
-            }
-            Work::Rewind { point, what, by } => {
-                let went_back = broker.rewind(&point, what, by, cancel)?;
-                broker.log().commit()?;
-                if let Some(prompt) = point.prompt.filter(|_| went_back) {
-                    (self.sink)(Event::Rewound(prompt));
-                }
-                Ok(TurnEnd::Finished)
-            }
-            Work::Undo { on_edit, by } => {
-                broker.undo(on_edit, by, cancel)?;
-                broker.log().commit()?;
-                Ok(TurnEnd::Finished)
-            }
-            Work::Side { question } => self.ask_aside(&question, ready()?.model, cancel),
-            Work::StartServer { name, afresh } => self.start_server(&name, afresh, cancel),
-            Work::CloseSide => Ok(self.side.close(broker).map(|()| TurnEnd::Finished)?),
-            Work::Serve(errand) => self.run_errand(errand, cancel),
-            Work::Retry => {
-                let model = &ready()?;
-                if broker.log().conversation().round_end().is_none() {
-                    return Err(
-                        UsageError("The context has no prompt to send again.".into()).into()
-                    );
-                }
-                self.review();
-                let turn = self.turn(broker, model, cancel, &live);
-                let end = turn.retry()?;
-                self.review();
-                broker.log().commit()?;
-                Ok(end)
-            }
-            Work::Prompt { text, attachments } => {
-                let model = &ready()?;
-                self.review();
-                self.extensions.fix_agents(broker)?.into_iter().for_each(|it| self.warn(it));
-                broker.load_instructions(&self.launch.workspace, cancel)?;
-                match self.notebook().load() {
-                    Ok(kept) => broker.load_notes(&kept.notes)?,
-                    Err(why) => self.warn(format!("your notes are left out: {why}")),
-                }
-                let attach = |attachment: Attachment| match attachment {
-                    Attachment::Text(content) => broker.attach(*content, cancel),
-                    Attachment::Mention(it) => broker.attach_mention(it, cancel),
-                    Attachment::Paths { paths, by } => {
-                        paths.iter().try_for_each(|it| broker.attach_path(it, by.again(), cancel))
-                    }
-                };
-                let turn = self.turn(broker, model, cancel, &live);
-                let end = turn.run(&text, || attachments.into_iter().try_for_each(attach))?;
-                self.review();
-                broker.log().commit()?;
-                Ok(end)
-            }
-        }
-    }
 }
 
 /// A client that never heard of the end would wait for ever.
 fn unless_it_panics<T>(work: impl FnOnce() -> Result<T, SessionError>) -> Result<T, SessionError> {
     let work = std::panic::AssertUnwindSafe(work);
     std::panic::catch_unwind(work).unwrap_or(Err(SessionError::Crashed))
-}
-
-fn no_model() -> UsageError {
-    UsageError("no model is set up".to_owned())
 }

@@ -18,6 +18,7 @@ mod servers;
 mod side;
 mod tools;
 mod warming;
+mod work;
 
 use std::sync::Arc;
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};

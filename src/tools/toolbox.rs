@@ -63,7 +63,7 @@ impl Entry {
     }
 
     /// Disabled, if the person has switched it off in this session.
-    pub fn as_switched_in(self, session: &Broker) -> Self {
+    pub fn unless_disabled_in(self, session: &Broker) -> Self {
         let log = session.log();
         let disabled = &log.state().disabled_tools;
         if disabled.contains(&self.spec.name) || disabled.contains(self.recorded) {
@@ -91,7 +91,7 @@ impl Toolbox {
         entries.push(skill::entry(extensions));
         entries.push(delegate::entry(broker));
         entries.extend(mcp::entries(&extensions.servers.standings(broker)));
-        Self { entries: entries.into_iter().map(|it| it.as_switched_in(broker)).collect() }
+        Self { entries: entries.into_iter().map(|it| it.unless_disabled_in(broker)).collect() }
     }
 
     fn working(&self) -> impl Iterator<Item = &Entry> {
@@ -115,7 +115,7 @@ impl Toolbox {
     /// have switched it off in `session` since it was advertised.
     pub fn prepare(&self, call: &ToolCall, session: &Broker) -> Result<Box<dyn Tool>, String> {
         let name = clip(&call.name, 64);
-        match &self.find(&call.name).map(|it| it.clone().as_switched_in(session)) {
+        match &self.find(&call.name).map(|it| it.clone().unless_disabled_in(session)) {
             None => {
                 let known: Vec<_> = self.working().map(|entry| entry.spec.name.as_str()).collect();
                 Err(format!("There is no tool `{name}`. The tools are: {}.", known.join(", ")))

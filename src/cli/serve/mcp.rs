@@ -1,7 +1,7 @@
 //! `vouchsafe mcp serve`: the brokered tools for an outside agent, with nobody to ask.
 
 use std::convert::Infallible;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ClientJsonRpcMessage, ContentBlock,
@@ -25,6 +25,7 @@ use crate::session::{
     Attendance, Errand, Event, Inbox, Launch, Request, Served, ServedTool, Session, SessionError,
     Work,
 };
+use crate::sync::lock;
 use crate::tools::Category;
 
 /// Calls run one at a time, in the order in which they came. This many can be under way or waiting.
@@ -87,11 +88,11 @@ struct UnderWay(Mutex<Option<(Account, Waiter)>>);
 
 impl UnderWay {
     fn begin(&self, waiter: Waiter) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some((Account::default(), waiter));
+        *lock(&self.0) = Some((Account::default(), waiter));
     }
 
     fn follow(&self, event: Event) {
-        let mut errand = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut errand = lock(&self.0);
         match (event, errand.as_mut()) {
             (Event::Live(live), _) => {
                 progress::of_live(&live).iter().for_each(|it| output::error(it))

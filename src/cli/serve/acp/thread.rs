@@ -1,7 +1,7 @@
 //! One session of an editor: its prompt under way, and its open question.
 
 use std::sync::mpsc::channel;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use agent_client_protocol_schema::v1::{
     Error, ErrorCode, PromptResponse, SessionMode, SessionModeState, StopReason,
@@ -18,6 +18,7 @@ use crate::provider::{Model, Stop};
 use crate::session::{
     Attendance, Event, Launch, Live, Request, Session, SessionError, Sink, Work, announce_move,
 };
+use crate::sync::lock;
 
 pub struct Opening<'a> {
     pub launch: &'a Launch,
@@ -58,14 +59,12 @@ impl Thread {
         let (sender, opening_events) = channel();
         let early = Arc::new(Mutex::new(Some(sender)));
         let diverted = Arc::clone(&early);
-        let sink = Arc::new(move |event| {
-            match &*diverted.lock().unwrap_or_else(PoisonError::into_inner) {
-                Some(sender) => drop(sender.send(event)),
-                None => sink(event),
-            }
+        let sink = Arc::new(move |event| match &*lock(&diverted) {
+            Some(sender) => drop(sender.send(event)),
+            None => sink(event),
         });
         let session = Session::start(launch, Attendance::Editor, most_requests, sink)?;
-        *early.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        *lock(&early) = None;
         let Ok(Event::Opened(state, earlier)) = opening_events.recv() else {
             return session.close().and(Err(SessionError::Crashed));
         };

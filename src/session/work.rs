@@ -1,0 +1,123 @@
+//! Carries out one piece of work, on a thread beside the actor's.
+
+use super::actor::Actor;
+use super::servers::refused;
+use super::{Attachment, Event, SessionError, Work};
+use crate::agent::{CompactError, Metered, text_tap};
+use crate::cancel::Cancel;
+use crate::config::UsageError;
+use crate::history::TurnEnd;
+use crate::provider::Model;
+use crate::views::Check;
+
+impl Actor {
+    pub(super) fn perform(
+        &self,
+        work: Work,
+        model: Option<&dyn Model>,
+        cancel: &Cancel,
+    ) -> Result<TurnEnd, SessionError> {
+        let broker = &self.broker;
+        let live = |live| (self.sink)(Event::Live(live));
+        let ready = || {
+            let model = model.ok_or_else(no_model)?;
+            model.prepare(cancel);
+            self.extensions.refresh(broker)?;
+            self.extensions.servers.inherit_pins(broker).map_err(refused)?;
+            if broker.log().state().budget.ceiling.is_some() {
+                super::require_price(model)?;
+            }
+            Ok::<_, SessionError>(Metered { model, broker, parent: None, thread: None })
+        };
+        // Taking changes back is no new work.
+        if !matches!(
+            work,
+            Work::Undo { .. } | Work::Rewind { .. } | Work::Check { .. } | Work::CloseSide
+        ) {
+            let policy = broker.log().state().authority.policy.clone();
+            super::sending::admit(&self.courier.outbox, &policy)?;
+        }
+        match work {
+            Work::Check { by } => {
+                (self.sink)(Event::Checked(Check::run(broker, &by, cancel)?));
+                Ok(TurnEnd::Finished)
+            }
+            Work::Retest { id, by } => {
+                (self.sink)(Event::Retested(self.retest(&id, by, cancel)?));
+                Ok(TurnEnd::Finished)
+            }
+            Work::Shell { line, by } => {
+                broker.run_own_shell(&line, by, cancel, &mut text_tap(String::new(), &live))?;
+                broker.log().commit()?;
+                Ok(TurnEnd::Finished)
+            }
+            Work::Plugins { order, by } => self.fetch_plugins(&order, &by, cancel),
+            Work::Compact { focus } => {
+                let model = &ready()?;
+                let turn = self.turn(broker, model, cancel, &live);
+                match turn.compact(&focus) {
+                    Ok(()) => Ok(TurnEnd::Finished),
+                    Err(CompactError::Journal(error)) => Err(error.into()),
+                    Err(failed) => Err(SessionError::Refused(failed.to_string())),
+                }
+            }
+            Work::Rewind { point, what, by } => {
+                let went_back = broker.rewind(&point, what, by, cancel)?;
+                broker.log().commit()?;
+                if let Some(prompt) = point.prompt.filter(|_| went_back) {
+                    (self.sink)(Event::Rewound(prompt));
+                }
+                Ok(TurnEnd::Finished)
+            }
+            Work::Undo { on_edit, by } => {
+                broker.undo(on_edit, by, cancel)?;
+                broker.log().commit()?;
+                Ok(TurnEnd::Finished)
+            }
+            Work::Side { question } => self.ask_aside(&question, ready()?.model, cancel),
+            Work::StartServer { name, afresh } => self.start_server(&name, afresh, cancel),
+            Work::CloseSide => Ok(self.side.close(broker).map(|()| TurnEnd::Finished)?),
+            Work::Serve(errand) => self.run_errand(errand, cancel),
+            Work::Retry => {
+                let model = &ready()?;
+                if broker.log().conversation().round_end().is_none() {
+                    return Err(
+                        UsageError("The context has no prompt to send again.".into()).into()
+                    );
+                }
+                self.review();
+                let turn = self.turn(broker, model, cancel, &live);
+                let end = turn.retry()?;
+                self.review();
+                broker.log().commit()?;
+                Ok(end)
+            }
+            Work::Prompt { text, attachments } => {
+                let model = &ready()?;
+                self.review();
+                self.extensions.fix_agents(broker)?.into_iter().for_each(|it| self.warn(it));
+                broker.load_instructions(&self.launch.workspace, cancel)?;
+                match self.notebook().load() {
+                    Ok(kept) => broker.load_notes(&kept.notes)?,
+                    Err(why) => self.warn(format!("your notes are left out: {why}")),
+                }
+                let attach = |attachment: Attachment| match attachment {
+                    Attachment::Text(content) => broker.attach(*content, cancel),
+                    Attachment::Mention(it) => broker.attach_mention(it, cancel),
+                    Attachment::Paths { paths, by } => {
+                        paths.iter().try_for_each(|it| broker.attach_path(it, by.again(), cancel))
+                    }
+                };
+                let turn = self.turn(broker, model, cancel, &live);
+                let end = turn.run(&text, || attachments.into_iter().try_for_each(attach))?;
+                self.review();
+                broker.log().commit()?;
+                Ok(end)
+            }
+        }
+    }
+}
+
+pub(super) fn no_model() -> UsageError {
+    UsageError("no model is set up".to_owned())
+}
