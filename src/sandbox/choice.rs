@@ -114,9 +114,11 @@ impl Sandbox {
         self.current().adopt(fd);
     }
 
-    /// Ends the processes that wait for the next command, which then starts a little later.
+    /// Ends the processes that wait for the next command, which then starts a little later, and has
+    /// this process and the holder give back the memory that they have freed.
     pub fn rest(&self) {
         self.current().rest();
+        super::sys::return_freed_memory();
     }
 
     fn current(&self) -> &Client {

@@ -113,7 +113,10 @@ fn serve(session: Session, control: UnixStream) {
         }
         match wire::receive_request(&holder.control) {
             None => return,
-            Some((wire::REST, _)) => (spare, resting) = (None, true),
+            Some((wire::REST, _)) => {
+                (spare, resting) = (None, true);
+                sys::return_freed_memory();
+            }
             Some((wire::ADOPT, fds)) => holder.adopted.extend(fds),
             Some((wire::TCP_V4, fds)) => lend_socket(AddressFamily::INET, fds),
             Some((wire::TCP_V6, fds)) => lend_socket(AddressFamily::INET6, fds),

@@ -187,3 +187,12 @@ pub fn bring_up_loopback() -> io::Result<()> {
     check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) })
         .map(drop)
 }
+
+/// Glibc keeps what has been freed, which adds up over many idle sessions.
+pub fn return_freed_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes no pointer, locks each arena itself, and touches only freed pages.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
