@@ -15,6 +15,14 @@ impl AbsPath {
     /// Refuses `..`, whose meaning depends on links that only the caller can resolve.
     pub fn new(path: impl AsRef<Path>) -> Result<Self, Invalid> {
         let path = path.as_ref();
+        let is_plain = |text: &&str| {
+            let names = text.strip_prefix('/').map(|it| it.as_bytes().split(|byte| *byte == b'/'));
+            names.is_some_and(|mut all| all.all(|name| !matches!(name, b"" | b"." | b"..")))
+        };
+        // As nearly all are, and a search makes one for each file.
+        if let Some(text) = path.to_str().filter(is_plain) {
+            return Ok(Self(text.to_owned()));
+        }
         if !path.is_absolute() || path.components().any(|part| part == Component::ParentDir) {
             return Err(Invalid(format!("`{}` is not a resolved absolute path", path.display())));
         }

@@ -4,8 +4,8 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, mpsc};
 
 use cap_std::fs::Dir;
 use ignore::gitignore::Gitignore;
@@ -104,8 +104,10 @@ impl Permit<Search<'_>> {
     /// The files whose path from the root is `wanted`. Secret files are named but not opened.
     pub fn names(self, wanted: impl Fn(&Path) -> bool) -> Result<Labelled<Found<()>>, Refusal> {
         let search = self.redeem();
-        let (_, walk) = search.walk(&wanted)?;
-        let hits = walk.files.into_iter().map(|file| (file, ())).collect();
+        let root = search.target()?.open_directory().map_err(|error| search.failed(&error))?;
+        let mut hits = Vec::new();
+        let mut keep = |batch: Vec<_>| hits.extend(batch.into_iter().map(|file| (file, ())));
+        let walk = search.walk(&root, &wanted, &mut keep)?;
         Ok(search.found(Shows::Names, hits, walk.withheld, walk.unreadable, walk.incomplete))
     }
 
@@ -124,41 +126,48 @@ impl Permit<Search<'_>> {
             let hits = look(&mut state(), &mut file).map(|hit| (PathBuf::new(), hit));
             return Ok(search.found(Shows::Text, hits.into_iter().collect(), 0, 0, false));
         }
-        let (root, walk) = search.walk(&wanted)?;
-        let [next, withheld, unreadable] =
-            [0, walk.withheld, walk.unreadable].map(AtomicUsize::new);
-        let hits = Mutex::new(Vec::new());
+        let root = target.open_directory().map_err(|error| search.failed(&error))?;
+        let [withheld, unreadable] = [0, 0].map(AtomicUsize::new);
+        let ((queue, batches), hits) = (mpsc::channel::<Vec<PathBuf>>(), Mutex::new(Vec::new()));
+        let batches = Mutex::new(batches);
         let work = || {
             let mut state = state();
-            while let Some(batch) = walk.files.chunks(BATCH).nth(next.fetch_add(1, Relaxed)) {
+            for batch in std::iter::from_fn(|| lock(&batches).recv().ok()) {
                 let known = search.broker.workspace.secrets();
-                for relative in batch.iter().take_while(|_| !search.cancel.is_cancelled()) {
-                    let Ok((mut file, opened)) = open_regular(&root, relative) else {
+                for relative in batch.into_iter().take_while(|_| !search.cancel.is_cancelled()) {
+                    let Ok((mut file, opened)) = open_regular(&root, &relative) else {
                         unreadable.fetch_add(1, Relaxed);
                         continue;
                     };
-                    let Some(secret) = search.may_read(relative, identity(&opened), &known) else {
+                    let Some(secret) = search.may_read(&relative, identity(&opened), &known) else {
                         withheld.fetch_add(1, Relaxed);
                         continue;
                     };
                     if let Some(hit) = look(&mut state, &mut file) {
-                        lock(&hits).push(((relative.clone(), hit), secret));
+                        lock(&hits).push(((relative, hit), secret));
                     }
                 }
             }
         };
-        let threads = std::thread::available_parallelism().map_or(1, usize::from);
-        std::thread::scope(|scope| {
-            for _ in 1..threads.min(walk.files.len().div_ceil(BATCH)) {
-                scope.spawn(work);
-            }
+        let mut helpers = 1..std::thread::available_parallelism().map_or(1, usize::from);
+        let walk = std::thread::scope(|scope| {
+            // Files are read while more are found.
+            let walk = search.walk(&root, &wanted, &mut |batch| {
+                if batch.len() == BATCH && helpers.next().is_some() {
+                    scope.spawn(work);
+                }
+                let _ = queue.send(batch);
+            });
+            drop(queue);
             work();
-        });
+            walk
+        })?;
         if search.cancel.is_cancelled() {
             return Err(Refusal::Cancelled);
         }
         let (hits, secret): (Vec<_>, Vec<_>) = lock(&hits).drain(..).unzip();
-        let (withheld, unreadable) = (withheld.into_inner(), unreadable.into_inner());
+        let (withheld, unreadable) =
+            (walk.withheld + withheld.into_inner(), walk.unreadable + unreadable.into_inner());
         let mut found = search.found(Shows::Text, hits, withheld, unreadable, walk.incomplete);
         found.label.secret |= secret.contains(&true);
         Ok(found)
@@ -172,9 +181,14 @@ enum Shows {
     Text,
 }
 
+/// Is given each batch of the files that a walk finds.
+type Take<'a> = &'a mut dyn FnMut(Vec<PathBuf>);
+
 #[derive(Default)]
 struct Walk {
-    files: Vec<PathBuf>,
+    found: usize,
+    /// Those that have not been handed on yet.
+    batch: Vec<PathBuf>,
     withheld: usize,
     unreadable: usize,
     incomplete: bool,
@@ -219,19 +233,31 @@ impl Search<'_> {
         AbsPath::new(self.root.path.join(relative)).ok()
     }
 
-    fn walk(&self, wanted: &dyn Fn(&Path) -> bool) -> Result<(Dir, Walk), Refusal> {
-        let root = self.target()?.open_directory().map_err(|error| self.failed(&error))?;
+    fn walk(
+        &self,
+        root: &Dir,
+        wanted: &dyn Fn(&Path) -> bool,
+        take: Take<'_>,
+    ) -> Result<Walk, Refusal> {
         let mut walk = Walk::default();
         let workspace = &self.broker.ground.workspace;
         for above in self.root.path.ancestors().skip(1).take_while(|it| workspace.contains(it)) {
             let directory = open_directory(rustix::fs::CWD, above, OFlags::PATH).ok();
             walk.ignores.splice(0..0, directory.and_then(|it| ignore_files(&it, above)));
         }
-        self.descend(&root, Path::new(""), wanted, &mut walk);
-        if self.cancel.is_cancelled() { Err(Refusal::Cancelled) } else { Ok((root, walk)) }
+        self.descend(root, Path::new(""), wanted, take, &mut walk);
+        take(std::mem::take(&mut walk.batch));
+        if self.cancel.is_cancelled() { Err(Refusal::Cancelled) } else { Ok(walk) }
     }
 
-    fn descend(&self, dir: &Dir, at: &Path, wanted: &dyn Fn(&Path) -> bool, walk: &mut Walk) {
+    fn descend(
+        &self,
+        dir: &Dir,
+        at: &Path,
+        wanted: &dyn Fn(&Path) -> bool,
+        take: Take<'_>,
+        walk: &mut Walk,
+    ) {
         let Ok(entries) = dir.entries() else {
             walk.unreadable += 1;
             return;
@@ -248,7 +274,7 @@ impl Search<'_> {
             {
                 continue;
             }
-            if walk.files.len() == MAX_FILES || depth == MAX_DEPTH {
+            if walk.found == MAX_FILES || depth == MAX_DEPTH {
                 walk.incomplete = true;
                 break;
             }
@@ -256,12 +282,16 @@ impl Search<'_> {
                 // No rule can judge it, and no call could name it.
                 walk.unreadable += 1;
             } else if kind.is_file() && wanted(&relative) {
-                walk.files.push(relative);
+                walk.found += 1;
+                walk.batch.push(relative);
+                if walk.batch.len() == BATCH {
+                    take(std::mem::take(&mut walk.batch));
+                }
             } else if kind.is_dir() && !self.may_enter(&relative) {
                 walk.withheld += 1;
             } else if kind.is_dir() {
                 match open_directory(dir, Path::new(&name), OFlags::RDONLY) {
-                    Ok(child) => self.descend(&child, &relative, wanted, walk),
+                    Ok(child) => self.descend(&child, &relative, wanted, take, walk),
                     Err(_) => walk.unreadable += 1,
                 }
             }

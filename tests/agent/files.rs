@@ -122,3 +122,15 @@ fn a_name_that_is_not_utf_8_is_reported_and_stops_nothing() {
     assert_eq!(turn.exits(0).results[0], "README.md:1:A project.\n[1 path could not be opened]\n");
     turn.results[1].has("project\n[Exit code 0]");
 }
+
+#[test]
+fn a_search_of_many_batches_finds_every_file_and_opens_no_secret() {
+    let world = World::new();
+    (0..300).for_each(|it| _ = world.write(format!("d{}/f{it}", it % 7), "needle\n"));
+    world.write("d3/.env", format!("needle {DOTENV_SECRET}"));
+    world.sh("ln d3/.env d5/twin");
+    let turn = world.turn(&[], [grep("needle", "."), glob("**/f*", ".")]);
+    assert_eq!(turn.results[0].matches(":1:needle").count(), 300);
+    turn.results[0].has("3 paths not searched").lacks(DOTENV_SECRET);
+    assert_eq!(turn.results[1].matches("/f").count(), 300);
+}
