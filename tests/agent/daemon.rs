@@ -227,7 +227,7 @@ fn a_shell_line_is_interrupted_with_its_children_and_cannot_signal_the_daemon_as
     terminal.enter("!sleep 200 & echo $! > pid; echo $((6 * 7))th; wait").shows("42th");
     let child = format!("/proc/{}/cmdline", world.read("pid").trim());
     let runs = || std::fs::read(&child).is_ok_and(|it| !it.is_empty());
-    assert!(runs());
+    eventually("the child runs", runs);
     terminal.keys("\x03").shows("cancelled");
     eventually("the child has ended", || !runs());
 
