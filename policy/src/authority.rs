@@ -294,6 +294,10 @@ impl Authority {
         self.trust_of(&Subject::Path(path.clone()))
     }
 
+    pub fn trusts_workspace(&self) -> bool {
+        self.trust_of_path(&self.ground.workspace) == Trust::Trusted
+    }
+
     /// [`Self::trust_of_path`], for as many paths as there are rules.
     pub fn trust_of_paths(&self) -> impl Fn(&AbsPath) -> Trust {
         let (ceiling, rules) = (ByPath::new(self.never_trusted()), ByPath::new(self.trust_rules()));
@@ -339,8 +343,5 @@ fn paths_beneath<'a>(
     rules: impl Iterator<Item = &'a TrustRule>,
     root: &'a AbsPath,
 ) -> impl Iterator<Item = &'a AbsPath> {
-    rules.filter_map(|rule| match &rule.subject {
-        Subject::Path(path) if root.contains(path) => Some(path),
-        _ => None,
-    })
+    rules.filter_map(|rule| rule.subject.path()).filter(|path| root.contains(path))
 }

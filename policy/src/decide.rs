@@ -112,12 +112,7 @@ impl Case<'_> {
             {
                 return Some(by_rule(Verdict::Deny, layer, &"sandbox-tier"));
             }
-            Action::OutsideSandbox(_)
-                if authority.trust_of_path(&authority.ground.workspace)
-                    != crate::Trust::Trusted =>
-            {
-                "untrusted-workspace"
-            }
+            Action::OutsideSandbox(_) if !authority.trusts_workspace() => "untrusted-workspace",
             Action::Net(net) if let Some(layer) = authority.policy.bars(&net.host) => {
                 return Some(by_rule(Verdict::Deny, layer, &"hosts"));
             }
@@ -148,7 +143,7 @@ impl Case<'_> {
             let ruled = ruled.map(|(layer, rule)| by_rule(Verdict::Deny, layer, rule));
             ruled.or(tier.map(|layer| by_rule(Verdict::Deny, layer, &"sandbox-tier")))
         };
-        let distrusted = self.authority.trust_of_path(&ground.workspace) != crate::Trust::Trusted;
+        let distrusted = !self.authority.trusts_workspace();
         let fixed = [
             (paths().any(|it| ground.admit(it).is_err()), "own-files"),
             (guest.command.destructive, "destructive-command"),
@@ -241,14 +236,11 @@ impl Case<'_> {
     fn object_matches(&self, rule: &Rule) -> bool {
         match (&self.request.action, &rule.object) {
             (Action::Read(file) | Action::Write(file), _) => rule.covers_path(&file.path),
-            (Action::Delegate { name }, Object::Name(allowed)) => name == allowed,
             (Action::Net(net), Object::Host(named)) => named.covers(&net.host),
-            (Action::Plugin { name, .. }, Object::Name(named)) => name == named,
             (Action::Guest(guest), Object::Name(named)) => guest.name == *named,
-            (Action::Catalog { name }, Object::Name(named)) => name == named,
-            (Action::Extension { name } | Action::Skill { name }, Object::Name(allowed)) => {
-                name == allowed
-            }
+            (Action::Delegate { name } | Action::Plugin { name, .. }, Object::Name(named))
+            | (Action::Catalog { name } | Action::Skill { name }, Object::Name(named))
+            | (Action::Extension { name }, Object::Name(named)) => name == named,
             _ => false,
         }
     }

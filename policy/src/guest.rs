@@ -34,11 +34,7 @@ impl GuestFacts {
     }
 
     pub fn hosts(&self) -> Vec<Host> {
-        let host = |scope: &Scope| match scope {
-            Scope::Net(host) => Some(host.clone()),
-            _ => None,
-        };
-        self.grants.iter().filter_map(host).collect()
+        self.grants.iter().filter_map(Scope::host).cloned().collect()
     }
 }
 

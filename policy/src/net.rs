@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use crate::rule::Object;
-use crate::{Authority, Host, Layer, Policy, Scope, Subject, Trust, Verdict};
+use crate::{Authority, Host, Layer, Policy, Subject, Trust, Verdict};
 
 /// Whether an address can belong to this machine or its own network. Services there trust their
 /// callers, so no profile and no plain yes opens them.
@@ -55,10 +55,7 @@ impl Policy {
 impl Authority {
     /// The hosts that expansions and allow rules name.
     pub fn granted_hosts(&self, now: i64) -> impl Iterator<Item = &Host> {
-        let expanded = self.active_expansions(now).filter_map(|it| match &it.scope {
-            Scope::Net(host) => Some(host),
-            _ => None,
-        });
+        let expanded = self.active_expansions(now).filter_map(|it| it.scope.host());
         let allowed = self.policy.rules(Verdict::Allow).filter_map(|(_, it)| match &it.object {
             Object::Host(host) => Some(host),
             _ => None,

@@ -41,6 +41,10 @@ impl Scope {
             Self::Net(_) | Self::Listen(_) | Self::Env(_) => None,
         }
     }
+
+    pub(crate) fn host(&self) -> Option<&Host> {
+        if let Self::Net(host) = self { Some(host) } else { None }
+    }
 }
 
 /// Whether an environment variable can have this name.

@@ -62,6 +62,12 @@ pub enum Subject {
     Extension(String),
 }
 
+impl Subject {
+    pub fn path(&self) -> Option<&AbsPath> {
+        if let Self::Path(path) = self { Some(path) } else { None }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TrustRule {
     pub subject: Subject,
@@ -106,11 +112,7 @@ pub(crate) struct ByPath<'a>(HashMap<&'a Path, Trust>);
 
 impl<'a> ByPath<'a> {
     pub(crate) fn new(rules: impl Iterator<Item = &'a TrustRule>) -> Self {
-        let paths = rules.filter_map(|rule| match &rule.subject {
-            Subject::Path(path) => Some((Path::new(path.as_str()), rule.trust)),
-            Subject::Host(_) | Subject::Extension(_) => None,
-        });
-        Self(paths.collect())
+        Self(rules.filter_map(|rule| Some((&**rule.subject.path()?, rule.trust))).collect())
     }
 
     pub(crate) fn closest(&self, path: &AbsPath) -> Option<Trust> {

@@ -1,8 +1,8 @@
 //! Content that joins the next prompt, or under quarantine a reference to it.
 
-use super::{Broker, JournalError, Labelled};
+use super::{Broker, Call, JournalError, Labelled, Refusal};
 use crate::cancel::Cancel;
-use crate::history::{Record, part};
+use crate::history::{Label, Record, part};
 
 impl Broker {
     /// Adds content to the next prompt.
@@ -23,10 +23,35 @@ impl Broker {
         if !content.label.untrusted.is_empty() && self.quarantines() {
             return self.attach_sealed(content, cancel);
         }
-        let Labelled { value, label, .. } = content;
-        self.log().append(
-            Record::Attachment { label, instructions, image: None },
-            &[(part::TEXT, value.as_bytes())],
-        )
+        self.note_attachment(content.label, instructions, &content.value)
+    }
+
+    pub(super) fn note_attachment(
+        &self,
+        label: Label,
+        instructions: bool,
+        text: &str,
+    ) -> Result<(), JournalError> {
+        let record = Record::Attachment { label, instructions, image: None };
+        self.log().append(record, &[(part::TEXT, text.as_bytes())])
+    }
+
+    /// The outcome says how the call ended, and the attachment carries its text to the model.
+    pub(super) fn finish_with_attachment(
+        &self,
+        call: Call<'_>,
+        text: Result<Labelled<String>, Refusal>,
+        ended: Result<String, String>,
+    ) -> Result<(), JournalError> {
+        let (instructions, cancel) = (call.tool == super::instructions::TOOL, call.cancel);
+        let mut attached = None;
+        call.finish(text.map(|text| {
+            let label = text.label.clone();
+            text.map(|value| {
+                attached = Some(Labelled::new(value, label));
+                ended
+            })
+        }))?;
+        attached.map_or(Ok(()), |content| self.attach_as(content, instructions, cancel))
     }
 }

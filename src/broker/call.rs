@@ -2,19 +2,22 @@
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
+use std::fmt::Display;
 use std::path::Path;
 use std::sync::Mutex;
 
-use vouchsafe_policy::{AbsPath, FileFacts, Protected};
+use vouchsafe_policy::{
+    AbsPath, Action, CommandFacts, Decision, FileFacts, Protected, Request, Script, decide,
+};
 
 use super::label::Evidence;
 use super::quarantine::Contact;
-use super::{Broker, Grantor, JournalError, Labelled, lock};
+use super::{Broker, Grantor, JournalError, Labelled, lock, now};
 use crate::cancel::Cancel;
 use crate::history::{Label, Outcome, Record, Status, part};
 use crate::redact::{Audience, Masker};
 use crate::sandbox::FileId;
-use crate::wording::window;
+use crate::wording::{self, window};
 
 /// All that a tool is given. It can ask for permits, and cannot grant or record anything.
 pub struct Call<'a> {
@@ -45,6 +48,12 @@ pub enum Refusal {
     Journal(#[from] JournalError),
 }
 
+impl Refusal {
+    pub(super) fn not_run(why: impl Display) -> Self {
+        Self::Failed(format!("Not run: {why}."))
+    }
+}
+
 impl Broker {
     pub(crate) fn call<'a>(
         &'a self,
@@ -58,6 +67,21 @@ impl Broker {
         Call { broker: self, operation, tool, summary, cancel, launch, quoted, contact }
     }
 
+    /// A call that a person's own act started, and that no model reply numbered.
+    pub(super) fn own_call<'a>(
+        &'a self,
+        tool: &str,
+        summary: &str,
+        by: Grantor,
+        cancel: &'a Cancel,
+    ) -> Call<'a> {
+        self.call(self.next_operation(), tool, summary.to_owned(), cancel).launched_by(by)
+    }
+
+    pub(super) fn next_operation(&self) -> String {
+        format!("own{}", self.log().state().seq + 1)
+    }
+
     /// What a resolved path's name and the workspace index say about it.
     pub(super) fn facts(&self, path: AbsPath, identity: Option<FileId>) -> FileFacts {
         let known = self.workspace.classify(&path, identity);
@@ -68,12 +92,19 @@ impl Broker {
         facts
     }
 
-    /// A path as the model and the person know it: from the workspace, if it lies within.
+    /// What the policy's rules on words say of a command line that has no vouch.
+    pub(super) fn classify(&self, line: &str) -> CommandFacts {
+        let script = Script::parse(line);
+        CommandFacts::classify(&script, &self.log().state().authority.policy, None)
+    }
+
+    /// What would be decided now about a request of vouchsafe's own. It permits nothing.
+    pub(super) fn prospect(&self, action: Action) -> Decision {
+        decide(&self.log().state().authority, &Request::new(now(), "", action))
+    }
+
     pub(super) fn shown(&self, path: &Path) -> String {
-        match path.strip_prefix(&self.ground.workspace) {
-            Ok(relative) if relative.as_os_str().is_empty() => ".".to_owned(),
-            within => within.unwrap_or(path).to_string_lossy().into_owned(),
-        }
+        wording::shown(&self.ground.workspace, path)
     }
 }
 
@@ -98,6 +129,11 @@ impl Call<'_> {
         let mut recalled = Labelled::new(bytes, label);
         recalled.evidence.facts.recalls = Some(operation.to_owned());
         Ok(recalled)
+    }
+
+    /// For a call that has no result but vouchsafe's own words, if any.
+    pub(super) fn finish_saying(self, said: Result<String, Refusal>) -> Result<(), JournalError> {
+        self.finish(said.map(|text| Labelled::own(Ok(text))))
     }
 
     /// Records how the call ended. The model's context takes the result from that record.
@@ -126,10 +162,9 @@ impl Call<'_> {
         if label.origin == Label::own().origin {
             label.untrusted.append(&mut lock(&self.quoted));
         }
-        let (remarks, mut added) = self.remarks()?;
+        let (remarks, added) = self.remarks()?;
         let reference = self.seal(status, &text, &label, &mut evidence).map(|it| it + &remarks);
-        label.untrusted.append(&mut added.untrusted);
-        label.secret |= added.secret;
+        label.absorb(added);
         // A person read all that is revealed, and the rest of a window would be sealed again.
         let window = window::of(&text, &self.operation).filter(|_| !evidence.sealing.revealed);
         let whole = match &reference {

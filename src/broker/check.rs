@@ -16,12 +16,9 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 impl Broker {
     /// A file at the top of the workspace, for vouchsafe's own use. No model is shown it.
     pub(crate) fn manifest(&self, name: &str) -> Option<String> {
-        let path = resolve(&self.ground.workspace.join(name)).ok()?;
-        let file = Target::locate(&path)
-            .ok()
-            .filter(|_| self.ground.workspace.contains(&path))?
-            .open_file()
-            .ok()?;
+        let workspace = &self.ground.workspace;
+        let path = resolve(&workspace.join(name)).ok().filter(|it| workspace.contains(it))?;
+        let file = Target::locate(&path).ok()?.open_file().ok()?;
         Some(as_text(&read_at_most(file, MAX_MANIFEST).unwrap_or_default()))
     }
 
@@ -34,7 +31,7 @@ impl Broker {
         let call = self.own_call("check", "list .", by, cancel);
         let listed = call.search(".").and_then(|permit| permit.list());
         let ended = listed.as_ref().map(drop).map_err(Refusal::to_string);
-        call.finish(listed.map(|_| Labelled::new(Ok(String::new()), Label::own())))?;
+        call.finish_saying(listed.map(|_| String::new()))?;
         Ok(ended)
     }
 
@@ -52,13 +49,12 @@ impl Broker {
         let operation = call.operation.clone();
         // Its output goes to no model, so it taints nothing.
         let outcome = ran.map(|ran| Labelled { label: Label::own(), ..ran });
-        call.finish(outcome.map(|ran| {
-            ran.map(|finished| {
-                let report = finished.report();
-                ended = Ok(finished);
-                report
-            })
-        }))?;
+        let report = |finished: Finished| {
+            let report = finished.report();
+            ended = Ok(finished);
+            report
+        };
+        call.finish(outcome.map(|ran| ran.map(report)))?;
         Ok((operation, ended))
     }
 }

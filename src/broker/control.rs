@@ -5,13 +5,14 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, Weak};
+use std::thread::{self, JoinHandle};
 
 use vouchsafe_policy::{
     Action, Authority, Capability, Expansion, GuestFacts, Host, Reach, Request, Rule, Scope,
     UNAPPROVED, Verdict, decide,
 };
 
-use super::{Broker, Limit, lock, now};
+use super::{Broker, Limit, Refusal, lock, now};
 use crate::cancel::Cancel;
 use crate::sandbox::{self, Tier};
 use crate::workspace::marks::Running;
@@ -43,12 +44,28 @@ pub(super) struct Control {
     pub span: Mutex<Option<Running>>,
     /// Each refusal of a connection so far, with its rule and remedy, and each failure.
     pub network_notes: Mutex<Vec<String>>,
+    /// Looks after a command that outlasts its call.
+    thread: Mutex<Option<JoinHandle<()>>>,
 }
 
 impl Control {
     pub fn stop(&self, why: Limit) {
         lock(&self.why).get_or_insert(why);
         self.stop.cancel();
+    }
+
+    /// `attend` runs the command beside the session, and records its end.
+    pub fn run_beside(&self, attend: impl FnOnce() + Send + 'static) -> Result<(), Refusal> {
+        *lock(&self.thread) = Some(thread::Builder::new().spawn(attend).map_err(Refusal::not_run)?);
+        Ok(())
+    }
+
+    /// Stops a command that runs beside the session, and returns once its end is recorded.
+    pub fn end(&self, why: &str) {
+        self.stop(Limit::Stopped(why.to_owned()));
+        // Held while it waits, so that a second caller waits too.
+        let mut thread = lock(&self.thread);
+        let _ = thread.take().map(JoinHandle::join);
     }
 
     pub fn why_stopped(&self) -> Option<Limit> {
@@ -144,6 +161,7 @@ impl Broker {
             vouched: AtomicBool::new(false),
             span: Mutex::default(),
             network_notes: Mutex::default(),
+            thread: Mutex::default(),
         });
         lock(&self.running).running.push(Arc::downgrade(&control));
         control

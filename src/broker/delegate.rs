@@ -5,8 +5,7 @@ use std::sync::MutexGuard;
 
 use vouchsafe_policy::{Action, Authority, Change, Mode};
 
-use super::gate::Showing;
-use super::{Broker, Call, Grantor, JournalError, Labelled, Origin, Permit, Refusal, lock};
+use super::{Broker, Call, Detail, Grantor, JournalError, Labelled, Permit, Refusal, lock};
 use crate::history::{AgentFacts, Label, Ruling, Step, part};
 use crate::text::clip;
 
@@ -35,7 +34,7 @@ impl<'a> Call<'a> {
         };
         let (broker, call, agent) = (self.broker, self.operation.clone(), agent.facts.clone());
         let (action, held) = (agent.action(), Delegation { broker, call, agent });
-        self.authorize(action, held, |_| Showing::default(), |held, _, _| held)
+        self.permit(action, held, |_| Detail::Path)
     }
 }
 
@@ -52,10 +51,8 @@ impl Permit<Delegation<'_>> {
             return Err(Refusal::Denied(format!("Not started: {why}.")));
         }
         let id = log.state().threads.next_id(&agent.name);
-        // A person who installs a plugin is shown what it may do, and not all that it says.
-        let foreign = agent.origin.iter().filter(|it| matches!(it, Origin::Plugin(_)));
-        let (origin, untrusted) = (format!("agent {id}"), foreign.map(Origin::to_string).collect());
-        let label = Label { origin: origin.clone(), untrusted, secret: false };
+        let origin = format!("agent {id}");
+        let label = Label::of_definition(origin.clone(), agent.origin.as_ref());
         log.append(Step::Started { call, agent, label }.of(&id), &content(task))?;
         broker.suspect_running(&log.state().authority);
         drop(log);

@@ -2,7 +2,6 @@
 
 use std::io::{self, Write as _};
 use std::os::fd::AsFd;
-use std::sync::Weak;
 
 use bstr::ByteSlice;
 use cap_std::fs::{File, MetadataExt};
@@ -15,7 +14,7 @@ use super::call::file_label;
 use super::gate::Showing;
 use super::target::{Target, read_at_most};
 use super::{Broker, Call, Detail, Labelled, Permit, Refusal, changes};
-use crate::history::{Label, part};
+use crate::history::part;
 use crate::paths::{resolve, without_dots};
 use crate::redact::Audience;
 use crate::text::unified_diff;
@@ -24,19 +23,17 @@ use crate::workspace::Content;
 /// The largest file that is read or replaced whole.
 pub const MAX_FILE: u64 = 32 << 20;
 
-pub struct Read {
+pub struct Read<'a> {
     /// A failure to find the file is kept until after the decision, so that a denied call learns
     /// nothing about what exists.
     target: io::Result<Target>,
-    shown: String,
     facts: FileFacts,
-    broker: Weak<Broker>,
+    broker: &'a Broker,
 }
 
 pub struct Write<'a> {
     broker: &'a Broker,
     change: io::Result<Replacement>,
-    shown: String,
     facts: FileFacts,
     untrusted: bool,
 }
@@ -62,15 +59,10 @@ impl<'a> Call<'a> {
         Ok((self.broker.facts(path, target.as_ref().ok().and_then(Target::identity)), target))
     }
 
-    pub fn read(&self, path: &str) -> Result<Permit<Read>, Refusal> {
+    pub fn read(&self, path: &str) -> Result<Permit<Read<'a>>, Refusal> {
         let (facts, target) = self.find(path)?;
-        let shown = self.broker.shown(&facts.path);
-        self.authorize(
-            Action::Read(facts.clone()),
-            target,
-            |_| Showing::default(),
-            |target, _, _| Read { target, shown, facts, broker: self.broker.this.clone() },
-        )
+        let (action, broker) = (Action::Read(facts.clone()), self.broker);
+        self.permit(action, Read { target, facts, broker }, |_| Detail::Path)
     }
 
     /// Asks to give a file this content. It will not replace changes that the model has not seen.
@@ -104,12 +96,9 @@ impl<'a> Call<'a> {
         new: Vec<u8>,
     ) -> Result<Permit<Write<'a>>, Refusal> {
         if new.len() as u64 > MAX_FILE {
-            return Err(Refusal::Invalid(format!(
-                "A file may have {} MiB at most.",
-                MAX_FILE >> 20
-            )));
+            let most = MAX_FILE >> 20;
+            return Err(Refusal::Invalid(format!("A file may have {most} MiB at most.")));
         }
-        let shown = self.broker.shown(&facts.path);
         let change = target.and_then(|target| {
             let old = current(&target)?;
             // A placeholder gets its value only from a file that the model was let read.
@@ -125,37 +114,38 @@ impl<'a> Call<'a> {
         });
         // The diff goes to the person alone, with nothing masked.
         let showing = |change: &io::Result<Replacement>| match change {
-            Ok(change) => Showing { detail: Detail::Diff(change.diff()), notes: Vec::new() },
+            Ok(change) => Showing::of(Detail::Diff(change.diff())),
             Err(error) => {
                 Showing { detail: Detail::Path, notes: vec![format!("It will fail: {error}.")] }
             }
         };
-        self.authorize(Action::Write(facts.clone()), change, showing, |change, _, _| Write {
-            broker: self.broker,
+        let (action, broker) = (Action::Write(facts.clone()), self.broker);
+        let untrusted = self.contact.carries();
+        self.authorize(action, change, showing, |change, _, _| Write {
+            broker,
             change,
-            shown,
             facts,
-            untrusted: self.contact.carries(),
+            untrusted,
         })
     }
 }
 
-impl Permit<Read> {
+impl Permit<Read<'_>> {
     /// Secrets are masked while the file is still whole.
     pub fn read(self) -> Result<Labelled<Vec<u8>>, Refusal> {
         let read = self.redeem();
-        let broker = read.broker.upgrade().ok_or(Refusal::Cancelled)?;
+        let broker = read.broker;
         Ok(read.unmasked()?.map(|bytes| broker.masker.mask(&bytes, Audience::Model).into_owned()))
     }
 }
 
-impl Read {
+impl Read<'_> {
     pub(super) fn unmasked(self) -> Result<Labelled<Vec<u8>>, Refusal> {
-        let Self { target, shown, facts, broker } = self;
+        let Self { target, facts, broker } = self;
+        let shown = broker.shown(&facts.path);
         let bytes = target
             .and_then(|target| read_at_most(target.open_file()?, MAX_FILE))
             .map_err(|error| Refusal::Failed(format!("Cannot read {shown}: {error}.")))?;
-        let broker = broker.upgrade().ok_or(Refusal::Cancelled)?;
         let label = file_label(&facts, broker.sources_of_file(&facts.path));
         let file = label.origin.clone();
         Ok(note_file(Labelled::new((), label), file, &bytes).map(|()| bytes))
@@ -165,8 +155,8 @@ impl Read {
 impl Permit<Write<'_>> {
     /// Replaces the file in one step or not at all, and says what it did.
     pub fn write(self) -> Result<Labelled<String>, Refusal> {
-        let Write { broker, change, shown, facts, untrusted } = self.redeem();
-        let (mut mode, mut span) = (0, None);
+        let Write { broker, change, facts, untrusted } = self.redeem();
+        let (shown, mut mode, mut span) = (broker.shown(&facts.path), 0, None);
         let change = change
             .and_then(|change| {
                 span = untrusted.then(|| broker.begin_marking(&facts.path)).transpose()?;
@@ -180,8 +170,7 @@ impl Permit<Write<'_>> {
             })
             .map_err(|error| Refusal::Failed(format!("Cannot write {shown}: {error}.")))?;
         let verb = if change.old.is_some() { "Updated" } else { "Created" };
-        let label = Label { origin: "vouchsafe".to_owned(), ..Label::default() };
-        let done = Labelled::new(format!("{verb} {shown}."), label);
+        let done = Labelled::own(format!("{verb} {shown}."));
         let mut done = note_file(done, facts.path.to_string(), &change.new);
         let contents = [change.old.as_deref(), Some(&change.new)];
         // A diff would put the old contents of a secret file in the journal.
@@ -206,10 +195,7 @@ impl Replacement {
 
     /// Gives the file's mode.
     fn apply(&self) -> io::Result<u32> {
-        let directory = self.target.make_parent()?;
-        let name = self.target.name.clone();
-        let metadata = directory.symlink_metadata(&name).ok();
-        let now = Target { parent: directory, missing: Default::default(), name, metadata };
+        let now = self.target.afresh(self.target.make_parent()?);
         // A person may have taken minutes to answer, so the content is compared again.
         if current(&now)? != self.old {
             return Err(changed());

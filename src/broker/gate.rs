@@ -1,15 +1,13 @@
 //! Decide, ask, record. This is the only place where a [`Permit`] is made.
 
-use std::sync::TryLockError;
-use std::time::Duration;
-
 use vouchsafe_policy::{
     Action, Authority, EVALUATOR, Request, Scope, Subject, Trust, TrustRule, Verdict, decide,
 };
 
 use super::question::{narrowest_flag, offers};
-use super::{Answer, Call, Detail, Grant, GrantError, Lifetime, Offer, Question, Refusal, now};
+use super::{Answer, Call, Detail, Grant, Lifetime, Offer, Question, Refusal, now};
 use crate::history::{Record, Resolution, Ruling, part};
+use crate::sync::lock_unless;
 use crate::wording::decision as explain;
 
 /// Leave to have one effect. It exists only once its decision is durable, holds the very handle or
@@ -57,7 +55,23 @@ pub(super) struct Showing {
     pub notes: Vec<String>,
 }
 
+impl Showing {
+    pub fn of(detail: Detail) -> Self {
+        Self { detail, notes: Vec::new() }
+    }
+}
+
 impl Call<'_> {
+    /// For an effect that is settled before the decision. `detail` is for a question.
+    pub(super) fn permit<E>(
+        &self,
+        action: Action,
+        effect: E,
+        detail: impl FnOnce(&E) -> Detail,
+    ) -> Result<Permit<E>, Refusal> {
+        self.authorize(action, effect, |it| Showing::of(detail(it)), |it, _, _| it)
+    }
+
     /// `held` is what `action` describes. `effect` joins it to the authority it was judged under.
     pub(super) fn authorize<H, E>(
         &self,
@@ -108,12 +122,7 @@ impl Call<'_> {
         if let Some(Response::Answered(Answer::Yes { offer, lifetime, by }, detail)) = response {
             self.contact.endorsed.set(offer == Offer::EndorseText);
             for grant in grants(offer, &self.tool, detail) {
-                self.broker.grant_in(&mut log, grant, &by, lifetime).map_err(
-                    |error| match error {
-                        GrantError::Journal(error) => Refusal::Journal(error),
-                        other => Refusal::Failed(other.to_string()),
-                    },
-                )?;
+                self.broker.grant_in(&mut log, grant, &by, lifetime)?;
             }
         }
         log.commit()?;
@@ -153,24 +162,17 @@ impl Call<'_> {
 
     fn ask(&self, request: &Request, showing: impl FnOnce() -> Showing) -> Response {
         if let Some(by) = self.launch.take() {
-            return Response::Answered(
-                Answer::Yes { offer: Offer::Once, lifetime: Lifetime::Session, by },
-                Detail::Path,
-            );
+            let yes = Answer::Yes { offer: Offer::Once, lifetime: Lifetime::Session, by };
+            return Response::Answered(yes, Detail::Path);
         }
         // Another command's question may stay open for longer than this call lasts.
-        let person = loop {
-            match self.broker.person.try_lock() {
-                Ok(person) => break person,
-                Err(TryLockError::Poisoned(poisoned)) => break poisoned.into_inner(),
-                Err(_) if self.cancel.is_cancelled() => return Response::Withdrawn,
-                Err(_) => std::thread::sleep(Duration::from_millis(10)),
-            }
+        let Some(person) = lock_unless(&self.broker.person, || self.cancel.is_cancelled()) else {
+            return Response::Withdrawn;
         };
         let Some(person) = person.as_ref().filter(|it| it.can_answer(&request.action)) else {
             return Response::Nobody;
         };
-        let authority = self.broker.log().state().authority.clone();
+        let authority = self.broker.authority();
         let decision = decide(&authority, request);
         // The answer to a question ahead of this one may have settled it.
         if decision.verdict != Verdict::Ask || self.cancel.is_cancelled() {

@@ -6,7 +6,7 @@ use vouchsafe_policy::{
     Subject, Trust, TrustRule, Verdict,
 };
 
-use super::{Broker, JournalError};
+use super::{Broker, JournalError, Refusal};
 use crate::config::UsageError;
 use crate::egress::is_proxy_variable;
 use crate::history::{Allowance, Approval, Capture, Log, Record, State, Vouch, Who, part};
@@ -147,6 +147,15 @@ pub enum GrantError {
     Journal(#[from] JournalError),
 }
 
+impl From<GrantError> for Refusal {
+    fn from(error: GrantError) -> Self {
+        match error {
+            GrantError::Journal(error) => Self::Journal(error),
+            other => Self::Failed(other.to_string()),
+        }
+    }
+}
+
 impl Broker {
     /// The change is durable with the next commit, which comes before any effect that rests on it.
     pub(crate) fn grant(
@@ -203,23 +212,14 @@ impl Broker {
         let mut binding = None;
         let change = match grant {
             Grant::Mode(mode) => Change::Mode(mode),
-            Grant::Profile(profile) => match authority.policy.forbids(profile) {
-                Some(layer) => {
-                    return refuse(format!(
-                        "rule `max_profile` in {} forbids {profile}",
-                        layer.origin
-                    ));
-                }
-                None => Change::Profile(profile),
-            },
-            Grant::Trust(rule) => {
-                if let Subject::Path(path) = &rule.subject
-                    && !path.exists()
-                {
-                    return refuse(format!("there is no {path}; a host is written net:HOST"));
-                }
-                Change::Trust(rule)
+            Grant::Profile(profile) if let Some(layer) = authority.policy.forbids(profile) => {
+                return refuse(format!("rule `max_profile` in {} forbids {profile}", layer.origin));
             }
+            Grant::Profile(profile) => Change::Profile(profile),
+            Grant::Trust(TrustRule { subject: Subject::Path(path), .. }) if !path.exists() => {
+                return refuse(format!("there is no {path}; a host is written net:HOST"));
+            }
+            Grant::Trust(rule) => Change::Trust(rule),
             Grant::AddDirectory(path) => {
                 self.ground.admit(&path)?;
                 if self.ground.workspace.contains(&path) {
@@ -345,10 +345,7 @@ impl Broker {
             return Ok(());
         }
         let change = Change::Profile(authority.policy.default_profile());
-        log.append(
-            Record::Authority { change, by: Who::Rule("resume".to_owned()), kept: false },
-            &[],
-        )
+        log.append(Record::by_rule("resume", change), &[])
     }
 }
 

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
-use vouchsafe_policy::{AbsPath, Action, CommandFacts, GuestFacts, Scope, Script, Standing};
+use vouchsafe_policy::{AbsPath, Action, CommandFacts, GuestFacts, Scope, Standing};
 
 use super::command::{Role, Task};
 use super::gate::Showing;
@@ -56,18 +56,8 @@ pub struct Guest {
 impl Guest {
     /// With no grants, and untrusted.
     pub fn new(name: impl Into<String>, origin: Origin, argv: Vec<String>) -> Self {
-        let (env, filled, grants, terms) = Default::default();
-        Self {
-            name: name.into(),
-            origin,
-            argv,
-            env,
-            filled,
-            grants,
-            directory: None,
-            trusted: false,
-            terms,
-        }
+        let (name, (env, filled, grants, terms)) = (name.into(), Default::default());
+        Self { name, origin, argv, env, filled, grants, directory: None, trusted: false, terms }
     }
 
     /// The untrusted source that its output is put down to.
@@ -108,12 +98,12 @@ impl Broker {
         guest: &Guest,
         cancel: &'a Cancel,
     ) -> Result<Permit<Admitted<'a>>, Refusal> {
-        let failed = |error: std::io::Error| Refusal::Failed(format!("Not run: {error}."));
         self.require_pin(guest)?;
         let weakness = self.sandbox_weakness();
         let (mut facts, pending) = self.examine(guest)?;
         facts.command.weak_sandbox = weakness.is_some();
-        let (home, stop) = (self.home_of(guest).map_err(failed)?, Cancel::new().map_err(failed)?);
+        let home = self.home_of(guest).map_err(Refusal::not_run)?;
+        let stop = Cancel::new().map_err(Refusal::not_run)?;
         let operation = self.next_guest_operation();
         let call = self.call(operation, GUEST_TOOL, summary(&guest.name, &guest.line()), cancel);
         let showing = |(): &()| {
@@ -141,8 +131,10 @@ impl Broker {
             Admitted { caller, cancel, name: guest.name.clone(), task }
         });
         match (permit, pending) {
-            (Ok(_), Some(shown)) if self.examine(guest)?.1.is_some_and(|it| it.differs(&shown)) => {
-                Err(Refusal::Failed("Not run: it changed while the question was open.".to_owned()))
+            (Ok(_), Some(shown))
+                if self.examine(guest)?.1.is_some_and(|it| it.approval != shown.approval) =>
+            {
+                Err(Refusal::not_run("it changed while the question was open"))
             }
             (Err(Refusal::Denied(why)), _) if let Some(cause) = weakness => {
                 Err(Refusal::Denied(format!("{why} {cause}")))
@@ -198,9 +190,7 @@ impl Broker {
     }
 
     pub(super) fn guest_facts(&self, guest: &Guest, grants: Vec<Scope>) -> GuestFacts {
-        let script = Script::parse(&guest.line());
-        let command = CommandFacts::classify(&script, &self.log().state().authority.policy, None);
-        let command = CommandFacts { allowed_by: Vec::new(), ..command };
+        let command = CommandFacts { allowed_by: Vec::new(), ..self.classify(&guest.line()) };
         GuestFacts { name: guest.name.clone(), grants, standing: Standing::Declared, command }
     }
 

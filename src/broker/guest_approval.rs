@@ -4,13 +4,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
-use vouchsafe_policy::{Action, Decision, GuestFacts, Request, Scope, Standing, decide};
+use vouchsafe_journal::Hash;
+use vouchsafe_policy::{Action, Decision, GuestFacts, Scope, Standing};
 
-use super::guest::{GUEST_TOOL, Guest};
-use super::{Broker, Refusal, now, some_of};
+use super::guest::Guest;
+use super::{Broker, Refusal};
 use crate::history::Approval;
-use crate::text::shell_quote;
+use crate::text::{shell_quote, some_of};
 
 /// The approval that a guest lacks.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,10 +31,6 @@ impl Pending {
     pub fn flag(&self) -> String {
         format!("--approve {}={}", self.approval.name, self.approval.digest)
     }
-
-    pub(super) fn differs(&self, other: &Self) -> bool {
-        self.approval != other.approval
-    }
 }
 
 impl Broker {
@@ -42,8 +38,7 @@ impl Broker {
     /// and permits nothing.
     pub fn guest_prospect(&self, guest: &Guest) -> Result<(Decision, Option<Pending>), Refusal> {
         let (facts, pending) = self.examine(guest)?;
-        let request = Request::new(now(), GUEST_TOOL, Action::Guest(Box::new(facts)));
-        Ok((decide(&self.log().state().authority, &request), pending))
+        Ok((self.prospect(Action::Guest(Box::new(facts))), pending))
     }
 
     pub(super) fn examine(&self, guest: &Guest) -> Result<(GuestFacts, Option<Pending>), Refusal> {
@@ -119,5 +114,5 @@ impl Broker {
 }
 
 fn digest(value: &impl Serialize) -> String {
-    hex::encode(Sha256::digest(serde_json::to_vec(value).unwrap_or_default()))
+    Hash::of(&serde_json::to_vec(value).unwrap_or_default()).to_string()
 }

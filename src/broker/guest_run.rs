@@ -4,7 +4,7 @@ use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::OwnedFd;
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, OnceLock, Weak, mpsc};
-use std::thread::{self, JoinHandle};
+use std::thread::{self};
 use std::time::Duration;
 
 use vouchsafe_policy::Scope;
@@ -73,13 +73,12 @@ struct Stay {
     shows_secret: bool,
     errors: Mutex<Vec<u8>>,
     ended: OnceLock<String>,
-    thread: Mutex<Option<JoinHandle<()>>>,
 }
 
 impl GuestHandle {
     /// Returns once its end is recorded.
     pub fn stop(&self, why: &str) {
-        self.0.stop(why);
+        self.0.control.end(why);
     }
 
     /// How it ended, once that is recorded.
@@ -116,26 +115,13 @@ impl Drop for GuestHandle {
     }
 }
 
-impl Stay {
-    fn stop(&self, why: &str) {
-        self.control.stop(Limit::Stopped(why.to_owned()));
-        // Held while it waits, so that a second caller waits too.
-        let mut thread = lock(&self.thread);
-        let _ = thread.take().map(JoinHandle::join);
-    }
-}
-
-fn unstarted(error: io::Error) -> Refusal {
-    Refusal::Failed(format!("Not run: {error}."))
-}
-
 impl Permit<Admitted<'_>> {
     /// Runs it to completion, with `input` on its standard input.
     pub fn run(self, input: Labelled<Vec<u8>>, limit: Duration) -> Result<Labelled<Ran>, Refusal> {
         let mut guest = self.redeem();
         guest.task.input = input.label;
-        let (stdin, mut feed) = io::pipe().map_err(unstarted)?;
-        let (printed, stdout) = io::pipe().map_err(unstarted)?;
+        let (stdin, mut feed) = io::pipe().map_err(Refusal::not_run)?;
+        let (printed, stdout) = io::pipe().map_err(Refusal::not_run)?;
         let (control, (send, receive)) = (Arc::clone(&guest.task.control), mpsc::channel());
         let collect = move || {
             let mut bytes = Vec::new();
@@ -145,8 +131,10 @@ impl Permit<Admitted<'_>> {
             }
             send.send(bytes)
         };
-        thread::Builder::new().spawn(collect).map_err(unstarted)?;
-        thread::Builder::new().spawn(move || feed.write_all(&input.value)).map_err(unstarted)?;
+        thread::Builder::new().spawn(collect).map_err(Refusal::not_run)?;
+        thread::Builder::new()
+            .spawn(move || feed.write_all(&input.value))
+            .map_err(Refusal::not_run)?;
         let output = || match receive.recv_timeout(DRAIN) {
             Ok(bytes) if bytes.len() <= MAX_GUEST_OUTPUT => Ok(bytes),
             Ok(_) => Err(Limit::Flood),
@@ -161,15 +149,14 @@ impl Permit<Admitted<'_>> {
         let Admitted { caller, name, task, .. } = self.redeem();
         let Caller { broker, operation, tool, carries_untrusted, guest } = caller;
         let shared = broker.this.upgrade().ok_or(Refusal::Cancelled)?;
-        let (input, stdin) = io::pipe().map_err(unstarted)?;
-        let (stdout, output) = io::pipe().map_err(unstarted)?;
+        let (input, stdin) = io::pipe().map_err(Refusal::not_run)?;
+        let (stdout, output) = io::pipe().map_err(Refusal::not_run)?;
         let stay = Arc::new(Stay {
             control: Arc::clone(&task.control),
             origin: format!("extension:{name}"),
             shows_secret: task.view.shows_secret,
             errors: Mutex::default(),
             ended: OnceLock::new(),
-            thread: Mutex::default(),
         });
         let own = Arc::clone(&stay);
         let attend = move || {
@@ -184,7 +171,7 @@ impl Permit<Admitted<'_>> {
             let _ = shared.log().commit();
             let _ = own.ended.set(end);
         };
-        *lock(&stay.thread) = Some(thread::Builder::new().spawn(attend).map_err(unstarted)?);
+        stay.control.run_beside(attend)?;
         let mut staying = lock(&broker.guests.staying);
         staying.retain(|it| it.strong_count() > 0);
         staying.push(Arc::downgrade(&stay));
@@ -252,13 +239,13 @@ impl Admitted<'_> {
 impl Broker {
     pub(super) fn stop_guests(&self) {
         let staying = std::mem::take(&mut *lock(&self.guests.staying));
-        staying.iter().filter_map(Weak::upgrade).for_each(|it| it.stop("the session ended"));
+        staying.iter().filter_map(Weak::upgrade).for_each(|it| it.control.end("the session ended"));
     }
 }
 
 impl Labelled<Vec<u8>> {
     /// For a guest that is given no input.
     pub fn nothing() -> Self {
-        Self::new(Vec::new(), Label::own())
+        Self::own(Vec::new())
     }
 }

@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use vouchsafe_policy::{Action, Request, Trust, Verdict, decide};
+use vouchsafe_policy::{Action, Trust, Verdict};
 
-use super::{Broker, JournalError, Refusal, lock, now};
+use super::{Broker, JournalError, Refusal, lock};
 use crate::cancel::Cancel;
 use crate::text::{as_text, utf8};
 
@@ -26,7 +26,7 @@ impl Broker {
         cancel: &Cancel,
     ) -> Result<(), JournalError> {
         let workspace = &self.ground.workspace;
-        if self.log().state().authority.trust_of_path(workspace) != Trust::Trusted {
+        if !self.log().state().authority.trusts_workspace() {
             return Ok(());
         }
         let _alone = lock(&self.loading);
@@ -46,22 +46,15 @@ impl Broker {
         if !lock(&call.quoted).is_empty() || !self.sources_of_file(&facts.path).is_empty() {
             return Ok(());
         }
-        let loaded = {
-            let log = self.log();
-            let (state, path) = (log.state(), facts.path.clone());
-            let loaded = state.instructions.get(path.as_str()).cloned();
-            let secret = facts.secret;
-            let request = Request::new(now(), TOOL, Action::Read(facts));
-            // A link can name any file, and a tainted conversation may have rewritten this one.
-            if secret
-                || !self.ground.workspace.contains(&path)
-                || decide(&state.authority, &request).verdict != Verdict::Allow
-                || (loaded.is_some() && state.authority.tainted())
-            {
-                return Ok(());
-            }
-            loaded
-        };
+        let loaded = self.log().state().instructions.get(facts.path.as_str()).cloned();
+        // A link can name any file, and a tainted conversation may have rewritten this one.
+        if facts.secret
+            || !self.ground.workspace.contains(&facts.path)
+            || self.prospect(Action::Read(facts)).verdict != Verdict::Allow
+            || (loaded.is_some() && self.log().state().authority.tainted())
+        {
+            return Ok(());
+        }
         lock(&self.instructions).insert(file.to_owned(), version);
         let read = call.read(&file.to_string_lossy()).and_then(|permit| permit.read());
         let text = read.and_then(|read| {

@@ -4,11 +4,10 @@ use std::collections::VecDeque;
 use std::io::{self, PipeWriter, Write};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use vouchsafe_policy::{Action, CommandFacts, Script};
+use vouchsafe_policy::{Action, CommandFacts};
 
 use super::command::{Role, Task, no_placeholder};
 use super::control::Control;
@@ -16,8 +15,8 @@ use super::gate::Showing;
 use super::plan::untrusted_parts;
 use super::quarantine::residue;
 use super::{
-    Broker, Call, Command, Detail, Grantor, JournalError, Labelled, Limit, Permit, Refusal,
-    Streams, lock, now,
+    Broker, Call, Command, Detail, Grantor, JournalError, Labelled, Permit, Refusal, Streams, lock,
+    now,
 };
 use crate::cancel::Cancel;
 use crate::history::{JobMark, Label, job_operation, part};
@@ -41,7 +40,6 @@ pub(super) struct Job {
     shows_secret: bool,
     progress: Mutex<Progress>,
     over: Condvar,
-    thread: Mutex<Option<JoinHandle<()>>>,
 }
 
 #[derive(Default)]
@@ -77,9 +75,8 @@ impl<'a> Call<'a> {
     pub fn background(&self, line: &str) -> Result<Permit<Background<'a>>, Refusal> {
         let running = lock(&self.broker.jobs).iter().filter(|job| job.is_running()).count();
         if running >= MAX_JOBS {
-            return Err(Refusal::Failed(format!(
-                "{MAX_JOBS} jobs are running, which is the limit. Stop one."
-            )));
+            let why = format!("{MAX_JOBS} jobs are running, which is the limit. Stop one.");
+            return Err(Refusal::Failed(why));
         }
         self.shell_as(line, Role::Job, Background)
     }
@@ -91,7 +88,7 @@ impl<'a> Call<'a> {
 
     /// This only takes something away, so it needs no permit.
     pub fn stop_job(&self, id: &str) -> Result<(), Refusal> {
-        self.broker.job(id).map(|job| job.stop("it was asked to stop"))
+        self.broker.job(id).map(|job| job.control.end("it was asked to stop"))
     }
 
     pub fn end_job_input(&self, id: &str) -> Result<(), Refusal> {
@@ -107,12 +104,8 @@ impl<'a> Call<'a> {
         no_placeholder(text)?;
         // Whole lines only, so that a command cannot be sent past a rule in pieces.
         let text = format!("{}\n", text.strip_suffix('\n').unwrap_or(text));
-        let facts = CommandFacts::classify(
-            &Script::parse(&text),
-            &self.broker.log().state().authority.policy,
-            None,
-        );
-        let action = Action::Command(CommandFacts { allowed_by: Vec::new(), ..facts });
+        let action =
+            Action::Command(CommandFacts { allowed_by: Vec::new(), ..self.broker.classify(&text) });
         let showing = |JobInput(job, text): &JobInput| Showing {
             detail: Detail::Input(text.clone()),
             notes: vec![format!("Job {} is: {}", job.id, job.line)],
@@ -127,10 +120,8 @@ impl Permit<JobInput> {
         job.control.vouched.store(false, Relaxed);
         job.control.reconsider();
         let mut progress = lock(&job.progress);
-        let input = progress
-            .input
-            .as_mut()
-            .ok_or_else(|| Refusal::Failed("Its input is closed.".to_owned()))?;
+        let closed = || Refusal::Failed("Its input is closed.".to_owned());
+        let input = progress.input.as_mut().ok_or_else(closed)?;
         // A write that only partly fits would leave half a line, which the next input would finish.
         if rustix::io::ioctl_fionread(&*input).is_ok_and(|unread| unread > MAX_INPUT as u64) {
             return Err(Refusal::Failed("It is not reading its input. None was sent.".to_owned()));
@@ -145,11 +136,11 @@ impl Permit<Background<'_>> {
     /// Gives the job's id and its first output.
     pub fn start(self) -> Result<Report, Refusal> {
         let Background(Command { caller, cancel, task }) = self.redeem();
-        let failed = |why: io::Error| Refusal::Failed(format!("Not run: {why}."));
         let broker = caller.broker;
         let shared = broker.this.upgrade().ok_or(Refusal::Cancelled)?;
-        let (reader, writer) = io::pipe().map_err(failed)?;
-        rustix::io::ioctl_fionbio(&writer, true).map_err(|error| failed(error.into()))?;
+        let (reader, writer) = io::pipe().map_err(Refusal::not_run)?;
+        rustix::io::ioctl_fionbio(&writer, true)
+            .map_err(|it| Refusal::not_run(io::Error::from(it)))?;
         let progress = Progress { input: Some(writer), ..Progress::default() };
         let job = Arc::new(Job {
             id: format!("j{}", broker.log().state().jobs.len() + 1),
@@ -158,12 +149,9 @@ impl Permit<Background<'_>> {
             shows_secret: task.view.shows_secret,
             progress: Mutex::new(progress),
             over: Condvar::new(),
-            thread: Mutex::default(),
         });
         let (own, operation) = (Arc::clone(&job), job_operation(&caller.operation));
-        let thread =
-            std::thread::Builder::new().spawn(move || own.run(&shared, operation, task, reader));
-        *lock(&job.thread) = Some(thread.map_err(failed)?);
+        job.control.run_beside(move || own.run(&shared, operation, task, reader))?;
         lock(&broker.jobs).push(Arc::clone(&job));
         let mut report = job.report(broker, cancel, FIRST_LOOK);
         report.evidence.facts.job = Some(JobMark::Started(job.id.clone()));
@@ -206,12 +194,6 @@ impl Job {
 
     fn is_running(&self) -> bool {
         lock(&self.progress).ended.is_none()
-    }
-
-    /// Returns once its end is recorded.
-    fn stop(&self, why: &str) {
-        self.control.stop(Limit::Stopped(why.to_owned()));
-        let _ = lock(&self.thread).take().map(JoinHandle::join);
     }
 
     fn report(&self, broker: &Broker, cancel: &Cancel, wait: Duration) -> Report {
@@ -284,12 +266,9 @@ pub enum JobOrder {
 impl Broker {
     fn job(&self, id: &str) -> Result<Arc<Job>, Refusal> {
         let found = lock(&self.jobs).iter().find(|job| job.id.eq_ignore_ascii_case(id)).cloned();
-        found.ok_or_else(|| {
-            Refusal::Invalid(format!(
-                "No job {} was started since this session was opened.",
-                clip(id, 20)
-            ))
-        })
+        let id = clip(id, 20);
+        let why = format!("No job {id} was started since this session was opened.");
+        found.ok_or(Refusal::Invalid(why))
     }
 
     /// Those from before a resume count, since taking the job tool away would cost the cache.
@@ -326,12 +305,12 @@ impl Broker {
             JobOrder::EndInput => call.end_job_input(id),
             JobOrder::Stop => call.stop_job(id),
         };
-        call.finish(done.map(|()| Labelled::new(Ok(String::new()), Label::own())))?;
+        call.finish_saying(done.map(|()| String::new()))?;
         self.log().commit()
     }
 
     pub(super) fn stop_jobs(&self) {
         let jobs = std::mem::take(&mut *lock(&self.jobs));
-        jobs.iter().for_each(|job| job.stop("the session ended"));
+        jobs.iter().for_each(|job| job.control.end("the session ended"));
     }
 }

@@ -57,6 +57,11 @@ impl<T> Labelled<T> {
         Self { value, label, evidence: Evidence::default() }
     }
 
+    /// For vouchsafe's own words.
+    pub(super) fn own(value: T) -> Self {
+        Self::new(value, Label::own())
+    }
+
     pub fn label(&self) -> &Label {
         &self.label
     }
@@ -70,7 +75,6 @@ impl<T> Labelled<T> {
 impl Labelled<String> {
     /// Text from a pipe. Anyone may call content untrusted.
     pub fn piped(text: String) -> Self {
-        let origin = "standard input".to_owned();
-        Self::new(text, Label { untrusted: [origin.clone()].into(), origin, secret: false })
+        Self::new(text, Label::untrusted("standard input"))
     }
 }

@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Weak;
 use std::sync::atomic::Ordering::Relaxed;
 
-use vouchsafe_policy::{AbsPath, Authority, Cause, Change, Subject};
+use vouchsafe_policy::{AbsPath, Authority, Cause, Change};
 
 use super::control::Control;
 use super::plan::untrusted_parts;
@@ -20,10 +20,8 @@ const PATHS_A_RECORD: usize = 300;
 fn span(authority: &Authority) -> Span {
     let roots = authority.reach(now()).into_iter().filter(|it| it.writable);
     let roots: Vec<_> = roots.map(|it| it.path).collect();
-    let ruled = authority.trust_rules().filter_map(|rule| match &rule.subject {
-        Subject::Path(path) if roots.iter().any(|root| root.contains(path)) => Some(path),
-        _ => None,
-    });
+    let ruled = authority.trust_rules().filter_map(|rule| rule.subject.path());
+    let ruled = ruled.filter(|path| roots.iter().any(|root| root.contains(path)));
     let trust = authority.trust_of_paths();
     let places: BTreeMap<_, _> =
         roots.iter().chain(ruled).map(|it| (it.clone(), trust(it))).collect();

@@ -40,28 +40,21 @@ impl Broker {
 
     /// Gives the model the notes as instructions, unless it has these very ones.
     pub(crate) fn load_notes(&self, notes: &[Note]) -> Result<(), JournalError> {
-        let mut log = self.log();
-        let loaded = log.state().instructions.get(ORIGIN);
+        let loaded = self.log().state().instructions.get(ORIGIN).cloned();
         let text = match notes {
             [] if loaded.is_none() => return Ok(()),
             [] => "The person has withdrawn all their earlier notes.".to_owned(),
             _ => {
                 let listed =
                     notes.iter().map(|it| format!("\n- {}", it.text.replace('\n', "\n  ")));
-                format!(
-                    "The person's notes, in place of any earlier ones:{}",
-                    String::from_iter(listed)
-                )
+                let listed = String::from_iter(listed);
+                format!("The person's notes, in place of any earlier ones:{listed}")
             }
         };
         let text = self.masker.mask_text(text, Audience::Record);
-        if loaded == Some(&text) {
+        if loaded.as_ref() == Some(&text) {
             return Ok(());
         }
-        let label = Label { origin: ORIGIN.to_owned(), ..Label::default() };
-        log.append(
-            Record::Attachment { label, instructions: true, image: None },
-            &[(part::TEXT, text.as_bytes())],
-        )
+        self.note_attachment(Label::trusted(ORIGIN), true, &text)
     }
 }

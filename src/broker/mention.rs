@@ -1,13 +1,11 @@
 //! What an editor attaches to a prompt. It is as trusted as the file that it is said to be from.
 
-use vouchsafe_policy::{Action, Request, Verdict, decide};
+use vouchsafe_policy::{Action, Verdict};
 
 use super::call::file_label;
-use super::{Broker, JournalError, Labelled, Refusal, Url, lock, now};
+use super::{Broker, JournalError, Labelled, Refusal, Url, lock};
 use crate::cancel::Cancel;
 use crate::history::Label;
-
-const ELSEWHERE: &str = "a resource that the editor embedded";
 
 pub struct Mention {
     pub uri: String,
@@ -22,7 +20,7 @@ impl Broker {
         cancel: &Cancel,
     ) -> Result<(), JournalError> {
         let Some(text) = text else {
-            let label = Label { origin: "a link from the editor".to_owned(), ..Label::default() };
+            let label = Label::trusted("a link from the editor");
             return self.attach(Labelled::new(format!("<{uri}> was not opened."), label), cancel);
         };
         let call = self.call(self.next_operation(), "attach", uri.clone(), cancel);
@@ -30,8 +28,7 @@ impl Broker {
         let path = url.and_then(|it| it.to_file_path().ok()).filter(|it| it.is_file());
         let mut label = match path.and_then(|it| call.find(it.to_str()?).ok()) {
             Some((facts, _)) => {
-                let request = Request::new(now(), "attach", Action::Read(facts.clone()));
-                let decision = decide(&self.log().state().authority, &request);
+                let decision = self.prospect(Action::Read(facts.clone()));
                 if decision.verdict == Verdict::Deny {
                     let why = format!("Not attached: rule `{}` denies reading it.", decision.rule);
                     return call.finish(Err(Refusal::Denied(why)));
@@ -40,10 +37,7 @@ impl Broker {
                 label.origin = format!("the editor's copy of {}", label.origin);
                 label
             }
-            None => {
-                let origin = ELSEWHERE.to_owned();
-                Label { untrusted: [origin.clone()].into(), origin, secret: false }
-            }
+            None => Label::untrusted("a resource that the editor embedded"),
         };
         label.untrusted.append(&mut lock(&call.quoted));
         let text = format!("<{uri}>\n{}", crate::text::as_text(text.as_bytes()));

@@ -55,7 +55,7 @@ mod watch;
 
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
-use vouchsafe_policy::{AbsPath, Ground, Policy};
+use vouchsafe_policy::{AbsPath, Authority, Ground, Policy};
 
 pub use call::{Call, Refusal};
 pub use command::{Command, Finished};
@@ -79,7 +79,7 @@ pub use rehearsal::Rehearsal;
 pub use rewind::{Pinning, Preview, Rewinding};
 pub use search::{Entry, EntryKind, Found, Search};
 pub use server::{Connection, Hosting, SERVER_TOOL, host_of_server};
-pub use shelves::{DefinitionFile, Kind, Shelf};
+pub use shelves::{DefinitionFile, Shelf};
 pub use skill::SkillFile;
 pub use unconfined::Unconfined;
 pub use undo::OnEdit;
@@ -92,8 +92,7 @@ use crate::kept::Keeper;
 use crate::redact::Masker;
 use crate::sandbox::{Confinement, Sandbox};
 use crate::sync::lock;
-pub(crate) use crate::text::some_of;
-pub use crate::wording::window::{MAX_LINE, MAX_RESULT, RECALL_PREFIX};
+use crate::text::some_of;
 use crate::workspace::marks::Marks;
 use crate::workspace::{ExtraRules, Workspace};
 
@@ -151,11 +150,8 @@ impl Broker {
     pub(crate) fn new(parts: Parts) -> Arc<Self> {
         let Parts { log, sandbox, workspace, marks, env, keeper, private_home, guarded, person } =
             parts;
-        let toolchains = plan::Found::start(
-            env.clone(),
-            log.state().authority.ground.clone(),
-            private_home.clone(),
-        );
+        let ground = log.state().authority.ground.clone();
+        let toolchains = plan::Found::start(env.clone(), ground.clone(), private_home.clone());
         Arc::new_cyclic(|this| Self {
             this: this.clone(),
             jobs: Mutex::default(),
@@ -164,7 +160,7 @@ impl Broker {
             changing: Mutex::default(),
             loading: Mutex::default(),
             masks_told: Mutex::default(),
-            ground: log.state().authority.ground.clone(),
+            ground,
             masker: Arc::clone(log.masker()),
             log: Mutex::new(log),
             sandbox,
@@ -186,6 +182,11 @@ impl Broker {
 
     pub(crate) fn log(&self) -> MutexGuard<'_, Log> {
         lock(&self.log)
+    }
+
+    /// A copy, for work that must not keep the log locked.
+    fn authority(&self) -> Authority {
+        self.log().state().authority.clone()
     }
 
     pub(crate) fn rest(&self) {

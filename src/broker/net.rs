@@ -155,8 +155,7 @@ impl<'a> Hosts<'a> {
             0 => (operation.clone(), purpose.to_owned()),
             number => (connection_operation(operation, number), format!("connects to {host}")),
         };
-        let showing =
-            |(): &()| Showing { detail: Detail::Purpose(purpose.to_owned()), notes: Vec::new() };
+        let showing = |(): &()| Showing::of(Detail::Purpose(purpose.to_owned()));
         let call = broker.call(operation, tool, summary, &self.ended);
         call.contact.hooked.borrow_mut().objection = lock(&self.objection).take();
         if *carries_untrusted {

@@ -3,11 +3,12 @@
 
 use std::process::{Command, Stdio};
 
-use vouchsafe_policy::{Action, CommandFacts, Script};
+use vouchsafe_policy::Action;
 
-use super::gate::Showing;
 use super::unconfined::capture;
-use super::{Broker, Call, EntryKind, Finished, Grantor, JournalError, Labelled, Refusal, Tap};
+use super::{
+    Broker, Call, Detail, Entry, EntryKind, Finished, Grantor, JournalError, Labelled, Refusal, Tap,
+};
 use crate::cancel::Cancel;
 use crate::history::{Label, Record, part};
 use crate::provider::ImageFacts;
@@ -19,21 +20,6 @@ const MAX_ATTACHED: usize = 256 << 10;
 const NOT_TEXT: &str = "It is binary or UTF-16, and not a PNG, JPEG, GIF or WebP image.";
 
 impl Broker {
-    pub(super) fn own_call<'a>(
-        &'a self,
-        tool: &str,
-        summary: &str,
-        by: Grantor,
-        cancel: &'a Cancel,
-    ) -> Call<'a> {
-        self.call(self.next_operation(), tool, summary.to_owned(), cancel).launched_by(by)
-    }
-
-    /// An operation that no model reply numbered.
-    pub(super) fn next_operation(&self) -> String {
-        format!("own{}", self.log().state().seq + 1)
-    }
-
     /// Attaches a file's text, an image or a directory's names as trusted. It adds no trust rule.
     pub(crate) fn attach_path(
         &self,
@@ -43,17 +29,7 @@ impl Broker {
     ) -> Result<(), JournalError> {
         let call = self.own_call("attach", path, by, cancel);
         let text = if self.ground.workspace.expand(path, &self.ground.home).is_dir() {
-            call.search(path).and_then(|permit| permit.list()).map(|listed| {
-                listed.map(|entries| {
-                    let slash =
-                        |kind: &EntryKind| if *kind == EntryKind::Directory { "/" } else { "" };
-                    entries
-                        .iter()
-                        .flat_map(|it| [&it.name, slash(&it.kind), "\n"])
-                        .collect::<String>()
-                        .into_bytes()
-                })
-            })
+            call.search(path).and_then(|permit| permit.list()).map(|listed| listed.map(names))
         } else {
             match call.read(path).and_then(|permit| permit.redeem().unmasked()) {
                 Ok(read) => match ImageFacts::of(&read.value) {
@@ -89,7 +65,7 @@ impl Broker {
         // A mask would break the image.
         if self.masker.finds(&read.value) {
             let why = "The file holds a secret as text, perhaps in its metadata.";
-            return call.finish(Err(Refusal::Failed(why.to_owned()))).map(drop);
+            return call.finish(Err(Refusal::Failed(why.to_owned())));
         }
         read.label.untrusted.clear();
         let (label, bytes) = (read.label.clone(), std::mem::take(&mut read.value));
@@ -109,46 +85,24 @@ impl Broker {
         tap: Tap<'_>,
     ) -> Result<(), JournalError> {
         let call = self.own_call("shell", line, by, cancel);
-        let facts = CommandFacts::classify(
-            &Script::parse(line),
-            &self.log().state().authority.policy,
-            None,
-        );
         let mut command = Command::new(self.env.get("SHELL").unwrap_or("/bin/sh".as_ref()));
         command.args(["-c", line]).current_dir(&self.ground.workspace).stdin(Stdio::inherit());
         command.env_clear().envs(self.env.0.iter().cloned());
-        let permit =
-            call.authorize(Action::Shell(facts), command, |_| Showing::default(), |it, _, _| it);
-        let ran =
-            permit.and_then(|permit| capture(permit.redeem(), cancel, None, tap, &self.masker));
+        let permit = call.permit(Action::Shell(self.classify(line)), command, |_| Detail::Path);
+        let ran = permit.and_then(|it| {
+            capture(it.redeem(), cancel, None, tap, &self.masker).map_err(Refusal::not_run)
+        });
         let end = ran.as_ref().map_or(-1, |finished| finished.exit_code);
         let note = format!("[Exit code {end}]");
         let output = ran.map(|Finished { output, .. }| {
             let text = format!("$ {line}\n{}{note}", as_text(&output));
-            Labelled::new(
-                text,
-                Label { origin: "the person's own shell".into(), ..Label::default() },
-            )
+            Labelled::new(text, Label::trusted("the person's own shell"))
         });
         self.finish_with_attachment(call, output, if end == 0 { Ok(note) } else { Err(note) })
     }
+}
 
-    /// The outcome says how the call ended, and the attachment carries its text to the model.
-    pub(super) fn finish_with_attachment(
-        &self,
-        call: Call<'_>,
-        text: Result<Labelled<String>, Refusal>,
-        ended: Result<String, String>,
-    ) -> Result<(), JournalError> {
-        let (instructions, cancel) = (call.tool == super::instructions::TOOL, call.cancel);
-        let mut attached = None;
-        call.finish(text.map(|text| {
-            let label = text.label.clone();
-            text.map(|value| {
-                attached = Some(Labelled::new(value, label));
-                ended
-            })
-        }))?;
-        attached.map_or(Ok(()), |content| self.attach_as(content, instructions, cancel))
-    }
+fn names(entries: Vec<Entry>) -> Vec<u8> {
+    let slash = |it: &Entry| if it.kind == EntryKind::Directory { "/" } else { "" };
+    entries.iter().flat_map(|it| [&it.name, slash(it), "\n"]).collect::<String>().into_bytes()
 }

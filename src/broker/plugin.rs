@@ -1,18 +1,15 @@
 //! Fetching and installing plugins. No tool leads here: every way in takes a [`Grantor`].
 
 use vouchsafe_journal::Hash;
-use vouchsafe_policy::{AbsPath, Action, Request, Verdict, decide};
+use vouchsafe_policy::{AbsPath, Action, Verdict};
 
 use super::gate::Showing;
 use super::target::Target;
-use super::{
-    Broker, Call, Detail, Grantor, Guest, JournalError, Labelled, Origin, Permit, Refusal, lock,
-    now,
-};
+use super::{Broker, Call, Detail, Grantor, Guest, JournalError, Origin, Permit, Refusal, lock};
 use crate::cancel::Cancel;
 use crate::config::UsageError;
 use crate::config::plugins::{Fetched, Installed, Pin, Source, Staged, Store, put};
-use crate::history::{Label, PluginChange, PluginFact, Record, Resolution, Status, Who, part};
+use crate::history::{PluginChange, PluginFact, Record, Status, Who, part};
 
 /// A person's order that fetches something, from its start to its recorded outcome.
 pub(crate) struct Errand<'a> {
@@ -70,14 +67,13 @@ impl Broker {
             Err(why @ Refusal::Invalid(_)) => (Status::Invalid, why.to_string()),
             Err(why) => (Status::Failed, why.to_string()),
         };
-        errand.call.finish(done.map(|text| Labelled::new(Ok(text), Label::own())))?;
+        errand.call.finish_saying(done)?;
         self.log().commit().map(|()| ended)
     }
 
     /// The deny rule, if any, that keeps this plugin from being installed or loaded.
     pub(crate) fn rule_against_plugin(&self, name: &str) -> Option<String> {
-        let request = Request::new(now(), "plugin", action(name, None));
-        let decision = decide(&self.log().state().authority, &request);
+        let decision = self.prospect(action(name, None));
         (decision.verdict == Verdict::Deny)
             .then(|| format!("rule `{}` in the {} forbids it", decision.rule, decision.source))
     }
@@ -135,11 +131,8 @@ impl<'a> Errand<'a> {
     pub(super) fn read_folder<E>(&self, path: &AbsPath, effect: E) -> Result<Permit<E>, Refusal> {
         let broker = self.call.broker;
         broker.ground.admit(path).map_err(|why| Refusal::Denied(why.to_string()))?;
-        self.call.authorize_all(
-            vec![Action::Read(broker.facts(path.clone(), None))],
-            self.by,
-            effect,
-        )
+        let read = Action::Read(broker.facts(path.clone(), None));
+        self.call.authorize_all(vec![read], self.by, effect)
     }
 
     /// Puts `review` to the person, unless a flag has given their `consent`. The order itself is
@@ -153,19 +146,14 @@ impl<'a> Errand<'a> {
     ) -> Result<Permit<Installation<'a>>, Refusal> {
         self.call.launch.set(consent);
         let pin = Pin { digest: staged.digest, ..pin };
-        let showing = |_: &Staged| Showing { detail: Detail::Plugin(review), notes: Vec::new() };
-        self.call.authorize(
-            action(&pin.name, Some(pin.digest)),
+        let (broker, action) = (self.call.broker, action(&pin.name, Some(pin.digest)));
+        let showing = |_: &Staged| Showing::of(Detail::Plugin(review));
+        self.call.authorize(action, staged, showing, |staged, _, ruling| Installation {
+            broker,
             staged,
-            showing,
-            |staged, _, it| {
-                let by = match &it.answer {
-                    Some(Resolution::Yes(by)) => Some(by.clone()),
-                    _ => None,
-                };
-                Installation { broker: self.call.broker, staged, pin, by }
-            },
-        )
+            pin,
+            by: ruling.approver().cloned(),
+        })
     }
 }
 

@@ -6,7 +6,6 @@ use std::time::Duration;
 use rustix::fs::{CWD, OFlags};
 use vouchsafe_policy::{Action, NetFacts, Scope};
 
-use super::gate::Showing;
 use super::plugin::{Errand, Wish};
 use super::target::{open_directory, open_regular};
 use super::{Detail, Guest, Labelled, Origin, Refusal};
@@ -28,9 +27,8 @@ impl Errand<'_> {
             Place::Remote(host) if wish.named => Scope::Net(host.clone()),
             Place::Remote(host) => {
                 let detail = Detail::Purpose(format!("{source}, which a marketplace lists"));
-                let showing = |_: &_| Showing { detail, notes: Vec::new() };
                 let action = Action::Net(NetFacts::by_name(host.clone()));
-                call.authorize(action, Scope::Net(host.clone()), showing, |it, _, _| it)?.redeem()
+                call.permit(action, Scope::Net(host.clone()), |_| detail)?.redeem()
             }
         };
         let failed = |why| Refusal::from(source.unusable(why));

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use vouchsafe_policy::{AbsPath, Authority, Subject, Trust};
+use vouchsafe_policy::{AbsPath, Authority, Trust};
 
 use super::{Broker, Call, lock, now};
 use crate::sandbox::FileId;
@@ -37,8 +37,7 @@ pub(super) fn of_names(
 
 impl Broker {
     pub(super) fn sources_of_file(&self, file: &AbsPath) -> BTreeSet<String> {
-        let authority = self.log().state().authority.clone();
-        self.sources_of_text(&authority, file, std::slice::from_ref(file))
+        self.sources_of_text(&self.authority(), file, std::slice::from_ref(file))
     }
 
     /// For text that has been read from these files. The log must not be locked.
@@ -63,10 +62,7 @@ impl Broker {
     /// The untrusted hard links to these files.
     fn untrusted_twins(&self, authority: &Authority, files: &[&AbsPath]) -> Vec<AbsPath> {
         let reach = authority.reach(now());
-        let ruled = authority.trust_rules().filter_map(|rule| match &rule.subject {
-            Subject::Path(path) => Some(path),
-            Subject::Host(_) | Subject::Extension(_) => None,
-        });
+        let ruled = authority.trust_rules().filter_map(|rule| rule.subject.path());
         let mut places: Vec<_> = reach.iter().map(|it| &it.path).chain(ruled).collect();
         let trust = authority.trust_of_paths();
         places.retain(|it| trust(it) == Trust::Untrusted);

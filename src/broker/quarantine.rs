@@ -12,8 +12,8 @@ use super::control::Control;
 use super::label::Evidence;
 use super::{Broker, Call, Detail, Finished, JournalError, Labelled, Limit, Refusal, lock, now};
 use crate::cancel::Cancel;
-use crate::history::{Label, Record, State, Status, part};
-use crate::text::count;
+use crate::history::{Label, State, Status};
+use crate::text::{count, some_of};
 use crate::workspace::marks::{Running, Span};
 
 /// How the name of a source starts when it is a marked file.
@@ -53,7 +53,7 @@ impl Contact {
 
     /// For a question. The sources' names can be hostile too, so the model is never given them.
     pub fn note(&self) -> Option<String> {
-        let sources = super::some_of(self.carried.borrow().untrusted.iter().cloned())?;
+        let sources = some_of(self.carried.borrow().untrusted.iter().cloned())?;
         Some(format!("The untrusted content comes from {sources}."))
     }
 }
@@ -187,8 +187,7 @@ impl Broker {
         let from = hook.as_deref().unwrap_or("the prompt's input");
         let (operation, size) = self.seal_apart(content, cancel)?;
         let reference = format!("[Quarantined as {operation}, from {from}: {size}]");
-        let record = Record::Attachment { label: Label::own(), instructions: false, image: None };
-        self.log().append(record, &[(part::TEXT, reference.as_bytes())])
+        self.note_attachment(Label::own(), false, &reference)
     }
 
     /// Records untrusted text as the result of a call of its own, and gives that call and the size.

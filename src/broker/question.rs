@@ -152,7 +152,6 @@ pub(super) fn narrowest_flag(authority: &Authority, request: &Request) -> Option
         Offer::Expand(scope) => Some(format!("--grant {}", shell_quote(&scope.to_string()))),
         Offer::Approve => Some("--approve with its digest".to_owned()),
         Offer::AllowExtension(name) => Some(format!("--allow-extension {name}")),
-        Offer::EndorseText => None,
-        Offer::Once | Offer::AssistTool | Offer::TrustHost(_) | Offer::Endorse(_) => None,
+        _ => None,
     })
 }

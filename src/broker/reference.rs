@@ -10,10 +10,10 @@ use vouchsafe_policy::Action;
 
 use super::command::{Role, no_placeholder};
 use super::gate::Showing;
-use super::{Call, Command, Detail, Finished, Labelled, MAX_RESULT, Permit, Refusal, Streams};
-use super::{Tap, Write};
+use super::{Call, Command, Detail, Finished, Labelled, Permit, Refusal, Streams, Tap, Write};
 use crate::history::Label;
 use crate::text::clip;
+use crate::wording::window::MAX_RESULT;
 
 /// A command, with the content for its standard input.
 pub struct Piped<'a>(Command<'a>, OwnedFd);
@@ -28,9 +28,7 @@ impl<'a> Call<'a> {
             let name = clip(reference, 64);
             Refusal::Invalid(format!("There is no reference `{name}`. One looks like op2.1."))
         })?;
-        let mut carried = self.contact.carried.borrow_mut();
-        carried.untrusted.extend(label.untrusted);
-        carried.secret |= label.secret;
+        self.contact.carried.borrow_mut().absorb(label);
         Ok(bytes)
     }
 
@@ -52,7 +50,7 @@ impl<'a> Call<'a> {
     pub fn pipe(&self, line: &str, reference: &str) -> Result<Permit<Piped<'a>>, Refusal> {
         let bytes = self.take_up(reference)?;
         no_placeholder(&String::from_utf8_lossy(&bytes))?;
-        let input = sealed_file(&bytes).map_err(|it| Refusal::Failed(format!("Not run: {it}.")))?;
+        let input = sealed_file(&bytes).map_err(Refusal::not_run)?;
         self.contact.input.replace(Some(bytes));
         self.shell_as(line, Role::Foreground, |command| Piped(command, input))
     }
@@ -66,8 +64,7 @@ impl<'a> Call<'a> {
             )));
         }
         let reference = reference.trim().to_owned();
-        let showing =
-            |text: &String| Showing { detail: Detail::Text(text.clone()), notes: Vec::new() };
+        let showing = |text: &String| Showing::of(Detail::Text(text.clone()));
         let text = String::from_utf8_lossy(&bytes).into_owned();
         self.authorize(Action::Reveal { reference }, text, showing, |text, _, _| {
             let mut text = self.as_carried(text);

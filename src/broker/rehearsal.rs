@@ -2,8 +2,7 @@
 
 use serde::Serialize;
 use vouchsafe_policy::{
-    Action, Capability, Change, CommandFacts, Decision, Host, NetFacts, Request, Script, Verdict,
-    decide,
+    Action, Capability, Change, CommandFacts, Decision, Host, NetFacts, Request, Verdict, decide,
 };
 
 use super::question::narrowest_flag;
@@ -33,23 +32,24 @@ impl Broker {
     ) -> Result<Rehearsal, Refusal> {
         let call = self.call(String::new(), "", String::new(), cancel);
         let file = || call.find(object).map(|(facts, _)| facts);
-        let policy = self.log().state().authority.policy.clone();
-        let command = |vouch| CommandFacts::classify(&Script::parse(object), &policy, vouch);
         let (tool, action) = match capability {
             Capability::Read => ("read_file", Action::Read(file()?)),
             Capability::Write => ("write_file", Action::Write(file()?)),
             Capability::Command => {
-                let facts = command(self.check_vouch(object)?.0);
+                let vouch = self.check_vouch(object)?.0;
                 let weak_sandbox = self.sandbox_weakness().is_some();
-                ("bash", Action::Command(CommandFacts { weak_sandbox, ..facts }))
+                (
+                    "bash",
+                    Action::Command(CommandFacts { vouch, weak_sandbox, ..self.classify(object) }),
+                )
             }
-            Capability::OutsideSandbox => ("bash", Action::OutsideSandbox(command(None))),
-            Capability::Shell => ("shell", Action::Shell(command(None))),
+            Capability::OutsideSandbox => ("bash", Action::OutsideSandbox(self.classify(object))),
+            Capability::Shell => ("shell", Action::Shell(self.classify(object))),
             Capability::Net => ("fetch", Action::Net(destination(object)?)),
             Capability::Reveal => ("reveal", Action::Reveal { reference: object.to_owned() }),
             Capability::Extension => ("extension", Action::Extension { name: object.to_owned() }),
         };
-        let mut authority = self.log().state().authority.clone();
+        let mut authority = self.authority();
         if tainted {
             authority.apply(&Change::Taint("--tainted".to_owned()));
         }

@@ -55,10 +55,7 @@ pub(super) fn children(dir: &AbsPath) -> io::Result<Vec<PathBuf>> {
 
 /// Fails unless `expected` is still there.
 fn confirm(target: &Target, expected: Option<Version>) -> io::Result<()> {
-    let metadata = target.parent.symlink_metadata(&target.name).ok();
-    let (parent, name) = (target.parent.try_clone()?, target.name.clone());
-    let now = version(&Target { parent, missing: PathBuf::new(), name, metadata })?;
-    let same = Version::same(now, expected);
+    let same = Version::same(version(&target.afresh(target.parent.try_clone()?))?, expected);
     if same { Ok(()) } else { Err(io::Error::other("it changed just now")) }
 }
 

@@ -3,11 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::undo::{Extent, OnEdit};
-use super::undo_plan::Plan;
+use super::undo_plan::{Plan, as_changes};
 use super::{Broker, Grantor, JournalError, Refusal};
 use crate::cancel::Cancel;
 use crate::history::{Point, Record};
-use crate::workspace::Changed;
+use crate::wording::undo::Report;
 
 /// What a rewind takes back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,13 +40,9 @@ impl Broker {
         let changes = timeline.since(point.seq);
         let mut plan = Plan::of(self, &timeline, &changes);
         let (meets_edits, left) = (!plan.edited.is_empty(), plan.take_left());
-        let changed = plan.steps.into_iter().map(|(path, (before, after))| Changed {
-            path: path.to_path_buf(),
-            before,
-            after,
-        });
-        let changed: Vec<_> = changed.collect();
-        let text = self.report(Self::FORESEEN, &changed, &left, &changes, |_| true);
+        let changed = as_changes(plan.steps);
+        let text =
+            Report { changed: &changed, left: &left, turn: &changes }.foreseen(self.log().state());
         Ok(Preview { text, restores_any: !changed.is_empty(), meets_edits })
     }
 

@@ -6,21 +6,19 @@ use std::time::{Duration, Instant};
 
 use reqwest::header::{HeaderName, HeaderValue};
 use serde_json::{Map, Value, json};
-use vouchsafe_policy::{
-    Action, Authority, Host, NetFacts, Request, Subject, Trust, TrustRule, decide,
-};
+use vouchsafe_policy::{Action, Authority, Host, NetFacts, Subject, Trust, TrustRule};
 
 use super::gate::Showing;
 use super::guest::{GUEST_TOOL, summary};
 use super::net::Hosts;
 use super::{
-    Admitted, Broker, Call, Detail, Grant, GrantError, Grantor, Guest, GuestHandle, Labelled,
-    Lifetime, Permit, Refusal, Resident, net_fetch, now,
+    Admitted, Broker, Call, Detail, Grant, Grantor, Guest, GuestHandle, Labelled, Lifetime, Permit,
+    Refusal, Resident, Url, net_fetch, now,
 };
 use crate::cancel::Cancel;
 use crate::config::{Pin, PinFile};
 use crate::egress::Route;
-use crate::history::{Approval, Label, Resolution, connection_operation};
+use crate::history::{Approval, Label, connection_operation};
 use crate::link::{Catalog, Link, Patience, Silence, Wire};
 use crate::redact::Audience;
 use crate::text::{clip, count, unified_diff};
@@ -82,10 +80,7 @@ impl Broker {
             return Ok(());
         }
         let approval = Approval { name, digest, parts: BTreeMap::new() };
-        self.grant(Grant::Approve(approval), by, Lifetime::Session).map_err(|error| match error {
-            GrantError::Journal(error) => error.into(),
-            other => failed(other),
-        })
+        Ok(self.grant(Grant::Approve(approval), by, Lifetime::Session)?)
     }
 }
 
@@ -134,14 +129,14 @@ impl<'a> Hosting<'a> {
             notes: vec![format!("Its digest is {}.", pin.digest)],
         };
         let action = Action::Catalog { name: server.to_owned() };
-        let answer = call.authorize(action, (), showing, |(), _, it| it.answer.clone())?.redeem();
-        let Some(Resolution::Yes(who)) = answer else { return Err(Refusal::Cancelled) };
+        let yes = call.authorize(action, (), showing, |(), _, it| it.approver().cloned())?;
+        let who = yes.redeem().ok_or(Refusal::Cancelled)?;
         broker.note_tools(server, pin, &Grantor(who))?;
         broker.log().commit()?;
         let stored = file.store(pin).map_err(|error| error.to_string());
         let said =
             stored.clone().map(|()| format!("Pinned {}.", count(pin.catalog.tools.len(), "tool")));
-        call.finish(Ok(Labelled::new(said, Label::own())))?;
+        call.finish(Ok(Labelled::own(said)))?;
         stored.map_err(failed)
     }
 }
@@ -178,25 +173,22 @@ impl Permit<Admitted<'_>> {
         let opened = open();
         let greeted = opened.as_ref().is_ok_and(|(link, _)| link.catalog(patience).is_ok());
         let said = if greeted { Ok("Connected.".into()) } else { Err("Not connected.".into()) };
-        let mut outcome = Labelled::new(said, Label::own());
+        let mut outcome = Labelled::own(said);
         if let Ok((_, Route { host, .. })) = &opened {
             call.summary = summary(&name, &host.to_string());
             outcome.evidence.facts.hosts.insert(host.clone());
         }
         outcome.evidence.facts.guest = Some(name.clone());
         call.finish(Ok(outcome))?;
-        opened.map(|(link, route)| Connection {
-            name,
-            link,
-            way: Way::Route(route.into(), declared),
-        })
+        let (link, route) = opened?;
+        Ok(Connection { name, link, way: Way::Route(route.into(), declared) })
     }
 }
 
 impl Broker {
     fn header_map(
         &self,
-        url: &reqwest::Url,
+        url: &Url,
         headers: &BTreeMap<String, String>,
     ) -> Result<HashMap<HeaderName, HeaderValue>, String> {
         let mut sent = headers.values().map(String::as_str).chain([url.as_str()]);
@@ -263,7 +255,7 @@ impl<'a> Call<'a> {
 
     /// For a result in vouchsafe's own words.
     pub fn own_words(&self, text: String) -> Labelled<Result<String, String>> {
-        Labelled::new(Ok(text), Label::own())
+        Labelled::own(Ok(text))
     }
 
     pub fn server_tool(
@@ -273,14 +265,10 @@ impl<'a> Call<'a> {
         arguments: Map<String, Value>,
     ) -> Result<Permit<ToolUse<'_, 'a>>, Refusal> {
         let held = ToolUse { call: self, server: server.into(), tool: tool.into(), arguments };
-        let showing = |it: &ToolUse<'_, '_>| Showing {
-            detail: Detail::Arguments {
-                tool: it.tool.clone(),
-                json: format!("{:#}", json!(it.arguments)),
-            },
-            notes: Vec::new(),
-        };
-        self.authorize(Action::Extension { name: server.to_owned() }, held, showing, |it, _, _| it)
+        self.permit(Action::Extension { name: server.to_owned() }, held, |it| Detail::Arguments {
+            tool: it.tool.clone(),
+            json: format!("{:#}", json!(it.arguments)),
+        })
     }
 
     /// A connection that stays open is judged again for each call that it carries.
@@ -288,17 +276,13 @@ impl<'a> Call<'a> {
         let (host, declared) = (&route.host, Some(declared.to_vec()));
         let by_name = NetFacts { declared, ..NetFacts::by_name(host.clone()) };
         let at = |address: &_| Action::Net(NetFacts { address: Some(*address), ..by_name.clone() });
-        let verdict = |it: &Action| {
-            decide(&self.broker.log().state().authority, &Request::new(now(), "", it.clone()))
-                .verdict
-        };
+        let verdict = |it: &Action| self.broker.prospect(it.clone()).verdict;
         let worst = route.addresses.iter().map(at).max_by_key(verdict);
         let operation = connection_operation(&self.operation, 1);
         let call =
             self.broker.call(operation, &self.tool, format!("connects to {host}"), self.cancel);
-        let showing =
-            |(): &()| Showing { detail: Detail::Purpose(self.summary.clone()), notes: Vec::new() };
-        call.authorize(worst.unwrap_or(Action::Net(by_name)), (), showing, |(), _, _| ()).map(drop)
+        let action = worst.unwrap_or(Action::Net(by_name));
+        call.permit(action, (), |()| Detail::Purpose(self.summary.clone())).map(drop)
     }
 }
 
@@ -345,8 +329,7 @@ impl Permit<ToolUse<'_, '_>> {
 fn is_servers_own(authority: &Authority, source: &str) -> bool {
     let Ok(Subject::Path(place)) = source.parse() else { return false };
     let distrusts = |rule: &TrustRule| {
-        rule.trust == Trust::Untrusted
-            && matches!(&rule.subject, Subject::Path(it) if it.overlaps(&place))
+        rule.trust == Trust::Untrusted && rule.subject.path().is_some_and(|it| it.overlaps(&place))
     };
     !authority.trust_rules().any(distrusts)
         && !authority.reach(now()).iter().any(|it| it.path.overlaps(&place))

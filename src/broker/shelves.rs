@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use vouchsafe_policy::{AbsPath, Action, Request, Trust, Verdict, decide};
+use vouchsafe_policy::{AbsPath, Action, Verdict};
 
 use super::target::{Target, read_at_most};
 use super::{Broker, now};
@@ -22,36 +22,6 @@ pub struct Shelf {
     pub root: AbsPath,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Servers,
-    Skills,
-    Hooks,
-    Agents,
-    /// A plugin's pages.
-    Help,
-}
-
-impl Kind {
-    /// Where its files lie on a shelf. Letter case is ignored, and `*` starts any name. In a
-    /// project each is a protected path, so no agent can write one unasked.
-    fn patterns(self, origin: &Origin) -> &'static [&'static str] {
-        match (self, origin) {
-            (Self::Servers, Origin::Project) => &[".vouchsafe/mcp.json", ".mcp.json"],
-            (Self::Servers, _) => &["mcp.json", ".mcp.json"],
-            (Self::Skills, Origin::Project) => {
-                &[".vouchsafe/skills/*/SKILL.md", ".claude/skills/*/SKILL.md"]
-            }
-            (Self::Skills, _) => &["skills/*/SKILL.md"],
-            (Self::Hooks, Origin::Project) => &[".vouchsafe/hooks.toml"],
-            (Self::Hooks, _) => &["hooks.toml"],
-            (Self::Agents, Origin::Project) => &[".vouchsafe/agents/*.md", ".claude/agents/*.md"],
-            (Self::Agents, _) => &["agents/*.md"],
-            (Self::Help, _) => &["help/*.md"],
-        }
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DefinitionFile {
     pub shelf: Shelf,
@@ -62,24 +32,21 @@ pub struct DefinitionFile {
 }
 
 impl Broker {
-    /// The files of this kind on these shelves, in that order.
-    pub(crate) fn definitions(&self, shelves: &[Shelf], kind: Kind) -> Vec<DefinitionFile> {
-        let trust = self.log().state().authority.trust_of_path(&self.ground.workspace);
-        let open =
-            shelves.iter().filter(|it| it.origin != Origin::Project || trust == Trust::Trusted);
-        let on_shelf = |shelf: &Shelf| {
-            let patterns = kind.patterns(&shelf.origin).iter();
-            let paths = patterns.flat_map(|pattern| matching(&shelf.root, pattern));
-            let file = |(index, path): (usize, PathBuf)| {
-                let text = match index {
-                    MAX_DEFINITIONS => Err(format!("at most {MAX_DEFINITIONS} of a kind are read")),
-                    _ => self.read_from_shelf(shelf, &path),
-                };
-                DefinitionFile { shelf: shelf.clone(), path, text }
+    /// The files on the shelf that fit these patterns, in that order. Letter case is ignored, and
+    /// `*` starts any name.
+    pub(crate) fn definitions(&self, shelf: &Shelf, patterns: &[&str]) -> Vec<DefinitionFile> {
+        if shelf.origin == Origin::Project && !self.log().state().authority.trusts_workspace() {
+            return Vec::new();
+        }
+        let paths = patterns.iter().flat_map(|pattern| matching(&shelf.root, pattern));
+        let file = |(index, path): (usize, PathBuf)| {
+            let text = match index {
+                MAX_DEFINITIONS => Err(format!("at most {MAX_DEFINITIONS} of a kind are read")),
+                _ => self.read_from_shelf(shelf, &path),
             };
-            paths.take(MAX_DEFINITIONS + 1).enumerate().map(file).collect::<Vec<_>>()
+            DefinitionFile { shelf: shelf.clone(), path, text }
         };
-        open.flat_map(on_shelf).collect()
+        paths.take(MAX_DEFINITIONS + 1).enumerate().map(file).collect()
     }
 
     pub(super) fn read_from_shelf(&self, shelf: &Shelf, path: &Path) -> Result<String, String> {
@@ -100,8 +67,7 @@ impl Broker {
         if reach.iter().any(|root| root.path.contains(&real)) {
             let facts = self.facts(real.clone(), identity);
             let unprotected = facts.protected.is_none();
-            let request = Request::new(now(), "extension", Action::Read(facts));
-            let decision = decide(&self.log().state().authority, &request);
+            let decision = self.prospect(Action::Read(facts));
             if decision.verdict != Verdict::Allow {
                 return Err(format!("rule `{}` keeps it from being read", decision.rule));
             }

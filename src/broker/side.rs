@@ -6,37 +6,33 @@ use vouchsafe_policy::{
 };
 
 use super::{Broker, JournalError};
-use crate::history::{Record, Who, part};
+use crate::history::{Record, State, Who, part};
+
+const RULE: &str = "side";
 
 impl Broker {
     /// Makes this session's authority the parent's leave to read, and nothing else.
     pub(crate) fn follow(&self, parent: &Broker) -> Result<(), JournalError> {
         let (id, authority, approvals, mut budget) = {
             let log = parent.log();
-            let state = log.state();
-            (
-                state.id.clone(),
-                state.authority.clone(),
-                state.approvals.clone(),
-                state.budget.clone(),
-            )
+            let State { id, authority, approvals, budget, .. } = log.state();
+            (id.clone(), authority.clone(), approvals.clone(), budget.clone())
         };
-        let (mut log, by) = (self.log(), || Who::Rule("side".to_owned()));
+        let mut log = self.log();
         while let Some(change) = difference(&log.state().authority, &authority) {
-            log.append(Record::Authority { change, by: by(), kept: false }, &[])?;
+            log.append(Record::by_rule(RULE, change), &[])?;
         }
         // Without these, a project's hooks would pass it by.
         for approval in approvals.values().filter(|it| authority.approved.contains(&it.name)) {
             if log.state().approval(&approval.name) != Some(approval) {
                 let change = Change::Approve(approval.name.clone());
                 let json = serde_json::to_vec(approval).unwrap_or_default();
-                let record = Record::Authority { change, by: by(), kept: false };
-                log.append(record, &[(part::APPROVAL, &json)])?;
+                log.append(Record::by_rule(RULE, change), &[(part::APPROVAL, &json)])?;
             }
         }
         for allowance in budget.allowances() {
             if !log.state().budget.allowances().contains(&allowance) {
-                log.append(Record::Budget { allowance, by: by() }, &[])?;
+                log.append(Record::Budget { allowance, by: Who::Rule(RULE.to_owned()) }, &[])?;
             }
         }
         budget.shared.remove(&log.state().id);

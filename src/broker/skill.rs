@@ -2,10 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use vouchsafe_policy::{Action, Capability, Request, Verdict, decide, is_secret};
+use vouchsafe_policy::{Action, Capability, Verdict, is_secret};
 
-use super::gate::Showing;
-use super::{Broker, Call, Labelled, Origin, Permit, Refusal, Shelf, now};
+use super::{Broker, Call, Detail, Labelled, Permit, Refusal, Shelf};
 use crate::history::Label;
 use crate::paths::resolve;
 
@@ -24,8 +23,7 @@ fn action(name: &str) -> Action {
 impl Broker {
     /// The rule that denies this skill, if one does.
     pub(crate) fn skill_denial(&self, name: &str) -> Option<String> {
-        let request = Request::new(now(), "skill", action(name));
-        let decision = decide(&self.log().state().authority, &request);
+        let decision = self.prospect(action(name));
         (decision.verdict == Verdict::Deny).then_some(decision.rule)
     }
 
@@ -55,7 +53,7 @@ impl<'a> Call<'a> {
             instructions: instructions.to_owned(),
             beside: beside.map(str::to_owned),
         };
-        self.authorize(action(name), file, |_| Showing::default(), |file, _, _| file)
+        self.permit(action(name), file, |_| Detail::Path)
     }
 }
 
@@ -77,10 +75,7 @@ impl Permit<SkillFile<'_>> {
         };
         let text = broker.read_from_shelf(&shelf, &path);
         let text = text.map_err(|why| Refusal::Failed(format!("Not fetched: {why}.")))?;
-        // A person who installs a plugin is shown what it may do, and not all that it says.
-        let foreign = matches!(shelf.origin, Origin::Plugin(_)).then(|| shelf.origin.to_string());
-        let (origin, untrusted) = (format!("skill {name}"), foreign.into_iter().collect());
-        Ok(Labelled::new(text, Label { origin, untrusted, secret: false }))
+        Ok(Labelled::new(text, Label::of_definition(format!("skill {name}"), Some(&shelf.origin))))
     }
 }
 

@@ -43,6 +43,12 @@ impl Target {
         Err(io::ErrorKind::NotFound.into())
     }
 
+    /// What has its name in `parent` now.
+    pub fn afresh(&self, parent: Dir) -> Self {
+        let metadata = parent.symlink_metadata(&self.name).ok();
+        Self { parent, missing: PathBuf::new(), name: self.name.clone(), metadata }
+    }
+
     pub fn identity(&self) -> Option<FileId> {
         self.metadata.as_ref().map(identity)
     }
@@ -105,6 +111,10 @@ pub(super) fn open_regular(directory: &Dir, name: &Path) -> io::Result<(File, Me
     let file = File::from_std(opened.into());
     let metadata = file.metadata()?;
     if metadata.is_file() { Ok((file, metadata)) } else { Err(not_regular()) }
+}
+
+pub(super) fn read_path(path: &AbsPath, limit: u64) -> io::Result<Vec<u8>> {
+    read_at_most(Target::locate(path)?.open_file()?, limit)
 }
 
 /// All of a file, unless it has more than `limit` bytes.

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Signal, kill_process_group};
-use vouchsafe_policy::{Action, Cause, CommandFacts, Script};
+use vouchsafe_policy::{Action, Cause};
 
 use super::command::shell_arguments;
 use super::gate::Showing;
@@ -19,14 +19,13 @@ use super::{Broker, Call, Detail, Finished, Labelled, Limit, Permit, Refusal, Ta
 use crate::cancel::Cancel;
 use crate::history::{CommandEnd, Label};
 use crate::paths::resolve;
-use crate::redact::{Masker, Stream};
+use crate::redact::Masker;
 use crate::sandbox::Tier;
 
 /// How much of the end of its output is kept.
 const MAX_KEPT: usize = 256 << 10;
 /// For an interrupted command to remove its lock files.
 const GRACE_MS: u16 = 1_000;
-const ORIGIN: &str = "a command outside the sandbox";
 
 pub struct Unconfined<'a> {
     broker: &'a Broker,
@@ -37,19 +36,11 @@ pub struct Unconfined<'a> {
 impl<'a> Call<'a> {
     pub fn outside_sandbox(&self, line: &str) -> Result<Permit<Unconfined<'a>>, Refusal> {
         let (argv, broker) = (shell_arguments(line)?, self.broker);
-        let facts = CommandFacts::classify(
-            &Script::parse(line),
-            &broker.log().state().authority.policy,
-            None,
-        );
         // By its full path: the one that `PATH` finds could be a file that the agent wrote.
         let mut command = Command::new("/bin/bash");
         command.args(&argv[1..]).current_dir(&broker.ground.workspace).stdin(Stdio::null());
-        let passed = broker
-            .env
-            .0
-            .iter()
-            .filter(|(name, _)| !broker.masker.holds_provider_key(&name.to_string_lossy()));
+        let is_key = |name: &OsString| broker.masker.holds_provider_key(&name.to_string_lossy());
+        let passed = broker.env.0.iter().filter(|(name, _)| !is_key(name));
         command.env_clear().envs(passed.cloned()).env("PATH", broker.path_out_of_reach());
         let warning = "It can read, change and send anything that you can, and so can any file in the \
             workspace that it runs. What it does is not tracked, and cannot be undone.";
@@ -58,7 +49,7 @@ impl<'a> Call<'a> {
             notes: vec![warning.to_owned()],
         };
         let effect = |command, _: &_, _: &_| Unconfined { broker, command, cancel: self.cancel };
-        self.authorize(Action::OutsideSandbox(facts), command, showing, effect)
+        self.authorize(Action::OutsideSandbox(broker.classify(line)), command, showing, effect)
     }
 }
 
@@ -83,15 +74,11 @@ impl Permit<Unconfined<'_>> {
     /// It could have read anything and asked any host, so its output is untrusted and may be secret.
     pub fn run(self, timeout: Duration, live: Tap<'_>) -> Result<Labelled<Finished>, Refusal> {
         let (Unconfined { broker, command, cancel }, started) = (self.redeem(), Instant::now());
-        let label = Label {
-            origin: ORIGIN.to_owned(),
-            untrusted: [ORIGIN.to_owned()].into(),
-            secret: true,
-        };
+        let label = Label { secret: true, ..Label::untrusted("a command outside the sandbox") };
         let span = broker.begin_span(Some(Cause::Unconfined), true)?;
         let captured = capture(command, cancel, Some(timeout), live, &broker.masker);
         broker.end_span(Some(span), None);
-        let mut finished = Labelled::new(captured?, label);
+        let mut finished = Labelled::new(captured.map_err(Refusal::not_run)?, label);
         finished.evidence.facts.command = Some(CommandEnd {
             exit_code: finished.value.exit_code,
             tier: Tier::None,
@@ -107,24 +94,13 @@ impl Permit<Unconfined<'_>> {
 
 /// Ends when the shell does, even if something that it left running still holds the pipe.
 pub(super) fn capture(
-    command: Command,
-    cancel: &Cancel,
-    timeout: Option<Duration>,
-    tap: Tap<'_>,
-    masker: &Masker,
-) -> Result<Finished, Refusal> {
-    watch(command, cancel, timeout, tap, masker.stream())
-        .map_err(|error| Refusal::Failed(format!("Not run: {error}.")))
-}
-
-fn watch(
     mut command: Command,
     cancel: &Cancel,
     timeout: Option<Duration>,
     tap: Tap<'_>,
-    mut masked: Stream<'_>,
+    masker: &Masker,
 ) -> io::Result<Finished> {
-    let (mut reader, writer) = io::pipe()?;
+    let ((mut reader, writer), mut masked) = (io::pipe()?, masker.stream());
     rustix::io::ioctl_fionbio(&reader, true)?;
     // With no terminal, as in the daemon, no Ctrl-C reaches its children. And a script's `kill 0`
     // must not end every session there.
@@ -143,15 +119,12 @@ fn watch(
             [exited.as_fd(), cancel.as_fd()].into_iter().chain(open.then(|| reader.as_fd()));
         let mut watched: Vec<_> = watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
         let left = timeout.map(|timeout| timeout.saturating_sub(started.elapsed()));
+        let wait = left.map_or(PollTimeout::NONE, |it| it.try_into().unwrap_or(PollTimeout::MAX));
         // An interrupted wait is tried again.
-        let _ = poll(
-            &mut watched,
-            left.map_or(PollTimeout::NONE, |it| it.try_into().unwrap_or(PollTimeout::MAX)),
-        );
+        let _ = poll(&mut watched, wait);
         if cancel.is_cancelled() || left.is_some_and(|left| left.is_zero()) {
-            finished.limit = Some(
-                timeout.filter(|_| !cancel.is_cancelled()).map_or(Limit::Interrupted, Limit::Time),
-            );
+            let expired = timeout.filter(|_| !cancel.is_cancelled());
+            finished.limit = Some(expired.map_or(Limit::Interrupted, Limit::Time));
             // It has not been waited for, so the id is still its own.
             if own_group && kill_process_group(pid, Signal::INT).is_ok() {
                 let _ = poll(&mut [PollFd::new(exited.as_fd(), PollFlags::POLLIN)], GRACE_MS);
@@ -172,12 +145,9 @@ fn watch(
     };
     finished.output.extend(masked.finish());
     if dropped > 0 {
-        finished
-            .output
-            .splice(0..0, format!("[The first {dropped} bytes are left out]\n").into_bytes());
+        let note = format!("[The first {dropped} bytes are left out]\n");
+        finished.output.splice(0..0, note.into_bytes());
     }
-    Ok(Finished {
-        exit_code: status.code().unwrap_or(128 + status.signal().unwrap_or(0)),
-        ..finished
-    })
+    finished.exit_code = status.code().unwrap_or(128 + status.signal().unwrap_or(0));
+    Ok(finished)
 }

@@ -10,15 +10,14 @@ use vouchsafe_policy::{AbsPath, Action, Trust};
 
 use super::command::Role;
 use super::restore;
-use super::undo_plan::Plan;
+use super::undo_plan::{Plan, as_changes};
 use super::{Broker, Grantor, JournalError, Labelled, Permit, Refusal, now};
 use crate::cancel::Cancel;
-use crate::history::{Changes, Label, Point, Timeline};
-use crate::text::{Inert, clip, count, some_of};
-use crate::workspace::{Aftermath, ChangeKind, Changed, Version};
+use crate::history::{Point, Timeline};
+use crate::text::{clip, some_of};
+use crate::wording::undo::{Report, on_one_line};
+use crate::workspace::{Aftermath, Changed, Version};
 
-/// How many files a report names under each heading.
-const MAX_LISTED: usize = 20;
 const WITHHELD: &str = "rule `protected-path` set it aside";
 
 /// What to do when a file is no longer as the agent left it.
@@ -63,19 +62,11 @@ impl Permit<Plan> {
                 Err(error) => drop(failed.insert(path.to_path_buf(), error.to_string())),
             }
         }
-        let changed = |(path, (before, after)): (&AbsPath, _)| Changed {
-            path: path.to_path_buf(),
-            before,
-            after,
-        };
-        (done.into_iter().map(changed).collect(), failed)
+        (as_changes(done), failed)
     }
 }
 
 impl Broker {
-    const DONE: [&str; 3] = ["Restored", "Removed", "Not undone:"];
-    pub(super) const FORESEEN: [&str; 3] = ["Would restore", "Would remove", "Would leave"];
-
     pub(super) fn timeline(&self) -> Result<Timeline, JournalError> {
         let (store, id) = {
             let mut log = self.log();
@@ -123,7 +114,8 @@ impl Broker {
             return call.finish(Err(Refusal::Failed(why.to_owned()))).map(|()| false);
         };
         let mut plan = Plan::of(self, &timeline, &changes);
-        if let Some(names) = some_of(plan.edited.iter().map(|path| self.on_one_line(path)))
+        if let Some(names) =
+            some_of(plan.edited.iter().map(|path| on_one_line(&self.ground.workspace, path)))
             && on_edit == OnEdit::Refuse
         {
             let why = format!(
@@ -135,7 +127,7 @@ impl Broker {
         let mut left = plan.take_left();
         let writes = plan.steps.keys().map(|path| Action::Write(self.facts(path.clone(), None)));
         let permit = call.authorize_all(writes.collect(), &by, plan);
-        let authority = self.log().state().authority.clone();
+        let authority = self.authority();
         // Old files among new ones can add up to what no command was let leave, such as a repository.
         let guarded = permit.and_then(|permit| {
             let view = self.view(&authority, now(), Vec::new(), Role::Foreground);
@@ -163,11 +155,11 @@ impl Broker {
         let trusted = |path: &Path| {
             AbsPath::new(path).is_ok_and(|it| authority.trust_of_path(&it) == Trust::Trusted)
         };
-        let told = self.report(Self::DONE, &changed, &left, &changes, trusted);
+        let report = Report { changed: &changed, left: &left, turn: &changes };
+        let told = report.done(self.log().state(), trusted);
         let told = format!("The person undid your changes to files in the turn {summary}.\n{told}");
-        let mut told =
-            Labelled::new(told, Label { origin: "vouchsafe".to_owned(), ..Label::default() });
-        let report = self.report(Self::DONE, &changed, &left, &changes, |_| true);
+        let mut told = Labelled::own(told);
+        let report = report.done(self.log().state(), |_| true);
         let changed_total = changed.iter().filter_map(Changed::kind).count();
         let account =
             Aftermath { changed, changed_total, withheld, problems, ..Aftermath::default() };
@@ -176,52 +168,5 @@ impl Broker {
         told.evidence.facts.and_later = is_over && matches!(extent, Extent::Since(_));
         let ended = if is_over { Ok(report) } else { Err(format!("{report}\n{retry}")) };
         self.finish_with_attachment(call, Ok(told), ended).map(|()| is_over)
-    }
-
-    fn on_one_line(&self, path: &Path) -> String {
-        Inert::line(&self.shown(path)).to_string()
-    }
-
-    pub(super) fn report(
-        &self,
-        [restored, removed, not_undone]: [&str; 3],
-        changed: &[Changed],
-        left: &BTreeMap<PathBuf, String>,
-        turn: &Changes,
-        named: impl Fn(&Path) -> bool,
-    ) -> String {
-        let mut lines = Vec::new();
-        let mut list = |verb: &str, entries: Vec<(&Path, String)>| {
-            let shown = entries.iter().filter(|(path, _)| named(path)).take(MAX_LISTED);
-            let first = lines.len();
-            lines
-                .extend(shown.map(|(path, why)| format!("{verb} {}{why}", self.on_one_line(path))));
-            match (entries.len() - (lines.len() - first), lines.len() > first) {
-                (0, _) => {}
-                (more, true) => lines.push(format!("{verb} {}", count(more, "more file"))),
-                (all, false) => lines.push(format!("{verb} {}", count(all, "file"))),
-            }
-        };
-        for (verb, removed) in [(restored, false), (removed, true)] {
-            let fits =
-                |it: &&Changed| it.kind().is_some_and(|it| (it == ChangeKind::Deleted) == removed);
-            list(verb, changed.iter().filter(fits).map(|it| (&*it.path, String::new())).collect());
-        }
-        list(not_undone, left.iter().map(|(path, why)| (&**path, format!(" ({why})"))).collect());
-        let rest = [(turn.ignored, "to ignored files"), (turn.unlisted, "that went unlisted")];
-        let rest = rest.into_iter().filter(|(number, _)| *number > 0);
-        lines.extend(
-            rest.map(|(number, what)| format!("{not_undone} {} {what}", count(number, "change"))),
-        );
-        if lines.is_empty() {
-            lines.push("No file had to be restored.".to_owned());
-            if self.log().state().forked_from.is_some() {
-                lines.push("Changes from before the fork are its parent's, and stay.".to_owned());
-            }
-        }
-        if turn.unattributed {
-            lines.push("A job was running, so some of those changes may have been its own.".into());
-        }
-        lines.join("\n")
     }
 }

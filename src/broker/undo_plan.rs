@@ -8,10 +8,10 @@ use vouchsafe_policy::{AbsPath, Protected};
 
 use super::Broker;
 use super::restore::{self, Sight};
-use super::target::{Target, read_at_most};
+use super::target::read_path;
 use crate::history::{Changes, Timeline};
 use crate::redact::Audience;
-use crate::workspace::{MAX_KEPT, Unread, Version};
+use crate::workspace::{Changed, MAX_KEPT, Unread, Version};
 
 const EDITED: &str = "it was changed by someone else";
 
@@ -25,6 +25,14 @@ pub(super) struct Plan {
     pub edited: Vec<PathBuf>,
     /// What cannot be undone, and why.
     pub left: BTreeMap<PathBuf, String>,
+}
+
+pub(super) fn as_changes<P: AsRef<Path>>(
+    steps: BTreeMap<P, (Option<Version>, Option<Version>)>,
+) -> Vec<Changed> {
+    let changed =
+        |(path, (before, after)): (P, _)| Changed { path: path.as_ref().into(), before, after };
+    steps.into_iter().map(changed).collect()
 }
 
 impl Plan {
@@ -101,10 +109,8 @@ impl Plan {
             self.contents.extract_if(|digest, it| Hash::of(it) != *digest).collect();
         // After a resume, the values are known only from the files that still hold them.
         for path in changes.paths.keys().filter(|_| !masked.is_empty()) {
-            let file =
-                AbsPath::new(path).ok().and_then(|it| Target::locate(&it).ok()?.open_file().ok());
-            let now = file.and_then(|it| read_at_most(it, MAX_KEPT).ok()).unwrap_or_default();
-            broker.masker.mask(&now, Audience::Record);
+            let now = AbsPath::new(path).ok().and_then(|it| read_path(&it, MAX_KEPT).ok());
+            broker.masker.mask(&now.unwrap_or_default(), Audience::Record);
         }
         let mut lost = HashSet::new();
         for (digest, bytes) in masked {

@@ -12,7 +12,7 @@ use super::plan::untrusted_parts;
 use super::target::{Target, identity};
 use super::vouch_files::{files_of, is_manifest};
 use super::{Broker, JournalError, lock, now};
-use crate::history::{Record, Vouch, Who};
+use crate::history::{Record, Vouch};
 use crate::paths::resolve;
 use crate::sandbox::FileId;
 
@@ -70,10 +70,7 @@ impl Broker {
         let mut log = self.log();
         if log.state().authority.lapses.get(id).map_or(&[][..], Vec::as_slice) != changed {
             let change = Change::Lapse { id: id.to_owned(), changed: changed.clone() };
-            log.append(
-                Record::Authority { change, by: Who::Rule("vouch".into()), kept: false },
-                &[],
-            )?;
+            log.append(Record::by_rule("vouch", change), &[])?;
         }
         Ok(changed)
     }

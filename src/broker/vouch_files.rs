@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use vouchsafe_policy::{AbsPath, Script};
 
-use super::target::{Target, read_at_most};
+use super::target::read_path;
 use crate::paths::resolve;
 
 /// For each program, the files that define what it does.
@@ -159,9 +159,9 @@ fn add_included(makefiles: &mut Vec<PathBuf>, directory: &Path, workspace: &AbsP
     let inside = |path: &Path| resolve(path).ok().filter(|it| workspace.contains(it));
     for next in 0..MAX_MAKEFILES {
         let Some(makefile) = makefiles.get(next) else { return };
-        let read =
-            |it| read_at_most(Target::locate(&it).ok()?.open_file().ok()?, MAX_MAKEFILE).ok();
-        let Some(text) = inside(makefile).and_then(read) else { continue };
+        let Some(text) = inside(makefile).and_then(|it| read_path(&it, MAX_MAKEFILE).ok()) else {
+            continue;
+        };
         let text = text.to_str_lossy().replace("\r\n", "\n").replace("\\\n", " ");
         for line in text.trim_start_matches('\u{feff}').lines() {
             let mut words = line.split('#').next().unwrap_or_default().split_whitespace();

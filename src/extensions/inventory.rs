@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use vouchsafe_policy::Decision;
 
 use super::plugins::Plugin;
-use super::{Loaded, Report, hooks, mcp, skills};
-use crate::broker::{Broker, Guest, Kind, Origin, Shelf};
+use super::{Kind, Loaded, Report, hooks, mcp, skills};
+use crate::broker::{Broker, Guest, Origin, Shelf};
 use crate::text::token;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -82,7 +82,7 @@ pub fn of(report: &Report) -> Loaded<Item> {
 
 /// What one shelf would add. Reading it starts nothing.
 pub(super) fn on_shelf(shelf: &Shelf, broker: &Broker) -> Loaded<Item> {
-    let files = |kind| broker.definitions(std::slice::from_ref(shelf), kind);
+    let files = |kind: Kind| kind.files(std::slice::from_ref(shelf), broker);
     joined([
         mcp::load(&files(Kind::Servers))
             .map(|it| server(&it.name, &shelf.origin, &it.target(), [&it.settings(), &it.asks()])),
@@ -94,7 +94,7 @@ pub(super) fn on_shelf(shelf: &Shelf, broker: &Broker) -> Loaded<Item> {
 
 /// The id of each program on a shelf, and what would be decided if it started now.
 pub(super) fn prospects(shelf: &Shelf, broker: &Broker) -> Vec<(String, Result<Decision, String>)> {
-    let files = |kind| broker.definitions(std::slice::from_ref(shelf), kind);
+    let files = |kind: Kind| kind.files(std::slice::from_ref(shelf), broker);
     let ground = broker.log().state().authority.ground.clone();
     let servers = mcp::load(&files(Kind::Servers)).items.into_iter().filter(|it| !it.disabled);
     let servers = servers

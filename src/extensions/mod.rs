@@ -7,6 +7,7 @@ mod agents;
 mod front_matter;
 pub mod hooks;
 pub mod inventory;
+mod kind;
 mod loaded;
 pub mod mcp;
 pub mod plugins;
@@ -17,9 +18,10 @@ use std::sync::Mutex;
 use serde::{Deserialize, Serialize};
 use vouchsafe_policy::AbsPath;
 
+use self::kind::Kind;
 pub(crate) use self::loaded::admit_name;
 pub use self::loaded::{Loaded, Problem};
-use crate::broker::{Broker, JournalError, Kind, Origin, Shelf};
+use crate::broker::{Broker, JournalError, Origin, Shelf};
 use crate::config::Dirs;
 use crate::history::Agent;
 use crate::sync::lock;
@@ -80,12 +82,12 @@ impl Extensions {
     pub fn refresh(&self, broker: &Broker) -> Result<(), JournalError> {
         lock(&self.plugins).refresh(&self.dirs, broker)?;
         let shelves = self.shelves();
-        self.hooks.load(broker, &broker.definitions(&shelves, Kind::Hooks));
-        let skills = skills::load(&broker.definitions(&shelves, Kind::Skills));
+        self.hooks.load(broker, &Kind::Hooks.files(&shelves, broker));
+        let skills = skills::load(&Kind::Skills.files(&shelves, broker));
         *lock(&self.skills) = skills::without_denied(skills, broker);
         agents::follow_plugins(broker, &shelves)?;
-        *lock(&self.agents) = agents::load(&broker.definitions(&shelves, Kind::Agents));
-        self.servers.refresh(broker, &broker.definitions(&shelves, Kind::Servers));
+        *lock(&self.agents) = agents::load(&Kind::Agents.files(&shelves, broker));
+        self.servers.refresh(broker, &Kind::Servers.files(&shelves, broker));
         Ok(())
     }
 

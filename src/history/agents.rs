@@ -1,7 +1,7 @@
 //! The subagents that a session can delegate to: those fixed at its first prompt, and the built-in.
 
 use serde::{Deserialize, Serialize};
-use vouchsafe_policy::{Remit, Trust};
+use vouchsafe_policy::Remit;
 
 use super::State;
 use crate::config::Origin;
@@ -65,9 +65,7 @@ impl State {
     pub fn withdrawn(&self, agent: &AgentFacts) -> Option<&'static str> {
         let authority = &self.authority;
         match &agent.origin {
-            Some(Origin::Project)
-                if authority.trust_of_path(&authority.ground.workspace) != Trust::Trusted =>
-            {
+            Some(Origin::Project) if !authority.trusts_workspace() => {
                 Some("the workspace is no longer trusted")
             }
             Some(Origin::Plugin(name)) if self.threads.unplugged.contains(name) => {

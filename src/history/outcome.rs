@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use vouchsafe_policy::{Host, Trust};
 
+use crate::config::Origin;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Outcome {
@@ -100,7 +102,29 @@ pub struct Label {
 impl Label {
     /// For vouchsafe's own words.
     pub fn own() -> Self {
-        Self { origin: "vouchsafe".to_owned(), ..Self::default() }
+        Self::trusted("vouchsafe")
+    }
+
+    pub fn trusted(origin: impl Into<String>) -> Self {
+        Self { origin: origin.into(), ..Self::default() }
+    }
+
+    /// For content whose origin is its one untrusted source.
+    pub fn untrusted(origin: &str) -> Self {
+        Self { untrusted: [origin.to_owned()].into(), ..Self::trusted(origin) }
+    }
+
+    /// For the text of a definition. A person who installs a plugin is shown what it may do, and
+    /// not all that it says.
+    pub fn of_definition(origin: String, from: Option<&Origin>) -> Self {
+        let plugin = from.filter(|it| matches!(it, Origin::Plugin(_)));
+        Self { origin, untrusted: plugin.iter().map(ToString::to_string).collect(), secret: false }
+    }
+
+    /// The content now draws on that of `other` too.
+    pub fn absorb(&mut self, other: Self) {
+        self.untrusted.extend(other.untrusted);
+        self.secret |= other.secret;
     }
 
     pub fn trust(&self) -> Trust {

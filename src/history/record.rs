@@ -172,6 +172,13 @@ pub enum Record {
     Other(String),
 }
 
+impl Record {
+    /// A change that vouchsafe makes by a rule of its own.
+    pub fn by_rule(rule: &str, change: Change) -> Self {
+        Self::Authority { change, by: Who::Rule(rule.to_owned()), kept: false }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Header {
@@ -257,6 +264,11 @@ impl Ruling {
     /// If this is about a connection that a call made on its way, that call's operation.
     pub fn within(&self) -> Option<&str> {
         self.operation.rsplit_once(super::operation::CONNECTION).map(|(call, _)| call)
+    }
+
+    /// Who said yes, if anyone was asked and did.
+    pub fn approver(&self) -> Option<&Who> {
+        if let Some(Resolution::Yes(by)) = &self.answer { Some(by) } else { None }
     }
 
     pub fn permits(&self) -> bool {

@@ -86,8 +86,6 @@ pub struct Totals {
     pub usage: Usage,
     /// Replies for which the provider reported no usage.
     pub unmeasured: u64,
-    /// Attempts that are counted at an estimate.
-    pub unreported: u64,
     /// Replies and attempts whose cost is not known, even at an estimate.
     pub unpriced: u64,
 }
@@ -212,7 +210,6 @@ impl State {
             Record::Trace(_) => self.trace_next = None,
             Record::Retried {} => (self.round_requests, self.unanswered) = (0, 0),
             Record::Unreported { cost_usd, .. } => {
-                self.totals.unreported += 1;
                 self.totals.unpriced += u64::from(cost_usd.is_none());
             }
             Record::Request { operation, estimated_tokens, .. } => {

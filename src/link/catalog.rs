@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
+use vouchsafe_journal::Hash;
 
 use crate::text::clip;
 
@@ -68,7 +68,7 @@ impl Catalog {
     pub fn digest(&self) -> String {
         let mut said = json!([self.instructions, self.tools]);
         said.sort_all_objects();
-        hex::encode(Sha256::digest(said.to_string()))
+        Hash::of(said.to_string().as_bytes()).to_string()
     }
 }
 

@@ -2,7 +2,7 @@ use bstr::ByteSlice;
 use serde::Deserialize;
 
 use super::{Call, Category, Definition, Means, Order, Outcome, Tool, parse};
-use crate::broker::{MAX_LINE, MAX_RESULT, RECALL_PREFIX};
+use crate::wording::window::{MAX_LINE, MAX_RESULT, RECALL_PREFIX};
 
 pub const TOOL: Definition = Definition {
     name: "read_file",

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
-use vouchsafe_policy::{AbsPath, Trust, Verdict};
+use vouchsafe_policy::{AbsPath, Verdict};
 
 pub(super) use self::definition::load;
 use self::definition::{Definition, Place};
@@ -79,10 +79,8 @@ impl Servers {
     /// An editor may have found them in the repository, so they are inert until that is trusted.
     fn offered(&self, broker: &Broker) -> Option<DefinitionFile> {
         let file = lock(&self.offered).clone()?;
-        let text = match broker.log().state().authority.trust_of_path(&self.workspace) {
-            Trust::Trusted => Ok(file),
-            Trust::Untrusted => Err("they count only in a trusted workspace".to_owned()),
-        };
+        let trusted = broker.log().state().authority.trusts_workspace();
+        let text = trusted.then_some(file).ok_or("they count only in a trusted workspace".into());
         let shelf = Shelf { origin: Origin::Editor, root: self.workspace.clone() };
         Some(DefinitionFile { shelf, path: "the editor's settings".into(), text })
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::json;
-use sha2::{Digest, Sha256};
+use vouchsafe_journal::Hash;
 use vouchsafe_policy::{AbsPath, Subject};
 
 use super::definition::{Definition, Place, fill};
@@ -21,7 +21,7 @@ pub(super) struct Recipe {
 impl Definition {
     pub(super) fn digest(&self) -> String {
         let said = json!([self.name, self.shelf.root, self.place, self.grants]);
-        hex::encode(Sha256::digest(said.to_string()))
+        Hash::of(said.to_string().as_bytes()).to_string()
     }
 
     /// What a trust rule must name.
@@ -156,7 +156,7 @@ pub(super) fn tool_id(server: &str, tool: &str) -> String {
     let cut = |text: &str, most| {
         text.chars().take(most).map(|it| if fits(it) { it } else { '_' }).collect::<String>()
     };
-    let digest = hex::encode(Sha256::digest(format!("{server}/{tool}")));
+    let digest = Hash::of(format!("{server}/{tool}").as_bytes()).to_string();
     format!("mcp_{}_{}_{}", cut(server, 16), cut(tool, 30), &digest[..12])
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use serde_json::{Map, Value};
@@ -13,8 +13,8 @@ use super::definition::{Definition, Place};
 use super::recipe::Recipe;
 use crate::broker::{Call, Connection, Grantor, Hosting, Labelled, Refusal};
 use crate::config::{Pin, PinFile};
-use crate::extensions::lock;
 use crate::link::{Catalog, ENDED, Silence};
+use crate::sync::{lock, lock_unless};
 use crate::text::clip;
 
 /// This many failures with no answered call between them quarantine it.
@@ -23,7 +23,6 @@ const MAX_FAILURES: u32 = 3;
 const LAST_WORDS: Duration = Duration::from_secs(2);
 /// For a program whose input has been closed, to save its work and end.
 const PARTING: Duration = Duration::from_secs(1);
-const PAUSE: Duration = Duration::from_millis(10);
 
 pub struct Server {
     pub definition: Definition,
@@ -262,14 +261,8 @@ impl Server {
     }
 
     fn prepare(&self, host: Hosting<'_>) -> Result<(Arc<Connection>, Arc<Catalog>), Refusal> {
-        let _turn = loop {
-            match self.starting.try_lock() {
-                Ok(turn) => break turn,
-                Err(TryLockError::Poisoned(turn)) => break turn.into_inner(),
-                Err(_) if host.cancel.is_cancelled() => return Err(Refusal::Cancelled),
-                Err(_) => std::thread::sleep(PAUSE),
-            }
-        };
+        let turn = lock_unless(&self.starting, || host.cancel.is_cancelled());
+        let _turn = turn.ok_or(Refusal::Cancelled)?;
         let (connection, catalog) = self.connect(host)?;
         self.pin(host, &catalog, None)?;
         Ok((connection, catalog))

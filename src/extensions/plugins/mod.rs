@@ -15,9 +15,8 @@ pub use self::manifest::parse_digest;
 pub(crate) use self::orders::Clerk;
 pub use self::orders::{Fetch, Switch, Wanted};
 pub use self::review::Review;
-use super::Loaded;
-use super::loaded::Problem;
-use crate::broker::{Broker, DefinitionFile, JournalError, Kind, Origin, Shelf};
+use super::{Kind, Loaded, Problem};
+use crate::broker::{Broker, DefinitionFile, JournalError, Origin, Shelf};
 use crate::config::Dirs;
 use crate::config::plugins::{Pin, Store, read_pinned, stamp};
 
@@ -153,7 +152,7 @@ fn pages(shelf: &Shelf, broker: &Broker) -> Loaded<Page> {
         let long = || format!("a help page has at most {} KiB", MAX_PAGE >> 10);
         vec![Some(page).filter(|_| text.len() <= MAX_PAGE).ok_or_else(long)]
     };
-    let files = broker.definitions(std::slice::from_ref(shelf), Kind::Help);
+    let files = Kind::Help.files(std::slice::from_ref(shelf), broker);
     Loaded::from_files(&files, parse, |page| &page.topic)
 }
 

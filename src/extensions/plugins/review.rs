@@ -10,11 +10,11 @@ use vouchsafe_policy::{AbsPath, Verdict, is_secret};
 
 use super::manifest::{self, Manifest};
 use super::{Page, pages};
-use crate::broker::{Broker, Origin, Shelf, some_of};
+use crate::broker::{Broker, Origin, Shelf};
 use crate::config::UsageError;
 use crate::config::plugins::{Pin, Store, Tree, read_pinned};
 use crate::extensions::inventory::{self, Item};
-use crate::text::{clip, count, row, unified_diff};
+use crate::text::{clip, count, row, some_of, unified_diff};
 
 const MAX_LISTED: usize = 40;
 /// Stands for the copy's own folder, whose path is not settled until it is installed.
