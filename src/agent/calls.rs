@@ -19,22 +19,18 @@ impl<'a> Turn<'a> {
         reply: &str,
         calls: &[&ToolCall],
     ) -> Result<(), JournalError> {
-        let category = |call: &ToolCall| toolbox.find(&call.name).map(|tool| tool.category);
-        let delegates = |call: &ToolCall| category(call) == Some(Category::Delegation);
-        let concurrent = |call: &ToolCall| {
-            toolbox.find(&call.name).is_some_and(|tool| tool.order == Order::Concurrent)
-        };
+        let entry = |call: &ToolCall| toolbox.find(&call.name);
+        let delegates =
+            |call: &ToolCall| entry(call).is_some_and(|it| it.category == Category::Delegation);
+        let goes = |call: &ToolCall, order| entry(call).is_some_and(|it| it.order == order);
+        let concurrent = |call: &ToolCall| goes(call, Order::Concurrent);
         let numbered: Vec<_> = calls.iter().copied().enumerate().collect();
         let runs = numbered.chunk_by(|(_, one), (_, next)| {
             concurrent(one) && concurrent(next) && delegates(one) == delegates(next)
         });
         for batch in runs.flat_map(|run| run.chunks(MAX_CONCURRENT)) {
-            // A job runs beside every turn anyway, and `process` only waits for a model.
-            let changes = matches!(
-                category(batch[0].1),
-                Some(Category::Write | Category::Command | Category::Quarantine)
-            ) && !["job", "process"].contains(&toolbox.recorded(batch[0].1));
-            let _turn = (changes && self.thread().is_some()).then(|| self.broker.take_turn());
+            let waits = goes(batch[0].1, Order::InTurn) && self.thread().is_some();
+            let _turn = waits.then(|| self.broker.take_turn());
             let run = |(index, asked): &(usize, &ToolCall)| {
                 let (call, outcome) =
                     self.run_call(info, toolbox, call_operation(reply, *index), asked);

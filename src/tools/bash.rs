@@ -28,7 +28,7 @@ pub const TOOL: Definition = Definition {
         ),
     ],
     category: Category::Command,
-    order: Order::Alone,
+    order: Order::InTurn,
     parse: parse::<Bash>,
 };
 

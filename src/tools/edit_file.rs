@@ -16,7 +16,7 @@ pub const TOOL: Definition = Definition {
         ("replace_all?", "boolean", "Replace every match"),
     ],
     category: Category::Write,
-    order: Order::Alone,
+    order: Order::InTurn,
     parse: parse::<EditFile>,
 };
 

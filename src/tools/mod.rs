@@ -52,6 +52,8 @@ pub enum Order {
     /// It changes nothing, so it may run beside its neighbours.
     Concurrent,
     Alone,
+    /// Alone, and subagents take turns at it, so that each change to the tree belongs to one call.
+    InTurn,
 }
 
 /// A tool that is compiled in.

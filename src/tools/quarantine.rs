@@ -29,7 +29,7 @@ pub const TOOLS: [&Definition; 4] = [
         description: "Create or replace a whole file with a reference's content.",
         parameters: &[REFERENCE, ("path", "string", "The file")],
         category: Category::Quarantine,
-        order: Order::Alone,
+        order: Order::InTurn,
         parse: parse::<WriteReference>,
     },
     &Definition {
@@ -37,7 +37,7 @@ pub const TOOLS: [&Definition; 4] = [
         description: "As bash, with a reference's content as the command's standard input.",
         parameters: &[REFERENCE, ("command", "string", "A bash command line"), TIMEOUT],
         category: Category::Quarantine,
-        order: Order::Alone,
+        order: Order::InTurn,
         parse: parse::<Pipe>,
     },
     &Definition {

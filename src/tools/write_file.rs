@@ -7,7 +7,7 @@ pub const TOOL: Definition = Definition {
     description: "Create or replace a whole file, and any missing directories.",
     parameters: &[("path", "string", "The file"), ("content", "string", "All of its content")],
     category: Category::Write,
-    order: Order::Alone,
+    order: Order::InTurn,
     parse: parse::<WriteFile>,
 };
 
