@@ -39,7 +39,7 @@ pub fn run(place: Launch, command: ServerCommand, format: Format) -> Result<Exit
     let sink: Sink = Arc::new(drop);
     let (Named { name, authority }, when) = match command {
         ServerCommand::Status(authority) => {
-            return format.show(&list_servers(&launch(authority), &sink)?);
+            return format.show(&list_servers(&launch(authority))?);
         }
         ServerCommand::Tools(named) => (named, PinWhen::Never),
         ServerCommand::Pin { named, digest } => {

@@ -4,7 +4,6 @@
 mod actor;
 mod crossing;
 mod flags;
-mod hooks;
 mod launch;
 mod lookup;
 mod moving;
@@ -16,6 +15,7 @@ mod sending;
 mod served;
 mod servers;
 mod side;
+mod survey;
 mod tools;
 mod warming;
 mod work;
@@ -26,17 +26,17 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 pub use flags::earlier_policy_flag;
-pub use hooks::list_hooks;
 pub use launch::{AuthorityFlags, Launch, OWN_PROGRAM, Resume, SessionError};
 pub use lookup::Among;
 pub use moving::announce_move;
-pub use plugins::{manage_plugins, survey_extensions};
+pub use plugins::manage_plugins;
 pub use program::{check_runtimes, rehearse, run_program};
 pub use remote::{Query, Remote};
 pub use retention::{Notice, Retention};
 pub use served::{Errand, Served, ServedTool};
-pub use servers::{PinWhen, inspect_server, list_servers};
-pub use tools::{Switch, list_tools};
+pub use servers::{PinWhen, inspect_server};
+pub use survey::{list_hooks, list_servers, list_tools, survey_extensions};
+pub use tools::Switch;
 
 use serde::{Deserialize, Serialize};
 

@@ -1,18 +1,13 @@
 //! A person's orders about plugins: in a conversation, and for scripts in a session with no model.
 
-use std::sync::Arc;
-
 use super::actor::Actor;
-use super::program::in_rehearsal;
 use super::{Attendance, Launch, SessionError, Sink};
 use crate::broker::{Broker, Grantor};
 use crate::cancel::Cancel;
 use crate::config::plugins::Store;
 use crate::config::{Nowhere, SessionKind};
 use crate::extensions::plugins::{Clerk, Fetch, Switch};
-use crate::extensions::{Extensions, Report};
 use crate::history::TurnEnd;
-use crate::redact::Masker;
 
 impl Actor {
     /// The refresh stops the servers and hooks of a plugin that is no longer loaded.
@@ -52,20 +47,9 @@ pub fn manage_plugins<T>(
     done
 }
 
-/// What a new session here would have. It starts nothing, and leaves no journal.
-pub fn survey_extensions(launch: &Launch) -> Result<(Report, Arc<Masker>), SessionError> {
-    let (launch, _nowhere) = anywhere(launch)?;
-    let report = in_rehearsal(&launch, None, &(Arc::new(drop) as Sink), |broker| {
-        let extensions = Extensions::new(&launch.dirs, &launch.workspace);
-        extensions.refresh(broker)?;
-        Ok(extensions.report(broker))
-    })?;
-    Ok((report, Arc::new(launch.masker())))
-}
-
 /// Plugins belong to no workspace, so a directory that cannot be one, such as the home, is no
 /// obstacle. An empty one stands in for it.
-fn anywhere(launch: &Launch) -> Result<(Launch, Option<Nowhere>), SessionError> {
+pub(super) fn anywhere(launch: &Launch) -> Result<(Launch, Option<Nowhere>), SessionError> {
     if launch.dirs.ground(launch.workspace.clone()).admit(&launch.workspace).is_ok() {
         return Ok((launch.clone(), None));
     }

@@ -1,14 +1,14 @@
-//! MCP servers with no conversation: their states, and pinning one's tools from a command line.
+//! Starting an MCP server at a person's word, and pinning its tools from a command line.
 
 use super::actor::Actor;
+use super::survey::loaded;
 use super::{Event, Launch, SessionError, Sink};
-use crate::broker::{Broker, Grantor, Refusal};
+use crate::broker::{Grantor, Refusal};
 use crate::cancel::Cancel;
 use crate::config::{SessionKind, UsageError};
-use crate::extensions::Extensions;
 use crate::history::TurnEnd;
 use crate::link::Catalog;
-use crate::views::{Listing, Servers};
+use crate::views::Listing;
 
 /// What to do with the tools that a server lists.
 pub enum PinWhen {
@@ -45,15 +45,6 @@ impl Actor {
     }
 }
 
-/// It starts nothing, and its journal is thrown away.
-pub fn list_servers(launch: &Launch, sink: &Sink) -> Result<Servers, SessionError> {
-    let extensions = Extensions::new(&launch.dirs, &launch.workspace);
-    super::program::in_rehearsal(launch, None, sink, |broker| {
-        extensions.refresh(broker)?;
-        Ok(Servers(extensions.report(broker).servers))
-    })
-}
-
 /// Starts the server in a session of its own.
 pub fn inspect_server(
     launch: &Launch,
@@ -81,10 +72,4 @@ pub fn inspect_server(
         }
         _ => Ok(Listing { server, digest, catalog }),
     }
-}
-
-fn loaded(launch: &Launch, broker: &Broker) -> Result<Extensions, SessionError> {
-    let extensions = Extensions::new(&launch.dirs, &launch.workspace);
-    extensions.refresh(broker)?;
-    Ok(extensions)
 }

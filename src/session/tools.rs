@@ -2,13 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::SessionError;
 use super::actor::Actor;
-use super::{Launch, SessionError};
 use crate::broker::{Broker, Grantor, JournalError};
 use crate::cancel::Cancel;
 use crate::config::UsageError;
 use crate::extensions::Extensions;
-use crate::history::{Record, State, part};
+use crate::history::{Record, part};
 use crate::text::clip;
 use crate::tools::{Category, Entry, ToolState, Toolbox};
 use crate::views::Tools;
@@ -23,15 +23,6 @@ pub(super) fn list(broker: &Broker, extensions: &Extensions) -> Result<Tools, Jo
     extensions.refresh(broker)?;
     let toolbox = Toolbox::of(broker, extensions);
     Ok(Tools::of(toolbox, broker.log().state()))
-}
-
-/// As they would stand if that session were resumed, or else in a new one.
-pub fn list_tools(launch: &Launch, state: Option<State>) -> Result<Tools, SessionError> {
-    let extensions = Extensions::new(&launch.dirs, &launch.workspace);
-    super::program::in_rehearsal(launch, state, &(std::sync::Arc::new(drop) as _), |broker| {
-        broker.probe()?;
-        Ok(list(broker, &extensions)?)
-    })
 }
 
 impl Actor {
