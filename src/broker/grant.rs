@@ -61,8 +61,8 @@ impl Grantor {
         Self(Who::Keystroke(what))
     }
 
-    /// `what` is the option that was chosen.
-    pub(crate) fn editor(_proof: crate::cli::EditorAct, what: &'static str) -> Self {
+    /// The option that was chosen in the editor. Only `cli::serve::acp::permission` calls this.
+    pub(crate) fn chosen_in_editor(what: &'static str) -> Self {
         Self(Who::Editor(what.to_owned()))
     }
 

@@ -28,7 +28,6 @@ use clap::{CommandFactory, Parser};
 use self::args::{Cli, Command, ModelArgs, TraceCommand, Which};
 use self::exit::{Exit, Failure};
 use self::output::Format;
-pub(crate) use self::serve::acp::EditorAct;
 use crate::config::{Dirs, Env, Settings, UsageError};
 use crate::history::{Allowance, Capture};
 use crate::paths::resolve;

@@ -8,7 +8,7 @@ use vouchsafe_policy::AbsPath;
 
 use super::attest::Identity;
 use crate::text::{Inert, count};
-use crate::views::{row, token};
+use crate::views::{Held, Sessions, row, token};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Report {
@@ -107,6 +107,17 @@ impl Row {
             some(self.clients.len(), "client"),
         ];
         facts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    }
+}
+
+impl Sessions {
+    pub fn add_live(&mut self, rows: &[Row]) {
+        for it in &mut self.sessions {
+            // A parked session that is open has been resumed outside the daemon.
+            let held = rows.iter().find(|row| row.session_id == it.session_id);
+            let held = held.filter(|row| row.is_loaded() || !it.open);
+            it.live = held.map(|row| Held { row: serde_json::json!(row), facts: row.facts() });
+        }
     }
 }
 

@@ -51,7 +51,7 @@ pub use models::Models;
 pub use permissions::{Permissions, expansion};
 pub use plugins::{Marketplaces, Matches, Plugins};
 pub use servers::{Listing, Servers};
-pub use sessions::{Listed, Sessions};
+pub use sessions::{Held, Listed, Sessions};
 pub use skills::Skills;
 pub use status::{Status, Vouched, confinement};
 pub use tools::{Tool, Tools};

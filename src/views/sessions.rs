@@ -39,8 +39,17 @@ pub struct Listed {
     /// A process has it open.
     pub open: bool,
     /// How the daemon holds it, if it does.
-    pub live: Option<crate::daemon::Row>,
+    pub live: Option<Held>,
     pub forked_from: Option<String>,
+}
+
+/// What the daemon says of a session, for JSON and in words.
+#[derive(Clone, Debug, Serialize)]
+#[serde(transparent)]
+pub struct Held {
+    pub row: serde_json::Value,
+    #[serde(skip)]
+    pub facts: String,
 }
 
 impl Sessions {
@@ -65,14 +74,6 @@ impl Sessions {
         sessions.retain(|it| query.split_whitespace().all(|word| it.mentions(word, within)));
         sessions.sort_by_key(|it| Reverse(it.updated_at));
         Ok(Self { sessions, unreadable })
-    }
-
-    pub fn add_live(&mut self, rows: &[crate::daemon::Row]) {
-        for it in &mut self.sessions {
-            // A parked session that is open has been resumed outside the daemon.
-            let held = rows.iter().find(|row| row.session_id == it.session_id);
-            it.live = held.filter(|row| row.is_loaded() || !it.open).cloned();
-        }
     }
 }
 
@@ -126,7 +127,7 @@ impl Listed {
         } else if self.open && self.live.is_none() {
             facts.push("open elsewhere".to_owned());
         }
-        facts.extend(self.live.as_ref().map(|row| row.facts()));
+        facts.extend(self.live.as_ref().map(|held| held.facts.clone()));
         facts.extend(self.forked_from.is_some().then(|| "a fork".to_owned()));
         facts.join(", ")
     }

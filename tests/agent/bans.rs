@@ -19,12 +19,8 @@ const ORDER: [&str; 30] = [
 ];
 
 /// The files that use a later module all the same. The same page says why.
-const AGAINST_THE_ORDER: [(&str, &str); 4] = [
-    ("broker/grant.rs", "cli"),
-    ("config/settings.rs", "provider"),
-    ("config/sources.rs", "provider"),
-    ("views/sessions.rs", "daemon"),
-];
+const AGAINST_THE_ORDER: [(&str, &str); 2] =
+    [("config/settings.rs", "provider"), ("config/sources.rs", "provider")];
 
 fn source(path: impl AsRef<Path>) -> String {
     fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).unwrap()
@@ -88,6 +84,19 @@ fn files_processes_and_sockets_are_banned() {
 fn tools_and_the_turn_loop_borrow_no_effect_from_another_module() {
     assert_eq!([lifters_used_by("src/tools"), lifters_used_by("src/agent")].concat(), [""; 0]);
     assert!(lifters_used_by("src/session").contains(&"sandbox".to_owned()));
+}
+
+#[test]
+fn one_file_speaks_for_an_editor_and_one_for_an_attached_terminal() {
+    for (maker, caller) in [
+        ("chosen_in_editor", "src/cli/serve/acp/permission.rs"),
+        ("attested", "src/daemon/attest.rs"),
+    ] {
+        let mut callers = files("src".as_ref());
+        callers.retain(|it| it.extension() == Some("rs".as_ref()));
+        callers.retain(|it| source(it).contains(&format!("::{maker}")));
+        assert_eq!(callers, [Path::new(env!("CARGO_MANIFEST_DIR")).join(caller)]);
+    }
 }
 
 #[test]

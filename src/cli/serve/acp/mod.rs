@@ -26,7 +26,6 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-pub use self::permission::EditorAct;
 use self::thread::{Opening, Thread};
 use super::wire;
 use crate::cli::args::ModelArgs;

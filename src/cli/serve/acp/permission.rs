@@ -22,12 +22,9 @@ use crate::text::count;
 const NO: &str = "no";
 const TRUST: &str = "trust";
 
-/// Proof that the editor which launched vouchsafe has said something. Only this file makes one.
-pub struct EditorAct(());
-
 /// `what` is the option that was chosen, for the journal.
 pub fn by(what: &'static str) -> Grantor {
-    Grantor::editor(EditorAct(()), what)
+    Grantor::chosen_in_editor(what)
 }
 
 /// A question that is open.
