@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::row;
+use super::{left_out, row};
 use crate::extensions::Loaded;
 use crate::history::{Agent, State};
 use crate::redact::{Audience, Masker};
@@ -51,9 +51,7 @@ impl fmt::Display for Agents {
             let lines = [text.description.clone(), remit].into_iter().chain(unknown).chain([place]);
             row(to, &facts.name, lines)?;
         }
-        if !self.left_out.is_empty() {
-            row(to, "Left out", &self.left_out)?;
-        }
+        left_out(to, &self.left_out)?;
         to.write_str(match (self.fixed, self.changed) {
             (false, _) => {
                 "The first prompt fixes these for the session. Your own go in agents/NAME.md, \

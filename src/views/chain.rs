@@ -46,10 +46,9 @@ enum Standing {
 impl Chain {
     pub fn of(stored: &Stored) -> Result<Self, JournalError> {
         stored.state()?;
-        let lines = || stored.verified().filter_map(|(entry, line)| Some((entry, line.as_ref()?)));
-        let rewound = Rewound::of(lines().map(|(_, line)| line));
+        let rewound = Rewound::of(stored.lines().map(|(_, line)| line));
         let mut summaries: Vec<Summary> = Vec::new();
-        for (entry, line) in lines() {
+        for (entry, line) in stored.lines() {
             let Record::Compaction(made) = &line.record else { continue };
             let stands = !rewound.contains(line.seq);
             let parent = made.parent.map(|seq| format!("journal:{seq}"));

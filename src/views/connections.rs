@@ -38,8 +38,7 @@ pub(super) struct Contact {
 impl Contacts {
     pub fn of(stored: &Stored) -> Result<Self, JournalError> {
         let mut contacts = Self { model: stored.state()?.model, ..Self::default() };
-        let lines = stored.verified().filter_map(|(_, line)| line.as_ref());
-        lines.for_each(|line| contacts.apply(&line.record));
+        stored.lines().for_each(|(_, line)| contacts.apply(&line.record));
         Ok(contacts)
     }
 

@@ -126,13 +126,12 @@ struct Manifest {
 impl Context {
     pub fn of(store: &Store, id: &str) -> Result<Self, JournalError> {
         let stored = Stored::read_parts(store, id, |_, name| !part::is_bulky(name))?;
-        let lines: Vec<_> = stored.verified().filter_map(|(_, line)| line.as_ref()).collect();
+        let lines: Vec<_> = stored.lines().map(|(_, line)| line).collect();
         let (conversation, rewound) = (Conversation::of(lines.clone()), Rewound::of(lines));
         let pinned_turns = conversation.pinned_turns();
         let mut manifest = Manifest { conversation, rewound, ..Manifest::default() };
         let (last, mut before) = (stored.state()?, None);
-        for (entry, line) in stored.verified() {
-            let Some(line) = line else { continue };
+        for (entry, line) in stored.lines() {
             match &mut before {
                 None => before = State::fold(id, [line]),
                 Some(state) => {

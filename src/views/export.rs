@@ -24,7 +24,7 @@ pub(crate) fn export(store: &Store, id: &str, masker: &Masker) -> Result<Documen
     let facts = facts.into_iter().filter_map(|(name, it)| Some(format!("{name}: {}\n", it?)));
     page.section("# A vouchsafe conversation", &String::from_iter(facts));
     let mut untrusted = false;
-    for line in stored.verified().filter_map(|(_, line)| line.as_ref()) {
+    for (_, line) in stored.lines() {
         untrusted |= match &line.record {
             Record::Attachment { label, .. } => label.trust() == Trust::Untrusted,
             Record::Thread { step, .. } if let Step::Started { label, .. } = &**step => {

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::Serialize;
 use vouchsafe_policy::{Capability, Change, Subject};
 
-use super::{Activity, Row, Stored, row};
+use super::{Activity, Row, Stored, left_out, row};
 use crate::broker::Origin;
 use crate::config::UsageError;
 use crate::extensions::inventory::{self, Item};
@@ -138,7 +138,7 @@ impl fmt::Display for ExtensionStatus {
         for Standing { id, origin, state } in &self.extensions {
             row(to, id, [format!("{state} ({origin})")])?;
         }
-        if self.problems.is_empty() { Ok(()) } else { row(to, "Left out", &self.problems) }
+        left_out(to, &self.problems)
     }
 }
 

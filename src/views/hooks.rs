@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{row, token};
+use super::{left_out, row, token};
 use crate::extensions::Loaded;
 use crate::extensions::hooks::Summary;
 
@@ -49,6 +49,6 @@ impl fmt::Display for Hooks {
                 hook.approve_with.iter().map(|it| format!("Approve it when asked, or with {it}"));
             row(to, name, lines.into_iter().chain(variables).chain(hook.why.clone()).chain(flag))?;
         }
-        if self.problems.is_empty() { Ok(()) } else { row(to, "Left out", &self.problems) }
+        left_out(to, &self.problems)
     }
 }

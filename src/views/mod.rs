@@ -30,6 +30,7 @@ mod usage;
 mod verify;
 mod workflows;
 
+use std::fmt;
 use std::ops::Range;
 
 use vouchsafe_journal::{ContentReader, Damage, Entry, Head, Standing, Store};
@@ -75,6 +76,9 @@ pub struct Stored {
     head: Option<Head>,
 }
 
+/// Whether a piece of an entry's content is to be read, by its name.
+type Wanted = fn(&Entry, &str) -> bool;
+
 impl Stored {
     pub fn workspace(&self) -> Result<vouchsafe_policy::AbsPath, JournalError> {
         Ok(self.state()?.authority.ground.workspace)
@@ -85,26 +89,18 @@ impl Stored {
     }
 
     /// Only some of a session's records, all of them verified.
-    fn of_entries(id: &str, entries: Vec<Entry>, content: &ContentReader) -> Self {
+    fn of_entries(id: &str, entries: Vec<Entry>, content: &ContentReader, wanted: Wanted) -> Self {
         let entries = entries.into_iter().map(|entry| {
-            let line = load(&entry, content, |name| is_shown(&entry, name));
+            let line = load(&entry, content, |name| wanted(&entry, name));
             (entry, line)
         });
         Self { id: id.to_owned(), entries: entries.collect(), damage: Vec::new(), head: None }
     }
 
-    fn read_parts(
-        store: &Store,
-        id: &str,
-        wanted: fn(&Entry, &str) -> bool,
-    ) -> Result<Self, JournalError> {
+    fn read_parts(store: &Store, id: &str, wanted: Wanted) -> Result<Self, JournalError> {
         let (reading, content) = (store.read(id)?, store.content(id)?);
-        let entries = reading.entries.into_iter().map(|entry| {
-            let line = load(&entry, &content, |name| wanted(&entry, name));
-            (entry, line)
-        });
         let (damage, head) = (reading.damage, reading.verification.head);
-        Ok(Self { id: id.to_owned(), entries: entries.collect(), damage, head })
+        Ok(Self { damage, head, ..Self::of_entries(id, reading.entries, &content, wanted) })
     }
 
     /// The records that are a fork's copies of its parent's. Record 0 says which, and so does the
@@ -125,6 +121,11 @@ impl Stored {
         self.entries.iter().filter(|(entry, _)| entry.standing == Standing::Verified)
     }
 
+    /// The verified records that can be read.
+    fn lines(&self) -> impl Iterator<Item = (&Entry, &Line)> {
+        self.verified().filter_map(|(entry, line)| Some((entry, line.as_ref()?)))
+    }
+
     /// The verified entries, less those that a fork copied from its parent.
     fn own(&self) -> impl Iterator<Item = &(Entry, Option<Line>)> {
         let fork = self.verified().filter(|(entry, _)| entry.kind == "forked").last();
@@ -141,6 +142,11 @@ impl Stored {
         let unreadable = || JournalError::InvalidRecord("it needs a newer build".to_owned());
         lines.and_then(|lines| State::fold(&self.id, lines)).ok_or_else(unreadable)
     }
+}
+
+/// A row that is there only when something is left out.
+fn left_out(to: &mut fmt::Formatter<'_>, problems: &[impl fmt::Display]) -> fmt::Result {
+    if problems.is_empty() { Ok(()) } else { row(to, "Left out", problems) }
 }
 
 fn is_shown(entry: &Entry, name: &str) -> bool {

@@ -11,7 +11,6 @@ use vouchsafe_policy::{
 use super::{Stored, row, yes_no};
 use crate::broker::{JournalError, now};
 use crate::config::workspace_id;
-use crate::history::State;
 use crate::sandbox::Tier;
 use crate::text::Inert;
 
@@ -48,10 +47,7 @@ pub struct Cell {
 
 impl Permissions {
     pub fn of(stored: &Stored) -> Result<Self, JournalError> {
-        Ok(Self::from_state(&stored.state()?))
-    }
-
-    pub fn from_state(state: &State) -> Self {
+        let state = &stored.state()?;
         let (authority, at) = (&state.authority, now());
         let expansions: Vec<_> = authority.active_expansions(at).cloned().collect();
         let rules = Verdict::ALL.iter().rev().flat_map(|&verdict| {
@@ -63,7 +59,7 @@ impl Permissions {
         });
         let required = authority.policy.requires_full_tier();
         let weak_sandbox = state.confinement.as_ref().is_some_and(|it| it.tier != Tier::Full);
-        Self {
+        Ok(Self {
             activation_id: state.id.clone(),
             activation_revision: authority.revision,
             workspace_id: workspace_id(&authority.ground.workspace),
@@ -80,7 +76,7 @@ impl Permissions {
             boundary_expansions: expansions,
             allowed_extensions: authority.allowed_extensions.iter().cloned().collect(),
             assisted_tools: authority.assisted_tools.iter().cloned().collect(),
-        }
+        })
     }
 }
 

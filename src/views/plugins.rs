@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{row, token};
+use super::{left_out, row, token};
 use crate::extensions::plugins::Plugin;
 use crate::extensions::plugins::market::{Entry, Marketplace};
 use crate::extensions::{Loaded, Problem};
@@ -53,7 +53,7 @@ impl fmt::Display for Plugins {
             ];
             row(to, &pin.name, lines.into_iter().flatten())?;
         }
-        if self.problems.is_empty() { Ok(()) } else { row(to, "Left out", &self.problems) }
+        left_out(to, &self.problems)
     }
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{row, token};
+use super::{left_out, row, token};
 use crate::extensions::Loaded;
 use crate::extensions::mcp::Summary;
 use crate::link::Catalog;
@@ -33,7 +33,7 @@ impl fmt::Display for Servers {
             )?;
         }
         items.iter().try_for_each(|it| server(to, it))?;
-        if problems.is_empty() { Ok(()) } else { row(to, "Left out", problems) }
+        left_out(to, problems)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::row;
+use super::{left_out, row};
 use crate::extensions::Loaded;
 use crate::extensions::skills::Summary;
 
@@ -21,6 +21,6 @@ impl fmt::Display for Skills {
         for Summary { name, description, origin, path } in items {
             row(to, name, [description.clone(), format!("{origin}, {path}")])?;
         }
-        if problems.is_empty() { Ok(()) } else { row(to, "Left out", problems) }
+        left_out(to, problems)
     }
 }

@@ -129,15 +129,12 @@ impl fmt::Display for Percent {
 
 impl Status {
     pub fn of(stored: &Stored) -> Result<Self, JournalError> {
-        Ok(Self::from_state(&stored.state()?, stored.head))
-    }
-
-    pub fn from_state(state: &State, journal_head: Option<Head>) -> Self {
+        let (state, journal_head) = (&stored.state()?, stored.head);
         let (authority, model) = (&state.authority, state.model.as_ref());
         let marked =
             |(path, cause): (&AbsPath, &Cause)| MarkedFile { path: path.clone(), cause: *cause };
         let tier = state.confinement.as_ref().map(|confinement| confinement.tier);
-        Self {
+        Ok(Self {
             session_id: state.id.clone(),
             name: state.name.clone(),
             forked_from: state.forked_from.clone(),
@@ -171,7 +168,7 @@ impl Status {
             vouched_commands: Vouched::all(state),
             marked_files: authority.marks.iter().map(marked).collect(),
             journal_head,
-        }
+        })
     }
 }
 

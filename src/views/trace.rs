@@ -5,9 +5,9 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
-use vouchsafe_journal::{Entry, Store};
+use vouchsafe_journal::Store;
 
-use super::{Stored, row, token, yes_no};
+use super::{Stored, Wanted, row, token, yes_no};
 use crate::broker::JournalError;
 use crate::history::{Capture, Record, Trace, TracedAttempt, part};
 use crate::text::count;
@@ -36,14 +36,13 @@ struct Captured {
 
 impl Traces {
     pub fn of(store: &Store, id: &str, shown: Capture) -> Result<Self, JournalError> {
-        let wanted: fn(&Entry, &str) -> bool = match shown {
+        let wanted: Wanted = match shown {
             Capture::Shape => |_, _| false,
             Capture::Content => |entry, _| entry.kind == "trace",
         };
         let stored = Stored::read_parts(store, id, wanted)?;
         let next = stored.state()?.trace_next;
-        let traces = stored.verified().filter_map(|(entry, line)| {
-            let line = line.as_ref()?;
+        let traces = stored.lines().filter_map(|(entry, line)| {
             let Record::Trace(trace) = &line.record else { return None };
             Some(Captured {
                 captured_at: entry.time,

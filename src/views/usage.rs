@@ -56,8 +56,7 @@ impl Usage {
 fn observe(stored: &Stored) -> Vec<Observation> {
     use Measurement::{Estimated, ProviderReported, Unknown};
     let (mut all, mut model, mut unanswered) = (Vec::<Observation>::new(), None, BTreeMap::new());
-    for (entry, line) in stored.verified() {
-        let Some(line) = line else { continue };
+    for (entry, line) in stored.lines() {
         if let Record::Model(info) = &line.record {
             model = Some(info);
         }

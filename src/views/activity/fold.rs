@@ -1,18 +1,20 @@
 //! Folds records into rows.
 
+mod lone;
 mod threads;
 
 use std::collections::HashMap;
 
 use jiff::Timestamp;
 use vouchsafe_journal::{Entry, Standing};
-use vouchsafe_policy::{Action, Change, Host};
+use vouchsafe_policy::{Action, Host};
 
+use self::lone::Lone;
 use super::{Class, Completeness, Row};
-use crate::history::{Line, Record, Rewind, State, call_operation, part};
+use crate::history::{Line, Record, State, call_operation, part};
 use crate::text::{Inert, clip, count, token};
-use crate::views::transcript::{context_change, decider, describe};
-use crate::views::{Stored, status};
+use crate::views::Stored;
+use crate::views::transcript::{decider};
 
 const MAX_SUMMARY: usize = 160;
 
@@ -61,142 +63,15 @@ impl Fold<'_> {
         let erased =
             entry.content.keys().any(|name| name == part::SUMMARY || entry.kind == "prompt")
                 && line.content.is_empty();
-        let text = |name| line.text(name).unwrap_or_else(|| "(content unavailable)".to_owned());
+        let text = |name| text_of(line, name);
         let is_partial = self.is_partial;
         let (row, summary) = match &line.record {
-            Record::Session(header) => {
-                let summary =
-                    format!("{} by {} in {}", header.build, header.user, header.ground.workspace);
-                let beside = header.side_of.iter().map(|parent| format!("beside {parent}: "));
-                let summary = String::from_iter(beside) + &summary;
-                (self.row(entry, &own, Class::Evidence, "started"), Some(summary))
-            }
-            Record::Resumed { build } => {
-                (self.row(entry, &own, Class::Evidence, "resumed"), Some(build.clone()))
-            }
-            Record::Named {} => {
-                (self.row(entry, &own, Class::Context, "named"), Some(text(part::SUMMARY)))
-            }
-            Record::Client(client) => {
-                let summary = format!("{client} {}", text(part::SUMMARY));
-                (self.row(entry, &own, Class::Evidence, "connected"), Some(summary))
-            }
-            Record::Forked(parent) => {
-                let (id, seq) = (&parent.session, parent.head.seq);
-                let summary = format!("from {id}, whose activity shows records 1 to {seq}");
-                (self.row(entry, &own, Class::Evidence, "forked"), Some(summary))
-            }
-            Record::Exported { path, by } => {
-                let row = self.row(entry, &own, Class::Evidence, "exported");
-                row.decided_by = Some(by.to_string());
-                (row, Some(path.to_string()))
-            }
-            Record::Memory { change, note, by } => {
-                let row = self.row(entry, &own, Class::Context, &token(change));
-                row.decided_by = Some(by.to_string());
-                (row, Some(format!("note {note}: {}", text(part::SUMMARY))))
-            }
-            Record::Plugin(fact) => {
-                let row = self.row(entry, &own, Class::Authority, &token(&fact.change));
-                row.decided_by = Some(fact.by.to_string());
-                (row, Some(format!("{fact} From {}", text(part::SUMMARY))))
-            }
-            Record::Other(kind) => {
-                (self.row(entry, &own, Class::Evidence, kind), Some(entry.body.to_string()))
-            }
-            Record::Authority { change, by, .. } => {
-                let boundary = matches!(change, Change::Expand(_) | Change::AddDirectory(_));
-                let class = if boundary { Class::Boundary } else { Class::Authority };
-                let row = self.row(entry, &own, class, "applied");
-                row.decided_by = Some(by.to_string());
-                (row, Some(describe(change, line)))
-            }
-            Record::Confinement(found) => {
-                let status = if found.verified { "verified" } else { "unverified" };
-                let summary = format!("sandbox {}", status::confinement(found)[0]);
-                (self.row(entry, &own, Class::Health, status), Some(summary))
-            }
-            Record::Ping(ping) => {
-                let summary = format!("ping {} in {} ms", ping.provider, ping.millis);
-                (self.row(entry, &own, Class::Health, &token(&ping.state)), Some(summary))
-            }
-            Record::Model(model) => {
-                let summary = format!("model {} of {}", model.model, model.provider);
-                (self.row(entry, &own, Class::Context, "set"), Some(summary))
-            }
-            Record::Budget { allowance, by } => {
-                let row = self.row(entry, &own, Class::Authority, "applied");
-                row.decided_by = Some(by.to_string());
-                (row, Some(format!("budget: {allowance}")))
-            }
-            Record::KeepWarm { warming, by } => {
-                let row = self.row(entry, &own, Class::Context, "set");
-                row.decided_by = Some(by.to_string());
-                let cap = warming.map(|it| format!("for at most {} s after a turn", it.cap_s));
-                (row, Some(format!("keep the cache warm: {}", cap.as_deref().unwrap_or("off"))))
-            }
-            Record::Cooled { why } => (
-                self.row(entry, &own, Class::Context, "stopped"),
-                Some(format!("keep-warm: {why}")),
-            ),
-            Record::Tool { enabled, by, .. } => {
-                let status = if *enabled { "enabled" } else { "disabled" };
-                let row = self.row(entry, &own, Class::Capability, status);
-                row.decided_by = Some(by.to_string());
-                (row, Some(format!("tool {}", text(part::SUMMARY))))
-            }
-            Record::Shared { session, spent_usd } => {
-                let summary =
-                    format!("{} spent in {session}", crate::provider::dollars(*spent_usd));
-                (self.row(entry, &own, Class::Evidence, "counted"), Some(summary))
-            }
-            Record::Side { session, open } => {
-                let row =
-                    self.row(entry, &own, Class::Context, if *open { "opened" } else { "closed" });
-                (row, Some(format!("side conversation {session}")))
-            }
-            Record::Agents { agents } => {
-                let names: Vec<_> = agents.iter().map(|it| it.name.as_str()).collect();
-                (
-                    self.row(entry, &own, Class::Context, "set"),
-                    Some(format!("agents {}", names.join(", "))),
-                )
-            }
-            Record::Unplugged { plugins } => {
-                let summary = format!("agents of {} withdrawn", count(plugins.len(), "plugin"));
-                (self.row(entry, &own, Class::Context, "set"), Some(summary))
-            }
             Record::Thread { thread, step } => self.step(entry, line, thread, step),
-            Record::TraceNext { capture, by } => {
-                let row = self.row(entry, &own, Class::Evidence, "set");
-                row.decided_by = Some(by.to_string());
-                (row, Some(format!("trace the next request ({})", token(capture))))
-            }
-            Record::Trace(trace) => {
-                let summary = format!("trace of {}", trace.operation);
-                (self.row(entry, &own, Class::Evidence, "captured"), Some(summary))
-            }
             Record::Retried {} => {
                 (self.row(entry, &format!("round{}", self.round), Class::Prompt, "unknown"), None)
             }
             Record::Unreported { operation, .. } => {
                 (self.row(entry, operation, Class::Remote, "unknown"), None)
-            }
-            Record::Instructions {} => (
-                self.row(entry, &own, Class::Context, "set"),
-                Some("instructions and tools".into()),
-            ),
-            Record::Attachment { label, image, .. } => {
-                let image = image.map(|it| format!(", {it}")).unwrap_or_default();
-                let summary = format!("{} ({}{image})", label.origin, label.trust());
-                (self.row(entry, &own, Class::Context, "attached"), Some(summary))
-            }
-            record @ (Record::Compaction(_) | Record::Pin { .. } | Record::Rewind(_)) => {
-                let row = self.row(entry, &own, Class::Context, "applied");
-                if let Record::Pin { by, .. } | Record::Rewind(Rewind { by, .. }) = record {
-                    row.decided_by = Some(by.to_string());
-                }
-                (row, context_change(record).map(|(_, summary)| summary))
             }
             Record::Prompt {} => {
                 self.round += 1;
@@ -262,6 +137,14 @@ impl Fold<'_> {
                 let withheld = outcome.facts.command.as_ref().map_or(0, |it| it.withheld);
                 let note = format!("[{} withheld] ", count(withheld, "change"));
                 (row, Some(if withheld > 0 { note + &summary } else { summary }))
+            }
+            _ => {
+                let Some(Lone { class, status, by, summary }) = Lone::of(entry, line) else {
+                    return;
+                };
+                let row = self.row(entry, &own, class, &status);
+                row.decided_by = by.map(ToString::to_string);
+                (row, Some(summary))
             }
         };
         if let Some(summary) = summary {
@@ -334,27 +217,25 @@ impl Fold<'_> {
         let entries = &self.stored.entries;
         let time = entries.last().map_or(Timestamp::UNIX_EPOCH, |(entry, _)| entry.time);
         for damage in &self.stored.damage {
-            if !entries
-                .iter()
-                .any(|(it, _)| it.seq == damage.seq && it.standing == Standing::Corrupt)
-            {
+            let stands_for = |it: &Entry| it.seq == damage.seq && it.standing == Standing::Corrupt;
+            if !entries.iter().any(|(it, _)| stands_for(it)) {
+                let operation = format!("damage{}", damage.seq);
                 self.rows.push(Row {
                     status: "damaged".to_owned(),
                     safe_summary: damage.to_string(),
                     completeness: Completeness::Corrupt,
                     recovery: Some(damage.recovery()),
-                    ..self.blank(
-                        damage.seq,
-                        time,
-                        &format!("damage{}", damage.seq),
-                        Class::Evidence,
-                    )
+                    ..self.blank(damage.seq, time, &operation, Class::Evidence)
                 });
             }
         }
         self.rows.sort_by_key(|row| row.sequence);
         self.rows
     }
+}
+
+fn text_of(line: &Line, name: &str) -> String {
+    line.text(name).unwrap_or_else(|| "(content unavailable)".to_owned())
 }
 
 fn safe(text: &str) -> String {

@@ -5,7 +5,7 @@ use vouchsafe_journal::{Recent, Store};
 
 use super::Activity;
 use crate::broker::JournalError;
-use crate::views::Stored;
+use crate::views::{Stored, is_shown};
 
 /// A shorter journal is always read whole.
 const LONG: u64 = 16 << 20;
@@ -40,8 +40,8 @@ impl Activity {
                     "truncatedCount", "corruptCount", "promptRoundId", "authorityRevision",
                 ],
             };
-            let activity =
-                Self::fold(&Stored::of_entries(id, entries, &content), limit, Some(partial));
+            let stored = Stored::of_entries(id, entries, &content, is_shown);
+            let activity = Self::fold(&stored, limit, Some(partial));
             if activity.truncated_count >= MARGIN {
                 return Ok(Some(activity));
             }

@@ -73,7 +73,7 @@ impl Candidate {
     pub(super) fn compare(&self, stored: &Stored) -> Comparison {
         let (changes, undetermined) = (Vec::new(), Vec::new());
         let mut comparison = Comparison { policy: self.origin.clone(), changes, undetermined };
-        let mut lines = stored.verified().filter_map(|(_, line)| line.as_ref());
+        let mut lines = stored.lines().map(|(_, line)| line);
         let Some(Record::Session(header)) = lines.next().map(|it| &it.record) else {
             return comparison;
         };

@@ -72,7 +72,7 @@ impl Replay {
         if let Err(error) = stored.state() {
             return Ok(Self { error: Some(error.to_string()), ..replay });
         }
-        let mut lines = stored.verified().filter_map(|(entry, line)| Some((entry, line.as_ref()?)));
+        let mut lines = stored.lines();
         let Some(mut state) = State::fold(id, lines.next().map(|(_, line)| line)) else {
             return Ok(replay);
         };

@@ -2,8 +2,9 @@
 
 use vouchsafe_journal::Entry;
 
-use super::{Class, Fold, Row, context_change, token};
+use super::{Class, Fold, Row, token};
 use crate::history::{Line, Step, part};
+use crate::views::transcript::context_change;
 
 impl Fold<'_> {
     pub(super) fn step(
