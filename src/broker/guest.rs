@@ -134,7 +134,9 @@ impl Broker {
             (Ok(_), Some(shown))
                 if self.examine(guest)?.1.is_some_and(|it| it.approval != shown.approval) =>
             {
-                Err(Refusal::not_run("it changed while the question was open"))
+                let changed = || Refusal::not_run("it changed while the question was open");
+                call.finish(Err(changed()))?;
+                Err(changed())
             }
             (Err(Refusal::Denied(why)), _) if let Some(cause) = weakness => {
                 Err(Refusal::Denied(format!("{why} {cause}")))

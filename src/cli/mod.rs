@@ -162,8 +162,7 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
         }
         Some(Command::Chain(which)) => format.show(&Chain::of(&stored(&place()?, which)?)?),
         Some(Command::Workflows(which)) => {
-            let place = place()?;
-            format.show(&crate::views::Workflows::of(&stored(&place, which)?, &place.dirs.store())?)
+            format.show(&crate::views::Workflows::of(&stored(&place()?, which)?)?)
         }
         Some(Command::Usage(which)) => format.show(&Usage::of(&stored(&place()?, which)?)?),
         Some(Command::Cost(which)) => format.show(&Cost::of(&stored(&place()?, which)?)?),

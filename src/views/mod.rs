@@ -74,6 +74,8 @@ pub struct Stored {
     entries: Vec<(Entry, Option<Line>)>,
     pub damage: Vec<Damage>,
     head: Option<Head>,
+    /// Some process is known to have the session now.
+    open: bool,
 }
 
 /// Whether a piece of an entry's content is to be read, by its name.
@@ -85,7 +87,11 @@ impl Stored {
     }
 
     pub fn read(store: &Store, id: &str) -> Result<Self, JournalError> {
-        Self::read_parts(store, id, is_shown)
+        Self::read_parts(store, id, is_shown)?.noting_if_open(store)
+    }
+
+    fn noting_if_open(self, store: &Store) -> Result<Self, JournalError> {
+        Ok(Self { open: store.glance(&self.id)?.is_open(), ..self })
     }
 
     /// Only some of a session's records, all of them verified.
@@ -94,7 +100,8 @@ impl Stored {
             let line = load(&entry, content, |name| wanted(&entry, name));
             (entry, line)
         });
-        Self { id: id.to_owned(), entries: entries.collect(), damage: Vec::new(), head: None }
+        let (id, entries) = (id.to_owned(), entries.collect());
+        Self { id, entries, damage: Vec::new(), head: None, open: false }
     }
 
     fn read_parts(store: &Store, id: &str, wanted: Wanted) -> Result<Self, JournalError> {

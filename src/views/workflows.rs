@@ -5,7 +5,6 @@ use std::fmt;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use vouchsafe_journal::Store;
 
 use super::{Stored, row, token};
 use crate::broker::JournalError;
@@ -38,9 +37,7 @@ struct Delegation {
 }
 
 impl Workflows {
-    pub fn of(stored: &Stored, store: &Store) -> Result<Self, JournalError> {
-        // A thread with no end is running only if some process still has the session.
-        let open = store.glance(&stored.id)?.is_open();
+    pub fn of(stored: &Stored) -> Result<Self, JournalError> {
         let mut times = HashMap::<_, (Timestamp, Timestamp)>::new();
         for (entry, line) in stored.own() {
             let Some((line, id)) = line.as_ref().and_then(|it| Some((it, it.thread()?))) else {
@@ -53,7 +50,8 @@ impl Workflows {
         }
         let delegation = |it: Thread| {
             let (first, last) = times.get(it.id.as_str())?;
-            let unended = if it.running && open { "running" } else { "unknown" };
+            // A thread with no end is running only if some process still has the session.
+            let unended = if it.running && stored.open { "running" } else { "unknown" };
             Some(Delegation {
                 agent: it.agent.name,
                 task: it.task.map(|task| clip(&task, 200)),

@@ -10,7 +10,6 @@ impl App {
     }
 
     pub(super) fn workflows(&mut self) -> Done {
-        let store = self.launch.dirs.store();
-        self.show(&Workflows::of(&Stored::read(&store, &self.session.id)?, &store)?)
+        self.show(&Workflows::of(&Stored::read(&self.launch.dirs.store(), &self.session.id)?)?)
     }
 }

@@ -24,6 +24,7 @@ pub(super) fn rows(stored: &Stored, is_partial: bool) -> Vec<Row> {
         rows: Vec::new(),
         open: HashMap::new(),
         connections: HashMap::new(),
+        guests: Vec::new(),
         state: None,
         round: 0,
         prompt: "round0".to_owned(),
@@ -40,6 +41,8 @@ struct Fold<'a> {
     open: HashMap<String, usize>,
     /// The hosts that each running call was allowed, with the operation of each decision.
     connections: HashMap<String, Vec<(String, Host)>>,
+    /// The extensions' programs that were let start since the session was last opened.
+    guests: Vec<String>,
     state: Option<State>,
     round: u64,
     /// The operation of the latest prompt.
@@ -59,6 +62,13 @@ impl Fold<'_> {
         };
         if let Record::Session(header) = &line.record {
             self.state.get_or_insert_with(|| State::new(&self.stored.id, header));
+        }
+        match &line.record {
+            Record::Resumed { .. } | Record::Forked(_) => self.guests.clear(),
+            Record::Decision(it) if matches!(it.request.action, Action::Guest(_)) => {
+                self.guests.push(it.operation.clone())
+            }
+            _ => {}
         }
         let erased =
             entry.content.keys().any(|name| name == part::SUMMARY || entry.kind == "prompt")
@@ -210,6 +220,13 @@ impl Fold<'_> {
 
     /// Damage that no record stands for, such as a cut tail, gets a row of its own.
     fn finish(mut self) -> Vec<Row> {
+        // One with no outcome is running only if some process still has the session.
+        for operation in self.guests.iter().filter(|_| self.stored.open) {
+            let row = &mut self.rows[self.open[operation]];
+            if row.status == "unknown" {
+                "running".clone_into(&mut row.status);
+            }
+        }
         let inherited = self.stored.inherited();
         self.rows.retain(|row| {
             row.completeness >= Completeness::NotAuthoritative || !inherited.contains(&row.sequence)

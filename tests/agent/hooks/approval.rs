@@ -91,6 +91,7 @@ fn a_change_while_the_question_is_open_does_not_run() {
     terminal.enter("go").shows("Let hook/check run");
     world.write("check.sh", format!("{SCRIPT}true"));
     terminal.answer("Let hook/check run", "y").shows("it changed while").shows("All over.");
+    world.vouchsafe(&["activity"]).exits(0).stdout.has("hook/check").lacks("running");
     terminal.quit();
     assert_eq!(runs(&world), 0);
 }

@@ -89,3 +89,28 @@ fn config_hides_the_values_in_a_projects_definition() {
     terminal.enter("/extensions config").shows("X-Word=…").shows("WORD=…").shows("invalid/?…");
     terminal.text().lacks("made-up-");
 }
+
+#[test]
+fn activity_shows_a_server_as_running_only_while_its_session_lives() {
+    let world = World::with_told(json!({}));
+    let starts = || {
+        let activity = world.view("activity");
+        let rows = activity["records"].as_array().unwrap().iter();
+        let starts = rows.filter(|it| it["rule"] == "declared-extension");
+        Vec::from_iter(starts.map(|it| it["status"].as_str().unwrap().to_owned()))
+    };
+    let waiting = |flags: &[&str], file: &str| {
+        let wait = bash(&format!("touch {file}; sleep 60"));
+        let flags = [FULL_ACCESS, flags].concat();
+        let turn = Process::start(&mut world.headless(&flags, [told(json!({})), wait]));
+        eventually("the command waits", || world.has(file));
+        turn
+    };
+    world.write(world.state.join("policy.toml"), "trusted = ['extension:told']");
+    let first = waiting(&[], "first");
+    assert_eq!(starts(), ["running"]);
+    drop(first);
+    eventually("the session is gone", || starts() == ["unknown"]);
+    let _resumed = waiting(&["--continue"], "second");
+    assert_eq!(starts(), ["unknown", "running"]);
+}
