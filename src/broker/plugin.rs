@@ -1,7 +1,7 @@
 //! Fetching and installing plugins. No tool leads here: every way in takes a [`Grantor`].
 
 use vouchsafe_journal::Hash;
-use vouchsafe_policy::{AbsPath, Action, Verdict};
+use vouchsafe_policy::{AbsPath, Action, Decision, Verdict};
 
 use super::gate::Showing;
 use super::target::Target;
@@ -71,11 +71,9 @@ impl Broker {
         self.log().commit().map(|()| ended)
     }
 
-    /// The deny rule, if any, that keeps this plugin from being installed or loaded.
-    pub(crate) fn rule_against_plugin(&self, name: &str) -> Option<String> {
-        let decision = self.prospect(action(name, None));
-        (decision.verdict == Verdict::Deny)
-            .then(|| format!("rule `{}` in the {} forbids it", decision.rule, decision.source))
+    /// The denial, if any, that keeps this plugin from being installed or loaded.
+    pub(crate) fn plugin_denial(&self, name: &str) -> Option<Decision> {
+        Some(self.prospect(action(name, None))).filter(|it| it.verdict == Verdict::Deny)
     }
 
     /// A plugin's program runs only from a copy that still matches its pin.

@@ -82,7 +82,8 @@ impl Extensions {
     pub fn refresh(&self, broker: &Broker) -> Result<(), JournalError> {
         lock(&self.plugins).refresh(&self.dirs, broker)?;
         let shelves = self.shelves();
-        self.hooks.load(broker, &Kind::Hooks.files(&shelves, broker));
+        let missed = lock(&self.plugins).missed_hook.clone();
+        self.hooks.load(broker, &Kind::Hooks.files(&shelves, broker), missed);
         let skills = skills::load(&Kind::Skills.files(&shelves, broker));
         *lock(&self.skills) = skills::without_denied(skills, broker);
         agents::follow_plugins(broker, &shelves)?;

@@ -48,6 +48,10 @@ pub struct Pin {
     pub marketplace: Option<String>,
     pub digest: Hash,
     pub enabled: bool,
+    /// Whether the pinned files hold a before-hook. An altered copy can no longer say, and an older
+    /// pin does not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub can_block: Option<bool>,
 }
 
 #[derive(Clone, Debug)]

@@ -12,8 +12,8 @@ use vouchsafe_policy::{Decision, LayerKind, Source, Verdict};
 
 pub use self::definition::{Event, Hook};
 pub use self::run::Hooking;
-use super::{Loaded, lock};
-use crate::broker::{Broker, DefinitionFile, Origin, Pending, Refusal};
+use super::{Kind, Loaded, lock};
+use crate::broker::{Broker, DefinitionFile, Origin, Pending, Refusal, Shelf};
 
 #[derive(Default)]
 pub struct Hooks {
@@ -27,7 +27,7 @@ pub struct Hooks {
 #[derive(Default)]
 struct Defined {
     hooks: Loaded<Hook>,
-    /// What is wrong with a file, if a hook that the person counts on may be missing for that.
+    /// What is wrong, if a hook that the person counts on may be missing for that.
     broken: Option<String>,
 }
 
@@ -65,7 +65,8 @@ pub enum State {
 }
 
 impl Hooks {
-    pub(super) fn load(&self, broker: &Broker, files: &[DefinitionFile]) {
+    /// `missed` says why a plugin's before-hook is not among the files.
+    pub(super) fn load(&self, broker: &Broker, files: &[DefinitionFile], missed: Option<String>) {
         let hooks = load(files);
         let problem_of = |origin: Origin| {
             let own = || files.iter().filter(|it| it.shelf.origin == origin);
@@ -78,7 +79,7 @@ impl Hooks {
             let name = approved.iter().filter(is_gone).find_map(|it| it.strip_prefix("hook/"))?;
             Some(format!("{problem}. `/hooks revoke {name}` goes on without the one you approved"))
         };
-        let broken = problem_of(Origin::User).map(ToString::to_string).or_else(lost);
+        let broken = problem_of(Origin::User).map(ToString::to_string).or_else(lost).or(missed);
         *lock(&self.defined) = Arc::new(Defined { hooks, broken });
     }
 
@@ -102,6 +103,11 @@ pub(super) fn load(files: &[DefinitionFile]) -> Loaded<Hook> {
     let mut hooks = Loaded::from_files(&files, definition::parse, |hook: &Hook| &hook.name);
     hooks.items.sort_by_key(|it| matches!(it.guest.origin, Origin::Plugin(_)));
     hooks
+}
+
+pub(super) fn can_block(shelf: &Shelf, broker: &Broker) -> bool {
+    let files = Kind::Hooks.files(std::slice::from_ref(shelf), broker);
+    load(&files).items.iter().any(|it| it.event.is_before())
 }
 
 impl Hook {

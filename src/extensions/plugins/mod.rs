@@ -10,6 +10,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 use vouchsafe_journal::Hash;
+use vouchsafe_policy::{Decision, LayerKind, Source};
 
 pub use self::manifest::parse_digest;
 pub(crate) use self::orders::Clerk;
@@ -55,6 +56,8 @@ pub struct Page {
 pub(super) struct Plugins {
     all: Loaded<Plugin>,
     pub shelves: Vec<Shelf>,
+    /// Why a before-hook is missing that the person did not turn off.
+    pub missed_hook: Option<String>,
     help: Vec<Page>,
     checked: HashMap<Hash, Checked>,
     told: BTreeSet<String>,
@@ -81,9 +84,17 @@ impl Plugins {
             let origin = Origin::Plugin(pin.name.clone());
             let shelf = Shelf { origin, root: store.copy(&pin.digest) };
             let path = shelf.root.to_string();
-            let (state, why) = match broker.rule_against_plugin(&pin.name) {
+            let (state, why) = match broker.plugin_denial(&pin.name) {
                 _ if !pin.enabled => (State::Disabled, None),
-                Some(rule) => (State::Denied, Some(rule)),
+                Some(Decision { rule, source, .. }) => {
+                    // As for a person's own hook, a project's policy cannot lift what it blocks.
+                    let by_project =
+                        matches!(source, Source::Policy { layer: LayerKind::Project, .. });
+                    if by_project && pin.can_block == Some(true) {
+                        self.miss(&pin, "the project's policy denies it");
+                    }
+                    (State::Denied, Some(format!("rule `{rule}` in the {source} forbids it")))
+                }
                 None => {
                     let checked = check(earlier.remove(&pin.digest), &pin, &shelf, broker)?;
                     let help = checked.help.clone();
@@ -94,7 +105,15 @@ impl Plugins {
                             self.shelves.push(shelf);
                             (State::Loaded, None)
                         }
-                        Err(why) => (State::Altered, Some(why)),
+                        Err(why) => {
+                            if pin.can_block != Some(false) {
+                                self.miss(
+                                    &pin,
+                                    "its copy was altered, which `plugins update` puts right",
+                                );
+                            }
+                            (State::Altered, Some(why))
+                        }
                     }
                 }
             };
@@ -103,11 +122,16 @@ impl Plugins {
         Ok(())
     }
 
+    /// In fixed words, since the model may be told.
+    fn miss(&mut self, Pin { name, .. }: &Pin, why: &str) {
+        self.missed_hook.get_or_insert(format!("Plugin {name} may hold calls back with a hook, and is not loaded: {why}. `plugins disable {name}` goes on without it"));
+    }
+
     pub fn report(&self) -> (Loaded<Plugin>, Vec<Page>) {
         (self.all.clone(), self.help.clone())
     }
 
-    /// A hook that the person counts on may be missing. An altered copy has a record to say so.
+    /// An altered copy is not among them, as it has a record to say so.
     pub fn warnings(&mut self) -> Vec<String> {
         let denied = self.all.items.iter().filter(|it| it.state == State::Denied).map(|it| {
             format!(

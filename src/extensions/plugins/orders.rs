@@ -7,10 +7,11 @@ use vouchsafe_policy::AbsPath;
 use super::Review;
 use super::manifest::Manifest;
 use super::market::{self, Entry, Marketplace};
-use crate::broker::{Broker, Errand, Grantor, JournalError, Refusal, Wish};
+use crate::broker::{Broker, Errand, Grantor, JournalError, Origin, Refusal, Shelf, Wish};
 use crate::cancel::Cancel;
 use crate::config::UsageError;
 use crate::config::plugins::{Fetched, Installed, Pin, Source, Store, put, read_pinned};
+use crate::extensions::hooks;
 use crate::history::{PluginChange, Status};
 use crate::text::{clip, count};
 
@@ -197,6 +198,9 @@ impl<'a> Clerk<'a> {
                 return Ok(format!("Plugin {name} is up to date."));
             }
         }
+        let staged = store.stage(&tree).map_err(|why| source.unusable(why))?;
+        let shelf =
+            Shelf { origin: Origin::Plugin(name.clone()), root: staged.scratch.root.clone() };
         let pin = Pin {
             name: name.clone(),
             version: manifest.version.clone(),
@@ -206,9 +210,9 @@ impl<'a> Clerk<'a> {
             marketplace,
             digest,
             enabled: old.as_ref().is_none_or(|it| it.enabled),
+            can_block: Some(hooks::can_block(&shelf, broker)),
         };
-        let staged = store.stage(&tree).map_err(|why| source.unusable(why))?;
-        let mut review = Review::of(pin.clone(), &manifest, &tree, &staged.scratch.root, broker)?;
+        let mut review = Review::of(pin.clone(), &manifest, &tree, &shelf, broker)?;
         if let Some(old) = &old {
             review = review.against(old, &tree, store, broker);
         }
@@ -233,10 +237,19 @@ impl<'a> Clerk<'a> {
             return Err(Refusal::Failed(why));
         }
         let staged = self.store.stage(&tree).map_err(|why| source.unusable(why))?;
-        let (source, digest, (version, marketplace)) =
-            (source.clone(), staged.digest, (None, None));
-        let pin =
-            Pin { name, version, description, source, commit, marketplace, digest, enabled: true };
+        let (source, digest, enabled) = (source.clone(), staged.digest, true);
+        let (version, marketplace, can_block) = Default::default();
+        let pin = Pin {
+            name,
+            version,
+            description,
+            source,
+            commit,
+            marketplace,
+            digest,
+            enabled,
+            can_block,
+        };
         self.broker.change_plugins(&self.store, Some(staged), self.by, |installed| {
             let change = match installed.marketplaces.iter().find(|it| it.name == pin.name) {
                 None => PluginChange::MarketplaceAdded,

@@ -65,17 +65,17 @@ impl Review {
         pin: Pin,
         manifest: &Manifest,
         tree: &Tree,
-        root: &AbsPath,
+        shelf: &Shelf,
         broker: &Broker,
     ) -> Result<Self, UsageError> {
-        let shelf = Shelf { origin: Origin::Plugin(pin.name.clone()), root: root.clone() };
-        let (asks, help) = (inventory::on_shelf(&shelf, broker), pages(&shelf, broker));
+        let root = &shelf.root;
+        let (asks, help) = (inventory::on_shelf(shelf, broker), pages(shelf, broker));
         // What cannot be shown now must not come to life later.
         if let Some(problem) = asks.problems.iter().chain(&help.problems).next() {
             let said = problem.to_string().replace(&format!("{root}/"), "");
             return Err(manifest::invalid(&pin.name, &said));
         }
-        let cautions = denials(&shelf, broker)?.into_iter().chain(secrets(tree)).collect();
+        let cautions = denials(shelf, broker)?.into_iter().chain(secrets(tree)).collect();
         let asks = relative(asks.items, root);
         let grants = asks.iter().flat_map(|it| &it.definition).filter(|it| it.name == "grant");
         let grants = grants.map(|it| it.value.trim().to_owned()).collect();

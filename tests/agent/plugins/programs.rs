@@ -103,3 +103,47 @@ fn a_project_cannot_end_a_plugins_hook_by_taking_its_name() {
     world.turn(ASSISTED, [list(".")]).exits(0).stderr.has("already has the name tally");
     assert_eq!(world.read("out/tally"), "counted\n");
 }
+
+fn with_blocking_hook() -> World {
+    let world = World::new();
+    let hook = "[[hook]]\nname = 'gate'\nevent = 'before-tool'\ncommand = 'exit 2'\n";
+    world.plugin("tidy").write("../tidy/hooks.toml", hook);
+    world.plugins("install ../tidy --yes").exits(0);
+    world.turn(ASSISTED, [list(".")]).results[0].has("hook/gate blocks it");
+    world
+}
+
+#[test]
+fn a_blocking_hook_is_not_lost_with_an_altered_copy() {
+    let alter = |world: &World| {
+        world.sh(&format!("rm {}/hooks.toml", world.installed()[0]["path"].as_str().unwrap()));
+    };
+    let world = with_blocking_hook();
+    alter(&world);
+    let sent = world.model.requests().len();
+    world.turn(ASSISTED, []).exits(1).stderr.has("plugins disable tidy");
+    assert_eq!(world.model.requests().len(), sent);
+    world.plugins("update tidy --yes").exits(0);
+    world.turn(ASSISTED, [list(".")]).results[0].has("hook/gate blocks it");
+    alter(&world);
+    world.plugins("disable tidy").exits(0);
+    world.turn(ASSISTED, [list(".")]).exits(0).results[0].has("README.md");
+    world.plugin_journals_replay();
+
+    // An after-hook holds nothing back, but a pin that does not say so could be any plugin's.
+    let world = with_hook();
+    alter(&world);
+    world.turn(ASSISTED, []).exits(0);
+    world.sh(r#"sed -i s/canBlock/other/ "$VOUCHSAFE_HOME/plugins/installed.json""#);
+    world.turn(ASSISTED, []).exits(1).stderr.has("its copy was altered");
+}
+
+#[test]
+fn a_project_cannot_end_a_plugins_blocking_hook_by_denying_it() {
+    let (world, deny) = (with_blocking_hook(), "deny = ['extension:plugin/tidy']");
+    world.write(".vouchsafe/policy.toml", deny);
+    world.turn(ASSISTED, []).exits(1).stderr.has("the project's policy denies it");
+    world.sh("rm .vouchsafe/policy.toml");
+    world.write(world.state.join("policy.toml"), deny);
+    world.turn(ASSISTED, [list(".")]).exits(0).results[0].has("README.md");
+}
