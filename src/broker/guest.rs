@@ -22,7 +22,7 @@ use crate::cancel::Cancel;
 use crate::egress::is_proxy_variable;
 use crate::history::{Label, guest_operation};
 use crate::paths::{resolve, without_dots};
-use crate::sandbox::{Access, Mount, MountKind, Sandbox, Source};
+use crate::sandbox::{Access, Mount, MountKind, Sandbox, Source, is_system_path};
 use crate::text::{clip, shell_quote};
 
 /// The tool that a guest's records name.
@@ -171,6 +171,21 @@ impl Broker {
             return Err(format!("`{}` is not a variable that it can be given", clip(name, 80)));
         }
         guest.grants.iter().map(|it| self.scope_of(it.trim())).collect()
+    }
+
+    /// Whether it would see a path. This is for advice, and decides nothing.
+    pub(crate) fn sight_of(&self, guest: &Guest) -> impl Fn(&AbsPath) -> bool {
+        let scopes = self.scopes_of(guest).unwrap_or_default();
+        move |path| {
+            let mut given =
+                scopes.iter().filter_map(Scope::path).chain(guest.directory.iter().map(|it| &it.0));
+            let holds =
+                |it: &Mount| matches!(it.kind, MountKind::Host { .. }) && path.starts_with(&it.at);
+            let lent = || {
+                !self.ground.workspace.contains(path) && self.toolchains().mounts.iter().any(holds)
+            };
+            given.any(|it| it.contains(path)) || is_system_path(path) || lent()
+        }
     }
 
     fn scope_of(&self, written: &str) -> Result<Scope, String> {

@@ -6,7 +6,7 @@ use super::undo::{Extent, OnEdit};
 use super::undo_plan::{Plan, as_changes};
 use super::{Broker, Grantor, JournalError, Refusal};
 use crate::cancel::Cancel;
-use crate::history::{Point, Record};
+use crate::history::{Pinning, Point};
 use crate::wording::undo::Report;
 
 /// What a rewind takes back.
@@ -24,14 +24,6 @@ pub struct Preview {
     pub restores_any: bool,
     /// Someone else has changed one of them.
     pub meets_edits: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Pinning {
-    /// That turn, or the latest.
-    Pin(Option<u64>),
-    /// That turn, or the latest that is pinned.
-    Unpin(Option<u64>),
 }
 
 impl Broker {
@@ -66,26 +58,8 @@ impl Broker {
 
     pub(crate) fn pin(&self, pinning: Pinning, by: &Grantor) -> Result<(), Refusal> {
         let mut log = self.log();
-        let context = log.conversation();
-        let (present, pins) = (context.turns(), context.pinned_turns());
-        let (turn, pinned) = match pinning {
-            Pinning::Pin(turn) => (turn.or(present.last().copied()), true),
-            Pinning::Unpin(turn) => (turn.or(pins.last().copied()), false),
-        };
-        let why = match turn {
-            None if pinned => "There is no turn in the context to pin.".to_owned(),
-            None => "No turn is pinned.".to_owned(),
-            Some(turn) if !present.contains(&turn) => {
-                format!("Turn {turn} is not in the context. /context lists those that are.")
-            }
-            Some(turn) if pins.contains(&turn) == pinned => {
-                format!("Turn {turn} is {} pinned.", if pinned { "already" } else { "not" })
-            }
-            Some(turn) => {
-                log.append(Record::Pin { turn, pinned, by: by.0.clone() }, &[])?;
-                return Ok(log.commit()?);
-            }
-        };
-        Err(Refusal::Invalid(why))
+        let record = pinning.record(log.conversation(), by.who()).map_err(Refusal::Invalid)?;
+        log.append(record, &[])?;
+        Ok(log.commit()?)
     }
 }

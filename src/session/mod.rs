@@ -45,12 +45,12 @@ pub use crate::agent::Live;
 use crate::broker::{
     Answer, Grant, Grantor, JobOrder, JobView, JournalError, Labelled, Lifetime, Person, Question,
 };
-use crate::broker::{Pinning, Preview, Rewinding};
+use crate::broker::{Preview, Rewinding};
 use crate::cancel::Cancel;
 pub use crate::config::DEFAULT_MAX_TURNS;
 use crate::config::{SessionKind, UsageError};
 use crate::extensions::{Extensions, Report};
-use crate::history::{Allowance, Capture, Line, Point, State, TurnEnd};
+use crate::history::{Allowance, Capture, Line, Pinning, Point, State, TurnEnd};
 use crate::provider::{Model, ModelInfo};
 use crate::redact::Masker;
 use crate::views::{Check, Tools};

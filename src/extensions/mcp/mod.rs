@@ -5,6 +5,7 @@ mod definition;
 mod recipe;
 mod server;
 mod summary;
+mod unseen;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
@@ -132,7 +133,7 @@ impl Servers {
         let prospect = prospect();
         let unseen = match &prospect {
             Ok((Recipe { guest, place: Place::Local { argv, cwd, .. } }, _)) => {
-                broker.grants_for_unseen(guest, argv, cwd.as_deref())
+                unseen::grants(broker, guest, argv, cwd.as_deref())
             }
             _ => BTreeSet::new(),
         };

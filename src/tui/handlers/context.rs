@@ -3,9 +3,9 @@
 use std::time::Instant;
 
 use super::{App, Done, first_word, refuse, usage};
-use crate::broker::{Grantor, OnEdit, Pinning, Rewinding};
+use crate::broker::{Grantor, OnEdit, Rewinding};
 use crate::commands::Command;
-use crate::history::Point;
+use crate::history::{Pinning, Point};
 use crate::keyboard::Keystroke;
 use crate::session::{Request, Work};
 use crate::text::{Inert, clip, count};
