@@ -14,7 +14,7 @@ use super::{Class, Completeness, Row};
 use crate::history::{Line, Record, State, call_operation, part};
 use crate::text::{Inert, clip, count, token};
 use crate::views::Stored;
-use crate::views::transcript::{decider};
+use crate::views::transcript::decider;
 
 const MAX_SUMMARY: usize = 160;
 

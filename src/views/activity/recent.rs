@@ -40,7 +40,8 @@ impl Activity {
                     "truncatedCount", "corruptCount", "promptRoundId", "authorityRevision",
                 ],
             };
-            let stored = Stored::of_entries(id, entries, &content, is_shown).noting_if_open(store)?;
+            let stored =
+                Stored::of_entries(id, entries, &content, is_shown).noting_if_open(store)?;
             let activity = Self::fold(&stored, limit, Some(partial));
             if activity.truncated_count >= MARGIN {
                 return Ok(Some(activity));
