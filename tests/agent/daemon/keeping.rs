@@ -69,6 +69,9 @@ fn sessions_shows_live_ones_beside_saved_ones_and_pins_and_closes_them() {
     terminal.enter("/sessions").shows("idle, pinned").keys("Do the task\x18").shows("Closed 20");
     assert_eq!(rows(&world).len(), 1);
     world.vouchsafe(&["sessions"]).exits(0).stdout.has("waiting");
+    let listed = world.view("sessions");
+    let held = listed["sessions"].as_array().unwrap().iter().map(|it| it["live"].clone());
+    assert_eq!(Vec::from_iter(held.filter(|it| !it.is_null())), rows(&world));
 }
 
 #[test]
