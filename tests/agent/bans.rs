@@ -63,8 +63,8 @@ fn lifters_used_by(directory: &str) -> Vec<String> {
 
 #[test]
 fn tools_and_the_turn_loop_forbid_lifting_the_bans() {
-    for module in ["src/tools/mod.rs", "src/agent/mod.rs", "src/extensions/mod.rs"] {
-        source(module).has(FORBID);
+    for module in ["tools", "agent", "extensions", "wording"] {
+        source(format!("src/{module}/mod.rs")).has(FORBID);
     }
 }
 
