@@ -241,7 +241,7 @@ fn ready_model(
     flags: ModelArgs,
 ) -> Result<(Client, Option<String>), UsageError> {
     let is_named = crate::provider::Choice::from(flags.clone()).names_an_endpoint();
-    let model = settings.client(endpoint(launch, settings, flags)?);
+    let model = Client::configured(endpoint(launch, settings, flags)?, settings);
     let unnamed_host = (!is_named).then(|| model.endpoint().host().to_owned());
     if launch.allowances.iter().any(Allowance::is_ceiling) {
         require_price(&model)?;

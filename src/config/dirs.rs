@@ -1,8 +1,8 @@
 //! Where vouchsafe keeps its files.
 
-use std::fs::{self, DirBuilder, OpenOptions};
+use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
@@ -124,7 +124,7 @@ impl Dirs {
     /// Makes the directory that this workspace's commands see as `HOME`.
     pub fn private_home(&self, workspace: &AbsPath) -> io::Result<PathBuf> {
         let home = self.workspace_state(workspace).join("home");
-        DirBuilder::new().recursive(true).mode(0o700).create(&home)?;
+        super::make_private(&home)?;
         Ok(home)
     }
 

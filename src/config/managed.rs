@@ -6,8 +6,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use vouchsafe_policy::{AbsPath, Ground, Host, Layer, LayerKind};
+use reqwest::Url;
 
 use super::{UsageError, read_text};
+use super::address::host_and_port;
 
 pub(super) const DIRECTORY: &str = "/etc/vouchsafe";
 pub(super) const POLICY: &str = "/etc/vouchsafe/policy.toml";
@@ -58,9 +60,9 @@ impl Ceiling {
         Ok(Self { providers, erasure })
     }
 
-    /// `host` is `NAME:PORT`.
-    pub fn admit_provider(&self, host: &str) -> Result<(), UsageError> {
-        let Some(listed) = &self.providers else { return Ok(()) };
+    pub fn admit_provider(&self, url: &Url) -> Result<(), UsageError> {
+let Some(listed) = &self.providers else { return Ok(()) };
+let host = host_and_port(url);
         if host.parse().is_ok_and(|host| listed.iter().any(|it| it.covers(&host))) {
             return Ok(());
         }

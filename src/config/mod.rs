@@ -6,8 +6,10 @@
     reason = "owns vouchsafe's own files"
 )]
 
+pub mod address;
 mod dirs;
 mod managed;
+pub mod models;
 mod notes;
 mod origin;
 mod outbound;
@@ -18,10 +20,13 @@ mod settings;
 mod sources;
 mod swept;
 
-use std::fs::{DirBuilder, OpenOptions};
+use std::fs::{DirBuilder, File, OpenOptions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 pub use dirs::{Dirs, Nowhere, Progressed, SessionKind, workspace_id};
 pub use managed::{Ceiling, MANAGED_SETTINGS};
@@ -77,10 +82,34 @@ pub(crate) fn write_text(path: &Path, text: &str) -> Result<(), UsageError> {
         .map_err(|error| UsageError(format!("cannot write {}: {error}", path.display())))
 }
 
+/// The default if there is no such file.
+pub(crate) fn read_json<T: DeserializeOwned + Default>(path: &Path) -> Result<T, UsageError> {
+    let Some(text) = read_text(path)? else { return Ok(T::default()) };
+    serde_json::from_str(&text).map_err(|error| {
+        UsageError(format!("{}: {error}; mend it, or delete it to start afresh", path.display()))
+    })
+}
+
+pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<(), UsageError> {
+    write_text(path, &(serde_json::to_string_pretty(value).map_err(UsageError::from_cause)? + "\n"))
+}
+
+/// Makes a directory, and those above it, for its owner alone.
+pub(crate) fn make_private(directory: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(directory)
+}
+
+/// Makes a private directory, and has it to itself for as long as the handle lasts.
+fn lock_directory(directory: &Path) -> io::Result<File> {
+    make_private(directory)?;
+    let handle = File::open(directory)?;
+    handle.lock().map(|()| handle)
+}
+
 fn stage(path: &Path, text: &str) -> io::Result<tempfile::NamedTempFile> {
     let directory = path.parent().unwrap_or(path);
-    DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
-    let mut staged = tempfile::NamedTempFile::new_in(directory)?;
+    make_private(directory)?;
+let mut staged = tempfile::NamedTempFile::new_in(directory)?;
     staged.write_all(text.as_bytes())?;
     staged.as_file().sync_data().map(|()| staged)
 }

@@ -1,13 +1,11 @@
 //! A person's notes for one workspace. They live outside it, where the agent cannot reach.
 
-use std::fs::{DirBuilder, File};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use vouchsafe_policy::AbsPath;
 
-use super::{Dirs, UsageError, read_text, write_text};
+use super::{Dirs, UsageError, lock_directory, read_json, write_json};
 
 const FILE: &str = "memory.json";
 const MAX_NOTES: usize = 100;
@@ -65,27 +63,18 @@ impl Notebook {
     }
 
     pub fn load(&self) -> Result<Notes, UsageError> {
-        let path = self.0.join(FILE);
-        let Some(text) = read_text(&path)? else { return Ok(Notes::default()) };
-        serde_json::from_str(&text).map_err(|error| {
-            UsageError(format!(
-                "{}: {error}; mend it, or delete it to start afresh",
-                path.display()
-            ))
-        })
-    }
+        read_json(&self.0.join(FILE))
+}
 
     /// One session at a time. If `change` fails, nothing is stored.
     pub fn edit<E: From<UsageError>>(
         &self,
         change: impl FnOnce(&mut Notes) -> Result<(), E>,
     ) -> Result<(), E> {
-        let made = DirBuilder::new().recursive(true).mode(0o700).create(&self.0);
-        let turn = made.and_then(|()| File::open(&self.0)).and_then(|it| it.lock().map(|()| it));
-        let _turn = turn.map_err(|why| UsageError(format!("{}: {why}", self.0.display())))?;
+        let turn = lock_directory(&self.0);
+let _turn = turn.map_err(|why| UsageError(format!("{}: {why}", self.0.display())))?;
         let mut notes = self.load()?;
         change(&mut notes)?;
-        let json = serde_json::to_string_pretty(&notes).map_err(UsageError::from_cause)?;
-        Ok(write_text(&self.0.join(FILE), &json)?)
+        Ok(write_json(&self.0.join(FILE), &notes)?)
     }
 }

@@ -12,7 +12,9 @@ use toml_edit::{DocumentMut, Value};
 use vouchsafe_policy::Profile;
 
 use super::{Dirs, MANAGED_SETTINGS, Source, Sources, UsageError, managed, read_text, write_text};
-use crate::provider::{Choice, Client, Definitions, Effort, Endpoint, Overrides};
+use super::models::definition::Definitions;
+use super::models::price::Overrides;
+use super::models::{Choice, Effort};
 
 pub const DEFAULT_MAX_TURNS: u32 = 200;
 
@@ -81,9 +83,6 @@ impl Settings {
         self.max_turns.map_or(DEFAULT_MAX_TURNS, Into::into)
     }
 
-    pub fn client(&self, endpoint: Endpoint) -> Client {
-        Client::new(endpoint).with_overrides(&self.models).with_stall_timeout(self.stall_timeout_s)
-    }
 
     pub fn cache_lifetime_s(&self) -> u64 {
         self.cache_lifetime_s.map_or(300, |it| it.get().into())

@@ -7,7 +7,7 @@ use serde::Serialize;
 use toml::{Table, Value};
 
 use super::{MANAGED_SETTINGS, UsageError};
-use crate::provider::{Choice, Effort};
+use super::models::{Choice, Effort};
 
 /// These hold a table for each name, and each of those is a setting. Any other table is one
 /// setting, so that no key of the user's can change what a managed table means.

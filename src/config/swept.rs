@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Dirs, UsageError, write_text};
+use super::{Dirs, UsageError, write_json};
 
 /// Sessions by id, each with the length of its journal then. Any use of a session changes that.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -24,7 +24,7 @@ impl Swept {
     }
 
     pub fn store(&self, dirs: &Dirs) -> Result<(), UsageError> {
-        write_text(&path(dirs), &serde_json::to_string(self).map_err(UsageError::from_cause)?)
+        write_json(&path(dirs), self)
     }
 }
 

@@ -9,7 +9,7 @@ use super::room::Room;
 use super::wire::Attach;
 use super::{lock, refuse};
 use crate::config::{Settings, UsageError};
-use crate::provider::{Choice, Model};
+use crate::provider::{Choice, Client, Model};
 use crate::sandbox::TierChoice;
 use crate::session::{
     Attendance, AuthorityFlags, Event, Launch, Live, Query, Request, Session, SessionError,
@@ -114,7 +114,7 @@ impl Hosted {
         let endpoint = self.launch.access(&settings).endpoint(&choice).map_err(|why| {
             UsageError(format!("The session keeps the environment that it was opened with: {why}"))
         })?;
-        let model = Arc::new(settings.client(endpoint));
+        let model = Arc::new(Client::configured(endpoint, &settings));
         let (mut room, shared) = (self.room(), Arc::clone(&self.room));
         let Some(inbox) = room.inbox.clone() else { return Ok(()) };
         inbox.send(Request::UseModel(model.clone()));

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use vouchsafe_policy::AbsPath;
 
-use crate::config::{Dirs, UsageError, read_text, write_text};
+use crate::config::{Dirs, UsageError, read_text, write_json};
 
 pub struct Pins {
     path: PathBuf,
@@ -35,9 +35,8 @@ impl Pins {
             Some(workspace) => all.insert(id.to_owned(), workspace.clone()),
             None => all.remove(id),
         };
-        let text = serde_json::to_string_pretty(&all).map_err(UsageError::from_cause)?;
-        write_text(&self.path, &(text + "\n"))?;
-        self.all = all;
+        write_json(&self.path, &all)?;
+self.all = all;
         Ok(())
     }
 }

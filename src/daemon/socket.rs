@@ -1,13 +1,13 @@
 //! The daemon's directory, which lies among vouchsafe's own files and so in no sandbox's reach.
 
-use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
+use std::fs::{self, File, OpenOptions, Permissions, TryLockError};
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{ MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
 
-use crate::config::Dirs;
+use crate::config::{Dirs, make_private};
 
 const SOCKET: &str = "socket";
 
@@ -32,7 +32,7 @@ impl Place {
     }
 
     pub fn make(dirs: &Dirs) -> io::Result<Self> {
-        DirBuilder::new().recursive(true).mode(0o700).create(directory(dirs))?;
+        make_private(&directory(dirs))?;
         let place = Self::open(dirs)?;
         place.0.set_permissions(Permissions::from_mode(0o700))?;
         Ok(place)

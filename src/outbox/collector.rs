@@ -1,17 +1,15 @@
 //! Posts a batch to an OpenTelemetry collector.
 
-use std::error::Error;
-use std::net::IpAddr;
-
 use prost::Message;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{StatusCode, Url, redirect};
+use reqwest::{StatusCode, Url};
 
 use super::Fault;
 use super::otlp::Response;
 use super::route::LIMIT;
 use crate::config::{Env, Telemetry};
 use crate::text::clip;
+use crate::provider::{builder_for, cause};
 
 const MAX_ANSWER: usize = 64 << 10;
 
@@ -39,9 +37,7 @@ impl Collector {
 
     /// Content goes only where a conversation may.
     pub fn under_the_ceiling(mut self) -> Self {
-        let (name, port) = (self.url.host_str(), self.url.port_or_known_default());
-        let host = format!("{}:{}", name.unwrap_or_default(), port.unwrap_or_default());
-        let admitted = || crate::config::Ceiling::load()?.admit_provider(&host);
+        let admitted = || crate::config::Ceiling::load()?.admit_provider(&self.url);
         if self.content
             && let Err(refusal) = admitted()
         {
@@ -54,11 +50,9 @@ impl Collector {
     pub fn post(&self, body: Vec<u8>) -> Result<Option<String>, Fault> {
         let headers = self.headers.clone().map_err(Fault::Destination)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let (status, answer) = runtime.block_on(self.exchange(headers, body)).map_err(|error| {
-            let causes = std::iter::successors(Some(&error as &dyn Error), |it| (*it).source());
-            Fault::Destination(causes.last().map(ToString::to_string).unwrap_or_default())
-        })?;
-        if !status.is_success() {
+        let answered = runtime.block_on(self.exchange(headers, body));
+let (status, answer) = answered.map_err(|error| Fault::Destination(cause(&error)))?;
+if !status.is_success() {
             let of_batch =
                 [StatusCode::BAD_REQUEST, StatusCode::PAYLOAD_TOO_LARGE].contains(&status);
             let fault = if of_batch { Fault::Session } else { Fault::Destination };
@@ -78,22 +72,8 @@ impl Collector {
         headers: HeaderMap,
         body: Vec<u8>,
     ) -> reqwest::Result<(StatusCode, Vec<u8>)> {
-        // This fails only when a provider is installed already.
-        #[allow(deprecated, reason = "ring lacks only post-quantum key exchange")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let mut client = reqwest::Client::builder()
-            .user_agent(concat!("vouchsafe/", env!("CARGO_PKG_VERSION")))
-            .default_headers(headers)
-            .redirect(redirect::Policy::none())
-            .timeout(LIMIT);
-        let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        if host == "localhost" || host.parse().is_ok_and(|it: IpAddr| it.is_loopback()) {
-            client = client.no_proxy();
-        }
-        if self.url.scheme() == "http" {
-            client = client.tls_certs_only([]);
-        }
-        let request = client.build()?.post(self.url.clone());
+        let client = builder_for(&self.url).default_headers(headers).timeout(LIMIT);
+let request = client.build()?.post(self.url.clone());
         let request = request.header(CONTENT_TYPE, "application/x-protobuf").body(body);
         let (mut response, mut answer) = (request.send().await?, Vec::new());
         while answer.len() < MAX_ANSWER

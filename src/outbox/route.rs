@@ -1,8 +1,7 @@
 //! One destination, with how far each session has got to it.
 
 use std::fmt;
-use std::fs::{DirBuilder, File, TryLockError};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{File, TryLockError};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock, mpsc};
 use std::thread;
@@ -17,7 +16,7 @@ use super::Fault;
 use super::collector::Collector;
 use super::otlp::Batch;
 use super::witness::Witness;
-use crate::config::{Dirs, read_text, write_text};
+use crate::config::{Dirs, make_private, read_text, write_json};
 
 /// The longest that one send may take.
 pub(super) const LIMIT: Duration = Duration::from_secs(10);
@@ -110,8 +109,7 @@ impl Route {
     }
 
     fn write(&self, name: &str, value: &impl Serialize) -> Result<(), Fault> {
-        let text = serde_json::to_string(value).map_err(std::io::Error::from)?;
-        write_text(&self.directory.join(name), &text).map_err(|it| Fault::Destination(it.0))
+        write_json(&self.directory.join(name), value).map_err(|it| Fault::Destination(it.0))
     }
 
     fn waiting(&self, id: &str) -> vouchsafe_journal::Result<Option<(Option<Cursor>, HeadLine)>> {
@@ -237,7 +235,7 @@ impl Route {
 
     /// Keeps two processes from sending the same thing. `None` if patience ran out first.
     fn take_turn(&self, patience: &Patience) -> Result<Option<Turn>, Fault> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.directory)?;
+        make_private(&self.directory)?;
         let (file, started) = (File::open(&self.directory)?, Instant::now());
         while started.elapsed() < 2 * LIMIT {
             match file.try_lock() {

@@ -3,17 +3,12 @@
 use jiff::civil::{Date, date};
 
 use super::ModelInfo;
-use super::price::{self, LongInput, Price, Usd};
+use super::preset::{ANTHROPIC, GEMINI, OPENAI};
+use crate::config::models::price::{self, LongInput, Price, Usd};
 
 const SOURCE: &str = "LiteLLM 1.114.2";
 const DATED: Date = date(2026, 12, 25);
 
-/// The name of each vendor's preset, and its host.
-const VENDORS: [(&str, &str); 3] = [
-    ("anthropic", "api.anthropic.com"),
-    ("openai", "api.openai.com"),
-    ("gemini", "generativelanguage.googleapis.com"),
-];
 
 /// Dollars per million tokens: input, output, cache read, cache write.
 type Rates = [f64; 4];
@@ -96,17 +91,18 @@ const MODELS: &[Entry] = &[
 
 /// Another server may give a vendor's model name to anything, so the table does not speak for it.
 fn find(info: &ModelInfo) -> Option<&'static Entry> {
-    if !VENDORS.iter().any(|(id, host)| info.provider == *id || info.host == *host) {
-        return None;
-    }
+    [ANTHROPIC, OPENAI, GEMINI].iter().find(|it| info.provider == it.id || it.owns(&info.host))?;
+    MODELS.iter().find(|entry| is_release_of(&info.model, entry.id))
+}
+
+/// Whether `name` is `id`, with or without the date that vendors put after it.
+pub(super) fn is_release_of(name: &str, id: &str) -> bool {
     let is_date = |rest: &str| {
         rest.len() > 8
             && rest.starts_with("-20")
             && rest.bytes().all(|b| b == b'-' || b.is_ascii_digit())
     };
-    MODELS.iter().find(|entry| {
-        info.model.strip_prefix(entry.id).is_some_and(|rest| rest.is_empty() || is_date(rest))
-    })
+    name.strip_prefix(id).is_some_and(|rest| rest.is_empty() || is_date(rest))
 }
 
 pub(super) fn window(info: &ModelInfo) -> Option<u64> {
@@ -115,7 +111,7 @@ pub(super) fn window(info: &ModelInfo) -> Option<u64> {
 
 pub(super) fn price(info: &ModelInfo) -> Option<Price> {
     let rates = |rates: Rates| {
-        let [input, output, cache_read, cache_write] = rates.map(Usd);
+        let [input, output, cache_read, cache_write] = rates.map(|it| Usd::try_from(it).expect("the table holds real prices"));
         price::Rates { input, output, cache_read, cache_write }
     };
     find(info).map(|entry| Price {

@@ -2,7 +2,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::hash::{BuildHasher, RandomState};
-use std::num::NonZeroU16;
 use std::sync::{Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -12,11 +11,13 @@ use super::image::{self, Withheld};
 use super::preset::OLLAMA;
 use super::wire::{Outgoing, Reader, Sink};
 use super::{
-    Attempt, Completion, Endpoint, Model, ModelInfo, Overrides, Progress, ProviderError, Request,
+    Attempt, Completion, Endpoint, Model, ModelInfo, Progress, ProviderError, Request,
     catalog, estimate, history, responses,
 };
 use crate::cancel::Cancel;
 use crate::sync::lock;
+use crate::config::Settings;
+use crate::config::models::price::Overrides;
 
 const ATTEMPTS: u32 = 5;
 /// A server that is not there seldom appears while a person waits.
@@ -60,15 +61,12 @@ impl Client {
         }
     }
 
-    /// With the prices and windows that a person has configured.
-    pub fn with_overrides(mut self, overrides: &Overrides) -> Self {
-        self.overrides = overrides.clone();
-        self
-    }
 
-    pub fn with_stall_timeout(mut self, seconds: Option<NonZeroU16>) -> Self {
-        self.silence = seconds.map_or(self.silence, |it| Duration::from_secs(it.get().into()));
-        self
+    /// With the prices, windows and stall limit that a person has set.
+    pub(crate) fn configured(endpoint: Endpoint, settings: &Settings) -> Self {
+        let usual = Self::new(endpoint);
+        let silence = settings.stall_timeout_s.map(|it| Duration::from_secs(it.get().into()));
+        Self { overrides: settings.models.clone(), silence: silence.unwrap_or(usual.silence), ..usual }
     }
 
     pub fn endpoint(&self) -> &Endpoint {
@@ -291,7 +289,8 @@ impl Model for Client {
             progress(Progress::Attempt(Attempt::Failed(&error)));
             http.tend_connections();
             failures += 1;
-            let retry = match &error {
+            let at_once = (failures < ATTEMPTS).then_some((Duration::ZERO, ATTEMPTS));
+let retry = match &error {
                 ProviderError::Overflow { window: Some(window), .. } => {
                     self.learned().enforced_window = Some(*window);
                     None
@@ -300,7 +299,7 @@ impl Model for Client {
                     if detail.contains("reasoning summar")
                         && !std::mem::replace(&mut self.learned().no_summaries, true) =>
                 {
-                    (failures < ATTEMPTS).then_some((Duration::ZERO, ATTEMPTS))
+                    at_once
                 }
                 // A signature can lapse, as when the turns before it are compacted away. Without
                 // this, every later request would fail the same way.
@@ -308,13 +307,13 @@ impl Model for Client {
                     if echo == Echo::Reasoning && blames_reasoning(detail) =>
                 {
                     echo = Echo::Nothing;
-                    (failures < ATTEMPTS).then_some((Duration::ZERO, ATTEMPTS))
+                    at_once
                 }
                 _ if image::may_be_refused(&error)
                     && let Some(warning) = withheld.extend(messages, &error) =>
                 {
                     dropped = Some(warning);
-                    (failures < ATTEMPTS).then_some((Duration::ZERO, ATTEMPTS))
+                    at_once
                 }
                 _ => self.retry(&error, failures),
             };

@@ -14,7 +14,7 @@ const WINDOW: [&str; 5] =
     ["/meta/n_ctx", "/max_model_len", "/context_length", "/context_window", "/max_input_tokens"];
 
 #[derive(Clone)]
-pub(super) struct Served {
+pub struct Served {
     pub id: String,
     pub window: Option<u64>,
 }

@@ -5,6 +5,7 @@ use std::fmt;
 use super::Effort::{self, High, Low, Max, Medium, Minimal, Off, XHigh};
 use super::Endpoint;
 use super::wire::Format;
+use super::catalog::is_release_of;
 
 /// From the table in LiteLLM 1.114.2, with dots written as dashes. The Claude 4.5 models take a
 /// token budget, which any level can be turned into.
@@ -56,14 +57,11 @@ impl fmt::Display for Efforts {
     }
 }
 
-/// Gateways put the vendor before the name, and vendors put a date after it.
+/// Gateways put the vendor before the name.
 fn listed(model: &str) -> Option<&'static [Effort]> {
     let name = model.rsplit('/').next()?.to_lowercase().replace('.', "-");
-    let is_date = |rest: &str| {
-        rest.starts_with("-20") && rest.bytes().all(|byte| byte == b'-' || byte.is_ascii_digit())
-    };
-    let is = |id: &&str| name.strip_prefix(id).is_some_and(|rest| rest.is_empty() || is_date(rest));
-    MODELS.iter().find(|(_, ids)| ids.iter().any(is)).map(|(levels, _)| *levels)
+    let is = |id: &&str| is_release_of(&name, id);
+MODELS.iter().find(|(_, ids)| ids.iter().any(is)).map(|(levels, _)| *levels)
 }
 
 pub(super) fn may_reason(model: &str) -> bool {

@@ -1,19 +1,19 @@
 //! Decides where requests go. `access` decides which key, if any, goes with them.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use reqwest::Url;
 
-use super::access::{self, Access, Definition, Keyring};
+use super::access::{self, Access, Keyring};
 use super::preset::{
-    COMPATIBLE, GEMINI, GENERAL_KEY, OPENAI, OPENAI_OVER_CHAT, OPENROUTER, Preset, VENDORS, preset,
+    COMPATIBLE, Format, GEMINI, GENERAL_KEY, OPENAI, OPENAI_OVER_CHAT, OPENROUTER, Preset, VENDORS, preset,
     preset_names,
 };
-use super::wire::Format;
 use super::{Choice, Effort, SetupError};
 use crate::config::Ceiling;
 use crate::text::shell_quote;
+use crate::config::address::{is_loopback, parse_base};
+use crate::config::models::definition::Definition;
 
 pub(super) type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
 
@@ -42,9 +42,7 @@ impl<'a> Address<'a> {
             }
         };
         let address = Self::named(name, given(&choice.base_url), access)?;
-        let (name, port) = (address.base.host_str(), address.base.port_or_known_default());
-        let host = format!("{}:{}", name.unwrap_or_default(), port.unwrap_or_default());
-        let admitted = Ceiling::load().and_then(|ceiling| ceiling.admit_provider(&host));
+        let admitted = Ceiling::load().and_then(|ceiling| ceiling.admit_provider(&address.base));
         admitted.map(|()| address).map_err(|it| SetupError::Managed(it.0))
     }
 
@@ -185,9 +183,6 @@ impl Endpoint {
         is_loopback(&self.base)
     }
 
-    pub(super) fn is_tls(&self) -> bool {
-        self.base.scheme() == "https"
-    }
 
     pub(super) fn url(&self, path: &str) -> Url {
         let mut url = self.base.clone();
@@ -250,22 +245,5 @@ fn place(url: &Url) -> &str {
     url.as_str().trim_end_matches('/')
 }
 
-/// Whether a secret sent there is hidden from the network.
-pub(super) fn is_private(url: &Url) -> bool {
-    url.scheme() == "https" || is_loopback(url)
-}
 
-pub(super) fn parse_base(text: &str) -> Result<Url, SetupError> {
-    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url = url.ok_or(SetupError::BadUrl)?;
-    if !url.username().is_empty() || url.password().is_some() {
-        return Err(SetupError::CredentialsInUrl);
-    }
-    Ok(url)
-}
 
-fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default();
-    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
-    host == "localhost" || address.is_ok_and(|address| address.to_canonical().is_loopback())
-}

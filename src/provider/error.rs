@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::Endpoint;
+use crate::config::address::BadUrl;
 
 /// No variant holds a key or a whole URL, which may have a secret in it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -41,14 +42,8 @@ pub enum SetupError {
         "openai-compatible needs the server's address, such as --base-url http://127.0.0.1:8080/v1"
     )]
     NoBaseUrl,
-    #[error(
-        "the base URL is not an http:// or https:// address; write it like http://127.0.0.1:8080/v1"
-    )]
-    BadUrl,
-    #[error(
-        "the base URL holds a user name or password; remove it and put the key in VOUCHSAFE_API_KEY"
-    )]
-    CredentialsInUrl,
+    #[error(transparent)]
+    BadUrl(#[from] BadUrl),
 }
 
 /// A `detail` is one bounded line with the key removed. It can hold a server's words.

@@ -5,7 +5,7 @@ use std::error::Error;
 use std::time::Duration;
 
 use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
-use reqwest::{RequestBuilder, Response, StatusCode, Url, redirect};
+use reqwest::{ClientBuilder, RequestBuilder, Response, StatusCode, Url, redirect};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use tokio::runtime::{self, Runtime};
@@ -14,6 +14,7 @@ use super::error::classify;
 use super::wire::{ERROR_BYTES, Format};
 use super::{Endpoint, ProviderError, anthropic};
 use crate::cancel::Cancel;
+use crate::config::address::is_loopback;
 
 const CONNECT: Duration = Duration::from_secs(10);
 const LOOKUP: Duration = Duration::from_secs(5);
@@ -64,21 +65,8 @@ impl Http {
     pub fn new(endpoint: &Endpoint) -> Result<Self, ProviderError> {
         let local =
             |error: &dyn Error| ProviderError::Local { detail: endpoint.quote(&cause(error)) };
-        // This fails only when a provider is installed already.
-        #[allow(deprecated, reason = "ring lacks only post-quantum key exchange")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let mut builder = reqwest::Client::builder()
-            .user_agent(concat!("vouchsafe/", env!("CARGO_PKG_VERSION")))
-            .redirect(redirect::Policy::none())
-            .connect_timeout(CONNECT)
-            .tcp_nodelay(true);
-        if endpoint.is_loopback() {
-            builder = builder.no_proxy();
-        }
-        if !endpoint.is_tls() {
-            builder = builder.tls_certs_only([]);
-        }
-        let client = builder.build().map_err(|error| local(&error))?;
+        let builder = builder_for(&endpoint.url("")).connect_timeout(CONNECT).tcp_nodelay(true);
+let client = builder.build().map_err(|error| local(&error))?;
         let runtime = runtime::Builder::new_current_thread().enable_all().build();
         let runtime = Some(runtime.map_err(|error| local(&error))?);
         Ok(Self { endpoint: endpoint.clone(), client, runtime })
@@ -242,8 +230,24 @@ impl Http {
     }
 }
 
-fn headers(
-    endpoint: &Endpoint,
+/// A client for the server at `url`. It follows no redirect, and reaches loopback with no proxy.
+pub(crate) fn builder_for(url: &Url) -> ClientBuilder {
+    // This fails only when a provider is installed already.
+    #[allow(deprecated, reason = "ring lacks only post-quantum key exchange")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let mut builder = reqwest::Client::builder()
+        .user_agent(concat!("vouchsafe/", env!("CARGO_PKG_VERSION")))
+        .redirect(redirect::Policy::none());
+    if is_loopback(url) {
+        builder = builder.no_proxy();
+    }
+    if url.scheme() != "https" {
+        builder = builder.tls_certs_only([]);
+    }
+    builder
+}
+
+fn headers(endpoint: &Endpoint,
     key: Option<&SecretString>,
 ) -> Result<HeaderMap, reqwest::header::InvalidHeaderValue> {
     let mut headers = HeaderMap::new();
@@ -276,7 +280,7 @@ async fn read_up_to(mut response: Response, limit: usize) -> Vec<u8> {
 }
 
 /// The innermost error is the one that says what happened.
-fn cause(mut error: &dyn Error) -> String {
+pub(crate) fn cause(mut error: &dyn Error) -> String {
     while let Some(source) = error.source() {
         error = source;
     }

@@ -10,7 +10,6 @@ mod access;
 mod anthropic;
 mod catalog;
 mod chat;
-mod choice;
 mod client;
 mod discover;
 mod effort;
@@ -24,7 +23,6 @@ mod http;
 mod image;
 mod message;
 mod ping;
-mod preset;
 mod price;
 mod responses;
 mod sse;
@@ -36,19 +34,23 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use access::{Access, Definitions, MAX_KEY, Method, Pending, Secrets, Target};
-pub use choice::{Choice, Effort, UnknownEffort};
+pub use access::{Access, MAX_KEY, Method, Pending, Secrets, Target};
 pub use client::Client;
+pub use discover::Served;
 pub use effort::{Efforts, UnsupportedEffort};
 pub use endpoint::Endpoint;
 pub use error::{ProviderError, SetupError};
 pub use estimate::{estimate_tokens, tokens_in};
+pub(crate) use http::{builder_for, cause};
 pub use image::{BadImage, Image, ImageFacts, ImageFormat};
 pub use message::*;
-pub use ping::{ConnectionState, Listed, Ping, Probe};
-pub use price::{Overrides, Price, Rates, Usd, dollars};
+pub use ping::{ConnectionState, Ping, Probe};
+pub use price::dollars;
 
 use crate::cancel::Cancel;
+use crate::config::models::preset;
+pub use crate::config::models::price::{Price, Rates, Usd};
+pub use crate::config::models::{Choice, Effort};
 
 pub trait Model: Send + Sync {
     fn describe(&self) -> Result<ModelInfo, ProviderError>;

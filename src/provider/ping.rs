@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Client, Endpoint, ProviderError, discover};
+use super::{Client, Endpoint, ProviderError, Served, discover};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -31,14 +31,10 @@ pub struct Ping {
     pub millis: u64,
 }
 
-pub struct Listed {
-    pub id: String,
-    pub window: Option<u64>,
-}
 
 pub struct Probe {
     pub ping: Ping,
-    pub models: Result<Vec<Listed>, ProviderError>,
+    pub models: Result<Vec<Served>, ProviderError>,
 }
 
 impl Probe {
@@ -60,11 +56,10 @@ impl Probe {
             ) => ConnectionState::Unavailable,
             Err(_) => ConnectionState::Unhealthy,
         };
-        let listed = |it: discover::Served| Listed { id: it.id, window: it.window };
         let (provider, host) = (endpoint.provider_id().to_owned(), endpoint.host().to_owned());
         Self {
             ping: Ping { provider, host, state, millis },
-            models: served.map(|all| all.into_iter().map(listed).collect()),
+            models: served,
         }
     }
 }

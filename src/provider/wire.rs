@@ -10,6 +10,7 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::error::classify;
 use super::history::Turn;
+pub(super) use super::preset::Format;
 use super::sse::{Event, Events};
 use super::{
     Block, Completion, Effort, Endpoint, Progress, ProviderError, Reply, Stop, ToolSpec, Usage,
@@ -21,12 +22,6 @@ const REPLY_BYTES: usize = 8 << 20;
 const REPLY_BLOCKS: usize = 1024;
 pub(super) const ERROR_BYTES: usize = 64 << 10;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Format {
-    Chat,
-    Messages,
-    Responses,
-}
 
 /// A request, repaired and addressed.
 pub(super) struct Outgoing<'a> {
@@ -65,7 +60,7 @@ impl Body {
 }
 
 impl Format {
-    pub fn path(self) -> &'static str {
+    pub(super) fn path(self) -> &'static str {
         match self {
             Self::Chat => "chat/completions",
             Self::Messages => "messages",
@@ -73,7 +68,7 @@ impl Format {
         }
     }
 
-    pub fn encode(self, outgoing: &Outgoing<'_>) -> Body {
+    pub(super) fn encode(self, outgoing: &Outgoing<'_>) -> Body {
         match self {
             Self::Chat => chat::encode(outgoing),
             Self::Messages => anthropic::encode(outgoing),

@@ -108,7 +108,7 @@ fn current(
     settings: &Settings,
 ) -> Result<Current, UsageError> {
     match resolved {
-        Ok(endpoint) => Ok(Current::Served(Arc::new(settings.client(endpoint)))),
+        Ok(endpoint) => Ok(Current::Served(Arc::new(Client::configured(endpoint, settings)))),
         Err(SetupError::NoProvider) => Ok(Current::None),
         Err(error) => Err(UsageError::from_cause(error)),
     }

@@ -18,10 +18,6 @@ const ORDER: [&str; 30] = [
     "cli", "fuzz", "main",
 ];
 
-/// The files that use a later module all the same. The same page says why.
-const AGAINST_THE_ORDER: [(&str, &str); 2] =
-    [("config/settings.rs", "provider"), ("config/sources.rs", "provider")];
-
 fn source(path: impl AsRef<Path>) -> String {
     fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).unwrap()
 }
@@ -119,8 +115,8 @@ fn a_module_uses_only_those_before_it() {
         let later = modules_in(&code).into_iter().filter(|used| rank(used) > own);
         against.extend(later.map(|used| (file.to_owned(), used.to_owned())));
     }
-    let known = AGAINST_THE_ORDER.map(|(file, used)| (file.to_owned(), used.to_owned()));
-    assert_eq!(against, known.into());
+    assert_eq!(against, BTreeSet::new());
+    assert_eq!(modules_in("use crate::cli::main;"), ["cli"]);
 }
 
 #[test]

@@ -6,9 +6,8 @@ mod source;
 mod tree;
 
 use std::collections::{BTreeSet, HashMap};
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
@@ -19,7 +18,7 @@ use vouchsafe_policy::AbsPath;
 pub use self::fetched::Fetched;
 pub use self::source::{Place, Repository, Source};
 pub use self::tree::Tree;
-use super::{Dirs, UsageError, read_text, write_text};
+use super::{Dirs, UsageError, lock_directory, make_private, read_json, write_json};
 
 const LIST: &str = "installed.json";
 const COPIES: &str = "copies";
@@ -106,15 +105,8 @@ impl Store {
     }
 
     pub fn load(&self) -> Result<Installed, UsageError> {
-        let Some(text) = read_text(&self.list())? else { return Ok(Installed::default()) };
-        serde_json::from_str(&text).map_err(|error| {
-            let path = self.list();
-            UsageError(format!(
-                "{}: {error}; mend it, or delete it to start afresh",
-                path.display()
-            ))
-        })
-    }
+        read_json(&self.list())
+}
 
     pub fn stage(&self, tree: &Tree) -> io::Result<Staged> {
         let scratch = self.scratch()?;
@@ -129,7 +121,7 @@ impl Store {
         in_use.lock()?;
         drop(turn);
         let root = crate::paths::resolve(&folder.path().join("copy")).map_err(io::Error::other)?;
-        DirBuilder::new().mode(0o700).create(&*root)?;
+        make_private(&root)?;
         Ok(Scratch { root, _folder: folder, _in_use: in_use })
     }
 
@@ -147,9 +139,8 @@ impl Store {
         if let Some(staged) = staged {
             self.place(&staged).map_err(failed)?;
         }
-        let json = serde_json::to_string_pretty(&installed).map_err(UsageError::from_cause)?;
-        let written = write_text(&self.list(), &json);
-        if let Ok(Installed { plugins, marketplaces }) = self.load() {
+        let written = write_json(&self.list(), &installed);
+if let Ok(Installed { plugins, marketplaces }) = self.load() {
             let listed = plugins.iter().chain(&marketplaces).map(|it| self.copy(&it.digest));
             let listed: BTreeSet<_> = listed.map(|it| it.to_path_buf()).collect();
             sweep(&self.root().join(COPIES), |path| !listed.contains(path));
@@ -162,16 +153,14 @@ impl Store {
         if read_pinned(&copy).is_ok() {
             return Ok(());
         }
-        DirBuilder::new().recursive(true).mode(0o700).create(self.root().join(COPIES))?;
+        make_private(&self.root().join(COPIES))?;
         let _ = fs::remove_dir_all(&*copy);
         fs::rename(&*staged.scratch.root, &*copy)
     }
 
     fn turn(&self) -> io::Result<File> {
-        DirBuilder::new().recursive(true).mode(0o700).create(self.root())?;
-        let turn = File::open(self.root())?;
-        turn.lock()?;
-        sweep(&self.root(), |path| {
+        let turn = lock_directory(&self.root())?;
+sweep(&self.root(), |path| {
             path.file_name().is_some_and(|it| it.to_string_lossy().starts_with(STAGED))
                 && File::open(path).is_ok_and(|it| it.try_lock().is_ok())
         });

@@ -10,6 +10,7 @@ use vouchsafe_policy::{AbsPath, Host};
 use crate::config::UsageError;
 use crate::paths::resolve;
 use crate::text::{Inert, clip};
+use crate::config::address::host_and_port;
 
 const MAX_SOURCE: usize = 1024;
 
@@ -176,9 +177,8 @@ impl FromStr for Source {
                 return Err(UsageError(why.to_owned()));
             }
             "https" | "http" => {
-                let (name, port) = (url.host_str(), url.port_or_known_default());
-                let host = format!("{}:{}", name.unwrap_or_default(), port.unwrap_or_default());
-                let host = host.parse().ok().filter(|_| !host.contains('*'));
+                let host = host_and_port(&url);
+let host = host.parse().ok().filter(|_| !host.contains('*'));
                 Place::Remote(host.ok_or_else(|| bad(address, "it names no host"))?)
             }
             _ => return Err(bad(address, schemes)),

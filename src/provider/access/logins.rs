@@ -1,15 +1,15 @@
 //! What `login` stored: one file in the state directory, readable by its owner alone.
 
-use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::fs::{self, File, OpenOptions};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{ OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
 use super::oauth::Tokens;
-use crate::config::{Dirs, read_text, write_text};
+use crate::config::{Dirs, make_private, read_text, write_json};
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -96,14 +96,13 @@ impl Logins {
     }
 
     fn write(&self, entries: &[Entry]) -> Result<(), String> {
-        let text = serde_json::to_string_pretty(entries).map_err(|error| error.to_string())?;
-        write_text(&self.0, &text).map_err(|it| it.0)
+        write_json(&self.0, &entries).map_err(|it| it.0)
     }
 
     fn hold(&self) -> Result<Held, String> {
         let path = self.0.with_extension("lock");
         let hold = || -> io::Result<Held> {
-            DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(&path))?;
+            make_private(path.parent().unwrap_or(&path))?;
             let file = OpenOptions::new().create(true).append(true).mode(0o600).open(&path)?;
             file.lock().map(|()| Held(file))
         };

@@ -2,7 +2,6 @@
 //! All of it comes from outside the workspace.
 
 mod command;
-mod definition;
 mod keyring;
 mod logins;
 mod oauth;
@@ -14,8 +13,6 @@ use std::path::PathBuf;
 
 use vouchsafe_policy::AbsPath;
 
-pub(super) use self::definition::Definition;
-pub use self::definition::Definitions;
 pub(super) use self::keyring::Keyring;
 pub use self::keyring::MAX_KEY;
 use self::logins::Logins;
@@ -27,6 +24,7 @@ use super::endpoint::Address;
 use super::preset::preset_names;
 use super::{Choice, Endpoint, SetupError};
 use crate::config::{Dirs, Env, Settings, Sources, UsageError};
+use crate::config::models::definition::Definitions;
 
 #[derive(Clone)]
 pub struct Access {

@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use super::keyring::checked;
 use crate::cancel::Cancel;
-use crate::provider::endpoint::{is_private, parse_base};
+use crate::config::address::{is_private, parse_base};
+use crate::config::models::definition::Issuer;
 use crate::provider::http::Http;
 use crate::provider::{Endpoint, ProviderError};
 
@@ -20,15 +21,6 @@ const LONGEST_LOGIN_S: u64 = 3600;
 /// A token is refreshed this long before it expires.
 const MARGIN_S: u64 = 60;
 
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Issuer {
-    device_url: String,
-    token_url: String,
-    client_id: String,
-    scope: Option<String>,
-    audience: Option<String>,
-}
 
 /// With where they came from, which is the only place that the refresh token goes.
 #[derive(Clone, Serialize, Deserialize)]
@@ -63,15 +55,8 @@ fn failed(why: impl Into<String>) -> ProviderError {
 }
 
 impl Issuer {
-    pub fn check(&self) -> Result<(), String> {
-        let usable = |url: &str| parse_base(url.trim()).is_ok_and(|url| is_private(&url));
-        if usable(&self.device_url) && usable(&self.token_url) {
-            return Ok(());
-        }
-        Err("device_url and token_url must be https:// addresses, or on loopback".to_owned())
-    }
 
-    pub fn start(&self, cancel: &Cancel) -> Result<Pending, ProviderError> {
+    pub(super) fn start(&self, cancel: &Cancel) -> Result<Pending, ProviderError> {
         let mut fields = vec![("client_id", &*self.client_id)];
         fields.extend(self.scope.as_deref().map(|scope| ("scope", scope)));
         fields.extend(self.audience.as_deref().map(|audience| ("audience", audience)));

@@ -6,12 +6,14 @@ use super::Access;
 use super::command::KeyCommand;
 use super::keyring::{checked, trimmed};
 use super::logins::{Login, Slot};
-use super::oauth::{Issuer, Pending};
+use super::oauth::Pending;
 use super::select::first_variable;
 use crate::cancel::Cancel;
 use crate::config::UsageError;
-use crate::provider::endpoint::{Address, is_private};
+use crate::provider::endpoint::Address;
 use crate::provider::{ProviderError, SetupError};
+use crate::config::address::is_private;
+use crate::config::models::definition::Issuer;
 
 pub struct Target {
     pub provider: String,

@@ -1,4 +1,5 @@
 use super::*;
+use crate::config::address::BadUrl;
 
 const VENDOR_KEYS: [(&str, &str); 4] = [
     ("ANTHROPIC_API_KEY", "a"),
@@ -87,8 +88,8 @@ fn each_mistake_in_set_up_has_its_own_advice() {
         );
     }
     assert_eq!(error(CHAT, ""), SetupError::NoBaseUrl);
-    assert_eq!(error("", "localhost:8080/v1"), SetupError::BadUrl);
-    assert_eq!(error("", "https://me:secret@gateway.example"), SetupError::CredentialsInUrl);
+    assert_eq!(error("", "localhost:8080/v1"), BadUrl::NotHttp.into());
+    assert_eq!(error("", "https://me:secret@gateway.example"), BadUrl::Credentials.into());
     assert!(error("olama", "").to_string().contains("ollama"));
     assert_eq!(resolve(MESSAGES, "http://localhost/v1", "", &[]).unwrap().key_source(), None);
     let split = resolve("", "", "", &[("OPENAI_API_KEY", "one\ntwo")]);

@@ -1,12 +1,17 @@
 //! The providers that need no configuration.
 
-use super::wire::Format;
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Chat,
+    Messages,
+    Responses,
+}
 
 /// The key for a preset at an address that is no vendor's.
-pub(super) const GENERAL_KEY: &str = "VOUCHSAFE_API_KEY";
+pub const GENERAL_KEY: &str = "VOUCHSAFE_API_KEY";
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Preset {
+pub struct Preset {
     pub id: &'static str,
     pub format: Format,
     kind: Kind,
@@ -19,7 +24,7 @@ enum Kind {
     Anywhere,
 }
 
-pub(super) const ANTHROPIC: Preset = Preset {
+pub const ANTHROPIC: Preset = Preset {
     id: "anthropic",
     format: Format::Messages,
     kind: Kind::Vendor {
@@ -30,8 +35,8 @@ pub(super) const ANTHROPIC: Preset = Preset {
     },
 };
 /// Later models need the Responses API to reason and call tools in one request.
-pub(super) const OPENAI_OVER_CHAT: &str = "gpt-5.2";
-pub(super) const OPENAI: Preset = Preset {
+pub const OPENAI_OVER_CHAT: &str = "gpt-5.2";
+pub const OPENAI: Preset = Preset {
     id: "openai",
     format: Format::Responses,
     kind: Kind::Vendor {
@@ -41,7 +46,7 @@ pub(super) const OPENAI: Preset = Preset {
         model: "gpt-6.2-sol",
     },
 };
-pub(super) const OPENROUTER: Preset = Preset {
+pub const OPENROUTER: Preset = Preset {
     id: "openrouter",
     format: Format::Chat,
     kind: Kind::Vendor {
@@ -51,7 +56,7 @@ pub(super) const OPENROUTER: Preset = Preset {
         model: "anthropic/claude-sonnet-5.5",
     },
 };
-pub(super) const GEMINI: Preset = Preset {
+pub const GEMINI: Preset = Preset {
     id: "gemini",
     format: Format::Chat,
     kind: Kind::Vendor {
@@ -61,35 +66,35 @@ pub(super) const GEMINI: Preset = Preset {
         model: "gemini-flash-latest",
     },
 };
-pub(super) const OLLAMA: Preset = local("ollama", 11434);
-pub(super) const LLAMA_CPP: Preset = local("llama.cpp", 8080);
+pub const OLLAMA: Preset = local("ollama", 11434);
+pub const LLAMA_CPP: Preset = local("llama.cpp", 8080);
 const LM_STUDIO: Preset = local("lmstudio", 1234);
 const VLLM: Preset = local("vllm", 8000);
-pub(super) const COMPATIBLE: Preset = anywhere("openai-compatible", Format::Chat);
+pub const COMPATIBLE: Preset = anywhere("openai-compatible", Format::Chat);
 
 const NAMED: [&Preset; 9] = [
     &ANTHROPIC, &OPENAI, &OPENROUTER, &GEMINI, &OLLAMA, &LLAMA_CPP, &LM_STUDIO, &VLLM, &COMPATIBLE,
 ];
 /// In the order in which their keys are looked for.
-pub(super) const VENDORS: [&Preset; 4] = [&ANTHROPIC, &OPENAI, &OPENROUTER, &GEMINI];
+pub const VENDORS: [&Preset; 4] = [&ANTHROPIC, &OPENAI, &OPENROUTER, &GEMINI];
 /// What a provider of the person's own starts from: a format, and no vendor's key or model.
 const FORMATS: [&Preset; 3] =
     [&COMPATIBLE, &anywhere("openai", Format::Responses), &anywhere("anthropic", Format::Messages)];
 
 /// The environment variables that a preset's key is read from.
-pub(super) fn key_variables() -> impl Iterator<Item = &'static str> {
+pub fn key_variables() -> impl Iterator<Item = &'static str> {
     VENDORS.into_iter().filter_map(Preset::key_name).chain([GENERAL_KEY])
 }
 
-pub(super) fn preset_names<'a>() -> impl Iterator<Item = &'a str> {
+pub fn preset_names<'a>() -> impl Iterator<Item = &'a str> {
     NAMED.into_iter().map(|preset| preset.id)
 }
 
-pub(super) fn preset(name: &str) -> Option<&'static Preset> {
+pub fn preset(name: &str) -> Option<&'static Preset> {
     NAMED.into_iter().find(|preset| preset.id.eq_ignore_ascii_case(name))
 }
 
-pub(super) fn preset_of_format(name: &str) -> Option<&'static Preset> {
+pub fn preset_of_format(name: &str) -> Option<&'static Preset> {
     FORMATS.into_iter().find(|preset| preset.id.eq_ignore_ascii_case(name))
 }
 

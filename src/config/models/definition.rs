@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU16;
 
 use reqwest::header::{HeaderName, HeaderValue};
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::SecretString;
 use serde::Deserialize;
 use vouchsafe_policy::is_variable;
 
-use super::oauth::Issuer;
-use crate::provider::endpoint::parse_base;
-use crate::provider::preset::{COMPATIBLE, Preset, preset, preset_of_format};
+use super::preset::{COMPATIBLE, Preset, preset, preset_of_format};
+use crate::config::address::{is_private, parse_base};
 
 /// They frame or route a request, so the HTTP client alone sets them.
 const RESERVED: [&str; 10] = [
@@ -25,20 +24,20 @@ const SECRET_WORDS: [&str; 6] = ["auth", "key", "token", "secret", "pass", "cook
 pub struct Definitions(BTreeMap<String, Definition>);
 
 #[derive(Clone, Debug)]
-pub(in crate::provider) struct Definition {
+pub struct Definition {
     pub name: String,
     pub preset: &'static Preset,
     pub base_url: Option<String>,
     pub model: Option<String>,
-    pub(super) key_env: Option<String>,
-    pub(super) key_command: Option<String>,
-    pub(super) key_timeout_s: Option<NonZeroU16>,
-    pub(super) headers: Vec<Header>,
-    pub(super) oauth: Option<Issuer>,
+    pub key_env: Option<String>,
+    pub key_command: Option<String>,
+    pub key_timeout_s: Option<NonZeroU16>,
+    pub headers: Vec<Header>,
+    pub oauth: Option<Issuer>,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Header {
+pub struct Header {
     pub name: HeaderName,
     pub prefix: String,
     pub value: Given,
@@ -46,7 +45,7 @@ pub(super) struct Header {
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Given {
+pub enum Given {
     Literal(SecretString),
     Variable(String),
 }
@@ -83,15 +82,15 @@ struct Detailed {
 }
 
 impl Definitions {
-    pub(in crate::provider) fn get(&self, name: &str) -> Option<&Definition> {
+    pub fn get(&self, name: &str) -> Option<&Definition> {
         self.0.get(&name.to_ascii_lowercase())
     }
 
-    pub(in crate::provider) fn names(&self) -> impl Iterator<Item = &str> {
+    pub fn names(&self) -> impl Iterator<Item = &str> {
         self.0.keys().map(String::as_str)
     }
 
-    pub(super) fn all(&self) -> impl Iterator<Item = &Definition> {
+    pub fn all(&self) -> impl Iterator<Item = &Definition> {
         self.0.values()
     }
 }
@@ -188,16 +187,32 @@ impl Header {
         Ok(Self { name, prefix, value, secret })
     }
 
-    /// Without the prefix. `None` if its variable is not set.
-    pub fn read(&self, env: &dyn Fn(&str) -> Option<String>) -> Option<SecretString> {
-        match &self.value {
-            Given::Literal(value) => Some(value.expose_secret().trim().into()),
-            Given::Variable(name) => super::keyring::trimmed(&env(name)?),
-        }
-    }
 }
 
-pub(super) fn header_value(text: &str) -> Option<HeaderValue> {
+pub fn header_value(text: &str) -> Option<HeaderValue> {
     let printable = text.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic());
     HeaderValue::from_str(text).ok().filter(|_| printable)
 }
+
+/// Where to log in with a browser.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Issuer {
+    pub device_url: String,
+    pub token_url: String,
+    pub client_id: String,
+    pub scope: Option<String>,
+    pub audience: Option<String>,
+}
+
+impl Issuer {
+    fn check(&self) -> Result<(), String> {
+        let usable = |url: &str| parse_base(url.trim()).is_ok_and(|url| is_private(&url));
+        if usable(&self.device_url) && usable(&self.token_url) {
+            return Ok(());
+        }
+        Err("device_url and token_url must be https:// addresses, or on loopback".to_owned())
+    }
+
+}
+
