@@ -26,6 +26,7 @@ mod room;
 mod roster;
 mod server;
 mod socket;
+mod turns;
 mod wire;
 
 pub(crate) use attest::Name;

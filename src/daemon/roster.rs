@@ -1,7 +1,7 @@
 //! The sessions that the daemon holds: opening, pinning, parking and closing them.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
 use vouchsafe_policy::AbsPath;
@@ -16,6 +16,7 @@ use super::{lock, refuse};
 use crate::config::{Dirs, Env};
 use crate::history::Summary;
 use crate::session::{AuthorityFlags, Launch, Resume, SessionError};
+use super::turns::{Turn, Turns};
 
 /// Each takes one of the 128 inotify instances that Linux gives a user by default.
 const MAX_LOADED: usize = 112;
@@ -25,22 +26,28 @@ pub struct Roster {
     dirs: Dirs,
     /// The daemon's own.
     env: Env,
-    /// Held while a session is opened, closed or joined. It is true once the daemon is stopping.
-    changing: Mutex<bool>,
-    loaded: Mutex<BTreeMap<String, Arc<Hosted>>>,
+    /// Read during any change to a session, so that stopping waits for those under way.
+stopping: RwLock<bool>,
+/// A session's id is held while it is opened, closed or joined. A workspace's path is held while
+/// a session with no id yet is opened there, and is never waited for with an id in hand.
+turns: Turns,
+/// How many sessions are loaded or being opened.
+places: Mutex<usize>,
+loaded: Mutex<BTreeMap<String, Arc<Hosted>>>,
     parked: Mutex<VecDeque<Row>>,
     pins: Mutex<Pins>,
 }
 
 impl Roster {
     pub fn new(dirs: Dirs, env: Env) -> Result<Self, SessionError> {
-        let (pins, (changing, loaded, parked)) = (Pins::load(&dirs)?.into(), Default::default());
-        Ok(Self { dirs, env, changing, loaded, parked, pins })
-    }
+        let (stopping, turns, places, loaded, parked) = Default::default();
+let pins = Pins::load(&dirs)?.into();
+Ok(Self { dirs, env, stopping, turns, places, loaded, parked, pins })
+}
 
-    /// A pin that cannot be loaded stays, and its session is listed as parked.
-    pub fn restore(&self) {
-        let (_changing, pins) = (lock(&self.changing), lock(&self.pins).all.clone());
+    /// A pin that cannot be loaded stays, and its session is listed as parked. No client is served yet.
+pub fn restore(&self) {
+        let pins = lock(&self.pins).all.clone();
         for (id, workspace) in pins {
             if let Err(why) = self.load_dormant(&id, workspace) {
                 eprintln!("cannot load the pinned session {id}: {why}");
@@ -51,26 +58,47 @@ impl Roster {
     fn load_dormant(&self, id: &str, workspace: AbsPath) -> Result<Arc<Hosted>, SessionError> {
         let (dirs, env, flags) = (self.dirs.clone(), Env::default(), AuthorityFlags::default());
         let resume = Resume::Id(id.to_owned());
-        self.load(Launch { dirs, env, workspace, resume, flags, allowances: Vec::new() }, true)
-            .inspect(|hosted| hosted.room().rest_if_alone())
-    }
+        let launch = Launch { dirs, env, workspace, resume, flags, allowances: Vec::new() };
+let hosted = self.list(self.open(launch, true)?);
+hosted.room().rest_if_alone();
+Ok(hosted)
+}
 
-    fn load(&self, launch: Launch, dormant: bool) -> Result<Arc<Hosted>, SessionError> {
-        let all = self.all();
-        if all.len() >= MAX_LOADED {
-            let unused = all.iter().filter_map(|it| Some((it.room().unused_for()?, it)));
-            let (_, longest) = unused.max_by_key(|(time, _)| *time).ok_or_else(|| {
-                refuse(format!("the daemon has {MAX_LOADED} sessions in use; close or unpin one"))
-            })?;
-            self.park(longest);
-        }
-        let hosted = Arc::new(Hosted::open(launch, dormant)?);
-        let pinned = lock(&self.pins).all.contains_key(&hosted.id);
-        hosted.room().pinned = pinned;
-        lock(&self.parked).retain(|row| row.session_id != hosted.id);
-        lock(&self.loaded).insert(hosted.id.clone(), Arc::clone(&hosted));
-        Ok(hosted)
-    }
+fn open(&self, launch: Launch, dormant: bool) -> Result<Hosted, SessionError> {
+while !self.take_place() {
+let (_, longest, _turn) = self.unused().max_by_key(|(time, ..)| *time).ok_or_else(|| {
+refuse(format!("the daemon has {MAX_LOADED} sessions in use; close or unpin one"))
+})?;
+self.park(&longest);
+}
+Hosted::open(launch, dormant).inspect_err(|_| *lock(&self.places) -= 1)
+}
+
+fn take_place(&self) -> bool {
+let mut places = lock(&self.places);
+let is_free = *places < MAX_LOADED;
+*places += usize::from(is_free);
+is_free
+}
+
+fn list(&self, hosted: Hosted) -> Arc<Hosted> {
+let (pinned, hosted) = (lock(&self.pins).all.contains_key(&hosted.id), Arc::new(hosted));
+hosted.room().pinned = pinned;
+lock(&self.parked).retain(|row| row.session_id != hosted.id);
+lock(&self.loaded).insert(hosted.id.clone(), Arc::clone(&hosted));
+hosted
+}
+
+/// Each session that nobody has a use for, with how long that has been so and with its turn.
+fn unused(&self) -> impl Iterator<Item = (Duration, Arc<Hosted>, Turn<'_>)> {
+self.all().into_iter().filter_map(|listed| {
+let turn = self.turns.if_free(&listed.id)?;
+// It may have been closed since it was listed.
+let hosted = self.get(&listed.id)?;
+let time = hosted.room().unused_for()?;
+Some((time, hosted, turn))
+})
+}
 
     fn all(&self) -> Vec<Arc<Hosted>> {
         lock(&self.loaded).values().cloned().collect()
@@ -84,8 +112,8 @@ impl Roster {
         lock(&self.loaded).is_empty()
     }
 
-    fn change(&self) -> Result<std::sync::MutexGuard<'_, bool>, SessionError> {
-        let stopping = lock(&self.changing);
+    fn change(&self) -> Result<RwLockReadGuard<'_, bool>, SessionError> {
+        let stopping = self.stopping.read().unwrap_or_else(PoisonError::into_inner);
         if *stopping { Err(refuse("the daemon is stopping; try again")) } else { Ok(stopping) }
     }
 
@@ -95,7 +123,7 @@ impl Roster {
         visitor: &Visitor,
     ) -> Result<(Arc<Hosted>, Welcome), SessionError> {
         let _changing = self.change()?;
-        let hosted = self.find_or_load(attach)?;
+        let (hosted, _turn) = self.find_or_load(attach)?;
         if attach.joining.pin {
             self.mark(&hosted, true)?;
         }
@@ -107,15 +135,32 @@ impl Roster {
         Ok((hosted, welcome))
     }
 
-    fn find_or_load(&self, attach: &Attach) -> Result<Arc<Hosted>, SessionError> {
-        let launch = &attach.launch;
-        let held = launch.earlier_id()?.and_then(|id| self.get(&id));
-        if let Some(held) = &held {
-            held.require_place(launch)?;
-            if !held.dormant && !held.room().failed {
-                return held.require_same_flags(attach).map(|()| Arc::clone(held));
-            }
-        }
+    fn find_or_load(&self, attach: &Attach) -> Result<(Arc<Hosted>, Turn<'_>), SessionError> {
+let launch = &attach.launch;
+// So that `--continue` never finds a session that is half opened.
+let is_named = matches!(launch.resume, Resume::Id(_));
+let place = (!is_named).then(|| self.turns.wait(launch.workspace.as_str()));
+let Some(id) = launch.earlier_id()? else {
+let hosted = self.open_for(attach, launch.resume.clone(), None)?;
+let turn = self.turns.wait(&hosted.id);
+return Ok((self.list(hosted), turn));
+};
+drop(place);
+let (turn, held) = (self.turns.wait(&id), self.get(&id));
+if let Some(held) = &held {
+held.require_place(launch)?;
+if !held.dormant && !held.room().failed {
+return held.require_same_flags(attach).map(|()| (Arc::clone(held), turn));
+}
+}
+// Another may be the latest by now. One that is missing is still reported as the latest.
+let resume = self.dirs.store().exists(&id).map_or(launch.resume.clone(), |()| Resume::Id(id));
+Ok((self.list(self.open_for(attach, resume, held.as_deref())?), turn))
+}
+
+/// `stale` is the same session, dormant or failed.
+fn open_for(&self, attach: &Attach, resume: Resume, stale: Option<&Hosted>) -> Result<Hosted, SessionError> {
+let launch = &attach.launch;
         if attach.joining.intent == Intent::Observe {
             return Err(refuse("that session is not live; attach to it without --observe first"));
         }
@@ -126,11 +171,11 @@ impl Roster {
                  Use the same, or run `vouchsafe daemon stop` first"
             )));
         }
-        held.inspect(|held| self.park(held));
-        self.load(launch.clone(), false)
-    }
+stale.inspect(|stale| self.park(stale));
+self.open(Launch { resume, ..launch.clone() }, false)
+}
 
-    fn mark(&self, hosted: &Hosted, on: bool) -> Result<(), SessionError> {
+fn mark(&self, hosted: &Hosted, on: bool) -> Result<(), SessionError> {
         lock(&self.pins).set(&hosted.id, on.then_some(&hosted.launch.workspace))?;
         let mut room = hosted.room();
         room.pinned = on;
@@ -139,8 +184,8 @@ impl Roster {
     }
 
     pub fn pin(&self, id: &str, on: bool) -> Result<(), SessionError> {
-        let _changing = self.change()?;
-        let hosted = match self.get(id) {
+        let _changing = (self.change()?, self.turns.wait(id));
+let hosted = match self.get(id) {
             Some(hosted) => hosted,
             None if !on => return Ok(lock(&self.pins).set(id, None)?),
             None => {
@@ -154,8 +199,8 @@ impl Roster {
 
     /// `by` is the client that asked, which stays connected to hear the result.
     pub fn close(&self, id: &str, force: bool, by: Option<&Visitor>) -> Result<(), SessionError> {
-        let _changing = self.change()?;
-        if !self.rows().sessions.iter().any(|row| row.session_id == id) {
+        let _changing = (self.change()?, self.turns.wait(id));
+if !self.rows().sessions.iter().any(|row| row.session_id == id) {
             return Err(refuse(format!("the daemon does not hold session {id}")));
         }
         let hosted = self.get(id);
@@ -178,6 +223,7 @@ impl Roster {
     fn unload(&self, hosted: &Hosted, why: &str) -> Result<(), SessionError> {
         let closed = hosted.close(why);
         lock(&self.loaded).remove(&hosted.id);
+*lock(&self.places) -= 1;
         closed
     }
 
@@ -191,20 +237,26 @@ impl Roster {
         }
     }
 
-    /// Parks those that nobody has used for `time`, or only the one named.
-    pub fn park_unused(&self, time: Duration, only: Option<&str>) {
-        let Ok(_changing) = self.change() else { return };
-        for hosted in self.all().iter().filter(|it| only.is_none_or(|id| id == it.id)) {
-            let unused = hosted.room().unused_for();
-            if unused.is_some_and(|unused| unused >= time) {
-                self.park(hosted);
-            }
-        }
-    }
+/// Parks those that nobody has used for `time`.
+pub fn park_unused(&self, time: Duration) {
+let Ok(_changing) = self.change() else { return };
+for (_, hosted, _turn) in self.unused().filter(|(unused, ..)| *unused >= time) {
+self.park(&hosted);
+}
+}
+
+/// Parks it at once, if nobody has a use for it.
+pub fn release(&self, id: &str) {
+let (Ok(_changing), _turn) = (self.change(), self.turns.wait(id)) else { return };
+if let Some(hosted) = self.get(id).filter(|it| it.room().unused_for().is_some()) {
+self.park(&hosted);
+}
+}
 
     /// Closes every session, and keeps the pins.
     pub fn stop(&self, force: bool) -> Result<(), SessionError> {
-        let (mut stopping, all) = (lock(&self.changing), self.all());
+        let mut stopping = self.stopping.write().unwrap_or_else(PoisonError::into_inner);
+let all = self.all();
         let busy = all.iter().find_map(|it| Some((&it.id, it.room().in_flight()?)));
         if let Some((id, what)) = busy.filter(|_| !force) {
             let why = format!("Not stopped: {what} in session {id}. --force ends it.");

@@ -69,7 +69,7 @@ pub fn serve(dirs: Dirs, env: Env, detach: bool) -> Result<bool, SessionError> {
     let mut emptied = Instant::now();
     while stopped.recv_timeout(idle / 8) == Err(RecvTimeoutError::Timeout) {
         if !daemon.roster.is_empty() {
-            daemon.roster.park_unused(idle, None);
+            daemon.roster.park_unused(idle);
             emptied = Instant::now();
         }
         let connections = lock(&daemon.connections);
@@ -227,7 +227,7 @@ impl Daemon {
             Query::Leave { release } => {
                 hosted.room().unseat(from.serial);
                 if release {
-                    self.roster.park_unused(Duration::ZERO, Some(&hosted.id));
+                    self.roster.release(&hosted.id);
                 }
             }
         }

@@ -118,3 +118,27 @@ fn a_dormant_session_does_not_record_that_a_vouched_program_changed() {
     world.sh("echo 'echo other' > ~/.local/bin/tool");
     back.idles().enter("/vouch").shows("lapsed");
 }
+
+#[test]
+fn a_session_that_is_slow_to_open_holds_up_no_other() {
+    let world = World::new();
+    let _daemon = world.daemon();
+    let first = world.attach(ASSISTED, [say("Said first.")]);
+    first.enter("Hello.").shows("Said first.").idles();
+    detach(first);
+    let id = rows(&world)[0]["sessionId"].as_str().unwrap().to_owned();
+
+    // A new session cannot be entered in the ledger while this is held.
+    let ledger = std::fs::File::open(world.state.join("ledger.lock")).unwrap();
+    ledger.lock().unwrap();
+    let slow = join(&world, ASSISTED);
+    let made = || std::fs::read_dir(world.state.join("sessions")).unwrap().count();
+    eventually("the second is being opened", || made() == 2);
+    join(&world, &["--resume", &id]).shows("Said first.");
+    world.vouchsafe(&["daemon", "close", &id]).exits(0);
+    assert!(rows(&world).is_empty(), "the second still waits");
+
+    ledger.unlock().unwrap();
+    slow.shows("attached");
+}
+
