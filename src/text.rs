@@ -89,9 +89,15 @@ pub fn utf8(bytes: &[u8]) -> Result<&str, String> {
     Err(format!("line {line} {fault}; save it as UTF-8"))
 }
 
+/// Whether its lines end in a carriage return alone, as old Macs wrote them.
+pub fn has_cr_lines(bytes: &[u8]) -> bool {
+    !bytes.contains(&b'\n') && bytes.contains(&b'\r')
+}
+
 /// The text with no byte-order mark, plain line feeds, and U+FFFD for what is not UTF-8.
 pub fn as_text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n")
+    let line_end = if has_cr_lines(bytes) { "\r" } else { "\r\n" };
+    String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').replace(line_end, "\n")
 }
 
 /// `1 file`, `2 files`.

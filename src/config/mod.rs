@@ -40,6 +40,7 @@ pub use sources::{Source, Sources};
 pub use swept::Swept;
 
 pub use crate::env::Env;
+use crate::text::has_cr_lines;
 
 pub(crate) const MAX_FILE: u64 = 1 << 20;
 
@@ -64,7 +65,8 @@ pub(crate) fn read_text(path: &Path) -> Result<Option<String>, UsageError> {
         }
         let mut bytes = Vec::new();
         file.take(MAX_FILE).read_to_end(&mut bytes)?;
-        crate::text::utf8(&bytes).map(str::to_owned).map_err(io::Error::other)
+        let text = crate::text::utf8(&bytes).map_err(io::Error::other)?;
+Ok(if has_cr_lines(&bytes) { text.replace('\r', "\n") } else { text.to_owned() })
     };
     match read() {
         Ok(text) => Ok(Some(text)),

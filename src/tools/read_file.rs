@@ -20,6 +20,8 @@ pub const TOOL: Definition = Definition {
 const NOT_UTF8: &str = "[The file is not UTF-8, and \u{fffd} stands for its other bytes. \
                         edit_file keeps them; write_file would lose them.]";
 
+const CR_LINES: &str = "[Its lines end in a carriage return alone, so the tools see one line.]\n";
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct ReadFile {
@@ -48,7 +50,8 @@ impl Tool for ReadFile {
                 ));
             }
             let page = self.page(bytes.to_str_lossy().trim_start_matches('\u{feff}').lines())?;
-            Ok(if bytes.is_utf8() { page } else { format!("{NOT_UTF8}\n{page}") })
+            let page = if crate::text::has_cr_lines(&bytes) { format!("{CR_LINES}{page}") } else { page };
+Ok(if bytes.is_utf8() { page } else { format!("{NOT_UTF8}\n{page}") })
         }))
     }
 }

@@ -86,3 +86,23 @@ fn a_source_file_reads_as_a_clean_one_or_the_model_is_told_why_not() {
     }
     assert_eq!(world.read("windows").as_bytes(), windows("# Notes\nUse the bar.\n"));
 }
+
+#[test]
+fn lines_that_end_in_a_carriage_return_alone_are_lines_or_the_model_is_told() {
+    let world = World::new();
+    let write = |path: std::path::PathBuf, text: &str| world.write(path, text.replace('\n', "\r"));
+    write(world.state.join("config.toml"), "# Mine\nbell = false\n");
+    write(world.state.join("policy.toml"), "# Mine\ndeny = ['read:hidden']\n");
+    write(world.state.join("skills/notes/SKILL.md"), "---\ndescription: Takes notes\n---\nGo.\n");
+    write("AGENTS.md".into(), TEXT);
+    write("old".into(), TEXT);
+    let edits = [edit("old", "Notes\nUse", "Use"), edit("old", "Notes\rUse", "Use")];
+    let turn = world.turn(ASSISTED, [read("hidden"), read("old")].into_iter().chain(edits));
+    let results = &turn.exits(0).results;
+    results[0].has("Denied by rule `read:");
+    results[1].has("carriage return alone");
+    results[2].has("carriage return alone");
+    assert_eq!(world.read("old"), "# Use the café.\r");
+    world.model.heard().has(r"# Notes\nUse the café.").has("Takes notes");
+}
+
