@@ -72,6 +72,17 @@ pub fn clip(text: &str, most: usize) -> String {
     }
 }
 
+/// The end of `text`, in at most this many bytes.
+pub fn tail(text: &str, bytes: usize) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..]
+}
+
+/// Adds to `text`, and keeps only its [`tail`].
+pub fn push_to_tail(text: &mut String, more: &str, bytes: usize) {
+    text.push_str(more);
+    text.drain(..text.len() - tail(text, bytes).len());
+}
+
 /// Whether the bytes start with UTF-16's byte-order mark, as Windows writes them.
 pub fn is_utf16(bytes: &[u8]) -> bool {
     matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..])

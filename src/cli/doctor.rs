@@ -55,7 +55,7 @@ pub fn run(place: &Launch, model: ModelArgs, format: Format) -> Result<Exit, Fai
     }
     let state = if found.verified { State::Ok } else { State::Failed };
     let settings = Settings::load(&place.dirs);
-    let config = vec![place.dirs.config.join("config.toml").display().to_string()];
+    let config = vec![Settings::path(&place.dirs).display().to_string()];
     let ground = place.dirs.ground(place.workspace.clone());
     let admitted = ground.admit(&place.workspace).map_err(UsageError::from_cause);
     let policy = load_policy(&place.dirs, &ground, None, &[], Trust::Untrusted).map(|loaded| {

@@ -7,18 +7,16 @@ use std::sync::mpsc::channel;
 
 use nix::poll::{PollFd, PollFlags, poll};
 use serde_json::json;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
 
 use super::exit::{Exit, Failure};
 use super::output::{self, Format};
-use super::progress;
+use super::{progress, signals};
 use crate::broker::Labelled;
 use crate::config::{Settings, UsageError};
 use crate::history::TurnEnd;
 use crate::provider::Model;
 use crate::session::{
-    Attachment, Attendance, Event, Inbox, Launch, Request, Retention, Session, Work,
+    Attachment, Attendance, Event, Launch, Live, Request, Retention, Session, Work,
 };
 use crate::text::Inert;
 use crate::views::Item;
@@ -38,7 +36,7 @@ pub fn run(
     }
     let piped = piped()?.map(Labelled::piped).map(Box::new);
     let attachments = piped.map(Attachment::Text).into_iter().collect();
-    let signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
+    let signals = signals::catch()?;
     let (sender, events) = channel();
     let sink = Arc::new(move |event| drop(sender.send(event)));
     let session = Session::start(launch, Attendance::Unattended, settings.most_requests(), sink)
@@ -57,7 +55,8 @@ pub fn run(
     }
     session.inbox().send(Request::UseModel(model));
     session.inbox().send(Request::Work(Work::Prompt { text, attachments }));
-    interrupt_on(signals, session.inbox().clone());
+    let inbox = session.inbox().clone();
+signals.on_first(move || inbox.send(Request::Interrupt));
 
     let sweeping = Retention::of(settings, &launch.dirs).map(|retention| {
         let open = id.clone();
@@ -66,27 +65,13 @@ pub fn run(
 
     let (mut answer, mut error, mut ended) = (None, None, None);
     for event in &events {
-        match (event, format) {
-            (
-                Event::Opened(..)
-                | Event::Aside(_)
-                | Event::Question(..)
-                | Event::Served(_)
-                | Event::Refused(_)
-                | Event::Checked(_)
-                | Event::Retested(_),
-                _,
-            ) => {}
-            (Event::Rewound(_), _) => {}
-            (Event::WorkOver(end), _) => {
-                ended = Some(end);
-                break;
-            }
-            (Event::Live(live), Format::Json) => output::event(&live),
-            (Event::Live(live), Format::Text) => {
-                progress::of_live(&live).iter().for_each(|it| output::progress(it))
-            }
-            (Event::Recorded(line), _) => {
+        match event {
+Event::WorkOver(end) => {
+ended = Some(end);
+break;
+}
+Event::Live(live) => show_live(&live, format),
+Event::Recorded(line) => {
                 let Some(item) = Item::of(&line) else { continue };
                 match format {
                     Format::Json => output::event(&item),
@@ -97,23 +82,20 @@ pub fn run(
                 match item {
                     Item::Reply { text, calls: 0, .. } => answer = Some(text),
                     Item::TurnEnd { error: why, .. } => error = why,
-                    _ => {}
-                }
-            }
-        }
-    }
-    let closed = session.close();
+_ => {}
+}
+}
+_ => {}
+}
+}
+let closed = session.close();
     // The last head is sent as the session closes, and that can fail.
     for event in events.try_iter() {
-        match (event, format) {
-            (Event::Live(live), Format::Json) => output::event(&live),
-            (Event::Live(live), Format::Text) => {
-                progress::of_live(&live).iter().for_each(|it| output::progress(it))
-            }
-            _ => {}
-        }
-    }
-    if let Some(Ok(notice)) = sweeping.map(std::thread::JoinHandle::join) {
+        if let Event::Live(live) = event {
+show_live(&live, format);
+}
+}
+if let Some(Ok(notice)) = sweeping.map(std::thread::JoinHandle::join) {
         notice.tell(output::error);
     }
     let end = ended.transpose()?;
@@ -141,16 +123,12 @@ const NEEDED_APPROVAL: &str = "a call needed an approval that nobody could give.
     lifts it, and --continue goes on from here.";
 const INTERRUPTED: &str = "interrupted. The session is saved, and --continue resumes it.";
 
-/// The first signal ends the turn cleanly. A second ends the program, and with it the sandbox.
-fn interrupt_on(mut signals: Signals, inbox: Inbox) {
-    std::thread::spawn(move || {
-        let mut received = signals.forever();
-        received.next();
-        inbox.send(Request::Interrupt);
-        if let Some(signal) = received.next() {
-            let _ = signal_hook::low_level::emulate_default_handler(signal);
-        }
-    });
+
+fn show_live(live: &Live, format: Format) {
+match format {
+Format::Json => output::event(live),
+Format::Text => progress::of_live(live).iter().for_each(|it| output::progress(it)),
+}
 }
 
 fn piped() -> Result<Option<String>, Failure> {

@@ -17,7 +17,7 @@ mod policy;
 mod progress;
 mod run;
 mod serve;
-mod servers;
+mod signals;
 
 use std::path::Path;
 use std::process::ExitCode;

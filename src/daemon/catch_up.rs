@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use crate::history::{Line, Record, thread_of};
 use crate::session::{Event, Live};
+use crate::text::push_to_tail;
 
 const OUTPUT_BYTES: usize = 4_096;
 const MAX_WARNINGS: usize = 20;
@@ -31,9 +32,8 @@ impl CatchUp {
             {
                 self.output.take_if(|(operation, _)| operation != operation_id);
                 let (_, tail) = self.output.get_or_insert((operation_id.clone(), String::new()));
-                *tail += text;
-                tail.drain(..tail.ceil_char_boundary(tail.len().saturating_sub(OUTPUT_BYTES)));
-            }
+                push_to_tail(tail, text, OUTPUT_BYTES);
+}
             Event::Live(Live::Warning { message }) if !heard => self.keep(message.clone()),
             Event::Live(Live::Agent { agent, event }) if !heard => {
                 if let Live::Warning { message } = &**event {

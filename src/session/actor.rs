@@ -97,14 +97,9 @@ impl Actor {
                     Message::Jobs(to) => drop(to.send(self.broker.job_views())),
                     Message::Extensions(to) => {
                         let refreshed = self.extensions.refresh(&self.broker);
-                        drop(
-                            to.send(
-                                refreshed
-                                    .map(|()| self.extensions.report(&self.broker))
-                                    .map_err(Into::into),
-                            ),
-                        );
-                    }
+                        let report = refreshed.map(|()| self.extensions.report(&self.broker));
+drop(to.send(report.map_err(Into::into)));
+}
                     Message::Preview(point, to) => {
                         drop(to.send(self.broker.preview_rewind(&point).map_err(Into::into)))
                     }
@@ -154,10 +149,9 @@ impl Actor {
     fn handle(&self, request: Request, desk: &mut Desk) -> Result<(), SessionError> {
         match request {
             Request::Work(work) => {
-                desk.running
-                    .iter()
-                    .filter(|_| desk.pinger == Pinger::Pinging)
-                    .for_each(Cancel::cancel);
+                if desk.pinger == Pinger::Pinging {
+desk.running.iter().for_each(Cancel::cancel);
+}
                 desk.waiting.push_back(work);
             }
             Request::KeepWarm { warming, by } => {

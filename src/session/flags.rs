@@ -113,3 +113,10 @@ pub fn earlier_policy_flag(authority: &Authority) -> Option<String> {
     let layer = authority.policy.layers.iter().find(|layer| layer.from_flag)?;
     Some(layer.origin.clone())
 }
+
+/// Whether a rule covers the workspace, so that nobody need be asked whether to trust it.
+pub fn trust_is_settled(authority: &Authority) -> bool {
+let workspace = &authority.ground.workspace;
+authority.trust_rules().any(|it| matches!(&it.subject, Subject::Path(path) if path.contains(workspace)))
+}
+

@@ -25,7 +25,7 @@ use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-pub use flags::earlier_policy_flag;
+pub use flags::{earlier_policy_flag, trust_is_settled};
 pub use launch::{AuthorityFlags, Launch, OWN_PROGRAM, Resume, SessionError};
 pub use lookup::Among;
 pub use moving::announce_move;
@@ -332,36 +332,32 @@ impl Session {
     /// Returns once every request sent so far has been taken and the journal is on disk, so that a
     /// view read from it is current.
     pub fn settle(&self) -> Result<(), SessionError> {
-        let (done, settled) = channel();
-        let _ = self.inbox.0.send(Message::Settle(done));
-        settled.recv().map_err(|_| SessionError::Crashed)?
-    }
+        self.ask(Message::Settle)?
+}
 
-    pub fn jobs(&self) -> Vec<JobView> {
-        let (sender, jobs) = channel();
-        let _ = self.inbox.0.send(Message::Jobs(sender));
-        jobs.recv().unwrap_or_default()
-    }
+pub fn jobs(&self) -> Vec<JobView> {
+self.ask(Message::Jobs).unwrap_or_default()
+}
 
-    pub fn extensions(&self) -> Result<Report, SessionError> {
-        let (sender, report) = channel();
-        let _ = self.inbox.0.send(Message::Extensions(sender));
-        report.recv().map_err(|_| SessionError::Crashed)?
-    }
+pub fn extensions(&self) -> Result<Report, SessionError> {
+self.ask(Message::Extensions)?
+}
 
-    pub fn tools(&self) -> Result<Tools, SessionError> {
-        let (sender, tools) = channel();
-        let _ = self.inbox.0.send(Message::Tools(sender));
-        tools.recv().map_err(|_| SessionError::Crashed)?
-    }
+pub fn tools(&self) -> Result<Tools, SessionError> {
+self.ask(Message::Tools)?
+}
 
-    pub fn preview_rewind(&self, point: Point) -> Result<Preview, SessionError> {
-        let (sender, preview) = channel();
-        let _ = self.inbox.0.send(Message::Preview(point, sender));
-        preview.recv().map_err(|_| SessionError::Crashed)?
-    }
+pub fn preview_rewind(&self, point: Point) -> Result<Preview, SessionError> {
+self.ask(|to| Message::Preview(point, to))?
+}
 
-    /// Interrupts running work, and returns once the journal is durable.
+fn ask<T>(&self, message: impl FnOnce(Sender<T>) -> Message) -> Result<T, SessionError> {
+let (to, answer) = channel();
+let _ = self.inbox.0.send(message(to));
+answer.recv().map_err(|_| SessionError::Crashed)
+}
+
+/// Interrupts running work, and returns once the journal is durable.
     pub fn close(self) -> Result<(), SessionError> {
         let _ = self.inbox.0.send(Message::Close);
         Ok(self.actor.join().map_err(|_| SessionError::Crashed)??)

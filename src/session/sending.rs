@@ -7,6 +7,7 @@ use vouchsafe_policy::Policy;
 use super::{Event, Launch, Live, SessionError, Sink};
 use crate::broker::Broker;
 use crate::outbox::{Courier, Outbox};
+use super::actor::Actor;
 
 impl Launch {
     pub(super) fn open_sending(
@@ -26,6 +27,13 @@ impl Launch {
         let id = broker.log().state().id.clone();
         Ok((broker, Courier::start(outbox, &id, warn)?))
     }
+}
+
+impl Actor {
+pub(super) fn admit_work(&self) -> Result<(), SessionError> {
+let policy = self.broker.log().state().authority.policy.clone();
+admit(&self.courier.outbox, &policy)
+}
 }
 
 /// Refuses new work while a required witness is behind.

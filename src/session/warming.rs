@@ -31,8 +31,7 @@ impl Actor {
 
     pub(super) fn ping(&self, model: &dyn Model, cancel: &Cancel) -> Result<(), SessionError> {
         let (broker, requested) = (&*self.broker, self.broker.log().requested());
-        let policy = broker.log().state().authority.policy.clone();
-        if super::sending::admit(&self.courier.outbox, &policy).is_err() {
+        if self.admit_work().is_err() {
             return Ok(broker.log().append(Record::Cooled { why: Cooled::Failed }, &[])?);
         }
         self.extensions.refresh(broker)?;

@@ -34,9 +34,8 @@ impl Actor {
             work,
             Work::Undo { .. } | Work::Rewind { .. } | Work::Check { .. } | Work::CloseSide
         ) {
-            let policy = broker.log().state().authority.policy.clone();
-            super::sending::admit(&self.courier.outbox, &policy)?;
-        }
+            self.admit_work()?;
+}
         match work {
             Work::Check { by } => {
                 (self.sink)(Event::Checked(Check::run(broker, &by, cancel)?));

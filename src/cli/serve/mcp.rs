@@ -18,7 +18,7 @@ use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use super::wire;
 use crate::cancel::Cancel;
 use crate::cli::exit::{Exit, Failure};
-use crate::cli::{output, progress};
+use crate::cli::{output, progress, signals};
 use crate::config::{SessionKind, Settings, UsageError};
 use crate::history::{Client, Line, Protocol, Record, Status, part};
 use crate::session::{
@@ -34,7 +34,7 @@ const MAX_CALLS: usize = 64;
 pub fn run(launch: &Launch, tainted: bool) -> Result<Exit, Failure> {
     let (settings, stop) = (Settings::load(&launch.dirs)?, Cancel::new()?);
     let stopping = stop.clone();
-    super::on_signal(move || stopping.cancel())?;
+    signals::catch()?.on_first(move || stopping.cancel());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
     let under_way = Arc::new(UnderWay::default());
     let follower = Arc::clone(&under_way);

@@ -8,9 +8,6 @@ mod wire;
 use std::io::{self, IsTerminal};
 use std::thread::{self, JoinHandle};
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
-
 use super::output;
 use crate::config::{Dirs, Settings};
 use crate::session::Retention;
@@ -29,19 +26,6 @@ fn greet_a_terminal(peer: &str) {
     }
 }
 
-/// The first signal calls `stop`. A second ends the program, and with it the sandbox.
-fn on_signal(stop: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
-    thread::spawn(move || {
-        let mut received = signals.forever();
-        received.next();
-        stop();
-        if let Some(signal) = received.next() {
-            let _ = signal_hook::low_level::emulate_default_handler(signal);
-        }
-    });
-    Ok(())
-}
 
 /// Retention holds for somebody who never starts the interface, too.
 fn sweep(settings: &Settings, dirs: &Dirs, open: &str) -> Option<JoinHandle<()>> {

@@ -30,7 +30,7 @@ use self::thread::{Opening, Thread};
 use super::wire;
 use crate::cli::args::ModelArgs;
 use crate::cli::exit::{Exit, Failure};
-use crate::cli::{output, place, ready_model};
+use crate::cli::{output, place, ready_model, signals};
 use crate::config::Settings;
 use crate::session::{AuthorityFlags, Event, Launch, Live, Resume};
 use crate::text::{Inert, clip};
@@ -48,7 +48,7 @@ enum Input {
 pub fn run(flags: AuthorityFlags, model: ModelArgs) -> Result<Exit, Failure> {
     let (own, inputs) = channel();
     let (signalled, reader) = (own.clone(), own.clone());
-    super::on_signal(move || drop(signalled.send(Input::End(Exit::Interrupted))))?;
+    signals::catch()?.on_first(move || drop(signalled.send(Input::End(Exit::Interrupted))));
     super::greet_a_terminal("an editor");
     std::thread::spawn(move || {
         wire::messages().for_each(|message| drop(reader.send(Input::Message(message))));

@@ -7,7 +7,7 @@ use agent_client_protocol_schema::v1::{
     Error, ErrorCode, PromptResponse, SessionMode, SessionModeState, StopReason,
 };
 use serde_json::Value;
-use vouchsafe_policy::{Mode, Subject};
+use vouchsafe_policy::Mode;
 
 use super::permission::{self, Asked, Heard};
 use super::updates::Updates;
@@ -16,7 +16,7 @@ use crate::broker::{Grant, Lifetime};
 use crate::history::{Client, Protocol, Record, State, TurnEnd, part};
 use crate::provider::{Model, Stop};
 use crate::session::{
-    Attendance, Event, Launch, Live, Request, Session, SessionError, Sink, Work, announce_move,
+    Attendance, Event, Launch, Live, Request, Session, SessionError, Sink, Work, announce_move, trust_is_settled,
 };
 use crate::sync::lock;
 
@@ -130,9 +130,7 @@ impl Thread {
         self.warnings.drain(..).for_each(|it| self.updates.notice(&it));
         let (authority, request) = (&self.state.authority, request.clone());
         let workspace = &authority.ground.workspace;
-        let answered = (authority.trust_rules())
-            .any(|rule| matches!(&rule.subject, Subject::Path(path) if path.contains(workspace)));
-        let held = if answered {
+        let held = if trust_is_settled(authority) {
             self.session.inbox().send(Request::Work(work));
             None
         } else {

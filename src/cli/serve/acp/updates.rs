@@ -18,7 +18,7 @@ use crate::cli::progress;
 use crate::history::{Line, Outcome, Record, State, Status, call_operation, part};
 use crate::provider::Reply;
 use crate::session::Live;
-use crate::text::Inert;
+use crate::text::{Inert, push_to_tail};
 use crate::views::Item;
 
 /// Each update of a running command replaces the last, so only the end of its output is sent.
@@ -121,9 +121,8 @@ impl Updates {
                 let Some(Open { output, shown_at, .. }) = self.open.get_mut(&operation_id) else {
                     return;
                 };
-                output.push_str(&text);
-                output.drain(..output.ceil_char_boundary(output.len().saturating_sub(LIVE_OUTPUT)));
-                if shown_at.is_none_or(|at| at.elapsed() >= LIVE_INTERVAL) {
+                push_to_tail(output, &text, LIVE_OUTPUT);
+if shown_at.is_none_or(|at| at.elapsed() >= LIVE_INTERVAL) {
                     *shown_at = Some(Instant::now());
                     let content = vec![verbatim(output)];
                     self.change(&operation_id, ToolCallUpdateFields::new().content(content));
