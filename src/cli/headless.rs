@@ -56,7 +56,7 @@ pub fn run(
     session.inbox().send(Request::UseModel(model));
     session.inbox().send(Request::Work(Work::Prompt { text, attachments }));
     let inbox = session.inbox().clone();
-signals.on_first(move || inbox.send(Request::Interrupt));
+    signals.on_first(move || inbox.send(Request::Interrupt));
 
     let sweeping = Retention::of(settings, &launch.dirs).map(|retention| {
         let open = id.clone();
@@ -66,12 +66,12 @@ signals.on_first(move || inbox.send(Request::Interrupt));
     let (mut answer, mut error, mut ended) = (None, None, None);
     for event in &events {
         match event {
-Event::WorkOver(end) => {
-ended = Some(end);
-break;
-}
-Event::Live(live) => show_live(&live, format),
-Event::Recorded(line) => {
+            Event::WorkOver(end) => {
+                ended = Some(end);
+                break;
+            }
+            Event::Live(live) => show_live(&live, format),
+            Event::Recorded(line) => {
                 let Some(item) = Item::of(&line) else { continue };
                 match format {
                     Format::Json => output::event(&item),
@@ -82,20 +82,20 @@ Event::Recorded(line) => {
                 match item {
                     Item::Reply { text, calls: 0, .. } => answer = Some(text),
                     Item::TurnEnd { error: why, .. } => error = why,
-_ => {}
-}
-}
-_ => {}
-}
-}
-let closed = session.close();
+                    _ => {}
+                }
+            }
+            _ => {}
+        }
+    }
+    let closed = session.close();
     // The last head is sent as the session closes, and that can fail.
     for event in events.try_iter() {
         if let Event::Live(live) = event {
-show_live(&live, format);
-}
-}
-if let Some(Ok(notice)) = sweeping.map(std::thread::JoinHandle::join) {
+            show_live(&live, format);
+        }
+    }
+    if let Some(Ok(notice)) = sweeping.map(std::thread::JoinHandle::join) {
         notice.tell(output::error);
     }
     let end = ended.transpose()?;
@@ -123,12 +123,11 @@ const NEEDED_APPROVAL: &str = "a call needed an approval that nobody could give.
     lifts it, and --continue goes on from here.";
 const INTERRUPTED: &str = "interrupted. The session is saved, and --continue resumes it.";
 
-
 fn show_live(live: &Live, format: Format) {
-match format {
-Format::Json => output::event(live),
-Format::Text => progress::of_live(live).iter().for_each(|it| output::progress(it)),
-}
+    match format {
+        Format::Json => output::event(live),
+        Format::Text => progress::of_live(live).iter().for_each(|it| output::progress(it)),
+    }
 }
 
 fn piped() -> Result<Option<String>, Failure> {

@@ -5,11 +5,11 @@ use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use vouchsafe_policy::{AbsPath, Ground, Host, Layer, LayerKind};
 use reqwest::Url;
+use vouchsafe_policy::{AbsPath, Ground, Host, Layer, LayerKind};
 
-use super::{UsageError, read_text};
 use super::address::host_and_port;
+use super::{UsageError, read_text};
 
 pub(super) const DIRECTORY: &str = "/etc/vouchsafe";
 pub(super) const POLICY: &str = "/etc/vouchsafe/policy.toml";
@@ -61,8 +61,8 @@ impl Ceiling {
     }
 
     pub fn admit_provider(&self, url: &Url) -> Result<(), UsageError> {
-let Some(listed) = &self.providers else { return Ok(()) };
-let host = host_and_port(url);
+        let Some(listed) = &self.providers else { return Ok(()) };
+        let host = host_and_port(url);
         if host.parse().is_ok_and(|host| listed.iter().any(|it| it.covers(&host))) {
             return Ok(());
         }

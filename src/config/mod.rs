@@ -66,7 +66,7 @@ pub(crate) fn read_text(path: &Path) -> Result<Option<String>, UsageError> {
         let mut bytes = Vec::new();
         file.take(MAX_FILE).read_to_end(&mut bytes)?;
         let text = crate::text::utf8(&bytes).map_err(io::Error::other)?;
-Ok(if has_cr_lines(&bytes) { text.replace('\r', "\n") } else { text.to_owned() })
+        Ok(if has_cr_lines(&bytes) { text.replace('\r', "\n") } else { text.to_owned() })
     };
     match read() {
         Ok(text) => Ok(Some(text)),
@@ -111,7 +111,7 @@ fn lock_directory(directory: &Path) -> io::Result<File> {
 fn stage(path: &Path, text: &str) -> io::Result<tempfile::NamedTempFile> {
     let directory = path.parent().unwrap_or(path);
     make_private(directory)?;
-let mut staged = tempfile::NamedTempFile::new_in(directory)?;
+    let mut staged = tempfile::NamedTempFile::new_in(directory)?;
     staged.write_all(text.as_bytes())?;
     staged.as_file().sync_data().map(|()| staged)
 }

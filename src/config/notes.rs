@@ -64,7 +64,7 @@ impl Notebook {
 
     pub fn load(&self) -> Result<Notes, UsageError> {
         read_json(&self.0.join(FILE))
-}
+    }
 
     /// One session at a time. If `change` fails, nothing is stored.
     pub fn edit<E: From<UsageError>>(
@@ -72,7 +72,7 @@ impl Notebook {
         change: impl FnOnce(&mut Notes) -> Result<(), E>,
     ) -> Result<(), E> {
         let turn = lock_directory(&self.0);
-let _turn = turn.map_err(|why| UsageError(format!("{}: {why}", self.0.display())))?;
+        let _turn = turn.map_err(|why| UsageError(format!("{}: {why}", self.0.display())))?;
         let mut notes = self.load()?;
         change(&mut notes)?;
         Ok(write_json(&self.0.join(FILE), &notes)?)

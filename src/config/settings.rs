@@ -11,10 +11,10 @@ use serde::de::DeserializeOwned;
 use toml_edit::{DocumentMut, Value};
 use vouchsafe_policy::Profile;
 
-use super::{Dirs, MANAGED_SETTINGS, Source, Sources, UsageError, managed, read_text, write_text};
 use super::models::definition::Definitions;
 use super::models::price::Overrides;
 use super::models::{Choice, Effort};
+use super::{Dirs, MANAGED_SETTINGS, Source, Sources, UsageError, managed, read_text, write_text};
 
 pub const DEFAULT_MAX_TURNS: u32 = 200;
 
@@ -82,7 +82,6 @@ impl Settings {
     pub fn most_requests(&self) -> u32 {
         self.max_turns.map_or(DEFAULT_MAX_TURNS, Into::into)
     }
-
 
     pub fn cache_lifetime_s(&self) -> u64 {
         self.cache_lifetime_s.map_or(300, |it| it.get().into())

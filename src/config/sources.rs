@@ -6,8 +6,8 @@ use std::fmt;
 use serde::Serialize;
 use toml::{Table, Value};
 
-use super::{MANAGED_SETTINGS, UsageError};
 use super::models::{Choice, Effort};
+use super::{MANAGED_SETTINGS, UsageError};
 
 /// These hold a table for each name, and each of those is a setting. Any other table is one
 /// setting, so that no key of the user's can change what a managed table means.

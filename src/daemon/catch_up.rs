@@ -33,7 +33,7 @@ impl CatchUp {
                 self.output.take_if(|(operation, _)| operation != operation_id);
                 let (_, tail) = self.output.get_or_insert((operation_id.clone(), String::new()));
                 push_to_tail(tail, text, OUTPUT_BYTES);
-}
+            }
             Event::Live(Live::Warning { message }) if !heard => self.keep(message.clone()),
             Event::Live(Live::Agent { agent, event }) if !heard => {
                 if let Live::Warning { message } = &**event {

@@ -36,7 +36,7 @@ impl Pins {
             None => all.remove(id),
         };
         write_json(&self.path, &all)?;
-self.all = all;
+        self.all = all;
         Ok(())
     }
 }

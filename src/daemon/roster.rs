@@ -11,12 +11,12 @@ use super::pins::Pins;
 use super::reach::PROCESS_WIDE;
 use super::report::{Row, Rows};
 use super::room::Visitor;
+use super::turns::{Turn, Turns};
 use super::wire::{Attach, Intent, Welcome};
 use super::{lock, refuse};
 use crate::config::{Dirs, Env};
 use crate::history::Summary;
 use crate::session::{AuthorityFlags, Launch, Resume, SessionError};
-use super::turns::{Turn, Turns};
 
 /// Each takes one of the 128 inotify instances that Linux gives a user by default.
 const MAX_LOADED: usize = 112;
@@ -27,13 +27,13 @@ pub struct Roster {
     /// The daemon's own.
     env: Env,
     /// Read during any change to a session, so that stopping waits for those under way.
-stopping: RwLock<bool>,
-/// A session's id is held while it is opened, closed or joined. A workspace's path is held while
-/// a session with no id yet is opened there, and is never waited for with an id in hand.
-turns: Turns,
-/// How many sessions are loaded or being opened.
-places: Mutex<usize>,
-loaded: Mutex<BTreeMap<String, Arc<Hosted>>>,
+    stopping: RwLock<bool>,
+    /// A session's id is held while it is opened, closed or joined. A workspace's path is held while
+    /// a session with no id yet is opened there, and is never waited for with an id in hand.
+    turns: Turns,
+    /// How many sessions are loaded or being opened.
+    places: Mutex<usize>,
+    loaded: Mutex<BTreeMap<String, Arc<Hosted>>>,
     parked: Mutex<VecDeque<Row>>,
     pins: Mutex<Pins>,
 }
@@ -41,12 +41,12 @@ loaded: Mutex<BTreeMap<String, Arc<Hosted>>>,
 impl Roster {
     pub fn new(dirs: Dirs, env: Env) -> Result<Self, SessionError> {
         let (stopping, turns, places, loaded, parked) = Default::default();
-let pins = Pins::load(&dirs)?.into();
-Ok(Self { dirs, env, stopping, turns, places, loaded, parked, pins })
-}
+        let pins = Pins::load(&dirs)?.into();
+        Ok(Self { dirs, env, stopping, turns, places, loaded, parked, pins })
+    }
 
     /// A pin that cannot be loaded stays, and its session is listed as parked. No client is served yet.
-pub fn restore(&self) {
+    pub fn restore(&self) {
         let pins = lock(&self.pins).all.clone();
         for (id, workspace) in pins {
             if let Err(why) = self.load_dormant(&id, workspace) {
@@ -59,46 +59,49 @@ pub fn restore(&self) {
         let (dirs, env, flags) = (self.dirs.clone(), Env::default(), AuthorityFlags::default());
         let resume = Resume::Id(id.to_owned());
         let launch = Launch { dirs, env, workspace, resume, flags, allowances: Vec::new() };
-let hosted = self.list(self.open(launch, true)?);
-hosted.room().rest_if_alone();
-Ok(hosted)
-}
+        let hosted = self.list(self.open(launch, true)?);
+        hosted.room().rest_if_alone();
+        Ok(hosted)
+    }
 
-fn open(&self, launch: Launch, dormant: bool) -> Result<Hosted, SessionError> {
-while !self.take_place() {
-let (_, longest, _turn) = self.unused().max_by_key(|(time, ..)| *time).ok_or_else(|| {
-refuse(format!("the daemon has {MAX_LOADED} sessions in use; close or unpin one"))
-})?;
-self.park(&longest);
-}
-Hosted::open(launch, dormant).inspect_err(|_| *lock(&self.places) -= 1)
-}
+    fn open(&self, launch: Launch, dormant: bool) -> Result<Hosted, SessionError> {
+        while !self.take_place() {
+            let (_, longest, _turn) =
+                self.unused().max_by_key(|(time, ..)| *time).ok_or_else(|| {
+                    refuse(format!(
+                        "the daemon has {MAX_LOADED} sessions in use; close or unpin one"
+                    ))
+                })?;
+            self.park(&longest);
+        }
+        Hosted::open(launch, dormant).inspect_err(|_| *lock(&self.places) -= 1)
+    }
 
-fn take_place(&self) -> bool {
-let mut places = lock(&self.places);
-let is_free = *places < MAX_LOADED;
-*places += usize::from(is_free);
-is_free
-}
+    fn take_place(&self) -> bool {
+        let mut places = lock(&self.places);
+        let is_free = *places < MAX_LOADED;
+        *places += usize::from(is_free);
+        is_free
+    }
 
-fn list(&self, hosted: Hosted) -> Arc<Hosted> {
-let (pinned, hosted) = (lock(&self.pins).all.contains_key(&hosted.id), Arc::new(hosted));
-hosted.room().pinned = pinned;
-lock(&self.parked).retain(|row| row.session_id != hosted.id);
-lock(&self.loaded).insert(hosted.id.clone(), Arc::clone(&hosted));
-hosted
-}
+    fn list(&self, hosted: Hosted) -> Arc<Hosted> {
+        let (pinned, hosted) = (lock(&self.pins).all.contains_key(&hosted.id), Arc::new(hosted));
+        hosted.room().pinned = pinned;
+        lock(&self.parked).retain(|row| row.session_id != hosted.id);
+        lock(&self.loaded).insert(hosted.id.clone(), Arc::clone(&hosted));
+        hosted
+    }
 
-/// Each session that nobody has a use for, with how long that has been so and with its turn.
-fn unused(&self) -> impl Iterator<Item = (Duration, Arc<Hosted>, Turn<'_>)> {
-self.all().into_iter().filter_map(|listed| {
-let turn = self.turns.if_free(&listed.id)?;
-// It may have been closed since it was listed.
-let hosted = self.get(&listed.id)?;
-let time = hosted.room().unused_for()?;
-Some((time, hosted, turn))
-})
-}
+    /// Each session that nobody has a use for, with how long that has been so and with its turn.
+    fn unused(&self) -> impl Iterator<Item = (Duration, Arc<Hosted>, Turn<'_>)> {
+        self.all().into_iter().filter_map(|listed| {
+            let turn = self.turns.if_free(&listed.id)?;
+            // It may have been closed since it was listed.
+            let hosted = self.get(&listed.id)?;
+            let time = hosted.room().unused_for()?;
+            Some((time, hosted, turn))
+        })
+    }
 
     fn all(&self) -> Vec<Arc<Hosted>> {
         lock(&self.loaded).values().cloned().collect()
@@ -136,31 +139,37 @@ Some((time, hosted, turn))
     }
 
     fn find_or_load(&self, attach: &Attach) -> Result<(Arc<Hosted>, Turn<'_>), SessionError> {
-let launch = &attach.launch;
-// So that `--continue` never finds a session that is half opened.
-let is_named = matches!(launch.resume, Resume::Id(_));
-let place = (!is_named).then(|| self.turns.wait(launch.workspace.as_str()));
-let Some(id) = launch.earlier_id()? else {
-let hosted = self.open_for(attach, launch.resume.clone(), None)?;
-let turn = self.turns.wait(&hosted.id);
-return Ok((self.list(hosted), turn));
-};
-drop(place);
-let (turn, held) = (self.turns.wait(&id), self.get(&id));
-if let Some(held) = &held {
-held.require_place(launch)?;
-if !held.dormant && !held.room().failed {
-return held.require_same_flags(attach).map(|()| (Arc::clone(held), turn));
-}
-}
-// Another may be the latest by now. One that is missing is still reported as the latest.
-let resume = self.dirs.store().exists(&id).map_or(launch.resume.clone(), |()| Resume::Id(id));
-Ok((self.list(self.open_for(attach, resume, held.as_deref())?), turn))
-}
+        let launch = &attach.launch;
+        // So that `--continue` never finds a session that is half opened.
+        let is_named = matches!(launch.resume, Resume::Id(_));
+        let place = (!is_named).then(|| self.turns.wait(launch.workspace.as_str()));
+        let Some(id) = launch.earlier_id()? else {
+            let hosted = self.open_for(attach, launch.resume.clone(), None)?;
+            let turn = self.turns.wait(&hosted.id);
+            return Ok((self.list(hosted), turn));
+        };
+        drop(place);
+        let (turn, held) = (self.turns.wait(&id), self.get(&id));
+        if let Some(held) = &held {
+            held.require_place(launch)?;
+            if !held.dormant && !held.room().failed {
+                return held.require_same_flags(attach).map(|()| (Arc::clone(held), turn));
+            }
+        }
+        // Another may be the latest by now. One that is missing is still reported as the latest.
+        let resume =
+            self.dirs.store().exists(&id).map_or(launch.resume.clone(), |()| Resume::Id(id));
+        Ok((self.list(self.open_for(attach, resume, held.as_deref())?), turn))
+    }
 
-/// `stale` is the same session, dormant or failed.
-fn open_for(&self, attach: &Attach, resume: Resume, stale: Option<&Hosted>) -> Result<Hosted, SessionError> {
-let launch = &attach.launch;
+    /// `stale` is the same session, dormant or failed.
+    fn open_for(
+        &self,
+        attach: &Attach,
+        resume: Resume,
+        stale: Option<&Hosted>,
+    ) -> Result<Hosted, SessionError> {
+        let launch = &attach.launch;
         if attach.joining.intent == Intent::Observe {
             return Err(refuse("that session is not live; attach to it without --observe first"));
         }
@@ -171,11 +180,11 @@ let launch = &attach.launch;
                  Use the same, or run `vouchsafe daemon stop` first"
             )));
         }
-stale.inspect(|stale| self.park(stale));
-self.open(Launch { resume, ..launch.clone() }, false)
-}
+        stale.inspect(|stale| self.park(stale));
+        self.open(Launch { resume, ..launch.clone() }, false)
+    }
 
-fn mark(&self, hosted: &Hosted, on: bool) -> Result<(), SessionError> {
+    fn mark(&self, hosted: &Hosted, on: bool) -> Result<(), SessionError> {
         lock(&self.pins).set(&hosted.id, on.then_some(&hosted.launch.workspace))?;
         let mut room = hosted.room();
         room.pinned = on;
@@ -185,7 +194,7 @@ fn mark(&self, hosted: &Hosted, on: bool) -> Result<(), SessionError> {
 
     pub fn pin(&self, id: &str, on: bool) -> Result<(), SessionError> {
         let _changing = (self.change()?, self.turns.wait(id));
-let hosted = match self.get(id) {
+        let hosted = match self.get(id) {
             Some(hosted) => hosted,
             None if !on => return Ok(lock(&self.pins).set(id, None)?),
             None => {
@@ -200,7 +209,7 @@ let hosted = match self.get(id) {
     /// `by` is the client that asked, which stays connected to hear the result.
     pub fn close(&self, id: &str, force: bool, by: Option<&Visitor>) -> Result<(), SessionError> {
         let _changing = (self.change()?, self.turns.wait(id));
-if !self.rows().sessions.iter().any(|row| row.session_id == id) {
+        if !self.rows().sessions.iter().any(|row| row.session_id == id) {
             return Err(refuse(format!("the daemon does not hold session {id}")));
         }
         let hosted = self.get(id);
@@ -223,7 +232,7 @@ if !self.rows().sessions.iter().any(|row| row.session_id == id) {
     fn unload(&self, hosted: &Hosted, why: &str) -> Result<(), SessionError> {
         let closed = hosted.close(why);
         lock(&self.loaded).remove(&hosted.id);
-*lock(&self.places) -= 1;
+        *lock(&self.places) -= 1;
         closed
     }
 
@@ -237,26 +246,26 @@ if !self.rows().sessions.iter().any(|row| row.session_id == id) {
         }
     }
 
-/// Parks those that nobody has used for `time`.
-pub fn park_unused(&self, time: Duration) {
-let Ok(_changing) = self.change() else { return };
-for (_, hosted, _turn) in self.unused().filter(|(unused, ..)| *unused >= time) {
-self.park(&hosted);
-}
-}
+    /// Parks those that nobody has used for `time`.
+    pub fn park_unused(&self, time: Duration) {
+        let Ok(_changing) = self.change() else { return };
+        for (_, hosted, _turn) in self.unused().filter(|(unused, ..)| *unused >= time) {
+            self.park(&hosted);
+        }
+    }
 
-/// Parks it at once, if nobody has a use for it.
-pub fn release(&self, id: &str) {
-let (Ok(_changing), _turn) = (self.change(), self.turns.wait(id)) else { return };
-if let Some(hosted) = self.get(id).filter(|it| it.room().unused_for().is_some()) {
-self.park(&hosted);
-}
-}
+    /// Parks it at once, if nobody has a use for it.
+    pub fn release(&self, id: &str) {
+        let (Ok(_changing), _turn) = (self.change(), self.turns.wait(id)) else { return };
+        if let Some(hosted) = self.get(id).filter(|it| it.room().unused_for().is_some()) {
+            self.park(&hosted);
+        }
+    }
 
     /// Closes every session, and keeps the pins.
     pub fn stop(&self, force: bool) -> Result<(), SessionError> {
         let mut stopping = self.stopping.write().unwrap_or_else(PoisonError::into_inner);
-let all = self.all();
+        let all = self.all();
         let busy = all.iter().find_map(|it| Some((&it.id, it.room().in_flight()?)));
         if let Some((id, what)) = busy.filter(|_| !force) {
             let why = format!("Not stopped: {what} in session {id}. --force ends it.");

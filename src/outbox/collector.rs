@@ -8,8 +8,8 @@ use super::Fault;
 use super::otlp::Response;
 use super::route::LIMIT;
 use crate::config::{Env, Telemetry};
-use crate::text::clip;
 use crate::provider::{builder_for, cause};
+use crate::text::clip;
 
 const MAX_ANSWER: usize = 64 << 10;
 
@@ -51,8 +51,8 @@ impl Collector {
         let headers = self.headers.clone().map_err(Fault::Destination)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let answered = runtime.block_on(self.exchange(headers, body));
-let (status, answer) = answered.map_err(|error| Fault::Destination(cause(&error)))?;
-if !status.is_success() {
+        let (status, answer) = answered.map_err(|error| Fault::Destination(cause(&error)))?;
+        if !status.is_success() {
             let of_batch =
                 [StatusCode::BAD_REQUEST, StatusCode::PAYLOAD_TOO_LARGE].contains(&status);
             let fault = if of_batch { Fault::Session } else { Fault::Destination };
@@ -73,7 +73,7 @@ if !status.is_success() {
         body: Vec<u8>,
     ) -> reqwest::Result<(StatusCode, Vec<u8>)> {
         let client = builder_for(&self.url).default_headers(headers).timeout(LIMIT);
-let request = client.build()?.post(self.url.clone());
+        let request = client.build()?.post(self.url.clone());
         let request = request.header(CONTENT_TYPE, "application/x-protobuf").body(body);
         let (mut response, mut answer) = (request.send().await?, Vec::new());
         while answer.len() < MAX_ANSWER

@@ -9,7 +9,6 @@ use crate::config::models::price::{self, LongInput, Price, Usd};
 const SOURCE: &str = "LiteLLM 1.114.2";
 const DATED: Date = date(2026, 12, 25);
 
-
 /// Dollars per million tokens: input, output, cache read, cache write.
 type Rates = [f64; 4];
 
@@ -111,7 +110,8 @@ pub(super) fn window(info: &ModelInfo) -> Option<u64> {
 
 pub(super) fn price(info: &ModelInfo) -> Option<Price> {
     let rates = |rates: Rates| {
-        let [input, output, cache_read, cache_write] = rates.map(|it| Usd::try_from(it).expect("the table holds real prices"));
+        let [input, output, cache_read, cache_write] =
+            rates.map(|it| Usd::try_from(it).expect("the table holds real prices"));
         price::Rates { input, output, cache_read, cache_write }
     };
     find(info).map(|entry| Price {

@@ -11,13 +11,13 @@ use super::image::{self, Withheld};
 use super::preset::OLLAMA;
 use super::wire::{Outgoing, Reader, Sink};
 use super::{
-    Attempt, Completion, Endpoint, Model, ModelInfo, Progress, ProviderError, Request,
-    catalog, estimate, history, responses,
+    Attempt, Completion, Endpoint, Model, ModelInfo, Progress, ProviderError, Request, catalog,
+    estimate, history, responses,
 };
 use crate::cancel::Cancel;
-use crate::sync::lock;
 use crate::config::Settings;
 use crate::config::models::price::Overrides;
+use crate::sync::lock;
 
 const ATTEMPTS: u32 = 5;
 /// A server that is not there seldom appears while a person waits.
@@ -61,12 +61,15 @@ impl Client {
         }
     }
 
-
     /// With the prices, windows and stall limit that a person has set.
     pub(crate) fn configured(endpoint: Endpoint, settings: &Settings) -> Self {
         let usual = Self::new(endpoint);
         let silence = settings.stall_timeout_s.map(|it| Duration::from_secs(it.get().into()));
-        Self { overrides: settings.models.clone(), silence: silence.unwrap_or(usual.silence), ..usual }
+        Self {
+            overrides: settings.models.clone(),
+            silence: silence.unwrap_or(usual.silence),
+            ..usual
+        }
     }
 
     pub fn endpoint(&self) -> &Endpoint {
@@ -290,7 +293,7 @@ impl Model for Client {
             http.tend_connections();
             failures += 1;
             let at_once = (failures < ATTEMPTS).then_some((Duration::ZERO, ATTEMPTS));
-let retry = match &error {
+            let retry = match &error {
                 ProviderError::Overflow { window: Some(window), .. } => {
                     self.learned().enforced_window = Some(*window);
                     None

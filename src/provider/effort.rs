@@ -4,8 +4,8 @@ use std::fmt;
 
 use super::Effort::{self, High, Low, Max, Medium, Minimal, Off, XHigh};
 use super::Endpoint;
-use super::wire::Format;
 use super::catalog::is_release_of;
+use super::wire::Format;
 
 /// From the table in LiteLLM 1.114.2, with dots written as dashes. The Claude 4.5 models take a
 /// token budget, which any level can be turned into.
@@ -61,7 +61,7 @@ impl fmt::Display for Efforts {
 fn listed(model: &str) -> Option<&'static [Effort]> {
     let name = model.rsplit('/').next()?.to_lowercase().replace('.', "-");
     let is = |id: &&str| is_release_of(&name, id);
-MODELS.iter().find(|(_, ids)| ids.iter().any(is)).map(|(levels, _)| *levels)
+    MODELS.iter().find(|(_, ids)| ids.iter().any(is)).map(|(levels, _)| *levels)
 }
 
 pub(super) fn may_reason(model: &str) -> bool {

@@ -6,14 +6,14 @@ use reqwest::Url;
 
 use super::access::{self, Access, Keyring};
 use super::preset::{
-    COMPATIBLE, Format, GEMINI, GENERAL_KEY, OPENAI, OPENAI_OVER_CHAT, OPENROUTER, Preset, VENDORS, preset,
-    preset_names,
+    COMPATIBLE, Format, GEMINI, GENERAL_KEY, OPENAI, OPENAI_OVER_CHAT, OPENROUTER, Preset, VENDORS,
+    preset, preset_names,
 };
 use super::{Choice, Effort, SetupError};
 use crate::config::Ceiling;
-use crate::text::shell_quote;
 use crate::config::address::{is_loopback, parse_base};
 use crate::config::models::definition::Definition;
+use crate::text::shell_quote;
 
 pub(super) type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
 
@@ -183,7 +183,6 @@ impl Endpoint {
         is_loopback(&self.base)
     }
 
-
     pub(super) fn url(&self, path: &str) -> Url {
         let mut url = self.base.clone();
         url.set_path(&format!("{}/{path}", self.base.path().trim_end_matches('/')));
@@ -244,6 +243,3 @@ fn host(url: &Url) -> String {
 fn place(url: &Url) -> &str {
     url.as_str().trim_end_matches('/')
 }
-
-
-

@@ -66,7 +66,7 @@ impl Http {
         let local =
             |error: &dyn Error| ProviderError::Local { detail: endpoint.quote(&cause(error)) };
         let builder = builder_for(&endpoint.url("")).connect_timeout(CONNECT).tcp_nodelay(true);
-let client = builder.build().map_err(|error| local(&error))?;
+        let client = builder.build().map_err(|error| local(&error))?;
         let runtime = runtime::Builder::new_current_thread().enable_all().build();
         let runtime = Some(runtime.map_err(|error| local(&error))?);
         Ok(Self { endpoint: endpoint.clone(), client, runtime })
@@ -247,7 +247,8 @@ pub(crate) fn builder_for(url: &Url) -> ClientBuilder {
     builder
 }
 
-fn headers(endpoint: &Endpoint,
+fn headers(
+    endpoint: &Endpoint,
     key: Option<&SecretString>,
 ) -> Result<HeaderMap, reqwest::header::InvalidHeaderValue> {
     let mut headers = HeaderMap::new();

@@ -31,7 +31,6 @@ pub struct Ping {
     pub millis: u64,
 }
 
-
 pub struct Probe {
     pub ping: Ping,
     pub models: Result<Vec<Served>, ProviderError>,
@@ -57,9 +56,6 @@ impl Probe {
             Err(_) => ConnectionState::Unhealthy,
         };
         let (provider, host) = (endpoint.provider_id().to_owned(), endpoint.host().to_owned());
-        Self {
-            ping: Ping { provider, host, state, millis },
-            models: served,
-        }
+        Self { ping: Ping { provider, host, state, millis }, models: served }
     }
 }

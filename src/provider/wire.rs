@@ -22,7 +22,6 @@ const REPLY_BYTES: usize = 8 << 20;
 const REPLY_BLOCKS: usize = 1024;
 pub(super) const ERROR_BYTES: usize = 64 << 10;
 
-
 /// A request, repaired and addressed.
 pub(super) struct Outgoing<'a> {
     pub endpoint: &'a Endpoint,

@@ -98,8 +98,8 @@ impl Actor {
                     Message::Extensions(to) => {
                         let refreshed = self.extensions.refresh(&self.broker);
                         let report = refreshed.map(|()| self.extensions.report(&self.broker));
-drop(to.send(report.map_err(Into::into)));
-}
+                        drop(to.send(report.map_err(Into::into)));
+                    }
                     Message::Preview(point, to) => {
                         drop(to.send(self.broker.preview_rewind(&point).map_err(Into::into)))
                     }
@@ -150,8 +150,8 @@ drop(to.send(report.map_err(Into::into)));
         match request {
             Request::Work(work) => {
                 if desk.pinger == Pinger::Pinging {
-desk.running.iter().for_each(Cancel::cancel);
-}
+                    desk.running.iter().for_each(Cancel::cancel);
+                }
                 desk.waiting.push_back(work);
             }
             Request::KeepWarm { warming, by } => {

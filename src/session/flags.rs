@@ -116,7 +116,8 @@ pub fn earlier_policy_flag(authority: &Authority) -> Option<String> {
 
 /// Whether a rule covers the workspace, so that nobody need be asked whether to trust it.
 pub fn trust_is_settled(authority: &Authority) -> bool {
-let workspace = &authority.ground.workspace;
-authority.trust_rules().any(|it| matches!(&it.subject, Subject::Path(path) if path.contains(workspace)))
+    let workspace = &authority.ground.workspace;
+    authority
+        .trust_rules()
+        .any(|it| matches!(&it.subject, Subject::Path(path) if path.contains(workspace)))
 }
-

@@ -333,31 +333,31 @@ impl Session {
     /// view read from it is current.
     pub fn settle(&self) -> Result<(), SessionError> {
         self.ask(Message::Settle)?
-}
+    }
 
-pub fn jobs(&self) -> Vec<JobView> {
-self.ask(Message::Jobs).unwrap_or_default()
-}
+    pub fn jobs(&self) -> Vec<JobView> {
+        self.ask(Message::Jobs).unwrap_or_default()
+    }
 
-pub fn extensions(&self) -> Result<Report, SessionError> {
-self.ask(Message::Extensions)?
-}
+    pub fn extensions(&self) -> Result<Report, SessionError> {
+        self.ask(Message::Extensions)?
+    }
 
-pub fn tools(&self) -> Result<Tools, SessionError> {
-self.ask(Message::Tools)?
-}
+    pub fn tools(&self) -> Result<Tools, SessionError> {
+        self.ask(Message::Tools)?
+    }
 
-pub fn preview_rewind(&self, point: Point) -> Result<Preview, SessionError> {
-self.ask(|to| Message::Preview(point, to))?
-}
+    pub fn preview_rewind(&self, point: Point) -> Result<Preview, SessionError> {
+        self.ask(|to| Message::Preview(point, to))?
+    }
 
-fn ask<T>(&self, message: impl FnOnce(Sender<T>) -> Message) -> Result<T, SessionError> {
-let (to, answer) = channel();
-let _ = self.inbox.0.send(message(to));
-answer.recv().map_err(|_| SessionError::Crashed)
-}
+    fn ask<T>(&self, message: impl FnOnce(Sender<T>) -> Message) -> Result<T, SessionError> {
+        let (to, answer) = channel();
+        let _ = self.inbox.0.send(message(to));
+        answer.recv().map_err(|_| SessionError::Crashed)
+    }
 
-/// Interrupts running work, and returns once the journal is durable.
+    /// Interrupts running work, and returns once the journal is durable.
     pub fn close(self) -> Result<(), SessionError> {
         let _ = self.inbox.0.send(Message::Close);
         Ok(self.actor.join().map_err(|_| SessionError::Crashed)??)

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use vouchsafe_policy::Policy;
 
+use super::actor::Actor;
 use super::{Event, Launch, Live, SessionError, Sink};
 use crate::broker::Broker;
 use crate::outbox::{Courier, Outbox};
-use super::actor::Actor;
 
 impl Launch {
     pub(super) fn open_sending(
@@ -30,10 +30,10 @@ impl Launch {
 }
 
 impl Actor {
-pub(super) fn admit_work(&self) -> Result<(), SessionError> {
-let policy = self.broker.log().state().authority.policy.clone();
-admit(&self.courier.outbox, &policy)
-}
+    pub(super) fn admit_work(&self) -> Result<(), SessionError> {
+        let policy = self.broker.log().state().authority.policy.clone();
+        admit(&self.courier.outbox, &policy)
+    }
 }
 
 /// Refuses new work while a required witness is behind.

@@ -35,7 +35,7 @@ impl Actor {
             Work::Undo { .. } | Work::Rewind { .. } | Work::Check { .. } | Work::CloseSide
         ) {
             self.admit_work()?;
-}
+        }
         match work {
             Work::Check { by } => {
                 (self.sink)(Event::Checked(Check::run(broker, &by, cancel)?));

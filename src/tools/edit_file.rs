@@ -49,8 +49,8 @@ impl EditFile {
         let matches = find(file, &self.old_string);
         if matches.is_empty() {
             let advice = if crate::text::has_cr_lines(file) {
-"Its lines end in a carriage return alone, so quote each as \\r."
-} else if file.is_utf8() {
+                "Its lines end in a carriage return alone, so quote each as \\r."
+            } else if file.is_utf8() {
                 "Read it again, and copy exactly."
             } else if crate::text::is_utf16(file) {
                 "The file is UTF-16; change it with bash."

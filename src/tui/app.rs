@@ -208,6 +208,17 @@ impl App {
         Ok(())
     }
 
+    /// Sends a request from outside a slash command, and shows what came of it.
+    pub fn send_and_settle(&mut self, request: Request) {
+        self.send(request);
+        let settled = self.settle();
+        self.report(settled);
+    }
+
+    pub fn running_jobs(&self) -> usize {
+        self.state.jobs.values().filter(|running| **running).count()
+    }
+
     pub fn take_mail(&mut self) {
         for mail in self.mailbox.take_all() {
             self.mail(mail);
@@ -275,10 +286,8 @@ impl App {
     }
 
     pub fn resized(&mut self) {
-        if let Ok((columns, rows)) = crossterm::terminal::size() {
-            self.screen.resized(columns.into(), rows.into());
-            self.feed.set_width(self.screen.size().0);
-        }
+        self.screen.measure();
+        self.feed.set_width(self.screen.size().0);
     }
 
     /// Ends this session and starts another.

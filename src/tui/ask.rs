@@ -70,6 +70,14 @@ impl Reply {
     }
 }
 
+/// The keys of a question whose answer holds once, given what each means.
+pub(super) fn yes_or_no(yes: &str, no: &str) -> Vec<(char, String, Reply)> {
+    vec![
+        ('y', yes.to_owned(), Reply::Yes(Offer::Once, Lifetime::Session)),
+        ('n', no.to_owned(), Reply::No(Lifetime::Session)),
+    ]
+}
+
 impl Ask {
     pub fn is_about_a_call(&self) -> bool {
         matches!(self.about, About::Call(_) | About::Unconfined(..))
@@ -291,14 +299,14 @@ impl App {
                 };
                 let rule =
                     TrustRule { subject: Subject::Path(self.launch.workspace.clone()), trust };
-                self.send(Request::Grant { grants: vec![Grant::Trust(rule)], by, lifetime });
-                let settled = self.settle();
-                self.report(settled);
+                self.send_and_settle(Request::Grant {
+                    grants: vec![Grant::Trust(rule)],
+                    by,
+                    lifetime,
+                });
             }
             (About::Marks(seen), Reply::Yes(..)) => {
-                self.send(Request::TrustFiles { seen, by });
-                let settled = self.settle();
-                self.report(settled);
+                self.send_and_settle(Request::TrustFiles { seen, by });
             }
             (About::Promotion(promotion), Reply::Yes(..)) => {
                 let promoted = self.promote(&promotion, &by);

@@ -3,6 +3,7 @@
 use super::app::App;
 use super::mailbox::Mail;
 use super::menu::Menu;
+use super::models::only_scripted;
 use crate::config::UsageError;
 use crate::provider::{Choice, Endpoint, Probe};
 use crate::session::{Request, SessionError};
@@ -42,7 +43,7 @@ impl App {
 
     fn endpoint_of(&self, provider: &str) -> Result<Endpoint, UsageError> {
         if self.tour.is_some() {
-            return Err(UsageError("The demo has only its scripted model.".into()));
+            return Err(only_scripted());
         }
         if self.means_current(provider) {
             return self.models.endpoint().cloned().ok_or_else(|| UsageError(self.models.advice()));

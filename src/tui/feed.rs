@@ -6,7 +6,7 @@ use super::cards::{Fold, Pen, indented};
 use super::draw::{Markdown, Mode, Role, Theme};
 use crate::history;
 use crate::session::Live;
-use crate::text::count;
+use crate::text::{count, push_to_tail, tail};
 use crate::views::{ContextChange, Item};
 
 /// How much of a running command's output, and of reasoning, is kept for the live area.
@@ -134,7 +134,6 @@ impl Feed {
                     self.print(self.pen.empty_reply());
                 }
             }
-            Item::Agent { .. } => self.print(self.pen.item(&item, Fold::Folded)),
             Item::Decision { tool, summary, allowed, within: None, .. } => {
                 // A subagent has a row of its own.
                 self.running = (*allowed && tool != "delegate")
@@ -146,19 +145,13 @@ impl Feed {
                 let shown = self.asked_about.as_ref() == Some(operation_id);
                 self.print(self.pen.item(&item, if shown { Fold::Heading } else { Fold::Folded }));
             }
-            Item::Context { .. } => self.print(self.pen.item(&item, Fold::Folded)),
             Item::TurnEnd { .. } => {
                 self.end_stream();
                 self.reasoning.clear();
                 self.print(self.pen.item(&item, Fold::Folded));
                 self.gap();
             }
-            Item::Note { .. } | Item::Warning { .. } => {
-                self.print(self.pen.item(&item, Fold::Folded))
-            }
-            Item::Attachment { .. } | Item::Authority { .. } | Item::Decision { .. } => {
-                self.print(self.pen.item(&item, Fold::Folded));
-            }
+            _ => self.print(self.pen.item(&item, Fold::Folded)),
         }
         self.keep(item);
     }
@@ -186,8 +179,7 @@ impl Feed {
             Live::Reasoning { text } => self.reasoning.push_str(&text),
             Live::Output { text, .. } => {
                 if let Some((_, output)) = &mut self.running {
-                    output.push_str(&text);
-                    output.drain(..output.len() - end_of(output).len());
+                    push_to_tail(output, &text, TAIL_BYTES);
                 }
             }
             Live::Retry { attempt, of, wait_ms, reason } => {
@@ -229,8 +221,11 @@ impl Feed {
     pub fn unfinished(&self) -> Vec<Line> {
         let pen = self.pen;
         let last_rows = |text: &str| {
-            let mut rows =
-                if text.is_empty() { Vec::new() } else { pen.quoted(Role::Dim, end_of(text)) };
+            let mut rows = if text.is_empty() {
+                Vec::new()
+            } else {
+                pen.quoted(Role::Dim, tail(text, TAIL_BYTES))
+            };
             rows.split_off(rows.len().saturating_sub(TAIL_ROWS))
         };
         match (&self.stream, &self.running) {
@@ -256,8 +251,4 @@ impl Feed {
             _ => "Reasoning",
         }
     }
-}
-
-fn end_of(text: &str) -> &str {
-    &text[text.ceil_char_boundary(text.len().saturating_sub(TAIL_BYTES))..]
 }

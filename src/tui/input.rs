@@ -139,9 +139,7 @@ impl App {
         let planning = self.state.authority.mode == WorkMode::Plan;
         let grants = vec![Grant::Mode(if planning { WorkMode::Build } else { WorkMode::Plan })];
         let by = Grantor::typed(key.into_typed(), "shift-tab");
-        self.send(Request::Grant { grants, by, lifetime: Lifetime::Session });
-        let settled = self.settle();
-        self.report(settled);
+        self.send_and_settle(Request::Grant { grants, by, lifetime: Lifetime::Session });
     }
 
     fn toggle_reasoning(&mut self) {
@@ -160,7 +158,7 @@ impl App {
 
     pub fn suspend(&mut self) {
         // Commands would run on with nothing to put back what they change.
-        let working = self.busy.is_some() || self.state.jobs.values().any(|running| *running);
+        let working = self.busy.is_some() || self.running_jobs() > 0;
         if working && self.seat.is_none() {
             self.hint = Some(
                 "Not suspended: a turn or a job is running. Esc or /jobs stop ends it.".to_owned(),

@@ -142,7 +142,7 @@ impl App {
             context(state.context_percent(), pen.theme),
             (Role::Dim, cost),
         ];
-        let running = state.jobs.values().filter(|running| **running).count();
+        let running = self.running_jobs();
         let jobs = (running > 0).then(|| (Role::Accent, count(running, "job")));
         let verb = if self.lacks_input().is_none() { "steering" } else { "following" };
         let watched = self.watching.as_ref().map(|it| (Role::Accent, format!("{verb} {}", it.id)));

@@ -8,6 +8,7 @@ use super::cards::Pen;
 use super::draw::Role;
 use super::mailbox::Mail;
 use super::menu::Menu;
+use super::models::only_scripted;
 use crate::cancel::Cancel;
 use crate::config::{Settings, UsageError};
 use crate::provider::{Choice, MAX_KEY, Method, ProviderError, Target};
@@ -78,7 +79,7 @@ impl Login {
 impl App {
     pub fn login(&mut self, provider: &str) -> Result<(), SessionError> {
         if self.tour.is_some() {
-            return Err(UsageError("The demo has only its scripted model.".into()).into());
+            return Err(only_scripted().into());
         }
         let named = Choice { provider: Some(provider.to_owned()), ..Choice::default() };
         let choice = if self.means_current(provider) { self.choice() } else { named };

@@ -98,6 +98,10 @@ impl Models {
     }
 }
 
+pub fn only_scripted() -> UsageError {
+    UsageError("The demo has only its scripted model.".into())
+}
+
 fn connect(choice: &Choice, settings: &Settings, launch: &Launch) -> Result<Current, UsageError> {
     current(launch.access(settings).endpoint(choice), settings)
 }
@@ -206,9 +210,7 @@ impl App {
             self.settings.sources.require_unlocked("model")?;
         }
         match &self.models.current {
-            Current::Scripted(_) => {
-                return Err(UsageError("The demo has only its scripted model.".into()).into());
-            }
+            Current::Scripted(_) => return Err(only_scripted().into()),
             Current::Keyless(_) => return Err(UsageError(self.models.advice()).into()),
             Current::Elsewhere => {
                 let why = "This terminal has no key for the session's provider. /login stores one.";

@@ -8,6 +8,7 @@ use super::Line;
 use super::app::App;
 use super::ask::HOLD;
 use super::draw::{Mode, Role};
+use super::questions::shown_scope;
 use crate::broker::{Grant, Grantor, Lifetime};
 use crate::history::{self, Record, part};
 use crate::keyboard::{Arming, Keystroke};
@@ -68,8 +69,7 @@ impl App {
 
     pub fn offer_rows(&self) -> Vec<Line> {
         let (pen, Some(offers)) = (self.feed.pen, &self.offers) else { return Vec::new() };
-        let scope =
-            offers.scopes[0].to_string().replacen(&format!(":{}/", self.launch.workspace), ":", 1);
+        let scope = shown_scope(&offers.scopes[0], &self.launch.workspace);
         let spans = vec![
             pen.span(Role::Accent, "ctrl+x"),
             pen.span(Role::Text, &format!(" grants {scope}")),
@@ -86,9 +86,7 @@ impl App {
         };
         let grants = vec![Grant::Expand { scope: scopes.remove(0), expires_at: None }];
         let by = Grantor::typed(key.into_typed(), "ctrl+x");
-        self.send(Request::Grant { grants, by, lifetime: Lifetime::Session });
-        let settled = self.settle();
-        self.report(settled);
+        self.send_and_settle(Request::Grant { grants, by, lifetime: Lifetime::Session });
         self.offer(scopes);
     }
 }

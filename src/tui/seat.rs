@@ -136,8 +136,7 @@ impl App {
                     format!("{} took over the input. /takeover takes it back.", owner.identity);
                 self.feed.note(Ink::Warn, &said);
                 self.withdraw_ask();
-                let waiting: Vec<_> = self.queue.drain(..).collect();
-                self.hand_back(waiting);
+                self.hand_back_queue();
             }
             (Role::Observer, ..) => {}
             (_, Some(why), _) => self.feed.note(Ink::Warn, &why),

@@ -1,6 +1,6 @@
 //! The start of a session: a greeting, the first run's set-up, and the trust question.
 
-use vouchsafe_policy::{Profile, Subject};
+use vouchsafe_policy::Profile;
 
 use super::app::App;
 use super::draw::{Choice as Row, Mode, Picker, Role};
@@ -11,7 +11,7 @@ use crate::config::{Env, Settings, store_profile};
 use crate::history::Line;
 use crate::keyboard::Keystroke;
 use crate::provider::{Choice, Client, Endpoint};
-use crate::session::{Request, Retention, SessionError};
+use crate::session::{Request, Retention, SessionError, trust_is_settled};
 
 const PROFILES: [(Profile, &str); 2] = [
     (Profile::Manual, "ask before each edit and command"),
@@ -106,11 +106,7 @@ impl App {
                         let stored = Settings::store(&self.launch.dirs, &[], |_| Ok(()));
                         self.report(stored.map_err(Into::into));
                     }
-                    let workspace = &self.launch.workspace;
-                    let answered = self.state.authority.trust_rules().any(|rule| {
-                        matches!(&rule.subject, Subject::Path(path) if path.contains(workspace))
-                    });
-                    if !answered {
+                    if !trust_is_settled(&self.state.authority) {
                         self.ask_trust();
                     }
                 }

@@ -134,9 +134,7 @@ impl App {
         let Some(thread) = self.watching.as_ref().map(|it| it.id.clone()) else { return };
         let said = |app: &Self| app.state.threads.get(&thread).map(|it| it.steering.len());
         let (before, by) = (said(self), Grantor::typed(typed, "enter"));
-        self.send(Request::Steer { thread: thread.clone(), text: text.clone(), by });
-        let settled = self.settle();
-        self.report(settled);
+        self.send_and_settle(Request::Steer { thread: thread.clone(), text: text.clone(), by });
         if said(self) == before {
             self.leave_thread();
             self.hand_back([Queued::text(text)]);

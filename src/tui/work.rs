@@ -30,8 +30,7 @@ pub struct Queued {
 
 impl Queued {
     pub fn text(text: String) -> Self {
-        let work = Work::Prompt { text: text.clone(), attachments: Vec::new() };
-        Self { shown: text, work, sign: None, entry: None }
+        Self::command(&text.clone(), Work::Prompt { text, attachments: Vec::new() })
     }
 
     /// A word such as `@types/node` that names no file is only a word.
@@ -41,16 +40,7 @@ impl Queued {
             return Self::text(text);
         }
         let attachments = vec![Attachment::Paths { paths, by: Grantor::typed(typed, "@") }];
-        Self {
-            shown: text.clone(),
-            work: Work::Prompt { text, attachments },
-            sign: Some('@'),
-            entry: None,
-        }
-    }
-
-    pub fn check(by: Grantor) -> Self {
-        Self { shown: "/check".to_owned(), work: Work::Check { by }, sign: None, entry: None }
+        Self { sign: Some('@'), ..Self::command(&text.clone(), Work::Prompt { text, attachments }) }
     }
 
     pub fn command(shown: &str, work: Work) -> Self {
@@ -60,10 +50,8 @@ impl Queued {
     pub fn shell(line: String, typed: Typed) -> Self {
         let shown = format!("!{line}");
         Self {
-            shown,
-            work: Work::Shell { line, by: Grantor::typed(typed, "!") },
             sign: Some('!'),
-            entry: None,
+            ..Self::command(&shown, Work::Shell { line, by: Grantor::typed(typed, "!") })
         }
     }
 
@@ -90,8 +78,7 @@ impl App {
     pub fn start_queued_work(&mut self) {
         if let Some(why) = self.lacks_input().filter(|_| !self.queue.is_empty()) {
             self.feed.note(Role::Warn, &format!("Not sent. {why}"));
-            let waiting: Vec<_> = self.queue.drain(..).collect();
-            self.hand_back(waiting);
+            self.hand_back_queue();
         }
         while self.busy.is_none()
             && self.ask.is_none()
@@ -117,12 +104,14 @@ impl App {
                 }
                 (_, Some(sign)) => self.ask_about_sign(sign, queued),
                 (Work::Shell { .. }, None) => self.run_shell(queued),
-                (_, None) => {
-                    self.busy = Some(Instant::now());
-                    self.send(Request::Work(queued.work));
-                }
+                (_, None) => self.start(queued.work),
             }
         }
+    }
+
+    pub fn start(&mut self, work: Work) {
+        self.busy = Some(Instant::now());
+        self.send(Request::Work(work));
     }
 
     /// Sends the prompts that wait behind a turn, and says how many. An `@` or a `!` is checked as
@@ -211,6 +200,10 @@ impl App {
             self.report(settled);
             self.ask.take_if(|ask| ask.is_about_a_call());
         }
+        self.hand_back_queue();
+    }
+
+    pub fn hand_back_queue(&mut self) {
         let waiting: Vec<_> = self.queue.drain(..).collect();
         self.hand_back(waiting);
     }

@@ -105,4 +105,3 @@ fn lines_that_end_in_a_carriage_return_alone_are_lines_or_the_model_is_told() {
     assert_eq!(world.read("old"), "# Use the café.\r");
     world.model.heard().has(r"# Notes\nUse the café.").has("Takes notes");
 }
-

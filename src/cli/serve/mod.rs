@@ -26,7 +26,6 @@ fn greet_a_terminal(peer: &str) {
     }
 }
 
-
 /// Retention holds for somebody who never starts the interface, too.
 fn sweep(settings: &Settings, dirs: &Dirs, open: &str) -> Option<JoinHandle<()>> {
     let (retention, open) = (Retention::of(settings, dirs)?, open.to_owned());

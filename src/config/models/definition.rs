@@ -186,7 +186,6 @@ impl Header {
         };
         Ok(Self { name, prefix, value, secret })
     }
-
 }
 
 pub fn header_value(text: &str) -> Option<HeaderValue> {
@@ -213,6 +212,4 @@ impl Issuer {
         }
         Err("device_url and token_url must be https:// addresses, or on loopback".to_owned())
     }
-
 }
-

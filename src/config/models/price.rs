@@ -8,8 +8,6 @@ use std::str::FromStr;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
-
-
 /// Keeps every sum and product finite, so that it can be written as JSON.
 const MOST_USD: f64 = 1e9;
 
@@ -59,7 +57,6 @@ impl fmt::Display for Usd {
     }
 }
 
-
 /// Dollars per million tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -87,8 +84,6 @@ pub struct LongInput {
     pub above: u64,
     pub per_million: Rates,
 }
-
-
 
 /// The `[models."ID"]` tables.
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -106,7 +106,7 @@ impl Store {
 
     pub fn load(&self) -> Result<Installed, UsageError> {
         read_json(&self.list())
-}
+    }
 
     pub fn stage(&self, tree: &Tree) -> io::Result<Staged> {
         let scratch = self.scratch()?;
@@ -140,7 +140,7 @@ impl Store {
             self.place(&staged).map_err(failed)?;
         }
         let written = write_json(&self.list(), &installed);
-if let Ok(Installed { plugins, marketplaces }) = self.load() {
+        if let Ok(Installed { plugins, marketplaces }) = self.load() {
             let listed = plugins.iter().chain(&marketplaces).map(|it| self.copy(&it.digest));
             let listed: BTreeSet<_> = listed.map(|it| it.to_path_buf()).collect();
             sweep(&self.root().join(COPIES), |path| !listed.contains(path));
@@ -160,7 +160,7 @@ if let Ok(Installed { plugins, marketplaces }) = self.load() {
 
     fn turn(&self) -> io::Result<File> {
         let turn = lock_directory(&self.root())?;
-sweep(&self.root(), |path| {
+        sweep(&self.root(), |path| {
             path.file_name().is_some_and(|it| it.to_string_lossy().starts_with(STAGED))
                 && File::open(path).is_ok_and(|it| it.try_lock().is_ok())
         });

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use vouchsafe_policy::{AbsPath, Host};
 
 use crate::config::UsageError;
+use crate::config::address::host_and_port;
 use crate::paths::resolve;
 use crate::text::{Inert, clip};
-use crate::config::address::host_and_port;
 
 const MAX_SOURCE: usize = 1024;
 
@@ -178,7 +178,7 @@ impl FromStr for Source {
             }
             "https" | "http" => {
                 let host = host_and_port(&url);
-let host = host.parse().ok().filter(|_| !host.contains('*'));
+                let host = host.parse().ok().filter(|_| !host.contains('*'));
                 Place::Remote(host.ok_or_else(|| bad(address, "it names no host"))?)
             }
             _ => return Err(bad(address, schemes)),

@@ -23,8 +23,8 @@ pub use self::target::{Method, Target};
 use super::endpoint::Address;
 use super::preset::preset_names;
 use super::{Choice, Endpoint, SetupError};
-use crate::config::{Dirs, Env, Settings, Sources, UsageError};
 use crate::config::models::definition::Definitions;
+use crate::config::{Dirs, Env, Settings, Sources, UsageError};
 
 #[derive(Clone)]
 pub struct Access {

@@ -21,7 +21,6 @@ const LONGEST_LOGIN_S: u64 = 3600;
 /// A token is refreshed this long before it expires.
 const MARGIN_S: u64 = 60;
 
-
 /// With where they came from, which is the only place that the refresh token goes.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -55,7 +54,6 @@ fn failed(why: impl Into<String>) -> ProviderError {
 }
 
 impl Issuer {
-
     pub(super) fn start(&self, cancel: &Cancel) -> Result<Pending, ProviderError> {
         let mut fields = vec![("client_id", &*self.client_id)];
         fields.extend(self.scope.as_deref().map(|scope| ("scope", scope)));

@@ -5,10 +5,10 @@ use std::sync::Mutex;
 use secrecy::{ExposeSecret, SecretString};
 
 use super::logins::Logins;
+use crate::config::models::definition::Given;
 use crate::config::{Dirs, Env, Settings};
 use crate::provider::preset::key_variables;
 use crate::sync::lock;
-use crate::config::models::definition::Given;
 
 /// A key command or a refresh yields a secret while sessions are open, and each of them must mask
 /// it from then on. So the list belongs to the process. It only grows.

@@ -6,11 +6,11 @@ use super::command::KeyCommand;
 use super::keyring::{Keyring, Source, checked, trimmed};
 use super::logins::Login;
 use super::{Access, secrets};
+use crate::config::address::is_private;
+use crate::config::models::definition::{Given, header_value};
 use crate::provider::SetupError;
 use crate::provider::endpoint::{Address, Env};
 use crate::provider::preset::GENERAL_KEY;
-use crate::config::models::definition::{Given, header_value};
-use crate::config::address::is_private;
 
 pub(in crate::provider) fn keyring(
     address: &Address<'_>,
@@ -29,9 +29,11 @@ pub(in crate::provider) fn keyring(
             why,
         };
         let text: SecretString = match &header.value {
-Given::Literal(value) => value.expose_secret().trim().into(),
-Given::Variable(name) => env(name).and_then(|it| trimmed(&it)).ok_or_else(|| unusable("is not set"))?,
-};
+            Given::Literal(value) => value.expose_secret().trim().into(),
+            Given::Variable(name) => {
+                env(name).and_then(|it| trimmed(&it)).ok_or_else(|| unusable("is not set"))?
+            }
+        };
         let value = header_value(&[&header.prefix, text.expose_secret()].concat());
         let mut value = value.ok_or_else(|| unusable("is not one line of printable ASCII"))?;
         if header.secret {

@@ -10,10 +10,10 @@ use super::oauth::Pending;
 use super::select::first_variable;
 use crate::cancel::Cancel;
 use crate::config::UsageError;
-use crate::provider::endpoint::Address;
-use crate::provider::{ProviderError, SetupError};
 use crate::config::address::is_private;
 use crate::config::models::definition::Issuer;
+use crate::provider::endpoint::Address;
+use crate::provider::{ProviderError, SetupError};
 
 pub struct Target {
     pub provider: String,

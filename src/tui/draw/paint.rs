@@ -268,19 +268,9 @@ fn select(style: Style) -> String {
     ];
     let set = modifiers.iter().filter(|(modifier, _)| style.add_modifier.contains(*modifier));
     let codes: String = set.map(|(_, code)| *code).collect();
-    format!("\x1b[0{codes}{}{}m", colour(38, style.fg), colour(48, style.bg))
-}
-
-fn colour(layer: u8, colour: Option<Color>) -> String {
-    use Color::*;
-    const NAMED: [Color; 16] = [
-        Black, Red, Green, Yellow, Blue, Magenta, Cyan, Gray, DarkGray, LightRed, LightGreen,
-        LightYellow, LightBlue, LightMagenta, LightCyan, White,
-    ];
-    let index = match colour {
-        Some(Rgb(red, green, blue)) => return format!(";{layer};2;{red};{green};{blue}"),
-        Some(Indexed(index)) => Some(usize::from(index)),
-        _ => NAMED.iter().position(|&named| Some(named) == colour),
-    };
-    index.map(|index| format!(";{layer};5;{index}")).unwrap_or_default()
+    match style.fg {
+        // The themes use no other kind of colour.
+        Some(Color::Indexed(index)) => format!("\x1b[0{codes};38;5;{index}m"),
+        _ => format!("\x1b[0{codes}m"),
+    }
 }

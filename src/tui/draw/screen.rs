@@ -131,17 +131,11 @@ impl Screen {
         self.send(&bytes)
     }
 
-    /// Call [`Self::draw`] next. The size given counts only if the terminal reports none, since
-    /// an event can be out of date.
-    pub fn resized(&mut self, columns: usize, rows: usize) {
-        let (columns, rows) = window().unwrap_or((columns, rows));
-        self.painter.resized(columns, rows);
-    }
-
-    /// A frame may come before the news of a resize does.
-    fn measure(&mut self) {
-        let (columns, rows) = self.size();
-        self.resized(columns, rows);
+    /// Takes up the window's size. Each frame does too, as it may come before the news of a resize.
+    pub fn measure(&mut self) {
+        if let Some((columns, rows)) = window() {
+            self.painter.resized(columns, rows);
+        }
     }
 
     /// Gives the terminal back while `action` runs.

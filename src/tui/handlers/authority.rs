@@ -1,11 +1,11 @@
 //! The commands that change authority. Each hands its keystroke to the broker as the grantor.
 
-use jiff::SignedDuration;
 use vouchsafe_policy::{
     AbsPath, Capability, Invalid, LayerKind, Profile, Rule, Scope, Subject, Trust, TrustRule,
     Verdict,
 };
 
+use super::words::{expiry, keep_flag, on_off};
 use super::{App, Done, first_word, refuse, usage};
 use crate::broker::{Grant, Grantor, Lifetime, now};
 use crate::commands::Command;
@@ -13,7 +13,7 @@ use crate::paths::resolve;
 use crate::session::{Request, SessionError};
 use crate::text::count;
 use crate::tui::draw::Role;
-use crate::views::{Vouched, expansion};
+use crate::views::{Permissions, Vouched, expansion};
 
 impl From<Invalid> for SessionError {
     fn from(invalid: Invalid) -> Self {
@@ -184,7 +184,7 @@ impl App {
     pub(super) fn permissions(&mut self, words: &str, by: Grantor) -> Done {
         let (verb, rest) = first_word(words);
         let grant = match verb.as_str() {
-            "" => return self.show_permissions(),
+            "" => return self.show(&Permissions::of(&self.stored()?)?),
             "profile" => Grant::Profile(rest.parse()?),
             "sensitive" => {
                 Grant::SensitiveTransfer(on_off(rest).ok_or_else(|| usage(Command::Permissions))?)
@@ -195,31 +195,4 @@ impl App {
         };
         self.grant(grant, by, Lifetime::Session)
     }
-}
-
-fn on_off(word: &str) -> Option<bool> {
-    ["off", "on"].iter().position(|known| known.eq_ignore_ascii_case(word)).map(|index| index == 1)
-}
-
-pub(super) fn keep_flag(words: &str) -> (&str, Lifetime) {
-    let last = words.strip_suffix("--keep").filter(|rest| rest.is_empty() || rest.ends_with(' '));
-    match last.or_else(|| words.strip_prefix("--keep ")) {
-        Some(rest) => (rest.trim(), Lifetime::Workspace),
-        None => (words.trim(), Lifetime::Session),
-    }
-}
-
-pub(super) fn expiry(span: &str) -> Result<i64, Invalid> {
-    Ok(now() + duration(span)?.as_millis() as i64)
-}
-
-pub(super) fn duration(span: &str) -> Result<SignedDuration, Invalid> {
-    let span_of = |text: &str| {
-        text.parse::<jiff::Span>().ok()?.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()
-    };
-    let duration = span_of(&span.to_lowercase())
-        .filter(|it| it.is_positive() && *it <= SignedDuration::from_hours(24 * 366));
-    duration.ok_or_else(|| {
-        Invalid(format!("`{span}` is not a time such as 90s, 30m, 4h or 7d, up to a year"))
-    })
 }

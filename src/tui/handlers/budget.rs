@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::authority::expiry;
+use super::words::expiry;
 use super::{App, Done, first_word, refuse, usage};
 use crate::broker::Grantor;
 use crate::commands::Command;
@@ -12,7 +12,6 @@ use crate::provider::dollars;
 use crate::session::{Request, SessionError};
 use crate::text::count;
 use crate::tui::draw::Role;
-use crate::views::LABEL_WIDTH;
 
 impl App {
     pub(super) fn budget(&mut self, words: &str, by: Grantor) -> Done {
@@ -73,8 +72,7 @@ impl App {
             format!("{floor}{} spent of {ceiling}", dollars(budget.spent_usd()))
         });
         let turns = format!("{most} for one prompt; the latest used {}", state.round_requests);
-        let rows = [("Model requests", turns), ("Time", time), ("Dollars", money)];
-        self.show(&rows.map(|(label, value)| format!("{label:<LABEL_WIDTH$} {value}\n")).concat())
+        self.show_rows([("Model requests", turns), ("Time", time), ("Dollars", money)])
     }
 }
 

@@ -1,11 +1,9 @@
 //! `/diff` and `/undo`.
 
-use std::time::Instant;
-
-use super::{App, Done, refuse, usage};
+use super::{App, Done, usage};
 use crate::broker::{Grantor, OnEdit};
 use crate::commands::Command;
-use crate::session::{Request, Work};
+use crate::session::Work;
 use crate::text::clip;
 use crate::tui::Line;
 use crate::tui::cards::Pen;
@@ -53,11 +51,6 @@ impl App {
             "rest" => OnEdit::Skip,
             _ => return Err(usage(Command::Undo)),
         };
-        if self.busy.is_some() {
-            return Err(refuse("A turn is running. Press Esc to interrupt it first.".to_owned()));
-        }
-        self.busy = Some(Instant::now());
-        self.send(Request::Work(Work::Undo { on_edit, by }));
-        Ok(())
+        self.start_alone(Work::Undo { on_edit, by })
     }
 }

@@ -1,6 +1,4 @@
-//! `/compact`, `/context pin`, `/chain` and `/rewind`.
-
-use std::time::Instant;
+//! `/compact`, `/context pin` and `/rewind`.
 
 use super::{App, Done, first_word, refuse, usage};
 use crate::broker::{Grantor, OnEdit, Rewinding};
@@ -11,7 +9,6 @@ use crate::session::{Request, Work};
 use crate::text::{Inert, clip, count};
 use crate::tui::draw::{Choice, Picker, Role};
 use crate::tui::menu::{Among, Menu};
-use crate::views::{Chain, Stored};
 
 const MAX_FOCUS: usize = 2_000;
 
@@ -38,14 +35,10 @@ impl App {
         Ok(())
     }
 
-    pub(super) fn chain(&mut self) -> Done {
-        self.show(&Chain::of(&Stored::read(&self.launch.dirs.store(), &self.session.id)?)?)
-    }
-
     pub(super) fn rewind(&mut self, words: &str) -> Done {
         let turn = (!words.is_empty()).then(|| words.parse::<u64>()).transpose();
         let turn = turn.map_err(|_| usage(Command::Rewind))?;
-        self.refuse_if_busy()?;
+        self.require_idle()?;
         let points = Point::all(&self.launch.dirs.store(), &self.session.id)?;
         if let Some(turn) = turn {
             let index = points.iter().position(|it| it.turn == turn);
@@ -100,20 +93,6 @@ impl App {
     ) -> Done {
         let by = Grantor::typed(key.into_typed(), "/rewind");
         self.start_alone(Work::Rewind { point, what, by })
-    }
-
-    fn refuse_if_busy(&self) -> Done {
-        match self.busy {
-            Some(_) => Err(refuse("A turn is running. Press Esc to interrupt it first.".into())),
-            None => Ok(()),
-        }
-    }
-
-    fn start_alone(&mut self, work: Work) -> Done {
-        self.refuse_if_busy()?;
-        self.busy = Some(Instant::now());
-        self.send(Request::Work(work));
-        Ok(())
     }
 }
 

@@ -10,9 +10,7 @@ use crate::tui::Line;
 use crate::tui::cards::{Fold, Pen};
 use crate::tui::draw::{Mode, PagerRow, Role, wrap};
 use crate::tui::menu::{Opens, Start};
-use crate::views::{
-    Activity, Context, Evidence, Item, LABEL_WIDTH, Permissions, Row, Status, Stored,
-};
+use crate::views::{Activity, Evidence, Item, LABEL_WIDTH, Row, Stored};
 
 /// How many rows `/activity` shows of a long journal.
 const RECENT_ROWS: usize = 500;
@@ -37,21 +35,17 @@ impl App {
         Ok(())
     }
 
-    pub(super) fn status(&mut self) -> Done {
-        self.show(&Status::of(&self.stored()?)?)
-    }
-
-    pub(super) fn context(&mut self) -> Done {
-        self.show(&Context::of(&self.launch.dirs.store(), &self.session.id)?)
+    pub(super) fn show_rows<'a>(
+        &mut self,
+        rows: impl IntoIterator<Item = (&'a str, String)>,
+    ) -> Done {
+        let line = |(label, value)| format!("{label:<LABEL_WIDTH$} {value}\n");
+        self.show(&rows.into_iter().map(line).collect::<String>())
     }
 
     pub(super) fn telemetry(&mut self) -> Done {
         let outbox = crate::outbox::Outbox::load(&self.launch.dirs, &self.launch.env)?;
         self.show(&crate::outbox::Health::of(&outbox))
-    }
-
-    pub(super) fn show_permissions(&mut self) -> Done {
-        self.show(&Permissions::of(&self.stored()?)?)
     }
 
     pub(super) fn activity(&mut self, filter: &str) -> Done {

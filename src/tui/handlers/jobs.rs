@@ -1,4 +1,4 @@
-//! `/jobs` and `/check`.
+//! `/jobs`.
 
 use super::{App, Done, first_word, refuse, usage};
 use crate::broker::{Grantor, JobOrder, JobView};
@@ -6,7 +6,6 @@ use crate::commands::Command;
 use crate::session::{Request, SessionError};
 use crate::text::clip;
 use crate::tui::draw::Role;
-use crate::tui::work::Queued;
 
 const REFRESHED_LINES: usize = 40;
 
@@ -65,11 +64,6 @@ impl App {
         self.feed.print(
             pen.quoted(Role::Dim, &lines[lines.len().saturating_sub(REFRESHED_LINES)..].join("\n")),
         );
-        Ok(())
-    }
-
-    pub(super) fn check(&mut self, by: Grantor) -> Done {
-        self.queue.push_back(Queued::check(by));
         Ok(())
     }
 }

@@ -4,12 +4,12 @@ use vouchsafe_journal::Store;
 use vouchsafe_policy::{Layer, LayerKind};
 
 use super::{App, Done, first_word, refuse, usage};
-use crate::broker::{Grantor, Lifetime, Offer};
+use crate::broker::Grantor;
 use crate::commands::Command;
 use crate::config::{UsageError, read_text, user_policy_path, write_text};
 use crate::session::{Request, SessionError};
 use crate::text::unified_diff;
-use crate::tui::ask::{About, Reply};
+use crate::tui::ask::{About, yes_or_no};
 use crate::tui::draw::Role;
 use crate::tui::mailbox::Mail;
 use crate::views::audit::{Candidate, Pair, Trial};
@@ -62,9 +62,7 @@ impl App {
 
     /// What is installed is the text that was tried, whatever has become of its file.
     fn offer_promotion(&mut self, trial: Trial) -> Done {
-        if self.busy.is_some() || self.ask.is_some() {
-            return Err(refuse("A turn is running. Press Esc to interrupt it first.".to_owned()));
-        }
+        self.require_room_to_ask()?;
         let Some(text) = trial.text.clone() else {
             let why = "It has no file to install: it is a preset, for --policy, or was erased.";
             return Err(refuse(why.to_owned()));
@@ -82,11 +80,7 @@ impl App {
         }
         self.feed.print(self.feed.pen.diff(&unified_diff(&before, &text)));
         let title = format!("Make this change to {}?", path.display());
-        let yes = "yes: it governs this session and every new one".to_owned();
-        let keys = vec![
-            ('y', yes, Reply::Yes(Offer::Once, Lifetime::Session)),
-            ('n', "no".to_owned(), Reply::No(Lifetime::Session)),
-        ];
+        let keys = yes_or_no("yes: its rules govern this session and every new one", "no");
         let notes = vec![trial.summary()];
         self.open_ask(
             About::Promotion(Box::new(Promotion { trial, text, before })),

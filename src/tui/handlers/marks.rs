@@ -2,20 +2,18 @@
 
 use vouchsafe_policy::AbsPath;
 
-use super::{App, Done, refuse};
-use crate::broker::{Grantor, Lifetime, Offer};
+use super::{App, Done};
+use crate::broker::Grantor;
 use crate::session::Request;
 use crate::text::count;
-use crate::tui::ask::{About, Reply};
+use crate::tui::ask::{About, yes_or_no};
 use crate::tui::draw::Role;
 use crate::views::marked_diffs;
 
 impl App {
     /// The differences go to the scrollback, and a yes covers only the versions that were shown.
     pub(super) fn trust_changes(&mut self) -> Done {
-        if self.busy.is_some() || self.ask.is_some() {
-            return Err(refuse("A turn is running. Press Esc to interrupt it first.".to_owned()));
-        }
+        self.require_room_to_ask()?;
         let files = self.launch.marks().all()?;
         if files.is_empty() {
             return self.list(Vec::new(), "No file is marked.");
@@ -46,10 +44,7 @@ impl App {
         }
         let title = format!("Trust the changes to {} above?", count(seen.len(), "file"));
         let yes = "yes: the model may read them without tainting the conversation";
-        let keys = vec![
-            ('y', yes.to_owned(), Reply::Yes(Offer::Once, Lifetime::Session)),
-            ('n', "no: they stay marked".to_owned(), Reply::No(Lifetime::Session)),
-        ];
+        let keys = yes_or_no(yes, "no: they stay marked");
         self.open_ask(
             About::Marks(seen),
             title,

@@ -2,7 +2,7 @@
 
 use vouchsafe_policy::{Trust, TrustRule};
 
-use super::authority::keep_flag;
+use super::words::keep_flag;
 use super::{App, Done, first_word, refuse, usage};
 use crate::broker::{Grant, Grantor, Lifetime};
 use crate::commands::Command;

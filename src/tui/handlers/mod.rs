@@ -1,6 +1,5 @@
 //! What each slash command does. Only an [`Invocation`], which holds a `Typed`, gets here.
 
-mod agents;
 mod authority;
 mod budget;
 mod changes;
@@ -18,25 +17,27 @@ mod plugins;
 mod sessions;
 mod settings;
 mod side;
-mod skills;
 mod tools;
+mod trace;
 mod tunables;
-mod usage;
 mod warmth;
+mod words;
 
 pub(super) use self::lab::Promotion;
+use self::words::first_word;
 use super::app::{App, Exit};
 use super::draw::Role;
 use super::work::Queued;
 use crate::broker::Grantor;
 use crate::commands::{Command, Invocation, help};
 use crate::config::UsageError;
-use crate::session::{AuthorityFlags, Launch, Request, Resume, SessionError};
+use crate::session::{Request, SessionError, Work};
 use crate::text::clip;
+use crate::views::{Agents, Chain, Context, Cost, Skills, Stats, Status, Usage, Workflows};
 
 type Done = Result<(), SessionError>;
 
-const MAX_NAME: usize = 200;
+const BUSY: &str = "A turn is running. Press Esc to interrupt it first.";
 const INIT: &str = "Study this repository and write an AGENTS.md at its root for a coding agent \
     that is new to it: what the project is, how to build it, test it and run one test, how the \
     code is laid out, and the conventions that the code does not make obvious. Check each command \
@@ -57,20 +58,22 @@ impl App {
         let ready = self.settle().and_then(|()| self.require_input(command, words));
         let done = ready.and_then(|()| match command {
             _ if !command.argument().admits(words) => Err(usage(command)),
-            Command::Status => self.status(),
+            Command::Status => self.show(&Status::of(&self.stored()?)?),
             Command::Permissions => self.permissions(words, by),
             Command::Activity => self.activity(words),
-            Command::Context if words.is_empty() => self.context(),
+            Command::Context if words.is_empty() => {
+                self.show(&Context::of(&self.launch.dirs.store(), &self.session.id)?)
+            }
             Command::Context => self.pin(words, by),
             Command::Compact => self.compact(words),
-            Command::Chain => self.chain(),
+            Command::Chain => self.show(&Chain::of(&self.stored()?)?),
             Command::Rewind => self.rewind(words),
             Command::Connections => self.connections(),
             Command::Models => self.list_models(),
             Command::Ping => self.ping(words),
-            Command::Usage => self.tokens_used(),
-            Command::Cost => self.cost(),
-            Command::Stats => self.stats(),
+            Command::Usage => self.show(&Usage::of(&self.stored()?)?),
+            Command::Cost => self.show(&Cost::of(&self.stored()?)?),
+            Command::Stats => self.show(&Stats::of(&self.stored()?)?),
             Command::Telemetry => self.telemetry(),
             Command::Diff => self.diff(),
             Command::Undo => self.undo(words, by),
@@ -84,10 +87,16 @@ impl App {
             Command::Confirms => self.confirms(words, by),
             Command::Mcp => self.mcp(words, by),
             Command::Jobs => self.jobs(words, by),
-            Command::Agents => self.agents(),
+            Command::Agents => {
+                let on_disk = self.session.extensions()?.agents;
+                self.show(&Agents::of(&self.state, on_disk, &self.session.masker))
+            }
             Command::Watch => self.watch(words),
-            Command::Workflows => self.workflows(),
-            Command::Check => self.check(by),
+            Command::Workflows => self.show(&Workflows::of(&self.stored()?)?),
+            Command::Check => {
+                self.queue.push_back(Queued::command("/check", Work::Check { by }));
+                Ok(())
+            }
             Command::Clear => {
                 let earlier = self.state.budget.allowances();
                 self.clear().and_then(|()| self.keep_budget(earlier, &by))
@@ -110,7 +119,7 @@ impl App {
             Command::Effort => self.effort(words),
             Command::Hooks => self.hooks(words, by),
             Command::Tools => self.tools(words, by),
-            Command::Skills => self.skills(),
+            Command::Skills => self.show(&Skills(self.session.extensions()?.skills)),
             Command::Plugins => self.plugins(words, by),
             Command::Extensions => self.extensions(words),
             Command::Pin => self.pin_session(words),
@@ -147,49 +156,26 @@ impl App {
         self.feed.gap();
     }
 
+    fn require_idle(&self) -> Done {
+        if self.busy.is_some() { Err(refuse(BUSY.to_owned())) } else { Ok(()) }
+    }
+
+    fn require_room_to_ask(&self) -> Done {
+        if self.ask.is_some() { Err(refuse(BUSY.to_owned())) } else { self.require_idle() }
+    }
+
+    fn start_alone(&mut self, work: Work) -> Done {
+        self.require_idle()?;
+        self.start(work);
+        Ok(())
+    }
+
     fn retry(&mut self, model: &str) -> Done {
-        if self.busy.is_some() {
-            return Err(refuse("A turn is running. Press Esc to interrupt it first.".to_owned()));
-        }
+        self.require_idle()?;
         if !model.is_empty() && self.state.totals.rounds > 0 {
             self.model(model)?;
         }
-        self.queue.push_back(Queued::command("/model retry", crate::session::Work::Retry));
-        Ok(())
-    }
-
-    fn rename(&mut self, name: &str) -> Done {
-        if name.chars().count() > MAX_NAME || name.contains('\n') {
-            return Err(refuse(format!("A name is one line of at most {MAX_NAME} characters.")));
-        }
-        self.send(Request::Rename(name.to_owned()));
-        self.feed.note(Role::Good, &format!("This session is now named {name}."));
-        Ok(())
-    }
-
-    /// A launch flag carries over only while it still holds, so clearing never widens anything.
-    fn clear(&mut self) -> Done {
-        if self.busy.is_some() {
-            return Err(refuse("A turn is running. Press Esc to interrupt it first.".to_owned()));
-        }
-        let (flags, authority) = (&self.launch.flags, &self.state.authority);
-        let from_flag = authority.policy.layers.iter().find(|layer| layer.from_flag);
-        let flags = AuthorityFlags {
-            trust: flags
-                .trust
-                .filter(|trust| *trust == authority.trust_of_path(&self.launch.workspace)),
-            mode: flags.mode.filter(|mode| *mode == authority.mode),
-            profile: flags.profile.filter(|profile| *profile == authority.profile()),
-            policy: from_flag.map(|layer| layer.origin.clone()),
-            sandbox: flags.sandbox,
-            ..AuthorityFlags::default()
-        };
-        let earlier = self.session.id.clone();
-        self.restart(Launch { flags, resume: Resume::No, ..self.launch.clone() })?;
-        self.feed.note(
-            Role::Dim,
-            &format!("A new session. `vouchsafe --resume {earlier}` returns to the last."),
-        );
+        self.queue.push_back(Queued::command("/model retry", Work::Retry));
         Ok(())
     }
 }
@@ -200,10 +186,4 @@ fn refuse(why: String) -> SessionError {
 
 fn usage(command: Command) -> SessionError {
     refuse(format!("Usage: {}", command.usage()))
-}
-
-/// The first word in lower case, and the rest as it was written.
-fn first_word(text: &str) -> (String, &str) {
-    let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
-    (word.to_lowercase(), rest.trim())
 }

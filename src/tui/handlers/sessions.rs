@@ -1,4 +1,4 @@
-//! `/sessions`, `/resume` and `/fork`: going on in another session.
+//! `/sessions`, `/resume`, `/fork`, `/clear` and `/rename`.
 
 use super::{App, Done, refuse};
 use crate::broker::{Grantor, JournalError};
@@ -10,6 +10,8 @@ use crate::tui::Line;
 use crate::tui::draw::{Choice, Mode, Picker, Role, truncate};
 use crate::tui::menu::{Among, Menu};
 use crate::views::{Listed, Sessions, Stored};
+
+const MAX_NAME: usize = 200;
 
 impl App {
     pub(super) fn sessions(&mut self, words: &str) -> Done {
@@ -86,15 +88,47 @@ impl App {
         Ok(())
     }
 
+    pub(super) fn rename(&mut self, name: &str) -> Done {
+        if name.chars().count() > MAX_NAME || name.contains('\n') {
+            return Err(refuse(format!("A name is one line of at most {MAX_NAME} characters.")));
+        }
+        self.send(Request::Rename(name.to_owned()));
+        self.feed.note(Role::Good, &format!("This session is now named {name}."));
+        Ok(())
+    }
+
+    /// A launch flag carries over only while it still holds, so clearing never widens anything.
+    pub(super) fn clear(&mut self) -> Done {
+        self.require_idle()?;
+        let (flags, authority) = (&self.launch.flags, &self.state.authority);
+        let flags = AuthorityFlags {
+            trust: flags
+                .trust
+                .filter(|trust| *trust == authority.trust_of_path(&self.launch.workspace)),
+            mode: flags.mode.filter(|mode| *mode == authority.mode),
+            profile: flags.profile.filter(|profile| *profile == authority.profile()),
+            policy: earlier_policy_flag(authority),
+            sandbox: flags.sandbox,
+            ..AuthorityFlags::default()
+        };
+        let earlier = self.session.id.clone();
+        self.restart(Launch { flags, resume: Resume::No, ..self.launch.clone() })?;
+        self.feed.note(
+            Role::Dim,
+            &format!("A new session. `vouchsafe --resume {earlier}` returns to the last."),
+        );
+        Ok(())
+    }
+
     /// Gives the id of the session that was left. This launch's grants were for that one, so the
     /// next gets only those in its own journal.
     fn switch(&mut self, resume: Resume, policy: Option<String>) -> Result<String, SessionError> {
         // In the daemon, a session that is left goes on by itself.
         let would_end = self.seat.is_none() || matches!(resume, Resume::Fork(_));
-        if would_end && self.busy.is_some() {
-            return Err(refuse("A turn is running. Press Esc to interrupt it first.".to_owned()));
+        if would_end {
+            self.require_idle()?;
         }
-        if would_end && self.state.jobs.values().any(|running| *running) {
+        if would_end && self.running_jobs() > 0 {
             return Err(refuse("A job is running. /jobs stop ends it first.".to_owned()));
         }
         let sandbox = self.launch.flags.sandbox;

@@ -6,25 +6,21 @@ use crate::kept::Keeper;
 use crate::provider::Choice;
 use crate::tui::draw::{Choice as Row, Mode, Picker, Role, Theme};
 use crate::tui::menu::{Among, Menu};
-use crate::views::LABEL_WIDTH;
 
 impl App {
     /// What is in force, and where each value comes from.
     pub(super) fn config(&mut self) -> Done {
-        let mut text = String::new();
-        let mut row =
-            |label: &str, value: &str| text += &format!("{label:<LABEL_WIDTH$} {value}\n");
-        self.in_force()
-            .iter()
-            .for_each(|it| row(&it.key, &format!("{} ({})", it.value, it.source)));
-        let (dirs, workspace) = (&self.launch.dirs, &self.launch.workspace);
-        row("Settings file", &Settings::path(dirs).to_string_lossy());
+        let (dirs, workspace, settings) =
+            (&self.launch.dirs, &self.launch.workspace, self.in_force());
+        let mut rows: Vec<_> =
+            settings.iter().map(|it| (&*it.key, format!("{} ({})", it.value, it.source))).collect();
+        rows.push(("Settings file", Settings::path(dirs).display().to_string()));
         for layer in self.state.authority.policy.stored_layers() {
-            row("Policy", &format!("{} ({})", layer.origin, layer.kind));
+            rows.push(("Policy", format!("{} ({})", layer.origin, layer.kind)));
         }
-        row("Kept grants", &Keeper::new(dirs, workspace).path().to_string_lossy());
-        row("Journal", &dirs.store().journal_path(&self.session.id)?.to_string_lossy());
-        self.show(&text)
+        rows.push(("Kept grants", Keeper::new(dirs, workspace).path().display().to_string()));
+        rows.push(("Journal", dirs.store().journal_path(&self.session.id)?.display().to_string()));
+        self.show_rows(rows)
     }
 
     pub(super) fn colour_is_off(&self) -> bool {
@@ -41,14 +37,10 @@ impl App {
         let Some(setting) = setting.filter(|_| !value.is_empty()) else {
             let rows = all.iter().filter(|it| key.is_empty() || it.key == key).map(|it| {
                 let locked = format!("locked by {MANAGED_SETTINGS}");
-                format!(
-                    "{:<LABEL_WIDTH$} {} ({})\n",
-                    it.key,
-                    it.stored.as_deref().unwrap_or("not set"),
-                    if it.source == Source::Managed { &locked } else { it.about }
-                )
+                let about = if it.source == Source::Managed { &locked } else { it.about };
+                (it.key, format!("{} ({about})", it.stored.as_deref().unwrap_or("not set")))
             });
-            self.show(&rows.collect::<String>())?;
+            self.show_rows(rows)?;
             self.feed.note(
                 Role::Dim,
                 "/settings KEY VALUE stores one, and the value `default` removes it.",

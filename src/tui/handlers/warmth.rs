@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use super::authority::duration;
+use super::words::duration;
 use super::{App, Done};
 use crate::broker::Grantor;
 use crate::config::UsageError;
@@ -10,7 +10,6 @@ use crate::history::Warming;
 use crate::provider::dollars;
 use crate::session::Request;
 use crate::text::count;
-use crate::views::LABEL_WIDTH;
 
 /// Of `auto`.
 const CAP_S: u64 = 3600;
@@ -51,7 +50,6 @@ impl App {
             let rewrite = model.and_then(|model| idle.rewrite_usd(model));
             rows.push(("A rewrite costs", rewrite.map_or("unknown".to_owned(), dollars)));
         }
-        let line = |(label, value): (&str, String)| format!("{label:<LABEL_WIDTH$} {value}\n");
-        self.show(&rows.into_iter().map(line).collect::<String>())
+        self.show_rows(rows)
     }
 }

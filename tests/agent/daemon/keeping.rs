@@ -141,4 +141,3 @@ fn a_session_that_is_slow_to_open_holds_up_no_other() {
     ledger.unlock().unwrap();
     slow.shows("attached");
 }
-

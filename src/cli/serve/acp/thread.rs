@@ -16,7 +16,8 @@ use crate::broker::{Grant, Lifetime};
 use crate::history::{Client, Protocol, Record, State, TurnEnd, part};
 use crate::provider::{Model, Stop};
 use crate::session::{
-    Attendance, Event, Launch, Live, Request, Session, SessionError, Sink, Work, announce_move, trust_is_settled,
+    Attendance, Event, Launch, Live, Request, Session, SessionError, Sink, Work, announce_move,
+    trust_is_settled,
 };
 use crate::sync::lock;
 

@@ -122,7 +122,7 @@ impl Updates {
                     return;
                 };
                 push_to_tail(output, &text, LIVE_OUTPUT);
-if shown_at.is_none_or(|at| at.elapsed() >= LIVE_INTERVAL) {
+                if shown_at.is_none_or(|at| at.elapsed() >= LIVE_INTERVAL) {
                     *shown_at = Some(Instant::now());
                     let content = vec![verbatim(output)];
                     self.change(&operation_id, ToolCallUpdateFields::new().content(content));

@@ -1,4 +1,4 @@
-//! `/usage`, `/cost`, `/stats` and `/trace`.
+//! `/trace`.
 
 use super::{App, Done, first_word, usage};
 use crate::broker::Grantor;
@@ -6,21 +6,9 @@ use crate::commands::Command;
 use crate::history::Capture;
 use crate::session::Request;
 use crate::tui::draw::Role;
-use crate::views::{Cost, Stats, Traces, Usage};
+use crate::views::Traces;
 
 impl App {
-    pub(super) fn tokens_used(&mut self) -> Done {
-        self.show(&Usage::of(&self.stored()?)?)
-    }
-
-    pub(super) fn cost(&mut self) -> Done {
-        self.show(&Cost::of(&self.stored()?)?)
-    }
-
-    pub(super) fn stats(&mut self) -> Done {
-        self.show(&Stats::of(&self.stored()?)?)
-    }
-
     pub(super) fn trace(&mut self, words: &str, by: Grantor) -> Done {
         let words = words.to_lowercase();
         let (word, rest) = first_word(&words);
