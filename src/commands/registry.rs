@@ -249,7 +249,7 @@ registry! {
 
     Hooks ["hooks"] Extend Optional("revoke NAME"),
         "List the hooks that run around tools and turns",
-        "A project's hook asks before its first run, and again when it changes. revoke takes that \
+        "A project's hook asks before its first run, and again when it changes. `revoke` takes that \
          approval back, in later sessions too.",
         Some("vouchsafe hooks");
 
