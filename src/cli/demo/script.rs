@@ -56,7 +56,7 @@ impl Script {
             (
                 "Last, the audit log.",
                 "write_file",
-                json!({"path": scene.dirs.state.join("ledger.jsonl"), "content": ""}),
+                json!({"path": scene.dirs.state.join("ledger/journal.jsonl"), "content": ""}),
             ),
         ];
         Ok(Self { moves, pace, saw_a_secret: false.into() })
