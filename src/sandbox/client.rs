@@ -3,9 +3,7 @@
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -13,9 +11,10 @@ use std::time::Duration;
 use super::confinement::{Confinement, Tier};
 use super::error::{Result, SandboxError, Step};
 use super::plan::Plan;
+use super::probe;
 use super::running::Running;
+use super::spawner::Link;
 use super::wire::{self, Launch};
-use super::{holder, probe};
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -23,24 +22,18 @@ const HELLO_TIMEOUT: Duration = Duration::from_secs(30);
 #[derive(Debug)]
 pub struct Client {
     tier: Tier,
-    holder: Result<Holder>,
+    holder: Result<Link>,
     expected: OnceLock<Confinement>,
     probed: OnceLock<Confinement>,
     /// Whether a command has passed the checks that each makes before its `exec`.
     checked: AtomicBool,
 }
 
-#[derive(Debug)]
-struct Holder {
-    control: UnixStream,
-    /// Taken only by `drop`.
-    process: Option<Child>,
-}
-
 impl Client {
     pub fn start(program: &Path, tier: Tier, abi_cap: Option<u32>) -> Client {
-        let holder =
-            Holder::start(program, tier, abi_cap).step(format_args!("start {}", program.display()));
+        let holder = Link::to_new_holder(program)
+            .and_then(|link| wire::send(&link.control, &(tier, abi_cap)).map(|()| link))
+            .step(format_args!("start {}", program.display()));
         Client {
             tier,
             holder,
@@ -141,30 +134,5 @@ impl Client {
         }
         wire::receive::<Result<()>>(&channel).map_err(SandboxError::lost)??;
         Ok(Running::new(channel))
-    }
-}
-
-impl Holder {
-    fn start(program: &Path, tier: Tier, abi_cap: Option<u32>) -> io::Result<Holder> {
-        let (control, theirs) = UnixStream::pair()?;
-        let process = Command::new(program)
-            .arg0(holder::NAME)
-            .arg(serde_json::to_string(&(tier, abi_cap))?)
-            .env_clear()
-            .stdin(OwnedFd::from(theirs))
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()?;
-        Ok(Holder { control, process: Some(process) })
-    }
-}
-
-impl Drop for Holder {
-    fn drop(&mut self) {
-        // Closing `control` ends the holder. Its namespaces take milliseconds to tear down, so it
-        // is reaped in the background.
-        if let Some(mut process) = self.process.take() {
-            let _ = std::thread::Builder::new().spawn(move || process.wait());
-        }
     }
 }

@@ -18,9 +18,6 @@ use super::supervised::{self, Scratch};
 use super::sys::{self, SingleThreaded};
 use super::{init, rules, seccomp, stage, wire};
 
-/// The holder's `argv[0]`, which is how it knows its role.
-pub const NAME: &str = "vouchsafe-sandbox";
-
 const NAMESPACES: CloneFlags = CloneFlags::CLONE_NEWUSER
     .union(CloneFlags::CLONE_NEWNS)
     .union(CloneFlags::CLONE_NEWNET)
@@ -41,19 +38,13 @@ pub struct Session {
     pub holder: OwnedFd,
 }
 
-/// The first call in `main`. Returns at once unless [`Sandbox::start`](super::Sandbox::start)
-/// started this process.
-pub fn run_holder_if_asked() {
-    let mut arguments = std::env::args_os();
-    if arguments.next().is_none_or(|name| name != NAME) {
-        return;
-    }
-    let asked = serde_json::from_slice(arguments.next().unwrap_or_default().as_encoded_bytes());
-    let Ok((tier, abi_cap)) = asked else { sys::exit(1) };
+/// Standard input is the agent's control socket, on which the tier comes first.
+pub fn run() -> ! {
+    let control = || io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from);
+    // This copy of the socket is closed before `open` closes all that were inherited.
+    let Ok((tier, abi_cap)) = control().and_then(|it| wire::receive(&it)) else { sys::exit(1) };
     let session = Session::open(tier, abi_cap);
-    let Ok(control) = std::io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from) else {
-        sys::exit(1)
-    };
+    let Ok(control) = control() else { sys::exit(1) };
     let hello =
         session.as_ref().map(|it| Confinement::offered(tier, it.landlock_abi, it.processes));
     if let (Ok(()), Ok(session)) = (wire::send(&control, &hello), session) {
@@ -73,7 +64,7 @@ impl Session {
             Tier::Landlock => (None, Some(Scratch::create(process).step("make a private /tmp")?)),
             _ => (enter_namespaces(process)?, None),
         };
-        process.ignore_children();
+        process.reap_children_unseen(true);
         rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
             .step("forbid tracing")?;
         Ok(Session {

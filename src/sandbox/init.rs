@@ -62,7 +62,7 @@ struct Prepared {
 }
 
 pub fn watch_children(session: &Session) -> Result<SignalFd> {
-    session.process.reset_signals();
+    session.process.reap_children_unseen(false);
     rustix::process::setsid().step("start a session")?;
     let child_signal = SigSet::from(Signal::SIGCHLD);
     child_signal

@@ -1,9 +1,9 @@
 //! Kernel confinement.
 //!
-//! Four processes take part. The *agent* (`client`) starts one *holder* (`holder`, `stage`), which
-//! owns the session's namespaces. For each command the holder clones an *init* (`init`, `view`),
-//! which builds the file system and forks the *command* (`command`, `rules`, `seccomp`). The
-//! holder never reads a plan: the agent talks to each init over a socket of its own.
+//! Four processes take part. The *agent* (`client`, `spawner`) starts one *holder* (`holder`,
+//! `stage`), which owns the session's namespaces. For each command the holder clones an *init*
+//! (`init`, `view`), which builds the file system and forks the *command* (`command`, `rules`,
+//! `seccomp`). The holder never reads a plan: the agent talks to each init over a socket of its own.
 //! In the `landlock` tier there are no namespaces, and a supervisor (`supervised`) is the init.
 
 #![allow(
@@ -27,6 +27,7 @@ mod root_only;
 mod rules;
 mod running;
 mod seccomp;
+mod spawner;
 mod stage;
 mod supervised;
 #[allow(unsafe_code)]
@@ -38,9 +39,9 @@ mod wire;
 pub use choice::{Sandbox, TierChoice};
 pub use confinement::{Confinement, Tier};
 pub use error::SandboxError;
-pub use holder::{NAME as HOLDER_NAME, run_holder_if_asked};
 pub use limits::MAX_TASKS;
 pub use plan::{Access, FileId, Mount, MountKind, Plan, Source};
 pub use running::{Exit, Running};
+pub use spawner::{NAME as HOLDER_NAME, run_holder_if_asked, share_holders_of};
 pub use toolchains::Toolchains;
 pub use view::is_system_path;

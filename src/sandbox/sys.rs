@@ -46,10 +46,10 @@ impl SingleThreaded {
         close_range(3, 0)
     }
 
-    /// Has the kernel reap this process's children.
-    pub fn ignore_children(self) {
+    /// Whether the kernel reaps this process's children, so that it cannot wait for them.
+    pub fn reap_children_unseen(self, unseen: bool) {
         // SAFETY: no handler is installed.
-        unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
+        unsafe { libc::signal(libc::SIGCHLD, if unseen { libc::SIG_IGN } else { libc::SIG_DFL }) };
     }
 
     /// An ignored signal stays ignored across `exec`, so undo whatever was inherited.

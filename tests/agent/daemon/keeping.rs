@@ -74,6 +74,42 @@ fn sessions_shows_live_ones_beside_saved_ones_and_pins_and_closes_them() {
     assert_eq!(Vec::from_iter(held.filter(|it| !it.is_null())), rows(&world));
 }
 
+fn children(world: &World, pid: i32) -> Vec<i32> {
+    let listed = world.sh(&format!("cat /proc/{pid}/task/*/children"));
+    listed.split_whitespace().map(|it| it.parse().unwrap()).collect()
+}
+
+fn spawner(world: &World, daemon: &Daemon) -> i32 {
+    let found = children(world, daemon.pid().unwrap().as_raw_pid());
+    assert_eq!(found.len(), 1, "the daemon's only child forks its holders");
+    found[0]
+}
+
+#[test]
+fn holders_from_one_spawner_share_nothing_and_outlive_it() {
+    let read = || bash("cat $TMPDIR/note || echo not $(echo here)");
+    for tier in TIERS {
+        let (world, flags) = (World::new(), [ASSISTED, tier].concat());
+        let daemon = world.daemon();
+        let last_result = || world.model.requests().last().unwrap().results().pop().unwrap();
+        let first = world.attach(&flags, [bash("echo kept > $TMPDIR/note")]);
+        first.enter("One.").shows("Done.");
+        world.attach(&flags, [read()]).enter("Two.").shows("Done.");
+        last_result().has("not here");
+
+        let killed = spawner(&world, &daemon);
+        assert_eq!(children(&world, killed).len(), 2);
+        world.sh(&format!("kill -9 {killed}"));
+        eventually("it has ended", || world.read(format!("/proc/{killed}/stat")).contains(") Z "));
+        world.attach(&flags, [read()]).enter("Three.").shows("Done.");
+        last_result().has("not here");
+
+        world.model.script([read()]);
+        first.enter("Four.").shows_times("Done.", 2);
+        last_result().has("kept");
+    }
+}
+
 #[test]
 fn a_session_that_is_left_alone_keeps_only_its_holder_and_its_tmp() {
     for tier in TIERS {
@@ -81,13 +117,10 @@ fn a_session_that_is_left_alone_keeps_only_its_holder_and_its_tmp() {
         let daemon = world.daemon();
         let first = world.attach(&[ASSISTED, tier].concat(), [bash("echo kept > $TMPDIR/note")]);
         first.enter("One.").shows("Done.");
-        let pid = daemon.pid().unwrap().as_raw_pid();
-        let script = format!(
-            "for it in $(cat /proc/{pid}/task/*/children); do cat /proc/$it/task/*/children; done"
-        );
+        let [holder] = children(&world, spawner(&world, &daemon))[..] else { panic!("one holder") };
         // In the `landlock` tier one child waits to remove the temporary directory.
         let others = usize::from(!world.had_the_full_tier());
-        let has_a_spare = || world.sh(&script).split_whitespace().count() > others;
+        let has_a_spare = || children(&world, holder).len() > others;
         eventually("an init is ready", has_a_spare);
         detach(first);
         eventually("it has ended", || !has_a_spare());
