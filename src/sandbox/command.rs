@@ -33,10 +33,10 @@ pub fn exec(
     drop_capabilities().step("drop capabilities")?;
     seccompiler::apply_filter(&session.filter).step("install the seccomp filter")?;
 
+    let Launch { plan, probe } = wire::receive(init).step("read the command")?;
     // These arrive once the view is in place and the ruleset is complete.
     let stdio = wire::receive_request(init).and_then(|(_, fds)| <[OwnedFd; 3]>::try_from(fds).ok());
     let stdio = stdio.ok_or("they did not arrive").step("receive the standard streams")?;
-    let Launch { plan, probe } = wire::receive(init).step("read the command")?;
     connect(admit_all(stdio, &mut rules)?)?;
     rules.enforce()?;
 

@@ -89,9 +89,12 @@ fn prepare(session: &Session) -> Result<Prepared> {
 fn start(prepared: Prepared, channel: &UnixStream, stdio: [OwnedFd; 3]) -> Result<(Pid, SignalFd)> {
     let Prepared { view, command, link, children } = prepared;
     let mut launch: Launch = wire::receive(channel).step("read the command")?;
-    view.enter(&std::mem::take(&mut launch.plan.mounts))?;
-    let sent = wire::send_request(&link, wire::SPAWN, &stdio.each_ref().map(AsFd::as_fd))
-        .and_then(|()| wire::send(&link, &launch));
+    let mounts = std::mem::take(&mut launch.plan.mounts);
+    // The command reads the rest meanwhile. It goes no further until it has its streams.
+    let sent = wire::send(&link, &launch);
+    view.enter(&mounts)?;
+    let streams = stdio.each_ref().map(AsFd::as_fd);
+    let sent = sent.and_then(|()| wire::send_request(&link, wire::SPAWN, &streams));
     if sent.is_err() {
         // The command may have failed already and said why. If not, it must stop waiting.
         let _ = link.shutdown(Shutdown::Write);

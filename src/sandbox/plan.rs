@@ -14,6 +14,7 @@ pub struct Plan {
     #[serde(with = "super::wire::path")]
     pub cwd: PathBuf,
     /// The whole environment.
+    #[serde(with = "super::wire::variables")]
     pub env: Vec<(OsString, OsString)>,
     /// Applied parents first, whatever their order here. Of two at one path, the later is on top.
     pub mounts: Vec<Mount>,

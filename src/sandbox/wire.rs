@@ -1,8 +1,11 @@
 //! Messages between the agent, the holder and each command's init.
 
+use std::borrow::Cow;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, IoSlice, IoSliceMut, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::net::UnixStream;
 
 use rustix::io::retry_on_intr;
@@ -11,7 +14,7 @@ use rustix::net::{
     SendAncillaryMessage, SendFlags,
 };
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::error::Result;
 use super::plan::Plan;
@@ -127,30 +130,53 @@ pub fn receive_file(socket: &UnixStream) -> io::Result<Result<OwnedFd>> {
 }
 
 /// Serde refuses a path that is not UTF-8, and one such file name must not stop every command.
-pub mod path {
-    use std::ffi::OsString;
-    use std::os::unix::ffi::{OsStrExt, OsStringExt};
-    use std::path::{Path, PathBuf};
+/// It writes any other `OsStr` as a list of numbers, which is slow to read.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Word<'a> {
+    Text(Cow<'a, str>),
+    Bytes(Cow<'a, [u8]>),
+}
 
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    pub fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
-        match path.to_str() {
-            Some(text) => serializer.serialize_str(text),
-            None => serializer.serialize_bytes(path.as_os_str().as_bytes()),
-        }
+impl<'a> Word<'a> {
+    fn of(word: &'a (impl AsRef<OsStr> + ?Sized)) -> Self {
+        let word = word.as_ref();
+        word.to_str().map_or(Self::Bytes(word.as_bytes().into()), |text| Self::Text(text.into()))
     }
 
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
-        #[derive(Deserialize)]
-        #[serde(untagged)]
-        enum Encoded {
-            Text(String),
-            Bytes(Vec<u8>),
+    fn into_os_string(self) -> OsString {
+        match self {
+            Self::Text(text) => text.into_owned().into(),
+            Self::Bytes(bytes) => OsString::from_vec(bytes.into_owned()),
         }
-        Ok(match Encoded::deserialize(deserializer)? {
-            Encoded::Text(text) => text.into(),
-            Encoded::Bytes(bytes) => OsString::from_vec(bytes).into(),
-        })
+    }
+}
+
+pub mod path {
+    use std::path::{Path, PathBuf};
+
+    use super::{Deserialize, Deserializer, Serialize, Serializer, Word};
+
+    pub fn serialize<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
+        Word::of(path).serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<PathBuf, D::Error> {
+        Ok(Word::deserialize(from)?.into_os_string().into())
+    }
+}
+
+pub mod variables {
+    use super::{Deserialize, Deserializer, OsString, Serializer, Word};
+
+    type Variable = (OsString, OsString);
+
+    pub fn serialize<S: Serializer>(all: &[Variable], to: S) -> Result<S::Ok, S::Error> {
+        to.collect_seq(all.iter().map(|(name, value)| (Word::of(name), Word::of(value))))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Variable>, D::Error> {
+        let all = Vec::<(Word, Word)>::deserialize(from)?.into_iter();
+        Ok(all.map(|(name, value)| (name.into_os_string(), value.into_os_string())).collect())
     }
 }

@@ -41,6 +41,23 @@ fn the_environment_is_exactly_the_plans() {
 }
 
 #[test]
+fn a_variable_that_is_not_text_arrives_as_it_is() {
+    use std::os::unix::ffi::OsStringExt;
+    for f in Fixture::each() {
+        let mut plan = vouchsafe::sandbox::Plan {
+            argv: vec!["printenv".into(), "ODD".into()],
+            ..f.plan.clone()
+        };
+        plan.env.push(("ODD".into(), std::ffi::OsString::from_vec(b"caf\xe9 [1]".to_vec())));
+        let (mut reader, writer) = std::io::pipe().unwrap();
+        let _running = f.sandbox.spawn(&plan, [null(), writer.into(), null()]).unwrap();
+        let mut printed = Vec::new();
+        std::io::Read::read_to_end(&mut reader, &mut printed).unwrap();
+        assert_eq!(printed, b"caf\xe9 [1]\n");
+    }
+}
+
+#[test]
 fn no_descriptor_is_inherited() {
     let leaky = rustix::io::dup(null()).unwrap();
     for f in Fixture::each() {
