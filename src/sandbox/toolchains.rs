@@ -72,7 +72,7 @@ impl Toolchains {
         [home, private, workspace]: [&Path; 3],
         forbidden: &[PathBuf],
     ) {
-        for cache in caches::CACHES.iter().filter(|cache| cache.is_wanted_in(workspace)) {
+        for cache in caches::wanted_in(workspace) {
             let moved = env.iter().find(|(name, _)| name == cache.variable);
             let root = moved.map_or_else(|| home.join(cache.root), |(_, value)| value.into());
             let found = resolve(&root.join(cache.within));
@@ -98,14 +98,14 @@ struct Search {
 
 impl Search {
     fn new(home: &Path, cargo_home: &Path, forbidden: &[PathBuf]) -> Search {
-        let (real_home, cargo_home) = (real(home), real(cargo_home));
-        let mut hidden: Vec<_> =
-            known::TOKEN_STORES.iter().map(|store| real_home.join(store)).collect();
-        hidden.extend(["credentials", "credentials.toml"].map(|name| cargo_home.join(name)));
-        hidden.extend_from_slice(forbidden);
+        let here = std::env::current_dir().unwrap_or_default();
+        let (real_home, cargo_home) = (real_in(&here, home), real_in(&here, cargo_home));
+        let stores = known::TOKEN_STORES.iter().map(|store| (&*real_home, Path::new(store)));
+        let tokens = ["credentials", "credentials.toml"].map(|it| (&*cargo_home, Path::new(it)));
+        let own = forbidden.iter().map(|path| (&*here, path.as_path()));
         // One of them may be a link into a directory that would otherwise be shown.
-        let targets: Vec<_> = hidden.iter().map(|path| real(path)).collect();
-        hidden.extend(targets);
+        let with_target = |(dir, path): (&Path, &Path)| [dir.join(path), real_in(dir, path)];
+        let mut hidden: Vec<_> = stores.chain(tokens).chain(own).flat_map(with_target).collect();
         hidden.extend(known::KERNEL_DIRECTORIES.map(PathBuf::from));
         Search {
             homes: [home.into(), real_home],
@@ -216,12 +216,10 @@ impl Search {
     }
 }
 
-/// Resolves as much of `path` as exists.
-fn real(path: &Path) -> PathBuf {
-    let existing = path.ancestors().find(|part| part.exists());
-    let resolved = existing
-        .and_then(|part| Some(fs::canonicalize(part).ok()?.join(path.strip_prefix(part).ok()?)));
-    resolved.unwrap_or_else(|| path.into())
+/// Resolves as much of `path` as exists, from a directory with no link in it.
+fn real_in(dir: &Path, path: &Path) -> PathBuf {
+    let mut found = Resolved { path: dir.to_owned(), links: Vec::new() };
+    follow(path, &mut found).map_or_else(|| dir.join(path), |()| found.path)
 }
 
 fn read_only(at: PathBuf, path: PathBuf) -> Mount {

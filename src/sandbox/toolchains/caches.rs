@@ -27,22 +27,21 @@ pub struct Cache {
 }
 
 #[rustfmt::skip]
-pub const CACHES: [Cache; 4] = [
+static CACHES: [Cache; 4] = [
     Cache { name: "crates", manifest: "Cargo.toml", variable: "CARGO_HOME", root: ".cargo", within: "registry/cache", linked: &["crate"] },
     Cache { name: "index", manifest: "Cargo.toml", variable: "CARGO_HOME", root: ".cargo", within: "registry/index", linked: &[] },
     Cache { name: "go", manifest: "go.mod", variable: "GOMODCACHE", root: "go/pkg/mod", within: "cache/download", linked: &["zip", "mod", "info"] },
     Cache { name: "maven", manifest: "pom.xml", variable: "", root: ".m2", within: "repository", linked: &["jar", "pom"] },
 ];
 
-impl Cache {
-    pub fn is_wanted_in(&self, workspace: &Path) -> bool {
-        let beneath = workspace.read_dir().into_iter().flatten().flatten().map(|it| it.path());
-        [workspace.to_owned()]
-            .into_iter()
-            .chain(beneath.take(200))
-            .any(|dir| dir.join(self.manifest).exists())
-    }
+pub fn wanted_in(workspace: &Path) -> impl Iterator<Item = &'static Cache> {
+    let beneath = workspace.read_dir().into_iter().flatten().flatten().take(200);
+    let beneath = beneath.filter(|it| !it.file_type().is_ok_and(|kind| kind.is_file()));
+    let dirs: Vec<_> = beneath.map(|it| it.path()).chain([workspace.to_owned()]).collect();
+    CACHES.iter().filter(move |cache| dirs.iter().any(|dir| dir.join(cache.manifest).exists()))
+}
 
+impl Cache {
     /// Where in the home the host's cache must be mounted, if it must.
     pub fn mount_point(&self) -> Option<PathBuf> {
         (!self.linked.is_empty()).then(|| Path::new(MOUNTED_IN).join(self.name))
