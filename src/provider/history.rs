@@ -6,8 +6,9 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
+use super::json::is_object;
 use super::{Block, Image, Message, Reply, ToolCall, ToolResult};
 
 const NO_RESULT: &str = "No result was recorded for this call. Whether it ran is unknown.";
@@ -30,8 +31,8 @@ pub(super) enum Part<'a> {
 }
 
 pub(super) struct Call<'a> {
-    pub id: String,
-    pub name: String,
+    pub id: Cow<'a, str>,
+    pub name: Cow<'a, str>,
     /// Always a JSON object.
     pub arguments: &'a str,
     pub opaque: Option<&'a Value>,
@@ -48,8 +49,8 @@ pub(super) fn calls<'a>(parts: &'a [Part<'a>]) -> impl Iterator<Item = &'a Call<
 
 /// Opaque fields are kept only for replies that came from `origin`.
 pub(super) fn turns<'a>(messages: &'a [Message], origin: Option<&str>) -> Vec<Turn<'a>> {
-    let mut turns = Vec::new();
-    let mut ids = HashSet::new();
+    let mut turns = Vec::with_capacity(messages.len());
+    let mut ids = HashSet::with_capacity(messages.len());
     for message in messages {
         match message {
             Message::User(text) => say(&mut turns, or(text, "(empty message)").into(), None),
@@ -88,10 +89,10 @@ fn parts<'a>(
     reply: &'a Reply,
     results: &'a [ToolResult],
     own: bool,
-    ids: &mut HashSet<String>,
+    ids: &mut HashSet<Cow<'a, str>>,
 ) -> Vec<Part<'a>> {
     let mut results = results.iter();
-    let mut parts = Vec::new();
+    let mut parts = Vec::with_capacity(reply.blocks.len());
     for block in &reply.blocks {
         match block {
             Block::Text { text } if !text.trim().is_empty() => parts.push(Part::Text(text)),
@@ -113,22 +114,24 @@ fn answered<'a>(
     call: &'a ToolCall,
     result: Option<&'a ToolResult>,
     own: bool,
-    ids: &mut HashSet<String>,
+    ids: &mut HashSet<Cow<'a, str>>,
 ) -> Call<'a> {
     // A server accepts its own ids, however odd, and some models depend on their shape.
     let portable = call.id.len() <= 40 && call.id.chars().all(is_plain);
-    let mut id = if own || portable { call.id.clone() } else { String::new() };
+    let mut id = Cow::from(if own || portable { call.id.as_str() } else { "" });
     let mut serial = ids.len();
     while id.is_empty() || !ids.insert(id.clone()) {
-        id = format!("call{serial:05}");
+        id = format!("call{serial:05}").into();
         serial += 1;
     }
-    let name = or(&call.name, "unnamed").chars().take(64);
-    let is_object = serde_json::from_str::<Map<String, Value>>(&call.arguments).is_ok();
+    let mut name = Cow::from(or(&call.name, "unnamed"));
+    if name.len() > 64 || !name.chars().all(is_plain) {
+        name = name.chars().take(64).map(|c| if is_plain(c) { c } else { '_' }).collect();
+    }
     Call {
         id,
-        name: name.map(|c| if is_plain(c) { c } else { '_' }).collect(),
-        arguments: if is_object { &call.arguments } else { "{}" },
+        name,
+        arguments: if is_object(&call.arguments) { &call.arguments } else { "{}" },
         opaque: call.opaque.as_ref().filter(|_| own),
         result: result.map_or(NO_RESULT, |result| or(&result.text, "(no output)")),
         is_error: result.is_none_or(|result| result.is_error),

@@ -21,6 +21,7 @@ pub mod fuzz;
 mod history;
 mod http;
 mod image;
+mod json;
 mod message;
 mod ping;
 mod price;
