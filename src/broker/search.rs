@@ -2,12 +2,12 @@
 //! before it is read, so a search reads nothing that a single read could not.
 
 use std::collections::BTreeSet;
-use std::io;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, mpsc};
 
-use cap_std::fs::Dir;
+use cap_std::fs::{Dir, File};
 use ignore::gitignore::Gitignore;
 use rustix::fs::OFlags;
 use vouchsafe_policy::{
@@ -28,6 +28,7 @@ const MAX_DEPTH: usize = 128;
 const MAX_FILES: usize = 1_000_000;
 /// The files that one thread takes at a time. The index is brought up to date before each batch.
 const BATCH: usize = 128;
+const FIRST_READ: usize = 64 << 10;
 const MAX_IGNORE_FILE: u64 = 1 << 20;
 
 pub struct Search<'a> {
@@ -131,11 +132,11 @@ impl Permit<Search<'_>> {
         let ((queue, batches), hits) = (mpsc::channel::<Vec<PathBuf>>(), Mutex::new(Vec::new()));
         let batches = Mutex::new(batches);
         let work = || {
-            let mut state = state();
+            let (mut state, mut buffer) = (state(), vec![0; FIRST_READ]);
             for batch in std::iter::from_fn(|| lock(&batches).recv().ok()) {
                 let known = search.broker.workspace.secrets();
                 for relative in batch.into_iter().take_while(|_| !search.cancel.is_cancelled()) {
-                    let Ok((mut file, opened)) = open_regular(&root, &relative) else {
+                    let Ok((file, opened)) = open_regular(&root, &relative) else {
                         unreadable.fetch_add(1, Relaxed);
                         continue;
                     };
@@ -143,7 +144,8 @@ impl Permit<Search<'_>> {
                         withheld.fetch_add(1, Relaxed);
                         continue;
                     };
-                    if let Some(hit) = look(&mut state, &mut file) {
+                    let mut text = read_ahead(file, opened.len(), &mut buffer);
+                    if let Some(hit) = look(&mut state, &mut text) {
                         lock(&hits).push(((relative, hit), secret));
                     }
                 }
@@ -341,6 +343,14 @@ impl Search<'_> {
             Shows::Text => self.broker.sources_of_text(&self.authority, &self.root.path, &files),
         }
     }
+}
+
+/// A small file then takes one call, where a reader would look for a BOM, read, and look for more.
+fn read_ahead(mut file: File, size: u64, buffer: &mut [u8]) -> impl Read {
+    // An error comes again to whoever reads on.
+    let count = file.read(buffer).unwrap_or(0);
+    let is_whole = count as u64 == size && (1..buffer.len()).contains(&count);
+    buffer[..count].chain(file.take(if is_whole { 0 } else { u64::MAX }))
 }
 
 fn ignore_files(directory: &Dir, path: &Path) -> Option<Gitignore> {
