@@ -56,6 +56,7 @@ pub struct Cli {
 }
 
 #[derive(Debug, Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Confine and journal one program, with no model
     Run {
