@@ -93,7 +93,12 @@ impl Call<'_> {
         request.remit = log.state().threads.remit(&self.operation);
         let mut decision = decide(&log.state().authority, &request);
         let mut response = None;
-        if decision.verdict == Verdict::Ask {
+        if decision.verdict == Verdict::Ask
+            && let Some(by) = self.launch.take()
+        {
+            let yes = Answer::Yes { offer: Offer::Once, lifetime: Lifetime::Session, by };
+            response = Some(Response::Answered(yes, Detail::Path));
+        } else if decision.verdict == Verdict::Ask {
             // A question can stay open for hours, and what has finished must outlast a crash.
             log.commit()?;
             drop(log);
@@ -161,10 +166,6 @@ impl Call<'_> {
     }
 
     fn ask(&self, request: &Request, showing: impl FnOnce() -> Showing) -> Response {
-        if let Some(by) = self.launch.take() {
-            let yes = Answer::Yes { offer: Offer::Once, lifetime: Lifetime::Session, by };
-            return Response::Answered(yes, Detail::Path);
-        }
         // Another command's question may stay open for longer than this call lasts.
         let Some(person) = lock_unless(&self.broker.person, || self.cancel.is_cancelled()) else {
             return Response::Withdrawn;
