@@ -20,9 +20,8 @@ use crate::cancel::Cancel;
 use crate::history::{CommandEnd, Label};
 use crate::redact::refuse_placeholder;
 use crate::sandbox::{Exit, SandboxError};
-use crate::text::{clip, shell_quote};
-use crate::wording::changes::sum_up;
-use crate::workspace::Aftermath;
+use crate::text::shell_quote;
+use crate::wording::changes;
 
 /// The kernel refuses a longer argument.
 const MAX_COMMAND: usize = (128 << 10) - 1;
@@ -143,7 +142,7 @@ impl<'a> Call<'a> {
             let notes = [lapse.clone(), job, broker.masks_for_question()].into_iter().flatten();
             Showing { detail: self.contact.command_detail(line), notes: notes.collect() }
         };
-        let stop = Cancel::new().map_err(|error| Refusal::Failed(format!("Not run: {error}.")))?;
+        let stop = Cancel::new().map_err(Refusal::not_run)?;
         let mut started = None;
         let permit =
             self.authorize(Action::Command(facts), argv, showing, |argv, authority, ruling| {
@@ -193,17 +192,17 @@ impl Task {
         caller.carries_untrusted = broker.expose(&control, &input);
         let View { mut plan, exposure, shows_secret, .. } = view;
         let shows_secret = shows_secret || input.secret;
-        let failed = |error: &dyn std::fmt::Display| Refusal::Failed(format!("Not run: {error}."));
         // The private home may hold a directory at the same path, where its work would be lost.
         let in_view = exposure.roots.iter().any(|root| plan.cwd.starts_with(&root.path));
         if !in_view && role != Role::Guest {
-            return Err(failed(&format!("the workspace, {}, is gone", broker.ground.workspace)));
+            let workspace = &broker.ground.workspace;
+            return Err(Refusal::not_run(format_args!("the workspace, {workspace}, is gone")));
         }
         let quarters = caller.guest.clone();
         let sandbox = broker.sandbox_of(quarters.as_deref());
         let network = (role != Role::Probe)
             .then(|| Network::open(caller, &control, &line, shows_secret, &mut plan));
-        let network = network.transpose().map_err(|error| failed(&error))?;
+        let network = network.transpose().map_err(Refusal::not_run)?;
         let guard = match role {
             Role::Guest if control.guest.as_ref().is_some_and(|it| it.is_hook()) => {
                 broker.workspace.guard_hook(&exposure)
@@ -211,7 +210,7 @@ impl Task {
             Role::Job | Role::Guest => broker.workspace.guard_job(&exposure),
             Role::Foreground | Role::Probe => broker.workspace.guard(&exposure),
         };
-        let mut guard = guard.map_err(|error| failed(&error))?;
+        let mut guard = guard.map_err(Refusal::not_run)?;
         plan.mounts.extend_from_slice(guard.mounts());
         plan.env.extend_from_slice(guard.env());
         let mut masked = guard.masked().to_vec();
@@ -228,7 +227,7 @@ impl Task {
             broker.begin_command(&control, lasting)?;
         }
         let started = Instant::now();
-        let watched = Watch::prepare(streams, cancel, &control).map_err(|error| failed(&error));
+        let watched = Watch::prepare(streams, cancel, &control).map_err(Refusal::not_run);
         let ended = watched.and_then(|(stdio, mut watch)| {
             plan.terminal = stdio.iter().any(IsTerminal::is_terminal);
             let run = |waited: &dyn Fn() -> _| {
@@ -256,7 +255,7 @@ impl Task {
                     watch.limit = Some(Limit::Stopped(error.to_string()));
                     128 + libc::SIGKILL
                 }
-                Err(error) => return Err(failed(&error)),
+                Err(error) => return Err(Refusal::not_run(error)),
             };
             Ok((exit_code, watch.output, watch.limit, traffic))
         });
@@ -281,7 +280,8 @@ impl Task {
                 || output.contains_str(&name)
                 || broker.has_trusted_name(path)
         });
-        let notes = notes(broker, &aftermath).into_iter().chain(git_note).collect();
+        let mut notes = changes::notes(&aftermath, |path| broker.shown(path));
+        notes.extend(git_note);
         let mut finished = Labelled::new(Finished { exit_code, output, limit, notes }, label);
         finished.evidence.facts.command = Some(CommandEnd {
             exit_code,
@@ -304,25 +304,4 @@ impl Task {
         }
         Ok(finished)
     }
-}
-
-fn notes(broker: &Broker, aftermath: &Aftermath) -> Vec<String> {
-    let withheld = aftermath.withheld.iter().map(|it| {
-        let kept =
-            it.kept_at.as_ref().map(|at| format!(" The command's version is at {}.", at.display()));
-        let (path, what) = (broker.shown(&it.path), clip(&it.what, 300));
-        format!(
-            "Rule `protected-path` withheld a change to {path}: {what}.{}",
-            kept.unwrap_or_default()
-        )
-    });
-    let instructions = aftermath.instructions_changed.iter().map(|path| {
-        format!("The command changed {}, which agents read as instructions.", broker.shown(path))
-    });
-    sum_up(aftermath, |path| broker.shown(path))
-        .into_iter()
-        .chain(withheld)
-        .chain(instructions)
-        .chain(aftermath.problems.iter().cloned())
-        .collect()
 }

@@ -1,9 +1,29 @@
-//! What a call changed, in a line for the model.
+//! What a call changed, in a few lines for the model.
 
 use std::path::Path;
 
 use crate::text::{clip, count, some_of};
 use crate::workspace::{Aftermath, ChangeKind};
+
+/// The summary, then what was withheld, which instructions changed and what went wrong.
+pub fn notes(aftermath: &Aftermath, name: impl Fn(&Path) -> String) -> Vec<String> {
+    let withheld = aftermath.withheld.iter().map(|it| {
+        let kept =
+            it.kept_at.as_ref().map(|at| format!(" The command's version is at {}.", at.display()));
+        let (path, what, kept) = (name(&it.path), clip(&it.what, 300), kept.unwrap_or_default());
+        format!("Rule `protected-path` withheld a change to {path}: {what}.{kept}")
+    });
+    let instructions = aftermath.instructions_changed.iter().map(|path| {
+        format!("The command changed {}, which agents read as instructions.", name(path))
+    });
+    let problems = aftermath.problems.iter().cloned();
+    sum_up(aftermath, &name)
+        .into_iter()
+        .chain(withheld)
+        .chain(instructions)
+        .chain(problems)
+        .collect()
+}
 
 /// Such as "Files: created a, b; deleted c; 12 ignored files in target."
 pub fn sum_up(aftermath: &Aftermath, name: impl Fn(&Path) -> String) -> Option<String> {
