@@ -22,3 +22,7 @@ impl Env {
         self.get(name)?.to_str().map(str::to_owned)
     }
 }
+
+pub fn host_name() -> String {
+    nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into()
+}

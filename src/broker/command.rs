@@ -15,7 +15,7 @@ use super::net::Caller;
 use super::net_command::{Network, Traffic};
 use super::plan::View;
 use super::watch::{Limit, Streams, Watch};
-use super::{Broker, Call, Labelled, Permit, Refusal, denial, lock};
+use super::{Call, Labelled, Permit, Refusal, denial, lock};
 use crate::cancel::Cancel;
 use crate::history::{CommandEnd, Label};
 use crate::redact::refuse_placeholder;

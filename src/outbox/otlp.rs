@@ -121,7 +121,7 @@ impl Batch {
         let attributes = vec![
             text("service.name", "vouchsafe"),
             text("service.version", env!("CARGO_PKG_VERSION")),
-            text("host.name", host()),
+            text("host.name", crate::env::host_name()),
             text("vouchsafe.public_key", store.public_key()?),
         ];
         let (resource, scope_logs) =
@@ -174,8 +174,4 @@ fn attribute(key: &str, value: Value) -> KeyValue {
 
 fn text(key: &str, value: impl ToString) -> KeyValue {
     attribute(key, Value::Text(value.to_string()))
-}
-
-pub(super) fn host() -> String {
-    nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into()
 }

@@ -59,7 +59,7 @@ fn local(path: &Path, head: &HeadLine) -> io::Result<()> {
 
 /// RFC 5424.
 fn remote(head: &HeadLine) -> String {
-    let mut host = super::otlp::host();
+    let mut host = crate::env::host_name();
     host.retain(|it| it.is_ascii_graphic());
     let host = if host.is_empty() { "-" } else { &host };
     let (time, pid) = (Timestamp::now(), std::process::id());

@@ -258,7 +258,7 @@ impl Launch {
             purpose,
             build: crate::BUILD.to_owned(),
             user: user(&self.env),
-            host: host(),
+            host: crate::env::host_name(),
             repository: None,
             commit: None,
             ci: crate::history::CiRun::of(&self.env),
@@ -339,10 +339,6 @@ fn unopened(error: JournalError) -> SessionError {
         JournalError::NotFound(id) => SessionError::LatestMissing(id),
         other => other.into(),
     }
-}
-
-pub(super) fn host() -> String {
-    nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into()
 }
 
 /// Sorts by the time of creation.
