@@ -2,9 +2,10 @@
 
 #![expect(clippy::disallowed_methods, reason = "reads links and has no effect")]
 
-use std::ffi::OsString;
+use std::ffi::OsStr;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::os::fd::{AsFd, AsRawFd};
+use std::path::{Component, Path, PathBuf};
 
 use vouchsafe_policy::{AbsPath, Invalid};
 
@@ -18,24 +19,69 @@ pub fn resolve(path: &Path) -> Result<AbsPath, Invalid> {
     if path.as_os_str().len() > MAX_PATH || path.as_os_str().as_encoded_bytes().contains(&0) {
         return Err(Invalid(format!("a path has at most {MAX_PATH} bytes, none of them NUL")));
     }
-    let mut pending: Vec<OsString> = path.iter().rev().map(Into::into).collect();
-    let (mut resolved, mut links) = (PathBuf::from("/"), 0);
-    while let Some(name) = pending.pop() {
-        if name == ".." {
-            resolved.pop();
-            continue;
+    match follow(Path::new("/"), path, &mut |_, _| {}) {
+        Followed { loops: true, .. } => {
+            Err(Invalid(format!("{} is a loop of symbolic links", path.display())))
         }
-        resolved.push(name);
-        if let Ok(target) = fs::read_link(&resolved) {
-            links += 1;
-            if links > MAX_LINKS {
-                return Err(Invalid(format!("{} is a loop of symbolic links", path.display())));
+        followed => AbsPath::new(followed.path),
+    }
+}
+
+/// Where a path leads, whether or not anything is there.
+pub struct Followed {
+    pub path: PathBuf,
+    /// Each link that was followed, with its target.
+    pub links: Vec<(PathBuf, PathBuf)>,
+    /// There were more links than the kernel follows, and the rest are kept as written.
+    pub loops: bool,
+}
+
+/// Is shown each path that is looked at, with its target if it is a link.
+type Visit<'a> = &'a mut dyn FnMut(&Path, Option<&Path>);
+
+/// Follows the links in `path`, from a directory that has none.
+pub fn follow(dir: &Path, path: &Path, visit: Visit<'_>) -> Followed {
+    let mut followed = Followed { path: dir.to_owned(), links: Vec::new(), loops: false };
+    followed.go_on(path, visit);
+    followed
+}
+
+impl Followed {
+    fn go_on(&mut self, path: &Path, visit: Visit<'_>) {
+        for component in path.components().take(MAX_PATH) {
+            match component {
+                Component::RootDir => self.path = "/".into(),
+                Component::ParentDir => drop(self.path.pop()),
+                Component::Normal(name) => self.enter(name, visit),
+                Component::CurDir | Component::Prefix(_) => {}
             }
-            resolved = resolved.parent().map(Path::to_owned).unwrap_or_default();
-            pending.extend(target.iter().rev().filter(|name| *name != ".").map(Into::into));
         }
     }
-    AbsPath::new(resolved)
+
+    fn enter(&mut self, name: &OsStr, visit: Visit<'_>) {
+        // The kernel refuses such a path, and a few links can lead through gigabytes of them.
+        let is_too_deep = self.path.as_os_str().len() > MAX_PATH;
+        self.path.push(name);
+        if is_too_deep {
+            return;
+        }
+        let target = fs::read_link(&self.path).ok();
+        visit(&self.path, target.as_deref());
+        match target {
+            Some(_) if self.links.len() == MAX_LINKS => self.loops = true,
+            Some(target) => {
+                self.links.push((self.path.clone(), target.clone()));
+                self.path.pop();
+                self.go_on(&target, visit);
+            }
+            None => {}
+        }
+    }
+}
+
+/// A path that leads to this very file, whatever has become of its name.
+pub fn through(file: impl AsFd) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_fd().as_raw_fd()).into()
 }
 
 /// Takes `..` out by the text alone, which looks at no file.
@@ -43,9 +89,54 @@ pub fn without_dots(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
     for part in path.components() {
         match part {
-            std::path::Component::ParentDir => drop(plain.pop()),
+            Component::ParentDir => drop(plain.pop()),
             other => plain.push(other),
         }
     }
     plain
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    /// Links `0` to `count - 1`, each to the next and on through `tail`.
+    fn chain(count: usize, tail: &str) -> (tempfile::TempDir, PathBuf) {
+        let dir = tempfile::tempdir().unwrap();
+        let top = dir.path().canonicalize().unwrap();
+        for n in 0..count {
+            symlink(format!("{}{tail}", n + 1), top.join(n.to_string())).unwrap();
+        }
+        (dir, top)
+    }
+
+    #[test]
+    fn as_many_links_are_followed_as_the_kernel_follows() {
+        let (_dir, top) = chain(41, "");
+        fs::write(top.join("41"), "").unwrap();
+        assert_eq!(*resolve(&top.join("1")).unwrap(), top.join("1").canonicalize().unwrap());
+        assert!(top.join("0").canonicalize().is_err() && resolve(&top.join("0")).is_err());
+    }
+
+    #[test]
+    fn the_longest_path_is_followed_to_its_last_name() {
+        let (_dir, top) = chain(1, "");
+        let down = "/a".repeat((MAX_PATH - top.as_os_str().len() - 2) / 2);
+        let written = format!("{}/0{down}", top.display());
+        let expected = format!("{}/1{down}", top.display());
+        assert_eq!(resolve(written.as_ref()).unwrap().as_str(), expected);
+    }
+
+    #[test]
+    fn nothing_beneath_the_longest_path_is_looked_at() {
+        let tail = "/a".repeat(2_000);
+        let ((_dir, top), mut longest) = (chain(3, &tail), 0);
+        let followed = follow(&top, Path::new("0"), &mut |step, _| {
+            longest = step.as_os_str().len().max(longest);
+        });
+        assert_eq!(followed.path, top.join(format!("3{}", tail.repeat(3))));
+        assert!((MAX_PATH..=MAX_PATH + 2).contains(&longest), "{longest}");
+    }
 }

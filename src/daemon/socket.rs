@@ -2,7 +2,6 @@
 
 use std::fs::{self, File, OpenOptions, Permissions, TryLockError};
 use std::io;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
@@ -40,7 +39,7 @@ impl Place {
 
     /// By way of the handle, since a socket's own path may have at most 107 bytes.
     fn inside(&self, name: &str) -> PathBuf {
-        format!("/proc/self/fd/{}/{name}", self.0.as_raw_fd()).into()
+        crate::paths::through(&self.0).join(name)
     }
 
     pub fn connect(&self) -> io::Result<UnixStream> {

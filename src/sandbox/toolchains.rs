@@ -7,13 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use super::plan::{Access, Mount, MountKind, Source};
 use super::view::SYSTEM;
-
-/// The kernel's own limit on links in one lookup.
-const MAX_LINKS: usize = 40;
+use crate::paths::{Followed, follow};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Toolchains {
@@ -77,7 +75,7 @@ impl Toolchains {
             let root = moved.map_or_else(|| home.join(cache.root), |(_, value)| value.into());
             let found = resolve(&root.join(cache.within));
             // A cache that cannot be lent only means downloading again.
-            if let Some(Resolved { path, .. }) =
+            if let Some(Followed { path, .. }) =
                 found.filter(|it| Search::new(home, &root, forbidden).may_show(&it.path))
                 && cache.lend(&path, private).is_ok()
             {
@@ -135,7 +133,7 @@ impl Search {
         }
     }
 
-    fn show(&mut self, found: Resolved) {
+    fn show(&mut self, found: Followed) {
         if !self.is_visible(&found.path) {
             if !self.may_show(&found.path) {
                 return;
@@ -218,8 +216,7 @@ impl Search {
 
 /// Resolves as much of `path` as exists, from a directory with no link in it.
 fn real_in(dir: &Path, path: &Path) -> PathBuf {
-    let mut found = Resolved { path: dir.to_owned(), links: Vec::new() };
-    follow(path, &mut found).map_or_else(|| dir.join(path), |()| found.path)
+    follow_from(dir, path).map_or_else(|| dir.join(path), |found| found.path)
 }
 
 fn read_only(at: PathBuf, path: PathBuf) -> Mount {
@@ -229,40 +226,13 @@ fn read_only(at: PathBuf, path: PathBuf) -> Mount {
     }
 }
 
-/// An existing path with no link in it, and the links that were followed to reach it.
-struct Resolved {
-    path: PathBuf,
-    links: Vec<(PathBuf, PathBuf)>,
+/// `None` unless it is absolute and exists.
+fn resolve(path: &Path) -> Option<Followed> {
+    (path.is_absolute() && path.exists()).then(|| follow_from(Path::new("/"), path)).flatten()
 }
 
-fn resolve(path: &Path) -> Option<Resolved> {
-    if !path.is_absolute() || !path.exists() {
-        return None;
-    }
-    let mut found = Resolved { path: PathBuf::new(), links: Vec::new() };
-    follow(path, &mut found)?;
-    Some(found)
-}
-
-fn follow(path: &Path, found: &mut Resolved) -> Option<()> {
-    for component in path.components() {
-        match component {
-            Component::CurDir => {}
-            Component::ParentDir => drop(found.path.pop()),
-            _ => {
-                found.path.push(component);
-                if let Ok(target) = fs::read_link(&found.path) {
-                    if found.links.len() == MAX_LINKS {
-                        return None;
-                    }
-                    found.links.push((found.path.clone(), target.clone()));
-                    found.path.pop();
-                    follow(&target, found)?;
-                }
-            }
-        }
-    }
-    Some(())
+fn follow_from(dir: &Path, path: &Path) -> Option<Followed> {
+    Some(follow(dir, path, &mut |_, _| {})).filter(|found| !found.loops)
 }
 
 #[cfg(test)]

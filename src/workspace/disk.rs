@@ -7,19 +7,17 @@ use std::ffi::{OsStr, OsString};
 use std::fs::{DirBuilder, File, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, ResolveFlags, StatxFlags};
 use serde::{Deserialize, Serialize};
 
+use crate::paths::{follow, through};
 use crate::sandbox::FileId;
-
-/// As many links as the kernel follows.
-const MAX_HOPS: usize = 40;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {
@@ -99,11 +97,6 @@ fn open(path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
     Ok(fs::openat2(fs::CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?)
 }
 
-/// The name under which the kernel finds an open file again, wherever it has moved.
-pub fn by_descriptor(file: impl AsFd) -> PathBuf {
-    format!("/proc/self/fd/{}", file.as_fd().as_raw_fd()).into()
-}
-
 pub fn open_dir(path: &Path) -> io::Result<Dir> {
     Ok(Dir::from_std_file(open(path, OFlags::RDONLY | OFlags::DIRECTORY)?.into()))
 }
@@ -130,7 +123,7 @@ pub fn unlock(path: &Path) -> io::Result<()> {
         Kind::File => 0o600,
         _ => return Ok(()),
     };
-    std::fs::set_permissions(by_descriptor(&handle), Permissions::from_mode(stat.mode | needed))
+    std::fs::set_permissions(through(&handle), Permissions::from_mode(stat.mode | needed))
 }
 
 pub fn try_stat(path: &Path) -> io::Result<Stat> {
@@ -272,31 +265,11 @@ pub struct Route {
 }
 
 pub fn route(path: &Path) -> Route {
-    let mut route = Route { end: "/".into(), steps: Vec::new() };
-    route.follow(path, &mut 0);
-    route
-}
-
-impl Route {
-    fn follow(&mut self, path: &Path, hops: &mut usize) {
-        for component in path.components().take(libc::PATH_MAX as usize / 2) {
-            match component {
-                Component::RootDir => self.end = "/".into(),
-                Component::ParentDir => drop(self.end.pop()),
-                Component::Normal(name) => {
-                    self.end.push(name);
-                    let link = std::fs::read_link(&self.end).ok();
-                    self.steps.push((self.end.clone(), link.clone()));
-                    if let Some(link) = link.filter(|_| *hops < MAX_HOPS) {
-                        *hops += 1;
-                        self.end.pop();
-                        self.follow(&link, hops);
-                    }
-                }
-                Component::CurDir | Component::Prefix(_) => {}
-            }
-        }
-    }
+    let mut steps = Vec::new();
+    let mut note =
+        |at: &Path, target: Option<&Path>| steps.push((at.into(), target.map(Into::into)));
+    let end = follow(Path::new("/"), path, &mut note).path;
+    Route { end, steps }
 }
 
 /// Reads one of the user's own settings files, which may be reached through links.

@@ -17,7 +17,7 @@ use rustix::event::{EventfdFlags, epoll, eventfd};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 
-use super::disk;
+use crate::paths::through;
 
 /// Past this many events at once, a rescan is as quick, and it ends.
 const MAX_EVENTS: usize = 100_000;
@@ -121,7 +121,7 @@ impl Watcher {
             | WatchFlags::ATTRIB
             | WatchFlags::CLOSE_WRITE
             | WatchFlags::EXCL_UNLINK;
-        let watch = inotify::add_watch(&self.inotify, disk::by_descriptor(dir), flags)?;
+        let watch = inotify::add_watch(&self.inotify, through(dir), flags)?;
         if self.watches.get(path) != Some(&watch) {
             self.forget(path);
             self.watches.insert(path.to_owned(), watch);

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::io::{IoSlice, IoSliceMut};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -13,6 +13,7 @@ use rustix::io::Errno;
 
 use super::call::Name;
 use super::{Answer, errno, processes};
+use crate::paths::through;
 use crate::sandbox::mount;
 
 const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
@@ -220,11 +221,6 @@ fn split(path: &[u8]) -> (&[u8], &[u8]) {
         Some(last) => path.split_at(path[..last].rfind_byte(b'/').map_or(0, |slash| slash + 1)),
         None => (path, b"."),
     }
-}
-
-/// A path that leads to this very file, whatever has become of its name.
-pub fn through(file: impl AsFd) -> String {
-    format!("/proc/self/fd/{}", file.as_fd().as_raw_fd())
 }
 
 /// Where the kernel says that a file is. There is no link in it.

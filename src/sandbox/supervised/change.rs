@@ -10,12 +10,13 @@ use rustix::fs::{
 use rustix::io::Errno;
 
 use super::call::{Attribute, Name, Node};
-use super::caller::{Caller, Entry, path_of, through};
+use super::caller::{Caller, Entry, path_of};
 use super::git::{self, Treatment};
 use super::layout::Layout;
 use super::open::read_plain;
 use super::places::Place;
 use super::{Answer, errno};
+use crate::paths::through;
 use crate::sandbox::mount;
 
 /// The most that is copied to a diverted file.

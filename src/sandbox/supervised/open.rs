@@ -8,12 +8,13 @@ use rustix::fs::{Access, AtFlags, CWD, FileType, Mode, OFlags, Stat, fstat};
 use rustix::io::Errno;
 
 use super::call::Name;
-use super::caller::{Caller, Lookup, path_of, process_in, through};
+use super::caller::{Caller, Lookup, path_of, process_in};
 use super::git::{self, Treatment};
 use super::layout::{Layout, identity};
 use super::places::Place;
 use super::server::Reply;
 use super::{Answer, errno, processes};
+use crate::paths::through;
 use crate::sandbox::{mount, root_only, sys};
 
 const MAX_TERMINALS: usize = 256;

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, FileType, Mode};
 
-use super::caller::through;
+use crate::paths::through;
 use crate::sandbox::mount;
 use crate::sandbox::sys::{self, SingleThreaded};
 

@@ -21,11 +21,12 @@ use rustix::net::netlink::SocketAddrNetlink;
 use rustix::net::{AddressFamily, SocketAddrAny, SocketAddrUnix, SocketFlags, SocketType};
 
 use super::call::Address;
-use super::caller::{Caller, through};
+use super::caller::Caller;
 use super::change::Room;
 use super::layout::Layout;
 use super::server::Reply;
 use super::{Answer, errno};
+use crate::paths::through;
 
 /// Past these, the oldest socket can no longer be bound or connected, or be reached.
 const MAX_FRESH: usize = 512;
