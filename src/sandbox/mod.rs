@@ -35,6 +35,7 @@ mod sys;
 mod toolchains;
 mod view;
 mod wire;
+mod words;
 
 pub use choice::{Sandbox, TierChoice};
 pub use confinement::{Confinement, Tier};

@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 pub struct Plan {
     /// The program and its arguments. The program is looked up in the plan's `PATH`.
     pub argv: Vec<OsString>,
-    #[serde(with = "super::wire::path")]
+    #[serde(with = "super::words::path")]
     pub cwd: PathBuf,
     /// The whole environment.
-    #[serde(with = "super::wire::variables")]
+    #[serde(with = "super::words::variables")]
     pub env: Vec<(OsString, OsString)>,
     /// Applied parents first, whatever their order here. Of two at one path, the later is on top.
     pub mounts: Vec<Mount>,
@@ -28,7 +28,7 @@ pub struct Plan {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mount {
     /// Where it appears to the command: absolute, with no symbolic link in it.
-    #[serde(with = "super::wire::path")]
+    #[serde(with = "super::words::path")]
     pub at: PathBuf,
     pub kind: MountKind,
 }
@@ -51,7 +51,7 @@ pub enum MountKind {
     Freeze,
     /// A symbolic link, for toolchains that `PATH` reaches through one.
     Link {
-        #[serde(with = "super::wire::path")]
+        #[serde(with = "super::words::path")]
         target: PathBuf,
     },
 }
@@ -59,7 +59,7 @@ pub enum MountKind {
 /// A host path with no symbolic link in it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Source {
-    #[serde(with = "super::wire::path")]
+    #[serde(with = "super::words::path")]
     pub path: PathBuf,
     /// When given, the command does not start unless the path still names this file.
     pub identity: Option<FileId>,

@@ -26,12 +26,12 @@ use super::wire::Launch;
 /// Things on the host for the probe to aim at. Its standard input is a pidfd of the agent.
 #[derive(Serialize, Deserialize)]
 pub struct Targets {
-    #[serde(with = "super::wire::path")]
+    #[serde(with = "super::words::path")]
     canary: PathBuf,
     listener: SocketAddr,
     agent: i32,
     /// For the `landlock` tier: a writable directory, with a masked file and a host's socket in it.
-    #[serde(with = "super::wire::path")]
+    #[serde(with = "super::words::path")]
     shared: PathBuf,
 }
 
