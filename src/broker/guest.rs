@@ -22,7 +22,7 @@ use crate::cancel::Cancel;
 use crate::egress::is_proxy_variable;
 use crate::history::{Label, guest_operation};
 use crate::paths::{resolve, without_dots};
-use crate::sandbox::{Access, Mount, MountKind, Sandbox, Source, is_system_path};
+use crate::sandbox::{Access, Mount, MountKind, Sandbox, is_system_path};
 use crate::text::{clip, shell_quote};
 
 /// The tool that a guest's records name.
@@ -238,9 +238,7 @@ impl Broker {
             plan.cwd = own.unwrap_or(&self.ground.home).to_path_buf();
         }
         if let Some((path, access)) = directory {
-            let source = Source { path: path.to_path_buf(), identity: None };
-            let kind = MountKind::Host { source, access: *access };
-            plan.mounts.push(Mount { at: path.to_path_buf(), kind });
+            plan.mounts.push(Mount::in_place(path.to_path_buf(), None, *access));
         }
         for (name, value) in
             guest.env.iter().filter(|it| !guest.filled.contains_key(it.0)).chain(&guest.filled)

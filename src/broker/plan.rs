@@ -85,8 +85,7 @@ impl Broker {
         let in_reach = |path: &Path| roots.iter().any(|(root, _)| path.starts_with(&root.path));
         mounts.extend(self.toolchains().mounts.iter().filter(|it| !in_reach(&it.at)).cloned());
         mounts.extend(roots.iter().map(|(root, identity)| {
-            let source = Source { path: root.path.clone(), identity: Some(*identity) };
-            Mount { at: root.path.clone(), kind: MountKind::Host { source, access: root.access } }
+            Mount::in_place(root.path.clone(), Some(*identity), root.access)
         }));
         // Leave to read a secret is not leave to change it.
         let frozen = unmasked.iter().filter(|it| !permits(Action::Write((*it).clone())));

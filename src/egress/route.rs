@@ -25,7 +25,7 @@ pub(super) const CONNECT: Duration = Duration::from_secs(30);
 /// The head start that each address has on the next, as RFC 8305 advises.
 const STAGGER: Duration = Duration::from_millis(250);
 
-pub type Resolver = fn(&str) -> io::Result<Vec<IpAddr>>;
+type Resolver = fn(&str) -> io::Result<Vec<IpAddr>>;
 
 /// The machine's resolver and its own proxy settings.
 pub struct Router {

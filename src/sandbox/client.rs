@@ -71,9 +71,7 @@ impl Client {
     }
 
     pub fn spawn(&self, plan: &Plan, stdio: [OwnedFd; 3]) -> Result<Running> {
-        if let Some(problem) = self.observed().problem {
-            return Err(SandboxError::Unavailable { problem });
-        }
+        self.require_available()?;
         let running = self.launch(&Launch { plan: plan.clone(), probe: None }, stdio)?;
         self.checked.store(true, Ordering::Relaxed);
         Ok(running)
@@ -93,11 +91,13 @@ impl Client {
     }
 
     pub fn tcp_socket(&self, v6: bool) -> Result<OwnedFd> {
-        if let Some(problem) = self.observed().problem {
-            return Err(SandboxError::Unavailable { problem });
-        }
+        self.require_available()?;
         let channel = self.ask(if v6 { wire::TCP_V6 } else { wire::TCP_V4 }, &[])?;
         wire::receive_file(&channel).step("hear from the sandbox's holder")?
+    }
+
+    fn require_available(&self) -> Result<()> {
+        self.observed().problem.map_or(Ok(()), |problem| Err(SandboxError::Unavailable { problem }))
     }
 
     /// Sends the holder a request, and returns the channel that is for that request alone.

@@ -33,6 +33,14 @@ pub struct Mount {
     pub kind: MountKind,
 }
 
+impl Mount {
+    /// Shows one of the user's files or directories at its own path.
+    pub fn in_place(path: PathBuf, identity: Option<FileId>, access: Access) -> Mount {
+        let source = Source { path: path.clone(), identity };
+        Mount { at: path, kind: MountKind::Host { source, access } }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum MountKind {
     /// A file or directory of the user's. No mount point is ever created beneath it.

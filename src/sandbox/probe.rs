@@ -18,7 +18,7 @@ use tempfile::TempDir;
 
 use super::confinement::Tier;
 use super::error::{Result, SandboxError, Step};
-use super::plan::{Access, Mount, MountKind, Plan, Source};
+use super::plan::{Access, Mount, MountKind, Plan};
 use super::running::{Exit, Running};
 use super::sys;
 use super::wire::Launch;
@@ -86,9 +86,7 @@ fn lay_bait(plan: &mut Plan) -> io::Result<(TempDir, UnixListener)> {
     File::create(path.join("masked"))?;
     let listener = UnixListener::bind(path.join("socket"))?;
     plan.mounts.push(Mount { at: path.join("masked"), kind: MountKind::Mask });
-    let source = Source { path: path.clone(), identity: None };
-    plan.mounts
-        .push(Mount { at: path, kind: MountKind::Host { source, access: Access::ReadWrite } });
+    plan.mounts.push(Mount::in_place(path, None, Access::ReadWrite));
     Ok((dir, listener))
 }
 

@@ -13,7 +13,7 @@ use rustix::mount::UnmountFlags;
 use super::error::{Result, Step};
 use super::holder::Session;
 use super::mount::{self, Node, locate};
-use super::plan::{Access, FileId, Mount, MountKind, Source};
+use super::plan::{Access, Mount, MountKind, Source};
 use super::root_only::{self, Etc, RootOnly};
 use super::rules::{self, Rules};
 use super::stage;
@@ -303,9 +303,8 @@ pub fn open_source(host: &str, source: &Source) -> io::Result<OwnedFd> {
     // Collecting drops a trailing slash, which would have the last component followed.
     let file = locate(CWD, Path::new(host).join(source.path.iter().skip(1).collect::<PathBuf>()))?;
     let stat = rustix::fs::fstat(&file)?;
-    let found = FileId { device: stat.st_dev, inode: stat.st_ino };
     if FileType::from_raw_mode(stat.st_mode).is_symlink()
-        || source.identity.is_some_and(|judged| judged != found)
+        || source.identity.is_some_and(|judged| judged != mount::identity(&stat))
     {
         return Err(io::Error::other(format!(
             "{} is no longer the file that was approved",

@@ -14,7 +14,7 @@ use super::post::{Duty, Post, PostId};
 use super::sentry::{Moment, Sentry};
 use super::watch::Bell;
 use super::{Aftermath, Exposure, Patrol, Shared, State, WorkspaceError, git};
-use crate::sandbox::{Access, Mount, MountKind, Source};
+use crate::sandbox::{Access, Mount, MountKind};
 
 const MAX_MOUNTS: usize = 10_000;
 /// How often a job's plantings are cleared away before a new command gives up.
@@ -48,9 +48,7 @@ impl Guard {
         let git_note = git_note(shared, &reach, duty);
         if let Some(root) = outer_git_dir(shared, &reach, duty) {
             if root.access == Access::ReadOnly {
-                let source = Source { path: root.path.clone(), identity: None };
-                let kind = MountKind::Host { source, access: root.access };
-                mounts.push(Mount { at: root.path.clone(), kind });
+                mounts.push(Mount::in_place(root.path.clone(), None, root.access));
             }
             reach.0.push(root);
         }

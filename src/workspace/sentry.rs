@@ -182,7 +182,7 @@ impl Sentry {
         changed.map(|(path, _)| path.clone())
     }
 
-    pub fn puts_back(&self, path: &Path) -> bool {
+    fn puts_back(&self, path: &Path) -> bool {
         self.originals.contains_key(path)
     }
 

@@ -5,12 +5,12 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{CWD, Stat};
+use rustix::fs::CWD;
 
 use super::places::{Place, Places};
 use super::scratch::{MAX_DEPTH, Scratch, unlock};
 use crate::sandbox::error::{Result, Step};
-use crate::sandbox::mount::{self, Node, locate};
+use crate::sandbox::mount::{self, Node, identity, locate};
 use crate::sandbox::plan::{Access, FileId, Mount, MountKind, Plan};
 use crate::sandbox::rules::{self, Rules};
 use crate::sandbox::{stage, view};
@@ -23,10 +23,6 @@ pub struct Layout {
     /// The standard streams, which can be opened again wherever they are.
     pub streams: HashSet<FileId>,
     pub redirects: Vec<(PathBuf, PathBuf)>,
-}
-
-pub fn identity(stat: &Stat) -> FileId {
-    FileId { device: stat.st_dev, inode: stat.st_ino }
 }
 
 impl Layout {

@@ -10,7 +10,7 @@ use rustix::io::Errno;
 use super::call::Name;
 use super::caller::{Caller, Lookup, path_of, process_in};
 use super::git::{self, Treatment};
-use super::layout::{Layout, identity};
+use super::layout::Layout;
 use super::places::Place;
 use super::server::Reply;
 use super::{Answer, errno, processes};
@@ -80,7 +80,7 @@ impl Layout {
             Place::Masked => return Err(Errno::ACCESS),
             _ if placeless => {}
             // Landlock allows no more than the stream was opened for.
-            Place::Absent | Place::Device if self.streams.contains(&identity(&stat)) => {}
+            Place::Absent | Place::Device if self.streams.contains(&mount::identity(&stat)) => {}
             Place::Absent if self.places.is_pinned(&path) || writes => return Err(Errno::ACCESS),
             Place::Absent => return Err(Errno::NOENT),
             Place::Device => file = terminals.admit(caller, file, &path)?,
@@ -111,7 +111,7 @@ impl Layout {
     /// The place of a file that exists.
     pub fn place(&self, path: &Path, stat: &Stat) -> &Place {
         let unlinked = path.to_str().and_then(|path| path.strip_suffix(" (deleted)"));
-        if self.masked.contains(&identity(stat))
+        if self.masked.contains(&mount::identity(stat))
             || unlinked.is_some_and(|path| *self.places.at(path.as_ref()) == Place::Masked)
         {
             return &Place::Masked;
@@ -129,7 +129,7 @@ impl Layout {
         let access = access.map(|mode| Access::from_bits_retain(mode as _));
         let asks = |right| access.is_some_and(|access| access.intersects(right));
         match self.place(&path, &stat) {
-            _ if path.is_relative() || self.streams.contains(&identity(&stat)) => {}
+            _ if path.is_relative() || self.streams.contains(&mount::identity(&stat)) => {}
             Place::Masked if asks(Access::READ_OK | Access::WRITE_OK) => return Err(Errno::ACCESS),
             Place::Absent if path == Path::new("/dev/shm") || stat.st_nlink == 0 => {}
             Place::Absent if !self.places.is_pinned(&path) => return Err(Errno::NOENT),

@@ -11,7 +11,7 @@ use nix::sys::signal::SigSet;
 use rustix::fs::CWD;
 use rustix::process::{DumpableBehavior, Pid, Resource, Rlimit, Signal, getpid, getrlimit};
 
-use super::layout::{Layout, identity};
+use super::layout::Layout;
 use super::scratch::Scratch;
 use super::server::{self, Server};
 use super::{filter, processes};
@@ -70,7 +70,9 @@ fn start(
     let mut rules = Rules::new(session.landlock_abi)?;
     let mut layout = Layout::new(&mut launch.plan, &scratch.root, &mut rules)?;
     let stdio = command::admit_all(stdio, &mut rules)?;
-    layout.streams.extend(stdio.iter().flat_map(rustix::fs::fstat).map(|stat| identity(&stat)));
+    layout
+        .streams
+        .extend(stdio.iter().flat_map(rustix::fs::fstat).map(|stat| mount::identity(&stat)));
     let unruled = mount::locate(CWD, scratch.root.join(Scratch::UNRULED))
         .step("prepare the Landlock check")?;
     let private = if launch.plan.terminal { &stdio[..] } else { &[] };

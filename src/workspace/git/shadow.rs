@@ -152,9 +152,7 @@ impl Shadow {
         found.retain(|path, Found { stat, inner }| match (stat.kind, inert::role(inner)) {
             (Kind::Directory, _) => {
                 let Some(access) = binding(inner) else { return true };
-                let source = Source { path: self.real.join(path), identity: Some(stat.id) };
-                let at = source.path.clone();
-                mounts.push(Mount { at, kind: MountKind::Host { source, access } });
+                mounts.push(Mount::in_place(self.real.join(path), Some(stat.id), access));
                 bound.insert(path.clone());
                 false
             }
