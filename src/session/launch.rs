@@ -170,7 +170,7 @@ impl Launch {
         } else {
             Keep::Contents
         };
-        let workspace = Workspace::open_keeping(keep, &self.workspace, &state, &id, &ground.home)?;
+        let workspace = Workspace::open(keep, &self.workspace, &state, &id, &ground.home)?;
 
         let before = stored.as_ref().map(|(log, _)| &log.state().authority);
         let pending: Vec<_> = inherited.iter().chain(grants.iter().map(|(_, it)| it)).collect();

@@ -72,7 +72,7 @@ impl Actor {
         let (ground, state) =
             (parent.authority.ground, launch.dirs.workspace_state(&launch.workspace));
         let workspace =
-            Workspace::open_keeping(Keep::Digests, &launch.workspace, &state, &id, &ground.home)?;
+            Workspace::open(Keep::Digests, &launch.workspace, &state, &id, &ground.home)?;
         let header = Header {
             repository: workspace.repository().map(|it| it.to_string_lossy().into()),
             commit: workspace.commit(),

@@ -146,8 +146,7 @@ impl Baseline {
         let (mut wanted, mut verdicts) = (Vec::new(), Verdicts::new());
         let (mut checkouts, mut any_ignored) = (Vec::from_iter(outer), false);
         self.ignores.forget(top);
-        for (path, stat) in index.get(top).map(|it| (top, it)).into_iter().chain(index.beneath(top))
-        {
+        for (path, stat) in index.within(top) {
             let is_dir = stat.kind == Kind::Directory;
             if self.is_gits(path) || self.files.contains_key(path) {
                 continue;

@@ -197,6 +197,16 @@ pub fn write_new(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
     create(path, mode)?.write_all(bytes)
 }
 
+/// Writes a new file in place of whatever is there.
+pub fn write_over(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
+    remove(path)?;
+    write_new(path, bytes, mode)
+}
+
+pub fn copy_new(from: &Path, to: &Path, mode: u32, limit: u64) -> io::Result<()> {
+    copy_into(from, &mut create(to, mode)?, limit)
+}
+
 /// Copies content and modification time, which git compares with the times in its index.
 pub fn copy_into(from: &Path, to: &mut File, limit: u64) -> io::Result<()> {
     let (file, stat) = open_file(from, limit)?;

@@ -101,17 +101,18 @@ impl Facts {
         let in_git = self.git_dir_of(path).map(|_| Protected::Git);
         let by_id = || self.protected_ids.get(&id?).copied();
         Sensitivity {
-            secret: self.secrets.contains(path)
-                || id.is_some_and(|id| self.secret_ids.contains(&id)),
+            secret: self.is_secret(path, id),
             protected: in_git.or_else(|| self.target_of(path)).or_else(by_id),
         }
     }
 
     /// Whether this file's content must stay out of the journal.
     pub fn conceals(&self, path: &Path, id: Option<FileId>) -> bool {
-        self.secrets.contains(path)
-            || id.is_some_and(|id| self.secret_ids.contains(&id))
-            || path.ancestors().any(|at| self.hidden.contains(at))
+        self.is_secret(path, id) || path.ancestors().any(|at| self.hidden.contains(at))
+    }
+
+    fn is_secret(&self, path: &Path, id: Option<FileId>) -> bool {
+        self.secrets.contains(path) || id.is_some_and(|id| self.secret_ids.contains(&id))
     }
 
     /// The innermost git directory that is, or holds, this path.
@@ -201,8 +202,7 @@ impl Facts {
                 return;
             }
             for (target, why) in fresh {
-                let itself = index.get(&target).map(|stat| (target.as_path(), stat));
-                for (path, stat) in itself.into_iter().chain(index.beneath(&target)) {
+                for (path, stat) in index.within(&target) {
                     match stat.kind {
                         Kind::Link => self.refer_from_link(path, why),
                         Kind::File => drop(self.protected_ids.insert(stat.id, why)),

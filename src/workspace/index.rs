@@ -88,6 +88,17 @@ impl Index {
         self.entries.range(first..end).map(|(path, stat)| (Path::new(path), stat))
     }
 
+    /// `top` itself, and all beneath it.
+    pub fn within<'a>(&'a self, top: &'a Path) -> impl Iterator<Item = (&'a Path, &'a Stat)> {
+        self.get(top).map(|stat| (top, stat)).into_iter().chain(self.beneath(top))
+    }
+
+    /// Outside the roots, the disk is asked.
+    pub fn has_dot_git(&self, dir: &Path) -> bool {
+        let path = dir.join(".git");
+        if self.covers(dir) { self.get(&path).is_some() } else { disk::stat(&path).is_some() }
+    }
+
     pub fn covers(&self, path: &Path) -> bool {
         self.roots.iter().any(|root| path.starts_with(root))
     }

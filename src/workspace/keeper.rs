@@ -140,6 +140,6 @@ impl Keeper {
 fn copy(from: &Path, to: &Path) -> io::Result<()> {
     match disk::read_link(from) {
         Ok(target) => disk::write_new(to, target.as_os_str().as_encoded_bytes(), 0o600),
-        Err(_) => disk::copy_into(from, &mut disk::create(to, 0o600)?, MAX_COPY),
+        Err(_) => disk::copy_new(from, to, 0o600, MAX_COPY),
     }
 }

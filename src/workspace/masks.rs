@@ -163,8 +163,7 @@ impl Masks {
             !dropped
         });
         let draft = self.store.with_extension("new");
-        disk::remove(&draft)?;
-        disk::write_new(&draft, &serde_json::to_vec(&records)?, 0o600)?;
+        disk::write_over(&draft, &serde_json::to_vec(&records)?, 0o600)?;
         disk::rename(&draft, &self.store)
     }
 }

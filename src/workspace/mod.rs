@@ -89,11 +89,7 @@ struct State {
 
 impl Workspace {
     /// Starts the scan and returns. `state_dir` is shared by the workspace's sessions.
-    pub fn open(root: &Path, state_dir: &Path, session: &str, home: &Path) -> io::Result<Self> {
-        Self::open_keeping(Keep::Contents, root, state_dir, session, home)
-    }
-
-    pub fn open_keeping(
+    pub fn open(
         keep: Keep,
         root: &Path,
         state_dir: &Path,
@@ -164,8 +160,7 @@ impl Workspace {
     /// The names that these files have at or beneath `place`, as far as the index goes.
     pub fn names_of(&self, ids: &HashSet<FileId>, place: &Path) -> Vec<(FileId, PathBuf)> {
         let state = self.shared.current();
-        let all = state.index.get(place).map(|it| (place, it)).into_iter();
-        let found = all.chain(state.index.beneath(place)).filter(|(_, it)| ids.contains(&it.id));
+        let found = state.index.within(place).filter(|(_, it)| ids.contains(&it.id));
         found.map(|(path, stat)| (stat.id, path.to_owned())).collect()
     }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use vouchsafe_policy::{Protected, is_secret};
 
 use super::api::Reach;
-use super::disk::{self, Kind};
+use super::disk::Kind;
 use super::git::{self, Checkout, Shadow};
 use super::keeper::Keeper;
 use super::post::{Duty, PostId};
@@ -133,13 +133,9 @@ pub fn take_back_git_dirs(state: &mut State, post: PostId, keeper: &mut Keeper) 
 
 /// Each masked path as seen from its root and from every checkout around it.
 pub fn excluded<'a>(state: &State, reach: &Reach, masked: &'a [PathBuf]) -> BTreeSet<&'a Path> {
-    let is_top = |dir: &Path| match state.index.covers(dir) {
-        true => {
-            state.index.get(&dir.join(".git")).is_some()
-                || reach.0.iter().any(|root| root.path == dir)
-        }
-        false => disk::stat(&dir.join(".git")).is_some(),
-    };
+    let is_root =
+        |dir: &Path| state.index.covers(dir) && reach.0.iter().any(|root| root.path == dir);
+    let is_top = |dir: &Path| state.index.has_dot_git(dir) || is_root(dir);
     let from_tops = |path: &'a PathBuf| {
         let tops = path.ancestors().skip(1).filter(|dir| is_top(dir));
         tops.filter_map(|top| path.strip_prefix(top).ok())

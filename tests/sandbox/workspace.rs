@@ -5,7 +5,7 @@ use std::process::Command;
 use std::sync::Arc;
 
 use vouchsafe::sandbox::{Access, Exit, Plan, Sandbox, Tier};
-use vouchsafe::workspace::{Aftermath, Exposure, ExtraRules, Root, Workspace};
+use vouchsafe::workspace::{Aftermath, Exposure, ExtraRules, Keep, Root, Workspace};
 
 use crate::harness::{host, sandboxes};
 
@@ -47,8 +47,14 @@ impl Fixture {
         let root = home.path().canonicalize().unwrap().join(root);
         let roots = vec![Root { path: root.clone(), access: Access::ReadWrite }];
         Self {
-            workspace: Workspace::open(&root, &home.path().join("state"), "s", home.path())
-                .unwrap(),
+            workspace: Workspace::open(
+                Keep::Contents,
+                &root,
+                &home.path().join("state"),
+                "s",
+                home.path(),
+            )
+            .unwrap(),
             sandbox,
             exposure: Exposure {
                 roots,

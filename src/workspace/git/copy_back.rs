@@ -305,7 +305,7 @@ impl Shadow {
     fn merge_packed_refs(&self, path: &Path, tries: u32) -> io::Result<()> {
         let (real, base) = (self.real.join(path), self.base(path));
         let wanted = disk::read(&self.copy().join(path), MAX_PACKED_REFS)?;
-        let lock = Lock::take(&real, tries)?;
+        let mut lock = Lock::take(&real, tries)?;
         let read = |path| or_empty(disk::read(path, MAX_PACKED_REFS));
         let (before, now) = (read(&base)?, read(&real)?);
         let (before, after, mut merged) = (packed(&before), packed(&wanted), packed(&now));
@@ -321,12 +321,10 @@ impl Shadow {
         let mut text = b"# pack-refs with: sorted \n".to_vec();
         merged.iter().for_each(|(name, id)| text.extend([id, &b" "[..], name, b"\n"].concat()));
         // The loose refs are gone already, so this file must survive a power cut.
-        let mut lock = lock;
         lock.file.write_all(&text)?;
         lock.file.sync_data()?;
         lock.commit(b"")?;
-        disk::remove(&base)?;
-        disk::write_new(&base, &wanted, 0o600)
+        disk::write_over(&base, &wanted, 0o600)
     }
 }
 

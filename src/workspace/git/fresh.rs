@@ -96,9 +96,7 @@ fn replace(path: &Path, safe: &[u8], what: &str, keeper: &mut Keeper) {
     // A git that is at work there must never find the file missing.
     keeper.withhold(path, what, path);
     let draft = path.with_extension("vouchsafe.lock");
-    let swapped = disk::remove(&draft)
-        .and_then(|()| disk::write_new(&draft, safe, 0o644))
-        .and_then(|()| disk::rename(&draft, path));
+    let swapped = disk::write_over(&draft, safe, 0o644).and_then(|()| disk::rename(&draft, path));
     if let Err(error) = swapped.or_else(|_| disk::remove(path)) {
         keeper.fail("disarm", path, &error);
     }

@@ -69,8 +69,7 @@ impl Global {
             let own = disk::read_through_links(&ignore, MAX_CONFIG).unwrap_or_default();
             let excludes = [&own[..], b"\n", &patterns].concat();
             for (name, bytes) in [("config", settings(&user)), ("excludes", excludes)] {
-                disk::remove(&dir.join(name))?;
-                disk::write_new(&dir.join(name), &bytes, 0o644)?;
+                disk::write_over(&dir.join(name), &bytes, 0o644)?;
             }
             self.published = Some(patterns);
         }

@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
+use vouchsafe_journal::Hash;
 
 use super::inert::{self, OPERATIONS, Role};
 use super::tracked::MAX_INDEX;
@@ -137,7 +137,7 @@ impl Shadow {
 
     /// Where a file that may need merging is kept as the command first saw it.
     pub(super) fn base(&self, path: &Path) -> PathBuf {
-        self.slot.join(hex::encode(Sha256::digest(path.as_os_str().as_encoded_bytes())))
+        self.slot.join(Hash::of(path.as_os_str().as_encoded_bytes()).to_string())
     }
 
     /// Brings the copy up to date, and gives the mounts that put it in place.
@@ -200,9 +200,9 @@ impl Shadow {
         match (found.stat.kind, inert::role(&found.inner)) {
             // Git replaces the index and never writes into it, so a second name preserves it.
             (Kind::File, Role::Index) => std::fs::hard_link(&to, &base)
-                .or_else(|_| disk::copy_into(&to, &mut disk::create(&base, 0o600)?, MAX_INDEX))?,
+                .or_else(|_| disk::copy_new(&to, &base, 0o600, MAX_INDEX))?,
             (Kind::File, Role::Config | Role::PackedRefs) => {
-                disk::copy_into(&to, &mut disk::create(&base, 0o600)?, MAX_INDEX)?;
+                disk::copy_new(&to, &base, 0o600, MAX_INDEX)?;
             }
             _ => {}
         }

@@ -107,5 +107,5 @@ impl Spares {
 }
 
 fn copy(from: &Path, to: &Path) -> io::Result<()> {
-    disk::copy_into(from, &mut disk::create(to, 0o644)?, u64::MAX)
+    disk::copy_new(from, to, 0o644, u64::MAX)
 }

@@ -37,10 +37,7 @@ impl Tracked {
 
     /// The object that the nearest checkout's index has for this path.
     pub fn blob(&mut self, index: &Index, path: &Path) -> Option<Vec<u8>> {
-        let top = path.ancestors().skip(1).find(|dir| match index.covers(dir) {
-            true => index.get(&dir.join(".git")).is_some(),
-            false => disk::stat(&dir.join(".git")).is_some(),
-        })?;
+        let top = path.ancestors().skip(1).find(|dir| index.has_dot_git(dir))?;
         if !self.0.contains_key(top) {
             let checkout = Checkout::at(top)?;
             let file = checkout.git_dir.join("index");

@@ -21,7 +21,7 @@ pub use span::Span;
 use table::{Author, Known, Mark, Table};
 
 use super::disk::{self, Kind, Stat};
-use super::{Aftermath, MAX_KEPT};
+use super::{Aftermath, MAX_KEPT, scratch};
 use crate::sync::lock;
 
 pub struct Marks {
@@ -255,8 +255,7 @@ impl Marks {
     /// Changes the table durably, one session at a time.
     fn update(&self, change: impl FnOnce(&Known, &mut Table)) -> io::Result<()> {
         disk::make_private(&self.dir)?;
-        let dir = File::open(&self.dir)?;
-        dir.lock()?;
+        let dir = scratch::lock(&self.dir)?;
         let known = self.known()?;
         let mut table = known.table.clone();
         change(&known, &mut table);

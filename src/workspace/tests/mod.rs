@@ -33,7 +33,8 @@ impl Fixture {
     }
 
     fn open(&self) -> Workspace {
-        Workspace::open(&self.root, &self.dir.path().join("state"), "s", self.dir.path()).unwrap()
+        let state = self.dir.path().join("state");
+        Workspace::open(Keep::Contents, &self.root, &state, "s", self.dir.path()).unwrap()
     }
 
     fn sh(&self, script: &str) -> String {
