@@ -227,10 +227,8 @@ impl<'a> Walk<'a> {
     fn blame(&self, line: &[u8], record: &Record, rest: &mut impl BufRead) -> io::Result<u64> {
         let Trust { key, head, .. } = self.trust;
         let Some(before) = record.seq.checked_sub(1) else { return Ok(0) };
-        let before_is_vouched = self.verified.records == record.seq
-            || self.seals[0].as_ref().is_some_and(|(end, seal)| {
-                end.records == record.seq && seal.is_by(key, Domain::Record)
-            });
+        let before_is_vouched =
+            self.verified.records == record.seq || self.is_signed_at(record.seq);
         let mended = String::from_utf8_lossy(line).replacen(
             &record.prev.to_string(),
             &self.linked.hash.to_string(),
@@ -282,14 +280,15 @@ impl<'a> Walk<'a> {
                 Some(Problem::UnsignedTail.at(unverified))
             }
             // The head may vouch for the last line, but that line must be signed all the same.
-            _ if !self.ends_signed() => Some(Problem::BadSignature.at(records - 1)),
+            _ if !self.is_signed_at(records) => Some(Problem::BadSignature.at(records - 1)),
             _ => None,
         }
     }
 
-    fn ends_signed(&self) -> bool {
+    /// Whether the last signature is good, and covers exactly this many records.
+    fn is_signed_at(&self, records: u64) -> bool {
         self.seals[0].as_ref().is_some_and(|(end, seal)| {
-            end.records == self.linked.records && seal.is_by(self.trust.key, Domain::Record)
+            end.records == records && seal.is_by(self.trust.key, Domain::Record)
         })
     }
 }

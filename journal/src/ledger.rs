@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::chain::{self, Position};
+use crate::chain::Position;
 use crate::error::{At, Error, Result};
 use crate::files::{self, Lock, Place};
 use crate::hash::Hash;
@@ -16,6 +16,7 @@ use crate::key::{Domain, Key, PublicKey};
 use crate::record::{self, Record, Standing};
 use crate::store::{self, Store};
 use crate::verification::Verification;
+use crate::witness::Agreement;
 use crate::writer::{Files, Writer};
 
 /// Not a valid session id, so the ledger and a session cannot pass for each other.
@@ -68,8 +69,7 @@ impl Store {
 
     /// Whether the session's journal has this very record.
     pub fn holds(&self, id: &str, record: Head) -> Result<bool> {
-        let journal = self.journal_path(id)?;
-        contains(&journal, record).at(&journal)
+        Ok(self.agreement(id, &[record])? == [Agreement::Holds])
     }
 
     pub(crate) fn enrol(&self, key: &Key, session: &str, head: Head) -> Result<()> {
@@ -89,17 +89,6 @@ impl Store {
         let head = self.root.join("heads").join(format!("{ID}.json"));
         Place { id: ID.into(), dir: self.root.join("ledger"), head }
     }
-}
-
-fn contains(journal: &std::path::Path, head: Head) -> io::Result<bool> {
-    let Some(file) = files::open_if_present(journal)? else { return Ok(false) };
-    let (mut reader, mut line) = (chain::from_start(file)?, Vec::new());
-    for _ in 0..=head.seq {
-        if !chain::read_line(&mut reader, &mut line)? {
-            return Ok(false);
-        }
-    }
-    Ok(line.strip_suffix(b"\n").is_some_and(|line| Hash::of(line) == head.hash))
 }
 
 /// Finds where the next record goes from the head and the end of the file alone. A damaged ledger
