@@ -201,14 +201,8 @@ impl Turn<'_> {
             Progress::Text(_) | Progress::Reasoning(_) => {}
             other => relay.pass(other),
         };
-        let completion = match self.model.complete(request, self.cancel, &mut progress) {
-            Ok(completion) => completion,
-            Err(error) => {
-                let cancelled = matches!(error, Cancelled);
-                self.broker.log().append(Record::Failure { operation, cancelled }, &[])?;
-                return Err(error.into());
-            }
-        };
+        let answered = self.model.complete(request, self.cancel, &mut progress);
+        let completion = self.record_failure(&operation, answered)??;
         let text = masker.mask_text(completion.reply.text().trim().to_owned(), Audience::Model);
         let received = super::received(operation.clone(), job.info, &completion, Vec::new());
         self.broker.log().append(received, &[(part::TEXT, text.as_bytes())])?;

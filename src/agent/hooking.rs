@@ -1,6 +1,6 @@
 //! A turn's side of its hooks.
 
-use super::{Live, Turn};
+use super::{Live, Turn, end_turn};
 use crate::broker::{JournalError, Refusal};
 use crate::extensions::hooks::Hooking;
 use crate::history::{Record, TurnEnd, part};
@@ -22,8 +22,6 @@ impl Turn<'_> {
             refusal => (TurnEnd::Failed, Some(format!("The prompt was not sent. {refusal}"))),
         };
         log.append(Record::Prompt {}, &[(part::TEXT, WITHHELD.as_bytes())])?;
-        let content: Vec<_> = why.iter().map(|why| (part::TEXT, why.as_bytes())).collect();
-        log.append(Record::TurnEnd { end }, &content)?;
-        log.commit().map(|()| end)
+        end_turn(&mut log, end, why)
     }
 }

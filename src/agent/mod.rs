@@ -28,7 +28,7 @@ pub use self::served::Elsewhere;
 use crate::broker::{Broker, JournalError};
 use crate::cancel::Cancel;
 use crate::extensions::Extensions;
-use crate::history::{Budget, OverBudget, Record, Trigger, TurnEnd, is_aside, part};
+use crate::history::{Budget, Log, OverBudget, Record, Trigger, TurnEnd, is_aside, part};
 use crate::provider::{
     Completion, Model, ModelInfo, ProviderError, Request, Stop, ToolSpec, estimate_tokens,
 };
@@ -80,6 +80,8 @@ pub struct Turn<'a> {
     pub max_requests: u32,
     pub live: &'a (dyn Fn(Live) + Sync),
 }
+
+type Answered = Result<Completion, ProviderError>;
 
 #[derive(Debug, thiserror::Error)]
 enum Halt {
@@ -136,12 +138,8 @@ impl Turn<'_> {
         if end != TurnEnd::Interrupted {
             self.hooking().after_turn(end)?;
         }
-        let mut log = self.broker.log();
         let why = halt.filter(|_| end == TurnEnd::Failed).map(|halt| halt.to_string());
-        let content: Vec<_> = why.iter().map(|why| (part::TEXT, why.as_bytes())).collect();
-        log.append(Record::TurnEnd { end }, &content)?;
-        log.commit()?;
-        Ok(end)
+        end_turn(&mut self.broker.log(), end, why)
     }
 
     fn converse(&self) -> Result<(), Halt> {
@@ -245,20 +243,27 @@ impl Turn<'_> {
         relay.flush();
         // Let go of the context, so that the next record extends it without a copy.
         drop(messages);
-        let completion = match answered {
-            Ok(completion) => completion,
-            Err(error) => {
-                let cancelled = matches!(error, ProviderError::Cancelled);
-                self.broker.log().append(Record::Failure { operation, cancelled }, &[])?;
-                return Err(error.into());
-            }
-        };
+        let completion = self.record_failure(&operation, answered)??;
         let calls =
             completion.reply.calls().map(|call| toolbox.recorded(call).to_owned()).collect();
         let received = received(operation.clone(), info, &completion, calls);
         let reply = serde_json::to_vec(&completion.reply).unwrap_or_default();
         self.broker.log().append(received, &[(part::REPLY, &reply)])?;
         Ok((operation, completion))
+    }
+
+    /// Passes on what a request came to, once any failure is recorded.
+    fn record_failure(
+        &self,
+        operation: &str,
+        answered: Answered,
+    ) -> Result<Answered, JournalError> {
+        if let Err(error) = &answered {
+            let cancelled = matches!(error, ProviderError::Cancelled);
+            let failure = Record::Failure { operation: operation.to_owned(), cancelled };
+            self.broker.log().append(failure, &[])?;
+        }
+        Ok(answered)
     }
 
     /// Makes it durable that a request is about to be sent, if the budget allows it.
@@ -294,6 +299,12 @@ impl Turn<'_> {
         log.append(sent, content)?;
         Ok(log.commit()?)
     }
+}
+
+fn end_turn(log: &mut Log, end: TurnEnd, why: Option<String>) -> Result<TurnEnd, JournalError> {
+    let content = why.as_ref().map(|why| (part::TEXT, why.as_bytes()));
+    log.append(Record::TurnEnd { end }, content.as_slice())?;
+    log.commit().map(|()| end)
 }
 
 fn received(operation: String, info: &ModelInfo, got: &Completion, calls: Vec<String>) -> Record {

@@ -5,7 +5,7 @@ use bstr::ByteSlice;
 
 use super::{Halt, Relay, Turn};
 use crate::broker::{Refusal, Tap};
-use crate::history::{Record, part, processor_operation};
+use crate::history::{part, processor_operation};
 use crate::provider::estimate_tokens;
 use crate::provider::{Message, Model, ModelInfo, Progress, ProviderError, Request, Stop};
 use crate::redact::Audience;
@@ -64,17 +64,11 @@ impl Processor for Processing<'_> {
             Progress::Reasoning(_) => {}
             other => relay.pass(other),
         };
-        let completion = match turn.model.complete(request, turn.cancel, &mut progress) {
+        let answered = turn.model.complete(request, turn.cancel, &mut progress);
+        let completion = match turn.record_failure(&operation, answered)? {
             Ok(completion) => completion,
-            Err(error) => {
-                let cancelled = matches!(error, ProviderError::Cancelled);
-                turn.broker.log().append(Record::Failure { operation, cancelled }, &[])?;
-                return if cancelled {
-                    Err(Refusal::Cancelled)
-                } else {
-                    Ok(Err(error.to_string()))
-                };
-            }
+            Err(ProviderError::Cancelled) => return Err(Refusal::Cancelled),
+            Err(error) => return Ok(Err(error.to_string())),
         };
         // The reply's text is the call's outcome, under its label, and is in no other record.
         turn.broker.log().append(super::received(operation, info, &completion, Vec::new()), &[])?;

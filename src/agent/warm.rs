@@ -60,15 +60,13 @@ impl Turn<'_> {
                 self.cancel.cancel();
             }
         });
-        let cancelled = matches!(answered, Err(ProviderError::Cancelled));
-        let record = match &answered {
-            Ok(completion) => received(operation, info, completion, Vec::new()),
-            Err(_) => Record::Failure { operation, cancelled },
-        };
-        self.broker.log().append(record, &[])?;
-        match answered {
-            Err(error) if !cancelled || said > MAX_REPLY => Err(error.into()),
-            _ => Ok(()),
+        match self.record_failure(&operation, answered)? {
+            Ok(completion) => {
+                let reply = received(operation, info, &completion, Vec::new());
+                Ok(self.broker.log().append(reply, &[])?)
+            }
+            Err(ProviderError::Cancelled) if said <= MAX_REPLY => Ok(()),
+            Err(error) => Err(error.into()),
         }
     }
 }
