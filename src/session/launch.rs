@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use vouchsafe_policy::{AbsPath, Authority, Ground, Mode, Policy, Profile, Trust};
 
 use super::lookup::{Among, can_go_on};
-use super::{Event, Live, Sink};
+use super::{Event, Live, SessionError, Sink};
 use crate::broker::{
-    Broker, Grant, GrantError, Grantor, JournalError, Lifetime, Parts, Person, Refusal, now,
+    Broker, Grant, GrantError, Grantor, JournalError, Lifetime, Parts, Person, now,
 };
 use crate::config::{Dirs, Env, LoadedPolicy, Progressed, SessionKind, Settings, UsageError};
 use crate::history::{Allowance, Fork, Header, Line, Log, Record, State};
@@ -63,55 +63,8 @@ pub struct AuthorityFlags {
     pub sandbox: TierChoice,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum SessionError {
-    #[error(transparent)]
-    Usage(#[from] UsageError),
-    #[error(transparent)]
-    Journal(#[from] JournalError),
-    #[error("cannot prepare the session's files: {0}")]
-    Io(#[from] io::Error),
-    #[error("the journal of this directory's latest session, {0}, is missing")]
-    LatestMissing(String),
-    #[error("{0}")]
-    Refused(String),
-    /// The daemon found a journal damaged or missing.
-    #[error("{0}")]
-    Unverified(String),
-    /// The daemon cannot go on with the session, or cannot be reached.
-    #[error("{0}")]
-    Hosted(String),
-    #[error("vouchsafe hit a bug; what was recorded is intact, and --continue resumes it")]
-    Crashed,
-}
-
-impl SessionError {
-    /// Once the journal cannot be written nothing more can happen, so there is nothing to stay for.
-    pub fn is_fatal(&self) -> bool {
-        matches!(self, Self::Journal(_) | Self::Crashed | Self::Hosted(_))
-    }
-}
-
-impl From<Refusal> for SessionError {
-    fn from(refusal: Refusal) -> Self {
-        match refusal {
-            Refusal::Journal(error) => Self::Journal(error),
-            other => UsageError::from_cause(other).into(),
-        }
-    }
-}
-
-impl From<GrantError> for SessionError {
-    fn from(error: GrantError) -> Self {
-        match error {
-            GrantError::Journal(error) => Self::Journal(error),
-            refused => UsageError::from_cause(refused).into(),
-        }
-    }
-}
-
 impl Launch {
-    pub fn access(&self, settings: &crate::config::Settings) -> crate::provider::Access {
+    pub fn access(&self, settings: &Settings) -> crate::provider::Access {
         crate::provider::Access::new(settings, &self.dirs, &self.env, &self.workspace)
     }
 
@@ -148,11 +101,8 @@ impl Launch {
         let keeper = Keeper::new(&self.dirs, &self.workspace);
         let resumed = self.resumed_id(&self.resume, &ground)?;
         // A resumed session has what it inherited in its journal already.
-        let kept =
-            if resumed.is_some() || rehearsed.is_some() { Vec::new() } else { keeper.load()? };
-        let expired = |it: &Kept| matches!(it, Kept::Expansion { expires_at: Some(end), .. } if *end <= now());
-        let inherited: Vec<Grant> =
-            kept.into_iter().filter(|it| !expired(it)).map(Into::into).collect();
+        let is_new = resumed.is_none() && rehearsed.is_none();
+        let inherited = if is_new { still_kept(&keeper)? } else { Vec::new() };
         let grants = self.grants(&ground)?;
         let private_home = self.dirs.private_home(&self.workspace)?;
         let id = resumed.clone().map_or_else(new_id, Ok)?;
@@ -182,11 +132,7 @@ impl Launch {
         let (mut log, lines) = match stored {
             Some(stored) => stored,
             None => {
-                let header = Header {
-                    repository: workspace.repository().map(|it| it.to_string_lossy().into()),
-                    commit: workspace.commit(),
-                    ..self.header(purpose, ground, &policy)
-                };
+                let header = self.header_in(&workspace, purpose, ground, &policy);
                 (Log::create(self.dirs.store(), &id, &header, self.masker())?, Vec::new())
             }
         };
@@ -210,21 +156,18 @@ impl Launch {
         if reopens {
             broker.drop_full_access()?;
         }
-        for grant in inherited {
-            match broker.grant(grant, &Grantor::kept(), Lifetime::Session) {
-                Err(GrantError::Journal(error)) => return Err(error.into()),
-                Err(refused) => warnings.push(format!("a kept grant is left out: {refused}")),
-                Ok(()) => {}
-            }
+        warnings.extend(confer(&broker, inherited, grants)?);
+        self.set_budgets(&broker)?;
+        // A dormant session has no `PATH`, so its journal would say that vouched programs had changed.
+        if !self.env.0.is_empty() {
+            broker.review()?;
         }
-        for (flag, grant) in grants {
-            broker.grant(grant, &Grantor::flag(flag), Lifetime::Session).map_err(|error| {
-                match error {
-                    GrantError::Journal(error) => SessionError::Journal(error),
-                    refused => UsageError(format!("{flag}: {refused}")).into(),
-                }
-            })?;
-        }
+        self.note_opened(&broker, &id, purpose)?;
+        warnings.into_iter().for_each(|message| sink(Event::Live(Live::Warning { message })));
+        Ok(broker)
+    }
+
+    fn set_budgets(&self, broker: &Broker) -> Result<(), SessionError> {
         let earlier = Allowance::Turns(broker.log().state().budget.turns);
         if self.admit(&earlier).is_err() {
             broker.drop_turn_budget()?;
@@ -233,10 +176,16 @@ impl Launch {
             let flag = if allowance.is_ceiling() { "--max-usd" } else { "--max-turns" };
             broker.set_budget(*allowance, &Grantor::flag(flag))?;
         }
-        // A dormant session has no `PATH`, so its journal would say that vouched programs had changed.
-        if !self.env.0.is_empty() {
-            broker.review()?;
-        }
+        Ok(())
+    }
+
+    /// Makes it durable, and the workspace's latest session, as far as its purpose calls for that.
+    fn note_opened(
+        &self,
+        broker: &Broker,
+        id: &str,
+        purpose: SessionKind,
+    ) -> Result<(), SessionError> {
         let progressed = match purpose {
             // A program's first commit is its decision, which follows at once.
             SessionKind::Run | SessionKind::Plugins => Some(Progressed::Run),
@@ -248,9 +197,23 @@ impl Launch {
                 broker.log().commit().map(|()| Some(Progressed::Opened))?
             }
         };
-        progressed.map(|it| self.dirs.note_session(&self.workspace, &id, it)).transpose()?;
-        warnings.into_iter().for_each(|message| sink(Event::Live(Live::Warning { message })));
-        Ok(broker)
+        progressed.map(|it| self.dirs.note_session(&self.workspace, id, it)).transpose()?;
+        Ok(())
+    }
+
+    /// A header that names the workspace's repository and commit.
+    pub(super) fn header_in(
+        &self,
+        workspace: &Workspace,
+        purpose: SessionKind,
+        ground: Ground,
+        policy: &Policy,
+    ) -> Header {
+        Header {
+            repository: workspace.repository().map(|it| it.to_string_lossy().into()),
+            commit: workspace.commit(),
+            ..self.header(purpose, ground, policy)
+        }
     }
 
     pub(super) fn header(&self, purpose: SessionKind, ground: Ground, policy: &Policy) -> Header {
@@ -331,6 +294,37 @@ impl Launch {
         log.append(Record::Resumed { build: crate::BUILD.to_owned() }, &[])?;
         Ok((log, lines))
     }
+}
+
+/// What a person kept for the workspace, less what has expired.
+fn still_kept(keeper: &Keeper) -> Result<Vec<Grant>, SessionError> {
+    let expired =
+        |it: &Kept| matches!(it, Kept::Expansion { expires_at: Some(end), .. } if *end <= now());
+    Ok(keeper.load()?.into_iter().filter(|it| !expired(it)).map(Into::into).collect())
+}
+
+/// A flag that is refused stops the launch. A kept grant is only left out, with a warning.
+fn confer(
+    broker: &Broker,
+    kept: Vec<Grant>,
+    flags: Vec<(&'static str, Grant)>,
+) -> Result<Vec<String>, SessionError> {
+    let mut warnings = Vec::new();
+    for grant in kept {
+        match broker.grant(grant, &Grantor::kept(), Lifetime::Session) {
+            Err(GrantError::Journal(error)) => return Err(error.into()),
+            Err(refused) => warnings.push(format!("a kept grant is left out: {refused}")),
+            Ok(()) => {}
+        }
+    }
+    for (flag, grant) in flags {
+        match broker.grant(grant, &Grantor::flag(flag), Lifetime::Session) {
+            Err(GrantError::Journal(error)) => return Err(error.into()),
+            Err(refused) => return Err(UsageError(format!("{flag}: {refused}")).into()),
+            Ok(()) => {}
+        }
+    }
+    Ok(warnings)
 }
 
 /// An id that a person gave was found on disk, so only the latest session's can lead nowhere.

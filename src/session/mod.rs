@@ -3,6 +3,7 @@
 
 mod actor;
 mod crossing;
+mod error;
 mod flags;
 mod launch;
 mod lookup;
@@ -25,8 +26,9 @@ use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+pub use error::SessionError;
 pub use flags::{earlier_policy_flag, trust_is_settled};
-pub use launch::{AuthorityFlags, Launch, OWN_PROGRAM, Resume, SessionError};
+pub use launch::{AuthorityFlags, Launch, OWN_PROGRAM, Resume};
 pub use lookup::Among;
 pub use moving::announce_move;
 pub use plugins::manage_plugins;

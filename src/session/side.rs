@@ -74,10 +74,8 @@ impl Actor {
         let workspace =
             Workspace::open(Keep::Digests, &launch.workspace, &state, &id, &ground.home)?;
         let header = Header {
-            repository: workspace.repository().map(|it| it.to_string_lossy().into()),
-            commit: workspace.commit(),
             side_of: Some(parent.id),
-            ..launch.header(SessionKind::Side, ground, &parent.authority.policy)
+            ..launch.header_in(&workspace, SessionKind::Side, ground, &parent.authority.policy)
         };
         let mut log = Log::create(launch.dirs.store(), &id, &header, launch.masker())?;
         log.commit()?;
