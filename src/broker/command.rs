@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::IsTerminal;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
@@ -15,13 +16,13 @@ use super::net::Caller;
 use super::net_command::{Network, Traffic};
 use super::plan::View;
 use super::watch::{Limit, Streams, Watch};
-use super::{Call, Labelled, Permit, Refusal, denial, lock};
+use super::{Broker, Call, Labelled, Permit, Refusal, denial, lock};
 use crate::cancel::Cancel;
 use crate::history::{CommandEnd, Label};
 use crate::redact::refuse_placeholder;
-use crate::sandbox::{Exit, SandboxError};
 use crate::text::shell_quote;
 use crate::wording::changes;
+use crate::workspace::{Exposure, Guard, WorkspaceError};
 
 /// The kernel refuses a longer argument.
 const MAX_COMMAND: usize = (128 << 10) - 1;
@@ -203,14 +204,7 @@ impl Task {
         let network = (role != Role::Probe)
             .then(|| Network::open(caller, &control, &line, shows_secret, &mut plan));
         let network = network.transpose().map_err(Refusal::not_run)?;
-        let guard = match role {
-            Role::Guest if control.guest.as_ref().is_some_and(|it| it.is_hook()) => {
-                broker.workspace.guard_hook(&exposure)
-            }
-            Role::Job | Role::Guest => broker.workspace.guard_job(&exposure),
-            Role::Foreground | Role::Probe => broker.workspace.guard(&exposure),
-        };
-        let mut guard = guard.map_err(Refusal::not_run)?;
+        let mut guard = broker.guard_for(role, &control, &exposure).map_err(Refusal::not_run)?;
         plan.mounts.extend_from_slice(guard.mounts());
         plan.env.extend_from_slice(guard.env());
         let mut masked = guard.masked().to_vec();
@@ -241,22 +235,7 @@ impl Task {
                 Some(network) => network.during(run),
                 None => (run(&Default::default), Traffic::default()),
             };
-            let mut unstarted = |error: SandboxError, code| {
-                watch.output.extend(format!("{error}\n").bytes());
-                code
-            };
-            let exit_code = match ran {
-                Ok(Exit::Code(code)) => code,
-                Ok(Exit::Signal(signal)) => 128 + signal,
-                Err(error @ SandboxError::NotFound { .. }) => unstarted(error, 127),
-                Err(error @ SandboxError::NotExecutable { .. }) => unstarted(error, 126),
-                Err(error @ SandboxError::Lost { .. }) => {
-                    // It may have changed files by then, so it gets a command's record.
-                    watch.limit = Some(Limit::Stopped(error.to_string()));
-                    128 + libc::SIGKILL
-                }
-                Err(error) => return Err(Refusal::not_run(error)),
-            };
+            let exit_code = watch.exit_code(ran).map_err(Refusal::not_run)?;
             Ok((exit_code, watch.output, watch.limit, traffic))
         });
         // Whatever became of the command, the tree is settled before anything else happens.
@@ -273,13 +252,7 @@ impl Task {
         let untrusted = lock(&control.sources).iter().filter(|_| !vouched).cloned().collect();
         let label = Label { origin: "command".to_owned(), untrusted, secret: shows_secret };
         // A vouch covers what the command says and does, but not the names that it never met.
-        masked.retain(|path| {
-            let name = broker.shown(path);
-            !vouched
-                || name == ".env"
-                || output.contains_str(&name)
-                || broker.has_trusted_name(path)
-        });
+        masked.retain(|path| !vouched || broker.is_known_name(path, &output));
         let mut notes = changes::notes(&aftermath, |path| broker.shown(path));
         notes.extend(git_note);
         let mut finished = Labelled::new(Finished { exit_code, output, limit, notes }, label);
@@ -303,5 +276,28 @@ impl Task {
             );
         }
         Ok(finished)
+    }
+}
+
+impl Broker {
+    fn guard_for(
+        &self,
+        role: Role,
+        control: &Control,
+        exposure: &Exposure,
+    ) -> Result<Guard, WorkspaceError> {
+        match role {
+            Role::Guest if control.guest.as_ref().is_some_and(|it| it.is_hook()) => {
+                self.workspace.guard_hook(exposure)
+            }
+            Role::Job | Role::Guest => self.workspace.guard_job(exposure),
+            Role::Foreground | Role::Probe => self.workspace.guard(exposure),
+        }
+    }
+
+    /// Whether naming this file beside `output` adds no untrusted words to it.
+    fn is_known_name(&self, path: &Path, output: &[u8]) -> bool {
+        let name = self.shown(path);
+        name == ".env" || output.contains_str(&name) || self.has_trusted_name(path)
     }
 }

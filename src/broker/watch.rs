@@ -149,6 +149,26 @@ impl<'a> Watch<'a> {
         exit
     }
 
+    /// The status as a shell reports it. An error means that nothing ran.
+    pub fn exit_code(&mut self, ran: Result<Exit, SandboxError>) -> Result<i32, SandboxError> {
+        let mut unstarted = |error: SandboxError, code| {
+            self.output.extend(format!("{error}\n").bytes());
+            code
+        };
+        Ok(match ran {
+            Ok(Exit::Code(code)) => code,
+            Ok(Exit::Signal(signal)) => 128 + signal,
+            Err(error @ SandboxError::NotFound { .. }) => unstarted(error, 127),
+            Err(error @ SandboxError::NotExecutable { .. }) => unstarted(error, 126),
+            Err(error @ SandboxError::Lost { .. }) => {
+                // It may have changed files by then, so it gets a command's record.
+                self.limit = Some(Limit::Stopped(error.to_string()));
+                128 + libc::SIGKILL
+            }
+            Err(error) => return Err(error),
+        })
+    }
+
     /// Takes what the stream has ready, and says whether there was anything.
     fn pump(&mut self, running: &Running) -> bool {
         let mut buffer = [0; 1 << 16];

@@ -32,6 +32,7 @@ pub fn ask(
         Inert::line(&question.reason),
     ))?;
     let (mut keyboard, mut arming) = (Keyboard::open(), Arming::new(Instant::now()));
+    let yes = |offer, lifetime, by| Some(Answer::Yes { offer, lifetime, by });
     let mut invited = false;
     let (answer, word) = loop {
         // The answers are shown once they are taken, which is when typing has paused.
@@ -55,24 +56,10 @@ pub fn ask(
         let plain = event.modifiers.difference(KeyModifiers::SHIFT).is_empty();
         match (event.code, grant) {
             (KeyCode::Char('y'), _) if armed && plain => {
-                break (
-                    Some(Answer::Yes {
-                        offer: Offer::Once,
-                        lifetime: Lifetime::Session,
-                        by: by("y"),
-                    }),
-                    "yes",
-                );
+                break (yes(Offer::Once, Lifetime::Session, by("y")), "yes");
             }
             (KeyCode::Char('G'), Some(offer)) if armed && plain => {
-                break (
-                    Some(Answer::Yes {
-                        offer: offer.clone(),
-                        lifetime: Lifetime::Workspace,
-                        by: by("G"),
-                    }),
-                    "kept",
-                );
+                break (yes(offer.clone(), Lifetime::Workspace, by("G")), "kept");
             }
             (KeyCode::Char('n') | KeyCode::Esc, _) if armed => {
                 break (Some(Answer::No { reason: None, by: by("n") }), "no");
