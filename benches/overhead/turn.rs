@@ -1,6 +1,7 @@
 //! One `bash` call in a turn, timed from the model's reply to the whole of its next request.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::Write;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -20,6 +21,8 @@ struct Turn {
     first_request: usize,
     calls: Vec<Duration>,
     bare: Vec<Duration>,
+    /// Bare bash, between the syncs that a call needs.
+    floor: Vec<Duration>,
 }
 
 pub fn run() -> Result<()> {
@@ -27,6 +30,9 @@ pub fn run() -> Result<()> {
     let turn = Turn::take(&fixture, "true", 500, THINKING)?;
     turn.report("small repository", 50);
     turn.report("small repository", 500);
+    let (early, late) = (&turn.calls[..WINDOW], &turn.calls[500 - WINDOW..]);
+    compare("bash true, calls 451 to 500", late, "calls 1 to 50", early);
+    compare("bash true, calls 1 to 50", early, "bash and four syncs", &turn.floor[..WINDOW]);
     Turn::take(&fixture, "true", 50, Duration::ZERO)?.report("model answers at once", 50);
     let mut unsynced = Fixture::new(20)?;
     unsynced.keep_state_in_memory()?;
@@ -62,13 +68,25 @@ impl Turn {
         thinking: Duration,
     ) -> Result<Self> {
         let mut turn = Self { first_request: model.request()?.len(), ..Self::default() };
+        let [content, records] =
+            ["content", "records"].map(|it| File::create(fixture.state().with_file_name(it)));
+        let mut files = [content?, records?];
+        let mut commit = || {
+            files
+                .iter_mut()
+                .try_for_each(|it| it.write_all(&[b'x'; 800]).and_then(|()| it.sync_data()))
+        };
         for id in 0..calls {
             thread::sleep(thinking);
             let started = Instant::now();
             model.call_bash(id, command)?;
             model.request()?;
             turn.calls.push(started.elapsed());
+            let started = Instant::now();
+            commit()?;
             turn.bare.push(time(fixture.command("bash").args(["-c", "true"]))?);
+            commit()?;
+            turn.floor.push(started.elapsed());
         }
         // Refusals would be quick too.
         model.call_bash(calls, "touch ran")?;
