@@ -137,6 +137,8 @@ pub enum WorkspaceError {
     Contested,
     #[error("more than {limit} {what} are within reach; remove some, or use a smaller directory")]
     TooMany { what: &'static str, limit: usize },
+    #[error("the links at and around {} lead through too many paths to follow; remove them", .0.display())]
+    Tangled(PathBuf),
     #[error("cannot {action} {}: {source}; repair or remove it and try again", path.display())]
     Io { action: &'static str, path: PathBuf, source: io::Error },
 }

@@ -16,7 +16,7 @@ use cap_std::fs::Dir;
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, ResolveFlags, StatxFlags};
 use serde::{Deserialize, Serialize};
 
-use crate::paths::{follow, through};
+use crate::paths::through;
 use crate::sandbox::FileId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -265,21 +265,6 @@ pub fn remove(path: &Path) -> io::Result<()> {
     }
     let mut removals = emptied.iter().rev().map(|dir| remove_empty_dir(dir));
     removals.find(|done| done.as_ref().is_err_and(|error| !is_gone(error))).unwrap_or(Ok(()))
-}
-
-/// Where a path leads, whether or not anything is there yet.
-pub struct Route {
-    pub end: PathBuf,
-    /// Each path looked at on the way, with its target if it is a link.
-    pub steps: Vec<(PathBuf, Option<PathBuf>)>,
-}
-
-pub fn route(path: &Path) -> Route {
-    let mut steps = Vec::new();
-    let mut note =
-        |at: &Path, target: Option<&Path>| steps.push((at.into(), target.map(Into::into)));
-    let end = follow(Path::new("/"), path, &mut note).path;
-    Route { end, steps }
 }
 
 /// Reads one of the user's own settings files, which may be reached through links.

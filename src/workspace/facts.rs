@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use vouchsafe_policy::{Protected, is_secret, protection};
 
 use super::Sensitivity;
-use super::disk::{self, Identity, Kind, Sources, Stat};
+use super::disk::{Identity, Kind, Sources, Stat};
 use super::git::{self, Global, Reference};
 use super::index::Index;
 use super::masks::Masks;
+use super::routes::Routes;
 use crate::sandbox::FileId;
 
 /// Installed packages ship stray editor settings, which nothing reads there.
@@ -40,6 +41,8 @@ pub struct Facts {
     pub sources: Sources,
     pub secret_ids: HashSet<FileId>,
     protected_ids: HashMap<FileId, Protected>,
+    /// If they are tangled, any file may be where a secret or protected link leads.
+    pub routes: Routes,
 }
 
 pub fn is_notable(index: &Index, path: &Path, stat: &Stat) -> bool {
@@ -100,9 +103,10 @@ impl Facts {
     pub fn classify(&self, path: &Path, id: Option<FileId>) -> Sensitivity {
         let in_git = self.git_dir_of(path).map(|_| Protected::Git);
         let by_id = || self.protected_ids.get(&id?).copied();
+        let unknown = self.routes.tangled.as_ref().map(|_| Protected::RunsCode);
         Sensitivity {
             secret: self.is_secret(path, id),
-            protected: in_git.or_else(|| self.target_of(path)).or_else(by_id),
+            protected: in_git.or_else(|| self.target_of(path)).or_else(by_id).or(unknown),
         }
     }
 
@@ -111,8 +115,10 @@ impl Facts {
         self.is_secret(path, id) || path.ancestors().any(|at| self.hidden.contains(at))
     }
 
-    fn is_secret(&self, path: &Path, id: Option<FileId>) -> bool {
-        self.secrets.contains(path) || id.is_some_and(|id| self.secret_ids.contains(&id))
+    pub fn is_secret(&self, path: &Path, id: Option<FileId>) -> bool {
+        self.routes.tangled.is_some()
+            || self.secrets.contains(path)
+            || id.is_some_and(|id| self.secret_ids.contains(&id))
     }
 
     /// The innermost git directory that is, or holds, this path.
@@ -145,7 +151,7 @@ impl Facts {
         for reference in git::references(&checkouts, &git_dirs, global, home, &mut read) {
             match reference {
                 Reference::Contents(path) => self.refer(&path, Protected::Git),
-                Reference::GitDir(path) => self.waypoints.extend(disk::route(&path).steps),
+                Reference::GitDir(path) => self.waypoints.extend(self.routes.of(&path).steps),
             }
         }
         read.iter().filter(|path| !index.covers(path)).for_each(|path| self.sources.add(path));
@@ -162,7 +168,7 @@ impl Facts {
                     self.secrets.insert(path.clone());
                 }
                 Kind::Link if named_secret => {
-                    let end = disk::route(path).end;
+                    let end = self.routes.of(path).end;
                     self.waypoints.entry(end.clone()).or_default();
                     self.secrets.extend(index.is(&end, Kind::File).then_some(end));
                 }
@@ -252,13 +258,13 @@ impl Facts {
 
     fn refer_from_link(&mut self, link: &Path, why: Protected) {
         // A link to a directory above it would protect the whole tree.
-        if !link.starts_with(disk::route(link).end) {
+        if !link.starts_with(self.routes.of(link).end) {
             self.refer(link, why);
         }
     }
 
     fn refer(&mut self, path: &Path, why: Protected) {
-        let route = disk::route(path);
+        let route = self.routes.of(path);
         if why == Protected::Git && self.git_dir_of(&route.end).is_none() {
             self.anchors.extend(route.steps.iter().map(|(step, _)| step.clone()));
         }

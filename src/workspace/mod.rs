@@ -22,6 +22,7 @@ mod masks;
 mod mounts;
 mod original;
 mod post;
+mod routes;
 mod scratch;
 mod sentry;
 #[cfg(test)]
@@ -142,9 +143,8 @@ impl Workspace {
 
     /// What `classify` says of secrets now, for a search that asks it of many files.
     pub fn secrets(&self) -> impl Fn(&Path, FileId) -> bool + Sync + use<> {
-        let facts = &self.shared.current().facts;
-        let (paths, ids) = (facts.secrets.clone(), facts.secret_ids.clone());
-        move |path, id| paths.contains(path) || ids.contains(&id)
+        let facts = Arc::clone(&self.shared.current().facts);
+        move |path, id| facts.is_secret(path, Some(id))
     }
 
     /// The workspace's files outside git directories, relative to its root and sorted.
@@ -269,6 +269,7 @@ impl State {
         if outside || self.index.facts_are_stale() || matches!(reloaded, Ok(true)) {
             self.facts = Arc::new(Facts::derive(&mut self.index, &self.masks, &self.global, home));
         }
-        reloaded.map(drop)
+        reloaded?;
+        self.facts.routes.tangled.clone().map_or(Ok(()), |at| Err(WorkspaceError::Tangled(at)))
     }
 }

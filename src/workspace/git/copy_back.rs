@@ -16,6 +16,7 @@ use super::shadow::{Found, Shadow, is_same, walk};
 use super::tracked::{MAX_INDEX, stage_the_same};
 use crate::workspace::disk::{self, Kind};
 use crate::workspace::keeper::Keeper;
+use crate::workspace::routes::destination;
 
 /// Enough for a submodule's pack.
 const MAX_DATA: u64 = 4 << 30;
@@ -263,7 +264,7 @@ impl Shadow {
     }
 
     fn is_nearby(&self, path: &Path) -> bool {
-        self.real.parent().is_some_and(|top| disk::route(path).end.starts_with(top))
+        self.real.parent().is_some_and(|top| destination(path).starts_with(top))
     }
 
     fn merge_config(&self, path: &Path) -> io::Result<Option<String>> {

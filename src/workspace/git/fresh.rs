@@ -9,6 +9,7 @@ use crate::workspace::api::Reach;
 use crate::workspace::disk::{self, Kind};
 use crate::workspace::index::Index;
 use crate::workspace::keeper::Keeper;
+use crate::workspace::routes::{Routes, destination};
 
 /// Removes the hooks, links and settings that are not inert from a new git directory, except the
 /// files that a person `approved`.
@@ -26,7 +27,7 @@ pub fn disarm(
     if index.get(&git_dir.join(".git")).is_some() && disk::stat(&git_dir.join("HEAD")).is_some() {
         keeper.displace(&git_dir.join("HEAD"), "a file that makes a checkout a bare repository");
     }
-    let guarded = |path: &Path| reach.sees(&disk::route(path).end);
+    let guarded = |path: &Path| reach.sees(&destination(path));
     for (path, stat) in index.beneath(git_dir) {
         let Ok(inner) = path.strip_prefix(git_dir) else { continue };
         let data = super::starts_shared(inner) && stat.kind == Kind::File;
@@ -62,7 +63,7 @@ pub fn disarm(
             }
             Role::Pointer if inner.ends_with("commondir") && !is_empty(path) => {
                 // Only `git worktree add` has a use for it.
-                let common = pointer(path, "").map(|named| disk::route(&named).end);
+                let common = pointer(path, "").map(|named| destination(&named));
                 let listed = common.is_some_and(|common| {
                     git_dir.parent() == Some(&common.join("worktrees"))
                         && super::is_git_dir(index, &common)
@@ -113,10 +114,12 @@ pub fn check_git_file(file: &Path, reach: &Reach, keeper: &mut Keeper) -> bool {
         return false;
     }
     let guarded = |named: &Path| {
-        let route = disk::route(named);
+        let mut routes = Routes::default();
+        let route = routes.of(named);
         // Outside the roots there may be directories that commands write and nothing watches.
         let on_the_way = |step: &Path| reach.0.iter().any(|root| root.path.starts_with(step));
-        reach.writes(&route.end)
+        routes.tangled.is_none()
+            && reach.writes(&route.end)
             && route.steps.iter().all(|(step, _)| reach.sees(step) || on_the_way(step))
     };
     let sound = is_empty(file) || pointer(file, "gitdir: ").is_some_and(|named| guarded(&named));

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::checkout::pointer;
 use super::config::{Gathered, path_value};
 use super::global::Global;
-use crate::workspace::disk;
+use crate::workspace::routes::destination;
 
 /// Needed only when the hooks path is the checkout itself, which cannot be protected whole.
 const HOOKS: &[&str] = &[
@@ -37,7 +37,7 @@ pub fn references(
     for top in checkouts {
         let dot_git = top.join(".git");
         let named = pointer(&dot_git, "gitdir: ").unwrap_or(dot_git);
-        repositories.push((disk::route(&named).end, top));
+        repositories.push((destination(&named), top));
         found.push(Reference::GitDir(named));
     }
     let bare: Vec<_> =
@@ -46,7 +46,7 @@ pub fn references(
     for (git_dir, top) in repositories {
         let mut common = git_dir.clone();
         if let Some(named) = pointer(&git_dir.join("commondir"), "") {
-            common = disk::route(&named).end;
+            common = destination(&named);
             found.push(Reference::GitDir(named));
         }
         // A condition can come true later, so every include counts.
@@ -70,7 +70,7 @@ pub fn references(
 }
 
 fn hooks(dir: PathBuf, top: &Path) -> Vec<PathBuf> {
-    if top.starts_with(disk::route(&dir).end) {
+    if top.starts_with(destination(&dir)) {
         HOOKS.iter().map(|name| dir.join(name)).collect()
     } else if dir.ends_with(".husky/_") {
         // Husky's hooks run the scripts one level up.

@@ -303,6 +303,6 @@ fn read_span(path: &Path) -> Option<Span> {
 
 /// The symbolic links that are followed on the way to a path.
 pub fn links_on_the_way(path: &Path) -> Vec<AbsPath> {
-    let links = disk::route(path).steps.into_iter().filter(|(_, target)| target.is_some());
-    links.filter_map(|(link, _)| AbsPath::new(link).ok()).collect()
+    let links = crate::paths::follow(Path::new("/"), path, &mut |_, _| {}).links;
+    links.into_iter().filter_map(|(link, _)| AbsPath::new(link).ok()).collect()
 }

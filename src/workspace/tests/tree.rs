@@ -84,3 +84,26 @@ fn changes_are_found_with_and_without_inotify() {
         assert_eq!(ws.files(), ["a", "x/e/f", "x/e/g"].map(PathBuf::from));
     }
 }
+
+#[test]
+fn links_too_tangled_to_follow_refuse_commands_and_make_every_file_sensitive() {
+    let fixture = Fixture::new();
+    // Each link leads through 500 paths of over 2,000 bytes, and then to the next.
+    let (deep, detour) = (format!("{}/", "d".repeat(199)).repeat(10), "x/../".repeat(500));
+    let deep = fixture.root.join(deep);
+    fs::create_dir_all(&deep).unwrap();
+    for n in 0..39 {
+        symlink(format!("{detour}{}", n + 1), deep.join(n.to_string())).unwrap();
+    }
+    let workspace = fixture.open();
+    for (first, tangled) in [(37, false), (0, true), (37, false)] {
+        let link = fixture.root.join(".envrc");
+        let _ = fs::remove_file(&link);
+        symlink(deep.join(first.to_string()), &link).unwrap();
+        let refusal = workspace.guard(&fixture.exposure).err().map(|it| it.to_string());
+        assert_eq!(refusal.is_some_and(|it| it.contains(".envrc lead through too many")), tangled);
+        let plain = workspace.classify(&fixture.root.join("a"), None);
+        assert_eq!((plain.secret, plain.protected.is_some()), (tangled, tangled));
+        assert!(workspace.classify(&deep.join("39"), None).protected.is_some());
+    }
+}
