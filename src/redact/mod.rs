@@ -18,7 +18,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use bstr::ByteSlice;
 
-pub use self::placeholder::refuse_placeholder;
+pub use self::placeholder::{is_in_placeholder, refuse_placeholder};
 pub use self::stream::Stream;
 use crate::config::{Dirs, Env};
 use crate::provider::Secrets;
@@ -150,7 +150,7 @@ impl Masker {
             }
         }
         // A configured value could be a part of a placeholder's own text.
-        all.retain(|(range, _)| !placeholder::surrounds(text, range));
+        all.retain(|(range, _)| !is_in_placeholder(text, range));
         if !lifted {
             all.extend(shapes::find(text));
         }

@@ -46,7 +46,7 @@ fn lookalikes(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     text.find_iter(MARK).map(extent).filter(|it| it.len() > MARK.len())
 }
 
-pub(super) fn surrounds(text: &[u8], range: &Range<usize>) -> bool {
+pub fn is_in_placeholder(text: &[u8], range: &Range<usize>) -> bool {
     let from = range.start.saturating_sub(LONGEST);
     let near = &text[from..text.len().min(range.start + LONGEST)];
     lookalikes(near).any(|it| from + it.start <= range.start && range.end <= from + it.end)

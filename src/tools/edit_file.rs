@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 use super::{Call, Category, Definition, Means, Order, Outcome, Refusal, Tool, parse};
 use crate::broker::MAX_FILE;
+use crate::redact::is_in_placeholder;
 
 pub const TOOL: Definition = Definition {
     name: "edit_file",
@@ -46,7 +47,11 @@ impl Tool for EditFile {
 impl EditFile {
     /// Every byte outside the matches is kept. New lines end as the line at the match does.
     fn splice(&self, file: &[u8]) -> Result<Vec<u8>, String> {
-        let matches = find(file, &self.old_string);
+        let mut matches = find(file, &self.old_string);
+        // A placeholder's random digits are not in the file, and must not make a quote ambiguous.
+        if !matches.iter().all(|it| is_in_placeholder(file, it)) {
+            matches.retain(|it| !is_in_placeholder(file, it));
+        }
         if matches.is_empty() {
             let advice = if crate::text::has_cr_lines(file) {
                 "Its lines end in a carriage return alone, so quote each as \\r."
@@ -63,7 +68,9 @@ impl EditFile {
             // Repeated lines can match in two places that overlap.
             [only] => {
                 let step = if file[only.start..].starts_with(b"\r\n") { 2 } else { 1 };
-                1 + find(&file[only.start + step..], &self.old_string).len()
+                let from = only.start + step;
+                let later = find(&file[from..], &self.old_string);
+                1 + later.iter().filter(|it| from + it.start < only.end).count()
             }
             all => all.len(),
         };
@@ -129,8 +136,20 @@ mod tests {
     }
 
     #[test]
+    fn a_quote_is_not_looked_for_inside_a_placeholder_if_it_is_elsewhere() {
+        let with = |port| format!("{port} [masked-secret:github:6ac80cd80525] secret");
+        for all in [false, true] {
+            assert_eq!(edit(with(80).as_bytes(), "80", "81", all).unwrap(), with(81).as_bytes());
+            let edited = edit(with(80).as_bytes(), "secret", "x", all).unwrap();
+            assert_eq!(edited, with(80).replace(" secret", " x").as_bytes());
+        }
+        assert!(edit(with(79).as_bytes(), "80", "81", false).unwrap_err().contains("2 times"));
+    }
+
+    #[test]
     fn an_absent_or_ambiguous_quote_is_refused() {
         assert!(edit(b"a a", "b", "c", false).unwrap_err().contains("not in the file"));
         assert!(edit(b"a a", "a", "c", false).unwrap_err().contains("matches 2 times"));
+        assert!(edit(b"a\na\na", "a\na", "c", false).unwrap_err().contains("matches 2 times"));
     }
 }
