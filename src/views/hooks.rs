@@ -22,7 +22,7 @@ impl From<Loaded<Summary>> for Hooks {
 
 impl fmt::Display for Hooks {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.hooks.is_empty() {
+        if self.hooks.is_empty() && self.problems.is_empty() {
             writeln!(
                 to,
                 "No hooks. They go in hooks.toml, beside your config.toml or in a trusted \

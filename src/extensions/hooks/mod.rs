@@ -12,7 +12,7 @@ use vouchsafe_policy::{Decision, LayerKind, Source, Verdict};
 
 pub use self::definition::{Event, Hook};
 pub use self::run::Hooking;
-use super::{Kind, Loaded, lock};
+use super::{Kind, Loaded, Problem, lock};
 use crate::broker::{Broker, DefinitionFile, Origin, Pending, Refusal, Shelf};
 
 #[derive(Default)]
@@ -66,8 +66,8 @@ pub enum State {
 
 impl Hooks {
     /// `missed` says why a plugin's before-hook is not among the files.
-    pub(super) fn load(&self, broker: &Broker, files: &[DefinitionFile], missed: Option<String>) {
-        let hooks = load(files);
+    pub(super) fn load(&self, broker: &Broker, files: &[DefinitionFile], missed: Option<Problem>) {
+        let mut hooks = load(files);
         let problem_of = |origin: Origin| {
             let own = || files.iter().filter(|it| it.shelf.origin == origin);
             hooks.problems.iter().find(|it| own().any(|file| file.path == *it.path))
@@ -79,7 +79,9 @@ impl Hooks {
             let name = approved.iter().filter(is_gone).find_map(|it| it.strip_prefix("hook/"))?;
             Some(format!("{problem}. `/hooks revoke {name}` goes on without the one you approved"))
         };
-        let broken = problem_of(Origin::User).map(ToString::to_string).or_else(lost).or(missed);
+        let broken = problem_of(Origin::User).map(ToString::to_string).or_else(lost);
+        let broken = broken.or_else(|| Some(missed.as_ref()?.why.clone()));
+        hooks.problems.extend(missed);
         *lock(&self.defined) = Arc::new(Defined { hooks, broken });
     }
 

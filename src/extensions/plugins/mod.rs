@@ -16,7 +16,7 @@ pub use self::manifest::parse_digest;
 pub(crate) use self::orders::Clerk;
 pub use self::orders::{Fetch, Switch, Wanted};
 pub use self::review::Review;
-use super::{Kind, Loaded, Problem};
+use super::{Kind, Loaded, Problem, hooks};
 use crate::broker::{Broker, DefinitionFile, JournalError, Origin, Shelf};
 use crate::config::Dirs;
 use crate::config::plugins::{Pin, Store, read_pinned, stamp};
@@ -57,7 +57,7 @@ pub(super) struct Plugins {
     all: Loaded<Plugin>,
     pub shelves: Vec<Shelf>,
     /// Why a before-hook is missing that the person did not turn off.
-    pub missed_hook: Option<String>,
+    pub missed_hook: Option<Problem>,
     help: Vec<Page>,
     checked: HashMap<Hash, Checked>,
     told: BTreeSet<String>,
@@ -90,8 +90,10 @@ impl Plugins {
                     // As for a person's own hook, a project's policy cannot lift what it blocks.
                     let by_project =
                         matches!(source, Source::Policy { layer: LayerKind::Project, .. });
-                    if by_project && pin.can_block == Some(true) {
-                        self.miss(&pin, "the project's policy denies it");
+                    let may_block =
+                        || read_pinned(&shelf.root).is_err() || hooks::can_block(&shelf, broker);
+                    if by_project && pin.can_block.unwrap_or_else(may_block) {
+                        self.miss(&pin, &path, "the project's policy denies it");
                     }
                     (State::Denied, Some(format!("rule `{rule}` in the {source} forbids it")))
                 }
@@ -109,6 +111,7 @@ impl Plugins {
                             if pin.can_block != Some(false) {
                                 self.miss(
                                     &pin,
+                                    &path,
                                     "its copy was altered, which `plugins update` puts right",
                                 );
                             }
@@ -123,8 +126,12 @@ impl Plugins {
     }
 
     /// In fixed words, since the model may be told.
-    fn miss(&mut self, Pin { name, .. }: &Pin, why: &str) {
-        self.missed_hook.get_or_insert(format!("Plugin {name} may hold calls back with a hook, and is not loaded: {why}. `plugins disable {name}` goes on without it"));
+    fn miss(&mut self, Pin { name, .. }: &Pin, path: &str, why: &str) {
+        let why = format!(
+            "Plugin {name} may hold calls back with a hook, and is not loaded: {why}. `plugins \
+             disable {name}` goes on without it"
+        );
+        self.missed_hook.get_or_insert(Problem { path: path.to_owned(), why });
     }
 
     pub fn report(&self) -> (Loaded<Plugin>, Vec<Page>) {

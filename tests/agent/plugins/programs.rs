@@ -104,6 +104,9 @@ fn a_project_cannot_end_a_plugins_hook_by_taking_its_name() {
     assert_eq!(world.read("out/tally"), "counted\n");
 }
 
+/// Leaves the pins silent on whether their plugins can block.
+const FORGET_HOOKS: &str = r#"sed -i s/canBlock/other/ "$VOUCHSAFE_HOME/plugins/installed.json""#;
+
 fn with_blocking_hook() -> World {
     let world = World::new();
     let hook = "[[hook]]\nname = 'gate'\nevent = 'before-tool'\ncommand = 'exit 2'\n";
@@ -134,7 +137,7 @@ fn a_blocking_hook_is_not_lost_with_an_altered_copy() {
     let world = with_hook();
     alter(&world);
     world.turn(ASSISTED, []).exits(0);
-    world.sh(r#"sed -i s/canBlock/other/ "$VOUCHSAFE_HOME/plugins/installed.json""#);
+    world.sh(FORGET_HOOKS);
     world.turn(ASSISTED, []).exits(1).stderr.has("its copy was altered");
 }
 
@@ -143,7 +146,16 @@ fn a_project_cannot_end_a_plugins_blocking_hook_by_denying_it() {
     let (world, deny) = (with_blocking_hook(), "deny = ['extension:plugin/tidy']");
     world.write(".vouchsafe/policy.toml", deny);
     world.turn(ASSISTED, []).exits(1).stderr.has("the project's policy denies it");
+    let listed = world.vouchsafe(&["hooks", "--trust"]);
+    listed.exits(0).stdout.has("plugins disable tidy").lacks("No hooks");
+    world.sh(FORGET_HOOKS);
+    world.turn(ASSISTED, []).exits(1).stderr.has("the project's policy denies it");
     world.sh("rm .vouchsafe/policy.toml");
     world.write(world.state.join("policy.toml"), deny);
+    world.turn(ASSISTED, [list(".")]).exits(0).results[0].has("README.md");
+
+    let world = with_hook();
+    world.write(".vouchsafe/policy.toml", deny);
+    world.sh(FORGET_HOOKS);
     world.turn(ASSISTED, [list(".")]).exits(0).results[0].has("README.md");
 }
