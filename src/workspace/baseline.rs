@@ -46,6 +46,8 @@ pub struct Baseline {
     pub copies: Copies,
     /// A file stays here even if it comes to be ignored.
     files: HashMap<PathBuf, Entry>,
+    /// Those that changed while links were tangled, to be read once they are not.
+    put_off: BTreeSet<PathBuf>,
     roots: Vec<PathBuf>,
     // Changes are judged by these, which date from before them, so a change cannot hide another.
     ignores: Ignores,
@@ -54,12 +56,20 @@ pub struct Baseline {
 
 impl Baseline {
     pub fn new(copies: Copies) -> Self {
-        let (files, roots, ignores, facts) = Default::default();
-        Self { copies, files, roots, ignores, facts }
+        let (files, put_off, roots, ignores, facts) = Default::default();
+        Self { copies, files, put_off, roots, ignores, facts }
     }
 
     pub fn cover(&mut self, root: &Path, home: &Path, scene: Scene) {
         self.facts = Arc::clone(scene.facts);
+        for path in mem::take(&mut self.put_off) {
+            let still = |it: &Entry| it.version == Version::Unread { why: Unread::Unreadable };
+            if let Some(stat) = scene.index.get(&path)
+                && self.files.get(&path).is_some_and(still)
+            {
+                self.take(&path, stat, scene);
+            }
+        }
         if self.root_of(root).is_some() || self.is_gits(root) {
             return;
         }
@@ -133,8 +143,14 @@ impl Baseline {
         if stat.kind == Kind::Directory {
             return self.copies.take(path, stat);
         }
-        let secret = scene.facts.conceals(path, Some(stat.id));
-        let entry = if secret { Unread::Secret.into() } else { self.copies.take(path, stat) };
+        let entry = if scene.facts.routes.tangled.is_some() {
+            self.put_off.insert(path.to_owned());
+            Unread::Unreadable.into()
+        } else if scene.facts.conceals(path, Some(stat.id)) {
+            Unread::Secret.into()
+        } else {
+            self.copies.take(path, stat)
+        };
         self.files.insert(path.to_owned(), entry);
         entry
     }

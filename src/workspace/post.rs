@@ -4,7 +4,6 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::State;
 use super::baseline::Delta;
 use super::disk::{self, Identity};
 use super::git::{self, Shadow};
@@ -13,6 +12,7 @@ use super::keeper::Keeper;
 use super::masks::Masks;
 use super::sentry::{Moment, Sentry};
 use super::watch::Bell;
+use super::{State, WorkspaceError};
 
 /// How many levels of locked directories are opened up after a command.
 const MAX_UNLOCKS: usize = 64;
@@ -71,6 +71,9 @@ impl State {
                 if let Some(path) = post.sentry.unguarded(&self.index, &self.facts) {
                     let path = path.display();
                     post.keeper.stop(format!("{path} has become a protected path; run it again"));
+                }
+                if let Some(path) = &self.facts.routes.tangled {
+                    post.keeper.stop(WorkspaceError::Tangled(path.clone()).to_string());
                 }
             }
             if self.index.overfull {

@@ -85,17 +85,42 @@ fn changes_are_found_with_and_without_inotify() {
     }
 }
 
-#[test]
-fn links_too_tangled_to_follow_refuse_commands_and_make_every_file_sensitive() {
-    let fixture = Fixture::new();
-    // Each link leads through 500 paths of over 2,000 bytes, and then to the next.
+/// A directory of links `0` to `38`. Each leads through 500 paths of over 2,000 bytes to the next.
+fn tangle(fixture: &Fixture) -> PathBuf {
     let (deep, detour) = (format!("{}/", "d".repeat(199)).repeat(10), "x/../".repeat(500));
     let deep = fixture.root.join(deep);
     fs::create_dir_all(&deep).unwrap();
     for n in 0..39 {
         symlink(format!("{detour}{}", n + 1), deep.join(n.to_string())).unwrap();
     }
-    let workspace = fixture.open();
+    deep
+}
+
+#[test]
+fn a_tangle_stops_jobs_and_what_changed_during_it_is_copied_after_it() {
+    let f = Fixture::new();
+    let (deep, ws, link) = (tangle(&f), f.open(), f.root.join("x.pem"));
+    let of_a = |after: Aftermath| after.changed.into_iter().find(|it| it.path.ends_with("a"));
+    let mut job = ws.guard_job(&f.exposure).unwrap();
+    symlink(deep.join("37"), f.root.join("short.pem")).unwrap();
+    assert_eq!(job.patrol(), Patrol::Continue);
+    symlink(deep.join("0"), &link).unwrap();
+    f.sh("echo 2 >a");
+    assert!(matches!(job.patrol(), Patrol::Stop(why) if why.contains("too many paths")));
+    assert_eq!(
+        of_a(job.settle()).unwrap().after,
+        Some(Version::Unread { why: Unread::Unreadable })
+    );
+
+    fs::remove_file(link).unwrap();
+    let before = of_a(f.command(&ws, "echo 3 >a")).unwrap().before.unwrap();
+    assert_eq!(before.digest(), Some(vouchsafe_journal::Hash::of(b"2\n")));
+}
+
+#[test]
+fn links_too_tangled_to_follow_refuse_commands_and_make_every_file_sensitive() {
+    let fixture = Fixture::new();
+    let (deep, workspace) = (tangle(&fixture), fixture.open());
     for (first, tangled) in [(37, false), (0, true), (37, false)] {
         let link = fixture.root.join(".envrc");
         let _ = fs::remove_file(&link);
