@@ -140,10 +140,13 @@ impl Roster {
 
     fn find_or_load(&self, attach: &Attach) -> Result<(Arc<Hosted>, Turn<'_>), SessionError> {
         let launch = &attach.launch;
-        // So that `--continue` never finds a session that is half opened.
-        let is_named = matches!(launch.resume, Resume::Id(_));
-        let place = (!is_named).then(|| self.turns.wait(launch.workspace.as_str()));
-        let Some(id) = launch.earlier_id()? else {
+        // `--continue` must not find a session that is half opened. One that is loaded is whole.
+        let (place, earlier) = match launch.earlier_id() {
+            named if matches!(launch.resume, Resume::Id(_)) => (None, named),
+            Ok(Some(id)) if self.get(&id).is_some() => (None, Ok(Some(id))),
+            _ => (Some(self.turns.wait(launch.workspace.as_str())), launch.earlier_id()),
+        };
+        let Some(id) = earlier? else {
             let hosted = self.open_for(attach, launch.resume.clone(), None)?;
             let turn = self.turns.wait(&hosted.id);
             return Ok((self.list(hosted), turn));

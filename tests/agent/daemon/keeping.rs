@@ -167,7 +167,9 @@ fn a_session_that_is_slow_to_open_holds_up_no_other() {
     let slow = join(&world, ASSISTED);
     let made = || std::fs::read_dir(world.state.join("sessions")).unwrap().count();
     eventually("the second is being opened", || made() == 2);
-    join(&world, &["--resume", &id]).shows("Said first.");
+    for flags in [&["--resume", &id][..], &["--continue"], &["--observe"], &["--takeover"]] {
+        join(&world, flags).shows("Said first.");
+    }
     world.vouchsafe(&["daemon", "close", &id]).exits(0);
     assert!(rows(&world).is_empty(), "the second still waits");
 
