@@ -79,6 +79,21 @@ fn grep_shows_the_match_in_a_long_line() {
 }
 
 #[test]
+fn grep_finds_a_match_on_either_side_of_its_first_read() {
+    let (world, first_read) = (World::new(), 64 << 10);
+    let sizes = [7, first_read - 1, first_read, first_read + 1, first_read + 3, 3 * first_read];
+    for size in sizes {
+        world.write(format!("{size}.txt"), format!("{}\nneedle", "x".repeat(size - 7)));
+    }
+    world.write("empty.txt", "");
+    let turn = world.turn(ASSISTED, [grep("needle$", ".")]);
+    let found = turn.exits(0).results[0].lacks("empty.txt");
+    for size in sizes {
+        found.has(&format!("{size}.txt:2:needle"));
+    }
+}
+
+#[test]
 fn a_long_file_is_read_in_pages() {
     let world = World::new();
     world.sh("seq 20000 > numbers");
