@@ -33,7 +33,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::{self, JoinHandle};
 
 pub use api::{
@@ -68,11 +68,13 @@ pub struct Workspace {
 struct Shared {
     root: PathBuf,
     home: PathBuf,
+    keep: Keep,
     bell: Bell,
     state: Mutex<State>,
 }
 
 struct State {
+    scanned: bool,
     index: Index,
     baseline: Baseline,
     facts: Arc<Facts>,
@@ -103,6 +105,7 @@ impl Workspace {
         let home = home.canonicalize().unwrap_or_else(|_| home.to_owned());
         let bell = Bell::new()?;
         let state = Mutex::new(State {
+            scanned: false,
             index: Index::new(&root, &bell),
             baseline: Baseline::new(Copies::new(&state_dir, keep)),
             facts: Arc::default(),
@@ -115,22 +118,10 @@ impl Workspace {
             posts: BTreeMap::new(),
             posted: 0,
         });
-        let shared = Arc::new(Shared { root, home, bell, state });
+        let shared = Arc::new(Shared { root, home, keep, bell, state });
         let scanner = Arc::clone(&shared);
-        let (locked, wait) = mpsc::channel::<()>();
-        let scan = thread::Builder::new().name("scan".into()).spawn(move || {
-            let state = &mut *scanner.lock();
-            drop(locked);
-            state.scratch.recover(&mut state.keeper);
-            state.index.add_root(&scanner.root);
-            // `guard` learns again, and reports a failure.
-            // A program's one command is sure to come, so it is prepared for while the sandbox starts.
-            if state.learn(&scanner.home).is_ok() && keep == Keep::Digests {
-                state.cover([&scanner.root].into_iter(), &scanner.home);
-            }
-        })?;
-        // Once the scan holds the lock, every call that needs it waits its turn.
-        let _ = wait.recv();
+        let scan =
+            thread::Builder::new().name("scan".into()).spawn(move || drop(scanner.lock()))?;
         Ok(Self { shared, scan: Some(scan) })
     }
 
@@ -242,8 +233,23 @@ impl Drop for Workspace {
 }
 
 impl Shared {
+    /// Whoever comes first makes the first scan, so nobody sees the state without it.
     fn lock(&self) -> MutexGuard<'_, State> {
-        lock(&self.state)
+        let mut state = lock(&self.state);
+        if !std::mem::replace(&mut state.scanned, true) {
+            self.scan(&mut state);
+        }
+        state
+    }
+
+    fn scan(&self, state: &mut State) {
+        state.scratch.recover(&mut state.keeper);
+        state.index.add_root(&self.root);
+        // `guard` learns again, and reports a failure.
+        // A program's one command is sure to come, so it is prepared for while the sandbox starts.
+        if state.learn(&self.home).is_ok() && self.keep == Keep::Digests {
+            state.cover([&self.root].into_iter(), &self.home);
+        }
     }
 
     /// The state, brought up to date for a question.
