@@ -100,7 +100,11 @@ fn a_session_says_when_a_rule_or_a_damaged_list_keeps_plugins_out() {
     world.write(".vouchsafe/policy.toml", "deny = ['extension:plugin/tidy']");
     world.turn(&["--trust"], []).exits(0).stderr.has("plugin tidy is not loaded: rule");
     world.write(world.state.join("plugins/installed.json"), "{");
-    world.turn(&[], []).exits(0).stderr.has("no plugin is loaded");
+    let sent = world.model.requests().len();
+    world.turn(&[], []).exits(1).stderr.has("no plugin is loaded").has("delete it to start afresh");
+    assert_eq!(world.model.requests().len(), sent);
+    world.sh("rm $VOUCHSAFE_HOME/plugins/installed.json");
+    world.turn(&[], []).exits(0);
 }
 
 #[test]
