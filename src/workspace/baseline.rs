@@ -63,7 +63,7 @@ impl Baseline {
     pub fn cover(&mut self, root: &Path, home: &Path, scene: Scene) {
         self.facts = Arc::clone(scene.facts);
         for path in mem::take(&mut self.put_off) {
-            let still = |it: &Entry| it.version == Version::Unread { why: Unread::Unreadable };
+            let still = |it: &Entry| it.version == Version::Unread { why: Unread::Tangled };
             if let Some(stat) = scene.index.get(&path)
                 && self.files.get(&path).is_some_and(still)
             {
@@ -145,7 +145,7 @@ impl Baseline {
         }
         let entry = if scene.facts.routes.tangled.is_some() {
             self.put_off.insert(path.to_owned());
-            Unread::Unreadable.into()
+            Unread::Tangled.into()
         } else if scene.facts.conceals(path, Some(stat.id)) {
             Unread::Secret.into()
         } else {

@@ -67,6 +67,8 @@ pub enum Unread {
     Moved,
     #[error("it held a secret that is masked in the copy, and is no longer known")]
     Masked,
+    #[error("links were too tangled to tell whether it is secret, so it was not read")]
+    Tangled,
 }
 
 impl Version {

@@ -169,6 +169,10 @@ impl Guard {
         let log = state.index.logs.remove(&self.id).unwrap_or_default();
         let delta = state.track(&self.shared.home);
         post.delta.extend(&delta, |path| post.sentry.reach.writes(path));
+        if let Some(path) = &state.facts.routes.tangled {
+            let tangle = WorkspaceError::Tangled(path.clone());
+            post.keeper.remark(format!("its changes cannot be undone, since {tangle}"));
+        }
         let mut aftermath = post.account(self.id.0, &state.index, &state.baseline.copies, log);
         post.keeper.report(&mut aftermath);
         Some(aftermath)

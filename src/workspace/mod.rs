@@ -49,7 +49,6 @@ use crate::sandbox::FileId;
 use crate::sync::lock;
 use baseline::Baseline;
 use copies::Copies;
-use disk::Kind;
 use facts::Facts;
 use git::{Checkout, Global, Shadow, Spares};
 use index::Index;
@@ -136,16 +135,6 @@ impl Workspace {
     pub fn secrets(&self) -> impl Fn(&Path, FileId) -> bool + Sync + use<> {
         let facts = Arc::clone(&self.shared.current().facts);
         move |path, id| facts.is_secret(path, Some(id))
-    }
-
-    /// The workspace's files outside git directories, relative to its root and sorted.
-    pub fn files(&self) -> Vec<PathBuf> {
-        let state = self.shared.current();
-        let root = &self.shared.root;
-        (state.index.beneath(root))
-            .filter(|(path, stat)| stat.kind != Kind::Directory && !git::in_dot_git(path))
-            .filter_map(|(path, _)| Some(path.strip_prefix(root).ok()?.to_owned()))
-            .collect()
     }
 
     /// The names that these files have at or beneath `place`, as far as the index goes.

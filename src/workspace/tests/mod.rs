@@ -8,8 +8,22 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::process::Command;
 
+use super::disk::Kind;
+use super::git::in_dot_git;
 use super::*;
 use crate::sandbox::{Access, Mount, MountKind};
+
+impl Workspace {
+    /// The workspace's files outside git directories, relative to its root and sorted.
+    fn files(&self) -> Vec<PathBuf> {
+        let state = self.shared.current();
+        let root = &self.shared.root;
+        (state.index.beneath(root))
+            .filter(|(path, stat)| stat.kind != Kind::Directory && !in_dot_git(path))
+            .filter_map(|(path, _)| Some(path.strip_prefix(root).ok()?.to_owned()))
+            .collect()
+    }
+}
 
 struct Fixture {
     dir: tempfile::TempDir,

@@ -107,10 +107,9 @@ fn a_tangle_stops_jobs_and_what_changed_during_it_is_copied_after_it() {
     symlink(deep.join("0"), &link).unwrap();
     f.sh("echo 2 >a");
     assert!(matches!(job.patrol(), Patrol::Stop(why) if why.contains("too many paths")));
-    assert_eq!(
-        of_a(job.settle()).unwrap().after,
-        Some(Version::Unread { why: Unread::Unreadable })
-    );
+    let after = job.settle();
+    assert!(after.problems.iter().any(|it| it.contains("cannot be undone, since the links")));
+    assert_eq!(of_a(after).unwrap().after, Some(Version::Unread { why: Unread::Tangled }));
 
     fs::remove_file(link).unwrap();
     let before = of_a(f.command(&ws, "echo 3 >a")).unwrap().before.unwrap();
