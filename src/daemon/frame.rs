@@ -20,6 +20,8 @@ pub enum FrameError {
     Malformed(#[from] serde_json::Error),
     #[error("the connection ended")]
     Ended,
+    #[error("no whole frame came in time")]
+    Late,
     #[error("{0}")]
     Io(#[from] io::Error),
 }
@@ -81,6 +83,9 @@ impl<R: Read> Frames<R> {
                 Err(error) if error.kind() == io::ErrorKind::ConnectionReset => {
                     return Err(FrameError::Ended);
                 }
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    return Err(FrameError::Late);
+                }
                 Err(error) => return Err(error.into()),
             }
         }
@@ -109,6 +114,13 @@ mod tests {
         assert!(decode::<String>(&9u32.to_be_bytes(), 9).unwrap().is_none());
         let refused = decode::<String>(&10u32.to_be_bytes(), 9);
         assert!(matches!(refused, Err(FrameError::Oversized { length: 10, most: 9 })));
+    }
+
+    #[test]
+    fn silence_is_named() {
+        let (ours, _theirs) = std::os::unix::net::UnixStream::pair().unwrap();
+        ours.set_read_timeout(Some(std::time::Duration::from_millis(1))).unwrap();
+        assert!(matches!(Frames::new(ours).next::<u8>(MAX_FRAME), Err(FrameError::Late)));
     }
 
     #[test]

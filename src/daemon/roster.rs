@@ -45,13 +45,16 @@ impl Roster {
         Ok(Self { dirs, env, stopping, turns, places, loaded, parked, pins })
     }
 
-    /// A pin that cannot be loaded stays, and its session is listed as parked. No client is served yet.
+    /// No client is served yet.
     pub fn restore(&self) {
         let pins = lock(&self.pins).all.clone();
-        for (id, workspace) in pins {
-            if let Err(why) = self.load_dormant(&id, workspace) {
-                eprintln!("cannot load the pinned session {id}: {why}");
-            }
+        pins.into_iter().for_each(|(id, workspace)| self.restore_one(&id, workspace));
+    }
+
+    /// A pin that cannot be loaded stays, and its session is listed as parked.
+    fn restore_one(&self, id: &str, workspace: AbsPath) {
+        if let Err(why) = self.load_dormant(id, workspace) {
+            eprintln!("cannot load the pinned session {id}: {why}");
         }
     }
 
@@ -184,7 +187,11 @@ impl Roster {
             )));
         }
         stale.inspect(|stale| self.park(stale));
-        self.open(Launch { resume, ..launch.clone() }, false)
+        self.open(Launch { resume, ..launch.clone() }, false).inspect_err(|_| {
+            if let Some(pinned) = stale.filter(|it| lock(&self.pins).all.contains_key(&it.id)) {
+                self.restore_one(&pinned.id, pinned.launch.workspace.clone());
+            }
+        })
     }
 
     fn mark(&self, hosted: &Hosted, on: bool) -> Result<(), SessionError> {

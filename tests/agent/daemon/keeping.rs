@@ -22,6 +22,8 @@ fn a_pin_returns_after_a_kill_without_its_key_or_full_access() {
         json!({ "sessionId": id, "state": "idle", "pinned": true, "dormant": true }),
     );
     join(&world, &["--observe"]).shows("is not live");
+    assert_eq!(join(&world, &["--continue", "--policy", "absent.toml"]).ends().code(), Some(2));
+    assert_fields(&rows(&world)[0], json!({ "state": "idle", "dormant": true }));
     let back = world.attach(&["--continue"], []);
     back.shows("Remembered.").shows("pinned").enter("Again.").shows("Done.");
     assert_eq!(world.view("status")["fullAccess"], false);
