@@ -8,7 +8,7 @@ use super::mailbox::Mail;
 use super::menu::{Among, Field, Menu};
 use crate::broker::{Grant, Grantor, Lifetime};
 use crate::config::{Env, Settings, store_profile};
-use crate::history::Line;
+use crate::history::{Line, Record};
 use crate::keyboard::Keystroke;
 use crate::provider::{Choice, Client, Endpoint};
 use crate::session::{Request, Retention, SessionError, trust_is_settled};
@@ -53,6 +53,11 @@ impl App {
         ));
         self.feed.gap();
         self.feed.restore(earlier);
+        if !self.state.mid_turn && ends_mid_turn(earlier) {
+            let told = "The last turn was cut short. The outcome of a call with no result is \
+                        unknown, and it is not run again.";
+            self.feed.note(Role::Warn, told);
+        }
         let brings_the_model = self.seat.as_ref().is_none_or(|seat| seat.needs_a_model());
         if let (true, Ok(Some(moving))) = (brings_the_model, self.models.announce_move(earlier)) {
             self.feed.note(Role::Warn, &moving);
@@ -224,4 +229,12 @@ fn probe((provider, variable, port): (&'static str, &str, &str), env: &Env) -> O
     // Whatever listens there is unknown as yet, so it is sent no key.
     let models = Client::new(Endpoint::resolve(&choice, &|_| None).ok()?).models().ok()?;
     (!models.is_empty()).then_some(Found { provider, base_url, models })
+}
+
+fn ends_mid_turn(lines: &[Line]) -> bool {
+    let is_edge = |it: &&Record| {
+        matches!(it, Record::Prompt {} | Record::Retried {} | Record::TurnEnd { .. })
+    };
+    let last = lines.iter().map(|it| &it.record).rfind(is_edge);
+    last.is_some_and(|it| !matches!(it, Record::TurnEnd { .. }))
 }

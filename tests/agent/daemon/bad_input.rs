@@ -161,14 +161,15 @@ fn no_tool_runs_twice_when_either_side_is_lost_mid_turn() {
     let first = world.attach(ASSISTED, [bash(GATED)]);
     first.enter("Go.").shows("at the gate").signal(Signal::KILL);
     let mut second = join(&world, &["--takeover"]);
-    second.shows("esc interrupts");
+    second.shows("esc interrupts").text().lacks("cut short");
     daemon.kill();
     second.shows("lost the daemon").shows("--attach --resume");
     assert_eq!(second.ends().code(), Some(1));
     assert!(!second.is_raw());
 
     world.write("go", "");
-    world.attach(&["--continue"], []).enter("Go on.").shows("Done.");
+    world.attach(&["--continue"], []).shows("was cut short").enter("Go on.").shows("Done.");
+    join(&world, &["--observe"]).shows("Done.").text().lacks("cut short");
     assert_eq!(world.read("runs"), "ran\n");
     world.vouchsafe(&["audit", "replay"]).exits(0);
 }
