@@ -43,13 +43,18 @@ impl Broker {
         let shown = self.shown(file);
         let call = self.call(self.next_operation(), TOOL, shown.clone(), cancel);
         let Ok((facts, _)) = call.find(&file.to_string_lossy()) else { return Ok(()) };
-        if !lock(&call.quoted).is_empty() || !self.sources_of_file(&facts.path).is_empty() {
+        if !lock(&call.quoted).is_empty() {
             return Ok(());
+        }
+        if !self.ground.workspace.contains(&facts.path) {
+            lock(&self.instructions).insert(file.to_owned(), version);
+            let why = format!("{shown} is not loaded: it is a link out of the workspace.");
+            return call.finish(Err(Refusal::Failed(why)));
         }
         let loaded = self.log().state().instructions.get(facts.path.as_str()).cloned();
         // A link can name any file, and a tainted conversation may have rewritten this one.
         if facts.secret
-            || !self.ground.workspace.contains(&facts.path)
+            || !self.sources_of_file(&facts.path).is_empty()
             || self.prospect(Action::Read(facts)).verdict != Verdict::Allow
             || (loaded.is_some() && self.log().state().authority.tainted())
         {

@@ -158,11 +158,7 @@ impl Settings {
         let changes = changes.iter().map(own);
         let changes = changes.map(|(key, text)| (key, text.map(|text| typed(key, text))));
         let text = edited(&Self::path(dirs), changes)?;
-        toml::from_str::<Self>(&text).map_err(|error: toml::de::Error| {
-            let plain = error.message().replace("a nonzero u32", "a whole number from 1");
-            let plain = plain.replace("a nonzero u16", "a whole number from 1 to 65535");
-            UsageError(plain.replace("a boolean", "true or false"))
-        })?;
+        toml::from_str::<Self>(&text).map_err(|error| UsageError(plainly(error.message())))?;
         let accepted = accept(Self::resolve(&Self::path(dirs), &text)?)?;
         write_text(&Self::path(dirs), &text)?;
         Ok(accepted)
@@ -204,7 +200,14 @@ fn mistake(path: &Path, text: &str, at: Option<Range<usize>>, why: &str) -> Usag
         let key = key.map(|(key, _)| format!(" ({})", key.trim())).unwrap_or_default();
         format!(", line {}{key}", line + 1)
     });
-    UsageError(format!("{}{}: {why}", path.display(), place.unwrap_or_default()))
+    UsageError(format!("{}{}: {}", path.display(), place.unwrap_or_default(), plainly(why)))
+}
+
+/// Serde names Rust's types.
+fn plainly(why: &str) -> String {
+    why.replace("a nonzero u32", "a whole number from 1")
+        .replace("a nonzero u16", "a whole number from 1 to 65535")
+        .replace("a boolean", "true or false")
 }
 
 fn edited<'a>(

@@ -35,6 +35,8 @@ pub struct Extensions {
     agents: Mutex<Loaded<Agent>>,
     pub servers: mcp::Servers,
     skills: Mutex<Loaded<skills::Skill>>,
+    /// The skills that could not be read, and whether a person has yet to hear of them.
+    bad_skills: Mutex<(Vec<Problem>, bool)>,
 }
 
 /// How the extensions stand, for the views.
@@ -60,6 +62,7 @@ impl Extensions {
             agents: Mutex::default(),
             servers: mcp::Servers::new(dirs, workspace),
             skills: Mutex::default(),
+            bad_skills: Mutex::default(),
         }
     }
 
@@ -85,6 +88,9 @@ impl Extensions {
         let missed = lock(&self.plugins).missed_hook.clone();
         self.hooks.load(broker, &Kind::Hooks.files(&shelves, broker), missed);
         let skills = skills::load(&Kind::Skills.files(&shelves, broker));
+        if lock(&self.bad_skills).0 != skills.problems {
+            *lock(&self.bad_skills) = (skills.problems.clone(), true);
+        }
         *lock(&self.skills) = skills::without_denied(skills, broker);
         agents::follow_plugins(broker, &shelves)?;
         *lock(&self.agents) = agents::load(&Kind::Agents.files(&shelves, broker));
@@ -95,7 +101,13 @@ impl Extensions {
     /// What a person should hear of, once.
     pub fn warnings(&self, broker: &Broker) -> Vec<String> {
         let plugins = lock(&self.plugins).warnings();
-        [plugins, self.servers.warnings(broker)].concat()
+        let (problems, untold) = &mut *lock(&self.bad_skills);
+        let skills = problems.first().filter(|_| std::mem::take(untold));
+        let skills = skills.map(|first| match problems.len() {
+            1 => format!("a skill is left out: {first}"),
+            all => format!("{all} skills are left out, which /skills lists. One is {first}"),
+        });
+        [plugins, Vec::from_iter(skills), self.servers.warnings(broker)].concat()
     }
 
     pub fn skills(&self) -> Vec<skills::Skill> {

@@ -37,12 +37,24 @@ fn settings_and_policy_in_another_encoding_are_refused_with_the_cause() {
 }
 
 #[test]
+fn a_number_out_of_range_is_refused_with_the_range() {
+    let world = World::new();
+    world.write(world.state.join("config.toml"), "cache_lifetime_s = 86400\n");
+    world.turn(&[], []).exits(2).stderr.has("cache_lifetime_s").has("from 1 to 65535");
+}
+
+#[test]
 fn instructions_are_loaded_clean_or_not_at_all() {
     let world = World::new();
     for (bytes, cause) in unreadable() {
         world.write("AGENTS.md", bytes);
         world.turn(&["--trust"], []).exits(0).stderr.has("AGENTS.md is not loaded").has(cause);
     }
+    world.write("../elsewhere.md", TEXT);
+    world.sh("ln -sf ../elsewhere.md AGENTS.md");
+    world.turn(&["--trust"], []).exits(0).stderr.has("not loaded: it is a link out of the");
+    world.vouchsafe(&["audit", "replay"]).exits(0);
+    world.sh("rm AGENTS.md");
     world.model.heard().lacks("Use the caf");
     world.write("AGENTS.md", windows(TEXT));
     world.turn(&["--trust"], []).exits(0);

@@ -107,7 +107,9 @@ fn a_bad_skill_costs_only_itself_and_none_is_a_command() {
     let terminal = world.terminal(&["--trust"], [say("Only text.")]);
     terminal.enter("/skills").shows("notes Writes release notes");
     bad.iter().for_each(|(.., why)| _ = terminal.shows(why));
-    terminal.enter("/notes").shows("Only text.");
+    terminal.enter("/notes").shows("Only text.").shows("8 skills are left out");
+    let screen = terminal.idles().enter("Again.").shows("Done.").text();
+    assert_eq!(screen.matches("skills are left out").count(), 1);
     world.model.heard().has("/notes").lacks("Use bullets");
 }
 
