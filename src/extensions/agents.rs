@@ -80,10 +80,7 @@ impl Extensions {
             let texts = serde_json::to_vec(&texts).unwrap_or_default();
             log.append(Record::Agents { agents }, &[(part::AGENTS, &texts)])?;
         }
-        Ok(problems.first().map(|first| match problems.len() {
-            1 => format!("an agent is left out: {first}"),
-            all => format!("{all} agents are left out, which /agents lists. One is {first}"),
-        }))
+        Ok(super::loaded::warning(&problems, "an agent", "agents"))
     }
 }
 

@@ -28,6 +28,14 @@ impl std::fmt::Display for Problem {
     }
 }
 
+/// One line for any number of problems. `many` is also the command that lists them.
+pub(super) fn warning(problems: &[Problem], one: &str, many: &str) -> Option<String> {
+    problems.first().map(|first| match problems.len() {
+        1 => format!("{one} is left out: {first}"),
+        all => format!("{all} {many} are left out, which /{many} lists. One is {first}"),
+    })
+}
+
 impl<T> Default for Loaded<T> {
     fn default() -> Self {
         Self { items: Vec::new(), problems: Vec::new() }

@@ -102,11 +102,8 @@ impl Extensions {
     pub fn warnings(&self, broker: &Broker) -> Vec<String> {
         let plugins = lock(&self.plugins).warnings();
         let (problems, untold) = &mut *lock(&self.bad_skills);
-        let skills = problems.first().filter(|_| std::mem::take(untold));
-        let skills = skills.map(|first| match problems.len() {
-            1 => format!("a skill is left out: {first}"),
-            all => format!("{all} skills are left out, which /skills lists. One is {first}"),
-        });
+        let skills =
+            loaded::warning(problems, "a skill", "skills").filter(|_| std::mem::take(untold));
         [plugins, Vec::from_iter(skills), self.servers.warnings(broker)].concat()
     }
 
