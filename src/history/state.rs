@@ -55,6 +55,8 @@ pub struct State {
     pub round_requests: u32,
     /// The latest round has not ended.
     pub mid_turn: bool,
+    /// The last turn had not ended when the session was resumed.
+    pub cut_short: bool,
     /// The untrusted sources that commands had while their output was quarantined.
     pub residue: BTreeSet<String>,
     /// The sequence number of the latest record.
@@ -128,6 +130,7 @@ impl State {
             unanswered: 0,
             round_requests: 0,
             mid_turn: false,
+            cut_short: false,
             residue: BTreeSet::new(),
             seq: 0,
         }
@@ -149,10 +152,11 @@ impl State {
             self.context.apply(line);
         }
         self.threads.apply(line);
-        self.mid_turn = match line.record {
-            Record::Prompt {} | Record::Retried {} => true,
-            Record::TurnEnd { .. } | Record::Resumed { .. } => false,
-            _ => self.mid_turn,
+        (self.mid_turn, self.cut_short) = match line.record {
+            Record::Prompt {} | Record::Retried {} => (true, false),
+            Record::TurnEnd { .. } => (false, false),
+            Record::Resumed { .. } => (false, self.mid_turn || self.cut_short),
+            _ => (self.mid_turn, self.cut_short),
         };
         self.budget.apply(line, self.model.as_ref());
         if in_main {

@@ -8,7 +8,7 @@ use super::mailbox::Mail;
 use super::menu::{Among, Field, Menu};
 use crate::broker::{Grant, Grantor, Lifetime};
 use crate::config::{Env, Settings, store_profile};
-use crate::history::{Line, Record};
+use crate::history::Line;
 use crate::keyboard::Keystroke;
 use crate::provider::{Choice, Client, Endpoint};
 use crate::session::{Request, Retention, SessionError, trust_is_settled};
@@ -53,7 +53,7 @@ impl App {
         ));
         self.feed.gap();
         self.feed.restore(earlier);
-        if !self.state.mid_turn && ends_mid_turn(earlier) {
+        if self.state.cut_short {
             let told = "The last turn was cut short. The outcome of a call with no result is \
                         unknown, and it is not run again.";
             self.feed.note(Role::Warn, told);
@@ -229,12 +229,4 @@ fn probe((provider, variable, port): (&'static str, &str, &str), env: &Env) -> O
     // Whatever listens there is unknown as yet, so it is sent no key.
     let models = Client::new(Endpoint::resolve(&choice, &|_| None).ok()?).models().ok()?;
     (!models.is_empty()).then_some(Found { provider, base_url, models })
-}
-
-fn ends_mid_turn(lines: &[Line]) -> bool {
-    let is_edge = |it: &&Record| {
-        matches!(it, Record::Prompt {} | Record::Retried {} | Record::TurnEnd { .. })
-    };
-    let last = lines.iter().map(|it| &it.record).rfind(is_edge);
-    last.is_some_and(|it| !matches!(it, Record::TurnEnd { .. }))
 }
