@@ -35,8 +35,10 @@ pub struct Extensions {
     agents: Mutex<Loaded<Agent>>,
     pub servers: mcp::Servers,
     skills: Mutex<Loaded<skills::Skill>>,
-    /// The skills that could not be read, and whether a person has yet to hear of them.
-    bad_skills: Mutex<(Vec<Problem>, bool)>,
+    /// The warning for skills that could not be read. One that a rule denies needs none.
+    bad_skills: Mutex<Option<String>>,
+    /// The warnings of plugins and skills that held when a person last heard.
+    told: Mutex<Vec<String>>,
 }
 
 /// How the extensions stand, for the views.
@@ -63,6 +65,7 @@ impl Extensions {
             servers: mcp::Servers::new(dirs, workspace),
             skills: Mutex::default(),
             bad_skills: Mutex::default(),
+            told: Mutex::default(),
         }
     }
 
@@ -88,9 +91,7 @@ impl Extensions {
         let missed = lock(&self.plugins).missed_hook.clone();
         self.hooks.load(broker, &Kind::Hooks.files(&shelves, broker), missed);
         let skills = skills::load(&Kind::Skills.files(&shelves, broker));
-        if lock(&self.bad_skills).0 != skills.problems {
-            *lock(&self.bad_skills) = (skills.problems.clone(), true);
-        }
+        *lock(&self.bad_skills) = loaded::warning(&skills.problems, "a skill", "skills");
         *lock(&self.skills) = skills::without_denied(skills, broker);
         agents::follow_plugins(broker, &shelves)?;
         *lock(&self.agents) = agents::load(&Kind::Agents.files(&shelves, broker));
@@ -100,11 +101,11 @@ impl Extensions {
 
     /// What a person should hear of, once.
     pub fn warnings(&self, broker: &Broker) -> Vec<String> {
-        let plugins = lock(&self.plugins).warnings();
-        let (problems, untold) = &mut *lock(&self.bad_skills);
-        let skills =
-            loaded::warning(problems, "a skill", "skills").filter(|_| std::mem::take(untold));
-        [plugins, Vec::from_iter(skills), self.servers.warnings(broker)].concat()
+        let mut now = Vec::from_iter(lock(&self.plugins).warnings());
+        now.extend(lock(&self.bad_skills).clone());
+        let told = std::mem::replace(&mut *lock(&self.told), now.clone());
+        now.retain(|it| !told.contains(it));
+        [now, self.servers.warnings(broker)].concat()
     }
 
     pub fn skills(&self) -> Vec<skills::Skill> {

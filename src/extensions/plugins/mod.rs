@@ -60,7 +60,6 @@ pub(super) struct Plugins {
     pub missed_hook: Option<Problem>,
     help: Vec<Page>,
     checked: HashMap<Hash, Checked>,
-    told: BTreeSet<String>,
 }
 
 struct Checked {
@@ -72,8 +71,7 @@ impl Plugins {
     /// A copy is read whole the first time, and afterwards only when one of its files has changed.
     pub fn refresh(&mut self, dirs: &Dirs, broker: &Broker) -> Result<(), JournalError> {
         let store = Store::new(dirs);
-        let Self { checked: mut earlier, told, .. } = std::mem::take(self);
-        self.told = told;
+        let mut earlier = std::mem::take(self).checked;
         let pins = store.load().map(|it| it.plugins).unwrap_or_else(|why| {
             let path = store.list().to_string_lossy().into_owned();
             let why = why.0.trim_start_matches(&format!("{path}: ")).to_owned();
@@ -143,7 +141,7 @@ impl Plugins {
     }
 
     /// An altered copy is not among them, as it has a record to say so.
-    pub fn warnings(&mut self) -> Vec<String> {
+    pub fn warnings(&self) -> BTreeSet<String> {
         let denied = self.all.items.iter().filter(|it| it.state == State::Denied).map(|it| {
             format!(
                 "plugin {} is not loaded: {}",
@@ -152,9 +150,7 @@ impl Plugins {
             )
         });
         let problems = self.all.problems.iter().map(|it| format!("no plugin is loaded: {it}"));
-        let now = denied.chain(problems).collect();
-        let told = std::mem::replace(&mut self.told, now);
-        self.told.difference(&told).cloned().collect()
+        denied.chain(problems).collect()
     }
 
     pub fn doubt(&mut self) {
