@@ -1,7 +1,7 @@
 //! The user's `config.toml`, under the administrator's. A project has no such file: it never
 //! chooses an endpoint.
 
-use std::num::{NonZeroU16, NonZeroU32};
+use std::num::{NonZeroU8, NonZeroU16, NonZeroU32};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -38,6 +38,7 @@ pub struct Settings {
     pub telemetry: super::Telemetry,
     pub retention_days: Option<NonZeroU32>,
     pub daemon_idle_s: Option<NonZeroU32>,
+    pub daemon_sessions: Option<NonZeroU8>,
     pub theme: Option<String>,
     pub show_reasoning: Option<bool>,
     pub bell: Option<bool>,
@@ -91,7 +92,12 @@ impl Settings {
         Duration::from_secs(self.daemon_idle_s.map_or(900, |it| it.get().into()))
     }
 
-    pub fn all(&self) -> [Setting; 12] {
+    /// Each takes one of the 128 inotify instances that Linux gives a user by default.
+    pub fn daemon_sessions(&self) -> usize {
+        self.daemon_sessions.map_or(112, |it| it.get().into())
+    }
+
+    pub fn all(&self) -> [Setting; 13] {
         fn setting(
             key: &'static str,
             about: &'static str,
@@ -129,6 +135,10 @@ impl Settings {
                 "900",
                 self.daemon_idle_s,
             ),
+            setting(
+                "daemon_sessions", "sessions that the daemon keeps loaded", "112",
+                self.daemon_sessions,
+            ),
             setting("theme", "dark, light or none", "dark", self.theme.as_ref()),
             setting("show_reasoning", "true or false", "false", self.show_reasoning),
             setting("bell", "ring when a question waits", "true", self.bell),
@@ -145,7 +155,7 @@ impl Settings {
     ) -> Result<T, UsageError> {
         let typed = |key: &str, text: &str| match key {
             "max_turns" | "stall_timeout_s" | "cache_lifetime_s" | "retention_days"
-            | "daemon_idle_s" | "show_reasoning" | "bell" => {
+            | "daemon_idle_s" | "daemon_sessions" | "show_reasoning" | "bell" => {
                 text.to_lowercase().parse().unwrap_or_else(|_| text.into())
             }
             _ => Value::from(text),
@@ -207,6 +217,7 @@ fn mistake(path: &Path, text: &str, at: Option<Range<usize>>, why: &str) -> Usag
 fn plainly(why: &str) -> String {
     why.replace("a nonzero u32", "a whole number from 1")
         .replace("a nonzero u16", "a whole number from 1 to 65535")
+        .replace("a nonzero u8", "a whole number from 1 to 255")
         .replace("a boolean", "true or false")
 }
 

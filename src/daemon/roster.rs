@@ -18,8 +18,6 @@ use crate::config::{Dirs, Env};
 use crate::history::Summary;
 use crate::session::{AuthorityFlags, Launch, Resume, SessionError};
 
-/// Each takes one of the 128 inotify instances that Linux gives a user by default.
-const MAX_LOADED: usize = 112;
 const MAX_PARKED: usize = 1_000;
 
 pub struct Roster {
@@ -33,16 +31,17 @@ pub struct Roster {
     turns: Turns,
     /// How many sessions are loaded or being opened.
     places: Mutex<usize>,
+    most_places: usize,
     loaded: Mutex<BTreeMap<String, Arc<Hosted>>>,
     parked: Mutex<VecDeque<Row>>,
     pins: Mutex<Pins>,
 }
 
 impl Roster {
-    pub fn new(dirs: Dirs, env: Env) -> Result<Self, SessionError> {
+    pub fn new(dirs: Dirs, env: Env, most_places: usize) -> Result<Self, SessionError> {
         let (stopping, turns, places, loaded, parked) = Default::default();
         let pins = Pins::load(&dirs)?.into();
-        Ok(Self { dirs, env, stopping, turns, places, loaded, parked, pins })
+        Ok(Self { dirs, env, stopping, turns, places, most_places, loaded, parked, pins })
     }
 
     /// No client is served yet.
@@ -72,7 +71,9 @@ impl Roster {
             let (_, longest, _turn) =
                 self.unused().max_by_key(|(time, ..)| *time).ok_or_else(|| {
                     refuse(format!(
-                        "the daemon has {MAX_LOADED} sessions in use; close or unpin one"
+                        "every session in the daemon is in use, and daemon_sessions is {}; close or \
+                         unpin one",
+                        self.most_places
                     ))
                 })?;
             self.park(&longest);
@@ -82,7 +83,7 @@ impl Roster {
 
     fn take_place(&self) -> bool {
         let mut places = lock(&self.places);
-        let is_free = *places < MAX_LOADED;
+        let is_free = *places < self.most_places;
         *places += usize::from(is_free);
         is_free
     }

@@ -55,8 +55,9 @@ pub fn serve(dirs: Dirs, env: Env, detach: bool) -> Result<bool, SessionError> {
     let current = current.map(|it| it.max(DESCRIPTORS.min(maximum.unwrap_or(DESCRIPTORS))));
     setrlimit(Resource::Nofile, Rlimit { current, maximum }).map_err(io::Error::from)?;
     crate::sandbox::share_holders_of(crate::session::OWN_PROGRAM.as_ref());
-    let (idle, place) = (Settings::load(&dirs)?.daemon_idle(), Place::make(&dirs)?);
-    let roster = Roster::new(dirs.clone(), env)?;
+    let settings = Settings::load(&dirs)?;
+    let (idle, place) = (settings.daemon_idle(), Place::make(&dirs)?);
+    let roster = Roster::new(dirs.clone(), env, settings.daemon_sessions())?;
     let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP])?;
     let Some(listener) = place.listen()? else { return Ok(false) };
     roster.restore();

@@ -3,7 +3,9 @@
 mod bad_input;
 mod extensions;
 mod keeping;
+mod limits;
 mod moving;
+mod raw;
 
 use crate::harness::*;
 

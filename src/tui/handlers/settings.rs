@@ -69,7 +69,7 @@ impl App {
         }
         let when = match &*key {
             "max_turns" => ", from the next session",
-            "daemon_idle_s" => ", from the daemon's next start",
+            "daemon_idle_s" | "daemon_sessions" => ", from the daemon's next start",
             "retention_days" => ", from the next launch",
             _ => "",
         };
