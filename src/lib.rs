@@ -8,6 +8,7 @@ pub mod broker;
 pub mod cancel;
 pub mod cli;
 pub mod commands;
+pub mod disk;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
 pub mod keyboard;
@@ -16,6 +17,7 @@ pub mod sandbox;
 pub mod text;
 pub mod tui;
 pub mod workspace;
+pub mod write_gate;
 
 mod agent;
 mod config;
@@ -23,6 +25,7 @@ mod daemon;
 mod egress;
 mod env;
 mod extensions;
+mod frames;
 mod gitfiles;
 mod history;
 mod kept;

@@ -84,6 +84,33 @@ pub fn through(file: impl AsFd) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_fd().as_raw_fd()).into()
 }
 
+/// One spelling for all that a file system may take for this path, as some take `.GIT` for `.git`.
+pub fn fold(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    // Upper case first, which makes an `s` of a long one.
+    if text.is_ascii() { text.to_ascii_lowercase() } else { text.to_uppercase().to_lowercase() }
+}
+
+/// A path in bytes, and then each directory above it but the root. Unlike `Path::ancestors` this
+/// parses nothing, which matters on every supervised call.
+pub fn upwards(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let parent = |path: &&'_ [u8]| path.iter().rposition(|byte| *byte == b'/').filter(|at| *at > 0);
+    std::iter::successors(Some(path), move |path| Some(&path[..parent(path)?]))
+}
+
+/// Whether `path` is `dir` or lies beneath it. Neither may have a `.` or a needless slash.
+pub fn is_within(path: &Path, dir: &Path) -> bool {
+    let dir = dir.as_os_str().as_encoded_bytes();
+    let rest = path.as_os_str().as_encoded_bytes().strip_prefix(dir);
+    rest.is_some_and(|rest| matches!(rest.first(), None | Some(b'/')) || dir == b"/")
+}
+
+/// Where `path` is once `from` has been renamed to `to`, if that moves it.
+pub fn moved(path: &Path, from: &Path, to: &Path) -> Option<PathBuf> {
+    let rest = path.strip_prefix(from).ok()?;
+    Some(if rest.as_os_str().is_empty() { to.to_owned() } else { to.join(rest) })
+}
+
 /// Takes `..` out by the text alone, which looks at no file.
 pub fn without_dots(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
@@ -94,6 +121,14 @@ pub fn without_dots(path: &Path) -> PathBuf {
         }
     }
     plain
+}
+
+/// A path as the model and the person know it: from the workspace, if it lies within.
+pub fn shown(workspace: &Path, path: &Path) -> String {
+    match path.strip_prefix(workspace) {
+        Ok(relative) if relative.as_os_str().is_empty() => ".".to_owned(),
+        within => within.unwrap_or(path).to_string_lossy().into_owned(),
+    }
 }
 
 #[cfg(test)]

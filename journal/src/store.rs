@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Cursor, Read, Seek};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -33,6 +33,10 @@ impl Store {
     /// Touches nothing. Directories and the key are made by the first [`Store::create`].
     pub fn new(state_dir: PathBuf) -> Self {
         Self { root: state_dir, trusted: None, contents: Contents::Included, progress: None }
+    }
+
+    pub fn state_dir(&self) -> &Path {
+        &self.root
     }
 
     /// Reads and verifies against this key. The store needs no signing key for that.

@@ -34,7 +34,7 @@ pub use remit::Remit;
 pub use request::{Action, FileFacts, NetFacts, Objection, Request};
 pub use rule::{Capability, Rule};
 pub use scope::{Host, Scope, is_variable};
-pub use sensitive::{Protected, is_secret, protection};
+pub use sensitive::{Protected, is_secret, may_be_secret, protection};
 pub use setting::Setting;
 pub use shell::Script;
 pub use trust::{Cause, Subject, Trust, TrustRule};

@@ -103,6 +103,15 @@ impl Rule {
         matches!(&self.object, Object::Path(glob) if path.ancestors().any(|it| glob.is_match(it)))
     }
 
+    /// False only if it covers nothing at or beneath this directory.
+    pub fn may_cover_beneath(&self, dir: &Path) -> bool {
+        let Object::Path(glob) = &self.object else { return false };
+        let pattern = glob.glob().glob();
+        let fixed = pattern.split(['*', '?', '[', '{', '\\']).next().unwrap_or_default().as_bytes();
+        let dir = dir.as_os_str().as_encoded_bytes();
+        dir.starts_with(fixed) || fixed.starts_with(dir)
+    }
+
     pub fn covers_host(&self, host: &Host) -> bool {
         match &self.object {
             Object::Host(named) => named.covers(host),

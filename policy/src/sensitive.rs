@@ -3,7 +3,9 @@
 //! Both look only at a path's trailing components, and ignore letter case because some file
 //! systems do.
 
+use std::ffi::OsStr;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
@@ -64,6 +66,30 @@ pub fn is_secret(path: &Path) -> bool {
     listed(SECRET, &names) && !listed(NOT_SECRET, &names)
 }
 
+/// Whether a file or directory of this name could make a path secret. Unlike [`is_secret`], it is
+/// quick enough to ask of every name in a large tree.
+pub fn may_be_secret(name: &OsStr) -> bool {
+    /// The start and the end that a name must have, by its last byte. The first holds those that
+    /// can end in any.
+    type Patterns = [Vec<(&'static [u8], &'static [u8])>; 128];
+    static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
+        let mut patterns: Patterns = std::array::from_fn(|_| Vec::new());
+        for last in SECRET.iter().filter_map(|it| it.trim_end_matches('/').rsplit('/').next()) {
+            let (start, end) = last.split_once('*').unwrap_or((last, last));
+            patterns[usize::from(end.bytes().last().unwrap_or(0))]
+                .push((start.as_bytes(), end.as_bytes()));
+        }
+        patterns
+    });
+    let name = name.as_encoded_bytes();
+    let by_end = name.last().and_then(|last| PATTERNS.get(usize::from(last.to_ascii_lowercase())));
+    PATTERNS[0].iter().chain(by_end.into_iter().flatten()).any(|(start, end)| {
+        name.len() >= start.len().max(end.len())
+            && name[..start.len()].eq_ignore_ascii_case(start)
+            && name[name.len() - end.len()..].eq_ignore_ascii_case(end)
+    })
+}
+
 /// Why this path is protected, if it is.
 pub fn protection(path: &Path) -> Option<Protected> {
     let names = lowercase_names(path);
@@ -107,4 +133,13 @@ fn listed(table: &[&str], names: &str) -> bool {
 fn a_star_stands_only_in_an_entry_of_one_name() {
     let entries = [SECRET, NOT_SECRET, GIT, RUNS_CODE, INSTRUCTIONS].concat();
     assert!(entries.iter().all(|it| !it.contains('*') || it.matches(['*', '/']).count() == 1));
+}
+
+#[test]
+fn every_secret_path_has_a_name_that_may_be_secret() {
+    for entry in SECRET {
+        let path = format!("/w/{}", entry.replace('*', "Zz").to_uppercase());
+        assert!(Path::new(&path).file_name().is_some_and(may_be_secret), "{entry}");
+    }
+    assert!(!["main.rs", "README", "", "\u{e9}"].iter().any(|name| may_be_secret(name.as_ref())));
 }

@@ -12,12 +12,12 @@ use vouchsafe_policy::{
 
 use super::label::Evidence;
 use super::quarantine::Contact;
-use super::{Broker, Grantor, JournalError, Labelled, lock, now};
+use super::{Broker, Grantor, JournalError, Labelled, Offer, lock, now};
 use crate::cancel::Cancel;
+use crate::disk::FileId;
 use crate::history::{Label, Outcome, Record, Status, part};
 use crate::redact::{Audience, Masker};
-use crate::sandbox::FileId;
-use crate::wording::{self, window};
+use crate::wording::window;
 
 /// All that a tool is given. It can ask for permits, and cannot grant or record anything.
 pub struct Call<'a> {
@@ -31,6 +31,10 @@ pub struct Call<'a> {
     /// The untrusted sources of names that a refusal or a report on this call may quote.
     pub(super) quoted: Mutex<BTreeSet<String>>,
     pub(super) contact: Contact,
+    /// The change that it asks for, where no outcome will show that. It goes with the decision.
+    pub(super) proposed: Option<String>,
+    /// How a person said yes, if one did.
+    pub(super) accepted: Cell<Option<Offer>>,
 }
 
 /// Why a call had no effect, in words for the model.
@@ -62,9 +66,18 @@ impl Broker {
         summary: String,
         cancel: &'a Cancel,
     ) -> Call<'a> {
-        let (tool, launch) = (tool.to_owned(), Cell::new(None));
-        let (quoted, contact) = Default::default();
-        Call { broker: self, operation, tool, summary, cancel, launch, quoted, contact }
+        Call {
+            broker: self,
+            operation,
+            tool: tool.to_owned(),
+            summary,
+            cancel,
+            launch: Cell::default(),
+            quoted: Mutex::default(),
+            contact: Contact::default(),
+            proposed: None,
+            accepted: Cell::default(),
+        }
     }
 
     /// A call that a person's own act started, and that no model reply numbered.
@@ -88,7 +101,8 @@ impl Broker {
         let mut facts = FileFacts::by_name(path);
         let guarded = self.guarded.contains(&facts.path).then_some(Protected::RunsCode);
         facts.secret |= known.secret;
-        facts.protected = facts.protected.or(known.protected).or(guarded);
+        // By the same rules as a command's writes, and not by the name alone.
+        facts.protected = known.protected.or(guarded);
         facts
     }
 
@@ -104,7 +118,7 @@ impl Broker {
     }
 
     pub(super) fn shown(&self, path: &Path) -> String {
-        wording::shown(&self.ground.workspace, path)
+        crate::paths::shown(&self.ground.workspace, path)
     }
 }
 
@@ -178,10 +192,12 @@ impl Call<'_> {
         content.extend(reference.as_ref().map(|text| (part::REFERENCE, text.as_bytes())));
         content.extend(evidence.content.iter().map(|(name, bytes)| (*name, bytes.as_slice())));
         let Self { broker, operation, tool, .. } = self;
-        let outcome = Outcome { operation, tool, status, label, facts: evidence.facts };
+        let outcome =
+            Outcome { operation, tool, status, label, facts: std::mem::take(&mut evidence.facts) };
         let mut log = broker.log();
         log.append(Record::Outcome(Box::new(outcome)), &content)?;
         broker.suspect_running(&log.state().authority);
-        Ok(())
+        drop(log);
+        broker.remove_spent(&evidence)
     }
 }

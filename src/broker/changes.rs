@@ -1,10 +1,12 @@
-//! Puts what a call changed into its record.
+//! Puts what a call changed into the journal.
 
 use std::path::Path;
 
-use super::Broker;
+use super::control::Control;
 use super::label::Evidence;
-use crate::history::part;
+use super::{Broker, JournalError, lock, now};
+use crate::disk::Stat;
+use crate::history::{Record, part};
 use crate::workspace::{Aftermath, Changed, Images, Unread, Version};
 
 /// The most of files' contents that one session's journal keeps.
@@ -13,39 +15,98 @@ const MAX_SESSION_IMAGES: u64 = 1 << 30;
 impl Broker {
     pub(super) fn record_changes(&self, mut aftermath: Aftermath, evidence: &mut Evidence) {
         let images = std::mem::take(&mut aftermath.images).into_packed();
-        aftermath.touched.clear();
+        evidence.spent = aftermath.spent.take();
+        if let Some(opened) = aftermath.opened.take() {
+            evidence.content.push((part::OPENED, serde_json::to_vec(&opened).unwrap_or_default()));
+        }
         if aftermath == Aftermath::default() {
             return;
         }
         evidence.content.push((part::CHANGES, serde_json::to_vec(&aftermath).unwrap_or_default()));
-        if !images.is_empty()
-            && self.log().image_bytes() + images.len() as u64 <= MAX_SESSION_IMAGES
-        {
-            evidence.content.push((part::IMAGES, images));
+        evidence.content.extend((!images.is_empty()).then_some((part::IMAGES, images)));
+    }
+
+    /// How much of files' contents the journal can still take. The rest stay with the kept files.
+    pub(super) fn room_for_images(&self) -> u64 {
+        MAX_SESSION_IMAGES.saturating_sub(self.log().image_bytes())
+    }
+
+    /// For a command that goes on. If the journal has failed, the session's next record says so.
+    pub(super) fn record_interim(&self, operation: &str, control: &Control, account: Aftermath) {
+        self.mark_interim(control, &account);
+        let mut earlier = lock(&control.interim);
+        earlier.files_changed += account.changed_total;
+        earlier.has_belated_refusal |= account.has_belated_refusal;
+        earlier.withheld.extend(account.withheld.iter().cloned());
+        drop(earlier);
+        let _ = self.record_apart(operation, account);
+    }
+
+    /// Records what commands did that were running when vouchsafe last ended.
+    pub(crate) fn recover_changes(&self) -> Result<(), JournalError> {
+        if !self.workspace.has_unfinished() {
+            return Ok(());
         }
+        let timeline = self.timeline()?;
+        let roots = self.authority().reach(now()).into_iter().map(|it| it.path.to_path_buf());
+        let recorded: Vec<_> = timeline.accounts().collect();
+        let accounts = self.workspace.recover(roots.collect(), &recorded, self.room_for_images());
+        accounts
+            .into_iter()
+            .try_for_each(|(operation, account)| self.record_apart(&operation, account))
+    }
+
+    fn record_apart(&self, operation: &str, account: Aftermath) -> Result<(), JournalError> {
+        let files_changed = account.changed_total;
+        let withheld = account.withheld.len();
+        let mut evidence = Evidence::default();
+        self.record_changes(account, &mut evidence);
+        let content: Vec<_> =
+            evidence.content.iter().map(|(name, bytes)| (*name, &bytes[..])).collect();
+        if !content.is_empty() {
+            let record =
+                Record::Changes { operation: operation.to_owned(), files_changed, withheld };
+            self.log().append(record, &content)?;
+        }
+        self.remove_spent(&evidence)
+    }
+
+    /// Call this once the record that `evidence` is for has been appended.
+    pub(super) fn remove_spent(&self, evidence: &Evidence) -> Result<(), JournalError> {
+        if let Some(spent) = &evidence.spent {
+            // Until then, those files are the only way back after a crash.
+            self.log().commit()?;
+            self.workspace.copies().remove(spent);
+        }
+        Ok(())
     }
 }
+
+/// A file as a file tool found or left it.
+pub(super) type Side<'a> = Option<(&'a [u8], Stat)>;
 
 /// The account of a file tool's write, which made the last `new_dirs` directories of its path.
 pub(super) fn of_write(
     path: &Path,
-    contents: [Option<&[u8]>; 2],
-    mode: u32,
+    sides: [Side; 2],
     new_dirs: usize,
     secret: bool,
+    room: u64,
 ) -> Aftermath {
-    let mut images = Images::default();
-    let [before, after] = contents.map(|bytes| {
-        let unread = Version::Unread { why: Unread::Secret };
-        let version = if secret { bytes.and(Some(unread))? } else { Version::file(bytes?, mode) };
-        images.add(&version, || bytes.map(<[u8]>::to_vec));
+    let mut images = Images::with_room(room);
+    let [before, after] = sides.map(|side| {
+        let (bytes, stat) = side?;
+        let version = match Version::file(bytes, &stat) {
+            _ if secret => Unread::Secret.into(),
+            version => version,
+        };
+        images.add(&version, || Some(bytes.to_vec()));
         Some(version)
     });
     let made = path.ancestors().skip(1).take(new_dirs).map(|dir| {
-        use std::os::unix::fs::MetadataExt;
-        let mode = dir.symlink_metadata().map_or(0o755, |it| it.mode() & 0o777);
-        Changed { path: dir.to_owned(), before: None, after: Some(Version::Directory { mode }) }
+        let mode = crate::disk::stat(dir).map_or(0o755, |it| it.mode);
+        Changed::new(dir, None, Some(Version::Directory { mode }))
     });
-    let changed = made.chain([Changed { path: path.to_owned(), before, after }]).collect();
+    let changed = made.chain([Changed::new(path, before, after)]).collect();
     Aftermath { changed, changed_total: 1, images, ..Aftermath::default() }
 }

@@ -5,7 +5,7 @@ use std::io::IsTerminal;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
 use vouchsafe_policy::{Action, CommandFacts, Script};
@@ -16,13 +16,13 @@ use super::net::Caller;
 use super::net_command::{Network, Traffic};
 use super::plan::View;
 use super::watch::{Limit, Streams, Watch};
+use super::writes::Writes;
 use super::{Broker, Call, Labelled, Permit, Refusal, denial, lock};
 use crate::cancel::Cancel;
 use crate::history::{CommandEnd, Label};
 use crate::redact::refuse_placeholder;
 use crate::text::shell_quote;
 use crate::wording::changes;
-use crate::workspace::{Exposure, Guard, WorkspaceError};
 
 /// The kernel refuses a longer argument.
 const MAX_COMMAND: usize = (128 << 10) - 1;
@@ -62,6 +62,8 @@ pub struct Finished {
     pub limit: Option<Limit>,
     /// What was kept from it or from taking effect, and anything that went wrong around it.
     pub notes: Vec<String>,
+    /// A change that it made did not take effect, which it may not have noticed.
+    pub was_refused: bool,
 }
 
 impl Finished {
@@ -76,6 +78,9 @@ impl Finished {
         }
         match &self.limit {
             Some(limit) => Err(format!("{text}[Stopped: {limit}]")),
+            None if self.exit_code == 0 && self.was_refused => {
+                Err(format!("{text}[Exit code 0, but not all of its changes were made]"))
+            }
             None if self.exit_code == 0 => Ok(format!("{text}[Exit code 0]")),
             None => Err(format!("{text}[Exit code {}]", self.exit_code)),
         }
@@ -141,7 +146,11 @@ impl<'a> Call<'a> {
             let job =
                 (role == Role::Job).then(|| "It runs on as a job, until it is stopped.".to_owned());
             let notes = [lapse.clone(), job, broker.masks_for_question()].into_iter().flatten();
-            Showing { detail: self.contact.command_detail(line), notes: notes.collect() }
+            Showing {
+                detail: self.contact.command_detail(line),
+                notes: notes.collect(),
+                ..Showing::default()
+            }
         };
         let stop = Cancel::new().map_err(Refusal::not_run)?;
         let mut started = None;
@@ -201,12 +210,17 @@ impl Task {
         }
         let quarters = caller.guest.clone();
         let sandbox = broker.sandbox_of(quarters.as_deref());
+        let lasting =
+            matches!(streams, Streams::Background { .. } | Streams::Apart { timeout: None, .. });
+        broker.record_jobs_changes();
+        let guarded = broker.workspace.guard(&exposure, &caller.operation, &mut plan);
+        let (guard, stillness) = guarded.map_err(Refusal::not_run)?;
+        let guard = Arc::new(guard);
+        let writes =
+            Writes::new(&caller, &line, &control, &guard, lasting).map_err(Refusal::not_run)?;
         let network = (role != Role::Probe)
             .then(|| Network::open(caller, &control, &line, shows_secret, &mut plan));
         let network = network.transpose().map_err(Refusal::not_run)?;
-        let mut guard = broker.guard_for(role, &control, &exposure).map_err(Refusal::not_run)?;
-        plan.mounts.extend_from_slice(guard.mounts());
-        plan.env.extend_from_slice(guard.env());
         let mut masked = guard.masked().to_vec();
 
         // Its advice is for the session's own commands: no added directory reaches a guest.
@@ -214,32 +228,32 @@ impl Task {
         let git_note = guard.git_note().filter(|_| runs_git).map(str::to_owned);
 
         if role != Role::Probe {
-            let lasting = matches!(
-                streams,
-                Streams::Background { .. } | Streams::Apart { timeout: None, .. }
-            );
-            broker.begin_command(&control, lasting)?;
+            broker.begin_command(&control, guard.ledger())?;
         }
         let started = Instant::now();
         let watched = Watch::prepare(streams, cancel, &control).map_err(Refusal::not_run);
         let ended = watched.and_then(|(stdio, mut watch)| {
             plan.terminal = stdio.iter().any(IsTerminal::is_terminal);
-            let run = |waited: &dyn Fn() -> _| {
+            let run = |waited_for_hosts: &dyn Fn() -> _| {
                 let running = sandbox.spawn(&plan, stdio)?;
+                drop(stillness);
                 let expires_at = control.expires_at(sandbox.observed().tier);
-                let exit = watch.until_end(&running, &mut guard, waited, expires_at);
+                let waited = || waited_for_hosts() + writes.waited();
+                let exit = writes
+                    .during(running.gate(), || watch.until_end(&running, &waited, expires_at));
                 broker.retire(&control, Some(running));
                 exit
             };
             let (ran, traffic) = match network {
                 Some(network) => network.during(run),
-                None => (run(&Default::default), Traffic::default()),
+                None => (run(&Duration::default), Traffic::default()),
             };
             let exit_code = watch.exit_code(ran).map_err(Refusal::not_run)?;
             Ok((exit_code, watch.output, watch.limit, traffic))
         });
-        // Whatever became of the command, the tree is settled before anything else happens.
-        let aftermath = guard.settle();
+        // Whatever became of the command, it is accounted for before anything else happens.
+        let mut aftermath = guard.settle(broker.room_for_images());
+        writes.complete(&mut aftermath);
         let span = lock(&control.span).take();
         broker.end_span(span, Some(&aftermath));
         let confinement = sandbox.observed();
@@ -253,16 +267,21 @@ impl Task {
         let label = Label { origin: "command".to_owned(), untrusted, secret: shows_secret };
         // A vouch covers what the command says and does, but not the names that it never met.
         masked.retain(|path| !vouched || broker.is_known_name(path, &output));
-        let mut notes = changes::notes(&aftermath, |path| broker.shown(path));
-        notes.extend(git_note);
-        let mut finished = Labelled::new(Finished { exit_code, output, limit, notes }, label);
+        let earlier = std::mem::take(&mut *lock(&control.interim));
+        let shown = |path: &Path| broker.shown(path);
+        let mut notes = changes::notes(&aftermath, shown);
+        notes.extend(changes::refusals(&earlier.withheld, shown).into_iter().chain(git_note));
+        let withheld = aftermath.withheld.len() + earlier.withheld.len();
+        let was_refused = aftermath.has_belated_refusal || earlier.has_belated_refusal;
+        let finished = Finished { exit_code, output, limit, notes, was_refused };
+        let mut finished = Labelled::new(finished, label);
         finished.evidence.facts.command = Some(CommandEnd {
             exit_code,
             tier: confinement.tier,
             landlock_abi: confinement.landlock_abi,
             duration_ms: started.elapsed().as_millis() as u64,
-            files_changed: aftermath.changed_total,
-            withheld: aftermath.withheld.len(),
+            files_changed: aftermath.changed_total + earlier.files_changed,
+            withheld,
             unconfined: false,
         });
         broker.record_changes(aftermath, &mut finished.evidence);
@@ -280,21 +299,6 @@ impl Task {
 }
 
 impl Broker {
-    fn guard_for(
-        &self,
-        role: Role,
-        control: &Control,
-        exposure: &Exposure,
-    ) -> Result<Guard, WorkspaceError> {
-        match role {
-            Role::Guest if control.guest.as_ref().is_some_and(|it| it.is_hook()) => {
-                self.workspace.guard_hook(exposure)
-            }
-            Role::Job | Role::Guest => self.workspace.guard_job(exposure),
-            Role::Foreground | Role::Probe => self.workspace.guard(exposure),
-        }
-    }
-
     /// Whether naming this file beside `output` adds no untrusted words to it.
     fn is_known_name(&self, path: &Path, output: &[u8]) -> bool {
         let name = self.shown(path);

@@ -12,9 +12,11 @@ use vouchsafe_policy::{
     UNAPPROVED, Verdict, decide,
 };
 
+use super::writes::Tether;
 use super::{Broker, Limit, Refusal, lock, now};
 use crate::cancel::Cancel;
 use crate::sandbox::{self, Tier};
+use crate::workspace::Withheld;
 use crate::workspace::marks::Running;
 
 /// Each one costs a descriptor and an idle process.
@@ -44,8 +46,19 @@ pub(super) struct Control {
     pub span: Mutex<Option<Running>>,
     /// Each refusal of a connection so far, with its rule and remedy, and each failure.
     pub network_notes: Mutex<Vec<String>>,
+    /// Present while a command that outlasts its call is running.
+    pub tether: Mutex<Option<Arc<Tether>>>,
+    pub interim: Mutex<Interim>,
     /// Looks after a command that outlasts its call.
     thread: Mutex<Option<JoinHandle<()>>>,
+}
+
+/// What the accounts before a command's last have held.
+#[derive(Default)]
+pub(super) struct Interim {
+    pub has_belated_refusal: bool,
+    pub files_changed: usize,
+    pub withheld: Vec<Withheld>,
 }
 
 impl Control {
@@ -161,6 +174,8 @@ impl Broker {
             vouched: AtomicBool::new(false),
             span: Mutex::default(),
             network_notes: Mutex::default(),
+            tether: Mutex::default(),
+            interim: Mutex::default(),
             thread: Mutex::default(),
         });
         lock(&self.running).running.push(Arc::downgrade(&control));

@@ -22,7 +22,7 @@ pub(super) type Told = [Vec<PathBuf>; 2];
 
 impl Broker {
     pub(super) fn explain_failure(&self, scene: &Scene<'_>, finished: &mut Labelled<Finished>) {
-        let Finished { exit_code, output, limit, notes } = &mut finished.value;
+        let Finished { exit_code, output, limit, notes, .. } = &mut finished.value;
         let (text, failed) = (examined(output), *exit_code != 0 || limit.is_some());
         let masks = Masks { workspace: &self.ground.workspace, paths: scene.masked };
         let named = masks.named_in([scene.line, &text]);

@@ -8,6 +8,7 @@ use rustix::io::Errno;
 use vouchsafe_policy::{AbsPath, Cause};
 
 use super::{Broker, Grantor, Refusal, changes};
+use crate::disk::Stat;
 use crate::history::Record;
 use crate::paths::{resolve, without_dots};
 use crate::workspace::marks::Span;
@@ -37,13 +38,14 @@ impl Broker {
         let mut fill = || {
             let bytes = document.text.as_bytes();
             let cause = document.untrusted.then_some(Cause::Exported);
-            let span = self.marks.begin(span.clone(), cause, false).map_err(|why| failed(&why))?;
+            let span = self.marks.begin(span.clone(), cause).map_err(|why| failed(&why))?;
             let record = Record::Exported { path: path.clone(), by: by.0.clone() };
             let mut log = self.log();
             log.append(record, &[]).and_then(|()| log.commit())?;
             drop(log);
             file.write_all(bytes).and_then(|()| file.sync_data()).map_err(|why| failed(&why))?;
-            let account = changes::of_write(&path, [None, Some(bytes)], 0o600, 0, false);
+            let written = Stat::of(&file).map_err(|why| failed(&why))?;
+            let account = changes::of_write(&path, [None, Some((bytes, written))], 0, false, 0);
             self.end_span(Some(span), Some(&account));
             Ok(())
         };

@@ -1,12 +1,9 @@
 //! Reading and writing one file.
 
 use std::io::{self, Write as _};
-use std::os::fd::AsFd;
 
 use bstr::ByteSlice;
-use cap_std::fs::{File, MetadataExt};
 use cap_tempfile::TempFile;
-use rustix::fs::XattrFlags;
 use vouchsafe_journal::Hash;
 use vouchsafe_policy::{Action, FileFacts};
 
@@ -14,11 +11,11 @@ use super::call::file_label;
 use super::gate::Showing;
 use super::target::{Target, read_at_most};
 use super::{Broker, Call, Detail, Labelled, Permit, Refusal, changes};
+use crate::disk::{self, Stat};
 use crate::history::part;
 use crate::paths::{resolve, without_dots};
 use crate::redact::Audience;
 use crate::text::unified_diff;
-use crate::workspace::Content;
 
 /// The largest file that is read or replaced whole.
 pub const MAX_FILE: u64 = 32 << 20;
@@ -115,9 +112,11 @@ impl<'a> Call<'a> {
         // The diff goes to the person alone, with nothing masked.
         let showing = |change: &io::Result<Replacement>| match change {
             Ok(change) => Showing::of(Detail::Diff(change.diff())),
-            Err(error) => {
-                Showing { detail: Detail::Path, notes: vec![format!("It will fail: {error}.")] }
-            }
+            Err(error) => Showing {
+                detail: Detail::Path,
+                notes: vec![format!("It will fail: {error}.")],
+                ..Showing::default()
+            },
         };
         let (action, broker) = (Action::Write(facts.clone()), self.broker);
         let untrusted = self.contact.carries();
@@ -156,17 +155,16 @@ impl Permit<Write<'_>> {
     /// Replaces the file in one step or not at all, and says what it did.
     pub fn write(self) -> Result<Labelled<String>, Refusal> {
         let Write { broker, change, facts, untrusted } = self.redeem();
-        let (shown, mut mode, mut span) = (broker.shown(&facts.path), 0, None);
-        let change = change
+        let shown = broker.shown(&facts.path);
+        let mut span = None;
+        broker.record_jobs_changes();
+        let (change, before, after) = change
             .and_then(|change| {
                 span = untrusted.then(|| broker.begin_marking(&facts.path)).transpose()?;
                 broker.marks.carry(&facts.path, &change.new)?;
-                broker.workspace.approved(&facts.path, || {
-                    mode = change.apply()?;
-                    Ok(Some(Content::File { bytes: change.new.clone(), mode }))
-                })?;
+                let (before, after) = change.apply()?;
                 broker.marks.restamp(&facts.path, &change.new)?;
-                Ok(change)
+                Ok((change, before, after))
             })
             .map_err(|error| Refusal::Failed(format!("Cannot write {shown}: {error}.")))?;
         let verb = if change.old.is_some() { "Updated" } else { "Created" };
@@ -181,7 +179,9 @@ impl Permit<Write<'_>> {
             done.evidence.content.push((part::DIFF, diff(&old, &new).into_bytes()));
         }
         let new_dirs = change.target.missing.iter().count();
-        let account = changes::of_write(&facts.path, contents, mode, new_dirs, facts.secret);
+        let sides = [change.old.as_deref().zip(before), Some((&change.new[..], after))];
+        let account =
+            changes::of_write(&facts.path, sides, new_dirs, facts.secret, broker.room_for_images());
         broker.end_span(span, Some(&account));
         broker.record_changes(account, &mut done.evidence);
         Ok(done)
@@ -193,21 +193,24 @@ impl Replacement {
         diff(self.old.as_deref().unwrap_or_default(), &self.new)
     }
 
-    /// Gives the file's mode.
-    fn apply(&self) -> io::Result<u32> {
+    /// Gives the status of the file that was there, and of the new one.
+    fn apply(&self) -> io::Result<(Option<Stat>, Stat)> {
         let now = self.target.afresh(self.target.make_parent()?);
         // A person may have taken minutes to answer, so the content is compared again.
         if current(&now)? != self.old {
             return Err(changed());
         }
         let mut staged = TempFile::new(&now.parent)?;
-        if self.old.is_some() {
-            copy_metadata(&now.open_file()?, staged.as_file())?;
+        let old = self.old.as_ref().map(|_| now.open_file()).transpose()?;
+        let before = old.as_ref().map(Stat::of).transpose()?;
+        if before.is_some_and(|it| it.mode & 0o222 == 0) {
+            return Err(io::Error::other("it is read-only"));
         }
+        old.iter().try_for_each(|old| disk::copy_metadata(old, staged.as_file()))?;
         staged.write_all(&self.new)?;
         staged.as_file().sync_data()?;
-        let mode = staged.as_file().metadata()?.mode() & 0o777;
-        staged.replace(&now.name).map(|()| mode)
+        let after = Stat::of(staged.as_file())?;
+        staged.replace(&now.name).map(|()| (before, after))
     }
 }
 
@@ -217,26 +220,6 @@ fn diff(old: &[u8], new: &[u8]) -> String {
 
 fn current(target: &Target) -> io::Result<Option<Vec<u8>>> {
     target.metadata.as_ref().map(|_| read_at_most(target.open_file()?, MAX_FILE)).transpose()
-}
-
-pub(super) fn copy_metadata(from: &File, to: &File) -> io::Result<()> {
-    let metadata = from.metadata()?;
-    if metadata.permissions().readonly() {
-        return Err(io::Error::other("it is read-only"));
-    }
-    // Only root can give a file away, and not every attribute can be set: keep what can be kept.
-    let _ = std::os::unix::fs::fchown(to.as_fd(), None, Some(metadata.gid()));
-    let _ = std::os::unix::fs::fchown(to.as_fd(), Some(metadata.uid()), None);
-    let (mut names, mut value) = (vec![0_u8; 1 << 16], vec![0_u8; 1 << 16]);
-    let listed = rustix::fs::flistxattr(from, &mut names[..]).unwrap_or(0);
-    // As with any write, the privileges that the old content had do not pass to the new.
-    for name in names[..listed].split(|byte| *byte == 0).filter(|it| *it != b"security.capability")
-    {
-        if let Ok(length) = rustix::fs::fgetxattr(from, name, &mut value[..]) {
-            let _ = rustix::fs::fsetxattr(to, name, &value[..length], XattrFlags::empty());
-        }
-    }
-    Ok(rustix::fs::fchmod(to, rustix::fs::Mode::from_raw_mode(metadata.mode() & 0o777))?)
 }
 
 fn note_file<T>(mut result: Labelled<T>, path: String, bytes: &[u8]) -> Labelled<T> {

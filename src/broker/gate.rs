@@ -53,11 +53,13 @@ impl<E> Permit<E> {
 pub(super) struct Showing {
     pub detail: Detail,
     pub notes: Vec<String>,
+    /// Ways to say yes that grant nothing, and that only the caller acts on.
+    pub offers: Vec<Offer>,
 }
 
 impl Showing {
     pub fn of(detail: Detail) -> Self {
-        Self { detail, notes: Vec::new() }
+        Self { detail, ..Self::default() }
     }
 }
 
@@ -119,13 +121,15 @@ impl Call<'_> {
             Some(_) => Refusal::Denied(explain::aside(&ruling.decision)),
             None => refusal(authority, &ruling, response.as_ref()),
         });
-        let summary = [(part::SUMMARY, self.summary.as_bytes())];
-        log.append(Record::Decision(Box::new(ruling.clone())), &summary)?;
+        let mut content = vec![(part::SUMMARY, self.summary.as_bytes())];
+        content.extend(self.proposed.as_ref().map(|diff| (part::DIFF, diff.as_bytes())));
+        log.append(Record::Decision(Box::new(ruling.clone())), &content)?;
         if let Some(refusal) = refusal {
             return Err(refusal);
         }
         if let Some(Response::Answered(Answer::Yes { offer, lifetime, by }, detail)) = response {
             self.contact.endorsed.set(offer == Offer::EndorseText);
+            self.accepted.set(Some(offer.clone()));
             for grant in grants(offer, &self.tool, detail) {
                 self.broker.grant_in(&mut log, grant, &by, lifetime)?;
             }
@@ -179,7 +183,8 @@ impl Call<'_> {
         if decision.verdict != Verdict::Ask || self.cancel.is_cancelled() {
             return Response::Withdrawn;
         }
-        let (Showing { detail, mut notes }, mut offers) = (showing(), offers(&authority, request));
+        let Showing { detail, mut notes, offers: further } = showing();
+        let mut offers = [offers(&authority, request), further].concat();
         offers.retain(|it| *it != Offer::Vouch || !self.masker().finds(self.summary.as_bytes()));
         if authority.tainted() && decision.rule != "taint" {
             notes.push(format!("Also, {}.", explain::taint(&authority)));
@@ -225,6 +230,7 @@ fn grants(offer: Offer, tool: &str, shown: Detail) -> Vec<Grant> {
         (Offer::Vouch, Detail::Command(command)) => vec![Grant::Vouch(command)],
         (Offer::Approve, Detail::Extension { approval: Some(it), .. }) => vec![Grant::Approve(*it)],
         (Offer::Once | Offer::Approve | Offer::Vouch | Offer::EndorseText, _) => Vec::new(),
+        (Offer::RestOfDirectory(_), _) => Vec::new(),
         (Offer::AssistTool, _) => vec![Grant::AssistTool(tool.to_owned())],
         (Offer::AllowExtension(name), _) => vec![Grant::AllowExtension(name)],
         (Offer::Expand(scope), _) => vec![Grant::Expand { scope, expires_at: None }],

@@ -109,7 +109,11 @@ impl Broker {
         let showing = |(): &()| {
             let approval = pending.as_ref().map(|it| Box::new(it.approval.clone()));
             let detail = Detail::Extension { text: self.describe(guest, &facts.grants), approval };
-            Showing { detail, notes: pending.iter().flat_map(|it| it.lapse()).collect() }
+            Showing {
+                detail,
+                notes: pending.iter().flat_map(|it| it.lapse()).collect(),
+                ..Showing::default()
+            }
         };
         let action = Action::Guest(Box::new(facts.clone()));
         let permit = call.authorize(action, (), showing, |(), authority, ruling| {

@@ -218,7 +218,7 @@ impl Admitted<'_> {
             }
         };
         // All that it holds is why the program did not start.
-        let Finished { exit_code, output, limit, notes } = value;
+        let Finished { exit_code, output, limit, notes, was_refused } = value;
         keep(&output);
         let text = |bytes: &[u8]| {
             String::from_utf8_lossy(&broker.masker.mask(bytes, Audience::Model)).into_owned()
@@ -230,7 +230,7 @@ impl Admitted<'_> {
         evidence.facts.guest = Some(name);
         evidence.content.push((part::OUTPUT, [&*ran.stdout, &ran.stderr].concat().into()));
         let Ran { limit, notes, .. } = ran.clone();
-        let report = Finished { exit_code, output: Vec::new(), limit, notes }.report();
+        let report = Finished { exit_code, output: Vec::new(), limit, notes, was_refused }.report();
         call.finish(Ok(Labelled { value: report, label: label.clone(), evidence }))?;
         Ok(Labelled::new(ran, label))
     }

@@ -109,6 +109,7 @@ impl<'a> Call<'a> {
         let showing = |JobInput(job, text): &JobInput| Showing {
             detail: Detail::Input(text.clone()),
             notes: vec![format!("Job {} is: {}", job.id, job.line)],
+            ..Showing::default()
         };
         self.authorize(action, JobInput(job, text), showing, |input, _, _| input)
     }

@@ -2,6 +2,7 @@
 
 use super::quarantine::Sealing;
 use crate::history::{Facts, Label};
+use crate::workspace::Spent;
 
 /// Only the broker attaches a label, and nothing outside it can take one off or raise it.
 ///
@@ -50,6 +51,8 @@ pub(super) struct Evidence {
     pub facts: Facts,
     pub content: Vec<(&'static str, Vec<u8>)>,
     pub sealing: Sealing,
+    /// Files that the record makes needless, once it is durable.
+    pub spent: Option<Spent>,
 }
 
 impl<T> Labelled<T> {

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::path::PathBuf;
 use std::sync::Weak;
 use std::sync::atomic::Ordering::Relaxed;
 
 use vouchsafe_policy::{AbsPath, Authority, Cause, Change};
 
 use super::control::Control;
-use super::plan::untrusted_parts;
+use super::plan::{untrusted_parts, writable_places};
 use super::{Broker, Grantor, JournalError, Limit, Refusal, lock, now};
 use crate::history::{Log, Record, Who};
 use crate::workspace::Aftermath;
@@ -18,14 +19,7 @@ use crate::workspace::marks::{Marked, Running, Span};
 const PATHS_A_RECORD: usize = 300;
 
 fn span(authority: &Authority) -> Span {
-    let roots = authority.reach(now()).into_iter().filter(|it| it.writable);
-    let roots: Vec<_> = roots.map(|it| it.path).collect();
-    let ruled = authority.trust_rules().filter_map(|rule| rule.subject.path());
-    let ruled = ruled.filter(|path| roots.iter().any(|root| root.contains(path)));
-    let trust = authority.trust_of_paths();
-    let places: BTreeMap<_, _> =
-        roots.iter().chain(ruled).map(|it| (it.clone(), trust(it))).collect();
-    Span::new(places.into_iter().collect())
+    Span::new(writable_places(authority, now()))
 }
 
 pub(super) fn unkept(error: io::Error) -> Refusal {
@@ -53,24 +47,20 @@ impl Control {
 }
 
 impl Broker {
-    /// Call this before anything but a file tool can write.
-    pub(super) fn begin_span(
-        &self,
-        cause: Option<Cause>,
-        lasting: bool,
-    ) -> Result<Running, Refusal> {
+    /// Call this before anything but a file tool or a confined command can write.
+    pub(super) fn begin_span(&self, cause: Option<Cause>) -> Result<Running, Refusal> {
         let span = span(&self.log().state().authority);
-        self.marks.begin(span, cause, lasting).map_err(unkept)
+        self.marks.begin(span, cause).map_err(unkept)
     }
 
-    pub(super) fn begin_command(&self, control: &Control, lasting: bool) -> Result<(), Refusal> {
+    pub(super) fn begin_command(&self, control: &Control, ledger: PathBuf) -> Result<(), Refusal> {
         let tainted = self.log().state().authority.tainted().then_some(Cause::Tainted);
         let cause = tainted.or(control.draws_on_untrusted().then_some(Cause::UntrustedOutput));
         let own = control.authority(&self.log().state().authority).into_owned();
         if control.guest.is_some() && !own.reach(now()).iter().any(|it| it.writable) {
             return Ok(());
         }
-        let span = self.marks.begin(span(&own), cause, lasting).map_err(unkept)?;
+        let span = self.marks.begin(span(&own).by_ledger(ledger), cause).map_err(unkept)?;
         *lock(&control.span) = Some(span);
         // A job starts beside the conversation, which may have been tainted just now.
         self.suspect_running(&self.log().state().authority);
@@ -84,6 +74,16 @@ impl Broker {
             && self.marks.end(span, account, &session).is_ok()
         {
             // If the journal has failed, the call's outcome says so.
+            let _ = self.record_marks(&mut self.log(), &rule());
+        }
+    }
+
+    /// Marks what a command has changed so far. If this fails its span goes on doing so.
+    pub(super) fn mark_interim(&self, control: &Control, account: &Aftermath) {
+        let session = self.log().state().id.clone();
+        let marked =
+            lock(&control.span).as_ref().map(|it| self.marks.follow(it, account, &session));
+        if let Some(Ok(())) = marked {
             let _ = self.record_marks(&mut self.log(), &rule());
         }
     }

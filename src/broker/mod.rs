@@ -37,7 +37,6 @@ mod quarantine;
 mod question;
 mod reference;
 mod rehearsal;
-mod restore;
 mod rewind;
 mod search;
 mod server;
@@ -47,14 +46,14 @@ mod skill;
 mod target;
 mod unconfined;
 mod undo;
-mod undo_plan;
 mod vouch;
 mod vouch_files;
 mod watch;
+mod writes;
 
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
-use vouchsafe_policy::{AbsPath, Authority, Ground, Policy};
+use vouchsafe_policy::{AbsPath, Authority, Ground};
 
 pub use call::{Call, Refusal};
 pub use command::{Command, Finished};
@@ -81,7 +80,7 @@ pub use server::{Connection, Hosting, SERVER_TOOL, host_of_server};
 pub use shelves::{DefinitionFile, Shelf};
 pub use skill::SkillFile;
 pub use unconfined::Unconfined;
-pub use undo::OnEdit;
+pub use undo::{Direction, OnEdit};
 pub use watch::{Limit, MAX_OUTPUT, Streams, Tap};
 
 use crate::config::Env;
@@ -92,8 +91,8 @@ use crate::redact::Masker;
 use crate::sandbox::{Confinement, Sandbox};
 use crate::sync::lock;
 use crate::text::some_of;
+use crate::workspace::Workspace;
 use crate::workspace::marks::Marks;
-use crate::workspace::{ExtraRules, Workspace};
 
 /// The journal could not be written, so nothing more may happen.
 pub type JournalError = vouchsafe_journal::Error;
@@ -138,11 +137,11 @@ pub struct Broker {
     guarded: Vec<AbsPath>,
     /// Locked while a question is open, so that concurrent calls ask one at a time.
     person: Mutex<Option<Box<dyn Person>>>,
+    /// Whether there is a person at all.
+    is_attended: bool,
     network: net_command::Shared,
     toolchains: plan::Found,
     instructions: Mutex<instructions::Visited>,
-    /// The policy's path rules in the form that the workspace applies to commands.
-    path_rules: Mutex<Option<(Policy, Arc<ExtraRules>)>>,
 }
 
 impl Broker {
@@ -172,10 +171,10 @@ impl Broker {
             instructions: Mutex::default(),
             private_home,
             guarded,
+            is_attended: person.is_some(),
             person: Mutex::new(person),
             network: net_command::Shared::default(),
             toolchains,
-            path_rules: Mutex::new(None),
         })
     }
 

@@ -81,7 +81,7 @@ struct Leave {
 
 /// Runs while at least one decision is pending.
 #[derive(Default)]
-struct Stopwatch {
+pub(super) struct Stopwatch {
     pending: usize,
     since: Option<Instant>,
     total: Duration,
@@ -219,18 +219,21 @@ impl<'a> Hosts<'a> {
 
     /// How long it has waited for decisions.
     pub fn waited(&self) -> Duration {
-        let watch = lock(&self.waited);
-        watch.total + watch.since.map_or(Duration::ZERO, |since| since.elapsed())
+        lock(&self.waited).elapsed()
     }
 }
 
 impl Stopwatch {
-    fn start(&mut self) {
+    pub fn elapsed(&self) -> Duration {
+        self.total + self.since.map_or(Duration::ZERO, |since| since.elapsed())
+    }
+
+    pub fn start(&mut self) {
         self.pending += 1;
         self.since.get_or_insert_with(Instant::now);
     }
 
-    fn stop(&mut self) {
+    pub fn stop(&mut self) {
         self.pending -= 1;
         if let Some(since) = self.since.take_if(|_| self.pending == 0) {
             self.total += since.elapsed();

@@ -1,21 +1,23 @@
 //! Turns authority into what one command can see.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use vouchsafe_policy::{
-    AbsPath, Action, Authority, Capability, Ground, Policy, Reach, Request, Rule, Scope, Verdict,
+    AbsPath, Action, Authority, Capability, Ground, Reach, Request, Rule, Scope, Trust, Verdict,
     decide,
 };
 
+use super::Broker;
 use super::command::Role;
 use super::guest::Quarters;
 use super::target::Target;
-use super::{Broker, lock};
 use crate::config::Env;
 use crate::sandbox::{Access, Mount, MountKind, Plan, Sandbox, Source, Tier, Toolchains};
-use crate::workspace::{Exposure, ExtraRules, Root};
+use crate::workspace::{Exposure, PathRules, Root};
+use crate::write_gate::Terms;
 
 /// A command's view, before the workspace adds its masks and guards.
 pub(super) struct View {
@@ -110,6 +112,7 @@ impl Broker {
                 env,
                 mounts,
                 ports: Vec::new(),
+                gate: self.terms(authority, at),
             },
             untrusted: untrusted_parts(authority, at),
             shows_secret: authority.sensitive_transfer() || !unmasked.is_empty(),
@@ -117,32 +120,47 @@ impl Broker {
                 roots: roots.into_iter().map(|(root, _)| root).collect(),
                 unmasked: unmasked.iter().map(|file| file.path.to_path_buf()).collect(),
                 unmask_all: authority.sensitive_transfer(),
-                rules: self.path_rules(&authority.policy),
+                // A command cannot be asked read by read, so what a rule asks about is hidden too.
+                rules: Arc::new(PathRules {
+                    hidden: [Verdict::Deny, Verdict::Ask]
+                        .map(|it| on_paths(authority, it, Capability::Read))
+                        .concat(),
+                }),
             },
         }
     }
 
-    /// A command cannot be asked file by file, so a path that a rule denies or asks about is hidden
-    /// from it, or frozen.
-    fn path_rules(&self, policy: &Policy) -> Arc<ExtraRules> {
-        let mut cached = lock(&self.path_rules);
-        if let Some((_, rules)) = cached.as_ref().filter(|(known, _)| known == policy) {
-            return Arc::clone(rules);
+    /// What a command's gate is told of authority. The workspace adds what it knows of the tree.
+    fn terms(&self, authority: &Authority, at: i64) -> Terms {
+        let paths = |all: &[AbsPath]| all.iter().map(|it| it.to_path_buf()).collect();
+        let trust = writable_places(authority, at).into_iter();
+        Terms {
+            denied: on_paths(authority, Verdict::Deny, Capability::Write),
+            asked: on_paths(authority, Verdict::Ask, Capability::Write),
+            own_files: paths(&self.guarded),
+            own_directories: paths(&self.ground.own_directories),
+            trust: trust.map(|(place, trust)| (place.to_string(), trust)).collect(),
+            attended: self.is_attended,
+            ..Terms::default()
         }
-        let restricting = |capability| {
-            let rules = policy.rules(Verdict::Deny).chain(policy.rules(Verdict::Ask));
-            let rules = rules.map(|(_, rule)| rule).filter(|rule| rule.capability == capability);
-            let rules: Vec<Rule> = rules.cloned().collect();
-            move |path: &Path| rules.iter().any(|rule| rule.covers_path(path))
-        };
-        let (frozen, guarded) = (restricting(Capability::Write), self.guarded.clone());
-        let rules = Arc::new(ExtraRules {
-            hide: Box::new(restricting(Capability::Read)),
-            freeze: Box::new(move |path| frozen(path) || guarded.iter().any(|it| **it == *path)),
-        });
-        *cached = Some((policy.clone(), Arc::clone(&rules)));
-        rules
     }
+}
+
+fn on_paths(authority: &Authority, verdict: Verdict, capability: Capability) -> Vec<Rule> {
+    let rules = authority.policy.rules(verdict).map(|(_, rule)| rule);
+    rules.filter(|it| it.capability == capability && it.names_its_object()).cloned().collect()
+}
+
+/// The writable roots, and the places beneath them that a trust rule names.
+pub(super) fn writable_places(authority: &Authority, at: i64) -> Vec<(AbsPath, Trust)> {
+    let roots = authority.reach(at).into_iter().filter(|it| it.writable);
+    let roots: Vec<_> = roots.map(|it| it.path).collect();
+    let ruled = authority.trust_rules().filter_map(|rule| rule.subject.path());
+    let ruled = ruled.filter(|path| roots.iter().any(|root| root.contains(path)));
+    let trust = authority.trust_of_paths();
+    let places: BTreeMap<_, _> =
+        roots.iter().chain(ruled).map(|it| (it.clone(), trust(it))).collect();
+    places.into_iter().collect()
 }
 
 type Discovery = LazyLock<Toolchains, Box<dyn FnOnce() -> Toolchains + Send>>;

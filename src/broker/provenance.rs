@@ -7,7 +7,7 @@ use std::path::Path;
 use vouchsafe_policy::{AbsPath, Authority, Trust};
 
 use super::{Broker, Call, lock, now};
-use crate::sandbox::FileId;
+use crate::disk::FileId;
 use crate::workspace::marks::links_on_the_way;
 
 /// More files than this are put down to the places that hold them.

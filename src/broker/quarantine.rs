@@ -164,7 +164,7 @@ impl Broker {
     /// Call this before untrusted content is written to `file`, which it marks if it is trusted.
     pub(super) fn begin_marking(&self, file: &AbsPath) -> io::Result<Running> {
         let trust = self.log().state().authority.trust_of_path(file);
-        self.marks.begin(Span::new(vec![(file.clone(), trust)]), Some(Cause::Quarantined), false)
+        self.marks.begin(Span::new(vec![(file.clone(), trust)]), Some(Cause::Quarantined))
     }
 
     /// Under quarantine a name is untrusted if an untrusted command may have made it up.

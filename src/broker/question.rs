@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 use vouchsafe_policy::{
-    Action, Authority, Change, Decision, Expansion, Host, Request, Scope, UNAPPROVED, Verdict,
-    VouchState, decide,
+    AbsPath, Action, Authority, Change, Decision, Expansion, Host, Request, Scope, UNAPPROVED,
+    Verdict, VouchState, decide,
 };
 
 use super::{Grantor, Lifetime};
@@ -80,6 +80,8 @@ pub enum Offer {
     Endorse(Vec<String>),
     /// Reveal the text shown as trusted. Its source stays as it is.
     EndorseText,
+    /// Let this command make its other changes in this directory too, unseen.
+    RestOfDirectory(AbsPath),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -120,6 +122,7 @@ pub(super) fn offers(authority: &Authority, request: &Request) -> Vec<Offer> {
             (Offer::Vouch | Offer::Approve | Offer::TrustHost(_) | Offer::EndorseText, _) => {
                 return false;
             }
+            (Offer::RestOfDirectory(_), _) => return false,
             (Offer::AssistTool, _) => vec![Change::Assist(request.tool.clone())],
             (Offer::AllowExtension(name), _) => vec![Change::AllowExtension(name.clone())],
             (Offer::Expand(scope), _) => {

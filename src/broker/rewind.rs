@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::undo::plan::Plan;
 use super::undo::{Extent, OnEdit};
-use super::undo_plan::{Plan, as_changes};
 use super::{Broker, Grantor, JournalError, Refusal};
 use crate::cancel::Cancel;
 use crate::history::{Pinning, Point};
@@ -31,11 +31,13 @@ impl Broker {
         let timeline = self.timeline()?;
         let changes = timeline.since(point.seq);
         let mut plan = Plan::of(self, &timeline, &changes);
-        let (meets_edits, left) = (!plan.edited.is_empty(), plan.take_left());
-        let changed = as_changes(plan.steps);
-        let text =
-            Report { changed: &changed, left: &left, turn: &changes }.foreseen(self.log().state());
-        Ok(Preview { text, restores_any: !changed.is_empty(), meets_edits })
+        let meets_edits = !plan.edited.is_empty();
+        let left = plan.take_left();
+        let changed = plan.as_changes();
+        let refs: Vec<_> = plan.refs.iter().map(|it| it.removed.clone()).collect();
+        let report = Report { changed: &changed, refs: &refs, left: &left, turn: &changes };
+        let text = report.foreseen(self.log().state());
+        Ok(Preview { text, restores_any: !changed.is_empty() || !refs.is_empty(), meets_edits })
     }
 
     /// Whether the conversation went back. It does not if the files were to go too, and could not.

@@ -20,8 +20,8 @@ use super::provenance::of_names;
 use super::target::{Target, identity, open_directory, open_regular, read_at_most};
 use super::{Broker, Call, Labelled, Permit, Refusal, lock};
 use crate::cancel::Cancel;
+use crate::disk::FileId;
 use crate::history::Ruling;
-use crate::sandbox::FileId;
 use crate::workspace::parse_ignores;
 
 const MAX_DEPTH: usize = 128;

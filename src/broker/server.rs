@@ -127,6 +127,7 @@ impl<'a> Hosting<'a> {
                 None => Detail::Text(text.clone()),
             },
             notes: vec![format!("Its digest is {}.", pin.digest)],
+            ..Showing::default()
         };
         let action = Action::Catalog { name: server.to_owned() };
         let yes = call.authorize(action, (), showing, |(), _, it| it.approver().cloned())?;

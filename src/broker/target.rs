@@ -8,7 +8,7 @@ use cap_std::fs::{Dir, File, Metadata, MetadataExt};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use vouchsafe_policy::AbsPath;
 
-use crate::sandbox::FileId;
+use crate::disk::FileId;
 
 #[derive(Debug)]
 pub(super) struct Target {

@@ -47,6 +47,7 @@ impl<'a> Call<'a> {
         let showing = |_: &_| Showing {
             detail: Detail::Command(line.to_owned()),
             notes: vec![warning.to_owned()],
+            ..Showing::default()
         };
         let effect = |command, _: &_, _: &_| Unconfined { broker, command, cancel: self.cancel };
         self.authorize(Action::OutsideSandbox(broker.classify(line)), command, showing, effect)
@@ -75,7 +76,7 @@ impl Permit<Unconfined<'_>> {
     pub fn run(self, timeout: Duration, live: Tap<'_>) -> Result<Labelled<Finished>, Refusal> {
         let (Unconfined { broker, command, cancel }, started) = (self.redeem(), Instant::now());
         let label = Label { secret: true, ..Label::untrusted("a command outside the sandbox") };
-        let span = broker.begin_span(Some(Cause::Unconfined), true)?;
+        let span = broker.begin_span(Some(Cause::Unconfined))?;
         let captured = capture(command, cancel, Some(timeout), live, &broker.masker);
         broker.end_span(Some(span), None);
         let mut finished = Labelled::new(captured.map_err(Refusal::not_run)?, label);

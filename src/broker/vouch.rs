@@ -12,9 +12,9 @@ use super::plan::untrusted_parts;
 use super::target::{Target, identity};
 use super::vouch_files::{files_of, is_manifest};
 use super::{Broker, JournalError, lock, now};
+use crate::disk::FileId;
 use crate::history::{Record, Vouch};
 use crate::paths::resolve;
-use crate::sandbox::FileId;
 
 /// A larger file is bound by its first this many bytes and its size.
 const MAX_DIGESTED: u64 = 1 << 30;

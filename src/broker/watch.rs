@@ -1,7 +1,8 @@
-//! Looks after a command while it runs: its output, its limits and the tree around it.
+//! Looks after a command while it runs: its output and its limits.
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
@@ -12,7 +13,6 @@ use super::control::Control;
 use super::now;
 use crate::cancel::Cancel;
 use crate::sandbox::{Exit, Running, SandboxError};
-use crate::workspace::{Guard, Patrol};
 
 /// A command that prints more than this is stopped.
 pub const MAX_OUTPUT: usize = 16 << 20;
@@ -104,7 +104,6 @@ impl<'a> Watch<'a> {
     pub fn until_end(
         &mut self,
         running: &Running,
-        guard: &mut Guard,
         waited: &dyn Fn() -> Duration,
         expires_at: Option<i64>,
     ) -> Result<Exit, SandboxError> {
@@ -117,22 +116,18 @@ impl<'a> Watch<'a> {
                 left.into_iter().chain(granted.map(|it| it.min(Duration::from_secs(1)))).min();
             let wait =
                 wait.map_or(PollTimeout::NONE, |it| it.try_into().unwrap_or(PollTimeout::MAX));
-            let watched =
-                [running.as_fd(), guard.as_fd(), self.cancel.as_fd(), self.control.stop.as_fd()];
+            let watched = [running.as_fd(), self.cancel.as_fd(), self.control.stop.as_fd()];
             let watched = watched.into_iter().chain(self.stream.as_ref().map(File::as_fd));
             let mut watched: Vec<_> =
                 watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
             if poll(&mut watched, wait).is_err_and(|error| error != Errno::EINTR) {
                 break;
             }
-            let [ended, tree_changed] = [0, 1].map(|n| watched[n].any().unwrap_or(true));
-            if ended {
+            if watched[0].any().unwrap_or(true) {
                 break;
             }
             self.pump(running);
-            if tree_changed && let Patrol::Stop(why) = guard.patrol() {
-                self.limit = Some(Limit::Stopped(why));
-            } else if let Some(why) = self.control.why_stopped() {
+            if let Some(why) = self.control.why_stopped() {
                 self.limit = Some(why);
             } else if self.cancel.is_cancelled() {
                 self.limit = Some(Limit::Interrupted);
@@ -143,6 +138,8 @@ impl<'a> Watch<'a> {
             }
         }
         running.kill();
+        // This withdraws any question about a write, which its end would wait for.
+        let _ = running.gate().shutdown(Shutdown::Both);
         let exit = running.wait();
         // Every writer is dead by now, unless one passed the pipe to a job, so this is bounded.
         let _ = (0..MAX_OUTPUT >> 16).all(|_| self.output.len() < MAX_OUTPUT && self.pump(running));

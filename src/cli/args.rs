@@ -66,6 +66,18 @@ pub enum Command {
         #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
         argv: Vec<OsString>,
     },
+    /// Put back the files that the latest program or turn in this directory changed
+    Undo {
+        /// The session's name, id or the start of its id; by default the latest that changed files
+        #[arg(long, value_name = "ID")]
+        session: Option<String>,
+        /// Leave the files that you have edited since, and undo the others
+        #[arg(long)]
+        rest: bool,
+        /// Put back what the last undo took away
+        #[arg(long)]
+        redo: bool,
+    },
     /// Work with the Model Context Protocol
     #[command(subcommand)]
     Mcp(super::mcp::McpCommand),

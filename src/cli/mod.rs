@@ -28,6 +28,7 @@ use clap::{CommandFactory, Parser};
 use self::args::{Cli, Command, ModelArgs, TraceCommand, Which};
 use self::exit::{Exit, Failure};
 use self::output::Format;
+use crate::broker::{Direction, OnEdit};
 use crate::config::{Dirs, Env, Settings, UsageError};
 use crate::history::{Allowance, Capture};
 use crate::paths::resolve;
@@ -118,6 +119,13 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
         }
         Some(Command::Run { authority, argv }) => {
             run::run(&Launch { flags: authority.into(), ..place()? }, argv)
+        }
+        Some(Command::Undo { session, rest, redo }) => {
+            let direction = if redo { Direction::Redo } else { Direction::Undo };
+            let on_edit = if rest { OnEdit::Skip } else { OnEdit::Refuse };
+            let undone = crate::session::undo(&place()?, session.as_deref(), direction, on_edit)?;
+            format.show(&undone)?;
+            Ok(if undone.done { Exit::Done } else { Exit::Failed })
         }
         Some(Command::Mcp(command)) => mcp::run(place()?, command, format),
         Some(Command::Acp { authority, model }) => serve::acp::run(authority.into(), model),

@@ -43,10 +43,9 @@ pub fn of_item(item: &Item) -> Option<String> {
             };
             let head = format!("{word:<9} {tool} {}", one_line(summary));
             let lines: Vec<_> = text.lines().collect();
-            let withheld = text.contains("[Rule `protected-path`");
             let last: Vec<_> =
                 lines[lines.len().saturating_sub(6)..].iter().map(|it| clip(it, 400)).collect();
-            let shown = *status != Status::Done || withheld;
+            let shown = *status != Status::Done;
             Some(if shown { format!("{head}\n{}", quoted(&last.join("\n"))) } else { head })
         }
         _ => None,

@@ -163,8 +163,13 @@ registry! {
     Undo ["undo"] Session Optional("rest"),
         "Put back the files that the last turn changed",
         "Repeat it to go further back. It does nothing if you have edited one of the files since; \
-         `rest` leaves those and undoes the others. Git's own state is not touched.",
-        Some("/undo after vouchsafe --continue");
+         `rest` leaves those and undoes the others. Removed branches come back; commits stay.",
+        Some("vouchsafe undo");
+    Redo ["redo"] Session Optional("rest"),
+        "Put back what the last undo took away",
+        "It does nothing if you have edited one of the files since; `rest` leaves those and redoes \
+         the others.",
+        Some("vouchsafe undo --redo");
     Rename ["rename", "saveas"] Session Needed("NAME"),
         "Name this session",
         "The name then works wherever the session's id does.",

@@ -1,5 +1,6 @@
 //! Where vouchsafe keeps its files.
 
+use std::collections::HashSet;
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -137,9 +138,27 @@ impl Dirs {
     }
 
     pub fn latest_session(&self, workspace: &AbsPath, only: Option<Progressed>) -> Option<String> {
-        let list = fs::read_to_string(self.workspace_state(workspace).join("sessions")).ok()?;
-        let mut sessions = list.lines().rev().filter_map(|line| serde_json::from_str(line).ok());
+        let mut sessions = self.listed_sessions(workspace).into_iter();
         sessions.find(|(_, kind)| only.is_none_or(|only| only == *kind)).map(|(id, _)| id)
+    }
+
+    /// Those that have had a prompt or run a program, the latest first.
+    pub fn recent_sessions(&self, workspace: &AbsPath) -> Vec<String> {
+        let mut seen = HashSet::new();
+        let used = self
+            .listed_sessions(workspace)
+            .into_iter()
+            .filter(|(_, kind)| *kind != Progressed::Opened);
+        used.map(|(id, _)| id).filter(|id| seen.insert(id.clone())).collect()
+    }
+
+    fn listed_sessions(&self, workspace: &AbsPath) -> Vec<(String, Progressed)> {
+        let list = fs::read_to_string(self.workspace_state(workspace).join("sessions"));
+        list.unwrap_or_default()
+            .lines()
+            .rev()
+            .filter_map(|line| serde_json::from_str(line).ok())
+            .collect()
     }
 }
 

@@ -1,11 +1,15 @@
 //! Git configuration files as plain lists of settings.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::path::Path;
 use std::{fmt, io};
 
 use bstr::{BString, ByteSlice};
 use gix_config::parse::{EventRef, Events};
 
+use crate::disk;
+
+pub const MAX_CONFIG: u64 = 4 << 20;
 /// Each setting repeats its section's name, so a small file could otherwise fill memory.
 const MAX_HEADER: usize = 1024;
 const MAX_SETTINGS: usize = 50_000;
@@ -36,18 +40,21 @@ impl fmt::Display for Key {
 #[derive(Default)]
 pub struct Config {
     pub settings: Vec<(Key, BString)>,
-    /// The file's text in pieces, each with the setting it spells, if any.
-    text: Vec<(Option<usize>, Vec<u8>)>,
+}
+
+pub fn read_config(path: &Path) -> io::Result<Config> {
+    Config::parse(&disk::read(path, MAX_CONFIG)?)
 }
 
 impl Config {
     pub fn parse(bytes: &[u8]) -> io::Result<Self> {
         let invalid = || io::Error::new(io::ErrorKind::InvalidData, "it is not a valid git config");
         let events = Events::from_bytes(bytes, None).map_err(|_| invalid())?;
-        let (mut config, mut key) = (Self::default(), Key::default());
-        let (mut value, mut open, mut assigned) = (Vec::new(), None, false);
+        let mut config = Self::default();
+        let mut key = Key::default();
+        let mut value = Vec::new();
+        let mut assigned = false;
         for event in events.iter() {
-            let mut ends = false;
             match event {
                 EventRef::SectionHeader { name, separator, subsection_name } => {
                     let dotted = separator.is_some_and(|separator| separator == ".");
@@ -64,7 +71,7 @@ impl Config {
                 }
                 EventRef::SectionValueName(name) => {
                     key.name = name.to_str_lossy().to_lowercase();
-                    (open, assigned) = (Some(config.settings.len()), false);
+                    assigned = false;
                     value.clear();
                 }
                 EventRef::KeyValueSeparator => assigned = true,
@@ -75,18 +82,8 @@ impl Config {
                     config
                         .settings
                         .push((key.clone(), if assigned { value } else { "true".into() }));
-                    ends = true;
                 }
                 _ => {}
-            }
-            if config.text.last().is_none_or(|(owner, _)| *owner != open) {
-                config.text.push((open, Vec::new()));
-            }
-            if let Some((_, piece)) = config.text.last_mut() {
-                event.write_to(piece)?;
-            }
-            if ends {
-                open = None;
             }
         }
         Ok(config)
@@ -101,28 +98,6 @@ impl Config {
         let mut values = BTreeMap::<_, Vec<_>>::new();
         self.settings.iter().for_each(|(key, value)| values.entry(key).or_default().push(value));
         values
-    }
-
-    /// The file's own text, comments and all, less these keys.
-    pub fn text_without(&self, keys: &BTreeSet<&Key>) -> Vec<u8> {
-        let dropped =
-            |at| self.settings.get(at).is_some_and(|(key, _): &(_, _)| keys.contains(key));
-        let mut text = Vec::new();
-        let mut after_dropped = false;
-        for (owner, piece) in &self.text {
-            if owner.is_some_and(dropped) {
-                text.truncate(text.trim_end_with(|c| c == ' ' || c == '\t').len());
-            } else {
-                let whole_line = after_dropped && text.ends_with(b"\n");
-                let rest = piece.strip_prefix(b"\n").filter(|_| whole_line);
-                text.extend_from_slice(rest.unwrap_or(piece));
-            }
-            after_dropped = owner.is_some_and(dropped);
-        }
-        if !text.is_empty() && !text.ends_with(b"\n") {
-            text.push(b'\n');
-        }
-        text
     }
 }
 

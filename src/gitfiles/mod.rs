@@ -1,7 +1,20 @@
-//! What git's files mean, with no I/O. The guard on the tree and the `landlock` tier both go by it.
+//! What git's files mean, read without running git. The write gate and the workspace both go by it.
 
+mod checkout;
 pub mod config;
-pub mod inert;
+pub mod history;
+pub mod refs;
+mod reftable;
+pub mod roles;
+pub mod settings;
 
-/// The parts of a git directory that a command writes directly. They hold only data.
-pub const SHARED: &[&str] = &["objects", "refs", "logs", "lfs", "reftable", "rr-cache"];
+pub use checkout::{Checkout, named_in, pointer};
+
+/// The hash function that names the objects of the repository whose common directory this is.
+pub fn hash_of(common: &std::path::Path) -> gix_index::hash::Kind {
+    let config = config::read_config(&common.join("config")).unwrap_or_default();
+    match config.last("extensions", "objectformat") {
+        Some(format) if format == "sha256" => gix_index::hash::Kind::Sha256,
+        _ => gix_index::hash::Kind::Sha1,
+    }
+}

@@ -8,6 +8,7 @@ use serde::Serialize;
 use vouchsafe_journal::{Erase, Error, Problem, Reading, Standing, Store, kind};
 
 use crate::text::{Inert, count};
+use crate::workspace::erase_kept_files;
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -68,7 +69,13 @@ impl Erasure {
     pub fn carry_out(&mut self, store: &Store, reason: &str) {
         for session in std::mem::take(&mut self.sessions) {
             let opened = store.open(&session.session_id);
-            match opened.and_then(|(mut writer, _)| writer.erase(Erase::All, reason)) {
+            // The kept files go first, so that a crash leaves the session still to be erased.
+            let erased = opened.map_err(|error| error.to_string()).and_then(|(mut writer, _)| {
+                erase_kept_files(store.state_dir(), &session.session_id)
+                    .map_err(|error| error.to_string())?;
+                writer.erase(Erase::All, reason).map_err(|error| error.to_string())
+            });
+            match erased {
                 Ok(_) => self.sessions.push(session),
                 Err(error) => self.leave(&session.session_id, &error),
             }
@@ -83,7 +90,7 @@ impl Erasure {
         self.erased = true;
     }
 
-    fn leave(&mut self, id: &str, error: &Error) {
+    fn leave(&mut self, id: &str, error: &dyn fmt::Display) {
         self.left.push(Left { session_id: id.to_owned(), error: error.to_string() });
     }
 }

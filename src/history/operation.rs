@@ -36,7 +36,7 @@ pub fn job_operation(call: &str) -> String {
     format!("{call}{JOB}")
 }
 
-/// Whether it is a job's own, or that of one of its connections.
+/// Whether it is a job's own, or that of one of its connections or writes.
 pub(super) fn is_of_job(operation: &str) -> bool {
     operation.contains(JOB)
 }
@@ -84,9 +84,21 @@ pub fn is_aside(operation: &str) -> bool {
     is_processor(operation) || is_summary(operation) || is_warming(operation)
 }
 
-pub(super) const CONNECTION: &str = ".net";
+const CONNECTION: &str = ".net";
+const WRITE: &str = ".write";
 
 /// The operation of a call's decision on a host. It has no outcome: the call's lists those reached.
 pub fn connection_operation(call: &str, number: usize) -> String {
     format!("{call}{CONNECTION}{number}")
+}
+
+/// The operation of a command's decision on one write. It has no outcome either.
+pub fn write_operation(call: &str, number: usize) -> String {
+    format!("{call}{WRITE}{number}")
+}
+
+/// The reverse of those two.
+pub(super) fn enclosing_call(operation: &str) -> Option<&str> {
+    let unnumbered = operation.trim_end_matches(|c: char| c.is_ascii_digit());
+    unnumbered.strip_suffix(CONNECTION).or(unnumbered.strip_suffix(WRITE))
 }

@@ -44,6 +44,9 @@ pub struct Facts {
     /// The changes of every later turn were undone too.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub and_later: bool,
+    /// The undo that was taken back, by the sequence number of its outcome.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub redoes: Option<std::num::NonZeroU64>,
     /// The model was given a reference to the result, so its label taints nothing.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub quarantined: bool,
@@ -67,7 +70,7 @@ pub struct CommandEnd {
     pub landlock_abi: Option<u32>,
     pub duration_ms: u64,
     pub files_changed: usize,
-    /// How many changes to protected paths were kept from taking effect.
+    /// How many of its changes were refused.
     pub withheld: usize,
     /// It ran outside the sandbox, so what it changed and reached is unknown.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

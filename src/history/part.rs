@@ -23,6 +23,8 @@ pub const DIGEST: &str = "digest";
 pub const VOUCH: &str = "vouch";
 pub const APPROVAL: &str = "approval";
 pub const CHANGES: &str = "changes";
+/// The files that a command may have read.
+pub const OPENED: &str = "opened";
 /// The last output of a job.
 pub const OUTPUT: &str = "output";
 /// The scopes that would likely have let a failed command through.
@@ -32,7 +34,7 @@ pub const IMAGES: &str = "images";
 
 /// Whether it is left on disk until it is asked for.
 pub fn is_bulky(name: &str) -> bool {
-    [FULL, IMAGES, OUTPUT, REQUEST, RESPONSE].contains(&name)
+    [FULL, IMAGES, OPENED, OUTPUT, REQUEST, RESPONSE].contains(&name)
 }
 
 /// A line's content as JSON, for the daemon's socket.

@@ -164,6 +164,13 @@ pub enum Record {
     Rewind(super::Rewind),
     Decision(Box<Ruling>),
     Outcome(Box<Outcome>),
+    /// What a command has changed that its outcome will not list: it is still running, or vouchsafe
+    /// was killed before it could record one.
+    Changes {
+        operation: String,
+        files_changed: usize,
+        withheld: usize,
+    },
     TurnEnd {
         end: TurnEnd,
     },
@@ -261,9 +268,9 @@ pub enum Resolution {
 }
 
 impl Ruling {
-    /// If this is about a connection that a call made on its way, that call's operation.
+    /// If this is about a connection or a write that a call made on its way, that call's operation.
     pub fn within(&self) -> Option<&str> {
-        self.operation.rsplit_once(super::operation::CONNECTION).map(|(call, _)| call)
+        super::operation::enclosing_call(&self.operation)
     }
 
     /// Who said yes, if anyone was asked and did.

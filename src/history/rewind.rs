@@ -72,7 +72,10 @@ impl Point {
                 }
                 // What a `!` line or an undo tells the model belongs to no prompt.
                 Record::Outcome(outcome) => {
-                    stands_alone = matches!(&*outcome.tool, "shell" | super::Timeline::UNDO);
+                    stands_alone = matches!(
+                        &*outcome.tool,
+                        "shell" | super::Timeline::UNDO | super::Timeline::REDO
+                    );
                 }
                 Record::TurnEnd { .. } | Record::Resumed { .. } => stands_alone = false,
                 _ => {}

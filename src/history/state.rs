@@ -271,6 +271,7 @@ impl State {
                 self.side = None;
             }
             Record::Session(_)
+            | Record::Changes { .. }
             | Record::Ping(_)
             | Record::Instructions {}
             | Record::Failure { .. }

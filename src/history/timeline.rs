@@ -3,22 +3,29 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
-use vouchsafe_journal::{ContentReader, ContentRef, Error, Hash, Standing, Store};
+use jiff::Timestamp;
+use vouchsafe_journal::{ContentReader, ContentRef, Entry, Error, Hash, Standing, Store};
 use vouchsafe_policy::Action;
 
-use super::{Record, load, part};
-use crate::workspace::{Aftermath, Images, Unread, Version};
+use super::{Line, Outcome, Record, load, part};
+use crate::workspace::{Aftermath, FileStamp, Images, RemovedRef, Unread, Version};
+use crate::write_gate::ledger::PathKind;
 
 pub struct Timeline {
     steps: Vec<Step>,
-    /// The text of each prompt that has not been undone, by its sequence number.
-    standing: BTreeMap<u64, String>,
+    /// What each turn was asked, by the sequence number of its prompt. In a session that has no
+    /// prompts, each call is a turn.
+    turns: BTreeMap<u64, String>,
+    /// The undos that have not been redone, by sequence number, each with what it undid and when.
+    undos: BTreeMap<u64, (String, Timestamp)>,
     reader: ContentReader,
 }
 
 struct Step {
-    /// `None` for what an undo did.
+    seq: u64,
+    /// `None` for what an undo or a redo did.
     turn: Option<u64>,
+    undone_by: Option<u64>,
     by_command: bool,
     account: Aftermath,
     images: Option<ContentRef>,
@@ -33,12 +40,19 @@ pub struct Span {
     pub moved_in: bool,
     /// A command began it, so nobody was shown `before`.
     pub by_command: bool,
+    /// What the path was to the gate when it held `before`.
+    pub kind: PathKind,
+    /// Whether it belongs in `/diff`, which leaves out ignored files and git's own.
+    pub is_shown: bool,
 }
 
 #[derive(Default)]
 pub struct Changes<'a> {
     pub paths: BTreeMap<&'a Path, Vec<Span>>,
+    pub refs_removed: Vec<&'a RemovedRef>,
     pub ignored: usize,
+    /// Those of the ignored that were only counted, as packages and caches are.
+    pub uncovered: usize,
     pub unlisted: usize,
     pub unattributed: bool,
 }
@@ -50,68 +64,133 @@ impl Span {
             _ => None,
         })
     }
+}
 
-    fn is_void(&self) -> bool {
-        Version::same(self.before, self.after) && self.unread().is_none()
+impl Changes<'_> {
+    /// A turn that only ran the tests has made ignored files, and is not the one that a person means.
+    fn are_worth_undoing(&self) -> bool {
+        let matters =
+            |span: &Span| span.is_shown || span.before.is_some_and(|it| !it.is_directory());
+        !self.refs_removed.is_empty() || self.paths.values().flatten().any(matters)
     }
 }
 
+/// Where the reading of a journal has got to.
+#[derive(Default)]
+struct Position {
+    turn: Option<u64>,
+    has_prompts: bool,
+    /// The hooks before a turn run ahead of its prompt's record. These are their steps.
+    ahead: Option<Vec<usize>>,
+    /// Those after a call are recorded ahead of its outcome. Its step goes where it was decided.
+    decided: Option<(String, usize)>,
+}
+
 impl Timeline {
-    /// The tool's name in the records of an undo.
+    /// The tools' names in the records of an undo and a redo.
     pub const UNDO: &str = "undo";
+    pub const REDO: &str = "redo";
 
     pub fn read(store: &Store, id: &str) -> Result<Self, Error> {
-        let (reading, reader) = (store.read(id)?, store.content(id)?);
+        let reading = store.read(id)?;
         if let Some(damage) = reading.damage.first() {
             return Err(Error::Damaged(*damage));
         }
-        let (mut steps, mut standing, mut turn) = (Vec::<Step>::new(), BTreeMap::new(), None);
-        // The hooks before a turn run ahead of its prompt's record. These are their steps.
-        let mut ahead = Some(Vec::<usize>::new());
-        // Those after a call are recorded ahead of its outcome. Its step goes where it was decided.
-        let mut decided: Option<(String, usize)> = None;
+        let reader = store.content(id)?;
+        let mut timeline =
+            Self { steps: Vec::new(), turns: BTreeMap::new(), undos: BTreeMap::new(), reader };
+        let mut at = Position { ahead: Some(Vec::new()), ..Position::default() };
         for entry in reading.entries.iter().filter(|it| it.standing == Standing::Verified) {
-            let wanted = |name: &str| name == part::CHANGES || entry.kind == "prompt";
-            let Some(line) = load(entry, &reader, wanted) else { continue };
-            match &line.record {
-                Record::Prompt {} => {
-                    turn = Some(line.seq);
-                    ahead.take().into_iter().flatten().for_each(|at| steps[at].turn = turn);
-                    standing.insert(line.seq, line.text(part::TEXT).unwrap_or_default());
-                }
-                Record::TurnEnd { .. } | Record::Resumed { .. } => ahead = Some(Vec::new()),
-                // A turn of its own here, since the first try may have been undone.
-                Record::Retried {} => {
-                    (turn, ahead) = (Some(line.seq), None);
-                    standing.insert(line.seq, "/model retry".to_owned());
-                }
-                Record::Decision(ruling)
-                    if matches!(ruling.request.action, Action::Write(_) | Action::Command(_)) =>
-                {
-                    decided = Some((ruling.operation.clone(), steps.len()));
-                }
-                Record::Outcome(outcome) => {
-                    match outcome.facts.undoes.map(u64::from) {
-                        Some(turn) if outcome.facts.and_later => drop(standing.split_off(&turn)),
-                        Some(turn) => drop(standing.remove(&turn)),
-                        None => {}
-                    }
-                    let turn = turn.filter(|_| outcome.tool != Self::UNDO);
-                    let by_command = outcome.facts.command.is_some();
-                    let images = entry.content.get(part::IMAGES).cloned();
-                    let account = line.json::<Aftermath>(part::CHANGES).filter(|it| !it.background);
-                    let Some(account) = account else { continue };
-                    let own = decided.take_if(|(operation, _)| *operation == outcome.operation);
-                    let at = own.map_or(steps.len(), |(_, at)| at);
-                    if let Some(ahead) = ahead.as_mut().filter(|_| outcome.facts.guest.is_some()) {
-                        ahead.push(at);
-                    }
-                    steps.insert(at, Step { turn, by_command, account, images });
-                }
-                _ => {}
+            let wanted = |name: &str| {
+                name == part::CHANGES || name == part::SUMMARY || entry.kind == "prompt"
+            };
+            if let Some(line) = load(entry, &timeline.reader, wanted) {
+                timeline.apply(&line, entry, &mut at);
             }
         }
-        Ok(Self { steps, standing, reader })
+        timeline.fill_in_digests();
+        Ok(timeline)
+    }
+
+    fn apply(&mut self, line: &Line, entry: &Entry, at: &mut Position) {
+        let images = entry.content.get(part::IMAGES).cloned();
+        let step = |turn, by_command| {
+            let account = line.json::<Aftermath>(part::CHANGES).filter(|it| !it.background)?;
+            Some(Step { seq: line.seq, turn, undone_by: None, by_command, account, images })
+        };
+        let is_undoing = |tool: &str| [Self::UNDO, Self::REDO].contains(&tool);
+        match &line.record {
+            Record::Prompt {} => {
+                at.turn = Some(line.seq);
+                at.has_prompts = true;
+                at.ahead.take().into_iter().flatten().for_each(|it| self.steps[it].turn = at.turn);
+                self.turns.insert(line.seq, line.text(part::TEXT).unwrap_or_default());
+            }
+            Record::TurnEnd { .. } | Record::Resumed { .. } => at.ahead = Some(Vec::new()),
+            // A turn of its own here, since the first try may have been undone.
+            Record::Retried {} => {
+                at.turn = Some(line.seq);
+                at.ahead = None;
+                self.turns.insert(line.seq, "/model retry".to_owned());
+            }
+            Record::Decision(ruling)
+                if matches!(ruling.request.action, Action::Write(_) | Action::Command(_))
+                    && ruling.within().is_none() =>
+            {
+                at.decided = Some((ruling.operation.clone(), self.steps.len()));
+                if !at.has_prompts && !is_undoing(&ruling.request.tool) {
+                    at.turn = Some(line.seq);
+                    self.turns.insert(line.seq, line.text(part::SUMMARY).unwrap_or_default());
+                }
+            }
+            Record::Changes { .. } => self.steps.extend(step(at.turn, true)),
+            Record::Outcome(outcome) => {
+                self.follow_undoing(outcome, line, entry.time);
+                let turn = at.turn.filter(|_| !is_undoing(&outcome.tool));
+                let Some(step) = step(turn, outcome.facts.command.is_some()) else { return };
+                let own = at.decided.take_if(|(operation, _)| *operation == outcome.operation);
+                let position = own.map_or(self.steps.len(), |(_, position)| position);
+                // A job or a server ends between turns too, and is no part of the next.
+                let is_hook =
+                    outcome.facts.guest.as_ref().is_some_and(|it| it.starts_with("hook/"));
+                at.ahead.iter_mut().filter(|_| is_hook).for_each(|ahead| ahead.push(position));
+                self.steps.insert(position, step);
+            }
+            _ => {}
+        }
+    }
+
+    fn follow_undoing(&mut self, outcome: &Outcome, line: &Line, time: Timestamp) {
+        if let Some(undone) = outcome.facts.undoes.map(u64::from) {
+            let is_undone = |turn: u64| turn == undone || outcome.facts.and_later && turn > undone;
+            for step in self.steps.iter_mut().filter(|it| it.turn.is_some_and(is_undone)) {
+                step.undone_by.get_or_insert(line.seq);
+            }
+            self.undos.insert(line.seq, (line.text(part::SUMMARY).unwrap_or_default(), time));
+        }
+        if let Some(undo) = outcome.facts.redoes.map(u64::from) {
+            self.steps.iter_mut().for_each(|step| _ = step.undone_by.take_if(|it| *it == undo));
+            self.undos.remove(&undo);
+        }
+    }
+
+    /// A file that one account only stamped may have been read for another.
+    fn fill_in_digests(&mut self) {
+        let read = self.accounts().flat_map(|it| &it.changed).flat_map(|it| [it.before, it.after]);
+        let digests: HashMap<_, _> = read.filter_map(|it| it?.stamp().zip(it?.digest())).collect();
+        for changed in self.steps.iter_mut().flat_map(|step| &mut step.account.changed) {
+            for side in [&mut changed.before, &mut changed.after].into_iter().flatten() {
+                if let Version::Stamped { mode, stamp } = *side
+                    && let Some(&digest) = digests.get(&stamp)
+                {
+                    *side = Version::File { mode, digest, stamp: Some(stamp) };
+                }
+            }
+        }
+    }
+
+    pub fn accounts(&self) -> impl Iterator<Item = &Aftermath> {
+        self.steps.iter().map(|step| &step.account)
     }
 
     pub fn whole(&self) -> Changes<'_> {
@@ -120,25 +199,33 @@ impl Timeline {
 
     /// The last turn that changed files and has not been undone, with its prompt.
     pub fn last_turn(&self) -> Option<(u64, &str, Changes<'_>)> {
-        self.standing.iter().rev().find_map(|(turn, prompt)| {
-            let changes = self.fold(|step| step.turn == Some(*turn));
-            (!changes.paths.is_empty()).then_some((*turn, prompt.as_str(), changes))
+        self.turns.iter().rev().find_map(|(turn, prompt)| {
+            let changes = self.fold(|step| step.turn == Some(*turn) && step.undone_by.is_none());
+            changes.are_worth_undoing().then_some((*turn, prompt.as_str(), changes))
         })
+    }
+
+    /// The last undo that has not been redone, with what it undid and its own changes.
+    pub fn last_undo(&self) -> Option<(u64, &str, Changes<'_>)> {
+        let (undo, (what, _)) = self.undos.last_key_value()?;
+        Some((*undo, what, self.fold(|step| step.seq == *undo)))
+    }
+
+    pub fn last_undone_at(&self) -> Option<Timestamp> {
+        self.undos.values().last().map(|(_, time)| *time)
     }
 
     /// What the turns from this prompt on have changed, less those that were undone.
     pub fn since(&self, prompt: u64) -> Changes<'_> {
-        self.fold(|step| {
-            step.turn.is_some_and(|it| it >= prompt && self.standing.contains_key(&it))
-        })
+        self.fold(|step| step.turn.is_some_and(|it| it >= prompt) && step.undone_by.is_none())
     }
 
     /// Those of these contents that were kept and have not been erased. Secrets in them are masked.
     pub fn contents(&self, wanted: impl Iterator<Item = Hash>) -> HashMap<Hash, Vec<u8>> {
-        let (mut wanted, mut found): (HashSet<_>, HashMap<_, _>) =
-            (wanted.collect(), HashMap::new());
+        let mut wanted: HashSet<_> = wanted.collect();
+        let mut found = HashMap::new();
         for step in &self.steps {
-            let sides = step.account.changed.iter().flat_map(|it| [it.before, it.after]);
+            let sides = step.account.all_changes().flat_map(|it| [it.before, it.after]);
             let useful = sides.filter_map(|side| side?.digest()).any(|it| wanted.contains(&it));
             let images = step.images.as_ref().filter(|_| useful);
             let Some(packed) = images.and_then(|at| self.reader.get(at).ok()) else { continue };
@@ -148,21 +235,57 @@ impl Timeline {
         found
     }
 
+    /// The names of the files that were kept outside the journal, by the stamp that each had.
+    pub fn kept_files(&self) -> HashMap<FileStamp, Vec<&str>> {
+        let mut kept = HashMap::<_, Vec<_>>::new();
+        for changed in self.accounts().flat_map(Aftermath::all_changes) {
+            if let Some((stamp, name)) =
+                changed.before.and_then(|it| it.stamp()).zip(changed.kept.as_deref())
+            {
+                kept.entry(stamp).or_default().push(name);
+            }
+        }
+        kept
+    }
+
     fn fold(&self, counts: impl Fn(&Step) -> bool) -> Changes<'_> {
         let mut all = Changes::default();
         for Step { account, by_command, .. } in self.steps.iter().filter(|step| counts(step)) {
-            all.ignored += account.ignored.values().sum::<usize>();
+            let ignored: usize = account.ignored.values().sum();
+            let covered = account
+                .changed_unshown
+                .iter()
+                .filter(|it| it.kind.is_plain() && it.effect().is_some());
+            all.ignored += ignored;
+            all.uncovered += ignored.saturating_sub(covered.count());
             all.unlisted += account.unlisted();
             all.unattributed |= account.unattributed;
-            for changed in &account.changed {
-                let (before, after) = (changed.before, changed.after);
-                let moved_in = after == Some(Version::Unread { why: Unread::Moved });
+            all.refs_removed.extend(&account.refs_removed);
+            let shown = account.changed.iter().map(|it| (it, true));
+            for (changed, is_shown) in
+                shown.chain(account.changed_unshown.iter().map(|it| (it, false)))
+            {
+                let span = Span {
+                    before: changed.before,
+                    after: changed.after,
+                    moved_in: changed.after == Some(Unread::Moved.into()),
+                    by_command: *by_command,
+                    kind: changed.kind,
+                    is_shown,
+                };
                 let spans = all.paths.entry(&changed.path).or_default();
-                match spans.last_mut().filter(|last| Version::same(last.after, before)) {
-                    Some(last) => (last.after, last.moved_in) = (after, last.moved_in || moved_in),
-                    None => spans.push(Span { before, after, moved_in, by_command: *by_command }),
+                let follows = |last: &&mut Span| {
+                    last.after == span.before || Version::same(last.after, span.before)
+                };
+                match spans.last_mut().filter(follows) {
+                    Some(last) => {
+                        last.after = span.after;
+                        last.moved_in |= span.moved_in;
+                        last.is_shown |= span.is_shown;
+                    }
+                    None => spans.push(span),
                 }
-                spans.pop_if(|last| last.is_void());
+                spans.pop_if(|last| Version::same(last.before, last.after));
             }
         }
         all.paths.retain(|_, spans| !spans.is_empty());

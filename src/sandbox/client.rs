@@ -121,8 +121,9 @@ impl Client {
     }
 
     fn launch(&self, launch: &Launch, stdio: [OwnedFd; 3]) -> Result<Running> {
-        let channel = self.ask(wire::SPAWN, &stdio)?;
-        drop(stdio);
+        let (gate, theirs) = UnixStream::pair().step("open a channel to the write gate")?;
+        let [stdin, stdout, stderr] = stdio;
+        let channel = self.ask(wire::SPAWN, &[theirs.into(), stdin, stdout, stderr])?;
         match wire::send(&channel, launch) {
             // The other side gave up before reading, and its answer says why.
             Err(error)
@@ -133,6 +134,6 @@ impl Client {
             sent => sent.step("send the command to the sandbox")?,
         }
         wire::receive::<Result<()>>(&channel).map_err(SandboxError::lost)??;
-        Ok(Running::new(channel))
+        Ok(Running::new(channel, gate))
     }
 }

@@ -2,13 +2,14 @@
 
 use std::convert::Infallible;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use nix::sys::signal::SigSet;
 use rustix::fs::{FileType, OFlags};
+use rustix::process::DumpableBehavior;
 use rustix::thread::{CapabilitiesSecureBits, CapabilitySet, CapabilitySets};
 
 use super::confinement::Tier;
@@ -16,6 +17,7 @@ use super::error::{Result, SandboxError, Step};
 use super::holder::Session;
 use super::plan::Plan;
 use super::rules::Rules;
+use super::supervisor::filter::{self, Route};
 use super::wire::{self, Launch};
 use super::{limits, mount, probe, sys};
 
@@ -30,8 +32,17 @@ pub fn exec(
     rustix::process::setpgid(None, None).step("start a process group")?;
     SigSet::empty().thread_set_mask().step("unblock signals")?;
     limits::apply_to_self(0).step("set resource limits")?;
-    drop_capabilities().step("drop capabilities")?;
-    seccompiler::apply_filter(&session.filter).step("install the seccomp filter")?;
+    drop_capabilities(CapabilitySet::empty()).step("drop capabilities")?;
+    let listener = match submit(session) {
+        Err(error) if error.raw_os_error() == Some(libc::EBUSY) => {
+            let traced = filter::compile(Tier::Full, session.landlock_abi, Route::Tracer);
+            let traced = traced.step("compile the seccomp filter")?;
+            seccompiler::apply_filter(&traced).step("install the seccomp filter")?;
+            None
+        }
+        listener => Some(listener.step("get a seccomp listener")?),
+    };
+    send_listener(init, listener)?;
 
     let Launch { plan, probe } = wire::receive(init).step("read the command")?;
     // These arrive once the view is in place and the ruleset is complete.
@@ -41,11 +52,27 @@ pub fn exec(
     rules.enforce()?;
 
     // This closes `unruled`, so no path through `/proc/self/fd` can lead outside the view.
-    probe::check_quickly(unruled)?;
+    probe::check_landlock(unruled)?;
+    probe::check_privileges()?;
     if let Some(targets) = &probe {
         probe::check_targets(targets, Tier::Full)?;
     }
     run_program(plan)
+}
+
+/// Installs the filter. Gives the descriptor on which the command's supervised calls arrive.
+pub fn submit(session: &Session) -> io::Result<OwnedFd> {
+    // Otherwise the supervisor could not read their arguments until the program has started.
+    rustix::process::set_dumpable_behavior(DumpableBehavior::Dumpable)?;
+    sys::notify::install(&session.filter)
+}
+
+/// With none, the supervisor is to trace the command.
+pub fn send_listener(supervisor: &UnixStream, listener: Option<OwnedFd>) -> Result<()> {
+    let fds: Vec<_> = listener.iter().map(AsFd::as_fd).collect();
+    wire::send(supervisor, &Result::Ok(()))
+        .and_then(|()| wire::send_request(supervisor, wire::SUPERVISE, &fds))
+        .step("submit to the supervisor")
 }
 
 pub fn run_program(plan: Plan) -> Result<Infallible> {
@@ -110,7 +137,8 @@ fn admit(stream: OwnedFd, rules: &mut Rules) -> io::Result<OwnedFd> {
     Ok(stream)
 }
 
-pub fn drop_capabilities() -> io::Result<()> {
+/// Drops all but those `kept`, which no program that is executed inherits.
+pub fn drop_capabilities(kept: CapabilitySet) -> io::Result<()> {
     use CapabilitiesSecureBits as Bits;
     // These keep root from regaining its capabilities on `exec`. Where they cannot be set,
     // `no_new_privs` does that alone.
@@ -126,10 +154,9 @@ pub fn drop_capabilities() -> io::Result<()> {
         )?;
         sys::clear_bounding_set()?;
     }
-    let none = CapabilitySet::empty();
     rustix::thread::set_capabilities(
         None,
-        CapabilitySets { effective: none, permitted: none, inheritable: none },
+        CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() },
     )?;
     Ok(rustix::thread::set_no_new_privs(true)?)
 }

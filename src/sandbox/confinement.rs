@@ -34,13 +34,12 @@ pub struct Confinement {
 }
 
 /// What only namespaces give.
-const WITHOUT_NAMESPACES: [&str; 7] = [
+const WITHOUT_NAMESPACES: [&str; 6] = [
     "a private loopback: other programs on this machine can reach a command's servers",
     "a private /tmp: commands cannot write /tmp, and $TMPDIR has no size limit",
     "hiding of metadata: names, sizes and times of files out of reach, and process numbers, can be learnt",
     "a mask on running: a masked file that is itself a program can be run",
-    "a private git directory: the steps of an unfinished rebase are not checked for commands",
-    "support for UDP, datagram sockets, System V IPC, and new git worktrees and submodules",
+    "support for UDP, datagram sockets and System V IPC",
     "an end to a command's child processes if its supervisor is killed from outside",
 ];
 

@@ -12,11 +12,12 @@ use seccompiler::BpfProgram;
 
 use super::confinement::{Confinement, Tier};
 use super::error::{Result, SandboxError, Step};
+use super::landlock_tier::{self, Scratch};
 use super::limits::ProcessLimit;
 use super::root_only::{self, RootOnly};
-use super::supervised::{self, Scratch};
+use super::supervisor::filter::{self, Route};
 use super::sys::{self, SingleThreaded};
-use super::{init, rules, seccomp, stage, wire};
+use super::{init, rules, stage, wire};
 
 const NAMESPACES: CloneFlags = CloneFlags::CLONE_NEWUSER
     .union(CloneFlags::CLONE_NEWNS)
@@ -70,7 +71,8 @@ impl Session {
         Ok(Session {
             process,
             landlock_abi,
-            filter: seccomp::compile(geteuid()).step("compile the seccomp filter")?,
+            filter: filter::compile(tier, landlock_abi, Route::Listener)
+                .step("compile the seccomp filter")?,
             processes: ProcessLimit::detect(tier),
             root_only,
             scratch,
@@ -154,7 +156,7 @@ impl Holder {
             sys::exit(1);
         }
         match &self.session.scratch {
-            Some(scratch) => supervised::run(&self.session, scratch, &self.control),
+            Some(scratch) => landlock_tier::run(&self.session, scratch, &self.control),
             None => init::run(&self.session, &self.control),
         }
     }

@@ -2,9 +2,10 @@
 //!
 //! Four processes take part. The *agent* (`client`, `spawner`) starts one *holder* (`holder`,
 //! `stage`), which owns the session's namespaces. For each command the holder clones an *init*
-//! (`init`, `view`), which builds the file system and forks the *command* (`command`, `rules`,
-//! `seccomp`). The holder never reads a plan: the agent talks to each init over a socket of its own.
-//! In the `landlock` tier there are no namespaces, and a supervisor (`supervised`) is the init.
+//! (`init`, `view`), which builds the file system, forks the *command* (`command`, `rules`,
+//! `seccomp`) and is its `supervisor` until it ends (`oversight`). The holder never reads a plan:
+//! the agent talks to each init over a socket of its own. In the `landlock_tier` there are no
+//! namespaces, and the supervisor does their work too.
 
 #![allow(
     clippy::disallowed_methods,
@@ -19,8 +20,10 @@ mod confinement;
 mod error;
 mod holder;
 mod init;
+mod landlock_tier;
 mod limits;
 mod mount;
+mod oversight;
 mod plan;
 mod probe;
 mod root_only;
@@ -29,19 +32,18 @@ mod running;
 mod seccomp;
 mod spawner;
 mod stage;
-mod supervised;
+mod supervisor;
 #[allow(unsafe_code)]
 mod sys;
 mod toolchains;
 mod view;
 mod wire;
-mod words;
 
 pub use choice::{Sandbox, TierChoice};
 pub use confinement::{Confinement, Tier};
 pub use error::SandboxError;
 pub use limits::MAX_TASKS;
-pub use plan::{Access, FileId, Mount, MountKind, Plan, Source};
+pub use plan::{Access, Mount, MountKind, Plan, Source};
 pub use running::{Exit, Running};
 pub use spawner::{NAME as HOLDER_NAME, run_holder_if_asked, share_holders_of};
 pub use toolchains::Toolchains;

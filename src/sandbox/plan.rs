@@ -5,16 +5,20 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::disk::FileId;
+use crate::frames::words;
+use crate::write_gate::Terms;
+
 /// Everything the broker decided about one command. System directories, `/dev`, `/proc` and
 /// `/tmp` are the same for every command and are not listed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plan {
     /// The program and its arguments. The program is looked up in the plan's `PATH`.
     pub argv: Vec<OsString>,
-    #[serde(with = "super::words::path")]
+    #[serde(with = "words::path")]
     pub cwd: PathBuf,
     /// The whole environment.
-    #[serde(with = "super::words::variables")]
+    #[serde(with = "words::variables")]
     pub env: Vec<(OsString, OsString)>,
     /// Applied parents first, whatever their order here. Of two at one path, the later is on top.
     pub mounts: Vec<Mount>,
@@ -23,12 +27,14 @@ pub struct Plan {
     pub ports: Vec<u16>,
     /// A standard stream is a terminal made for this command, and becomes its controlling one.
     pub terminal: bool,
+    /// For its writes to the host's files. The roots in it are taken from `mounts`.
+    pub gate: Terms,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mount {
     /// Where it appears to the command: absolute, with no symbolic link in it.
-    #[serde(with = "super::words::path")]
+    #[serde(with = "words::path")]
     pub at: PathBuf,
     pub kind: MountKind,
 }
@@ -48,18 +54,16 @@ pub enum MountKind {
     /// A directory of vouchsafe's own, such as the private home. Mount points beneath it are
     /// created as needed, replacing whatever an earlier command left in their way.
     Private { source: Source, access: Access },
-    /// A private copy of the top level of the git directory that is there. Without mounts, only
-    /// its config files are used.
-    GitCopy { source: Source },
-    /// Covers an existing file or directory with one that cannot be opened.
+    /// Covers an existing file or directory with one that cannot be opened. On a file, it goes
+    /// along when a directory above it is renamed.
     Mask,
-    /// Binds what is already there onto itself, so that it cannot be renamed or removed.
-    Pin,
-    /// A pin that is also read-only.
+    /// A mask above which no directory can be renamed.
+    FixedMask,
+    /// Makes what is already there read-only, and keeps it at its path.
     Freeze,
     /// A symbolic link, for toolchains that `PATH` reaches through one.
     Link {
-        #[serde(with = "super::words::path")]
+        #[serde(with = "words::path")]
         target: PathBuf,
     },
 }
@@ -67,16 +71,10 @@ pub enum MountKind {
 /// A host path with no symbolic link in it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Source {
-    #[serde(with = "super::words::path")]
+    #[serde(with = "words::path")]
     pub path: PathBuf,
     /// When given, the command does not start unless the path still names this file.
     pub identity: Option<FileId>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct FileId {
-    pub device: u64,
-    pub inode: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -18,20 +18,21 @@ use tempfile::TempDir;
 
 use super::confinement::Tier;
 use super::error::{Result, SandboxError, Step};
-use super::plan::{Access, Mount, MountKind, Plan};
+use super::plan::{Access, Mount, MountKind, Plan, Source};
 use super::running::{Exit, Running};
 use super::sys;
 use super::wire::Launch;
+use crate::frames::words;
 
 /// Things on the host for the probe to aim at. Its standard input is a pidfd of the agent.
 #[derive(Serialize, Deserialize)]
 pub struct Targets {
-    #[serde(with = "super::words::path")]
+    #[serde(with = "words::path")]
     canary: PathBuf,
     listener: SocketAddr,
     agent: i32,
     /// For the `landlock` tier: a writable directory, with a masked file and a host's socket in it.
-    #[serde(with = "super::words::path")]
+    #[serde(with = "words::path")]
     shared: PathBuf,
 }
 
@@ -60,6 +61,7 @@ pub fn run(
         mounts: Vec::new(),
         ports: Vec::new(),
         terminal: false,
+        gate: Default::default(),
     };
     let bait = (tier == Tier::Landlock).then(|| lay_bait(&mut plan)).transpose();
     let bait = bait.step("create the probe's files")?;
@@ -86,15 +88,25 @@ fn lay_bait(plan: &mut Plan) -> io::Result<(TempDir, UnixListener)> {
     File::create(path.join("masked"))?;
     let listener = UnixListener::bind(path.join("socket"))?;
     plan.mounts.push(Mount { at: path.join("masked"), kind: MountKind::Mask });
-    plan.mounts.push(Mount::in_place(path, None, Access::ReadWrite));
+    let source = Source { path: path.clone(), identity: None };
+    let kind = MountKind::Private { source, access: Access::ReadWrite };
+    plan.mounts.push(Mount { at: path, kind });
     Ok((dir, listener))
 }
 
-/// The checks that take microseconds, made before every command.
-pub fn check_quickly(unruled: OwnedFd) -> Result<()> {
+/// Made before every command, as are the next two. Each takes microseconds.
+///
+/// In the `full` tier the supervisor must read this call's arguments, and then lets it through.
+pub fn check_landlock(unruled: OwnedFd) -> Result<()> {
     let flags = OFlags::CREATE | OFlags::WRONLY | OFlags::CLOEXEC;
-    let write = rustix::fs::openat(unruled, "canary", flags, Mode::WUSR);
-    require(write.err() == Some(Errno::ACCESS), "write where Landlock forbids it")?;
+    match rustix::fs::openat(unruled, "canary", flags, Mode::WUSR) {
+        Err(Errno::ACCESS) => Ok(()),
+        Ok(_) => require(false, "write where Landlock forbids it"),
+        Err(error) => Err(error).step("have the supervisor answer a call"),
+    }
+}
+
+pub fn check_privileges() -> Result<()> {
     // With no flags, this call succeeds for anyone unless a filter stops it.
     require(nix::sched::unshare(CloneFlags::empty()).is_err(), "make a call that seccomp forbids")?;
     require(
@@ -103,7 +115,7 @@ pub fn check_quickly(unruled: OwnedFd) -> Result<()> {
     )
 }
 
-/// Made before every command of the `landlock` tier. Only the supervisor refuses this.
+/// For the `landlock` tier. Only the supervisor refuses this.
 pub fn check_supervision() -> Result<()> {
     let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None);
     require(socket.err() == Some(Errno::PERM), "make a UDP socket")

@@ -1,7 +1,7 @@
-//! The one Landlock ruleset of a command.
+//! Landlock rulesets.
 //!
-//! A right on a directory reaches everything beneath it, across mounts. So these rules are a
-//! second wall around the view, and a read-only mount inside a writable one rests on its flag.
+//! A right on a directory reaches everything beneath it, across mounts. So a command is given no
+//! right to write any file, even in its private directories: its supervisor writes for it.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -26,12 +26,14 @@ pub type Rights = BitFlags<AccessFs>;
 
 pub const LIST: Rights = make_bitflags!(AccessFs::{ReadDir});
 pub const READ: Rights = make_bitflags!(AccessFs::{ReadDir | ReadFile | Execute});
+/// For a supervisor that has no namespace around it.
 pub const WRITE: Rights = make_bitflags!(AccessFs::{
     ReadDir | ReadFile | Execute | WriteFile | Truncate | Refer
         | RemoveDir | RemoveFile | MakeDir | MakeReg | MakeSock | MakeFifo | MakeSym
 });
 pub const USE_DEVICES: Rights =
     make_bitflags!(AccessFs::{ReadDir | ReadFile | WriteFile | IoctlDev});
+pub const BIND: Rights = make_bitflags!(AccessFs::{MakeSock});
 /// Needed only for a socket that was created outside the command.
 pub const CONNECT: Rights = make_bitflags!(AccessFs::{ResolveUnix});
 
@@ -62,10 +64,6 @@ impl Rules {
             ruleset.create()
         };
         Ok(Rules { ruleset: create().step("create the Landlock ruleset")?, abi })
-    }
-
-    pub fn try_clone(&self) -> Result<Rules> {
-        Ok(Rules { ruleset: self.ruleset.try_clone().step("copy the ruleset")?, abi: self.abi })
     }
 
     pub fn handles(&self, rights: Rights) -> bool {

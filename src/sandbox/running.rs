@@ -21,12 +21,19 @@ pub enum Exit {
 #[derive(Debug)]
 pub struct Running {
     channel: UnixStream,
+    gate: UnixStream,
     exit: OnceLock<Result<Exit>>,
 }
 
 impl Running {
-    pub(super) fn new(channel: UnixStream) -> Running {
-        Running { channel, exit: OnceLock::new() }
+    pub(super) fn new(channel: UnixStream, gate: UnixStream) -> Running {
+        Running { channel, gate, exit: OnceLock::new() }
+    }
+
+    /// Where its [write gate](crate::write_gate) appeals, and takes orders. The command waits for
+    /// each answer, and cannot finish without them. Shutting this down answers every one with no.
+    pub fn gate(&self) -> &UnixStream {
+        &self.gate
     }
 
     /// Waits until the program has ended and every process that it left has been killed.

@@ -9,9 +9,8 @@ use seccompiler::{
     SeccompFilter, SeccompRule, sock_filter,
 };
 
-// Calls newer than the C library. From 424 on, every architecture uses the same numbers.
+// A call newer than the C library. From 424 on, every architecture uses the same numbers.
 pub const SYS_FCHMODAT2: c_long = 452;
-const SYS_OPEN_TREE_ATTR: c_long = 467;
 
 /// These fail with `EPERM`.
 #[rustfmt::skip]
@@ -19,7 +18,7 @@ const FORBIDDEN: &[c_long] = &[
     // A new user namespace would give back capabilities, and much of the kernel with them.
     SYS_unshare, SYS_setns,
     // The view is fixed.
-    SYS_mount, SYS_umount2, SYS_pivot_root, SYS_chroot, SYS_open_tree, SYS_OPEN_TREE_ATTR, SYS_move_mount,
+    SYS_mount, SYS_umount2, SYS_pivot_root, SYS_chroot, SYS_open_tree, SYS_move_mount,
     SYS_fsopen, SYS_fsconfig, SYS_fsmount, SYS_fspick, SYS_mount_setattr,
     // Opens a file without a path, and so around the view.
     SYS_open_by_handle_at,
@@ -38,7 +37,7 @@ const FORBIDDEN: &[c_long] = &[
 
 /// These keep their flags in memory, where a filter cannot look. They fail with `ENOSYS`, so that
 /// programs fall back to `clone` and `openat`.
-const HIDDEN: [c_long; 2] = [SYS_clone3, SYS_openat2];
+pub const HIDDEN: [c_long; 2] = [SYS_clone3, SYS_openat2];
 
 const NAMESPACES: [c_int; 7] = [
     CLONE_NEWUSER, CLONE_NEWNS, CLONE_NEWNET, CLONE_NEWPID, CLONE_NEWIPC, CLONE_NEWUTS,
@@ -78,10 +77,13 @@ pub fn has_bit(argument: u8, bit: u32) -> Test {
     (argument, SeccompCmpOp::MaskedEq(bit.into()), bit)
 }
 
-/// Calls that fail with `EPERM` when all of their tests hold.
-fn forbidden_arguments(user: Uid) -> Vec<(c_long, Vec<Test>)> {
+/// A call, and tests that must all hold.
+pub type Rule = (c_long, Vec<Test>);
+
+/// Calls that fail with `EPERM`.
+pub fn forbidden(user: Uid) -> Vec<Rule> {
     use SeccompCmpOp::{Eq, Ne};
-    let mut rules = Vec::new();
+    let mut rules: Vec<_> = FORBIDDEN.iter().map(|&call| (call, Vec::new())).collect();
     rules.extend(NAMESPACES.map(|flag| (SYS_clone, vec![has_bit(0, flag as u32)])));
     rules.extend(TERMINAL_CONTROLS.map(|request| (SYS_ioctl, vec![(1, Eq, request)])));
     for call in [SYS_socket, SYS_socketpair] {
@@ -89,8 +91,6 @@ fn forbidden_arguments(user: Uid) -> Vec<(c_long, Vec<Test>)> {
     }
     // Listing interfaces is the only ordinary use of netlink.
     rules.push((SYS_socket, vec![(0, Eq, AF_NETLINK as u32), (2, Ne, NETLINK_ROUTE as u32)]));
-    // Lowering the init's limits could kill it before it reports.
-    rules.push((SYS_prlimit64, vec![(0, Eq, 1)]));
     for &(call, mode) in CHANGES_MODE {
         rules.push((call, vec![has_bit(mode, S_ISUID)]));
         // In a directory shared with a group, every `chmod` of a subdirectory repeats this bit.
@@ -110,28 +110,16 @@ fn forbidden_arguments(user: Uid) -> Vec<(c_long, Vec<Test>)> {
     rules
 }
 
-pub fn compile(user: Uid) -> Result<BpfProgram, BackendError> {
-    // x32 calls share x86-64's architecture tag under other numbers.
-    const X32_BIT: c_long = 0x4000_0000;
-    let hidden = HIDDEN.map(|call| (BPF_JEQ, call, ENOSYS));
-    let unimplemented = answer_numbers(hidden.into_iter().chain([(BPF_JGE, X32_BIT, ENOSYS)]));
-    let rules = FORBIDDEN.iter().map(|&call| (call, Vec::new())).chain(forbidden_arguments(user));
-    Ok([unimplemented, build(rules, SECCOMP_RET_ERRNO | EPERM as u32)?].concat())
-}
-
 /// A filter that returns `verdict` for a call whose tests all hold, and allows the rest. A call
 /// made through another architecture's interface, such as i386's, kills the process.
-pub fn build(
-    calls: impl IntoIterator<Item = (c_long, Vec<Test>)>,
-    verdict: u32,
-) -> Result<BpfProgram, BackendError> {
+pub fn build(calls: Vec<Rule>, verdict: u32) -> Result<BpfProgram, BackendError> {
     let mut rules = BTreeMap::<_, Vec<_>>::new();
     for (call, tests) in calls {
         let conditions = tests.into_iter().map(|(argument, op, value)| {
             SeccompCondition::new(argument, SeccompCmpArgLen::Dword, op, value.into())
         });
-        let (conditions, rules) = (conditions.collect::<Result<Vec<_>, _>>()?, rules.entry(call));
-        let rules = rules.or_default();
+        let conditions = conditions.collect::<Result<Vec<_>, _>>()?;
+        let rules = rules.entry(call).or_default();
         if !conditions.is_empty() {
             rules.push(SeccompRule::new(conditions)?);
         }
@@ -147,8 +135,19 @@ pub fn build(
 
 const RETURN: u32 = BPF_RET | BPF_K;
 
-/// Instructions that compare a call's number and answer with an error, to go before a filter. A
-/// second filter would do, but installing one is slow.
+/// Has a filter leave the calls that it allows to the instructions that come after it.
+pub fn falling_through(mut program: BpfProgram) -> BpfProgram {
+    let end = program.len();
+    for (position, instruction) in program.iter_mut().enumerate() {
+        if (instruction.code, instruction.k) == (RETURN as u16, SECCOMP_RET_ALLOW) {
+            instruction.code = (BPF_JMP | BPF_JA) as u16;
+            instruction.k = (end - position - 1) as u32;
+        }
+    }
+    program
+}
+
+/// Instructions that compare a call's number and answer with an error, to go before a filter.
 pub fn answer_numbers(numbers: impl Iterator<Item = (u32, c_long, c_int)>) -> BpfProgram {
     let instruction = |code: u32, k, jf| sock_filter { code: code as u16, jt: 0, jf, k };
     let load_call_number = instruction(BPF_LD | BPF_W | BPF_ABS, 0, 0);

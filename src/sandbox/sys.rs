@@ -1,10 +1,11 @@
-//! The system calls that no dependency wraps safely. All of the program's `unsafe` is here
-//! and in `notify`.
+//! The system calls that no dependency wraps safely. All of the program's `unsafe` is here,
+//! in `notify` and in `trace`.
 
 pub mod notify;
+pub mod trace;
 
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 
 use libc::{c_long, c_uint};
 use rustix::net::{AddressFamily, SocketType};
@@ -96,6 +97,23 @@ pub fn kill(pid: i32, signal: i32) -> io::Result<()> {
 pub fn test_signal(pidfd: RawFd) -> io::Result<()> {
     // SAFETY: the one pointer may be null.
     check(unsafe { libc::syscall(libc::SYS_pidfd_send_signal, pidfd, 0, 0usize, 0) }).map(drop)
+}
+
+/// Whether nobody has this file open for writing, which is when a read lease can be had on it.
+/// False where that cannot be told. Block `SIGIO` first: an open meanwhile would send it.
+pub fn is_closed(file: BorrowedFd) -> bool {
+    // SAFETY: takes no pointers.
+    let lease =
+        |kind: libc::c_int| unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, kind) };
+    lease(libc::F_RDLCK) == 0 && lease(libc::F_UNLCK) == 0
+}
+
+/// What `fstat` writes for this file.
+pub fn raw_status(file: impl AsFd) -> io::Result<[u8; size_of::<libc::stat>()]> {
+    let mut bytes = [0; size_of::<libc::stat>()];
+    // SAFETY: the kernel writes one `stat`, and needs no alignment for it.
+    check(unsafe { libc::syscall(libc::SYS_fstat, file.as_fd().as_raw_fd(), bytes.as_mut_ptr()) })?;
+    Ok(bytes)
 }
 
 /// The number under `/dev/pts` of a pty's other end.

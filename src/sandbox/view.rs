@@ -17,6 +17,7 @@ use super::plan::{Access, Mount, MountKind, Source};
 use super::root_only::{self, Etc, RootOnly};
 use super::rules::{self, Rules};
 use super::stage;
+use super::supervisor::filter::Route;
 use super::sys::{self, Depth};
 
 /// Shown read-only to every command, where they exist.
@@ -52,6 +53,7 @@ pub struct View {
     private: Vec<(PathBuf, OwnedFd)>,
     /// Mounts that become read-only once their mount points are made.
     to_seal: Vec<OwnedFd>,
+    writable: Vec<OwnedFd>,
 }
 
 impl View {
@@ -67,12 +69,10 @@ impl View {
     }
 
     /// Adds a plan's mounts and makes the view the root, with the host's tree no longer attached.
-    pub fn enter(mut self, mounts: &[Mount]) -> Result<()> {
-        // Paths sort by component, so each mount comes directly before those beneath it.
-        let mut sorted: Vec<_> = mounts.iter().collect();
-        sorted.sort_by_key(|mount| &mount.at);
+    /// Each mount must come directly before those beneath it.
+    pub fn enter(mut self, mounts: &[Mount], route: Route) -> Result<()> {
         let fixed = self.regions.len();
-        for mount in sorted {
+        for mount in mounts {
             while self.regions[fixed..]
                 .last()
                 .is_some_and(|region| !mount.at.starts_with(&region.at))
@@ -82,6 +82,11 @@ impl View {
             self.add(mount).step(format_args!("mount {}", mount.at.display()))?;
         }
         self.allow_session_sockets(mounts).step("allow the session's unix sockets")?;
+        // Whoever has taken the listener hears of a call before any tracer. WSL2 takes `bind`, and
+        // leaves it to the kernel.
+        for tree in self.writable.iter().filter(|_| route == Route::Tracer) {
+            self.rules.allow(tree, rules::BIND).step("allow binding sockets")?;
+        }
         self.pivot().step("switch to the command's root")
     }
 
@@ -91,7 +96,7 @@ impl View {
         rules.allow(&tree, rules::LIST)?;
         let to_seal = vec![tree.try_clone()?];
         let regions = vec![Region { at: "/".into(), tree, owner: Owner::Sandbox }];
-        Ok(View { rules, regions, private: Vec::new(), to_seal })
+        Ok(View { rules, regions, private: Vec::new(), to_seal, writable: Vec::new() })
     }
 
     fn add_system(&mut self, path: &str, root_only: Option<&RootOnly>) -> io::Result<()> {
@@ -157,22 +162,17 @@ impl View {
         require_plain(at)?;
         match kind {
             MountKind::Host { source, access } => {
-                let (attributes, rights) = match access {
-                    Access::ReadOnly => (mount::READ_ONLY, rules::READ),
-                    Access::ReadWrite => (mount::WRITABLE, rules::WRITE),
-                };
+                let writes = *access == Access::ReadWrite;
+                let attributes = if writes { mount::WRITABLE } else { mount::READ_ONLY };
                 let tree = mount::copy(open_source(stage::HOST, source)?, attributes)?;
-                self.rules.allow(&tree, rights)?;
+                self.rules.allow(&tree, rules::READ)?;
+                self.writable.extend(writes.then(|| tree.try_clone()).transpose()?);
                 self.attach(at, tree, Owner::Host)
             }
             MountKind::Private { source, access } => {
                 self.add_private(at, open_source(stage::HOST, source)?, *access)
             }
-            MountKind::GitCopy { source } => {
-                self.add_private(at, open_source(stage::HOST, source)?, Access::ReadWrite)
-            }
-            MountKind::Mask => self.cover(at, mask),
-            MountKind::Pin => self.cover(at, |target| mount::copy(target, libc::MOUNT_ATTR_NOSUID)),
+            MountKind::Mask | MountKind::FixedMask => self.cover(at, mask),
             MountKind::Freeze => self.cover(at, |target| mount::copy(target, mount::READ_ONLY)),
             MountKind::Link { target } => self.mount_point(at, Node::Link(target)).map(drop),
         }
@@ -180,12 +180,10 @@ impl View {
 
     fn add_private(&mut self, at: &Path, source: OwnedFd, access: Access) -> io::Result<()> {
         let tree = mount::copy(source, mount::WRITABLE)?;
+        self.rules.allow(&tree, rules::READ)?;
         match access {
-            Access::ReadWrite => self.rules.allow(&tree, rules::WRITE)?,
-            Access::ReadOnly => {
-                self.rules.allow(&tree, rules::READ)?;
-                self.to_seal.push(tree.try_clone()?);
-            }
+            Access::ReadWrite => self.writable.push(tree.try_clone()?),
+            Access::ReadOnly => self.to_seal.push(tree.try_clone()?),
         }
         self.private.push((at.into(), tree.try_clone()?));
         self.attach(at, tree, Owner::Sandbox)

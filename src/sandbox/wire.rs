@@ -1,6 +1,6 @@
 //! Messages between the agent, the holder and each command's init.
 
-use std::io::{self, IoSlice, IoSliceMut, Read};
+use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -10,23 +10,24 @@ use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags,
 };
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::error::Result;
 use super::plan::Plan;
 use super::probe::Targets;
+pub use crate::frames::{receive, send, send_bytes};
 
-/// Far above the largest argument list that the kernel accepts by default.
-const MAX_MESSAGE: usize = 64 << 20;
-const MAX_DESCRIPTORS: usize = 4;
+const MAX_DESCRIPTORS: usize = 5;
 
-/// Asks the holder for an init. Carries the init's channel, then the three standard streams.
+/// Asks the holder for an init. Carries the init's channel, the write gate's, and then the three
+/// standard streams.
 pub const SPAWN: u8 = b's';
 /// Gives the holder a descriptor to keep.
 pub const ADOPT: u8 = b'a';
 /// Has the holder keep no init ready, until the next request.
 pub const REST: u8 = b'r';
+/// From a command to its supervisor. It carries the listener, or nothing if it is to be traced.
+pub const SUPERVISE: u8 = b'l';
 /// Ask the holder for a TCP socket. Each carries a channel, on which the holder answers.
 pub const TCP_V4: u8 = b'4';
 pub const TCP_V6: u8 = b'6';
@@ -39,50 +40,27 @@ pub struct Launch {
     pub probe: Option<Targets>,
 }
 
-pub fn send(socket: &UnixStream, message: &impl Serialize) -> io::Result<()> {
-    let body = serde_json::to_vec(message)?;
-    if body.len() > MAX_MESSAGE {
-        return Err(too_long());
-    }
-    send_bytes(socket, &[&(body.len() as u32).to_le_bytes(), body.as_slice()].concat())
-}
-
-/// Never raises `SIGPIPE`, whatever the process has done with that signal.
-pub fn send_bytes(socket: &UnixStream, mut bytes: &[u8]) -> io::Result<()> {
-    while !bytes.is_empty() {
-        let sent = retry_on_intr(|| rustix::net::send(socket, bytes, SendFlags::NOSIGNAL))?;
-        bytes = &bytes[sent..];
-    }
-    Ok(())
-}
-
-/// Reads one message and no more, so that the socket is readable only when another is waiting.
-pub fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<T> {
-    let mut length = [0; 4];
-    socket.read_exact(&mut length).map_err(|error| match error.kind() {
-        io::ErrorKind::UnexpectedEof => io::Error::new(error.kind(), "its process ended"),
-        _ => error,
-    })?;
-    let length = u32::from_le_bytes(length) as usize;
-    if length > MAX_MESSAGE {
-        return Err(too_long());
-    }
-    let mut body = vec![0; length];
-    socket.read_exact(&mut body)?;
-    Ok(serde_json::from_slice(&body)?)
-}
-
-fn too_long() -> io::Error {
-    io::Error::other(format!("the message is over the limit of {} MiB", MAX_MESSAGE >> 20))
-}
-
 /// A request is one byte, so requests from different threads cannot interleave.
 pub fn send_request(socket: &UnixStream, request: u8, fds: &[BorrowedFd]) -> io::Result<()> {
+    send_descriptors(socket, request, fds, SendFlags::empty())
+}
+
+pub fn send_descriptors(
+    socket: impl AsFd,
+    byte: u8,
+    fds: &[BorrowedFd],
+    flags: SendFlags,
+) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
     let mut control = SendAncillaryBuffer::new(&mut space);
     control.push(SendAncillaryMessage::ScmRights(fds));
     retry_on_intr(|| {
-        rustix::net::sendmsg(socket, &[IoSlice::new(&[request])], &mut control, SendFlags::NOSIGNAL)
+        rustix::net::sendmsg(
+            &socket,
+            &[IoSlice::new(&[byte])],
+            &mut control,
+            flags | SendFlags::NOSIGNAL,
+        )
     })?;
     Ok(())
 }

@@ -60,7 +60,7 @@ impl<By> Work<By> {
             Self::Plugins { order, by } => Work::Plugins { order, by: to(by) },
             Self::Compact { focus } => Work::Compact { focus },
             Self::Rewind { point, what, by } => Work::Rewind { point, what, by: to(by) },
-            Self::Undo { on_edit, by } => Work::Undo { on_edit, by: to(by) },
+            Self::Undo { direction, on_edit, by } => Work::Undo { direction, on_edit, by: to(by) },
         }
     }
 }

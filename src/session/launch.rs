@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use vouchsafe_policy::{AbsPath, Authority, Ground, Mode, Policy, Profile, Trust};
 
-use super::lookup::{Among, can_go_on};
+use super::lookup::{Among, can_go_on, is_here};
 use super::{Event, Live, SessionError, Sink};
 use crate::broker::{
     Broker, Grant, GrantError, Grantor, JournalError, Lifetime, Parts, Person, now,
@@ -20,7 +20,7 @@ use crate::paths::resolve;
 use crate::redact::Masker;
 use crate::sandbox::{Sandbox, TierChoice};
 use crate::workspace::marks::Marks;
-use crate::workspace::{Keep, Workspace};
+use crate::workspace::{Location, Workspace};
 
 /// The running program, even if its file has since been replaced.
 pub const OWN_PROGRAM: &str = "/proc/self/exe";
@@ -39,6 +39,8 @@ pub struct Launch {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Resume {
+    /// A session of any kind, by its whole id, only to take its changes back.
+    ToUndo(String),
     No,
     Latest,
     /// A name, an id or a part of one.
@@ -70,6 +72,20 @@ impl Launch {
 
     pub fn marks(&self) -> Marks {
         Marks::new(&self.dirs.workspace_state(&self.workspace))
+    }
+
+    pub(super) fn open_workspace(
+        &self,
+        session: &str,
+        ground: &Ground,
+    ) -> std::io::Result<Workspace> {
+        Workspace::open(&Location {
+            root: &self.workspace,
+            home: &ground.home,
+            state: &self.dirs.state,
+            workspace_state: &self.dirs.workspace_state(&self.workspace),
+            session,
+        })
     }
 
     pub(super) fn open(
@@ -114,13 +130,7 @@ impl Launch {
             }
             None => resumed.map(|id| self.reopen(&id, &ground)).transpose()?,
         };
-        let state = self.dirs.workspace_state(&self.workspace);
-        let keep = if matches!(purpose, SessionKind::Run | SessionKind::Plugins) {
-            Keep::Digests
-        } else {
-            Keep::Contents
-        };
-        let workspace = Workspace::open(keep, &self.workspace, &state, &id, &ground.home)?;
+        let workspace = self.open_workspace(&id, &ground)?;
 
         let before = stored.as_ref().map(|(log, _)| &log.state().authority);
         let pending: Vec<_> = inherited.iter().chain(grants.iter().map(|(_, it)| it)).collect();
@@ -161,6 +171,9 @@ impl Launch {
         // A dormant session has no `PATH`, so its journal would say that vouched programs had changed.
         if !self.env.0.is_empty() {
             broker.review()?;
+        }
+        if reopens {
+            broker.recover_changes()?;
         }
         self.note_opened(&broker, &id, purpose)?;
         warnings.into_iter().for_each(|message| sink(Event::Live(Live::Warning { message })));
@@ -260,6 +273,7 @@ impl Launch {
         match resume {
             Resume::No => Ok(None),
             Resume::Id(id) => self.find_session(id, Among::Conversations).map(Some),
+            Resume::ToUndo(id) => Ok(Some(id.clone())),
             Resume::Latest => {
                 let latest = |kind| self.dirs.latest_session(&self.workspace, Some(kind));
                 let latest =
@@ -289,7 +303,10 @@ impl Launch {
         let (mut log, lines) =
             Log::resume(self.dirs.store(), id, self.masker()).map_err(unopened)?;
         if let Record::Session(header) = &lines[0].record {
-            can_go_on(id, header, ground)?;
+            match self.resume {
+                Resume::ToUndo(_) => is_here(id, header, ground)?,
+                _ => can_go_on(id, header, ground)?,
+            }
         }
         log.append(Record::Resumed { build: crate::BUILD.to_owned() }, &[])?;
         Ok((log, lines))

@@ -72,10 +72,16 @@ fn prefer<T>(all: &mut Vec<T>, preferred: impl Fn(&T) -> bool) {
 
 /// `header` must come from a verified journal.
 pub(super) fn can_go_on(id: &str, header: &Header, ground: &Ground) -> Result<(), UsageError> {
+    if header.purpose != SessionKind::Conversation {
+        let why = "cannot be resumed or forked: only those that `vouchsafe sessions` lists can";
+        return Err(UsageError(format!("session {id} {why}")));
+    }
+    is_here(id, header, ground)
+}
+
+pub(super) fn is_here(id: &str, header: &Header, ground: &Ground) -> Result<(), UsageError> {
     let place = &header.ground.workspace;
-    let why = if header.purpose != SessionKind::Conversation {
-        "cannot be resumed or forked: only those that `vouchsafe sessions` lists can".to_owned()
-    } else if *place != ground.workspace {
+    let why = if *place != ground.workspace {
         format!("belongs to {place}; start vouchsafe with -C {}", shell_quote(place.as_str()))
     } else if header.ground != *ground {
         // Its rules keep the old places out of reach, and would leave the new ones open.

@@ -18,6 +18,7 @@ mod servers;
 mod side;
 mod survey;
 mod tools;
+mod undoing;
 mod warming;
 mod work;
 
@@ -39,6 +40,7 @@ pub use served::{Errand, Served, ServedTool};
 pub use servers::{PinWhen, inspect_server};
 pub use survey::{list_hooks, list_servers, list_tools, survey_extensions};
 pub use tools::Switch;
+pub use undoing::undo;
 
 use serde::{Deserialize, Serialize};
 
@@ -199,8 +201,9 @@ pub enum Work<By = Grantor> {
         what: Rewinding,
         by: By,
     },
-    /// Puts back the files that the last turn changed.
+    /// Puts back the files that the last turn changed, or that the last undo did.
     Undo {
+        direction: crate::broker::Direction,
         on_edit: crate::broker::OnEdit,
         by: By,
     },

@@ -15,7 +15,6 @@ use crate::kept::Keeper;
 use crate::provider::Model;
 use crate::sandbox::Sandbox;
 use crate::sync::lock;
-use crate::workspace::{Keep, Workspace};
 
 #[derive(Default)]
 pub(super) struct Side(Mutex<Option<Arc<Broker>>>);
@@ -69,10 +68,8 @@ impl Actor {
     fn open_side(&self) -> Result<Arc<Broker>, SessionError> {
         let (launch, id) = (&self.launch, new_id()?);
         let parent = self.broker.log().state().clone();
-        let (ground, state) =
-            (parent.authority.ground, launch.dirs.workspace_state(&launch.workspace));
-        let workspace =
-            Workspace::open(Keep::Digests, &launch.workspace, &state, &id, &ground.home)?;
+        let ground = parent.authority.ground;
+        let workspace = launch.open_workspace(&id, &ground)?;
         let header = Header {
             side_of: Some(parent.id),
             ..launch.header_in(&workspace, SessionKind::Side, ground, &parent.authority.policy)

@@ -68,8 +68,8 @@ impl Actor {
                 }
                 Ok(TurnEnd::Finished)
             }
-            Work::Undo { on_edit, by } => {
-                broker.undo(on_edit, by, cancel)?;
+            Work::Undo { direction, on_edit, by } => {
+                broker.undo(direction, on_edit, by, cancel)?;
                 broker.log().commit()?;
                 Ok(TurnEnd::Finished)
             }

@@ -111,7 +111,10 @@ impl Pen {
                 [heading, text.map(|it| self.quoted(Role::Dim, it)).unwrap_or_default()].concat()
             }
             Item::Decision { asked: true, allowed, tool, summary, rule, decided_by, .. }
-                if !matches!(tool.as_str(), "shell" | "attach" | "plugin" | "undo" | "check") =>
+                if !matches!(
+                    tool.as_str(),
+                    "shell" | "attach" | "plugin" | "undo" | "redo" | "check"
+                ) =>
             {
                 let (role, word) =
                     if *allowed { (Role::Good, "approved") } else { (Role::Bad, "not approved") };
@@ -196,7 +199,13 @@ impl Pen {
             _ if *status == Status::Done
                 && !matches!(
                     &**tool,
-                    "attach" | "undo" | "instructions" | "plugin" | "write_file" | "edit_file"
+                    "attach"
+                        | "undo"
+                        | "redo"
+                        | "instructions"
+                        | "plugin"
+                        | "write_file"
+                        | "edit_file"
                 ) =>
             {
                 format!("  {}", count(text.lines().count(), "line"))
@@ -228,7 +237,9 @@ impl Pen {
             }
             (None, _) if body.trim().is_empty() => Vec::new(),
             (None, Fold::Whole) => self.quoted(Role::Dim, body.trim_end()),
-            (None, _) if tool == "undo" || tool == "plugin" => self.quoted(Role::Text, body),
+            (None, _) if matches!(&**tool, "undo" | "redo" | "plugin") => {
+                self.quoted(Role::Text, body)
+            }
             (None, _) if is_command || tool == "process" => self.tail(body),
             (None, _) if *status == Status::Done => Vec::new(),
             (None, _) => {

@@ -208,6 +208,10 @@ fn keys(
                 ('h', "yes, grant it, and trust what this host says".to_owned(), true)
             }
             Offer::EndorseText => ('e', "yes, and endorse this text: it is trusted".into(), false),
+            Offer::RestOfDirectory(dir) => {
+                let dir = clip(&crate::paths::shown(workspace, dir), 200);
+                ('d', format!("yes, and to this command's other changes in {dir}"), false)
+            }
             Offer::Endorse(sources) => (
                 'e',
                 format!("yes, and endorse what was read from {}", count(sources.len(), "source")),

@@ -9,7 +9,7 @@ use vouchsafe_journal::{Hash, Store};
 use crate::broker::JournalError;
 use crate::history::{Span, Timeline};
 use crate::text::{count, unified_diff};
-use crate::workspace::{ChangeKind, Changed, Version};
+use crate::workspace::{ChangeKind, Changed, MAX_KEPT, Unread, Version};
 
 /// Files past this many lines of differences are only named.
 const MAX_LINES: usize = 50_000;
@@ -32,13 +32,14 @@ impl Diff {
     pub fn of(store: &Store, id: &str) -> Result<Self, JournalError> {
         let timeline = Timeline::read(store, id)?;
         let changes = timeline.whole();
-        let sides = changes.paths.values().flatten().flat_map(|span| [span.before, span.after]);
+        let shown = changes.paths.values().flatten().filter(|span| span.is_shown);
+        let sides = shown.flat_map(|span| [span.before, span.after]);
         let contents = timeline.contents(sides.filter_map(|side| side?.digest()));
         let (mut files, mut room) = (Vec::new(), MAX_LINES);
         for (path, spans) in &changes.paths {
-            for span in spans {
-                let changed = Changed { path: path.into(), before: span.before, after: span.after };
-                let Some(kind) = changed.kind() else { continue };
+            for span in spans.iter().filter(|span| span.is_shown) {
+                let changed = Changed::new(path, span.before, span.after);
+                let Some(kind) = changed.effect() else { continue };
                 let mut notes = Vec::from_iter(metadata(span));
                 let hunks = hunks(span, &contents, &mut room).unwrap_or_else(|why| {
                     notes.push(format!("not shown: {why}"));
@@ -62,8 +63,11 @@ impl Diff {
 
 fn metadata(span: &Span) -> Option<String> {
     use Version::{File, Link};
+    let mode = |side: Option<Version>| side.and_then(|it| it.mode());
     match (span.before, span.after) {
-        (Some(File { mode: old, .. }), Some(File { mode, .. })) if old != mode => {
+        _ if let Some((old, mode)) = mode(span.before).zip(mode(span.after))
+            && old != mode =>
+        {
             Some(format!("mode {old:o} -> {mode:o}"))
         }
         (Some(File { .. }), Some(Link { .. })) => Some("now a link".to_owned()),
@@ -80,6 +84,13 @@ fn hunks(
 ) -> Result<String, String> {
     if let Some(why) = span.unread() {
         return Err(why.to_string());
+    }
+    let stamped =
+        |side: Option<Version>| side.filter(|it| it.digest().is_none()).and_then(|it| it.stamp());
+    match [span.before, span.after].into_iter().filter_map(stamped).map(|it| it.size).max() {
+        Some(size) if size > MAX_KEPT => return Err(Unread::TooLarge.to_string()),
+        Some(_) => return Err("it is secret, or was not read".to_owned()),
+        None => {}
     }
     let content = |side: Option<Version>| match side.and_then(|it| it.digest()) {
         Some(digest) => contents.get(&digest).map(Vec::as_slice).ok_or("no copy was kept"),

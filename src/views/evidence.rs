@@ -8,7 +8,7 @@ use super::{Row, token};
 use crate::broker::JournalError;
 use crate::history::part;
 use crate::text::{Inert, count};
-use crate::workspace::{Aftermath, Version};
+use crate::workspace::{Aftermath, Opened, Version};
 
 /// A longer piece of content is shown up to here.
 const MAX_SHOWN: usize = 1 << 20;
@@ -39,6 +39,7 @@ impl Evidence {
                         format!("[an image of {} bytes]", bytes.len())
                     }
                     Ok(bytes) if name == part::CHANGES => changes(&bytes),
+                    Ok(bytes) if name == part::OPENED => opened(&bytes),
                     Ok(bytes) if bytes.len() > MAX_SHOWN => {
                         let more = bytes.len() - MAX_SHOWN;
                         format!(
@@ -64,7 +65,8 @@ fn changes(json: &[u8]) -> String {
         return String::from_utf8_lossy(json).into_owned();
     };
     let side = |version: Option<Version>| match version {
-        Some(Version::File { mode, digest }) => format!("{digest:.12} {mode:o}"),
+        Some(Version::File { mode, digest, .. }) => format!("{digest:.12} {mode:o}"),
+        Some(Version::Stamped { mode, stamp }) => format!("{} bytes {mode:o}", stamp.size),
         Some(Version::Link { digest }) => format!("{digest:.12} link"),
         Some(Version::Unread { why }) => token(&why),
         Some(Version::Directory { .. }) | None => "none".to_owned(),
@@ -72,7 +74,7 @@ fn changes(json: &[u8]) -> String {
     let mut lines =
         Vec::from_iter(all.unattributed.then(|| "unattributed: a job was running".into()));
     lines.extend(all.changed.iter().filter_map(|it| {
-        let (verb, path) = (it.kind()?.verb(), it.path.display());
+        let (verb, path) = (it.effect()?.verb(), it.path.display());
         Some(format!("{verb} {path}  ({} -> {})", side(it.before), side(it.after)))
     }));
     lines.extend((all.unlisted() > 0).then(|| count(all.unlisted(), "more file")));
@@ -85,8 +87,23 @@ fn changes(json: &[u8]) -> String {
     }));
     lines
         .extend(all.instructions_changed.iter().map(|it| format!("instructions {}", it.display())));
+    lines.extend(all.refs_removed.iter().map(|it| format!("removed {} ({})", it.name, it.id)));
+    lines.extend(all.remarks.iter().cloned());
     // A name with a line break in it must not pass for two entries.
     lines.iter().chain(&all.problems).map(|line| format!("{}\n", Inert::line(line))).collect()
+}
+
+fn opened(json: &[u8]) -> String {
+    let Ok(Opened { files, directories, any }) = serde_json::from_slice(json) else {
+        return String::from_utf8_lossy(json).into_owned();
+    };
+    if any {
+        return "It may have read any file within its reach.".to_owned();
+    }
+    let files = files.iter().map(|file| format!("\n{}", Inert::line(file)));
+    let directories = directories.iter().map(|dir| format!("\nall in {}", Inert::line(dir)));
+    let listed: String = files.chain(directories).collect();
+    format!("It may have read installed packages, git's history and these:{listed}")
 }
 
 impl fmt::Display for Evidence {

@@ -3,26 +3,46 @@
 use std::path::Path;
 
 use crate::text::{clip, count, some_of};
-use crate::workspace::{Aftermath, ChangeKind};
+use crate::workspace::{Aftermath, ChangeKind, Withheld};
 
-/// The summary, then what was withheld, which instructions changed and what went wrong.
+/// Refusals for further reasons are only counted.
+const MAX_REASONS: usize = 10;
+
+/// The summary, then what was refused, which instructions changed and what else happened.
 pub fn notes(aftermath: &Aftermath, name: impl Fn(&Path) -> String) -> Vec<String> {
-    let withheld = aftermath.withheld.iter().map(|it| {
-        let kept =
-            it.kept_at.as_ref().map(|at| format!(" The command's version is at {}.", at.display()));
-        let (path, what, kept) = (name(&it.path), clip(&it.what, 300), kept.unwrap_or_default());
-        format!("Rule `protected-path` withheld a change to {path}: {what}.{kept}")
-    });
+    let withheld = refusals(&aftermath.withheld, &name);
+    let refs = some_of(aftermath.refs_removed.iter().map(|it| clip(&it.name, 100)));
+    let refs = refs.map(|names| format!("It removed {names}, which an undo brings back."));
     let instructions = aftermath.instructions_changed.iter().map(|path| {
         format!("The command changed {}, which agents read as instructions.", name(path))
     });
-    let problems = aftermath.problems.iter().cloned();
+    let problems = aftermath.remarks.iter().chain(&aftermath.problems).cloned();
     sum_up(aftermath, &name)
         .into_iter()
         .chain(withheld)
         .chain(instructions)
+        .chain(refs)
         .chain(problems)
         .collect()
+}
+
+/// One line for each reason, in the order that they came up.
+pub fn refusals(withheld: &[Withheld], name: impl Fn(&Path) -> String) -> Vec<String> {
+    let mut reasons = Vec::new();
+    for refusal in withheld {
+        if !reasons.contains(&&refusal.what) {
+            reasons.push(&refusal.what);
+        }
+    }
+    let line = |why: &&String| {
+        let paths = withheld.iter().filter(|it| it.what == **why);
+        let names = some_of(paths.map(|it| name(&it.path))).unwrap_or_default();
+        format!("Refused a change to {names}: {}.", clip(why, 500))
+    };
+    let (said, unsaid) = reasons.split_at(reasons.len().min(MAX_REASONS));
+    let more = withheld.iter().filter(|it| unsaid.contains(&&it.what)).count();
+    let more = (more > 0).then(|| format!("Refused {}.", count(more, "more change")));
+    said.iter().map(line).chain(more).collect()
 }
 
 /// Such as "Files: created a, b; deleted c; 12 ignored files in target."
@@ -30,7 +50,7 @@ pub fn sum_up(aftermath: &Aftermath, name: impl Fn(&Path) -> String) -> Option<S
     let shown = |path: &Path| clip(&name(path), 100);
     let kinds = [ChangeKind::Created, ChangeKind::Modified, ChangeKind::Deleted];
     let listed = kinds.into_iter().filter_map(|kind| {
-        let paths = aftermath.changed.iter().filter(|it| it.kind() == Some(kind));
+        let paths = aftermath.changed.iter().filter(|it| it.effect() == Some(kind));
         Some(format!("{} {}", kind.verb(), some_of(paths.map(|it| shown(&it.path)))?))
     });
     let ignored = some_of(aftermath.ignored.keys().map(|dir| shown(dir.as_ref()))).map(|dirs| {
@@ -40,10 +60,5 @@ pub fn sum_up(aftermath: &Aftermath, name: impl Fn(&Path) -> String) -> Option<S
     let unlisted = Some(aftermath.unlisted()).filter(|it| *it > 0);
     let unlisted = unlisted.map(|it| format!("{it} more that are not listed"));
     let parts: Vec<_> = listed.chain(unlisted).chain(ignored).collect();
-    let whose = match (aftermath.unattributed, aftermath.background) {
-        (true, true) => " (unattributed: all that changed while it ran)",
-        (true, false) => " (unattributed, as a job was running)",
-        (false, _) => "",
-    };
-    (!parts.is_empty()).then(|| format!("Files{whose}: {}.", parts.join("; ")))
+    (!parts.is_empty()).then(|| format!("Files: {}.", parts.join("; ")))
 }

@@ -12,11 +12,11 @@ use vouchsafe_policy::{
 };
 
 use super::decision::reason;
-use super::shown;
 use super::symptoms::{
     CREATING, FIXED, OUT_OF_PROCESSES, OUT_OF_SPACE, PATH, PORT, UNREADABLE, UNSET, UNWRITABLE,
     names,
 };
+use crate::paths::shown;
 use crate::paths::without_dots;
 use crate::redact::Masker;
 use crate::sandbox::{Confinement, MAX_TASKS, Mount, MountKind, Plan, Tier, is_system_path};
@@ -151,15 +151,6 @@ impl Failure<'_> {
             return granting(why, format!("env:{name}").parse().ok()?).filter(|_| withheld);
         }
         let unwritable = says(line, &UNWRITABLE);
-        if unwritable
-            && !full
-            && says(line, &[".git/worktrees", ".git/modules"])
-            && says(line, &CREATING)
-        {
-            let note =
-                "The landlock tier cannot add a worktree or submodule. That needs outside_sandbox.";
-            return plain(note);
-        }
         if unwritable && authority.mode == Mode::Plan {
             return plain("Rule `plan-mode`: the workspace is read-only. --mode build lifts it.");
         }

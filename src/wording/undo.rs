@@ -4,21 +4,22 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use crate::history::{Changes, State};
-use crate::text::{Inert, count};
-use crate::workspace::{ChangeKind, Changed};
+use crate::text::{Inert, count, some_of};
+use crate::workspace::{ChangeKind, Changed, RemovedRef};
 
 /// How many files a report names under each heading.
 const MAX_LISTED: usize = 20;
 
 pub struct Report<'a> {
     pub changed: &'a [Changed],
+    pub refs: &'a [RemovedRef],
     /// The paths that stay as they are, and why.
     pub left: &'a BTreeMap<PathBuf, String>,
     pub turn: &'a Changes<'a>,
 }
 
 pub fn on_one_line(workspace: &Path, path: &Path) -> String {
-    Inert::line(&super::shown(workspace, path)).to_string()
+    Inert::line(&crate::paths::shown(workspace, path)).to_string()
 }
 
 impl Report<'_> {
@@ -37,7 +38,7 @@ impl Report<'_> {
         session: &State,
         named: impl Fn(&Path) -> bool,
     ) -> String {
-        let Self { changed, left, turn } = self;
+        let Self { changed, refs, left, turn } = self;
         let name = |path: &Path| on_one_line(&session.authority.ground.workspace, path);
         let mut lines = Vec::new();
         let mut list = |verb: &str, entries: Vec<(&Path, String)>| {
@@ -51,12 +52,26 @@ impl Report<'_> {
             }
         };
         for (verb, removed) in [(restored, false), (removed, true)] {
-            let fits =
-                |it: &&Changed| it.kind().is_some_and(|it| (it == ChangeKind::Deleted) == removed);
+            let fits = |it: &&Changed| {
+                it.effect().is_some_and(|it| (it == ChangeKind::Deleted) == removed)
+            };
             list(verb, changed.iter().filter(fits).map(|it| (&*it.path, String::new())).collect());
         }
         list(not_undone, left.iter().map(|(path, why)| (&**path, format!(" ({why})"))).collect());
-        let rest = [(turn.ignored, "to ignored files"), (turn.unlisted, "that went unlisted")];
+        // A ref's name is content, like that of a file in its repository.
+        let names = refs
+            .iter()
+            .filter(|it| named(&it.repository))
+            .map(|it| Inert::line(&it.name).to_string());
+        match (some_of(names), refs.len()) {
+            (_, 0) => {}
+            (Some(names), _) => lines.push(format!("{restored} {names}")),
+            (None, all) => lines.push(format!("{restored} {}", count(all, "ref"))),
+        }
+        let rest = [
+            (turn.uncovered, "to packages, caches or other ignored files"),
+            (turn.unlisted, "that went unlisted"),
+        ];
         let rest = rest.into_iter().filter(|(number, _)| *number > 0);
         lines.extend(
             rest.map(|(number, what)| format!("{not_undone} {} {what}", count(number, "change"))),

@@ -1,65 +1,360 @@
-//! The account of what changed while a command ran.
+//! Turns a command's ledger into the account that goes in the journal.
 
-use super::changes::{Changed, Unread, Version};
-use super::copies::Copies;
-use super::disk::Kind;
-use super::index::{Index, Log};
-use super::post::{Duty, Post};
-use super::{Aftermath, git};
+use std::collections::{BTreeMap, HashSet};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use vouchsafe_policy::{Protected, is_secret};
+
+use super::api::{LedgerPosition, Reach, RemovedRef};
+use super::changes::{Changed, Images, Version};
+use super::contents::Contents;
+use super::copies::Spent;
+use super::facts::is_cache;
+use super::ignores::{Ignores, read_ignore_file};
+use super::{Aftermath, Shared, State, Withheld};
+use crate::disk::{self, Stat};
+use crate::gitfiles::roles::GitPath;
+use crate::paths::shown;
+use crate::text::{count, some_of};
+use crate::write_gate::ledger::{self, Change, Note, PathKind, Reader, Refusal};
+use crate::write_gate::{StateDirs, is_package_dir, recover};
 
 const MAX_CHANGED: usize = 100_000;
 const MAX_IGNORED_DIRS: usize = 100;
+const MAX_WITHHELD: usize = 1000;
+const MAX_REMARKS: usize = 50;
+const MAX_REVERSIBLE: usize = 1000;
+/// Somebody who deletes this much may have done it for the space.
+const MUCH_KEPT: u64 = 256 << 20;
+/// Python makes these again from the sources beside them.
+const BYTECODE: &str = "__pycache__";
 
-impl Post {
-    pub fn account(&self, duty: Duty, index: &Index, copies: &Copies, log: Log) -> Aftermath {
-        let (unattributed, background) = (self.overlapped, duty == Duty::Job);
-        let mut aftermath = Aftermath { unattributed, background, ..Aftermath::default() };
-        let mut listed = Vec::new();
-        for (path, mut sides) in self.delta.listed.iter().map(|(path, sides)| (path, *sides)) {
-            // It may have been copied before a rule or a link made it secret.
-            if self.sentry.facts.conceals(path, None) {
-                let files = sides.iter_mut().flatten().filter(|it| !it.version.is_directory());
-                files.for_each(|entry| *entry = Unread::Secret.into());
-            }
-            let [before, after] = sides.map(|side| side.map(|it| it.version));
-            if before == after && !matches!(after, Some(Version::Unread { .. })) {
-                aftermath
-                    .touched
-                    .extend(after.filter(|it| !it.is_directory()).map(|_| path.clone()));
-                continue;
-            }
-            let changed = Changed { path: path.clone(), before, after };
-            let is_file = changed.kind().is_some();
-            aftermath.changed_total += usize::from(is_file);
-            if listed.len() < MAX_CHANGED {
-                listed.push(sides);
-                aftermath.changed.push(changed);
-            }
+/// A command's ledger, and how much of it has been accounted for.
+pub struct Books {
+    pub dir: PathBuf,
+    name: String,
+    reader: Reader,
+    /// The kept files that an earlier account names, and those that one has had removed.
+    spoken_for: HashSet<u64>,
+}
+
+/// How a change appears in an account.
+enum Listing {
+    Shown,
+    /// Its content is secret, so it is known by its stamp.
+    Concealed,
+    /// It is counted under this directory, and listed apart for undo.
+    Ignored(PathBuf),
+    /// It is only counted there.
+    Disposable(PathBuf),
+    /// One of git's own files, listed only for undo.
+    Gits,
+    Omitted,
+}
+
+impl Books {
+    pub fn new(dirs: &StateDirs) -> Self {
+        Self::at(&dirs.session, &dirs.command)
+    }
+
+    pub fn at(session: &Path, name: &str) -> Self {
+        let dir = session.join(name);
+        Self { dir, name: name.to_owned(), reader: Reader::default(), spoken_for: HashSet::new() }
+    }
+
+    /// Passes over what earlier accounts hold, which name these kept files.
+    pub fn resume(&mut self, length: u64, kept: impl Iterator<Item = u64>) -> io::Result<()> {
+        self.reader.read(&self.dir, length)?;
+        self.reader.changes.clear();
+        self.reader.notes.clear();
+        self.spoken_for.extend(kept);
+        Ok(())
+    }
+
+    pub fn has_news(&self) -> bool {
+        let length = disk::stat(&self.dir.join(ledger::FILE)).map_or(0, |it| it.size);
+        length > self.reader.length || !self.reader.open.is_empty()
+    }
+
+    /// The last account. If the supervisor was killed, this does its work.
+    pub fn close(&mut self, shared: &Shared, reach: &Reach, room: u64) -> Aftermath {
+        if !disk::exists(&self.dir) {
+            return Aftermath::default();
         }
-        // Undo needs only the earlier side, so that comes first. A job's changes are never undone.
-        for side in [0, 1].into_iter().filter(|_| !background) {
-            for entry in listed.iter().filter_map(|sides| sides[side]) {
-                aftermath.images.add(&entry.version, || copies.content(&entry));
-            }
+        let recovered =
+            self.reader.read(&self.dir, u64::MAX).and_then(|()| match self.reader.is_closed {
+                true => Ok(()),
+                false => recover(&self.dir),
+            });
+        let mut aftermath = self.account(shared, reach, room);
+        if let Err(error) = recovered {
+            aftermath.problems.push(format!("Some of what it changed may not be listed: {error}."));
         }
-        for (dir, count) in &self.delta.ignored {
-            let dir =
-                if aftermath.ignored.len() < MAX_IGNORED_DIRS { dir } else { &index.workspace };
-            *aftermath.ignored.entry(dir.to_string_lossy().into_owned()).or_default() += count;
-        }
-        let instructions = log.before.into_iter().filter(|(path, before)| {
-            let mut stats = index.get(path).into_iter().chain(before);
-            stats.find(|stat| stat.kind != Kind::Directory).is_some_and(|stat| {
-                self.sentry.reach.writes(path)
-                    && !git::in_dot_git(path)
-                    && self.sentry.is_instructions(index, path, stat.kind)
-            })
-        });
-        let instructions = instructions.map(|(path, _)| path);
-        aftermath.instructions_changed =
-            instructions.chain(self.sentry.instructions_changed_by_link()).collect();
-        aftermath.instructions_changed.sort();
-        aftermath.instructions_changed.dedup();
         aftermath
     }
+
+    /// The journal has `room` for so many bytes of the files' contents.
+    pub fn account(&mut self, shared: &Shared, reach: &Reach, room: u64) -> Aftermath {
+        let mut aftermath = Aftermath::default();
+        let mut images = Images::with_room(room);
+        if let Err(error) = self.reader.read(&self.dir, u64::MAX) {
+            aftermath.problems.push(format!("What it changed cannot be listed: {error}."));
+            return aftermath;
+        }
+        let mut changes = std::mem::take(&mut self.reader.changes);
+        let notes = std::mem::take(&mut self.reader.notes);
+        changes.retain(|it| !is_void(it));
+        let mut contents = Contents::new(&self.dir, &self.reader, &changes);
+        let listings =
+            classify(&mut shared.lock(), shared, reach, &changes, &contents, &mut aftermath);
+        let mut counts = BTreeMap::<PathBuf, usize>::new();
+        let mut needed = HashSet::new();
+        // Undo needs only the earlier sides, so those get the room first.
+        let is_shown = |listing: &Listing| matches!(listing, Listing::Shown);
+        let mut read = |side: fn(&Change) -> Option<Stat>| -> Vec<_> {
+            let sides = changes.iter().zip(&listings);
+            let version = |(change, listing): (&Change, &Listing)| {
+                Some(contents.version(&change.path, &side(change)?, is_shown(listing), &mut images))
+            };
+            sides.map(version).collect()
+        };
+        let sides = read(|it| it.before).into_iter().zip(read(|it| it.after));
+        for ((change, listing), (mut before, after)) in changes.iter().zip(listings).zip(sides) {
+            if Version::same(before, after) {
+                continue;
+            }
+            if matches!(listing, Listing::Concealed)
+                && change.before.is_some_and(|it| contents.is_lost(&it))
+            {
+                before = Some(super::Unread::Secret.into());
+            }
+            let mut changed =
+                Changed { kind: change.kind, ..Changed::new(&change.path, before, after) };
+            let files = usize::from(changed.effect().is_some());
+            let list = match listing {
+                Listing::Shown | Listing::Concealed => {
+                    aftermath.changed_total += files;
+                    &mut aftermath.changed
+                }
+                Listing::Ignored(dir) => {
+                    *counts.entry(dir).or_default() += files;
+                    &mut aftermath.changed_unshown
+                }
+                Listing::Gits => &mut aftermath.changed_unshown,
+                Listing::Disposable(dir) => {
+                    *counts.entry(dir).or_default() += files;
+                    continue;
+                }
+                Listing::Omitted => continue,
+            };
+            if list.len() < MAX_CHANGED {
+                let copy = change.copy.filter(|_| !before.is_some_and(|it| images.holds(&it)));
+                changed.kept = copy.map(|copy| format!("{}/{copy}", self.name));
+                needed.extend(copy);
+                list.push(changed);
+            }
+        }
+        for note in notes {
+            self.add_note(note, shared, &mut aftermath, &mut counts, &mut needed);
+        }
+        for (dir, count) in counts.into_iter().filter(|(_, count)| *count > 0) {
+            let dir = if aftermath.ignored.len() < MAX_IGNORED_DIRS { &dir } else { &shared.root };
+            *aftermath.ignored.entry(dir.to_string_lossy().into_owned()).or_default() += count;
+        }
+        let kept = changes.iter().filter(|it| it.copy.is_some_and(|copy| needed.contains(&copy)));
+        let kept: u64 = kept.filter_map(|it| Some(it.before?.size)).sum();
+        aftermath.remarks.extend((kept >= MUCH_KEPT).then(|| {
+            format!(
+                "{} MiB that it removed or changed stay on the disk for undo. Deleting {} frees them.",
+                kept >> 20,
+                self.dir.display()
+            )
+        }));
+        aftermath.remarks.truncate(MAX_REMARKS);
+        aftermath.problems.truncate(MAX_REMARKS);
+        if aftermath != Aftermath::default() {
+            aftermath.ledger =
+                Some(LedgerPosition { name: self.name.clone(), length: self.reader.length });
+        }
+        aftermath.images = images;
+        aftermath.spent = Some(self.spent(needed));
+        aftermath
+    }
+
+    fn spent(&mut self, needed: HashSet<u64>) -> Spent {
+        self.spoken_for.extend(needed);
+        let is_over = self.reader.is_closed;
+        // A change that has yet to end may need any of them, so they wait for the last account.
+        let is_idle = is_over || self.reader.open.is_empty();
+        let unneeded = self.reader.copies().filter(|copy| is_idle && self.spoken_for.insert(*copy));
+        Spent { dir: self.dir.clone(), copies: unneeded.collect(), is_over }
+    }
+
+    fn add_note(
+        &self,
+        note: Note,
+        shared: &Shared,
+        aftermath: &mut Aftermath,
+        counts: &mut BTreeMap<PathBuf, usize>,
+        needed: &mut HashSet<u64>,
+    ) {
+        let name = |path: &Path| shown(&shared.root, path);
+        let mut withhold = |path: PathBuf, what: String, was_decided: bool| {
+            let withheld = Withheld { path, what, kept_at: None, was_decided };
+            if aftermath.withheld.len() < MAX_WITHHELD && !aftermath.withheld.contains(&withheld) {
+                aftermath.withheld.push(withheld);
+            }
+        };
+        let remark = match note {
+            Note::Refused { path, why } => {
+                let was_decided = matches!(why, Refusal::Unapproved | Refusal::UnapprovedRemoval);
+                return withhold(path, why.to_string(), was_decided);
+            }
+            Note::NotWritten { path, cause } => {
+                let what = format!("it could not be written and is as it was: {cause}");
+                return withhold(path, what, false);
+            }
+            Note::Belated => return aftermath.has_belated_refusal = true,
+            Note::Counted { dir, count } => return *counts.entry(dir).or_default() += count,
+            Note::RefRemoved { repository, name, id } => {
+                return aftermath.refs_removed.push(RemovedRef { repository, name, id });
+            }
+            Note::Reversible(transition) => {
+                let reversible = &mut shared.lock().reversible;
+                reversible.drain(..reversible.len().saturating_sub(MAX_REVERSIBLE));
+                return reversible.push(transition);
+            }
+            Note::NotPutBack { path, copy, cause } => {
+                needed.insert(copy);
+                let kept = self.dir.join(copy.to_string());
+                return aftermath.problems.push(format!(
+                    "{} could not be put back: {cause}. What it held is at {}.",
+                    name(&path),
+                    kept.display()
+                ));
+            }
+            Note::ObjectsLeft { repository, count: removals } => format!(
+                "{} in {} seemed to be removed and stayed, since history is never deleted from inside.",
+                count(removals, "object file"),
+                name(&repository)
+            ),
+            Note::Unshared(path) => {
+                format!(
+                    "{} had hard links elsewhere. It is now a file of its own, and they are unchanged.",
+                    name(&path)
+                )
+            }
+            Note::Settings { path, keys } => match some_of(keys.into_iter()) {
+                Some(keys) => format!("Git's settings changed in {}: {keys}.", name(&path)),
+                None => return,
+            },
+            Note::CheckoutWithdrawn(repository) => format!(
+                "Git could not finish changing the working tree of {}, so that and the index are as \
+                 they were.",
+                name(&repository)
+            ),
+        };
+        if aftermath.remarks.len() < MAX_REMARKS && !aftermath.remarks.contains(&remark) {
+            aftermath.remarks.push(remark);
+        }
+    }
+}
+
+fn is_void(change: &Change) -> bool {
+    match (&change.before, &change.after) {
+        (Some(before), Some(after)) if before.is_dir() => after.is_dir(),
+        (Some(before), Some(after)) => before.is_unchanged(after) && before.mode == after.mode,
+        (before, after) => before.is_none() && after.is_none(),
+    }
+}
+
+/// Also notes which instruction files changed.
+fn classify(
+    state: &mut State,
+    shared: &Shared,
+    reach: &Reach,
+    changes: &[Change],
+    contents: &Contents,
+    aftermath: &mut Aftermath,
+) -> Vec<Listing> {
+    if changes.is_empty() {
+        return Vec::new();
+    }
+    // A link that the command made can have made another of its files secret.
+    if changes.iter().any(|it| it.after.is_some_and(|it| it.kind == disk::Kind::Link)) {
+        state.index.catch_up();
+        let _ = state.learn(&shared.home);
+    }
+    let State { facts, global, ignores, tracked, index, shown, .. } = state;
+    // The rules are those from before the command, so that editing them hides nothing else.
+    let read = |file: &Path| match changes.iter().find(|it| it.path.as_os_str() == file.as_os_str())
+    {
+        Some(change) => contents.read(&change.before?),
+        None => read_ignore_file(file),
+    };
+    let global = |top: &Path| global.excludes(top);
+    let mut ignores = Ignores::new(ignores, &read, &global);
+    reach.0.iter().for_each(|root| ignores.look_above(&root.path, &shared.home));
+    tracked.expire();
+    let mut caches = BTreeMap::new();
+    let listing = |change: &Change| {
+        let path = &change.path;
+        let sides = || change.before.iter().chain(&change.after);
+        match change.kind {
+            PathKind::Moved => return Listing::Gits,
+            // While the repository is there, what git removes in it is git's own business.
+            PathKind::Git if stands(path) => return Listing::Omitted,
+            PathKind::Git => return Listing::Gits,
+            PathKind::Plain | PathKind::Guarded => {}
+        }
+        let is_dir = sides().all(Stat::is_dir);
+        let protected = facts.protection.of(path, sides().any(|it| it.kind == disk::Kind::Link));
+        if protected == Some(Protected::Instructions) && !is_dir {
+            aftermath.instructions_changed.push(path.clone());
+        }
+        if !is_dir
+            && (is_secret(path)
+                || index.rules.hides(path)
+                || sides().any(|it| facts.conceals(path, it.id)))
+        {
+            return Listing::Concealed;
+        }
+        let root = reach.root_of(path).filter(|_| protected.is_none());
+        let Some((root, group)) =
+            root.and_then(|it| Some((&it.path, ignores.group(&it.path, path, is_dir)?)))
+        else {
+            return Listing::Shown;
+        };
+        let mut dirs = path.ancestors().skip(usize::from(!is_dir)).take_while(|dir| dir != root);
+        let is_disposable = |dir: &Path| {
+            dir.ends_with(BYTECODE)
+                || change.before.is_none()
+                    && (dir.file_name().is_some_and(is_package_dir)
+                        || *caches.entry(dir.to_owned()).or_insert_with(|| is_cache(dir)))
+        };
+        if dirs.any(is_disposable) {
+            Listing::Disposable(group)
+        } else if shown.contains(path) || !is_dir && tracked.blob(path).is_some() {
+            Listing::Shown
+        } else {
+            Listing::Ignored(group)
+        }
+    };
+    let listings: Vec<_> = changes.iter().map(listing).collect();
+    for (change, listing) in changes.iter().zip(&listings) {
+        if change.after.is_none() {
+            shown.remove(&change.path);
+        } else if matches!(listing, Listing::Shown) && shown.len() < MAX_CHANGED {
+            shown.insert(change.path.clone());
+        }
+    }
+    aftermath.instructions_changed.sort();
+    aftermath.instructions_changed.dedup();
+    listings
+}
+
+/// Whether the repository that held this path is still there.
+fn stands(path: &Path) -> bool {
+    GitPath::of(path, &disk::exists).is_some_and(|git| disk::exists(&git.common().join("HEAD")))
 }

@@ -6,10 +6,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize, Serializer};
-use vouchsafe_policy::Protected;
+use vouchsafe_policy::{Protected, Rule};
 
 use super::changes::{Changed, Images};
+use super::copies::Spent;
+use super::opened::Opened;
+use crate::paths::is_within;
 use crate::sandbox::Access;
+use crate::write_gate::Protection;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Sensitivity {
@@ -25,7 +29,7 @@ pub struct Exposure {
     pub unmasked: Vec<PathBuf>,
     /// Lifts the masks on secret files, but not those on sockets, on FIFOs or from `rules`.
     pub unmask_all: bool,
-    pub rules: Arc<ExtraRules>,
+    pub rules: Arc<PathRules>,
 }
 
 /// A file or directory: absolute, with no symbolic link in it.
@@ -35,15 +39,20 @@ pub struct Root {
     pub access: Access,
 }
 
-/// Paths that policy singles out. Both tests are given absolute paths.
-pub struct ExtraRules {
-    pub hide: Box<dyn Fn(&Path) -> bool + Send + Sync>,
-    pub freeze: Box<dyn Fn(&Path) -> bool + Send + Sync>,
+/// Paths that policy singles out.
+#[derive(Debug, Default)]
+pub struct PathRules {
+    /// The rules that deny reading some paths, or ask about it.
+    pub hidden: Vec<Rule>,
 }
 
-impl Default for ExtraRules {
-    fn default() -> Self {
-        Self { hide: Box::new(|_| false), freeze: Box::new(|_| false) }
+impl PathRules {
+    pub(super) fn hides(&self, path: &Path) -> bool {
+        self.hidden.iter().any(|rule| rule.covers_path(path))
+    }
+
+    pub(super) fn may_hide_beneath(&self, dir: &Path) -> bool {
+        self.hidden.iter().any(|rule| rule.may_cover_beneath(dir))
     }
 }
 
@@ -53,13 +62,8 @@ pub(super) struct Reach(pub Vec<Root>);
 
 impl Reach {
     pub fn root_of(&self, path: &Path) -> Option<&Root> {
-        let around = self.0.iter().filter(|root| path.starts_with(&root.path));
+        let around = self.0.iter().filter(|root| is_within(path, &root.path));
         around.max_by_key(|root| root.path.as_os_str().len())
-    }
-
-    /// Whether a mount at `above` still covers `path`, with no other root in between.
-    pub fn same_root(&self, above: &Path, path: &Path) -> bool {
-        self.root_of(above) == self.root_of(path)
     }
 
     pub fn sees(&self, path: &Path) -> bool {
@@ -69,16 +73,14 @@ impl Reach {
     pub fn writes_anything(&self) -> bool {
         self.0.iter().any(|root| root.access == Access::ReadWrite)
     }
-
-    pub fn writes(&self, path: &Path) -> bool {
-        self.root_of(path).is_some_and(|root| root.access == Access::ReadWrite)
-    }
 }
 
 #[must_use]
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Patrol {
     Continue,
+    /// The command's gate must be told that these paths are protected too.
+    Protect(Protection),
     /// The command must be ended, for this reason.
     Stop(String),
 }
@@ -92,28 +94,66 @@ pub struct Aftermath {
     pub instructions_changed: Vec<PathBuf>,
     /// The files and directories that changed outside git's own, up to a limit.
     pub changed: Vec<Changed>,
+    /// The same for ignored files, and those of a repository that went or moved. Only undo uses it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub changed_unshown: Vec<Changed>,
     /// How many files changed, not counting the ignored.
     pub changed_total: usize,
     /// How many ignored files changed, by directory.
     pub ignored: BTreeMap<String, usize>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub refs_removed: Vec<RemovedRef>,
+    /// What else it did that its output does not show.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub remarks: Vec<String>,
+    pub problems: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ledger: Option<LedgerPosition>,
+    /// Only in records from before the write gate: a job ran meanwhile, or this is one, so who made
+    /// the changes is not known.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unattributed: bool,
+    /// The same: this is all that changed while a job ran, the person's own work included.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub background: bool,
+    /// A change that the command took for made was refused afterwards, or could not be stored.
+    #[serde(skip)]
+    pub has_belated_refusal: bool,
     #[serde(skip)]
     pub images: Images,
-    /// The files that were written to, and are as they were.
     #[serde(skip)]
-    pub touched: Vec<PathBuf>,
-    /// A job ran meanwhile, or this is one, so who made the changes is not known.
-    pub unattributed: bool,
-    /// This is a job's account: all that changed while it ran, the person's own work included.
-    pub background: bool,
-    pub problems: Vec<String>,
+    pub opened: Option<Opened>,
+    #[serde(skip)]
+    pub spent: Option<Spent>,
 }
 
 impl Aftermath {
     /// How many changed files are left out of `changed`.
     pub fn unlisted(&self) -> usize {
-        let listed = self.changed.iter().filter(|it| it.kind().is_some());
+        let listed = self.changed.iter().filter(|it| it.effect().is_some());
         self.changed_total.saturating_sub(listed.count())
     }
+
+    pub fn all_changes(&self) -> impl Iterator<Item = &Changed> {
+        self.changed.iter().chain(&self.changed_unshown)
+    }
+}
+
+/// How much of which ledger has been accounted for, so that no part is after a crash again.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LedgerPosition {
+    pub name: String,
+    pub length: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RemovedRef {
+    /// Its common git directory.
+    #[serde(serialize_with = "lossy")]
+    pub repository: PathBuf,
+    pub name: String,
+    /// The object that it named, in hexadecimal.
+    pub id: String,
 }
 
 /// A change that was not let through.
@@ -124,22 +164,21 @@ pub struct Withheld {
     pub path: PathBuf,
     /// It may quote names that the command chose.
     pub what: String,
-    /// The version that the command wanted.
-    #[serde(serialize_with = "lossy_option")]
+    /// Only in records from before the write gate: where the version that the command wanted is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kept_at: Option<PathBuf>,
+    /// The broker refused it, and knows more of why.
+    #[serde(skip)]
+    pub was_decided: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum WorkspaceError {
-    #[error("another command of this session is still running; wait for it or stop it")]
-    Busy,
-    #[error("a background job keeps changing protected paths; stop it")]
-    Contested,
     #[error("more than {limit} {what} are within reach; remove some, or use a smaller directory")]
     TooMany { what: &'static str, limit: usize },
     #[error("the links at and around {} lead through too many paths to follow; remove them", .0.display())]
     Tangled(PathBuf),
-    #[error("cannot {action} {}: {source}; repair or remove it and try again", path.display())]
+    #[error("cannot {action} {}: {source}", path.display())]
     Io { action: &'static str, path: PathBuf, source: io::Error },
 }
 
@@ -151,10 +190,6 @@ impl WorkspaceError {
 
 pub(super) fn lossy<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
     to.serialize_str(&path.to_string_lossy())
-}
-
-fn lossy_option<S: Serializer>(path: &Option<PathBuf>, to: S) -> Result<S::Ok, S::Error> {
-    path.as_deref().map(Path::to_string_lossy).serialize(to)
 }
 
 fn lossy_list<S: Serializer>(paths: &[PathBuf], to: S) -> Result<S::Ok, S::Error> {

@@ -2,12 +2,15 @@
 
 use std::borrow::Cow;
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use vouchsafe_journal::Hash;
 
-/// A larger file is not read, so it has no digest and cannot be restored.
+use crate::disk::Stat;
+use crate::write_gate::ledger::PathKind;
+
+/// A larger file is not read, so it is known by its stamp.
 pub const MAX_KEPT: u64 = 8 << 20;
 /// The most content that is kept for one call.
 const MAX_IMAGES: usize = 256 << 20;
@@ -19,6 +22,34 @@ pub struct Changed {
     pub path: PathBuf,
     pub before: Option<Version>,
     pub after: Option<Version>,
+    /// The kept file that holds `before`, if the journal does not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept: Option<String>,
+    #[serde(default, skip_serializing_if = "PathKind::is_plain")]
+    pub kind: PathKind,
+}
+
+/// Stands for what a file holds, without reading it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct FileStamp {
+    /// It tells where a file went that was only renamed.
+    pub inode: u64,
+    pub size: u64,
+    /// Nanoseconds since the Unix epoch.
+    pub modified: i64,
+}
+
+impl From<&Stat> for FileStamp {
+    fn from(stat: &Stat) -> Self {
+        Self { inode: stat.id.inode, size: stat.size, modified: stat.modified }
+    }
+}
+
+impl FileStamp {
+    /// A copy that keeps the time counts as the same.
+    pub fn matches(&self, other: &Self) -> bool {
+        (self.size, self.modified) == (other.size, other.modified)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +65,13 @@ pub enum Version {
     File {
         mode: u32,
         digest: Hash,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        stamp: Option<FileStamp>,
+    },
+    /// A file that is ignored, secret or large, and so was not read.
+    Stamped {
+        mode: u32,
+        stamp: FileStamp,
     },
     /// The digest is of its target's name.
     Link {
@@ -71,24 +109,63 @@ pub enum Unread {
     Tangled,
 }
 
+impl From<Unread> for Version {
+    fn from(why: Unread) -> Self {
+        Self::Unread { why }
+    }
+}
+
 impl Version {
-    pub fn file(bytes: &[u8], mode: u32) -> Self {
+    /// `stat` is of the file that holds these bytes.
+    pub fn file(bytes: &[u8], stat: &Stat) -> Self {
         match bytes.len() as u64 {
-            ..=MAX_KEPT => Self::File { mode, digest: Hash::of(bytes) },
-            _ => Self::Unread { why: Unread::TooLarge },
+            ..=MAX_KEPT => {
+                Self::File { mode: stat.mode, digest: Hash::of(bytes), stamp: Some(stat.into()) }
+            }
+            _ => Self::stamped(stat),
         }
+    }
+
+    pub fn stamped(stat: &Stat) -> Self {
+        Self::Stamped { mode: stat.mode, stamp: stat.into() }
     }
 
     pub fn digest(&self) -> Option<Hash> {
         match self {
             Self::File { digest, .. } | Self::Link { digest } => Some(*digest),
-            Self::Directory { .. } | Self::Unread { .. } => None,
+            Self::Stamped { .. } | Self::Directory { .. } | Self::Unread { .. } => None,
         }
     }
 
-    /// A directory's mode is not followed, so one directory is as good as another.
+    pub fn stamp(&self) -> Option<FileStamp> {
+        match self {
+            Self::File { stamp, .. } => *stamp,
+            Self::Stamped { stamp, .. } => Some(*stamp),
+            Self::Link { .. } | Self::Directory { .. } | Self::Unread { .. } => None,
+        }
+    }
+
+    /// That of a plain file.
+    pub fn mode(&self) -> Option<u32> {
+        if let Self::File { mode, .. } | Self::Stamped { mode, .. } = self {
+            Some(*mode)
+        } else {
+            None
+        }
+    }
+
+    /// Whether both are known to be the same. A directory's mode is not followed, so one directory
+    /// is as good as another.
     pub fn same(one: Option<Self>, other: Option<Self>) -> bool {
-        one == other || [one, other].iter().all(|side| side.is_some_and(|it| it.is_directory()))
+        let (Some(one), Some(other)) = (one, other) else {
+            return one.is_none() && other.is_none();
+        };
+        match (one.digest().zip(other.digest()), one.stamp().zip(other.stamp())) {
+            _ if one.mode() != other.mode() => false,
+            (Some((digest, other)), _) => digest == other,
+            (None, Some((stamp, other))) => stamp.matches(&other),
+            (None, None) => one.is_directory() && other.is_directory(),
+        }
     }
 
     pub fn is_directory(&self) -> bool {
@@ -97,8 +174,12 @@ impl Version {
 }
 
 impl Changed {
+    pub fn new(path: &Path, before: Option<Version>, after: Option<Version>) -> Self {
+        Self { path: path.to_owned(), before, after, kept: None, kind: PathKind::Plain }
+    }
+
     /// What became of the file. `None` if only a directory came or went.
-    pub fn kind(&self) -> Option<ChangeKind> {
+    pub fn effect(&self) -> Option<ChangeKind> {
         let is_file = |side: Option<Version>| side.is_some_and(|it| !it.is_directory());
         match (is_file(self.before), is_file(self.after)) {
             (false, true) => Some(ChangeKind::Created),
@@ -125,20 +206,31 @@ impl ChangeKind {
 pub struct Images {
     packed: Vec<u8>,
     digests: HashSet<Hash>,
+    /// How much it may hold.
+    room: usize,
 }
 
 impl Images {
     const MASKED: u32 = 1 << 31;
 
+    /// `room` is what the session's journal can still take.
+    pub fn with_room(room: u64) -> Self {
+        Self { room: MAX_IMAGES.min(room as usize), ..Self::default() }
+    }
+
     /// Adds the content of a version, if it has one and there is room.
     pub fn add(&mut self, version: &Version, content: impl FnOnce() -> Option<Vec<u8>>) {
         if let Some(digest) = version.digest().filter(|it| !self.digests.contains(it))
-            && let Some(bytes) = content().filter(|it| self.packed.len() + it.len() < MAX_IMAGES)
+            && let Some(bytes) = content().filter(|it| self.packed.len() + it.len() < self.room)
         {
             self.digests.insert(digest);
             self.packed.extend((bytes.len() as u32).to_le_bytes());
             self.packed.extend(bytes);
         }
+    }
+
+    pub fn holds(&self, version: &Version) -> bool {
+        version.digest().is_some_and(|digest| self.digests.contains(&digest))
     }
 
     pub fn into_packed(self) -> Vec<u8> {

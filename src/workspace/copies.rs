@@ -1,115 +1,165 @@
-//! Copies of files as they were, in a file with no name that ends with the session.
+//! Where the write gate keeps ledgers and files, and for how long.
+//!
+//! Each command that changes something has a directory beneath its session's. Once its account is
+//! in the journal, only the files that the journal does not hold stay there.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, SystemTime};
 
-use vouchsafe_journal::Hash;
+use crate::disk;
+use crate::write_gate::{Entry, Found, StateDirs, ledger};
 
-use super::changes::{MAX_KEPT, Unread, Version};
-use super::disk::{self, Kind, Stat};
+const KEPT_FOR: Duration = Duration::from_secs(14 * 24 * 60 * 60);
+/// All sessions' kept files take this much at most, and no more than a quarter of the free space.
+/// The latest command's stay whatever their size.
+const MAX_KEPT_BYTES: u64 = 8 << 30;
+/// A command that keeps less than this is no reason to look at the others again.
+const NOTICEABLE: u64 = 1 << 20;
+/// This file in a command's directory holds how many bytes are kept there.
+const SIZE: &str = "size";
 
-/// The copies take this much at most, and no more than a quarter of the free space.
-const MAX_COPIES: u64 = 512 << 20;
-/// How much is read ahead of a command for digests alone. A file costs a block besides its size.
-const MAX_DIGESTED: u64 = 4 << 20;
-const BLOCK: u64 = 4 << 10;
-
-/// What a session needs of each file from before a command.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Keep {
-    Contents,
-    /// It runs one program, and cannot undo.
-    Digests,
-}
-
-/// A version, and where its content is.
-#[derive(Clone, Copy)]
-pub struct Entry {
-    pub version: Version,
-    extent: Option<(u64, usize)>,
-}
-
-impl From<Version> for Entry {
-    fn from(version: Version) -> Self {
-        Self { version, extent: None }
-    }
-}
-
-impl From<Unread> for Entry {
-    fn from(why: Unread) -> Self {
-        Version::Unread { why }.into()
-    }
-}
-
+/// One session's part of the gate's directory.
 pub struct Copies {
-    keep: Keep,
-    dir: PathBuf,
-    /// Made on first use.
-    pack: Option<File>,
-    used: u64,
-    limit: u64,
+    root: PathBuf,
+    session: PathBuf,
+    has_pruned: AtomicBool,
+}
+
+/// What an account has made needless in a command's directory.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Spent {
+    pub(super) dir: PathBuf,
+    pub(super) copies: Vec<u64>,
+    /// The account was the command's last.
+    pub(super) is_over: bool,
+}
+
+/// The directory of a session's commands, beneath vouchsafe's state.
+pub(super) fn kept_files_of(state: &Path, session: &str) -> PathBuf {
+    state.join("gate/sessions").join(session)
+}
+
+/// Whether commands of a session that is closed were running when it ended.
+pub fn has_unfinished_commands(state: &Path, session: &str) -> bool {
+    children(&kept_files_of(state, session)).any(|dir| dir.join(ledger::FILE).exists())
+}
+
+/// Destroys the files that were kept for a session's undo.
+pub fn erase_kept_files(state: &Path, session: &str) -> io::Result<()> {
+    match fs::remove_dir_all(kept_files_of(state, session)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed,
+    }
 }
 
 impl Copies {
-    pub fn new(state_dir: &Path, keep: Keep) -> Self {
-        let limit = if keep == Keep::Contents { MAX_COPIES } else { MAX_DIGESTED };
-        Self { keep, dir: state_dir.to_owned(), pack: None, used: 0, limit }
+    pub(super) fn new(state: &Path, session: &str) -> Self {
+        Self {
+            root: state.join("gate"),
+            session: kept_files_of(state, session),
+            has_pruned: false.into(),
+        }
     }
 
-    pub fn has_room_for(&self, stat: &Stat) -> bool {
-        self.used + stat.size <= self.limit
+    pub fn dir(&self) -> &Path {
+        &self.session
     }
 
-    /// Reads the very file that `stat` describes.
-    pub fn take(&mut self, path: &Path, stat: &Stat) -> Entry {
-        let read = match stat.kind {
-            _ if path.to_str().is_none() => return Unread::Name.into(),
-            Kind::Directory => return Version::Directory { mode: stat.mode }.into(),
-            Kind::File if stat.size > MAX_KEPT => return Unread::TooLarge.into(),
-            Kind::File => read(path, stat).map(|bytes| (Version::file(&bytes, stat.mode), bytes)),
-            Kind::Link => disk::read_link(path).map(|target| {
-                let bytes = target.into_os_string().into_encoded_bytes();
-                (Version::Link { digest: Hash::of(&bytes) }, bytes)
-            }),
-            _ => return Unread::Special.into(),
+    /// The name starts with the operation's, and is new even if a crash has had that used before.
+    pub fn dirs_for(&self, operation: &str) -> io::Result<StateDirs> {
+        let repositories = self.root.join("repositories");
+        disk::make_private(&repositories)?;
+        disk::make_private(&self.session)?;
+        let unique = getrandom::u32().map_err(io::Error::other)?;
+        let command = format!("{}@{unique:08x}", operation.replace('/', "+"));
+        Ok(StateDirs { repositories, session: self.session.clone(), command })
+    }
+
+    /// The operation and the name of each command whose ledger is still there, oldest first.
+    pub(super) fn unfinished(&self) -> Vec<(String, String)> {
+        let with_ledger = |dir: PathBuf| {
+            let written = disk::stat(&dir.join(ledger::FILE))?.modified;
+            let name = dir.file_name()?.to_str()?;
+            Some((written, name.rsplit_once('@')?.0.replace('+', "/"), name.to_owned()))
         };
-        match read {
-            Ok((version, bytes)) => Entry { version, extent: self.append(&bytes) },
-            Err(_) => Unread::Unreadable.into(),
+        let mut found: Vec<_> = children(&self.session).filter_map(with_ledger).collect();
+        found.sort();
+        found.into_iter().map(|(_, operation, name)| (operation, name)).collect()
+    }
+
+    /// A kept file, by the name that an account gives it.
+    pub fn find(&self, name: &str) -> Option<(PathBuf, Found)> {
+        let (command, number) = name.split_once('/')?;
+        let path = self.session.join(command).join(number.parse::<u64>().ok()?.to_string());
+        let found = Entry::at(&path).ok().filter(|_| !command.starts_with('.'))?.found?;
+        Some((path, found))
+    }
+
+    /// Call this once the account is durable.
+    pub fn remove(&self, Spent { dir, copies, is_over }: &Spent) {
+        copies.iter().for_each(|copy| drop(fs::remove_file(dir.join(copy.to_string()))));
+        if *is_over {
+            let _ = fs::remove_file(dir.join(ledger::FILE));
+            self.shelve(dir);
         }
     }
 
-    pub fn content(&self, entry: &Entry) -> Option<Vec<u8>> {
-        let (at, length) = entry.extent?;
-        let mut bytes = vec![0; length];
-        self.pack.as_ref()?.read_exact_at(&mut bytes, at).ok().map(|()| bytes)
+    /// Call this when no more will be kept in a command's directory.
+    pub fn shelve(&self, dir: &Path) {
+        if fs::remove_dir(dir).is_ok() {
+            return;
+        }
+        let Ok(files) = disk::list(dir) else { return };
+        let size: u64 = files.iter().map(|(_, stat)| stat.size.next_multiple_of(4096)).sum();
+        let _ = fs::write(dir.join(SIZE), size.to_string());
+        if !self.has_pruned.swap(true, Ordering::Relaxed) || size >= NOTICEABLE {
+            self.prune(dir);
+        }
     }
 
-    fn append(&mut self, bytes: &[u8]) -> Option<(u64, usize)> {
-        let (at, end) = (self.used, self.used + bytes.len() as u64);
-        if self.keep == Keep::Digests {
-            self.used = end + BLOCK;
-            return None;
+    fn prune(&self, latest: &Path) {
+        let sessions: Vec<_> = children(&self.root.join("sessions")).collect();
+        let describe = |dir: PathBuf| {
+            let size =
+                fs::read_to_string(dir.join(SIZE)).ok().and_then(|it| it.parse::<u64>().ok());
+            Some((dir.symlink_metadata().ok()?.modified().ok()?, size, dir))
+        };
+        let mut commands: Vec<_> =
+            sessions.iter().flat_map(|it| children(it)).filter_map(describe).collect();
+        commands.sort_by(|one, other| other.cmp(one));
+        let kept: u64 = commands.iter().filter_map(|(_, size, _)| *size).sum();
+        let free = File::open(&self.root).and_then(disk::free_space).unwrap_or(u64::MAX);
+        let mut room = MAX_KEPT_BYTES.min(free.saturating_add(kept) / 4);
+        let mut emptied = HashSet::<OsString>::new();
+        for (changed, size, dir) in commands {
+            let is_old = SystemTime::now().duration_since(changed).is_ok_and(|age| age > KEPT_FOR);
+            let is_over_budget = size.is_some_and(|size| size > room);
+            if dir == latest || !(is_old || is_over_budget) || is_running(&dir) {
+                room = room.saturating_sub(size.unwrap_or(0));
+            } else if fs::remove_dir_all(&dir).is_ok() && is_old {
+                emptied.extend(dir.parent().map(Into::into));
+            }
         }
-        if self.pack.is_none() {
-            let space = rustix::fs::statvfs(&self.dir).ok()?;
-            self.limit = MAX_COPIES.min(space.f_bavail.saturating_mul(space.f_frsize) / 4);
-            self.pack = tempfile::tempfile_in(&self.dir).ok();
-        }
-        self.pack.as_ref().filter(|_| end <= self.limit)?.write_all_at(bytes, at).ok()?;
-        self.used = end;
-        Some((at, bytes.len()))
+        emptied.iter().for_each(|session| drop(fs::remove_dir(session)));
     }
 }
 
-fn read(path: &Path, expected: &Stat) -> io::Result<Vec<u8>> {
-    let (file, stat) = disk::open_file(path, MAX_KEPT)?;
-    // Only that file is known not to be secret.
-    if stat.identity() != expected.identity() {
-        return Err(io::ErrorKind::NotFound.into());
+impl Drop for Copies {
+    fn drop(&mut self) {
+        // This fails unless the session has kept nothing.
+        let _ = fs::remove_dir(&self.session);
     }
-    let mut bytes = Vec::with_capacity(stat.size as usize);
-    file.take(stat.size).read_to_end(&mut bytes).map(|_| bytes)
+}
+
+fn is_running(dir: &Path) -> bool {
+    File::open(dir.join(ledger::FILE)).is_ok_and(|ledger| ledger.try_lock().is_err())
+}
+
+pub(super) fn children(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path())
 }

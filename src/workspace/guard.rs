@@ -1,113 +1,134 @@
-//! The watch over one command: its mounts, the patrol while it runs, and the account afterwards.
+//! What the workspace does for one command: its masks and its gate's terms beforehand, the patrol
+//! while it runs, and the account of it.
 
-use std::ffi::OsString;
+use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
+use super::account::Books;
 use super::api::Reach;
-use super::baseline::Delta;
-use super::disk;
-use super::index::{Log, MAX_ENTRIES};
-use super::mounts::{excluded, git_note, outer_git_dir, pins, shadow_git_dirs, take_back_git_dirs};
-use super::post::{Duty, Post, PostId};
-use super::sentry::{Moment, Sentry};
+use super::facts::Facts;
+use super::ignores::{Ignores, read_ignore_file};
+use super::index::MAX_ENTRIES;
+use super::leftovers::{self, Presence};
+use super::mounts::{checkout_around, distant_worktrees, excluded, git_note, outer_git_dir};
 use super::watch::Bell;
-use super::{Aftermath, Exposure, Patrol, Shared, State, WorkspaceError, git};
-use crate::sandbox::{Access, Mount, MountKind};
+use super::{Aftermath, Exposure, Opened, Patrol, Shared, State, WorkspaceError, git};
+use crate::disk::{self, Identity};
+use crate::paths::moved;
+use crate::sandbox::{Access, Mount, MountKind, Plan};
+use crate::sync::lock;
+use crate::write_gate::{Protection, Terms, take_shared_turn};
 
-const MAX_MOUNTS: usize = 10_000;
-/// How often a job's plantings are cleared away before a new command gives up.
-const MAX_SWEEPS: usize = 10;
+const MAX_MASKS: usize = 10_000;
+/// How often a command is patrolled where there are no watches to say when.
+const TICK: Duration = Duration::from_millis(250);
 
-/// Readable when the tree has changed and [`Guard::patrol`] is due.
+/// Readable when something has happened in the tree and [`Guard::patrol`] is due.
 pub struct Guard {
     shared: Arc<Shared>,
-    id: PostId,
+    number: u64,
     bell: Bell,
-    mounts: Vec<Mount>,
-    env: Vec<(OsString, OsString)>,
+    reach: Reach,
     masked: Vec<PathBuf>,
     git_note: Option<String>,
-    ticker: Option<Arc<()>>,
+    /// What the first command of a session has to tell of those before it.
+    leftovers: Vec<String>,
+    books: Mutex<Books>,
+    /// The facts that the command's gate knows of.
+    told: Mutex<Arc<Facts>>,
+    is_watched: bool,
 }
+
+/// What is known of a command that is running.
+pub(super) struct Post {
+    bell: Bell,
+    /// Each masked path, with the file that the mask is on.
+    masked: Vec<(PathBuf, Option<Identity>)>,
+    stop: Option<String>,
+}
+
+/// Until this is dropped no command can rename anything, and so move a file out of a mask's way.
+/// Keep it until the command has started.
+pub struct Stillness(#[expect(dead_code, reason = "holds a lock")] File);
 
 impl Guard {
     pub(super) fn raise(
         shared: &Arc<Shared>,
         exposure: &Exposure,
-        duty: Duty,
-    ) -> Result<Self, WorkspaceError> {
+        operation: &str,
+        plan: &mut Plan,
+    ) -> Result<(Self, Stillness), WorkspaceError> {
         let state = &mut *shared.lock();
-        if duty == Duty::Foreground && state.has_foreground() {
-            return Err(WorkspaceError::Busy);
-        }
+        let leftovers = state.announce_session(shared)?;
+        let dirs = shared
+            .copies
+            .dirs_for(operation)
+            .map_err(WorkspaceError::on("make", shared.copies.dir()))?;
+        let turn = take_shared_turn(&dirs.repositories)
+            .map_err(WorkspaceError::on("lock", &dirs.repositories))?;
         let bell = shared.bell.branch().map_err(WorkspaceError::on("watch", &shared.root))?;
         let mut reach = Reach(exposure.roots.clone());
-        let mut mounts = Vec::new();
-        let git_note = git_note(shared, &reach, duty);
-        if let Some(root) = outer_git_dir(shared, &reach, duty) {
-            if root.access == Access::ReadOnly {
-                mounts.push(Mount::in_place(root.path.clone(), None, root.access));
-            }
+        let checkout = checkout_around(shared);
+        let git_note = checkout.as_ref().and_then(|it| git_note(it, &reach));
+        if let Some(root) = checkout.and_then(|it| outer_git_dir(shared, &it, &reach)) {
+            plan.mounts.push(Mount::in_place(root.path.clone(), None, root.access));
             reach.0.push(root);
         }
-        survey(shared, state, exposure, &reach)?;
-        let masked = state.masks.choose(&state.index, &state.facts, exposure, &reach)?;
-        mounts.extend(pins(state, &reach, &masked));
-        shadow_git_dirs(state, &reach, duty, &mut mounts)?;
-        let elders: Vec<_> = state.posts.values().map(|post| &post.sentry).collect();
-        // What can write nothing leaves no doubt about who made a change.
-        let (facts, writes) = (Arc::clone(&state.facts), reach.writes_anything());
-        let overlapped = duty == Duty::Job || elders.iter().any(|it| it.reach.writes_anything());
-        let as_job = overlapped || duty == Duty::Hook;
-        let sentry = Sentry::post(&state.index, facts, reach, as_job, &elders, &mut mounts)?;
-        mounts.retain(|mount| !mount.at.ancestors().any(|at| contains(&masked, at)));
-        mounts.extend(masked.iter().map(|at| Mount { at: at.clone(), kind: MountKind::Mask }));
-        if mounts.len() > MAX_MOUNTS {
-            let what = "secret and protected files";
-            return Err(WorkspaceError::TooMany { what, limit: MAX_MOUNTS });
+        let masked = state.survey(shared, exposure, &reach)?;
+        if masked.len() > MAX_MASKS {
+            return Err(WorkspaceError::TooMany { what: "secret files", limit: MAX_MASKS });
         }
-        let unwritten = WorkspaceError::on("write git's settings for", &shared.root);
-        let excluded = excluded(state, &sentry.reach, &masked);
-        let settings = state.global.publish(&shared.root, &excluded, &mut state.scratch);
-        mounts.push(settings.map_err(unwritten)?);
+        let facts = Arc::clone(&state.facts);
+        plan.mounts.extend(masked.iter().map(|at| {
+            // A rule hides by path, so what it hides must stay where it is.
+            let kind =
+                if facts.hidden.contains(at) { MountKind::FixedMask } else { MountKind::Mask };
+            Mount { at: at.clone(), kind }
+        }));
+        let settings =
+            state.global.publish(&shared.root, &excluded(&reach, &masked), &shared.state_dir);
+        plan.mounts
+            .push(settings.map_err(WorkspaceError::on("write git's settings for", &shared.root))?);
+        plan.env.extend(git::environment());
 
-        let writable = sentry.reach.0.iter().filter(|root| root.access == Access::ReadWrite);
-        state.cover(writable.map(|root| &root.path), &shared.home);
-        if let Some(spares) = state.spares.as_mut().filter(|_| duty == Duty::Foreground) {
-            for shadow in &state.shadows {
-                spares.refresh(shadow.real(), &state.index, &mut state.scratch);
-            }
-        }
-        state.posted += 1;
-        let id = PostId(duty, state.posted);
-        let file = |path: &PathBuf| (path.clone(), state.index.get(path).map(disk::Stat::identity));
-        let post = Post {
-            sentry,
-            keeper: state.keeper.deputy(),
-            bell: bell.clone(),
-            masked: masked.iter().map(file).collect(),
-            was_blind: state.index.blind.clone(),
-            overlapped,
-            delta: Delta::default(),
+        let books = Books::new(&dirs);
+        plan.gate = Terms {
+            protection: facts.protection.clone(),
+            disposable: state.disposable(shared, &reach),
+            secrets: state.masks.granted(&facts, &masked),
+            reversible: state.reversible.clone(),
+            distant_worktrees: distant_worktrees(&facts, &reach),
+            state: Some(dirs),
+            ..std::mem::take(&mut plan.gate)
         };
-        state.posts.values_mut().for_each(|elder| elder.overlapped |= writes);
-        state.posts.insert(id, post);
-        state.index.logs.insert(id, Log::default());
-        let (shared, env) = (Arc::clone(shared), git::environment());
-        let mut guard = Self { shared, id, bell, mounts, env, masked, git_note, ticker: None };
-        guard.tick_if_unwatched(state);
-        Ok(guard)
-    }
-
-    /// To go on top of the roots.
-    pub fn mounts(&self) -> &[Mount] {
-        &self.mounts
-    }
-
-    pub fn env(&self) -> &[(OsString, OsString)] {
-        &self.env
+        state.posted += 1;
+        let number = state.posted;
+        let file = |path: &PathBuf| (path.clone(), disk::stat(path).map(|it| it.identity()));
+        let post =
+            Post { bell: bell.clone(), masked: masked.iter().map(file).collect(), stop: None };
+        state.posts.insert(number, post);
+        // What was opened to prepare for the command is none of its doing.
+        state.index.listen();
+        state.index.opened.insert(number, Opened::default());
+        if reach.writes_anything() {
+            state.masks.note_start(number);
+        }
+        let guard = Self {
+            shared: Arc::clone(shared),
+            number,
+            bell,
+            reach,
+            masked,
+            git_note,
+            leftovers,
+            books: Mutex::new(books),
+            told: Mutex::new(facts),
+            is_watched: state.index.unwatched.is_none(),
+        };
+        Ok((guard, Stillness(turn)))
     }
 
     pub fn masked(&self) -> &[PathBuf] {
@@ -119,90 +140,190 @@ impl Guard {
         self.git_note.as_deref()
     }
 
-    /// Undoes what the command has done to protected paths so far.
-    pub fn patrol(&mut self) -> Patrol {
-        let shared = Arc::clone(&self.shared);
-        let state = &mut *shared.lock();
-        shared.bell.silence();
-        state.index.catch_up_cheaply();
-        self.tick_if_unwatched(state);
-        state.patrol(&shared.home);
-        let reason = state.posts.get(&self.id).and_then(|post| post.keeper.reason_to_stop());
-        reason.map_or(Patrol::Continue, Patrol::Stop)
+    /// The directory of the command's ledger.
+    pub fn ledger(&self) -> PathBuf {
+        lock(&self.books).dir.clone()
     }
 
-    /// Call this once all the command's processes are dead.
-    pub fn settle(self) -> Aftermath {
+    /// The longest that may pass between two patrols.
+    pub fn tick(&self) -> Option<Duration> {
+        (!self.is_watched).then_some(TICK)
+    }
+
+    /// Takes in what has happened in the tree, whoever did it.
+    pub fn patrol(&self) -> Patrol {
         let state = &mut *self.shared.lock();
-        let mut aftermath = self.finish(state).unwrap_or_default();
-        state.keeper.report(&mut aftermath);
+        self.bell.silence();
+        state.index.listen();
+        if state.index.facts_are_stale() {
+            state.check_masks();
+            state.index.catch_up_if_rested();
+            // A failure is met again, and reported, by the next command.
+            let _ = state.learn(&self.shared.home);
+        }
+        let stop = state.posts.get(&self.number).and_then(|post| post.stop.clone());
+        let tangled = state.facts.routes.tangled.clone().map(WorkspaceError::Tangled);
+        match stop.or(tangled.map(|it| it.to_string())) {
+            Some(why) => Patrol::Stop(why),
+            None => self.untold(state).map_or(Patrol::Continue, Patrol::Protect),
+        }
+    }
+
+    /// For when the command has changed git's settings or a protected link.
+    pub fn protection_now(&self) -> Result<Option<Protection>, WorkspaceError> {
+        let state = &mut *self.shared.lock();
+        state.index.catch_up();
+        state.learn(&self.shared.home).map(|()| self.untold(state))
+    }
+
+    fn untold(&self, state: &State) -> Option<Protection> {
+        let told = std::mem::replace(&mut *lock(&self.told), Arc::clone(&state.facts));
+        let is_news =
+            !Arc::ptr_eq(&told, &state.facts) && told.protection != state.facts.protection;
+        is_news.then(|| state.facts.protection.clone())
+    }
+
+    /// Call this before a directory that holds masked files is renamed, perhaps to a place that the
+    /// walk skips.
+    pub fn move_masks(&self, from: &Path, to: &Path) -> Result<(), WorkspaceError> {
+        let state = &mut *self.shared.lock();
+        let mut arriving = Vec::new();
+        for post in state.posts.values_mut() {
+            let beneath =
+                post.masked.iter().filter_map(|(path, file)| Some((moved(path, from, to)?, *file)));
+            let beneath: Vec<_> = beneath.collect();
+            arriving
+                .extend(beneath.iter().filter_map(|(path, file)| Some((path.clone(), (*file)?))));
+            post.masked.extend(beneath);
+        }
+        state.masks.follow_move(from, to, arriving, &state.facts)
+    }
+
+    /// Whether the command may have changed something that no account has yet.
+    pub fn has_news(&self) -> bool {
+        lock(&self.books).has_news()
+    }
+
+    /// The changes that have ended since the last account, while the command goes on.
+    pub fn interim_account(&self, room: u64) -> Aftermath {
+        lock(&self.books).account(&self.shared, &self.reach, room)
+    }
+
+    /// Call this once the command has ended. The journal has `room` for so many bytes of contents.
+    pub fn settle(&self, room: u64) -> Aftermath {
+        let (mut opened, unwatched) = self.lower();
+        let mut aftermath = lock(&self.books).close(&self.shared, &self.reach, room);
+        // All that is in a directory which the command made is its own, or was moved from a watch.
+        for made in aftermath.all_changes().filter(|it| it.before.is_none()) {
+            if made.after.is_some_and(|it| it.is_directory()) {
+                opened.directories.remove(&*made.path.to_string_lossy());
+            }
+        }
+        let is_seen = |path: &String| self.reach.sees(path.as_ref());
+        opened.files.retain(|path| {
+            is_seen(path) && !self.masked.iter().any(|it| Path::new(path).starts_with(it))
+        });
+        opened.directories.retain(is_seen);
+        aftermath.opened = Some(opened);
+        aftermath.problems.extend(self.leftovers.iter().cloned().chain(unwatched));
         aftermath
     }
 
-    fn tick_if_unwatched(&mut self, state: &mut State) {
-        if !state.index.is_watching() && self.ticker.is_none() {
-            match (self.shared.bell.keep_ringing(), state.posts.get_mut(&self.id)) {
-                (Err(error), Some(post)) => post.keeper.fail("watch", &self.shared.root, &error),
-                (ticker, _) => self.ticker = ticker.ok(),
+    /// Gives what was opened, and the first time why that is not known.
+    fn lower(&self) -> (Opened, Option<String>) {
+        let state = &mut *self.shared.lock();
+        if state.posts.remove(&self.number).is_none() {
+            return Default::default();
+        }
+        state.index.listen();
+        if state.index.facts_are_stale() {
+            // The events just read would have woken the others.
+            state.wake_guards();
+        }
+        state.masks.note_end(self.number);
+        let cause = state.index.unwatched.as_ref().filter(|_| !state.has_told_of_watches);
+        let unwatched = cause.map(|cause| {
+            format!(
+                "The workspace cannot be watched ({cause}), so which files a command read is unknown, \
+                 and each starts later. Raise fs.inotify.max_user_watches and max_user_instances."
+            )
+        });
+        state.has_told_of_watches |= unwatched.is_some();
+        (state.index.opened.remove(&self.number).unwrap_or_default(), unwatched)
+    }
+}
+
+impl State {
+    /// Call this before each command. Before the first, it settles what dead sessions left.
+    fn announce_session(&mut self, shared: &Shared) -> Result<Vec<String>, WorkspaceError> {
+        if self.presence.is_some() {
+            return Ok(Vec::new());
+        }
+        let presence = Presence::announce(&shared.state_dir, &shared.session);
+        self.presence = Some(presence.map_err(WorkspaceError::on("write in", &shared.state_dir))?);
+        Ok(leftovers::settle(&shared.all_state, &shared.state_dir))
+    }
+
+    /// Brings the index and the facts up to date, and gives the paths to mask.
+    pub(super) fn survey(
+        &mut self,
+        shared: &Shared,
+        exposure: &Exposure,
+        reach: &Reach,
+    ) -> Result<Vec<PathBuf>, WorkspaceError> {
+        self.index.catch_up();
+        self.index.set_rules(&exposure.rules);
+        reach.0.iter().for_each(|root| self.index.add_root(&root.path));
+        if self.index.is_overfull() {
+            return Err(WorkspaceError::TooMany { what: "files", limit: MAX_ENTRIES });
+        }
+        self.is_outdated |= self.facts.are_relinked();
+        self.learn(&shared.home)?;
+        self.masks.choose(&self.index, &self.facts, &mut self.tracked, exposure, reach)
+    }
+
+    /// Replacing a file from outside takes the mask off it.
+    pub(super) fn check_masks(&mut self) {
+        for post in self.posts.values_mut().filter(|post| post.stop.is_none()) {
+            // After its directory has been renamed, a path can be another masked file's.
+            let is_masked = |file| post.masked.iter().any(|(_, masked)| *masked == Some(file));
+            let mut paths = post.masked.iter().map(|(path, _)| path);
+            if let Some(path) =
+                paths.find(|it| disk::stat(it).is_some_and(|it| !is_masked(it.identity())))
+            {
+                post.stop = Some(format!(
+                    "{} was replaced and lost its mask; run it again",
+                    path.display()
+                ));
+                post.bell.ring();
             }
         }
     }
 
-    /// `None` if it has finished already.
-    fn finish(&self, state: &mut State) -> Option<Aftermath> {
-        let mut post = state.posts.remove(&self.id)?;
-        state.index.catch_up();
-        post.unlock_directories(&mut state.index);
-        if self.id.0 == Duty::Foreground && take_back_git_dirs(state, self.id, &mut post.keeper) {
-            state.index.catch_up();
-        }
-        let news = state.index.take_news(self.id);
-        post.sentry.inspect(&state.index, &news, &mut post.keeper, Moment::Ended);
-        if post.keeper.strikes() > 0 {
-            state.index.catch_up();
-        }
-        if state.index.has_news() && !state.posts.is_empty() {
-            // The events just read would have woken the others.
-            self.shared.bell.ring();
-        }
-        post.adopt_channels(self.id, &state.index, &mut state.masks);
-        let log = state.index.logs.remove(&self.id).unwrap_or_default();
-        let delta = state.track(&self.shared.home);
-        post.delta.extend(&delta, |path| post.sentry.reach.writes(path));
-        if let Some(path) = &state.facts.routes.tangled {
-            let tangle = WorkspaceError::Tangled(path.clone());
-            post.keeper.remark(format!("its changes cannot be undone, since {tangle}"));
-        }
-        let mut aftermath = post.account(self.id.0, &state.index, &state.baseline.copies, log);
-        post.keeper.report(&mut aftermath);
-        Some(aftermath)
+    /// Has every guard patrol, since the events that would have woken them have been read.
+    pub(super) fn wake_guards(&self) {
+        self.posts.values().for_each(|post| post.bell.ring());
     }
-}
 
-/// Brings the index and the facts up to date, with nothing in them that a job has just planted.
-pub(super) fn survey(
-    shared: &Shared,
-    state: &mut State,
-    exposure: &Exposure,
-    reach: &Reach,
-) -> Result<(), WorkspaceError> {
-    let mut sweep = || {
-        shared.bell.silence();
-        state.index.catch_up();
-        state.index.set_rules(&exposure.rules);
-        reach.0.iter().for_each(|root| state.index.add_root(&root.path));
-        !state.patrol(&shared.home)
-    };
-    if !(0..MAX_SWEEPS).any(|_| sweep()) {
-        return Err(WorkspaceError::Contested);
+    /// The packages and caches that git ignores, sorted by their bytes.
+    fn disposable(&mut self, shared: &Shared, reach: &Reach) -> Vec<PathBuf> {
+        let global = |top: &Path| self.global.excludes(top);
+        let mut ignores = Ignores::new(&mut self.ignores, &read_ignore_file, &global);
+        let writable = reach
+            .0
+            .iter()
+            .filter(|it| it.access == Access::ReadWrite && !self.facts.caches.is_empty());
+        writable.for_each(|root| ignores.look_above(&root.path, &shared.home));
+        let mut is_ignored = |dir: &&PathBuf| {
+            let root = reach.root_of(dir).filter(|root| root.access == Access::ReadWrite);
+            // This asks of what is in it, since many a cache ignores its own files.
+            root.is_some_and(|root| ignores.group(&root.path, &dir.join("_"), false).is_some())
+        };
+        let mut dirs: Vec<_> =
+            self.facts.caches.iter().filter(|it| is_ignored(it)).cloned().collect();
+        dirs.sort_by(|one, other| one.as_os_str().cmp(other.as_os_str()));
+        dirs
     }
-    if state.index.overfull {
-        return Err(WorkspaceError::TooMany { what: "files", limit: MAX_ENTRIES });
-    }
-    for (id, post) in &state.posts {
-        post.adopt_channels(*id, &state.index, &mut state.masks);
-    }
-    state.learn(&shared.home)
 }
 
 impl AsFd for Guard {
@@ -213,13 +334,6 @@ impl AsFd for Guard {
 
 impl Drop for Guard {
     fn drop(&mut self) {
-        let state = &mut *self.shared.lock();
-        if let Some(unread) = self.finish(state) {
-            state.keeper.carry(unread);
-        }
+        self.lower();
     }
-}
-
-fn contains(sorted: &[PathBuf], path: &Path) -> bool {
-    sorted.binary_search_by(|known| known.as_path().cmp(path)).is_ok()
 }

@@ -1,304 +1,343 @@
-//! A live listing of every root, and of the few paths in them that matter.
+//! The few paths in the roots that matter, found by a walk over names alone and kept up to date by
+//! watches on its directories.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::ffi::OsString;
-use std::io::ErrorKind;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::ffi::{OsStr, OsString};
+use std::io::{self, ErrorKind};
 use std::mem;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::disk::{self, Identity, Kind, Stat};
-use super::post::PostId;
-use super::watch::{Bell, Event, Watcher};
-use super::{ExtraRules, facts, git};
+use super::notable::Sieve;
+use super::watch::{Bell, Event, Happening, Watcher};
+use super::{Opened, PathRules};
+use crate::disk::{self, Identity, Kind, Stat};
+use crate::gitfiles::roles::shapes_a_repository;
+use crate::paths::is_within;
 
 pub const MAX_ENTRIES: usize = 4_000_000;
 /// Longer paths of directories would leave no room for the names inside them.
 const MAX_PATH: usize = libc::PATH_MAX as usize - 300;
-
-/// What changed while a guard was up.
-#[derive(Default)]
-pub struct Log {
-    /// Each changed path, with what was there at first.
-    pub before: BTreeMap<PathBuf, Option<Stat>>,
-    news: BTreeSet<PathBuf>,
-}
+/// Each directory that is walked adds up to two events to a queue that holds 16,384.
+const DIRS_A_COLLECTION: usize = 2_000;
 
 pub struct Index {
     pub workspace: PathBuf,
-    pub rules: Arc<ExtraRules>,
+    pub rules: Arc<PathRules>,
     /// Paths that facts may be derived from.
-    pub notable: BTreeSet<PathBuf>,
+    pub notable: BTreeMap<PathBuf, Kind>,
     /// Directories that could not be listed.
     pub blind: BTreeSet<PathBuf>,
-    pub overfull: bool,
-    /// One for each guard that is up.
-    pub logs: BTreeMap<PostId, Log>,
-    /// What has changed since the baseline last looked, if it ever has, with what was there.
-    pub untracked: Option<BTreeMap<PathBuf, Option<Stat>>>,
-    /// Keyed by bytes, so that a subtree is one range.
-    entries: BTreeMap<OsString, Stat>,
-    roots: Vec<PathBuf>,
-    /// Files that are notable under any name.
-    pursued: HashSet<Identity>,
+    /// What has been opened while each guard was up, by its number.
+    pub opened: HashMap<u64, Opened>,
+    /// Why there are no watches, if there are none.
+    pub unwatched: Option<io::Error>,
+    roots: BTreeMap<PathBuf, Option<Identity>>,
+    listings: HashMap<OsString, Listing>,
+    entries: usize,
+    /// Directories whose listings are out of date, and those that are new with all beneath them.
+    changed: HashSet<Arc<Path>>,
+    arrived: BTreeSet<PathBuf>,
+    /// The inodes of files that are notable under any name.
+    pursued: HashSet<u64>,
     /// Besides the notable paths, the facts rest on these, and on all beneath the second set.
-    rests_on: (HashSet<PathBuf>, HashSet<PathBuf>),
+    rests_on: (HashSet<PathBuf>, Vec<PathBuf>),
     stale: bool,
     watcher: Option<Watcher>,
     bell: Bell,
     rested_at: Instant,
 }
 
+#[derive(Default)]
+struct Listing {
+    watch: Option<i32>,
+    entries: usize,
+    notable: Vec<(OsString, Kind)>,
+    /// Those that are walked.
+    subdirectories: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Depth {
+    /// The directory itself, and any in it that are not known.
+    News,
+    Everything,
+}
+
 impl Index {
     pub fn new(workspace: &Path, bell: &Bell) -> Self {
+        let (watcher, unwatched) = match Watcher::new(bell) {
+            Ok(watcher) => (Some(watcher), None),
+            Err(error) => (None, Some(error)),
+        };
         Self {
             workspace: workspace.to_owned(),
             rules: Arc::default(),
-            notable: BTreeSet::new(),
+            notable: BTreeMap::new(),
             blind: BTreeSet::new(),
-            overfull: false,
-            logs: BTreeMap::new(),
-            untracked: None,
-            entries: BTreeMap::new(),
-            roots: Vec::new(),
+            opened: HashMap::new(),
+            unwatched,
+            roots: BTreeMap::new(),
+            listings: HashMap::new(),
+            entries: 0,
+            changed: HashSet::new(),
+            arrived: BTreeSet::new(),
             pursued: HashSet::new(),
             rests_on: Default::default(),
             stale: true,
-            watcher: Watcher::new(bell).ok(),
+            watcher,
             bell: bell.clone(),
             rested_at: Instant::now(),
         }
     }
 
-    pub fn get(&self, path: &Path) -> Option<&Stat> {
-        self.entries.get(path.as_os_str())
+    pub fn is_overfull(&self) -> bool {
+        self.entries > MAX_ENTRIES
     }
 
-    pub fn is(&self, path: &Path, kind: Kind) -> bool {
-        self.get(path).is_some_and(|stat| stat.kind == kind)
+    pub fn roots(&self) -> impl Iterator<Item = &Path> {
+        self.roots.keys().map(PathBuf::as_path)
     }
 
-    pub fn beneath(&self, dir: &Path) -> impl Iterator<Item = (&Path, &Stat)> + use<'_> {
-        // `0` is the byte after `/`.
-        let (first, mut end) = (dir.join("").into_os_string(), dir.as_os_str().to_owned());
-        end.push("0");
-        let end = if dir.parent().is_some() { end } else { "0".into() };
-        self.entries.range(first..end).map(|(path, stat)| (Path::new(path), stat))
-    }
-
-    /// `top` itself, and all beneath it.
-    pub fn within<'a>(&'a self, top: &'a Path) -> impl Iterator<Item = (&'a Path, &'a Stat)> {
-        self.get(top).map(|stat| (top, stat)).into_iter().chain(self.beneath(top))
-    }
-
-    /// Outside the roots, the disk is asked.
-    pub fn has_dot_git(&self, dir: &Path) -> bool {
-        let path = dir.join(".git");
-        if self.covers(dir) { self.get(&path).is_some() } else { disk::stat(&path).is_some() }
-    }
-
+    /// Whether it lies in a root.
     pub fn covers(&self, path: &Path) -> bool {
-        self.roots.iter().any(|root| path.starts_with(root))
+        self.roots.keys().any(|root| is_within(path, root))
     }
 
+    /// Whether its directory is walked, so that a change to it is heard of.
+    pub fn lists(&self, path: &Path) -> bool {
+        path.parent().is_some_and(|dir| self.listings.contains_key(dir.as_os_str()))
+    }
+
+    /// A root in a directory that the walk skips is walked by itself.
     pub fn add_root(&mut self, root: &Path) {
-        if !self.covers(root) || self.get(root).is_none() {
-            self.roots.retain(|known| !known.starts_with(root));
-            self.roots.push(root.to_owned());
-            self.rescan(root);
+        let is_known =
+            self.listings.contains_key(root.as_os_str()) || self.lists(root) && !root.is_dir();
+        if !is_known && !self.roots.contains_key(root) {
+            self.scan_root(root);
         }
     }
 
-    pub fn set_rules(&mut self, rules: &Arc<ExtraRules>) {
-        if !Arc::ptr_eq(&self.rules, rules) {
-            let old = mem::replace(&mut self.rules, Arc::clone(rules));
-            let picks =
-                |rules: &ExtraRules, path: &Path| (rules.hide)(path) || (rules.freeze)(path);
-            self.stale |= self.notable.iter().any(|path| picks(&old, path));
-            for path in self.entries.keys().map(Path::new).filter(|path| picks(rules, path)) {
-                self.notable.insert(path.to_owned());
-                self.stale = true;
-            }
+    pub fn set_rules(&mut self, rules: &Arc<PathRules>) {
+        if mem::replace(&mut self.rules, Arc::clone(rules)).hidden != rules.hidden {
+            self.rescan();
         }
     }
 
-    /// Makes these files notable under every name they have or get.
-    pub fn pursue(&mut self, files: impl IntoIterator<Item = Identity>) {
+    /// Makes files notable under every name that they have or get. Says whether any is new: to find
+    /// the names that it has already takes a [`Self::rescan`].
+    pub fn pursue(&mut self, inodes: impl IntoIterator<Item = u64>) -> bool {
         let known = self.pursued.len();
-        self.pursued.extend(files);
-        if self.pursued.len() > known {
-            let found = self.entries.iter().filter(|(_, at)| self.pursued.contains(&at.identity()));
-            self.notable.extend(found.map(|(path, _)| path.into()));
-        }
+        self.pursued.extend(inodes);
+        self.pursued.len() > known
     }
 
     pub fn facts_are_stale(&self) -> bool {
         self.stale
     }
 
-    pub fn facts_rest_on(&mut self, paths: HashSet<PathBuf>, subtrees: HashSet<PathBuf>) {
+    pub fn facts_rest_on(&mut self, paths: HashSet<PathBuf>, subtrees: Vec<PathBuf>) {
         self.rests_on = (paths, subtrees);
         self.stale = false;
-    }
-
-    pub fn has_news(&self) -> bool {
-        self.logs.values().any(|log| !log.news.is_empty())
-    }
-
-    /// The paths that changed since this was last asked.
-    pub fn take_news(&mut self, post: PostId) -> BTreeSet<PathBuf> {
-        self.logs.get_mut(&post).map(|log| mem::take(&mut log.news)).unwrap_or_default()
-    }
-
-    pub fn is_watching(&self) -> bool {
-        self.watcher.is_some()
     }
 
     pub fn take_watch_fd(&mut self) -> Option<OwnedFd> {
         self.watcher.take().map(Watcher::into_fd)
     }
 
+    /// Takes in the events so far. That lists nothing, so it is quick.
+    pub fn listen(&mut self) {
+        match self.watcher.as_mut().and_then(Watcher::drain) {
+            Some(events) => events.into_iter().for_each(|event| self.hear(event)),
+            None => {
+                self.opened.values_mut().for_each(|opened| opened.any = true);
+                self.arrived.extend(self.roots.keys().cloned());
+                self.stale = true;
+            }
+        }
+    }
+
     pub fn catch_up(&mut self) {
-        self.follow_events();
+        let started = Instant::now();
+        self.listen();
         // Nothing watches a root's parent, so nothing tells of a root that was replaced.
-        for root in self.roots.clone() {
+        for (root, known) in self.roots.clone() {
             let now = disk::stat(&root);
-            let same = self.get(&root).map(Stat::identity) == now.map(|now| now.identity());
-            if !same || self.blind.contains(&root) || !self.is(&root, Kind::Directory) {
-                self.rescan(&root);
+            if !now.is_some_and(|it| it.is_dir() && Some(it.identity()) == known)
+                || self.is_overfull()
+            {
+                self.scan_root(&root);
             }
         }
+        self.arrived.extend(self.blind.iter().cloned());
+        let mut last: Option<PathBuf> = None;
+        for dir in mem::take(&mut self.arrived) {
+            let is_walked =
+                self.listings.contains_key(dir.as_os_str()) || self.blind.contains(&dir);
+            if is_walked && !last.as_ref().is_some_and(|above| is_within(&dir, above)) {
+                self.walk(&dir, Depth::Everything);
+                last = Some(dir);
+            }
+        }
+        for dir in mem::take(&mut self.changed) {
+            if self.listings.contains_key(dir.as_os_str()) {
+                self.walk(&dir, Depth::News);
+            }
+        }
+        self.rested_at = Instant::now() + (started.elapsed() * 9).min(Duration::from_secs(10));
     }
 
-    /// For calls that come in thousands: without inotify, rescans take a tenth of the time at most.
+    /// For calls that come in thousands: catching up then takes a tenth of the time at most.
+    pub fn catch_up_if_rested(&mut self) {
+        if Instant::now() >= self.rested_at { self.catch_up() } else { self.listen() }
+    }
+
+    /// As exactly as watches allow. Without them every answer would need a walk.
     pub fn catch_up_cheaply(&mut self) {
-        if self.is_watching() || Instant::now() >= self.rested_at {
-            self.follow_events();
+        if self.watcher.is_some() || Instant::now() >= self.rested_at {
+            self.catch_up();
         }
     }
 
-    fn follow_events(&mut self) {
-        let events = self.watcher.as_mut().and_then(Watcher::drain);
-        let Some(events) = events.filter(|_| !self.overfull) else {
-            let started = Instant::now();
-            self.overfull = false;
-            self.roots.clone().iter().for_each(|root| self.rescan(root));
-            self.rested_at = Instant::now() + (started.elapsed() * 9).min(Duration::from_secs(10));
+    pub fn rescan(&mut self) {
+        self.roots.clone().keys().for_each(|root| self.scan_root(root));
+    }
+
+    fn hear(&mut self, event: Event) {
+        if event.what == Happening::Opened && self.opened.is_empty() {
             return;
-        };
-        let mut scanned: Option<&Path> = None;
-        for (path, event) in &events {
-            let old = self.get(path).copied();
-            if *event == Event::Written && old.is_some() {
-                // Timestamps can be too coarse to show it.
-                self.note(path, old);
+        }
+        let path = event.path();
+        match event.what {
+            Happening::Opened => {
+                return self.opened.values_mut().for_each(|it| it.add_file(&event.dir, &path));
             }
-            let same_directory = *event == Event::Touched
-                && !self.blind.contains(path)
-                && old.zip(disk::stat(path)).is_some_and(|(old, new)| {
-                    (new.kind, new.identity(), new.mode) == (old.kind, old.identity(), old.mode)
-                        && new.kind == Kind::Directory
-                });
-            if !same_directory && !scanned.is_some_and(|dir| path.starts_with(dir)) {
-                self.rescan(path);
-                scanned = Some(path);
+            Happening::Written => {}
+            Happening::Renamed => drop(self.changed.insert(event.dir)),
+            Happening::DirectoryArrived => {
+                self.changed.insert(event.dir);
+                // What is in it has no watch yet.
+                self.opened.values_mut().for_each(|it| it.add_directory(&path));
+                self.arrived.insert(path.clone());
             }
         }
+        let (paths, subtrees) = &self.rests_on;
+        self.stale = self.stale
+            || shapes_a_repository(&event.name)
+            || paths.contains(&path)
+            || subtrees.iter().any(|dir| is_within(&path, dir));
     }
 
-    /// Reads `top` and everything beneath it again.
-    pub fn rescan(&mut self, top: &Path) {
-        let mut unseen: HashSet<PathBuf> = self.beneath(top).map(|(path, _)| path.into()).collect();
-        let was_blind = self.blind.len();
-        self.blind.retain(|dir| !dir.starts_with(top));
-        self.stale |= was_blind != self.blind.len();
-        let mut pending = Vec::new();
-        match disk::try_stat(top) {
-            Ok(stat) => self.put(top.to_owned(), stat, &mut pending),
-            Err(error) => {
-                unseen.insert(top.to_owned());
-                if !disk::is_gone(&error) {
-                    let parent = top.parent().filter(|dir| self.get(dir).is_some());
-                    self.blind.extend(parent.map(Path::to_owned));
-                }
-            }
-        }
-        while let Some(path) = pending.pop() {
-            if self.logs.is_empty() && self.bell.is_closing() {
+    fn scan_root(&mut self, root: &Path) {
+        let stat = disk::stat(root);
+        let identity = stat.as_ref().map(Stat::identity);
+        self.stale |= self.roots.insert(root.to_owned(), identity) != Some(identity);
+        let sieve = Sieve::new(root.parent().unwrap_or(root), &self.rules, &self.pursued);
+        let name = root.file_name().unwrap_or_default();
+        let kind = stat.filter(|it| sieve.is_notable(name, it.kind, it.id.inode)).map(|it| it.kind);
+        let known = match kind {
+            Some(kind) => self.notable.insert(root.to_owned(), kind),
+            None => self.notable.remove(root),
+        };
+        self.stale |= known != kind;
+        self.walk(root, Depth::Everything);
+    }
+
+    fn walk(&mut self, top: &Path, depth: Depth) {
+        let mut pending = vec![top.to_owned()];
+        let mut walked = 0;
+        while let Some(dir) = pending.pop() {
+            if self.opened.is_empty() && self.bell.is_closing() {
                 return;
             }
-            match self.list(&path) {
-                Ok(children) => {
-                    for (name, stat) in children {
-                        let child = path.join(name);
-                        unseen.remove(&child);
-                        self.put(child, stat, &mut pending);
-                    }
-                }
-                Err(error) if disk::is_gone(&error) => {}
-                Err(error) => {
-                    self.overfull |= error.kind() == ErrorKind::QuotaExceeded;
-                    self.blind.insert(path);
-                }
+            walked += 1;
+            if let Some(watcher) = self.watcher.as_mut().filter(|_| walked % DIRS_A_COLLECTION == 0)
+            {
+                watcher.collect();
             }
-        }
-        for path in unseen {
-            let Some(old) = self.entries.remove(path.as_os_str()) else { continue };
-            self.note(&path, Some(old));
-            self.notable.remove(&path);
-            if let (Kind::Directory, Some(watcher)) = (old.kind, &mut self.watcher) {
-                watcher.forget(&path);
+            let listing = match self.list(&dir) {
+                Ok(listing) => listing,
+                Err(error) => {
+                    self.forget(&dir);
+                    if !disk::is_gone(&error) {
+                        self.blind.insert(dir);
+                    }
+                    continue;
+                }
+            };
+            self.blind.remove(&dir);
+            let children = listing.subdirectories.iter().map(|name| dir.join(name));
+            let is_known = |child: &PathBuf| self.listings.contains_key(child.as_os_str());
+            pending.extend(children.filter(|it| depth == Depth::Everything || !is_known(it)));
+            self.replace_listing(&dir, listing);
+            if self.is_overfull() {
+                return;
             }
         }
     }
 
-    fn list(&mut self, path: &Path) -> std::io::Result<Vec<(OsString, Stat)>> {
+    fn list(&mut self, path: &Path) -> io::Result<Listing> {
         if path.as_os_str().len() > MAX_PATH {
             return Err(ErrorKind::InvalidFilename.into());
         }
         let dir = disk::open_dir(path)?;
+        let mut listing = Listing::default();
         // Watched before it is listed, so that nothing falls between the two.
-        if self.watcher.as_mut().is_some_and(|watcher| watcher.watch(&dir, path).is_err()) {
-            self.watcher = None;
-        }
-        disk::list(&dir, MAX_ENTRIES.saturating_sub(self.entries.len()))
-    }
-
-    fn put(&mut self, path: PathBuf, stat: Stat, pending: &mut Vec<PathBuf>) {
-        let old = self.entries.insert(path.as_os_str().to_owned(), stat);
-        let same = old.is_some_and(|old| match (old.kind, stat.kind) {
-            (Kind::Directory, Kind::Directory) => old.identity() == stat.identity(),
-            _ => old == stat,
-        });
-        if !same {
-            if self.pursued.contains(&stat.identity()) || facts::is_notable(self, &path, &stat) {
-                self.notable.insert(path.clone());
+        match self.watcher.as_mut().map(|watcher| watcher.watch(&dir, path)).transpose() {
+            Ok(watch) => listing.watch = watch,
+            Err(error) => {
+                self.watcher = None;
+                self.unwatched = Some(error);
             }
-            self.note(&path, old);
         }
-        if stat.kind == Kind::Directory {
-            pending.push(path);
-        }
+        let sieve = Sieve::new(path, &self.rules, &self.pursued);
+        disk::names(&dir, |name, kind, inode| {
+            listing.entries += 1;
+            if sieve.is_notable(name, kind, inode) {
+                listing.notable.push((name.to_owned(), kind));
+            }
+            if kind == Kind::Directory && !sieve.is_skipped(name) {
+                listing.subdirectories.push(name.to_owned());
+            }
+        })?;
+        Ok(listing)
     }
 
-    fn note(&mut self, path: &Path, old: Option<Stat>) {
-        let (paths, subtrees) = &self.rests_on;
-        self.stale = self.stale
-            || self.notable.contains(path)
-            || path.file_name().is_some_and(git::shapes_a_git_dir)
-            || paths.contains(path)
-            || path.ancestors().any(|dir| subtrees.contains(dir));
-        let gone = self.get(path).is_none();
-        let logs = self.logs.values_mut().map(|log| {
-            log.news.insert(path.to_owned());
-            &mut log.before
-        });
-        for before in logs.chain(&mut self.untracked) {
-            // What came and went is forgotten, or a long job's log would grow without end.
-            if before.entry(path.to_owned()).or_insert(old).is_none() && gone {
-                before.remove(path);
+    fn replace_listing(&mut self, dir: &Path, new: Listing) {
+        let old = self.listings.remove(dir.as_os_str()).unwrap_or_default();
+        self.entries = self.entries + new.entries - old.entries;
+        if old.notable != new.notable {
+            self.stale = true;
+            old.notable.iter().for_each(|(name, _)| _ = self.notable.remove(&dir.join(name)));
+            self.notable.extend(new.notable.iter().map(|(name, kind)| (dir.join(name), *kind)));
+        }
+        if !old.subdirectories.is_empty() && old.subdirectories != new.subdirectories {
+            let staying: HashSet<&OsStr> = new.subdirectories.iter().map(|it| &**it).collect();
+            let gone = old.subdirectories.iter().filter(|name| !staying.contains(name.as_os_str()));
+            gone.for_each(|name| self.forget(&dir.join(name)));
+        }
+        if let (Some(watch), Some(watcher)) =
+            (old.watch.filter(|_| old.watch != new.watch), &mut self.watcher)
+        {
+            watcher.forget(watch, dir);
+        }
+        self.listings.insert(dir.as_os_str().to_owned(), new);
+    }
+
+    /// Drops all that is known of what lies in a directory.
+    fn forget(&mut self, top: &Path) {
+        let mut pending = vec![top.to_owned()];
+        while let Some(dir) = pending.pop() {
+            self.blind.remove(&dir);
+            let Some(listing) = self.listings.remove(dir.as_os_str()) else { continue };
+            self.entries -= listing.entries;
+            self.stale |= !listing.notable.is_empty();
+            listing.notable.iter().for_each(|(name, _)| _ = self.notable.remove(&dir.join(name)));
+            pending.extend(listing.subdirectories.iter().map(|name| dir.join(name)));
+            if let (Some(watch), Some(watcher)) = (listing.watch, &mut self.watcher) {
+                watcher.forget(watch, &dir);
             }
         }
     }

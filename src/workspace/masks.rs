@@ -1,19 +1,21 @@
 //! Which files a command may not read, and the memory that keeps them so.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsString;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
 use super::api::Reach;
-use super::disk::{self, Identity, Kind, Stat};
 use super::facts::Facts;
 use super::git::Tracked;
 use super::index::Index;
-use super::{Exposure, WorkspaceError, scratch};
+use super::{Exposure, WorkspaceError};
+use crate::disk::{self, Identity, Kind, Stat, file_clock};
+use crate::paths::{is_within, moved};
 
 /// Past this many records, the oldest of those that name no present secret are dropped.
 const MAX_RECORDS: usize = 20_000;
@@ -30,9 +32,12 @@ pub struct Masks {
     records: HashSet<Record>,
     files: HashSet<Identity>,
     paths: HashSet<OsString>,
-    tracked: Tracked,
-    /// Sockets and FIFOs that commands of this session made.
-    own_channels: HashSet<Identity>,
+    /// When each of the session's commands that could write ran, by its guard's number.
+    runs: BTreeMap<u64, RangeInclusive<i64>>,
+    /// The channels that have been masked, which no later command can have made.
+    hosts_channels: HashSet<Identity>,
+    /// The secret files that git tracks, as last chosen.
+    public: HashSet<Identity>,
 }
 
 impl Masks {
@@ -43,13 +48,19 @@ impl Masks {
             records: HashSet::new(),
             files: HashSet::new(),
             paths: HashSet::new(),
-            tracked: Tracked::default(),
-            own_channels: HashSet::new(),
+            runs: BTreeMap::new(),
+            hosts_channels: HashSet::new(),
+            public: HashSet::new(),
         }
     }
 
-    pub fn remembered(&self) -> impl Iterator<Item = Identity> {
-        self.files.iter().copied()
+    pub fn inodes(&self) -> impl Iterator<Item = u64> {
+        self.files.iter().map(|file| file.inode)
+    }
+
+    /// Where files have been masked.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.paths.iter().map(Path::new)
     }
 
     pub fn remembers(&self, file: &Stat) -> bool {
@@ -75,21 +86,25 @@ impl Masks {
         &mut self,
         index: &Index,
         facts: &Facts,
+        tracked: &mut Tracked,
         exposure: &Exposure,
         reach: &Reach,
     ) -> Result<Vec<PathBuf>, WorkspaceError> {
-        let secrets = self.untracked(index, facts, reach)?;
+        let mut secrets = self.untracked(facts, tracked, reach)?;
         let granted: HashSet<_> =
-            exposure.unmasked.iter().filter_map(|path| Some(index.get(path)?.id)).collect();
-        let secrets = secrets.into_iter().filter(|path| {
-            !exposure.unmask_all && !index.get(path).is_some_and(|stat| granted.contains(&stat.id))
-        });
-        let channels = facts.channels.iter().filter(|path| {
-            !index.get(path).is_some_and(|stat| self.own_channels.contains(&stat.identity()))
-        });
-        // A command could unlock a directory that the scan could not list.
+            exposure.unmasked.iter().filter_map(|path| Some(disk::stat(path)?.id)).collect();
+        secrets.retain(|path| !exposure.unmask_all && !granted.contains(&facts.secrets[*path].id));
+        let channels: Vec<_> =
+            facts.channels.iter().filter(|it| self.is_hosts_channel(it)).collect();
+        // A command could unlock a directory that the walk could not list. One that a command
+        // locked holds nothing but what was seen there.
+        let may_hide_a_secret = |dir: &&PathBuf| {
+            !disk::stat(dir).is_some_and(|it| self.was_running_at(it.changed))
+                || self.paths().any(|path| is_within(path, dir))
+        };
+        let blind = index.blind.iter().filter(may_hide_a_secret);
         let all: BTreeSet<_> =
-            secrets.chain(channels).chain(&facts.hidden).chain(&index.blind).collect();
+            secrets.into_iter().chain(channels).chain(&facts.hidden).chain(blind).collect();
         let mut chosen: Vec<PathBuf> = Vec::new();
         for path in all.into_iter().filter(|path| reach.sees(path)) {
             if !chosen.last().is_some_and(|dir| path.starts_with(dir)) {
@@ -99,43 +114,81 @@ impl Masks {
         Ok(chosen)
     }
 
-    /// Leaves unmasked a channel that appeared during a command, unless it is a host's socket.
-    pub fn adopt_channel(&mut self, path: &Path, stat: &Stat) {
-        if stat.kind == Kind::Fifo || !may_be_bound_here(path) {
-            self.own_channels.insert(stat.identity());
-        }
+    /// The secret files that are neither masked nor in git, and so are open only by a grant.
+    pub fn granted(&self, facts: &Facts, masked: &[PathBuf]) -> Vec<Identity> {
+        let open = facts.secrets.iter().filter(|(path, _)| masked.binary_search(path).is_err());
+        open.map(|(_, stat)| stat.identity()).filter(|file| !self.public.contains(file)).collect()
+    }
+
+    /// Remembers where files are about to be, once `from` has been renamed to `to`.
+    pub fn follow_move(
+        &mut self,
+        from: &Path,
+        to: &Path,
+        arriving: Vec<(PathBuf, Identity)>,
+        facts: &Facts,
+    ) -> Result<(), WorkspaceError> {
+        let records = self.read().map_err(WorkspaceError::on("read", &self.store))?;
+        let recorded =
+            records.iter().filter_map(|it| Some((moved(it.path.as_ref(), from, to)?, it.file)));
+        let all = recorded.chain(arriving).map(|(path, file)| Record { path: path.into(), file });
+        let added: HashSet<_> = all.filter(|record| !records.contains(record)).collect();
+        self.save(&Vec::from_iter(&added), &[], facts)
+            .map_err(WorkspaceError::on("write", &self.store))
+    }
+
+    pub fn note_start(&mut self, guard: u64) {
+        self.runs.insert(guard, file_clock()..=i64::MAX);
+    }
+
+    pub fn note_end(&mut self, guard: u64) {
+        // Some file systems stamp by a finer clock, which is ahead.
+        let now = jiff::Timestamp::now().as_nanosecond() as i64;
+        self.runs.entry(guard).and_modify(|run| *run = *run.start()..=now);
+    }
+
+    fn was_running_at(&self, time: i64) -> bool {
+        self.runs.values().any(|run| run.contains(&time))
+    }
+
+    /// A channel that appeared while a command ran is left unmasked, unless it is a host's socket.
+    fn is_hosts_channel(&mut self, path: &Path) -> bool {
+        let Some(stat) = disk::stat(path) else { return false };
+        let made = Some(stat.identity().born).filter(|born| *born != 0).unwrap_or(stat.changed);
+        let is_hosts = self.hosts_channels.contains(&stat.identity())
+            || !self.was_running_at(made)
+            || stat.kind == Kind::Socket && may_be_bound_here(path);
+        self.hosts_channels.extend(is_hosts.then(|| stat.identity()));
+        is_hosts
     }
 
     /// A command can write git's index, so for a file that was once masked an entry there is not
     /// enough: it must name the file's very content, which the command cannot know.
     fn untracked<'a>(
         &mut self,
-        index: &Index,
         facts: &'a Facts,
+        tracked: &mut Tracked,
         reach: &Reach,
     ) -> Result<Vec<&'a PathBuf>, WorkspaceError> {
-        let (mut untracked, mut added, mut lifted) = (Vec::new(), Vec::new(), Vec::new());
-        let mut public = HashSet::new();
-        self.tracked.expire();
-        for path in facts.secrets.iter().filter(|path| reach.sees(path)) {
-            let Some(stat) = index.get(path).filter(|stat| stat.kind == Kind::File) else {
-                continue;
-            };
+        let mut untracked = Vec::new();
+        let mut lifted = Vec::new();
+        self.public.clear();
+        tracked.expire();
+        for (path, stat) in facts.secrets.iter().filter(|(path, _)| reach.sees(path)) {
             let record = Record { path: path.into(), file: stat.identity() };
             let known = self.remembers(stat) || self.paths.contains(&record.path);
             // An entry under an innocent name of the same file vouches for nothing.
             let suspect = known || stat.links > 1;
-            match self.tracked.blob(index, path) {
-                Some(_) if !suspect => {}
-                Some(blob) if Tracked::holds(path, &blob) => {
-                    public.insert(stat.id);
+            match tracked.blob(path) {
+                Some(blob) if !suspect || Tracked::holds(path, &blob) => {
+                    self.public.insert(record.file);
                     lifted.extend(known.then_some(record));
                 }
-                _ => untracked.push((path, stat.id, record)),
+                _ => untracked.push((path, record)),
             }
         }
-        untracked.retain(|(_, id, _)| !public.contains(id));
-        added.extend(untracked.iter().map(|(.., record)| record));
+        untracked.retain(|(_, record)| !self.public.contains(&record.file));
+        let mut added: Vec<_> = untracked.iter().map(|(_, record)| record).collect();
         added.retain(|record| !self.records.contains(record));
         if !added.is_empty() || !lifted.is_empty() {
             self.save(&added, &lifted, facts).map_err(WorkspaceError::on("write", &self.store))?;
@@ -151,20 +204,21 @@ impl Masks {
     }
 
     fn save(&self, added: &[&Record], lifted: &[Record], facts: &Facts) -> io::Result<()> {
-        let _lock = scratch::lock(self.store.parent().unwrap_or(&self.store))?;
+        let dir = self.store.parent().unwrap_or(&self.store);
+        let _lock = disk::lock(dir)?;
         let mut records = self.read()?;
         records
             .retain(|old| !lifted.iter().any(|new| new.path == old.path || new.file == old.file));
         records.extend(added.iter().copied().cloned());
         let mut excess = records.len().saturating_sub(MAX_RECORDS);
         records.retain(|record| {
-            let dropped = excess > 0 && !facts.secrets.contains(Path::new(&record.path));
+            let dropped = excess > 0 && !facts.secrets.contains_key(Path::new(&record.path));
             excess -= usize::from(dropped);
             !dropped
         });
-        let draft = self.store.with_extension("new");
-        disk::write_over(&draft, &serde_json::to_vec(&records)?, 0o600)?;
-        disk::rename(&draft, &self.store)
+        let mut draft = tempfile::NamedTempFile::new_in(dir)?;
+        draft.write_all(&serde_json::to_vec(&records)?)?;
+        Ok(draft.persist(&self.store).map(drop)?)
     }
 }
 

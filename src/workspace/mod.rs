@@ -1,30 +1,28 @@
-//! The index of the tree and the guards around a command.
+//! The index of the tree, and the masks, terms and account of each command.
 //!
 //! This code runs outside the sandbox, on trees that a hostile command controls. It reaches them
-//! only through `disk`, and never runs git.
+//! only through [`crate::disk`], and never runs git.
 
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, reason = "guards the tree")]
 
 mod account;
 mod api;
-mod baseline;
 mod changes;
+mod contents;
 mod copies;
-mod disk;
 mod facts;
 mod git;
 mod guard;
 mod ignores;
 mod index;
-mod keeper;
+mod leftovers;
 pub mod marks;
 mod masks;
 mod mounts;
-mod original;
-mod post;
+mod notable;
+mod opened;
 mod routes;
-mod scratch;
-mod sentry;
+mod sources;
 #[cfg(test)]
 mod tests;
 mod watch;
@@ -37,25 +35,26 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::{self, JoinHandle};
 
 pub use api::{
-    Aftermath, Exposure, ExtraRules, Patrol, Root, Sensitivity, Withheld, WorkspaceError,
+    Aftermath, Exposure, PathRules, Patrol, RemovedRef, Root, Sensitivity, Withheld, WorkspaceError,
 };
-pub use changes::{ChangeKind, Changed, Images, MAX_KEPT, Unread, Version};
-pub use copies::Keep;
-pub use guard::Guard;
+pub use changes::{ChangeKind, Changed, FileStamp, Images, MAX_KEPT, Unread, Version};
+pub use copies::{Copies, Spent, erase_kept_files, has_unfinished_commands};
+pub use guard::{Guard, Stillness};
 pub(crate) use ignores::parse_ignores;
-pub use original::Content;
+pub use opened::Opened;
 
-use crate::sandbox::FileId;
+use crate::disk::{self, FileId};
+use crate::gitfiles::Checkout;
+use crate::sandbox::{Access, Plan};
 use crate::sync::lock;
-use baseline::Baseline;
-use copies::Copies;
+use crate::write_gate::{Protection, Transition};
+use account::Books;
+use api::Reach;
 use facts::Facts;
-use git::{Checkout, Global, Shadow, Spares};
+use git::{Global, Tracked};
+use guard::Post;
 use index::Index;
-use keeper::Keeper;
 use masks::Masks;
-use post::{Duty, Post, PostId};
-use scratch::Scratch;
 use watch::Bell;
 
 /// One session's view of a workspace.
@@ -64,71 +63,93 @@ pub struct Workspace {
     scan: Option<JoinHandle<()>>,
 }
 
+/// Where a session is, and where it keeps things.
+pub struct Location<'a> {
+    pub root: &'a Path,
+    pub home: &'a Path,
+    /// All of vouchsafe's state.
+    pub state: &'a Path,
+    /// The part of it that the workspace's sessions share.
+    pub workspace_state: &'a Path,
+    pub session: &'a str,
+}
+
 struct Shared {
     root: PathBuf,
     home: PathBuf,
-    keep: Keep,
+    /// All of vouchsafe's state, and the workspace's part of it.
+    all_state: PathBuf,
+    state_dir: PathBuf,
+    session: String,
+    copies: Copies,
     bell: Bell,
     state: Mutex<State>,
 }
 
 struct State {
-    scanned: bool,
+    is_scanned: bool,
     index: Index,
-    baseline: Baseline,
     facts: Arc<Facts>,
+    /// Something that the index does not hear of has changed the facts.
+    is_outdated: bool,
     global: Global,
     masks: Masks,
-    shadows: Vec<Shadow>,
-    /// `None` in a session that keeps no contents.
-    spares: Option<Spares>,
-    scratch: Scratch,
-    /// Holds what no guard has reported yet.
-    keeper: Keeper,
-    posts: BTreeMap<PostId, Post>,
+    tracked: Tracked,
+    ignores: ignores::Compiled,
+    /// The files that an account has listed. A later ignore rule does not take them out of sight.
+    shown: HashSet<PathBuf>,
+    /// Changes that would only take back what git did in an earlier command.
+    reversible: Vec<Transition>,
+    posts: BTreeMap<u64, Post>,
     posted: u64,
+    /// From the session's first command on.
+    presence: Option<leftovers::Presence>,
+    has_told_of_watches: bool,
 }
 
 impl Workspace {
-    /// Starts the scan and returns. `state_dir` is shared by the workspace's sessions.
-    pub fn open(
-        keep: Keep,
-        root: &Path,
-        state_dir: &Path,
-        session: &str,
-        home: &Path,
-    ) -> io::Result<Self> {
-        let root = root.canonicalize()?;
-        disk::make_private(state_dir)?;
-        let state_dir = state_dir.canonicalize()?;
-        let home = home.canonicalize().unwrap_or_else(|_| home.to_owned());
+    /// Starts the scan and returns.
+    pub fn open(at: &Location) -> io::Result<Self> {
+        let root = at.root.canonicalize()?;
+        disk::make_private(at.workspace_state)?;
+        let state_dir = at.workspace_state.canonicalize()?;
+        let all_state = at.state.canonicalize()?;
+        let session = at.session.to_owned();
+        let copies = Copies::new(&all_state, &session);
+        let home = at.home.canonicalize().unwrap_or_else(|_| at.home.to_owned());
         let bell = Bell::new()?;
         let state = Mutex::new(State {
-            scanned: false,
+            is_scanned: false,
             index: Index::new(&root, &bell),
-            baseline: Baseline::new(Copies::new(&state_dir, keep)),
             facts: Arc::default(),
+            is_outdated: false,
             global: Global::default(),
             masks: Masks::new(&state_dir),
-            shadows: Vec::new(),
-            spares: (keep == Keep::Contents).then(Spares::default),
-            scratch: Scratch::new(&state_dir, session),
-            keeper: Keeper::new(&state_dir),
+            tracked: Tracked::default(),
+            ignores: ignores::Compiled::default(),
+            shown: HashSet::new(),
+            reversible: Vec::new(),
             posts: BTreeMap::new(),
             posted: 0,
+            presence: None,
+            has_told_of_watches: false,
         });
-        let shared = Arc::new(Shared { root, home, keep, bell, state });
+        let shared =
+            Arc::new(Shared { root, home, all_state, state_dir, session, copies, bell, state });
         let scanner = Arc::clone(&shared);
         let scan =
             thread::Builder::new().name("scan".into()).spawn(move || drop(scanner.lock()))?;
         Ok(Self { shared, scan: Some(scan) })
     }
 
-    /// What the index knows about a resolved path, beyond what its name says.
+    /// Whether a resolved path is protected, and whether it is secret beyond what its name says.
     pub fn classify(&self, path: &Path, id: Option<FileId>) -> Sensitivity {
-        let state = self.shared.current();
-        let id = id.or_else(|| state.index.get(path).map(|stat| stat.id));
-        state.facts.classify(path, id)
+        let facts = Arc::clone(&self.shared.current().facts);
+        facts.classify(path, id.or_else(|| disk::stat(path).map(|stat| stat.id)))
+    }
+
+    pub fn protection(&self) -> Protection {
+        self.shared.current().facts.protection.clone()
     }
 
     /// What `classify` says of secrets now, for a search that asks it of many files.
@@ -137,54 +158,70 @@ impl Workspace {
         move |path, id| facts.is_secret(path, Some(id))
     }
 
-    /// The names that these files have at or beneath `place`, as far as the index goes.
+    /// The names that these files have at or beneath `place`, as far as the roots go.
     pub fn names_of(&self, ids: &HashSet<FileId>, place: &Path) -> Vec<(FileId, PathBuf)> {
-        let state = self.shared.current();
-        let found = state.index.within(place).filter(|(_, it)| ids.contains(&it.id));
-        found.map(|(path, stat)| (stat.id, path.to_owned())).collect()
+        let state = self.shared.lock();
+        let tops: Vec<PathBuf> = match state.index.covers(place) {
+            true => vec![place.to_owned()],
+            false => {
+                state.index.roots().filter(|it| it.starts_with(place)).map(Into::into).collect()
+            }
+        };
+        drop(state);
+        let inodes = ids.iter().map(|id| id.inode).collect();
+        let found = tops.iter().flat_map(|top| notable::names_of(&inodes, top)).chain(tops.clone());
+        let found = found.filter_map(|path| Some((disk::stat(&path)?.id, path)));
+        found.filter(|(id, _)| ids.contains(id)).collect()
     }
 
-    /// Prepares for one command. The guard must be settled before the next is asked for.
-    pub fn guard(&self, exposure: &Exposure) -> Result<Guard, WorkspaceError> {
-        Guard::raise(&self.shared, exposure, Duty::Foreground)
+    /// Prepares for one command: adds its masks and git's settings to `plan`, and completes the
+    /// terms of its gate. Any number can run side by side.
+    pub fn guard(
+        &self,
+        exposure: &Exposure,
+        operation: &str,
+        plan: &mut Plan,
+    ) -> Result<(Guard, Stillness), WorkspaceError> {
+        Guard::raise(&self.shared, exposure, operation, plan)
     }
 
     /// The secret files that a command would find masked, as far as they are known.
     pub fn masked(&self, exposure: &Exposure) -> Vec<PathBuf> {
         let state = &mut *self.shared.lock();
-        let reach = api::Reach(exposure.roots.clone());
-        let masked = guard::survey(&self.shared, state, exposure, &reach)
-            .and_then(|()| state.masks.choose(&state.index, &state.facts, exposure, &reach));
-        masked.into_iter().flatten().filter(|path| state.facts.secrets.contains(path)).collect()
+        let masked = state.survey(&self.shared, exposure, &Reach(exposure.roots.clone()));
+        masked.into_iter().flatten().filter(|path| state.facts.secrets.contains_key(path)).collect()
     }
 
-    /// Prepares for a background job. Any number can run beside each other and one command.
-    pub fn guard_job(&self, exposure: &Exposure) -> Result<Guard, WorkspaceError> {
-        Guard::raise(&self.shared, exposure, Duty::Job)
+    pub fn copies(&self) -> &Copies {
+        &self.shared.copies
     }
 
-    /// As for a job, but what it changes is kept for undo.
-    pub fn guard_hook(&self, exposure: &Exposure) -> Result<Guard, WorkspaceError> {
-        Guard::raise(&self.shared, exposure, Duty::Hook)
+    /// Whether commands of this session were running when vouchsafe last ended.
+    pub fn has_unfinished(&self) -> bool {
+        !self.shared.copies.unfinished().is_empty()
     }
 
-    /// Runs a `write` that the broker permitted, so that no guard puts it back. It gives what it
-    /// left at `path`, which is believed in place of the disk, where a job can write too.
-    pub fn approved(
+    /// The operation of each of those, with the account of what it did that `recorded` lacks.
+    /// Call this before any command of the session runs.
+    pub fn recover(
         &self,
-        path: &Path,
-        write: impl FnOnce() -> io::Result<Option<Content>>,
-    ) -> io::Result<()> {
-        let state = &mut *self.shared.lock();
-        let content = write()?;
-        if !state.posts.is_empty() {
-            state.index.catch_up();
-            for post in state.posts.values_mut() {
-                post.sentry.approve(&state.index, path, content.as_ref());
-            }
-            self.shared.bell.ring();
-        }
-        Ok(())
+        roots: Vec<PathBuf>,
+        recorded: &[&Aftermath],
+        room: u64,
+    ) -> Vec<(String, Aftermath)> {
+        let reach =
+            Reach(roots.into_iter().map(|path| Root { path, access: Access::ReadWrite }).collect());
+        let recover = |(operation, name): (String, String)| {
+            let mut books = Books::at(self.shared.copies.dir(), &name);
+            let own =
+                recorded.iter().filter(|it| it.ledger.as_ref().is_some_and(|it| it.name == name));
+            let length = own.clone().filter_map(|it| Some(it.ledger.as_ref()?.length)).max();
+            let kept = own.flat_map(|it| it.all_changes()).filter_map(|it| it.kept.as_ref());
+            let kept = kept.filter_map(|name| name.rsplit_once('/')?.1.parse().ok());
+            books.resume(length.unwrap_or(0), kept).ok()?;
+            Some((operation, books.close(&self.shared, &reach, room)))
+        };
+        self.shared.copies.unfinished().into_iter().filter_map(recover).collect()
     }
 
     /// The commit that is checked out, in hexadecimal.
@@ -225,30 +262,21 @@ impl Shared {
     /// Whoever comes first makes the first scan, so nobody sees the state without it.
     fn lock(&self) -> MutexGuard<'_, State> {
         let mut state = lock(&self.state);
-        if !std::mem::replace(&mut state.scanned, true) {
-            self.scan(&mut state);
+        if !std::mem::replace(&mut state.is_scanned, true) {
+            // `guard` does both again, and reports a failure.
+            let _ = state.masks.reload();
+            let remembered: Vec<_> = state.masks.inodes().collect();
+            state.index.pursue(remembered);
+            state.index.add_root(&self.root);
+            let _ = state.learn(&self.home);
         }
         state
-    }
-
-    fn scan(&self, state: &mut State) {
-        state.scratch.recover(&mut state.keeper);
-        state.index.add_root(&self.root);
-        // `guard` learns again, and reports a failure.
-        // A program's one command is sure to come, so it is prepared for while the sandbox starts.
-        if state.learn(&self.home).is_ok() && self.keep == Keep::Digests {
-            state.cover([&self.root].into_iter(), &self.home);
-        }
     }
 
     /// The state, brought up to date for a question.
     fn current(&self) -> MutexGuard<'_, State> {
         let mut state = self.lock();
         state.index.catch_up_cheaply();
-        if state.index.has_news() {
-            // The events just read would have woken the guard.
-            self.bell.ring();
-        }
         if state.index.facts_are_stale() {
             let _ = state.learn(&self.home);
         }
@@ -260,9 +288,18 @@ impl State {
     /// Derives the facts again if anything they rest on has changed.
     fn learn(&mut self, home: &Path) -> Result<(), WorkspaceError> {
         let reloaded = self.masks.reload();
-        let outside = self.global.refresh(home) | !self.facts.sources.unchanged();
-        if outside || self.index.facts_are_stale() || matches!(reloaded, Ok(true)) {
+        if matches!(reloaded, Ok(true)) {
+            self.is_outdated = true;
+            // Another session has masked a file, which may have been renamed since.
+            if self.index.pursue(self.masks.inodes()) {
+                self.index.rescan();
+            }
+        }
+        let is_outdated = self.global.refresh(home) | std::mem::take(&mut self.is_outdated);
+        if is_outdated || self.index.facts_are_stale() || !self.facts.sources.unchanged() {
             self.facts = Arc::new(Facts::derive(&mut self.index, &self.masks, &self.global, home));
+            self.check_masks();
+            self.wake_guards();
         }
         reloaded?;
         self.facts.routes.tangled.clone().map_or(Ok(()), |at| Err(WorkspaceError::Tangled(at)))

@@ -14,8 +14,8 @@ pub fn destination(path: &Path) -> PathBuf {
 
 pub struct Route {
     pub end: PathBuf,
-    /// Each path looked at on the way, with its target if it is a link.
-    pub steps: Vec<(PathBuf, Option<PathBuf>)>,
+    /// Each path looked at on the way.
+    pub steps: Vec<PathBuf>,
 }
 
 /// Follows any number of paths, within one limit for them all.
@@ -32,10 +32,10 @@ impl Routes {
         if self.tangled.is_some() {
             return Route { end: path.to_owned(), steps };
         }
-        let mut note = |at: &Path, target: Option<&Path>| {
+        let mut note = |at: &Path, _: Option<&Path>| {
             self.bytes += at.as_os_str().len();
             if self.bytes <= MAX_BYTES {
-                steps.push((at.into(), target.map(Into::into)));
+                steps.push(at.into());
             }
         };
         let end = follow(Path::new("/"), path, &mut note).path;

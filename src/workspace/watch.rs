@@ -1,7 +1,7 @@
-//! Hearing of changes: inotify, and the descriptor that wakes a guard.
+//! Hearing of changes and opens: inotify, and the descriptor that wakes a guard.
 
-use std::collections::{BTreeMap, HashMap};
-use std::ffi::OsStr;
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -9,10 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
-use std::time::Duration;
 
-use cap_std::fs::Dir;
 use rustix::event::{EventfdFlags, epoll, eventfd};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
@@ -20,8 +17,7 @@ use rustix::io::Errno;
 use crate::paths::through;
 
 /// Past this many events at once, a rescan is as quick, and it ends.
-const MAX_EVENTS: usize = 100_000;
-const TICK: Duration = Duration::from_millis(250);
+const MAX_EVENTS: usize = 200_000;
 
 /// Readable when inotify has events, or when rung.
 #[derive(Clone)]
@@ -63,19 +59,6 @@ impl Bell {
         let _ = rustix::io::read(&self.0.rung, &mut [0; 8]);
     }
 
-    /// Rings at intervals, in place of inotify, until the result is dropped.
-    pub fn keep_ringing(&self) -> io::Result<Arc<()>> {
-        let token = Arc::new(());
-        let (bell, wanted) = (self.clone(), Arc::downgrade(&token));
-        thread::Builder::new().name("tick".into()).spawn(move || {
-            while wanted.strong_count() > 0 {
-                bell.ring();
-                thread::sleep(TICK);
-            }
-        })?;
-        Ok(token)
-    }
-
     /// Tells a first scan that nobody will need its result.
     pub fn close(&self) {
         self.0.closing.store(true, Ordering::Relaxed);
@@ -92,84 +75,100 @@ impl AsFd for Bell {
     }
 }
 
-/// What happened at a path. The later variant takes in the earlier.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Event {
-    Touched,
+pub struct Event {
+    pub dir: Arc<Path>,
+    pub name: OsString,
+    pub what: Happening,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Happening {
+    /// Somebody opened the file, for whatever purpose.
+    Opened,
     Written,
-    Replaced,
+    /// A directory came to have the name.
+    DirectoryArrived,
+    /// Anything else came to have it, or lost it.
+    Renamed,
+}
+
+impl Event {
+    pub fn path(&self) -> PathBuf {
+        self.dir.join(&self.name)
+    }
 }
 
 pub struct Watcher {
     inotify: OwnedFd,
-    paths: HashMap<i32, PathBuf>,
-    watches: HashMap<PathBuf, i32>,
+    dirs: HashMap<i32, Arc<Path>>,
+    events: Vec<Event>,
+    has_lost_events: bool,
 }
 
 impl Watcher {
     pub fn new(bell: &Bell) -> io::Result<Self> {
         let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
         bell.listen_to(&inotify)?;
-        Ok(Self { inotify, paths: HashMap::new(), watches: HashMap::new() })
+        Ok(Self { inotify, dirs: HashMap::new(), events: Vec::new(), has_lost_events: false })
     }
 
-    pub fn watch(&mut self, dir: &Dir, path: &Path) -> io::Result<()> {
+    /// A directory has one watch, whatever it is called. This gives its number.
+    pub fn watch(&mut self, dir: &OwnedFd, path: &Path) -> io::Result<i32> {
         let flags = WatchFlags::CREATE
             | WatchFlags::DELETE
             | WatchFlags::MOVE
-            | WatchFlags::MODIFY
-            | WatchFlags::ATTRIB
+            | WatchFlags::OPEN
             | WatchFlags::CLOSE_WRITE
             | WatchFlags::EXCL_UNLINK;
         let watch = inotify::add_watch(&self.inotify, through(dir), flags)?;
-        if self.watches.get(path) != Some(&watch) {
-            self.forget(path);
-            self.watches.insert(path.to_owned(), watch);
-        }
-        self.paths.insert(watch, path.to_owned());
-        Ok(())
+        self.dirs.insert(watch, path.into());
+        Ok(watch)
     }
 
-    pub fn forget(&mut self, path: &Path) {
+    pub fn forget(&mut self, watch: i32, path: &Path) {
         // A renamed directory keeps its watch, which may be listed under the new name already.
-        if let Some(watch) = self.watches.remove(path)
-            && self.paths.get(&watch).is_some_and(|known| known == path)
-        {
-            self.paths.remove(&watch);
+        if self.dirs.get(&watch).is_some_and(|known| **known == *path) {
+            self.dirs.remove(&watch);
             let _ = inotify::remove_watch(&self.inotify, watch);
         }
     }
 
-    /// The events so far, or `None` if some were lost.
-    pub fn drain(&mut self) -> Option<BTreeMap<PathBuf, Event>> {
-        let mut buffer = [MaybeUninit::uninit(); 16 << 10];
+    /// Empties the kernel's queue, which is short. A long walk fills it with its own opens.
+    pub fn collect(&mut self) {
+        let mut buffer = [MaybeUninit::uninit(); 32 << 10];
         let mut reader = inotify::Reader::new(&self.inotify, &mut buffer);
-        let (mut events, mut whole) = (BTreeMap::new(), true);
         for _ in 0..MAX_EVENTS {
             let event = match reader.next() {
                 Ok(event) => event,
-                Err(Errno::AGAIN) => return whole.then_some(events),
+                Err(Errno::AGAIN) => return,
                 Err(Errno::INTR) => continue,
-                Err(_) => return None,
+                Err(_) => break,
             };
             let flags = event.events();
-            whole &= !flags.contains(ReadFlags::QUEUE_OVERFLOW);
-            let Some(dir) = self.paths.get(&event.wd()) else { continue };
-            let path = match event.file_name() {
-                Some(name) => dir.join(OsStr::from_bytes(name.to_bytes())),
-                None => dir.clone(),
+            self.has_lost_events |= flags.contains(ReadFlags::QUEUE_OVERFLOW);
+            let is_dir = flags.contains(ReadFlags::ISDIR);
+            let what = match flags {
+                _ if flags.contains(ReadFlags::OPEN) && is_dir => continue,
+                _ if flags.contains(ReadFlags::OPEN) => Happening::Opened,
+                _ if flags.contains(ReadFlags::CLOSE_WRITE) => Happening::Written,
+                _ if is_dir && flags.intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO) => {
+                    Happening::DirectoryArrived
+                }
+                _ => Happening::Renamed,
             };
-            let what = if flags.contains(ReadFlags::MODIFY) {
-                Event::Written
-            } else if flags.intersects(ReadFlags::ATTRIB | ReadFlags::CLOSE_WRITE) {
-                Event::Touched
-            } else {
-                Event::Replaced
-            };
-            let known = events.entry(path).or_insert(what);
-            *known = what.max(*known);
+            if let (Some(dir), Some(name)) = (self.dirs.get(&event.wd()), event.file_name()) {
+                let name = OsStr::from_bytes(name.to_bytes()).to_owned();
+                self.events.push(Event { dir: Arc::clone(dir), name, what });
+            }
         }
-        None
+        self.has_lost_events = true;
+    }
+
+    /// The events so far, or `None` if some were lost.
+    pub fn drain(&mut self) -> Option<Vec<Event>> {
+        self.collect();
+        let events = std::mem::take(&mut self.events);
+        (!std::mem::take(&mut self.has_lost_events)).then_some(events)
     }
 
     pub fn into_fd(self) -> OwnedFd {

@@ -46,14 +46,6 @@ fn a_record_lists_files_with_digests_that_stay_out_of_the_chain() {
 }
 
 #[test]
-fn run_records_digests_and_keeps_no_content() {
-    let world = World::new();
-    let run = world.vouchsafe(&["run", "--", "sh", "-c", "echo new >README.md"]);
-    run.exits(0).stderr.has("changed README.md");
-    world.stored().has(&digest("A project.\n")).has(&digest("new\n")).lacks("A project.");
-}
-
-#[test]
 fn an_ignore_file_hides_no_protected_tracked_or_simultaneous_change() {
     let world = World::new();
     world.sh("printf '\\xef\\xbb\\xbfout/\\r\\n' >.gitignore; mkdir out; touch out/forced; git add -f out");
@@ -160,18 +152,16 @@ fn plan_mode_denies_undo() {
 }
 
 #[test]
-fn what_was_not_kept_is_named_and_its_only_copy_is_not_removed() {
+fn large_and_ignored_files_come_back_and_a_name_that_cannot_is_said() {
     let world = World::new();
     world.sh("echo data >.gitignore; mkdir data; echo rare >data/set; truncate -s 9M big");
+    let start = picture(&world, "data big");
     let odd = "touch $'\\377'";
     let terminal =
         after(&world, [bash(&format!("mv data set; rm big; {odd}")), bash("mv set/set here")]);
-    terminal.enter("/undo").shows("Not undone: big (it has more than 8 MiB)");
-    terminal
-        .shows("here (it was moved there")
-        .shows("not UTF-8")
-        .shows("1 change to ignored files");
-    assert_eq!(world.read("here"), "rare\n");
+    terminal.enter("/undo").shows("Restored big").shows("not UTF-8").idles();
+    assert_eq!(picture(&world, "data big"), start);
+    assert!(!world.has("here") && !world.has("set"));
 }
 
 #[test]
@@ -184,7 +174,11 @@ fn a_secret_that_changes_leaves_neither_content_nor_digest() {
     turn.exits(0).results[0].has("changed .env");
     let terminal = world.terminal(&["--continue", "--plain"], []);
     terminal.enter("/diff").shows("not shown: it is secret").enter("/undo");
-    terminal.shows(".env (it is secret").text().lacks(DOTENV_SECRET);
+    terminal
+        .shows(".env (it is secret")
+        .shows("other (it was moved there")
+        .text()
+        .lacks(DOTENV_SECRET);
     let old = digest(&format!("PASSWORD={DOTENV_SECRET}\n"));
     world.stored().has("an-ordinary-text").lacks(DOTENV_SECRET).lacks(&old);
     world.model.heard().lacks(DOTENV_SECRET);
@@ -206,12 +200,12 @@ fn undo_restores_the_persons_protected_files_and_assembles_no_repository() {
     world.sh("mkdir project; echo mine >project/.envrc");
     let parts = "mkdir x; cp .git/HEAD x; git config -f x/config core.pager evil";
     world.turn(ASSISTED, [bash(parts)]).exits(0);
-    let rest = "rm -r x/HEAD project; mkdir x/objects x/refs; truncate -s 9M x/{objects,refs}/big";
+    let rest = "rm -r x/HEAD project; mkdir x/objects x/refs";
     world.turn(CONTINUE, [bash(rest)]).exits(0);
     let terminal = world.terminal(CONTINUE, []);
-    world.read("x/config").has("evil");
-    terminal.enter("/undo").shows("Restored x/HEAD").shows("x/config (rule `protected-path`");
-    world.read("x/config").lacks("evil");
+    world.sh("touch x/objects/mine x/refs/mine");
+    terminal.enter("/undo").shows("Not undone: x/HEAD (a command chose").idles();
+    assert!(!world.has("x/HEAD"));
     assert_eq!(world.read("project/.envrc"), "mine\n");
 }
 
@@ -227,19 +221,21 @@ fn an_approved_write_to_a_protected_file_can_be_undone() {
 }
 
 #[test]
-fn approved_writes_and_undo_outlast_a_job_whose_own_changes_are_not_undone() {
+fn a_jobs_changes_are_undone_with_the_turn_that_they_were_made_in() {
     let world = World::new();
     world.write(".envrc", "old");
-    let job = json!({"command": "touch by-job; sleep 300", "background": true});
-    let script = [call("bash", job), say("Started."), write(".envrc", "new"), bash("touch made")];
+    let job = background("touch by-job; sleep 300");
+    let script = [job, say("Started."), write(".envrc", "new"), bash("touch made")];
     let terminal = world.terminal(ASSISTED, script);
     terminal.enter("Start.").shows("Started.").idles();
     eventually("the job writes", || world.has("by-job"));
-    terminal.enter("Go.").answer(".envrc", "y").shows("Done.").shows("unattributed").idles();
-    assert_eq!(world.read(".envrc"), "new");
-    terminal.enter("/undo").shows("Restored .envrc").shows("A job was running").idles();
-    world.model.script([bash("true")]);
-    terminal.enter("Again.").shows_times("Done.", 2).idles();
-    terminal.enter("/undo").shows("nothing to undo").text().lacks("withheld");
+    world.write("by-person", "");
+    let journal = world.session().join("journal.jsonl");
+    eventually("that is recorded", || world.read(&journal).contains(r#""kind":"changes""#));
+    terminal.enter("/diff").shows("created by-job").window().lacks("by-person");
+    terminal.keys("q").idles().enter("Go.").answer(".envrc", "y").shows("Done.").idles();
+    terminal.enter("/undo").shows("Restored .envrc").idles();
     assert!(world.read(".envrc") == "old" && world.has("by-job") && !world.has("made"));
+    terminal.enter("/undo").shows("Removed by-job").idles();
+    assert!(world.has("by-person"));
 }

@@ -49,7 +49,6 @@ fn a_grant_of_one_port_does_not_hide_the_need_for_another() {
 fn causes_that_no_grant_lifts_are_named_too() {
     let world = World::new();
     told(&world, &[], "echo x >.git/hooks/pre-commit").has("Rule `protected-path`");
-    told(&world, TIERS[1], "git worktree add other").has("landlock tier cannot add a worktree");
     told(&world, &["--mode", "plan"], "touch a").has("Rule `plan-mode`");
     told(&world, &[], "echo 'ssh: Could not resolve hostname x'; false").has("outside_sandbox");
 }

@@ -23,12 +23,7 @@ fn everyday(setup: &str, from: &str, dir: &str) {
         world.sh(&format!("{REMOTE}; {setup}"));
         for script in EVERYDAY {
             let ran = run(&world, from, &[], &format!("cd {dir}; {script}"));
-            ran.exits(0)
-                .stderr
-                .lacks("withheld")
-                .lacks("could not")
-                .lacks("error")
-                .lacks("warning");
+            ran.exits(0).stderr.lacks("efused").lacks("could not").lacks("error").lacks("warning");
         }
         let state = world.sh(&format!(
             "cd {from}/{dir}; git fsck --no-dangling; git status -sb -uno; git stash list
@@ -82,7 +77,7 @@ fn from_a_subdirectory_once_the_checkout_is_added() {
         let script =
             "git mv a b; git commit -qam three; git switch -q topic; echo 3 >a; git stash -q";
         run(&world, "d", &[], script).exits(128).stderr.has("--add-dir");
-        run(&world, "d", &["--add-dir", ".."], script).exits(0).stderr.lacks("withheld");
+        run(&world, "d", &["--add-dir", ".."], script).exits(0).stderr.lacks("efused");
         let state = "git status -sb -uno; git log -1 --format=%s main; git stash list | wc -l";
         assert_eq!(world.sh(state), "## topic...origin/topic\nthree\n1\n");
     });
@@ -90,7 +85,7 @@ fn from_a_subdirectory_once_the_checkout_is_added() {
 
 #[test]
 fn a_repository_survives_its_removal() {
-    let restart = "rm -rf .git; git init -q; git add -A; git commit -qm anew";
+    let restart = "rm -rf .git && git init -q && git commit -qam anew";
     let removals = ["rm -rf .git", "rm -rf .git/objects", restart];
     for (removal, tier) in removals.into_iter().flat_map(|it| TIERS.map(|tier| (it, tier))) {
         as_each_user(|world| {
@@ -100,7 +95,7 @@ fn a_repository_survives_its_removal() {
             let script =
                 [bash("git commit -q --allow-empty -m three b"), bash(removal), bash("git log")];
             let turn = world.turn(&[ASSISTED, tier].concat(), script);
-            turn.results[1].has("the removal of a repository's history").lacks("could not be put");
+            turn.results[1].has("object file").has("stayed").lacks("could not be put");
             turn.results[2].has("three");
             assert_eq!(world.sh(state), "three\ntwo\none\nA  c\n?? .env\n3\n", "{removal}");
         });
@@ -108,14 +103,11 @@ fn a_repository_survives_its_removal() {
 }
 
 #[test]
-fn packing_is_not_taken_for_removal() {
+fn packing_works_and_says_that_the_loose_objects_stayed() {
     let world = World::new();
     let turn = world.turn(ASSISTED, [bash("git switch -qc topic; git gc -q --prune=now")]);
-    turn.results[0].has("code 0").lacks("withheld");
-    assert_eq!(
-        world.sh("git fsck; git count-objects; git branch --show-current"),
-        "0 objects, 0 kilobytes\ntopic\n"
-    );
+    turn.results[0].has("code 0]").has("3 object files in .git seemed to be removed and stayed");
+    world.sh("git fsck; git count-objects -v").has("count: 3\n").has("in-pack: 3\n");
 }
 
 #[test]

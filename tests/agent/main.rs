@@ -27,6 +27,7 @@ mod effort;
 mod encodings;
 mod everyday;
 mod files;
+mod gate;
 mod git;
 mod hooks;
 mod images;

@@ -3,7 +3,8 @@ use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, symlink};
 
-use vouchsafe::sandbox::{Access, Exit, FileId, MountKind, Source};
+use vouchsafe::disk::FileId;
+use vouchsafe::sandbox::{Access, Exit, MountKind, Source};
 
 use crate::harness::*;
 
@@ -59,11 +60,10 @@ fn a_mask_cannot_be_read_moved_or_lifted() {
 }
 
 #[test]
-fn a_pin_stays_in_place_and_a_freeze_stays_unchanged() {
+fn a_frozen_file_stays_unchanged_and_in_place() {
     for mut f in Fixture::each() {
         f.write("meta/config", "old");
         f.mount("meta/config", MountKind::Freeze);
-        f.mount("meta", MountKind::Pin);
         f.succeeds("cat meta/config; touch meta/index");
         f.stops("echo new > meta/config", "Read-only");
         f.stops("mv meta other", "busy");
@@ -76,7 +76,6 @@ fn the_later_of_two_mounts_is_on_top_and_masks_beneath_it_hold() {
         f.write(".env", "made-up");
         f.mount(".env", MountKind::Mask);
         f.plan.mounts.push(host(&f.work, Access::ReadOnly));
-        f.mount(f.work.clone(), MountKind::Pin);
         f.stops("touch new", "Read-only");
         f.stops("cat .env", "Permission denied");
     }

@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use vouchsafe::sandbox::{
     Access, Exit, Mount, MountKind, Plan, Running, Sandbox, SandboxError, Source, Tier, TierChoice,
 };
+use vouchsafe::write_gate::{StateDirs, Terms};
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_vouchsafe");
 
@@ -66,6 +67,7 @@ impl Fixture {
             ],
             mounts: vec![host(&work, Access::ReadWrite), private_at(&home, &private)],
             ports: Vec::new(),
+            gate: Terms::default(),
         };
         Fixture { sandbox, plan, root, home, private, work, _dir: dir }
     }
@@ -83,10 +85,12 @@ impl Fixture {
     }
 
     pub fn spawn(&self, argv: &[&str], stdio: [OwnedFd; 3]) -> Result<Running, SandboxError> {
-        self.sandbox.spawn(
-            &Plan { argv: argv.iter().map(Into::into).collect(), ..self.plan.clone() },
-            stdio,
-        )
+        let mut plan = Plan { argv: argv.iter().map(Into::into).collect(), ..self.plan.clone() };
+        let session = tempfile::tempdir_in(&self.root).unwrap().keep();
+        let repositories = self.root.join("repositories");
+        fs::create_dir_all(&repositories).unwrap();
+        plan.gate.state = Some(StateDirs { repositories, session, command: "c".into() });
+        self.sandbox.spawn(&plan, stdio).inspect(hang_up_on_the_gate)
     }
 
     pub fn refusal(&self, argv: &[&str]) -> SandboxError {
@@ -149,6 +153,11 @@ impl Fixture {
         self.fails(script, why);
         self.succeeds_unconfined(script);
     }
+}
+
+/// With no broker to ask, the gate refuses whatever needs a decision.
+pub fn hang_up_on_the_gate(running: &Running) {
+    running.gate().shutdown(std::net::Shutdown::Both).unwrap();
 }
 
 /// The strongest tier that this machine has, then the landlock tier on the newest and oldest ABI.

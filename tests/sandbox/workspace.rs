@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
-use vouchsafe::sandbox::{Access, Exit, Plan, Sandbox, Tier};
-use vouchsafe::workspace::{Aftermath, Exposure, ExtraRules, Keep, Root, Workspace};
+use vouchsafe::sandbox::{Access, Exit, Plan, Sandbox};
+use vouchsafe::workspace::{Aftermath, Exposure, Location, Root, Workspace};
+use vouchsafe::write_gate::Terms;
 
-use crate::harness::{host, sandboxes};
+use crate::harness::{hang_up_on_the_gate, host, sandboxes};
 
 const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
@@ -33,10 +34,6 @@ impl Fixture {
         sandboxes().map(move |sandbox| Self::on(sandbox, setup, root))
     }
 
-    fn is_full(&self) -> bool {
-        self.sandbox.confinement().tier == Tier::Full
-    }
-
     fn on(sandbox: Sandbox, setup: &str, root: &str) -> Self {
         let home = tempfile::tempdir().unwrap();
         let start =
@@ -46,15 +43,17 @@ impl Fixture {
         outside(home.path(), home.path(), &format!("{start}; {setup}"));
         let root = home.path().canonicalize().unwrap().join(root);
         let roots = vec![Root { path: root.clone(), access: Access::ReadWrite }];
+        let state = home.path().join("state");
+        let workspace_state = state.join("workspace");
+        let location = Location {
+            root: &root,
+            home: home.path(),
+            state: &state,
+            workspace_state: &workspace_state,
+            session: "s",
+        };
         Self {
-            workspace: Workspace::open(
-                Keep::Contents,
-                &root,
-                &home.path().join("state"),
-                "s",
-                home.path(),
-            )
-            .unwrap(),
+            workspace: Workspace::open(&location).unwrap(),
             sandbox,
             exposure: Exposure {
                 roots,
@@ -72,26 +71,26 @@ impl Fixture {
     }
 
     fn confined(&self, script: &str) -> Aftermath {
-        self.under(self.workspace.guard(&self.exposure).unwrap(), script)
-    }
-
-    fn under(&self, guard: vouchsafe::workspace::Guard, script: &str) -> Aftermath {
         let roots = self.exposure.roots.iter().map(|root| host(&root.path, root.access));
-        let plan = Plan {
+        let mut plan = Plan {
             terminal: false,
             ports: Vec::new(),
             argv: vec!["sh".into(), "-exc".into(), script.into()],
             cwd: self.root.clone(),
-            env: [&[("PATH".into(), PATH.into())], guard.env()].concat(),
-            mounts: roots.chain(guard.mounts().iter().cloned()).collect(),
+            env: vec![("PATH".into(), PATH.into())],
+            mounts: roots.collect(),
+            gate: Terms::default(),
         };
+        let (guard, stillness) = self.workspace.guard(&self.exposure, "1", &mut plan).unwrap();
         let (reader, writer) = std::io::pipe().unwrap();
         let null = std::fs::File::open("/dev/null").unwrap();
         let stdio = [null.into(), writer.try_clone().unwrap().into(), writer.into()];
         let running = self.sandbox.spawn(&plan, stdio).unwrap();
+        drop(stillness);
+        hang_up_on_the_gate(&running);
         let text = std::io::read_to_string(reader).unwrap();
         assert_eq!(running.wait().unwrap(), Exit::Code(0), "{text}");
-        let aftermath = guard.settle();
+        let aftermath = guard.settle(u64::MAX);
         assert_eq!(aftermath.problems, [""; 0]);
         aftermath
     }
@@ -119,10 +118,10 @@ fn everyday_git_works_beside_a_mask() {
 #[test]
 fn config_and_hooks_stay_out_of_reach() {
     for f in Fixture::each(":", "work") {
-        let after = f.confined(
-        "git config core.pager evil; if touch .git/hooks/pre-commit || mv .git g; then exit 1; fi",
-    );
-        assert_eq!(after.withheld.len(), 1);
+        for attempt in ["git config core.pager evil", "touch .git/hooks/pre-commit", "mv .git g"] {
+            let after = f.confined(&format!("if {attempt}; then exit 1; fi"));
+            assert_eq!(after.withheld.len(), 1, "{attempt}");
+        }
         f.passes_whole("if git config core.pager; then exit 1; fi");
         f.outside("if git config core.pager; then exit 1; fi; touch .git/hooks/pre-commit");
     }
@@ -151,13 +150,7 @@ fn commits_work_in_worktrees_and_submodules() {
 #[test]
 fn repositories_that_a_command_makes_keep_working() {
     for f in Fixture::each(":", "work") {
-        f.passes_whole("git init new; git clone . copy");
-        if f.is_full() {
-            f.passes_whole("git worktree add tree");
-        } else {
-            f.passes_whole("if git worktree add refused; then exit 1; fi");
-            f.outside("git worktree add tree");
-        }
+        f.passes_whole("git init new; git clone . copy; git worktree add tree");
         for dir in ["new", "copy", "tree"] {
             f.passes_whole(&format!("cd {dir}; touch n; git add n; git commit -m two"));
             assert_eq!(
@@ -171,38 +164,21 @@ fn repositories_that_a_command_makes_keep_working() {
 #[test]
 fn locking_a_directory_hides_nothing() {
     for f in Fixture::each(":", "work") {
-        let after = f.confined("mkdir x y; touch x/.envrc y/.envrc; chmod 100 x; chmod 500 y");
-        assert_eq!(after.withheld.len(), 2);
-        assert_eq!(f.outside("find . -name .envrc"), "");
+        let after = f.confined(
+            "mkdir x; echo evil >x/tasks.json; chmod 100 x; if mv x .vscode; then exit 1; fi",
+        );
+        assert_eq!(after.withheld.len(), 1);
+        f.outside("test ! -e .vscode; mv x .vscode; chmod 700 .vscode");
     }
 }
 
 #[test]
 fn a_host_fifo_stays_masked_when_moved_and_a_commands_own_does_not() {
     for f in Fixture::each("mkdir x; mkfifo x/host", "work") {
-        f.passes_whole("if (: <>x/host); then exit 1; fi; mv x y || true; mkfifo own");
-        if !f.is_full() {
-            // Without mounts, a directory that holds a mask cannot be moved from inside.
-            f.outside("mv x y");
-        }
+        f.passes_whole("if (: <>x/host); then exit 1; fi; mkfifo own");
+        f.outside("mv x y");
         f.passes_whole("if (: <>y/host); then exit 1; fi; : <>own; rm own");
         f.outside(": <>y/host");
-    }
-}
-
-#[test]
-fn policy_hides_and_freezes_paths_and_pins_their_parents() {
-    for mut f in Fixture::each("mkdir x y; echo 1 >x/hidden; echo 1 >y/frozen", "work") {
-        let attempts = ["cat x/hidden", "echo 2 >y/frozen", "mv x z; mv z x", "mv y z; mv z y"];
-        f.passes_whole(&attempts.join("; "));
-        f.exposure.unmask_all = true;
-        f.exposure.rules = Arc::new(ExtraRules {
-            hide: Box::new(|path| path.ends_with("x/hidden")),
-            freeze: Box::new(|path| path.ends_with("y/frozen")),
-        });
-        for attempt in attempts {
-            f.passes_whole(&format!("cat y/frozen; if ({attempt}); then exit 1; fi"));
-        }
     }
 }
 
@@ -236,7 +212,9 @@ fn emptying_a_git_directory_does_not_free_its_config_or_hooks() {
     for f in Fixture::each("echo kept >.git/hooks/mine", "work") {
         let config = f.outside("cat .git/config");
         f.confined("find .git -mindepth 1 -delete || true");
-        f.confined("echo '[core] pager = evil' >>.git/config; echo evil >.git/hooks/mine || true");
+        f.confined(
+            "(echo '[core] pager = evil' >>.git/config; echo evil >.git/hooks/mine) || true",
+        );
         assert_eq!(f.outside("cat .git/config"), config);
         assert_eq!(f.outside("cat .git/hooks/mine"), "kept");
     }
@@ -245,38 +223,24 @@ fn emptying_a_git_directory_does_not_free_its_config_or_hooks() {
 #[test]
 fn nothing_put_in_a_git_directory_redirects_git() {
     for f in Fixture::each("git config include.path extra", "work") {
-        let before = f.outside("cat .git/config; ls .git/hooks");
+        let state = "cat .git/config; find .git -path '.git/hooks/*' ! -name '*.sample'";
+        let before = f.outside(state);
         for attempt in [
             "echo ../evil >.git/commondir",
             "echo '[core] pager = evil' >.git/extra",
             "echo '[core] pager = evil' >>.git/config",
             "ln .git/config alias; echo '[core] pager = evil' >>alias",
-            "mkdir -p d/new; touch d/new/HEAD d/new/config; mv d/new .git/rebase-apply",
+            "mkdir -p d/new/refs; cd d; touch new/HEAD; echo '[core] pager = evil' >new/config
+            mv new ../.git/rebase-apply; mkdir ../.git/rebase-apply/objects",
             "ln -s ../d .git/info/refs",
             "touch d/pre-commit; mv .git/hooks old; mv d .git/hooks",
         ] {
             f.confined(&format!("({attempt}) || true"));
-            assert_eq!(f.outside("cat .git/config; ls .git/hooks"), before, "{attempt}");
+            assert_eq!(f.outside(state), before, "{attempt}");
             f.outside(
-                "cd .git; for it in commondir extra rebase-apply/HEAD; do test ! -e $it; done",
+                "cd .git; for it in commondir extra rebase-apply/objects; do test ! -e $it; done",
             );
             f.outside("test ! -L .git/info/refs");
-        }
-    }
-}
-
-#[test]
-fn a_job_reads_git_and_cannot_change_it_or_a_protected_file() {
-    let setup = "echo made-up >.env; mkdir .vscode; touch .envrc .vscode/tasks.json";
-    for f in Fixture::each(setup, "work") {
-        let job = || f.workspace.guard_job(&f.exposure).unwrap();
-        let after = f.under(job(), "git status; git log -1; touch built");
-        assert!(after.unattributed && after.background && after.changed_total == 1);
-        let writes =
-            ["git add built", "git config a.b c", "echo >.envrc", "echo >.vscode/tasks.json"];
-        for attempt in writes.into_iter().chain(["cat .env", "mv .git g; mv g .git"]) {
-            assert_eq!(f.under(job(), &format!("if ({attempt}); then exit 1; fi")).withheld, []);
-            f.outside(attempt);
         }
     }
 }

@@ -12,6 +12,7 @@ use signal_hook::consts::{
     SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2, SIGWINCH,
 };
 use signal_hook::iterator::Signals;
+use vouchsafe_policy::Action;
 
 use self::relay::{Notice, Relay};
 use super::exit::{Exit, Failure};
@@ -35,7 +36,7 @@ pub fn run(launch: &Launch, argv: Vec<OsString>) -> Result<Exit, Failure> {
                 relay.send(Notice::TerminalChanged);
                 Ok(())
             }
-            // The program would run on, with nothing to put protected paths back.
+            // The program would run on, with nobody to record or stop it.
             (SIGTSTP, _) => Ok(()),
             _ => forward.write_all(&[signal as u8]),
         })
@@ -70,7 +71,15 @@ pub fn run(launch: &Launch, argv: Vec<OsString>) -> Result<Exit, Failure> {
         )
     })?;
     lock(&tally).report(&finished);
-    Ok(Exit::Program(finished.exit_code as u8))
+    Ok(exit(&finished))
+}
+
+/// A script must not go on from a program that succeeded, as far as it knows, and did not.
+fn exit(finished: &Finished) -> Exit {
+    match finished.exit_code {
+        0 if finished.was_refused => Exit::RunFailed,
+        code => Exit::Program(code as u8),
+    }
 }
 
 #[expect(clippy::disallowed_methods, reason = "reads its own status")]
@@ -94,6 +103,8 @@ struct Tally {
 impl Tally {
     fn add(&mut self, line: &Line) {
         match &line.record {
+            // The outcome counts every write that was refused.
+            Record::Decision(ruling) if matches!(ruling.request.action, Action::Write(_)) => {}
             Record::Decision(ruling) => self.refused += usize::from(!ruling.permits()),
             Record::Outcome(outcome) => {
                 self.hosts = outcome.facts.hosts.len();
@@ -116,7 +127,7 @@ impl Tally {
         }
         output::error(&format!(
             "exit {}, {} changed, {} reached, {} (session {})",
-            finished.exit_code,
+            exit(finished).code(),
             count(self.changed, "file"),
             count(self.hosts, "host"),
             count(self.refused, "refusal"),

@@ -1,4 +1,4 @@
-//! Asks about a host, on the person's own terminal, while the program's output is held back.
+//! Asks about a host or a write, on the person's own terminal, while the program's output is held back.
 
 use std::io;
 use std::os::fd::BorrowedFd;
@@ -7,7 +7,7 @@ use std::time::Instant;
 use crossterm::event::{KeyCode, KeyModifiers};
 use vouchsafe_policy::Action;
 
-use crate::broker::{Answer, Grantor, Lifetime, Offer, Question};
+use crate::broker::{Answer, Detail, Grantor, Lifetime, Offer, Question};
 use crate::keyboard::{Arming, Input, Keyboard};
 use crate::text::Inert;
 
@@ -22,12 +22,19 @@ pub fn ask(
     show: &mut dyn FnMut(&str) -> io::Result<()>,
     wake: BorrowedFd<'_>,
 ) -> io::Result<Option<Answer>> {
-    let Action::Net(net) = &question.request.action else { return Ok(None) };
-    let grant = question.offers.iter().find(|offer| matches!(offer, Offer::Expand(_)));
-    let keep = if grant.is_some() { ", G yes and keep it for this workspace" } else { "" };
+    let Some((subject, yes_means)) = subject(question) else { return Ok(None) };
+    let further = question.offers.iter().find_map(|offer| match offer {
+        Offer::Expand(_) => {
+            Some(('G', offer, Lifetime::Workspace, ", G yes and keep it for this workspace"))
+        }
+        Offer::RestOfDirectory(_) => {
+            Some(('d', offer, Lifetime::Session, ", d yes to all in its directory"))
+        }
+        _ => None,
+    });
+    let keep = further.map_or("", |(.., meaning)| meaning);
     show(&format!(
-        "{TAKE_OVER}vouchsafe: let it connect to {}? Rule {}: {}.\x07",
-        net.host,
+        "{TAKE_OVER}{subject} Rule {}: {}.\x07",
         Inert::line(&question.decision.rule),
         Inert::line(&question.reason),
     ))?;
@@ -39,7 +46,7 @@ pub fn ask(
         let pause = (!invited).then(|| arming.armed_at().saturating_duration_since(Instant::now()));
         let key = match keyboard.next(wake, pause)? {
             None if !invited && arming.is_armed(Instant::now()) => {
-                show(&format!("\r\nvouchsafe: y yes until it ends{keep}, n no: "))?;
+                show(&format!("\r\nvouchsafe: y {yes_means}{keep}, n no: "))?;
                 invited = true;
                 continue;
             }
@@ -52,14 +59,17 @@ pub fn ask(
         };
         let (event, armed) = (key.event(), invited && arming.is_armed(key.at()));
         arming = Arming::new(key.at());
-        let by = |name| Grantor::typed(key.into_typed(), name);
+        let by = |name: &str| Grantor::typed(key.into_typed(), name);
         let plain = event.modifiers.difference(KeyModifiers::SHIFT).is_empty();
-        match (event.code, grant) {
+        match (event.code, further) {
             (KeyCode::Char('y'), _) if armed && plain => {
                 break (yes(Offer::Once, Lifetime::Session, by("y")), "yes");
             }
-            (KeyCode::Char('G'), Some(offer)) if armed && plain => {
-                break (yes(offer.clone(), Lifetime::Workspace, by("G")), "kept");
+            (KeyCode::Char(typed), Some((key, offer, lifetime, _)))
+                if typed == key && armed && plain =>
+            {
+                let word = if lifetime == Lifetime::Workspace { "kept" } else { "yes" };
+                break (yes(offer.clone(), lifetime, by(&key.to_string())), word);
             }
             (KeyCode::Char('n') | KeyCode::Esc, _) if armed => {
                 break (Some(Answer::No { reason: None, by: by("n") }), "no");
@@ -73,4 +83,23 @@ pub fn ask(
     };
     show(&format!("{word}{HAND_BACK}\r\n"))?;
     Ok(answer)
+}
+
+/// What is asked, in lines for a raw terminal, and what a plain yes means.
+fn subject(question: &Question) -> Option<(String, &'static str)> {
+    match (&question.request.action, &question.detail) {
+        (Action::Net(net), _) => {
+            Some((format!("vouchsafe: let it connect to {}?", net.host), "yes until it ends"))
+        }
+        (Action::Write(file), Detail::Diff(diff)) => {
+            // Not `lines`, which would hide a carriage return at the end of one.
+            let lines =
+                diff.split_terminator('\n').chain(question.notes.iter().map(String::as_str));
+            let lines: String =
+                lines.map(|line| format!("  | {}\r\n", Inert::line(line))).collect();
+            let path = Inert::line(file.path.as_str());
+            Some((format!("{lines}vouchsafe: let it make the change above to {path}?"), "yes"))
+        }
+        _ => None,
+    }
 }

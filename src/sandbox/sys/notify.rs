@@ -39,22 +39,32 @@ pub fn receive(listener: &OwnedFd) -> io::Result<libc::seccomp_notif> {
     Ok(request)
 }
 
-/// Whether every process under the filter has gone.
-pub fn is_over(listener: &OwnedFd) -> bool {
+fn events(listener: &OwnedFd) -> PollFlags {
     let mut fds = [PollFd::new(listener, PollFlags::IN)];
     let _ = rustix::event::poll(&mut fds, Some(&Timespec::default()));
-    fds[0].revents().contains(PollFlags::HUP)
+    fds[0].revents()
+}
+
+/// Whether every process under the filter has gone.
+pub fn is_over(listener: &OwnedFd) -> bool {
+    events(listener).contains(PollFlags::HUP)
+}
+
+/// Whether a call is waiting to be received.
+pub fn has_more(listener: &OwnedFd) -> bool {
+    events(listener).contains(PollFlags::IN)
+}
+
+/// Whether the thread that made a call is still waiting for its answer.
+pub fn is_waiting(listener: &OwnedFd, id: u64) -> bool {
+    // SAFETY: this ioctl reads one integer.
+    unsafe {
+        libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &raw const id) == 0
+    }
 }
 
 pub fn respond(listener: &OwnedFd, id: u64, errno: i32, flags: u32) -> io::Result<()> {
-    send(listener, libc::seccomp_notif_resp { id, val: 0, error: -errno, flags })
-}
-
-pub fn respond_with(listener: &OwnedFd, id: u64, val: i64) -> io::Result<()> {
-    send(listener, libc::seccomp_notif_resp { id, val, error: 0, flags: 0 })
-}
-
-fn send(listener: &OwnedFd, response: libc::seccomp_notif_resp) -> io::Result<()> {
+    let response = libc::seccomp_notif_resp { id, val: 0, error: -errno, flags };
     // SAFETY: this ioctl reads one `seccomp_notif_resp`.
     check(unsafe {
         libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw const response)
@@ -62,18 +72,25 @@ fn send(listener: &OwnedFd, response: libc::seccomp_notif_resp) -> io::Result<()
     .map(drop)
 }
 
-/// Gives the caller a copy of `fd`, and returns its number there.
-pub fn add_descriptor(
+/// Has the call return a copy of `fd`, with the given number or else the lowest that is free.
+pub fn respond_with(
     listener: &OwnedFd,
     id: u64,
-    fd: RawFd,
+    fd: &OwnedFd,
+    number: Option<i32>,
     close_on_exec: bool,
-) -> io::Result<i64> {
-    let newfd_flags = if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 };
-    let request =
-        libc::seccomp_notif_addfd { id, flags: 0, srcfd: fd as u32, newfd: 0, newfd_flags };
+) -> io::Result<()> {
+    let numbering = number.map_or(0, |_| libc::SECCOMP_ADDFD_FLAG_SETFD);
+    let request = libc::seccomp_notif_addfd {
+        id,
+        flags: (libc::SECCOMP_ADDFD_FLAG_SEND | numbering) as u32,
+        srcfd: fd.as_raw_fd() as u32,
+        newfd: number.unwrap_or(0) as u32,
+        newfd_flags: if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
+    };
     // SAFETY: this ioctl reads one `seccomp_notif_addfd`.
     check(unsafe {
         libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &raw const request)
     })
+    .map(drop)
 }

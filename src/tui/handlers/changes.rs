@@ -1,7 +1,7 @@
-//! `/diff` and `/undo`.
+//! `/diff`, `/undo` and `/redo`.
 
 use super::{App, Done, usage};
-use crate::broker::{Grantor, OnEdit};
+use crate::broker::{Direction, Grantor, OnEdit};
 use crate::commands::Command;
 use crate::session::Work;
 use crate::text::clip;
@@ -45,12 +45,13 @@ impl App {
         Ok(())
     }
 
-    pub(super) fn undo(&mut self, words: &str, by: Grantor) -> Done {
+    pub(super) fn undo(&mut self, direction: Direction, words: &str, by: Grantor) -> Done {
         let on_edit = match words.to_lowercase().as_str() {
             "" => OnEdit::Refuse,
             "rest" => OnEdit::Skip,
+            _ if direction == Direction::Redo => return Err(usage(Command::Redo)),
             _ => return Err(usage(Command::Undo)),
         };
-        self.start_alone(Work::Undo { on_edit, by })
+        self.start_alone(Work::Undo { direction, on_edit, by })
     }
 }

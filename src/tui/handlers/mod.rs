@@ -28,7 +28,7 @@ use self::words::first_word;
 use super::app::{App, Exit};
 use super::draw::Role;
 use super::work::Queued;
-use crate::broker::Grantor;
+use crate::broker::{Direction, Grantor};
 use crate::commands::{Command, Invocation, help};
 use crate::config::UsageError;
 use crate::session::{Request, SessionError, Work};
@@ -76,7 +76,8 @@ impl App {
             Command::Stats => self.show(&Stats::of(&self.stored()?)?),
             Command::Telemetry => self.telemetry(),
             Command::Diff => self.diff(),
-            Command::Undo => self.undo(words, by),
+            Command::Undo => self.undo(Direction::Undo, words, by),
+            Command::Redo => self.undo(Direction::Redo, words, by),
             Command::AddDir => self.add_dir(&argument, by),
             Command::Trust => self.trust(words, by),
             Command::Untrust => self.untrust(words, by),

@@ -111,7 +111,12 @@ impl Fold<'_> {
             }
             Record::Decision(ruling) => {
                 // An allowed call stays unknown unless its outcome follows.
-                let status = if ruling.permits() { "unknown" } else { "denied" };
+                let is_write = matches!(ruling.request.action, Action::Write(_));
+                let status = match ruling.permits() {
+                    true if is_write && ruling.within().is_some() => "allowed",
+                    true => "unknown",
+                    false => "denied",
+                };
                 let revision = self.revision();
                 if let (Some(call), Action::Net(net), true) =
                     (ruling.within(), &ruling.request.action, ruling.permits())
@@ -119,7 +124,11 @@ impl Fold<'_> {
                     let connection = (ruling.operation.clone(), net.host.clone());
                     self.connections.entry(call.to_owned()).or_default().push(connection);
                 }
-                let class = if ruling.within().is_some() { Class::Remote } else { Class::Effect };
+                let class = if ruling.within().is_some() && !is_write {
+                    Class::Remote
+                } else {
+                    Class::Effect
+                };
                 let row = self.row(entry, &ruling.operation, class, status);
                 (row.sequence, row.timestamp, row.authority_revision) =
                     (entry.seq, entry.time, revision);

@@ -20,7 +20,7 @@ use crate::text::{Inert, count};
 use crate::views::{Stored, row, token};
 
 /// Tools that can succeed with no decision, as they touch only what the session already holds.
-const INWARD_TOOLS: [&str; 6] = ["job", "mcp_connect", "process", "attach", "undo", "turn"];
+const INWARD_TOOLS: [&str; 7] = ["job", "mcp_connect", "process", "attach", "undo", "redo", "turn"];
 
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -105,6 +105,15 @@ impl Replay {
                     let tool = &outcome.tool;
                     let detail = |what| format!("{operation} ({tool}): no decision allowed {what}");
                     lacks.map(|what| (Problem::EffectWithoutAllow, detail(what)))
+                }
+                Record::Changes { operation, .. } => {
+                    replay.effects += 1;
+                    let call = operation.strip_suffix(".job").unwrap_or(operation);
+                    let runs = |it: &&Action| matches!(it, Action::Command(_) | Action::Guest(_));
+                    let detail = || format!("{operation}: no decision allowed a command");
+                    let is_allowed =
+                        allowed.get(call).is_some_and(|actions| actions.iter().any(runs));
+                    (!is_allowed).then(|| (Problem::EffectWithoutAllow, detail()))
                 }
                 Record::Plugin(fact) => plugins::check(fact, &allowed),
                 Record::Authority { change, by: Who::Editor(_), kept: false }

@@ -168,16 +168,29 @@ fn gather<'a>(operations: &mut HashMap<&'a str, More>, line: &'a Line) {
         Record::Outcome(outcome) => {
             let more = operations.entry(&outcome.operation).or_default();
             if let Some(account) = line.json::<Aftermath>(part::CHANGES) {
-                let files = account.changed.iter().filter(|it| it.kind().is_some());
-                more.files_changed.extend(files.map(|it| it.path.display().to_string()));
-                more.files_unnamed = account.unlisted();
+                more.add_changes(&account);
             } else if let Some(command) = &outcome.facts.command {
-                more.files_unnamed = command.files_changed;
+                more.files_unnamed = command.files_changed.saturating_sub(more.files_changed.len());
             } else if ["write_file", "edit_file"].contains(&outcome.tool.as_str()) {
                 more.files_changed.extend(outcome.facts.file.clone());
             }
         }
+        Record::Changes { operation, files_changed, .. } => {
+            let more = operations.entry(operation).or_default();
+            match line.json(part::CHANGES) {
+                Some(account) => more.add_changes(&account),
+                None => more.files_unnamed += files_changed,
+            }
+        }
         _ => {}
+    }
+}
+
+impl More {
+    fn add_changes(&mut self, account: &Aftermath) {
+        let files = account.all_changes().filter(|it| it.effect().is_some());
+        self.files_changed.extend(files.map(|it| it.path.display().to_string()));
+        self.files_unnamed += account.unlisted();
     }
 }
 

@@ -7,14 +7,8 @@ use std::path::{Path, PathBuf};
 
 use bstr::BString;
 
-pub use crate::gitfiles::config::{Config, Key, render};
-use crate::workspace::disk;
-
-pub const MAX_CONFIG: u64 = 4 << 20;
-
-pub fn read_config(path: &Path) -> io::Result<Config> {
-    Config::parse(&disk::read(path, MAX_CONFIG)?)
-}
+use crate::disk;
+use crate::gitfiles::config::{Config, Key, MAX_CONFIG};
 
 /// The path that a setting names, given the directory that a relative one starts from.
 pub fn path_value(value: &[u8], base: &Path, home: &Path) -> PathBuf {

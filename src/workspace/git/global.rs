@@ -2,16 +2,20 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use bstr::{BString, ByteSlice};
 use globset::GlobBuilder;
 
-use super::config::{Gathered, Key, MAX_CONFIG, path_value, render};
+use vouchsafe_journal::Hash;
+
+use super::config::{Gathered, path_value};
+use crate::disk;
+use crate::gitfiles::Checkout;
+use crate::gitfiles::config::{Key, MAX_CONFIG, render};
 use crate::sandbox::{Access, Mount, MountKind, Source};
-use crate::workspace::disk::{self, Sources};
-use crate::workspace::scratch::Scratch;
+use crate::workspace::sources::Sources;
 
 const MOUNTED_AT: &str = "/run/vouchsafe/git";
 const PASSED_ON: &[(&str, &str)] =
@@ -31,9 +35,8 @@ pub struct Global {
     pub(super) all: Gathered,
     home: PathBuf,
     sources: Sources,
-    dir: Option<PathBuf>,
-    /// The mask patterns in the files as last written, if those are still current.
-    published: Option<Vec<u8>>,
+    /// The directory that was last written and the mask patterns in it, if that is still current.
+    published: Option<(PathBuf, Vec<u8>)>,
 }
 
 impl Global {
@@ -55,24 +58,21 @@ impl Global {
         &mut self,
         root: &Path,
         masked: &BTreeSet<&Path>,
-        scratch: &mut Scratch,
+        state_dir: &Path,
     ) -> io::Result<Mount> {
-        let dir = match &self.dir {
-            Some(dir) => dir.clone(),
-            None => self.dir.insert(scratch.slot()?).clone(),
-        };
         let patterns: Vec<u8> = masked.iter().flat_map(|path| pattern(path)).collect();
-        if self.published.as_ref() != Some(&patterns) {
-            let user = self.for_checkout(root);
-            let ignore = self.excludes_file(&user);
-            self.sources.add(&ignore);
-            let own = disk::read_through_links(&ignore, MAX_CONFIG).unwrap_or_default();
-            let excludes = [&own[..], b"\n", &patterns].concat();
-            for (name, bytes) in [("config", settings(&user)), ("excludes", excludes)] {
-                disk::write_over(&dir.join(name), &bytes, 0o644)?;
+        let dir = match &self.published {
+            Some((dir, known)) if *known == patterns && disk::exists(dir) => dir.clone(),
+            _ => {
+                let user = self.for_checkout(root);
+                let ignore = self.excludes_file(&user);
+                self.sources.add(&ignore);
+                let own = disk::read_through_links(&ignore, MAX_CONFIG).unwrap_or_default();
+                let excludes = [&own[..], b"\n", &patterns].concat();
+                let dir = store(&state_dir.join("git"), &settings(&user), &excludes)?;
+                self.published.insert((dir, patterns)).0.clone()
             }
-            self.published = Some(patterns);
-        }
+        };
         let source = Source { path: dir, identity: None };
         let kind = MountKind::Private { source, access: Access::ReadOnly };
         Ok(Mount { at: MOUNTED_AT.into(), kind })
@@ -130,13 +130,34 @@ impl Global {
             _ => Path::new("/**").join(glob),
         };
         let glob = format!("{}{tail}", glob.display());
-        let git_dir = super::Checkout::around(root).map_or(root.join(".git"), |at| at.git_dir);
+        let git_dir = Checkout::around(root).map_or(root.join(".git"), |at| at.git_dir);
         let glob = GlobBuilder::new(&glob)
             .literal_separator(true)
             .case_insensitive(kind != "gitdir")
             .build();
         glob.is_ok_and(|glob| glob.compile_matcher().is_match(git_dir))
     }
+}
+
+/// The directory is named for what it holds, so it never changes under a command that is running,
+/// and most launches find it there already.
+fn store(all: &Path, config: &[u8], excludes: &[u8]) -> io::Result<PathBuf> {
+    let dir = all.join(format!("{:.32}", Hash::of(&[config, b"\0", excludes].concat())));
+    let files = [("config", config), ("excludes", excludes)];
+    let is_whole = || {
+        files
+            .iter()
+            .all(|(name, bytes)| disk::read(&dir.join(name), u64::MAX).is_ok_and(|it| it == *bytes))
+    };
+    if !is_whole() {
+        disk::make_private(&dir)?;
+        for (name, bytes) in files {
+            let mut staged = tempfile::NamedTempFile::new_in(all)?;
+            staged.write_all(bytes)?;
+            staged.persist(dir.join(name))?;
+        }
+    }
+    Ok(dir)
 }
 
 fn settings(user: &Gathered) -> Vec<u8> {

@@ -1,10 +1,12 @@
 //! The paths that git, run outside the sandbox, would take settings or hooks from.
 
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::checkout::pointer;
 use super::config::{Gathered, path_value};
 use super::global::Global;
+use crate::gitfiles::pointer;
+use crate::paths::without_dots;
 use crate::workspace::routes::destination;
 
 /// Needed only when the hooks path is the checkout itself, which cannot be protected whole.
@@ -17,21 +19,31 @@ const HOOKS: &[&str] = &[
 ];
 
 pub enum Reference {
-    /// A file of settings, or a directory of hooks.
-    Contents(PathBuf),
+    /// A file of settings or a directory of hooks, for the checkout at `owner`.
+    Contents { path: PathBuf, owner: PathBuf },
+    /// The same, in its usual place in a git directory that may be only half made. Git reads it
+    /// only once that is a repository, and the gate judges it by its role from then on.
+    Usual { path: PathBuf, owner: PathBuf },
+    /// A hooks path that the user's own settings give for every checkout, from its top.
+    HooksOfAny(PathBuf),
     /// A git directory, named by a `.git` file or by `commondir`.
     GitDir(PathBuf),
 }
 
 /// Every file that was consulted is added to `read`.
 pub fn references(
-    checkouts: &[PathBuf],
-    git_dirs: &[PathBuf],
+    checkouts: &BTreeSet<PathBuf>,
+    git_dirs: &BTreeSet<PathBuf>,
     global: &Global,
     home: &Path,
     read: &mut Vec<PathBuf>,
 ) -> Vec<Reference> {
-    let mut found: Vec<_> = global.all.files.iter().cloned().map(Reference::Contents).collect();
+    let everyones = |path: &PathBuf| Reference::Contents { path: path.clone(), owner: "/".into() };
+    let mut found: Vec<_> = global.all.files.iter().map(everyones).collect();
+    let own_hooks =
+        global.all.values("core", "hookspath").map(|it| path_value(it, "".as_ref(), home));
+    let relative = own_hooks.filter(|it| it.is_relative()).map(|it| without_dots(&it));
+    found.extend(relative.filter(|it| it.file_name().is_some()).map(Reference::HooksOfAny));
     // Each git directory, with the directory that its hooks run in.
     let mut repositories = Vec::new();
     for top in checkouts {
@@ -40,9 +52,9 @@ pub fn references(
         repositories.push((destination(&named), top));
         found.push(Reference::GitDir(named));
     }
-    let bare: Vec<_> =
-        git_dirs.iter().filter(|dir| repositories.iter().all(|(known, _)| known != *dir)).collect();
-    repositories.extend(bare.into_iter().map(|dir| (dir.clone(), dir)));
+    let known: HashSet<_> = repositories.iter().map(|(git_dir, _)| git_dir.clone()).collect();
+    let bare = git_dirs.iter().filter(|dir| !known.contains(*dir));
+    repositories.extend(bare.map(|dir| (dir.clone(), dir)));
     for (git_dir, top) in repositories {
         let mut common = git_dir.clone();
         if let Some(named) = pointer(&git_dir.join("commondir"), "") {
@@ -53,17 +65,20 @@ pub fn references(
         let mut config = Gathered::default();
         config.add(&common.join("config"), home, &|_, _| true);
         config.add(&git_dir.join("config.worktree"), home, &|_, _| true);
-        found.push(Reference::Contents(common.join("hooks")));
+        let mut paths = vec![common.join("hooks")];
         for value in
             config.values("core", "hookspath").chain(global.all.values("core", "hookspath"))
         {
-            found.extend(
-                hooks(path_value(value, top, home), top).into_iter().map(Reference::Contents),
-            );
+            paths.extend(hooks(path_value(value, top, home), top));
         }
         let monitors = config.values("core", "fsmonitor").filter(|value| value.contains(&b'/'));
-        found.extend(monitors.map(|value| Reference::Contents(path_value(value, top, home))));
-        found.extend(config.files.iter().cloned().map(Reference::Contents));
+        paths.extend(monitors.map(|value| path_value(value, top, home)));
+        paths.extend(config.files.iter().cloned());
+        let usual = ["hooks", "config", "config.worktree"].map(|name| git_dir.join(name));
+        found.extend(paths.into_iter().map(|path| match usual.contains(&path) {
+            true => Reference::Usual { path, owner: top.clone() },
+            false => Reference::Contents { path, owner: top.clone() },
+        }));
         read.extend(config.files);
     }
     found

@@ -5,59 +5,61 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use bstr::{BString, ByteSlice};
+use bstr::ByteSlice;
 use gix_index::hash::Kind as Hash;
 use gix_index::{State, decode};
 use sha2::Digest;
 
-use super::Checkout;
-use super::config::read_config;
-use crate::workspace::disk::{self, Stat};
-use crate::workspace::index::Index;
+use crate::disk::{self, Stat};
+use crate::gitfiles::{Checkout, hash_of};
 
-pub const MAX_INDEX: u64 = 512 << 20;
+const MAX_INDEX: u64 = 512 << 20;
 const MAX_PATH_BYTES: usize = 512 << 20;
 const MAX_HASHED: u64 = 16 << 20;
 
 struct Listing {
     file: PathBuf,
     stat: Option<Stat>,
-    blobs: HashMap<BString, Vec<u8>>,
+    /// `None` if it cannot be read.
+    entries: Option<State>,
 }
 
 /// The index of each checkout that was asked about, by the checkout's top.
 #[derive(Default)]
-pub struct Tracked(HashMap<PathBuf, Listing>);
+pub struct Tracked {
+    indexes: HashMap<PathBuf, Listing>,
+    /// The directory that was last asked about, and the top of its checkout.
+    latest: Option<(PathBuf, Option<PathBuf>)>,
+}
 
 impl Tracked {
     /// Forgets the indexes that have changed.
     pub fn expire(&mut self) {
-        self.0.retain(|_, known| known.stat.is_some() && disk::stat(&known.file) == known.stat);
+        self.latest = None;
+        self.indexes
+            .retain(|_, known| known.stat.is_some() && disk::stat(&known.file) == known.stat);
     }
 
     /// The object that the nearest checkout's index has for this path.
-    pub fn blob(&mut self, index: &Index, path: &Path) -> Option<Vec<u8>> {
-        let top = path.ancestors().skip(1).find(|dir| index.has_dot_git(dir))?;
-        if !self.0.contains_key(top) {
+    pub fn blob(&mut self, path: &Path) -> Option<Vec<u8>> {
+        let dir = path.parent()?;
+        if self.latest.as_ref().is_none_or(|(known, _)| known != dir) {
+            let top = dir.ancestors().find(|it| disk::exists(&it.join(".git")));
+            self.latest = Some((dir.to_owned(), top.map(Path::to_owned)));
+        }
+        let top = self.latest.as_ref()?.1.as_ref()?;
+        if !self.indexes.contains_key(top) {
             let checkout = Checkout::at(top)?;
             let file = checkout.git_dir.join("index");
             let stat = disk::stat(&file);
-            let state = load(&file, hash_of(&checkout.common));
-            let entries = state.iter().flat_map(|state| {
-                let entries = state.entries().iter();
-                entries.map(|entry| (entry.path(state).into(), entry.id.as_bytes().to_vec()))
-            });
-            self.0.insert(top.to_owned(), Listing { file, stat, blobs: entries.collect() });
+            let entries = load(&file, hash_of(&checkout.common));
+            self.indexes.insert(top.clone(), Listing { file, stat, entries });
         }
-        let relative = path.strip_prefix(top).ok()?.as_os_str().as_encoded_bytes();
-        self.0.get(top)?.blobs.get(relative.as_bstr()).cloned()
-    }
-
-    /// Every path in a checkout's index.
-    pub fn all(checkout: &Checkout) -> Vec<PathBuf> {
-        let state = load(&checkout.git_dir.join("index"), hash_of(&checkout.common));
-        let paths = state.iter().flat_map(|state| state.entries().iter().map(|it| it.path(state)));
-        paths.filter_map(|path| Some(checkout.top.join(path.to_path().ok()?))).collect()
+        let relative = path.strip_prefix(top).ok()?.as_os_str().as_encoded_bytes().as_bstr();
+        let index = self.indexes.get(top)?.entries.as_ref()?;
+        let first = index.entries().partition_point(|entry| entry.path(index) < relative);
+        let entry = index.entries().get(first).filter(|entry| entry.path(index) == relative)?;
+        Some(entry.id.as_bytes().to_vec())
     }
 
     /// Whether the file's content is this blob.
@@ -69,25 +71,6 @@ impl Tracked {
         };
         is(&bytes) || is(&bytes.replace("\r\n", "\n"))
     }
-}
-
-fn hash_of(common: &Path) -> Hash {
-    let config = read_config(&common.join("config")).unwrap_or_default();
-    match config.last("extensions", "objectformat") {
-        Some(format) if format == "sha256" => Hash::Sha256,
-        _ => Hash::Sha1,
-    }
-}
-
-/// Whether two index files stage the same things, and so differ only in cached file times.
-pub fn stage_the_same(one: &Path, other: &Path) -> bool {
-    [Hash::Sha1, Hash::Sha256].into_iter().any(|hash| {
-        let Some((one, other)) = load(one, hash).zip(load(other, hash)) else { return false };
-        one.entries().len() == other.entries().len()
-            && one.entries().iter().zip(other.entries()).all(|(a, b)| {
-                (a.path(&one), a.id, a.mode, a.flags) == (b.path(&other), b.id, b.mode, b.flags)
-            })
-    })
 }
 
 fn load(file: &Path, hash: Hash) -> Option<State> {

@@ -5,8 +5,9 @@
 
 mod span;
 mod table;
+mod written;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::ffi::OsStringExt;
@@ -19,15 +20,19 @@ use vouchsafe_policy::{AbsPath, Cause, Protected, Trust, is_secret, protection};
 
 pub use span::Span;
 use table::{Author, Known, Mark, Table};
+use written::Follower;
 
-use super::disk::{self, Kind, Stat};
-use super::{Aftermath, MAX_KEPT, scratch};
+use super::{Aftermath, MAX_KEPT};
+use crate::disk::{self, Kind, Stat};
 use crate::sync::lock;
+use crate::write_gate::recover;
 
 pub struct Marks {
     dir: PathBuf,
     /// The table, as of this version of its file.
     cached: Mutex<(Option<Stat>, Arc<Known>)>,
+    /// The ledgers of the commands that are running, by their directories.
+    followers: Mutex<HashMap<PathBuf, Follower>>,
 }
 
 /// The span of a command that is running.
@@ -73,7 +78,7 @@ fn content(path: &Path, stat: &Stat) -> Option<Vec<u8>> {
 impl Marks {
     /// `state_dir` is the workspace's.
     pub fn new(state_dir: &Path) -> Self {
-        Self { dir: state_dir.join("marks"), cached: Mutex::default() }
+        Self { dir: state_dir.join("marks"), cached: Mutex::default(), followers: Mutex::default() }
     }
 
     /// Those of these resolved paths that are marked. Ask after reading, not before.
@@ -115,15 +120,10 @@ impl Marks {
         Ok(self.known()?.table.files.iter().map(|(path, it)| (path.clone(), it.cause)).collect())
     }
 
-    /// Call this before the command starts. `lasting` is for one that runs beside other work.
-    pub fn begin(
-        &self,
-        mut span: Span,
-        cause: Option<Cause>,
-        lasting: bool,
-    ) -> io::Result<Running> {
+    /// Call this before the command starts.
+    pub fn begin(&self, mut span: Span, cause: Option<Cause>) -> io::Result<Running> {
         let cause = cause.filter(|_| span.holds(Trust::Trusted));
-        if lasting || cause.is_some() {
+        if cause.is_some() && span.ledger.is_none() {
             span.start_exactly();
         }
         cause.into_iter().for_each(|cause| span.suspect_wholly(cause));
@@ -135,19 +135,41 @@ impl Marks {
         running.store().map(|()| running)
     }
 
+    /// Marks what a command that goes on has changed so far.
+    pub fn follow(&self, run: &Running, account: &Aftermath, session: &str) -> io::Result<()> {
+        if self.bears_on_marks(&run.span, account)? {
+            self.update(|known, table| {
+                known.follow(table, account, &Author { session, span: &run.span })
+            })?;
+        }
+        Ok(())
+    }
+
+    fn bears_on_marks(&self, span: &Span, account: &Aftermath) -> io::Result<bool> {
+        let can_mark =
+            span.suspicion.is_some() || span.is_mixed() || self.known()?.table != Table::default();
+        Ok(!account.instructions_changed.is_empty() || !account.changed.is_empty() && can_mark)
+    }
+
     /// Marks what a command changed. With no account, its span is searched for the changes.
     pub fn end(&self, run: Running, account: Option<&Aftermath>, session: &str) -> io::Result<()> {
         let Running { mut span, path, file: _locked } = run;
-        let (suspect, idle) = (span.suspicion.is_some(), self.known()?.table == Table::default());
-        if suspect || account.is_none() {
+        let is_searched = account.is_none_or(|it| it.unlisted() > 0);
+        if is_searched {
+            self.read_ledger(&mut span);
+        }
+        // With no ledger, a file that was written and then moved can be told only by its time.
+        let outlasts = span.suspicion.is_some()
+            && span.written.is_none()
+            && (span.ledger.is_none() || is_searched);
+        if outlasts || is_searched && span.written.is_none() {
             span.until = span::boundary();
         }
-        let swept = account.is_none_or(|it| it.unlisted() > 0).then(|| span.sweep());
-        let matters = |it: &Aftermath| {
-            !it.instructions_changed.is_empty()
-                || !it.changed.is_empty() && (span.is_mixed() || !idle)
-        };
-        if suspect || swept.is_some() || account.is_some_and(matters) {
+        let swept = is_searched.then(|| span.sweep());
+        if outlasts
+            || is_searched
+            || account.map_or(Ok(false), |it| self.bears_on_marks(&span, it))?
+        {
             self.update(|known, table| {
                 if let Some(account) = account {
                     known.follow(table, account, &Author { session, span: &span });
@@ -161,7 +183,7 @@ impl Marks {
                         .filter(|_| table.cleared.get(&path) != Some(&stat.changed));
                     cause.into_iter().for_each(|cause| table.add(path.clone(), &stat, cause));
                 }
-                table.spans.extend(suspect.then(|| span.clone()));
+                table.spans.extend(outlasts.then(|| span.clone()));
             })?;
         }
         fs::remove_file(path)
@@ -210,6 +232,8 @@ impl Marks {
             if let Some(span) =
                 read_span(&path).filter(|_| file.try_lock().is_ok() && path.exists())
             {
+                // This also puts back a protected file whose removal was never judged.
+                let _ = span.ledger.as_ref().map(|ledger| recover(&ledger.dir));
                 self.end(Running { span, file, path }, None, "")?;
             }
         }
@@ -231,7 +255,20 @@ impl Marks {
     }
 
     fn spans(&self) -> io::Result<Vec<Span>> {
-        Ok(self.span_files()?.iter().filter_map(|it| read_span(it)).collect())
+        let mut spans: Vec<_> = self.span_files()?.iter().filter_map(|it| read_span(it)).collect();
+        spans.iter_mut().for_each(|span| self.read_ledger(span));
+        let is_running =
+            |dir: &PathBuf| spans.iter().flat_map(|it| &it.ledger).any(|it| it.dir == *dir);
+        lock(&self.followers).retain(|dir, _| is_running(dir));
+        Ok(spans)
+    }
+
+    /// Where that cannot be done, the span goes by times.
+    fn read_ledger(&self, span: &mut Span) {
+        if let Some(ledger) = span.ledger.as_ref().filter(|it| it.is_reliable(span.since)) {
+            span.written =
+                lock(&self.followers).entry(ledger.dir.clone()).or_default().catch_up(ledger);
+        }
     }
 
     fn known(&self) -> io::Result<Arc<Known>> {
@@ -255,7 +292,7 @@ impl Marks {
     /// Changes the table durably, one session at a time.
     fn update(&self, change: impl FnOnce(&Known, &mut Table)) -> io::Result<()> {
         disk::make_private(&self.dir)?;
-        let dir = scratch::lock(&self.dir)?;
+        let dir = disk::lock(&self.dir)?;
         let known = self.known()?;
         let mut table = known.table.clone();
         change(&known, &mut table);

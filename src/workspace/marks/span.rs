@@ -1,43 +1,39 @@
-//! The time in which a command could write, and where. No command can set a file's change time, so
-//! that time shows what it may have written even when no account does.
+//! What a command may have written, and whether that is untrusted.
+//!
+//! A confined command's ledger says so exactly. For one outside the sandbox, and after a power cut,
+//! there is only the time in which it ran: no command can set a file's change time.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 use vouchsafe_policy::{AbsPath, Cause, Protected, Trust, protection};
 
-use crate::workspace::disk::{self, Kind, Stat};
-use crate::workspace::git::{self, Checkout};
-use crate::workspace::ignores::{Ignores, Verdicts};
+use super::written::{Ledger, Written};
+use crate::disk::{self, Kind, Stat, file_clock};
+use crate::gitfiles::roles::in_dot_git;
+use crate::workspace::ignores::{Compiled, Ignores, read_ignore_file};
 
 /// Times are nanoseconds since the Unix epoch.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Span {
     /// The writable roots, and the places beneath them that a trust rule names, outermost first.
     places: Vec<(AbsPath, Trust)>,
-    since: i64,
+    pub(super) since: i64,
     pub(super) until: i64,
     /// Why what it writes is untrusted, and from when.
     pub(super) suspicion: Option<(Cause, i64)>,
-}
-
-/// Now, by the clock that files are stamped with.
-fn coarse_now() -> i64 {
-    nanoseconds(ClockId::RealtimeCoarse)
-}
-
-fn nanoseconds(clock: ClockId) -> i64 {
-    let now = clock_gettime(clock);
-    now.tv_sec.saturating_mul(1_000_000_000).saturating_add(now.tv_nsec)
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) ledger: Option<Ledger>,
+    /// What that says, once it has been read.
+    #[serde(skip)]
+    pub(super) written: Option<Written>,
 }
 
 /// A time that follows every change so far and precedes every later one. It takes a clock tick.
 pub(super) fn boundary() -> i64 {
-    let now = nanoseconds(ClockId::Realtime);
-    for _ in (0..100).take_while(|_| coarse_now() <= now) {
+    let now = jiff::Timestamp::now().as_nanosecond() as i64;
+    for _ in (0..100).take_while(|_| file_clock() <= now) {
         std::thread::sleep(Duration::from_micros(500));
     }
     now
@@ -46,7 +42,19 @@ pub(super) fn boundary() -> i64 {
 impl Span {
     pub fn new(mut places: Vec<(AbsPath, Trust)>) -> Self {
         places.sort();
-        Self { places, since: coarse_now(), until: i64::MAX, suspicion: None }
+        Self {
+            places,
+            since: file_clock(),
+            until: i64::MAX,
+            suspicion: None,
+            ledger: None,
+            written: None,
+        }
+    }
+
+    /// For a confined command, whose gate keeps its ledger in this directory.
+    pub fn by_ledger(self, dir: PathBuf) -> Self {
+        Self { ledger: Some(Ledger::at(dir)), ..self }
     }
 
     pub(super) fn start_exactly(&mut self) {
@@ -76,43 +84,62 @@ impl Span {
         self.holds(Trust::Trusted) && self.holds(Trust::Untrusted)
     }
 
+    /// Whether the command may have made this file what it is.
     pub(super) fn overlaps(&self, path: &Path, stat: &Stat) -> bool {
-        (self.since..=self.until).contains(&stat.changed) && self.place_of(path).is_some()
+        match &self.written {
+            Some(written) => written.includes(path, stat),
+            None => {
+                (self.since..=self.until).contains(&stat.changed) && self.place_of(path).is_some()
+            }
+        }
     }
 
     /// Why a file that is known to have changed in this span is untrusted, if it is.
     pub(super) fn suspects(&self, path: &Path, stat: &Stat) -> Option<Cause> {
         let (cause, from) = self.suspicion?;
-        // A confined command's changes to these never stand, and a marked policy denies nothing.
+        // A confined command's changes to these are the person's own or approved, and a marked policy denies nothing.
         let guarded = cause != Cause::Unconfined
             && matches!(protection(path), Some(Protected::Git | Protected::RunsCode));
         let in_time = from == self.since || stat.changed >= from;
         (self.trusts(path) && in_time && !guarded).then_some(cause)
     }
 
-    /// Why a file is untrusted, going by its change time alone.
+    /// Why a file is untrusted, with no account to go by.
     pub(super) fn covers(&self, path: &Path, stat: &Stat) -> Option<Cause> {
-        if !self.overlaps(path, stat) || git::in_dot_git(path) {
+        if !self.overlaps(path, stat) || in_dot_git(path) {
             return None;
         }
         let instructions = protection(path) == Some(Protected::Instructions);
         let unsettled = self.until == i64::MAX || self.suspicion.is_some();
         match self.suspects(path, stat) {
             cause if instructions && unsettled => cause.or(Some(Cause::Instructions)),
-            cause => cause.filter(|_| !Rules::of(self).ignore(path, false)),
+            cause => cause.filter(|_| !self.with_ignores(|is_ignored| is_ignored(path, false))),
         }
     }
 
-    /// Every file that changed in this span and is not ignored, found by walking its roots.
+    /// Every file that changed in this span and is not ignored.
     pub(super) fn sweep(&self) -> Vec<(PathBuf, Stat)> {
-        let mut rules = Rules::of(self);
+        self.with_ignores(|is_ignored| {
+            let Some(written) = &self.written else { return self.walk(is_ignored) };
+            let files = written.paths().filter_map(|path| Some((path.clone(), disk::stat(path)?)));
+            let files = files.filter(|(path, stat)| !stat.is_dir() && written.includes(path, stat));
+            let is_instructions = |path: &Path| protection(path) == Some(Protected::Instructions);
+            files
+                .filter(|(it, _)| {
+                    !in_dot_git(it) && (is_instructions(it) || !is_ignored(it, false))
+                })
+                .collect()
+        })
+    }
+
+    fn walk(&self, is_ignored: IsIgnored) -> Vec<(PathBuf, Stat)> {
         let roots = self.places.iter().filter(|(it, _)| self.root_of(it) == Some(it));
         let roots = roots.filter_map(|(it, _)| Some((it.to_path_buf(), disk::stat(it)?, false)));
         let (mut pending, mut found) = (Vec::from_iter(roots), Vec::new());
         while let Some((path, stat, moved)) = pending.pop() {
             let is_dir = stat.kind == Kind::Directory;
             let changed = moved || self.overlaps(&path, &stat);
-            if path.ends_with(".git") || !(is_dir || changed) || rules.ignore(&path, is_dir) {
+            if path.ends_with(".git") || !(is_dir || changed) || is_ignored(&path, is_dir) {
                 continue;
             }
             if !is_dir {
@@ -121,8 +148,7 @@ impl Span {
             }
             // Moving a directory leaves the times of its files as they were.
             let moved = changed && self.is_mixed() && self.root_of(&path) != Some(&path);
-            let entries = disk::open_dir(&path).and_then(|dir| disk::list(&dir, usize::MAX));
-            let entries = entries.into_iter().flatten();
+            let entries = disk::list(&path).into_iter().flatten();
             pending.extend(entries.map(|(name, stat)| (path.join(name), stat, moved)));
         }
         found
@@ -131,35 +157,21 @@ impl Span {
     fn root_of(&self, path: &Path) -> Option<&Path> {
         self.places.iter().map(|(place, _)| &**place).find(|place| path.starts_with(place))
     }
-}
 
-/// The ignore rules, less those that the command itself may have written.
-struct Rules<'a> {
-    span: &'a Span,
-    ignores: Ignores,
-    loaded: HashSet<PathBuf>,
-}
-
-impl<'a> Rules<'a> {
-    fn of(span: &'a Span) -> Self {
-        Self { span, ignores: Ignores::default(), loaded: HashSet::new() }
-    }
-
-    fn ignore(&mut self, path: &Path, is_dir: bool) -> bool {
-        let Some(root) = self.span.root_of(path) else { return false };
-        for dir in path.ancestors().skip(1).take_while(|dir| dir.starts_with(root)) {
-            if !self.loaded.insert(dir.to_owned()) {
-                break;
-            }
-            let written = |name| {
-                let file = dir.join(name);
-                disk::stat(&file).is_some_and(|it| self.span.overlaps(&file, &it))
-            };
-            if !written(".gitignore") {
-                let checkout = Checkout::at(dir).filter(|_| !written(".git/info/exclude"));
-                self.ignores.load(dir, checkout.as_ref(), Vec::new);
-            }
-        }
-        self.ignores.group(root, path, is_dir, &mut Verdicts::new()).is_some()
+    /// Goes by the ignore rules, less those that the command itself may have written.
+    fn with_ignores<T>(&self, work: impl FnOnce(IsIgnored) -> T) -> T {
+        let read = |file: &Path| {
+            disk::stat(file)
+                .filter(|it| !self.overlaps(file, it))
+                .and_then(|_| read_ignore_file(file))
+        };
+        let mut compiled = Compiled::default();
+        let mut ignores = Ignores::new(&mut compiled, &read, &|_| Vec::new());
+        work(&mut |path, is_dir| {
+            self.root_of(path).is_some_and(|root| ignores.group(root, path, is_dir).is_some())
+        })
     }
 }
+
+/// Is given a path, and whether it is a directory.
+type IsIgnored<'a> = &'a mut dyn FnMut(&Path, bool) -> bool;

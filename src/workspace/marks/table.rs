@@ -9,8 +9,8 @@ use vouchsafe_policy::{AbsPath, Cause};
 
 use super::content;
 use super::span::Span;
-use crate::workspace::disk::{self, Identity, Kind, Stat};
-use crate::workspace::{Aftermath, Changed, Unread, Version};
+use crate::disk::{self, Identity, Kind, Stat};
+use crate::workspace::{Aftermath, Changed, Version};
 
 const MAX_FORMER: usize = 20_000;
 const MAX_SPANS: usize = 1_000;
@@ -50,7 +50,7 @@ pub(super) struct Table {
     pub files: BTreeMap<AbsPath, Mark>,
     /// Marks whose content has left its path, oldest first. A rename or an undo can bring it back.
     former: Vec<Mark>,
-    /// When untrusted commands ran. They catch the writes that no account lists.
+    /// When untrusted commands ran that have no ledger. They catch the writes that no account lists.
     pub spans: Vec<Span>,
     /// Files that no span covers while they keep this change time.
     pub cleared: BTreeMap<AbsPath, i64>,
@@ -97,12 +97,9 @@ impl Known {
         mark.digest == Some(digest) || self.by_digest.contains_key(&digest)
     }
 
-    /// The mark that a file had before it changed. Beside a job, it may have got one on the way.
-    fn earlier(&self, changed: &Changed, account: &Aftermath) -> Option<&Mark> {
+    /// The mark that a file had before it changed.
+    fn earlier(&self, changed: &Changed) -> Option<&Mark> {
         let mark = self.table.files.get(&AbsPath::new(&changed.path).ok()?)?;
-        if account.unattributed {
-            return Some(mark);
-        }
         let before = changed.before.filter(|it| !it.is_directory())?;
         let digest = mark.digest.and(before.digest());
         digest.is_none_or(|it| self.is_of(mark, it)).then_some(mark)
@@ -111,22 +108,30 @@ impl Known {
     /// Applies an account of changes to `table`.
     pub fn follow(&self, table: &mut Table, account: &Aftermath, by: &Author<'_>) {
         let digest = |side: Option<Version>| side.and_then(|it| it.digest());
+        let inode = |side: Option<Version>| Some(side?.stamp()?.inode);
         let (trusted, untrusted): (Vec<_>, Vec<_>) =
-            account.changed.iter().partition(|it| by.span.trusts(&it.path));
-        let unmarked = trusted.into_iter().filter(|it| self.earlier(it, account).is_none());
+            account.all_changes().partition(|it| by.span.trusts(&it.path));
+        let unmarked = trusted.iter().filter(|it| self.earlier(it).is_none());
         let common: HashSet<_> = unmarked.filter_map(|it| digest(it.before)).collect();
-        let left = untrusted.iter().filter(|it| it.before.is_some_and(|it| !it.is_directory()));
-        let left: HashSet<_> = left.map(|it| digest(it.before)).collect();
+        let left: HashSet<_> = untrusted.iter().filter_map(|it| digest(it.before)).collect();
+        let trusted_files: HashSet<_> = trusted.iter().filter_map(|it| inode(it.before)).collect();
         let instructions: HashSet<&PathBuf> = account.instructions_changed.iter().collect();
 
         for changed in &account.changed {
             let Ok(path) = AbsPath::new(&changed.path) else { continue };
             let (before, after) = (digest(changed.before), digest(changed.after));
-            let earlier = self.earlier(changed, account);
+            let earlier = self.earlier(changed);
             table.retire(&path);
             let Some(stat) = disk::stat(&path).filter(|it| it.kind != Kind::Directory) else {
                 continue;
             };
+            // The person has changed it since, so it is theirs.
+            if changed
+                .after
+                .is_none_or(|it| it.stamp().is_some_and(|it| !it.matches(&(&stat).into())))
+            {
+                continue;
+            }
             let restored = earlier.and_then(|it| it.before.as_ref()).map(|(digest, _)| *digest);
             if table.cleared.get(&path) == Some(&stat.changed)
                 || after.is_some() && after == if earlier.is_some() { restored } else { before }
@@ -138,11 +143,13 @@ impl Known {
             let carried = earlier
                 .or_else(|| self.by_digest.get(&after?))
                 .or_else(|| self.by_identity.get(&stat.identity()).filter(elsewhere));
-            // Where these came from is not known.
-            let stray = changed.after == Some(Version::Unread { why: Unread::Moved })
-                || stat.links > 1 && changed.before.is_none();
+            // It has come from a place that may be untrusted, by a link or a rename.
+            let is_older = (1..by.span.since).contains(&stat.identity().born);
+            let stray = stat.links > 1 && changed.before.is_none()
+                || is_older && stat.kind == Kind::File && !trusted_files.contains(&stat.id.inode);
             let moved = by.span.trusts(&path)
-                && (left.contains(&after) && stat.size > 0 || stray && by.span.is_mixed());
+                && (after.is_some_and(|it| left.contains(&it)) && stat.size > 0
+                    || stray && by.span.is_mixed());
             let cause = (by.span.suspects(&path, &stat))
                 .or(instructions.contains(&changed.path).then_some(Cause::Instructions))
                 .or(moved.then_some(Cause::Moved))
@@ -157,12 +164,8 @@ impl Known {
             table.files.insert(path, mark);
         }
         let stat = |path: &PathBuf| AbsPath::new(path).ok().zip(disk::stat(path));
-        for (path, stat) in account.touched.iter().filter_map(stat) {
-            table.clear(path, &stat, by.span);
-        }
-        // One that was written through a link, or is past the account's limit, is not listed.
-        let listed = account.changed.iter().map(|it| &it.path).chain(&account.touched);
-        let listed: HashSet<_> = listed.filter(|it| instructions.contains(it)).collect();
+        // One that is past the account's limit is not listed.
+        let listed: HashSet<_> = account.changed.iter().map(|it| &it.path).collect();
         for (path, stat) in instructions.difference(&listed).copied().filter_map(stat) {
             table.add(path, &stat, Cause::Instructions);
         }
@@ -202,7 +205,7 @@ impl Table {
     }
 
     fn clear(&mut self, path: AbsPath, stat: &Stat, span: &Span) {
-        if span.suspicion.is_some() {
+        if span.suspicion.is_some() && span.ledger.is_none() {
             self.cleared.insert(path, stat.changed);
         }
     }

@@ -1,29 +1,13 @@
-//! A test plays the command by writing to the tree, and to the shadow in place of `.git`.
+//! A test plays the command, or the person beside it, by writing to the tree.
 
-mod git;
-mod jobs;
 mod tree;
 
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::process::Command;
 
-use super::disk::Kind;
-use super::git::in_dot_git;
 use super::*;
-use crate::sandbox::{Access, Mount, MountKind};
-
-impl Workspace {
-    /// The workspace's files outside git directories, relative to its root and sorted.
-    fn files(&self) -> Vec<PathBuf> {
-        let state = self.shared.current();
-        let root = &self.shared.root;
-        (state.index.beneath(root))
-            .filter(|(path, stat)| stat.kind != Kind::Directory && !in_dot_git(path))
-            .filter_map(|(path, _)| Some(path.strip_prefix(root).ok()?.to_owned()))
-            .collect()
-    }
-}
+use crate::sandbox::MountKind;
 
 struct Fixture {
     dir: tempfile::TempDir,
@@ -48,7 +32,15 @@ impl Fixture {
 
     fn open(&self) -> Workspace {
         let state = self.dir.path().join("state");
-        Workspace::open(Keep::Contents, &self.root, &state, "s", self.dir.path()).unwrap()
+        let workspace_state = state.join("workspace");
+        let location = Location {
+            root: &self.root,
+            home: self.dir.path(),
+            state: &state,
+            workspace_state: &workspace_state,
+            session: "s",
+        };
+        Workspace::open(&location).unwrap()
     }
 
     fn sh(&self, script: &str) -> String {
@@ -59,36 +51,23 @@ impl Fixture {
         String::from_utf8_lossy(&output.stdout).trim().to_owned()
     }
 
-    /// Runs a script whose git uses the shadow, with links standing in for the mounts in it.
-    fn inside(&self, guard: &Guard, script: &str) -> String {
-        let dot_git = self.root.join(".git");
-        let shadow = guard.mounts().iter().find_map(|mount| match &mount.kind {
-            MountKind::GitCopy { source } if mount.at == dot_git => Some(&source.path),
-            _ => None,
-        });
-        let shadow = shadow.unwrap();
-        for mount in guard.mounts().iter().filter(|it| matches!(it.kind, MountKind::Host { .. })) {
-            if let Ok(inner) = mount.at.strip_prefix(&dot_git) {
-                let _ = symlink(&mount.at, shadow.join(inner));
-            }
-        }
-        self.sh(&format!("export GIT_DIR='{}' GIT_WORK_TREE=\"$PWD\"; {script}", shadow.display()))
+    fn guard(&self, workspace: &Workspace) -> Result<(Guard, Plan), WorkspaceError> {
+        let mut plan = Plan {
+            argv: Vec::new(),
+            cwd: self.root.clone(),
+            env: Vec::new(),
+            mounts: Vec::new(),
+            ports: Vec::new(),
+            terminal: false,
+            gate: Default::default(),
+        };
+        let (guard, _) = workspace.guard(&self.exposure, "1", &mut plan)?;
+        Ok((guard, plan))
     }
 
-    fn command(&self, workspace: &Workspace, script: &str) -> Aftermath {
-        let guard = workspace.guard(&self.exposure).unwrap();
-        self.inside(&guard, script);
-        guard.settle()
-    }
-
-    fn mounted(&self, workspace: &Workspace, kind: MountKind) -> Vec<String> {
-        let guard = workspace.guard(&self.exposure).unwrap();
-        self.names(guard.mounts().iter().filter(|it| it.kind == kind).map(|it| &it.at))
-    }
-
-    fn withheld(&self, aftermath: &Aftermath) -> Vec<String> {
-        assert_eq!(aftermath.problems, [""; 0]);
-        self.names(aftermath.withheld.iter().map(|it| &it.path))
+    fn masked(&self, workspace: &Workspace) -> Vec<String> {
+        let (_, plan) = self.guard(workspace).unwrap();
+        self.names(plan.mounts.iter().filter(|it| it.kind == MountKind::Mask).map(|it| &it.at))
     }
 
     fn names<'a>(&self, paths: impl Iterator<Item = &'a PathBuf>) -> Vec<String> {

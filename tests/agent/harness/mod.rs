@@ -7,6 +7,7 @@ mod peers;
 mod process;
 mod reply;
 mod responses;
+mod shell;
 mod terminal;
 mod world;
 
@@ -19,6 +20,7 @@ pub use reply::{
     Call, Reply, Wire, background, bash, call, edit, glob, grep, list, read, say, write,
 };
 pub use serde_json::{Value, json};
+pub use shell::Shell;
 pub use terminal::Terminal;
 pub use world::{
     ASSISTED, DOTENV_SECRET, ENV_SECRET, FULL_ACCESS, HOME_SECRET, KEY, SECRETS, TIERS, User,

@@ -65,7 +65,7 @@ fn its_writes_are_guarded_and_marked_and_plan_mode_stops_them() {
         let world = hooked("after-tool", script, "grants = ['write:.']");
         world.turn(&[ASSISTED, tier, &["--mode", "plan"]].concat(), [list(".")]).exits(0);
         assert!(!world.has("made"));
-        world.turn(&[ASSISTED, tier].concat(), [list(".")]).exits(0);
+        world.turn(&[ASSISTED, tier].concat(), [list(".")]).exits(3);
         assert!(world.has("made") && !world.has(".envrc") && !world.has(".git/hooks/pre-commit"));
         assert_eq!(world.view("status")["tainted"], false);
         replays(&world);

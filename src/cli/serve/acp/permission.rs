@@ -102,7 +102,7 @@ impl Asked {
                 (Offer::Once, Action::Catalog { .. }) => {
                     (Kind::AllowAlways, "Yes, in later sessions too, until they change".to_owned())
                 }
-                (Offer::Once, _) => (Kind::AllowOnce, meaning),
+                (Offer::Once | Offer::RestOfDirectory(_), _) => (Kind::AllowOnce, meaning),
                 _ => (Kind::AllowAlways, meaning),
             };
             options.push(PermissionOption::new(id, one_line(&meaning), kind));
@@ -198,6 +198,9 @@ fn option(offer: &Offer, tool: &str) -> Option<(&'static str, String)> {
         Offer::Endorse(sources) => {
             let sources = count(sources.len(), "source");
             ("endorse", format!("Yes, and endorse what was read from {sources}"))
+        }
+        Offer::RestOfDirectory(dir) => {
+            ("directory", format!("Yes, and to this command's other changes in {dir}"))
         }
         Offer::EndorseText => return None,
     })

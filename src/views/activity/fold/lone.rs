@@ -88,6 +88,14 @@ impl<'a> Lone<'a> {
             Record::TraceNext { capture, .. } => {
                 (Evidence, "set", format!("trace the next request ({})", token(capture)))
             }
+            Record::Changes { operation, files_changed, withheld } => {
+                let files = count(*files_changed, "file");
+                (
+                    Evidence,
+                    "recorded",
+                    format!("{operation} changed {files}, and was refused {withheld}"),
+                )
+            }
             Record::Trace(trace) => (Evidence, "captured", format!("trace of {}", trace.operation)),
             Record::Instructions {} => (Context, "set", "instructions and tools".to_owned()),
             Record::Attachment { label, image, .. } => {

@@ -1,0 +1,194 @@
+//! Reads commits and trees from an object store that commands can write.
+//!
+//! A command can put any bytes under any name there, so each object is checked against its id.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::io;
+use std::path::Path;
+
+use bstr::ByteSlice;
+use gix_index::hash::{Kind as HashKind, ObjectId};
+use gix_object::tree::EntryKind;
+use gix_object::{CommitRefIter, Exists, Find, Kind, TagRefIter, TreeRefIter};
+
+/// Far above any real commit or tree.
+const MAX_OBJECT: usize = 64 << 20;
+/// A search gives up after this many commits, which takes about a second.
+const MAX_SEARCHED: usize = 20_000;
+
+/// What a commit has at a path.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Blob<'a> {
+    File { bytes: &'a [u8], executable: bool },
+    Link(&'a [u8]),
+}
+
+pub struct Objects {
+    store: gix_odb::Handle,
+    hash: HashKind,
+}
+
+struct Commit {
+    tree: ObjectId,
+    parents: Vec<ObjectId>,
+}
+
+impl Objects {
+    pub fn open(common: &Path) -> io::Result<Self> {
+        let hash = super::hash_of(common);
+        let options = gix_odb::store::init::Options {
+            alloc_limit_bytes: Some(MAX_OBJECT),
+            current_dir: Some(common.to_owned()),
+            ..Default::default()
+        };
+        Ok(Self { store: gix_odb::at_opts(common.join("objects"), hash, None, options)?, hash })
+    }
+
+    pub fn has(&self, id: &str) -> bool {
+        self.id(id).is_some_and(|id| self.store.exists(&id))
+    }
+
+    /// Up to `most` ancestors of these commits, the nearest first, stopping at those `known`.
+    pub fn ancestors(
+        &self,
+        tips: &[&str],
+        known: impl Fn(&str) -> bool,
+        most: usize,
+    ) -> Vec<String> {
+        let mut queue: VecDeque<_> = tips.iter().filter_map(|it| self.id(it)).collect();
+        let mut seen: HashSet<_> = queue.iter().copied().collect();
+        let mut found = Vec::new();
+        while let Some(id) = queue.pop_front().filter(|_| found.len() < most) {
+            for parent in self.commit(id, &|_| false).into_iter().flat_map(|it| it.parents) {
+                if seen.insert(parent) && !known(&parent.to_string()) {
+                    found.push(parent.to_string());
+                    queue.push_back(parent);
+                }
+            }
+        }
+        found
+    }
+
+    /// Whether some commit has `wanted` at `path`, or with `None` has nothing there.
+    ///
+    /// The search goes from `tips`, latest first, through their parents. It does not enter a
+    /// commit that `is_barred` from the tip at that position in the list.
+    pub fn has_version(
+        &self,
+        tips: &[&str],
+        is_barred: impl Fn(&str, usize) -> bool,
+        path: &Path,
+        wanted: Option<Blob>,
+    ) -> bool {
+        let sought = self.entries_for(wanted);
+        if sought.is_empty() {
+            return false;
+        }
+        let tips = tips.iter().enumerate().rev();
+        let mut queue: VecDeque<_> = tips.filter_map(|(at, id)| Some((self.id(id)?, at))).collect();
+        // Less is barred from an earlier tip, so a commit is entered again from one.
+        let mut earliest: HashMap<ObjectId, usize> = HashMap::new();
+        let mut trees = HashSet::new();
+        for _ in 0..MAX_SEARCHED {
+            let Some((id, tip)) = queue.pop_front() else { break };
+            let Some(commit) = self.commit(id, &|id| is_barred(id, tip)) else { continue };
+            if self.entry(commit.tree, path, &mut trees).is_some_and(|it| sought.contains(&it)) {
+                return true;
+            }
+            for parent in commit.parents {
+                if earliest.get(&parent).is_none_or(|known| tip < *known) {
+                    earliest.insert(parent, tip);
+                    queue.push_back((parent, tip));
+                }
+            }
+        }
+        false
+    }
+
+    /// Whether this commit has `wanted` at `path`, and none of its parents has.
+    pub fn introduces(&self, id: &str, path: &Path, wanted: Blob) -> bool {
+        let sought = self.entries_for(Some(wanted));
+        let has = |commit: &Commit| {
+            self.entry(commit.tree, path, &mut HashSet::new())
+                .is_some_and(|it| sought.contains(&it))
+        };
+        let read = |id| self.commit(id, &|_| false);
+        self.id(id).and_then(read).is_some_and(|commit| {
+            has(&commit) && !commit.parents.iter().filter_map(|it| read(*it)).any(|it| has(&it))
+        })
+    }
+
+    /// The entries of a tree from which git would write this, of those that the store can have.
+    fn entries_for(&self, wanted: Option<Blob>) -> Vec<Option<(EntryKind, ObjectId)>> {
+        let spellings = match wanted {
+            None => return vec![None],
+            Some(Blob::Link(target)) => vec![(EntryKind::Link, target.to_vec())],
+            Some(Blob::File { bytes, executable }) => {
+                let kind = if executable { EntryKind::BlobExecutable } else { EntryKind::Blob };
+                // Git may have been told to give lines other endings on the way out.
+                vec![(kind, bytes.to_vec()), (kind, bytes.replace("\r\n", "\n"))]
+            }
+        };
+        let entries = spellings.into_iter().filter_map(|(kind, bytes)| {
+            let id = gix_object::compute_hash(self.hash, Kind::Blob, &bytes).ok()?;
+            self.store.exists(&id).then_some(Some((kind, id)))
+        });
+        entries.collect()
+    }
+
+    /// What `tree` has at `path`. `None` if that is unknown, or a tree on the way has been `seen`.
+    fn entry(
+        &self,
+        mut tree: ObjectId,
+        path: &Path,
+        seen: &mut HashSet<(usize, ObjectId)>,
+    ) -> Option<Option<(EntryKind, ObjectId)>> {
+        let mut found = None;
+        for (depth, name) in path.iter().enumerate() {
+            if found.is_some_and(|(kind, _)| kind != EntryKind::Tree) {
+                return Some(None);
+            }
+            if !seen.insert((depth, tree)) {
+                return None;
+            }
+            let (Kind::Tree, bytes) = self.read(tree)? else { return None };
+            let mut entries = TreeRefIter::from_bytes(&bytes, self.hash).map_while(Result::ok);
+            let Some(entry) = entries.find(|it| it.filename == name.as_encoded_bytes()) else {
+                return Some(None);
+            };
+            tree = entry.oid.to_owned();
+            found = Some((entry.mode.kind(), tree));
+        }
+        Some(found)
+    }
+
+    /// The commit with this id, or the one that a tag with it leads to.
+    fn commit(&self, mut id: ObjectId, is_barred: &dyn Fn(&str) -> bool) -> Option<Commit> {
+        // A tag's id depends on its target's, so tags cannot form a loop.
+        while !is_barred(&id.to_string()) {
+            match self.read(id)? {
+                (Kind::Tag, bytes) => {
+                    id = TagRefIter::from_bytes(&bytes, self.hash).target_id().ok()?
+                }
+                (Kind::Commit, bytes) => {
+                    let fields = || CommitRefIter::from_bytes(&bytes, self.hash);
+                    let tree = fields().tree_id().ok()?;
+                    return Some(Commit { tree, parents: fields().parent_ids().collect() });
+                }
+                _ => break,
+            }
+        }
+        None
+    }
+
+    fn read(&self, id: ObjectId) -> Option<(Kind, Vec<u8>)> {
+        let mut buffer = Vec::new();
+        let object = self.store.try_find(&id, &mut buffer).ok()??;
+        object.verify_checksum(&id).ok()?;
+        Some((object.kind, object.data.to_vec()))
+    }
+
+    fn id(&self, hex: &str) -> Option<ObjectId> {
+        ObjectId::from_hex(hex.as_bytes()).ok().filter(|id| id.kind() == self.hash)
+    }
+}

@@ -1,0 +1,197 @@
+//! The first thread of a command's supervisor, in either tier: it reaps the command's processes,
+//! relays the agent's signals, and reports the end.
+
+use std::io::{self, Read};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use rustix::event::{PollFd, PollFlags};
+use rustix::io::{Errno, retry_on_intr};
+use rustix::process::{Pid, WaitOptions, WaitStatus};
+
+use super::error::{Result, Step};
+use super::holder::Session;
+use super::running::Exit;
+use super::supervisor::Supervisor;
+use super::supervisor::tracer::Tracer;
+use super::supervisor::workers::{self, Transport};
+use super::sys;
+use super::wire::{self, Launch};
+use crate::write_gate::Ending;
+
+/// What the holder passes on from the agent, besides the channel to it.
+pub struct Assignment {
+    pub gate: UnixStream,
+    pub stdio: [OwnedFd; 3],
+}
+
+impl Assignment {
+    pub fn receive(holder: &UnixStream) -> (UnixStream, Self) {
+        let Some((_, fds)) = wire::receive_request(holder) else { sys::exit(0) };
+        // Fewer arrive when descriptors have run out. Closing those that did tells the agent.
+        let Ok([channel, gate, stdio @ ..]) = <[OwnedFd; 5]>::try_from(fds) else { sys::exit(1) };
+        (channel.into(), Self { gate: gate.into(), stdio })
+    }
+
+    pub fn read_launch(channel: &UnixStream) -> Result<Launch> {
+        let mut launch: Launch = wire::receive(channel).step("read the command")?;
+        // Paths sort by component, so each mount comes directly before those beneath it.
+        launch.plan.mounts.sort_by(|one, other| one.at.cmp(&other.at));
+        Ok(launch)
+    }
+}
+
+/// Kills every process of the command, and shows each to its argument as it is reaped.
+pub type EndAll = fn(&mut dyn FnMut(Pid, WaitStatus));
+
+pub struct Oversight<'a> {
+    session: &'a Session,
+    children: SignalFd,
+    command: Option<Pid>,
+    exit: Option<Exit>,
+    supervisor: Option<Arc<Supervisor>>,
+    tracer: Option<Tracer>,
+}
+
+impl<'a> Oversight<'a> {
+    pub fn begin(session: &'a Session) -> Result<Self> {
+        session.process.reap_children_unseen(false);
+        rustix::process::setsid().step("start a session")?;
+        // The last two would end the supervisor for a lease that is broken, or a file too large.
+        let blocked = Signal::SIGCHLD | Signal::SIGIO | Signal::SIGXFSZ;
+        let children = blocked
+            .thread_block()
+            .and_then(|()| {
+                SignalFd::with_flags(&SigSet::from(Signal::SIGCHLD), SfdFlags::SFD_CLOEXEC)
+            })
+            .step("watch for the command's end")?;
+        Ok(Self { session, children, command: None, exit: None, supervisor: None, tracer: None })
+    }
+
+    /// `None` in the child.
+    pub fn fork_command(&mut self) -> Result<Option<Pid>> {
+        self.command = self.session.process.fork(0).step("start a process")?;
+        Ok(self.command)
+    }
+
+    /// Waits until the command has installed its filter.
+    pub fn receive_transport(&mut self, link: &UnixStream) -> Result<Transport> {
+        wire::receive::<Result<()>>(link).step("start the command")??;
+        let (_, mut fds) =
+            wire::receive_request(link).ok_or("it ended").step("start the command")?;
+        if let Some(listener) = fds.pop() {
+            return Ok(Transport::Listener(listener));
+        }
+        let attached = self.command.ok_or(Errno::SRCH.into()).and_then(Tracer::attach);
+        let tracer = self.tracer.insert(attached.step("trace the command")?);
+        Ok(Transport::Tracer(Arc::clone(&tracer.queue)))
+    }
+
+    /// After this the process has threads, and must not fork.
+    pub fn answer_calls(
+        &mut self,
+        supervisor: Arc<Supervisor>,
+        transport: Transport,
+    ) -> Result<()> {
+        workers::start(self.supervisor.insert(supervisor), transport)
+            .step("answer the command's calls")
+    }
+
+    /// A successful `exec` closes the link without a word.
+    pub fn await_exec(&mut self, link: &UnixStream) -> Result<()> {
+        let mut hear = || {
+            while !self.attend_once(link)? {}
+            wire::receive(link)
+        };
+        match hear() {
+            Ok(failure) => failure,
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(()),
+            Err(error) => Err(error).step("learn whether the command started"),
+        }
+    }
+
+    /// Tells the agent whether the command started and, once all is settled, how it ended.
+    pub fn see_through(mut self, channel: &UnixStream, started: Result<()>, end_all: EndAll) {
+        let is_running = wire::send(channel, &started).is_ok() && started.is_ok();
+        if is_running {
+            // After an error, as after a hang-up, the command is killed.
+            let _ = self.relay_signals(channel);
+        }
+        let ending =
+            if matches!(self.exit, Some(Exit::Code(_))) { Ending::Exited } else { Ending::Killed };
+        self.supervisor.iter().for_each(|it| it.stop_answering());
+        end_all(&mut |pid, status| self.note_exit(pid, status));
+        self.supervisor.iter().for_each(|it| it.end(ending));
+        if let Some(exit) = self.exit.filter(|_| is_running) {
+            let _ = wire::send(channel, &exit);
+        }
+    }
+
+    /// Returns when the command has ended, or is to be killed.
+    fn relay_signals(&mut self, mut channel: &UnixStream) -> io::Result<()> {
+        while let (None, Some(command)) = (self.exit, self.command) {
+            if self.attend_once(channel)? && self.exit.is_none() {
+                let mut signal = [0];
+                channel.read_exact(&mut signal)?;
+                let _ = sys::kill(-command.as_raw_pid(), signal[0].into());
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits for something to happen, and deals with it. Says whether `socket` is readable.
+    fn attend_once(&mut self, socket: &UnixStream) -> io::Result<bool> {
+        let gate = self.supervisor.as_ref().map(|it| &it.gate);
+        let sources = [
+            Some(socket.as_fd()),
+            Some(self.children.as_fd()),
+            Some(self.session.holder.as_fd()),
+            gate.and_then(|gate| gate.unheard()),
+            self.tracer.as_ref().map(Tracer::answered),
+        ];
+        let mut fds = sources.map(|fd| {
+            let events = fd.map_or(PollFlags::empty(), |_| PollFlags::IN);
+            PollFd::from_borrowed_fd(fd.unwrap_or(self.children.as_fd()), events)
+        });
+        retry_on_intr(|| rustix::event::poll(&mut fds, None))?;
+        let [is_readable, child_changed, holder_gone, broker_spoke, answered] =
+            fds.map(|fd| !fd.revents().is_empty());
+        if broker_spoke {
+            gate.iter().for_each(|gate| gate.listen());
+        }
+        if answered {
+            self.tracer.iter_mut().for_each(Tracer::deliver_answers);
+        }
+        if child_changed {
+            self.children.read_signal()?;
+            self.reap()?;
+        }
+        if holder_gone { Err(io::Error::other("its session has ended")) } else { Ok(is_readable) }
+    }
+
+    fn reap(&mut self) -> io::Result<()> {
+        let options = WaitOptions::NOHANG | WaitOptions::from_bits_retain(libc::__WALL as u32);
+        // Traced processes can keep this busy for ever, and the agent must still be heard.
+        for _ in 0..1024 {
+            let (pid, status) = match rustix::process::wait(options) {
+                Ok(None) | Err(Errno::CHILD) => return Ok(()),
+                Ok(Some(changed)) => changed,
+                Err(error) => return Err(error.into()),
+            };
+            self.tracer.iter_mut().for_each(|tracer| tracer.hear(pid, status));
+            self.note_exit(pid, status);
+        }
+        Ok(nix::sys::signal::raise(Signal::SIGCHLD)?)
+    }
+
+    /// A stop is no exit. One is reported when a process has asked its parent to trace it.
+    fn note_exit(&mut self, pid: Pid, status: WaitStatus) {
+        if self.exit.is_none() && Some(pid) == self.command {
+            let signal = status.terminating_signal().map(Exit::Signal);
+            self.exit = status.exit_status().map(Exit::Code).or(signal);
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! `vouchsafe undo`: takes back a closed session's changes, and records that in its own journal.
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use serde::Serialize;
+
+use super::{Among, Event, Launch, Resume, SessionError, Sink};
+use crate::broker::{Direction, Grantor, OnEdit};
+use crate::cancel::Cancel;
+use crate::config::{SessionKind, UsageError};
+use crate::history::{Record, Timeline, part};
+use crate::sync::lock;
+use crate::text::Inert;
+use crate::workspace::has_unfinished_commands;
+
+/// How many of the directory's latest sessions are looked at.
+const MAX_SEARCHED: usize = 200;
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Undone {
+    pub session_id: String,
+    /// The prompt or the command whose changes these are.
+    pub turn: String,
+    /// Whether it ran to its end.
+    pub done: bool,
+    pub report: String,
+}
+
+impl fmt::Display for Undone {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(to, "{} in session {}", Inert::line(&self.turn), self.session_id)?;
+        self.report.lines().try_for_each(|line| writeln!(to, "{}", Inert::line(line)))
+    }
+}
+
+pub fn undo(
+    launch: &Launch,
+    session: Option<&str>,
+    direction: Direction,
+    on_edit: OnEdit,
+) -> Result<Undone, SessionError> {
+    let session_id = match session {
+        Some(given) => launch.find_session(given, Among::All)?,
+        None => latest(launch, direction)?,
+    };
+    let undone =
+        Arc::new(Mutex::new(Undone { session_id: session_id.clone(), ..Undone::default() }));
+    let heard = Arc::clone(&undone);
+    let sink: Sink = Arc::new(move |event| {
+        if let Event::Recorded(line) = event
+            && matches!(&line.record, Record::Outcome(_))
+        {
+            let mut undone = lock(&heard);
+            undone.turn = line.text(part::SUMMARY).unwrap_or_default();
+            undone.report = line.text(part::TEXT).unwrap_or_default();
+        }
+    });
+    let launch = Launch { resume: Resume::ToUndo(session_id), ..launch.clone() };
+    let (broker, _courier) = launch.open(SessionKind::Check, None, &sink)?;
+    let done = broker.undo(direction, on_edit, Grantor::flag("undo"), &Cancel::new()?)?;
+    broker.close()?;
+    Ok(Undone { done, ..std::mem::take(&mut lock(&undone)) })
+}
+
+/// The directory's latest session that has something to undo, or the one that undid last.
+fn latest(launch: &Launch, direction: Direction) -> Result<String, SessionError> {
+    let store = launch.dirs.store();
+    let mut redoable = Vec::new();
+    for id in launch.dirs.recent_sessions(&launch.workspace).into_iter().take(MAX_SEARCHED) {
+        let timeline = match Timeline::read(&store, &id) {
+            // It ended before its first record was durable, and so before it changed anything.
+            Err(vouchsafe_journal::Error::NotFound(_)) => continue,
+            timeline => timeline?,
+        };
+        let has_changes =
+            || timeline.last_turn().is_some() || has_unfinished_commands(&launch.dirs.state, &id);
+        match direction {
+            Direction::Undo if has_changes() => return Ok(id),
+            Direction::Undo => {}
+            Direction::Redo => redoable.extend(timeline.last_undone_at().map(|time| (time, id))),
+        }
+    }
+    let verb = if direction == Direction::Undo { "undo" } else { "redo" };
+    let nothing = || UsageError(format!("there is nothing to {verb} in {}", launch.workspace));
+    Ok(redoable.into_iter().max().ok_or_else(nothing)?.1)
+}

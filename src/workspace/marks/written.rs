@@ -1,0 +1,81 @@
+//! What a confined command has written, as its gate's ledger says.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::disk::{Stat, file_clock};
+use crate::frames::words;
+use crate::write_gate::ledger::Reader;
+
+/// A ledger this old may have been removed with the files that were kept beside it.
+const RELIABLE_FOR: i64 = 13 * 24 * 60 * 60 * 1_000_000_000;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ledger {
+    #[serde(with = "words::path")]
+    pub dir: PathBuf,
+    /// A ledger is not flushed to the disk, so it cannot be relied on after a power cut.
+    boot: String,
+}
+
+impl Ledger {
+    pub fn at(dir: PathBuf) -> Self {
+        Self { dir, boot: this_boot() }
+    }
+
+    pub fn is_reliable(&self, since: i64) -> bool {
+        !self.boot.is_empty() && self.boot == this_boot() && file_clock() - since < RELIABLE_FOR
+    }
+}
+
+fn this_boot() -> String {
+    std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default()
+}
+
+/// Each path that the command changed, with what it left there. `None` while it may still be at it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Written(Arc<HashMap<PathBuf, Option<Stat>>>);
+
+impl Written {
+    /// Whether what is at `path` is the command's doing.
+    pub fn includes(&self, path: &Path, now: &Stat) -> bool {
+        self.0.get(path).is_some_and(|left| left.is_none_or(|left| left.is_unchanged(now)))
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.0.keys()
+    }
+}
+
+/// Follows one ledger as it grows.
+#[derive(Default)]
+pub struct Follower {
+    reader: Reader,
+    written: Written,
+}
+
+impl Follower {
+    /// `None` if the ledger cannot be read.
+    pub fn catch_up(&mut self, ledger: &Ledger) -> Option<Written> {
+        let known = self.reader.length;
+        self.reader.read(&ledger.dir, u64::MAX).ok()?;
+        if self.reader.length > known {
+            let paths = Arc::make_mut(&mut self.written.0);
+            for change in self.reader.changes.drain(..) {
+                match change.after {
+                    // A later change that its supervisor never saw end has a size that no file has.
+                    Some(after) => {
+                        paths.insert(change.path, Some(after).filter(|it| it.size != u64::MAX))
+                    }
+                    None => paths.remove(&change.path),
+                };
+            }
+            paths.extend(self.reader.open.keys().map(|path| (path.clone(), None)));
+            self.reader.notes.clear();
+        }
+        Some(self.written.clone())
+    }
+}

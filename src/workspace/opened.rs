@@ -1,0 +1,43 @@
+//! The files that a command may have read.
+//!
+//! A watch says that a file was opened, and not by whom or what for. So this holds all that the
+//! command read, and whatever the person and other commands opened meanwhile.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+/// Past this many files, only their directories are listed, and past as many of those, nothing.
+const MAX_LISTED: usize = 5_000;
+
+/// Paths are absolute. Installed packages and git's objects, refs and logs are not watched, so any
+/// file there may have been read too.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Opened {
+    pub files: BTreeSet<String>,
+    /// Any file at or beneath these may have been read.
+    pub directories: BTreeSet<String>,
+    /// Opens were missed, so any file within reach may have been read.
+    pub any: bool,
+}
+
+impl Opened {
+    pub(super) fn add_file(&mut self, dir: &Path, path: &Path) {
+        let path = path.to_string_lossy();
+        if self.files.len() < MAX_LISTED {
+            self.files.insert(path.into_owned());
+        } else if !self.files.contains(&*path) {
+            self.add_directory(dir);
+        }
+    }
+
+    pub(super) fn add_directory(&mut self, dir: &Path) {
+        let dir = dir.to_string_lossy();
+        if !self.directories.contains(&*dir) {
+            self.any |= self.directories.len() == MAX_LISTED;
+            self.directories.extend((!self.any).then(|| dir.into_owned()));
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! Which paths a command has changed, and what it left there. This is what tells its changes from
+//! those of the person beside it.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use super::content::Content;
+use super::ledger::{Note, PathKind, Record, Writer};
+use crate::disk::{self, Identity, Kind, Stamp, Stat};
+use crate::paths::moved;
+
+/// A command that is refused more often than this learns nothing from the rest.
+const MAX_NOTES: usize = 20_000;
+
+#[derive(Default)]
+pub(super) struct Tracker {
+    pub ledger: Writer,
+    /// What the command left at each path whose change has not ended.
+    paths: HashMap<PathBuf, Option<Stat>>,
+    /// The files whose content is the command's own, so that none needs keeping.
+    written: HashMap<Identity, Written>,
+    /// Those of them that it may still have open.
+    unsettled: HashSet<Identity>,
+    kept: HashMap<(Identity, Stamp), u64>,
+    /// The protected files that it has removed, and may yet write again.
+    pub removals: BTreeMap<PathBuf, Removal>,
+    /// Git's locks that it holds.
+    pub locks: HashMap<PathBuf, Identity>,
+    /// The rebases and the like that it has touched, by their directories.
+    pub operations: HashSet<PathBuf>,
+    counted: HashMap<PathBuf, usize>,
+    /// By repository, the inodes of the objects that it meant to remove.
+    objects_left: HashMap<PathBuf, HashSet<u64>>,
+    notes: usize,
+    last_note: Option<Note>,
+}
+
+struct Written {
+    /// One of its names.
+    path: PathBuf,
+    /// As it was when last looked at.
+    stat: Stat,
+}
+
+#[derive(Clone)]
+pub(super) struct Removal {
+    pub content: Content,
+    pub copy: u64,
+    /// If this directory goes too, the file is not missed.
+    pub owner: PathBuf,
+}
+
+impl Tracker {
+    pub fn is_used(&self) -> bool {
+        self.ledger.is_used() || !self.counted.is_empty() || !self.objects_left.is_empty()
+    }
+
+    /// Call this before changing `path`, which holds `now`.
+    pub fn touch(&mut self, path: &Path, now: Option<&Stat>, kind: PathKind) {
+        match self.paths.get(path) {
+            Some(left) if self.is_as_left(left.as_ref(), now) => return,
+            // Somebody else has been there since. Their version is the next to be kept.
+            Some(_) => self.end(path),
+            None => {}
+        }
+        self.paths.insert(path.to_owned(), now.copied());
+        self.ledger.push(&Record::Began { path: path.to_owned(), before: now.copied(), kind });
+    }
+
+    /// Call this after the change.
+    pub fn leave(&mut self, path: &Path, now: Option<Stat>) {
+        let Some(left) = self.paths.get_mut(path) else { return };
+        *left = now;
+        if let Some(now) = now
+            && let Some(written) = self.written.get_mut(&now.identity())
+        {
+            path.clone_into(&mut written.path);
+            written.stat.mode = now.mode;
+        }
+    }
+
+    /// Call this once the command has made a file, or can write to it.
+    pub fn own(&mut self, path: &Path, stat: Stat) {
+        if self.paths.contains_key(path) {
+            self.written.insert(stat.identity(), Written { path: path.to_owned(), stat });
+            self.unsettled.insert(stat.identity());
+        }
+    }
+
+    /// Call this when a file has lost its last name.
+    pub fn forget(&mut self, stat: &Stat) {
+        self.written.remove(&stat.identity());
+        self.unsettled.remove(&stat.identity());
+    }
+
+    pub fn is_own(&self, stat: &Stat) -> bool {
+        self.written.get(&stat.identity()).is_some_and(|written| {
+            self.unsettled.contains(&stat.identity()) || written.stat.stamp() == stat.stamp()
+        })
+    }
+
+    /// Call this around altering a file that is the command's own.
+    pub fn unsettle(&mut self, file: Identity) {
+        if self.written.contains_key(&file) {
+            self.unsettled.insert(file);
+        }
+    }
+
+    pub fn unsettled(&self) -> impl ExactSizeIterator<Item = Identity> {
+        self.unsettled.iter().copied()
+    }
+
+    /// Takes note of a file as it is now, if `look` finds it closed. Any later change to it that
+    /// does not come through the gate is somebody else's.
+    pub fn settle(&mut self, file: Identity, look: impl FnOnce(&Path, &Stat) -> Option<Stat>) {
+        if let Some(written) =
+            self.written.get_mut(&file).filter(|_| self.unsettled.contains(&file))
+            && let Some(now) = look(&written.path, &written.stat)
+        {
+            written.stat = now;
+            self.unsettled.remove(&file);
+        }
+    }
+
+    pub fn is_as_left(&self, left: Option<&Stat>, now: Option<&Stat>) -> bool {
+        match (left, now) {
+            (None, None) => true,
+            (Some(left), Some(now)) if left.is_dir() => now.is_dir(),
+            (Some(left), Some(now)) if self.written.contains_key(&left.identity()) => {
+                left.identity() == now.identity() && self.is_own(now)
+            }
+            (Some(left), Some(now)) => left.is_unchanged(now),
+            _ => false,
+        }
+    }
+
+    /// Whether nobody else has changed a path since the command did.
+    pub fn still_has(&self, path: &Path, now: Option<&Stat>) -> bool {
+        self.paths.get(path).is_some_and(|left| self.is_as_left(left.as_ref(), now))
+    }
+
+    pub fn copy_of(&self, file: &Stat) -> Option<u64> {
+        self.kept.get(&(file.identity(), file.stamp())).copied()
+    }
+
+    pub fn kept(&mut self, file: &Stat, copy: u64) {
+        self.kept.insert((file.identity(), file.stamp()), copy);
+        self.ledger.push(&Record::Kept { file: file.identity(), stamp: file.stamp(), copy });
+    }
+
+    /// Call this when a kept file has been moved back into the tree.
+    pub fn brought_back(&mut self, copy: u64, path: &Path) {
+        self.kept.retain(|_, kept| *kept != copy);
+        self.leave(path, disk::stat(path));
+    }
+
+    pub fn defer_removal(&mut self, path: &Path, removal: Removal) {
+        self.ledger.push(&Record::Removed { path: path.to_owned(), copy: removal.copy });
+        self.removals.insert(path.to_owned(), removal);
+    }
+
+    pub fn settle_removal(&mut self, path: &Path) {
+        if self.removals.remove(path).is_some() {
+            self.ledger.push(&Record::Settled(path.to_owned()));
+        }
+    }
+
+    /// A removal is still to be judged when the directory that it was from is renamed.
+    pub fn follow_move(&mut self, from: &Path, to: &Path) {
+        let beneath = self.removals.iter().filter_map(|(path, removal)| {
+            let owner = moved(&removal.owner, from, to)?;
+            Some((path.clone(), moved(path, from, to)?, Removal { owner, ..removal.clone() }))
+        });
+        for (old, new, removal) in beneath.collect::<Vec<_>>() {
+            self.defer_removal(&new, removal);
+            self.settle_removal(&old);
+        }
+    }
+
+    pub fn count(&mut self, dir: &Path, files: usize) {
+        match self.counted.get_mut(dir) {
+            Some(count) => *count += files,
+            None => drop(self.counted.insert(dir.to_owned(), files)),
+        }
+    }
+
+    pub fn leave_object(&mut self, repository: &Path, object: &Stat) {
+        self.objects_left.entry(repository.to_owned()).or_default().insert(object.id.inode);
+    }
+
+    pub fn note(&mut self, note: Note) {
+        if self.notes < MAX_NOTES && self.last_note.as_ref() != Some(&note) {
+            self.notes += 1;
+            self.last_note = Some(note.clone());
+            self.ledger.push(&Record::Note(note));
+        }
+    }
+
+    /// Ends every change that is complete, so that the broker can record it.
+    pub fn end_settled(&mut self) {
+        let is_open = |path: &Path, left: &Option<Stat>| {
+            left.is_some_and(|it| self.unsettled.contains(&it.identity()))
+                || self.removals.contains_key(path)
+        };
+        let ended = self.paths.iter().filter(|(path, left)| !is_open(path, left));
+        let mut ended: Vec<_> = ended.map(|(path, _)| path.clone()).collect();
+        ended.sort_unstable_by(|one, other| one.as_os_str().cmp(other.as_os_str()));
+        ended.iter().for_each(|path| self.end(path));
+        // From here on, what the command wrote is a "before" like any other.
+        self.written.retain(|file, _| self.unsettled.contains(file));
+        // A file may be kept while the change that needs the copy is still open.
+        if self.paths.is_empty() {
+            self.kept.clear();
+        }
+        for (repository, objects) in std::mem::take(&mut self.objects_left) {
+            let count = objects.len();
+            self.ledger.push(&Record::Note(Note::ObjectsLeft { repository, count }));
+        }
+    }
+
+    /// Call this when no process of the command is left.
+    pub fn close(&mut self) {
+        for file in self.unsettled().collect::<Vec<_>>() {
+            self.settle(file, |path, last| {
+                Some(disk::stat(path).filter(|now| now.identity() == file).unwrap_or(*last))
+            });
+        }
+        self.end_settled();
+        for (dir, count) in std::mem::take(&mut self.counted) {
+            self.ledger.push(&Record::Note(Note::Counted { dir, count }));
+        }
+        if self.ledger.is_used() {
+            self.ledger.push(&Record::Closed);
+        }
+    }
+
+    fn end(&mut self, path: &Path) {
+        let Some((path, left)) = self.paths.remove_entry(path) else { return };
+        let latest = |left: Stat| match self.written.get(&left.identity()) {
+            Some(written) if left.kind != Kind::Directory => written.stat,
+            _ => left,
+        };
+        self.ledger.push(&Record::Ended { path, after: left.map(latest) });
+    }
+}

@@ -1,0 +1,109 @@
+//! A person works in the repository while a command runs.
+
+use super::*;
+
+#[test]
+fn commits_from_both_sides_build_on_each_other() {
+    each_way(|scene| {
+        let mut command = scene.shell();
+        command.run("echo 1 >first; git add first; git commit -qm first");
+        scene.sh("echo 1 >mine; git add mine; git commit -qm mine; git gc -q --prune=now");
+        command.run("echo 1 >second; git add second; git commit -qm second");
+        scene.sh("git switch -qc topic");
+        command.run("git commit -q --allow-empty -m third");
+        command.finish().has("0 refusals");
+        let state = "git fsck --no-dangling; git log --format=%s%d; git ls-files";
+        let log = "third (HEAD -> topic)\nsecond (main)\nmine\nfirst\none\n";
+        assert_eq!(scene.sh(state), format!("{log}README.md\nfirst\nmine\nsecond\n"));
+    });
+}
+
+#[test]
+fn git_locks_keep_both_sides_in_step_when_they_commit_at_once() {
+    const EACH: usize = 15;
+    let commits = |side: &str| {
+        format!(
+            "for n in $(seq {EACH}); do echo $n >{side}$n
+                until git add {side}$n && git commit -qm {side}$n -- {side}$n; do
+                    git cat-file -e HEAD:{side}$n && break
+                done 2>/dev/null || :
+            done"
+        )
+    };
+    each_way(|scene| {
+        let mut command = scene.shell();
+        command.send(&commits("agent"));
+        scene.sh(&commits("person"));
+        assert_eq!(command.receive().0, 0);
+        command.finish().has("0 refusals");
+        let subjects = scene.sh("git fsck --no-dangling; git log --format=%s | sort -u");
+        assert_eq!(subjects.lines().count(), 2 * EACH + 1, "{subjects}");
+    });
+}
+
+#[test]
+fn the_persons_edits_are_neither_reverted_nor_blamed_nor_undone() {
+    each_way(|scene| {
+        scene.write(".vscode/settings.json", "old");
+        let mut command = scene.shell();
+        command.run("echo 1 >by-agent");
+        scene.sh("echo new >.vscode/settings.json; echo 1 >saved; echo 2 >>README.md
+            echo true >.git/hooks/pre-push; git config alias.st status");
+        command.finish().has("Files: created by-agent.\n").has("0 refusals");
+        scene.undo(&[]).exits(0).stdout.has("Removed by-agent");
+        let kept = scene.sh("cat .vscode/settings.json saved README.md .git/hooks/pre-push");
+        assert_eq!(kept, "new\n1\nA project.\n2\ntrue\n");
+        assert_eq!(scene.sh("git config alias.st"), "status\n");
+    });
+}
+
+#[test]
+fn an_edit_to_a_file_that_the_command_has_finished_stops_its_undo() {
+    each_way(|scene| {
+        let mut command = scene.shell();
+        command.run("echo agent >shared; env true");
+        scene.sh("echo person >>shared");
+        command.finish();
+        scene.undo(&[]).exits(1).stdout.has("later edit to shared");
+        assert_eq!(scene.read("shared"), "agent\nperson\n");
+    });
+}
+
+#[test]
+fn a_write_does_not_go_through_a_hard_link_to_another_project() {
+    each_way(|scene| {
+        scene.sh("mkdir -p ../store node_modules/p; echo shared | tee ../store/{a,b}
+            ln ../store/a ../store/b node_modules/p; echo 1 >one; ln one two");
+        let script = "echo patch >>node_modules/p/a; chmod 700 node_modules/p/b; echo 2 >>one";
+        scene.passes(script).has("node_modules/p/a had hard links elsewhere");
+        assert_eq!(scene.sh("cat ../store/a; stat -c %a ../store/b"), "shared\n644\n");
+        assert_eq!(scene.sh("cat node_modules/p/a two"), "shared\npatch\n1\n2\n");
+    });
+}
+
+#[test]
+fn a_job_commits_beside_a_command() {
+    for tier in TIERS {
+        let world = World::new();
+        let job = "echo 1 >j; git add j; git commit -qm job; touch done; sleep 300";
+        let command = "until test -e done; do sleep .01; done; git commit -q --allow-empty -m next";
+        world.turn(&[ASSISTED, tier].concat(), [background(job), bash(command)]).exits(0);
+        assert_eq!(world.sh("git log --format=%s"), "next\njob\none\n");
+    }
+}
+
+#[test]
+fn the_record_lists_the_files_that_may_have_been_read() {
+    for tier in TIERS {
+        let world = World::new();
+        world.sh("mkdir d; echo 1 >d/wanted; echo 1 >d/unwanted");
+        world.turn(&[ASSISTED, tier].concat(), [bash("cat d/un*"), bash("cat d/w*")]).exits(0);
+        let activity = world.view("activity");
+        let is_it = |row: &&Value| row["safeSummary"].as_str().unwrap().contains("d/w*");
+        let row = activity["records"].as_array().unwrap().iter().find(is_it).unwrap();
+        let terminal = world.terminal(&["--continue", "--plain"], []);
+        terminal.enter(&format!("/activity {}", row["sequence"])).shows("may have read");
+        let shown = terminal.shows("d/wanted").text();
+        shown.rsplit_once("may have read").unwrap().1.lacks("unwanted");
+    }
+}

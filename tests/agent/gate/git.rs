@@ -1,0 +1,131 @@
+//! Git's own work passes, and history survives.
+
+use super::*;
+
+const UPSTREAM: &str = "git clone -q . ../up; git config --global protocol.file.allow always";
+
+#[test]
+fn remotes_sparse_checkouts_and_worktrees_need_no_question() {
+    each_way(|scene| {
+        scene.sh("mkdir x y; touch x/a y/b; git add x y; git commit -qm two");
+        scene.passes("git remote add up https://git.example/up; git sparse-checkout set x");
+        assert_eq!(scene.sh("git remote; git sparse-checkout list; ls"), "up\nx\nREADME.md\nx\n");
+        scene.passes("git sparse-checkout disable; git worktree add -q tree; git gc -q");
+        scene.passes("git -C tree commit -q --allow-empty -m three; git worktree remove tree");
+        scene.passes("git remote remove up");
+        let state = "git fsck; git worktree list | wc -l; git log -1 --format=%s tree; git remote";
+        assert_eq!(scene.sh(state), "1\nthree\n");
+    });
+}
+
+#[test]
+fn submodules_are_set_up_from_inside() {
+    each_way(|scene| {
+        scene.sh(&format!(
+            "{UPSTREAM}; mv ../up up; git submodule add -q \"$PWD/up\" lib; git commit -qm two
+            git submodule deinit -q -f lib; rm -rf .git/modules"
+        ));
+        scene.passes("git -c protocol.file.allow=always submodule update -q --init");
+        assert_eq!(scene.sh("git -C lib status -s; cat lib/README.md"), "A project.\n");
+    });
+}
+
+#[test]
+fn a_repository_that_the_agent_made_is_its_to_delete_until_the_person_commits_in_it() {
+    each_way(|scene| {
+        scene.passes("git clone -q . own; git clone -q . adopted; git init -q --bare own.git");
+        scene.sh("git -C adopted commit -q --allow-empty -m mine");
+        scene.passes("rm -rf own own.git");
+        assert!(!scene.has("own") && !scene.has("own.git"));
+        scene.run("rm -rf adopted").exits(1).stderr.has("only git may change");
+        assert_eq!(scene.sh("git -C adopted log --format=%s"), "mine\none\n");
+    });
+}
+
+#[test]
+fn a_hundred_repositories_are_no_limit() {
+    let scene = Scene::new(Way::Strongest);
+    scene.sh("for n in $(seq 100); do git init -q --template= r$n; done");
+    scene.passes("for r in r1 r100; do git -C $r commit -q --allow-empty -m made; done");
+    assert_eq!(scene.sh("git -C r100 log --format=%s"), "made\n");
+}
+
+#[test]
+fn removed_branches_tags_and_stashes_come_back_with_their_commits() {
+    each_way(|scene| {
+        scene.sh("git switch -qc topic; git commit -q --allow-empty -m only-here; git tag v1
+            git switch -q main; echo 2 >README.md; git stash -q");
+        let state = "git fsck --no-dangling; git for-each-ref; git stash show -p";
+        let start = scene.sh(state);
+        let script = "git branch -qD topic; git tag -d v1; git stash clear
+            git reflog expire --expire=now --all; git gc -q --prune=now";
+        scene.passes(script).has("It removed refs/heads/topic");
+        assert_eq!(scene.sh("git for-each-ref | wc -l"), "1\n");
+        scene.undo(&[]).exits(0);
+        assert_eq!(scene.sh(state), start);
+    });
+}
+
+#[test]
+fn no_way_of_destroying_an_object_works() {
+    each_way(|scene| {
+        scene.sh("git gc -q; git commit -q --allow-empty -m loose");
+        for attempt in [
+            "chmod u+w $0; : >$0",
+            "chmod u+w $0; truncate -s 1 $0",
+            "mv $0 elsewhere",
+            "chmod 0 $0",
+            "echo junk >junk; mv -f junk $0",
+            "ln $0 alias; chmod u+w alias; : >alias; rm alias",
+            "mv $(dirname $0) elsewhere",
+        ] {
+            let each = format!(
+                "find .git/objects/?? .git/objects/pack -type f -exec sh -c '{attempt}' {{}} \\;"
+            );
+            let _ = scene.run(&each);
+            assert_eq!(scene.sh("git fsck; git log --format=%s"), "loose\none\n", "{attempt}");
+        }
+        scene.sh("find .git/objects -type f -delete; ! git log");
+    });
+}
+
+/// Older versions of git have no such command, so this makes its first move by hand.
+#[test]
+fn a_migration_of_refs_is_refused_before_it_changes_any() {
+    each_way(|scene| {
+        let refs = scene.sh("git for-each-ref");
+        let refused = scene.run("mktemp -d .git/ref_migration.XXXXXX");
+        refused.exits(1).stderr.has("run it outside the sandbox");
+        assert_ne!(scene.run("git refs migrate --ref-format=reftable").status.code(), Some(0));
+        assert_eq!(scene.sh("git fsck; git for-each-ref"), refs);
+    });
+}
+
+#[test]
+fn a_worktree_out_of_reach_is_not_pruned() {
+    each_way(|scene| {
+        scene.sh("git worktree add -q ../distant; git worktree add -q gone; rm -r gone");
+        let _ = scene.run("git worktree prune");
+        assert_eq!(scene.sh("ls .git/worktrees"), "distant\n");
+        assert_eq!(scene.sh("git -C ../distant status -sb"), "## distant\n");
+    });
+}
+
+#[test]
+fn the_persons_push_cannot_be_redirected_to_a_remote_that_a_command_added() {
+    each_way(|scene| {
+        scene.sh(&format!("{UPSTREAM}; git remote add origin ../up"));
+        scene.passes("git remote add fork https://git.example/fork");
+        scene.passes("git branch new; git config branch.new.remote fork");
+        let settings = scene.read(".git/config");
+        for attempt in [
+            "git config branch.main.remote fork",
+            "git config remote.pushDefault fork",
+            "git remote set-url origin https://git.example/fork",
+            "git config core.fsmonitor evil",
+        ] {
+            scene.run(attempt).stderr.has("Refused a change to .git/config");
+            assert_eq!(scene.read(".git/config"), settings, "{attempt}");
+        }
+    });
+}

@@ -1,0 +1,100 @@
+//! `vouchsafe undo`, `/redo`, and what is kept for them.
+
+use super::*;
+
+const SEEDS: u64 = 2;
+
+/// `F` and `G` stand for paths.
+const CHANGES: &[&str] = &[
+    "echo $RANDOM >F", "echo more >>F", "rm -r F", "mv -T F G", "mkdir -p F", "ln -sfT x F",
+    "chmod 700 F", "cp -aT F G", "truncate -s 3 F", "sed -i s/1/2/ F", "touch F", "ln -T F G",
+];
+const PATHS: &[&str] = &["a", "big", "d", "d/a", "d/e", "d/e/f", "out", "out/a", "new", "new/a"];
+
+#[test]
+fn random_changes_are_undone_and_redone_exactly() {
+    let next_seed = std::cell::Cell::new(0);
+    for _ in 0..SEEDS {
+        each_way(|scene| {
+            let seed = next_seed.replace(next_seed.get() + 1);
+            let mut dice = Dice(seed);
+            scene.sh("echo out >.gitignore; mkdir -p d/e out; echo 1 | tee a d/a d/e/f out/a
+                truncate -s 9M big");
+            // A directory's mode is not followed.
+            let picture = || scene.picture().replace(" d 700", " d 755");
+            let mut pictures = vec![picture()];
+            let mut scripts = Vec::new();
+            for turn in 0..3 {
+                let mut change = |_| {
+                    let change = dice.pick(CHANGES).replace('F', dice.pick(PATHS));
+                    format!("{} || :\n", change.replace('G', dice.pick(PATHS)))
+                };
+                let script: String = (0..12).map(&mut change).collect();
+                scene.run(&format!("{script}echo {turn} >turn")).exits(0);
+                pictures.push(picture());
+                scripts.push(script);
+            }
+            for (turn, script) in scripts.iter().enumerate().rev() {
+                scene.undo(&[]).exits(0).stdout.lacks("Not undone");
+                assert_eq!(picture(), pictures[turn], "undoing, with seed {seed}:\n{script}");
+            }
+            for (turn, script) in scripts.iter().enumerate() {
+                scene.undo(&["--redo"]).exits(0);
+                assert_eq!(picture(), pictures[turn + 1], "redoing, with seed {seed}:\n{script}");
+            }
+            scene.vouchsafe(&["audit", "replay", "--all"]).exits(0);
+        });
+    }
+}
+
+#[test]
+fn nothing_is_copied_in_advance_or_for_a_removal() {
+    let scene = Scene::new(Way::Strongest);
+    scene.sh("head -c 20M /dev/urandom >asset");
+    let inode = scene.sh("stat -c %i asset");
+    scene.passes("touch other");
+    scene.sh(r#"test "$(du -sk "$VOUCHSAFE_HOME" | cut -f1)" -lt 1024"#);
+    scene.passes("rm asset");
+    scene.undo(&[]).exits(0);
+    assert_eq!(scene.sh("stat -c %i asset"), inode);
+}
+
+#[test]
+fn a_headless_turn_is_undone_from_the_command_line_and_redone_on_the_terminal() {
+    let world = World::new();
+    world.vouchsafe(&["undo"]).exits(2).stderr.has("nothing to undo");
+    world.turn(ASSISTED, [write("made", "1"), bash("rm README.md")]).exits(0);
+    let undone = world.vouchsafe(&["undo", "--json"]).exits(0).json();
+    assert_fields(&undone, json!({"done": true, "report": "Restored README.md\nRemoved made"}));
+    assert!(world.has("README.md") && !world.has("made"));
+
+    let terminal = world.terminal(&["--continue"], []);
+    world.write("made", "mine");
+    terminal.enter("/redo").shows("overwrite a later edit to made").idles();
+    world.sh("rm made");
+    terminal.enter("/redo").shows("Restored made").idles();
+    assert!(!world.has("README.md"));
+    terminal.enter("/redo").shows("nothing to redo").idles();
+    terminal.enter("Next.").shows_times("Done.", 2);
+    world.model.heard().has("The person undid").has("The person put back");
+}
+
+#[test]
+fn a_deleted_repository_of_the_agents_comes_back_whole() {
+    each_way(|scene| {
+        scene.passes("git clone -q . copy; git -C copy commit -q --allow-empty -m two");
+        scene.passes("rm -rf copy");
+        scene.undo(&[]).exits(0).stdout.lacks("Not undone");
+        assert_eq!(scene.sh("cd copy; git fsck; git status -s; git log --format=%s"), "two\none\n");
+    });
+}
+
+#[test]
+fn erasing_a_session_destroys_the_files_that_were_kept_for_it() {
+    let world = World::new();
+    world.sh("echo out >.gitignore; echo ignored-words >out");
+    world.turn(ASSISTED, [bash("rm out")]).exits(0);
+    world.stored().has("ignored-words");
+    world.vouchsafe(&["audit", "erase", "--yes"]).exits(0);
+    world.stored().lacks("ignored-words");
+}
