@@ -86,9 +86,11 @@ pub fn through(file: impl AsFd) -> PathBuf {
 
 /// One spelling for all that a file system may take for this path, as some take `.GIT` for `.git`.
 pub fn fold(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    // Upper case first, which makes an `s` of a long one.
-    if text.is_ascii() { text.to_ascii_lowercase() } else { text.to_uppercase().to_lowercase() }
+    match path.to_str().filter(|text| text.is_ascii()) {
+        Some(ascii) => ascii.to_ascii_lowercase(),
+        // Upper case first, which makes an `s` of a long one.
+        None => path.to_string_lossy().to_uppercase().to_lowercase(),
+    }
 }
 
 /// A path in bytes, and then each directory above it but the root. Unlike `Path::ancestors` this

@@ -1,11 +1,10 @@
 //! A whole build, confined and not: many short compiler runs, which is the sandbox's worst case.
 
 use std::fs;
-use std::process::Stdio;
 
 use anyhow::Result;
 
-use crate::fixture::{Fixture, require, time};
+use crate::fixture::{Fixture, require, time_in_rotation};
 use crate::samples::compare;
 
 const SOURCES: usize = 100;
@@ -31,19 +30,10 @@ pub fn run() -> Result<()> {
         fixture.work.join("Makefile"),
         "CFLAGS = -O2\nall: $(patsubst %.c,%.o,$(wildcard *.c))\n",
     )?;
-    let confined = |tier| {
-        let mut command = fixture.vouchsafe();
-        command.args(["run", "--sandbox", tier, "--"]).args(MAKE).stderr(Stdio::null());
-        command
-    };
-    let mut commands = [fixture.command(MAKE[0]), confined("full"), confined("landlock")];
-    commands[0].args(&MAKE[1..]);
-    let mut samples = [const { Vec::new() }; 3];
-    for _ in 0..ROUNDS {
-        for (command, samples) in commands.iter_mut().zip(&mut samples) {
-            samples.push(time(command)?);
-        }
-    }
+    let mut bare = fixture.command(MAKE[0]);
+    bare.args(&MAKE[1..]);
+    let commands = [bare, fixture.confined("full", &MAKE), fixture.confined("landlock", &MAKE)];
+    let samples = time_in_rotation(commands, ROUNDS)?;
     compare("a C build in the full tier", &samples[1], "unconfined", &samples[0]);
     compare("a C build in the landlock tier", &samples[2], "unconfined", &samples[0]);
     Ok(())

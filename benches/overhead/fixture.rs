@@ -10,6 +10,12 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::model::Model;
 
+const BWRAP: &str = "--unshare-all --die-with-parent --new-session --ro-bind /usr /usr \
+    --ro-bind /etc /etc --ro-bind-try /bin /bin --ro-bind-try /sbin /sbin --ro-bind-try /lib /lib \
+    --ro-bind-try /lib64 /lib64 --proc /proc --dev /dev --tmpfs /tmp";
+/// The kernel tears namespaces down after the exit, which would be charged to whoever ran next.
+pub const PAUSE: Duration = Duration::from_millis(25);
+
 pub struct Fixture {
     pub work: PathBuf,
     home: tempfile::TempDir,
@@ -23,15 +29,35 @@ impl Fixture {
         // The system's temporary directory may be in memory, where a sync costs nothing.
         let home = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
         let fixture = Self { work: home.path().canonicalize()?.join("work"), home, memory: None };
-        for file in 0..files {
-            let dir = fixture.work.join(format!("d{}", file / 100));
-            fs::create_dir_all(&dir)?;
-            fs::write(dir.join(format!("f{file}.txt")), "A line of text.\n".repeat(64))?;
-        }
+        fixture.fill("", files)?;
         let script = "git init -q; git add -A
             git -c user.name=Bench -c user.email=bench@example.com commit -qm one";
         time(fixture.command("sh").args(["-ec", script]))?;
         Ok(fixture)
+    }
+
+    /// Writes files of 1 KiB beneath a directory of the workspace, a hundred to a directory.
+    pub fn fill(&self, top: &str, files: usize) -> Result<()> {
+        for file in 0..files {
+            let dir = self.work.join(top).join(format!("d{}", file / 100));
+            fs::create_dir_all(&dir)?;
+            fs::write(dir.join(format!("f{file}.txt")), "A line of text.\n".repeat(64))?;
+        }
+        Ok(())
+    }
+
+    /// `vouchsafe run`, in one tier.
+    pub fn confined(&self, tier: &str, argv: &[&str]) -> Command {
+        let mut command = self.vouchsafe();
+        command.args(["run", "--sandbox", tier, "--"]).args(argv).stderr(Stdio::null());
+        command
+    }
+
+    pub fn bubblewrapped(&self, argv: &[&str]) -> Result<Command> {
+        require("bwrap", "bubblewrap")?;
+        let mut command = self.command("bwrap");
+        command.args(BWRAP.split(' ')).arg("--bind").args([&self.work; 2]).args(argv);
+        Ok(command)
     }
 
     pub fn command(&self, program: &str) -> Command {
@@ -95,4 +121,21 @@ pub fn time(command: &mut Command) -> Result<Duration> {
     let elapsed = started.elapsed();
     ensure!(status.success(), "{command:?} ended with {status}");
     Ok(elapsed)
+}
+
+/// Times the commands in rotation, so that whatever disturbs the machine disturbs them all. The
+/// first round only warms the caches.
+pub fn time_in_rotation<const N: usize>(
+    mut commands: [Command; N],
+    rounds: usize,
+) -> Result<[Vec<Duration>; N]> {
+    let mut samples = [const { Vec::new() }; N];
+    for round in 0..=rounds {
+        for (command, samples) in commands.iter_mut().zip(&mut samples) {
+            let elapsed = time(command)?;
+            samples.extend((round > 0).then_some(elapsed));
+            std::thread::sleep(PAUSE);
+        }
+    }
+    Ok(samples)
 }

@@ -18,7 +18,9 @@ mod samples;
 mod servers;
 mod sessions;
 mod start;
+mod trees;
 mod turn;
+mod unpack;
 
 use anyhow::{Result, ensure};
 
@@ -36,7 +38,8 @@ const ALL: &[(&str, Benchmark)] = &[
     ("build", build::run),
     ("interface", interface::run),
     ("daemon", daemon::run),
-    ("tree-size", turn::run_by_tree_size),
+    ("tree-size", trees::run),
+    ("unpack", unpack::run),
 ];
 
 fn main() -> Result<()> {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-use crate::fixture::{Fixture, require, time};
+use crate::fixture::{Fixture, PAUSE, require, time};
 use crate::model::Model;
 use crate::samples::compare;
 
@@ -21,6 +21,7 @@ struct Turn {
     first_request: usize,
     calls: Vec<Duration>,
     bare: Vec<Duration>,
+    bubblewrapped: Vec<Duration>,
     /// Bare bash, between the syncs that a call needs.
     floor: Vec<Duration>,
 }
@@ -32,6 +33,7 @@ pub fn run() -> Result<()> {
     turn.report("small repository", 500);
     let (early, late) = (&turn.calls[..WINDOW], &turn.calls[500 - WINDOW..]);
     compare("bash true, calls 451 to 500", late, "calls 1 to 50", early);
+    compare("bash true, calls 1 to 50", early, "bash in bwrap", &turn.bubblewrapped[..WINDOW]);
     compare("bash true, calls 1 to 50", early, "bash and four syncs", &turn.floor[..WINDOW]);
     Turn::take(&fixture, "true", 50, Duration::ZERO)?.report("model answers at once", 50);
     let mut unsynced = Fixture::new(20)?;
@@ -41,17 +43,9 @@ pub fn run() -> Result<()> {
     Ok(())
 }
 
-/// The aim is a ratio of 2 at most.
-pub fn run_by_tree_size() -> Result<()> {
-    let (small, large) = (Fixture::new(1_000)?, Fixture::new(100_000)?);
-    for command in ["true", "echo more >> d0/f0.txt"] {
-        let take = |fixture| Turn::take(fixture, command, 1 + WINDOW, THINKING);
-        let (small, large) = (take(&small)?.calls, take(&large)?.calls);
-        let title = format!("bash {command}, after the first call, 100,000 files");
-        compare(&title, &large[1..], "with 1,000 files", &small[1..]);
-        println!("  the first call, which reads the tree: {:.0?} and {:.0?}", large[0], small[0]);
-    }
-    Ok(())
+/// How long each of so many calls in one turn takes.
+pub fn time_calls(fixture: &Fixture, command: &str, calls: usize) -> Result<Vec<Duration>> {
+    Ok(Turn::take(fixture, command, calls, THINKING)?.calls)
 }
 
 impl Turn {
@@ -76,6 +70,7 @@ impl Turn {
                 .iter_mut()
                 .try_for_each(|it| it.write_all(&[b'x'; 800]).and_then(|()| it.sync_data()))
         };
+        let mut bubblewrapped = fixture.bubblewrapped(&["bash", "-c", "true"])?;
         for id in 0..calls {
             thread::sleep(thinking);
             let started = Instant::now();
@@ -87,6 +82,10 @@ impl Turn {
             turn.bare.push(time(fixture.command("bash").args(["-c", "true"]))?);
             commit()?;
             turn.floor.push(started.elapsed());
+            if !thinking.is_zero() {
+                thread::sleep(PAUSE);
+                turn.bubblewrapped.push(time(&mut bubblewrapped)?);
+            }
         }
         // Refusals would be quick too.
         model.call_bash(calls, "touch ran")?;

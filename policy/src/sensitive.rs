@@ -62,8 +62,10 @@ const INSTRUCTIONS: &[&str] = &[
 
 /// Whether a file at this path is taken to hold credentials.
 pub fn is_secret(path: &Path) -> bool {
+    static TABLES: LazyLock<[Table; 2]> = LazyLock::new(|| [SECRET, NOT_SECRET].map(Table::of));
+    let [secret, not_secret] = &*TABLES;
     let names = lowercase_names(path);
-    listed(SECRET, &names) && !listed(NOT_SECRET, &names)
+    secret.lists(&names) && !not_secret.lists(&names)
 }
 
 /// Whether a file or directory of this name could make a path secret. Unlike [`is_secret`], it is
@@ -92,14 +94,15 @@ pub fn may_be_secret(name: &OsStr) -> bool {
 
 /// Why this path is protected, if it is.
 pub fn protection(path: &Path) -> Option<Protected> {
+    static TABLES: LazyLock<[(Table, Protected); 3]> = LazyLock::new(|| {
+        [
+            (Table::of(GIT), Protected::Git),
+            (Table::of(RUNS_CODE), Protected::RunsCode),
+            (Table::of(INSTRUCTIONS), Protected::Instructions),
+        ]
+    });
     let names = lowercase_names(path);
-    [
-        (GIT, Protected::Git),
-        (RUNS_CODE, Protected::RunsCode),
-        (INSTRUCTIONS, Protected::Instructions),
-    ]
-    .into_iter()
-    .find_map(|(table, why)| listed(table, &names).then_some(why))
+    TABLES.iter().find_map(|(table, why)| table.lists(&names).then_some(*why))
 }
 
 /// Every name between slashes, as in `/a/b/`. A search asks this of each file, so it is one string.
@@ -107,26 +110,54 @@ fn lowercase_names(path: &Path) -> String {
     let mut names = String::with_capacity(path.as_os_str().len() + 3);
     for name in path {
         names.push('/');
-        names.push_str(&name.to_string_lossy());
+        names.push_str(&name.to_str().map_or_else(|| name.to_string_lossy(), Into::into));
     }
     names.push('/');
     names.make_ascii_lowercase();
     names
 }
 
-fn listed(table: &[&str], names: &str) -> bool {
-    let path = &names[..names.len() - 1];
-    let last = path.rsplit('/').next().unwrap_or_default();
-    table.iter().any(|entry| match entry.bytes().position(|byte| byte == b'*') {
-        Some(star) => {
-            last.strip_prefix(&entry[..star]).is_some_and(|it| it.ends_with(&entry[star + 1..]))
+/// A table's entries, by their form. Every write of a command is looked up in some.
+#[derive(Default)]
+struct Table {
+    /// The start and the end of a file's own name.
+    starred: Vec<(&'static str, &'static str)>,
+    directories: Vec<&'static str>,
+    files: Vec<&'static str>,
+}
+
+impl Table {
+    fn of(entries: &[&'static str]) -> Self {
+        let mut table = Self::default();
+        for entry in entries {
+            match entry.split_once('*') {
+                Some(ends) => table.starred.push(ends),
+                None if entry.ends_with('/') => table.directories.push(entry),
+                None => table.files.push(entry),
+            }
         }
-        None if entry.ends_with('/') => {
-            names.contains(entry)
-                && names.match_indices('/').any(|(at, _)| names[at + 1..].starts_with(entry))
-        }
-        None => path.strip_suffix(entry).is_some_and(|above| above.ends_with('/')),
-    })
+        table
+    }
+
+    fn lists(&self, names: &str) -> bool {
+        let path = &names[..names.len() - 1];
+        let last = path.rsplit('/').next().unwrap_or_default();
+        // Comparing one byte first spares nearly every comparison of the whole.
+        let is_file = |entry: &&str| {
+            entry.bytes().last() == path.bytes().last()
+                && path.strip_suffix(entry).is_some_and(|above| above.ends_with('/'))
+        };
+        let starts_directory = |rest: &str| {
+            let mut entries = self.directories.iter();
+            entries.any(|it| it.bytes().next() == rest.bytes().next() && rest.starts_with(it))
+        };
+        let is_starred = |(start, end): &(&str, &str)| {
+            last.strip_prefix(start).is_some_and(|rest| rest.ends_with(end))
+        };
+        self.files.iter().any(is_file)
+            || self.starred.iter().any(is_starred)
+            || path.match_indices('/').any(|(at, _)| starts_directory(&names[at + 1..]))
+    }
 }
 
 #[test]

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
+use super::leftovers::OPEN_LEDGERS;
 use crate::disk;
 use crate::write_gate::{Entry, Found, StateDirs, ledger};
 
@@ -27,6 +28,7 @@ const SIZE: &str = "size";
 pub struct Copies {
     root: PathBuf,
     session: PathBuf,
+    open_ledgers: PathBuf,
     has_pruned: AtomicBool,
 }
 
@@ -58,10 +60,11 @@ pub fn erase_kept_files(state: &Path, session: &str) -> io::Result<()> {
 }
 
 impl Copies {
-    pub(super) fn new(state: &Path, session: &str) -> Self {
+    pub(super) fn new(state: &Path, workspace_state: &Path, session: &str) -> Self {
         Self {
             root: state.join("gate"),
             session: kept_files_of(state, session),
+            open_ledgers: workspace_state.join(OPEN_LEDGERS),
             has_pruned: false.into(),
         }
     }
@@ -73,11 +76,13 @@ impl Copies {
     /// The name starts with the operation's, and is new even if a crash has had that used before.
     pub fn dirs_for(&self, operation: &str) -> io::Result<StateDirs> {
         let repositories = self.root.join("repositories");
-        disk::make_private(&repositories)?;
-        disk::make_private(&self.session)?;
+        for dir in [&repositories, &self.root.join("sessions"), &self.open_ledgers] {
+            disk::make_private(dir)?;
+        }
         let unique = getrandom::u32().map_err(io::Error::other)?;
         let command = format!("{}@{unique:08x}", operation.replace('/', "+"));
-        Ok(StateDirs { repositories, session: self.session.clone(), command })
+        let open_ledgers = self.open_ledgers.clone();
+        Ok(StateDirs { repositories, session: self.session.clone(), command, open_ledgers })
     }
 
     /// The operation and the name of each command whose ledger is still there, oldest first.
@@ -105,6 +110,11 @@ impl Copies {
         copies.iter().for_each(|copy| drop(fs::remove_file(dir.join(copy.to_string()))));
         if *is_over {
             let _ = fs::remove_file(dir.join(ledger::FILE));
+            // It is still listed if its supervisor was killed.
+            let command = dir.file_name().unwrap_or_default();
+            let is_its =
+                |ledger: &PathBuf| StateDirs::owner_of(ledger).is_some_and(|(_, it)| command == it);
+            children(&self.open_ledgers).filter(is_its).for_each(|it| drop(fs::remove_file(it)));
             self.shelve(dir);
         }
     }

@@ -12,10 +12,9 @@ use super::api::Reach;
 use super::facts::Facts;
 use super::ignores::{Ignores, read_ignore_file};
 use super::index::MAX_ENTRIES;
-use super::leftovers::{self, Presence};
 use super::mounts::{checkout_around, distant_worktrees, excluded, git_note, outer_git_dir};
 use super::watch::Bell;
-use super::{Aftermath, Exposure, Opened, Patrol, Shared, State, WorkspaceError, git};
+use super::{Aftermath, Exposure, Opened, Patrol, Shared, State, WorkspaceError, git, leftovers};
 use crate::disk::{self, Identity};
 use crate::paths::moved;
 use crate::sandbox::{Access, Mount, MountKind, Plan};
@@ -62,7 +61,10 @@ impl Guard {
         plan: &mut Plan,
     ) -> Result<(Self, Stillness), WorkspaceError> {
         let state = &mut *shared.lock();
-        let leftovers = state.announce_session(shared)?;
+        let leftovers = match state.posted {
+            0 => leftovers::settle(&shared.all_state, &shared.state_dir),
+            _ => Vec::new(),
+        };
         let dirs = shared
             .copies
             .dirs_for(operation)
@@ -254,16 +256,6 @@ impl Guard {
 }
 
 impl State {
-    /// Call this before each command. Before the first, it settles what dead sessions left.
-    fn announce_session(&mut self, shared: &Shared) -> Result<Vec<String>, WorkspaceError> {
-        if self.presence.is_some() {
-            return Ok(Vec::new());
-        }
-        let presence = Presence::announce(&shared.state_dir, &shared.session);
-        self.presence = Some(presence.map_err(WorkspaceError::on("write in", &shared.state_dir))?);
-        Ok(leftovers::settle(&shared.all_state, &shared.state_dir))
-    }
-
     /// Brings the index and the facts up to date, and gives the paths to mask.
     pub(super) fn survey(
         &mut self,

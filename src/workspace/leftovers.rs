@@ -4,60 +4,31 @@
 //! by itself. This is for when it was killed too, or the power failed.
 
 use std::fs::{self, File};
-use std::io;
 use std::path::{Path, PathBuf};
 
 use super::copies::{children, kept_files_of};
-use crate::disk;
-use crate::write_gate::{ledger, recover};
+use crate::write_gate::{StateDirs, recover};
 
-/// It holds a file for each session that has run a command, locked while the session lives.
-const LIVE: &str = "live";
+/// In a workspace's state, the directory in which each ledger that is open has a second name.
+pub const OPEN_LEDGERS: &str = "open-ledgers";
 
-/// Says, for as long as it exists, that a session's ledgers are its own to close.
-pub struct Presence {
-    path: PathBuf,
-    _lock: File,
-}
-
-impl Presence {
-    pub fn announce(workspace_state: &Path, session: &str) -> io::Result<Self> {
-        let dir = workspace_state.join(LIVE);
-        disk::make_private(&dir)?;
-        // It has its lock before it has its name, so it is never taken for a dead session's.
-        let staged = tempfile::NamedTempFile::new_in(workspace_state)?;
-        staged.as_file().lock()?;
-        let path = dir.join(session);
-        Ok(Self { _lock: staged.persist(&path)?, path })
-    }
-}
-
-impl Drop for Presence {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.path);
-    }
-}
-
-/// Settles the commands of the workspace's dead sessions, and says what a person should know.
+/// Closes the workspace's abandoned ledgers, and says what a person should know.
 pub fn settle(state: &Path, workspace_state: &Path) -> Vec<String> {
+    let is_abandoned = |ledger: &PathBuf| File::open(ledger).is_ok_and(|it| it.try_lock().is_ok());
     let mut remarks = Vec::new();
-    for marker in children(&workspace_state.join(LIVE)) {
-        let Some(_lock) = File::open(&marker).ok().filter(|it| it.try_lock().is_ok()) else {
-            continue;
+    for ledger in children(&workspace_state.join(OPEN_LEDGERS)).filter(is_abandoned) {
+        let Some((session, command)) = StateDirs::owner_of(&ledger) else { continue };
+        let remark = match recover(&kept_files_of(state, session).join(command)) {
+            Ok(()) => {
+                let _ = fs::remove_file(&ledger);
+                format!(
+                    "Session {session} was killed during a command. \
+                     `vouchsafe undo --session {session}` takes back what that changed."
+                )
+            }
+            Err(error) => format!("What session {session} left cannot be settled: {error}."),
         };
-        let session = marker.file_name().unwrap_or_default().to_string_lossy();
-        let commands = children(&kept_files_of(state, &session));
-        let unfinished: Vec<_> = commands.filter(|dir| dir.join(ledger::FILE).exists()).collect();
-        match unfinished.iter().try_for_each(|dir| recover(dir)) {
-            Ok(()) => drop(fs::remove_file(&marker)),
-            Err(error) => remarks.push(format!("Session {session} cannot be settled: {error}.")),
-        }
-        if !unfinished.is_empty() {
-            remarks.push(format!(
-                "Session {session} was killed during a command. \
-                 `vouchsafe undo --session {session}` takes back what that changed."
-            ));
-        }
+        remarks.push(remark);
     }
     remarks.extend(private_git_directories(workspace_state).map(|dir| {
         format!(

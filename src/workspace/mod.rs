@@ -80,7 +80,6 @@ struct Shared {
     /// All of vouchsafe's state, and the workspace's part of it.
     all_state: PathBuf,
     state_dir: PathBuf,
-    session: String,
     copies: Copies,
     bell: Bell,
     state: Mutex<State>,
@@ -102,8 +101,6 @@ struct State {
     reversible: Vec<Transition>,
     posts: BTreeMap<u64, Post>,
     posted: u64,
-    /// From the session's first command on.
-    presence: Option<leftovers::Presence>,
     has_told_of_watches: bool,
 }
 
@@ -114,8 +111,7 @@ impl Workspace {
         disk::make_private(at.workspace_state)?;
         let state_dir = at.workspace_state.canonicalize()?;
         let all_state = at.state.canonicalize()?;
-        let session = at.session.to_owned();
-        let copies = Copies::new(&all_state, &session);
+        let copies = Copies::new(&all_state, &state_dir, at.session);
         let home = at.home.canonicalize().unwrap_or_else(|_| at.home.to_owned());
         let bell = Bell::new()?;
         let state = Mutex::new(State {
@@ -131,11 +127,9 @@ impl Workspace {
             reversible: Vec::new(),
             posts: BTreeMap::new(),
             posted: 0,
-            presence: None,
             has_told_of_watches: false,
         });
-        let shared =
-            Arc::new(Shared { root, home, all_state, state_dir, session, copies, bell, state });
+        let shared = Arc::new(Shared { root, home, all_state, state_dir, copies, bell, state });
         let scanner = Arc::clone(&shared);
         let scan =
             thread::Builder::new().name("scan".into()).spawn(move || drop(scanner.lock()))?;

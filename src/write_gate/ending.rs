@@ -67,7 +67,9 @@ impl Gate {
         let mut tracker = lock(&self.tracker);
         removed_refs.into_iter().for_each(|note| tracker.note(note));
         tracker.close();
-        let _ = self.flush(&mut tracker);
+        if self.flush(&mut tracker).is_ok() {
+            self.store.unlist_ledger();
+        }
     }
 
     fn is_touched(&self) -> bool {

@@ -146,7 +146,11 @@ impl Found {
         let (file, empty) = (&self.handle, AtFlags::EMPTY_PATH);
         Ok(match attribute {
             Attribute::Mode(_) if self.stat.kind == Kind::Link => Err(Errno::OPNOTSUPP),
-            Attribute::Mode(mode) => rustix::fs::chmod(through(file), *mode),
+            Attribute::Mode(mode) => match rustix::fs::fchmod(file, *mode) {
+                // It is a mere handle.
+                Err(Errno::BADF) => rustix::fs::chmod(through(file), *mode),
+                changed => changed,
+            },
             Attribute::Owner(user, group) => rustix::fs::chownat(file, "", *user, *group, empty),
             Attribute::Times(times) => rustix::fs::utimensat(file, "", times, empty),
             Attribute::Length(_) if self.stat.is_dir() => Err(Errno::ISDIR),

@@ -4,7 +4,6 @@
 //! cross a mount, so this goes by handles on the host's own mounts and not the command's.
 
 use std::collections::HashMap;
-use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
@@ -29,9 +28,12 @@ const SMALL: u64 = 1 << 20;
 const MAX_RESERVED: usize = 500;
 const DIRECTORY: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 
+#[derive(Default)]
 pub struct Store {
-    /// The session's directory, and the name that this store has in it.
-    place: Option<(OwnedFd, String)>,
+    /// The directory of all sessions, and this store's path from it.
+    place: Option<(OwnedFd, PathBuf)>,
+    /// The directory of open ledgers, and the name that this one has there.
+    listing: Option<(OwnedFd, String)>,
     /// Made when it is first needed.
     dir: OnceLock<OwnedFd>,
     /// The person's directories, each with a handle on the host's mount of it.
@@ -45,44 +47,46 @@ pub(super) fn on_host(host: &Path, path: &Path) -> io::Result<OwnedFd> {
     disk::open(&host.join(path.strip_prefix("/").unwrap_or(path)), DIRECTORY)
 }
 
+/// A handle on the directory of all sessions, and the path from it to a command's `dir`.
+fn place_of(host: &Path, dir: &Path) -> io::Result<(OwnedFd, PathBuf)> {
+    let sessions = dir.ancestors().nth(2).ok_or(Errno::INVAL)?;
+    let inner = dir.strip_prefix(sessions).or(Err(Errno::INVAL))?;
+    Ok((on_host(host, sessions)?, inner.to_owned()))
+}
+
 impl Store {
     pub(super) fn for_command(terms: &Terms, host: &Path) -> io::Result<Self> {
-        let place = terms.state.as_ref().map(|state| {
-            on_host(host, &state.session).map(|session| (session, state.command.clone()))
-        });
+        let state = terms.state.as_ref();
+        let place = state.map(|it| place_of(host, &it.of_command())).transpose()?;
+        let listing =
+            state.map(|it| io::Result::Ok((on_host(host, &it.open_ledgers)?, it.ledger_name())));
         // A root that is one file has no names to lose.
         let roots = terms.roots.iter().filter_map(|it| Some((it.clone(), on_host(host, it).ok()?)));
-        let (place, roots) = (place.transpose()?, roots.collect());
-        Ok(Self { place, dir: OnceLock::new(), roots, files: 0.into(), reserved: Mutex::default() })
+        Ok(Self { place, listing: listing.transpose()?, roots: roots.collect(), ..Self::default() })
     }
 
-    /// The store in `dir`, for use outside any sandbox. Its parent must exist.
+    /// The store in `dir`, for use outside any sandbox.
     pub fn at(dir: &Path) -> io::Result<Self> {
-        let name = dir.file_name().and_then(OsStr::to_str).ok_or(Errno::INVAL)?;
-        let session = disk::open(dir.parent().unwrap_or(dir), DIRECTORY)?;
         let root = Path::new("/");
-        Ok(Self {
-            place: Some((session, name.to_owned())),
-            dir: OnceLock::new(),
-            roots: vec![(root.to_owned(), disk::open(root, DIRECTORY)?)],
-            files: 0.into(),
-            reserved: Mutex::default(),
-        })
+        let roots = vec![(root.to_owned(), disk::open(root, DIRECTORY)?)];
+        Ok(Self { place: Some(place_of(root, dir)?), roots, ..Self::default() })
     }
 
     fn dir(&self) -> io::Result<&OwnedFd> {
         if let Some(dir) = self.dir.get() {
             return Ok(dir);
         }
-        let (session, name) = self.place.as_ref().ok_or(Errno::ROFS)?;
-        match rustix::fs::mkdirat(session, name, Mode::RWXU) {
-            Ok(()) | Err(Errno::EXIST) => {}
-            Err(error) => return Err(error.into()),
+        let (sessions, path) = self.place.as_ref().ok_or(Errno::ROFS)?;
+        for dir in path.parent().into_iter().chain([path.as_path()]) {
+            match rustix::fs::mkdirat(sessions, dir, Mode::RWXU) {
+                Ok(()) | Err(Errno::EXIST) => {}
+                Err(error) => return Err(error.into()),
+            }
+            // The command's umask may be in force.
+            rustix::fs::chmodat(sessions, dir, Mode::RWXU, AtFlags::empty())?;
         }
-        // The command's umask may be in force.
-        rustix::fs::chmodat(session, name, Mode::RWXU, AtFlags::empty())?;
         let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let dir = rustix::fs::openat(session, name, flags, Mode::empty())?;
+        let dir = rustix::fs::openat(sessions, path, flags, Mode::empty())?;
         Ok(self.dir.get_or_init(|| dir))
     }
 
@@ -96,7 +100,19 @@ impl Store {
     pub(super) fn create_ledger(&self) -> io::Result<File> {
         let file = self.create(ledger::FILE)?;
         file.lock()?;
+        if let Some((open_ledgers, name)) = &self.listing {
+            // Without this, the ledger is still settled when its own session is opened again.
+            let _ =
+                rustix::fs::linkat(self.dir()?, ledger::FILE, open_ledgers, name, AtFlags::empty());
+        }
         Ok(file)
+    }
+
+    /// Call this once the ledger is closed.
+    pub(super) fn unlist_ledger(&self) {
+        if let Some((open_ledgers, name)) = &self.listing {
+            let _ = rustix::fs::unlinkat(open_ledgers, name, AtFlags::empty());
+        }
     }
 
     /// Makes a kept file's content, and every name here, last through a power cut.

@@ -82,7 +82,7 @@ impl Gate {
             pause = if was_due { SOON } else { RARELY.min(pause * 2) };
             self.settle_closed_files();
             self.publish_closed_drafts();
-            if lock(&self.tracker).unsettled().len() == 0 && !self.has_drafts() {
+            if lock(&self.tracker).count_unsettled() == 0 && !self.has_drafts() {
                 thread::park();
             } else {
                 thread::park_timeout(pause - SOON);
@@ -93,15 +93,17 @@ impl Gate {
     /// Call this when a program of the command starts or ends. A script that says that it has
     /// finished a file often does so by running one.
     pub fn settle_few_files(&self) {
-        if (1..=FEW).contains(&lock(&self.tracker).unsettled().len()) {
+        if (1..=FEW).contains(&lock(&self.tracker).count_unsettled()) {
             self.settle_closed_files();
         }
     }
 
     pub(super) fn settle_closed_files(&self) {
-        let files: Vec<_> = lock(&self.tracker).unsettled().collect();
+        let files = lock(&self.tracker).unsettled();
         for file in files {
-            lock(&self.tracker).settle(file, |path, last| self.sweeper.look(path, last));
+            if let Some(found) = self.sweeper.look(&file.path, &file.stat) {
+                lock(&self.tracker).settle(&file, found);
+            }
         }
     }
 

@@ -49,15 +49,30 @@ pub struct StateDirs {
     /// What is known of each repository. All of the user's gates take turns by locking it.
     #[serde(with = "words::path")]
     pub repositories: PathBuf,
-    /// It holds a directory for each of the session's commands that changed something.
+    /// It holds a directory for each of the session's commands that changed something, and
+    /// is made with the first.
     #[serde(with = "words::path")]
     pub session: PathBuf,
     pub command: String,
+    /// While the ledger is open it has a second name here, by which the workspace's next session
+    /// finds it if the supervisor is killed.
+    #[serde(with = "words::path")]
+    pub open_ledgers: PathBuf,
 }
 
 impl StateDirs {
     pub fn of_command(&self) -> PathBuf {
         self.session.join(&self.command)
+    }
+
+    /// The ledger's name in `open_ledgers`.
+    pub(super) fn ledger_name(&self) -> String {
+        format!("{} {}", self.session.file_name().unwrap_or_default().display(), self.command)
+    }
+
+    /// The session and the command that a ledger in `open_ledgers` belongs to.
+    pub fn owner_of(ledger: &Path) -> Option<(&str, &str)> {
+        ledger.file_name()?.to_str()?.split_once(' ')
     }
 }
 

@@ -1,8 +1,11 @@
 //! Which paths a command has changed, and what it left there. This is what tells its changes from
 //! those of the person beside it.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+
+use foldhash::{HashMap, HashSet};
 
 use super::content::Content;
 use super::ledger::{Note, PathKind, Record, Writer};
@@ -15,12 +18,13 @@ const MAX_NOTES: usize = 20_000;
 #[derive(Default)]
 pub(super) struct Tracker {
     pub ledger: Writer,
-    /// What the command left at each path whose change has not ended.
-    paths: HashMap<PathBuf, Option<Stat>>,
+    /// What the command left at each path whose change has not ended. A `Path` is slow to hash.
+    paths: HashMap<OsString, Option<Stat>>,
     /// The files whose content is the command's own, so that none needs keeping.
     written: HashMap<Identity, Written>,
-    /// Those of them that it may still have open.
-    unsettled: HashSet<Identity>,
+    /// Those of them that it may still have open, each with the number of its latest unsettling.
+    unsettled: HashMap<Identity, u64>,
+    unsettlings: u64,
     kept: HashMap<(Identity, Stamp), u64>,
     /// The protected files that it has removed, and may yet write again.
     pub removals: BTreeMap<PathBuf, Removal>,
@@ -42,6 +46,13 @@ struct Written {
     stat: Stat,
 }
 
+/// A file that the command may still have open.
+pub(super) struct Unsettled {
+    pub path: PathBuf,
+    pub stat: Stat,
+    number: u64,
+}
+
 #[derive(Clone)]
 pub(super) struct Removal {
     pub content: Content,
@@ -57,19 +68,19 @@ impl Tracker {
 
     /// Call this before changing `path`, which holds `now`.
     pub fn touch(&mut self, path: &Path, now: Option<&Stat>, kind: PathKind) {
-        match self.paths.get(path) {
+        match self.paths.get(path.as_os_str()) {
             Some(left) if self.is_as_left(left.as_ref(), now) => return,
             // Somebody else has been there since. Their version is the next to be kept.
             Some(_) => self.end(path),
             None => {}
         }
-        self.paths.insert(path.to_owned(), now.copied());
+        self.paths.insert(path.into(), now.copied());
         self.ledger.push(&Record::Began { path: path.to_owned(), before: now.copied(), kind });
     }
 
     /// Call this after the change.
     pub fn leave(&mut self, path: &Path, now: Option<Stat>) {
-        let Some(left) = self.paths.get_mut(path) else { return };
+        let Some(left) = self.paths.get_mut(path.as_os_str()) else { return };
         *left = now;
         if let Some(now) = now
             && let Some(written) = self.written.get_mut(&now.identity())
@@ -81,9 +92,9 @@ impl Tracker {
 
     /// Call this once the command has made a file, or can write to it.
     pub fn own(&mut self, path: &Path, stat: Stat) {
-        if self.paths.contains_key(path) {
+        if self.paths.contains_key(path.as_os_str()) {
             self.written.insert(stat.identity(), Written { path: path.to_owned(), stat });
-            self.unsettled.insert(stat.identity());
+            self.unsettle(stat.identity());
         }
     }
 
@@ -95,30 +106,39 @@ impl Tracker {
 
     pub fn is_own(&self, stat: &Stat) -> bool {
         self.written.get(&stat.identity()).is_some_and(|written| {
-            self.unsettled.contains(&stat.identity()) || written.stat.stamp() == stat.stamp()
+            self.unsettled.contains_key(&stat.identity()) || written.stat.stamp() == stat.stamp()
         })
     }
 
     /// Call this around altering a file that is the command's own.
     pub fn unsettle(&mut self, file: Identity) {
         if self.written.contains_key(&file) {
-            self.unsettled.insert(file);
+            self.unsettlings += 1;
+            self.unsettled.insert(file, self.unsettlings);
         }
     }
 
-    pub fn unsettled(&self) -> impl ExactSizeIterator<Item = Identity> {
-        self.unsettled.iter().copied()
+    pub fn count_unsettled(&self) -> usize {
+        self.unsettled.len()
     }
 
-    /// Takes note of a file as it is now, if `look` finds it closed. Any later change to it that
-    /// does not come through the gate is somebody else's.
-    pub fn settle(&mut self, file: Identity, look: impl FnOnce(&Path, &Stat) -> Option<Stat>) {
-        if let Some(written) =
-            self.written.get_mut(&file).filter(|_| self.unsettled.contains(&file))
-            && let Some(now) = look(&written.path, &written.stat)
+    pub fn unsettled(&self) -> Vec<Unsettled> {
+        let describe = |(file, number): (&Identity, &u64)| {
+            let Written { path, stat } = self.written.get(file)?;
+            Some(Unsettled { path: path.clone(), stat: *stat, number: *number })
+        };
+        self.unsettled.iter().filter_map(describe).collect()
+    }
+
+    /// Takes note of a file as it was found once closed, unless the gate has had it since. Any later
+    /// change to it that does not come through the gate is somebody else's.
+    pub fn settle(&mut self, file: &Unsettled, found: Stat) {
+        let identity = file.stat.identity();
+        if self.unsettled.get(&identity) == Some(&file.number)
+            && let Some(written) = self.written.get_mut(&identity).filter(|it| it.path == file.path)
         {
-            written.stat = now;
-            self.unsettled.remove(&file);
+            written.stat = found;
+            self.unsettled.remove(&identity);
         }
     }
 
@@ -136,7 +156,7 @@ impl Tracker {
 
     /// Whether nobody else has changed a path since the command did.
     pub fn still_has(&self, path: &Path, now: Option<&Stat>) -> bool {
-        self.paths.get(path).is_some_and(|left| self.is_as_left(left.as_ref(), now))
+        self.paths.get(path.as_os_str()).is_some_and(|left| self.is_as_left(left.as_ref(), now))
     }
 
     pub fn copy_of(&self, file: &Stat) -> Option<u64> {
@@ -199,15 +219,15 @@ impl Tracker {
     /// Ends every change that is complete, so that the broker can record it.
     pub fn end_settled(&mut self) {
         let is_open = |path: &Path, left: &Option<Stat>| {
-            left.is_some_and(|it| self.unsettled.contains(&it.identity()))
+            left.is_some_and(|it| self.unsettled.contains_key(&it.identity()))
                 || self.removals.contains_key(path)
         };
-        let ended = self.paths.iter().filter(|(path, left)| !is_open(path, left));
+        let ended = self.paths.iter().filter(|(path, left)| !is_open(path.as_ref(), left));
         let mut ended: Vec<_> = ended.map(|(path, _)| path.clone()).collect();
-        ended.sort_unstable_by(|one, other| one.as_os_str().cmp(other.as_os_str()));
-        ended.iter().for_each(|path| self.end(path));
+        ended.sort_unstable();
+        ended.iter().for_each(|path| self.end(path.as_ref()));
         // From here on, what the command wrote is a "before" like any other.
-        self.written.retain(|file, _| self.unsettled.contains(file));
+        self.written.retain(|file, _| self.unsettled.contains_key(file));
         // A file may be kept while the change that needs the copy is still open.
         if self.paths.is_empty() {
             self.kept.clear();
@@ -220,10 +240,9 @@ impl Tracker {
 
     /// Call this when no process of the command is left.
     pub fn close(&mut self) {
-        for file in self.unsettled().collect::<Vec<_>>() {
-            self.settle(file, |path, last| {
-                Some(disk::stat(path).filter(|now| now.identity() == file).unwrap_or(*last))
-            });
+        for file in self.unsettled() {
+            let now = disk::stat(&file.path).filter(|now| now.identity() == file.stat.identity());
+            self.settle(&file, now.unwrap_or(file.stat));
         }
         self.end_settled();
         for (dir, count) in std::mem::take(&mut self.counted) {
@@ -235,11 +254,11 @@ impl Tracker {
     }
 
     fn end(&mut self, path: &Path) {
-        let Some((path, left)) = self.paths.remove_entry(path) else { return };
+        let Some((path, left)) = self.paths.remove_entry(path.as_os_str()) else { return };
         let latest = |left: Stat| match self.written.get(&left.identity()) {
             Some(written) if left.kind != Kind::Directory => written.stat,
             _ => left,
         };
-        self.ledger.push(&Record::Ended { path, after: left.map(latest) });
+        self.ledger.push(&Record::Ended { path: path.into(), after: left.map(latest) });
     }
 }

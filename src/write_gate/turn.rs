@@ -6,12 +6,13 @@
 
 use std::cell::Cell;
 use std::fs::File;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::BuildHasher;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
+use foldhash::fast::FixedState;
 use rustix::fs::{MemfdFlags, Mode, OFlags};
 use rustix::io::Errno;
 
@@ -181,9 +182,8 @@ impl<'a> Turn<'a> {
         if self.sharing == Sharing::Alone {
             return Ok(None);
         }
-        let mut hasher = DefaultHasher::new();
-        fold(&entry.path).hash(&mut hasher);
-        let name = &self.gate.turns.names[hasher.finish() as usize % NAME_LOCKS];
+        let hash = FixedState::default().hash_one(fold(&entry.path));
+        let name = &self.gate.turns.names[hash as usize % NAME_LOCKS];
         if let Ok(held) = name.try_lock() {
             return Ok(Some(held));
         }

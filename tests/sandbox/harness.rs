@@ -89,7 +89,9 @@ impl Fixture {
         let session = tempfile::tempdir_in(&self.root).unwrap().keep();
         let repositories = self.root.join("repositories");
         fs::create_dir_all(&repositories).unwrap();
-        plan.gate.state = Some(StateDirs { repositories, session, command: "c".into() });
+        let open_ledgers = session.clone();
+        plan.gate.state =
+            Some(StateDirs { repositories, session, command: "c".into(), open_ledgers });
         self.sandbox.spawn(&plan, stdio).inspect(hang_up_on_the_gate)
     }
 

@@ -26,7 +26,9 @@ pub fn lay_out(plan: &mut Plan, scratch: &Path, rules: &mut Rules) -> Result<Lay
         add(&mut layout, mount, rules).step(format_args!("allow {}", mount.at.display()))?;
     }
     // These are in no place, so the command cannot have the supervisor open anything in them.
-    for dir in plan.gate.state.iter().flat_map(|it| [&it.repositories, &it.session]) {
+    let state = plan.gate.state.iter();
+    for dir in state.flat_map(|it| [&it.repositories, &it.session, &it.open_ledgers]) {
+        crate::disk::make_private(dir).step("make the write gate's directories")?;
         let allowed = locate(CWD, dir).and_then(|dir| rules.allow(dir, rules::WRITE));
         allowed.step("allow the write gate's directories")?;
     }

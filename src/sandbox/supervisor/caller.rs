@@ -1,5 +1,6 @@
 //! The thread whose call is being answered: its memory, its descriptors and its state.
 
+use std::cell::RefCell;
 use std::io::{IoSlice, IoSliceMut};
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
@@ -127,8 +128,27 @@ impl<'a> Caller<'a> {
 
     /// The very open file that one of its descriptors is. Stock Docker forbids this.
     pub fn duplicate(&self, fd: i32) -> Answer<OwnedFd> {
-        let process = Pid::from_raw(self.process()?).ok_or(Errno::SRCH)?;
-        pidfd_getfd(pidfd_open(process, PidfdFlags::empty())?, fd, PidfdGetfdFlags::empty())
+        thread_local! {
+            /// The last thread that this was asked of. A handle never comes to mean another.
+            static LAST: RefCell<Option<(i32, OwnedFd)>> = const { RefCell::new(None) };
+        }
+        let take = |handle: &OwnedFd| pidfd_getfd(handle, fd, PidfdGetfdFlags::empty());
+        LAST.with_borrow_mut(|last| {
+            let known = last.as_ref().filter(|(thread, _)| *thread == self.thread);
+            match known.map(|(_, handle)| take(handle)) {
+                None | Some(Err(Errno::SRCH)) => {
+                    take(&last.insert((self.thread, self.handle()?)).1)
+                }
+                Some(taken) => taken,
+            }
+        })
+    }
+
+    /// Before Linux 6.9 there are handles only on whole processes.
+    fn handle(&self) -> Answer<OwnedFd> {
+        let open = |id, flags| pidfd_open(Pid::from_raw(id).ok_or(Errno::SRCH)?, flags);
+        open(self.thread, PidfdFlags::from_bits_retain(libc::PIDFD_THREAD))
+            .or_else(|_| open(self.process()?, PidfdFlags::empty()))
     }
 
     /// Call this before anything that may take long. It fails if too many calls are waiting.

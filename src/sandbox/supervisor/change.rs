@@ -198,7 +198,10 @@ impl Supervisor {
         }
         let lookup = caller.lookup(name)?;
         let attribute = copy_attribute(caller, what)?;
-        if let Ok(file) = caller.find(&lookup).and_then(|it| Found::of(it).map_err(errno))
+        // Where it is allowed, that is the quickest way to an open file.
+        let open = name.text.is_none().then(|| caller.duplicate(name.dir).ok()).flatten();
+        let handle = open.map_or_else(|| caller.find(&lookup), Ok);
+        if let Ok(file) = handle.and_then(|it| Found::of(it).map_err(errno))
             && let Some(altered) = self.gate.alter_own(&file, &attribute)
         {
             return altered.map_err(errno);

@@ -42,7 +42,6 @@ impl Supervisor {
         if !self.gate.has_drafts() {
             return;
         }
-        self.await_handovers();
         let concerns = |opener| {
             let Ok(opener) = Caller::bystander(opener).process() else { return false };
             caller.process() == Ok(opener)

@@ -8,6 +8,7 @@
 //! [write gate](crate::write_gate) makes it. In the `landlock` tier the supervisor also stands in
 //! for the namespaces.
 
+mod affinity;
 mod bind;
 pub mod call;
 pub mod caller;
@@ -85,8 +86,6 @@ pub struct Supervisor {
     draft_numbers: drafts::Numbers,
     /// Held, shared, while a call is at the gate.
     at_gate: RwLock<()>,
-    /// Held, shared, while the supervisor has its own copy of a descriptor that it hands over.
-    handovers: RwLock<()>,
     is_ending: AtomicBool,
 }
 
@@ -121,7 +120,6 @@ impl Supervisor {
             umasks: umasks::Umasks::default(),
             draft_numbers: drafts::Numbers::default(),
             at_gate: RwLock::default(),
-            handovers: RwLock::default(),
             is_ending: false.into(),
         })
     }
@@ -158,7 +156,6 @@ impl Supervisor {
                 Ok(Reply::Continue)
             }
             Call::Execute => {
-                self.await_handovers();
                 self.gate.settle_few_files();
                 Ok(Reply::Continue)
             }
@@ -176,12 +173,6 @@ impl Supervisor {
                 self.host.as_ref().ok_or(Errno::NOSYS)?.answer(&self.layout, caller, call)
             }
         }
-    }
-
-    /// While the supervisor still has a file open for writing, it cannot be executed, and does not
-    /// count as closed.
-    fn await_handovers(&self) {
-        drop(self.handovers.write());
     }
 
     /// Does something at the gate for the caller, unless the command is being ended.

@@ -2,10 +2,11 @@
 //!
 //! Paths can be judged by name because no directory above a pinned one can be renamed.
 
-use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+
+use foldhash::{HashMap, HashSet};
 
 use crate::paths::{fold, upwards};
 

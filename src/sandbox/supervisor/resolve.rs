@@ -186,6 +186,9 @@ impl Caller<'_> {
     }
 
     fn find_from(&self, start: i32, text: &[u8], follow: bool) -> Answer<OwnedFd> {
+        if text.is_empty() {
+            return self.descriptor(start);
+        }
         let start = (!text.starts_with(b"/")).then(|| self.descriptor(start)).transpose()?;
         self.walk(start.as_ref().map_or(CWD, AsFd::as_fd), text, follow, &mut { MAX_STEPS })
     }

@@ -48,10 +48,6 @@ impl Queue {
         }
     }
 
-    pub fn has_more(&self) -> bool {
-        !lock(&self.requests).is_empty()
-    }
-
     pub fn is_waiting(&self, request: &Request) -> bool {
         lock(&self.waiting).get(&request.thread) == Some(&request.id)
     }

@@ -1,26 +1,31 @@
 //! The threads that answer a command's calls.
 //!
-//! The kernel wakes every thread that waits on a listener, so only one does. Another joins in when
-//! calls are queueing or one has to wait, and rests again once it finds the listener attended.
+//! The kernel wakes every thread that waits on a listener, so for a lone caller only one does.
+//! While several threads make calls, two do: a worker often loses its processor to the caller that
+//! it has just answered, and the others must not wait for it. More join in when calls are queueing
+//! or one has to wait, and rest again once they find the listener attended.
 
 use std::cell::Cell;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 use rustix::fs::OFlags;
 use rustix::io::Errno;
 
+use super::affinity::keeping_near;
 use super::caller::{Caller, Patience};
 use super::filter::Route;
 use super::tracer::Queue;
 use super::{Answer, Handed, Reply, Supervisor, call, errno};
-use crate::sandbox::sys::notify;
+use crate::sandbox::sys::notify::{self, Then};
 use crate::sync::lock;
 
 /// So many calls may wait at once, for a person, a FIFO's other end or a server.
 const MAX_WORKERS: usize = 256;
+/// A thread that makes this many calls in a row is taken to be the only one at work.
+const LONE_AFTER: u32 = 256;
 
 /// A supervised call that waits for its answer.
 pub struct Request {
@@ -41,7 +46,6 @@ struct Pool {
     transport: Transport,
     counts: Mutex<Counts>,
     summons: Condvar,
-    last_caller: AtomicI32,
 }
 
 #[derive(Default)]
@@ -50,8 +54,26 @@ struct Counts {
     resting: usize,
     /// Those that have been told to stop resting, and have yet to.
     summoned: usize,
-    /// One thread is waiting for the next call, or is on its way to.
-    is_attended: bool,
+    /// Those that are waiting for the next call, or are on their way to.
+    attending: usize,
+    last_caller: Option<i32>,
+    /// For how many more calls the command counts as having several callers.
+    parallel_for: u32,
+}
+
+impl Counts {
+    /// Call this when a worker has taken a call. Says whether the one before was another thread's.
+    fn take_call(&mut self, thread: i32) -> bool {
+        self.attending -= 1;
+        let is_another = self.last_caller.replace(thread).is_some_and(|last| last != thread);
+        self.parallel_for =
+            if is_another { LONE_AFTER } else { self.parallel_for.saturating_sub(1) };
+        is_another
+    }
+
+    fn is_attended_enough(&self) -> bool {
+        self.attending > usize::from(self.parallel_for > 0)
+    }
 }
 
 /// Answers calls until the process ends.
@@ -64,7 +86,6 @@ pub fn start(supervisor: &Arc<Supervisor>, transport: Transport) -> io::Result<(
         transport,
         counts: Mutex::default(),
         summons: Condvar::new(),
-        last_caller: 0.into(),
     });
     pool.attend()?;
     // With the listener closed a call would fail and its process go on, where it must wait.
@@ -76,7 +97,7 @@ impl Pool {
     /// Sees to it that a thread will take the next call.
     fn attend(self: &Arc<Self>) -> io::Result<()> {
         let mut counts = lock(&self.counts);
-        if counts.is_attended {
+        if counts.attending > 0 {
             return Ok(());
         }
         if counts.resting > counts.summoned {
@@ -89,20 +110,18 @@ impl Pool {
         } else {
             return Err(Errno::AGAIN.into());
         }
-        counts.is_attended = true;
+        counts.attending += 1;
         Ok(())
     }
 
     fn work(self: Arc<Self>) {
         while let Some(request) = self.transport.receive() {
-            lock(&self.counts).is_attended = false;
+            let is_another = lock(&self.counts).take_call(request.thread);
             if self.supervisor.is_ending.load(Ordering::SeqCst) {
                 return;
             }
             // One thread's calls cannot queue, so a program that has only one pays nothing here.
-            let is_another =
-                self.last_caller.swap(request.thread, Ordering::Relaxed) != request.thread;
-            if is_another && self.transport.has_more() {
+            if is_another {
                 let _ = self.attend();
             }
             self.answer(request);
@@ -113,7 +132,8 @@ impl Pool {
     /// Returns when this thread is to take the next call.
     fn await_turn(&self) {
         let mut counts = lock(&self.counts);
-        if !std::mem::replace(&mut counts.is_attended, true) {
+        if !counts.is_attended_enough() {
+            counts.attending += 1;
             return;
         }
         counts.resting += 1;
@@ -133,11 +153,11 @@ impl Pool {
         // A fault in the supervisor fails one call. It must not leave every later one waiting.
         let answer = std::panic::catch_unwind(std::panic::AssertUnwindSafe(answer));
         let answer = answer.unwrap_or(Err(Errno::IO));
-        let writes = |it: &Handed| it.flags.intersects(OFlags::WRONLY | OFlags::RDWR);
-        let _handover = matches!(&answer, Ok(Reply::File(handed)) if writes(handed))
-            .then(|| self.supervisor.handovers.read());
         match &self.transport {
-            Transport::Listener(listener) => reply(listener, request.id, answer),
+            Transport::Listener(listener) => {
+                let is_lone = lock(&self.counts).parallel_for == 0;
+                reply(listener, &request, answer, is_lone);
+            }
             Transport::Tracer(queue) => queue.reply(request, answer),
         }
     }
@@ -194,30 +214,43 @@ impl Transport {
             }
         }
     }
-
-    fn has_more(&self) -> bool {
-        match self {
-            Self::Listener(listener) => notify::has_more(listener),
-            Self::Tracer(queue) => queue.has_more(),
-        }
-    }
 }
 
-fn reply(listener: &OwnedFd, id: u64, answer: Answer) {
-    // If this fails, the caller has been killed.
-    let respond = |error: i32, flags| drop(notify::respond(listener, id, error, flags));
-    match answer {
-        Err(error) => respond(error.raw_os_error(), 0),
-        Ok(Reply::Done) => respond(0, 0),
-        Ok(Reply::Continue) => respond(0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
-        Ok(Reply::File(Handed { fd, flags, number })) => {
-            let send =
-                |at| notify::respond_with(listener, id, &fd, at, flags.contains(OFlags::CLOEXEC));
-            // The chosen number may be over the caller's limit.
-            let sent = send(number).or_else(|error| number.map_or(Err(error), |_| send(None)));
-            if let Err(error) = sent {
-                respond(errno(error).raw_os_error(), 0);
-            }
+/// `is_lone` is whether the caller is the command's only thread at work.
+fn reply(listener: &OwnedFd, &Request { id, thread, .. }: &Request, answer: Answer, is_lone: bool) {
+    let mut response = libc::seccomp_notif_resp { id, val: 0, error: 0, flags: 0 };
+    let value = match answer {
+        Err(error) => Err(error),
+        Ok(Reply::Done) => Ok(0),
+        Ok(Reply::Continue) => {
+            response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
+            Ok(0)
         }
+        Ok(Reply::File(handed)) if is_lone => {
+            keeping_near(thread, || hand_over(listener, id, handed, Then::Wait))
+        }
+        // While the supervisor's copy is open, the file is not closed and cannot be executed.
+        Ok(Reply::File(handed)) if handed.flags.intersects(OFlags::WRONLY | OFlags::RDWR) => {
+            hand_over(listener, id, handed, Then::Wait)
+        }
+        // With every processor busy, what costs most is each turn that the two threads take.
+        Ok(Reply::File(handed)) => match hand_over(listener, id, handed, Then::ReturnIt) {
+            Ok(_) => return,
+            failed => failed,
+        },
+    };
+    match value {
+        Ok(value) => response.val = value,
+        Err(error) => response.error = -error.raw_os_error(),
     }
+    // If this fails, the caller has been killed.
+    let _ = notify::respond(listener, response);
+}
+
+fn hand_over(listener: &OwnedFd, id: u64, handed: Handed, then: Then) -> Answer<i64> {
+    let Handed { fd, flags, number } = handed;
+    let close_on_exec = flags.contains(OFlags::CLOEXEC);
+    let add = |at| notify::add_descriptor(listener, id, &fd, at, close_on_exec, then);
+    // The chosen number may be over the caller's limit.
+    add(number).or_else(|error| number.map_or(Err(error), |_| add(None))).map_err(errno)
 }

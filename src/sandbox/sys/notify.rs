@@ -39,20 +39,11 @@ pub fn receive(listener: &OwnedFd) -> io::Result<libc::seccomp_notif> {
     Ok(request)
 }
 
-fn events(listener: &OwnedFd) -> PollFlags {
-    let mut fds = [PollFd::new(listener, PollFlags::IN)];
-    let _ = rustix::event::poll(&mut fds, Some(&Timespec::default()));
-    fds[0].revents()
-}
-
 /// Whether every process under the filter has gone.
 pub fn is_over(listener: &OwnedFd) -> bool {
-    events(listener).contains(PollFlags::HUP)
-}
-
-/// Whether a call is waiting to be received.
-pub fn has_more(listener: &OwnedFd) -> bool {
-    events(listener).contains(PollFlags::IN)
+    let mut fds = [PollFd::new(listener, PollFlags::IN)];
+    let _ = rustix::event::poll(&mut fds, Some(&Timespec::default()));
+    fds[0].revents().contains(PollFlags::HUP)
 }
 
 /// Whether the thread that made a call is still waiting for its answer.
@@ -63,8 +54,7 @@ pub fn is_waiting(listener: &OwnedFd, id: u64) -> bool {
     }
 }
 
-pub fn respond(listener: &OwnedFd, id: u64, errno: i32, flags: u32) -> io::Result<()> {
-    let response = libc::seccomp_notif_resp { id, val: 0, error: -errno, flags };
+pub fn respond(listener: &OwnedFd, response: libc::seccomp_notif_resp) -> io::Result<()> {
     // SAFETY: this ioctl reads one `seccomp_notif_resp`.
     check(unsafe {
         libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw const response)
@@ -72,18 +62,28 @@ pub fn respond(listener: &OwnedFd, id: u64, errno: i32, flags: u32) -> io::Resul
     .map(drop)
 }
 
-/// Has the call return a copy of `fd`, with the given number or else the lowest that is free.
-pub fn respond_with(
+/// What becomes of a call when its thread has been given a descriptor.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Then {
+    Wait,
+    ReturnIt,
+}
+
+/// Gives the caller a copy of `fd`, with the given number or else the lowest that is free, and
+/// returns that number.
+pub fn add_descriptor(
     listener: &OwnedFd,
     id: u64,
     fd: &OwnedFd,
     number: Option<i32>,
     close_on_exec: bool,
-) -> io::Result<()> {
+    then: Then,
+) -> io::Result<i64> {
     let numbering = number.map_or(0, |_| libc::SECCOMP_ADDFD_FLAG_SETFD);
+    let answering = if then == Then::ReturnIt { libc::SECCOMP_ADDFD_FLAG_SEND } else { 0 };
     let request = libc::seccomp_notif_addfd {
         id,
-        flags: (libc::SECCOMP_ADDFD_FLAG_SEND | numbering) as u32,
+        flags: (numbering | answering) as u32,
         srcfd: fd.as_raw_fd() as u32,
         newfd: number.unwrap_or(0) as u32,
         newfd_flags: if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
@@ -92,5 +92,4 @@ pub fn respond_with(
     check(unsafe {
         libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &raw const request)
     })
-    .map(drop)
 }

@@ -82,7 +82,7 @@ fn a_kill_leaves_no_protected_file_missing_or_half_written() {
         await_end(&processes);
         assert_eq!(scene.has(".envrc"), !kills_all);
 
-        scene.passes("true").has("was killed during a command");
+        assert_eq!(scene.passes("true").contains("was killed during a command"), kills_all);
         assert_eq!(scene.sh("cat .envrc .git/hooks/pre-push"), "kept\nkept\n");
         assert!(!scene.has(".git/index.lock"));
         scene.undo(&[]).exits(0).stdout.has("Restored doomed");
