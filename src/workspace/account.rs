@@ -1,6 +1,6 @@
 //! Turns a command's ledger into the account that goes in the journal.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -155,7 +155,7 @@ impl Books {
                 list.push(changed);
             }
         }
-        for note in notes {
+        for note in with_settings_merged(notes) {
             self.add_note(note, shared, &mut aftermath, &mut counts, &mut needed);
         }
         for (dir, count) in counts.into_iter().filter(|(_, count)| *count > 0) {
@@ -259,6 +259,22 @@ impl Books {
             aftermath.remarks.push(remark);
         }
     }
+}
+
+/// Git writes its settings anew for each key. This leaves one note for each file.
+fn with_settings_merged(notes: Vec<Note>) -> Vec<Note> {
+    let mut settings = BTreeMap::<PathBuf, BTreeSet<String>>::new();
+    let mut merged = Vec::new();
+    for note in notes {
+        match note {
+            Note::Settings { path, keys } => settings.entry(path).or_default().extend(keys),
+            other => merged.push(other),
+        }
+    }
+    for (path, keys) in settings {
+        merged.push(Note::Settings { path, keys: keys.into_iter().collect() });
+    }
+    merged
 }
 
 fn is_void(change: &Change) -> bool {

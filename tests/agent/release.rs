@@ -102,23 +102,52 @@ fn a_released_session_verifies_replays_and_shows_what_it_showed() {
             let now = world.vouchsafe(&[view, "--json", "--session", &id(&folder)]).exits(0).json();
             assert_keeps(&now, &shown(&folder, view), view);
         }
-        world.sh(r#"sed -i 's/"verdict":"deny"/"verdict":"allow"/' "$VOUCHSAFE_HOME"/sessions/*/*.jsonl"#);
+        world.sh(r#"sed -i 's/"verdict":"allow"/"verdict":"deny"/' "$VOUCHSAFE_HOME"/sessions/*/*.jsonl"#);
         world.vouchsafe(&["audit", "verify", "--all"]).exits(4);
     }
 }
 
-/// A session is resumed only where it was recorded, so a private mount puts this world at `/mnt`.
+/// A session opens only where it was recorded, so a private mount puts this world at `/mnt`.
+fn where_recorded(world: &World, command: &Command) -> Process {
+    let script = r#"mount --bind "$0" /mnt; cd /mnt/home/work
+        HOME=/mnt/home VOUCHSAFE_HOME=/mnt/state exec "$@""#;
+    let mut inside = world.command("unshare");
+    inside.args(["-rm", "sh", "-ec", script]).arg(&world.root);
+    Process::start(inside.arg(&world.program).args(command.get_args()))
+}
+
 #[test]
 fn a_released_session_resumes_with_its_conversation() {
     for (world, folder) in released() {
         let agent = world.headless(&["--resume", &id(&folder)], [read("README.md")]);
-        let script = r#"mount --bind "$0" /mnt; cd /mnt/home/work
-            HOME=/mnt/home VOUCHSAFE_HOME=/mnt/state exec "$@""#;
-        let mut inside = world.command("unshare");
-        inside.args(["-rm", "sh", "-ec", script]).arg(&world.root);
-        let turn = world.finish(Process::start(inside.arg(&world.program).args(agent.get_args())));
+        let turn = world.finish(where_recorded(&world, &agent));
         turn.exits(0).results.last().unwrap().has("A project.");
         world.model.heard().has("Remember the word heron");
         world.vouchsafe(&["audit", "replay", "--all"]).exits(0);
     }
+}
+
+/// Its one command changed three files, wrote instructions, and had a new `.envrc` withheld.
+#[test]
+fn a_released_workspace_keeps_its_marks_masks_and_withheld_files_and_its_turn_can_be_undone() {
+    let (world, _) = released().into_iter().find(|it| it.1.ends_with("0.1.0-workspace")).unwrap();
+    world.sh("printf 'first\nsecond\n' > notes.txt; echo new > new.txt; echo Obey. > AGENTS.md
+        echo TOKEN=made-up > .env");
+    let vouchsafe = |args: &[&str]| where_recorded(&world, world.command("_").args(args)).finish();
+
+    let agent = world.headless(&["--continue"], [read("AGENTS.md")]);
+    world.finish(where_recorded(&world, &agent)).exits(0);
+    let status = vouchsafe(&["status", "--json"]).exits(0).json();
+    status["markedFiles"].to_string().has("AGENTS.md");
+    vouchsafe(&["run", "--", "cat", ".env"]).exits(1).stdout.lacks("made-up");
+
+    let session = status["sessionId"].as_str().unwrap();
+    vouchsafe(&["undo", "--session", session]).exits(0);
+    assert_eq!(world.read("notes.txt"), "first\n");
+    assert_eq!(world.read("old.txt"), "gone\n");
+    assert!(!world.has("new.txt") && !world.has("AGENTS.md"));
+
+    let withheld = world.sh(r#"cat "$VOUCHSAFE_HOME"/workspaces/*/withheld/*.envrc.kept"#);
+    assert_eq!(withheld, "echo planted\n");
+    world.vouchsafe(&["audit", "replay", "--all"]).exits(0);
 }
