@@ -274,10 +274,26 @@ pub fn copy_metadata(from: impl AsFd, to: impl AsFd) -> io::Result<()> {
     Ok(fs::fchmod(to, Mode::from_raw_mode(stat.st_mode & 0o777))?)
 }
 
-/// The bytes that an ordinary user can still write to the file system that holds `file`.
-pub fn free_space(file: impl AsFd) -> io::Result<u64> {
-    let space = fs::fstatvfs(file)?;
-    Ok(space.f_bavail.saturating_mul(space.f_frsize))
+/// The room on a file system, in bytes.
+pub struct Space {
+    /// What an ordinary user can still write.
+    pub free: u64,
+    size: u64,
+}
+
+impl Space {
+    pub fn of(file: impl AsFd) -> io::Result<Self> {
+        let space = fs::fstatvfs(file)?;
+        let bytes = |blocks: u64| blocks.saturating_mul(space.f_frsize);
+        Ok(Self { free: bytes(space.f_bavail), size: bytes(space.f_blocks) })
+    }
+
+    /// What a command that starts now must leave free. On a disk that is nearly full already it
+    /// still gets some room, or it could not even help to clear that disk.
+    pub fn floor(&self) -> u64 {
+        const ENOUGH: u64 = 1 << 30;
+        ENOUGH.min(self.size / 20).min(self.free / 2)
+    }
 }
 
 /// Now, by the clock that files are stamped with, in nanoseconds since the Unix epoch.

@@ -28,6 +28,7 @@ mod extensions;
 mod frames;
 mod gitfiles;
 mod history;
+mod host;
 mod kept;
 mod link;
 mod outbox;

@@ -326,6 +326,12 @@ impl Authority {
         self.expansions.iter().filter(move |it| it.expires_at.is_none_or(|end| now < end))
     }
 
+    /// The part of its reach that can be written, or could be outside `plan` mode.
+    pub fn writable_roots(&self, now: i64) -> Vec<AbsPath> {
+        let building = Self { mode: Mode::Build, ..self.clone() };
+        building.reach(now).into_iter().filter(|it| it.writable).map(|it| it.path).collect()
+    }
+
     /// The workspace, the added directories and the paths that expansions name.
     pub fn reach(&self, now: i64) -> Vec<Reach> {
         let building = self.mode == Mode::Build;

@@ -11,6 +11,7 @@ use bstr::ByteSlice;
 use vouchsafe_policy::{Action, CommandFacts, Script};
 
 use super::control::Control;
+use super::free_space::Disks;
 use super::gate::Showing;
 use super::net::Caller;
 use super::net_command::{Network, Traffic};
@@ -21,6 +22,7 @@ use super::{Broker, Call, Labelled, Permit, Refusal, denial, lock};
 use crate::cancel::Cancel;
 use crate::history::{CommandEnd, Label};
 use crate::redact::refuse_placeholder;
+use crate::sandbox::Access;
 use crate::text::shell_quote;
 use crate::wording::changes;
 
@@ -198,8 +200,16 @@ impl Task {
         cancel: &Cancel,
         streams: Streams<'_>,
     ) -> Result<Labelled<Finished>, Refusal> {
-        let (Self { view, line, control, role, input }, broker) = (self, caller.broker);
+        let (Self { mut view, line, control, role, input }, broker) = (self, caller.broker);
         caller.carries_untrusted = broker.expose(&control, &input);
+        let change_of_home = match role {
+            Role::Guest => Ok(None),
+            Role::Probe => broker.house(&mut view, &control, Access::ReadOnly),
+            Role::Foreground | Role::Job => broker.house(&mut view, &control, Access::ReadWrite),
+        };
+        let change_of_home = change_of_home
+            .map_err(|error| Refusal::not_run(format_args!("its home cannot be made: {error}")))?;
+        view.exposure.marked = broker.note_marked(&control)?;
         let View { mut plan, exposure, shows_secret, .. } = view;
         let shows_secret = shows_secret || input.secret;
         // The private home may hold a directory at the same path, where its work would be lost.
@@ -235,12 +245,15 @@ impl Task {
         let ended = watched.and_then(|(stdio, mut watch)| {
             plan.terminal = stdio.iter().any(IsTerminal::is_terminal);
             let run = |waited_for_hosts: &dyn Fn() -> _| {
+                let disks =
+                    Disks::beneath(broker.places_to_fill(&exposure, sandbox.observed().tier));
                 let running = sandbox.spawn(&plan, stdio)?;
                 drop(stillness);
                 let expires_at = control.expires_at(sandbox.observed().tier);
                 let waited = || waited_for_hosts() + writes.waited();
-                let exit = writes
-                    .during(running.gate(), || watch.until_end(&running, &waited, expires_at));
+                let exit = writes.during(running.gate(), || {
+                    watch.until_end(&running, &waited, expires_at, disks)
+                });
                 broker.retire(&control, Some(running));
                 exit
             };
@@ -254,6 +267,9 @@ impl Task {
         // Whatever became of the command, it is accounted for before anything else happens.
         let mut aftermath = guard.settle(broker.room_for_images());
         writes.complete(&mut aftermath);
+        if let Some(opened) = &aftermath.opened {
+            broker.note_marked_reads(&control, opened, &aftermath.changed);
+        }
         let span = lock(&control.span).take();
         broker.end_span(span, Some(&aftermath));
         let confinement = sandbox.observed();
@@ -271,6 +287,7 @@ impl Task {
         let shown = |path: &Path| broker.shown(path);
         let mut notes = changes::notes(&aftermath, shown);
         notes.extend(changes::refusals(&earlier.withheld, shown).into_iter().chain(git_note));
+        notes.extend(change_of_home);
         let withheld = aftermath.withheld.len() + earlier.withheld.len();
         let was_refused = aftermath.has_belated_refusal || earlier.has_belated_refusal;
         let finished = Finished { exit_code, output, limit, notes, was_refused };

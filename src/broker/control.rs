@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::thread::{self, JoinHandle};
 
 use vouchsafe_policy::{
@@ -12,12 +12,13 @@ use vouchsafe_policy::{
     UNAPPROVED, Verdict, decide,
 };
 
+use super::homes::Clearance;
 use super::writes::Tether;
 use super::{Broker, Limit, Refusal, lock, now};
 use crate::cancel::Cancel;
 use crate::sandbox::{self, Tier};
 use crate::workspace::Withheld;
-use crate::workspace::marks::Running;
+use crate::workspace::marks::{Marked, Running};
 
 /// Each one costs a descriptor and an idle process.
 const MAX_RETIRED: usize = 500;
@@ -44,6 +45,10 @@ pub(super) struct Control {
     /// Its output is trusted while it runs as it was vouched for, with no input from the model.
     pub vouched: AtomicBool,
     pub span: Mutex<Option<Running>>,
+    /// Whose home it has. A guest has its own.
+    pub clearance: Mutex<Option<Clearance>>,
+    /// The files that were marked when it started.
+    pub marked: OnceLock<Vec<Marked>>,
     /// Each refusal of a connection so far, with its rule and remedy, and each failure.
     pub network_notes: Mutex<Vec<String>>,
     /// Present while a command that outlasts its call is running.
@@ -173,6 +178,8 @@ impl Broker {
             sources: Mutex::default(),
             vouched: AtomicBool::new(false),
             span: Mutex::default(),
+            clearance: Mutex::default(),
+            marked: OnceLock::new(),
             network_notes: Mutex::default(),
             tether: Mutex::default(),
             interim: Mutex::default(),

@@ -35,7 +35,6 @@ impl Broker {
                 authority: &self.authority(),
                 at: now(),
                 confinement: &self.sandbox.observed(),
-                private_home: &self.private_home,
                 masker: &self.masker,
             };
             failure.add_causes(&text, &mut causes);

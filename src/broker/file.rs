@@ -5,7 +5,7 @@ use std::io::{self, Write as _};
 use bstr::ByteSlice;
 use cap_tempfile::TempFile;
 use vouchsafe_journal::Hash;
-use vouchsafe_policy::{Action, FileFacts};
+use vouchsafe_policy::{Action, Cause, FileFacts};
 
 use super::call::file_label;
 use super::gate::Showing;
@@ -32,7 +32,8 @@ pub struct Write<'a> {
     broker: &'a Broker,
     change: io::Result<Replacement>,
     facts: FileFacts,
-    untrusted: bool,
+    /// Why what it writes is untrusted, if it is.
+    untrusted: Option<Cause>,
 }
 
 #[derive(Debug)]
@@ -119,12 +120,10 @@ impl<'a> Call<'a> {
             },
         };
         let (action, broker) = (Action::Write(facts.clone()), self.broker);
-        let untrusted = self.contact.carries();
-        self.authorize(action, change, showing, |change, _, _| Write {
-            broker,
-            change,
-            facts,
-            untrusted,
+        let quarantined = self.contact.carries().then_some(Cause::Quarantined);
+        self.authorize(action, change, showing, |change, authority, _| {
+            let untrusted = quarantined.or(authority.tainted().then_some(Cause::Tainted));
+            Write { broker, change, facts, untrusted }
         })
     }
 }
@@ -160,7 +159,8 @@ impl Permit<Write<'_>> {
         broker.record_jobs_changes();
         let (change, before, after) = change
             .and_then(|change| {
-                span = untrusted.then(|| broker.begin_marking(&facts.path)).transpose()?;
+                span =
+                    untrusted.map(|cause| broker.begin_marking(&facts.path, cause)).transpose()?;
                 broker.marks.carry(&facts.path, &change.new)?;
                 let (before, after) = change.apply()?;
                 broker.marks.restamp(&facts.path, &change.new)?;

@@ -218,19 +218,17 @@ impl Broker {
     /// One for each workspace and origin, so that nothing inherits a home by taking a name.
     fn home_of(&self, guest: &Guest) -> std::io::Result<PathBuf> {
         let name = format!("{} {}", guest.origin, guest.name).replace('/', "+").replace(' ', "@");
-        let home = self.private_home.with_file_name("extension-homes").join(name);
+        let home =
+            self.dirs.workspace_state(&self.ground.workspace).join("extension-homes").join(name);
         std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&home)?;
         Ok(home)
     }
 
     /// Adds its own home, directory and variables, and starts it somewhere that it can see.
-    fn furnish(&self, View { plan, exposure, .. }: &mut View, guest: &Guest, home: &Path) {
+    fn furnish(&self, view: &mut View, guest: &Guest, home: &Path) {
+        self.set_home(view, home.to_owned(), Access::ReadWrite);
+        let View { plan, exposure, .. } = view;
         let workspace = &self.ground.workspace;
-        for mount in &mut plan.mounts {
-            if let MountKind::Private { source, .. } = &mut mount.kind {
-                source.path = home.to_owned();
-            }
-        }
         let lent = |mount: &Mount| self.toolchains().mounts.contains(mount);
         plan.mounts.retain(|mount| !(workspace.contains(&mount.at) && lent(mount)));
         // In the workspace it would be seen without the masks.

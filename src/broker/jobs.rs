@@ -111,7 +111,12 @@ impl<'a> Call<'a> {
             notes: vec![format!("Job {} is: {}", job.id, job.line)],
             ..Showing::default()
         };
-        self.authorize(action, JobInput(job, text), showing, |input, _, _| input)
+        let control = Arc::clone(&job.control);
+        let permit = self.authorize(action, JobInput(job, text), showing, |input, _, _| input)?;
+        if self.broker.authority().tainted() {
+            self.broker.distrust(&control);
+        }
+        Ok(permit)
     }
 }
 
@@ -235,6 +240,9 @@ impl Job {
         };
         let vouched = self.control.vouched.load(Relaxed);
         drop(progress);
+        if let Some(opened) = self.control.opened_so_far() {
+            broker.note_marked_reads(&self.control, &opened, &[]);
+        }
         // A part of its reach may have become untrusted since it started.
         let mut untrusted = lock(&self.control.sources).clone();
         untrusted.extend(untrusted_parts(&broker.log().state().authority, now()));

@@ -1,6 +1,6 @@
 //! Keeps the workspace's marks in step with what commands do, and the journal with the marks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
 use std::path::PathBuf;
 use std::sync::Weak;
@@ -10,10 +10,11 @@ use vouchsafe_policy::{AbsPath, Authority, Cause, Change};
 
 use super::control::Control;
 use super::plan::{untrusted_parts, writable_places};
+use super::provenance::of_marked;
 use super::{Broker, Grantor, JournalError, Limit, Refusal, lock, now};
 use crate::history::{Log, Record, Who};
-use crate::workspace::Aftermath;
 use crate::workspace::marks::{Marked, Running, Span};
+use crate::workspace::{Aftermath, Changed, Opened};
 
 /// So that no record outgrows a line of the journal.
 const PATHS_A_RECORD: usize = 300;
@@ -100,6 +101,56 @@ impl Broker {
                 control.suspect(Cause::UntrustedOutput, false);
             }
         }
+    }
+
+    /// Call this before a command starts. It gives the files whose opening must be heard of.
+    pub(super) fn note_marked(&self, control: &Control) -> Result<Vec<PathBuf>, Refusal> {
+        let all = self.marks.all().map_err(unkept)?;
+        Ok(control.marked.get_or_init(|| all).iter().map(|it| it.path.to_path_buf()).collect())
+    }
+
+    /// A marked file taints whether a file tool or a command reads it.
+    pub(super) fn note_marked_reads(
+        &self,
+        control: &Control,
+        opened: &Opened,
+        changed: &[Changed],
+    ) {
+        if control.vouched.load(Relaxed) {
+            return;
+        }
+        // A file that the command moved or linked is opened under its new name.
+        let renamed = changed.iter().filter(|it| opened.includes(&it.path));
+        let renamed: HashSet<_> = renamed.filter_map(|it| Some(it.after?.stamp()?.inode)).collect();
+        let earlier = control.marked.get().into_iter().flatten();
+        let earlier =
+            earlier.filter(|it| opened.includes(&it.path) || renamed.contains(&it.inode()));
+        // Of those marked since, instructions are left out: it opened them to write them itself.
+        let later = self.marks.listed().unwrap_or_default().into_iter();
+        let later = later.filter(|(path, cause)| {
+            *cause != Cause::Instructions && opened.files.contains(path.as_str())
+        });
+        let read: BTreeSet<_> =
+            earlier.map(|it| it.path.clone()).chain(later.map(|it| it.0)).collect();
+        if !read.is_empty() {
+            let read = Vec::from_iter(read);
+            lock(&control.sources).extend(of_marked(&self.ground.workspace, &read));
+            self.distrust(control);
+        }
+    }
+
+    /// Call this when something untrusted has come to steer a command that is running.
+    pub(super) fn distrust(&self, control: &Control) {
+        control.reconsider();
+        if let Err(error) = self.spoil_home(control) {
+            control.stop(Limit::Stopped(format!("its home cannot be set aside: {error}")));
+        }
+    }
+
+    /// Call this before untrusted content is written to `file`, which it marks if it is trusted.
+    pub(super) fn begin_marking(&self, file: &AbsPath, cause: Cause) -> io::Result<Running> {
+        let trust = self.log().state().authority.trust_of_path(file);
+        self.marks.begin(Span::new(vec![(file.clone(), trust)]), Some(cause))
     }
 
     /// Those of these files that are marked. If that cannot be known, all of them.

@@ -13,11 +13,13 @@ mod delegate;
 mod denial;
 mod export;
 mod file;
+mod free_space;
 mod gate;
 mod grant;
 mod guest;
 mod guest_approval;
 mod guest_run;
+mod homes;
 mod hook;
 mod instructions;
 mod jobs;
@@ -83,8 +85,8 @@ pub use unconfined::Unconfined;
 pub use undo::{Direction, OnEdit};
 pub use watch::{Limit, MAX_OUTPUT, Streams, Tap};
 
-use crate::config::Env;
 pub use crate::config::Origin;
+use crate::config::{Dirs, Env};
 use crate::history::{Log, Record};
 use crate::kept::Keeper;
 use crate::redact::Masker;
@@ -104,8 +106,8 @@ pub(crate) struct Parts {
     pub workspace: Workspace,
     pub marks: Marks,
     pub env: Env,
+    pub dirs: Dirs,
     pub keeper: Keeper,
-    pub private_home: std::path::PathBuf,
     /// Files that are protected for what they are, whatever their name: vouchsafe's own binary and
     /// the policy files in force.
     pub guarded: Vec<AbsPath>,
@@ -132,8 +134,9 @@ pub struct Broker {
     digests: Mutex<vouch::Digests>,
     plugin_stamps: Mutex<crate::config::plugins::Stamps>,
     env: Env,
+    dirs: Dirs,
     keeper: Keeper,
-    private_home: std::path::PathBuf,
+    homes: homes::Homes,
     guarded: Vec<AbsPath>,
     /// Locked while a question is open, so that concurrent calls ask one at a time.
     person: Mutex<Option<Box<dyn Person>>>,
@@ -146,10 +149,9 @@ pub struct Broker {
 
 impl Broker {
     pub(crate) fn new(parts: Parts) -> Arc<Self> {
-        let Parts { log, sandbox, workspace, marks, env, keeper, private_home, guarded, person } =
-            parts;
+        let Parts { log, sandbox, workspace, marks, env, dirs, keeper, guarded, person } = parts;
         let ground = log.state().authority.ground.clone();
-        let toolchains = plan::Found::start(env.clone(), ground.clone(), private_home.clone());
+        let toolchains = plan::Found::start(env.clone(), ground.clone());
         Arc::new_cyclic(|this| Self {
             this: this.clone(),
             jobs: Mutex::default(),
@@ -167,9 +169,10 @@ impl Broker {
             digests: Mutex::default(),
             plugin_stamps: Mutex::default(),
             env,
+            dirs,
             keeper,
             instructions: Mutex::default(),
-            private_home,
+            homes: homes::Homes::default(),
             guarded,
             is_attended: person.is_some(),
             person: Mutex::new(person),

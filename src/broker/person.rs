@@ -1,7 +1,7 @@
 //! What a person does by typing: `@path` and `!line`. Both cross the gate and are journalled like
 //! any call, and the keystroke answers their question.
 
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use vouchsafe_policy::Action;
 
@@ -11,6 +11,7 @@ use super::{
 };
 use crate::cancel::Cancel;
 use crate::history::{Label, Record, part};
+use crate::host::NOT_FOUND;
 use crate::provider::ImageFacts;
 use crate::redact::Audience;
 use crate::text::as_text;
@@ -85,15 +86,18 @@ impl Broker {
         tap: Tap<'_>,
     ) -> Result<(), JournalError> {
         let call = self.own_call("shell", line, by, cancel);
-        let mut command = Command::new(self.env.get("SHELL").unwrap_or("/bin/sh".as_ref()));
+        let launcher = self.launcher(self.env.clone());
+        let mut command = launcher.command(self.env.get("SHELL").unwrap_or("/bin/sh".as_ref()));
         command.args(["-c", line]).current_dir(&self.ground.workspace).stdin(Stdio::inherit());
-        command.env_clear().envs(self.env.0.iter().cloned());
         let permit = call.permit(Action::Shell(self.classify(line)), command, |_| Detail::Path);
         let ran = permit.and_then(|it| {
             capture(it.redeem(), cancel, None, tap, &self.masker).map_err(Refusal::not_run)
         });
         let end = ran.as_ref().map_or(-1, |finished| finished.exit_code);
-        let note = format!("[Exit code {end}]");
+        let note = match launcher.note_on_path().filter(|_| end == NOT_FOUND) {
+            Some(why) => format!("[Exit code {end}. {why}]"),
+            None => format!("[Exit code {end}]"),
+        };
         let output = ran.map(|Finished { output, .. }| {
             let text = format!("$ {line}\n{}{note}", as_text(&output));
             Labelled::new(text, Label::trusted("the person's own shell"))

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use vouchsafe_policy::{
-    AbsPath, Action, Authority, Capability, Ground, Reach, Request, Rule, Scope, Trust, Verdict,
-    decide,
+    AbsPath, Action, Authority, Capability, Ground, Mode, Reach, Request, Rule, Scope, Trust,
+    Verdict, decide,
 };
 
 use super::Broker;
@@ -15,17 +15,18 @@ use super::command::Role;
 use super::guest::Quarters;
 use super::target::Target;
 use crate::config::Env;
-use crate::sandbox::{Access, Mount, MountKind, Plan, Sandbox, Source, Tier, Toolchains};
+use crate::sandbox::{Access, Mount, MountKind, Plan, Sandbox, Tier, Toolchains};
 use crate::workspace::{Exposure, PathRules, Root};
 use crate::write_gate::Terms;
 
-/// A command's view, before the workspace adds its masks and guards.
+/// A command's view, before it is given a home and the workspace adds its masks.
 pub(super) struct View {
     pub plan: Plan,
     pub exposure: Exposure,
     /// The untrusted places in its reach.
     pub untrusted: Vec<String>,
     pub shows_secret: bool,
+    pub is_planning: bool,
 }
 
 impl Broker {
@@ -80,12 +81,12 @@ impl Broker {
             })
             .collect();
 
-        let source = Source { path: self.private_home.clone(), identity: None };
-        let access = if role == Role::Probe { Access::ReadOnly } else { Access::ReadWrite };
-        let kind = MountKind::Private { source, access };
-        let mut mounts = vec![Mount { at: self.ground.home.to_path_buf(), kind }];
         let in_reach = |path: &Path| roots.iter().any(|(root, _)| path.starts_with(&root.path));
-        mounts.extend(self.toolchains().mounts.iter().filter(|it| !in_reach(&it.at)).cloned());
+        let holds_a_root = |dir: &Path| roots.iter().any(|(root, _)| root.path.starts_with(dir));
+        let mut mounts = self.toolchains().mounts.clone();
+        let private = self.toolchains().private_paths().into_iter().filter(|it| !holds_a_root(it));
+        mounts.extend(private.map(|at| Mount { at, kind: MountKind::Mask }));
+        mounts.retain(|it| !in_reach(&it.at));
         mounts.extend(roots.iter().map(|(root, identity)| {
             Mount::in_place(root.path.clone(), Some(*identity), root.access)
         }));
@@ -107,6 +108,7 @@ impl Broker {
         View {
             plan: Plan {
                 terminal: false,
+                temporary: 0,
                 argv,
                 cwd: self.ground.workspace.to_path_buf(),
                 env,
@@ -116,7 +118,9 @@ impl Broker {
             },
             untrusted: untrusted_parts(authority, at),
             shows_secret: authority.sensitive_transfer() || !unmasked.is_empty(),
+            is_planning: authority.mode == Mode::Plan,
             exposure: Exposure {
+                marked: Vec::new(),
                 roots: roots.into_iter().map(|(root, _)| root).collect(),
                 unmasked: unmasked.iter().map(|file| file.path.to_path_buf()).collect(),
                 unmask_all: authority.sensitive_transfer(),
@@ -169,12 +173,10 @@ type Discovery = LazyLock<Toolchains, Box<dyn FnOnce() -> Toolchains + Send>>;
 pub(super) struct Found(Arc<Discovery>);
 
 impl Found {
-    pub fn start(env: Env, ground: Ground, private_home: PathBuf) -> Self {
+    pub fn start(env: Env, ground: Ground) -> Self {
         let discovery: Arc<Discovery> = Arc::new(LazyLock::new(Box::new(move || {
             let own: Vec<_> = ground.own_directories.iter().map(|it| it.to_path_buf()).collect();
-            let mut toolchains = Toolchains::discover(&env.0, &ground.home, &own);
-            toolchains.lend_caches(&env.0, [&ground.home, &private_home, &ground.workspace], &own);
-            toolchains
+            Toolchains::discover(&env.0, &ground.home, &own)
         })));
         let ahead = Arc::clone(&discovery);
         // With no thread to spare, the first command does it.

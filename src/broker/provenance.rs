@@ -35,6 +35,14 @@ pub(super) fn of_names(
     untrusted.iter().map(source).collect()
 }
 
+/// For the text of these marked files, found at or beneath `root`.
+pub(super) fn of_marked(root: &AbsPath, files: &[AbsPath]) -> Vec<String> {
+    match files.len() {
+        ..=MAX_NAMED => files.iter().map(|file| format!("marked file {file}")).collect(),
+        _ => vec![format!("marked files in {root}")],
+    }
+}
+
 impl Broker {
     pub(super) fn sources_of_file(&self, file: &AbsPath) -> BTreeSet<String> {
         self.sources_of_text(&self.authority(), file, std::slice::from_ref(file))
@@ -49,12 +57,7 @@ impl Broker {
     ) -> BTreeSet<String> {
         let mut sources = of_names(authority, root, files);
         let trusted: Vec<_> = files.iter().filter(|it| !is_untrusted(authority, it)).collect();
-        match self.marked(&trusted) {
-            few if few.len() <= MAX_NAMED => {
-                sources.extend(few.iter().map(|file| format!("marked file {file}")));
-            }
-            _ => drop(sources.insert(format!("marked files in {root}"))),
-        }
+        sources.extend(of_marked(root, &self.marked(&trusted)));
         sources.extend(self.untrusted_twins(authority, &trusted).iter().map(AbsPath::to_string));
         sources
     }

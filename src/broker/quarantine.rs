@@ -3,10 +3,9 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashSet};
-use std::io;
 
 use bstr::ByteSlice;
-use vouchsafe_policy::{AbsPath, Cause, GuestFacts, Subject, Trust};
+use vouchsafe_policy::{AbsPath, GuestFacts, Subject, Trust};
 
 use super::control::Control;
 use super::label::Evidence;
@@ -14,7 +13,6 @@ use super::{Broker, Call, Detail, Finished, JournalError, Labelled, Limit, Refus
 use crate::cancel::Cancel;
 use crate::history::{Label, State, Status};
 use crate::text::{count, some_of};
-use crate::workspace::marks::{Running, Span};
 
 /// How the name of a source starts when it is a marked file.
 const MARKED: &str = "marked file";
@@ -159,12 +157,6 @@ impl Broker {
         sources.extend(residue.into_iter().chain(input.untrusted.iter().cloned()));
         // A hook is given a result before the conversation is.
         (on && !sources.is_empty()) || (control.guest.is_some() && !input.untrusted.is_empty())
-    }
-
-    /// Call this before untrusted content is written to `file`, which it marks if it is trusted.
-    pub(super) fn begin_marking(&self, file: &AbsPath) -> io::Result<Running> {
-        let trust = self.log().state().authority.trust_of_path(file);
-        self.marks.begin(Span::new(vec![(file.clone(), trust)]), Some(Cause::Quarantined))
     }
 
     /// Under quarantine a name is untrusted if an untrusted command may have made it up.

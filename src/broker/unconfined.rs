@@ -4,7 +4,6 @@ use std::ffi::OsString;
 use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -17,8 +16,9 @@ use super::command::shell_arguments;
 use super::gate::Showing;
 use super::{Broker, Call, Detail, Finished, Labelled, Limit, Permit, Refusal, Tap, now};
 use crate::cancel::Cancel;
+use crate::config::Env;
 use crate::history::{CommandEnd, Label};
-use crate::paths::resolve;
+use crate::host::Launcher;
 use crate::redact::Masker;
 use crate::sandbox::Tier;
 
@@ -36,12 +36,10 @@ pub struct Unconfined<'a> {
 impl<'a> Call<'a> {
     pub fn outside_sandbox(&self, line: &str) -> Result<Permit<Unconfined<'a>>, Refusal> {
         let (argv, broker) = (shell_arguments(line)?, self.broker);
-        // By its full path: the one that `PATH` finds could be a file that the agent wrote.
-        let mut command = Command::new("/bin/bash");
-        command.args(&argv[1..]).current_dir(&broker.ground.workspace).stdin(Stdio::null());
         let is_key = |name: &OsString| broker.masker.holds_provider_key(&name.to_string_lossy());
         let passed = broker.env.0.iter().filter(|(name, _)| !is_key(name));
-        command.env_clear().envs(passed.cloned()).env("PATH", broker.path_out_of_reach());
+        let mut command = broker.launcher(Env(passed.cloned().collect())).command("/bin/bash");
+        command.args(&argv[1..]).current_dir(&broker.ground.workspace).stdin(Stdio::null());
         let warning = "It can read, change and send anything that you can, and so can any file in the \
             workspace that it runs. What it does is not tracked, and cannot be undone.";
         let showing = |_: &_| Showing {
@@ -55,19 +53,8 @@ impl<'a> Call<'a> {
 }
 
 impl Broker {
-    /// `PATH` without the places that the agent can write. With a virtual environment active, `git`
-    /// could otherwise be a file of its own, and an ignored one that `/diff` does not show.
-    fn path_out_of_reach(&self) -> OsString {
-        let reach = self.log().state().authority.reach(now());
-        let in_reach =
-            |dir: &Path| reach.iter().any(|root| root.writable && dir.starts_with(&root.path));
-        let safe = std::env::split_paths(self.env.get("PATH").unwrap_or_default()).filter(|dir| {
-            let leads_in = |above: &Path| resolve(above).is_ok_and(|real| in_reach(&real));
-            dir.is_absolute() && !dir.ancestors().any(leads_in)
-        });
-        // An empty one would mean the current directory.
-        let joined = std::env::join_paths(safe).ok().filter(|it| !it.is_empty());
-        joined.unwrap_or_else(|| "/usr/bin:/bin".into())
+    pub(super) fn launcher(&self, env: Env) -> Launcher {
+        Launcher::new(&self.dirs, env, self.log().state().authority.writable_roots(now()))
     }
 }
 

@@ -4,12 +4,14 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::control::Control;
+use super::free_space::Disks;
 use super::now;
 use crate::cancel::Cancel;
 use crate::sandbox::{Exit, Running, SandboxError};
@@ -42,6 +44,8 @@ pub enum Limit {
     Output,
     #[error("it printed more than {} KiB", super::MAX_GUEST_OUTPUT >> 10)]
     Flood,
+    #[error("the disk that holds {} has only {} MiB free", place.display(), free >> 20)]
+    Disk { place: PathBuf, free: u64 },
     #[error("the person interrupted it")]
     Interrupted,
     #[error("a grant that it started with has ended, or a new rule restricts it")]
@@ -106,16 +110,18 @@ impl<'a> Watch<'a> {
         running: &Running,
         waited: &dyn Fn() -> Duration,
         expires_at: Option<i64>,
+        mut disks: Disks,
     ) -> Result<Exit, SandboxError> {
         let started = Instant::now();
         while self.limit.is_none() {
             let left = self.timeout.map(|it| (it + waited()).saturating_sub(started.elapsed()));
             let granted = expires_at.map(|at| Duration::from_millis((at - now()).max(0) as u64));
             // The wall clock runs on while the machine sleeps, so it is read every second.
-            let wait =
-                left.into_iter().chain(granted.map(|it| it.min(Duration::from_secs(1)))).min();
-            let wait =
-                wait.map_or(PollTimeout::NONE, |it| it.try_into().unwrap_or(PollTimeout::MAX));
+            let deadlines =
+                left.into_iter().chain(granted.map(|it| it.min(Duration::from_secs(1))));
+            let wait = deadlines.fold(disks.until_next_look(), Duration::min);
+            // Rounded up, or the last millisecond would be spent spinning.
+            let wait = (wait + Duration::from_millis(1)).try_into().unwrap_or(PollTimeout::MAX);
             let watched = [running.as_fd(), self.cancel.as_fd(), self.control.stop.as_fd()];
             let watched = watched.into_iter().chain(self.stream.as_ref().map(File::as_fd));
             let mut watched: Vec<_> =
@@ -135,6 +141,8 @@ impl<'a> Watch<'a> {
                 self.limit = Some(Limit::Narrowed);
             } else if left.is_some_and(|left| left.is_zero()) {
                 self.limit = self.timeout.map(Limit::Time);
+            } else if let Some(full) = disks.look_if_due() {
+                self.limit = Some(full);
             }
         }
         running.kill();

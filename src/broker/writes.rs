@@ -22,7 +22,7 @@ use crate::cancel::Cancel;
 use crate::frames;
 use crate::history::{Who, write_operation};
 use crate::text::clip;
-use crate::workspace::{Aftermath, Guard, Patrol};
+use crate::workspace::{Aftermath, Guard, Opened, Patrol};
 use crate::write_gate::{Appeal, Order, Write};
 
 /// Each one costs a record, and maybe a question.
@@ -63,6 +63,14 @@ impl Tether {
         let mut checkpoints = lock(&self.checkpoints);
         checkpoints.1 = checkpoints.1.saturating_add(count);
         self.recorded.notify_all();
+    }
+}
+
+impl Control {
+    /// `None` unless it outlasts its call, and is running.
+    pub(super) fn opened_so_far(&self) -> Option<Opened> {
+        let tether = lock(&self.tether).clone()?;
+        Some(tether.guard.opened_so_far())
     }
 }
 
@@ -305,6 +313,11 @@ impl<'a> Writes<'a> {
             Appeal::Checkpointed => {
                 let mut account = self.guard.interim_account(self.broker.room_for_images());
                 self.explain(&mut account);
+                self.broker.note_marked_reads(
+                    self.control,
+                    &self.guard.opened_so_far(),
+                    &account.changed,
+                );
                 self.broker.record_interim(&self.operation, self.control, account);
                 tether.count_recorded(1);
             }

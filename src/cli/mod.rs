@@ -24,6 +24,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::{CommandFactory, Parser};
+use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 
 use self::args::{Cli, Command, ModelArgs, TraceCommand, Which};
 use self::exit::{Exit, Failure};
@@ -42,6 +43,11 @@ use crate::views::{
 };
 
 pub fn main() -> ExitCode {
+    // The signing key and providers' keys must reach no core dump, and no other process of the user's.
+    if let Err(error) = set_dumpable_behavior(DumpableBehavior::NotDumpable) {
+        output::error(&format!("cannot keep this process's memory private: {error}"));
+        return Exit::Failed.into();
+    }
     // With a handler, a write past the file size limit is an error to report, as on a full disk.
     let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default());
     let cli = match Cli::try_parse() {

@@ -96,6 +96,11 @@ impl Dirs {
         self.state.join("workspaces").join(workspace_id(workspace))
     }
 
+    /// Whether a session has been opened there, so that commands may have written in it.
+    pub fn was_workspace(&self, dir: &AbsPath) -> bool {
+        self.workspace_state(dir).join("sessions").exists()
+    }
+
     /// With a state directory that lasts as long as the handle, and holds copies of the small files
     /// that are kept for this workspace.
     pub fn scratch_copy(&self, workspace: &AbsPath) -> io::Result<(Self, tempfile::TempDir)> {
@@ -120,13 +125,6 @@ impl Dirs {
         let folder = tempfile::tempdir()?;
         let workspace = resolve(folder.path()).map_err(io::Error::other)?;
         Ok(Nowhere { state: self.workspace_state(&workspace), workspace, _folder: folder })
-    }
-
-    /// Makes the directory that this workspace's commands see as `HOME`.
-    pub fn private_home(&self, workspace: &AbsPath) -> io::Result<PathBuf> {
-        let home = self.workspace_state(workspace).join("home");
-        super::make_private(&home)?;
-        Ok(home)
     }
 
     /// Lists a session as the workspace's latest. The list is kept apart from the journals so that

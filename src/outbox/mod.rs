@@ -62,7 +62,7 @@ impl Outbox {
         let witnesses = [
             witness.syslog.map(Witness::Syslog),
             witness.directory.map(|it| Witness::Directory(it.0)),
-            witness.command.map(|it| Witness::Command(it, env.clone())),
+            witness.command.map(|it| Witness::command(it, dirs, env)),
         ];
         let collector = collector::Collector::of(&telemetry, env);
         let is_managed = sources.of("telemetry") == Source::Managed;

@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixDatagram, UnixStream};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -16,7 +16,8 @@ use vouchsafe_journal::HeadLine;
 use vouchsafe_policy::AbsPath;
 
 use super::route::{GLANCE, LIMIT, Patience};
-use crate::config::{Env, Program, Syslog};
+use crate::config::{Dirs, Env, Program, Syslog};
+use crate::host::Launcher;
 
 /// The facility `user` at the severity `notice`.
 const PRIORITY: u8 = 13;
@@ -27,17 +28,23 @@ const PASSED_ON: [&str; 5] = ["HOME", "USER", "LOGNAME", "LANG", "SSH_AUTH_SOCK"
 pub(super) enum Witness {
     Syslog(Syslog),
     Directory(AbsPath),
-    Command(Program, Env),
+    Command(Program, Launcher),
 }
 
 impl Witness {
+    /// It gets no `PATH` of the person's, and so searches only the system's directories.
+    pub fn command(program: Program, dirs: &Dirs, env: &Env) -> Self {
+        let passed = env.0.iter().filter(|(name, _)| PASSED_ON.iter().any(|it| name == it));
+        Self::Command(program, Launcher::new(dirs, Env(passed.cloned().collect()), []))
+    }
+
     pub fn tell(&self, head: &HeadLine, patience: &Patience) -> io::Result<()> {
         match self {
             Self::Syslog(Syslog::Socket(path)) => local(&path.0, head),
             Self::Syslog(Syslog::Udp(address)) => udp(address, head),
             Self::Syslog(Syslog::Tcp(address)) => tcp(address, head),
             Self::Directory(path) => deposit(path, head),
-            Self::Command(program, env) => run(program, env, head, patience),
+            Self::Command(program, launcher) => run(program, launcher, head, patience),
         }
     }
 }
@@ -111,14 +118,17 @@ fn deposit(directory: &Path, head: &HeadLine) -> io::Result<()> {
     File::open(directory).map_or(Ok(()), |it| it.sync_all())
 }
 
-fn run(program: &Program, env: &Env, head: &HeadLine, patience: &Patience) -> io::Result<()> {
+fn run(
+    program: &Program,
+    launcher: &Launcher,
+    head: &HeadLine,
+    patience: &Patience,
+) -> io::Result<()> {
     let ((input, mut feed), mut errors) = (io::pipe()?, tempfile::tempfile()?);
     feed.write_all(format!("{}\n", head.text).as_bytes())?;
     drop(feed);
-    let mut command = Command::new(&program.0[0]);
+    let mut command = launcher.command(&program.0[0]);
     command.args(&program.0[1..]).current_dir("/").process_group(0);
-    command.env_clear().env("PATH", "/usr/local/bin:/usr/bin:/bin");
-    command.envs(PASSED_ON.iter().filter_map(|name| Some((name, env.get(name)?))));
     command.stdin(input).stdout(Stdio::null()).stderr(errors.try_clone()?);
     let (mut child, started) = (command.spawn()?, Instant::now());
     let status = loop {

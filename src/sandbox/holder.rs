@@ -17,7 +17,7 @@ use super::limits::ProcessLimit;
 use super::root_only::{self, RootOnly};
 use super::supervisor::filter::{self, Route};
 use super::sys::{self, SingleThreaded};
-use super::{init, rules, stage, wire};
+use super::{init, memory, rules, stage, wire};
 
 const NAMESPACES: CloneFlags = CloneFlags::CLONE_NEWUSER
     .union(CloneFlags::CLONE_NEWNS)
@@ -31,6 +31,7 @@ pub struct Session {
     pub landlock_abi: u32,
     pub filter: BpfProgram,
     pub processes: ProcessLimit,
+    pub cgroup: Option<fs::File>,
     /// Present when running as root.
     pub root_only: Option<RootOnly>,
     /// Present in the `landlock` tier.
@@ -61,6 +62,7 @@ impl Session {
         let process = SingleThreaded::check().step("use the holder")?;
         process.close_inherited().step("close inherited descriptors")?;
         process.reset_signals();
+        let cgroup = memory::cgroup_for_commands();
         let (root_only, scratch) = match tier {
             Tier::Landlock => (None, Some(Scratch::create(process).step("make a private /tmp")?)),
             _ => (enter_namespaces(process)?, None),
@@ -74,6 +76,7 @@ impl Session {
             filter: filter::compile(tier, landlock_abi, Route::Listener)
                 .step("compile the seccomp filter")?,
             processes: ProcessLimit::detect(tier),
+            cgroup,
             root_only,
             scratch,
             holder: rustix::process::pidfd_open(getpid(), PidfdFlags::empty())

@@ -24,7 +24,7 @@ use super::view::View;
 use super::{command, mount, stage, sys, wire};
 
 pub fn run(session: &Session, holder: &UnixStream) -> ! {
-    let prepared = Oversight::begin(session).and_then(|mut oversight| {
+    let prepared = Oversight::begin(session, stage::HOST).and_then(|mut oversight| {
         let prepared = prepare(session, &mut oversight)?;
         Ok((oversight, prepared))
     });
@@ -76,7 +76,7 @@ fn start(
     let transport = oversight.receive_transport(&link)?;
     // The command reads the rest meanwhile. It goes no further until it has its streams.
     let sent = wire::send(&link, &launch);
-    view.enter(&mounts, transport.route())?;
+    view.enter(&mounts, launch.plan.temporary, transport.route())?;
     layout.note_files(&stdio);
     if transport.route() == Route::Tracer {
         gate.expect_unseen_sockets();

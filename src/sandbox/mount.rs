@@ -114,6 +114,16 @@ pub fn make(dir: impl AsFd, path: impl AsRef<Path>, node: Node) -> io::Result<Ow
     Ok(current)
 }
 
+/// The temporary directory of this number among `all`, which no command sees.
+pub fn make_temporary(all: &Path, number: usize) -> io::Result<OwnedFd> {
+    let dir = all.join(number.to_string());
+    match rustix::fs::mkdir(&dir, Mode::RWXU) {
+        Err(Errno::EXIST) => {}
+        made => made.and_then(|()| rustix::fs::chmod(&dir, Mode::from_raw_mode(0o1777)))?,
+    }
+    locate(rustix::fs::CWD, dir)
+}
+
 fn make_entry(dir: &OwnedFd, name: &OsStr, node: Node) -> io::Result<OwnedFd> {
     // Commands that start together make the same entries, so losing a race is not an error.
     for _ in 0..8 {

@@ -4,6 +4,7 @@
 use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::sync::Arc;
 
 use nix::sys::signal::{SigSet, Signal};
@@ -14,6 +15,7 @@ use rustix::process::{Pid, WaitOptions, WaitStatus};
 
 use super::error::{Result, Step};
 use super::holder::Session;
+use super::memory::OomScore;
 use super::running::Exit;
 use super::supervisor::Supervisor;
 use super::supervisor::tracer::Tracer;
@@ -50,6 +52,8 @@ pub type EndAll = fn(&mut dyn FnMut(Pid, WaitStatus));
 pub struct Oversight<'a> {
     session: &'a Session,
     children: SignalFd,
+    /// Held until the command has been forked.
+    oom_score: Option<OomScore>,
     command: Option<Pid>,
     exit: Option<Exit>,
     supervisor: Option<Arc<Supervisor>>,
@@ -57,7 +61,8 @@ pub struct Oversight<'a> {
 }
 
 impl<'a> Oversight<'a> {
-    pub fn begin(session: &'a Session) -> Result<Self> {
+    /// `host_root` is where the host's root is now.
+    pub fn begin(session: &'a Session, host_root: &str) -> Result<Self> {
         session.process.reap_children_unseen(false);
         rustix::process::setsid().step("start a session")?;
         // The last two would end the supervisor for a lease that is broken, or a file too large.
@@ -68,12 +73,30 @@ impl<'a> Oversight<'a> {
                 SignalFd::with_flags(&SigSet::from(Signal::SIGCHLD), SfdFlags::SFD_CLOEXEC)
             })
             .step("watch for the command's end")?;
-        Ok(Self { session, children, command: None, exit: None, supervisor: None, tracer: None })
+        let oom_score = OomScore::open(&Path::new(host_root).join("proc"));
+        let oom_score = Some(oom_score.step("prepare the command for a lack of memory")?);
+        Ok(Self {
+            session,
+            children,
+            oom_score,
+            command: None,
+            exit: None,
+            supervisor: None,
+            tracer: None,
+        })
     }
 
     /// `None` in the child.
     pub fn fork_command(&mut self) -> Result<Option<Pid>> {
-        self.command = self.session.process.fork(0).step("start a process")?;
+        let Session { process, cgroup, .. } = self.session;
+        let score = self.oom_score.take();
+        score.iter().try_for_each(OomScore::raise).step("have the command killed first")?;
+        // A container may forbid the call that takes a cgroup. The score holds without one.
+        let limited = cgroup.as_ref().and_then(|it| process.fork_into(it.as_fd()).ok());
+        self.command = limited.map_or_else(|| process.fork(0), Ok).step("start a process")?;
+        if self.command.is_some() {
+            score.iter().try_for_each(OomScore::restore).step("have the supervisor killed last")?;
+        }
         Ok(self.command)
     }
 

@@ -9,9 +9,9 @@ use crate::disk::FileId;
 use crate::frames::words;
 use crate::write_gate::Terms;
 
-/// Everything the broker decided about one command. System directories, `/dev`, `/proc` and
-/// `/tmp` are the same for every command and are not listed.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// Everything the broker decided about one command. System directories, `/dev` and `/proc`
+/// are the same for every command and are not listed.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Plan {
     /// The program and its arguments. The program is looked up in the plan's `PATH`.
     pub argv: Vec<OsString>,
@@ -27,6 +27,8 @@ pub struct Plan {
     pub ports: Vec<u16>,
     /// A standard stream is a terminal made for this command, and becomes its controlling one.
     pub terminal: bool,
+    /// Commands of a session share `/tmp` and `/dev/shm` if this number is the same.
+    pub temporary: usize,
     /// For its writes to the host's files. The roots in it are taken from `mounts`.
     pub gate: Terms,
 }

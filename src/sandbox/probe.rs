@@ -61,6 +61,7 @@ pub fn run(
         mounts: Vec::new(),
         ports: Vec::new(),
         terminal: false,
+        temporary: 0,
         gate: Default::default(),
     };
     let bait = (tier == Tier::Landlock).then(|| lay_bait(&mut plan)).transpose();

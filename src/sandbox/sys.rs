@@ -42,6 +42,21 @@ impl SingleThreaded {
         Ok(Pid::from_raw(pid as i32))
     }
 
+    /// Forks a child that starts in this cgroup, which is far quicker than moving it there.
+    pub fn fork_into(self, cgroup: BorrowedFd) -> io::Result<Option<Pid>> {
+        const CLONE_INTO_CGROUP: u64 = 1 << 33;
+        // The kernel's `clone_args`: the flags, the signal at exit, and last the cgroup.
+        let mut arguments = [0u64; 11];
+        arguments[0] = CLONE_INTO_CGROUP;
+        arguments[4] = libc::SIGCHLD as u64;
+        arguments[10] = cgroup.as_raw_fd() as u64;
+        // SAFETY: as in `fork`. The kernel only reads `arguments`, whose size it is given.
+        let pid = check(unsafe {
+            libc::syscall(libc::SYS_clone3, arguments.as_ptr(), size_of_val(&arguments))
+        })?;
+        Ok(Pid::from_raw(pid as i32))
+    }
+
     /// Closes the descriptors that the agent left open across `exec`. Call it before opening any.
     pub fn close_inherited(self) -> io::Result<()> {
         close_range(3, 0)

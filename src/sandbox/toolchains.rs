@@ -2,23 +2,31 @@
 
 mod caches;
 mod known;
+mod private;
 
+use self::private::{Places, Survey};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use super::plan::{Access, Mount, MountKind, Source};
 use super::view::SYSTEM;
 use crate::paths::{Followed, follow};
+use crate::sync::lock;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub use caches::Lending;
+
+#[derive(Debug, Default)]
 pub struct Toolchains {
     /// Read-only mounts, and the links that lead to them.
     pub mounts: Vec<Mount>,
     /// The base environment of every command.
     pub env: Vec<(OsString, OsString)>,
+    places: Places,
+    survey: Mutex<Survey>,
 }
 
 impl Toolchains {
@@ -41,11 +49,11 @@ impl Toolchains {
 
         let mut search = Search::new(home, &cargo_home, forbidden);
         for root in known::ROOTS {
-            search.add(&home.join(root));
+            search.add_root(&home.join(root));
         }
         let named = known::ROOT_VARIABLES.into_iter().chain(known::AUTHORITY_VARIABLES);
         for root in named.filter_map(var).collect::<BTreeSet<_>>() {
-            search.add(root);
+            search.add_root(root);
         }
         for dir in path.iter().collect::<BTreeSet<_>>() {
             search.add_path_entry(dir);
@@ -60,29 +68,44 @@ impl Toolchains {
         ));
         env.push(("HOME".into(), home.into()));
         env.push(("TMPDIR".into(), "/tmp".into()));
-        Toolchains { mounts, env }
+        let survey = Mutex::new(Survey::of(&search.places));
+        Toolchains { mounts, env, places: search.places, survey }
     }
 
-    /// Lends the package caches that `workspace` calls for to its `private` home.
-    pub fn lend_caches(
-        &mut self,
-        env: &[(OsString, OsString)],
-        [home, private, workspace]: [&Path; 3],
-        forbidden: &[PathBuf],
-    ) {
-        for cache in caches::wanted_in(workspace) {
-            let moved = env.iter().find(|(name, _)| name == cache.variable);
-            let root = moved.map_or_else(|| home.join(cache.root), |(_, value)| value.into());
-            let found = resolve(&root.join(cache.within));
-            // A cache that cannot be lent only means downloading again.
-            if let Some(Followed { path, .. }) =
-                found.filter(|it| Search::new(home, &root, forbidden).may_show(&it.path))
-                && cache.lend(&path, private).is_ok()
-            {
-                self.mounts.extend(cache.mount_point().map(|at| read_only(home.join(at), path)));
-            }
+    /// The paths beneath its mounts that a command must not read, as they are now.
+    pub fn private_paths(&self) -> Vec<PathBuf> {
+        let mut survey = lock(&self.survey);
+        if !survey.is_current() {
+            *survey = Survey::of(&self.places);
+        }
+        // One that no mount shows needs no mask, and one that holds a directory on `PATH` stays open.
+        let is_shown = |path: &Path| self.mounts.iter().any(|it| path.starts_with(&it.at));
+        let is_needed = |path: &Path| self.places.collections.iter().any(|it| it.starts_with(path));
+        survey.private.iter().filter(|it| is_shown(it) && !is_needed(it)).cloned().collect()
+    }
+}
+
+/// Lends the package caches that `workspace` calls for to a `private` home, and gives their mounts.
+pub fn lend_caches(
+    env: &[(OsString, OsString)],
+    [home, private, workspace]: [&Path; 3],
+    forbidden: &[PathBuf],
+    lending: Lending,
+) -> Vec<Mount> {
+    let mut mounts = Vec::new();
+    for cache in caches::wanted_in(workspace) {
+        let moved = env.iter().find(|(name, _)| name == cache.variable);
+        let root = moved.map_or_else(|| home.join(cache.root), |(_, value)| value.into());
+        let found = resolve(&root.join(cache.within));
+        // A cache that cannot be lent only means downloading again.
+        if let Some(Followed { path, .. }) =
+            found.filter(|it| Search::new(home, &root, forbidden).may_show(&it.path))
+            && let Ok(lent) = cache.lend(&path, private, lending)
+        {
+            mounts.extend(lent.into_iter().map(|(at, source)| read_only(home.join(at), source)));
         }
     }
+    mounts
 }
 
 struct Search {
@@ -92,6 +115,7 @@ struct Search {
     hidden: Vec<PathBuf>,
     shown: BTreeSet<PathBuf>,
     links: BTreeMap<PathBuf, PathBuf>,
+    places: Places,
 }
 
 impl Search {
@@ -110,6 +134,7 @@ impl Search {
             hidden,
             shown: BTreeSet::new(),
             links: BTreeMap::new(),
+            places: Places::default(),
         }
     }
 
@@ -127,20 +152,26 @@ impl Search {
             || path.ancestors().any(|dir| self.shown.contains(dir))
     }
 
-    fn add(&mut self, path: &Path) {
-        if let Some(found) = resolve(path) {
-            self.show(found);
+    fn add_root(&mut self, path: &Path) {
+        let Some(found) = resolve(path) else { return };
+        let root = found.path.clone();
+        // The stores of Nix and Homebrew are public, and huge.
+        if self.show(found) && root.starts_with(&self.homes[1]) {
+            self.places.installations.push(root);
         }
     }
 
-    fn show(&mut self, found: Followed) {
-        if !self.is_visible(&found.path) {
+    /// Says whether it had not been shown, and now is.
+    fn show(&mut self, found: Followed) -> bool {
+        let is_new = !self.is_visible(&found.path);
+        if is_new {
             if !self.may_show(&found.path) {
-                return;
+                return false;
             }
             self.shown.insert(found.path);
         }
         self.links.extend(found.links);
+        is_new
     }
 
     /// A repository can put its own directories on `PATH`, and so choose where their links lead.
@@ -155,7 +186,13 @@ impl Search {
             self.show(found);
         } else if direct || dir.ends_with("bin") && dir.parent().is_some_and(known::is_installation)
         {
-            self.show(found);
+            let is_installed =
+                dir.ends_with("bin") && dir.parent().is_some_and(known::is_installation);
+            if self.show(found) {
+                let places = &mut self.places;
+                if is_installed { &mut places.parts } else { &mut places.collections }
+                    .push(dir.clone());
+            }
             self.add_installation(&dir);
         }
         if personal {
@@ -173,11 +210,19 @@ impl Search {
         if self.homes.iter().any(|home| home == prefix) {
             return;
         }
+        let is_installation = known::is_installation(prefix);
+        self.places.installations.extend(is_installation.then(|| prefix.to_owned()));
         let parts = known::PREFIX_PARTS.iter().map(|part| prefix.join(part));
         for path in known::is_self_contained(prefix).then(|| prefix.into()).into_iter().chain(parts)
         {
             match resolve(&path) {
-                Some(found) if found.path.starts_with(prefix) => self.show(found),
+                Some(found) if found.path.starts_with(prefix) => {
+                    let part = found.path.clone();
+                    // An installation's libraries and headers are its maker's, and hold test keys.
+                    if self.show(found) && !is_installation {
+                        self.places.parts.push(part);
+                    }
+                }
                 _ => {}
             }
         }

@@ -64,13 +64,14 @@ impl View {
             view.add_system(path, session.root_only.as_ref()).step(format_args!("mount {path}"))?;
         }
         view.add_proc(session).step("mount /proc")?;
-        view.add_shared().step("mount /dev, /sys and /tmp")?;
+        view.add_shared().step("mount /dev and /sys")?;
         Ok(view)
     }
 
     /// Adds a plan's mounts and makes the view the root, with the host's tree no longer attached.
     /// Each mount must come directly before those beneath it.
-    pub fn enter(mut self, mounts: &[Mount], route: Route) -> Result<()> {
+    pub fn enter(mut self, mounts: &[Mount], temporary: usize, route: Route) -> Result<()> {
+        self.add_temporary(temporary).step("mount /tmp and /dev/shm")?;
         let fixed = self.regions.len();
         for mount in mounts {
             while self.regions[fixed..]
@@ -153,9 +154,18 @@ impl View {
         let terminals =
             mount::create("devpts", &[("ptmxmode", "0666"), ("mode", "0600"), ("max", "256")])?;
         self.attach("/dev/pts", terminals, Owner::Host)?;
-        self.add_private("/tmp".as_ref(), locate(CWD, stage::TMP)?, Access::ReadWrite)?;
-        self.add_private("/dev/shm".as_ref(), locate(CWD, stage::SHM)?, Access::ReadWrite)?;
         self.mount_point("/var/tmp".as_ref(), Node::Link("/tmp".as_ref())).map(drop)
+    }
+
+    fn add_temporary(&mut self, number: usize) -> io::Result<()> {
+        for (at, all) in [("/tmp", stage::TMP), ("/dev/shm", stage::SHM)] {
+            self.add_private(
+                at.as_ref(),
+                mount::make_temporary(all.as_ref(), number)?,
+                Access::ReadWrite,
+            )?;
+        }
+        Ok(())
     }
 
     fn add(&mut self, Mount { at, kind }: &Mount) -> io::Result<()> {

@@ -114,13 +114,13 @@ impl Launch {
         let sandbox = Sandbox::start_with(Path::new(OWN_PROGRAM), self.flags.sandbox, None);
         ground.admit(&self.workspace).map_err(UsageError::from_cause)?;
         self.allowances.iter().try_for_each(|it| self.admit(it))?;
+        let other_repository = self.note_repository()?;
         let keeper = Keeper::new(&self.dirs, &self.workspace);
         let resumed = self.resumed_id(&self.resume, &ground)?;
         // A resumed session has what it inherited in its journal already.
         let is_new = resumed.is_none() && rehearsed.is_none();
         let inherited = if is_new { still_kept(&keeper)? } else { Vec::new() };
         let grants = self.grants(&ground)?;
-        let private_home = self.dirs.private_home(&self.workspace)?;
         let id = resumed.clone().map_or_else(new_id, Ok)?;
         // A session that is open elsewhere is refused before its scratch files are touched.
         let reopens = rehearsed.is_none();
@@ -157,8 +157,8 @@ impl Launch {
             workspace,
             marks: self.marks(),
             env,
+            dirs: self.dirs.clone(),
             keeper,
-            private_home,
             guarded: files,
             person,
         });
@@ -166,6 +166,7 @@ impl Launch {
         if reopens {
             broker.drop_full_access()?;
         }
+        warnings.extend(other_repository);
         warnings.extend(confer(&broker, inherited, grants)?);
         self.set_budgets(&broker)?;
         // A dormant session has no `PATH`, so its journal would say that vouched programs had changed.
@@ -264,7 +265,11 @@ impl Launch {
     pub fn earlier_id(&self) -> Result<Option<String>, SessionError> {
         match &self.resume {
             Resume::Fork(_) => Ok(None),
-            resume => self.resumed_id(resume, &self.dirs.ground(self.workspace.clone())),
+            Resume::No => Ok(None),
+            resume => {
+                self.note_repository()?;
+                self.resumed_id(resume, &self.dirs.ground(self.workspace.clone()))
+            }
         }
     }
 
@@ -275,16 +280,20 @@ impl Launch {
             Resume::Id(id) => self.find_session(id, Among::Conversations).map(Some),
             Resume::ToUndo(id) => Ok(Some(id.clone())),
             Resume::Latest => {
-                let latest = |kind| self.dirs.latest_session(&self.workspace, Some(kind));
-                let latest =
-                    latest(Progressed::Conversation).or_else(|| latest(Progressed::Opened));
                 let none = || UsageError(format!("{} has no session to continue", self.workspace));
-                Ok(Some(latest.ok_or_else(none)?))
+                let latest = self.latest_conversation().ok_or_else(none)?;
+                self.refuse_if_predecessor(&latest)?;
+                Ok(Some(latest))
             }
             Resume::Fork(of) => {
                 self.resumed_id(of, ground)?.map(|parent| self.fork(&parent, ground)).transpose()
             }
         }
+    }
+
+    pub(super) fn latest_conversation(&self) -> Option<String> {
+        let latest = |kind| self.dirs.latest_session(&self.workspace, Some(kind));
+        latest(Progressed::Conversation).or_else(|| latest(Progressed::Opened))
     }
 
     fn fork(&self, parent: &str, ground: &Ground) -> Result<String, SessionError> {

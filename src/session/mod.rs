@@ -11,6 +11,7 @@ mod moving;
 mod plugins;
 mod program;
 mod remote;
+mod repository;
 mod retention;
 mod sending;
 mod served;

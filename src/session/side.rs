@@ -84,8 +84,8 @@ impl Actor {
             workspace,
             marks: launch.marks(),
             env: launch.env.clone(),
+            dirs: launch.dirs.clone(),
             keeper: Keeper::new(&launch.dirs, &launch.workspace),
-            private_home: launch.dirs.private_home(&launch.workspace)?,
             guarded: Vec::new(),
             person: None,
         });

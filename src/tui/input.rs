@@ -11,8 +11,9 @@ use super::local::edit_externally;
 use super::menu::Menu;
 use super::offer::Offers;
 use super::work::Queued;
-use crate::broker::{Grant, Grantor, Lifetime};
+use crate::broker::{Grant, Grantor, Lifetime, now};
 use crate::commands::help;
+use crate::host::Launcher;
 use crate::keyboard::{Input, Keystroke};
 use crate::session::{Request, SessionError};
 use crate::views::Item;
@@ -84,8 +85,11 @@ impl App {
             Action::Hint(hint) => self.hint = Some(hint),
             Action::ShowKeys => self.feed.block(self.feed.pen.markdown(&help::keys())),
             Action::OpenExternal => {
-                let (launch, draft) = (self.launch.clone(), self.editor.text());
-                match self.lend_terminal(|_| edit_externally(&launch, &draft)) {
+                let launch = self.launch.clone();
+                let writable = self.state.authority.writable_roots(now());
+                let launcher = Launcher::new(&launch.dirs, launch.env.clone(), writable);
+                let draft = self.editor.text();
+                match self.lend_terminal(|_| edit_externally(&launch, &launcher, &draft)) {
                     Ok(text) => self.editor.replace_untyped(&text),
                     Err(error) => {
                         self.hint =

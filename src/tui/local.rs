@@ -8,7 +8,6 @@ use std::fs::{self, OpenOptions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
-use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,6 +15,7 @@ use vouchsafe_policy::AbsPath;
 
 use super::editor::{HistoryEntry, MAX_DRAFT};
 use super::mailbox::{Mail, Post};
+use crate::host::{Launcher, NOT_FOUND};
 use crate::session::Launch;
 use crate::text::{as_text, utf8};
 
@@ -95,20 +95,22 @@ fn list(root: &AbsPath) -> Vec<String> {
 
 /// The draft lives in vouchsafe's own directory, which is also where the editor starts: some
 /// editors run the configuration that they find around them.
-pub fn edit_externally(launch: &Launch, draft: &str) -> io::Result<String> {
+pub fn edit_externally(launch: &Launch, launcher: &Launcher, draft: &str) -> io::Result<String> {
     let directory = launch.dirs.workspace_state(&launch.workspace);
     let mut file =
         tempfile::Builder::new().prefix("prompt-").suffix(".md").tempfile_in(&directory)?;
     file.write_all(draft.as_bytes())?;
     let editor = launch.env.text("VISUAL").or_else(|| launch.env.text("EDITOR"));
     let line = format!("{} \"$1\"", editor.as_deref().unwrap_or("vi"));
-    let status = Command::new("/bin/sh")
+    let status = launcher
+        .command("/bin/sh")
         .args(["-c", &line, "sh"])
         .arg(file.path())
         .current_dir(directory)
         .status()?;
     if !status.success() {
-        return Err(io::Error::other(status.to_string()));
+        let note = launcher.note_on_path().filter(|_| status.code() == Some(NOT_FOUND));
+        return Err(io::Error::other(note.unwrap_or_else(|| status.to_string())));
     }
     let mut bytes = Vec::new();
     fs::File::open(file.path())?.take(MAX_DRAFT as u64 + 1).read_to_end(&mut bytes)?;

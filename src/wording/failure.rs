@@ -81,7 +81,6 @@ pub struct Failure<'a> {
     pub authority: &'a Authority,
     pub at: i64,
     pub confinement: &'a Confinement,
-    pub private_home: &'a Path,
     pub masker: &'a Masker,
 }
 
@@ -168,7 +167,12 @@ impl Failure<'_> {
         let written = written.or_else(relative).filter(|path| path.len() < 500)?;
         let path = without_dots(&ground.workspace.expand(&written, &ground.home));
         // In the `landlock` tier `~` is the private home's own path.
-        let in_home = path.strip_prefix(self.private_home).map(|rest| ground.home.join(rest));
+        let private_home = self.plan.mounts.iter().find_map(|mount| match &mount.kind {
+            MountKind::Private { source, .. } if mount.at == *ground.home => Some(&source.path),
+            _ => None,
+        });
+        let in_home =
+            private_home.and_then(|home| Some(ground.home.join(path.strip_prefix(home).ok()?)));
         let path = AbsPath::new(in_home.unwrap_or(path.clone())).ok()?;
         let holds = |mount: &Mount| {
             matches!(mount.kind, MountKind::Host { .. }) && path.starts_with(&mount.at)

@@ -30,6 +30,8 @@ pub struct Exposure {
     /// Lifts the masks on secret files, but not those on sockets, on FIFOs or from `rules`.
     pub unmask_all: bool,
     pub rules: Arc<PathRules>,
+    /// The marked files, whose opening must be heard of wherever they lie.
+    pub marked: Vec<PathBuf>,
 }
 
 /// A file or directory: absolute, with no symbolic link in it.

@@ -143,7 +143,7 @@ impl Copies {
             sessions.iter().flat_map(|it| children(it)).filter_map(describe).collect();
         commands.sort_by(|one, other| other.cmp(one));
         let kept: u64 = commands.iter().filter_map(|(_, size, _)| *size).sum();
-        let free = File::open(&self.root).and_then(disk::free_space).unwrap_or(u64::MAX);
+        let free = File::open(&self.root).and_then(disk::Space::of).map_or(u64::MAX, |it| it.free);
         let mut room = MAX_KEPT_BYTES.min(free.saturating_add(kept) / 4);
         let mut emptied = HashSet::<OsString>::new();
         for (changed, size, dir) in commands {

@@ -201,6 +201,27 @@ impl Guard {
         state.masks.follow_move(from, to, arriving, &state.facts)
     }
 
+    pub fn opened_so_far(&self) -> Opened {
+        let state = &mut *self.shared.lock();
+        state.index.listen();
+        if state.index.facts_are_stale() {
+            // The events just read would have woken the patrols.
+            state.wake_guards();
+        }
+        let opened = state.index.opened.get(&self.number).cloned().unwrap_or_default();
+        self.within_sight(opened)
+    }
+
+    /// Leaves out what the command cannot have opened.
+    fn within_sight(&self, mut opened: Opened) -> Opened {
+        let is_seen = |path: &String| self.reach.sees(path.as_ref());
+        opened.files.retain(|path| {
+            is_seen(path) && !self.masked.iter().any(|it| Path::new(path).starts_with(it))
+        });
+        opened.directories.retain(is_seen);
+        opened
+    }
+
     /// Whether the command may have changed something that no account has yet.
     pub fn has_news(&self) -> bool {
         lock(&self.books).has_news()
@@ -221,12 +242,7 @@ impl Guard {
                 opened.directories.remove(&*made.path.to_string_lossy());
             }
         }
-        let is_seen = |path: &String| self.reach.sees(path.as_ref());
-        opened.files.retain(|path| {
-            is_seen(path) && !self.masked.iter().any(|it| Path::new(path).starts_with(it))
-        });
-        opened.directories.retain(is_seen);
-        aftermath.opened = Some(opened);
+        aftermath.opened = Some(self.within_sight(opened));
         aftermath.problems.extend(self.leftovers.iter().cloned().chain(unwatched));
         aftermath
     }
@@ -266,6 +282,14 @@ impl State {
         self.index.catch_up();
         self.index.set_rules(&exposure.rules);
         reach.0.iter().for_each(|root| self.index.add_root(&root.path));
+        // The walk skips installed packages, and would not hear of a marked file there being opened.
+        let marked =
+            exposure.marked.iter().filter(|file| reach.sees(file) && !self.index.lists(file));
+        let unwatched: Vec<_> = marked.filter_map(|file| file.parent()).collect();
+        unwatched
+            .into_iter()
+            .filter(|dir| reach.sees(dir))
+            .for_each(|dir| self.index.add_root(dir));
         if self.index.is_overfull() {
             return Err(WorkspaceError::TooMany { what: "files", limit: MAX_ENTRIES });
         }

@@ -24,6 +24,14 @@ pub struct Opened {
 }
 
 impl Opened {
+    pub fn includes(&self, file: &Path) -> bool {
+        let is_listed =
+            |list: &BTreeSet<String>, path: &Path| list.contains(&*path.to_string_lossy());
+        self.any
+            || is_listed(&self.files, file)
+            || file.ancestors().any(|dir| is_listed(&self.directories, dir))
+    }
+
     pub(super) fn add_file(&mut self, dir: &Path, path: &Path) {
         let path = path.to_string_lossy();
         if self.files.len() < MAX_LISTED {

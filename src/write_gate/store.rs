@@ -206,7 +206,7 @@ fn copy_file(from: &Found, to: &File) -> io::Result<()> {
     let mut source = File::from(reopen(&from.handle, OFlags::RDONLY, Mode::empty())?);
     // Where the file system shares blocks, a copy of any size takes no time and no room.
     if rustix::fs::ioctl_ficlone(to, &source).is_err() {
-        if from.stat.size > SMALL && from.stat.size > disk::free_space(to)? / 2 {
+        if from.stat.size > SMALL && from.stat.size > disk::Space::of(to)?.free / 2 {
             return Err(Errno::NOSPC.into());
         }
         io::copy(&mut source, &mut &*to)?;

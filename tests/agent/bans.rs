@@ -11,9 +11,9 @@ const FORBID: &str = "\n#![forbid(clippy::disallowed_methods, clippy::disallowed
 
 /// The modules of `src`, lowest first, as `docs/architecture.md` gives them. Each uses only those
 /// before it.
-const ORDER: [&str; 33] = [
+const ORDER: &[&str] = &[
     "sync", "text", "cancel", "paths", "env", "keyboard", "commands", "disk", "frames", "gitfiles",
-    "write_gate", "sandbox", "workspace", "egress", "link", "config", "provider", "redact",
+    "write_gate", "sandbox", "workspace", "egress", "link", "config", "host", "provider", "redact",
     "history", "kept", "outbox", "wording", "broker", "extensions", "tools", "agent", "views",
     "session", "daemon", "tui", "cli", "fuzz", "main",
 ];

@@ -59,6 +59,7 @@ impl Fixture {
         fs::create_dir(&private).unwrap();
         let plan = Plan {
             terminal: false,
+            temporary: 0,
             argv: Vec::new(),
             cwd: work.clone(),
             env: vec![

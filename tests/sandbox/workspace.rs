@@ -56,6 +56,7 @@ impl Fixture {
             workspace: Workspace::open(&location).unwrap(),
             sandbox,
             exposure: Exposure {
+                marked: Vec::new(),
                 roots,
                 unmasked: vec![],
                 unmask_all: false,
@@ -73,6 +74,7 @@ impl Fixture {
     fn confined(&self, script: &str) -> Aftermath {
         let roots = self.exposure.roots.iter().map(|root| host(&root.path, root.access));
         let mut plan = Plan {
+            temporary: 0,
             terminal: false,
             ports: Vec::new(),
             argv: vec!["sh".into(), "-exc".into(), script.into()],

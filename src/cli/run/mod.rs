@@ -2,6 +2,7 @@
 
 mod prompt;
 mod relay;
+mod screen;
 
 use std::ffi::OsString;
 use std::io::{self, Write};

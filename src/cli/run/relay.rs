@@ -13,6 +13,7 @@ use rustix::stdio::{stderr, stdin, stdout};
 use rustix::termios::{self, LocalModes, OptionalActions, OutputModes, SpecialCodeIndex, Termios};
 
 use super::prompt;
+use super::screen::Screen;
 use crate::broker::{Answer, Question};
 
 pub enum Notice {
@@ -50,6 +51,7 @@ pub struct Relay {
     real: BorrowedFd<'static>,
     found: Termios,
     master: OwnedFd,
+    screen: Screen,
     /// Whether keys are ours to read.
     reads: bool,
     /// Not in a pipeline, where other programs share the terminal and need its modes left alone.
@@ -97,7 +99,8 @@ impl Relay {
         );
         let stdio = streams(Some(pty.slave.as_fd()))?;
         let (master, may_page) = (pty.master, !reads && !in_background && stdout().is_terminal());
-        Ok((Some(Self { real, found, master, reads, raw, may_page, post, notices }), stdio))
+        let screen = Screen::default();
+        Ok((Some(Self { real, found, master, screen, reads, raw, may_page, post, notices }), stdio))
     }
 
     pub fn post(&self) -> Post {
@@ -194,9 +197,12 @@ impl Relay {
     }
 
     /// Copies what the program has written. `None` once it has closed its terminal.
-    fn show(&self, buffer: &mut [u8]) -> io::Result<Option<usize>> {
+    fn show(&mut self, buffer: &mut [u8]) -> io::Result<Option<usize>> {
         match read(&self.master, &mut *buffer) {
-            Ok(length @ 1..) => self.write_all(&buffer[..length]).map(|()| Some(length)),
+            Ok(length @ 1..) => {
+                let drawn = self.screen.filter(&buffer[..length]);
+                self.write_all(&drawn).map(|()| Some(length))
+            }
             Err(Errno::AGAIN | Errno::INTR) => Ok(Some(0)),
             _ => Ok(None),
         }

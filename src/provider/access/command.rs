@@ -1,12 +1,11 @@
 //! Runs the person's key command. It is theirs, so it is not confined, but nothing in the
 //! workspace may decide what it runs.
 
-use std::ffi::OsString;
 use std::io::{self, Read};
 use std::num::NonZeroU16;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::path::PathBuf;
+use std::process::{Child, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use rustix::io::ioctl_fionbio;
@@ -16,7 +15,7 @@ use secrecy::SecretString;
 use super::Access;
 use super::keyring::{MAX_KEY, checked};
 use crate::cancel::Cancel;
-use crate::config::Env;
+use crate::host::Launcher;
 use crate::provider::ProviderError;
 use crate::text::clip;
 
@@ -27,7 +26,7 @@ const POLL: Duration = Duration::from_millis(5);
 pub(super) struct KeyCommand {
     line: String,
     limit: Duration,
-    env: Env,
+    launcher: Launcher,
     directory: PathBuf,
 }
 
@@ -44,14 +43,9 @@ impl From<io::Error> for Stop {
 
 impl KeyCommand {
     pub fn new(line: &str, limit_s: Option<NonZeroU16>, access: &Access) -> Self {
-        let mut env = access.env.clone();
-        // No agent is let into a directory that holds the whole home, though `login` may run there.
-        if !access.home.starts_with(&access.workspace) {
-            env.0.push(("PATH".into(), path_outside(&access.workspace, &access.env)));
-        }
         let limit = Duration::from_secs(limit_s.map_or(DEFAULT_LIMIT_S, Into::into).into());
         let directory = if access.home.is_dir() { access.home.clone() } else { "/".into() };
-        Self { line: line.to_owned(), limit, env, directory }
+        Self { line: line.to_owned(), limit, launcher: access.launcher.clone(), directory }
     }
 
     /// The first line of its output, which is where `pass` keeps a password.
@@ -63,10 +57,10 @@ impl KeyCommand {
     }
 
     fn first_line(&self, cancel: Option<&Cancel>) -> Result<SecretString, Stop> {
-        let mut child = Command::new("/bin/sh")
+        let mut child = self
+            .launcher
+            .command("/bin/sh")
             .args(["-c", &self.line])
-            .env_clear()
-            .envs(self.env.0.iter().cloned())
             .current_dir(&self.directory)
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
@@ -121,13 +115,4 @@ impl KeyCommand {
             std::thread::sleep(POLL);
         }
     }
-}
-
-/// `PATH` without the directories where the agent could plant a program.
-fn path_outside(workspace: &Path, env: &Env) -> OsString {
-    let inside = |it: &Path| it.canonicalize().is_ok_and(|real| real.starts_with(workspace));
-    let safe = std::env::split_paths(env.get("PATH").unwrap_or_default())
-        .filter(|directory| directory.is_absolute() && !directory.ancestors().any(inside));
-    let joined = std::env::join_paths(safe).ok().filter(|it| !it.is_empty());
-    joined.unwrap_or_else(|| "/usr/bin:/bin".into())
 }

@@ -25,6 +25,7 @@ use super::preset::preset_names;
 use super::{Choice, Endpoint, SetupError};
 use crate::config::models::definition::Definitions;
 use crate::config::{Dirs, Env, Settings, Sources, UsageError};
+use crate::host::Launcher;
 
 #[derive(Clone)]
 pub struct Access {
@@ -33,7 +34,7 @@ pub struct Access {
     logins: Logins,
     env: Env,
     home: PathBuf,
-    workspace: AbsPath,
+    launcher: Launcher,
 }
 
 impl Access {
@@ -44,7 +45,7 @@ impl Access {
             logins: Logins::new(dirs),
             env: env.clone(),
             home: dirs.home.to_path_buf(),
-            workspace: workspace.clone(),
+            launcher: Launcher::new(dirs, env.clone(), [workspace.clone()]),
         }
     }
 

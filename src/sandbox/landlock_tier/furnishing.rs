@@ -2,7 +2,7 @@
 //! that stand in for what cannot be mounted.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::CWD;
 
@@ -22,6 +22,8 @@ const WRITE_AND_CONNECT: rules::Rights = rules::WRITE.union_c(rules::CONNECT);
 pub fn lay_out(plan: &mut Plan, scratch: &Path, rules: &mut Rules) -> Result<Layout> {
     let mut layout = Layout::default();
     add_fixed(&mut layout, scratch, rules).step("allow the system's directories")?;
+    let tmp = add_temporary(&mut layout, scratch, plan.temporary, rules);
+    let tmp = tmp.step("allow the temporary directories")?;
     for mount in &plan.mounts {
         add(&mut layout, mount, rules).step(format_args!("allow {}", mount.at.display()))?;
     }
@@ -47,7 +49,6 @@ pub fn lay_out(plan: &mut Plan, scratch: &Path, rules: &mut Rules) -> Result<Lay
             plan.cwd.clone_from(&source.path);
         }
     }
-    let tmp = scratch.join(Scratch::TMP);
     // Java reads neither variable. This goes first, so that a granted value replaces it.
     let mut java = format!("-Djava.io.tmpdir={}", tmp.display());
     if let Some((_, home)) = plan.env.iter().find(|(name, _)| name == "HOME") {
@@ -77,13 +78,27 @@ fn add_fixed(layout: &mut Layout, scratch: &Path, rules: &mut Rules) -> io::Resu
     layout.places.set("/proc/keys".as_ref(), Place::Masked);
     // Only the supervisor has any business with the marks.
     layout.places.set(scratch, Place::Absent);
-    rules.allow(locate(CWD, scratch.join(Scratch::MARKS))?, rules::WRITE)?;
-    for path in [Scratch::TMP, Scratch::SHM].map(|name| scratch.join(name)) {
-        rules.allow(locate(CWD, &path)?, WRITE_AND_CONNECT)?;
+    rules.allow(locate(CWD, scratch.join(Scratch::MARKS))?, rules::WRITE)
+}
+
+/// Gives the directory that stands in for `/tmp`.
+fn add_temporary(
+    layout: &mut Layout,
+    scratch: &Path,
+    number: usize,
+    rules: &mut Rules,
+) -> io::Result<PathBuf> {
+    let mut add = |name| {
+        let all = scratch.join(name);
+        rules.allow(mount::make_temporary(&all, number)?, WRITE_AND_CONNECT)?;
+        let path = all.join(number.to_string());
         layout.places.set(&path, Place::Private);
-    }
-    layout.redirects.push(("/dev/shm".into(), scratch.join(Scratch::SHM)));
-    Ok(())
+        io::Result::Ok(path)
+    };
+    let tmp = add(Scratch::TMP)?;
+    let shared_memory = add(Scratch::SHM)?;
+    layout.redirects.push(("/dev/shm".into(), shared_memory));
+    Ok(tmp)
 }
 
 fn add(layout: &mut Layout, Mount { at, kind }: &Mount, rules: &mut Rules) -> io::Result<()> {

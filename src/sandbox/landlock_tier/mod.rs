@@ -21,7 +21,7 @@ use rustix::fs::CWD;
 use rustix::process::{Signal, getpid};
 use rustix::thread::CapabilitySet;
 
-pub use scratch::Scratch;
+pub use scratch::{Scratch, remove_private_dir};
 
 use super::error::{Result, Step};
 use super::holder::Session;
@@ -57,7 +57,7 @@ impl SharedHost {
 }
 
 pub fn run(session: &Session, scratch: &Scratch, holder: &UnixStream) -> ! {
-    let oversight = Oversight::begin(session);
+    let oversight = Oversight::begin(session, "/");
     let (channel, assignment) = Assignment::receive(holder);
     match oversight {
         Ok(mut oversight) => {

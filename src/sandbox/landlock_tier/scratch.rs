@@ -42,13 +42,18 @@ impl Scratch {
             // Standard input is the agent's control socket, which must close with the holder.
             let _ = nix::unistd::dup2_stdin(&users);
             let _ = io::copy(&mut users, &mut io::sink());
-            unlock(CWD, &root, MAX_DEPTH);
-            let _ = fs::remove_dir_all(&root);
+            remove_private_dir(&root);
             sys::exit(0)
         }
         let _ = dir.keep();
         Ok(Scratch { root, _in_use: in_use })
     }
+}
+
+/// Removes as much as it can of a directory that commands have had.
+pub fn remove_private_dir(dir: &Path) {
+    unlock(CWD, dir, MAX_DEPTH);
+    let _ = fs::remove_dir_all(dir);
 }
 
 /// Gives the owner every right to a directory, and to those up to `depth` levels beneath it. With

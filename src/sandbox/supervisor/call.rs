@@ -27,6 +27,8 @@ pub enum Call {
     Link(Name, Name),
     Alter(Name, Attribute),
     Bind(Address),
+    /// Reserves so many bytes for the file at this descriptor, with these flags.
+    Reserve(c_int, c_int, u64),
     /// Closes a descriptor that may be on a draft.
     Close(c_int),
     /// Asks about such a descriptor, into the `stat` at this address.
@@ -139,6 +141,7 @@ pub fn decode(number: c_long, args: [u64; 6]) -> Option<Call> {
         SYS_lremovexattr => Alter(path(0, AT_SYMLINK_NOFOLLOW), remove_extended),
         SYS_fremovexattr => Alter(descriptor, remove_extended),
         SYS_bind => Bind(address),
+        SYS_fallocate => Reserve(int(0), int(1), args[3]),
         SYS_close => Close(int(0)),
         SYS_execve | SYS_execveat => Execute,
         SYS_exit_group => Exit,

@@ -40,6 +40,7 @@ use super::error::{Result, Step};
 use super::landlock_tier::SharedHost;
 use super::plan::Plan;
 use super::sys;
+use crate::disk::Space;
 use crate::write_gate::{Actor, Ending, Gate, Outcome, Setting, Sharing, Turn};
 use call::Call;
 use caller::Caller;
@@ -148,6 +149,7 @@ impl Supervisor {
             Call::Link(from, to) => self.link(caller, from, to).map(done),
             Call::Alter(name, attribute) => self.alter(caller, name, attribute).map(done),
             Call::Bind(address) => self.bind(caller, address),
+            Call::Reserve(fd, flags, length) => reserve(caller, fd, flags, length),
             Call::Close(fd) => self.close(caller, fd),
             Call::Status(fd, buffer) => self.status(caller, fd, buffer),
             Call::Exit => {
@@ -196,6 +198,24 @@ impl Supervisor {
         call: impl FnMut(&Turn) -> Outcome<T>,
     ) -> Answer<T> {
         self.at_gate(caller, |actor| self.gate.in_turn(actor, sharing, call))
+    }
+}
+
+/// The broker watches the free space, but this one call can take all of it at once.
+fn reserve(caller: &Caller, fd: i32, flags: i32, length: u64) -> Answer {
+    let frees = flags & (libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_COLLAPSE_RANGE) != 0;
+    let file = caller.descriptor(fd)?;
+    let held = rustix::fs::fstat(&file)?.st_blocks as u64 * 512;
+    match Space::of(&file) {
+        // A file in memory is on a file system that has no size.
+        Ok(space)
+            if !frees
+                && space.free > 0
+                && length.saturating_sub(held) > space.free - space.floor() =>
+        {
+            Err(Errno::NOSPC)
+        }
+        _ => Ok(Reply::Continue),
     }
 }
 

@@ -24,14 +24,26 @@ pub struct Cache {
     pub within: &'static str,
     /// The endings of its files that never change. With none, it is small and is copied.
     linked: &'static [&'static str],
+    /// How the names start of its directories that hold only public packages. Go's and Maven's
+    /// public and private ones lie side by side.
+    public: Option<&'static str>,
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Lending {
+    All,
+    /// An untrusted repository must not read a company's private packages.
+    Public,
+}
+
+const CRATES_IO: Option<&str> = Some("index.crates.io-");
 
 #[rustfmt::skip]
 static CACHES: [Cache; 4] = [
-    Cache { name: "crates", manifest: "Cargo.toml", variable: "CARGO_HOME", root: ".cargo", within: "registry/cache", linked: &["crate"] },
-    Cache { name: "index", manifest: "Cargo.toml", variable: "CARGO_HOME", root: ".cargo", within: "registry/index", linked: &[] },
-    Cache { name: "go", manifest: "go.mod", variable: "GOMODCACHE", root: "go/pkg/mod", within: "cache/download", linked: &["zip", "mod", "info"] },
-    Cache { name: "maven", manifest: "pom.xml", variable: "", root: ".m2", within: "repository", linked: &["jar", "pom"] },
+    Cache { name: "crates", manifest: "Cargo.toml", variable: "CARGO_HOME", root: ".cargo", within: "registry/cache", linked: &["crate"], public: CRATES_IO },
+    Cache { name: "index", manifest: "Cargo.toml", variable: "CARGO_HOME", root: ".cargo", within: "registry/index", linked: &[], public: CRATES_IO },
+    Cache { name: "go", manifest: "go.mod", variable: "GOMODCACHE", root: "go/pkg/mod", within: "cache/download", linked: &["zip", "mod", "info"], public: None },
+    Cache { name: "maven", manifest: "pom.xml", variable: "", root: ".m2", within: "repository", linked: &["jar", "pom"], public: None },
 ];
 
 pub fn wanted_in(workspace: &Path) -> impl Iterator<Item = &'static Cache> {
@@ -43,28 +55,50 @@ pub fn wanted_in(workspace: &Path) -> impl Iterator<Item = &'static Cache> {
 
 impl Cache {
     /// Where in the home the host's cache must be mounted, if it must.
-    pub fn mount_point(&self) -> Option<PathBuf> {
+    fn mount_point(&self) -> Option<PathBuf> {
         (!self.linked.is_empty()).then(|| Path::new(MOUNTED_IN).join(self.name))
     }
 
+    /// Gives each place in the home that needs a mount, with the directory to mount there.
     /// Commands control the private home, so no path is followed out of it.
-    pub fn lend(&self, host: &Path, private_home: &Path) -> io::Result<()> {
-        let (home, inside) = (
-            Dir::open_ambient_dir(private_home, ambient_authority())?,
-            Path::new(self.root).join(self.within),
-        );
+    pub fn lend(
+        &self,
+        host: &Path,
+        private_home: &Path,
+        lending: Lending,
+    ) -> io::Result<Vec<(PathBuf, PathBuf)>> {
+        let home = Dir::open_ambient_dir(private_home, ambient_authority())?;
+        let inside = Path::new(self.root).join(self.within);
         home.create_dir_all(&inside)?;
         let up: PathBuf = inside.iter().map(|_| "..").collect();
-        let (host, target) = (
-            Dir::open_ambient_dir(host, ambient_authority())?,
-            up.join(self.mount_point().unwrap_or_default()),
-        );
-        self.mirror(Some(&host), &home.open_dir(inside)?, &target, MAX_DEPTH)
+        let target = up.join(self.mount_point().unwrap_or_default());
+        let lender = Dir::open_ambient_dir(host, ambient_authority())?;
+        let mut lent = list(&lender)?;
+        if lending == Lending::Public {
+            let is_public = |name: &str| self.public.is_some_and(|start| name.starts_with(start));
+            lent.retain(|name, kind| kind.is_dir() && name.to_str().is_some_and(is_public));
+        }
+        self.mirror(Some(&lender), &lent, &home.open_dir(inside)?, &target, MAX_DEPTH)?;
+        Ok(match (self.mount_point(), lending) {
+            (None, _) => Vec::new(),
+            (Some(at), Lending::All) => vec![(at, host.to_owned())],
+            (Some(at), Lending::Public) => {
+                lent.keys().map(|it| (at.join(it), host.join(it))).collect()
+            }
+        })
     }
 
     /// `target` leads from `own` to `host`, which is `None` where the host has no such directory.
-    fn mirror(&self, host: Option<&Dir>, own: &Dir, target: &Path, depth: usize) -> io::Result<()> {
-        let (theirs, ours) = (host.map(list).transpose()?.unwrap_or_default(), list(own)?);
+    /// `theirs` is what is lent of that.
+    fn mirror(
+        &self,
+        host: Option<&Dir>,
+        theirs: &Listing,
+        own: &Dir,
+        target: &Path,
+        depth: usize,
+    ) -> io::Result<()> {
+        let ours = list(own)?;
         let only_ours = ours.iter().filter(|(name, _)| !theirs.contains_key(*name));
         for (name, kind) in theirs.iter().chain(only_ours) {
             let (lender, had) =
@@ -81,6 +115,7 @@ impl Cache {
                     let host = lender.map(|it| it.open_dir(name)).transpose()?;
                     self.mirror(
                         host.as_ref(),
+                        &host.as_ref().map(list).transpose()?.unwrap_or_default(),
                         &own.open_dir(name)?,
                         &Path::new("..").join(target).join(name),
                         depth - 1,
@@ -105,7 +140,9 @@ impl Cache {
     }
 }
 
-fn list(directory: &Dir) -> io::Result<HashMap<OsString, FileType>> {
+type Listing = HashMap<OsString, FileType>;
+
+fn list(directory: &Dir) -> io::Result<Listing> {
     directory
         .entries()?
         .map(|entry| entry.and_then(|it| Ok((it.file_name(), it.file_type()?))))
@@ -135,9 +172,9 @@ mod tests {
         let copy = home.path().join(".cargo/registry/index/config.json");
         std::fs::write(host.path().join("config.json"), "whole").unwrap();
         for (left, expected) in [("wh", "whole"), ("whole, and newer", "whole, and newer")] {
-            CACHES[1].lend(host.path(), home.path()).unwrap();
+            CACHES[1].lend(host.path(), home.path(), Lending::All).unwrap();
             std::fs::write(&copy, left).unwrap();
-            CACHES[1].lend(host.path(), home.path()).unwrap();
+            CACHES[1].lend(host.path(), home.path(), Lending::All).unwrap();
             assert_eq!(std::fs::read_to_string(&copy).unwrap(), expected);
         }
     }

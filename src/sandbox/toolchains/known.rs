@@ -75,3 +75,35 @@ pub fn is_installation(prefix: &Path) -> bool {
             .iter()
             .any(|marker| prefix.join(marker).exists())
 }
+
+/// Files in an installation or a version manager's root that hold registry tokens or variables.
+pub fn is_setting(name: &OsStr) -> bool {
+    ["npmrc", "pip.conf", "gemrc", "vars", "state", ".condarc", "condarc", "uv.toml"]
+        .iter()
+        .any(|known| name == *known)
+}
+
+pub fn holds_settings(dir: &OsStr) -> bool {
+    dir == "etc" || dir == "conda-meta"
+}
+
+pub fn holds_installations(dir: &OsStr) -> bool {
+    ["versions", "installs", "tools", "envs"].iter().any(|known| dir == *known)
+}
+
+/// Nothing in one is secret by its name.
+pub fn is_package_store(dir: &Path) -> bool {
+    dir.ends_with("node_modules") || dir.ends_with("site-packages")
+}
+
+/// Code that programs load, and that need not be executable.
+pub fn is_library(name: &OsStr) -> bool {
+    #[rustfmt::skip]
+    const ENDINGS: [&str; 22] = [
+        "so", "a", "dll", "jar", "class", "wasm", "node", "snapshot", "phar", "js", "cjs", "mjs",
+        "py", "rb", "pl", "pm", "lua", "sh", "bash", "awk", "h", "zig",
+    ];
+    // A shared library's version follows its ending.
+    let name = name.to_string_lossy();
+    name.contains(".so.") || name.rsplit_once('.').is_some_and(|(_, it)| ENDINGS.contains(&it))
+}

@@ -117,11 +117,8 @@ fn a_lent_cache_follows_the_hosts_and_no_link_that_a_command_planted() {
     ]);
     let [private, work, own] =
         ["private", "work", "private/.m2/repository"].map(|it| home.path.join(it));
-    let lend = |workspace: &Path| {
-        let mut toolchains = Toolchains::default();
-        toolchains.lend_caches(&[], [&home.path, &private, workspace], &[]);
-        toolchains.mounts
-    };
+    let lend =
+        |workspace: &Path| lend_caches(&[], [&home.path, &private, workspace], &[], Lending::All);
     assert_eq!(lend(&home.path.join("elsewhere")), []);
     fs::create_dir_all(&own).unwrap();
     home.link("private/.m2/repository/b", "elsewhere");

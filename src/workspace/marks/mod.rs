@@ -53,6 +53,10 @@ pub struct Marked {
 }
 
 impl Marked {
+    pub fn inode(&self) -> u64 {
+        self.stat.id.inode
+    }
+
     /// `None` if it is secret, too large, or no longer what was looked at.
     pub fn content(&self) -> Option<Vec<u8>> {
         content(&self.path, &self.stat).filter(|_| self.is_current())

@@ -21,8 +21,13 @@ impl Fixture {
         let root = dir.path().canonicalize().unwrap().join("work");
         fs::create_dir(&root).unwrap();
         let roots = vec![Root { path: root.clone(), access: Access::ReadWrite }];
-        let exposure =
-            Exposure { roots, unmasked: vec![], unmask_all: false, rules: Arc::default() };
+        let exposure = Exposure {
+            roots,
+            unmasked: vec![],
+            unmask_all: false,
+            marked: vec![],
+            rules: Arc::default(),
+        };
         let fixture = Self { dir, root, exposure };
         fixture
             .sh("git config --global user.name Test; git config --global user.email t@example.com
@@ -59,6 +64,7 @@ impl Fixture {
             mounts: Vec::new(),
             ports: Vec::new(),
             terminal: false,
+            temporary: 0,
             gate: Default::default(),
         };
         let (guard, _) = workspace.guard(&self.exposure, "1", &mut plan)?;
