@@ -279,13 +279,17 @@ pub struct Space {
     /// What an ordinary user can still write.
     pub free: u64,
     size: u64,
+    /// This user has no room left for even a small file.
+    pub is_exhausted: bool,
 }
 
 impl Space {
     pub fn of(file: impl AsFd) -> io::Result<Self> {
         let space = fs::fstatvfs(file)?;
         let bytes = |blocks: u64| blocks.saturating_mul(space.f_frsize);
-        Ok(Self { free: bytes(space.f_bavail), size: bytes(space.f_blocks) })
+        let own = if rustix::process::geteuid().is_root() { space.f_bfree } else { space.f_bavail };
+        let is_exhausted = space.f_blocks > 0 && bytes(own) < 64 << 10;
+        Ok(Self { free: bytes(space.f_bavail), size: bytes(space.f_blocks), is_exhausted })
     }
 
     /// What a command that starts now must leave free. On a disk that is nearly full already it

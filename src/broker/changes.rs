@@ -1,6 +1,10 @@
 //! Puts what a call changed into the journal.
 
+use std::collections::HashMap;
+use std::io;
 use std::path::Path;
+
+use vouchsafe_journal::Hash;
 
 use super::control::Control;
 use super::label::Evidence;
@@ -15,6 +19,11 @@ const MAX_SESSION_IMAGES: u64 = 1 << 30;
 impl Broker {
     pub(super) fn record_changes(&self, mut aftermath: Aftermath, evidence: &mut Evidence) {
         let images = std::mem::take(&mut aftermath.images).into_packed();
+        if let Err(error) = self.keep_originals(&aftermath, &Images::unpack(&images).collect()) {
+            aftermath
+                .problems
+                .push(format!("A secret that it removed cannot be kept for undo: {error}."));
+        }
         evidence.spent = aftermath.spent.take();
         if let Some(opened) = aftermath.opened.take() {
             evidence.content.push((part::OPENED, serde_json::to_vec(&opened).unwrap_or_default()));
@@ -24,6 +33,25 @@ impl Broker {
         }
         evidence.content.push((part::CHANGES, serde_json::to_vec(&aftermath).unwrap_or_default()));
         evidence.content.extend((!images.is_empty()).then_some((part::IMAGES, images)));
+    }
+
+    /// The journal's copies are masked. A file that has lost a secret is kept as it was too, or
+    /// one password in it would keep all the rest from being put back.
+    pub(super) fn keep_originals(
+        &self,
+        account: &Aftermath,
+        contents: &HashMap<Hash, &[u8]>,
+    ) -> io::Result<()> {
+        let content = |side: Option<Version>| contents.get_key_value(&side?.digest()?);
+        for changed in account.all_changes() {
+            let after = content(changed.after).map_or(&[][..], |(_, bytes)| bytes);
+            if let Some((digest, before)) = content(changed.before)
+                && self.masker.loses_a_secret(before, after)
+            {
+                self.workspace.copies().keep_original(*digest, before)?;
+            }
+        }
+        Ok(())
     }
 
     /// How much of files' contents the journal can still take. The rest stay with the kept files.

@@ -13,7 +13,7 @@ use super::roles::is_object_id;
 use crate::disk::{self, Kind};
 
 const MAX_LOOSE: u64 = 8 << 10;
-pub(super) const MAX_LISTED: u64 = 256 << 20;
+pub const MAX_LISTED: u64 = 256 << 20;
 /// As deep as git follows symbolic refs.
 const MAX_DEPTH: usize = 5;
 

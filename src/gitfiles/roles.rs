@@ -190,6 +190,8 @@ fn role(inner: &str) -> Role {
         ("head" | "index" | "packed-refs" | "shallow", "") => Role::History,
         ("refs" | "logs" | "reftable", _) => Role::History,
         (_, "") if top.starts_with("sharedindex.") => Role::History,
+        // It names the only copy of the work that git put aside for a rebase or a merge.
+        ("rebase-merge" | "rebase-apply", "autostash") | ("merge_autostash", "") => Role::History,
         ("info", "exclude") => Role::Excludes,
         ("rebase-merge", "git-rebase-todo") | ("sequencer", "todo") => Role::Judged(Steps),
         ("rebase-merge" | "rebase-apply", "strategy") => Role::Judged(Strategy),

@@ -14,7 +14,7 @@ pub trait Repository {
     /// Commands made it, and nobody else has committed in it.
     fn is_agents(&self) -> bool;
     fn is_submodule(&self) -> bool;
-    /// Whether it had this branch before the command.
+    /// Whether it has had a branch of this name before the command.
     fn had_branch(&self, name: &BStr) -> bool;
     /// Whether a command added this remote, with this address.
     fn was_added(&self, remote: &BStr, url: &BStr) -> bool;
@@ -101,9 +101,8 @@ impl Edit<'_> {
                     && is_address(value, repository)
             }
             ("remote", Some(remote), "fetch") => {
-                let own = [b":refs/remotes/", &**remote, b"/"].concat();
-                value.trim_start_with(|c| c == '+').starts_with(b"refs/")
-                    && (agents || value.contains_str(own) && !value.contains_str(".."))
+                let refspec = value.trim_start_with(|c| c == '+');
+                refspec.starts_with(b"refs/") && (agents || fetches_plainly(refspec, remote))
             }
             ("remote", Some(_), "tagopt") => value == "--no-tags" || value == "--tags",
             ("remote", Some(_), name) if REMOTE_OPTIONS.contains(&name) => true,
@@ -115,7 +114,10 @@ impl Edit<'_> {
             ("advice" | "color", _, _) => is_word(value),
             (section, _, name) => {
                 let listed = |table: &[(&str, &str)]| table.contains(&(section, name));
-                is_word(value) && (listed(ANYONES) || agents && listed(AGENTS))
+                // Git refuses to work in a repository where one of these has any other value.
+                let is_switch = ["core", "index", "extensions"].contains(&section);
+                let is_valid = if is_switch { is_boolean(value) } else { is_word(value) };
+                is_valid && listed(ANYONES) || agents && is_word(value) && listed(AGENTS)
             }
         }
     }
@@ -134,6 +136,8 @@ impl Edit<'_> {
     fn is_free(&self, remote: &BStr) -> bool {
         !self.old.settings.iter().any(|(key, value)| match (&*key.section, &*key.name) {
             ("remote", "pushdefault") | ("branch", "remote" | "pushremote") => value == remote,
+            // A branch that names no remote pushes to this one.
+            ("remote", "url") if remote == "origin" => true,
             ("remote", _) => key.subsection.as_ref().is_some_and(|it| it == remote),
             _ => false,
         })
@@ -182,6 +186,21 @@ const AGENTS: &[(&str, &str)] = &[
     ("gc", "auto"),
     ("maintenance", "auto"),
 ];
+
+/// Whether each ref that it fetches lands where the person would look for that very ref.
+fn fetches_plainly(refspec: &[u8], remote: &BStr) -> bool {
+    let own = [b":refs/remotes/", &**remote, b"/"].concat();
+    refspec.split_once_str(&own).is_some_and(|(source, name)| {
+        let is_same_branch = source.strip_prefix(b"refs/heads/") == Some(name);
+        (is_same_branch || name.starts_with(b"pr/")) && !name.contains_str("..")
+    })
+}
+
+fn is_boolean(value: &[u8]) -> bool {
+    ["true", "false", "yes", "no", "on", "off", "0", "1"]
+        .iter()
+        .any(|it| value.eq_ignore_ascii_case(it.as_bytes()))
+}
 
 fn is_word(value: &[u8]) -> bool {
     value.first().is_some_and(|first| *first != b'-')
@@ -309,6 +328,8 @@ mod tests {
             "[remote \"up\"]\nurl = ext::evil",
             "[remote \"up\"]\nurl = /state/home/x",
             "[remote \"fork\"]\nfetch = +refs/heads/*:refs/heads/*",
+            "[remote \"origin\"]\nfetch = +refs/pull/1/head:refs/remotes/origin/main",
+            "[core]\nrepositoryFormatVersion = 9",
             "[branch \"topic\"]\ndescription = a\\\nb",
         ] {
             assert!(!passes(&format!("{OLD}{added}\n")), "{added}");

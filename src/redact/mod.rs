@@ -121,6 +121,12 @@ impl Masker {
         !self.find(text, Audience::Record).is_empty()
     }
 
+    /// Whether `old` holds a secret that `new` does not, so that no file can give its value again.
+    pub fn loses_a_secret(&self, old: &[u8], new: &[u8]) -> bool {
+        let found = self.find(old, Audience::Record);
+        found.into_iter().any(|(range, _)| !new.contains_str(&old[range]))
+    }
+
     /// Masking twice is the same as masking once, and no line is added or lost.
     pub fn mask<'a>(&self, text: &'a [u8], audience: Audience) -> Cow<'a, [u8]> {
         self.replace(text, 0..text.len(), &self.find(text, audience))

@@ -1,5 +1,6 @@
 //! What a call changed, in a few lines for the model.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use crate::text::{clip, count, some_of};
@@ -51,6 +52,9 @@ pub fn sum_up(aftermath: &Aftermath, name: impl Fn(&Path) -> String) -> Option<S
     let kinds = [ChangeKind::Created, ChangeKind::Modified, ChangeKind::Deleted];
     let listed = kinds.into_iter().filter_map(|kind| {
         let paths = aftermath.changed.iter().filter(|it| it.effect() == Some(kind));
+        // A file has two entries if somebody else changed it between the command's changes.
+        let mut seen = HashSet::new();
+        let paths = paths.filter(|it| seen.insert(&it.path));
         Some(format!("{} {}", kind.verb(), some_of(paths.map(|it| shown(&it.path)))?))
     });
     let ignored = some_of(aftermath.ignored.keys().map(|dir| shown(dir.as_ref()))).map(|dirs| {

@@ -118,6 +118,6 @@ pub fn remedy(
     }
     match flag() {
         Some(flag) => format!("The narrowest grant is {flag}."),
-        None => "Only a person's yes to this very call lifts it.".to_owned(),
+        None => "No flag lifts it: a person must say yes, at a terminal.".to_owned(),
     }
 }

@@ -11,10 +11,11 @@ use super::changes::{Changed, Images, Version};
 use super::contents::Contents;
 use super::copies::Spent;
 use super::facts::is_cache;
-use super::ignores::{Ignores, read_ignore_file};
+use super::ignores::{Ignores, parse_ignores, read_ignore_file};
+use super::notable::CACHE_TAG;
 use super::{Aftermath, Shared, State, Withheld};
 use crate::disk::{self, Stat};
-use crate::gitfiles::roles::GitPath;
+use crate::gitfiles::roles::{Format, GitPath, Role};
 use crate::paths::shown;
 use crate::text::{count, some_of};
 use crate::write_gate::ledger::{self, Change, Note, PathKind, Reader, Refusal};
@@ -24,7 +25,6 @@ const MAX_CHANGED: usize = 100_000;
 const MAX_IGNORED_DIRS: usize = 100;
 const MAX_WITHHELD: usize = 1000;
 const MAX_REMARKS: usize = 50;
-const MAX_REVERSIBLE: usize = 1000;
 /// Somebody who deletes this much may have done it for the space.
 const MUCH_KEPT: u64 = 256 << 20;
 /// Python makes these again from the sources beside them.
@@ -110,6 +110,7 @@ impl Books {
             classify(&mut shared.lock(), shared, reach, &changes, &contents, &mut aftermath);
         let mut counts = BTreeMap::<PathBuf, usize>::new();
         let mut needed = HashSet::new();
+        let mut counted = HashSet::new();
         // Undo needs only the earlier sides, so those get the room first.
         let is_shown = |listing: &Listing| matches!(listing, Listing::Shown);
         let mut read = |side: fn(&Change) -> Option<Stat>| -> Vec<_> {
@@ -134,7 +135,8 @@ impl Books {
             let files = usize::from(changed.effect().is_some());
             let list = match listing {
                 Listing::Shown | Listing::Concealed => {
-                    aftermath.changed_total += files;
+                    aftermath.changed_total +=
+                        usize::from(files > 0 && counted.insert(&change.path));
                     &mut aftermath.changed
                 }
                 Listing::Ignored(dir) => {
@@ -220,11 +222,6 @@ impl Books {
             Note::RefRemoved { repository, name, id } => {
                 return aftermath.refs_removed.push(RemovedRef { repository, name, id });
             }
-            Note::Reversible(transition) => {
-                let reversible = &mut shared.lock().reversible;
-                reversible.drain(..reversible.len().saturating_sub(MAX_REVERSIBLE));
-                return reversible.push(transition);
-            }
             Note::NotPutBack { path, copy, cause } => {
                 needed.insert(copy);
                 let kept = self.dir.join(copy.to_string());
@@ -250,8 +247,7 @@ impl Books {
                 None => return,
             },
             Note::CheckoutWithdrawn(repository) => format!(
-                "Git could not finish changing the working tree of {}, so that and the index are as \
-                 they were.",
+                "Git could not finish a checkout, so the files and the index of {} are as they were.",
                 name(&repository)
             ),
         };
@@ -314,6 +310,7 @@ fn classify(
     reach.0.iter().for_each(|root| ignores.look_above(&root.path, &shared.home));
     tracked.expire();
     let mut caches = BTreeMap::new();
+    let new_caches = new_caches(changes);
     let listing = |change: &Change| {
         let path = &change.path;
         let sides = || change.before.iter().chain(&change.after);
@@ -322,6 +319,8 @@ fn classify(
             // While the repository is there, what git removes in it is git's own business.
             PathKind::Git if stands(path) => return Listing::Omitted,
             PathKind::Git => return Listing::Gits,
+            // Git's settings can hold a password.
+            PathKind::Guarded if is_settings(path) => return Listing::Gits,
             PathKind::Plain | PathKind::Guarded => {}
         }
         let is_dir = sides().all(Stat::is_dir);
@@ -337,6 +336,12 @@ fn classify(
             return Listing::Concealed;
         }
         let root = reach.root_of(path).filter(|_| protected.is_none());
+        if let Some(cache) = new_caches.iter().find(|cache| path.starts_with(cache))
+            && root.is_some()
+            && change.before.is_none()
+        {
+            return Listing::Disposable(cache.to_path_buf());
+        }
         let Some((root, group)) =
             root.and_then(|it| Some((&it.path, ignores.group(&it.path, path, is_dir)?)))
         else {
@@ -370,7 +375,24 @@ fn classify(
     listings
 }
 
-/// Whether the repository that held this path is still there.
+/// The caches that the command made and that tell git to ignore them, as pytest's and mypy's do.
+fn new_caches(changes: &[Change]) -> Vec<&Path> {
+    let is_new = |dir: &Path| changes.iter().any(|it| it.path == dir && it.before.is_none());
+    let ignores_itself = |dir: &Path| {
+        let rules = parse_ignores(dir, read_ignore_file(&dir.join(".gitignore")));
+        rules.is_some_and(|rules| rules.matched(dir.join(CACHE_TAG), false).is_ignore())
+    };
+    let tags = changes.iter().filter(|it| it.path.ends_with(CACHE_TAG));
+    tags.filter_map(|it| it.path.parent())
+        .filter(|dir| ignores_itself(dir) && is_new(dir))
+        .collect()
+}
+
+fn is_settings(path: &Path) -> bool {
+    GitPath::of(path, &disk::exists).is_some_and(|git| git.role == Role::Judged(Format::Config))
+}
+
+/// Whether the repository or worktree that held this path is still there.
 fn stands(path: &Path) -> bool {
-    GitPath::of(path, &disk::exists).is_some_and(|git| disk::exists(&git.common().join("HEAD")))
+    GitPath::of(path, &disk::exists).is_some_and(|git| disk::exists(&git.dir.join("HEAD")))
 }

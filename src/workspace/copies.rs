@@ -6,11 +6,14 @@
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
+use vouchsafe_journal::Hash;
+
+use super::MAX_KEPT;
 use super::leftovers::OPEN_LEDGERS;
 use crate::disk;
 use crate::write_gate::{Entry, Found, StateDirs, ledger};
@@ -23,6 +26,8 @@ const MAX_KEPT_BYTES: u64 = 8 << 30;
 const NOTICEABLE: u64 = 1 << 20;
 /// This file in a command's directory holds how many bytes are kept there.
 const SIZE: &str = "size";
+/// This directory lies beside those of a session's commands, and ages as they do.
+const ORIGINALS: &str = "originals";
 
 /// One session's part of the gate's directory.
 pub struct Copies {
@@ -103,6 +108,21 @@ impl Copies {
         let path = self.session.join(command).join(number.parse::<u64>().ok()?.to_string());
         let found = Entry::at(&path).ok().filter(|_| !command.starts_with('.'))?.found?;
         Some((path, found))
+    }
+
+    /// Keeps a content of which the journal holds only a masked copy.
+    pub fn keep_original(&self, digest: Hash, bytes: &[u8]) -> io::Result<()> {
+        let dir = self.session.join(ORIGINALS);
+        disk::make_private(&dir)?;
+        let mut staged = tempfile::NamedTempFile::new_in(&dir)?;
+        staged.write_all(bytes)?;
+        staged.as_file().sync_data()?;
+        Ok(staged.persist(dir.join(digest.to_string())).map(drop)?)
+    }
+
+    pub fn original(&self, digest: Hash) -> Option<Vec<u8>> {
+        let bytes = disk::read(&self.session.join(ORIGINALS).join(digest.to_string()), MAX_KEPT);
+        bytes.ok().filter(|bytes| Hash::of(bytes) == digest)
     }
 
     /// Call this once the account is durable.

@@ -101,7 +101,6 @@ impl Guard {
             protection: facts.protection.clone(),
             disposable: state.disposable(shared, &reach),
             secrets: state.masks.granted(&facts, &masked),
-            reversible: state.reversible.clone(),
             distant_worktrees: distant_worktrees(&facts, &reach),
             state: Some(dirs),
             ..std::mem::take(&mut plan.gate)
@@ -337,6 +336,12 @@ impl State {
         };
         let mut dirs: Vec<_> =
             self.facts.caches.iter().filter(|it| is_ignored(it)).cloned().collect();
+        // What becomes of a file that an account has listed must be listed too, or undo would take
+        // the next change to it for the person's.
+        let holds_a_listed_file = |dir: &PathBuf| {
+            self.shown.range(dir.clone()..).next().is_some_and(|path| path.starts_with(dir))
+        };
+        dirs.retain(|dir| !holds_a_listed_file(dir));
         dirs.sort_by(|one, other| one.as_os_str().cmp(other.as_os_str()));
         dirs
     }

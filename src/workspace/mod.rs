@@ -27,7 +27,7 @@ mod sources;
 mod tests;
 mod watch;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
@@ -47,7 +47,7 @@ use crate::disk::{self, FileId};
 use crate::gitfiles::Checkout;
 use crate::sandbox::{Access, Plan};
 use crate::sync::lock;
-use crate::write_gate::{Protection, Transition};
+use crate::write_gate::Protection;
 use account::Books;
 use api::Reach;
 use facts::Facts;
@@ -96,9 +96,7 @@ struct State {
     tracked: Tracked,
     ignores: ignores::Compiled,
     /// The files that an account has listed. A later ignore rule does not take them out of sight.
-    shown: HashSet<PathBuf>,
-    /// Changes that would only take back what git did in an earlier command.
-    reversible: Vec<Transition>,
+    shown: BTreeSet<PathBuf>,
     posts: BTreeMap<u64, Post>,
     posted: u64,
     has_told_of_watches: bool,
@@ -123,8 +121,7 @@ impl Workspace {
             masks: Masks::new(&state_dir),
             tracked: Tracked::default(),
             ignores: ignores::Compiled::default(),
-            shown: HashSet::new(),
-            reversible: Vec::new(),
+            shown: BTreeSet::new(),
             posts: BTreeMap::new(),
             posted: 0,
             has_told_of_watches: false,

@@ -14,8 +14,9 @@ use rustix::io::Errno;
 
 use super::ledger::{Note, Record};
 use super::site::{Guard, Site};
+use super::visit::Moment;
 use super::{Entry, Gate, Node, Outcome, Turn};
-use crate::disk::{self, Stat};
+use crate::disk::{self, Space, Stat};
 use crate::gitfiles::roles::{GitPath, Role};
 use crate::sync::lock;
 
@@ -48,6 +49,8 @@ impl Turn<'_> {
         // The line only matters if the supervisor is killed, and git can work without it.
         let _ = tracker.ledger.flush(&self.gate.store);
         drop(tracker);
+        // If this fails, any ref under the lock that goes is put down to the command.
+        let _ = self.look_at_locked_refs(site, Moment::Locking);
         // A first checkout, as of a clone, has nothing to go back to and nothing to take back.
         if git.inner == INDEX_LOCK && disk::exists(&git.dir.join("index")) {
             let checkout = Checkout {
@@ -83,7 +86,8 @@ impl Turn<'_> {
     }
 
     /// Call this before a lock is renamed to `target`, or with `None` removed.
-    pub(super) fn release_lock(&self, lock_file: &Path, target: Option<&GitPath>) -> Outcome<()> {
+    pub(super) fn release_lock(&self, site: &Site, target: Option<&GitPath>) -> Outcome<()> {
+        let lock_file = site.path;
         if lock(&self.gate.checkouts).contains_key(lock_file) {
             self.end_checkout(lock_file, target.is_some())?;
         } else if target.is_some_and(|it| it.bears_on_refs() && it.role == Role::History) {
@@ -92,6 +96,10 @@ impl Turn<'_> {
             own.for_each(|it| it.has_committed = true);
         }
         lock(&self.gate.tracker).locks.remove(lock_file);
+        // A lock that is renamed is itself the change, so the refs are looked at after that.
+        if target.is_none() {
+            self.look_at_locked_refs(site, Moment::Unlocking)?;
+        }
         Ok(())
     }
 
@@ -100,7 +108,11 @@ impl Turn<'_> {
         let Some(Checkout { is_spoilt, steps, .. }) = checkouts.get(lock_file) else {
             return Ok(());
         };
-        let is_spoilt = *is_spoilt;
+        // Git gives up on a full disk and leaves the files that it has cut short.
+        let is_full = || {
+            Entry::at(lock_file).and_then(|it| Space::of(it.dir)).is_ok_and(|it| it.is_exhausted)
+        };
+        let is_spoilt = *is_spoilt || !replaces_index && !steps.is_empty() && is_full();
         let paths: Vec<_> = steps.iter().map(|step| step.path.clone()).collect();
         drop(checkouts);
         if is_spoilt {

@@ -20,7 +20,7 @@ use super::entry::reopen;
 use super::ledger::{Note, Refusal};
 use super::site::{Guard, Site};
 use super::store::set_modified;
-use super::{Actor, Entry, Found, Gate, Outcome, Sharing, Stop, Turn};
+use super::{Actor, Entry, Found, Gate, Outcome, Proposal, Sharing, Stop, Turn};
 use crate::disk::{FileId, Kind, Stat};
 use crate::gitfiles::roles::{Format, in_dot_git};
 use crate::sync::lock;
@@ -41,6 +41,8 @@ pub struct Draft {
     pub id: FileId,
     /// The thread that opened it.
     pub opener: i32,
+    /// The digest of what the real file held when the draft was last the same, if there was one.
+    base: Mutex<Option<Hash>>,
     /// What it held when it was last judged, and whether that stood. Locked while it is judged.
     judged: Mutex<Option<(Hash, bool)>>,
 }
@@ -102,7 +104,9 @@ impl Turn<'_> {
             "draft",
             MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING,
         )?);
-        let mode = match entry.found.as_ref().map(Content::of) {
+        let old = entry.found.as_ref().map(Content::of);
+        let base = Mutex::new(old.as_ref().map(Content::digest));
+        let mode = match old {
             None => mode - self.umask()?,
             Some(Content::File { bytes, mode, modified }) => {
                 file.write_all(&bytes)?;
@@ -120,6 +124,7 @@ impl Turn<'_> {
             id: Stat::of(&ours)?.id,
             file: ours,
             opener: self.actor.thread,
+            base,
             judged: Mutex::default(),
         };
         let mut all = lock(&self.gate.drafts.all);
@@ -131,6 +136,23 @@ impl Turn<'_> {
         drop(all);
         self.gate.wake_sweeper();
         Ok(theirs)
+    }
+
+    /// Publishes a draft that started from `base`. The person may have saved the file since.
+    fn publish_over(&self, entry: &Entry, base: Option<Hash>, content: Content) -> Outcome<()> {
+        let site = self.gate.site(&entry.path, false);
+        let now = entry.found.as_ref().map(|file| Content::of(file).digest());
+        if now == base {
+            return self.publish(entry, &site, content);
+        }
+        if base == Some(content.digest()) {
+            // The command has changed nothing, so their version stays.
+            return Ok(());
+        }
+        let guard = site.guard.unwrap_or(Guard::Rule);
+        let proposal = self.propose(&site, guard, Some(entry), Some(content.clone()));
+        self.require(vec![Proposal { overwrites_an_edit: true, ..proposal }])?;
+        self.publish(entry, &site, content)
     }
 
     /// Few programs look at what a close returns, so where no content could pass, the open fails.
@@ -199,12 +221,13 @@ impl Gate {
                     let cause = error.to_string();
                     self.note(Note::NotWritten { path: draft.path.clone(), cause });
                 })?;
-                turn.publish(&entry, &self.site(&draft.path, false), content.clone())
+                turn.publish_over(&entry, *lock(&draft.base), content.clone())
             }),
         };
         *judged = Some((digest, published.is_ok()));
-        if published.is_err() {
-            self.note(Note::Belated);
+        match published {
+            Ok(()) => *lock(&draft.base) = Some(digest),
+            Err(_) => self.note(Note::Belated),
         }
         published
     }

@@ -1,5 +1,6 @@
 //! Judges a change by its content: it passes unasked, or the broker decides.
 
+use rustix::fs::{Mode, OFlags};
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::io;
@@ -14,6 +15,7 @@ use vouchsafe_policy::Protected;
 use super::content::{Content, Transition, describe};
 use super::ledger::{Note, Refusal};
 use super::site::{Guard, Loss, Site};
+use super::store::set_modified;
 use super::{Actor, Entry, Gate, Outcome, Stop, Turn, Write};
 use crate::gitfiles::config::{Config, Key};
 use crate::gitfiles::named_in;
@@ -39,6 +41,8 @@ pub struct Proposal {
     pub(super) in_new_repository: bool,
     /// Git is making it, in bringing a working tree to another commit.
     pub(super) by_checkout: bool,
+    /// Somebody else has saved the file since the command opened it.
+    pub(super) overwrites_an_edit: bool,
 }
 
 #[derive(Default)]
@@ -51,10 +55,6 @@ pub(super) struct Verdicts {
 }
 
 impl Verdicts {
-    pub fn starting_with(allowed: Vec<Transition>) -> Self {
-        Self { allowed: allowed.into_iter().collect(), ..Self::default() }
-    }
-
     /// The path that this thread was refused a moment ago.
     pub fn just_refused(&self, thread: i32) -> Option<&Path> {
         let (path, when) = self.refused.get(&thread)?;
@@ -85,7 +85,10 @@ impl Proposal {
     }
 
     fn for_broker(&self) -> Write {
-        let (mut diff, notes) = describe(self.old.as_ref(), self.new.as_ref());
+        let (mut diff, mut notes) = describe(self.old.as_ref(), self.new.as_ref());
+        if self.overwrites_an_edit {
+            notes.push("The file has been saved since the command opened it.".to_owned());
+        }
         // The lines around a setting can hold a password, and would not name its section.
         if let Some([old, new]) = self.settings() {
             let edit = Edit { old: &old, new: &new };
@@ -124,6 +127,7 @@ impl Turn<'_> {
             new,
             in_new_repository: false,
             by_checkout: self.checkout_of(site.path).is_some(),
+            overwrites_an_edit: false,
         }
     }
 
@@ -167,7 +171,9 @@ impl Turn<'_> {
         if is_same && !self.gate.terms.denies(path) {
             return Ok(true);
         }
-        let Some([old, new]) = proposal.texts() else { return Ok(false) };
+        let Some([old, new]) = proposal.texts().filter(|_| !proposal.overwrites_an_edit) else {
+            return Ok(false);
+        };
         let (format, git) = match (proposal.guard, &proposal.git) {
             (Guard::Git(format), Some(git)) => (format, git),
             (Guard::Pointer, _) => return Ok(self.admit_pointer(path, new)),
@@ -225,9 +231,15 @@ impl Turn<'_> {
                 (old, _) => old.as_ref().map(Content::digest) == Some(content.digest()),
             });
         if is_there {
-            return Ok(());
+            return self.refresh_time(entry, &content);
         }
         proposals.iter().try_for_each(|it| self.before_publishing(it))?;
+        // Undo takes back a setting that needed a yes, with the hooks that it names.
+        let was_asked =
+            |it: &Proposal| lock(&self.gate.verdicts).allowed.contains(&it.transition());
+        if guard == Guard::Git(Format::Config) && proposals.iter().any(was_asked) {
+            self.prepare(&Site { git: None, ..site.clone() }, entry.found.as_ref(), Loss::Name)?;
+        }
         self.prepare(site, entry.found.as_ref(), Loss::Name)?;
         // Git rewrites a rebase's steps for each commit, and does not wait for the disk itself.
         let durably = !site.is_gits() || guard == Guard::Git(Format::Config);
@@ -240,6 +252,21 @@ impl Turn<'_> {
         let mut tracker = lock(&self.gate.tracker);
         tracker.settle_removal(site.path);
         Ok(self.gate.flush(&mut tracker)?)
+    }
+
+    /// For bytes that are there already. Builds and watchers go by the time at which they were written.
+    fn refresh_time(&self, entry: &Entry, content: &Content) -> Outcome<()> {
+        if let (Some(file), Content::File { modified, .. }) = (&entry.found, content)
+            && file.stat.modified != *modified
+            && file.stat.links == 1
+        {
+            set_modified(
+                &file.open(OFlags::RDONLY, Mode::empty(), Mode::empty())?.into(),
+                *modified,
+            )?;
+            self.leave(&entry.path, entry.stat_again());
+        }
+        Ok(())
     }
 
     /// Takes note of what a change that has passed means beyond its own file.
@@ -280,15 +307,21 @@ impl Gate {
         (actor.before_waiting)();
         for proposal in proposals {
             let transition = proposal.transition();
-            if self.is_persons_version(proposal) {
+            if !proposal.overwrites_an_edit && self.is_persons_version(proposal) {
                 // What was there may be work that `git stash` has only put aside.
                 lock(&self.verdicts).allowed.extend([transition, transition.reversed()]);
-                self.note(Note::Reversible(transition.reversed()));
+                self.note_reversible(&proposal.path, transition.reversed());
+                continue;
+            }
+            if !proposal.overwrites_an_edit && self.is_reversible(&proposal.path, transition) {
+                lock(&self.verdicts).allowed.insert(transition);
                 continue;
             }
             let is_pointless =
                 self.terms.attended && lock(&self.verdicts).just_refused(actor.thread).is_some();
-            if is_pointless || !self.ask(proposal.for_broker()) {
+            if is_pointless
+                || !self.with_lock_parked(proposal, || self.ask(proposal.for_broker()))?
+            {
                 return Err(self.refuse_unapproved(actor, proposal));
             }
             let mut verdicts = lock(&self.verdicts);

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
-use super::{Store, Transition};
+use super::Store;
 use crate::disk::{Identity, Stamp, Stat};
 use crate::frames::words;
 
@@ -65,7 +65,7 @@ pub enum PathKind {
     Plain,
     /// It was protected at the time, so no command chose what it held.
     Guarded,
-    /// It is part of a repository that the agent made, and is being removed.
+    /// It is part of a linked worktree, or of a repository that the agent made, and is being removed.
     Git,
     /// It is part of a repository, and is moving with the whole of that.
     Moved,
@@ -114,7 +114,6 @@ pub enum Note {
     },
     /// Git could not finish changing the files of this repository, so none of them is changed.
     CheckoutWithdrawn(#[serde(with = "words::path")] PathBuf),
-    Reversible(Transition),
     /// The file could not be given back what it held. A copy is in the file of this number.
     NotPutBack {
         #[serde(with = "words::path")]
@@ -145,6 +144,8 @@ pub enum Refusal {
     Migration,
     #[error("it belongs to a worktree that is out of the command's reach, and still exists")]
     DistantWorktree,
+    #[error("it changed while the question was open; run the command again")]
+    Overtaken,
     #[error("only a plain file may be there")]
     NotAFile,
     #[error("it has more than {} MiB, which is too much to show", super::content::MAX_JUDGED >> 20)]

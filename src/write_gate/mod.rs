@@ -27,6 +27,7 @@ mod judge;
 pub mod ledger;
 mod names;
 mod open;
+mod parking;
 mod protection;
 mod rename;
 mod repository;
@@ -36,6 +37,7 @@ mod sweeper;
 mod terms;
 mod tracker;
 mod turn;
+mod visit;
 
 use std::collections::HashMap;
 use std::io;
@@ -45,7 +47,6 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, RwLock, Weak};
 
 pub use channel::{Appeal, Order, Write};
-pub use content::Transition;
 pub use drafts::Draft;
 pub use ending::{Ending, recover};
 pub use entry::{Attribute, Entry, Found, Node};
@@ -99,7 +100,6 @@ impl Gate {
         let repositories = repository::Repositories::open(&terms, host_root)?;
         let turns = turn::Turns::on(repositories.dir())?;
         let protection = RwLock::new(std::mem::take(&mut terms.protection));
-        let verdicts = judge::Verdicts::starting_with(std::mem::take(&mut terms.reversible));
         Ok(Arc::new_cyclic(|this| Self {
             this: this.clone(),
             terms,
@@ -109,7 +109,7 @@ impl Gate {
             store,
             channel: channel::Channel::new(broker),
             tracker: Mutex::default(),
-            verdicts: Mutex::new(verdicts),
+            verdicts: Mutex::default(),
             repositories: Mutex::new(repositories),
             checkouts: Mutex::default(),
             hard_links: Mutex::default(),

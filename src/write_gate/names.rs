@@ -1,5 +1,6 @@
 //! Making, linking and removing names.
 
+use bstr::ByteSlice;
 use std::path::Path;
 
 use rustix::fs::{AtFlags, FileType};
@@ -7,10 +8,12 @@ use rustix::io::Errno;
 
 use super::content::Content;
 use super::ledger::Refusal;
+use super::open::is_locked;
 use super::site::{Guard, Loss, Site};
 use super::tracker::Removal;
 use super::{Entry, Found, Node, Outcome, Turn};
-use crate::disk::Kind;
+use crate::disk::{self, Kind};
+use crate::gitfiles::refs::MAX_LISTED;
 use crate::gitfiles::roles::{Format, GitPath, LINK_TEST_TARGET, Role, is_dot_git};
 use crate::sync::lock;
 
@@ -134,7 +137,10 @@ impl Turn<'_> {
             }
             (Departure::Provisional, _) => self.defer_removal(&site, file, Loss::Name)?,
             (Departure::Free, Some(git)) if git.role == Role::Lock => {
-                self.release_lock(site.path, None)?;
+                self.release_lock(&site, None)?;
+            }
+            (Departure::Free, Some(git)) if dismantles(&site, git) && !self.is_agents(git)? => {
+                return Err(self.refuse(site.path, Refusal::History));
             }
             (Departure::Free, _) => {}
         }
@@ -223,5 +229,28 @@ impl Turn<'_> {
         tracker.ledger.sync()?;
         drop(tracker);
         Ok(self.gate.store.sync(copy)?)
+    }
+}
+
+/// Whether removing this file is no part of git's housekeeping. `git clean -ff` is git too, and
+/// removes the repositories beneath its own like any other files.
+fn dismantles(site: &Site, git: &GitPath) -> bool {
+    if git.role != Role::History || git.common() != git.dir || is_locked(site, git) {
+        return false;
+    }
+    let is_listed = |list: &str, name: &[u8]| {
+        let text = disk::read(&git.dir.join(list), MAX_LISTED).unwrap_or_default();
+        text.lines().any(|line| line.ends_with(name))
+    };
+    match git.inner.split_once('/') {
+        Some(("reftable", table)) => {
+            table == "tables.list" || is_listed("reftable/tables.list", table.as_bytes())
+        }
+        // A log may follow its ref.
+        Some(("logs", _)) => site.path.strip_prefix(git.dir.join("logs")).is_ok_and(|name| {
+            let row = [b" ", name.as_os_str().as_encoded_bytes()].concat();
+            disk::exists(&git.dir.join(name)) || is_listed("packed-refs", &row)
+        }),
+        _ => !git.inner.starts_with("sharedindex.") && !git.inner.ends_with("autostash"),
     }
 }

@@ -93,14 +93,18 @@ impl Turn<'_> {
         Err(self.refuse(site.path, Refusal::History))
     }
 
-    /// Git, and the libraries that do its work, hold a file's lock while they change it.
     pub(super) fn follows_git(&self, site: &Site, git: &GitPath) -> bool {
-        let locked = match site.path.strip_prefix(git.dir.join("logs")) {
-            Ok(name) => git.dir.join(name),
-            Err(_) => site.path.to_owned(),
-        };
-        disk::exists(&locked.with_added_extension("lock")) || self.actor.is_git()
+        is_locked(site, git) || self.actor.is_git()
     }
+}
+
+/// Git, and the libraries that do its work, hold a file's lock while they change it or its log.
+pub(super) fn is_locked(site: &Site, git: &GitPath) -> bool {
+    let locked = match site.path.strip_prefix(git.dir.join("logs")) {
+        Ok(name) => git.dir.join(name),
+        Err(_) => site.path.to_owned(),
+    };
+    disk::exists(&locked.with_added_extension("lock"))
 }
 
 fn require_writable(file: &Found) -> Outcome<()> {

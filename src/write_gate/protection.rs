@@ -159,8 +159,12 @@ impl Protection {
             children.find_map(|child| judge(&format!("/{child}")))
         };
         let why = judge("").or_else(as_parent)?;
-        let mut names = inside.unwrap_or(path).split('/');
-        let packaged = names.any(|name| name == VENDORED || is_package_dir(name.as_ref()));
+        // A package directory inside a protected one, such as `.claude/`, exempts nothing.
+        let own = inside.unwrap_or(path);
+        let is_package = |name: &OsStr| name == VENDORED || is_package_dir(name);
+        let packages =
+            Path::new(own).ancestors().filter(|it| it.file_name().is_some_and(is_package));
+        let packaged = packages.last().is_some_and(|outermost| protection(outermost).is_none());
         (!packaged || path.ends_with("/.git")).then_some(why)
     }
 

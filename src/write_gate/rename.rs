@@ -10,6 +10,7 @@ use super::content::Content;
 use super::ledger::Refusal;
 use super::names::Departure;
 use super::site::{Loss, Site};
+use super::visit::Moment;
 use super::{Entry, Found, Outcome, Stop, Turn, is_package_dir};
 use crate::disk::{self, Kind, Stat};
 use crate::gitfiles::roles::{Role, is_dot_git, is_repository};
@@ -83,7 +84,7 @@ impl Turn<'_> {
             self.publish(to, &target, Content::of(file))?;
         }
         if source.role() == Some(Role::Lock) {
-            self.release_lock(source.path, target.git.as_ref())?;
+            self.release_lock(&source, target.git.as_ref())?;
         }
         let loss = match () {
             () if is_copied => Loss::Name,
@@ -109,6 +110,10 @@ impl Turn<'_> {
         replaced.into_iter().for_each(|it| self.leave_nothing(target.path, it));
         self.leave(source.path, None);
         self.arrive(&target, file.stat);
+        if source.role() == Some(Role::Lock) {
+            // The rename has been made, so it is not reported as failed.
+            let _ = self.look_at_locked_refs(&source, Moment::Unlocking);
+        }
         Ok(())
     }
 
@@ -155,7 +160,13 @@ impl Turn<'_> {
         self.admit_moved_name(&target, &moving)?;
         let departures = self.admit_move(&moving, &contents)?;
         if let Some(git) = &target.git {
-            self.enter_refs_whole(git)?;
+            self.enter_whole(git)?;
+        }
+        let heads = contents.iter().filter(|it| it.path.ends_with("HEAD"));
+        for dir in heads.filter_map(|it| it.path.parent()) {
+            if is_repository(dir, &disk::exists) {
+                self.note_moving_repository(dir)?;
+            }
         }
 
         self.prepare(&source, Some(dir), Loss::Nothing)?;

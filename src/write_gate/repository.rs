@@ -17,20 +17,22 @@ use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 use vouchsafe_journal::Hash;
 
+use super::content::Transition;
 use super::ledger::Note;
+use super::open::is_locked;
+use super::site::Site;
+use super::visit::{Moment, Visit};
 use super::{Gate, Outcome, Terms, Turn, store};
 use crate::disk::{self, Identity};
 use crate::gitfiles::history::{Blob, Objects};
-use crate::gitfiles::refs::{self, Refs, STASHED};
-use crate::gitfiles::roles::GitPath;
+use crate::gitfiles::refs;
+use crate::gitfiles::roles::{GitPath, Role};
 use crate::gitfiles::{Checkout, settings};
-use crate::paths::{fold, follow, is_within, moved};
+use crate::paths::{follow, is_within, moved};
 use crate::sync::lock;
 
 /// How many commits beneath its new tips are put down to one command.
 const MAX_ANCESTORS: usize = 1000;
-/// Refs that git makes and removes in the course of one operation.
-const PASSING: [&str; 4] = ["HEAD", "refs/bisect/", "refs/rewritten/", "refs/worktree/"];
 
 #[derive(Serialize, Deserialize)]
 enum Line {
@@ -46,6 +48,12 @@ enum Line {
     Commands(String),
     /// A command added a remote with this name and address, of which this is the digest.
     Remote(Hash),
+    /// It had a branch of this name while no command was changing refs.
+    Branch(String),
+    /// A command moved it while it was the person's, which it stays among installed packages too.
+    Moved,
+    /// This would only take back what git did to a protected file, as `git stash pop` does.
+    Reversible(Transition),
 }
 
 #[derive(Default)]
@@ -57,6 +65,9 @@ struct Provenance {
     /// Each with how many of `persons` were known by then. Those cannot lead to what it made.
     commands: HashMap<String, usize>,
     remotes: HashSet<Hash>,
+    branches: HashSet<String>,
+    is_moved: bool,
+    reversible: HashSet<Transition>,
 }
 
 struct Repository {
@@ -64,17 +75,8 @@ struct Repository {
     log_name: String,
     provenance: Provenance,
     visit: Option<Visit>,
-}
-
-/// From just before the command first changes a ref.
-struct Visit {
-    /// Locked, shared, so that the last to leave can tell that it is the last.
-    log: File,
-    refs_before: Refs,
-    /// The refs that it has locked or written, in lower case.
-    written: HashSet<String>,
-    /// It has written a file that holds many refs.
-    wrote_any: bool,
+    /// This command made it, and so has opened it twice.
+    is_new: bool,
 }
 
 pub(super) struct Repositories {
@@ -164,6 +166,9 @@ impl Provenance {
             Line::Closed => self.openers = 0,
             Line::Persons(id) => self.persons.push(id),
             Line::Commands(id) => drop(self.commands.entry(id).or_insert(self.persons.len())),
+            Line::Branch(name) => drop(self.branches.insert(name)),
+            Line::Reversible(transition) => drop(self.reversible.insert(transition)),
+            Line::Moved => self.is_moved = true,
             Line::Remote(digest) => drop(self.remotes.insert(digest)),
         }
     }
@@ -199,7 +204,7 @@ impl Repository {
             Err(Errno::NOENT) => Provenance::default(),
             log => Provenance::read(&log?.into())?,
         };
-        Ok(Self { common: common.to_owned(), log_name, provenance, visit: None })
+        Ok(Self { common: common.to_owned(), log_name, provenance, visit: None, is_new: false })
     }
 
     fn is_agents(&self) -> bool {
@@ -224,10 +229,13 @@ impl Repository {
             let (tags, others): (Vec<_>, Vec<_>) =
                 refs_before.iter().partition(|(name, _)| name.starts_with(b"refs/tags/"));
             let fresh = tags.into_iter().chain(others).filter(|(_, id)| known.insert(id));
-            let lines = fresh.map(|(_, id)| Line::Persons(id.clone())).collect();
+            let mut lines: Vec<_> = fresh.map(|(_, id)| Line::Persons(id.clone())).collect();
+            let branches =
+                branches_of(&refs_before).filter(|it| !self.provenance.branches.contains(it));
+            lines.extend(branches.map(Line::Branch));
             self.provenance.append(&log, lines)?;
         }
-        self.visit = Some(Visit { log, refs_before, written: HashSet::new(), wrote_any: false });
+        self.visit = Some(Visit::new(log, refs_before));
         Ok(())
     }
 
@@ -249,16 +257,17 @@ impl Repository {
             let objects = Objects::open(&self.common)?;
             made.extend(objects.ancestors(&tips, |id| known.contains(id), MAX_ANCESTORS));
         }
+        // The person may have committed on the same branch meanwhile.
+        if self.provenance.openers == 1 + usize::from(self.is_new) {
+            made.retain(|id| !visit.is_anothers_object(&self.common, id));
+        }
         self.provenance.append(&visit.log, made.into_iter().map(Line::Commands).collect())?;
         if visit.log.try_lock().is_ok() {
             // One that came and went since the refs were read has noted its own.
             self.provenance.append(&visit.log, vec![Line::Closed])?;
         }
-        let is_removed = |name: &BString| {
-            !refs_after.contains_key(name)
-                && visit.wrote(name.as_bstr())
-                && !PASSING.iter().any(|passing| name.starts_with(passing.as_bytes()))
-        };
+        let is_removed =
+            |name: &BString| !refs_after.contains_key(name) && visit.removed(name.as_bstr());
         let removed = visit.refs_before.iter().filter(|(name, _)| is_removed(name));
         let notes = removed.map(|(name, id)| Note::RefRemoved {
             repository: self.common.clone(),
@@ -269,14 +278,8 @@ impl Repository {
     }
 }
 
-impl Visit {
-    fn wrote(&self, name: &BStr) -> bool {
-        let name = if name.starts_with(STASHED.as_bytes()) { "refs/stash".into() } else { name };
-        let name = fold(name.to_str_lossy().as_ref().as_ref());
-        // Renaming a directory writes every ref in it.
-        let mut dirs = name.match_indices('/').map(|(end, _)| format!("{}/", &name[..end]));
-        self.wrote_any || self.written.contains(&name) || dirs.any(|it| self.written.contains(&it))
-    }
+fn branches_of(refs: &refs::Refs) -> impl Iterator<Item = String> {
+    refs.keys().filter_map(|name| Some(name.strip_prefix(b"refs/heads/")?.as_bstr().to_string()))
 }
 
 fn remote_digest(remote: &BStr, url: &BStr) -> Hash {
@@ -285,33 +288,48 @@ fn remote_digest(remote: &BStr, url: &BStr) -> Hash {
 
 impl Turn<'_> {
     /// Call this before any change in a git directory.
-    pub(super) fn enter_repository(&self, git: &GitPath) -> io::Result<()> {
+    pub(super) fn enter_repository(&self, site: &Site, git: &GitPath) -> io::Result<()> {
         let top = git.inner.split('/').next().unwrap_or_default();
         if git.is_operation() || top.starts_with("rebase-") {
             lock(&self.gate.tracker).operations.insert(git.dir.join(top));
         }
-        if !git.bears_on_refs() {
+        if !git.bears_on_refs() && git.role != Role::Object {
             return Ok(());
         }
-        let mut repositories = lock(&self.gate.repositories);
-        if let Some(visit) = &mut repositories.visit(git.common())?.visit {
-            // Git takes the lock on `packed-refs` to remove any ref, and that ref's own lock too.
-            visit.wrote_any |=
-                git.inner == "packed-refs" && !self.actor.is_git() || top == "reftable";
-            let name = git.inner.trim_start_matches("logs/").trim_end_matches(".lock");
-            visit.written.insert(name.to_owned());
+        let is_locked = git.role == Role::History && is_locked(site, git);
+        self.on_visit(git, |visit| visit.note_write(git, is_locked, || self.actor.is_git()))
+    }
+
+    /// Call this before a directory is renamed to a place in a git directory.
+    pub(super) fn enter_whole(&self, git: &GitPath) -> io::Result<()> {
+        if !git.bears_on_refs() && !git.inner.starts_with("objects") {
+            return Ok(());
         }
+        self.on_visit(git, |visit| visit.note_directory(git))
+    }
+
+    /// Call this when the command has taken one of git's locks, and before it releases one.
+    pub(super) fn look_at_locked_refs(&self, site: &Site, moment: Moment) -> io::Result<()> {
+        let Some(git) = site.git.as_ref().filter(|git| git.bears_on_refs()) else { return Ok(()) };
+        let Ok(lock) = site.path.strip_prefix(git.common()) else { return Ok(()) };
+        let name = lock.with_extension("").into_os_string().into_encoded_bytes();
+        self.on_visit(git, |visit| visit.look_at_refs(git.common(), name.as_bstr(), moment))
+    }
+
+    fn on_visit(&self, git: &GitPath, work: impl FnOnce(&mut Visit)) -> io::Result<()> {
+        let mut repositories = lock(&self.gate.repositories);
+        repositories.visit(git.common())?.visit.as_mut().map(work);
         Ok(())
     }
 
-    /// Call this before a directory is renamed to a place among a repository's refs.
-    pub(super) fn enter_refs_whole(&self, git: &GitPath) -> io::Result<()> {
-        if git.bears_on_refs()
-            && let Some(visit) = &mut lock(&self.gate.repositories).visit(git.common())?.visit
-        {
-            visit.written.insert(format!("{}/", git.inner));
+    /// Call this before a directory that is or holds this repository is renamed.
+    pub(super) fn note_moving_repository(&self, common: &Path) -> io::Result<()> {
+        if self.is_agents_dir(common)? {
+            return Ok(());
         }
-        Ok(())
+        let mut repositories = lock(&self.gate.repositories);
+        let Repository { provenance, visit, .. } = repositories.visit(common)?;
+        visit.iter().try_for_each(|visit| provenance.append(&visit.log, vec![Line::Moved]))
     }
 
     /// Whether commands made this repository and nobody else has committed in it, or it came with
@@ -321,10 +339,11 @@ impl Turn<'_> {
     }
 
     pub(super) fn is_agents_dir(&self, common: &Path) -> io::Result<bool> {
-        if self.gate.terms.disposable_around(common).is_some() {
-            return Ok(true);
-        }
         let mut repositories = lock(&self.gate.repositories);
+        if self.gate.terms.disposable_around(common).is_some() {
+            // Its directory may be gone already, or not yet be there.
+            return Ok(!repositories.get(common).is_ok_and(|(it, _)| it.provenance.is_moved));
+        }
         // The person may have committed since a command last looked.
         Ok(repositories.get(common)?.0.is_agents() && repositories.visit(common)?.is_agents())
     }
@@ -339,6 +358,7 @@ impl Turn<'_> {
         rustix::fs::fchmod(&log, Mode::RUSR | Mode::WUSR)?;
         // It counts as open already, so that no ref that it arrives with is taken for a person's.
         repository.provenance.append(&log.into(), vec![Line::Made, Line::Opened])?;
+        repository.is_new = true;
         repositories.visit(dir).map(drop)
     }
 
@@ -366,25 +386,45 @@ impl Turn<'_> {
             gate: self.gate,
             git,
             is_agents: is_new || self.is_agents(git)?,
-            refs: Refs::new(),
+            branches: HashSet::new(),
             remotes: HashSet::new(),
         };
         if !found.is_agents {
             let mut repositories = lock(&self.gate.repositories);
             let Repository { provenance, visit, .. } = repositories.visit(git.common())?;
             found.remotes.clone_from(&provenance.remotes);
-            found.refs.extend(visit.iter().flat_map(|visit| visit.refs_before.clone()));
+            found.branches.clone_from(&provenance.branches);
+            found.branches.extend(visit.iter().flat_map(|visit| branches_of(&visit.refs_before)));
         }
         Ok(found)
     }
 }
 
 impl Gate {
+    /// If this fails, taking the change back in a later command asks.
+    pub(super) fn note_reversible(&self, path: &Path, transition: Transition) {
+        let Some(checkout) = path.parent().and_then(Checkout::around) else { return };
+        if let Ok(Repository { provenance, visit: Some(visit), .. }) =
+            lock(&self.repositories).visit(&checkout.common)
+            && !provenance.reversible.contains(&transition)
+        {
+            let _ = provenance.append(&visit.log, vec![Line::Reversible(transition)]);
+        }
+    }
+
+    pub(super) fn is_reversible(&self, path: &Path, transition: Transition) -> bool {
+        let checkout = path.parent().and_then(Checkout::around);
+        checkout.filter(|_| self.terms.trusts(path)).is_some_and(|checkout| {
+            let mut repositories = lock(&self.repositories);
+            let known = repositories.get(&checkout.common);
+            known.is_ok_and(|(it, _)| it.provenance.reversible.contains(&transition))
+        })
+    }
+
     /// Whether a commit that the person's refs held, and that no command made, has this at `path`.
     pub(super) fn persons_commits_have(&self, path: &Path, wanted: Option<Blob>) -> bool {
         let search = || {
-            let mut dirs = path.ancestors().skip(1);
-            let checkout = Checkout::at(dirs.find(|dir| disk::exists(&dir.join(".git")))?)?;
+            let checkout = Checkout::around(path.parent()?)?;
             let mut repositories = lock(&self.repositories);
             let provenance = &repositories.visit(&checkout.common).ok()?.provenance;
             let (persons, commands) = (provenance.persons.clone(), provenance.commands.clone());
@@ -410,7 +450,7 @@ pub(super) struct Surroundings<'a> {
     gate: &'a Gate,
     git: &'a GitPath,
     is_agents: bool,
-    refs: Refs,
+    branches: HashSet<String>,
     remotes: HashSet<Hash>,
 }
 
@@ -425,7 +465,7 @@ impl settings::Repository for Surroundings<'_> {
     }
 
     fn had_branch(&self, name: &BStr) -> bool {
-        self.refs.contains_key([b"refs/heads/", &**name].concat().as_bstr())
+        self.branches.contains(&name.to_string())
     }
 
     fn was_added(&self, remote: &BStr, url: &BStr) -> bool {

@@ -122,7 +122,7 @@ impl Turn<'_> {
     pub(super) fn prepare(&self, site: &Site, file: Option<&Found>, loss: Loss) -> Outcome<()> {
         let stat = file.map(|file| &file.stat);
         if let Some(git) = &site.git {
-            self.enter_repository(git)?;
+            self.enter_repository(site, git)?;
         }
         let Some(kind) = self.ledger_kind(site, stat, loss)? else { return Ok(()) };
         lock(&self.gate.tracker).touch(site.path, stat, kind);
@@ -153,12 +153,12 @@ impl Turn<'_> {
             return Ok(match git.role {
                 Role::Lock | Role::LinkTest => None,
                 Role::Excludes if !self.is_agents(git)? => Some(PathKind::Plain),
-                _ => (loss == Loss::Name && self.is_agents(git)?).then_some(PathKind::Git),
+                _ => (loss == Loss::Name && self.may_go_whole(git)?).then_some(PathKind::Git),
             });
         }
         if site.guard.is_some() {
-            let is_agents = site.git.as_ref().map(|git| self.is_agents(git)).transpose()?;
-            let with_repository = loss == Loss::Name && is_agents == Some(true);
+            let may_go = site.git.as_ref().map(|git| self.may_go_whole(git)).transpose()?;
+            let with_repository = loss == Loss::Name && may_go == Some(true);
             return Ok(Some(if with_repository { PathKind::Git } else { PathKind::Guarded }));
         }
         match self.gate.terms.disposable_around(site.path).filter(|_| !site.is_instructions) {
@@ -169,6 +169,11 @@ impl Turn<'_> {
             }
             None => Ok(Some(PathKind::Plain)),
         }
+    }
+
+    /// Whether a command may remove all of this git directory, which undo must then bring back.
+    fn may_go_whole(&self, git: &GitPath) -> io::Result<bool> {
+        Ok(git.common() != git.dir || self.is_agents(git)?)
     }
 
     /// Gives the number of the copy. There is none of a secret, nor of what cannot be read.

@@ -17,7 +17,7 @@ use crate::disk::{self, Kind, Stat};
 use crate::sync::lock;
 
 const SOON: Duration = Duration::from_millis(20);
-/// For a file that stays open, such as a server's log.
+/// For files that stay open, such as a server's logs, if there are more than a [`FEW`].
 const RARELY: Duration = Duration::from_millis(640);
 /// Up to this many files are looked at whenever a program starts or ends.
 const FEW: usize = 16;
@@ -79,7 +79,9 @@ impl Gate {
         loop {
             thread::sleep(SOON);
             let was_due = self.sweeper.is_due.swap(false, Ordering::Relaxed);
-            pause = if was_due { SOON } else { RARELY.min(pause * 2) };
+            // Until a file is found closed, the person's next save would be taken for the command's.
+            let are_few = lock(&self.tracker).count_unsettled() <= FEW;
+            pause = if was_due || are_few { SOON } else { RARELY.min(pause * 2) };
             self.settle_closed_files();
             self.publish_closed_drafts();
             if lock(&self.tracker).count_unsettled() == 0 && !self.has_drafts() {

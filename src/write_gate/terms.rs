@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use vouchsafe_policy::{Rule, Trust};
 
-use super::{Protection, Transition};
+use super::Protection;
 use crate::disk::Identity;
 use crate::frames::words;
 use crate::paths::is_within;
@@ -35,8 +35,6 @@ pub struct Terms {
     pub disposable: Vec<PathBuf>,
     /// Secret files that the command may use. No copy of one is ever kept.
     pub secrets: Vec<Identity>,
-    /// Changes that would only take back what git did in an earlier command of the session.
-    pub reversible: Vec<Transition>,
     /// The git directories of worktrees that exist out of reach, which git would take for deleted.
     #[serde(with = "words::paths")]
     pub distant_worktrees: Vec<PathBuf>,

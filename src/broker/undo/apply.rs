@@ -59,6 +59,10 @@ impl Permit<Plan> {
             done: BTreeMap::new(),
             failed: BTreeMap::new(),
         };
+        let foreseen = Aftermath { changed: plan.as_changes(), ..Aftermath::default() };
+        let contents = plan.contents.iter().map(|(digest, bytes)| (*digest, &bytes[..])).collect();
+        // If this fails, a redo names the file that it cannot make whole.
+        let _ = broker.keep_originals(&foreseen, &contents);
         // All is kept before anything is put back, since a file may be wanted under another name.
         for (path, step) in plan.steps.iter().rev() {
             let cleared = work.clear(path, step);

@@ -271,7 +271,8 @@ impl Plan {
         }
         let mut lost = HashSet::new();
         for (digest, bytes) in masked {
-            match broker.masker.recover(&bytes, digest) {
+            let original = || broker.workspace.copies().original(digest);
+            match broker.masker.recover(&bytes, digest).or_else(original) {
                 Some(real) => drop(self.contents.insert(digest, real)),
                 None => drop(lost.insert(digest)),
             }

@@ -31,6 +31,12 @@ pub fn plan(removed: &[&RemovedRef], left: &mut BTreeMap<PathBuf, String>) -> Ve
         let RemovedRef { repository, name, id } = removed;
         let known = present.entry(repository).or_insert_with(|| refs::all(repository).ok());
         let Some(known) = known.as_mut().filter(|_| disk::exists(&repository.join("HEAD"))) else {
+            if !disk::exists(&repository.join("HEAD")) {
+                left.insert(
+                    repository.join(name),
+                    format!("its repository is gone; it was at {id}"),
+                );
+            }
             continue;
         };
         let ref_name = if name.starts_with(STASHED) { STASH } else { name };

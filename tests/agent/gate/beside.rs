@@ -107,3 +107,55 @@ fn the_record_lists_the_files_that_may_have_been_read() {
         shown.rsplit_once("may have read").unwrap().1.lacks("unwanted");
     }
 }
+
+#[test]
+fn a_save_stays_while_a_command_has_the_protected_file_open() {
+    const HOLDING: &str = "exec 3<>.envrc; touch held; until [ -e saved ]; do sleep .02; done";
+    each_way(|scene| {
+        scene.sh("echo old >.envrc; git add .envrc; git commit -qm two");
+        for (afterwards, refusals) in
+            [("true", "0 refusals"), ("echo old >&3; echo x >&3", "1 refusal")]
+        {
+            let mut command = scene.shell();
+            command.send(&format!("{HOLDING}; {afterwards}"));
+            eventually("the file is open", || scene.has("held"));
+            scene.sh("echo mine >.envrc; touch saved");
+            command.receive();
+            command.finish().has(refusals);
+            assert_eq!(scene.sh("cat .envrc; rm held saved; git checkout -q .envrc"), "mine\n");
+        }
+        scene.sh("touch -d 2001-01-01 .envrc");
+        scene.passes("touch .envrc; test .envrc -nt README.md");
+    });
+}
+
+#[test]
+fn the_persons_commits_on_the_same_branch_stay_theirs() {
+    each_way(|scene| {
+        scene.sh("git branch old");
+        let mut command = scene.shell();
+        command.run("git commit -q --allow-empty -m agent; git init -q own; git -C own commit -q --allow-empty -m one");
+        scene.sh("sleep .05; echo mine >.envrc; git add .envrc; git commit -qm mine
+            git commit -q --allow-empty -m more; git -C own commit -q --allow-empty -m two");
+        command.finish();
+        scene.sh("git switch -q old");
+        scene.passes("git switch -q main");
+        scene.run("rm -rf own").exits(1);
+        assert_eq!(scene.sh("cat .envrc; git -C own log --format=%s"), "mine\ntwo\none\n");
+    });
+}
+
+#[test]
+fn the_refs_that_the_person_removes_are_not_brought_back() {
+    each_way(|scene| {
+        scene.sh("git branch theirs; git branch agents; echo 1 >>README.md; git stash -q");
+        let mut command = scene.shell();
+        command.run(
+            "git gc -q; git branch -qD agents; echo 2 >>README.md; git stash -q; git stash pop -q",
+        );
+        scene.sh("git branch -qD theirs; git stash drop -q");
+        command.finish().has("It removed refs/heads/agents,").lacks("theirs").lacks("stash");
+        scene.undo(&[]).exits(0);
+        assert_eq!(scene.sh("git for-each-ref --format='%(refname:short)'"), "agents\nmain\n");
+    });
+}

@@ -129,3 +129,63 @@ fn the_persons_push_cannot_be_redirected_to_a_remote_that_a_command_added() {
         }
     });
 }
+
+const INNER: &str = "git init -q inner; cd inner; echo 1 >a; git add a; git commit -qm one
+    git branch topic; echo 2 >a; git stash -q";
+const INNER_STATE: &str = "git fsck --no-dangling; git for-each-ref; git reflog; git stash list";
+
+#[test]
+fn git_clean_does_not_take_a_nested_repository_apart() {
+    each_way(|scene| {
+        let before = scene.sh(&format!("{INNER}; {INNER_STATE}"));
+        scene.run("git clean -ffdq inner").exits(1).stderr.has("Refused a change to inner/.git");
+        scene.undo(&[]).exits(0);
+        assert_eq!(scene.sh(&format!("cd inner; {INNER_STATE}; git status -s")), before);
+    });
+}
+
+#[test]
+fn a_repository_that_is_moved_among_packages_stays_the_persons() {
+    each_way(|scene| {
+        scene.sh("echo node_modules >.gitignore; git init -q node_modules/package");
+        let before = scene.sh(&format!("{INNER}; {INNER_STATE}"));
+        scene.passes("mv inner node_modules/inner");
+        scene.passes("rm -rf node_modules/package");
+        scene.run("rm -rf node_modules").exits(1);
+        assert_eq!(scene.sh(&format!("cd node_modules/inner; {INNER_STATE}")), before);
+    });
+}
+
+#[test]
+fn a_removed_worktree_comes_back_with_its_detached_commit() {
+    each_way(|scene| {
+        scene
+            .sh("git worktree add -q --detach tree; git -C tree commit -q --allow-empty -m adrift");
+        scene.passes("git worktree remove tree");
+        scene.undo(&[]).exits(0);
+        assert_eq!(scene.sh("cd tree; git log -1 --format=%s; git status -s"), "adrift\n");
+    });
+}
+
+#[test]
+fn work_that_a_rebase_put_aside_is_not_lost_with_its_state() {
+    each_way(|scene| {
+        scene.sh("echo 1 >a; git add a; git commit -qm a; git switch -qc topic HEAD~; echo 2 >a
+            git add a; git commit -qm b; echo mine >>README.md; git rebase --autostash main || :");
+        scene.run("rm -rf .git/rebase-merge").exits(1);
+        scene.passes("git rebase --quit");
+        scene.sh("git stash show -p").has("+mine");
+    });
+}
+
+#[test]
+fn a_branch_stays_the_persons_while_it_has_another_name() {
+    each_way(|scene| {
+        scene.sh("git remote add upstream https://a.invalid/x");
+        scene.passes("git remote add other ./other.git; git branch -m main aside");
+        for redirect in ["config branch.main.pushRemote other", "remote add origin ./other.git"] {
+            scene.run(&format!("git {redirect}")).stderr.has("Refused a change to .git/config");
+        }
+        scene.sh("cat .git/config").lacks("pushRemote").lacks("origin");
+    });
+}

@@ -137,3 +137,37 @@ fn a_mask_follows_its_directory_into_a_place_that_the_walk_skips() {
         scene.read("node_modules/app/.env").has(DOTENV_SECRET);
     });
 }
+
+#[test]
+fn a_package_directory_exempts_nothing_inside_a_protected_one() {
+    each_way(|scene| {
+        let write = |path: &str| scene.run(&format!("mkdir -p $(dirname {path}); echo 1 >{path}"));
+        write("vendor/lib/.claude/commands/go.md").exits(0);
+        write(".claude/commands/vendor/go.md").stderr.has("Refused");
+        assert!(!scene.has(".claude/commands/vendor/go.md"));
+    });
+}
+
+#[test]
+fn the_persons_uncommitted_version_returns_from_a_stash_in_a_later_session() {
+    each_way(|scene| {
+        scene.sh("echo 1 >.envrc; git add .envrc; git commit -qm two; echo mine >.envrc");
+        scene.passes("git stash -q");
+        scene.passes("git stash pop -q");
+        assert_eq!(scene.read(".envrc"), "mine\n");
+    });
+}
+
+#[test]
+fn a_question_about_gits_settings_locks_nobody_out_and_undo_takes_the_yes_back() {
+    let world = World::new();
+    let change = || bash("git config core.hooksPath hooks");
+    let terminal = world.terminal(ASSISTED, [change(), change()]);
+    terminal.enter("Go.").shows("+ core.hookspath = hooks");
+    world.sh("git config alias.st status");
+    terminal.answer("+ core.hookspath = hooks", "y").shows("changed while the question was open");
+    terminal.answer("Press y", "y").shows("Done.").idles();
+    assert_eq!(world.sh("git config core.hooksPath; git config alias.st"), "hooks\nstatus\n");
+    terminal.enter("/undo").shows("Restored .git/config");
+    world.sh("cat .git/config; ls .git").has("st = status").lacks("hooksPath").lacks(".lock");
+}

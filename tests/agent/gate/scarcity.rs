@@ -31,6 +31,20 @@ fn a_full_workspace_leaves_protected_files_and_the_repository_whole() {
 }
 
 #[test]
+fn a_checkout_that_fills_the_disk_is_taken_back() {
+    for tier in TIERS {
+        let script = format!(
+            "{ON_A_SMALL_DISK}; git switch -qc next; head -c 500k /dev/zero >README.md; echo 1 >z
+            git add README.md z; git commit -qm three; git switch -q main
+            cat /dev/zero >filler 2>/dev/null || :; truncate -s -200k filler; run 'git switch next'
+            rm filler; echo ==; git status -sb; cat README.md"
+        );
+        let said = apart(tier, &script);
+        assert_eq!(said.split_once("==\n").unwrap().1, "## main\n?? .env\nA project.\n", "{said}");
+    }
+}
+
+#[test]
 fn a_change_that_cannot_be_recorded_is_not_made() {
     for tier in TIERS {
         let script = r#"run true; mount -t tmpfs -o size=64k small "$VOUCHSAFE_HOME/gate"

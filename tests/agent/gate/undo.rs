@@ -98,3 +98,39 @@ fn erasing_a_session_destroys_the_files_that_were_kept_for_it() {
     world.vouchsafe(&["audit", "erase", "--yes"]).exits(0);
     world.stored().lacks("ignored-words");
 }
+
+#[test]
+fn a_file_comes_back_with_the_secret_that_the_journal_masks() {
+    const WORK: &str = "a day of work\npostgres://app:madeUpPw123@localhost/app\n";
+    let scene = Scene::new(Way::Strongest);
+    scene.write("notes", WORK);
+    scene.passes("rm notes");
+    scene.undo(&[]).exits(0);
+    assert_eq!(scene.read("notes"), WORK);
+
+    scene.passes("tr 123 456 <notes >made");
+    scene.undo(&[]).exits(0);
+    scene.undo(&["--redo"]).exits(0);
+    assert_eq!(scene.read("made"), WORK.replace("123", "456"));
+
+    scene.turn(ASSISTED, [read("notes"), write("notes", "gone")]).exits(0);
+    scene.undo(&[]).exits(0);
+    assert_eq!(scene.read("notes"), WORK);
+    scene
+        .sh(r#"cat "$VOUCHSAFE_HOME"/sessions/*/content.pack"#)
+        .has("a day of work")
+        .lacks("madeUp");
+}
+
+#[test]
+fn a_cache_that_comes_to_be_ignored_during_a_turn_does_not_stop_its_undo() {
+    let world = World::new();
+    let pytest =
+        "mkdir .cache; echo '*' >.cache/.gitignore; touch .cache/CACHEDIR.TAG; echo 1 >.cache/last";
+    let npm = "mkdir node_modules; echo 1 >node_modules/p; echo node_modules >.gitignore";
+    let again = "echo 2 | tee .cache/last node_modules/p >>README.md";
+    let turn = world.turn(ASSISTED, [bash(pytest), bash(npm), bash(again)]);
+    turn.exits(0).results[0].has("3 ignored files in .cache").lacks("created");
+    world.vouchsafe(&["undo"]).exits(0);
+    assert_eq!(world.sh("git status -s"), "?? .env\n");
+}

@@ -90,11 +90,11 @@ impl<'a> Lone<'a> {
             }
             Record::Changes { operation, files_changed, withheld } => {
                 let files = count(*files_changed, "file");
-                (
-                    Evidence,
-                    "recorded",
-                    format!("{operation} changed {files}, and was refused {withheld}"),
-                )
+                let refused = match withheld {
+                    0 => String::new(),
+                    _ => format!("; {} refused", count(*withheld, "change")),
+                };
+                (Evidence, "recorded", format!("{operation} changed {files}{refused}"))
             }
             Record::Trace(trace) => (Evidence, "captured", format!("trace of {}", trace.operation)),
             Record::Instructions {} => (Context, "set", "instructions and tools".to_owned()),
