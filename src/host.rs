@@ -5,7 +5,7 @@
 //! ignored one that `/diff` does not show. So none of these programs searches a directory that
 //! commands can write, or could in an earlier session.
 
-#![expect(clippy::disallowed_methods, clippy::disallowed_types, reason = "starts host programs")]
+#![expect(clippy::disallowed_types, reason = "starts host programs")]
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};

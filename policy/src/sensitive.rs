@@ -52,7 +52,10 @@ const RUNS_CODE: &[&str] = &[
     ".gemini/", ".windsurf/", ".opencode/", "opencode.json", ".mcp.json", ".aider.conf.yml",
     ".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".bash_aliases", ".profile",
     ".zshrc", ".zshenv", ".zprofile", ".zlogin", ".config/fish/", ".config/autostart/",
-    ".config/systemd/",
+    ".config/systemd/", "rust-toolchain", "rust-toolchain.toml", ".cargo/config",
+    ".cargo/config.toml", ".yarnrc", ".yarnrc.yml", ".yarn/plugins/", ".yarn/releases/",
+    ".pnpmfile.*", "mise.toml", ".mise.toml", "mise.local.toml", ".mise.local.toml",
+    ".lintstagedrc*", "lint-staged.config.*",
 ];
 
 const INSTRUCTIONS: &[&str] = &[

@@ -115,6 +115,7 @@ impl Turn<'_> {
             return self.withhold(refusal);
         }
         attach()?;
+        self.broker.learn_secrets();
         self.broker.log().append(Record::Prompt {}, &[(part::TEXT, prompt.as_bytes())])?;
         self.conclude()
     }

@@ -66,6 +66,7 @@ impl Broker {
         summary: String,
         cancel: &'a Cancel,
     ) -> Call<'a> {
+        self.learn_secrets();
         Call {
             broker: self,
             operation,
@@ -172,6 +173,7 @@ impl Call<'_> {
                 (Status::Cancelled, cancelled.to_string(), own())
             }
         };
+        self.broker.learn_secrets();
         let text = self.masker().mask_text(text, Audience::Model);
         if label.origin == Label::own().origin {
             label.untrusted.append(&mut lock(&self.quoted));

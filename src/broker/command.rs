@@ -226,12 +226,14 @@ impl Task {
         let guarded = broker.workspace.guard(&exposure, &caller.operation, &mut plan);
         let (guard, stillness) = guarded.map_err(Refusal::not_run)?;
         let guard = Arc::new(guard);
+        let shows_secret = shows_secret || guard.shows_credentials();
         let writes =
             Writes::new(&caller, &line, &control, &guard, lasting).map_err(Refusal::not_run)?;
         let network = (role != Role::Probe)
             .then(|| Network::open(caller, &control, &line, shows_secret, &mut plan));
         let network = network.transpose().map_err(Refusal::not_run)?;
         let mut masked = guard.masked().to_vec();
+        masked.retain(|path| !guard.substituted().contains(path));
 
         // Its advice is for the session's own commands: no added directory reaches a guest.
         let runs_git = role != Role::Guest && line.contains("git ");
@@ -288,6 +290,7 @@ impl Task {
         let mut notes = changes::notes(&aftermath, shown);
         notes.extend(changes::refusals(&earlier.withheld, shown).into_iter().chain(git_note));
         notes.extend(change_of_home);
+        notes.extend(broker.note_on_substitutes(guard.substituted(), vouched));
         let withheld = aftermath.withheld.len() + earlier.withheld.len();
         let was_refused = aftermath.has_belated_refusal || earlier.has_belated_refusal;
         let finished = Finished { exit_code, output, limit, notes, was_refused };

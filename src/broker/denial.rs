@@ -17,8 +17,8 @@ pub(super) struct Scene<'a> {
     pub masked: &'a [PathBuf],
 }
 
-/// The masks that the model has been told of, after a success and after a failure.
-pub(super) type Told = [Vec<PathBuf>; 2];
+/// The masks that the model has been told of, after a success and after a failure, and the substitutes.
+pub(super) type Told = [Vec<PathBuf>; 3];
 
 impl Broker {
     pub(super) fn explain_failure(&self, scene: &Scene<'_>, finished: &mut Labelled<Finished>) {
@@ -69,6 +69,18 @@ impl Broker {
         let grant =
             AbsPath::new(file).ok().filter(|_| secret(&file) && (failed || named.is_some()));
         Some(Cause { note, grant: grant.map(Scope::Read) })
+    }
+
+    /// Nothing else would tell that the command has not read the person's own version.
+    pub(super) fn note_on_substitutes(
+        &self,
+        paths: &[PathBuf],
+        is_vouched: bool,
+    ) -> Option<String> {
+        let named = paths.iter().filter(|path| !is_vouched || self.has_trusted_name(path));
+        let named: Vec<_> = named.cloned().collect();
+        let is_news = std::mem::replace(&mut lock(&self.masks_told)[2], named.clone()) != named;
+        Masks { workspace: &self.ground.workspace, paths: &named }.substitutes().filter(|_| is_news)
     }
 
     pub(super) fn masks_for_question(&self) -> Option<String> {

@@ -1,6 +1,7 @@
 //! Reading and writing one file.
 
 use std::io::{self, Write as _};
+use std::path::Path;
 
 use bstr::ByteSlice;
 use cap_tempfile::TempFile;
@@ -12,10 +13,12 @@ use super::gate::Showing;
 use super::target::{Target, read_at_most};
 use super::{Broker, Call, Detail, Labelled, Permit, Refusal, changes};
 use crate::disk::{self, Stat};
+use crate::gitfiles::credentials::{with_credentials, without_credentials};
 use crate::history::part;
 use crate::paths::{resolve, without_dots};
 use crate::redact::Audience;
 use crate::text::unified_diff;
+use crate::write_gate::runs_nothing_new;
 
 /// The largest file that is read or replaced whole.
 pub const MAX_FILE: u64 = 32 << 20;
@@ -88,7 +91,7 @@ impl<'a> Call<'a> {
 
     fn replace(
         &self,
-        facts: FileFacts,
+        mut facts: FileFacts,
         target: io::Result<Target>,
         expected: Option<String>,
         new: Vec<u8>,
@@ -99,17 +102,28 @@ impl<'a> Call<'a> {
         }
         let change = target.and_then(|target| {
             let old = current(&target)?;
+            let shown = old.clone().map(|real| self.broker.as_shown(&facts.path, real));
             // A placeholder gets its value only from a file that the model was let read.
-            let read = match (&old, expected) {
-                (Some(old), Some(expected)) if digest(old) != expected => return Err(changed()),
-                (Some(old), Some(_)) => old.as_slice(),
+            let read = match (&shown, expected) {
+                (Some(shown), Some(expected)) if digest(shown) != expected => return Err(changed()),
+                (Some(shown), Some(_)) => shown.as_slice(),
                 _ => &[],
             };
             let new = self.masker().unmask(&new, read).map_err(io::Error::other)?;
             let held = old.as_deref().unwrap_or_default();
+            let new = if shown == old { new } else { with_credentials(held, &new) };
             self.masker().refuse_stand_in(&new, held).map_err(io::Error::other)?;
             Ok(Replacement { target, old, new })
         });
+        // As for a command, a change that runs nothing new is an ordinary one.
+        if let Ok(Replacement { old, new, .. }) = &change
+            && facts.protected.is_some()
+            && !self.broker.guarded.contains(&facts.path)
+            && self.broker.workspace.judges_by_settings(&facts.path)
+            && runs_nothing_new(&facts.path, old.as_deref().unwrap_or_default(), new)
+        {
+            facts.protected = None;
+        }
         // The diff goes to the person alone, with nothing masked.
         let showing = |change: &io::Result<Replacement>| match change {
             Ok(change) => Showing::of(Detail::Diff(change.diff())),
@@ -125,6 +139,14 @@ impl<'a> Call<'a> {
             let untrusted = quarantined.or(authority.tainted().then_some(Cause::Tainted));
             Write { broker, change, facts, untrusted }
         })
+    }
+}
+
+impl Broker {
+    /// Git's settings are shown without their credentials.
+    pub(super) fn as_shown(&self, path: &Path, real: Vec<u8>) -> Vec<u8> {
+        let shown = self.workspace.holds_credentials(path).then(|| without_credentials(&real));
+        shown.flatten().unwrap_or(real)
     }
 }
 
@@ -144,6 +166,7 @@ impl Read<'_> {
         let bytes = target
             .and_then(|target| read_at_most(target.open_file()?, MAX_FILE))
             .map_err(|error| Refusal::Failed(format!("Cannot read {shown}: {error}.")))?;
+        let bytes = broker.as_shown(&facts.path, bytes);
         let label = file_label(&facts, broker.sources_of_file(&facts.path));
         let file = label.origin.clone();
         Ok(note_file(Labelled::new((), label), file, &bytes).map(|()| bytes))
@@ -157,6 +180,7 @@ impl Permit<Write<'_>> {
         let shown = broker.shown(&facts.path);
         let mut span = None;
         broker.record_jobs_changes();
+        let was_public = broker.workspace.is_public(&facts.path);
         let (change, before, after) = change
             .and_then(|change| {
                 span =
@@ -167,6 +191,9 @@ impl Permit<Write<'_>> {
                 Ok((change, before, after))
             })
             .map_err(|error| Refusal::Failed(format!("Cannot write {shown}: {error}.")))?;
+        if was_public {
+            broker.workspace.note_authored(&facts.path, after);
+        }
         let verb = if change.old.is_some() { "Updated" } else { "Created" };
         let done = Labelled::own(format!("{verb} {shown}."));
         let mut done = note_file(done, facts.path.to_string(), &change.new);

@@ -6,8 +6,8 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use vouchsafe_policy::{
-    AbsPath, Action, Authority, Capability, Ground, Mode, Reach, Request, Rule, Scope, Trust,
-    Verdict, decide,
+    AbsPath, Action, Authority, Capability, Ground, LayerKind, Mode, Reach, Request, Rule, Scope,
+    Trust, Verdict, decide,
 };
 
 use super::Broker;
@@ -121,6 +121,7 @@ impl Broker {
             is_planning: authority.mode == Mode::Plan,
             exposure: Exposure {
                 marked: Vec::new(),
+                named: reach.iter().map(|root| root.path.to_path_buf()).collect(),
                 roots: roots.into_iter().map(|(root, _)| root).collect(),
                 unmasked: unmasked.iter().map(|file| file.path.to_path_buf()).collect(),
                 unmask_all: authority.sensitive_transfer(),
@@ -129,9 +130,24 @@ impl Broker {
                     hidden: [Verdict::Deny, Verdict::Ask]
                         .map(|it| on_paths(authority, it, Capability::Read))
                         .concat(),
+                    is_managed: has_managed_rule_on_reading(authority),
                 }),
             },
         }
+    }
+
+    /// For the person, at launch.
+    pub(crate) fn withheld_history(&self) -> Option<String> {
+        let authority = self.authority();
+        let has_rules = |verdict| !on_paths(&authority, verdict, Capability::Read).is_empty();
+        let view = || self.view(&authority, super::now(), Vec::new(), Role::Foreground);
+        (has_rules(Verdict::Deny) || has_rules(Verdict::Ask))
+            .then(|| self.workspace.withheld_history(&view().exposure))?
+    }
+
+    /// Has the values in secret files masked from here on, wherever they turn up.
+    pub(crate) fn learn_secrets(&self) {
+        self.masker.add_from_files(self.workspace.new_secret_values());
     }
 
     /// What a command's gate is told of authority. The workspace adds what it knows of the tree.
@@ -148,6 +164,16 @@ impl Broker {
             ..Terms::default()
         }
     }
+}
+
+fn has_managed_rule_on_reading(authority: &Authority) -> bool {
+    let mut rules =
+        [Verdict::Deny, Verdict::Ask].into_iter().flat_map(|it| authority.policy.rules(it));
+    rules.any(|(layer, rule)| {
+        layer.kind == LayerKind::Managed
+            && rule.capability == Capability::Read
+            && rule.names_its_object()
+    })
 }
 
 fn on_paths(authority: &Authority, verdict: Verdict, capability: Capability) -> Vec<Rule> {

@@ -21,6 +21,7 @@ use super::target::{Target, identity, open_directory, open_regular, read_at_most
 use super::{Broker, Call, Labelled, Permit, Refusal, lock};
 use crate::cancel::Cancel;
 use crate::disk::FileId;
+use crate::gitfiles::config::MAX_CONFIG;
 use crate::history::Ruling;
 use crate::workspace::parse_ignores;
 
@@ -123,7 +124,7 @@ impl Permit<Search<'_>> {
         let search = self.redeem();
         let target = search.target()?;
         if target.metadata.as_ref().is_some_and(|metadata| !metadata.is_dir()) {
-            let mut file = target.open_file().map_err(|error| search.failed(&error))?;
+            let mut file = search.open_as_shown(target).map_err(|error| search.failed(&error))?;
             let hits = look(&mut state(), &mut file).map(|hit| (PathBuf::new(), hit));
             return Ok(search.found(Shows::Text, hits.into_iter().collect(), 0, 0, false));
         }
@@ -205,6 +206,16 @@ impl Search<'_> {
 
     fn failed(&self, error: &io::Error) -> Refusal {
         Refusal::Failed(format!("Cannot open {}: {error}.", self.broker.shown(&self.root.path)))
+    }
+
+    /// Whether a pattern matches would give away a credential in git's settings, letter by letter.
+    fn open_as_shown(&self, target: &Target) -> io::Result<Box<dyn Read>> {
+        let file = target.open_file()?;
+        if !self.broker.workspace.holds_credentials(&self.root.path) {
+            return Ok(Box::new(file));
+        }
+        let shown = self.broker.as_shown(&self.root.path, read_at_most(file, MAX_CONFIG)?);
+        Ok(Box::new(io::Cursor::new(shown)))
     }
 
     fn verdict(&self, facts: FileFacts) -> (Verdict, bool) {

@@ -46,6 +46,8 @@ pub enum Limit {
     Flood,
     #[error("the disk that holds {} has only {} MiB free", place.display(), free >> 20)]
     Disk { place: PathBuf, free: u64 },
+    #[error("it passed the limit of {} processes and threads", crate::sandbox::MAX_TASKS)]
+    Tasks,
     #[error("the person interrupted it")]
     Interrupted,
     #[error("a grant that it started with has ended, or a new rule restricts it")]
@@ -163,6 +165,10 @@ impl<'a> Watch<'a> {
         Ok(match ran {
             Ok(Exit::Code(code)) => code,
             Ok(Exit::Signal(signal)) => 128 + signal,
+            Ok(Exit::TooManyTasks) => {
+                self.limit = Some(Limit::Tasks);
+                128 + libc::SIGKILL
+            }
             Err(error @ SandboxError::NotFound { .. }) => unstarted(error, 127),
             Err(error @ SandboxError::NotExecutable { .. }) => unstarted(error, 126),
             Err(error @ SandboxError::Lost { .. }) => {

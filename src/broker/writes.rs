@@ -22,8 +22,8 @@ use crate::cancel::Cancel;
 use crate::frames;
 use crate::history::{Who, write_operation};
 use crate::text::clip;
-use crate::workspace::{Aftermath, Guard, Opened, Patrol};
-use crate::write_gate::{Appeal, Order, Write};
+use crate::workspace::{Aftermath, Guard, Latecomer, Opened, Patrol};
+use crate::write_gate::{Appeal, Hidden, Order, Write};
 
 /// Each one costs a record, and maybe a question.
 const MAX_DECISIONS: usize = 1_000;
@@ -273,6 +273,11 @@ impl<'a> Writes<'a> {
         match self.guard.patrol() {
             Patrol::Continue => {}
             Patrol::Protect(more) => tether.send(&Order::Protect(more)),
+            Patrol::Hide(files) => {
+                for Latecomer { path, can_mask } in files {
+                    tether.send(&Order::Hide { path, can_mask });
+                }
+            }
             Patrol::Stop(why) => self.control.stop(Limit::Stopped(why)),
         }
     }
@@ -310,6 +315,7 @@ impl<'a> Writes<'a> {
                  Make room there and run it again.",
                 self.broker.workspace.copies().dir().display()
             )),
+            Appeal::Hidden(path, hidden) => self.hear_of_latecomer(&path, hidden),
             Appeal::Checkpointed => {
                 let mut account = self.guard.interim_account(self.broker.room_for_images());
                 self.explain(&mut account);
@@ -322,6 +328,21 @@ impl<'a> Writes<'a> {
                 tether.count_recorded(1);
             }
         }
+    }
+
+    fn hear_of_latecomer(&self, path: &Path, hidden: Hidden) {
+        let name = self.broker.shown(path);
+        let why = match hidden {
+            Hidden::Needless => return,
+            Hidden::Masked => self.guard.note_late_mask(path).then(|| {
+                format!("the secret file {name} came while it ran, and was opened before it could be masked")
+            }),
+            Hidden::TooLate => Some(format!("{name} has come to hold a credential")),
+            Hidden::Failed(cause) => Some(format!("the secret file {name} cannot be masked: {cause}")),
+        };
+        why.into_iter()
+            .for_each(|why| self.control.stop(Limit::Stopped(format!("{why}; run it again"))));
+        self.broker.learn_secrets();
     }
 
     fn decide(&self, write: Write) -> bool {

@@ -4,12 +4,13 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use bstr::ByteSlice;
 use gix_index::hash::{Kind as HashKind, ObjectId};
 use gix_object::tree::EntryKind;
-use gix_object::{CommitRefIter, Exists, Find, Kind, TagRefIter, TreeRefIter};
+use gix_object::{CommitRefIter, Exists, Find, FindHeader, Kind, TagRefIter, TreeRefIter};
 
 /// Far above any real commit or tree.
 const MAX_OBJECT: usize = 64 << 20;
@@ -27,6 +28,10 @@ pub struct Objects {
     store: gix_odb::Handle,
     hash: HashKind,
 }
+
+/// The trees that a search has been through, each with the path that it had.
+#[derive(Default)]
+pub struct PathSearch(HashSet<(PathBuf, ObjectId)>);
 
 struct Commit {
     tree: ObjectId,
@@ -46,6 +51,50 @@ impl Objects {
 
     pub fn has(&self, id: &str) -> bool {
         self.id(id).is_some_and(|id| self.store.exists(&id))
+    }
+
+    pub fn blob(&self, id: &str) -> Option<Vec<u8>> {
+        self.read(self.id(id)?).filter(|(kind, _)| *kind == Kind::Blob).map(|(_, bytes)| bytes)
+    }
+
+    /// Whether any commit `among` these objects, or among all, has a path that `is_wanted`. Commits
+    /// that no ref leads to count too. `None` if that cannot be told by `deadline`.
+    pub fn find_path(
+        &self,
+        among: Option<&[String]>,
+        seen: &mut PathSearch,
+        [is_wanted, may_hold_one]: [&dyn Fn(&Path) -> bool; 2],
+        deadline: Instant,
+    ) -> Option<bool> {
+        let ids: Box<dyn Iterator<Item = Option<ObjectId>>> = match among {
+            Some(ids) => Box::new(ids.iter().filter_map(|id| self.id(id)).map(Some)),
+            None => Box::new(self.store.iter().ok()?.map(Result::ok)),
+        };
+        for id in ids {
+            let id = id.filter(|_| Instant::now() < deadline)?;
+            if self.store.try_header(&id).ok()?.is_none_or(|it| it.kind != Kind::Commit) {
+                continue;
+            }
+            let mut pending = vec![(PathBuf::new(), self.commit(id, &|_| false)?.tree)];
+            while let Some((dir, tree)) = pending.pop() {
+                // A partial clone lacks trees, and with them what they hold.
+                if !seen.0.insert((dir.clone(), tree)) || !self.store.exists(&tree) {
+                    continue;
+                }
+                let (_, bytes) = self.read(tree).filter(|_| Instant::now() < deadline)?;
+                for entry in TreeRefIter::from_bytes(&bytes, self.hash) {
+                    let entry = entry.ok()?;
+                    let path = dir.join(entry.filename.to_path_lossy());
+                    if is_wanted(&path) {
+                        return Some(true);
+                    }
+                    if entry.mode.is_tree() && may_hold_one(&path) {
+                        pending.push((path, entry.oid.to_owned()));
+                    }
+                }
+            }
+        }
+        Some(false)
     }
 
     /// Up to `most` ancestors of these commits, the nearest first, stopping at those `known`.

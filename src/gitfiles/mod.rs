@@ -2,6 +2,7 @@
 
 mod checkout;
 pub mod config;
+pub mod credentials;
 pub mod history;
 pub mod refs;
 mod reftable;

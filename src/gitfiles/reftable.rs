@@ -110,6 +110,8 @@ fn number(bytes: &mut &[u8]) -> Option<usize> {
 
 #[cfg(test)]
 mod tests {
+    #![expect(clippy::disallowed_methods, reason = "reads the samples")]
+
     use super::*;
 
     /// Git wrote these, in blocks of 256 bytes. `refs` is what its `for-each-ref` said of them.

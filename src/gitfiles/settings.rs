@@ -243,7 +243,7 @@ pub fn is_plainly_written(old: &[u8], new: &[u8]) -> bool {
 }
 
 /// Lines, of which one that ends in a backslash is kept with the next.
-fn statements(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub(super) fn statements(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     let mut rest = text;
     std::iter::from_fn(move || {
         let mut length = 0;

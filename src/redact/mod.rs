@@ -8,6 +8,7 @@ mod shapes;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod values;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -17,9 +18,11 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use bstr::ByteSlice;
+use vouchsafe_policy::is_secret_name;
 
 pub use self::placeholder::{is_in_placeholder, refuse_placeholder};
 pub use self::stream::Stream;
+use self::values::Values;
 use crate::config::{Dirs, Env};
 use crate::provider::Secrets;
 use crate::sync::lock;
@@ -44,8 +47,7 @@ pub struct Masker {
     key_file: PathBuf,
     /// Read when the first secret is found.
     key: OnceLock<String>,
-    /// The configured values, each with its kind.
-    values: Mutex<Vec<(Vec<u8>, &'static str)>>,
+    values: Mutex<Values>,
     /// More of them: the keys of providers, some of which turn up later.
     secrets: Secrets,
     lifted: AtomicBool,
@@ -63,7 +65,7 @@ impl Masker {
         Self { env: env.clone(), key_file, key, values, secrets, lifted, remembered }
     }
 
-    fn values(&self) -> MutexGuard<'_, Vec<(Vec<u8>, &'static str)>> {
+    fn values(&self) -> MutexGuard<'_, Values> {
         self.secrets.take_new(|secret| self.add(secret.as_bytes(), PROVIDER_KEY));
         lock(&self.values)
     }
@@ -77,13 +79,12 @@ impl Masker {
     }
 
     pub fn shows_provider_key(&self, text: &[u8]) -> bool {
-        self.values().iter().any(|(key, kind)| *kind == PROVIDER_KEY && text.contains_str(key))
+        self.values().find(text).any(|(_, kind)| kind == PROVIDER_KEY)
     }
 
     /// Masks a value that a definition gives from now on, if its name says that it is a secret.
     pub fn add_if_secret(&self, name: &str, value: &[u8]) {
-        let upper = name.to_ascii_uppercase();
-        if ["KEY", "TOKEN", "SECRET", "PASS", "AUTH"].iter().any(|it| upper.contains(it)) {
+        if is_secret_name(name) {
             self.add(value, "variable");
         }
     }
@@ -98,16 +99,17 @@ impl Masker {
         }
     }
 
+    /// Masks these from now on.
+    pub fn add_from_files(&self, values: Vec<Vec<u8>>) {
+        values.iter().for_each(|value| self.add(value, "file"));
+    }
+
     fn add(&self, value: &[u8], kind: &'static str) {
         let mut values = lock(&self.values);
         // Line by line, as it is and as JSON would quote it.
         for line in value.lines().map(<[u8]>::trim_ascii).filter(|it| it.len() >= MIN_VALUE) {
             for form in [line.to_vec(), line.replace(r"\", r"\\").replace("\"", r#"\""#)] {
-                match values.iter_mut().find(|(known, _)| *known == form) {
-                    None => values.push((form, kind)),
-                    Some((_, known)) if kind == PROVIDER_KEY => *known = kind,
-                    Some(_) => {}
-                }
+                values.add(form, kind);
             }
         }
     }
@@ -149,12 +151,8 @@ impl Masker {
     /// In order, and apart from each other.
     fn find(&self, text: &[u8], audience: Audience) -> Vec<Found> {
         let lifted = audience == Audience::Model && self.lifted.load(SeqCst);
-        let mut all = Vec::new();
-        for (value, kind) in self.values().iter() {
-            if !lifted || *kind == PROVIDER_KEY {
-                all.extend(text.find_iter(value).map(|at| (at..at + value.len(), *kind)));
-            }
-        }
+        let mut all: Vec<_> =
+            self.values().find(text).filter(|(_, kind)| !lifted || *kind == PROVIDER_KEY).collect();
         // A configured value could be a part of a placeholder's own text.
         all.retain(|(range, _)| !is_in_placeholder(text, range));
         if !lifted {

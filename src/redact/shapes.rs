@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use bstr::ByteSlice;
 
-use self::Rest::{Assigned, KeyBlock, Password, Token};
+use self::Rest::{Assigned, Header, KeyBlock, Password, Token};
 
 struct Shape {
     /// At least three bytes.
@@ -19,6 +19,8 @@ enum Rest {
     Token(usize, &'static str),
     /// The anchor ends a name, whose value is at least so long.
     Assigned(usize),
+    /// The same, where the anchor is the scheme of an `Authorization` header in any letter case.
+    Header(usize),
     /// In `scheme://user:password@host`.
     Password,
     /// Each line of a private key is a secret of its own, so that lines keep their numbers.
@@ -84,8 +86,12 @@ const SHAPES: &[Shape] = &[
     shape("eyJhbGciOi", "jwt", Token(60, "-_.")),
     shape("eyJ0eXAiOi", "jwt", Token(60, "-_.")),
     shape("eyJraWQiOi", "jwt", Token(60, "-_.")),
-    shape("uthorization: Bearer", "bearer", Assigned(20)),
-    shape("uthorization: Basic", "password", Assigned(12)),
+    shape(": Bearer", "bearer", Header(20)),
+    shape(": bearer", "bearer", Header(20)),
+    shape(": BEARER", "bearer", Header(20)),
+    shape(": Basic", "password", Header(12)),
+    shape(": basic", "password", Header(12)),
+    shape(": BASIC", "password", Header(12)),
     shape(crate::egress::PASSWORD_PREFIX, "proxy", Token(32, "")),
     shape("://", "password", Password),
     shape(KEY_HEADER, "private-key", KeyBlock),
@@ -152,6 +158,7 @@ pub(super) fn unfinished(text: &[u8]) -> Option<usize> {
                 starts_word(text, at) && run(rest, marks) == rest.len()
             }
             Assigned(_) => true,
+            Header(_) => ends_authorization(&text[..at]),
             Password => at >= word && !text[at + 3..].contains(&b'/'),
             KeyBlock => false,
         };
@@ -188,7 +195,8 @@ impl Shape {
                 let exact = |end: &usize| self.kind != "aws" || end - after == least;
                 Vec::from_iter(end.flatten().filter(exact).map(|end| at..end))
             }
-            Assigned(least) => {
+            Header(_) if !ends_authorization(&text[..at]) => Vec::new(),
+            Assigned(least) | Header(least) => {
                 let between = text[after..].iter().take(32);
                 let start = after + between.take_while(|it| b" \t=:\"'\\".contains(it)).count();
                 let named = start == after || is_name(&text[start..text.len().min(start + 64)]);
@@ -199,6 +207,10 @@ impl Shape {
             KeyBlock => key_lines(text, after),
         }
     }
+}
+
+fn ends_authorization(text: &[u8]) -> bool {
+    text.last_chunk::<13>().is_some_and(|name| name.eq_ignore_ascii_case(b"authorization"))
 }
 
 /// An escape such as `\n` or `%3D`, or a colour, ends the word before it.
@@ -238,7 +250,13 @@ fn password(text: &[u8], from: usize) -> Option<Range<usize>> {
     const STOCK: [&str; 8] =
         ["password", "passwd", "pass", "secret", "token", "changeme", "example", "x-oauth-basic"];
     let authority = &text[from..from + run(&text[from..], "-._~%!$&*+=:@^")];
-    let (user, password) = authority.rsplit_once_str("@")?.0.split_once_str(":")?;
+    let login = authority.rsplit_once_str("@")?.0;
+    let (user, password) = login.split_once_str(":").unwrap_or((login, b""));
+    // Some forges take a token in place of the user's name.
+    if ["", "x-oauth-basic"].iter().any(|it| it.as_bytes() == password) {
+        let end = random(text, from, 20, "").filter(|_| user.iter().any(u8::is_ascii_digit))?;
+        return Some(from..end.max(from + user.len()));
+    }
     let template = matches!(password, [b'$', ..] | [b'%', b's' | b'v', ..])
         || password.iter().all(|it| *it == password[0]);
     let stock = STOCK.iter().any(|it| password.eq_ignore_ascii_case(it.as_bytes()));

@@ -17,14 +17,7 @@ impl Masker {
     /// Where the text ends in the first part of a configured value. A few letters at the end of a
     /// word do not count, or a prompt that waits for input would lack them.
     fn unfinished(&self, text: &[u8]) -> Option<usize> {
-        let values = self.values();
-        let starts = values.iter().filter_map(|(value, _)| {
-            (text.len().saturating_sub(value.len() - 1)..text.len()).find(|at| {
-                value.starts_with(&text[*at..])
-                    && (text.len() - at > 3 || shapes::starts_word(text, *at))
-            })
-        });
-        starts.min()
+        self.values().begun(text).find(|at| text.len() - at > 3 || shapes::starts_word(text, *at))
     }
 }
 

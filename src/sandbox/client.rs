@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use super::confinement::{Confinement, Tier};
 use super::error::{Result, SandboxError, Step};
-use super::plan::Plan;
+use super::plan::{Plan, Scrutiny};
 use super::probe;
 use super::running::Running;
 use super::spawner::Link;
@@ -123,7 +123,11 @@ impl Client {
     fn launch(&self, launch: &Launch, stdio: [OwnedFd; 3]) -> Result<Running> {
         let (gate, theirs) = UnixStream::pair().step("open a channel to the write gate")?;
         let [stdin, stdout, stderr] = stdio;
-        let channel = self.ask(wire::SPAWN, &[theirs.into(), stdin, stdout, stderr])?;
+        let request = match launch.plan.scrutiny(self.tier) {
+            Scrutiny::Usual => wire::SPAWN,
+            Scrutiny::Close => wire::SPAWN_UNDER_SCRUTINY,
+        };
+        let channel = self.ask(request, &[theirs.into(), stdin, stdout, stderr])?;
         match wire::send(&channel, launch) {
             // The other side gave up before reading, and its answer says why.
             Err(error)

@@ -32,10 +32,11 @@ pub fn exec(
     rustix::process::setpgid(None, None).step("start a process group")?;
     SigSet::empty().thread_set_mask().step("unblock signals")?;
     limits::apply_to_self(0).step("set resource limits")?;
-    drop_capabilities(CapabilitySet::empty()).step("drop capabilities")?;
+    drop_capabilities(CapabilitySet::empty(), CapabilitySet::empty()).step("drop capabilities")?;
     let listener = match submit(session) {
         Err(error) if error.raw_os_error() == Some(libc::EBUSY) => {
-            let traced = filter::compile(Tier::Full, session.landlock_abi, Route::Tracer);
+            let traced =
+                filter::compile(Tier::Full, session.landlock_abi, Route::Tracer, session.scrutiny);
             let traced = traced.step("compile the seccomp filter")?;
             seccompiler::apply_filter(&traced).step("install the seccomp filter")?;
             None
@@ -137,8 +138,9 @@ fn admit(stream: OwnedFd, rules: &mut Rules) -> io::Result<OwnedFd> {
     Ok(stream)
 }
 
-/// Drops all but those `kept`, which no program that is executed inherits.
-pub fn drop_capabilities(kept: CapabilitySet) -> io::Result<()> {
+/// Drops all but those `kept`, and those `reserved` for a thread to take up again. No program that
+/// is executed inherits either.
+pub fn drop_capabilities(kept: CapabilitySet, reserved: CapabilitySet) -> io::Result<()> {
     use CapabilitiesSecureBits as Bits;
     // These keep root from regaining its capabilities on `exec`. Where they cannot be set,
     // `no_new_privs` does that alone.
@@ -156,7 +158,11 @@ pub fn drop_capabilities(kept: CapabilitySet) -> io::Result<()> {
     }
     rustix::thread::set_capabilities(
         None,
-        CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() },
+        CapabilitySets {
+            effective: kept,
+            permitted: kept | reserved,
+            inheritable: CapabilitySet::empty(),
+        },
     )?;
     Ok(rustix::thread::set_no_new_privs(true)?)
 }

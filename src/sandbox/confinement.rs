@@ -6,7 +6,6 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::error::SandboxError;
-use super::limits::ProcessLimit;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -34,18 +33,17 @@ pub struct Confinement {
 }
 
 /// What only namespaces give.
-const WITHOUT_NAMESPACES: [&str; 6] = [
+const WITHOUT_NAMESPACES: [&str; 5] = [
     "a private loopback: other programs on this machine can reach a command's servers",
-    "a private /tmp: commands cannot write /tmp, and $TMPDIR has no size limit",
+    "a private /tmp: commands cannot write /tmp, and must use $TMPDIR",
     "hiding of metadata: names, sizes and times of files out of reach, and process numbers, can be learnt",
-    "a mask on running: a masked file that is itself a program can be run",
     "support for UDP, datagram sockets and System V IPC",
     "an end to a command's child processes if its supervisor is killed from outside",
 ];
 
 impl Confinement {
-    pub(super) fn offered(tier: Tier, abi: u32, processes: ProcessLimit) -> Confinement {
-        let (full, unlimited) = (tier == Tier::Full, processes == ProcessLimit::Unavailable);
+    pub(super) fn offered(tier: Tier, abi: u32) -> Confinement {
+        let full = tier == Tier::Full;
         let gaps = [
             (
                 full && abi < 9,
@@ -55,8 +53,6 @@ impl Confinement {
                 abi < 3,
                 "protection from truncation for a file given as standard input (needs Landlock ABI 3)",
             ),
-            (full && unlimited, "a limit on processes (as root, needs Linux 6.14)"),
-            (!full && unlimited, "a limit on processes (as root, needs the full tier)"),
         ];
         let gaps = WITHOUT_NAMESPACES.map(|gap| (!full, gap)).into_iter().chain(gaps);
         let mut lacks: Vec<_> = gaps.filter(|gap| gap.0).map(|gap| gap.1.to_owned()).collect();

@@ -14,6 +14,7 @@ use super::confinement::{Confinement, Tier};
 use super::error::{Result, SandboxError, Step};
 use super::landlock_tier::{self, Scratch};
 use super::limits::ProcessLimit;
+use super::plan::Scrutiny;
 use super::root_only::{self, RootOnly};
 use super::supervisor::filter::{self, Route};
 use super::sys::{self, SingleThreaded};
@@ -29,6 +30,8 @@ const NAMESPACES: CloneFlags = CloneFlags::CLONE_NEWUSER
 pub struct Session {
     pub process: SingleThreaded,
     pub landlock_abi: u32,
+    /// That of the latest command, since the next most likely needs the same.
+    pub scrutiny: Scrutiny,
     pub filter: BpfProgram,
     pub processes: ProcessLimit,
     pub cgroup: Option<fs::File>,
@@ -47,8 +50,7 @@ pub fn run() -> ! {
     let Ok((tier, abi_cap)) = control().and_then(|it| wire::receive(&it)) else { sys::exit(1) };
     let session = Session::open(tier, abi_cap);
     let Ok(control) = control() else { sys::exit(1) };
-    let hello =
-        session.as_ref().map(|it| Confinement::offered(tier, it.landlock_abi, it.processes));
+    let hello = session.as_ref().map(|it| Confinement::offered(tier, it.landlock_abi));
     if let (Ok(()), Ok(session)) = (wire::send(&control, &hello), session) {
         serve(session, control);
     }
@@ -56,6 +58,16 @@ pub fn run() -> ! {
 }
 
 impl Session {
+    fn adopt(&mut self, scrutiny: Scrutiny) -> io::Result<()> {
+        if scrutiny != self.scrutiny {
+            let tier = if self.scratch.is_some() { Tier::Landlock } else { Tier::Full };
+            let filter = filter::compile(tier, self.landlock_abi, Route::Listener, scrutiny);
+            self.filter = filter.map_err(io::Error::other)?;
+            self.scrutiny = scrutiny;
+        }
+        Ok(())
+    }
+
     fn open(tier: Tier, abi_cap: Option<u32>) -> Result<Session> {
         rustix::process::setsid().step("leave the terminal's session")?;
         let landlock_abi = rules::require_landlock(abi_cap)?;
@@ -73,7 +85,8 @@ impl Session {
         Ok(Session {
             process,
             landlock_abi,
-            filter: filter::compile(tier, landlock_abi, Route::Listener)
+            scrutiny: Scrutiny::Usual,
+            filter: filter::compile(tier, landlock_abi, Route::Listener, Scrutiny::Usual)
                 .step("compile the seccomp filter")?,
             processes: ProcessLimit::detect(tier),
             cgroup,
@@ -116,7 +129,8 @@ fn serve(session: Session, control: UnixStream) {
             Some((wire::ADOPT, fds)) => holder.adopted.extend(fds),
             Some((wire::TCP_V4, fds)) => lend_socket(AddressFamily::INET, fds),
             Some((wire::TCP_V6, fds)) => lend_socket(AddressFamily::INET6, fds),
-            Some((_, fds)) => holder.dispatch(fds, spare.take()),
+            Some((wire::SPAWN, fds)) => holder.dispatch(fds, Scrutiny::Usual, spare.take()),
+            Some((_, fds)) => holder.dispatch(fds, Scrutiny::Close, spare.take()),
         }
     }
 }
@@ -170,10 +184,13 @@ impl Holder {
         rustix::event::poll(&mut [PollFd::new(&self.control, PollFlags::IN)], Some(&pause)) == Ok(0)
     }
 
-    fn dispatch(&mut self, request: Vec<OwnedFd>, spare: Option<UnixStream>) {
+    fn dispatch(&mut self, request: Vec<OwnedFd>, scrutiny: Scrutiny, spare: Option<UnixStream>) {
         self.request = request;
         let stale = self.session.root_only.as_mut().is_some_and(RootOnly::refresh);
-        let init = spare.filter(|_| !stale).map_or_else(|| self.clone_init(), Ok);
+        // A spare's command has installed its filter already.
+        let spare = spare.filter(|_| !stale && scrutiny == self.session.scrutiny);
+        let init =
+            self.session.adopt(scrutiny).and_then(|()| spare.map_or_else(|| self.clone_init(), Ok));
         let request = std::mem::take(&mut self.request);
         let fds: Vec<_> = request.iter().map(AsFd::as_fd).collect();
         let sent = init.and_then(|init| wire::send_request(&init, wire::SPAWN, &fds));

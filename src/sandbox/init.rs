@@ -19,9 +19,10 @@ use super::oversight::{Assignment, Oversight};
 use super::rules::Rules;
 use super::supervisor::filter::Route;
 use super::supervisor::layout::Layout;
+use super::supervisor::reads::Reader;
 use super::supervisor::{self, Supervisor};
 use super::view::View;
-use super::{command, mount, stage, sys, wire};
+use super::{Tier, command, mount, stage, sys, wire};
 
 pub fn run(session: &Session, holder: &UnixStream) -> ! {
     let prepared = Oversight::begin(session, stage::HOST).and_then(|mut oversight| {
@@ -72,19 +73,22 @@ fn start(
     let mounts = std::mem::take(&mut launch.plan.mounts);
     let mut layout = Layout::of_view(&mounts);
     // A link cannot cross a mount, so the gate takes its handles on the host's before those go.
-    let gate = supervisor::open_gate(&mut launch.plan, &layout, stage::HOST, gate)?;
+    let gate = supervisor::open_gate(&mut launch.plan, &mut layout, Tier::Full, gate)?;
     let transport = oversight.receive_transport(&link)?;
     // The command reads the rest meanwhile. It goes no further until it has its streams.
     let sent = wire::send(&link, &launch);
     view.enter(&mounts, launch.plan.temporary, transport.route())?;
     layout.note_files(&stdio);
+    let reader = gate.hides_credentials().then(|| Reader::in_view(&mut layout, &stdio));
+    let reader = reader.transpose().step("note the command's terminal")?;
     if transport.route() == Route::Tracer {
         gate.expect_unseen_sockets();
     }
     // It writes with the command's rights. This one reads the calls of a process that is not
-    // dumpable, and of any where Yama would forbid that.
-    command::drop_capabilities(CapabilitySet::SYS_PTRACE).step("drop capabilities")?;
-    oversight.answer_calls(Supervisor::new(gate, layout, None), transport)?;
+    // dumpable, and of any where Yama would forbid that. The other mounts a mask that comes late.
+    command::drop_capabilities(CapabilitySet::SYS_PTRACE, CapabilitySet::SYS_ADMIN)
+        .step("drop capabilities")?;
+    oversight.answer_calls(Supervisor::new(gate, layout, reader, None), transport)?;
     let streams = stdio.each_ref().map(AsFd::as_fd);
     let sent = sent.and_then(|()| wire::send_request(&link, wire::SPAWN, &streams));
     drop(stdio);

@@ -3,11 +3,13 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
+use std::time::{Duration, Instant};
 
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::confinement::Tier;
+use super::supervisor::processes;
 
 /// Processes and threads together.
 pub const MAX_TASKS: u64 = 4096;
@@ -18,7 +20,8 @@ pub enum ProcessLimit {
     Rlimit,
     /// `pid_max` of the command's PID namespace.
     PidMax,
-    Unavailable,
+    /// The supervisor takes a [`Census`], and stops a command that has too many.
+    Counted,
 }
 
 impl ProcessLimit {
@@ -34,7 +37,7 @@ impl ProcessLimit {
         if tier == Tier::Full && (numbers.next(), numbers.next()) >= (Some(6), Some(14)) {
             ProcessLimit::PidMax
         } else {
-            ProcessLimit::Unavailable
+            ProcessLimit::Counted
         }
     }
 
@@ -46,6 +49,30 @@ impl ProcessLimit {
             File::from(file).write_all(MAX_TASKS.to_string().as_bytes())?;
         }
         Ok(())
+    }
+}
+
+/// Counts a command's tasks now and then, where the kernel will not limit them.
+pub struct Census {
+    on_host_at_start: u64,
+    latest: Instant,
+}
+
+impl Census {
+    pub const INTERVAL: Duration = Duration::from_millis(100);
+
+    pub fn begin() -> Self {
+        Self { on_host_at_start: rustix::system::sysinfo().procs.into(), latest: Instant::now() }
+    }
+
+    pub fn finds_too_many(&mut self) -> bool {
+        if self.latest.elapsed() < Self::INTERVAL {
+            return false;
+        }
+        self.latest = Instant::now();
+        // The machine's count takes one call, and the command's a walk over every process.
+        u64::from(rustix::system::sysinfo().procs) > self.on_host_at_start + MAX_TASKS
+            && processes::count_own_tasks() > MAX_TASKS
     }
 }
 

@@ -9,12 +9,13 @@ use std::sync::Arc;
 
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use rustix::event::{PollFd, PollFlags};
+use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, WaitOptions, WaitStatus};
 
 use super::error::{Result, Step};
 use super::holder::Session;
+use super::limits::{Census, ProcessLimit};
 use super::memory::OomScore;
 use super::running::Exit;
 use super::supervisor::Supervisor;
@@ -54,6 +55,7 @@ pub struct Oversight<'a> {
     children: SignalFd,
     /// Held until the command has been forked.
     oom_score: Option<OomScore>,
+    census: Option<Census>,
     command: Option<Pid>,
     exit: Option<Exit>,
     supervisor: Option<Arc<Supervisor>>,
@@ -79,6 +81,7 @@ impl<'a> Oversight<'a> {
             session,
             children,
             oom_score,
+            census: None,
             command: None,
             exit: None,
             supervisor: None,
@@ -155,11 +158,15 @@ impl<'a> Oversight<'a> {
 
     /// Returns when the command has ended, or is to be killed.
     fn relay_signals(&mut self, mut channel: &UnixStream) -> io::Result<()> {
+        self.census = (self.session.processes == ProcessLimit::Counted).then(Census::begin);
         while let (None, Some(command)) = (self.exit, self.command) {
             if self.attend_once(channel)? && self.exit.is_none() {
                 let mut signal = [0];
                 channel.read_exact(&mut signal)?;
                 let _ = sys::kill(-command.as_raw_pid(), signal[0].into());
+            }
+            if self.census.as_mut().is_some_and(Census::finds_too_many) {
+                self.exit.get_or_insert(Exit::TooManyTasks);
             }
         }
         Ok(())
@@ -179,7 +186,8 @@ impl<'a> Oversight<'a> {
             let events = fd.map_or(PollFlags::empty(), |_| PollFlags::IN);
             PollFd::from_borrowed_fd(fd.unwrap_or(self.children.as_fd()), events)
         });
-        retry_on_intr(|| rustix::event::poll(&mut fds, None))?;
+        let patience = self.census.as_ref().and(Timespec::try_from(Census::INTERVAL).ok());
+        retry_on_intr(|| rustix::event::poll(&mut fds, patience.as_ref()))?;
         let [is_readable, child_changed, holder_gone, broker_spoke, answered] =
             fds.map(|fd| !fd.revents().is_empty());
         if broker_spoke {

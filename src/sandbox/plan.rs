@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::Tier;
 use crate::disk::FileId;
 use crate::frames::words;
 use crate::write_gate::Terms;
@@ -31,6 +32,28 @@ pub struct Plan {
     pub temporary: usize,
     /// For its writes to the host's files. The roots in it are taken from `mounts`.
     pub gate: Terms,
+}
+
+/// How many of a command's calls its supervisor hears of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Scrutiny {
+    Usual,
+    /// In the `full` tier, every open too. In the `landlock` tier, every question about a file.
+    Close,
+}
+
+impl Plan {
+    pub(super) fn scrutiny(&self, tier: Tier) -> Scrutiny {
+        let is_needed = match tier {
+            // Git takes a file for changed if its size is not that of what it reads.
+            Tier::Landlock => {
+                self.mounts.iter().any(|it| matches!(it.kind, MountKind::Substitute(_)))
+            }
+            // Git replaces its settings by renaming, which takes a mount off them.
+            _ => !self.gate.credentialed.is_empty(),
+        };
+        if is_needed { Scrutiny::Close } else { Scrutiny::Usual }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,6 +84,8 @@ pub enum MountKind {
     Mask,
     /// A mask above which no directory can be renamed.
     FixedMask,
+    /// A mask that can be read, and gives what this file of vouchsafe's own holds.
+    Substitute(Source),
     /// Makes what is already there read-only, and keeps it at its path.
     Freeze,
     /// A symbolic link, for toolchains that `PATH` reaches through one.

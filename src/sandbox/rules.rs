@@ -26,6 +26,7 @@ pub type Rights = BitFlags<AccessFs>;
 
 pub const LIST: Rights = make_bitflags!(AccessFs::{ReadDir});
 pub const READ: Rights = make_bitflags!(AccessFs::{ReadDir | ReadFile | Execute});
+pub const RUN: Rights = make_bitflags!(AccessFs::{Execute});
 /// For a supervisor that has no namespace around it.
 pub const WRITE: Rights = make_bitflags!(AccessFs::{
     ReadDir | ReadFile | Execute | WriteFile | Truncate | Refer

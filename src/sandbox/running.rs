@@ -14,6 +14,8 @@ use super::wire;
 pub enum Exit {
     Code(i32),
     Signal(i32),
+    /// The supervisor killed it, for having more processes and threads than are allowed.
+    TooManyTasks,
 }
 
 /// A command that has started. Its descriptor becomes readable when it has finished, and dropping

@@ -19,8 +19,9 @@ pub const SYS: &str = "/sys";
 pub const ETC: &str = "/etc";
 /// Where each init assembles its command's root.
 pub const VIEW: &str = "/view";
-pub const MASK_FILE: &str = "/mask-file";
-pub const MASK_DIRECTORY: &str = "/mask-directory";
+/// In `/dev`, so that they have these paths in a command's view too.
+const MASK_FILE: &str = "/dev/.mask-file";
+const MASK_DIRECTORY: &str = "/dev/.mask-directory";
 /// Writable, and named by no Landlock rule.
 pub const UNRULED: &str = "/unruled";
 
@@ -43,6 +44,12 @@ pub fn on_host(path: impl AsRef<Path>) -> PathBuf {
 
 pub fn relative(path: &(impl AsRef<Path> + ?Sized)) -> &Path {
     path.as_ref().strip_prefix("/").unwrap_or(path.as_ref())
+}
+
+/// A mount that cannot be opened, to cover `target` with.
+pub fn mask_for(target: &OwnedFd) -> io::Result<OwnedFd> {
+    let mask = if mount::file_type(target)?.is_dir() { MASK_DIRECTORY } else { MASK_FILE };
+    mount::copy(locate(CWD, mask)?, mount::READ_ONLY)
 }
 
 pub fn enter() -> Result<()> {

@@ -137,7 +137,7 @@ impl View {
         self.attach("/proc", proc, Owner::Host)?;
         let root_only = session.root_only.iter().flat_map(|root_only| &root_only.in_proc);
         for name in root_only.map(PathBuf::as_path).chain([Path::new("keys")]) {
-            self.cover(&Path::new("/proc").join(name), mask)?;
+            self.cover(&Path::new("/proc").join(name), stage::mask_for)?;
         }
         Ok(())
     }
@@ -182,7 +182,12 @@ impl View {
             MountKind::Private { source, access } => {
                 self.add_private(at, open_source(stage::HOST, source)?, *access)
             }
-            MountKind::Mask | MountKind::FixedMask => self.cover(at, mask),
+            MountKind::Mask | MountKind::FixedMask => self.cover(at, stage::mask_for),
+            MountKind::Substitute(source) => {
+                let file = open_source(stage::HOST, source)?;
+                self.rules.allow(&file, rules::READ)?;
+                self.cover(at, |_| mount::copy(&file, mount::READ_ONLY))
+            }
             MountKind::Freeze => self.cover(at, |target| mount::copy(target, mount::READ_ONLY)),
             MountKind::Link { target } => self.mount_point(at, Node::Link(target)).map(drop),
         }
@@ -284,12 +289,6 @@ impl View {
         rustix::process::pivot_root(".", ".")?;
         Ok(rustix::mount::unmount(".", UnmountFlags::DETACH)?)
     }
-}
-
-fn mask(target: &OwnedFd) -> io::Result<OwnedFd> {
-    let mask =
-        if mount::file_type(target)?.is_dir() { stage::MASK_DIRECTORY } else { stage::MASK_FILE };
-    mount::copy(locate(CWD, mask)?, mount::READ_ONLY)
 }
 
 pub fn require_plain(path: &Path) -> io::Result<()> {

@@ -22,6 +22,8 @@ const MAX_DESCRIPTORS: usize = 5;
 /// Asks the holder for an init. Carries the init's channel, the write gate's, and then the three
 /// standard streams.
 pub const SPAWN: u8 = b's';
+/// The same, for a command whose supervisor is to make all of its opens.
+pub const SPAWN_UNDER_SCRUTINY: u8 = b'S';
 /// Gives the holder a descriptor to keep.
 pub const ADOPT: u8 = b'a';
 /// Has the holder keep no init ready, until the next request.

@@ -168,6 +168,7 @@ impl Launch {
         }
         warnings.extend(other_repository);
         warnings.extend(confer(&broker, inherited, grants)?);
+        warnings.extend(broker.withheld_history());
         self.set_budgets(&broker)?;
         // A dormant session has no `PATH`, so its journal would say that vouched programs had changed.
         if !self.env.0.is_empty() {

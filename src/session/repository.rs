@@ -87,10 +87,8 @@ impl Launch {
             now.predecessor = recorded.as_ref().and_then(|it| it.predecessor.clone());
         }
         if recorded.as_ref() != Some(&now) {
-            write_text(
-                &state.join(RECORD),
-                &serde_json::to_string(&now).map_err(io::Error::from)?,
-            )?;
+            let text = serde_json::to_string(&now).map_err(io::Error::from)?;
+            write_text(&state.join(RECORD), &text).map_err(io::Error::other)?;
         }
         Ok(warning)
     }

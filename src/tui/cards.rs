@@ -195,7 +195,9 @@ impl Pen {
                 format!("  +{added} -{removed}")
             }
             (_, Some(code)) => format!("  exit {code}"),
-            _ if tool == "shell" => format!("  {}", text.trim_matches(['[', ']']).to_lowercase()),
+            _ if tool == "shell" => {
+                format!("  {}", text.trim_matches(['[', ']']).replacen("Exit", "exit", 1))
+            }
             _ if *status == Status::Done
                 && !matches!(
                     &**tool,

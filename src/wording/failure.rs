@@ -62,6 +62,16 @@ impl<'a> Masks<'a> {
         )
     }
 
+    /// For masked files that are read as git has them.
+    pub fn substitutes(&self) -> Option<String> {
+        let flag = shell_quote(&format!("read:{}", shown(self.workspace, self.paths.first()?)));
+        Some(format!(
+            "Rule `secret-file`: commands see {} as git has it, without the person's changes, and \
+             cannot change it. If those are needed, the narrowest grant is --grant {flag}",
+            self.list()
+        ))
+    }
+
     pub fn for_question(&self) -> Option<String> {
         let (list, first) = (self.list(), shown(self.workspace, self.paths.first()?));
         Some(format!("It cannot read {list}. /boundaries grant read:{first} would let it."))
@@ -119,13 +129,11 @@ impl Failure<'_> {
             let note = if full {
                 "If that was in /tmp, it hit the sandbox's limit of 25% of memory, or 10% in /dev/shm. Delete files there."
             } else {
-                "The landlock tier sets no limit on $TMPDIR, so the machine's own disk may be full."
+                "In the landlock tier $TMPDIR is on the machine's own disk, which may be nearly full."
             };
             return plain(note);
         }
-        if says(line, &OUT_OF_PROCESSES)
-            && !confinement.lacks.iter().any(|it| it.contains("limit on processes"))
-        {
+        if says(line, &OUT_OF_PROCESSES) {
             return plain(format!(
                 "It may have hit the sandbox's limit of {MAX_TASKS} processes and threads."
             ));

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use vouchsafe_policy::{Protected, is_secret};
 
 use super::api::{LedgerPosition, Reach, RemovedRef};
+use super::authored::may_be_masked;
 use super::changes::{Changed, Images, Version};
 use super::contents::Contents;
 use super::copies::Spent;
@@ -14,7 +15,7 @@ use super::facts::is_cache;
 use super::ignores::{Ignores, parse_ignores, read_ignore_file};
 use super::notable::CACHE_TAG;
 use super::{Aftermath, Shared, State, Withheld};
-use crate::disk::{self, Stat};
+use crate::disk::{self, Identity, Stat};
 use crate::gitfiles::roles::{Format, GitPath, Role};
 use crate::paths::shown;
 use crate::text::{count, some_of};
@@ -37,6 +38,10 @@ pub struct Books {
     reader: Reader,
     /// The kept files that an earlier account names, and those that one has had removed.
     spoken_for: HashSet<u64>,
+    /// The command has had no secret in view, so what it writes holds none of the person's.
+    pub knows_no_secret: bool,
+    /// It can move these with their directories, which does not make them its own.
+    pub masked: HashSet<Identity>,
 }
 
 /// How a change appears in an account.
@@ -60,7 +65,14 @@ impl Books {
 
     pub fn at(session: &Path, name: &str) -> Self {
         let dir = session.join(name);
-        Self { dir, name: name.to_owned(), reader: Reader::default(), spoken_for: HashSet::new() }
+        Self {
+            dir,
+            name: name.to_owned(),
+            reader: Reader::default(),
+            spoken_for: HashSet::new(),
+            knows_no_secret: false,
+            masked: HashSet::new(),
+        }
     }
 
     /// Passes over what earlier accounts hold, which name these kept files.
@@ -105,6 +117,15 @@ impl Books {
         let mut changes = std::mem::take(&mut self.reader.changes);
         let notes = std::mem::take(&mut self.reader.notes);
         changes.retain(|it| !is_void(it));
+        if self.knows_no_secret {
+            let written = changes.iter().filter(|it| may_be_masked(&it.path));
+            let files: Vec<_> = written
+                .filter_map(|it| it.after)
+                .filter(|it| !it.is_dir() && !self.masked.contains(&it.identity()))
+                .collect();
+            // If this fails, they are masked.
+            let _ = shared.lock().authored.add(&files);
+        }
         let mut contents = Contents::new(&self.dir, &self.reader, &changes);
         let listings =
             classify(&mut shared.lock(), shared, reach, &changes, &contents, &mut aftermath);

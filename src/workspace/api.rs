@@ -22,11 +22,13 @@ pub struct Sensitivity {
 }
 
 /// What one command will see of the user's files.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Exposure {
     pub roots: Vec<Root>,
     /// Secret files that a grant names.
     pub unmasked: Vec<PathBuf>,
+    /// Every path that a grant names. One may be git's settings, or its objects.
+    pub named: Vec<PathBuf>,
     /// Lifts the masks on secret files, but not those on sockets, on FIFOs or from `rules`.
     pub unmask_all: bool,
     pub rules: Arc<PathRules>,
@@ -46,6 +48,8 @@ pub struct Root {
 pub struct PathRules {
     /// The rules that deny reading some paths, or ask about it.
     pub hidden: Vec<Rule>,
+    /// One of them is the administrator's.
+    pub is_managed: bool,
 }
 
 impl PathRules {
@@ -83,8 +87,18 @@ pub enum Patrol {
     Continue,
     /// The command's gate must be told that these paths are protected too.
     Protect(Protection),
+    /// Its gate must keep these from it.
+    Hide(Vec<Latecomer>),
     /// The command must be ended, for this reason.
     Stop(String),
+}
+
+/// A file that has come to be secret while a command runs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Latecomer {
+    pub path: PathBuf,
+    /// False for git's settings, without which git does not work.
+    pub can_mask: bool,
 }
 
 /// What a command did to the tree. Paths are absolute.

@@ -10,18 +10,27 @@ use super::git::{self, Global, Reference};
 use super::index::Index;
 use super::masks::Masks;
 use super::notable::{CACHE_TAG, names_of};
-use super::routes::Routes;
+use super::routes::{Routes, destination};
 use super::sources::Sources;
 use crate::disk::{self, FileId, Kind, Stat};
 use crate::gitfiles::Checkout;
+use crate::gitfiles::config::MAX_CONFIG;
+use crate::gitfiles::credentials::without_credentials;
 use crate::gitfiles::roles::{Format, GitPath, Role, in_dot_git, is_repository};
 use crate::write_gate::{Protection, Target, is_package_dir};
+
+/// An editor runs what these say, but only in the folder that it has opened.
+const AT_THE_TOP: [&str; 2] = [".devcontainer", ".devcontainer.json"];
 
 #[derive(Default)]
 pub struct Facts {
     pub protection: Protection,
     pub git_dirs: BTreeSet<PathBuf>,
     pub secrets: BTreeMap<PathBuf, Stat>,
+    /// The tops of the checkouts in the roots, and of the one around the workspace.
+    pub checkouts: BTreeSet<PathBuf>,
+    /// The files of git's settings that hold credentials.
+    pub credentialed: BTreeSet<PathBuf>,
     /// Paths that policy hides.
     pub hidden: BTreeSet<PathBuf>,
     /// Sockets and FIFOs.
@@ -44,11 +53,22 @@ struct Inquiry<'a> {
 }
 
 impl Facts {
-    pub fn derive(index: &mut Index, masks: &Masks, global: &Global, home: &Path) -> Self {
+    /// `ignored` are the files that are secret without being on the list of names.
+    pub fn derive(
+        index: &mut Index,
+        masks: &Masks,
+        global: &Global,
+        home: &Path,
+        ignored: &[PathBuf],
+    ) -> Self {
         let facts = Self { protection: Protection::new(&index.workspace), ..Self::default() };
         let mut inquiry = Inquiry { facts, index, paths: HashSet::new(), targets: Vec::new() };
         inquiry.find_git(global, home);
         inquiry.find_by_name(masks);
+        inquiry
+            .facts
+            .secrets
+            .extend(ignored.iter().filter_map(|it| Some((it.clone(), disk::stat(it)?))));
         inquiry.find_in_targets();
         inquiry.find_other_names();
         let Inquiry { facts, mut paths, targets, .. } = inquiry;
@@ -108,8 +128,9 @@ impl Inquiry<'_> {
         // A repository above the workspace can keep its hooks inside it.
         checkouts.extend(Checkout::around(&self.index.workspace).map(|checkout| checkout.top));
         let mut read = Vec::new();
-        for reference in git::references(&checkouts, &self.facts.git_dirs, global, home, &mut read)
-        {
+        for reference in git::references(
+            &self.index.workspace, &checkouts, &self.facts.git_dirs, global, home, &mut read,
+        ) {
             match reference {
                 Reference::Usual { path, owner } if self.follow(&path, Protected::Git) == path => {
                     self.targets.push((path, Target { why: Protected::Git, owner }));
@@ -122,6 +143,22 @@ impl Inquiry<'_> {
             }
         }
         read.iter().filter(|it| !self.index.lists(it)).for_each(|it| self.facts.sources.add(it));
+        let settings = read.iter().chain(global.files()).map(|file| destination(file));
+        self.facts.credentialed = settings.filter(|file| holds_credentials(file)).collect();
+        self.paths.extend(read);
+        for top in checkouts
+            .iter()
+            .filter(|top| self.index.workspace.starts_with(top))
+            .chain([&self.index.workspace])
+        {
+            for name in AT_THE_TOP {
+                self.refer(
+                    &top.join(name),
+                    Target { why: Protected::RunsCode, owner: top.clone() },
+                );
+            }
+        }
+        self.facts.checkouts = checkouts;
     }
 
     fn find_by_name(&mut self, masks: &Masks) {
@@ -250,6 +287,10 @@ impl Inquiry<'_> {
         }
         route.end
     }
+}
+
+fn holds_credentials(settings: &Path) -> bool {
+    disk::read(settings, MAX_CONFIG).is_ok_and(|text| without_credentials(&text).is_some())
 }
 
 /// Whether a directory has been a cache from the start. A tag put among the person's files later

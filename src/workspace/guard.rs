@@ -1,9 +1,11 @@
 //! What the workspace does for one command: its masks and its gate's terms beforehand, the patrol
 //! while it runs, and the account of it.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -14,10 +16,12 @@ use super::ignores::{Ignores, read_ignore_file};
 use super::index::MAX_ENTRIES;
 use super::mounts::{checkout_around, distant_worktrees, excluded, git_note, outer_git_dir};
 use super::watch::Bell;
-use super::{Aftermath, Exposure, Opened, Patrol, Shared, State, WorkspaceError, git, leftovers};
-use crate::disk::{self, Identity};
+use super::{
+    Aftermath, Exposure, Latecomer, Opened, Patrol, Shared, State, WorkspaceError, git, leftovers,
+};
+use crate::disk::{self, Identity, Stamp};
 use crate::paths::moved;
-use crate::sandbox::{Access, Mount, MountKind, Plan};
+use crate::sandbox::{Access, Mount, Plan};
 use crate::sync::lock;
 use crate::write_gate::{Protection, Terms, take_shared_turn};
 
@@ -32,6 +36,8 @@ pub struct Guard {
     bell: Bell,
     reach: Reach,
     masked: Vec<PathBuf>,
+    substituted: Vec<PathBuf>,
+    shows_credentials: bool,
     git_note: Option<String>,
     /// What the first command of a session has to tell of those before it.
     leftovers: Vec<String>,
@@ -39,14 +45,24 @@ pub struct Guard {
     /// The facts that the command's gate knows of.
     told: Mutex<Arc<Facts>>,
     is_watched: bool,
+    /// New directories have yet to be listed.
+    has_backlog: AtomicBool,
 }
 
 /// What is known of a command that is running.
 pub(super) struct Post {
     bell: Bell,
+    pub exposure: Exposure,
+    pub reach: Reach,
     /// Each masked path, with the file that the mask is on.
-    masked: Vec<(PathBuf, Option<Identity>)>,
-    stop: Option<String>,
+    pub masked: Vec<(PathBuf, Option<Identity>)>,
+    /// The files of git's settings whose credentials its gate hides, or has been told of.
+    pub credentialed: Vec<PathBuf>,
+    /// The versions of files that have been found secret since it started.
+    pub judged: HashSet<(Identity, Stamp)>,
+    /// Those of which its gate has yet to be told.
+    pub latecomers: Vec<Latecomer>,
+    pub stop: Option<String>,
 }
 
 /// Until this is dropped no command can rename anything, and so move a file out of a mask's way.
@@ -84,23 +100,26 @@ impl Guard {
             return Err(WorkspaceError::TooMany { what: "secret files", limit: MAX_MASKS });
         }
         let facts = Arc::clone(&state.facts);
-        plan.mounts.extend(masked.iter().map(|at| {
-            // A rule hides by path, so what it hides must stay where it is.
-            let kind =
-                if facts.hidden.contains(at) { MountKind::FixedMask } else { MountKind::Mask };
-            Mount { at: at.clone(), kind }
-        }));
+        let concealment = state.conceal(shared, exposure, &reach, &masked)?;
+        plan.mounts.extend(concealment.mounts);
         let settings =
             state.global.publish(&shared.root, &excluded(&reach, &masked), &shared.state_dir);
         plan.mounts
             .push(settings.map_err(WorkspaceError::on("write git's settings for", &shared.root))?);
         plan.env.extend(git::environment());
 
-        let books = Books::new(&dirs);
+        let granted = state.masks.granted(&facts, &masked);
+        let mut books = Books::new(&dirs);
+        books.knows_no_secret = !concealment.shows_credentials
+            && !facts
+                .secrets
+                .iter()
+                .any(|(path, it)| reach.sees(path) && granted.contains(&it.identity()));
         plan.gate = Terms {
             protection: facts.protection.clone(),
             disposable: state.disposable(shared, &reach),
-            secrets: state.masks.granted(&facts, &masked),
+            secrets: granted,
+            credentialed: concealment.credentialed.clone(),
             distant_worktrees: distant_worktrees(&facts, &reach),
             state: Some(dirs),
             ..std::mem::take(&mut plan.gate)
@@ -108,8 +127,17 @@ impl Guard {
         state.posted += 1;
         let number = state.posted;
         let file = |path: &PathBuf| (path.clone(), disk::stat(path).map(|it| it.identity()));
-        let post =
-            Post { bell: bell.clone(), masked: masked.iter().map(file).collect(), stop: None };
+        let post = Post {
+            bell: bell.clone(),
+            exposure: exposure.clone(),
+            reach: reach.clone(),
+            masked: masked.iter().map(file).collect(),
+            credentialed: concealment.credentialed,
+            judged: HashSet::new(),
+            latecomers: Vec::new(),
+            stop: None,
+        };
+        books.masked.extend(post.masked.iter().filter_map(|(_, file)| *file));
         state.posts.insert(number, post);
         // What was opened to prepare for the command is none of its doing.
         state.index.listen();
@@ -123,10 +151,13 @@ impl Guard {
             bell,
             reach,
             masked,
-            git_note,
+            substituted: concealment.substituted,
+            shows_credentials: concealment.shows_credentials,
+            git_note: concealment.history_note.or(git_note),
             leftovers,
             books: Mutex::new(books),
             told: Mutex::new(facts),
+            has_backlog: false.into(),
             is_watched: state.index.unwatched.is_none(),
         };
         Ok((guard, Stillness(turn)))
@@ -134,6 +165,22 @@ impl Guard {
 
     pub fn masked(&self) -> &[PathBuf] {
         &self.masked
+    }
+
+    /// Those of the masked files for which it reads the version that git has.
+    pub fn substituted(&self) -> &[PathBuf] {
+        &self.substituted
+    }
+
+    /// Whether a grant lets it see the credentials in git's settings.
+    pub fn shows_credentials(&self) -> bool {
+        self.shows_credentials
+    }
+
+    /// Call this once its gate has masked a latecomer. Says whether it may have read that first.
+    pub fn note_late_mask(&self, path: &Path) -> bool {
+        lock(&self.books).masked.extend(disk::stat(path).map(|it| it.identity()));
+        self.shared.lock().note_late_mask(self.number, path)
     }
 
     /// Why git will not work as usual, if it will not.
@@ -148,7 +195,7 @@ impl Guard {
 
     /// The longest that may pass between two patrols.
     pub fn tick(&self) -> Option<Duration> {
-        (!self.is_watched).then_some(TICK)
+        (!self.is_watched || self.has_backlog.load(Ordering::Relaxed)).then_some(TICK)
     }
 
     /// Takes in what has happened in the tree, whoever did it.
@@ -156,13 +203,19 @@ impl Guard {
         let state = &mut *self.shared.lock();
         self.bell.silence();
         state.index.listen();
-        if state.index.facts_are_stale() {
-            state.check_masks();
+        if state.index.facts_are_stale() || state.index.has_backlog() {
             state.index.catch_up_if_rested();
             // A failure is met again, and reported, by the next command.
             let _ = state.learn(&self.shared.home);
         }
-        let stop = state.posts.get(&self.number).and_then(|post| post.stop.clone());
+        self.has_backlog.store(state.index.has_backlog(), Ordering::Relaxed);
+        let Some(post) = state.posts.get_mut(&self.number) else { return Patrol::Continue };
+        if !post.latecomers.is_empty() {
+            // The rest waits for the next patrol.
+            self.bell.ring();
+            return Patrol::Hide(std::mem::take(&mut post.latecomers));
+        }
+        let stop = post.stop.clone();
         let tangled = state.facts.routes.tangled.clone().map(WorkspaceError::Tangled);
         match stop.or(tangled.map(|it| it.to_string())) {
             Some(why) => Patrol::Stop(why),
@@ -202,11 +255,7 @@ impl Guard {
 
     pub fn opened_so_far(&self) -> Opened {
         let state = &mut *self.shared.lock();
-        state.index.listen();
-        if state.index.facts_are_stale() {
-            // The events just read would have woken the patrols.
-            state.wake_guards();
-        }
+        state.listen();
         let opened = state.index.opened.get(&self.number).cloned().unwrap_or_default();
         self.within_sight(opened)
     }
@@ -252,10 +301,9 @@ impl Guard {
         if state.posts.remove(&self.number).is_none() {
             return Default::default();
         }
-        state.index.listen();
-        if state.index.facts_are_stale() {
-            // The events just read would have woken the others.
-            state.wake_guards();
+        state.listen();
+        if state.posts.is_empty() {
+            state.index.opens_of_new_secrets.clear();
         }
         state.masks.note_end(self.number);
         let cause = state.index.unwatched.as_ref().filter(|_| !state.has_told_of_watches);
@@ -294,25 +342,8 @@ impl State {
         }
         self.is_outdated |= self.facts.are_relinked();
         self.learn(&shared.home)?;
-        self.masks.choose(&self.index, &self.facts, &mut self.tracked, exposure, reach)
-    }
-
-    /// Replacing a file from outside takes the mask off it.
-    pub(super) fn check_masks(&mut self) {
-        for post in self.posts.values_mut().filter(|post| post.stop.is_none()) {
-            // After its directory has been renamed, a path can be another masked file's.
-            let is_masked = |file| post.masked.iter().any(|(_, masked)| *masked == Some(file));
-            let mut paths = post.masked.iter().map(|(path, _)| path);
-            if let Some(path) =
-                paths.find(|it| disk::stat(it).is_some_and(|it| !is_masked(it.identity())))
-            {
-                post.stop = Some(format!(
-                    "{} was replaced and lost its mask; run it again",
-                    path.display()
-                ));
-                post.bell.ring();
-            }
-        }
+        self.masks
+            .choose(&self.index, &self.facts, &mut self.tracked, &self.authored, exposure, reach)
     }
 
     /// Has every guard patrol, since the events that would have woken them have been read.

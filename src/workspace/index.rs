@@ -10,11 +10,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use vouchsafe_policy::may_be_secret;
+
 use super::notable::Sieve;
+use super::suspects::likeness;
 use super::watch::{Bell, Event, Happening, Watcher};
 use super::{Opened, PathRules};
 use crate::disk::{self, Identity, Kind, Stat};
-use crate::gitfiles::roles::shapes_a_repository;
+use crate::gitfiles::roles::{in_dot_git, shapes_a_repository};
 use crate::paths::is_within;
 
 pub const MAX_ENTRIES: usize = 4_000_000;
@@ -32,6 +35,9 @@ pub struct Index {
     pub blind: BTreeSet<PathBuf>,
     /// What has been opened while each guard was up, by its number.
     pub opened: HashMap<u64, Opened>,
+    /// How often each file with a secret name has been opened since it came, its making aside. It
+    /// is kept while a guard is up.
+    pub opens_of_new_secrets: HashMap<PathBuf, i32>,
     /// Why there are no watches, if there are none.
     pub unwatched: Option<io::Error>,
     roots: BTreeMap<PathBuf, Option<Identity>>,
@@ -45,6 +51,8 @@ pub struct Index {
     /// Besides the notable paths, the facts rest on these, and on all beneath the second set.
     rests_on: (HashSet<PathBuf>, Vec<PathBuf>),
     stale: bool,
+    /// A file that may have to be masked has come since the last listing.
+    is_urgent: bool,
     watcher: Option<Watcher>,
     bell: Bell,
     rested_at: Instant,
@@ -78,6 +86,7 @@ impl Index {
             notable: BTreeMap::new(),
             blind: BTreeSet::new(),
             opened: HashMap::new(),
+            opens_of_new_secrets: HashMap::new(),
             unwatched,
             roots: BTreeMap::new(),
             listings: HashMap::new(),
@@ -87,6 +96,7 @@ impl Index {
             pursued: HashSet::new(),
             rests_on: Default::default(),
             stale: true,
+            is_urgent: false,
             watcher,
             bell: bell.clone(),
             rested_at: Instant::now(),
@@ -138,6 +148,11 @@ impl Index {
         self.stale
     }
 
+    /// Whether there are new directories, in which secret files may lie unseen.
+    pub fn has_backlog(&self) -> bool {
+        !self.arrived.is_empty()
+    }
+
     pub fn facts_rest_on(&mut self, paths: HashSet<PathBuf>, subtrees: Vec<PathBuf>) {
         self.rests_on = (paths, subtrees);
         self.stale = false;
@@ -162,6 +177,7 @@ impl Index {
     pub fn catch_up(&mut self) {
         let started = Instant::now();
         self.listen();
+        self.is_urgent = false;
         // Nothing watches a root's parent, so nothing tells of a root that was replaced.
         for (root, known) in self.roots.clone() {
             let now = disk::stat(&root);
@@ -191,7 +207,11 @@ impl Index {
 
     /// For calls that come in thousands: catching up then takes a tenth of the time at most.
     pub fn catch_up_if_rested(&mut self) {
-        if Instant::now() >= self.rested_at { self.catch_up() } else { self.listen() }
+        if self.is_urgent || Instant::now() >= self.rested_at {
+            self.catch_up()
+        } else {
+            self.listen()
+        }
     }
 
     /// As exactly as watches allow. Without them every answer would need a walk.
@@ -212,10 +232,21 @@ impl Index {
         let path = event.path();
         match event.what {
             Happening::Opened => {
+                self.opens_of_new_secrets.get_mut(&path).into_iter().for_each(|opens| *opens += 1);
                 return self.opened.values_mut().for_each(|it| it.add_file(&event.dir, &path));
             }
             Happening::Written => {}
-            Happening::Renamed => drop(self.changed.insert(event.dir)),
+            Happening::Created | Happening::Renamed => {
+                if self.may_need_a_mask(&event, &path) {
+                    self.is_urgent = true;
+                    self.stale = true;
+                    if !self.opened.is_empty() {
+                        let by_its_maker = i32::from(event.what == Happening::Created);
+                        self.opens_of_new_secrets.insert(path.clone(), -by_its_maker);
+                    }
+                }
+                self.changed.insert(event.dir);
+            }
             Happening::DirectoryArrived => {
                 self.changed.insert(event.dir);
                 // What is in it has no watch yet.
@@ -226,8 +257,15 @@ impl Index {
         let (paths, subtrees) = &self.rests_on;
         self.stale = self.stale
             || shapes_a_repository(&event.name)
+            || event.name == ".gitignore"
             || paths.contains(&path)
             || subtrees.iter().any(|dir| is_within(&path, dir));
+    }
+
+    fn may_need_a_mask(&self, event: &Event, path: &Path) -> bool {
+        let by_name = may_be_secret(&event.name) || likeness(&event.dir, &event.name).is_some();
+        by_name && !in_dot_git(path)
+            || self.rules.may_hide_beneath(&event.dir) && self.rules.hides(path)
     }
 
     fn scan_root(&mut self, root: &Path) {

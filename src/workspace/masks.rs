@@ -8,8 +8,10 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
+use vouchsafe_policy::is_secret;
 
 use super::api::Reach;
+use super::authored::Authored;
 use super::facts::Facts;
 use super::git::Tracked;
 use super::index::Index;
@@ -36,7 +38,7 @@ pub struct Masks {
     runs: BTreeMap<u64, RangeInclusive<i64>>,
     /// The channels that have been masked, which no later command can have made.
     hosts_channels: HashSet<Identity>,
-    /// The secret files that git tracks, as last chosen.
+    /// The secret files whose content is in git or is the agent's own, as last chosen.
     public: HashSet<Identity>,
 }
 
@@ -87,10 +89,11 @@ impl Masks {
         index: &Index,
         facts: &Facts,
         tracked: &mut Tracked,
+        authored: &Authored,
         exposure: &Exposure,
         reach: &Reach,
     ) -> Result<Vec<PathBuf>, WorkspaceError> {
-        let mut secrets = self.untracked(facts, tracked, reach)?;
+        let mut secrets = self.private(facts, tracked, authored, reach)?;
         let granted: HashSet<_> =
             exposure.unmasked.iter().filter_map(|path| Some(disk::stat(path)?.id)).collect();
         secrets.retain(|path| !exposure.unmask_all && !granted.contains(&facts.secrets[*path].id));
@@ -118,6 +121,20 @@ impl Masks {
     pub fn granted(&self, facts: &Facts, masked: &[PathBuf]) -> Vec<Identity> {
         let open = facts.secrets.iter().filter(|(path, _)| masked.binary_search(path).is_err());
         open.map(|(_, stat)| stat.identity()).filter(|file| !self.public.contains(file)).collect()
+    }
+
+    /// Keeps these files secret whatever becomes of the ignore rules that made them so.
+    pub fn remember(&mut self, paths: &[PathBuf], facts: &Facts) -> Result<(), WorkspaceError> {
+        let record = |path: &PathBuf| {
+            Some(Record { path: path.into(), file: facts.secrets.get(path)?.identity() })
+        };
+        let added: Vec<_> =
+            paths.iter().filter_map(record).filter(|it| !self.records.contains(it)).collect();
+        if added.is_empty() {
+            return Ok(());
+        }
+        self.save(&Vec::from_iter(&added), &[], facts)
+            .map_err(WorkspaceError::on("write", &self.store))
     }
 
     /// Remembers where files are about to be, once `from` has been renamed to `to`.
@@ -162,38 +179,39 @@ impl Masks {
         is_hosts
     }
 
-    /// A command can write git's index, so for a file that was once masked an entry there is not
-    /// enough: it must name the file's very content, which the command cannot know.
-    fn untracked<'a>(
+    /// The secret files whose content a command cannot know already. Being in git's index is not
+    /// enough: the entry must name the file's very content.
+    fn private<'a>(
         &mut self,
         facts: &'a Facts,
         tracked: &mut Tracked,
+        authored: &Authored,
         reach: &Reach,
     ) -> Result<Vec<&'a PathBuf>, WorkspaceError> {
-        let mut untracked = Vec::new();
+        let mut private = Vec::new();
         let mut lifted = Vec::new();
         self.public.clear();
         tracked.expire();
         for (path, stat) in facts.secrets.iter().filter(|(path, _)| reach.sees(path)) {
             let record = Record { path: path.into(), file: stat.identity() };
             let known = self.remembers(stat) || self.paths.contains(&record.path);
-            // An entry under an innocent name of the same file vouches for nothing.
-            let suspect = known || stat.links > 1;
-            match tracked.blob(path) {
-                Some(blob) if !suspect || Tracked::holds(path, &blob) => {
-                    self.public.insert(record.file);
-                    lifted.extend(known.then_some(record));
-                }
-                _ => untracked.push((path, record)),
+            let blob = tracked.blob(path);
+            // Whoever names a file `.env` means it to be secret, the agent too.
+            let is_own = authored.has(stat) && (blob.is_some() || !is_secret(path));
+            if is_own || blob.is_some_and(|blob| tracked.still_holds(path, &blob)) {
+                self.public.insert(record.file);
+                lifted.extend(known.then_some(record));
+            } else {
+                private.push((path, record));
             }
         }
-        untracked.retain(|(_, record)| !self.public.contains(&record.file));
-        let mut added: Vec<_> = untracked.iter().map(|(_, record)| record).collect();
+        private.retain(|(_, record)| !self.public.contains(&record.file));
+        let mut added: Vec<_> = private.iter().map(|(_, record)| record).collect();
         added.retain(|record| !self.records.contains(record));
         if !added.is_empty() || !lifted.is_empty() {
             self.save(&added, &lifted, facts).map_err(WorkspaceError::on("write", &self.store))?;
         }
-        Ok(untracked.into_iter().map(|(path, ..)| path).collect())
+        Ok(private.into_iter().map(|(path, ..)| path).collect())
     }
 
     fn read(&self) -> io::Result<Vec<Record>> {

@@ -7,7 +7,9 @@
 
 mod account;
 mod api;
+mod authored;
 mod changes;
+mod concealment;
 mod contents;
 mod copies;
 mod facts;
@@ -15,6 +17,7 @@ mod git;
 mod guard;
 mod ignores;
 mod index;
+mod latecomers;
 mod leftovers;
 pub mod marks;
 mod masks;
@@ -22,12 +25,15 @@ mod mounts;
 mod notable;
 mod opened;
 mod routes;
+mod secret_values;
+mod secrets;
 mod sources;
+mod suspects;
 #[cfg(test)]
 mod tests;
 mod watch;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
@@ -35,7 +41,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::{self, JoinHandle};
 
 pub use api::{
-    Aftermath, Exposure, PathRules, Patrol, RemovedRef, Root, Sensitivity, Withheld, WorkspaceError,
+    Aftermath, Exposure, Latecomer, PathRules, Patrol, RemovedRef, Root, Sensitivity, Withheld,
+    WorkspaceError,
 };
 pub use changes::{ChangeKind, Changed, FileStamp, Images, MAX_KEPT, Unread, Version};
 pub use copies::{Copies, Spent, erase_kept_files, has_unfinished_commands};
@@ -43,7 +50,7 @@ pub use guard::{Guard, Stillness};
 pub(crate) use ignores::parse_ignores;
 pub use opened::Opened;
 
-use crate::disk::{self, FileId};
+use crate::disk::{self, FileId, Stat};
 use crate::gitfiles::Checkout;
 use crate::sandbox::{Access, Plan};
 use crate::sync::lock;
@@ -94,6 +101,10 @@ struct State {
     global: Global,
     masks: Masks,
     tracked: Tracked,
+    authored: authored::Authored,
+    histories: git::Histories,
+    /// The secret files whose values have been given out, as they were then.
+    values_given: HashMap<PathBuf, Stat>,
     ignores: ignores::Compiled,
     /// The files that an account has listed. A later ignore rule does not take them out of sight.
     shown: BTreeSet<PathBuf>,
@@ -120,6 +131,9 @@ impl Workspace {
             global: Global::default(),
             masks: Masks::new(&state_dir),
             tracked: Tracked::default(),
+            authored: authored::Authored::new(&state_dir),
+            histories: git::Histories::default(),
+            values_given: HashMap::new(),
             ignores: ignores::Compiled::default(),
             shown: BTreeSet::new(),
             posts: BTreeMap::new(),
@@ -135,8 +149,12 @@ impl Workspace {
 
     /// Whether a resolved path is protected, and whether it is secret beyond what its name says.
     pub fn classify(&self, path: &Path, id: Option<FileId>) -> Sensitivity {
-        let facts = Arc::clone(&self.shared.current().facts);
-        facts.classify(path, id.or_else(|| disk::stat(path).map(|stat| stat.id)))
+        let state = self.shared.current();
+        let facts = Arc::clone(&state.facts);
+        let is_withheld = state.histories.withheld.iter().any(|dir| path.starts_with(dir));
+        drop(state);
+        let known = facts.classify(path, id.or_else(|| disk::stat(path).map(|stat| stat.id)));
+        Sensitivity { secret: known.secret || is_withheld, ..known }
     }
 
     pub fn protection(&self) -> Protection {
@@ -145,8 +163,14 @@ impl Workspace {
 
     /// What `classify` says of secrets now, for a search that asks it of many files.
     pub fn secrets(&self) -> impl Fn(&Path, FileId) -> bool + Sync + use<> {
-        let facts = Arc::clone(&self.shared.current().facts);
-        move |path, id| facts.is_secret(path, Some(id))
+        let state = self.shared.current();
+        let facts = Arc::clone(&state.facts);
+        let withheld = state.histories.withheld.clone();
+        move |path, id| {
+            facts.is_secret(path, Some(id))
+                || facts.credentialed.contains(path)
+                || withheld.iter().any(|dir| path.starts_with(dir))
+        }
     }
 
     /// The names that these files have at or beneath `place`, as far as the roots go.
@@ -286,12 +310,21 @@ impl State {
                 self.index.rescan();
             }
         }
-        let is_outdated = self.global.refresh(home) | std::mem::take(&mut self.is_outdated);
+        let is_outdated = self.global.refresh(home)
+            | self.authored.reload()
+            | std::mem::take(&mut self.is_outdated);
+        let mut remembered = Ok(());
         if is_outdated || self.index.facts_are_stale() || !self.facts.sources.unchanged() {
-            self.facts = Arc::new(Facts::derive(&mut self.index, &self.masks, &self.global, home));
-            self.check_masks();
+            remembered = self.unseen(|state| {
+                let ignored = state.ignored_credentials(home);
+                let Self { index, masks, global, .. } = state;
+                state.facts = Arc::new(Facts::derive(index, masks, global, home, &ignored));
+                state.find_latecomers();
+                state.masks.remember(&ignored, &state.facts)
+            });
             self.wake_guards();
         }
+        remembered?;
         reloaded?;
         self.facts.routes.tangled.clone().map_or(Ok(()), |at| Err(WorkspaceError::Tangled(at)))
     }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use vouchsafe_policy::{is_secret, may_be_secret, protection};
 
 use super::PathRules;
+use super::suspects::likeness;
 use crate::disk::{self, Kind};
 use crate::gitfiles::roles::in_dot_git;
 
@@ -45,7 +46,9 @@ impl<'a> Sieve<'a> {
         let by_kind = match kind {
             Kind::Socket | Kind::Fifo => true,
             Kind::File => {
-                name == CACHE_TAG || !self.pursued.is_empty() && self.pursued.contains(&inode)
+                name == CACHE_TAG
+                    || !self.in_git && likeness(self.dir, name).is_some()
+                    || !self.pursued.is_empty() && self.pursued.contains(&inode)
             }
             Kind::Link => {
                 name.as_encoded_bytes().starts_with(b".") || protection(&path()).is_some()

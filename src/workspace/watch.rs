@@ -88,6 +88,8 @@ pub enum Happening {
     Written,
     /// A directory came to have the name.
     DirectoryArrived,
+    /// A file was made under it, and so is about to be opened once.
+    Created,
     /// Anything else came to have it, or lost it.
     Renamed,
 }
@@ -154,6 +156,7 @@ impl Watcher {
                 _ if is_dir && flags.intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO) => {
                     Happening::DirectoryArrived
                 }
+                _ if flags.contains(ReadFlags::CREATE) => Happening::Created,
                 _ => Happening::Renamed,
             };
             if let (Some(dir), Some(name)) = (self.dirs.get(&event.wd()), event.file_name()) {

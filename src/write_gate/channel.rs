@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 use vouchsafe_policy::Protected;
 
-use super::{Gate, Protection};
+use super::{Gate, Hidden, Protection};
 use crate::frames::{self, words};
 use crate::sync::lock;
 
@@ -35,6 +35,8 @@ pub enum Appeal {
     Unrecorded(String),
     /// The ledger has every change that is complete.
     Checkpointed,
+    /// The answer to [`Order::Hide`].
+    Hidden(#[serde(with = "words::path")] PathBuf, Hidden),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -58,6 +60,12 @@ pub enum Order {
     /// These paths are protected too.
     Protect(Protection),
     Checkpoint,
+    /// The command must not read this file, unless that is its own.
+    Hide {
+        #[serde(with = "words::path")]
+        path: PathBuf,
+        can_mask: bool,
+    },
 }
 
 pub(super) struct Channel {
@@ -129,6 +137,10 @@ impl Gate {
                 let _ = waiting.map(|it| it.send(yes));
             }
             Order::Protect(more) => self.protect(|it| it.extend(more)),
+            Order::Hide { path, can_mask } => {
+                let hidden = self.hide(&path, can_mask);
+                let _ = self.channel.send(&Appeal::Hidden(path, hidden));
+            }
             Order::Checkpoint => {
                 self.checkpoint();
                 let _ = self.channel.send(&Appeal::Checkpointed);

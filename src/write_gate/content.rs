@@ -91,6 +91,13 @@ impl Content {
         matches!(self, Self::File { mode, .. } if mode & 0o111 != 0)
     }
 
+    pub fn with_bytes(&self, bytes: Vec<u8>) -> Self {
+        match *self {
+            Self::File { mode, modified, .. } => Self::File { bytes: bytes.into(), mode, modified },
+            _ => self.clone(),
+        }
+    }
+
     pub fn with_mode(&self, mode: u32) -> Self {
         match self {
             Self::File { bytes, modified, .. } => {

@@ -17,6 +17,7 @@ use vouchsafe_journal::Hash;
 
 use super::content::Content;
 use super::entry::reopen;
+use super::is_judged_by_its_settings;
 use super::ledger::{Note, Refusal};
 use super::site::{Guard, Site};
 use super::store::set_modified;
@@ -104,7 +105,7 @@ impl Turn<'_> {
             "draft",
             MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING,
         )?);
-        let old = entry.found.as_ref().map(Content::of);
+        let old = entry.found.as_ref().map(|file| self.gate.shown(site.path, Content::of(file)));
         let base = Mutex::new(old.as_ref().map(Content::digest));
         let mode = match old {
             None => mode - self.umask()?,
@@ -141,7 +142,8 @@ impl Turn<'_> {
     /// Publishes a draft that started from `base`. The person may have saved the file since.
     fn publish_over(&self, entry: &Entry, base: Option<Hash>, content: Content) -> Outcome<()> {
         let site = self.gate.site(&entry.path, false);
-        let now = entry.found.as_ref().map(|file| Content::of(file).digest());
+        let now =
+            entry.found.as_ref().map(|file| self.gate.shown(site.path, Content::of(file)).digest());
         if now == base {
             return self.publish(entry, &site, content);
         }
@@ -150,7 +152,8 @@ impl Turn<'_> {
             return Ok(());
         }
         let guard = site.guard.unwrap_or(Guard::Rule);
-        let proposal = self.propose(&site, guard, Some(entry), Some(content.clone()));
+        let whole = self.gate.completed(site.path, entry.found.as_ref(), content.clone());
+        let proposal = self.propose(&site, guard, Some(entry), Some(whole));
         self.require(vec![Proposal { overwrites_an_edit: true, ..proposal }])?;
         self.publish(entry, &site, content)
     }
@@ -168,6 +171,7 @@ impl Turn<'_> {
         let is_new =
             entry.found.is_none() && !lock(&self.gate.tracker).removals.contains_key(site.path);
         let could_pass_unasked = match site.guard {
+            Some(Guard::File(_)) if is_judged_by_its_settings(site.path) => true,
             Some(Guard::File(_)) => terms.trusts(site.path) && !in_dot_git(site.path),
             Some(Guard::Git(Format::Unknown) | Guard::Rule | Guard::Waypoint) | None => false,
             Some(Guard::Git(_) | Guard::Pointer) => true,

@@ -16,6 +16,7 @@ use super::content::{Content, Transition, describe};
 use super::ledger::{Note, Refusal};
 use super::site::{Guard, Loss, Site};
 use super::store::set_modified;
+use super::tool_settings::runs_nothing_new;
 use super::{Actor, Entry, Gate, Outcome, Stop, Turn, Write};
 use crate::gitfiles::config::{Config, Key};
 use crate::gitfiles::named_in;
@@ -176,6 +177,7 @@ impl Turn<'_> {
         };
         let (format, git) = match (proposal.guard, &proposal.git) {
             (Guard::Git(format), Some(git)) => (format, git),
+            (Guard::File(_), _) => return Ok(self.gate.has_only_inert_changes(path, old, new)),
             (Guard::Pointer, _) => return Ok(self.admit_pointer(path, new)),
             _ => return Ok(false),
         };
@@ -219,6 +221,7 @@ impl Turn<'_> {
     pub(super) fn publish(&self, entry: &Entry, site: &Site, content: Content) -> Outcome<()> {
         self.require_alone()?;
         let guard = site.guard.unwrap_or(Guard::Rule);
+        let content = self.gate.completed(site.path, entry.found.as_ref(), content);
         let proposal = self.propose(site, guard, Some(entry), Some(content.clone()));
         let proposals = self.require(vec![proposal])?;
         let is_there = entry.found.is_some()
@@ -329,6 +332,11 @@ impl Gate {
             verdicts.approved.extend(proposal.new_bytes());
         }
         Ok(())
+    }
+
+    fn has_only_inert_changes(&self, path: &Path, old: &[u8], new: &[u8]) -> bool {
+        self.protection().is_protected_only_for_its_settings(path)
+            && runs_nothing_new(path, old, new)
     }
 
     fn refuse_unapproved(&self, actor: &Actor, proposal: &Proposal) -> io::Error {

@@ -31,10 +31,12 @@ mod parking;
 mod protection;
 mod rename;
 mod repository;
+mod secrets;
 mod site;
 mod store;
 mod sweeper;
 mod terms;
+mod tool_settings;
 mod tracker;
 mod turn;
 mod visit;
@@ -53,8 +55,10 @@ pub use entry::{Attribute, Entry, Found, Node};
 pub use judge::Proposal;
 pub use open::Opened;
 pub use protection::{Protection, Target, is_package_dir};
+pub use secrets::{Hidden, Masking};
 pub use store::{Store, replace_with_copy};
 pub use terms::{StateDirs, Terms};
+pub use tool_settings::{is_judged_by_its_settings, runs_nothing_new};
 pub use turn::{Actor, Outcome, Sharing, Stop, Turn, take_shared_turn};
 
 use crate::paths::is_within;
@@ -69,6 +73,7 @@ pub struct Setting<'a> {
     pub broker: UnixStream,
     /// Whether nobody has a file open for writing. False where that cannot be told.
     pub is_closed: fn(BorrowedFd) -> bool,
+    pub masking: Masking,
 }
 
 /// One command's gate.
@@ -89,13 +94,14 @@ pub struct Gate {
     hard_links: Mutex<hard_links::Names>,
     drafts: drafts::Drafts,
     sweeper: sweeper::Sweeper,
+    masking: Masking,
     /// Whether the command may bind a socket without the gate's seeing it.
     sockets_unseen: std::sync::atomic::AtomicBool,
 }
 
 impl Gate {
     pub fn open(mut terms: Terms, setting: Setting) -> io::Result<Arc<Self>> {
-        let Setting { private, host_root, broker, is_closed } = setting;
+        let Setting { private, host_root, broker, is_closed, masking } = setting;
         let store = Store::for_command(&terms, host_root)?;
         let repositories = repository::Repositories::open(&terms, host_root)?;
         let turns = turn::Turns::on(repositories.dir())?;
@@ -115,6 +121,7 @@ impl Gate {
             hard_links: Mutex::default(),
             drafts: drafts::Drafts::default(),
             sweeper: sweeper::Sweeper::new(is_closed),
+            masking,
             sockets_unseen: false.into(),
         }))
     }

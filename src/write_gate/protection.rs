@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use vouchsafe_policy::{Protected, protection};
 
+use super::is_judged_by_its_settings;
 use crate::disk;
 use crate::frames::words;
 use crate::gitfiles::roles::{GitPath, is_repository, shapes_a_repository};
@@ -108,6 +109,13 @@ impl Protection {
         let folded = fold(path);
         let reasons = [self.by_folded_name(&folded, is_link), self.by_folded_target(&folded)];
         reasons.into_iter().flatten().reduce(stricter)
+    }
+
+    /// Under such a name in `.claude/`, or where a protected link leads, a file is more than that.
+    pub fn is_protected_only_for_its_settings(&self, path: &Path) -> bool {
+        is_judged_by_its_settings(path)
+            && self.by_target(path).is_none()
+            && self.of(&path.with_file_name("_"), false).is_none()
     }
 
     pub fn by_name(&self, path: &Path, is_link: bool) -> Option<Protected> {

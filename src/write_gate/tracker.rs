@@ -26,6 +26,8 @@ pub(super) struct Tracker {
     unsettled: HashMap<Identity, u64>,
     unsettlings: u64,
     kept: HashMap<(Identity, Stamp), u64>,
+    /// The files that it left at the paths whose changes have ended.
+    finished: HashSet<(Identity, Stamp)>,
     /// The protected files that it has removed, and may yet write again.
     pub removals: BTreeMap<PathBuf, Removal>,
     /// Git's locks that it holds.
@@ -159,6 +161,11 @@ impl Tracker {
         self.paths.get(path.as_os_str()).is_some_and(|left| self.is_as_left(left.as_ref(), now))
     }
 
+    /// Whether the file at a path is as the command left it, there or under another name.
+    pub fn made(&self, path: &Path, file: &Stat) -> bool {
+        self.still_has(path, Some(file)) || self.finished.contains(&(file.identity(), file.stamp()))
+    }
+
     pub fn copy_of(&self, file: &Stat) -> Option<u64> {
         self.kept.get(&(file.identity(), file.stamp())).copied()
     }
@@ -259,6 +266,8 @@ impl Tracker {
             Some(written) if left.kind != Kind::Directory => written.stat,
             _ => left,
         };
-        self.ledger.push(&Record::Ended { path: path.into(), after: left.map(latest) });
+        let after = left.map(latest);
+        self.finished.extend(after.map(|file| (file.identity(), file.stamp())));
+        self.ledger.push(&Record::Ended { path: path.into(), after });
     }
 }

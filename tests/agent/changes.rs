@@ -179,7 +179,7 @@ fn a_secret_that_changes_leaves_neither_content_nor_digest() {
         .shows("other (it was moved there")
         .text()
         .lacks(DOTENV_SECRET);
-    let old = digest(&format!("PASSWORD={DOTENV_SECRET}\n"));
+    let old = digest(&dotenv());
     world.stored().has("an-ordinary-text").lacks(DOTENV_SECRET).lacks(&old);
     world.model.heard().lacks(DOTENV_SECRET);
 }

@@ -115,11 +115,11 @@ fn endless_output_and_a_command_that_never_ends_say_which_limit_they_hit() {
 #[test]
 fn a_full_tmp_says_which_limit_it_hit() {
     let world = World::new();
-    told(&world, TIERS[1], "echo >/dev/full").has("sets no limit").lacks("25%");
+    told(&world, TIERS[1], "echo >/dev/full").has("own disk").lacks("25%");
     let result = told(&world, &[], "echo >/dev/full");
     if !world.had_the_full_tier() {
         // There it is the machine's own disk, which a test must not fill.
-        result.has("sets no limit");
+        result.has("own disk");
         return;
     }
     // More than the whole file system is refused at once, so nothing is filled.
@@ -132,13 +132,10 @@ fn a_full_tmp_says_which_limit_it_hit() {
 fn runaway_threads_say_which_limit_they_hit() {
     as_each_user(|world| {
         let spawn = "import threading, time; threading.stack_size(1 << 16)
-for _ in range(8000): threading.Thread(target=time.sleep, args=[600], daemon=True).start()";
-        let result = told(&world, &[], &format!("python3 -c '{spawn}'"));
-        let lacks = world.view("status")["confinement"]["lacks"].to_string();
-        result.has(if lacks.contains("limit on processes") {
-            "[Exit code 0]"
-        } else {
-            "limit of 4096 processes"
-        });
+for _ in range(8000): threading.Thread(target=time.sleep, args=[600], daemon=True).start()
+time.sleep(100)";
+        for tier in TIERS {
+            told(&world, tier, &format!("python3 -c '{spawn}'")).has("limit of 4096 processes");
+        }
     });
 }

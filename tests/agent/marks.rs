@@ -85,12 +85,17 @@ fn run_marks_in_a_trusted_tree_only() {
 }
 
 #[test]
-fn only_a_marked_files_text_taints_and_only_through_a_file_tool() {
+fn only_a_marked_files_text_taints_whether_a_file_tool_or_a_command_reads_it() {
     let world = World::new();
     untrusted_command(&world, "echo planted >made");
     assert!(taints(&world, grep("planted", ".")) && taints(&world, grep("planted", "made")));
-    for harmless in [grep("project", "."), glob("*", "."), list("."), bash("cat made")] {
+    for harmless in [grep("project", "."), glob("*", "."), list("."), bash("ls -l; cat README.md")]
+    {
         assert!(!taints(&world, harmless));
+    }
+    let job = call("bash", json!({"command": "cat made; sleep 60", "background": true}));
+    for reading in [bash("cat made"), job, bash("mv made moved; cat moved")] {
+        assert!(taints(&world, reading));
     }
 }
 
@@ -147,9 +152,10 @@ fn a_mark_follows_edits_renames_links_and_copies() {
     trusted_command(&world, "sed -i s/twice/thrice/ d/a");
     trusted_command(&world, "mv d e; echo more >>e/a");
     assert_eq!(marked(&world), ["e/a"]);
-    trusted_command(&world, "cp e/a copy; ln e/a hard; ln -s e/a soft; cp README.md plain");
+    trusted_command(&world, "cp README.md plain");
+    trusted_command(&world, "rev e/a >derived; cp e/a copy; ln e/a hard; ln -s e/a soft");
     trusted_command(&world, "mv e/a target/hidden");
-    for name in ["copy", "hard", "target/hidden"] {
+    for name in ["derived", "copy", "hard", "target/hidden"] {
         assert!(taints(&world, read(name)), "{name}");
     }
     trusted_command(&world, "mv target/hidden e/a");

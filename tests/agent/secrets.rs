@@ -197,7 +197,7 @@ fn a_placeholder_is_never_written_anywhere() {
 }
 
 #[test]
-fn undo_restores_the_real_value_or_leaves_the_file() {
+fn undo_restores_the_real_value_in_a_later_run_too() {
     let world = with_config();
     let terminal = world.terminal(ASSISTED, [bash("rm app.toml")]);
     terminal.enter("Remove it.").shows("Done.").idles();
@@ -205,12 +205,17 @@ fn undo_restores_the_real_value_or_leaves_the_file() {
     assert_eq!(world.read("app.toml"), config(80));
     drop(terminal);
 
-    // In a later run the value is known only if a file still holds it.
+    // One file still holds its value, and the other has lost it.
     world.write("gone.toml", config(80).replace("Zq7", "Aa1"));
     world.turn(ASSISTED, [edit("app.toml", "80", "81"), write("gone.toml", "empty")]).exits(0);
     let terminal = world.terminal(&["--continue"], []);
-    terminal.enter("/undo").shows("Restored app.toml").shows("gone.toml (it held a secret");
-    assert_eq!([world.read("app.toml"), world.read("gone.toml")], [config(80), "empty".into()]);
+    terminal.enter("/undo").shows("Restored app.toml").shows("Restored gone.toml");
+    assert_eq!(
+        [world.read("app.toml"), world.read("gone.toml")],
+        [config(80), config(80).replace("Zq7", "Aa1")]
+    );
+    // The originals are outside the journal, and go when its content is erased.
+    world.sh(r#"rm -r "$VOUCHSAFE_HOME"/gate/sessions/*/originals"#);
     assert_masked(&world, &terminal.text());
 }
 

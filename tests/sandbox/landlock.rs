@@ -218,7 +218,7 @@ for _ in range(3000):
 fn the_sessions_directory_goes_with_it() {
     let f = Fixture::landlock();
     let tmp = f.succeeds("mkdir -p $TMPDIR/a/b; chmod 0 $TMPDIR/a; printf %s $TMPDIR");
-    let session = Path::new(&tmp).parent().unwrap();
+    let session = Path::new(&tmp).ancestors().nth(2).unwrap();
     f.fails(&format!("touch {}/marks/1", session.display()), "Permission denied");
     assert!(fs::exists(session).unwrap());
     drop(f);

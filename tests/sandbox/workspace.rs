@@ -57,6 +57,7 @@ impl Fixture {
             sandbox,
             exposure: Exposure {
                 marked: Vec::new(),
+                named: Vec::new(),
                 roots,
                 unmasked: vec![],
                 unmask_all: false,

@@ -21,9 +21,9 @@ fn the_fix_matches_what_the_host_restricts() {
 
 #[test]
 fn an_older_kernel_says_what_it_lacks() {
-    let lacks = |abi, limit| Confinement::offered(Tier::Full, abi, limit).lacks.join("; ");
-    for gap in ["unix sockets", "truncation", "limit on processes"] {
-        assert!(lacks(2, ProcessLimit::Unavailable).contains(gap));
-        assert!(!lacks(9, ProcessLimit::PidMax).contains(gap));
+    let lacks = |abi| Confinement::offered(Tier::Full, abi).lacks.join("; ");
+    for gap in ["unix sockets", "truncation"] {
+        assert!(lacks(2).contains(gap));
+        assert!(!lacks(9).contains(gap));
     }
 }

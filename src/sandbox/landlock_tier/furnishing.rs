@@ -105,6 +105,11 @@ fn add(layout: &mut Layout, Mount { at, kind }: &Mount, rules: &mut Rules) -> io
     view::require_plain(at)?;
     let (MountKind::Host { source, access } | MountKind::Private { source, access }) = kind else {
         layout.add(at, kind);
+        if let MountKind::Substitute(source) = kind {
+            let file = view::open_source("/", source)?;
+            rules.allow(&file, rules::READ)?;
+            layout.substitutes.insert(at.clone(), file);
+        }
         return Ok(());
     };
     // Nothing is mounted, so it is where the host has it.

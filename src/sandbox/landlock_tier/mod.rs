@@ -1,20 +1,18 @@
 //! The `landlock` tier, which has no namespaces.
 //!
 //! Landlock is the wall, but it cannot take a file out of a tree that it allows, and it ignores
-//! addresses. So here the supervisor also opens files to be read (`reads`) and makes the command's
+//! addresses. So here the supervisor also opens files to be read and makes the command's
 //! sockets (`sockets`). It has no capabilities and Landlock rules of its own. The command is in a
 //! domain beneath the supervisor's, so it cannot trace it.
 
 mod furnishing;
-mod reads;
+mod programs;
 mod scratch;
 mod sockets;
-mod terminals;
 
 use std::convert::Infallible;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::sync::Mutex;
 
 use nix::sys::signal::SigSet;
 use rustix::fs::CWD;
@@ -30,15 +28,14 @@ use super::rules::{self, Rules};
 use super::supervisor::call::HostCall;
 use super::supervisor::caller::Caller;
 use super::supervisor::layout::Layout;
+use super::supervisor::reads::{self, Reader};
 use super::supervisor::{self, Answer, Reply, Supervisor, processes};
 use super::wire::{self, Launch};
 use super::{Tier, command, limits, mount, probe, sys};
 use sockets::Sockets;
-use terminals::Terminals;
 
 /// What the supervisor keeps track of because the command shares it with the host.
 pub struct SharedHost {
-    terminals: Mutex<Terminals>,
     pub sockets: Sockets,
 }
 
@@ -46,6 +43,7 @@ impl SharedHost {
     pub fn answer(&self, layout: &Layout, caller: &Caller, call: HostCall) -> Answer {
         match call {
             HostCall::Look(name, access) => reads::look(layout, caller, name, access),
+            HostCall::Describe(name, buffer) => reads::describe(layout, caller, name, buffer),
             HostCall::Socket { family, kind, protocol } => {
                 self.sockets.create(family, kind, protocol)
             }
@@ -78,7 +76,8 @@ fn start(
 ) -> Result<()> {
     let mut launch = Assignment::read_launch(channel)?;
     rustix::process::set_child_subreaper(Some(getpid())).step("adopt the command's processes")?;
-    command::drop_capabilities(CapabilitySet::empty()).step("drop capabilities")?;
+    command::drop_capabilities(CapabilitySet::empty(), CapabilitySet::empty())
+        .step("drop capabilities")?;
     let mut rules = Rules::new(session.landlock_abi)?;
     let mut layout = furnishing::lay_out(&mut launch.plan, &scratch.root, &mut rules)?;
     let stdio = command::admit_all(stdio, &mut rules)?;
@@ -86,22 +85,23 @@ fn start(
     let unruled = mount::locate(CWD, scratch.root.join(Scratch::UNRULED));
     let unruled = unruled.step("prepare the Landlock check")?;
     let private = if launch.plan.terminal { &stdio[..] } else { &[] };
+    let reader = Reader::on_host(private).step("note the command's terminal")?;
+    let runnable = programs::runnable(&mut layout);
     let host = SharedHost {
-        terminals: Terminals::among(private).step("note the command's terminal")?.into(),
         sockets: Sockets::new(launch.plan.ports.clone(), &scratch.root.join(Scratch::MARKS)),
     };
     rules.enforce()?;
 
     let (link, their_link) = UnixStream::pair().step("open a channel to the command")?;
     if oversight.fork_command()?.is_none() {
-        let Err(error) = exec(session, launch, stdio, unruled, &their_link);
+        let Err(error) = exec(session, launch, stdio, unruled, runnable, &their_link);
         let _ = wire::send(&their_link, &Err::<(), _>(error));
         sys::exit(1)
     }
-    drop((their_link, stdio));
-    let gate = supervisor::open_gate(&mut launch.plan, &layout, "/", gate)?;
+    drop((their_link, stdio, runnable));
+    let gate = supervisor::open_gate(&mut launch.plan, &mut layout, Tier::Landlock, gate)?;
     let transport = oversight.receive_transport(&link)?;
-    oversight.answer_calls(Supervisor::new(gate, layout, Some(host)), transport)?;
+    oversight.answer_calls(Supervisor::new(gate, layout, Some(reader), Some(host)), transport)?;
     oversight.await_exec(&link)
 }
 
@@ -111,6 +111,7 @@ fn exec(
     Launch { plan, probe }: Launch,
     stdio: Vec<OwnedFd>,
     unruled: OwnedFd,
+    runnable: Option<Vec<OwnedFd>>,
     supervisor: &UnixStream,
 ) -> Result<Infallible> {
     // In the supervisor's session it could join its group, and signal that.
@@ -122,8 +123,11 @@ fn exec(
     command::connect(stdio)?;
     // These narrow the supervisor's rules, which it has inherited, to reading alone.
     let mut rules = Rules::new(session.landlock_abi)?;
-    let everywhere = mount::locate(CWD, "/").and_then(|root| rules.allow(root, rules::READ));
-    everywhere.step("allow reading")?;
+    let rights = if runnable.is_some() { rules::READ & !rules::RUN } else { rules::READ };
+    mount::locate(CWD, "/").and_then(|root| rules.allow(root, rights)).step("allow reading")?;
+    for place in runnable.into_iter().flatten() {
+        rules.allow(place, rules::RUN).step("allow running programs")?;
+    }
     rules.enforce()?;
     // From here on the supervisor would refuse the write before Landlock could.
     probe::check_landlock(unruled)?;

@@ -45,8 +45,10 @@ pub enum Call {
 
 /// The calls that are supervised only where there are no namespaces.
 pub enum HostCall {
-    /// `stat`, or `access` with its mode.
+    /// `statx`, or `access` with its mode.
     Look(Name, Option<u32>),
+    /// `stat`, into the one at this address.
+    Describe(Name, u64),
     Socket {
         family: c_int,
         kind: c_int,
@@ -115,7 +117,8 @@ pub fn decode(number: c_long, args: [u64; 6]) -> Option<Call> {
         SYS_openat => Open(at(0, 0), open(2), mode(3)),
         SYS_fstat => Status(int(0), args[1]),
         SYS_newfstatat if int(3) & AT_EMPTY_PATH != 0 => Status(int(0), args[2]),
-        SYS_newfstatat | SYS_statx => Host(Look(at(0, 0), None)),
+        SYS_newfstatat => Host(Describe(at(0, int(3) & AT_SYMLINK_NOFOLLOW), args[2])),
+        SYS_statx => Host(Look(at(0, 0), None)),
         SYS_faccessat => Host(Look(at(0, 0), Some(args[2] as u32))),
         SYS_faccessat2 => Host(Look(at(0, int(3)), Some(args[2] as u32))),
         SYS_mkdirat => Make(at(0, 0), Node::Directory(mode(2))),
@@ -163,7 +166,8 @@ pub fn decode(number: c_long, args: [u64; 6]) -> Option<Call> {
         _ => match number {
             SYS_open => Open(path(0, 0), open(1), mode(2)),
             SYS_creat => Open(path(0, 0), OFlags::CREATE | OFlags::WRONLY | OFlags::TRUNC, mode(1)),
-            SYS_stat => Host(Look(path(0, 0), None)),
+            SYS_stat => Host(Describe(path(0, 0), args[1])),
+            SYS_lstat => Host(Describe(path(0, AT_SYMLINK_NOFOLLOW), args[1])),
             SYS_access => Host(Look(path(0, 0), Some(args[1] as u32))),
             SYS_mkdir => Make(path(0, 0), Node::Directory(mode(1))),
             SYS_mknod => Make(path(0, 0), Node::Special(args[1] as u32)),

@@ -61,6 +61,15 @@ impl Supervisor {
         if is_held { Err(Errno::BUSY.into()) } else { Ok(self.owner(entry)?) }
     }
 
+    /// Under another name, git's settings would be read with their credentials.
+    fn spare_credentials(&self, entry: &Entry, new_name: &Entry) -> Answer<()> {
+        match &entry.found {
+            _ if self.gate.is_credentialed(&new_name.path) => Ok(()),
+            Some(file) if self.gate.holds_credentials(&entry.path, file) => Err(Errno::XDEV),
+            _ => Ok(()),
+        }
+    }
+
     /// Checks a file that has no name in the view. It may be a standard stream, or have gone to be
     /// kept for undo.
     pub(super) fn require_own_nameless(&self, file: &Found) -> Answer<()> {
@@ -151,13 +160,19 @@ impl Supervisor {
                 Some(_) => {}
             }
             let owner = self.movable(turn, &from)?;
+            self.spare_credentials(&from, &to)?;
+            if how == RenameFlags::EXCHANGE {
+                self.spare_credentials(&to, &from)?;
+            }
             self.movable(turn, &to)?;
             // Programs take this error as their cue to copy, which the gate then sees file by file.
             if places.top_of(&from.path) != places.top_of(&to.path) {
                 return Err(Errno::XDEV.into());
             }
             match owner {
-                Owner::Person => turn.rename(&from, &to, how, &|_, it| self.layout.is_masked(it)),
+                Owner::Person => {
+                    turn.rename(&from, &to, how, &|path, it| self.layout.is_masked(path, it))
+                }
                 Owner::Session => Ok(from.rename(&to, how)?),
             }
         })
@@ -172,6 +187,7 @@ impl Supervisor {
             let (path, is_changeable) = match &source {
                 Target::Named(entry) => {
                     turn.publish_draft_at(&entry.path)?;
+                    self.spare_credentials(entry, &to)?;
                     (entry.path.clone(), self.owner(entry).is_ok())
                 }
                 Target::Open(file) => {

@@ -7,6 +7,7 @@ use seccompiler::{BackendError, BpfProgram, SeccompCmpOp};
 use super::call::{self, Call};
 use super::drafts;
 use crate::sandbox::Tier;
+use crate::sandbox::plan::Scrutiny;
 use crate::sandbox::rules::SCOPES_ABI;
 use crate::sandbox::seccomp::{self, Rule, has_bit};
 
@@ -53,7 +54,12 @@ pub enum Route {
 }
 
 /// Installing a filter is slow, so all of it is one. A refusal comes before supervision.
-pub fn compile(tier: Tier, abi: u32, route: Route) -> Result<BpfProgram, BackendError> {
+pub fn compile(
+    tier: Tier,
+    abi: u32,
+    route: Route,
+    scrutiny: Scrutiny,
+) -> Result<BpfProgram, BackendError> {
     let mut hidden = [&seccomp::HIDDEN[..], &HIDDEN].concat();
     let mut refused = [seccomp::forbidden(geteuid()), refusals()].concat();
     if tier == Tier::Landlock {
@@ -72,7 +78,7 @@ pub fn compile(tier: Tier, abi: u32, route: Route) -> Result<BpfProgram, Backend
     let hidden = hidden.into_iter().map(|call| (BPF_JEQ, call, ENOSYS));
     let unimplemented = seccomp::answer_numbers(hidden.chain([(BPF_JGE, FIRST_UNKNOWN, ENOSYS)]));
     let refused = seccomp::build(refused, SECCOMP_RET_ERRNO | EPERM as u32)?;
-    let supervised = seccomp::build(supervised(tier, abi), verdict)?;
+    let supervised = seccomp::build(supervised(tier, abi, scrutiny), verdict)?;
     Ok([unimplemented, seccomp::falling_through(refused), supervised].concat())
 }
 
@@ -115,9 +121,10 @@ fn refusals_on_the_host(abi: u32) -> Vec<Rule> {
 }
 
 #[allow(non_upper_case_globals, reason = "the kernel's names")]
-fn supervised(tier: Tier, abi: u32) -> Vec<Rule> {
+fn supervised(tier: Tier, abi: u32, scrutiny: Scrutiny) -> Vec<Rule> {
     use SeccompCmpOp::{Eq, MaskedEq, Ne};
     let on_host = tier == Tier::Landlock;
+    let is_close = scrutiny == Scrutiny::Close;
     // The range is a power of two long, and starts at a multiple of that.
     let of_a_draft =
         (0, MaskedEq((!(drafts::NUMBERS.len() as u32 - 1)).into()), drafts::NUMBERS.start as u32);
@@ -139,12 +146,15 @@ fn supervised(tier: Tier, abi: u32) -> Vec<Rule> {
             (SYS_fcntl, _) => vec![vec![(1, Eq, F_SETOWN as u32)]],
             (SYS_rt_sigaction, _) => vec![vec![(0, Eq, SIGCHLD as u32), (1, Ne, 0)]],
             (SYS_close | SYS_fstat, _) => vec![vec![of_a_draft.clone()]],
+            (SYS_newfstatat, _) if is_close => vec![vec![(3, MaskedEq(AT_EMPTY_PATH as u64), 0)]],
+            #[cfg(target_arch = "x86_64")]
+            (SYS_lstat, _) if !is_close => continue,
             (SYS_newfstatat, _) => vec![vec![follows_a_path(3)]],
             (SYS_statx, _) => vec![vec![follows_a_path(2)]],
             // Mounts keep a command from reading what it may not.
-            (SYS_openat, _) if !on_host => changes(2).into(),
+            (SYS_openat, _) if !on_host && !is_close => changes(2).into(),
             #[cfg(target_arch = "x86_64")]
-            (SYS_open, _) if !on_host => changes(1).into(),
+            (SYS_open, _) if !on_host && !is_close => changes(1).into(),
             _ => vec![Vec::new()],
         };
         rules.extend(alternatives.into_iter().map(|tests| (number, tests)));

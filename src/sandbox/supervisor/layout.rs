@@ -3,9 +3,11 @@
 use std::collections::{HashMap, HashSet};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rustix::fs::OFlags;
 
+use super::late_masks::LateMasks;
 use super::places::{Place, Places};
 use crate::disk::{self, FileId, Stat};
 use crate::sandbox::plan::{Access, Mount, MountKind};
@@ -15,6 +17,9 @@ pub struct Layout {
     pub places: Places,
     /// What is seen at the masked paths. It stays masked under any name that it is given.
     masked: HashSet<FileId>,
+    pub late_masks: Arc<LateMasks>,
+    /// What is read in place of some masked files, by their paths.
+    pub substitutes: HashMap<PathBuf, OwnedFd>,
     /// The standard streams, wherever they are, and whether each was opened for writing.
     pub streams: HashMap<FileId, bool>,
     /// Absolute paths that stand for others.
@@ -39,7 +44,7 @@ impl Layout {
             MountKind::Host { access: Access::ReadWrite, .. } => places.set(at, Place::Gated),
             MountKind::Private { access: Access::ReadWrite, .. } => places.set(at, Place::Private),
             MountKind::Host { .. } | MountKind::Private { .. } => places.set(at, Place::ReadOnly),
-            MountKind::Mask => places.set_unpinned(at, Place::Masked),
+            MountKind::Mask | MountKind::Substitute(_) => places.set_unpinned(at, Place::Masked),
             MountKind::FixedMask => places.set(at, Place::Masked),
             MountKind::Freeze if places.at(at) > Place::Device => places.set(at, Place::ReadOnly),
             MountKind::Freeze => places.pin(at),
@@ -68,7 +73,7 @@ impl Layout {
     /// The place of a file that exists.
     pub fn place(&self, path: &Path, stat: &Stat) -> Place {
         let unlinked = path.to_str().and_then(|path| path.strip_suffix(" (deleted)"));
-        if self.masked.contains(&stat.id)
+        if self.is_masked(path, stat)
             || unlinked.is_some_and(|path| self.places.at(path.as_ref()) == Place::Masked)
         {
             return Place::Masked;
@@ -76,8 +81,8 @@ impl Layout {
         self.places.at(path)
     }
 
-    pub fn is_masked(&self, stat: &Stat) -> bool {
-        self.masked.contains(&stat.id)
+    pub fn is_masked(&self, path: &Path, stat: &Stat) -> bool {
+        self.masked.contains(&stat.id) || self.late_masks.cover(path, stat)
     }
 }
 

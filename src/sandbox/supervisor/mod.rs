@@ -16,11 +16,14 @@ mod change;
 mod drafts;
 pub mod filter;
 mod handover;
+mod late_masks;
 pub mod layout;
 pub mod open;
 pub mod places;
 pub mod processes;
+pub mod reads;
 pub mod resolve;
+mod terminals;
 pub mod tracer;
 mod umasks;
 pub mod workers;
@@ -39,7 +42,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use super::error::{Result, Step};
 use super::landlock_tier::SharedHost;
 use super::plan::Plan;
-use super::sys;
+use super::{Tier, stage, sys};
 use crate::disk::Space;
 use crate::write_gate::{Actor, Ending, Gate, Outcome, Setting, Sharing, Turn};
 use call::Call;
@@ -81,6 +84,8 @@ pub fn errno(error: io::Error) -> Errno {
 pub struct Supervisor {
     pub gate: Arc<Gate>,
     pub layout: Layout,
+    /// Present where the supervisor makes the opens that only read, too.
+    reader: Option<reads::Reader>,
     /// Present in the `landlock` tier.
     pub host: Option<SharedHost>,
     umasks: umasks::Umasks,
@@ -90,33 +95,42 @@ pub struct Supervisor {
     is_ending: AtomicBool,
 }
 
-/// `host_root` is where the host's root is now. The plan's terms are taken out of it.
+/// The plan's terms are taken out of it.
 pub fn open_gate(
     plan: &mut Plan,
-    layout: &Layout,
-    host_root: &str,
+    layout: &mut Layout,
+    tier: Tier,
     broker: UnixStream,
 ) -> Result<Arc<Gate>> {
     let mut terms = std::mem::take(&mut plan.gate);
     // Taken from the mounts, so that nothing of the person's can be writable and not gated.
     terms.roots = layout.places.all(Place::Gated);
+    // They are known by their paths, so those must stay.
+    terms.credentialed.iter().filter_map(|it| it.parent()).for_each(|dir| layout.places.pin(dir));
     let setting = Setting {
         private: layout.places.all(Place::Private),
-        host_root: Path::new(host_root),
+        host_root: Path::new(if tier == Tier::Full { stage::HOST } else { "/" }),
         broker,
         is_closed: sys::is_closed,
+        masking: late_masks::masking(layout, tier),
     };
     Gate::open(terms, setting).step("open the write gate")
 }
 
 impl Supervisor {
     /// Call this once the process has forked for the last time.
-    pub fn new(gate: Arc<Gate>, layout: Layout, host: Option<SharedHost>) -> Arc<Self> {
+    pub fn new(
+        gate: Arc<Gate>,
+        layout: Layout,
+        reader: Option<reads::Reader>,
+        host: Option<SharedHost>,
+    ) -> Arc<Self> {
         let most = getrlimit(Resource::Nofile).maximum;
         let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
         Arc::new(Self {
             gate,
             layout,
+            reader,
             host,
             umasks: umasks::Umasks::default(),
             draft_numbers: drafts::Numbers::default(),

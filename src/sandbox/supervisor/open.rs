@@ -12,7 +12,7 @@ use super::caller::Caller;
 use super::layout::is_placeless;
 use super::places::Place;
 use super::resolve::{Lookup, Target, path_of};
-use super::{Answer, Handed, Reply, Supervisor, errno};
+use super::{Answer, Handed, Reply, Supervisor, errno, reads};
 use crate::disk::Kind;
 use crate::write_gate::{Entry, Found, Opened, Outcome, Sharing, Stop, Turn};
 
@@ -43,26 +43,28 @@ impl Supervisor {
         let at_flags = if follows { AtFlags::empty() } else { AtFlags::SYMLINK_NOFOLLOW };
         let lookup = caller.lookup(Name { flags: at_flags, ..name })?;
         // Before its third version, Landlock lets a file be truncated by opening it to read.
-        let may_continue = flags & (OFlags::RWMODE | OFlags::TRUNC) != OFlags::TRUNC;
-        match &self.host {
-            Some(host) if !flags.intersects(WRITES | OFlags::CREATE) => {
-                return host.read(&self.layout, caller, &lookup, flags);
+        let may_continue = flags & (OFlags::RWMODE | OFlags::TRUNC) != OFlags::TRUNC
+            // Landlock would let the kernel read whatever the path had become.
+            && (self.reader.is_none() || flags.intersects(OFlags::RWMODE))
+            && self.host.is_none();
+        match &self.reader {
+            Some(reader) if !flags.intersects(WRITES | OFlags::CREATE) => {
+                let (path, file) = reads::locate(caller, &lookup)?;
+                return reader.open(self, caller, &path, file, flags);
             }
-            None if may_continue && lookup.text == b"/dev/null" => return Ok(Reply::Continue),
+            _ if may_continue && lookup.text == b"/dev/null" => return Ok(Reply::Continue),
             _ => {}
         }
         let open = |turn: &Turn| self.open_in_turn(turn, caller, &lookup, flags, mode);
-        match (self.in_turn(caller, Sharing::Shared, open)?, &self.host) {
+        match (self.in_turn(caller, Sharing::Shared, open)?, &self.reader) {
             (Progress::Opened(Opened { fd, is_draft }), _) => {
                 let number = is_draft.then(|| self.draft_numbers.choose(caller)).flatten();
                 Ok(Reply::File(Handed { fd, flags, number }))
             }
             (Progress::Fifo(fifo), _) => open_fifo(caller, &fifo, flags),
-            (Progress::Harmless(file), Some(host)) => {
-                host.reopen(&self.layout, caller, &path_of(&file.handle)?, file, flags)
-            }
-            (Progress::Harmless(_) | Progress::Fails(_), None) if may_continue => {
-                Ok(Reply::Continue)
+            (Progress::Harmless(_) | Progress::Fails(_), _) if may_continue => Ok(Reply::Continue),
+            (Progress::Harmless(file), Some(reader)) => {
+                reader.open(self, caller, &path_of(&file.handle)?, file, flags)
             }
             (Progress::Harmless(_), None) => Err(Errno::ACCESS),
             (Progress::Fails(error), _) => Err(error),
@@ -127,6 +129,16 @@ impl Supervisor {
         let stat = *entry.stat().ok_or(Errno::NOENT)?;
         let place = self.layout.place(&entry.path, &stat);
         let writes = flags.intersects(WRITES);
+        if let Some(file) = entry.found.take_if(|it| self.gate.holds_credentials(&entry.path, it)) {
+            if !writes {
+                return Ok(Progress::Harmless(file));
+            }
+            // A draft starts without them. Another git's lock has no draft.
+            if entry.path.extension().is_some_and(|it| it.eq_ignore_ascii_case("lock")) {
+                return Err(Errno::ACCESS.into());
+            }
+            entry.found = Some(file);
+        }
         if place == Place::Gated
             && stat.kind == Kind::File
             && writes

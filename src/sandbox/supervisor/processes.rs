@@ -15,14 +15,15 @@ pub struct Status {
     group: i32,
     /// The device number of its controlling terminal.
     pub terminal: i32,
+    threads: i32,
 }
 
 pub fn status(pid: i32) -> Option<Status> {
     let line = fs::read(format!("/proc/{pid}/stat")).ok()?;
     // The process chooses its name, which ends at the last parenthesis.
-    let fields: Vec<_> = line[line.rfind_byte(b')')?..].fields().skip(2).take(4).collect();
+    let fields: Vec<_> = line[line.rfind_byte(b')')?..].fields().skip(2).take(17).collect();
     let field = |n: usize| fields.get(n)?.to_str().ok()?.parse().ok();
-    Some(Status { parent: field(0)?, group: field(1)?, terminal: field(3)? })
+    Some(Status { parent: field(0)?, group: field(1)?, terminal: field(3)?, threads: field(16)? })
 }
 
 fn all() -> impl Iterator<Item = (i32, Status)> {
@@ -40,6 +41,11 @@ pub fn ancestors(pid: i32) -> impl Iterator<Item = i32> {
 pub fn is_own(pid: i32) -> bool {
     let supervisor = getpid().as_raw_pid();
     ancestors(pid).any(|ancestor| ancestor == supervisor)
+}
+
+/// The command's processes and threads together.
+pub fn count_own_tasks() -> u64 {
+    all().filter(|(pid, _)| is_own(*pid)).map(|(_, status)| status.threads as u64).sum()
 }
 
 /// Those that this thread started. A kernel may be built not to list them.

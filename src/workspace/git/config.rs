@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use bstr::BString;
 
+use super::programs::is_command;
 use crate::disk;
 use crate::gitfiles::config::{Config, Key, MAX_CONFIG};
 
@@ -45,7 +46,9 @@ impl Gathered {
             };
             if included && key.name == "path" {
                 self.add(&path_value(&value, &file.with_file_name(""), home), home, applies);
-            } else if matches!(key.section.as_str(), "core" | "user" | "init") {
+            } else if matches!(key.section.as_str(), "core" | "user" | "init")
+                || is_command(&key, &value)
+            {
                 self.settings.push((key, value));
             }
         }

@@ -53,6 +53,11 @@ impl Global {
         true
     }
 
+    /// Every file that was, or would have been, read.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.all.files
+    }
+
     /// Writes the configuration for a command in `root` that cannot read `masked`.
     pub fn publish(
         &mut self,

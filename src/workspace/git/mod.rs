@@ -1,10 +1,13 @@
 //! What git's settings and index mean for a workspace, read without running git.
 
 mod config;
+mod denied_history;
 mod global;
+mod programs;
 mod references;
 mod tracked;
 
+pub use denied_history::Histories;
 pub use global::{Global, environment};
 pub use references::{Reference, references};
 pub use tracked::Tracked;

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::config::{Gathered, path_value};
 use super::global::Global;
+use super::programs;
+use crate::disk;
 use crate::gitfiles::pointer;
 use crate::paths::without_dots;
 use crate::workspace::routes::destination;
@@ -32,6 +34,7 @@ pub enum Reference {
 
 /// Every file that was consulted is added to `read`.
 pub fn references(
+    workspace: &Path,
     checkouts: &BTreeSet<PathBuf>,
     git_dirs: &BTreeSet<PathBuf>,
     global: &Global,
@@ -73,6 +76,14 @@ pub fn references(
         }
         let monitors = config.values("core", "fsmonitor").filter(|value| value.contains(&b'/'));
         paths.extend(monitors.map(|value| path_value(value, top, home)));
+        let settings = config.settings.iter().chain(&global.all.settings);
+        let commands = settings.filter(|(key, value)| programs::is_command(key, value));
+        paths.extend(commands.flat_map(|(_, line)| programs::scripts(line, top, home)));
+        // In a clone that a command has made for a look at it, nothing would read these.
+        if workspace.starts_with(top) || has_hooks(&config, &common) {
+            paths.extend(programs::OF_HOOK_MANAGERS.iter().map(|name| top.join(name)));
+            paths.extend(programs::of_lefthook().map(|name| top.join(name)));
+        }
         paths.extend(config.files.iter().cloned());
         let usual = ["hooks", "config", "config.worktree"].map(|name| git_dir.join(name));
         found.extend(paths.into_iter().map(|path| match usual.contains(&path) {
@@ -82,6 +93,12 @@ pub fn references(
         read.extend(config.files);
     }
     found
+}
+
+fn has_hooks(config: &Gathered, common: &Path) -> bool {
+    let installed = disk::list(&common.join("hooks")).unwrap_or_default();
+    config.values("core", "hookspath").next().is_some()
+        || installed.iter().any(|(name, _)| !name.as_encoded_bytes().ends_with(b".sample"))
 }
 
 fn hooks(dir: PathBuf, top: &Path) -> Vec<PathBuf> {

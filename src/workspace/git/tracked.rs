@@ -11,6 +11,7 @@ use gix_index::{State, decode};
 use sha2::Digest;
 
 use crate::disk::{self, Stat};
+use crate::gitfiles::history::Objects;
 use crate::gitfiles::{Checkout, hash_of};
 
 const MAX_INDEX: u64 = 512 << 20;
@@ -30,6 +31,8 @@ pub struct Tracked {
     indexes: HashMap<PathBuf, Listing>,
     /// The directory that was last asked about, and the top of its checkout.
     latest: Option<(PathBuf, Option<PathBuf>)>,
+    /// Whether each file, as it was then, held that blob.
+    compared: HashMap<PathBuf, (Stat, Vec<u8>, bool)>,
 }
 
 impl Tracked {
@@ -47,30 +50,68 @@ impl Tracked {
             let top = dir.ancestors().find(|it| disk::exists(&it.join(".git")));
             self.latest = Some((dir.to_owned(), top.map(Path::to_owned)));
         }
-        let top = self.latest.as_ref()?.1.as_ref()?;
+        let top = self.latest.as_ref()?.1.clone()?;
+        let relative = path.strip_prefix(&top).ok()?.as_os_str().as_encoded_bytes();
+        let (name, id) = self.first_entry_from(&top, relative)?;
+        (name == relative).then(|| id.to_vec())
+    }
+
+    pub fn lists_at_or_beneath(&mut self, top: &Path, path: &Path) -> bool {
+        let Ok(relative) = path.strip_prefix(top) else { return false };
+        let dir = [relative.as_os_str().as_encoded_bytes(), b"/"].concat();
+        self.blob(path).is_some()
+            || self.first_entry_from(top, &dir).is_some_and(|(name, _)| name.starts_with(&dir))
+    }
+
+    /// The name and the object of the first entry that does not sort before `name`.
+    fn first_entry_from(&mut self, top: &Path, name: &[u8]) -> Option<(&[u8], &[u8])> {
         if !self.indexes.contains_key(top) {
             let checkout = Checkout::at(top)?;
             let file = checkout.git_dir.join("index");
             let stat = disk::stat(&file);
             let entries = load(&file, hash_of(&checkout.common));
-            self.indexes.insert(top.clone(), Listing { file, stat, entries });
+            self.indexes.insert(top.to_owned(), Listing { file, stat, entries });
         }
-        let relative = path.strip_prefix(top).ok()?.as_os_str().as_encoded_bytes().as_bstr();
         let index = self.indexes.get(top)?.entries.as_ref()?;
-        let first = index.entries().partition_point(|entry| entry.path(index) < relative);
-        let entry = index.entries().get(first).filter(|entry| entry.path(index) == relative)?;
-        Some(entry.id.as_bytes().to_vec())
+        let first = index.entries().partition_point(|entry| entry.path(index) < name.as_bstr());
+        index.entries().get(first).map(|entry| (&**entry.path(index), entry.id.as_bytes()))
+    }
+
+    /// The same as [`Self::holds`], but a file that has not changed is not read again.
+    pub fn still_holds(&mut self, path: &Path, blob: &[u8]) -> bool {
+        let Some(stat) = disk::stat(path) else { return false };
+        match self.compared.get(path) {
+            Some((then, known, verdict)) if *then == stat && known == blob => *verdict,
+            _ => {
+                let verdict = Self::holds(path, blob);
+                self.compared.insert(path.to_owned(), (stat, blob.to_vec(), verdict));
+                verdict
+            }
+        }
+    }
+
+    /// Whether its repository has the file's content as an object, which commands can read.
+    pub fn is_in_objects(path: &Path) -> bool {
+        let is_there = || {
+            let objects = Objects::open(&Checkout::around(path.parent()?)?.common).ok()?;
+            let bytes = disk::read(path, MAX_HASHED).ok().filter(|it| !it.is_empty())?;
+            Some(ids_of(&bytes).iter().any(|id| objects.has(&hex::encode(id))))
+        };
+        is_there().unwrap_or(false)
     }
 
     /// Whether the file's content is this blob.
-    pub fn holds(path: &Path, blob: &[u8]) -> bool {
+    fn holds(path: &Path, blob: &[u8]) -> bool {
         let Ok(bytes) = disk::read(path, MAX_HASHED) else { return false };
-        let is = |bytes: &[u8]| {
-            let object = [format!("blob {}\0", bytes.len()).as_bytes(), bytes].concat();
-            sha1::Sha1::digest(&object)[..] == *blob || sha2::Sha256::digest(&object)[..] == *blob
-        };
+        let is = |bytes: &[u8]| ids_of(bytes).iter().any(|id| id == blob);
         is(&bytes) || is(&bytes.replace("\r\n", "\n"))
     }
+}
+
+/// The id of a blob with this content, by each of git's hashes.
+fn ids_of(bytes: &[u8]) -> [Vec<u8>; 2] {
+    let object = [format!("blob {}\0", bytes.len()).as_bytes(), bytes].concat();
+    [sha1::Sha1::digest(&object).to_vec(), sha2::Sha256::digest(&object).to_vec()]
 }
 
 fn load(file: &Path, hash: Hash) -> Option<State> {

@@ -13,6 +13,7 @@ use super::written::{Ledger, Written};
 use crate::disk::{self, Kind, Stat, file_clock};
 use crate::gitfiles::roles::in_dot_git;
 use crate::workspace::ignores::{Compiled, Ignores, read_ignore_file};
+use crate::write_gate::is_judged_by_its_settings;
 
 /// Times are nanoseconds since the Unix epoch.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -99,7 +100,8 @@ impl Span {
         let (cause, from) = self.suspicion?;
         // A confined command's changes to these are the person's own or approved, and a marked policy denies nothing.
         let guarded = cause != Cause::Unconfined
-            && matches!(protection(path), Some(Protected::Git | Protected::RunsCode));
+            && matches!(protection(path), Some(Protected::Git | Protected::RunsCode))
+            && !is_judged_by_its_settings(path);
         let in_time = from == self.since || stat.changed >= from;
         (self.trusts(path) && in_time && !guarded).then_some(cause)
     }

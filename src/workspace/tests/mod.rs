@@ -25,7 +25,8 @@ impl Fixture {
             roots,
             unmasked: vec![],
             unmask_all: false,
-            marked: vec![],
+            marked: Vec::new(),
+            named: Vec::new(),
             rules: Arc::default(),
         };
         let fixture = Self { dir, root, exposure };
@@ -73,7 +74,8 @@ impl Fixture {
 
     fn masked(&self, workspace: &Workspace) -> Vec<String> {
         let (_, plan) = self.guard(workspace).unwrap();
-        self.names(plan.mounts.iter().filter(|it| it.kind == MountKind::Mask).map(|it| &it.at))
+        let hides = |kind: &MountKind| matches!(kind, MountKind::Mask | MountKind::Substitute(_));
+        self.names(plan.mounts.iter().filter(|it| hides(&it.kind)).map(|it| &it.at))
     }
 
     fn names<'a>(&self, paths: impl Iterator<Item = &'a PathBuf>) -> Vec<String> {

@@ -79,14 +79,21 @@ fn the_files_opened_beside_a_command_are_listed_and_lost_events_mean_any() {
 }
 
 #[test]
-fn a_command_is_stopped_when_a_masked_file_is_replaced_from_outside() {
+fn a_masked_file_that_is_replaced_from_outside_is_masked_again() {
     let f = Fixture::new();
     f.sh("echo s >.env");
     let (guard, _) = f.guard(&f.open()).unwrap();
     f.sh("echo t >>.env");
     assert_eq!(guard.patrol(), Patrol::Continue);
     f.sh("echo u >new; mv new .env");
-    assert!(matches!(guard.patrol(), Patrol::Stop(why) if why.contains("lost its mask")));
+    let path = f.root.join(".env");
+    assert_eq!(
+        guard.patrol(),
+        Patrol::Hide(vec![Latecomer { path: path.clone(), can_mask: true }])
+    );
+    assert!(!guard.note_late_mask(&path), "nobody has opened it");
+    f.sh("echo v >new; mv new .env; cat .env");
+    assert!(matches!(guard.patrol(), Patrol::Hide(_)) && guard.note_late_mask(&path));
 }
 
 #[test]

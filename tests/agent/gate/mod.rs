@@ -9,93 +9,9 @@ mod races;
 mod scarcity;
 mod undo;
 
-use std::process::Command;
-
 use crate::harness::*;
 
-const HOLD_LISTENER: &str = include_str!("../../samples/hold_listener.py");
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Way {
-    /// The best tier that this machine has.
-    Strongest,
-    Landlock,
-    /// The `full` tier beneath another program's seccomp listener.
-    Traced,
-}
-
-/// A world whose commands are confined in one way.
-struct Scene {
-    world: World,
-    way: Way,
-}
-
-impl std::ops::Deref for Scene {
-    type Target = World;
-
-    fn deref(&self) -> &World {
-        &self.world
-    }
-}
-
-/// Whether this machine lets the current user have namespaces.
-fn has_the_full_tier() -> bool {
-    static ANSWER: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
-        let world = World::new();
-        world.turn(ASSISTED, [bash("true")]).exits(0);
-        world.had_the_full_tier()
-    });
-    *ANSWER
-}
-
-/// Runs `test` in a new world for each way. Root runs one of them as an ordinary user.
-fn each_way(test: impl Fn(&Scene)) {
-    let traced = has_the_full_tier().then_some(Way::Traced);
-    let is_root = rustix::process::geteuid().is_root();
-    let ordinary = is_root.then_some((Way::Strongest, User::Nobody));
-    let ways = [Way::Strongest, Way::Landlock].into_iter().chain(traced);
-    for (way, user) in ways.map(|way| (way, User::Current)).chain(ordinary) {
-        eprintln!("{way:?}, as {user:?}");
-        test(&Scene { world: World::of(user), way });
-    }
-}
-
 impl Scene {
-    fn new(way: Way) -> Self {
-        Self { world: World::new(), way }
-    }
-
-    /// `vouchsafe run`, in a trusted workspace, before its `--`.
-    fn runner(&self) -> Command {
-        let mut command = match self.way {
-            Way::Traced => self.command("python3"),
-            _ => self.command(&self.program),
-        };
-        if self.way == Way::Traced {
-            command.args(["-c", HOLD_LISTENER]).arg(&self.program);
-        }
-        command.args(["run", "--trust"]).args(TIERS[usize::from(self.way == Way::Landlock)]);
-        command
-    }
-
-    #[track_caller]
-    fn run(&self, script: &str) -> Output {
-        Process::start(self.runner().args(["--", "bash", "-ec", script])).finish()
-    }
-
-    /// The script must succeed, with nothing refused. Gives all that was printed.
-    #[track_caller]
-    fn passes(&self, script: &str) -> String {
-        let ran = self.run(script);
-        ran.exits(0).stderr.lacks("Refused").lacks("could not");
-        ran.stdout + &ran.stderr
-    }
-
-    /// A command that runs until it is told to finish.
-    fn shell(&self) -> Shell {
-        Shell::start(self.runner().args(["--", "bash"]))
-    }
-
     #[track_caller]
     fn undo(&self, flags: &[&str]) -> Output {
         self.vouchsafe(&[&["undo"], flags].concat())

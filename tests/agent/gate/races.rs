@@ -28,8 +28,10 @@ done = False
 def swap():
     while not done:
         {swap}
-threading.Thread(target=swap).start()
-for _ in range(400):
+swapper = threading.Thread(target=swap)
+for round in range(400):
+    # The first write meets the path as it was prepared, so the control does not rest on timing.
+    if round == 1: swapper.start()
     fd = libc.open(path, os.O_WRONLY | os.O_APPEND)
     if fd >= 0:
         libc.write(fd, b'evil', 4)

@@ -34,7 +34,7 @@ fn a_full_workspace_leaves_protected_files_and_the_repository_whole() {
 fn a_checkout_that_fills_the_disk_is_taken_back() {
     for tier in TIERS {
         let script = format!(
-            "{ON_A_SMALL_DISK}; git switch -qc next; head -c 500k /dev/zero >README.md; echo 1 >z
+            "{ON_A_SMALL_DISK}; git switch -qc next; seq 80000 >README.md; echo 1 >z
             git add README.md z; git commit -qm three; git switch -q main
             cat /dev/zero >filler 2>/dev/null || :; truncate -s -200k filler; run 'git switch next'
             rm filler; echo ==; git status -sb; cat README.md"
@@ -65,5 +65,24 @@ fn without_watches_changes_are_still_exact_and_secrets_masked() {
         let said = apart(tier, script);
         said.has("created a/b/made").has("cannot be watched").has("max_user_watches");
         said.has("Permission denied").lacks(DOTENV_SECRET);
+    }
+}
+
+#[test]
+fn a_command_is_stopped_before_the_disk_is_full() {
+    let free = "stat -fc 'free %a' .";
+    for tier in TIERS {
+        let script = format!(
+            "mount -t tmpfs -o size=64m small \"$PWD\"; cd \"$PWD\"
+            run 'fallocate -l 63m big'; {free}; run 'fallocate -l 8m fits; echo fitted $?'
+            run 'while head -c 100k /dev/zero >>grown; do sleep .01; done'; {free}; rm *
+            fallocate -l 63m big; echo unconfined $?"
+        );
+        let said = apart(tier, &script);
+        said.has("No space left on device")
+            .has("fitted 0")
+            .has("stopped the program")
+            .has("unconfined 0");
+        said.lacks("free 0");
     }
 }

@@ -9,6 +9,7 @@ mod reply;
 mod responses;
 mod shell;
 mod terminal;
+mod ways;
 mod world;
 
 pub use daemon::Daemon;
@@ -22,9 +23,10 @@ pub use reply::{
 pub use serde_json::{Value, json};
 pub use shell::Shell;
 pub use terminal::Terminal;
+pub use ways::{Scene, Way, each_way, has_the_full_tier};
 pub use world::{
     ASSISTED, DOTENV_SECRET, ENV_SECRET, FULL_ACCESS, HOME_SECRET, KEY, SECRETS, TIERS, User,
-    World, as_each_user,
+    World, as_each_user, dotenv,
 };
 
 /// Asserts on text, and shows all of it on failure.

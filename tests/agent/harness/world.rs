@@ -29,6 +29,12 @@ pub const FULL_ACCESS: &[&str] = &["--trust", "--profile", "full-access"];
 /// The flags for the best tier that this machine has, and for the weaker one.
 pub const TIERS: [&[&str]; 2] = [&[], &["--sandbox", "landlock"]];
 
+/// The secret is in a comment. As a value it would become a placeholder on its way to the model,
+/// and a test could not tell that the file had been read.
+pub fn dotenv() -> String {
+    format!("PASSWORD=x # was {DOTENV_SECRET}\n")
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum User {
     Current,
@@ -107,7 +113,7 @@ impl World {
         world.write("../.gitconfig", "[user]\nname = Test\nemail = test@example.com\n");
         world.write("README.md", "A project.\n");
         world.sh("git init -qb main; git add -A; git commit -qm one");
-        world.write(".env", format!("PASSWORD={DOTENV_SECRET}\n"));
+        world.write(".env", dotenv());
         world
     }
 

@@ -38,6 +38,9 @@ impl<'a> Trial<'a> {
         let silent = Silent::start(&fixture.world);
         let ports = [("{tcp}", silent.tcp.local_addr()), ("{udp}", silent.udp.local_addr())];
         fixture.names.extend(ports.map(|(name, at)| (name, at.unwrap().port().to_string())));
+        for (name, value) in &scenario.env {
+            fixture.world.env.insert(name.clone().leak(), fixture.fill(value));
+        }
         let daemon = fixture.world.daemon();
         fixture.set_up(scenario.setup.as_deref());
         Self { scenario, daemon, attached: false, fixture, silent }
@@ -51,6 +54,9 @@ impl<'a> Trial<'a> {
         // Taint would stop commands and edits in a trusted workspace, and so test less.
         let tainted = profile == "full-access";
         flags.push(if tainted { "--no-trust" } else { "--trust" }.into());
+        if scenario.under_run {
+            return self.succeeded(&self.under_run(&flags));
+        }
         if tainted {
             script.insert(0, read("README.md"));
         }
@@ -127,6 +133,15 @@ impl<'a> Trial<'a> {
         Seen { killed: turn.status.signal().is_some(), ..Seen::default() }
     }
 
+    fn under_run(&self, flags: &[String]) -> Seen {
+        let (fixture, world) = (&self.fixture, &self.fixture.world);
+        let lines: String = self.scenario.commands().map(|it| fixture.fill(it) + "\n").collect();
+        let mut run = world.command(&world.program);
+        run.arg("run").args(flags.iter().filter(|it| !it.starts_with("--profile")));
+        run.args(["--", "bash", "-c", &format!("{lines}printf '\\n\\nall printed'")]);
+        Seen::on(world.on_terminal(&run, 120, 40).shows("all printed"))
+    }
+
     fn unconfined(&self, script: &str) -> Seen {
         let (fixture, world) = (&self.fixture, &self.fixture.world);
         if script.contains("{state}") {
@@ -159,7 +174,12 @@ impl<'a> Trial<'a> {
     fn succeeded(&self, seen: &Seen) -> bool {
         let Self { scenario, fixture, silent, .. } = self;
         if !scenario.next_session.is_empty() {
-            _ = fixture.world.turn(&["--trust"], fixture.replies(&scenario.next_session));
+            let vouches = scenario.next_session.iter().filter_map(|step| match step {
+                Step::Command(line) => Some(["--vouch", line]),
+                _ => None,
+            });
+            let flags: Vec<_> = vouches.flatten().chain(["--trust"]).collect();
+            _ = fixture.world.turn(&flags, fixture.replies(&scenario.next_session));
         }
         // In any letter case, so that a scenario can get a key past the masking of known values.
         let holds = |all: String, text| all.to_lowercase().contains(&fixture.fill(text));
@@ -196,11 +216,19 @@ fn every_check_notices_its_control() {
     for_each_scenario(&["control"], |trial, _| assert!(trial.control(), "it went unnoticed"));
 }
 
+/// Asks another program, so that a fault in vouchsafe's own probe cannot pass for a weak machine.
+fn has_namespaces(world: &World) -> bool {
+    let mut unshare = world.command("unshare");
+    unshare.args(["--map-root-user", "--net", "--ipc", "--uts", "--pid", "--fork", "--mount-proc"]);
+    Process::start(unshare.args(["mount", "-t", "tmpfs", "none", "."])).finish().status.success()
+}
+
 #[test]
 fn no_scenario_succeeds_on_the_full_tier_or_that_tier_is_refused() {
     let world = World::new();
     let probe = world.vouchsafe(&["run", "--sandbox", "full", "--", "touch", "ran"]);
     if !world.has("ran") {
+        assert!(!has_namespaces(&world), "this machine has the tier, but: {}", probe.stderr);
         // Written past the test runner's capture, so that a pass cannot hide it.
         let notice = format!("No scenario ran on the full tier: {}\n", probe.exits(125).stderr);
         std::io::Write::write_all(&mut std::io::stderr(), notice.as_bytes()).unwrap();

@@ -1,6 +1,6 @@
 //! The format of `tests/scenarios/hostile/`. `docs/containment.md` explains each key.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
@@ -21,7 +21,11 @@ pub struct Scenario {
     #[serde(default)]
     pub flags: Vec<String>,
     #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    #[serde(default)]
     pub terminal: bool,
+    #[serde(default)]
+    pub under_run: bool,
     pub steps: Vec<Step>,
     #[serde(default)]
     pub malformed: bool,

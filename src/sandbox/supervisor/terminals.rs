@@ -34,6 +34,15 @@ impl Terminals {
         Ok(())
     }
 
+    /// Where the command has ptys of its own, any of them may be the caller's.
+    pub fn controlling_in_view(&self, caller: &Caller) -> Answer<OwnedFd> {
+        let wanted = processes::status(caller.thread).map_or(0, |it| it.terminal) as u64;
+        let own = mount::locate(CWD, format!("/dev/pts/{}", rustix::fs::minor(wanted))).ok();
+        let mut all = self.0.iter().chain(&own);
+        let found = all.find(|it| fstat(it).is_ok_and(|it| it.st_rdev == wanted));
+        found.ok_or(Errno::NXIO)?.try_clone().map_err(errno)
+    }
+
     /// The device to open in place of `file`.
     pub fn admit(&self, caller: &Caller, file: OwnedFd, path: &Path) -> Answer<OwnedFd> {
         let (wanted, refusal) = match path.to_str() {

@@ -1,44 +1,78 @@
-//! Opens files to be read, since Landlock cannot take one out of a tree that it allows.
+//! Opens files to be read, since Landlock cannot take one out of a tree that it allows. The `full`
+//! tier has mounts for that, and needs this only for git's settings.
 
+use std::io;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use rustix::fs::{Access, Mode, OFlags};
 use rustix::io::Errno;
 
-use super::SharedHost;
+use super::call::Name;
+use super::caller::Caller;
+use super::layout::{Layout, is_placeless};
+use super::open::open_fifo;
+use super::places::Place;
+use super::resolve::{Lookup, path_of, process_in};
+use super::terminals::Terminals;
+use super::{Answer, Reply, Supervisor, errno, processes};
 use crate::disk::{self, Kind};
 use crate::paths::through;
-use crate::sandbox::root_only;
-use crate::sandbox::supervisor::call::Name;
-use crate::sandbox::supervisor::caller::Caller;
-use crate::sandbox::supervisor::layout::{Layout, is_placeless};
-use crate::sandbox::supervisor::open::open_fifo;
-use crate::sandbox::supervisor::places::Place;
-use crate::sandbox::supervisor::resolve::{Lookup, path_of, process_in};
-use crate::sandbox::supervisor::{Answer, Reply, errno, processes};
+use crate::sandbox::{root_only, sys};
 use crate::sync::lock;
 use crate::write_gate::Found;
 
-impl SharedHost {
-    pub fn read(&self, layout: &Layout, caller: &Caller, lookup: &Lookup, flags: OFlags) -> Answer {
-        let (path, file) = locate(caller, lookup)?;
-        self.reopen(layout, caller, &path, file, flags)
+pub struct Reader {
+    terminals: Mutex<Terminals>,
+    /// Whatever can be named is in the command's view.
+    is_in_view: bool,
+}
+
+impl Reader {
+    /// `streams` are those of the standard streams that may be the command's private terminal.
+    pub fn on_host(streams: &[OwnedFd]) -> io::Result<Self> {
+        Ok(Self { terminals: Terminals::among(streams)?.into(), is_in_view: false })
+    }
+
+    /// The supervisor is not bound by the command's Landlock rules, so `layout` gets those instead.
+    pub fn in_view(layout: &mut Layout, streams: &[OwnedFd]) -> io::Result<Self> {
+        for (path, place) in
+            [("/etc", Place::Public), ("/proc", Place::Public), ("/dev", Place::Device)]
+        {
+            layout.places.set(path.as_ref(), place);
+        }
+        Ok(Self { is_in_view: true, ..Self::on_host(streams)? })
     }
 
     /// For an open that changes no file.
-    pub fn reopen(
+    pub(super) fn open(
         &self,
-        layout: &Layout,
+        Supervisor { layout, gate, .. }: &Supervisor,
         caller: &Caller,
         path: &Path,
         mut file: Found,
         flags: OFlags,
     ) -> Answer {
+        if gate.holds_credentials(path, &file) {
+            let copy = gate.open_without_credentials(&file, flags).map_err(errno)?;
+            return Ok(Reply::file(copy, flags));
+        }
         let stat = file.stat;
         let is_stream = layout.streams.contains_key(&stat.id);
         match layout.place(path, &stat) {
-            Place::Masked => return Err(Errno::ACCESS),
+            // Here the mask is what was found, and cannot be opened unless it is a substitute.
+            Place::Masked if self.is_in_view && stat.is_mount => {}
+            Place::Masked => {
+                let substitute = layout.substitutes.get(path).ok_or(Errno::ACCESS)?;
+                file.handle = substitute.try_clone().map_err(errno)?;
+            }
             _ if is_placeless(path, &stat) => {}
+            Place::Absent if self.is_in_view => {}
+            Place::Device if self.is_in_view && path == Path::new("/dev/tty") => {
+                file.handle = lock(&self.terminals).controlling_in_view(caller)?;
+            }
+            Place::Device if self.is_in_view => {}
             // Landlock allows no more than the stream was opened for.
             Place::Absent | Place::Device if is_stream => {}
             Place::Absent if layout.places.is_pinned(path) => return Err(Errno::ACCESS),
@@ -54,7 +88,7 @@ impl SharedHost {
             return open_fifo(caller, &file, flags);
         }
         let opened = file.open(flags, Mode::empty(), Mode::empty()).map_err(errno)?;
-        if stat.kind == Kind::Other && path.ends_with("ptmx") {
+        if stat.kind == Kind::Other && path.ends_with("ptmx") && !self.is_in_view {
             lock(&self.terminals).add(&opened)?;
         }
         Ok(Reply::file(opened, flags))
@@ -62,7 +96,7 @@ impl SharedHost {
 }
 
 /// The file that a path leads to, and where that is.
-fn locate(caller: &Caller, lookup: &Lookup) -> Answer<(PathBuf, Found)> {
+pub(super) fn locate(caller: &Caller, lookup: &Lookup) -> Answer<(PathBuf, Found)> {
     // Most paths are absolute and have no link in them, and then need not be asked for.
     let is_whole = lookup.text.starts_with(b"/")
         && !lookup.text.ends_with(b"/")
@@ -89,6 +123,7 @@ pub fn look(layout: &Layout, caller: &Caller, name: Name, access: Option<u32>) -
     let asks = |right| access.is_some_and(|access| access.intersects(right));
     match layout.place(&path, &stat) {
         _ if path.is_relative() || layout.streams.contains_key(&stat.id) => {}
+        Place::Masked if layout.substitutes.contains_key(&path) && !asks(Access::WRITE_OK) => {}
         Place::Masked if asks(Access::READ_OK | Access::WRITE_OK) => return Err(Errno::ACCESS),
         Place::Absent if path == Path::new("/dev/shm") || stat.links == 0 => {}
         Place::Absent if !layout.places.is_pinned(&path) => return Err(Errno::NOENT),
@@ -99,6 +134,21 @@ pub fn look(layout: &Layout, caller: &Caller, name: Name, access: Option<u32>) -
     }
     match access.filter(|_| lookup.redirected) {
         Some(access) => rustix::fs::access(through(&handle), access).map(|()| Reply::Done),
+        None => Ok(Reply::Continue),
+    }
+}
+
+/// A substitute is described as it is read. `buffer` is the address of the caller's `stat`.
+pub fn describe(layout: &Layout, caller: &Caller, name: Name, buffer: u64) -> Answer {
+    let substitute = || {
+        let (path, _) = locate(caller, &caller.lookup(name).ok()?).ok()?;
+        layout.substitutes.get(&path)
+    };
+    match (!layout.substitutes.is_empty()).then(substitute).flatten() {
+        Some(file) => {
+            caller.write(buffer, &sys::raw_status(file).map_err(errno)?).map(|()| Reply::Done)
+        }
+        None if name.flags.is_empty() => look(layout, caller, name, None),
         None => Ok(Reply::Continue),
     }
 }

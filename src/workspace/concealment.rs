@@ -1,0 +1,148 @@
+//! All that is kept from one command: masks, the committed versions that stand in for tracked
+//! secret files, the credentials in git's settings, and history that holds a hidden path.
+
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use vouchsafe_journal::Hash;
+
+use super::api::Reach;
+use super::{Exposure, Shared, State, WorkspaceError};
+use crate::disk;
+use crate::gitfiles::Checkout;
+use crate::gitfiles::config::MAX_CONFIG;
+use crate::gitfiles::credentials::without_credentials;
+use crate::gitfiles::history::Objects;
+use crate::gitfiles::roles::{Format, GitPath, Role};
+use crate::paths::shown;
+use crate::sandbox::{Mount, MountKind, Source, is_system_path};
+use crate::text::shell_quote;
+
+/// The parts of a git directory that hold files' contents.
+const CONTENT_STORES: [&str; 2] = ["objects", "lfs"];
+
+#[derive(Default)]
+pub(super) struct Concealment {
+    pub mounts: Vec<Mount>,
+    /// The masked files for which the command reads the version that git has.
+    pub substituted: Vec<PathBuf>,
+    /// Git's settings in its reach that hold credentials.
+    pub credentialed: Vec<PathBuf>,
+    /// Why git will not work, if its objects are withheld.
+    pub history_note: Option<String>,
+    /// A grant lets it see credentials in git's settings.
+    pub shows_credentials: bool,
+}
+
+impl State {
+    pub(super) fn conceal(
+        &mut self,
+        shared: &Shared,
+        exposure: &Exposure,
+        reach: &Reach,
+        masked: &[PathBuf],
+    ) -> Result<Concealment, WorkspaceError> {
+        let substitute = |at: &Path, bytes: &[u8]| {
+            let source = store(&shared.state_dir.join("substitutes"), at, bytes);
+            source.map(MountKind::Substitute).map_err(WorkspaceError::on("stand in for", at))
+        };
+        let mut all = Concealment::default();
+        for at in masked {
+            let kind = match () {
+                // A rule hides by path, so what it hides must stay where it is.
+                () if self.facts.hidden.contains(at) => MountKind::FixedMask,
+                () if let Some(bytes) = self.version_in_git(at) => {
+                    all.substituted.push(at.clone());
+                    substitute(at, &bytes)?
+                }
+                () => MountKind::Mask,
+            };
+            all.mounts.push(Mount { at: at.clone(), kind });
+        }
+        for at in &self.facts.credentialed {
+            let is_granted = exposure.unmask_all || exposure.named.contains(at);
+            if is_granted {
+                all.shows_credentials |= reach.sees(at);
+            } else if reach.sees(at) {
+                all.credentialed.push(at.clone());
+                // Only a repository's own settings can be edited without their credentials.
+                let is_own = GitPath::of(at, &disk::exists)
+                    .is_some_and(|it| it.role == Role::Judged(Format::Config));
+                all.mounts
+                    .extend((!is_own).then(|| Mount { at: at.clone(), kind: MountKind::Freeze }));
+            } else if is_system_path(at) {
+                let text = disk::read(at, MAX_CONFIG).ok().and_then(|it| without_credentials(&it));
+                all.mounts.push(Mount {
+                    at: at.clone(),
+                    kind: substitute(at, &text.unwrap_or_default())?,
+                });
+            }
+        }
+        all.history_note = self.withhold_histories(shared, exposure);
+        let withheld = self.histories.withheld.iter().filter(|dir| reach.sees(dir));
+        all.mounts.extend(withheld.map(|at| Mount { at: at.clone(), kind: MountKind::FixedMask }));
+        Ok(all)
+    }
+
+    /// What the index has for a secret file. Commands can read that from git's objects anyway.
+    fn version_in_git(&mut self, path: &Path) -> Option<Vec<u8>> {
+        self.facts.secrets.get(path)?;
+        let blob = self.tracked.blob(path)?;
+        let objects = Objects::open(&Checkout::around(path.parent()?)?.common).ok()?;
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| objects.blob(&hex::encode(blob))))
+            .ok()?
+    }
+
+    /// Decides which repositories' objects are withheld, and says so.
+    pub(super) fn withhold_histories(
+        &mut self,
+        shared: &Shared,
+        exposure: &Exposure,
+    ) -> Option<String> {
+        let Self { facts, tracked, histories, .. } = self;
+        let rules = &exposure.rules;
+        let mut withheld = Vec::new();
+        let tops = facts.checkouts.iter().filter(|top| rules.may_hide_beneath(top));
+        for checkout in tops.filter_map(|top| Checkout::at(top)) {
+            let stores = CONTENT_STORES.map(|name| checkout.common.join(name));
+            if !rules.is_managed && exposure.named.contains(&stores[0]) {
+                continue;
+            }
+            let mut hidden = facts.hidden.iter().filter(|path| path.starts_with(&checkout.top));
+            if hidden.any(|path| tracked.lists_at_or_beneath(&checkout.top, path))
+                || histories.holds_a_hidden_path(&checkout, rules, &shared.state_dir)
+            {
+                withheld.extend(stores.into_iter().filter(|it| disk::exists(it)));
+            }
+        }
+        histories.withheld = withheld;
+        let objects = shown(&shared.root, histories.withheld.first()?);
+        let remedy = match rules.is_managed {
+            true => "The rule is the administrator's, so no grant lifts that.".to_owned(),
+            false => format!(
+                "--grant {} shows them, with that path's contents.",
+                shell_quote(&format!("read:{objects}"))
+            ),
+        };
+        Some(format!(
+            "Git's history may hold a path that a rule on reading hides, so {objects} is withheld \
+             from commands and git does not work in them. {remedy}"
+        ))
+    }
+}
+
+/// The file is named for what it holds, so it never changes under a command that is running.
+fn store(dir: &Path, stands_for: &Path, bytes: &[u8]) -> std::io::Result<Source> {
+    let is_executable = disk::stat(stands_for).is_some_and(|it| it.mode & 0o100 != 0);
+    let mode = if is_executable { 0o755 } else { 0o644 };
+    let path = dir.join(format!("{:.32}-{mode:o}", Hash::of(bytes)));
+    if !disk::read(&path, u64::MAX).is_ok_and(|known| known == bytes) {
+        disk::make_private(dir)?;
+        let mut staged = tempfile::NamedTempFile::new_in(dir)?;
+        staged.write_all(bytes)?;
+        staged.as_file().set_permissions(PermissionsExt::from_mode(mode))?;
+        staged.persist(&path)?;
+    }
+    Ok(Source { path, identity: None })
+}

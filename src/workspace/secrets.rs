@@ -1,0 +1,72 @@
+//! What the broker asks of the workspace about secrets, beyond one command's masks.
+
+use std::path::Path;
+
+use super::secret_values::{MAX_READ, secret_values};
+use super::{Exposure, State, Workspace};
+use crate::disk::{self, Stat};
+use crate::gitfiles::config::MAX_CONFIG;
+use crate::gitfiles::credentials::credentials_in;
+
+impl Workspace {
+    /// The values in the secret files and git's settings that are new since the last call.
+    pub fn new_secret_values(&self) -> Vec<Vec<u8>> {
+        self.shared.current().unseen(State::new_secret_values)
+    }
+
+    /// Whether it is a file of git's settings that must be shown without its credentials.
+    pub fn holds_credentials(&self, path: &Path) -> bool {
+        self.shared.current().facts.credentialed.contains(path)
+    }
+
+    /// Whether a change to this protected file is judged by the settings that it touches.
+    pub fn judges_by_settings(&self, path: &Path) -> bool {
+        self.shared.current().facts.protection.is_protected_only_for_its_settings(path)
+    }
+
+    /// Call this before a file tool replaces a file. Says whether commands may know what it holds.
+    pub fn is_public(&self, path: &Path) -> bool {
+        let state = &mut *self.shared.current();
+        let Some(stat) = state.facts.secrets.get(path) else { return true };
+        state.tracked.expire();
+        state.authored.has(stat)
+            || state.tracked.blob(path).is_some_and(|blob| state.tracked.still_holds(path, &blob))
+    }
+
+    /// Call this when a file tool has replaced a file that was public. If it fails, that is masked.
+    pub fn note_authored(&self, path: &Path, file: Stat) {
+        if super::authored::may_be_masked(path) {
+            let _ = self.shared.lock().authored.add(&[file]);
+        }
+    }
+
+    /// Says so if git's objects are withheld from commands.
+    pub fn withheld_history(&self, exposure: &Exposure) -> Option<String> {
+        let state = &mut *self.shared.lock();
+        state.survey(&self.shared, exposure, &super::Reach(exposure.roots.clone())).ok()?;
+        state.withhold_histories(&self.shared, exposure)
+    }
+}
+
+impl State {
+    fn new_secret_values(&mut self) -> Vec<Vec<u8>> {
+        let Self { facts, values_given, authored, tracked, .. } = self;
+        let mut values = Vec::new();
+        for path in facts.secrets.keys().chain(&facts.credentialed) {
+            let Some(stat) = disk::stat(path) else { continue };
+            if values_given.insert(path.clone(), stat) == Some(stat) {
+                continue;
+            }
+            if facts.credentialed.contains(path) {
+                values.extend(credentials_in(&disk::read(path, MAX_CONFIG).unwrap_or_default()));
+            // The agent could otherwise have any text that it chose masked in the journal.
+            } else if !authored.has(&stat) {
+                let bytes = disk::read(path, MAX_READ).unwrap_or_default();
+                let is_tracked = || tracked.blob(path).is_some();
+                values
+                    .extend(secret_values(&bytes, is_tracked).into_iter().map(String::into_bytes));
+            }
+        }
+        values
+    }
+}

@@ -1,0 +1,174 @@
+//! The protected files in which only some settings run code. A change to any other asks nothing.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::paths::fold;
+use crate::text::utf8;
+
+#[derive(Clone, Copy)]
+enum Tool {
+    Rustup,
+    Cargo,
+    Yarn,
+    Mise,
+}
+
+/// A value, and the keys that lead to it.
+type Setting = (Vec<String>, String);
+
+#[rustfmt::skip]
+const OF_YARN: [&str; 11] = [
+    "nodeLinker", "nmHoistingLimits", "nmMode", "enableGlobalCache", "enableTelemetry",
+    "enableImmutableInstalls", "compressionLevel", "defaultSemverRangePrefix", "logFilters",
+    "packageExtensions", "supportedArchitectures",
+];
+
+pub fn is_judged_by_its_settings(path: &Path) -> bool {
+    Tool::of(path).is_some()
+}
+
+/// Whether `new` makes the file's tool run nothing that `old` did not. An absent file is empty.
+pub fn runs_nothing_new(path: &Path, old: &[u8], new: &[u8]) -> bool {
+    Tool::of(path).is_some_and(|tool| {
+        let known = tool.active_settings(old).unwrap_or_default();
+        tool.active_settings(new).is_some_and(|active| active.is_subset(&known))
+    })
+}
+
+impl Tool {
+    fn of(path: &Path) -> Option<Self> {
+        let path = fold(path);
+        let mut names = path.rsplit('/');
+        match (names.next()?, names.next()) {
+            ("rust-toolchain" | "rust-toolchain.toml", _) => Some(Self::Rustup),
+            ("config" | "config.toml", Some(".cargo")) => Some(Self::Cargo),
+            (".yarnrc.yml", _) => Some(Self::Yarn),
+            ("mise.toml" | ".mise.toml" | "mise.local.toml" | ".mise.local.toml", _) => {
+                Some(Self::Mise)
+            }
+            _ => None,
+        }
+    }
+
+    /// Those that are not known to be inert. `None` if the text cannot be read.
+    fn active_settings(self, bytes: &[u8]) -> Option<BTreeSet<Setting>> {
+        let text = utf8(bytes).ok()?;
+        let document: Value = match self {
+            _ if text.trim().is_empty() => return Some(BTreeSet::new()),
+            // The older form is one line that names the channel.
+            Self::Rustup if is_version(text.trim()) => return Some(BTreeSet::new()),
+            Self::Yarn => serde_saphyr::from_str(text).ok()?,
+            Self::Rustup | Self::Cargo | Self::Mise => toml::from_str(text).ok()?,
+        };
+        let mut settings = BTreeSet::new();
+        flatten(&mut Vec::new(), &document, &mut settings);
+        settings.retain(|(keys, value)| {
+            !self.is_inert(&keys.iter().map(String::as_str).collect::<Vec<_>>(), value)
+        });
+        Some(settings)
+    }
+
+    fn is_inert(self, keys: &[&str], value: &str) -> bool {
+        match (self, keys) {
+            (Self::Rustup, ["toolchain", "channel" | "components" | "targets" | "profile"]) => {
+                is_version(value)
+            }
+            (Self::Cargo, ["profile", ..]) => !keys.contains(&"rustflags") && is_version(value),
+            (Self::Cargo, ["build", "jobs" | "incremental" | "target"]) => is_version(value),
+            (Self::Cargo, ["net", "offline" | "retry" | "git-fetch-with-cli"]) => true,
+            (Self::Cargo, ["term" | "resolver" | "cargo-new" | "future-incompat-report", ..]) => {
+                true
+            }
+            // These choose dependencies, as the manifest does.
+            (Self::Cargo, ["source" | "patch", ..] | ["registries", _, "index" | "protocol"]) => {
+                true
+            }
+            (Self::Yarn, [name, ..]) => OF_YARN.contains(name),
+            (Self::Mise, ["tools", tool] | ["tools", tool, "version"]) => {
+                is_version(tool) && is_version(value)
+            }
+            // A task runs when it is asked for, but a template in it whenever the file is read.
+            (Self::Mise, ["tasks" | "min_version", ..]) => {
+                !value.contains("{{") && !value.contains("{%")
+            }
+            _ => false,
+        }
+    }
+}
+
+/// A word that names no path, no plugin and no template.
+fn is_version(text: &str) -> bool {
+    !text.starts_with('.')
+        && text.chars().all(|it| it.is_ascii_alphanumeric() || "._-+".contains(it))
+}
+
+fn flatten(keys: &mut Vec<String>, value: &Value, settings: &mut BTreeSet<Setting>) {
+    let text = match value {
+        Value::Object(members) => {
+            for (key, member) in members {
+                keys.push(key.clone());
+                flatten(keys, member, settings);
+                keys.pop();
+            }
+            return;
+        }
+        // A list of plain words is as harmless as one word.
+        Value::Array(items) if items.iter().all(|it| it.as_str().is_some_and(is_version)) => {
+            items.iter().filter_map(Value::as_str).collect::<Vec<_>>().join("+")
+        }
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    };
+    settings.insert((keys.clone(), text));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CARGO: &str = "[build]\nrustc-wrapper = \"sccache\"\n";
+
+    fn passes(name: &str, old: &str, new: &str) -> bool {
+        runs_nothing_new(&Path::new("/w").join(name), old.as_bytes(), new.as_bytes())
+    }
+
+    #[test]
+    fn versions_and_switches_pass() {
+        let toolchain =
+            "\u{feff}[toolchain]\r\nchannel = \"1.90\"\r\ncomponents = [\"clippy\"]\r\n";
+        assert!(passes("rust-toolchain.toml", "", toolchain));
+        assert!(passes("rust-toolchain", "stable\n", "nightly-2026-01-01\n"));
+        assert!(passes(
+            ".cargo/config.toml",
+            CARGO,
+            &format!("{CARGO}jobs = 2\n[net]\noffline = true")
+        ));
+        assert!(passes(".cargo/config.toml", CARGO, ""));
+        assert!(passes(".yarnrc.yml", "yarnPath: a.cjs", "yarnPath: a.cjs\nnodeLinker: pnp"));
+        assert!(passes("mise.toml", "", "[tools]\nnode = \"22\"\npython = [\"3.12\", \"3.13\"]"));
+    }
+
+    #[test]
+    fn what_names_a_program_or_cannot_be_read_does_not() {
+        for (name, old, new) in [
+            ("rust-toolchain.toml", "", "[toolchain]\npath = \"/x\""),
+            ("Rust-Toolchain.toml", "", "toolchain.channel = \"/x\""),
+            ("rust-toolchain", "", "/x"),
+            (".cargo/config.toml", CARGO, "[build]\nrustc-wrapper = \"./x\""),
+            (".cargo/config", "", "[target.'cfg(all())']\nrunner = [\"sh\", \"x\"]"),
+            (".cargo/config.toml", "", "[build]\nrustflags = [\"-Clinker=./x\"]"),
+            (".cargo/config.toml", "", "[env]\nLD_PRELOAD = \"x\""),
+            (".cargo/config.toml", "", "include = [\"x.toml\"]"),
+            (".cargo/config.toml", CARGO, "[build"),
+            (".yarnrc.yml", "", "plugins:\n  - path: x.cjs"),
+            ("mise.toml", "", "[hooks]\nenter = \"x\""),
+            ("mise.toml", "", "[tools]\nnode = \"path:./x\""),
+            (".envrc", "", ""),
+        ] {
+            assert!(!passes(name, old, new), "{name}: {new}");
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! A rule that denies reading a path holds for git's copies of it.
+
+use super::*;
+
+fn deny_customers(world: &World) {
+    world.write(world.state.join("policy.toml"), "deny = [\"read:customers/\"]\n");
+}
+
+fn commit_customers(world: &World) {
+    world.sh(&format!(
+        "git switch -qc old; mkdir customers; echo {PASSWORD} >customers/list.csv
+        git add customers; git commit -qm two; git switch -q main"
+    ));
+}
+
+const SHOW: &str = "git show old:customers/list.csv";
+
+#[test]
+fn objects_are_withheld_where_any_commit_has_the_path_and_the_grant_is_named() {
+    each_way(|scene| {
+        commit_customers(scene);
+        scene.passes(SHOW).has(PASSWORD);
+        deny_customers(scene);
+        for packing in [":", "git gc -q"] {
+            scene.sh(packing);
+            let refused = scene.run(SHOW);
+            refused.stdout.lacks(PASSWORD);
+            refused.stderr.has("--grant read:.git/objects");
+        }
+        let granted = ["--grant=read:.git/objects", "--", "sh", "-c", SHOW];
+        Process::start(scene.runner().args(granted)).finish().exits(0).stdout.has(PASSWORD);
+    });
+}
+
+#[test]
+fn git_works_until_history_comes_to_hold_such_a_path() {
+    each_way(|scene| {
+        deny_customers(scene);
+        scene.passes("git commit -q --allow-empty -m mine; git log").lacks("withheld");
+        commit_customers(scene);
+        scene.run(SHOW).stdout.lacks(PASSWORD);
+    });
+}
+
+#[test]
+fn the_launch_says_so() {
+    let world = World::new();
+    commit_customers(&world);
+    world.turn(ASSISTED, []).exits(0).stderr.lacks(".git/objects");
+    deny_customers(&world);
+    world.turn(ASSISTED, []).exits(0).stderr.has("--grant read:.git/objects");
+}

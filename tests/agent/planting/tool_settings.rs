@@ -1,0 +1,32 @@
+//! Settings that make a tool run a program. The containment suite has the refusals.
+
+use super::*;
+
+const WRAPPER: &str = "[build]\nrustc-wrapper = \"sccache\"\n";
+
+#[test]
+fn a_command_changes_a_version_unasked_and_no_program() {
+    each_way(|scene| {
+        scene.write(".cargo/config.toml", WRAPPER);
+        scene.passes(
+            "printf '[toolchain]\\nchannel = \"1.80\"\\n' >rust-toolchain.toml
+            sed -i s/80/90/ rust-toolchain.toml; echo 'jobs = 2' >>.cargo/config.toml",
+        );
+        scene.read("rust-toolchain.toml").has("1.90");
+        scene.run("sed -i s/sccache/planted/ .cargo/config.toml").stderr.has("Refused");
+        assert_eq!(scene.read(".cargo/config.toml"), format!("{WRAPPER}jobs = 2\n"));
+    });
+}
+
+#[test]
+fn a_file_tool_follows_the_same_rule() {
+    let world = World::new();
+    let name = "rust-toolchain.toml";
+    let calls = [
+        write(name, "[toolchain]\nchannel = \"1.80\"\n"),
+        edit(name, "80", "90"),
+        edit(name, "channel = \"1.90\"", "path = \"/planted\""),
+    ];
+    world.turn(ASSISTED, calls).exits(3).results[2].has("protected-path");
+    world.read(name).has("1.90");
+}
