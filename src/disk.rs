@@ -292,11 +292,12 @@ impl Space {
         Ok(Self { free: bytes(space.f_bavail), size: bytes(space.f_blocks), is_exhausted })
     }
 
-    /// What a command that starts now must leave free. On a disk that is nearly full already it
-    /// still gets some room, or it could not even help to clear that disk.
+    /// What a command that starts now must leave free. On a disk that is nearly full it may go
+    /// down to half of the usual floor. Below that it gets only enough to help clear the disk.
     pub fn floor(&self) -> u64 {
-        const ENOUGH: u64 = 1 << 30;
-        ENOUGH.min(self.size / 20).min(self.free / 2)
+        let usual = (self.size / 20).min(1 << 30);
+        let allowance = (usual / 256).min(self.free / 2);
+        (self.free / 2).clamp(usual / 2, usual).min(self.free - allowance)
     }
 }
 

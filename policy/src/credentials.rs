@@ -10,56 +10,77 @@ use std::ffi::OsStr;
 pub enum Likeness {
     /// It is named like settings, among which there may be one.
     Settings,
+    /// It is named with a word, such as `token`, that has harmless meanings too.
+    Ambiguous,
     Credentials,
 }
 
 #[rustfmt::skip]
-const CREDENTIAL_WORDS: [&str; 24] = [
-    "secret", "secrets", "credential", "credentials", "creds", "token", "tokens", "pass", "passwd",
-    "password", "passwords", "key", "keys", "apikey", "apikeys", "keystore", "serviceaccount",
-    "adminsdk", "kubeconfig", "dockercfg", "tfvars", "env", "envrc", "flaskenv",
+const CREDENTIAL_WORDS: [&str; 17] = [
+    "secret", "secrets", "credential", "credentials", "creds", "pass", "passwd", "password",
+    "passwords", "apikey", "apikeys", "keystore", "serviceaccount", "adminsdk", "kubeconfig",
+    "dockercfg", "tfvars",
 ];
+const AMBIGUOUS_WORDS: [&str; 7] = ["token", "tokens", "key", "keys", "env", "envrc", "flaskenv"];
 #[rustfmt::skip]
 const SETTING_WORDS: [&str; 12] = [
     "local", "auth", "settings", "config", "appsettings", "database", "private", "vault", "account",
     "gradle", "application", "profiles",
 ];
+/// These say which kind of key or token is meant.
+const HARMLESS_WORDS: [&str; 4] = ["cache", "design", "public", "tokenizer"];
 /// The endings of files that hold data, and those that a copy of one is given.
 #[rustfmt::skip]
-const DATA_ENDINGS: [&str; 18] = [
-    "json", "jsonc", "yaml", "yml", "toml", "properties", "ini", "cfg", "conf", "txt", "xml",
-    "tfvars", "local", "bak", "old", "orig", "backup", "save",
+const DATA_ENDINGS: [&str; 26] = [
+    "json", "jsonc", "yaml", "yml", "toml", "properties", "ini", "cfg", "conf", "txt", "xml", "csv",
+    "tfvars", "xcconfig", "local", "dev", "development", "test", "staging", "prod", "production",
+    "bak", "old", "orig", "backup", "save",
 ];
 /// Programs in which frameworks have people put their settings.
-const SETTING_PROGRAMS: [&str; 5] =
-    ["local_settings.py", "secrets.py", "secrets.sh", "secrets.h", "wp-config.php"];
-const CODE_ENDINGS: [&str; 8] = ["js", "cjs", "mjs", "ts", "py", "rb", "php", "map"];
+#[rustfmt::skip]
+const SETTING_PROGRAMS: [&str; 8] = [
+    "local_settings.py", "secrets.py", "secrets.sh", "env.sh", "secrets.h", "wp-config.php",
+    "dev.secret.exs", "prod.secret.exs",
+];
+#[rustfmt::skip]
+const CODE_ENDINGS: [&str; 13] =
+    ["js", "cjs", "mjs", "ts", "py", "rb", "php", "map", "go", "rs", "java", "c", "o"];
+/// How the last word of a secret setting's name ends.
+#[rustfmt::skip]
+const SECRET_ENDINGS: [&str; 9] =
+    ["key", "token", "secret", "pass", "password", "passwd", "passphrase", "pwd", "auth"];
 
 /// It is quick enough to ask of every name in a large tree.
-pub fn likeness_of_file(name: &OsStr) -> Option<Likeness> {
+pub fn likeness_of_file(name: &OsStr, is_among_credentials: bool) -> Option<Likeness> {
     let name = name.to_str()?.trim_matches(['#', '~']);
     let is_hidden = name.starts_with('.');
     let ending = name.trim_start_matches('.').rsplit_once('.').map(|(_, ending)| ending);
     let is_data = match ending {
         None => true,
         // As in `.envrc.production`.
-        Some(ending) if is_hidden => !is_among(ending, &CODE_ENDINGS),
+        Some(ending) if is_hidden || is_among_credentials => !is_among(ending, &CODE_ENDINGS),
         Some(ending) => is_among(ending, &DATA_ENDINGS),
     };
     if !is_data {
-        return is_among(name, &SETTING_PROGRAMS).then_some(Likeness::Settings);
+        return is_among(name, &SETTING_PROGRAMS).then_some(Likeness::Ambiguous);
+    }
+    if is_among_credentials {
+        return Some(Likeness::Credentials);
     }
     let likeness = |word: &str| {
         let is_dotfile_of_a_tool = is_hidden && (word.ends_with("rc") || word.ends_with("cfg"));
         match () {
             () if is_among(word, &CREDENTIAL_WORDS) => Some(Likeness::Credentials),
+            () if is_among(word, &AMBIGUOUS_WORDS) => Some(Likeness::Ambiguous),
             () if is_among(word, &SETTING_WORDS) || is_dotfile_of_a_tool => {
                 Some(Likeness::Settings)
             }
             () => None,
         }
     };
-    name.split(|it: char| !it.is_ascii_alphabetic()).filter_map(likeness).max()
+    let strongest = words(name).filter_map(likeness).max()?;
+    let is_harmless = words(name).any(|word| is_among(word, &HARMLESS_WORDS));
+    (strongest == Likeness::Credentials || !is_harmless).then_some(strongest)
 }
 
 /// Whether a directory of this name is for credentials, whatever its files are called.
@@ -68,12 +89,26 @@ pub fn is_directory_of_credentials(name: &OsStr) -> bool {
     is_among(name, &["secrets", "credentials"])
 }
 
-/// Whether a variable or a setting of this name holds a secret.
+/// Whether a variable or a setting of this name may hold a secret.
 pub fn is_secret_name(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
-    let mut words = name.split(|it: char| !it.is_ascii_alphabetic());
     ["KEY", "TOKEN", "SECRET", "PASS", "AUTH"].iter().any(|part| name.contains(part))
-        || words.any(|word| word == "PW" || word == "PWD")
+        || words(&name).any(|word| word == "PW" || word == "PWD")
+}
+
+/// Whether its value is the secret itself: `API_TOKEN`, and not `TOKEN_TYPE`.
+pub fn names_the_secret_itself(name: &str) -> bool {
+    let last = words(name).last().unwrap_or_default().to_ascii_lowercase();
+    last == "pw" || SECRET_ENDINGS.iter().any(|ending| last.ends_with(ending))
+}
+
+/// The runs of letters, parted where a small one is followed by a capital.
+fn words(name: &str) -> impl Iterator<Item = &str> {
+    name.split(|it: char| !it.is_ascii_alphabetic()).flat_map(|run| {
+        let humps =
+            run.as_bytes().chunk_by(|a, b| a.is_ascii_uppercase() || b.is_ascii_lowercase());
+        humps.filter_map(|hump| str::from_utf8(hump).ok())
+    })
 }
 
 fn is_among(word: &str, list: &[&str]) -> bool {
@@ -84,22 +119,26 @@ fn is_among(word: &str, list: &[&str]) -> bool {
 fn names_are_judged_by_their_words() {
     let judged = |names: &str, expected| {
         for name in names.split_whitespace() {
-            assert_eq!(likeness_of_file(name.as_ref()), expected, "{name}");
+            assert_eq!(likeness_of_file(name.as_ref(), false), expected, "{name}");
         }
     };
     judged(
-        ".envrc .envrc.local .env~ #.env# .env-prod .env_local .flaskenv terraform.tfvars
-         prod.auto.tfvars Secrets.YAML .secrets kubeconfig .dockercfg client_secret_1.json
-         token.json .vault_pass key.properties secrets.json.bak",
+        "terraform.tfvars prod.auto.tfvars Secrets.YAML .secrets kubeconfig.prod .dockercfg
+         client_secret_1.json .vault_pass secrets.json.bak credentials.csv Secrets.xcconfig",
         Some(Likeness::Credentials),
     );
     judged(
-        "local.settings.json auth.json .yarnrc.yml mise.local.toml .sentryclirc database.yml
-         local_settings.py",
+        ".envrc .envrc.local #.env# .env-prod .env_local .flaskenv token.json key.properties
+         serviceAccountKey.json accessKeys.csv env.sh local_settings.py",
+        Some(Likeness::Ambiguous),
+    );
+    judged(
+        "local.settings.json auth.json .yarnrc.yml mise.local.toml .sentryclirc database.yml",
         Some(Likeness::Settings),
     );
     judged(
-        "token.rs secret.o tokenizer.json keyboard.json env.d.ts .eslintrc.js README a.txt",
+        "token.rs secret.o tokenizer_config.json keyboard.json env.d.ts .eslintrc.js README a.txt
+         design-tokens.json cache-key.txt",
         None,
     );
 }

@@ -25,7 +25,10 @@ mod trust;
 
 pub use authority::{Authority, Change, Expansion, Ground, Mode, Profile, Reach, ReachError};
 pub use command::{CommandFacts, VouchState};
-pub use credentials::{Likeness, is_directory_of_credentials, is_secret_name, likeness_of_file};
+pub use credentials::{
+    Likeness, is_directory_of_credentials, is_secret_name, likeness_of_file,
+    names_the_secret_itself,
+};
 pub use decide::{Decision, EVALUATOR, Source, Verdict, decide};
 pub use grace::Grace;
 pub use guest::{GuestFacts, Standing, UNAPPROVED};

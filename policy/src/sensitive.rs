@@ -24,16 +24,16 @@ pub enum Protected {
 // In these tables `*` matches within a file's own name, and a final `/` takes in the directory and
 // everything beneath it.
 const SECRET: &[&str] = &[
-    ".env", ".env.*", "*.env", ".dev.vars", ".netrc", "_netrc", ".git-credentials", ".pgpass",
-    ".my.cnf", ".npmrc", ".pypirc", ".htpasswd", ".vault-token", ".s3cfg", "credentials.json",
-    ".credentials.json", "application_default_credentials.json", "credentials.tfrc.json",
-    "*.tfstate", "*.tfstate.backup", "id_rsa", "id_dsa", "id_ecdsa", "id_ecdsa_sk", "id_ed25519",
-    "id_ed25519_sk", "ssh_host_*_key", "*.pem", "*.key", "*.p12", "*.pfx", "*.ppk", "*.jks",
-    "*.keystore", "*.kdbx", ".ssh/", ".gnupg/", ".password-store/", ".aws/", ".azure/",
-    ".config/gcloud/", "share/keyrings/", ".kube/config", ".docker/config.json",
-    ".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials", ".m2/settings.xml",
-    ".codex/auth.json", "gh/hosts.yml", "git/credentials", "etc/shadow", "etc/shadow-",
-    "etc/gshadow", "etc/gshadow-",
+    ".env", ".env.*", ".env~", "*.env", ".dev.vars", ".netrc", "_netrc", ".git-credentials",
+    ".pgpass", ".my.cnf", ".npmrc", ".pypirc", ".htpasswd", ".vault-token", ".s3cfg",
+    "credentials.json", ".credentials.json", "application_default_credentials.json",
+    "credentials.tfrc.json", "*.tfstate", "*.tfstate.backup", "id_rsa", "id_dsa", "id_ecdsa",
+    "id_ecdsa_sk", "id_ed25519", "id_ed25519_sk", "ssh_host_*_key", "*.pem", "*.key", "*.p12",
+    "*.pfx", "*.ppk", "*.jks", "*.keystore", "*.kdbx", ".ssh/", ".gnupg/", ".password-store/",
+    ".aws/", ".azure/", ".config/gcloud/", "share/keyrings/", ".kube/config",
+    ".docker/config.json", ".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials",
+    ".m2/settings.xml", ".codex/auth.json", "gh/hosts.yml", "git/credentials", "etc/shadow",
+    "etc/shadow-", "etc/gshadow", "etc/gshadow-",
 ];
 
 /// Templates, and the public certificate bundles and sample keys that installed packages hold.
@@ -54,8 +54,9 @@ const RUNS_CODE: &[&str] = &[
     ".zshrc", ".zshenv", ".zprofile", ".zlogin", ".config/fish/", ".config/autostart/",
     ".config/systemd/", "rust-toolchain", "rust-toolchain.toml", ".cargo/config",
     ".cargo/config.toml", ".yarnrc", ".yarnrc.yml", ".yarn/plugins/", ".yarn/releases/",
-    ".pnpmfile.*", "mise.toml", ".mise.toml", "mise.local.toml", ".mise.local.toml",
-    ".lintstagedrc*", "lint-staged.config.*",
+    ".pnpmfile.*", "pnpm-workspace.yaml", ".npmrc", "mise.toml", ".mise.toml", "mise.*.toml",
+    ".mise.*.toml", ".mise/", "mise/config.toml", "mise/config.local.toml", "mise/conf.d/",
+    ".lintstagedrc*", "lint-staged.config.*", "rust-analyzer.toml", ".lazy.lua", ".lvimrc",
 ];
 
 const INSTRUCTIONS: &[&str] = &[

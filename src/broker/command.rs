@@ -279,6 +279,7 @@ impl Task {
             broker.note_confinement(&broker.sandbox.observed())?;
         }
         let (exit_code, output, limit, traffic) = ended?;
+        broker.note_marked_in_history(&control, &line, &output);
 
         let vouched = control.vouched.load(Relaxed);
         let untrusted = lock(&control.sources).iter().filter(|_| !vouched).cloned().collect();

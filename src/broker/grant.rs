@@ -228,6 +228,7 @@ impl Broker {
                 if !path.is_dir() {
                     return refuse(format!("{path} is not a directory"));
                 }
+                self.dirs.note_added(&path)?;
                 Change::AddDirectory(path)
             }
             Grant::Expand { scope, expires_at } => {

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Weak;
 use std::sync::atomic::Ordering::Relaxed;
 
+use bstr::ByteSlice;
 use vouchsafe_policy::{AbsPath, Authority, Cause, Change};
 
 use super::control::Control;
@@ -137,6 +138,22 @@ impl Broker {
             lock(&control.sources).extend(of_marked(&self.ground.workspace, &read));
             self.distrust(control);
         }
+    }
+
+    /// Git's objects are not watched, so a marked file that git prints is known by its name.
+    pub(super) fn note_marked_in_history(&self, control: &Control, line: &str, output: &[u8]) {
+        if control.vouched.load(Relaxed) || !line.contains("git") {
+            return;
+        }
+        let is_printed = |path: &&AbsPath| {
+            let name = self.shown(path);
+            let headings =
+                [format!("+++ b/{name}\n"), format!("--- a/{name}\n"), format!(":{name}:")];
+            line.contains(&format!(":{name}")) || headings.iter().any(|it| output.contains_str(it))
+        };
+        let marked = control.marked.get().into_iter().flatten().map(|it| &it.path);
+        let printed: Vec<_> = marked.filter(is_printed).cloned().collect();
+        lock(&control.sources).extend(of_marked(&self.ground.workspace, &printed));
     }
 
     /// Call this when something untrusted has come to steer a command that is running.

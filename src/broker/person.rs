@@ -94,7 +94,8 @@ impl Broker {
             capture(it.redeem(), cancel, None, tap, &self.masker).map_err(Refusal::not_run)
         });
         let end = ran.as_ref().map_or(-1, |finished| finished.exit_code);
-        let note = match launcher.note_on_path().filter(|_| end == NOT_FOUND) {
+        let not_found = || launcher.note_on_path().filter(|_| end == NOT_FOUND);
+        let note = match not_found().or_else(|| launcher.note_on_line(line)) {
             Some(why) => format!("[Exit code {end}. {why}]"),
             None => format!("[Exit code {end}]"),
         };

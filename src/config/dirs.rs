@@ -96,9 +96,13 @@ impl Dirs {
         self.state.join("workspaces").join(workspace_id(workspace))
     }
 
-    /// Whether a session has been opened there, so that commands may have written in it.
-    pub fn was_workspace(&self, dir: &AbsPath) -> bool {
-        self.workspace_state(dir).join("sessions").exists()
+    /// Whether it has been a workspace or an added directory, so that commands may have written in it.
+    pub fn was_writable(&self, dir: &AbsPath) -> bool {
+        ["sessions", "added"].iter().any(|name| self.workspace_state(dir).join(name).exists())
+    }
+
+    pub fn note_added(&self, dir: &AbsPath) -> Result<(), UsageError> {
+        super::write_text(&self.workspace_state(dir).join("added"), "")
     }
 
     /// With a state directory that lasts as long as the handle, and holds copies of the small files

@@ -8,8 +8,8 @@ use similar::{Algorithm, DiffTag, capture_diff_slices};
 use super::settings::statements;
 
 const WITHHELD: &[u8] = b"\t# vouchsafe withholds a credential here";
-/// A user's name in an address is taken for a token from this length on.
-const TOKEN_LENGTH: usize = 20;
+/// What stands before a secret in a command line, a header or a query.
+const LEADS: [&str; 6] = ["token=", "token: ", "token ", "password=", "password ", "bearer "];
 
 /// The text as commands and file tools see it. `None` if it holds no credential.
 pub fn without_credentials(text: &[u8]) -> Option<Vec<u8>> {
@@ -58,7 +58,8 @@ fn scrub(statement: &[u8], found: &mut dyn FnMut(&[u8])) -> Vec<u8> {
             // A header's last word is its token, and a helper's follows `password=`.
             let words = value.split(|it| b" \t\r\";".contains(it)).filter(|it| !it.is_empty());
             let passwords = words.clone().filter_map(|word| word.strip_prefix(b"password="));
-            passwords.chain(words.clone().next_back()).for_each(found);
+            let last = || words.clone().next_back();
+            passwords.chain(led_secret(value).or_else(last)).for_each(found);
             [header, WITHHELD].concat()
         }
         _ => statement,
@@ -73,14 +74,32 @@ fn is_credential(name: &[u8], value: &[u8]) -> bool {
     match &name[..] {
         _ if !is_name || value.is_empty() => false,
         b"extraheader" => true,
+        _ if led_secret(value).is_some() => true,
         // One that is only a program's name holds nothing.
         b"helper" => value.contains(&b'=') || value.contains(&b'!'),
-        b"username" => value.len() >= TOKEN_LENGTH && !value.contains(&b'@'),
+        b"username" => is_token(value),
         b"proxy" => value.contains(&b'@'),
         name => ["pass", "password", "token", "secret", "apikey", "api-key"]
             .iter()
             .any(|ending| name.ends_with_str(ending) && name != b"askpass"),
     }
+}
+
+/// The word after one such as `token=`, unless it is a variable or prose.
+fn led_secret(value: &[u8]) -> Option<&[u8]> {
+    let lowercase = value.to_ascii_lowercase();
+    LEADS.iter().find_map(|lead| {
+        let rest = &value[lowercase.find(lead)? + lead.len()..];
+        let word = &rest[..rest.find_byteset(b" \t\r\"';&").unwrap_or(rest.len())];
+        let is_secret = word.len() >= 8 && word[0] != b'$' && word.iter().any(u8::is_ascii_digit);
+        is_secret.then_some(word)
+    })
+}
+
+/// Whether a user's name is too long, or has too many digits, to be a person's.
+fn is_token(user: &[u8]) -> bool {
+    let digits = user.iter().filter(|it| it.is_ascii_digit()).count();
+    !user.contains(&b'@') && (user.len() >= 20 || user.len() >= 12 && digits >= 3)
 }
 
 /// Takes the password, or a user's name that is a token, out of each address.
@@ -90,12 +109,11 @@ fn without_passwords(text: &[u8], found: &mut dyn FnMut(&[u8])) -> Vec<u8> {
     for part in parts {
         let authority = &part[..part.find_byteset(b"/ \t\"").unwrap_or(part.len())];
         let login = authority.rfind_byte(b'@').map(|at| &part[..at]);
-        let login = login.filter(|it| it.contains(&b':') || it.len() >= TOKEN_LENGTH);
+        let login = login.filter(|it| it.contains(&b':') || is_token(it));
         if let Some(login) = login {
             let (user, password) = login.split_once_str(":").unwrap_or((login, b""));
             // Some forges take the token as the user, with a fixed word for the password.
-            let secrets =
-                [password].into_iter().chain((user.len() >= TOKEN_LENGTH).then_some(user));
+            let secrets = [password].into_iter().chain(is_token(user).then_some(user));
             secrets.filter(|it| *it != b"x-oauth-basic").for_each(&mut *found);
         }
         kept.extend(b"://");
@@ -114,7 +132,9 @@ mod tests {
         [url \"https://x:made-up-3@b.invalid/\"]\n\tinsteadOf = b:\n\
         [http \"https://c.invalid/\"] ExtraHeader = AUTHORIZATION: basic \\\n made-up-4\r\n\
         [credential]\n\thelper = \"!f() { echo password=made-up-5; }; f\"\n\
-        [sendemail]\n\tsmtpPass = made-up-6\n[http]\n\tproxy = bob:made-up-7@proxy.invalid\n";
+        [sendemail]\n\tsmtpPass = made-up-6\n[http]\n\tproxy = bob:made-up-7@proxy.invalid\n\
+        [lfs]\n\turl = https://d.invalid/?access_token=made-up-8\n\tpushurl = https://made-up-9-123@d.invalid\n\
+        [credential]\n\thelper = /usr/bin/helper --token made-up-10\n";
 
     #[test]
     fn each_kind_is_withheld_and_what_is_left_is_a_configuration() {
@@ -123,7 +143,7 @@ mod tests {
         let settings = Config::parse(&shown).unwrap().settings;
         assert_eq!(settings[0].1, "https://a.invalid/x");
         let found = credentials_in(REAL.as_bytes()).join(&b' ');
-        (1..=7).for_each(|it| assert!(found.contains_str(format!("made-up-{it}")), "{it}"));
+        (1..=10).for_each(|it| assert!(found.contains_str(format!("made-up-{it}")), "{it}"));
     }
 
     #[test]
@@ -141,6 +161,6 @@ mod tests {
         assert_eq!(with_credentials(REAL.as_bytes(), &edit(&shown)), edit(REAL.as_bytes()));
         // An address that is changed does not take the password along.
         let moved = with_credentials(REAL.as_bytes(), &shown.replace("a.invalid", "evil.invalid"));
-        assert!(!moved.contains_str("made-up-1"));
+        assert!(!moved.contains_str("made-up-1@"));
     }
 }

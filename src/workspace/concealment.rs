@@ -14,10 +14,10 @@ use crate::gitfiles::Checkout;
 use crate::gitfiles::config::MAX_CONFIG;
 use crate::gitfiles::credentials::without_credentials;
 use crate::gitfiles::history::Objects;
-use crate::gitfiles::roles::{Format, GitPath, Role};
+use crate::gitfiles::roles::{Format, GitPath, Role, in_dot_git};
 use crate::paths::shown;
 use crate::sandbox::{Mount, MountKind, Source, is_system_path};
-use crate::text::shell_quote;
+use crate::text::{shell_quote, some_of};
 
 /// The parts of a git directory that hold files' contents.
 const CONTENT_STORES: [&str; 2] = ["objects", "lfs"];
@@ -104,13 +104,21 @@ impl State {
         let rules = &exposure.rules;
         let mut withheld = Vec::new();
         let tops = facts.checkouts.iter().filter(|top| rules.may_hide_beneath(top));
-        for checkout in tops.filter_map(|top| Checkout::at(top)) {
+        // A bare repository has no place for its files, so they are taken to lie in the workspace.
+        let bare = facts.git_dirs.iter().filter(|dir| !in_dot_git(dir) && !rules.hidden.is_empty());
+        let bare = bare.map(|dir| Checkout {
+            top: shared.root.clone(),
+            git_dir: dir.clone(),
+            common: dir.clone(),
+        });
+        for checkout in tops.filter_map(|top| Checkout::at(top)).chain(bare) {
             let stores = CONTENT_STORES.map(|name| checkout.common.join(name));
             if !rules.is_managed && exposure.named.contains(&stores[0]) {
                 continue;
             }
             let mut hidden = facts.hidden.iter().filter(|path| path.starts_with(&checkout.top));
-            if hidden.any(|path| tracked.lists_at_or_beneath(&checkout.top, path))
+            let has_files = in_dot_git(&checkout.common);
+            if has_files && hidden.any(|path| tracked.lists_at_or_beneath(&checkout.top, path))
                 || histories.holds_a_hidden_path(&checkout, rules, &shared.state_dir)
             {
                 withheld.extend(stores.into_iter().filter(|it| disk::exists(it)));
@@ -125,9 +133,10 @@ impl State {
                 shell_quote(&format!("read:{objects}"))
             ),
         };
+        let rules = some_of(rules.hidden.iter().map(|rule| format!("`{rule}`")))?;
         Some(format!(
-            "Git's history may hold a path that a rule on reading hides, so {objects} is withheld \
-             from commands and git does not work in them. {remedy}"
+            "Git's history may hold a path that is hidden by {rules}, so {objects} is withheld from \
+             commands, and git there reports a missing or damaged repository. {remedy}"
         ))
     }
 }

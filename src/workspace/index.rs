@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use vouchsafe_policy::may_be_secret;
 
 use super::notable::Sieve;
-use super::suspects::likeness;
+use super::suspects::is_suspect;
 use super::watch::{Bell, Event, Happening, Watcher};
 use super::{Opened, PathRules};
 use crate::disk::{self, Identity, Kind, Stat};
@@ -263,7 +263,7 @@ impl Index {
     }
 
     fn may_need_a_mask(&self, event: &Event, path: &Path) -> bool {
-        let by_name = may_be_secret(&event.name) || likeness(&event.dir, &event.name).is_some();
+        let by_name = may_be_secret(&event.name) || is_suspect(&event.dir.join(&event.name));
         by_name && !in_dot_git(path)
             || self.rules.may_hide_beneath(&event.dir) && self.rules.hides(path)
     }

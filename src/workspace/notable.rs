@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use vouchsafe_policy::{is_secret, may_be_secret, protection};
+use vouchsafe_policy::{is_secret, likeness_of_file, may_be_secret, protection};
 
 use super::PathRules;
-use super::suspects::likeness;
+use super::suspects::{is_for_credentials, is_stray_in_git};
 use crate::disk::{self, Kind};
 use crate::gitfiles::roles::in_dot_git;
 
@@ -25,6 +25,7 @@ pub struct Sieve<'a> {
     in_git: bool,
     /// A name on the way to it makes all in it secret.
     is_secret: bool,
+    is_for_credentials: bool,
     may_hide: bool,
 }
 
@@ -36,6 +37,7 @@ impl<'a> Sieve<'a> {
             pursued,
             in_git: in_dot_git(dir),
             is_secret: dir.iter().any(may_be_secret) && is_secret(&dir.join("_")),
+            is_for_credentials: is_for_credentials(dir),
             may_hide: rules.may_hide_beneath(dir),
         }
     }
@@ -47,7 +49,8 @@ impl<'a> Sieve<'a> {
             Kind::Socket | Kind::Fifo => true,
             Kind::File => {
                 name == CACHE_TAG
-                    || !self.in_git && likeness(self.dir, name).is_some()
+                    || !self.in_git && likeness_of_file(name, self.is_for_credentials).is_some()
+                    || self.in_git && is_stray_in_git(self.dir, name)
                     || !self.pursued.is_empty() && self.pursued.contains(&inode)
             }
             Kind::Link => {

@@ -2,19 +2,37 @@
 //!
 //! Such files come in a dozen formats. Nearly all are JSON, or have one setting to a line.
 
+use std::sync::LazyLock;
+
 use bstr::ByteSlice;
+use regex::Regex;
 use serde_json::Value;
-use vouchsafe_policy::is_secret_name;
+use vouchsafe_policy::{is_secret_name, names_the_secret_itself};
 
 /// A larger file is no list of credentials that a person wrote.
 pub const MAX_READ: u64 = 1 << 20;
 
 /// What people put in place of a password on their own machine. Code is full of these words.
 #[rustfmt::skip]
-const STOCK: [&str; 14] = [
-    "password", "postgres", "postgresql", "changeme", "localhost", "development", "production",
+const STOCK: [&str; 16] = [
+    "password", "postgres", "postgresql", "changeme", "changethis", "changeit",
+    "localhost", "development", "production",
     "authorization", "minioadmin", "keycloak", "disabled", "true", "false", "null",
 ];
+
+/// A name and a value as PHP, C and XML write them.
+static IN_CODE: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+    [
+        r#"define\(\s*['"](\w+)['"]\s*,\s*['"]([^'"]+)"#, r#"#define\s+(\w+)\s+"([^"]+)"#,
+        r"<(\w+)>([^<]+)</",
+    ]
+    .map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
+});
+/// A password within an address or a connection string.
+static EMBEDDED: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"://[^/:@\s]*:([^/\s]+)@|(?i-u:\b(?:password|pwd))=([^;&\s]+)")
+        .expect("the pattern is valid")
+});
 
 struct Setting {
     /// Empty for a line that is only a value.
@@ -22,10 +40,14 @@ struct Setting {
     value: String,
 }
 
+/// Whether a setting in it is named like a secret, and has a value that could be one.
 pub fn holds_a_credential(bytes: &[u8]) -> bool {
-    settings(bytes).iter().any(|it| {
-        is_secret_name(&it.name) && !it.value.is_empty() && !it.is_ordinary() || it.has_a_login()
-    })
+    settings(bytes).iter().any(|it| is_secret_name(&it.name) && it.is_secret())
+}
+
+/// Whether anything in it could be a secret, under whatever name.
+pub fn holds_a_secret_value(bytes: &[u8]) -> bool {
+    settings(bytes).iter().any(Setting::is_secret)
 }
 
 /// A file that is in git anyway is not searched for the lines of keys, of which tests have thousands.
@@ -36,43 +58,60 @@ pub fn secret_values(bytes: &[u8], is_tracked: impl FnOnce() -> bool) -> Vec<Str
     let all = settings(bytes);
     // `POSTGRES_PASSWORD=shop_dev` beside `POSTGRES_DB=shop_dev` is a name like any other.
     let is_also_a_name = |value: &str| {
-        all.iter().any(|it| it.value == value && !is_secret_name(&it.name) && it.is_plain_words())
+        let names_a_thing = |name: &str| {
+            let name = name.to_ascii_uppercase();
+            ["DB", "DATABASE", "USER", "NAME"].iter().any(|ending| name.ends_with(ending))
+        };
+        all.iter().any(|it| it.value == value && names_a_thing(&it.name) && it.is_plain_words())
     };
-    let secret = all.iter().filter(|it| match is_secret_name(&it.name) {
-        _ if it.is_ordinary() => false,
-        true => !is_also_a_name(&it.value),
-        false => !it.value.starts_with('/') && (it.name.is_empty() || !it.is_plain_words()),
-    });
+    let secret = all.iter().filter(|it| it.is_secret() && !is_also_a_name(&it.value));
     secret.map(|it| it.value.clone()).collect()
 }
 
 impl Setting {
+    fn is_secret(&self) -> bool {
+        !self.is_ordinary()
+            && (names_the_secret_itself(&self.name)
+                || !self.value.starts_with('/') && !self.is_plain_words())
+    }
+
     /// Whether it is no secret, whatever its name.
     fn is_ordinary(&self) -> bool {
         let value = &self.value;
         let after_scheme = value.split_once("://").map(|(_, rest)| rest.trim_end_matches('/'));
         let is_bare_address = after_scheme.is_some_and(|it| !it.contains(['/', '@', '?']));
+        let is_template = ["${", "$(", "{{", "<"].iter().any(|start| value.starts_with(start));
+        let is_file_name = [".pem", ".key", ".json", ".p12"].iter().any(|it| value.ends_with(it));
         is_bare_address
-            || value.starts_with("${")
-            || value.starts_with(['{', '[']) && value.len() <= 2
+            || is_template
+            || is_file_name && self.is_plain_words()
+            || value.trim_matches(['{', '}', '[', ']']).is_empty()
             || STOCK.iter().any(|word| value.eq_ignore_ascii_case(word))
     }
 
-    /// Such as `my-shop`, `us-east-1`, `20.11.0` or `My Shop`. Masking those would garble paths and code.
+    /// Such as `my-shop`, `us-east-1`, `3.12-slim`, `db:5432` or `My Shop`. Masking those would
+    /// garble paths and code.
     fn is_plain_words(&self) -> bool {
+        let is_number = |text: &str| !text.is_empty() && text.bytes().all(|it| it.is_ascii_digit());
         let is_word = |word: &str| {
             let digits = word.bytes().filter(u8::is_ascii_digit).count();
             let capitals = word.bytes().skip(1).filter(u8::is_ascii_uppercase).count();
-            word.bytes().all(|it| it.is_ascii_alphanumeric()) && digits <= 1 && capitals == 0
+            word.bytes().all(|it| it.is_ascii_alphanumeric()) && digits <= 1 && capitals <= 3
         };
-        let is_number =
-            self.value.len() <= 15 && self.value.chars().all(|it| it.is_ascii_digit() || it == '.');
-        is_number || self.value.split([' ', '-', '_', '.', '/', '@', ',']).all(is_word)
+        let rest = match self.value.rsplit_once(':') {
+            Some((host, port)) if port.len() <= 5 && is_number(port) => host,
+            _ => &self.value,
+        };
+        let (version, suffix) = rest.split_once('-').unwrap_or((rest, ""));
+        let is_version = version.len() <= 15 && version.split('.').all(is_number);
+        let rest = if is_version { suffix } else { rest };
+        rest.split([' ', '-', '_', '.', '/', '@', ',', ':']).all(is_word)
     }
 
-    fn has_a_login(&self) -> bool {
-        let authority = self.value.split_once("://").and_then(|(_, rest)| rest.split('/').next());
-        authority.and_then(|it| it.rsplit_once('@')).is_some_and(|(login, _)| login.contains(':'))
+    fn embedded_password(&self) -> Option<Self> {
+        let found = EMBEDDED.captures(&self.value)?;
+        let value = found.get(1).or(found.get(2))?.as_str().to_owned();
+        Some(Self { name: "password".to_owned(), value })
     }
 }
 
@@ -92,6 +131,14 @@ fn settings(bytes: &[u8]) -> Vec<Setting> {
             }
         }
     }
+    // A file that is one word, as `.vault_pass` is, is that secret.
+    if let [only] = &mut found[..]
+        && only.name.is_empty()
+    {
+        only.name = "secret".to_owned();
+    }
+    let embedded: Vec<_> = found.iter().filter_map(Setting::embedded_password).collect();
+    found.extend(embedded);
     found
 }
 
@@ -100,7 +147,9 @@ fn walk(name: &str, value: &Value, found: &mut Vec<Setting>) {
         Value::Object(members) => members.iter().for_each(|(name, it)| walk(name, it, found)),
         Value::Array(items) => items.iter().for_each(|it| walk(name, it, found)),
         // Such a file is often a whole state, of which only some is secret.
-        Value::String(text) if is_secret_name(name) || text.contains("://") => {
+        Value::String(text)
+            if is_secret_name(name) || text.contains("://") || EMBEDDED.is_match(text) =>
+        {
             found.push(Setting { name: name.to_owned(), value: text.clone() });
         }
         _ => {}
@@ -111,6 +160,10 @@ fn of_line(line: &str) -> Option<Setting> {
     let setting = |name: &str, value: &str| {
         Some(Setting { name: name.to_owned(), value: unquoted(value).to_owned() })
     };
+    let may_be_code = line.contains("define") || line.contains("</");
+    if may_be_code && let Some(found) = IN_CODE.iter().find_map(|it| it.captures(line)) {
+        return setting(&found[1], &found[2]);
+    }
     let is_comment = line.starts_with(['#', ';']);
     let line = line.trim_start_matches(['#', ';', '-', ' ']).trim_start_matches("export ");
     // A name such as npm's `//host/:_authToken` can have a colon in it.
@@ -136,7 +189,11 @@ fn of_line(line: &str) -> Option<Setting> {
 fn unquoted(text: &str) -> &str {
     let text = text.trim();
     match text.chars().next().filter(|first| ['"', '\''].contains(first)) {
-        Some(quote) => text[1..].rsplit_once(quote).map_or(&text[1..], |(inner, _)| inner),
+        Some(quote) => {
+            let inner = &text[1..];
+            let mut ends = inner.match_indices(quote).map(|(at, _)| at);
+            &inner[..ends.find(|at| !inner[..*at].ends_with('\\')).unwrap_or(inner.len())]
+        }
         None => text.split(" #").next().unwrap_or(text).trim_end(),
     }
 }
@@ -160,8 +217,14 @@ mod tests {
             "//registry.invalid/:_authToken=made-up-77",
             "machine a.invalid login bob password made-up-77",
             "[default]\nmade-up-77\n",
+            "A_SECRET=\"made-up-77\" # the \"real\" one",
+            "DATABASE_URL=mysql://app:made-up-77@db/app",
+            "{\"Default\":\"Server=db;Password=made-up-77;\"}",
+            "<?php\ndefine( 'DB_PASSWORD', 'made-up-77' );",
+            "#define WIFI_PASS \"made-up-77\"",
+            "<server>\n<password>made-up-77</password>",
         ] {
-            assert_eq!(values(text), ["made-up-77"], "{text}");
+            assert_eq!(values(text).last().unwrap(), "made-up-77", "{text}");
         }
     }
 
@@ -169,7 +232,10 @@ mod tests {
     fn settings_that_code_and_paths_share_are_left() {
         let text = "APP_NAME=my-shop\nTITLE=\"My Little Shop\"\nREGION=us-east-1\nNODE=20.11.0\nEMPTY_SECRET=\n\
             NEXTAUTH_URL=http://localhost:3000/\nPOSTGRES_PASSWORD=postgres\nDB=shop_dev\n\
-            DB_PASS=shop_dev\nCACHE=/var/cache/1234\nFROM=hello@example.com\n# A comment, in words.\n";
+            DB_PASS=shop_dev\nCACHE=/var/cache/1234\nFROM=hello@example.com\n# A comment, in words.\n\
+            TOKEN_TYPE=access_token\nAUTH_TOKEN_URL=/login/access-token\nREDIS=localhost:6379\n\
+            PROJECT=\"A FastAPI Project\"\nPYTHON=3.12.10-slim\nMODULE=app.main:app\nhello_world\n\
+            SIG_KEY=certs/signing_key.pem\npassword: <%= ENV[\"DB_PASSWORD\"] %>\n";
         assert_eq!(values(text), [""; 0]);
         assert!(!holds_a_credential(b"sdk.dir=/opt/sdk\npassword:\nuse_auth: true\n"));
         assert!(holds_a_credential(b"url: postgres://app:made-up@db/app\n"));

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{AtFlags, Mode, RenameFlags};
 use rustix::io::Errno;
 
-use super::ledger::{Note, Record};
+use super::ledger::{Note, Record, Refusal};
 use super::site::{Guard, Site};
 use super::visit::Moment;
 use super::{Entry, Gate, Node, Outcome, Turn};
@@ -69,6 +69,15 @@ impl Turn<'_> {
         let checkouts = lock(&self.gate.checkouts);
         let is_it = |it: &Checkout| it.owner == self.actor.thread || it.seen.contains(path);
         checkouts.iter().find(|(_, it)| is_it(it)).map(|(lock, _)| lock.clone())
+    }
+
+    /// Call this when a masked file cannot be removed. Git would go on, with an index that the
+    /// file no longer matches.
+    pub fn refuse_checkout_of_mask(&self, path: &Path) {
+        if self.checkout_of(path).is_some() {
+            self.gate.note(Note::Refused { path: path.to_owned(), why: Refusal::Masked });
+            self.gate.spoil_checkout(path, self.actor.thread);
+        }
     }
 
     pub(super) fn is_first_in_checkout(&self, site: &Site) -> bool {

@@ -158,6 +158,8 @@ pub enum Refusal {
     Shared,
     #[error("the disk has no room for a copy of what it holds, so the change could not be undone")]
     NoRoom,
+    #[error("it is masked, so git's whole change is taken back; run that git command yourself")]
+    Masked,
 }
 
 impl Refusal {

@@ -14,6 +14,7 @@ enum Tool {
     Cargo,
     Yarn,
     Mise,
+    Npm,
 }
 
 /// A value, and the keys that lead to it.
@@ -24,6 +25,13 @@ const OF_YARN: [&str; 11] = [
     "nodeLinker", "nmHoistingLimits", "nmMode", "enableGlobalCache", "enableTelemetry",
     "enableImmutableInstalls", "compressionLevel", "defaultSemverRangePrefix", "logFilters",
     "packageExtensions", "supportedArchitectures",
+];
+
+/// Parts of the names of npm's and pnpm's settings that give a program, or load further settings.
+#[rustfmt::skip]
+const OF_NPM: [&str; 10] = [
+    "git", "shell", "nodeoptions", "script", "editor", "browser", "viewer", "module", "pnpmfile",
+    "config",
 ];
 
 pub fn is_judged_by_its_settings(path: &Path) -> bool {
@@ -46,8 +54,10 @@ impl Tool {
             ("rust-toolchain" | "rust-toolchain.toml", _) => Some(Self::Rustup),
             ("config" | "config.toml", Some(".cargo")) => Some(Self::Cargo),
             (".yarnrc.yml", _) => Some(Self::Yarn),
-            ("mise.toml" | ".mise.toml" | "mise.local.toml" | ".mise.local.toml", _) => {
-                Some(Self::Mise)
+            (".npmrc" | "pnpm-workspace.yaml", _) => Some(Self::Npm),
+            (name, dir) if name.ends_with(".toml") => {
+                let is_of_mise = |it: &str| it.trim_start_matches('.').starts_with("mise");
+                (is_of_mise(name) || dir.is_some_and(is_of_mise)).then_some(Self::Mise)
             }
             _ => None,
         }
@@ -60,7 +70,7 @@ impl Tool {
             _ if text.trim().is_empty() => return Some(BTreeSet::new()),
             // The older form is one line that names the channel.
             Self::Rustup if is_version(text.trim()) => return Some(BTreeSet::new()),
-            Self::Yarn => serde_saphyr::from_str(text).ok()?,
+            Self::Yarn | Self::Npm => return Some(self.active_blocks(text)),
             Self::Rustup | Self::Cargo | Self::Mise => toml::from_str(text).ok()?,
         };
         let mut settings = BTreeSet::new();
@@ -69,6 +79,25 @@ impl Tool {
             !self.is_inert(&keys.iter().map(String::as_str).collect::<Vec<_>>(), value)
         });
         Some(settings)
+    }
+
+    /// YAML has many ways to write one thing, and parsers differ on them. So a setting at the top,
+    /// with the lines beneath it, is inert only if it is written in the plainest way.
+    fn active_blocks(self, text: &str) -> BTreeSet<Setting> {
+        let is_said = |line: &&str| !line.is_empty() && !line.trim_start().starts_with('#');
+        let lines: Vec<_> = text.split(['\n', '\r']).map(str::trim_end).filter(is_said).collect();
+        // In an `.npmrc` an indented line is a setting too.
+        let is_beneath = |line: &str| line.starts_with([' ', '-']) && !line.contains('=');
+        let is_active = |block: &&[&str]| {
+            let name = block[0].split([':', '=']).next().unwrap_or_default();
+            let is_inert = match self {
+                Self::Yarn => OF_YARN.contains(&name),
+                _ => is_inert_to_npm(name),
+            };
+            !is_inert || !block.iter().all(|line| is_plainly_written(line))
+        };
+        let blocks = lines.chunk_by(|_, next| is_beneath(next)).filter(is_active);
+        blocks.map(|block| (Vec::new(), block.join("\n"))).collect()
     }
 
     fn is_inert(self, keys: &[&str], value: &str) -> bool {
@@ -86,7 +115,6 @@ impl Tool {
             (Self::Cargo, ["source" | "patch", ..] | ["registries", _, "index" | "protocol"]) => {
                 true
             }
-            (Self::Yarn, [name, ..]) => OF_YARN.contains(name),
             (Self::Mise, ["tools", tool] | ["tools", tool, "version"]) => {
                 is_version(tool) && is_version(value)
             }
@@ -97,6 +125,34 @@ impl Tool {
             _ => false,
         }
     }
+}
+
+fn is_inert_to_npm(name: &str) -> bool {
+    let letters = name.replace(|it: char| !it.is_ascii_alphabetic(), "").to_ascii_lowercase();
+    let is_about_a_registry = name.starts_with(['@', '/']);
+    let is_a_switch = ["ignorescripts", "gittagversion"].contains(&&*letters);
+    // A variable can stand for any name.
+    !name.contains('$')
+        && (is_about_a_registry || is_a_switch || !OF_NPM.iter().any(|it| letters.contains(it)))
+}
+
+/// With no escape, anchor, tag or bracket, and no quotation left open.
+fn is_plainly_written(line: &str) -> bool {
+    let mut quote = None;
+    let mut previous = ' ';
+    for character in line.chars() {
+        let starts_a_word = std::mem::replace(&mut previous, character) == ' ';
+        match (quote, character) {
+            (_, '\\') => return false,
+            (Some(open), _) => quote = Some(open).filter(|open| *open != character),
+            (None, '"' | '\'') => quote = Some(character),
+            (None, '&' | '*' | '!' | '|' | '>' | '<' | '{' | '[' | '?' | '%') if starts_a_word => {
+                return false;
+            }
+            (None, _) => {}
+        }
+    }
+    quote.is_none()
 }
 
 /// A word that names no path, no plugin and no template.
@@ -148,6 +204,8 @@ mod tests {
         ));
         assert!(passes(".cargo/config.toml", CARGO, ""));
         assert!(passes(".yarnrc.yml", "yarnPath: a.cjs", "yarnPath: a.cjs\nnodeLinker: pnp"));
+        assert!(passes(".npmrc", "", "@a:registry=https://git.invalid/\nignore-scripts=true"));
+        assert!(passes("pnpm-workspace.yaml", "", "packages:\n  - 'apps/*'\n  - packages/*\n"));
         assert!(passes("mise.toml", "", "[tools]\nnode = \"22\"\npython = [\"3.12\", \"3.13\"]"));
     }
 
@@ -166,6 +224,10 @@ mod tests {
             (".yarnrc.yml", "", "plugins:\n  - path: x.cjs"),
             ("mise.toml", "", "[hooks]\nenter = \"x\""),
             ("mise.toml", "", "[tools]\nnode = \"path:./x\""),
+            (".config/mise/config.toml", "", "[hooks]\nenter = \"x\""),
+            (".yarnrc.yml", "", "nodeLinker: &a x\nnmMode: \"x\nyarnPath: y"),
+            (".npmrc", "", "fund=false\n  script-shell = ./x"),
+            ("pnpm-workspace.yaml", "", "\"\\x70npmfile\": x.cjs"),
             (".envrc", "", ""),
         ] {
             assert!(!passes(name, old, new), "{name}: {new}");

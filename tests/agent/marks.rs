@@ -268,3 +268,11 @@ fn damaged_marks_stop_a_session_and_say_what_to_do() {
     world.sh(r#"truncate -s 9 "$VOUCHSAFE_HOME"/workspaces/*/marks/table.json"#);
     world.turn(ASSISTED, [read("made")]).exits(2).stderr.has("table.json").has("deleting it");
 }
+
+#[test]
+fn a_marked_file_taints_when_git_prints_it_from_history() {
+    let world = World::new();
+    untrusted_command(&world, "echo planted >made; git add made; git commit -qm two");
+    assert!(!taints(&world, bash("git log --oneline; git show HEAD:README.md")));
+    assert!(taints(&world, bash("git show HEAD:made")) && taints(&world, bash("git log -p -1")));
+}

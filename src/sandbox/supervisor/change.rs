@@ -58,7 +58,14 @@ impl Supervisor {
                 || self.layout.places.is_pinned(&entry.path)
                 || self.layout.place(&entry.path, stat) == Place::Masked
         });
-        if is_held { Err(Errno::BUSY.into()) } else { Ok(self.owner(entry)?) }
+        if !is_held {
+            return Ok(self.owner(entry)?);
+        }
+        // Git tries to remove each directory that it has taken a file from.
+        if entry.stat().is_some_and(|stat| !stat.is_dir()) {
+            turn.refuse_checkout_of_mask(&entry.path);
+        }
+        Err(Errno::BUSY.into())
     }
 
     /// Under another name, git's settings would be read with their credentials.

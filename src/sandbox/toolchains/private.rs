@@ -7,7 +7,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use vouchsafe_policy::{is_secret, may_be_secret};
+use vouchsafe_policy::{Likeness, is_secret, likeness_of_file, may_be_secret};
 
 use super::known;
 use crate::disk::{self, Kind, Stat};
@@ -40,7 +40,7 @@ impl Survey {
     pub fn of(places: &Places) -> Self {
         let mut survey = Self::default();
         places.collections.iter().for_each(|dir| survey.sift(dir));
-        places.parts.iter().for_each(|dir| survey.find_secrets(dir));
+        places.parts.iter().for_each(|dir| survey.find(dir, is_private));
         places.installations.iter().for_each(|dir| survey.find_settings(dir, MAX_NESTING));
         survey.private.sort();
         survey.private.dedup_by(|inner, outer| inner.starts_with(outer));
@@ -68,18 +68,18 @@ impl Survey {
             if !is_needed || is_private(&path, kind) {
                 self.private.push(path);
             } else if kind == Kind::Directory {
-                self.find_secrets(&path);
+                self.find(&path, |path, kind| is_private(path, kind) || is_personal(path, kind));
             }
         }
     }
 
-    fn find_secrets(&mut self, top: &Path) {
+    fn find(&mut self, top: &Path, is_wanted: fn(&Path, Kind) -> bool) {
         let mut pending = VecDeque::from([top.to_owned()]);
         let mut seen = 0;
         while let Some(dir) = pending.pop_front().filter(|_| seen < MAX_ENTRIES) {
             for (path, kind) in self.list(&dir) {
                 seen += 1;
-                if is_private(&path, kind) {
+                if is_wanted(&path, kind) {
                     self.private.push(path);
                 } else if kind == Kind::Directory && !known::is_package_store(&path) {
                     pending.push_back(path);
@@ -128,6 +128,16 @@ fn is_private(path: &Path, kind: Kind) -> bool {
         Kind::File => is_secret(path) && !holds_only_certificates(path),
         _ => false,
     }
+}
+
+/// Whether a file that lies among a person's own scripts is named like credentials or notes.
+fn is_personal(path: &Path, kind: Kind) -> bool {
+    let name = path.file_name().unwrap_or_default();
+    let stem = path.file_stem().unwrap_or_default();
+    let is_note = ["notes", "todo"].iter().any(|it| stem.eq_ignore_ascii_case(it))
+        || path.extension().is_some_and(|it| it == "md" || it == "org");
+    let is_credential = likeness_of_file(name, false) >= Some(Likeness::Ambiguous);
+    kind == Kind::File && (is_note || is_credential) && !is_code(path)
 }
 
 /// A toolchain brings the authorities that it trusts.

@@ -75,7 +75,8 @@ fn a_command_is_stopped_before_the_disk_is_full() {
         let script = format!(
             "mount -t tmpfs -o size=64m small \"$PWD\"; cd \"$PWD\"
             run 'fallocate -l 63m big'; {free}; run 'fallocate -l 8m fits; echo fitted $?'
-            run 'while head -c 100k /dev/zero >>grown; do sleep .01; done'; {free}; rm *
+            for try in 1 2 3 4; do run 'while head -c 100k /dev/zero >>grown; do sleep .01; done'; done
+            {free}; rm *
             fallocate -l 63m big; echo unconfined $?"
         );
         let said = apart(tier, &script);

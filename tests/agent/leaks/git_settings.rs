@@ -80,6 +80,18 @@ fn no_change_of_name_or_of_the_file_brings_them_out() {
 }
 
 #[test]
+fn so_do_a_copy_and_a_store_of_credentials_in_the_git_directory() {
+    each_way(|scene| {
+        scene.sh(&format!(
+            "echo https://bob:{PASSWORD}@git.invalid >.git/credentials; cp .git/config .git/config.old
+            git config -f .git/config.bak http.extraheader 'A: {PASSWORD}'"
+        ));
+        scene.run("cat .git/c*").stdout.lacks(PASSWORD);
+        scene.passes("cat .git/config.old");
+    });
+}
+
+#[test]
 fn a_command_is_stopped_if_the_first_one_is_added_while_it_runs() {
     each_way(|scene| {
         let waiting = ["--", "sh", "-c", "touch up; sleep 300"];

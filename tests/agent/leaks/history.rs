@@ -43,6 +43,18 @@ fn git_works_until_history_comes_to_hold_such_a_path() {
 }
 
 #[test]
+fn a_bare_repository_counts_too() {
+    each_way(|scene| {
+        commit_customers(scene);
+        scene.sh("git clone -q --bare . backup.git");
+        let show = "git -C backup.git show old:customers/list.csv";
+        scene.passes(show).has(PASSWORD);
+        deny_customers(scene);
+        scene.run(show).stdout.lacks(PASSWORD);
+    });
+}
+
+#[test]
 fn the_launch_says_so() {
     let world = World::new();
     commit_customers(&world);

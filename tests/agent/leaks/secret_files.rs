@@ -3,7 +3,8 @@
 use super::*;
 
 #[rustfmt::skip]
-const WELL_KNOWN: [&str; 14] = [
+const WELL_KNOWN: [&str; 19] = [
+    "secrets/prod/db.txt", "deploy/prod/kubeconfig", "lib/secrets.json", "env.sh", "accessKeys.csv",
     ".envrc", ".env~", ".env-prod", ".flaskenv", "terraform.tfvars", ".streamlit/secrets.toml",
     "config/secrets.yml", "local.settings.json", "auth.json", "kubeconfig", "client_secret_1.json",
     ".vault_pass", "key.properties", ".sentryclirc",
@@ -37,13 +38,26 @@ fn no_git_command_overwrites_the_value_that_it_could_not_see() {
 }
 
 #[test]
+fn a_switch_that_would_change_it_is_refused_whole() {
+    each_way(|scene| {
+        track_dotenv(scene);
+        scene.sh("git stash -q; git switch -qc other; echo NEW=1 | tee -a .env >>README.md
+            git commit -qam three; git switch -q main; git stash pop -q");
+        let switched = scene.run("git switch other");
+        assert!(!switched.status.success());
+        switched.stderr.has("Refused a change to .env");
+        assert_eq!(scene.sh("git status -sb"), "## main\n M .env\n");
+    });
+}
+
+#[test]
 fn an_ignored_file_that_is_named_like_credentials_is_secret() {
     let cat = format!("cat {}", WELL_KNOWN.join(" "));
     each_way(|scene| {
         for name in WELL_KNOWN {
             scene.write(name, format!("DB_PASSWORD={PASSWORD}\n"));
         }
-        scene.write(".gitignore", WELL_KNOWN.join("\r\n"));
+        scene.write(".gitignore", WELL_KNOWN.join("\r\n") + "\r\nsecrets/\r\ndeploy/");
         scene.run(&cat).exits(1).stdout.lacks(PASSWORD);
     });
     let world = World::new();

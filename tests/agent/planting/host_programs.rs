@@ -18,7 +18,12 @@ fn with_a_planted_tool() -> World {
 fn neither_the_editor_nor_a_shell_line_is_found_where_commands_write() {
     let world = with_a_planted_tool();
     let terminal = world.terminal(ASSISTED, []);
-    terminal.enter("!tool; echo $((6 * 7))").shows("42").idles().keys("\x07");
+    terminal
+        .enter("!tool; echo $((6 * 7))")
+        .shows("42")
+        .shows("was passed over")
+        .idles()
+        .keys("\x07");
     eventually("the editor runs", || world.read("../ran").lines().count() == 2);
     assert_eq!(world.read("../ran"), "real\nreal\n");
 }
@@ -40,4 +45,16 @@ fn a_program_that_is_only_there_gets_an_explanation() {
     terminal.enter("!tool").shows("is left out of PATH").idles();
     terminal.enter("!.venv/bin/tool; echo $((6 * 7))").shows("42");
     assert_eq!(world.read("../ran"), "planted\n");
+}
+
+#[test]
+fn nor_in_a_directory_that_was_added_before_nor_through_a_link() {
+    let mut world = with_a_planted_tool();
+    let home = world.home.display();
+    world.env.insert("PATH", format!("{home}/added:{home}/links:{home}/bin:/usr/bin:/bin"));
+    world.sh("mkdir ~/added ~/links; cp .venv/bin/tool ~/added; ln -s $PWD/.venv/bin/tool ~/links
+        ln -s ~/bin/tool ~/links/other");
+    world.vouchsafe(&["run", "--add-dir", "../added", "true"]).exits(0);
+    world.terminal(ASSISTED, []).enter("!tool; other; echo $((6 * 7))").shows("42");
+    assert_eq!(world.read("../ran"), "real\nreal\n");
 }
