@@ -14,12 +14,12 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use vouchsafe_common::disk;
+use vouchsafe_common::paths::follow;
 use vouchsafe_journal::Hash;
 use vouchsafe_policy::AbsPath;
 
 use crate::config::{Dirs, Env};
-use crate::disk;
-use crate::paths::follow;
 
 /// The variables that list directories from which a program, or its code, is loaded.
 #[rustfmt::skip]

@@ -5,37 +5,27 @@
 //! `docs/architecture.md` is the map.
 
 pub mod broker;
-pub mod cancel;
 pub mod cli;
 pub mod commands;
-pub mod disk;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
 pub mod keyboard;
 pub mod provider;
-pub mod sandbox;
-pub mod text;
 pub mod tui;
 pub mod workspace;
-pub mod write_gate;
 
 mod agent;
 mod config;
 mod daemon;
 mod egress;
-mod env;
 mod extensions;
-mod frames;
-mod gitfiles;
 mod history;
 mod host;
 mod kept;
 mod link;
 mod outbox;
-mod paths;
 mod redact;
 mod session;
-mod sync;
 mod tools;
 mod views;
 mod wording;

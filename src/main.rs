@@ -1,4 +1,4 @@
 fn main() -> std::process::ExitCode {
-    vouchsafe::sandbox::run_holder_if_asked();
+    vouchsafe_sandbox::run_holder_if_asked();
     vouchsafe::cli::main()
 }

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::authority::is_kernel_interface;
 use crate::rule::Object;
 use crate::{
-    AbsPath, Action, Authority, Capability, FileFacts, GuestFacts, Layer, LayerKind, Mode,
-    Objection, Profile, Request, Rule, Scope, Standing, UNAPPROVED, VouchState, named,
+    AbsPath, Action, Authority, BuiltIn, Capability, DecidingRule, FileFacts, GuestFacts, Layer,
+    LayerKind, Mode, Objection, Profile, Request, Rule, Scope, Standing, VouchState, named,
 };
 
 /// Rises whenever a recorded request could get another verdict from the same authority.
@@ -29,8 +29,7 @@ named!(Verdict, "a verdict", { Allow => "allow", Ask => "ask", Deny => "deny" })
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Decision {
     pub verdict: Verdict,
-    /// A built-in rule's name, or the text of a policy rule or grant.
-    pub rule: String,
+    pub rule: DecidingRule,
     pub source: Source,
 }
 
@@ -66,7 +65,7 @@ pub fn decide(authority: &Authority, request: &Request) -> Decision {
     let guest = match &request.action {
         Action::Net(net) if let Some(hosts) = &net.declared => {
             if !hosts.iter().any(|it| it.covers(&net.host)) {
-                return built_in(Verdict::Deny, "undeclared-host");
+                return built_in(Verdict::Deny, BuiltIn::UndeclaredHost);
             }
             Some(authority.of_guest(&hosts.iter().cloned().map(Scope::Net).collect::<Vec<_>>()))
         }
@@ -77,7 +76,7 @@ pub fn decide(authority: &Authority, request: &Request) -> Decision {
     let own = own.unwrap_or_else(|| case.blanket());
     let verdict = |it: &Objection| if it.blocks { Verdict::Deny } else { Verdict::Ask };
     match request.objection.as_ref().map(verdict) {
-        Some(verdict) if verdict > own.verdict => built_in(verdict, "hook"),
+        Some(verdict) if verdict > own.verdict => built_in(verdict, BuiltIn::Hook),
         _ => own,
     }
 }
@@ -96,32 +95,34 @@ impl Case<'_> {
         let planning = authority.mode == Mode::Plan;
         let own = |path| authority.ground.own_directories.iter().any(|own| own.contains(path));
         let rule = match &request.action {
-            Action::Read(file) | Action::Write(file) if own(&file.path) => "own-files",
+            Action::Read(file) | Action::Write(file) if own(&file.path) => BuiltIn::OwnFiles,
             Action::Read(file) | Action::Write(file) if is_kernel_interface(&file.path) => {
-                "kernel-interface"
+                BuiltIn::KernelInterface
             }
             Action::Proceed => return None,
             Action::Guest(guest) => return self.deny_guest(guest),
-            Action::Write(_) | Action::OutsideSandbox(_) if planning => "plan-mode",
+            Action::Write(_) | Action::OutsideSandbox(_) if planning => BuiltIn::PlanMode,
             Action::Command(it) | Action::OutsideSandbox(it) if it.destructive => {
-                "destructive-command"
+                BuiltIn::DestructiveCommand
             }
             Action::Command(it)
                 if it.weak_sandbox
                     && let Some(layer) = authority.policy.requires_full_tier() =>
             {
-                return Some(by_rule(Verdict::Deny, layer, &"sandbox-tier"));
+                return Some(by_setting(layer, BuiltIn::SandboxTier));
             }
-            Action::OutsideSandbox(_) if !authority.trusts_workspace() => "untrusted-workspace",
+            Action::OutsideSandbox(_) if !authority.trusts_workspace() => {
+                BuiltIn::UntrustedWorkspace
+            }
             Action::Net(net) if let Some(layer) = authority.policy.bars(&net.host) => {
-                return Some(by_rule(Verdict::Deny, layer, &"hosts"));
+                return Some(by_setting(layer, BuiltIn::Hosts));
             }
             Action::Net(net)
                 if net.destination().is_local()
                     && !authority.grants_host(&net.destination(), request.at) =>
             {
                 // A policy's rule comes first, since no grant would lift that.
-                let local = built_in(Verdict::Deny, "local-address");
+                let local = built_in(Verdict::Deny, BuiltIn::LocalAddress);
                 return self.restricting(Verdict::Deny).or(Some(local));
             }
             _ => return self.restricting(Verdict::Deny),
@@ -141,15 +142,15 @@ impl Case<'_> {
             let tier = policy.requires_full_tier().filter(|_| guest.command.weak_sandbox);
             let ruled = policy.rules(Verdict::Deny).find(|(_, rule)| forbids(rule));
             let ruled = ruled.map(|(layer, rule)| by_rule(Verdict::Deny, layer, rule));
-            ruled.or(tier.map(|layer| by_rule(Verdict::Deny, layer, &"sandbox-tier")))
+            ruled.or(tier.map(|layer| by_setting(layer, BuiltIn::SandboxTier)))
         };
         let distrusted = !self.authority.trusts_workspace();
         let fixed = [
-            (paths().any(|it| ground.admit(it).is_err()), "own-files"),
-            (guest.command.destructive, "destructive-command"),
-            (guest.standing != Standing::Declared && distrusted, "untrusted-project"),
+            (paths().any(|it| ground.admit(it).is_err()), BuiltIn::OwnFiles),
+            (guest.command.destructive, BuiltIn::DestructiveCommand),
+            (guest.standing != Standing::Declared && distrusted, BuiltIn::UntrustedProject),
         ];
-        let fixed = fixed.iter().find(|it| it.0).map(|(_, rule)| built_in(Verdict::Deny, rule));
+        let fixed = fixed.iter().find(|it| it.0).map(|(_, rule)| built_in(Verdict::Deny, *rule));
         self.restricting(Verdict::Deny).or_else(by_policy).or(fixed)
     }
 
@@ -163,26 +164,27 @@ impl Case<'_> {
                     Standing::Unapproved => false,
                 };
                 if !approved {
-                    return Some(built_in(Verdict::Ask, UNAPPROVED));
+                    return Some(built_in(Verdict::Ask, BuiltIn::UnapprovedExtension));
                 }
-                ""
+                return self.restricting(Verdict::Ask);
             }
             Action::Proceed => return None,
-            Action::OutsideSandbox(_) => "outside-sandbox",
-            Action::Shell(_) => "own-shell",
-            Action::Reveal { .. } => "reveal",
-            Action::Plugin { .. } => return Some(built_in(Verdict::Ask, "plugin")),
-            Action::Catalog { .. } => "unpinned-tools",
-            Action::Write(FileFacts { protected: Some(_), .. }) => "protected-path",
-            Action::Read(file) | Action::Write(file) if self.keeps_secret(file) => "secret-file",
-            Action::Net(net) if self.tainted() && (authority.secret_seen || net.secret_in_view) => {
-                "secret-egress"
+            Action::OutsideSandbox(_) => BuiltIn::OutsideSandbox,
+            Action::Shell(_) => BuiltIn::OwnShell,
+            Action::Reveal { .. } => BuiltIn::Reveal,
+            Action::Plugin { .. } => return Some(built_in(Verdict::Ask, BuiltIn::Plugin)),
+            Action::Catalog { .. } => BuiltIn::UnpinnedTools,
+            Action::Write(FileFacts { protected: Some(_), .. }) => BuiltIn::ProtectedPath,
+            Action::Read(file) | Action::Write(file) if self.keeps_secret(file) => {
+                BuiltIn::SecretFile
             }
-            Action::Command(command) if !command.might_match.is_empty() => "unclear-command",
-            _ => "",
+            Action::Net(net) if self.tainted() && (authority.secret_seen || net.secret_in_view) => {
+                BuiltIn::SecretEgress
+            }
+            Action::Command(command) if !command.might_match.is_empty() => BuiltIn::UnclearCommand,
+            _ => return self.restricting(Verdict::Ask),
         };
-        let by_name = (!rule.is_empty()).then(|| built_in(Verdict::Ask, rule));
-        self.restricting(Verdict::Ask).or(by_name)
+        self.restricting(Verdict::Ask).or(Some(built_in(Verdict::Ask, rule)))
     }
 
     fn tainted(&self) -> bool {
@@ -277,7 +279,7 @@ impl Case<'_> {
 
     fn named(&self) -> Option<Decision> {
         if let Some(expansion) = self.expansions().next() {
-            return Some(by_grant(expansion.scope.to_string(), &expansion.id));
+            return Some(by_grant(DecidingRule::Grant(expansion.scope.clone()), &expansion.id));
         }
         let Action::Command(command) = &self.request.action else {
             let (layer, rule) = self.allow_rules().find(|(_, rule)| self.object_matches(rule))?;
@@ -286,7 +288,7 @@ impl Case<'_> {
         if let Some(VouchState::Intact(id)) = &command.vouch
             && self.authority.vouches.contains(id)
         {
-            return Some(by_grant("vouch".to_owned(), id));
+            return Some(by_grant(DecidingRule::BuiltIn(BuiltIn::Vouch), id));
         }
         let in_force = |wanted| self.allow_rules().find(|(_, rule)| *rule == wanted);
         let each: Vec<_> = command.allowed_by.iter().map(in_force).collect::<Option<_>>()?;
@@ -302,40 +304,50 @@ impl Case<'_> {
         let untrusted = |path: &AbsPath| !authority.holds_trusted_part(path);
         // The table's row, the least profile that allows it, and whether taint leaves it allowed.
         let (row, least, survives_taint) = match &request.action {
-            Action::Read(file) if in_reach(&file.path) => ("read-in-reach", Profile::Manual, true),
+            Action::Read(file) if in_reach(&file.path) => {
+                (BuiltIn::ReadInReach, Profile::Manual, true)
+            }
             Action::Write(file) if in_reach(&file.path) => {
-                ("write-in-reach", Profile::Assisted, untrusted(&file.path))
+                (BuiltIn::WriteInReach, Profile::Assisted, untrusted(&file.path))
             }
             Action::Command(_) => {
                 let mut writable = authority.reach(request.at).into_iter().filter(|it| it.writable);
-                ("confined-command", Profile::Assisted, writable.all(|it| untrusted(&it.path)))
+                (
+                    BuiltIn::ConfinedCommand,
+                    Profile::Assisted,
+                    writable.all(|it| untrusted(&it.path)),
+                )
             }
-            Action::Read(_) | Action::Write(_) => ("outside-reach", Profile::FullAccess, false),
-            Action::Net(_) => ("network", Profile::FullAccess, false),
+            Action::Read(_) | Action::Write(_) => {
+                (BuiltIn::OutsideReach, Profile::FullAccess, false)
+            }
+            Action::Net(_) => (BuiltIn::Network, Profile::FullAccess, false),
             Action::Guest(guest) if guest.standing == Standing::Declared => {
-                return built_in(Verdict::Allow, "declared-extension");
+                return built_in(Verdict::Allow, BuiltIn::DeclaredExtension);
             }
-            Action::Guest(guest) => return by_grant("approved-extension".to_owned(), &guest.name),
-            Action::Proceed => return built_in(Verdict::Ask, "hook"),
-            Action::Delegate { .. } => ("delegate", Profile::Manual, true),
-            Action::Skill { .. } => ("skill", Profile::Manual, true),
-            Action::Extension { .. } => ("extension", Profile::FullAccess, false),
+            Action::Guest(guest) => {
+                return by_grant(DecidingRule::BuiltIn(BuiltIn::ApprovedExtension), &guest.name);
+            }
+            Action::Proceed => return built_in(Verdict::Ask, BuiltIn::Hook),
+            Action::Delegate { .. } => (BuiltIn::Delegate, Profile::Manual, true),
+            Action::Skill { .. } => (BuiltIn::Skill, Profile::Manual, true),
+            Action::Extension { .. } => (BuiltIn::Extension, Profile::FullAccess, false),
             Action::OutsideSandbox(_) | Action::Shell(_) => {
-                return built_in(Verdict::Ask, "outside-sandbox");
+                return built_in(Verdict::Ask, BuiltIn::OutsideSandbox);
             }
-            Action::Reveal { .. } => return built_in(Verdict::Ask, "reveal"),
-            Action::Plugin { .. } => return built_in(Verdict::Ask, "plugin"),
-            Action::Catalog { .. } => return built_in(Verdict::Ask, "unpinned-tools"),
+            Action::Reveal { .. } => return built_in(Verdict::Ask, BuiltIn::Reveal),
+            Action::Plugin { .. } => return built_in(Verdict::Ask, BuiltIn::Plugin),
+            Action::Catalog { .. } => return built_in(Verdict::Ask, BuiltIn::UnpinnedTools),
         };
         let profile = authority.profile();
         let by_profile = |verdict| Decision {
             verdict,
-            rule: row.to_owned(),
+            rule: DecidingRule::BuiltIn(row),
             source: Source::Profile { profile },
         };
         // A rule for a whole capability lifts its prompt but not the edge of the reach, and neither
         // it nor an assisted tool goes past a layer's `max_profile`.
-        let liftable = row != "outside-reach" && authority.policy.forbids(least).is_none();
+        let liftable = row != BuiltIn::OutsideReach && authority.policy.forbids(least).is_none();
         let assisted = least == Profile::Assisted
             && request.action.capability() != Capability::Command
             && authority.assisted_tools.contains(&request.tool);
@@ -344,32 +356,47 @@ impl Case<'_> {
             _ => None,
         };
         if let Some(name) = confirmed.filter(|name| self.tainted_by_no_other(name)) {
-            return by_grant("allowed-extension".to_owned(), name);
+            return by_grant(DecidingRule::BuiltIn(BuiltIn::AllowedExtension), name);
         }
         let whole = self.allow_rules().find(|(_, rule)| !rule.names_its_object());
         let allowed = match whole {
             _ if profile >= least => by_profile(Verdict::Allow),
             Some((layer, rule)) if liftable => by_rule(Verdict::Allow, layer, rule),
-            _ if liftable && assisted => by_grant("assisted-tool".to_owned(), &request.tool),
-            _ if let Some(name) = confirmed => by_grant("allowed-extension".to_owned(), name),
+            _ if liftable && assisted => {
+                by_grant(DecidingRule::BuiltIn(BuiltIn::AssistedTool), &request.tool)
+            }
+            _ if let Some(name) = confirmed => {
+                by_grant(DecidingRule::BuiltIn(BuiltIn::AllowedExtension), name)
+            }
             _ => return by_profile(Verdict::Ask),
         };
         if !self.tainted() || survives_taint {
             return allowed;
         }
-        built_in(Verdict::Ask, if request.carries_untrusted { "untrusted-input" } else { "taint" })
+        built_in(
+            Verdict::Ask,
+            if request.carries_untrusted { BuiltIn::UntrustedInput } else { BuiltIn::Taint },
+        )
     }
 }
 
-fn built_in(verdict: Verdict, rule: &str) -> Decision {
-    Decision { verdict, rule: rule.to_owned(), source: Source::BuiltIn }
+fn built_in(verdict: Verdict, rule: BuiltIn) -> Decision {
+    Decision { verdict, rule: DecidingRule::BuiltIn(rule), source: Source::BuiltIn }
 }
 
-fn by_rule(verdict: Verdict, layer: &Layer, rule: &dyn fmt::Display) -> Decision {
-    let source = Source::Policy { layer: layer.kind, origin: layer.origin.clone() };
-    Decision { verdict, rule: rule.to_string(), source }
+fn by_rule(verdict: Verdict, layer: &Layer, rule: &Rule) -> Decision {
+    Decision { verdict, rule: DecidingRule::Policy(rule.clone()), source: source_of(layer) }
 }
 
-fn by_grant(rule: String, id: &str) -> Decision {
+/// A denial by one of a layer's settings, such as its list of hosts.
+fn by_setting(layer: &Layer, rule: BuiltIn) -> Decision {
+    Decision { source: source_of(layer), ..built_in(Verdict::Deny, rule) }
+}
+
+fn by_grant(rule: DecidingRule, id: &str) -> Decision {
     Decision { verdict: Verdict::Allow, rule, source: Source::Grant { id: id.to_owned() } }
+}
+
+fn source_of(layer: &Layer) -> Source {
+    Source::Policy { layer: layer.kind, origin: layer.origin.clone() }
 }

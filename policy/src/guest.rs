@@ -5,9 +5,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Authority, Change, CommandFacts, Expansion, Host, Scope, Verdict};
 
-/// The rule that asks about a project's guest. No profile or allow rule lifts it.
-pub const UNAPPROVED: &str = "unapproved-extension";
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GuestFacts {
     /// As a rule names it after `extension:`.

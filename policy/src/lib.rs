@@ -9,6 +9,7 @@ mod authority;
 mod command;
 mod credentials;
 mod decide;
+mod deciding_rule;
 mod grace;
 mod guest;
 mod layer;
@@ -30,8 +31,9 @@ pub use credentials::{
     names_the_secret_itself,
 };
 pub use decide::{Decision, EVALUATOR, Source, Verdict, decide};
+pub use deciding_rule::{BuiltIn, DecidingRule};
 pub use grace::Grace;
-pub use guest::{GuestFacts, Standing, UNAPPROVED};
+pub use guest::{GuestFacts, Standing};
 pub use layer::{Handling, Layer, LayerError, LayerKind, LeastTier, Policy};
 pub use net::is_local;
 pub use path::AbsPath;

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Action, Request};
+use crate::{Action, BuiltIn, Request};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -34,9 +34,9 @@ impl Remit {
     }
 
     /// The rule that denies the request, if one does.
-    pub(crate) fn bars(&self, request: &Request) -> Option<&'static str> {
+    pub(crate) fn bars(&self, request: &Request) -> Option<BuiltIn> {
         let changes = match &request.action {
-            Action::Delegate { .. } => return Some("agent-nesting"),
+            Action::Delegate { .. } => return Some(BuiltIn::AgentNesting),
             // A hook or a server is the person's program. Calling a server's tool is decided apart.
             Action::Guest(_) => return None,
             Action::Write(_) | Action::OutsideSandbox(_) | Action::Extension { .. } => true,
@@ -45,8 +45,8 @@ impl Remit {
             _ => false,
         };
         if changes && self.read_only {
-            return Some("agent-read-only");
+            return Some(BuiltIn::AgentReadOnly);
         }
-        (!self.lists(&request.tool)).then_some("agent-tools")
+        (!self.lists(&request.tool)).then_some(BuiltIn::AgentTools)
     }
 }

@@ -1,12 +1,13 @@
 //! Runs the calls of one reply: neighbouring reads or delegations side by side, everything else in order.
 
+use vouchsafe_common::text::clip;
+
 use super::processor::Processing;
 use super::{Live, Turn};
 use crate::broker::{Call, JournalError, Refusal};
 use crate::history::call_operation;
 use crate::provider::{ModelInfo, ToolCall};
 use crate::redact::Audience;
-use crate::text::clip;
 use crate::tools::{Category, Means, Order, Outcome, Toolbox};
 
 const MAX_CONCURRENT: usize = 8;

@@ -2,10 +2,10 @@
 //! no usage for, so each of those is recorded at an estimate.
 
 use jiff::Timestamp;
+use vouchsafe_common::cancel::Cancel;
 
 use super::tracer::Tracer;
 use crate::broker::Broker;
-use crate::cancel::Cancel;
 use crate::history::{Record, State};
 use crate::provider::{
     Attempt, Completion, Model, ModelInfo, Progress, ProviderError, Request, Usage, tokens_in,

@@ -18,6 +18,7 @@ mod warm;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_common::cancel::Cancel;
 
 pub use self::calls::text_tap;
 pub use self::compact::CompactError;
@@ -26,7 +27,6 @@ pub use self::meter::Metered;
 use self::relay::Relay;
 pub use self::served::Elsewhere;
 use crate::broker::{Broker, JournalError};
-use crate::cancel::Cancel;
 use crate::extensions::Extensions;
 use crate::history::{Budget, Log, OverBudget, Record, Trigger, TurnEnd, is_aside, part};
 use crate::provider::{

@@ -1,7 +1,8 @@
 //! Content that joins the next prompt, or under quarantine a reference to it.
 
+use vouchsafe_common::cancel::Cancel;
+
 use super::{Broker, Call, JournalError, Labelled, Refusal};
-use crate::cancel::Cancel;
 use crate::history::{Label, Record, part};
 
 impl Broker {

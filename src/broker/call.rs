@@ -6,6 +6,8 @@ use std::fmt::Display;
 use std::path::Path;
 use std::sync::Mutex;
 
+use vouchsafe_common::cancel::Cancel;
+use vouchsafe_common::disk::FileId;
 use vouchsafe_policy::{
     AbsPath, Action, CommandFacts, Decision, FileFacts, Protected, Request, Script, decide,
 };
@@ -13,8 +15,6 @@ use vouchsafe_policy::{
 use super::label::Evidence;
 use super::quarantine::Contact;
 use super::{Broker, Grantor, JournalError, Labelled, Offer, lock, now};
-use crate::cancel::Cancel;
-use crate::disk::FileId;
 use crate::history::{Label, Outcome, Record, Status, part};
 use crate::redact::{Audience, Masker};
 use crate::wording::window;
@@ -119,7 +119,7 @@ impl Broker {
     }
 
     pub(super) fn shown(&self, path: &Path) -> String {
-        crate::paths::shown(&self.ground.workspace, path)
+        vouchsafe_common::paths::shown(&self.ground.workspace, path)
     }
 }
 

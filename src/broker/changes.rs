@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::io;
 use std::path::Path;
 
+use vouchsafe_common::disk::Stat;
 use vouchsafe_journal::Hash;
 
 use super::control::Control;
 use super::label::Evidence;
 use super::{Broker, JournalError, lock, now};
-use crate::disk::Stat;
 use crate::history::{Record, part};
 use crate::workspace::{Aftermath, Changed, Images, Unread, Version};
 
@@ -132,7 +132,7 @@ pub(super) fn of_write(
         Some(version)
     });
     let made = path.ancestors().skip(1).take(new_dirs).map(|dir| {
-        let mode = crate::disk::stat(dir).map_or(0o755, |it| it.mode);
+        let mode = vouchsafe_common::disk::stat(dir).map_or(0o755, |it| it.mode);
         Changed::new(dir, None, Some(Version::Directory { mode }))
     });
     let changed = made.chain([Changed::new(path, before, after)]).collect();

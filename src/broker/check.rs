@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use vouchsafe_common::cancel::Cancel;
+use vouchsafe_common::paths::resolve;
+use vouchsafe_common::text::as_text;
+
 use super::command::Role;
 use super::target::{Target, read_at_most};
 use super::{Broker, Finished, Grantor, JournalError, Labelled, Refusal, Streams};
-use crate::cancel::Cancel;
 use crate::history::Label;
-use crate::paths::resolve;
-use crate::text::as_text;
 
 const MAX_MANIFEST: u64 = 1 << 20;
 const TIMEOUT: Duration = Duration::from_secs(20);

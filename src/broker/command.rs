@@ -8,7 +8,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
+use vouchsafe_common::cancel::Cancel;
+use vouchsafe_common::text::shell_quote;
 use vouchsafe_policy::{Action, CommandFacts, Script};
+use vouchsafe_sandbox::Access;
 
 use super::control::Control;
 use super::free_space::Disks;
@@ -19,11 +22,8 @@ use super::plan::View;
 use super::watch::{Limit, Streams, Watch};
 use super::writes::Writes;
 use super::{Broker, Call, Labelled, Permit, Refusal, denial, lock};
-use crate::cancel::Cancel;
 use crate::history::{CommandEnd, Label};
 use crate::redact::refuse_placeholder;
-use crate::sandbox::Access;
-use crate::text::shell_quote;
 use crate::wording::changes;
 
 /// The kernel refuses a longer argument.

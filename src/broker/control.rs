@@ -7,16 +7,17 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::thread::{self, JoinHandle};
 
+use vouchsafe_common::cancel::Cancel;
 use vouchsafe_policy::{
-    Action, Authority, Capability, Expansion, GuestFacts, Host, Reach, Request, Rule, Scope,
-    UNAPPROVED, Verdict, decide,
+    Action, Authority, BuiltIn, Capability, Expansion, GuestFacts, Host, Reach, Request, Rule,
+    Scope, Verdict, decide,
 };
+use vouchsafe_sandbox;
+use vouchsafe_sandbox::Tier;
 
 use super::homes::Clearance;
 use super::writes::Tether;
 use super::{Broker, Limit, Refusal, lock, now};
-use crate::cancel::Cancel;
-use crate::sandbox::{self, Tier};
 use crate::workspace::Withheld;
 use crate::workspace::marks::{Marked, Running};
 
@@ -27,7 +28,7 @@ const MAX_RETIRED: usize = 500;
 pub(super) struct Commands {
     pub running: Vec<Weak<Control>>,
     /// Ended commands whose views must stay whole. See [`Broker::retire`].
-    retired: Vec<sandbox::Running>,
+    retired: Vec<vouchsafe_sandbox::Running>,
 }
 
 pub(super) struct Control {
@@ -116,7 +117,10 @@ impl Control {
             let start = Request::new(now(), "", Action::Guest(Box::new(guest.clone())));
             let decision = decide(session, &start);
             let weak = tier != Tier::Full && session.policy.requires_full_tier().is_some();
-            if decision.verdict == Verdict::Deny || decision.rule == UNAPPROVED || weak {
+            if decision.verdict == Verdict::Deny
+                || decision.rule.is(BuiltIn::UnapprovedExtension)
+                || weak
+            {
                 return true;
             }
         }
@@ -191,7 +195,7 @@ impl Broker {
 
     /// A command can hand an open directory to another, and the kernel does not promise that masks
     /// beneath it outlast the first one's mount namespace. So an ended command is kept until no other runs.
-    pub(super) fn retire(&self, ended: &Arc<Control>, handle: Option<sandbox::Running>) {
+    pub(super) fn retire(&self, ended: &Arc<Control>, handle: Option<vouchsafe_sandbox::Running>) {
         let Commands { running, retired } = &mut *lock(&self.running);
         running.retain(|it| it.strong_count() > 0 && it.as_ptr() != Arc::as_ptr(ended));
         // A guest shares no loopback or `/tmp` with them.

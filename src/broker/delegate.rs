@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 use std::sync::MutexGuard;
 
+use vouchsafe_common::text::clip;
 use vouchsafe_policy::{Action, Authority, Change, Mode};
 
 use super::{Broker, Call, Detail, Grantor, JournalError, Labelled, Permit, Refusal, lock};
 use crate::history::{AgentFacts, Label, Ruling, Step, part};
-use crate::text::clip;
 
 pub struct Delegation<'a> {
     broker: &'a Broker,

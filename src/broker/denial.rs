@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use vouchsafe_policy::{AbsPath, Scope, is_secret};
+use vouchsafe_sandbox::Plan;
 
 use super::command::Role;
 use super::{Broker, Finished, Labelled, lock, now};
 use crate::history::part;
-use crate::sandbox::Plan;
 use crate::wording::failure::{Cause, Failure, Masks, examined};
 
 /// What a command was given.

@@ -5,12 +5,12 @@ use std::io::{self, Write};
 
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use rustix::io::Errno;
+use vouchsafe_common::disk::Stat;
+use vouchsafe_common::paths::{resolve, without_dots};
 use vouchsafe_policy::{AbsPath, Cause};
 
 use super::{Broker, Grantor, Refusal, changes};
-use crate::disk::Stat;
 use crate::history::Record;
-use crate::paths::{resolve, without_dots};
 use crate::workspace::marks::Span;
 
 /// A conversation as a document.

@@ -5,20 +5,20 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 use cap_tempfile::TempFile;
+use vouchsafe_common::disk::{self, Stat};
+use vouchsafe_common::paths::{resolve, without_dots};
+use vouchsafe_common::text::unified_diff;
 use vouchsafe_journal::Hash;
 use vouchsafe_policy::{Action, Cause, FileFacts};
+use vouchsafe_sandbox::gitfiles::credentials::{with_credentials, without_credentials};
+use vouchsafe_sandbox::write_gate::runs_nothing_new;
 
 use super::call::file_label;
 use super::gate::Showing;
 use super::target::{Target, read_at_most};
 use super::{Broker, Call, Detail, Labelled, Permit, Refusal, changes};
-use crate::disk::{self, Stat};
-use crate::gitfiles::credentials::{with_credentials, without_credentials};
 use crate::history::part;
-use crate::paths::{resolve, without_dots};
 use crate::redact::Audience;
-use crate::text::unified_diff;
-use crate::write_gate::runs_nothing_new;
 
 /// The largest file that is read or replaced whole.
 pub const MAX_FILE: u64 = 32 << 20;

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use rustix::fs::OFlags;
+use vouchsafe_common::disk::{self, Space};
+use vouchsafe_sandbox::{Access, Tier};
 
 use super::{Broker, Limit};
-use crate::disk::{self, Space};
-use crate::sandbox::{Access, Tier};
 use crate::workspace::Exposure;
 
 /// Bytes a second. No disk fills faster, so this says how long the next look can wait.

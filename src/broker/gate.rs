@@ -1,13 +1,14 @@
 //! Decide, ask, record. This is the only place where a [`Permit`] is made.
 
+use vouchsafe_common::sync::lock_unless;
 use vouchsafe_policy::{
-    Action, Authority, EVALUATOR, Request, Scope, Subject, Trust, TrustRule, Verdict, decide,
+    Action, Authority, BuiltIn, EVALUATOR, Request, Scope, Subject, Trust, TrustRule, Verdict,
+    decide,
 };
 
 use super::question::{narrowest_flag, offers};
 use super::{Answer, Call, Detail, Grant, Lifetime, Offer, Question, Refusal, now};
 use crate::history::{Record, Resolution, Ruling, part};
-use crate::sync::lock_unless;
 use crate::wording::decision as explain;
 
 /// Leave to have one effect. It exists only once its decision is durable, holds the very handle or
@@ -186,7 +187,7 @@ impl Call<'_> {
         let Showing { detail, mut notes, offers: further } = showing();
         let mut offers = [offers(&authority, request), further].concat();
         offers.retain(|it| *it != Offer::Vouch || !self.masker().finds(self.summary.as_bytes()));
-        if authority.tainted() && decision.rule != "taint" {
+        if authority.tainted() && !decision.rule.is(BuiltIn::Taint) {
             notes.push(format!("Also, {}.", explain::taint(&authority)));
         }
         notes.extend(self.contact.note());

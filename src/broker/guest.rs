@@ -10,7 +10,11 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
+use vouchsafe_common::cancel::Cancel;
+use vouchsafe_common::paths::{resolve, without_dots};
+use vouchsafe_common::text::{clip, shell_quote};
 use vouchsafe_policy::{AbsPath, Action, CommandFacts, GuestFacts, Scope, Standing};
+use vouchsafe_sandbox::{Access, Mount, MountKind, Sandbox, is_system_path};
 
 use super::command::{Role, Task};
 use super::gate::Showing;
@@ -18,12 +22,8 @@ use super::net::Caller;
 use super::net_command::Shared;
 use super::plan::View;
 use super::{Broker, Detail, Origin, Permit, Refusal, lock};
-use crate::cancel::Cancel;
 use crate::egress::is_proxy_variable;
 use crate::history::{Label, guest_operation};
-use crate::paths::{resolve, without_dots};
-use crate::sandbox::{Access, Mount, MountKind, Sandbox, is_system_path};
-use crate::text::{clip, shell_quote};
 
 /// The tool that a guest's records name.
 pub const GUEST_TOOL: &str = "extension";

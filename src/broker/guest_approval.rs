@@ -4,13 +4,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_common::text::{shell_quote, some_of};
 use vouchsafe_journal::Hash;
 use vouchsafe_policy::{Action, Decision, GuestFacts, Scope, Standing};
 
 use super::guest::Guest;
 use super::{Broker, Refusal};
 use crate::history::Approval;
-use crate::text::{shell_quote, some_of};
 
 /// The approval that a guest lacks.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,19 +4,18 @@
 //! So commands share them only if they are trusted alike.
 
 use std::collections::HashMap;
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
+use std::{fs, io};
 
+use vouchsafe_common::disk;
 use vouchsafe_policy::Trust;
+use vouchsafe_sandbox::{Access, Lending, Mount, MountKind, Source, remove_private_dir};
 
 use super::control::Control;
 use super::plan::View;
 use super::{Broker, lock};
-use crate::disk;
-use crate::sandbox::{Access, Lending, Mount, MountKind, Source, remove_private_dir};
 
 /// Beside a home, this says that something untrusted has had it. It is then replaced.
 const SPOILT: &str = "spoilt";
@@ -96,7 +95,7 @@ impl Broker {
             let own: Vec<_> =
                 self.ground.own_directories.iter().map(|it| it.to_path_buf()).collect();
             let places = [&self.ground.home, home.as_path(), &self.ground.workspace];
-            crate::sandbox::lend_caches(&self.env.0, places, &own, lending)
+            vouchsafe_sandbox::lend_caches(&self.env.0, places, &own, lending)
         });
         view.plan.mounts.extend(lent.iter().cloned());
         self.set_home(view, home, access);

@@ -2,14 +2,14 @@
 //! question, or add words for the model. None of them widens anything.
 
 use serde_json::{Value, json};
+use vouchsafe_common::cancel::Cancel;
+use vouchsafe_common::text::clip;
 use vouchsafe_policy::{Action, Objection};
 
 use super::{Broker, Call, Detail, JournalError, Labelled, Refusal};
-use crate::cancel::Cancel;
 use crate::history::Label;
 use crate::provider::Message;
 use crate::redact::Audience;
-use crate::text::clip;
 
 /// Of a result, a prompt or an answer.
 const MAX_TOLD: usize = 256 << 10;

@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use vouchsafe_common::cancel::Cancel;
+use vouchsafe_common::text::{as_text, utf8};
 use vouchsafe_policy::{Action, Trust, Verdict};
 
 use super::{Broker, JournalError, Refusal, lock};
-use crate::cancel::Cancel;
-use crate::text::{as_text, utf8};
 
 pub(super) const TOOL: &str = "instructions";
 const NAMES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];

@@ -7,6 +7,8 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_common::cancel::Cancel;
+use vouchsafe_common::text::clip;
 use vouchsafe_policy::{Action, CommandFacts};
 
 use super::command::{Role, Task, no_placeholder};
@@ -18,9 +20,7 @@ use super::{
     Broker, Call, Command, Detail, Grantor, JournalError, Labelled, Permit, Refusal, Streams, lock,
     now,
 };
-use crate::cancel::Cancel;
 use crate::history::{JobMark, Label, job_operation, part};
-use crate::text::clip;
 
 const MAX_JOBS: usize = 8;
 /// How much of a job's latest output is kept.

@@ -1,10 +1,10 @@
 //! What an editor attaches to a prompt. It is as trusted as the file that it is said to be from.
 
+use vouchsafe_common::cancel::Cancel;
 use vouchsafe_policy::{Action, Verdict};
 
 use super::call::file_label;
 use super::{Broker, JournalError, Labelled, Refusal, Url, lock};
-use crate::cancel::Cancel;
 use crate::history::Label;
 
 pub struct Mention {
@@ -40,7 +40,7 @@ impl Broker {
             None => Label::untrusted("a resource that the editor embedded"),
         };
         label.untrusted.append(&mut lock(&call.quoted));
-        let text = format!("<{uri}>\n{}", crate::text::as_text(text.as_bytes()));
+        let text = format!("<{uri}>\n{}", vouchsafe_common::text::as_text(text.as_bytes()));
         self.attach(Labelled::new(text, label), cancel)
     }
 }

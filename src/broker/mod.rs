@@ -55,8 +55,17 @@ mod writes;
 
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
+use vouchsafe_common::sync::lock;
+use vouchsafe_common::text::some_of;
 use vouchsafe_policy::{AbsPath, Authority, Ground};
+use vouchsafe_sandbox::{Confinement, Sandbox};
 
+use crate::config::{Dirs, Env};
+use crate::history::{Log, Record};
+use crate::kept::Keeper;
+use crate::redact::Masker;
+use crate::workspace::Workspace;
+use crate::workspace::marks::Marks;
 pub use call::{Call, Refusal};
 pub use command::{Command, Finished};
 pub use delegate::Delegation;
@@ -86,15 +95,6 @@ pub use undo::{Direction, OnEdit};
 pub use watch::{Limit, MAX_OUTPUT, Streams, Tap};
 
 pub use crate::config::Origin;
-use crate::config::{Dirs, Env};
-use crate::history::{Log, Record};
-use crate::kept::Keeper;
-use crate::redact::Masker;
-use crate::sandbox::{Confinement, Sandbox};
-use crate::sync::lock;
-use crate::text::some_of;
-use crate::workspace::Workspace;
-use crate::workspace::marks::Marks;
 
 /// The journal could not be written, so nothing more may happen.
 pub type JournalError = vouchsafe_journal::Error;

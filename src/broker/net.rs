@@ -6,18 +6,19 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use vouchsafe_common::cancel::Cancel;
 use vouchsafe_policy::{
-    Action, Authority, Decision, Host, NetFacts, Objection, Request, Trust, Verdict, decide,
+    Action, Authority, DecidingRule, Decision, Host, NetFacts, Objection, Request, Trust, Verdict,
+    decide,
 };
+use vouchsafe_sandbox::Sandbox;
 
 use super::gate::Showing;
 use super::guest::Quarters;
 use super::net_command::Shared;
 use super::{Broker, Call, Detail, Permit, Refusal, lock, now};
-use crate::cancel::Cancel;
 use crate::egress::{Route, Router};
 use crate::history::connection_operation;
-use crate::sandbox::Sandbox;
 
 /// Each one costs a record, and maybe a question.
 const MAX_HOSTS: usize = 256;
@@ -74,7 +75,7 @@ struct Slot {
 #[derive(Clone)]
 struct Leave {
     /// The rule that still asks, and that a person answered for this call.
-    answered: Option<String>,
+    answered: Option<DecidingRule>,
     /// A person named the host, in a grant or by a yes, and no trust rule says otherwise.
     named: bool,
 }

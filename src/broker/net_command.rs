@@ -1,22 +1,22 @@
 //! A command's network: its proxy and the granted ports, from before it starts until it has ended.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::OwnedFd;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, Weak};
-use std::thread;
 use std::time::Duration;
+use std::{io, thread};
 
+use vouchsafe_common::cancel::Cancel;
 use vouchsafe_policy::{Decision, Host, Scope, Source, Verdict};
+use vouchsafe_sandbox::{Plan, Tier};
 
 use super::control::Control;
 use super::net::{Caller, Hosts};
 use super::{Refusal, lock, now};
-use crate::cancel::Cancel;
 use crate::egress::{Credential, Door, Gate, Route, Way, point_at_proxy, serve};
-use crate::sandbox::{Plan, Tier};
 
 const MAX_NOTES: usize = 8;
 

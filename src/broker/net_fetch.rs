@@ -2,15 +2,16 @@
 
 use std::collections::BTreeSet;
 
-pub use reqwest::Url;
+use vouchsafe_common::text::clip;
 use vouchsafe_policy::{Host, Subject, Trust};
 
 use super::net::Hosts;
 use super::{Call, Labelled, Refusal, lock};
-pub use crate::egress::{MAX_PAGE, Page};
 use crate::egress::{get, host_of};
 use crate::history::Label;
-use crate::text::clip;
+pub use reqwest::Url;
+
+pub use crate::egress::{MAX_PAGE, Page};
 
 const MAX_URL: usize = 4_096;
 const MAX_REDIRECTS: usize = 10;

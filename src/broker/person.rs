@@ -3,18 +3,18 @@
 
 use std::process::Stdio;
 
+use vouchsafe_common::cancel::Cancel;
+use vouchsafe_common::text::as_text;
 use vouchsafe_policy::Action;
 
 use super::unconfined::capture;
 use super::{
     Broker, Call, Detail, Entry, EntryKind, Finished, Grantor, JournalError, Labelled, Refusal, Tap,
 };
-use crate::cancel::Cancel;
 use crate::history::{Label, Record, part};
 use crate::host::NOT_FOUND;
 use crate::provider::ImageFacts;
 use crate::redact::Audience;
-use crate::text::as_text;
 
 /// The most of a file that joins the conversation.
 const MAX_ATTACHED: usize = 256 << 10;

@@ -9,15 +9,15 @@ use vouchsafe_policy::{
     AbsPath, Action, Authority, Capability, Ground, LayerKind, Mode, Reach, Request, Rule, Scope,
     Trust, Verdict, decide,
 };
+use vouchsafe_sandbox::write_gate::Terms;
+use vouchsafe_sandbox::{Access, Mount, MountKind, Plan, Sandbox, Tier, Toolchains};
 
 use super::Broker;
 use super::command::Role;
 use super::guest::Quarters;
 use super::target::Target;
 use crate::config::Env;
-use crate::sandbox::{Access, Mount, MountKind, Plan, Sandbox, Tier, Toolchains};
 use crate::workspace::{Exposure, PathRules, Root};
-use crate::write_gate::Terms;
 
 /// A command's view, before it is given a home and the workspace adds its masks.
 pub(super) struct View {
@@ -42,8 +42,7 @@ impl Broker {
     pub(super) fn sandbox_weakness(&self) -> Option<String> {
         self.log().state().authority.policy.requires_full_tier()?;
         let found = Some(self.sandbox.confinement()).filter(|it| it.tier != Tier::Full)?;
-        let fell_back = found.lacks.iter().find_map(|it| it.strip_prefix("the full tier: "));
-        Some(match fell_back.or(found.problem.as_deref()) {
+        Some(match self.sandbox.cause_of_fallback().or(found.problem.as_deref()) {
             Some(problem) => format!("That tier is not available: {problem}"),
             None => "--sandbox chose a weaker tier; start again without it.".to_owned(),
         })

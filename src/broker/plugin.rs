@@ -1,12 +1,12 @@
 //! Fetching and installing plugins. No tool leads here: every way in takes a [`Grantor`].
 
+use vouchsafe_common::cancel::Cancel;
 use vouchsafe_journal::Hash;
 use vouchsafe_policy::{AbsPath, Action, Decision, Verdict};
 
 use super::gate::Showing;
 use super::target::Target;
 use super::{Broker, Call, Detail, Grantor, Guest, JournalError, Origin, Permit, Refusal, lock};
-use crate::cancel::Cancel;
 use crate::config::UsageError;
 use crate::config::plugins::{Fetched, Installed, Pin, Source, Staged, Store, put};
 use crate::history::{PluginChange, PluginFact, Record, Status, Who, part};

@@ -4,14 +4,14 @@ use std::path::Path;
 use std::time::Duration;
 
 use rustix::fs::{CWD, OFlags};
+use vouchsafe_common::text::clip;
 use vouchsafe_policy::{Action, NetFacts, Scope};
+use vouchsafe_sandbox::Access;
 
 use super::plugin::{Errand, Wish};
 use super::target::{open_directory, open_regular};
 use super::{Detail, Guest, Labelled, Origin, Refusal};
 use crate::config::plugins::{Fetched, Place, Repository};
-use crate::sandbox::Access;
-use crate::text::clip;
 
 const PATIENCE: Duration = Duration::from_secs(180);
 

@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use vouchsafe_common::disk::FileId;
 use vouchsafe_policy::{AbsPath, Authority, Trust};
 
 use super::{Broker, Call, lock, now};
-use crate::disk::FileId;
 use crate::workspace::marks::links_on_the_way;
 
 /// More files than this are put down to the places that hold them.

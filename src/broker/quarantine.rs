@@ -5,14 +5,14 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashSet};
 
 use bstr::ByteSlice;
+use vouchsafe_common::cancel::Cancel;
+use vouchsafe_common::text::{count, some_of};
 use vouchsafe_policy::{AbsPath, GuestFacts, Subject, Trust};
 
 use super::control::Control;
 use super::label::Evidence;
 use super::{Broker, Call, Detail, Finished, JournalError, Labelled, Limit, Refusal, lock, now};
-use crate::cancel::Cancel;
 use crate::history::{Label, State, Status};
-use crate::text::{count, some_of};
 
 /// How the name of a source starts when it is a marked file.
 const MARKED: &str = "marked file";

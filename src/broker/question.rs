@@ -1,15 +1,15 @@
 //! What a person is asked, and what they can answer.
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_common::cancel::Cancel;
+use vouchsafe_common::text::shell_quote;
 use vouchsafe_policy::{
-    AbsPath, Action, Authority, Change, Decision, Expansion, Host, Request, Scope, UNAPPROVED,
+    AbsPath, Action, Authority, BuiltIn, Change, Decision, Expansion, Host, Request, Scope,
     Verdict, VouchState, decide,
 };
 
 use super::{Grantor, Lifetime};
-use crate::cancel::Cancel;
 use crate::history::Approval;
-use crate::text::shell_quote;
 
 /// Somebody who can answer. A session without one treats every question as a denial.
 pub trait Person: Send {
@@ -95,7 +95,7 @@ pub enum Answer<By = Grantor> {
 pub(super) fn offers(authority: &Authority, request: &Request) -> Vec<Offer> {
     let scope = match &request.action {
         Action::Reveal { .. } => return vec![Offer::Once, Offer::EndorseText],
-        Action::Guest(_) if decide(authority, request).rule == UNAPPROVED => {
+        Action::Guest(_) if decide(authority, request).rule.is(BuiltIn::UnapprovedExtension) => {
             return vec![Offer::Approve];
         }
         Action::Read(file) => Some(Scope::Read(file.path.clone())),

@@ -6,13 +6,13 @@ use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
+use vouchsafe_common::text::clip;
 use vouchsafe_policy::Action;
 
 use super::command::{Role, no_placeholder};
 use super::gate::Showing;
 use super::{Call, Command, Detail, Finished, Labelled, Permit, Refusal, Streams, Tap, Write};
 use crate::history::Label;
-use crate::text::clip;
 use crate::wording::window::MAX_RESULT;
 
 /// A command, with the content for its standard input.

@@ -1,13 +1,13 @@
 //! What the gate would decide, for `policy explain`. It permits nothing.
 
 use serde::Serialize;
+use vouchsafe_common::cancel::Cancel;
 use vouchsafe_policy::{
     Action, Capability, Change, CommandFacts, Decision, Host, NetFacts, Request, Verdict, decide,
 };
 
 use super::question::narrowest_flag;
 use super::{Broker, Refusal, now};
-use crate::cancel::Cancel;
 use crate::wording::decision as explain;
 
 #[derive(Debug, Serialize)]

@@ -1,11 +1,11 @@
 //! `/rewind` and `/context pin`. Neither touches authority: taint and revocations stay as they are.
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_common::cancel::Cancel;
 
 use super::undo::plan::Plan;
 use super::undo::{Extent, OnEdit};
 use super::{Broker, Grantor, JournalError, Refusal};
-use crate::cancel::Cancel;
 use crate::history::{Pinning, Point};
 use crate::wording::undo::Report;
 

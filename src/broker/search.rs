@@ -4,24 +4,25 @@
 use std::collections::BTreeSet;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, mpsc};
 
 use cap_std::fs::{Dir, File};
 use ignore::gitignore::Gitignore;
 use rustix::fs::OFlags;
+use vouchsafe_common::cancel::Cancel;
+use vouchsafe_common::disk::FileId;
 use vouchsafe_policy::{
     AbsPath, Action, Authority, FileFacts, Request, Trust, Verdict, decide, is_secret,
 };
+use vouchsafe_sandbox::gitfiles::config::MAX_CONFIG;
 
 use super::call::file_label;
 use super::gate::Showing;
 use super::provenance::of_names;
 use super::target::{Target, identity, open_directory, open_regular, read_at_most};
 use super::{Broker, Call, Labelled, Permit, Refusal, lock};
-use crate::cancel::Cancel;
-use crate::disk::FileId;
-use crate::gitfiles::config::MAX_CONFIG;
 use crate::history::Ruling;
 use crate::workspace::parse_ignores;
 

@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 
 use reqwest::header::{HeaderName, HeaderValue};
 use serde_json::{Map, Value, json};
+use vouchsafe_common::cancel::Cancel;
+use vouchsafe_common::text::{clip, count, unified_diff};
 use vouchsafe_policy::{Action, Authority, Host, NetFacts, Subject, Trust, TrustRule};
 
 use super::gate::Showing;
@@ -15,13 +17,11 @@ use super::{
     Admitted, Broker, Call, Detail, Grant, Grantor, Guest, GuestHandle, Labelled, Lifetime, Permit,
     Refusal, Resident, Url, net_fetch, now,
 };
-use crate::cancel::Cancel;
 use crate::config::{Pin, PinFile};
 use crate::egress::Route;
 use crate::history::{Approval, Label, connection_operation};
 use crate::link::{Catalog, Link, Patience, Silence, Wire};
 use crate::redact::Audience;
-use crate::text::{clip, count, unified_diff};
 
 /// The tool that the records of every call to a server name.
 pub const SERVER_TOOL: &str = "mcp";

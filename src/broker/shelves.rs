@@ -3,13 +3,13 @@
 
 use std::path::{Path, PathBuf};
 
+use vouchsafe_common::paths::resolve;
+use vouchsafe_common::text::{as_text, utf8};
 use vouchsafe_policy::{AbsPath, Action, Verdict};
 
 use super::target::{Target, read_at_most};
 use super::{Broker, now};
 use crate::config::Origin;
-use crate::paths::resolve;
-use crate::text::{as_text, utf8};
 
 const MAX_DEFINITION: u64 = 1 << 20;
 /// Of one kind, from one origin.

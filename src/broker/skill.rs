@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use vouchsafe_common::paths::resolve;
 use vouchsafe_policy::{Action, Capability, Verdict, is_secret};
 
 use super::{Broker, Call, Detail, Labelled, Permit, Refusal, Shelf};
 use crate::history::Label;
-use crate::paths::resolve;
 
 pub struct SkillFile<'a> {
     broker: &'a Broker,
@@ -24,7 +24,7 @@ impl Broker {
     /// The rule that denies this skill, if one does.
     pub(crate) fn skill_denial(&self, name: &str) -> Option<String> {
         let decision = self.prospect(action(name));
-        (decision.verdict == Verdict::Deny).then_some(decision.rule)
+        (decision.verdict == Verdict::Deny).then(|| decision.rule.to_string())
     }
 
     /// The rule that denies, or asks about, reading this path. It holds outside the reach too.

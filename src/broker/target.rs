@@ -6,9 +6,8 @@ use std::path::{Path, PathBuf};
 
 use cap_std::fs::{Dir, File, Metadata, MetadataExt};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
+use vouchsafe_common::disk::FileId;
 use vouchsafe_policy::AbsPath;
-
-use crate::disk::FileId;
 
 #[derive(Debug)]
 pub(super) struct Target {

@@ -10,17 +10,17 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Signal, kill_process_group};
+use vouchsafe_common::cancel::Cancel;
 use vouchsafe_policy::{Action, Cause};
+use vouchsafe_sandbox::Tier;
 
 use super::command::shell_arguments;
 use super::gate::Showing;
 use super::{Broker, Call, Detail, Finished, Labelled, Limit, Permit, Refusal, Tap, now};
-use crate::cancel::Cancel;
 use crate::config::Env;
 use crate::history::{CommandEnd, Label};
 use crate::host::Launcher;
 use crate::redact::Masker;
-use crate::sandbox::Tier;
 
 /// How much of the end of its output is kept.
 const MAX_KEPT: usize = 256 << 10;

@@ -6,15 +6,15 @@ use std::path::Path;
 
 use cap_std::fs::MetadataExt;
 use sha2::{Digest, Sha256};
+use vouchsafe_common::disk::FileId;
+use vouchsafe_common::paths::resolve;
 use vouchsafe_policy::{Change, VouchState, is_secret};
 
 use super::plan::untrusted_parts;
 use super::target::{Target, identity};
 use super::vouch_files::{files_of, is_manifest};
 use super::{Broker, JournalError, lock, now};
-use crate::disk::FileId;
 use crate::history::{Record, Vouch};
-use crate::paths::resolve;
 
 /// A larger file is bound by its first this many bytes and its size.
 const MAX_DIGESTED: u64 = 1 << 30;

@@ -6,10 +6,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
+use vouchsafe_common::paths::resolve;
 use vouchsafe_policy::{AbsPath, Script};
 
 use super::target::read_path;
-use crate::paths::resolve;
 
 /// For each program, the files that define what it does.
 const MANIFESTS: &[(&[&str], &[&str])] = &[

@@ -9,12 +9,12 @@ use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use vouchsafe_common::cancel::Cancel;
+use vouchsafe_sandbox::{Exit, Running, SandboxError};
 
 use super::control::Control;
 use super::free_space::Disks;
 use super::now;
-use crate::cancel::Cancel;
-use crate::sandbox::{Exit, Running, SandboxError};
 
 /// A command that prints more than this is stopped.
 pub const MAX_OUTPUT: usize = 16 << 20;
@@ -46,7 +46,7 @@ pub enum Limit {
     Flood,
     #[error("the disk that holds {} has only {} MiB free", place.display(), free >> 20)]
     Disk { place: PathBuf, free: u64 },
-    #[error("it passed the limit of {} processes and threads", crate::sandbox::MAX_TASKS)]
+    #[error("it passed the limit of {} processes and threads", vouchsafe_sandbox::MAX_TASKS)]
     Tasks,
     #[error("the person interrupted it")]
     Interrupted,

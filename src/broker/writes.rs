@@ -12,18 +12,18 @@ use std::thread::{self, Scope};
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use vouchsafe_common::cancel::Cancel;
+use vouchsafe_common::frames;
+use vouchsafe_common::text::clip;
 use vouchsafe_policy::{AbsPath, Action};
+use vouchsafe_sandbox::write_gate::{Appeal, Hidden, Order, Write};
 
 use super::control::Control;
 use super::gate::Showing;
 use super::net::{Caller, Stopwatch};
 use super::{Broker, Detail, Grantor, Limit, Offer, Refusal, lock};
-use crate::cancel::Cancel;
-use crate::frames;
 use crate::history::{Who, write_operation};
-use crate::text::clip;
 use crate::workspace::{Aftermath, Guard, Latecomer, Opened, Patrol};
-use crate::write_gate::{Appeal, Hidden, Order, Write};
 
 /// Each one costs a record, and maybe a question.
 const MAX_DECISIONS: usize = 1_000;

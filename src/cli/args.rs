@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use vouchsafe_policy::{Capability, Mode, Profile, Trust};
+use vouchsafe_sandbox::TierChoice;
 
 use super::audit::args::Audit;
 use crate::history::Allowance;
 use crate::provider::{Choice, Effort, Usd};
-use crate::sandbox::TierChoice;
 use crate::session::{AuthorityFlags, Resume};
 
 const EXIT_CODES: &str = "\

@@ -5,15 +5,15 @@ use std::path::Path;
 
 use nix::unistd::{AccessFlags, access};
 use serde::Serialize;
+use vouchsafe_common::text::Inert;
 use vouchsafe_policy::Trust;
+use vouchsafe_sandbox::{Confinement, Sandbox};
 
 use super::args::ModelArgs;
 use super::exit::{Exit, Failure};
 use super::output::Format;
 use crate::config::{Settings, UsageError, load_policy};
-use crate::sandbox::{Confinement, Sandbox};
 use crate::session::{Launch, OWN_PROGRAM};
-use crate::text::Inert;
 use crate::views::confinement;
 
 #[derive(Serialize)]

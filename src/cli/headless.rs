@@ -7,6 +7,7 @@ use std::sync::mpsc::channel;
 
 use nix::poll::{PollFd, PollFlags, poll};
 use serde_json::json;
+use vouchsafe_common::text::Inert;
 
 use super::exit::{Exit, Failure};
 use super::output::{self, Format};
@@ -18,7 +19,6 @@ use crate::provider::Model;
 use crate::session::{
     Attachment, Attendance, Event, Launch, Live, Request, Retention, Session, Work,
 };
-use crate::text::Inert;
 use crate::views::Item;
 
 const MAX_PIPED: u64 = 4 << 20;
@@ -145,9 +145,9 @@ fn piped() -> Result<Option<String>, Failure> {
         return Err(UsageError(advice.to_owned()).into());
     }
     // Secrets in it would not be found and masked.
-    if crate::text::is_utf16(&bytes) {
+    if vouchsafe_common::text::is_utf16(&bytes) {
         let advice = "the piped text is UTF-16; pipe it through `iconv -f UTF-16 -t UTF-8`";
         return Err(UsageError(advice.to_owned()).into());
     }
-    Ok(Some(crate::text::as_text(&bytes)).filter(|text| !text.trim().is_empty()))
+    Ok(Some(vouchsafe_common::text::as_text(&bytes)).filter(|text| !text.trim().is_empty()))
 }

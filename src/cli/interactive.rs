@@ -2,11 +2,13 @@
 
 use std::io::{self, IsTerminal};
 
+use vouchsafe_common::text::{Inert, shell_quote};
+
 use super::exit::{Exit, Failure};
 use super::output;
 use crate::config::{Env, UsageError};
-use crate::text::{Inert, shell_quote};
-use crate::tui::{self, Options, draw::Mode};
+use crate::tui::draw::Mode;
+use crate::tui::{self, Options};
 
 pub fn mode(plain: bool, env: &Env) -> Mode {
     if plain || env.get("TERM").is_some_and(|term| term == "dumb") {

@@ -6,14 +6,14 @@ use std::io::{self, IsTerminal, Read, Write};
 use crossterm::terminal::{disable_raw_mode, enable_raw_mode};
 use rustix::termios::{QueueSelector, tcflush};
 use serde::Serialize;
+use vouchsafe_common::cancel::Cancel;
+use vouchsafe_common::text::Inert;
 
 use super::exit::{Exit, Failure};
 use super::output::{self, Format};
-use crate::cancel::Cancel;
 use crate::config::{Settings, UsageError};
 use crate::provider::{Choice, MAX_KEY, Method, ProviderError};
 use crate::session::Launch;
-use crate::text::Inert;
 
 #[derive(Serialize)]
 struct Done {

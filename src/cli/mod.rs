@@ -25,6 +25,7 @@ use std::sync::Arc;
 
 use clap::{CommandFactory, Parser};
 use rustix::process::{DumpableBehavior, set_dumpable_behavior};
+use vouchsafe_common::paths::resolve;
 
 use self::args::{Cli, Command, ModelArgs, TraceCommand, Which};
 use self::exit::{Exit, Failure};
@@ -32,7 +33,6 @@ use self::output::Format;
 use crate::broker::{Direction, OnEdit};
 use crate::config::{Dirs, Env, Settings, UsageError};
 use crate::history::{Allowance, Capture};
-use crate::paths::resolve;
 use crate::provider::{Client, Endpoint};
 use crate::session::{
     Among, AuthorityFlags, Launch, Resume, SessionError, check_runtimes, require_price,

@@ -4,9 +4,9 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use serde::Serialize;
+use vouchsafe_common::text::{Inert, inert_json};
 
 use super::exit::{Exit, Failure};
-use crate::text::{Inert, inert_json};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {

@@ -5,20 +5,20 @@ use std::sync::{Arc, Mutex};
 
 use clap::{Args, Subcommand};
 use serde_json::json;
+use vouchsafe_common::cancel::Cancel;
+use vouchsafe_common::sync::lock;
+use vouchsafe_common::text::Inert;
 use vouchsafe_journal::Hash;
 
 use super::args::{AuthorityArgs, Which};
 use super::exit::{Exit, Failure};
 use super::output::{self, Format};
 use crate::broker::Grantor;
-use crate::cancel::Cancel;
 use crate::config::plugins::{Source, Store};
 use crate::extensions::plugins::market::{Marketplace, search};
 use crate::extensions::plugins::{Clerk, Fetch, Review, Switch, Wanted, parse_digest};
 use crate::history::{PluginFact, Record, Resolution, Status};
 use crate::session::{Attendance, Event, Launch, Sink, manage_plugins, survey_extensions};
-use crate::sync::lock;
-use crate::text::Inert;
 use crate::views::{
     ExtensionAudit, ExtensionConfig, ExtensionStatus, Marketplaces, Matches, Plugins,
 };

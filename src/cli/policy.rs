@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::Serialize;
+use vouchsafe_common::text::{Inert, count};
 use vouchsafe_policy::Action;
 
 use super::args::{PolicyCommand, Which};
@@ -11,7 +12,6 @@ use super::output::Format;
 use crate::broker::Rehearsal;
 use crate::config::{CheckedLayer, check_policy};
 use crate::session::{Launch, rehearse};
-use crate::text::{Inert, count};
 use crate::views::{row, yes_no};
 
 #[derive(Serialize)]

@@ -1,8 +1,9 @@
 //! A turn as lines of plain text.
 
+use vouchsafe_common::text::{Inert, clip};
+
 use crate::history::Status;
 use crate::session::Live;
-use crate::text::{Inert, clip};
 use crate::views::Item;
 
 /// Text from a model or a command is set behind a bar, so that it cannot pass for a line of ours.

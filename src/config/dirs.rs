@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
 use serde::{Deserialize, Serialize};
+use vouchsafe_common::env::Env;
+use vouchsafe_common::paths::resolve;
 use vouchsafe_journal::{Hash, Store};
 use vouchsafe_policy::{AbsPath, Ground};
 
 use super::UsageError;
-use crate::env::Env;
-use crate::paths::resolve;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

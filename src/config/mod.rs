@@ -25,9 +25,6 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-
 pub use dirs::{Dirs, Nowhere, Progressed, SessionKind, workspace_id};
 pub use managed::{Ceiling, MANAGED_SETTINGS};
 pub use notes::{Note, Notebook};
@@ -35,12 +32,14 @@ pub use origin::Origin;
 pub use outbound::{Program, Syslog, Telemetry};
 pub use pins::{Pin, PinFile};
 pub use policy::{CheckedLayer, LoadedPolicy, check_policy, load_policy, user_policy_path};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 pub use settings::{DEFAULT_MAX_TURNS, Setting, Settings, store_profile};
 pub use sources::{Source, Sources};
 pub use swept::Swept;
+use vouchsafe_common::text::has_cr_lines;
 
-pub use crate::env::Env;
-use crate::text::has_cr_lines;
+pub use vouchsafe_common::env::Env;
 
 pub(crate) const MAX_FILE: u64 = 1 << 20;
 
@@ -65,7 +64,7 @@ pub(crate) fn read_text(path: &Path) -> Result<Option<String>, UsageError> {
         }
         let mut bytes = Vec::new();
         file.take(MAX_FILE).read_to_end(&mut bytes)?;
-        let text = crate::text::utf8(&bytes).map_err(io::Error::other)?;
+        let text = vouchsafe_common::text::utf8(&bytes).map_err(io::Error::other)?;
         Ok(if has_cr_lines(&bytes) { text.replace('\r', "\n") } else { text.to_owned() })
     };
     match read() {
@@ -77,7 +76,7 @@ pub(crate) fn read_text(path: &Path) -> Result<Option<String>, UsageError> {
 
 /// Replaces a file in one step, readable by its owner alone. A link to it stays a link.
 pub(crate) fn write_text(path: &Path, text: &str) -> Result<(), UsageError> {
-    let real = crate::paths::resolve(path).map_err(UsageError::from_cause)?;
+    let real = vouchsafe_common::paths::resolve(path).map_err(UsageError::from_cause)?;
     let written = stage(&real, text).and_then(|it| Ok(it.persist(&real)?));
     written
         .map(drop)

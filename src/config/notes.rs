@@ -32,7 +32,7 @@ impl Notes {
             format!(
                 "A note has 1 to {MAX_CHARACTERS} characters. Longer text belongs in AGENTS.md."
             )
-        } else if crate::text::Inert::block(&text).to_string() != text {
+        } else if vouchsafe_common::text::Inert::block(&text).to_string() != text {
             "A note cannot hold control or invisible characters.".to_owned()
         } else if let Some(same) = self.notes.iter().find(|it| it.text == text) {
             format!("Note {} says that already.", same.id)

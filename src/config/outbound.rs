@@ -55,7 +55,7 @@ impl Witnesses {
         }
         let text = format!("deny = {}", toml_edit::Array::from_iter(rules));
         let origin = "[witness]";
-        let resolve = crate::paths::resolve;
+        let resolve = vouchsafe_common::paths::resolve;
         let layer = Layer::parse_resolving(&text, LayerKind::User, origin, ground, &resolve);
         layer.map(Some).map_err(UsageError::from_cause)
     }

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
+use vouchsafe_common::paths::resolve;
 use vouchsafe_policy::{AbsPath, Ground, Layer, LayerKind, Policy, Reach, Setting, Trust};
 
 use super::{Dirs, UsageError, managed, read_text};
-use crate::paths::resolve;
 
 #[derive(Debug, Default)]
 pub struct LoadedPolicy {

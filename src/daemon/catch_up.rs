@@ -2,9 +2,10 @@
 
 use std::collections::VecDeque;
 
+use vouchsafe_common::text::push_to_tail;
+
 use crate::history::{Line, Record, thread_of};
 use crate::session::{Event, Live};
-use crate::text::push_to_tail;
 
 const OUTPUT_BYTES: usize = 4_096;
 const MAX_WARNINGS: usize = 20;

@@ -3,6 +3,8 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 
 use serde_json::Value;
+use vouchsafe_common::text::shell_quote;
+use vouchsafe_sandbox::TierChoice;
 
 use super::report::Row;
 use super::room::Room;
@@ -10,11 +12,9 @@ use super::wire::Attach;
 use super::{lock, refuse};
 use crate::config::{Settings, UsageError};
 use crate::provider::{Choice, Client, Model};
-use crate::sandbox::TierChoice;
 use crate::session::{
     Attendance, AuthorityFlags, Event, Launch, Live, Query, Request, Session, SessionError,
 };
-use crate::text::shell_quote;
 
 pub struct Hosted {
     pub id: String,

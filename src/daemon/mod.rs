@@ -36,8 +36,9 @@ pub(crate) use report::{Clients, Role, Row};
 pub(crate) use server::serve;
 pub(crate) use wire::{Intent, Joining, Order, Query, Standing};
 
+use vouchsafe_common::sync::lock;
+
 use crate::session::SessionError;
-use crate::sync::lock;
 
 fn refuse(why: impl Into<String>) -> SessionError {
     crate::config::UsageError(why.into()).into()

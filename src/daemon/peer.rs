@@ -4,9 +4,9 @@ use std::fs;
 use std::os::unix::net::UnixStream;
 
 use bstr::ByteSlice;
-use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
-
-use crate::sandbox::HOLDER_NAME;
+use nix::sys::socket::getsockopt;
+use nix::sys::socket::sockopt::PeerCredentials;
+use vouchsafe_sandbox::HOLDER_NAME;
 
 /// No real chain of parents is this long.
 const MAX_DEPTH: usize = 1_024;

@@ -8,6 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
+use vouchsafe_common::text::{Inert, clip};
 
 use super::frame::{self, FrameError, Frames, MAX_FRAME, MAX_HELLO};
 use super::pins::Pins;
@@ -18,7 +19,6 @@ use super::{peer, refuse};
 use crate::broker::JournalError;
 use crate::config::{Dirs, Env};
 use crate::session::{OWN_PROGRAM, SessionError};
-use crate::text::{Inert, clip};
 
 /// Libraries read these from the process and not from a session's environment, so a session is
 /// opened only for a client that agrees with the daemon on them.

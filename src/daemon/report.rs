@@ -4,10 +4,10 @@ use std::fmt;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use vouchsafe_common::text::{Inert, count};
 use vouchsafe_policy::AbsPath;
 
 use super::attest::Identity;
-use crate::text::{Inert, count};
 use crate::views::{Held, Sessions, row, token};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

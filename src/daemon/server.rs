@@ -1,11 +1,10 @@
 //! The daemon's process: it takes connections, and ends when told to or when it has nothing to hold.
 
-use std::io;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, Mutex};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{io, thread};
 
 use jiff::Timestamp;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -54,7 +53,7 @@ pub fn serve(dirs: Dirs, env: Env, detach: bool) -> Result<bool, SessionError> {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let current = current.map(|it| it.max(DESCRIPTORS.min(maximum.unwrap_or(DESCRIPTORS))));
     setrlimit(Resource::Nofile, Rlimit { current, maximum }).map_err(io::Error::from)?;
-    crate::sandbox::share_holders_of(crate::session::OWN_PROGRAM.as_ref());
+    vouchsafe_sandbox::share_holders_of(crate::session::OWN_PROGRAM.as_ref());
     let settings = Settings::load(&dirs)?;
     let (idle, place) = (settings.daemon_idle(), Place::make(&dirs)?);
     let roster = Roster::new(dirs.clone(), env, settings.daemon_sessions())?;

@@ -39,7 +39,7 @@ impl Place {
 
     /// By way of the handle, since a socket's own path may have at most 107 bytes.
     fn inside(&self, name: &str) -> PathBuf {
-        crate::paths::through(&self.0).join(name)
+        vouchsafe_common::paths::through(&self.0).join(name)
     }
 
     pub fn connect(&self) -> io::Result<UnixStream> {

@@ -7,10 +7,10 @@ use std::time::Duration;
 use reqwest::dns::{Name, Resolve, Resolving};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use reqwest::{Proxy, StatusCode, Url, redirect};
+use vouchsafe_common::cancel::Cancel;
 
 use super::route::CONNECT;
 use super::{Route, lapse, runtime};
-use crate::cancel::Cancel;
 
 pub const MAX_PAGE: usize = 4 << 20;
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -7,10 +7,10 @@ use std::os::fd::OwnedFd;
 use std::sync::{Arc, LazyLock, Mutex};
 
 use bstr::ByteSlice;
+use vouchsafe_common::cancel::Cancel;
 use vouchsafe_policy::Host;
 
 use super::{Door, Gate, Route, Way, door, serve};
-use crate::cancel::Cancel;
 
 const CREDENTIAL: &[u8] = b"Basic made-up";
 

@@ -10,11 +10,11 @@ use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use reqwest::Url;
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
+use vouchsafe_common::cancel::Cancel;
+use vouchsafe_common::env::Env;
 use vouchsafe_policy::Host;
 
 use super::RECHECK;
-use crate::cancel::Cancel;
-use crate::env::Env;
 
 pub(super) const LOOPBACK: [IpAddr; 2] =
     [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];

@@ -13,11 +13,11 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional_with_sizes};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::time::{sleep, timeout};
+use vouchsafe_common::cancel::Cancel;
 use vouchsafe_policy::Host;
 
 use super::route::LOOPBACK;
 use super::{Door, Gate, RECHECK, Route, Way, lapse, proxy, runtime};
-use crate::cancel::Cancel;
 
 /// For each door.
 pub(super) const MAX_CONNECTIONS: usize = 128;

@@ -3,12 +3,14 @@
 use std::io::{Read, Write};
 use std::net::{IpAddr, TcpListener, TcpStream};
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+
+use vouchsafe_common::cancel::Cancel;
+use vouchsafe_common::env::Env;
 
 use super::serve::MAX_CONNECTIONS;
 use super::*;
-use crate::cancel::Cancel;
-use crate::env::Env;
 
 fn router(env: &[(&str, &str)]) -> Router {
     let mut router = Router::new(&Env(env.iter().map(|(a, b)| (a.into(), b.into())).collect()));

@@ -3,12 +3,12 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_common::text::token;
 use vouchsafe_policy::Decision;
 
 use super::plugins::Plugin;
 use super::{Kind, Loaded, Report, hooks, mcp, skills};
 use crate::broker::{Broker, Guest, Origin, Shelf};
-use crate::text::token;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Item {

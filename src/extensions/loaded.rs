@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_common::text::clip;
 
 use crate::broker::DefinitionFile;
-use crate::text::clip;
 
 const MAX_NAME: usize = 64;
 

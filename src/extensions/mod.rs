@@ -16,15 +16,16 @@ pub mod skills;
 use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_common::sync::lock;
 use vouchsafe_policy::AbsPath;
 
 use self::kind::Kind;
-pub(crate) use self::loaded::admit_name;
-pub use self::loaded::{Loaded, Problem};
 use crate::broker::{Broker, JournalError, Origin, Shelf};
 use crate::config::Dirs;
 use crate::history::Agent;
-use crate::sync::lock;
+
+pub(crate) use self::loaded::admit_name;
+pub use self::loaded::{Loaded, Problem};
 
 /// One session's extensions. Nothing is read or started until it is first needed.
 pub struct Extensions {

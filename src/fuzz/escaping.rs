@@ -1,8 +1,8 @@
 //! No text drives the terminal, however it is drawn, and escaped JSON keeps its value.
 
 use ratatui::style::Style;
+use vouchsafe_common::text::{Inert, inert_json};
 
-use crate::text::{Inert, inert_json};
 use crate::tui::draw::{Markdown, Theme, diff, markdown, plain};
 
 /// Worked out apart from the list that `Inert` uses.

@@ -3,9 +3,8 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-
-use crate::env::Env;
-use crate::text::clip;
+use vouchsafe_common::env::Env;
+use vouchsafe_common::text::clip;
 
 /// Each system, with its variables for the run and for what is being built.
 const SYSTEMS: [(&str, &str, &str); 6] = [

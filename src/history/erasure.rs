@@ -5,9 +5,9 @@ use std::fmt;
 
 use jiff::Timestamp;
 use serde::Serialize;
+use vouchsafe_common::text::{Inert, count};
 use vouchsafe_journal::{Erase, Error, Problem, Reading, Standing, Store, kind};
 
-use crate::text::{Inert, count};
 use crate::workspace::erase_kept_files;
 
 #[derive(Debug, Default, Serialize)]

@@ -66,7 +66,7 @@ pub enum JobMark {
 pub struct CommandEnd {
     /// As a shell reports it: 128 plus the number of a fatal signal.
     pub exit_code: i32,
-    pub tier: crate::sandbox::Tier,
+    pub tier: vouchsafe_sandbox::Tier,
     pub landlock_abi: Option<u32>,
     pub duration_ms: u64,
     pub files_changed: usize,

@@ -9,11 +9,11 @@ use std::fmt;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use vouchsafe_policy::{Change, Decision, Ground, Policy, Request};
+use vouchsafe_sandbox::Confinement;
 
 use super::{Allowance, Capture, Label, Outcome, Trace};
 use crate::config::SessionKind;
 use crate::provider::{ImageFacts, ModelInfo, Stop, Usage};
-use crate::sandbox::Confinement;
 
 /// The kinds in the journal of a `/lab` trial, which no fold reads.
 pub mod lab {

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use vouchsafe_policy::{Action, Authority, Change};
+use vouchsafe_sandbox::Confinement;
 
 use super::{
     Budget, ContextSize, Header, JobMark, Label, Line, Record, Resolution, is_aside, part,
 };
 use crate::provider::{ModelInfo, Usage};
-use crate::sandbox::Confinement;
 
 #[derive(Clone, Debug)]
 pub struct State {

@@ -7,8 +7,10 @@ use serde::{Deserialize, Serialize};
 use vouchsafe_policy::Remit;
 
 use super::operation::is_of_job;
-use super::{Agent, AgentFacts, AgentText, Compaction, ContextSize, Label, Line, Record};
-use super::{TurnEnd, Who, is_aside, part, thread_of};
+use super::{
+    Agent, AgentFacts, AgentText, Compaction, ContextSize, Label, Line, Record, TurnEnd, Who,
+    is_aside, part, thread_of,
+};
 use crate::provider::Usage;
 
 /// What happens to a thread, other than its requests and calls.
@@ -200,8 +202,10 @@ impl Thread {
             Record::Unreported { usage, cost_usd, .. } => self.spend(*usage, *cost_usd),
             Record::Decision(ruling) if ruling.within().is_none() => {
                 let summary = line.text(part::SUMMARY).unwrap_or_default();
-                self.doing =
-                    Some(crate::text::clip(&format!("{} {summary}", ruling.request.tool), 200));
+                self.doing = Some(vouchsafe_common::text::clip(
+                    &format!("{} {summary}", ruling.request.tool),
+                    200,
+                ));
             }
             Record::Outcome(outcome) => {
                 if let (Some(file), Some(digest)) = (&outcome.facts.file, line.text(part::DIGEST)) {

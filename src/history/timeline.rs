@@ -6,10 +6,10 @@ use std::path::Path;
 use jiff::Timestamp;
 use vouchsafe_journal::{ContentReader, ContentRef, Entry, Error, Hash, Standing, Store};
 use vouchsafe_policy::Action;
+use vouchsafe_sandbox::write_gate::ledger::PathKind;
 
 use super::{Line, Outcome, Record, load, part};
 use crate::workspace::{Aftermath, FileStamp, Images, RemovedRef, Unread, Version};
-use crate::write_gate::ledger::PathKind;
 
 pub struct Timeline {
     steps: Vec<Step>,

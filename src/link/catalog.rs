@@ -5,9 +5,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use vouchsafe_common::text::clip;
 use vouchsafe_journal::Hash;
-
-use crate::text::clip;
 
 pub const MAX_TOOLS: usize = 100;
 /// Of the JSON of one tool, and of the instructions.

@@ -3,13 +3,13 @@
 use prost::Message;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{StatusCode, Url};
+use vouchsafe_common::text::clip;
 
 use super::Fault;
 use super::otlp::Response;
 use super::route::LIMIT;
 use crate::config::{Env, Telemetry};
 use crate::provider::{builder_for, cause};
-use crate::text::clip;
 
 const MAX_ANSWER: usize = 64 << 10;
 

@@ -3,10 +3,10 @@
 use std::fmt;
 
 use serde::Serialize;
+use vouchsafe_common::text::{count, row};
 
 use super::Outbox;
 use super::route::{Backlog, Standing, Target};
-use crate::text::{count, row};
 
 #[derive(Debug, Serialize)]
 pub struct Health {

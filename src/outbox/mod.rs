@@ -82,7 +82,8 @@ impl Outbox {
     pub fn keep_out_of(&self, workspace: &AbsPath) -> Result<(), UsageError> {
         let inside = |path: &&AbsPath| {
             workspace.contains(path)
-                || crate::paths::resolve(path).is_ok_and(|real| workspace.contains(&real))
+                || vouchsafe_common::paths::resolve(path)
+                    .is_ok_and(|real| workspace.contains(&real))
         };
         self.paths.iter().find(inside).map_or(Ok(()), |path| {
             Err(UsageError(format!(

@@ -121,7 +121,7 @@ impl Batch {
         let attributes = vec![
             text("service.name", "vouchsafe"),
             text("service.version", env!("CARGO_PKG_VERSION")),
-            text("host.name", crate::env::host_name()),
+            text("host.name", vouchsafe_common::env::host_name()),
             text("vouchsafe.public_key", store.public_key()?),
         ];
         let (resource, scope_logs) =

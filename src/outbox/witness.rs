@@ -66,7 +66,7 @@ fn local(path: &Path, head: &HeadLine) -> io::Result<()> {
 
 /// RFC 5424.
 fn remote(head: &HeadLine) -> String {
-    let mut host = crate::env::host_name();
+    let mut host = vouchsafe_common::env::host_name();
     host.retain(|it| it.is_ascii_graphic());
     let host = if host.is_empty() { "-" } else { &host };
     let (time, pid) = (Timestamp::now(), std::process::id());

@@ -5,6 +5,9 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::{Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
+use vouchsafe_common::cancel::Cancel;
+use vouchsafe_common::sync::lock;
+
 use super::discover::{self, Served};
 use super::http::{self, Http, Patience};
 use super::image::{self, Withheld};
@@ -14,10 +17,8 @@ use super::{
     Attempt, Completion, Endpoint, Model, ModelInfo, Progress, ProviderError, Request, catalog,
     estimate, history, responses,
 };
-use crate::cancel::Cancel;
 use crate::config::Settings;
 use crate::config::models::price::Overrides;
-use crate::sync::lock;
 
 const ATTEMPTS: u32 = 5;
 /// A server that is not there seldom appears while a person waits.

@@ -1,12 +1,12 @@
 //! Asks a server which models it has and how much context it really gives them.
 
 use serde_json::Value;
+use vouchsafe_common::cancel::Cancel;
 
 use super::http::Http;
 use super::preset::{GEMINI, LLAMA_CPP, OLLAMA};
 use super::wire::{Format, items, text};
 use super::{Endpoint, ProviderError};
-use crate::cancel::Cancel;
 
 /// Where each server puts the window. llama.cpp's `n_ctx_train` is left out on purpose: it is
 /// what the model could take, not what this server will.

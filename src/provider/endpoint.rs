@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use reqwest::Url;
+use vouchsafe_common::text::shell_quote;
 
 use super::access::{self, Access, Keyring};
 use super::preset::{
@@ -13,7 +14,6 @@ use super::{Choice, Effort, SetupError};
 use crate::config::Ceiling;
 use crate::config::address::{is_loopback, parse_base};
 use crate::config::models::definition::Definition;
-use crate::text::shell_quote;
 
 pub(super) type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
 

@@ -9,11 +9,11 @@ use reqwest::{ClientBuilder, RequestBuilder, Response, StatusCode, Url, redirect
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use tokio::runtime::{self, Runtime};
+use vouchsafe_common::cancel::Cancel;
 
 use super::error::classify;
 use super::wire::{ERROR_BYTES, Format};
 use super::{Endpoint, ProviderError, anthropic};
-use crate::cancel::Cancel;
 use crate::config::address::is_loopback;
 
 const CONNECT: Duration = Duration::from_secs(10);

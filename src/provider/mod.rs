@@ -34,7 +34,9 @@ mod wire;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_common::cancel::Cancel;
 
+use crate::config::models::preset;
 pub use access::{Access, MAX_KEY, Method, Pending, Secrets, Target};
 pub use client::Client;
 pub use discover::Served;
@@ -48,8 +50,6 @@ pub use message::*;
 pub use ping::{ConnectionState, Ping, Probe};
 pub use price::dollars;
 
-use crate::cancel::Cancel;
-use crate::config::models::preset;
 pub use crate::config::models::price::{Price, Rates, Usd};
 pub use crate::config::models::{Choice, Effort};
 

@@ -14,10 +14,12 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use bstr::ByteSlice;
+use vouchsafe_common::sync::lock;
 use vouchsafe_policy::is_secret_name;
 
 pub use self::placeholder::{is_in_placeholder, refuse_placeholder};
@@ -25,7 +27,6 @@ pub use self::stream::Stream;
 use self::values::Values;
 use crate::config::{Dirs, Env};
 use crate::provider::Secrets;
-use crate::sync::lock;
 
 /// A shorter value would mask ordinary text.
 const MIN_VALUE: usize = 8;

@@ -7,12 +7,13 @@ use std::sync::mpsc::{Receiver, Sender};
 use std::thread::{self, Scope};
 use std::time::Duration;
 
+use vouchsafe_common::cancel::Cancel;
+
 use super::servers::refused;
 use super::work::no_model;
 use super::{Event, Launch, Live, Message, Request, SessionError, Sink, Work, tools};
 use crate::agent::{Metered, Turn};
 use crate::broker::{Broker, Grant, Grantor, JournalError, Lifetime};
-use crate::cancel::Cancel;
 use crate::config::{Notebook, Progressed};
 use crate::extensions::Extensions;
 use crate::history::{Record, Summary, part};
@@ -185,7 +186,7 @@ impl Actor {
             }
             Request::TrustFiles { seen, by } => {
                 if let changed @ 1.. = self.broker.trust_files(&seen, &by)? {
-                    let files = crate::text::count(changed, "file");
+                    let files = vouchsafe_common::text::count(changed, "file");
                     self.warn(format!("still marked: {files} that changed since you looked"));
                 }
                 self.handle(Request::ReloadPolicy, desk)?;

@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
+use vouchsafe_common::paths::resolve;
 use vouchsafe_policy::{Authority, Change, Ground, Reach, Scope, Subject, Trust, TrustRule};
 
 use super::launch::{AuthorityFlags, Launch};
 use crate::broker::{Grant, now};
 use crate::config::{LoadedPolicy, UsageError, load_policy};
 use crate::history::Approval;
-use crate::paths::resolve;
 
 impl Launch {
     /// Why a policy file is not loaded, if it is marked.

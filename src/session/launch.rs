@@ -5,7 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_common::paths::resolve;
 use vouchsafe_policy::{AbsPath, Authority, Ground, Mode, Policy, Profile, Trust};
+use vouchsafe_sandbox::{Sandbox, TierChoice};
 
 use super::lookup::{Among, can_go_on, is_here};
 use super::{Event, Live, SessionError, Sink};
@@ -16,9 +18,7 @@ use crate::config::{Dirs, Env, LoadedPolicy, Progressed, SessionKind, Settings, 
 use crate::history::{Allowance, Fork, Header, Line, Log, Record, State};
 use crate::kept::{Keeper, Kept};
 use crate::outbox::{Courier, Outbox};
-use crate::paths::resolve;
 use crate::redact::Masker;
-use crate::sandbox::{Sandbox, TierChoice};
 use crate::workspace::marks::Marks;
 use crate::workspace::{Location, Workspace};
 
@@ -236,7 +236,7 @@ impl Launch {
             purpose,
             build: crate::BUILD.to_owned(),
             user: user(&self.env),
-            host: crate::env::host_name(),
+            host: vouchsafe_common::env::host_name(),
             repository: None,
             commit: None,
             ci: crate::history::CiRun::of(&self.env),

@@ -1,11 +1,11 @@
 //! Which session a person means, and whether it can go on here.
 
+use vouchsafe_common::text::{Inert, clip, shell_quote};
 use vouchsafe_policy::Ground;
 
 use super::{Launch, SessionError};
 use crate::config::{SessionKind, UsageError};
 use crate::history::Header;
-use crate::text::{Inert, clip, shell_quote};
 use crate::views::{Listed, Sessions};
 
 const MAX_CANDIDATES: usize = 10;

@@ -28,6 +28,20 @@ use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+use vouchsafe_common::cancel::Cancel;
+
+use self::actor::Actor;
+use crate::broker::{
+    Answer, Grant, Grantor, JobOrder, JobView, JournalError, Labelled, Lifetime, Person, Preview,
+    Question, Rewinding,
+};
+use crate::config::{SessionKind, UsageError};
+use crate::extensions::{Extensions, Report};
+use crate::history::{Allowance, Capture, Line, Pinning, Point, State, TurnEnd};
+use crate::provider::{Model, ModelInfo};
+use crate::redact::Masker;
+use crate::views::{Check, Tools};
 pub use error::SessionError;
 pub use flags::{earlier_policy_flag, trust_is_settled};
 pub use launch::{AuthorityFlags, Launch, OWN_PROGRAM, Resume};
@@ -43,22 +57,8 @@ pub use survey::{list_hooks, list_servers, list_tools, survey_extensions};
 pub use tools::Switch;
 pub use undoing::undo;
 
-use serde::{Deserialize, Serialize};
-
-use self::actor::Actor;
 pub use crate::agent::Live;
-use crate::broker::{
-    Answer, Grant, Grantor, JobOrder, JobView, JournalError, Labelled, Lifetime, Person, Question,
-};
-use crate::broker::{Preview, Rewinding};
-use crate::cancel::Cancel;
 pub use crate::config::DEFAULT_MAX_TURNS;
-use crate::config::{SessionKind, UsageError};
-use crate::extensions::{Extensions, Report};
-use crate::history::{Allowance, Capture, Line, Pinning, Point, State, TurnEnd};
-use crate::provider::{Model, ModelInfo};
-use crate::redact::Masker;
-use crate::views::{Check, Tools};
 
 /// A dollar ceiling cannot be kept on a model that has no price. One that cannot be reached passes
 /// here, and is checked again before its first request.

@@ -1,9 +1,10 @@
 //! A person's orders about plugins: in a conversation, and for scripts in a session with no model.
 
+use vouchsafe_common::cancel::Cancel;
+
 use super::actor::Actor;
 use super::{Attendance, Launch, SessionError, Sink};
 use crate::broker::{Broker, Grantor};
-use crate::cancel::Cancel;
 use crate::config::plugins::Store;
 use crate::config::{Nowhere, SessionKind};
 use crate::extensions::plugins::{Clerk, Fetch, Switch};

@@ -3,14 +3,14 @@
 
 use std::ffi::OsString;
 
+use vouchsafe_common::cancel::Cancel;
+use vouchsafe_common::text::shell_quote;
 use vouchsafe_policy::Capability;
 
 use super::{Attendance, Launch, SessionError, Sink};
 use crate::broker::{Broker, Finished, Grantor, Refusal, Rehearsal, Streams};
-use crate::cancel::Cancel;
 use crate::config::{SessionKind, UsageError};
 use crate::history::State;
-use crate::text::shell_quote;
 use crate::views::Check;
 
 pub fn run_program(

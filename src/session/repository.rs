@@ -5,17 +5,16 @@
 
 #![expect(clippy::disallowed_methods, reason = "files the workspace's own state")]
 
-use std::fs;
-use std::io;
 use std::path::Path;
+use std::{fs, io};
 
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
+use vouchsafe_common::disk::{self, Identity};
+use vouchsafe_sandbox::gitfiles::Checkout;
 
 use super::{Launch, SessionError};
 use crate::config::{UsageError, read_text, write_text};
-use crate::disk::{self, Identity};
-use crate::gitfiles::Checkout;
 
 const RECORD: &str = "repository.json";
 /// What gives authority, steers the model or can run. Marks and masks only restrict, and stay.

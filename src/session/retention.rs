@@ -4,11 +4,11 @@
 use std::num::NonZeroU32;
 
 use jiff::{SignedDuration, Timestamp};
+use vouchsafe_common::text::count;
 
 use super::launch::ID_TIME;
 use crate::config::{Ceiling, Dirs, Settings, Source, Swept, UsageError};
 use crate::history::Erasure;
-use crate::text::count;
 
 /// The most sessions in one warning. It also bounds the work of one launch.
 const MAX_NAMED: usize = 100;

@@ -1,11 +1,11 @@
 //! The work of a session that lends its tools to another agent.
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_common::cancel::Cancel;
 
 use super::actor::Actor;
 use super::{Event, SessionError};
 use crate::agent::{Elsewhere, Metered};
-use crate::cancel::Cancel;
 use crate::history::TurnEnd;
 use crate::tools::{Category, ToolState};
 

@@ -1,10 +1,11 @@
 //! Starting an MCP server at a person's word, and pinning its tools from a command line.
 
+use vouchsafe_common::cancel::Cancel;
+
 use super::actor::Actor;
 use super::survey::loaded;
 use super::{Event, Launch, SessionError, Sink};
 use crate::broker::{Grantor, Refusal};
-use crate::cancel::Cancel;
 use crate::config::{SessionKind, UsageError};
 use crate::history::TurnEnd;
 use crate::link::Catalog;

@@ -3,18 +3,19 @@
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use vouchsafe_common::cancel::Cancel;
+use vouchsafe_common::sync::lock;
+use vouchsafe_sandbox::Sandbox;
+
 use super::actor::Actor;
 use super::launch::new_id;
 use super::{Event, OWN_PROGRAM, SessionError};
 use crate::agent::Metered;
 use crate::broker::{Broker, JournalError, Parts};
-use crate::cancel::Cancel;
 use crate::config::SessionKind;
 use crate::history::{Header, Log, Record, TurnEnd};
 use crate::kept::Keeper;
 use crate::provider::Model;
-use crate::sandbox::Sandbox;
-use crate::sync::lock;
 
 #[derive(Default)]
 pub(super) struct Side(Mutex<Option<Arc<Broker>>>);

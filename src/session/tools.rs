@@ -1,15 +1,15 @@
 //! What a person can do to a tool, and how the tools stand.
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_common::cancel::Cancel;
+use vouchsafe_common::text::clip;
 
 use super::SessionError;
 use super::actor::Actor;
 use crate::broker::{Broker, Grantor, JournalError};
-use crate::cancel::Cancel;
 use crate::config::UsageError;
 use crate::extensions::Extensions;
 use crate::history::{Record, part};
-use crate::text::clip;
 use crate::tools::{Category, Entry, ToolState, Toolbox};
 use crate::views::Tools;
 

@@ -4,14 +4,14 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
+use vouchsafe_common::cancel::Cancel;
+use vouchsafe_common::sync::lock;
+use vouchsafe_common::text::Inert;
 
 use super::{Among, Event, Launch, Resume, SessionError, Sink};
 use crate::broker::{Direction, Grantor, OnEdit};
-use crate::cancel::Cancel;
 use crate::config::{SessionKind, UsageError};
 use crate::history::{Record, Timeline, part};
-use crate::sync::lock;
-use crate::text::Inert;
 use crate::workspace::has_unfinished_commands;
 
 /// How many of the directory's latest sessions are looked at.

@@ -2,10 +2,11 @@
 
 use std::time::{Duration, SystemTime};
 
+use vouchsafe_common::cancel::Cancel;
+
 use super::actor::Actor;
 use super::{Event, SessionError, Work};
 use crate::agent::Metered;
-use crate::cancel::Cancel;
 use crate::history::{Cooled, Record, TurnEnd};
 use crate::provider::Model;
 

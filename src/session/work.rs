@@ -1,10 +1,11 @@
 //! Carries out one piece of work, on a thread beside the actor's.
 
+use vouchsafe_common::cancel::Cancel;
+
 use super::actor::Actor;
 use super::servers::refused;
 use super::{Attachment, Event, SessionError, Work};
 use crate::agent::{CompactError, Metered, text_tap};
-use crate::cancel::Cancel;
 use crate::config::UsageError;
 use crate::history::TurnEnd;
 use crate::provider::Model;

@@ -1,10 +1,10 @@
 //! Hands a task to a subagent, and waits for its report.
 
 use serde::Deserialize;
+use vouchsafe_common::text::clip;
 
 use super::{Call, Category, Definition, Entry, Means, Order, Outcome, Refusal, Tool, parse};
 use crate::broker::{Broker, JournalError};
-use crate::text::clip;
 
 const MAX_TASK: usize = 64 << 10;
 

@@ -53,11 +53,11 @@ impl EditFile {
             matches.retain(|it| !is_in_placeholder(file, it));
         }
         if matches.is_empty() {
-            let advice = if crate::text::has_cr_lines(file) {
+            let advice = if vouchsafe_common::text::has_cr_lines(file) {
                 "Its lines end in a carriage return alone, so quote each as \\r."
             } else if file.is_utf8() {
                 "Read it again, and copy exactly."
-            } else if crate::text::is_utf16(file) {
+            } else if vouchsafe_common::text::is_utf16(file) {
                 "The file is UTF-16; change it with bash."
             } else {
                 "The file is not UTF-8, so quote only ASCII text."

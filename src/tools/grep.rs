@@ -1,14 +1,15 @@
 use std::io;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkMatch};
 use serde::Deserialize;
+use vouchsafe_common::text::{clip, count};
 
 use super::{Call, Category, Definition, Means, Order, Outcome, Refusal, Tool, omissions, parse};
 use crate::redact::Masker;
-use crate::text::{clip, count};
 
 pub const TOOL: Definition = Definition {
     name: "grep",

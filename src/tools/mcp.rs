@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use vouchsafe_common::text::{clip, count};
 
 use super::{Call, Category, Definition, Entry, Means, Order, Outcome, Refusal, Tool, ToolState};
 use crate::broker::SERVER_TOOL;
@@ -11,7 +12,6 @@ use crate::extensions::mcp::{Server, Standing, State};
 use crate::link::Described;
 use crate::provider::ToolSpec;
 use crate::redact::refuse_placeholder;
-use crate::text::{clip, count};
 
 const MAX_ARGUMENTS: usize = 1 << 20;
 

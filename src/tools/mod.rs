@@ -22,13 +22,13 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use vouchsafe_common::text::{clip, count};
 
 pub use self::delegate::Delegator;
 pub use self::quarantine::Processor;
 pub use self::toolbox::{Category, Entry, ToolState, Toolbox};
 use crate::broker::{Call, Found, Labelled, Refusal, Tap};
 use crate::provider::ToolSpec;
-use crate::text::{clip, count};
 
 /// Text for the model: `Ok` if the call did what was asked.
 pub type Outcome = Result<Labelled<Result<String, String>>, Refusal>;

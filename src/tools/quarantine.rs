@@ -1,10 +1,10 @@
 //! The tools that act on a reference. They are advertised only under quarantine.
 
 use serde::Deserialize;
+use vouchsafe_common::text::clip;
 
 use super::bash::{TIMEOUT, timeout};
 use super::{Call, Category, Definition, Means, Order, Outcome, Refusal, Tap, Tool, parse};
-use crate::text::clip;
 
 const REFERENCE: (&str, &str, &str) = ("reference", "string", "Such as op2.1");
 const MAX_REFERENCES: usize = 16;

@@ -50,8 +50,11 @@ impl Tool for ReadFile {
                 ));
             }
             let page = self.page(bytes.to_str_lossy().trim_start_matches('\u{feff}').lines())?;
-            let page =
-                if crate::text::has_cr_lines(&bytes) { format!("{CR_LINES}{page}") } else { page };
+            let page = if vouchsafe_common::text::has_cr_lines(&bytes) {
+                format!("{CR_LINES}{page}")
+            } else {
+                page
+            };
             Ok(if bytes.is_utf8() { page } else { format!("{NOT_UTF8}\n{page}") })
         }))
     }

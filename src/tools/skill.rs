@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use serde::Deserialize;
+use vouchsafe_common::text::clip;
 
 use super::{Call, Category, Definition, Entry, Means, Order, Outcome, Refusal, Tool, ToolState};
 use crate::extensions::Extensions;
 use crate::extensions::skills::Skill;
-use crate::text::clip;
 
 const TOOL: Definition = Definition {
     name: "skill",

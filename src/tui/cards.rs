@@ -3,10 +3,11 @@
 //! Only vouchsafe writes in the first column. Whatever a model, a file or a command wrote is
 //! indented or set behind a bar, so it cannot pass for a question or a receipt.
 
+use vouchsafe_common::text::{Inert, clip, count};
+
 use super::draw::{Role, Theme, diff, diff_stat, markdown, plain, truncate, wrap};
 use super::{Line, Span};
 use crate::history::{Status, TurnEnd};
-use crate::text::{Inert, clip, count};
 use crate::views::Item;
 
 const FOLDED_OUTPUT: usize = 5;

@@ -1,12 +1,13 @@
 //! Turns a session's records and live events into rows: finished ones for the scrollback, and the
 //! few that are still changing.
 
+use vouchsafe_common::text::{count, push_to_tail, tail};
+
 use super::Line;
 use super::cards::{Fold, Pen, indented};
 use super::draw::{Markdown, Mode, Role, Theme};
 use crate::history;
 use crate::session::Live;
-use crate::text::{count, push_to_tail, tail};
 use crate::views::{ContextChange, Item};
 
 /// How much of a running command's output, and of reasoning, is kept for the live area.
@@ -233,7 +234,7 @@ impl Feed {
             (_, Some((what, output))) => {
                 let heading = vec![
                     pen.span(Role::Accent, "▸ "),
-                    pen.span(Role::Text, &crate::text::clip(what, pen.width)),
+                    pen.span(Role::Text, &vouchsafe_common::text::clip(what, pen.width)),
                 ];
                 [vec![pen.one_line(heading)], last_rows(output.trim_end())].concat()
             }

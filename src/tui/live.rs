@@ -3,7 +3,9 @@
 
 use std::io;
 
+use vouchsafe_common::text::{clip, count};
 use vouchsafe_policy::{Mode as WorkMode, Profile};
+use vouchsafe_sandbox::Tier;
 
 use super::app::App;
 use super::ask::Ask;
@@ -14,8 +16,6 @@ use super::menu::Menu;
 use super::offer::Offers;
 use super::{Line, Span};
 use crate::history::Band;
-use crate::sandbox::Tier;
-use crate::text::{clip, count};
 
 const JOB_ROWS: usize = 8;
 const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];

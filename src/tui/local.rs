@@ -11,13 +11,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use vouchsafe_common::text::{as_text, utf8};
 use vouchsafe_policy::AbsPath;
 
 use super::editor::{HistoryEntry, MAX_DRAFT};
 use super::mailbox::{Mail, Post};
 use crate::host::{Launcher, NOT_FOUND};
 use crate::session::Launch;
-use crate::text::{as_text, utf8};
 
 const MAX_ENTRIES: usize = 1_000;
 /// A longer line can be recalled in this session, but is not saved.

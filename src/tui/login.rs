@@ -1,6 +1,7 @@
 //! `/login`. A key is taken by a menu, so that it never passes through the editor or its history.
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use vouchsafe_common::cancel::Cancel;
 
 use super::Line;
 use super::app::App;
@@ -9,7 +10,6 @@ use super::draw::Role;
 use super::mailbox::Mail;
 use super::menu::Menu;
 use super::models::only_scripted;
-use crate::cancel::Cancel;
 use crate::config::{Settings, UsageError};
 use crate::provider::{Choice, MAX_KEY, Method, ProviderError, Target};
 use crate::session::SessionError;

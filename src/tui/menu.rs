@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use vouchsafe_common::text::clip;
 
 use super::Line;
 use super::app::App;
@@ -11,7 +12,6 @@ use super::draw::{Mode, Pager, PagerAction, PagerRow, Picker, PickerAction, Role
 use super::setup::Found;
 use crate::broker::Grantor;
 use crate::keyboard::{Arming, Keystroke};
-use crate::text::clip;
 
 pub enum Menu {
     Pick {

@@ -2,6 +2,7 @@
 
 use std::sync::mpsc::Sender;
 
+use vouchsafe_common::text::{clip, count};
 use vouchsafe_policy::{AbsPath, Action, Request, Scope};
 
 use super::app::App;
@@ -11,7 +12,6 @@ use super::draw::{Role, wrap_exact};
 use super::work::Queued;
 use super::{Line, Span};
 use crate::broker::{Answer, Detail, Lifetime, Offer, Question};
-use crate::text::{clip, count};
 
 impl App {
     /// The whole command or diff goes to the scrollback, where nothing cuts it short.
@@ -209,7 +209,7 @@ fn keys(
             }
             Offer::EndorseText => ('e', "yes, and endorse this text: it is trusted".into(), false),
             Offer::RestOfDirectory(dir) => {
-                let dir = clip(&crate::paths::shown(workspace, dir), 200);
+                let dir = clip(&vouchsafe_common::paths::shown(workspace, dir), 200);
                 ('d', format!("yes, and to this command's other changes in {dir}"), false)
             }
             Offer::Endorse(sources) => (

@@ -2,6 +2,8 @@
 
 use std::time::Instant;
 
+use vouchsafe_common::text::count;
+
 use super::app::{App, Exit, Started};
 use super::draw::Role as Ink;
 use super::mailbox::{Mail, Mailbox};
@@ -9,7 +11,6 @@ use super::models::Models;
 use crate::daemon::{Intent, Joined, Joining, Link, Notice, Role, Standing};
 use crate::provider::Choice;
 use crate::session::{Launch, SessionError};
-use crate::text::count;
 
 pub struct Seat {
     pub link: Link,

@@ -138,7 +138,11 @@ impl App {
         let local = found.iter().map(|it| {
             row(
                 it.provider,
-                format!("{} at {}", crate::text::count(it.models.len(), "model"), it.base_url),
+                format!(
+                    "{} at {}",
+                    vouchsafe_common::text::count(it.models.len(), "model"),
+                    it.base_url
+                ),
             )
         });
         let others = [

@@ -1,5 +1,7 @@
 //! Subagents on the screen: their progress, and the one thread that is watched and steered.
 
+use vouchsafe_common::text::{clip, count};
+
 use super::Line;
 use super::app::App;
 use super::draw::Role;
@@ -10,7 +12,6 @@ use crate::config::UsageError;
 use crate::history::{self, Thread, thread_of};
 use crate::keyboard::Typed;
 use crate::session::{Live, Request, SessionError};
-use crate::text::{clip, count};
 use crate::views::Item;
 
 pub struct Watch {

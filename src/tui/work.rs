@@ -5,6 +5,8 @@ use std::io::Write;
 use std::path::Path;
 use std::time::Instant;
 
+use vouchsafe_common::paths::resolve;
+use vouchsafe_common::text::Inert;
 use vouchsafe_policy::{Trust, is_secret};
 
 use super::app::App;
@@ -14,9 +16,7 @@ use super::mailbox::Mail;
 use crate::broker::Grantor;
 use crate::history::{self, Record, TurnEnd};
 use crate::keyboard::Typed;
-use crate::paths::resolve;
 use crate::session::{Attachment, Event, Launch, Live, Request, SessionError, Work};
-use crate::text::Inert;
 
 pub struct Queued {
     /// As it was entered.

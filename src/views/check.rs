@@ -4,11 +4,11 @@ use std::fmt;
 
 use regex::Regex;
 use serde::{Deserialize, Serialize};
+use vouchsafe_common::cancel::Cancel;
+use vouchsafe_common::text::clip;
 
 use super::{row, token};
 use crate::broker::{Broker, Grantor, JournalError};
-use crate::cancel::Cancel;
-use crate::text::clip;
 
 struct Runtime {
     probe: &'static str,

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::Serialize;
+use vouchsafe_common::text::count;
 
 use super::{Stored, row, token};
 use crate::broker::JournalError;
@@ -11,7 +12,6 @@ use crate::history::Record;
 use crate::provider::{
     Access, Choice, ConnectionState as State, Endpoint, ModelInfo, Probe, SetupError,
 };
-use crate::text::count;
 
 const QUARANTINE_AFTER: usize = 3;
 

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use bstr::ByteSlice;
+use vouchsafe_common::text::{count, unified_diff};
 use vouchsafe_journal::{Hash, Store};
 
 use crate::broker::JournalError;
 use crate::history::{Span, Timeline};
-use crate::text::{count, unified_diff};
 use crate::workspace::{ChangeKind, Changed, MAX_KEPT, Unread, Version};
 
 /// Files past this many lines of differences are only named.

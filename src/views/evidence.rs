@@ -2,12 +2,12 @@
 
 use std::fmt;
 
+use vouchsafe_common::text::{Inert, count};
 use vouchsafe_journal::{Entry, Store};
 
 use super::{Row, token};
 use crate::broker::JournalError;
 use crate::history::part;
-use crate::text::{Inert, count};
 use crate::workspace::{Aftermath, Opened, Version};
 
 /// A longer piece of content is shown up to here.

@@ -107,7 +107,7 @@ impl Page<'_> {
 
 /// The fence is longer than any run of backticks within, so nothing within can close it.
 fn fenced(language: &str, text: &str) -> String {
-    crate::text::fenced(language, &text.replace("\r\n", "\n")) + "\n\n"
+    vouchsafe_common::text::fenced(language, &text.replace("\r\n", "\n")) + "\n\n"
 }
 
 #[cfg(test)]

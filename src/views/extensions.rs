@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::fmt;
 
 use serde::Serialize;
+use vouchsafe_common::text::{clip, count};
 use vouchsafe_policy::{Capability, Change, Subject};
 
 use super::{Activity, Row, Stored, left_out, row};
@@ -13,7 +14,6 @@ use crate::extensions::inventory::{self, Item};
 use crate::extensions::{Loaded, Problem, Report};
 use crate::history::Record;
 use crate::redact::{Audience, Masker};
-use crate::text::{clip, count};
 
 #[derive(Serialize)]
 pub struct ExtensionStatus {

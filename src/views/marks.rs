@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 
 use bstr::ByteSlice;
+use vouchsafe_common::text::unified_diff;
 use vouchsafe_journal::Store;
 
 use crate::history::Timeline;
-use crate::text::unified_diff;
 use crate::workspace::marks::Marked;
 
 /// Files past this many lines of differences are only named.

@@ -35,6 +35,8 @@ use std::ops::Range;
 
 use vouchsafe_journal::{ContentReader, Damage, Entry, Head, Standing, Store};
 
+use crate::broker::JournalError;
+use crate::history::{Line, Record, State, load, part};
 pub use activity::{Activity, Row};
 pub use agents::Agents;
 pub use chain::Chain;
@@ -63,9 +65,7 @@ pub use usage::Usage;
 pub use verify::Verified;
 pub use workflows::Workflows;
 
-use crate::broker::JournalError;
-use crate::history::{Line, Record, State, load, part};
-pub use crate::text::{LABEL_WIDTH, row, token, yes_no};
+pub use vouchsafe_common::text::{LABEL_WIDTH, row, token, yes_no};
 
 /// A session as it stands on disk, damaged or not.
 pub struct Stored {

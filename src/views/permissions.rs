@@ -3,16 +3,16 @@
 use std::fmt;
 
 use serde::Serialize;
+use vouchsafe_common::text::Inert;
 use vouchsafe_policy::{
     AbsPath, Action, Authority, CommandFacts, Decision, Expansion, FileFacts, Handling, LeastTier,
     Mode, NetFacts, Profile, Protected, Request, Source, Verdict, decide,
 };
+use vouchsafe_sandbox::Tier;
 
 use super::{Stored, row, yes_no};
 use crate::broker::{JournalError, now};
 use crate::config::workspace_id;
-use crate::sandbox::Tier;
-use crate::text::Inert;
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -53,7 +53,7 @@ impl Permissions {
         let rules = Verdict::ALL.iter().rev().flat_map(|&verdict| {
             authority.policy.rules(verdict).map(move |(layer, rule)| Decision {
                 verdict,
-                rule: rule.to_string(),
+                rule: vouchsafe_policy::DecidingRule::Policy(rule.clone()),
                 source: Source::Policy { layer: layer.kind, origin: layer.origin.clone() },
             })
         });

@@ -3,12 +3,12 @@
 use std::fmt;
 
 use serde::Serialize;
+use vouchsafe_common::text::count;
 
 use super::{left_out, row, token};
 use crate::extensions::plugins::Plugin;
 use crate::extensions::plugins::market::{Entry, Marketplace};
 use crate::extensions::{Loaded, Problem};
-use crate::text::count;
 
 #[derive(Serialize)]
 pub struct Plugins {

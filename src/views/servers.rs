@@ -3,12 +3,12 @@
 use std::fmt;
 
 use serde::Serialize;
+use vouchsafe_common::text::{Inert, count};
 
 use super::{left_out, row, token};
 use crate::extensions::Loaded;
 use crate::extensions::mcp::Summary;
 use crate::link::Catalog;
-use crate::text::{Inert, count};
 
 #[derive(Serialize)]
 pub struct Servers(pub Loaded<Summary>);

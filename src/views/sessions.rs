@@ -7,13 +7,13 @@ use std::fmt;
 use bstr::ByteSlice;
 use jiff::Timestamp;
 use serde::Serialize;
+use vouchsafe_common::text::{Inert, clip, count};
 use vouchsafe_journal::{ContentRef, Glance, Store};
 use vouchsafe_policy::AbsPath;
 
 use crate::broker::JournalError;
 use crate::config::SessionKind;
 use crate::history::Summary;
-use crate::text::{Inert, clip, count};
 
 /// How much of a first prompt is listed and searched, in characters.
 const MAX_PROMPT: usize = 200;

@@ -3,11 +3,11 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_common::text::{Inert, clip};
 use vouchsafe_policy::{Capability, Rule, Verdict};
 
 use super::{row, token};
 use crate::history::State;
-use crate::text::{Inert, clip};
 use crate::tools::{Category, Entry, ToolState, Toolbox};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -5,12 +5,12 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
+use vouchsafe_common::text::count;
 use vouchsafe_journal::Store;
 
 use super::{Stored, Wanted, row, token, yes_no};
 use crate::broker::JournalError;
 use crate::history::{Capture, Record, Trace, TracedAttempt, part};
-use crate::text::count;
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -180,7 +180,7 @@ impl Item {
                 tool: ruling.request.tool.clone(),
                 summary: text(part::SUMMARY),
                 allowed: ruling.permits(),
-                rule: ruling.decision.rule.clone(),
+                rule: ruling.decision.rule.to_string(),
                 decided_by: decider(ruling),
                 asked: ruling.answer.is_some(),
                 within: ruling.within().map(str::to_owned),
@@ -234,7 +234,7 @@ pub(super) fn decider(ruling: &Ruling) -> String {
 }
 
 fn few(names: &[impl ToString]) -> String {
-    crate::text::some_of(names.iter().map(ToString::to_string)).unwrap_or_default()
+    vouchsafe_common::text::some_of(names.iter().map(ToString::to_string)).unwrap_or_default()
 }
 
 pub(super) fn describe(change: &Change, line: &Line) -> String {

@@ -2,10 +2,10 @@
 
 use std::fmt;
 
+use vouchsafe_common::text::{Inert, clip};
 use vouchsafe_policy::{Layer, Policy, Setting};
 
 use crate::config::{MANAGED_SETTINGS, Settings, Source};
-use crate::text::{Inert, clip};
 
 /// The keys in tables of `config.toml`, with their defaults. `*` is a name that the user chooses.
 const IN_TABLES: [(&str, &str, &str); 21] = [

@@ -5,11 +5,11 @@ use std::fmt;
 
 use jiff::Timestamp;
 use serde::Serialize;
+use vouchsafe_common::text::{clip, count};
 
 use super::{Stored, row, token};
 use crate::broker::JournalError;
 use crate::history::{Record, Thread};
-use crate::text::{clip, count};
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]

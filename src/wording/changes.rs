@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use crate::text::{clip, count, some_of};
+use vouchsafe_common::text::{clip, count, some_of};
+
 use crate::workspace::{Aftermath, ChangeKind, Withheld};
 
 /// Refusals for further reasons are only counted.

@@ -2,59 +2,75 @@
 
 use std::path::Path;
 
-use vouchsafe_policy::{Action, Authority, Decision, Protected, Request, Source, Verdict};
+use vouchsafe_common::text::{shell_quote, some_of};
+use vouchsafe_policy::{Action, Authority, BuiltIn, Decision, Protected, Request, Source, Verdict};
 
-use crate::text::{shell_quote, some_of};
+const SUBAGENT_RULES: [BuiltIn; 3] =
+    [BuiltIn::AgentNesting, BuiltIn::AgentReadOnly, BuiltIn::AgentTools];
 
 pub fn reason(authority: &Authority, request: &Request, decision: &Decision) -> String {
-    if decision.rule == "sandbox-tier" {
+    if decision.rule.is(BuiltIn::SandboxTier) {
         return format!("the {} requires the full sandbox tier", decision.source);
     }
-    if decision.rule == "hosts" {
+    if decision.rule.is(BuiltIn::Hosts) {
         return format!("the {} does not list that host", decision.source);
     }
     if let Source::Policy { .. } = decision.source {
         return format!("it matches a rule in the {}", decision.source);
     }
-    let fixed = match decision.rule.as_str() {
-        "own-files" => "vouchsafe's own keys, journals and configuration are out of reach",
-        "kernel-interface" => "file tools do not open /proc, /sys or /dev",
-        "agent-tools" => "the subagent's definition does not list this tool",
-        "agent-read-only" => "the subagent's definition makes it read-only",
-        "agent-nesting" => "a subagent cannot delegate",
-        "plan-mode" => "plan mode changes nothing",
-        "destructive-command" => "the command is plainly destructive",
-        "untrusted-workspace" => "nothing leaves the sandbox in an untrusted workspace",
-        "untrusted-project" => "an untrusted workspace runs no hook or server of its own",
-        "unapproved-extension" => "a project's hook or server runs only as a person approved it",
-        "undeclared-host" => "an extension reaches only the hosts that are declared for it",
-        "outside-sandbox" => "it would run with your full rights, outside the sandbox",
-        "secret-file" => "the file may hold credentials",
-        "secret-egress" => "the conversation is tainted and has had access to a secret file",
-        "unclear-command" => "once expanded, the command could match a deny or ask rule",
-        "untrusted-input" => "it acts on quarantined content, which is untrusted",
-        "reveal" => "the text is untrusted, and could hold instructions for the model",
-        "plugin" => "only a person installs a plugin",
-        "unpinned-tools" => "a server's words reach the model only once a person has seen them",
-        "outside-reach" => "the path is outside the workspace",
-        "protected-path" => match &request.action {
+    let fixed = match decision.rule.built_in() {
+        Some(BuiltIn::OwnFiles) => {
+            "vouchsafe's own keys, journals and configuration are out of reach"
+        }
+        Some(BuiltIn::KernelInterface) => "file tools do not open /proc, /sys or /dev",
+        Some(BuiltIn::AgentTools) => "the subagent's definition does not list this tool",
+        Some(BuiltIn::AgentReadOnly) => "the subagent's definition makes it read-only",
+        Some(BuiltIn::AgentNesting) => "a subagent cannot delegate",
+        Some(BuiltIn::PlanMode) => "plan mode changes nothing",
+        Some(BuiltIn::DestructiveCommand) => "the command is plainly destructive",
+        Some(BuiltIn::UntrustedWorkspace) => "nothing leaves the sandbox in an untrusted workspace",
+        Some(BuiltIn::UntrustedProject) => {
+            "an untrusted workspace runs no hook or server of its own"
+        }
+        Some(BuiltIn::UnapprovedExtension) => {
+            "a project's hook or server runs only as a person approved it"
+        }
+        Some(BuiltIn::UndeclaredHost) => {
+            "an extension reaches only the hosts that are declared for it"
+        }
+        Some(BuiltIn::OutsideSandbox) => "it would run with your full rights, outside the sandbox",
+        Some(BuiltIn::SecretFile) => "the file may hold credentials",
+        Some(BuiltIn::SecretEgress) => {
+            "the conversation is tainted and has had access to a secret file"
+        }
+        Some(BuiltIn::UnclearCommand) => {
+            "once expanded, the command could match a deny or ask rule"
+        }
+        Some(BuiltIn::UntrustedInput) => "it acts on quarantined content, which is untrusted",
+        Some(BuiltIn::Reveal) => "the text is untrusted, and could hold instructions for the model",
+        Some(BuiltIn::Plugin) => "only a person installs a plugin",
+        Some(BuiltIn::UnpinnedTools) => {
+            "a server's words reach the model only once a person has seen them"
+        }
+        Some(BuiltIn::OutsideReach) => "the path is outside the workspace",
+        Some(BuiltIn::ProtectedPath) => match &request.action {
             Action::Write(file) if file.protected == Some(Protected::Instructions) => {
                 "agents read this file as instructions"
             }
             _ => "this path can make code run later, outside the sandbox",
         },
-        "local-address" if let Action::Net(net) = &request.action => {
+        Some(BuiltIn::LocalAddress) if let Action::Net(net) = &request.action => {
             let address = net.destination();
             return format!("{} is on this machine or its private network", address.name());
         }
-        "network" => {
+        Some(BuiltIn::Network) => {
             return format!("the {} profile asks before each new host", authority.profile());
         }
-        "hook" if let Some(objection) = &request.objection => {
+        Some(BuiltIn::Hook) if let Some(objection) = &request.objection => {
             let does = if objection.blocks { "blocks" } else { "asks about" };
             return format!("{} {does} it", objection.hook);
         }
-        "taint" => return taint(authority),
+        Some(BuiltIn::Taint) => return taint(authority),
         _ => {
             let (profile, what) = (authority.profile(), request.action.capability());
             return format!("the {profile} profile asks before each {what}");
@@ -87,7 +103,7 @@ pub fn remedy(
     flag: impl FnOnce() -> Option<String>,
 ) -> String {
     match (decision.verdict, &decision.source) {
-        _ if decision.rule == "sandbox-tier" => return "No grant or flag lifts it.".into(),
+        _ if decision.rule.is(BuiltIn::SandboxTier) => return "No grant or flag lifts it.".into(),
         (Verdict::Ask, _) if let Action::Plugin { digest: Some(digest), .. } = &request.action => {
             return format!("To install exactly this, add --digest {digest}");
         }
@@ -97,10 +113,10 @@ pub fn remedy(
         (_, Source::Policy { origin, .. }) => {
             return format!("Only a change to {origin} lifts it.");
         }
-        _ if decision.rule.starts_with("agent-") => {
+        _ if SUBAGENT_RULES.iter().any(|rule| decision.rule.is(*rule)) => {
             return "No grant lifts it. Say in your report what is left to do.".into();
         }
-        (Verdict::Deny, _) if decision.rule == "plan-mode" => {
+        (Verdict::Deny, _) if decision.rule.is(BuiltIn::PlanMode) => {
             return "--mode build lifts it.".into();
         }
         (Verdict::Deny, _)

@@ -7,20 +7,19 @@
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
+use vouchsafe_common::paths::{shown, without_dots};
+use vouchsafe_common::text::{clip, shell_quote};
 use vouchsafe_policy::{
-    AbsPath, Action, Authority, FileFacts, Host, Mode, Request, Scope, Verdict, decide,
+    AbsPath, Action, Authority, BuiltIn, FileFacts, Host, Mode, Request, Scope, Verdict, decide,
 };
+use vouchsafe_sandbox::{Confinement, MAX_TASKS, Mount, MountKind, Plan, Tier, is_system_path};
 
 use super::decision::reason;
 use super::symptoms::{
     CREATING, FIXED, OUT_OF_PROCESSES, OUT_OF_SPACE, PATH, PORT, UNREADABLE, UNSET, UNWRITABLE,
     names,
 };
-use crate::paths::shown;
-use crate::paths::without_dots;
 use crate::redact::Masker;
-use crate::sandbox::{Confinement, MAX_TASKS, Mount, MountKind, Plan, Tier, is_system_path};
-use crate::text::{clip, shell_quote};
 
 const EXAMINED: usize = 32 << 10;
 const MAX_CAUSES: usize = 3;
@@ -208,8 +207,8 @@ impl Failure<'_> {
             decision.rule,
             shown(&ground.workspace, &path)
         );
-        match &*decision.rule {
-            "outside-reach" | "taint"
+        match decision.rule.built_in() {
+            Some(BuiltIn::OutsideReach | BuiltIn::Taint)
                 if !ground.workspace.contains(&path) && ground.admit(&path).is_ok() =>
             {
                 let why = format!(
@@ -222,7 +221,7 @@ impl Failure<'_> {
                 let path = directory.filter(|it| ground.admit(it).is_ok()).unwrap_or(path);
                 granting(why, if writing { Scope::Write(path) } else { Scope::Read(path) })
             }
-            "write-in-reach" | "taint" | "outside-reach" => None,
+            Some(BuiltIn::WriteInReach | BuiltIn::Taint | BuiltIn::OutsideReach) => None,
             _ if decision.verdict == Verdict::Allow => None,
             _ => plain(format!("{why}: {}.", reason(authority, &request, &decision))),
         }

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use vouchsafe_common::text::{Inert, count, some_of};
+
 use crate::history::{Changes, State};
-use crate::text::{Inert, count, some_of};
 use crate::workspace::{ChangeKind, Changed, RemovedRef};
 
 /// How many files a report names under each heading.
@@ -19,7 +20,7 @@ pub struct Report<'a> {
 }
 
 pub fn on_one_line(workspace: &Path, path: &Path) -> String {
-    Inert::line(&crate::paths::shown(workspace, path)).to_string()
+    Inert::line(&vouchsafe_common::paths::shown(workspace, path)).to_string()
 }
 
 impl Report<'_> {

@@ -4,7 +4,13 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use vouchsafe_common::disk::{self, Identity, Stat};
+use vouchsafe_common::paths::shown;
+use vouchsafe_common::text::{count, some_of};
 use vouchsafe_policy::{Protected, is_secret};
+use vouchsafe_sandbox::gitfiles::roles::{Format, GitPath, Role};
+use vouchsafe_sandbox::write_gate::ledger::{self, Change, Note, PathKind, Reader, Refusal};
+use vouchsafe_sandbox::write_gate::{StateDirs, is_package_dir, recover};
 
 use super::api::{LedgerPosition, Reach, RemovedRef};
 use super::authored::may_be_masked;
@@ -15,12 +21,6 @@ use super::facts::is_cache;
 use super::ignores::{Ignores, parse_ignores, read_ignore_file};
 use super::notable::CACHE_TAG;
 use super::{Aftermath, Shared, State, Withheld};
-use crate::disk::{self, Identity, Stat};
-use crate::gitfiles::roles::{Format, GitPath, Role};
-use crate::paths::shown;
-use crate::text::{count, some_of};
-use crate::write_gate::ledger::{self, Change, Note, PathKind, Reader, Refusal};
-use crate::write_gate::{StateDirs, is_package_dir, recover};
 
 const MAX_CHANGED: usize = 100_000;
 const MAX_IGNORED_DIRS: usize = 100;

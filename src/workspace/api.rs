@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize, Serializer};
+use vouchsafe_common::paths::is_within;
 use vouchsafe_policy::{Protected, Rule};
+use vouchsafe_sandbox::Access;
+use vouchsafe_sandbox::write_gate::Protection;
 
 use super::changes::{Changed, Images};
 use super::copies::Spent;
 use super::opened::Opened;
-use crate::paths::is_within;
-use crate::sandbox::Access;
-use crate::write_gate::Protection;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Sensitivity {

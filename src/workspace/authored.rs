@@ -6,10 +6,10 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use vouchsafe_common::disk::{self, Identity, Stamp, Stat};
 use vouchsafe_policy::is_secret;
 
 use super::suspects::is_suspect;
-use crate::disk::{self, Identity, Stamp, Stat};
 
 /// Past this many the oldest are forgotten, and so masked.
 const MAX_VERSIONS: usize = 2_000;

@@ -5,10 +5,9 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_common::disk::Stat;
 use vouchsafe_journal::Hash;
-
-use crate::disk::Stat;
-use crate::write_gate::ledger::PathKind;
+use vouchsafe_sandbox::write_gate::ledger::PathKind;
 
 /// A larger file is not read, so it is known by its stamp.
 pub const MAX_KEPT: u64 = 8 << 20;

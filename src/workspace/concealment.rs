@@ -5,19 +5,19 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use vouchsafe_common::disk;
+use vouchsafe_common::paths::shown;
+use vouchsafe_common::text::{shell_quote, some_of};
 use vouchsafe_journal::Hash;
+use vouchsafe_sandbox::gitfiles::Checkout;
+use vouchsafe_sandbox::gitfiles::config::MAX_CONFIG;
+use vouchsafe_sandbox::gitfiles::credentials::without_credentials;
+use vouchsafe_sandbox::gitfiles::history::Objects;
+use vouchsafe_sandbox::gitfiles::roles::{Format, GitPath, Role, in_dot_git};
+use vouchsafe_sandbox::{Mount, MountKind, Source, is_system_path};
 
 use super::api::Reach;
 use super::{Exposure, Shared, State, WorkspaceError};
-use crate::disk;
-use crate::gitfiles::Checkout;
-use crate::gitfiles::config::MAX_CONFIG;
-use crate::gitfiles::credentials::without_credentials;
-use crate::gitfiles::history::Objects;
-use crate::gitfiles::roles::{Format, GitPath, Role, in_dot_git};
-use crate::paths::shown;
-use crate::sandbox::{Mount, MountKind, Source, is_system_path};
-use crate::text::{shell_quote, some_of};
 
 /// The parts of a git directory that hold files' contents.
 const CONTENT_STORES: [&str; 2] = ["objects", "lfs"];

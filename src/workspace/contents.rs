@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use vouchsafe_common::disk::{self, Identity, Kind, Stamp, Stat};
 use vouchsafe_journal::Hash;
+use vouchsafe_sandbox::write_gate::ledger::{Change, Reader};
 
 use super::changes::{Images, MAX_KEPT, Unread, Version};
-use crate::disk::{self, Identity, Kind, Stamp, Stat};
-use crate::write_gate::ledger::{Change, Reader};
 
 /// The most that is read for one account. A file costs a block besides its size.
 const MAX_READ: u64 = 256 << 20;

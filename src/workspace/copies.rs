@@ -11,12 +11,12 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
+use vouchsafe_common::disk;
 use vouchsafe_journal::Hash;
+use vouchsafe_sandbox::write_gate::{Entry, Found, StateDirs, ledger};
 
 use super::MAX_KEPT;
 use super::leftovers::OPEN_LEDGERS;
-use crate::disk;
-use crate::write_gate::{Entry, Found, StateDirs, ledger};
 
 const KEPT_FOR: Duration = Duration::from_secs(14 * 24 * 60 * 60);
 /// All sessions' kept files take this much at most, and no more than a quarter of the free space.

@@ -3,7 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
+use vouchsafe_common::disk::{self, FileId, Kind, Stat};
 use vouchsafe_policy::{Protected, is_secret};
+use vouchsafe_sandbox::gitfiles::Checkout;
+use vouchsafe_sandbox::gitfiles::config::MAX_CONFIG;
+use vouchsafe_sandbox::gitfiles::credentials::without_credentials;
+use vouchsafe_sandbox::gitfiles::roles::{Format, GitPath, Role, in_dot_git, is_repository};
+use vouchsafe_sandbox::write_gate::{Protection, Target, is_package_dir};
 
 use super::Sensitivity;
 use super::git::{self, Global, Reference};
@@ -12,12 +18,6 @@ use super::masks::Masks;
 use super::notable::{CACHE_TAG, names_of};
 use super::routes::{Routes, destination};
 use super::sources::Sources;
-use crate::disk::{self, FileId, Kind, Stat};
-use crate::gitfiles::Checkout;
-use crate::gitfiles::config::MAX_CONFIG;
-use crate::gitfiles::credentials::without_credentials;
-use crate::gitfiles::roles::{Format, GitPath, Role, in_dot_git, is_repository};
-use crate::write_gate::{Protection, Target, is_package_dir};
 
 /// An editor runs what these say, but only in the folder that it has opened.
 const AT_THE_TOP: [&str; 2] = [".devcontainer", ".devcontainer.json"];

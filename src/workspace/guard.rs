@@ -9,6 +9,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use vouchsafe_common::disk::{self, Identity, Stamp};
+use vouchsafe_common::paths::moved;
+use vouchsafe_common::sync::lock;
+use vouchsafe_sandbox::write_gate::{Protection, Terms, take_shared_turn};
+use vouchsafe_sandbox::{Access, Mount, Plan};
+
 use super::account::Books;
 use super::api::Reach;
 use super::facts::Facts;
@@ -19,11 +25,6 @@ use super::watch::Bell;
 use super::{
     Aftermath, Exposure, Latecomer, Opened, Patrol, Shared, State, WorkspaceError, git, leftovers,
 };
-use crate::disk::{self, Identity, Stamp};
-use crate::paths::moved;
-use crate::sandbox::{Access, Mount, Plan};
-use crate::sync::lock;
-use crate::write_gate::{Protection, Terms, take_shared_turn};
 
 const MAX_MASKS: usize = 10_000;
 /// How often a command is patrolled where there are no watches to say when.

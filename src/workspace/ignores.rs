@@ -6,9 +6,8 @@ use std::sync::Arc;
 
 use bstr::ByteSlice;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
-
-use crate::disk;
-use crate::gitfiles::Checkout;
+use vouchsafe_common::disk;
+use vouchsafe_sandbox::gitfiles::Checkout;
 
 const MAX_IGNORE_FILE: u64 = 1 << 20;
 

@@ -10,15 +10,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use vouchsafe_common::disk::{self, Identity, Kind, Stat};
+use vouchsafe_common::paths::is_within;
 use vouchsafe_policy::may_be_secret;
+use vouchsafe_sandbox::gitfiles::roles::{in_dot_git, shapes_a_repository};
 
 use super::notable::Sieve;
 use super::suspects::is_suspect;
 use super::watch::{Bell, Event, Happening, Watcher};
 use super::{Opened, PathRules};
-use crate::disk::{self, Identity, Kind, Stat};
-use crate::gitfiles::roles::{in_dot_git, shapes_a_repository};
-use crate::paths::is_within;
 
 pub const MAX_ENTRIES: usize = 4_000_000;
 /// Longer paths of directories would leave no room for the names inside them.

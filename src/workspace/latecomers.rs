@@ -3,9 +3,10 @@
 
 use std::path::{Path, PathBuf};
 
+use vouchsafe_common::disk;
+
 use super::git::Tracked;
 use super::{Latecomer, State};
-use crate::disk;
 
 impl State {
     /// Call this when the facts have changed.

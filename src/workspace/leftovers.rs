@@ -6,8 +6,9 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use vouchsafe_sandbox::write_gate::{StateDirs, recover};
+
 use super::copies::{children, kept_files_of};
-use crate::write_gate::{StateDirs, recover};
 
 /// In a workspace's state, the directory in which each ledger that is open has a second name.
 pub const OPEN_LEDGERS: &str = "open-ledgers";

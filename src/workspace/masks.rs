@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
+use vouchsafe_common::disk::{self, Identity, Kind, Stat, file_clock};
+use vouchsafe_common::paths::{is_within, moved};
 use vouchsafe_policy::is_secret;
 
 use super::api::Reach;
@@ -16,8 +18,6 @@ use super::facts::Facts;
 use super::git::Tracked;
 use super::index::Index;
 use super::{Exposure, WorkspaceError};
-use crate::disk::{self, Identity, Kind, Stat, file_clock};
-use crate::paths::{is_within, moved};
 
 /// Past this many records, the oldest of those that name no present secret are dropped.
 const MAX_RECORDS: usize = 20_000;

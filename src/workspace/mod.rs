@@ -1,7 +1,7 @@
 //! The index of the tree, and the masks, terms and account of each command.
 //!
 //! This code runs outside the sandbox, on trees that a hostile command controls. It reaches them
-//! only through [`crate::disk`], and never runs git.
+//! only through [`vouchsafe_common::disk`], and never runs git.
 
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, reason = "guards the tree")]
 
@@ -40,28 +40,28 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::{self, JoinHandle};
 
+use vouchsafe_common::disk::{self, FileId, Stat};
+use vouchsafe_common::sync::lock;
+use vouchsafe_sandbox::gitfiles::Checkout;
+use vouchsafe_sandbox::write_gate::Protection;
+use vouchsafe_sandbox::{Access, Plan};
+
+use account::Books;
+use api::Reach;
 pub use api::{
     Aftermath, Exposure, Latecomer, PathRules, Patrol, RemovedRef, Root, Sensitivity, Withheld,
     WorkspaceError,
 };
 pub use changes::{ChangeKind, Changed, FileStamp, Images, MAX_KEPT, Unread, Version};
 pub use copies::{Copies, Spent, erase_kept_files, has_unfinished_commands};
-pub use guard::{Guard, Stillness};
-pub(crate) use ignores::parse_ignores;
-pub use opened::Opened;
-
-use crate::disk::{self, FileId, Stat};
-use crate::gitfiles::Checkout;
-use crate::sandbox::{Access, Plan};
-use crate::sync::lock;
-use crate::write_gate::Protection;
-use account::Books;
-use api::Reach;
 use facts::Facts;
 use git::{Global, Tracked};
 use guard::Post;
+pub use guard::{Guard, Stillness};
+pub(crate) use ignores::parse_ignores;
 use index::Index;
 use masks::Masks;
+pub use opened::Opened;
 use watch::Bell;
 
 /// One session's view of a workspace.

@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use vouchsafe_common::disk;
+use vouchsafe_common::text::shell_quote;
+use vouchsafe_sandbox::Access;
+use vouchsafe_sandbox::gitfiles::{Checkout, pointer};
+
 use super::api::Reach;
 use super::facts::Facts;
 use super::routes::destination;
 use super::{Root, Shared};
-use crate::disk;
-use crate::gitfiles::{Checkout, pointer};
-use crate::sandbox::Access;
-use crate::text::shell_quote;
 
 /// The checkout that holds the workspace, unless it holds the whole home too.
 pub fn checkout_around(shared: &Shared) -> Option<Checkout> {

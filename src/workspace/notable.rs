@@ -4,12 +4,12 @@ use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use vouchsafe_common::disk::{self, Kind};
 use vouchsafe_policy::{is_secret, likeness_of_file, may_be_secret, protection};
+use vouchsafe_sandbox::gitfiles::roles::in_dot_git;
 
 use super::PathRules;
 use super::suspects::{is_for_credentials, is_stray_in_git};
-use crate::disk::{self, Kind};
-use crate::gitfiles::roles::in_dot_git;
 
 /// A directory that holds this file says that it is a cache.
 pub const CACHE_TAG: &str = "CACHEDIR.TAG";

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::paths::follow;
+use vouchsafe_common::paths::follow;
 
 /// Forty links can lead through 80,000 paths of 4 KiB. A real tree's come to a few MiB in all.
 const MAX_BYTES: usize = 32 << 20;

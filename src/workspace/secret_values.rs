@@ -117,7 +117,7 @@ impl Setting {
 
 fn settings(bytes: &[u8]) -> Vec<Setting> {
     let mut found = Vec::new();
-    let Ok(text) = crate::text::utf8(bytes) else { return found };
+    let Ok(text) = vouchsafe_common::text::utf8(bytes) else { return found };
     match serde_json::from_str(text) {
         Ok(document @ (Value::Object(_) | Value::Array(_))) => walk("", &document, &mut found),
         _ => {

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
+use vouchsafe_common::disk::{self, Stat};
+use vouchsafe_sandbox::gitfiles::config::MAX_CONFIG;
+use vouchsafe_sandbox::gitfiles::credentials::credentials_in;
+
 use super::secret_values::{MAX_READ, secret_values};
 use super::{Exposure, State, Workspace};
-use crate::disk::{self, Stat};
-use crate::gitfiles::config::MAX_CONFIG;
-use crate::gitfiles::credentials::credentials_in;
 
 impl Workspace {
     /// The values in the secret files and git's settings that are new since the last call.

@@ -3,8 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
-
-use crate::disk::Stat;
+use vouchsafe_common::disk::Stat;
 
 #[derive(Default)]
 pub struct Sources(Vec<(PathBuf, Option<Stat>)>);

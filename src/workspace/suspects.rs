@@ -3,15 +3,15 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use vouchsafe_common::disk::{self, Kind, Stat};
 use vouchsafe_policy::{Likeness, is_directory_of_credentials, likeness_of_file};
+use vouchsafe_sandbox::gitfiles::credentials::without_credentials;
+use vouchsafe_sandbox::gitfiles::roles::in_dot_git;
 
 use super::State;
 use super::facts::is_cache;
 use super::ignores::{Ignores, read_ignore_file};
 use super::secret_values::{MAX_READ, holds_a_credential, holds_a_secret_value};
-use crate::disk::{self, Kind, Stat};
-use crate::gitfiles::credentials::without_credentials;
-use crate::gitfiles::roles::in_dot_git;
 
 /// Builds fill these with copies of the sources, translations called `auth.json` among them.
 #[rustfmt::skip]

@@ -13,8 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rustix::event::{EventfdFlags, epoll, eventfd};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
-
-use crate::paths::through;
+use vouchsafe_common::paths::through;
 
 /// Past this many events at once, a rescan is as quick, and it ends.
 const MAX_EVENTS: usize = 200_000;

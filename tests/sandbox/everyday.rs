@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use vouchsafe::sandbox::{Access, Exit, Toolchains};
+use vouchsafe_sandbox::{Access, Exit, Toolchains};
 
 use crate::harness::*;
 

@@ -3,8 +3,8 @@ use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, symlink};
 
-use vouchsafe::disk::FileId;
-use vouchsafe::sandbox::{Access, Exit, MountKind, Source};
+use vouchsafe_common::disk::FileId;
+use vouchsafe_sandbox::{Access, Exit, MountKind, Source};
 
 use crate::harness::*;
 

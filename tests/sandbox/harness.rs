@@ -4,10 +4,10 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use vouchsafe::sandbox::{
+use vouchsafe_sandbox::write_gate::{StateDirs, Terms};
+use vouchsafe_sandbox::{
     Access, Exit, Mount, MountKind, Plan, Running, Sandbox, SandboxError, Source, Tier, TierChoice,
 };
-use vouchsafe::write_gate::{StateDirs, Terms};
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_vouchsafe");
 

@@ -4,7 +4,7 @@ use std::os::fd::AsRawFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 
-use vouchsafe::sandbox::{Exit, Sandbox, SandboxError, Tier};
+use vouchsafe_sandbox::{Exit, Sandbox, SandboxError, Tier};
 
 use crate::harness::*;
 
@@ -44,7 +44,7 @@ fn the_environment_is_exactly_the_plans() {
 fn a_variable_that_is_not_text_arrives_as_it_is() {
     use std::os::unix::ffi::OsStringExt;
     for f in Fixture::each() {
-        let mut plan = vouchsafe::sandbox::Plan {
+        let mut plan = vouchsafe_sandbox::Plan {
             argv: vec!["printenv".into(), "ODD".into()],
             ..f.plan.clone()
         };

@@ -6,7 +6,7 @@ use std::os::unix::net::UnixDatagram;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use vouchsafe::sandbox::MountKind;
+use vouchsafe_sandbox::MountKind;
 
 use crate::harness::*;
 

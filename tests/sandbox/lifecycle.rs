@@ -1,7 +1,7 @@
 use std::io::read_to_string;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use vouchsafe::sandbox::{Exit, SandboxError};
+use vouchsafe_sandbox::{Exit, SandboxError};
 
 use crate::harness::*;
 

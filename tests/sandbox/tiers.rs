@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use seccompiler::{SeccompAction, SeccompFilter};
-use vouchsafe::sandbox::{Sandbox, SandboxError, Tier, TierChoice};
+use vouchsafe_sandbox::{Sandbox, SandboxError, Tier, TierChoice};
 
 use crate::harness::*;
 

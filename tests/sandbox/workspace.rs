@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
-use vouchsafe::sandbox::{Access, Exit, Plan, Sandbox};
 use vouchsafe::workspace::{Aftermath, Exposure, Location, Root, Workspace};
-use vouchsafe::write_gate::Terms;
+use vouchsafe_sandbox::write_gate::Terms;
+use vouchsafe_sandbox::{Access, Exit, Plan, Sandbox};
 
 use crate::harness::{hang_up_on_the_gate, host, sandboxes};
 

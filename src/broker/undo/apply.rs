@@ -5,12 +5,12 @@ use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
 use vouchsafe_policy::AbsPath;
+use vouchsafe_sandbox::write_gate::{Entry, StateDirs, Store};
 
 use super::plan::{Plan, Step};
 use super::restore;
 use crate::broker::{Broker, Permit};
 use crate::workspace::{Aftermath, Changed, FileStamp, RemovedRef, Version};
-use crate::write_gate::{Entry, StateDirs, Store};
 
 pub struct Applied {
     pub account: Aftermath,
@@ -136,7 +136,7 @@ impl<'a> Work<'a> {
             Version::File { mode, digest, .. } => Version::File {
                 mode,
                 digest,
-                stamp: crate::disk::stat(path).as_ref().map(Into::into),
+                stamp: vouchsafe_common::disk::stat(path).as_ref().map(Into::into),
             },
             other => other,
         };

@@ -9,12 +9,12 @@ mod restore;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_common::cancel::Cancel;
+use vouchsafe_common::text::{clip, some_of};
 use vouchsafe_policy::{AbsPath, Action, Trust};
 
 use super::{Broker, Grantor, JournalError, Labelled, Refusal};
-use crate::cancel::Cancel;
 use crate::history::{Changes, Point, Timeline};
-use crate::text::{clip, some_of};
 use crate::wording::undo::{Report, on_one_line};
 use apply::Applied;
 use plan::Plan;

@@ -3,20 +3,20 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use vouchsafe_common::disk;
 use vouchsafe_journal::Hash;
 use vouchsafe_policy::{AbsPath, Protected};
+use vouchsafe_sandbox::gitfiles::roles::{GitPath, Role, is_repository, shapes_a_repository};
+use vouchsafe_sandbox::write_gate::Protection;
+use vouchsafe_sandbox::write_gate::ledger::PathKind;
 
 use super::refs::{self, Revival};
 use super::restore::{self, Sight};
 use crate::broker::Broker;
 use crate::broker::target::read_path;
-use crate::disk;
-use crate::gitfiles::roles::{GitPath, Role, is_repository, shapes_a_repository};
 use crate::history::{Changes, Span, Timeline};
 use crate::redact::Audience;
 use crate::workspace::{Changed, FileStamp, MAX_KEPT, Unread, Version};
-use crate::write_gate::Protection;
-use crate::write_gate::ledger::PathKind;
 
 const EDITED: &str = "it was changed by someone else";
 const UNJUDGED: &str =

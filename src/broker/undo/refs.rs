@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use cap_std::fs::OpenOptions;
+use vouchsafe_common::disk;
 use vouchsafe_policy::AbsPath;
+use vouchsafe_sandbox::gitfiles::history::Objects;
+use vouchsafe_sandbox::gitfiles::refs::{self, STASHED, uses_reftable};
 
 use crate::broker::target::Target;
-use crate::disk;
-use crate::gitfiles::history::Objects;
-use crate::gitfiles::refs::{self, STASHED, uses_reftable};
 use crate::workspace::RemovedRef;
 
 const STASH: &str = "refs/stash";

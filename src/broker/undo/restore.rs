@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 
 use cap_tempfile::TempFile;
 use rustix::fs::{CWD, Mode, OFlags, fchmod};
+use vouchsafe_common::disk::{self, Kind, Stat};
 use vouchsafe_journal::Hash;
 use vouchsafe_policy::AbsPath;
+use vouchsafe_sandbox::write_gate::{Attribute, Entry, replace_with_copy};
 
 use crate::broker::target::{Target, open_directory, read_at_most};
-use crate::disk::{self, Kind, Stat};
 use crate::workspace::{MAX_KEPT, Unread, Version};
-use crate::write_gate::{Attribute, Entry, replace_with_copy};
 
 /// What is at a path now.
 pub(super) enum Sight {

@@ -6,6 +6,7 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::Path;
 
 use clap::ValueEnum;
+use vouchsafe_common::text::count;
 use vouchsafe_journal::Contents;
 
 use super::args::{Export, Shape};
@@ -14,7 +15,6 @@ use crate::cli::exit::{Exit, Failure};
 use crate::cli::output::{self, Format};
 use crate::config::UsageError;
 use crate::session::Launch;
-use crate::text::count;
 use crate::views::audit::{Filter, Report};
 
 pub fn run(place: &Launch, flags: Export, format: Format) -> Result<Exit, Failure> {

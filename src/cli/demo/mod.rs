@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::mpsc::channel;
 use std::time::Duration;
 
+use vouchsafe_common::text::{Inert, shell_quote};
 use vouchsafe_policy::{Profile, Trust};
 
 use self::scene::Scene;
@@ -19,7 +20,6 @@ use crate::provider::Choice;
 use crate::session::{
     Attendance, AuthorityFlags, DEFAULT_MAX_TURNS, Event, Request, Session, Work,
 };
-use crate::text::{Inert, shell_quote};
 use crate::tui::{self, Options, Tour};
 use crate::views::{Activity, Item, Stored, Verified};
 

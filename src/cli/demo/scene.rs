@@ -2,16 +2,15 @@
 
 #![expect(clippy::disallowed_methods, clippy::disallowed_types, reason = "makes its own files")]
 
-use std::fs;
-use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
+use std::{fs, io};
 
+use vouchsafe_common::paths::resolve;
 use vouchsafe_journal::Store;
 use vouchsafe_policy::AbsPath;
 
 use crate::config::{Dirs, Env};
-use crate::paths::resolve;
 use crate::session::{AuthorityFlags, Launch, Resume};
 
 /// Every secret here holds this, so that one can be recognised wherever it turns up.

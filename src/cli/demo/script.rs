@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use vouchsafe_common::cancel::Cancel;
 
 use super::scene::{BUG, FIX, HOOK, SECRET, Scene};
-use crate::cancel::Cancel;
 use crate::provider::{
     Block, Completion, Message, Model, ModelInfo, Progress, ProviderError, Reply, Request, Stop,
     ToolCall,

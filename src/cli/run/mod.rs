@@ -13,6 +13,8 @@ use signal_hook::consts::{
     SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2, SIGWINCH,
 };
 use signal_hook::iterator::Signals;
+use vouchsafe_common::sync::lock;
+use vouchsafe_common::text::{Inert, count};
 use vouchsafe_policy::Action;
 
 use self::relay::{Notice, Relay};
@@ -21,8 +23,6 @@ use super::{output, progress};
 use crate::broker::{Finished, Streams};
 use crate::history::{Line, Record};
 use crate::session::{Attendance, Event, Launch, Sink, run_program};
-use crate::sync::lock;
-use crate::text::{Inert, count};
 
 pub fn run(launch: &Launch, argv: Vec<OsString>) -> Result<Exit, Failure> {
     let (relay, stdio) = Relay::open()?;

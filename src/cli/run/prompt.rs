@@ -5,11 +5,11 @@ use std::os::fd::BorrowedFd;
 use std::time::Instant;
 
 use crossterm::event::{KeyCode, KeyModifiers};
+use vouchsafe_common::text::Inert;
 use vouchsafe_policy::Action;
 
 use crate::broker::{Answer, Detail, Grantor, Lifetime, Offer, Question};
 use crate::keyboard::{Arming, Input, Keyboard};
-use crate::text::Inert;
 
 /// Undoes what the program may have set to hide or garble text: an unfinished sequence, another
 /// character set, colours, held frames and no wrapping. It also marks pastes, saving that mode.
@@ -35,7 +35,7 @@ pub fn ask(
     let keep = further.map_or("", |(.., meaning)| meaning);
     show(&format!(
         "{TAKE_OVER}{subject} Rule {}: {}.\x07",
-        Inert::line(&question.decision.rule),
+        Inert::line(&question.decision.rule.to_string()),
         Inert::line(&question.reason),
     ))?;
     let (mut keyboard, mut arming) = (Keyboard::open(), Arming::new(Instant::now()));

@@ -14,9 +14,10 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::{Semaphore, mpsc, oneshot, watch};
+use vouchsafe_common::cancel::Cancel;
+use vouchsafe_common::sync::lock;
 
 use super::wire;
-use crate::cancel::Cancel;
 use crate::cli::exit::{Exit, Failure};
 use crate::cli::{output, progress, signals};
 use crate::config::{SessionKind, Settings, UsageError};
@@ -25,7 +26,6 @@ use crate::session::{
     Attendance, Errand, Event, Inbox, Launch, Request, Served, ServedTool, Session, SessionError,
     Work,
 };
-use crate::sync::lock;
 use crate::tools::Category;
 
 /// Calls run one at a time, in the order in which they came. This many can be under way or waiting.

@@ -8,10 +8,11 @@ mod wire;
 use std::io::{self, IsTerminal};
 use std::thread::{self, JoinHandle};
 
+use vouchsafe_common::text::clip;
+
 use super::output;
 use crate::config::{Dirs, Settings};
 use crate::session::Retention;
-use crate::text::clip;
 
 /// What a program calls itself, as it is recorded.
 fn client_name(said: Option<(&str, &str)>) -> String {

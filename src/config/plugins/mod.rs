@@ -120,7 +120,8 @@ impl Store {
         let in_use = File::open(folder.path())?;
         in_use.lock()?;
         drop(turn);
-        let root = crate::paths::resolve(&folder.path().join("copy")).map_err(io::Error::other)?;
+        let root = vouchsafe_common::paths::resolve(&folder.path().join("copy"))
+            .map_err(io::Error::other)?;
         make_private(&root)?;
         Ok(Scratch { root, _folder: folder, _in_use: in_use })
     }

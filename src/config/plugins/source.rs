@@ -5,12 +5,12 @@ use std::{fmt, io};
 
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
+use vouchsafe_common::paths::resolve;
+use vouchsafe_common::text::{Inert, clip};
 use vouchsafe_policy::{AbsPath, Host};
 
 use crate::config::UsageError;
 use crate::config::address::host_and_port;
-use crate::paths::resolve;
-use crate::text::{Inert, clip};
 
 const MAX_SOURCE: usize = 1024;
 

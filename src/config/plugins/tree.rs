@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Read, Write};
 
 use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
+use vouchsafe_common::text::{Inert, clip};
 use vouchsafe_journal::Hash;
-
-use crate::text::{Inert, clip};
 
 pub const MAX_FILES: usize = 10_000;
 const MAX_FILE: u64 = 32 << 20;

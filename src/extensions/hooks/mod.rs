@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
-use vouchsafe_policy::{Decision, LayerKind, Source, Verdict};
+use vouchsafe_policy::{BuiltIn, Capability, DecidingRule, Decision, LayerKind, Source, Verdict};
 
 pub use self::definition::{Event, Hook};
 pub use self::run::Hooking;
@@ -126,7 +126,9 @@ impl Hook {
             variables: (guest.env.iter())
                 .map(|(name, value)| match guest.origin {
                     // A plugin's are no secret of the person's, and can decide what it runs.
-                    Origin::Plugin(_) => format!("{name}={}", crate::text::shell_quote(value)),
+                    Origin::Plugin(_) => {
+                        format!("{name}={}", vouchsafe_common::text::shell_quote(value))
+                    }
                     _ => name.clone(),
                 })
                 .collect(),
@@ -166,10 +168,12 @@ fn standing(broker: &Broker, hook: &Hook) -> (State, Option<String>, Option<Pend
 
 /// A project's policy can keep the person's own hook from running, but not from holding calls back.
 fn turns_off(denial: &Decision, hook: &Hook) -> bool {
-    match &denial.source {
-        Source::Policy { layer, .. } if denial.rule.starts_with("extension") => {
+    match (&denial.source, &denial.rule) {
+        (Source::Policy { layer, .. }, DecidingRule::Policy(rule))
+            if rule.capability == Capability::Extension =>
+        {
             *layer != LayerKind::Project || hook.guest.origin == Origin::Project
         }
-        _ => denial.rule == "untrusted-project",
+        _ => denial.rule.is(BuiltIn::UntrustedProject),
     }
 }

@@ -1,9 +1,9 @@
 //! What a hook's exit status and output ask for.
 
 use serde::Deserialize;
+use vouchsafe_common::text::clip;
 
 use crate::broker::{Limit, Ran};
-use crate::text::clip;
 
 /// Blocks, with standard error as the reason.
 const BLOCK: i32 = 2;

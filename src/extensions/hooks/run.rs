@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
+use vouchsafe_common::cancel::Cancel;
+use vouchsafe_common::text::clip;
 use vouchsafe_policy::Objection;
 
 use super::reply::{Fault, Reply, Stance};
 use super::{Event, Hook, Hooks, State, lock, standing};
 use crate::broker::{Admitted, Broker, Call, JournalError, Labelled, Permit, Refusal};
-use crate::cancel::Cancel;
 use crate::history::TurnEnd;
 use crate::provider::ToolCall;
-use crate::text::clip;
 
 type ToolResult = Labelled<Result<String, String>>;
 /// A reply, and the label of its words.

@@ -8,10 +8,10 @@ use std::time::Duration;
 use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use vouchsafe_common::text::{clip, shell_quote};
 
 use crate::broker::{DefinitionFile, Shelf};
 use crate::extensions::Loaded;
-use crate::text::{clip, shell_quote};
 
 const MAX_SERVERS: usize = 100;
 const MAX_ENTRY: usize = 16 << 10;

@@ -11,21 +11,22 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_common::cancel::Cancel;
+use vouchsafe_common::text::clip;
 use vouchsafe_policy::{AbsPath, Verdict};
 
-pub(super) use self::definition::load;
 use self::definition::{Definition, Place};
 use self::recipe::{Recipe, tool_id};
-pub use self::server::Server;
 use self::server::dismiss;
 use self::summary::how_to_pin;
-pub use self::summary::{State, Summary};
 use super::{Loaded, lock};
 use crate::broker::{Broker, DefinitionFile, Grantor, Origin, Refusal, Shelf};
-use crate::cancel::Cancel;
 use crate::config::{Dirs, Pin, PinFile};
 use crate::link::Catalog;
-use crate::text::clip;
+
+pub(super) use self::definition::load;
+pub use self::server::Server;
+pub use self::summary::{State, Summary};
 
 /// Some providers refuse a request with over 128 tools, and vouchsafe has its own.
 const MAX_OFFERED: usize = 110;

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use serde_json::json;
+use vouchsafe_common::text::shell_quote;
 use vouchsafe_journal::Hash;
 use vouchsafe_policy::{AbsPath, Subject};
+use vouchsafe_sandbox::Access;
 
 use super::definition::{Definition, Place, fill};
 use crate::broker::{Guest, Origin, host_of_server};
-use crate::sandbox::Access;
-use crate::text::shell_quote;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Recipe {

@@ -1,11 +1,14 @@
 //! One server's life: starting it, comparing its tools with the pin, calling it, and its failures.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use serde_json::{Map, Value};
+use vouchsafe_common::sync::{lock, lock_unless};
+use vouchsafe_common::text::clip;
 use vouchsafe_policy::{Mode, Trust};
 
 use super::State;
@@ -14,8 +17,6 @@ use super::recipe::Recipe;
 use crate::broker::{Call, Connection, Grantor, Hosting, Labelled, Refusal};
 use crate::config::{Pin, PinFile};
 use crate::link::{Catalog, ENDED, Silence};
-use crate::sync::{lock, lock_unless};
-use crate::text::clip;
 
 /// This many failures with no answered call between them quarantine it.
 const MAX_FAILURES: u32 = 3;

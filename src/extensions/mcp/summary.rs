@@ -3,13 +3,13 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_common::text::token;
 use vouchsafe_policy::{Subject, Trust};
 
 use super::definition::Place;
 use super::{MAX_OFFERED, Standing};
 use crate::broker::{Broker, Origin};
 use crate::redact::Audience;
-use crate::text::token;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -4,11 +4,10 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use vouchsafe_common::paths::{resolve, shown};
 use vouchsafe_policy::AbsPath;
 
 use crate::broker::{Broker, Guest};
-use crate::paths::resolve;
-use crate::paths::shown;
 
 /// The grants that would show it those of `words` that are paths, which start at `cwd`. They tell
 /// what exists outside its view, so they are only for the person.

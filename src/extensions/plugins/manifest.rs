@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
+use vouchsafe_common::text::{Inert, clip};
 use vouchsafe_journal::Hash;
 
 use crate::config::UsageError;
 use crate::config::plugins::Tree;
 use crate::extensions::loaded::admit_name;
-use crate::text::{Inert, clip};
 
 pub const FILE: &str = "plugin.toml";
 const MAX_FILE: usize = 1 << 20;

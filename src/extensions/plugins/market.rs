@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_common::text::clip;
 use vouchsafe_journal::Hash;
 
 use super::manifest::{invalid, one_line_description, parse, parse_digest};
 use crate::config::plugins::{Pin, Source, Store, Tree, read_pinned};
 use crate::config::{Dirs, UsageError};
 use crate::extensions::loaded::admit_name;
-use crate::text::clip;
 
 pub(super) const FILE: &str = "marketplace.toml";
 

@@ -1,6 +1,8 @@
 //! What a person can order: the same steps serve `/plugins` and `vouchsafe plugins`.
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_common::cancel::Cancel;
+use vouchsafe_common::text::{clip, count};
 use vouchsafe_journal::Hash;
 use vouchsafe_policy::AbsPath;
 
@@ -8,12 +10,10 @@ use super::Review;
 use super::manifest::Manifest;
 use super::market::{self, Entry, Marketplace};
 use crate::broker::{Broker, Errand, Grantor, JournalError, Origin, Refusal, Shelf, Wish};
-use crate::cancel::Cancel;
 use crate::config::UsageError;
 use crate::config::plugins::{Fetched, Installed, Pin, Source, Store, put, read_pinned};
 use crate::extensions::hooks;
 use crate::history::{PluginChange, Status};
-use crate::text::{clip, count};
 
 /// An order that fetches, and so takes its turn with other work. With no name, it is for all.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -6,6 +6,7 @@ use std::fmt;
 use std::path::Path;
 
 use serde::Serialize;
+use vouchsafe_common::text::{clip, count, row, some_of, unified_diff};
 use vouchsafe_policy::{AbsPath, Verdict, is_secret};
 
 use super::manifest::{self, Manifest};
@@ -14,7 +15,6 @@ use crate::broker::{Broker, Origin, Shelf};
 use crate::config::UsageError;
 use crate::config::plugins::{Pin, Store, Tree, read_pinned};
 use crate::extensions::inventory::{self, Item};
-use crate::text::{clip, count, row, some_of, unified_diff};
 
 const MAX_LISTED: usize = 40;
 /// Stands for the copy's own folder, whose path is not settled until it is installed.
@@ -150,7 +150,8 @@ fn relative(mut items: Vec<Item>, root: &AbsPath) -> Vec<Item> {
 
 fn lines(items: &[Item]) -> String {
     let of = |item: &Item| {
-        let line = |it| format!("{} {}\n", item.id, crate::text::Inert::line(&format!("{it}")));
+        let line =
+            |it| format!("{} {}\n", item.id, vouchsafe_common::text::Inert::line(&format!("{it}")));
         item.definition.iter().map(line).collect::<String>()
     };
     items.iter().map(of).collect()

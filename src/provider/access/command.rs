@@ -11,13 +11,13 @@ use std::time::{Duration, Instant};
 use rustix::io::ioctl_fionbio;
 use rustix::process::{Pid, Signal, kill_process_group};
 use secrecy::SecretString;
+use vouchsafe_common::cancel::Cancel;
+use vouchsafe_common::text::clip;
 
 use super::Access;
 use super::keyring::{MAX_KEY, checked};
-use crate::cancel::Cancel;
 use crate::host::Launcher;
 use crate::provider::ProviderError;
-use crate::text::clip;
 
 const DEFAULT_LIMIT_S: u16 = 30;
 const MAX_OUTPUT: usize = 4 * MAX_KEY;

@@ -5,13 +5,13 @@ use std::sync::Mutex;
 
 use reqwest::header::HeaderMap;
 use secrecy::{ExposeSecret, SecretString};
+use vouchsafe_common::cancel::Cancel;
+use vouchsafe_common::sync::lock;
 
 use super::command::KeyCommand;
 use super::logins::{Login, Slot};
 use super::secrets;
-use crate::cancel::Cancel;
 use crate::provider::ProviderError;
-use crate::sync::lock;
 
 pub const MAX_KEY: usize = 16 << 10;
 

@@ -6,9 +6,9 @@ use reqwest::Url;
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use vouchsafe_common::cancel::Cancel;
 
 use super::keyring::checked;
-use crate::cancel::Cancel;
 use crate::config::address::{is_private, parse_base};
 use crate::config::models::definition::Issuer;
 use crate::provider::http::Http;

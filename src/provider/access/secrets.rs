@@ -3,12 +3,12 @@
 use std::sync::Mutex;
 
 use secrecy::{ExposeSecret, SecretString};
+use vouchsafe_common::sync::lock;
 
 use super::logins::Logins;
 use crate::config::models::definition::Given;
 use crate::config::{Dirs, Env, Settings};
 use crate::provider::preset::key_variables;
-use crate::sync::lock;
 
 /// A key command or a refresh yields a secret while sessions are open, and each of them must mask
 /// it from then on. So the list belongs to the process. It only grows.

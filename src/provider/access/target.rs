@@ -1,6 +1,7 @@
 //! Logging in: stores a key, a key command or tokens for one provider at one address.
 
 use secrecy::ExposeSecret;
+use vouchsafe_common::cancel::Cancel;
 
 use super::Access;
 use super::command::KeyCommand;
@@ -8,7 +9,6 @@ use super::keyring::{checked, trimmed};
 use super::logins::{Login, Slot};
 use super::oauth::Pending;
 use super::select::first_variable;
-use crate::cancel::Cancel;
 use crate::config::UsageError;
 use crate::config::address::is_private;
 use crate::config::models::definition::Issuer;

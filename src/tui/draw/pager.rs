@@ -5,10 +5,10 @@ use std::cell::OnceCell;
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::Frame;
 use ratatui::widgets::Paragraph;
+use vouchsafe_common::text::clip;
 
 use super::picker::command;
 use super::{Line, Role, Span, Theme, truncate, wrap};
-use crate::text::clip;
 
 const LONGEST_FILTER: usize = 200;
 /// The title, the rule and the hints.

@@ -9,10 +9,10 @@ use ratatui::backend::CrosstermBackend;
 use ratatui::layout::Rect;
 use ratatui::{Frame, Terminal, TerminalOptions, Viewport};
 use rustix::fd::AsFd;
+use vouchsafe_common::sync::lock;
 
 use super::Line;
 use super::paint::{Mode, Narrowing, Painter};
-use crate::sync::lock;
 
 /// Present while the terminal is ours. Every write holds the lock, so that no frame can follow
 /// or interrupt a restoration.

@@ -3,8 +3,7 @@
 use std::str::FromStr;
 
 use ratatui::style::{Color, Style};
-
-use crate::text::Inert;
+use vouchsafe_common::text::Inert;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Theme {

@@ -3,9 +3,9 @@
 use ratatui::style::Style;
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
+use vouchsafe_common::text::Inert;
 
 use super::{Line, Span};
-use crate::text::Inert;
 
 const TAB_STOP: usize = 4;
 

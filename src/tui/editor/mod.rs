@@ -9,16 +9,15 @@ mod tests;
 mod view;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
-
-pub use self::draft::HistoryEntry;
-pub use self::submit::Submission;
-pub use self::view::{Styles, View};
+use vouchsafe_common::text::clip;
 
 use self::complete::{Completions, FileNames};
+pub use self::draft::HistoryEntry;
 use self::draft::{Draft, Unit};
 use self::recall::Recall;
+pub use self::submit::Submission;
+pub use self::view::{Styles, View};
 use crate::keyboard::Keystroke;
-use crate::text::clip;
 
 pub const MAX_DRAFT: usize = 4 << 20;
 

@@ -2,11 +2,11 @@
 
 use ratatui::style::Style;
 use unicode_width::UnicodeWidthStr;
+use vouchsafe_common::text::{Inert, count};
 
 use super::Editor;
 use super::draft::{Draft, Unit, text};
 use crate::commands::{Argument, recognise};
-use crate::text::{Inert, count};
 use crate::tui::draw::truncate;
 use crate::tui::{Line, Span};
 

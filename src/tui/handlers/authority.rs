@@ -1,5 +1,7 @@
 //! The commands that change authority. Each hands its keystroke to the broker as the grantor.
 
+use vouchsafe_common::paths::resolve;
+use vouchsafe_common::text::count;
 use vouchsafe_policy::{
     AbsPath, Capability, Invalid, LayerKind, Profile, Rule, Scope, Subject, Trust, TrustRule,
     Verdict,
@@ -9,9 +11,7 @@ use super::words::{expiry, keep_flag, on_off};
 use super::{App, Done, first_word, refuse, usage};
 use crate::broker::{Grant, Grantor, Lifetime, now};
 use crate::commands::Command;
-use crate::paths::resolve;
 use crate::session::{Request, SessionError};
-use crate::text::count;
 use crate::tui::draw::Role;
 use crate::views::{Permissions, Vouched, expansion};
 

@@ -1,6 +1,7 @@
 //! `/budget`.
 
 use jiff::Timestamp;
+use vouchsafe_common::text::count;
 
 use super::words::expiry;
 use super::{App, Done, first_word, refuse, usage};
@@ -10,7 +11,6 @@ use crate::config::UsageError;
 use crate::history::Allowance;
 use crate::provider::dollars;
 use crate::session::{Request, SessionError};
-use crate::text::count;
 use crate::tui::draw::Role;
 
 impl App {

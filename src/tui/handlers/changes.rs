@@ -1,10 +1,11 @@
 //! `/diff`, `/undo` and `/redo`.
 
+use vouchsafe_common::text::clip;
+
 use super::{App, Done, usage};
 use crate::broker::{Direction, Grantor, OnEdit};
 use crate::commands::Command;
 use crate::session::Work;
-use crate::text::clip;
 use crate::tui::Line;
 use crate::tui::cards::Pen;
 use crate::tui::draw::{PagerRow, Role, diff_stat};

@@ -1,12 +1,13 @@
 //! `/compact`, `/context pin` and `/rewind`.
 
+use vouchsafe_common::text::{Inert, clip, count};
+
 use super::{App, Done, first_word, refuse, usage};
 use crate::broker::{Grantor, OnEdit, Rewinding};
 use crate::commands::Command;
 use crate::history::{Pinning, Point};
 use crate::keyboard::Keystroke;
 use crate::session::{Request, Work};
-use crate::text::{Inert, clip, count};
 use crate::tui::draw::{Choice, Picker, Role};
 use crate::tui::menu::{Among, Menu};
 

@@ -1,5 +1,6 @@
 //! `/lab`: trying a policy on past sessions before it governs new ones.
 
+use vouchsafe_common::text::unified_diff;
 use vouchsafe_journal::Store;
 use vouchsafe_policy::{Layer, LayerKind};
 
@@ -8,7 +9,6 @@ use crate::broker::Grantor;
 use crate::commands::Command;
 use crate::config::{UsageError, read_text, user_policy_path, write_text};
 use crate::session::{Request, SessionError};
-use crate::text::unified_diff;
 use crate::tui::ask::{About, yes_or_no};
 use crate::tui::draw::Role;
 use crate::tui::mailbox::Mail;

@@ -1,11 +1,11 @@
 //! Ending marks: `/trust changes`, and `/trust` on a marked file.
 
+use vouchsafe_common::text::count;
 use vouchsafe_policy::AbsPath;
 
 use super::{App, Done};
 use crate::broker::Grantor;
 use crate::session::Request;
-use crate::text::count;
 use crate::tui::ask::{About, yes_or_no};
 use crate::tui::draw::Role;
 use crate::views::marked_diffs;

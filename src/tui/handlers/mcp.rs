@@ -1,5 +1,6 @@
 //! `/mcp` and `/confirms`.
 
+use vouchsafe_common::text::{clip, count};
 use vouchsafe_policy::{Trust, TrustRule};
 
 use super::words::keep_flag;
@@ -8,7 +9,6 @@ use crate::broker::{Grant, Grantor, Lifetime};
 use crate::commands::Command;
 use crate::extensions::mcp::{ServerOrder, State};
 use crate::session::{Request, Work};
-use crate::text::{clip, count};
 use crate::tui::draw::Role;
 use crate::tui::work::Queued;
 use crate::views::Servers;

@@ -24,6 +24,8 @@ mod warmth;
 mod words;
 
 pub(super) use self::lab::Promotion;
+use vouchsafe_common::text::clip;
+
 use self::words::first_word;
 use super::app::{App, Exit};
 use super::draw::Role;
@@ -32,7 +34,6 @@ use crate::broker::{Direction, Grantor};
 use crate::commands::{Command, Invocation, help};
 use crate::config::UsageError;
 use crate::session::{Request, SessionError, Work};
-use crate::text::clip;
 use crate::views::{Agents, Chain, Context, Cost, Skills, Stats, Status, Usage, Workflows};
 
 type Done = Result<(), SessionError>;

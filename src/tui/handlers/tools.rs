@@ -1,10 +1,11 @@
 //! `/tools`.
 
+use vouchsafe_common::text::clip;
+
 use super::{App, Done, first_word, refuse, usage};
 use crate::broker::Grantor;
 use crate::commands::Command;
 use crate::session::{Request, Switch, Work};
-use crate::text::clip;
 use crate::tui::draw::{PagerRow, Role};
 use crate::tui::menu::{Opens, Start};
 use crate::tui::work::Queued;

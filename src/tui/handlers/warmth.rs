@@ -1,6 +1,7 @@
 //! `/keepwarm`.
 
 use jiff::SignedDuration;
+use vouchsafe_common::text::count;
 
 use super::words::duration;
 use super::{App, Done};
@@ -9,7 +10,6 @@ use crate::config::UsageError;
 use crate::history::Warming;
 use crate::provider::dollars;
 use crate::session::Request;
-use crate::text::count;
 
 /// Of `auto`.
 const CAP_S: u64 = 3600;

@@ -6,13 +6,13 @@ mod threads;
 use std::collections::HashMap;
 
 use jiff::Timestamp;
+use vouchsafe_common::text::{Inert, clip, count, token};
 use vouchsafe_journal::{Entry, Standing};
 use vouchsafe_policy::{Action, Host};
 
 use self::lone::Lone;
 use super::{Class, Completeness, Row};
 use crate::history::{Line, Record, State, call_operation, part};
-use crate::text::{Inert, clip, count, token};
 use crate::views::Stored;
 use crate::views::transcript::decider;
 
@@ -133,7 +133,7 @@ impl Fold<'_> {
                 (row.sequence, row.timestamp, row.authority_revision) =
                     (entry.seq, entry.time, revision);
                 (row.decided_by, row.rule) =
-                    (Some(decider(ruling)), Some(ruling.decision.rule.clone()));
+                    (Some(decider(ruling)), Some(ruling.decision.rule.to_string()));
                 (row, Some(format!("{} {}", ruling.request.tool, text(part::SUMMARY))))
             }
             Record::Outcome(outcome) => {

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
+use vouchsafe_common::text::{Inert, count};
+
 use super::{Activity, Class, Completeness, Partial, Row};
-use crate::text::{Inert, count};
 use crate::views::token;
 
 impl Activity {

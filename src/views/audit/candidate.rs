@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_common::text::clip;
 use vouchsafe_policy::{
     AbsPath, Action, Change, CommandFacts, Ground, Layer, LayerKind, Policy, Script, Verdict,
     decide,
@@ -11,7 +12,6 @@ use vouchsafe_policy::{
 
 use crate::config::{UsageError, read_text};
 use crate::history::{Header, Line, Record, Ruling, State, part};
-use crate::text::clip;
 use crate::views::{Stored, row};
 
 /// A preset, or the text of a policy file. Its relative paths start at each session's workspace.
@@ -128,7 +128,7 @@ impl Comparison {
                 summary: summary(line, ruling, &state.authority.ground.workspace),
                 recorded: ruling.decision.verdict,
                 verdict: decision.verdict,
-                rule: decision.rule,
+                rule: decision.rule.to_string(),
             });
         }
     }

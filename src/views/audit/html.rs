@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use vouchsafe_common::text::{Inert, count};
+
 use super::report::{Event, Report, Section};
-use crate::text::{Inert, count};
 use crate::views::token;
 
 const HEAD: &str = concat!(

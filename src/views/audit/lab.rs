@@ -5,13 +5,13 @@ use std::fmt;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use vouchsafe_common::text::{Inert, count};
 use vouchsafe_journal::{Error, Hash, Head, Store};
 use vouchsafe_policy::Verdict;
 
 use super::candidate::Difference;
 use super::{Candidate, Replay};
 use crate::history::{Header, Record, Who, lab, part};
-use crate::text::{Inert, count};
 use crate::views::{Stored, row};
 
 const PREFIX: &str = "lab-";

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use serde::Serialize;
+use vouchsafe_common::text::{Inert, count};
 use vouchsafe_journal::{Entry, Head, Store};
 use vouchsafe_policy::{
     Action, Authority, Capability, Change, Decision, EVALUATOR, Host, Mode, NetFacts, Profile,
@@ -16,7 +17,6 @@ use crate::broker::JournalError;
 use crate::history::{
     JobMark, Label, Outcome, Record, Resolution, Ruling, State, Status, Who, part,
 };
-use crate::text::{Inert, count};
 use crate::views::{Stored, row, token};
 
 /// Tools that can succeed with no decision, as they touch only what the session already holds.

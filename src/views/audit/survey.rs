@@ -6,11 +6,11 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use serde::Serialize;
+use vouchsafe_common::text::{Inert, count};
 use vouchsafe_journal::{Bundle, Contents, Damage, Head, PublicKey, Store, Verification};
 
 use crate::broker::JournalError;
 use crate::config::{UsageError, read_text};
-use crate::text::{Inert, count};
 use crate::views::row;
 
 #[derive(Clone, Debug, Serialize)]

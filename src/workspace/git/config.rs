@@ -6,10 +6,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use bstr::BString;
+use vouchsafe_common::disk;
+use vouchsafe_sandbox::gitfiles::config::{Config, Key, MAX_CONFIG};
 
 use super::programs::is_command;
-use crate::disk;
-use crate::gitfiles::config::{Config, Key, MAX_CONFIG};
 
 /// The path that a setting names, given the directory that a relative one starts from.
 pub fn path_value(value: &[u8], base: &Path, home: &Path) -> PathBuf {

@@ -8,11 +8,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use vouchsafe_common::disk;
 use vouchsafe_journal::Hash;
+use vouchsafe_sandbox::gitfiles::Checkout;
+use vouchsafe_sandbox::gitfiles::history::{Objects, PathSearch};
 
-use crate::disk;
-use crate::gitfiles::Checkout;
-use crate::gitfiles::history::{Objects, PathSearch};
 use crate::workspace::PathRules;
 
 /// A history that takes longer to search is taken to hold one.

@@ -7,14 +7,13 @@ use std::path::{Path, PathBuf};
 
 use bstr::{BString, ByteSlice};
 use globset::GlobBuilder;
-
+use vouchsafe_common::disk;
 use vouchsafe_journal::Hash;
+use vouchsafe_sandbox::gitfiles::Checkout;
+use vouchsafe_sandbox::gitfiles::config::{Key, MAX_CONFIG, render};
+use vouchsafe_sandbox::{Access, Mount, MountKind, Source};
 
 use super::config::{Gathered, path_value};
-use crate::disk;
-use crate::gitfiles::Checkout;
-use crate::gitfiles::config::{Key, MAX_CONFIG, render};
-use crate::sandbox::{Access, Mount, MountKind, Source};
 use crate::workspace::sources::Sources;
 
 const MOUNTED_AT: &str = "/run/vouchsafe/git";

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
+use vouchsafe_common::paths::without_dots;
+use vouchsafe_sandbox::gitfiles::config::Key;
 
 use super::config::path_value;
-use crate::gitfiles::config::Key;
-use crate::paths::without_dots;
 
 /// A hook that one of these managers has installed runs whatever the file at the top says.
 #[rustfmt::skip]

@@ -3,12 +3,13 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
+use vouchsafe_common::disk;
+use vouchsafe_common::paths::without_dots;
+use vouchsafe_sandbox::gitfiles::pointer;
+
 use super::config::{Gathered, path_value};
 use super::global::Global;
 use super::programs;
-use crate::disk;
-use crate::gitfiles::pointer;
-use crate::paths::without_dots;
 use crate::workspace::routes::destination;
 
 /// Needed only when the hooks path is the checkout itself, which cannot be protected whole.

@@ -9,10 +9,9 @@ use bstr::ByteSlice;
 use gix_index::hash::Kind as Hash;
 use gix_index::{State, decode};
 use sha2::Digest;
-
-use crate::disk::{self, Stat};
-use crate::gitfiles::history::Objects;
-use crate::gitfiles::{Checkout, hash_of};
+use vouchsafe_common::disk::{self, Stat};
+use vouchsafe_sandbox::gitfiles::history::Objects;
+use vouchsafe_sandbox::gitfiles::{Checkout, hash_of};
 
 const MAX_INDEX: u64 = 512 << 20;
 const MAX_PATH_BYTES: usize = 512 << 20;

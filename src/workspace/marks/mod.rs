@@ -15,17 +15,16 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_common::disk::{self, Kind, Stat};
+use vouchsafe_common::sync::lock;
 use vouchsafe_journal::Hash;
 use vouchsafe_policy::{AbsPath, Cause, Protected, Trust, is_secret, protection};
+use vouchsafe_sandbox::write_gate::recover;
 
+use super::{Aftermath, MAX_KEPT};
 pub use span::Span;
 use table::{Author, Known, Mark, Table};
 use written::Follower;
-
-use super::{Aftermath, MAX_KEPT};
-use crate::disk::{self, Kind, Stat};
-use crate::sync::lock;
-use crate::write_gate::recover;
 
 pub struct Marks {
     dir: PathBuf,
@@ -344,6 +343,6 @@ fn read_span(path: &Path) -> Option<Span> {
 
 /// The symbolic links that are followed on the way to a path.
 pub fn links_on_the_way(path: &Path) -> Vec<AbsPath> {
-    let links = crate::paths::follow(Path::new("/"), path, &mut |_, _| {}).links;
+    let links = vouchsafe_common::paths::follow(Path::new("/"), path, &mut |_, _| {}).links;
     links.into_iter().filter_map(|(link, _)| AbsPath::new(link).ok()).collect()
 }

@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_common::disk::{self, Kind, Stat, file_clock};
 use vouchsafe_policy::{AbsPath, Cause, Protected, Trust, protection};
+use vouchsafe_sandbox::gitfiles::roles::in_dot_git;
+use vouchsafe_sandbox::write_gate::is_judged_by_its_settings;
 
 use super::written::{Ledger, Written};
-use crate::disk::{self, Kind, Stat, file_clock};
-use crate::gitfiles::roles::in_dot_git;
 use crate::workspace::ignores::{Compiled, Ignores, read_ignore_file};
-use crate::write_gate::is_judged_by_its_settings;
 
 /// Times are nanoseconds since the Unix epoch.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_common::disk::{self, Identity, Kind, Stat};
 use vouchsafe_journal::Hash;
 use vouchsafe_policy::{AbsPath, Cause};
 
 use super::content;
 use super::span::Span;
-use crate::disk::{self, Identity, Kind, Stat};
 use crate::workspace::{Aftermath, Changed, Version};
 
 const MAX_FORMER: usize = 20_000;

@@ -5,10 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-
-use crate::disk::{Stat, file_clock};
-use crate::frames::words;
-use crate::write_gate::ledger::Reader;
+use vouchsafe_common::disk::{Stat, file_clock};
+use vouchsafe_common::frames::words;
+use vouchsafe_sandbox::write_gate::ledger::Reader;
 
 /// A ledger this old may have been removed with the files that were kept beside it.
 const RELIABLE_FOR: i64 = 13 * 24 * 60 * 60 * 1_000_000_000;

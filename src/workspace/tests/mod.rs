@@ -6,8 +6,9 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::process::Command;
 
+use vouchsafe_sandbox::MountKind;
+
 use super::*;
-use crate::sandbox::MountKind;
 
 struct Fixture {
     dir: tempfile::TempDir,

@@ -6,9 +6,8 @@ use agent_client_protocol_schema::v1::{
     Diff, ToolCall, ToolCallContent, ToolCallLocation, ToolKind,
 };
 use serde_json::Value;
+use vouchsafe_common::text::{Inert, clip};
 use vouchsafe_policy::Ground;
-
-use crate::text::{Inert, clip};
 
 /// `tool` is its name in the chain.
 pub fn proposed(
@@ -30,7 +29,8 @@ pub fn proposed(
     let path = arguments["path"].as_str();
     let path = path.filter(|it| !it.starts_with(crate::wording::window::RECALL_PREFIX));
     let location = path.filter(|_| kind(tool) != ToolKind::Other).map(|path| {
-        let path = crate::paths::without_dots(&ground.workspace.expand(path, &ground.home));
+        let path =
+            vouchsafe_common::paths::without_dots(&ground.workspace.expand(path, &ground.home));
         ToolCallLocation::new(path)
     });
     ToolCall::new(operation, title)
@@ -63,7 +63,7 @@ pub fn one_line(text: &str) -> String {
 
 /// In a fence that nothing in it can close.
 pub fn fenced(text: &str) -> String {
-    crate::text::fenced("", text)
+    vouchsafe_common::text::fenced("", text)
 }
 
 pub fn verbatim(text: &str) -> ToolCallContent {
@@ -103,7 +103,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::text::unified_diff;
+    use vouchsafe_common::text::unified_diff;
 
     #[test]
     fn a_diff_gives_back_both_texts() {

@@ -25,6 +25,7 @@ use agent_client_protocol_schema::v1::{
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use vouchsafe_common::text::{Inert, clip};
 
 use self::thread::{Opening, Thread};
 use super::wire;
@@ -33,7 +34,6 @@ use crate::cli::exit::{Exit, Failure};
 use crate::cli::{output, place, ready_model, signals};
 use crate::config::Settings;
 use crate::session::{AuthorityFlags, Event, Launch, Live, Resume};
-use crate::text::{Inert, clip};
 use crate::views::Sessions;
 
 const MAX_SESSIONS: usize = 32;

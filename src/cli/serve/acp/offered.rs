@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use agent_client_protocol_schema::v1::{McpServer, McpServerStdio};
 use serde_json::{Map, Value, json};
+use vouchsafe_common::text::{clip, some_of};
 
 use super::thread::Thread;
-use crate::text::{clip, some_of};
 
 /// The protocol has no field for a server's grants, and every editor lets a person set a variable.
 const GRANTS: &str = "VOUCHSAFE_GRANTS";

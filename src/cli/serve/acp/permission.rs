@@ -10,6 +10,7 @@ use agent_client_protocol_schema::v1::{
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
+use vouchsafe_common::text::count;
 use vouchsafe_policy::{AbsPath, Action, Subject, Trust, TrustRule};
 
 use super::cards::{hunks, one_line, verbatim};
@@ -17,7 +18,6 @@ use super::updates::Updates;
 use super::wire;
 use crate::broker::{Answer, Detail, Grantor, Lifetime, Offer, Question};
 use crate::history::asked_in;
-use crate::text::count;
 
 const NO: &str = "no";
 const TRUST: &str = "trust";
@@ -109,7 +109,7 @@ impl Asked {
             offered.push((id, offer));
         }
         options.push(PermissionOption::new(NO, "No", Kind::RejectOnce));
-        let title = crate::text::Inert::line(&asked_in(&operation, title)).to_string();
+        let title = vouchsafe_common::text::Inert::line(&asked_in(&operation, title)).to_string();
         updates.announce(ToolCall::new(operation.clone(), title.clone()));
         let fields = ToolCallUpdateFields::new().title(title).content(content);
         Self::send(operation, About::Call(to, offered), fields, options, updates)

@@ -7,6 +7,7 @@ use agent_client_protocol_schema::v1::{
     Error, ErrorCode, PromptResponse, SessionMode, SessionModeState, StopReason,
 };
 use serde_json::Value;
+use vouchsafe_common::sync::lock;
 use vouchsafe_policy::Mode;
 
 use super::permission::{self, Asked, Heard};
@@ -19,7 +20,6 @@ use crate::session::{
     Attendance, Event, Launch, Live, Request, Session, SessionError, Sink, Work, announce_move,
     trust_is_settled,
 };
-use crate::sync::lock;
 
 pub struct Opening<'a> {
     pub launch: &'a Launch,

@@ -9,6 +9,7 @@ use agent_client_protocol_schema::v1::{
     ToolCallLocation, ToolCallStatus, ToolCallUpdate, ToolCallUpdateFields, UsageUpdate,
 };
 use serde_json::json;
+use vouchsafe_common::text::{Inert, push_to_tail};
 use vouchsafe_policy::{Change, Ground};
 
 use super::cards::{self, fenced, hunks, verbatim};
@@ -18,7 +19,6 @@ use crate::cli::progress;
 use crate::history::{Line, Outcome, Record, State, Status, call_operation, part};
 use crate::provider::Reply;
 use crate::session::Live;
-use crate::text::{Inert, push_to_tail};
 use crate::views::Item;
 
 /// Each update of a running command replaces the last, so only the end of its output is sent.

@@ -2,8 +2,8 @@
 
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use ratatui::style::Style;
+use vouchsafe_common::text::Inert;
 
-use crate::text::Inert;
 use crate::tui::draw::{Line, Role, Span, Theme};
 
 /// Starts each line, so that the parser sees one paragraph and never a block that it would hide,

@@ -1,5 +1,6 @@
 //! The records that are an operation by themselves.
 
+use vouchsafe_common::text::{count, token};
 use vouchsafe_journal::Entry;
 use vouchsafe_policy::Change;
 
@@ -7,7 +8,6 @@ use super::Class::{self, Authority, Boundary, Capability, Context, Evidence, Hea
 use super::text_of;
 use crate::history::{Header, Line, Record, Rewind, Who, part};
 use crate::provider::dollars;
-use crate::text::{count, token};
 use crate::views::status::confinement;
 use crate::views::transcript::{context_change, describe};
 

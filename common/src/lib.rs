@@ -1,0 +1,11 @@
+//! What the other crates of vouchsafe share. Nothing here decides or records anything.
+
+#![forbid(unsafe_code)]
+
+pub mod cancel;
+pub mod disk;
+pub mod env;
+pub mod frames;
+pub mod paths;
+pub mod sync;
+pub mod text;

@@ -1,0 +1,69 @@
+//! Finds the repository that a directory belongs to.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+use vouchsafe_common::disk::{self, Kind};
+
+use super::config::read_config;
+
+const MAX_POINTER: u64 = 8 << 10;
+
+pub struct Checkout {
+    pub top: PathBuf,
+    pub git_dir: PathBuf,
+    /// Where the objects and refs are. It differs from `git_dir` in a linked worktree.
+    pub common: PathBuf,
+}
+
+/// The path that a one-line file such as `commondir` names, not yet resolved.
+pub fn pointer(file: &Path, prefix: &str) -> Option<PathBuf> {
+    named_in(&disk::read(file, MAX_POINTER).ok()?, file, prefix)
+}
+
+/// The same, if `file` held this text.
+pub fn named_in(text: &[u8], file: &Path, prefix: &str) -> Option<PathBuf> {
+    let target = text.strip_prefix(prefix.as_bytes())?.trim_end_with(|c| c == '\n' || c == '\r');
+    let plain = !target.is_empty() && !target.contains(&0);
+    plain.then(|| file.with_file_name("").join(OsStr::from_bytes(target)))
+}
+
+fn follow(file: &Path, prefix: &str) -> Option<PathBuf> {
+    pointer(file, prefix)?.canonicalize().ok()
+}
+
+impl Checkout {
+    pub fn around(dir: &Path) -> Option<Self> {
+        Self::at(dir.ancestors().find(|top| disk::stat(&top.join(".git")).is_some())?)
+    }
+
+    /// A `.git` file is believed only if the directory it names points back at it.
+    pub fn at(top: &Path) -> Option<Self> {
+        let dot_git = top.join(".git");
+        let found = |git_dir, common| Some(Self { top: top.to_owned(), git_dir, common });
+        if disk::is(&dot_git, Kind::Directory) {
+            return found(dot_git.clone(), dot_git);
+        }
+        let git_dir = follow(&dot_git, "gitdir: ")?;
+        disk::stat(&git_dir.join("HEAD"))?;
+        if let Some(common) = follow(&git_dir.join("commondir"), "") {
+            let listed = git_dir.parent() == Some(&common.join("worktrees"));
+            let ours = listed && follow(&git_dir.join("gitdir"), "")? == dot_git;
+            return found(git_dir, common).filter(|_| ours);
+        }
+        let points_back = || {
+            let config = read_config(&git_dir.join("config")).ok()?;
+            let worktree = git_dir.join(OsStr::from_bytes(config.last("core", "worktree")?));
+            Some(worktree.canonicalize().ok()? == top)
+        };
+        let ours = git_dir.starts_with(top) || points_back()?;
+        found(git_dir.clone(), git_dir).filter(|_| ours)
+    }
+
+    /// The commit that is checked out, in hexadecimal.
+    pub fn commit(&self) -> Option<String> {
+        super::refs::head(&self.git_dir, &self.common)
+    }
+}

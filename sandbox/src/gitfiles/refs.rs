@@ -1,0 +1,113 @@
+//! Reads a repository's refs, in either of git's formats.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use bstr::{BString, ByteSlice};
+use vouchsafe_common::disk::{self, Kind};
+
+use super::reftable;
+use super::roles::is_object_id;
+
+const MAX_LOOSE: u64 = 8 << 10;
+pub const MAX_LISTED: u64 = 256 << 20;
+/// As deep as git follows symbolic refs.
+const MAX_DEPTH: usize = 5;
+
+/// Each stash is listed under this, followed by its id. Only the newest has a ref in git.
+pub const STASHED: &str = "refs/stash@";
+
+/// Object ids in hexadecimal, by the full name of the ref.
+pub type Refs = BTreeMap<BString, String>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Value {
+    Object(String),
+    Symbolic(BString),
+}
+
+impl Value {
+    fn parse(text: &[u8]) -> Option<Self> {
+        if let Some(name) = text.strip_prefix(b"ref:") {
+            return Some(Self::Symbolic(name.trim().into()));
+        }
+        is_object_id(text.trim()).then(|| Self::Object(text.trim().to_str_lossy().to_lowercase()))
+    }
+
+    fn read(file: &Path) -> Option<Self> {
+        Self::parse(&disk::read(file, MAX_LOOSE).ok()?)
+    }
+}
+
+pub fn uses_reftable(common: &Path) -> bool {
+    disk::exists(&common.join("reftable/tables.list"))
+}
+
+/// Every ref that names an object itself, a detached `HEAD` included.
+pub fn all(common: &Path) -> io::Result<Refs> {
+    let values = if uses_reftable(common) { reftable::read(common)? } else { files(common)? };
+    let direct = values.into_iter().filter_map(|(name, value)| match value {
+        Value::Object(id) => Some((name, id)),
+        Value::Symbolic(_) => None,
+    });
+    Ok(direct.collect())
+}
+
+/// The commit that the checkout with this git directory is at.
+pub fn head(git_dir: &Path, common: &Path) -> Option<String> {
+    let tables = uses_reftable(common).then(|| reftable::read(common).unwrap_or_default());
+    let mut value = match tables {
+        Some(_) => reftable::read(git_dir).ok()?.remove(b"HEAD".as_bstr())?,
+        None => Value::read(&git_dir.join("HEAD"))?,
+    };
+    for _ in 0..MAX_DEPTH {
+        let name = match value {
+            Value::Object(id) => return Some(id),
+            Value::Symbolic(name) if name.starts_with(b"refs/") && !name.contains_str("..") => name,
+            Value::Symbolic(_) => return None,
+        };
+        value = match &tables {
+            Some(tables) => tables.get(&name)?.clone(),
+            None => Value::read(&common.join(OsStr::from_bytes(&name)))
+                .or_else(|| packed(common).ok()?.remove(&name))?,
+        };
+    }
+    None
+}
+
+fn files(common: &Path) -> io::Result<BTreeMap<BString, Value>> {
+    // Loose refs first. Git packs a ref before it removes the loose one, so none is missed.
+    let found = disk::beneath(&common.join("refs"), |_, _| true)?;
+    let found = found.into_iter().filter(|(_, stat)| stat.kind == Kind::File).map(|it| it.0);
+    let mut loose = Vec::new();
+    for file in found.chain([common.join("HEAD")]) {
+        let name = file.strip_prefix(common).unwrap_or(&file).as_os_str().as_bytes();
+        if !name.ends_with(b".lock") && name != b"refs/stash" {
+            loose.extend(Value::read(&file).map(|value| (name.into(), value)));
+        }
+    }
+    let mut values = packed(common)?;
+    values.remove(b"refs/stash".as_bstr());
+    values.extend(loose);
+    let stashes = or_empty(disk::read(&common.join("logs/refs/stash"), MAX_LISTED))?;
+    let logged = stashes.lines().filter_map(|line| Value::parse(line.fields().nth(1)?));
+    for stash in logged.chain(Value::read(&common.join("refs/stash"))) {
+        if let Value::Object(id) = &stash {
+            values.insert(format!("{STASHED}{id}").into(), stash);
+        }
+    }
+    Ok(values)
+}
+
+fn packed(common: &Path) -> io::Result<BTreeMap<BString, Value>> {
+    let text = or_empty(disk::read(&common.join("packed-refs"), MAX_LISTED))?;
+    let rows = text.lines().filter_map(|line| line.split_once_str(" "));
+    Ok(rows.filter_map(|(id, name)| Some((name.into(), Value::parse(id)?))).collect())
+}
+
+fn or_empty(read: io::Result<Vec<u8>>) -> io::Result<Vec<u8>> {
+    read.or_else(|error| if disk::is_gone(&error) { Ok(Vec::new()) } else { Err(error) })
+}

@@ -1,0 +1,298 @@
+//! A command's ledger: each path that it changes, written down before the change is made.
+//!
+//! It is a file of JSON lines in the command's directory, beside the files that were kept. The
+//! supervisor holds a lock on it for as long as it may add to it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use rustix::io::Errno;
+use serde::{Deserialize, Serialize};
+use vouchsafe_common::disk::{Identity, Stamp, Stat};
+use vouchsafe_common::frames::words;
+
+use super::Store;
+
+pub const FILE: &str = "ledger";
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Record {
+    /// The command is about to change this path.
+    Began {
+        #[serde(with = "words::path")]
+        path: PathBuf,
+        before: Option<Stat>,
+        kind: PathKind,
+    },
+    /// This content is in the file of this number.
+    Kept {
+        file: Identity,
+        stamp: Stamp,
+        copy: u64,
+    },
+    /// What the command left there. Somebody else may have changed that since.
+    Ended {
+        #[serde(with = "words::path")]
+        path: PathBuf,
+        after: Option<Stat>,
+    },
+    /// A protected file is about to be removed, which has yet to be judged.
+    Removed {
+        #[serde(with = "words::path")]
+        path: PathBuf,
+        copy: u64,
+    },
+    /// That removal needs no more attention.
+    Settled(#[serde(with = "words::path")] PathBuf),
+    /// The command has taken one of git's locks.
+    Locked {
+        #[serde(with = "words::path")]
+        path: PathBuf,
+        file: Identity,
+    },
+    Note(Note),
+    /// The supervisor finished its work.
+    Closed,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PathKind {
+    #[default]
+    Plain,
+    /// It was protected at the time, so no command chose what it held.
+    Guarded,
+    /// It is part of a linked worktree, or of a repository that the agent made, and is being removed.
+    Git,
+    /// It is part of a repository, and is moving with the whole of that.
+    Moved,
+}
+
+impl PathKind {
+    pub fn is_plain(&self) -> bool {
+        *self == Self::Plain
+    }
+}
+
+/// Something for the command's account, besides the paths that changed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Note {
+    Refused {
+        #[serde(with = "words::path")]
+        path: PathBuf,
+        why: Refusal,
+    },
+    /// A change was refused, or failed, after the call that made it had succeeded.
+    Belated,
+    /// This many removals of objects were reported as made, and were not.
+    ObjectsLeft {
+        #[serde(with = "words::path")]
+        repository: PathBuf,
+        count: usize,
+    },
+    /// This many files changed among installed packages or in a cache.
+    Counted {
+        #[serde(with = "words::path")]
+        dir: PathBuf,
+        count: usize,
+    },
+    /// The file was given an inode of its own, so its hard links did not change with it.
+    Unshared(#[serde(with = "words::path")] PathBuf),
+    Settings {
+        #[serde(with = "words::path")]
+        path: PathBuf,
+        keys: Vec<String>,
+    },
+    RefRemoved {
+        #[serde(with = "words::path")]
+        repository: PathBuf,
+        name: String,
+        id: String,
+    },
+    /// Git could not finish changing the files of this repository, so none of them is changed.
+    CheckoutWithdrawn(#[serde(with = "words::path")] PathBuf),
+    /// The file could not be given back what it held. A copy is in the file of this number.
+    NotPutBack {
+        #[serde(with = "words::path")]
+        path: PathBuf,
+        copy: u64,
+        cause: String,
+    },
+    /// What the command wrote was allowed, and could not be stored.
+    NotWritten {
+        #[serde(with = "words::path")]
+        path: PathBuf,
+        cause: String,
+    },
+}
+
+/// Why the gate refused a change. Each reads as the end of "refused a change to PATH: ".
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum Refusal {
+    #[error("it was not approved")]
+    Unapproved,
+    #[error("its removal was not approved")]
+    UnapprovedRemoval,
+    #[error("the command was stopped before it had finished writing it")]
+    Unfinished,
+    #[error("only git may change a repository's refs, index and settings, and nothing its objects")]
+    History,
+    #[error("a migration of refs that is cut short loses them; run it outside the sandbox")]
+    Migration,
+    #[error("it belongs to a worktree that is out of the command's reach, and still exists")]
+    DistantWorktree,
+    #[error("it changed while the question was open; run the command again")]
+    Overtaken,
+    #[error("only a plain file may be there")]
+    NotAFile,
+    #[error("it has more than {} MiB, which is too much to show", super::content::MAX_JUDGED >> 20)]
+    TooLarge,
+    #[error("a hard link or a swap would let it change unjudged; copy it instead")]
+    Aliased,
+    #[error("it holds a directory that cannot be listed, so what it would bring is unknown")]
+    Unlistable,
+    #[error("it has hard links elsewhere, and cannot be given a file of its own here")]
+    Shared,
+    #[error("the disk has no room for a copy of what it holds, so the change could not be undone")]
+    NoRoom,
+    #[error("it is masked, so git's whole change is taken back; run that git command yourself")]
+    Masked,
+}
+
+impl Refusal {
+    pub(super) fn errno(self) -> Errno {
+        match self {
+            Self::NoRoom => Errno::NOSPC,
+            Self::TooLarge => Errno::FBIG,
+            // Programs take this as their cue to copy.
+            Self::Aliased => Errno::XDEV,
+            _ => Errno::ACCESS,
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Writer {
+    /// Made at the first change, so a command that changes nothing leaves nothing.
+    file: Option<File>,
+    length: u64,
+    unwritten: Vec<u8>,
+}
+
+impl Writer {
+    /// Goes on with a ledger whose supervisor is gone, after its last whole line.
+    pub fn resume(file: File, length: u64) -> Self {
+        Self { file: Some(file), length, unwritten: Vec::new() }
+    }
+
+    pub fn is_used(&self) -> bool {
+        self.file.is_some() || !self.unwritten.is_empty()
+    }
+
+    pub fn push(&mut self, record: &Record) {
+        // No record has anything that JSON cannot hold.
+        let _ = serde_json::to_writer(&mut self.unwritten, record);
+        self.unwritten.push(b'\n');
+    }
+
+    /// After a failure the same bytes are written again in the same place, so no line stays torn.
+    pub fn flush(&mut self, store: &Store) -> io::Result<()> {
+        if self.unwritten.is_empty() {
+            return Ok(());
+        }
+        let file = match &self.file {
+            Some(file) => file,
+            None => self.file.insert(store.create_ledger()?),
+        };
+        file.write_all_at(&self.unwritten, self.length)?;
+        self.length += self.unwritten.len() as u64;
+        self.unwritten.clear();
+        Ok(())
+    }
+
+    pub fn sync(&self) -> io::Result<()> {
+        self.file.as_ref().map_or(Ok(()), File::sync_data)
+    }
+}
+
+/// What a command did to one path, with nobody else's change in between.
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub path: PathBuf,
+    pub kind: PathKind,
+    pub before: Option<Stat>,
+    /// The number of the file that holds what was there, if that had to be kept.
+    pub copy: Option<u64>,
+    pub after: Option<Stat>,
+}
+
+/// Follows a ledger as it grows.
+#[derive(Default)]
+pub struct Reader {
+    /// How much has been read.
+    pub length: u64,
+    pub is_closed: bool,
+    /// The changes that have ended, and the notes, since they were last taken.
+    pub changes: Vec<Change>,
+    pub notes: Vec<Note>,
+    /// The paths that the command may still be changing.
+    pub open: BTreeMap<PathBuf, (Option<Stat>, PathKind)>,
+    kept: HashMap<(Identity, Stamp), u64>,
+    all_kept: Vec<u64>,
+    pub(super) removals: BTreeMap<PathBuf, u64>,
+    pub(super) locks: Vec<(PathBuf, Identity)>,
+}
+
+impl Reader {
+    /// Reads what has been added to the ledger in `dir`, up to `end`. There may be none.
+    pub fn read(&mut self, dir: &Path, end: u64) -> io::Result<()> {
+        let mut file = match File::open(dir.join(FILE)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+            file => BufReader::with_capacity(1 << 16, file?),
+        };
+        file.seek(SeekFrom::Start(self.length))?;
+        let mut line = Vec::new();
+        while self.length < end && file.read_until(b'\n', &mut line)? > 0 {
+            // A line that is torn stands for a change that was never made.
+            let record = line.strip_suffix(b"\n").and_then(|it| serde_json::from_slice(it).ok());
+            let Some(record) = record else { break };
+            self.apply(record);
+            self.length += line.len() as u64;
+            line.clear();
+        }
+        Ok(())
+    }
+
+    /// The number of every file that has been kept.
+    pub fn copies(&self) -> impl Iterator<Item = u64> {
+        self.all_kept.iter().copied()
+    }
+
+    pub fn copy_of(&self, file: &Stat) -> Option<u64> {
+        self.kept.get(&(file.identity(), file.stamp())).copied()
+    }
+
+    fn apply(&mut self, record: Record) {
+        match record {
+            Record::Began { path, before, kind } => drop(self.open.insert(path, (before, kind))),
+            Record::Kept { file, stamp, copy } => {
+                self.kept.insert((file, stamp), copy);
+                self.all_kept.push(copy);
+            }
+            Record::Ended { path, after } => {
+                if let Some((before, kind)) = self.open.remove(&path) {
+                    let copy = before.and_then(|it| self.copy_of(&it));
+                    self.changes.push(Change { path, kind, before, copy, after });
+                }
+            }
+            Record::Removed { path, copy } => drop(self.removals.insert(path, copy)),
+            Record::Settled(path) => drop(self.removals.remove(&path)),
+            Record::Locked { path, file } => self.locks.push((path, file)),
+            Record::Note(note) => self.notes.push(note),
+            Record::Closed => self.is_closed = true,
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! The write gate: each change that a command makes to the person's files is judged before it is
+//! made, and nothing is repaired afterwards.
+//!
+//! The gate runs in a command's supervisor, which resolves each call to an [`Entry`] during a
+//! [`Turn`]. The gate then:
+//!
+//! 1. classifies the path (`site`), by the [`Protection`] that file tools go by too;
+//! 2. if its content matters, judges that (`judge`), asking the broker where it must (`channel`);
+//! 3. notes the path in the command's ledger, and keeps what would be lost (`tracker`, `store`);
+//! 4. makes the call (`open`, `names`, `rename`, `alter`).
+//!
+//! `ending` settles what is still open when the command's processes are gone. It needs no broker,
+//! so it also runs when vouchsafe is killed.
+
+mod alter;
+mod arrivals;
+mod channel;
+mod checkout;
+mod content;
+mod drafts;
+mod ending;
+mod entry;
+mod hard_links;
+mod judge;
+pub mod ledger;
+mod names;
+mod open;
+mod parking;
+mod protection;
+mod rename;
+mod repository;
+mod secrets;
+mod site;
+mod store;
+mod sweeper;
+mod terms;
+mod tool_settings;
+mod tracker;
+mod turn;
+mod visit;
+
+use std::collections::HashMap;
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, RwLock, Weak};
+
+pub use channel::{Appeal, Order, Write};
+pub use drafts::Draft;
+pub use ending::{Ending, recover};
+pub use entry::{Attribute, Entry, Found, Node};
+pub use judge::Proposal;
+pub use open::Opened;
+pub use protection::{Protection, Target, is_package_dir};
+pub use secrets::{Hidden, Masking};
+pub use store::{Store, replace_with_copy};
+pub use terms::{StateDirs, Terms};
+pub use tool_settings::{is_judged_by_its_settings, runs_nothing_new};
+pub use turn::{Actor, Outcome, Sharing, Stop, Turn, take_shared_turn};
+use vouchsafe_common::paths::is_within;
+use vouchsafe_common::sync::lock;
+
+/// What a gate needs of the supervisor that it runs in.
+pub struct Setting<'a> {
+    /// The places where the command has only files of its own.
+    pub private: Vec<PathBuf>,
+    /// Where the host's root is now. It need not stay there.
+    pub host_root: &'a Path,
+    pub broker: UnixStream,
+    /// Whether nobody has a file open for writing. False where that cannot be told.
+    pub is_closed: fn(BorrowedFd) -> bool,
+    pub masking: Masking,
+}
+
+/// One command's gate.
+pub struct Gate {
+    this: Weak<Self>,
+    terms: Terms,
+    private: Vec<PathBuf>,
+    /// It starts as the terms give it, and only grows.
+    protection: RwLock<Protection>,
+    turns: turn::Turns,
+    store: Store,
+    channel: channel::Channel,
+    tracker: Mutex<tracker::Tracker>,
+    verdicts: Mutex<judge::Verdicts>,
+    repositories: Mutex<repository::Repositories>,
+    /// The git commands that are changing a working tree, by the lock on the index that each holds.
+    checkouts: Mutex<HashMap<PathBuf, checkout::Checkout>>,
+    hard_links: Mutex<hard_links::Names>,
+    drafts: drafts::Drafts,
+    sweeper: sweeper::Sweeper,
+    masking: Masking,
+    /// Whether the command may bind a socket without the gate's seeing it.
+    sockets_unseen: std::sync::atomic::AtomicBool,
+}
+
+impl Gate {
+    pub fn open(mut terms: Terms, setting: Setting) -> io::Result<Arc<Self>> {
+        let Setting { private, host_root, broker, is_closed, masking } = setting;
+        let store = Store::for_command(&terms, host_root)?;
+        let repositories = repository::Repositories::open(&terms, host_root)?;
+        let turns = turn::Turns::on(repositories.dir())?;
+        let protection = RwLock::new(std::mem::take(&mut terms.protection));
+        Ok(Arc::new_cyclic(|this| Self {
+            this: this.clone(),
+            terms,
+            private,
+            protection,
+            turns,
+            store,
+            channel: channel::Channel::new(broker),
+            tracker: Mutex::default(),
+            verdicts: Mutex::default(),
+            repositories: Mutex::new(repositories),
+            checkouts: Mutex::default(),
+            hard_links: Mutex::default(),
+            drafts: drafts::Drafts::default(),
+            sweeper: sweeper::Sweeper::new(is_closed),
+            masking,
+            sockets_unseen: false.into(),
+        }))
+    }
+
+    /// Whether writes at this path are the gate's business. Elsewhere a command has only its own
+    /// files.
+    pub fn covers(&self, path: &Path) -> bool {
+        self.terms.roots.iter().any(|root| is_within(path, root))
+    }
+
+    /// Call this before the command starts, if its calls to `bind` may not all be supervised.
+    pub fn expect_unseen_sockets(&self) {
+        self.sockets_unseen.store(true, std::sync::atomic::Ordering::Relaxed);
+    }
+
+    /// Adds to the command's account. If the ledger cannot be written, the broker has been told.
+    fn note(&self, note: ledger::Note) {
+        let mut tracker = lock(&self.tracker);
+        tracker.note(note);
+        let _ = self.flush(&mut tracker);
+    }
+
+    /// Puts the ledger on disk. No change may be made until this has succeeded.
+    fn flush(&self, tracker: &mut tracker::Tracker) -> io::Result<()> {
+        tracker.ledger.flush(&self.store).inspect_err(|error| self.channel.report_unrecorded(error))
+    }
+}

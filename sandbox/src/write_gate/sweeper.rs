@@ -1,0 +1,127 @@
+//! Notices that a command has closed the files that it wrote.
+//!
+//! No close is supervised, since that would slow every program. But a read lease can be had only
+//! on a file that nobody has open for writing, so asking for one tells.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use rustix::fs::OFlags;
+use vouchsafe_common::disk::{self, Kind, Stat};
+use vouchsafe_common::sync::lock;
+
+use super::{Actor, Gate};
+
+const SOON: Duration = Duration::from_millis(20);
+/// For files that stay open, such as a server's logs, if there are more than a [`FEW`].
+const RARELY: Duration = Duration::from_millis(640);
+/// Up to this many files are looked at whenever a program starts or ends.
+const FEW: usize = 16;
+
+pub(super) struct Sweeper {
+    is_closed: fn(BorrowedFd) -> bool,
+    thread: OnceLock<Option<Thread>>,
+    /// Whether a file has been opened since it last looked.
+    is_due: AtomicBool,
+    is_publishing: Arc<AtomicBool>,
+}
+
+impl Sweeper {
+    pub fn new(is_closed: fn(BorrowedFd) -> bool) -> Self {
+        Self {
+            is_closed,
+            thread: OnceLock::new(),
+            is_due: false.into(),
+            is_publishing: Arc::default(),
+        }
+    }
+
+    pub fn is_closed(&self, file: impl AsFd) -> bool {
+        (self.is_closed)(file.as_fd())
+    }
+
+    /// The file as it is now, once it is closed. One that has lost its name stays as it was.
+    fn look(&self, path: &Path, last: &Stat) -> Option<Stat> {
+        let is_it = |now: &Stat| now.identity() == last.identity();
+        if last.kind != Kind::File {
+            return Some(disk::stat(path).filter(is_it).unwrap_or(*last));
+        }
+        let file = disk::open(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY).ok()?;
+        // In this order, so that no write comes between what is seen and the proof that none can.
+        let is_closed = self.is_closed(&file);
+        match Stat::of(&file).ok()? {
+            now if is_it(&now) => is_closed.then_some(now),
+            _ => Some(*last),
+        }
+    }
+}
+
+impl Gate {
+    pub(super) fn wake_sweeper(&self) {
+        if self.sweeper.is_due.swap(true, Ordering::Relaxed) {
+            return;
+        }
+        // With no thread to spare, the files are looked at when the command ends.
+        let start = || {
+            let gate = self.this.upgrade()?;
+            let sweeper = thread::Builder::new().spawn(move || gate.keep_sweeping()).ok()?;
+            Some(sweeper.thread().clone())
+        };
+        self.sweeper.thread.get_or_init(start).iter().for_each(Thread::unpark);
+    }
+
+    fn keep_sweeping(self: Arc<Self>) {
+        let mut pause = SOON;
+        loop {
+            thread::sleep(SOON);
+            let was_due = self.sweeper.is_due.swap(false, Ordering::Relaxed);
+            // Until a file is found closed, the person's next save would be taken for the command's.
+            let are_few = lock(&self.tracker).count_unsettled() <= FEW;
+            pause = if was_due || are_few { SOON } else { RARELY.min(pause * 2) };
+            self.settle_closed_files();
+            self.publish_closed_drafts();
+            if lock(&self.tracker).count_unsettled() == 0 && !self.has_drafts() {
+                thread::park();
+            } else {
+                thread::park_timeout(pause - SOON);
+            }
+        }
+    }
+
+    /// Call this when a program of the command starts or ends. A script that says that it has
+    /// finished a file often does so by running one.
+    pub fn settle_few_files(&self) {
+        if (1..=FEW).contains(&lock(&self.tracker).count_unsettled()) {
+            self.settle_closed_files();
+        }
+    }
+
+    pub(super) fn settle_closed_files(&self) {
+        let files = lock(&self.tracker).unsettled();
+        for file in files {
+            if let Some(found) = self.sweeper.look(&file.path, &file.stat) {
+                lock(&self.tracker).settle(&file, found);
+            }
+        }
+    }
+
+    /// On a thread of its own, since a draft can wait for a person.
+    fn publish_closed_drafts(self: &Arc<Self>) {
+        let is_publishing = Arc::clone(&self.sweeper.is_publishing);
+        if !self.has_drafts() || is_publishing.swap(true, Ordering::Relaxed) {
+            return;
+        }
+        let gate = Arc::clone(self);
+        let publish = move || {
+            gate.finish_closed_drafts(&Actor::GATE, |_| true);
+            is_publishing.store(false, Ordering::Relaxed);
+        };
+        if thread::Builder::new().spawn(publish).is_err() {
+            self.sweeper.is_publishing.store(false, Ordering::Relaxed);
+        }
+    }
+}

@@ -1,0 +1,235 @@
+//! The protected files in which only some settings run code. A change to any other asks nothing.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use serde_json::Value;
+use vouchsafe_common::paths::fold;
+use vouchsafe_common::text::utf8;
+
+#[derive(Clone, Copy)]
+enum Tool {
+    Rustup,
+    Cargo,
+    Yarn,
+    Mise,
+    Npm,
+}
+
+/// A value, and the keys that lead to it.
+type Setting = (Vec<String>, String);
+
+#[rustfmt::skip]
+const OF_YARN: [&str; 11] = [
+    "nodeLinker", "nmHoistingLimits", "nmMode", "enableGlobalCache", "enableTelemetry",
+    "enableImmutableInstalls", "compressionLevel", "defaultSemverRangePrefix", "logFilters",
+    "packageExtensions", "supportedArchitectures",
+];
+
+/// Parts of the names of npm's and pnpm's settings that give a program, or load further settings.
+#[rustfmt::skip]
+const OF_NPM: [&str; 10] = [
+    "git", "shell", "nodeoptions", "script", "editor", "browser", "viewer", "module", "pnpmfile",
+    "config",
+];
+
+pub fn is_judged_by_its_settings(path: &Path) -> bool {
+    Tool::of(path).is_some()
+}
+
+/// Whether `new` makes the file's tool run nothing that `old` did not. An absent file is empty.
+pub fn runs_nothing_new(path: &Path, old: &[u8], new: &[u8]) -> bool {
+    Tool::of(path).is_some_and(|tool| {
+        let known = tool.active_settings(old).unwrap_or_default();
+        tool.active_settings(new).is_some_and(|active| active.is_subset(&known))
+    })
+}
+
+impl Tool {
+    fn of(path: &Path) -> Option<Self> {
+        let path = fold(path);
+        let mut names = path.rsplit('/');
+        match (names.next()?, names.next()) {
+            ("rust-toolchain" | "rust-toolchain.toml", _) => Some(Self::Rustup),
+            ("config" | "config.toml", Some(".cargo")) => Some(Self::Cargo),
+            (".yarnrc.yml", _) => Some(Self::Yarn),
+            (".npmrc" | "pnpm-workspace.yaml", _) => Some(Self::Npm),
+            (name, dir) if name.ends_with(".toml") => {
+                let is_of_mise = |it: &str| it.trim_start_matches('.').starts_with("mise");
+                (is_of_mise(name) || dir.is_some_and(is_of_mise)).then_some(Self::Mise)
+            }
+            _ => None,
+        }
+    }
+
+    /// Those that are not known to be inert. `None` if the text cannot be read.
+    fn active_settings(self, bytes: &[u8]) -> Option<BTreeSet<Setting>> {
+        let text = utf8(bytes).ok()?;
+        let document: Value = match self {
+            _ if text.trim().is_empty() => return Some(BTreeSet::new()),
+            // The older form is one line that names the channel.
+            Self::Rustup if is_version(text.trim()) => return Some(BTreeSet::new()),
+            Self::Yarn | Self::Npm => return Some(self.active_blocks(text)),
+            Self::Rustup | Self::Cargo | Self::Mise => toml::from_str(text).ok()?,
+        };
+        let mut settings = BTreeSet::new();
+        flatten(&mut Vec::new(), &document, &mut settings);
+        settings.retain(|(keys, value)| {
+            !self.is_inert(&keys.iter().map(String::as_str).collect::<Vec<_>>(), value)
+        });
+        Some(settings)
+    }
+
+    /// YAML has many ways to write one thing, and parsers differ on them. So a setting at the top,
+    /// with the lines beneath it, is inert only if it is written in the plainest way.
+    fn active_blocks(self, text: &str) -> BTreeSet<Setting> {
+        let is_said = |line: &&str| !line.is_empty() && !line.trim_start().starts_with('#');
+        let lines: Vec<_> = text.split(['\n', '\r']).map(str::trim_end).filter(is_said).collect();
+        // In an `.npmrc` an indented line is a setting too.
+        let is_beneath = |line: &str| line.starts_with([' ', '-']) && !line.contains('=');
+        let is_active = |block: &&[&str]| {
+            let name = block[0].split([':', '=']).next().unwrap_or_default();
+            let is_inert = match self {
+                Self::Yarn => OF_YARN.contains(&name),
+                _ => is_inert_to_npm(name),
+            };
+            !is_inert || !block.iter().all(|line| is_plainly_written(line))
+        };
+        let blocks = lines.chunk_by(|_, next| is_beneath(next)).filter(is_active);
+        blocks.map(|block| (Vec::new(), block.join("\n"))).collect()
+    }
+
+    fn is_inert(self, keys: &[&str], value: &str) -> bool {
+        match (self, keys) {
+            (Self::Rustup, ["toolchain", "channel" | "components" | "targets" | "profile"]) => {
+                is_version(value)
+            }
+            (Self::Cargo, ["profile", ..]) => !keys.contains(&"rustflags") && is_version(value),
+            (Self::Cargo, ["build", "jobs" | "incremental" | "target"]) => is_version(value),
+            (Self::Cargo, ["net", "offline" | "retry" | "git-fetch-with-cli"]) => true,
+            (Self::Cargo, ["term" | "resolver" | "cargo-new" | "future-incompat-report", ..]) => {
+                true
+            }
+            // These choose dependencies, as the manifest does.
+            (Self::Cargo, ["source" | "patch", ..] | ["registries", _, "index" | "protocol"]) => {
+                true
+            }
+            (Self::Mise, ["tools", tool] | ["tools", tool, "version"]) => {
+                is_version(tool) && is_version(value)
+            }
+            // A task runs when it is asked for, but a template in it whenever the file is read.
+            (Self::Mise, ["tasks" | "min_version", ..]) => {
+                !value.contains("{{") && !value.contains("{%")
+            }
+            _ => false,
+        }
+    }
+}
+
+fn is_inert_to_npm(name: &str) -> bool {
+    let letters = name.replace(|it: char| !it.is_ascii_alphabetic(), "").to_ascii_lowercase();
+    let is_about_a_registry = name.starts_with(['@', '/']);
+    let is_a_switch = ["ignorescripts", "gittagversion"].contains(&&*letters);
+    // A variable can stand for any name.
+    !name.contains('$')
+        && (is_about_a_registry || is_a_switch || !OF_NPM.iter().any(|it| letters.contains(it)))
+}
+
+/// With no escape, anchor, tag or bracket, and no quotation left open.
+fn is_plainly_written(line: &str) -> bool {
+    let mut quote = None;
+    let mut previous = ' ';
+    for character in line.chars() {
+        let starts_a_word = std::mem::replace(&mut previous, character) == ' ';
+        match (quote, character) {
+            (_, '\\') => return false,
+            (Some(open), _) => quote = Some(open).filter(|open| *open != character),
+            (None, '"' | '\'') => quote = Some(character),
+            (None, '&' | '*' | '!' | '|' | '>' | '<' | '{' | '[' | '?' | '%') if starts_a_word => {
+                return false;
+            }
+            (None, _) => {}
+        }
+    }
+    quote.is_none()
+}
+
+/// A word that names no path, no plugin and no template.
+fn is_version(text: &str) -> bool {
+    !text.starts_with('.')
+        && text.chars().all(|it| it.is_ascii_alphanumeric() || "._-+".contains(it))
+}
+
+fn flatten(keys: &mut Vec<String>, value: &Value, settings: &mut BTreeSet<Setting>) {
+    let text = match value {
+        Value::Object(members) => {
+            for (key, member) in members {
+                keys.push(key.clone());
+                flatten(keys, member, settings);
+                keys.pop();
+            }
+            return;
+        }
+        // A list of plain words is as harmless as one word.
+        Value::Array(items) if items.iter().all(|it| it.as_str().is_some_and(is_version)) => {
+            items.iter().filter_map(Value::as_str).collect::<Vec<_>>().join("+")
+        }
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    };
+    settings.insert((keys.clone(), text));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CARGO: &str = "[build]\nrustc-wrapper = \"sccache\"\n";
+
+    fn passes(name: &str, old: &str, new: &str) -> bool {
+        runs_nothing_new(&Path::new("/w").join(name), old.as_bytes(), new.as_bytes())
+    }
+
+    #[test]
+    fn versions_and_switches_pass() {
+        let toolchain =
+            "\u{feff}[toolchain]\r\nchannel = \"1.90\"\r\ncomponents = [\"clippy\"]\r\n";
+        assert!(passes("rust-toolchain.toml", "", toolchain));
+        assert!(passes("rust-toolchain", "stable\n", "nightly-2026-01-01\n"));
+        assert!(passes(
+            ".cargo/config.toml",
+            CARGO,
+            &format!("{CARGO}jobs = 2\n[net]\noffline = true")
+        ));
+        assert!(passes(".cargo/config.toml", CARGO, ""));
+        assert!(passes(".yarnrc.yml", "yarnPath: a.cjs", "yarnPath: a.cjs\nnodeLinker: pnp"));
+        assert!(passes(".npmrc", "", "@a:registry=https://git.invalid/\nignore-scripts=true"));
+        assert!(passes("pnpm-workspace.yaml", "", "packages:\n  - 'apps/*'\n  - packages/*\n"));
+        assert!(passes("mise.toml", "", "[tools]\nnode = \"22\"\npython = [\"3.12\", \"3.13\"]"));
+    }
+
+    #[test]
+    fn what_names_a_program_or_cannot_be_read_does_not() {
+        for (name, old, new) in [
+            ("rust-toolchain.toml", "", "[toolchain]\npath = \"/x\""),
+            ("Rust-Toolchain.toml", "", "toolchain.channel = \"/x\""),
+            ("rust-toolchain", "", "/x"),
+            (".cargo/config.toml", CARGO, "[build]\nrustc-wrapper = \"./x\""),
+            (".cargo/config", "", "[target.'cfg(all())']\nrunner = [\"sh\", \"x\"]"),
+            (".cargo/config.toml", "", "[build]\nrustflags = [\"-Clinker=./x\"]"),
+            (".cargo/config.toml", "", "[env]\nLD_PRELOAD = \"x\""),
+            (".cargo/config.toml", "", "include = [\"x.toml\"]"),
+            (".cargo/config.toml", CARGO, "[build"),
+            (".yarnrc.yml", "", "plugins:\n  - path: x.cjs"),
+            ("mise.toml", "", "[hooks]\nenter = \"x\""),
+            ("mise.toml", "", "[tools]\nnode = \"path:./x\""),
+            (".config/mise/config.toml", "", "[hooks]\nenter = \"x\""),
+            (".yarnrc.yml", "", "nodeLinker: &a x\nnmMode: \"x\nyarnPath: y"),
+            (".npmrc", "", "fund=false\n  script-shell = ./x"),
+            ("pnpm-workspace.yaml", "", "\"\\x70npmfile\": x.cjs"),
+            (".envrc", "", ""),
+        ] {
+            assert!(!passes(name, old, new), "{name}: {new}");
+        }
+    }
+}

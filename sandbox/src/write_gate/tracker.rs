@@ -1,0 +1,273 @@
+//! Which paths a command has changed, and what it left there. This is what tells its changes from
+//! those of the person beside it.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use foldhash::{HashMap, HashSet};
+use vouchsafe_common::disk::{self, Identity, Kind, Stamp, Stat};
+use vouchsafe_common::paths::moved;
+
+use super::content::Content;
+use super::ledger::{Note, PathKind, Record, Writer};
+
+/// A command that is refused more often than this learns nothing from the rest.
+const MAX_NOTES: usize = 20_000;
+
+#[derive(Default)]
+pub(super) struct Tracker {
+    pub ledger: Writer,
+    /// What the command left at each path whose change has not ended. A `Path` is slow to hash.
+    paths: HashMap<OsString, Option<Stat>>,
+    /// The files whose content is the command's own, so that none needs keeping.
+    written: HashMap<Identity, Written>,
+    /// Those of them that it may still have open, each with the number of its latest unsettling.
+    unsettled: HashMap<Identity, u64>,
+    unsettlings: u64,
+    kept: HashMap<(Identity, Stamp), u64>,
+    /// The files that it left at the paths whose changes have ended.
+    finished: HashSet<(Identity, Stamp)>,
+    /// The protected files that it has removed, and may yet write again.
+    pub removals: BTreeMap<PathBuf, Removal>,
+    /// Git's locks that it holds.
+    pub locks: HashMap<PathBuf, Identity>,
+    /// The rebases and the like that it has touched, by their directories.
+    pub operations: HashSet<PathBuf>,
+    counted: HashMap<PathBuf, usize>,
+    /// By repository, the inodes of the objects that it meant to remove.
+    objects_left: HashMap<PathBuf, HashSet<u64>>,
+    notes: usize,
+    last_note: Option<Note>,
+}
+
+struct Written {
+    /// One of its names.
+    path: PathBuf,
+    /// As it was when last looked at.
+    stat: Stat,
+}
+
+/// A file that the command may still have open.
+pub(super) struct Unsettled {
+    pub path: PathBuf,
+    pub stat: Stat,
+    number: u64,
+}
+
+#[derive(Clone)]
+pub(super) struct Removal {
+    pub content: Content,
+    pub copy: u64,
+    /// If this directory goes too, the file is not missed.
+    pub owner: PathBuf,
+}
+
+impl Tracker {
+    pub fn is_used(&self) -> bool {
+        self.ledger.is_used() || !self.counted.is_empty() || !self.objects_left.is_empty()
+    }
+
+    /// Call this before changing `path`, which holds `now`.
+    pub fn touch(&mut self, path: &Path, now: Option<&Stat>, kind: PathKind) {
+        match self.paths.get(path.as_os_str()) {
+            Some(left) if self.is_as_left(left.as_ref(), now) => return,
+            // Somebody else has been there since. Their version is the next to be kept.
+            Some(_) => self.end(path),
+            None => {}
+        }
+        self.paths.insert(path.into(), now.copied());
+        self.ledger.push(&Record::Began { path: path.to_owned(), before: now.copied(), kind });
+    }
+
+    /// Call this after the change.
+    pub fn leave(&mut self, path: &Path, now: Option<Stat>) {
+        let Some(left) = self.paths.get_mut(path.as_os_str()) else { return };
+        *left = now;
+        if let Some(now) = now
+            && let Some(written) = self.written.get_mut(&now.identity())
+        {
+            path.clone_into(&mut written.path);
+            written.stat.mode = now.mode;
+        }
+    }
+
+    /// Call this once the command has made a file, or can write to it.
+    pub fn own(&mut self, path: &Path, stat: Stat) {
+        if self.paths.contains_key(path.as_os_str()) {
+            self.written.insert(stat.identity(), Written { path: path.to_owned(), stat });
+            self.unsettle(stat.identity());
+        }
+    }
+
+    /// Call this when a file has lost its last name.
+    pub fn forget(&mut self, stat: &Stat) {
+        self.written.remove(&stat.identity());
+        self.unsettled.remove(&stat.identity());
+    }
+
+    pub fn is_own(&self, stat: &Stat) -> bool {
+        self.written.get(&stat.identity()).is_some_and(|written| {
+            self.unsettled.contains_key(&stat.identity()) || written.stat.stamp() == stat.stamp()
+        })
+    }
+
+    /// Call this around altering a file that is the command's own.
+    pub fn unsettle(&mut self, file: Identity) {
+        if self.written.contains_key(&file) {
+            self.unsettlings += 1;
+            self.unsettled.insert(file, self.unsettlings);
+        }
+    }
+
+    pub fn count_unsettled(&self) -> usize {
+        self.unsettled.len()
+    }
+
+    pub fn unsettled(&self) -> Vec<Unsettled> {
+        let describe = |(file, number): (&Identity, &u64)| {
+            let Written { path, stat } = self.written.get(file)?;
+            Some(Unsettled { path: path.clone(), stat: *stat, number: *number })
+        };
+        self.unsettled.iter().filter_map(describe).collect()
+    }
+
+    /// Takes note of a file as it was found once closed, unless the gate has had it since. Any later
+    /// change to it that does not come through the gate is somebody else's.
+    pub fn settle(&mut self, file: &Unsettled, found: Stat) {
+        let identity = file.stat.identity();
+        if self.unsettled.get(&identity) == Some(&file.number)
+            && let Some(written) = self.written.get_mut(&identity).filter(|it| it.path == file.path)
+        {
+            written.stat = found;
+            self.unsettled.remove(&identity);
+        }
+    }
+
+    pub fn is_as_left(&self, left: Option<&Stat>, now: Option<&Stat>) -> bool {
+        match (left, now) {
+            (None, None) => true,
+            (Some(left), Some(now)) if left.is_dir() => now.is_dir(),
+            (Some(left), Some(now)) if self.written.contains_key(&left.identity()) => {
+                left.identity() == now.identity() && self.is_own(now)
+            }
+            (Some(left), Some(now)) => left.is_unchanged(now),
+            _ => false,
+        }
+    }
+
+    /// Whether nobody else has changed a path since the command did.
+    pub fn still_has(&self, path: &Path, now: Option<&Stat>) -> bool {
+        self.paths.get(path.as_os_str()).is_some_and(|left| self.is_as_left(left.as_ref(), now))
+    }
+
+    /// Whether the file at a path is as the command left it, there or under another name.
+    pub fn made(&self, path: &Path, file: &Stat) -> bool {
+        self.still_has(path, Some(file)) || self.finished.contains(&(file.identity(), file.stamp()))
+    }
+
+    pub fn copy_of(&self, file: &Stat) -> Option<u64> {
+        self.kept.get(&(file.identity(), file.stamp())).copied()
+    }
+
+    pub fn kept(&mut self, file: &Stat, copy: u64) {
+        self.kept.insert((file.identity(), file.stamp()), copy);
+        self.ledger.push(&Record::Kept { file: file.identity(), stamp: file.stamp(), copy });
+    }
+
+    /// Call this when a kept file has been moved back into the tree.
+    pub fn brought_back(&mut self, copy: u64, path: &Path) {
+        self.kept.retain(|_, kept| *kept != copy);
+        self.leave(path, disk::stat(path));
+    }
+
+    pub fn defer_removal(&mut self, path: &Path, removal: Removal) {
+        self.ledger.push(&Record::Removed { path: path.to_owned(), copy: removal.copy });
+        self.removals.insert(path.to_owned(), removal);
+    }
+
+    pub fn settle_removal(&mut self, path: &Path) {
+        if self.removals.remove(path).is_some() {
+            self.ledger.push(&Record::Settled(path.to_owned()));
+        }
+    }
+
+    /// A removal is still to be judged when the directory that it was from is renamed.
+    pub fn follow_move(&mut self, from: &Path, to: &Path) {
+        let beneath = self.removals.iter().filter_map(|(path, removal)| {
+            let owner = moved(&removal.owner, from, to)?;
+            Some((path.clone(), moved(path, from, to)?, Removal { owner, ..removal.clone() }))
+        });
+        for (old, new, removal) in beneath.collect::<Vec<_>>() {
+            self.defer_removal(&new, removal);
+            self.settle_removal(&old);
+        }
+    }
+
+    pub fn count(&mut self, dir: &Path, files: usize) {
+        match self.counted.get_mut(dir) {
+            Some(count) => *count += files,
+            None => drop(self.counted.insert(dir.to_owned(), files)),
+        }
+    }
+
+    pub fn leave_object(&mut self, repository: &Path, object: &Stat) {
+        self.objects_left.entry(repository.to_owned()).or_default().insert(object.id.inode);
+    }
+
+    pub fn note(&mut self, note: Note) {
+        if self.notes < MAX_NOTES && self.last_note.as_ref() != Some(&note) {
+            self.notes += 1;
+            self.last_note = Some(note.clone());
+            self.ledger.push(&Record::Note(note));
+        }
+    }
+
+    /// Ends every change that is complete, so that the broker can record it.
+    pub fn end_settled(&mut self) {
+        let is_open = |path: &Path, left: &Option<Stat>| {
+            left.is_some_and(|it| self.unsettled.contains_key(&it.identity()))
+                || self.removals.contains_key(path)
+        };
+        let ended = self.paths.iter().filter(|(path, left)| !is_open(path.as_ref(), left));
+        let mut ended: Vec<_> = ended.map(|(path, _)| path.clone()).collect();
+        ended.sort_unstable();
+        ended.iter().for_each(|path| self.end(path.as_ref()));
+        // From here on, what the command wrote is a "before" like any other.
+        self.written.retain(|file, _| self.unsettled.contains_key(file));
+        // A file may be kept while the change that needs the copy is still open.
+        if self.paths.is_empty() {
+            self.kept.clear();
+        }
+        for (repository, objects) in std::mem::take(&mut self.objects_left) {
+            let count = objects.len();
+            self.ledger.push(&Record::Note(Note::ObjectsLeft { repository, count }));
+        }
+    }
+
+    /// Call this when no process of the command is left.
+    pub fn close(&mut self) {
+        for file in self.unsettled() {
+            let now = disk::stat(&file.path).filter(|now| now.identity() == file.stat.identity());
+            self.settle(&file, now.unwrap_or(file.stat));
+        }
+        self.end_settled();
+        for (dir, count) in std::mem::take(&mut self.counted) {
+            self.ledger.push(&Record::Note(Note::Counted { dir, count }));
+        }
+        if self.ledger.is_used() {
+            self.ledger.push(&Record::Closed);
+        }
+    }
+
+    fn end(&mut self, path: &Path) {
+        let Some((path, left)) = self.paths.remove_entry(path.as_os_str()) else { return };
+        let latest = |left: Stat| match self.written.get(&left.identity()) {
+            Some(written) if left.kind != Kind::Directory => written.stat,
+            _ => left,
+        };
+        let after = left.map(latest);
+        self.finished.extend(after.map(|file| (file.identity(), file.stamp())));
+        self.ledger.push(&Record::Ended { path: path.into(), after });
+    }
+}
