@@ -4,7 +4,6 @@
 //! on. The stable interfaces are the command line, its JSON and the journal format.
 //! `docs/architecture.md` is the map.
 
-pub mod broker;
 pub mod cli;
 pub mod commands;
 #[cfg(any(test, feature = "fuzzing"))]
@@ -12,23 +11,19 @@ pub mod fuzz;
 pub mod keyboard;
 pub mod provider;
 pub mod tui;
-pub mod workspace;
 
 mod agent;
 mod config;
 mod daemon;
-mod egress;
+mod diagnosis;
 mod extensions;
 mod history;
-mod host;
-mod kept;
 mod link;
 mod outbox;
-mod redact;
 mod session;
 mod tools;
+mod undo;
 mod views;
-mod wording;
 
 /// Names this build in the journal.
 const BUILD: &str = concat!("vouchsafe ", env!("CARGO_PKG_VERSION"));

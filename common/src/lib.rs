@@ -6,6 +6,8 @@ pub mod cancel;
 pub mod disk;
 pub mod env;
 pub mod frames;
+pub mod own_files;
 pub mod paths;
 pub mod sync;
+pub mod target;
 pub mod text;

@@ -88,16 +88,31 @@ pub fn is_utf16(bytes: &[u8]) -> bool {
     matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..])
 }
 
+/// Why some bytes are not UTF-8 text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NotText {
+    #[error("it is UTF-16; save it as UTF-8")]
+    Utf16,
+    #[error("line {0} has a NUL, as UTF-16 does; save it as UTF-8")]
+    Nul(usize),
+    #[error("line {0} is in another encoding; save it as UTF-8")]
+    OtherEncoding(usize),
+}
+
+/// Editors on Windows start a file with one. This is the only place that takes it off.
+pub fn without_bom(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}')
+}
+
 /// The text without its byte-order mark, or why it is not UTF-8 text. No encoding is guessed.
-pub fn utf8(bytes: &[u8]) -> Result<&str, String> {
-    let (at, fault) = match std::str::from_utf8(bytes).map(|text| (text, text.find('\0'))) {
-        _ if is_utf16(bytes) => return Err("it is UTF-16; save it as UTF-8".to_owned()),
-        Ok((text, None)) => return Ok(text.trim_start_matches('\u{feff}')),
-        Ok((_, Some(at))) => (at, "has a NUL, as UTF-16 does"),
-        Err(error) => (error.valid_up_to(), "is in another encoding"),
-    };
-    let line = bytes[..at].split(|byte| *byte == b'\n').count();
-    Err(format!("line {line} {fault}; save it as UTF-8"))
+pub fn utf8(bytes: &[u8]) -> Result<&str, NotText> {
+    let line_of = |at: usize| bytes[..at].split(|byte| *byte == b'\n').count();
+    match std::str::from_utf8(bytes).map(|text| (text, text.find('\0'))) {
+        _ if is_utf16(bytes) => Err(NotText::Utf16),
+        Ok((text, None)) => Ok(without_bom(text)),
+        Ok((_, Some(at))) => Err(NotText::Nul(line_of(at))),
+        Err(error) => Err(NotText::OtherEncoding(line_of(error.valid_up_to()))),
+    }
 }
 
 /// Whether its lines end in a carriage return alone, as old Macs wrote them.
@@ -108,7 +123,7 @@ pub fn has_cr_lines(bytes: &[u8]) -> bool {
 /// The text with no byte-order mark, plain line feeds, and U+FFFD for what is not UTF-8.
 pub fn as_text(bytes: &[u8]) -> String {
     let line_end = if has_cr_lines(bytes) { "\r" } else { "\r\n" };
-    String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').replace(line_end, "\n")
+    without_bom(&String::from_utf8_lossy(bytes)).replace(line_end, "\n")
 }
 
 /// `1 file`, `2 files`.

@@ -1,13 +1,13 @@
 //! Runs the calls of one reply: neighbouring reads or delegations side by side, everything else in order.
 
+use vouchsafe_broker::redact::Audience;
+use vouchsafe_broker::{Call, JournalError, Refusal};
 use vouchsafe_common::text::clip;
 
 use super::processor::Processing;
 use super::{Live, Turn};
-use crate::broker::{Call, JournalError, Refusal};
-use crate::history::call_operation;
+use crate::history::{Logged, call_operation};
 use crate::provider::{ModelInfo, ToolCall};
-use crate::redact::Audience;
 use crate::tools::{Category, Means, Order, Outcome, Toolbox};
 
 const MAX_CONCURRENT: usize = 8;
@@ -31,7 +31,7 @@ impl<'a> Turn<'a> {
         });
         for batch in runs.flat_map(|run| run.chunks(MAX_CONCURRENT)) {
             let waits = goes(batch[0].1, Order::InTurn) && self.thread().is_some();
-            let _turn = waits.then(|| self.broker.take_turn());
+            let _turn = waits.then(|| vouchsafe_common::sync::lock(self.changing));
             let run = |(index, asked): &(usize, &ToolCall)| {
                 let (call, outcome) =
                     self.run_call(info, toolbox, call_operation(reply, *index), asked);
@@ -67,7 +67,7 @@ impl<'a> Turn<'a> {
         asked: &ToolCall,
     ) -> (Call<'a>, Outcome) {
         let tool = toolbox.prepare(asked, self.model.parent.unwrap_or(self.broker));
-        let masker = &self.broker.masker;
+        let masker = self.broker.masker();
         let summary = match &tool {
             Ok(tool) => tool.summary(),
             Err(_) => clip(&masker.mask_text(asked.arguments.clone(), Audience::Record), 200),

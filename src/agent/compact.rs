@@ -1,13 +1,14 @@
 //! Compaction: a model with no tools summarises the older part of the context, in batches. Nothing
 //! leaves the context until the last batch has succeeded.
 
+use vouchsafe_broker::JournalError;
+use vouchsafe_broker::redact::Audience;
+
 use super::excerpt::Excerpts;
 use super::{Halt, Live, Relay, Turn};
-use crate::broker::JournalError;
-use crate::history::{Authorship, Label, Record, Trigger, part, summary_operation};
-use crate::provider::ProviderError::{Cancelled, Overflow, Withheld};
-use crate::provider::{Message, Model, ModelInfo, Progress, ProviderError, Request, Stop};
-use crate::redact::Audience;
+use crate::history::{Authorship, Label, Logged, Record, Trigger, part, summary_operation};
+use crate::provider::ProviderError::{self, Cancelled, Overflow, Withheld};
+use crate::provider::{Message, Model, ModelInfo, Progress, Request, Stop};
 
 const SYSTEM: &str = "\
 You summarise a conversation between a person and a coding agent, so that the agent can go on from \
@@ -70,7 +71,7 @@ impl Turn<'_> {
             Err(Halt::Summary(why)) => why,
             Err(other) => other.to_string(),
         };
-        Err(CompactError::Failed(self.broker.masker.mask_text(why, Audience::Record)))
+        Err(CompactError::Failed(self.broker.masker().mask_text(why, Audience::Record)))
     }
 
     /// Compacts a context that is nearly full. If that fails, the request may still fit.
@@ -97,7 +98,7 @@ impl Turn<'_> {
             Ok(shrank) => pressure.futile = shrank && is_full(),
             Err(Halt::Summary(why)) => {
                 pressure.futile = true;
-                let why = self.broker.masker.mask_text(why, Audience::Record);
+                let why = self.broker.masker().mask_text(why, Audience::Record);
                 (self.live)(Live::Warning { message: CompactError::Failed(why).to_string() });
             }
             Err(halt) => return Err(halt),
@@ -183,7 +184,7 @@ impl Turn<'_> {
         batch: &str,
         references: Vec<String>,
     ) -> Result<(String, String), Halt> {
-        let masker = &self.broker.masker;
+        let masker = self.broker.masker();
         let instruction = masker.mask_text(instruction(job, so_far), Audience::Model);
         let earlier = match so_far {
             "" => String::new(),

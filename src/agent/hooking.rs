@@ -1,9 +1,10 @@
 //! A turn's side of its hooks.
 
+use vouchsafe_broker::{JournalError, Refusal};
+
 use super::{Live, Turn, end_turn};
-use crate::broker::{JournalError, Refusal};
 use crate::extensions::hooks::Hooking;
-use crate::history::{Record, TurnEnd, part};
+use crate::history::{Logged, Record, TurnEnd, part};
 
 const WITHHELD: &str = "[This prompt was not sent.]";
 

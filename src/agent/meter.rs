@@ -2,11 +2,11 @@
 //! no usage for, so each of those is recorded at an estimate.
 
 use jiff::Timestamp;
+use vouchsafe_broker::Broker;
 use vouchsafe_common::cancel::Cancel;
 
 use super::tracer::Tracer;
-use crate::broker::Broker;
-use crate::history::{Record, State};
+use crate::history::{Logged, Record, State, account_for};
 use crate::provider::{
     Attempt, Completion, Model, ModelInfo, Progress, ProviderError, Request, Usage, tokens_in,
 };
@@ -93,7 +93,7 @@ impl Model for Metered<'_> {
         );
         drop(log);
         // Before it is sent, so that no crash can hide it from the parent's ceiling.
-        self.parent.iter().try_for_each(|it| it.account_for(self.broker)).map_err(withheld)?;
+        self.parent.iter().try_for_each(|it| account_for(it, self.broker)).map_err(withheld)?;
         let mut over = None;
         let answered = self.model.complete(request, cancel, &mut |event| {
             tracer.iter_mut().for_each(|tracer| tracer.see(event));

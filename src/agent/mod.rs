@@ -18,6 +18,7 @@ mod warm;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_broker::{Broker, JournalError};
 use vouchsafe_common::cancel::Cancel;
 
 pub use self::calls::text_tap;
@@ -26,9 +27,8 @@ use self::compact::Pressure;
 pub use self::meter::Metered;
 use self::relay::Relay;
 pub use self::served::Elsewhere;
-use crate::broker::{Broker, JournalError};
 use crate::extensions::Extensions;
-use crate::history::{Budget, Log, OverBudget, Record, Trigger, TurnEnd, is_aside, part};
+use crate::history::{Budget, Log, Logged, OverBudget, Record, Trigger, TurnEnd, is_aside, part};
 use crate::provider::{
     Completion, Model, ModelInfo, ProviderError, Request, Stop, ToolSpec, estimate_tokens,
 };
@@ -79,6 +79,8 @@ pub struct Turn<'a> {
     /// The most model requests that one prompt may lead to, unless the budget says otherwise.
     pub max_requests: u32,
     pub live: &'a (dyn Fn(Live) + Sync),
+    /// Threads take turns at changing the tree, so that each change belongs to one call.
+    pub changing: &'a std::sync::Mutex<()>,
 }
 
 type Answered = Result<Completion, ProviderError>;
@@ -180,7 +182,9 @@ impl Turn<'_> {
             let worked_in =
                 self.own(log.state()).map_or(&log.state().worked_in, |it| &it.worked_in).clone();
             drop(log);
-            worked_in.iter().try_for_each(|it| self.broker.load_instructions(it, self.cancel))?;
+            worked_in.iter().try_for_each(|it| {
+                self.extensions.instructions.load(self.broker, it, self.cancel)
+            })?;
         }
     }
 
@@ -239,7 +243,7 @@ impl Turn<'_> {
         let request = Request { system: &system, tools, messages: &messages };
         self.announce(&operation, info, &request, Vec::new(), &[])?;
 
-        let mut relay = Relay::new(&self.broker.masker, self.live);
+        let mut relay = Relay::new(self.broker.masker(), self.live);
         let answered = self.model.complete(request, self.cancel, &mut |it| relay.pass(it));
         relay.flush();
         // Let go of the context, so that the next record extends it without a copy.

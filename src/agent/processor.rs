@@ -2,13 +2,14 @@
 //! whatever the content tells it to do, all it can do is reply.
 
 use bstr::ByteSlice;
+use vouchsafe_broker::redact::Audience;
+use vouchsafe_broker::{Refusal, Tap};
 
 use super::{Halt, Relay, Turn};
-use crate::broker::{Refusal, Tap};
-use crate::history::{part, processor_operation};
-use crate::provider::estimate_tokens;
-use crate::provider::{Message, Model, ModelInfo, Progress, ProviderError, Request, Stop};
-use crate::redact::Audience;
+use crate::history::{Logged, part, processor_operation};
+use crate::provider::{
+    Message, Model, ModelInfo, Progress, ProviderError, Request, Stop, estimate_tokens,
+};
 use crate::tools::Processor;
 
 const SYSTEM: &str = "\
@@ -40,7 +41,7 @@ impl Processor for Processing<'_> {
         if inputs.iter().map(|(_, bytes)| bytes.len()).sum::<usize>() > MAX_INPUT {
             return failed(too_large);
         }
-        let masker = &turn.broker.masker;
+        let masker = turn.broker.masker();
         let messages =
             [Message::User(masker.mask_text(message(instruction, inputs), Audience::Model))];
         let request = Request { system: SYSTEM, tools: &[], messages: &messages };

@@ -1,11 +1,11 @@
 //! The system prompt. A later change of authority is told in a message and leaves the prompt as it
 //! is, so that a provider's cache keeps hitting.
 
+use vouchsafe_broker::JournalError;
+use vouchsafe_broker::redact::Audience;
 use vouchsafe_policy::Mode;
 
-use crate::broker::JournalError;
 use crate::history::{Label, Log, Record, State, Thread, part};
-use crate::redact::Audience;
 
 const STANDING: &str = "\
 You are vouchsafe, a coding agent working in a person's repository on Linux.

@@ -1,8 +1,9 @@
 //! Passes a reply on as it streams, masked as its record will be.
 
+use vouchsafe_broker::redact::{Audience, Masker, Stream};
+
 use super::Live;
 use crate::provider::Progress;
-use crate::redact::{Audience, Masker, Stream};
 
 pub(super) struct Relay<'a> {
     masker: &'a Masker,

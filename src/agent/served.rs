@@ -1,10 +1,10 @@
 //! The calls of an agent that runs elsewhere. They take the same path as a model's.
 
+use vouchsafe_broker::JournalError;
 use vouchsafe_common::cancel::Cancel;
 
 use super::Turn;
-use crate::broker::JournalError;
-use crate::history::call_operation;
+use crate::history::{Logged, call_operation};
 use crate::provider::{Completion, Model, ModelInfo, Progress, ProviderError, Request, ToolCall};
 use crate::tools::{Category, Entry, ToolState, Toolbox};
 

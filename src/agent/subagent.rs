@@ -1,10 +1,10 @@
 //! A subagent's turn: the same loop, on a context of its own.
 
+use vouchsafe_broker::{JournalError, now};
 use vouchsafe_policy::{Remit, Request, Verdict, decide};
 
 use super::{Halt, Live, Metered, Turn};
-use crate::broker::{JournalError, now};
-use crate::history::{Log, Record, State, Step, Thread, TurnEnd, part};
+use crate::history::{Log, Logged, Record, State, Step, Thread, TurnEnd, part};
 use crate::provider::{Message, ProviderError};
 use crate::tools::{Category, Delegator, Entry, ToolState};
 

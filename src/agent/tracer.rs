@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use serde::de::IgnoredAny;
 use serde_json::json;
+use vouchsafe_broker::JournalError;
 
-use crate::broker::JournalError;
 use crate::history::{Capture, Log, Record, State, Trace, TracedAttempt, part};
 use crate::provider::{Attempt, Completion, Progress, ProviderError, Request};
 

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use vouchsafe_broker::JournalError;
+
 use super::{Halt, Turn, prompt, received};
-use crate::broker::JournalError;
-use crate::history::{Cooled, Record, part, warming_operation};
+use crate::history::{Cooled, Logged, Record, part, warming_operation};
 use crate::provider::{Message, Model, ModelInfo, Progress, ProviderError, Request, ToolSpec};
 
 /// A format's output limit cannot be lowered, since that changes what some providers cache.

@@ -4,6 +4,7 @@ use super::args::{ModelArgs, Which};
 use super::exit::{Exit, Failure};
 use super::output::Format;
 use crate::config::Settings;
+use crate::config::WorkspaceState;
 use crate::provider::{Choice, ConnectionState, Probe};
 use crate::session::Launch;
 use crate::views::{Connections, Contacts, Models, Pinged};

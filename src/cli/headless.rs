@@ -7,12 +7,12 @@ use std::sync::mpsc::channel;
 
 use nix::poll::{PollFd, PollFlags, poll};
 use serde_json::json;
+use vouchsafe_broker::Labelled;
 use vouchsafe_common::text::Inert;
 
 use super::exit::{Exit, Failure};
 use super::output::{self, Format};
 use super::{progress, signals};
-use crate::broker::Labelled;
 use crate::config::{Settings, UsageError};
 use crate::history::TurnEnd;
 use crate::provider::Model;
@@ -34,7 +34,7 @@ pub fn run(
     if text.trim().is_empty() {
         return Err(UsageError("the prompt is empty".to_owned()).into());
     }
-    let piped = piped()?.map(Labelled::piped).map(Box::new);
+    let piped = piped()?.map(|text| Box::new(Labelled::untrusted("standard input", text)));
     let attachments = piped.map(Attachment::Text).into_iter().collect();
     let signals = signals::catch()?;
     let (sender, events) = channel();

@@ -30,7 +30,7 @@ use vouchsafe_common::paths::resolve;
 use self::args::{Cli, Command, ModelArgs, TraceCommand, Which};
 use self::exit::{Exit, Failure};
 use self::output::Format;
-use crate::broker::{Direction, OnEdit};
+use crate::config::WorkspaceState;
 use crate::config::{Dirs, Env, Settings, UsageError};
 use crate::history::{Allowance, Capture};
 use crate::provider::{Client, Endpoint};
@@ -38,6 +38,7 @@ use crate::session::{
     Among, AuthorityFlags, Launch, Resume, SessionError, check_runtimes, require_price,
 };
 use crate::tui::Options;
+use crate::undo::{Direction, OnEdit};
 use crate::views::{
     Activity, Chain, Context, Cost, Permissions, Sessions, Stats, Status, Stored, Traces, Usage,
 };

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use clap::{Args, Subcommand};
 use serde_json::json;
+use vouchsafe_broker::Grantor;
 use vouchsafe_common::cancel::Cancel;
 use vouchsafe_common::sync::lock;
 use vouchsafe_common::text::Inert;
@@ -13,7 +14,6 @@ use vouchsafe_journal::Hash;
 use super::args::{AuthorityArgs, Which};
 use super::exit::{Exit, Failure};
 use super::output::{self, Format};
-use crate::broker::Grantor;
 use crate::config::plugins::{Source, Store};
 use crate::extensions::plugins::market::{Marketplace, search};
 use crate::extensions::plugins::{Clerk, Fetch, Review, Switch, Wanted, parse_digest};
@@ -184,7 +184,7 @@ fn carry_out(mut launch: Launch, order: &Order, format: Format) -> Result<Exit, 
     let sink: Sink = Arc::new(move |event| {
         let mut heard = lock(&shared);
         match event {
-            Event::Opened(state, _) => heard.session = state.id,
+            Event::Opened(state, _) => heard.session = state.brokers.id,
             Event::Recorded(line) => match line.record {
                 Record::Plugin(fact) => heard.changes.push(fact),
                 Record::Decision(it) => {

@@ -4,15 +4,12 @@ use std::fmt;
 
 use serde::Serialize;
 use vouchsafe_common::text::{Inert, count};
-use vouchsafe_policy::Action;
 
 use super::args::{PolicyCommand, Which};
 use super::exit::{Exit, Failure};
 use super::output::Format;
-use crate::broker::Rehearsal;
 use crate::config::{CheckedLayer, check_policy};
 use crate::session::{Launch, rehearse};
-use crate::views::{row, yes_no};
 
 #[derive(Serialize)]
 struct Checked {
@@ -69,22 +66,5 @@ impl fmt::Display for Checked {
             }
         }
         Ok(())
-    }
-}
-
-impl fmt::Display for Rehearsal {
-    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let object = match &self.request {
-            Action::Read(file) | Action::Write(file) => format!(" {}", file.path),
-            Action::Net(net) => format!(" {}", net.host),
-            _ => String::new(),
-        };
-        row(to, "Request", [format!("{}{object}", self.request.capability())])?;
-        row(to, "Verdict", [self.decision.verdict])?;
-        row(to, "Rule", [&self.decision.rule])?;
-        row(to, "Source", [&self.decision.source])?;
-        self.reason.iter().try_for_each(|reason| row(to, "Reason", [reason]))?;
-        self.remedy.iter().try_for_each(|remedy| row(to, "Remedy", [remedy]))?;
-        row(to, "Tainted", [yes_no(self.tainted)])
     }
 }

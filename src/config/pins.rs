@@ -21,15 +21,8 @@ pub struct Pin {
 pub struct PinFile(PathBuf);
 
 impl PinFile {
-    /// A project's or an editor's server is pinned for one workspace. Both names have been checked.
     pub fn new(dirs: &Dirs, workspace: &AbsPath, origin: &Origin, server: &str) -> Self {
-        let directory = match origin {
-            Origin::User => dirs.state.join("pins"),
-            Origin::Plugin(name) => dirs.state.join("pins/plugins").join(name),
-            Origin::Project => dirs.workspace_state(workspace).join("pins"),
-            Origin::Editor => dirs.workspace_state(workspace).join("pins/editor"),
-        };
-        Self(directory.join(format!("{server}.json")))
+        Self(dirs.pin_file(workspace, origin, server))
     }
 
     /// One that is damaged counts as none, so the person is asked again.

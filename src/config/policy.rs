@@ -1,20 +1,11 @@
-//! Finds the policy files and stacks them.
-
-use std::path::{Path, PathBuf};
+//! The policy of a launch, and what `policy check` finds in each file.
 
 use serde::Serialize;
-use vouchsafe_common::paths::resolve;
-use vouchsafe_policy::{AbsPath, Ground, Layer, LayerKind, Policy, Reach, Setting, Trust};
+use vouchsafe_broker::managed;
+use vouchsafe_broker::policy_files::{self, LoadedPolicy, Unusable, files, read};
+use vouchsafe_policy::{Ground, Layer, LayerKind, Reach, Setting, Trust};
 
-use super::{Dirs, UsageError, managed, read_text};
-
-#[derive(Debug, Default)]
-pub struct LoadedPolicy {
-    pub policy: Policy,
-    /// The files that were read, for the broker to protect.
-    pub files: Vec<AbsPath>,
-    pub warnings: Vec<String>,
-}
+use super::{Dirs, UsageError};
 
 /// What `policy check` found in one layer.
 #[derive(Debug, Serialize)]
@@ -34,16 +25,7 @@ pub struct Fault {
     pub message: String,
 }
 
-#[derive(Debug, thiserror::Error)]
-enum Unusable {
-    #[error(transparent)]
-    Text(#[from] vouchsafe_policy::LayerError),
-    #[error(transparent)]
-    File(#[from] UsageError),
-}
-
-/// `flag` is the value of `--policy`. The project's file is read only if `project` is trusted, and
-/// any file within `reach` can only narrow.
+/// `flag` is the value of `--policy`.
 pub fn load_policy(
     dirs: &Dirs,
     ground: &Ground,
@@ -51,35 +33,13 @@ pub fn load_policy(
     reach: &[Reach],
     project: Trust,
 ) -> Result<LoadedPolicy, UsageError> {
-    let mut loaded = LoadedPolicy::default();
-    let preset = flag.and_then(|name| Layer::preset(name, ground));
-    let preset = preset.map(|layer| Layer { from_flag: true, ..layer });
-    let file = flag.filter(|_| preset.is_none());
-    loaded.policy.layers.extend(preset.or_else(|| Layer::preset("default", ground)));
     // A session says so when it cannot read the settings, and then sends nothing. That must be no
     // way to silence an administrator's witness.
     let witnesses = match super::Settings::load(dirs) {
-        Err(error) if managed::read(managed::MANAGED_SETTINGS)?.is_some() => return Err(error),
+        Err(error) if managed::read(managed::SETTINGS)?.is_some() => return Err(error),
         settings => settings.unwrap_or_default().witness,
     };
-    loaded.policy.layers.extend(witnesses.guard(ground)?);
-    for (kind, named) in files(dirs, ground, file, project) {
-        let read = read(&named, kind, ground, reach).map_err(UsageError::from_cause)?;
-        let Some((layer, path, dropped)) = read else { continue };
-        if kind != LayerKind::Managed && layer.is_for_the_ceiling() {
-            let only = managed::POLICY;
-            return Err(UsageError(format!("{path}: only {only} can set providers or erasure")));
-        }
-        if !dropped.is_empty() {
-            loaded.warnings.push(format!(
-                "{path} is within the agent's reach, so it can only narrow. Ignored: {}",
-                dropped.join(", ")
-            ));
-        }
-        loaded.policy.layers.push(layer);
-        loaded.files.push(path);
-    }
-    Ok(loaded)
+    policy_files::load(dirs, ground, flag, reach, project, witnesses.guard(ground)?)
 }
 
 /// Reads one file or preset as `--policy` would, or else every layer of a trusted workspace. An
@@ -104,68 +64,4 @@ pub fn check_policy(dirs: &Dirs, ground: &Ground, only: Option<&str>) -> Vec<Che
         Some(CheckedLayer { kind, origin, rules: 0, ignored: Vec::new(), error })
     });
     preset.map(|layer| good(layer, Vec::new())).into_iter().chain(checked).collect()
-}
-
-pub fn user_policy_path(dirs: &Dirs) -> PathBuf {
-    dirs.config.join("policy.toml")
-}
-
-/// The files that may hold a layer, lowest first.
-fn files(
-    dirs: &Dirs,
-    ground: &Ground,
-    flag: Option<&str>,
-    project: Trust,
-) -> Vec<(LayerKind, PathBuf)> {
-    let project =
-        (project == Trust::Trusted).then(|| ground.workspace.join(".vouchsafe/policy.toml"));
-    let all = [
-        (LayerKind::User, Some(user_policy_path(dirs))),
-        (LayerKind::Project, project),
-        (LayerKind::Flag, flag.map(|file| flag_path(ground, file))),
-        (LayerKind::Managed, Some(managed::POLICY.into())),
-    ];
-    all.into_iter().filter_map(|(kind, path)| Some((kind, path?))).collect()
-}
-
-/// A leading `..` leaves the workspace by no name that the agent could change.
-fn flag_path(ground: &Ground, mut file: &str) -> PathBuf {
-    let mut start = ground.workspace.clone();
-    while let Some(rest) = file.strip_prefix("../").filter(|it| !it.starts_with(['~', '/']))
-        && let Some(Ok(parent)) = start.parent().map(AbsPath::new)
-    {
-        (start, file) = (parent, rest);
-    }
-    start.expand(file, &ground.home)
-}
-
-/// A file's layer, its real path, and what was dropped because it can only narrow.
-fn read(
-    named: &Path,
-    kind: LayerKind,
-    ground: &Ground,
-    reach: &[Reach],
-) -> Result<Option<(Layer, AbsPath, Vec<String>)>, Unusable> {
-    let refuse = |why: &str| Err(UsageError(format!("{} {why}", named.display())).into());
-    let path = resolve(named).map_err(UsageError::from_cause)?;
-    if kind == LayerKind::Project && !ground.workspace.contains(&path) {
-        return refuse("links outside the workspace");
-    }
-    let is_managed = kind == LayerKind::Managed;
-    let text = if is_managed { managed::read(managed::POLICY) } else { read_text(&path) };
-    let Some(text) = text? else {
-        return if kind == LayerKind::Flag {
-            refuse("is no policy: there is no such file or preset")
-        } else {
-            Ok(None)
-        };
-    };
-    let in_reach = |path: &Path| reach.iter().any(|root| root.path.contains(path));
-    let mut layer = Layer::parse_resolving(&text, kind, path.as_str(), ground, &resolve)?;
-    let dropped = if in_reach(&path) || in_reach(named) { layer.narrow() } else { Vec::new() };
-    // Granting the place that it links to must not make it less than a ceiling.
-    if is_managed {
-        layer.kind = kind;
-    }
-    Ok(Some((layer, path, dropped)))
 }

@@ -9,12 +9,13 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml_edit::{DocumentMut, Value};
+use vouchsafe_broker::managed;
 use vouchsafe_policy::Profile;
 
 use super::models::definition::Definitions;
 use super::models::price::Overrides;
 use super::models::{Choice, Effort};
-use super::{Dirs, MANAGED_SETTINGS, Source, Sources, UsageError, managed, read_text, write_text};
+use super::{Dirs, MANAGED_SETTINGS, Source, Sources, UsageError, read_text, write_text};
 
 pub const DEFAULT_MAX_TURNS: u32 = 200;
 

@@ -5,8 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
-
-use crate::broker::Grantor;
+use vouchsafe_broker::Grantor;
 
 const MAX_NAME: usize = 32;
 const MAX_CLAIM: usize = 64;
@@ -82,7 +81,7 @@ pub(super) struct Owner {
 
 impl Owner {
     pub fn attest(&self, claim: Claim) -> Grantor {
-        Grantor::attested(format!("{} via {}", claim.0, self.identity))
+        Grantor::keystroke(&format!("{} via {}", claim.0, self.identity))
     }
 }
 
@@ -106,6 +105,5 @@ mod tests {
     #[test]
     fn only_a_keystroke_is_sent() {
         assert!(serde_json::to_string(&Grantor::flag("--trust")).is_err());
-        assert!(serde_json::to_string(&Grantor::kept()).is_err());
     }
 }

@@ -9,12 +9,12 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, JoinHandle};
 
 use serde_json::Value;
+use vouchsafe_broker::{Grantor, Question};
 
 use super::frame::{self, FrameError, Frames, MAX_FRAME};
 use super::lock;
 use super::reach::{Connection, PATIENCE};
 use super::wire::{Attach, Down, Joining, Opening, Query, Standing, Up, Welcome};
-use crate::broker::{Grantor, Question};
 use crate::history::{self, Line, State, part};
 use crate::provider::Choice;
 use crate::session::{self, Event, Launch, Remote, Request, Session, SessionError, Sink};

@@ -8,6 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
+use vouchsafe_broker::JournalError;
 use vouchsafe_common::text::{Inert, clip};
 
 use super::frame::{self, FrameError, Frames, MAX_FRAME, MAX_HELLO};
@@ -16,7 +17,6 @@ use super::report::{Report, Rows, Status};
 use super::socket::{self, Place};
 use super::wire::{Hello, Opening, Order};
 use super::{peer, refuse};
-use crate::broker::JournalError;
 use crate::config::{Dirs, Env};
 use crate::session::{OWN_PROGRAM, SessionError};
 

@@ -9,6 +9,7 @@ use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use vouchsafe_broker::{Answer, Question};
 
 use super::attest::{Claim, Identity, Owner};
 use super::catch_up::CatchUp;
@@ -17,7 +18,6 @@ use super::outlet::{Frame, Outlet};
 use super::refuse;
 use super::report::{Client, Phase, Role};
 use super::wire::{Down, Intent, Standing};
-use crate::broker::{Answer, Question};
 use crate::history::{Record, State};
 use crate::provider::Choice;
 use crate::session::{Event, Inbox, Live, Request, SessionError, Work};

@@ -5,10 +5,10 @@ use std::io::Read;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use vouchsafe_broker::{Answer, Question};
 
 use super::attest::Name;
 use super::report::{Client, Role};
-use crate::broker::{Answer, Question};
 use crate::provider::Choice;
 use crate::session::{Event, Launch, OWN_PROGRAM, Request, SessionError};
 

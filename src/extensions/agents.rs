@@ -5,13 +5,14 @@ use std::num::NonZeroU32;
 
 use serde::Deserialize;
 use serde_json::Value;
+use vouchsafe_broker::{Broker, JournalError, Origin, Shelf};
 use vouchsafe_common::text::clip;
 use vouchsafe_policy::Remit;
 
 use super::loaded::admit_name;
 use super::{Extensions, Loaded, front_matter, lock};
-use crate::broker::{Broker, DefinitionFile, JournalError, Origin, Shelf};
-use crate::history::{Agent, AgentFacts, AgentText, Record, part};
+use crate::extensions::DefinitionFile;
+use crate::history::{Agent, AgentFacts, AgentText, Logged, Record, part};
 
 const MAX_DESCRIPTION: usize = 1024;
 const MAX_INSTRUCTIONS: usize = 64 << 10;

@@ -3,12 +3,13 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_broker::{Broker, Guest, Origin, Shelf};
 use vouchsafe_common::text::token;
 use vouchsafe_policy::Decision;
 
 use super::plugins::Plugin;
 use super::{Kind, Loaded, Report, hooks, mcp, skills};
-use crate::broker::{Broker, Guest, Origin, Shelf};
+use crate::history::Logged;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Item {

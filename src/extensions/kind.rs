@@ -1,6 +1,11 @@
 //! The kinds of definition, and where the files of each lie.
 
-use crate::broker::{Broker, DefinitionFile, Origin, Shelf};
+use std::path::PathBuf;
+
+use vouchsafe_broker::{Broker, Origin, Shelf};
+
+use crate::config::discovery::matching;
+use crate::history::Logged;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -12,10 +17,22 @@ pub(super) enum Kind {
     Help,
 }
 
+/// Of one kind, from one origin.
+const MAX_DEFINITIONS: usize = 500;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DefinitionFile {
+    pub shelf: Shelf,
+    /// As it was found, before any link is followed.
+    pub path: PathBuf,
+    /// With no byte order mark, and with line feeds alone. Otherwise, why it is left out.
+    pub text: Result<String, String>,
+}
+
 impl Kind {
     /// Its files on these shelves, in that order.
     pub fn files(self, shelves: &[Shelf], broker: &Broker) -> Vec<DefinitionFile> {
-        shelves.iter().flat_map(|it| broker.definitions(it, self.patterns(&it.origin))).collect()
+        shelves.iter().flat_map(|it| definitions(broker, it, self.patterns(&it.origin))).collect()
     }
 
     /// In a project each is a protected path, so no agent can write one unasked.
@@ -34,4 +51,21 @@ impl Kind {
             (Self::Help, _) => &["help/*.md"],
         }
     }
+}
+
+/// The files on the shelf that fit these patterns, in that order. Letter case is ignored, and
+/// `*` starts any name.
+fn definitions(broker: &Broker, shelf: &Shelf, patterns: &[&str]) -> Vec<DefinitionFile> {
+    if shelf.origin == Origin::Project && !broker.log().state().authority.trusts_workspace() {
+        return Vec::new();
+    }
+    let paths = patterns.iter().flat_map(|pattern| matching(&shelf.root, pattern));
+    let file = |(index, path): (usize, PathBuf)| {
+        let text = match index {
+            MAX_DEFINITIONS => Err(format!("at most {MAX_DEFINITIONS} of a kind are read")),
+            _ => broker.read_definition(shelf, &path).map_err(|why| why.to_string()),
+        };
+        DefinitionFile { shelf: shelf.clone(), path, text }
+    };
+    paths.take(MAX_DEFINITIONS + 1).enumerate().map(file).collect()
 }

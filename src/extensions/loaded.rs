@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 use vouchsafe_common::text::clip;
 
-use crate::broker::DefinitionFile;
+use crate::extensions::DefinitionFile;
 
 const MAX_NAME: usize = 64;
 

@@ -3,9 +3,11 @@
 
 #![forbid(clippy::disallowed_methods, clippy::disallowed_types)]
 
+mod admission;
 mod agents;
 mod front_matter;
 pub mod hooks;
+mod instructions;
 pub mod inventory;
 mod kind;
 mod loaded;
@@ -16,14 +18,15 @@ pub mod skills;
 use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_broker::{Broker, JournalError, Origin, Shelf};
 use vouchsafe_common::sync::lock;
 use vouchsafe_policy::AbsPath;
 
 use self::kind::Kind;
-use crate::broker::{Broker, JournalError, Origin, Shelf};
 use crate::config::Dirs;
 use crate::history::Agent;
 
+pub(crate) use self::kind::DefinitionFile;
 pub(crate) use self::loaded::admit_name;
 pub use self::loaded::{Loaded, Problem};
 
@@ -32,6 +35,7 @@ pub struct Extensions {
     dirs: Dirs,
     workspace: AbsPath,
     plugins: Mutex<plugins::Plugins>,
+    pub instructions: instructions::Instructions,
     pub hooks: hooks::Hooks,
     agents: Mutex<Loaded<Agent>>,
     pub servers: mcp::Servers,
@@ -61,6 +65,7 @@ impl Extensions {
             dirs: dirs.clone(),
             workspace: workspace.clone(),
             plugins: Mutex::default(),
+            instructions: instructions::Instructions::default(),
             hooks: hooks::Hooks::default(),
             agents: Mutex::default(),
             servers: mcp::Servers::new(dirs, workspace),

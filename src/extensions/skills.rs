@@ -4,10 +4,12 @@
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_broker::{Broker, Origin, Shelf, skill_action};
+use vouchsafe_policy::{Decision, Verdict};
 
 use super::loaded::Problem;
 use super::{Loaded, front_matter};
-use crate::broker::{Broker, DefinitionFile, Origin, Shelf};
+use crate::extensions::DefinitionFile;
 
 const MAX_DESCRIPTION: usize = 1024;
 
@@ -41,10 +43,12 @@ pub(super) fn load(files: &[DefinitionFile]) -> Loaded<Skill> {
 /// A description is text for the model too.
 pub(super) fn without_denied(mut skills: Loaded<Skill>, broker: &Broker) -> Loaded<Skill> {
     skills.items.retain(|skill| {
-        let denial = broker.skill_denial(&skill.name).map(|rule| Problem {
-            path: skill.path.to_string_lossy().into_owned(),
-            why: format!("rule `{rule}` denies it"),
-        });
+        let denial = Some(broker.prospect(skill_action(&skill.name)))
+            .filter(|it| it.verdict == Verdict::Deny)
+            .map(|Decision { rule, .. }| Problem {
+                path: skill.path.to_string_lossy().into_owned(),
+                why: format!("rule `{rule}` denies it"),
+            });
         denial.map(|denial| skills.problems.push(denial)).is_none()
     });
     skills

@@ -21,8 +21,9 @@ pub use self::scope::check as scope;
 pub use self::shell::check as shell;
 pub use self::slash::check as slash;
 pub use crate::daemon::fuzz::check as frames;
-pub use crate::egress::fuzz::check as proxy;
 pub use crate::provider::fuzz::check as streams;
+#[cfg(feature = "fuzzing")]
+pub use vouchsafe_broker::egress::fuzz::check as proxy;
 
 fn ground() -> Ground {
     let [workspace, home, own] = ["/w", "/h", "/h/own"].map(|it| AbsPath::new(it).unwrap());
@@ -51,5 +52,5 @@ mod tests {
         seeds
     }
 
-    replay!(journal bundle policy scope shell streams slash proxy frames escaping);
+    replay!(journal bundle policy scope shell streams slash frames escaping);
 }

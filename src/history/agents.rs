@@ -3,19 +3,8 @@
 use serde::{Deserialize, Serialize};
 use vouchsafe_policy::Remit;
 
-use super::State;
+use super::{AgentFacts, State};
 use crate::config::Origin;
-
-/// The part of a definition that stays in the chain.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct AgentFacts {
-    pub name: String,
-    /// `None` if it is built in.
-    pub origin: Option<Origin>,
-    pub remit: Remit,
-    pub max_requests: Option<u32>,
-}
 
 /// The part that somebody wrote, which can be erased.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

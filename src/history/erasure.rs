@@ -5,10 +5,9 @@ use std::fmt;
 
 use jiff::Timestamp;
 use serde::Serialize;
+use vouchsafe_broker::workspace::erase_kept_files;
 use vouchsafe_common::text::{Inert, count};
 use vouchsafe_journal::{Erase, Error, Problem, Reading, Standing, Store, kind};
-
-use crate::workspace::erase_kept_files;
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]

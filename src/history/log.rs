@@ -1,34 +1,26 @@
-//! The open journal of a live session, with the folds kept in step.
+//! A live session's journal, with the folds of its conversation kept in step.
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 use std::time::SystemTime;
 
-use serde::Deserialize;
-use serde_json::value::RawValue;
-use vouchsafe_journal::{ContentReader, ContentRef, Entry, Error, Store, Writer};
-use vouchsafe_policy::{Change, Expansion, Scope};
+use vouchsafe_broker::Broker;
+use vouchsafe_broker::record::{self, Annotation, Content, Follower, Journal, Tagged};
+use vouchsafe_broker::redact::Masker;
+use vouchsafe_journal::kind::{ERASED, KEY_ROTATED, RECOVERED};
+use vouchsafe_journal::{ContentReader, Entry, Error, Store};
 
-use super::{Conversation, Header, Label, Line, Record, State, masking, part};
-use super::{Point, Rewind, Rewound, Run, Who};
+use super::{Conversation, Line, Point, Record, Rewind, Rewound, Run, State, Who, lab, part};
 use crate::provider::ModelInfo;
-use crate::redact::Masker;
 
-type Observer = Box<dyn Fn(&Line) + Send>;
-
-pub struct Log {
-    store: Store,
-    writer: Writer,
+/// It follows the broker's log, under the same lock.
+pub struct Transcript {
     state: State,
     conversation: Conversation,
     /// The context of each subagent that is running.
     threads: HashMap<String, Conversation>,
-    /// The long results that were kept whole, by operation.
-    kept: HashMap<String, (ContentRef, Label)>,
-    image_bytes: u64,
     requested: Requested,
-    observer: Option<Observer>,
-    masker: Arc<Masker>,
+    observer: Box<dyn Fn(Line) + Send>,
 }
 
 /// When this process last sent the conversation to its model.
@@ -39,78 +31,55 @@ pub struct Requested {
     pub any: Option<SystemTime>,
 }
 
-#[derive(Deserialize)]
-struct Tagged<'a> {
-    kind: &'a str,
-    #[serde(borrow)]
-    body: &'a RawValue,
+/// The journal stays locked while this lasts.
+pub struct Log<'a>(Journal<'a>);
+
+pub trait Logged {
+    fn log(&self) -> Log<'_>;
 }
 
-impl Log {
-    pub fn create(store: Store, id: &str, header: &Header, masker: Masker) -> Result<Self, Error> {
-        Ok(Self::new(store.create(id, header)?, store, State::new(id, header), masker))
+impl Logged for Broker {
+    fn log(&self) -> Log<'_> {
+        Log(self.journal())
     }
+}
 
-    /// Goes on from another session's state, in a store that will be thrown away.
-    pub fn rehearse(store: Store, state: State, masker: Masker) -> Result<Self, Error> {
-        Ok(Self::new(store.create(&state.id, &serde_json::Map::new())?, store, state, masker))
-    }
-
-    /// Reopens a session, which must verify, and returns its lines too.
-    pub fn resume(store: Store, id: &str, masker: Masker) -> Result<(Self, Vec<Line>), Error> {
-        let (writer, entries) = store.open(id)?;
-        let reader = store.content(id)?;
-        let unreadable = |seq| Error::InvalidRecord(format!("record {seq} needs a newer build"));
-        let lines = entries.iter().map(|entry| {
-            load(entry, &reader, |name| !part::is_bulky(name)).ok_or_else(|| unreadable(entry.seq))
-        });
-        let lines: Vec<Line> = lines.collect::<Result<_, _>>()?;
-        let state = State::fold(id, &lines[..1]).ok_or_else(|| unreadable(0))?;
-        let mut log = Self::new(writer, store, state, masker);
-        entries.iter().zip(&lines).for_each(|(entry, line)| log.fold(entry, line));
-        if lines.iter().any(|line| matches!(line.record, Record::Rewind(_))) {
-            log.conversation = Conversation::of(&lines);
-        }
-        Ok((log, lines))
-    }
-
-    fn new(writer: Writer, store: Store, state: State, masker: Masker) -> Self {
-        let ((conversation, threads, kept, requested), masker) =
-            (Default::default(), Arc::new(masker));
-        Self {
-            store,
-            writer,
+impl Transcript {
+    /// Goes on from `state` with these stored `lines`, and calls `observer` with each later one.
+    pub fn new(state: State, lines: &[Line], observer: impl Fn(Line) + Send + 'static) -> Self {
+        let mut transcript = Self {
             state,
-            conversation,
-            threads,
-            kept,
-            requested,
-            image_bytes: 0,
-            observer: None,
-            masker,
+            conversation: Conversation::default(),
+            threads: HashMap::new(),
+            requested: Requested::default(),
+            observer: Box::new(observer),
+        };
+        lines.iter().for_each(|line| transcript.fold(line));
+        if lines.iter().any(|line| matches!(line.record, Record::Rewind(_))) {
+            transcript.conversation = Conversation::of(lines);
         }
+        transcript
     }
 
-    /// Calls `observer` with each record from now on.
-    pub fn observe(&mut self, observer: impl Fn(&Line) + Send + 'static) {
-        self.observer = Some(Box::new(observer));
+    pub fn state(&self) -> &State {
+        &self.state
     }
 
-    /// Secrets in the content are masked here, before it is stored, shown or sent to a model.
-    /// The record is durable only after the next [`Log::commit`].
-    pub fn append(&mut self, record: Record, content: &[(&str, &[u8])]) -> Result<(), Error> {
-        let invalid = |error: serde_json::Error| Error::InvalidRecord(error.to_string());
-        let json = serde_json::to_string(&record).map_err(invalid)?;
-        let Tagged { kind, body } = serde_json::from_str(&json).map_err(invalid)?;
-        let masked =
-            content.iter().map(|(name, it)| (*name, masking::mask(&self.masker, name, it)));
-        let masked: Vec<_> = masked.collect();
-        let content: Vec<_> = masked.iter().map(|(name, bytes)| (*name, &**bytes)).collect();
-        let entry = self.writer.append(kind, &body, &content)?;
-        let shown = content.iter().filter(|(name, _)| !part::is_bulky(name));
-        let content = shown.map(|(name, bytes)| ((*name).to_owned(), bytes.to_vec())).collect();
-        let line = Line { seq: entry.seq, record, content, text_bytes: text_bytes(&entry) };
-        self.fold(&entry, &line);
+    fn fold(&mut self, line: &Line) {
+        self.state.apply(line);
+        self.conversation.apply(line);
+        if let Some(id) = line.thread() {
+            self.threads.entry(id.to_owned()).or_default().apply_in_thread(line);
+        }
+        self.threads.retain(|id, _| self.state.threads.get(id).is_some_and(|it| it.running));
+    }
+}
+
+impl Follower for Transcript {
+    fn follow(&mut self, entry: &Entry, content: Content) {
+        let record = record_of(entry).unwrap_or_else(|| Record::Other(entry.kind.clone()));
+        let line = Line { seq: entry.seq, record, content, text_bytes: text_bytes(entry) };
+        self.fold(&line);
         if let (Record::Request { operation, .. }, None) = (&line.record, line.thread()) {
             let now = Some(SystemTime::now());
             if !super::is_aside(operation) {
@@ -119,116 +88,104 @@ impl Log {
                 self.requested.any = now;
             }
         }
-        if let Some(observer) = &self.observer {
-            observer(&line);
-        }
-        Ok(())
+        (self.observer)(line);
+    }
+}
+
+impl Record {
+    /// Hands it to `annotate` in the two parts that the broker takes. It fails for a kind that only
+    /// the broker writes, since there is no such [`Annotation`].
+    pub fn annotating(
+        &self,
+        annotate: impl FnOnce(Annotation, &serde_json::value::RawValue) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let invalid = |error: serde_json::Error| Error::InvalidRecord(error.to_string());
+        let json = serde_json::to_string(self).map_err(invalid)?;
+        let Tagged { kind, body } = serde_json::from_str(&json).map_err(invalid)?;
+        annotate(kind, body)
+    }
+}
+
+impl Log<'_> {
+    /// The record is durable only after the next [`Log::commit`].
+    pub fn append(&mut self, record: Record, content: &[(&str, &[u8])]) -> Result<(), Error> {
+        record.annotating(|kind, body| self.0.annotate(kind, body, content))
     }
 
-    fn fold(&mut self, entry: &Entry, line: &Line) {
-        self.state.apply(line);
-        self.conversation.apply(line);
-        if let Some(id) = line.thread() {
-            self.threads.entry(id.to_owned()).or_default().apply_in_thread(line);
-        }
-        self.threads.retain(|id, _| self.state.threads.get(id).is_some_and(|it| it.running));
-        self.masker.lift(self.state.authority.sensitive_transfer());
-        if let Record::Authority { change, .. } = &line.record
-            && let Change::Expand(Expansion { scope: Scope::Env(name), .. }) = change
-        {
-            self.masker.add_variable(name);
-        }
-        self.image_bytes += entry.content.get(part::IMAGES).map_or(0, |it| it.len);
-        if let (Record::Outcome(outcome), Some(full)) =
-            (&line.record, entry.content.get(part::FULL))
-        {
-            self.kept.insert(outcome.operation.clone(), (full.clone(), outcome.label.clone()));
-        }
+    pub fn commit(&mut self) -> Result<(), Error> {
+        self.0.commit()
     }
 
     /// Takes the context back to `point`. It is read from the journal, since what a summary
     /// replaced is not kept in memory.
     pub fn rewind(&mut self, point: &Point, by: Who) -> Result<(), Error> {
         self.commit()?;
-        let lines = super::read(&self.store, &self.state.id, |_, name| !part::is_bulky(name))?;
+        let lines = super::read(self.store(), &self.state().id, |_, name| !part::is_bulky(name))?;
         let (mut gone, turn, from) = (Rewound::of(&lines), point.turn, point.from);
-        gone.add(Run(from, self.state.seq));
+        gone.add(Run(from, self.state().seq));
         let context = Conversation::without(&gone, &lines);
         let rewind = Rewind { turn, from, estimated_tokens: context.tokens(), by };
         self.append(Record::Rewind(rewind), &[])?;
-        self.conversation = context;
+        self.0.follower_mut::<Transcript>().expect(FOLLOWED).conversation = context;
         Ok(())
     }
 
     /// Records the model, unless it is the one last recorded.
     pub fn note_model(&mut self, info: &ModelInfo) -> Result<(), Error> {
-        if self.state.model.as_ref() == Some(info) {
+        if self.state().model.as_ref() == Some(info) {
             return Ok(());
         }
         self.append(Record::Model(info.clone()), &[])
     }
 
-    pub fn commit(&mut self) -> Result<(), Error> {
-        self.writer.commit()
+    fn transcript(&self) -> &Transcript {
+        self.0.follower().expect(FOLLOWED)
     }
 
     pub fn state(&self) -> &State {
-        &self.state
-    }
-
-    /// How much of changed files' contents the session has kept.
-    pub fn image_bytes(&self) -> u64 {
-        self.image_bytes
+        &self.transcript().state
     }
 
     pub fn requested(&self) -> Requested {
-        self.requested
+        self.transcript().requested
     }
 
     pub fn masker(&self) -> &Arc<Masker> {
-        &self.masker
+        self.0.masker()
     }
 
     pub fn store(&self) -> &Store {
-        &self.store
+        self.0.store()
     }
 
     pub fn conversation(&self) -> &Conversation {
-        &self.conversation
+        &self.transcript().conversation
     }
 
     /// A running subagent's context, or with `None` the main one.
     pub fn context(&self, thread: Option<&str>) -> &Conversation {
         static ENDED: LazyLock<Conversation> = LazyLock::new(Conversation::default);
-        thread.map_or(&self.conversation, |id| self.threads.get(id).unwrap_or(&ENDED))
-    }
-
-    /// The whole of a result that was shown as a window.
-    pub fn recall(&self, operation: &str) -> Option<(Vec<u8>, Label)> {
-        let (content, label) = self.kept.get(operation)?;
-        Some((self.store.content(&self.state.id).ok()?.get(content).ok()?, label.clone()))
+        thread.map_or(self.conversation(), |id| self.transcript().threads.get(id).unwrap_or(&ENDED))
     }
 }
+
+const FOLLOWED: &str = "every session is opened with a transcript";
 
 /// Reads a stored entry with the `wanted` parts of its content, leaving out any that are erased or
 /// damaged. `None` if its body is not what its kind calls for.
 pub fn load(entry: &Entry, reader: &ContentReader, wanted: impl Fn(&str) -> bool) -> Option<Line> {
-    use vouchsafe_journal::kind::{ERASED, KEY_ROTATED, RECOVERED};
-    let record = match entry.kind.as_str() {
-        ERASED
-        | RECOVERED
-        | KEY_ROTATED
-        | super::fork::OMITTED
-        | super::lab::TRIAL
-        | super::lab::PROMOTED => Record::Other(entry.kind.clone()),
-        kind => {
-            let kind = serde_json::to_string(kind).ok()?;
-            serde_json::from_str(&format!(r#"{{"kind":{kind},"body":{}}}"#, entry.body)).ok()?
+    let record = record_of(entry)?;
+    let content = record::content_of(entry, reader, wanted);
+    Some(Line { seq: entry.seq, record, content, text_bytes: text_bytes(entry) })
+}
+
+fn record_of(entry: &Entry) -> Option<Record> {
+    match entry.kind.as_str() {
+        ERASED | RECOVERED | KEY_ROTATED | record::OMITTED | lab::TRIAL | lab::PROMOTED => {
+            Some(Record::Other(entry.kind.clone()))
         }
-    };
-    let parts = entry.content.iter().filter(|(name, _)| wanted(name));
-    let content = parts.filter_map(|(name, at)| Some((name.clone(), reader.get(at).ok()?)));
-    Some(Line { seq: entry.seq, record, content: content.collect(), text_bytes: text_bytes(entry) })
+        kind => record::parse(kind, entry.body.get()),
+    }
 }
 
 fn text_bytes(entry: &Entry) -> usize {

@@ -1,23 +1,17 @@
-//! The records of a session, and everything that is derived by folding them: its authority, its
-//! totals and the model's context. A live session and a stored one go through the same fold.
+//! All of a session's records, and what is folded from them besides authority: its totals and the
+//! model's context. A live session and a stored one go through the same fold.
 
 mod agents;
 mod budget;
-mod ci;
-mod client;
 mod compaction;
 mod conversation;
 mod erasure;
-mod fork;
 mod log;
-mod masking;
-mod operation;
-mod outcome;
-pub mod part;
 mod pinning;
 mod plugin;
 mod record;
 mod rewind;
+mod shared_budget;
 mod size;
 mod state;
 mod summary;
@@ -26,25 +20,29 @@ mod timeline;
 mod trace;
 mod warmth;
 
-pub use agents::{Agent, AgentFacts, AgentText};
+pub use agents::{Agent, AgentText};
 pub use budget::{Allowance, Budget, OverBudget};
-pub use ci::CiRun;
-pub use client::{Client, Protocol, editor_may_approve};
 pub use compaction::{Authorship, Compaction, Run, Trigger};
 pub use conversation::{Conversation, Kind};
 pub use erasure::Erasure;
-pub use fork::{Fork, Parent};
-pub use log::{Log, load};
-pub use operation::*;
-pub use outcome::*;
+pub use log::{Log, Logged, Transcript, load};
 pub use pinning::Pinning;
 pub use plugin::{PluginChange, PluginFact};
 pub use record::*;
 pub use rewind::{Point, Rewind, Rewound, read};
+pub use shared_budget::{account_for, share_budget};
 pub use size::{Band, ContextSize, Measurement};
-pub use state::{Approval, State, Vouch};
+pub use state::State;
 pub use summary::Summary;
 pub use threads::{Step, Thread, Threads};
 pub use timeline::{Changes, Span, Timeline};
 pub use trace::{Capture, Trace, TracedAttempt};
+pub use vouchsafe_broker::record::{
+    AgentFacts, Approval, CiRun, Client, Fork, Header, JobMark, Label, Outcome, Parent, Protocol,
+    Resolution, Ruling, Status, Vouch, Who, editor_may_approve, part,
+};
+pub use vouchsafe_broker::record::{
+    asked_in, call_of, call_operation, is_aside, is_processor, is_summary, is_warming,
+    processor_operation, summary_operation, thread_of, warming_operation, within_thread,
+};
 pub use warmth::{Cooled, Warming, Warmth};

@@ -1,18 +1,15 @@
-//! The kinds of record that the agent writes. `docs/journal-records.md` specifies them.
-//!
-//! A record's body stays in the chain for good, so it holds only facts, paths and hosts. Anything
-//! that a person, a model or a file wrote goes in its content, which can be erased.
+//! Every kind of record, as it is read. `docs/journal-records.md` specifies them. The broker writes
+//! some, and the rest are appended as annotations.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use vouchsafe_policy::{Change, Decision, Ground, Policy, Request};
+use vouchsafe_broker::record::{self as brokers, Content};
+use vouchsafe_policy::Change;
 use vouchsafe_sandbox::Confinement;
 
-use super::{Allowance, Capture, Label, Outcome, Trace};
-use crate::config::SessionKind;
+use super::{Allowance, Capture, Header, Label, Outcome, Ruling, Trace, Who};
 use crate::provider::{ImageFacts, ModelInfo, Stop, Usage};
 
 /// The kinds in the journal of a `/lab` trial, which no fold reads.
@@ -180,30 +177,34 @@ pub enum Record {
 }
 
 impl Record {
-    /// A change that vouchsafe makes by a rule of its own.
-    pub fn by_rule(rule: &str, change: Change) -> Self {
-        Self::Authority { change, by: Who::Rule(rule.to_owned()), kept: false }
+    /// The same record as the broker's fold takes it, if it bears on authority.
+    pub(super) fn for_authority(&self) -> Option<brokers::Record> {
+        Some(match self {
+            Self::Forked(parent) => brokers::Record::Forked(parent.clone()),
+            Self::Authority { change, by, kept } => {
+                brokers::Record::Authority { change: change.clone(), by: by.clone(), kept: *kept }
+            }
+            Self::Client(client) => brokers::Record::Client(*client),
+            Self::Confinement(confinement) => brokers::Record::Confinement(confinement.clone()),
+            Self::Attachment { label, instructions, .. } => brokers::Record::Attachment {
+                label: label.clone(),
+                instructions: *instructions,
+                image: None,
+            },
+            Self::Thread { thread, step }
+                if let super::Step::Started { call, agent, label } = &**step =>
+            {
+                let step = brokers::Step::Started {
+                    call: call.clone(),
+                    agent: Box::new(agent.clone()),
+                    label: label.clone(),
+                };
+                brokers::Record::Thread { thread: thread.clone(), step }
+            }
+            Self::Outcome(outcome) => brokers::Record::Outcome(outcome.clone()),
+            _ => return None,
+        })
     }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Header {
-    pub purpose: SessionKind,
-    pub build: String,
-    pub user: String,
-    pub host: String,
-    pub repository: Option<String>,
-    pub commit: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub ci: Option<super::CiRun>,
-    pub ground: Ground,
-    pub policy: Policy,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub forked_from: Option<super::Parent>,
-    /// The parent of a side conversation.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub side_of: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -211,80 +212,6 @@ pub struct Header {
 pub enum NoteChange {
     Added,
     Forgotten,
-}
-
-/// Who granted, approved or refused something.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "type", content = "name", rename_all = "kebab-case")]
-pub enum Who {
-    Flag(String),
-    /// The command or key that was typed.
-    Keystroke(String),
-    /// The option that was chosen in the editor that launched vouchsafe.
-    Editor(String),
-    /// A person kept it for this workspace in an earlier session.
-    Kept,
-    /// The policy files were read again.
-    PolicyFile,
-    /// Vouchsafe narrowed authority by a rule of its own.
-    Rule(String),
-}
-
-impl fmt::Display for Who {
-    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Flag(flag) => write!(to, "flag {flag}"),
-            Self::Keystroke(typed) => write!(to, "keystroke {typed}"),
-            Self::Editor(option) => write!(to, "editor {option}"),
-            Self::Kept => write!(to, "kept for this workspace"),
-            Self::PolicyFile => write!(to, "policy file"),
-            Self::Rule(rule) => write!(to, "rule {rule}"),
-        }
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Ruling {
-    pub operation: String,
-    pub evaluator: u32,
-    pub request: Request,
-    pub decision: Decision,
-    /// Present when the verdict is to ask, and whenever a person said no.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub answer: Option<Resolution>,
-}
-
-/// How a question ended.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "type", content = "by", rename_all = "kebab-case")]
-pub enum Resolution {
-    Yes(Who),
-    No(Who),
-    /// There was nobody to ask.
-    Unanswered,
-    /// The turn was interrupted first.
-    Withdrawn,
-}
-
-impl Ruling {
-    /// If this is about a connection or a write that a call made on its way, that call's operation.
-    pub fn within(&self) -> Option<&str> {
-        super::operation::enclosing_call(&self.operation)
-    }
-
-    /// Who said yes, if anyone was asked and did.
-    pub fn approver(&self) -> Option<&Who> {
-        if let Some(Resolution::Yes(by)) = &self.answer { Some(by) } else { None }
-    }
-
-    pub fn permits(&self) -> bool {
-        use vouchsafe_policy::Verdict::{Allow, Ask};
-        matches!(
-            (self.decision.verdict, &self.answer),
-            (Allow, None) | (Ask, Some(Resolution::Yes(_)))
-        )
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -302,8 +229,8 @@ pub enum TurnEnd {
 pub struct Line {
     pub seq: u64,
     pub record: Record,
-    #[serde(with = "super::part::in_base64")]
-    pub content: BTreeMap<String, Vec<u8>>,
+    #[serde(with = "in_base64")]
+    pub content: Content,
     /// The size of what a model would be shown of it, whether or not that was asked for.
     pub text_bytes: usize,
 }
@@ -315,5 +242,27 @@ impl Line {
 
     pub fn json<T: DeserializeOwned>(&self, part: &str) -> Option<T> {
         serde_json::from_slice(self.content.get(part)?).ok()
+    }
+}
+
+/// A line's content as JSON, for the daemon's socket.
+mod in_base64 {
+    use std::collections::BTreeMap;
+
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    type Content = BTreeMap<String, Vec<u8>>;
+
+    pub fn serialize<S: Serializer>(content: &Content, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_map(content.iter().map(|(name, bytes)| (name, BASE64_STANDARD.encode(bytes))))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Content, D::Error> {
+        let parts = BTreeMap::<String, String>::deserialize(from)?.into_iter();
+        parts
+            .map(|(name, text)| Ok((name, BASE64_STANDARD.decode(text).map_err(Error::custom)?)))
+            .collect()
     }
 }

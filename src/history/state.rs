@@ -3,26 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-use vouchsafe_policy::{Action, Authority, Change};
-use vouchsafe_sandbox::Confinement;
+use vouchsafe_broker::record::AuthorityState;
+use vouchsafe_policy::Action;
 
-use super::{
-    Budget, ContextSize, Header, JobMark, Label, Line, Record, Resolution, is_aside, part,
-};
+use super::{Budget, ContextSize, Header, JobMark, Line, Record, Resolution, is_aside, part};
 use crate::provider::{ModelInfo, Usage};
 
 #[derive(Clone, Debug)]
 pub struct State {
-    pub id: String,
+    /// A copy of the broker's own fold. No decision is made from it.
+    pub brokers: AuthorityState,
     pub name: Option<String>,
     pub forked_from: Option<super::Parent>,
-    pub authority: Authority,
-    /// Every vouch made, by id, unless its content was erased. The authority says which still hold.
-    pub vouches: BTreeMap<String, Vouch>,
-    /// The latest approval of each extension. The authority says which still hold.
-    pub approvals: BTreeMap<String, Approval>,
-    pub confinement: Option<Confinement>,
     pub model: Option<ModelInfo>,
     /// Whether the latest request that ran its course got a reply.
     pub provider_healthy: Option<bool>,
@@ -32,8 +24,6 @@ pub struct State {
     pub warmth: super::Warmth,
     /// By id. Where that was erased, by the name in the chain, which may stand for several.
     pub disabled_tools: BTreeSet<String>,
-    /// The parent, if this is a side conversation.
-    pub side_of: Option<String>,
     /// The side conversation that is open.
     pub side: Option<String>,
     pub threads: super::Threads,
@@ -41,8 +31,6 @@ pub struct State {
     /// The operation of the latest request, and its estimated tokens.
     pub last_request: Option<(String, u64)>,
     pub context: ContextSize,
-    /// The digest of each file as the model last read or wrote it.
-    pub seen: HashMap<String, String>,
     /// The text of each instruction file in the context.
     pub instructions: HashMap<String, String>,
     /// The directories of the files that the latest reply's calls read or wrote.
@@ -57,28 +45,6 @@ pub struct State {
     pub mid_turn: bool,
     /// The last turn had not ended when the session was resumed.
     pub cut_short: bool,
-    /// The untrusted sources that commands had while their output was quarantined.
-    pub residue: BTreeSet<String>,
-    /// The sequence number of the latest record.
-    pub seq: u64,
-}
-
-/// The exact text of a vouched command, and the digests of what it runs.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Vouch {
-    pub command: String,
-    pub directory: String,
-    /// A file that is left out, or has no digest, must stay absent.
-    pub digests: BTreeMap<String, Option<String>>,
-}
-
-/// A project's hook or server, as a person approved it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Approval {
-    pub name: String,
-    pub digest: String,
-    /// The digest of each thing that it binds, which tells what has changed.
-    pub parts: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -100,14 +66,19 @@ impl Totals {
     }
 }
 
+/// What is folded for the conversation lies over what is folded for authority.
+impl std::ops::Deref for State {
+    type Target = AuthorityState;
+
+    fn deref(&self) -> &AuthorityState {
+        &self.brokers
+    }
+}
+
 impl State {
     pub fn new(id: &str, header: &Header) -> Self {
         Self {
-            id: id.to_owned(),
-            authority: Authority::new(header.ground.clone(), header.policy.clone()),
-            vouches: BTreeMap::new(),
-            approvals: BTreeMap::new(),
-            confinement: None,
+            brokers: AuthorityState::new(id, header),
             model: None,
             provider_healthy: None,
             rate_limits: BTreeMap::new(),
@@ -115,13 +86,11 @@ impl State {
             budget: Budget::default(),
             warmth: Default::default(),
             disabled_tools: BTreeSet::new(),
-            side_of: header.side_of.clone(),
             side: None,
             threads: super::Threads::default(),
             trace_next: None,
             last_request: None,
             context: ContextSize::default(),
-            seen: HashMap::new(),
             name: None,
             forked_from: None,
             jobs: BTreeMap::new(),
@@ -131,8 +100,6 @@ impl State {
             round_requests: 0,
             mid_turn: false,
             cut_short: false,
-            residue: BTreeSet::new(),
-            seq: 0,
         }
     }
 
@@ -146,7 +113,7 @@ impl State {
     }
 
     pub fn apply(&mut self, line: &Line) {
-        self.seq = line.seq;
+        self.brokers.apply(line.seq, line.record.for_authority().as_ref(), &line.content);
         let in_main = line.thread().is_none();
         if in_main {
             self.context.apply(line);
@@ -163,21 +130,7 @@ impl State {
             self.warmth.apply(&line.record);
         }
         match &line.record {
-            Record::Authority { change, .. } => {
-                self.authority.apply(change);
-                if let (Change::Vouch(id), Some(vouch)) = (change, line.json(part::VOUCH)) {
-                    self.vouches.insert(id.clone(), vouch);
-                }
-                if let Change::Approve(name) = change {
-                    self.approvals.remove(name);
-                    self.approvals.extend(line.json(part::APPROVAL).map(|it| (name.clone(), it)));
-                }
-            }
-            Record::Confinement(confinement) => self.confinement = Some(confinement.clone()),
             Record::Model(model) => self.model = Some(model.clone()),
-            Record::Client(client) => {
-                client.taint().into_iter().for_each(|it| self.authority.apply(&Change::Taint(it)));
-            }
             Record::Named {} => self.name = line.text(part::SUMMARY),
             Record::Exported { .. } | Record::Memory { .. } | Record::Plugin(_) => {}
             Record::Forked(parent) => {
@@ -188,7 +141,6 @@ impl State {
                 self.jobs.clear();
             }
             Record::Attachment { label, instructions, .. } => {
-                self.admit(label);
                 let text = line.text(part::TEXT).filter(|_| *instructions);
                 self.instructions.extend(text.map(|text| (label.origin.clone(), text)));
             }
@@ -205,11 +157,6 @@ impl State {
             }
             Record::Side { session, open } => self.side = open.then(|| session.clone()),
             Record::Agents { .. } | Record::Unplugged { .. } => {}
-            Record::Thread { step, .. } => {
-                if let super::Step::Started { label, .. } = &**step {
-                    self.admit(label);
-                }
-            }
             Record::TraceNext { capture, .. } => self.trace_next = Some(*capture),
             Record::Trace(_) => self.trace_next = None,
             Record::Retried {} => (self.round_requests, self.unanswered) = (0, 0),
@@ -242,10 +189,6 @@ impl State {
             }
             Record::Outcome(outcome) if outcome.facts.guest.is_some() => {}
             Record::Outcome(outcome) => {
-                let facts = &outcome.facts;
-                if facts.quarantined && (facts.command.is_some() || facts.job.is_some()) {
-                    self.residue.extend(outcome.label.untrusted.iter().cloned());
-                }
                 match &outcome.facts.job {
                     // A job can end before the call that started it does.
                     Some(JobMark::Started(id)) => _ = self.jobs.entry(id.clone()).or_insert(true),
@@ -255,22 +198,23 @@ impl State {
                     }
                     None => {}
                 }
-                if !facts.quarantined {
-                    self.admit(&outcome.label);
-                } else if outcome.label.secret {
-                    self.authority.apply(&Change::SecretSeen);
-                }
-                let digest = line.text(part::DIGEST).filter(|_| in_main);
-                if let (Some(file), Some(digest)) = (&outcome.facts.file, digest) {
-                    self.seen.insert(file.clone(), digest);
-                    self.worked_in.extend(Path::new(file).parent().map(Path::to_owned));
-                }
+                let file = outcome
+                    .facts
+                    .file
+                    .as_ref()
+                    .filter(|_| in_main && line.content.contains_key(part::DIGEST));
+                self.worked_in
+                    .extend(file.and_then(|it| Path::new(it).parent()).map(Path::to_owned));
             }
             Record::Resumed { .. } => {
                 self.jobs.values_mut().for_each(|running| *running = false);
                 self.side = None;
             }
             Record::Session(_)
+            | Record::Authority { .. }
+            | Record::Client(_)
+            | Record::Confinement(_)
+            | Record::Thread { .. }
             | Record::Changes { .. }
             | Record::Ping(_)
             | Record::Instructions {}
@@ -278,21 +222,6 @@ impl State {
             | Record::TurnEnd { .. }
             | Record::Other(_) => {}
         }
-    }
-
-    /// Taint is derived from the very record that carries the content, so no crash can part them.
-    fn admit(&mut self, label: &Label) {
-        for source in &label.untrusted {
-            self.authority.apply(&Change::Taint(source.clone()));
-        }
-        if label.secret {
-            self.authority.apply(&Change::SecretSeen);
-        }
-    }
-
-    /// The digest of a file as the thread of this operation last read or wrote it.
-    pub fn seen_by(&self, operation: &str, file: &str) -> Option<String> {
-        self.threads.of_operation(operation).map_or(&self.seen, |it| &it.seen).get(file).cloned()
     }
 
     /// Of this session's own requests. It is unknown if one had no price or a reply had no usage.
@@ -311,14 +240,5 @@ impl State {
 
     pub fn enforcement_verified(&self) -> bool {
         self.confinement.as_ref().is_some_and(|confinement| confinement.verified)
-    }
-
-    pub fn approval(&self, name: &str) -> Option<&Approval> {
-        self.approvals.get(name).filter(|_| self.authority.approved.contains(name))
-    }
-
-    /// The vouches in force, with their ids.
-    pub fn active_vouches(&self) -> impl Iterator<Item = (&String, &Vouch)> {
-        self.authority.vouches.iter().filter_map(|id| self.vouches.get_key_value(id))
     }
 }

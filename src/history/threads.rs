@@ -1,12 +1,10 @@
 //! A subagent is a thread of the session: its own context, under the one authority and budget.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use vouchsafe_policy::Remit;
 
-use super::operation::is_of_job;
 use super::{
     Agent, AgentFacts, AgentText, Compaction, ContextSize, Label, Line, Record, TurnEnd, Who,
     is_aside, part, thread_of,
@@ -68,8 +66,6 @@ pub struct Thread {
     /// All that a person has told it, and how much of that it has heard.
     pub steering: Vec<String>,
     pub heard: usize,
-    /// As in [`super::State`]. What one thread has read says nothing of another.
-    pub seen: HashMap<String, String>,
     pub worked_in: BTreeSet<PathBuf>,
 }
 
@@ -117,23 +113,8 @@ impl Threads {
         self.get(thread_of(operation)?)
     }
 
-    /// What narrows the operation, if it is a subagent's.
-    pub fn remit(&self, operation: &str) -> Option<Remit> {
-        let mut remit = self.of_operation(operation)?.agent.remit.clone();
-        // A job's connections and its end are recorded as `job`, and are the doing of `bash`.
-        if is_of_job(operation) && remit.lists("bash") {
-            remit.tools.iter_mut().for_each(|tools| _ = tools.insert("job".to_owned()));
-        }
-        Some(remit)
-    }
-
     pub fn running(&self) -> impl Iterator<Item = &Thread> {
         self.all.iter().filter(|it| it.running)
-    }
-
-    /// It has no dot, which parts the names of operations.
-    pub fn next_id(&self, agent: &str) -> String {
-        format!("{}-{}", agent.replace('.', "-"), self.all.len() + 1)
     }
 
     pub(super) fn apply(&mut self, line: &Line) {
@@ -176,7 +157,6 @@ impl Thread {
             doing: None,
             steering: Vec::new(),
             heard: 0,
-            seen: HashMap::new(),
             worked_in: BTreeSet::new(),
         }
     }
@@ -208,8 +188,9 @@ impl Thread {
                 ));
             }
             Record::Outcome(outcome) => {
-                if let (Some(file), Some(digest)) = (&outcome.facts.file, line.text(part::DIGEST)) {
-                    self.seen.insert(file.clone(), digest);
+                if let Some(file) = &outcome.facts.file
+                    && line.content.contains_key(part::DIGEST)
+                {
                     self.worked_in.extend(Path::new(file).parent().map(Path::to_owned));
                 }
             }
@@ -219,7 +200,8 @@ impl Thread {
                 }
                 Step::Heard => self.heard = self.steering.len(),
                 Step::Ended { end } => {
-                    (self.running, self.end, self.seen) = (false, Some(end), HashMap::new());
+                    self.running = false;
+                    self.end = Some(end);
                 }
                 Step::Started { .. } | Step::Briefed | Step::Compacted(_) => {}
             },

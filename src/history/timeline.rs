@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
 use jiff::Timestamp;
+use vouchsafe_broker::workspace::{Aftermath, FileStamp, Images, RemovedRef, Unread, Version};
 use vouchsafe_journal::{ContentReader, ContentRef, Entry, Error, Hash, Standing, Store};
 use vouchsafe_policy::Action;
 use vouchsafe_sandbox::write_gate::ledger::PathKind;
 
 use super::{Line, Outcome, Record, load, part};
-use crate::workspace::{Aftermath, FileStamp, Images, RemovedRef, Unread, Version};
 
 pub struct Timeline {
     steps: Vec<Step>,

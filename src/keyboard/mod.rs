@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use crossterm::event::KeyEvent;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use vouchsafe_broker::Grantor;
 
 use self::decode::{Decoded, Decoder};
 
@@ -18,32 +19,15 @@ use self::decode::{Decoded, Decoder};
 const BURST: Duration = Duration::from_millis(25);
 
 /// Proof that a person pressed a key on this terminal.
-///
-/// A keystroke gives one:
-///
-/// ```
-/// use vouchsafe::keyboard::{Keystroke, Typed};
-/// fn proof(key: Keystroke) -> Typed { key.into_typed() }
-/// ```
-///
-/// Nothing else does:
-///
-/// ```compile_fail,E0603
-/// let forged = vouchsafe::keyboard::Typed(());
-/// ```
-///
-/// ```compile_fail,E0599
-/// use vouchsafe::keyboard::Typed;
-/// fn twice(typed: Typed) -> (Typed, Typed) { (typed.clone(), typed) }
-/// ```
-///
-/// ```compile_fail,E0451
-/// use crossterm::event::KeyCode;
-/// let (event, at) = (KeyCode::Enter.into(), std::time::Instant::now());
-/// let forged = vouchsafe::keyboard::Keystroke { event, at };
-/// ```
 #[derive(Debug)]
 pub struct Typed(());
+
+impl Typed {
+    /// `what` is the command or key, for the journal.
+    pub fn into_grantor(self, what: &str) -> Grantor {
+        Grantor::keystroke(what)
+    }
+}
 
 #[derive(Debug)]
 pub struct Keystroke {

@@ -25,13 +25,13 @@ use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig
 use rmcp::{RoleClient, ServiceExt};
 use serde_json::{Map, Value, json};
 use tokio::sync::{Notify, oneshot};
+use vouchsafe_broker::egress::{self, Route};
 use vouchsafe_common::cancel::Cancel;
 use vouchsafe_common::sync::lock;
 use vouchsafe_common::text::clip;
 
 pub use self::catalog::{Catalog, Described, MAX_TOOLS};
 use self::transport::{Metered, Pipes};
-use crate::egress::{self, Route};
 
 const MAX_MESSAGE: usize = 4 << 20;
 /// How many messages a server may send in a second.

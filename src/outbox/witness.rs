@@ -12,12 +12,12 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use rustix::process::{Pid, Signal, kill_process_group};
+use vouchsafe_broker::host::Launcher;
 use vouchsafe_journal::HeadLine;
 use vouchsafe_policy::AbsPath;
 
 use super::route::{GLANCE, LIMIT, Patience};
 use crate::config::{Dirs, Env, Program, Syslog};
-use crate::host::Launcher;
 
 /// The facility `user` at the severity `notice`.
 const PRIORITY: u8 = 13;

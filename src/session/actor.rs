@@ -7,23 +7,28 @@ use std::sync::mpsc::{Receiver, Sender};
 use std::thread::{self, Scope};
 use std::time::Duration;
 
+use vouchsafe_broker::{Broker, Console, Grant, Grantor, JournalError, Lifetime};
 use vouchsafe_common::cancel::Cancel;
 
 use super::servers::refused;
 use super::work::no_model;
-use super::{Event, Launch, Live, Message, Request, SessionError, Sink, Work, tools};
+use super::{
+    Event, Launch, Live, Message, Request, SessionError, Sink, Work, memory, orders, tools,
+};
 use crate::agent::{Metered, Turn};
-use crate::broker::{Broker, Grant, Grantor, JournalError, Lifetime};
+use crate::config::WorkspaceState;
 use crate::config::{Notebook, Progressed};
 use crate::extensions::Extensions;
-use crate::history::{Record, Summary, part};
+use crate::history::{Logged, Record, Summary, part};
 use crate::provider::Model;
 
 pub(super) struct Actor {
     pub launch: Launch,
-    pub broker: Arc<Broker>,
+    pub broker: Console,
     pub extensions: Extensions,
     pub side: super::side::Side,
+    /// See [`Turn::changing`].
+    pub changing: std::sync::Mutex<()>,
     pub courier: crate::outbox::Courier,
     pub max_requests: u32,
     pub sink: Sink,
@@ -101,9 +106,9 @@ impl Actor {
                         let report = refreshed.map(|()| self.extensions.report(&self.broker));
                         drop(to.send(report.map_err(Into::into)));
                     }
-                    Message::Preview(point, to) => {
-                        drop(to.send(self.broker.preview_rewind(&point).map_err(Into::into)))
-                    }
+                    Message::Preview(point, to) => drop(to.send(
+                        crate::undo::preview_rewind(&self.broker, &point).map_err(Into::into),
+                    )),
                     Message::Close => break,
                 }
                 if let Err(error) = self.start_next(&mut desk, scope) {
@@ -133,7 +138,7 @@ impl Actor {
         live: &'a (dyn Fn(Live) + Sync),
     ) -> Turn<'a> {
         let (extensions, max_requests) = (&self.extensions, self.max_requests);
-        Turn { broker, extensions, model, cancel, max_requests, live }
+        Turn { broker, extensions, model, cancel, max_requests, live, changing: &self.changing }
     }
 
     pub(super) fn notebook(&self) -> Notebook {
@@ -171,14 +176,13 @@ impl Actor {
             Request::NoteModel(info) => self.broker.log().note_model(&info)?,
             Request::Budget { allowance, by } => {
                 self.launch.admit(&allowance)?;
-                self.broker.set_budget(allowance, &by)?;
+                orders::set_budget(&self.broker, allowance, by.who())?;
             }
-            Request::Client { client, name } => self
-                .broker
-                .log()
-                .append(Record::Client(client), &[(part::SUMMARY, name.as_bytes())])?,
+            Request::Client { client, name } => self.broker.note_client(client, &name)?,
             Request::NotePing(ping) => self.broker.log().append(Record::Ping(ping), &[])?,
-            Request::Trace { capture, by } => self.broker.trace_next(capture, by)?,
+            Request::Trace { capture, by } => {
+                self.broker.log().append(Record::TraceNext { capture, by: by.who() }, &[])?
+            }
             Request::Grant { grants, by, lifetime } => {
                 let granted = grants.into_iter().try_for_each(|it| self.grant(it, &by, lifetime));
                 self.broker.log().commit()?;
@@ -198,7 +202,7 @@ impl Actor {
             }
             Request::Plugins { order, by } => self.switch_plugins(&order, &by)?,
             Request::Steer { thread, text, by } => {
-                if !self.broker.steer(&thread, &text, by)? {
+                if !orders::steer(&self.broker, &thread, &text, &by)? {
                     return Err(SessionError::Refused(format!("Not sent: {thread} has ended.")));
                 }
             }
@@ -207,18 +211,13 @@ impl Actor {
                 let servers = &self.extensions.servers;
                 servers.order(&self.broker, name.as_deref(), order).map_err(refused)?;
             }
-            Request::Pin { pinning, by } => self.broker.pin(pinning, &by)?,
+            Request::Pin { pinning, by } => orders::pin(&self.broker, pinning, &by)?,
             Request::Job { id, order, by } => {
-                self.broker.order_job(&id, &order, by, &Cancel::new()?)?
+                orders::order_job(&self.broker, &id, &order, by, &Cancel::new()?)?
             }
-            Request::Export { path, by } => {
-                self.broker.log().commit()?;
-                let (store, id) = (self.launch.dirs.store(), self.broker.log().state().id.clone());
-                let document = crate::views::export(&store, &id, &self.broker.masker)?;
-                self.broker.export(&path, &document, by)?;
-            }
+            Request::Export { path, by } => orders::export(&self.broker, &path, &by)?,
             Request::Memory { order, by } => {
-                self.broker.change_notes(&self.notebook(), order, by)?
+                memory::change_notes(&self.broker, &self.notebook(), order, by)?
             }
             Request::Rename(name) => {
                 let mut log = self.broker.log();

@@ -1,9 +1,9 @@
 //! What requests and errors become as they cross the daemon's socket.
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use vouchsafe_broker::JournalError;
 
 use super::{Attachment, Request, SessionError, Work};
-use crate::broker::{Answer, JournalError};
 use crate::config::UsageError;
 
 impl<By> Request<By> {
@@ -61,15 +61,6 @@ impl<By> Work<By> {
             Self::Compact { focus } => Work::Compact { focus },
             Self::Rewind { point, what, by } => Work::Rewind { point, what, by: to(by) },
             Self::Undo { direction, on_edit, by } => Work::Undo { direction, on_edit, by: to(by) },
-        }
-    }
-}
-
-impl<By> Answer<By> {
-    pub fn map_by<To>(self, to: &impl Fn(By) -> To) -> Answer<To> {
-        match self {
-            Self::Yes { offer, lifetime, by } => Answer::Yes { offer, lifetime, by: to(by) },
-            Self::No { reason, by } => Answer::No { reason, by: to(by) },
         }
     }
 }

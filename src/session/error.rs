@@ -2,7 +2,8 @@
 
 use std::io;
 
-use crate::broker::{GrantError, JournalError, Refusal};
+use vouchsafe_broker::{GrantError, JournalError, Refusal};
+
 use crate::config::UsageError;
 
 #[derive(Debug, thiserror::Error)]

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
+use vouchsafe_broker::{Grant, now};
 use vouchsafe_common::paths::resolve;
 use vouchsafe_policy::{Authority, Change, Ground, Reach, Scope, Subject, Trust, TrustRule};
 
 use super::launch::{AuthorityFlags, Launch};
-use crate::broker::{Grant, now};
 use crate::config::{LoadedPolicy, UsageError, load_policy};
 use crate::history::Approval;
 

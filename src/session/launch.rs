@@ -5,22 +5,26 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_broker::record::{Log, unreadable};
+use vouchsafe_broker::redact::Masker;
+use vouchsafe_broker::workspace::marks::Marks;
+use vouchsafe_broker::workspace::{Location, Workspace};
+use vouchsafe_broker::{
+    Broker, Console, Grant, GrantError, Grantor, JournalError, Keeper, Kept, Lifetime, Parts,
+    Person, now,
+};
 use vouchsafe_common::paths::resolve;
 use vouchsafe_policy::{AbsPath, Authority, Ground, Mode, Policy, Profile, Trust};
 use vouchsafe_sandbox::{Sandbox, TierChoice};
 
 use super::lookup::{Among, can_go_on, is_here};
+use super::orders::set_budget;
 use super::{Event, Live, SessionError, Sink};
-use crate::broker::{
-    Broker, Grant, GrantError, Grantor, JournalError, Lifetime, Parts, Person, now,
-};
+use crate::config::WorkspaceState;
 use crate::config::{Dirs, Env, LoadedPolicy, Progressed, SessionKind, Settings, UsageError};
-use crate::history::{Allowance, Fork, Header, Line, Log, Record, State};
-use crate::kept::{Keeper, Kept};
+use crate::history::{Allowance, Fork, Header, Line, Logged, Record, State, Transcript, Who, part};
 use crate::outbox::{Courier, Outbox};
-use crate::redact::Masker;
-use crate::workspace::marks::Marks;
-use crate::workspace::{Location, Workspace};
+use crate::provider::Secrets;
 
 /// The running program, even if its file has since been replaced.
 pub const OWN_PROGRAM: &str = "/proc/self/exe";
@@ -93,7 +97,7 @@ impl Launch {
         purpose: SessionKind,
         person: Option<Box<dyn Person>>,
         sink: &Sink,
-    ) -> Result<(Arc<Broker>, Courier), SessionError> {
+    ) -> Result<(Console, Courier), SessionError> {
         self.open_sending(sink, |outbox| {
             let ground = self.dirs.ground(self.workspace.clone());
             self.open_on(ground, None, purpose, person, outbox, sink)
@@ -109,7 +113,7 @@ impl Launch {
         person: Option<Box<dyn Person>>,
         outbox: &Outbox,
         sink: &Sink,
-    ) -> Result<Arc<Broker>, SessionError> {
+    ) -> Result<Console, SessionError> {
         // First, so that the holder gets ready while the rest is read.
         let sandbox = Sandbox::start_with(Path::new(OWN_PROGRAM), self.flags.sandbox, None);
         ground.admit(&self.workspace).map_err(UsageError::from_cause)?;
@@ -126,39 +130,45 @@ impl Launch {
         let reopens = rehearsed.is_none();
         let stored = match rehearsed {
             Some(state) => {
-                Some((Log::rehearse(self.dirs.store(), state, self.masker())?, Vec::new()))
+                let log = Log::rehearse(self.dirs.store(), state.brokers.clone(), self.masker())?;
+                Some((log, state, Vec::new()))
             }
             None => resumed.map(|id| self.reopen(&id, &ground)).transpose()?,
         };
         let workspace = self.open_workspace(&id, &ground)?;
 
-        let before = stored.as_ref().map(|(log, _)| &log.state().authority);
-        let pending: Vec<_> = inherited.iter().chain(grants.iter().map(|(_, it)| it)).collect();
+        let before = stored.as_ref().map(|(log, ..)| &log.state().authority);
+        let kept: Vec<Grant> = inherited.iter().cloned().map(Into::into).collect();
+        let pending: Vec<_> = kept.iter().chain(grants.iter().map(|(_, it)| it)).collect();
         let LoadedPolicy { policy, mut files, mut warnings } =
             self.policy(&ground, before, &pending)?;
         if purpose != SessionKind::Check {
             super::sending::admit(outbox, &policy)?;
         }
-        let (mut log, lines) = match stored {
+        let (mut log, first_state, mut lines) = match stored {
             Some(stored) => stored,
             None => {
                 let header = self.header_in(&workspace, purpose, ground, &policy);
-                (Log::create(self.dirs.store(), &id, &header, self.masker())?, Vec::new())
+                let log = Log::create(self.dirs.store(), &id, &header, self.masker())?;
+                (log, State::new(&id, &header), Vec::new())
             }
         };
-        sink(Event::Opened(Box::new(log.state().clone()), lines));
         let observer = Arc::clone(sink);
-        log.observe(move |line| observer(Event::Recorded(line.clone())));
+        let transcript =
+            Transcript::new(first_state, &lines, move |line| observer(Event::Recorded(line)));
+        // A client is shown what led up to this launch.
+        lines.pop_if(|line| matches!(line.record, Record::Resumed { .. }));
+        sink(Event::Opened(Box::new(transcript.state().clone()), lines));
+        log.set_follower(transcript);
         files.extend(resolve(Path::new(OWN_PROGRAM)));
         let env = self.env.clone();
-        let broker = Broker::new(Parts {
+        let broker = Console::open(Parts {
             log,
             sandbox,
             workspace,
-            marks: self.marks(),
             env,
             dirs: self.dirs.clone(),
-            keeper,
+            diagnose: crate::diagnosis::add_causes,
             guarded: files,
             person,
         });
@@ -175,7 +185,7 @@ impl Launch {
             broker.review()?;
         }
         if reopens {
-            broker.recover_changes()?;
+            crate::undo::recover_changes(&broker)?;
         }
         self.note_opened(&broker, &id, purpose)?;
         warnings.into_iter().for_each(|message| sink(Event::Live(Live::Warning { message })));
@@ -185,11 +195,11 @@ impl Launch {
     fn set_budgets(&self, broker: &Broker) -> Result<(), SessionError> {
         let earlier = Allowance::Turns(broker.log().state().budget.turns);
         if self.admit(&earlier).is_err() {
-            broker.drop_turn_budget()?;
+            set_budget(broker, Allowance::Turns(None), Who::Rule("resume".to_owned()))?;
         }
         for allowance in &self.allowances {
             let flag = if allowance.is_ceiling() { "--max-usd" } else { "--max-turns" };
-            broker.set_budget(*allowance, &Grantor::flag(flag))?;
+            set_budget(broker, *allowance, Who::Flag(flag.to_owned()))?;
         }
         Ok(())
     }
@@ -259,7 +269,7 @@ impl Launch {
     }
 
     pub(super) fn masker(&self) -> Masker {
-        Masker::new(&self.env, &self.dirs)
+        Masker::new(&self.env, &self.dirs, Secrets::gather(&self.env, &self.dirs))
     }
 
     /// The session that this launch would go on with, unless it makes a new one.
@@ -309,41 +319,49 @@ impl Launch {
         Ok(id)
     }
 
-    fn reopen(&self, id: &str, ground: &Ground) -> Result<(Log, Vec<Line>), SessionError> {
-        let (mut log, lines) =
+    /// Gives the log, the state that its first record makes, and its lines.
+    fn reopen(&self, id: &str, ground: &Ground) -> Result<(Log, State, Vec<Line>), SessionError> {
+        let (mut log, entries) =
             Log::resume(self.dirs.store(), id, self.masker()).map_err(unopened)?;
-        if let Record::Session(header) = &lines[0].record {
-            match self.resume {
-                Resume::ToUndo(_) => is_here(id, header, ground)?,
-                _ => can_go_on(id, header, ground)?,
-            }
+        let reader = log.store().content(id)?;
+        let lines = entries.into_iter().map(|entry| {
+            crate::history::load(&entry, &reader, |name| !part::is_bulky(name))
+                .ok_or_else(|| unreadable(entry.seq))
+        });
+        let mut lines: Vec<Line> = lines.collect::<Result<_, _>>()?;
+        let Record::Session(header) = &lines[0].record else { return Err(unreadable(0).into()) };
+        match self.resume {
+            Resume::ToUndo(_) => is_here(id, header, ground)?,
+            _ => can_go_on(id, header, ground)?,
         }
-        log.append(Record::Resumed { build: crate::BUILD.to_owned() }, &[])?;
-        Ok((log, lines))
+        let resumed = Record::Resumed { build: crate::BUILD.to_owned() };
+        resumed.annotating(|kind, body| log.annotate(kind, body, &[]))?;
+        let first_state = State::new(id, header);
+        lines.push(Line {
+            seq: log.state().seq,
+            record: resumed,
+            content: Default::default(),
+            text_bytes: 0,
+        });
+        Ok((log, first_state, lines))
     }
 }
 
 /// What a person kept for the workspace, less what has expired.
-fn still_kept(keeper: &Keeper) -> Result<Vec<Grant>, SessionError> {
+fn still_kept(keeper: &Keeper) -> Result<Vec<Kept>, SessionError> {
     let expired =
         |it: &Kept| matches!(it, Kept::Expansion { expires_at: Some(end), .. } if *end <= now());
-    Ok(keeper.load()?.into_iter().filter(|it| !expired(it)).map(Into::into).collect())
+    Ok(keeper.load()?.into_iter().filter(|it| !expired(it)).collect())
 }
 
 /// A flag that is refused stops the launch. A kept grant is only left out, with a warning.
 fn confer(
-    broker: &Broker,
-    kept: Vec<Grant>,
+    broker: &Console,
+    kept: Vec<Kept>,
     flags: Vec<(&'static str, Grant)>,
 ) -> Result<Vec<String>, SessionError> {
-    let mut warnings = Vec::new();
-    for grant in kept {
-        match broker.grant(grant, &Grantor::kept(), Lifetime::Session) {
-            Err(GrantError::Journal(error)) => return Err(error.into()),
-            Err(refused) => warnings.push(format!("a kept grant is left out: {refused}")),
-            Ok(()) => {}
-        }
-    }
+    let left_out = broker.inherit(kept)?.into_iter();
+    let warnings = left_out.map(|refused| format!("a kept grant is left out: {refused}")).collect();
     for (flag, grant) in flags {
         match broker.grant(grant, &Grantor::flag(flag), Lifetime::Session) {
             Err(GrantError::Journal(error)) => return Err(error.into()),

@@ -2,12 +2,15 @@
 //! terminal or a script, drives a session through this and nothing else.
 
 mod actor;
+mod attachments;
 mod crossing;
 mod error;
 mod flags;
 mod launch;
 mod lookup;
+mod memory;
 mod moving;
+mod orders;
 mod plugins;
 mod program;
 mod remote;
@@ -29,24 +32,27 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_broker::redact::Masker;
+use vouchsafe_broker::{
+    Answer, Grant, Grantor, JobView, JournalError, Labelled, Lifetime, Person, Question,
+};
 use vouchsafe_common::cancel::Cancel;
 
 use self::actor::Actor;
-use crate::broker::{
-    Answer, Grant, Grantor, JobOrder, JobView, JournalError, Labelled, Lifetime, Person, Preview,
-    Question, Rewinding,
-};
 use crate::config::{SessionKind, UsageError};
 use crate::extensions::{Extensions, Report};
-use crate::history::{Allowance, Capture, Line, Pinning, Point, State, TurnEnd};
+use crate::history::{Allowance, Capture, Line, Logged, Pinning, Point, State, TurnEnd};
 use crate::provider::{Model, ModelInfo};
-use crate::redact::Masker;
+use crate::undo::{Preview, Rewinding};
 use crate::views::{Check, Tools};
+pub use attachments::Mention;
 pub use error::SessionError;
 pub use flags::{earlier_policy_flag, trust_is_settled};
 pub use launch::{AuthorityFlags, Launch, OWN_PROGRAM, Resume};
 pub use lookup::Among;
+pub use memory::NoteOrder;
 pub use moving::announce_move;
+pub use orders::JobOrder;
 pub use plugins::manage_plugins;
 pub use program::{check_runtimes, rehearse, run_program};
 pub use remote::{Query, Remote};
@@ -106,7 +112,7 @@ pub enum Request<By = Grantor> {
     },
     /// Ends the marks of these files, if they are still as the person saw them.
     TrustFiles {
-        seen: Vec<crate::workspace::marks::Marked>,
+        seen: Vec<vouchsafe_broker::workspace::marks::Marked>,
         by: By,
     },
     /// Puts the policy files, as they now read, in force.
@@ -132,7 +138,7 @@ pub enum Request<By = Grantor> {
         by: By,
     },
     Memory {
-        order: crate::broker::NoteOrder,
+        order: NoteOrder,
         by: By,
     },
     Plugins {
@@ -204,8 +210,8 @@ pub enum Work<By = Grantor> {
     },
     /// Puts back the files that the last turn changed, or that the last undo did.
     Undo {
-        direction: crate::broker::Direction,
-        on_edit: crate::broker::OnEdit,
+        direction: crate::undo::Direction,
+        on_edit: crate::undo::OnEdit,
         by: By,
     },
 }
@@ -215,7 +221,7 @@ pub enum Attachment<By = Grantor> {
     #[serde(skip)]
     Text(Box<Labelled<String>>),
     #[serde(skip)]
-    Mention(crate::broker::Mention),
+    Mention(Mention),
     /// Files that a person named, and so trusts.
     Paths { paths: Vec<String>, by: By },
 }
@@ -313,7 +319,7 @@ impl Session {
     ) -> Result<Self, SessionError> {
         let (broker, courier) = launch.open(purpose, attendance.person(&sink), &sink)?;
         let id = broker.log().state().id.clone();
-        let masker = Arc::clone(&broker.masker);
+        let masker = Arc::clone(broker.masker());
         let (own, messages) = channel();
         let inbox = Inbox(own.clone());
         let side = side::Side::default();
@@ -323,6 +329,7 @@ impl Session {
             broker,
             extensions,
             side,
+            changing: std::sync::Mutex::default(),
             courier,
             max_requests,
             sink,

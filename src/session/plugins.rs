@@ -1,14 +1,14 @@
 //! A person's orders about plugins: in a conversation, and for scripts in a session with no model.
 
+use vouchsafe_broker::{Console, Grantor};
 use vouchsafe_common::cancel::Cancel;
 
 use super::actor::Actor;
 use super::{Attendance, Launch, SessionError, Sink};
-use crate::broker::{Broker, Grantor};
 use crate::config::plugins::Store;
-use crate::config::{Nowhere, SessionKind};
+use crate::config::{Nowhere, SessionKind, WorkspaceState};
 use crate::extensions::plugins::{Clerk, Fetch, Switch};
-use crate::history::TurnEnd;
+use crate::history::{Logged, TurnEnd};
 
 impl Actor {
     /// The refresh stops the servers and hooks of a plugin that is no longer loaded.
@@ -39,7 +39,7 @@ pub fn manage_plugins<T>(
     launch: &Launch,
     attendance: Attendance,
     sink: &Sink,
-    work: impl FnOnce(&Broker) -> Result<T, SessionError>,
+    work: impl FnOnce(&Console) -> Result<T, SessionError>,
 ) -> Result<T, SessionError> {
     let (launch, _nowhere) = anywhere(launch)?;
     let (broker, _courier) = launch.open(SessionKind::Plugins, attendance.person(sink), sink)?;

@@ -3,12 +3,13 @@
 
 use std::ffi::OsString;
 
+use vouchsafe_broker::{Broker, Finished, Grantor, Refusal, Rehearsal, Streams};
 use vouchsafe_common::cancel::Cancel;
 use vouchsafe_common::text::shell_quote;
 use vouchsafe_policy::Capability;
 
 use super::{Attendance, Launch, SessionError, Sink};
-use crate::broker::{Broker, Finished, Grantor, Refusal, Rehearsal, Streams};
+use crate::config::WorkspaceState;
 use crate::config::{SessionKind, UsageError};
 use crate::history::State;
 use crate::views::Check;
@@ -24,7 +25,7 @@ pub fn run_program(
     let cancel = Cancel::new()?;
     let words: Vec<_> = argv.iter().map(|word| shell_quote(&word.to_string_lossy())).collect();
     let call = broker.call("op1".to_owned(), "run", words.join(" "), &cancel);
-    let call = call.launched_by(Grantor::flag("run"));
+    let call = call.launched_by(broker.consent(&Grantor::flag("run")));
     let mut ended = None;
     let outcome = call.program(argv).and_then(|permit| permit.run(streams));
     let outcome = outcome.map(|finished| finished.map(|finished| ended.insert(finished).report()));

@@ -2,19 +2,20 @@
 
 use std::sync::Arc;
 
+use vouchsafe_broker::Console;
 use vouchsafe_policy::Policy;
 
 use super::actor::Actor;
 use super::{Event, Launch, Live, SessionError, Sink};
-use crate::broker::Broker;
+use crate::history::Logged;
 use crate::outbox::{Courier, Outbox};
 
 impl Launch {
     pub(super) fn open_sending(
         &self,
         sink: &Sink,
-        open: impl FnOnce(&Outbox) -> Result<Arc<Broker>, SessionError>,
-    ) -> Result<(Arc<Broker>, Courier), SessionError> {
+        open: impl FnOnce(&Outbox) -> Result<Console, SessionError>,
+    ) -> Result<(Console, Courier), SessionError> {
         let sink = Arc::clone(sink);
         let warn = move |message| sink(Event::Live(Live::Warning { message }));
         let loaded = Outbox::load(&self.dirs, &self.env);

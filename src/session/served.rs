@@ -6,7 +6,7 @@ use vouchsafe_common::cancel::Cancel;
 use super::actor::Actor;
 use super::{Event, SessionError};
 use crate::agent::{Elsewhere, Metered};
-use crate::history::TurnEnd;
+use crate::history::{Logged, TurnEnd};
 use crate::tools::{Category, ToolState};
 
 #[derive(Clone, Debug)]

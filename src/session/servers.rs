@@ -1,13 +1,13 @@
 //! Starting an MCP server at a person's word, and pinning its tools from a command line.
 
+use vouchsafe_broker::{Grantor, Refusal};
 use vouchsafe_common::cancel::Cancel;
 
 use super::actor::Actor;
 use super::survey::loaded;
 use super::{Event, Launch, SessionError, Sink};
-use crate::broker::{Grantor, Refusal};
 use crate::config::{SessionKind, UsageError};
-use crate::history::TurnEnd;
+use crate::history::{Logged, TurnEnd};
 use crate::link::Catalog;
 use crate::views::Listing;
 
@@ -57,7 +57,7 @@ pub fn inspect_server(
     let pin = |catalog: &Catalog| match when {
         PinWhen::Never => None,
         PinWhen::IfDigestIs(digest) if !digest.eq_ignore_ascii_case(&catalog.digest()) => None,
-        PinWhen::Always | PinWhen::IfDigestIs(_) => Some(Grantor::flag("mcp pin")),
+        PinWhen::Always | PinWhen::IfDigestIs(_) => Some(broker.consent(&Grantor::flag("mcp pin"))),
     };
     let listed = loaded(launch, &broker)
         .and_then(|it| it.servers.inspect(&broker, name, &Cancel::new()?, pin).map_err(refused));

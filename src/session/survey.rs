@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
+use vouchsafe_broker::Broker;
+use vouchsafe_broker::redact::Masker;
+
 use super::plugins::anywhere;
 use super::program::in_rehearsal;
 use super::{Launch, SessionError, Sink};
-use crate::broker::Broker;
 use crate::extensions::hooks::Summary;
 use crate::extensions::{Extensions, Loaded, Report};
-use crate::history::State;
-use crate::redact::Masker;
+use crate::history::{Logged, State};
 use crate::tools::Toolbox;
 use crate::views::{Servers, Tools};
 

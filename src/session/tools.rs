@@ -1,15 +1,15 @@
 //! What a person can do to a tool, and how the tools stand.
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_broker::{Broker, Grantor, JournalError};
 use vouchsafe_common::cancel::Cancel;
 use vouchsafe_common::text::clip;
 
 use super::SessionError;
 use super::actor::Actor;
-use crate::broker::{Broker, Grantor, JournalError};
 use crate::config::UsageError;
 use crate::extensions::Extensions;
-use crate::history::{Record, part};
+use crate::history::{Logged, Record, part};
 use crate::tools::{Category, Entry, ToolState, Toolbox};
 use crate::views::Tools;
 
@@ -53,12 +53,11 @@ impl Actor {
                 Ok(finished) => finished.report().map(|_| "a command ran in the sandbox"),
                 Err(why) => Err(why),
             },
-            Category::Read | Category::Write => {
-                broker.probe_files(by, cancel)?.map(|()| "the workspace can be listed")
-            }
-            Category::Mcp if entry.recorded == crate::broker::SERVER_TOOL => {
+            Category::Read | Category::Write => crate::views::probe_files(broker, by, cancel)?
+                .map(|()| "the workspace can be listed"),
+            Category::Mcp if entry.recorded == vouchsafe_broker::SERVER_TOOL => {
                 match self.extensions.servers.retest(broker, id, cancel) {
-                    Err(crate::broker::Refusal::Journal(error)) => return Err(error.into()),
+                    Err(vouchsafe_broker::Refusal::Journal(error)) => return Err(error.into()),
                     Err(why) => Err(why.to_string()),
                     Ok(()) => Ok("its server started, with the tools that are pinned"),
                 }

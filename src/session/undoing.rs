@@ -4,15 +4,17 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
+use vouchsafe_broker::Grantor;
+use vouchsafe_broker::workspace::has_unfinished_commands;
 use vouchsafe_common::cancel::Cancel;
 use vouchsafe_common::sync::lock;
 use vouchsafe_common::text::Inert;
 
 use super::{Among, Event, Launch, Resume, SessionError, Sink};
-use crate::broker::{Direction, Grantor, OnEdit};
+use crate::config::WorkspaceState;
 use crate::config::{SessionKind, UsageError};
 use crate::history::{Record, Timeline, part};
-use crate::workspace::has_unfinished_commands;
+use crate::undo::{Direction, OnEdit};
 
 /// How many of the directory's latest sessions are looked at.
 const MAX_SEARCHED: usize = 200;
@@ -59,7 +61,8 @@ pub fn undo(
     });
     let launch = Launch { resume: Resume::ToUndo(session_id), ..launch.clone() };
     let (broker, _courier) = launch.open(SessionKind::Check, None, &sink)?;
-    let done = broker.undo(direction, on_edit, Grantor::flag("undo"), &Cancel::new()?)?;
+    let done =
+        crate::undo::undo(&broker, direction, on_edit, Grantor::flag("undo"), &Cancel::new()?)?;
     broker.close()?;
     Ok(Undone { done, ..std::mem::take(&mut lock(&undone)) })
 }

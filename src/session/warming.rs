@@ -7,7 +7,7 @@ use vouchsafe_common::cancel::Cancel;
 use super::actor::Actor;
 use super::{Event, SessionError, Work};
 use crate::agent::Metered;
-use crate::history::{Cooled, Record, TurnEnd};
+use crate::history::{Cooled, Logged, Record, TurnEnd};
 use crate::provider::Model;
 
 /// By the wall clock, which a provider's cache follows while this machine sleeps.
@@ -31,7 +31,7 @@ impl Actor {
     }
 
     pub(super) fn ping(&self, model: &dyn Model, cancel: &Cancel) -> Result<(), SessionError> {
-        let (broker, requested) = (&*self.broker, self.broker.log().requested());
+        let (broker, requested) = (&self.broker, self.broker.log().requested());
         if self.admit_work().is_err() {
             return Ok(broker.log().append(Record::Cooled { why: Cooled::Failed }, &[])?);
         }

@@ -3,12 +3,14 @@
 use vouchsafe_common::cancel::Cancel;
 
 use super::actor::Actor;
+use super::attachments::{attach_mention, attach_path};
 use super::servers::refused;
-use super::{Attachment, Event, SessionError, Work};
+use super::{Attachment, Event, SessionError, Work, memory};
 use crate::agent::{CompactError, Metered, text_tap};
 use crate::config::UsageError;
-use crate::history::TurnEnd;
+use crate::history::{Logged, TurnEnd};
 use crate::provider::Model;
+use crate::undo;
 use crate::views::Check;
 
 impl Actor {
@@ -62,7 +64,7 @@ impl Actor {
                 }
             }
             Work::Rewind { point, what, by } => {
-                let went_back = broker.rewind(&point, what, by, cancel)?;
+                let went_back = undo::rewind(broker, &point, what, by, cancel)?;
                 broker.log().commit()?;
                 if let Some(prompt) = point.prompt.filter(|_| went_back) {
                     (self.sink)(Event::Rewound(prompt));
@@ -70,7 +72,7 @@ impl Actor {
                 Ok(TurnEnd::Finished)
             }
             Work::Undo { direction, on_edit, by } => {
-                broker.undo(direction, on_edit, by, cancel)?;
+                undo::undo(broker, direction, on_edit, by, cancel)?;
                 broker.log().commit()?;
                 Ok(TurnEnd::Finished)
             }
@@ -96,16 +98,16 @@ impl Actor {
                 let model = &ready()?;
                 self.review();
                 self.extensions.fix_agents(broker)?.into_iter().for_each(|it| self.warn(it));
-                broker.load_instructions(&self.launch.workspace, cancel)?;
+                self.extensions.instructions.load(broker, &self.launch.workspace, cancel)?;
                 match self.notebook().load() {
-                    Ok(kept) => broker.load_notes(&kept.notes)?,
+                    Ok(kept) => memory::load_notes(broker, &kept.notes)?,
                     Err(why) => self.warn(format!("your notes are left out: {why}")),
                 }
                 let attach = |attachment: Attachment| match attachment {
                     Attachment::Text(content) => broker.attach(*content, cancel),
-                    Attachment::Mention(it) => broker.attach_mention(it, cancel),
+                    Attachment::Mention(it) => attach_mention(broker, it, cancel),
                     Attachment::Paths { paths, by } => {
-                        paths.iter().try_for_each(|it| broker.attach_path(it, by.again(), cancel))
+                        paths.iter().try_for_each(|it| attach_path(broker, it, &by, cancel))
                     }
                 };
                 let turn = self.turn(broker, model, cancel, &live);

@@ -1,9 +1,9 @@
 use std::time::Duration;
 
 use serde::Deserialize;
+use vouchsafe_broker::Streams;
 
 use super::{Call, Category, Definition, Means, Order, Outcome, Refusal, Tool, parse};
-use crate::broker::Streams;
 
 pub(super) const TIMEOUT: (&str, &str, &str) =
     ("timeout_s?", "integer", "Seconds; 120 by default, 3600 at most");

@@ -1,10 +1,11 @@
 //! Hands a task to a subagent, and waits for its report.
 
 use serde::Deserialize;
+use vouchsafe_broker::{Broker, JournalError};
 use vouchsafe_common::text::clip;
 
 use super::{Call, Category, Definition, Entry, Means, Order, Outcome, Refusal, Tool, parse};
-use crate::broker::{Broker, JournalError};
+use crate::history::{AgentFacts, Logged};
 
 const MAX_TASK: usize = 64 << 10;
 
@@ -56,6 +57,23 @@ impl Tool for Delegate {
                 "A task needs some text, and {most} KiB at most."
             )));
         }
-        call.delegate(self.agent.trim())?.run(&self.task, |thread| means.delegator.work(thread))
+        let agent = find(call.broker(), self.agent.trim())?;
+        let permit = call.delegate(agent.clone())?;
+        // Trust may have ended while a question was open.
+        if let Some(why) = call.broker().log().state().withdrawn(&agent) {
+            return Err(Refusal::denied(format!("Not started: {why}.")));
+        }
+        permit.run(&self.task, |thread| means.delegator.work(thread))
     }
+}
+
+fn find(broker: &Broker, name: &str) -> Result<AgentFacts, Refusal> {
+    let mut agents = broker.log().state().agents();
+    agents.retain(|it| it.text.is_some());
+    let found = agents.iter().find(|it| it.facts.name.eq_ignore_ascii_case(name));
+    found.map(|agent| agent.facts.clone()).ok_or_else(|| {
+        let known: Vec<_> = agents.iter().map(|it| it.facts.name.as_str()).collect();
+        let name = clip(name, 64);
+        Refusal::Invalid(format!("There is no agent `{name}`. There are: {}.", known.join(", ")))
+    })
 }

@@ -2,10 +2,10 @@ use std::ops::Range;
 
 use bstr::ByteSlice;
 use serde::Deserialize;
+use vouchsafe_broker::MAX_FILE;
+use vouchsafe_broker::redact::is_in_placeholder;
 
 use super::{Call, Category, Definition, Means, Order, Outcome, Refusal, Tool, parse};
-use crate::broker::MAX_FILE;
-use crate::redact::is_in_placeholder;
 
 pub const TOOL: Definition = Definition {
     name: "edit_file",

@@ -1,10 +1,10 @@
 use encoding_rs::{Encoding, UTF_8};
 use html5gum::{DefaultEmitter, Token, Tokenizer};
 use serde::Deserialize;
+use vouchsafe_broker::{MAX_PAGE, Page, Url};
 use vouchsafe_common::text::clip;
 
 use super::{Call, Category, Definition, Means, Order, Outcome, Tool, parse};
-use crate::broker::{MAX_PAGE, Page, Url};
 
 pub const TOOL: Definition = Definition {
     name: "fetch",

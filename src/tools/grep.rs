@@ -6,10 +6,10 @@ use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkMatch};
 use serde::Deserialize;
+use vouchsafe_broker::redact::Masker;
 use vouchsafe_common::text::{clip, count};
 
 use super::{Call, Category, Definition, Means, Order, Outcome, Refusal, Tool, omissions, parse};
-use crate::redact::Masker;
 
 pub const TOOL: Definition = Definition {
     name: "grep",

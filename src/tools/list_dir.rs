@@ -1,7 +1,7 @@
 use serde::Deserialize;
+use vouchsafe_broker::{Entry, EntryKind};
 
 use super::{Call, Category, Definition, Means, Order, Outcome, Tool, parse};
-use crate::broker::{Entry, EntryKind};
 
 pub const TOOL: Definition = Definition {
     name: "list_dir",

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use vouchsafe_broker::redact::refuse_placeholder;
+use vouchsafe_broker::{Labelled, SERVER_TOOL};
 use vouchsafe_common::text::{clip, count};
 
 use super::{Call, Category, Definition, Entry, Means, Order, Outcome, Refusal, Tool, ToolState};
-use crate::broker::SERVER_TOOL;
-use crate::extensions::mcp::{Server, Standing, State};
+use crate::extensions::mcp::{Hosting, Server, Standing, State};
 use crate::link::Described;
 use crate::provider::ToolSpec;
-use crate::redact::refuse_placeholder;
 
 const MAX_ARGUMENTS: usize = 1 << 20;
 
@@ -110,12 +110,16 @@ impl Tool for Connect {
     fn run(self: Box<Self>, call: &Call<'_>, _: Means<'_>) -> Outcome {
         let named = |it: &&Arc<Server>| it.definition.name.eq_ignore_ascii_case(&self.server);
         let unknown = || Refusal::Invalid(format!("No server `{}` is waiting.", self.summary()));
-        let (_, catalog) =
-            self.waiting.iter().find(named).ok_or_else(unknown)?.ready(call.hosting())?;
-        Ok(call.own_words(format!(
+        let (_, catalog) = self
+            .waiting
+            .iter()
+            .find(named)
+            .ok_or_else(unknown)?
+            .ready(Hosting { broker: call.broker(), cancel: call.cancel() })?;
+        Ok(Labelled::own(Ok(format!(
             "Connected. You now have its {}.",
             count(catalog.tools.len(), "tool")
-        )))
+        ))))
     }
 }
 

@@ -22,12 +22,12 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use vouchsafe_broker::{Call, Found, Labelled, Refusal, Tap};
 use vouchsafe_common::text::{clip, count};
 
 pub use self::delegate::Delegator;
 pub use self::quarantine::Processor;
 pub use self::toolbox::{Category, Entry, ToolState, Toolbox};
-use crate::broker::{Call, Found, Labelled, Refusal, Tap};
 use crate::provider::ToolSpec;
 
 /// Text for the model: `Ok` if the call did what was asked.

@@ -1,8 +1,8 @@
 use bstr::ByteSlice;
 use serde::Deserialize;
+use vouchsafe_broker::window::{MAX_LINE, MAX_RESULT, RECALL_PREFIX};
 
 use super::{Call, Category, Definition, Means, Order, Outcome, Tool, parse};
-use crate::wording::window::{MAX_LINE, MAX_RESULT, RECALL_PREFIX};
 
 pub const TOOL: Definition = Definition {
     name: "read_file",

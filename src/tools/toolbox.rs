@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_broker::Broker;
 use vouchsafe_common::text::clip;
 
 use super::{BUILT_IN, Order, Tool, delegate, job, mcp, quarantine, skill};
-use crate::broker::Broker;
 use crate::extensions::Extensions;
+use crate::history::Logged;
 use crate::provider::{ToolCall, ToolSpec};
 
 /// Turns a call's arguments into a tool, or into what to tell the model is wrong with them.

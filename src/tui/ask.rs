@@ -7,6 +7,7 @@ use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use crossterm::event::{KeyCode, KeyModifiers};
+use vouchsafe_broker::{Answer, Grant, Lifetime, Offer};
 use vouchsafe_policy::{Subject, Trust, TrustRule};
 
 use super::app::App;
@@ -15,7 +16,6 @@ use super::draw::{Mode, Role, wrap};
 use super::menu::Field;
 use super::work::Queued;
 use super::{Line, Span};
-use crate::broker::{Answer, Grant, Grantor, Lifetime, Offer};
 use crate::keyboard::{Arming, Input, Keystroke};
 use crate::session::Request;
 
@@ -46,7 +46,7 @@ pub(super) enum About {
     Unconfined(Sender<Answer>, String),
     Trust,
     /// Marked files whose changes have been shown.
-    Marks(Vec<crate::workspace::marks::Marked>),
+    Marks(Vec<vouchsafe_broker::workspace::marks::Marked>),
     Promotion(Box<super::handlers::Promotion>),
     /// The first `@` or `!` in an untrusted workspace.
     Sign(char, Queued),
@@ -273,7 +273,7 @@ impl App {
             KeyCode::Enter => "r".to_owned(),
             _ => "esc".to_owned(),
         };
-        let by = Grantor::typed(key.into_typed(), &name);
+        let by = key.into_typed().into_grantor(&name);
         match (ask.about, reply) {
             // The turn may have been interrupted meanwhile, and then nobody waits for the answer.
             (About::Call(to), Reply::Yes(offer, lifetime)) => {

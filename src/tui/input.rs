@@ -2,6 +2,8 @@
 
 use crossterm::event::{KeyCode, KeyModifiers};
 use nix::sys::signal::{Signal, raise};
+use vouchsafe_broker::host::Launcher;
+use vouchsafe_broker::{Grant, Lifetime, now};
 use vouchsafe_policy::Mode as WorkMode;
 
 use super::app::{App, Exit};
@@ -11,9 +13,7 @@ use super::local::edit_externally;
 use super::menu::Menu;
 use super::offer::Offers;
 use super::work::Queued;
-use crate::broker::{Grant, Grantor, Lifetime, now};
 use crate::commands::help;
-use crate::host::Launcher;
 use crate::keyboard::{Input, Keystroke};
 use crate::session::{Request, SessionError};
 use crate::views::Item;
@@ -142,7 +142,7 @@ impl App {
     fn toggle_mode(&mut self, key: Keystroke) {
         let planning = self.state.authority.mode == WorkMode::Plan;
         let grants = vec![Grant::Mode(if planning { WorkMode::Build } else { WorkMode::Plan })];
-        let by = Grantor::typed(key.into_typed(), "shift-tab");
+        let by = key.into_typed().into_grantor("shift-tab");
         self.send_and_settle(Request::Grant { grants, by, lifetime: Lifetime::Session });
     }
 

@@ -11,12 +11,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use vouchsafe_broker::host::{Launcher, NOT_FOUND};
 use vouchsafe_common::text::{as_text, utf8};
 use vouchsafe_policy::AbsPath;
 
 use super::editor::{HistoryEntry, MAX_DRAFT};
 use super::mailbox::{Mail, Post};
-use crate::host::{Launcher, NOT_FOUND};
 use crate::session::Launch;
 
 const MAX_ENTRIES: usize = 1_000;
@@ -117,7 +117,7 @@ pub fn edit_externally(launch: &Launch, launcher: &Launcher, draft: &str) -> io:
     let why = match utf8(&bytes) {
         _ if bytes.len() > MAX_DRAFT => "a message holds 4 MiB at most".to_owned(),
         Ok(_) => return Ok(as_text(&bytes).trim_end().to_owned()),
-        Err(why) => why,
+        Err(why) => why.to_string(),
     };
     Err(io::Error::other(format!("{why}. What you wrote is in {}", file.keep()?.1.display())))
 }

@@ -10,7 +10,6 @@ use super::app::App;
 use super::cards::Pen;
 use super::draw::{Mode, Pager, PagerAction, PagerRow, Picker, PickerAction, Role, Theme, wrap};
 use super::setup::Found;
-use crate::broker::Grantor;
 use crate::keyboard::{Arming, Keystroke};
 
 pub enum Menu {
@@ -35,7 +34,7 @@ pub enum Among {
     Models(Vec<String>),
     Sessions(Vec<String>),
     Points(Vec<crate::history::Point>),
-    Rewindings(crate::history::Point, Vec<crate::broker::Rewinding>),
+    Rewindings(crate::history::Point, Vec<crate::undo::Rewinding>),
     Providers(Vec<Found>),
     Efforts(Vec<Option<crate::provider::Effort>>),
     Profiles,
@@ -161,7 +160,7 @@ impl App {
                     self.confirm_rewind(point.clone(), all[index], key)
                 }
                 (PickerAction::Pick(index), Among::Sessions(ids)) => {
-                    self.resume(&ids[index], Grantor::typed(key.into_typed(), "/resume"))
+                    self.resume(&ids[index], key.into_typed().into_grantor("/resume"))
                 }
                 (PickerAction::Pick(index), Among::Providers(found)) => {
                     self.pick_provider(found, index)

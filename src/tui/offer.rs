@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use vouchsafe_broker::{Grant, Lifetime};
 use vouchsafe_policy::Scope;
 
 use super::Line;
@@ -9,7 +10,6 @@ use super::app::App;
 use super::ask::HOLD;
 use super::draw::{Mode, Role};
 use super::questions::shown_scope;
-use crate::broker::{Grant, Grantor, Lifetime};
 use crate::history::{self, Record, part};
 use crate::keyboard::{Arming, Keystroke};
 use crate::session::Request;
@@ -85,7 +85,7 @@ impl App {
             return;
         };
         let grants = vec![Grant::Expand { scope: scopes.remove(0), expires_at: None }];
-        let by = Grantor::typed(key.into_typed(), "ctrl+x");
+        let by = key.into_typed().into_grantor("ctrl+x");
         self.send_and_settle(Request::Grant { grants, by, lifetime: Lifetime::Session });
         self.offer(scopes);
     }

@@ -2,6 +2,7 @@
 
 use std::sync::mpsc::Sender;
 
+use vouchsafe_broker::{Answer, Detail, Lifetime, Offer, Question};
 use vouchsafe_common::text::{clip, count};
 use vouchsafe_policy::{AbsPath, Action, Request, Scope};
 
@@ -11,7 +12,6 @@ use super::cards::Pen;
 use super::draw::{Role, wrap_exact};
 use super::work::Queued;
 use super::{Line, Span};
-use crate::broker::{Answer, Detail, Lifetime, Offer, Question};
 
 impl App {
     /// The whole command or diff goes to the scrollback, where nothing cuts it short.

@@ -1,12 +1,12 @@
 //! The start of a session: a greeting, the first run's set-up, and the trust question.
 
+use vouchsafe_broker::{Grant, Lifetime};
 use vouchsafe_policy::Profile;
 
 use super::app::App;
 use super::draw::{Choice as Row, Mode, Picker, Role};
 use super::mailbox::Mail;
 use super::menu::{Among, Field, Menu};
-use crate::broker::{Grant, Grantor, Lifetime};
 use crate::config::{Env, Settings, store_profile};
 use crate::history::Line;
 use crate::keyboard::Keystroke;
@@ -204,7 +204,7 @@ impl App {
     }
 
     pub fn pick_profile(&mut self, index: usize, key: Keystroke) -> Result<(), SessionError> {
-        let (profile, by) = (PROFILES[index].0, Grantor::typed(key.into_typed(), "set-up"));
+        let (profile, by) = (PROFILES[index].0, key.into_typed().into_grantor("set-up"));
         store_profile(&self.launch.dirs, profile)?;
         self.send(Request::Grant {
             grants: vec![Grant::Profile(profile)],

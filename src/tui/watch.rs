@@ -7,7 +7,6 @@ use super::app::App;
 use super::draw::Role;
 use super::feed::Feed;
 use super::work::Queued;
-use crate::broker::Grantor;
 use crate::config::UsageError;
 use crate::history::{self, Thread, thread_of};
 use crate::keyboard::Typed;
@@ -134,7 +133,7 @@ impl App {
     pub(super) fn steer(&mut self, text: String, attaches: bool, typed: Typed) {
         let Some(thread) = self.watching.as_ref().map(|it| it.id.clone()) else { return };
         let said = |app: &Self| app.state.threads.get(&thread).map(|it| it.steering.len());
-        let (before, by) = (said(self), Grantor::typed(typed, "enter"));
+        let (before, by) = (said(self), typed.into_grantor("enter"));
         self.send_and_settle(Request::Steer { thread: thread.clone(), text: text.clone(), by });
         if said(self) == before {
             self.leave_thread();

@@ -13,7 +13,6 @@ use super::app::App;
 use super::draw::{Mode, Role};
 use super::editor::HistoryEntry;
 use super::mailbox::Mail;
-use crate::broker::Grantor;
 use crate::history::{self, Record, TurnEnd};
 use crate::keyboard::Typed;
 use crate::session::{Attachment, Event, Launch, Live, Request, SessionError, Work};
@@ -39,7 +38,7 @@ impl Queued {
         if paths.is_empty() {
             return Self::text(text);
         }
-        let attachments = vec![Attachment::Paths { paths, by: Grantor::typed(typed, "@") }];
+        let attachments = vec![Attachment::Paths { paths, by: typed.into_grantor("@") }];
         Self { sign: Some('@'), ..Self::command(&text.clone(), Work::Prompt { text, attachments }) }
     }
 
@@ -51,7 +50,7 @@ impl Queued {
         let shown = format!("!{line}");
         Self {
             sign: Some('!'),
-            ..Self::command(&shown, Work::Shell { line, by: Grantor::typed(typed, "!") })
+            ..Self::command(&shown, Work::Shell { line, by: typed.into_grantor("!") })
         }
     }
 

@@ -2,10 +2,11 @@
 
 use std::fmt;
 
+use vouchsafe_broker::redact::{Audience, Masker};
+
 use super::{left_out, row};
 use crate::extensions::Loaded;
 use crate::history::{Agent, State};
-use crate::redact::{Audience, Masker};
 
 pub struct Agents {
     fixed: bool,

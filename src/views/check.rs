@@ -4,11 +4,14 @@ use std::fmt;
 
 use regex::Regex;
 use serde::{Deserialize, Serialize};
+use vouchsafe_broker::{Broker, Console, Grantor, JournalError, Refusal};
 use vouchsafe_common::cancel::Cancel;
-use vouchsafe_common::text::clip;
+use vouchsafe_common::paths::resolve;
+use vouchsafe_common::target::{Target, read_at_most};
+use vouchsafe_common::text::{as_text, clip};
 
 use super::{row, token};
-use crate::broker::{Broker, Grantor, JournalError};
+use crate::history::Logged;
 
 struct Runtime {
     probe: &'static str,
@@ -88,7 +91,7 @@ pub enum Finding {
 }
 
 impl Check {
-    pub fn run(broker: &Broker, by: &Grantor, cancel: &Cancel) -> Result<Self, JournalError> {
+    pub fn run(broker: &Console, by: &Grantor, cancel: &Cancel) -> Result<Self, JournalError> {
         let evidence_id = {
             let log = broker.log();
             format!("{}:check{}", log.state().id, log.state().seq + 1)
@@ -96,7 +99,7 @@ impl Check {
         let mut probes = Vec::new();
         for Runtime { probe, manifests, least, source } in RUNTIMES {
             let Some((needed_by, manifest)) =
-                manifests.iter().find_map(|name| Some((*name, broker.manifest(name)?)))
+                manifests.iter().find_map(|name| Some((*name, manifest(broker, name)?)))
             else {
                 continue;
             };
@@ -196,4 +199,27 @@ mod tests {
         }
         assert!(numbers("3.9.18") < numbers("3.10") && numbers("1.80") == numbers("1.80.0"));
     }
+}
+
+const MAX_MANIFEST: u64 = 1 << 20;
+
+/// A file at the top of the workspace, for vouchsafe's own use. No model is shown it.
+fn manifest(broker: &Broker, name: &str) -> Option<String> {
+    let workspace = &broker.ground().workspace;
+    let path = resolve(&workspace.join(name)).ok().filter(|it| workspace.contains(it))?;
+    let file = Target::locate(&path).ok()?.open_file().ok()?;
+    Some(as_text(&read_at_most(file, MAX_MANIFEST).unwrap_or_default()))
+}
+
+/// Whether a file tool can open the workspace. No model is shown what it holds.
+pub fn probe_files(
+    broker: &Console,
+    by: Grantor,
+    cancel: &Cancel,
+) -> Result<Result<(), String>, JournalError> {
+    let call = broker.order("check", "list .", &by, cancel);
+    let listed = call.search(".").and_then(|permit| permit.list());
+    let ended = listed.as_ref().map(drop).map_err(Refusal::to_string);
+    call.finish_saying(listed.map(|_| String::new()))?;
+    Ok(ended)
 }

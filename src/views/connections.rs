@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::Serialize;
+use vouchsafe_broker::JournalError;
 use vouchsafe_common::text::count;
 
 use super::{Stored, row, token};
-use crate::broker::JournalError;
 use crate::history::Record;
 use crate::provider::{
     Access, Choice, ConnectionState as State, Endpoint, ModelInfo, Probe, SetupError,

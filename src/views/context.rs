@@ -4,12 +4,12 @@ use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
 use serde::Serialize;
+use vouchsafe_broker::JournalError;
 use vouchsafe_journal::{Entry, Hash, Store};
 use vouchsafe_policy::Trust;
 
 use super::status::Percent;
 use super::{Stored, row, token};
-use crate::broker::JournalError;
 use crate::history::{
     Band, Conversation, Kind, Label, Line, Measurement, Record, Rewound, Run, State, call_of,
     is_aside, part,

@@ -4,10 +4,10 @@ use std::fmt;
 
 use jiff::SignedDuration;
 use serde::Serialize;
+use vouchsafe_broker::JournalError;
 
 use super::status::Percent;
 use super::{Stored, Usage, row, token};
-use crate::broker::JournalError;
 use crate::history::{Measurement, Record, is_warming};
 use crate::provider::{ModelInfo, Price, Rates, Usd, dollars};
 

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use bstr::ByteSlice;
+use vouchsafe_broker::JournalError;
+use vouchsafe_broker::workspace::{ChangeKind, Changed, MAX_KEPT, Unread, Version};
 use vouchsafe_common::text::{count, unified_diff};
 use vouchsafe_journal::{Hash, Store};
 
-use crate::broker::JournalError;
 use crate::history::{Span, Timeline};
-use crate::workspace::{ChangeKind, Changed, MAX_KEPT, Unread, Version};
 
 /// Files past this many lines of differences are only named.
 const MAX_LINES: usize = 50_000;

@@ -2,13 +2,13 @@
 
 use std::fmt;
 
+use vouchsafe_broker::JournalError;
+use vouchsafe_broker::workspace::{Aftermath, Opened, Version};
 use vouchsafe_common::text::{Inert, count};
 use vouchsafe_journal::{Entry, Store};
 
 use super::{Row, token};
-use crate::broker::JournalError;
 use crate::history::part;
-use crate::workspace::{Aftermath, Opened, Version};
 
 /// A longer piece of content is shown up to here.
 const MAX_SHOWN: usize = 1 << 20;

@@ -1,13 +1,20 @@
 //! A conversation as Markdown. Only headings are vouchsafe's own: everything else is fenced, so a
 //! viewer shows it as text, runs nothing and fetches nothing.
 
+use vouchsafe_broker::JournalError;
+use vouchsafe_broker::redact::{Audience, Masker};
 use vouchsafe_journal::Store;
 use vouchsafe_policy::Trust;
 
 use super::{Item, Stored, token};
-use crate::broker::{Document, JournalError};
 use crate::history::{Line, Record, Step, TurnEnd, part};
-use crate::redact::{Audience, Masker};
+
+/// A conversation as a document.
+pub struct Document {
+    pub text: String,
+    /// It quotes something untrusted, so the file must not pass for trusted when it is read.
+    pub untrusted: bool,
+}
 
 pub(crate) fn export(store: &Store, id: &str, masker: &Masker) -> Result<Document, JournalError> {
     let stored = Stored::read_parts(store, id, |_, name| !part::is_bulky(name))?;
@@ -15,9 +22,9 @@ pub(crate) fn export(store: &Store, id: &str, masker: &Masker) -> Result<Documen
         (stored.state()?, Page { text: String::new(), masker, turns: 0, agent: String::new() });
     let facts = [
         ("Session", Some(id.to_owned())),
-        ("Name", state.name),
+        ("Name", state.name.clone()),
         ("Workspace", Some(state.authority.ground.workspace.to_string())),
-        ("Model", state.model.map(|it| it.model)),
+        ("Model", state.model.as_ref().map(|it| it.model.clone())),
         ("Started", stored.entries.first().map(|(entry, _)| format!("{:.0}", entry.time))),
         ("Journal head", stored.head.map(|it| format!("{} {}", it.seq, it.hash))),
     ];

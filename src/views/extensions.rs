@@ -4,16 +4,16 @@ use std::collections::HashSet;
 use std::fmt;
 
 use serde::Serialize;
+use vouchsafe_broker::Origin;
+use vouchsafe_broker::redact::{Audience, Masker};
 use vouchsafe_common::text::{clip, count};
 use vouchsafe_policy::{Capability, Change, Subject};
 
 use super::{Activity, Row, Stored, left_out, row};
-use crate::broker::Origin;
 use crate::config::UsageError;
 use crate::extensions::inventory::{self, Item};
 use crate::extensions::{Loaded, Problem, Report};
 use crate::history::Record;
-use crate::redact::{Audience, Masker};
 
 #[derive(Serialize)]
 pub struct ExtensionStatus {

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 
 use bstr::ByteSlice;
+use vouchsafe_broker::workspace::marks::Marked;
 use vouchsafe_common::text::unified_diff;
 use vouchsafe_journal::Store;
 
 use crate::history::Timeline;
-use crate::workspace::marks::Marked;
 
 /// Files past this many lines of differences are only named.
 const MAX_LINES: usize = 5_000;

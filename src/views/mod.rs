@@ -33,14 +33,14 @@ mod workflows;
 use std::fmt;
 use std::ops::Range;
 
+use vouchsafe_broker::JournalError;
 use vouchsafe_journal::{ContentReader, Damage, Entry, Head, Standing, Store};
 
-use crate::broker::JournalError;
 use crate::history::{Line, Record, State, load, part};
 pub use activity::{Activity, Row};
 pub use agents::Agents;
 pub use chain::Chain;
-pub use check::Check;
+pub use check::{Check, probe_files};
 pub use connections::{Connections, Contacts, Pinged};
 pub use context::Context;
 pub use cost::{Cost, Stats};
@@ -83,7 +83,7 @@ type Wanted = fn(&Entry, &str) -> bool;
 
 impl Stored {
     pub fn workspace(&self) -> Result<vouchsafe_policy::AbsPath, JournalError> {
-        Ok(self.state()?.authority.ground.workspace)
+        Ok(self.state()?.brokers.authority.ground.workspace)
     }
 
     pub fn read(store: &Store, id: &str) -> Result<Self, JournalError> {

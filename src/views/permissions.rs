@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::Serialize;
+use vouchsafe_broker::{JournalError, now};
 use vouchsafe_common::text::Inert;
 use vouchsafe_policy::{
     AbsPath, Action, Authority, CommandFacts, Decision, Expansion, FileFacts, Handling, LeastTier,
@@ -11,7 +12,6 @@ use vouchsafe_policy::{
 use vouchsafe_sandbox::Tier;
 
 use super::{Stored, row, yes_no};
-use crate::broker::{JournalError, now};
 use crate::config::workspace_id;
 
 #[derive(Clone, Debug, Serialize)]

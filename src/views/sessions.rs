@@ -7,11 +7,11 @@ use std::fmt;
 use bstr::ByteSlice;
 use jiff::Timestamp;
 use serde::Serialize;
+use vouchsafe_broker::JournalError;
 use vouchsafe_common::text::{Inert, clip, count};
 use vouchsafe_journal::{ContentRef, Glance, Store};
 use vouchsafe_policy::AbsPath;
 
-use crate::broker::JournalError;
 use crate::config::SessionKind;
 use crate::history::Summary;
 

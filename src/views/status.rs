@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Serialize, Serializer};
+use vouchsafe_broker::JournalError;
 use vouchsafe_common::text::some_of;
 use vouchsafe_journal::Head;
 use vouchsafe_policy::{AbsPath, Cause, Handling, Mode, Profile, TrustRule};
 use vouchsafe_sandbox::{Confinement, Tier};
 
 use super::{Stored, row, token, yes_no};
-use crate::broker::JournalError;
 use crate::history::State;
 use crate::provider::{Effort, Usage, dollars};
 

@@ -5,11 +5,11 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
+use vouchsafe_broker::JournalError;
 use vouchsafe_common::text::count;
 use vouchsafe_journal::Store;
 
 use super::{Stored, Wanted, row, token, yes_no};
-use crate::broker::JournalError;
 use crate::history::{Capture, Record, Trace, TracedAttempt, part};
 
 #[derive(Clone, Debug, Serialize)]

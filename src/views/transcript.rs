@@ -102,7 +102,7 @@ impl Item {
     /// The end of an extension's program, with nothing to tell but its exit code or its limit.
     pub fn is_routine(&self) -> bool {
         matches!(self, Self::Result { tool, text, exit_code: Some(_), .. }
-            if tool == crate::broker::GUEST_TOOL && !text.contains('\n'))
+            if tool == vouchsafe_broker::GUEST_TOOL && !text.contains('\n'))
     }
 
     pub fn of(line: &Line) -> Option<Self> {

@@ -5,9 +5,9 @@ use std::fmt;
 
 use jiff::Timestamp;
 use serde::Serialize;
+use vouchsafe_broker::JournalError;
 
 use super::{Stored, row, token};
-use crate::broker::JournalError;
 use crate::history::{Measurement, Record};
 use crate::provider::{self, ModelInfo};
 

@@ -3,10 +3,10 @@
 use std::fmt;
 
 use serde::Serialize;
+use vouchsafe_broker::JournalError;
 use vouchsafe_journal::{Store, Verification};
 
 use super::row;
-use crate::broker::JournalError;
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]

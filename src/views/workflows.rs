@@ -5,10 +5,10 @@ use std::fmt;
 
 use jiff::Timestamp;
 use serde::Serialize;
+use vouchsafe_broker::JournalError;
 use vouchsafe_common::text::{clip, count};
 
 use super::{Stored, row, token};
-use crate::broker::JournalError;
 use crate::history::{Record, Thread};
 
 #[derive(Clone, Debug, Serialize)]

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
-use vouchsafe::workspace::{Aftermath, Exposure, Location, Root, Workspace};
+use vouchsafe_broker::workspace::{Aftermath, Exposure, Location, Root, Workspace};
 use vouchsafe_sandbox::write_gate::Terms;
 use vouchsafe_sandbox::{Access, Exit, Plan, Sandbox};
 

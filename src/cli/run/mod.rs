@@ -13,6 +13,7 @@ use signal_hook::consts::{
     SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2, SIGWINCH,
 };
 use signal_hook::iterator::Signals;
+use vouchsafe_broker::{Finished, Streams};
 use vouchsafe_common::sync::lock;
 use vouchsafe_common::text::{Inert, count};
 use vouchsafe_policy::Action;
@@ -20,7 +21,6 @@ use vouchsafe_policy::Action;
 use self::relay::{Notice, Relay};
 use super::exit::{Exit, Failure};
 use super::{output, progress};
-use crate::broker::{Finished, Streams};
 use crate::history::{Line, Record};
 use crate::session::{Attendance, Event, Launch, Sink, run_program};
 
@@ -48,7 +48,7 @@ pub fn run(launch: &Launch, argv: Vec<OsString>) -> Result<Exit, Failure> {
     let sink: Sink = Arc::new(move |event| {
         let mut tally = lock(&counted);
         match (event, &to_relay) {
-            (Event::Opened(state, _), _) => tally.session = state.id,
+            (Event::Opened(state, _), _) => tally.session = state.brokers.id,
             (Event::Live(live), _) => tally.warnings.extend(progress::of_live(&live)),
             (Event::Question(question, answer), Some(relay)) => {
                 relay.send(Notice::Question(question, answer))

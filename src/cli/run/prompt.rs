@@ -5,10 +5,10 @@ use std::os::fd::BorrowedFd;
 use std::time::Instant;
 
 use crossterm::event::{KeyCode, KeyModifiers};
+use vouchsafe_broker::{Answer, Detail, Lifetime, Offer, Question};
 use vouchsafe_common::text::Inert;
 use vouchsafe_policy::Action;
 
-use crate::broker::{Answer, Detail, Grantor, Lifetime, Offer, Question};
 use crate::keyboard::{Arming, Input, Keyboard};
 
 /// Undoes what the program may have set to hide or garble text: an unfinished sequence, another
@@ -59,7 +59,7 @@ pub fn ask(
         };
         let (event, armed) = (key.event(), invited && arming.is_armed(key.at()));
         arming = Arming::new(key.at());
-        let by = |name: &str| Grantor::typed(key.into_typed(), name);
+        let by = |name: &str| key.into_typed().into_grantor(name);
         let plain = event.modifiers.difference(KeyModifiers::SHIFT).is_empty();
         match (event.code, further) {
             (KeyCode::Char('y'), _) if armed && plain => {

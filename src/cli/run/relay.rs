@@ -11,10 +11,10 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, FdFlags, fcntl_setfd, read, retry_on_intr, write};
 use rustix::stdio::{stderr, stdin, stdout};
 use rustix::termios::{self, LocalModes, OptionalActions, OutputModes, SpecialCodeIndex, Termios};
+use vouchsafe_broker::{Answer, Question};
 
 use super::prompt;
 use super::screen::Screen;
-use crate::broker::{Answer, Question};
 
 pub enum Notice {
     Question(Box<Question>, Sender<Answer>),

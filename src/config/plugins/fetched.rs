@@ -3,6 +3,8 @@
 use std::io::{self, BufRead, BufReader, Read};
 
 use cap_std::fs::Dir;
+use rustix::fs::{CWD, OFlags};
+use vouchsafe_common::target::{open_directory, open_regular};
 
 use super::tree::{MAX_FILES, Mode, refusal, submodule};
 use super::{Repository, Scratch, Tree};
@@ -21,6 +23,13 @@ impl Scratch {
         let only = only.unwrap_or_default();
         let argv = ["bash", &script, from.url(), from.reference(), from.folder(), &most, only];
         Ok(argv.map(String::from).to_vec())
+    }
+
+    /// What that command has left, if it got so far.
+    pub fn fetched(&self) -> io::Result<Option<Fetched>> {
+        let left = open_directory(CWD, &self.root, OFlags::RDONLY)?;
+        let open = |name: &str| open_regular(&left, name.as_ref()).map(|(file, _)| file);
+        left.exists("blobs").then(|| Fetched::from_git(open)).transpose()
     }
 }
 

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use globset::{GlobBuilder, GlobMatcher};
 use serde::{Deserialize, Serialize};
+use vouchsafe_broker::{Guest, Origin};
 use vouchsafe_common::paths::resolve;
 use vouchsafe_sandbox::Access;
 
-use crate::broker::{DefinitionFile, Guest, Origin};
+use crate::extensions::DefinitionFile;
 
 const DEFAULT_SECONDS: u64 = 10;
 const MAX_SECONDS: u64 = 300;

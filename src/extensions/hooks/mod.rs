@@ -1,6 +1,7 @@
 //! Hooks: programs that run before and after a tool, and around a turn.
 
 mod definition;
+mod input;
 mod reply;
 mod run;
 
@@ -8,12 +9,14 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_broker::{Broker, Origin, Pending, Refusal, Shelf};
 use vouchsafe_policy::{BuiltIn, Capability, DecidingRule, Decision, LayerKind, Source, Verdict};
 
 pub use self::definition::{Event, Hook};
 pub use self::run::Hooking;
 use super::{Kind, Loaded, Problem, lock};
-use crate::broker::{Broker, DefinitionFile, Origin, Pending, Refusal, Shelf};
+use crate::extensions::DefinitionFile;
+use crate::history::Logged;
 
 #[derive(Default)]
 pub struct Hooks {
@@ -91,7 +94,7 @@ impl Hooks {
             let ((state, why, pending), mut summary) = (standing(broker, hook), hook.summary());
             // Another's command is shown whole, since a mask could hide a part of it.
             if summary.origin == Origin::User {
-                summary.command = broker.for_hook(&summary.command);
+                summary.command = input::for_hook(broker, &summary.command);
             }
             Summary { state, why, approve_with: pending.map(|it| it.flag()), ..summary }
         })

@@ -1,9 +1,8 @@
 //! What a hook's exit status and output ask for.
 
 use serde::Deserialize;
+use vouchsafe_broker::{Limit, Ran};
 use vouchsafe_common::text::clip;
-
-use crate::broker::{Limit, Ran};
 
 /// Blocks, with standard error as the reason.
 const BLOCK: i32 = 2;

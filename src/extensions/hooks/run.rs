@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
+use vouchsafe_broker::{Admitted, Broker, Call, JournalError, Labelled, Permit, Refusal};
 use vouchsafe_common::cancel::Cancel;
 use vouchsafe_common::text::clip;
 use vouchsafe_policy::Objection;
 
 use super::reply::{Fault, Reply, Stance};
-use super::{Event, Hook, Hooks, State, lock, standing};
-use crate::broker::{Admitted, Broker, Call, JournalError, Labelled, Permit, Refusal};
-use crate::history::TurnEnd;
+use super::{Event, Hook, Hooks, State, input, lock, standing};
+use crate::extensions::admission::admit;
+use crate::history::{Logged, TurnEnd};
 use crate::provider::ToolCall;
 
 type ToolResult = Labelled<Result<String, String>>;
@@ -60,7 +61,8 @@ impl Hooking<'_> {
     ) -> Result<ToolResult, Refusal> {
         let arguments: Value = serde_json::from_str(&asked.arguments).unwrap_or_default();
         let task = arguments["task"].as_str().unwrap_or_default();
-        let event = || json!({"agent": arguments["agent"], "prompt": self.broker.for_hook(task)});
+        let event =
+            || json!({"agent": arguments["agent"], "prompt": input::for_hook(self.broker, task)});
         self.between([Event::BeforeTurn, Event::AfterTurn], None, &event, call, run)
     }
 
@@ -93,7 +95,7 @@ impl Hooking<'_> {
                 (self.warn)(format!("a hook is left out: {problem}"));
             }
         }
-        let event = || json!({"prompt": self.broker.for_hook(prompt)});
+        let event = || json!({"prompt": input::for_hook(self.broker, prompt)});
         let mut heard = self.fire(Event::BeforeTurn, None, &event, None)?;
         let words = std::mem::take(&mut heard.words);
         if heard.objection.is_some() {
@@ -106,7 +108,7 @@ impl Hooking<'_> {
 
     /// What they say joins the next prompt.
     pub fn after_turn(&self, end: TurnEnd) -> Result<(), JournalError> {
-        let event = || json!({"end": end, "answer": self.broker.answer_for_hook()});
+        let event = || json!({"end": end, "answer": input::answer_for_hook(self.broker, )});
         match self.fire(Event::AfterTurn, None, &event, None) {
             Ok(it) => it.words.into_iter().try_for_each(|it| self.broker.attach(it, self.cancel)),
             Err(Refusal::Journal(error)) => Err(error),
@@ -120,7 +122,7 @@ impl Hooking<'_> {
         call.object(objection, reason);
         match (if waits { Ok(()) } else { call.settle_objection() }, heard.failure) {
             (Err(Refusal::Denied(why)), Some(failure)) => {
-                Err(Refusal::Denied(format!("{why} The hook failed: {failure}.")))
+                Err(Refusal::denied(format!("{why} The hook failed: {failure}.")))
             }
             (settled, _) => settled,
         }
@@ -135,7 +137,7 @@ impl Hooking<'_> {
     ) -> Result<Heard, Refusal> {
         let (defined, mut heard) = (Arc::clone(&lock(&self.hooks.defined)), Heard::default());
         if let Some(problem) = defined.broken.as_ref().filter(|_| event.is_before()) {
-            return Err(Refusal::Denied(format!("Mend your hooks first. {problem}.")));
+            return Err(Refusal::denied(format!("Mend your hooks first. {problem}.")));
         }
         for hook in defined.hooks.items.iter().filter(|it| it.is_for(event, tool)) {
             if self.cancel.is_cancelled() {
@@ -145,19 +147,20 @@ impl Hooking<'_> {
             input["event"] = event.name().into();
             let name = &hook.guest.name;
             let objection = |blocks| Objection { hook: name.clone(), blocks };
-            let (reply, said) = match self.run(hook, self.broker.hook_input(input, result))? {
-                Ok(Some(answered)) => answered,
-                Ok(None) => continue,
-                Err(Fault { what, detail }) => {
-                    let detail = if detail.is_empty() { detail } else { format!(": {detail}") };
-                    (self.warn)(format!("{name} failed: {what}{detail}"));
-                    if !event.is_before() {
-                        continue;
+            let (reply, said) =
+                match self.run(hook, input::hook_input(self.broker, input, result))? {
+                    Ok(Some(answered)) => answered,
+                    Ok(None) => continue,
+                    Err(Fault { what, detail }) => {
+                        let detail = if detail.is_empty() { detail } else { format!(": {detail}") };
+                        (self.warn)(format!("{name} failed: {what}{detail}"));
+                        if !event.is_before() {
+                            continue;
+                        }
+                        heard.objection = Some((objection(true), String::new()));
+                        return Ok(Heard { failure: Some(what), ..heard });
                     }
-                    heard.objection = Some((objection(true), String::new()));
-                    return Ok(Heard { failure: Some(what), ..heard });
-                }
-            };
+                };
             let Reply { decision, reason, text } = reply;
             let (blocks, shown) = (decision == Some(Stance::Block), clip(&reason, 1_000));
             if blocks && !reason.is_empty() {
@@ -206,7 +209,7 @@ impl Hooking<'_> {
     /// A project's hook that was never approved is passed over. One whose approval has lapsed
     /// fails, or changing its script would be a way to be rid of it.
     fn admit(&self, hook: &Hook) -> Result<Option<Permit<Admitted<'_>>>, Refusal> {
-        let start = || self.broker.guest(&hook.guest, self.cancel).map(Some);
+        let start = || admit(self.broker, &hook.guest, self.cancel).map(Some);
         match standing(self.broker, hook).0 {
             State::Off => return Ok(None),
             State::Active | State::Failing => return start(),
@@ -231,6 +234,6 @@ impl Hooking<'_> {
                 started => return started,
             }
         }
-        lapse.map_or(Ok(None), |lapse| Err(Refusal::Denied(lapse)))
+        lapse.map_or(Ok(None), |lapse| Err(Refusal::denied(lapse)))
     }
 }

@@ -8,10 +8,10 @@ use std::time::Duration;
 use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use vouchsafe_broker::Shelf;
 use vouchsafe_common::text::{clip, shell_quote};
 
-use crate::broker::{DefinitionFile, Shelf};
-use crate::extensions::Loaded;
+use crate::extensions::{DefinitionFile, Loaded};
 
 const MAX_SERVERS: usize = 100;
 const MAX_ENTRY: usize = 16 << 10;
@@ -214,7 +214,7 @@ impl Place {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::broker::Origin;
+    use vouchsafe_broker::Origin;
 
     fn read(text: &str) -> Loaded<Definition> {
         let shelf = Shelf { origin: Origin::User, root: "/c".parse().unwrap() };

@@ -1,6 +1,7 @@
 //! The MCP servers of a session. One whose tools are pinned is advertised from its pin, and none
 //! starts until it is used.
 
+mod connection;
 mod definition;
 mod recipe;
 mod server;
@@ -11,17 +12,20 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_broker::{Broker, Consent, Origin, Refusal, Shelf};
 use vouchsafe_common::cancel::Cancel;
 use vouchsafe_common::text::clip;
 use vouchsafe_policy::{AbsPath, Verdict};
 
+pub use self::connection::Hosting;
 use self::definition::{Definition, Place};
 use self::recipe::{Recipe, tool_id};
 use self::server::dismiss;
 use self::summary::how_to_pin;
 use super::{Loaded, lock};
-use crate::broker::{Broker, DefinitionFile, Grantor, Origin, Refusal, Shelf};
 use crate::config::{Dirs, Pin, PinFile};
+use crate::extensions::DefinitionFile;
+use crate::history::Logged;
 use crate::link::Catalog;
 
 pub(super) use self::definition::load;
@@ -175,7 +179,9 @@ impl Servers {
         // The prompt that comes next ends `Unhealthy`.
         let offered = |state: State| state.can_start() || state == State::Unhealthy;
         self.standings(broker).iter().try_for_each(|Standing { server, state, pin }| match pin {
-            Some(pin) if offered(*state) => broker.inherit_pin(&server.definition.name, pin),
+            Some(pin) if offered(*state) => broker.inherit_tools(
+                &server.definition.shelf.origin, &server.definition.name, &pin.digest,
+            ),
             _ => Ok(()),
         })
     }
@@ -249,7 +255,7 @@ impl Servers {
     pub fn start(&self, broker: &Broker, name: &str, cancel: &Cancel) -> Result<(), Refusal> {
         let server = self.find(broker, name)?;
         server.reset();
-        let ready = server.ready(broker.hosting(cancel));
+        let ready = server.ready(Hosting { broker, cancel });
         ready.map(drop).map_err(|refusal| self.explained(broker, &server, refusal))
     }
 
@@ -259,9 +265,9 @@ impl Servers {
         broker: &Broker,
         name: &str,
         cancel: &Cancel,
-        pin: impl FnOnce(&Catalog) -> Option<Grantor>,
+        pin: impl FnOnce(&Catalog) -> Option<Consent>,
     ) -> Result<(Summary, Catalog), Refusal> {
-        let (server, host) = (self.find(broker, name)?, broker.hosting(cancel));
+        let (server, host) = (self.find(broker, name)?, Hosting { broker, cancel });
         let (_, catalog) =
             server.connect(host).map_err(|it| self.explained(broker, &server, it))?;
         if let Some(by) = pin(&catalog) {

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use serde_json::json;
+use vouchsafe_broker::{Guest, Origin, parse_url};
 use vouchsafe_common::text::shell_quote;
 use vouchsafe_journal::Hash;
 use vouchsafe_policy::{AbsPath, Subject};
 use vouchsafe_sandbox::Access;
 
 use super::definition::{Definition, Place, fill};
-use crate::broker::{Guest, Origin, host_of_server};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Recipe {
@@ -80,7 +80,11 @@ impl Definition {
     pub fn asks(&self) -> Vec<String> {
         let mut asks = self.all_grants();
         if let Place::Remote { url, .. } = &self.place {
-            let host = host_of_server(url).ok().filter(|_| !url.contains("${"));
+            let host = parse_url(None, url)
+                .map(|(_, host)| host)
+                .map_err(|why| why.to_string())
+                .ok()
+                .filter(|_| !url.contains("${"));
             asks.push(host.map_or(format!("the host of {url}"), |it| format!("net:{it}")));
         }
         asks
@@ -124,8 +128,10 @@ impl Definition {
                 }
             }
             (Place::Remote { url: written, headers }, Place::Remote { url, .. }) => {
-                let host =
-                    host_of_server(url).map_err(|why| format!("its url is refused. {why}"))?;
+                let host = parse_url(None, url)
+                    .map(|(_, host)| host)
+                    .map_err(|why| why.to_string())
+                    .map_err(|why| format!("its url is refused. {why}"))?;
                 guest.grants.push(format!("net:{host}"));
                 guest.terms.extend(terms(written, headers));
             }

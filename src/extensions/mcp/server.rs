@@ -7,14 +7,15 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use serde_json::{Map, Value};
+use vouchsafe_broker::{Call, Consent, Labelled, Refusal};
 use vouchsafe_common::sync::{lock, lock_unless};
 use vouchsafe_common::text::clip;
 use vouchsafe_policy::{Mode, Trust};
 
 use super::State;
+use super::connection::{Connection, Hosting};
 use super::definition::{Definition, Place};
 use super::recipe::Recipe;
-use crate::broker::{Call, Connection, Grantor, Hosting, Labelled, Refusal};
 use crate::config::{Pin, PinFile};
 use crate::link::{Catalog, ENDED, Silence};
 
@@ -210,9 +211,9 @@ impl Server {
                 guest.trusted = terms.1 == Trust::Trusted && !shelf.origin.needs_approval();
                 let permit = host.admit(&guest)?;
                 let connection = match &place {
-                    Place::Local { .. } => permit.serve(name),
+                    Place::Local { .. } => Connection::start(permit, name),
                     Place::Remote { url, headers } => {
-                        permit.dial(url, headers, &self.patience(host))
+                        Connection::dial(permit, url, headers, &self.patience(host))
                     }
                 };
                 let connection = Arc::new(connection.inspect_err(|refusal| {
@@ -239,7 +240,7 @@ impl Server {
         &self,
         host: Hosting<'_>,
         catalog: &Catalog,
-        launch: Option<Grantor>,
+        launch: Option<Consent>,
     ) -> Result<(), Refusal> {
         let (before, definition) = (self.life().pin.clone(), self.definition.digest());
         if before
@@ -249,7 +250,7 @@ impl Server {
             return Ok(());
         }
         let pin = Pin { definition, digest: catalog.digest(), catalog: catalog.clone() };
-        host.pin(&self.definition.name, (&pin, before.as_deref()), &self.file, launch)?;
+        host.pin(&self.definition, (&pin, before.as_deref()), &self.file, launch)?;
         self.life().pin = Some(Arc::new(pin));
         Ok(())
     }
@@ -276,7 +277,8 @@ impl Server {
         tool: &str,
         arguments: Map<String, Value>,
     ) -> Result<Labelled<Result<Value, String>>, Refusal> {
-        let (host, name) = (call.hosting(), &self.definition.name);
+        let (host, name) =
+            (Hosting { broker: call.broker(), cancel: call.cancel() }, &self.definition.name);
         let permit = call.server_tool(name, tool, arguments)?;
         self.notice_end(host.round());
         let _busy = Busy::with(self);
@@ -286,7 +288,10 @@ impl Server {
         }
         // Its clock starts when it is first asked, which is after any question.
         let clock = std::cell::LazyCell::new(|| self.patience(host));
-        let answer = permit.deliver(&connection, &self.definition.subject(), &|| clock())?;
+        let answer =
+            permit.deliver(&connection.peer, &self.definition.subject(), |tool, arguments| {
+                connection.link.call(tool, arguments, &|| clock())
+            })?;
         let answer = answer.map_err(|silence| self.unanswered(host, &connection, silence))?;
         let mut life = self.life();
         (life.failures, life.trouble) = (0, None);

@@ -3,13 +3,14 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_broker::redact::Audience;
+use vouchsafe_broker::{Broker, Origin};
 use vouchsafe_common::text::token;
 use vouchsafe_policy::{Subject, Trust};
 
 use super::definition::Place;
 use super::{MAX_OFFERED, Standing};
-use crate::broker::{Broker, Origin};
-use crate::redact::Audience;
+use crate::history::Logged;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -99,7 +100,7 @@ impl Summary {
         let Standing { server, state, pin } = standing;
         let (definition, trust_subject) = (&server.definition, server.definition.subject());
         let trust = broker.log().state().authority.trust_of(&trust_subject);
-        let masked = |text: String| broker.masker.mask_text(text, Audience::Record);
+        let masked = |text: String| broker.masker().mask_text(text, Audience::Record);
         let (life, name) = (server.life(), &definition.name);
         let why = life.bar.as_ref().map(|it| &it.1).or(life.trouble.as_ref().map(|it| &it.0));
         let listed = life.listed.as_deref().or(pin.as_ref().map(|it| &it.catalog));

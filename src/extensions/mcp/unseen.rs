@@ -4,10 +4,11 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use vouchsafe_broker::{Broker, Guest};
 use vouchsafe_common::paths::{resolve, shown};
 use vouchsafe_policy::AbsPath;
 
-use crate::broker::{Broker, Guest};
+use crate::history::Logged;
 
 /// The grants that would show it those of `words` that are paths, which start at `cwd`. They tell
 /// what exists outside its view, so they are only for the person.

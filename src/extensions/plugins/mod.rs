@@ -1,6 +1,7 @@
 //! Plugins: bundles of servers, skills, hooks, agents and help pages. Each installed copy that
 //! still matches its pin is a shelf.
 
+mod errand;
 mod manifest;
 pub mod market;
 mod orders;
@@ -9,6 +10,7 @@ mod review;
 use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_broker::{Broker, JournalError, Origin, Shelf};
 use vouchsafe_journal::Hash;
 use vouchsafe_policy::{Decision, LayerKind, Source};
 
@@ -17,9 +19,9 @@ pub(crate) use self::orders::Clerk;
 pub use self::orders::{Fetch, Switch, Wanted};
 pub use self::review::Review;
 use super::{Kind, Loaded, Problem, hooks};
-use crate::broker::{Broker, DefinitionFile, JournalError, Origin, Shelf};
 use crate::config::Dirs;
 use crate::config::plugins::{Pin, Store, read_pinned, stamp};
+use crate::extensions::DefinitionFile;
 
 const MAX_PAGE: usize = 64 << 10;
 
@@ -86,7 +88,7 @@ impl Plugins {
             let origin = Origin::Plugin(pin.name.clone());
             let shelf = Shelf { origin, root: store.copy(&pin.digest) };
             let path = shelf.root.to_string();
-            let (state, why) = match broker.plugin_denial(&pin.name) {
+            let (state, why) = match errand::denial(broker, &pin.name) {
                 _ if !pin.enabled => (State::Disabled, None),
                 Some(Decision { rule, source, .. }) => {
                     // As for a person's own hook, a project's policy cannot lift what it blocks.
@@ -170,7 +172,7 @@ fn check(
     }
     let help = read_pinned(&shelf.root).map(|_| pages(shelf, broker).items);
     if matched != Some(help.is_ok()) {
-        broker.note_pin(pin, help.is_ok())?;
+        errand::note_pin(broker, pin, help.is_ok())?;
     }
     Ok(Checked { stamp, help })
 }

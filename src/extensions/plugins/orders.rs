@@ -1,15 +1,16 @@
 //! What a person can order: the same steps serve `/plugins` and `vouchsafe plugins`.
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_broker::{Console, Grantor, JournalError, Origin, Refusal, Shelf};
 use vouchsafe_common::cancel::Cancel;
 use vouchsafe_common::text::{clip, count};
 use vouchsafe_journal::Hash;
 use vouchsafe_policy::AbsPath;
 
 use super::Review;
+use super::errand::{Errand, Wish, change_plugins};
 use super::manifest::Manifest;
 use super::market::{self, Entry, Marketplace};
-use crate::broker::{Broker, Errand, Grantor, JournalError, Origin, Refusal, Shelf, Wish};
 use crate::config::UsageError;
 use crate::config::plugins::{Fetched, Installed, Pin, Source, Store, put, read_pinned};
 use crate::extensions::hooks;
@@ -58,7 +59,7 @@ impl Wanted {
 
 /// Carries out one person's orders.
 pub(crate) struct Clerk<'a> {
-    pub broker: &'a Broker,
+    pub broker: &'a Console,
     pub store: Store,
     pub by: &'a Grantor,
     /// The flag that says yes in advance, and the one digest that it says yes to, if any.
@@ -81,7 +82,7 @@ impl From<Entry> for Lead {
 }
 
 impl<'a> Clerk<'a> {
-    pub fn new(broker: &'a Broker, store: Store, by: &'a Grantor) -> Self {
+    pub fn new(broker: &'a Console, store: Store, by: &'a Grantor) -> Self {
         Self { broker, store, by, consent: None, show: &|_| {} }
     }
 
@@ -93,7 +94,7 @@ impl<'a> Clerk<'a> {
             Switch::RemoveMarketplace(name) => (PluginChange::MarketplaceRemoved, name),
             Switch::Reload => return Ok(()),
         };
-        self.broker.change_plugins(&self.store, None, self.by, |installed| {
+        change_plugins(self.broker, &self.store, None, self.by, |installed| {
             let (pins, what) = match change {
                 PluginChange::MarketplaceRemoved => (&mut installed.marketplaces, "marketplace"),
                 _ => (&mut installed.plugins, "plugin"),
@@ -111,7 +112,7 @@ impl<'a> Clerk<'a> {
         let mut ended = Vec::new();
         let mut run = |summary: String, work: &dyn Fn(&Errand<'_>) -> Result<String, Refusal>| {
             if !cancel.is_cancelled() {
-                ended.push(self.broker.plugin_errand(summary, &self.store, self.by, cancel, work)?);
+                ended.push(Errand::run(self.broker, summary, &self.store, self.by, cancel, work)?);
             }
             Ok::<_, JournalError>(())
         };
@@ -217,8 +218,8 @@ impl<'a> Clerk<'a> {
             review = review.against(old, &tree, store, broker);
         }
         (self.show)(&review);
-        let consent = self.consent.map(|(flag, _)| flag.again());
-        errand.install(staged, pin, review.to_string(), consent)?.install(store, old.as_ref())?;
+        let consent = self.consent.map(|(flag, _)| flag);
+        errand.install(staged, pin, review.to_string(), consent, old.as_ref())?;
         Ok(String::new())
     }
 
@@ -250,7 +251,7 @@ impl<'a> Clerk<'a> {
             enabled,
             can_block,
         };
-        self.broker.change_plugins(&self.store, Some(staged), self.by, |installed| {
+        change_plugins(self.broker, &self.store, Some(staged), self.by, |installed| {
             let change = match installed.marketplaces.iter().find(|it| it.name == pin.name) {
                 None => PluginChange::MarketplaceAdded,
                 Some(old) if old.source.is_beside(&pin.source) => {

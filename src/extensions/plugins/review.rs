@@ -6,12 +6,12 @@ use std::fmt;
 use std::path::Path;
 
 use serde::Serialize;
+use vouchsafe_broker::{Broker, Origin, Shelf};
 use vouchsafe_common::text::{clip, count, row, some_of, unified_diff};
 use vouchsafe_policy::{AbsPath, Verdict, is_secret};
 
 use super::manifest::{self, Manifest};
 use super::{Page, pages};
-use crate::broker::{Broker, Origin, Shelf};
 use crate::config::UsageError;
 use crate::config::plugins::{Pin, Store, Tree, read_pinned};
 use crate::extensions::inventory::{self, Item};

@@ -11,12 +11,12 @@ use std::time::{Duration, Instant};
 use rustix::io::ioctl_fionbio;
 use rustix::process::{Pid, Signal, kill_process_group};
 use secrecy::SecretString;
+use vouchsafe_broker::host::Launcher;
 use vouchsafe_common::cancel::Cancel;
 use vouchsafe_common::text::clip;
 
 use super::Access;
 use super::keyring::{MAX_KEY, checked};
-use crate::host::Launcher;
 use crate::provider::ProviderError;
 
 const DEFAULT_LIMIT_S: u16 = 30;

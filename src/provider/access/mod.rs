@@ -11,21 +11,22 @@ mod target;
 
 use std::path::PathBuf;
 
+use vouchsafe_broker::host::Launcher;
 use vouchsafe_policy::AbsPath;
 
-pub(super) use self::keyring::Keyring;
-pub use self::keyring::MAX_KEY;
 use self::logins::Logins;
-pub use self::oauth::Pending;
-pub use self::secrets::Secrets;
-pub(super) use self::select::keyring;
-pub use self::target::{Method, Target};
 use super::endpoint::Address;
 use super::preset::preset_names;
 use super::{Choice, Endpoint, SetupError};
 use crate::config::models::definition::Definitions;
 use crate::config::{Dirs, Env, Settings, Sources, UsageError};
-use crate::host::Launcher;
+
+pub(super) use self::keyring::Keyring;
+pub use self::keyring::MAX_KEY;
+pub use self::oauth::Pending;
+pub use self::secrets::Secrets;
+pub(super) use self::select::keyring;
+pub use self::target::{Method, Target};
 
 #[derive(Clone)]
 pub struct Access {

@@ -3,6 +3,7 @@
 use std::sync::Mutex;
 
 use secrecy::{ExposeSecret, SecretString};
+use vouchsafe_broker::redact::ProviderKeys;
 use vouchsafe_common::sync::lock;
 
 use super::logins::Logins;
@@ -56,18 +57,18 @@ impl Secrets {
         values.extend(variables.iter().filter_map(|it| super::keyring::trimmed(&env.text(it)?)));
         Self { variables, unread: Mutex::new((values, 0)) }
     }
+}
 
-    /// The environment variables that hold them.
-    pub fn variables(&self) -> &[String] {
+impl ProviderKeys for Secrets {
+    fn variables(&self) -> &[String] {
         &self.variables
     }
 
-    /// Hands over those that it has not handed over yet.
-    pub fn take_new(&self, mut take: impl FnMut(&str)) {
+    fn take_new(&self, take: &mut dyn FnMut(&str)) {
         let (gathered, read) = &mut *lock(&self.unread);
         let learned = lock(&LEARNED);
         for secret in std::mem::take(gathered).iter().chain(&learned[*read..]) {
-            parts(secret.expose_secret()).for_each(&mut take);
+            parts(secret.expose_secret()).for_each(&mut *take);
         }
         *read = learned.len();
     }

@@ -1,5 +1,6 @@
 //! The commands that change authority. Each hands its keystroke to the broker as the grantor.
 
+use vouchsafe_broker::{Grant, Grantor, Lifetime, now};
 use vouchsafe_common::paths::resolve;
 use vouchsafe_common::text::count;
 use vouchsafe_policy::{
@@ -9,7 +10,6 @@ use vouchsafe_policy::{
 
 use super::words::{expiry, keep_flag, on_off};
 use super::{App, Done, first_word, refuse, usage};
-use crate::broker::{Grant, Grantor, Lifetime, now};
 use crate::commands::Command;
 use crate::session::{Request, SessionError};
 use crate::tui::draw::Role;

@@ -1,11 +1,11 @@
 //! `/budget`.
 
 use jiff::Timestamp;
+use vouchsafe_broker::Grantor;
 use vouchsafe_common::text::count;
 
 use super::words::expiry;
 use super::{App, Done, first_word, refuse, usage};
-use crate::broker::Grantor;
 use crate::commands::Command;
 use crate::config::UsageError;
 use crate::history::Allowance;

@@ -1,15 +1,16 @@
 //! `/diff`, `/undo` and `/redo`.
 
+use vouchsafe_broker::Grantor;
 use vouchsafe_common::text::clip;
 
 use super::{App, Done, usage};
-use crate::broker::{Direction, Grantor, OnEdit};
 use crate::commands::Command;
 use crate::session::Work;
 use crate::tui::Line;
 use crate::tui::cards::Pen;
 use crate::tui::draw::{PagerRow, Role, diff_stat};
 use crate::tui::menu::{Opens, Start};
+use crate::undo::{Direction, OnEdit};
 use crate::views::Diff;
 
 /// One minified line would fill many screens.

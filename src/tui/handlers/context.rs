@@ -1,15 +1,16 @@
 //! `/compact`, `/context pin` and `/rewind`.
 
+use vouchsafe_broker::Grantor;
 use vouchsafe_common::text::{Inert, clip, count};
 
 use super::{App, Done, first_word, refuse, usage};
-use crate::broker::{Grantor, OnEdit, Rewinding};
 use crate::commands::Command;
 use crate::history::{Pinning, Point};
 use crate::keyboard::Keystroke;
 use crate::session::{Request, Work};
 use crate::tui::draw::{Choice, Picker, Role};
 use crate::tui::menu::{Among, Menu};
+use crate::undo::{OnEdit, Rewinding};
 
 const MAX_FOCUS: usize = 2_000;
 
@@ -92,7 +93,7 @@ impl App {
         what: Rewinding,
         key: Keystroke,
     ) -> Done {
-        let by = Grantor::typed(key.into_typed(), "/rewind");
+        let by = key.into_typed().into_grantor("/rewind");
         self.start_alone(Work::Rewind { point, what, by })
     }
 }

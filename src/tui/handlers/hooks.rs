@@ -1,5 +1,6 @@
+use vouchsafe_broker::{Grant, Grantor, Lifetime};
+
 use super::{App, Done, first_word, usage};
-use crate::broker::{Grant, Grantor, Lifetime};
 use crate::commands::Command;
 use crate::views::Hooks;
 

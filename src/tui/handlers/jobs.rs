@@ -1,11 +1,11 @@
 //! `/jobs`.
 
+use vouchsafe_broker::{Grantor, JobView};
 use vouchsafe_common::text::clip;
 
 use super::{App, Done, first_word, refuse, usage};
-use crate::broker::{Grantor, JobOrder, JobView};
 use crate::commands::Command;
-use crate::session::{Request, SessionError};
+use crate::session::{JobOrder, Request, SessionError};
 use crate::tui::draw::Role;
 
 const REFRESHED_LINES: usize = 40;

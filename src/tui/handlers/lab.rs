@@ -1,11 +1,11 @@
 //! `/lab`: trying a policy on past sessions before it governs new ones.
 
+use vouchsafe_broker::Grantor;
 use vouchsafe_common::text::unified_diff;
 use vouchsafe_journal::Store;
 use vouchsafe_policy::{Layer, LayerKind};
 
 use super::{App, Done, first_word, refuse, usage};
-use crate::broker::Grantor;
 use crate::commands::Command;
 use crate::config::{UsageError, read_text, user_policy_path, write_text};
 use crate::session::{Request, SessionError};

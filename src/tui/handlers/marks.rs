@@ -1,10 +1,10 @@
 //! Ending marks: `/trust changes`, and `/trust` on a marked file.
 
+use vouchsafe_broker::Grantor;
 use vouchsafe_common::text::count;
 use vouchsafe_policy::AbsPath;
 
 use super::{App, Done};
-use crate::broker::Grantor;
 use crate::session::Request;
 use crate::tui::ask::{About, yes_or_no};
 use crate::tui::draw::Role;

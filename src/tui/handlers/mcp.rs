@@ -1,11 +1,11 @@
 //! `/mcp` and `/confirms`.
 
+use vouchsafe_broker::{Grant, Grantor, Lifetime};
 use vouchsafe_common::text::{clip, count};
 use vouchsafe_policy::{Trust, TrustRule};
 
 use super::words::keep_flag;
 use super::{App, Done, first_word, refuse, usage};
-use crate::broker::{Grant, Grantor, Lifetime};
 use crate::commands::Command;
 use crate::extensions::mcp::{ServerOrder, State};
 use crate::session::{Request, Work};

@@ -1,10 +1,11 @@
 //! `/memory`: a person's notes for this workspace.
 
+use vouchsafe_broker::Grantor;
+
 use super::{App, Done, first_word, usage};
-use crate::broker::{Grantor, NoteOrder};
 use crate::commands::Command;
 use crate::config::Notebook;
-use crate::session::Request;
+use crate::session::{NoteOrder, Request};
 use crate::tui::draw::Role;
 
 impl App {

@@ -30,10 +30,10 @@ use self::words::first_word;
 use super::app::{App, Exit};
 use super::draw::Role;
 use super::work::Queued;
-use crate::broker::{Direction, Grantor};
 use crate::commands::{Command, Invocation, help};
 use crate::config::UsageError;
 use crate::session::{Request, SessionError, Work};
+use crate::undo::Direction;
 use crate::views::{Agents, Chain, Context, Cost, Skills, Stats, Status, Usage, Workflows};
 
 type Done = Result<(), SessionError>;
@@ -54,7 +54,7 @@ impl App {
         let shown = if hidden { String::new() } else { clip(&argument, 300) };
         let echo = pen.span(Role::Person, format!("{name} {shown}").trim_end());
         self.feed.print(pen.marked(Role::Person, ">", vec![echo]));
-        let (by, words) = (Grantor::typed(typed, &name), argument.trim());
+        let (by, words) = (typed.into_grantor(&name), argument.trim());
         // So that the command sees every change that was asked for before it.
         let ready = self.settle().and_then(|()| self.require_input(command, words));
         let done = ready.and_then(|()| match command {

@@ -1,7 +1,8 @@
 //! `/plugins`, `/extensions`, and plugins' pages in `/help`.
 
+use vouchsafe_broker::Grantor;
+
 use super::{App, Done, first_word, usage};
-use crate::broker::Grantor;
 use crate::commands::Command;
 use crate::config::plugins::Source;
 use crate::extensions::plugins::market::{Marketplace, search};

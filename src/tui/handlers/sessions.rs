@@ -1,7 +1,8 @@
 //! `/sessions`, `/resume`, `/fork`, `/clear` and `/rename`.
 
+use vouchsafe_broker::{Grantor, JournalError};
+
 use super::{App, Done, refuse};
-use crate::broker::{Grantor, JournalError};
 use crate::history::Budget;
 use crate::session::{
     self, AuthorityFlags, Launch, Request, Resume, SessionError, earlier_policy_flag,

@@ -1,8 +1,9 @@
 //! `/config`, `/settings` and `/theme`.
 
+use vouchsafe_broker::Keeper;
+
 use super::{App, Done, first_word, refuse};
 use crate::config::{MANAGED_SETTINGS, Settings, Source, UsageError};
-use crate::kept::Keeper;
 use crate::provider::Choice;
 use crate::tui::draw::{Choice as Row, Mode, Picker, Role, Theme};
 use crate::tui::menu::{Among, Menu};

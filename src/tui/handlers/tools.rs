@@ -1,9 +1,9 @@
 //! `/tools`.
 
+use vouchsafe_broker::Grantor;
 use vouchsafe_common::text::clip;
 
 use super::{App, Done, first_word, refuse, usage};
-use crate::broker::Grantor;
 use crate::commands::Command;
 use crate::session::{Request, Switch, Work};
 use crate::tui::draw::{PagerRow, Role};

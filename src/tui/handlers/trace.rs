@@ -1,7 +1,8 @@
 //! `/trace`.
 
+use vouchsafe_broker::Grantor;
+
 use super::{App, Done, first_word, usage};
-use crate::broker::Grantor;
 use crate::commands::Command;
 use crate::history::Capture;
 use crate::session::Request;

@@ -1,11 +1,11 @@
 //! `/keepwarm`.
 
 use jiff::SignedDuration;
+use vouchsafe_broker::Grantor;
 use vouchsafe_common::text::count;
 
 use super::words::duration;
 use super::{App, Done};
-use crate::broker::Grantor;
 use crate::config::UsageError;
 use crate::history::Warming;
 use crate::provider::dollars;

@@ -1,9 +1,8 @@
 //! Reading the words that follow a command.
 
 use jiff::SignedDuration;
+use vouchsafe_broker::{Lifetime, now};
 use vouchsafe_policy::Invalid;
-
-use crate::broker::{Lifetime, now};
 
 /// The first word in lower case, and the rest as it was written.
 pub fn first_word(text: &str) -> (String, &str) {

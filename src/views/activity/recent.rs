@@ -1,10 +1,10 @@
 //! `activity` on a long journal, read back from its end.
 
 use serde::Serialize;
+use vouchsafe_broker::JournalError;
 use vouchsafe_journal::{Recent, Store};
 
 use super::Activity;
-use crate::broker::JournalError;
 use crate::views::{Stored, is_shown};
 
 /// A shorter journal is always read whole.

@@ -82,7 +82,10 @@ impl Candidate {
         for line in lines {
             match &line.record {
                 Record::Authority { change: Change::Policy(policy), .. } => {
-                    state.authority.apply(&Change::Policy(self.replace(policy, &header.ground)));
+                    state
+                        .brokers
+                        .authority
+                        .apply(&Change::Policy(self.replace(policy, &header.ground)));
                     continue;
                 }
                 Record::Decision(ruling) if !stored.inherited().contains(&line.seq) => {

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use serde::Serialize;
+use vouchsafe_broker::JournalError;
 use vouchsafe_common::text::{Inert, count};
 use vouchsafe_journal::{Entry, Head, Store};
 use vouchsafe_policy::{
@@ -13,7 +14,6 @@ use vouchsafe_policy::{
 
 use super::editor::Editor;
 use super::{Candidate, Comparison, plugins};
-use crate::broker::JournalError;
 use crate::history::{
     JobMark, Label, Outcome, Record, Resolution, Ruling, State, Status, Who, part,
 };
@@ -198,7 +198,7 @@ fn changed_files(entry: &Entry) -> bool {
 
 fn is_effect(entry: &Entry, outcome: &Outcome) -> bool {
     let facts = &outcome.facts;
-    let answered = outcome.tool == crate::broker::SERVER_TOOL && outcome.label != Label::own();
+    let answered = outcome.tool == vouchsafe_broker::SERVER_TOOL && outcome.label != Label::own();
     let inward = facts.recalls.is_some() || INWARD_TOOLS.contains(&outcome.tool.as_str());
     (outcome.status == Status::Done && !inward)
         || answered
@@ -248,7 +248,7 @@ fn unallowed(entry: &Entry, outcome: &Outcome, allowed: &[&Action]) -> Option<St
     }
     let server = outcome.label.origin.strip_prefix("extension:");
     let calls = |it: &Action| matches!(it, Action::Extension { name } if Some(&**name) == server);
-    if outcome.tool == crate::broker::SERVER_TOOL && lacks(&calls) {
+    if outcome.tool == vouchsafe_broker::SERVER_TOOL && lacks(&calls) {
         return Some(format!("a call to {}", outcome.label.origin));
     }
     let mut hosts = facts.hosts.iter();

@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
+use vouchsafe_broker::JournalError;
+use vouchsafe_broker::workspace::Aftermath;
 use vouchsafe_common::text::{Inert, inert_json};
 use vouchsafe_journal::{Head, PublicKey, Store};
 use vouchsafe_policy::Action;
 
-use crate::broker::JournalError;
 use crate::history::{Header, Line, Record, Resolution, part};
 use crate::views::{Activity, Row, Stored, token};
-use crate::workspace::Aftermath;
 
 const COLUMNS: [&str; 23] = [
     "machine", "sessionId", "user", "workspace", "sequence", "timestamp", "eventId",

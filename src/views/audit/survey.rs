@@ -6,10 +6,10 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use serde::Serialize;
+use vouchsafe_broker::JournalError;
 use vouchsafe_common::text::{Inert, count};
 use vouchsafe_journal::{Bundle, Contents, Damage, Head, PublicKey, Store, Verification};
 
-use crate::broker::JournalError;
 use crate::config::{UsageError, read_text};
 use crate::views::row;
 

@@ -48,12 +48,12 @@ impl Delegations {
                     self.0.insert((operation.clone(), name.clone()));
                 }
                 let detail = format!("{operation} was not judged by its agent's definition");
-                let differs = ruling.request.remit != state.threads.remit(operation);
+                let differs = ruling.request.remit != state.remit(operation);
                 differs.then_some((Problem::WrongVerdict, detail))
             }
             Record::Outcome(outcome) => {
                 let (operation, tool, facts) = (&outcome.operation, &outcome.tool, &outcome.facts);
-                let remit = state.threads.remit(operation)?;
+                let remit = state.remit(operation)?;
                 let acted = outcome.status == Status::Done && facts.recalls.is_none();
                 let barred = acted && !remit.lists(tool);
                 unallowed(format!("{operation}: its agent has no {tool}")).filter(|_| barred)

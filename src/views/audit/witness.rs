@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 
 use serde::Serialize;
+use vouchsafe_broker::JournalError;
 use vouchsafe_common::text::{Inert, count};
 use vouchsafe_journal::{Agreement, Head, HeadLine, PublicKey, Store};
 
-use crate::broker::JournalError;
 use crate::views::row;
 
 /// One machine: the keys that speak for it, and the journals that it has.

@@ -27,7 +27,7 @@ pub fn proposed(
     };
     let title = title(&operation, &format!("{} {subject}", call.name));
     let path = arguments["path"].as_str();
-    let path = path.filter(|it| !it.starts_with(crate::wording::window::RECALL_PREFIX));
+    let path = path.filter(|it| !it.starts_with(vouchsafe_broker::window::RECALL_PREFIX));
     let location = path.filter(|_| kind(tool) != ToolKind::Other).map(|path| {
         let path =
             vouchsafe_common::paths::without_dots(&ground.workspace.expand(path, &ground.home));

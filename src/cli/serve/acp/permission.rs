@@ -10,13 +10,13 @@ use agent_client_protocol_schema::v1::{
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
+use vouchsafe_broker::{Answer, Detail, Grantor, Lifetime, Offer, Question};
 use vouchsafe_common::text::count;
 use vouchsafe_policy::{AbsPath, Action, Subject, Trust, TrustRule};
 
 use super::cards::{hunks, one_line, verbatim};
 use super::updates::Updates;
 use super::wire;
-use crate::broker::{Answer, Detail, Grantor, Lifetime, Offer, Question};
 use crate::history::asked_in;
 
 const NO: &str = "no";

@@ -4,8 +4,7 @@
 use agent_client_protocol_schema::v1::{ContentBlock, EmbeddedResourceResource, Error, ErrorCode};
 
 use super::error;
-use crate::broker::Mention;
-use crate::session::{Attachment, Work};
+use crate::session::{Attachment, Mention, Work};
 
 const MAX_TEXT: usize = 4 << 20;
 const MAX_MENTIONS: usize = 100;

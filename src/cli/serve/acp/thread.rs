@@ -7,13 +7,13 @@ use agent_client_protocol_schema::v1::{
     Error, ErrorCode, PromptResponse, SessionMode, SessionModeState, StopReason,
 };
 use serde_json::Value;
+use vouchsafe_broker::{Grant, Lifetime};
 use vouchsafe_common::sync::lock;
 use vouchsafe_policy::Mode;
 
 use super::permission::{self, Asked, Heard};
 use super::updates::Updates;
 use super::{error, failed, respond};
-use crate::broker::{Grant, Lifetime};
 use crate::history::{Client, Protocol, Record, State, TurnEnd, part};
 use crate::provider::{Model, Stop};
 use crate::session::{

@@ -9,12 +9,12 @@ use agent_client_protocol_schema::v1::{
     ToolCallLocation, ToolCallStatus, ToolCallUpdate, ToolCallUpdateFields, UsageUpdate,
 };
 use serde_json::json;
+use vouchsafe_broker::GUEST_TOOL;
 use vouchsafe_common::text::{Inert, push_to_tail};
 use vouchsafe_policy::{Change, Ground};
 
 use super::cards::{self, fenced, hunks, verbatim};
 use super::wire;
-use crate::broker::GUEST_TOOL;
 use crate::cli::progress;
 use crate::history::{Line, Outcome, Record, State, Status, call_operation, part};
 use crate::provider::Reply;

@@ -1,0 +1,6 @@
+//! Changes of authority.
+
+pub(crate) mod grant;
+pub(crate) mod side;
+pub(crate) mod vouch;
+pub(crate) mod vouch_files;

@@ -1,0 +1,64 @@
+//! Tells the model which files were kept from a command.
+
+use std::path::{Path, PathBuf};
+
+use vouchsafe_common::paths::shown;
+use vouchsafe_common::text::{clip, shell_quote};
+
+/// The paths that were kept from a command.
+pub struct Masks<'a> {
+    pub workspace: &'a Path,
+    pub paths: &'a [PathBuf],
+}
+
+impl<'a> Masks<'a> {
+    pub fn named_in(&self, texts: [&str; 2]) -> Option<&'a PathBuf> {
+        let is_named =
+            |path: &&PathBuf| texts.iter().any(|it| names(it, &shown(self.workspace, path)));
+        self.paths.iter().find(is_named)
+    }
+
+    /// `secret` is the one to offer a grant for.
+    pub fn note(&self, secret: Option<&PathBuf>) -> String {
+        let list = self.list();
+        let Some(file) = secret else {
+            return format!(
+                "Masked from commands, as a host socket or by a rule on reading: {list}"
+            );
+        };
+        let flag = shell_quote(&format!("read:{}", shown(self.workspace, file)));
+        format!(
+            "Rule `secret-file` masks {list} from commands. If one is needed, the narrowest grant is --grant {flag}"
+        )
+    }
+
+    /// For masked files that are read as git has them.
+    pub fn substitutes(&self) -> Option<String> {
+        let flag = shell_quote(&format!("read:{}", shown(self.workspace, self.paths.first()?)));
+        Some(format!(
+            "Rule `secret-file`: commands see {} as git has it, without the person's changes, and \
+             cannot change it. If those are needed, the narrowest grant is --grant {flag}",
+            self.list()
+        ))
+    }
+
+    pub fn for_question(&self) -> Option<String> {
+        let (list, first) = (self.list(), shown(self.workspace, self.paths.first()?));
+        Some(format!("It cannot read {list}. /boundaries grant read:{first} would let it."))
+    }
+
+    fn list(&self) -> String {
+        let first = self.paths.iter().take(3).map(|path| clip(&shown(self.workspace, path), 200));
+        let first: Vec<_> = first.collect();
+        first.join(", ") + if self.paths.len() > first.len() { " and others" } else { "" }
+    }
+}
+
+/// Whether `text` has the whole name, and not `.env` as a part of `os.environ` or `process.env`.
+fn names(text: &str, name: &str) -> bool {
+    let joins = |it: char| it.is_alphanumeric() || it == '_' || it == '-';
+    text.match_indices(name).any(|(at, _)| {
+        let after = &text[at + name.len()..];
+        !text[..at].ends_with(joins) && !after.trim_start_matches('.').starts_with(joins)
+    })
+}

@@ -1,0 +1,78 @@
+//! Whatever a command sends the proxy, the gate is asked only about one plain host and port, only
+//! for a client that showed the credential, and a refusal is all that comes back. Nothing is dialled.
+
+use std::io::{self, Read, Write};
+use std::net::{Ipv4Addr, Shutdown, TcpStream};
+use std::os::fd::OwnedFd;
+use std::sync::{Arc, LazyLock, Mutex};
+
+use bstr::ByteSlice;
+use vouchsafe_common::cancel::Cancel;
+use vouchsafe_policy::Host;
+
+use super::{Door, Gate, Route, Way, door, serve};
+
+const CREDENTIAL: &[u8] = b"Basic made-up";
+
+struct Refusing(Mutex<Vec<Host>>);
+
+static GATE: Refusing = Refusing(Mutex::new(Vec::new()));
+static PROXY: LazyLock<(u16, std::thread::JoinHandle<io::Result<()>>)> = LazyLock::new(|| {
+    let door = Door::open(Way::Proxy, |_| door::own_socket()).unwrap();
+    (door.port, std::thread::spawn(move || serve(door, &GATE, &Cancel::new()?)))
+});
+
+impl Gate for Refusing {
+    fn admit(&self, host: &Host) -> Result<Route, String> {
+        self.0.lock().unwrap().push(host.clone());
+        Err("no".to_owned())
+    }
+
+    fn holds(&self, _: &Route) -> bool {
+        false
+    }
+
+    fn reached(&self, host: &Host) {
+        unreachable!("{host} was refused");
+    }
+
+    fn note(&self, _: String) {}
+
+    fn doors(&self) -> Vec<Arc<Door>> {
+        Vec::new()
+    }
+
+    fn recognises(&self, authorization: Option<&[u8]>) -> bool {
+        authorization == Some(CREDENTIAL)
+    }
+
+    fn socket_inside(&self, _: bool) -> io::Result<OwnedFd> {
+        door::own_socket()
+    }
+}
+
+pub fn check(input: &[u8]) {
+    let mut client = TcpStream::connect((Ipv4Addr::LOCALHOST, PROXY.0)).unwrap();
+    let mut answers = Vec::new();
+    // The proxy may hang up first.
+    let _ = client.write_all(input).and_then(|()| client.shutdown(Shutdown::Write));
+    let _ = client.read_to_end(&mut answers);
+    assert!(!PROXY.1.is_finished());
+
+    for status in answers.split_str("HTTP/1.").skip(1) {
+        assert!(matches!(status.get(2), None | Some(b'4' | b'5')), "{}", answers.as_bstr());
+    }
+    for host in std::mem::take(&mut *GATE.0.lock().unwrap()) {
+        assert!(input.contains_str(CREDENTIAL));
+        assert!(host.port().is_some() && !host.name().contains(['*', '@', '/', ' ']), "{host}");
+        assert_eq!(host.to_string().parse().as_ref(), Ok(&host));
+    }
+}
+
+#[test]
+fn the_seeds_pass() {
+    let seeds =
+        std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../fuzz/seeds/proxy")).unwrap();
+    let replayed = seeds.map(|seed| check(&std::fs::read(seed.unwrap().path()).unwrap()));
+    assert!(replayed.count() > 0);
+}

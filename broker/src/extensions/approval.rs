@@ -1,0 +1,119 @@
+//! Binds a person's yes to a project's hook or server as it stood: its definition, its grants, and
+//! the workspace's files that it runs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use vouchsafe_common::text::{shell_quote, some_of};
+use vouchsafe_journal::Hash;
+use vouchsafe_policy::{Action, Decision, GuestFacts, Scope, Standing};
+
+use super::process::Guest;
+use crate::record::Approval;
+use crate::refusal::Refusal;
+use crate::state::Broker;
+
+/// The approval that a guest lacks.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Pending {
+    pub approval: Approval,
+    /// What differs from the one that it had, if it had one.
+    pub changed: Vec<String>,
+}
+
+impl Pending {
+    pub fn lapse(&self) -> Option<String> {
+        let changed = some_of(self.changed.iter().cloned())?;
+        Some(format!("Its approval has lapsed: {changed} changed."))
+    }
+
+    /// The launch flag that gives it.
+    pub fn flag(&self) -> String {
+        format!("--approve {}={}", self.approval.name, self.approval.digest)
+    }
+}
+
+impl Broker {
+    /// What would be decided if it started now, and the approval that it lacks. It records nothing
+    /// and permits nothing.
+    pub fn guest_prospect(&self, guest: &Guest) -> Result<(Decision, Option<Pending>), Refusal> {
+        let (facts, pending) = self.examine(guest)?;
+        Ok((self.prospect(Action::Guest(Box::new(facts))), pending))
+    }
+
+    pub(crate) fn examine(&self, guest: &Guest) -> Result<(GuestFacts, Option<Pending>), Refusal> {
+        let invalid = |why| Refusal::Invalid(format!("Not run: {why}."));
+        let facts = self.guest_facts(guest, self.scopes_of(guest).map_err(invalid)?);
+        if !guest.origin.needs_approval() {
+            return Ok((facts, None));
+        }
+        let approval = self.approval_of(guest, &facts.grants);
+        let changed = match self.log().state().approval(&guest.name) {
+            Some(given) if given.digest == approval.digest => {
+                return Ok((GuestFacts { standing: Standing::Approved, ..facts }, None));
+            }
+            // A flag gives the digest alone.
+            Some(given) if given.parts.is_empty() => vec!["its digest".to_owned()],
+            Some(Approval { parts, .. }) => {
+                let names: BTreeSet<_> = parts.keys().chain(approval.parts.keys()).collect();
+                let differs = |name: &&String| parts.get(*name) != approval.parts.get(*name);
+                names.into_iter().filter(differs).cloned().collect()
+            }
+            None => Vec::new(),
+        };
+        let facts = GuestFacts { standing: Standing::Unapproved, ..facts };
+        Ok((facts, Some(Pending { approval, changed })))
+    }
+
+    /// It names nothing by the workspace's own path, so every checkout gives the same digest.
+    fn approval_of(&self, guest: &Guest, grants: &[Scope]) -> Approval {
+        let files = self.files_run_by(guest).into_iter();
+        let mut parts: BTreeMap<_, _> = files.map(|(it, sum)| (format!("./{it}"), sum)).collect();
+        let Guest { name, argv, env, trusted, terms, .. } = guest;
+        parts.insert("its definition".to_owned(), digest(&(argv, env, trusted, terms)));
+        parts.insert("its grants".to_owned(), digest(&self.shown_scopes(grants)));
+        Approval { name: name.clone(), digest: digest(&(name, &parts)), parts }
+    }
+
+    fn files_run_by(&self, guest: &Guest) -> BTreeMap<String, String> {
+        let files = self.bind(&guest.line()).digests.into_iter();
+        let within = files.filter(|(name, _)| !name.starts_with('/'));
+        within.map(|(name, digest)| (name, digest.unwrap_or_default())).collect()
+    }
+
+    fn shown_scopes(&self, grants: &[Scope]) -> BTreeSet<String> {
+        let shown = |scope: &Scope| match scope {
+            Scope::Read(path) => format!("read:{}", self.shown(path)),
+            Scope::Write(path) => format!("write:{}", self.shown(path)),
+            other => other.to_string(),
+        };
+        grants.iter().map(shown).collect()
+    }
+
+    /// All that a yes would be bound to.
+    pub(crate) fn describe(&self, guest: &Guest, grants: &[Scope]) -> String {
+        let list = |heading: &str, items: Vec<String>| {
+            (!items.is_empty()).then(|| format!("{heading}: {}", items.join(", ")))
+        };
+        let env = guest.env.iter().map(|(name, value)| format!("{name}={}", shell_quote(value)));
+        let grants = list("Grants", self.shown_scopes(grants).into_iter().collect());
+        let lines = [
+            (!guest.argv.is_empty()).then(|| format!("Runs: {}", guest.line())),
+            list("Variables", env.collect()),
+            grants.or(Some("Grants: none".to_owned())),
+            list("Files that it runs", self.files_run_by(guest).into_keys().collect()),
+            guest.trusted.then(|| "What it says is trusted".to_owned()),
+        ];
+        let lines = guest.terms.iter().cloned().chain(lines.into_iter().flatten());
+        // So that no line of its own can pass for one of these.
+        lines
+            .map(|it| it.trim_end_matches('\n').replace('\n', "\n  │ "))
+            .collect::<Vec<_>>()
+            .join("\n")
+    }
+}
+
+fn digest(value: &impl Serialize) -> String {
+    Hash::of(&serde_json::to_vec(value).unwrap_or_default()).to_string()
+}

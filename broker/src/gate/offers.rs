@@ -1,0 +1,77 @@
+//! The ways in which a person can say yes to a request.
+
+use vouchsafe_common::text::shell_quote;
+use vouchsafe_policy::{
+    Action, Authority, BuiltIn, Change, Expansion, Request, Scope, Verdict, VouchState, decide,
+};
+
+use crate::person::question::Offer;
+
+/// The grants that would each, alone, let this request through, narrowest first. They are found by
+/// trying them, so an offer can never disagree with the decision.
+pub(crate) fn offers(authority: &Authority, request: &Request) -> Vec<Offer> {
+    let scope = match &request.action {
+        Action::Reveal { .. } => return vec![Offer::Once, Offer::EndorseText],
+        Action::Guest(_) if decide(authority, request).rule.is(BuiltIn::UnapprovedExtension) => {
+            return vec![Offer::Approve];
+        }
+        Action::Read(file) => Some(Scope::Read(file.path.clone())),
+        Action::Write(file) => Some(Scope::Write(file.path.clone())),
+        Action::Net(net) => Some(Scope::Net(net.destination())),
+        _ => None,
+    };
+    let extension = match &request.action {
+        Action::Extension { name } => Some(Offer::AllowExtension(name.clone())),
+        _ => None,
+    };
+    let admitted = |scope: &Scope| scope.path().is_none_or(|it| authority.ground.admit(it).is_ok());
+    let lifts = |offer: &Offer| {
+        let (mut authority, mut request) = (authority.clone(), request.clone());
+        let id = String::from("trial");
+        let changes = match (offer, &mut request.action) {
+            (Offer::Once, _) => return true,
+            (Offer::Vouch, Action::Command(command))
+                if !matches!(&*request.tool, "job" | "pipe") =>
+            {
+                command.vouch = Some(VouchState::Intact(id.clone()));
+                vec![Change::Vouch(id)]
+            }
+            (Offer::Vouch | Offer::Approve | Offer::TrustHost(_) | Offer::EndorseText, _) => {
+                return false;
+            }
+            (Offer::RestOfDirectory(_), _) => return false,
+            (Offer::AssistTool, _) => vec![Change::Assist(request.tool.clone())],
+            (Offer::AllowExtension(name), _) => vec![Change::AllowExtension(name.clone())],
+            (Offer::Expand(scope), _) => {
+                vec![Change::Expand(Expansion { id, scope: scope.clone(), expires_at: None })]
+            }
+            (Offer::Endorse(sources), _) => sources.iter().cloned().map(Change::Endorse).collect(),
+        };
+        changes.iter().for_each(|change| authority.apply(change));
+        decide(&authority, &request).verdict == Verdict::Allow
+    };
+    let endorse = Offer::Endorse(authority.taint.iter().cloned().collect());
+    ([Offer::Once, Offer::Vouch].into_iter())
+        .chain(scope.filter(admitted).map(Offer::Expand))
+        .chain(extension)
+        .chain([Offer::AssistTool, endorse])
+        .filter(lifts)
+        .flat_map(|offer| match &offer {
+            Offer::Expand(Scope::Net(host)) if request.tool == "fetch" => {
+                vec![offer.clone(), Offer::TrustHost(host.clone())]
+            }
+            _ => vec![offer],
+        })
+        .collect()
+}
+
+/// The first of the offers that a launch flag can give.
+pub(crate) fn narrowest_flag(authority: &Authority, request: &Request) -> Option<String> {
+    offers(authority, request).into_iter().find_map(|offer| match offer {
+        Offer::Vouch => Some("--vouch with this exact command".to_owned()),
+        Offer::Expand(scope) => Some(format!("--grant {}", shell_quote(&scope.to_string()))),
+        Offer::Approve => Some("--approve with its digest".to_owned()),
+        Offer::AllowExtension(name) => Some(format!("--allow-extension {name}")),
+        _ => None,
+    })
+}

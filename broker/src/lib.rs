@@ -1,0 +1,93 @@
+//! The capability broker. Every effect that a model, a repository or an extension asks for needs a
+//! [`Permit`], which exists only once its decision is signed and on disk.
+//!
+//! Whoever opens a session gets its [`Console`], through which a person grants. The agent gets the
+//! [`Broker`], and each of its tools a [`Call`].
+//!
+//! Each module uses only those that are listed before it.
+
+#![forbid(unsafe_code)]
+
+// What the broker stands on.
+mod clock;
+
+pub mod managed;
+
+mod dirs;
+
+pub mod egress;
+pub mod host;
+pub mod policy_files;
+pub mod redact;
+pub mod workspace;
+
+// What it records and holds.
+pub mod record;
+
+mod diagnosis;
+mod labelled;
+mod person;
+mod reach;
+mod refusal;
+
+mod running;
+
+mod state;
+
+// How it decides.
+mod provenance;
+
+mod authority;
+
+mod gate;
+
+// What its permits do.
+mod files;
+mod network;
+mod subagent;
+
+mod commands;
+
+mod dry_run;
+mod extensions;
+
+pub use authority::grant::{Grant, GrantError};
+pub use clock::now;
+pub use commands::change_notes;
+pub use commands::jobs::{Background, JobInput, JobView};
+pub use commands::reference::{Piped, Reveal};
+pub use commands::run::Command;
+pub use commands::unconfined::Unconfined;
+pub use commands::watch::{Streams, Tap};
+pub use diagnosis::{Cause, Diagnose, Failure};
+pub use dirs::{Dirs, workspace_id};
+pub use dry_run::Rehearsal;
+pub use egress::{MAX_PAGE, Page};
+pub use extensions::approval::Pending;
+pub use extensions::peer::{Peer, Remote};
+pub use extensions::process::{Admitted, GUEST_TOOL, Guest};
+pub use extensions::run::{GuestHandle, Ran, Resident};
+pub use files::definition_text::{SkillFile, skill_action};
+pub use files::definitions::{Shelf, Unusable};
+pub use files::inspection::Inspection;
+pub use files::read_write::{MAX_FILE, Read, Write};
+pub use files::restore;
+pub use files::search::{Entry, EntryKind, Found, Search};
+pub use gate::attachment::INSTRUCTIONS_TOOL;
+pub use gate::call::Call;
+pub use gate::finished::Finished;
+pub use gate::named::Named;
+pub use gate::objection::SERVER_TOOL;
+pub use gate::permit::Permit;
+pub use gate::{explain, window};
+pub use labelled::Labelled;
+pub use network::fetch::{BadUrl, target as parse_url};
+pub use person::grantor::{Consent, Grantor, Lifetime};
+pub use person::kept::{Keeper, Kept};
+pub use person::question::{Answer, Detail, Offer, Person, Question};
+pub use record::{Origin, SessionKind};
+pub use refusal::{Denial, JournalError, Refusal};
+pub use reqwest::Url;
+pub use running::limit::{Limit, MAX_GUEST_OUTPUT, MAX_OUTPUT};
+pub use state::{Broker, Console, Parts};
+pub use subagent::{Delegation, step_content};

@@ -1,0 +1,33 @@
+//! What the commands in one sandbox share.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Mutex, OnceLock, Weak};
+
+use vouchsafe_policy::GuestFacts;
+use vouchsafe_sandbox::Sandbox;
+
+use crate::egress::{Door, Way};
+
+/// What the commands of a session share, since they share a loopback and `/tmp`.
+#[derive(Default)]
+pub(crate) struct Loopback {
+    pub started: AtomicUsize,
+    pub running: AtomicUsize,
+    pub with_secret: AtomicUsize,
+    pub doors: Mutex<BTreeMap<Way, Weak<Door>>>,
+}
+
+impl Loopback {
+    pub fn shows_secret(&self) -> bool {
+        self.with_secret.load(SeqCst) > 0
+    }
+}
+
+/// What a guest has in place of the session's sandbox and network.
+pub(crate) struct Quarters {
+    pub facts: GuestFacts,
+    pub sandbox: OnceLock<Sandbox>,
+    pub network: Loopback,
+}

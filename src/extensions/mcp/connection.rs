@@ -1,0 +1,142 @@
+//! A connection to an MCP server, over the pipes or the route that the broker gave.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use vouchsafe_broker::redact::Audience;
+use vouchsafe_broker::{
+    Admitted, Broker, Consent, Detail, Guest, GuestHandle, Labelled, Peer, Permit, Refusal, Remote,
+};
+use vouchsafe_common::cancel::Cancel;
+use vouchsafe_common::text::{count, unified_diff};
+use vouchsafe_policy::Authority;
+
+use super::definition::Definition;
+use crate::config::{Pin, PinFile};
+use crate::extensions::admission::admit;
+use crate::history::Logged;
+use crate::link::{Catalog, Link, Patience, Silence, Wire};
+
+const PIN_TOOL: &str = "mcp_pin";
+
+/// Dropping it stops the server.
+pub struct Connection {
+    pub(super) link: Link,
+    pub(super) peer: Peer,
+}
+
+fn failed(why: impl std::fmt::Display) -> Refusal {
+    Refusal::Failed(why.to_string())
+}
+
+/// What starting a server takes of the broker. It asks and cannot grant.
+#[derive(Clone, Copy)]
+pub struct Hosting<'a> {
+    pub broker: &'a Broker,
+    pub cancel: &'a Cancel,
+}
+
+impl<'a> Hosting<'a> {
+    pub fn authority<T>(&self, read: impl FnOnce(&Authority) -> T) -> T {
+        read(&self.broker.log().state().authority)
+    }
+
+    /// How many prompts there have been.
+    pub fn round(&self) -> u64 {
+        self.broker.log().state().totals.rounds
+    }
+
+    pub fn masked(&self, text: String) -> String {
+        self.broker.masker().mask_text(text, Audience::Record)
+    }
+
+    pub fn admit(&self, guest: &Guest) -> Result<Permit<Admitted<'a>>, Refusal> {
+        admit(self.broker, guest, self.cancel)
+    }
+
+    /// Shows a person the list, or how it differs from the one `before`, and keeps it on a yes.
+    pub fn pin(
+        &self,
+        server: &Definition,
+        (pin, before): (&Pin, Option<&Pin>),
+        file: &PinFile,
+        consent: Option<Consent>,
+    ) -> Result<(), Refusal> {
+        let Self { broker, cancel } = *self;
+        let name = &server.name;
+        // The definition changed, and what the model would read did not.
+        if before.is_some_and(|it| it.digest == pin.digest) {
+            broker.inherit_tools(&server.shelf.origin, name, &pin.digest)?;
+            return file.store(pin).map_err(failed);
+        }
+        let call = broker.call(broker.next_guest_operation(), PIN_TOOL, name.clone(), cancel);
+        let text = pin.catalog.to_string();
+        let detail = match before {
+            Some(before) => Detail::Diff(unified_diff(&before.catalog.to_string(), &text)),
+            None => Detail::Text(text),
+        };
+        call.approve_tools(name, &pin.digest, detail, consent)?;
+        let stored = file.store(pin).map_err(|error| error.to_string());
+        let said =
+            stored.clone().map(|()| format!("Pinned {}.", count(pin.catalog.tools.len(), "tool")));
+        call.finish(Ok(Labelled::own(said)))?;
+        stored.map_err(failed)
+    }
+}
+
+impl Connection {
+    /// Starts its program, to speak MCP on its standard input and output.
+    pub fn start(permit: Permit<Admitted<'_>>, name: &str) -> Result<Self, Refusal> {
+        let (peer, stdin, stdout) = permit.serve(name)?;
+        let link = Link::open(Wire::Pipes { input: stdin.into(), output: stdout.into() });
+        Ok(Self { link: link.map_err(failed)?, peer })
+    }
+
+    pub fn dial(
+        permit: Permit<Admitted<'_>>,
+        url: &str,
+        headers: &BTreeMap<String, String>,
+        patience: Patience<'_>,
+    ) -> Result<Self, Refusal> {
+        let open = |Remote { url, route, headers }| {
+            Link::open(Wire::Http { url, route: Box::new(route), headers }).map_err(failed)
+        };
+        let (peer, link) =
+            permit.dial(url, headers, open, |link| link.catalog(patience).is_ok())?;
+        Ok(Self { link, peer })
+    }
+
+    pub fn catalog(&self, patience: Patience<'_>) -> Result<Arc<Catalog>, Silence> {
+        self.link.catalog(patience)
+    }
+
+    pub fn latest(&self) -> Option<Arc<Catalog>> {
+        self.link.latest()
+    }
+
+    pub fn fault(&self) -> Option<&str> {
+        self.link.fault()
+    }
+
+    pub fn program(&self) -> Option<&GuestHandle> {
+        self.peer.program()
+    }
+
+    /// Closes its input, which asks a program to end.
+    pub fn hang_up(&self, why: &str) {
+        self.link.close(why);
+    }
+
+    /// Waits until its program has ended, or until `deadline`.
+    pub fn await_end(&self, deadline: Instant) {
+        while self.program().is_some_and(|it| it.ended().is_none()) && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+
+    pub fn close(&self, why: &str) {
+        self.link.close(why);
+        self.program().inspect(|it| it.stop(why));
+    }
+}

@@ -1,0 +1,286 @@
+//! What an undo would do, worked out before anything is touched.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use vouchsafe_broker::Broker;
+use vouchsafe_broker::redact::Audience;
+use vouchsafe_broker::restore::{self, Restoration, Sight, Step};
+use vouchsafe_broker::workspace::{MAX_KEPT, Unread, Version};
+use vouchsafe_common::disk;
+use vouchsafe_common::target::read_path;
+use vouchsafe_journal::Hash;
+use vouchsafe_policy::{AbsPath, Protected};
+use vouchsafe_sandbox::gitfiles::roles::{GitPath, Role, is_repository, shapes_a_repository};
+use vouchsafe_sandbox::write_gate::Protection;
+use vouchsafe_sandbox::write_gate::ledger::PathKind;
+
+use super::refs;
+use crate::history::{Changes, Span, Timeline};
+
+const EDITED: &str = "it was changed by someone else";
+const UNJUDGED: &str =
+    "a command chose what it held, and git or another tool would now act on that";
+const REPOSITORY: &str = "its repository has changed since, or would be left incomplete";
+const GONE: &str = "no copy of it is kept";
+
+#[derive(Default)]
+pub struct Plan {
+    pub work: Restoration,
+    pub edited: Vec<PathBuf>,
+    /// What cannot be undone, and why.
+    left: BTreeMap<PathBuf, String>,
+}
+
+fn is_gits_own(step: &Step) -> bool {
+    matches!(step.kind, PathKind::Git | PathKind::Moved)
+}
+
+impl Plan {
+    pub fn of(broker: &Broker, timeline: &Timeline, changes: &Changes) -> Self {
+        let sides = changes
+            .paths
+            .values()
+            .flat_map(|spans| [spans[0].before, spans[spans.len() - 1].after]);
+        let mut plan = Self {
+            work: Restoration {
+                contents: timeline.contents(sides.filter_map(|it| it?.digest())),
+                ..Restoration::default()
+            },
+            ..Self::default()
+        };
+        let masked = plan.unmask(broker, changes);
+        for (path, spans) in &changes.paths {
+            plan.add(path, spans);
+        }
+        plan.find_kept_files(broker, timeline);
+        plan.leave_sourceless(&masked);
+        plan.leave_unjudged(&broker.workspace().protection());
+        plan.leave_blocked();
+        plan.leave_broken_repositories(changes);
+        plan.leave_only_copies(broker, changes);
+        plan.work.refs = refs::plan(&changes.refs_removed, &mut plan.left);
+        plan
+    }
+
+    /// Every path that it leaves alone, and why.
+    pub fn take_left(&mut self) -> BTreeMap<PathBuf, String> {
+        let edited = self.edited.drain(..).map(|path| (path, EDITED.to_owned()));
+        std::mem::take(&mut self.left).into_iter().chain(edited).collect()
+    }
+
+    fn add(&mut self, path: &Path, spans: &[Span]) {
+        let span = spans[0];
+        let after = spans[spans.len() - 1].after;
+        let moved_in = after.is_some() && spans.iter().any(|it| it.moved_in);
+        let unkept = spans.iter().find_map(Span::unread).or(moved_in.then_some(Unread::Moved));
+        let (None, Ok(path)) = (unkept, AbsPath::new(path)) else {
+            self.left.insert(path.into(), unkept.unwrap_or(Unread::Name).to_string());
+            return;
+        };
+        let now = match restore::look(
+            &path,
+            [span.before, after].iter().flatten().any(|it| it.digest().is_some()),
+        ) {
+            Sight::Is(now) => now,
+            Sight::Behind(blocker) if self.replaces(&blocker) => None,
+            Sight::Behind(_) => Some(Unread::Special.into()),
+        };
+        if Version::same(now, span.before) {
+            return;
+        }
+        if Version::same(now, after) && spans.len() == 1 {
+            self.work.steps.insert(
+                path,
+                Step {
+                    now: after,
+                    wanted: span.before,
+                    kind: span.kind,
+                    is_shown: span.is_shown,
+                    by_command: span.by_command,
+                },
+            );
+        } else {
+            self.note_edit(&path, spans.iter().any(|it| it.is_shown));
+        }
+    }
+
+    /// The person's own tools rewrite ignored files all the time, which must not hold up an undo.
+    fn note_edit(&mut self, path: &Path, is_shown: bool) {
+        if is_shown {
+            self.edited.push(path.to_owned());
+        } else {
+            self.left.insert(path.to_owned(), EDITED.to_owned());
+        }
+    }
+
+    fn leave(&mut self, why: impl Fn(&Self, &AbsPath, &Step) -> Option<String>) {
+        let left = self
+            .work
+            .steps
+            .iter()
+            .filter_map(|(path, step)| Some((path.clone(), why(self, path, step)?)));
+        for (path, why) in left.collect::<Vec<_>>() {
+            self.work.steps.remove(&path);
+            self.left.insert(path.to_path_buf(), why);
+        }
+    }
+
+    fn find_kept_files(&mut self, broker: &Broker, timeline: &Timeline) {
+        let names = timeline.kept_files();
+        let wanted = self
+            .work
+            .steps
+            .values()
+            .filter_map(|it| it.wanted)
+            .filter(|it| !self.work.has_image(it));
+        let found = wanted.filter_map(|version| {
+            let stamp = version.stamp()?;
+            let mut files =
+                names.get(&stamp)?.iter().filter_map(|it| broker.workspace().copies().find(it));
+            // Somebody who had it open may have written to it since.
+            Some((stamp, files.find(|(_, file)| stamp.matches(&(&file.stat).into()))?.0))
+        });
+        self.work.kept = found.collect();
+    }
+
+    /// A file that was only renamed is its own copy.
+    fn leave_sourceless(&mut self, masked: &HashSet<Hash>) {
+        let present: HashSet<_> =
+            self.work.steps.values().filter_map(|it| it.now?.stamp()).collect();
+        self.leave(|plan, _, step| {
+            let wanted = step.wanted.filter(|it| !plan.work.has_image(it))?;
+            let has_file = wanted
+                .stamp()
+                .is_some_and(|it| plan.work.kept.contains_key(&it) || present.contains(&it));
+            let is_masked = wanted.digest().is_some_and(|it| masked.contains(&it));
+            (!has_file)
+                .then(|| if is_masked { Unread::Masked.to_string() } else { GONE.to_owned() })
+        });
+    }
+
+    /// Old files among new ones can add up to what no command was let leave, such as a repository
+    /// with settings of its choosing.
+    fn leave_unjudged(&mut self, protection: &Protection) {
+        self.leave(|plan, path, step| {
+            let wanted = step.wanted.filter(|_| step.by_command && step.kind.is_plain())?;
+            let will_exist =
+                |at: &Path| match AbsPath::new(at).ok().and_then(|at| plan.work.steps.get(&at)) {
+                    Some(step) if step.wanted.is_some() => true,
+                    // A directory that holds somebody else's files stays.
+                    Some(step) => {
+                        step.now.is_some_and(|it| it.is_directory())
+                            && !AbsPath::new(at).is_ok_and(|dir| plan.empties(&dir))
+                    }
+                    None => disk::exists(at),
+                };
+            let is_link = matches!(wanted, Version::Link { .. });
+            let is_acted_on =
+                matches!(protection.of(path, is_link), Some(Protected::Git | Protected::RunsCode))
+                    && !path.ends_with("info/exclude")
+                    || is_link && protection.is_waypoint(path)
+                    || GitPath::of(path, &will_exist)
+                        .is_some_and(|it| matches!(it.role, Role::Judged(_)));
+            let dir = path.parent().filter(|_| path.file_name().is_some_and(shapes_a_repository));
+            let makes_a_repository = dir.is_some_and(|dir| {
+                is_repository(dir, &will_exist)
+                    && !is_repository(dir, &disk::exists)
+                    && ["config", "hooks", "commondir"].iter().any(|it| disk::exists(&dir.join(it)))
+            });
+            (is_acted_on && !wanted.is_directory() || makes_a_repository)
+                .then(|| UNJUDGED.to_owned())
+        });
+    }
+
+    /// A directory has to be empty before a file can have its name back.
+    fn leave_blocked(&mut self) {
+        let is_blocked = |(dir, step): &(&AbsPath, &Step)| {
+            step.now.is_some_and(|it| it.is_directory())
+                && step.wanted.is_some()
+                && !self.empties(dir)
+        };
+        let blocked = self
+            .work
+            .steps
+            .iter()
+            .filter(is_blocked)
+            .map(|(dir, step)| (dir.clone(), step.is_shown));
+        for (dir, is_shown) in blocked.collect::<Vec<_>>() {
+            self.work.steps.remove(&dir);
+            self.note_edit(&dir, is_shown);
+        }
+    }
+
+    /// A repository's own files go back all together or not at all, and are never just removed.
+    fn leave_broken_repositories(&mut self, changes: &Changes) {
+        let is_gits = |path: &Path| {
+            let spans = changes.paths.get(path).into_iter().flatten();
+            spans.into_iter().any(|it| matches!(it.kind, PathKind::Git | PathKind::Moved))
+        };
+        let gains_files = |(dir, step): (&AbsPath, &Step)| {
+            is_gits_own(step)
+                && step.now.is_some_and(|it| it.is_directory())
+                && !self.removes_children(dir)
+        };
+        let is_broken =
+            self.left.keys().any(|it| is_gits(it)) || self.work.steps.iter().any(gains_files);
+        self.leave(|_, _, step| (is_gits_own(step) && is_broken).then(|| REPOSITORY.to_owned()));
+    }
+
+    /// A file stays where it was moved to if it cannot go back.
+    fn leave_only_copies(&mut self, broker: &Broker, changes: &Changes) {
+        let stays = self.left.keys().chain(&self.edited).filter_map(|it| changes.paths.get(&**it));
+        let lost: Vec<_> = stays
+            .filter_map(|spans| spans[0].before)
+            .filter(|it| !self.work.has_image(it))
+            .collect();
+        let stamps: HashSet<_> = lost.iter().filter_map(Version::stamp).collect();
+        let digests: HashSet<_> = lost.iter().filter_map(Version::digest).collect();
+        // Nothing says where a secret went, so any secret file may be the one.
+        let has_lost_a_secret = lost.contains(&Unread::Secret.into());
+        self.leave(|_, path, step| {
+            let now = step.now?;
+            let is_it = has_lost_a_secret && broker.workspace().classify(path, None).secret
+                || now.stamp().is_some_and(|it| stamps.contains(&it))
+                || now.digest().is_some_and(|it| digests.contains(&it));
+            is_it.then(|| Unread::Moved.to_string())
+        });
+    }
+
+    /// Puts the real values back in masked contents. Those that cannot be made whole are dropped,
+    /// and their digests given.
+    fn unmask(&mut self, broker: &Broker, changes: &Changes) -> HashSet<Hash> {
+        let masked: Vec<_> =
+            self.work.contents.extract_if(|digest, it| Hash::of(it) != *digest).collect();
+        // After a resume, the values are known only from the files that still hold them.
+        let shown =
+            changes.paths.iter().filter(|(_, spans)| spans[0].is_shown && !masked.is_empty());
+        for (path, _) in shown {
+            let now = AbsPath::new(path).ok().and_then(|it| read_path(&it, MAX_KEPT).ok());
+            broker.masker().mask(&now.unwrap_or_default(), Audience::Record);
+        }
+        let mut lost = HashSet::new();
+        for (digest, bytes) in masked {
+            let original = || broker.workspace().copies().original(digest);
+            match broker.masker().recover(&bytes, digest).or_else(original) {
+                Some(real) => drop(self.work.contents.insert(digest, real)),
+                None => drop(lost.insert(digest)),
+            }
+        }
+        lost
+    }
+
+    fn replaces(&self, path: &Path) -> bool {
+        AbsPath::new(path).is_ok_and(|path| self.work.steps.contains_key(&path))
+    }
+
+    fn removes_children(&self, dir: &AbsPath) -> bool {
+        restore::children(dir).is_ok_and(|all| all.iter().all(|it| self.replaces(it)))
+    }
+
+    fn empties(&self, top: &AbsPath) -> bool {
+        let beneath = self.work.steps.range(top.clone()..).filter(|(path, _)| top.contains(path));
+        let mut dirs = beneath.filter(|(_, step)| step.now.is_some_and(|it| it.is_directory()));
+        dirs.all(|(dir, _)| self.removes_children(dir))
+    }
+}

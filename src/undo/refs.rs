@@ -1,0 +1,54 @@
+//! Brings back the branches, tags and stashes that a command removed. Their commits are still
+//! there, since no command can remove an object.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+
+use bstr::ByteSlice;
+use vouchsafe_broker::restore::{Revival, STASH};
+use vouchsafe_broker::workspace::RemovedRef;
+use vouchsafe_common::disk;
+use vouchsafe_policy::AbsPath;
+use vouchsafe_sandbox::gitfiles::history::Objects;
+use vouchsafe_sandbox::gitfiles::refs::{self, STASHED, uses_reftable};
+
+/// Those that are still missing. Of two with one name, the earlier is the person's.
+pub fn plan(removed: &[&RemovedRef], left: &mut BTreeMap<PathBuf, String>) -> Vec<Revival> {
+    let mut present = HashMap::new();
+    let mut revivals = Vec::new();
+    for &removed in removed {
+        let RemovedRef { repository, name, id } = removed;
+        let known = present.entry(repository).or_insert_with(|| refs::all(repository).ok());
+        let Some(known) = known.as_mut().filter(|_| disk::exists(&repository.join("HEAD"))) else {
+            if !disk::exists(&repository.join("HEAD")) {
+                left.insert(
+                    repository.join(name),
+                    format!("its repository is gone; it was at {id}"),
+                );
+            }
+            continue;
+        };
+        let ref_name = if name.starts_with(STASHED) { STASH } else { name };
+        // A command can have put any name among the packed refs.
+        let is_plain = ref_name.starts_with("refs/")
+            && ref_name.split('/').all(|it| !it.is_empty() && !it.starts_with('.'));
+        let file = AbsPath::new(repository.join(ref_name)).ok().filter(|_| is_plain);
+        let Some(file) = file.filter(|_| !known.contains_key(name.as_bytes().as_bstr())) else {
+            continue;
+        };
+        known.insert(name.as_str().into(), id.clone());
+        if !Objects::open(repository).is_ok_and(|objects| objects.has(id)) {
+            left.insert(file.to_path_buf(), format!("git has since pruned {id}"));
+        } else if uses_reftable(repository) {
+            let command =
+                if ref_name == STASH { "stash store" } else { &format!("update-ref {ref_name}") };
+            left.insert(
+                file.to_path_buf(),
+                format!("only git writes reftables; `git {command} {id}` brings it back"),
+            );
+        } else {
+            revivals.push(Revival { removed: removed.clone(), file });
+        }
+    }
+    revivals
+}
