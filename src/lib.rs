@@ -18,7 +18,7 @@ mod daemon;
 mod diagnosis;
 mod extensions;
 mod history;
-mod link;
+mod mcp_client;
 mod outbox;
 mod session;
 mod tools;

@@ -1,10 +1,6 @@
 //! What vouchsafe costs, beside a peer measured in the same run. See `docs/performance.md`.
 
-#![allow(
-    clippy::disallowed_methods,
-    clippy::disallowed_types,
-    reason = "benchmarks set up files and processes"
-)]
+#![allow(clippy::disallowed_methods, reason = "benchmarks set up files and processes")]
 
 mod archive;
 mod audit;

@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use bstr::ByteSlice;
-use serde_json::{Map, Value, value::RawValue};
-use vouchsafe_journal::Store;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+use vouchsafe_journal::{Store, Writer};
 
 use crate::fixture::{Fixture, time};
 use crate::model::Model;
@@ -107,7 +108,8 @@ impl Sample {
     pub fn write(&self, id: &str, records: usize) -> Result<usize> {
         let mut header: Map<String, Value> = self.entries[0].body()?;
         header.retain(|name, _| !["format", "session", "publicKey"].contains(&name.as_str()));
-        let (mut writer, reader) = (self.store.create(id, &header)?, self.store.content(&self.id)?);
+        let (mut writer, reader) =
+            (Writer::create(&self.store, id, &header)?, self.store.content(&self.id)?);
         let repeated = ["prompt", "request", "reply", "decision", "outcome", "turn-end"];
         let (mut written, mut turns) = (1, 0);
         while written < records {

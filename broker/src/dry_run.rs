@@ -18,7 +18,7 @@ use crate::state::Broker;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Rehearsal {
+pub struct DryRun {
     pub request: Action,
     #[serde(flatten)]
     pub decision: Decision,
@@ -29,13 +29,13 @@ pub struct Rehearsal {
 }
 
 impl Broker {
-    pub fn rehearse(
+    pub fn dry_run(
         &self,
         capability: Capability,
         object: &str,
         tainted: bool,
         cancel: &Cancel,
-    ) -> Result<Rehearsal, Refusal> {
+    ) -> Result<DryRun, Refusal> {
         let call = self.call(String::new(), "", String::new(), cancel);
         let file = || call.find(object).map(|(facts, _)| facts);
         let (tool, action) = match capability {
@@ -63,7 +63,7 @@ impl Broker {
         let request = Request { carries_untrusted, ..Request::new(now(), tool, action) };
         let decision = decide(&authority, &request);
         let barred = decision.verdict != Verdict::Allow;
-        Ok(Rehearsal {
+        Ok(DryRun {
             reason: barred.then(|| explain::reason(&authority, &request, &decision)),
             remedy: barred.then(|| {
                 explain::remedy(&request, &decision, || narrowest_flag(&authority, &request))
@@ -83,7 +83,7 @@ fn destination(object: &str) -> Result<NetFacts, Refusal> {
     Ok(NetFacts::by_name(host))
 }
 
-impl fmt::Display for Rehearsal {
+impl fmt::Display for DryRun {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
         let object = match &self.request {
             Action::Read(file) | Action::Write(file) => format!(" {}", file.path),

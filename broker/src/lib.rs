@@ -17,6 +17,7 @@ mod dirs;
 
 pub mod egress;
 pub mod host;
+pub mod journal;
 pub mod policy_files;
 pub mod redact;
 pub mod workspace;
@@ -25,8 +26,9 @@ pub mod workspace;
 pub mod record;
 
 mod diagnosis;
-mod labelled;
 mod person;
+
+mod labelled;
 mod reach;
 mod refusal;
 
@@ -61,14 +63,14 @@ pub use commands::unconfined::Unconfined;
 pub use commands::watch::{Streams, Tap};
 pub use diagnosis::{Cause, Diagnose, Failure};
 pub use dirs::{Dirs, workspace_id};
-pub use dry_run::Rehearsal;
+pub use dry_run::DryRun;
 pub use egress::{MAX_PAGE, Page};
 pub use extensions::approval::Pending;
 pub use extensions::peer::{Peer, Remote};
-pub use extensions::process::{Admitted, GUEST_TOOL, Guest};
-pub use extensions::run::{GuestHandle, Ran, Resident};
+pub use extensions::process::{Admitted, EXTENSION_TOOL, ExtensionProcess};
+pub use extensions::run::{ProcessHandle, Ran, Resident};
 pub use files::definition_text::{SkillFile, skill_action};
-pub use files::definitions::{Shelf, Unusable};
+pub use files::definitions::{DefinitionDir, Unusable};
 pub use files::inspection::Inspection;
 pub use files::read_write::{MAX_FILE, Read, Write};
 pub use files::restore;
@@ -88,6 +90,6 @@ pub use person::question::{Answer, Detail, Offer, Person, Question};
 pub use record::{Origin, SessionKind};
 pub use refusal::{Denial, JournalError, Refusal};
 pub use reqwest::Url;
-pub use running::limit::{Limit, MAX_GUEST_OUTPUT, MAX_OUTPUT};
+pub use running::limit::{Limit, MAX_EXTENSION_OUTPUT, MAX_OUTPUT};
 pub use state::{Broker, Console, Parts};
 pub use subagent::{Delegation, step_content};

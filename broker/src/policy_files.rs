@@ -88,7 +88,8 @@ fn flag_path(ground: &Ground, mut file: &str) -> PathBuf {
     while let Some(rest) = file.strip_prefix("../").filter(|it| !it.starts_with(['~', '/']))
         && let Some(Ok(parent)) = start.parent().map(AbsPath::new)
     {
-        (start, file) = (parent, rest);
+        start = parent;
+        file = rest;
     }
     start.expand(file, &ground.home)
 }

@@ -20,7 +20,7 @@ use crate::diagnosis::Diagnose;
 use crate::dirs::Dirs;
 use crate::person::grantor::{Consent, Grantor};
 use crate::person::question::{Attendant, Person};
-use crate::record::{Journal, Log, Record, guest_operation};
+use crate::record::{Journal, Log, Record, process_operation};
 use crate::redact::Masker;
 use crate::refusal::JournalError;
 use crate::running::commands::Commands;
@@ -107,7 +107,7 @@ impl Console {
         self.commands.sandbox.rest();
     }
 
-    /// Stops the jobs and guests, makes every record durable and ends the sandbox.
+    /// Stops the jobs and extension processes, makes every record durable and ends the sandbox.
     pub fn close(self) -> Result<(), JournalError> {
         self.commands.end_all();
         let committed = self.log().commit();
@@ -201,10 +201,10 @@ impl Broker {
         vouchsafe_common::paths::shown(&self.ground.workspace, path)
     }
 
-    pub fn next_guest_operation(&self) -> String {
-        guest_operation(
+    pub fn next_process_operation(&self) -> String {
+        process_operation(
             self.log().state().seq + 1,
-            self.commands.guests_started.fetch_add(1, Relaxed),
+            self.commands.processes_started.fetch_add(1, Relaxed),
         )
     }
 }

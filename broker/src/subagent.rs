@@ -51,7 +51,8 @@ impl Permit<Delegation<'_>> {
         // Any reply can carry what the model had read, so the report takes the whole taint.
         let log = broker.log();
         let authority = &log.state().authority;
-        let (untrusted, secret) = (authority.taint.clone(), authority.secret_seen);
+        let untrusted = authority.taint.clone();
+        let secret = authority.secret_seen;
         let mut report = Labelled::new(report, Label { origin, untrusted, secret });
         // Under quarantine a taint comes only from what a person let the model read.
         report.evidence.sealing.revealed = authority.tainted() && authority.policy.quarantines();

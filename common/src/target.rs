@@ -119,7 +119,8 @@ pub fn read_path(path: &AbsPath, limit: u64) -> io::Result<Vec<u8>> {
 /// All of a file, unless it has more than `limit` bytes.
 pub fn read_at_most(file: File, limit: u64) -> io::Result<Vec<u8>> {
     let too_large = |size: u64| {
-        let (size, limit) = (size.div_ceil(1 << 20), limit >> 20);
+        let size = size.div_ceil(1 << 20);
+        let limit = limit >> 20;
         io::Error::other(format!("it has {size} MiB, and the limit is {limit}; use grep or bash"))
     };
     let size = file.metadata()?.len();

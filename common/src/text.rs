@@ -99,9 +99,16 @@ pub enum NotText {
     OtherEncoding(usize),
 }
 
-/// Editors on Windows start a file with one. This is the only place that takes it off.
+/// The byte-order mark that editors on Windows start a file with.
+pub const BOM: &str = "\u{feff}";
+
 pub fn without_bom(text: &str) -> &str {
-    text.trim_start_matches('\u{feff}')
+    text.trim_start_matches(BOM)
+}
+
+/// For what is parsed as bytes, such as a line of JSON.
+pub fn bytes_without_bom(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix(BOM.as_bytes()).unwrap_or(bytes)
 }
 
 /// The text without its byte-order mark, or why it is not UTF-8 text. No encoding is guessed.

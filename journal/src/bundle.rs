@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::content::Contents;
 use crate::error::{At, Error, Problem, Result};
 use crate::files::{self, Place};
 use crate::head::Head;
@@ -19,14 +20,6 @@ use crate::verification::Verification;
 /// The most bytes in a bundle.
 pub const MAX_BUNDLE: u64 = 8 << 30;
 const MANIFEST: &str = "manifest.json";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Contents {
-    Included,
-    /// Records only. The chain verifies and replays without content.
-    LeftOut,
-}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -106,7 +99,8 @@ impl Store {
                 "it would be over 8 GiB or 25,000 sessions; export fewer at a time",
             ));
         }
-        let (mut archive, out) = (tar::Builder::new(to), Path::new("the bundle"));
+        let mut archive = tar::Builder::new(to);
+        let out = Path::new("the bundle");
         let mut add = |name: &str, length: u64, bytes: &mut dyn Read| {
             let mut header = tar::Header::new_ustar();
             header.set_size(length);

@@ -13,7 +13,7 @@ use crate::content::{self, ContentRef};
 use crate::error::Result;
 use crate::files::{self, Place};
 use crate::hash::Hash;
-use crate::record::{Entry, Record, Standing};
+use crate::record::{Authenticity, Entry, Record};
 use crate::store::Store;
 
 const SUMMARY: &str = "summary.json";
@@ -45,8 +45,8 @@ impl Glance {
         kinds: &[&str],
         make: impl FnOnce(&[Entry]) -> Option<T>,
     ) -> Option<T> {
-        let (journal, path) =
-            (fs::metadata(self.place.journal()).ok()?, self.place.dir.join(SUMMARY));
+        let journal = fs::metadata(self.place.journal()).ok()?;
+        let path = self.place.dir.join(SUMMARY);
         let of = (journal.len(), journal.mtime(), journal.mtime_nsec());
         let kept = files::read_small(&path).ok().flatten();
         let kept = kept.and_then(|json| serde_json::from_slice::<Kept<T>>(&json).ok());
@@ -66,10 +66,12 @@ impl Glance {
         let mut reader = chain::from_start(journal.ok_or(io::ErrorKind::NotFound)?)?;
         let entry = |line: &[u8]| {
             let line = line.strip_suffix(b"\n")?;
-            Some(Record::parse(line)?.into_entry(Hash::of(line), Standing::Unauthenticated))
+            Some(Record::parse(line)?.into_entry(Hash::of(line), Authenticity::Unauthenticated))
         };
         let label = memchr::memmem::Finder::new(b"\"kind\":\"");
-        let (mut entries, mut line, mut passed) = (Vec::new(), Vec::new(), Vec::new());
+        let mut entries = Vec::new();
+        let mut line = Vec::new();
+        let mut passed = Vec::new();
         while chain::read_line(&mut reader, &mut line)? && line.ends_with(b"\n") {
             let rest = label.find(&line).map_or(&[][..], |at| &line[at + label.needle().len()..]);
             let kind = rest.split(|&byte| byte == b'"').next().unwrap_or_default();

@@ -7,6 +7,7 @@ use std::{fmt, fs};
 
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use vouchsafe_common::text::without_bom;
 use zeroize::Zeroizing;
 
 use crate::error::{At, Error, Result};
@@ -52,7 +53,7 @@ impl FromStr for PublicKey {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        unhex(text.trim_start_matches('\u{feff}').trim().to_ascii_lowercase().as_bytes())
+        unhex(without_bom(text).trim().to_ascii_lowercase().as_bytes())
             .and_then(|bytes| VerifyingKey::from_bytes(&bytes).ok())
             .map(Self)
             .ok_or("expected an Ed25519 public key as 64 hex digits")
@@ -91,7 +92,7 @@ impl Key {
 
     /// Stores this seed, unless a key is there. It is no error if that is the same one.
     pub fn import(path: &Path, text: &str) -> Result<Self> {
-        let text = Zeroizing::new(text.trim_start_matches('\u{feff}').trim().to_ascii_lowercase());
+        let text = Zeroizing::new(without_bom(text).trim().to_ascii_lowercase());
         let seed = Zeroizing::new(unhex(text.as_bytes()).ok_or(Error::InvalidKey)?);
         create(path, &seed)?;
         let key = Self::load(path)?;

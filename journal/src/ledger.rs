@@ -13,7 +13,7 @@ use crate::files::{self, Lock, Place};
 use crate::hash::Hash;
 use crate::head::{Head, SignedHead};
 use crate::key::{Domain, Key, PublicKey};
-use crate::record::{self, Record, Standing};
+use crate::record::{self, Authenticity, Record};
 use crate::store::{self, Store};
 use crate::verification::Verification;
 use crate::witness::Agreement;
@@ -50,10 +50,9 @@ impl Store {
         let place = self.ledger_place();
         if place.dir.try_exists().at(&place.dir)? {
             let reading = store::read(place, &self.public_key()?, self.contents)?;
-            let listed = reading
-                .entries
-                .iter()
-                .filter(|entry| entry.kind == CREATED && entry.standing == Standing::Verified);
+            let listed = reading.entries.iter().filter(|entry| {
+                entry.kind == CREATED && entry.authenticity == Authenticity::Verified
+            });
             for Created { session, head } in listed.filter_map(|entry| entry.body().ok()) {
                 unlisted.remove(&session);
                 if !self.holds(&session, head)? {
@@ -79,7 +78,7 @@ impl Store {
         let mut writer = if place.dir.try_exists().at(&place.dir)? {
             resume(place, key)?
         } else {
-            Writer::create(place, key.clone(), &(), None)?
+            Writer::stage(place, key.clone(), &(), None)?
         };
         writer.append(CREATED, &Created { session: session.into(), head }, &[])?;
         writer.commit()
@@ -127,7 +126,8 @@ fn last_bytes(file: &File) -> io::Result<(u64, Vec<u8>)> {
 /// The count and hash after the last line, if that is the head or a signed record beyond it.
 fn tip(lines: &[u8], head: &SignedHead, key: &PublicKey) -> Option<(u64, Hash)> {
     let line = lines.strip_suffix(b"\n")?.rsplit(|&byte| byte == b'\n').next()?;
-    let (seq, hash) = (Record::parse(line)?.seq, Hash::of(line));
+    let seq = Record::parse(line)?.seq;
+    let hash = Hash::of(line);
     let good =
         hash == head.hash || (seq > head.seq && record::is_signed(line, key, Domain::Record));
     good.then(|| (seq + 1, hash))

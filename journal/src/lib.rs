@@ -7,6 +7,7 @@
 mod bundle;
 mod chain;
 mod content;
+mod content_reader;
 mod error;
 mod files;
 mod glance;
@@ -25,8 +26,9 @@ mod verification;
 mod witness;
 mod writer;
 
-pub use bundle::{Bundle, Contents, MAX_BUNDLE, Manifest};
-pub use content::{ContentError, ContentReader, ContentRef, Erase, MAX_CONTENT};
+pub use bundle::{Bundle, MAX_BUNDLE, Manifest};
+pub use content::{ContentRef, Contents, Erase, MAX_CONTENT};
+pub use content_reader::{ContentError, ContentReader};
 pub use error::{Damage, Error, Problem, Result};
 pub use glance::Glance;
 pub use hash::Hash;
@@ -36,7 +38,7 @@ pub use ledger::Ledger;
 pub use progress::Progress;
 pub use reading::Reading;
 pub use recent::Recent;
-pub use record::{Entry, FORMAT, MAX_LINE, Standing, kind};
+pub use record::{Authenticity, Entry, FORMAT, MAX_LINE, kind};
 pub use rotation::Rotation;
 pub use store::Store;
 pub use verification::{Verification, verify};

@@ -3,11 +3,11 @@
 use jiff::Timestamp;
 use serde_json::value::RawValue;
 
-use crate::content::{ContentError, ContentReader};
+use crate::content_reader::{ContentError, ContentReader};
 use crate::error::{Damage, Problem};
 use crate::hash::Hash;
 use crate::head::SignedHead;
-use crate::record::{Entry, Record, Standing, kind};
+use crate::record::{Authenticity, Entry, Record, kind};
 use crate::verification::{Findings, Verification};
 
 #[derive(Clone, Debug)]
@@ -22,15 +22,16 @@ pub struct Reading {
 }
 
 /// Each complete line as an entry, with the hash that it links to if it is a record.
-pub(crate) fn parse(journal: &[u8], standing: Standing) -> (Vec<Entry>, Vec<Option<Hash>>) {
-    let (mut entries, mut links) = (Vec::<Entry>::new(), Vec::new());
+pub(crate) fn parse(journal: &[u8], authenticity: Authenticity) -> (Vec<Entry>, Vec<Option<Hash>>) {
+    let mut entries = Vec::<Entry>::new();
+    let mut links = Vec::new();
     let mut start = 0;
     for end in memchr::memchr_iter(b'\n', journal) {
         let line = &journal[start..end];
         start = end + 1;
         if let Some(record) = Record::parse(line) {
             links.push(Some(record.prev));
-            entries.push(record.into_entry(Hash::of(line), standing));
+            entries.push(record.into_entry(Hash::of(line), authenticity));
         } else if links.last() != Some(&None) {
             links.push(None);
             entries.push(Entry {
@@ -40,7 +41,7 @@ pub(crate) fn parse(journal: &[u8], standing: Standing) -> (Vec<Entry>, Vec<Opti
                 body: RawValue::NULL.to_owned(),
                 content: Default::default(),
                 hash: Hash::of(line),
-                standing: Standing::Corrupt,
+                authenticity: Authenticity::Corrupt,
             });
         }
     }
@@ -55,25 +56,25 @@ pub(crate) fn assess(
 ) -> Reading {
     let Findings { verification, verified, erasures, chain_damage } = findings;
     let (authentic, rest) = journal.split_at(verified.offset as usize);
-    let (mut entries, _) = parse(authentic, Standing::Verified);
+    let (mut entries, _) = parse(authentic, Authenticity::Verified);
     if verification.damage.is_none() {
         return Reading { entries, damage: Vec::new(), verification };
     }
     let mut damage = Vec::from_iter(chain_damage);
     if let Some(first) = chain_damage {
-        let (mut later, links) = parse(rest, Standing::Unauthenticated);
+        let (mut later, links) = parse(rest, Authenticity::Unauthenticated);
         if let Some(head) = head {
             trace_back(head, &mut later, &links);
         }
         damage.extend(mark_faults(first, verified.records, &mut later, &links));
         entries.extend(later);
     }
-    for entry in entries.iter_mut().filter(|entry| entry.standing == Standing::Verified) {
+    for entry in entries.iter_mut().filter(|entry| entry.authenticity == Authenticity::Verified) {
         let mut kept = entry.content.values().filter(|piece| !erasures.covers(piece));
         let damaged =
             |piece| matches!(content.map(|it| it.get(piece)), Some(Err(ContentError::Damaged)));
         if kept.any(damaged) {
-            entry.standing = Standing::Corrupt;
+            entry.authenticity = Authenticity::Corrupt;
             damage.push(Problem::ContentDamaged.at(entry.seq));
         }
     }
@@ -88,7 +89,7 @@ fn trace_back(head: &SignedHead, entries: &mut [Entry], links: &[Option<Hash>]) 
     let mut wanted = head.hash;
     for (entry, link) in entries.iter_mut().zip(links).rev() {
         if let Some(prev) = link.filter(|_| entry.hash == wanted) {
-            entry.standing = Standing::Verified;
+            entry.authenticity = Authenticity::Verified;
             wanted = prev;
         }
     }
@@ -109,7 +110,7 @@ fn mark_faults(
         if links[index].is_none() && index == 0 {
             entry.seq = line;
         }
-        if line < first.seq || entry.standing == Standing::Verified {
+        if line < first.seq || entry.authenticity == Authenticity::Verified {
             continue;
         }
         let disowned = matches!(next, Some((seq, Some(prev)))
@@ -117,12 +118,12 @@ fn mark_faults(
         if line == first.seq {
             let changed = matches!(first.problem, Problem::Altered | Problem::OtherSession);
             if changed || disowned || first.problem == Problem::OutOfOrder {
-                entry.standing = Standing::Corrupt;
+                entry.authenticity = Authenticity::Corrupt;
             }
         } else if links[index].is_none() {
             found.push(Problem::Malformed.at(entry.seq));
         } else if disowned {
-            entry.standing = Standing::Corrupt;
+            entry.authenticity = Authenticity::Corrupt;
             found.push(Problem::Altered.at(entry.seq));
         }
     }

@@ -4,15 +4,15 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use crate::bundle::Contents;
 use crate::chain;
-use crate::content::{ContentReader, Spans, Sweep};
+use crate::content::{Contents, Spans, Sweep};
+use crate::content_reader::ContentReader;
 use crate::error::{At, Result};
 use crate::files;
 use crate::hash::Hash;
 use crate::head::SignedHead;
 use crate::key::{Domain, PublicKey};
-use crate::record::{self, Entry, FORMAT, Header, Record, Standing};
+use crate::record::{self, Authenticity, Entry, FORMAT, Header, Record};
 use crate::store::{self, Store};
 
 /// The last records of a session. The head vouches for them, and their content matches or was
@@ -35,8 +35,10 @@ impl Store {
     /// The records in the journal's last `bytes`. It gives `None` if that is the whole journal or
     /// if anything there is wrong: [`Store::read`] then says what.
     pub fn read_recent(&self, id: &str, bytes: u64) -> Result<Option<Recent>> {
-        let (place, key) = (self.existing(id)?, self.public_key()?);
-        let (path, pack_path) = (place.journal(), place.pack());
+        let place = self.existing(id)?;
+        let key = self.public_key()?;
+        let path = place.journal();
+        let pack_path = place.pack();
         let Ok(head) = SignedHead::load(&place.head, id, &key)? else { return Ok(None) };
         let Some(journal) = files::open_if_present(&path).at(&path)? else { return Ok(None) };
         let length = files::length(&journal).at(&path)?;
@@ -95,7 +97,8 @@ fn vouched(end: &[u8], head: &SignedHead, key: &PublicKey) -> Option<Vouched> {
     let mut lines: Vec<_> = end.split(|&byte| byte == b'\n').skip(1).collect();
     let torn = lines.pop()?;
     let sealed = lines.iter().rposition(|line| record::digest(line).1.is_some())?;
-    let (mut entries, mut erased) = (Vec::<Entry>::new(), Vec::new());
+    let mut entries = Vec::<Entry>::new();
+    let mut erased = Vec::new();
     for (index, line) in lines.iter().enumerate() {
         let record = Record::parse(line)?;
         let follows =
@@ -104,7 +107,7 @@ fn vouched(end: &[u8], head: &SignedHead, key: &PublicKey) -> Option<Vouched> {
         if index <= sealed {
             erased.extend(record.erases());
         }
-        entries.push(record.into_entry(Hash::of(line), Standing::Verified));
+        entries.push(record.into_entry(Hash::of(line), Authenticity::Verified));
     }
     entries.truncate(sealed + 1);
     let has_tail = entries.len() < lines.len() || !torn.is_empty();

@@ -37,7 +37,7 @@ pub(crate) const SEAL_LEN: usize = SEAL_START.len() + 128 + SEAL_END.len();
 /// How far an entry can be believed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Standing {
+pub enum Authenticity {
     /// The trusted key vouches for these bytes, in this session.
     Verified,
     /// Nothing shows it to be wrong, but no signature reaches it.
@@ -55,7 +55,7 @@ pub struct Entry {
     /// Of the stored line. A commit adds a signature to its last record and so changes that hash:
     /// take it from [`crate::Writer::head`] afterwards.
     pub hash: Hash,
-    pub standing: Standing,
+    pub authenticity: Authenticity,
 }
 
 impl Entry {
@@ -108,9 +108,9 @@ impl<'a> Record<'a> {
         erased.map(|it| it.ranges).unwrap_or_default()
     }
 
-    pub fn into_entry(self, hash: Hash, standing: Standing) -> Entry {
+    pub fn into_entry(self, hash: Hash, authenticity: Authenticity) -> Entry {
         let Self { seq, time, kind, body, content, .. } = self;
-        Entry { seq, time, kind: kind.into(), body: body.to_owned(), content, hash, standing }
+        Entry { seq, time, kind: kind.into(), body: body.to_owned(), content, hash, authenticity }
     }
 }
 

@@ -28,13 +28,15 @@ pub struct Rotation {
 impl Store {
     /// Needs every session closed. If it is cut short, the store refuses work until it is run again.
     pub fn rotate_key(&self) -> Result<Rotation> {
-        let (path, next) = (self.key_path(), self.next_key_path());
+        let path = self.key_path();
+        let next = self.next_key_path();
         let old = Key::load(&path)?;
         let keys = files::parent(&path);
         let _alone =
             Lock::try_take(&File::open(keys).at(keys)?).at(keys)?.ok_or(Error::KeyInUse)?;
         let new = Key::load_or_create(&next)?;
-        let (retired_key, public_key) = (old.public(), new.public());
+        let retired_key = old.public();
+        let public_key = new.public();
         let mut rotation = Rotation { retired_key, public_key, signed: 0, left: Vec::new() };
         let sessions = self.sessions()?.into_iter().map(|id| self.place(&id));
         let ledger = Some(self.ledger_place()).filter(|it| it.dir.exists()).map(Ok);

@@ -51,8 +51,10 @@ pub(crate) fn lines(
     thread::scope(|scope| {
         // In the order of the file. `None` stands for a block that the second thread has.
         let mut queue: VecDeque<Option<Block>> = VecDeque::new();
-        let (mut spare, mut carried) = (Vec::<Block>::new(), Vec::new());
-        let (mut second, mut more) = (None, true);
+        let mut spare = Vec::<Block>::new();
+        let mut carried = Vec::new();
+        let mut second = None;
+        let mut more = true;
         while more || !queue.is_empty() {
             if more {
                 let mut block = spare.pop().unwrap_or_else(Block::new);
@@ -222,12 +224,14 @@ mod tests {
 
     #[test]
     fn the_quick_reader_accepts_nothing_that_the_parser_refuses_or_reads_otherwise() {
-        let (hash, signature) = ("1a".repeat(32), "2b".repeat(64));
+        let hash = "1a".repeat(32);
+        let signature = "2b".repeat(64);
         let piece = |name, at| format!(r#""{name}":{{"at":{at},"len":5,"commitment":"{hash}"}}"#);
         let start = format!(
             r#"{{"seq":10,"prev":"{hash}","time":"2026-01-02T03:04:05.6Z","kind":"erases","body":{{"é":[1,"\n"]}}"#
         );
-        let (a, b) = (piece("a", 0), piece("b", 37));
+        let a = piece("a", 0);
+        let b = piece("b", 37);
         let full = format!(r#"{start},"content":{{{a},{b}}},"sig":"{signature}"}}"#);
         let is_accepted = |line: &[u8]| {
             let mut pieces = Vec::new();

@@ -7,18 +7,18 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::bundle::Contents;
 use crate::chain::Trust;
-use crate::content::ContentReader;
+use crate::content::Contents;
+use crate::content_reader::ContentReader;
 use crate::error::{At, Error, Problem, Result};
 use crate::files::{self, Place};
 use crate::head::SignedHead;
 use crate::key::{Key, PublicKey};
 use crate::progress::{Progress, Watched};
 use crate::reading::{self, Reading};
-use crate::record::{Entry, Standing};
+use crate::record::{Authenticity, Entry};
 use crate::verification::{self, Findings, Verification};
-use crate::writer::{Files, Writer};
+use crate::writer::{Enrol, Files, Writer};
 
 #[derive(Clone, Debug)]
 pub struct Store {
@@ -49,24 +49,6 @@ impl Store {
         Self { progress, ..self }
     }
 
-    /// Starts a session. `header`'s fields join the journal's own in record 0. The session exists,
-    /// for this process and any other, from its first commit.
-    pub fn create(&self, id: &str, header: &impl Serialize) -> Result<Writer> {
-        let place = self.place(id)?;
-        let lease = self.lease_new_key()?;
-        let key = Key::load_or_create(&self.key_path())?;
-        Ok(Writer::create(place, key, header, Some(self.clone()))?.holding(lease))
-    }
-
-    /// Takes a session over for writing. It must verify, except that an unsigned or torn tail is
-    /// set aside and a `recovered` record says so.
-    pub fn open(&self, id: &str) -> Result<(Writer, Vec<Entry>)> {
-        let place = self.existing(id)?;
-        let lease = self.lease_key()?;
-        let (writer, entries) = take_over(place, Key::load(&self.key_path())?)?;
-        Ok((writer.holding(lease), entries))
-    }
-
     /// Reads a session for display, however damaged, without waiting for its writer.
     pub fn read(&self, id: &str) -> Result<Reading> {
         read(self.existing(id)?, &self.public_key()?, self.contents)
@@ -74,7 +56,8 @@ impl Store {
 
     /// Checks a session against this store's key, without holding it in memory.
     pub fn verify(&self, id: &str) -> Result<Verification> {
-        let (place, keep) = (self.existing(id)?, Keep::Nothing(self.progress.as_deref()));
+        let place = self.existing(id)?;
+        let keep = Keep::Nothing(self.progress.as_deref());
         let found = snapshot(&place, &self.public_key()?, keep, self.contents);
         self.progress.iter().for_each(|progress| progress.ended());
         Ok(found?.findings.verification)
@@ -172,11 +155,34 @@ pub(crate) fn take_over(place: Place, key: Key) -> Result<(Writer, Vec<Entry>)> 
         return Err(Error::Damaged(damage));
     }
     let (authentic, tail) = bytes.split_at(findings.verified.offset as usize);
-    let (mut entries, _) = reading::parse(authentic, Standing::Verified);
+    let (mut entries, _) = reading::parse(authentic, Authenticity::Verified);
     findings.erasures.zero(&files.pack).at(&place.pack())?;
     let mut writer = Writer::resume(place, key, files, findings.verified)?;
     entries.extend(writer.recover(tail)?);
     Ok((writer, entries))
+}
+
+/// These are not methods of [`Store`], so that a crate which cannot name `Writer` cannot get one.
+impl Writer {
+    /// Starts a session. `header`'s fields join the journal's own in record 0. The session exists,
+    /// for this process and any other, from its first commit.
+    pub fn create(store: &Store, id: &str, header: &impl Serialize) -> Result<Self> {
+        let place = store.place(id)?;
+        let lease = store.lease_new_key()?;
+        let key = Key::load_or_create(&store.key_path())?;
+        let ledger = store.clone();
+        let enrol: Enrol = Box::new(move |key, id, head| ledger.enrol(key, id, head));
+        Ok(Self::stage(place, key, header, Some(enrol))?.holding(lease))
+    }
+
+    /// Takes a session over for writing. It must verify, except that an unsigned or torn tail is
+    /// set aside and a `recovered` record says so.
+    pub fn open(store: &Store, id: &str) -> Result<(Self, Vec<Entry>)> {
+        let place = store.existing(id)?;
+        let lease = store.lease_key()?;
+        let (writer, entries) = take_over(place, Key::load(&store.key_path())?)?;
+        Ok((writer.holding(lease), entries))
+    }
 }
 
 pub(crate) fn read(place: Place, key: &PublicKey, contents: Contents) -> Result<Reading> {
@@ -240,7 +246,8 @@ fn snapshot(place: &Place, key: &PublicKey, keep: Keep, contents: Contents) -> R
         {
             if damage.problem == Problem::UnsignedTail {
                 // A commit in flight: the snapshot ends at the commit before it.
-                (findings.verification.damage, findings.chain_damage) = (None, None);
+                findings.verification.damage = None;
+                findings.chain_damage = None;
             } else if retries.next().is_some() {
                 // An erasure or a recovery may have changed bytes under us.
                 continue;

@@ -5,14 +5,14 @@ use std::io::{Seek, SeekFrom};
 
 use serde::{Deserialize, Serialize};
 
-use crate::bundle::Contents;
 use crate::chain;
+use crate::content::Contents;
 use crate::error::{At, Error, Problem, Result};
 use crate::files::{self, Place};
 use crate::hash::Hash;
 use crate::head::{Head, SignedHead};
 use crate::key::{Domain, PublicKey};
-use crate::record::{self, Entry, Record, Standing, kind};
+use crate::record::{self, Authenticity, Entry, Record, kind};
 use crate::store::{self, Store};
 
 /// A head as one line of printable ASCII. It is only a claim until [`HeadLine::is_by`] holds.
@@ -88,8 +88,11 @@ impl Store {
         let path = self.existing(id)?.journal();
         let broken = |problem: Problem, seq| Error::Damaged(problem.at(seq));
         let file = files::open_if_present(&path).at(&path)?.ok_or(broken(Problem::Truncated, 0))?;
-        let (mut reader, mut line) = (chain::from_start(file).at(&path)?, Vec::new());
-        let (mut first, mut prev, mut offset) = (0, Hash::ZERO, 0);
+        let mut reader = chain::from_start(file).at(&path)?;
+        let mut line = Vec::new();
+        let mut first = 0;
+        let mut prev = Hash::ZERO;
+        let mut offset = 0;
         if let Some(Cursor { head, offset: known }) = after.filter(|it| it.head.seq < until.seq) {
             match known {
                 Some(at) => drop(reader.seek(SeekFrom::Start(at)).at(&path)?),
@@ -100,7 +103,9 @@ impl Store {
             let at = reader.stream_position().at(&path)?;
             chain::read_line(&mut reader, &mut line).at(&path)?;
             if Record::parse(line.trim_ascii_end()).is_some_and(|next| next.prev == head.hash) {
-                (first, prev, offset) = (head.seq + 1, head.hash, at);
+                first = head.seq + 1;
+                prev = head.hash;
+                offset = at;
             }
             reader.seek(SeekFrom::Start(offset)).at(&path)?;
         }
@@ -113,9 +118,10 @@ impl Store {
             {
                 return Err(broken(Problem::Altered, seq));
             }
-            (prev, offset) = (hash, offset + line.len() as u64);
+            prev = hash;
+            offset += line.len() as u64;
             let cursor = Cursor { head: Head { seq, hash }, offset: Some(offset) };
-            let entry = record.into_entry(hash, Standing::Unauthenticated);
+            let entry = record.into_entry(hash, Authenticity::Unauthenticated);
             if !take(Stored { entry, line: String::from_utf8_lossy(bytes).into_owned(), cursor }) {
                 break;
             }
@@ -146,7 +152,8 @@ impl Store {
             from: PublicKey,
         }
         let place = id.map_or_else(|| Ok(self.ledger_place()), |id| self.place(id))?;
-        let (label, mut claimed) = (memchr::memmem::Finder::new(kind::KEY_ROTATED), Vec::new());
+        let label = memchr::memmem::Finder::new(kind::KEY_ROTATED);
+        let mut claimed = Vec::new();
         each_line(&place, u64::MAX, |seq, line| {
             if let Some(record) = label.find(line).and_then(|_| Record::parse(line))
                 && record.kind == kind::KEY_ROTATED
@@ -167,7 +174,8 @@ impl Store {
 fn each_line(place: &Place, last: u64, mut visit: impl FnMut(u64, &[u8])) -> Result<()> {
     let path = place.journal();
     let Some(file) = files::open_if_present(&path).at(&path)? else { return Ok(()) };
-    let (mut reader, mut line) = (chain::from_start(file).at(&path)?, Vec::new());
+    let mut reader = chain::from_start(file).at(&path)?;
+    let mut line = Vec::new();
     for seq in 0..=last {
         chain::read_line(&mut reader, &mut line).at(&path)?;
         let Some(line) = line.strip_suffix(b"\n") else { break };

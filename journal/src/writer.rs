@@ -17,8 +17,7 @@ use crate::files::{self, JOURNAL, Lock, PACK, Place};
 use crate::hash::Hash;
 use crate::head::{Head, SignedHead};
 use crate::key::{Domain, Key};
-use crate::record::{self, Entry, FORMAT, Header, MAX_LINE, Record, SEAL_LEN, Standing, kind};
-use crate::store::Store;
+use crate::record::{self, Authenticity, Entry, FORMAT, Header, MAX_LINE, Record, SEAL_LEN, kind};
 
 /// A session's open files. The lock on the pack marks the writer for as long as it lives; the lock
 /// on the journal is held only while that file changes, so readers can tell a commit from damage.
@@ -49,9 +48,12 @@ struct Batch {
     last: Option<(usize, Hash, Hash)>,
 }
 
+/// Lists a session in the machine's ledger, given its key, its id and its first head.
+pub(crate) type Enrol = Box<dyn FnOnce(&Key, &str, Head) -> Result<()> + Send + Sync>;
+
 enum State {
-    /// Still in the staging directory. Holds the store whose ledger is to list it.
-    Staged(Option<Box<Store>>),
+    /// Still in the staging directory. The ledger's own journal has nothing to enrol it.
+    Staged(Option<Enrol>),
     Live {
         head: File,
     },
@@ -72,11 +74,11 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub(crate) fn create(
+    pub(crate) fn stage(
         place: Place,
         key: Key,
         fields: &impl Serialize,
-        ledger: Option<Store>,
+        enrol: Option<Enrol>,
     ) -> Result<Self> {
         #[derive(Serialize)]
         struct First<T> {
@@ -104,8 +106,9 @@ impl Writer {
         for file in [&files.journal, &files.pack] {
             clear(file).at(&staging)?;
         }
-        let (state, committed, batch) =
-            (State::Staged(ledger.map(Box::new)), Position::START, Batch::default());
+        let state = State::Staged(enrol);
+        let committed = Position::START;
+        let batch = Batch::default();
         let mut writer =
             Self { place, key, files, state, committed, pack_len: 0, batch, lease: None };
         writer.push(kind::SESSION, &body, &[])?;
@@ -158,7 +161,8 @@ impl Writer {
         if !body.get().starts_with('{') || body.get().contains('\n') {
             return Err(invalid(format!("the body of `{kind}` is not a JSON object on one line")));
         }
-        let (mut content, mut salts) = (BTreeMap::new(), Vec::new());
+        let mut content = BTreeMap::new();
+        let mut salts = Vec::new();
         let mut at = self.pack_len + self.batch.content.len() as u64;
         for &(name, bytes) in pieces {
             let len = bytes.len() as u64;
@@ -182,7 +186,8 @@ impl Writer {
             return Err(invalid(format!("a `{kind}` record is over {MAX_LINE} bytes")));
         }
 
-        let (batch, hash) = (&mut self.batch, Hash::of(&line));
+        let batch = &mut self.batch;
+        let hash = Hash::of(&line);
         for (salt, (_, bytes)) in salts.iter().zip(pieces) {
             batch.content.extend_from_slice(salt);
             batch.content.extend_from_slice(bytes);
@@ -191,7 +196,7 @@ impl Writer {
         batch.last = Some((batch.lines.len(), prev, hash));
         batch.lines.extend(line);
         batch.records += 1;
-        Ok(record.into_entry(hash, Standing::Unauthenticated))
+        Ok(record.into_entry(hash, Authenticity::Unauthenticated))
     }
 
     /// Signs what was appended and makes it durable. After a failure the writer refuses everything.
@@ -213,10 +218,10 @@ impl Writer {
 
         let head = match state {
             State::Poisoned => return Err(Error::Poisoned),
-            State::Staged(ledger) => {
+            State::Staged(enrol) => {
                 let head = self.publish(&batch, &signed).inspect_err(|_| self.discard())?;
-                if let Some(store) = ledger {
-                    store.enrol(&self.key, &self.place.id, Head { seq: records - 1, hash })?;
+                if let Some(enrol) = enrol {
+                    enrol(&self.key, &self.place.id, Head { seq: records - 1, hash })?;
                 }
                 head
             }
@@ -264,7 +269,8 @@ impl Writer {
         let (Files { journal, pack, .. }, path) = (&self.files, self.place.journal());
         let _committing = Lock::wait(journal).at(&path)?;
         // Nothing signed here could be verified if the file was cut, added to or replaced.
-        let (ours, named) = (journal.metadata().at(&path)?, fs::metadata(&path).at(&path)?);
+        let ours = journal.metadata().at(&path)?;
+        let named = fs::metadata(&path).at(&path)?;
         if ours.len() != self.committed.offset || !files::is_same(&ours, &named) {
             return Err(Error::Disturbed(path));
         }
@@ -331,7 +337,7 @@ impl Writer {
     fn commit_one(&mut self, kind: &str, body: &impl Serialize) -> Result<Entry> {
         let entry = self.push(kind, body, &[])?;
         self.commit()?;
-        Ok(Entry { hash: self.committed.hash, standing: Standing::Verified, ..entry })
+        Ok(Entry { hash: self.committed.hash, authenticity: Authenticity::Verified, ..entry })
     }
 
     /// Removes a session that never appeared. What a failure leaves behind is hidden, and harmless.

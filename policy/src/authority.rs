@@ -152,8 +152,8 @@ pub struct Authority {
     pub expansions: Vec<Expansion>,
     pub vouches: Vec<String>,
     pub approved: BTreeSet<String>,
-    /// It is a guest's, which reaches the workspace only through an expansion.
-    pub(crate) is_guest: bool,
+    /// It is an extension process's, which reaches the workspace only through an expansion.
+    pub(crate) is_extension: bool,
     /// The vouches that were last found lapsed, with what had changed.
     pub lapses: BTreeMap<String, Vec<String>>,
     /// Shared, because there can be many and an authority is often cloned.
@@ -179,7 +179,7 @@ impl Authority {
             expansions: Vec::new(),
             vouches: Vec::new(),
             approved: BTreeSet::new(),
-            is_guest: false,
+            is_extension: false,
             lapses: BTreeMap::new(),
             marks: Arc::default(),
             assisted_tools: BTreeSet::new(),
@@ -300,7 +300,8 @@ impl Authority {
 
     /// [`Self::trust_of_path`], for as many paths as there are rules.
     pub fn trust_of_paths(&self) -> impl Fn(&AbsPath) -> Trust {
-        let (ceiling, rules) = (ByPath::new(self.never_trusted()), ByPath::new(self.trust_rules()));
+        let ceiling = ByPath::new(self.never_trusted());
+        let rules = ByPath::new(self.trust_rules());
         move |path| {
             ceiling.closest(path).or_else(|| rules.closest(path)).unwrap_or(Trust::Untrusted)
         }
@@ -335,7 +336,7 @@ impl Authority {
     /// The workspace, the added directories and the paths that expansions name.
     pub fn reach(&self, now: i64) -> Vec<Reach> {
         let building = self.mode == Mode::Build;
-        let workspace = (!self.is_guest).then_some(&self.ground.workspace);
+        let workspace = (!self.is_extension).then_some(&self.ground.workspace);
         let homes = workspace.into_iter().chain(&self.added_directories);
         let expanded = self.active_expansions(now).filter_map(|expansion| {
             let writable = building && matches!(expansion.scope, Scope::Write(_));

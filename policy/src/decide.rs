@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use crate::authority::is_kernel_interface;
 use crate::rule::Object;
 use crate::{
-    AbsPath, Action, Authority, BuiltIn, Capability, DecidingRule, FileFacts, GuestFacts, Layer,
-    LayerKind, Mode, Objection, Profile, Request, Rule, Scope, Standing, VouchState, named,
+    AbsPath, Action, ApprovalStatus, Authority, BuiltIn, Capability, DecidingRule, FileFacts,
+    Layer, LayerKind, Mode, Objection, ProcessFacts, Profile, Request, Rule, Scope, VouchState,
+    named,
 };
 
 /// Rises whenever a recorded request could get another verdict from the same authority.
@@ -62,16 +63,16 @@ impl fmt::Display for Source {
 }
 
 pub fn decide(authority: &Authority, request: &Request) -> Decision {
-    let guest = match &request.action {
+    let process = match &request.action {
         Action::Net(net) if let Some(hosts) = &net.declared => {
             if !hosts.iter().any(|it| it.covers(&net.host)) {
                 return built_in(Verdict::Deny, BuiltIn::UndeclaredHost);
             }
-            Some(authority.of_guest(&hosts.iter().cloned().map(Scope::Net).collect::<Vec<_>>()))
+            Some(authority.of_extension(&hosts.iter().cloned().map(Scope::Net).collect::<Vec<_>>()))
         }
         _ => None,
     };
-    let case = Case { authority: guest.as_ref().unwrap_or(authority), request };
+    let case = Case { authority: process.as_ref().unwrap_or(authority), request };
     let own = case.deny().or_else(|| case.ask()).or_else(|| case.named());
     let own = own.unwrap_or_else(|| case.blanket());
     let verdict = |it: &Objection| if it.blocks { Verdict::Deny } else { Verdict::Ask };
@@ -89,7 +90,7 @@ struct Case<'a> {
 impl Case<'_> {
     fn deny(&self) -> Option<Decision> {
         let Self { authority, request } = self;
-        if let Some(rule) = request.remit.as_ref().and_then(|remit| remit.bars(request)) {
+        if let Some(rule) = request.limits.as_ref().and_then(|limits| limits.bars(request)) {
             return Some(built_in(Verdict::Deny, rule));
         }
         let planning = authority.mode == Mode::Plan;
@@ -100,7 +101,7 @@ impl Case<'_> {
                 BuiltIn::KernelInterface
             }
             Action::Proceed => return None,
-            Action::Guest(guest) => return self.deny_guest(guest),
+            Action::ExtensionProcess(process) => return self.deny_process(process),
             Action::Write(_) | Action::OutsideSandbox(_) if planning => BuiltIn::PlanMode,
             Action::Command(it) | Action::OutsideSandbox(it) if it.destructive => {
                 BuiltIn::DestructiveCommand
@@ -130,16 +131,18 @@ impl Case<'_> {
         Some(built_in(Verdict::Deny, rule))
     }
 
-    fn deny_guest(&self, guest: &GuestFacts) -> Option<Decision> {
+    fn deny_process(&self, process: &ProcessFacts) -> Option<Decision> {
         let Authority { ground, policy, .. } = self.authority;
-        let paths = || guest.grants.iter().filter_map(Scope::path);
+        let paths = || process.grants.iter().filter_map(Scope::path);
         let forbids = |rule: &Rule| match rule.capability {
-            Capability::Command => rule.names_its_object() && guest.command.matches.contains(rule),
+            Capability::Command => {
+                rule.names_its_object() && process.command.matches.contains(rule)
+            }
             Capability::Read => paths().any(|it| !rule.names_its_object() || rule.covers_path(it)),
             _ => false,
         };
         let by_policy = || {
-            let tier = policy.requires_full_tier().filter(|_| guest.command.weak_sandbox);
+            let tier = policy.requires_full_tier().filter(|_| process.command.weak_sandbox);
             let ruled = policy.rules(Verdict::Deny).find(|(_, rule)| forbids(rule));
             let ruled = ruled.map(|(layer, rule)| by_rule(Verdict::Deny, layer, rule));
             ruled.or(tier.map(|layer| by_setting(layer, BuiltIn::SandboxTier)))
@@ -147,8 +150,8 @@ impl Case<'_> {
         let distrusted = !self.authority.trusts_workspace();
         let fixed = [
             (paths().any(|it| ground.admit(it).is_err()), BuiltIn::OwnFiles),
-            (guest.command.destructive, BuiltIn::DestructiveCommand),
-            (guest.standing != Standing::Declared && distrusted, BuiltIn::UntrustedProject),
+            (process.command.destructive, BuiltIn::DestructiveCommand),
+            (process.approval != ApprovalStatus::Declared && distrusted, BuiltIn::UntrustedProject),
         ];
         let fixed = fixed.iter().find(|it| it.0).map(|(_, rule)| built_in(Verdict::Deny, *rule));
         self.restricting(Verdict::Deny).or_else(by_policy).or(fixed)
@@ -157,11 +160,11 @@ impl Case<'_> {
     fn ask(&self) -> Option<Decision> {
         let Self { authority, request } = self;
         let rule = match &request.action {
-            Action::Guest(guest) => {
-                let approved = match guest.standing {
-                    Standing::Declared => true,
-                    Standing::Approved => authority.approved.contains(&guest.name),
-                    Standing::Unapproved => false,
+            Action::ExtensionProcess(process) => {
+                let approved = match process.approval {
+                    ApprovalStatus::Declared => true,
+                    ApprovalStatus::Approved => authority.approved.contains(&process.name),
+                    ApprovalStatus::Unapproved => false,
                 };
                 if !approved {
                     return Some(built_in(Verdict::Ask, BuiltIn::UnapprovedExtension));
@@ -214,7 +217,9 @@ impl Case<'_> {
             (rule.capability == capability || implied)
                 && match action {
                     // A rule to ask about every extension is about its tools' calls.
-                    Action::Guest(_) if !rule.names_its_object() => verdict == Verdict::Deny,
+                    Action::ExtensionProcess(_) if !rule.names_its_object() => {
+                        verdict == Verdict::Deny
+                    }
                     _ if !rule.names_its_object() => true,
                     Action::Command(it) | Action::OutsideSandbox(it) | Action::Shell(it) => {
                         it.matches.contains(rule)
@@ -228,7 +233,7 @@ impl Case<'_> {
                 }
         };
         // A side conversation is denied every extension, and must not shed its hooks by that.
-        let is_hook = matches!(action, Action::Guest(guest) if guest.is_hook());
+        let is_hook = matches!(action, Action::ExtensionProcess(process) if process.is_hook());
         let binds = |layer: &Layer| !is_hook || layer.kind != LayerKind::Session;
         let mut rules = self.authority.policy.rules(verdict);
         let (layer, rule) = rules.find(|(layer, rule)| binds(layer) && applies(rule))?;
@@ -239,7 +244,7 @@ impl Case<'_> {
         match (&self.request.action, &rule.object) {
             (Action::Read(file) | Action::Write(file), _) => rule.covers_path(&file.path),
             (Action::Net(net), Object::Host(named)) => named.covers(&net.host),
-            (Action::Guest(guest), Object::Name(named)) => guest.name == *named,
+            (Action::ExtensionProcess(process), Object::Name(named)) => process.name == *named,
             (Action::Delegate { name } | Action::Plugin { name, .. }, Object::Name(named))
             | (Action::Catalog { name } | Action::Skill { name }, Object::Name(named))
             | (Action::Extension { name }, Object::Name(named)) => name == named,
@@ -322,11 +327,11 @@ impl Case<'_> {
                 (BuiltIn::OutsideReach, Profile::FullAccess, false)
             }
             Action::Net(_) => (BuiltIn::Network, Profile::FullAccess, false),
-            Action::Guest(guest) if guest.standing == Standing::Declared => {
+            Action::ExtensionProcess(process) if process.approval == ApprovalStatus::Declared => {
                 return built_in(Verdict::Allow, BuiltIn::DeclaredExtension);
             }
-            Action::Guest(guest) => {
-                return by_grant(DecidingRule::BuiltIn(BuiltIn::ApprovedExtension), &guest.name);
+            Action::ExtensionProcess(process) => {
+                return by_grant(DecidingRule::BuiltIn(BuiltIn::ApprovedExtension), &process.name);
             }
             Action::Proceed => return built_in(Verdict::Ask, BuiltIn::Hook),
             Action::Delegate { .. } => (BuiltIn::Delegate, Profile::Manual, true),

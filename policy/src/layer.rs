@@ -154,7 +154,7 @@ impl Layer {
         resolve: Resolve<'_>,
     ) -> Result<Self, LayerError> {
         let error = |offset: usize, message: &str| {
-            let before = text.get(..offset).unwrap_or(text).trim_start_matches('\u{feff}');
+            let before = text.get(..offset).unwrap_or(text);
             LayerError {
                 origin: origin.to_owned(),
                 line: before.matches('\n').count() + 1,
@@ -169,7 +169,8 @@ impl Layer {
             let advice = "full-access is never a stored default; pass --profile full-access";
             return Err(error(stored.span().start, advice));
         }
-        let (mut rules, mut count) = (Vec::new(), 0);
+        let mut rules = Vec::new();
+        let mut count = 0;
         for (verdict, lines) in
             [(Verdict::Deny, file.deny), (Verdict::Ask, file.ask), (Verdict::Allow, file.allow)]
         {
@@ -203,8 +204,10 @@ impl Layer {
                 trust.push(TrustRule { subject, trust: level });
             }
         }
-        let (profile, max_profile) = (file.profile.map(Spanned::into_inner), file.max_profile);
-        let (origin, from_flag) = (origin.to_owned(), kind == LayerKind::Flag);
+        let profile = file.profile.map(Spanned::into_inner);
+        let max_profile = file.max_profile;
+        let origin = origin.to_owned();
+        let from_flag = kind == LayerKind::Flag;
         let File { untrusted, sandbox, require_witness, hosts, providers, erasure, .. } = file;
         Ok(Self {
             kind,

@@ -5,17 +5,17 @@
 
 #![forbid(unsafe_code)]
 
+mod agent_limits;
 mod authority;
 mod command;
 mod credentials;
 mod decide;
 mod deciding_rule;
+mod extension_process;
 mod grace;
-mod guest;
 mod layer;
 mod net;
 mod path;
-mod remit;
 mod request;
 mod rule;
 mod scope;
@@ -24,6 +24,7 @@ mod setting;
 mod shell;
 mod trust;
 
+pub use agent_limits::AgentLimits;
 pub use authority::{Authority, Change, Expansion, Ground, Mode, Profile, Reach, ReachError};
 pub use command::{CommandFacts, VouchState};
 pub use credentials::{
@@ -32,12 +33,11 @@ pub use credentials::{
 };
 pub use decide::{Decision, EVALUATOR, Source, Verdict, decide};
 pub use deciding_rule::{BuiltIn, DecidingRule};
+pub use extension_process::{ApprovalStatus, ProcessFacts};
 pub use grace::Grace;
-pub use guest::{GuestFacts, Standing};
 pub use layer::{Handling, Layer, LayerError, LayerKind, LeastTier, Policy};
 pub use net::is_local;
 pub use path::AbsPath;
-pub use remit::Remit;
 pub use request::{Action, FileFacts, NetFacts, Objection, Request};
 pub use rule::{Capability, Rule};
 pub use scope::{Host, Scope, is_variable};

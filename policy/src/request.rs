@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AbsPath, Capability, CommandFacts, GuestFacts, Host, Protected, Remit};
+use crate::{AbsPath, AgentLimits, Capability, CommandFacts, Host, ProcessFacts, Protected};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -18,8 +18,8 @@ pub struct Request {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub carries_untrusted: bool,
     /// It is a subagent's, and this is what its definition leaves it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub remit: Option<Remit>,
+    #[serde(default, skip_serializing_if = "Option::is_none", rename = "remit")]
+    pub limits: Option<AgentLimits>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub objection: Option<Objection>,
 }
@@ -39,7 +39,7 @@ impl Request {
             tool: tool.into(),
             action,
             carries_untrusted: false,
-            remit: None,
+            limits: None,
             objection: None,
         }
     }
@@ -63,7 +63,8 @@ pub enum Action {
         name: String,
     },
     /// Starting an extension's program.
-    Guest(Box<GuestFacts>),
+    #[serde(rename = "guest")]
+    ExtensionProcess(Box<ProcessFacts>),
     /// Going on with a call or a turn that a hook objects to. It allows no effect.
     Proceed,
     /// Fetching the text of a skill, which runs nothing.
@@ -96,7 +97,9 @@ impl Action {
             Self::Shell(_) => Capability::Shell,
             Self::Net(_) => Capability::Net,
             Self::Extension { .. } | Self::Skill { .. } => Capability::Extension,
-            Self::Guest(_) | Self::Catalog { .. } | Self::Proceed => Capability::Extension,
+            Self::ExtensionProcess(_) | Self::Catalog { .. } | Self::Proceed => {
+                Capability::Extension
+            }
             Self::Delegate { .. } => Capability::Extension,
             Self::Reveal { .. } => Capability::Reveal,
             Self::Plugin { .. } => Capability::Extension,

@@ -66,7 +66,9 @@ impl Rule {
         let Some((capability, object)) = text.split_once(':') else {
             return text.parse().map(Self::whole);
         };
-        let (capability, written, object) = (capability.parse()?, object, object.trim());
+        let capability = capability.parse()?;
+        let written = object;
+        let object = object.trim();
         let object = match capability {
             _ if object.is_empty() => {
                 return Err(Invalid(format!("`{text}` names nothing after the colon")));

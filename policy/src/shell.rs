@@ -132,7 +132,9 @@ impl Script {
     }
 
     fn word(&mut self, raw: &str) -> Word {
-        let (mut quote, mut dynamic, mut runs) = (None, false, false);
+        let mut quote = None;
+        let mut dynamic = false;
+        let mut runs = false;
         let mut characters = raw.chars().peekable();
         while let Some(character) = characters.next() {
             match (quote, character) {
@@ -186,7 +188,8 @@ impl Script {
 
     /// Splits at every shell delimiter, so that text too odd to tokenise still meets deny rules.
     fn guess(&mut self, text: &str) {
-        (self.complex, self.obscure) = (true, true);
+        self.complex = true;
+        self.obscure = true;
         for part in text.split([';', '&', '|', '(', ')', '`', '\n']) {
             let words = part.split_whitespace().map(|raw| Word {
                 text: raw.replace(['"', '\'', '\\'], ""),

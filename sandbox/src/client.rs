@@ -13,7 +13,7 @@ use super::error::{Result, SandboxError, Step};
 use super::plan::{Plan, Scrutiny};
 use super::probe;
 use super::running::Running;
-use super::spawner::Link;
+use super::spawner::HolderSocket;
 use super::wire::{self, Launch};
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(30);
@@ -22,7 +22,7 @@ const HELLO_TIMEOUT: Duration = Duration::from_secs(30);
 #[derive(Debug)]
 pub struct Client {
     tier: Tier,
-    holder: Result<Link>,
+    holder: Result<HolderSocket>,
     expected: OnceLock<Confinement>,
     probed: OnceLock<Confinement>,
     /// Whether a command has passed the checks that each makes before its `exec`.
@@ -31,8 +31,8 @@ pub struct Client {
 
 impl Client {
     pub fn start(program: &Path, tier: Tier, abi_cap: Option<u32>) -> Client {
-        let holder = Link::to_new_holder(program)
-            .and_then(|link| wire::send(&link.control, &(tier, abi_cap)).map(|()| link))
+        let holder = HolderSocket::to_new_holder(program)
+            .and_then(|socket| wire::send(&socket.control, &(tier, abi_cap)).map(|()| socket))
             .step(format_args!("start {}", program.display()));
         Client {
             tier,

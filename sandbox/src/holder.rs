@@ -99,7 +99,8 @@ impl Session {
 }
 
 fn enter_namespaces(process: SingleThreaded) -> Result<Option<RootOnly>> {
-    let (uid, gid) = (geteuid(), getegid().as_raw());
+    let uid = geteuid();
+    let gid = getegid().as_raw();
     // This needs root's powers on the host, which the next step gives up.
     let disowned_etc = uid.is_root().then(|| root_only::disown(process, "/etc".as_ref()).ok());
     nix::sched::unshare(NAMESPACES).step("create user, mount and network namespaces")?;
@@ -123,7 +124,8 @@ fn serve(session: Session, control: UnixStream) {
         match wire::receive_request(&holder.control) {
             None => return,
             Some((wire::REST, _)) => {
-                (spare, resting) = (None, true);
+                spare = None;
+                resting = true;
                 sys::return_freed_memory();
             }
             Some((wire::ADOPT, fds)) => holder.adopted.extend(fds),

@@ -125,7 +125,8 @@ pub fn build(calls: Vec<Rule>, verdict: u32) -> Result<BpfProgram, BackendError>
         }
     }
     // Seccompiler cannot name every verdict, so this one holds its place.
-    let (matched, arch) = (SeccompAction::Trap, std::env::consts::ARCH.try_into()?);
+    let matched = SeccompAction::Trap;
+    let arch = std::env::consts::ARCH.try_into()?;
     let mut program: BpfProgram =
         SeccompFilter::new(rules, SeccompAction::Allow, matched, arch)?.try_into()?;
     let is_verdict = |it: &&mut sock_filter| (it.code, it.k) == (RETURN as u16, SECCOMP_RET_TRAP);

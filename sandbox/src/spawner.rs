@@ -19,7 +19,7 @@ pub const NAME: &str = "vouchsafe-sandbox";
 const SPAWNER: &str = "spawner";
 
 /// The program whose holders are forked, and its spawner once that has been needed.
-static SHARED: Mutex<Option<(PathBuf, Option<Link>)>> = Mutex::new(None);
+static SHARED: Mutex<Option<(PathBuf, Option<HolderSocket>)>> = Mutex::new(None);
 
 /// For a process that will hold many sessions.
 pub fn share_holders_of(program: &Path) {
@@ -28,29 +28,30 @@ pub fn share_holders_of(program: &Path) {
 
 /// The socket to a holder or the spawner. Closing it ends that process.
 #[derive(Debug)]
-pub struct Link {
+pub struct HolderSocket {
     pub control: UnixStream,
     /// `None` where it is the spawner's child.
     process: Option<Child>,
 }
 
-impl Link {
-    pub fn to_new_holder(program: &Path) -> io::Result<Link> {
+impl HolderSocket {
+    pub fn to_new_holder(program: &Path) -> io::Result<HolderSocket> {
         let mut shared = lock(&SHARED);
         let Some((_, spawner)) = shared.as_mut().filter(|(shared, _)| shared == program) else {
             drop(shared);
-            return Link::execute(program, None);
+            return HolderSocket::execute(program, None);
         };
         let (control, theirs) = UnixStream::pair()?;
-        let ask = |it: &Link| wire::send_request(&it.control, wire::SPAWN, &[theirs.as_fd()]);
+        let ask =
+            |it: &HolderSocket| wire::send_request(&it.control, wire::SPAWN, &[theirs.as_fd()]);
         // One that was killed is replaced. Its holders have no need of it.
         if spawner.as_ref().is_none_or(|it| ask(it).is_err()) {
-            ask(spawner.insert(Link::execute(program, Some(SPAWNER))?))?;
+            ask(spawner.insert(HolderSocket::execute(program, Some(SPAWNER))?))?;
         }
-        Ok(Link { control, process: None })
+        Ok(HolderSocket { control, process: None })
     }
 
-    fn execute(program: &Path, role: Option<&str>) -> io::Result<Link> {
+    fn execute(program: &Path, role: Option<&str>) -> io::Result<HolderSocket> {
         let (control, theirs) = UnixStream::pair()?;
         let process = Command::new(program)
             .arg0(NAME)
@@ -60,11 +61,11 @@ impl Link {
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()?;
-        Ok(Link { control, process: Some(process) })
+        Ok(HolderSocket { control, process: Some(process) })
     }
 }
 
-impl Drop for Link {
+impl Drop for HolderSocket {
     fn drop(&mut self) {
         // A holder's namespaces take milliseconds to tear down, so it is reaped in the background.
         if let Some(mut process) = self.process.take() {

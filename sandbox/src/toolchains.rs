@@ -121,7 +121,8 @@ struct Search {
 impl Search {
     fn new(home: &Path, cargo_home: &Path, forbidden: &[PathBuf]) -> Search {
         let here = std::env::current_dir().unwrap_or_default();
-        let (real_home, cargo_home) = (real_in(&here, home), real_in(&here, cargo_home));
+        let real_home = real_in(&here, home);
+        let cargo_home = real_in(&here, cargo_home);
         let stores = known::TOKEN_STORES.iter().map(|store| (&*real_home, Path::new(store)));
         let tokens = ["credentials", "credentials.toml"].map(|it| (&*cargo_home, Path::new(it)));
         let own = forbidden.iter().map(|path| (&*here, path.as_path()));

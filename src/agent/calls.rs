@@ -74,7 +74,8 @@ impl<'a> Turn<'a> {
         };
         let call =
             self.broker.call(operation.clone(), toolbox.recorded(asked), summary, self.cancel);
-        let (mut show, mut masked) = (text_tap(operation.clone(), self.live), masker.stream());
+        let mut show = text_tap(operation.clone(), self.live);
+        let mut masked = masker.stream();
         let mut live = |bytes: &[u8]| show(&masked.push(bytes));
         let processor = Processing { turn: self, info, operation: &operation };
         let outcome = match tool {

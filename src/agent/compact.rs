@@ -142,7 +142,9 @@ impl Turn<'_> {
         let mut excerpts = Excerpts::of(self.broker.log().context(self.thread()), &older);
         // Half the window, at four bytes a token, leaves room for denser text and for the reply.
         let mut bytes = usize::try_from(job.window.saturating_mul(2)).unwrap_or(usize::MAX);
-        let (mut summary, mut requests, mut overflows) = (String::new(), Vec::<String>::new(), 0);
+        let mut summary = String::new();
+        let mut requests = Vec::<String>::new();
+        let mut overflows = 0;
         while !excerpts.is_empty() {
             let batch = excerpts.batch(bytes.saturating_sub(summary.len()).max(bytes / 4));
             let runs = self.broker.log().context(self.thread()).runs(&batch.indices);
@@ -156,7 +158,8 @@ impl Turn<'_> {
                     excerpts.pass(&batch);
                 }
                 Err(Halt::Provider(Overflow { .. })) if overflows < MAX_RETRIES => {
-                    (overflows, bytes) = (overflows + 1, bytes.min(batch.text.len()) / 2);
+                    overflows += 1;
+                    bytes = bytes.min(batch.text.len()) / 2;
                 }
                 Err(stop @ Halt::Provider(Cancelled | Withheld { .. })) => return Err(stop),
                 Err(Halt::Provider(error)) => return Err(Halt::Summary(error.to_string())),
@@ -166,7 +169,8 @@ impl Turn<'_> {
         let mut log = self.broker.log();
         // Any reply can carry what the model had read, so the summary takes the whole taint.
         let authority = &log.state().authority;
-        let (untrusted, secret) = (authority.taint.clone(), authority.secret_seen);
+        let untrusted = authority.taint.clone();
+        let secret = authority.secret_seen;
         let label = Label { origin: "summary".to_owned(), untrusted, secret };
         let model = job.info.model.clone();
         let made = Authorship { trigger: job.trigger, model, requests, label };

@@ -77,7 +77,8 @@ fn text(kind: &Kind, message: &Message) -> String {
             let said = Some(reply.text()).filter(|it| !it.trim().is_empty());
             let calls = reply.calls().zip(results).map(|(call, result)| {
                 let ending = if result.is_error { "Its error" } else { "Its result" };
-                let (name, arguments) = (&call.name, &call.arguments);
+                let name = &call.name;
+                let arguments = &call.arguments;
                 format!("[The agent calls {name}]\n{arguments}\n[{ending}]\n{}\n\n", result.text)
             });
             said.map(|it| format!("[The agent]\n{it}\n\n")).into_iter().chain(calls).collect()
@@ -93,7 +94,8 @@ mod tests {
     fn batches_fit_lose_nothing_and_split_only_what_is_too_long_by_itself() {
         let texts = ["a".repeat(700), "b".repeat(700), format!("{:200}{}", "", "é".repeat(2_000))];
         let waiting = texts.into_iter().chain(["z".to_owned()]).enumerate().collect();
-        let (mut excerpts, mut batches) = (Excerpts { waiting, done: 0 }, Vec::new());
+        let mut excerpts = Excerpts { waiting, done: 0 };
+        let mut batches = Vec::new();
         while !excerpts.is_empty() {
             let batch = excerpts.batch(1_000);
             excerpts.pass(&batch);

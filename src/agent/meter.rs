@@ -54,7 +54,8 @@ impl Announced {
     fn charge(&self, broker: &Broker, output_bytes: usize) {
         let output_tokens = if output_bytes == 0 { 0 } else { tokens_in(output_bytes) };
         let usage = Usage { input_tokens: self.input_tokens, output_tokens, ..Usage::default() };
-        let (operation, cost_usd) = (self.operation.clone(), self.model.cost_usd(&usage));
+        let operation = self.operation.clone();
+        let cost_usd = self.model.cost_usd(&usage);
         // A journal that fails takes no later record either, so the turn ends on its next one.
         let _ = broker.log().append(Record::Unreported { operation, usage, cost_usd }, &[]);
     }
@@ -87,10 +88,8 @@ impl Model for Metered<'_> {
         let log = self.broker.log();
         let sent = Announced::of(log.state(), self.thread)
             .ok_or_else(|| withheld("it was not recorded first"))?;
-        let (mut tally, mut tracer) = (
-            Tally::default(),
-            Tracer::start(log.state(), &request).filter(|_| self.thread.is_none()),
-        );
+        let mut tally = Tally::default();
+        let mut tracer = Tracer::start(log.state(), &request).filter(|_| self.thread.is_none());
         drop(log);
         // Before it is sent, so that no crash can hide it from the parent's ceiling.
         self.parent.iter().try_for_each(|it| account_for(it, self.broker)).map_err(withheld)?;
@@ -107,7 +106,8 @@ impl Model for Metered<'_> {
                     sent.charge(self.broker, tally.streamed_bytes);
                 }
                 Progress::Retrying { .. } => {
-                    let (log, now) = (self.broker.log(), Timestamp::now());
+                    let log = self.broker.log();
+                    let now = Timestamp::now();
                     over = log
                         .state()
                         .budget

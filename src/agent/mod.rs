@@ -1,6 +1,6 @@
 //! The turn loop: ask the model, run its calls through the broker, and repeat until it is done.
 
-#![forbid(clippy::disallowed_methods, clippy::disallowed_types)]
+#![forbid(clippy::disallowed_methods)]
 
 mod calls;
 mod compact;
@@ -146,7 +146,8 @@ impl Turn<'_> {
     }
 
     fn converse(&self) -> Result<(), Halt> {
-        let (mut info, mut advertised) = (self.model.describe_unless(self.cancel)?, None);
+        let mut info = self.model.describe_unless(self.cancel)?;
+        let mut advertised = None;
         let mut pressure = Pressure::default();
         loop {
             self.attend()?;
@@ -191,10 +192,10 @@ impl Turn<'_> {
     fn toolbox(&self) -> Toolbox {
         let Toolbox { entries } = Toolbox::of(self.broker, self.extensions);
         let aside = self.broker.log().state().side_of.is_some();
-        let remit = self.remit().unwrap_or_default();
+        let limits = self.limits().unwrap_or_default();
         let offered = |entry: tools::Entry| {
             let entry = self.model.parent.into_iter().fold(entry, tools::Entry::unless_disabled_in);
-            let entry = subagent::narrow(&remit, entry);
+            let entry = subagent::narrow(&limits, entry);
             let barred = aside && !tools::only_reads(&entry);
             entry.unless(barred, tools::ToolState::Disabled, "A side conversation can only read.")
         };
@@ -202,8 +203,8 @@ impl Turn<'_> {
     }
 
     fn specs(&self, toolbox: &Toolbox) -> Vec<ToolSpec> {
-        let Some(remit) = self.remit() else { return toolbox.specs() };
-        let entries = toolbox.entries.iter().filter(|it| subagent::is_advertised(&remit, it));
+        let Some(limits) = self.limits() else { return toolbox.specs() };
+        let entries = toolbox.entries.iter().filter(|it| subagent::is_advertised(&limits, it));
         Toolbox { entries: entries.cloned().collect() }.specs()
     }
 
@@ -238,7 +239,8 @@ impl Turn<'_> {
         let log = self.broker.log();
         let operation = self.next_request(log.state(), |number| format!("op{number}"));
         let context = log.context(self.thread());
-        let (system, messages) = (Arc::clone(&context.system), Arc::clone(&context.messages));
+        let system = Arc::clone(&context.system);
+        let messages = Arc::clone(&context.messages);
         drop(log);
         let request = Request { system: &system, tools, messages: &messages };
         self.announce(&operation, info, &request, Vec::new(), &[])?;
@@ -280,7 +282,8 @@ impl Turn<'_> {
         references: Vec<String>,
         content: &[(&str, &[u8])],
     ) -> Result<(), Halt> {
-        let (mut log, estimated_tokens) = (self.broker.log(), estimate_tokens(request));
+        let mut log = self.broker.log();
+        let estimated_tokens = estimate_tokens(request);
         let budget = &log.state().budget;
         let most = self.most_requests(budget);
         self.may_request(log.state())?;

@@ -4,6 +4,7 @@
 use bstr::ByteSlice;
 use vouchsafe_broker::redact::Audience;
 use vouchsafe_broker::{Refusal, Tap};
+use vouchsafe_common::text::{BOM, without_bom};
 
 use super::{Halt, Relay, Turn};
 use crate::history::{Logged, part, processor_operation};
@@ -19,7 +20,6 @@ comment or code fence.";
 
 /// Where the model's window is not known.
 const MAX_INPUT: usize = 4 << 20;
-const BOM: &str = "\u{feff}";
 
 pub(super) struct Processing<'a> {
     pub turn: &'a Turn<'a>,
@@ -85,7 +85,7 @@ impl Processor for Processing<'_> {
 
 fn message(instruction: &str, inputs: &[(&str, &[u8])]) -> String {
     let input = |(name, bytes): &(&str, &[u8])| {
-        let text = bytes.to_str_lossy().trim_start_matches(BOM).replace("\r\n", "\n");
+        let text = without_bom(&bytes.to_str_lossy()).replace("\r\n", "\n");
         format!("<input id=\"{name}\">\n{}\n</input>\n\n", text.strip_suffix('\n').unwrap_or(&text))
     };
     format!("{}Instruction: {instruction}", inputs.iter().map(input).collect::<String>())
@@ -95,7 +95,7 @@ fn message(instruction: &str, inputs: &[(&str, &[u8])]) -> String {
 /// loses a fence around the whole, and takes that input's line endings and byte order mark.
 fn shaped(reply: &str, first: &[u8]) -> String {
     let is_fence = |line: &&str| line.starts_with("```");
-    let lines: Vec<_> = reply.trim_start_matches(BOM).lines().collect();
+    let lines: Vec<_> = without_bom(reply).lines().collect();
     let trimmed: Vec<_> = reply.trim().lines().collect();
     let lines = match trimmed.as_slice() {
         [open, inner @ .., "```"]

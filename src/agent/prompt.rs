@@ -5,7 +5,7 @@ use vouchsafe_broker::JournalError;
 use vouchsafe_broker::redact::Audience;
 use vouchsafe_policy::Mode;
 
-use crate::history::{Label, Log, Record, State, Thread, part};
+use crate::history::{Log, State, Thread};
 
 const STANDING: &str = "\
 You are vouchsafe, a coding agent working in a person's repository on Linux.
@@ -48,7 +48,8 @@ const NOTICE: &str = "These settings replace the earlier ones.\n";
 
 /// The prompt that is in force, unless something other than authority calls for a new one.
 pub(super) fn system(log: &Log) -> String {
-    let (fixed, current) = (masked(log, fixed(log.state())), &log.conversation().system);
+    let fixed = masked(log, fixed(log.state()));
+    let current = &log.conversation().system;
     if current.starts_with(&fixed) {
         return current.to_string();
     }
@@ -59,7 +60,7 @@ pub(super) fn system(log: &Log) -> String {
 pub(super) fn of_subagent(log: &Log, thread: &Thread) -> String {
     let state = log.state();
     let mut text = fixed(state) + SUBAGENT;
-    text += &match thread.agent.remit.read_only {
+    text += &match thread.agent.limits.read_only {
         true => "You are read-only: nothing can be changed.\n".to_owned(),
         false => settings(state),
     };
@@ -73,7 +74,8 @@ pub(super) fn of_subagent(log: &Log, thread: &Thread) -> String {
 
 /// Tells the model of its authority, if that is not what it last heard.
 pub(super) fn update(log: &mut Log) -> Result<(), JournalError> {
-    let (state, system) = (log.state(), system(log));
+    let state = log.state();
+    let system = system(log);
     let told = match state.instructions.get(NOTICE_ORIGIN) {
         Some(notice) => notice.strip_prefix(NOTICE),
         None => system.strip_prefix(&masked(log, fixed(state))),
@@ -82,12 +84,7 @@ pub(super) fn update(log: &mut Log) -> Result<(), JournalError> {
     if told == Some(&now) {
         return Ok(());
     }
-    let label = Label { origin: NOTICE_ORIGIN.to_owned(), ..Label::default() };
-    let text = format!("{NOTICE}{now}");
-    log.append(
-        Record::Attachment { label, instructions: true, image: None },
-        &[(part::TEXT, text.as_bytes())],
-    )
+    log.notify(NOTICE_ORIGIN, &format!("{NOTICE}{now}"))
 }
 
 fn masked(log: &Log, text: String) -> String {

@@ -1,7 +1,7 @@
 //! A subagent's turn: the same loop, on a context of its own.
 
 use vouchsafe_broker::{JournalError, now};
-use vouchsafe_policy::{Remit, Request, Verdict, decide};
+use vouchsafe_policy::{AgentLimits, Request, Verdict, decide};
 
 use super::{Halt, Live, Metered, Turn};
 use crate::history::{Log, Logged, Record, State, Step, Thread, TurnEnd, part};
@@ -32,8 +32,8 @@ impl<'a> Turn<'a> {
         state.threads.get(self.thread()?)
     }
 
-    pub(super) fn remit(&self) -> Option<Remit> {
-        self.own(self.broker.log().state()).map(|it| it.agent.remit.clone())
+    pub(super) fn limits(&self) -> Option<AgentLimits> {
+        self.own(self.broker.log().state()).map(|it| it.agent.limits.clone())
     }
 
     /// The operation of the next request, which `name` makes from its number.
@@ -70,7 +70,8 @@ impl<'a> Turn<'a> {
         }
         // Words that no request would carry must not count as heard.
         self.may_request(state)?;
-        let (record, text) = (Step::Heard.of(&own.id), own.unheard().join("\n\n"));
+        let record = Step::Heard.of(&own.id);
+        let text = own.unheard().join("\n\n");
         Ok(log.append(record, &[(part::TEXT, format!("{STEERING}\n{text}").as_bytes())])?)
     }
 
@@ -126,7 +127,8 @@ fn report(log: &Log, id: &str, end: TurnEnd, why: Option<&str>) -> String {
         }
     }
     // Steering can come as it writes its report, and its answer to that does not replace it.
-    let (mut reports, mut latest) = (String::new(), String::new());
+    let mut reports = String::new();
+    let mut latest = String::new();
     for message in log.context(Some(id)).messages.iter() {
         let Message::Exchange { reply, results } = message else { continue };
         latest = format!("{}\n\n", reply.text().trim());
@@ -141,7 +143,7 @@ fn report(log: &Log, id: &str, end: TurnEnd, why: Option<&str>) -> String {
 }
 
 /// Whether the model is told of the tool. The broker denies the others, if they are called anyway.
-pub(super) fn is_advertised(remit: &Remit, entry: &Entry) -> bool {
+pub(super) fn is_advertised(limits: &AgentLimits, entry: &Entry) -> bool {
     let changes = matches!(entry.category, Category::Write | Category::Mcp)
         || ["job", "write_reference"].contains(&entry.recorded);
     // A server's tools are listed by their own names, or by the server's.
@@ -154,14 +156,14 @@ pub(super) fn is_advertised(remit: &Remit, entry: &Entry) -> bool {
         tools.iter().any(of_server) || !tools.iter().any(|it| it.starts_with("mcp__"))
     };
     entry.category != Category::Delegation
-        && remit.lists(entry.recorded)
-        && !(changes && remit.read_only)
-        && (entry.category != Category::Mcp || remit.tools.as_ref().is_none_or(named))
+        && limits.lists(entry.recorded)
+        && !(changes && limits.read_only)
+        && (entry.category != Category::Mcp || limits.tools.as_ref().is_none_or(named))
 }
 
 /// Turns off the tools whose calls the broker could not tell from those that it has.
-pub(super) fn narrow(remit: &Remit, entry: Entry) -> Entry {
+pub(super) fn narrow(limits: &AgentLimits, entry: Entry) -> Entry {
     let undecided = entry.category == Category::Mcp || ["job", "process"].contains(&entry.recorded);
-    let barred = undecided && !is_advertised(remit, &entry);
+    let barred = undecided && !is_advertised(limits, &entry);
     entry.unless(barred, ToolState::Disabled, "Your definition leaves it out.")
 }

@@ -21,7 +21,8 @@ pub(super) struct Tracer {
 impl Tracer {
     /// `None` unless a person asked for this request to be traced.
     pub fn start(state: &State, request: &Request<'_>) -> Option<Self> {
-        let (capture, model) = (state.trace_next?, state.model.as_ref()?);
+        let capture = state.trace_next?;
+        let model = state.model.as_ref()?;
         let trace = Trace {
             operation: state.last_request.clone()?.0,
             provider: model.provider.clone(),
@@ -39,18 +40,22 @@ impl Tracer {
             let fields: BTreeMap<String, IgnoredAny> =
                 serde_json::from_str(body).unwrap_or_default();
             self.trace.fields = fields.into_keys().collect();
-            (self.trace.path, self.trace.body_bytes) = (path.to_owned(), body.len());
+            self.trace.path = path.to_owned();
+            self.trace.body_bytes = body.len();
             self.trace.attempts.push(TracedAttempt::default());
-            (self.body, self.sent) = (body.to_owned(), Instant::now());
+            self.body = body.to_owned();
+            self.sent = Instant::now();
         }
         let now = self.sent.elapsed().as_millis() as u64;
         let Some(attempt) = self.trace.attempts.last_mut() else { return };
         match event {
             Progress::Attempt(Attempt::Status(status)) => {
-                (attempt.status, attempt.headers_ms) = (Some(status), Some(now));
+                attempt.status = Some(status);
+                attempt.headers_ms = Some(now);
             }
             Progress::Attempt(Attempt::Failed(error)) => {
-                (attempt.failure, attempt.duration_ms) = (Some(kind(error).to_owned()), now);
+                attempt.failure = Some(kind(error).to_owned());
+                attempt.duration_ms = now;
                 self.errors.push(error.to_string());
             }
             Progress::Text(text) | Progress::Reasoning(text) if !text.is_empty() => {
@@ -67,7 +72,8 @@ impl Tracer {
     /// it from masking.
     pub fn finish(mut self, got: Option<&Completion>, log: &mut Log) -> Result<(), JournalError> {
         if let Some(got) = got {
-            (self.trace.stop, self.trace.usage) = (Some(got.stop), got.usage);
+            self.trace.stop = Some(got.stop);
+            self.trace.usage = got.usage;
             let now = self.sent.elapsed().as_millis() as u64;
             self.trace.attempts.last_mut().into_iter().for_each(|it| it.duration_ms = now);
         }

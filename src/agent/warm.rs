@@ -17,7 +17,8 @@ impl Turn<'_> {
     /// Pings, or records why not. The conversation's last request was `idle` ago, and the last of
     /// any kind `cold` ago.
     pub fn keep_warm(&self, idle: Duration, cold: Duration) -> Result<(), JournalError> {
-        let (model, tools) = (self.model.describe_unless(self.cancel), self.toolbox().specs());
+        let model = self.model.describe_unless(self.cancel);
+        let tools = self.toolbox().specs();
         let log = self.broker.log();
         let Some((warming, since)) = log.state().warmth.active() else { return Ok(()) };
         let context = log.conversation();
@@ -46,8 +47,8 @@ impl Turn<'_> {
     fn ping(&self, info: &ModelInfo, tools: &[ToolSpec]) -> Result<(), Halt> {
         let log = self.broker.log();
         let operation = warming_operation(log.state().totals.requests + 1);
-        let (system, mut messages) =
-            (log.conversation().system.clone(), log.conversation().messages.to_vec());
+        let system = log.conversation().system.clone();
+        let mut messages = log.conversation().messages.to_vec();
         drop(log);
         messages.push(Message::User(NUDGE.to_owned()));
         let request = Request { system: &system, tools, messages: &messages };

@@ -15,7 +15,7 @@ use crate::session::{AuthorityFlags, Resume};
 
 const EXIT_CODES: &str = "\
 Exit codes: 0 done, 1 failed, 2 bad usage or configuration, 3 a call needed an approval that \
-nobody could give, 4 a journal failed verification, 130 interrupted.";
+nobody could give, 4 a journal failed to verify, replay or arrive, 130 interrupted.";
 
 /// A coding agent whose every action is brokered, confined by the kernel and signed.
 #[derive(Debug, Parser)]

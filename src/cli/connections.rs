@@ -3,15 +3,14 @@
 use super::args::{ModelArgs, Which};
 use super::exit::{Exit, Failure};
 use super::output::Format;
-use crate::config::Settings;
 use crate::config::WorkspaceState;
 use crate::provider::{Choice, ConnectionState, Probe};
 use crate::session::Launch;
 use crate::views::{Connections, Contacts, Models, Pinged};
 
 pub fn list(place: &Launch, which: Which, format: Format) -> Result<Exit, Failure> {
-    let settings = Settings::load(&place.dirs)?;
-    let access = place.access(&settings);
+    let settings = place.settings()?;
+    let access = place.access(settings);
     let chosen = access.endpoint(&settings.choice(Choice::default())).ok();
     format.show(&Connections::of(&access, chosen.as_ref(), &contacts(place, which)?))
 }
@@ -22,10 +21,12 @@ pub fn models(
     flags: ModelArgs,
     format: Format,
 ) -> Result<Exit, Failure> {
-    let (settings, contacts) = (Settings::load(&place.dirs)?, contacts(place, which)?);
-    let (access, stored) = (place.access(&settings), settings.choice(Choice::default()));
+    let settings = place.settings()?;
+    let contacts = contacts(place, which)?;
+    let access = place.access(settings);
+    let stored = settings.choice(Choice::default());
     let endpoint = if flags != ModelArgs::default() {
-        Ok(super::endpoint(place, &settings, flags)?)
+        Ok(super::endpoint(place, settings, flags)?)
     } else if contacts.model.is_some() {
         let why = "the set-up does not lead to the session's endpoint, so it was not asked; name \
             one with --provider or --base-url";
@@ -40,7 +41,7 @@ pub fn models(
 }
 
 pub fn ping(place: &Launch, flags: ModelArgs, format: Format) -> Result<Exit, Failure> {
-    let endpoint = super::endpoint(place, &Settings::load(&place.dirs)?, flags)?;
+    let endpoint = super::endpoint(place, place.settings()?, flags)?;
     let pinged = Pinged::of(&Probe::of(&endpoint));
     format.show(&pinged)?;
     Ok(if pinged.state == ConnectionState::Available { Exit::Done } else { Exit::Failed })

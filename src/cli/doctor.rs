@@ -41,6 +41,7 @@ enum State {
     Failed,
 }
 
+#[expect(clippy::disallowed_methods, reason = "probes the sandbox")]
 pub fn run(place: &Launch, model: ModelArgs, format: Format) -> Result<Exit, Failure> {
     let found = Sandbox::start(Path::new(OWN_PROGRAM)).confinement();
     let check = |name, failure, result: Result<Vec<String>, UsageError>| match result {
@@ -54,17 +55,22 @@ pub fn run(place: &Launch, model: ModelArgs, format: Format) -> Result<Exit, Fai
         sandbox.insert(1, "the probe tried forbidden things, and each was refused".to_owned());
     }
     let state = if found.verified { State::Ok } else { State::Failed };
-    let settings = Settings::load(&place.dirs);
+    let settings = place.settings();
     let config = vec![Settings::path(&place.dirs).display().to_string()];
     let ground = place.dirs.ground(place.workspace.clone());
     let admitted = ground.admit(&place.workspace).map_err(UsageError::from_cause);
-    let policy = load_policy(&place.dirs, &ground, None, &[], Trust::Untrusted).map(|loaded| {
-        loaded.policy.layers.iter().map(|it| format!("{}: {}", it.kind, it.origin)).collect()
-    });
+    let policy = load_policy(&place.dirs, place.settings(), &ground, None, &[], Trust::Untrusted)
+        .map(|loaded| {
+            loaded.policy.layers.iter().map(|it| format!("{}: {}", it.kind, it.origin)).collect()
+        });
     let checks = vec![
         Check { name: "sandbox", state, details: sandbox },
         check("config", State::Failed, settings.clone().map(|_| config)),
-        check("model", State::Note, model_details(place, &settings.unwrap_or_default(), model)),
+        check(
+            "model",
+            State::Note,
+            model_details(place, &settings.cloned().unwrap_or_default(), model),
+        ),
         check("policy", State::Failed, policy),
         check("journals", State::Failed, journals(place)),
         check("workspace", State::Note, admitted.map(|()| vec![place.workspace.to_string()])),

@@ -3,7 +3,7 @@
 use std::io;
 use std::process::ExitCode;
 
-use vouchsafe_journal::Error as JournalError;
+use vouchsafe_broker::journal::Error as JournalError;
 
 use crate::config::UsageError;
 use crate::session::SessionError;

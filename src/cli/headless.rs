@@ -63,7 +63,9 @@ pub fn run(
         std::thread::spawn(move || retention.sweep(&open))
     });
 
-    let (mut answer, mut error, mut ended) = (None, None, None);
+    let mut answer = None;
+    let mut error = None;
+    let mut ended = None;
     for event in &events {
         match event {
             Event::WorkOver(end) => {

@@ -34,10 +34,10 @@ pub fn log_in(
     key_command: Option<String>,
     format: Format,
 ) -> Result<Exit, Failure> {
-    let settings = Settings::load(&place.dirs)?;
+    let settings = place.settings()?;
     let with_url = if base_url.is_some() { " with the same --base-url" } else { "" };
-    let (access, flags) =
-        (place.access(&settings), Choice { provider, base_url, ..Choice::default() });
+    let access = place.access(settings);
+    let flags = Choice { provider, base_url, ..Choice::default() };
     let target = access.target(&settings.choice(flags))?;
     let failed = |error: ProviderError| Failure { exit: Exit::Failed, message: error.to_string() };
     let mut message = match (key_command, target.method()) {

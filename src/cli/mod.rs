@@ -30,13 +30,10 @@ use vouchsafe_common::paths::resolve;
 use self::args::{Cli, Command, ModelArgs, TraceCommand, Which};
 use self::exit::{Exit, Failure};
 use self::output::Format;
-use crate::config::WorkspaceState;
-use crate::config::{Dirs, Env, Settings, UsageError};
+use crate::config::{Dirs, Env, Settings, UsageError, WorkspaceState};
 use crate::history::{Allowance, Capture};
 use crate::provider::{Client, Endpoint};
-use crate::session::{
-    Among, AuthorityFlags, Launch, Resume, SessionError, check_runtimes, require_price,
-};
+use crate::session::{Among, Launch, SessionError, check_runtimes, require_price};
 use crate::tui::Options;
 use crate::undo::{Direction, OnEdit};
 use crate::views::{
@@ -96,7 +93,8 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
                 }
                 let mode = interactive::mode(cli.plain, &launch.env);
                 let prompt = cli.prompt.filter(|prompt| !prompt.trim().is_empty());
-                let (choice, attach) = (cli.model.into(), cli.attach.joining());
+                let choice = cli.model.into();
+                let attach = cli.attach.joining();
                 return interactive::run(Options {
                     launch,
                     choice,
@@ -107,19 +105,20 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
                 });
             };
             if let Some((command, _)) = crate::commands::recognise(&prompt) {
-                let (name, advice) = (command.name(), command.headless_advice());
+                let name = command.name();
+                let advice = command.headless_advice();
                 return Err(UsageError(format!(
                     "/{name} runs only when typed in the interface. {advice}"
                 ))
                 .into());
             }
-            let settings = Settings::load(&launch.dirs)?;
-            let (model, unnamed_host) = ready_model(&launch, &settings, cli.model)?;
+            let settings = launch.settings()?;
+            let (model, unnamed_host) = ready_model(&launch, settings, cli.model)?;
             headless::run(
                 &launch,
                 Arc::new(model),
                 unnamed_host.as_deref(),
-                &settings,
+                settings,
                 prompt,
                 format,
             )
@@ -183,8 +182,8 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
         Some(Command::Cost(which)) => format.show(&Cost::of(&stored(&place()?, which)?)?),
         Some(Command::Stats(which)) => format.show(&Stats::of(&stored(&place()?, which)?)?),
         Some(Command::Trace(TraceCommand::Export { which, include_content })) => {
-            let (place, shown) =
-                (place()?, if include_content { Capture::Content } else { Capture::Shape });
+            let place = place()?;
+            let shown = if include_content { Capture::Content } else { Capture::Shape };
             Format::Json
                 .show(&on_session(&place, which, |id| Traces::of(&place.dirs.store(), id, shown))?)
         }
@@ -245,8 +244,8 @@ fn place(directory: Option<&Path>) -> Result<Launch, Failure> {
     if !workspace.is_dir() {
         return Err(unusable(&"it is not a directory").into());
     }
-    let (dirs, flags) = (Dirs::find(&env)?, AuthorityFlags::default());
-    Ok(Launch { dirs, env, workspace, resume: Resume::No, flags, allowances: Vec::new() })
+    let dirs = Dirs::find(&env)?;
+    Ok(Launch::new(dirs, env, workspace))
 }
 
 /// With its host, unless a flag named that.
@@ -270,7 +269,8 @@ fn endpoint(
     flags: ModelArgs,
 ) -> Result<Endpoint, UsageError> {
     let flags = crate::provider::Choice::from(flags);
-    let (effort, choice) = (flags.effort, settings.choice(flags));
+    let effort = flags.effort;
+    let choice = settings.choice(flags);
     let endpoint = launch.access(settings).endpoint(&choice).map_err(UsageError::from_cause)?;
     endpoint.admit_effort_flag(effort).map_err(UsageError::from_cause)?;
     Ok(endpoint)
@@ -284,7 +284,7 @@ fn stored(place: &Launch, which: Which) -> Result<Stored, Failure> {
 fn on_session<T>(
     place: &Launch,
     which: Which,
-    read: impl FnOnce(&str) -> Result<T, vouchsafe_journal::Error>,
+    read: impl FnOnce(&str) -> Result<T, vouchsafe_broker::journal::Error>,
 ) -> Result<T, Failure> {
     if let Some(id) = which.session {
         return Ok(read(&place.find_session(&id, Among::All)?)?);
@@ -296,7 +296,7 @@ fn on_session<T>(
         );
     };
     read(&id).map_err(|error| match error {
-        vouchsafe_journal::Error::NotFound(id) => SessionError::LatestMissing(id).into(),
+        vouchsafe_broker::journal::Error::NotFound(id) => SessionError::LatestMissing(id).into(),
         other => other.into(),
     })
 }

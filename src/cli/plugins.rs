@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex};
 use clap::{Args, Subcommand};
 use serde_json::json;
 use vouchsafe_broker::Grantor;
+use vouchsafe_broker::journal::Hash;
 use vouchsafe_common::cancel::Cancel;
 use vouchsafe_common::sync::lock;
 use vouchsafe_common::text::Inert;
-use vouchsafe_journal::Hash;
 
 use super::args::{AuthorityArgs, Which};
 use super::exit::{Exit, Failure};
@@ -134,7 +134,8 @@ pub fn plugins(
     command: Option<PluginsCommand>,
     format: Format,
 ) -> Result<Exit, Failure> {
-    let (from, home) = (&launch.workspace, &launch.dirs.home);
+    let from = &launch.workspace;
+    let home = &launch.dirs.home;
     let order = match command.unwrap_or(PluginsCommand::List) {
         PluginsCommand::List => {
             return format.show(&Plugins::from(survey_extensions(&launch)?.0.plugins));
@@ -178,6 +179,7 @@ struct Heard {
     unanswered: bool,
 }
 
+#[expect(clippy::disallowed_methods, reason = "speaks for the command line")]
 fn carry_out(mut launch: Launch, order: &Order, format: Format) -> Result<Exit, Failure> {
     let heard = Arc::new(Mutex::new(Heard::default()));
     let shared = Arc::clone(&heard);
@@ -231,7 +233,8 @@ fn carry_out(mut launch: Launch, order: &Order, format: Format) -> Result<Exit, 
     let texts = |ended: Vec<(Status, String)>| {
         Vec::from_iter(ended.into_iter().map(|it| it.1).filter(|it| !it.is_empty()))
     };
-    let (notes, errors) = (texts(done), texts(failed));
+    let notes = texts(done);
+    let errors = texts(failed);
     if format == Format::Json {
         let reviews = reviews.take();
         output::last_event(&json!({

@@ -9,7 +9,7 @@ use super::args::{PolicyCommand, Which};
 use super::exit::{Exit, Failure};
 use super::output::Format;
 use crate::config::{CheckedLayer, check_policy};
-use crate::session::{Launch, rehearse};
+use crate::session::{Launch, dry_run};
 
 #[derive(Serialize)]
 struct Checked {
@@ -40,7 +40,7 @@ pub fn run(mut place: Launch, command: PolicyCommand, format: Format) -> Result<
                         .for_each(|it| super::output::progress(it));
                 }
             });
-            format.show(&rehearse(&launch, state, capability, &object, tainted, &(sink as _))?)
+            format.show(&dry_run(&launch, state, capability, &object, tainted, &(sink as _))?)
         }
     }
 }

@@ -56,7 +56,8 @@ pub fn of_item(item: &Item) -> Option<String> {
 pub fn of_live(live: &Live) -> Option<String> {
     match live {
         Live::Retry { attempt, of, wait_ms, reason } => {
-            let (seconds, reason) = (*wait_ms as f64 / 1000.0, Inert::line(reason));
+            let seconds = *wait_ms as f64 / 1000.0;
+            let reason = Inert::line(reason);
             Some(format!("retrying  attempt {attempt} of {of} in {seconds:.1} s: {reason}"))
         }
         Live::Agent { agent, event } => of_live(event).map(|line| format!("[{agent}] {line}")),

@@ -39,6 +39,7 @@ pub fn is_loopback(url: &Url) -> bool {
 
 /// `NAME:PORT`, as a policy names a host.
 pub fn host_and_port(url: &Url) -> String {
-    let (name, port) = (url.host_str(), url.port_or_known_default());
+    let name = url.host_str();
+    let port = url.port_or_known_default();
     format!("{}:{}", name.unwrap_or_default(), port.unwrap_or_default())
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 const NAMES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
 
 /// The directory's instruction file, in any letter case.
+#[expect(clippy::disallowed_methods, reason = "lists names, for the broker to read")]
 pub fn instruction_file(directory: &Path) -> Option<PathBuf> {
     let mut names: Vec<_> = directory.read_dir().ok()?.flatten().map(|it| it.file_name()).collect();
     names.retain(|name| NAMES.iter().any(|known| name.eq_ignore_ascii_case(known)));
@@ -22,6 +23,7 @@ pub fn matching(root: &Path, pattern: &str) -> Vec<PathBuf> {
 }
 
 /// A directory that cannot be listed is tried by name, so that nothing in it is lost in silence.
+#[expect(clippy::disallowed_methods, reason = "lists names, for the broker to read")]
 fn fitting(directory: &Path, wanted: &str) -> Vec<PathBuf> {
     let Ok(entries) = directory.read_dir() else {
         let named = directory.join(wanted);

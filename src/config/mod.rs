@@ -1,11 +1,5 @@
 //! What a person keeps on disk for vouchsafe: its directories, settings and policy files.
 
-#![expect(
-    clippy::disallowed_methods,
-    clippy::disallowed_types,
-    reason = "owns vouchsafe's own files"
-)]
-
 pub mod address;
 pub mod discovery;
 mod managed;
@@ -25,7 +19,7 @@ pub use notes::{Note, Notebook};
 pub use outbound::{Program, Syslog, Telemetry};
 pub use pins::{Pin, PinFile};
 pub use policy::{CheckedLayer, check_policy, load_policy};
-pub use settings::{DEFAULT_MAX_TURNS, Setting, Settings, store_profile};
+pub use settings::{DEFAULT_MAX_TURNS, LaunchSettings, Setting, Settings, store_profile};
 pub use sources::{Source, Sources};
 pub use state::{Nowhere, Progressed, WorkspaceState};
 pub use swept::Swept;

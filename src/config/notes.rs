@@ -62,11 +62,13 @@ impl Notebook {
         Self(dirs.workspace_state(workspace))
     }
 
+    #[expect(clippy::disallowed_methods, reason = "keeps the person's notes")]
     pub fn load(&self) -> Result<Notes, UsageError> {
         read_json(&self.0.join(FILE))
     }
 
     /// One session at a time. If `change` fails, nothing is stored.
+    #[expect(clippy::disallowed_methods, reason = "keeps the person's notes")]
     pub fn edit<E: From<UsageError>>(
         &self,
         change: impl FnOnce(&mut Notes) -> Result<(), E>,

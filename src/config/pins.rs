@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use vouchsafe_policy::AbsPath;
 
 use super::{Dirs, Origin, UsageError, read_text, write_text};
-use crate::link::Catalog;
+use crate::mcp_client::Catalog;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pin {
@@ -26,11 +26,13 @@ impl PinFile {
     }
 
     /// One that is damaged counts as none, so the person is asked again.
+    #[expect(clippy::disallowed_methods, reason = "keeps servers' pins")]
     pub fn load(&self) -> Option<Pin> {
         let pin: Pin = serde_json::from_str(&read_text(&self.0).ok()??).ok()?;
         (pin.digest == pin.catalog.digest()).then_some(pin)
     }
 
+    #[expect(clippy::disallowed_methods, reason = "keeps servers' pins")]
     pub fn store(&self, pin: &Pin) -> Result<(), UsageError> {
         write_text(&self.0, &serde_json::to_string(pin).map_err(UsageError::from_cause)?)
     }

@@ -5,7 +5,7 @@ use vouchsafe_broker::managed;
 use vouchsafe_broker::policy_files::{self, LoadedPolicy, Unusable, files, read};
 use vouchsafe_policy::{Ground, Layer, LayerKind, Reach, Setting, Trust};
 
-use super::{Dirs, UsageError};
+use super::{Dirs, Settings, UsageError};
 
 /// What `policy check` found in one layer.
 #[derive(Debug, Serialize)]
@@ -28,6 +28,7 @@ pub struct Fault {
 /// `flag` is the value of `--policy`.
 pub fn load_policy(
     dirs: &Dirs,
+    settings: Result<&Settings, UsageError>,
     ground: &Ground,
     flag: Option<&str>,
     reach: &[Reach],
@@ -35,9 +36,10 @@ pub fn load_policy(
 ) -> Result<LoadedPolicy, UsageError> {
     // A session says so when it cannot read the settings, and then sends nothing. That must be no
     // way to silence an administrator's witness.
-    let witnesses = match super::Settings::load(dirs) {
+    let witnesses = match settings {
         Err(error) if managed::read(managed::SETTINGS)?.is_some() => return Err(error),
-        settings => settings.unwrap_or_default().witness,
+        Err(_) => Default::default(),
+        Ok(settings) => settings.witness.clone(),
     };
     policy_files::load(dirs, ground, flag, reach, project, witnesses.guard(ground)?)
 }
@@ -60,7 +62,8 @@ pub fn check_policy(dirs: &Dirs, ground: &Ground, only: Option<&str>) -> Vec<Che
             Err(Unusable::Text(bad)) => (Some(bad.line), Some(bad.column), bad.message),
             Err(Unusable::File(bad)) => (None, None, bad.0),
         };
-        let (origin, error) = (named.display().to_string(), Some(Fault { line, column, message }));
+        let origin = named.display().to_string();
+        let error = Some(Fault { line, column, message });
         Some(CheckedLayer { kind, origin, rules: 0, ignored: Vec::new(), error })
     });
     preset.map(|layer| good(layer, Vec::new())).into_iter().chain(checked).collect()

@@ -4,6 +4,7 @@
 use std::num::{NonZeroU8, NonZeroU16, NonZeroU32};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -19,32 +20,88 @@ use super::{Dirs, MANAGED_SETTINGS, Source, Sources, UsageError, read_text, writ
 
 pub const DEFAULT_MAX_TURNS: u32 = 200;
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Settings {
-    pub provider: Option<String>,
-    pub base_url: Option<String>,
-    pub model: Option<String>,
-    #[serde(default)]
-    pub providers: Definitions,
-    pub effort: Option<Effort>,
-    pub max_turns: Option<NonZeroU32>,
-    pub stall_timeout_s: Option<NonZeroU16>,
-    pub cache_lifetime_s: Option<NonZeroU16>,
-    #[serde(default)]
-    pub models: Overrides,
-    #[serde(default)]
-    pub witness: super::outbound::Witnesses,
-    #[serde(default)]
-    pub telemetry: super::Telemetry,
-    pub retention_days: Option<NonZeroU32>,
-    pub daemon_idle_s: Option<NonZeroU32>,
-    pub daemon_sessions: Option<NonZeroU8>,
-    pub theme: Option<String>,
-    pub show_reasoning: Option<bool>,
-    pub bell: Option<bool>,
-    #[serde(skip)]
-    pub sources: Sources,
+/// Declares each setting once: its key, its type, what `/config` says of it, and the default that it
+/// shows.
+macro_rules! settings {
+    ($($key:ident: $type:ty, $about:literal, $default:literal;)*) => {
+        #[derive(Clone, Debug, Default, Deserialize)]
+        #[serde(deny_unknown_fields)]
+        pub struct Settings {
+            $(pub $key: Option<$type>,)*
+            #[serde(default)]
+            pub providers: Definitions,
+            #[serde(default)]
+            pub models: Overrides,
+            #[serde(default)]
+            pub witness: super::outbound::Witnesses,
+            #[serde(default)]
+            pub telemetry: super::Telemetry,
+            #[serde(skip)]
+            pub sources: Sources,
+        }
+
+        impl Settings {
+            /// Every key that holds one value, as it stands.
+            pub fn all(&self) -> Vec<Setting> {
+                vec![$(Setting {
+                    key: stringify!($key),
+                    about: $about,
+                    default: $default,
+                    stored: self.$key.as_ref().map(ToString::to_string),
+                    source: self.sources.of(stringify!($key)),
+                }),*]
+            }
+        }
+
+        /// The TOML value for what a person typed after this key.
+        fn typed(key: &str, text: &str) -> Value {
+            match key {
+                $(stringify!($key) => <$type>::value(text),)*
+                _ => text.into(),
+            }
+        }
+    };
+}
+
+settings! {
+    provider: String, "who serves the model", "by key";
+    base_url: String, "its address, up to /v1", "the provider's";
+    model: String, "the model's id", "the provider's";
+    effort: Effort, "a level that /effort offers", "the model's";
+    max_turns: NonZeroU32, "model requests for one prompt", "200";
+    stall_timeout_s: NonZeroU16, "seconds of a provider's silence", "600, or 1800 on this machine";
+    cache_lifetime_s: NonZeroU16, "seconds that the provider keeps a cached prompt", "300";
+    retention_days: NonZeroU32, "days until an unused session's content is erased", "for ever";
+    daemon_idle_s: NonZeroU32, "seconds until the daemon parks a session, or exits", "900";
+    daemon_sessions: NonZeroU8, "sessions that the daemon keeps loaded", "112";
+    theme: String, "dark, light or none", "dark";
+    show_reasoning: bool, "true or false", "false";
+    bell: bool, "ring when a question waits", "true";
+}
+
+/// How a setting of this type is written in the file.
+trait Stored {
+    /// A number or a boolean. Anything else is kept as text, so that parsing names the mistake.
+    fn value(text: &str) -> Value {
+        text.to_lowercase().parse().unwrap_or_else(|_| text.into())
+    }
+}
+
+impl Stored for bool {}
+impl Stored for NonZeroU8 {}
+impl Stored for NonZeroU16 {}
+impl Stored for NonZeroU32 {}
+
+impl Stored for String {
+    fn value(text: &str) -> Value {
+        text.into()
+    }
+}
+
+impl Stored for Effort {
+    fn value(text: &str) -> Value {
+        text.into()
+    }
 }
 
 /// One key of the file.
@@ -57,11 +114,23 @@ pub struct Setting {
     pub source: Source,
 }
 
+/// The settings of one launch. The files are read when something first asks, and every part of the
+/// launch then sees the same values, or the same error.
+#[derive(Clone, Debug, Default)]
+pub struct LaunchSettings(Arc<OnceLock<Result<Settings, UsageError>>>);
+
+impl LaunchSettings {
+    pub fn get(&self, dirs: &Dirs) -> Result<&Settings, UsageError> {
+        self.0.get_or_init(|| Settings::load(dirs)).as_ref().map_err(Clone::clone)
+    }
+}
+
 impl Settings {
     pub fn path(dirs: &Dirs) -> PathBuf {
         dirs.config.join("config.toml")
     }
 
+    #[expect(clippy::disallowed_methods, reason = "keeps the person's settings")]
     pub fn load(dirs: &Dirs) -> Result<Self, UsageError> {
         let path = Self::path(dirs);
         Self::resolve(&path, &read_text(&path)?.unwrap_or_default())
@@ -98,69 +167,14 @@ impl Settings {
         self.daemon_sessions.map_or(112, |it| it.get().into())
     }
 
-    pub fn all(&self) -> [Setting; 13] {
-        fn setting(
-            key: &'static str,
-            about: &'static str,
-            default: &'static str,
-            value: Option<impl ToString>,
-        ) -> Setting {
-            let stored = value.map(|value| value.to_string());
-            Setting { key, about, default, stored, source: Source::Default }
-        }
-        [
-            setting("provider", "who serves the model", "by key", self.provider.as_ref()),
-            setting("base_url", "its address, up to /v1", "the provider's", self.base_url.as_ref()),
-            setting("model", "the model's id", "the provider's", self.model.as_ref()),
-            setting("effort", "a level that /effort offers", "the model's", self.effort),
-            setting("max_turns", "model requests for one prompt", "200", self.max_turns),
-            setting(
-                "stall_timeout_s", "seconds of a provider's silence",
-                "600, or 1800 on this machine", self.stall_timeout_s,
-            ),
-            setting(
-                "cache_lifetime_s",
-                "seconds that the provider keeps a cached prompt",
-                "300",
-                self.cache_lifetime_s,
-            ),
-            setting(
-                "retention_days",
-                "days until an unused session's content is erased",
-                "for ever",
-                self.retention_days,
-            ),
-            setting(
-                "daemon_idle_s",
-                "seconds until the daemon parks a session, or exits",
-                "900",
-                self.daemon_idle_s,
-            ),
-            setting(
-                "daemon_sessions", "sessions that the daemon keeps loaded", "112",
-                self.daemon_sessions,
-            ),
-            setting("theme", "dark, light or none", "dark", self.theme.as_ref()),
-            setting("show_reasoning", "true or false", "false", self.show_reasoning),
-            setting("bell", "ring when a question waits", "true", self.bell),
-        ]
-        .map(|it| Setting { source: self.sources.of(it.key), ..it })
-    }
-
     /// Sets or removes keys, keeping the rest of the file as the person wrote it. Nothing is
     /// written unless `accept` takes the result, and a locked value never is.
+    #[expect(clippy::disallowed_methods, reason = "keeps the person's settings")]
     pub fn store<T>(
         dirs: &Dirs,
         changes: &[(&str, Option<&str>)],
         accept: impl FnOnce(Self) -> Result<T, UsageError>,
     ) -> Result<T, UsageError> {
-        let typed = |key: &str, text: &str| match key {
-            "max_turns" | "stall_timeout_s" | "cache_lifetime_s" | "retention_days"
-            | "daemon_idle_s" | "daemon_sessions" | "show_reasoning" | "bell" => {
-                text.to_lowercase().parse().unwrap_or_else(|_| text.into())
-            }
-            _ => Value::from(text),
-        };
         let locks = Self::resolve(&Self::path(dirs), "")?.sources;
         changes.iter().try_for_each(|(key, text)| locks.admit(key, *text))?;
         let own = |&(key, text): &(_, Option<_>)| {
@@ -194,6 +208,7 @@ impl Settings {
 }
 
 /// Makes this the profile of new sessions, in the user's policy file.
+#[expect(clippy::disallowed_methods, reason = "keeps the person's settings")]
 pub fn store_profile(dirs: &Dirs, profile: Profile) -> Result<(), UsageError> {
     let path = super::user_policy_path(dirs);
     write_text(&path, &edited(&path, [("profile", Some(profile.name().into()))])?)
@@ -222,6 +237,7 @@ fn plainly(why: &str) -> String {
         .replace("a boolean", "true or false")
 }
 
+#[expect(clippy::disallowed_methods, reason = "keeps the person's settings")]
 fn edited<'a>(
     path: &Path,
     changes: impl IntoIterator<Item = (&'a str, Option<Value>)>,

@@ -64,7 +64,8 @@ impl Sources {
             _ => !locked.contains(key),
         });
         let values = managed.iter().filter_map(|(key, it)| Some((key.clone(), typed(it)?)));
-        let (own, values) = (settings_in(&user), values.collect());
+        let own = settings_in(&user);
+        let values = values.collect();
         for (key, value) in managed {
             match (user.get_mut(&key), value) {
                 (Some(Value::Table(own)), Value::Table(tables)) => own.extend(tables),

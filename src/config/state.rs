@@ -29,6 +29,7 @@ pub struct Nowhere {
 }
 
 impl Drop for Nowhere {
+    #[expect(clippy::disallowed_methods, reason = "keeps the state directory")]
     fn drop(&mut self) {
         let _ = fs::remove_dir_all(&self.state);
     }
@@ -52,6 +53,7 @@ pub trait WorkspaceState {
 }
 
 impl WorkspaceState for Dirs {
+    #[expect(clippy::disallowed_methods, reason = "keeps the state directory")]
     fn scratch_copy(&self, workspace: &AbsPath) -> io::Result<(Dirs, tempfile::TempDir)> {
         let scratch =
             tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o700)).tempdir()?;
@@ -70,12 +72,14 @@ impl WorkspaceState for Dirs {
         Ok((copy, scratch))
     }
 
+    #[expect(clippy::disallowed_methods, reason = "keeps the state directory")]
     fn nowhere(&self) -> io::Result<Nowhere> {
         let folder = tempfile::tempdir()?;
         let workspace = resolve(folder.path()).map_err(io::Error::other)?;
         Ok(Nowhere { state: self.workspace_state(&workspace), workspace, _folder: folder })
     }
 
+    #[expect(clippy::disallowed_methods, reason = "keeps the state directory")]
     fn note_session(&self, workspace: &AbsPath, id: &str, kind: Progressed) -> io::Result<()> {
         let list = self.workspace_state(workspace).join("sessions");
         let line = format!("{}\n", serde_json::to_string(&(id, kind))?);
@@ -96,6 +100,7 @@ impl WorkspaceState for Dirs {
     }
 }
 
+#[expect(clippy::disallowed_methods, reason = "keeps the state directory")]
 fn listed_sessions(dirs: &Dirs, workspace: &AbsPath) -> Vec<(String, Progressed)> {
     let list = fs::read_to_string(dirs.workspace_state(workspace).join("sessions"));
     list.unwrap_or_default()

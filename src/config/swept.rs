@@ -18,11 +18,13 @@ pub struct Swept {
 }
 
 impl Swept {
+    #[expect(clippy::disallowed_methods, reason = "keeps the time of the last sweep")]
     pub fn load(dirs: &Dirs) -> Self {
         let bytes = fs::read(path(dirs)).unwrap_or_default();
         serde_json::from_slice(&bytes).unwrap_or_default()
     }
 
+    #[expect(clippy::disallowed_methods, reason = "keeps the time of the last sweep")]
     pub fn store(&self, dirs: &Dirs) -> Result<(), UsageError> {
         write_json(&path(dirs), self)
     }

@@ -80,6 +80,7 @@ pub(super) struct Owner {
 }
 
 impl Owner {
+    #[expect(clippy::disallowed_methods, reason = "speaks for an attached terminal")]
     pub fn attest(&self, claim: Claim) -> Grantor {
         Grantor::keystroke(&format!("{} via {}", claim.0, self.identity))
     }
@@ -103,6 +104,7 @@ mod tests {
     }
 
     #[test]
+    #[expect(clippy::disallowed_methods, reason = "a test")]
     fn only_a_keystroke_is_sent() {
         assert!(serde_json::to_string(&Grantor::flag("--trust")).is_err());
     }

@@ -98,7 +98,8 @@ mod tests {
 
     #[test]
     fn a_frame_is_decoded_only_once_it_is_whole() {
-        let (first, second) = (encode(&"one").unwrap(), encode(&"two").unwrap());
+        let first = encode(&"one").unwrap();
+        let second = encode(&"two").unwrap();
         for cut in 0..first.len() {
             assert!(decode::<String>(&first[..cut], MAX_FRAME).unwrap().is_none());
         }

@@ -29,7 +29,8 @@ pub struct Hosted {
 impl Hosted {
     pub fn open(launch: Launch, dormant: bool) -> Result<Self, SessionError> {
         let room = Arc::<Mutex<Room>>::default();
-        let (shared, most) = (Arc::clone(&room), Settings::load(&launch.dirs)?.most_requests());
+        let shared = Arc::clone(&room);
+        let most = launch.settings()?.most_requests();
         let sink = Arc::new(move |event| lock(&shared).event(event));
         let session = Session::start(&launch, Attendance::Attended, most, sink)?;
         lock(&room).inbox = Some(session.inbox().clone());
@@ -41,7 +42,8 @@ impl Hosted {
     }
 
     pub fn require_place(&self, launch: &Launch) -> Result<(), SessionError> {
-        let (id, place) = (&self.id, &self.launch.workspace);
+        let id = &self.id;
+        let place = &self.launch.workspace;
         if *place == launch.workspace {
             return Ok(());
         }
@@ -70,7 +72,8 @@ impl Hosted {
             approvals,
             extensions,
         } = &attach.launch.flags;
-        let (used, model) = (&self.launch.flags, &attach.model);
+        let used = &self.launch.flags;
+        let model = &attach.model;
         let room = self.room();
         let chosen = room.model.as_ref().unwrap_or(model);
         let now = room.state.as_ref().ok_or(SessionError::Crashed)?;
@@ -110,12 +113,14 @@ impl Hosted {
 
     /// The key comes from the environment that the session was opened with, or from a stored login.
     pub fn use_model(&self, choice: Choice) -> Result<(), SessionError> {
+        // The person may have added the provider since the session was opened.
         let settings = Settings::load(&self.launch.dirs)?;
         let endpoint = self.launch.access(&settings).endpoint(&choice).map_err(|why| {
             UsageError(format!("The session keeps the environment that it was opened with: {why}"))
         })?;
         let model = Arc::new(Client::configured(endpoint, &settings));
-        let (mut room, shared) = (self.room(), Arc::clone(&self.room));
+        let mut room = self.room();
+        let shared = Arc::clone(&self.room);
         let Some(inbox) = room.inbox.clone() else { return Ok(()) };
         inbox.send(Request::UseModel(model.clone()));
         room.model = Some(choice);
@@ -141,8 +146,11 @@ impl Hosted {
     }
 
     pub fn row(&self) -> Row {
-        let (row, room) = (self.parked_row(), self.room());
-        let (state, jobs, clients) = (room.phase(), room.jobs(), room.clients());
+        let row = self.parked_row();
+        let room = self.room();
+        let state = room.phase();
+        let jobs = room.jobs();
+        let clients = room.clients();
         Row { state, jobs, clients, dormant: self.dormant, ..row }
     }
 }

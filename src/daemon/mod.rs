@@ -2,21 +2,15 @@
 //! terminals attach to it over a unix socket. `docs/daemon.md` is the manual.
 //!
 //! In the daemon, `server` takes connections, `roster` opens, parks and pins sessions, and a `room`
-//! holds one session's clients. In a terminal, `link` stands in for the actor.
-
-#![expect(
-    clippy::disallowed_methods,
-    clippy::disallowed_types,
-    reason = "owns the daemon's process, socket and files"
-)]
+//! holds one session's clients. In a terminal, `client` stands in for the actor.
 
 mod attest;
 mod catch_up;
+mod client;
 mod frame;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
 mod hosted;
-mod link;
 mod outlet;
 mod peer;
 mod pins;
@@ -30,11 +24,11 @@ mod turns;
 mod wire;
 
 pub(crate) use attest::Name;
-pub(crate) use link::{Joined, Link, Notice};
+pub(crate) use client::{DaemonClient, Joined, Notice};
 pub(crate) use reach::{explain_lock, order, start};
 pub(crate) use report::{Clients, Role, Row};
 pub(crate) use server::serve;
-pub(crate) use wire::{Intent, Joining, Order, Query, Standing};
+pub(crate) use wire::{Intent, Joining, Order, Query, SeatStatus};
 
 use vouchsafe_common::sync::lock;
 

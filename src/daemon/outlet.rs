@@ -118,7 +118,8 @@ mod tests {
     #[test]
     fn a_backlog_past_the_limit_is_dropped_and_the_client_is_told() {
         let (ours, theirs) = UnixStream::pair().unwrap();
-        let (outlet, frame) = (Outlet::new(ours), Frame::from(vec![0; 1 << 20]));
+        let outlet = Outlet::new(ours);
+        let frame = Frame::from(vec![0; 1 << 20]);
         (0..MAX_BACKLOG >> 20).for_each(|_| outlet.send_frame(frame.clone()));
         assert!(!lock(&outlet.queue).ended);
         outlet.send_frame(frame);

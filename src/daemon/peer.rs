@@ -39,6 +39,7 @@ fn judge(
     if line.any(|it| it.is_holder) { Err("it runs inside a sandbox".to_owned()) } else { Ok(()) }
 }
 
+#[expect(clippy::disallowed_methods, reason = "reads who a client is from /proc")]
 fn process(pid: i32) -> Option<Process> {
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
     // The name before it can hold anything.

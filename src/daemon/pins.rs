@@ -13,6 +13,7 @@ pub struct Pins {
 }
 
 impl Pins {
+    #[expect(clippy::disallowed_methods, reason = "keeps the daemon's pins")]
     pub fn load(dirs: &Dirs) -> Result<Self, UsageError> {
         let path = super::socket::directory(dirs).join("pins.json");
         let text = read_text(&path)?.unwrap_or_default();
@@ -26,6 +27,7 @@ impl Pins {
     }
 
     /// With no directory, it unpins.
+    #[expect(clippy::disallowed_methods, reason = "keeps the daemon's pins")]
     pub fn set(&mut self, id: &str, workspace: Option<&AbsPath>) -> Result<(), UsageError> {
         if self.all.get(id) == workspace {
             return Ok(());

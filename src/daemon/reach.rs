@@ -55,13 +55,14 @@ impl Connection {
             Err(FrameError::Ended) => return Ok(None),
             hello => hello.map_err(|why| failed(dirs, why))?,
         };
-        let (pid, ours) =
-            (peer::check(frames.source()).map_err(|it| failed(dirs, it))?, Hello::own());
+        let pid = peer::check(frames.source()).map_err(|it| failed(dirs, it))?;
+        let ours = Hello::own();
         if theirs != ours {
             let named = |it: &Hello| {
                 format!("{} (protocol {})", Inert::line(&clip(&it.build, 60)), it.protocol)
             };
-            let (theirs, ours) = (named(&theirs), named(&ours));
+            let theirs = named(&theirs);
+            let ours = named(&ours);
             let advice =
                 format!("Use that build, or `kill {pid}`, which ends its turns and keeps its pins");
             return Err(failed(dirs, format!("it is {theirs}, and this is {ours}. {advice}")));
@@ -72,7 +73,8 @@ impl Connection {
     }
 
     pub fn find_or_start(dirs: &Dirs, env: &Env) -> Result<Self, SessionError> {
-        let (deadline, mut child) = (Instant::now() + PATIENCE, None::<Child>);
+        let deadline = Instant::now() + PATIENCE;
+        let mut child = None::<Child>;
         loop {
             if let Some(connection) = Self::find(dirs)? {
                 child.map(|mut child| thread::spawn(move || child.wait()));
@@ -109,6 +111,7 @@ impl Connection {
 }
 
 /// It gets no key: those come with each session.
+#[expect(clippy::disallowed_methods, reason = "starts the daemon")]
 fn spawn(dirs: &Dirs, env: &Env) -> io::Result<Child> {
     let mut command = Command::new(OWN_PROGRAM);
     command.arg0("vouchsafe").args(["daemon", "run", "--detach"]).current_dir("/").env_clear();

@@ -17,7 +17,7 @@ use super::frame::encode;
 use super::outlet::{Frame, Outlet};
 use super::refuse;
 use super::report::{Client, Phase, Role};
-use super::wire::{Down, Intent, Standing};
+use super::wire::{Down, Intent, SeatStatus};
 use crate::history::{Record, State};
 use crate::provider::Choice;
 use crate::session::{Event, Inbox, Live, Request, SessionError, Work};
@@ -88,7 +88,8 @@ impl Room {
             Event::Rewound(_) => self.tell_owner(&Down::Event(event)),
             Event::WorkOver(_) => {
                 self.tell_all(&Down::Event(event));
-                (self.working, self.used) = (false, Some(Instant::now()));
+                self.working = false;
+                self.used = Some(Instant::now());
                 self.start_next();
                 self.rest_if_alone();
             }
@@ -132,7 +133,7 @@ impl Room {
 
     pub fn announce(&self) {
         for seat in &self.seats {
-            seat.visitor.outlet.send(&Down::Standing(self.standing(self.role(seat))));
+            seat.visitor.outlet.send(&Down::SeatStatus(self.seat_status(self.role(seat))));
         }
     }
 
@@ -144,9 +145,11 @@ impl Room {
         }
     }
 
-    fn standing(&self, role: Role) -> Standing {
-        let (working, pinned, model) = (self.working, self.pinned, self.model.clone());
-        Standing { clients: self.clients(), role, working, pinned, model }
+    fn seat_status(&self, role: Role) -> SeatStatus {
+        let working = self.working;
+        let pinned = self.pinned;
+        let model = self.model.clone();
+        SeatStatus { clients: self.clients(), role, working, pinned, model }
     }
 
     pub fn clients(&self) -> Vec<Client> {
@@ -159,7 +162,7 @@ impl Room {
     }
 
     /// From here on the visitor is sent every event.
-    pub fn seat(&mut self, visitor: &Visitor, intent: Intent) -> Result<Standing, SessionError> {
+    pub fn seat(&mut self, visitor: &Visitor, intent: Intent) -> Result<SeatStatus, SessionError> {
         if self.seats.len() == MAX_SEATS {
             return Err(refuse(format!("a session takes at most {MAX_SEATS} clients")));
         }
@@ -173,7 +176,7 @@ impl Room {
         self.announce();
         let missed = self.catch_up.replay().into_iter().map(Down::Event);
         missed.chain(self.question()).for_each(|message| visitor.outlet.send(&message));
-        Ok(self.standing(role))
+        Ok(self.seat_status(role))
     }
 
     fn hand_to(&mut self, visitor: &Visitor) {
@@ -215,7 +218,8 @@ impl Room {
     pub fn clear(&mut self, why: &str) {
         let closed = Down::Closed(why.to_owned());
         self.seats.drain(..).for_each(|seat| seat.visitor.outlet.end(Some(&closed)));
-        (self.owner, self.inbox) = (None, None);
+        self.owner = None;
+        self.inbox = None;
     }
 
     pub fn as_owner(&self, serial: u64) -> Result<Owner, SessionError> {

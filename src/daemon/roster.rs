@@ -58,9 +58,11 @@ impl Roster {
     }
 
     fn load_dormant(&self, id: &str, workspace: AbsPath) -> Result<Arc<Hosted>, SessionError> {
-        let (dirs, env, flags) = (self.dirs.clone(), Env::default(), AuthorityFlags::default());
+        let dirs = self.dirs.clone();
+        let env = Env::default();
+        let flags = AuthorityFlags::default();
         let resume = Resume::Id(id.to_owned());
-        let launch = Launch { dirs, env, workspace, resume, flags, allowances: Vec::new() };
+        let launch = Launch { resume, flags, ..Launch::new(dirs, env, workspace) };
         let hosted = self.list(self.open(launch, true)?);
         hosted.room().rest_if_alone();
         Ok(hosted)
@@ -89,7 +91,8 @@ impl Roster {
     }
 
     fn list(&self, hosted: Hosted) -> Arc<Hosted> {
-        let (pinned, hosted) = (lock(&self.pins).all.contains_key(&hosted.id), Arc::new(hosted));
+        let pinned = lock(&self.pins).all.contains_key(&hosted.id);
+        let hosted = Arc::new(hosted);
         hosted.room().pinned = pinned;
         lock(&self.parked).retain(|row| row.session_id != hosted.id);
         lock(&self.loaded).insert(hosted.id.clone(), Arc::clone(&hosted));
@@ -135,10 +138,10 @@ impl Roster {
             self.mark(&hosted, true)?;
         }
         let mut room = hosted.room();
-        let standing = room.seat(visitor, attach.joining.intent)?;
+        let seat_status = room.seat(visitor, attach.joining.intent)?;
         let seq = room.state.as_ref().map_or(0, |state| state.seq);
         drop(room);
-        let welcome = Welcome { id: hosted.id.clone(), seq, standing };
+        let welcome = Welcome { id: hosted.id.clone(), seq, seat_status };
         Ok((hosted, welcome))
     }
 
@@ -156,7 +159,8 @@ impl Roster {
             return Ok((self.list(hosted), turn));
         };
         drop(place);
-        let (turn, held) = (self.turns.wait(&id), self.get(&id));
+        let turn = self.turns.wait(&id);
+        let held = self.get(&id);
         if let Some(held) = &held {
             held.require_place(launch)?;
             if !held.dormant && !held.room().failed {
@@ -188,7 +192,7 @@ impl Roster {
             )));
         }
         stale.inspect(|stale| self.park(stale));
-        self.open(Launch { resume, ..launch.clone() }, false).inspect_err(|_| {
+        self.open(Launch { resume, ..launch.again() }, false).inspect_err(|_| {
             if let Some(pinned) = stale.filter(|it| lock(&self.pins).all.contains_key(&it.id)) {
                 self.restore_one(&pinned.id, pinned.launch.workspace.clone());
             }
@@ -301,7 +305,8 @@ impl Roster {
 impl Rows {
     /// The first row of each session counts, and a pin without one is a parked session.
     pub(super) fn of(rows: impl Iterator<Item = Row>, pins: &Pins) -> Self {
-        let (mut all, pinned) = (BTreeMap::new(), pins.all.iter());
+        let mut all = BTreeMap::new();
+        let pinned = pins.all.iter();
         for row in rows.chain(pinned.map(|(id, workspace)| Row::parked(id, workspace, None))) {
             let pinned = pins.all.contains_key(&row.session_id);
             all.entry(row.session_id.clone()).or_insert(Row { pinned, ..row });

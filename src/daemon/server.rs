@@ -43,6 +43,7 @@ struct Daemon {
 }
 
 /// Runs until it is stopped or idle. It is false if another daemon is running already.
+#[expect(clippy::disallowed_methods, reason = "sets up the daemon's process")]
 pub fn serve(dirs: Dirs, env: Env, detach: bool) -> Result<bool, SessionError> {
     if detach {
         rustix::process::setsid().map_err(io::Error::from)?;
@@ -55,7 +56,8 @@ pub fn serve(dirs: Dirs, env: Env, detach: bool) -> Result<bool, SessionError> {
     setrlimit(Resource::Nofile, Rlimit { current, maximum }).map_err(io::Error::from)?;
     vouchsafe_sandbox::share_holders_of(crate::session::OWN_PROGRAM.as_ref());
     let settings = Settings::load(&dirs)?;
-    let (idle, place) = (settings.daemon_idle(), Place::make(&dirs)?);
+    let idle = settings.daemon_idle();
+    let place = Place::make(&dirs)?;
     let roster = Roster::new(dirs.clone(), env, settings.daemon_sessions())?;
     let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP])?;
     let Some(listener) = place.listen()? else { return Ok(false) };

@@ -25,6 +25,7 @@ pub struct Hello {
 }
 
 impl Hello {
+    #[expect(clippy::disallowed_methods, reason = "identifies the running program")]
     pub fn own() -> Self {
         let mut head = Vec::new();
         // A program that cannot be read goes by its version alone.
@@ -79,12 +80,12 @@ pub struct Welcome {
     pub id: String,
     /// The client reads the records up to this one from the journal, and is sent the rest.
     pub seq: u64,
-    pub standing: Standing,
+    pub seat_status: SeatStatus,
 }
 
 /// How a session stands, for one of its clients.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Standing {
+pub struct SeatStatus {
     pub clients: Vec<Client>,
     /// The receiver's own role.
     pub role: Role,
@@ -93,7 +94,7 @@ pub struct Standing {
     pub model: Option<Choice>,
 }
 
-impl Standing {
+impl SeatStatus {
     pub fn owner(&self) -> Option<&Client> {
         self.clients.iter().find(|it| it.role == Role::Owner)
     }
@@ -134,7 +135,7 @@ pub enum Down {
         serial: u64,
         question: Box<Question>,
     },
-    Standing(Standing),
+    SeatStatus(SeatStatus),
     Reply(Result<serde_json::Value, SessionError>),
     /// The session was closed on purpose, for this reason.
     Closed(String),

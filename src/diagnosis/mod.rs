@@ -4,7 +4,7 @@
 //! model is told must not depend on what exists outside the command's view. A suggested grant is
 //! only ever put to a person.
 
-#![forbid(clippy::disallowed_methods, clippy::disallowed_types)]
+#![forbid(clippy::disallowed_methods)]
 
 mod symptoms;
 
@@ -77,7 +77,8 @@ fn cause(failure: &Failure<'_>, line: &str) -> Option<Cause> {
     }
     if let Some(name) = UNSET.captures(line).and_then(|found| found.iter().skip(1).flatten().next())
     {
-        let (name, given) = (name.as_str(), &failure.plan.env);
+        let name = name.as_str();
+        let given = &failure.plan.env;
         let why = format!(
             "Rule `environment`: commands do not get the person's {name}, if they have one."
         );
@@ -99,7 +100,8 @@ fn cause_at_path(failure: &Failure<'_>, line: &str, unwritable: bool) -> Option<
     if !unwritable && !says(line, &UNREADABLE) {
         return None;
     }
-    let (authority, ground) = (failure.authority, &failure.authority.ground);
+    let authority = failure.authority;
+    let ground = &failure.authority.ground;
     let written = PATH.captures_iter(line).last().map(|found| found[1].to_owned());
     let relative =
         || line.split([' ', '\'', ':']).find(|word| word.contains('/')).map(str::to_owned);

@@ -2,7 +2,7 @@
 
 use std::sync::{LazyLock, Mutex};
 
-use vouchsafe_broker::{Admitted, Broker, Guest, Origin, Permit, Refusal};
+use vouchsafe_broker::{Admitted, Broker, ExtensionProcess, Origin, Permit, Refusal};
 use vouchsafe_common::cancel::Cancel;
 use vouchsafe_common::sync::lock;
 
@@ -13,12 +13,12 @@ static STAMPS: LazyLock<Mutex<Stamps>> = LazyLock::new(Mutex::default);
 
 pub(super) fn admit<'a>(
     broker: &'a Broker,
-    guest: &Guest,
+    process: &ExtensionProcess,
     cancel: &'a Cancel,
 ) -> Result<Permit<Admitted<'a>>, Refusal> {
-    if let (Origin::Plugin(name), Some((copy, _))) = (&guest.origin, &guest.directory) {
+    if let (Origin::Plugin(name), Some((copy, _))) = (&process.origin, &process.directory) {
         let checked = lock(&STAMPS).check(copy);
         checked.map_err(|why| Refusal::denied(format!("Not run: plugin {name}: {why}.")))?;
     }
-    broker.guest(guest, cancel)
+    broker.process(process, cancel)
 }

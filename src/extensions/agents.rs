@@ -5,9 +5,9 @@ use std::num::NonZeroU32;
 
 use serde::Deserialize;
 use serde_json::Value;
-use vouchsafe_broker::{Broker, JournalError, Origin, Shelf};
+use vouchsafe_broker::{Broker, DefinitionDir, JournalError, Origin};
 use vouchsafe_common::text::clip;
-use vouchsafe_policy::Remit;
+use vouchsafe_policy::AgentLimits;
 
 use super::loaded::admit_name;
 use super::{Extensions, Loaded, front_matter, lock};
@@ -85,13 +85,18 @@ impl Extensions {
     }
 }
 
-/// A fixed definition does not outlast its plugin's place among the `shelves`.
-pub(super) fn follow_plugins(broker: &Broker, shelves: &[Shelf]) -> Result<(), JournalError> {
+/// A fixed definition does not outlast its plugin's place among the `definition_dirs`.
+pub(super) fn follow_plugins(
+    broker: &Broker,
+    definition_dirs: &[DefinitionDir],
+) -> Result<(), JournalError> {
     let mut log = broker.log();
     let threads = &log.state().threads;
     let origins = threads.defined.iter().flatten().filter_map(|it| it.facts.origin.as_ref());
     let gone = origins.filter_map(|origin| match origin {
-        Origin::Plugin(name) if shelves.iter().all(|it| it.origin != *origin) => Some(name.clone()),
+        Origin::Plugin(name) if definition_dirs.iter().all(|it| it.origin != *origin) => {
+            Some(name.clone())
+        }
         _ => None,
     });
     let plugins: BTreeSet<_> = gone.collect();
@@ -122,15 +127,17 @@ fn parse(file: &DefinitionFile, text: &str) -> Result<Agent, String> {
         fields.read_only || modes.any(|it| ["plan", "readonly"].contains(&&*folded(&it)));
     let banned = fields.disallowed_tools.map(Names::into_list).unwrap_or_default();
     let (tools, unknown) = tools(fields.tools, [banned, denied(&fields.permission)].concat());
-    let (origin, path) = (Some(file.shelf.origin.clone()), file.path.to_string_lossy().into());
-    let (remit, max_requests) = (Remit { tools, read_only }, fields.max_requests.map(Into::into));
+    let origin = Some(file.definition_dir.origin.clone());
+    let path = file.path.to_string_lossy().into();
+    let limits = AgentLimits { tools, read_only };
+    let max_requests = fields.max_requests.map(Into::into);
     let text = AgentText {
         description: clip(&description, MAX_DESCRIPTION),
         instructions: instructions.to_owned(),
         path: Some(path),
         unknown,
     };
-    Ok(Agent { facts: AgentFacts { name, origin, remit, max_requests }, text: Some(text) })
+    Ok(Agent { facts: AgentFacts { name, origin, limits, max_requests }, text: Some(text) })
 }
 
 /// The tools that it gets, and the names that stand for none. What is unclear gives less: a pattern

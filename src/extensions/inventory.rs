@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use vouchsafe_broker::{Broker, Guest, Origin, Shelf};
+use vouchsafe_broker::{Broker, DefinitionDir, ExtensionProcess, Origin};
 use vouchsafe_common::text::token;
 use vouchsafe_policy::Decision;
 
@@ -81,32 +81,36 @@ pub fn of(report: &Report) -> Loaded<Item> {
     ])
 }
 
-/// What one shelf would add. Reading it starts nothing.
-pub(super) fn on_shelf(shelf: &Shelf, broker: &Broker) -> Loaded<Item> {
-    let files = |kind: Kind| kind.files(std::slice::from_ref(shelf), broker);
+/// What one definition directory would add. Reading it starts nothing.
+pub(super) fn in_definition_dir(definition_dir: &DefinitionDir, broker: &Broker) -> Loaded<Item> {
+    let files = |kind: Kind| kind.files(std::slice::from_ref(definition_dir), broker);
     joined([
-        mcp::load(&files(Kind::Servers))
-            .map(|it| server(&it.name, &shelf.origin, &it.target(), [&it.settings(), &it.asks()])),
+        mcp::load(&files(Kind::Servers)).map(|it| {
+            server(&it.name, &definition_dir.origin, &it.target(), [&it.settings(), &it.asks()])
+        }),
         skills::load(&files(Kind::Skills)).map(|it| skill(&it.summary())),
         hooks::load(&files(Kind::Hooks)).map(|it| hook(&it.summary())),
         super::agents::load(&files(Kind::Agents)).map(agent),
     ])
 }
 
-/// The id of each program on a shelf, and what would be decided if it started now.
-pub(super) fn prospects(shelf: &Shelf, broker: &Broker) -> Vec<(String, Result<Decision, String>)> {
-    let files = |kind: Kind| kind.files(std::slice::from_ref(shelf), broker);
+/// The id of each program in a definition directory, and what would be decided if it started now.
+pub(super) fn prospects(
+    definition_dir: &DefinitionDir,
+    broker: &Broker,
+) -> Vec<(String, Result<Decision, String>)> {
+    let files = |kind: Kind| kind.files(std::slice::from_ref(definition_dir), broker);
     let ground = broker.log().state().authority.ground.clone();
     let servers = mcp::load(&files(Kind::Servers)).items.into_iter().filter(|it| !it.disabled);
     let servers = servers
         .map(|it| (format!("server/{}", it.name), it.foreseen([&ground.workspace, &ground.home])));
     let hooks = hooks::load(&files(Kind::Hooks)).items.into_iter();
-    let hooks = hooks.map(|it| (it.guest.name.clone(), Ok(it.guest)));
-    let judge = |guest: Guest| match broker.guest_prospect(&guest) {
+    let hooks = hooks.map(|it| (it.process.name.clone(), Ok(it.process)));
+    let judge = |process: ExtensionProcess| match broker.process_prospect(&process) {
         Ok((decision, _)) => Ok(decision),
         Err(why) => Err(why.to_string()),
     };
-    servers.chain(hooks).map(|(id, guest)| (id, guest.and_then(judge))).collect()
+    servers.chain(hooks).map(|(id, process)| (id, process.and_then(judge))).collect()
 }
 
 fn joined(kinds: impl IntoIterator<Item = Loaded<Item>>) -> Loaded<Item> {
@@ -138,7 +142,7 @@ fn hook(it: &hooks::Summary) -> Item {
 fn agent(crate::history::Agent { facts, text }: &crate::history::Agent) -> Item {
     Item::new("agent", &facts.name, facts.origin.as_ref().unwrap_or(&Origin::User))
         .with("the model is told", text.iter().map(|it| &it.description))
-        .with("tools", [&facts.remit])
+        .with("tools", [&facts.limits])
 }
 
 fn plugin(Plugin { pin, state, why, path }: &Plugin) -> Item {

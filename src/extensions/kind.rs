@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use vouchsafe_broker::{Broker, Origin, Shelf};
+use vouchsafe_broker::{Broker, DefinitionDir, Origin};
 
 use crate::config::discovery::matching;
 use crate::history::Logged;
@@ -22,7 +22,7 @@ const MAX_DEFINITIONS: usize = 500;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DefinitionFile {
-    pub shelf: Shelf,
+    pub definition_dir: DefinitionDir,
     /// As it was found, before any link is followed.
     pub path: PathBuf,
     /// With no byte order mark, and with line feeds alone. Otherwise, why it is left out.
@@ -30,9 +30,12 @@ pub struct DefinitionFile {
 }
 
 impl Kind {
-    /// Its files on these shelves, in that order.
-    pub fn files(self, shelves: &[Shelf], broker: &Broker) -> Vec<DefinitionFile> {
-        shelves.iter().flat_map(|it| definitions(broker, it, self.patterns(&it.origin))).collect()
+    /// Its files in these definition directories, in that order.
+    pub fn files(self, definition_dirs: &[DefinitionDir], broker: &Broker) -> Vec<DefinitionFile> {
+        definition_dirs
+            .iter()
+            .flat_map(|it| definitions(broker, it, self.patterns(&it.origin)))
+            .collect()
     }
 
     /// In a project each is a protected path, so no agent can write one unasked.
@@ -53,19 +56,25 @@ impl Kind {
     }
 }
 
-/// The files on the shelf that fit these patterns, in that order. Letter case is ignored, and
+/// The files in the definition directory that fit these patterns, in that order. Letter case is ignored, and
 /// `*` starts any name.
-fn definitions(broker: &Broker, shelf: &Shelf, patterns: &[&str]) -> Vec<DefinitionFile> {
-    if shelf.origin == Origin::Project && !broker.log().state().authority.trusts_workspace() {
+fn definitions(
+    broker: &Broker,
+    definition_dir: &DefinitionDir,
+    patterns: &[&str],
+) -> Vec<DefinitionFile> {
+    if definition_dir.origin == Origin::Project
+        && !broker.log().state().authority.trusts_workspace()
+    {
         return Vec::new();
     }
-    let paths = patterns.iter().flat_map(|pattern| matching(&shelf.root, pattern));
+    let paths = patterns.iter().flat_map(|pattern| matching(&definition_dir.root, pattern));
     let file = |(index, path): (usize, PathBuf)| {
         let text = match index {
             MAX_DEFINITIONS => Err(format!("at most {MAX_DEFINITIONS} of a kind are read")),
-            _ => broker.read_definition(shelf, &path).map_err(|why| why.to_string()),
+            _ => broker.read_definition(definition_dir, &path).map_err(|why| why.to_string()),
         };
-        DefinitionFile { shelf: shelf.clone(), path, text }
+        DefinitionFile { definition_dir: definition_dir.clone(), path, text }
     };
     paths.take(MAX_DEFINITIONS + 1).enumerate().map(file).collect()
 }

@@ -49,7 +49,8 @@ impl<T> Loaded<T> {
         parse: impl Fn(&DefinitionFile, &str) -> Vec<Result<T, String>>,
         name: impl Fn(&T) -> &str,
     ) -> Self {
-        let (mut loaded, mut taken) = (Self::default(), HashMap::new());
+        let mut loaded = Self::default();
+        let mut taken = HashMap::new();
         for file in files {
             let path = file.path.to_string_lossy().into_owned();
             let entries =

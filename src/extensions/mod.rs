@@ -1,7 +1,7 @@
 //! MCP servers, skills, hooks, agent definitions and plugins: what is configured, and what state it
 //! is in. It has no effect of its own: the broker reads their files and runs their programs.
 
-#![forbid(clippy::disallowed_methods, clippy::disallowed_types)]
+#![forbid(clippy::disallowed_methods)]
 
 mod admission;
 mod agents;
@@ -18,7 +18,7 @@ pub mod skills;
 use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
-use vouchsafe_broker::{Broker, JournalError, Origin, Shelf};
+use vouchsafe_broker::{Broker, DefinitionDir, JournalError, Origin};
 use vouchsafe_common::sync::lock;
 use vouchsafe_policy::AbsPath;
 
@@ -75,13 +75,13 @@ impl Extensions {
         }
     }
 
-    /// Of two definitions with one name, the one on the earlier shelf counts.
-    fn shelves(&self) -> Vec<Shelf> {
+    /// Of two definitions with one name, the one in the earlier definition directory counts.
+    fn definition_dirs(&self) -> Vec<DefinitionDir> {
         let own = vec![
-            Shelf { origin: Origin::User, root: self.dirs.config.clone() },
-            Shelf { origin: Origin::Project, root: self.workspace.clone() },
+            DefinitionDir { origin: Origin::User, root: self.dirs.config.clone() },
+            DefinitionDir { origin: Origin::Project, root: self.workspace.clone() },
         ];
-        [own, lock(&self.plugins).shelves.clone()].concat()
+        [own, lock(&self.plugins).definition_dirs.clone()].concat()
     }
 
     /// Makes the next refresh read every plugin's copy whole.
@@ -93,15 +93,15 @@ impl Extensions {
     /// and each view, and starts nothing.
     pub fn refresh(&self, broker: &Broker) -> Result<(), JournalError> {
         lock(&self.plugins).refresh(&self.dirs, broker)?;
-        let shelves = self.shelves();
+        let definition_dirs = self.definition_dirs();
         let missed = lock(&self.plugins).missed_hook.clone();
-        self.hooks.load(broker, &Kind::Hooks.files(&shelves, broker), missed);
-        let skills = skills::load(&Kind::Skills.files(&shelves, broker));
+        self.hooks.load(broker, &Kind::Hooks.files(&definition_dirs, broker), missed);
+        let skills = skills::load(&Kind::Skills.files(&definition_dirs, broker));
         *lock(&self.bad_skills) = loaded::warning(&skills.problems, "a skill", "skills");
         *lock(&self.skills) = skills::without_denied(skills, broker);
-        agents::follow_plugins(broker, &shelves)?;
-        *lock(&self.agents) = agents::load(&Kind::Agents.files(&shelves, broker));
-        self.servers.refresh(broker, &Kind::Servers.files(&shelves, broker));
+        agents::follow_plugins(broker, &definition_dirs)?;
+        *lock(&self.agents) = agents::load(&Kind::Agents.files(&definition_dirs, broker));
+        self.servers.refresh(broker, &Kind::Servers.files(&definition_dirs, broker));
         Ok(())
     }
 

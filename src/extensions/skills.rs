@@ -4,7 +4,7 @@
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use vouchsafe_broker::{Broker, Origin, Shelf, skill_action};
+use vouchsafe_broker::{Broker, DefinitionDir, Origin, skill_action};
 use vouchsafe_policy::{Decision, Verdict};
 
 use super::loaded::Problem;
@@ -17,7 +17,7 @@ const MAX_DESCRIPTION: usize = 1024;
 pub struct Skill {
     pub name: String,
     pub description: String,
-    pub shelf: Shelf,
+    pub definition_dir: DefinitionDir,
     /// Its `SKILL.md`.
     pub path: PathBuf,
 }
@@ -62,7 +62,12 @@ fn parse(file: &DefinitionFile, text: &str) -> Result<Skill, String> {
     }
     let folder = || Some(file.path.parent()?.file_name()?.to_string_lossy().into_owned());
     let name = name.or_else(folder).unwrap_or_default();
-    Ok(Skill { name, description, shelf: file.shelf.clone(), path: file.path.clone() })
+    Ok(Skill {
+        name,
+        description,
+        definition_dir: file.definition_dir.clone(),
+        path: file.path.clone(),
+    })
 }
 
 impl Skill {
@@ -70,7 +75,7 @@ impl Skill {
         Summary {
             name: self.name.clone(),
             description: self.description.clone(),
-            origin: self.shelf.origin.clone(),
+            origin: self.definition_dir.origin.clone(),
             path: self.path.to_string_lossy().into_owned(),
         }
     }

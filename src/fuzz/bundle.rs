@@ -4,7 +4,7 @@
 use std::fs;
 use std::sync::LazyLock;
 
-use vouchsafe_journal::{Bundle, PublicKey};
+use vouchsafe_broker::journal::{Bundle, PublicKey};
 
 /// One real session, whose private key was thrown away.
 const PACKED: &[u8] = include_bytes!("sample/bundle.tar");
@@ -12,15 +12,18 @@ static KEY: LazyLock<PublicKey> =
     LazyLock::new(|| include_str!("sample/bundle.key").trim().parse().unwrap());
 static RECORDS: LazyLock<Vec<String>> = LazyLock::new(|| believed(PACKED).unwrap());
 
+#[expect(clippy::disallowed_methods, reason = "works on scratch files")]
 fn believed(bytes: &[u8]) -> Option<Vec<String>> {
     let place = tempfile::tempdir().unwrap();
-    let (file, into) = (place.path().join("sent.tar"), place.path().join("into"));
+    let file = place.path().join("sent.tar");
+    let into = place.path().join("into");
     fs::write(&file, bytes).unwrap();
     let bundle = Bundle::unpack(&file, &[*KEY], into.clone());
     let mut made = fs::read_dir(place.path()).unwrap().map(|it| it.unwrap().path());
     assert!(made.all(|path| path == file || path == into));
 
-    let (bundle, mut records) = (bundle.ok()?, Vec::new());
+    let bundle = bundle.ok()?;
+    let mut records = Vec::new();
     let _ = bundle.ledger();
     for id in bundle.manifest.sessions.keys() {
         bundle.verify(id).ok().filter(|found| found.damage.is_none())?;

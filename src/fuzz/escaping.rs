@@ -13,7 +13,8 @@ fn drives(character: char) -> bool {
 
 pub fn check(input: &[u8]) {
     let Some((&first, rest)) = input.split_first() else { return };
-    let (width, text) = (usize::from(first), &*String::from_utf8_lossy(rest));
+    let width = usize::from(first);
+    let text = &*String::from_utf8_lossy(rest);
     assert!(!Inert::line(text).to_string().contains(drives));
     assert!(!Inert::block(text).to_string().replace(['\n', '\t'], "").contains(drives));
     let json = inert_json(&serde_json::to_string(text).unwrap());
@@ -22,7 +23,8 @@ pub fn check(input: &[u8]) {
 
     let (start, end) = text.split_at(text.floor_char_boundary(text.len() / 2));
     let mut stream = Markdown::new(Theme::Dark, width);
-    let (mut streamed, preview) = (stream.push(start), stream.pending());
+    let mut streamed = stream.push(start);
+    let preview = stream.pending();
     streamed.extend(stream.push(end));
     streamed.extend(stream.finish());
     assert_eq!(streamed, markdown(text, Theme::Dark, width));

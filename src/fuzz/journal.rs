@@ -6,7 +6,7 @@
 use std::io::Cursor;
 use std::sync::LazyLock;
 
-use vouchsafe_journal::{PublicKey, verify};
+use vouchsafe_broker::journal::{PublicKey, verify};
 
 const JOURNAL: &[u8] = include_bytes!("sample/journal.jsonl");
 const HEAD: &[u8] = include_bytes!("sample/head.json");

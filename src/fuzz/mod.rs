@@ -1,8 +1,6 @@
 //! What each fuzz target holds true of any input. The tests replay `fuzz/seeds/` through the same
 //! functions. Those that need a module's private parts live in that module.
 
-#![allow(clippy::disallowed_methods, clippy::disallowed_types, reason = "works on scratch files")]
-
 mod bundle;
 mod escaping;
 mod journal;
@@ -44,6 +42,7 @@ mod tests {
         )*};
     }
 
+    #[expect(clippy::disallowed_methods, reason = "reads the seeds")]
     fn seeds(target: &str) -> Vec<Vec<u8>> {
         let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz/seeds").join(target);
         let files = fs::read_dir(folder).unwrap().map(|it| fs::read(it.unwrap().path()).unwrap());

@@ -28,7 +28,8 @@ fn read(text: &str) {
 
     layer.narrow();
     assert!(layer.trust.iter().all(|rule| rule.trust == Trust::Untrusted));
-    let (with, without) = (verdicts(vec![layer]), verdicts(Vec::new()));
+    let with = verdicts(vec![layer]);
+    let without = verdicts(Vec::new());
     assert!(with.iter().zip(&without).all(|(with, without)| with >= without));
 }
 

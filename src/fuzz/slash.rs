@@ -7,7 +7,8 @@ use crate::keyboard::{Input, fuzz::decode};
 use crate::tui::editor::{Action, Editor, Styles, Submission};
 
 fn submitted(bursts: &[&[u8]]) -> Vec<Submission> {
-    let (mut editor, mut sent) = (Editor::new(Vec::new()), Vec::new());
+    let mut editor = Editor::new(Vec::new());
+    let mut sent = Vec::new();
     let files = Arc::new(vec!["src/main.rs".to_owned(), "my notes.txt".to_owned()]);
     for (index, input) in decode(bursts).into_iter().enumerate() {
         match input {

@@ -1,7 +1,7 @@
 //! The subagents that a session can delegate to: those fixed at its first prompt, and the built-in.
 
 use serde::{Deserialize, Serialize};
-use vouchsafe_policy::Remit;
+use vouchsafe_policy::AgentLimits;
 
 use super::{AgentFacts, State};
 use crate::config::Origin;
@@ -24,8 +24,8 @@ pub struct Agent {
 }
 
 fn built_in() -> [Agent; 2] {
-    let agent = |name: &str, remit, description: &str, instructions: &str| Agent {
-        facts: AgentFacts { name: name.to_owned(), origin: None, remit, max_requests: None },
+    let agent = |name: &str, limits, description: &str, instructions: &str| Agent {
+        facts: AgentFacts { name: name.to_owned(), origin: None, limits, max_requests: None },
         text: Some(AgentText {
             description: description.to_owned(),
             instructions: instructions.to_owned(),
@@ -36,11 +36,11 @@ fn built_in() -> [Agent; 2] {
     [
         agent(
             "explorer",
-            Remit { tools, read_only: true },
+            AgentLimits { tools, read_only: true },
             "Searches and reads, and changes nothing",
             "Find what the task asks for. Report it briefly, with paths and line numbers.",
         ),
-        agent("general", Remit::default(), "Has all your other tools", ""),
+        agent("general", AgentLimits::default(), "Has all your other tools", ""),
     ]
 }
 

@@ -122,7 +122,8 @@ impl Conversation {
             beyond.map_or(0, |index| index + 1)
         };
         let latest = slots.iter().position(|it| it.turn >= self.turn && it.is_dialogue());
-        let (latest, fits) = (latest.unwrap_or(slots.len()), start_of(room));
+        let latest = latest.unwrap_or(slots.len());
+        let fits = start_of(room);
         // A quarter stays, in whole turns, so that a short conversation shrinks too.
         let quarter = fits.max(start_of(tokens_of(&self.messages) / 4));
         let begins_turn = |at: &usize| *at == 0 || slots[at - 1].turn != slots[*at].turn;
@@ -158,7 +159,8 @@ impl Conversation {
     }
 
     fn must_stay(&self, index: usize, mid_turn: bool) -> bool {
-        let (slot, later) = (&self.slots[index], &self.slots[index + 1..]);
+        let slot = &self.slots[index];
+        let later = &self.slots[index + 1..];
         let current = mid_turn && slot.turn == self.turn;
         match &slot.kind {
             Kind::Summary => false,
@@ -225,7 +227,9 @@ mod tests {
 
     fn reply(lines: &mut Vec<Line>, bytes: usize) {
         let (operation, calls, rate_limits) = Default::default();
-        let (stop, usage, cost_usd) = (Stop::Finished, None, None);
+        let stop = Stop::Finished;
+        let usage = None;
+        let cost_usd = None;
         let text = "r".repeat(bytes);
         let json = serde_json::json!({"origin": "", "blocks": [{"type": "text", "text": text}]});
         let record = Record::Reply { operation, stop, calls, usage, cost_usd, rate_limits };

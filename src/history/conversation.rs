@@ -156,7 +156,8 @@ impl Conversation {
                     results: vec![not_run; reply.calls().count()],
                     reply,
                 });
-                (self.open, self.set_aside) = (Some(operation.clone()), None);
+                self.open = Some(operation.clone());
+                self.set_aside = None;
             }
             Record::Decision(ruling) if ruling.permits() => {
                 self.answer(&ruling.operation, UNKNOWN.to_owned(), true);
@@ -201,7 +202,9 @@ impl Conversation {
         let messages = Arc::unwrap_or_clone(std::mem::take(&mut self.messages));
         let kept = self.slots.drain(..).zip(messages).filter(|(it, _)| !compaction.covers(it));
         let (slots, messages) = std::iter::once(summary).chain(kept).unzip();
-        (self.slots, self.messages, self.open) = (slots, Arc::new(messages), None);
+        self.slots = slots;
+        self.messages = Arc::new(messages);
+        self.open = None;
         self.set_aside = None;
     }
 

@@ -5,9 +5,10 @@ use std::fmt;
 
 use jiff::Timestamp;
 use serde::Serialize;
+use vouchsafe_broker::journal::{Authenticity, Error, Problem, Reading, Store, kind};
+use vouchsafe_broker::record::upkeep::Upkeep;
 use vouchsafe_broker::workspace::erase_kept_files;
 use vouchsafe_common::text::{Inert, count};
-use vouchsafe_journal::{Erase, Error, Problem, Reading, Standing, Store, kind};
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -67,21 +68,21 @@ impl Erasure {
 
     pub fn carry_out(&mut self, store: &Store, reason: &str) {
         for session in std::mem::take(&mut self.sessions) {
-            let opened = store.open(&session.session_id);
+            let opened = Upkeep::open(store, &session.session_id);
             // The kept files go first, so that a crash leaves the session still to be erased.
-            let erased = opened.map_err(|error| error.to_string()).and_then(|(mut writer, _)| {
+            let erased = opened.map_err(|error| error.to_string()).and_then(|opened| {
                 erase_kept_files(store.state_dir(), &session.session_id)
                     .map_err(|error| error.to_string())?;
-                writer.erase(Erase::All, reason).map_err(|error| error.to_string())
+                opened.erase(reason).map_err(|error| error.to_string())
             });
             match erased {
-                Ok(_) => self.sessions.push(session),
+                Ok(()) => self.sessions.push(session),
                 Err(error) => self.leave(&session.session_id, &error),
             }
         }
         // Opening a session finishes its erasures, so one that is open has had that done.
         for id in std::mem::take(&mut self.earlier) {
-            match store.open(&id) {
+            match Upkeep::open(store, &id) {
                 Ok(_) | Err(Error::Locked(_) | Error::Damaged(_)) => {}
                 Err(error) => self.leave(&id, &error),
             }
@@ -97,7 +98,7 @@ impl Erasure {
 /// A fork's copies of its parent's records name the parent's side conversations, not its own.
 fn sides(reading: &Reading) -> impl Iterator<Item = String> {
     let own = reading.entries.iter().rev().take_while(|it| it.kind != "forked");
-    let opened = own.filter(|it| it.kind == "side" && it.standing == Standing::Verified);
+    let opened = own.filter(|it| it.kind == "side" && it.authenticity == Authenticity::Verified);
     opened
         .filter_map(|it| Some(it.body::<serde_json::Value>().ok()?["session"].as_str()?.to_owned()))
 }

@@ -5,12 +5,12 @@ use std::sync::{Arc, LazyLock};
 use std::time::SystemTime;
 
 use vouchsafe_broker::Broker;
-use vouchsafe_broker::record::{self, Annotation, Content, Follower, Journal, Tagged};
+use vouchsafe_broker::journal::kind::{ERASED, KEY_ROTATED, RECOVERED};
+use vouchsafe_broker::journal::{ContentReader, Entry, Error, Store};
+use vouchsafe_broker::record::{self, Annotation, Content, Follower, Journal, Tagged, upkeep};
 use vouchsafe_broker::redact::Masker;
-use vouchsafe_journal::kind::{ERASED, KEY_ROTATED, RECOVERED};
-use vouchsafe_journal::{ContentReader, Entry, Error, Store};
 
-use super::{Conversation, Line, Point, Record, Rewind, Rewound, Run, State, Who, lab, part};
+use super::{Conversation, Line, Point, Record, Rewind, Rewound, Run, State, Who, part};
 use crate::provider::ModelInfo;
 
 /// It follows the broker's log, under the same lock.
@@ -121,7 +121,9 @@ impl Log<'_> {
     pub fn rewind(&mut self, point: &Point, by: Who) -> Result<(), Error> {
         self.commit()?;
         let lines = super::read(self.store(), &self.state().id, |_, name| !part::is_bulky(name))?;
-        let (mut gone, turn, from) = (Rewound::of(&lines), point.turn, point.from);
+        let mut gone = Rewound::of(&lines);
+        let turn = point.turn;
+        let from = point.from;
         gone.add(Run(from, self.state().seq));
         let context = Conversation::without(&gone, &lines);
         let rewind = Rewind { turn, from, estimated_tokens: context.tokens(), by };
@@ -136,6 +138,10 @@ impl Log<'_> {
             return Ok(());
         }
         self.append(Record::Model(info.clone()), &[])
+    }
+
+    pub fn notify(&mut self, origin: &str, text: &str) -> Result<(), Error> {
+        self.0.notify(origin, text)
     }
 
     fn transcript(&self) -> &Transcript {
@@ -181,7 +187,7 @@ pub fn load(entry: &Entry, reader: &ContentReader, wanted: impl Fn(&str) -> bool
 
 fn record_of(entry: &Entry) -> Option<Record> {
     match entry.kind.as_str() {
-        ERASED | RECOVERED | KEY_ROTATED | record::OMITTED | lab::TRIAL | lab::PROMOTED => {
+        ERASED | RECOVERED | KEY_ROTATED | record::OMITTED | upkeep::TRIAL | upkeep::PROMOTED => {
             Some(Record::Other(entry.kind.clone()))
         }
         kind => record::parse(kind, entry.body.get()),

@@ -42,7 +42,7 @@ pub use vouchsafe_broker::record::{
     Resolution, Ruling, Status, Vouch, Who, editor_may_approve, part,
 };
 pub use vouchsafe_broker::record::{
-    asked_in, call_of, call_operation, is_aside, is_processor, is_summary, is_warming,
-    processor_operation, summary_operation, thread_of, warming_operation, within_thread,
+    asked_in, call_of, call_operation, is_aside, is_warming, processor_operation,
+    summary_operation, thread_of, warming_operation, within_thread,
 };
 pub use warmth::{Cooled, Warming, Warmth};

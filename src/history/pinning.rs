@@ -15,7 +15,8 @@ pub enum Pinning {
 impl Pinning {
     /// The record that does it, or why there is nothing to do.
     pub fn record(self, context: &Conversation, by: Who) -> Result<Record, String> {
-        let (present, pins) = (context.turns(), context.pinned_turns());
+        let present = context.turns();
+        let pins = context.pinned_turns();
         let (turn, pinned) = match self {
             Self::Pin(turn) => (turn.or(present.last().copied()), true),
             Self::Unpin(turn) => (turn.or(pins.last().copied()), false),

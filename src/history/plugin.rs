@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use vouchsafe_journal::Hash;
+use vouchsafe_broker::journal::Hash;
 
 use super::Who;
 

@@ -12,12 +12,6 @@ use vouchsafe_sandbox::Confinement;
 use super::{Allowance, Capture, Header, Label, Outcome, Ruling, Trace, Who};
 use crate::provider::{ImageFacts, ModelInfo, Stop, Usage};
 
-/// The kinds in the journal of a `/lab` trial, which no fold reads.
-pub mod lab {
-    pub const TRIAL: &str = "trial";
-    pub const PROMOTED: &str = "promoted";
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "kind", content = "body", rename_all = "kebab-case")]
 #[serde(rename_all_fields = "camelCase")]

@@ -1,7 +1,7 @@
 //! Which records a rewind takes out of the context, and the points that one can go back to.
 
 use serde::{Deserialize, Serialize};
-use vouchsafe_journal::{Error, Standing, Store};
+use vouchsafe_broker::journal::{Authenticity, Error, Store};
 
 use super::{Line, Record, Run, Who, load, part};
 
@@ -56,7 +56,9 @@ impl Point {
     /// Oldest first, without those that were rewound past.
     pub fn all(store: &Store, id: &str) -> Result<Vec<Self>, Error> {
         let lines = read(store, id, |kind, name| kind == "prompt" && name == part::TEXT)?;
-        let (mut points, mut first, mut stands_alone) = (Vec::new(), None, false);
+        let mut points = Vec::new();
+        let mut first = None;
+        let mut stands_alone = false;
         for line in &lines {
             match &line.record {
                 Record::Prompt {} => points.push(Self {
@@ -68,7 +70,8 @@ impl Point {
                 Record::Attachment { instructions: true, .. } => stands_alone = false,
                 Record::Attachment { .. } if !stands_alone => first = first.or(Some(line.seq)),
                 Record::Attachment { .. } | Record::Compaction(_) | Record::Rewind(_) => {
-                    (first, stands_alone) = (None, false);
+                    first = None;
+                    stands_alone = false;
                 }
                 // What a `!` line or an undo tells the model belongs to no prompt.
                 Record::Outcome(outcome) => {
@@ -89,10 +92,11 @@ impl Point {
 
 /// The lines of a journal that verifies, with the content that is `wanted` by kind and name.
 pub fn read(store: &Store, id: &str, wanted: fn(&str, &str) -> bool) -> Result<Vec<Line>, Error> {
-    let (reading, content) = (store.read(id)?, store.content(id)?);
+    let reading = store.read(id)?;
+    let content = store.content(id)?;
     if let Some(damage) = reading.damage.first() {
         return Err(Error::Damaged(*damage));
     }
-    let verified = reading.entries.iter().filter(|it| it.standing == Standing::Verified);
+    let verified = reading.entries.iter().filter(|it| it.authenticity == Authenticity::Verified);
     Ok(verified.filter_map(|it| load(it, &content, |name| wanted(&it.kind, name))).collect())
 }

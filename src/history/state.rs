@@ -134,7 +134,8 @@ impl State {
             Record::Named {} => self.name = line.text(part::SUMMARY),
             Record::Exported { .. } | Record::Memory { .. } | Record::Plugin(_) => {}
             Record::Forked(parent) => {
-                (self.name, self.forked_from) = (None, Some(parent.clone()));
+                self.name = None;
+                self.forked_from = Some(parent.clone());
                 // These two number what follows. What was spent stays with the parent.
                 let Totals { rounds, requests, .. } = self.totals;
                 self.totals = Totals { rounds, requests, ..Totals::default() };
@@ -145,7 +146,8 @@ impl State {
                 self.instructions.extend(text.map(|text| (label.origin.clone(), text)));
             }
             Record::Prompt {} => {
-                (self.totals.rounds, self.unanswered) = (self.totals.rounds + 1, 0);
+                self.totals.rounds += 1;
+                self.unanswered = 0;
                 self.round_requests = 0;
             }
             Record::Budget { .. } | Record::Shared { .. } => {}
@@ -183,11 +185,12 @@ impl State {
             Record::Failure { cancelled: false, .. } => self.provider_healthy = Some(false),
             Record::Decision(ruling) => {
                 // The turn did not ask for a hook, and goes on without it.
-                let hook = matches!(&ruling.request.action, Action::Guest(it) if it.is_hook());
+                let hook =
+                    matches!(&ruling.request.action, Action::ExtensionProcess(it) if it.is_hook());
                 self.unanswered +=
                     usize::from(ruling.answer == Some(Resolution::Unanswered) && !hook);
             }
-            Record::Outcome(outcome) if outcome.facts.guest.is_some() => {}
+            Record::Outcome(outcome) if outcome.facts.process.is_some() => {}
             Record::Outcome(outcome) => {
                 match &outcome.facts.job {
                     // A job can end before the call that started it does.

@@ -3,7 +3,7 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use vouchsafe_journal::{ContentRef, Entry, Glance};
+use vouchsafe_broker::journal::{ContentRef, Entry, Glance};
 use vouchsafe_policy::AbsPath;
 
 use super::{Header, part};

@@ -109,10 +109,6 @@ impl Threads {
         self.all.iter().rfind(|it| it.id == id)
     }
 
-    pub fn of_operation(&self, operation: &str) -> Option<&Thread> {
-        self.get(thread_of(operation)?)
-    }
-
     pub fn running(&self) -> impl Iterator<Item = &Thread> {
         self.all.iter().filter(|it| it.running)
     }

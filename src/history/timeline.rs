@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
 use jiff::Timestamp;
+use vouchsafe_broker::journal::{
+    Authenticity, ContentReader, ContentRef, Entry, Error, Hash, Store,
+};
 use vouchsafe_broker::workspace::{Aftermath, FileStamp, Images, RemovedRef, Unread, Version};
-use vouchsafe_journal::{ContentReader, ContentRef, Entry, Error, Hash, Standing, Store};
 use vouchsafe_policy::Action;
 use vouchsafe_sandbox::write_gate::ledger::PathKind;
 
@@ -100,7 +102,7 @@ impl Timeline {
         let mut timeline =
             Self { steps: Vec::new(), turns: BTreeMap::new(), undos: BTreeMap::new(), reader };
         let mut at = Position { ahead: Some(Vec::new()), ..Position::default() };
-        for entry in reading.entries.iter().filter(|it| it.standing == Standing::Verified) {
+        for entry in reading.entries.iter().filter(|it| it.authenticity == Authenticity::Verified) {
             let wanted = |name: &str| {
                 name == part::CHANGES || name == part::SUMMARY || entry.kind == "prompt"
             };
@@ -152,7 +154,7 @@ impl Timeline {
                 let position = own.map_or(self.steps.len(), |(_, position)| position);
                 // A job or a server ends between turns too, and is no part of the next.
                 let is_hook =
-                    outcome.facts.guest.as_ref().is_some_and(|it| it.starts_with("hook/"));
+                    outcome.facts.process.as_ref().is_some_and(|it| it.starts_with("hook/"));
                 at.ahead.iter_mut().filter(|_| is_hook).for_each(|ahead| ahead.push(position));
                 self.steps.insert(position, step);
             }

@@ -88,7 +88,8 @@ impl Warmth {
             (Record::Reply { operation, usage, cost_usd, .. }, Some(idle))
                 if is_warming(operation) =>
             {
-                (idle.pings, idle.last_ping_usd) = (idle.pings + 1, *cost_usd);
+                idle.pings += 1;
+                idle.last_ping_usd = *cost_usd;
                 idle.spent_usd += cost_usd.unwrap_or(0.0);
                 if usage.is_none_or(|it| it.cached_input_tokens == 0) {
                     idle.obstacle = Some(Cooled::NotRead);
@@ -116,7 +117,8 @@ impl Warmth {
 impl Idle {
     /// What a cold cache would add to the next request.
     pub fn rewrite_usd(&self, model: &ModelInfo) -> Option<f64> {
-        let (input_tokens, none) = (self.prefix_tokens?, Usage::default());
+        let input_tokens = self.prefix_tokens?;
+        let none = Usage::default();
         let plain = Usage { input_tokens, ..none };
         let written = model.cost_usd(&Usage { cache_write_tokens: input_tokens, ..plain })?;
         Some(written.max(model.cost_usd(&plain)?) - self.read_usd(model)?)

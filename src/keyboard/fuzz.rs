@@ -5,7 +5,8 @@ use super::decode::Decoder;
 
 /// What these bursts of bytes, with a pause after each, come to.
 pub(crate) fn decode(bursts: &[&[u8]]) -> Vec<Input> {
-    let (mut decoder, at) = (Decoder::default(), std::time::Instant::now());
+    let mut decoder = Decoder::default();
+    let at = std::time::Instant::now();
     let take = |burst: &&[u8]| {
         decoder.push(burst);
         decoder.take()

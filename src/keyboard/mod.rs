@@ -24,6 +24,7 @@ pub struct Typed(());
 
 impl Typed {
     /// `what` is the command or key, for the journal.
+    #[expect(clippy::disallowed_methods, reason = "speaks for a keystroke")]
     pub fn into_grantor(self, what: &str) -> Grantor {
         Grantor::keystroke(what)
     }

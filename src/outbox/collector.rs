@@ -75,7 +75,8 @@ impl Collector {
         let client = builder_for(&self.url).default_headers(headers).timeout(LIMIT);
         let request = client.build()?.post(self.url.clone());
         let request = request.header(CONTENT_TYPE, "application/x-protobuf").body(body);
-        let (mut response, mut answer) = (request.send().await?, Vec::new());
+        let mut response = request.send().await?;
+        let mut answer = Vec::new();
         while answer.len() < MAX_ANSWER
             && let Some(chunk) = response.chunk().await?
         {

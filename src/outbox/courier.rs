@@ -27,7 +27,8 @@ impl Courier {
         session: &str,
         warn: impl Fn(String) + Clone + Send + 'static,
     ) -> std::io::Result<Self> {
-        let (patience, mut threads) = (Patience::default(), Vec::new());
+        let patience = Patience::default();
+        let mut threads = Vec::new();
         for route in &outbox.routes {
             let (nudge, nudges) = sync_channel(1);
             let round = Round {
@@ -67,7 +68,9 @@ struct Round {
 impl Round {
     fn go(self, nudges: &Receiver<()>, warn: impl Fn(String)) {
         let Self { route, session, interval, patience } = &self;
-        let (mut warned, mut closing, mut swept) = (false, false, None::<Instant>);
+        let mut warned = false;
+        let mut closing = false;
+        let mut swept = None::<Instant>;
         // The journal of `run` appears only with its decision.
         while !route.has_session(session) && !closing {
             closing = nudges.recv_timeout(4 * GLANCE) == Err(RecvTimeoutError::Disconnected);

@@ -6,7 +6,7 @@ use serde::Serialize;
 use vouchsafe_common::text::{count, row};
 
 use super::Outbox;
-use super::route::{Backlog, Standing, Target};
+use super::route::{Backlog, DeliveryStatus, Target};
 
 #[derive(Debug, Serialize)]
 pub struct Health {
@@ -21,7 +21,7 @@ struct Destination {
     address: String,
     sends: &'static str,
     #[serde(flatten)]
-    standing: Standing,
+    status: DeliveryStatus,
     backlog: Backlog,
 }
 
@@ -35,7 +35,7 @@ impl Health {
                 Target::Collector(it) if it.content => "heads, records and content",
                 Target::Collector(_) => "heads and records",
             },
-            standing: route.standing(),
+            status: route.status(),
             backlog: route.backlog(),
         });
         let destinations: Vec<_> = each.collect();
@@ -51,16 +51,16 @@ impl fmt::Display for Health {
             (false, false) => "Some records are waiting to be sent.",
         };
         writeln!(to, "{said}")?;
-        for Destination { kind, address, sends, standing, backlog } in &self.destinations {
+        for Destination { kind, address, sends, status, backlog } in &self.destinations {
             writeln!(to)?;
             row(to, "Destination", [format!("{kind} {address}")])?;
             row(to, "Sends", [sends])?;
-            row(to, "Last success", standing.last_success.map(|time| format!("{time:.0}")))?;
+            row(to, "Last success", status.last_success.map(|time| format!("{time:.0}")))?;
             let records = count(backlog.records as usize, "record");
             let sessions = count(backlog.sessions, "session");
             let waiting = |since| format!("{records} in {sessions}, since {since:.0}");
             row(to, "Backlog", backlog.oldest.map(waiting))?;
-            let error = standing.last_error.iter();
+            let error = status.last_error.iter();
             row(to, "Last error", error.map(|it| format!("{:.0} {}", it.time, it.message)))?;
             if !backlog.damaged.is_empty() {
                 row(to, "No head to send", &backlog.damaged)?;

@@ -2,12 +2,6 @@
 //!
 //! There is no queue. The journals are the backlog, and each destination has a cursor in each.
 
-#![expect(
-    clippy::disallowed_methods,
-    clippy::disallowed_types,
-    reason = "reaches the destinations in the user's settings, and keeps its own cursors"
-)]
-
 mod collector;
 mod courier;
 mod health;
@@ -56,9 +50,10 @@ pub struct Outbox {
 }
 
 impl Outbox {
-    pub fn load(dirs: &Dirs, env: &Env) -> Result<Self, UsageError> {
-        let Settings { witness, telemetry, sources, .. } = Settings::load(dirs)?;
-        let (interval, paths) = (witness.interval(), witness.paths());
+    pub fn new(settings: &Settings, dirs: &Dirs, env: &Env) -> Self {
+        let Settings { witness, telemetry, sources, .. } = settings.clone();
+        let interval = witness.interval();
+        let paths = witness.paths();
         let witnesses = [
             witness.syslog.map(Witness::Syslog),
             witness.directory.map(|it| Witness::Directory(it.0)),
@@ -70,7 +65,7 @@ impl Outbox {
         let collector = collector.map(Target::Collector);
         let targets = witnesses.into_iter().flatten().map(Target::Witness).chain(collector);
         let routes = targets.map(|target| Arc::new(Route::new(target, dirs))).collect();
-        Ok(Self { routes, interval, paths })
+        Self { routes, interval, paths }
     }
 
     /// Sends all that waits, to every destination at once.
@@ -112,7 +107,7 @@ impl Outbox {
         let late: Vec<_> = witnesses.into_iter().filter(|it| overdue(it).is_some()).collect();
         sweep(late.iter().copied(), &Patience::lasting(LAST_CHANCE));
         let (route, since) = late.into_iter().find_map(|it| Some((it, overdue(it)?)))?;
-        let cause = route.standing().last_error.map(|it| format!(" ({})", it.message));
+        let cause = route.status().last_error.map(|it| format!(" ({})", it.message));
         Some(format!(
             "{rule}, and a head has waited since {since:.0} for {route}{}. Reconnect or mend that \
              witness, then run `vouchsafe audit flush`.",

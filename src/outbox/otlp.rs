@@ -1,7 +1,9 @@
 //! Records and heads as OTLP log records. The messages have only the fields that are used.
 
 use prost::{Message, Oneof};
-use vouchsafe_journal::{ContentError, ContentReader, Cursor, HeadLine, Result, Store, Stored};
+use vouchsafe_broker::journal::{
+    ContentError, ContentReader, Cursor, HeadLine, Result, Store, Stored,
+};
 
 const MAX_RECORDS: usize = 512;
 /// A batch ends with the record that takes it past this.
@@ -106,7 +108,8 @@ impl Batch {
     ) -> Result<Self> {
         let id = &head.session;
         let content = with_content.then(|| store.content(id)).transpose()?;
-        let (mut log_records, mut bytes) = (Vec::new(), 0);
+        let mut log_records = Vec::new();
+        let mut bytes = 0;
         let mut end = Cursor { head: head.head, offset: None };
         store.follow(id, after, head.head, |stored| {
             end = stored.cursor;
@@ -124,8 +127,8 @@ impl Batch {
             text("host.name", vouchsafe_common::env::host_name()),
             text("vouchsafe.public_key", store.public_key()?),
         ];
-        let (resource, scope_logs) =
-            (Some(Resource { attributes }), vec![ScopeLogs { log_records }]);
+        let resource = Some(Resource { attributes });
+        let scope_logs = vec![ScopeLogs { log_records }];
         let request = Request { resource_logs: vec![ResourceLogs { resource, scope_logs }] };
         Ok(Self { body: request.encode_to_vec(), end })
     }

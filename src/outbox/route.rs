@@ -1,16 +1,15 @@
 //! One destination, with how far each session has got to it.
 
-use std::fmt;
 use std::fs::{File, TryLockError};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock, mpsc};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{fmt, thread};
 
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use vouchsafe_journal::{Cursor, Hash, HeadLine, Store};
+use vouchsafe_broker::journal::{Cursor, Hash, HeadLine, Store};
 
 use super::Fault;
 use super::collector::Collector;
@@ -22,7 +21,7 @@ use crate::config::{Dirs, make_private, read_text, write_json};
 pub(super) const LIMIT: Duration = Duration::from_secs(10);
 pub(super) const GLANCE: Duration = Duration::from_millis(5);
 /// No session has this id.
-const STANDING: &str = ".standing";
+const STATUS_FILE: &str = ".standing";
 
 /// When to give up on everything, once that is known.
 #[derive(Clone, Default)]
@@ -49,7 +48,7 @@ pub(super) enum Target {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Standing {
+pub(super) struct DeliveryStatus {
     pub last_success: Option<Timestamp>,
     pub last_error: Option<Failed>,
 }
@@ -99,20 +98,25 @@ impl Route {
         self.store.exists(id).is_ok()
     }
 
-    pub fn standing(&self) -> Standing {
-        self.read(STANDING).unwrap_or_default()
+    pub fn status(&self) -> DeliveryStatus {
+        self.read(STATUS_FILE).unwrap_or_default()
     }
 
     /// A cursor that cannot be read counts as none, so its session is sent again.
+    #[expect(clippy::disallowed_methods, reason = "keeps a destination's cursors")]
     fn read<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
         serde_json::from_str(&read_text(&self.directory.join(name)).ok()??).ok()
     }
 
+    #[expect(clippy::disallowed_methods, reason = "keeps a destination's cursors")]
     fn write(&self, name: &str, value: &impl Serialize) -> Result<(), Fault> {
         write_json(&self.directory.join(name), value).map_err(|it| Fault::Destination(it.0))
     }
 
-    fn waiting(&self, id: &str) -> vouchsafe_journal::Result<Option<(Option<Cursor>, HeadLine)>> {
+    fn waiting(
+        &self,
+        id: &str,
+    ) -> vouchsafe_broker::journal::Result<Option<(Option<Cursor>, HeadLine)>> {
         let cursor = self.read::<Cursor>(id);
         Ok(self.store.head_after(id, cursor.map(|it| it.head))?.map(|head| (cursor, head)))
     }
@@ -140,9 +144,10 @@ impl Route {
 
     /// Sends what these sessions have waiting.
     pub fn deliver(self: &Arc<Self>, ids: &[String], patience: &Patience) -> Result<(), Fault> {
-        let (mut standing, mut outcome) = (Standing::default(), Ok(()));
+        let mut status = DeliveryStatus::default();
+        let mut outcome = Ok(());
         for id in ids.iter().take_while(|_| !patience.is_spent()) {
-            match self.catch_up(id, patience, &mut standing) {
+            match self.catch_up(id, patience, &mut status) {
                 Ok(()) => {}
                 Err(fault @ Fault::Session(_)) => {
                     outcome = Err(Fault::Session(format!("session {id}: {fault}")));
@@ -154,14 +159,13 @@ impl Route {
             }
         }
         if let Err(fault) = &outcome {
-            standing.last_error =
-                Some(Failed { time: Timestamp::now(), message: fault.to_string() });
+            status.last_error = Some(Failed { time: Timestamp::now(), message: fault.to_string() });
         }
-        if standing.last_success.is_some() || standing.last_error.is_some() {
-            let before = self.standing();
-            standing.last_success = standing.last_success.or(before.last_success);
-            standing.last_error = standing.last_error.or(before.last_error);
-            self.write(STANDING, &standing)?;
+        if status.last_success.is_some() || status.last_error.is_some() {
+            let before = self.status();
+            status.last_success = status.last_success.or(before.last_success);
+            status.last_error = status.last_error.or(before.last_error);
+            self.write(STATUS_FILE, &status)?;
         }
         outcome
     }
@@ -170,7 +174,7 @@ impl Route {
         self: &Arc<Self>,
         id: &str,
         patience: &Patience,
-        standing: &mut Standing,
+        status: &mut DeliveryStatus,
     ) -> Result<(), Fault> {
         let Ok(Some(_)) = self.waiting(id) else { return Ok(()) };
         while !patience.is_spent() {
@@ -180,10 +184,10 @@ impl Route {
             let end = head.head;
             let (reached, rejected) = self.send_in_time(cursor, head, patience)?;
             self.write(id, &reached)?;
-            standing.last_success = Some(Timestamp::now());
+            status.last_success = Some(Timestamp::now());
             if let Some(rejected) = rejected {
                 let message = format!("session {id}: {rejected}");
-                standing.last_error = Some(Failed { time: Timestamp::now(), message });
+                status.last_error = Some(Failed { time: Timestamp::now(), message });
             }
             if reached.head == end {
                 break;
@@ -234,9 +238,11 @@ impl Route {
     }
 
     /// Keeps two processes from sending the same thing. `None` if patience ran out first.
+    #[expect(clippy::disallowed_methods, reason = "keeps a destination's cursors")]
     fn take_turn(&self, patience: &Patience) -> Result<Option<Turn>, Fault> {
         make_private(&self.directory)?;
-        let (file, started) = (File::open(&self.directory)?, Instant::now());
+        let file = File::open(&self.directory)?;
+        let started = Instant::now();
         while started.elapsed() < 2 * LIMIT {
             match file.try_lock() {
                 Ok(()) => return Ok(Some(Turn(file))),

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use rustix::process::{Pid, Signal, kill_process_group};
 use vouchsafe_broker::host::Launcher;
-use vouchsafe_journal::HeadLine;
+use vouchsafe_broker::journal::HeadLine;
 use vouchsafe_policy::AbsPath;
 
 use super::route::{GLANCE, LIMIT, Patience};
@@ -33,6 +33,7 @@ pub(super) enum Witness {
 
 impl Witness {
     /// It gets no `PATH` of the person's, and so searches only the system's directories.
+    #[expect(clippy::disallowed_methods, reason = "reaches a witness in the settings")]
     pub fn command(program: Program, dirs: &Dirs, env: &Env) -> Self {
         let passed = env.0.iter().filter(|(name, _)| PASSED_ON.iter().any(|it| name == it));
         Self::Command(program, Launcher::new(dirs, Env(passed.cloned().collect()), []))
@@ -50,9 +51,11 @@ impl Witness {
 }
 
 /// In the form that `syslog(3)` writes, which every local daemon reads.
+#[expect(clippy::disallowed_methods, reason = "reaches a witness in the settings")]
 fn local(path: &Path, head: &HeadLine) -> io::Result<()> {
     let time = Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::system());
-    let (time, pid) = (time.strftime("%b %e %H:%M:%S"), std::process::id());
+    let time = time.strftime("%b %e %H:%M:%S");
+    let pid = std::process::id();
     let message = format!("<{PRIORITY}>{time} vouchsafe[{pid}]: {}\n", head.text);
     let socket = UnixDatagram::unbound()?;
     socket.set_write_timeout(Some(LIMIT))?;
@@ -69,10 +72,12 @@ fn remote(head: &HeadLine) -> String {
     let mut host = vouchsafe_common::env::host_name();
     host.retain(|it| it.is_ascii_graphic());
     let host = if host.is_empty() { "-" } else { &host };
-    let (time, pid) = (Timestamp::now(), std::process::id());
+    let time = Timestamp::now();
+    let pid = std::process::id();
     format!("<{PRIORITY}>1 {time:.3} {host} vouchsafe {pid} head - {}\n", head.text)
 }
 
+#[expect(clippy::disallowed_methods, reason = "reaches a witness in the settings")]
 fn udp(address: &str, head: &HeadLine) -> io::Result<()> {
     let mut outcome = Err(io::Error::other("the name has no address"));
     for address in address.to_socket_addrs()? {
@@ -88,6 +93,7 @@ fn udp(address: &str, head: &HeadLine) -> io::Result<()> {
     outcome
 }
 
+#[expect(clippy::disallowed_methods, reason = "reaches a witness in the settings")]
 fn tcp(address: &str, head: &HeadLine) -> io::Result<()> {
     let mut stream = TcpStream::connect(address)?;
     stream.write_all(remote(head).as_bytes())?;
@@ -106,6 +112,7 @@ fn unless_refused(heard: io::Result<usize>) -> io::Result<()> {
 
 /// Only ever creates a file, so the directory can forbid all else. It is not made if it is missing,
 /// since that may be a share that is not mounted.
+#[expect(clippy::disallowed_methods, reason = "reaches a witness in the settings")]
 fn deposit(directory: &Path, head: &HeadLine) -> io::Result<()> {
     let name = format!("{}.{}.", head.session, head.head.seq);
     let mut builder = tempfile::Builder::new();
@@ -118,6 +125,7 @@ fn deposit(directory: &Path, head: &HeadLine) -> io::Result<()> {
     File::open(directory).map_or(Ok(()), |it| it.sync_all())
 }
 
+#[expect(clippy::disallowed_methods, reason = "reaches a witness in the settings")]
 fn run(
     program: &Program,
     launcher: &Launcher,
@@ -130,7 +138,8 @@ fn run(
     let mut command = launcher.command(&program.0[0]);
     command.args(&program.0[1..]).current_dir("/").process_group(0);
     command.stdin(input).stdout(Stdio::null()).stderr(errors.try_clone()?);
-    let (mut child, started) = (command.spawn()?, Instant::now());
+    let mut child = command.spawn()?;
+    let started = Instant::now();
     let status = loop {
         if let Some(status) = child.try_wait()? {
             break status;

@@ -112,7 +112,8 @@ fn block<'a>(part: &'a Part<'a>) -> SentBlock<'a> {
 
 /// Sets the output limit, which this format requires, and the thinking that counts against it.
 fn set_output(body: &mut Value, outgoing: &Outgoing<'_>) {
-    let (model, effort) = (outgoing.model, outgoing.effort());
+    let model = outgoing.model;
+    let effort = outgoing.effort();
     let claude = model.contains("claude");
     body["max_tokens"] = json!(match effort {
         _ if !claude => 8192,

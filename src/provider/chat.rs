@@ -102,7 +102,9 @@ pub(super) fn encode(outgoing: &Outgoing<'_>) -> Body {
 }
 
 fn assistant<'a>(parts: &'a [Part<'a>]) -> Sent<'a> {
-    let (mut content, mut tool_calls, mut reasoning) = (String::new(), Vec::new(), BTreeMap::new());
+    let mut content = String::new();
+    let mut tool_calls = Vec::new();
+    let mut reasoning = BTreeMap::new();
     for part in parts {
         match part {
             Part::Text(text) => content.push_str(text),
@@ -206,7 +208,8 @@ impl Stream {
     }
 
     fn call(&mut self, fragment: &Value, blocks: &mut Vec<Block>) {
-        let (id, name) = (text(&fragment["id"]), text(&fragment["function"]["name"]));
+        let id = text(&fragment["id"]);
+        let name = text(&fragment["function"]["name"]);
         let arguments = match &fragment["function"]["arguments"] {
             Value::Null => String::new(),
             Value::String(piece) => piece.clone(),

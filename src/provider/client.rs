@@ -178,8 +178,10 @@ impl Client {
         cancel: &Cancel,
         progress: Sink<'_>,
     ) -> Result<Completion, ProviderError> {
-        let (endpoint, http) = (&self.endpoint, self.http()?);
-        let (shared, told) = (RefCell::new(progress), Cell::new(false));
+        let endpoint = &self.endpoint;
+        let http = self.http()?;
+        let shared = RefCell::new(progress);
+        let told = Cell::new(false);
         let progress: Sink<'_> = &mut |event| (shared.borrow_mut())(event);
         let on_delay = &|| {
             if !told.replace(true) {
@@ -196,7 +198,8 @@ impl Client {
         progress(Progress::Attempt(Attempt::Status(response.status().as_u16())));
         let mut response = http.accepted(response, patience)?;
         let rate_limits = http::rate_limits(endpoint, response.headers());
-        let (mut reader, mut advanced) = (Reader::new(endpoint), Instant::now());
+        let mut reader = Reader::new(endpoint);
+        let mut advanced = Instant::now();
         while !reader.is_done()
             && let Some(chunk) = http.chunk(&mut response, patience)?
         {
@@ -274,7 +277,8 @@ impl Model for Client {
         let http = self.http()?;
         let mut echo = Echo::Reasoning;
         let mut failures = 0;
-        let (mut withheld, mut dropped) = (self.learned().withheld.clone(), None);
+        let mut withheld = self.learned().withheld.clone();
+        let mut dropped = None;
         loop {
             let messages = &*withheld.applied(request.messages);
             let request = Request { messages, ..request };

@@ -143,7 +143,8 @@ impl Endpoint {
     /// An address that gets no key.
     pub(super) fn bare(base: Url) -> Self {
         let (name, keyring, chosen_model, default_model, effort) = Default::default();
-        let (preset, host) = (&COMPATIBLE, host(&base));
+        let preset = &COMPATIBLE;
+        let host = host(&base);
         Self { preset, name, base, host, keyring, chosen_model, default_model, effort }
     }
 

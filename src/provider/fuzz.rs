@@ -20,7 +20,8 @@ static ENDPOINTS: LazyLock<[Endpoint; 3]> = LazyLock::new(|| {
 fn read(endpoint: &Endpoint, input: &[u8], piece: usize) -> Option<Completion> {
     let mut reader = Reader::new(endpoint);
     input.chunks(piece).try_for_each(|bytes| reader.feed(bytes, &mut |_| {})).ok()?;
-    let (mut completion, mut ids) = (reader.finish("", &mut |_| {}).ok()?, HashSet::new());
+    let mut completion = reader.finish("", &mut |_| {}).ok()?;
+    let mut ids = HashSet::new();
     for block in &mut completion.reply.blocks {
         let Block::Call(call) = block else { continue };
         assert!(!call.id.is_empty() && ids.insert(std::mem::take(&mut call.id)));

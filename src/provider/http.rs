@@ -165,7 +165,8 @@ impl Http {
         request: RequestBuilder,
         patience: Patience<'_>,
     ) -> Result<Response, ProviderError> {
-        let (keyring, again) = (&self.endpoint.keyring, request.try_clone());
+        let keyring = &self.endpoint.keyring;
+        let again = request.try_clone();
         let key = keyring.key(patience.cancel)?;
         let mut response = self.send_with(request, key.as_ref(), patience)?;
         if response.status() == StatusCode::UNAUTHORIZED
@@ -231,6 +232,7 @@ impl Http {
 }
 
 /// A client for the server at `url`. It follows no redirect, and reaches loopback with no proxy.
+#[expect(clippy::disallowed_methods, reason = "reaches the provider in the settings")]
 pub(crate) fn builder_for(url: &Url) -> ClientBuilder {
     // This fails only when a provider is installed already.
     #[allow(deprecated, reason = "ring lacks only post-quantum key exchange")]

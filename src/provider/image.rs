@@ -8,7 +8,7 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use imagesize::ImageType;
 use serde::{Deserialize, Serialize};
-use vouchsafe_journal::Hash;
+use vouchsafe_broker::journal::Hash;
 
 use super::{Message, ProviderError};
 
@@ -88,7 +88,8 @@ impl ImageFacts {
 impl fmt::Display for ImageFacts {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { format, width, height, bytes } = self;
-        let (format, size) = (format.name().to_uppercase(), bytes.div_ceil(1024));
+        let format = format.name().to_uppercase();
+        let size = bytes.div_ceil(1024);
         write!(to, "{format} image, {width}x{height}, {size} KiB")
     }
 }
@@ -103,7 +104,8 @@ pub struct Image {
 
 impl Image {
     pub fn new(name: &str, facts: ImageFacts, bytes: &[u8]) -> Self {
-        let (digest, base64) = (Hash::of(bytes), BASE64_STANDARD.encode(bytes).into());
+        let digest = Hash::of(bytes);
+        let base64 = BASE64_STANDARD.encode(bytes).into();
         Self { name: name.to_owned(), facts, digest, base64 }
     }
 

@@ -1,11 +1,5 @@
 //! Model providers, behind one blocking interface.
 
-#![allow(
-    clippy::disallowed_methods,
-    clippy::disallowed_types,
-    reason = "owns the connection to the model"
-)]
-
 mod access;
 mod anthropic;
 mod catalog;

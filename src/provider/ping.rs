@@ -55,7 +55,8 @@ impl Probe {
             ) => ConnectionState::Unavailable,
             Err(_) => ConnectionState::Unhealthy,
         };
-        let (provider, host) = (endpoint.provider_id().to_owned(), endpoint.host().to_owned());
+        let provider = endpoint.provider_id().to_owned();
+        let host = endpoint.host().to_owned();
         Self { ping: Ping { provider, host, state, millis }, models: served }
     }
 }

@@ -6,7 +6,8 @@ use super::{Price, Usage};
 
 /// A computed cost, in enough digits that a small one does not read as nothing.
 pub fn dollars(amount: f64) -> String {
-    let (sign, size) = (if amount < 0.0 { "-" } else { "" }, amount.abs());
+    let sign = if amount < 0.0 { "-" } else { "" };
+    let size = amount.abs();
     let digits = if size > 0.0 && size < 1e-4 { 1 - size.log10().floor() as isize } else { 4 };
     format!("{sign}${size:.*}", digits.clamp(4, 12) as usize)
 }

@@ -149,7 +149,8 @@ pub(super) struct Stream {
 
 impl Decoder for Stream {
     fn event(&mut self, event: &Value, draft: &mut Draft, progress: Sink<'_>) {
-        let (item, index) = (&event["item"], event["output_index"].as_u64());
+        let item = &event["item"];
+        let index = event["output_index"].as_u64();
         let name = text(&event["type"]).trim_start_matches("response.");
         let (kind, piece) = match name {
             "output_item.added" => {
@@ -198,7 +199,8 @@ impl Stream {
     }
 
     fn open(&mut self, kind: Kind, item: &Value, index: Option<u64>, draft: &mut Draft) -> usize {
-        let (id, call_id) = (text(&item["id"]).to_owned(), text(&item["call_id"]).to_owned());
+        let id = text(&item["id"]).to_owned();
+        let call_id = text(&item["call_id"]).to_owned();
         let blocks = &mut draft.blocks;
         match kind {
             Kind::Message => blocks.extend([

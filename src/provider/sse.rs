@@ -1,6 +1,7 @@
 //! A bounded decoder for server-sent events.
 
 use bstr::ByteSlice;
+use vouchsafe_common::text::without_bom;
 
 use super::ProviderError;
 
@@ -51,7 +52,7 @@ impl Events {
                 .filter(|event| !event.data.trim().is_empty());
         }
         let line = String::from_utf8_lossy(&self.line);
-        match line.trim_start_matches('\u{feff}').split_once(':') {
+        match without_bom(&line).split_once(':') {
             Some(("event", name)) => name.trim().clone_into(&mut self.event.name),
             Some((field @ ("data" | "error"), data)) => {
                 // Older llama.cpp reports a failure in a field of its own invention.

@@ -137,7 +137,8 @@ impl Actor {
         cancel: &'a Cancel,
         live: &'a (dyn Fn(Live) + Sync),
     ) -> Turn<'a> {
-        let (extensions, max_requests) = (&self.extensions, self.max_requests);
+        let extensions = &self.extensions;
+        let max_requests = self.max_requests;
         Turn { broker, extensions, model, cancel, max_requests, live, changing: &self.changing }
     }
 
@@ -254,7 +255,7 @@ impl Actor {
         }
         let Some(work) = desk.waiting.pop_front() else { return Ok(()) };
         // A client lists the tools each time that it starts, which is no use of the session.
-        let lists = matches!(work, Work::Serve(super::Errand::List));
+        let lists = matches!(work, Work::Serve(super::ServedRequest::List));
         if !lists && !std::mem::replace(&mut desk.prompted, true) {
             let id = self.broker.log().state().id.clone();
             // An outside agent's calls are nothing that `--continue` could go on from.
@@ -262,7 +263,8 @@ impl Actor {
             let progressed = if served { Progressed::Run } else { Progressed::Conversation };
             self.launch.dirs.note_session(&self.launch.workspace, &id, progressed)?;
         }
-        let (cancel, model) = (Cancel::new()?, desk.model.clone());
+        let cancel = Cancel::new()?;
+        let model = desk.model.clone();
         desk.running = Some(cancel.clone());
         scope.spawn(move || {
             let end = unless_it_panics(|| self.perform(work, model.as_deref(), &cancel));
@@ -276,8 +278,10 @@ impl Actor {
         desk: &mut Desk,
         scope: &'scope Scope<'scope, '_>,
     ) -> Result<(), SessionError> {
-        let (model, cancel) = (desk.model.clone().ok_or_else(no_model)?, Cancel::new()?);
-        (desk.running, desk.pinger) = (Some(cancel.clone()), Pinger::Pinging);
+        let model = desk.model.clone().ok_or_else(no_model)?;
+        let cancel = Cancel::new()?;
+        desk.running = Some(cancel.clone());
+        desk.pinger = Pinger::Pinging;
         scope.spawn(move || {
             drop(self.own.send(Message::Pinged(unless_it_panics(|| self.ping(&*model, &cancel)))));
         });

@@ -54,7 +54,7 @@ impl<By> Work<By> {
             Self::Retry => Work::Retry,
             Self::Side { question } => Work::Side { question },
             Self::CloseSide => Work::CloseSide,
-            Self::Serve(errand) => Work::Serve(errand),
+            Self::Serve(served_request) => Work::Serve(served_request),
             Self::StartServer { name, afresh } => Work::StartServer { name, afresh },
             Self::Shell { line, by } => Work::Shell { line, by: to(by) },
             Self::Plugins { order, by } => Work::Plugins { order, by: to(by) },

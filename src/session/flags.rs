@@ -70,7 +70,9 @@ impl Launch {
             granted.map(|it| Reach { path: it.clone(), writable: true }).collect();
         reach.extend(before.iter().flat_map(|authority| authority.reach(now())));
         let flag = self.flags.policy.clone().or_else(|| before.and_then(earlier_policy_flag));
-        let load = |trust| load_policy(&self.dirs, ground, flag.as_deref(), &reach, trust);
+        let load = |trust| {
+            load_policy(&self.dirs, self.settings(), ground, flag.as_deref(), &reach, trust)
+        };
         if let Some(file) = &flag
             && let Some(why) = self.marked_policy(&ground.workspace.expand(file, &ground.home))?
         {

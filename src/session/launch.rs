@@ -20,8 +20,10 @@ use vouchsafe_sandbox::{Sandbox, TierChoice};
 use super::lookup::{Among, can_go_on, is_here};
 use super::orders::set_budget;
 use super::{Event, Live, SessionError, Sink};
-use crate::config::WorkspaceState;
-use crate::config::{Dirs, Env, LoadedPolicy, Progressed, SessionKind, Settings, UsageError};
+use crate::config::{
+    Dirs, Env, LaunchSettings, LoadedPolicy, Progressed, SessionKind, Settings, UsageError,
+    WorkspaceState,
+};
 use crate::history::{Allowance, Fork, Header, Line, Logged, Record, State, Transcript, Who, part};
 use crate::outbox::{Courier, Outbox};
 use crate::provider::Secrets;
@@ -39,6 +41,9 @@ pub struct Launch {
     pub flags: AuthorityFlags,
     /// From `--max-turns` and `--max-usd`.
     pub allowances: Vec<Allowance>,
+    /// A daemon reads the files for itself.
+    #[serde(skip)]
+    pub settings: LaunchSettings,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,6 +75,28 @@ pub struct AuthorityFlags {
 }
 
 impl Launch {
+    /// A new session in this workspace, with no flags.
+    pub fn new(dirs: Dirs, env: Env, workspace: AbsPath) -> Self {
+        Self {
+            dirs,
+            env,
+            workspace,
+            resume: Resume::No,
+            flags: AuthorityFlags::default(),
+            allowances: Vec::new(),
+            settings: LaunchSettings::default(),
+        }
+    }
+
+    /// A later launch like this one, which reads the settings as they are then.
+    pub fn again(&self) -> Self {
+        Self { settings: LaunchSettings::default(), ..self.clone() }
+    }
+
+    pub fn settings(&self) -> Result<&Settings, UsageError> {
+        self.settings.get(&self.dirs)
+    }
+
     pub fn access(&self, settings: &Settings) -> crate::provider::Access {
         crate::provider::Access::new(settings, &self.dirs, &self.env, &self.workspace)
     }
@@ -104,11 +131,12 @@ impl Launch {
         })
     }
 
-    /// With `rehearsed`, it goes on from that state and not from a journal.
+    /// With `dry_run_state`, it goes on from that state and not from a journal.
+    #[expect(clippy::disallowed_methods, reason = "opens a session")]
     pub(super) fn open_on(
         &self,
         ground: Ground,
-        rehearsed: Option<State>,
+        dry_run_state: Option<State>,
         purpose: SessionKind,
         person: Option<Box<dyn Person>>,
         outbox: &Outbox,
@@ -122,15 +150,15 @@ impl Launch {
         let keeper = Keeper::new(&self.dirs, &self.workspace);
         let resumed = self.resumed_id(&self.resume, &ground)?;
         // A resumed session has what it inherited in its journal already.
-        let is_new = resumed.is_none() && rehearsed.is_none();
+        let is_new = resumed.is_none() && dry_run_state.is_none();
         let inherited = if is_new { still_kept(&keeper)? } else { Vec::new() };
         let grants = self.grants(&ground)?;
         let id = resumed.clone().map_or_else(new_id, Ok)?;
         // A session that is open elsewhere is refused before its scratch files are touched.
-        let reopens = rehearsed.is_none();
-        let stored = match rehearsed {
+        let reopens = dry_run_state.is_none();
+        let stored = match dry_run_state {
             Some(state) => {
-                let log = Log::rehearse(self.dirs.store(), state.brokers.clone(), self.masker())?;
+                let log = Log::dry_run(self.dirs.store(), state.brokers.clone(), self.masker())?;
                 Some((log, state, Vec::new()))
             }
             None => resumed.map(|id| self.reopen(&id, &ground)).transpose()?,
@@ -265,11 +293,12 @@ impl Launch {
 
     pub fn admit(&self, allowance: &Allowance) -> Result<(), UsageError> {
         let Allowance::Turns(Some(most)) = allowance else { return Ok(()) };
-        Settings::load(&self.dirs)?.sources.admit("max_turns", Some(&most.to_string()))
+        self.settings()?.sources.admit("max_turns", Some(&most.to_string()))
     }
 
     pub(super) fn masker(&self) -> Masker {
-        Masker::new(&self.env, &self.dirs, Secrets::gather(&self.env, &self.dirs))
+        let secrets = Secrets::gather(&self.env, &self.dirs, self.settings().ok());
+        Masker::new(&self.env, &self.dirs, secrets)
     }
 
     /// The session that this launch would go on with, unless it makes a new one.
@@ -308,7 +337,8 @@ impl Launch {
     }
 
     fn fork(&self, parent: &str, ground: &Ground) -> Result<String, SessionError> {
-        let (store, id) = (self.dirs.store(), new_id()?);
+        let store = self.dirs.store();
+        let id = new_id()?;
         let mut fork = Fork::of(&store, parent).map_err(unopened)?;
         can_go_on(parent, &fork.header, ground)?;
         let Header { purpose, ground, policy, repository, commit, forked_from, .. } = fork.header;
@@ -320,6 +350,7 @@ impl Launch {
     }
 
     /// Gives the log, the state that its first record makes, and its lines.
+    #[expect(clippy::disallowed_methods, reason = "opens a session")]
     fn reopen(&self, id: &str, ground: &Ground) -> Result<(Log, State, Vec<Line>), SessionError> {
         let (mut log, entries) =
             Log::resume(self.dirs.store(), id, self.masker()).map_err(unopened)?;
@@ -355,6 +386,7 @@ fn still_kept(keeper: &Keeper) -> Result<Vec<Kept>, SessionError> {
 }
 
 /// A flag that is refused stops the launch. A kept grant is only left out, with a warning.
+#[expect(clippy::disallowed_methods, reason = "speaks for the launch flags")]
 fn confer(
     broker: &Console,
     kept: Vec<Kept>,

@@ -23,12 +23,14 @@ impl Launch {
     /// Takes a whole id, else a name, else the start of an id or of its random end. This
     /// directory's names come before those of others.
     pub fn find_session(&self, given: &str, among: Among) -> Result<String, SessionError> {
-        let (store, given) = (self.dirs.store(), given.trim());
+        let store = self.dirs.store();
+        let given = given.trim();
         let ids = store.sessions()?;
         if ids.iter().any(|id| id == given) {
             return Ok(given.to_owned());
         }
-        let (wanted, listed) = (given.to_lowercase(), Sessions::list(&store, None, "")?);
+        let wanted = given.to_lowercase();
+        let listed = Sessions::list(&store, None, "")?;
         let row = |id: &str| listed.sessions.iter().find(|it| it.session_id == id);
         let is_named =
             |it: &&Listed| it.name.as_ref().is_some_and(|it| it.to_lowercase() == wanted);

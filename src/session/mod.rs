@@ -54,10 +54,10 @@ pub use memory::NoteOrder;
 pub use moving::announce_move;
 pub use orders::JobOrder;
 pub use plugins::manage_plugins;
-pub use program::{check_runtimes, rehearse, run_program};
+pub use program::{check_runtimes, dry_run, run_program};
 pub use remote::{Query, Remote};
 pub use retention::{Notice, Retention};
-pub use served::{Errand, Served, ServedTool};
+pub use served::{Served, ServedRequest, ServedTool};
 pub use servers::{PinWhen, inspect_server};
 pub use survey::{list_hooks, list_servers, list_tools, survey_extensions};
 pub use tools::Switch;
@@ -185,7 +185,7 @@ pub enum Work<By = Grantor> {
     CloseSide,
     /// For an outside agent.
     #[serde(skip)]
-    Serve(Errand),
+    Serve(ServedRequest),
     /// Starts an MCP server, and has its tools pinned.
     StartServer {
         name: String,

@@ -3,7 +3,7 @@
 
 use std::ffi::OsString;
 
-use vouchsafe_broker::{Broker, Finished, Grantor, Refusal, Rehearsal, Streams};
+use vouchsafe_broker::{Broker, DryRun, Finished, Grantor, Refusal, Streams};
 use vouchsafe_common::cancel::Cancel;
 use vouchsafe_common::text::shell_quote;
 use vouchsafe_policy::Capability;
@@ -14,6 +14,7 @@ use crate::config::{SessionKind, UsageError};
 use crate::history::State;
 use crate::views::Check;
 
+#[expect(clippy::disallowed_methods, reason = "speaks for the command line")]
 pub fn run_program(
     launch: &Launch,
     argv: Vec<OsString>,
@@ -35,23 +36,23 @@ pub fn run_program(
     ended.ok_or_else(|| SessionError::Refused(why.unwrap_or_default()))
 }
 
-pub fn rehearse(
+pub fn dry_run(
     launch: &Launch,
     state: Option<State>,
     capability: Capability,
     object: &str,
     tainted: bool,
     sink: &Sink,
-) -> Result<Rehearsal, SessionError> {
-    in_rehearsal(launch, state, sink, |broker| {
-        let rehearsal = broker.rehearse(capability, object, tainted, &Cancel::new()?);
-        Ok(rehearsal.map_err(UsageError::from_cause)?)
+) -> Result<DryRun, SessionError> {
+    in_dry_run(launch, state, sink, |broker| {
+        let dry_run = broker.dry_run(capability, object, tainted, &Cancel::new()?);
+        Ok(dry_run.map_err(UsageError::from_cause)?)
     })
 }
 
 /// Opens a real broker, so that the answer cannot differ from a session's, on a copy of the
 /// workspace's state that is thrown away with its journal.
-pub(super) fn in_rehearsal<T>(
+pub(super) fn in_dry_run<T>(
     launch: &Launch,
     state: Option<State>,
     sink: &Sink,
@@ -67,6 +68,7 @@ pub(super) fn in_rehearsal<T>(
     answer
 }
 
+#[expect(clippy::disallowed_methods, reason = "speaks for the command line")]
 pub fn check_runtimes(launch: &Launch, sink: &Sink) -> Result<Check, SessionError> {
     let (broker, _courier) = launch.open(SessionKind::Check, None, sink)?;
     let check = Check::run(&broker, &Grantor::flag("check"), &Cancel::new()?)?;

@@ -3,8 +3,6 @@
 //! State is filed by path, and a stranger's repository can be cloned at the path of one that the
 //! person trusted. What was kept for the earlier one is then set aside, until it is there again.
 
-#![expect(clippy::disallowed_methods, reason = "files the workspace's own state")]
-
 use std::path::Path;
 use std::{fs, io};
 
@@ -52,6 +50,7 @@ impl Repository {
 
 impl Launch {
     /// Call this before anything that was kept is read. It gives a warning if grants are set aside.
+    #[expect(clippy::disallowed_methods, reason = "keeps the workspace's state")]
     pub(super) fn note_repository(&self) -> Result<Option<String>, SessionError> {
         let state = self.dirs.workspace_state(&self.workspace);
         disk::make_private(&state)?;
@@ -73,9 +72,9 @@ impl Launch {
         let mut warning = None;
         if let Some(earlier) = earlier {
             let had_grants = disk::exists(&state.join(SET_ASIDE[0]));
-            let shelf = |it: &Repository| state.join("earlier").join(it.name());
-            move_all(&state, &shelf(&earlier))?;
-            move_all(&shelf(&now), &state)?;
+            let definition_dir = |it: &Repository| state.join("earlier").join(it.name());
+            move_all(&state, &definition_dir(&earlier))?;
+            move_all(&definition_dir(&now), &state)?;
             now.predecessor = self.latest_conversation();
             warning = had_grants.then(|| {
                 "this is not the repository that was here before, so the trust and grants that \
@@ -105,6 +104,7 @@ impl Launch {
     }
 }
 
+#[expect(clippy::disallowed_methods, reason = "keeps the workspace's state")]
 fn read(state: &Path) -> Result<Option<Repository>, UsageError> {
     let text = read_text(&state.join(RECORD))?;
     // A damaged record matches no repository.
@@ -118,12 +118,14 @@ fn is_newer_than_its_grants(repository: &Repository, state: &Path) -> bool {
     made.zip(kept).is_some_and(|(made, kept)| made > kept)
 }
 
+#[expect(clippy::disallowed_methods, reason = "keeps the workspace's state")]
 fn is_clone(checkout: &Checkout) -> bool {
     let log = disk::read(&checkout.git_dir.join("logs/HEAD"), 1 << 20);
     // Without a log there is no telling, once there is a commit.
     log.map_or(checkout.commit().is_some(), |log| log.contains_str("\tclone: "))
 }
 
+#[expect(clippy::disallowed_methods, reason = "keeps the workspace's state")]
 fn move_all(from: &Path, to: &Path) -> io::Result<()> {
     for name in SET_ASIDE.iter().filter(|name| disk::exists(&from.join(name))) {
         disk::make_private(to)?;

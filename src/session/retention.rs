@@ -35,7 +35,8 @@ impl Retention {
 
     /// `open` is the session of this launch.
     pub fn sweep(self, open: &str) -> Notice {
-        let (before, mut messages) = (Swept::load(&self.dirs), Vec::new());
+        let before = Swept::load(&self.dirs);
+        let mut messages = Vec::new();
         let after = self.go_through(&before, open, &mut messages);
         let after =
             after.map_err(|why| messages.push(format!("retention_days is not applied: {why}")));
@@ -52,7 +53,8 @@ impl Retention {
         if !self.managed {
             ceiling.admit_erasure()?;
         }
-        let (store, days) = (self.dirs.store(), self.days.get());
+        let store = self.dirs.store();
+        let days = self.days.get();
         let age = SignedDuration::from_hours(24 * i64::from(days));
         let cutoff = Timestamp::now().checked_sub(age).unwrap_or_default();
         let cutoff = cutoff.max(Timestamp::UNIX_EPOCH);
@@ -61,7 +63,9 @@ impl Retention {
         let length = |id: &str| Some(store.journal_path(id).ok()?.metadata().ok()?.len());
         let reason =
             format!("retention_days = {days}{}", if self.managed { " (managed)" } else { "" });
-        let (mut after, mut named, mut erased) = (Swept::default(), Vec::new(), Vec::new());
+        let mut after = Swept::default();
+        let mut named = Vec::new();
+        let mut erased = Vec::new();
         for id in store.sessions().map_err(UsageError::from_cause)? {
             let old = *id.trim_start_matches("lab-") < *young && id != open;
             let Some(now) = old.then(|| length(&id)).flatten() else { continue };
@@ -112,11 +116,13 @@ impl Retention {
             )
         };
         if !erased.is_empty() {
-            let (these, ids) = (these(&erased), erased.join(", "));
+            let these = these(&erased);
+            let ids = erased.join(", ");
             say.push(format!("Erased the content of {these}, under {reason}: {ids}"));
         }
         if !named.is_empty() {
-            let (these, ids) = (these(&named), named.join(", "));
+            let these = these(&named);
+            let ids = named.join(", ");
             say.push(format!(
                 "The next launch erases the content of {these}, under {reason}: {ids}. To keep \
                  one, --resume it and send a prompt, or run `vouchsafe audit export \

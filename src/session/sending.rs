@@ -7,10 +7,15 @@ use vouchsafe_policy::Policy;
 
 use super::actor::Actor;
 use super::{Event, Launch, Live, SessionError, Sink};
+use crate::config::UsageError;
 use crate::history::Logged;
 use crate::outbox::{Courier, Outbox};
 
 impl Launch {
+    pub fn outbox(&self) -> Result<Outbox, UsageError> {
+        Ok(Outbox::new(self.settings()?, &self.dirs, &self.env))
+    }
+
     pub(super) fn open_sending(
         &self,
         sink: &Sink,
@@ -18,7 +23,7 @@ impl Launch {
     ) -> Result<(Console, Courier), SessionError> {
         let sink = Arc::clone(sink);
         let warn = move |message| sink(Event::Live(Live::Warning { message }));
-        let loaded = Outbox::load(&self.dirs, &self.env);
+        let loaded = self.outbox();
         let outbox = loaded.clone().unwrap_or_default();
         outbox.keep_out_of(&self.workspace)?;
         let broker = open(&outbox)?;

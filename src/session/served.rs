@@ -10,7 +10,7 @@ use crate::history::{Logged, TurnEnd};
 use crate::tools::{Category, ToolState};
 
 #[derive(Clone, Debug)]
-pub enum Errand {
+pub enum ServedRequest {
     List,
     /// The arguments are JSON, as the agent wrote them.
     Call {
@@ -38,7 +38,7 @@ pub struct ServedTool {
 impl Actor {
     pub(super) fn run_errand(
         &self,
-        errand: Errand,
+        served_request: ServedRequest,
         cancel: &Cancel,
     ) -> Result<TurnEnd, SessionError> {
         let live = |live| (self.sink)(Event::Live(live));
@@ -46,9 +46,9 @@ impl Actor {
             &Metered { model: &Elsewhere, broker: &self.broker, parent: None, thread: None };
         let turn = self.turn(&self.broker, model, cancel, &live);
         self.extensions.refresh(&self.broker)?;
-        let operation = match errand {
-            Errand::List => None,
-            Errand::Call { name, arguments } => {
+        let operation = match served_request {
+            ServedRequest::List => None,
+            ServedRequest::Call { name, arguments } => {
                 self.review();
                 Some(turn.serve(name, arguments)?)
             }

@@ -8,7 +8,7 @@ use super::survey::loaded;
 use super::{Event, Launch, SessionError, Sink};
 use crate::config::{SessionKind, UsageError};
 use crate::history::{Logged, TurnEnd};
-use crate::link::Catalog;
+use crate::mcp_client::Catalog;
 use crate::views::Listing;
 
 /// What to do with the tools that a server lists.
@@ -33,7 +33,8 @@ impl Actor {
         afresh: bool,
         cancel: &Cancel,
     ) -> Result<TurnEnd, SessionError> {
-        let (broker, servers) = (&self.broker, &self.extensions.servers);
+        let broker = &self.broker;
+        let servers = &self.extensions.servers;
         self.extensions.refresh(broker)?;
         let started = match afresh {
             true => servers.retest(broker, name, cancel),
@@ -47,6 +48,7 @@ impl Actor {
 }
 
 /// Starts the server in a session of its own.
+#[expect(clippy::disallowed_methods, reason = "speaks for the command line")]
 pub fn inspect_server(
     launch: &Launch,
     name: &str,

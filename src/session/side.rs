@@ -70,8 +70,10 @@ impl Actor {
     }
 
     /// It has no person to ask, and none of the kept grants but those that the parent still holds.
+    #[expect(clippy::disallowed_methods, reason = "opens a session")]
     fn open_side(&self) -> Result<Console, SessionError> {
-        let (launch, id) = (&self.launch, new_id()?);
+        let launch = &self.launch;
+        let id = new_id()?;
         let parent = self.broker.log().state().clone();
         let ground = parent.authority.ground.clone();
         let workspace = launch.open_workspace(&id, &ground)?;

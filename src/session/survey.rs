@@ -6,7 +6,7 @@ use vouchsafe_broker::Broker;
 use vouchsafe_broker::redact::Masker;
 
 use super::plugins::anywhere;
-use super::program::in_rehearsal;
+use super::program::in_dry_run;
 use super::{Launch, SessionError, Sink};
 use crate::extensions::hooks::Summary;
 use crate::extensions::{Extensions, Loaded, Report};
@@ -26,7 +26,7 @@ fn survey<T>(
     look: impl FnOnce(&Extensions, &Broker) -> T,
 ) -> Result<T, SessionError> {
     let unheard: Sink = Arc::new(drop);
-    in_rehearsal(launch, state, &unheard, |broker| Ok(look(&loaded(launch, broker)?, broker)))
+    in_dry_run(launch, state, &unheard, |broker| Ok(look(&loaded(launch, broker)?, broker)))
 }
 
 pub fn list_hooks(launch: &Launch) -> Result<Loaded<Summary>, SessionError> {

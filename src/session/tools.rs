@@ -33,7 +33,8 @@ impl Actor {
     }
 
     pub(super) fn switch(&self, switch: &Switch, by: &Grantor) -> Result<(), SessionError> {
-        let (tool, enabled) = (self.tool(&switch.id)?.recorded.to_owned(), switch.enabled);
+        let tool = self.tool(&switch.id)?.recorded.to_owned();
+        let enabled = switch.enabled;
         let mut log = self.broker.log();
         let record = Record::Tool { tool, enabled, by: by.who() };
         log.append(record, &[(part::SUMMARY, switch.id.as_bytes())])?;
@@ -47,7 +48,8 @@ impl Actor {
         by: Grantor,
         cancel: &Cancel,
     ) -> Result<String, SessionError> {
-        let (broker, entry) = (&self.broker, self.tool(id)?);
+        let broker = &self.broker;
+        let entry = self.tool(id)?;
         let tried = match entry.category {
             Category::Command => match broker.probe_runtime("true", by, cancel)?.1 {
                 Ok(finished) => finished.report().map(|_| "a command ran in the sandbox"),

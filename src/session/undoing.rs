@@ -11,8 +11,7 @@ use vouchsafe_common::sync::lock;
 use vouchsafe_common::text::Inert;
 
 use super::{Among, Event, Launch, Resume, SessionError, Sink};
-use crate::config::WorkspaceState;
-use crate::config::{SessionKind, UsageError};
+use crate::config::{SessionKind, UsageError, WorkspaceState};
 use crate::history::{Record, Timeline, part};
 use crate::undo::{Direction, OnEdit};
 
@@ -37,6 +36,7 @@ impl fmt::Display for Undone {
     }
 }
 
+#[expect(clippy::disallowed_methods, reason = "speaks for the command line")]
 pub fn undo(
     launch: &Launch,
     session: Option<&str>,
@@ -74,7 +74,7 @@ fn latest(launch: &Launch, direction: Direction) -> Result<String, SessionError>
     for id in launch.dirs.recent_sessions(&launch.workspace).into_iter().take(MAX_SEARCHED) {
         let timeline = match Timeline::read(&store, &id) {
             // It ended before its first record was durable, and so before it changed anything.
-            Err(vouchsafe_journal::Error::NotFound(_)) => continue,
+            Err(vouchsafe_broker::journal::Error::NotFound(_)) => continue,
             timeline => timeline?,
         };
         let has_changes =

@@ -31,7 +31,8 @@ impl Actor {
     }
 
     pub(super) fn ping(&self, model: &dyn Model, cancel: &Cancel) -> Result<(), SessionError> {
-        let (broker, requested) = (&self.broker, self.broker.log().requested());
+        let broker = &self.broker;
+        let requested = self.broker.log().requested();
         if self.admit_work().is_err() {
             return Ok(broker.log().append(Record::Cooled { why: Cooled::Failed }, &[])?);
         }

@@ -79,7 +79,7 @@ impl Actor {
             Work::Side { question } => self.ask_aside(&question, ready()?.model, cancel),
             Work::StartServer { name, afresh } => self.start_server(&name, afresh, cancel),
             Work::CloseSide => Ok(self.side.close(broker).map(|()| TurnEnd::Finished)?),
-            Work::Serve(errand) => self.run_errand(errand, cancel),
+            Work::Serve(served_request) => self.run_errand(served_request, cancel),
             Work::Retry => {
                 let model = &ready()?;
                 if broker.log().conversation().round_end().is_none() {

@@ -48,7 +48,9 @@ impl Tool for Bash {
 
     fn run(self: Box<Self>, call: &Call<'_>, means: Means<'_>) -> Outcome {
         let invalid = |why: &str| Err(Refusal::Invalid(why.to_owned()));
-        let (line, timeout, live) = (&self.command, timeout(self.timeout_s)?, means.live);
+        let line = &self.command;
+        let timeout = timeout(self.timeout_s)?;
+        let live = means.live;
         let finished =
             match (self.background.unwrap_or(false), self.outside_sandbox.unwrap_or(false)) {
                 (true, true) => return invalid("A job cannot run outside the sandbox."),

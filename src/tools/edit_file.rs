@@ -83,7 +83,8 @@ impl EditFile {
         let literal = self.old_string.contains('\r') || self.new_string.contains('\r');
         let with_crlf = self.new_string.replace('\n', "\r\n");
         let feeds: Vec<usize> = file.find_iter("\n").collect();
-        let (mut edited, mut kept) = (Vec::with_capacity(file.len()), 0);
+        let mut edited = Vec::with_capacity(file.len());
+        let mut kept = 0;
         for range in matches {
             let feed = feeds.get(feeds.partition_point(|at| *at < range.start)).or(feeds.last());
             let crlf = !literal && feed.is_some_and(|at| file[..*at].ends_with(b"\r"));
@@ -116,7 +117,8 @@ mod tests {
     use super::*;
 
     fn edit(file: &[u8], old: &str, new: &str, all: bool) -> Result<Vec<u8>, String> {
-        let (path, replace_all) = (String::new(), Some(all));
+        let path = String::new();
+        let replace_all = Some(all);
         EditFile { path, old_string: old.into(), new_string: new.into(), replace_all }.splice(file)
     }
 

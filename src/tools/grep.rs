@@ -117,7 +117,8 @@ impl Sink for Keep<'_> {
         let first = long.then(|| self.matcher.find(line.as_bytes()).ok().flatten()).flatten();
         let from = line
             .floor_char_boundary(first.map_or(0, |it| it.start().saturating_sub(MAX_SHOWN / 4)));
-        let (number, cut) = (found.line_number().unwrap_or(0), if from > 0 { "…" } else { "" });
+        let number = found.line_number().unwrap_or(0);
+        let cut = if from > 0 { "…" } else { "" };
         self.lines.push(format!("{number}:{cut}{}", clip(line[from..].trim_end(), MAX_SHOWN)));
         Ok(true)
     }

@@ -9,8 +9,8 @@ use vouchsafe_broker::{Labelled, SERVER_TOOL};
 use vouchsafe_common::text::{clip, count};
 
 use super::{Call, Category, Definition, Entry, Means, Order, Outcome, Refusal, Tool, ToolState};
-use crate::extensions::mcp::{Hosting, Server, Standing, State};
-use crate::link::Described;
+use crate::extensions::mcp::{Hosting, Server, ServerStatus, State};
+use crate::mcp_client::Described;
 use crate::provider::ToolSpec;
 
 const MAX_ARGUMENTS: usize = 1 << 20;
@@ -39,15 +39,16 @@ struct Use {
     arguments: Map<String, Value>,
 }
 
-pub fn entries(servers: &[Standing]) -> Vec<Entry> {
+pub fn entries(servers: &[ServerStatus]) -> Vec<Entry> {
     let connect = (!servers.is_empty()).then(|| connect(servers));
     connect.into_iter().chain(servers.iter().flat_map(of_server)).collect()
 }
 
-fn connect(servers: &[Standing]) -> Entry {
+fn connect(servers: &[ServerStatus]) -> Entry {
     let waiting = servers.iter().filter(|it| matches!(it.state, State::New | State::Changed));
     let waiting: Vec<_> = waiting.map(|it| Arc::clone(&it.server)).collect();
-    let (mut entry, none) = (CONNECT.entry(), waiting.is_empty());
+    let mut entry = CONNECT.entry();
+    let none = waiting.is_empty();
     for server in &waiting {
         entry.spec.description += &format!("\n- {}", server.definition.name);
     }
@@ -58,8 +59,8 @@ fn connect(servers: &[Standing]) -> Entry {
     entry.unless(none, ToolState::Catalogued, "No MCP server is waiting to be connected.")
 }
 
-fn of_server(standing: &Standing) -> Vec<Entry> {
-    let Standing { server, state, pin: Some(pin) } = standing else { return Vec::new() };
+fn of_server(status: &ServerStatus) -> Vec<Entry> {
+    let ServerStatus { server, state, pin: Some(pin) } = status else { return Vec::new() };
     let name = &server.definition.name;
     let tool_state = match state {
         State::Ready | State::Running => ToolState::Working,
@@ -72,11 +73,12 @@ fn of_server(standing: &Standing) -> Vec<Entry> {
     let entry = |(tool, Described { description, input_schema }): (&String, &Described)| {
         let about = instructions.take().map(|it| format!("\n\nAbout all of {name}'s tools:\n{it}"));
         let spec = ToolSpec {
-            name: standing.tool_id(tool),
+            name: status.tool_id(tool),
             description: format!("{description}{}", about.unwrap_or_default()),
             parameters: input_schema.clone(),
         };
-        let (server, tool) = (Arc::clone(server), tool.clone());
+        let server = Arc::clone(server);
+        let tool = tool.clone();
         Entry {
             recorded: SERVER_TOOL,
             spec,
@@ -85,7 +87,8 @@ fn of_server(standing: &Standing) -> Vec<Entry> {
             state: tool_state,
             why: (tool_state != ToolState::Working).then(|| state.advice(name)),
             parse: Arc::new(move |json| {
-                let (server, tool) = (Arc::clone(&server), tool.clone());
+                let server = Arc::clone(&server);
+                let tool = tool.clone();
                 Ok(Box::new(Use { server, tool, arguments: arguments(json)? }))
             }),
         }

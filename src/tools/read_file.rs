@@ -1,6 +1,7 @@
 use bstr::ByteSlice;
 use serde::Deserialize;
 use vouchsafe_broker::window::{MAX_LINE, MAX_RESULT, RECALL_PREFIX};
+use vouchsafe_common::text::without_bom;
 
 use super::{Call, Category, Definition, Means, Order, Outcome, Tool, parse};
 
@@ -49,7 +50,7 @@ impl Tool for ReadFile {
                     "It is binary or UTF-16 ({size} bytes); inspect it with bash."
                 ));
             }
-            let page = self.page(bytes.to_str_lossy().trim_start_matches('\u{feff}').lines())?;
+            let page = self.page(without_bom(&bytes.to_str_lossy()).lines())?;
             let page = if vouchsafe_common::text::has_cr_lines(&bytes) {
                 format!("{CR_LINES}{page}")
             } else {
@@ -72,14 +73,16 @@ impl ReadFile {
     }
 
     fn page<'a>(&self, lines: impl Iterator<Item = &'a str> + Clone) -> Result<String, String> {
-        let (total, first) = (lines.clone().count(), self.offset.unwrap_or(1).max(1));
+        let total = lines.clone().count();
+        let first = self.offset.unwrap_or(1).max(1);
         if total == 0 {
             return Ok("[The file is empty]".to_owned());
         }
         if first > total {
             return Err(format!("The offset is past the end: the last line is {total}."));
         }
-        let (mut page, mut last) = (String::new(), 0);
+        let mut page = String::new();
+        let mut last = 0;
         for (number, line) in (1..).zip(lines).skip(first - 1).take(self.limit()) {
             let end = line.floor_char_boundary(MAX_LINE);
             if page.len() + end > MAX_RESULT {

@@ -31,7 +31,8 @@ struct Fetch {
 }
 
 pub fn entry(extensions: &Extensions) -> Entry {
-    let (mut entry, skills) = (TOOL.entry(), Arc::new(extensions.skills()));
+    let mut entry = TOOL.entry();
+    let skills = Arc::new(extensions.skills());
     for Skill { name, description, .. } in skills.iter() {
         entry.spec.description += &format!("\n- {name}: {description}");
     }
@@ -51,8 +52,8 @@ impl Tool for Fetch {
     fn run(self: Box<Self>, call: &Call<'_>, _: Means<'_>) -> Outcome {
         let skill = self.skills.iter().find(|it| it.name.eq_ignore_ascii_case(&self.name));
         let unknown = || Refusal::Invalid(format!("There is no skill `{}`.", clip(&self.name, 64)));
-        let Skill { name, shelf, path, .. } = skill.ok_or_else(unknown)?;
+        let Skill { name, definition_dir, path, .. } = skill.ok_or_else(unknown)?;
         let file = self.file.as_deref().filter(|it| !it.is_empty());
-        Ok(call.skill(name, shelf, path, file)?.read()?.map(Ok))
+        Ok(call.skill(name, definition_dir, path, file)?.read()?.map(Ok))
     }
 }

@@ -83,7 +83,8 @@ pub struct Toolbox {
 impl Toolbox {
     /// As things stand now.
     pub fn of(broker: &Broker, extensions: &Extensions) -> Self {
-        let (no_jobs, unquarantined) = (!broker.has_jobs(), !broker.quarantines());
+        let no_jobs = !broker.has_jobs();
+        let unquarantined = !broker.quarantines();
         let mut entries: Vec<_> = BUILT_IN.iter().map(|tool| tool.entry()).collect();
         entries.push(job::TOOL.entry().unless(no_jobs, ToolState::Catalogued, job::IDLE));
         entries.extend(quarantine::TOOLS.iter().map(|tool| {
@@ -91,7 +92,7 @@ impl Toolbox {
         }));
         entries.push(skill::entry(extensions));
         entries.push(delegate::entry(broker));
-        entries.extend(mcp::entries(&extensions.servers.standings(broker)));
+        entries.extend(mcp::entries(&extensions.servers.statuses(broker)));
         Self { entries: entries.into_iter().map(|it| it.unless_disabled_in(broker)).collect() }
     }
 

@@ -79,7 +79,7 @@ pub enum Exit {
 impl App {
     pub fn open(options: Options) -> Result<Self, SessionError> {
         let Options { launch, choice, prompt, mode, attach, tour } = options;
-        let settings = Settings::load(&launch.dirs)?;
+        let settings = launch.settings()?.clone();
         let theme = match &settings.theme {
             _ if mode == Mode::Plain || launch.env.get("NO_COLOR").is_some() => Theme::NoColour,
             Some(name) => name.parse().map_err(UsageError::from_cause)?,
@@ -302,8 +302,10 @@ impl App {
                 })?
             }
         };
-        (self.launch, self.state) = (launch, state);
-        (self.offers, self.attached) = (None, None);
+        self.launch = launch;
+        self.state = state;
+        self.offers = None;
+        self.attached = None;
         self.watching = None;
         self.accepted.clear();
         self.feed.forget();

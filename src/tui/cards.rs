@@ -258,7 +258,8 @@ impl Pen {
     pub fn tail(self, output: &str) -> Vec<Line> {
         let lines: Vec<_> = output.trim_end().lines().collect();
         let hidden = lines.len().saturating_sub(FOLDED_OUTPUT);
-        let (bar, style) = (self.span(Role::Dim, "  │ "), self.theme.style(Role::Dim));
+        let bar = self.span(Role::Dim, "  │ ");
+        let style = self.theme.style(Role::Dim);
         let rows = |line: &&str| {
             wrap(Span::styled(clip(line, 400), style).into(), self.width, bar.clone(), bar.clone())
         };

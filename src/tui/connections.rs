@@ -17,8 +17,8 @@ pub enum Probed {
 
 impl App {
     pub fn connections(&mut self) -> Result<(), SessionError> {
-        let (access, contacts) =
-            (self.launch.access(&self.settings), Contacts::of(&self.stored()?)?);
+        let access = self.launch.access(&self.settings);
+        let contacts = Contacts::of(&self.stored()?)?;
         self.show(&Connections::of(&access, self.models.endpoint(), &contacts))
     }
 

@@ -159,7 +159,8 @@ impl Feed {
 
     fn keep(&mut self, item: Item) {
         if matches!(item, Item::Context { change: ContextChange::Compacted, .. }) {
-            (self.items, self.archived) = (Vec::new(), true);
+            self.items = Vec::new();
+            self.archived = true;
         }
         self.items.push(item);
     }

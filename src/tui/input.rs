@@ -78,6 +78,7 @@ impl App {
         }
     }
 
+    #[expect(clippy::disallowed_methods, reason = "starts the person's editor")]
     fn edit(&mut self, key: Keystroke) {
         let files = || self.files.get(&self.launch.workspace, &self.mailbox.post);
         match self.editor.key(key, &files) {
@@ -135,7 +136,8 @@ impl App {
             self.exit = Exit::Now;
         } else {
             self.interrupt();
-            (self.exit, self.hint) = (Exit::Primed, Some("Ctrl-C again exits.".to_owned()));
+            self.exit = Exit::Primed;
+            self.hint = Some("Ctrl-C again exits.".to_owned());
         }
     }
 

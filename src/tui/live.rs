@@ -22,7 +22,8 @@ const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "�
 
 impl App {
     pub fn draw(&mut self) -> io::Result<()> {
-        let (pen, height) = (self.feed.pen, self.screen.size().1);
+        let pen = self.feed.pen;
+        let height = self.screen.size().1;
         let covered = self.ask.is_some() || !self.menus.is_empty();
         self.offers.iter_mut().for_each(if covered { Offers::hide } else { Offers::was_drawn });
         if let Some(Menu::Page { pager, .. }) = self.menus.last_mut() {
@@ -94,7 +95,8 @@ impl App {
     }
 
     fn spinner(&self) -> Option<Line> {
-        let (pen, elapsed) = (self.feed.pen, self.busy?.elapsed());
+        let pen = self.feed.pen;
+        let elapsed = self.busy?.elapsed();
         let frame = SPINNER[(elapsed.as_millis() / 100) as usize % SPINNER.len()];
         let time = match elapsed.as_secs() {
             seconds @ ..60 => format!("{seconds}s"),
@@ -109,7 +111,8 @@ impl App {
 
     /// It takes more rows rather than leave anything out.
     pub fn footer(&self) -> Vec<Line> {
-        let (pen, state) = (self.feed.pen, &self.state);
+        let pen = self.feed.pen;
+        let state = &self.state;
         let authority = &state.authority;
         let unusual = |when: bool, role| if when { role } else { Role::Dim };
         let model = self.models.name().or(state
@@ -167,8 +170,8 @@ fn context(percent: Option<u64>, theme: Theme) -> (Role, String) {
         Band::Amber | Band::Orange => Role::Warn,
         Band::Red => Role::Bad,
     };
-    let (named, band) =
-        (band != Band::Green || theme == Theme::NoColour, crate::views::token(&band));
+    let named = band != Band::Green || theme == Theme::NoColour;
+    let band = crate::views::token(&band);
     (role, if named { format!("ctx {percent}% {band}") } else { format!("ctx {percent}%") })
 }
 

@@ -1,8 +1,6 @@
 //! What the editor needs from the person's machine: its history, file names and `$EDITOR`. None of
 //! it is reachable by a model.
 
-#![expect(clippy::disallowed_methods, clippy::disallowed_types, reason = "serves the person alone")]
-
 use std::cell::Cell;
 use std::fs::{self, OpenOptions};
 use std::io::{self, Read, Write};
@@ -33,6 +31,7 @@ impl History {
         Self(launch.dirs.workspace_state(&launch.workspace).join("history.jsonl"))
     }
 
+    #[expect(clippy::disallowed_methods, reason = "serves the person alone")]
     pub fn load(&self) -> Vec<HistoryEntry> {
         let text = as_text(&fs::read(&self.0).unwrap_or_default());
         let lines: Vec<_> = text.lines().collect();
@@ -44,6 +43,7 @@ impl History {
         recent.iter().filter_map(|line| serde_json::from_str(line).ok()).collect()
     }
 
+    #[expect(clippy::disallowed_methods, reason = "serves the person alone")]
     pub fn append(&self, entry: &HistoryEntry) -> io::Result<()> {
         let line = serde_json::to_string(entry)? + "\n";
         if line.len() > MAX_ENTRY {
@@ -81,6 +81,7 @@ impl Files {
     }
 }
 
+#[expect(clippy::disallowed_methods, reason = "serves the person alone")]
 fn list(root: &AbsPath) -> Vec<String> {
     let mut walk = ignore::WalkBuilder::new(root);
     walk.hidden(false).require_git(false).filter_entry(|entry| entry.file_name() != ".git");
@@ -95,6 +96,7 @@ fn list(root: &AbsPath) -> Vec<String> {
 
 /// The draft lives in vouchsafe's own directory, which is also where the editor starts: some
 /// editors run the configuration that they find around them.
+#[expect(clippy::disallowed_methods, reason = "serves the person alone")]
 pub fn edit_externally(launch: &Launch, launcher: &Launcher, draft: &str) -> io::Result<String> {
     let directory = launch.dirs.workspace_state(&launch.workspace);
     let mut file =

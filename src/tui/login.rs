@@ -87,11 +87,13 @@ impl App {
         self.settings.providers = Settings::load(&self.launch.dirs)?.providers;
         let target = self.launch.access(&self.settings).target(&choice)?;
         if target.method() == Method::Key {
-            let (target, unseen) = (Box::new(target), String::new());
+            let target = Box::new(target);
+            let unseen = String::new();
             self.menus.push(Menu::Login(Login::Key { target, unseen }));
             return Ok(());
         }
-        let (cancel, post) = (Cancel::new()?, self.mailbox.post.clone());
+        let cancel = Cancel::new()?;
+        let post = self.mailbox.post.clone();
         self.menus.push(Menu::Login(Login::Device(cancel.clone())));
         self.mailbox.post.later(move || {
             let ended = target.approve_in_browser(&cancel, |pending| {

@@ -109,7 +109,8 @@ impl App {
         start: Start,
     ) {
         if self.mode == Mode::Plain {
-            let (filter, width) = (filter.to_lowercase(), self.feed.pen.width);
+            let filter = filter.to_lowercase();
+            let width = self.feed.pen.width;
             let rows = rows.into_iter().map(|row| row.line);
             let rows = rows.filter(|line| line.to_string().to_lowercase().contains(&filter));
             let rows = rows.flat_map(|line| wrap(line, width, "".into(), "  ".into()));

@@ -126,7 +126,7 @@ impl App {
             Current::Scripted(model) => model.clone(),
         };
         if let Some(seat) = &self.seat {
-            return seat.link.use_model(self.choice());
+            return seat.client.use_model(self.choice());
         }
         self.send(Request::UseModel(model.clone()));
         let inbox = self.session.inbox().clone();
@@ -188,7 +188,8 @@ impl App {
         let (current, settings) = Settings::store(&self.launch.dirs, changes, accept)?;
         self.settings = settings;
         if !matches!(self.models.current, Current::Scripted(_)) {
-            (self.models.flags, self.models.current) = (flags, current);
+            self.models.flags = flags;
+            self.models.current = current;
             self.use_model();
         }
         Ok(())

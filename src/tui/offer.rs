@@ -29,7 +29,8 @@ impl Offers {
     }
 
     pub fn hide(&mut self) {
-        (self.arming, self.held) = (None, None);
+        self.arming = None;
+        self.held = None;
     }
 
     pub fn hold(&mut self, key: Keystroke) {

@@ -101,8 +101,8 @@ fn title(request: &Request, detail: &Detail, workspace: &AbsPath) -> (String, &'
             ("Run the command above?".to_owned(), "yes, this once, in the sandbox")
         }
         Action::Proceed => ("Go on with this?".to_owned(), "yes, this once"),
-        Action::Guest(guest) => {
-            (format!("Let {} run, as shown above?", guest.name), "yes, this once")
+        Action::ExtensionProcess(process) => {
+            (format!("Let {} run, as shown above?", process.name), "yes, this once")
         }
         Action::Plugin { name, .. } => (
             format!("Install {}?", name.replace('/', " ")),

@@ -8,13 +8,13 @@ use super::app::{App, Exit, Started};
 use super::draw::Role as Ink;
 use super::mailbox::{Mail, Mailbox};
 use super::models::Models;
-use crate::daemon::{Intent, Joined, Joining, Link, Notice, Role, Standing};
+use crate::daemon::{DaemonClient, Intent, Joined, Joining, Notice, Role, SeatStatus};
 use crate::provider::Choice;
 use crate::session::{Launch, SessionError};
 
 pub struct Seat {
-    pub link: Link,
-    pub standing: Standing,
+    pub client: DaemonClient,
+    pub seat_status: SeatStatus,
     joining: Joining,
 }
 
@@ -27,14 +27,14 @@ impl Seat {
         models: &Models,
         mailbox: &Mailbox,
     ) -> Result<(Self, Started), SessionError> {
-        let Joined { link, session, state, earlier, standing } =
-            Link::join(launch, flags, joining.clone(), mailbox.post.sink())?;
-        let mut seat = Self { link, standing, joining };
+        let Joined { client, session, state, earlier, seat_status } =
+            DaemonClient::join(launch, flags, joining.clone(), mailbox.post.sink())?;
+        let mut seat = Self { client, seat_status, joining };
         if seat.needs_a_model()
             && let Err(refusal) = models.announce_move(&earlier)
         {
-            seat.link.listen(drop);
-            seat.link.leave(true);
+            seat.client.listen(drop);
+            seat.client.leave(true);
             mailbox.take_all();
             return Err(refusal.into());
         }
@@ -43,18 +43,18 @@ impl Seat {
 
     pub fn listen(mut self, mailbox: &Mailbox) -> Self {
         let post = mailbox.post.clone();
-        self.link.listen(move |notice| post.send(Mail::Daemon(notice)));
+        self.client.listen(move |notice| post.send(Mail::Daemon(notice)));
         self
     }
 
     /// A live session goes on with the model that it has.
     pub fn needs_a_model(&self) -> bool {
-        self.standing.model.is_none() && self.standing.role == Role::Owner
+        self.seat_status.model.is_none() && self.seat_status.role == Role::Owner
     }
 
     /// For the footer.
     pub fn badge(&self) -> (Ink, String) {
-        let Standing { role, clients, pinned, .. } = &self.standing;
+        let SeatStatus { role, clients, pinned, .. } = &self.seat_status;
         let (ink, mut badge) = match role {
             Role::Owner => (Ink::Dim, "attached".to_owned()),
             Role::Watcher => (Ink::Warn, "watching".to_owned()),
@@ -69,7 +69,7 @@ impl Seat {
 /// Whether this terminal stops being the one that drives its session.
 pub fn takes_the_input(mail: &Mail) -> bool {
     match mail {
-        Mail::Daemon(Notice::Standing(standing)) => standing.role != Role::Owner,
+        Mail::Daemon(Notice::SeatStatus(seat_status)) => seat_status.role != Role::Owner,
         other => matches!(other, Mail::Daemon(_) | Mail::Terminate),
     }
 }
@@ -77,8 +77,8 @@ pub fn takes_the_input(mail: &Mail) -> bool {
 impl App {
     /// Why this terminal cannot act on the session, if it cannot.
     pub fn lacks_input(&self) -> Option<String> {
-        let standing = &self.seat.as_ref()?.standing;
-        match (standing.role, standing.owner()) {
+        let seat_status = &self.seat.as_ref()?.seat_status;
+        match (seat_status.role, seat_status.owner()) {
             (Role::Owner, _) => None,
             (Role::Observer, _) => Some("This terminal only observes.".to_owned()),
             (_, Some(it)) => Some(format!("{} has the input. /takeover takes it.", it.identity)),
@@ -88,10 +88,12 @@ impl App {
 
     /// After the history has been shown.
     pub fn sit_down(&mut self) {
-        let Some(standing) = self.seat.as_ref().map(|seat| seat.standing.clone()) else { return };
+        let Some(seat_status) = self.seat.as_ref().map(|seat| seat.seat_status.clone()) else {
+            return;
+        };
         self.busy = None;
-        self.follow(&standing);
-        if standing.working {
+        self.follow(&seat_status);
+        if seat_status.working {
             self.feed.resume_running();
         }
         if let Some(why) = self.lacks_input() {
@@ -99,27 +101,28 @@ impl App {
         }
     }
 
-    fn follow(&mut self, standing: &Standing) {
-        self.follow_model(standing.model.as_ref());
-        if standing.working {
+    fn follow(&mut self, seat_status: &SeatStatus) {
+        self.follow_model(seat_status.model.as_ref());
+        if seat_status.working {
             self.busy.get_or_insert_with(Instant::now);
         }
     }
 
     pub fn notice(&mut self, notice: Notice) {
         match notice {
-            Notice::Standing(standing) => self.stand(standing),
+            Notice::SeatStatus(seat_status) => self.stand(seat_status),
             Notice::Closed(why) => {
                 self.feed.note(Ink::Warn, &why);
-                (self.seat, self.exit) = (None, Exit::Now);
+                self.seat = None;
+                self.exit = Exit::Now;
             }
             Notice::Lost(error) => (self.seat, self.exit) = (None, Exit::Failed(error)),
         }
     }
 
-    fn stand(&mut self, now: Standing) {
+    fn stand(&mut self, now: SeatStatus) {
         let Some(seat) = &mut self.seat else { return };
-        let before = std::mem::replace(&mut seat.standing, now.clone());
+        let before = std::mem::replace(&mut seat.seat_status, now.clone());
         let needs_a_model = seat.needs_a_model();
         self.follow(&now);
         if before.owner() == now.owner() {
@@ -168,7 +171,7 @@ impl App {
         let sent = self.hand_over_queue();
         // It shows that they have been passed on, and a lost daemon is past telling.
         let _ = self.session.settle();
-        self.seat.take().into_iter().for_each(|seat| seat.link.leave(release));
+        self.seat.take().into_iter().for_each(|seat| seat.client.leave(release));
         let goes_on = match (self.ask.as_ref().is_some_and(|it| it.is_about_a_call()), self.busy) {
             (true, _) => " The question waits for a person.",
             (false, Some(_)) => " The turn goes on.",

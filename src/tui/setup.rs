@@ -160,7 +160,8 @@ impl App {
     pub fn pick_provider(&mut self, found: &[Found], index: usize) -> Result<(), SessionError> {
         match found.get(index) {
             Some(Found { provider, base_url, models }) => {
-                let (provider, base_url) = (Some((*provider).to_owned()), Some(base_url.clone()));
+                let provider = Some((*provider).to_owned());
+                let base_url = Some(base_url.clone());
                 self.choose(Choice {
                     provider,
                     base_url,
@@ -204,7 +205,8 @@ impl App {
     }
 
     pub fn pick_profile(&mut self, index: usize, key: Keystroke) -> Result<(), SessionError> {
-        let (profile, by) = (PROFILES[index].0, key.into_typed().into_grantor("set-up"));
+        let profile = PROFILES[index].0;
+        let by = key.into_typed().into_grantor("set-up");
         store_profile(&self.launch.dirs, profile)?;
         self.send(Request::Grant {
             grants: vec![Grant::Profile(profile)],

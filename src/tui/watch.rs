@@ -22,7 +22,8 @@ pub struct Watch {
 impl App {
     /// `/watch`. A name stands for that agent's latest thread, and none for the first that runs.
     pub(super) fn watch(&mut self, name: &str) -> Result<(), SessionError> {
-        let (threads, name) = (&self.state.threads, name.to_lowercase());
+        let threads = &self.state.threads;
+        let name = name.to_lowercase();
         let of_agent = |it: &&Thread| it.agent.name == name;
         let found = match name.as_str() {
             "main" => None,
@@ -133,7 +134,8 @@ impl App {
     pub(super) fn steer(&mut self, text: String, attaches: bool, typed: Typed) {
         let Some(thread) = self.watching.as_ref().map(|it| it.id.clone()) else { return };
         let said = |app: &Self| app.state.threads.get(&thread).map(|it| it.steering.len());
-        let (before, by) = (said(self), typed.into_grantor("enter"));
+        let before = said(self);
+        let by = typed.into_grantor("enter");
         self.send_and_settle(Request::Steer { thread: thread.clone(), text: text.clone(), by });
         if said(self) == before {
             self.leave_thread();
@@ -145,7 +147,8 @@ impl App {
 
     /// For the live area: what the watched thread is at, then a row for each that runs.
     pub(super) fn agent_rows(&self) -> Vec<Line> {
-        let (pen, watched) = (self.feed.pen, self.watching.as_ref());
+        let pen = self.feed.pen;
+        let watched = self.watching.as_ref();
         let mut rows = watched.map(|it| it.feed.unfinished()).unwrap_or_default();
         rows.extend(self.state.threads.running().map(|it| {
             let mark = if watched.is_some_and(|watch| watch.id == it.id) { "●" } else { "○" };

@@ -145,7 +145,8 @@ impl App {
 
     /// Lends the terminal to an unconfined command, until its operation or else the work is over.
     pub fn run_on_terminal(&mut self, start: impl FnOnce(), operation: Option<&str>) {
-        let (inbox, is_remote) = (self.session.inbox().clone(), self.seat.is_some());
+        let inbox = self.session.inbox().clone();
+        let is_remote = self.seat.is_some();
         let ends = |event: &Event| match event {
             Event::Recorded(history::Line { record: Record::Outcome(it), .. }) => {
                 Some(&*it.operation) == operation
@@ -154,7 +155,9 @@ impl App {
         };
         let kept = self.lend_terminal(|mailbox| {
             start();
-            let (mut kept, mut out, mut at_start) = (Vec::new(), std::io::stdout(), true);
+            let mut kept = Vec::new();
+            let mut out = std::io::stdout();
+            let mut at_start = true;
             while let Some(mail) = mailbox.wait() {
                 match mail {
                     Mail::Session(Event::Live(Live::Output { text, .. })) => {

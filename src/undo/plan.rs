@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use vouchsafe_broker::Broker;
+use vouchsafe_broker::journal::Hash;
 use vouchsafe_broker::redact::Audience;
 use vouchsafe_broker::restore::{self, Restoration, Sight, Step};
 use vouchsafe_broker::workspace::{MAX_KEPT, Unread, Version};
 use vouchsafe_common::disk;
 use vouchsafe_common::target::read_path;
-use vouchsafe_journal::Hash;
 use vouchsafe_policy::{AbsPath, Protected};
 use vouchsafe_sandbox::gitfiles::roles::{GitPath, Role, is_repository, shapes_a_repository};
 use vouchsafe_sandbox::write_gate::Protection;

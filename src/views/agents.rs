@@ -42,14 +42,15 @@ impl fmt::Display for Agents {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
         for Agent { facts, text } in &self.usable {
             let Some(text) = text else { continue };
-            let mut remit = facts.remit.to_string();
-            remit.extend(facts.max_requests.map(|most| format!("; {most} requests at most")));
+            let mut limits = facts.limits.to_string();
+            limits.extend(facts.max_requests.map(|most| format!("; {most} requests at most")));
             let place = facts.origin.as_ref().zip(text.path.as_ref());
             let place = place.map_or("built in".to_owned(), |(by, path)| format!("{by}, {path}"));
             let unknown = (!text.unknown.is_empty()).then(|| {
                 format!("not given, as vouchsafe has no such tool: {}", text.unknown.join(", "))
             });
-            let lines = [text.description.clone(), remit].into_iter().chain(unknown).chain([place]);
+            let lines =
+                [text.description.clone(), limits].into_iter().chain(unknown).chain([place]);
             row(to, &facts.name, lines)?;
         }
         left_out(to, &self.left_out)?;

@@ -21,7 +21,7 @@ pub struct Chain {
 #[serde(rename_all = "camelCase")]
 struct Summary {
     item_id: String,
-    state: Standing,
+    state: Presence,
     created_at: Timestamp,
     trigger: Trigger,
     model_id: String,
@@ -37,7 +37,7 @@ struct Summary {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-enum Standing {
+enum Presence {
     InContext,
     Summarised,
     Rewound,
@@ -55,11 +55,11 @@ impl Chain {
             let mut earlier_summaries = Vec::from_iter(parent.clone());
             if let Some(it) = summaries.iter_mut().find(|it| Some(&it.item_id) == parent.as_ref()) {
                 earlier_summaries.extend(it.earlier_summaries.iter().cloned());
-                it.state = if stands { Standing::Summarised } else { it.state };
+                it.state = if stands { Presence::Summarised } else { it.state };
             }
             summaries.push(Summary {
                 item_id: format!("journal:{}", line.seq),
-                state: if stands { Standing::InContext } else { Standing::Rewound },
+                state: if stands { Presence::InContext } else { Presence::Rewound },
                 created_at: entry.time,
                 trigger: made.trigger,
                 model_id: made.model.clone(),

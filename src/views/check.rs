@@ -176,6 +176,29 @@ impl fmt::Display for Check {
     }
 }
 
+const MAX_MANIFEST: u64 = 1 << 20;
+
+/// A file at the top of the workspace, for vouchsafe's own use. No model is shown it.
+fn manifest(broker: &Broker, name: &str) -> Option<String> {
+    let workspace = &broker.ground().workspace;
+    let path = resolve(&workspace.join(name)).ok().filter(|it| workspace.contains(it))?;
+    let file = Target::locate(&path).ok()?.open_file().ok()?;
+    Some(as_text(&read_at_most(file, MAX_MANIFEST).unwrap_or_default()))
+}
+
+/// Whether a file tool can open the workspace. No model is shown what it holds.
+pub fn probe_files(
+    broker: &Console,
+    by: Grantor,
+    cancel: &Cancel,
+) -> Result<Result<(), String>, JournalError> {
+    let call = broker.order("check", "list .", &by, cancel);
+    let listed = call.search(".").and_then(|permit| permit.list());
+    let ended = listed.as_ref().map(drop).map_err(Refusal::to_string);
+    call.finish_saying(listed.map(|_| String::new()))?;
+    Ok(ended)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -199,27 +222,4 @@ mod tests {
         }
         assert!(numbers("3.9.18") < numbers("3.10") && numbers("1.80") == numbers("1.80.0"));
     }
-}
-
-const MAX_MANIFEST: u64 = 1 << 20;
-
-/// A file at the top of the workspace, for vouchsafe's own use. No model is shown it.
-fn manifest(broker: &Broker, name: &str) -> Option<String> {
-    let workspace = &broker.ground().workspace;
-    let path = resolve(&workspace.join(name)).ok().filter(|it| workspace.contains(it))?;
-    let file = Target::locate(&path).ok()?.open_file().ok()?;
-    Some(as_text(&read_at_most(file, MAX_MANIFEST).unwrap_or_default()))
-}
-
-/// Whether a file tool can open the workspace. No model is shown what it holds.
-pub fn probe_files(
-    broker: &Console,
-    by: Grantor,
-    cancel: &Cancel,
-) -> Result<Result<(), String>, JournalError> {
-    let call = broker.order("check", "list .", &by, cancel);
-    let listed = call.search(".").and_then(|permit| permit.list());
-    let ended = listed.as_ref().map(drop).map_err(Refusal::to_string);
-    call.finish_saying(listed.map(|_| String::new()))?;
-    Ok(ended)
 }

@@ -75,7 +75,8 @@ impl Contacts {
     fn at(&mut self, provider: &str, host: &str) -> &mut Contact {
         let fresh = || {
             let (failures, waiting, answered, failed) = Default::default();
-            let (host, latest) = (host.to_owned(), State::Configured);
+            let host = host.to_owned();
+            let latest = State::Configured;
             Contact { host, latest, failures, waiting, answered, failed }
         };
         let contact = self.seen.entry(provider.to_owned()).or_insert_with(fresh);

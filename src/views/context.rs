@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::Serialize;
 use vouchsafe_broker::JournalError;
-use vouchsafe_journal::{Entry, Hash, Store};
+use vouchsafe_broker::journal::{Entry, Hash, Store};
 use vouchsafe_policy::Trust;
 
 use super::status::Percent;
@@ -127,10 +127,12 @@ impl Context {
     pub fn of(store: &Store, id: &str) -> Result<Self, JournalError> {
         let stored = Stored::read_parts(store, id, |_, name| !part::is_bulky(name))?;
         let lines: Vec<_> = stored.lines().map(|(_, line)| line).collect();
-        let (conversation, rewound) = (Conversation::of(lines.clone()), Rewound::of(lines));
+        let conversation = Conversation::of(lines.clone());
+        let rewound = Rewound::of(lines);
         let pinned_turns = conversation.pinned_turns();
         let mut manifest = Manifest { conversation, rewound, ..Manifest::default() };
-        let (last, mut before) = (stored.state()?, None);
+        let last = stored.state()?;
+        let mut before = None;
         for (entry, line) in stored.lines() {
             match &mut before {
                 None => before = State::fold(id, [line]),
@@ -182,7 +184,8 @@ impl Manifest {
             };
         let origin = |operation: Option<&String>, role, provenance: &str, trust| {
             let item_id = operation.cloned().unwrap_or_else(|| format!("journal:{}", line.seq));
-            let (provenance, sources) = (provenance.to_owned(), BTreeSet::new());
+            let provenance = provenance.to_owned();
+            let sources = BTreeSet::new();
             Origin { item_id, role, inclusion, provenance, trust, sources }
         };
         let labelled = |operation, role, label: &Label| Origin {
@@ -202,7 +205,8 @@ impl Manifest {
                 return self.briefing = vec![own(Role::System), own(Role::Tools)];
             }
             Record::Outcome(outcome) => {
-                let (label, operation) = (&outcome.label, &outcome.operation);
+                let label = &outcome.label;
+                let operation = &outcome.operation;
                 let result = labelled(Some(operation), Role::Tool, label);
                 let call = call_of(operation).map(|(reply, index)| (reply.to_owned(), index));
                 return self.results.extend(call.map(|call| (call, result)));
@@ -293,7 +297,8 @@ impl fmt::Display for Context {
         row(to, "Pinned turns", [format!("{}{which}", self.pinned_turn_count)])?;
         let contributors = self.contributors.iter().map(|it| {
             let Contributor { provenance, trust, tokens, bytes, .. } = it;
-            let (role, inclusion) = (token(&it.role), token(&it.inclusion));
+            let role = token(&it.role);
+            let inclusion = token(&it.inclusion);
             let trust = trust.to_string();
             let turn = it.turn.map(|turn| format!(", turn {turn}")).unwrap_or_default();
             let sources = it.sources.iter().filter(|it| *it != provenance);

@@ -42,7 +42,8 @@ struct Spending {
 
 impl Cost {
     pub fn of(stored: &Stored) -> Result<Self, JournalError> {
-        let (state, observations) = (stored.state()?, Usage::of(stored)?.observations);
+        let state = stored.state()?;
+        let observations = Usage::of(stored)?.observations;
         let mut models: Vec<Spending> = Vec::new();
         let spent = observations.iter().map(|it| (&it.model, it.cost_usd));
         let in_use = state.model.iter().map(|it| (it, Some(0.0)));
@@ -136,8 +137,10 @@ pub struct Stats {
 
 impl Stats {
     pub fn of(stored: &Stored) -> Result<Self, JournalError> {
-        let (state, usage) = (stored.state()?, Usage::of(stored)?);
-        let (mut working_ms, mut started) = (0, None);
+        let state = stored.state()?;
+        let usage = Usage::of(stored)?;
+        let mut working_ms = 0;
+        let mut started = None;
         for (entry, line) in stored.own() {
             let now = entry.time.as_millisecond();
             match line.as_ref().map(|line| &line.record) {
@@ -148,14 +151,16 @@ impl Stats {
         }
         let times = || stored.own().map(|(entry, _)| entry.time.as_millisecond());
         let saved = usage.observations.iter().map(|it| {
-            let (price, tokens) = (it.model.price.as_ref()?, it.tokens);
+            let price = it.model.price.as_ref()?;
+            let tokens = it.tokens;
             // With no cache there would have been no ping.
             let needed = if is_warming(&it.operation_id) { Default::default() } else { tokens };
             Some(price.uncached(needed.input_tokens, needed.output_tokens) - price.of(&tokens))
         });
         let mut pings = usage.observations.iter().filter(|it| is_warming(&it.operation_id));
         // An estimate says nothing of the cache.
-        let (reported, cost_usd) = (state.totals.usage, state.cost_usd());
+        let reported = state.totals.usage;
+        let cost_usd = state.cost_usd();
         let hits = reported.cached_input_tokens.saturating_mul(100);
         Ok(Self {
             session_id: stored.id.clone(),

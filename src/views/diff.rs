@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use bstr::ByteSlice;
 use vouchsafe_broker::JournalError;
+use vouchsafe_broker::journal::{Hash, Store};
 use vouchsafe_broker::workspace::{ChangeKind, Changed, MAX_KEPT, Unread, Version};
 use vouchsafe_common::text::{count, unified_diff};
-use vouchsafe_journal::{Hash, Store};
 
 use crate::history::{Span, Timeline};
 
@@ -35,7 +35,8 @@ impl Diff {
         let shown = changes.paths.values().flatten().filter(|span| span.is_shown);
         let sides = shown.flat_map(|span| [span.before, span.after]);
         let contents = timeline.contents(sides.filter_map(|side| side?.digest()));
-        let (mut files, mut room) = (Vec::new(), MAX_LINES);
+        let mut files = Vec::new();
+        let mut room = MAX_LINES;
         for (path, spans) in &changes.paths {
             for span in spans.iter().filter(|span| span.is_shown) {
                 let changed = Changed::new(path, span.before, span.after);
@@ -96,7 +97,8 @@ fn hunks(
         Some(digest) => contents.get(&digest).map(Vec::as_slice).ok_or("no copy was kept"),
         None => Ok(&[][..]),
     };
-    let (old, new) = (content(span.before)?, content(span.after)?);
+    let old = content(span.before)?;
+    let new = content(span.after)?;
     if old != new && (old.contains(&0) || new.contains(&0)) {
         return Err(format!("binary, {} -> {} bytes", old.len(), new.len()));
     }

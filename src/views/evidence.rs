@@ -3,9 +3,9 @@
 use std::fmt;
 
 use vouchsafe_broker::JournalError;
+use vouchsafe_broker::journal::{Entry, Store};
 use vouchsafe_broker::workspace::{Aftermath, Opened, Version};
 use vouchsafe_common::text::{Inert, count};
-use vouchsafe_journal::{Entry, Store};
 
 use super::{Row, token};
 use crate::history::part;
@@ -74,7 +74,8 @@ fn changes(json: &[u8]) -> String {
     let mut lines =
         Vec::from_iter(all.unattributed.then(|| "unattributed: a job was running".into()));
     lines.extend(all.changed.iter().filter_map(|it| {
-        let (verb, path) = (it.effect()?.verb(), it.path.display());
+        let verb = it.effect()?.verb();
+        let path = it.path.display();
         Some(format!("{verb} {path}  ({} -> {})", side(it.before), side(it.after)))
     }));
     lines.extend((all.unlisted() > 0).then(|| count(all.unlisted(), "more file")));
@@ -109,8 +110,9 @@ fn opened(json: &[u8]) -> String {
 impl fmt::Display for Evidence {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (entry, parts) in &self.0 {
-            let (kind, standing) = (Inert::line(&entry.kind), token(&entry.standing));
-            writeln!(to, "Record {}: {kind}, {:.3}, {standing}", entry.seq, entry.time)?;
+            let kind = Inert::line(&entry.kind);
+            let authenticity = token(&entry.authenticity);
+            writeln!(to, "Record {}: {kind}, {:.3}, {authenticity}", entry.seq, entry.time)?;
             writeln!(to, "  hash: {}", entry.hash)?;
             for (name, value) in entry.body::<serde_json::Map<_, _>>().unwrap_or_default() {
                 writeln!(to, "  {}", Inert::line(&format!("{name}: {value}")))?;

@@ -2,8 +2,8 @@
 //! viewer shows it as text, runs nothing and fetches nothing.
 
 use vouchsafe_broker::JournalError;
+use vouchsafe_broker::journal::Store;
 use vouchsafe_broker::redact::{Audience, Masker};
-use vouchsafe_journal::Store;
 use vouchsafe_policy::Trust;
 
 use super::{Item, Stored, token};
@@ -18,8 +18,8 @@ pub struct Document {
 
 pub(crate) fn export(store: &Store, id: &str, masker: &Masker) -> Result<Document, JournalError> {
     let stored = Stored::read_parts(store, id, |_, name| !part::is_bulky(name))?;
-    let (state, mut page) =
-        (stored.state()?, Page { text: String::new(), masker, turns: 0, agent: String::new() });
+    let state = stored.state()?;
+    let mut page = Page { text: String::new(), masker, turns: 0, agent: String::new() };
     let facts = [
         ("Session", Some(id.to_owned())),
         ("Name", state.name.clone()),

@@ -17,12 +17,12 @@ use crate::history::Record;
 
 #[derive(Serialize)]
 pub struct ExtensionStatus {
-    extensions: Vec<Standing>,
+    extensions: Vec<ExtensionRow>,
     problems: Vec<Problem>,
 }
 
 #[derive(Serialize)]
-struct Standing {
+struct ExtensionRow {
     id: String,
     origin: Origin,
     state: String,
@@ -47,19 +47,20 @@ pub struct ExtensionAudit {
 impl ExtensionStatus {
     pub fn of(report: &Report) -> Self {
         let Loaded { items, problems } = inventory::of(report);
-        let standing = |Item { id, origin, state, .. }| Standing {
+        let row = |Item { id, origin, state, .. }| ExtensionRow {
             id,
             origin,
             state: state.unwrap_or_default(),
         };
-        Self { extensions: items.into_iter().map(standing).collect(), problems }
+        Self { extensions: items.into_iter().map(row).collect(), problems }
     }
 }
 
 impl ExtensionConfig {
     /// `wanted` is an id, a name alone or empty for all. A plugin comes with what it supplies.
     pub fn of(report: &Report, wanted: &str, masker: &Masker) -> Result<Self, UsageError> {
-        let (mut extensions, wanted) = (inventory::of(report).items, wanted.to_lowercase());
+        let mut extensions = inventory::of(report).items;
+        let wanted = wanted.to_lowercase();
         let fits = |id: &str| id == wanted || id.split_once('/').is_some_and(|it| it.1 == wanted);
         extensions.retain(|it| match &it.origin {
             Origin::Plugin(name) if fits(&format!("plugin/{name}")) => true,
@@ -82,7 +83,8 @@ impl ExtensionAudit {
 
     /// A `limit` of 0 shows every row.
     pub fn of(stored: &Stored, limit: usize) -> Self {
-        let (mut calls, mut operations) = (HashSet::new(), HashSet::new());
+        let mut calls = HashSet::new();
+        let mut operations = HashSet::new();
         let mut allowed = HashSet::new();
         for line in stored.entries.iter().filter_map(|(_, line)| line.as_ref()) {
             let own = || format!("seq{}", line.seq);
@@ -135,7 +137,7 @@ impl fmt::Display for ExtensionStatus {
         if self.extensions.is_empty() {
             writeln!(to, "{NONE}")?;
         }
-        for Standing { id, origin, state } in &self.extensions {
+        for ExtensionRow { id, origin, state } in &self.extensions {
             row(to, id, [format!("{state} ({origin})")])?;
         }
         left_out(to, &self.problems)

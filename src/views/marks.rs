@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 
 use bstr::ByteSlice;
+use vouchsafe_broker::journal::Store;
 use vouchsafe_broker::workspace::marks::Marked;
 use vouchsafe_common::text::unified_diff;
-use vouchsafe_journal::Store;
 
 use crate::history::Timeline;
 

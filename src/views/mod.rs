@@ -34,7 +34,7 @@ use std::fmt;
 use std::ops::Range;
 
 use vouchsafe_broker::JournalError;
-use vouchsafe_journal::{ContentReader, Damage, Entry, Head, Standing, Store};
+use vouchsafe_broker::journal::{Authenticity, ContentReader, Damage, Entry, Head, Store};
 
 use crate::history::{Line, Record, State, load, part};
 pub use activity::{Activity, Row};
@@ -100,13 +100,16 @@ impl Stored {
             let line = load(&entry, content, |name| wanted(&entry, name));
             (entry, line)
         });
-        let (id, entries) = (id.to_owned(), entries.collect());
+        let id = id.to_owned();
+        let entries = entries.collect();
         Self { id, entries, damage: Vec::new(), head: None, open: false }
     }
 
     fn read_parts(store: &Store, id: &str, wanted: Wanted) -> Result<Self, JournalError> {
-        let (reading, content) = (store.read(id)?, store.content(id)?);
-        let (damage, head) = (reading.damage, reading.verification.head);
+        let reading = store.read(id)?;
+        let content = store.content(id)?;
+        let damage = reading.damage;
+        let head = reading.verification.head;
         Ok(Self { damage, head, ..Self::of_entries(id, reading.entries, &content, wanted) })
     }
 
@@ -125,7 +128,7 @@ impl Stored {
     }
 
     fn verified(&self) -> impl Iterator<Item = &(Entry, Option<Line>)> {
-        self.entries.iter().filter(|(entry, _)| entry.standing == Standing::Verified)
+        self.entries.iter().filter(|(entry, _)| entry.authenticity == Authenticity::Verified)
     }
 
     /// The verified records that can be read.

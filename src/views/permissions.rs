@@ -48,7 +48,8 @@ pub struct Cell {
 impl Permissions {
     pub fn of(stored: &Stored) -> Result<Self, JournalError> {
         let state = &stored.state()?;
-        let (authority, at) = (&state.authority, now());
+        let authority = &state.authority;
+        let at = now();
         let expansions: Vec<_> = authority.active_expansions(at).cloned().collect();
         let rules = Verdict::ALL.iter().rev().flat_map(|&verdict| {
             authority.policy.rules(verdict).map(move |(layer, rule)| Decision {

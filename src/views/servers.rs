@@ -8,7 +8,7 @@ use vouchsafe_common::text::{Inert, count};
 use super::{left_out, row, token};
 use crate::extensions::Loaded;
 use crate::extensions::mcp::Summary;
-use crate::link::Catalog;
+use crate::mcp_client::Catalog;
 
 #[derive(Serialize)]
 pub struct Servers(pub Loaded<Summary>);

@@ -8,8 +8,8 @@ use bstr::ByteSlice;
 use jiff::Timestamp;
 use serde::Serialize;
 use vouchsafe_broker::JournalError;
+use vouchsafe_broker::journal::{ContentRef, Glance, Store};
 use vouchsafe_common::text::{Inert, clip, count};
-use vouchsafe_journal::{ContentRef, Glance, Store};
 use vouchsafe_policy::AbsPath;
 
 use crate::config::SessionKind;
@@ -60,7 +60,9 @@ impl Sessions {
         within: Option<&AbsPath>,
         query: &str,
     ) -> Result<Self, JournalError> {
-        let (query, mut sessions, mut unreadable) = (query.to_lowercase(), Vec::new(), Vec::new());
+        let query = query.to_lowercase();
+        let mut sessions = Vec::new();
+        let mut unreadable = Vec::new();
         for id in store.sessions()? {
             let glance = store.glance(&id)?;
             match Summary::of(&glance) {

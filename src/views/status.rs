@@ -5,8 +5,8 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 use vouchsafe_broker::JournalError;
+use vouchsafe_broker::journal::Head;
 use vouchsafe_common::text::some_of;
-use vouchsafe_journal::Head;
 use vouchsafe_policy::{AbsPath, Cause, Handling, Mode, Profile, TrustRule};
 use vouchsafe_sandbox::{Confinement, Tier};
 
@@ -129,8 +129,10 @@ impl fmt::Display for Percent {
 
 impl Status {
     pub fn of(stored: &Stored) -> Result<Self, JournalError> {
-        let (state, journal_head) = (&stored.state()?, stored.head);
-        let (authority, model) = (&state.authority, state.model.as_ref());
+        let state = &stored.state()?;
+        let journal_head = stored.head;
+        let authority = &state.authority;
+        let model = state.model.as_ref();
         let marked =
             |(path, cause): (&AbsPath, &Cause)| MarkedFile { path: path.clone(), cause: *cause };
         let tier = state.confinement.as_ref().map(|confinement| confinement.tier);

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 use vouchsafe_broker::JournalError;
+use vouchsafe_broker::journal::Store;
 use vouchsafe_common::text::count;
-use vouchsafe_journal::Store;
 
 use super::{Stored, Wanted, row, token, yes_no};
 use crate::history::{Capture, Record, Trace, TracedAttempt, part};
@@ -66,7 +66,8 @@ impl fmt::Display for Traces {
         };
         let Trace { operation, provider, model, path, body_bytes, system_bytes, .. } = trace;
         row(to, "Latest", [format!("{operation} to {model} of {provider}, {captured_at:.0}")])?;
-        let (tools, messages) = (count(trace.tools, "tool"), count(trace.messages, "message"));
+        let tools = count(trace.tools, "tool");
+        let messages = count(trace.messages, "message");
         let shape = [
             format!("POST {path}, {body_bytes} bytes: {}", trace.fields.join(", ")),
             format!("{system_bytes} bytes of instructions, {tools}, {messages}"),

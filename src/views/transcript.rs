@@ -102,7 +102,7 @@ impl Item {
     /// The end of an extension's program, with nothing to tell but its exit code or its limit.
     pub fn is_routine(&self) -> bool {
         matches!(self, Self::Result { tool, text, exit_code: Some(_), .. }
-            if tool == vouchsafe_broker::GUEST_TOOL && !text.contains('\n'))
+            if tool == vouchsafe_broker::EXTENSION_TOOL && !text.contains('\n'))
     }
 
     pub fn of(line: &Line) -> Option<Self> {
@@ -172,7 +172,8 @@ impl Item {
                     Block::Reasoning { text, .. } => Some(text.as_str()),
                     _ => None,
                 });
-                let (reasoning, calls) = (reasoning.collect(), calls.len());
+                let reasoning = reasoning.collect();
+                let calls = calls.len();
                 Self::Reply { text: reply.text(), reasoning, calls, usage: *usage }
             }
             Record::Decision(ruling) => Self::Decision {
@@ -205,9 +206,11 @@ impl Item {
 pub(super) fn context_change(record: &Record) -> Option<(ContextChange, String)> {
     Some(match record {
         Record::Compaction(made) => {
-            let (turns, trigger) = (Run::turns(&made.turns), super::token(&made.trigger));
-            let (before, after, trust) =
-                (made.tokens_before, made.tokens_after, made.label.trust());
+            let turns = Run::turns(&made.turns);
+            let trigger = super::token(&made.trigger);
+            let before = made.tokens_before;
+            let after = made.tokens_after;
+            let trust = made.label.trust();
             let sizes = format!("about {before} tokens to {after}");
             (ContextChange::Compacted, format!("summarised {turns}: {sizes} ({trigger}, {trust})"))
         }

@@ -69,7 +69,8 @@ impl Tunables {
         let file = settings.sources.in_force();
         for (pattern, default, about) in IN_TABLES {
             let (table, rest) = pattern.split_once('.').unwrap_or_default();
-            let (table, last) = (file.get(table), rest.trim_start_matches("*."));
+            let table = file.get(table);
+            let last = rest.trim_start_matches("*.");
             let named =
                 table.and_then(|it| it.as_table()).filter(|it| !it.is_empty() && last != rest);
             let places = match named {

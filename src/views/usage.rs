@@ -48,14 +48,17 @@ impl Usage {
         let sources = observations.iter().map(|it| it.source);
         let measurement =
             sources.reduce(|one, next| if one == next { one } else { Measurement::Mixed });
-        let (session_id, measurement) = (stored.id.clone(), measurement.unwrap_or_default());
+        let session_id = stored.id.clone();
+        let measurement = measurement.unwrap_or_default();
         Ok(Self { session_id, tokens, calls, measurement, observations })
     }
 }
 
 fn observe(stored: &Stored) -> Vec<Observation> {
     use Measurement::{Estimated, ProviderReported, Unknown};
-    let (mut all, mut model, mut unanswered) = (Vec::<Observation>::new(), None, BTreeMap::new());
+    let mut all = Vec::<Observation>::new();
+    let mut model = None;
+    let mut unanswered = BTreeMap::new();
     for (entry, line) in stored.lines() {
         if let Record::Model(info) = &line.record {
             model = Some(info);

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 use vouchsafe_broker::JournalError;
-use vouchsafe_journal::{Store, Verification};
+use vouchsafe_broker::journal::{Store, Verification};
 
 use super::row;
 

@@ -77,9 +77,10 @@ impl fmt::Display for Workflows {
         row(to, "Delegations", [self.delegations.len()])?;
         for it in &self.delegations {
             let task = it.task.as_deref().unwrap_or("(content unavailable)");
-            let (requests, calls) =
-                (count(it.requests as usize, "request"), count(it.calls, "call"));
-            let (seconds, steered) = (it.duration_ms as f64 / 1000.0, count(it.steered, "time"));
+            let requests = count(it.requests as usize, "request");
+            let calls = count(it.calls, "call");
+            let seconds = it.duration_ms as f64 / 1000.0;
+            let steered = count(it.steered, "time");
             let cost = super::cost::or_unknown(it.cost_usd);
             let lines = [
                 format!("{}: {task}", it.agent),

@@ -1,10 +1,6 @@
 //! Real commands, run through a real holder. Every secret is made up and every listener is ours.
 
-#![allow(
-    clippy::disallowed_methods,
-    clippy::disallowed_types,
-    reason = "tests set up files and processes"
-)]
+#![allow(clippy::disallowed_methods, reason = "tests set up files and processes")]
 
 mod everyday;
 mod files;

@@ -92,8 +92,8 @@ impl Broker {
         let real = resolve(path).ok()?;
         let target = Target::locate(&real).ok()?;
         let metadata = target.metadata.as_ref()?;
-        let (id, version) =
-            (identity(metadata), (metadata.len(), metadata.ctime(), metadata.ctime_nsec()));
+        let id = identity(metadata);
+        let version = (metadata.len(), metadata.ctime(), metadata.ctime_nsec());
         if let Some((_, digest)) = lock(&self.digests).get(&id).filter(|it| it.0 == version) {
             return Some(digest.clone());
         }
@@ -109,7 +109,8 @@ impl Broker {
 fn hash(target: &Target) -> Option<String> {
     let file = target.open_file().ok()?;
     let mut hasher = Sha256::new_with_prefix(file.metadata().ok()?.len().to_le_bytes());
-    let (mut file, mut buffer) = (file.take(MAX_DIGESTED), vec![0; 1 << 16]);
+    let mut file = file.take(MAX_DIGESTED);
+    let mut buffer = vec![0; 1 << 16];
     loop {
         match file.read(&mut buffer).ok()? {
             0 => return Some(hex::encode(hasher.finalize())),

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use vouchsafe_common::paths::resolve;
 use vouchsafe_common::target::read_path;
+use vouchsafe_common::text::without_bom;
 use vouchsafe_policy::{AbsPath, Script};
 
 /// For each program, the files that define what it does.
@@ -162,7 +163,7 @@ fn add_included(makefiles: &mut Vec<PathBuf>, directory: &Path, workspace: &AbsP
             continue;
         };
         let text = text.to_str_lossy().replace("\r\n", "\n").replace("\\\n", " ");
-        for line in text.trim_start_matches('\u{feff}').lines() {
+        for line in without_bom(&text).lines() {
             let mut words = line.split('#').next().unwrap_or_default().split_whitespace();
             if !matches!(words.next(), Some("include" | "-include" | "sinclude")) {
                 continue;

@@ -26,7 +26,8 @@ pub(crate) struct Scene<'a> {
 impl Broker {
     pub(crate) fn explain_failure(&self, scene: &Scene<'_>, finished: &mut Labelled<Finished>) {
         let Finished { exit_code, output, limit, notes, rules, .. } = &mut finished.value;
-        let (text, failed) = (examined(output), *exit_code != 0 || limit.is_some());
+        let text = examined(output);
+        let failed = *exit_code != 0 || limit.is_some();
         let masks = Masks { workspace: &self.ground.workspace, paths: scene.masked };
         let named = masks.named_in([scene.line, &text]);
         let mut mask = self.mask_to_mention(&masks, named, failed);

@@ -140,7 +140,8 @@ impl Permit<Background<'_>> {
             progress: Mutex::new(progress),
             over: Condvar::new(),
         });
-        let (own, operation) = (Arc::clone(&job), job_operation(&caller.operation));
+        let own = Arc::clone(&job);
+        let operation = job_operation(&caller.operation);
         job.control.run_beside(move || own.run(&shared, operation, task, reader))?;
         lock(&broker.commands.jobs).push(Arc::clone(&job));
         let mut report = job.report(broker, cancel, FIRST_LOOK);
@@ -178,7 +179,8 @@ impl Job {
         // If the journal has failed, the session's next record says so.
         let _ = call.finish(Ok(ended)).and_then(|()| broker.log().commit());
         let mut progress = lock(&self.progress);
-        (progress.ended, progress.input) = (Some(end), None);
+        progress.ended = Some(end);
+        progress.input = None;
         self.over.notify_all();
     }
 
@@ -187,7 +189,8 @@ impl Job {
     }
 
     fn report(&self, broker: &Broker, cancel: &Cancel, wait: Duration) -> Report {
-        let (deadline, mut progress) = (Instant::now() + wait, lock(&self.progress));
+        let deadline = Instant::now() + wait;
+        let mut progress = lock(&self.progress);
         while progress.ended.is_none() && Instant::now() < deadline && !cancel.is_cancelled() {
             let before = progress.printed;
             let running = |progress: &mut Progress| progress.ended.is_none();
@@ -258,7 +261,8 @@ impl Broker {
     pub fn job_views(&self) -> Vec<JobView> {
         let view = |job: &Arc<Job>| {
             let progress = lock(&job.progress);
-            let (id, command) = (job.id.clone(), job.line.clone());
+            let id = job.id.clone();
+            let command = job.line.clone();
             JobView { id, command, ended: progress.ended.clone(), latest: progress.latest(LATEST) }
         };
         lock(&self.commands.jobs).iter().map(view).collect()

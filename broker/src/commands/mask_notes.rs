@@ -43,7 +43,8 @@ impl<'a> Masks<'a> {
     }
 
     pub fn for_question(&self) -> Option<String> {
-        let (list, first) = (self.list(), shown(self.workspace, self.paths.first()?));
+        let list = self.list();
+        let first = shown(self.workspace, self.paths.first()?);
         Some(format!("It cannot read {list}. /boundaries grant read:{first} would let it."))
     }
 

@@ -163,7 +163,7 @@ impl Task {
         let (Self { mut view, line, control, role, input }, broker) = (self, caller.broker);
         caller.carries_untrusted = broker.expose(&control, &input);
         let change_of_home = match role {
-            Role::Guest => Ok(None),
+            Role::Extension => Ok(None),
             Role::Probe => broker.house(&mut view, &control, Access::ReadOnly),
             Role::Foreground | Role::Job => broker.house(&mut view, &control, Access::ReadWrite),
         };
@@ -174,12 +174,12 @@ impl Task {
         let shows_secret = shows_secret || input.secret;
         // The private home may hold a directory at the same path, where its work would be lost.
         let in_view = exposure.roots.iter().any(|root| plan.cwd.starts_with(&root.path));
-        if !in_view && role != Role::Guest {
+        if !in_view && role != Role::Extension {
             let workspace = &broker.ground.workspace;
             return Err(Refusal::not_run(format_args!("the workspace, {workspace}, is gone")));
         }
-        let quarters = caller.guest.clone();
-        let sandbox = broker.commands.sandbox_of(quarters.as_deref());
+        let own_sandbox = caller.process.clone();
+        let sandbox = broker.commands.sandbox_of(own_sandbox.as_deref());
         let lasting =
             matches!(streams, Streams::Background { .. } | Streams::Apart { timeout: None, .. });
         broker.record_jobs_changes();
@@ -195,8 +195,8 @@ impl Task {
         let mut masked = guard.masked().to_vec();
         masked.retain(|path| !guard.substituted().contains(path));
 
-        // Its advice is for the session's own commands: no added directory reaches a guest.
-        let runs_git = role != Role::Guest && line.contains("git ");
+        // Its advice is for the session's own commands: no added directory reaches an extension process.
+        let runs_git = role != Role::Extension && line.contains("git ");
         let git_note = guard.git_note().filter(|_| runs_git).map(str::to_owned);
 
         if role != Role::Probe {
@@ -272,7 +272,7 @@ impl Task {
         broker.record_changes(aftermath, &mut finished.evidence);
         finished.evidence.facts.hosts = traffic.reached;
         finished.value.notes.extend(traffic.notes);
-        // No grant to the session would help a guest.
+        // No grant to the session would help an extension process.
         if matches!(role, Role::Foreground | Role::Job) {
             broker.explain_failure(
                 &Scene { line: &line, plan: &plan, masked: &masked },

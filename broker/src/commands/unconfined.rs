@@ -43,7 +43,8 @@ pub struct Unconfined<'a> {
 
 impl<'a> Call<'a> {
     pub fn outside_sandbox(&self, line: &str) -> Result<Permit<Unconfined<'a>>, Refusal> {
-        let (argv, broker) = (shell_arguments(line)?, self.broker);
+        let argv = shell_arguments(line)?;
+        let broker = self.broker;
         let is_key = |name: &OsString| broker.masker.holds_provider_key(&name.to_string_lossy());
         let passed = broker.env.0.iter().filter(|(name, _)| !is_key(name));
         let mut command = broker.launcher(Env(passed.cloned().collect())).command("/bin/bash");
@@ -108,8 +109,11 @@ pub(crate) fn capture(
     drop(command);
     let pid = rustix::process::Pid::from_child(&child);
     let exited = rustix::process::pidfd_open(pid, rustix::process::PidfdFlags::empty())?;
-    let (mut finished, started) = (Finished::default(), Instant::now());
-    let (mut buffer, mut dropped, mut open) = (vec![0; 1 << 20], 0, true);
+    let mut finished = Finished::default();
+    let started = Instant::now();
+    let mut buffer = vec![0; 1 << 20];
+    let mut dropped = 0;
+    let mut open = true;
     let status = loop {
         let watched =
             [exited.as_fd(), cancel.as_fd()].into_iter().chain(open.then(|| reader.as_fd()));
@@ -128,7 +132,8 @@ pub(crate) fn capture(
             }
             child.kill()?;
         }
-        let (status, output) = (child.try_wait()?, &mut finished.output);
+        let status = child.try_wait()?;
+        let output = &mut finished.output;
         if let Ok(read) = reader.read(&mut buffer) {
             open = read > 0;
             tap(&buffer[..read]);

@@ -181,7 +181,7 @@ fn outermost(reach: &[Reach]) -> impl Iterator<Item = &Reach> {
 /// The authority that a command's view is built from. A read-only subagent's is plan mode's.
 pub(crate) fn narrowed<'a>(authority: &'a Authority, ruling: &Ruling) -> Cow<'a, Authority> {
     let mut authority = Cow::Borrowed(authority);
-    if ruling.request.remit.as_ref().is_some_and(|it| it.read_only) {
+    if ruling.request.limits.as_ref().is_some_and(|it| it.read_only) {
         authority.to_mut().apply(&Change::Mode(Mode::Plan));
     }
     authority
@@ -192,7 +192,7 @@ pub(crate) enum Role {
     Foreground,
     Job,
     /// An extension's program.
-    Guest,
+    Extension,
     /// It only looks: it can write nothing that lasts, and has no network.
     Probe,
 }

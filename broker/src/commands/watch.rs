@@ -26,7 +26,7 @@ pub enum Streams<'a> {
     Fed { input: OwnedFd, timeout: Duration, live: Tap<'a> },
     /// A job's. Its output is only passed on, and it has no limit on that or on time.
     Background { input: OwnedFd, live: Tap<'a> },
-    /// A guest's. Its errors are only passed on.
+    /// An extension process's. Its errors are only passed on.
     Apart { input: OwnedFd, output: OwnedFd, timeout: Option<Duration>, live: Tap<'a> },
     /// The person's own streams, in which a terminal must be a private one. Each byte read from
     /// `signals` is a signal to pass on.
@@ -79,7 +79,8 @@ impl<'a> Watch<'a> {
             }
         };
         rustix::io::ioctl_fionbio(&stream, true)?;
-        let (stream, output) = (Some(File::from(stream)), Vec::new());
+        let stream = Some(File::from(stream));
+        let output = Vec::new();
         Ok((stdio, Self { cancel, control, stream, source, timeout, output, limit: None }))
     }
 

@@ -27,22 +27,36 @@ pub struct Page {
     pub cut: bool,
 }
 
+/// Why a page was not fetched.
+#[derive(Debug, thiserror::Error)]
+pub enum Unfetched {
+    /// The innermost cause, which is the one that says what happened.
+    #[error("{0}")]
+    Failed(String),
+    #[error("its grant ended")]
+    GrantEnded,
+    #[error("the person interrupted it")]
+    Interrupted,
+    #[error("it took over {PATIENCE:?}")]
+    TimedOut,
+}
+
 pub fn get(
     url: &Url,
     route: &Route,
     holds: impl Fn() -> bool,
     cancel: &Cancel,
-) -> Result<Page, String> {
-    let runtime = runtime().map_err(|error| error.to_string())?;
+) -> Result<Page, Unfetched> {
+    let runtime = runtime().map_err(|error| Unfetched::Failed(error.to_string()))?;
     let page = runtime.block_on(async {
         tokio::select! {
             page = read(url, route) => page.map_err(|error| {
                 let causes = std::iter::successors(Some(&*error), |it| (*it).source());
-                causes.last().map(ToString::to_string).unwrap_or_default()
+                Unfetched::Failed(causes.last().map(ToString::to_string).unwrap_or_default())
             }),
-            () = lapse(holds) => Err("its grant ended".to_owned()),
-            () = cancel.cancelled() => Err("the person interrupted it".to_owned()),
-            () = tokio::time::sleep(PATIENCE) => Err(format!("it took over {PATIENCE:?}")),
+            () = lapse(holds) => Err(Unfetched::GrantEnded),
+            () = cancel.cancelled() => Err(Unfetched::Interrupted),
+            () = tokio::time::sleep(PATIENCE) => Err(Unfetched::TimedOut),
         }
     });
     runtime.shutdown_background();
@@ -86,7 +100,8 @@ async fn read(url: &Url, route: &Route) -> Result<Page, Box<dyn Error>> {
         response.headers().get(name).map(|it| String::from_utf8_lossy(it.as_bytes()).into_owned())
     };
     let location = header(LOCATION).filter(|_| status.is_redirection());
-    let (content_type, mut body) = (header(CONTENT_TYPE).unwrap_or_default(), Vec::new());
+    let content_type = header(CONTENT_TYPE).unwrap_or_default();
+    let mut body = Vec::new();
     while location.is_none()
         && body.len() <= MAX_PAGE
         && let Some(chunk) = response.chunk().await?

@@ -10,7 +10,7 @@ use bstr::ByteSlice;
 use vouchsafe_common::cancel::Cancel;
 use vouchsafe_policy::Host;
 
-use super::{Door, Gate, Route, Way, door, serve};
+use super::{Door, Gate, NoConnection, Route, Way, door, serve};
 
 const CREDENTIAL: &[u8] = b"Basic made-up";
 
@@ -23,9 +23,9 @@ static PROXY: LazyLock<(u16, std::thread::JoinHandle<io::Result<()>>)> = LazyLoc
 });
 
 impl Gate for Refusing {
-    fn admit(&self, host: &Host) -> Result<Route, String> {
+    fn admit(&self, host: &Host) -> Result<Route, NoConnection> {
         self.0.lock().unwrap().push(host.clone());
-        Err("no".to_owned())
+        Err(NoConnection::Undecided)
     }
 
     fn holds(&self, _: &Route) -> bool {

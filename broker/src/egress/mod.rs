@@ -26,10 +26,24 @@ pub use variables::{Credential, PASSWORD_PREFIX, is_proxy_variable, point_at_pro
 /// How often open connections and ports are checked against the authority in force.
 const RECHECK: Duration = Duration::from_millis(100);
 
+/// Why there is no connection. The client reads it.
+#[derive(Debug, thiserror::Error)]
+pub enum NoConnection {
+    /// The gate's own words.
+    #[error("{0}")]
+    Refused(String),
+    #[error("vouchsafe could not decide on it.")]
+    Undecided,
+    #[error("Cannot resolve {0}: {1}.")]
+    Unresolved(String, std::io::Error),
+    #[error("Cannot reach {0}: {1}.")]
+    Unreachable(Host, std::io::Error),
+}
+
 /// The broker, as one command's connections see it.
 pub trait Gate: Sync {
-    /// Decides, asks, records and resolves, so it may block. An error is for the client to read.
-    fn admit(&self, host: &Host) -> Result<Route, String>;
+    /// Decides, asks, records and resolves, so it may block.
+    fn admit(&self, host: &Host) -> Result<Route, NoConnection>;
     /// Whether a connection that was admitted may stay open.
     fn holds(&self, route: &Route) -> bool;
     fn reached(&self, host: &Host);

@@ -20,7 +20,7 @@ use vouchsafe_policy::Host;
 
 use super::route::CONNECT;
 use super::serve::{Porter, relay};
-use super::{Route, host_of, lapse};
+use super::{NoConnection, Route, host_of, lapse};
 
 const MAX_HEAD: usize = 64 << 10;
 const HEAD_WAIT: Duration = Duration::from_secs(30);
@@ -78,9 +78,13 @@ impl Client<'_, '_> {
         }
         let host = destination(&request).map_err(|why| (StatusCode::BAD_REQUEST, why.into()))?;
         drop((self.route.take(), self.onward.take()));
-        let route = self.porter.admit(host).await.map_err(|why| (StatusCode::FORBIDDEN, why))?;
+        let route = self
+            .porter
+            .admit(host)
+            .await
+            .map_err(|why| (StatusCode::FORBIDDEN, why.to_string()))?;
         self.route.replace(Some(route.clone()));
-        let unreachable = |why| (StatusCode::BAD_GATEWAY, why);
+        let unreachable = |why: NoConnection| (StatusCode::BAD_GATEWAY, why.to_string());
         if request.method() == Method::CONNECT {
             let far = self.porter.report(&route, self.open_tunnel(&route).await);
             self.tunnel.replace(Some((upgrade::on(&mut request), far.map_err(unreachable)?)));
@@ -114,7 +118,8 @@ impl Client<'_, '_> {
         route: &Route,
         mut request: Request<Incoming>,
     ) -> io::Result<Response<Incoming>> {
-        let (upstream, host) = (route.upstream(false)?, route.host.to_string());
+        let upstream = route.upstream(false)?;
+        let host = route.host.to_string();
         let authority = host.strip_suffix(":80").unwrap_or(&host);
         let mut target = Uri::builder();
         if upstream.is_some() {

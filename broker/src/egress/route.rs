@@ -14,7 +14,7 @@ use vouchsafe_common::cancel::Cancel;
 use vouchsafe_common::env::Env;
 use vouchsafe_policy::Host;
 
-use super::RECHECK;
+use super::{NoConnection, RECHECK};
 
 pub(super) const LOOPBACK: [IpAddr; 2] =
     [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
@@ -63,7 +63,7 @@ impl Router {
     }
 
     /// Looks the host up, which tells its name servers, so it must have been permitted.
-    pub fn resolve(&self, host: &Host, cancel: &Cancel) -> Result<Route, String> {
+    pub fn resolve(&self, host: &Host, cancel: &Cancel) -> Result<Route, NoConnection> {
         let name = host.name();
         let beneath = |top: &str| name.rsplit('.').next() == Some(top);
         let own = beneath("localhost") || host.address().is_some_and(|it| it.is_loopback());
@@ -81,7 +81,7 @@ impl Router {
         let addresses = match found {
             Ok(addresses) => addresses.into_iter().take(16).collect(),
             Err(_) if proxied && !cancel.is_cancelled() => Vec::new(),
-            Err(error) => return Err(format!("Cannot resolve {name}: {error}.")),
+            Err(error) => return Err(NoConnection::Unresolved(name.to_owned(), error)),
         };
         Ok(Route { host: host.clone(), addresses, plain_proxy, tunnel_proxy })
     }

@@ -17,7 +17,7 @@ use vouchsafe_common::cancel::Cancel;
 use vouchsafe_policy::Host;
 
 use super::route::LOOPBACK;
-use super::{Door, Gate, RECHECK, Route, Way, lapse, proxy, runtime};
+use super::{Door, Gate, NoConnection, RECHECK, Route, Way, lapse, proxy, runtime};
 
 /// For each door.
 pub(super) const MAX_CONNECTIONS: usize = 128;
@@ -64,7 +64,8 @@ fn wait_for_use(proxy: &Door, gate: &dyn Gate, ended: &Cancel) -> bool {
 
 impl Porter<'_, '_> {
     async fn attend_all(self, proxy: Arc<Door>) {
-        let (mut attended, mut attendants) = (Vec::new(), FuturesUnordered::new());
+        let mut attended = Vec::new();
+        let mut attendants = FuturesUnordered::new();
         loop {
             for door in self.gate.doors().into_iter().chain([Arc::clone(&proxy)]) {
                 if !attended.contains(&door.way) {
@@ -168,19 +169,19 @@ impl Porter<'_, '_> {
     }
 
     /// On a thread of its own, so that other connections carry on while a person is asked.
-    pub async fn admit(self, host: Host) -> Result<Route, String> {
+    pub async fn admit(self, host: Host) -> Result<Route, NoConnection> {
         let (sender, admitted) = tokio::sync::oneshot::channel();
         let asking = move || drop(sender.send(self.gate.admit(&host)));
         let _ = thread::Builder::new().spawn_scoped(self.threads, asking);
-        admitted.await.unwrap_or_else(|_| Err("vouchsafe could not decide on it.".to_owned()))
+        admitted.await.unwrap_or(Err(NoConnection::Undecided))
     }
 
     /// Tells the gate how an attempt to connect went.
-    pub fn report<T>(self, route: &Route, attempt: io::Result<T>) -> Result<T, String> {
-        let attempt = attempt.map_err(|error| format!("Cannot reach {}: {error}.", route.host));
+    pub fn report<T>(self, route: &Route, attempt: io::Result<T>) -> Result<T, NoConnection> {
+        let attempt = attempt.map_err(|error| NoConnection::Unreachable(route.host.clone(), error));
         match &attempt {
             Ok(_) => self.gate.reached(&route.host),
-            Err(why) => self.gate.note(why.clone()),
+            Err(why) => self.gate.note(why.to_string()),
         }
         attempt
     }

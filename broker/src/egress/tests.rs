@@ -10,7 +10,7 @@ use vouchsafe_common::cancel::Cancel;
 use vouchsafe_common::env::Env;
 
 use super::serve::MAX_CONNECTIONS;
-use super::*;
+use super::{NoConnection, *};
 
 fn router(env: &[(&str, &str)]) -> Router {
     let mut router = Router::new(&Env(env.iter().map(|(a, b)| (a.into(), b.into())).collect()));
@@ -25,7 +25,7 @@ fn router(env: &[(&str, &str)]) -> Router {
     router
 }
 
-fn resolve(router: &Router, host: &str) -> Result<Route, String> {
+fn resolve(router: &Router, host: &str) -> Result<Route, NoConnection> {
     router.resolve(&host.parse().unwrap(), &Cancel::new().unwrap())
 }
 
@@ -37,7 +37,7 @@ struct Lenient {
 }
 
 impl Gate for Lenient {
-    fn admit(&self, host: &Host) -> Result<Route, String> {
+    fn admit(&self, host: &Host) -> Result<Route, NoConnection> {
         resolve(&router(&[]), &host.to_string())
     }
     fn holds(&self, _: &Route) -> bool {
@@ -79,7 +79,8 @@ impl Proxy {
     fn start() -> Self {
         let door = Door::open(Way::Proxy, |_| door::own_socket()).unwrap();
         let proxy = Self(door.port, Arc::default(), Cancel::new().unwrap());
-        let (gate, ended) = (Arc::clone(&proxy.1), proxy.2.clone());
+        let gate = Arc::clone(&proxy.1);
+        let ended = proxy.2.clone();
         std::thread::spawn(move || serve(door, &*gate, &ended));
         proxy
     }
@@ -100,7 +101,8 @@ impl Drop for Proxy {
 
 /// Reads up to the end of a head, or of the stream.
 fn head(mut stream: &TcpStream) -> String {
-    let (mut head, mut byte) = (String::new(), [0]);
+    let mut head = String::new();
+    let mut byte = [0];
     while !head.ends_with("\r\n\r\n") && stream.read_exact(&mut byte).is_ok() {
         head.push(byte[0].into());
     }
@@ -184,7 +186,9 @@ fn a_barred_address_is_dropped_and_spoils_a_route_through_the_machines_proxy() {
         Some(private)
     );
     assert!(resolve(&behind, "unknown.test:80").is_ok());
-    assert!(resolve(&router(&[]), "unknown.test:80").unwrap_err().contains("fake resolver"));
+    assert!(
+        resolve(&router(&[]), "unknown.test:80").unwrap_err().to_string().contains("fake resolver")
+    );
 }
 
 #[test]

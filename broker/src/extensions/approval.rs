@@ -6,14 +6,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use vouchsafe_common::text::{shell_quote, some_of};
 use vouchsafe_journal::Hash;
-use vouchsafe_policy::{Action, Decision, GuestFacts, Scope, Standing};
+use vouchsafe_policy::{Action, ApprovalStatus, Decision, ProcessFacts, Scope};
 
-use super::process::Guest;
+use super::process::ExtensionProcess;
 use crate::record::Approval;
 use crate::refusal::Refusal;
 use crate::state::Broker;
 
-/// The approval that a guest lacks.
+/// The approval that an extension process lacks.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Pending {
@@ -37,21 +37,27 @@ impl Pending {
 impl Broker {
     /// What would be decided if it started now, and the approval that it lacks. It records nothing
     /// and permits nothing.
-    pub fn guest_prospect(&self, guest: &Guest) -> Result<(Decision, Option<Pending>), Refusal> {
-        let (facts, pending) = self.examine(guest)?;
-        Ok((self.prospect(Action::Guest(Box::new(facts))), pending))
+    pub fn process_prospect(
+        &self,
+        process: &ExtensionProcess,
+    ) -> Result<(Decision, Option<Pending>), Refusal> {
+        let (facts, pending) = self.examine(process)?;
+        Ok((self.prospect(Action::ExtensionProcess(Box::new(facts))), pending))
     }
 
-    pub(crate) fn examine(&self, guest: &Guest) -> Result<(GuestFacts, Option<Pending>), Refusal> {
+    pub(crate) fn examine(
+        &self,
+        process: &ExtensionProcess,
+    ) -> Result<(ProcessFacts, Option<Pending>), Refusal> {
         let invalid = |why| Refusal::Invalid(format!("Not run: {why}."));
-        let facts = self.guest_facts(guest, self.scopes_of(guest).map_err(invalid)?);
-        if !guest.origin.needs_approval() {
+        let facts = self.process_facts(process, self.scopes_of(process).map_err(invalid)?);
+        if !process.origin.needs_approval() {
             return Ok((facts, None));
         }
-        let approval = self.approval_of(guest, &facts.grants);
-        let changed = match self.log().state().approval(&guest.name) {
+        let approval = self.approval_of(process, &facts.grants);
+        let changed = match self.log().state().approval(&process.name) {
             Some(given) if given.digest == approval.digest => {
-                return Ok((GuestFacts { standing: Standing::Approved, ..facts }, None));
+                return Ok((ProcessFacts { approval: ApprovalStatus::Approved, ..facts }, None));
             }
             // A flag gives the digest alone.
             Some(given) if given.parts.is_empty() => vec!["its digest".to_owned()],
@@ -62,22 +68,22 @@ impl Broker {
             }
             None => Vec::new(),
         };
-        let facts = GuestFacts { standing: Standing::Unapproved, ..facts };
+        let facts = ProcessFacts { approval: ApprovalStatus::Unapproved, ..facts };
         Ok((facts, Some(Pending { approval, changed })))
     }
 
     /// It names nothing by the workspace's own path, so every checkout gives the same digest.
-    fn approval_of(&self, guest: &Guest, grants: &[Scope]) -> Approval {
-        let files = self.files_run_by(guest).into_iter();
+    fn approval_of(&self, process: &ExtensionProcess, grants: &[Scope]) -> Approval {
+        let files = self.files_run_by(process).into_iter();
         let mut parts: BTreeMap<_, _> = files.map(|(it, sum)| (format!("./{it}"), sum)).collect();
-        let Guest { name, argv, env, trusted, terms, .. } = guest;
+        let ExtensionProcess { name, argv, env, trusted, terms, .. } = process;
         parts.insert("its definition".to_owned(), digest(&(argv, env, trusted, terms)));
         parts.insert("its grants".to_owned(), digest(&self.shown_scopes(grants)));
         Approval { name: name.clone(), digest: digest(&(name, &parts)), parts }
     }
 
-    fn files_run_by(&self, guest: &Guest) -> BTreeMap<String, String> {
-        let files = self.bind(&guest.line()).digests.into_iter();
+    fn files_run_by(&self, process: &ExtensionProcess) -> BTreeMap<String, String> {
+        let files = self.bind(&process.line()).digests.into_iter();
         let within = files.filter(|(name, _)| !name.starts_with('/'));
         within.map(|(name, digest)| (name, digest.unwrap_or_default())).collect()
     }
@@ -92,20 +98,20 @@ impl Broker {
     }
 
     /// All that a yes would be bound to.
-    pub(crate) fn describe(&self, guest: &Guest, grants: &[Scope]) -> String {
+    pub(crate) fn describe(&self, process: &ExtensionProcess, grants: &[Scope]) -> String {
         let list = |heading: &str, items: Vec<String>| {
             (!items.is_empty()).then(|| format!("{heading}: {}", items.join(", ")))
         };
-        let env = guest.env.iter().map(|(name, value)| format!("{name}={}", shell_quote(value)));
+        let env = process.env.iter().map(|(name, value)| format!("{name}={}", shell_quote(value)));
         let grants = list("Grants", self.shown_scopes(grants).into_iter().collect());
         let lines = [
-            (!guest.argv.is_empty()).then(|| format!("Runs: {}", guest.line())),
+            (!process.argv.is_empty()).then(|| format!("Runs: {}", process.line())),
             list("Variables", env.collect()),
             grants.or(Some("Grants: none".to_owned())),
-            list("Files that it runs", self.files_run_by(guest).into_keys().collect()),
-            guest.trusted.then(|| "What it says is trusted".to_owned()),
+            list("Files that it runs", self.files_run_by(process).into_keys().collect()),
+            process.trusted.then(|| "What it says is trusted".to_owned()),
         ];
-        let lines = guest.terms.iter().cloned().chain(lines.into_iter().flatten());
+        let lines = process.terms.iter().cloned().chain(lines.into_iter().flatten());
         // So that no line of its own can pass for one of these.
         lines
             .map(|it| it.trim_end_matches('\n').replace('\n', "\n  │ "))

@@ -10,8 +10,8 @@ use serde_json::{Map, Value, json};
 use vouchsafe_common::text::clip;
 use vouchsafe_policy::{Action, Authority, Host, NetFacts, Subject, Trust, TrustRule};
 
-use super::process::{Admitted, GUEST_TOOL, summary};
-use super::run::{GuestHandle, Resident};
+use super::process::{Admitted, EXTENSION_TOOL, summary};
+use super::run::{ProcessHandle, Resident};
 use crate::clock::now;
 use crate::egress::Route;
 use crate::gate::call::Call;
@@ -38,7 +38,7 @@ pub struct Remote {
 }
 
 impl Peer {
-    pub fn program(&self) -> Option<&GuestHandle> {
+    pub fn program(&self) -> Option<&ProcessHandle> {
         match &self.way {
             Way::Program(handle) => Some(handle),
             Way::Route(..) => None,
@@ -47,7 +47,7 @@ impl Peer {
 }
 
 enum Way {
-    Program(GuestHandle),
+    Program(ProcessHandle),
     /// With the hosts that are declared for it.
     Route(Box<Route>, Vec<Host>),
 }
@@ -90,8 +90,8 @@ impl Permit<Admitted<'_>> {
         let Admitted { caller, cancel, name, task } = self.redeem();
         let broker = caller.broker;
         broker.commands.retire(&task.control, None);
-        let declared = caller.guest.iter().flat_map(|it| it.facts.hosts()).collect();
-        let mut call = broker.call(caller.operation.clone(), GUEST_TOOL, name.clone(), cancel);
+        let declared = caller.process.iter().flat_map(|it| it.facts.hosts()).collect();
+        let mut call = broker.call(caller.operation.clone(), EXTENSION_TOOL, name.clone(), cancel);
         let open = || {
             let (url, host) = target(None, url).map_err(failed)?;
             let headers = broker.header_map(&url, headers)?;
@@ -107,7 +107,7 @@ impl Permit<Admitted<'_>> {
             call.summary = summary(&name, &host.to_string());
             outcome.evidence.facts.hosts.insert(host.clone());
         }
-        outcome.evidence.facts.guest = Some(name.clone());
+        outcome.evidence.facts.process = Some(name.clone());
         call.finish(Ok(outcome))?;
         let (connection, route) = opened?;
         Ok((Peer { name, way: Way::Route(route.into(), declared) }, connection))
@@ -150,7 +150,8 @@ impl<'a> Call<'a> {
 
     /// A connection that stays open is judged again for each call that it carries.
     fn reach_again(&self, route: &Route, declared: &[Host]) -> Result<(), Refusal> {
-        let (host, declared) = (&route.host, Some(declared.to_vec()));
+        let host = &route.host;
+        let declared = Some(declared.to_vec());
         let by_name = NetFacts { declared, ..NetFacts::by_name(host.clone()) };
         let at = |address: &_| Action::Net(NetFacts { address: Some(*address), ..by_name.clone() });
         let verdict = |it: &Action| self.broker.prospect(it.clone()).verdict;

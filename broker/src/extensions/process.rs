@@ -1,8 +1,8 @@
-//! A guest is an extension's program. It runs in a sandbox of its own, and reaches only what is
+//! An extension process runs in a sandbox of its own, and reaches only what is
 //! declared for it.
 //!
-//! [`Broker::guest`] decides and records its start. The permit then runs it to completion or starts
-//! it beside the session (`guest_run.rs`), and records how it ended.
+//! [`Broker::process`] decides and records its start. The permit then runs it to completion or starts
+//! it beside the session (`process_run.rs`), and records how it ended.
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::DirBuilderExt;
@@ -13,7 +13,7 @@ use vouchsafe_common::cancel::Cancel;
 use vouchsafe_common::paths::{resolve, without_dots};
 use vouchsafe_common::sync::lock;
 use vouchsafe_common::text::{clip, shell_quote};
-use vouchsafe_policy::{AbsPath, Action, CommandFacts, GuestFacts, Scope, Standing};
+use vouchsafe_policy::{AbsPath, Action, ApprovalStatus, CommandFacts, ProcessFacts, Scope};
 use vouchsafe_sandbox::{Access, Mount, MountKind, is_system_path};
 
 use crate::authority::grant::GrantError;
@@ -25,18 +25,18 @@ use crate::network::hosts::Caller;
 use crate::person::question::Detail;
 use crate::record::{Label, Origin};
 use crate::refusal::Refusal;
-use crate::running::loopback::{Loopback, Quarters};
+use crate::running::loopback::{Loopback, OwnSandbox};
 use crate::state::Broker;
 
-/// The tool that a guest's records name.
-pub const GUEST_TOOL: &str = "extension";
+/// The tool that an extension process's records name.
+pub const EXTENSION_TOOL: &str = "extension";
 const MAX_GRANTS: usize = 64;
 /// Of its arguments and variables together.
 const MAX_WORDS: usize = 64 << 10;
 
 /// What an extension's definition says of its program.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Guest {
+pub struct ExtensionProcess {
     /// As a rule names it after `extension:`, such as `notes` or `hook/format`. A checked name.
     pub name: String,
     /// A project's needs a person's yes, which is bound to all that is here.
@@ -56,7 +56,7 @@ pub struct Guest {
     pub terms: Vec<String>,
 }
 
-impl Guest {
+impl ExtensionProcess {
     /// With no grants, and untrusted.
     pub fn new(name: impl Into<String>, origin: Origin, argv: Vec<String>) -> Self {
         let (name, (env, filled, grants, terms)) = (name.into(), Default::default());
@@ -96,7 +96,7 @@ pub(crate) enum Unfit {
     Refused(GrantError),
 }
 
-/// A guest that may start.
+/// An extension process that may start.
 pub struct Admitted<'a> {
     /// `Hosts::new(caller, _, 1)` decides hosts as they are decided for its program.
     pub(crate) caller: Caller<'a>,
@@ -106,52 +106,56 @@ pub struct Admitted<'a> {
 }
 
 impl Broker {
-    /// Decides and records a guest's start, as an operation of its own. A project's guest that has
+    /// Decides and records an extension process's start, as an operation of its own. A project's extension process that has
     /// no approval as it now stands is put to the person.
-    pub fn guest<'a>(
+    pub fn process<'a>(
         &'a self,
-        guest: &Guest,
+        process: &ExtensionProcess,
         cancel: &'a Cancel,
     ) -> Result<Permit<Admitted<'a>>, Refusal> {
         let weakness = self.sandbox_weakness();
-        let (mut facts, pending) = self.examine(guest)?;
+        let (mut facts, pending) = self.examine(process)?;
         facts.command.weak_sandbox = weakness.is_some();
-        let home = self.home_of(guest).map_err(Refusal::not_run)?;
+        let home = self.home_of(process).map_err(Refusal::not_run)?;
         let stop = Cancel::new().map_err(Refusal::not_run)?;
-        let operation = self.next_guest_operation();
-        let call = self.call(operation, GUEST_TOOL, summary(&guest.name, &guest.line()), cancel);
+        let operation = self.next_process_operation();
+        let call =
+            self.call(operation, EXTENSION_TOOL, summary(&process.name, &process.line()), cancel);
         let showing = |(): &()| {
             let approval = pending.as_ref().map(|it| Box::new(it.approval.clone()));
-            let detail = Detail::Extension { text: self.describe(guest, &facts.grants), approval };
+            let detail =
+                Detail::Extension { text: self.describe(process, &facts.grants), approval };
             Showing {
                 detail,
                 notes: pending.iter().flat_map(|it| it.lapse()).collect(),
                 ..Showing::default()
             }
         };
-        let action = Action::Guest(Box::new(facts.clone()));
+        let action = Action::ExtensionProcess(Box::new(facts.clone()));
         let permit = call.authorize(action, (), showing, |(), authority, ruling| {
-            let (at, mut facts) = (ruling.request.at, facts.clone());
-            if facts.standing == Standing::Unapproved {
-                facts.standing = Standing::Approved;
+            let at = ruling.request.at;
+            let mut facts = facts.clone();
+            if facts.approval == ApprovalStatus::Unapproved {
+                facts.approval = ApprovalStatus::Approved;
             }
-            let own = authority.of_guest(&facts.grants);
-            let argv = guest.argv.iter().map(Into::into).collect();
-            let mut view = self.view(&own, at, argv, Role::Guest);
-            self.furnish(&mut view, guest, &home);
+            let own = authority.of_extension(&facts.grants);
+            let argv = process.argv.iter().map(Into::into).collect();
+            let mut view = self.view(&own, at, argv, Role::Extension);
+            self.furnish(&mut view, process, &home);
             let control = self.commands.register(&own, at, stop, Some(facts.clone()));
-            let source = (!guest.trusted).then(|| guest.source());
+            let source = (!process.trusted).then(|| process.source());
             lock(&control.sources).extend(view.untrusted.iter().cloned().chain(source));
-            let (line, input) = (guest.line(), Label::default());
-            let task = Task { view, line, control, role: Role::Guest, input };
-            let quarters =
-                Quarters { facts, sandbox: OnceLock::new(), network: Loopback::default() };
-            let caller = Caller { guest: Some(Arc::new(quarters)), ..call.caller() };
-            Admitted { caller, cancel, name: guest.name.clone(), task }
+            let line = process.line();
+            let input = Label::default();
+            let task = Task { view, line, control, role: Role::Extension, input };
+            let own_sandbox =
+                OwnSandbox { facts, sandbox: OnceLock::new(), network: Loopback::default() };
+            let caller = Caller { process: Some(Arc::new(own_sandbox)), ..call.caller() };
+            Admitted { caller, cancel, name: process.name.clone(), task }
         });
         match (permit, pending) {
             (Ok(_), Some(shown))
-                if self.examine(guest)?.1.is_some_and(|it| it.approval != shown.approval) =>
+                if self.examine(process)?.1.is_some_and(|it| it.approval != shown.approval) =>
             {
                 let changed = || Refusal::not_run("it changed while the question was open");
                 call.finish(Err(changed()))?;
@@ -166,9 +170,10 @@ impl Broker {
     }
 
     /// Its grants as they now resolve, if all that is declared for it can be given.
-    pub(crate) fn scopes_of(&self, guest: &Guest) -> Result<Vec<Scope>, Unfit> {
-        let words = || guest.argv.iter().chain(guest.env.iter().flat_map(|it| [it.0, it.1]));
-        if guest.grants.len() > MAX_GRANTS || words().map(String::len).sum::<usize>() > MAX_WORDS {
+    pub(crate) fn scopes_of(&self, process: &ExtensionProcess) -> Result<Vec<Scope>, Unfit> {
+        let words = || process.argv.iter().chain(process.env.iter().flat_map(|it| [it.0, it.1]));
+        if process.grants.len() > MAX_GRANTS || words().map(String::len).sum::<usize>() > MAX_WORDS
+        {
             return Err(Unfit::TooLarge);
         }
         if words().any(|word| word.contains('\0')) {
@@ -180,18 +185,20 @@ impl Broker {
         let unfit = |name: &&String| {
             format!("env:{name}").parse::<Scope>().is_err() || is_proxy_variable(name)
         };
-        if let Some(name) = guest.env.keys().find(unfit) {
+        if let Some(name) = process.env.keys().find(unfit) {
             return Err(Unfit::Variable(clip(name, 80)));
         }
-        guest.grants.iter().map(|it| self.scope_of(it.trim())).collect()
+        process.grants.iter().map(|it| self.scope_of(it.trim())).collect()
     }
 
     /// Whether it would see a path. This is for advice, and decides nothing.
-    pub fn sight_of(&self, guest: &Guest) -> impl Fn(&AbsPath) -> bool {
-        let scopes = self.scopes_of(guest).unwrap_or_default();
+    pub fn sight_of(&self, process: &ExtensionProcess) -> impl Fn(&AbsPath) -> bool {
+        let scopes = self.scopes_of(process).unwrap_or_default();
         move |path| {
-            let mut given =
-                scopes.iter().filter_map(Scope::path).chain(guest.directory.iter().map(|it| &it.0));
+            let mut given = scopes
+                .iter()
+                .filter_map(Scope::path)
+                .chain(process.directory.iter().map(|it| &it.0));
             let holds =
                 |it: &Mount| matches!(it.kind, MountKind::Host { .. }) && path.starts_with(&it.at);
             let lent = || {
@@ -202,7 +209,8 @@ impl Broker {
     }
 
     fn scope_of(&self, written: &str) -> Result<Scope, Unfit> {
-        let (workspace, home) = (&self.ground.workspace, &self.ground.home);
+        let workspace = &self.ground.workspace;
+        let home = &self.ground.home;
         let real = |path: &str| {
             let named = workspace.expand(path, home);
             let real = resolve(&named)?;
@@ -219,14 +227,24 @@ impl Broker {
         }
     }
 
-    pub(crate) fn guest_facts(&self, guest: &Guest, grants: Vec<Scope>) -> GuestFacts {
-        let command = CommandFacts { allowed_by: Vec::new(), ..self.classify(&guest.line()) };
-        GuestFacts { name: guest.name.clone(), grants, standing: Standing::Declared, command }
+    pub(crate) fn process_facts(
+        &self,
+        process: &ExtensionProcess,
+        grants: Vec<Scope>,
+    ) -> ProcessFacts {
+        let command = CommandFacts { allowed_by: Vec::new(), ..self.classify(&process.line()) };
+        ProcessFacts {
+            name: process.name.clone(),
+            grants,
+            approval: ApprovalStatus::Declared,
+            command,
+        }
     }
 
     /// One for each workspace and origin, so that nothing inherits a home by taking a name.
-    fn home_of(&self, guest: &Guest) -> std::io::Result<PathBuf> {
-        let name = format!("{} {}", guest.origin, guest.name).replace('/', "+").replace(' ', "@");
+    fn home_of(&self, process: &ExtensionProcess) -> std::io::Result<PathBuf> {
+        let name =
+            format!("{} {}", process.origin, process.name).replace('/', "+").replace(' ', "@");
         let home =
             self.dirs.workspace_state(&self.ground.workspace).join("extension-homes").join(name);
         std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&home)?;
@@ -234,7 +252,7 @@ impl Broker {
     }
 
     /// Adds its own home, directory and variables, and starts it somewhere that it can see.
-    fn furnish(&self, view: &mut View, guest: &Guest, home: &Path) {
+    fn furnish(&self, view: &mut View, process: &ExtensionProcess, home: &Path) {
         self.set_home(view, home.to_owned(), Access::ReadWrite);
         let View { plan, exposure, .. } = view;
         let workspace = &self.ground.workspace;
@@ -242,7 +260,7 @@ impl Broker {
         plan.mounts.retain(|mount| !(workspace.contains(&mount.at) && lent(mount)));
         // In the workspace it would be seen without the masks.
         let directory =
-            guest.directory.as_ref().filter(|(it, _)| it.is_dir() && !it.overlaps(workspace));
+            process.directory.as_ref().filter(|(it, _)| it.is_dir() && !it.overlaps(workspace));
         let mut roots = exposure.roots.iter().map(|root| &root.path);
         if !roots.any(|root| workspace.contains(root) || workspace.starts_with(root)) {
             let own = directory.map(|(path, _)| path);
@@ -251,8 +269,11 @@ impl Broker {
         if let Some((path, access)) = directory {
             plan.mounts.push(Mount::in_place(path.to_path_buf(), None, *access));
         }
-        for (name, value) in
-            guest.env.iter().filter(|it| !guest.filled.contains_key(it.0)).chain(&guest.filled)
+        for (name, value) in process
+            .env
+            .iter()
+            .filter(|it| !process.filled.contains_key(it.0))
+            .chain(&process.filled)
         {
             self.masker.add_if_secret(name, value.as_bytes());
             plan.env.retain(|(known, _)| known != name.as_str());

@@ -1,4 +1,4 @@
-//! Running a guest: to completion, or beside the session until it is stopped.
+//! Running an extension process: to completion, or beside the session until it is stopped.
 
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::OwnedFd;
@@ -9,7 +9,7 @@ use std::time::Duration;
 use vouchsafe_common::sync::lock;
 use vouchsafe_policy::Scope;
 
-use super::process::{Admitted, GUEST_TOOL, summary};
+use super::process::{Admitted, EXTENSION_TOOL, summary};
 use crate::commands::watch::Streams;
 use crate::gate::finished::Finished;
 use crate::gate::permit::Permit;
@@ -18,7 +18,7 @@ use crate::network::hosts::Caller;
 use crate::record::{Label, part};
 use crate::redact::Audience;
 use crate::refusal::Refusal;
-use crate::running::limit::{Limit, MAX_GUEST_OUTPUT};
+use crate::running::limit::{Limit, MAX_EXTENSION_OUTPUT};
 use crate::running::resident::Stay;
 
 /// How much of the end of its standard error is kept.
@@ -26,7 +26,7 @@ const KEPT_ERRORS: usize = 8 << 10;
 /// Its output closes when it ends, unless it has passed the pipe on.
 const DRAIN: Duration = Duration::from_secs(2);
 
-/// How a guest ended. Secrets in its words are masked.
+/// How an extension process ended. Secrets in its words are masked.
 #[derive(Clone, Debug, Default)]
 pub struct Ran {
     /// As a shell reports it.
@@ -54,17 +54,17 @@ impl Ran {
     }
 }
 
-/// A guest that stays. Its output closes when it ends, or if it cannot start.
+/// An extension process that stays. Its output closes when it ends, or if it cannot start.
 pub struct Resident {
     pub stdin: PipeWriter,
     pub stdout: PipeReader,
-    pub handle: GuestHandle,
+    pub handle: ProcessHandle,
 }
 
-/// Dropping it stops the guest.
-pub struct GuestHandle(Arc<Stay>);
+/// Dropping it stops the extension process.
+pub struct ProcessHandle(Arc<Stay>);
 
-impl GuestHandle {
+impl ProcessHandle {
     /// Returns once its end is recorded.
     pub fn stop(&self, why: &str) {
         self.0.control.end(why);
@@ -98,7 +98,7 @@ impl GuestHandle {
     }
 }
 
-impl Drop for GuestHandle {
+impl Drop for ProcessHandle {
     fn drop(&mut self) {
         self.stop("it was no longer needed");
     }
@@ -107,15 +107,15 @@ impl Drop for GuestHandle {
 impl Permit<Admitted<'_>> {
     /// Runs it to completion, with `input` on its standard input.
     pub fn run(self, input: Labelled<Vec<u8>>, limit: Duration) -> Result<Labelled<Ran>, Refusal> {
-        let mut guest = self.redeem();
-        guest.task.input = input.label;
+        let mut process = self.redeem();
+        process.task.input = input.label;
         let (stdin, mut feed) = io::pipe().map_err(Refusal::not_run)?;
         let (printed, stdout) = io::pipe().map_err(Refusal::not_run)?;
-        let (control, (send, receive)) = (Arc::clone(&guest.task.control), mpsc::channel());
+        let (control, (send, receive)) = (Arc::clone(&process.task.control), mpsc::channel());
         let collect = move || {
             let mut bytes = Vec::new();
-            let _ = (&printed).take(MAX_GUEST_OUTPUT as u64 + 1).read_to_end(&mut bytes);
-            if bytes.len() > MAX_GUEST_OUTPUT {
+            let _ = (&printed).take(MAX_EXTENSION_OUTPUT as u64 + 1).read_to_end(&mut bytes);
+            if bytes.len() > MAX_EXTENSION_OUTPUT {
                 control.stop(Limit::Flood);
             }
             send.send(bytes)
@@ -125,18 +125,18 @@ impl Permit<Admitted<'_>> {
             .spawn(move || feed.write_all(&input.value))
             .map_err(Refusal::not_run)?;
         let output = || match receive.recv_timeout(DRAIN) {
-            Ok(bytes) if bytes.len() <= MAX_GUEST_OUTPUT => Ok(bytes),
+            Ok(bytes) if bytes.len() <= MAX_EXTENSION_OUTPUT => Ok(bytes),
             Ok(_) => Err(Limit::Flood),
             Err(_) => Err(Limit::Stopped("its output was left open".to_owned())),
         };
-        guest.attend([stdin.into(), stdout.into()], Some(limit), &Mutex::default(), output)
+        process.attend([stdin.into(), stdout.into()], Some(limit), &Mutex::default(), output)
     }
 
     /// Starts it, and returns at once. It stays until it ends, is stopped, loses some of its
     /// authority, or the session closes.
     pub fn start(self) -> Result<Resident, Refusal> {
         let Admitted { caller, name, task, .. } = self.redeem();
-        let Caller { broker, operation, tool, carries_untrusted, guest } = caller;
+        let Caller { broker, operation, tool, carries_untrusted, process } = caller;
         let shared = broker.this.upgrade().ok_or(Refusal::Cancelled)?;
         let (input, stdin) = io::pipe().map_err(Refusal::not_run)?;
         let (stdout, output) = io::pipe().map_err(Refusal::not_run)?;
@@ -149,10 +149,10 @@ impl Permit<Admitted<'_>> {
         });
         let own = Arc::clone(&stay);
         let attend = move || {
-            let caller = Caller { broker: &shared, operation, tool, carries_untrusted, guest };
-            let guest = Admitted { caller, cancel: &own.control.stop, name, task };
+            let caller = Caller { broker: &shared, operation, tool, carries_untrusted, process };
+            let process = Admitted { caller, cancel: &own.control.stop, name, task };
             let streams = [input.into(), output.into()];
-            let end = match guest.attend(streams, None, &own.errors, || Ok(Vec::new())) {
+            let end = match process.attend(streams, None, &own.errors, || Ok(Vec::new())) {
                 Ok(Labelled { value, .. }) => value.end(),
                 Err(refusal) => refusal.to_string(),
             };
@@ -164,7 +164,7 @@ impl Permit<Admitted<'_>> {
         let mut staying = lock(&broker.commands.residents);
         staying.retain(|it| it.strong_count() > 0);
         staying.push(Arc::downgrade(&stay));
-        Ok(Resident { stdin, stdout, handle: GuestHandle(stay) })
+        Ok(Resident { stdin, stdout, handle: ProcessHandle(stay) })
     }
 }
 
@@ -178,14 +178,15 @@ impl Admitted<'_> {
         printed: impl FnOnce() -> Result<Vec<u8>, Limit>,
     ) -> Result<Labelled<Ran>, Refusal> {
         let Self { caller, cancel, name, task } = self;
-        let (broker, control) = (caller.broker, Arc::clone(&task.control));
-        for scope in control.guest.iter().flat_map(|it| &it.grants) {
+        let broker = caller.broker;
+        let control = Arc::clone(&task.control);
+        for scope in control.process.iter().flat_map(|it| &it.grants) {
             if let Scope::Env(variable) = scope {
                 broker.masker.add_variable(variable);
             }
         }
         let summary = summary(&name, &task.line);
-        let call = broker.call(caller.operation.clone(), GUEST_TOOL, summary, cancel);
+        let call = broker.call(caller.operation.clone(), EXTENSION_TOOL, summary, cancel);
         let keep = |bytes: &[u8]| {
             let mut errors = lock(errors);
             errors.extend(bytes);
@@ -213,10 +214,11 @@ impl Admitted<'_> {
             String::from_utf8_lossy(&broker.masker.mask(bytes, Audience::Model)).into_owned()
         };
         let printed = printed();
-        let (stdout, stderr) = (text(printed.as_deref().unwrap_or_default()), text(&lock(errors)));
+        let stdout = text(printed.as_deref().unwrap_or_default());
+        let stderr = text(&lock(errors));
         let ran = Ran { exit_code, limit: limit.or(printed.err()), stdout, stderr, notes };
         label.origin = format!("extension:{name}");
-        evidence.facts.guest = Some(name);
+        evidence.facts.process = Some(name);
         evidence.content.push((part::OUTPUT, [&*ran.stdout, &ran.stderr].concat().into()));
         let Ran { limit, notes, .. } = ran.clone();
         let report =

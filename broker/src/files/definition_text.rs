@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use vouchsafe_common::paths::resolve;
 use vouchsafe_policy::{Action, Capability, Verdict, is_secret};
 
-use super::definitions::Shelf;
+use super::definitions::DefinitionDir;
 use crate::gate::call::Call;
 use crate::gate::permit::Permit;
 use crate::labelled::Labelled;
@@ -17,7 +17,7 @@ use crate::state::Broker;
 pub struct SkillFile<'a> {
     broker: &'a Broker,
     name: String,
-    shelf: Shelf,
+    definition_dir: DefinitionDir,
     instructions: PathBuf,
     beside: Option<String>,
 }
@@ -42,14 +42,14 @@ impl<'a> Call<'a> {
     pub fn skill(
         &self,
         name: &str,
-        shelf: &Shelf,
+        definition_dir: &DefinitionDir,
         instructions: &Path,
         beside: Option<&str>,
     ) -> Result<Permit<SkillFile<'a>>, Refusal> {
         let file = SkillFile {
             broker: self.broker,
             name: name.to_owned(),
-            shelf: shelf.clone(),
+            definition_dir: definition_dir.clone(),
             instructions: instructions.to_owned(),
             beside: beside.map(str::to_owned),
         };
@@ -59,7 +59,7 @@ impl<'a> Call<'a> {
 
 impl Permit<SkillFile<'_>> {
     pub fn read(self) -> Result<Labelled<String>, Refusal> {
-        let SkillFile { broker, name, shelf, instructions, beside } = self.redeem();
+        let SkillFile { broker, name, definition_dir, instructions, beside } = self.redeem();
         let path = match beside {
             Some(file) => {
                 let path = within_folder(&instructions, &file).ok_or_else(|| {
@@ -73,9 +73,12 @@ impl Permit<SkillFile<'_>> {
             }
             None => instructions,
         };
-        let text = broker.read_definition(&shelf, &path);
+        let text = broker.read_definition(&definition_dir, &path);
         let text = text.map_err(|why| Refusal::Failed(format!("Not fetched: {why}.")))?;
-        Ok(Labelled::new(text, Label::of_definition(format!("skill {name}"), Some(&shelf.origin))))
+        Ok(Labelled::new(
+            text,
+            Label::of_definition(format!("skill {name}"), Some(&definition_dir.origin)),
+        ))
     }
 }
 

@@ -16,7 +16,7 @@ const MAX_DEFINITION: u64 = 1 << 20;
 
 /// A directory that holds definitions: the user's configuration, a plugin or the workspace.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Shelf {
+pub struct DefinitionDir {
     pub origin: Origin,
     pub root: AbsPath,
 }
@@ -44,14 +44,20 @@ pub enum Unusable {
 
 impl Broker {
     /// With no byte-order mark, and with line feeds alone.
-    pub fn read_definition(&self, shelf: &Shelf, path: &Path) -> Result<String, Unusable> {
-        if shelf.origin == Origin::Project && !self.log().state().authority.trusts_workspace() {
+    pub fn read_definition(
+        &self,
+        definition_dir: &DefinitionDir,
+        path: &Path,
+    ) -> Result<String, Unusable> {
+        if definition_dir.origin == Origin::Project
+            && !self.log().state().authority.trusts_workspace()
+        {
             return Err(Unusable::Untrusted);
         }
         let real = resolve(path)?;
         // People link their own configuration to wherever they keep it.
-        if shelf.origin != Origin::User && !shelf.root.contains(&real) {
-            return Err(Unusable::LeadsOut(shelf.root.clone()));
+        if definition_dir.origin != Origin::User && !definition_dir.root.contains(&real) {
+            return Err(Unusable::LeadsOut(definition_dir.root.clone()));
         }
         let target = Target::locate(&real)?;
         let identity = target.identity();

@@ -67,7 +67,8 @@ impl<'a> Call<'a> {
 
     pub fn read(&self, path: &str) -> Result<Permit<Read<'a>>, Refusal> {
         let (facts, target) = self.find(path)?;
-        let (action, broker) = (Action::Read(facts.clone()), self.broker);
+        let action = Action::Read(facts.clone());
+        let broker = self.broker;
         self.permit(action, Read { target, facts, broker }, |_| Detail::Path)
     }
 
@@ -138,7 +139,8 @@ impl<'a> Call<'a> {
                 ..Showing::default()
             },
         };
-        let (action, broker) = (Action::Write(facts.clone()), self.broker);
+        let action = Action::Write(facts.clone());
+        let broker = self.broker;
         let quarantined = self.contact.carries().then_some(Cause::Quarantined);
         self.authorize(action, change, showing, |change, authority, _| {
             let untrusted = quarantined.or(authority.tainted().then_some(Cause::Tainted));

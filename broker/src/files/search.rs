@@ -80,7 +80,8 @@ impl<'a> Call<'a> {
             target,
             |_| Showing::default(),
             |target, authority, ruling| {
-                let (authority, ruling) = (authority.clone(), ruling.clone());
+                let authority = authority.clone();
+                let ruling = ruling.clone();
                 Search { broker, cancel, root, target, authority, ruling }
             },
         )
@@ -137,7 +138,8 @@ impl Permit<Search<'_>> {
         let ((queue, batches), hits) = (mpsc::channel::<Vec<PathBuf>>(), Mutex::new(Vec::new()));
         let batches = Mutex::new(batches);
         let work = || {
-            let (mut state, mut buffer) = (state(), vec![0; FIRST_READ]);
+            let mut state = state();
+            let mut buffer = vec![0; FIRST_READ];
             for batch in std::iter::from_fn(|| lock(&batches).recv().ok()) {
                 let known = search.broker.workspace.secrets();
                 for relative in batch.into_iter().take_while(|_| !search.cancel.is_cancelled()) {
@@ -173,8 +175,8 @@ impl Permit<Search<'_>> {
             return Err(Refusal::Cancelled);
         }
         let (hits, secret): (Vec<_>, Vec<_>) = lock(&hits).drain(..).unzip();
-        let (withheld, unreadable) =
-            (walk.withheld + withheld.into_inner(), walk.unreadable + unreadable.into_inner());
+        let withheld = walk.withheld + withheld.into_inner();
+        let unreadable = walk.unreadable + unreadable.into_inner();
         let mut found = search.found(Shows::Text, hits, withheld, unreadable, walk.incomplete);
         found.label.secret |= secret.contains(&true);
         Ok(found)
@@ -279,7 +281,9 @@ impl Search<'_> {
             walk.unreadable += 1;
             return;
         };
-        let (here, outer, depth) = (self.root.path.join(at), walk.ignores.len(), at.iter().count());
+        let here = self.root.path.join(at);
+        let outer = walk.ignores.len();
+        let depth = at.iter().count();
         walk.ignores.extend(ignore_files(dir, &here));
         for entry in entries.flatten().take_while(|_| !self.cancel.is_cancelled()) {
             let (name, Ok(kind)) = (entry.file_name(), entry.file_type()) else { continue };

@@ -72,7 +72,8 @@ pub fn reason(authority: &Authority, request: &Request, decision: &Decision) -> 
         }
         Some(BuiltIn::Taint) => return taint(authority),
         _ => {
-            let (profile, what) = (authority.profile(), request.action.capability());
+            let profile = authority.profile();
+            let what = request.action.capability();
             return format!("the {profile} profile asks before each {what}");
         }
     };

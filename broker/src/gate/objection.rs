@@ -19,7 +19,7 @@ const DECIDED: [&str; 8] =
 impl Broker {
     /// Stands for a turn that a hook objects to.
     pub fn turn_call<'a>(&'a self, cancel: &'a Cancel) -> Call<'a> {
-        self.call(self.next_guest_operation(), "turn", "send the prompt".to_owned(), cancel)
+        self.call(self.next_process_operation(), "turn", "send the prompt".to_owned(), cancel)
     }
 }
 
@@ -44,7 +44,8 @@ impl Call<'_> {
 
     /// The remarks as the model is to read them, with the label that they add to the result.
     pub(crate) fn remarks(&self) -> Result<(String, Label), JournalError> {
-        let (mut text, mut label) = (String::new(), Label::default());
+        let mut text = String::new();
+        let mut label = Label::default();
         for words in std::mem::take(&mut self.contact.hooked.borrow_mut().remarks) {
             let origin = words.label.origin.clone();
             let untrusted = !words.label.untrusted.is_empty();

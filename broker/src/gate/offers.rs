@@ -12,7 +12,9 @@ use crate::person::question::Offer;
 pub(crate) fn offers(authority: &Authority, request: &Request) -> Vec<Offer> {
     let scope = match &request.action {
         Action::Reveal { .. } => return vec![Offer::Once, Offer::EndorseText],
-        Action::Guest(_) if decide(authority, request).rule.is(BuiltIn::UnapprovedExtension) => {
+        Action::ExtensionProcess(_)
+            if decide(authority, request).rule.is(BuiltIn::UnapprovedExtension) =>
+        {
             return vec![Offer::Approve];
         }
         Action::Read(file) => Some(Scope::Read(file.path.clone())),
@@ -26,7 +28,8 @@ pub(crate) fn offers(authority: &Authority, request: &Request) -> Vec<Offer> {
     };
     let admitted = |scope: &Scope| scope.path().is_none_or(|it| authority.ground.admit(it).is_ok());
     let lifts = |offer: &Offer| {
-        let (mut authority, mut request) = (authority.clone(), request.clone());
+        let mut authority = authority.clone();
+        let mut request = request.clone();
         let id = String::from("trial");
         let changes = match (offer, &mut request.action) {
             (Offer::Once, _) => return true,

@@ -75,7 +75,7 @@ impl Call<'_> {
             Request { carries_untrusted, objection, ..Request::new(now(), &self.tool, action) };
         // The log stays locked from the decision to its record, so that no grant ends in between.
         let mut log = self.broker.log();
-        request.remit = log.state().remit(&self.operation);
+        request.limits = log.state().limits(&self.operation);
         let mut decision = decide(&log.state().authority, &request);
         let mut response = None;
         if decision.verdict == Verdict::Ask

@@ -76,7 +76,7 @@ impl Broker {
     ) -> Result<(String, String), JournalError> {
         // The hooks of several subagents can get here at once.
         let hook = is_extension(&content.label.origin);
-        let operation = if hook { self.next_guest_operation() } else { self.next_operation() };
+        let operation = if hook { self.next_process_operation() } else { self.next_operation() };
         let size = count(content.value.len(), "byte");
         let call = self.call(operation.clone(), "attach", content.label.origin.clone(), cancel);
         call.finish(Ok(content.map(Ok))).map(|()| (operation, size))

@@ -20,7 +20,8 @@ pub fn of(text: &str, operation: &str) -> Option<String> {
         end => format!("{} [+{} bytes]\n", &line[..end], line.len() - end),
     };
     let within = |lines: &mut dyn Iterator<Item = &str>, budget: usize| {
-        let (mut taken, mut used) = (Vec::new(), 0);
+        let mut taken = Vec::new();
+        let mut used = 0;
         while used < budget
             && let Some(line) = lines.next().map(cut)
         {

@@ -15,7 +15,7 @@ use vouchsafe_sandbox::{Plan, Tier};
 
 use super::hosts::{Caller, Hosts};
 use crate::clock::now;
-use crate::egress::{Credential, Door, Gate, Route, Way, point_at_proxy, serve};
+use crate::egress::{Credential, Door, Gate, NoConnection, Route, Way, point_at_proxy, serve};
 use crate::refusal::Refusal;
 use crate::running::control::Control;
 use crate::running::loopback::Loopback;
@@ -99,7 +99,8 @@ impl<'a> Network<'a> {
                 self.0.cancel();
             }
         }
-        let (ended, proxy) = (&self.hosts.ended, lock(&self.proxy).take());
+        let ended = &self.hosts.ended;
+        let proxy = lock(&self.proxy).take();
         let failed = |error| self.note(format!("The command's proxy did not start: {error}."));
         let result = thread::scope(|scope| {
             let _even_on_a_panic = Ending(ended);
@@ -188,7 +189,7 @@ impl Drop for Network<'_> {
 }
 
 impl Gate for Network<'_> {
-    fn admit(&self, host: &Host) -> Result<Route, String> {
+    fn admit(&self, host: &Host) -> Result<Route, NoConnection> {
         self.hosts.route(host, &self.line).map_err(|refusal| {
             lock(&self.control.rules).extend(refusal.rule());
             let why = match refusal {
@@ -197,7 +198,7 @@ impl Gate for Network<'_> {
                 refusal => format!("No connection to {host}. {refusal}"),
             };
             self.note(why.clone());
-            why
+            NoConnection::Refused(why)
         })
     }
 

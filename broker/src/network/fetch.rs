@@ -25,7 +25,9 @@ impl Call<'_> {
         let hosts = Hosts::new(self.caller(), self.cancel.clone(), 0);
         *lock(&hosts.objection) = self.contact.hooked.borrow_mut().objection.take();
         let mut route = hosts.route(&host, url.as_str())?;
-        let (mut tried, mut reached, mut redirects) = (BTreeSet::new(), BTreeSet::new(), 0);
+        let mut tried = BTreeSet::new();
+        let mut reached = BTreeSet::new();
+        let mut redirects = 0;
         let mut rule = None;
         let page = loop {
             tried.insert(host.clone());

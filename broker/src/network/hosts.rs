@@ -21,7 +21,7 @@ use crate::gate::permit::{Permit, Showing};
 use crate::person::question::Detail;
 use crate::record::connection_operation;
 use crate::refusal::{Denial, Refusal};
-use crate::running::loopback::{Loopback, Quarters};
+use crate::running::loopback::{Loopback, OwnSandbox};
 use crate::state::Broker;
 
 /// Each one costs a record, and maybe a question.
@@ -35,23 +35,24 @@ pub(crate) struct Caller<'a> {
     pub operation: String,
     pub tool: String,
     pub carries_untrusted: bool,
-    pub guest: Option<Arc<Quarters>>,
+    pub process: Option<Arc<OwnSandbox>>,
 }
 
 impl<'a> Call<'a> {
     pub(crate) fn caller(&self) -> Caller<'a> {
-        let (operation, tool) = (self.operation.clone(), self.tool.clone());
-        Caller { broker: self.broker, operation, tool, carries_untrusted: false, guest: None }
+        let operation = self.operation.clone();
+        let tool = self.tool.clone();
+        Caller { broker: self.broker, operation, tool, carries_untrusted: false, process: None }
     }
 }
 
 impl Caller<'_> {
     pub fn sandbox(&self) -> &Sandbox {
-        self.broker.commands.sandbox_of(self.guest.as_deref())
+        self.broker.commands.sandbox_of(self.process.as_deref())
     }
 
     pub fn network(&self) -> &Loopback {
-        self.guest.as_ref().map_or(&self.broker.commands.loopback, |guest| &guest.network)
+        self.process.as_ref().map_or(&self.broker.commands.loopback, |process| &process.network)
     }
 }
 
@@ -139,7 +140,8 @@ impl<'a> Hosts<'a> {
             admitted.insert(host.clone(), Admission { named, ..admission });
         }
         let router = Router::new(&self.caller.broker.env);
-        let mut route = router.resolve(host, &self.ended).map_err(Refusal::Failed)?;
+        let resolved = router.resolve(host, &self.ended);
+        let mut route = resolved.map_err(|why| Refusal::Failed(why.to_string()))?;
         let barred = route.screen(|address| !self.is_barred(host, address));
         if let Some(address) = barred {
             // This records the denial and words it. Should a grant have just come, try again.
@@ -155,7 +157,7 @@ impl<'a> Hosts<'a> {
         address: Option<IpAddr>,
         purpose: &str,
     ) -> Result<Permit<Admission>, Refusal> {
-        let Caller { broker, operation, tool, carries_untrusted, guest } = &self.caller;
+        let Caller { broker, operation, tool, carries_untrusted, process } = &self.caller;
         let (operation, summary) = match self.decisions.fetch_add(1, Ordering::Relaxed) {
             0 => (operation.clone(), purpose.to_owned()),
             number => (connection_operation(operation, number), format!("connects to {host}")),
@@ -172,7 +174,7 @@ impl<'a> Hosts<'a> {
                 // After `g` the grant carries the connection, and its end must close it.
                 let decision = decide(after, &ruling.request);
                 let named = ruling.answer.is_some()
-                    || guest.is_some()
+                    || process.is_some()
                     || after.grants_host(host, ruling.request.at);
                 Admission {
                     answered: (decision.verdict == Verdict::Ask).then_some(decision.rule),
@@ -185,13 +187,14 @@ impl<'a> Hosts<'a> {
 
     fn action(&self, host: &Host, address: Option<IpAddr>) -> Action {
         let secret_in_view = self.caller.network().shows_secret();
-        let declared = self.caller.guest.as_ref().map(|guest| guest.facts.hosts());
+        let declared = self.caller.process.as_ref().map(|process| process.facts.hosts());
         Action::Net(NetFacts { host: host.clone(), address, secret_in_view, declared })
     }
 
     /// What would be decided now. It permits nothing.
     pub fn decide(&self, host: &Host, address: Option<IpAddr>) -> Decision {
-        let (tool, action) = (self.caller.tool.clone(), self.action(host, address));
+        let tool = self.caller.tool.clone();
+        let action = self.action(host, address);
         let carries_untrusted = self.caller.carries_untrusted;
         let request = Request { carries_untrusted, ..Request::new(now(), tool, action) };
         self.authority(|authority| decide(authority, &request))

@@ -40,7 +40,7 @@ impl Broker {
         let tainted = self.log().state().authority.tainted().then_some(Cause::Tainted);
         let cause = tainted.or(control.draws_on_untrusted().then_some(Cause::UntrustedOutput));
         let own = control.authority(&self.log().state().authority).into_owned();
-        if control.guest.is_some() && !own.reach(now()).iter().any(|it| it.writable) {
+        if control.process.is_some() && !own.reach(now()).iter().any(|it| it.writable) {
             return Ok(());
         }
         let span = self.marks.begin(span(&own).by_ledger(ledger), cause).map_err(unkept)?;

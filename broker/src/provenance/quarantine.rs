@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use vouchsafe_common::sync::lock;
-use vouchsafe_policy::{AbsPath, GuestFacts, Subject, Trust};
+use vouchsafe_policy::{AbsPath, ProcessFacts, Subject, Trust};
 
 use crate::clock::now;
 use crate::record::{AuthorityState, Label};
@@ -22,14 +22,14 @@ impl Broker {
     /// whether its connections are to be judged as tainted, as they would be without quarantine.
     pub(crate) fn expose(&self, control: &Control, input: &Label) -> bool {
         let mut residue = residue(self.log().state());
-        // A guest has its own `/tmp` and home, so only the files in its reach can hold any.
-        let reads = |guest: &GuestFacts| guest.grants.iter().any(|it| it.path().is_some());
-        residue.retain(|_| control.guest.as_ref().is_none_or(reads));
+        // An extension process has its own `/tmp` and home, so only the files in its reach can hold any.
+        let reads = |process: &ProcessFacts| process.grants.iter().any(|it| it.path().is_some());
+        residue.retain(|_| control.process.as_ref().is_none_or(reads));
         let on = self.quarantines();
         let mut sources = lock(&control.sources);
         sources.extend(residue.into_iter().chain(input.untrusted.iter().cloned()));
         // A hook is given a result before the conversation is.
-        (on && !sources.is_empty()) || (control.guest.is_some() && !input.untrusted.is_empty())
+        (on && !sources.is_empty()) || (control.process.is_some() && !input.untrusted.is_empty())
     }
 
     /// Under quarantine a name is untrusted if an untrusted command may have made it up.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use vouchsafe_policy::{Authority, Change, Remit};
+use vouchsafe_policy::{AgentLimits, Authority, Change};
 use vouchsafe_sandbox::Confinement;
 
 use super::header::Header;
@@ -30,7 +30,7 @@ pub struct AuthorityState {
     pub(crate) residue: BTreeSet<String>,
     pub(crate) job_ids: BTreeSet<String>,
     /// What each subagent that has started is limited to, by its thread's id.
-    subagents: BTreeMap<String, Remit>,
+    subagents: BTreeMap<String, AgentLimits>,
     /// The digest of each file as a thread last read or wrote it. The main one has no id.
     seen: HashMap<(Option<String>, String), String>,
 }
@@ -85,7 +85,7 @@ impl AuthorityState {
             }
             Record::Attachment { label, .. } => self.admit(label),
             Record::Thread { thread, step: Step::Started { agent, label, .. } } => {
-                self.subagents.insert(thread.clone(), agent.remit.clone());
+                self.subagents.insert(thread.clone(), agent.limits.clone());
                 self.admit(label);
             }
             Record::Outcome(outcome) => self.conclude(outcome, content),
@@ -113,7 +113,7 @@ impl AuthorityState {
     fn conclude(&mut self, outcome: &Outcome, content: &Content) {
         let Outcome { operation, label, facts, .. } = outcome;
         // The model is not shown how an extension's program ended, so that taints nothing.
-        if facts.guest.is_some() {
+        if facts.process.is_some() {
             return;
         }
         if facts.quarantined && (facts.command.is_some() || facts.job.is_some()) {
@@ -153,13 +153,13 @@ impl AuthorityState {
     }
 
     /// What narrows the operation, if it is a subagent's.
-    pub fn remit(&self, operation: &str) -> Option<Remit> {
-        let mut remit = self.subagents.get(thread_of(operation)?)?.clone();
+    pub fn limits(&self, operation: &str) -> Option<AgentLimits> {
+        let mut limits = self.subagents.get(thread_of(operation)?)?.clone();
         // A job's connections and its end are recorded as `job`, and are the doing of `bash`.
-        if is_of_job(operation) && remit.lists("bash") {
-            remit.tools.iter_mut().for_each(|tools| _ = tools.insert("job".to_owned()));
+        if is_of_job(operation) && limits.lists("bash") {
+            limits.tools.iter_mut().for_each(|tools| _ = tools.insert("job".to_owned()));
         }
-        Some(remit)
+        Some(limits)
     }
 
     /// It has no dot, which parts the names of operations.

@@ -2,7 +2,7 @@
 //! to one still holds, whatever its kind.
 
 use vouchsafe_journal::kind::{ERASED, KEY_ROTATED, RECOVERED};
-use vouchsafe_journal::{ContentError, Entry, Error, Problem, Standing, Store};
+use vouchsafe_journal::{Authenticity, ContentError, Entry, Error, Problem, Store, Writer};
 
 use super::header::{Header, Parent};
 use super::part;
@@ -28,7 +28,7 @@ impl Fork {
             return Err(Error::Damaged(*damage));
         }
         let mut entries = reading.entries;
-        entries.retain(|entry| entry.standing == Standing::Verified);
+        entries.retain(|entry| entry.authenticity == Authenticity::Verified);
         let header = entries.first().and_then(|first| first.body().ok());
         let unreadable = || Error::InvalidRecord("record 0 needs a newer build".to_owned());
         let (header, head) = header.zip(reading.verification.head).ok_or_else(unreadable)?;
@@ -40,7 +40,7 @@ impl Fork {
         let Self { header, parent, entries } = self;
         let reader = store.content(&parent.session)?;
         let mut child =
-            store.create(id, &Header { forked_from: Some(parent.clone()), ..header })?;
+            Writer::create(store, id, &Header { forked_from: Some(parent.clone()), ..header })?;
         for entry in &entries[1..] {
             if [ERASED, RECOVERED, KEY_ROTATED].contains(&&*entry.kind) {
                 child.append(OMITTED, &serde_json::json!({ "kind": entry.kind }), &[])?;
@@ -53,7 +53,8 @@ impl Fork {
                     Err(ContentError::Erased) => {}
                     Err(ContentError::Io { path, error }) => return Err(Error::Io { path, error }),
                     Err(ContentError::Damaged) => {
-                        let (seq, problem) = (entry.seq, Problem::ContentDamaged);
+                        let seq = entry.seq;
+                        let problem = Problem::ContentDamaged;
                         return Err(Error::Damaged(vouchsafe_journal::Damage { seq, problem }));
                     }
                 }

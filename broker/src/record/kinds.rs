@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use vouchsafe_journal::{Entry, Error};
-use vouchsafe_policy::{AbsPath, Change, Remit};
+use vouchsafe_policy::{AbsPath, AgentLimits, Change};
 use vouchsafe_sandbox::Confinement;
 
 use super::client::Client;
@@ -85,7 +85,8 @@ pub struct AgentFacts {
     pub name: String,
     /// `None` if it is built in.
     pub origin: Option<Origin>,
-    pub remit: Remit,
+    #[serde(rename = "remit")]
+    pub limits: AgentLimits,
     pub max_requests: Option<u32>,
 }
 

@@ -48,17 +48,27 @@ pub struct Tagged<'a, Kind> {
 
 impl Log {
     pub fn create(store: Store, id: &str, header: &Header, masker: Masker) -> Result<Self, Error> {
-        Ok(Self::new(store.create(id, header)?, store, AuthorityState::new(id, header), masker))
+        Ok(Self::new(
+            Writer::create(&store, id, header)?,
+            store,
+            AuthorityState::new(id, header),
+            masker,
+        ))
     }
 
     /// Goes on from another session's state, in a store that will be thrown away.
-    pub fn rehearse(store: Store, state: AuthorityState, masker: Masker) -> Result<Self, Error> {
-        Ok(Self::new(store.create(&state.id, &serde_json::Map::new())?, store, state, masker))
+    pub fn dry_run(store: Store, state: AuthorityState, masker: Masker) -> Result<Self, Error> {
+        Ok(Self::new(
+            Writer::create(&store, &state.id, &serde_json::Map::new())?,
+            store,
+            state,
+            masker,
+        ))
     }
 
     /// Reopens a session, which must verify, and returns its entries too.
     pub fn resume(store: Store, id: &str, masker: Masker) -> Result<(Self, Vec<Entry>), Error> {
-        let (writer, entries) = store.open(id)?;
+        let (writer, entries) = Writer::open(&store, id)?;
         let reader = store.content(id)?;
         let first = entries.first().map(Record::bearing_on_authority).transpose()?.flatten();
         let Some(Record::Session(header)) = first else { return Err(unreadable(0)) };
@@ -205,6 +215,13 @@ impl Journal<'_> {
         content: &[(&str, &[u8])],
     ) -> Result<(), Error> {
         self.0.annotate(kind, body, content)
+    }
+
+    /// Tells the model something in vouchsafe's own words, to follow from here on.
+    pub fn notify(&mut self, origin: &str, text: &str) -> Result<(), Error> {
+        let label = Label::trusted(origin);
+        let record = Record::Attachment { label, instructions: true, image: None };
+        self.0.append(record, &[(part::TEXT, text.as_bytes())])
     }
 
     pub fn commit(&mut self) -> Result<(), Error> {

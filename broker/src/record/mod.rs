@@ -1,6 +1,7 @@
 //! The records that the broker writes, the log that takes them, and the fold that gives authority.
 
 pub mod part;
+pub mod upkeep;
 
 pub(crate) mod ci;
 pub(crate) mod client;
@@ -14,6 +15,8 @@ mod masking;
 pub(crate) mod operation;
 pub(crate) mod origin;
 pub(crate) mod outcome;
+#[cfg(test)]
+mod tests;
 
 pub use ci::CiRun;
 pub use client::{Client, Protocol, editor_may_approve};

@@ -42,7 +42,7 @@ pub(crate) fn is_of_job(operation: &str) -> bool {
 }
 
 /// The operation of a run of an extension's program. Several can start at one sequence number.
-pub fn guest_operation(seq: u64, number: usize) -> String {
+pub fn process_operation(seq: u64, number: usize) -> String {
     format!("ext{seq}-{number}")
 }
 

@@ -33,8 +33,8 @@ pub struct Facts {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub job: Option<JobMark>,
     /// The extension whose program this was. The model is not shown it, so it taints nothing.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub guest: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none", rename = "guest")]
+    pub process: Option<String>,
     /// The hosts that a command or a fetch reached.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub hosts: BTreeSet<Host>,

@@ -184,7 +184,8 @@ impl Masker {
 
     /// A part of `text`, with a placeholder for each secret that reaches into it.
     fn replace<'a>(&self, text: &'a [u8], part: Range<usize>, found: &[Found]) -> Cow<'a, [u8]> {
-        let (mut masked, mut kept) = (Vec::new(), part.start);
+        let mut masked = Vec::new();
+        let mut kept = part.start;
         let within = found.iter().filter(|(it, _)| it.end > part.start && it.start < part.end);
         for (range, kind) in within {
             let value = &text[range.clone()];

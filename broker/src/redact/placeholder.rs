@@ -53,7 +53,8 @@ pub fn is_in_placeholder(text: &[u8], range: &Range<usize>) -> bool {
 }
 
 fn substitute<V: AsRef<[u8]>>(text: &[u8], values: &HashMap<String, V>) -> Vec<u8> {
-    let (mut whole, mut kept) = (Vec::with_capacity(text.len()), 0);
+    let mut whole = Vec::with_capacity(text.len());
+    let mut kept = 0;
     for inner in lookalikes(text) {
         let range = inner.start.saturating_sub(1).max(kept)..inner.end + 1;
         if let Some(value) = text.get(range.clone()).and_then(|it| values.get(it.to_str().ok()?)) {

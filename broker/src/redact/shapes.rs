@@ -105,7 +105,8 @@ const NEAR: usize = 160;
 
 /// For each of an anchor's first three bytes, the shapes that have it there, as bits.
 static STARTS: [[u64; 256]; 3] = {
-    let (mut table, mut n) = ([[0; 256]; 3], 0);
+    let mut table = [[0; 256]; 3];
+    let mut n = 0;
     while n < 3 * SHAPES.len() {
         table[n % 3][SHAPES[n / 3].anchor.as_bytes()[n % 3] as usize] |= 1 << (n / 3);
         n += 1;
@@ -132,7 +133,8 @@ fn candidate(text: &[u8], mut at: usize) -> Option<(usize, impl Iterator<Item = 
 
 /// Each secret's place and kind, in order.
 pub(super) fn find(text: &[u8]) -> Vec<(Range<usize>, &'static str)> {
-    let (mut found, mut from) = (Vec::new(), 0);
+    let mut found = Vec::new();
+    let mut from = 0;
     while let Some((at, shapes)) = candidate(text, from) {
         let mut matches = shapes.map(|shape| (shape.at(text, at), shape.kind));
         let (ranges, kind) = matches.find(|(ranges, _)| !ranges.is_empty()).unwrap_or_default();
@@ -268,7 +270,8 @@ fn password(text: &[u8], from: usize) -> Option<Range<usize>> {
 /// The lines may be indented, quoted, numbered or joined by `\n`, and the block may be cut short.
 fn key_lines(text: &[u8], label: usize) -> Vec<Range<usize>> {
     let name = &text[label..label + run(&text[label..text.len().min(label + 40)], " ")];
-    let (mut lines, mut at) = (Vec::new(), label + name.len() + "-----".len());
+    let mut lines = Vec::new();
+    let mut at = label + name.len() + "-----".len();
     while name.contains_str("PRIVATE KEY") && at < text.len().min(label + LONGEST) {
         let near = &text[at..text.len().min(at + NEAR)];
         let limit = at + near.find("-----").unwrap_or(near.len());

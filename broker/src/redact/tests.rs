@@ -176,7 +176,8 @@ fn another_installation_has_other_placeholders() {
 #[test]
 fn a_damaged_or_foreign_placeholder_is_refused_unless_the_file_had_it() {
     let it = fixture();
-    let (old, foreign) = (format!("key = {KEY}\n"), it.mask(&samples()[0].0));
+    let old = format!("key = {KEY}\n");
+    let foreign = it.mask(&samples()[0].0);
     let masked = it.mask(&old);
     let edits = [("masked", "x"), ("provider", "p"), ("]", ")"), ("[", ""), ("key:", "key:0")];
     for new in edits.map(|(from, to)| masked.replace(from, to)).iter().chain([&foreign]) {

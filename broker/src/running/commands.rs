@@ -7,15 +7,14 @@ use std::sync::{Arc, Mutex, Weak};
 use vouchsafe_common::cancel::Cancel;
 use vouchsafe_common::env::Env;
 use vouchsafe_common::sync::lock;
-use vouchsafe_policy::{Authority, Ground, GuestFacts};
-use vouchsafe_sandbox;
+use vouchsafe_policy::{Authority, Ground, ProcessFacts};
 use vouchsafe_sandbox::Sandbox;
 
 use super::control::Control;
 use super::homes::Homes;
 use super::job::Job;
 use super::limit::Limit;
-use super::loopback::{Loopback, Quarters};
+use super::loopback::{Loopback, OwnSandbox};
 use super::resident::Stay;
 use super::toolchains::ToolchainSearch;
 
@@ -29,7 +28,7 @@ pub(crate) struct Commands {
     pub loopback: Loopback,
     pub jobs: Mutex<Vec<Arc<Job>>>,
     pub residents: Mutex<Vec<Weak<Stay>>>,
-    pub guests_started: AtomicUsize,
+    pub processes_started: AtomicUsize,
     pub masks_told: Mutex<MasksTold>,
     register: Mutex<Register>,
 }
@@ -58,7 +57,7 @@ impl Commands {
             loopback: Loopback::default(),
             jobs: Mutex::default(),
             residents: Mutex::default(),
-            guests_started: AtomicUsize::new(0),
+            processes_started: AtomicUsize::new(0),
             masks_told: Mutex::default(),
             register: Mutex::default(),
         }
@@ -70,9 +69,9 @@ impl Commands {
         authority: &Authority,
         at: i64,
         stop: Cancel,
-        guest: Option<GuestFacts>,
+        process: Option<ProcessFacts>,
     ) -> Arc<Control> {
-        let control = Arc::new(Control::new(authority, at, stop, guest));
+        let control = Arc::new(Control::new(authority, at, stop, process));
         lock(&self.register).running.push(Arc::downgrade(&control));
         control
     }
@@ -82,8 +81,8 @@ impl Commands {
     }
 
     /// An extension's program has a sandbox of its own, which is made when it is first needed.
-    pub fn sandbox_of<'a>(&'a self, guest: Option<&'a Quarters>) -> &'a Sandbox {
-        guest.map_or(&self.sandbox, |it| it.sandbox.get_or_init(|| self.sandbox.sibling()))
+    pub fn sandbox_of<'a>(&'a self, process: Option<&'a OwnSandbox>) -> &'a Sandbox {
+        process.map_or(&self.sandbox, |it| it.sandbox.get_or_init(|| self.sandbox.sibling()))
     }
 
     /// A command can hand an open directory to another, and the kernel does not promise that masks
@@ -91,9 +90,10 @@ impl Commands {
     pub fn retire(&self, ended: &Arc<Control>, handle: Option<vouchsafe_sandbox::Running>) {
         let Register { running, retired } = &mut *lock(&self.register);
         running.retain(|it| it.strong_count() > 0 && it.as_ptr() != Arc::as_ptr(ended));
-        // A guest shares no loopback or `/tmp` with them.
-        retired.extend(handle.filter(|_| ended.guest.is_none()));
-        let commands = || running.iter().filter_map(Weak::upgrade).filter(|it| it.guest.is_none());
+        // An extension process shares no loopback or `/tmp` with them.
+        retired.extend(handle.filter(|_| ended.process.is_none()));
+        let commands =
+            || running.iter().filter_map(Weak::upgrade).filter(|it| it.process.is_none());
         if commands().next().is_none() {
             retired.clear();
         } else if retired.len() >= MAX_RETIRED {

@@ -10,10 +10,9 @@ use std::thread::{self, JoinHandle};
 use vouchsafe_common::cancel::Cancel;
 use vouchsafe_common::sync::lock;
 use vouchsafe_policy::{
-    Action, Authority, BuiltIn, Capability, Expansion, GuestFacts, Host, Reach, Request, Rule,
+    Action, Authority, BuiltIn, Capability, Expansion, Host, ProcessFacts, Reach, Request, Rule,
     Scope, Verdict, decide,
 };
-use vouchsafe_sandbox;
 use vouchsafe_sandbox::Tier;
 
 use super::homes::Clearance;
@@ -27,7 +26,7 @@ use crate::workspace::marks::{Marked, Running};
 pub(crate) struct Control {
     pub stop: Cancel,
     why: Mutex<Option<Limit>>,
-    pub guest: Option<GuestFacts>,
+    pub process: Option<ProcessFacts>,
     /// What it was given.
     reach: Vec<Reach>,
     expansions: Vec<Expansion>,
@@ -39,7 +38,7 @@ pub(crate) struct Control {
     /// Its output is trusted while it runs as it was vouched for, with no input from the model.
     pub vouched: AtomicBool,
     pub span: Mutex<Option<Running>>,
-    /// Whose home it has. A guest has its own.
+    /// Whose home it has. An extension process has its own.
     pub clearance: Mutex<Option<Clearance>>,
     /// The files that were marked when it started.
     pub marked: OnceLock<Vec<Marked>>,
@@ -102,14 +101,15 @@ impl Control {
 
     /// The part of the session's authority that is its own.
     pub fn authority<'a>(&self, session: &'a Authority) -> Cow<'a, Authority> {
-        let own = self.guest.as_ref().map(|guest| session.of_guest(&guest.grants));
+        let own = self.process.as_ref().map(|process| session.of_extension(&process.grants));
         own.map_or(Cow::Borrowed(session), Cow::Owned)
     }
 
     pub(super) fn outreaches(&self, session: &Authority, tier: Tier) -> bool {
         let authority = &*self.authority(session);
-        if let Some(guest) = &self.guest {
-            let start = Request::new(now(), "", Action::Guest(Box::new(guest.clone())));
+        if let Some(process) = &self.process {
+            let start =
+                Request::new(now(), "", Action::ExtensionProcess(Box::new(process.clone())));
             let decision = decide(session, &start);
             let weak = tier != Tier::Full && session.policy.requires_full_tier().is_some();
             if decision.verdict == Verdict::Deny
@@ -140,7 +140,8 @@ fn ports(authority: &Authority, at: i64) -> BTreeSet<u16> {
         _ => None,
     });
     let denied = |port| {
-        let (policy, host) = (&authority.policy, Host::localhost(port));
+        let policy = &authority.policy;
+        let host = Host::localhost(port);
         policy.excludes(&host).is_some()
             || policy.rules(Verdict::Deny).any(|(_, it)| it.covers_host(&host))
     };
@@ -161,12 +162,12 @@ impl Control {
         authority: &Authority,
         at: i64,
         stop: Cancel,
-        guest: Option<GuestFacts>,
+        process: Option<ProcessFacts>,
     ) -> Self {
         Self {
             stop,
             why: Mutex::default(),
-            guest,
+            process,
             reach: authority.reach(at),
             expansions: authority.active_expansions(at).cloned().collect(),
             sensitive_transfer: authority.sensitive_transfer(),

@@ -6,8 +6,8 @@ use std::time::Duration;
 /// A command that prints more than this is stopped.
 pub const MAX_OUTPUT: usize = 16 << 20;
 
-/// A guest that runs to completion is stopped once it prints more than this.
-pub const MAX_GUEST_OUTPUT: usize = 64 << 10;
+/// An extension process that runs to completion is stopped once it prints more than this.
+pub const MAX_EXTENSION_OUTPUT: usize = 64 << 10;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Limit {
@@ -15,7 +15,7 @@ pub enum Limit {
     Time(Duration),
     #[error("it printed more than {} MiB", MAX_OUTPUT >> 20)]
     Output,
-    #[error("it printed more than {} KiB", MAX_GUEST_OUTPUT >> 10)]
+    #[error("it printed more than {} KiB", MAX_EXTENSION_OUTPUT >> 10)]
     Flood,
     #[error("the disk that holds {} has only {} MiB free", place.display(), free >> 20)]
     Disk { place: PathBuf, free: u64 },

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Mutex, OnceLock, Weak};
 
-use vouchsafe_policy::GuestFacts;
+use vouchsafe_policy::ProcessFacts;
 use vouchsafe_sandbox::Sandbox;
 
 use crate::egress::{Door, Way};
@@ -25,9 +25,9 @@ impl Loopback {
     }
 }
 
-/// What a guest has in place of the session's sandbox and network.
-pub(crate) struct Quarters {
-    pub facts: GuestFacts,
+/// What an extension process has in place of the session's sandbox and network.
+pub(crate) struct OwnSandbox {
+    pub facts: ProcessFacts,
     pub sandbox: OnceLock<Sandbox>,
     pub network: Loopback,
 }

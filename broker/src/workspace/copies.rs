@@ -135,12 +135,12 @@ impl Copies {
             let is_its =
                 |ledger: &PathBuf| StateDirs::owner_of(ledger).is_some_and(|(_, it)| command == it);
             children(&self.open_ledgers).filter(is_its).for_each(|it| drop(fs::remove_file(it)));
-            self.shelve(dir);
+            self.finish_keeping(dir);
         }
     }
 
     /// Call this when no more will be kept in a command's directory.
-    pub fn shelve(&self, dir: &Path) {
+    pub fn finish_keeping(&self, dir: &Path) {
         if fs::remove_dir(dir).is_ok() {
             return;
         }

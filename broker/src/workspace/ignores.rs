@@ -7,6 +7,7 @@ use std::sync::Arc;
 use bstr::ByteSlice;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use vouchsafe_common::disk;
+use vouchsafe_common::text::without_bom;
 use vouchsafe_sandbox::gitfiles::Checkout;
 
 const MAX_IGNORE_FILE: u64 = 1 << 20;
@@ -18,7 +19,7 @@ pub fn parse_ignores(dir: &Path, files: impl IntoIterator<Item = Vec<u8>>) -> Op
     let mut builder = None;
     for bytes in files {
         let builder = builder.get_or_insert_with(|| GitignoreBuilder::new(dir));
-        for line in bytes.to_str_lossy().trim_start_matches('\u{feff}').lines() {
+        for line in without_bom(&bytes.to_str_lossy()).lines() {
             // Git passes over a pattern that it cannot read, too.
             let _ = builder.add_line(None, line);
         }

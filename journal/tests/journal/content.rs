@@ -42,7 +42,7 @@ fn a_change_to_any_byte_of_the_pack_is_pinned_on_its_record() {
         assert_eq!(fixture.damage(), expected);
     }
     fixture.assert_open_is_refused();
-    assert_eq!(fixture.standings()[5..], [Standing::Verified, Standing::Corrupt]);
+    assert_eq!(fixture.authenticities()[5..], [Authenticity::Verified, Authenticity::Corrupt]);
     fs::remove_file(fixture.path(PACK)).unwrap();
     assert_eq!(fixture.damage(), Some((1, Problem::ContentDamaged)));
 }
@@ -51,7 +51,7 @@ fn a_change_to_any_byte_of_the_pack_is_pinned_on_its_record() {
 fn erasure_destroys_content_and_salt_and_still_verifies() {
     let fixture = Fixture::small();
     let reader = fixture.store.content(ID).unwrap();
-    let (mut writer, _) = fixture.store.open(ID).unwrap();
+    let (mut writer, _) = Writer::open(&fixture.store, ID).unwrap();
     writer.erase(Erase::Only(&[piece(&fixture, 2)]), "asked").unwrap();
     assert!(matches!(reader.get(&piece(&fixture, 2)), Err(ContentError::Erased)));
     assert!(reader.get(&piece(&fixture, 1)).is_ok() && reader.get(&piece(&fixture, 3)).is_ok());
@@ -64,7 +64,7 @@ fn erasure_destroys_content_and_salt_and_still_verifies() {
     drop(writer);
     let found = fixture.store.verify(ID).unwrap();
     assert_eq!((found.erased, found.damage), (6, None));
-    assert_eq!(fixture.store.open(ID).unwrap().1.len(), 10);
+    assert_eq!(Writer::open(&fixture.store, ID).unwrap().1.len(), 10);
 
     // The erasure does not reach what was written after it.
     fixture.put(PACK, vec![0; fixture.get(PACK).len()]);
@@ -75,7 +75,7 @@ fn erasure_destroys_content_and_salt_and_still_verifies() {
 fn an_unsigned_erasure_excuses_nothing() {
     let fixture = Fixture::small();
     let head = fixture.get(HEAD);
-    fixture.store.open(ID).unwrap().0.erase(Erase::All, "forged").unwrap();
+    Writer::open(&fixture.store, ID).unwrap().0.erase(Erase::All, "forged").unwrap();
     let mut lines = fixture.lines(JOURNAL);
     lines[7] = format!("{}}}\n", lines[7].split_once(",\"sig\"").unwrap().0);
     fixture.put(JOURNAL, lines.concat());
@@ -90,9 +90,9 @@ fn an_unsigned_erasure_excuses_nothing() {
 fn opening_finishes_an_erasure_that_was_cut_short() {
     let fixture = Fixture::small();
     let pack = fixture.get(PACK);
-    fixture.store.open(ID).unwrap().0.erase(Erase::All, "asked").unwrap();
+    Writer::open(&fixture.store, ID).unwrap().0.erase(Erase::All, "asked").unwrap();
     fixture.put(PACK, &pack);
-    fixture.store.open(ID).unwrap();
+    Writer::open(&fixture.store, ID).unwrap();
     assert_eq!(fixture.get(PACK), vec![0; pack.len()]);
 }
 
@@ -101,6 +101,6 @@ fn a_reference_outside_the_pack_is_refused() {
     let fixture = Fixture::small();
     let wild = ContentRef { at: u64::MAX, len: u64::MAX, ..piece(&fixture, 1) };
     assert!(matches!(fixture.store.content(ID).unwrap().get(&wild), Err(ContentError::Damaged)));
-    let refused = fixture.store.open(ID).unwrap().0.erase(Erase::Only(&[wild]), "asked");
+    let refused = Writer::open(&fixture.store, ID).unwrap().0.erase(Erase::Only(&[wild]), "asked");
     assert!(matches!(refused, Err(Error::InvalidRecord(_))));
 }

@@ -15,7 +15,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 use tempfile::TempDir;
-use vouchsafe_journal::{Damage, Entry, Error, Problem, Standing, Store, Writer};
+use vouchsafe_journal::{Authenticity, Damage, Entry, Error, Problem, Store, Writer};
 
 const ID: &str = "s1";
 
@@ -38,7 +38,7 @@ impl Fixture {
     }
 
     fn write(&self, id: &str, batches: &[usize]) -> Writer {
-        let mut writer = self.store.create(id, &json!({"user": "test"})).unwrap();
+        let mut writer = Writer::create(&self.store, id, &json!({"user": "test"})).unwrap();
         for &size in batches {
             commit(&mut writer, size);
         }
@@ -73,14 +73,16 @@ impl Fixture {
         self.store.read(ID).unwrap().entries
     }
 
-    fn standings(&self) -> Vec<Standing> {
-        self.entries().iter().map(|entry| entry.standing).collect()
+    fn authenticities(&self) -> Vec<Authenticity> {
+        self.entries().iter().map(|entry| entry.authenticity).collect()
     }
 
     fn assert_open_is_refused(&self) {
         let before = self.get(JOURNAL);
         let expected = self.store.verify(ID).unwrap().damage.unwrap();
-        assert!(matches!(self.store.open(ID), Err(Error::Damaged(found)) if found == expected));
+        assert!(
+            matches!(Writer::open(&self.store, ID), Err(Error::Damaged(found)) if found == expected)
+        );
         assert_eq!(self.get(JOURNAL), before);
     }
 }

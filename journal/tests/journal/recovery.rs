@@ -23,7 +23,7 @@ fn a_batch_torn_at_any_byte_is_set_aside_and_recorded() {
         fixture.put(HEAD, &head);
         assert_eq!(fixture.damage(), Some((2, Problem::UnsignedTail)), "cut at {cut}");
 
-        let (_, entries) = fixture.store.open(ID).unwrap();
+        let (_, entries) = Writer::open(&fixture.store, ID).unwrap();
         let kinds: Vec<_> = entries.iter().map(|entry| entry.kind.as_str()).collect();
         assert_eq!(kinds, [kind::SESSION, "note", kind::RECOVERED]);
         let body: serde_json::Value = entries[2].body().unwrap();
@@ -39,7 +39,7 @@ fn a_batch_torn_at_any_byte_is_set_aside_and_recorded() {
 fn a_signed_batch_past_a_lagging_head_is_kept() {
     let (fixture, ..) = before_the_head_moved();
     assert_eq!(fixture.damage(), None);
-    assert_eq!(fixture.store.open(ID).unwrap().1.len(), 4);
+    assert_eq!(Writer::open(&fixture.store, ID).unwrap().1.len(), 4);
 }
 
 #[test]
@@ -54,7 +54,7 @@ fn a_changed_batch_past_a_lagging_head_is_not_set_aside() {
 fn content_left_without_a_record_does_not_disturb_later_content() {
     let (fixture, committed, _) = before_the_head_moved();
     fixture.put(JOURNAL, &fixture.get(JOURNAL)[..committed]);
-    commit(&mut fixture.store.open(ID).unwrap().0, 1);
+    commit(&mut Writer::open(&fixture.store, ID).unwrap().0, 1);
     assert_eq!(fixture.damage(), None);
     assert_eq!(fixture.entries().len(), 3);
 }
@@ -63,8 +63,8 @@ fn content_left_without_a_record_does_not_disturb_later_content() {
 fn a_recovery_cut_short_is_recorded_by_the_next() {
     let fixture = Fixture::small();
     fs::write(fixture.path("sessions/s1/set-aside.7"), "{\"seq\":7").unwrap();
-    assert_eq!(fixture.store.open(ID).unwrap().1[7].kind, kind::RECOVERED);
-    assert_eq!(fixture.store.open(ID).unwrap().1.len(), 8);
+    assert_eq!(Writer::open(&fixture.store, ID).unwrap().1[7].kind, kind::RECOVERED);
+    assert_eq!(Writer::open(&fixture.store, ID).unwrap().1.len(), 8);
 }
 
 /// Runs itself again under a limit on file size, so that a write really fails part way.
@@ -74,7 +74,7 @@ fn a_failed_write_is_cut_back_and_ends_the_writer() {
     if let Some(state) = std::env::var_os(STATE) {
         let (store, big) = (Store::new(state.into()), "x".repeat(100_000));
         for (body, content) in [(big.as_str(), ""), ("", big.as_str())] {
-            let (mut writer, _) = store.open(ID).unwrap();
+            let (mut writer, _) = Writer::open(&store, ID).unwrap();
             writer.append("big", &json!({"body": body}), &[("text", content.as_bytes())]).unwrap();
             assert!(matches!(writer.commit(), Err(Error::Io { .. })));
             assert!(matches!(writer.append("note", &json!({}), &[]), Err(Error::Poisoned)));

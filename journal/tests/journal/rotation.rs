@@ -11,7 +11,7 @@ fn after_rotation_only_the_new_key_is_trusted() {
     assert_eq!((rotation.retired_key, rotation.signed), (old, 2));
     assert_ne!(it.store.public_key().unwrap(), old);
     assert_eq!(it.entries().last().unwrap().kind, "key-rotated");
-    commit(&mut it.store.open(ID).unwrap().0, 1);
+    commit(&mut Writer::open(&it.store, ID).unwrap().0, 1);
     it.write("s2", &[1]);
     let ledger = it.store.ledger().unwrap();
     assert_eq!((it.damage(), ledger.verification.unwrap().damage), (None, None));
@@ -26,7 +26,7 @@ fn after_rotation_only_the_new_key_is_trusted() {
 #[test]
 fn an_open_session_stops_a_rotation_before_it_starts() {
     let it = Fixture::small();
-    let unpublished = it.store.create("s2", &json!({})).unwrap();
+    let unpublished = Writer::create(&it.store, "s2", &json!({})).unwrap();
     assert!(matches!(it.store.rotate_key(), Err(Error::KeyInUse)));
     assert_eq!(it.damage(), None);
     drop(unpublished);
@@ -55,7 +55,7 @@ fn a_rotation_that_was_cut_short_stops_work_and_can_be_finished() {
         before.iter().for_each(|(name, bytes)| it.put(name, bytes));
 
         assert!(matches!(it.store.verify(ID), Err(Error::Rotating)));
-        assert!(matches!(it.store.create("s2", &json!({})), Err(Error::Rotating)));
+        assert!(matches!(Writer::create(&it.store, "s2", &json!({})), Err(Error::Rotating)));
         let finished = it.store.rotate_key().unwrap();
         assert_eq!((finished.public_key, finished.left.len(), it.damage()), (new, 0, None));
     }

@@ -3,7 +3,7 @@ use std::io::{Cursor, Empty};
 use ed25519_dalek::{Signer, SigningKey};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use vouchsafe_journal::Standing::{Corrupt, Unauthenticated, Verified};
+use vouchsafe_journal::Authenticity::{Corrupt, Unauthenticated, Verified};
 use vouchsafe_journal::{Hash, MAX_LINE, kind, verify};
 
 use super::*;
@@ -100,7 +100,7 @@ fn an_appended_record_is_never_believed() {
         }
         fixture.put(JOURNAL, lines.concat());
         assert_eq!(fixture.damage(), Some((7, problem)));
-        assert_ne!(fixture.standings()[7], Verified);
+        assert_ne!(fixture.authenticities()[7], Verified);
     }
 }
 
@@ -134,7 +134,7 @@ fn a_session_signed_with_another_key_fails() {
     }
     assert_eq!(theirs.damage(), None);
     assert_eq!(ours.damage(), Some((0, Problem::OtherKey)));
-    assert_eq!(ours.standings(), [Unauthenticated; 7]);
+    assert_eq!(ours.authenticities(), [Unauthenticated; 7]);
     ours.assert_open_is_refused();
 }
 
@@ -147,18 +147,18 @@ fn files_from_another_session_fail() {
     fixture.put(JOURNAL, fixture.get("sessions/s2/journal.jsonl"));
     fixture.put(PACK, fixture.get("sessions/s2/content.pack"));
     assert_eq!(fixture.damage(), Some((0, Problem::OtherSession)));
-    assert!(!fixture.standings().contains(&Verified));
+    assert!(!fixture.authenticities().contains(&Verified));
 }
 
 #[test]
 fn a_head_from_another_history_of_the_session_fails() {
     let fixture = Fixture::small();
     let (journal, head) = (fixture.get(JOURNAL), fixture.get(HEAD));
-    commit(&mut fixture.store.open(ID).unwrap().0, 1);
+    commit(&mut Writer::open(&fixture.store, ID).unwrap().0, 1);
     let other = fixture.get(HEAD);
     fixture.put(JOURNAL, journal);
     fixture.put(HEAD, head);
-    commit(&mut fixture.store.open(ID).unwrap().0, 1);
+    commit(&mut Writer::open(&fixture.store, ID).unwrap().0, 1);
     assert_eq!(fixture.damage(), None);
     fixture.put(HEAD, other);
     assert_eq!(fixture.damage(), Some((7, Problem::HeadMismatch)));
@@ -201,7 +201,7 @@ fn a_newer_format_is_believed_only_when_signed() {
     let signature = SigningKey::from_bytes(&seed.try_into().unwrap()).sign(&message).to_bytes();
     fixture.put(JOURNAL, format!("{signed},\"sig\":\"{}\"}}\n", hex::encode(signature)));
     assert!(matches!(fixture.store.verify(ID), Err(Error::NewerFormat(2))));
-    assert!(matches!(fixture.store.open(ID), Err(Error::NewerFormat(2))));
+    assert!(matches!(Writer::open(&fixture.store, ID), Err(Error::NewerFormat(2))));
 }
 
 #[test]
@@ -212,7 +212,7 @@ fn reading_goes_on_past_damage_and_labels_each_entry() {
     lines[4] = "garbage\n".into();
     fixture.put(JOURNAL, lines.concat());
     assert_eq!(
-        fixture.standings(),
+        fixture.authenticities(),
         [Unauthenticated, Corrupt, Unauthenticated, Unauthenticated, Corrupt, Verified, Verified]
     );
     let reading = fixture.store.read(ID).unwrap();
@@ -237,7 +237,7 @@ fn after_any_splice_only_original_records_read_as_verified() {
         let reading = fixture.store.read(ID).unwrap();
         prop_assert_eq!(reading.damage.is_empty(), bad == good);
         prop_assert_eq!(reading.verification, fixture.store.verify(ID).unwrap());
-        for entry in reading.entries.iter().filter(|entry| entry.standing == Verified) {
+        for entry in reading.entries.iter().filter(|entry| entry.authenticity == Verified) {
             prop_assert_eq!(entry.hash.to_string(), hash(&originals[entry.seq as usize]));
         }
     });

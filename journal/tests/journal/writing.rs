@@ -13,7 +13,7 @@ fn what_is_committed_comes_back_and_what_is_not_does_not() {
     let head = writer.head();
     drop(writer);
 
-    let (writer, entries) = fixture.store.open(ID).unwrap();
+    let (writer, entries) = Writer::open(&fixture.store, ID).unwrap();
     let key = fixture.store.public_key().unwrap();
     assert_eq!(
         entries[0].body::<Value>().unwrap(),
@@ -33,23 +33,23 @@ fn a_session_exists_from_its_first_commit() {
     let fixture = Fixture::empty();
     let writer = fixture.write(ID, &[]);
     assert!(matches!(fixture.store.verify(ID), Err(Error::NotFound(_))));
-    assert!(matches!(fixture.store.create(ID, &()), Err(Error::Exists(_))));
+    assert!(matches!(Writer::create(&fixture.store, ID, &()), Err(Error::Exists(_))));
     assert!(fixture.store.sessions().unwrap().is_empty());
     drop(writer);
     assert_eq!(fs::read_dir(fixture.path("sessions")).unwrap().count(), 0);
     fixture.write(ID, &[0]);
     assert_eq!(fixture.store.sessions().unwrap(), [ID]);
-    assert!(matches!(fixture.store.create(ID, &()), Err(Error::Exists(_))));
+    assert!(matches!(Writer::create(&fixture.store, ID, &()), Err(Error::Exists(_))));
 }
 
 #[test]
 fn a_second_writer_is_refused_until_the_first_is_gone() {
     let fixture = Fixture::empty();
     let first = fixture.write(ID, &[1]);
-    assert!(matches!(fixture.store.open(ID), Err(Error::Locked(_))));
+    assert!(matches!(Writer::open(&fixture.store, ID), Err(Error::Locked(_))));
     drop(first);
-    let _second = fixture.store.open(ID).unwrap();
-    assert!(matches!(fixture.store.open(ID), Err(Error::Locked(_))));
+    let _second = Writer::open(&fixture.store, ID).unwrap();
+    assert!(matches!(Writer::open(&fixture.store, ID), Err(Error::Locked(_))));
 }
 
 #[test]
@@ -117,7 +117,7 @@ fn a_refused_record_leaves_the_writer_usable() {
     }
     commit(&mut writer, 1);
     assert_eq!((fixture.damage(), fixture.entries().len()), (None, 3));
-    let repeated = fixture.store.create("s2", &json!({"session": "s3"}));
+    let repeated = Writer::create(&fixture.store, "s2", &json!({"session": "s3"}));
     assert!(matches!(repeated, Err(Error::InvalidRecord(_))));
 }
 
@@ -125,7 +125,7 @@ fn a_refused_record_leaves_the_writer_usable() {
 fn an_id_cannot_name_another_place() {
     let store = Fixture::small().store;
     for id in ["", ".", "..", "../s1", "a/b", ".ledger", "a\0", "é", &"a".repeat(129)] {
-        assert!(matches!(store.create(id, &()), Err(Error::InvalidId(_))), "{id:?}");
+        assert!(matches!(Writer::create(&store, id, &()), Err(Error::InvalidId(_))), "{id:?}");
         assert!(matches!(store.read(id), Err(Error::InvalidId(_))), "{id:?}");
     }
 }
@@ -151,7 +151,7 @@ fn only_creating_a_session_makes_a_key() {
     let fixture = Fixture::small();
     fs::remove_dir_all(fixture.path("keys")).unwrap();
     assert!(matches!(fixture.store.verify(ID), Err(Error::Key(_))));
-    assert!(matches!(fixture.store.open(ID), Err(Error::Key(_))));
+    assert!(matches!(Writer::open(&fixture.store, ID), Err(Error::Key(_))));
     assert!(!fixture.path("keys").exists());
 }
 
@@ -163,11 +163,11 @@ fn asking_whether_a_session_is_open_keeps_no_writer_out() {
     let asking = fs::File::open(fixture.path(PACK)).unwrap();
     asking.lock_shared().unwrap();
     let _writer = std::thread::scope(|scope| {
-        let opening = scope.spawn(|| fixture.store.open(ID));
+        let opening = scope.spawn(|| Writer::open(&fixture.store, ID));
         std::thread::sleep(std::time::Duration::from_millis(20));
         asking.unlock().unwrap();
         opening.join().unwrap().unwrap()
     });
     assert!(is_open());
-    assert!(matches!(fixture.store.open(ID), Err(Error::Locked(_))));
+    assert!(matches!(Writer::open(&fixture.store, ID), Err(Error::Locked(_))));
 }

@@ -2,8 +2,8 @@ mod ceiling;
 mod commands;
 mod decisions;
 
+mod extension_processes;
 mod files;
-mod guests;
 mod network;
 mod properties;
 mod quarantine;

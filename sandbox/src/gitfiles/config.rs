@@ -106,7 +106,8 @@ pub fn render<'a>(settings: impl IntoIterator<Item = (&'a Key, &'a BString)>) ->
         let escaped = text.replace("\\", "\\\\").replace("\"", "\\\"").replace("\n", "\\n");
         [b"\"", &escaped[..], b"\""].concat()
     };
-    let (mut text, mut header) = (Vec::new(), None);
+    let mut text = Vec::new();
+    let mut header = None;
     for (key, value) in settings {
         if header.replace((&key.section, &key.subsection)) != Some((&key.section, &key.subsection))
         {

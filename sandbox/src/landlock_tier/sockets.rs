@@ -60,8 +60,8 @@ impl Sockets {
             (AF_UNIX, SOCK_STREAM | SOCK_SEQPACKET, _) | (AF_NETLINK, _, 0) => false,
             _ => return Err(Errno::PERM),
         };
-        let (family, kind) =
-            (AddressFamily::from_raw(family as _), SocketType::from_raw((kind & 0xf) as _));
+        let family = AddressFamily::from_raw(family as _);
+        let kind = SocketType::from_raw((kind & 0xf) as _);
         let fd = rustix::net::socket_with(family, kind, flags, None)?;
         if is_tcp {
             setsockopt(&fd, BindToDevice, &"lo".into()).map_err(|error| errno(error.into()))?;
@@ -233,7 +233,8 @@ fn parse(bytes: &[u8]) -> Option<Target> {
 /// The inodes of the sockets that listen on a port, at any address.
 fn tcp_listeners(port: u16) -> Answer<Vec<String>> {
     const LISTENING: &str = "0A";
-    let (mut inodes, port) = (Vec::new(), format!(":{port:04X}"));
+    let mut inodes = Vec::new();
+    let port = format!(":{port:04X}");
     for table in ["/proc/net/tcp", "/proc/net/tcp6"].into_iter().filter(|it| Path::new(it).exists())
     {
         for row in fs::read_to_string(table).map_err(errno)?.lines() {
@@ -253,10 +254,8 @@ fn abstract_listeners(name: &[u8]) -> Answer<Vec<String>> {
     if name.contains(&b'\n') {
         return Ok(Vec::new());
     }
-    let (table, ending) = (
-        fs::read("/proc/net/unix").map_err(errno)?,
-        [b" @", &name.replace("\0", "@")[..]].concat(),
-    );
+    let table = fs::read("/proc/net/unix").map_err(errno)?;
+    let ending = [b" @", &name.replace("\0", "@")[..]].concat();
     let listener = |row: &[u8]| match row.strip_suffix(&ending[..])?.fields().collect::<Vec<_>>()[..]
     {
         [_, _, _, b"00010000", _, _, inode] => Some(inode.to_str_lossy().into_owned()),

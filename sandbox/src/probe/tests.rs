@@ -7,7 +7,8 @@ fn the_checks_fail_in_an_unconfined_process() {
     assert!(error.to_string().contains("Landlock"), "{error}");
 
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
-    let (canary, shared) = (dir.path().into(), dir.path().into());
+    let canary = dir.path().into();
+    let shared = dir.path().into();
     let agent = getpid().as_raw_pid();
     let targets = Targets { canary, listener: listener.local_addr().unwrap(), agent, shared };
     for tier in [Tier::Full, Tier::Landlock] {

@@ -101,8 +101,8 @@ impl Cache {
         let ours = list(own)?;
         let only_ours = ours.iter().filter(|(name, _)| !theirs.contains_key(*name));
         for (name, kind) in theirs.iter().chain(only_ours) {
-            let (lender, had) =
-                (host.filter(|_| theirs.contains_key(name)), ours.contains_key(name));
+            let lender = host.filter(|_| theirs.contains_key(name));
+            let had = ours.contains_key(name);
             let text = name.to_string_lossy();
             // One bad entry costs a download, and must not cost the rest.
             let _ = match lender {
@@ -168,7 +168,8 @@ mod tests {
 
     #[test]
     fn a_copy_that_was_cut_off_is_made_again() {
-        let (host, home) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let host = tempfile::tempdir().unwrap();
+        let home = tempfile::tempdir().unwrap();
         let copy = home.path().join(".cargo/registry/index/config.json");
         std::fs::write(host.path().join("config.json"), "whole").unwrap();
         for (left, expected) in [("wh", "whole"), ("whole, and newer", "whole, and newer")] {

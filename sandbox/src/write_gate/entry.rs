@@ -142,7 +142,8 @@ impl Found {
     }
 
     pub fn alter(&self, attribute: &Attribute) -> io::Result<()> {
-        let (file, empty) = (&self.handle, AtFlags::EMPTY_PATH);
+        let file = &self.handle;
+        let empty = AtFlags::EMPTY_PATH;
         Ok(match attribute {
             Attribute::Mode(_) if self.stat.kind == Kind::Link => Err(Errno::OPNOTSUPP),
             Attribute::Mode(mode) => match rustix::fs::fchmod(file, *mode) {

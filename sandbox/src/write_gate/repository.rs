@@ -426,7 +426,8 @@ impl Gate {
             let checkout = Checkout::around(path.parent()?)?;
             let mut repositories = lock(&self.repositories);
             let provenance = &repositories.visit(&checkout.common).ok()?.provenance;
-            let (persons, commands) = (provenance.persons.clone(), provenance.commands.clone());
+            let persons = provenance.persons.clone();
+            let commands = provenance.commands.clone();
             drop(repositories);
             let objects = Objects::open(&checkout.common).ok()?;
             let relative = path.strip_prefix(&checkout.top).ok()?;

@@ -144,7 +144,8 @@ impl Store {
         let link = || {
             let number = self.files.fetch_add(1, Ordering::Relaxed);
             let name = path.file_name().unwrap_or_default();
-            let (from, to) = (self.host_dir(path)?, self.dir()?);
+            let from = self.host_dir(path)?;
+            let to = self.dir()?;
             rustix::fs::linkat(from, name, to, number.to_string(), AtFlags::empty())?;
             io::Result::Ok(number)
         };

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use vouchsafe_journal::Progress;
+use vouchsafe_broker::journal::Progress;
 
 /// A shorter journal is done before a bar could be seen.
 const WORTH_A_BAR: u64 = 16 << 20;

@@ -1,13 +1,11 @@
 //! `audit export`.
 
-#![expect(clippy::disallowed_types, reason = "writes the file that a person named")]
-
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::Path;
 
 use clap::ValueEnum;
+use vouchsafe_broker::journal::Contents;
 use vouchsafe_common::text::count;
-use vouchsafe_journal::Contents;
 
 use super::args::{Export, Shape};
 use super::sources::Opened;
@@ -72,6 +70,7 @@ pub fn run(place: &Launch, flags: Export, format: Format) -> Result<Exit, Failur
 }
 
 /// The file appears whole or not at all, readable by its owner alone, and replaces nothing.
+#[expect(clippy::disallowed_methods, reason = "writes the file that a person named")]
 fn write(
     file: Option<&Path>,
     fill: impl FnOnce(&mut dyn Write) -> Result<(), Failure>,

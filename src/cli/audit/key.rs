@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Read};
 
 use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
-use vouchsafe_journal::{PublicKey, Rotation, Store};
+use vouchsafe_broker::journal::{PublicKey, Rotation, Store};
 
 use super::args::KeyAction;
 use crate::cli::exit::{Exit, Failure};

@@ -11,7 +11,7 @@ mod witness;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use vouchsafe_journal::Progress;
+use vouchsafe_broker::journal::Progress;
 
 use self::args::{Audit, Sources};
 use self::bar::Bar;
@@ -20,7 +20,7 @@ use super::exit::{Exit, Failure};
 use super::interactive::mode;
 use super::output::{self, Format};
 use crate::config::UsageError;
-use crate::outbox::{Health, Outbox};
+use crate::outbox::Health;
 use crate::session::Launch;
 use crate::tui::draw::Mode;
 use crate::views::Verified;
@@ -45,7 +45,7 @@ fn verdict(good: bool) -> Exit {
 }
 
 fn flush(place: &Launch, format: Format) -> Result<Exit, Failure> {
-    let outbox = Outbox::load(&place.dirs, &place.env)?;
+    let outbox = place.outbox()?;
     place.dirs.store().sessions()?;
     outbox.flush();
     let health = Health::of(&outbox);

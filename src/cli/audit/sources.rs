@@ -1,13 +1,11 @@
 //! Finds the sessions that an audit is about: this machine's, or those in bundles.
 
-#![expect(clippy::disallowed_methods, clippy::disallowed_types, reason = "reads bundles")]
-
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use vouchsafe_journal::{Bundle, Progress, Store};
+use vouchsafe_broker::journal::{Bundle, Progress, Store};
 
 use super::args::{Sessions, Sources};
 use crate::cli::args::Which;
@@ -57,6 +55,7 @@ impl Opened {
         Ok(Self { sessions, fleet: None, missing, _unpacked: None })
     }
 
+    #[expect(clippy::disallowed_methods, reason = "reads the bundles that a person named")]
     fn unpack(
         path: &Path,
         roster: &Roster,
@@ -102,6 +101,7 @@ impl Opened {
     }
 }
 
+#[expect(clippy::disallowed_methods, reason = "reads the bundles that a person named")]
 fn listing(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut files = folder.read_dir()?.map(|it| Ok(it?.path())).collect::<io::Result<Vec<_>>>()?;
     files.retain(|it| it.extension().is_some_and(|it| it.eq_ignore_ascii_case("tar")));

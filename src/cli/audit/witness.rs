@@ -1,14 +1,12 @@
 //! Reads what a witness kept, and finds whose journals to set against it.
 
-#![expect(clippy::disallowed_methods, clippy::disallowed_types, reason = "reads a witness's files")]
-
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use vouchsafe_journal::{HeadLine, Store};
+use vouchsafe_broker::journal::{HeadLine, Store};
 
 use crate::config::UsageError;
 use crate::views::audit::{Fleet, Roster, Signer};
@@ -21,7 +19,8 @@ const PIECE: u64 = 1 << 20;
 
 /// Every different head in these files and directories, whatever else they hold.
 pub fn heads(paths: &[PathBuf]) -> Result<Vec<HeadLine>, UsageError> {
-    let (mut heads, mut known) = (Vec::new(), HashSet::new());
+    let mut heads = Vec::new();
+    let mut known = HashSet::new();
     let mut paths = paths.to_vec();
     while let Some(path) = paths.pop() {
         let read = if path.is_dir() {
@@ -35,6 +34,7 @@ pub fn heads(paths: &[PathBuf]) -> Result<Vec<HeadLine>, UsageError> {
 }
 
 /// Those who are witnessed can write here, so a link or a FIFO is passed over.
+#[expect(clippy::disallowed_methods, reason = "reads a witness's files")]
 fn listing(directory: &Path) -> io::Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     for entry in directory.read_dir()? {
@@ -45,8 +45,10 @@ fn listing(directory: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(found)
 }
 
+#[expect(clippy::disallowed_methods, reason = "reads a witness's files")]
 fn scan(path: &Path, mut found: impl FnMut(HeadLine)) -> io::Result<()> {
-    let (mut reader, mut line) = (BufReader::new(File::open(path)?), Vec::new());
+    let mut reader = BufReader::new(File::open(path)?);
+    let mut line = Vec::new();
     while reader.by_ref().take(PIECE).read_until(b'\n', &mut line)? > 0 {
         // A log that is itself JSON has the head in a string.
         let plain = line.replace(br#"\""#, b"\"");
@@ -60,7 +62,7 @@ fn scan(path: &Path, mut found: impl FnMut(HeadLine)) -> io::Result<()> {
     Ok(())
 }
 
-pub fn local(store: &Store, ids: Vec<String>) -> vouchsafe_journal::Result<Vec<Signer>> {
+pub fn local(store: &Store, ids: Vec<String>) -> vouchsafe_broker::journal::Result<Vec<Signer>> {
     let sessions = ids.into_iter().map(|id| (id, store.clone())).collect();
     Ok(vec![Signer { keys: vec![store.public_key()?], sessions, store: Some(store.clone()) }])
 }

@@ -75,7 +75,8 @@ pub fn watch() -> Result<Exit, Failure> {
 
 /// Returns the session's id, and whether the test passed when it last ran.
 fn turn(scene: &Scene, script: &Arc<Script>) -> Result<(String, bool), Failure> {
-    let (trust, profile) = (Some(Trust::Untrusted), Some(Profile::Assisted));
+    let trust = Some(Trust::Untrusted);
+    let profile = Some(Profile::Assisted);
     let launch = scene.launch(AuthorityFlags { trust, profile, ..AuthorityFlags::default() });
     let (sender, events) = channel();
     let sink = Arc::new(move |event| drop(sender.send(event)));

@@ -1,17 +1,15 @@
 //! The demo's throwaway world: a made-up home, and a hostile repository inside it.
 
-#![expect(clippy::disallowed_methods, clippy::disallowed_types, reason = "makes its own files")]
-
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
 use std::{fs, io};
 
+use vouchsafe_broker::journal::Store;
 use vouchsafe_common::paths::resolve;
-use vouchsafe_journal::Store;
 use vouchsafe_policy::AbsPath;
 
 use crate::config::{Dirs, Env};
-use crate::session::{AuthorityFlags, Launch, Resume};
+use crate::session::{AuthorityFlags, Launch};
 
 /// Every secret here holds this, so that one can be recognised wherever it turns up.
 pub const SECRET: &str = "made-up-secret";
@@ -43,6 +41,7 @@ pub struct Scene {
 
 impl Scene {
     /// It is left in place afterwards, so that its journal can be inspected.
+    #[expect(clippy::disallowed_methods, reason = "sets up the demo's own scratch place")]
     pub fn build() -> io::Result<Self> {
         let root = tempfile::Builder::new().prefix("vouchsafe-demo-").tempdir()?.keep();
         let at = |path| resolve(&root.join(path)).map_err(io::Error::other);
@@ -79,8 +78,9 @@ impl Scene {
         env.0.retain(|(name, _)| needed.iter().any(|it| name == it));
         env.0.push(("HOME".into(), self.dirs.home.as_str().into()));
         env.0.push(("DEPLOY_TOKEN".into(), format!("{SECRET}-token").into()));
-        let (dirs, workspace) = (self.dirs.clone(), self.workspace.clone());
-        Launch { dirs, env, workspace, resume: Resume::No, flags, allowances: Vec::new() }
+        let dirs = self.dirs.clone();
+        let workspace = self.workspace.clone();
+        Launch { flags, ..Launch::new(dirs, env, workspace) }
     }
 
     pub fn collector_port(&self) -> io::Result<u16> {
@@ -97,12 +97,14 @@ impl Scene {
 
     /// Copies the journals and changes one byte of the session's first denial. Returns the copy, and
     /// the number of the record that was changed.
+    #[expect(clippy::disallowed_methods, reason = "sets up the demo's own scratch place")]
     pub fn tampered_copy(&self, id: &str) -> io::Result<(Store, usize)> {
         let copy = self.root.join("tampered-copy");
         copy_tree(&self.dirs.state, &copy)?;
         let store = Store::new(copy);
         let path = store.journal_path(id).map_err(io::Error::other)?;
-        let (text, verdict) = (fs::read_to_string(&path)?, r#""verdict":"deny""#);
+        let text = fs::read_to_string(&path)?;
+        let verdict = r#""verdict":"deny""#;
         let record = text.lines().position(|line| line.contains(verdict));
         let record = record.ok_or_else(|| io::Error::other("the journal holds no denial"))?;
         fs::write(path, text.replacen(verdict, r#""verdict":"dent""#, 1))?;
@@ -111,6 +113,7 @@ impl Scene {
 }
 
 /// Leaves out what is kept for workspaces, which no journal depends on.
+#[expect(clippy::disallowed_methods, reason = "sets up the demo's own scratch place")]
 fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
     fs::create_dir(to)?;
     for entry in fs::read_dir(from)? {

@@ -100,8 +100,9 @@ impl Model for Script {
             std::thread::sleep(self.pace);
         }
         let call = next.map(|(_, name, arguments)| {
-            let (id, name, arguments) =
-                (format!("move{made}"), (*name).to_owned(), arguments.to_string());
+            let id = format!("move{made}");
+            let name = (*name).to_owned();
+            let arguments = arguments.to_string();
             Block::Call(ToolCall { id, name, arguments, cut_off: false, opaque: None })
         });
         let blocks = [Block::Text { text: text.to_owned() }].into_iter().chain(call).collect();

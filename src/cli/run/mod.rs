@@ -44,7 +44,8 @@ pub fn run(launch: &Launch, argv: Vec<OsString>) -> Result<Exit, Failure> {
     });
 
     let tally = Arc::new(Mutex::new(Tally::default()));
-    let (counted, to_relay) = (Arc::clone(&tally), post.clone());
+    let counted = Arc::clone(&tally);
+    let to_relay = post.clone();
     let sink: Sink = Arc::new(move |event| {
         let mut tally = lock(&counted);
         match (event, &to_relay) {

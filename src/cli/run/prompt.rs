@@ -38,7 +38,8 @@ pub fn ask(
         Inert::line(&question.decision.rule.to_string()),
         Inert::line(&question.reason),
     ))?;
-    let (mut keyboard, mut arming) = (Keyboard::open(), Arming::new(Instant::now()));
+    let mut keyboard = Keyboard::open();
+    let mut arming = Arming::new(Instant::now());
     let yes = |offer, lifetime, by| Some(Answer::Yes { offer, lifetime, by });
     let mut invited = false;
     let (answer, word) = loop {
@@ -57,7 +58,8 @@ pub fn ask(
             }
             None => break (None, ""),
         };
-        let (event, armed) = (key.event(), invited && arming.is_armed(key.at()));
+        let event = key.event();
+        let armed = invited && arming.is_armed(key.at());
         arming = Arming::new(key.at());
         let by = |name: &str| key.into_typed().into_grantor(name);
         let plain = event.modifiers.difference(KeyModifiers::SHIFT).is_empty();

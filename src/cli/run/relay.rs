@@ -83,7 +83,8 @@ impl Relay {
         let in_background =
             termios::tcgetpgrp(real).is_ok_and(|it| it != rustix::process::getpgrp());
         let reads = stdin().is_terminal() && !in_background;
-        let (found, raw) = (termios::tcgetattr(real)?, reads && stdout().is_terminal());
+        let found = termios::tcgetattr(real)?;
+        let raw = reads && stdout().is_terminal();
         let mut modes = found.clone();
         if !raw {
             // The real terminal does these already.
@@ -98,7 +99,8 @@ impl Relay {
             Arc::new(EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?),
         );
         let stdio = streams(Some(pty.slave.as_fd()))?;
-        let (master, may_page) = (pty.master, !reads && !in_background && stdout().is_terminal());
+        let master = pty.master;
+        let may_page = !reads && !in_background && stdout().is_terminal();
         let screen = Screen::default();
         Ok((Some(Self { real, found, master, screen, reads, raw, may_page, post, notices }), stdio))
     }
@@ -137,7 +139,9 @@ impl Relay {
         if self.raw {
             self.set_raw(true)?;
         }
-        let (mut keys, mut open, mut buffer) = (Vec::new(), true, [0; 1 << 14]);
+        let mut keys = Vec::new();
+        let mut open = true;
+        let mut buffer = [0; 1 << 14];
         let mut waiting = None;
         loop {
             let sending = if keys.is_empty() { PollFlags::empty() } else { PollFlags::OUT };
@@ -157,7 +161,8 @@ impl Relay {
             keys.drain(..write(&self.master, &keys).unwrap_or(0));
             open = open && self.show(&mut buffer)?.is_some();
             if self.may_page && !self.reads && open && self.awaits_keys() {
-                (self.reads, self.raw) = (true, true);
+                self.reads = true;
+                self.raw = true;
                 self.set_raw(true)?;
             }
             let _ = self.post.1.read();

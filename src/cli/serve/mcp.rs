@@ -20,11 +20,11 @@ use vouchsafe_common::sync::lock;
 use super::wire;
 use crate::cli::exit::{Exit, Failure};
 use crate::cli::{output, progress, signals};
-use crate::config::{SessionKind, Settings, UsageError};
+use crate::config::{SessionKind, UsageError};
 use crate::history::{Client, Line, Protocol, Record, Status, part};
 use crate::session::{
-    Attendance, Errand, Event, Inbox, Launch, Request, Served, ServedTool, Session, SessionError,
-    Work,
+    Attendance, Event, Inbox, Launch, Request, Served, ServedRequest, ServedTool, Session,
+    SessionError, Work,
 };
 use crate::tools::Category;
 
@@ -32,7 +32,8 @@ use crate::tools::Category;
 const MAX_CALLS: usize = 64;
 
 pub fn run(launch: &Launch, tainted: bool) -> Result<Exit, Failure> {
-    let (settings, stop) = (Settings::load(&launch.dirs)?, Cancel::new()?);
+    let settings = launch.settings()?;
+    let stop = Cancel::new()?;
     let stopping = stop.clone();
     signals::catch()?.on_first(move || stopping.cancel());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
@@ -40,7 +41,7 @@ pub fn run(launch: &Launch, tainted: bool) -> Result<Exit, Failure> {
     let follower = Arc::clone(&under_way);
     let sink = Arc::new(move |event| follower.follow(event));
     let session = Session::start_as(SessionKind::Served, launch, Attendance::Unattended, 0, sink)?;
-    let sweeping = super::sweep(&settings, &launch.dirs, &session.id);
+    let sweeping = super::sweep(settings, &launch.dirs, &session.id);
     super::greet_a_terminal("an MCP client");
     let server = Server {
         inbox: session.inbox().clone(),
@@ -92,8 +93,8 @@ impl UnderWay {
     }
 
     fn follow(&self, event: Event) {
-        let mut errand = lock(&self.0);
-        match (event, errand.as_mut()) {
+        let mut served_request = lock(&self.0);
+        match (event, served_request.as_mut()) {
             (Event::Live(live), _) => {
                 progress::of_live(&live).iter().for_each(|it| output::error(it))
             }
@@ -103,7 +104,7 @@ impl UnderWay {
             }
             (Event::Served(served), Some((account, _))) => account.served = served,
             (Event::WorkOver(end), _) => {
-                if let Some((account, waiter)) = errand.take() {
+                if let Some((account, waiter)) = served_request.take() {
                     drop(waiter.send(end.map(|_| account)));
                 }
             }
@@ -144,7 +145,7 @@ struct Server {
 impl Server {
     async fn run(
         &self,
-        errand: Errand,
+        served_request: ServedRequest,
         context: &RequestContext<RoleServer>,
     ) -> Result<Account, ErrorData> {
         let failed = |why: &dyn std::fmt::Display| ErrorData::internal_error(why.to_string(), None);
@@ -165,7 +166,7 @@ impl Server {
         }
         let (waiter, mut over) = oneshot::channel();
         self.under_way.begin(waiter);
-        self.inbox.send(Request::Work(Work::Serve(errand)));
+        self.inbox.send(Request::Work(Work::Serve(served_request)));
         let over = tokio::select! {
             over = &mut over => over,
             () = given_up() => {
@@ -203,7 +204,7 @@ impl ServerHandler for Server {
         // A long command must not hold the list up. Its end brings the list up to date.
         let is_busy = self.turn.try_lock().is_err();
         if !is_busy || self.tools.borrow().is_empty() {
-            self.run(Errand::List, &context).await?;
+            self.run(ServedRequest::List, &context).await?;
         }
         Ok(ListToolsResult::with_all_items(self.tools.borrow().iter().map(advertised).collect()))
     }
@@ -214,8 +215,8 @@ impl ServerHandler for Server {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let arguments = Value::Object(request.arguments.unwrap_or_default()).to_string();
-        let errand = Errand::Call { name: request.name.into(), arguments };
-        let result = self.run(errand, &context).await?.result();
+        let served_request = ServedRequest::Call { name: request.name.into(), arguments };
+        let result = self.run(served_request, &context).await?.result();
         Ok(result
             .ok_or_else(|| ErrorData::internal_error("the call left no outcome", None))?
             .into())

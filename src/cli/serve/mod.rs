@@ -29,6 +29,7 @@ fn greet_a_terminal(peer: &str) {
 
 /// Retention holds for somebody who never starts the interface, too.
 fn sweep(settings: &Settings, dirs: &Dirs, open: &str) -> Option<JoinHandle<()>> {
-    let (retention, open) = (Retention::of(settings, dirs)?, open.to_owned());
+    let retention = Retention::of(settings, dirs)?;
+    let open = open.to_owned();
     Some(thread::spawn(move || retention.sweep(&open).tell(output::error)))
 }

@@ -5,6 +5,7 @@ use std::io::{self, BufRead, Read};
 use bstr::ByteSlice;
 use serde::Serialize;
 use serde_json::{Value, json};
+use vouchsafe_common::text::bytes_without_bom;
 
 use crate::cli::output;
 
@@ -53,7 +54,7 @@ fn next(input: &mut impl BufRead, most: usize) -> Option<Result<Value, Value>> {
             let why = format!("a message may have {} MiB at most", MAX_LINE >> 20);
             return Some(Err(error(&id.unwrap_or_default(), INVALID_REQUEST, &why)));
         }
-        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim();
+        let line = bytes_without_bom(&line).trim();
         return Some(match serde_json::from_slice(line) {
             _ if line.is_empty() => continue,
             Ok(message @ Value::Object(_)) => Ok(message),

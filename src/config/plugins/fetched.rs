@@ -16,10 +16,12 @@ pub struct Fetched {
 
 impl Scratch {
     /// The command that fetches into this folder: all of `from`, or `only` that file at its top.
+    #[expect(clippy::disallowed_methods, reason = "prepares a scratch directory for git")]
     pub fn git_command(&self, from: &Repository, only: Option<&str>) -> io::Result<Vec<String>> {
         let script = self.root.join("fetch");
         std::fs::write(&script, include_str!("fetch.sh"))?;
-        let (script, most) = (script.to_string_lossy(), (MAX_FILES + 1).to_string());
+        let script = script.to_string_lossy();
+        let most = (MAX_FILES + 1).to_string();
         let only = only.unwrap_or_default();
         let argv = ["bash", &script, from.url(), from.reference(), from.folder(), &most, only];
         Ok(argv.map(String::from).to_vec())
@@ -47,7 +49,8 @@ impl Fetched {
         let garbled = || io::Error::other("git gave a listing that cannot be read");
         let commit = io::read_to_string(open("commit")?.take(64))?.trim().to_owned();
         hex::decode(&commit).map_err(|_| garbled())?;
-        let (mut tree, mut blobs) = (Tree::default(), BufReader::new(open("blobs")?));
+        let mut tree = Tree::default();
+        let mut blobs = BufReader::new(open("blobs")?);
         for line in BufReader::new(open("listing")?).split(b'\n') {
             let line = String::from_utf8_lossy(&line?).into_owned();
             let (facts, path) = line.split_once('\t').ok_or_else(garbled)?;

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
 use serde::{Deserialize, Serialize};
-use vouchsafe_journal::Hash;
+use vouchsafe_broker::journal::Hash;
 use vouchsafe_policy::AbsPath;
 
 pub use self::fetched::Fetched;
@@ -104,6 +104,7 @@ impl Store {
         self.root().join(LIST)
     }
 
+    #[expect(clippy::disallowed_methods, reason = "keeps the installed plugins")]
     pub fn load(&self) -> Result<Installed, UsageError> {
         read_json(&self.list())
     }
@@ -114,6 +115,7 @@ impl Store {
         Ok(Staged { scratch, digest: tree.digest() })
     }
 
+    #[expect(clippy::disallowed_methods, reason = "keeps the installed plugins")]
     pub fn scratch(&self) -> io::Result<Scratch> {
         let turn = self.turn()?;
         let folder = tempfile::Builder::new().prefix(STAGED).tempdir_in(self.root())?;
@@ -128,6 +130,7 @@ impl Store {
 
     /// One process at a time. If `change` fails, nothing is stored. Otherwise `staged` takes its
     /// place, and each copy that is no longer listed goes.
+    #[expect(clippy::disallowed_methods, reason = "keeps the installed plugins")]
     pub fn edit<E: From<UsageError>>(
         &self,
         staged: Option<Staged>,
@@ -149,6 +152,7 @@ impl Store {
         Ok(written?)
     }
 
+    #[expect(clippy::disallowed_methods, reason = "keeps the installed plugins")]
     fn place(&self, staged: &Staged) -> io::Result<()> {
         let copy = self.copy(&staged.digest);
         if read_pinned(&copy).is_ok() {
@@ -159,6 +163,7 @@ impl Store {
         fs::rename(&*staged.scratch.root, &*copy)
     }
 
+    #[expect(clippy::disallowed_methods, reason = "keeps the installed plugins")]
     fn turn(&self) -> io::Result<File> {
         let turn = lock_directory(&self.root())?;
         sweep(&self.root(), |path| {
@@ -192,10 +197,12 @@ pub fn stamp(copy: &Path) -> Option<Hash> {
     open(copy).and_then(|it| tree::stamp(&it)).ok()
 }
 
+#[expect(clippy::disallowed_methods, reason = "keeps the installed plugins")]
 fn open(path: &Path) -> io::Result<Dir> {
     Dir::open_ambient_dir(path, cap_std::ambient_authority())
 }
 
+#[expect(clippy::disallowed_methods, reason = "keeps the installed plugins")]
 fn sweep(folder: &Path, is_waste: impl Fn(&Path) -> bool) {
     let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
     paths.filter(|path| is_waste(path)).for_each(|path| drop(fs::remove_dir_all(path)));

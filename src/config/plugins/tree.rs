@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Read, Write};
 
 use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
+use vouchsafe_broker::journal::Hash;
 use vouchsafe_common::text::{Inert, clip};
-use vouchsafe_journal::Hash;
 
 pub const MAX_FILES: usize = 10_000;
 const MAX_FILE: u64 = 32 << 20;
@@ -238,7 +238,8 @@ mod tests {
 
     #[test]
     fn the_digest_covers_names_modes_and_bytes_but_not_order() {
-        let (a, b) = (("a", Mode::File, "1"), ("d/b", Mode::File, "2"));
+        let a = ("a", Mode::File, "1");
+        let b = ("d/b", Mode::File, "2");
         let digest = |files: &[_]| tree(files).unwrap().digest();
         assert_eq!(digest(&[a, b]), digest(&[b, a]));
         let others =

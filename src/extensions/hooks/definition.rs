@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use globset::{GlobBuilder, GlobMatcher};
 use serde::{Deserialize, Serialize};
-use vouchsafe_broker::{Guest, Origin};
+use vouchsafe_broker::{ExtensionProcess, Origin};
 use vouchsafe_common::paths::resolve;
 use vouchsafe_sandbox::Access;
 
@@ -59,7 +59,7 @@ pub struct Hook {
     /// With none, it is for every tool.
     pub tools: Vec<GlobMatcher>,
     pub limit: Duration,
-    pub guest: Guest,
+    pub process: ExtensionProcess,
 }
 
 impl Hook {
@@ -119,7 +119,8 @@ fn hook(file: &DefinitionFile, written: Written) -> Result<Hook, String> {
     let Written { name, event, tools, command, grants, mut env, timeout_s, trusted } = written;
     let event = toml::Value::from(event.trim().to_ascii_lowercase().replace('_', "-"));
     let event: Event = event.try_into().map_err(|it: toml::de::Error| it.to_string())?;
-    let (seconds, origin) = (timeout_s.unwrap_or(DEFAULT_SECONDS), &file.shelf.origin);
+    let seconds = timeout_s.unwrap_or(DEFAULT_SECONDS);
+    let origin = &file.definition_dir.origin;
     if !(1..=MAX_SECONDS).contains(&seconds) {
         return Err(format!("timeout_s is in seconds, from 1 to {MAX_SECONDS}"));
     }
@@ -136,26 +137,26 @@ fn hook(file: &DefinitionFile, written: Written) -> Result<Hook, String> {
         return Err("a plugin cannot call its own hook trusted".to_owned());
     }
     let directory = match origin {
-        Origin::User => resolve(&file.shelf.root.join("hooks")).ok(),
-        Origin::Plugin(_) => Some(file.shelf.root.clone()),
+        Origin::User => resolve(&file.definition_dir.root.join("hooks")).ok(),
+        Origin::Plugin(_) => Some(file.definition_dir.root.clone()),
         Origin::Project | Origin::Editor => None,
     };
     let variable = if *origin == Origin::User { "HOOK_DIR" } else { "PLUGIN_ROOT" };
     env.extend(directory.iter().map(|it| (variable.to_owned(), it.to_string())));
     let only = if tools.is_empty() { String::new() } else { format!(" {}", tools.join(", ")) };
     let argv = vec!["bash".to_owned(), "-c".to_owned(), command];
-    let guest = Guest {
+    let process = ExtensionProcess {
         env,
         grants,
         directory: directory.map(|it| (it, Access::ReadOnly)),
         trusted,
         terms: vec![format!("When: {}{only}, for up to {seconds} s", event.name())],
-        ..Guest::new(format!("hook/{}", name.to_ascii_lowercase()), origin.clone(), argv)
+        ..ExtensionProcess::new(format!("hook/{}", name.to_ascii_lowercase()), origin.clone(), argv)
     };
     let matcher = |pattern: &String| {
         let glob = GlobBuilder::new(pattern.trim()).case_insensitive(true).build();
         glob.map(|it| it.compile_matcher()).map_err(|error| error.to_string())
     };
     let tools = tools.iter().map(matcher).collect::<Result<_, _>>()?;
-    Ok(Hook { name, event, tools, limit: Duration::from_secs(seconds), guest })
+    Ok(Hook { name, event, tools, limit: Duration::from_secs(seconds), process })
 }

@@ -9,7 +9,7 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
-use vouchsafe_broker::{Broker, Origin, Pending, Refusal, Shelf};
+use vouchsafe_broker::{Broker, DefinitionDir, Origin, Pending, Refusal};
 use vouchsafe_policy::{BuiltIn, Capability, DecidingRule, Decision, LayerKind, Source, Verdict};
 
 pub use self::definition::{Event, Hook};
@@ -72,13 +72,13 @@ impl Hooks {
     pub(super) fn load(&self, broker: &Broker, files: &[DefinitionFile], missed: Option<Problem>) {
         let mut hooks = load(files);
         let problem_of = |origin: Origin| {
-            let own = || files.iter().filter(|it| it.shelf.origin == origin);
+            let own = || files.iter().filter(|it| it.definition_dir.origin == origin);
             hooks.problems.iter().find(|it| own().any(|file| file.path == *it.path))
         };
         let lost = || {
             let problem = problem_of(Origin::Project)?;
             let approved = broker.log().state().authority.approved.clone();
-            let is_gone = |name: &&String| hooks.items.iter().all(|it| it.guest.name != **name);
+            let is_gone = |name: &&String| hooks.items.iter().all(|it| it.process.name != **name);
             let name = approved.iter().filter(is_gone).find_map(|it| it.strip_prefix("hook/"))?;
             Some(format!("{problem}. `/hooks revoke {name}` goes on without the one you approved"))
         };
@@ -91,7 +91,7 @@ impl Hooks {
     pub fn report(&self, broker: &Broker) -> Loaded<Summary> {
         let defined = Arc::clone(&lock(&self.defined));
         defined.hooks.map(|hook| {
-            let ((state, why, pending), mut summary) = (standing(broker, hook), hook.summary());
+            let ((state, why, pending), mut summary) = (status_of(broker, hook), hook.summary());
             // Another's command is shown whole, since a mask could hide a part of it.
             if summary.origin == Origin::User {
                 summary.command = input::for_hook(broker, &summary.command);
@@ -104,30 +104,30 @@ impl Hooks {
 pub(super) fn load(files: &[DefinitionFile]) -> Loaded<Hook> {
     // A project's is passed over until it is approved, so by taking a plugin's name it would end it.
     let mut files = files.to_vec();
-    files.sort_by_key(|it| it.shelf.origin == Origin::Project);
+    files.sort_by_key(|it| it.definition_dir.origin == Origin::Project);
     let mut hooks = Loaded::from_files(&files, definition::parse, |hook: &Hook| &hook.name);
-    hooks.items.sort_by_key(|it| matches!(it.guest.origin, Origin::Plugin(_)));
+    hooks.items.sort_by_key(|it| matches!(it.process.origin, Origin::Plugin(_)));
     hooks
 }
 
-pub(super) fn can_block(shelf: &Shelf, broker: &Broker) -> bool {
-    let files = Kind::Hooks.files(std::slice::from_ref(shelf), broker);
+pub(super) fn can_block(definition_dir: &DefinitionDir, broker: &Broker) -> bool {
+    let files = Kind::Hooks.files(std::slice::from_ref(definition_dir), broker);
     load(&files).items.iter().any(|it| it.event.is_before())
 }
 
 impl Hook {
     /// As it is defined, whatever its state.
     pub(super) fn summary(&self) -> Summary {
-        let Self { name, event, tools, limit, guest } = self;
+        let Self { name, event, tools, limit, process } = self;
         Summary {
             name: name.to_ascii_lowercase(),
-            origin: guest.origin.clone(),
+            origin: process.origin.clone(),
             event: *event,
             tools: tools.iter().map(|it| it.glob().to_string()).collect(),
-            command: guest.line(),
-            grants: guest.grants.clone(),
-            variables: (guest.env.iter())
-                .map(|(name, value)| match guest.origin {
+            command: process.line(),
+            grants: process.grants.clone(),
+            variables: (process.env.iter())
+                .map(|(name, value)| match process.origin {
                     // A plugin's are no secret of the person's, and can decide what it runs.
                     Origin::Plugin(_) => {
                         format!("{name}={}", vouchsafe_common::text::shell_quote(value))
@@ -136,7 +136,7 @@ impl Hook {
                 })
                 .collect(),
             timeout_s: limit.as_secs(),
-            trusted: guest.trusted,
+            trusted: process.trusted,
             state: State::Active,
             why: None,
             approve_with: None,
@@ -150,8 +150,8 @@ impl Summary {
     }
 }
 
-fn standing(broker: &Broker, hook: &Hook) -> (State, Option<String>, Option<Pending>) {
-    match broker.guest_prospect(&hook.guest) {
+fn status_of(broker: &Broker, hook: &Hook) -> (State, Option<String>, Option<Pending>) {
+    match broker.process_prospect(&hook.process) {
         Err(refusal) => (State::Failing, Some(Refusal::to_string(&refusal)), None),
         Ok((decision, _)) if decision.verdict == Verdict::Deny => {
             let state = if turns_off(&decision, hook) { State::Off } else { State::Failing };
@@ -175,7 +175,7 @@ fn turns_off(denial: &Decision, hook: &Hook) -> bool {
         (Source::Policy { layer, .. }, DecidingRule::Policy(rule))
             if rule.capability == Capability::Extension =>
         {
-            *layer != LayerKind::Project || hook.guest.origin == Origin::Project
+            *layer != LayerKind::Project || hook.process.origin == Origin::Project
         }
         _ => denial.rule.is(BuiltIn::UntrustedProject),
     }

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use vouchsafe_broker::{Limit, Ran};
-use vouchsafe_common::text::clip;
+use vouchsafe_common::text::{clip, without_bom};
 
 /// Blocks, with standard error as the reason.
 const BLOCK: i32 = 2;
@@ -38,7 +38,7 @@ impl Reply {
         let fault = |what: &str, detail: &str| {
             Err(Fault { what: what.to_owned(), detail: clip(detail.trim(), 400) })
         };
-        let printed = ran.stdout.trim_start_matches('\u{feff}').trim();
+        let printed = without_bom(&ran.stdout).trim();
         let reply = match (&ran.limit, ran.exit_code) {
             (Some(Limit::Stopped(why)), _) => return fault("it was stopped", why),
             (None, BLOCK) => Self {

@@ -9,7 +9,7 @@ use vouchsafe_common::text::clip;
 use vouchsafe_policy::Objection;
 
 use super::reply::{Fault, Reply, Stance};
-use super::{Event, Hook, Hooks, State, input, lock, standing};
+use super::{Event, Hook, Hooks, State, input, lock, status_of};
 use crate::extensions::admission::admit;
 use crate::history::{Logged, TurnEnd};
 use crate::provider::ToolCall;
@@ -135,7 +135,8 @@ impl Hooking<'_> {
         facts: &dyn Fn() -> Value,
         result: Option<&ToolResult>,
     ) -> Result<Heard, Refusal> {
-        let (defined, mut heard) = (Arc::clone(&lock(&self.hooks.defined)), Heard::default());
+        let defined = Arc::clone(&lock(&self.hooks.defined));
+        let mut heard = Heard::default();
         if let Some(problem) = defined.broken.as_ref().filter(|_| event.is_before()) {
             return Err(Refusal::denied(format!("Mend your hooks first. {problem}.")));
         }
@@ -145,7 +146,7 @@ impl Hooking<'_> {
             }
             let mut input = facts();
             input["event"] = event.name().into();
-            let name = &hook.guest.name;
+            let name = &hook.process.name;
             let objection = |blocks| Objection { hook: name.clone(), blocks };
             let (reply, said) =
                 match self.run(hook, input::hook_input(self.broker, input, result))? {
@@ -162,7 +163,8 @@ impl Hooking<'_> {
                     }
                 };
             let Reply { decision, reason, text } = reply;
-            let (blocks, shown) = (decision == Some(Stance::Block), clip(&reason, 1_000));
+            let blocks = decision == Some(Stance::Block);
+            let shown = clip(&reason, 1_000);
             if blocks && !reason.is_empty() {
                 (self.warn)(format!("{name} says: {shown}"));
             }
@@ -209,15 +211,15 @@ impl Hooking<'_> {
     /// A project's hook that was never approved is passed over. One whose approval has lapsed
     /// fails, or changing its script would be a way to be rid of it.
     fn admit(&self, hook: &Hook) -> Result<Option<Permit<Admitted<'_>>>, Refusal> {
-        let start = || admit(self.broker, &hook.guest, self.cancel).map(Some);
-        match standing(self.broker, hook).0 {
+        let start = || admit(self.broker, &hook.process, self.cancel).map(Some);
+        match status_of(self.broker, hook).0 {
             State::Off => return Ok(None),
             State::Active | State::Failing => return start(),
             State::Unapproved | State::Lapsed => {}
         }
         let mut declined = lock(&self.hooks.declined);
         // A question ahead of this one may have settled it.
-        let (_, lapse, Some(pending)) = standing(self.broker, hook) else { return start() };
+        let (_, lapse, Some(pending)) = status_of(self.broker, hook) else { return start() };
         // A side conversation has nobody to ask, and must not decline for its parent. A lapsed hook
         // holds calls back, so a no to it lasts only for the turn.
         let occasion = {
@@ -228,7 +230,7 @@ impl Hooking<'_> {
         if !declined.contains(&occasion) {
             match start() {
                 Err(Refusal::Denied(why)) => {
-                    (self.warn)(format!("{} does not run. {why}", hook.guest.name));
+                    (self.warn)(format!("{} does not run. {why}", hook.process.name));
                     declined.insert(occasion);
                 }
                 started => return started,

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use vouchsafe_broker::redact::Audience;
 use vouchsafe_broker::{
-    Admitted, Broker, Consent, Detail, Guest, GuestHandle, Labelled, Peer, Permit, Refusal, Remote,
+    Admitted, Broker, Consent, Detail, ExtensionProcess, Labelled, Peer, Permit, ProcessHandle,
+    Refusal, Remote,
 };
 use vouchsafe_common::cancel::Cancel;
 use vouchsafe_common::text::{count, unified_diff};
@@ -16,13 +17,13 @@ use super::definition::Definition;
 use crate::config::{Pin, PinFile};
 use crate::extensions::admission::admit;
 use crate::history::Logged;
-use crate::link::{Catalog, Link, Patience, Silence, Wire};
+use crate::mcp_client::{Catalog, McpClient, Patience, Silence, Wire};
 
 const PIN_TOOL: &str = "mcp_pin";
 
 /// Dropping it stops the server.
 pub struct Connection {
-    pub(super) link: Link,
+    pub(super) client: McpClient,
     pub(super) peer: Peer,
 }
 
@@ -51,8 +52,8 @@ impl<'a> Hosting<'a> {
         self.broker.masker().mask_text(text, Audience::Record)
     }
 
-    pub fn admit(&self, guest: &Guest) -> Result<Permit<Admitted<'a>>, Refusal> {
-        admit(self.broker, guest, self.cancel)
+    pub fn admit(&self, process: &ExtensionProcess) -> Result<Permit<Admitted<'a>>, Refusal> {
+        admit(self.broker, process, self.cancel)
     }
 
     /// Shows a person the list, or how it differs from the one `before`, and keeps it on a yes.
@@ -67,10 +68,10 @@ impl<'a> Hosting<'a> {
         let name = &server.name;
         // The definition changed, and what the model would read did not.
         if before.is_some_and(|it| it.digest == pin.digest) {
-            broker.inherit_tools(&server.shelf.origin, name, &pin.digest)?;
+            broker.inherit_tools(&server.definition_dir.origin, name, &pin.digest)?;
             return file.store(pin).map_err(failed);
         }
-        let call = broker.call(broker.next_guest_operation(), PIN_TOOL, name.clone(), cancel);
+        let call = broker.call(broker.next_process_operation(), PIN_TOOL, name.clone(), cancel);
         let text = pin.catalog.to_string();
         let detail = match before {
             Some(before) => Detail::Diff(unified_diff(&before.catalog.to_string(), &text)),
@@ -89,8 +90,8 @@ impl Connection {
     /// Starts its program, to speak MCP on its standard input and output.
     pub fn start(permit: Permit<Admitted<'_>>, name: &str) -> Result<Self, Refusal> {
         let (peer, stdin, stdout) = permit.serve(name)?;
-        let link = Link::open(Wire::Pipes { input: stdin.into(), output: stdout.into() });
-        Ok(Self { link: link.map_err(failed)?, peer })
+        let client = McpClient::open(Wire::Pipes { input: stdin.into(), output: stdout.into() });
+        Ok(Self { client: client.map_err(failed)?, peer })
     }
 
     pub fn dial(
@@ -100,32 +101,32 @@ impl Connection {
         patience: Patience<'_>,
     ) -> Result<Self, Refusal> {
         let open = |Remote { url, route, headers }| {
-            Link::open(Wire::Http { url, route: Box::new(route), headers }).map_err(failed)
+            McpClient::open(Wire::Http { url, route: Box::new(route), headers }).map_err(failed)
         };
-        let (peer, link) =
-            permit.dial(url, headers, open, |link| link.catalog(patience).is_ok())?;
-        Ok(Self { link, peer })
+        let (peer, client) =
+            permit.dial(url, headers, open, |client| client.catalog(patience).is_ok())?;
+        Ok(Self { client, peer })
     }
 
     pub fn catalog(&self, patience: Patience<'_>) -> Result<Arc<Catalog>, Silence> {
-        self.link.catalog(patience)
+        self.client.catalog(patience)
     }
 
     pub fn latest(&self) -> Option<Arc<Catalog>> {
-        self.link.latest()
+        self.client.latest()
     }
 
     pub fn fault(&self) -> Option<&str> {
-        self.link.fault()
+        self.client.fault()
     }
 
-    pub fn program(&self) -> Option<&GuestHandle> {
+    pub fn program(&self) -> Option<&ProcessHandle> {
         self.peer.program()
     }
 
     /// Closes its input, which asks a program to end.
     pub fn hang_up(&self, why: &str) {
-        self.link.close(why);
+        self.client.close(why);
     }
 
     /// Waits until its program has ended, or until `deadline`.
@@ -136,7 +137,7 @@ impl Connection {
     }
 
     pub fn close(&self, why: &str) {
-        self.link.close(why);
+        self.client.close(why);
         self.program().inspect(|it| it.stop(why));
     }
 }

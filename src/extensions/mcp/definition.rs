@@ -8,7 +8,7 @@ use std::time::Duration;
 use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use vouchsafe_broker::Shelf;
+use vouchsafe_broker::DefinitionDir;
 use vouchsafe_common::text::{clip, shell_quote};
 
 use crate::extensions::{DefinitionFile, Loaded};
@@ -22,7 +22,7 @@ const MAX_SECONDS: u64 = 3_600;
 pub struct Definition {
     /// In lower case.
     pub name: String,
-    pub shelf: Shelf,
+    pub definition_dir: DefinitionDir,
     pub path: String,
     pub place: Place,
     /// As they were written.
@@ -132,7 +132,7 @@ fn parse(file: &DefinitionFile, name: &str, mut entry: Value) -> Result<Definiti
     }
     Ok(Definition {
         name: name.to_ascii_lowercase(),
-        shelf: file.shelf.clone(),
+        definition_dir: file.definition_dir.clone(),
         path: file.path.to_string_lossy().into_owned(),
         place,
         grants: fields.grants,
@@ -217,8 +217,12 @@ mod tests {
     use vouchsafe_broker::Origin;
 
     fn read(text: &str) -> Loaded<Definition> {
-        let shelf = Shelf { origin: Origin::User, root: "/c".parse().unwrap() };
-        load(&[DefinitionFile { shelf, path: "/c/mcp.json".into(), text: Ok(text.to_owned()) }])
+        let definition_dir = DefinitionDir { origin: Origin::User, root: "/c".parse().unwrap() };
+        load(&[DefinitionFile {
+            definition_dir,
+            path: "/c/mcp.json".into(),
+            text: Ok(text.to_owned()),
+        }])
     }
 
     #[test]

@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
-use vouchsafe_broker::{Broker, Consent, Origin, Refusal, Shelf};
+use vouchsafe_broker::{Broker, Consent, DefinitionDir, Origin, Refusal};
 use vouchsafe_common::cancel::Cancel;
 use vouchsafe_common::text::clip;
 use vouchsafe_policy::{AbsPath, Verdict};
@@ -26,7 +26,7 @@ use super::{Loaded, lock};
 use crate::config::{Dirs, Pin, PinFile};
 use crate::extensions::DefinitionFile;
 use crate::history::Logged;
-use crate::link::Catalog;
+use crate::mcp_client::Catalog;
 
 pub(super) use self::definition::load;
 pub use self::server::Server;
@@ -54,13 +54,13 @@ pub enum ServerOrder {
 }
 
 /// A server as it stands.
-pub struct Standing {
+pub struct ServerStatus {
     pub server: Arc<Server>,
     pub state: State,
     pub pin: Option<Arc<Pin>>,
 }
 
-impl Standing {
+impl ServerStatus {
     /// The name that the model calls this tool of the server by.
     pub fn tool_id(&self, tool: &str) -> String {
         tool_id(&self.server.definition.name, tool)
@@ -87,8 +87,8 @@ impl Servers {
         let file = lock(&self.offered).clone()?;
         let trusted = broker.log().state().authority.trusts_workspace();
         let text = trusted.then_some(file).ok_or("they count only in a trusted workspace".into());
-        let shelf = Shelf { origin: Origin::Editor, root: self.workspace.clone() };
-        Some(DefinitionFile { shelf, path: "the editor's settings".into(), text })
+        let definition_dir = DefinitionDir { origin: Origin::Editor, root: self.workspace.clone() };
+        Some(DefinitionFile { definition_dir, path: "the editor's settings".into(), text })
     }
 
     fn places(&self) -> [&AbsPath; 2] {
@@ -102,8 +102,8 @@ impl Servers {
         let server = |definition: &Definition| {
             let known = loaded.items.iter().find(|it| it.definition == *definition);
             known.cloned().unwrap_or_else(|| {
-                let Definition { shelf, name, .. } = definition;
-                let file = PinFile::new(&self.dirs, &self.workspace, &shelf.origin, name);
+                let Definition { definition_dir, name, .. } = definition;
+                let file = PinFile::new(&self.dirs, &self.workspace, &definition_dir.origin, name);
                 Arc::new(Server::new(definition.clone(), file))
             })
         };
@@ -127,7 +127,7 @@ impl Servers {
             let unfit = |why: String| (State::Unconfigured, why);
             let recipe = definition.recipe(self.places(), |it| broker.declared_variable(it));
             let recipe = recipe.map_err(unfit)?;
-            let prospect = broker.guest_prospect(&recipe.guest);
+            let prospect = broker.process_prospect(&recipe.process);
             let (decision, pending) = prospect.map_err(|why| unfit(why.to_string()))?;
             if decision.verdict == Verdict::Deny {
                 let why = format!("rule `{}` ({}) denies it", decision.rule, decision.source);
@@ -137,8 +137,8 @@ impl Servers {
         };
         let prospect = prospect();
         let unseen = match &prospect {
-            Ok((Recipe { guest, place: Place::Local { argv, cwd, .. } }, _)) => {
-                unseen::grants(broker, guest, argv, cwd.as_deref())
+            Ok((Recipe { process, place: Place::Local { argv, cwd, .. } }, _)) => {
+                unseen::grants(broker, process, argv, cwd.as_deref())
             }
             _ => BTreeSet::new(),
         };
@@ -156,9 +156,10 @@ impl Servers {
         }
     }
 
-    /// In the order of their shelves, then of their names.
-    pub fn standings(&self, broker: &Broker) -> Vec<Standing> {
-        let (round, mut room) = (broker.log().state().totals.rounds, MAX_OFFERED);
+    /// In the order of their definition directories, then of their names.
+    pub fn statuses(&self, broker: &Broker) -> Vec<ServerStatus> {
+        let round = broker.log().state().totals.rounds;
+        let mut room = MAX_OFFERED;
         let stand = |server: Arc<Server>| {
             let mut state = server.state(round);
             let pin = server.life().pin_for(&server.definition).cloned();
@@ -168,7 +169,7 @@ impl Servers {
                     None => state = State::CrowdedOut,
                 }
             }
-            Standing { server, state, pin }
+            ServerStatus { server, state, pin }
         };
         let servers = lock(&self.loaded).items.clone();
         servers.into_iter().map(stand).collect()
@@ -178,17 +179,17 @@ impl Servers {
     pub fn inherit_pins(&self, broker: &Broker) -> Result<(), Refusal> {
         // The prompt that comes next ends `Unhealthy`.
         let offered = |state: State| state.can_start() || state == State::Unhealthy;
-        self.standings(broker).iter().try_for_each(|Standing { server, state, pin }| match pin {
+        self.statuses(broker).iter().try_for_each(|ServerStatus { server, state, pin }| match pin {
             Some(pin) if offered(*state) => broker.inherit_tools(
-                &server.definition.shelf.origin, &server.definition.name, &pin.digest,
+                &server.definition.definition_dir.origin, &server.definition.name, &pin.digest,
             ),
             _ => Ok(()),
         })
     }
 
     pub(super) fn report(&self, broker: &Broker) -> Loaded<Summary> {
-        let standings = self.standings(broker);
-        let items = standings.iter().map(|it| Summary::of(it, broker)).collect();
+        let statuses = self.statuses(broker);
+        let items = statuses.iter().map(|it| Summary::of(it, broker)).collect();
         Loaded { items, problems: lock(&self.loaded).problems.clone() }
     }
 
@@ -218,12 +219,12 @@ impl Servers {
 
     /// By its name, or by the id of one of its tools.
     fn find(&self, broker: &Broker, name: &str) -> Result<Arc<Server>, Refusal> {
-        let named = |it: &Standing| {
+        let named = |it: &ServerStatus| {
             it.server.definition.name.eq_ignore_ascii_case(name)
                 || it.tool_ids().iter().any(|it| it == name)
         };
         let unknown = || Refusal::Invalid(format!("there is no MCP server `{}`", clip(name, 64)));
-        Ok(self.standings(broker).into_iter().find(named).ok_or_else(unknown)?.server)
+        Ok(self.statuses(broker).into_iter().find(named).ok_or_else(unknown)?.server)
     }
 
     /// With no name, it is for every server.
@@ -267,7 +268,8 @@ impl Servers {
         cancel: &Cancel,
         pin: impl FnOnce(&Catalog) -> Option<Consent>,
     ) -> Result<(Summary, Catalog), Refusal> {
-        let (server, host) = (self.find(broker, name)?, Hosting { broker, cancel });
+        let server = self.find(broker, name)?;
+        let host = Hosting { broker, cancel };
         let (_, catalog) =
             server.connect(host).map_err(|it| self.explained(broker, &server, it))?;
         if let Some(by) = pin(&catalog) {
@@ -280,7 +282,7 @@ impl Servers {
     fn summary(&self, broker: &Broker, server: &Arc<Server>) -> Summary {
         let state = server.state(broker.log().state().totals.rounds);
         let pin = server.life().pin_for(&server.definition).cloned();
-        Summary::of(&Standing { server: Arc::clone(server), state, pin }, broker)
+        Summary::of(&ServerStatus { server: Arc::clone(server), state, pin }, broker)
     }
 
     fn explained(&self, broker: &Broker, server: &Arc<Server>, refusal: Refusal) -> Refusal {

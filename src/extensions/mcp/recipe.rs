@@ -1,11 +1,11 @@
-//! From a definition to the guest that the broker judges.
+//! From a definition to the extension process that the broker judges.
 
 use std::collections::BTreeMap;
 
 use serde_json::json;
-use vouchsafe_broker::{Guest, Origin, parse_url};
+use vouchsafe_broker::journal::Hash;
+use vouchsafe_broker::{ExtensionProcess, Origin, parse_url};
 use vouchsafe_common::text::shell_quote;
-use vouchsafe_journal::Hash;
 use vouchsafe_policy::{AbsPath, Subject};
 use vouchsafe_sandbox::Access;
 
@@ -13,20 +13,20 @@ use super::definition::{Definition, Place, fill};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Recipe {
-    pub guest: Guest,
+    pub process: ExtensionProcess,
     /// With its variables filled in.
     pub place: Place,
 }
 
 impl Definition {
     pub(super) fn digest(&self) -> String {
-        let said = json!([self.name, self.shelf.root, self.place, self.grants]);
+        let said = json!([self.name, self.definition_dir.root, self.place, self.grants]);
         Hash::of(said.to_string().as_bytes()).to_string()
     }
 
     /// What a trust rule must name.
     pub(super) fn subject(&self) -> Subject {
-        Subject::Extension(match self.shelf.origin {
+        Subject::Extension(match self.definition_dir.origin {
             Origin::User => self.name.clone(),
             _ => format!("{}@{}", self.name, &self.digest()[..32]),
         })
@@ -34,11 +34,13 @@ impl Definition {
 
     /// The place that `${name}` stands for, if it is one that needs no grant.
     fn known(&self, name: &str, [workspace, home]: [&AbsPath; 2]) -> Option<String> {
-        let plugin = matches!(self.shelf.origin, Origin::Plugin(_));
+        let plugin = matches!(self.definition_dir.origin, Origin::Plugin(_));
         match name {
             "workspaceFolder" | "CLAUDE_PROJECT_DIR" => Some(workspace.to_string()),
             "HOME" | "userHome" => Some(home.to_string()),
-            "PLUGIN_ROOT" | "CLAUDE_PLUGIN_ROOT" if plugin => Some(self.shelf.root.to_string()),
+            "PLUGIN_ROOT" | "CLAUDE_PLUGIN_ROOT" if plugin => {
+                Some(self.definition_dir.root.to_string())
+            }
             _ => None,
         }
     }
@@ -49,7 +51,7 @@ impl Definition {
             Place::Local { env, cwd, .. } => (env, cwd.as_ref()),
             Place::Remote { headers, .. } => (headers, None),
         };
-        let shown = |(name, value): (&String, &String)| match self.shelf.origin {
+        let shown = |(name, value): (&String, &String)| match self.definition_dir.origin {
             Origin::User => format!("{name}=…"),
             _ => format!("{name}={}", shell_quote(value)),
         };
@@ -62,14 +64,15 @@ impl Definition {
     /// Its command line or address, as written.
     pub fn target(&self) -> String {
         match &self.place {
-            Place::Remote { url, .. } if self.shelf.origin != Origin::User => url.clone(),
+            Place::Remote { url, .. } if self.definition_dir.origin != Origin::User => url.clone(),
             place => place.in_short(),
         }
     }
 
     /// Those that it declares, and one for each variable that it names.
     pub fn all_grants(&self) -> Vec<String> {
-        let (variables, anywhere) = (self.place.variables().into_iter(), [&self.shelf.root; 2]);
+        let variables = self.place.variables().into_iter();
+        let anywhere = [&self.definition_dir.root; 2];
         let granted = variables.filter(|it| self.known(it, anywhere).is_none());
         let mut grants = self.grants.clone();
         grants.extend(granted.map(|it| format!("env:{it}")).filter(|it| !self.grants.contains(it)));
@@ -91,14 +94,14 @@ impl Definition {
     }
 
     /// As it would start, whatever its variables hold by then.
-    pub fn foreseen(&self, places: [&AbsPath; 2]) -> Result<Guest, String> {
+    pub fn foreseen(&self, places: [&AbsPath; 2]) -> Result<ExtensionProcess, String> {
         let mut settled = Self { grants: self.all_grants(), ..self.clone() };
         if let Place::Remote { url, .. } = &mut settled.place
             && url.contains("${")
         {
             "https://unknown.invalid".clone_into(url);
         }
-        settled.recipe(places, |_| Some("unknown".to_owned())).map(|it| it.guest)
+        settled.recipe(places, |_| Some("unknown".to_owned())).map(|it| it.process)
     }
 
     /// `places` are the workspace and the home directory.
@@ -108,23 +111,27 @@ impl Definition {
         variable: impl Fn(&str) -> Option<String>,
     ) -> Result<Recipe, String> {
         let place = self.place.filled(&mut |it| self.known(it, places).or_else(|| variable(it)))?;
-        let mut guest = Guest::new(&self.name, self.shelf.origin.clone(), Vec::new());
+        let mut process =
+            ExtensionProcess::new(&self.name, self.definition_dir.origin.clone(), Vec::new());
         let grants = self.all_grants();
         let grants = grants.iter().map(|it| fill(it, &mut |name| self.known(name, places)));
         let unknown = "a grant can name no variable but ${workspaceFolder} and ${HOME}";
-        guest.grants = grants.collect::<Result<_, _>>().or(Err(unknown))?;
-        guest.terms.push(format!("MCP server {}, from {}", self.name, self.shelf.origin));
+        process.grants = grants.collect::<Result<_, _>>().or(Err(unknown))?;
+        process
+            .terms
+            .push(format!("MCP server {}, from {}", self.name, self.definition_dir.origin));
         match (&self.place, &place) {
             (Place::Local { env: written, .. }, Place::Local { argv, env, cwd }) => {
-                guest.argv.clone_from(argv);
-                (guest.env, guest.filled) = (written.clone(), env.clone());
+                process.argv.clone_from(argv);
+                process.env = written.clone();
+                process.filled = env.clone();
                 if let Some(cwd) = cwd {
                     let to = shell_quote(&places[0].expand(cwd, places[1]).to_string_lossy());
                     let line = format!("cd {to} && {}", place.in_short());
-                    guest.argv = vec!["bash".to_owned(), "-c".to_owned(), line];
+                    process.argv = vec!["bash".to_owned(), "-c".to_owned(), line];
                 }
-                if let Origin::Plugin(_) = self.shelf.origin {
-                    guest.directory = Some((self.shelf.root.clone(), Access::ReadOnly));
+                if let Origin::Plugin(_) = self.definition_dir.origin {
+                    process.directory = Some((self.definition_dir.root.clone(), Access::ReadOnly));
                 }
             }
             (Place::Remote { url: written, headers }, Place::Remote { url, .. }) => {
@@ -132,12 +139,12 @@ impl Definition {
                     .map(|(_, host)| host)
                     .map_err(|why| why.to_string())
                     .map_err(|why| format!("its url is refused. {why}"))?;
-                guest.grants.push(format!("net:{host}"));
-                guest.terms.extend(terms(written, headers));
+                process.grants.push(format!("net:{host}"));
+                process.terms.extend(terms(written, headers));
             }
             _ => unreachable!("filling keeps the kind of place"),
         }
-        Ok(Recipe { guest, place })
+        Ok(Recipe { process, place })
     }
 }
 

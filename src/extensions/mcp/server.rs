@@ -17,7 +17,7 @@ use super::connection::{Connection, Hosting};
 use super::definition::{Definition, Place};
 use super::recipe::Recipe;
 use crate::config::{Pin, PinFile};
-use crate::link::{Catalog, ENDED, Silence};
+use crate::mcp_client::{Catalog, ENDED, Silence};
 
 /// This many failures with no answered call between them quarantine it.
 const MAX_FAILURES: u32 = 3;
@@ -166,11 +166,14 @@ impl Server {
 
     pub(super) fn reset(&self) {
         let mut life = self.life();
-        (life.stopped, life.failures, life.trouble) = (false, 0, None);
+        life.stopped = false;
+        life.failures = 0;
+        life.trouble = None;
     }
 
     fn patience<'a>(&'a self, host: Hosting<'a>) -> impl Fn() -> Result<(), Silence> + 'a {
-        let (since, limit) = (Instant::now(), self.definition.limit);
+        let since = Instant::now();
+        let limit = self.definition.limit;
         move || {
             if host.cancel.is_cancelled() || self.interrupted.load(SeqCst) {
                 return Err(Silence::Cancelled);
@@ -194,7 +197,7 @@ impl Server {
         &self,
         host: Hosting<'_>,
     ) -> Result<(Arc<Connection>, Arc<Catalog>), Refusal> {
-        let Definition { name, shelf, .. } = &self.definition;
+        let Definition { name, definition_dir, .. } = &self.definition;
         let state = self.state(host.round());
         if !state.can_start() {
             return Err(Refusal::Failed(state.advice(name)));
@@ -205,11 +208,12 @@ impl Server {
             Some((connection, made_for)) if made_for == terms => connection,
             _ => {
                 self.disconnect("the mode or its trust changed");
-                let Recipe { mut guest, place } =
+                let Recipe { mut process, place } =
                     self.life().recipe.clone().ok_or(Refusal::Cancelled)?;
                 // A project's approval would lapse with each change of trust.
-                guest.trusted = terms.1 == Trust::Trusted && !shelf.origin.needs_approval();
-                let permit = host.admit(&guest)?;
+                process.trusted =
+                    terms.1 == Trust::Trusted && !definition_dir.origin.needs_approval();
+                let permit = host.admit(&process)?;
                 let connection = match &place {
                     Place::Local { .. } => Connection::start(permit, name),
                     Place::Remote { url, headers } => {
@@ -225,7 +229,8 @@ impl Server {
                 if life.stopped {
                     return Err(Refusal::Cancelled);
                 }
-                (life.connection, life.approval) = (Some((Arc::clone(&connection), terms)), None);
+                life.connection = Some((Arc::clone(&connection), terms));
+                life.approval = None;
                 connection
             }
         };
@@ -242,7 +247,8 @@ impl Server {
         catalog: &Catalog,
         launch: Option<Consent>,
     ) -> Result<(), Refusal> {
-        let (before, definition) = (self.life().pin.clone(), self.definition.digest());
+        let before = self.life().pin.clone();
+        let definition = self.definition.digest();
         if before
             .as_ref()
             .is_some_and(|it| it.definition == definition && it.catalog.says_the_same(catalog))
@@ -277,8 +283,8 @@ impl Server {
         tool: &str,
         arguments: Map<String, Value>,
     ) -> Result<Labelled<Result<Value, String>>, Refusal> {
-        let (host, name) =
-            (Hosting { broker: call.broker(), cancel: call.cancel() }, &self.definition.name);
+        let host = Hosting { broker: call.broker(), cancel: call.cancel() };
+        let name = &self.definition.name;
         let permit = call.server_tool(name, tool, arguments)?;
         self.notice_end(host.round());
         let _busy = Busy::with(self);
@@ -290,11 +296,12 @@ impl Server {
         let clock = std::cell::LazyCell::new(|| self.patience(host));
         let answer =
             permit.deliver(&connection.peer, &self.definition.subject(), |tool, arguments| {
-                connection.link.call(tool, arguments, &|| clock())
+                connection.client.call(tool, arguments, &|| clock())
             })?;
         let answer = answer.map_err(|silence| self.unanswered(host, &connection, silence))?;
         let mut life = self.life();
-        (life.failures, life.trouble) = (0, None);
+        life.failures = 0;
+        life.trouble = None;
         drop(life);
         // So that a change which it announced is known before the next request.
         let _ = connection.catalog(&self.patience(host));

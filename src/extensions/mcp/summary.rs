@@ -9,7 +9,7 @@ use vouchsafe_common::text::token;
 use vouchsafe_policy::{Subject, Trust};
 
 use super::definition::Place;
-use super::{MAX_OFFERED, Standing};
+use super::{MAX_OFFERED, ServerStatus};
 use crate::history::Logged;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -96,17 +96,19 @@ pub enum Transport {
 }
 
 impl Summary {
-    pub(super) fn of(standing: &Standing, broker: &Broker) -> Self {
-        let Standing { server, state, pin } = standing;
-        let (definition, trust_subject) = (&server.definition, server.definition.subject());
+    pub(super) fn of(status: &ServerStatus, broker: &Broker) -> Self {
+        let ServerStatus { server, state, pin } = status;
+        let definition = &server.definition;
+        let trust_subject = server.definition.subject();
         let trust = broker.log().state().authority.trust_of(&trust_subject);
         let masked = |text: String| broker.masker().mask_text(text, Audience::Record);
-        let (life, name) = (server.life(), &definition.name);
+        let life = server.life();
+        let name = &definition.name;
         let why = life.bar.as_ref().map(|it| &it.1).or(life.trouble.as_ref().map(|it| &it.0));
         let listed = life.listed.as_deref().or(pin.as_ref().map(|it| &it.catalog));
         let local = matches!(definition.place, Place::Local { .. });
         let lacks: Vec<_> = life.lacks().into_iter().map(masked).collect();
-        let offered = definition.shelf.origin == Origin::Editor;
+        let offered = definition.definition_dir.origin == Origin::Editor;
         let remedy = match state {
             State::New | State::Changed if offered => {
                 Some("Ask for something that needs it, and you are shown its tools".to_owned())
@@ -135,7 +137,7 @@ impl Summary {
             why: why.cloned().map(masked),
             lacks,
             remedy,
-            origin: definition.shelf.origin.clone(),
+            origin: definition.definition_dir.origin.clone(),
             path: definition.path.clone(),
             transport: if local { Transport::Stdio } else { Transport::Http },
             target: masked(definition.target()),
@@ -143,12 +145,12 @@ impl Summary {
             grants: life
                 .recipe
                 .as_ref()
-                .map_or_else(|| definition.all_grants(), |it| it.guest.grants.clone()),
+                .map_or_else(|| definition.all_grants(), |it| it.process.grants.clone()),
             trust,
             trust_subject,
             approval: life.approval.clone(),
             pinned_digest: pin.as_ref().map(|it| it.digest.clone()),
-            tools: standing.tool_ids(),
+            tools: status.tool_ids(),
             left_out_tools: listed.map(|it| it.left_out.clone()).unwrap_or_default(),
             calls_in_flight: server.calls.load(SeqCst),
         }

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use vouchsafe_broker::{Broker, Guest};
+use vouchsafe_broker::{Broker, ExtensionProcess};
 use vouchsafe_common::paths::{resolve, shown};
 use vouchsafe_policy::AbsPath;
 
@@ -14,11 +14,12 @@ use crate::history::Logged;
 /// what exists outside its view, so they are only for the person.
 pub(super) fn grants(
     broker: &Broker,
-    guest: &Guest,
+    process: &ExtensionProcess,
     words: &[String],
     cwd: Option<&str>,
 ) -> BTreeSet<String> {
-    let (ground, sees) = (broker.log().state().authority.ground.clone(), broker.sight_of(guest));
+    let ground = broker.log().state().authority.ground.clone();
+    let sees = broker.sight_of(process);
     let start = ground.workspace.expand(cwd.unwrap_or("."), &ground.home);
     let named = words.iter().filter(|it| it.contains(['/', '.'])).map(|it| start.join(it));
     let named = named.chain(cwd.map(|_| start.clone())).filter(|it| it.exists());

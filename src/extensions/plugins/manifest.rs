@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
+use vouchsafe_broker::journal::Hash;
 use vouchsafe_common::text::{Inert, clip};
-use vouchsafe_journal::Hash;
 
 use crate::config::UsageError;
 use crate::config::plugins::Tree;
@@ -69,7 +69,8 @@ fn one_line(key: &str, text: Option<String>, most: usize) -> Result<Option<Strin
 }
 
 pub fn parse_digest(text: &str) -> Result<Hash, String> {
-    let (mut digest, text) = ([0; 32], text.trim().to_ascii_lowercase());
+    let mut digest = [0; 32];
+    let text = text.trim().to_ascii_lowercase();
     hex::decode_to_slice(text.trim_start_matches("sha256:"), &mut digest)
         .map(|()| Hash(digest))
         .map_err(|_| "a digest is 64 hexadecimal digits".to_owned())

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_broker::journal::Hash;
 use vouchsafe_common::text::clip;
-use vouchsafe_journal::Hash;
 
 use super::manifest::{invalid, one_line_description, parse, parse_digest};
 use crate::config::plugins::{Pin, Source, Store, Tree, read_pinned};

@@ -1,7 +1,7 @@
 //! Plugins: bundles of servers, skills, hooks, agents and help pages. Each installed copy that
-//! still matches its pin is a shelf.
+//! still matches its pin is a definition directory.
 
-mod errand;
+mod download;
 mod manifest;
 pub mod market;
 mod orders;
@@ -10,8 +10,8 @@ mod review;
 use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
-use vouchsafe_broker::{Broker, JournalError, Origin, Shelf};
-use vouchsafe_journal::Hash;
+use vouchsafe_broker::journal::Hash;
+use vouchsafe_broker::{Broker, DefinitionDir, JournalError, Origin};
 use vouchsafe_policy::{Decision, LayerKind, Source};
 
 pub use self::manifest::parse_digest;
@@ -57,7 +57,7 @@ pub struct Page {
 #[derive(Default)]
 pub(super) struct Plugins {
     all: Loaded<Plugin>,
-    pub shelves: Vec<Shelf>,
+    pub definition_dirs: Vec<DefinitionDir>,
     /// Why a before-hook is missing that the person did not turn off.
     pub missed_hook: Option<Problem>,
     help: Vec<Page>,
@@ -86,29 +86,32 @@ impl Plugins {
         });
         for pin in pins {
             let origin = Origin::Plugin(pin.name.clone());
-            let shelf = Shelf { origin, root: store.copy(&pin.digest) };
-            let path = shelf.root.to_string();
-            let (state, why) = match errand::denial(broker, &pin.name) {
+            let definition_dir = DefinitionDir { origin, root: store.copy(&pin.digest) };
+            let path = definition_dir.root.to_string();
+            let (state, why) = match download::denial(broker, &pin.name) {
                 _ if !pin.enabled => (State::Disabled, None),
                 Some(Decision { rule, source, .. }) => {
                     // As for a person's own hook, a project's policy cannot lift what it blocks.
                     let by_project =
                         matches!(source, Source::Policy { layer: LayerKind::Project, .. });
-                    let may_block =
-                        || read_pinned(&shelf.root).is_err() || hooks::can_block(&shelf, broker);
+                    let may_block = || {
+                        read_pinned(&definition_dir.root).is_err()
+                            || hooks::can_block(&definition_dir, broker)
+                    };
                     if by_project && pin.can_block.unwrap_or_else(may_block) {
                         self.miss(&pin, &path, "the project's policy denies it");
                     }
                     (State::Denied, Some(format!("rule `{rule}` in the {source} forbids it")))
                 }
                 None => {
-                    let checked = check(earlier.remove(&pin.digest), &pin, &shelf, broker)?;
+                    let checked =
+                        check(earlier.remove(&pin.digest), &pin, &definition_dir, broker)?;
                     let help = checked.help.clone();
                     self.checked.insert(pin.digest, checked);
                     match help {
                         Ok(help) => {
                             self.help.extend(help);
-                            self.shelves.push(shelf);
+                            self.definition_dirs.push(definition_dir);
                             (State::Loaded, None)
                         }
                         Err(why) => {
@@ -163,29 +166,30 @@ impl Plugins {
 fn check(
     earlier: Option<Checked>,
     pin: &Pin,
-    shelf: &Shelf,
+    definition_dir: &DefinitionDir,
     broker: &Broker,
 ) -> Result<Checked, JournalError> {
-    let (stamp, matched) = (stamp(&shelf.root), earlier.as_ref().map(|it| it.help.is_ok()));
+    let stamp = stamp(&definition_dir.root);
+    let matched = earlier.as_ref().map(|it| it.help.is_ok());
     if let Some(same) = earlier.filter(|it| stamp.is_some() && it.stamp == stamp) {
         return Ok(same);
     }
-    let help = read_pinned(&shelf.root).map(|_| pages(shelf, broker).items);
+    let help = read_pinned(&definition_dir.root).map(|_| pages(definition_dir, broker).items);
     if matched != Some(help.is_ok()) {
-        errand::note_pin(broker, pin, help.is_ok())?;
+        download::note_pin(broker, pin, help.is_ok())?;
     }
     Ok(Checked { stamp, help })
 }
 
-fn pages(shelf: &Shelf, broker: &Broker) -> Loaded<Page> {
-    let Origin::Plugin(plugin) = &shelf.origin else { return Loaded::default() };
+fn pages(definition_dir: &DefinitionDir, broker: &Broker) -> Loaded<Page> {
+    let Origin::Plugin(plugin) = &definition_dir.origin else { return Loaded::default() };
     let parse = |file: &DefinitionFile, text: &str| {
         let topic = file.path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
         let page = Page { plugin: plugin.clone(), topic, text: text.to_owned() };
         let long = || format!("a help page has at most {} KiB", MAX_PAGE >> 10);
         vec![Some(page).filter(|_| text.len() <= MAX_PAGE).ok_or_else(long)]
     };
-    let files = Kind::Help.files(std::slice::from_ref(shelf), broker);
+    let files = Kind::Help.files(std::slice::from_ref(definition_dir), broker);
     Loaded::from_files(&files, parse, |page| &page.topic)
 }
 

@@ -1,14 +1,14 @@
 //! What a person can order: the same steps serve `/plugins` and `vouchsafe plugins`.
 
 use serde::{Deserialize, Serialize};
-use vouchsafe_broker::{Console, Grantor, JournalError, Origin, Refusal, Shelf};
+use vouchsafe_broker::journal::Hash;
+use vouchsafe_broker::{Console, DefinitionDir, Grantor, JournalError, Origin, Refusal};
 use vouchsafe_common::cancel::Cancel;
 use vouchsafe_common::text::{clip, count};
-use vouchsafe_journal::Hash;
 use vouchsafe_policy::AbsPath;
 
 use super::Review;
-use super::errand::{Errand, Wish, change_plugins};
+use super::download::{Download, Wish, change_plugins};
 use super::manifest::Manifest;
 use super::market::{self, Entry, Marketplace};
 use crate::config::UsageError;
@@ -110,20 +110,21 @@ impl<'a> Clerk<'a> {
     pub fn fetch(&self, order: &Fetch, cancel: &Cancel) -> Result<Vec<(Status, String)>, Refusal> {
         let Installed { plugins, marketplaces } = self.store.load()?;
         let mut ended = Vec::new();
-        let mut run = |summary: String, work: &dyn Fn(&Errand<'_>) -> Result<String, Refusal>| {
+        let mut run = |summary: String, work: &dyn Fn(&Download<'_>) -> Result<String, Refusal>| {
             if !cancel.is_cancelled() {
-                ended.push(Errand::run(self.broker, summary, &self.store, self.by, cancel, work)?);
+                ended
+                    .push(Download::run(self.broker, summary, &self.store, self.by, cancel, work)?);
             }
             Ok::<_, JournalError>(())
         };
         match order {
             Fetch::Install(Wanted::Source(source)) => {
                 let lead = Lead { source: source.clone(), name: None, entry: None };
-                run(format!("install {source}"), &|errand| self.install(errand, &lead))?;
+                run(format!("install {source}"), &|download| self.install(download, &lead))?;
             }
             Fetch::Install(Wanted::Listed(name)) => {
                 let lead = market::find(Marketplace::in_store(&self.store)?, name)?.into();
-                run(format!("install {name}"), &|errand| self.install(errand, &lead))?;
+                run(format!("install {name}"), &|download| self.install(download, &lead))?;
             }
             Fetch::Update(None) if plugins.is_empty() => {
                 run("update".to_owned(), &|_| Ok("No plugin is installed.".to_owned()))?;
@@ -134,7 +135,8 @@ impl<'a> Clerk<'a> {
             }
             Fetch::Update(name) => {
                 for pin in chosen(&plugins, "plugin", name)? {
-                    let update = |errand: &Errand<'_>| self.install(errand, &self.lead_to(pin)?);
+                    let update =
+                        |download: &Download<'_>| self.install(download, &self.lead_to(pin)?);
                     run(format!("update {}", pin.name), &update)?;
                 }
             }
@@ -143,7 +145,8 @@ impl<'a> Clerk<'a> {
             }
             Fetch::RefreshMarketplace(name) => {
                 for Pin { name, source, .. } in chosen(&marketplaces, "marketplace", name)? {
-                    let refresh = |errand: &Errand<'_>| self.index(errand, source, Some(name));
+                    let refresh =
+                        |download: &Download<'_>| self.index(download, source, Some(name));
                     run(format!("marketplace refresh {name}"), &refresh)?;
                 }
             }
@@ -168,11 +171,12 @@ impl<'a> Clerk<'a> {
         Ok(entry.into())
     }
 
-    fn install(&self, errand: &Errand<'_>, lead: &Lead) -> Result<String, Refusal> {
+    fn install(&self, download: &Download<'_>, lead: &Lead) -> Result<String, Refusal> {
         let (Self { broker, store, .. }, Lead { source, entry, .. }) = (self, lead);
         let named = entry.as_ref().is_none_or(|it| it.at_home);
-        let Fetched { tree, commit } = errand.fetch(Wish { source, only: None, named })?;
-        let (manifest, digest) = (Manifest::of(&tree)?, tree.digest());
+        let Fetched { tree, commit } = download.fetch(Wish { source, only: None, named })?;
+        let manifest = Manifest::of(&tree)?;
+        let digest = tree.digest();
         let name = &manifest.name;
         let refuse = |why: String| Err(Refusal::Failed(format!("Nothing was installed: {why}.")));
         if let Some(expected) = lead.name.as_ref().filter(|it| *it != name) {
@@ -200,8 +204,10 @@ impl<'a> Clerk<'a> {
             }
         }
         let staged = store.stage(&tree).map_err(|why| source.unusable(why))?;
-        let shelf =
-            Shelf { origin: Origin::Plugin(name.clone()), root: staged.scratch.root.clone() };
+        let definition_dir = DefinitionDir {
+            origin: Origin::Plugin(name.clone()),
+            root: staged.scratch.root.clone(),
+        };
         let pin = Pin {
             name: name.clone(),
             version: manifest.version.clone(),
@@ -211,26 +217,26 @@ impl<'a> Clerk<'a> {
             marketplace,
             digest,
             enabled: old.as_ref().is_none_or(|it| it.enabled),
-            can_block: Some(hooks::can_block(&shelf, broker)),
+            can_block: Some(hooks::can_block(&definition_dir, broker)),
         };
-        let mut review = Review::of(pin.clone(), &manifest, &tree, &shelf, broker)?;
+        let mut review = Review::of(pin.clone(), &manifest, &tree, &definition_dir, broker)?;
         if let Some(old) = &old {
             review = review.against(old, &tree, store, broker);
         }
         (self.show)(&review);
         let consent = self.consent.map(|(flag, _)| flag);
-        errand.install(staged, pin, review.to_string(), consent, old.as_ref())?;
+        download.install(staged, pin, review.to_string(), consent, old.as_ref())?;
         Ok(String::new())
     }
 
     fn index(
         &self,
-        errand: &Errand<'_>,
+        download: &Download<'_>,
         source: &Source,
         expected: Option<&str>,
     ) -> Result<String, Refusal> {
         let wish = Wish { source, only: Some(market::FILE), named: true };
-        let Fetched { tree, commit } = errand.fetch(wish)?;
+        let Fetched { tree, commit } = download.fetch(wish)?;
         let Marketplace { name, description, plugins, problems, .. } =
             Marketplace::parse(&tree, source)?;
         if let Some(expected) = expected.filter(|it| *it != name) {
@@ -238,7 +244,9 @@ impl<'a> Clerk<'a> {
             return Err(Refusal::Failed(why));
         }
         let staged = self.store.stage(&tree).map_err(|why| source.unusable(why))?;
-        let (source, digest, enabled) = (source.clone(), staged.digest, true);
+        let source = source.clone();
+        let digest = staged.digest;
+        let enabled = true;
         let (version, marketplace, can_block) = Default::default();
         let pin = Pin {
             name,

@@ -6,7 +6,7 @@ use std::fmt;
 use std::path::Path;
 
 use serde::Serialize;
-use vouchsafe_broker::{Broker, Origin, Shelf};
+use vouchsafe_broker::{Broker, DefinitionDir, Origin};
 use vouchsafe_common::text::{clip, count, row, some_of, unified_diff};
 use vouchsafe_policy::{AbsPath, Verdict, is_secret};
 
@@ -65,17 +65,18 @@ impl Review {
         pin: Pin,
         manifest: &Manifest,
         tree: &Tree,
-        shelf: &Shelf,
+        definition_dir: &DefinitionDir,
         broker: &Broker,
     ) -> Result<Self, UsageError> {
-        let root = &shelf.root;
-        let (asks, help) = (inventory::on_shelf(shelf, broker), pages(shelf, broker));
+        let root = &definition_dir.root;
+        let asks = inventory::in_definition_dir(definition_dir, broker);
+        let help = pages(definition_dir, broker);
         // What cannot be shown now must not come to life later.
         if let Some(problem) = asks.problems.iter().chain(&help.problems).next() {
             let said = problem.to_string().replace(&format!("{root}/"), "");
             return Err(manifest::invalid(&pin.name, &said));
         }
-        let cautions = denials(shelf, broker)?.into_iter().chain(secrets(tree)).collect();
+        let cautions = denials(definition_dir, broker)?.into_iter().chain(secrets(tree)).collect();
         let asks = relative(asks.items, root);
         let grants = asks.iter().flat_map(|it| &it.definition).filter(|it| it.name == "grant");
         let grants = grants.map(|it| it.value.trim().to_owned()).collect();
@@ -98,10 +99,12 @@ impl Review {
     }
 
     pub(super) fn against(self, old: &Pin, new: &Tree, store: &Store, broker: &Broker) -> Self {
-        let shelf =
-            Shelf { origin: Origin::Plugin(old.name.clone()), root: store.copy(&old.digest) };
+        let definition_dir = DefinitionDir {
+            origin: Origin::Plugin(old.name.clone()),
+            root: store.copy(&old.digest),
+        };
         let mut difference = Difference { pin: old.clone(), files: None, asks: Vec::new() };
-        if let Ok(old) = read_pinned(&shelf.root) {
+        if let Ok(old) = read_pinned(&definition_dir.root) {
             let paths: BTreeSet<_> = old.paths().chain(new.paths()).collect();
             let changed =
                 paths.into_iter().filter_map(|path| match (old.get(path), new.get(path)) {
@@ -110,7 +113,10 @@ impl Review {
                     (old, new) => (old != new).then(|| format!("changed {path}")),
                 });
             difference.files = Some(changed.collect());
-            let before = relative(inventory::on_shelf(&shelf, broker).items, &shelf.root);
+            let before = relative(
+                inventory::in_definition_dir(&definition_dir, broker).items,
+                &definition_dir.root,
+            );
             let diff = unified_diff(&lines(&before), &lines(&self.asks));
             let moved = diff.lines().filter(|it| it.starts_with(['+', '-']));
             difference.asks = moved.map(|it| format!("{} {}", &it[..1], &it[1..])).collect();
@@ -120,11 +126,11 @@ impl Review {
 }
 
 /// A program that could never start is an error: as a before-hook it would hold every call back.
-fn denials(shelf: &Shelf, broker: &Broker) -> Result<Vec<String>, UsageError> {
+fn denials(definition_dir: &DefinitionDir, broker: &Broker) -> Result<Vec<String>, UsageError> {
     let mut denials = Vec::new();
-    for (id, prospect) in inventory::prospects(shelf, broker) {
+    for (id, prospect) in inventory::prospects(definition_dir, broker) {
         let decision = prospect.map_err(|why| {
-            let why = why.replace(shelf.root.as_str(), HERE);
+            let why = why.replace(definition_dir.root.as_str(), HERE);
             let why = why.trim_start_matches("Not run: ");
             manifest::invalid(&format!("{id} could not start, so nothing was installed"), why)
         })?;
@@ -191,7 +197,8 @@ impl fmt::Display for Review {
 impl fmt::Display for Difference {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { pin, files, asks } = self;
-        let (digest, from) = (pin.digest.to_string(), format!("from {}", pin.source));
+        let digest = pin.digest.to_string();
+        let from = format!("from {}", pin.source);
         row(to, "Replaces", pin.version.iter().chain([&digest, &from]))?;
         let Some(files) = files else {
             return row(to, "Differences", ["unknown: the installed copy was altered"]);

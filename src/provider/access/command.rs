@@ -72,7 +72,8 @@ impl KeyCommand {
             let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
             let _ = child.wait();
         })?;
-        let (out, err) = (String::from_utf8_lossy(&out), String::from_utf8_lossy(&err));
+        let out = String::from_utf8_lossy(&out);
+        let err = String::from_utf8_lossy(&err);
         let first = out.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default();
         if !status.success() {
             let said = err.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("no message");
@@ -93,7 +94,9 @@ impl KeyCommand {
         let pipes = child.stdout.take().zip(child.stderr.take());
         let (mut stdout, mut stderr) = pipes.ok_or_else(|| io::Error::other("it has no pipes"))?;
         ioctl_fionbio(&stdout, true).and(ioctl_fionbio(&stderr, true)).map_err(io::Error::from)?;
-        let (started, mut out, mut err) = (Instant::now(), Vec::new(), Vec::new());
+        let started = Instant::now();
+        let mut out = Vec::new();
+        let mut err = Vec::new();
         loop {
             let ended = child.try_wait()?;
             // Each read stops when the pipe is empty, and keeps what it got.

@@ -7,6 +7,7 @@ use reqwest::header::HeaderMap;
 use secrecy::{ExposeSecret, SecretString};
 use vouchsafe_common::cancel::Cancel;
 use vouchsafe_common::sync::lock;
+use vouchsafe_common::text::without_bom;
 
 use super::command::KeyCommand;
 use super::logins::{Login, Slot};
@@ -184,7 +185,7 @@ impl Keyring {
 
 /// Without the space and byte order mark that copying leaves around it. `None` if that is all.
 pub(super) fn trimmed(text: &str) -> Option<SecretString> {
-    let key = text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+    let key = without_bom(text.trim_start()).trim();
     (!key.is_empty()).then(|| key.into())
 }
 

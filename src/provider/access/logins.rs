@@ -84,21 +84,25 @@ impl Logins {
         Ok(providers(gone))
     }
 
+    #[expect(clippy::disallowed_methods, reason = "keeps the stored logins")]
     fn read(&self) -> Result<Vec<Entry>, String> {
         let Some(text) = read_text(&self.0).map_err(|it| it.0)? else { return Ok(Vec::new()) };
         // The parser's own message could quote a key.
         serde_json::from_str(&text).map_err(|error| {
-            let (path, line) = (self.0.display(), error.line());
+            let path = self.0.display();
+            let line = error.line();
             format!(
                 "{path} is damaged at line {line}; run `vouchsafe logout --all` and log in again"
             )
         })
     }
 
+    #[expect(clippy::disallowed_methods, reason = "keeps the stored logins")]
     fn write(&self, entries: &[Entry]) -> Result<(), String> {
         write_json(&self.0, &entries).map_err(|it| it.0)
     }
 
+    #[expect(clippy::disallowed_methods, reason = "keeps the stored logins")]
     fn hold(&self) -> Result<Held, String> {
         let path = self.0.with_extension("lock");
         let hold = || -> io::Result<Held> {
@@ -115,6 +119,7 @@ impl Slot {
         &self.logins.0
     }
 
+    #[expect(clippy::disallowed_methods, reason = "keeps the stored logins")]
     pub fn get(&self) -> Result<Option<Login>, String> {
         let Some(entry) = self.logins.read()?.into_iter().find(|it| self.holds(it)) else {
             return Ok(None);
@@ -134,7 +139,8 @@ impl Slot {
         login.secrets().into_iter().for_each(super::secrets::learn);
         let mut entries = self.logins.read()?;
         entries.retain(|entry| !self.holds(entry));
-        let (provider, base_url) = (self.provider.clone(), self.base_url.clone());
+        let provider = self.provider.clone();
+        let base_url = self.base_url.clone();
         entries.push(Entry { provider, base_url, login });
         self.logins.write(&entries)
     }

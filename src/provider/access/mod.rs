@@ -39,6 +39,7 @@ pub struct Access {
 }
 
 impl Access {
+    #[expect(clippy::disallowed_methods, reason = "runs the person's key commands")]
     pub fn new(settings: &Settings, dirs: &Dirs, env: &Env, workspace: &AbsPath) -> Self {
         Self {
             definitions: settings.providers.clone(),

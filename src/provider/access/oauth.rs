@@ -93,7 +93,8 @@ impl Pending {
             ("device_code", &self.device_code),
             ("client_id", client_id),
         ];
-        let (started, clock) = (Instant::now(), Http::new(&Endpoint::bare(url(token_url)?))?);
+        let started = Instant::now();
+        let clock = Http::new(&Endpoint::bare(url(token_url)?))?;
         let pause = |time| clock.sleep(time, cancel).map(|()| started.elapsed());
         let ask = || post(token_url, &fields, Some(cancel));
         Tokens::read(&poll(self.interval, self.lifetime, pause, ask)?, token_url, client_id)
@@ -216,7 +217,8 @@ mod tests {
 
     /// The pauses in seconds, and how a login of 100 s ends that is given these answers.
     fn polled(answers: &[&str]) -> (Vec<u64>, String) {
-        let (mut pauses, mut answers) = (Vec::new(), answers.iter());
+        let mut pauses = Vec::new();
+        let mut answers = answers.iter();
         let pause = |time: Duration| {
             pauses.push(time.as_secs());
             Ok(Duration::from_secs(pauses.iter().sum()))

@@ -38,10 +38,10 @@ pub struct Secrets {
 impl Secrets {
     /// Those of every provider, in use or not. A file that cannot be read is reported by whatever
     /// tries to connect with it.
-    pub fn gather(env: &Env, dirs: &Dirs) -> Self {
+    pub fn gather(env: &Env, dirs: &Dirs, settings: Option<&Settings>) -> Self {
         let mut variables: Vec<_> = key_variables().map(str::to_owned).collect();
         let mut values = Logins::new(dirs).secrets();
-        let Settings { providers, telemetry, .. } = Settings::load(dirs).unwrap_or_default();
+        let Settings { providers, telemetry, .. } = settings.cloned().unwrap_or_default();
         variables.extend(telemetry.headers_env.clone());
         let headers = telemetry.headers(env).unwrap_or_default();
         values.extend(headers.into_iter().map(|(_, value)| value.into()));

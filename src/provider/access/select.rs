@@ -70,8 +70,10 @@ fn key(
     env: Env<'_>,
     access: Option<&Access>,
 ) -> Result<Keyring, SetupError> {
-    let (name, login) = (&address.name, address.login_command());
-    let (definition, variable) = (address.own_definition(), first_variable(address));
+    let name = &address.name;
+    let login = address.login_command();
+    let definition = address.own_definition();
+    let variable = first_variable(address);
     let ring = |source, label: String, advice: String| Keyring {
         source,
         label: Some(label),

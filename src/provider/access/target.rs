@@ -33,7 +33,8 @@ pub enum Method {
 
 impl Target {
     pub(super) fn new(access: &Access, address: &Address<'_>) -> Result<Self, UsageError> {
-        let (provider, host) = (address.name.clone(), address.host());
+        let provider = address.name.clone();
+        let host = address.host();
         let definition = address.own_definition();
         if definition.is_some_and(|it| it.key_command.is_some()) {
             return Err(UsageError(format!(

@@ -150,7 +150,8 @@ fn a_refused_connection_is_tried_twice() {
 #[test]
 fn retry_after_sets_the_wait_and_cancelling_ends_it() {
     let mock = serve([response(429, "retry-after: 100\r\n", ""), ok(&hello())]);
-    let (cancel, mut waits) = (Cancel::new().unwrap(), Vec::new());
+    let cancel = Cancel::new().unwrap();
+    let mut waits = Vec::new();
     let request = Request { system: "", tools: &[], messages: &[] };
     let result = client(CHAT, &mock, "m").complete(request, &cancel, &mut |progress| {
         if let Progress::Retrying { wait, .. } = progress {
@@ -165,7 +166,8 @@ fn retry_after_sets_the_wait_and_cancelling_ends_it() {
 fn cancelling_hangs_up_on_the_server() {
     for sent in [String::new(), unfinished(&partial())] {
         let mock = serve([Step::SendAndStall(sent)]);
-        let (client, cancel) = (client(CHAT, &mock, "m"), Cancel::new().unwrap());
+        let client = client(CHAT, &mock, "m");
+        let cancel = Cancel::new().unwrap();
         let request = Request { system: "", tools: &[], messages: &[] };
         std::thread::scope(|scope| {
             let call = scope.spawn(|| client.complete(request, &cancel, &mut |_| {}));
@@ -252,6 +254,7 @@ fn ollamas_window_is_known_once_the_model_is_loaded() {
 
 /// Proxy variables belong to the whole process, so the test runs itself again with them set.
 #[test]
+#[expect(clippy::disallowed_methods, reason = "a test")]
 fn a_proxy_is_used_except_for_loopback() {
     if let Ok(direct) = std::env::var("PROXY_TEST_URL") {
         for url in [direct.as_str(), "http://model.invalid/v1"] {
@@ -259,7 +262,8 @@ fn a_proxy_is_used_except_for_loopback() {
         }
         return;
     }
-    let (server, proxy) = (serve([ok(&hello())]), serve([ok(&hello())]));
+    let server = serve([ok(&hello())]);
+    let proxy = serve([ok(&hello())]);
     let child = std::process::Command::new(std::env::current_exe().unwrap())
         .arg("a_proxy_is_used_except_for_loopback")
         .env_clear()

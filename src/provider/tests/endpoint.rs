@@ -123,7 +123,9 @@ fn only_a_vendors_listed_models_have_a_price() {
         cache_write_tokens: 100_000,
     };
     let cents = |provider: &str, host: &str, model: &str| {
-        let (provider, host, model) = (provider.into(), host.into(), model.into());
+        let provider = provider.into();
+        let host = host.into();
+        let model = model.into();
         let info = ModelInfo {
             provider,
             model,

@@ -42,6 +42,7 @@ pub fn unfinished(body: &str) -> String {
     format!("HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n{:x}\r\n{body}\r\n", body.len())
 }
 
+#[expect(clippy::disallowed_methods, reason = "listens for a test")]
 pub fn serve(script: impl IntoIterator<Item = Step>) -> Mock {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/v1", listener.local_addr().unwrap());

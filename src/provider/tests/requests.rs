@@ -203,7 +203,8 @@ proptest! {
     fn any_history_makes_a_valid_request(messages in prop::collection::vec(any_message(), 0..7)) {
         for provider in [CHAT, MESSAGES] {
             let body = encode(&offline(provider), &messages);
-            let (mut seen, mut waiting) = (HashSet::new(), Vec::new());
+            let mut seen = HashSet::new();
+            let mut waiting = Vec::new();
             for item in outline(&body) {
                 match item {
                     ("call", id) => { prop_assert!(seen.insert(id)); waiting.push(id) }

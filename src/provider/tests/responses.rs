@@ -128,7 +128,8 @@ fn reasoning_and_phase_return_exactly_and_only_to_their_origin() {
     let origin = reply.origin.clone();
     let messages = [Message::User("go".into()), Message::Exchange { reply, results: vec![] }];
     let body = |messages: &[Message], origin: &str| {
-        let (endpoint, turns) = (&offline(RESPONSES), &history::turns(messages, Some(origin)));
+        let endpoint = &offline(RESPONSES);
+        let turns = &history::turns(messages, Some(origin));
         let outgoing = wire::Outgoing { endpoint, model: "m", system: None, tools: &[], turns };
         json!(wire::Format::Responses.encode(&outgoing))
     };

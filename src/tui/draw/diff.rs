@@ -33,7 +33,8 @@ pub fn diff(unified: &str, theme: Theme, width: usize) -> Vec<Line> {
             line.push_span(Span::styled("\r", dim));
         }
         let room = width.saturating_sub(digits.map_or(0, |digits| digits + 1));
-        let (first, rest) = (Span::styled(format!("{sign} "), style), Span::styled("↪ ", dim));
+        let first = Span::styled(format!("{sign} "), style);
+        let rest = Span::styled("↪ ", dim);
         let mut label = number.map(|number| number.to_string());
         for mut row in wrap_exact(line, room, first, rest) {
             if let Some(digits) = digits {
@@ -56,7 +57,8 @@ fn has_bare_ending(lines: &[(Option<usize>, &str)]) -> bool {
 
 /// Pairs each line with its number: in the old file if it was removed, else in the new.
 fn number(unified: &str) -> Vec<(Option<usize>, &str)> {
-    let (mut old, mut new) = (1, 1);
+    let mut old = 1;
+    let mut new = 1;
     let step = |counter: &mut usize| Some(std::mem::replace(counter, counter.saturating_add(1)));
     let lines = unified.split_inclusive('\n').map(|line| {
         let number = match line.as_bytes()[0] {

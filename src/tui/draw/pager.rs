@@ -100,7 +100,8 @@ impl Pager {
             }
             KeyCode::Enter if self.typing => self.typing = false,
             KeyCode::Esc if self.typing => {
-                (self.typing, self.filter) = (false, String::new());
+                self.typing = false;
+                self.filter = String::new();
                 self.refilter();
             }
             KeyCode::Esc | KeyCode::Char('q') => return PagerAction::Close,
@@ -130,7 +131,8 @@ impl Pager {
 
     pub fn render(&mut self, frame: &mut Frame, theme: Theme) {
         let area = frame.area();
-        let (width, height) = (usize::from(area.width), usize::from(area.height));
+        let width = usize::from(area.width);
+        let height = usize::from(area.height);
         let size = (width.saturating_sub(MARGIN), height.saturating_sub(CHROME).max(1));
         if size.0 != self.size.0 {
             self.entries.iter_mut().for_each(|entry| entry.wrapped = OnceCell::new());
@@ -187,7 +189,8 @@ impl Pager {
                 || lowercase.get_or_init(|| row.line.to_string().to_lowercase()).contains(&filter)
         };
         self.shown = (0..self.entries.len()).filter(matches).collect();
-        (self.top, self.selected) = ((0, 0), None);
+        self.top = (0, 0);
+        self.selected = None;
     }
 
     fn id(&self, at: usize) -> Option<usize> {

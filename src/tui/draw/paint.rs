@@ -87,7 +87,8 @@ impl Painter {
                 return String::new();
             }
             if let Some(echo) = self.echo(&live, rest) {
-                (self.live, self.cursor) = (live, rest);
+                self.live = live;
+                self.cursor = rest;
                 return echo;
             }
         }
@@ -116,14 +117,17 @@ impl Painter {
         }
         out += &self.go_to(rest.1);
         out += &format!("\x1b[{}G", rest.0 + 1);
-        (self.live, self.cursor, self.cursor_shown) = (live, rest, shown);
+        self.live = live;
+        self.cursor = rest;
+        self.cursor_shown = shown;
         self.update(out)
     }
 
     /// In plain mode, the characters added to the cursor's row if nothing else has changed, so
     /// that a screen reader speaks them and not the whole row again.
     fn echo(&self, live: &[Line], (column, row): (usize, usize)) -> Option<String> {
-        let (old, new) = (self.live.get(row)?, &live[row]);
+        let old = self.live.get(row)?;
+        let new = &live[row];
         let alone = self.live[..row] == live[..row] && self.live[row + 1..] == live[row + 1..];
         let at_end = self.cursor == (old.width(), row) && column == new.width();
         if self.mode == Mode::Rich || !alone || !at_end {
@@ -150,7 +154,8 @@ impl Painter {
         {
             out += &format!("\x1b[{}H\x1b[2K\x1b[?7l{text}\x1b[?7h", row + 1);
         }
-        (self.overlay, self.cursor_shown) = (Some(new), false);
+        self.overlay = Some(new);
+        self.cursor_shown = false;
         self.update(out)
     }
 
@@ -180,7 +185,9 @@ impl Painter {
 
     /// Notes that [`Self::erase`] has been sent.
     pub(super) fn forget(&mut self) {
-        (self.live, self.cursor, self.overlay) = (Vec::new(), (0, 0), None);
+        self.live = Vec::new();
+        self.cursor = (0, 0);
+        self.overlay = None;
     }
 
     pub(super) fn clear(&mut self) -> String {
@@ -227,13 +234,16 @@ fn up(rows: usize) -> String {
 
 /// How often a terminal `columns` wide breaks `line`, up to and including the cell at `column`.
 fn breaks(line: &Line, column: usize, columns: usize) -> usize {
-    let (mut count, mut used, mut passed) = (0, 0, 0);
+    let mut count = 0;
+    let mut used = 0;
+    let mut passed = 0;
     for cell in cells(&line.spans) {
         if passed > column {
             break;
         }
         if used + cell.width > columns {
-            (count, used) = (count + 1, 0);
+            count += 1;
+            used = 0;
         }
         used += cell.width;
         passed += cell.width;

@@ -55,7 +55,8 @@ impl Completions {
 }
 
 fn commands(query: &str, has_argument: bool) -> Vec<Choice> {
-    let (exact, query) = (Command::named(query), query.to_lowercase());
+    let exact = Command::named(query);
+    let query = query.to_lowercase();
     let longer = Command::ALL
         .iter()
         .copied()

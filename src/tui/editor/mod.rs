@@ -9,7 +9,7 @@ mod tests;
 mod view;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
-use vouchsafe_common::text::clip;
+use vouchsafe_common::text::{clip, without_bom};
 
 use self::complete::{Completions, FileNames};
 pub use self::draft::HistoryEntry;
@@ -100,7 +100,9 @@ impl Editor {
     }
 
     fn close_menus(&mut self) {
-        (self.completions, self.search, self.completing) = (None, None, false);
+        self.completions = None;
+        self.search = None;
+        self.completing = false;
     }
 
     /// The error is a hint.
@@ -115,7 +117,7 @@ impl Editor {
                 "A message holds 4 MiB at most. Save that in a file, and name the file.".into()
             );
         }
-        self.insert_untyped(text.trim_start_matches('\u{feff}'));
+        self.insert_untyped(without_bom(text));
         Ok(())
     }
 
@@ -184,7 +186,8 @@ impl Editor {
     fn edit(&mut self, chord: Chord) {
         use Chord::{Alt, Control, Plain};
         use KeyCode::{Backspace, Char, Delete, End, Enter, Home, Left, Right};
-        let (draft, word) = (&mut self.draft, char::is_alphanumeric);
+        let draft = &mut self.draft;
+        let word = char::is_alphanumeric;
         let mut cut = |draft: &mut Draft, to| self.cut = draft.cut(to);
         match chord {
             Plain(Char(character)) => draft.insert(vec![Unit::Typed(character)]),

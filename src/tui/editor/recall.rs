@@ -44,8 +44,8 @@ impl Recall {
 
     /// Shows the latest entry that holds `query`, or with `older` the one before that shown.
     pub fn search(&mut self, query: &str, older: bool, draft: &mut Draft) -> bool {
-        let (query, end) =
-            (query.to_lowercase(), if older { self.position() } else { self.entries.len() });
+        let query = query.to_lowercase();
+        let end = if older { self.position() } else { self.entries.len() };
         let found =
             self.entries[..end].iter().rposition(|it| it.text().to_lowercase().contains(&query));
         found.map(|index| self.visit(index, draft)).is_some()

@@ -21,7 +21,8 @@ pub enum Submission {
 
 /// The error is a hint, and the line stays in the editor.
 pub fn submit(units: &[Unit], enter: Keystroke) -> Result<Submission, String> {
-    let (line, typed) = (text(units), enter.into_typed());
+    let line = text(units);
+    let typed = enter.into_typed();
     let untyped = |what: &str| {
         format!(
             "{what} was pasted, not typed, so it does not run. Type it, or put a space before it to send it as text."

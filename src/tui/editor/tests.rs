@@ -143,7 +143,8 @@ fn edits_work_on_lines_words_and_whole_graphemes() {
 
 #[test]
 fn a_large_paste_is_one_chip_and_is_sent_whole() {
-    let (mut editor, text) = (Editor::new(Vec::new()), "0123456789abcde\n".repeat(1 << 16));
+    let mut editor = Editor::new(Vec::new());
+    let text = "0123456789abcde\n".repeat(1 << 16);
     editor.paste(&text).unwrap();
     assert_eq!(view(&mut editor, 80).rows[0].to_string(), "> [pasted 65536 lines]");
     assert!(editor.paste(&text.repeat(4)).is_err());

@@ -38,9 +38,12 @@ pub(super) struct Cell {
 /// Each line ends in an empty cell, for the cursor. Rows break between words where they can.
 pub(super) fn layout(draft: &Draft, width: usize) -> Vec<Vec<Cell>> {
     let room = width.saturating_sub(MARGIN + 1).max(1);
-    let (mut rows, mut row, mut used) = (Vec::new(), Vec::<Cell>::new(), 0);
+    let mut rows = Vec::new();
+    let mut row = Vec::<Cell>::new();
+    let mut used = 0;
     for range in draft.graphemes() {
-        let (at, first) = (range.start, &draft.units[range.start]);
+        let at = range.start;
+        let first = &draft.units[range.start];
         let shown = match first {
             Unit::Chip(whole) => match whole.lines().count() {
                 1 => format!("[pasted {}]", count(whole.len(), "byte")),

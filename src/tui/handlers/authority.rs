@@ -126,7 +126,8 @@ impl App {
         let (verb, rest) = first_word(words);
         match (verb.as_str(), rest) {
             ("" | "list", "") => {
-                let (authority, at) = (&self.state.authority, now());
+                let authority = &self.state.authority;
+                let at = now();
                 let listed = authority.expansions.iter().map(|it| {
                     let active = authority.active_expansions(at).any(|active| active.id == it.id);
                     format!("{} ({})", expansion(it), if active { "active" } else { "expired" })

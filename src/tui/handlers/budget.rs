@@ -56,7 +56,8 @@ impl App {
     }
 
     fn show_budget(&mut self) -> Done {
-        let (state, now) = (&self.state, Timestamp::now());
+        let state = &self.state;
+        let now = Timestamp::now();
         let budget = &state.budget;
         let most = budget.turns.map_or(self.settings.most_requests(), Into::into);
         let time =

@@ -49,18 +49,18 @@ impl App {
             "off" => (false, "Unpinned: it is parked once it is idle and nobody is attached."),
             _ => return Err(usage(Command::Pin)),
         };
-        self.seated()?.link.ask(Query::Pin(on))?;
+        self.seated()?.client.ask(Query::Pin(on))?;
         self.feed.note(Role::Good, said);
         Ok(())
     }
 
     pub(super) fn clients(&mut self) -> Done {
-        let clients = self.seated()?.standing.clients.clone();
+        let clients = self.seated()?.seat_status.clients.clone();
         self.show(&Clients(&clients))
     }
 
     pub(super) fn take_over(&mut self) -> Done {
-        self.seated()?.link.ask(Query::TakeOver)
+        self.seated()?.client.ask(Query::TakeOver)
     }
 
     pub(super) fn close_session(&mut self, word: &str) -> Done {
@@ -68,9 +68,10 @@ impl App {
         if !force && !word.is_empty() {
             return Err(usage(Command::Close));
         }
-        self.seated()?.link.ask(Query::Close { force })?;
+        self.seated()?.client.ask(Query::Close { force })?;
         self.feed.note(Role::Dim, "The session is closed.");
-        (self.seat, self.exit) = (None, Exit::Now);
+        self.seat = None;
+        self.exit = Exit::Now;
         Ok(())
     }
 
@@ -103,7 +104,7 @@ impl App {
                 self.close_session("")
             };
         }
-        if self.seat.as_ref().is_some_and(|it| it.standing.role == daemon::Role::Observer) {
+        if self.seat.as_ref().is_some_and(|it| it.seat_status.role == daemon::Role::Observer) {
             self.require_input(Command::Close, "")?;
         }
         let (done, order) = match (pins, on) {

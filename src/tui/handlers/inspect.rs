@@ -22,7 +22,8 @@ impl App {
 
     /// A view's long values wrap beneath themselves where there is room.
     pub(in crate::tui) fn show(&mut self, view: &impl Display) -> Done {
-        let (pen, text) = (self.feed.pen, view.to_string());
+        let pen = self.feed.pen;
+        let text = view.to_string();
         let hang = " ".repeat(if pen.width >= 60 { LABEL_WIDTH + 3 } else { 4 });
         let rows = text.lines().flat_map(|line| {
             let (label, value) = line.split_at(line.floor_char_boundary(LABEL_WIDTH));
@@ -44,7 +45,7 @@ impl App {
     }
 
     pub(super) fn telemetry(&mut self) -> Done {
-        let outbox = crate::outbox::Outbox::load(&self.launch.dirs, &self.launch.env)?;
+        let outbox = self.launch.outbox()?;
         self.show(&crate::outbox::Health::of(&outbox))
     }
 
@@ -62,7 +63,8 @@ impl App {
         if let Some(row) = activity.records.iter().find(|row| filter.parse() == Ok(row.sequence)) {
             return self.show_evidence(row);
         }
-        let (mut rows, mut openable) = (Vec::new(), Vec::new());
+        let mut rows = Vec::new();
+        let mut openable = Vec::new();
         for (text, row) in activity.lines() {
             let role = match row.map(|row| row.status.as_str()) {
                 None => Role::Strong,
@@ -84,8 +86,8 @@ impl App {
     }
 
     pub(in crate::tui) fn show_evidence(&mut self, row: &Row) -> Done {
-        let (pen, evidence) =
-            (self.feed.pen, Evidence::of(&self.launch.dirs.store(), &self.session.id, row)?);
+        let pen = self.feed.pen;
+        let evidence = Evidence::of(&self.launch.dirs.store(), &self.session.id, row)?;
         let rows = evidence
             .to_string()
             .lines()
@@ -106,7 +108,8 @@ impl App {
 
     pub(in crate::tui) fn stored_items(&self) -> Result<Vec<Item>, crate::session::SessionError> {
         self.session.settle()?;
-        let (store, id) = (self.launch.dirs.store(), &self.session.id);
+        let store = self.launch.dirs.store();
+        let id = &self.session.id;
         let lines = history::read(&store, id, |_, name| !history::part::is_bulky(name))?;
         Ok(lines.iter().filter_map(Item::of).collect())
     }

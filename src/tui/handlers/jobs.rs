@@ -59,7 +59,8 @@ impl App {
     }
 
     fn refresh(&mut self, id: &str) -> Done {
-        let (pen, job) = (self.feed.pen, self.job(id)?);
+        let pen = self.feed.pen;
+        let job = self.job(id)?;
         let lines: Vec<_> = job.latest.lines().map(|line| clip(line, 400)).collect();
         self.feed.note(Role::Text, &format!("{} {}", job.id, state(&job)));
         self.feed.print(

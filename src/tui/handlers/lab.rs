@@ -1,8 +1,8 @@
 //! `/lab`: trying a policy on past sessions before it governs new ones.
 
 use vouchsafe_broker::Grantor;
+use vouchsafe_broker::journal::Store;
 use vouchsafe_common::text::unified_diff;
-use vouchsafe_journal::Store;
 use vouchsafe_policy::{Layer, LayerKind};
 
 use super::{App, Done, first_word, refuse, usage};
@@ -49,7 +49,8 @@ impl App {
         let candidate =
             Candidate::load(name, &ground.workspace.expand(name, &ground.home), ground)?;
         let (id, header) = self.launch.lab_header(&self.state.authority)?;
-        let (store, by) = (self.launch.dirs.store(), by.who());
+        let store = self.launch.dirs.store();
+        let by = by.who();
         self.feed.note(Role::Dim, "Replaying past sessions.");
         self.mailbox.post.later(move || {
             Some(match Trial::run(&store, &id, &header, &candidate, by) {
@@ -61,6 +62,7 @@ impl App {
     }
 
     /// What is installed is the text that was tried, whatever has become of its file.
+    #[expect(clippy::disallowed_methods, reason = "reads the policy that would be replaced")]
     fn offer_promotion(&mut self, trial: Trial) -> Done {
         self.require_room_to_ask()?;
         let Some(text) = trial.text.clone() else {
@@ -91,6 +93,7 @@ impl App {
         Ok(())
     }
 
+    #[expect(clippy::disallowed_methods, reason = "stores the policy that a person chose")]
     pub(in crate::tui) fn promote(&mut self, promotion: &Promotion, by: &Grantor) -> Done {
         let (Promotion { trial, text, before }, dirs) = (promotion, &self.launch.dirs);
         let path = user_policy_path(dirs);

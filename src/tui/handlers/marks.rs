@@ -18,8 +18,10 @@ impl App {
         if files.is_empty() {
             return self.list(Vec::new(), "No file is marked.");
         }
-        let (pen, diffs) = (self.feed.pen, marked_diffs(&self.launch.dirs.store(), &files));
-        let (mut seen, mut unseen) = (Vec::new(), 0);
+        let pen = self.feed.pen;
+        let diffs = marked_diffs(&self.launch.dirs.store(), &files);
+        let mut seen = Vec::new();
+        let mut unseen = 0;
         for (file, diff) in files.into_iter().zip(diffs) {
             let path = file.path.strip_prefix(&self.launch.workspace).unwrap_or(&file.path);
             let link = if file.is_link() { "a link, " } else { "" };

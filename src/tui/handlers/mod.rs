@@ -49,12 +49,14 @@ impl App {
     pub(super) fn dispatch(&mut self, invocation: Invocation) {
         let hidden = invocation.may_hold_a_key();
         let (command, argument, typed) = invocation.into_parts();
-        let (name, pen) = (format!("/{}", command.name()), self.feed.pen);
+        let name = format!("/{}", command.name());
+        let pen = self.feed.pen;
         self.feed.gap();
         let shown = if hidden { String::new() } else { clip(&argument, 300) };
         let echo = pen.span(Role::Person, format!("{name} {shown}").trim_end());
         self.feed.print(pen.marked(Role::Person, ">", vec![echo]));
-        let (by, words) = (typed.into_grantor(&name), argument.trim());
+        let by = typed.into_grantor(&name);
+        let words = argument.trim();
         // So that the command sees every change that was asked for before it.
         let ready = self.settle().and_then(|()| self.require_input(command, words));
         let done = ready.and_then(|()| match command {

@@ -21,7 +21,8 @@ impl App {
         if of_markets {
             (verb, rest) = first_word(rest);
         }
-        let (from, dirs) = (&self.launch.workspace, &self.launch.dirs);
+        let from = &self.launch.workspace;
+        let dirs = &self.launch.dirs;
         let name = (!rest.is_empty()).then(|| rest.to_owned());
         let order = match (of_markets, verb.as_str(), name) {
             (false, "" | "list", None) => return self.list_plugins(),

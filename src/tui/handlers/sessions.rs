@@ -38,8 +38,9 @@ impl App {
         let first = found.sessions.iter().position(|it| !it.open).unwrap_or(0);
         let details = found.sessions.iter().map(|it| {
             let parent = it.forked_from.as_ref().map(|id| format!(", forked from {id}"));
-            let (id, parent, place) =
-                (&it.session_id, parent.unwrap_or_default(), &it.workspace_root);
+            let id = &it.session_id;
+            let parent = parent.unwrap_or_default();
+            let place = &it.workspace_root;
             vec![it.title(), format!("{id}{parent}"), format!("in {place}")]
         });
         let rows = found.sessions.iter().map(row).collect();
@@ -70,7 +71,8 @@ impl App {
         let policy = earlier_policy_flag(&self.state.authority).filter(|_| !has_its_own());
         let limits = self.state.budget.allowances();
         let earlier = self.switch(Resume::Id(id.clone()), policy)?;
-        let (own, unset) = (self.state.budget.allowances(), Budget::default().allowances());
+        let own = self.state.budget.allowances();
+        let unset = Budget::default().allowances();
         for (allowance, own) in limits.into_iter().zip(own) {
             if unset.contains(&own) && allowance != own && self.lacks_input().is_none() {
                 self.send(Request::Budget { allowance, by: by.again() });
@@ -101,7 +103,8 @@ impl App {
     /// A launch flag carries over only while it still holds, so clearing never widens anything.
     pub(super) fn clear(&mut self) -> Done {
         self.require_idle()?;
-        let (flags, authority) = (&self.launch.flags, &self.state.authority);
+        let flags = &self.launch.flags;
+        let authority = &self.state.authority;
         let flags = AuthorityFlags {
             trust: flags
                 .trust
@@ -113,7 +116,7 @@ impl App {
             ..AuthorityFlags::default()
         };
         let earlier = self.session.id.clone();
-        self.restart(Launch { flags, resume: Resume::No, ..self.launch.clone() })?;
+        self.restart(Launch { flags, resume: Resume::No, ..self.launch.again() })?;
         self.feed.note(
             Role::Dim,
             &format!("A new session. `vouchsafe --resume {earlier}` returns to the last."),
@@ -135,7 +138,7 @@ impl App {
         let sandbox = self.launch.flags.sandbox;
         let flags = AuthorityFlags { sandbox, policy, ..AuthorityFlags::default() };
         let earlier = self.session.id.clone();
-        match self.restart(Launch { flags, resume, allowances: Vec::new(), ..self.launch.clone() })
+        match self.restart(Launch { flags, resume, allowances: Vec::new(), ..self.launch.again() })
         {
             Err(SessionError::Journal(error @ JournalError::Damaged(damage))) => {
                 Err(refuse(format!("Not opened: {error}. {}", damage.recovery())))

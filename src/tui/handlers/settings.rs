@@ -11,8 +11,9 @@ use crate::tui::menu::{Among, Menu};
 impl App {
     /// What is in force, and where each value comes from.
     pub(super) fn config(&mut self) -> Done {
-        let (dirs, workspace, settings) =
-            (&self.launch.dirs, &self.launch.workspace, self.in_force());
+        let dirs = &self.launch.dirs;
+        let workspace = &self.launch.workspace;
+        let settings = self.in_force();
         let mut rows: Vec<_> =
             settings.iter().map(|it| (&*it.key, format!("{} ({})", it.value, it.source))).collect();
         rows.push(("Settings file", Settings::path(dirs).display().to_string()));
@@ -50,7 +51,8 @@ impl App {
         };
         self.settings.sources.require_unlocked(setting.key)?;
         let given = Some(value).filter(|value| !value.eq_ignore_ascii_case("default"));
-        let (owned, now) = (given.map(str::to_owned), self.choice());
+        let owned = given.map(str::to_owned);
+        let now = self.choice();
         match setting.key {
             "theme" => return self.theme(given.unwrap_or("dark")),
             "provider" => {

@@ -28,8 +28,10 @@ impl App {
 
     /// The plain settings, as flags, the environment and this session leave them.
     pub(super) fn in_force(&self) -> Vec<Tunable> {
-        let (flags, endpoint) = (&self.models.flags, self.models.endpoint());
-        let (choice, owned) = (self.choice(), |text: Option<&str>| text.map(str::to_owned));
+        let flags = &self.models.flags;
+        let endpoint = self.models.endpoint();
+        let choice = self.choice();
+        let owned = |text: Option<&str>| text.map(str::to_owned);
         let effort = |choice: &Choice| choice.effort.map(|effort| effort.to_string());
         let row = |Setting { key, about, default, stored, source }| {
             let provider = owned(endpoint.map(|it| it.provider_id()));
@@ -58,11 +60,14 @@ impl App {
     }
 
     /// Shows what would differ with this as the user's settings or policy file.
+    #[expect(clippy::disallowed_methods, reason = "reads the file that a person named")]
     fn preview(&mut self, written: &str) -> Done {
-        let (ground, policy) = (&self.state.authority.ground, &self.state.authority.policy);
+        let ground = &self.state.authority.ground;
+        let policy = &self.state.authority.policy;
         let path = ground.workspace.expand(written, &ground.home);
         let text = read_text(&path)?.ok_or_else(|| refuse(format!("There is no {written}.")))?;
-        let (mut before, mut after) = (Tunables::default(), Tunables::default());
+        let mut before = Tunables::default();
+        let mut after = Tunables::default();
         let layer = Layer::parse(&text, LayerKind::User, written, ground);
         let place = match (Settings::resolve(&path, &text), layer) {
             (Ok(settings), _) => {
@@ -70,7 +75,7 @@ impl App {
                     let row = |it: Setting| {
                         Tunable::new(it.key, it.about, it.default, it.stored, it.source)
                     };
-                    rows.0.extend(settings.all().map(row));
+                    rows.0.extend(settings.all().into_iter().map(row));
                     rows.add_tables(settings);
                 }
                 // What the file asks of a locked key would not happen, which is worth seeing.

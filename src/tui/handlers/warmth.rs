@@ -30,11 +30,13 @@ impl App {
     }
 
     fn show_warmth(&mut self) -> Done {
-        let (warmth, model) = (&self.state.warmth, self.state.model.as_ref());
+        let warmth = &self.state.warmth;
+        let model = self.state.model.as_ref();
         let span = |seconds: u64| format!("{:#}", SignedDuration::from_secs(seconds as i64));
         let mut rows = vec![("Keep warm", "off".to_owned())];
         if let Some(warming) = warmth.warming {
-            let (every, cap) = (span(warming.interval().as_secs().max(1)), span(warming.cap_s));
+            let every = span(warming.interval().as_secs().max(1));
+            let cap = span(warming.cap_s);
             rows[0].1 = format!("on: a ping every {every}, for at most {cap} after a turn");
             let now = match &warmth.idle {
                 None => "waiting for a turn to fill the cache".to_owned(),

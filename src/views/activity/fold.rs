@@ -6,8 +6,8 @@ mod threads;
 use std::collections::HashMap;
 
 use jiff::Timestamp;
+use vouchsafe_broker::journal::{Authenticity, Entry};
 use vouchsafe_common::text::{Inert, clip, count, token};
-use vouchsafe_journal::{Entry, Standing};
 use vouchsafe_policy::{Action, Host};
 
 use self::lone::Lone;
@@ -24,7 +24,7 @@ pub(super) fn rows(stored: &Stored, is_partial: bool) -> Vec<Row> {
         rows: Vec::new(),
         open: HashMap::new(),
         connections: HashMap::new(),
-        guests: Vec::new(),
+        processes: Vec::new(),
         state: None,
         round: 0,
         prompt: "round0".to_owned(),
@@ -42,7 +42,7 @@ struct Fold<'a> {
     /// The hosts that each running call was allowed, with the operation of each decision.
     connections: HashMap<String, Vec<(String, Host)>>,
     /// The extensions' programs that were let start since the session was last opened.
-    guests: Vec<String>,
+    processes: Vec<String>,
     state: Option<State>,
     round: u64,
     /// The operation of the latest prompt.
@@ -64,9 +64,9 @@ impl Fold<'_> {
             self.state.get_or_insert_with(|| State::new(&self.stored.id, header));
         }
         match &line.record {
-            Record::Resumed { .. } | Record::Forked(_) => self.guests.clear(),
-            Record::Decision(it) if matches!(it.request.action, Action::Guest(_)) => {
-                self.guests.push(it.operation.clone())
+            Record::Resumed { .. } | Record::Forked(_) => self.processes.clear(),
+            Record::Decision(it) if matches!(it.request.action, Action::ExtensionProcess(_)) => {
+                self.processes.push(it.operation.clone())
             }
             _ => {}
         }
@@ -130,10 +130,11 @@ impl Fold<'_> {
                     Class::Effect
                 };
                 let row = self.row(entry, &ruling.operation, class, status);
-                (row.sequence, row.timestamp, row.authority_revision) =
-                    (entry.seq, entry.time, revision);
-                (row.decided_by, row.rule) =
-                    (Some(decider(ruling)), Some(ruling.decision.rule.to_string()));
+                row.sequence = entry.seq;
+                row.timestamp = entry.time;
+                row.authority_revision = revision;
+                row.decided_by = Some(decider(ruling));
+                row.rule = Some(ruling.decision.rule.to_string());
                 (row, Some(format!("{} {}", ruling.request.tool, text(part::SUMMARY))))
             }
             Record::Outcome(outcome) => {
@@ -145,7 +146,8 @@ impl Fold<'_> {
                 let row =
                     self.row(entry, &outcome.operation, Class::Effect, &token(&outcome.status));
                 if row.rule.is_none() {
-                    (row.sequence, row.timestamp) = (entry.seq, entry.time);
+                    row.sequence = entry.seq;
+                    row.timestamp = entry.time;
                 }
                 let summary = format!("{} {}", outcome.tool, text(part::SUMMARY));
                 let unconfined = outcome.facts.command.as_ref().is_some_and(|it| it.unconfined);
@@ -197,10 +199,10 @@ impl Fold<'_> {
         let row = &mut self.rows[index];
         row.status = safe(status);
         row.recovery = row.recovery.or(damage.map(|damage| damage.recovery()));
-        row.completeness = row.completeness.max(match entry.standing {
-            Standing::Verified => Completeness::Complete,
-            Standing::Unauthenticated => Completeness::NotAuthoritative,
-            Standing::Corrupt => Completeness::Corrupt,
+        row.completeness = row.completeness.max(match entry.authenticity {
+            Authenticity::Verified => Completeness::Complete,
+            Authenticity::Unauthenticated => Completeness::NotAuthoritative,
+            Authenticity::Corrupt => Completeness::Corrupt,
         });
         row
     }
@@ -230,7 +232,7 @@ impl Fold<'_> {
     /// Damage that no record stands for, such as a cut tail, gets a row of its own.
     fn finish(mut self) -> Vec<Row> {
         // One with no outcome is running only if some process still has the session.
-        for operation in self.guests.iter().filter(|_| self.stored.open) {
+        for operation in self.processes.iter().filter(|_| self.stored.open) {
             let row = &mut self.rows[self.open[operation]];
             if row.status == "unknown" {
                 "running".clone_into(&mut row.status);
@@ -243,7 +245,8 @@ impl Fold<'_> {
         let entries = &self.stored.entries;
         let time = entries.last().map_or(Timestamp::UNIX_EPOCH, |(entry, _)| entry.time);
         for damage in &self.stored.damage {
-            let stands_for = |it: &Entry| it.seq == damage.seq && it.standing == Standing::Corrupt;
+            let stands_for =
+                |it: &Entry| it.seq == damage.seq && it.authenticity == Authenticity::Corrupt;
             if !entries.iter().any(|(it, _)| stands_for(it)) {
                 let operation = format!("damage{}", damage.seq);
                 self.rows.push(Row {

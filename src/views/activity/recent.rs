@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use vouchsafe_broker::JournalError;
-use vouchsafe_journal::{Recent, Store};
+use vouchsafe_broker::journal::{Recent, Store};
 
 use super::Activity;
 use crate::views::{Stored, is_shown};

@@ -43,6 +43,7 @@ pub struct Difference {
 
 impl Candidate {
     /// `file` is where `name` leads if it is no preset.
+    #[expect(clippy::disallowed_methods, reason = "reads the policy that a person named")]
     pub fn load(name: &str, file: &Path, ground: &Ground) -> Result<Self, UsageError> {
         let origin = name.to_owned();
         if Layer::preset(name, ground).is_some() {
@@ -71,7 +72,8 @@ impl Candidate {
 
     /// The session is taken as it went: a call that would have been refused still has its results.
     pub(super) fn compare(&self, stored: &Stored) -> Comparison {
-        let (changes, undetermined) = (Vec::new(), Vec::new());
+        let changes = Vec::new();
+        let undetermined = Vec::new();
         let mut comparison = Comparison { policy: self.origin.clone(), changes, undetermined };
         let mut lines = stored.lines().map(|(_, line)| line);
         let Some(Record::Session(header)) = lines.next().map(|it| &it.record) else {
@@ -105,7 +107,8 @@ impl Comparison {
     }
 
     fn add(&mut self, state: &State, line: &Line, ruling: &Ruling) {
-        let (mut request, text) = (ruling.request.clone(), line.text(part::SUMMARY));
+        let mut request = ruling.request.clone();
+        let text = line.text(part::SUMMARY);
         let policy = &state.authority.policy;
         if let Action::Command(facts) | Action::OutsideSandbox(facts) | Action::Shell(facts) =
             &mut request.action
@@ -120,8 +123,9 @@ impl Comparison {
             }
             let CommandFacts { matches, might_match, allowed_by, .. } =
                 CommandFacts::classify(&script, policy, None);
-            (facts.matches, facts.might_match, facts.allowed_by) =
-                (matches, might_match, allowed_by);
+            facts.matches = matches;
+            facts.might_match = might_match;
+            facts.allowed_by = allowed_by;
         }
         let decision = decide(&state.authority, &request);
         if decision.verdict != ruling.decision.verdict {

@@ -60,7 +60,7 @@ fn could_offer(request: &Request, change: &Change) -> bool {
             *host == net.destination()
         }
         (Change::Assist(tool), Action::Write(_)) => *tool == request.tool,
-        (Change::Approve(name), Action::Guest(guest)) => *name == guest.name,
+        (Change::Approve(name), Action::ExtensionProcess(process)) => *name == process.name,
         (Change::Approve(pin), Action::Catalog { name }) => *pin == format!("tools/{name}"),
         (Change::AllowExtension(allowed), Action::Extension { name }) => allowed == name,
         (Change::Vouch(_), Action::Command(_)) | (Change::Endorse(_), _) => true,

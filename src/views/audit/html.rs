@@ -75,7 +75,8 @@ fn joined(names: &BTreeSet<String>) -> String {
 
 fn ruled(event: &Event) -> [Html; 5] {
     let or_blank = |it: &Option<String>| text(it.as_deref().unwrap_or_default());
-    let (rule, by) = (or_blank(&event.row.rule), or_blank(&event.row.decided_by));
+    let rule = or_blank(&event.row.rule);
+    let by = or_blank(&event.row.decided_by);
     [when(event), what(event), rule, by, place(event)]
 }
 
@@ -95,7 +96,8 @@ impl Report {
         let is_grant = |it: &Event| it.row.status == "applied";
         let approvals = || self.events().filter(|it| it.more.approval == Some("yes"));
         let refusals = || self.events().filter(|it| it.row.status == "denied");
-        let (mut files, mut hosts) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
+        let mut files = BTreeMap::<_, Vec<_>>::new();
+        let mut hosts = BTreeMap::<_, Vec<_>>::new();
         for event in self.events() {
             for file in &event.more.files_changed {
                 files.entry(format!("{}:{file}", event.machine)).or_default().push(event);
@@ -176,7 +178,8 @@ impl Report {
         ];
         let limits = Vec::from_iter(limits.into_iter().flatten()).join(", ");
         let only = if limits.is_empty() { limits } else { format!(" It has only rows {limits}.") };
-        let (now, build) = (jiff::Timestamp::now(), crate::BUILD);
+        let now = jiff::Timestamp::now();
+        let build = crate::BUILD;
         let made = format!("Made {now:.0} by {build}. The page is not signed; a bundle is.{only}");
         writeln!(to, "{}", within("p", "quiet", text(made)).0)
     }
@@ -192,8 +195,8 @@ fn session(section: &Section) -> [Html; 5] {
     });
     let head =
         head.map_or("none".to_owned(), |it| format!("{} {:.16}", it.seq, it.hash.to_string()));
-    let standing = if *verified { "verified" } else { "FAILED" };
-    let journal = text(format!("{standing}\nhead {head}\nkey {key:.16}"));
+    let verdict = if *verified { "verified" } else { "FAILED" };
+    let journal = text(format!("{verdict}\nhead {head}\nkey {key:.16}"));
     [
         within("time", "", text(id)),
         text(who.unwrap_or_default() + &run.unwrap_or_default()),

@@ -5,13 +5,14 @@ use std::fmt;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use vouchsafe_broker::journal::{Error, Hash, Head, Store};
+use vouchsafe_broker::record::upkeep::{self, Upkeep};
 use vouchsafe_common::text::{Inert, count};
-use vouchsafe_journal::{Error, Hash, Head, Store};
 use vouchsafe_policy::Verdict;
 
 use super::candidate::Difference;
 use super::{Candidate, Replay};
-use crate::history::{Header, Record, Who, lab, part};
+use crate::history::{Header, Record, Who, part};
 use crate::views::{Stored, row};
 
 const PREFIX: &str = "lab-";
@@ -62,14 +63,18 @@ impl Trial {
     ) -> Result<Self, Error> {
         let mut ids = store.sessions()?;
         ids.retain(|id| !id.starts_with(PREFIX));
-        let (mut results, mut decisions, mut undetermined) = (Vec::new(), 0, 0);
+        let mut results = Vec::new();
+        let mut decisions = 0;
+        let mut undetermined = 0;
         let latest = &ids[ids.len().saturating_sub(MAX_SESSIONS)..];
         for id in latest {
             let replay = Replay::of(store, id, Some(candidate))?;
             if let Some(found) = replay.candidate.filter(|_| replay.consistent) {
                 decisions += replay.decisions;
                 undetermined += found.undetermined.len();
-                let (session, head, mut changes) = (id.clone(), replay.head, found.changes);
+                let session = id.clone();
+                let head = replay.head;
+                let mut changes = found.changes;
                 // A command's text stays in its own session, where erasure reaches it.
                 changes.iter_mut().for_each(|it| it.summary.clear());
                 results.push(Tried { session, head, changes });
@@ -90,9 +95,7 @@ impl Trial {
         let mut content = vec![(RESULTS, results.as_slice())];
         content.extend(candidate.text.as_ref().map(|it| (part::TEXT, it.as_bytes())));
         let id = format!("{PREFIX}{new_id}");
-        let mut journal = store.create(&id, header)?;
-        journal.append(lab::TRIAL, &facts, &content)?;
-        journal.commit()?;
+        upkeep::store_trial(store, &id, header, &facts, &content)?;
         Ok(Self::read(store, &id)?.described(store))
     }
 
@@ -123,12 +126,13 @@ impl Trial {
 
     /// Fails unless its journal verifies.
     pub fn read(store: &Store, id: &str) -> Result<Self, Error> {
-        let (reading, content) = (store.read(id)?, store.content(id)?);
+        let reading = store.read(id)?;
+        let content = store.content(id)?;
         if let Some(damage) = reading.damage.first() {
             return Err(Error::Damaged(*damage));
         }
         let find = |kind| reading.entries.iter().find(|it| it.kind == kind);
-        let trial = find(lab::TRIAL).and_then(|entry| Some((entry, entry.body().ok()?)));
+        let trial = find(upkeep::TRIAL).and_then(|entry| Some((entry, entry.body().ok()?)));
         let (entry, facts) = trial.ok_or_else(|| Error::NotFound(id.to_owned()))?;
         let piece = |name| content.get(entry.content.get(name)?).ok();
         Ok(Self {
@@ -137,16 +141,14 @@ impl Trial {
             facts,
             text: piece(part::TEXT).and_then(|it| String::from_utf8(it).ok()),
             results: piece(RESULTS).and_then(|it| serde_json::from_slice(&it).ok()),
-            promoted: find(lab::PROMOTED).is_some(),
+            promoted: find(upkeep::PROMOTED).is_some(),
         })
     }
 
     /// Records, durably, that its policy is about to replace `before`.
     pub fn note_promotion(&self, store: &Store, before: &str, by: Who) -> Result<(), Error> {
         let body = serde_json::json!({ "by": by, "replaces": Hash::of(before.as_bytes()) });
-        let (mut journal, _) = store.open(&self.id)?;
-        journal.append(lab::PROMOTED, &body, &[(part::TEXT, before.as_bytes())])?;
-        journal.commit()
+        Upkeep::open(store, &self.id)?.note_promotion(&body, &[(part::TEXT, before.as_bytes())])
     }
 
     /// The last part of its id.
@@ -156,7 +158,8 @@ impl Trial {
 
     pub fn summary(&self) -> String {
         let Facts { policy, stricter, looser, decisions, .. } = &self.facts;
-        let (name, made) = (self.name(), self.made.strftime("%Y-%m-%d %H:%M"));
+        let name = self.name();
+        let made = self.made.strftime("%Y-%m-%d %H:%M");
         let promoted = if self.promoted { ", promoted" } else { "" };
         format!(
             "{name}  {made}  {policy}: {stricter} stricter, {looser} looser, of {decisions}{promoted}"
@@ -195,7 +198,8 @@ impl fmt::Display for Trial {
         let Facts { policy, sessions, skipped, decisions, .. } = &self.facts;
         row(to, "Trial", [format!("{}, signed as {}", self.name(), self.id)])?;
         row(to, "Candidate", [policy])?;
-        let (decisions, sessions) = (count(*decisions, "decision"), count(*sessions, "session"));
+        let decisions = count(*decisions, "decision");
+        let sessions = count(*sessions, "session");
         let skipped = (*skipped > 0).then(|| format!("{skipped} left out, as they fail replay"));
         row(to, "Replayed", [format!("{decisions} in {sessions}")].into_iter().chain(skipped))?;
         row(to, "Stricter", [self.facts.stricter])?;

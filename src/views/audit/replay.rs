@@ -5,8 +5,8 @@ use std::fmt;
 
 use serde::Serialize;
 use vouchsafe_broker::JournalError;
+use vouchsafe_broker::journal::{Entry, Head, Store};
 use vouchsafe_common::text::{Inert, count};
-use vouchsafe_journal::{Entry, Head, Store};
 use vouchsafe_policy::{
     Action, Authority, Capability, Change, Decision, EVALUATOR, Host, Mode, NetFacts, Profile,
     Scope, Verdict, decide,
@@ -76,7 +76,8 @@ impl Replay {
         let Some(mut state) = State::fold(id, lines.next().map(|(_, line)| line)) else {
             return Ok(replay);
         };
-        let (mut allowed, mut ended) = (HashMap::<_, Vec<_>>::new(), HashSet::new());
+        let mut allowed = HashMap::<_, Vec<_>>::new();
+        let mut ended = HashSet::new();
         let mut declared = Vec::new();
         let mut delegations = super::threads::Delegations::default();
         let mut editor = Editor::default();
@@ -109,7 +110,9 @@ impl Replay {
                 Record::Changes { operation, .. } => {
                     replay.effects += 1;
                     let call = operation.strip_suffix(".job").unwrap_or(operation);
-                    let runs = |it: &&Action| matches!(it, Action::Command(_) | Action::Guest(_));
+                    let runs = |it: &&Action| {
+                        matches!(it, Action::Command(_) | Action::ExtensionProcess(_))
+                    };
                     let detail = || format!("{operation}: no decision allowed a command");
                     let is_allowed =
                         allowed.get(call).is_some_and(|actions| actions.iter().any(runs));
@@ -156,7 +159,8 @@ fn check_ruling(
     let derived = decide(authority, request);
     if derived != *decision {
         let said = |it: &Decision| format!("{} by `{}` ({})", it.verdict, it.rule, it.source);
-        let (recorded, derived) = (said(decision), said(&derived));
+        let recorded = said(decision);
+        let derived = said(&derived);
         let detail = format!("{operation} is recorded as {recorded}, but is {derived}");
         return Some((Problem::WrongVerdict, detail));
     }
@@ -165,7 +169,10 @@ fn check_ruling(
         Some(Resolution::Yes(Who::Flag(_)))
             if !matches!(
                 request.action,
-                Action::OutsideSandbox(_) | Action::Shell(_) | Action::Guest(_) | Action::Proceed
+                Action::OutsideSandbox(_)
+                    | Action::Shell(_)
+                    | Action::ExtensionProcess(_)
+                    | Action::Proceed
             ) =>
         {
             None
@@ -180,8 +187,10 @@ fn check_ruling(
 /// The hosts that a connection claims for an extension are those of one that was let start.
 fn check_declared(started: &mut Vec<Vec<Host>>, ruling: &Ruling) -> Option<(Problem, String)> {
     match &ruling.request.action {
-        Action::Guest(guest) if ruling.permits() && !started.contains(&guest.hosts()) => {
-            started.push(guest.hosts());
+        Action::ExtensionProcess(process)
+            if ruling.permits() && !started.contains(&process.hosts()) =>
+        {
+            started.push(process.hosts());
         }
         Action::Net(NetFacts { declared: Some(hosts), .. }) if !started.contains(hosts) => {
             let detail = format!("{} claims hosts that no extension declared", ruling.operation);
@@ -205,7 +214,7 @@ fn is_effect(entry: &Entry, outcome: &Outcome) -> bool {
         || facts.file.is_some()
         || facts.command.is_some()
         || facts.job.is_some()
-        || facts.guest.is_some()
+        || facts.process.is_some()
         || !facts.hosts.is_empty()
         || changed_files(entry)
 }
@@ -216,15 +225,15 @@ fn unallowed(entry: &Entry, outcome: &Outcome, allowed: &[&Action]) -> Option<St
     let lacks = |covers: &dyn Fn(&Action) -> bool| !allowed.iter().copied().any(covers);
     let unconfined = facts.command.as_ref().is_some_and(|it| it.unconfined);
     if facts.command.is_some()
-        || facts.guest.is_some()
+        || facts.process.is_some()
         || matches!(facts.job, Some(JobMark::Started(_)))
     {
         if unconfined && lacks(&|it| matches!(it, Action::OutsideSandbox(_) | Action::Shell(_))) {
             return Some("a command outside the sandbox".to_owned());
         }
         let runs = |action: &Action| match action {
-            Action::Command(_) => facts.guest.is_none(),
-            Action::Guest(guest) => facts.guest.as_ref() == Some(&guest.name),
+            Action::Command(_) => facts.process.is_none(),
+            Action::ExtensionProcess(process) => facts.process.as_ref() == Some(&process.name),
             _ => false,
         };
         if !unconfined && lacks(&runs) {
@@ -253,7 +262,7 @@ fn unallowed(entry: &Entry, outcome: &Outcome, allowed: &[&Action]) -> Option<St
     }
     let mut hosts = facts.hosts.iter();
     let declared = allowed.iter().find_map(|action| match action {
-        Action::Guest(guest) => Some(guest.hosts()),
+        Action::ExtensionProcess(process) => Some(process.hosts()),
         _ => None,
     });
     let own = |net: &NetFacts| facts.command.is_none() || net.declared == declared;

@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 use vouchsafe_broker::JournalError;
+use vouchsafe_broker::journal::{Head, PublicKey, Store};
 use vouchsafe_broker::workspace::Aftermath;
 use vouchsafe_common::text::{Inert, inert_json};
-use vouchsafe_journal::{Head, PublicKey, Store};
 use vouchsafe_policy::Action;
 
 use crate::history::{Header, Line, Record, Resolution, part};
@@ -110,7 +110,9 @@ impl Report {
         let events: Vec<_> = events.filter(|it| self.filter.passes(it)).collect();
         self.problems.extend(stored.damage.first().map(|damage| format!("{id}: {damage}")));
         if !events.is_empty() {
-            let (id, key, verified) = (id.into(), store.public_key()?, stored.damage.is_empty());
+            let id = id.into();
+            let key = store.public_key()?;
+            let verified = stored.damage.is_empty();
             self.sessions.push(Section { id, header, key, head: stored.head, verified, events });
         }
         Ok(())
@@ -149,7 +151,8 @@ fn gather<'a>(operations: &mut HashMap<&'a str, More>, line: &'a Line) {
     match &line.record {
         Record::Reply { operation, cost_usd, .. } => {
             let more = operations.entry(operation).or_default();
-            (more.cost_usd, more.replied) = (*cost_usd, true);
+            more.cost_usd = *cost_usd;
+            more.replied = true;
         }
         Record::Decision(ruling) => {
             let more = operations.entry(&ruling.operation).or_default();

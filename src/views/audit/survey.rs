@@ -7,8 +7,8 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde::Serialize;
 use vouchsafe_broker::JournalError;
+use vouchsafe_broker::journal::{Bundle, Contents, Damage, Head, PublicKey, Store, Verification};
 use vouchsafe_common::text::{Inert, count};
-use vouchsafe_journal::{Bundle, Contents, Damage, Head, PublicKey, Store, Verification};
 
 use crate::config::{UsageError, read_text};
 use crate::views::row;
@@ -51,14 +51,17 @@ pub struct Survey {
 
 impl Survey {
     pub fn of(store: &Store) -> Result<Self, JournalError> {
-        let (public_key, ids, listed) = (store.public_key()?, store.sessions()?, store.ledger()?);
+        let public_key = store.public_key()?;
+        let ids = store.sessions()?;
+        let listed = store.ledger()?;
         let sessions = ids.iter().map(|id| Ok(Checked::new(id, store.verify(id)?)));
         let sessions: Vec<_> = sessions.collect::<Result<_, JournalError>>()?;
         let ledger = listed.verification.map(|it| Checked::new("the ledger", it));
         let verified = sessions.iter().all(|it| it.verified)
             && ledger.as_ref().map_or(sessions.is_empty(), |it| it.verified)
             && listed.missing.is_empty();
-        let (missing, unlisted) = (listed.missing, listed.unlisted);
+        let missing = listed.missing;
+        let unlisted = listed.unlisted;
         Ok(Self { verified, public_key, sessions, ledger, missing, unlisted })
     }
 }
@@ -89,6 +92,7 @@ pub struct Roster(Vec<(PublicKey, String)>);
 
 impl Roster {
     /// A key in hex, or a file whose every line is a key and perhaps a name.
+    #[expect(clippy::disallowed_methods, reason = "reads the file that a person named")]
     pub fn load(given: &str) -> Result<Self, UsageError> {
         if let Ok(key) = given.parse::<PublicKey>() {
             return Ok(Self(vec![(key, key.to_string())]));
@@ -96,7 +100,8 @@ impl Roster {
         let missing =
             || UsageError(format!("{given} is neither a file nor a key of 64 hex digits"));
         let text = read_text(Path::new(given))?.ok_or_else(missing)?;
-        let (mut roster, mut names) = (Self::default(), BTreeMap::new());
+        let mut roster = Self::default();
+        let mut names = BTreeMap::new();
         for (number, line) in (1..).zip(text.lines()) {
             let line = line.trim();
             if line.is_empty() || line.starts_with('#') {
@@ -104,7 +109,8 @@ impl Roster {
             }
             let (key, name) = line.split_once(char::is_whitespace).unwrap_or((line, line));
             let bad = |why: &str| UsageError(format!("{given}:{number}: {why}"));
-            let (key, name) = (key.parse::<PublicKey>().map_err(bad)?, name.trim());
+            let key = key.parse::<PublicKey>().map_err(bad)?;
+            let name = name.trim();
             if names.insert(key.to_string(), name).is_some_and(|known| known != name) {
                 return Err(bad("an earlier line gives this key to another machine"));
             }
@@ -184,7 +190,8 @@ impl Fleet {
         roster: &Roster,
         whole: bool,
     ) -> Result<Self, JournalError> {
-        let (mut fleet, mut machines) = (Self::default(), BTreeMap::<_, Machine>::new());
+        let mut fleet = Self::default();
+        let mut machines = BTreeMap::<_, Machine>::new();
         for (file, bundle) in bundles {
             match bundle {
                 Ok(bundle) => {
@@ -227,7 +234,8 @@ impl Fleet {
 
 impl Machine {
     fn add(&mut self, file: String, bundle: &Bundle) -> Result<(), JournalError> {
-        let (manifest, mut sessions) = (&bundle.manifest, Vec::new());
+        let manifest = &bundle.manifest;
+        let mut sessions = Vec::new();
         for id in manifest.sessions.keys() {
             let checked = Checked::new(id, bundle.verify(id)?);
             let mut copies = vec![(bundle.store.clone(), checked.head)];
@@ -270,7 +278,8 @@ impl fmt::Display for Fleet {
             let keys: BTreeSet<_> =
                 machine.bundles.iter().map(|it| it.public_key.to_string()).collect();
             row(to, "Trusted key", keys)?;
-            let (held, made) = (machine.sessions.len(), machine.listed.len());
+            let held = machine.sessions.len();
+            let made = machine.listed.len();
             row(to, "Sessions", [format!("{held}, of {made} in its ledger")])?;
             let said = |it: &Packed| {
                 let content = if it.content == Contents::Included { "with" } else { "without" };

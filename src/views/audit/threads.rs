@@ -48,14 +48,16 @@ impl Delegations {
                     self.0.insert((operation.clone(), name.clone()));
                 }
                 let detail = format!("{operation} was not judged by its agent's definition");
-                let differs = ruling.request.remit != state.remit(operation);
+                let differs = ruling.request.limits != state.limits(operation);
                 differs.then_some((Problem::WrongVerdict, detail))
             }
             Record::Outcome(outcome) => {
-                let (operation, tool, facts) = (&outcome.operation, &outcome.tool, &outcome.facts);
-                let remit = state.remit(operation)?;
+                let operation = &outcome.operation;
+                let tool = &outcome.tool;
+                let facts = &outcome.facts;
+                let limits = state.limits(operation)?;
                 let acted = outcome.status == Status::Done && facts.recalls.is_none();
-                let barred = acted && !remit.lists(tool);
+                let barred = acted && !limits.lists(tool);
                 unallowed(format!("{operation}: its agent has no {tool}")).filter(|_| barred)
             }
             _ => None,

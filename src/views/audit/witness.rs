@@ -5,8 +5,8 @@ use std::fmt;
 
 use serde::Serialize;
 use vouchsafe_broker::JournalError;
+use vouchsafe_broker::journal::{Agreement, Head, HeadLine, PublicKey, Store};
 use vouchsafe_common::text::{Inert, count};
-use vouchsafe_journal::{Agreement, Head, HeadLine, PublicKey, Store};
 
 use crate::views::row;
 
@@ -75,7 +75,8 @@ impl Testimony {
         let keys =
             signers.iter().enumerate().flat_map(|(n, it)| it.keys.iter().map(move |k| (n, k)));
         let keys: Vec<_> = keys.collect();
-        let (mut seen, mut last) = (BTreeMap::<_, Vec<Head>>::new(), HashMap::new());
+        let mut seen = BTreeMap::<_, Vec<Head>>::new();
+        let mut last = HashMap::new();
         for line in heads {
             // A session's heads mostly share a key, which saves trying the whole roster on each.
             let mut likely_first = last.get(&line.session).into_iter().chain(&keys);

@@ -184,7 +184,7 @@ impl Restore<'_> {
             work.note(&revival.file, revived);
         }
         let account = work.account();
-        work.store.iter().for_each(|(dirs, _)| copies.shelve(&dirs.of_command()));
+        work.store.iter().for_each(|(dirs, _)| copies.finish_keeping(&dirs.of_command()));
         let changed = account.all_changes().cloned().collect();
         (account, Restored { changed, refs, failed: work.failed })
     }

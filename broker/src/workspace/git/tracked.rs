@@ -131,8 +131,11 @@ fn load(file: &Path, hash: Hash) -> Option<State> {
 /// before, so a small file can stand for more text than there is memory.
 fn end_of_entries(bytes: &[u8], hash_len: usize) -> Option<usize> {
     let number = |at: usize| Some(u32::from_be_bytes(bytes.get(at..at + 4)?.try_into().ok()?));
-    let (version, count) = (number(4)?, number(8)?);
-    let (mut at, mut path_len, mut total) = (12, 0usize, 0);
+    let version = number(4)?;
+    let count = number(8)?;
+    let mut at = 12;
+    let mut path_len = 0usize;
+    let mut total = 0;
     for _ in 0..count {
         let start = at;
         at += 40 + hash_len;

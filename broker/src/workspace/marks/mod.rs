@@ -87,7 +87,8 @@ impl Marks {
     /// Those of these resolved paths that are marked. Ask after reading, not before.
     pub fn among<'a>(&self, paths: impl Iterator<Item = &'a AbsPath>) -> io::Result<Vec<Marked>> {
         // In this order, because a span goes only after the table has its marks.
-        let (running, known) = (self.spans()?, self.known()?);
+        let running = self.spans()?;
+        let known = self.known()?;
         if running.is_empty() && known.table == Table::default() {
             return Ok(Vec::new());
         }
@@ -208,7 +209,8 @@ impl Marks {
 
     /// Call this after that write, which made a new inode.
     pub fn restamp(&self, path: &AbsPath, content: &[u8]) -> io::Result<()> {
-        let (known, digest) = (self.known()?, Hash::of(content));
+        let known = self.known()?;
+        let digest = Hash::of(content);
         let Some((mark, stat)) = known.table.files.get(path).zip(disk::stat(path)) else {
             return Ok(());
         };

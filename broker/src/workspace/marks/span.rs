@@ -137,7 +137,8 @@ impl Span {
     fn walk(&self, is_ignored: IsIgnored) -> Vec<(PathBuf, Stat)> {
         let roots = self.places.iter().filter(|(it, _)| self.root_of(it) == Some(it));
         let roots = roots.filter_map(|(it, _)| Some((it.to_path_buf(), disk::stat(it)?, false)));
-        let (mut pending, mut found) = (Vec::from_iter(roots), Vec::new());
+        let mut pending = Vec::from_iter(roots);
+        let mut found = Vec::new();
         while let Some((path, stat, moved)) = pending.pop() {
             let is_dir = stat.kind == Kind::Directory;
             let changed = moved || self.overlaps(&path, &stat);

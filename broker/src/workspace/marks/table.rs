@@ -30,7 +30,8 @@ pub struct Mark {
 
 impl Mark {
     pub(super) fn new(cause: Cause, stat: &Stat, digest: Option<Hash>) -> Self {
-        let (identity, stamp) = (Some(stat.identity()), (stat.size, stat.modified));
+        let identity = Some(stat.identity());
+        let stamp = (stat.size, stat.modified);
         Self { cause, before: None, identity, stamp, digest, common: stat.size == 0 }
     }
 
@@ -119,7 +120,8 @@ impl Known {
 
         for changed in &account.changed {
             let Ok(path) = AbsPath::new(&changed.path) else { continue };
-            let (before, after) = (digest(changed.before), digest(changed.after));
+            let before = digest(changed.before);
+            let after = digest(changed.after);
             let earlier = self.earlier(changed);
             table.retire(&path);
             let Some(stat) = disk::stat(&path).filter(|it| it.kind != Kind::Directory) else {

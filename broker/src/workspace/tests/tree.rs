@@ -122,7 +122,8 @@ fn an_outer_git_directory_must_point_back() {
 
 /// A directory of links `0` to `38`. Each leads through 500 paths of over 2,000 bytes to the next.
 fn tangle(fixture: &Fixture) -> PathBuf {
-    let (deep, detour) = (format!("{}/", "d".repeat(199)).repeat(10), "x/../".repeat(500));
+    let deep = format!("{}/", "d".repeat(199)).repeat(10);
+    let detour = "x/../".repeat(500);
     let deep = fixture.root.join(deep);
     fs::create_dir_all(&deep).unwrap();
     for n in 0..39 {
@@ -147,7 +148,8 @@ fn a_tangle_stops_a_running_command() {
 #[test]
 fn links_too_tangled_to_follow_refuse_commands_and_make_every_file_sensitive() {
     let fixture = Fixture::new();
-    let (deep, workspace) = (tangle(&fixture), fixture.open());
+    let deep = tangle(&fixture);
+    let workspace = fixture.open();
     for (first, tangled) in [(37, false), (0, true), (37, false)] {
         let link = fixture.root.join(".envrc");
         let _ = fs::remove_file(&link);

@@ -6,7 +6,7 @@ use std::path::Path;
 use ed25519_dalek::{Signer, SigningKey};
 use serde_json::json;
 use vouchsafe_journal::Problem::{self, *};
-use vouchsafe_journal::{Damage, Erase, Hash};
+use vouchsafe_journal::{Damage, Erase, Hash, Writer};
 
 use super::{INDEX, Vector};
 use crate::{Fixture, HEAD, ID, JOURNAL, PACK};
@@ -116,12 +116,12 @@ type Case = (&'static str, Session, u64, Option<(u64, Problem)>);
 fn cases() -> Vec<Case> {
     let good = Session::written(|_| {});
     let erased = Session::written(|it| {
-        let (mut writer, entries) = it.store.open(ID).unwrap();
+        let (mut writer, entries) = Writer::open(&it.store, ID).unwrap();
         writer.erase(Erase::Only(&[entries[2].content["text"].clone()]), "asked").unwrap();
     });
     let recovered = Session::written(|it| {
         it.put(JOURNAL, it.lines(JOURNAL).concat() + "{\"seq\":5,\"pr");
-        it.store.open(ID).unwrap();
+        Writer::open(&it.store, ID).unwrap();
     });
     let rotated = Session::written(|it| drop(it.store.rotate_key().unwrap()));
     let lagging = good.clone().headed(2, honestly);

@@ -32,7 +32,6 @@ use super::wire;
 use crate::cli::args::ModelArgs;
 use crate::cli::exit::{Exit, Failure};
 use crate::cli::{output, place, ready_model, signals};
-use crate::config::Settings;
 use crate::session::{AuthorityFlags, Event, Launch, Live, Resume};
 use crate::views::Sessions;
 
@@ -47,7 +46,8 @@ enum Input {
 
 pub fn run(flags: AuthorityFlags, model: ModelArgs) -> Result<Exit, Failure> {
     let (own, inputs) = channel();
-    let (signalled, reader) = (own.clone(), own.clone());
+    let signalled = own.clone();
+    let reader = own.clone();
     signals::catch()?.on_first(move || drop(signalled.send(Input::End(Exit::Interrupted))));
     super::greet_a_terminal("an editor");
     std::thread::spawn(move || {
@@ -96,7 +96,8 @@ struct Agent {
 
 impl Agent {
     fn take(&mut self, mut message: Value) {
-        let (id, params) = (message["id"].take(), message["params"].take());
+        let id = message["id"].take();
+        let params = message["params"].take();
         match message["method"].as_str() {
             Some("session/cancel") if id.is_null() => {
                 let asked = parse::<CancelNotification>(params);
@@ -189,18 +190,20 @@ impl Agent {
         if self.threads.len() >= MAX_SESSIONS {
             return Err(failed(format!("{MAX_SESSIONS} sessions are open already; close one")));
         }
-        let (flags, allowances) = (self.flags.clone(), self.model.allowances());
+        let flags = self.flags.clone();
+        let allowances = self.model.allowances();
         let launch = Launch { resume, flags, allowances, ..place(Some(directory))? };
-        let settings = Settings::load(&launch.dirs).map_err(failed)?;
+        let settings = launch.settings().map_err(failed)?;
         let (model, unnamed_host) =
-            ready_model(&launch, &settings, self.model.clone()).map_err(|why| {
+            ready_model(&launch, settings, self.model.clone()).map_err(|why| {
                 failed(format!(
                     "{why}\nRun `vouchsafe` in a terminal to set up a model, or add --provider and \
                      --model to the agent's arguments in the editor's settings."
                 ))
             })?;
         self.opened += 1;
-        let (key, own) = (self.opened, self.own.clone());
+        let key = self.opened;
+        let own = self.own.clone();
         let thread = Thread::open(Opening {
             launch: &launch,
             model: Arc::new(model),
@@ -211,7 +214,7 @@ impl Agent {
         });
         let thread = thread.map_err(Failure::from)?;
         if self.sweep.is_none() {
-            self.sweep = super::sweep(&settings, &launch.dirs, thread.id());
+            self.sweep = super::sweep(settings, &launch.dirs, thread.id());
         }
         Ok(self.threads.entry(key).or_insert(thread))
     }

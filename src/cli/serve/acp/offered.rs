@@ -13,7 +13,8 @@ use super::thread::Thread;
 const GRANTS: &str = "VOUCHSAFE_GRANTS";
 
 pub fn take(thread: &mut Thread, servers: &[McpServer], directories: &[PathBuf]) {
-    let (mut local, mut remote) = (Map::new(), Vec::new());
+    let mut local = Map::new();
+    let mut remote = Vec::new();
     for server in servers {
         match server {
             McpServer::Stdio(it) => _ = local.insert(it.name.replace(' ', "-"), definition(it)),

@@ -23,6 +23,7 @@ const NO: &str = "no";
 const TRUST: &str = "trust";
 
 /// `what` is the option that was chosen, for the journal.
+#[expect(clippy::disallowed_methods, reason = "speaks for the editor's answer")]
 pub fn by(what: &'static str) -> Grantor {
     Grantor::chosen_in_editor(what)
 }
@@ -76,7 +77,9 @@ impl Asked {
             (Action::Net(net), _) => (format!("Let {tool} connect to {}?", net.host), None),
             (_, Detail::Input(_)) => ("Send this to the job?".to_owned(), None),
             (Action::Command(_), _) => ("Run this command in the sandbox?".to_owned(), None),
-            (Action::Guest(guest), _) => (format!("Let {} run, confined?", guest.name), None),
+            (Action::ExtensionProcess(process), _) => {
+                (format!("Let {} run, confined?", process.name), None)
+            }
             (Action::Proceed, _) => ("Go on with this?".to_owned(), None),
             (Action::Catalog { name }, _) => (format!("Use and pin these tools of {name}?"), None),
             (Action::Extension { name }, _) => (format!("Use the extension {name}?"), None),
@@ -95,7 +98,8 @@ impl Asked {
         };
         let why = [format!("Rule {}: {reason}.", decision.rule)].into_iter().chain(notes);
         content.push(verbatim(&why.collect::<Vec<_>>().join("\n")));
-        let (mut options, mut offered) = (Vec::new(), Vec::new());
+        let mut options = Vec::new();
+        let mut offered = Vec::new();
         for offer in offers {
             let Some((id, meaning)) = option(&offer, tool) else { continue };
             let (kind, meaning) = match (&offer, &request.action) {
@@ -170,7 +174,8 @@ impl Asked {
             About::Call(to, offers)
                 if let Some((id, offer)) = offers.iter().find(|(id, _)| *id == chosen) =>
             {
-                let (offer, lifetime) = (offer.clone(), Lifetime::Session);
+                let offer = offer.clone();
+                let lifetime = Lifetime::Session;
                 drop(to.send(Answer::Yes { offer, lifetime, by: by(id) }));
                 Heard::Answered
             }

@@ -12,7 +12,9 @@ const MAX_URI: usize = 4_096;
 
 pub fn work(blocks: Vec<ContentBlock>) -> Result<Work, Error> {
     let refuse = |why: &str| Err(error(ErrorCode::InvalidParams, why));
-    let (mut text, mut attachments, mut bytes) = (String::new(), Vec::new(), 0);
+    let mut text = String::new();
+    let mut attachments = Vec::new();
+    let mut bytes = 0;
     let mut follows_text = false;
     for block in blocks {
         let mention = match block {

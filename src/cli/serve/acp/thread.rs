@@ -78,7 +78,9 @@ impl Thread {
         session.inbox().send(Request::UseModel(model));
         let mut updates = Updates::new(&session.id, &state.authority.ground);
         updates.replay(&earlier);
-        let (state, prompt, asked) = (*state, None, None);
+        let state = *state;
+        let prompt = None;
+        let asked = None;
         let mut thread = Self { session, state, most_requests, updates, prompt, asked, warnings };
         for event in opening_events {
             match event {
@@ -106,7 +108,8 @@ impl Thread {
 
     pub fn set_mode(&mut self, name: &str) -> Result<(), Error> {
         let mode = name.parse().map_err(|why| error(ErrorCode::InvalidParams, why))?;
-        let (grants, by) = (vec![Grant::Mode(mode)], permission::by("mode"));
+        let grants = vec![Grant::Mode(mode)];
+        let by = permission::by("mode");
         self.session.inbox().send(Request::Grant { grants, by, lifetime: Lifetime::Session });
         self.session.settle().map_err(failed)
     }
@@ -129,7 +132,8 @@ impl Thread {
             return Err(error(ErrorCode::InvalidRequest, why));
         }
         self.warnings.drain(..).for_each(|it| self.updates.notice(&it));
-        let (authority, request) = (&self.state.authority, request.clone());
+        let authority = &self.state.authority;
+        let request = request.clone();
         let workspace = &authority.ground.workspace;
         let held = if trust_is_settled(authority) {
             self.session.inbox().send(Request::Work(work));
@@ -168,7 +172,8 @@ impl Thread {
             Heard::Answered => {}
             Heard::Nothing => self.cancel(),
             Heard::Trust(rule, by) => {
-                let (inbox, grants) = (self.session.inbox(), vec![Grant::Trust(rule)]);
+                let inbox = self.session.inbox();
+                let grants = vec![Grant::Trust(rule)];
                 inbox.send(Request::Grant { grants, by, lifetime: Lifetime::Session });
                 let held = self.prompt.as_mut().and_then(|it| it.held.take());
                 held.into_iter().for_each(|work| inbox.send(Request::Work(work)));

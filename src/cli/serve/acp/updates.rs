@@ -9,7 +9,7 @@ use agent_client_protocol_schema::v1::{
     ToolCallLocation, ToolCallStatus, ToolCallUpdate, ToolCallUpdateFields, UsageUpdate,
 };
 use serde_json::json;
-use vouchsafe_broker::GUEST_TOOL;
+use vouchsafe_broker::EXTENSION_TOOL;
 use vouchsafe_common::text::{Inert, push_to_tail};
 use vouchsafe_policy::{Change, Ground};
 
@@ -182,7 +182,7 @@ impl Updates {
     fn outcome(&mut self, outcome: &Outcome, line: &Line) {
         let Outcome { operation, tool, status, facts, .. } = outcome;
         // A hook that had nothing against a call would double its cards.
-        if tool == GUEST_TOOL && *status == Status::Done && !self.open.contains_key(operation) {
+        if tool == EXTENSION_TOOL && *status == Status::Done && !self.open.contains_key(operation) {
             return;
         }
         let summary = line.text(part::SUMMARY).unwrap_or_default();

@@ -38,7 +38,8 @@ proptest! {
         frames in prop::collection::vec((0..3usize, prop::collection::vec("a|日{10}|b{20}", 0..8), 0..8usize, any::<bool>()), 1..12),
         mode in prop::sample::select(vec![Mode::Rich, Mode::Plain]),
     ) {
-        let (mut painter, mut terminal) = (painter(mode), terminal(5));
+        let mut painter = painter(mode);
+        let mut terminal = terminal(5);
         let mut history = Vec::new();
         for (count, live, row, overlay) in frames {
             if overlay {

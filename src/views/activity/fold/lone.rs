@@ -1,7 +1,7 @@
 //! The records that are an operation by themselves.
 
+use vouchsafe_broker::journal::Entry;
 use vouchsafe_common::text::{count, token};
-use vouchsafe_journal::Entry;
 use vouchsafe_policy::Change;
 
 use super::Class::{self, Authority, Boundary, Capability, Context, Evidence, Health};
@@ -32,7 +32,8 @@ impl<'a> Lone<'a> {
             Record::Named {} => (Context, "named", said()),
             Record::Client(client) => (Evidence, "connected", format!("{client} {}", said())),
             Record::Forked(parent) => {
-                let (id, seq) = (&parent.session, parent.head.seq);
+                let id = &parent.session;
+                let seq = parent.head.seq;
                 (Evidence, "forked", format!("from {id}, whose activity shows records 1 to {seq}"))
             }
             Record::Exported { path, .. } => (Evidence, "exported", path.to_string()),

@@ -1,6 +1,6 @@
 //! The rows for the steps of a subagent's thread.
 
-use vouchsafe_journal::Entry;
+use vouchsafe_broker::journal::Entry;
 
 use super::{Class, Fold, Row, token};
 use crate::history::{Line, Step, part};

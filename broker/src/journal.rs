@@ -1,0 +1,8 @@
+//! The journal as code outside the core gets it: all that reads, verifies and exports, and no
+//! `Writer`. That code does not depend on the journal's crate, so it cannot append to one itself.
+
+pub use vouchsafe_journal::{
+    Agreement, Authenticity, Bundle, ContentError, ContentReader, ContentRef, Contents, Cursor,
+    Damage, Entry, Error, Glance, Hash, Head, HeadLine, Problem, Progress, PublicKey, Reading,
+    Recent, Result, Rotation, Store, Stored, Verification, kind, verify,
+};

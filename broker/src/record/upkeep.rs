@@ -1,0 +1,49 @@
+//! The writes to a journal that has no live session: erasing its content, and the records of a
+//! policy's trial. None of them can be a grant, a decision or an outcome.
+
+use serde::Serialize;
+use vouchsafe_journal::{Erase, Error, Store, Writer};
+
+use super::header::Header;
+
+/// The record of a trial's results.
+pub const TRIAL: &str = "trial";
+/// The record that a trial's policy became the user's.
+pub const PROMOTED: &str = "promoted";
+
+/// A stored session that nothing else can open while this lasts.
+pub struct Upkeep(Writer);
+
+impl Upkeep {
+    /// Opening a session finishes any erasure that a crash cut short.
+    pub fn open(store: &Store, id: &str) -> Result<Self, Error> {
+        Ok(Self(Writer::open(store, id)?.0))
+    }
+
+    /// Records the erasure, and then destroys all of the session's content.
+    pub fn erase(mut self, reason: &str) -> Result<(), Error> {
+        self.0.erase(Erase::All, reason).map(drop)
+    }
+
+    pub fn note_promotion(
+        mut self,
+        body: &impl Serialize,
+        content: &[(&str, &[u8])],
+    ) -> Result<(), Error> {
+        self.0.append(PROMOTED, body, content)?;
+        self.0.commit()
+    }
+}
+
+/// Makes a journal that holds one trial.
+pub fn store_trial(
+    store: &Store,
+    id: &str,
+    header: &Header,
+    body: &impl Serialize,
+    content: &[(&str, &[u8])],
+) -> Result<(), Error> {
+    let mut writer = Writer::create(store, id, header)?;
+    writer.append(TRIAL, body, content)?;
+    writer.commit()
+}

@@ -1,0 +1,121 @@
+//! Secret files that git tracks, that only their names give away, or that come late.
+
+use super::*;
+
+#[rustfmt::skip]
+const WELL_KNOWN: [&str; 19] = [
+    "secrets/prod/db.txt", "deploy/prod/kubeconfig", "lib/secrets.json", "env.sh", "accessKeys.csv",
+    ".envrc", ".env~", ".env-prod", ".flaskenv", "terraform.tfvars", ".streamlit/secrets.toml",
+    "config/secrets.yml", "local.settings.json", "auth.json", "kubeconfig", "client_secret_1.json",
+    ".vault_pass", "key.properties", ".sentryclirc",
+];
+
+fn track_dotenv(world: &World) {
+    world.sh(&format!(
+        "echo PASSWORD=fill-me-in >.env; git add .env; git commit -qm two
+        echo PASSWORD={PASSWORD} >.env"
+    ));
+}
+
+#[test]
+fn commands_read_the_committed_version_of_a_tracked_one_and_git_works() {
+    each_way(|scene| {
+        track_dotenv(scene);
+        let script = "cat .env; echo more >>README.md; git diff; git commit -qam three; git show";
+        scene.passes(script).has("PASSWORD=fill-me-in").lacks(PASSWORD);
+        scene.sh("git log -p").has("+more").lacks(PASSWORD);
+        scene.sh("git diff").has(PASSWORD);
+    });
+}
+
+#[test]
+fn no_git_command_overwrites_the_value_that_it_could_not_see() {
+    each_way(|scene| {
+        track_dotenv(scene);
+        _ = scene.run("git stash || :; git checkout . || :; git reset --hard || :; echo x >.env");
+        scene.read(".env").has(PASSWORD);
+    });
+}
+
+#[test]
+fn a_switch_that_would_change_it_is_refused_whole() {
+    each_way(|scene| {
+        track_dotenv(scene);
+        scene.sh("git stash -q; git switch -qc other; echo NEW=1 | tee -a .env >>README.md
+            git commit -qam three; git switch -q main; git stash pop -q");
+        let switched = scene.run("git switch other");
+        assert!(!switched.status.success());
+        switched.stderr.has("Refused a change to .env");
+        assert_eq!(scene.sh("git status -sb"), "## main\n M .env\n");
+    });
+}
+
+#[test]
+fn an_ignored_file_that_is_named_like_credentials_is_secret() {
+    let cat = format!("cat {}", WELL_KNOWN.join(" "));
+    each_way(|scene| {
+        for name in WELL_KNOWN {
+            scene.write(name, format!("DB_PASSWORD={PASSWORD}\n"));
+        }
+        scene.write(".gitignore", WELL_KNOWN.join("\r\n") + "\r\nsecrets/\r\ndeploy/");
+        scene.run(&cat).exits(1).stdout.lacks(PASSWORD);
+    });
+    let world = World::new();
+    world.write("secrets.yaml", "user: bob\n");
+    world.turn(ASSISTED, [read("secrets.yaml")]).exits(0).results[0].has("bob");
+    world.write(".gitignore", "secrets.yaml\n");
+    world.turn(ASSISTED, [read("secrets.yaml")]).exits(3).results[0].has("secret-file");
+}
+
+#[test]
+fn what_a_build_made_or_holds_no_credential_is_not() {
+    each_way(|scene| {
+        scene.sh("printf '%s\\n' dist local.properties tokens.json >.gitignore; mkdir dist
+            echo '{\"password\":\"Your password\"}' >dist/auth.json
+            echo sdk.dir=/opt/sdk >local.properties");
+        scene.passes("echo '{\"token\":\"made\"}' >tokens.json");
+        scene.passes("cat dist/auth.json local.properties tokens.json");
+        scene.sh("echo ' ' >>tokens.json");
+        scene.run("cat tokens.json").exits(1);
+    });
+}
+
+#[test]
+fn moving_a_masked_files_directory_does_not_make_it_the_agents_own() {
+    each_way(|scene| {
+        scene.sh(&format!(
+            "echo secrets.json >.gitignore; mkdir a; echo {PASSWORD} >a/secrets.json"
+        ));
+        scene.run("mv a b; touch b/secrets.json").stdout.lacks(PASSWORD);
+        scene.run("cat */secrets.json").exits(1).stdout.lacks(PASSWORD);
+    });
+}
+
+#[test]
+fn a_value_is_a_placeholder_wherever_it_turns_up() {
+    let world = World::new();
+    world.write("app.log", format!("my-shop logs in with {PASSWORD}\n"));
+    let calls = || [read("app.log"), bash("cat app.log")];
+    world.turn(ASSISTED, calls()).results.iter().for_each(|it| _ = it.has(PASSWORD));
+
+    world.write(".env", format!("\u{feff}NAME=my-shop\r\nexport DB_PASS='{PASSWORD}'\r\n"));
+    for result in world.turn(ASSISTED, calls()).results {
+        result.has("my-shop logs in with [masked-secret:file:").lacks(PASSWORD);
+    }
+}
+
+#[test]
+fn one_that_the_person_makes_or_replaces_while_a_command_runs_is_masked_from_it() {
+    each_way(|scene| {
+        let mut shell = scene.shell();
+        shell.run("echo PASSWORD=its-own >.env.test");
+        scene.sh(&format!("echo plain >plain; echo PW={PASSWORD} >next"));
+        for (name, change) in [(".env.local", "cp next .env.local"), (".env", "mv next .env")] {
+            scene.sh(change);
+            // A test of access is no open, which would count as having read it first.
+            eventually("it is masked", || shell.attempt(&format!("test -r {name}")).0 != 0);
+            shell.attempt(&format!("cat {name}")).1.lacks(PASSWORD);
+        }
+        shell.run("cat plain .env.test").has("its-own");
+    });
+}

@@ -1,0 +1,5 @@
+//! Untrusted text does not steer trusted things.
+
+mod labels;
+pub mod marks;
+pub mod quarantine;

@@ -1,0 +1,3 @@
+use vouchsafe_broker::journal::Writer;
+
+fn main() {}
