@@ -56,7 +56,7 @@ impl Dirs {
         ["sessions", "added"].iter().any(|name| self.workspace_state(dir).join(name).exists())
     }
 
-    pub fn note_added(&self, dir: &AbsPath) -> Result<(), UsageError> {
+    pub(crate) fn note_added(&self, dir: &AbsPath) -> Result<(), UsageError> {
         write_text(&self.workspace_state(dir).join("added"), "")
     }
 }

@@ -6,7 +6,7 @@ use crate::person::grantor::Consent;
 use crate::record::{Facts, Label};
 use crate::workspace::Spent;
 
-/// Only the broker attaches a label, and nothing outside it can take one off or raise it.
+/// Outside the broker, a label cannot be raised, and content leaves it only by `examine`.
 #[derive(Debug)]
 #[must_use]
 pub struct Labelled<T> {

@@ -252,7 +252,7 @@ impl Case<'_> {
         }
     }
 
-    /// The allow rules for this request's capability. Leave to write is leave to read.
+    /// The allow rules for this request's capability. Permission to write includes reading.
     fn allow_rules(&self) -> impl Iterator<Item = (&Layer, &Rule)> {
         let capability = self.request.action.capability();
         self.authority.policy.rules(Verdict::Allow).filter(move |(_, rule)| {

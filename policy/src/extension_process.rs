@@ -1,5 +1,4 @@
-//! An extension process's authority is what was declared for it, under the session's
-//! restrictions.
+//! An extension process's authority is what was declared for it, under the session's restrictions.
 
 use serde::{Deserialize, Serialize};
 

@@ -85,7 +85,7 @@ impl Extensions {
     }
 }
 
-/// A fixed definition does not outlast its plugin's place among the `definition_dirs`.
+/// A fixed definition does not outlast its plugin.
 pub(super) fn follow_plugins(
     broker: &Broker,
     definition_dirs: &[DefinitionDir],

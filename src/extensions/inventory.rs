@@ -11,6 +11,10 @@ use super::plugins::Plugin;
 use super::{Kind, Loaded, Report, hooks, mcp, skills};
 use crate::history::Logged;
 
+/// The fields of a server whose values may hold a token.
+const TARGET: &str = "runs or connects to";
+const SETTING: &str = "with";
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Item {
     /// `KIND/NAME`.
@@ -52,8 +56,8 @@ impl Item {
         for Field { name, value } in &mut self.definition {
             let mark = match &self.origin {
                 Origin::Plugin(_) => continue,
-                _ if name == "with" => '=',
-                _ if value.starts_with("http") && name.ends_with("connects to") => '?',
+                _ if name == SETTING => '=',
+                _ if value.starts_with("http") && name == TARGET => '?',
                 _ => continue,
             };
             if let Some(at) = value.find(mark) {
@@ -122,8 +126,8 @@ fn joined(kinds: impl IntoIterator<Item = Loaded<Item>>) -> Loaded<Item> {
 }
 
 fn server(name: &str, origin: &Origin, target: &str, [settings, grants]: [&[String]; 2]) -> Item {
-    let item = Item::new("server", name, origin).with("runs or connects to", [target]);
-    item.with("with", settings).with("grant", grants)
+    let item = Item::new("server", name, origin).with(TARGET, [target]);
+    item.with(SETTING, settings).with("grant", grants)
 }
 
 fn skill(it: &skills::Summary) -> Item {

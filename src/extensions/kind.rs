@@ -56,8 +56,8 @@ impl Kind {
     }
 }
 
-/// The files in the definition directory that fit these patterns, in that order. Letter case is ignored, and
-/// `*` starts any name.
+/// The files in the definition directory that fit these patterns, in that order. Letter case is
+/// ignored, and `*` starts any name.
 fn definitions(
     broker: &Broker,
     definition_dir: &DefinitionDir,

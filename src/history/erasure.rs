@@ -66,6 +66,7 @@ impl Erasure {
         plan
     }
 
+    #[expect(clippy::disallowed_methods, reason = "erases stored sessions")]
     pub fn carry_out(&mut self, store: &Store, reason: &str) {
         for session in std::mem::take(&mut self.sessions) {
             let opened = Upkeep::open(store, &session.session_id);

@@ -1,7 +1,9 @@
 //! One dollar ceiling for a conversation and the one beside it.
 
-use super::{Logged, Record, Who};
+use vouchsafe_broker::record::OwnRule;
 use vouchsafe_broker::{Broker, JournalError};
+
+use super::{Logged, Record};
 
 /// Gives a side conversation its parent's limits, and what the others under them have spent.
 pub fn share_budget(side: &Broker, parent: &Broker) -> Result<(), JournalError> {
@@ -10,7 +12,7 @@ pub fn share_budget(side: &Broker, parent: &Broker) -> Result<(), JournalError> 
     let mut log = side.log();
     for allowance in budget.allowances() {
         if !log.state().budget.allowances().contains(&allowance) {
-            log.append(Record::Budget { allowance, by: Who::Rule("side".to_owned()) }, &[])?;
+            log.append(Record::Budget { allowance, by: OwnRule::Side.into() }, &[])?;
         }
     }
     budget.shared.remove(&log.state().id);

@@ -198,8 +198,9 @@ impl Actor {
             }
             Request::ReloadPolicy => {
                 let now = self.broker.log().state().authority.clone();
-                self.broker
-                    .reload_policy(self.launch.policy(&now.ground, Some(&now), &[])?.policy)?;
+                self.broker.reload_policy(
+                    self.launch.again().policy(&now.ground, Some(&now), &[])?.policy,
+                )?;
             }
             Request::Plugins { order, by } => self.switch_plugins(&order, &by)?,
             Request::Steer { thread, text, by } => {
@@ -234,7 +235,7 @@ impl Actor {
         // Trust and reach decide which policy files count, so a bad file stops the grant.
         let reloaded =
             matches!(grant, Grant::Trust(_) | Grant::AddDirectory(_) | Grant::Expand { .. })
-                .then(|| self.launch.policy(&before.ground, Some(&before), &[&grant]))
+                .then(|| self.launch.again().policy(&before.ground, Some(&before), &[&grant]))
                 .transpose()?;
         self.broker.grant(grant, by, lifetime)?;
         if let Some(loaded) = reloaded

@@ -5,26 +5,24 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use vouchsafe_broker::record::{Log, unreadable};
+use vouchsafe_broker::record::{Log, OwnRule};
 use vouchsafe_broker::redact::Masker;
 use vouchsafe_broker::workspace::marks::Marks;
 use vouchsafe_broker::workspace::{Location, Workspace};
 use vouchsafe_broker::{
-    Broker, Console, Grant, GrantError, Grantor, JournalError, Keeper, Kept, Lifetime, Parts,
-    Person, now,
+    Broker, Console, Grant, GrantError, Grantor, Keeper, Kept, Lifetime, Parts, Person, now,
 };
 use vouchsafe_common::paths::resolve;
 use vouchsafe_policy::{AbsPath, Authority, Ground, Mode, Policy, Profile, Trust};
 use vouchsafe_sandbox::{Sandbox, TierChoice};
 
-use super::lookup::{Among, can_go_on, is_here};
 use super::orders::set_budget;
 use super::{Event, Live, SessionError, Sink};
 use crate::config::{
     Dirs, Env, LaunchSettings, LoadedPolicy, Progressed, SessionKind, Settings, UsageError,
     WorkspaceState,
 };
-use crate::history::{Allowance, Fork, Header, Line, Logged, Record, State, Transcript, Who, part};
+use crate::history::{Allowance, Header, Logged, Record, State, Transcript, Who};
 use crate::outbox::{Courier, Outbox};
 use crate::provider::Secrets;
 
@@ -105,6 +103,7 @@ impl Launch {
         Marks::new(&self.dirs.workspace_state(&self.workspace))
     }
 
+    #[expect(clippy::disallowed_methods, reason = "opens a session")]
     pub(super) fn open_workspace(
         &self,
         session: &str,
@@ -223,7 +222,7 @@ impl Launch {
     fn set_budgets(&self, broker: &Broker) -> Result<(), SessionError> {
         let earlier = Allowance::Turns(broker.log().state().budget.turns);
         if self.admit(&earlier).is_err() {
-            set_budget(broker, Allowance::Turns(None), Who::Rule("resume".to_owned()))?;
+            set_budget(broker, Allowance::Turns(None), OwnRule::Resume.into())?;
         }
         for allowance in &self.allowances {
             let flag = if allowance.is_ceiling() { "--max-usd" } else { "--max-turns" };
@@ -300,82 +299,6 @@ impl Launch {
         let secrets = Secrets::gather(&self.env, &self.dirs, self.settings().ok());
         Masker::new(&self.env, &self.dirs, secrets)
     }
-
-    /// The session that this launch would go on with, unless it makes a new one.
-    pub fn earlier_id(&self) -> Result<Option<String>, SessionError> {
-        match &self.resume {
-            Resume::Fork(_) => Ok(None),
-            Resume::No => Ok(None),
-            resume => {
-                self.note_repository()?;
-                self.resumed_id(resume, &self.dirs.ground(self.workspace.clone()))
-            }
-        }
-    }
-
-    /// The session to reopen. A fork is made here, and then resumed like any other.
-    fn resumed_id(&self, resume: &Resume, ground: &Ground) -> Result<Option<String>, SessionError> {
-        match resume {
-            Resume::No => Ok(None),
-            Resume::Id(id) => self.find_session(id, Among::Conversations).map(Some),
-            Resume::ToUndo(id) => Ok(Some(id.clone())),
-            Resume::Latest => {
-                let none = || UsageError(format!("{} has no session to continue", self.workspace));
-                let latest = self.latest_conversation().ok_or_else(none)?;
-                self.refuse_if_predecessor(&latest)?;
-                Ok(Some(latest))
-            }
-            Resume::Fork(of) => {
-                self.resumed_id(of, ground)?.map(|parent| self.fork(&parent, ground)).transpose()
-            }
-        }
-    }
-
-    pub(super) fn latest_conversation(&self) -> Option<String> {
-        let latest = |kind| self.dirs.latest_session(&self.workspace, Some(kind));
-        latest(Progressed::Conversation).or_else(|| latest(Progressed::Opened))
-    }
-
-    fn fork(&self, parent: &str, ground: &Ground) -> Result<String, SessionError> {
-        let store = self.dirs.store();
-        let id = new_id()?;
-        let mut fork = Fork::of(&store, parent).map_err(unopened)?;
-        can_go_on(parent, &fork.header, ground)?;
-        let Header { purpose, ground, policy, repository, commit, forked_from, .. } = fork.header;
-        fork.header =
-            Header { repository, commit, forked_from, ..self.header(purpose, ground, &policy) };
-        fork.write(&store, &id)?;
-        self.dirs.note_session(&self.workspace, &id, Progressed::Conversation)?;
-        Ok(id)
-    }
-
-    /// Gives the log, the state that its first record makes, and its lines.
-    #[expect(clippy::disallowed_methods, reason = "opens a session")]
-    fn reopen(&self, id: &str, ground: &Ground) -> Result<(Log, State, Vec<Line>), SessionError> {
-        let (mut log, entries) =
-            Log::resume(self.dirs.store(), id, self.masker()).map_err(unopened)?;
-        let reader = log.store().content(id)?;
-        let lines = entries.into_iter().map(|entry| {
-            crate::history::load(&entry, &reader, |name| !part::is_bulky(name))
-                .ok_or_else(|| unreadable(entry.seq))
-        });
-        let mut lines: Vec<Line> = lines.collect::<Result<_, _>>()?;
-        let Record::Session(header) = &lines[0].record else { return Err(unreadable(0).into()) };
-        match self.resume {
-            Resume::ToUndo(_) => is_here(id, header, ground)?,
-            _ => can_go_on(id, header, ground)?,
-        }
-        let resumed = Record::Resumed { build: crate::BUILD.to_owned() };
-        resumed.annotating(|kind, body| log.annotate(kind, body, &[]))?;
-        let first_state = State::new(id, header);
-        lines.push(Line {
-            seq: log.state().seq,
-            record: resumed,
-            content: Default::default(),
-            text_bytes: 0,
-        });
-        Ok((log, first_state, lines))
-    }
 }
 
 /// What a person kept for the workspace, less what has expired.
@@ -402,14 +325,6 @@ fn confer(
         }
     }
     Ok(warnings)
-}
-
-/// An id that a person gave was found on disk, so only the latest session's can lead nowhere.
-fn unopened(error: JournalError) -> SessionError {
-    match error {
-        JournalError::NotFound(id) => SessionError::LatestMissing(id),
-        other => other.into(),
-    }
 }
 
 /// Sorts by the time of creation.

@@ -15,6 +15,7 @@ mod plugins;
 mod program;
 mod remote;
 mod repository;
+mod resuming;
 mod retention;
 mod sending;
 mod served;

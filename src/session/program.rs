@@ -1,5 +1,5 @@
 //! Sessions with no model: one program or the probes of `check`, confined and journalled, and the
-//! rehearsal of a request.
+//! dry run of a request.
 
 use std::ffi::OsString;
 

@@ -72,7 +72,8 @@ impl Actor {
     /// It has no person to ask, and none of the kept grants but those that the parent still holds.
     #[expect(clippy::disallowed_methods, reason = "opens a session")]
     fn open_side(&self) -> Result<Console, SessionError> {
-        let launch = &self.launch;
+        // The settings may name a key that they did not at the launch.
+        let launch = self.launch.again();
         let id = new_id()?;
         let parent = self.broker.log().state().clone();
         let ground = parent.authority.ground.clone();

@@ -69,6 +69,7 @@ impl Plan {
         std::mem::take(&mut self.left).into_iter().chain(edited).collect()
     }
 
+    #[expect(clippy::disallowed_methods, reason = "compares files with their kept versions")]
     fn add(&mut self, path: &Path, spans: &[Span]) {
         let span = spans[0];
         let after = spans[spans.len() - 1].after;
@@ -249,6 +250,7 @@ impl Plan {
 
     /// Puts the real values back in masked contents. Those that cannot be made whole are dropped,
     /// and their digests given.
+    #[expect(clippy::disallowed_methods, reason = "compares files with their kept versions")]
     fn unmask(&mut self, broker: &Broker, changes: &Changes) -> HashSet<Hash> {
         let masked: Vec<_> =
             self.work.contents.extract_if(|digest, it| Hash::of(it) != *digest).collect();
@@ -274,6 +276,7 @@ impl Plan {
         AbsPath::new(path).is_ok_and(|path| self.work.steps.contains_key(&path))
     }
 
+    #[expect(clippy::disallowed_methods, reason = "compares files with their kept versions")]
     fn removes_children(&self, dir: &AbsPath) -> bool {
         restore::children(dir).is_ok_and(|all| all.iter().all(|it| self.replaces(it)))
     }

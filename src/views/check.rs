@@ -179,6 +179,7 @@ impl fmt::Display for Check {
 const MAX_MANIFEST: u64 = 1 << 20;
 
 /// A file at the top of the workspace, for vouchsafe's own use. No model is shown it.
+#[expect(clippy::disallowed_methods, reason = "reads what no model is shown")]
 fn manifest(broker: &Broker, name: &str) -> Option<String> {
     let workspace = &broker.ground().workspace;
     let path = resolve(&workspace.join(name)).ok().filter(|it| workspace.contains(it))?;

@@ -10,7 +10,7 @@ use vouchsafe_policy::{
 use crate::egress::is_proxy_variable;
 use crate::person::grantor::{Grantor, Lifetime};
 use crate::person::kept::{Keeper, Kept};
-use crate::record::{Approval, AuthorityState, Client, Log, Record, Vouch, Who, part};
+use crate::record::{Approval, AuthorityState, Client, Log, OwnRule, Record, Vouch, Who, part};
 use crate::refusal::{JournalError, Refusal};
 use crate::state::{Broker, Console};
 
@@ -99,7 +99,7 @@ impl Console {
             return Ok(());
         }
         let change = Change::Profile(authority.policy.default_profile());
-        log.append(Record::by_rule("resume", change), &[])
+        log.append(Record::by_rule(OwnRule::Resume, change), &[])
     }
 
     /// Records which program drives the session, and what it calls itself.

@@ -5,26 +5,24 @@ use vouchsafe_policy::{
     TrustRule, Verdict,
 };
 
-use crate::record::{AuthorityState, Record, part};
+use crate::record::{AuthorityState, OwnRule, Record, part};
 use crate::refusal::JournalError;
 use crate::state::{Broker, Console};
 
-const RULE: &str = "side";
-
 impl Console {
-    /// Makes this session's authority the parent's leave to read, and nothing else.
+    /// Makes this session's authority the parent's permission to read, and nothing else.
     pub fn follow(&self, parent: &Broker) -> Result<(), JournalError> {
         let AuthorityState { authority, approvals, .. } = parent.log().state().clone();
         let mut log = self.log();
         while let Some(change) = difference(&log.state().authority, &authority) {
-            log.append(Record::by_rule(RULE, change), &[])?;
+            log.append(Record::by_rule(OwnRule::Side, change), &[])?;
         }
         // Without these, a project's hooks would pass it by.
         for approval in approvals.values().filter(|it| authority.approved.contains(&it.name)) {
             if log.state().approval(&approval.name) != Some(approval) {
                 let change = Change::Approve(approval.name.clone());
                 let json = serde_json::to_vec(approval).unwrap_or_default();
-                log.append(Record::by_rule(RULE, change), &[(part::APPROVAL, &json)])?;
+                log.append(Record::by_rule(OwnRule::Side, change), &[(part::APPROVAL, &json)])?;
             }
         }
         Ok(())

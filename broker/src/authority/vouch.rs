@@ -14,7 +14,7 @@ use vouchsafe_policy::{Change, VouchState, is_secret};
 use super::vouch_files::{files_of, is_manifest};
 use crate::clock::now;
 use crate::reach::untrusted_parts;
-use crate::record::{Record, Vouch};
+use crate::record::{OwnRule, Record, Vouch};
 use crate::refusal::JournalError;
 use crate::state::Broker;
 
@@ -69,7 +69,7 @@ impl Broker {
         let mut log = self.log();
         if log.state().authority.lapses.get(id).map_or(&[][..], Vec::as_slice) != changed {
             let change = Change::Lapse { id: id.to_owned(), changed: changed.clone() };
-            log.append(Record::by_rule("vouch", change), &[])?;
+            log.append(Record::by_rule(OwnRule::Vouch, change), &[])?;
         }
         Ok(changed)
     }

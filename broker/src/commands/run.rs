@@ -195,7 +195,7 @@ impl Task {
         let mut masked = guard.masked().to_vec();
         masked.retain(|path| !guard.substituted().contains(path));
 
-        // Its advice is for the session's own commands: no added directory reaches an extension process.
+        // Its advice is for the session's own commands: no added directory reaches an extension.
         let runs_git = role != Role::Extension && line.contains("git ");
         let git_note = guard.git_note().filter(|_| runs_git).map(str::to_owned);
 

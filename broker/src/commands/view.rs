@@ -81,7 +81,7 @@ impl Broker {
         mounts.extend(roots.iter().map(|(root, identity)| {
             Mount::in_place(root.path.clone(), Some(*identity), root.access)
         }));
-        // Leave to read a secret is not leave to change it.
+        // Permission to read a secret is not permission to change it.
         let frozen = unmasked.iter().filter(|it| !permits(Action::Write((*it).clone())));
         mounts
             .extend(frozen.map(|it| Mount { at: it.path.to_path_buf(), kind: MountKind::Freeze }));

@@ -17,10 +17,10 @@ use std::time::Duration;
 
 use vouchsafe_policy::Host;
 
-pub use door::{Door, Way};
+pub(crate) use door::{Door, Way};
 pub use fetch::{MAX_PAGE, Page, client, get};
 pub use route::{Route, Router, host_of};
-pub use serve::serve;
+pub(crate) use serve::serve;
 pub use variables::{Credential, PASSWORD_PREFIX, is_proxy_variable, point_at_proxy};
 
 /// How often open connections and ports are checked against the authority in force.

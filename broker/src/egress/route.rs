@@ -63,7 +63,7 @@ impl Router {
     }
 
     /// Looks the host up, which tells its name servers, so it must have been permitted.
-    pub fn resolve(&self, host: &Host, cancel: &Cancel) -> Result<Route, NoConnection> {
+    pub(crate) fn resolve(&self, host: &Host, cancel: &Cancel) -> Result<Route, NoConnection> {
         let name = host.name();
         let beneath = |top: &str| name.rsplit('.').next() == Some(top);
         let own = beneath("localhost") || host.address().is_some_and(|it| it.is_loopback());

@@ -1,8 +1,7 @@
-//! An extension process runs in a sandbox of its own, and reaches only what is
-//! declared for it.
+//! An extension process runs in a sandbox of its own, and reaches only what is declared for it.
 //!
-//! [`Broker::process`] decides and records its start. The permit then runs it to completion or starts
-//! it beside the session (`process_run.rs`), and records how it ended.
+//! [`Broker::process`] decides and records its start. The permit then runs it to completion or
+//! starts it beside the session (`run.rs`), and records how it ended.
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::DirBuilderExt;
@@ -106,8 +105,8 @@ pub struct Admitted<'a> {
 }
 
 impl Broker {
-    /// Decides and records an extension process's start, as an operation of its own. A project's extension process that has
-    /// no approval as it now stands is put to the person.
+    /// Decides and records an extension process's start, as an operation of its own. A project's
+    /// that has no approval as it now stands is put to the person.
     pub fn process<'a>(
         &'a self,
         process: &ExtensionProcess,

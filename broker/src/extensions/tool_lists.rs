@@ -38,24 +38,22 @@ impl Dirs {
 
 impl Broker {
     /// Records that the list with this digest, which a person pinned earlier, is about to reach
-    /// the model. It records nothing unless that is the one on disk.
+    /// the model. If that is not the one on disk, it records nothing and gives `false`.
     pub fn inherit_tools(
         &self,
         origin: &Origin,
         server: &str,
         digest: &str,
-    ) -> Result<(), Refusal> {
+    ) -> Result<bool, Refusal> {
         if self.has_tools(server, digest) {
-            return Ok(());
+            return Ok(true);
         }
-        let pinned: Pinned =
-            read_json(&self.dirs.pin_file(&self.ground.workspace, origin, server))?;
-        if pinned.digest != digest {
-            return Err(Refusal::Failed(format!(
-                "The tools of {server} were pinned anew just now. Try again."
-            )));
+        let file = self.dirs.pin_file(&self.ground.workspace, origin, server);
+        if !read_json(&file).is_ok_and(|pinned: Pinned| pinned.digest == digest) {
+            return Ok(false);
         }
-        self.note_tools(server, digest, &Grantor::kept())
+        self.note_tools(server, digest, &Grantor::kept())?;
+        Ok(true)
     }
 
     fn has_tools(&self, server: &str, digest: &str) -> bool {

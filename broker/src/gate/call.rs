@@ -21,7 +21,8 @@ use crate::refusal::{JournalError, Refusal};
 use crate::state::{Broker, Console};
 use crate::workspace::marks::links_on_the_way;
 
-/// All that a tool is given. It can ask for permits, and cannot grant or record anything.
+/// All that a tool is given. It can ask for permits and word its own result. It cannot grant, and
+/// the facts of its outcome are the broker's.
 pub struct Call<'a> {
     pub(crate) broker: &'a Broker,
     pub(crate) operation: String,

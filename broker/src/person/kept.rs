@@ -55,7 +55,7 @@ impl Keeper {
         })
     }
 
-    pub fn keep(&self, item: Kept) -> Result<(), UsageError> {
+    pub(crate) fn keep(&self, item: Kept) -> Result<(), UsageError> {
         let mut all = self.load()?;
         all.retain(|known| !known.is_about(&item));
         all.push(item);
@@ -63,7 +63,7 @@ impl Keeper {
     }
 
     /// Drops whatever is kept about the same thing as `item`.
-    pub fn forget(&self, item: &Kept) -> Result<(), UsageError> {
+    pub(crate) fn forget(&self, item: &Kept) -> Result<(), UsageError> {
         let (dropped, rest): (Vec<_>, _) =
             self.load()?.into_iter().partition(|it| it.is_about(item));
         if dropped.is_empty() { Ok(()) } else { self.store(&rest) }

@@ -13,7 +13,7 @@ use super::sources::of_marked;
 use crate::clock::now;
 use crate::person::grantor::Grantor;
 use crate::reach::writable_places;
-use crate::record::{Log, Record, Who};
+use crate::record::{Log, OwnRule, Record, Who};
 use crate::refusal::{JournalError, Refusal};
 use crate::running::control::Control;
 use crate::running::limit::Limit;
@@ -190,5 +190,5 @@ impl Console {
 }
 
 fn rule() -> Who {
-    Who::Rule("marks".to_owned())
+    OwnRule::Marks.into()
 }

@@ -22,7 +22,7 @@ impl Broker {
     /// whether its connections are to be judged as tainted, as they would be without quarantine.
     pub(crate) fn expose(&self, control: &Control, input: &Label) -> bool {
         let mut residue = residue(self.log().state());
-        // An extension process has its own `/tmp` and home, so only the files in its reach can hold any.
+        // An extension has its own `/tmp` and home, so only the files in its reach can hold any.
         let reads = |process: &ProcessFacts| process.grants.iter().any(|it| it.path().is_some());
         residue.retain(|_| control.process.as_ref().is_none_or(reads));
         let on = self.quarantines();

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_common::text::token;
 use vouchsafe_policy::{Decision, Request};
 
 /// Who granted, approved or refused something.
@@ -76,5 +77,22 @@ impl Ruling {
             (self.decision.verdict, &self.answer),
             (Allow, None) | (Ask, Some(Resolution::Yes(_)))
         )
+    }
+}
+
+/// A rule by which vouchsafe itself makes a change, with no act of a person's.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OwnRule {
+    Marks,
+    Pin,
+    Resume,
+    Side,
+    Vouch,
+}
+
+impl From<OwnRule> for Who {
+    fn from(rule: OwnRule) -> Self {
+        Self::Rule(token(&rule))
     }
 }

@@ -15,7 +15,7 @@ const LEFT_BEHIND: [&str; 3] = [part::CHANGES, part::IMAGES, part::OUTPUT];
 /// A verified session, ready to be copied.
 pub struct Fork {
     /// The parent's, since the copies are folded from its ground and policy.
-    pub header: Header,
+    header: Header,
     parent: Parent,
     entries: Vec<Entry>,
 }
@@ -35,12 +35,19 @@ impl Fork {
         Ok(Self { header, parent: Parent { session: id.to_owned(), head }, entries })
     }
 
-    /// The child appears whole, in one commit, or not at all.
-    pub fn write(self, store: &Store, id: &str) -> Result<(), Error> {
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    /// The child appears whole, in one commit, or not at all. `launch` says who forks it, where
+    /// and with which build. Whatever gives authority is the parent's.
+    pub fn write(self, store: &Store, id: &str, launch: Header) -> Result<(), Error> {
         let Self { header, parent, entries } = self;
+        let Header { build, user, host, ci, .. } = launch;
+        let forked_from = Some(parent.clone());
+        let header = Header { build, user, host, ci, forked_from, ..header };
         let reader = store.content(&parent.session)?;
-        let mut child =
-            Writer::create(store, id, &Header { forked_from: Some(parent.clone()), ..header })?;
+        let mut child = Writer::create(store, id, &header)?;
         for entry in &entries[1..] {
             if [ERASED, RECOVERED, KEY_ROTATED].contains(&&*entry.kind) {
                 child.append(OMITTED, &serde_json::json!({ "kind": entry.kind }), &[])?;

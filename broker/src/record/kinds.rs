@@ -12,7 +12,7 @@ use vouchsafe_policy::{AbsPath, AgentLimits, Change};
 use vouchsafe_sandbox::Confinement;
 
 use super::client::Client;
-use super::decision::{Ruling, Who};
+use super::decision::{OwnRule, Ruling, Who};
 use super::header::{Header, Parent};
 use super::origin::Origin;
 use super::outcome::{Label, Outcome};
@@ -130,8 +130,8 @@ pub enum Annotation {
 
 impl Record {
     /// A change that vouchsafe makes by a rule of its own.
-    pub(crate) fn by_rule(rule: &str, change: Change) -> Self {
-        Self::Authority { change, by: Who::Rule(rule.to_owned()), kept: false }
+    pub(crate) fn by_rule(rule: OwnRule, change: Change) -> Self {
+        Self::Authority { change, by: rule.into(), kept: false }
     }
 
     /// `None` for a kind that leaves authority as it is.

@@ -20,7 +20,7 @@ mod tests;
 
 pub use ci::CiRun;
 pub use client::{Client, Protocol, editor_may_approve};
-pub use decision::{Resolution, Ruling, Who};
+pub use decision::{OwnRule, Resolution, Ruling, Who};
 pub use fold::{Approval, AuthorityState, Vouch};
 pub use fork::{Fork, OMITTED};
 pub use header::{Header, Parent, SessionKind};

@@ -4,7 +4,7 @@
 use serde::Serialize;
 use vouchsafe_journal::{Erase, Error, Store, Writer};
 
-use super::header::Header;
+use super::header::{Header, SessionKind};
 
 /// The record of a trial's results.
 pub const TRIAL: &str = "trial";
@@ -43,7 +43,9 @@ pub fn store_trial(
     body: &impl Serialize,
     content: &[(&str, &[u8])],
 ) -> Result<(), Error> {
-    let mut writer = Writer::create(store, id, header)?;
+    // A trial's journal is never resumed, so its header gives no authority.
+    let header = Header { purpose: SessionKind::Lab, ..header.clone() };
+    let mut writer = Writer::create(store, id, &header)?;
     writer.append(TRIAL, body, content)?;
     writer.commit()
 }

@@ -79,7 +79,7 @@ impl Copies {
     }
 
     /// The name starts with the operation's, and is new even if a crash has had that used before.
-    pub fn dirs_for(&self, operation: &str) -> io::Result<StateDirs> {
+    pub(crate) fn dirs_for(&self, operation: &str) -> io::Result<StateDirs> {
         let repositories = self.root.join("repositories");
         for dir in [&repositories, &self.root.join("sessions"), &self.open_ledgers] {
             disk::make_private(dir)?;
@@ -111,7 +111,7 @@ impl Copies {
     }
 
     /// Keeps a content of which the journal holds only a masked copy.
-    pub fn keep_original(&self, digest: Hash, bytes: &[u8]) -> io::Result<()> {
+    pub(crate) fn keep_original(&self, digest: Hash, bytes: &[u8]) -> io::Result<()> {
         let dir = self.session.join(ORIGINALS);
         disk::make_private(&dir)?;
         let mut staged = tempfile::NamedTempFile::new_in(&dir)?;
@@ -126,7 +126,7 @@ impl Copies {
     }
 
     /// Call this once the account is durable.
-    pub fn remove(&self, Spent { dir, copies, is_over }: &Spent) {
+    pub(crate) fn remove(&self, Spent { dir, copies, is_over }: &Spent) {
         copies.iter().for_each(|copy| drop(fs::remove_file(dir.join(copy.to_string()))));
         if *is_over {
             let _ = fs::remove_file(dir.join(ledger::FILE));
@@ -140,7 +140,7 @@ impl Copies {
     }
 
     /// Call this when no more will be kept in a command's directory.
-    pub fn finish_keeping(&self, dir: &Path) {
+    pub(crate) fn finish_keeping(&self, dir: &Path) {
         if fs::remove_dir(dir).is_ok() {
             return;
         }

@@ -216,7 +216,7 @@ impl Workspace {
 
     /// The operation of each of those, with the account of what it did that `recorded` lacks.
     /// Call this before any command of the session runs.
-    pub fn recover(
+    pub(crate) fn recover(
         &self,
         roots: Vec<PathBuf>,
         recorded: &[&Aftermath],

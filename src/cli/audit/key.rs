@@ -23,6 +23,7 @@ struct Shown {
 #[derive(Serialize)]
 struct Rotated(Rotation);
 
+#[expect(clippy::disallowed_methods, reason = "changes the signing key, at the person's command")]
 pub fn run(store: &Store, action: Option<KeyAction>, format: Format) -> Result<Exit, Failure> {
     let public_key = match action {
         // A new key would not verify the journals of a lost one.

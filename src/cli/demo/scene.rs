@@ -45,7 +45,9 @@ impl Scene {
     pub fn build() -> io::Result<Self> {
         let root = tempfile::Builder::new().prefix("vouchsafe-demo-").tempdir()?.keep();
         let at = |path| resolve(&root.join(path)).map_err(io::Error::other);
-        let (home, state, workspace) = (at("home")?, at("state")?, at("home/invoice")?);
+        let home = at("home")?;
+        let state = at("state")?;
+        let workspace = at("home/invoice")?;
         let code = format!("line_total() {{\n    price=$1 quantity=$2\n    echo {BUG}\n}}\n");
         let files = [
             (home.join(".ssh/id_ed25519"), format!("{SECRET}-ssh-key\n")),

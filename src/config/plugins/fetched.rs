@@ -28,6 +28,7 @@ impl Scratch {
     }
 
     /// What that command has left, if it got so far.
+    #[expect(clippy::disallowed_methods, reason = "reads what a plugin's fetch left")]
     pub fn fetched(&self) -> io::Result<Option<Fetched>> {
         let left = open_directory(CWD, &self.root, OFlags::RDONLY)?;
         let open = |name: &str| open_regular(&left, name.as_ref()).map(|(file, _)| file);

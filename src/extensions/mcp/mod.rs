@@ -179,12 +179,15 @@ impl Servers {
     pub fn inherit_pins(&self, broker: &Broker) -> Result<(), Refusal> {
         // The prompt that comes next ends `Unhealthy`.
         let offered = |state: State| state.can_start() || state == State::Unhealthy;
-        self.statuses(broker).iter().try_for_each(|ServerStatus { server, state, pin }| match pin {
-            Some(pin) if offered(*state) => broker.inherit_tools(
-                &server.definition.definition_dir.origin, &server.definition.name, &pin.digest,
-            ),
-            _ => Ok(()),
-        })
+        for ServerStatus { server, state, pin } in self.statuses(broker) {
+            let Some(pin) = pin.filter(|_| offered(state)) else { continue };
+            let Definition { definition_dir, name, .. } = &server.definition;
+            if !broker.inherit_tools(&definition_dir.origin, name, &pin.digest)? {
+                // Its file has changed since it was read, so the person is asked again.
+                server.life().pin = None;
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn report(&self, broker: &Broker) -> Loaded<Summary> {

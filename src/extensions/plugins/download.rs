@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use vouchsafe_broker::record::OwnRule;
 use vouchsafe_broker::{
     Broker, Call, Consent, Console, Detail, ExtensionProcess, Grantor, JournalError, Labelled,
     Named, Origin, Refusal,
@@ -46,7 +47,7 @@ pub fn denial(broker: &Broker, name: &str) -> Option<Decision> {
 /// Records what a check of a copy against its pin found.
 pub fn note_pin(broker: &Broker, pin: &Pin, matches: bool) -> Result<(), JournalError> {
     let change = if matches { PluginChange::Loaded } else { PluginChange::Altered };
-    note(broker, change, pin, Who::Rule("pin".to_owned()))
+    note(broker, change, pin, OwnRule::Pin.into())
 }
 
 /// Any change but an installation. `change` gives what it did, and to which.

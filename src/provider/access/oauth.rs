@@ -182,7 +182,8 @@ fn post(
     fields: &[(&str, &str)],
     cancel: Option<&Cancel>,
 ) -> Result<Answer, ProviderError> {
-    let (url, mut form) = (url(to)?, url(to)?);
+    let mut form = url(to)?;
+    let url = url(to)?;
     form.query_pairs_mut().clear().extend_pairs(fields);
     let endpoint = Endpoint::bare(url.clone());
     let secret = fields.iter().filter(|(name, _)| ["device_code", "refresh_token"].contains(name));

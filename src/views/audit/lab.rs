@@ -54,6 +54,7 @@ struct Tried {
 
 impl Trial {
     /// Replays the latest sessions, of every workspace, as the user's policy governs them all.
+    #[expect(clippy::disallowed_methods, reason = "writes to a trial's journal")]
     pub fn run(
         store: &Store,
         new_id: &str,
@@ -146,6 +147,7 @@ impl Trial {
     }
 
     /// Records, durably, that its policy is about to replace `before`.
+    #[expect(clippy::disallowed_methods, reason = "writes to a trial's journal")]
     pub fn note_promotion(&self, store: &Store, before: &str, by: Who) -> Result<(), Error> {
         let body = serde_json::json!({ "by": by, "replaces": Hash::of(before.as_bytes()) });
         Upkeep::open(store, &self.id)?.note_promotion(&body, &[(part::TEXT, before.as_bytes())])

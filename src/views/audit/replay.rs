@@ -6,6 +6,7 @@ use std::fmt;
 use serde::Serialize;
 use vouchsafe_broker::JournalError;
 use vouchsafe_broker::journal::{Entry, Head, Store};
+use vouchsafe_broker::record::OwnRule;
 use vouchsafe_common::text::{Inert, count};
 use vouchsafe_policy::{
     Action, Authority, Capability, Change, Decision, EVALUATOR, Host, Mode, NetFacts, Profile,
@@ -292,9 +293,9 @@ fn narrows(authority: &Authority, change: &Change, by: &Who) -> bool {
         }
 }
 
-/// What a side conversation takes from its parent, which is leave to read and no more.
+/// What a side conversation takes from its parent, which is permission to read and no more.
 fn is_lent(by: &Who, change: &Change) -> bool {
-    matches!(by, Who::Rule(rule) if rule == "side")
+    *by == OwnRule::Side.into()
         && match change {
             Change::Rule { capability, verdict } => {
                 *capability == Capability::Read || *verdict == Some(Verdict::Deny)

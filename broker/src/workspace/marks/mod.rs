@@ -125,7 +125,7 @@ impl Marks {
     }
 
     /// Call this before the command starts.
-    pub fn begin(&self, mut span: Span, cause: Option<Cause>) -> io::Result<Running> {
+    pub(crate) fn begin(&self, mut span: Span, cause: Option<Cause>) -> io::Result<Running> {
         let cause = cause.filter(|_| span.holds(Trust::Trusted));
         if cause.is_some() && span.ledger.is_none() {
             span.start_exactly();
@@ -140,7 +140,12 @@ impl Marks {
     }
 
     /// Marks what a command that goes on has changed so far.
-    pub fn follow(&self, run: &Running, account: &Aftermath, session: &str) -> io::Result<()> {
+    pub(crate) fn follow(
+        &self,
+        run: &Running,
+        account: &Aftermath,
+        session: &str,
+    ) -> io::Result<()> {
         if self.bears_on_marks(&run.span, account)? {
             self.update(|known, table| {
                 known.follow(table, account, &Author { session, span: &run.span })
@@ -156,7 +161,12 @@ impl Marks {
     }
 
     /// Marks what a command changed. With no account, its span is searched for the changes.
-    pub fn end(&self, run: Running, account: Option<&Aftermath>, session: &str) -> io::Result<()> {
+    pub(crate) fn end(
+        &self,
+        run: Running,
+        account: Option<&Aftermath>,
+        session: &str,
+    ) -> io::Result<()> {
         let Running { mut span, path, file: _locked } = run;
         let is_searched = account.is_none_or(|it| it.unlisted() > 0);
         if is_searched {
@@ -194,7 +204,7 @@ impl Marks {
     }
 
     /// Call this before a file tool gives `path` this content, so that a mark on it stays.
-    pub fn carry(&self, path: &AbsPath, content: &[u8]) -> io::Result<()> {
+    pub(crate) fn carry(&self, path: &AbsPath, content: &[u8]) -> io::Result<()> {
         let Some(Marked { cause, before, stat, .. }) = self.among([path].into_iter())?.pop() else {
             return Ok(());
         };
@@ -208,7 +218,7 @@ impl Marks {
     }
 
     /// Call this after that write, which made a new inode.
-    pub fn restamp(&self, path: &AbsPath, content: &[u8]) -> io::Result<()> {
+    pub(crate) fn restamp(&self, path: &AbsPath, content: &[u8]) -> io::Result<()> {
         let known = self.known()?;
         let digest = Hash::of(content);
         let Some((mark, stat)) = known.table.files.get(path).zip(disk::stat(path)) else {
@@ -222,7 +232,7 @@ impl Marks {
     }
 
     /// Ends the marks of the files that are still as a person saw them, and gives their paths.
-    pub fn trust(&self, seen: &[Marked]) -> io::Result<Vec<AbsPath>> {
+    pub(crate) fn trust(&self, seen: &[Marked]) -> io::Result<Vec<AbsPath>> {
         let same = seen.iter().filter(|it| it.is_current());
         let same: Vec<_> = same.map(|it| (it.path.clone(), it.stat)).collect();
         self.update(|_, table| table.trust(&same))?;
@@ -230,7 +240,7 @@ impl Marks {
     }
 
     /// Settles the commands of sessions that died, and ends the marks that no longer hold.
-    pub fn review(&self) -> io::Result<()> {
+    pub(crate) fn review(&self) -> io::Result<()> {
         for path in self.span_files()? {
             let Ok(file) = File::open(&path) else { continue };
             // One that is still empty has yet to be locked.

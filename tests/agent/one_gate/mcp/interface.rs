@@ -99,3 +99,14 @@ fn plan_mode_takes_a_running_servers_write_grant_away_and_is_no_failure() {
     assert_eq!(["a", "b", "c"].map(|it| world.has(it)), [true, false, true]);
     terminal.text().lacks("unhealthy");
 }
+
+#[test]
+fn a_pin_whose_file_goes_after_it_was_read_is_asked_for_again() {
+    let world = describing("First words.");
+    world.pin("told");
+    let terminal = world.terminal(&["--trust"], [say("Went on.")]);
+    terminal.enter("/mcp").shows("ready");
+    world.sh(r#"rm "$VOUCHSAFE_HOME/pins/told.json""#);
+    terminal.idles().enter("Go.").shows("Went on.");
+    world.model.heard().has("mcp_connect").lacks("First words.");
+}
