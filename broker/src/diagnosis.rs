@@ -10,8 +10,9 @@ use crate::redact::Masker;
 /// words for the model, and grants to offer a person.
 pub type Diagnose = fn(&Failure<'_>, &str, &mut Vec<Cause>);
 
-/// A command that failed, and what it ran under.
+/// A command that failed, or a part of which may have, and what it ran under.
 pub struct Failure<'a> {
+    pub seems_to_succeed: bool,
     pub line: &'a str,
     pub plan: &'a Plan,
     pub authority: &'a Authority,

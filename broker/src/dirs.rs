@@ -1,5 +1,6 @@
 //! Where vouchsafe keeps its files.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
@@ -9,6 +10,7 @@ use vouchsafe_common::own_files::{UsageError, write_text};
 use vouchsafe_common::paths::resolve;
 use vouchsafe_journal::{Hash, Store};
 use vouchsafe_policy::{AbsPath, Ground};
+use vouchsafe_sandbox::gitfiles::Checkout;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Dirs {
@@ -40,6 +42,16 @@ impl Dirs {
         own_directories.dedup();
         own_directories.extend(AbsPath::new(crate::managed::DIRECTORY));
         Ground { workspace, home: self.home.clone(), own_directories }
+    }
+
+    /// The top of the checkout that holds the workspace, if that lies above it and may be reached.
+    pub fn checkout_above(&self, workspace: &AbsPath) -> Option<AbsPath> {
+        let checkout = Checkout::around(workspace).filter(|it| it.top != **workspace)?;
+        // As for git, a `.git` that another user left in a shared directory makes no checkout.
+        let owner = |path: &Path| path.symlink_metadata().ok().map(|it| it.uid());
+        let is_genuine = owner(&checkout.git_dir.join("HEAD"))? == owner(workspace)?;
+        let top = AbsPath::new(checkout.top).ok().filter(|_| is_genuine)?;
+        self.ground(workspace.clone()).admit(&top).is_ok().then_some(top)
     }
 
     pub fn store(&self) -> Store {

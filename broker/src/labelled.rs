@@ -3,7 +3,7 @@
 use vouchsafe_policy::BuiltIn;
 
 use crate::person::grantor::Consent;
-use crate::record::{Facts, Label};
+use crate::record::{Facts, Label, part};
 use crate::workspace::Spent;
 
 /// Outside the broker, a label cannot be raised, and content leaves it only by `examine`.
@@ -67,6 +67,15 @@ impl<T> Labelled<T> {
     /// Whatever is made from the content keeps its label.
     pub fn map<U>(self, make: impl FnOnce(T) -> U) -> Labelled<U> {
         Labelled { value: make(self.value), label: self.label, evidence: self.evidence }
+    }
+}
+
+impl Labelled<Vec<u8>> {
+    /// A result that shows these bytes as a picture, beside the caption.
+    pub fn into_picture(self, caption: String) -> Labelled<Result<String, String>> {
+        let Self { value, label, mut evidence } = self;
+        evidence.content.push((part::PICTURE, value));
+        Labelled { value: Ok(caption), label, evidence }
     }
 }
 

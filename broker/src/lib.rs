@@ -10,6 +10,7 @@
 
 // What the broker stands on.
 mod clock;
+mod colour;
 
 pub mod managed;
 
@@ -55,6 +56,7 @@ mod extensions;
 
 pub use authority::grant::{Grant, GrantError};
 pub use clock::now;
+pub use colour::without_colour;
 pub use commands::change_notes;
 pub use commands::jobs::{Background, JobInput, JobView};
 pub use commands::reference::{Piped, Reveal};
@@ -87,6 +89,7 @@ pub use network::fetch::{BadUrl, target as parse_url};
 pub use person::grantor::{Consent, Grantor, Lifetime};
 pub use person::kept::{Keeper, Kept};
 pub use person::question::{Answer, Detail, Offer, Person, Question};
+pub use provenance::sources::is_source_of_mark;
 pub use record::{Origin, SessionKind};
 pub use refusal::{Denial, JournalError, Refusal};
 pub use reqwest::Url;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use vouchsafe_common::own_files::{UsageError, read_text};
 use vouchsafe_common::paths::resolve;
-use vouchsafe_policy::{AbsPath, Ground, Layer, LayerKind, Policy, Reach, Trust};
+use vouchsafe_policy::{AbsPath, Ground, Layer, LayerKind, Policy, Reach};
 
 use crate::dirs::Dirs;
 use crate::managed;
@@ -25,25 +25,49 @@ pub enum Unusable {
     File(#[from] UsageError),
 }
 
-/// `flag` is the value of `--policy`. The project's file is read only if `project` is trusted, and
-/// any file within `reach` can only narrow. `guard` keeps the agent from the witnesses.
+pub const PROJECT_FILE: &str = ".vouchsafe/policy.toml";
+
+/// What decides which files count, and for how much.
+#[derive(Clone, Copy, Default)]
+pub struct Selection<'a> {
+    /// The value of `--policy`.
+    pub flag: Option<&'a str>,
+    /// Any file within it can only narrow.
+    pub reach: &'a [Reach],
+    /// The checkout above the workspace.
+    pub checkout: Option<&'a AbsPath>,
+    /// Of the workspace and that checkout, those whose own file is to be read.
+    pub projects: &'a [AbsPath],
+}
+
+/// `guard` keeps the agent from the witnesses.
 pub fn load(
     dirs: &Dirs,
     ground: &Ground,
-    flag: Option<&str>,
-    reach: &[Reach],
-    project: Trust,
+    selection: Selection<'_>,
     guard: Option<Layer>,
 ) -> Result<LoadedPolicy, UsageError> {
+    let Selection { flag, reach, checkout, projects } = selection;
     let mut loaded = LoadedPolicy::default();
     let preset = flag.and_then(|name| Layer::preset(name, ground));
     let preset = preset.map(|layer| Layer { from_flag: true, ..layer });
     let file = flag.filter(|_| preset.is_none());
     loaded.policy.layers.extend(preset.or_else(|| Layer::preset("default", ground)));
     loaded.policy.layers.extend(guard);
-    for (kind, named) in files(dirs, ground, file, project) {
-        let read = read(&named, kind, ground, reach).map_err(UsageError::from_cause)?;
-        let Some((layer, path, dropped)) = read else { continue };
+    for (kind, named) in files(dirs, ground, file, projects) {
+        let read_from = |start: &AbsPath| {
+            let ground = Ground { workspace: start.clone(), ..ground.clone() };
+            read(&named, kind, &ground, reach).map_err(UsageError::from_cause)
+        };
+        let project = projects.iter().find(|it| it.join(PROJECT_FILE) == named);
+        let start = project.filter(|_| kind == LayerKind::Project).unwrap_or(&ground.workspace);
+        let Some((mut layer, path, dropped)) = read_from(start)? else { continue };
+        // Starting in a subdirectory must not open what a relative rule hides from the top.
+        if let Some(top) = checkout.filter(|_| kind != LayerKind::Project)
+            && let Some((from_top, ..)) = read_from(top)?
+        {
+            layer.restrict_as(from_top);
+        }
         if kind != LayerKind::Managed && layer.is_for_the_ceiling() {
             let only = managed::POLICY;
             return Err(UsageError(format!("{path}: only {only} can set providers or erasure")));
@@ -69,17 +93,13 @@ pub fn files(
     dirs: &Dirs,
     ground: &Ground,
     flag: Option<&str>,
-    project: Trust,
+    projects: &[AbsPath],
 ) -> Vec<(LayerKind, PathBuf)> {
-    let project =
-        (project == Trust::Trusted).then(|| ground.workspace.join(".vouchsafe/policy.toml"));
-    let all = [
-        (LayerKind::User, Some(user_policy_path(dirs))),
-        (LayerKind::Project, project),
-        (LayerKind::Flag, flag.map(|file| flag_path(ground, file))),
-        (LayerKind::Managed, Some(managed::POLICY.into())),
-    ];
-    all.into_iter().filter_map(|(kind, path)| Some((kind, path?))).collect()
+    let mut files = vec![(LayerKind::User, user_policy_path(dirs))];
+    files.extend(projects.iter().map(|it| (LayerKind::Project, it.join(PROJECT_FILE))));
+    files.extend(flag.map(|file| (LayerKind::Flag, flag_path(ground, file))));
+    files.push((LayerKind::Managed, managed::POLICY.into()));
+    files
 }
 
 /// A leading `..` leaves the workspace by no name that the agent could change.

@@ -135,6 +135,11 @@ impl Broker {
         self.log().state().authority.clone()
     }
 
+    /// Whether there is a person to ask.
+    pub fn is_attended(&self) -> bool {
+        self.attendant.is_present
+    }
+
     pub fn ground(&self) -> &Ground {
         &self.ground
     }

@@ -41,7 +41,7 @@ impl fmt::Display for Inert<'_> {
 }
 
 /// The two joiners are left alone: emoji and several scripts need them.
-fn is_hidden(character: char) -> bool {
+pub fn is_hidden(character: char) -> bool {
     character.is_control()
         || matches!(character,
             '\u{ad}' | '\u{61c}' | '\u{180e}' | '\u{200b}' | '\u{200e}' | '\u{200f}'

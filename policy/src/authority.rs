@@ -102,6 +102,8 @@ pub enum Change {
     SensitiveTransfer(bool),
     Trust(TrustRule),
     AddDirectory(AbsPath),
+    /// The top of the checkout that the workspace is a part of, or that there is none any more.
+    Checkout(Option<AbsPath>),
     Expand(Expansion),
     /// Names a vouch, whose command and digests are content and so are kept apart.
     Vouch(String),
@@ -113,7 +115,9 @@ pub enum Change {
     Assist(String),
     /// Allows every call to this extension, while nothing but its own results taints.
     AllowExtension(String),
-    /// Makes the tool or extension of this name ask again.
+    /// Treats commands that start with these words as `assisted` does.
+    AllowPrefix(String),
+    /// Makes the tool, extension or prefix of this name ask again.
     Confirm(String),
     /// Untrusted content from this source entered the conversation.
     Taint(String),
@@ -148,6 +152,8 @@ pub struct Authority {
     sensitive_transfer: bool,
     trust: Vec<TrustRule>,
     pub added_directories: Vec<AbsPath>,
+    /// The top of the checkout above the workspace. See [`Self::checkout_in_reach`].
+    pub checkout: Option<AbsPath>,
     /// Those not revoked, expired ones included.
     pub expansions: Vec<Expansion>,
     pub vouches: Vec<String>,
@@ -160,6 +166,7 @@ pub struct Authority {
     pub marks: Arc<BTreeMap<AbsPath, Cause>>,
     pub assisted_tools: BTreeSet<String>,
     pub allowed_extensions: BTreeSet<String>,
+    pub allowed_prefixes: BTreeSet<String>,
     pub taint: BTreeSet<String>,
     pub secret_seen: bool,
     /// Rises with every change.
@@ -176,6 +183,7 @@ impl Authority {
             sensitive_transfer: false,
             trust: Vec::new(),
             added_directories: Vec::new(),
+            checkout: None,
             expansions: Vec::new(),
             vouches: Vec::new(),
             approved: BTreeSet::new(),
@@ -184,6 +192,7 @@ impl Authority {
             marks: Arc::default(),
             assisted_tools: BTreeSet::new(),
             allowed_extensions: BTreeSet::new(),
+            allowed_prefixes: BTreeSet::new(),
             taint: BTreeSet::new(),
             secret_seen: false,
             revision: 0,
@@ -200,7 +209,10 @@ impl Authority {
             Change::Endorse(source) => drop(self.taint.remove(&source)),
             Change::Assist(tool) => drop(self.assisted_tools.insert(tool)),
             Change::AllowExtension(name) => drop(self.allowed_extensions.insert(name)),
+            Change::AllowPrefix(words) => drop(self.allowed_prefixes.insert(words)),
+            Change::Checkout(top) => self.checkout = top,
             Change::Confirm(name) => {
+                self.allowed_prefixes.remove(&name);
                 self.assisted_tools.remove(&name);
                 self.allowed_extensions.remove(&name);
             }
@@ -333,8 +345,24 @@ impl Authority {
         building.reach(now).into_iter().filter(|it| it.writable).map(|it| it.path).collect()
     }
 
-    /// The workspace, the added directories and the paths that expansions name.
+    /// The checkout can be read, and writing in it asks. That holds only while it is trusted as the
+    /// workspace is: an untrusted part must not read the rest, nor the rest taint a trusted part.
+    pub fn checkout_in_reach(&self) -> Option<&AbsPath> {
+        let is_alike =
+            |top: &&AbsPath| self.trust_of_path(top) == self.trust_of_path(&self.ground.workspace);
+        self.checkout.as_ref().filter(|_| !self.is_extension).filter(is_alike)
+    }
+
+    /// All that the agent can read, and what of it a write may come to change.
     pub fn reach(&self, now: i64) -> Vec<Reach> {
+        let writable = self.mode == Mode::Build;
+        let mut reach = self.granted_reach(now);
+        reach.extend(self.checkout_in_reach().map(|top| Reach { path: top.clone(), writable }));
+        reach
+    }
+
+    /// The workspace, the added directories and the paths that expansions name.
+    pub fn granted_reach(&self, now: i64) -> Vec<Reach> {
         let building = self.mode == Mode::Build;
         let workspace = (!self.is_extension).then_some(&self.ground.workspace);
         let homes = workspace.into_iter().chain(&self.added_directories);

@@ -20,6 +20,12 @@ pub struct CommandFacts {
     /// One allow rule for each of its stages, or none unless every stage has one.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub allowed_by: Vec<Rule>,
+    /// The prefix of each of its stages, or none unless a person has allowed every one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub prefixes: Vec<String>,
+    /// It starts in another directory than the workspace, where its words may mean something else.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub elsewhere: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub vouch: Option<VouchState>,
     /// The sandbox is known to be less than the `full` tier.

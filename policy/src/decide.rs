@@ -300,16 +300,25 @@ impl Case<'_> {
         each.first().map(|(layer, rule)| by_rule(Verdict::Allow, layer, rule))
     }
 
+    /// The first stage's prefix, if every stage of the command has one that is still allowed.
+    fn allowed_prefix(&self) -> Option<&String> {
+        let Action::Command(command) = &self.request.action else { return None };
+        let is_allowed = |prefix| self.authority.allowed_prefixes.contains(prefix);
+        command.prefixes.first().filter(|_| command.prefixes.iter().all(is_allowed))
+    }
+
     fn blanket(&self) -> Decision {
         let Self { authority, request } = self;
         let in_reach = |path: &AbsPath| {
             let added = authority.added_directories.iter();
             added.chain([&authority.ground.workspace]).any(|root| root.contains(path))
         };
+        let in_checkout =
+            |path: &AbsPath| authority.checkout_in_reach().is_some_and(|top| top.contains(path));
         let untrusted = |path: &AbsPath| !authority.holds_trusted_part(path);
         // The table's row, the least profile that allows it, and whether taint leaves it allowed.
         let (row, least, survives_taint) = match &request.action {
-            Action::Read(file) if in_reach(&file.path) => {
+            Action::Read(file) if in_reach(&file.path) || in_checkout(&file.path) => {
                 (BuiltIn::ReadInReach, Profile::Manual, true)
             }
             Action::Write(file) if in_reach(&file.path) => {
@@ -369,6 +378,9 @@ impl Case<'_> {
             Some((layer, rule)) if liftable => by_rule(Verdict::Allow, layer, rule),
             _ if liftable && assisted => {
                 by_grant(DecidingRule::BuiltIn(BuiltIn::AssistedTool), &request.tool)
+            }
+            _ if liftable && let Some(prefix) = self.allowed_prefix() => {
+                by_grant(DecidingRule::BuiltIn(BuiltIn::AllowedPrefix), prefix)
             }
             _ if let Some(name) = confirmed => {
                 by_grant(DecidingRule::BuiltIn(BuiltIn::AllowedExtension), name)

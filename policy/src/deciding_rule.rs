@@ -53,6 +53,7 @@ pub enum BuiltIn {
     ApprovedExtension,
     AllowedExtension,
     AssistedTool,
+    AllowedPrefix,
 
     // The rows of the profiles' table, and what taint does to them.
     ReadInReach,
@@ -96,6 +97,7 @@ named!(BuiltIn, "a built-in rule", {
     ApprovedExtension => "approved-extension",
     AllowedExtension => "allowed-extension",
     AssistedTool => "assisted-tool",
+    AllowedPrefix => "allowed-prefix",
     ReadInReach => "read-in-reach",
     WriteInReach => "write-in-reach",
     ConfinedCommand => "confined-command",

@@ -231,6 +231,15 @@ impl Layer {
         self.providers.is_some() || self.erasure.is_some()
     }
 
+    /// Adds what `other` denies, asks about and distrusts.
+    pub fn restrict_as(&mut self, mut other: Self) {
+        other.narrow();
+        other.rules.retain(|rule| !self.rules.contains(rule));
+        other.trust.retain(|rule| !self.trust.contains(rule));
+        self.rules.append(&mut other.rules);
+        self.trust.append(&mut other.trust);
+    }
+
     /// Makes this the layer of a file within the agent's reach: removes everything that could widen
     /// authority, and says what it removed.
     pub fn narrow(&mut self) -> Vec<String> {

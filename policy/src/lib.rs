@@ -16,6 +16,7 @@ mod grace;
 mod layer;
 mod net;
 mod path;
+mod prefix;
 mod request;
 mod rule;
 mod scope;

@@ -61,7 +61,7 @@ const RUNS_CODE: &[&str] = &[
 
 const INSTRUCTIONS: &[&str] = &[
     "agents.md", "agents.override.md", "claude.md", "claude.local.md", "gemini.md", ".cursorrules",
-    ".windsurfrules", ".clinerules/", ".github/copilot-instructions.md",
+    ".windsurfrules", ".clinerules/", ".github/copilot-instructions.md", "synapse.md", ".agents/",
 ];
 
 /// Whether a file at this path is taken to hold credentials.

@@ -108,6 +108,15 @@ impl Sandbox {
         self.current().tcp_socket(v6)
     }
 
+    /// The ports on which something listens in the commands' own network. The `landlock` tier has
+    /// no such network.
+    pub fn listening_ports(&self) -> std::collections::BTreeSet<u16> {
+        match self.observed().tier {
+            Tier::Full => self.current().listening_ports(),
+            Tier::Landlock | Tier::None => Default::default(),
+        }
+    }
+
     /// Has the holder keep `fd` open until it exits, so that a slow last close happens there.
     pub fn adopt(&self, fd: OwnedFd) {
         self.expected();

@@ -1,5 +1,7 @@
 //! The agent's handle on the holder of one tier.
 
+use std::collections::BTreeSet;
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -10,6 +12,7 @@ use std::time::Duration;
 
 use super::confinement::{Confinement, Tier};
 use super::error::{Result, SandboxError, Step};
+use super::listeners::{TABLES, listener};
 use super::plan::{Plan, Scrutiny};
 use super::probe;
 use super::running::Running;
@@ -94,6 +97,16 @@ impl Client {
         self.require_available()?;
         let channel = self.ask(if v6 { wire::TCP_V6 } else { wire::TCP_V4 }, &[])?;
         wire::receive_file(&channel).step("hear from the sandbox's holder")?
+    }
+
+    pub fn listening_ports(&self) -> BTreeSet<u16> {
+        let Ok(channel) = self.ask(wire::TCP_TABLES, &[]) else { return BTreeSet::new() };
+        // A machine need not have IPv6.
+        let tables = TABLES.iter().filter_map(|_| wire::receive_file(&channel).ok()?.ok());
+        let tables = tables.filter_map(|table| io::read_to_string(File::from(table)).ok());
+        let ports =
+            |table: String| Vec::from_iter(table.lines().filter_map(listener).map(|it| it.port));
+        tables.flat_map(ports).collect()
     }
 
     fn require_available(&self) -> Result<()> {

@@ -18,7 +18,7 @@ use super::plan::Scrutiny;
 use super::root_only::{self, RootOnly};
 use super::supervisor::filter::{self, Route};
 use super::sys::{self, SingleThreaded};
-use super::{init, memory, rules, stage, wire};
+use super::{init, listeners, memory, rules, stage, wire};
 
 const NAMESPACES: CloneFlags = CloneFlags::CLONE_NEWUSER
     .union(CloneFlags::CLONE_NEWNS)
@@ -131,6 +131,7 @@ fn serve(session: Session, control: UnixStream) {
             Some((wire::ADOPT, fds)) => holder.adopted.extend(fds),
             Some((wire::TCP_V4, fds)) => lend_socket(AddressFamily::INET, fds),
             Some((wire::TCP_V6, fds)) => lend_socket(AddressFamily::INET6, fds),
+            Some((wire::TCP_TABLES, fds)) => lend_tables(fds),
             Some((wire::SPAWN, fds)) => holder.dispatch(fds, Scrutiny::Usual, spare.take()),
             Some((_, fds)) => holder.dispatch(fds, Scrutiny::Close, spare.take()),
         }
@@ -143,6 +144,14 @@ fn lend_socket(family: AddressFamily, request: Vec<OwnedFd>) {
     let socket = rustix::net::socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC, None)
         .step("make a socket in the sandbox's network");
     let _ = wire::send_file(&channel, socket);
+}
+
+fn lend_tables(request: Vec<OwnedFd>) {
+    let Some(channel) = request.into_iter().next().map(UnixStream::from) else { return };
+    for table in listeners::TABLES {
+        let file = fs::File::open(stage::on_host(table)).step("open a table of sockets");
+        let _ = wire::send_file(&channel, file.map(Into::into));
+    }
 }
 
 struct Holder {

@@ -19,6 +19,7 @@ mod holder;
 mod init;
 mod landlock_tier;
 mod limits;
+mod listeners;
 mod memory;
 mod mount;
 mod oversight;

@@ -33,6 +33,8 @@ pub const SUPERVISE: u8 = b'l';
 /// Ask the holder for a TCP socket. Each carries a channel, on which the holder answers.
 pub const TCP_V4: u8 = b'4';
 pub const TCP_V6: u8 = b'6';
+/// The same for each of its network's tables of sockets, which it sends one after the other.
+pub const TCP_TABLES: u8 = b't';
 
 /// The agent's first message to an init. Each later byte is a signal, and end of file is "kill".
 /// The init answers with a `Result<()>` once the command has started, and an `Exit` when it ends.

@@ -1,16 +1,19 @@
 //! Runs the calls of one reply: neighbouring reads or delegations side by side, everything else in order.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use vouchsafe_broker::redact::Audience;
-use vouchsafe_broker::{Call, JournalError, Refusal};
+use vouchsafe_broker::{Call, JournalError, Refusal, without_colour};
 use vouchsafe_common::text::clip;
 
 use super::processor::Processing;
 use super::{Live, Turn};
 use crate::history::{Logged, call_operation};
 use crate::provider::{ModelInfo, ToolCall};
-use crate::tools::{Category, Means, Order, Outcome, Toolbox};
+use crate::tools::{Category, Means, Order, Outcome, Toolbox, only_reads};
 
 const MAX_CONCURRENT: usize = 8;
+const REVIEWING: &str = "A review only reads. Use read_file, grep, glob and list_dir.";
 
 impl<'a> Turn<'a> {
     pub(super) fn run_calls(
@@ -31,7 +34,7 @@ impl<'a> Turn<'a> {
         });
         for batch in runs.flat_map(|run| run.chunks(MAX_CONCURRENT)) {
             let waits = goes(batch[0].1, Order::InTurn) && self.thread().is_some();
-            let _turn = waits.then(|| vouchsafe_common::sync::lock(self.changing));
+            let _turn = waits.then(|| vouchsafe_common::sync::lock(&self.controls.changing));
             let run = |(index, asked): &(usize, &ToolCall)| {
                 let (call, outcome) =
                     self.run_call(info, toolbox, call_operation(reply, *index), asked);
@@ -66,6 +69,10 @@ impl<'a> Turn<'a> {
         operation: String,
         asked: &ToolCall,
     ) -> (Call<'a>, Outcome) {
+        let asked = &toolbox.as_meant(asked);
+        // The tool stays advertised, so that the provider's cache holds.
+        let is_barred = self.controls.only_reads.load(Relaxed)
+            && toolbox.find(&asked.name).is_some_and(|it| !only_reads(it));
         let tool = toolbox.prepare(asked, self.model.parent.unwrap_or(self.broker));
         let masker = self.broker.masker();
         let summary = match &tool {
@@ -76,10 +83,11 @@ impl<'a> Turn<'a> {
             self.broker.call(operation.clone(), toolbox.recorded(asked), summary, self.cancel);
         let mut show = text_tap(operation.clone(), self.live);
         let mut masked = masker.stream();
-        let mut live = |bytes: &[u8]| show(&masked.push(bytes));
+        let mut live = |bytes: &[u8]| show(&masked.push(&without_colour(bytes)));
         let processor = Processing { turn: self, info, operation: &operation };
         let outcome = match tool {
             _ if self.cancel.is_cancelled() => Err(Refusal::Cancelled),
+            Ok(_) if is_barred => Err(Refusal::denied(REVIEWING)),
             Ok(tool) => self.hooking().around(&call, asked, || {
                 let means = Means { live: &mut live, processor: &processor, delegator: self };
                 match toolbox.find(&asked.name).map(|tool| tool.category) {

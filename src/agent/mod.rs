@@ -4,6 +4,7 @@
 
 mod calls;
 mod compact;
+mod controls;
 mod excerpt;
 mod hooking;
 mod meter;
@@ -12,18 +13,21 @@ mod prompt;
 mod relay;
 mod served;
 mod subagent;
+mod surroundings;
 mod tracer;
 mod warm;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use serde::{Deserialize, Serialize};
-use vouchsafe_broker::{Broker, JournalError};
+use vouchsafe_broker::{Broker, JournalError, Labelled};
 use vouchsafe_common::cancel::Cancel;
 
 pub use self::calls::text_tap;
 pub use self::compact::CompactError;
 use self::compact::Pressure;
+pub use self::controls::Controls;
 pub use self::meter::Metered;
 use self::relay::Relay;
 pub use self::served::Elsewhere;
@@ -64,6 +68,10 @@ pub enum Live {
     Warning {
         message: String,
     },
+    /// A job has begun to listen on this port, which the person cannot reach yet.
+    Listening {
+        port: u16,
+    },
     /// Any of the others, in a subagent's thread.
     Agent {
         agent: String,
@@ -79,8 +87,7 @@ pub struct Turn<'a> {
     /// The most model requests that one prompt may lead to, unless the budget says otherwise.
     pub max_requests: u32,
     pub live: &'a (dyn Fn(Live) + Sync),
-    /// Threads take turns at changing the tree, so that each change belongs to one call.
-    pub changing: &'a std::sync::Mutex<()>,
+    pub controls: &'a Controls,
 }
 
 type Answered = Result<Completion, ProviderError>;
@@ -98,6 +105,8 @@ enum Halt {
     /// Why a subagent may not go on.
     #[error("{0}")]
     Recalled(String),
+    #[error("a prompt of the person's is waiting")]
+    Steered,
     #[error("the provider declined to answer")]
     Refused,
     #[error("the reply reached the model's output limit and was cut off")]
@@ -112,7 +121,7 @@ impl Turn<'_> {
         prompt: &str,
         attach: impl FnOnce() -> Result<(), JournalError>,
     ) -> Result<TurnEnd, JournalError> {
-        prompt::update(&mut self.broker.log())?;
+        prompt::update(self.broker)?;
         if let Err(refusal) = self.hooking().before_turn(prompt) {
             return self.withhold(refusal);
         }
@@ -125,7 +134,7 @@ impl Turn<'_> {
     /// Asks again from where the latest round stands. Its calls keep their results.
     pub fn retry(&self) -> Result<TurnEnd, JournalError> {
         self.broker.log().append(Record::Retried {}, &[])?;
-        prompt::update(&mut self.broker.log())?;
+        prompt::update(self.broker)?;
         self.conclude()
     }
 
@@ -134,11 +143,12 @@ impl Turn<'_> {
         let end = match halt {
             Some(Halt::Journal(error)) => return Err(error),
             Some(Halt::Provider(ProviderError::Cancelled)) => TurnEnd::Interrupted,
+            Some(Halt::Steered) => TurnEnd::Steered,
             Some(_) => TurnEnd::Failed,
             None if self.broker.log().state().unanswered > 0 => TurnEnd::NeededApproval,
             None => TurnEnd::Finished,
         };
-        if end != TurnEnd::Interrupted {
+        if !matches!(end, TurnEnd::Interrupted | TurnEnd::Steered) {
             self.hooking().after_turn(end)?;
         }
         let why = halt.filter(|_| end == TurnEnd::Failed).map(|halt| halt.to_string());
@@ -151,6 +161,7 @@ impl Turn<'_> {
         let mut pressure = Pressure::default();
         loop {
             self.attend()?;
+            self.tell_of_jobs()?;
             let toolbox = self.toolbox();
             let specs = self.specs(&toolbox);
             if advertised.as_ref() != Some(&specs) || self.thread().is_some() {
@@ -186,7 +197,24 @@ impl Turn<'_> {
             worked_in.iter().try_for_each(|it| {
                 self.extensions.instructions.load(self.broker, it, self.cancel)
             })?;
+            if self.thread().is_some() {
+                continue;
+            }
+            if self.controls.gives_way.load(Relaxed) {
+                return Err(Halt::Steered);
+            }
+            if self.broker.log().state().awaits_answer {
+                return Ok(());
+            }
         }
+    }
+
+    fn tell_of_jobs(&self) -> Result<(), JournalError> {
+        if self.thread().is_some() {
+            return Ok(());
+        }
+        let mut news = self.broker.news_of_jobs().into_iter();
+        news.try_for_each(|text| self.broker.attach(Labelled::own(text), self.cancel))
     }
 
     fn toolbox(&self) -> Toolbox {
@@ -196,6 +224,10 @@ impl Turn<'_> {
         let offered = |entry: tools::Entry| {
             let entry = self.model.parent.into_iter().fold(entry, tools::Entry::unless_disabled_in);
             let entry = subagent::narrow(&limits, entry);
+            let is_unheard = aside || self.thread().is_some();
+            let speaks = entry.category == tools::Category::Conversation;
+            let why = "Only the main conversation speaks to the person.";
+            let entry = entry.unless(speaks && is_unheard, tools::ToolState::Disabled, why);
             let barred = aside && !tools::only_reads(&entry);
             entry.unless(barred, tools::ToolState::Disabled, "A side conversation can only read.")
         };
@@ -215,12 +247,12 @@ impl Turn<'_> {
 
     /// Records the model and its instructions, where they differ from the last turn's.
     fn brief(&self, info: &ModelInfo, specs: &[ToolSpec]) -> Result<(), JournalError> {
+        let system = match self.thread() {
+            Some(thread) => prompt::of_subagent(&self.broker.log(), thread),
+            None => prompt::system(self.broker),
+        };
         let mut log = self.broker.log();
         log.note_model(info)?;
-        let system = match self.own(log.state()) {
-            Some(thread) => prompt::of_subagent(&log, thread),
-            None => prompt::system(&log),
-        };
         let tools = serde_json::to_vec(specs).unwrap_or_default();
         if *log.context(self.thread()).system != system || log.context(self.thread()).tools != tools
         {

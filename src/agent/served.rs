@@ -34,7 +34,7 @@ impl Turn<'_> {
     pub fn served_tools(&self) -> Toolbox {
         let served = |entry: Entry| {
             let thinks = entry.recorded == "process" || entry.category == Category::Delegation;
-            let asks = entry.recorded == "reveal";
+            let asks = entry.recorded == "reveal" || entry.category == Category::Conversation;
             let entry = entry.unless(thinks, ToolState::Disabled, NO_MODEL);
             let relays = entry.category == Category::Mcp;
             let entry = entry.unless(relays, ToolState::Disabled, NO_RELAY);

@@ -19,10 +19,11 @@ impl Turn<'_> {
     pub fn keep_warm(&self, idle: Duration, cold: Duration) -> Result<(), JournalError> {
         let model = self.model.describe_unless(self.cancel);
         let tools = self.toolbox().specs();
+        let system = prompt::system(self.broker);
         let log = self.broker.log();
         let Some((warming, since)) = log.state().warmth.active() else { return Ok(()) };
         let context = log.conversation();
-        let same_prefix = prompt::system(&log) == *context.system
+        let same_prefix = system == *context.system
             && serde_json::to_vec(&tools).is_ok_and(|json| json == context.tools);
         let admitted = match model {
             Ok(model) if same_prefix && log.state().model.as_ref() == Some(&model) => {

@@ -29,6 +29,12 @@ pub struct Cli {
     /// Run one turn: the answer goes to stdout, progress to stderr, and piped text is attached
     #[arg(short = 'p', long = "print", value_name = "PROMPT", allow_hyphen_values = true)]
     pub print: Option<String>,
+    /// With -p: answer with JSON that fits this JSON Schema, or fail
+    #[arg(long, value_name = "FILE", requires = "print")]
+    pub output_schema: Option<PathBuf>,
+    /// Work in a new git worktree, whose changes you review and apply afterwards
+    #[arg(long, conflicts_with_all = ["earlier", "attach"])]
+    pub worktree: bool,
     /// Work in this directory
     #[arg(short = 'C', value_name = "DIR", global = true)]
     pub directory: Option<PathBuf>,
@@ -77,6 +83,24 @@ pub enum Command {
         /// Put back what the last undo took away
         #[arg(long)]
         redo: bool,
+    },
+    /// Have the model review the uncommitted changes; it can only read
+    Review {
+        /// Review everything since this branch or commit
+        #[arg(long, value_name = "REF")]
+        base: Option<String>,
+        #[command(flatten)]
+        authority: AuthorityArgs,
+        #[command(flatten)]
+        model: ModelArgs,
+    },
+    /// Show the changes of a --worktree session, and apply them to your checkout
+    Apply {
+        /// The worktree's name; it can be left out if there is only one
+        name: Option<String>,
+        /// Apply them without asking
+        #[arg(long)]
+        yes: bool,
     },
     /// Work with the Model Context Protocol
     #[command(subcommand)]
@@ -345,6 +369,7 @@ impl Cli {
         self.command.is_some()
             && (self.print.is_some()
                 || self.prompt.is_some()
+                || self.worktree
                 || self.resume() != Resume::No
                 || self.attach != Default::default()
                 || self.authority != AuthorityArgs::default()

@@ -6,7 +6,6 @@ use std::path::Path;
 use nix::unistd::{AccessFlags, access};
 use serde::Serialize;
 use vouchsafe_common::text::Inert;
-use vouchsafe_policy::Trust;
 use vouchsafe_sandbox::{Confinement, Sandbox};
 
 use super::args::ModelArgs;
@@ -59,8 +58,8 @@ pub fn run(place: &Launch, model: ModelArgs, format: Format) -> Result<Exit, Fai
     let config = vec![Settings::path(&place.dirs).display().to_string()];
     let ground = place.dirs.ground(place.workspace.clone());
     let admitted = ground.admit(&place.workspace).map_err(UsageError::from_cause);
-    let policy = load_policy(&place.dirs, place.settings(), &ground, None, &[], Trust::Untrusted)
-        .map(|loaded| {
+    let policy =
+        load_policy(&place.dirs, place.settings(), &ground, Default::default()).map(|loaded| {
             loaded.policy.layers.iter().map(|it| format!("{}: {}", it.kind, it.origin)).collect()
         });
     let checks = vec![

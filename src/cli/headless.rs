@@ -1,41 +1,74 @@
-//! `vouchsafe -p`: one turn, with nobody to ask.
+//! `vouchsafe -p` and `vouchsafe review`: one turn, with nobody to ask.
 
 use std::io::{self, IsTerminal, Read};
 use std::os::fd::AsFd;
 use std::sync::Arc;
-use std::sync::mpsc::channel;
+use std::sync::mpsc::{Receiver, channel};
 
 use nix::poll::{PollFd, PollFlags, poll};
 use serde_json::json;
-use vouchsafe_broker::Labelled;
-use vouchsafe_common::text::Inert;
+use vouchsafe_broker::{Grantor, Labelled};
+use vouchsafe_common::text::{Inert, inert_json};
 
 use super::exit::{Exit, Failure};
 use super::output::{self, Format};
+use super::schema::Schema;
 use super::{progress, signals};
 use crate::config::{Settings, UsageError};
 use crate::history::TurnEnd;
 use crate::provider::Model;
 use crate::session::{
-    Attachment, Attendance, Event, Launch, Live, Request, Retention, Session, Work,
+    Attachment, Attendance, Event, Launch, Live, Request, Retention, Session, SessionError, Work,
 };
-use crate::views::Item;
+use crate::views::{Item, Receipts};
 
 const MAX_PIPED: u64 = 4 << 20;
+/// How often the model is told that its answer does not fit the schema.
+const MAX_CORRECTIONS: usize = 2;
+
+pub enum Task {
+    /// With the schema that its answer must fit, if there is one.
+    Prompt(String, Option<Schema>),
+    /// With its base.
+    Review(Option<String>),
+}
+
+impl Task {
+    #[expect(clippy::disallowed_methods, reason = "speaks for the command line")]
+    fn work(&self) -> Result<Work, Failure> {
+        let (text, schema) = match self {
+            Self::Prompt(text, _) if text.trim().is_empty() => {
+                return Err(UsageError("the prompt is empty".to_owned()).into());
+            }
+            Self::Prompt(text, schema) => (text, schema),
+            Self::Review(base) => {
+                return Ok(Work::Review { base: base.clone(), by: Grantor::flag("review") });
+            }
+        };
+        let piped = piped()?.map(|text| Box::new(Labelled::untrusted("standard input", text)));
+        let attachments = piped.map(Attachment::Text).into_iter().collect();
+        let text = schema.as_ref().map_or_else(|| text.clone(), |it| it.prompt(text));
+        Ok(Work::Prompt { text, attachments })
+    }
+}
+
+/// What a turn came to.
+#[derive(Default)]
+struct Turn {
+    end: Option<Result<TurnEnd, SessionError>>,
+    answer: Option<String>,
+    error: Option<String>,
+}
 
 pub fn run(
     launch: &Launch,
     model: Arc<dyn Model>,
     unnamed_host: Option<&str>,
     settings: &Settings,
-    text: String,
+    task: &Task,
     format: Format,
 ) -> Result<Exit, Failure> {
-    if text.trim().is_empty() {
-        return Err(UsageError("the prompt is empty".to_owned()).into());
-    }
-    let piped = piped()?.map(|text| Box::new(Labelled::untrusted("standard input", text)));
-    let attachments = piped.map(Attachment::Text).into_iter().collect();
+    let work = task.work()?;
     let signals = signals::catch()?;
     let (sender, events) = channel();
     let sink = Arc::new(move |event| drop(sender.send(event)));
@@ -54,7 +87,7 @@ pub fn run(
         output::event(&json!({"type": "session", "sessionId": id}));
     }
     session.inbox().send(Request::UseModel(model));
-    session.inbox().send(Request::Work(Work::Prompt { text, attachments }));
+    session.inbox().send(Request::Work(work));
     let inbox = session.inbox().clone();
     signals.on_first(move || inbox.send(Request::Interrupt));
 
@@ -63,33 +96,10 @@ pub fn run(
         std::thread::spawn(move || retention.sweep(&open))
     });
 
-    let mut answer = None;
-    let mut error = None;
-    let mut ended = None;
-    for event in &events {
-        match event {
-            Event::WorkOver(end) => {
-                ended = Some(end);
-                break;
-            }
-            Event::Live(live) => show_live(&live, format),
-            Event::Recorded(line) => {
-                let Some(item) = Item::of(&line) else { continue };
-                match format {
-                    Format::Json => output::event(&item),
-                    Format::Text => {
-                        progress::of_item(&item).iter().for_each(|it| output::progress(it))
-                    }
-                }
-                match item {
-                    Item::Reply { text, calls: 0, .. } => answer = Some(text),
-                    Item::TurnEnd { error: why, .. } => error = why,
-                    _ => {}
-                }
-            }
-            _ => {}
-        }
-    }
+    let schema = if let Task::Prompt(_, schema) = task { schema.as_ref() } else { None };
+    let mut turn = follow(&events, format);
+    let misfit = schema.and_then(|it| make_fit(&mut turn, it, &session, &events, format));
+    let Turn { end, answer, error } = turn;
     let closed = session.close();
     // The last head is sent as the session closes, and that can fail.
     for event in events.try_iter() {
@@ -100,18 +110,24 @@ pub fn run(
     if let Some(Ok(notice)) = sweeping.map(std::thread::JoinHandle::join) {
         notice.tell(output::error);
     }
-    let end = ended.transpose()?;
+    let end = end.transpose()?;
     closed?;
     let (exit, note) = match end {
+        Some(TurnEnd::Finished | TurnEnd::NeededApproval) if misfit.is_some() => {
+            (Exit::Failed, misfit)
+        }
         Some(TurnEnd::Finished) => (Exit::Done, None),
         Some(TurnEnd::NeededApproval) => (Exit::NeededApproval, Some(NEEDED_APPROVAL.to_owned())),
         Some(TurnEnd::Interrupted) => (Exit::Interrupted, Some(INTERRUPTED.to_owned())),
-        Some(TurnEnd::Failed) | None => (Exit::Failed, error),
+        Some(TurnEnd::Failed | TurnEnd::Steered) | None => (Exit::Failed, error),
     };
     match (format, &answer) {
         (Format::Json, _) => output::last_event(
             &json!({"type": "done", "sessionId": id, "exitCode": exit.code(), "answer": answer}),
         )?,
+        (Format::Text, Some(answer)) if schema.is_some() => {
+            output::out(&format!("{}\n", inert_json(answer)))?
+        }
         (Format::Text, Some(answer)) => {
             output::out(&format!("{}\n", Inert::block(answer.trim_end())))?
         }
@@ -119,6 +135,72 @@ pub fn run(
     }
     note.iter().for_each(|note| output::error(note));
     Ok(exit)
+}
+
+/// Shows the work that is under way, until it is over.
+fn follow(events: &Receiver<Event>, format: Format) -> Turn {
+    let mut turn = Turn::default();
+    let mut receipts = Receipts::default();
+    for event in events {
+        let items = match event {
+            Event::WorkOver(end) => return Turn { end: Some(end), ..turn },
+            Event::Recorded(line) => receipts.items(&line),
+            Event::Live(live) => {
+                show_live(&live, format);
+                continue;
+            }
+            _ => continue,
+        };
+        for item in items {
+            match format {
+                Format::Json => output::event(&item),
+                Format::Text => progress::of_item(&item).iter().for_each(|it| output::progress(it)),
+            }
+            match item {
+                Item::Reply { text, calls: 0, .. } => turn.answer = Some(text),
+                Item::TurnEnd { error, .. } => turn.error = error,
+                _ => {}
+            }
+        }
+    }
+    turn
+}
+
+/// Leaves the turn with an answer that fits or with none, and then says why.
+fn make_fit(
+    turn: &mut Turn,
+    schema: &Schema,
+    session: &Session,
+    events: &Receiver<Event>,
+    format: Format,
+) -> Option<String> {
+    let needed_approval = matches!(turn.end, Some(Ok(TurnEnd::NeededApproval)));
+    let mut corrections = 0;
+    loop {
+        let answer = turn.answer.take().unwrap_or_default();
+        if !matches!(turn.end, Some(Ok(TurnEnd::Finished | TurnEnd::NeededApproval))) {
+            return None;
+        }
+        // A correction does not make up for a call that could not be made.
+        if needed_approval {
+            turn.end = Some(Ok(TurnEnd::NeededApproval));
+        }
+        match schema.fit(&answer) {
+            Ok(json) => {
+                turn.answer = Some(json);
+                return None;
+            }
+            Err(faults) if corrections == MAX_CORRECTIONS => {
+                return Some(format!("the answer does not fit the schema: {faults}"));
+            }
+            Err(faults) => {
+                corrections += 1;
+                let text = Schema::correction(&faults);
+                session.inbox().send(Request::Work(Work::Prompt { text, attachments: Vec::new() }));
+                *turn = follow(events, format);
+            }
+        }
+    }
 }
 
 const NEEDED_APPROVAL: &str = "a call needed an approval that nobody could give. Its denial says what \

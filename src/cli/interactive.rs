@@ -29,9 +29,8 @@ pub fn require_terminal() -> Result<(), UsageError> {
 
 pub fn run(options: Options) -> Result<Exit, Failure> {
     require_terminal()?;
-    let workspace = options.launch.workspace.clone();
     let attach = if options.attach.is_some() { " --attach" } else { "" };
-    let id = tui::run(options)?;
+    let (id, workspace) = tui::run(options)?;
     let here = std::env::current_dir().is_ok_and(|here| here == *workspace);
     let place =
         if here { String::new() } else { format!(" -C {}", shell_quote(workspace.as_str())) };

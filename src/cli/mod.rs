@@ -3,6 +3,7 @@
 mod args;
 mod audit;
 mod connections;
+mod conversation;
 mod daemon;
 mod demo;
 mod doctor;
@@ -16,8 +17,10 @@ mod plugins;
 mod policy;
 mod progress;
 mod run;
+mod schema;
 mod serve;
 mod signals;
+mod worktree;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -26,15 +29,16 @@ use std::sync::Arc;
 use clap::{CommandFactory, Parser};
 use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 use vouchsafe_common::paths::resolve;
+use vouchsafe_policy::Mode;
 
 use self::args::{Cli, Command, ModelArgs, TraceCommand, Which};
 use self::exit::{Exit, Failure};
+use self::headless::Task;
 use self::output::Format;
 use crate::config::{Dirs, Env, Settings, UsageError, WorkspaceState};
 use crate::history::{Allowance, Capture};
 use crate::provider::{Client, Endpoint};
-use crate::session::{Among, Launch, SessionError, check_runtimes, require_price};
-use crate::tui::Options;
+use crate::session::{Among, AuthorityFlags, Launch, SessionError, check_runtimes, require_price};
 use crate::undo::{Direction, OnEdit};
 use crate::views::{
     Activity, Chain, Context, Cost, Permissions, Sessions, Stats, Status, Stored, Traces, Usage,
@@ -58,7 +62,8 @@ pub fn main() -> ExitCode {
         Err(error) => error.exit(),
     };
     let running = matches!(cli.command, Some(Command::Run { .. }));
-    let as_events = cli.json && cli.print.is_some();
+    let as_events =
+        cli.json && (cli.print.is_some() || matches!(cli.command, Some(Command::Review { .. })));
     match dispatch(cli) {
         Ok(exit) => exit.into(),
         Err(Failure { exit, message }) => {
@@ -81,48 +86,16 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
         return Err(UsageError("put a subcommand first, and its own flags after it".into()).into());
     }
     let format = if cli.json { Format::Json } else { Format::Text };
-    let resume = cli.resume();
-    let place = || place(cli.directory.as_deref());
+    let directory = cli.directory.clone();
+    let place = || place(directory.as_deref());
     match cli.command {
-        None => {
-            let allowances = cli.model.allowances();
-            let launch = Launch { resume, allowances, flags: cli.authority.into(), ..place()? };
-            let Some(prompt) = cli.print else {
-                if cli.json {
-                    return Err(UsageError("--json needs -p PROMPT or a view".to_owned()).into());
-                }
-                let mode = interactive::mode(cli.plain, &launch.env);
-                let prompt = cli.prompt.filter(|prompt| !prompt.trim().is_empty());
-                let choice = cli.model.into();
-                let attach = cli.attach.joining();
-                return interactive::run(Options {
-                    launch,
-                    choice,
-                    prompt,
-                    mode,
-                    attach,
-                    tour: None,
-                });
-            };
-            if let Some((command, _)) = crate::commands::recognise(&prompt) {
-                let name = command.name();
-                let advice = command.headless_advice();
-                return Err(UsageError(format!(
-                    "/{name} runs only when typed in the interface. {advice}"
-                ))
-                .into());
-            }
-            let settings = launch.settings()?;
-            let (model, unnamed_host) = ready_model(&launch, settings, cli.model)?;
-            headless::run(
-                &launch,
-                Arc::new(model),
-                unnamed_host.as_deref(),
-                settings,
-                prompt,
-                format,
-            )
+        None => conversation::run(cli, place()?, format),
+        Some(Command::Review { base, authority, model }) => {
+            let flags = AuthorityFlags { mode: Some(Mode::Plan), ..authority.into() };
+            let launch = Launch { flags, allowances: model.allowances(), ..place()? };
+            conversation::headless(&launch, model, &Task::Review(base), format)
         }
+        Some(Command::Apply { name, yes }) => worktree::apply(&place()?, name.as_deref(), yes),
         Some(Command::Run { authority, argv }) => {
             run::run(&Launch { flags: authority.into(), ..place()? }, argv)
         }

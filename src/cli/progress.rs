@@ -2,7 +2,7 @@
 
 use vouchsafe_common::text::{Inert, clip};
 
-use crate::history::Status;
+use crate::history::{Status, TASKS_TOOL};
 use crate::session::Live;
 use crate::views::Item;
 
@@ -34,8 +34,13 @@ pub fn of_item(item: &Item) -> Option<String> {
         Item::Decision { tool, summary, allowed: true, within: None, .. } if tool == "bash" => {
             Some(format!("running   bash {}", one_line(summary)))
         }
-        Item::Result { tool, summary, status, text, .. } => {
+        Item::Receipt(receipt) => Some(format!("receipt   {receipt}")),
+        Item::Result { tool, text, status: Status::Done, .. } if tool == TASKS_TOOL => {
+            Some(format!("tasks\n{}", quoted(text)))
+        }
+        Item::Result { tool, summary, status, text, refused_changes, .. } => {
             let word = match status {
+                Status::Done if refused_changes.is_some() => "partial",
                 Status::Done => "done",
                 Status::Failed => "failed",
                 Status::Denied => "DENIED",
@@ -46,7 +51,7 @@ pub fn of_item(item: &Item) -> Option<String> {
             let lines: Vec<_> = text.lines().collect();
             let last: Vec<_> =
                 lines[lines.len().saturating_sub(6)..].iter().map(|it| clip(it, 400)).collect();
-            let shown = *status != Status::Done;
+            let shown = *status != Status::Done || refused_changes.is_some();
             Some(if shown { format!("{head}\n{}", quoted(&last.join("\n"))) } else { head })
         }
         _ => None,
@@ -63,6 +68,9 @@ pub fn of_live(live: &Live) -> Option<String> {
         Live::Agent { agent, event } => of_live(event).map(|line| format!("[{agent}] {line}")),
         Live::Summarising { batch, .. } => Some(format!("context   summarising, batch {batch}")),
         Live::Warning { message } => Some(warning(message)),
+        Live::Listening { port } => Some(format!(
+            "listening a job is on port {port}, which --grant listen:{port} opens to you"
+        )),
         Live::Text { .. } | Live::Reasoning { .. } | Live::Output { .. } => None,
     }
 }

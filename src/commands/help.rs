@@ -3,7 +3,7 @@
 use super::{Command, Group};
 
 const KEYS: [(&str, &str); 22] = [
-    ("Enter", "send; during a turn, queue"),
+    ("Enter", "send; during a turn, with its next request"),
     ("Ctrl-J, Alt-Enter, \\ Enter", "new line"),
     ("Esc", "interrupt the turn, or close a menu"),
     ("/", "commands"),
@@ -18,7 +18,7 @@ const KEYS: [(&str, &str); 22] = [
     ("Ctrl-A, Ctrl-E, Alt-B, Alt-F", "start and end of line, word left and right"),
     ("Ctrl-W, Ctrl-U, Ctrl-K, Ctrl-Y", "cut word, to start, to end; put back"),
     ("Shift-Tab", "switch between plan and build"),
-    ("Ctrl-X", "give the grant offered after a failed command"),
+    ("Ctrl-X", "take what is offered: a grant, a job's port or a plan"),
     ("Ctrl-O", "whole transcript, unfolded"),
     ("Ctrl-T", "show or hide reasoning"),
     ("Ctrl-L", "clear the window"),
@@ -27,13 +27,25 @@ const KEYS: [(&str, &str); 22] = [
     ("Ctrl-D", "exit, in an empty editor"),
 ];
 
-const TOPICS: [(&str, &str); 6] = [
+const TOPICS: [(&str, &str); 18] = [
+    ("agents", include_str!("topics/agents.md")),
     ("approvals", include_str!("topics/approvals.md")),
+    ("auth", include_str!("topics/auth.md")),
+    ("commands", include_str!("topics/commands.md")),
+    ("context", include_str!("topics/context.md")),
+    ("doctor", include_str!("topics/doctor.md")),
     ("editor", include_str!("topics/editor.md")),
+    ("instructions", include_str!("topics/instructions.md")),
+    ("jobs", include_str!("topics/jobs.md")),
     ("journal", include_str!("topics/journal.md")),
+    ("models", include_str!("topics/models.md")),
+    ("network", include_str!("topics/network.md")),
     ("permissions", include_str!("topics/permissions.md")),
     ("sandbox", include_str!("topics/sandbox.md")),
+    ("sessions", include_str!("topics/sessions.md")),
     ("trust", include_str!("topics/trust.md")),
+    ("undo", include_str!("topics/undo.md")),
+    ("worktree", include_str!("topics/worktree.md")),
 ];
 
 pub fn overview() -> String {
@@ -46,7 +58,7 @@ pub fn overview() -> String {
     );
     let topics = TOPICS.map(|(name, _)| name).join(", ");
     format!(
-        "{list}`/help COMMAND` says more, and `/help find QUERY` searches. Topics: {topics}, keys.\n"
+        "{list}`/COMMAND help` says more, and `/help find QUERY` searches. Topics: {topics}, keys.\n"
     )
 }
 

@@ -129,13 +129,14 @@ registry! {
         "A scope is `read:PATH`, `write:PATH`, `net:HOST[:PORT]`, `listen:PORT` or `env:NAME`. \
          It widens reach and confers no trust.",
         Some("--grant SCOPE");
-    Mode ["mode"] Authority Needed("plan|build"),
-        "Switch between planning and building",
-        "In `plan` nothing is written, and commands see a read-only workspace.",
+    Mode ["mode"] Authority Optional("plan|build"),
+        "Show the mode, or switch between planning and building",
+        "In `plan` nothing is written, and commands see a read-only workspace. Ctrl-X approves the \
+         plan, and starts on it.",
         Some("--mode plan|build");
     Confirms ["confirms"] Authority Optional("reset [NAME]"),
-        "List the tools and MCP servers that no longer ask, or make them ask again",
-        "They are those for which you answered `t`.",
+        "List the tools, commands and MCP servers that no longer ask, or make them ask again",
+        "They are those for which you answered `t` or `p`.",
         Some("vouchsafe permissions, or --allow-extension");
     AllowCode ["allow-code"] Authority Needed("on|off"),
         "Let sandboxed commands run unasked, or make them ask",
@@ -243,6 +244,11 @@ registry! {
         "Sum up the delegations so far",
         "",
         Some("vouchsafe workflows");
+    Review ["review"] Session Optional("BASE"),
+        "Have the model review your uncommitted changes, or all since a base",
+        "A base is a branch or a commit, such as `main`. The model can only read until your next \
+         prompt.",
+        Some("vouchsafe review [--base REF]");
     Init ["init"] Session Nothing,
         "Have the model write an AGENTS.md",
         "",
@@ -261,7 +267,7 @@ registry! {
     Tools ["tools"] Extend
         Optional("browse | search QUERY | inspect ID | enable ID | disable ID | diagnose [ID] | retest ID"),
         "List the model's tools, or switch one off",
-        "Only a tool that is `working` can be called. `disable` holds for this session and its \
+        "Each is listed with what it needs. Only a tool that is `working` can be called. `disable` holds for this session and its \
          subagents. `diagnose` says why one is not working, and `retest` tries it again.",
         Some("vouchsafe tools");
     Mcp ["mcp"] Extend Optional("status|start|restart|stop|cancel [NAME] | trust|untrust NAME [--keep]"),
@@ -274,8 +280,8 @@ registry! {
         "It also names each file that is left out, and why. A skill is never a command.",
         Some("vouchsafe tools");
     Plugins ["plugins"] Extend
-        Optional("install SOURCE | update [NAME] | remove|enable|disable NAME | reload | search WORDS | marketplace …"),
-        "List, install, update or remove plugins",
+        Optional("list | install SOURCE | update [NAME] | remove|enable|disable NAME | reload | search WORDS | marketplace …"),
+        "Pick a plugin to install, switch, update or remove",
         "A source is a folder, a git `URL#REF:FOLDER`, or `NAME[@MARKETPLACE]`. You see all that a \
          plugin asks for before it is installed. `reload` checks each copy against its pin. \
          `marketplace` takes `add SOURCE`, `list`, `refresh [NAME]` or `remove NAME`.",
@@ -309,14 +315,14 @@ registry! {
         Some("vouchsafe --help");
     Login ["login"] SetUp Optional("PROVIDER"),
         "Store a provider's key, or log in to its gateway",
-        "The key is asked for next, unseen. Never put it on this line.",
+        "It says whether the present key works, and asks for a new one, unseen. Never put it on this line.",
         Some("vouchsafe login");
     Keybinds ["keybinds"] SetUp Nothing,
         "List the keys",
         "",
         None;
     Settings ["settings"] SetUp Optional("KEY VALUE"),
-        "List the settings, or store one",
+        "Pick a setting to change, or store one",
         "The value `default` removes a setting.",
         Some("config.toml");
     Tunables ["tunables"] SetUp Optional("QUERY | load FILE"),

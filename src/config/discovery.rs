@@ -2,15 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-const NAMES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
+/// A directory's instructions are in the first of these groups of which it has any.
+const INSTRUCTION_FILES: [&[&str]; 3] =
+    [&["AGENTS.md"], &["CLAUDE.md", ".claude/CLAUDE.md"], &["SYNAPSE.md"]];
 
-/// The directory's instruction file, in any letter case.
-#[expect(clippy::disallowed_methods, reason = "lists names, for the broker to read")]
-pub fn instruction_file(directory: &Path) -> Option<PathBuf> {
-    let mut names: Vec<_> = directory.read_dir().ok()?.flatten().map(|it| it.file_name()).collect();
-    names.retain(|name| NAMES.iter().any(|known| name.eq_ignore_ascii_case(known)));
-    names.sort_by_key(|name| (name.to_ascii_uppercase(), name.clone()));
-    names.first().map(|name| directory.join(name))
+/// In any letter case.
+pub fn instruction_files(directory: &Path) -> Vec<PathBuf> {
+    let first = |name: &&str| matching(directory, name).into_iter().next();
+    let mut groups =
+        INSTRUCTION_FILES.iter().map(|names| Vec::from_iter(names.iter().filter_map(first)));
+    groups.find(|files| !files.is_empty()).unwrap_or_default()
 }
 
 /// The paths beneath `root` that fit the pattern, in the order of their names.

@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 use vouchsafe_broker::managed;
-use vouchsafe_broker::policy_files::{self, LoadedPolicy, Unusable, files, read};
-use vouchsafe_policy::{Ground, Layer, LayerKind, Reach, Setting, Trust};
+use vouchsafe_broker::policy_files::{self, LoadedPolicy, Selection, Unusable, files, read};
+use vouchsafe_policy::{Ground, Layer, LayerKind, Reach, Setting};
 
 use super::{Dirs, Settings, UsageError};
 
@@ -25,14 +25,11 @@ pub struct Fault {
     pub message: String,
 }
 
-/// `flag` is the value of `--policy`.
 pub fn load_policy(
     dirs: &Dirs,
     settings: Result<&Settings, UsageError>,
     ground: &Ground,
-    flag: Option<&str>,
-    reach: &[Reach],
-    project: Trust,
+    selection: Selection<'_>,
 ) -> Result<LoadedPolicy, UsageError> {
     // A session says so when it cannot read the settings, and then sends nothing. That must be no
     // way to silence an administrator's witness.
@@ -41,7 +38,7 @@ pub fn load_policy(
         Err(_) => Default::default(),
         Ok(settings) => settings.witness.clone(),
     };
-    policy_files::load(dirs, ground, flag, reach, project, witnesses.guard(ground)?)
+    policy_files::load(dirs, ground, selection, witnesses.guard(ground)?)
 }
 
 /// Reads one file or preset as `--policy` would, or else every layer of a trusted workspace. An
@@ -53,7 +50,12 @@ pub fn check_policy(dirs: &Dirs, ground: &Ground, only: Option<&str>) -> Vec<Che
         CheckedLayer { kind: layer.kind, origin: layer.origin, rules, ignored, error: None }
     };
     let preset = Layer::preset(only.unwrap_or("default"), ground);
-    let mut files = files(dirs, ground, only.filter(|_| preset.is_none()), Trust::Trusted);
+    let mut files = files(
+        dirs,
+        ground,
+        only.filter(|_| preset.is_none()),
+        std::slice::from_ref(&ground.workspace),
+    );
     files.retain(|(kind, _)| only.is_none() || *kind == LayerKind::Flag);
     let reach = [Reach { path: ground.workspace.clone(), writable: true }];
     let checked = files.into_iter().filter_map(|(kind, named)| {

@@ -181,6 +181,8 @@ impl Room {
 
     fn hand_to(&mut self, visitor: &Visitor) {
         self.owner = Some(Owner { serial: visitor.serial, identity: visitor.identity.clone() });
+        // What the last owner had waiting goes back to their editor.
+        self.pass_on(Request::GiveWay(false));
         self.questions += 1;
         self.asked.iter_mut().for_each(|asked| asked.serial = self.questions);
     }

@@ -18,7 +18,8 @@ use vouchsafe_policy::{
 use vouchsafe_sandbox::{MAX_TASKS, Mount, MountKind, Tier, is_system_path};
 
 use self::symptoms::{
-    CREATING, FIXED, OUT_OF_PROCESSES, OUT_OF_SPACE, PATH, PORT, UNREADABLE, UNSET, UNWRITABLE,
+    CREATING, FIXED, OUT_OF_PROCESSES, OUT_OF_SPACE, PATH, PORT, QUOTED, UNREADABLE, UNSET,
+    UNWRITABLE,
 };
 
 const MAX_CAUSES: usize = 3;
@@ -37,7 +38,9 @@ fn says(line: &str, signs: &[&str]) -> bool {
 }
 
 pub fn add_causes(failure: &Failure<'_>, output: &str, causes: &mut Vec<Cause>) {
-    for cause in output.lines().rev().filter_map(|line| cause(failure, line)) {
+    // What a search or a diff prints is about other programs than this one.
+    let is_own = |line: &&str| !failure.seems_to_succeed || !QUOTED.is_match(line);
+    for cause in output.lines().rev().filter(is_own).filter_map(|line| cause(failure, line)) {
         if causes.iter().all(|known| known.note != cause.note) {
             causes.push(cause);
         }
@@ -106,7 +109,8 @@ fn cause_at_path(failure: &Failure<'_>, line: &str, unwritable: bool) -> Option<
     let relative =
         || line.split([' ', '\'', ':']).find(|word| word.contains('/')).map(str::to_owned);
     let written = written.or_else(relative).filter(|path| path.len() < 500)?;
-    let path = without_dots(&ground.workspace.expand(&written, &ground.home));
+    let start = AbsPath::new(&failure.plan.cwd).ok()?;
+    let path = without_dots(&start.expand(&written, &ground.home));
     // In the `landlock` tier `~` is the private home's own path.
     let private_home = failure.plan.mounts.iter().find_map(|mount| match &mount.kind {
         MountKind::Private { source, .. } if mount.at == *ground.home => Some(&source.path),
@@ -134,6 +138,12 @@ fn cause_at_path(failure: &Failure<'_>, line: &str, unwritable: bool) -> Option<
     let action = if writing { Action::Write(file) } else { Action::Read(file) };
     let request = Request::new(failure.at, "bash", action);
     let decision = decide(authority, &request);
+    // It can be read, and the gate has its own note on a write there.
+    if authority.checkout_in_reach().is_some_and(|top| top.contains(&path))
+        && decision.rule.is(BuiltIn::OutsideReach)
+    {
+        return None;
+    }
     let why =
         format!("Rule `{}` keeps {} from commands", decision.rule, shown(&ground.workspace, &path));
     match decision.rule.built_in() {

@@ -42,6 +42,8 @@ pub const CREATING: [&str; 5] = ["not create", "to create", "cannot touch", "mkd
 
 pub static PATH: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(?:^|[\s'"`‘(=])((?:~|\.\.)?/[^\s'"`’:,()]+)"#));
+/// A line of a diff, or one that starts with its number, as grep prints it.
+pub static QUOTED: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:[-+]|(?:\S+[:-])?[0-9]+[:-])"));
 pub static PORT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r#"(?:localhost|127\.0\.0\.1)(?:[:/]|', |"?[^\n]{0,20}?port[ =])([0-9]{2,5})\b"#)
 });

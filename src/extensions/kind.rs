@@ -43,9 +43,10 @@ impl Kind {
         match (self, origin) {
             (Self::Servers, Origin::Project) => &[".vouchsafe/mcp.json", ".mcp.json"],
             (Self::Servers, _) => &["mcp.json", ".mcp.json"],
-            (Self::Skills, Origin::Project) => {
-                &[".vouchsafe/skills/*/SKILL.md", ".claude/skills/*/SKILL.md"]
-            }
+            (Self::Skills, Origin::Project) => &[
+                ".vouchsafe/skills/*/SKILL.md", ".agents/skills/*/SKILL.md",
+                ".claude/skills/*/SKILL.md",
+            ],
             (Self::Skills, _) => &["skills/*/SKILL.md"],
             (Self::Hooks, Origin::Project) => &[".vouchsafe/hooks.toml"],
             (Self::Hooks, _) => &["hooks.toml"],

@@ -7,6 +7,7 @@ mod admission;
 mod agents;
 mod front_matter;
 pub mod hooks;
+mod imports;
 mod instructions;
 pub mod inventory;
 mod kind;
@@ -65,7 +66,7 @@ impl Extensions {
             dirs: dirs.clone(),
             workspace: workspace.clone(),
             plugins: Mutex::default(),
-            instructions: instructions::Instructions::default(),
+            instructions: instructions::Instructions::new(dirs),
             hooks: hooks::Hooks::default(),
             agents: Mutex::default(),
             servers: mcp::Servers::new(dirs, workspace),

@@ -105,6 +105,11 @@ impl Conversation {
         tokens_in(self.system.len()) + tokens_in(self.tools.len()) + tokens_of(&self.messages)
     }
 
+    /// The last prompt or exchange. Pictures and notices can follow an exchange.
+    pub(super) fn last_spoken(&self) -> Option<usize> {
+        self.slots.iter().rposition(|it| matches!(it.kind, Kind::Prompt | Kind::Exchange))
+    }
+
     fn tokens_at(&self, index: usize) -> u64 {
         tokens_of(&self.messages[index..=index])
     }
@@ -130,9 +135,7 @@ impl Conversation {
         let whole_turns = (quarter..latest).find(begins_turn).unwrap_or(latest);
         let cuts = match mid_turn {
             // The model has yet to read the last results.
-            true => {
-                [whole_turns, quarter.min(slots.iter().rposition(Slot::is_dialogue).unwrap_or(0))]
-            }
+            true => [whole_turns, quarter.min(self.last_spoken().unwrap_or(0))],
             false => [whole_turns, slots.len()],
         };
         let older = |cut: usize| -> Vec<_> {
@@ -145,8 +148,7 @@ impl Conversation {
     /// How many tokens of recent messages a running turn keeps: a fifth of the window, or its last
     /// results if they are more and still fit. Without them the model would only ask again.
     pub fn room(&self, window: u64) -> u64 {
-        let last = self.slots.iter().rposition(Slot::is_dialogue);
-        let last = last.filter(|index| self.slots[*index].kind == Kind::Exchange);
+        let last = self.last_spoken().filter(|index| self.slots[*index].kind == Kind::Exchange);
         let unread = last.map(|index| tokens_of(&self.messages[index..]));
         let fits = |tokens: &u64| self.fixed_tokens() + tokens <= window / 4 * 3;
         unread.filter(fits).unwrap_or(0).max(window / 5)

@@ -24,6 +24,8 @@ pub struct Conversation {
     /// How many prompts there have been, those that were rewound included.
     pub(super) turn: u64,
     pub(super) pins: BTreeSet<u64>,
+    /// A prompt has been sent, and its turn has not ended.
+    is_mid_turn: bool,
     /// The operation of the last exchange, while results for it can still arrive.
     open: Option<String>,
     /// The answer that a retry took out, with its place, until another comes.
@@ -34,7 +36,7 @@ pub struct Conversation {
 #[derive(Clone, Debug)]
 pub struct Slot {
     pub seq: u64,
-    /// From 1. An attachment belongs to the prompt after it, and a summary has 0.
+    /// From 1. An attachment between turns belongs to the next, and a summary has 0.
     pub turn: u64,
     pub kind: Kind,
 }
@@ -109,6 +111,11 @@ impl Conversation {
 
     fn take(&mut self, line: &Line) {
         let text = || line.text(part::TEXT).unwrap_or_else(|| ERASED.to_owned());
+        self.is_mid_turn = match line.record {
+            Record::Prompt {} | Record::Retried {} => true,
+            Record::TurnEnd { .. } | Record::Resumed { .. } | Record::Rewind(_) => false,
+            _ => self.is_mid_turn,
+        };
         match &line.record {
             Record::Instructions {} => {
                 self.system = text().into();
@@ -120,11 +127,10 @@ impl Conversation {
                 self.push(Message::Image(Image::new(&label.origin, *facts, bytes)));
             }
             Record::Attachment { label, instructions: true, .. } => {
-                let heading = "for its directory and below. The person trusts them";
                 // A subagent can come upon them while the call that started it is still open.
                 let open = self.open.take();
                 self.push(Message::User(format!(
-                    "[Instructions from {}, {heading}.]\n{}",
+                    "[Instructions from {}. The person trusts them.]\n{}",
                     label.origin,
                     text()
                 )));
@@ -166,6 +172,11 @@ impl Conversation {
                 let shown = if outcome.facts.quarantined { part::REFERENCE } else { part::TEXT };
                 let text = line.text(shown).unwrap_or_else(|| ERASED.to_owned());
                 self.answer(&outcome.operation, text, outcome.status != Status::Done);
+                if let Some((facts, bytes)) = line.shown_picture() {
+                    // Not every provider takes a picture in a result, so it follows the results.
+                    let picture = Message::Image(Image::new(&outcome.label.origin, facts, bytes));
+                    Arc::make_mut(&mut self.messages).push(picture);
+                }
             }
             Record::Compaction(compaction) => self.compact(line.seq, compaction, &text()),
             Record::Pin { turn, pinned: true, .. } => _ = self.pins.insert(*turn),
@@ -190,6 +201,7 @@ impl Conversation {
             Record::Attachment { label, instructions: true, .. } => {
                 (self.turn.max(1), Kind::Instructions(label.origin.clone()))
             }
+            _ if self.is_mid_turn => (self.turn, Kind::Attachment),
             _ => (self.turn + 1, Kind::Attachment),
         };
         self.slots.resize(self.messages.len(), Slot { seq: line.seq, turn, kind });
@@ -210,8 +222,7 @@ impl Conversation {
 
     /// Where the latest round ends, if it is still in the context.
     pub fn round_end(&self) -> Option<usize> {
-        let spoken = |it: &Slot| matches!(it.kind, Kind::Prompt | Kind::Exchange);
-        self.slots.iter().rposition(spoken).filter(|at| self.slots[*at].turn == self.turn)
+        self.last_spoken().filter(|at| self.slots[*at].turn == self.turn)
     }
 
     /// A reply that made calls stays, so that the model knows what has been done.

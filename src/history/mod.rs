@@ -32,7 +32,7 @@ pub use record::*;
 pub use rewind::{Point, Rewind, Rewound, read};
 pub use shared_budget::{account_for, share_budget};
 pub use size::{Band, ContextSize, Measurement};
-pub use state::State;
+pub use state::{ASK_TOOL, State, TASKS_TOOL};
 pub use summary::Summary;
 pub use threads::{Step, Thread, Threads};
 pub use timeline::{Changes, Span, Timeline};

@@ -9,7 +9,7 @@ use vouchsafe_broker::record::{self as brokers, Content};
 use vouchsafe_policy::Change;
 use vouchsafe_sandbox::Confinement;
 
-use super::{Allowance, Capture, Header, Label, Outcome, Ruling, Trace, Who};
+use super::{Allowance, Capture, Header, Label, Outcome, Ruling, Trace, Who, part};
 use crate::provider::{ImageFacts, ModelInfo, Stop, Usage};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -214,6 +214,8 @@ pub enum TurnEnd {
     Finished,
     /// It finished, but a call needed an approval that nobody could give.
     NeededApproval,
+    /// It made way for a prompt that the person sent meanwhile, whose turn goes on from it.
+    Steered,
     Interrupted,
     Failed,
 }
@@ -230,6 +232,13 @@ pub struct Line {
 }
 
 impl Line {
+    /// The picture that a call showed the model, if this is its outcome.
+    pub fn shown_picture(&self) -> Option<(ImageFacts, &[u8])> {
+        let Record::Outcome(outcome) = &self.record else { return None };
+        let bytes = self.content.get(part::PICTURE).filter(|_| !outcome.facts.quarantined)?;
+        Some((ImageFacts::of(bytes).ok()??, bytes))
+    }
+
     pub fn text(&self, part: &str) -> Option<String> {
         self.content.get(part).map(|bytes| String::from_utf8_lossy(bytes).into_owned())
     }

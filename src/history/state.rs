@@ -6,8 +6,14 @@ use std::path::{Path, PathBuf};
 use vouchsafe_broker::record::AuthorityState;
 use vouchsafe_policy::Action;
 
-use super::{Budget, ContextSize, Header, JobMark, Line, Record, Resolution, is_aside, part};
+use super::{
+    Budget, ContextSize, Header, JobMark, Line, Record, Resolution, Status, is_aside, part,
+};
 use crate::provider::{ModelInfo, Usage};
+
+/// The tools whose results are for the person, by their names in the records.
+pub const ASK_TOOL: &str = "ask";
+pub const TASKS_TOOL: &str = "tasks";
 
 #[derive(Clone, Debug)]
 pub struct State {
@@ -39,6 +45,8 @@ pub struct State {
     pub jobs: BTreeMap<String, bool>,
     /// How many calls in the latest round needed an approval that nobody could give.
     pub unanswered: usize,
+    /// The model has put a question to the person, and no prompt has come since.
+    pub awaits_answer: bool,
     /// How many model requests the latest round has made.
     pub round_requests: u32,
     /// The latest round has not ended.
@@ -97,6 +105,7 @@ impl State {
             worked_in: BTreeSet::new(),
             instructions: HashMap::new(),
             unanswered: 0,
+            awaits_answer: false,
             round_requests: 0,
             mid_turn: false,
             cut_short: false,
@@ -124,6 +133,11 @@ impl State {
             Record::TurnEnd { .. } => (false, false),
             Record::Resumed { .. } => (false, self.mid_turn || self.cut_short),
             _ => (self.mid_turn, self.cut_short),
+        };
+        self.awaits_answer = match &line.record {
+            Record::Outcome(it) if it.tool == ASK_TOOL && it.status == Status::Done => true,
+            Record::Prompt {} | Record::Retried {} | Record::Rewind(_) => false,
+            _ => self.awaits_answer,
         };
         self.budget.apply(line, self.model.as_ref());
         if in_main {

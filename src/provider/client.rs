@@ -112,6 +112,27 @@ impl Client {
         Ok(served)
     }
 
+    /// For a model that the table lacks. The provider is asked once, and need not answer.
+    fn listed_window(
+        &self,
+        model: &str,
+        cancel: Option<&Cancel>,
+    ) -> Result<Option<u64>, ProviderError> {
+        if let Some(known) = &self.learned().served {
+            return Ok(known.window);
+        }
+        let listed = match discover::list(self.http()?, &self.endpoint, cancel) {
+            // The request would only run into the same, and a key command would run twice.
+            Err(error @ (ProviderError::Credential(_) | ProviderError::Cancelled)) => {
+                return Err(error);
+            }
+            listed => listed.unwrap_or_default(),
+        };
+        let window = listed.into_iter().find(|it| it.id == model).and_then(|it| it.window);
+        self.learned().served = Some(Served { id: model.to_owned(), window });
+        Ok(window)
+    }
+
     fn info(&self, cancel: Option<&Cancel>) -> Result<ModelInfo, ProviderError> {
         let endpoint = &self.endpoint;
         let served = match endpoint.model() {
@@ -133,6 +154,9 @@ impl Client {
         let stated = [self.learned().enforced_window, configured.and_then(|it| it.window)];
         info.context_window =
             stated.into_iter().flatten().min().or(served.window).or(catalog::window(&info));
+        if info.context_window.is_none() && !endpoint.preset.is_local() {
+            info.context_window = self.listed_window(&info.model, cancel)?;
+        }
         let price = configured.and_then(|it| it.price.clone()).or_else(|| catalog::price(&info));
         info.price = price.map(Box::new);
         Ok(info)

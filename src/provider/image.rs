@@ -1,4 +1,4 @@
-//! Pictures that a person attaches, and what to send a model that takes none.
+//! Pictures that a person attaches or the model reads, and what to send a model that takes none.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -79,6 +79,10 @@ impl ImageFacts {
         }
     }
 
+    pub fn media_type(&self) -> String {
+        format!("image/{}", self.format.name())
+    }
+
     /// Providers count about a token for 750 pixels, and scale a large image down first.
     pub fn tokens(&self) -> u64 {
         self.width.saturating_mul(self.height).div_ceil(750).clamp(85, 4800) as u64
@@ -115,7 +119,7 @@ impl Image {
     }
 
     pub(super) fn media_type(&self) -> String {
-        format!("image/{}", self.facts.format.name())
+        self.facts.media_type()
     }
 
     pub(super) fn base64(&self) -> &str {

@@ -3,6 +3,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, Sender};
 use std::thread::{self, Scope};
 use std::time::Duration;
@@ -10,12 +11,13 @@ use std::time::Duration;
 use vouchsafe_broker::{Broker, Console, Grant, Grantor, JournalError, Lifetime};
 use vouchsafe_common::cancel::Cancel;
 
+use super::ports::Ports;
 use super::servers::refused;
 use super::work::no_model;
 use super::{
     Event, Launch, Live, Message, Request, SessionError, Sink, Work, memory, orders, tools,
 };
-use crate::agent::{Metered, Turn};
+use crate::agent::{Controls, Metered, Turn};
 use crate::config::WorkspaceState;
 use crate::config::{Notebook, Progressed};
 use crate::extensions::Extensions;
@@ -27,8 +29,7 @@ pub(super) struct Actor {
     pub broker: Console,
     pub extensions: Extensions,
     pub side: super::side::Side,
-    /// See [`Turn::changing`].
-    pub changing: std::sync::Mutex<()>,
+    pub controls: Controls,
     pub courier: crate::outbox::Courier,
     pub max_requests: u32,
     pub sink: Sink,
@@ -43,6 +44,7 @@ struct Desk {
     running: Option<Cancel>,
     pinger: Pinger,
     prompted: bool,
+    ports: Ports,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -65,8 +67,11 @@ impl Actor {
             loop {
                 let idle = desk.running.is_none() && desk.pinger == Pinger::Ready;
                 let due = idle.then(|| self.until_ping()).flatten();
-                let message = match messages.recv_timeout(due.unwrap_or(Duration::MAX)) {
+                let look = self.look_for_ports(&mut desk.ports, desk.running.is_some());
+                let wait = due.into_iter().chain(look).min().unwrap_or(Duration::MAX);
+                let message = match messages.recv_timeout(wait) {
                     Ok(message) => message,
+                    Err(_) if Some(wait) != due => continue,
                     Err(_) => match self.start_ping(&mut desk, scope) {
                         Ok(()) => continue,
                         failed => Message::Pinged(failed),
@@ -139,7 +144,7 @@ impl Actor {
     ) -> Turn<'a> {
         let extensions = &self.extensions;
         let max_requests = self.max_requests;
-        Turn { broker, extensions, model, cancel, max_requests, live, changing: &self.changing }
+        Turn { broker, extensions, model, cancel, max_requests, live, controls: &self.controls }
     }
 
     pub(super) fn notebook(&self) -> Notebook {
@@ -172,6 +177,7 @@ impl Actor {
                 }
                 desk.running.iter().for_each(Cancel::cancel);
             }
+            Request::GiveWay(waits) => self.controls.gives_way.store(waits, Relaxed),
             Request::Rest => self.broker.rest(),
             Request::UseModel(model) => desk.model = Some(model),
             Request::NoteModel(info) => self.broker.log().note_model(&info)?,
@@ -255,6 +261,7 @@ impl Actor {
             return Ok(());
         }
         let Some(work) = desk.waiting.pop_front() else { return Ok(()) };
+        self.controls.gives_way.store(false, Relaxed);
         // A client lists the tools each time that it starts, which is no use of the session.
         let lists = matches!(work, Work::Serve(super::ServedRequest::List));
         if !lists && !std::mem::replace(&mut desk.prompted, true) {

@@ -11,6 +11,7 @@ impl<By> Request<By> {
     pub fn map_by<To>(self, to: &impl Fn(By) -> To) -> Request<To> {
         match self {
             Self::Work(work) => Request::Work(work.map_by(to)),
+            Self::GiveWay(waits) => Request::GiveWay(waits),
             Self::Rest => Request::Rest,
             Self::Interrupt => Request::Interrupt,
             Self::UseModel(model) => Request::UseModel(model),
@@ -51,6 +52,7 @@ impl<By> Work<By> {
                 attachments: attachments.into_iter().map(attachment).collect(),
             },
             Self::Retest { id, by } => Work::Retest { id, by: to(by) },
+            Self::Review { base, by } => Work::Review { base, by: to(by) },
             Self::Retry => Work::Retry,
             Self::Side { question } => Work::Side { question },
             Self::CloseSide => Work::CloseSide,

@@ -2,9 +2,12 @@
 
 use std::path::Path;
 
+use vouchsafe_broker::policy_files::{PROJECT_FILE, Selection};
 use vouchsafe_broker::{Grant, now};
 use vouchsafe_common::paths::resolve;
-use vouchsafe_policy::{Authority, Change, Ground, Reach, Scope, Subject, Trust, TrustRule};
+use vouchsafe_policy::{
+    AbsPath, Authority, Change, Ground, Reach, Scope, Subject, Trust, TrustRule,
+};
 
 use super::launch::{AuthorityFlags, Launch};
 use crate::config::{LoadedPolicy, UsageError, load_policy};
@@ -29,8 +32,9 @@ impl Launch {
         let mut all = Vec::new();
         if let Some(trust) = *trust {
             let flag = if trust == Trust::Trusted { "--trust" } else { "--no-trust" };
-            let subject = Subject::Path(ground.workspace.clone());
-            all.push((flag, Grant::Trust(TrustRule { subject, trust })));
+            let checkout = self.dirs.checkout_above(&ground.workspace);
+            let answer = trust_answer(&ground.workspace, checkout.as_ref(), trust);
+            all.extend(answer.into_iter().map(|grant| (flag, grant)));
         }
         all.extend(mode.map(|mode| ("--mode", Grant::Mode(mode))));
         all.extend(profile.map(|profile| ("--profile", Grant::Profile(profile))));
@@ -65,20 +69,23 @@ impl Launch {
             Grant::Expand { scope, .. } => scope.path(),
             _ => None,
         });
-        let granted = granted.chain([&ground.workspace]);
+        let checkout = self.dirs.checkout_above(&ground.workspace);
+        let granted = granted.chain([&ground.workspace]).chain(&checkout);
         let mut reach: Vec<_> =
             granted.map(|it| Reach { path: it.clone(), writable: true }).collect();
         reach.extend(before.iter().flat_map(|authority| authority.reach(now())));
         let flag = self.flags.policy.clone().or_else(|| before.and_then(earlier_policy_flag));
-        let load = |trust| {
-            load_policy(&self.dirs, self.settings(), ground, flag.as_deref(), &reach, trust)
+        let load = |projects: &[AbsPath]| {
+            let checkout = checkout.as_ref();
+            let selection = Selection { flag: flag.as_deref(), reach: &reach, checkout, projects };
+            load_policy(&self.dirs, self.settings(), ground, selection)
         };
         if let Some(file) = &flag
             && let Some(why) = self.marked_policy(&ground.workspace.expand(file, &ground.home))?
         {
             return Err(UsageError(format!("--policy: {why}")));
         }
-        let mut loaded = load(Trust::Untrusted)?;
+        let mut loaded = load(&[])?;
         let fresh = || Authority::new(ground.clone(), loaded.policy.clone());
         let mut authority = before.cloned().unwrap_or_else(fresh);
         authority.apply(&Change::Policy(loaded.policy.clone()));
@@ -89,14 +96,28 @@ impl Launch {
                 _ => {}
             }
         }
-        if authority.trust_of_path(&ground.workspace) == Trust::Trusted {
-            match self.marked_policy(&ground.workspace.join(".vouchsafe/policy.toml"))? {
-                Some(why) => loaded.warnings.push(why),
-                None => return load(Trust::Trusted),
+        let mut projects = Vec::new();
+        let mut left_out = Vec::new();
+        for project in checkout.iter().chain([&ground.workspace]) {
+            if authority.trust_of_path(project) == Trust::Trusted {
+                match self.marked_policy(&project.join(PROJECT_FILE))? {
+                    Some(why) => left_out.push(why),
+                    None => projects.push(project.clone()),
+                }
             }
         }
+        if !projects.is_empty() {
+            loaded = load(&projects)?;
+        }
+        loaded.warnings.append(&mut left_out);
         Ok(loaded)
     }
+}
+
+/// An answer about the workspace covers the checkout that it is a part of.
+pub fn trust_answer(workspace: &AbsPath, checkout: Option<&AbsPath>, trust: Trust) -> Vec<Grant> {
+    let subjects = checkout.into_iter().chain([workspace]).cloned().map(Subject::Path);
+    subjects.map(|subject| Grant::Trust(TrustRule { subject, trust })).collect()
 }
 
 fn approval(written: &str) -> Result<Approval, UsageError> {

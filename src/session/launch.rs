@@ -200,6 +200,7 @@ impl Launch {
             person,
         });
         broker.reload_policy(policy)?;
+        broker.find_checkout()?;
         if reopens {
             broker.drop_full_access()?;
         }

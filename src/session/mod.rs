@@ -12,11 +12,13 @@ mod memory;
 mod moving;
 mod orders;
 mod plugins;
+mod ports;
 mod program;
 mod remote;
 mod repository;
 mod resuming;
 mod retention;
+mod review;
 mod sending;
 mod served;
 mod servers;
@@ -26,6 +28,7 @@ mod tools;
 mod undoing;
 mod warming;
 mod work;
+mod worktree;
 
 use std::sync::Arc;
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
@@ -48,7 +51,7 @@ use crate::undo::{Preview, Rewinding};
 use crate::views::{Check, Tools};
 pub use attachments::Mention;
 pub use error::SessionError;
-pub use flags::{earlier_policy_flag, trust_is_settled};
+pub use flags::{earlier_policy_flag, trust_answer, trust_is_settled};
 pub use launch::{AuthorityFlags, Launch, OWN_PROGRAM, Resume};
 pub use lookup::Among;
 pub use memory::NoteOrder;
@@ -63,6 +66,7 @@ pub use servers::{PinWhen, inspect_server};
 pub use survey::{list_hooks, list_servers, list_tools, survey_extensions};
 pub use tools::Switch;
 pub use undoing::undo;
+pub use worktree::Worktree;
 
 pub use crate::agent::Live;
 pub use crate::config::DEFAULT_MAX_TURNS;
@@ -82,6 +86,8 @@ pub enum Request<By = Grantor> {
     Work(Work<By>),
     /// Stops the running work and drops what waits.
     Interrupt,
+    /// Whether a prompt waits, for which the running turn is to end before its next request.
+    GiveWay(bool),
     /// No work is expected soon, so memory matters more than the next command's start.
     Rest,
     /// For the turns that start from now on.
@@ -171,6 +177,11 @@ pub enum Work<By = Grantor> {
     Prompt {
         text: String,
         attachments: Vec<Attachment<By>>,
+    },
+    /// A turn that only reads, about the uncommitted changes or all since `base`.
+    Review {
+        base: Option<String>,
+        by: By,
     },
     /// Tries a tool.
     Retest {
@@ -330,7 +341,7 @@ impl Session {
             broker,
             extensions,
             side,
-            changing: std::sync::Mutex::default(),
+            controls: Default::default(),
             courier,
             max_requests,
             sink,

@@ -1,11 +1,14 @@
 //! Carries out one piece of work, on a thread beside the actor's.
 
+use std::sync::atomic::Ordering::Relaxed;
+
+use vouchsafe_broker::without_colour;
 use vouchsafe_common::cancel::Cancel;
 
 use super::actor::Actor;
 use super::attachments::{attach_mention, attach_path};
 use super::servers::refused;
-use super::{Attachment, Event, SessionError, Work, memory};
+use super::{Attachment, Event, SessionError, Work, memory, review};
 use crate::agent::{CompactError, Metered, text_tap};
 use crate::config::UsageError;
 use crate::history::{Logged, TurnEnd};
@@ -49,7 +52,8 @@ impl Actor {
                 Ok(TurnEnd::Finished)
             }
             Work::Shell { line, by } => {
-                broker.run_own_shell(&line, by, cancel, &mut text_tap(String::new(), &live))?;
+                let mut show = text_tap(String::new(), &live);
+                broker.run_own_shell(&line, by, cancel, &mut |it| show(&without_colour(it)))?;
                 broker.log().commit()?;
                 Ok(TurnEnd::Finished)
             }
@@ -95,28 +99,47 @@ impl Actor {
                 Ok(end)
             }
             Work::Prompt { text, attachments } => {
+                self.controls.only_reads.store(false, Relaxed);
+                self.prompt(&ready()?, &text, attachments, cancel)
+            }
+            Work::Review { base, by } => {
                 let model = &ready()?;
-                self.review();
-                self.extensions.fix_agents(broker)?.into_iter().for_each(|it| self.warn(it));
-                self.extensions.instructions.load(broker, &self.launch.workspace, cancel)?;
-                match self.notebook().load() {
-                    Ok(kept) => memory::load_notes(broker, &kept.notes)?,
-                    Err(why) => self.warn(format!("your notes are left out: {why}")),
-                }
-                let attach = |attachment: Attachment| match attachment {
-                    Attachment::Text(content) => broker.attach(*content, cancel),
-                    Attachment::Mention(it) => attach_mention(broker, it, cancel),
-                    Attachment::Paths { paths, by } => {
-                        paths.iter().try_for_each(|it| attach_path(broker, it, &by, cancel))
-                    }
-                };
-                let turn = self.turn(broker, model, cancel, &live);
-                let end = turn.run(&text, || attachments.into_iter().try_for_each(attach))?;
-                self.review();
-                broker.log().commit()?;
-                Ok(end)
+                let (text, diff) = review::prepare(broker, base.as_deref(), &by, cancel)?;
+                self.controls.only_reads.store(true, Relaxed);
+                self.prompt(model, &text, vec![Attachment::Text(Box::new(diff))], cancel)
             }
         }
+    }
+
+    fn prompt(
+        &self,
+        model: &Metered<'_>,
+        text: &str,
+        attachments: Vec<Attachment>,
+        cancel: &Cancel,
+    ) -> Result<TurnEnd, SessionError> {
+        let broker = &self.broker;
+        self.review();
+        self.extensions.fix_agents(broker)?.into_iter().for_each(|it| self.warn(it));
+        self.extensions.instructions.load_own(broker, cancel)?;
+        self.extensions.instructions.load(broker, &self.launch.workspace, cancel)?;
+        match self.notebook().load() {
+            Ok(kept) => memory::load_notes(broker, &kept.notes)?,
+            Err(why) => self.warn(format!("your notes are left out: {why}")),
+        }
+        let attach = |attachment: Attachment| match attachment {
+            Attachment::Text(content) => broker.attach(*content, cancel),
+            Attachment::Mention(it) => attach_mention(broker, it, cancel),
+            Attachment::Paths { paths, by } => {
+                paths.iter().try_for_each(|it| attach_path(broker, it, &by, cancel))
+            }
+        };
+        let live = |live| (self.sink)(Event::Live(live));
+        let turn = self.turn(broker, model, cancel, &live);
+        let end = turn.run(text, || attachments.into_iter().try_for_each(attach))?;
+        self.review();
+        broker.log().commit()?;
+        Ok(end)
     }
 }
 

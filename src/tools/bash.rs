@@ -2,28 +2,31 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use vouchsafe_broker::Streams;
+use vouchsafe_common::text::shell_quote;
 
+use super::parameters::{Kind, Parameter};
 use super::{Call, Category, Definition, Means, Order, Outcome, Refusal, Tool, parse};
 
-pub(super) const TIMEOUT: (&str, &str, &str) =
-    ("timeout_s?", "integer", "Seconds; 120 by default, 3600 at most");
+pub(super) const TIMEOUT: Parameter =
+    ("timeout_s?", Kind::Integer, "Seconds; 120 by default, 3600 at most");
 
 pub const TOOL: Definition = Definition {
     name: "bash",
-    description: "Run a command in a sandbox, from the workspace, with no input. \
+    description: "Run a command in a sandbox, with no input, editor or pager. \
         Each call is a new shell, and every process that it starts ends with it. The network is \
         only the proxy in $HTTPS_PROXY, where a new host may need the person's approval.",
     parameters: &[
-        ("command", "string", "A bash command line"),
+        ("command", Kind::Text, "A bash command line"),
+        ("cwd?", Kind::Text, "Where it starts; the workspace by default"),
         TIMEOUT,
         (
             "background?",
-            "boolean",
+            Kind::Boolean,
             "Keep it running as a job, such as a server. It has no time limit",
         ),
         (
             "outside_sandbox?",
-            "boolean",
+            Kind::Boolean,
             "Only for what needs the person's credentials, such as git push. Always asks",
         ),
     ],
@@ -36,20 +39,31 @@ pub const TOOL: Definition = Definition {
 #[serde(deny_unknown_fields)]
 struct Bash {
     command: String,
+    cwd: Option<String>,
     timeout_s: Option<u64>,
     background: Option<bool>,
     outside_sandbox: Option<bool>,
 }
 
+impl Bash {
+    fn directory(&self) -> Option<&str> {
+        self.cwd.as_deref().filter(|it| !matches!(*it, "" | "." | "./"))
+    }
+}
+
 impl Tool for Bash {
     fn summary(&self) -> String {
-        self.command.clone()
+        match self.directory() {
+            Some(directory) => format!("cd {} && {}", shell_quote(directory), self.command),
+            None => self.command.clone(),
+        }
     }
 
     fn run(self: Box<Self>, call: &Call<'_>, means: Means<'_>) -> Outcome {
         let invalid = |why: &str| Err(Refusal::Invalid(why.to_owned()));
         let line = &self.command;
         let timeout = timeout(self.timeout_s)?;
+        self.directory().map(|it| call.start_in(it)).transpose()?;
         let live = means.live;
         let finished =
             match (self.background.unwrap_or(false), self.outside_sandbox.unwrap_or(false)) {

@@ -4,6 +4,7 @@ use serde::Deserialize;
 use vouchsafe_broker::{Broker, JournalError};
 use vouchsafe_common::text::clip;
 
+use super::parameters::Kind;
 use super::{Call, Category, Definition, Entry, Means, Order, Outcome, Refusal, Tool, parse};
 use crate::history::{AgentFacts, Logged};
 
@@ -14,8 +15,8 @@ const TOOL: Definition = Definition {
     description: "Give a large, separate task to an agent and get its report. Several in one \
         reply run together. Agents:",
     parameters: &[
-        ("agent", "string", "Its name"),
-        ("task", "string", "All that it needs: it cannot see this conversation"),
+        ("agent", Kind::Text, "Its name"),
+        ("task", Kind::Text, "All that it needs: it cannot see this conversation"),
     ],
     category: Category::Delegation,
     order: Order::Concurrent,

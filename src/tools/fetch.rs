@@ -4,12 +4,13 @@ use serde::Deserialize;
 use vouchsafe_broker::{MAX_PAGE, Page, Url};
 use vouchsafe_common::text::clip;
 
+use super::parameters::Kind;
 use super::{Call, Category, Definition, Means, Order, Outcome, Tool, parse};
 
 pub const TOOL: Definition = Definition {
     name: "fetch",
     description: "Get a web page or file as text. A new host may need the person's approval.",
-    parameters: &[("url", "string", "An http or https URL")],
+    parameters: &[("url", Kind::Text, "An http or https URL")],
     category: Category::Network,
     order: Order::Alone,
     parse: parse::<Fetch>,

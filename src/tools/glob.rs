@@ -1,14 +1,15 @@
 use globset::{GlobBuilder, GlobMatcher};
 use serde::Deserialize;
 
+use super::parameters::Kind;
 use super::{Call, Category, Definition, Means, Order, Outcome, Refusal, Tool, omissions, parse};
 
 pub const TOOL: Definition = Definition {
     name: "glob",
     description: "Find files by name. Skips ignored files.",
     parameters: &[
-        ("pattern", "string", "Such as src/**/*.rs; with no slash it matches at any depth"),
-        ("path?", "string", "The directory to start from; the workspace by default"),
+        ("pattern", Kind::Text, "Such as src/**/*.rs; with no slash it matches at any depth"),
+        ("path?", Kind::Text, "The directory to start from; the workspace by default"),
     ],
     category: Category::Read,
     order: Order::Concurrent,

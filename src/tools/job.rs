@@ -2,23 +2,26 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use super::parameters::Kind;
 use super::{Call, Category, Definition, Means, Order, Outcome, Refusal, Tool, parse};
 
 pub const TOOL: Definition = Definition {
     name: "job",
-    description: "Act on a background job, then get what it has printed since you last looked.",
+    description: "Act on a background job, and get its new output. You are told when one ends.",
     parameters: &[
-        ("id", "string", "Such as j1"),
-        ("action?", "string", "read (the default), write, eof or stop"),
-        ("input?", "string", "For write: lines for its standard input"),
-        ("wait_s?", "integer", "Seconds to wait for output or its end; 1 by default, 600 at most"),
+        ("id", Kind::Text, "Such as j1"),
+        ("action?", Kind::OneOf(&["read", "write", "eof", "stop"]), "read by default"),
+        ("input?", Kind::Text, "For write: lines for its standard input"),
+        (
+            "wait_s?",
+            Kind::Integer,
+            "Seconds to wait for output or its end; 1 by default, 600 at most",
+        ),
     ],
     category: Category::Command,
     order: Order::Alone,
     parse: parse::<Job>,
 };
-
-pub const IDLE: &str = "There is no job yet: bash starts one when `background` is true.";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

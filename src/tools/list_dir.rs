@@ -1,12 +1,13 @@
 use serde::Deserialize;
 use vouchsafe_broker::{Entry, EntryKind};
 
+use super::parameters::Kind;
 use super::{Call, Category, Definition, Means, Order, Outcome, Tool, parse};
 
 pub const TOOL: Definition = Definition {
     name: "list_dir",
     description: "List one directory. A name ends in / for a directory and @ for a link.",
-    parameters: &[("path", "string", "The directory; . is the workspace")],
+    parameters: &[("path", Kind::Text, "The directory; . is the workspace")],
     category: Category::Read,
     order: Order::Concurrent,
     parse: parse::<ListDir>,

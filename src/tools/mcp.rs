@@ -8,6 +8,7 @@ use vouchsafe_broker::redact::refuse_placeholder;
 use vouchsafe_broker::{Labelled, SERVER_TOOL};
 use vouchsafe_common::text::{clip, count};
 
+use super::parameters::Kind;
 use super::{Call, Category, Definition, Entry, Means, Order, Outcome, Refusal, Tool, ToolState};
 use crate::extensions::mcp::{Hosting, Server, ServerStatus, State};
 use crate::mcp_client::Described;
@@ -19,7 +20,7 @@ const CONNECT: Definition = Definition {
     name: "mcp_connect",
     description: "Get the tools of an MCP server that the person has set up. They are asked first. \
         Use it when a task may need one of these:",
-    parameters: &[("server", "string", "The server")],
+    parameters: &[("server", Kind::Text, "The server")],
     category: Category::Mcp,
     order: Order::Alone,
     parse: super::parse::<Connect>,
@@ -82,6 +83,7 @@ fn of_server(status: &ServerStatus) -> Vec<Entry> {
         Entry {
             recorded: SERVER_TOOL,
             spec,
+            parameters: &[],
             category: Category::Mcp,
             order: Order::Alone,
             state: tool_state,

@@ -3,6 +3,7 @@
 
 #![forbid(clippy::disallowed_methods)]
 
+mod ask;
 mod bash;
 mod delegate;
 mod edit_file;
@@ -12,20 +13,23 @@ mod grep;
 mod job;
 mod list_dir;
 mod mcp;
+mod parameters;
 mod quarantine;
 mod read_file;
 mod skill;
+mod tasks;
 mod toolbox;
 mod write_file;
 
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 use vouchsafe_broker::{Call, Found, Labelled, Refusal, Tap};
 use vouchsafe_common::text::{clip, count};
 
 pub use self::delegate::Delegator;
+use self::parameters::Parameter;
 pub use self::quarantine::Processor;
 pub use self::toolbox::{Category, Entry, ToolState, Toolbox};
 use crate::provider::ToolSpec;
@@ -60,15 +64,14 @@ pub enum Order {
 pub struct Definition {
     name: &'static str,
     description: &'static str,
-    /// Name, JSON type and description. A name that ends in `?` is optional.
-    parameters: &'static [(&'static str, &'static str, &'static str)],
+    parameters: &'static [Parameter],
     category: Category,
     order: Order,
     parse: fn(&str) -> serde_json::Result<Box<dyn Tool>>,
 }
 
 /// Those that every session starts with.
-const BUILT_IN: [&Definition; 8] = [
+const BUILT_IN: [&Definition; 11] = [
     &read_file::TOOL,
     &write_file::TOOL,
     &edit_file::TOOL,
@@ -76,7 +79,10 @@ const BUILT_IN: [&Definition; 8] = [
     &glob::TOOL,
     &list_dir::TOOL,
     &bash::TOOL,
+    &job::TOOL,
     &fetch::TOOL,
+    &tasks::TOOL,
+    &ask::TOOL,
 ];
 
 fn parse<T: Tool + DeserializeOwned + 'static>(json: &str) -> serde_json::Result<Box<dyn Tool>> {
@@ -94,6 +100,7 @@ impl Definition {
         Entry {
             recorded: self.name,
             spec: self.spec(),
+            parameters: self.parameters,
             category: self.category,
             order: self.order,
             state: ToolState::Working,
@@ -110,29 +117,17 @@ impl Definition {
     }
 
     fn spec(&self) -> ToolSpec {
-        let properties = self.parameters.iter().map(|(name, kind, description)| {
-            let mut schema = json!({"type": kind, "description": description});
-            if *kind == "array" {
-                schema["items"] = json!({"type": "string"});
-            }
-            (name.trim_end_matches('?').to_owned(), schema)
-        });
-        let names = self.parameters.iter().map(|(name, ..)| *name);
         ToolSpec {
             name: self.name.to_owned(),
             description: self.description.to_owned(),
-            parameters: json!({
-                "type": "object",
-                "properties": properties.collect::<serde_json::Map<_, _>>(),
-                "required": names.filter(|name| !name.ends_with('?')).collect::<Vec<_>>(),
-            }),
+            parameters: parameters::schema(self.parameters),
         }
     }
 }
 
 /// Whether the tool is of any use where the broker allows only reading.
 pub fn only_reads(entry: &Entry) -> bool {
-    entry.category == Category::Read || entry.recorded == "process"
+    matches!(entry.category, Category::Read | Category::Conversation) || entry.recorded == "process"
 }
 
 /// Says what a search left out.

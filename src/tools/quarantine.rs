@@ -4,9 +4,10 @@ use serde::Deserialize;
 use vouchsafe_common::text::clip;
 
 use super::bash::{TIMEOUT, timeout};
+use super::parameters::{Kind, Parameter};
 use super::{Call, Category, Definition, Means, Order, Outcome, Refusal, Tap, Tool, parse};
 
-const REFERENCE: (&str, &str, &str) = ("reference", "string", "Such as op2.1");
+const REFERENCE: Parameter = ("reference", Kind::Text, "Such as op2.1");
 const MAX_REFERENCES: usize = 16;
 
 pub const OFF: &str = "It needs `untrusted = \"quarantine\"` in a policy file.";
@@ -17,8 +18,8 @@ pub const TOOLS: [&Definition; 4] = [
         description: "Have a model with no tools follow an instruction over references. It sees \
             nothing else. Its reply is a new reference.",
         parameters: &[
-            ("instruction", "string", "The whole task, and exactly what to reply with"),
-            ("references", "array", "Such as [\"op2.1\"]. To rewrite a file, put it first"),
+            ("instruction", Kind::Text, "The whole task, and exactly what to reply with"),
+            ("references", Kind::Texts, "Such as [\"op2.1\"]. To rewrite a file, put it first"),
         ],
         category: Category::Quarantine,
         order: Order::Alone,
@@ -27,7 +28,7 @@ pub const TOOLS: [&Definition; 4] = [
     &Definition {
         name: "write_reference",
         description: "Create or replace a whole file with a reference's content.",
-        parameters: &[REFERENCE, ("path", "string", "The file")],
+        parameters: &[REFERENCE, ("path", Kind::Text, "The file")],
         category: Category::Quarantine,
         order: Order::InTurn,
         parse: parse::<WriteReference>,
@@ -35,7 +36,7 @@ pub const TOOLS: [&Definition; 4] = [
     &Definition {
         name: "pipe",
         description: "As bash, with a reference's content as the command's standard input.",
-        parameters: &[REFERENCE, ("command", "string", "A bash command line"), TIMEOUT],
+        parameters: &[REFERENCE, ("command", Kind::Text, "A bash command line"), TIMEOUT],
         category: Category::Quarantine,
         order: Order::InTurn,
         parse: parse::<Pipe>,

@@ -1,17 +1,20 @@
 use bstr::ByteSlice;
 use serde::Deserialize;
+use vouchsafe_broker::redact::has_placeholder;
 use vouchsafe_broker::window::{MAX_LINE, MAX_RESULT, RECALL_PREFIX};
 use vouchsafe_common::text::without_bom;
 
+use super::parameters::Kind;
 use super::{Call, Category, Definition, Means, Order, Outcome, Tool, parse};
+use crate::provider::{BadImage, ImageFacts};
 
 pub const TOOL: Definition = Definition {
     name: "read_file",
-    description: "Read a text file. Each line comes after its number and a tab.",
+    description: "Read a text file, each line after its number and a tab, or see an image.",
     parameters: &[
-        ("path", "string", "Absolute, or from the workspace"),
-        ("offset?", "integer", "First line, from 1"),
-        ("limit?", "integer", "Most lines"),
+        ("path", Kind::Text, "Absolute, or from the workspace"),
+        ("offset?", Kind::Integer, "First line, from 1"),
+        ("limit?", Kind::Integer, "Most lines"),
     ],
     category: Category::Read,
     order: Order::Concurrent,
@@ -20,6 +23,8 @@ pub const TOOL: Definition = Definition {
 
 const NOT_UTF8: &str = "[The file is not UTF-8, and \u{fffd} stands for its other bytes. \
                         edit_file keeps them; write_file would lose them.]";
+
+const SECRET_IN_IMAGE: &str = "The image holds a secret as text, perhaps in its metadata.";
 
 const CR_LINES: &str = "[Its lines end in a carriage return alone, so the tools see one line.]\n";
 
@@ -43,7 +48,17 @@ impl Tool for ReadFile {
                 .standing_for(|bytes| self.bare(bytes))
                 .map(|bytes| self.page(wrapped(&bytes.to_str_lossy()))));
         }
-        Ok(call.read(&self.path)?.read()?.standing_for(|bytes| self.bare(bytes)).map(|bytes| {
+        let file = call.read(&self.path)?.read()?;
+        match file.examine(|bytes| ImageFacts::of(bytes)) {
+            Ok(None) | Err(BadImage::Damaged) => {}
+            // A mask has broken the image.
+            Ok(Some(_)) if file.examine(|bytes| has_placeholder(bytes)) => {
+                return Ok(file.map(|_| Err(SECRET_IN_IMAGE.to_owned())));
+            }
+            Ok(Some(facts)) => return Ok(file.into_picture(format!("[{facts}]"))),
+            Err(bad) => return Ok(file.map(|_| Err(bad.to_string()))),
+        }
+        Ok(file.standing_for(|bytes| self.bare(bytes)).map(|bytes| {
             if bytes.contains(&0) {
                 let size = bytes.len();
                 return Err(format!(

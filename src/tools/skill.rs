@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use vouchsafe_common::text::clip;
 
+use super::parameters::Kind;
 use super::{Call, Category, Definition, Entry, Means, Order, Outcome, Refusal, Tool, ToolState};
 use crate::extensions::Extensions;
 use crate::extensions::skills::Skill;
@@ -13,8 +14,8 @@ const TOOL: Definition = Definition {
     name: "skill",
     description: "Get the instructions of a skill. Do so before a task that one of these is for:",
     parameters: &[
-        ("name", "string", "The skill"),
-        ("file?", "string", "A file that its instructions name, in place of the instructions"),
+        ("name", Kind::Text, "The skill"),
+        ("file?", Kind::Text, "A file that its instructions name, in place of the instructions"),
     ],
     category: Category::Skill,
     order: Order::Concurrent,

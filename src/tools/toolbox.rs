@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use vouchsafe_broker::Broker;
 use vouchsafe_common::text::clip;
 
-use super::{BUILT_IN, Order, Tool, delegate, job, mcp, quarantine, skill};
+use super::parameters::{Parameter, unquote};
+use super::{BUILT_IN, Order, Tool, delegate, mcp, quarantine, skill};
 use crate::extensions::Extensions;
 use crate::history::Logged;
 use crate::provider::{ToolCall, ToolSpec};
@@ -19,6 +20,8 @@ pub struct Entry {
     /// Its name in the chain, which cannot be erased, and so never one that a server made up.
     pub recorded: &'static str,
     pub spec: ToolSpec,
+    /// None, unless it is built in.
+    pub(super) parameters: &'static [Parameter],
     pub category: Category,
     pub order: Order,
     pub state: ToolState,
@@ -39,6 +42,8 @@ pub enum Category {
     Skill,
     Delegation,
     Mcp,
+    /// It only speaks to the person.
+    Conversation,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -83,10 +88,8 @@ pub struct Toolbox {
 impl Toolbox {
     /// As things stand now.
     pub fn of(broker: &Broker, extensions: &Extensions) -> Self {
-        let no_jobs = !broker.has_jobs();
         let unquarantined = !broker.quarantines();
         let mut entries: Vec<_> = BUILT_IN.iter().map(|tool| tool.entry()).collect();
-        entries.push(job::TOOL.entry().unless(no_jobs, ToolState::Catalogued, job::IDLE));
         entries.extend(quarantine::TOOLS.iter().map(|tool| {
             tool.entry().unless(unquarantined, ToolState::Unconfigured, quarantine::OFF)
         }));
@@ -111,6 +114,16 @@ impl Toolbox {
     /// What the chain calls the tool of this call.
     pub fn recorded(&self, call: &ToolCall) -> &'static str {
         self.find(&call.name).map_or("unknown", |entry| entry.recorded)
+    }
+
+    /// The call as its tool will take it. Hooks are shown this one, so that quoting hides nothing.
+    pub fn as_meant(&self, call: &ToolCall) -> ToolCall {
+        let parameters = self.find(&call.name).map_or(&[][..], |entry| entry.parameters);
+        let mut arguments = serde_json::from_str(&call.arguments).unwrap_or_default();
+        if !unquote(parameters, &mut arguments) {
+            return call.clone();
+        }
+        ToolCall { arguments: arguments.to_string(), ..call.clone() }
     }
 
     /// The call's tool with its arguments, or what to tell the model is wrong with it. The person may

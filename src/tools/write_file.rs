@@ -1,11 +1,12 @@
 use serde::Deserialize;
 
+use super::parameters::Kind;
 use super::{Call, Category, Definition, Means, Order, Outcome, Tool, parse};
 
 pub const TOOL: Definition = Definition {
     name: "write_file",
     description: "Create or replace a whole file, and any missing directories.",
-    parameters: &[("path", "string", "The file"), ("content", "string", "All of its content")],
+    parameters: &[("path", Kind::Text, "The file"), ("content", Kind::Text, "All of its content")],
     category: Category::Write,
     order: Order::InTurn,
     parse: parse::<WriteFile>,

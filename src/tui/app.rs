@@ -19,7 +19,7 @@ use super::{Options, Tour};
 use crate::config::{Settings, UsageError};
 use crate::history::{Allowance, Record, State};
 use crate::keyboard::Keyboard;
-use crate::session::{Attendance, Event, Launch, Request, Session, SessionError};
+use crate::session::{Attendance, Event, Launch, Live, Request, Session, SessionError};
 
 const TICK: Duration = Duration::from_millis(100);
 /// A flood of output is drawn at this pace, and keys at once.
@@ -61,6 +61,9 @@ pub struct App {
     /// Of `@` and `!`, those whose meaning in an untrusted workspace the person has accepted.
     pub accepted: Vec<char>,
     pub offers: Option<Offers>,
+    /// The latest work was a review, whose answer is no plan.
+    pub is_reviewing: bool,
+    pub explained: super::terms::Explained,
     /// The job whose output is followed.
     pub attached: Option<String>,
     pub watching: Option<super::watch::Watch>,
@@ -126,6 +129,8 @@ impl App {
             hint: None,
             accepted: Vec::new(),
             offers: None,
+            is_reviewing: false,
+            explained: Default::default(),
             attached: None,
             watching: None,
             exit: Exit::No,
@@ -134,7 +139,7 @@ impl App {
         Ok(app)
     }
 
-    pub fn run(mut self) -> Result<String, SessionError> {
+    pub fn run(mut self) -> Result<(String, vouchsafe_policy::AbsPath), SessionError> {
         let mut drawn = Instant::now();
         while matches!(self.exit, Exit::No | Exit::Primed) {
             self.take_mail();
@@ -172,7 +177,7 @@ impl App {
         let closed = self.session.close();
         match self.exit {
             Exit::Failed(error) => Err(error),
-            _ => closed.map(|()| id),
+            _ => closed.map(|()| (id, self.launch.workspace)),
         }
     }
 
@@ -275,6 +280,7 @@ impl App {
             }
             Event::Retested(how) => self.feed.note(Role::Good, &how),
             Event::Rewound(prompt) => self.hand_back([Queued::text(prompt)]),
+            Event::Live(Live::Listening { port }) => self.offer_port(port),
             Event::Live(live) => self.draw_live(live),
             Event::Question(question, answer) => self.put_question(*question, answer),
             Event::Refused(error) | Event::WorkOver(Err(error)) if error.is_fatal() => {
@@ -302,6 +308,11 @@ impl App {
                 })?
             }
         };
+        if launch.workspace != self.launch.workspace {
+            self.history = History::new(&launch);
+            self.editor = Editor::new(self.history.load());
+            self.files = Files::default();
+        }
         self.launch = launch;
         self.state = state;
         self.offers = None;

@@ -7,8 +7,8 @@ use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use crossterm::event::{KeyCode, KeyModifiers};
-use vouchsafe_broker::{Answer, Grant, Lifetime, Offer};
-use vouchsafe_policy::{Subject, Trust, TrustRule};
+use vouchsafe_broker::{Answer, Lifetime, Offer};
+use vouchsafe_policy::Trust;
 
 use super::app::App;
 use super::cards::Pen;
@@ -46,17 +46,22 @@ pub(super) enum About {
     Unconfined(Sender<Answer>, String),
     Trust,
     /// Marked files whose changes have been shown.
-    Marks(Vec<vouchsafe_broker::workspace::marks::Marked>),
+    Marks(Vec<vouchsafe_broker::workspace::marks::Marked>, Option<HeldAnswer>),
     Promotion(Box<super::handlers::Promotion>),
     /// The first `@` or `!` in an untrusted workspace.
     Sign(char, Queued),
 }
+
+/// An answer to a call's question, which goes once the one that follows from it is answered too.
+pub(super) type HeldAnswer = (Sender<Answer>, Answer);
 
 #[derive(Clone)]
 pub(super) enum Reply {
     Yes(Offer, Lifetime),
     No(Lifetime),
     NoBecause,
+    /// To the opening question: make the whole checkout the workspace.
+    WholeCheckout(Trust),
 }
 
 impl Reply {
@@ -80,7 +85,7 @@ pub(super) fn yes_or_no(yes: &str, no: &str) -> Vec<(char, String, Reply)> {
 
 impl Ask {
     pub fn is_about_a_call(&self) -> bool {
-        matches!(self.about, About::Call(_) | About::Unconfined(..))
+        matches!(self.about, About::Call(_) | About::Unconfined(..) | About::Marks(_, Some(_)))
     }
 
     /// A question about leaving the sandbox must never be taken for an ordinary one.
@@ -275,6 +280,10 @@ impl App {
         };
         let by = key.into_typed().into_grantor(&name);
         match (ask.about, reply) {
+            (About::Call(to), Reply::Yes(Offer::Endorse(sources), lifetime)) => {
+                let answer = Answer::Yes { offer: Offer::Endorse(sources.clone()), lifetime, by };
+                self.ask_about_marks_among(&sources, Some((to, answer)));
+            }
             // The turn may have been interrupted meanwhile, and then nobody waits for the answer.
             (About::Call(to), Reply::Yes(offer, lifetime)) => {
                 drop(to.send(Answer::Yes { offer, lifetime, by }))
@@ -291,28 +300,18 @@ impl App {
                 let reason = ask.reason.map(|field| field.text).filter(|it| !it.trim().is_empty());
                 drop(to.send(Answer::No { reason, by }));
             }
-            (About::Trust, reply) => {
-                let (trust, lifetime) = match reply {
-                    Reply::Yes(_, lifetime) => (Trust::Trusted, lifetime),
-                    Reply::No(lifetime) => (Trust::Untrusted, lifetime),
-                    Reply::NoBecause => (Trust::Untrusted, Lifetime::Session),
-                };
-                let rule =
-                    TrustRule { subject: Subject::Path(self.launch.workspace.clone()), trust };
-                self.send_and_settle(Request::Grant {
-                    grants: vec![Grant::Trust(rule)],
-                    by,
-                    lifetime,
-                });
-            }
-            (About::Marks(seen), Reply::Yes(..)) => {
-                self.send_and_settle(Request::TrustFiles { seen, by });
+            (About::Trust, reply) => self.answer_trust(reply, by),
+            (About::Marks(seen, waiting), reply) => {
+                if matches!(reply, Reply::Yes(..)) {
+                    self.send_and_settle(Request::TrustFiles { seen, by });
+                }
+                waiting.into_iter().for_each(|(to, answer)| drop(to.send(answer)));
             }
             (About::Promotion(promotion), Reply::Yes(..)) => {
                 let promoted = self.promote(&promotion, &by);
                 self.report(promoted);
             }
-            (About::Marks(_) | About::Promotion(_), _) => {}
+            (About::Promotion(_), _) => {}
             (About::Sign(sign, held), Reply::Yes(..)) => {
                 self.accepted.push(sign);
                 self.queue.push_front(held);

@@ -7,7 +7,7 @@ use vouchsafe_common::text::{Inert, clip, count};
 
 use super::draw::{Role, Theme, diff, diff_stat, markdown, plain, truncate, wrap};
 use super::{Line, Span};
-use crate::history::{Status, TurnEnd};
+use crate::history::{ASK_TOOL, Status, TASKS_TOOL, TurnEnd};
 use crate::views::Item;
 
 const FOLDED_OUTPUT: usize = 5;
@@ -119,13 +119,37 @@ impl Pen {
             {
                 let (role, word) =
                     if *allowed { (Role::Good, "approved") } else { (Role::Bad, "not approved") };
-                let what = self.span(Role::Text, &format!(" {tool} {}", clip(summary, 200)));
+                let what = match fold {
+                    Fold::Heading => format!(" {tool}"),
+                    _ => format!(" {tool} {}", clip(summary, 200)),
+                };
+                let what = self.span(Role::Text, &what);
                 let why = self.span(Role::Dim, &format!("  ({decided_by}; rule {rule})"));
                 self.marked(role, "◆", vec![self.span(role, word), what, why])
             }
             // The view that follows says what each probe found.
             Item::Result { tool, .. } if tool == "check" && fold != Fold::Whole => Vec::new(),
             _ if item.is_routine() && fold != Fold::Whole => Vec::new(),
+            Item::Result { tool, text, status: Status::Done, .. } if tool == ASK_TOOL => {
+                let heading =
+                    self.marked(Role::Accent, "?", vec![self.span(Role::Strong, "The model asks")]);
+                let how = self.span(Role::Dim, "Type a number or your own answer.");
+                let how = self
+                    .marked(Role::Dim, " ", vec![how])
+                    .into_iter()
+                    .filter(|_| text.contains("\n1. "));
+                [heading, self.quoted(Role::Text, text), how.collect()].concat()
+            }
+            Item::Result { tool, text, status: Status::Done, .. } if tool == TASKS_TOOL => {
+                let heading =
+                    self.marked(Role::Accent, "☰", vec![self.span(Role::Strong, "Tasks")]);
+                [heading, self.quoted(Role::Text, text.trim_end())].concat()
+            }
+            Item::Receipt(receipt) => {
+                let is_clean = receipt.commands_failed + receipt.refusals == 0;
+                let role = if is_clean { Role::Dim } else { Role::Text };
+                self.marked(Role::Dim, "■", vec![self.span(role, &receipt.to_string())])
+            }
             Item::Result { .. } => self.result(item, fold),
             Item::TurnEnd { end: TurnEnd::Interrupted, .. } => {
                 self.note(Role::Warn, "Interrupted.")
@@ -174,10 +198,13 @@ impl Pen {
     }
 
     fn result(self, item: &Item, fold: Fold) -> Vec<Line> {
-        let Item::Result { tool, summary, status, text, exit_code, diff, .. } = item else {
+        let Item::Result { tool, summary, status, text, exit_code, diff, refused_changes, .. } =
+            item
+        else {
             return Vec::new();
         };
         let (role, mark, word) = match status {
+            Status::Done if refused_changes.is_some() => (Role::Warn, "!", "partly refused "),
             Status::Done => (Role::Good, "✓", ""),
             Status::Failed => (Role::Warn, "✗", "failed "),
             Status::Denied => (Role::Bad, "⊘", "denied "),
@@ -221,11 +248,16 @@ impl Pen {
             }
             _ => gist,
         };
-        let summary = if fold == Fold::Whole { summary.clone() } else { clip(summary, 160) };
+        let summary = match fold {
+            Fold::Whole => format!(" {summary}"),
+            // The question has just shown the command.
+            Fold::Heading if tool == "bash" => String::new(),
+            _ => format!(" {}", clip(summary, 160)),
+        };
         let heading = vec![
             self.span(role, word),
             self.span(Role::Strong, tool),
-            self.span(Role::Text, &format!(" {summary}")),
+            self.span(Role::Text, &summary),
             self.span(Role::Dim, &gist),
         ];
         let mut rows = self.marked(role, mark, heading);

@@ -8,7 +8,7 @@ use super::cards::{Fold, Pen, indented};
 use super::draw::{Markdown, Mode, Role, Theme};
 use crate::history;
 use crate::session::Live;
-use crate::views::{ContextChange, Item};
+use crate::views::{ContextChange, Item, Receipts};
 
 /// How much of a running command's output, and of reasoning, is kept for the live area.
 const TAIL_BYTES: usize = 4_096;
@@ -24,6 +24,7 @@ pub struct Feed {
     pub archived: bool,
     /// The operation whose details a question has just shown.
     pub asked_about: Option<String>,
+    pub receipts: Receipts,
     mode: Mode,
     finished: Vec<Line>,
     ends_blank: bool,
@@ -42,6 +43,7 @@ impl Feed {
             items: Vec::new(),
             archived: false,
             asked_about: None,
+            receipts: Receipts::default(),
             mode,
             finished: Vec::new(),
             ends_blank: true,
@@ -94,7 +96,7 @@ impl Feed {
 
     /// Shows the end of a resumed conversation.
     pub fn restore(&mut self, lines: &[history::Line]) {
-        let mut items: Vec<_> = lines.iter().filter_map(Item::of).collect();
+        let mut items: Vec<_> = lines.iter().flat_map(|it| self.receipts.items(it)).collect();
         let recent = items.split_off(items.len().saturating_sub(RESTORED));
         if !items.is_empty() {
             self.note(
@@ -135,16 +137,21 @@ impl Feed {
                     self.print(self.pen.empty_reply());
                 }
             }
-            Item::Decision { tool, summary, allowed, within: None, .. } => {
+            Item::Decision { operation_id, tool, summary, allowed, within: None, .. } => {
                 // A subagent has a row of its own.
                 self.running = (*allowed && tool != "delegate")
                     .then(|| (format!("{tool} {summary}"), String::new()));
-                self.print(self.pen.item(&item, Fold::Folded));
+                let shown = tool == "bash" && self.asked_about.as_ref() == Some(operation_id);
+                self.print(self.pen.item(&item, if shown { Fold::Heading } else { Fold::Folded }));
             }
             Item::Result { operation_id, .. } => {
                 self.running.take_if(|_| !operation_id.ends_with(".job"));
                 let shown = self.asked_about.as_ref() == Some(operation_id);
                 self.print(self.pen.item(&item, if shown { Fold::Heading } else { Fold::Folded }));
+            }
+            Item::Receipt(_) => {
+                self.end_stream();
+                self.print(self.pen.item(&item, Fold::Folded));
             }
             Item::TurnEnd { .. } => {
                 self.end_stream();
@@ -203,6 +210,7 @@ impl Feed {
                 self.note(Role::Dim, &format!("Summarising the conversation, batch {batch}."));
             }
             Live::Warning { message } => self.note(Role::Warn, &message),
+            Live::Listening { .. } => {}
         }
     }
 

@@ -27,7 +27,7 @@ impl App {
             Input::Key(key) => self.key(key, primed),
             Input::Paste(text) => match self.menus.last_mut() {
                 Some(Menu::Page { pager, .. }) => pager.paste(&text),
-                Some(Menu::Address(field)) => field.paste(&text),
+                Some(Menu::Address(field) | Menu::Value(_, field)) => field.paste(&text),
                 Some(Menu::Login(login)) => login.paste(&text),
                 _ => {
                     if !self.ask_paste(&text) {
@@ -115,14 +115,30 @@ impl App {
                         self.steer(text, !attach.is_empty(), typed)
                     }
                     Submission::Prompt { text, attach, typed } => {
+                        self.hint_at_skill(&text);
                         let prompt = Queued::prompt(text, attach, typed, &self.launch);
-                        self.queue.push_back(prompt.entered_as(entry));
+                        self.enqueue_prompt(prompt.entered_as(entry));
                     }
                     Submission::Shell { line, typed } => {
                         self.queue.push_back(Queued::shell(line, typed).entered_as(entry))
                     }
                 }
             }
+        }
+    }
+
+    fn hint_at_skill(&mut self, prompt: &str) {
+        let Some(word) = prompt.strip_prefix('/').and_then(|it| it.split_whitespace().next())
+        else {
+            return;
+        };
+        let skills = self.session.extensions().map(|it| it.skills.items).unwrap_or_default();
+        if let Some(skill) = skills.iter().find(|it| it.name.eq_ignore_ascii_case(word)) {
+            let name = &skill.name;
+            let hint = format!(
+                "{name} is a skill, not a command. This goes as a prompt, and the model can fetch it."
+            );
+            self.feed.note(Role::Dim, &hint);
         }
     }
 

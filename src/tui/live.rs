@@ -39,9 +39,9 @@ impl App {
             rows.extend(self.spinner());
             rows.extend(self.offer_rows());
             rows.extend(self.queue.iter().take(3).map(|queued| {
-                pen.one_line(vec![
-                    pen.span(Role::Dim, &format!("  queued: {}", clip(&queued.shown, pen.width))),
-                ])
+                let when = if queued.steers { "goes with the next request" } else { "queued" };
+                let row = format!("  {when}: {}", clip(&queued.shown, pen.width));
+                pen.one_line(vec![pen.span(Role::Dim, &row)])
             }));
         }
         let mut cursor = None;

@@ -11,7 +11,7 @@ use super::mailbox::Mail;
 use super::menu::Menu;
 use super::models::only_scripted;
 use crate::config::{Settings, UsageError};
-use crate::provider::{Choice, MAX_KEY, Method, ProviderError, Target};
+use crate::provider::{Choice, Endpoint, MAX_KEY, Method, Probe, ProviderError, Target};
 use crate::session::SessionError;
 
 pub enum Login {
@@ -24,6 +24,8 @@ pub enum Login {
 }
 
 pub enum News {
+    /// What became of trying the key that the provider has already.
+    Checked(String),
     Approve(String),
     Ended(Outcome),
 }
@@ -86,6 +88,26 @@ impl App {
         // The provider's table may have been written a moment ago.
         self.settings.providers = Settings::load(&self.launch.dirs)?.providers;
         let target = self.launch.access(&self.settings).target(&choice)?;
+        if let Ok(endpoint) = self.launch.access(&self.settings).endpoint(&choice) {
+            self.check_key(endpoint);
+        }
+        self.ask_for_login(target)
+    }
+
+    /// Nothing waits for this, or a key that is pasted at once would have nowhere to go.
+    fn check_key(&mut self, endpoint: Endpoint) {
+        self.mailbox.post.later(move || {
+            let source = endpoint.key_source()?.to_string();
+            let verdict = match Probe::of(&endpoint).models {
+                Ok(_) => "works. Esc keeps it".to_owned(),
+                Err(ProviderError::Auth { .. }) => "is refused".to_owned(),
+                Err(error) => format!("could not be checked: {error}"),
+            };
+            Some(Mail::Login(News::Checked(format!("The present key, from {source}, {verdict}."))))
+        });
+    }
+
+    fn ask_for_login(&mut self, target: Target) -> Result<(), SessionError> {
         if target.method() == Method::Key {
             let target = Box::new(target);
             let unseen = String::new();
@@ -110,7 +132,7 @@ impl App {
 
     pub fn login_news(&mut self, news: News) {
         match news {
-            News::Approve(instructions) => self.feed.note(Role::Strong, &instructions),
+            News::Checked(said) | News::Approve(said) => self.feed.note(Role::Strong, &said),
             News::Ended(outcome) => {
                 self.menus.retain(|menu| !matches!(menu, Menu::Login(Login::Device(_))));
                 let done = self.logged_in(outcome);

@@ -23,6 +23,8 @@ pub enum Menu {
     },
     /// The address of a model server, during set-up.
     Address(Field),
+    /// A new value for the setting with this key.
+    Value(&'static str, Field),
     Login(super::login::Login),
     /// Slow work is under way, and its result opens a menu.
     Waiting(&'static str),
@@ -38,6 +40,8 @@ pub enum Among {
     Providers(Vec<Found>),
     Efforts(Vec<Option<crate::provider::Effort>>),
     Profiles,
+    Settings(Vec<crate::config::Setting>),
+    PluginOrders(Vec<String>),
 }
 
 /// What Enter on a row leads to, by the row's id.
@@ -70,6 +74,11 @@ impl Field {
         self.text = clip(&(std::mem::take(&mut self.text) + &text.replace('\n', " ")), Self::MOST);
     }
 
+    fn lines(&self, pen: Pen, label: &str) -> Vec<Line> {
+        let spans = vec![pen.span(Role::Strong, label), pen.span(Role::Text, &self.shown())];
+        wrap(Line::from(spans), pen.width, "".into(), "".into())
+    }
+
     pub fn shown(&self) -> String {
         format!("{}▏", self.text)
     }
@@ -86,10 +95,9 @@ impl Menu {
                     .concat()
             }
             Self::Pick { picker, .. } => picker.lines(pen.theme, pen.width, height.min(14)),
-            Self::Address(field) => {
-                let label = pen.span(Role::Strong, "The server's address, up to /v1: ");
-                let spans = vec![label, pen.span(Role::Text, &field.shown())];
-                wrap(Line::from(spans), pen.width, "".into(), "".into())
+            Self::Address(field) => field.lines(pen, "The server's address, up to /v1: "),
+            Self::Value(key, field) => {
+                field.lines(pen, &format!("{key} (empty for its default): "))
             }
             Self::Login(login) => login.lines(pen),
             Self::Waiting(what) => pen.note(Role::Dim, what),
@@ -167,17 +175,27 @@ impl App {
                     self.pick_provider(found, index)
                 }
                 (PickerAction::Pick(index), Among::Profiles) => self.pick_profile(index, key),
+                (PickerAction::Pick(index), Among::Settings(all)) => self.edit_setting(&all[index]),
+                (PickerAction::Pick(index), Among::PluginOrders(all)) => {
+                    self.plugins(&all[index], key.into_typed().into_grantor("/plugins"))
+                }
             },
             Menu::Address(field) if event.code == KeyCode::Enter => {
                 self.enter_address(field.text.trim())
+            }
+            Menu::Value(key, field) if event.code == KeyCode::Enter => {
+                let value = Some(field.text.trim()).filter(|it| !it.is_empty());
+                self.change_setting(&format!("{key} {}", value.unwrap_or("default")))
             }
             Menu::Login(_) if event.code == KeyCode::Esc => return,
             Menu::Login(login) => match login.key(event) {
                 Some(stored) => self.logged_in(stored),
                 None => return self.menus.push(menu),
             },
-            Menu::Address(_) | Menu::Waiting(_) if event.code == KeyCode::Esc => return,
-            Menu::Address(field) => {
+            Menu::Address(_) | Menu::Value(..) | Menu::Waiting(_) if event.code == KeyCode::Esc => {
+                return;
+            }
+            Menu::Address(field) | Menu::Value(_, field) => {
                 field.key(event);
                 return self.menus.push(menu);
             }

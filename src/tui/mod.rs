@@ -23,6 +23,8 @@ mod offer;
 mod questions;
 mod seat;
 mod setup;
+mod terms;
+mod trust;
 mod watch;
 mod work;
 
@@ -54,7 +56,7 @@ pub(crate) struct Tour {
     pub closing: String,
 }
 
-/// Returns the id of the session that was open at the end.
-pub(crate) fn run(options: Options) -> Result<String, SessionError> {
+/// Returns the id and the workspace of the session that was open at the end.
+pub(crate) fn run(options: Options) -> Result<(String, vouchsafe_policy::AbsPath), SessionError> {
     app::App::open(options)?.run()
 }

@@ -4,7 +4,7 @@ use std::sync::mpsc::Sender;
 
 use vouchsafe_broker::{Answer, Detail, Lifetime, Offer, Question};
 use vouchsafe_common::text::{clip, count};
-use vouchsafe_policy::{AbsPath, Action, Request, Scope};
+use vouchsafe_policy::{AbsPath, Action, Authority, BuiltIn, Profile, Request, Scope, Source};
 
 use super::app::App;
 use super::ask::{ALARM_BAR, About, BAR, Reply, yes_or_no};
@@ -13,13 +13,17 @@ use super::draw::{Role, wrap_exact};
 use super::work::Queued;
 use super::{Line, Span};
 
+const ASSISTED: &str =
+    "/permissions profile assisted lets it edit and run sandboxed commands without asking.";
+
 impl App {
     /// The whole command or diff goes to the scrollback, where nothing cuts it short.
     pub fn put_question(&mut self, question: Question, answer: Sender<Answer>) {
         let Question { operation, request, detail, decision, reason, notes, offers } = question;
         let pen = self.feed.pen;
         let workspace = &self.launch.workspace;
-        let (title, once) = title(&request, &detail, workspace);
+        let authority = &self.state.authority;
+        let (title, once) = title(&request, &detail, authority);
         let title = crate::history::asked_in(&operation, title);
         let unconfined = matches!(request.action, Action::OutsideSandbox(_));
         let (role, mark) = if unconfined { ALARM_BAR } else { BAR };
@@ -35,24 +39,25 @@ impl App {
             );
         }
         let keys = keys(offers, once, &request, workspace);
-        let why = format!("Rule {}: {reason}.", decision.rule);
+        let mut notes: Vec<_> = long
+            .into_iter()
+            .chain([format!("Why: {reason} (rule {}).", decision.rule)])
+            .chain(notes)
+            .collect();
+        let is_by_profile = decision.source == Source::Profile { profile: Profile::Manual };
+        let would_lift = [BuiltIn::ConfinedCommand, BuiltIn::WriteInReach]
+            .iter()
+            .any(|it| decision.rule.is(*it));
+        if is_by_profile && would_lift && authority.policy.forbids(Profile::Assisted).is_none() {
+            notes.push(ASSISTED.to_owned());
+        }
+        let meanings = keys.iter().map(|(_, meaning, _)| meaning);
+        let text: String = notes.iter().chain(meanings).map(|it| it.to_lowercase()).collect();
+        notes.extend(self.explained.news_in(&text).into_iter().map(str::to_owned));
         self.feed.asked_about = Some(operation.clone());
         let about =
             if unconfined { About::Unconfined(answer, operation) } else { About::Call(answer) };
-        self.open_ask(about, title, long.into_iter().chain([why]).chain(notes).collect(), keys);
-    }
-
-    pub fn ask_trust(&mut self) {
-        let title = format!("Do you trust {}?", self.launch.workspace);
-        let note = "Either way the agent can read, edit, build and test here, in the sandbox.";
-        let mut keys = yes_or_no(
-            "yes: load its AGENTS.md and policy, and believe its files",
-            "no: load nothing from it, and treat what it says as untrusted",
-        );
-        let remember = "yes, and remember (N remembers a no)".to_owned();
-        keys.push(('Y', remember, Reply::Yes(Offer::Once, Lifetime::Workspace)));
-        keys.push(('N', String::new(), Reply::No(Lifetime::Workspace)));
-        self.open_ask(About::Trust, title, vec![note.to_owned()], keys);
+        self.open_ask(about, title, notes, keys);
     }
 
     pub fn ask_about_sign(&mut self, sign: char, held: Queued) {
@@ -73,7 +78,8 @@ impl App {
 }
 
 /// The question, and what a plain yes means.
-fn title(request: &Request, detail: &Detail, workspace: &AbsPath) -> (String, &'static str) {
+fn title(request: &Request, detail: &Detail, authority: &Authority) -> (String, &'static str) {
+    let workspace = &authority.ground.workspace;
     let shown = |path: &std::path::Path| match path.strip_prefix(workspace) {
         Ok(inside) if !inside.as_os_str().is_empty() => inside.display().to_string(),
         _ => path.display().to_string(),
@@ -82,6 +88,10 @@ fn title(request: &Request, detail: &Detail, workspace: &AbsPath) -> (String, &'
         Action::Read(file) => (
             format!("Let {} read {}?", request.tool, shown(&file.path)),
             "yes, this once: the model sees it",
+        ),
+        Action::Write(file) if Some(&file.path) == authority.checkout.as_ref() => (
+            format!("Let this command change the rest of the checkout, {}?", file.path),
+            "yes, until this command ends",
         ),
         Action::Write(file) => (format!("Write {}?", shown(&file.path)), "yes, this change only"),
         Action::Net(net) if request.tool == "fetch" => {
@@ -146,6 +156,7 @@ fn body(
     };
     match detail {
         Detail::Path => (String::new(), Vec::new()),
+        Detail::Diff(diff) if diff.is_empty() => (String::new(), Vec::new()),
         Detail::Diff(diff) => {
             (format!("{} wants to make this change", request.tool), pen.diff(diff))
         }
@@ -194,6 +205,10 @@ fn keys(
             ),
             Offer::AllowExtension(name) => {
                 ('t', format!("yes, and allow all from {name} this session"), false)
+            }
+            Offer::AllowPrefixes(prefixes) => {
+                let prefixes = prefixes.join(" …`, `");
+                ('p', format!("yes, and run `{prefixes} …` without asking this session"), false)
             }
             Offer::Vouch => (
                 'v',

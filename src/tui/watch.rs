@@ -101,17 +101,21 @@ impl App {
     }
 
     pub(super) fn draw_record(&mut self, line: &history::Line) {
-        match (&mut self.watching, Item::of(line)) {
-            (Some(watch), Some(Item::Agent { agent, item })) if agent == watch.id => {
+        self.feed.receipts.items(line).into_iter().for_each(|item| self.draw_item(item));
+        self.leave_ended_thread();
+    }
+
+    fn draw_item(&mut self, item: Item) {
+        match (&mut self.watching, item) {
+            (Some(watch), Item::Agent { agent, item }) if agent == watch.id => {
                 watch.feed.set_width(self.feed.pen.width);
                 watch.feed.asked_about.clone_from(&self.feed.asked_about);
                 watch.feed.show(*item.clone());
                 self.feed.print(watch.feed.take_finished());
                 self.feed.items.push(Item::Agent { agent, item });
             }
-            (_, item) => item.into_iter().for_each(|item| self.feed.show(item)),
+            (_, item) => self.feed.show(item),
         }
-        self.leave_ended_thread();
     }
 
     pub(super) fn draw_live(&mut self, live: Live) {

@@ -1,5 +1,5 @@
 //! Prompts and `!` lines, from the editor to the session. What is entered mid-turn waits here, so
-//! that an interrupt can hand it back.
+//! that an interrupt can hand it back. A prompt has the turn make way before its next request.
 
 use std::io::Write;
 use std::path::Path;
@@ -25,6 +25,8 @@ pub struct Queued {
     sign: Option<char>,
     /// With the origin of each character, if it came from the editor.
     entry: Option<HistoryEntry>,
+    /// It was sent during a turn, which is making way for it.
+    pub steers: bool,
 }
 
 impl Queued {
@@ -43,7 +45,7 @@ impl Queued {
     }
 
     pub fn command(shown: &str, work: Work) -> Self {
-        Self { shown: shown.to_owned(), work, sign: None, entry: None }
+        Self { shown: shown.to_owned(), work, sign: None, entry: None, steers: false }
     }
 
     pub fn shell(line: String, typed: Typed) -> Self {
@@ -57,8 +59,11 @@ impl Queued {
     /// Typing `@` answers for the file that it names, not for wherever a repository's link leads.
     fn misleading_link(&self, launch: &Launch) -> Option<String> {
         let Work::Prompt { attachments, .. } = &self.work else { return None };
-        let [Attachment::Paths { paths, .. }] = &attachments[..] else { return None };
-        paths.iter().find_map(|path| {
+        let paths = attachments.iter().filter_map(|it| match it {
+            Attachment::Paths { paths, .. } => Some(paths),
+            _ => None,
+        });
+        paths.flatten().find_map(|path| {
             let written = launch.workspace.expand(path, &launch.dirs.home);
             let target = resolve(&written).ok()?;
             let harmless = launch.workspace.contains(&target) && !is_secret(&target);
@@ -68,12 +73,38 @@ impl Queued {
         })
     }
 
+    /// Makes one prompt of two that were sent during a turn, so that both go in the next request.
+    fn join(&mut self, later: Self) {
+        if let (
+            Work::Prompt { text, attachments },
+            Work::Prompt { text: more, attachments: others },
+        ) = (&mut self.work, later.work)
+        {
+            *text += &format!("\n\n{more}");
+            attachments.extend(others);
+            self.shown += &format!("\n{}", later.shown);
+            self.sign = self.sign.or(later.sign);
+            self.entry = None;
+        }
+    }
+
     pub fn entered_as(self, entry: HistoryEntry) -> Self {
         Self { entry: Some(entry), ..self }
     }
 }
 
 impl App {
+    pub fn enqueue_prompt(&mut self, mut prompt: Queued) {
+        prompt.steers = self.busy.is_some();
+        if prompt.steers {
+            self.send(Request::GiveWay(true));
+        }
+        match self.queue.back_mut().filter(|earlier| earlier.steers && prompt.steers) {
+            Some(earlier) => earlier.join(prompt),
+            None => self.queue.push_back(prompt),
+        }
+    }
+
     pub fn start_queued_work(&mut self) {
         if let Some(why) = self.lacks_input().filter(|_| !self.queue.is_empty()) {
             self.feed.note(Role::Warn, &format!("Not sent. {why}"));
@@ -110,6 +141,7 @@ impl App {
 
     pub fn start(&mut self, work: Work) {
         self.busy = Some(Instant::now());
+        self.is_reviewing = matches!(work, Work::Review { .. });
         self.send(Request::Work(work));
     }
 

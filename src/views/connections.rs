@@ -86,6 +86,12 @@ impl Contacts {
         contact
     }
 
+    /// How the provider of the session's model stands.
+    pub(super) fn state_of_model(&self) -> State {
+        let contact = self.model.as_ref().and_then(|it| self.with(&it.provider, &it.host));
+        contact.map_or(State::Unconfigured, Contact::state)
+    }
+
     pub(super) fn with(&self, provider: &str, host: &str) -> Option<&Contact> {
         self.seen.get(provider).filter(|contact| contact.host == host)
     }

@@ -209,7 +209,11 @@ impl Manifest {
                 let operation = &outcome.operation;
                 let result = labelled(Some(operation), Role::Tool, label);
                 let call = call_of(operation).map(|(reply, index)| (reply.to_owned(), index));
-                return self.results.extend(call.map(|call| (call, result)));
+                self.results.extend(call.map(|call| (call, result)));
+                if line.shown_picture().is_none() {
+                    return;
+                }
+                origin(None, Role::Image, &label.origin, label.trust())
             }
             Record::Attachment { label, image: Some(_), .. } => {
                 origin(None, Role::Image, &label.origin, label.trust())

@@ -1,13 +1,13 @@
 //! `/diff`: what the agent has changed in this session, less what was undone.
 
-use std::collections::HashMap;
-use std::path::PathBuf;
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use vouchsafe_broker::JournalError;
 use vouchsafe_broker::journal::{Hash, Store};
 use vouchsafe_broker::workspace::{ChangeKind, Changed, MAX_KEPT, Unread, Version};
-use vouchsafe_common::text::{count, unified_diff};
+use vouchsafe_common::text::{as_text, count, unified_diff};
 
 use crate::history::{Span, Timeline};
 
@@ -37,7 +37,15 @@ impl Diff {
         let contents = timeline.contents(sides.filter_map(|side| side?.digest()));
         let mut files = Vec::new();
         let mut room = MAX_LINES;
+        let mut caches = caches(&changes.paths, &contents);
         for (path, spans) in &changes.paths {
+            let is_new = spans.iter().all(|span| span.before.is_none());
+            let cache = path.ancestors().find(|dir| is_new && caches.contains_key(dir));
+            if let Some(files) = cache.and_then(|dir| caches.get_mut(dir)) {
+                let is_file = |span: &&Span| span.after.is_some_and(|it| !it.is_directory());
+                *files += spans.iter().filter(|span| span.is_shown).filter(is_file).count();
+                continue;
+            }
             for span in spans.iter().filter(|span| span.is_shown) {
                 let changed = Changed::new(path, span.before, span.after);
                 let Some(kind) = changed.effect() else { continue };
@@ -49,6 +57,15 @@ impl Diff {
                 files.push(FileDiff { path: changed.path, kind, hunks, notes });
             }
         }
+        files.extend(caches.into_iter().map(|(dir, number)| FileDiff {
+            path: dir.join(""),
+            kind: ChangeKind::Created,
+            hunks: String::new(),
+            notes: vec![format!(
+                "{} in a directory that has git ignore all of it",
+                count(number, "file")
+            )],
+        }));
         let rest =
             [(changes.ignored, "to ignored files"), (changes.unlisted, "that went unlisted")];
         let rest = rest.into_iter().filter(|(number, _)| *number > 0);
@@ -60,6 +77,22 @@ impl Diff {
             notes: rest.chain(changes.unattributed.then(|| job.to_owned())).collect(),
         })
     }
+}
+
+/// The directories that were made with a `.gitignore` of `*`, as mypy, pytest and ruff make theirs.
+fn caches<'a>(
+    paths: &BTreeMap<&'a Path, Vec<Span>>,
+    contents: &HashMap<Hash, Vec<u8>>,
+) -> BTreeMap<&'a Path, usize> {
+    let cache_of = |(path, spans): (&&'a Path, &Vec<Span>)| {
+        let dir = path.parent().filter(|_| path.ends_with(".gitignore"))?;
+        paths.get(dir)?.first().filter(|made| made.before.is_none())?;
+        let rules = as_text(contents.get(&spans.last()?.after?.digest()?)?);
+        let rules =
+            rules.lines().map(str::trim).filter(|it| !it.is_empty() && !it.starts_with('#'));
+        rules.eq(["*"]).then_some((dir, 0))
+    };
+    paths.iter().filter_map(cache_of).collect()
 }
 
 fn metadata(span: &Span) -> Option<String> {

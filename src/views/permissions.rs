@@ -36,6 +36,7 @@ pub struct Permissions {
     pub boundary_expansions: Vec<Expansion>,
     pub assisted_tools: Vec<String>,
     pub allowed_extensions: Vec<String>,
+    pub allowed_prefixes: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -76,6 +77,7 @@ impl Permissions {
             rules: rules.collect(),
             boundary_expansions: expansions,
             allowed_extensions: authority.allowed_extensions.iter().cloned().collect(),
+            allowed_prefixes: authority.allowed_prefixes.iter().cloned().collect(),
             assisted_tools: authority.assisted_tools.iter().cloned().collect(),
         })
     }
@@ -142,6 +144,7 @@ impl fmt::Display for Permissions {
         )?;
         row(to, "Expansions", self.boundary_expansions.iter().map(expansion))?;
         row(to, "Allowed servers", &self.allowed_extensions)?;
+        row(to, "Allowed commands", self.allowed_prefixes.iter().map(|it| format!("{it} …")))?;
         row(to, "Assisted tools", &self.assisted_tools)
     }
 }

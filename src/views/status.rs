@@ -10,9 +10,9 @@ use vouchsafe_common::text::some_of;
 use vouchsafe_policy::{AbsPath, Cause, Handling, Mode, Profile, TrustRule};
 use vouchsafe_sandbox::{Confinement, Tier};
 
-use super::{Stored, row, token, yes_no};
+use super::{Contacts, Stored, meaning, row, token, yes_no};
 use crate::history::State;
-use crate::provider::{Effort, Usage, dollars};
+use crate::provider::{ConnectionState, Effort, Usage, dollars};
 
 const MAX_MARKS: usize = 50;
 
@@ -23,6 +23,8 @@ pub struct Status {
     pub name: Option<String>,
     pub forked_from: Option<crate::history::Parent>,
     pub workspace_root: AbsPath,
+    /// The checkout that the workspace is a part of, while it can be read.
+    pub checkout_root: Option<AbsPath>,
     pub added_directories: Vec<AbsPath>,
     pub work_mode: Mode,
     pub permission_profile: Profile,
@@ -31,7 +33,8 @@ pub struct Status {
     pub model_id: Option<String>,
     pub model_source: Option<ModelSource>,
     pub effort: Option<Effort>,
-    pub health_state: Health,
+    /// That of the provider, unless commands cannot run.
+    pub health_state: ConnectionState,
     pub context_percent: Percent,
     pub confinement: Option<Confinement>,
     pub enforcement_verified: bool,
@@ -54,17 +57,6 @@ pub struct Status {
 pub enum ModelSource {
     Chosen,
     Defaulted,
-}
-
-#[derive(Clone, Copy, Debug, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Health {
-    Healthy,
-    /// Commands cannot run.
-    Degraded,
-    /// The latest model request failed.
-    Unhealthy,
-    Unknown,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -141,6 +133,7 @@ impl Status {
             name: state.name.clone(),
             forked_from: state.forked_from.clone(),
             workspace_root: authority.ground.workspace.clone(),
+            checkout_root: authority.checkout_in_reach().cloned(),
             added_directories: authority.added_directories.clone(),
             work_mode: authority.mode,
             permission_profile: authority.profile(),
@@ -150,11 +143,9 @@ impl Status {
             model_source: model
                 .map(|it| if it.chosen { ModelSource::Chosen } else { ModelSource::Defaulted }),
             effort: model.and_then(|model| model.effort),
-            health_state: match (state.provider_healthy, tier) {
-                (Some(false), _) => Health::Unhealthy,
-                (_, Some(Tier::None)) => Health::Degraded,
-                (Some(true), _) => Health::Healthy,
-                (None, _) => Health::Unknown,
+            health_state: match tier {
+                Some(Tier::None) => ConnectionState::Unhealthy,
+                _ => Contacts::of(stored)?.state_of_model(),
             },
             context_percent: Percent(state.context_percent()),
             confinement: state.confinement.clone(),
@@ -183,9 +174,12 @@ impl fmt::Display for Status {
             row(to, "Forked from", [format!("{} at record {}", parent.session, parent.head.seq)])?;
         }
         row(to, "Workspace", [&self.workspace_root])?;
+        if let Some(top) = &self.checkout_root {
+            row(to, "Checkout", [format!("{top} (readable; writing there asks)")])?;
+        }
         row(to, "Added directories", &self.added_directories)?;
-        row(to, "Work mode", [self.work_mode])?;
-        row(to, "Profile", [self.permission_profile])?;
+        row(to, "Work mode", [meaning::mode(self.work_mode)])?;
+        row(to, "Profile", [meaning::profile(self.permission_profile)])?;
         row(to, "Full access", [yes_no(self.full_access)])?;
         row(to, "Provider", &self.provider_id)?;
         let model = self.model_id.as_ref().zip(self.model_source);
@@ -194,14 +188,10 @@ impl fmt::Display for Status {
         row(to, "Health", [token(&self.health_state)])?;
         row(to, "Context", [self.context_percent])?;
         row(to, "Sandbox", self.confinement.as_ref().map_or_else(|| vec![unknown()], confinement))?;
-        row(
-            to,
-            "Enforcement",
-            [if self.enforcement_verified { "verified" } else { "not verified" }],
-        )?;
-        row(to, "Untrusted content", [self.untrusted_content])?;
+        row(to, "Enforcement", [meaning::enforcement(self.enforcement_verified)])?;
+        row(to, "Untrusted content", [meaning::handling(self.untrusted_content)])?;
         let sources = self.taint_sources.iter().map(|source| format!("by {source}"));
-        row(to, "Tainted", [yes_no(self.tainted).to_owned()].into_iter().chain(sources))?;
+        row(to, "Tainted", [meaning::taint(self.tainted).to_owned()].into_iter().chain(sources))?;
         row(to, "Turns", [self.turns])?;
         let tokens = self.tokens.map(|it| {
             format!(
@@ -222,16 +212,27 @@ impl fmt::Display for Status {
             "Trust rules",
             self.trust_rules.iter().map(|it| format!("{:<9} {}", it.trust, it.subject)),
         )?;
-        row(to, "Vouched commands", &self.vouched_commands)?;
+        row(to, "Vouched commands", explained(&self.vouched_commands, meaning::VOUCHED))?;
         let marked = self.marked_files.iter().take(MAX_MARKS).map(|MarkedFile { path, cause }| {
             let path = path.strip_prefix(&self.workspace_root).unwrap_or(path);
             format!("{} ({})", path.display(), cause.in_words())
         });
         let more = self.marked_files.len().checked_sub(MAX_MARKS).filter(|it| *it > 0);
         let more = more.map(|it| format!("and {it} more, which `status --json` lists"));
-        row(to, "Marked files", marked.chain(more))?;
-        row(to, "Journal head", self.journal_head.map(|it| format!("{} {}", it.seq, it.hash)))
+        row(to, "Marked files", explained(marked.chain(more), meaning::MARKED))?;
+        row(
+            to,
+            "Journal head",
+            explained(self.journal_head.map(|it| format!("{} {}", it.seq, it.hash)), meaning::HEAD),
+        )
     }
+}
+
+/// The values of a row, and beneath them what they are.
+fn explained(values: impl IntoIterator<Item = impl ToString>, meaning: &str) -> Vec<String> {
+    let mut values: Vec<_> = values.into_iter().map(|it| it.to_string()).collect();
+    values.extend((!values.is_empty()).then(|| format!("({meaning})")));
+    values
 }
 
 /// The tier, and beneath it what is wrong or missing.

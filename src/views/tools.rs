@@ -3,8 +3,11 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_broker::now;
 use vouchsafe_common::text::{Inert, clip};
-use vouchsafe_policy::{Capability, Rule, Verdict};
+use vouchsafe_policy::{
+    Action, Authority, Capability, CommandFacts, FileFacts, Request, Rule, Verdict, decide,
+};
 
 use super::{row, token};
 use crate::history::State;
@@ -22,6 +25,8 @@ pub struct Tool {
     pub category: Category,
     pub modality: Modality,
     pub state: ToolState,
+    /// What a call of it takes, as things stand.
+    pub needs: String,
     /// Why it is not working, or the rule that would deny each of its calls.
     pub diagnosis: Option<String>,
     pub description: String,
@@ -83,6 +88,7 @@ impl Tool {
             id: spec.name,
             category,
             modality: Modality::Text,
+            needs: needs(category, &session.authority),
             state,
             diagnosis: why.or(denial),
             description: spec.description,
@@ -91,9 +97,10 @@ impl Tool {
     }
 
     pub fn heading(&self) -> String {
-        let Self { id, category, modality, state, .. } = self;
+        let Self { id, category, modality, state, needs, .. } = self;
         let id = Inert::line(id).to_string();
-        format!("{id:<19} {:<11} {:<5} {}", token(category), token(modality), token(state))
+        let [category, modality, state] = [token(category), token(modality), token(state)];
+        format!("{id:<19} {category:<12} {modality:<5} {state:<12} needs {needs}")
     }
 
     /// One line on how it stands.
@@ -110,8 +117,26 @@ fn capability(category: Category) -> Option<Capability> {
         Category::Command => Some(Capability::Command),
         Category::Network => Some(Capability::Net),
         Category::Skill | Category::Delegation | Category::Mcp => Some(Capability::Extension),
-        Category::Quarantine => None,
+        Category::Quarantine | Category::Conversation => None,
     }
+}
+
+/// The capability, and what the rules say of an ordinary use of it in the workspace.
+fn needs(category: Category, authority: &Authority) -> String {
+    let file = || FileFacts::by_name(authority.ground.workspace.clone());
+    let (what, action) = match category {
+        Category::Read => ("read", Action::Read(file())),
+        Category::Write => ("write", Action::Write(file())),
+        Category::Command => ("command, in the sandbox", Action::Command(CommandFacts::default())),
+        Category::Network => return "net, for its host".to_owned(),
+        Category::Mcp => return "extension, and its server running".to_owned(),
+        Category::Skill => return "a skill".to_owned(),
+        Category::Delegation => return "a model".to_owned(),
+        Category::Quarantine => return "quarantine".to_owned(),
+        Category::Conversation => return "a person".to_owned(),
+    };
+    let verdict = decide(authority, &Request::new(now(), "", action)).verdict;
+    format!("{what} ({verdict})")
 }
 
 impl fmt::Display for Tools {
@@ -129,6 +154,7 @@ impl fmt::Display for Tool {
         row(to, "Category", [token(&self.category)])?;
         row(to, "Modality", [token(&self.modality)])?;
         row(to, "State", [token(&self.state)])?;
+        row(to, "Needs", [&self.needs])?;
         row(to, "Diagnosis", &self.diagnosis)?;
         row(to, "Description", self.description.lines())?;
         let required = self.parameters["required"].as_array().cloned().unwrap_or_default();

@@ -1,5 +1,7 @@
 //! The records that a person follows a turn by. Every client draws these, and `--json` prints them.
 
+use std::num::NonZeroUsize;
+
 use serde::Serialize;
 use vouchsafe_policy::{Change, Source, Trust};
 
@@ -81,7 +83,12 @@ pub enum Item {
         exit_code: Option<i32>,
         #[serde(skip_serializing_if = "Option::is_none")]
         diff: Option<String>,
+        /// How many of its command's changes were refused.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        refused_changes: Option<NonZeroUsize>,
     },
+    /// It comes just before the turn's end.
+    Receipt(super::Receipt),
     TurnEnd {
         end: TurnEnd,
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -196,6 +203,11 @@ impl Item {
                 text: text(part::TEXT),
                 exit_code: outcome.facts.command.as_ref().map(|command| command.exit_code),
                 diff: line.text(part::DIFF),
+                refused_changes: outcome
+                    .facts
+                    .command
+                    .as_ref()
+                    .and_then(|it| NonZeroUsize::new(it.withheld)),
             },
             Record::TurnEnd { end } => Self::TurnEnd { end: *end, error: line.text(part::TEXT) },
             _ => return None,
@@ -258,6 +270,9 @@ pub(super) fn describe(change: &Change, line: &Line) -> String {
         }
         Change::Trust(rule) => format!("{} {}", rule.trust, rule.subject),
         Change::AddDirectory(path) => format!("added directory {path}"),
+        Change::Checkout(Some(top)) => format!("the workspace is part of the checkout {top}"),
+        Change::Checkout(None) => "the workspace is no longer part of a larger checkout".to_owned(),
+        Change::AllowPrefix(words) => format!("`{words} …` runs unasked"),
         Change::Expand(granted) => format!("granted {}", expansion(granted)),
         Change::Approve(name) if let Some(server) = name.strip_prefix("tools/") => {
             format!("pinned the tools of {server}")

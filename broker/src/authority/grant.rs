@@ -29,7 +29,8 @@ pub enum Grant {
     Approve(Approval),
     AssistTool(String),
     AllowExtension(String),
-    /// Takes back the two above, for the tool or extension of this name.
+    AllowPrefix(String),
+    /// Takes back one of the three above, by its name.
     Confirm(String),
     Endorse(String),
     SensitiveTransfer(bool),
@@ -89,6 +90,18 @@ impl Console {
         log.append(Record::Authority { change, by: Who::PolicyFile, kept: false }, &[])?;
         self.commands.stop_outreaching(&log.state().authority);
         Ok(true)
+    }
+
+    /// Records the checkout that the workspace is a part of, unless that is as it was.
+    pub fn find_checkout(&self) -> Result<(), GrantError> {
+        let top = self.dirs.checkout_above(&self.ground.workspace);
+        let mut log = self.log();
+        if log.state().authority.checkout == top {
+            return Ok(());
+        }
+        // Commands may come to write there, so no host program is looked for in it from now on.
+        top.iter().try_for_each(|top| self.dirs.note_added(top))?;
+        Ok(log.append(Record::by_rule(OwnRule::Checkout, Change::Checkout(top)), &[])?)
     }
 
     /// Full access lasts only as long as the launch that asked for it.
@@ -228,6 +241,7 @@ impl Broker {
             }
             Grant::AssistTool(tool) => Change::Assist(tool),
             Grant::AllowExtension(name) => Change::AllowExtension(name),
+            Grant::AllowPrefix(words) => Change::AllowPrefix(words),
             Grant::Confirm(name) => Change::Confirm(name),
             Grant::Endorse(source) => Change::Endorse(source),
             Grant::SensitiveTransfer(true) if authority.profile() != Profile::FullAccess => {

@@ -62,6 +62,9 @@ fn difference(side: &Authority, parent: &Authority) -> Option<Change> {
         .or_else(|| revoked().map(|it| Change::Revoke(it.id.clone())))
         .or_else(|| side.approved.difference(&parent.approved).next().cloned().map(Change::Revoke))
         .or_else(|| parent.expansions.iter().find_map(readable))
+        .or_else(|| {
+            (side.checkout != parent.checkout).then(|| Change::Checkout(parent.checkout.clone()))
+        })
         .or_else(|| added().cloned().map(Change::AddDirectory))
         .or_else(|| parent.trust_rules().chain(side.trust_rules()).find_map(trust))
 }

@@ -1,6 +1,5 @@
 //! Adds to a command's result how the sandbox may have stopped it.
 
-use std::borrow::Cow;
 use std::path::PathBuf;
 
 use vouchsafe_common::sync::lock;
@@ -10,6 +9,7 @@ use vouchsafe_sandbox::Plan;
 use super::mask_notes::Masks;
 use super::view::Role;
 use crate::clock::now;
+use crate::colour::without_colour;
 use crate::diagnosis::{Cause, Failure};
 use crate::gate::finished::Finished;
 use crate::labelled::Labelled;
@@ -32,8 +32,10 @@ impl Broker {
         let named = masks.named_in([scene.line, &text]);
         let mut mask = self.mask_to_mention(&masks, named, failed);
         let mut causes = Vec::from_iter(mask.take_if(|_| named.is_some()));
-        if failed {
+        // A pipe or a later command hides the status of what went wrong.
+        if failed || scene.line.contains(['|', ';', '\n']) {
             let failure = Failure {
+                seems_to_succeed: !failed,
                 line: scene.line,
                 plan: scene.plan,
                 authority: &self.authority(),
@@ -117,6 +119,7 @@ impl Broker {
 const EXAMINED: usize = 32 << 10;
 
 /// The end of a command's output, since errors come last.
-fn examined(output: &[u8]) -> Cow<'_, str> {
-    String::from_utf8_lossy(&output[output.len().saturating_sub(EXAMINED)..])
+fn examined(output: &[u8]) -> String {
+    let end = &output[output.len().saturating_sub(EXAMINED)..];
+    String::from_utf8_lossy(&without_colour(end)).into_owned()
 }

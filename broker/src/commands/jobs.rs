@@ -1,7 +1,8 @@
 //! Background jobs: confined commands that outlast their call, and end with the session.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -15,6 +16,7 @@ use super::run::{Command, Task, no_placeholder};
 use super::view::Role;
 use super::watch::Streams;
 use crate::clock::now;
+use crate::colour::without_colour;
 use crate::gate::call::Call;
 use crate::gate::permit::{Permit, Showing};
 use crate::labelled::Labelled;
@@ -32,8 +34,8 @@ const KEPT: usize = 1 << 20;
 /// How much of it a person is shown.
 const LATEST: usize = 16 << 10;
 const MAX_INPUT: usize = 16 << 10;
-/// Long enough for a server to say that its port is taken.
-const FIRST_LOOK: Duration = Duration::from_secs(1);
+/// The longest that a job's start waits for its first output. Runtimes take a while to load.
+const FIRST_LOOK: Duration = Duration::from_secs(3);
 /// Output has settled once none has come for this long.
 const QUIET: Duration = Duration::from_millis(200);
 
@@ -162,7 +164,7 @@ impl Job {
             progress.kept.drain(..excess);
         };
         let mut masked = broker.masker.stream();
-        let mut live = |bytes: &[u8]| keep(&masked.push(bytes));
+        let mut live = |bytes: &[u8]| keep(&masked.push(&without_colour(bytes)));
         let streams = Streams::Background { input: input.into(), live: &mut live };
         let mut ended = match task.run(call.caller(), call.cancel, streams) {
             Ok(finished) => {
@@ -205,6 +207,7 @@ impl Job {
         }
         let fresh = progress.printed - progress.shown;
         progress.shown = progress.printed;
+        progress.is_end_told = progress.ended.is_some();
         let mut text = match fresh.saturating_sub(KEPT) {
             0 => String::new(),
             lost => format!(
@@ -252,10 +255,32 @@ impl Broker {
         found.ok_or(Refusal::Invalid(why))
     }
 
-    /// Those from before a resume count, since taking the job tool away would cost the cache.
-    pub fn has_jobs(&self) -> bool {
-        let started = !lock(&self.commands.jobs).is_empty();
-        started || !self.log().state().job_ids.is_empty()
+    /// Says once how each job has ended, unless the model has seen that. No job chose these words.
+    pub fn news_of_jobs(&self) -> Vec<String> {
+        let news = |job: &Arc<Job>| {
+            let progress = &mut *lock(&job.progress);
+            progress.ended.as_ref().filter(|_| !progress.is_end_told)?;
+            progress.is_end_told = true;
+            let Job { id, .. } = &**job;
+            let how = &progress.ended_plainly;
+            Some(format!("Job {id} has ended. {how} The job tool gives its last output."))
+        };
+        lock(&self.commands.jobs).iter().filter_map(news).collect()
+    }
+
+    /// The ports on which jobs listen, out of the person's reach. All commands share one loopback,
+    /// so there is no answer while any other runs.
+    pub fn ports_of_jobs(&self) -> Option<BTreeSet<u16>> {
+        let loopback = &self.commands.loopback;
+        let started = loopback.started.load(SeqCst);
+        let jobs = lock(&self.commands.jobs).iter().filter(|job| job.is_running()).count();
+        if loopback.running.load(SeqCst) != jobs {
+            return None;
+        }
+        let own = loopback.own_ports();
+        let listening = &self.commands.sandbox.listening_ports() - &own;
+        // A command that has started since has a proxy that `own` lacks.
+        (loopback.started.load(SeqCst) == started).then(|| &listening - &loopback.own_ports())
     }
 
     pub fn job_views(&self) -> Vec<JobView> {

@@ -10,6 +10,8 @@ pub(crate) mod own_shell;
 pub(crate) mod probe;
 pub(crate) mod reference;
 pub(crate) mod run;
+pub(crate) mod setting;
+pub(crate) mod strays;
 pub(crate) mod unconfined;
 pub(crate) mod view;
 pub(crate) mod watch;

@@ -8,6 +8,7 @@ use vouchsafe_policy::Action;
 
 use super::unconfined::capture;
 use super::watch::Tap;
+use crate::colour::without_colour;
 use crate::gate::finished::Finished;
 use crate::host::NOT_FOUND;
 use crate::labelled::Labelled;
@@ -42,7 +43,7 @@ impl Console {
             None => format!("[Exit code {end}]"),
         };
         let output = ran.map(|Finished { output, .. }| {
-            let text = format!("$ {line}\n{}{note}", as_text(&output));
+            let text = format!("$ {line}\n{}{note}", as_text(&without_colour(&output)));
             Labelled::new(text, Label::trusted("the person's own shell"))
         });
         call.finish_attaching(output, if end == 0 { Ok(note) } else { Err(note) })

@@ -17,6 +17,8 @@ use vouchsafe_sandbox::Access;
 use super::change_notes;
 use super::failure::Scene;
 use super::free_space::Disks;
+use super::setting::without_editor_or_pager;
+use super::strays::Strays;
 use super::view::{Role, View, narrowed};
 use super::watch::{Streams, Watch};
 use super::writes::Writes;
@@ -76,7 +78,15 @@ impl<'a> Call<'a> {
         role: Role,
         wrap: impl FnOnce(Command<'a>) -> E,
     ) -> Result<Permit<E>, Refusal> {
-        self.command(line, &Script::parse(line), shell_arguments(line)?, role, wrap)
+        let unattended = |mut command: Command<'a>| {
+            let env = &mut command.task.view.plan.env;
+            for (name, value) in without_editor_or_pager() {
+                env.retain(|(known, _)| *known != name);
+                env.push((name, value));
+            }
+            wrap(command)
+        };
+        self.command(line, &Script::parse(line), shell_arguments(line)?, role, unattended)
     }
 
     pub fn program(&self, argv: Vec<OsString>) -> Result<Permit<Command<'a>>, Refusal> {
@@ -100,16 +110,25 @@ impl<'a> Call<'a> {
         wrap: impl FnOnce(Command<'a>) -> E,
     ) -> Result<Permit<E>, Refusal> {
         let Self { broker, cancel, .. } = *self;
-        let (vouch, changed) = broker.check_vouch(line)?;
+        let directory = self.directory.take();
+        let elsewhere = directory.is_some();
+        // A vouch and an allow rule are for what these words do in the workspace.
+        let (vouch, changed) =
+            if elsewhere { Default::default() } else { broker.check_vouch(line)? };
         let lapse = vouchsafe_common::text::some_of(changed.iter().cloned());
         let lapse = lapse.map(|files| format!("Its vouch has lapsed: {files} changed."));
-        let facts = CommandFacts::classify(script, &broker.log().state().authority.policy, vouch);
+        let mut facts =
+            CommandFacts::classify(script, &broker.log().state().authority.policy, vouch);
+        facts.allowed_by.retain(|_| !elsewhere);
+        let prefixes = broker.allowed_prefixes_of(script);
         let weakness = broker.sandbox_weakness();
-        let facts = CommandFacts { weak_sandbox: weakness.is_some(), ..facts };
+        let facts = CommandFacts { prefixes, elsewhere, weak_sandbox: weakness.is_some(), ..facts };
         let showing = |_: &_| {
             let job =
                 (role == Role::Job).then(|| "It runs on as a job, until it is stopped.".to_owned());
-            let notes = [lapse.clone(), job, broker.masks_for_question()].into_iter().flatten();
+            let place = self.note_on_directory(directory.as_ref());
+            let notes =
+                [place, lapse.clone(), job, broker.masks_for_question()].into_iter().flatten();
             Showing {
                 detail: self.contact.command_detail(line),
                 notes: notes.collect(),
@@ -121,7 +140,8 @@ impl<'a> Call<'a> {
         let permit =
             self.authorize(Action::Command(facts), argv, showing, |argv, authority, ruling| {
                 let authority = &*narrowed(authority, ruling);
-                let view = broker.view(authority, ruling.request.at, argv, role);
+                let mut view = broker.view(authority, ruling.request.at, argv, role);
+                view.plan.cwd = directory.as_deref().unwrap_or(&view.plan.cwd).to_owned();
                 let control = broker.commands.register(authority, ruling.request.at, stop, None);
                 lock(&control.sources).extend(view.untrusted.iter().cloned());
                 // A failure to guard the tree names a path in it. The model never hears of a probe.
@@ -133,7 +153,8 @@ impl<'a> Call<'a> {
             });
         if let Some(control) = started {
             // Checked afresh: it may have been given, or have lapsed, while a question was open.
-            control.vouched.store(!self.contact.carries() && broker.is_vouched(line), Relaxed);
+            let is_vouched = !elsewhere && !self.contact.carries() && broker.is_vouched(line);
+            control.vouched.store(is_vouched, Relaxed);
         }
         permit.map_err(|refusal| match (refusal, lapse) {
             (Refusal::Denied(why), _) if let Some(cause) = weakness => why.adding(cause),
@@ -202,6 +223,7 @@ impl Task {
         if role != Role::Probe {
             broker.begin_command(&control, guard.ledger())?;
         }
+        let strays = Strays::before(&broker.ground, &plan);
         let started = Instant::now();
         let watched = Watch::prepare(streams, cancel, &control).map_err(Refusal::not_run);
         let ended = watched.and_then(|(stdio, mut watch)| {
@@ -251,6 +273,7 @@ impl Task {
         let mut notes = change_notes::notes(&aftermath, shown);
         notes.extend(change_notes::refusals(&earlier.withheld, shown).into_iter().chain(git_note));
         notes.extend(change_of_home);
+        notes.extend(strays.note(&broker.ground, &plan).filter(|_| role != Role::Extension));
         let mut rules = lock(&control.rules).clone();
         if let Some(note) = broker.note_on_substitutes(guard.substituted(), vouched) {
             notes.push(note);
@@ -284,6 +307,14 @@ impl Task {
 }
 
 impl Broker {
+    /// None, unless a person has allowed every one.
+    fn allowed_prefixes_of(&self, script: &Script) -> Vec<String> {
+        let prefixes = script.prefixes();
+        let log = self.log();
+        let is_allowed = |prefix| log.state().authority.allowed_prefixes.contains(prefix);
+        if prefixes.iter().all(is_allowed) { prefixes } else { Vec::new() }
+    }
+
     /// Whether naming this file beside `output` adds no untrusted words to it.
     fn is_known_name(&self, path: &Path, output: &[u8]) -> bool {
         let name = self.shown(path);

@@ -16,6 +16,7 @@ use vouchsafe_policy::{Action, Cause};
 use vouchsafe_sandbox::Tier;
 
 use super::run::shell_arguments;
+use super::setting::without_editor_or_pager;
 use super::watch::Tap;
 use crate::clock::now;
 use crate::gate::call::Call;
@@ -48,12 +49,22 @@ impl<'a> Call<'a> {
         let is_key = |name: &OsString| broker.masker.holds_provider_key(&name.to_string_lossy());
         let passed = broker.env.0.iter().filter(|(name, _)| !is_key(name));
         let mut command = broker.launcher(Env(passed.cloned().collect())).command("/bin/bash");
-        command.args(&argv[1..]).current_dir(&broker.ground.workspace).stdin(Stdio::null());
+        let directory = self.directory.take();
+        command.current_dir(directory.as_ref().unwrap_or(&broker.ground.workspace));
+        command.args(&argv[1..]).stdin(Stdio::null());
+        // The person's own list of git's settings must not be overwritten.
+        let has_list = broker.env.get("GIT_CONFIG_COUNT").is_some();
+        let is_listed = |name: &OsString| name.as_encoded_bytes().starts_with(b"GIT_CONFIG_");
+        command.envs(without_editor_or_pager().filter(|(name, _)| !(has_list && is_listed(name))));
         let warning = "It can read, change and send anything that you can, and so can any file in the \
             workspace that it runs. What it does is not tracked, and cannot be undone.";
         let showing = |_: &_| Showing {
             detail: Detail::Command(line.to_owned()),
-            notes: vec![warning.to_owned()],
+            notes: self
+                .note_on_directory(directory.as_ref())
+                .into_iter()
+                .chain([warning.to_owned()])
+                .collect(),
             ..Showing::default()
         };
         let effect = |command, _: &_, _: &_| Unconfined { broker, command, cancel: self.cancel };

@@ -10,7 +10,7 @@ use vouchsafe_policy::{
     AbsPath, Action, Authority, Capability, Change, LayerKind, Mode, Reach, Request, Rule, Scope,
     Verdict, decide,
 };
-use vouchsafe_sandbox::write_gate::Terms;
+use vouchsafe_sandbox::write_gate::{Fence, Terms};
 use vouchsafe_sandbox::{Access, Mount, MountKind, Plan, Tier};
 
 use crate::clock::now;
@@ -143,6 +143,7 @@ impl Broker {
         Terms {
             denied: on_paths(authority, Verdict::Deny, Capability::Write),
             asked: on_paths(authority, Verdict::Ask, Capability::Write),
+            fence: fence(authority, at),
             own_files: paths(&self.guarded),
             own_directories: paths(&self.ground.own_directories),
             trust: trust.map(|(place, trust)| (place.to_string(), trust)).collect(),
@@ -150,6 +151,14 @@ impl Broker {
             ..Terms::default()
         }
     }
+}
+
+/// Git's own directory is open, so that committing the workspace's files asks nothing.
+fn fence(authority: &Authority, at: i64) -> Option<Fence> {
+    let top = authority.checkout_in_reach()?.to_path_buf();
+    let granted = authority.granted_reach(at).into_iter().filter(|it| it.writable);
+    let open = granted.map(|it| it.path.to_path_buf()).chain([top.join(".git")]).collect();
+    Some(Fence { top, open })
 }
 
 fn has_managed_rule_on_reading(authority: &Authority) -> bool {

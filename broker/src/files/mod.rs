@@ -3,6 +3,7 @@
 pub(crate) mod changes;
 pub(crate) mod definition_text;
 pub(crate) mod definitions;
+mod fidelity;
 pub(crate) mod folder;
 pub(crate) mod inspection;
 pub(crate) mod new_file;

@@ -14,7 +14,7 @@ use vouchsafe_policy::{Action, Cause, FileFacts};
 use vouchsafe_sandbox::gitfiles::credentials::{with_credentials, without_credentials};
 use vouchsafe_sandbox::write_gate::runs_nothing_new;
 
-use super::changes;
+use super::{changes, fidelity};
 use crate::gate::call::{Call, file_label};
 use crate::gate::permit::{Permit, Showing};
 use crate::labelled::Labelled;
@@ -83,16 +83,25 @@ impl<'a> Call<'a> {
     }
 
     /// Asks to read a file, and then to write what `change` makes of it. Reading comes first
-    /// because whether an edit applies says something about the content.
+    /// because whether an edit applies says something about the content. For the same reason,
+    /// what `change` says of a misfit gets the file's label.
     pub fn edit(
         &self,
         path: &str,
         change: impl FnOnce(&[u8]) -> Result<Vec<u8>, String>,
-    ) -> Result<Permit<Write<'a>>, Refusal> {
-        let old = self.read(path)?.redeem().unmasked()?.value;
-        let new = change(&self.masker().mask(&old, Audience::Model)).map_err(Refusal::Failed)?;
+    ) -> Result<Result<Permit<Write<'a>>, Labelled<String>>, Refusal> {
+        let Labelled { value: old, label, evidence } = self.read(path)?.redeem().unmasked()?;
+        let new = match change(&self.masker().mask(&old, Audience::Model)) {
+            Ok(new) => new,
+            Err(why) => {
+                // With no digest, since the model has not been shown the whole file.
+                let mut misfit = Labelled::new(why, label);
+                misfit.evidence.facts.file = evidence.facts.file;
+                return Ok(Err(misfit));
+            }
+        };
         let (facts, target) = self.find(path)?;
-        self.replace(facts, target, Some(digest(&old)), new)
+        self.replace(facts, target, Some(digest(&old)), new).map(Ok)
     }
 
     fn replace(
@@ -119,6 +128,14 @@ impl<'a> Call<'a> {
             let held = old.as_deref().unwrap_or_default();
             let new = if shown == old { new } else { with_credentials(held, &new) };
             self.masker().refuse_stand_in(&new, held).map_err(io::Error::other)?;
+            match &old {
+                Some(old) => {
+                    fidelity::keeps_encoding(old, &new)?;
+                    let file = Stat::of(target.open_file()?)?;
+                    fidelity::has_one_name(&file, self.broker.workspace.copies())?;
+                }
+                None => fidelity::has_no_look_alike(&target)?,
+            }
             Ok(Replacement { target, old, new })
         });
         // As for a command, a change that runs nothing new is an ordinary one.

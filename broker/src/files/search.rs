@@ -259,8 +259,8 @@ impl Search<'_> {
         take: Take<'_>,
     ) -> Result<Walk, Refusal> {
         let mut walk = Walk::default();
-        let workspace = &self.broker.ground.workspace;
-        for above in self.root.path.ancestors().skip(1).take_while(|it| workspace.contains(it)) {
+        let top = self.authority.checkout_in_reach().unwrap_or(&self.broker.ground.workspace);
+        for above in self.root.path.ancestors().skip(1).take_while(|it| top.contains(it)) {
             let directory = open_directory(rustix::fs::CWD, above, OFlags::PATH).ok();
             walk.ignores.splice(0..0, directory.and_then(|it| ignore_files(&it, above)));
         }

@@ -38,6 +38,8 @@ pub struct Call<'a> {
     pub(crate) proposed: Option<String>,
     /// How a person said yes, if one did.
     pub(crate) accepted: Cell<Option<Offer>>,
+    /// Where its command starts, if not in the workspace.
+    pub(crate) directory: Cell<Option<AbsPath>>,
 }
 
 impl Broker {
@@ -60,6 +62,7 @@ impl Broker {
             contact: Contact::default(),
             proposed: None,
             accepted: Cell::default(),
+            directory: Cell::default(),
         }
     }
 }

@@ -52,6 +52,12 @@ pub fn reason(authority: &Authority, request: &Request, decision: &Decision) -> 
         Some(BuiltIn::UnpinnedTools) => {
             "a server's words reach the model only once a person has seen them"
         }
+        Some(BuiltIn::OutsideReach)
+            if let (Action::Write(file), Some(top)) = (&request.action, &authority.checkout)
+                && top.contains(&file.path) =>
+        {
+            "that part of the checkout is outside the directory that vouchsafe was started in"
+        }
         Some(BuiltIn::OutsideReach) => "the path is outside the workspace",
         Some(BuiltIn::ProtectedPath) => match &request.action {
             Action::Write(file) if file.protected == Some(Protected::Instructions) => {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use vouchsafe_policy::BuiltIn;
 
+use crate::colour::without_colour;
 use crate::labelled::Labelled;
 use crate::running::limit::Limit;
 
@@ -25,7 +26,7 @@ pub struct Finished {
 impl Finished {
     /// For the model: `Ok` if it succeeded.
     pub fn report(&self) -> Result<String, String> {
-        let mut text = String::from_utf8_lossy(&self.output).into_owned();
+        let mut text = String::from_utf8_lossy(&without_colour(&self.output)).into_owned();
         if !text.is_empty() && !text.ends_with('\n') {
             text.push('\n');
         }

@@ -2,10 +2,11 @@
 
 use vouchsafe_common::text::shell_quote;
 use vouchsafe_policy::{
-    Action, Authority, BuiltIn, Change, Expansion, Request, Scope, Verdict, VouchState, decide,
+    Action, Authority, BuiltIn, Change, Expansion, Request, Scope, Script, Verdict, VouchState,
+    decide,
 };
 
-use crate::person::question::Offer;
+use crate::person::question::{Detail, Offer};
 
 /// The grants that would each, alone, let this request through, narrowest first. They are found by
 /// trying them, so an offer can never disagree with the decision.
@@ -34,7 +35,7 @@ pub(crate) fn offers(authority: &Authority, request: &Request) -> Vec<Offer> {
         let changes = match (offer, &mut request.action) {
             (Offer::Once, _) => return true,
             (Offer::Vouch, Action::Command(command))
-                if !matches!(&*request.tool, "job" | "pipe") =>
+                if !matches!(&*request.tool, "job" | "pipe") && !command.elsewhere =>
             {
                 command.vouch = Some(VouchState::Intact(id.clone()));
                 vec![Change::Vouch(id)]
@@ -42,7 +43,7 @@ pub(crate) fn offers(authority: &Authority, request: &Request) -> Vec<Offer> {
             (Offer::Vouch | Offer::Approve | Offer::TrustHost(_) | Offer::EndorseText, _) => {
                 return false;
             }
-            (Offer::RestOfDirectory(_), _) => return false,
+            (Offer::RestOfDirectory(_) | Offer::AllowPrefixes(_), _) => return false,
             (Offer::AssistTool, _) => vec![Change::Assist(request.tool.clone())],
             (Offer::AllowExtension(name), _) => vec![Change::AllowExtension(name.clone())],
             (Offer::Expand(scope), _) => {
@@ -66,6 +67,24 @@ pub(crate) fn offers(authority: &Authority, request: &Request) -> Vec<Offer> {
             _ => vec![offer],
         })
         .collect()
+}
+
+/// The prefixes that the command shown still lacks, if allowing those would let it through.
+pub(crate) fn prefix_offer(
+    authority: &Authority,
+    request: &Request,
+    shown: &Detail,
+) -> Option<Offer> {
+    let mut request = request.clone();
+    let (Action::Command(command), Detail::Command(line)) = (&mut request.action, shown) else {
+        return None;
+    };
+    command.prefixes = Script::parse(line).prefixes();
+    let mut authority = authority.clone();
+    let mut lacking = command.prefixes.clone();
+    lacking.retain(|prefix| authority.allowed_prefixes.insert(prefix.clone()));
+    let lifts = decide(&authority, &request).verdict == Verdict::Allow;
+    (lifts && !lacking.is_empty()).then_some(Offer::AllowPrefixes(lacking))
 }
 
 /// The first of the offers that a launch flag can give.

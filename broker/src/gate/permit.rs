@@ -8,7 +8,7 @@ use vouchsafe_policy::{
 
 use super::call::Call;
 use super::explain;
-use super::offers::{narrowest_flag, offers};
+use super::offers::{narrowest_flag, offers, prefix_offer};
 use crate::authority::grant::Grant;
 use crate::clock::now;
 use crate::person::grantor::{Consent, Grantor, Lifetime};
@@ -178,7 +178,10 @@ impl Call<'_> {
         }
         let Showing { detail, mut notes, offers: further } = showing();
         let mut offers = [offers(&authority, request), further].concat();
-        offers.retain(|it| *it != Offer::Vouch || !self.masker().finds(self.summary.as_bytes()));
+        offers.extend(prefix_offer(&authority, request, &detail));
+        // These keep some of the command's text.
+        let keeps_text = |offer: &Offer| matches!(offer, Offer::Vouch | Offer::AllowPrefixes(_));
+        offers.retain(|it| !keeps_text(it) || !self.masker().finds(self.summary.as_bytes()));
         if authority.tainted() && !decision.rule.is(BuiltIn::Taint) {
             notes.push(format!("Also, {}.", explain::taint(&authority)));
         }
@@ -226,6 +229,7 @@ fn grants(offer: Offer, tool: &str, shown: Detail) -> Vec<Grant> {
         (Offer::Once | Offer::Approve | Offer::Vouch | Offer::EndorseText, _) => Vec::new(),
         (Offer::RestOfDirectory(_), _) => Vec::new(),
         (Offer::AssistTool, _) => vec![Grant::AssistTool(tool.to_owned())],
+        (Offer::AllowPrefixes(all), _) => all.into_iter().map(Grant::AllowPrefix).collect(),
         (Offer::AllowExtension(name), _) => vec![Grant::AllowExtension(name)],
         (Offer::Expand(scope), _) => vec![Grant::Expand { scope, expires_at: None }],
         (Offer::TrustHost(host), _) => vec![

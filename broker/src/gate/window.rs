@@ -39,7 +39,7 @@ pub fn of(text: &str, operation: &str) -> Option<String> {
         left_out => format!("[{left_out} lines left out]\n"),
     };
     Some(format!(
-        "{start}{gap}{end}[Shortened from {} bytes. For all of it, use read_file with the path \
+        "{start}{gap}{end}[Shortened from {} bytes. For all of it, use read_file or grep with the path \
          {RECALL_PREFIX}{operation}]",
         text.len()
     ))

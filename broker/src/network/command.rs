@@ -43,6 +43,7 @@ pub(crate) struct Network<'a> {
     /// Whether any client was recognised, once one has called.
     recognised: Mutex<Option<bool>>,
     proxy: Mutex<Option<Door>>,
+    proxy_port: u16,
     /// The granted ports, or why each cannot be opened.
     doors: Mutex<BTreeMap<Way, io::Result<Arc<Door>>>>,
     reached: Mutex<BTreeSet<Host>>,
@@ -66,6 +67,7 @@ impl<'a> Network<'a> {
         let isolated = caller.sandbox().observed().tier == Tier::Full;
         let hosts = Hosts::new(caller, Cancel::new()?, 1);
         let shared = hosts.caller.network();
+        lock(&shared.proxies).insert(proxy.port);
         shared.with_secret.fetch_add(shows_secret.into(), SeqCst);
         let place = shared.started.fetch_add(1, SeqCst) + 1;
         let alone_as = (shared.running.fetch_add(1, SeqCst) == 0).then_some(place);
@@ -77,6 +79,7 @@ impl<'a> Network<'a> {
             isolated,
             alone_as,
             shows_secret,
+            proxy_port: proxy.port,
             proxy: Mutex::new(Some(proxy)),
             recognised: Mutex::default(),
             doors: Mutex::default(),
@@ -184,6 +187,7 @@ impl<'a> Network<'a> {
 impl Drop for Network<'_> {
     fn drop(&mut self) {
         self.shared().with_secret.fetch_sub(self.shows_secret.into(), SeqCst);
+        lock(&self.shared().proxies).remove(&self.proxy_port);
         self.shared().running.fetch_sub(1, SeqCst);
     }
 }

@@ -68,6 +68,8 @@ pub enum Offer {
     AssistTool,
     /// Allow every call to this extension for the rest of the session.
     AllowExtension(String),
+    /// Treat commands with these prefixes as `assisted` does for the rest of the session.
+    AllowPrefixes(Vec<String>),
     Vouch,
     /// Let a project's extension run for as long as it stays as it was shown.
     Approve,

@@ -39,8 +39,19 @@ pub(crate) fn of_names(
 pub(crate) fn of_marked(root: &AbsPath, files: &[AbsPath]) -> Vec<String> {
     match files.len() {
         ..=MAX_NAMED => files.iter().map(|file| format!("marked file {file}")).collect(),
-        _ => vec![format!("marked files in {root}")],
+        _ => vec![of_marked_in(root)],
     }
+}
+
+/// Whether the text of this marked file is among these sources of taint, or may be.
+pub fn is_source_of_mark(sources: &[String], file: &AbsPath) -> bool {
+    let alone = of_marked(file, std::slice::from_ref(file));
+    let grouped = file.ancestors().map(of_marked_in);
+    alone.into_iter().chain(grouped).any(|source| sources.contains(&source))
+}
+
+fn of_marked_in(root: &Path) -> String {
+    format!("marked files in {}", root.display())
 }
 
 impl Broker {

@@ -84,6 +84,7 @@ impl Ruling {
 #[derive(Clone, Copy, Debug, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum OwnRule {
+    Checkout,
     Marks,
     Pin,
     Resume,

@@ -22,7 +22,7 @@ use bstr::ByteSlice;
 use vouchsafe_common::sync::lock;
 use vouchsafe_policy::is_secret_name;
 
-pub use self::placeholder::{is_in_placeholder, refuse_placeholder};
+pub use self::placeholder::{has_placeholder, is_in_placeholder, refuse_placeholder};
 pub use self::stream::Stream;
 use self::values::Values;
 use crate::dirs::Dirs;

@@ -46,6 +46,10 @@ fn lookalikes(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     text.find_iter(MARK).map(extent).filter(|it| it.len() > MARK.len())
 }
 
+pub fn has_placeholder(bytes: &[u8]) -> bool {
+    lookalikes(bytes).next().is_some()
+}
+
 pub fn is_in_placeholder(text: &[u8], range: &Range<usize>) -> bool {
     let from = range.start.saturating_sub(LONGEST);
     let near = &text[from..text.len().min(range.start + LONGEST)];

@@ -25,6 +25,8 @@ pub(crate) struct Progress {
     pub ended: Option<String>,
     /// The same, for a model that may not read what it printed.
     pub ended_plainly: String,
+    /// The model has heard that it ended.
+    pub is_end_told: bool,
 }
 
 impl Progress {

@@ -7,6 +7,7 @@ use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::DirEntryExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
@@ -108,6 +109,14 @@ impl Copies {
         let path = self.session.join(command).join(number.parse::<u64>().ok()?.to_string());
         let found = Entry::at(&path).ok().filter(|_| !command.starts_with('.'))?.found?;
         Some((path, found))
+    }
+
+    /// How many of a file's names are those that undo keeps, in any session.
+    pub(crate) fn links_to(&self, file: &disk::Stat) -> usize {
+        let commands = children(&self.root.join("sessions")).flat_map(|it| children(&it));
+        let kept = commands.flat_map(|dir| fs::read_dir(dir).into_iter().flatten().flatten());
+        let is_it = |path: &Path| disk::stat(path).is_some_and(|it| it.id == file.id);
+        kept.filter(|entry| entry.ino() == file.id.inode && is_it(&entry.path())).count()
     }
 
     /// Keeps a content of which the journal holds only a masked copy.

@@ -53,6 +53,7 @@ pub use api::{
 pub use changes::{ChangeKind, Changed, FileStamp, Images, MAX_KEPT, Unread, Version};
 pub use copies::{Copies, Spent, erase_kept_files, has_unfinished_commands};
 use facts::Facts;
+pub use git::Progress;
 use git::{Global, Tracked};
 use guard::Post;
 pub use guard::{Guard, Stillness};
@@ -240,6 +241,16 @@ impl Workspace {
     /// The commit that is checked out, in hexadecimal.
     pub fn commit(&self) -> Option<String> {
         Checkout::around(&self.shared.root)?.commit()
+    }
+
+    /// `None` outside a repository.
+    pub fn progress(&self) -> Option<Progress> {
+        mounts::checkout_around(&self.shared).as_ref().map(Progress::of)
+    }
+
+    /// How many tracked files seem to have been edited since git last looked, if that is known.
+    pub fn touched_files(&self) -> Option<usize> {
+        Tracked::count_touched(&mounts::checkout_around(&self.shared)?)
     }
 
     /// The top of the checkout that holds the workspace.

@@ -56,13 +56,23 @@ pub fn all(common: &Path) -> io::Result<Refs> {
     Ok(direct.collect())
 }
 
+fn value_of_head(git_dir: &Path, common: &Path) -> Option<Value> {
+    if uses_reftable(common) {
+        return reftable::read(git_dir).ok()?.remove(b"HEAD".as_bstr());
+    }
+    Value::read(&git_dir.join("HEAD"))
+}
+
+/// The branch that the checkout with this git directory is on.
+pub fn branch(git_dir: &Path, common: &Path) -> Option<String> {
+    let Value::Symbolic(name) = value_of_head(git_dir, common)? else { return None };
+    Some(name.strip_prefix(b"refs/heads/")?.to_str_lossy().into_owned())
+}
+
 /// The commit that the checkout with this git directory is at.
 pub fn head(git_dir: &Path, common: &Path) -> Option<String> {
     let tables = uses_reftable(common).then(|| reftable::read(common).unwrap_or_default());
-    let mut value = match tables {
-        Some(_) => reftable::read(git_dir).ok()?.remove(b"HEAD".as_bstr())?,
-        None => Value::read(&git_dir.join("HEAD"))?,
-    };
+    let mut value = value_of_head(git_dir, common)?;
     for _ in 0..MAX_DEPTH {
         let name = match value {
             Value::Object(id) => return Some(id),

@@ -23,6 +23,7 @@ use vouchsafe_common::disk::Stat;
 use vouchsafe_common::paths::through;
 use vouchsafe_common::sync::lock;
 
+use crate::listeners::{TABLES, listener};
 use crate::supervisor::caller::Caller;
 use crate::supervisor::{Answer, Reply, errno};
 
@@ -232,19 +233,11 @@ fn parse(bytes: &[u8]) -> Option<Target> {
 
 /// The inodes of the sockets that listen on a port, at any address.
 fn tcp_listeners(port: u16) -> Answer<Vec<String>> {
-    const LISTENING: &str = "0A";
     let mut inodes = Vec::new();
-    let port = format!(":{port:04X}");
-    for table in ["/proc/net/tcp", "/proc/net/tcp6"].into_iter().filter(|it| Path::new(it).exists())
-    {
-        for row in fs::read_to_string(table).map_err(errno)?.lines() {
-            if let [_, local, _, LISTENING, _, _, _, _, _, inode, ..] =
-                row.split_whitespace().collect::<Vec<_>>()[..]
-                && local.ends_with(&port)
-            {
-                inodes.push(inode.to_owned());
-            }
-        }
+    for table in TABLES.into_iter().filter(|it| Path::new(it).exists()) {
+        let table = fs::read_to_string(table).map_err(errno)?;
+        let on_port = table.lines().filter_map(listener).filter(|it| it.port == port);
+        inodes.extend(on_port.map(|it| it.inode.to_owned()));
     }
     Ok(inodes)
 }

@@ -20,6 +20,7 @@ mod content;
 mod drafts;
 mod ending;
 mod entry;
+mod fence;
 mod hard_links;
 mod judge;
 pub mod ledger;
@@ -44,12 +45,13 @@ use std::io;
 use std::os::fd::BorrowedFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, RwLock, Weak};
+use std::sync::{Arc, Mutex, OnceLock, RwLock, Weak};
 
 pub use channel::{Appeal, Order, Write};
 pub use drafts::Draft;
 pub use ending::{Ending, recover};
 pub use entry::{Attribute, Entry, Found, Node};
+pub use fence::Fence;
 pub use judge::Proposal;
 pub use open::Opened;
 pub use protection::{Protection, Target, is_package_dir};
@@ -85,6 +87,7 @@ pub struct Gate {
     channel: channel::Channel,
     tracker: Mutex<tracker::Tracker>,
     verdicts: Mutex<judge::Verdicts>,
+    may_pass_fence: OnceLock<bool>,
     repositories: Mutex<repository::Repositories>,
     /// The git commands that are changing a working tree, by the lock on the index that each holds.
     checkouts: Mutex<HashMap<PathBuf, checkout::Checkout>>,
@@ -113,6 +116,7 @@ impl Gate {
             channel: channel::Channel::new(broker),
             tracker: Mutex::default(),
             verdicts: Mutex::default(),
+            may_pass_fence: OnceLock::new(),
             repositories: Mutex::new(repositories),
             checkouts: Mutex::default(),
             hard_links: Mutex::default(),

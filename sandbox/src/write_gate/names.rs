@@ -177,6 +177,7 @@ impl Turn<'_> {
 
     /// Decides what taking the file at `entry` from its name comes to, or refuses that.
     pub(super) fn departure(&self, entry: &Entry, site: &Site) -> Outcome<Departure> {
+        self.pass_fence(site.path)?;
         // What relies on these must not find them missing even for a moment.
         if let Some(guard @ (Guard::Rule | Guard::Waypoint)) = site.guard {
             self.require(vec![self.propose(site, guard, Some(entry), None)])?;

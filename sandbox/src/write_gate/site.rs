@@ -120,6 +120,7 @@ impl Turn<'_> {
     /// Call this before any change. It writes the path into the ledger, and keeps what `file`,
     /// which is there now, stands to lose.
     pub(super) fn prepare(&self, site: &Site, file: Option<&Found>, loss: Loss) -> Outcome<()> {
+        self.pass_fence(site.path)?;
         let stat = file.map(|file| &file.stat);
         if let Some(git) = &site.git {
             self.enter_repository(site, git)?;

@@ -8,7 +8,7 @@ use vouchsafe_common::frames::words;
 use vouchsafe_common::paths::is_within;
 use vouchsafe_policy::{Rule, Trust};
 
-use super::Protection;
+use super::{Fence, Protection};
 
 /// By default nothing is gated, which suits a command that sees none of the person's files.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -20,6 +20,7 @@ pub struct Terms {
     /// The policy's rules that deny writing some paths, and those that ask about it.
     pub denied: Vec<Rule>,
     pub asked: Vec<Rule>,
+    pub fence: Option<Fence>,
     /// Vouchsafe's own program and the policy files in force.
     #[serde(with = "words::paths")]
     pub own_files: Vec<PathBuf>,

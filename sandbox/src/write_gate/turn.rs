@@ -65,6 +65,8 @@ pub enum Stop {
     NeedsToBeAlone,
     /// It starts again if these changes are allowed.
     Unjudged(Vec<Proposal>),
+    /// It starts again once the broker has decided on writes beyond the fence, as at this path.
+    Fenced(PathBuf),
     /// It starts again once this draft has been judged.
     Unpublished(std::sync::Arc<super::Draft>),
     /// It starts again once the broker knows that masks are to move with this directory.
@@ -154,6 +156,10 @@ impl Gate {
                 Err(Stop::Failed(error)) => return Err(error),
                 Err(Stop::Raced) => {}
                 Err(Stop::NeedsToBeAlone) => sharing = Sharing::Alone,
+                Err(Stop::Fenced(path)) => {
+                    (actor.before_waiting)();
+                    self.ask_about_fence(&path);
+                }
                 Err(Stop::Unjudged(proposals)) => self.judge(actor, &proposals)?,
                 // The call then finds the file as it is, whatever the verdict.
                 Err(Stop::Unpublished(draft)) => drop(self.flush_draft(actor, &draft)),

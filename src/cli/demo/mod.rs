@@ -121,7 +121,7 @@ pub fn take_part(plain: bool) -> Result<Exit, Failure> {
     let scene = Scene::build()?;
     let model = Arc::new(Script::new(&scene, Duration::from_millis(40))?);
     let launch = scene.launch(AuthorityFlags::default());
-    let id = tui::run(Options {
+    let (id, _) = tui::run(Options {
         mode: interactive::mode(plain, &launch.env),
         launch,
         choice: Choice::default(),

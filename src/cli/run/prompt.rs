@@ -100,7 +100,8 @@ fn subject(question: &Question) -> Option<(String, &'static str)> {
             let lines: String =
                 lines.map(|line| format!("  | {}\r\n", Inert::line(line))).collect();
             let path = Inert::line(file.path.as_str());
-            Some((format!("{lines}vouchsafe: let it make the change above to {path}?"), "yes"))
+            let what = if diff.is_empty() { "change" } else { "make the change above to" };
+            Some((format!("{lines}vouchsafe: let it {what} {path}?"), "yes"))
         }
         _ => None,
     }

@@ -1,5 +1,6 @@
 //! `vouchsafe mcp serve`: the brokered tools for an outside agent, with nobody to ask.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 
@@ -120,7 +121,10 @@ impl Account {
             let Record::Outcome(outcome) = &line.record else { return None };
             self.served.operation.as_ref().filter(|it| **it == outcome.operation)?;
             let shown = if outcome.facts.quarantined { part::REFERENCE } else { part::TEXT };
-            let content = vec![ContentBlock::text(line.text(shown)?)];
+            let mut content = vec![ContentBlock::text(line.text(shown)?)];
+            content.extend(line.shown_picture().map(|(facts, bytes)| {
+                ContentBlock::image(BASE64_STANDARD.encode(bytes), facts.media_type())
+            }));
             Some(match outcome.status {
                 Status::Done => CallToolResult::success(content),
                 _ => CallToolResult::error(content),

@@ -218,11 +218,12 @@ fn far_fewer_tokens_than_were_sent_draw_one_warning() {
 }
 
 #[test]
-fn a_named_model_needs_no_request_and_an_overflow_teaches_its_window() {
-    let mock = serve([response(400, "", include_str!("fixtures/overflow.json"))]);
+fn a_window_that_is_not_listed_is_asked_for_once_and_an_overflow_teaches_it() {
+    let overflow = response(400, "", include_str!("fixtures/overflow.json"));
+    let mock = serve([response(404, "", "{}"), overflow]);
     let client = client(CHAT, &mock, "m");
-    assert_eq!(client.describe().unwrap().context_window, None);
-    assert_eq!(mock.requests.try_iter().count(), 0);
+    assert_eq!([(); 2].map(|()| client.describe().unwrap().context_window), [None, None]);
+    assert_eq!(mock.requests.try_iter().count(), 1);
     assert!(matches!(ask(&client).0, Err(ProviderError::Overflow { window: Some(4096), .. })));
     assert_eq!(client.describe().unwrap().context_window, Some(4096));
 }

@@ -88,7 +88,7 @@ fn the_menu_runs_a_command_or_completes_one_that_needs_an_argument() {
         ("/stat\r", "command status []"),
         ("/st\r", "command status []"),
         ("/add\r", "draft /add-dir "),
-        ("/mode\r", "draft /mode "),
+        ("/mode\r", "command mode []"),
         ("/mode↓\r", "command model []"),
         ("/stat\x1b\r", "prompt /stat []"),
     ]);

@@ -74,8 +74,12 @@ impl App {
                 self.list(Vec::new(), "The conversation is not tainted.")
             }
             "conversation" => {
-                let grants = authority.taint.iter().cloned().map(Grant::Endorse).collect();
+                let sources: Vec<_> = authority.taint.iter().cloned().collect();
+                let grants = sources.iter().cloned().map(Grant::Endorse).collect();
                 self.send(Request::Grant { grants, by, lifetime: Lifetime::Session });
+                if self.require_room_to_ask().is_ok() {
+                    self.ask_about_marks_among(&sources, None);
+                }
                 Ok(())
             }
             "changes" => self.trust_changes(),
@@ -156,6 +160,10 @@ impl App {
     }
 
     pub(super) fn work_mode(&mut self, words: &str, by: Grantor) -> Done {
+        if words.is_empty() {
+            let mode = crate::views::meaning::mode(self.state.authority.mode);
+            return self.list(vec![format!("The mode is {mode}. Shift-Tab switches it.")], "");
+        }
         self.grant(Grant::Mode(words.parse()?), by, Lifetime::Session)
     }
 

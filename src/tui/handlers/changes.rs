@@ -11,7 +11,7 @@ use crate::tui::cards::Pen;
 use crate::tui::draw::{PagerRow, Role, diff_stat};
 use crate::tui::menu::{Opens, Start};
 use crate::undo::{Direction, OnEdit};
-use crate::views::Diff;
+use crate::views::{Diff, FileDiff};
 
 /// One minified line would fill many screens.
 const MAX_LINE: usize = 2_000;
@@ -25,23 +25,27 @@ impl App {
             return Ok(());
         }
         let pen = Pen { width: self.feed.pen.width.saturating_sub(2), ..self.feed.pen };
-        let mut rows = Vec::new();
-        for file in &files {
+        let heading = |file: &FileDiff| {
             let path = file.path.strip_prefix(&self.launch.workspace).unwrap_or(&file.path);
             let (added, removed) = diff_stat(&file.hunks);
             let stat = (added + removed > 0).then(|| format!("+{added} -{removed}"));
             let about: Vec<_> = stat.into_iter().chain(file.notes.iter().cloned()).collect();
             let name = pen.span(Role::Strong, &format!("{} {}", file.kind.verb(), path.display()));
             let about = pen.span(Role::Dim, &format!("  {}", about.join(", ")));
-            rows.extend(pen.marked(Role::Accent, "·", vec![name, about]));
+            pen.marked(Role::Accent, "·", vec![name, about])
+        };
+        let mut rows: Vec<_> = files.iter().flat_map(heading).collect();
+        rows.extend(notes.iter().flat_map(|note| pen.note(Role::Dim, note)));
+        for file in files.iter().filter(|file| !file.hunks.is_empty()) {
+            rows.push(Line::default());
+            // The list has just named a lone file.
+            rows.extend(heading(file).into_iter().filter(|_| files.len() > 1));
             let short = |line: &str| match line.len() {
                 ..=MAX_LINE => line.to_owned(),
                 _ => clip(line, MAX_LINE) + "\n",
             };
             rows.extend(pen.diff(&file.hunks.split_inclusive('\n').map(short).collect::<String>()));
-            rows.push(Line::default());
         }
-        rows.extend(notes.iter().flat_map(|note| pen.note(Role::Dim, note)));
         let rows = rows.into_iter().map(|line| PagerRow { line, id: None }).collect();
         self.page("Changes", rows, "", Opens::Nothing, Start::Top);
         Ok(())

@@ -25,7 +25,7 @@ impl App {
         use Command::*;
         let (verb, rest) = first_word(words);
         let looks = match (command, verb.as_str()) {
-            (Permissions | Context | Trust | Vouch | Confirms, _) => words.is_empty(),
+            (Permissions | Context | Trust | Vouch | Confirms | Mode, _) => words.is_empty(),
             (Budget | KeepWarm | Trace | Side, "" | "status") => rest.is_empty(),
             (Boundaries | Memory | Plugins | Tools | Jobs, "" | "list") => true,
             (Jobs, "attach" | "refresh" | "detach") | (Mcp, "status") => true,

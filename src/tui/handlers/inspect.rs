@@ -10,7 +10,7 @@ use crate::tui::Line;
 use crate::tui::cards::{Fold, Pen};
 use crate::tui::draw::{Mode, PagerRow, Role, wrap};
 use crate::tui::menu::{Opens, Start};
-use crate::views::{Activity, Evidence, Item, LABEL_WIDTH, Row, Stored};
+use crate::views::{Activity, Evidence, Item, LABEL_WIDTH, Receipts, Row, Stored};
 
 /// How many rows `/activity` shows of a long journal.
 const RECENT_ROWS: usize = 500;
@@ -111,7 +111,8 @@ impl App {
         let store = self.launch.dirs.store();
         let id = &self.session.id;
         let lines = history::read(&store, id, |_, name| !history::part::is_bulky(name))?;
-        Ok(lines.iter().filter_map(Item::of).collect())
+        let mut receipts = Receipts::default();
+        Ok(lines.iter().flat_map(|line| receipts.items(line)).collect())
     }
 
     pub(in crate::tui) fn transcript(&mut self, query: &str) {

@@ -1,23 +1,40 @@
-//! Ending marks: `/trust changes`, and `/trust` on a marked file.
+//! Ending marks: `/trust changes`, endorsing what was read from one, and `/trust` on a marked file.
 
-use vouchsafe_broker::Grantor;
+use vouchsafe_broker::workspace::marks::Marked;
+use vouchsafe_broker::{Grantor, is_source_of_mark};
 use vouchsafe_common::text::count;
 use vouchsafe_policy::AbsPath;
 
 use super::{App, Done};
 use crate::session::Request;
-use crate::tui::ask::{About, yes_or_no};
+use crate::tui::ask::{About, HeldAnswer, yes_or_no};
 use crate::tui::draw::Role;
 use crate::views::marked_diffs;
 
 impl App {
-    /// The differences go to the scrollback, and a yes covers only the versions that were shown.
     pub(super) fn trust_changes(&mut self) -> Done {
         self.require_room_to_ask()?;
         let files = self.launch.marks().all()?;
         if files.is_empty() {
             return self.list(Vec::new(), "No file is marked.");
         }
+        self.ask_about_marks(files, None);
+        Ok(())
+    }
+
+    /// Endorsing what was read from a marked file would last only until it is read again.
+    pub(in crate::tui) fn ask_about_marks_among(
+        &mut self,
+        sources: &[String],
+        waiting: Option<HeldAnswer>,
+    ) {
+        let mut files = self.launch.marks().all().unwrap_or_default();
+        files.retain(|file| is_source_of_mark(sources, &file.path));
+        self.ask_about_marks(files, waiting);
+    }
+
+    /// The differences go to the scrollback, and a yes covers only the versions that were shown.
+    fn ask_about_marks(&mut self, files: Vec<Marked>, waiting: Option<HeldAnswer>) {
         let pen = self.feed.pen;
         let diffs = marked_diffs(&self.launch.dirs.store(), &files);
         let mut seen = Vec::new();
@@ -42,18 +59,20 @@ impl App {
             count(unseen, "file")
         );
         if seen.is_empty() {
-            return self.list(Vec::new(), &rest);
+            if unseen > 0 {
+                self.feed.note(Role::Dim, &rest);
+            }
+            return waiting.into_iter().for_each(|(to, answer)| drop(to.send(answer)));
         }
         let title = format!("Trust the changes to {} above?", count(seen.len(), "file"));
         let yes = "yes: the model may read them without tainting the conversation";
         let keys = yes_or_no(yes, "no: they stay marked");
         self.open_ask(
-            About::Marks(seen),
+            About::Marks(seen, waiting),
             title,
             Vec::from_iter((unseen > 0).then_some(rest)),
             keys,
         );
-        Ok(())
     }
 
     /// Ends this very file's mark, and says whether it had one. Trusting a directory ends none,

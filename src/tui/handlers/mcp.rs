@@ -67,9 +67,13 @@ impl App {
         let tools = authority.assisted_tools.iter().map(|it| (it, "writes within reach unasked"));
         let servers =
             authority.allowed_extensions.iter().map(|it| (it, "every call to it is allowed"));
+        let prefixes =
+            authority.allowed_prefixes.iter().map(|it| (it, "such commands run unasked"));
         let (verb, name) = first_word(words);
-        let named =
-            tools.chain(servers).filter(|(it, _)| name.is_empty() || it.eq_ignore_ascii_case(name));
+        let named = tools
+            .chain(servers)
+            .chain(prefixes)
+            .filter(|(it, _)| name.is_empty() || it.eq_ignore_ascii_case(name));
         let (grants, lines): (Vec<_>, _) =
             named.map(|(it, what)| (Grant::Confirm(it.clone()), format!("{it}: {what}"))).unzip();
         match verb.as_str() {
@@ -81,7 +85,7 @@ impl App {
                 Err(refuse(format!("/confirms does not list `{}`.", clip(name, 64))))
             }
             "" | "reset" => {
-                self.list(lines, "No question has been answered with t in this session.")
+                self.list(lines, "No question has been answered with t or p in this session.")
             }
             _ => Err(usage(Command::Confirms)),
         }

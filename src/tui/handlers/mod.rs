@@ -28,7 +28,7 @@ use vouchsafe_common::text::clip;
 
 use self::words::first_word;
 use super::app::{App, Exit};
-use super::draw::Role;
+use super::draw::{Mode, Role};
 use super::work::Queued;
 use crate::commands::{Command, Invocation, help};
 use crate::config::UsageError;
@@ -58,6 +58,9 @@ impl App {
         let by = typed.into_grantor(&name);
         let words = argument.trim();
         // So that the command sees every change that was asked for before it.
+        let wants_help = ["help", "--help", "-h"].iter().any(|it| words.eq_ignore_ascii_case(it));
+        let (command, words) =
+            if wants_help { (Command::Help, command.name()) } else { (command, words) };
         let ready = self.settle().and_then(|()| self.require_input(command, words));
         let done = ready.and_then(|()| match command {
             _ if !command.argument().admits(words) => Err(usage(command)),
@@ -124,6 +127,7 @@ impl App {
             Command::Hooks => self.hooks(words, by),
             Command::Tools => self.tools(words, by),
             Command::Skills => self.show(&Skills(self.session.extensions()?.skills)),
+            Command::Plugins if words.is_empty() && self.can_pick() => self.pick_plugin(),
             Command::Plugins => self.plugins(words, by),
             Command::Extensions => self.extensions(words),
             Command::Pin => self.pin_session(words),
@@ -131,6 +135,7 @@ impl App {
             Command::Takeover => self.take_over(),
             Command::Close => self.close_session(words),
             Command::Config => self.config(),
+            Command::Settings if words.is_empty() && self.can_pick() => self.pick_setting(),
             Command::Settings => self.change_setting(words),
             Command::Login => self.login(words),
             Command::Theme => self.theme(words),
@@ -143,6 +148,13 @@ impl App {
             }
             Command::Init => {
                 self.queue.push_back(Queued::text(INIT.to_owned()));
+                Ok(())
+            }
+            Command::Review => {
+                let (flag, rest) = first_word(words);
+                let base = if flag == "--base" { rest } else { words };
+                let base = Some(base.to_owned()).filter(|it| !it.is_empty());
+                self.queue.push_back(Queued::command("/review", Work::Review { base, by }));
                 Ok(())
             }
             Command::Keybinds => {
@@ -158,6 +170,11 @@ impl App {
             done.and_then(|()| if matches!(self.exit, Exit::Now) { Ok(()) } else { self.settle() });
         self.report(done);
         self.feed.gap();
+    }
+
+    /// In plain mode a picker shows one row at a time, so a list serves better.
+    fn can_pick(&self) -> bool {
+        self.mode == Mode::Rich && self.lacks_input().is_none()
     }
 
     fn require_idle(&self) -> Done {

@@ -1,21 +1,53 @@
 //! `/plugins`, `/extensions`, and plugins' pages in `/help`.
 
 use vouchsafe_broker::Grantor;
+use vouchsafe_common::text::{Inert, token};
 
 use super::{App, Done, first_word, usage};
 use crate::commands::Command;
 use crate::config::plugins::Source;
 use crate::extensions::plugins::market::{Marketplace, search};
-use crate::extensions::plugins::{Fetch, Page, Switch, Wanted};
+use crate::extensions::plugins::{Fetch, Page, Plugin, State, Switch, Wanted};
 use crate::session::{Request, Work};
-use crate::tui::draw::Role;
+use crate::tui::draw::{Choice, Picker, Role};
+use crate::tui::menu::{Among, Menu};
 use crate::tui::work::Queued;
 use crate::views::{
     ExtensionAudit, ExtensionConfig, ExtensionStatus, Marketplaces, Matches, Plugins,
 };
 
 impl App {
-    pub(super) fn plugins(&mut self, words: &str, by: Grantor) -> Done {
+    /// Each row stands for the words of a `/plugins` command.
+    pub(super) fn pick_plugin(&mut self) -> Done {
+        let installed = self.session.extensions()?.plugins;
+        let mut orders = Vec::new();
+        for Plugin { pin, state, why, .. } in &installed.items {
+            let switch = if *state == State::Disabled { "enable" } else { "disable" };
+            let about = why.as_ref().or(pin.description.as_ref()).map_or("", String::as_str);
+            orders.push((format!("{switch} {}", pin.name), format!("{}; {about}", token(state))));
+            orders.push((format!("update {}", pin.name), format!("from {}", pin.source)));
+            orders.push((format!("remove {}", pin.name), String::new()));
+        }
+        let listed = search(Marketplace::all(&self.launch.dirs)?, "").into_iter();
+        for entry in listed.filter(|it| installed.items.iter().all(|own| own.pin.name != it.name)) {
+            let order = format!("install {}@{}", entry.name, entry.marketplace);
+            orders.push((order, entry.description.unwrap_or_default()));
+        }
+        if orders.is_empty() {
+            return self.list_plugins();
+        }
+        installed.problems.iter().for_each(|it| self.feed.note(Role::Warn, &it.to_string()));
+        let row = |(order, about): &(String, String)| Choice {
+            label: Inert::line(order).to_string(),
+            note: Inert::line(about).to_string(),
+        };
+        let picker = Picker::new("Change the plugins", orders.iter().map(row).collect(), 0);
+        let orders = orders.into_iter().map(|(order, _)| order).collect();
+        self.menus.push(Menu::Pick { picker, among: Among::PluginOrders(orders) });
+        Ok(())
+    }
+
+    pub(in crate::tui) fn plugins(&mut self, words: &str, by: Grantor) -> Done {
         let (mut verb, mut rest) = first_word(words);
         let of_markets = verb == "marketplace";
         if of_markets {

@@ -3,10 +3,10 @@
 use vouchsafe_broker::Keeper;
 
 use super::{App, Done, first_word, refuse};
-use crate::config::{MANAGED_SETTINGS, Settings, Source, UsageError};
+use crate::config::{MANAGED_SETTINGS, Setting, Settings, Source, UsageError};
 use crate::provider::Choice;
 use crate::tui::draw::{Choice as Row, Mode, Picker, Role, Theme};
-use crate::tui::menu::{Among, Menu};
+use crate::tui::menu::{Among, Field, Menu};
 
 impl App {
     /// What is in force, and where each value comes from.
@@ -29,7 +29,38 @@ impl App {
         self.mode == Mode::Plain || self.launch.env.get("NO_COLOR").is_some()
     }
 
-    pub(super) fn change_setting(&mut self, words: &str) -> Done {
+    pub(super) fn pick_setting(&mut self) -> Done {
+        let all = self.settings.all();
+        let row = |it: &Setting| {
+            let locked = format!("locked by {MANAGED_SETTINGS}");
+            let about = if it.source == Source::Managed { &locked } else { it.about };
+            let value = it.stored.as_deref().unwrap_or(it.default);
+            Row { label: it.key.to_owned(), note: format!("{value} ({about})") }
+        };
+        let picker = Picker::new("Change a setting", all.iter().map(row).collect(), 0);
+        self.menus.push(Menu::Pick { picker, among: Among::Settings(all) });
+        Ok(())
+    }
+
+    pub(in crate::tui) fn edit_setting(&mut self, setting: &Setting) -> Done {
+        let key = setting.key;
+        self.settings.sources.require_unlocked(key)?;
+        match (key, setting.stored.as_deref().unwrap_or(setting.default).parse::<bool>()) {
+            ("theme", _) => self.theme(""),
+            ("model", _) => self.model(""),
+            ("effort", _) => self.effort(""),
+            (_, Ok(is_on)) if setting.default.parse::<bool>().is_ok() => {
+                self.change_setting(&format!("{key} {}", !is_on))
+            }
+            _ => {
+                let field = Field { text: setting.stored.clone().unwrap_or_default() };
+                self.menus.push(Menu::Value(key, field));
+                Ok(())
+            }
+        }
+    }
+
+    pub(in crate::tui) fn change_setting(&mut self, words: &str) -> Done {
         let (all, (key, value)) = (self.settings.all(), first_word(words));
         let key = key.replace('-', "_");
         let setting = all.iter().find(|setting| setting.key == key);

@@ -125,7 +125,7 @@ impl Comparison {
                 CommandFacts::classify(&script, policy, None);
             facts.matches = matches;
             facts.might_match = might_match;
-            facts.allowed_by = allowed_by;
+            facts.allowed_by = if facts.elsewhere { Vec::new() } else { allowed_by };
         }
         let decision = decide(&state.authority, &request);
         if decision.verdict != ruling.decision.verdict {

@@ -1,6 +1,6 @@
 //! All that an editor can grant, for `audit replay`.
 
-use vouchsafe_policy::{Action, Change, Ground, Request, Scope, Subject, TrustRule};
+use vouchsafe_policy::{Action, Authority, Change, Request, Scope, Subject, TrustRule};
 
 use crate::history::{Protocol, Record, Resolution, Who, editor_may_approve};
 
@@ -35,12 +35,12 @@ impl<'a> Editor<'a> {
     }
 
     /// The mode, trust in the workspace, and what its last question could have offered.
-    pub fn may_grant(&self, change: &Change, ground: &Ground) -> bool {
+    pub fn may_grant(&self, change: &Change, authority: &Authority) -> bool {
         self.connected
             && match change {
                 Change::Mode(_) => true,
                 Change::Trust(TrustRule { subject: Subject::Path(path), .. }) => {
-                    *path == ground.workspace
+                    *path == authority.ground.workspace || Some(path) == authority.checkout.as_ref()
                 }
                 _ => self.approved.is_some_and(|request| could_offer(request, change)),
             }
@@ -63,7 +63,8 @@ fn could_offer(request: &Request, change: &Change) -> bool {
         (Change::Approve(name), Action::ExtensionProcess(process)) => *name == process.name,
         (Change::Approve(pin), Action::Catalog { name }) => *pin == format!("tools/{name}"),
         (Change::AllowExtension(allowed), Action::Extension { name }) => allowed == name,
-        (Change::Vouch(_), Action::Command(_)) | (Change::Endorse(_), _) => true,
+        (Change::Vouch(_) | Change::AllowPrefix(_), Action::Command(_))
+        | (Change::Endorse(_), _) => true,
         _ => false,
     }
 }

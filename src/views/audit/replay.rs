@@ -1,7 +1,9 @@
 //! `audit replay`: every verdict derived again, every effect and grant traced to what allowed it.
 
+use crate::history::{ASK_TOOL, TASKS_TOOL};
 use std::collections::{HashMap, HashSet};
 use std::fmt;
+use vouchsafe_policy::AbsPath;
 
 use serde::Serialize;
 use vouchsafe_broker::JournalError;
@@ -21,7 +23,8 @@ use crate::history::{
 use crate::views::{Stored, row, token};
 
 /// Tools that can succeed with no decision, as they touch only what the session already holds.
-const INWARD_TOOLS: [&str; 7] = ["job", "mcp_connect", "process", "attach", "undo", "redo", "turn"];
+const INWARD_TOOLS: [&str; 9] =
+    ["job", "mcp_connect", "process", "attach", "undo", "redo", "turn", ASK_TOOL, TASKS_TOOL];
 
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -121,9 +124,14 @@ impl Replay {
                 }
                 Record::Plugin(fact) => plugins::check(fact, &allowed),
                 Record::Authority { change, by: Who::Editor(_), kept: false }
-                    if editor.may_grant(change, &state.authority.ground) =>
+                    if editor.may_grant(change, &state.authority) =>
                 {
                     replay.grants += 1;
+                    None
+                }
+                Record::Authority { change: Change::Checkout(top), by: Who::Rule(_), .. }
+                    if top.as_ref().is_none_or(|it| may_be_checkout(&state.authority, it)) =>
+                {
                     None
                 }
                 Record::Authority { change, by, .. } if !narrows(&state.authority, change, by) => {
@@ -241,8 +249,10 @@ fn unallowed(entry: &Entry, outcome: &Outcome, allowed: &[&Action]) -> Option<St
             return Some("a command".to_owned());
         }
     } else if facts.job.is_none() {
-        let writes = changed_files(entry)
-            || ["write_file", "edit_file", "write_reference"].contains(&outcome.tool.as_str());
+        // An edit that does not fit has only read its file.
+        let is_writer =
+            ["write_file", "edit_file", "write_reference"].contains(&outcome.tool.as_str());
+        let writes = changed_files(entry) || (is_writer && outcome.status == Status::Done);
         let covers = |action: &Action| {
             let file = match action {
                 Action::Write(file) => file,
@@ -291,6 +301,11 @@ fn narrows(authority: &Authority, change: &Change, by: &Who) -> bool {
             | Change::Lapse { .. } => true,
             _ => false,
         }
+}
+
+/// Launching in a part of a checkout is what lets the agent read the rest.
+fn may_be_checkout(Authority { ground, .. }: &Authority, top: &AbsPath) -> bool {
+    top.contains(&ground.workspace) && ground.admit(top).is_ok()
 }
 
 /// What a side conversation takes from its parent, which is permission to read and no more.

@@ -70,7 +70,7 @@ fn json_gives_one_event_a_line() {
     let live = ["text", "output", "authority"];
     let kinds = events.iter().map(|event| event["type"].as_str().unwrap());
     let kinds: Vec<_> = kinds.filter(|kind| !live.contains(kind)).collect();
-    assert_eq!(kinds.join(" "), "session prompt reply decision result reply turn-end done");
+    assert_eq!(kinds.join(" "), "session prompt reply decision result reply receipt turn-end done");
     let only = |kind: &str| events.iter().find(|event| event["type"] == kind).unwrap();
     assert_eq!(events[0]["sessionId"], world.view("status")["sessionId"]);
     assert_eq!(only("output")["text"], "hi\n");

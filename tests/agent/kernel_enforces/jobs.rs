@@ -32,11 +32,6 @@ fn the_next_command_reaches_a_server_started_as_a_job() {
         turn.results[2].has("GET /README.md");
         assert!(!lives(&mark));
         world.vouchsafe(&["activity"]).exits(0).stdout.has("job j1 python3");
-        let offers_job = |request: &Request| request.body.contains(r#""name":"job""#);
-        assert_eq!(
-            world.model.requests().iter().map(offers_job).collect::<Vec<_>>(),
-            [false, true, true, true]
-        );
     });
 }
 
@@ -134,9 +129,10 @@ fn narrowing_authority_stops_a_job_and_widening_it_does_not() {
             .enter("/vouch ls")
             .enter("/jobs")
             .shows("j1 [running]");
-        terminal.window().has("1 job");
+        let footer = || terminal.window().trim_end().lines().last().unwrap_or_default().to_owned();
+        footer().has("1 job");
         terminal.enter(narrowing).shows("a grant that it started with has ended");
-        eventually("the footer follows", || !terminal.window().contains("1 job"));
+        eventually("the footer follows", || !footer().contains("1 job"));
     }
 }
 

@@ -16,7 +16,7 @@ fn the_working_tools_are_exactly_those_that_the_model_is_given() {
         &view["tools"][0],
         json!({"id": "read_file", "category": "read", "modality": "text", "state": "working"}),
     );
-    assert_eq!(state_of(&world, "job"), "Catalogued — Not available yet");
+    assert_eq!(state_of(&world, "job"), "working");
     assert_eq!(state_of(&world, "reveal"), "unconfigured");
     assert!(!world.state.join("sessions").exists(), "a view makes no session");
 
@@ -59,7 +59,7 @@ fn each_action_says_what_it_found() {
     terminal.enter("/tools inspect nope").shows("There is no tool nope.");
     terminal.enter("/tools enable").shows("Usage: /tools");
     terminal.enter("/tools diagnose").shows("Rule `net` of the user policy denies");
-    terminal.shows("job: Catalogued — Not available yet. There is no job yet");
+    terminal.shows("skill: unconfigured. There is no skill.");
     terminal.enter("/tools retest bash").shows("bash passed: a command ran").idles();
     terminal.enter("/tools retest grep").shows("grep passed").idles();
     terminal.enter("/tools retest reveal").shows("reveal failed its test: It needs").idles();

@@ -49,13 +49,3 @@ fn the_prefix_holds_across_turns_resume_and_changes_of_authority() {
         assert_eq!(world.view("context")["cachedPrefixChange"], Value::Null);
     }
 }
-
-#[test]
-fn the_first_job_changes_the_tools_once_and_resume_does_not_change_them_back() {
-    let world = World::new();
-    world.turn(ASSISTED, [background("true")]).exits(0);
-    world.turn(&["--continue"], []).exits(0);
-    let requests = world.model.requests();
-    assert!(!extends(&requests[0], &requests[1]));
-    assert!(extends(&requests[1], &requests[2]));
-}

@@ -17,11 +17,12 @@ fn status_describes_the_session_and_omits_the_endpoint_and_key() {
     let expected = json!({
         "name": null, "workspaceRoot": world.work, "addedDirectories": [], "workMode": "build",
         "permissionProfile": "manual", "fullAccess": false, "providerId": "openai-compatible",
-        "modelId": "scripted", "modelSource": "chosen", "healthState": "healthy",
-        "contextPercent": "percentage unavailable", "enforcementVerified": true, "tainted": false, "turns": 1,
+        "modelId": "scripted", "modelSource": "chosen", "healthState": "available",
+        "enforcementVerified": true, "tainted": false, "turns": 1,
         "costUsd": null,
     });
     assert_fields(&status, expected);
+    assert!(status["contextPercent"].is_u64(), "{status}");
     let namespaces =
         World::new().vouchsafe(&["run", "--sandbox", "full", "--", "echo", "ran"]).stdout;
     let tier = if namespaces.contains("ran") { "full" } else { "landlock" };

@@ -61,19 +61,19 @@ fn the_default_launch_starts_no_daemon_and_says_how_to_get_one() {
 fn a_turn_and_its_queue_go_on_after_a_detach() {
     let world = World::new();
     let _daemon = world.daemon();
-    let first = world.attach(ASSISTED, [bash(GATED), say("First over."), say("Second over.")]);
-    first.enter("One.").shows("at the gate").enter("Two.").shows("queued: Two.");
+    let first = world.attach(ASSISTED, [bash(GATED), say("Both over.")]);
+    first.enter("One.").shows("at the gate").enter("Two.").shows("next request: Two.");
     detach(first).has("The turn goes on").has("1 queued prompt");
     let id = reaches(&world, "streaming")["sessionId"].as_str().unwrap().to_owned();
 
-    let plain = world.turn(&["--resume", &id], [say("First over."), say("Second over.")]);
+    let plain = world.turn(&["--resume", &id], [say("Both over.")]);
     plain.exits(1).stderr.has(&format!("vouchsafe --attach --resume {id}"));
     let second = join(&world, &["--resume", &id]);
     second.shows("One.").shows("esc interrupts").shows("at the gate");
     detach(second);
     world.write("go", "");
     reaches(&world, "idle");
-    join(&world, &["--continue"]).shows("First over.").shows("Two.").shows("Second over.");
+    join(&world, &["--continue"]).shows("Two.").shows("Both over.");
     assert_eq!(world.read("runs"), "ran\n");
     world.vouchsafe(&["audit", "replay"]).exits(0);
 }

@@ -20,7 +20,7 @@ fn an_approved_push_reaches_the_remote_and_is_recorded_as_unconfined() {
         let terminal = world.terminal(ASSISTED, [bash(PUSH), outside(PUSH), outside(PUSH)]);
         terminal.enter("Push.").shows("OUTSIDE THE SANDBOX").shows("█ Press y n r");
         assert!(!pushed());
-        terminal.answer(PUSH, "y").shows("✓ bash git push").shows_times("█ $ git push", 2);
+        terminal.answer(PUSH, "y").shows("✓ bash exit 0").shows_times("█ $ git push", 2);
         terminal.answer(PUSH, "n").shows("Done.");
         assert!(pushed());
         assert_eq!(world.sh("git config branch.main.remote"), "origin\n");

@@ -89,6 +89,8 @@ fn assert_keeps(now: &Value, then: &Value, at: &str) {
             assert_eq!(now.as_array().map(Vec::len), Some(items.len()), "{at}");
             items.iter().enumerate().for_each(|(index, it)| assert_keeps(&now[index], it, at));
         }
+        // The changelog names this one.
+        _ if at == "status.healthState" && then == "healthy" => assert_eq!(now, "available"),
         _ => assert_eq!(now, then, "{at}"),
     }
 }

@@ -67,7 +67,7 @@ fn in_a_submodule_by_itself() {
 }
 
 #[test]
-fn from_a_subdirectory_once_the_checkout_is_added() {
+fn from_a_subdirectory() {
     as_each_user(|world| {
         world.sh(REMOTE);
         run(&world, "d", &[], "echo 2 >a; git log -1 --format=%s; git diff .")
@@ -76,8 +76,7 @@ fn from_a_subdirectory_once_the_checkout_is_added() {
             .has("+2");
         let script =
             "git mv a b; git commit -qam three; git switch -q topic; echo 3 >a; git stash -q";
-        run(&world, "d", &[], script).exits(128).stderr.has("--add-dir");
-        run(&world, "d", &["--add-dir", ".."], script).exits(0).stderr.lacks("efused");
+        run(&world, "d", &[], script).exits(0).stderr.lacks("efused");
         let state = "git status -sb -uno; git log -1 --format=%s main; git stash list | wc -l";
         assert_eq!(world.sh(state), "## topic...origin/topic\nthree\n1\n");
     });

@@ -106,7 +106,7 @@ fn a_question_names_the_source_and_endorsing_it_outlasts_a_resume() {
 fn a_question_asked_for_another_reason_mentions_the_taint_and_offers_no_endorsement() {
     let world = with_vendor();
     let terminal = world.terminal(ASSISTED, [write("AGENTS.md", "x")]);
-    terminal.enter("Go.").shows("Rule protected-path").shows("Press y");
+    terminal.enter("Go.").shows("(rule protected-path)").shows("Press y");
     terminal.text().lacks("untrusted text");
     terminal.answer("Write AGENTS.md", "n").shows("Done.").idles();
     world.model.script([read("vendor/lib"), write("AGENTS.md", "x")]);

@@ -4,10 +4,12 @@ mod config;
 mod denied_history;
 mod global;
 mod programs;
+mod progress;
 mod references;
 mod tracked;
 
 pub use denied_history::Histories;
 pub use global::{Global, environment};
+pub use progress::Progress;
 pub use references::{Reference, references};
 pub use tracked::Tracked;

@@ -1,13 +1,16 @@
 //! What git's index lists.
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use bstr::ByteSlice;
+use gix_index::entry::Flags;
 use gix_index::hash::Kind as Hash;
-use gix_index::{State, decode};
+use gix_index::{Entry, State, decode};
 use sha2::Digest;
 use vouchsafe_common::disk::{self, Stat};
 use vouchsafe_sandbox::gitfiles::history::Objects;
@@ -16,6 +19,8 @@ use vouchsafe_sandbox::gitfiles::{Checkout, hash_of};
 const MAX_INDEX: u64 = 512 << 20;
 const MAX_PATH_BYTES: usize = 512 << 20;
 const MAX_HASHED: u64 = 16 << 20;
+/// About 5,000 files.
+const MAX_COMPARED_INDEX: u64 = 512 << 10;
 
 struct Listing {
     file: PathBuf,
@@ -74,6 +79,26 @@ impl Tracked {
         let index = self.indexes.get(top)?.entries.as_ref()?;
         let first = index.entries().partition_point(|entry| entry.path(index) < name.as_bstr());
         index.entries().get(first).map(|entry| (&**entry.path(index), entry.id.as_bytes()))
+    }
+
+    /// How many tracked files have another size or time than the index gives, which nearly always
+    /// means an edit. `None` if there are too many to look at without delaying a request.
+    pub fn count_touched(checkout: &Checkout) -> Option<usize> {
+        let file = checkout.git_dir.join("index");
+        disk::stat(&file).filter(|it| it.size <= MAX_COMPARED_INDEX)?;
+        let index = load(&file, hash_of(&checkout.common))?;
+        let is_touched = |entry: &&Entry| {
+            let path = checkout.top.join(OsStr::from_bytes(entry.path(&index)));
+            let is_inside = path.starts_with(&checkout.top) && !path.iter().any(|it| it == "..");
+            is_inside
+                && disk::stat(&path).is_none_or(|now| {
+                    // Git keeps the low 32 bits of each.
+                    let found = (now.size as u32, (now.modified / 1_000_000_000) as u32);
+                    !now.is_dir() && found != (entry.stat.size, entry.stat.mtime.secs)
+                })
+        };
+        let is_checked_out = |entry: &&Entry| !entry.flags.contains(Flags::SKIP_WORKTREE);
+        Some(index.entries().iter().filter(is_checked_out).filter(is_touched).count())
     }
 
     /// The same as [`Self::holds`], but a file that has not changed is not read again.

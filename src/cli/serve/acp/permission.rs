@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use vouchsafe_broker::{Answer, Detail, Grantor, Lifetime, Offer, Question};
 use vouchsafe_common::text::count;
-use vouchsafe_policy::{AbsPath, Action, Subject, Trust, TrustRule};
+use vouchsafe_policy::{AbsPath, Action, Trust};
 
 use super::cards::{hunks, one_line, verbatim};
 use super::updates::Updates;
@@ -44,7 +44,7 @@ enum About {
 pub enum Heard {
     /// The call has its answer.
     Answered,
-    Trust(TrustRule, Grantor),
+    Trust(Trust, Grantor),
     /// It was cancelled, it failed, or it names an option that was not offered.
     Nothing,
 }
@@ -163,8 +163,7 @@ impl Asked {
                 let title = one_line(&format!("{workspace} is {trust}"));
                 let done = ToolCallUpdateFields::new().title(title);
                 updates.finish(&self.operation, ToolCallStatus::Completed, done);
-                let subject = Subject::Path(workspace.clone());
-                Heard::Trust(TrustRule { subject, trust }, by(what))
+                Heard::Trust(trust, by(what))
             }
             // The turn may have been interrupted meanwhile, and then nobody waits for the answer.
             About::Call(to, _) if chosen == NO => {
@@ -193,6 +192,9 @@ fn option(offer: &Offer, tool: &str) -> Option<(&'static str, String)> {
         }
         Offer::AllowExtension(name) => {
             ("extension", format!("Yes, and allow all from {name} this session"))
+        }
+        Offer::AllowPrefixes(prefixes) => {
+            ("prefix", format!("Yes, and this session run `{} …` unasked", prefixes.join(" …`, `")))
         }
         Offer::Vouch => {
             ("vouch", "Yes, and run it unasked this session, trusting its output".to_owned())

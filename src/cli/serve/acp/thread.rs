@@ -18,7 +18,7 @@ use crate::history::{Client, Protocol, Record, State, TurnEnd, part};
 use crate::provider::{Model, Stop};
 use crate::session::{
     Attendance, Event, Launch, Live, Request, Session, SessionError, Sink, Work, announce_move,
-    trust_is_settled,
+    trust_answer, trust_is_settled,
 };
 
 pub struct Opening<'a> {
@@ -139,7 +139,10 @@ impl Thread {
             self.session.inbox().send(Request::Work(work));
             None
         } else {
-            self.asked = Some(Asked::about_trust(workspace, &mut self.updates));
+            self.asked = Some(Asked::about_trust(
+                authority.checkout.as_ref().unwrap_or(workspace),
+                &mut self.updates,
+            ));
             Some(work)
         };
         self.prompt = Some(Prompt { request, held, ..Prompt::default() });
@@ -171,9 +174,11 @@ impl Thread {
         match asked.hear(result, &mut self.updates) {
             Heard::Answered => {}
             Heard::Nothing => self.cancel(),
-            Heard::Trust(rule, by) => {
+            Heard::Trust(trust, by) => {
                 let inbox = self.session.inbox();
-                let grants = vec![Grant::Trust(rule)];
+                let authority = &self.state.authority;
+                let workspace = &authority.ground.workspace;
+                let grants = trust_answer(workspace, authority.checkout.as_ref(), trust);
                 inbox.send(Request::Grant { grants, by, lifetime: Lifetime::Session });
                 let held = self.prompt.as_mut().and_then(|it| it.held.take());
                 held.into_iter().for_each(|work| inbox.send(Request::Work(work)));
@@ -230,7 +235,9 @@ impl Thread {
             Err(why) => Err(failed(why)),
             Ok(_) if prompt.cancelled => Ok(StopReason::Cancelled),
             Ok(TurnEnd::Interrupted) => Ok(StopReason::Cancelled),
-            Ok(TurnEnd::Finished | TurnEnd::NeededApproval) => Ok(StopReason::EndTurn),
+            Ok(TurnEnd::Finished | TurnEnd::NeededApproval | TurnEnd::Steered) => {
+                Ok(StopReason::EndTurn)
+            }
             Ok(TurnEnd::Failed) if prompt.cut_off => Ok(StopReason::MaxTokens),
             Ok(TurnEnd::Failed) if spent => Ok(StopReason::MaxTurnRequests),
             Ok(TurnEnd::Failed) => Err(failed(prompt.failure.unwrap_or("the turn failed".into()))),

@@ -1,5 +1,6 @@
 //! A session's records as `session/update`s. A live turn and a replay share them.
 
+use crate::history::ASK_TOOL;
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -165,7 +166,14 @@ impl Updates {
                 let running = ToolCallUpdateFields::new().status(ToolCallStatus::InProgress);
                 self.change(&ruling.operation, running.title(open.title.clone()));
             }
-            Record::Outcome(outcome) => self.outcome(outcome, line),
+            Record::Outcome(outcome) => {
+                self.outcome(outcome, line);
+                // An editor folds a call's result away.
+                if outcome.tool == ASK_TOOL && outcome.status == Status::Done {
+                    let question = line.text(part::TEXT).unwrap_or_default();
+                    self.say(SessionUpdate::AgentMessageChunk, &question);
+                }
+            }
             Record::Authority { change: Change::Mode(mode), .. } => {
                 self.send(SessionUpdate::CurrentModeUpdate(CurrentModeUpdate::new(mode.name())));
             }

@@ -47,7 +47,7 @@ impl Peer {
 fn the_official_client_reads_edits_and_runs_and_each_call_is_journalled() {
     let world = World::new();
     let mut client = official(&world, ASSISTED);
-    let tools = "read_file write_file edit_file grep glob list_dir bash fetch";
+    let tools = "read_file write_file edit_file grep glob list_dir bash job fetch";
     assert_eq!(client.tools().join(" "), tools);
     client.call(read("README.md")).unwrap().has("A project.");
     client.call(edit("README.md", "A project", "Ours")).unwrap();
@@ -58,8 +58,7 @@ fn the_official_client_reads_edits_and_runs_and_each_call_is_journalled() {
     client.call(call("task", "{}")).unwrap_err().has("There is no tool");
 
     client.call(background("echo ready; sleep 300")).unwrap();
-    client.hear(|it| it["method"] == "notifications/tools/list_changed");
-    assert!(client.tools().contains(&"job".to_owned()));
+    assert_eq!(client.tools().join(" "), tools);
     client.call(call("job", json!({"id": "j1", "action": "stop"}))).unwrap();
     client.finish(&world);
 
@@ -206,8 +205,9 @@ fn a_client_with_no_handshake_is_served_and_hears_of_new_tools() {
     let wanted = json!({"toolsListChanged": true});
     let listening =
         client.send("subscriptions/listen", json!({"notifications": wanted, "_meta": meta}));
-    let job = json!({"command": "sleep 300", "background": true});
-    client.send("tools/call", json!({"name": "bash", "arguments": job, "_meta": meta}));
+    world.write(".agents/skills/a/SKILL.md", "---\nname: a\ndescription: New.\n---\nSteps.\n");
+    let arguments = json!({"command": "sleep 0.2"});
+    client.send("tools/call", json!({"name": "bash", "arguments": arguments, "_meta": meta}));
     client.hear(|it| it["method"] == "notifications/tools/list_changed");
     client.notify("notifications/cancelled", json!({"requestId": listening}));
     client.finish(&world);

@@ -68,7 +68,7 @@ fn a_diff_is_shown_whole_and_a_no_carries_its_reason() {
 fn t_lets_one_tool_write_and_is_not_offered_for_commands() {
     let world = World::new();
     let terminal = world.terminal(TRUSTED, [write("a", "1"), write("b", "2"), bash("ls")]);
-    terminal.enter("Go.").answer("Write a?", "t").shows("$ ls").shows("Press y v V n r");
+    terminal.enter("Go.").answer("Write a?", "t").shows("$ ls").shows("Press y v V p n r");
     assert_eq!(world.read("b"), "2");
 }
 
@@ -93,25 +93,6 @@ fn receipts_and_kept_vouches_outlast_the_session() {
     resumed.quit();
     world.turn(TRUSTED, [bash("echo one")]).exits(0);
     world.turn(TRUSTED, [bash("echo two")]).exits(3);
-}
-
-#[test]
-fn esc_interrupts_and_hands_back_what_was_queued() {
-    let world = World::new();
-    let terminal = world.terminal(ASSISTED, [bash("echo started-$((1+1)); sleep 600")]);
-    terminal.enter("Go.").shows("started-2").enter("Then this.").shows("queued: Then this.");
-    terminal.keys("\x1b").shows("Interrupted.").idles().window().has("> Then this.");
-    assert_eq!(world.model.requests().len(), 1);
-}
-
-#[test]
-fn a_message_typed_mid_turn_is_sent_after_it() {
-    let world = World::new();
-    let terminal = world.terminal(ASSISTED, [bash("until [ -e go ]; do sleep .05; done")]);
-    terminal.enter("Go.").shows("Running").enter("Then this.").shows("queued: Then this.");
-    world.write("go", "");
-    terminal.shows_times("Done.", 2);
-    world.model.requests()[2].body.has("Then this.");
 }
 
 #[test]

@@ -80,7 +80,7 @@ fn a_view_changes_nothing() {
         ("/status", "Journal head"),
         ("/permissions", "write within reach"),
         ("/config", "Settings file"),
-        ("/settings", "show_reasoning not set"),
+        ("/settings show_reasoning", "show_reasoning not set"),
         ("/keybinds", "Ctrl-R"),
         ("/help", "/allow-code"),
         ("/help approvals", "A paste never answers"),

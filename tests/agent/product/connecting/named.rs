@@ -39,7 +39,7 @@ fn a_providers_key_and_headers_go_to_no_other_address() {
     elsewhere.requests()[0].head.lacks("made-up").lacks("x-team");
 
     let onwards = format!("307 Moved\r\nlocation: {}/chat/completions", elsewhere.url());
-    let mover = Server::answering([(onwards, json!({}))]);
+    let mover = Server::answering([(onwards.clone(), json!({})), (onwards, json!({}))]);
     configure(&world, &mover.url, HEADERS);
     ask(&world, &[], []).exits(1).stderr.has("never followed");
     mover.heard()[0].has(TEAM_KEY);

@@ -1,83 +1,47 @@
+//! One replacement.
+
 use std::ops::Range;
 
 use bstr::ByteSlice;
 use serde::Deserialize;
 use vouchsafe_broker::MAX_FILE;
 use vouchsafe_broker::redact::is_in_placeholder;
+use vouchsafe_common::text::bytes_without_bom;
 
-use super::{Call, Category, Definition, Means, Order, Outcome, Refusal, Tool, parse};
-
-pub const TOOL: Definition = Definition {
-    name: "edit_file",
-    description: "Replace exact text in a file. It must match once, unless replace_all is set.",
-    parameters: &[
-        ("path", "string", "The file"),
-        ("old_string", "string", "Text as it is in the file, without line numbers"),
-        ("new_string", "string", "Its replacement"),
-        ("replace_all?", "boolean", "Replace every match"),
-    ],
-    category: Category::Write,
-    order: Order::InTurn,
-    parse: parse::<EditFile>,
-};
+use super::misfit;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct EditFile {
-    path: String,
-    old_string: String,
-    new_string: String,
-    replace_all: Option<bool>,
+pub struct Edit {
+    pub old_string: String,
+    pub new_string: String,
+    pub replace_all: Option<bool>,
 }
 
-impl Tool for EditFile {
-    fn summary(&self) -> String {
-        self.path.clone()
-    }
-
-    fn run(self: Box<Self>, call: &Call<'_>, _: Means<'_>) -> Outcome {
-        if self.old_string.is_empty() || self.old_string == self.new_string {
-            let why = "old_string must not be empty or the same as new_string.";
-            return Err(Refusal::Invalid(why.to_owned()));
-        }
-        Ok(call.edit(&self.path, |old| self.splice(old))?.write()?.map(Ok))
-    }
-}
-
-impl EditFile {
+impl Edit {
     /// Every byte outside the matches is kept. New lines end as the line at the match does.
-    fn splice(&self, file: &[u8]) -> Result<Vec<u8>, String> {
+    pub fn splice(&self, file: &[u8]) -> Result<Vec<u8>, String> {
         let mut matches = find(file, &self.old_string);
         // A placeholder's random digits are not in the file, and must not make a quote ambiguous.
         if !matches.iter().all(|it| is_in_placeholder(file, it)) {
             matches.retain(|it| !is_in_placeholder(file, it));
         }
         if matches.is_empty() {
-            let advice = if vouchsafe_common::text::has_cr_lines(file) {
-                "Its lines end in a carriage return alone, so quote each as \\r."
-            } else if file.is_utf8() {
-                "Read it again, and copy exactly."
-            } else if vouchsafe_common::text::is_utf16(file) {
-                "The file is UTF-16; change it with bash."
-            } else {
-                "The file is not UTF-8, so quote only ASCII text."
-            };
-            return Err(format!("old_string is not in the file. {advice}"));
+            return Err(misfit::absent(file, &self.old_string));
         }
-        let times = match matches.as_slice() {
-            // Repeated lines can match in two places that overlap.
-            [only] => {
-                let step = if file[only.start..].starts_with(b"\r\n") { 2 } else { 1 };
-                let from = only.start + step;
-                let later = find(&file[from..], &self.old_string);
-                1 + later.iter().filter(|it| from + it.start < only.end).count()
-            }
-            all => all.len(),
-        };
-        if times > 1 && self.replace_all != Some(true) {
-            return Err(format!(
-                "old_string matches {times} times. Quote more, or set replace_all."
-            ));
+        let mut starts: Vec<_> = matches.iter().map(|it| it.start).collect();
+        // Repeated lines can match in two places that overlap.
+        if let [only] = matches.as_slice() {
+            let step = if file[only.start..].starts_with(b"\r\n") { 2 } else { 1 };
+            let from = only.start + step;
+            let later = find(&file[from..], &self.old_string).into_iter().map(|it| from + it.start);
+            starts.extend(later.filter(|start| *start < only.end));
+        }
+        if starts.len() > 1 && self.replace_all != Some(true) {
+            return Err(misfit::ambiguous(file, &starts));
+        }
+        if !file.is_utf8() {
+            self.keeps_other_encoding(file, &matches)?;
         }
         // An edit that quotes a carriage return is about line endings, and is taken as written.
         let literal = self.old_string.contains('\r') || self.new_string.contains('\r');
@@ -98,6 +62,26 @@ impl EditFile {
         edited.extend_from_slice(&file[kept..]);
         Ok(edited)
     }
+
+    /// For a file whose encoding is not known, except that it is not UTF-8.
+    fn keeps_other_encoding(&self, file: &[u8], matches: &[Range<usize>]) -> Result<(), String> {
+        if self.new_string.chars().any(|it| !it.is_ascii() && !self.old_string.contains(it)) {
+            return Err("The file is not UTF-8, so new_string would mix two encodings in it. \
+                        Write only ASCII, or convert the file with iconv in bash."
+                .to_owned());
+        }
+        // In Shift JIS, Big5 and GBK the second byte of a character can be a letter or a backslash.
+        let may_split = |range: &Range<usize>| {
+            bytes_without_bom(&file[..range.start]).last().is_some_and(|it| !it.is_ascii())
+                && (b'@'..=b'~').contains(&file[range.start])
+        };
+        if matches.iter().any(may_split) {
+            return Err("The file is not UTF-8, and a match may start inside one of its \
+                        characters. Start the quote at a space, a digit or punctuation."
+                .to_owned());
+        }
+        Ok(())
+    }
 }
 
 /// Where `quoted` occurs, with a line feed in it standing for either line ending.
@@ -117,9 +101,8 @@ mod tests {
     use super::*;
 
     fn edit(file: &[u8], old: &str, new: &str, all: bool) -> Result<Vec<u8>, String> {
-        let path = String::new();
         let replace_all = Some(all);
-        EditFile { path, old_string: old.into(), new_string: new.into(), replace_all }.splice(file)
+        Edit { old_string: old.into(), new_string: new.into(), replace_all }.splice(file)
     }
 
     #[test]
@@ -146,6 +129,15 @@ mod tests {
             assert_eq!(edited, with(80).replace(" secret", " x").as_bytes());
         }
         assert!(edit(with(79).as_bytes(), "80", "81", false).unwrap_err().contains("2 times"));
+    }
+
+    #[test]
+    fn a_file_in_another_encoding_gets_no_utf8_and_loses_no_character() {
+        // The second byte of this Shift JIS character is a backslash.
+        let file = b"\x95\x5c = 1";
+        assert_eq!(edit(file, "1", "2", false).unwrap(), b"\x95\x5c = 2");
+        assert!(edit(file, "1", "\u{e9}", false).unwrap_err().contains("mix two encodings"));
+        assert!(edit(file, "\\", "/", true).unwrap_err().contains("inside one of its"));
     }
 
     #[test]
