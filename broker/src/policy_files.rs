@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use vouchsafe_common::own_files::{UsageError, read_text};
-use vouchsafe_common::paths::resolve;
+use vouchsafe_common::paths::{moved, resolve};
 use vouchsafe_policy::{AbsPath, Ground, Layer, LayerKind, Policy, Reach};
 
 use crate::dirs::Dirs;
@@ -38,6 +38,9 @@ pub struct Selection<'a> {
     pub checkout: Option<&'a AbsPath>,
     /// Of the workspace and that checkout, those whose own file is to be read.
     pub projects: &'a [AbsPath],
+    /// In a session's own worktree: its top, and that of the checkout that it was made from, whose
+    /// files hold here too.
+    pub copied: Option<[&'a AbsPath; 2]>,
 }
 
 /// `guard` keeps the agent from the witnesses.
@@ -47,7 +50,7 @@ pub fn load(
     selection: Selection<'_>,
     guard: Option<Layer>,
 ) -> Result<LoadedPolicy, UsageError> {
-    let Selection { flag, reach, checkout, projects } = selection;
+    let Selection { flag, reach, checkout, projects, copied } = selection;
     let mut loaded = LoadedPolicy::default();
     let preset = flag.and_then(|name| Layer::preset(name, ground));
     let preset = preset.map(|layer| Layer { from_flag: true, ..layer });
@@ -61,6 +64,9 @@ pub fn load(
         };
         let project = projects.iter().find(|it| it.join(PROJECT_FILE) == named);
         let start = project.filter(|_| kind == LayerKind::Project).unwrap_or(&ground.workspace);
+        if let Some(tops) = copied.filter(|_| kind == LayerKind::Project) {
+            loaded.policy.layers.extend(of_original(start, tops, ground)?);
+        }
         let Some((mut layer, path, dropped)) = read_from(start)? else { continue };
         // Starting in a subdirectory must not open what a relative rule hides from the top.
         if let Some(top) = checkout.filter(|_| kind != LayerKind::Project)
@@ -82,6 +88,27 @@ pub fn load(
         loaded.files.push(path);
     }
     Ok(loaded)
+}
+
+/// The original checkout's file for `project`, if it is not as in the worktree. It may never have
+/// been committed. Its paths start in the worktree, and it can only narrow.
+fn of_original(
+    project: &AbsPath,
+    [worktree, original]: [&AbsPath; 2],
+    ground: &Ground,
+) -> Result<Option<Layer>, UsageError> {
+    let own = project.join(PROJECT_FILE);
+    let Some(file) = moved(&own, worktree, original) else { return Ok(None) };
+    let Some(text) = read_text(&file)? else { return Ok(None) };
+    if read_text(&own)?.as_ref() == Some(&text) {
+        return Ok(None);
+    }
+    let ground = Ground { workspace: project.clone(), ..ground.clone() };
+    let origin = file.to_string_lossy();
+    let layer = Layer::parse_resolving(&text, LayerKind::Project, &origin, &ground, &resolve);
+    let mut layer = layer.map_err(UsageError::from_cause)?;
+    layer.narrow();
+    Ok(Some(layer))
 }
 
 pub fn user_policy_path(dirs: &Dirs) -> PathBuf {

@@ -148,6 +148,20 @@ pub fn some_of(mut names: impl Iterator<Item = String>) -> Option<String> {
     }
 }
 
+/// Each word that starts with `@`, less that sign, and its offset.
+pub fn mentions(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let starts_word = |at: &usize| {
+        text[..*at].chars().next_back().is_none_or(|it| it.is_whitespace() || it == '(')
+    };
+    let signs = text.match_indices('@').map(|(at, _)| at).filter(starts_word);
+    signs.filter_map(|at| {
+        let word = text[at + 1..].split(char::is_whitespace).next()?;
+        // The end of a sentence is not part of the name.
+        let word = word.trim_end_matches([',', '.', ':', ';', '?', '!', ')']);
+        (!word.is_empty()).then_some((at, word))
+    })
+}
+
 /// In a Markdown fence that nothing in it can close.
 pub fn fenced(language: &str, text: &str) -> String {
     let text = Inert::block(text.trim_end_matches('\n')).to_string();

@@ -8,13 +8,13 @@ use bstr::ByteSlice;
 use crossterm::event::{KeyCode, KeyModifiers};
 use crossterm::terminal::{disable_raw_mode, enable_raw_mode};
 use vouchsafe_broker::Grantor;
-use vouchsafe_common::text::{Inert, count, shell_quote};
+use vouchsafe_common::text::{Inert, count, shell_quote, some_of};
 
 use super::exit::{Exit, Failure};
 use super::{interactive, output};
 use crate::config::UsageError;
 use crate::keyboard::{Arming, Input, Keyboard};
-use crate::session::{Launch, Worktree};
+use crate::session::{Launch, Worktree, WorktreeChanges};
 
 const FILE_HEADING: &str = "diff --git ";
 
@@ -30,8 +30,10 @@ pub fn create(origin: &Launch) -> Result<Worktree, Failure> {
 
 pub fn tell_how_to_apply(worktree: &Worktree) {
     let name = &worktree.name;
+    let workspace = shell_quote(worktree.workspace.as_str());
     output::error(&format!(
-        "`vouchsafe apply {name}` shows the worktree's changes and applies them."
+        "`vouchsafe apply {name}` shows the worktree's changes and applies them. To go on with the \
+         session: cd {workspace} && vouchsafe --continue"
     ));
 }
 
@@ -52,16 +54,19 @@ pub fn apply(place: &Launch, name: Option<&str>, yes: bool) -> Result<Exit, Fail
 /// Shows the changes, and applies exactly those if the person says yes.
 #[expect(clippy::disallowed_methods, reason = "speaks for the command line")]
 pub fn offer(place: &Launch, worktree: &Worktree, yes: bool) -> Result<Exit, Failure> {
-    let Worktree { top, origin, .. } = worktree;
-    let removal = format!("git worktree remove --force {}", shell_quote(top.as_str()));
+    let origin = &worktree.origin;
     let changes = worktree.changes(place)?;
+    let what_remains = what_remains(worktree, &changes);
     if changes.patch.is_empty() {
-        output::error(&format!("the worktree has no changes to apply. To delete it: {removal}"));
+        output::error(&format!("the worktree has no changes to apply. {what_remains}"));
         return Ok(Exit::Done);
     }
     let patch = changes.patch.to_str_lossy();
     output::out(&readable(&patch))?;
     let files = count(patch.lines().filter(|line| line.starts_with(FILE_HEADING)).count(), "file");
+    if let Some(names) = some_of(changes.marked.iter().map(|(path, _)| path.to_string())) {
+        output::error(&format!("these hold untrusted text, and will be marked here too: {names}"));
+    }
     let by = match yes {
         true => Some(Grantor::flag("--yes")),
         false if interactive::require_terminal().is_err() => {
@@ -74,7 +79,7 @@ pub fn offer(place: &Launch, worktree: &Worktree, yes: bool) -> Result<Exit, Fai
         tell_how_to_apply(worktree);
         return Ok(Exit::Done);
     };
-    worktree.apply(place, changes, by).map_err(|error| {
+    worktree.apply(place, &changes, by).map_err(|error| {
         let Failure { exit, message } = error.into();
         Failure {
             exit,
@@ -82,10 +87,24 @@ pub fn offer(place: &Launch, worktree: &Worktree, yes: bool) -> Result<Exit, Fai
         }
     })?;
     output::error(&format!(
-        "applied the changes to {files}, uncommitted; `vouchsafe undo` takes them back. To delete \
-         the worktree: {removal}"
+        "applied the changes to {files}, uncommitted; `vouchsafe undo` takes them back. {what_remains}"
     ));
     Ok(Exit::Done)
+}
+
+/// Deleting the worktree is advised only if that would lose nothing.
+fn what_remains(Worktree { top, .. }: &Worktree, changes: &WorktreeChanges) -> String {
+    let names: Vec<_> = changes.left_out.iter().map(|it| it.to_string_lossy()).collect();
+    match names.is_empty() {
+        true => format!(
+            "To delete the worktree: git worktree remove --force {}",
+            shell_quote(top.as_str())
+        ),
+        false => format!(
+            "Secret files and nested repositories are not applied. Copy these from {top} if you want them: {}",
+            names.join(", ")
+        ),
+    }
 }
 
 /// The patch, less the encoded content of binary files.

@@ -9,6 +9,7 @@ use vouchsafe_policy::{
     AbsPath, Authority, Change, Ground, Reach, Scope, Subject, Trust, TrustRule,
 };
 
+use super::Worktree;
 use super::launch::{AuthorityFlags, Launch};
 use crate::config::{LoadedPolicy, UsageError, load_policy};
 use crate::history::Approval;
@@ -75,9 +76,16 @@ impl Launch {
             granted.map(|it| Reach { path: it.clone(), writable: true }).collect();
         reach.extend(before.iter().flat_map(|authority| authority.reach(now())));
         let flag = self.flags.policy.clone().or_else(|| before.and_then(earlier_policy_flag));
+        let worktree = Worktree::at(&self.dirs, checkout.as_ref().unwrap_or(&ground.workspace))?;
+        let tops = worktree.map(|it| [it.top.clone(), it.origin_top(&self.dirs)]);
         let load = |projects: &[AbsPath]| {
-            let checkout = checkout.as_ref();
-            let selection = Selection { flag: flag.as_deref(), reach: &reach, checkout, projects };
+            let selection = Selection {
+                flag: flag.as_deref(),
+                reach: &reach,
+                checkout: checkout.as_ref(),
+                projects,
+                copied: tops.as_ref().map(|it| it.each_ref()),
+            };
             load_policy(&self.dirs, self.settings(), ground, selection)
         };
         if let Some(file) = &flag

@@ -66,7 +66,7 @@ pub use servers::{PinWhen, inspect_server};
 pub use survey::{list_hooks, list_servers, list_tools, survey_extensions};
 pub use tools::Switch;
 pub use undoing::undo;
-pub use worktree::Worktree;
+pub use worktree::{Changes as WorktreeChanges, Worktree};
 
 pub use crate::agent::Live;
 pub use crate::config::DEFAULT_MAX_TURNS;

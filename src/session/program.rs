@@ -14,7 +14,6 @@ use crate::config::{SessionKind, UsageError};
 use crate::history::State;
 use crate::views::Check;
 
-#[expect(clippy::disallowed_methods, reason = "speaks for the command line")]
 pub fn run_program(
     launch: &Launch,
     argv: Vec<OsString>,
@@ -22,6 +21,19 @@ pub fn run_program(
     attendance: Attendance,
     sink: &Sink,
 ) -> Result<Finished, SessionError> {
+    Ok(run_and_look(launch, argv, streams, attendance, sink, |_| ())?.0)
+}
+
+/// `look` is called once the program has ended.
+#[expect(clippy::disallowed_methods, reason = "speaks for the command line")]
+pub(super) fn run_and_look<T>(
+    launch: &Launch,
+    argv: Vec<OsString>,
+    streams: Streams<'_>,
+    attendance: Attendance,
+    sink: &Sink,
+    look: impl FnOnce(&Broker) -> T,
+) -> Result<(Finished, T), SessionError> {
     let (broker, _courier) = launch.open(SessionKind::Run, attendance.person(sink), sink)?;
     let cancel = Cancel::new()?;
     let words: Vec<_> = argv.iter().map(|word| shell_quote(&word.to_string_lossy())).collect();
@@ -32,8 +44,9 @@ pub fn run_program(
     let outcome = outcome.map(|finished| finished.map(|finished| ended.insert(finished).report()));
     let why = outcome.as_ref().err().map(Refusal::to_string);
     call.finish(outcome)?;
+    let seen = look(&broker);
     broker.close()?;
-    ended.ok_or_else(|| SessionError::Refused(why.unwrap_or_default()))
+    Ok((ended.ok_or_else(|| SessionError::Refused(why.unwrap_or_default()))?, seen))
 }
 
 pub fn dry_run(

@@ -2,7 +2,7 @@
 
 use vouchsafe_broker::{Console, Finished, Grantor, Labelled, window, without_colour};
 use vouchsafe_common::cancel::Cancel;
-use vouchsafe_common::text::{as_text, clip, shell_quote, tail};
+use vouchsafe_common::text::{as_text, clip, shell_quote, some_of, tail};
 
 use super::SessionError;
 use crate::config::UsageError;
@@ -33,6 +33,7 @@ pub fn prepare(
     base: Option<&str>,
     by: &Grantor,
     cancel: &Cancel,
+    warn: impl FnOnce(String),
 ) -> Result<(String, Labelled<String>), SessionError> {
     let line = format!("set -- {}; {SCRIPT}", shell_quote(base.unwrap_or_default()));
     let subject = base.map_or("uncommitted changes".into(), |it| format!("changes since {it}"));
@@ -48,12 +49,26 @@ pub fn prepare(
     };
     call.finish(ran.map(Labelled::reported))?;
     let diff = diff.map_err(|why| UsageError(format!("There is no diff to review: {why}")))?;
+    let left_out = left_out(console).unwrap_or_default();
     if diff.examine(|it| it.trim().is_empty()) {
         let advice =
             if base.is_none() { " Name a base, such as main, to review commits." } else { "" };
-        return Err(UsageError(format!("There are no {subject} to review.{advice}")).into());
+        let why = format!("There are no {subject} to review.{left_out}{advice}");
+        return Err(UsageError(why).into());
     }
+    if !left_out.is_empty() {
+        warn(left_out.trim().to_owned());
+    }
+    let diff = diff.map(|diff| diff + &left_out);
     Ok((format!("Review the {subject}.\n\n{PROMPT}"), diff))
+}
+
+fn left_out(console: &Console) -> Option<String> {
+    let top =
+        console.authority().checkout_in_reach().unwrap_or(&console.ground().workspace).clone();
+    let files = console.workspace().unseen_changes(&top);
+    let names = some_of(files.iter().map(|it| console.shown(it)))?;
+    Some(format!(" Secret files are left out of the review: {names}."))
 }
 
 fn failure(ran: &Finished) -> Option<String> {

@@ -8,7 +8,7 @@ use vouchsafe_common::cancel::Cancel;
 use super::actor::Actor;
 use super::attachments::{attach_mention, attach_path};
 use super::servers::refused;
-use super::{Attachment, Event, SessionError, Work, memory, review};
+use super::{Attachment, Event, Live, SessionError, Work, memory, review};
 use crate::agent::{CompactError, Metered, text_tap};
 use crate::config::UsageError;
 use crate::history::{Logged, TurnEnd};
@@ -104,7 +104,8 @@ impl Actor {
             }
             Work::Review { base, by } => {
                 let model = &ready()?;
-                let (text, diff) = review::prepare(broker, base.as_deref(), &by, cancel)?;
+                let warn = |message| (self.sink)(Event::Live(Live::Warning { message }));
+                let (text, diff) = review::prepare(broker, base.as_deref(), &by, cancel, warn)?;
                 self.controls.only_reads.store(true, Relaxed);
                 self.prompt(model, &text, vec![Attachment::Text(Box::new(diff))], cancel)
             }

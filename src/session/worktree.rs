@@ -3,6 +3,7 @@
 //! Git runs confined for each step, as under `vouchsafe run`. A repository's hooks and filters are
 //! its own code, and `vouchsafe undo` can then take an applied change back.
 
+use std::collections::BTreeSet;
 use std::io::{self, Read, Seek, Write};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
@@ -10,15 +11,16 @@ use std::sync::Arc;
 
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
-use vouchsafe_broker::{Answer, Grantor, Lifetime, Offer, Streams};
+use vouchsafe_broker::{Answer, Broker, Grantor, Lifetime, Offer, Streams};
 use vouchsafe_common::own_files::{read_json, write_json};
-use vouchsafe_common::paths::{resolve, without_dots};
-use vouchsafe_policy::{AbsPath, Action, Protected};
+use vouchsafe_common::paths::{moved, resolve, without_dots};
+use vouchsafe_policy::{AbsPath, Action, Cause, Protected};
 
 use super::launch::new_id;
-use super::{Attendance, AuthorityFlags, Event, Launch, SessionError, Sink, run_program};
-use crate::config::UsageError;
+use super::program::run_and_look;
+use super::{Attendance, AuthorityFlags, Event, Launch, SessionError, Sink};
 use crate::config::discovery::matching;
+use crate::config::{Dirs, UsageError};
 
 /// It is kept in vouchsafe's state, where no session can change it.
 const RECORD: &str = "worktree.json";
@@ -29,12 +31,34 @@ const CREATE: &str = r#"git rev-parse -q --verify HEAD >/dev/null || { echo 'Thi
 git worktree add -q -b "$2" "$1" HEAD >&2
 git rev-parse HEAD --show-prefix"#;
 
-/// `$1` is the base. It prints the tree of all that is there now, and then the patch.
-const COLLECT: &str = r#"cp -p "$(git rev-parse --git-path index)" "$TMPDIR/index"
+/// `$1` is the base. It prints the tree of all that is there now, the repositories in it that
+/// changed, each of these with a NUL after it, one more NUL, and then the patch. A patch cannot
+/// carry what a repository holds, so those are left as they were.
+const COLLECT: &str = r#"cd "$(git rev-parse --show-toplevel)"
+cp -p "$(git rev-parse --git-path index)" "$TMPDIR/index"
 export GIT_INDEX_FILE=$TMPDIR/index
-git add -A >&2
-tree=$(git write-tree); echo "$tree"
+nested=()
+while IFS= read -rd '' path; do
+  [[ $path != */ ]] || nested+=("${path%/}")
+done < <(git ls-files -z --others --exclude-standard)
+while IFS= read -rd '' change && IFS= read -rd '' path; do
+  [[ $change != :??????' 160000 '* ]] || nested+=("$path")
+done < <(git diff-index -z "$1")
+git add -A -- . "${nested[@]/#/:(exclude,literal)}" >&2
+[ ${#nested[@]} = 0 ] || git reset -q "$1" -- "${nested[@]/#/:(literal)}" >&2
+tree=$(git write-tree)
+printf '%s\0' "$tree" "${nested[@]}" ''
 git -c core.quotePath=false diff-tree -p --binary "$1" "$tree""#;
+
+/// The arguments are the first commit and each tree that was applied. It prints the latest whose
+/// changes have not been taken back out of this checkout.
+const FIND_BASE: &str = r#"cd "$(git rev-parse --show-toplevel)"
+trees=("$@"); at=$(($# - 1))
+fits() { git diff-tree -p --binary "${trees[at - 1]}" "${trees[at]}" | git apply --check "$@" 2>/dev/null; }
+while [ $at -gt 0 ] && { ! git cat-file -e "${trees[at]}" || { fits && ! fits --reverse; }; }; do
+  at=$((at - 1))
+done
+echo "${trees[at]}""#;
 
 /// Git changes all of the files or none.
 const APPLY: &str = r#"cd "$(git rev-parse --show-toplevel)"; git apply --whitespace=nowarn"#;
@@ -45,15 +69,20 @@ pub struct Worktree {
     pub top: AbsPath,
     /// The directory that it was launched from, and the same place in the worktree.
     pub origin: AbsPath,
-    workspace: AbsPath,
-    /// The commit that it started from, or the tree that was last applied.
-    base: String,
+    pub workspace: AbsPath,
+    /// The commit that it started from, and then each tree that was applied.
+    bases: Vec<String>,
 }
 
 /// All that a worktree holds beyond its base, committed or not. Ignored files are left out.
 pub struct Changes {
+    base: String,
     tree: String,
     pub patch: Vec<u8>,
+    /// Secret files and repositories that changed and are not in the patch, from the top.
+    pub left_out: Vec<PathBuf>,
+    /// The marked files, as they are named in the person's checkout.
+    pub marked: Vec<(AbsPath, Cause)>,
 }
 
 impl Worktree {
@@ -69,7 +98,7 @@ impl Worktree {
         launch.flags.grants.push(format!("write:{top}"));
         let branch = format!("vouchsafe/{name}");
         let printed = git(&launch, CREATE, &[top.as_str(), &branch], &[], Some((top.clone(), by)));
-        let printed = printed.inspect_err(|_| drop(std::fs::remove_dir(&top)))?;
+        let printed = printed.inspect_err(|_| drop(std::fs::remove_dir(&top)))?.output;
         let printed = printed.to_str_lossy();
         let (base, inside) =
             printed.trim_end_matches('\n').split_once('\n').unwrap_or((printed.trim(), ""));
@@ -77,21 +106,28 @@ impl Worktree {
         let workspace =
             resolve(&top.join(inside)).ok().filter(|it| top.contains(it) && it.is_dir());
         let workspace = workspace.unwrap_or_else(|| top.clone());
-        let worktree =
-            Self { name, top, origin: origin.workspace.clone(), workspace, base: base.to_owned() };
+        let bases = vec![base.to_owned()];
+        let worktree = Self { name, top, origin: origin.workspace.clone(), workspace, bases };
         worktree.store(origin)?;
         Ok(worktree)
     }
 
     /// Those that were launched from this directory's checkout, or the one that it is in.
-    #[expect(clippy::disallowed_methods, reason = "reads vouchsafe's own state")]
     pub fn all_for(place: &Launch) -> Vec<Self> {
         let tops = matching(&folder_of_all(place), "*").into_iter().flat_map(|it| resolve(&it));
-        let records = tops.map(|top| place.dirs.workspace_state(&top).join(RECORD));
-        let all = records.filter_map(|it| read_json::<Option<Self>>(&it).ok().flatten());
-        let top_of = |dir: &AbsPath| place.dirs.checkout_above(dir).unwrap_or_else(|| dir.clone());
-        let here = top_of(&place.workspace);
-        all.filter(|it| top_of(&it.origin) == here || it.top == here).collect()
+        let all = tops.filter_map(|top| Self::at(&place.dirs, &top).ok().flatten());
+        let here = top_of(&place.dirs, &place.workspace);
+        all.filter(|it| it.origin_top(&place.dirs) == here || it.top == here).collect()
+    }
+
+    /// The one whose top this is.
+    #[expect(clippy::disallowed_methods, reason = "reads vouchsafe's own state")]
+    pub(super) fn at(dirs: &Dirs, top: &AbsPath) -> Result<Option<Self>, UsageError> {
+        read_json(&dirs.workspace_state(top).join(RECORD))
+    }
+
+    pub(super) fn origin_top(&self, dirs: &Dirs) -> AbsPath {
+        top_of(dirs, &self.origin)
     }
 
     #[expect(clippy::disallowed_methods, reason = "keeps vouchsafe's own state")]
@@ -121,18 +157,59 @@ impl Worktree {
     }
 
     pub fn changes(&self, place: &Launch) -> Result<Changes, SessionError> {
+        let base = self.base(place)?;
         let launch = for_git(&self.launch(place), &self.workspace);
-        let printed = git(&launch, COLLECT, &[&self.base], &[], None)?;
-        let (tree, patch) = printed.split_once_str("\n").unwrap_or_default();
-        Ok(Changes { tree: tree.to_str_lossy().into_owned(), patch: patch.to_vec() })
+        let Printed { output, unseen } = git(&launch, COLLECT, &[&base], &[], None)?;
+        let (names, patch) = output.split_once_str("\0\0").unwrap_or_default();
+        let mut names = names.split_str("\0");
+        let tree = names.next().unwrap_or_default().to_str_lossy().into_owned();
+        let secret = unseen.iter().flat_map(|it| it.strip_prefix(&self.top)).map(Path::to_owned);
+        let left_out = names.map(|it| it.to_path_lossy().into_owned()).chain(secret).collect();
+        Ok(Changes { base, tree, patch: patch.to_vec(), left_out, marked: self.marked(place)? })
+    }
+
+    /// What the person's checkout already has of this one.
+    fn base(&self, place: &Launch) -> Result<String, SessionError> {
+        if let [only] = &self.bases[..] {
+            return Ok(only.clone());
+        }
+        let bases: Vec<_> = self.bases.iter().map(String::as_str).collect();
+        let printed = git(&for_git(place, &self.origin), FIND_BASE, &bases, &[], None)?;
+        Ok(printed.output.trim().to_str_lossy().into_owned())
+    }
+
+    fn marked(&self, place: &Launch) -> io::Result<Vec<(AbsPath, Cause)>> {
+        let origin = self.origin_top(&place.dirs);
+        let mut all = Vec::new();
+        for workspace in BTreeSet::from([&self.workspace, &self.top]) {
+            for file in for_git(place, workspace).marks().all()? {
+                let path =
+                    moved(&file.path, &self.top, &origin).and_then(|it| AbsPath::new(it).ok());
+                all.extend(path.map(|path| (path, file.cause)));
+            }
+        }
+        Ok(all)
     }
 
     /// `by` has seen the patch, and answers for the protected files in it.
-    pub fn apply(&self, place: &Launch, changes: Changes, by: Grantor) -> Result<(), SessionError> {
-        let top = place.dirs.checkout_above(&self.origin).unwrap_or_else(|| self.origin.clone());
-        git(&for_git(place, &self.origin), APPLY, &[], &changes.patch, Some((top, by)))?;
-        Ok(Self { base: changes.tree, ..self.clone() }.store(place)?)
+    pub fn apply(
+        &self,
+        place: &Launch,
+        changes: &Changes,
+        by: Grantor,
+    ) -> Result<(), SessionError> {
+        let launch = for_git(place, &self.origin);
+        let consent = Some((self.origin_top(&place.dirs), by));
+        let apply = || git(&launch, APPLY, &[], &changes.patch, consent);
+        launch.marks().marking(&changes.marked, apply)??;
+        let earlier = self.bases.iter().take_while(|it| **it != changes.base);
+        let bases = earlier.chain([&changes.base, &changes.tree]).cloned().collect();
+        Ok(Self { bases, ..self.clone() }.store(place)?)
     }
+}
+
+fn top_of(dirs: &Dirs, dir: &AbsPath) -> AbsPath {
+    dirs.checkout_above(dir).unwrap_or_else(|| dir.clone())
 }
 
 /// Beside vouchsafe's own directories, since no workspace may lie in those.
@@ -142,15 +219,22 @@ fn folder_of_all(launch: &Launch) -> PathBuf {
     data.join("vouchsafe-worktrees")
 }
 
-/// It keeps what restricts the launch, and none of its grants.
+/// It keeps what restricts the launch, and no grant but the one for objects that a rule withholds.
 fn for_git(launch: &Launch, workspace: &AbsPath) -> Launch {
-    let AuthorityFlags { trust, policy, sandbox, .. } = launch.flags.clone();
-    let flags = AuthorityFlags { trust, policy, sandbox, ..AuthorityFlags::default() };
+    let AuthorityFlags { trust, policy, sandbox, mut grants, .. } = launch.flags.clone();
+    grants.retain(|scope| scope.starts_with("read:") && scope.ends_with(".git/objects"));
+    let flags = AuthorityFlags { trust, policy, sandbox, grants, ..AuthorityFlags::default() };
     let launch = Launch::new(launch.dirs.clone(), launch.env.clone(), workspace.clone());
     Launch { flags, ..launch }
 }
 
-/// Gives what the script printed. `consent` answers for writes to the working tree at its path.
+struct Printed {
+    output: Vec<u8>,
+    /// The secret files whose changes git could not see.
+    unseen: Vec<PathBuf>,
+}
+
+/// Runs a script. `consent` answers for writes to the working tree at its path.
 #[expect(clippy::disallowed_methods, reason = "holds git's input and output in files with no name")]
 fn git(
     launch: &Launch,
@@ -158,7 +242,7 @@ fn git(
     arguments: &[&str],
     input: &[u8],
     consent: Option<(AbsPath, Grantor)>,
-) -> Result<Vec<u8>, SessionError> {
+) -> Result<Printed, SessionError> {
     let mut streams = [tempfile::tempfile()?, tempfile::tempfile()?, tempfile::tempfile()?];
     streams[0].write_all(input)?;
     streams[0].rewind()?;
@@ -178,7 +262,10 @@ fn git(
         }
     });
     let argv = ["bash", "-ec", script, "git"].iter().chain(arguments).map(Into::into).collect();
-    let finished = run_program(launch, argv, inherited, Attendance::Attended, &sink)?;
+    let top = top_of(&launch.dirs, &launch.workspace);
+    let look = |broker: &Broker| broker.workspace().unseen_changes(&top);
+    let (finished, unseen) =
+        run_and_look(launch, argv, inherited, Attendance::Attended, &sink, look)?;
     let mut printed = [Vec::new(), Vec::new()];
     for (stream, bytes) in streams[1..].iter_mut().zip(&mut printed) {
         stream.rewind()?;
@@ -186,7 +273,7 @@ fn git(
     }
     let [output, errors] = printed;
     match finished.report() {
-        Ok(_) => Ok(output),
+        Ok(_) => Ok(Printed { output, unseen }),
         Err(report) => Err(SessionError::Refused(format!("{}{report}", errors.to_str_lossy()))),
     }
 }

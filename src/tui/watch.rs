@@ -105,7 +105,7 @@ impl App {
         self.leave_ended_thread();
     }
 
-    fn draw_item(&mut self, item: Item) {
+    pub(super) fn draw_item(&mut self, item: Item) {
         match (&mut self.watching, item) {
             (Some(watch), Item::Agent { agent, item }) if agent == watch.id => {
                 watch.feed.set_width(self.feed.pen.width);

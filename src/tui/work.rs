@@ -245,6 +245,12 @@ impl App {
     /// Nothing that was entered is lost. Lines that are joined come back as text, since a `!`
     /// before the first would run them all.
     pub fn hand_back(&mut self, entered: impl AsRef<[Queued]>) {
+        if entered.as_ref().iter().any(|it| it.steers)
+            && let Some(receipt) = self.feed.receipts.stop_waiting()
+        {
+            self.draw_item(receipt);
+            self.feed.note(Role::Warn, "The turn stopped for that message. Send one to go on.");
+        }
         if let [Queued { entry: Some(entry), .. }] = entered.as_ref()
             && self.editor.is_empty()
         {

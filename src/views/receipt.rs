@@ -17,11 +17,15 @@ use crate::history::{JobMark, Line, Outcome, Record, Status, TurnEnd, part};
 pub struct Receipt {
     /// Ignored files are left out.
     pub files_changed: usize,
+    /// Changes to those: a file that two commands changed counts twice.
+    pub ignored_changes: usize,
     pub commands: usize,
     pub commands_failed: usize,
     /// Those of the commands whose changes and hosts are unknown.
     pub commands_outside_sandbox: usize,
     pub jobs_started: usize,
+    /// Jobs that ended with an error during the turn, and were not stopped.
+    pub jobs_failed: usize,
     pub hosts: BTreeSet<Host>,
     /// Calls, connections and writes.
     pub refusals: usize,
@@ -34,6 +38,8 @@ pub struct Receipts {
     /// What each path held at the start of the turn, and holds now.
     files: BTreeMap<PathBuf, [Option<Version>; 2]>,
     is_open: bool,
+    /// The turn has made way for a prompt that has yet to come.
+    is_waiting: bool,
 }
 
 impl Receipts {
@@ -43,12 +49,20 @@ impl Receipts {
         receipt.into_iter().chain(Item::of(line)).collect()
     }
 
+    /// The receipt of a turn that made way for a prompt, if that prompt is not sent after all.
+    pub fn stop_waiting(&mut self) -> Option<Item> {
+        self.is_waiting.then(|| Item::Receipt(std::mem::take(self).close()))
+    }
+
     fn follow(&mut self, line: &Line) -> Option<Receipt> {
         match &line.record {
-            Record::Prompt {} | Record::Retried {} => self.is_open = true,
+            Record::Prompt {} | Record::Retried {} => {
+                self.is_open = true;
+                self.is_waiting = false;
+            }
             _ if !self.is_open => {}
             // The next turn goes on from it, and has one receipt for both.
-            Record::TurnEnd { end: TurnEnd::Steered } => {}
+            Record::TurnEnd { end: TurnEnd::Steered } => self.is_waiting = true,
             Record::TurnEnd { .. } => return Some(std::mem::take(self).close()),
             Record::Resumed { .. } => *self = Self::default(),
             // A refused call, and a refused write, are counted from the call's outcome.
@@ -69,6 +83,7 @@ impl Receipts {
     fn add_changes(&mut self, line: &Line) {
         let Some(account) = line.json::<Aftermath>(part::CHANGES) else { return };
         self.receipt.files_changed += account.unlisted();
+        self.receipt.ignored_changes += account.ignored.values().sum::<usize>();
         self.receipt.refusals += account.withheld.len();
         for Changed { path, before, after, .. } in account.changed {
             self.files.entry(path).or_insert([before, after])[1] = after;
@@ -80,6 +95,10 @@ impl Receipts {
         receipt.hosts.extend(facts.hosts.iter().cloned());
         receipt.refusals += usize::from(*status == Status::Denied);
         receipt.jobs_started += usize::from(matches!(facts.job, Some(JobMark::Started(_))));
+        // One that was stopped ends by a signal, which a shell reports from 128 up.
+        let has_failed = facts.command.as_ref().is_some_and(|it| (1..128).contains(&it.exit_code));
+        receipt.jobs_failed +=
+            usize::from(has_failed && matches!(facts.job, Some(JobMark::Ended(_))));
         let is_models = facts.job.is_none() && facts.process.is_none();
         if let Some(command) = facts.command.as_ref().filter(|_| is_models) {
             receipt.commands += 1;
@@ -101,6 +120,9 @@ impl Receipts {
 impl fmt::Display for Receipt {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(to, "{} changed", count(self.files_changed, "file"))?;
+        if self.ignored_changes > 0 {
+            write!(to, ", and {} that git ignores", self.ignored_changes)?;
+        }
         write!(to, " · {} run", count(self.commands, "command"))?;
         if self.commands_failed > 0 {
             write!(to, ", {} failed", self.commands_failed)?;
@@ -110,6 +132,9 @@ impl fmt::Display for Receipt {
         }
         if self.jobs_started > 0 {
             write!(to, " · {} started", count(self.jobs_started, "job"))?;
+        }
+        if self.jobs_failed > 0 {
+            write!(to, " · {} failed", count(self.jobs_failed, "job"))?;
         }
         match some_of(self.hosts.iter().map(|it| clip(&it.to_string(), 60))) {
             Some(hosts) => write!(to, " · reached {hosts}")?,

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use vouchsafe_common::disk::{self, FileId, Kind, Stat};
+use vouchsafe_common::paths::without_dots;
+use vouchsafe_common::text::{as_text, mentions};
 use vouchsafe_policy::{Protected, is_secret};
 use vouchsafe_sandbox::gitfiles::Checkout;
 use vouchsafe_sandbox::gitfiles::config::MAX_CONFIG;
@@ -15,12 +17,15 @@ use super::Sensitivity;
 use super::git::{self, Global, Reference};
 use super::index::Index;
 use super::masks::Masks;
-use super::notable::{CACHE_TAG, names_of};
+use super::notable::{CACHE_TAG, CAN_IMPORT, names_of};
 use super::routes::{Routes, destination};
 use super::sources::Sources;
 
 /// An editor runs what these say, but only in the folder that it has opened.
 const AT_THE_TOP: [&str; 2] = [".devcontainer", ".devcontainer.json"];
+
+/// No larger file is loaded as instructions.
+const MAX_INSTRUCTIONS: u64 = 128 << 10;
 
 #[derive(Default)]
 pub struct Facts {
@@ -69,6 +74,7 @@ impl Facts {
             .facts
             .secrets
             .extend(ignored.iter().filter_map(|it| Some((it.clone(), disk::stat(it)?))));
+        inquiry.find_imports();
         inquiry.find_in_targets();
         inquiry.find_other_names();
         let Inquiry { facts, mut paths, targets, .. } = inquiry;
@@ -215,6 +221,31 @@ impl Inquiry<'_> {
         }
     }
 
+    /// Prose that an instruction file imports is instructions too, whether or not it exists yet.
+    fn find_imports(&mut self) {
+        let is_instructions = |path: &&PathBuf| {
+            let name = path.file_name().unwrap_or_default();
+            CAN_IMPORT.iter().any(|it| name.eq_ignore_ascii_case(it))
+        };
+        let mut pending: Vec<_> =
+            self.index.notable.keys().filter(is_instructions).cloned().collect();
+        let mut seen: HashSet<_> = pending.iter().cloned().collect();
+        while let Some(file) = pending.pop() {
+            let Some(dir) = file.parent() else { continue };
+            let bytes = disk::read_through_links(&file, MAX_INSTRUCTIONS).unwrap_or_default();
+            for (_, name) in mentions(&as_text(&bytes)) {
+                let path = without_dots(&dir.join(name));
+                if is_prose(&path) && self.index.covers(&path) && seen.insert(path.clone()) {
+                    let owner = dir.ancestors().find(|it| path.starts_with(it)).unwrap_or(dir);
+                    let target = Target { why: Protected::Instructions, owner: owner.to_owned() };
+                    self.refer(&path, target);
+                    self.paths.insert(path.clone());
+                    pending.push(path);
+                }
+            }
+        }
+    }
+
     /// Follows the links in the targets: a hook is often one.
     fn find_in_targets(&mut self) {
         let mut done = HashSet::new();
@@ -287,6 +318,11 @@ impl Inquiry<'_> {
         }
         route.end
     }
+}
+
+fn is_prose(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    ["md", "mdc", "markdown", "txt", "rst"].iter().any(|it| extension.eq_ignore_ascii_case(it))
 }
 
 fn holds_credentials(settings: &Path) -> bool {

@@ -13,6 +13,8 @@ use super::suspects::{is_for_credentials, is_stray_in_git};
 
 /// A directory that holds this file says that it is a cache.
 pub const CACHE_TAG: &str = "CACHEDIR.TAG";
+/// The instruction files whose `@path` imports are loaded.
+pub const CAN_IMPORT: [&str; 3] = ["AGENTS.md", "CLAUDE.md", "SYNAPSE.md"];
 /// Nothing in these is secret by its name.
 const PACKAGES: [&str; 2] = ["node_modules", "site-packages"];
 /// The parts of a git directory that hold only data, and much of it.
@@ -49,6 +51,7 @@ impl<'a> Sieve<'a> {
             Kind::Socket | Kind::Fifo => true,
             Kind::File => {
                 name == CACHE_TAG
+                    || CAN_IMPORT.iter().any(|it| name.eq_ignore_ascii_case(it))
                     || !self.in_git && likeness_of_file(name, self.is_for_credentials).is_some()
                     || self.in_git && is_stray_in_git(self.dir, name)
                     || !self.pursued.is_empty() && self.pursued.contains(&inode)

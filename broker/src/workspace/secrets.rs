@@ -1,11 +1,12 @@
 //! What the broker asks of the workspace about secrets, beyond one command's masks.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use vouchsafe_common::disk::{self, Stat};
 use vouchsafe_sandbox::gitfiles::config::MAX_CONFIG;
 use vouchsafe_sandbox::gitfiles::credentials::credentials_in;
 
+use super::ignores::{Ignores, read_ignore_file};
 use super::secret_values::{MAX_READ, secret_values};
 use super::{Exposure, State, Workspace};
 
@@ -32,6 +33,19 @@ impl Workspace {
         state.tracked.expire();
         state.authored.has(stat)
             || state.tracked.blob(path).is_some_and(|blob| state.tracked.still_holds(path, &blob))
+    }
+
+    /// The secret files in the checkout at `top` that are new or changed and not ignored. Git in the
+    /// sandbox finds no change in them.
+    pub fn unseen_changes(&self, top: &Path) -> Vec<PathBuf> {
+        let secrets = self.shared.current().facts.secrets.keys().cloned().collect::<Vec<_>>();
+        let mut private: Vec<_> =
+            secrets.into_iter().filter(|it| it.starts_with(top) && !self.is_public(it)).collect();
+        let State { ignores, global, tracked, .. } = &mut *self.shared.lock();
+        let global = |top: &Path| global.excludes(top);
+        let mut ignores = Ignores::new(ignores, &read_ignore_file, &global);
+        private.retain(|it| tracked.blob(it).is_some() || ignores.group(top, it, false).is_none());
+        private
     }
 
     /// Call this when a file tool has replaced a file that was public. If it fails, that is masked.

@@ -139,6 +139,25 @@ impl Marks {
         running.store().map(|()| running)
     }
 
+    /// Marks those of these files that `write` changes. It can end no mark.
+    pub fn marking<T>(
+        &self,
+        files: &[(AbsPath, Cause)],
+        write: impl FnOnce() -> T,
+    ) -> io::Result<T> {
+        let mut by_cause = Vec::from_iter(files);
+        by_cause.sort_by_key(|(_, cause)| *cause as u8);
+        let begin = |alike: &[&(AbsPath, Cause)]| {
+            let places = alike.iter().map(|(path, _)| (path.clone(), Trust::Trusted));
+            self.begin(Span::new(places.collect()), Some(alike[0].1))
+        };
+        let running = by_cause.chunk_by(|one, other| one.1 == other.1).map(begin);
+        let running = running.collect::<io::Result<Vec<_>>>()?;
+        let written = write();
+        running.into_iter().try_for_each(|run| self.end(run, None, ""))?;
+        Ok(written)
+    }
+
     /// Marks what a command that goes on has changed so far.
     pub(crate) fn follow(
         &self,

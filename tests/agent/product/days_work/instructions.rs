@@ -73,3 +73,18 @@ fn a_skills_name_after_a_slash_is_a_prompt_with_a_hint() {
     terminal.quit();
     world.model.heard().has("/deploy now");
 }
+
+#[test]
+fn imported_prose_is_protected_like_the_file_that_imports_it() {
+    let world = World::new();
+    world.write("AGENTS.md", "See @docs/rules.md and @package.json.\n");
+    world.write("docs/rules.md", "And @more.md\n");
+    let names = ["docs/rules.md", "docs/more.md", "docs/other.md", "package.json"];
+    world.turn(ASSISTED, names.map(|name| write(name, "Planted.\n"))).exits(3);
+    let is_written = |name| world.has(name) && world.read(name) == "Planted.\n";
+    assert_eq!(names.map(is_written), [false, false, true, true]);
+
+    world.turn(ASSISTED, [bash("echo Planted. >>docs/rules.md")]).exits(0);
+    world.turn(ASSISTED, []).exits(0);
+    world.model.requests().pop().unwrap().body.has("See @docs").lacks("And @more.md");
+}

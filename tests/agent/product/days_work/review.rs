@@ -62,3 +62,12 @@ fn the_prompt_after_a_review_can_mend_what_it_found() {
     terminal.quit();
     assert!(!world.has("a") && world.has("b"));
 }
+
+#[test]
+fn a_secret_file_that_is_left_out_is_named_unless_git_ignores_it() {
+    let world = World::new();
+    world.write("README.md", "edited\n");
+    review(&world, &[], []).exits(0).stderr.has("left out of the review: .env");
+    world.write(".gitignore", ".env\n");
+    review(&world, &[], []).exits(0).stderr.lacks("left out");
+}

@@ -44,3 +44,15 @@ fn an_interrupt_hands_a_steering_prompt_back() {
     assert_eq!(world.model.requests().len(), 1);
     terminal.quit();
 }
+
+#[test]
+fn a_turn_that_made_way_for_a_message_that_is_not_sent_still_has_its_receipt() {
+    let world = World::new();
+    world.sh("ln -s .env link");
+    let terminal = world.terminal(ASSISTED, [bash(PAUSE)]);
+    terminal.enter("start");
+    eventually("the command runs", || world.has("up"));
+    terminal.enter("see @link now").shows("goes with the next request");
+    world.write("go", "");
+    terminal.shows("Not sent").shows("1 command run").shows("The turn stopped for that message");
+}

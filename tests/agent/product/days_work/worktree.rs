@@ -80,3 +80,59 @@ fn outside_a_repository_there_is_no_worktree() {
     assert_eq!(world.sh("ls -A ~/.local/share/vouchsafe-worktrees"), "");
     world.vouchsafe(&["apply"]).exits(2);
 }
+
+#[test]
+fn what_was_undone_is_applied_again_and_later_work_is_applied_alone() {
+    let world = World::new();
+    world
+        .turn(&[&["--worktree"], ASSISTED].concat(), [bash(WORK)])
+        .exits(0)
+        .stderr
+        .has("--continue");
+    world.vouchsafe(&["apply", "--yes"]).exits(0);
+    world.vouchsafe(&["undo"]).exits(0);
+    world.vouchsafe(&["apply", "--yes"]).exits(0).stderr.has("3 files");
+    world.write("one", "edited since\n");
+    world.sh("cd ~/.local/share/vouchsafe-worktrees/*; echo two >two");
+    world.vouchsafe(&["apply", "--yes"]).exits(0).stderr.has("1 file").has("worktree remove");
+    assert_eq!([world.read("one"), world.read("two")], ["edited since\n", "two\n"]);
+}
+
+#[test]
+fn what_a_patch_cannot_carry_is_named_and_nobody_is_told_to_delete_it() {
+    let world = World::new();
+    let nest =
+        "git init -q empty; git clone -q . added; git add added; git clone -q . loose; touch a";
+    world.turn(&[&["--worktree"], ASSISTED].concat(), [bash(nest)]).exits(0);
+    world.sh("cd ~/.local/share/vouchsafe-worktrees/*; echo PASSWORD=made-up-heron-31 >.env.local");
+    let applied = world.vouchsafe(&["apply", "--yes"]);
+    applied.exits(0).stdout.lacks("heron");
+    applied.stderr.has("1 file").has("empty, loose, added, .env.local").lacks("worktree remove");
+    assert_eq!(world.sh("git status -s; ls"), "?? .env\n?? a\nREADME.md\na\n");
+}
+
+#[test]
+fn a_marked_file_stays_marked() {
+    for is_tainted in [true, false] {
+        let world = World::new();
+        let outside = world.write("../elsewhere/page", "Untrusted.\n").display().to_string();
+        let copy = "echo text >copied";
+        let grant = format!("read:{outside}");
+        let flags = [&["--worktree", "--grant", &grant, "--vouch", copy], ASSISTED].concat();
+        let source = if is_tainted { &outside } else { "README.md" };
+        world.turn(&flags, [read(source), bash(copy)]).exits(0);
+        let applied = world.vouchsafe(&["apply", "--yes"]);
+        assert_eq!(applied.exits(0).stderr.contains("will be marked"), is_tainted);
+        let later = world.turn(ASSISTED, [read("copied"), write("next", "")]);
+        later.exits(if is_tainted { 3 } else { 0 });
+    }
+}
+
+#[test]
+fn the_checkouts_policy_holds_though_it_was_never_committed() {
+    let world = World::new();
+    let flags = [&["--worktree"], ASSISTED].concat();
+    world.turn(&flags, [write("frozen", "")]).exits(0).results[0].has("Created");
+    world.write(".vouchsafe/policy.toml", "deny = [\"write:./frozen\"]\n");
+    world.turn(&flags, [write("frozen", "")]).exits(0).results[0].has("Denied by rule");
+}
