@@ -8,6 +8,7 @@ pub mod cli;
 pub mod commands;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
+pub mod inside;
 pub mod keyboard;
 pub mod provider;
 pub mod tui;

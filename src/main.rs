@@ -1,4 +1,4 @@
 fn main() -> std::process::ExitCode {
     vouchsafe_sandbox::run_holder_if_asked();
-    vouchsafe::cli::main()
+    vouchsafe::inside::run_if_asked().unwrap_or_else(vouchsafe::cli::main)
 }

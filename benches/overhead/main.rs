@@ -6,6 +6,7 @@ mod archive;
 mod audit;
 mod build;
 mod daemon;
+mod download;
 mod fixture;
 mod grep;
 mod interface;
@@ -36,6 +37,7 @@ const ALL: &[(&str, Benchmark)] = &[
     ("daemon", daemon::run),
     ("tree-size", trees::run),
     ("unpack", unpack::run),
+    ("download", download::run),
 ];
 
 fn main() -> Result<()> {

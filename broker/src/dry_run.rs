@@ -8,6 +8,7 @@ use vouchsafe_common::text::{row, yes_no};
 use vouchsafe_policy::{
     Action, Capability, Change, CommandFacts, Decision, Host, NetFacts, Request, Verdict, decide,
 };
+use vouchsafe_policy::{CredentialFacts, RefChange, SIGNING, Signed, Usage, repository_name};
 
 use crate::clock::now;
 use crate::gate::explain;
@@ -52,6 +53,7 @@ impl Broker {
             Capability::OutsideSandbox => ("bash", Action::OutsideSandbox(self.classify(object))),
             Capability::Shell => ("shell", Action::Shell(self.classify(object))),
             Capability::Net => ("fetch", Action::Net(destination(object)?)),
+            Capability::Credential => ("bash", Action::Credential(self.use_of_credential(object)?)),
             Capability::Reveal => ("reveal", Action::Reveal { reference: object.to_owned() }),
             Capability::Extension => ("extension", Action::Extension { name: object.to_owned() }),
         };
@@ -75,6 +77,43 @@ impl Broker {
     }
 }
 
+impl Broker {
+    /// `NAME`, and then a use as a rule would name it, with no pattern in it.
+    fn use_of_credential(&self, text: &str) -> Result<CredentialFacts, Refusal> {
+        let invalid = || {
+            let forms = "signing, or a credential's name and then METHOD /PATH, fetch REPOSITORY or push REPOSITORY REF";
+            Refusal::Invalid(format!("write {forms}"))
+        };
+        let words: Vec<_> = text.split_whitespace().collect();
+        let (name, usage) = match words[..] {
+            [SIGNING] => return Ok(CredentialFacts::of_signing(Signed::Commit)),
+            [name, "fetch", repository] => {
+                (name, Usage::Fetch { repository: repository_name(repository).into() })
+            }
+            [name, "push", repository, reference] => {
+                let start = if reference.starts_with("refs/") { "" } else { "refs/heads/" };
+                let repository = repository_name(repository).to_owned();
+                (
+                    name,
+                    Usage::Push {
+                        repository,
+                        reference: format!("{start}{reference}"),
+                        change: RefChange::Advance,
+                    },
+                )
+            }
+            [name, method, path] if path.starts_with('/') => {
+                let method = method.to_ascii_uppercase();
+                let only_reads = ["GET", "HEAD"].contains(&&*method);
+                (name, Usage::Request { method, path: path.to_owned(), decoded: None, only_reads })
+            }
+            _ => return Err(invalid()),
+        };
+        let host = self.credentials.host_of(name).ok_or_else(invalid)?;
+        Ok(self.credentials.facts(self.credentials.defined_for(&host), &host, usage))
+    }
+}
+
 /// A URL, or a host as HTTPS would reach it. A lookup is itself a way out, so none is made.
 fn destination(object: &str) -> Result<NetFacts, Refusal> {
     let url = if object.contains("://") { object.to_owned() } else { format!("https://{object}") };
@@ -88,6 +127,7 @@ impl fmt::Display for DryRun {
         let object = match &self.request {
             Action::Read(file) | Action::Write(file) => format!(" {}", file.path),
             Action::Net(net) => format!(" {}", net.host),
+            Action::Credential(facts) => format!(" {} to {}", facts.name, facts.usage),
             _ => String::new(),
         };
         row(to, "Request", [format!("{}{object}", self.request.capability())])?;

@@ -23,6 +23,10 @@ pub mod policy_files;
 pub mod redact;
 pub mod workspace;
 
+mod credentials;
+
+mod setup;
+
 // What it records and holds.
 pub mod record;
 
@@ -53,6 +57,8 @@ mod commands;
 
 mod dry_run;
 mod extensions;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 
 pub use authority::grant::{Grant, GrantError};
 pub use clock::now;
@@ -63,6 +69,7 @@ pub use commands::reference::{Piped, Reveal};
 pub use commands::run::Command;
 pub use commands::unconfined::Unconfined;
 pub use commands::watch::{Streams, Tap};
+pub use credentials::Definitions as CredentialDefinitions;
 pub use diagnosis::{Cause, Diagnose, Failure};
 pub use dirs::{Dirs, workspace_id};
 pub use dry_run::DryRun;
@@ -85,6 +92,7 @@ pub use gate::objection::SERVER_TOOL;
 pub use gate::permit::Permit;
 pub use gate::{explain, window};
 pub use labelled::Labelled;
+pub use network::desk::wire as desk;
 pub use network::fetch::{BadUrl, target as parse_url};
 pub use person::grantor::{Consent, Grantor, Lifetime};
 pub use person::kept::{Keeper, Kept};
@@ -94,5 +102,6 @@ pub use record::{Origin, SessionKind};
 pub use refusal::{Denial, JournalError, Refusal};
 pub use reqwest::Url;
 pub use running::limit::{Limit, MAX_EXTENSION_OUTPUT, MAX_OUTPUT};
+pub use setup::git::{AS_HELPER, AS_SSH};
 pub use state::{Broker, Console, Parts};
 pub use subagent::{Delegation, step_content};

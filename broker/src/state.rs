@@ -16,8 +16,10 @@ use vouchsafe_policy::{
 use vouchsafe_sandbox::{Confinement, Sandbox, Toolchains};
 
 use crate::clock::now;
+use crate::credentials::{Credentials, Definitions};
 use crate::diagnosis::Diagnose;
 use crate::dirs::Dirs;
+use crate::host::Launcher;
 use crate::person::grantor::{Consent, Grantor};
 use crate::person::question::{Attendant, Person};
 use crate::record::{Journal, Log, Record, process_operation};
@@ -39,6 +41,7 @@ pub struct Parts {
     pub guarded: Vec<AbsPath>,
     pub person: Option<Box<dyn Person>>,
     pub diagnose: Diagnose,
+    pub credentials: Definitions,
 }
 
 /// The handle that the agent, its tools and extensions get. With it they can ask for permits and
@@ -54,6 +57,7 @@ pub struct Broker {
     pub(crate) guarded: Vec<AbsPath>,
     pub(crate) workspace: Workspace,
     pub(crate) marks: Marks,
+    pub(crate) credentials: Credentials,
     pub(crate) digests: Mutex<Digests>,
     pub(crate) attendant: Attendant,
     pub(crate) commands: Commands,
@@ -78,11 +82,13 @@ impl Deref for Console {
 
 impl Console {
     pub fn open(parts: Parts) -> Self {
-        let Parts { log, sandbox, workspace, env, dirs, guarded, person, diagnose } = parts;
+        let Parts { log, sandbox, workspace, env, dirs, guarded, person, diagnose, credentials } =
+            parts;
         let ground = log.state().authority.ground.clone();
         Self(Arc::new_cyclic(|this| Broker {
             this: this.clone(),
             masker: Arc::clone(log.masker()),
+            credentials: Credentials::new(credentials, &env, log.masker()),
             log: Mutex::new(log),
             marks: Marks::new(&dirs.workspace_state(&ground.workspace)),
             commands: Commands::new(sandbox, &env, &ground),
@@ -195,6 +201,11 @@ impl Broker {
     pub(crate) fn classify(&self, line: &str) -> CommandFacts {
         let script = Script::parse(line);
         CommandFacts::classify(&script, &self.log().state().authority.policy, None)
+    }
+
+    /// Starts programs outside the sandbox, with these variables.
+    pub(crate) fn launcher(&self, env: Env) -> Launcher {
+        Launcher::new(&self.dirs, env, self.log().state().authority.writable_roots(now()))
     }
 
     /// What would be decided now about a request of vouchsafe's own. It permits nothing.

@@ -40,6 +40,7 @@ impl AgentLimits {
             // A hook or a server is the person's program. Calling a server's tool is decided apart.
             Action::ExtensionProcess(_) => return None,
             Action::Write(_) | Action::OutsideSandbox(_) | Action::Extension { .. } => true,
+            Action::Credential(facts) => !facts.usage.only_reads(),
             // A job keeps the view that it started with, which may be writable.
             Action::Command(_) => request.tool == "job",
             _ => false,

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use crate::authority::is_kernel_interface;
 use crate::rule::Object;
 use crate::{
-    AbsPath, Action, ApprovalStatus, Authority, BuiltIn, Capability, DecidingRule, FileFacts,
-    Layer, LayerKind, Mode, Objection, ProcessFacts, Profile, Request, Rule, Scope, VouchState,
-    named,
+    AbsPath, Action, ApprovalStatus, Authority, BuiltIn, Capability, CredentialFacts,
+    CredentialScope, DecidingRule, FileFacts, Layer, LayerKind, Mode, NetFacts, Objection,
+    ProcessFacts, Profile, Request, Rule, Scope, Usage, VouchState, named,
 };
 
 /// Rises whenever a recorded request could get another verdict from the same authority.
@@ -103,6 +103,7 @@ impl Case<'_> {
             Action::Proceed => return None,
             Action::ExtensionProcess(process) => return self.deny_process(process),
             Action::Write(_) | Action::OutsideSandbox(_) if planning => BuiltIn::PlanMode,
+            Action::Credential(it) if planning && !it.usage.only_reads() => BuiltIn::PlanMode,
             Action::Command(it) | Action::OutsideSandbox(it) if it.destructive => {
                 BuiltIn::DestructiveCommand
             }
@@ -115,13 +116,10 @@ impl Case<'_> {
             Action::OutsideSandbox(_) if !authority.trusts_workspace() => {
                 BuiltIn::UntrustedWorkspace
             }
-            Action::Net(net) if let Some(layer) = authority.policy.bars(&net.host) => {
+            action if let Some(layer) = action.host().and_then(|it| authority.policy.bars(it)) => {
                 return Some(by_setting(layer, BuiltIn::Hosts));
             }
-            Action::Net(net)
-                if net.destination().is_local()
-                    && !authority.grants_host(&net.destination(), request.at) =>
-            {
+            Action::Net(net) if net.destination().is_local() && !self.names_local_address(net) => {
                 // A policy's rule comes first, since no grant would lift that.
                 let local = built_in(Verdict::Deny, BuiltIn::LocalAddress);
                 return self.restricting(Verdict::Deny).or(Some(local));
@@ -129,6 +127,15 @@ impl Case<'_> {
             _ => return self.restricting(Verdict::Deny),
         };
         Some(built_in(Verdict::Deny, rule))
+    }
+
+    /// A credential that was only found does not count for a name: whoever owns the name could
+    /// point it at this machine.
+    fn names_local_address(&self, net: &NetFacts) -> bool {
+        let Self { authority, request } = self;
+        let is_persons_choice = net.credential.is_some() || net.host.is_local();
+        authority.grants_host(&net.destination(), request.at)
+            || is_persons_choice && authority.grants_credential_for(net, request.at)
     }
 
     fn deny_process(&self, process: &ProcessFacts) -> Option<Decision> {
@@ -181,7 +188,11 @@ impl Case<'_> {
             Action::Read(file) | Action::Write(file) if self.keeps_secret(file) => {
                 BuiltIn::SecretFile
             }
-            Action::Net(net) if self.tainted() && (authority.secret_seen || net.secret_in_view) => {
+            Action::Credential(it) if it.usage.loses_history() => BuiltIn::RefRewrite,
+            Action::Net(NetFacts { secret_in_view, .. })
+            | Action::Credential(CredentialFacts { secret_in_view, host: Some(_), .. })
+                if self.tainted() && (authority.secret_seen || *secret_in_view) =>
+            {
                 BuiltIn::SecretEgress
             }
             Action::Command(command) if !command.might_match.is_empty() => BuiltIn::UnclearCommand,
@@ -212,6 +223,10 @@ impl Case<'_> {
                 Capability::Write => rule.capability == Capability::Read,
                 // A command reads whatever it can see.
                 Capability::Command => *rule == Rule::whole(Capability::Read),
+                // Over SSH, this is the only decision on the host.
+                Capability::Credential => {
+                    action.host().is_some() && rule.capability == Capability::Net
+                }
                 _ => false,
             };
             (rule.capability == capability || implied)
@@ -229,6 +244,10 @@ impl Case<'_> {
                         self.object_matches(rule)
                             || matches!(&rule.object, Object::Host(it) if it.covers(&net.destination()))
                     }
+                    Action::Credential(facts) => match &rule.object {
+                        Object::Credential(scope) => scope.restricts(facts),
+                        _ => action.host().is_some_and(|host| rule.covers_host(host)),
+                    },
                     _ => self.object_matches(rule),
                 }
         };
@@ -244,6 +263,7 @@ impl Case<'_> {
         match (&self.request.action, &rule.object) {
             (Action::Read(file) | Action::Write(file), _) => rule.covers_path(&file.path),
             (Action::Net(net), Object::Host(named)) => named.covers(&net.host),
+            (_, Object::Credential(scope)) => self.is_covered_by(scope),
             (Action::ExtensionProcess(process), Object::Name(named)) => process.name == *named,
             (Action::Delegate { name } | Action::Plugin { name, .. }, Object::Name(named))
             | (Action::Catalog { name } | Action::Skill { name }, Object::Name(named))
@@ -252,11 +272,21 @@ impl Case<'_> {
         }
     }
 
-    /// The allow rules for this request's capability. Permission to write includes reading.
+    fn is_covered_by(&self, granted: &CredentialScope) -> bool {
+        match &self.request.action {
+            Action::Credential(facts) => granted.allows(facts, self.tainted()),
+            Action::Net(net) => granted.opens(net),
+            _ => false,
+        }
+    }
+
+    /// The allow rules for this request's capability. Permission to write includes reading, and a
+    /// credential its host.
     fn allow_rules(&self) -> impl Iterator<Item = (&Layer, &Rule)> {
         let capability = self.request.action.capability();
         self.authority.policy.rules(Verdict::Allow).filter(move |(_, rule)| {
             rule.capability == capability
+                || (capability == Capability::Net && rule.capability == Capability::Credential)
                 || (capability == Capability::Read
                     && rule.capability == Capability::Write
                     && rule.names_its_object())
@@ -270,6 +300,7 @@ impl Case<'_> {
                 (Action::Read(file), Scope::Read(path) | Scope::Write(path))
                 | (Action::Write(file), Scope::Write(path)) => path.contains(&file.path),
                 (Action::Net(net), Scope::Net(granted)) => granted.covers(&net.host),
+                (_, Scope::Credential(granted)) => self.is_covered_by(granted),
                 _ => false,
             }
         })
@@ -335,6 +366,12 @@ impl Case<'_> {
             Action::Read(_) | Action::Write(_) => {
                 (BuiltIn::OutsideReach, Profile::FullAccess, false)
             }
+            Action::Credential(CredentialFacts { usage: Usage::Sign { .. }, .. })
+                if authority.trusts_workspace() =>
+            {
+                (BuiltIn::Signing, Profile::Manual, false)
+            }
+            Action::Credential(_) => return built_in(Verdict::Ask, BuiltIn::Credential),
             Action::Net(_) => (BuiltIn::Network, Profile::FullAccess, false),
             Action::ExtensionProcess(process) if process.approval == ApprovalStatus::Declared => {
                 return built_in(Verdict::Allow, BuiltIn::DeclaredExtension);

@@ -46,6 +46,8 @@ pub enum BuiltIn {
     SecretEgress,
     UnclearCommand,
     Hook,
+    RefRewrite,
+    Credential,
 
     // These allow what a person has named.
     Vouch,
@@ -64,6 +66,7 @@ pub enum BuiltIn {
     Delegate,
     Skill,
     Extension,
+    Signing,
     Taint,
     UntrustedInput,
 }
@@ -92,6 +95,8 @@ named!(BuiltIn, "a built-in rule", {
     SecretEgress => "secret-egress",
     UnclearCommand => "unclear-command",
     Hook => "hook",
+    RefRewrite => "ref-rewrite",
+    Credential => "credential",
     Vouch => "vouch",
     DeclaredExtension => "declared-extension",
     ApprovedExtension => "approved-extension",
@@ -106,6 +111,7 @@ named!(BuiltIn, "a built-in rule", {
     Delegate => "delegate",
     Skill => "skill",
     Extension => "extension",
+    Signing => "signing",
     Taint => "taint",
     UntrustedInput => "untrusted-input",
 });

@@ -5,6 +5,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
+use crate::rule::Object;
 use crate::{
     AbsPath, Capability, Ground, Host, Invalid, Profile, Rule, Subject, Trust, TrustRule, Verdict,
     named,
@@ -278,10 +279,14 @@ fn rule(
         let start = real.as_deref().unwrap_or(&start).to_string_lossy();
         format!("{}/{}", globset::escape(&start), &pattern[fixed..])
     })?;
-    if verdict == Verdict::Allow && !rule.capability.can_be_allowed() {
-        return Err(Invalid(format!("{} always asks; remove this rule", rule.capability)));
+    match &rule.object {
+        _ if verdict != Verdict::Allow || rule.capability.can_be_allowed() => Ok(rule),
+        Object::Credential(scope) if scope.names_one() => Ok(rule),
+        _ if rule.capability == Capability::Credential => {
+            Err(Invalid("name the credential to allow, as in credential:forge".to_owned()))
+        }
+        _ => Err(Invalid(format!("{} always asks; remove this rule", rule.capability))),
     }
-    Ok(rule)
 }
 
 fn subject(text: &str, ground: &Ground) -> Result<Subject, Invalid> {

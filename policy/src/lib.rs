@@ -8,6 +8,7 @@
 mod agent_limits;
 mod authority;
 mod command;
+mod credential_scope;
 mod credentials;
 mod decide;
 mod deciding_rule;
@@ -24,10 +25,12 @@ mod sensitive;
 mod setting;
 mod shell;
 mod trust;
+mod usage;
 
 pub use agent_limits::AgentLimits;
 pub use authority::{Authority, Change, Expansion, Ground, Mode, Profile, Reach, ReachError};
 pub use command::{CommandFacts, VouchState};
+pub use credential_scope::CredentialScope;
 pub use credentials::{
     Likeness, is_directory_of_credentials, is_secret_name, likeness_of_file,
     names_the_secret_itself,
@@ -46,6 +49,9 @@ pub use sensitive::{Protected, is_secret, may_be_secret, protection};
 pub use setting::Setting;
 pub use shell::Script;
 pub use trust::{Cause, Subject, Trust, TrustRule};
+pub use usage::{
+    CredentialFacts, Listing, RefChange, SIGNING, Signed, Usage, UsageRule, repository_name,
+};
 
 /// Text that is not a valid path, scope, rule or name, with what was expected.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -5,7 +5,9 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AbsPath, AgentLimits, Capability, CommandFacts, Host, ProcessFacts, Protected};
+use crate::{
+    AbsPath, AgentLimits, Capability, CommandFacts, CredentialFacts, Host, ProcessFacts, Protected,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -55,6 +57,8 @@ pub enum Action {
     OutsideSandbox(CommandFacts),
     Shell(CommandFacts),
     Net(NetFacts),
+    /// One use of a secret that the broker holds.
+    Credential(CredentialFacts),
     Extension {
         name: String,
     },
@@ -96,6 +100,7 @@ impl Action {
             Self::OutsideSandbox(_) => Capability::OutsideSandbox,
             Self::Shell(_) => Capability::Shell,
             Self::Net(_) => Capability::Net,
+            Self::Credential(_) => Capability::Credential,
             Self::Extension { .. } | Self::Skill { .. } => Capability::Extension,
             Self::ExtensionProcess(_) | Self::Catalog { .. } | Self::Proceed => {
                 Capability::Extension
@@ -103,6 +108,15 @@ impl Action {
             Self::Delegate { .. } => Capability::Extension,
             Self::Reveal { .. } => Capability::Reveal,
             Self::Plugin { .. } => Capability::Extension,
+        }
+    }
+
+    /// The host that it would reach.
+    pub fn host(&self) -> Option<&Host> {
+        match self {
+            Self::Net(net) => Some(&net.host),
+            Self::Credential(facts) => facts.host.as_ref(),
+            _ => None,
         }
     }
 }
@@ -137,11 +151,14 @@ pub struct NetFacts {
     /// If an extension is asking, the hosts that were declared for it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub declared: Option<Vec<Host>>,
+    /// The credential that a person has configured for the host.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub credential: Option<String>,
 }
 
 impl NetFacts {
     pub fn by_name(host: Host) -> Self {
-        Self { host, address: None, secret_in_view: false, declared: None }
+        Self { host, address: None, secret_in_view: false, declared: None, credential: None }
     }
 
     /// Where the connection would go, as closely as is known.

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use crate::{AbsPath, Host, Invalid, named, serde_as_text};
+use crate::{AbsPath, CredentialScope, Host, Invalid, named, serde_as_text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Capability {
@@ -17,6 +17,7 @@ pub enum Capability {
     /// A line that the person typed for their own shell.
     Shell,
     Net,
+    Credential,
     Extension,
     Reveal,
 }
@@ -28,14 +29,16 @@ named!(Capability, "a capability", {
     OutsideSandbox => "outside-sandbox",
     Shell => "shell",
     Net => "net",
+    Credential => "credential",
     Extension => "extension",
     Reveal => "reveal",
 });
 
 impl Capability {
-    /// Whatever runs unconfined, or leaves quarantine, needs a person every time.
+    /// As a whole. Whatever runs unconfined, or leaves quarantine, needs a person every time, and a
+    /// credential must be named.
     pub fn can_be_allowed(self) -> bool {
-        !matches!(self, Self::OutsideSandbox | Self::Shell | Self::Reveal)
+        !matches!(self, Self::OutsideSandbox | Self::Shell | Self::Reveal | Self::Credential)
     }
 }
 
@@ -53,6 +56,7 @@ pub(crate) enum Object {
     Words(String),
     Host(Host),
     Name(String),
+    Credential(CredentialScope),
 }
 
 impl Rule {
@@ -86,6 +90,7 @@ impl Rule {
                 Object::Words(object.split_whitespace().collect::<Vec<_>>().join(" "))
             }
             Capability::Net => Object::Host(object.parse()?),
+            Capability::Credential => Object::Credential(object.parse()?),
             Capability::Extension => Object::Name(object.to_owned()),
             Capability::Reveal => return Err(Invalid("`reveal` takes no object".to_owned())),
         };
@@ -150,6 +155,7 @@ impl fmt::Display for Rule {
             Object::Path(glob) => write!(to, "{capability}:{}", glob.glob()),
             Object::Words(text) | Object::Name(text) => write!(to, "{capability}:{text}"),
             Object::Host(host) => write!(to, "{capability}:{host}"),
+            Object::Credential(scope) => write!(to, "{capability}:{scope}"),
         }
     }
 }

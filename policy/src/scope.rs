@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::str::FromStr;
 
-use crate::{AbsPath, Invalid, serde_as_text};
+use crate::{AbsPath, CredentialScope, Invalid, serde_as_text};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Scope {
@@ -13,6 +13,7 @@ pub enum Scope {
     Net(Host),
     Listen(u16),
     Env(String),
+    Credential(CredentialScope),
 }
 
 impl Scope {
@@ -28,9 +29,12 @@ impl Scope {
             "net" => object.parse().map(Self::Net),
             "listen" => port(object).map(Self::Listen),
             "env" if is_variable(object) => Ok(Self::Env(object.to_owned())),
+            "credential" if !object.trim_start().starts_with('*') => {
+                object.parse().map(Self::Credential)
+            }
             _ => Err(Invalid(format!(
                 "`{text}` is not a scope; use read:PATH, write:PATH, net:HOST[:PORT], \
-                 listen:PORT or env:NAME"
+                 listen:PORT, env:NAME or credential:NAME"
             ))),
         }
     }
@@ -38,7 +42,7 @@ impl Scope {
     pub fn path(&self) -> Option<&AbsPath> {
         match self {
             Self::Read(path) | Self::Write(path) => Some(path),
-            Self::Net(_) | Self::Listen(_) | Self::Env(_) => None,
+            Self::Net(_) | Self::Listen(_) | Self::Env(_) | Self::Credential(_) => None,
         }
     }
 
@@ -74,6 +78,7 @@ impl fmt::Display for Scope {
             Self::Net(host) => write!(to, "net:{host}"),
             Self::Listen(port) => write!(to, "listen:{port}"),
             Self::Env(name) => write!(to, "env:{name}"),
+            Self::Credential(scope) => write!(to, "credential:{scope}"),
         }
     }
 }
@@ -88,6 +93,9 @@ pub struct Host {
 }
 
 impl Host {
+    pub const HTTPS_PORT: u16 = 443;
+    pub const SSH_PORT: u16 = 22;
+
     pub fn at(address: IpAddr, port: Option<u16>) -> Self {
         let name = match address.to_canonical() {
             IpAddr::V4(address) => address.to_string(),
@@ -107,6 +115,16 @@ impl Host {
 
     pub fn port(&self) -> Option<u16> {
         self.port
+    }
+
+    pub fn or_at_port(self, port: u16) -> Self {
+        Self { port: self.port.or(Some(port)), ..self }
+    }
+
+    /// What its credential is called if no person has named it. HTTPS and SSH share that.
+    pub fn credential_name(&self) -> String {
+        let port = self.port.filter(|it| ![Self::HTTPS_PORT, Self::SSH_PORT].contains(it));
+        Self { name: self.name.clone(), port }.to_string()
     }
 
     /// The address, if it is one and not a name.

@@ -88,7 +88,10 @@ fn start(
     // dumpable, and of any where Yama would forbid that. The other mounts a mask that comes late.
     command::drop_capabilities(CapabilitySet::SYS_PTRACE, CapabilitySet::SYS_ADMIN)
         .step("drop capabilities")?;
-    oversight.answer_calls(Supervisor::new(gate, layout, reader, None), transport)?;
+    oversight.answer_calls(
+        Supervisor::new(gate, layout, reader, None, launch.plan.diversion),
+        transport,
+    )?;
     let streams = stdio.each_ref().map(AsFd::as_fd);
     let sent = sent.and_then(|()| wire::send_request(&link, wire::SPAWN, &streams));
     drop(stdio);

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use vouchsafe_common::disk::FileId;
 use vouchsafe_common::frames::words;
 
-use super::Tier;
+use super::{Diversion, Tier};
 use crate::write_gate::Terms;
 
 /// Everything the broker decided about one command. System directories, `/dev` and `/proc`
@@ -26,6 +26,11 @@ pub struct Plan {
     /// The TCP ports on loopback that vouchsafe offers this command: the proxy's, and granted ones.
     /// The `full` tier ignores them, since its loopback holds nothing of the host's.
     pub ports: Vec<u16>,
+    /// Present if the command has a proxy.
+    pub diversion: Option<Diversion>,
+    /// Directories in the private home that programs record the paths of. The `landlock` tier's
+    /// home has another path, so there it leads these into it.
+    pub recorded_places: Vec<String>,
     /// A standard stream is a terminal made for this command, and becomes its controlling one.
     pub terminal: bool,
     /// Commands of a session share `/tmp` and `/dev/shm` if this number is the same.
@@ -48,6 +53,7 @@ impl Plan {
             // Git takes a file for changed if its size is not that of what it reads.
             Tier::Landlock => {
                 self.mounts.iter().any(|it| matches!(it.kind, MountKind::Substitute(_)))
+                    || !self.recorded_places.is_empty()
             }
             // Git replaces its settings by renaming, which takes a mount off them.
             _ => !self.gate.credentialed.is_empty(),

@@ -62,6 +62,9 @@ pub fn run(
         ports: Vec::new(),
         terminal: false,
         temporary: 0,
+        diversion: None,
+        recorded_places: Vec::new(),
+
         gate: Default::default(),
     };
     let bait = (tier == Tier::Landlock).then(|| lay_bait(&mut plan)).transpose();

@@ -18,6 +18,7 @@ use self::private::{Places, Survey};
 use super::plan::{Access, Mount, MountKind, Source};
 use super::view::SYSTEM;
 pub use caches::Lending;
+pub use known::AUTHORITY_VARIABLES;
 
 #[derive(Debug, Default)]
 pub struct Toolchains {
@@ -58,6 +59,12 @@ impl Toolchains {
         for dir in path.iter().collect::<BTreeSet<_>>() {
             search.add_path_entry(dir);
         }
+        // One by one, so that a command can still install another beside them.
+        let browsers = fs::read_dir(home.join(known::BROWSERS)).into_iter().flatten().flatten();
+        let browsers = browsers.filter(|it| !it.file_name().as_encoded_bytes().starts_with(b"."));
+        for browser in browsers.filter_map(|it| resolve(&it.path())) {
+            search.show(browser);
+        }
         let mounts = search.mounts();
 
         let mut env: Vec<_> =
@@ -66,10 +73,36 @@ impl Toolchains {
             "PATH".into(),
             std::env::join_paths(path).unwrap_or_else(|_| known::DEFAULT_PATH.into()),
         ));
+        for (name, root) in known::RECORDED_ROOTS.map(|(name, root)| (name, home.join(root))) {
+            let is_shown = mounts.iter().any(|it| root.starts_with(&it.at));
+            env.extend((is_shown && var(name).is_none()).then(|| (name.into(), root.into())));
+        }
+        // The sandbox has one user, so tar would fail to give files the owners in an archive.
+        if rustix::process::geteuid().is_root() {
+            env.push(("TAR_OPTIONS".into(), "--no-same-owner".into()));
+        }
         env.push(("HOME".into(), home.into()));
         env.push(("TMPDIR".into(), "/tmp".into()));
         let survey = Mutex::new(Survey::of(&search.places));
         Toolchains { mounts, env, places: search.places, survey }
+    }
+
+    /// Mounts for more of the person's directories and scripts, such as their git hooks, with masks
+    /// on what is private in them. Those that are shown already, or must not be, are left out.
+    pub fn show_also(&self, paths: &[PathBuf], home: &Path, forbidden: &[PathBuf]) -> Vec<Mount> {
+        let mut search = Search::new(home, &home.join(".cargo"), forbidden);
+        search.shown.extend(self.mounts.iter().map(|it| it.at.clone()));
+        for found in paths.iter().filter_map(|path| resolve(path)) {
+            let path = found.path.clone();
+            if search.show(found) && path.is_dir() {
+                search.places.parts.push(path);
+            }
+        }
+        let is_new =
+            |mount: &Mount| !self.mounts.iter().any(|known| known.at.starts_with(&mount.at));
+        let masks = Survey::of(&search.places).private.into_iter();
+        let masks = masks.map(|at| Mount { at, kind: MountKind::Mask });
+        search.mounts().into_iter().filter(is_new).chain(masks).collect()
     }
 
     /// The paths beneath its mounts that a command must not read, as they are now.

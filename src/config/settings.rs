@@ -33,6 +33,8 @@ macro_rules! settings {
             #[serde(default)]
             pub models: Overrides,
             #[serde(default)]
+            pub credentials: vouchsafe_broker::CredentialDefinitions,
+            #[serde(default)]
             pub witness: super::outbound::Witnesses,
             #[serde(default)]
             pub telemetry: super::Telemetry,

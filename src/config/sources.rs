@@ -11,7 +11,7 @@ use super::{MANAGED_SETTINGS, UsageError};
 
 /// These hold a table for each name, and each of those is a setting. Any other table is one
 /// setting, so that no key of the user's can change what a managed table means.
-const BY_NAME: [&str; 2] = ["providers", "models"];
+const BY_NAME: [&str; 3] = ["providers", "models", "credentials"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]

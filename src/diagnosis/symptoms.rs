@@ -6,14 +6,14 @@ use regex::Regex;
 use vouchsafe_policy::BuiltIn;
 
 /// Causes that no grant lifts, with the words that give each away.
-pub const FIXED: [(&[&str], BuiltIn, &str); 3] = [
+pub const FIXED: [(&[&str], BuiltIn, &str); 4] = [
     (
         &[
             "Could not resolve host", "name resolution", "Network is unreachable", "EAI_AGAIN",
             "UnknownHostException", "no such host",
         ],
         BuiltIn::Network,
-        "the only way out is the proxy in $HTTPS_PROXY, and this program did not use it. SSH needs outside_sandbox.",
+        "the only ways out are TCP to a permitted host, by a name with a dot in it, and the proxy in $HTTPS_PROXY.",
     ),
     (
         &[
@@ -21,7 +21,12 @@ pub const FIXED: [(&[&str], BuiltIn, &str); 3] = [
             "docker.sock",
         ],
         BuiltIn::ConfinedCommand,
-        "the person's credentials and services are not in the sandbox. That needs outside_sandbox.",
+        "the person's keys and services are not in the sandbox. Git can use their remotes, and a [credentials] table in their config.toml gives a program a token. Anything else needs outside_sandbox.",
+    ),
+    (
+        &["linux sandbox", "LandlockRestrict", "bwrap:", "bubblewrap", "Sandbox(", "sandbox-exec"],
+        BuiltIn::ConfinedCommand,
+        "a program cannot start a sandbox of its own inside this one. Turn that off: for Codex CLI with --sandbox danger-full-access, and for Claude Code with sandbox.enabled = false.",
     ),
     (
         &[

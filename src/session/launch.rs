@@ -146,6 +146,12 @@ impl Launch {
         ground.admit(&self.workspace).map_err(UsageError::from_cause)?;
         self.allowances.iter().try_for_each(|it| self.admit(it))?;
         let other_repository = self.note_repository()?;
+        // A session whose settings have a mistake says so elsewhere, and then has no credentials.
+        let names_one = self.flags.grants.iter().any(|it| it.starts_with("credential:"));
+        let credentials = match self.settings() {
+            Err(mistake) if names_one => return Err(mistake.into()),
+            settings => settings.map(|it| it.credentials.clone()).unwrap_or_default(),
+        };
         let keeper = Keeper::new(&self.dirs, &self.workspace);
         let resumed = self.resumed_id(&self.resume, &ground)?;
         // A resumed session has what it inherited in its journal already.
@@ -196,6 +202,7 @@ impl Launch {
             env,
             dirs: self.dirs.clone(),
             diagnose: crate::diagnosis::add_causes,
+            credentials,
             guarded: files,
             person,
         });

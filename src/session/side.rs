@@ -97,6 +97,7 @@ impl Actor {
             guarded: Vec::new(),
             person: None,
             diagnose: crate::diagnosis::add_causes,
+            credentials: Default::default(),
         });
         self.broker.log().append(Record::Side { session: id, open: true }, &[])?;
         Ok(side)

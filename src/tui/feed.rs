@@ -25,6 +25,8 @@ pub struct Feed {
     /// The operation whose details a question has just shown.
     pub asked_about: Option<String>,
     pub receipts: Receipts,
+    /// The call within which something was last shown as approved.
+    approved_within: Option<String>,
     mode: Mode,
     finished: Vec<Line>,
     ends_blank: bool,
@@ -44,6 +46,7 @@ impl Feed {
             archived: false,
             asked_about: None,
             receipts: Receipts::default(),
+            approved_within: None,
             mode,
             finished: Vec::new(),
             ends_blank: true,
@@ -143,6 +146,14 @@ impl Feed {
                     .then(|| (format!("{tool} {summary}"), String::new()));
                 let shown = tool == "bash" && self.asked_about.as_ref() == Some(operation_id);
                 self.print(self.pen.item(&item, if shown { Fold::Heading } else { Fold::Folded }));
+            }
+            // One yes stands for many uses of a credential, and each has its own record.
+            Item::Decision { operation_id, allowed: true, asked: true, within, .. } => {
+                let is_repeat =
+                    std::mem::replace(&mut self.approved_within, within.clone()) == *within;
+                if !is_repeat || self.asked_about.as_ref() == Some(operation_id) {
+                    self.print(self.pen.item(&item, Fold::Folded));
+                }
             }
             Item::Result { operation_id, .. } => {
                 self.running.take_if(|_| !operation_id.ends_with(".job"));

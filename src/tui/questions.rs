@@ -2,6 +2,7 @@
 
 use std::sync::mpsc::Sender;
 
+use vouchsafe_broker::explain::yes_to_use;
 use vouchsafe_broker::{Answer, Detail, Lifetime, Offer, Question};
 use vouchsafe_common::text::{clip, count};
 use vouchsafe_policy::{AbsPath, Action, Authority, BuiltIn, Profile, Request, Scope, Source};
@@ -100,6 +101,7 @@ fn title(request: &Request, detail: &Detail, authority: &Authority) -> (String, 
         Action::Net(net) => {
             (format!("Let it connect to {}?", net.host), "yes, until this command ends")
         }
+        Action::Credential(facts) => (format!("Use your {facts}?"), yes_to_use(&facts.usage)),
         Action::OutsideSandbox(_) => (
             "Run the command above OUTSIDE THE SANDBOX?".to_owned(),
             "yes, this once, with all my rights",
@@ -172,6 +174,9 @@ fn body(
         Detail::Call(text) => (format!("A hook asks about {}", request.tool), exactly(text, "")),
         Detail::Arguments { tool, json } => {
             (format!("{tool} would be sent these arguments"), exactly(json, ""))
+        }
+        Detail::Purpose(text) if matches!(request.action, Action::Credential(_)) => {
+            (format!("{} wants a credential for", request.tool), exactly(text, ""))
         }
         Detail::Purpose(text) => {
             (format!("{} wants the network for", request.tool), exactly(text, ""))

@@ -27,7 +27,7 @@ pub struct Receipt {
     /// Jobs that ended with an error during the turn, and were not stopped.
     pub jobs_failed: usize,
     pub hosts: BTreeSet<Host>,
-    /// Calls, connections and writes.
+    /// Calls, connections, uses of credentials and writes.
     pub refusals: usize,
 }
 
@@ -67,8 +67,10 @@ impl Receipts {
             Record::Resumed { .. } => *self = Self::default(),
             // A refused call, and a refused write, are counted from the call's outcome.
             Record::Decision(ruling) if ruling.within().is_some() && !ruling.permits() => {
-                self.receipt.refusals +=
-                    usize::from(matches!(ruling.request.action, Action::Net(_)));
+                self.receipt.refusals += usize::from(matches!(
+                    ruling.request.action,
+                    Action::Net(_) | Action::Credential(_)
+                ));
             }
             Record::Changes { .. } => self.add_changes(line),
             Record::Outcome(outcome) => {
@@ -121,7 +123,7 @@ impl fmt::Display for Receipt {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(to, "{} changed", count(self.files_changed, "file"))?;
         if self.ignored_changes > 0 {
-            write!(to, ", and {} that git ignores", self.ignored_changes)?;
+            write!(to, " · {} to ignored files", count(self.ignored_changes, "change"))?;
         }
         write!(to, " · {} run", count(self.commands, "command"))?;
         if self.commands_failed > 0 {

@@ -48,6 +48,8 @@ pub struct Status {
     pub rate_limits: BTreeMap<String, String>,
     pub trust_rules: Vec<TrustRule>,
     pub vouched_commands: Vec<Vouched>,
+    /// The scopes of those that are granted.
+    pub credentials: Vec<String>,
     pub marked_files: Vec<MarkedFile>,
     pub journal_head: Option<Head>,
 }
@@ -157,6 +159,10 @@ impl Status {
             tokens: Some(state.totals.usage).filter(|_| state.totals.unmeasured == 0),
             cost_usd: state.cost_usd(),
             rate_limits: state.rate_limits.clone(),
+            credentials: authority
+                .granted_credentials(vouchsafe_broker::now())
+                .map(ToString::to_string)
+                .collect(),
             trust_rules: authority.trust_rules().cloned().collect(),
             vouched_commands: Vouched::all(state),
             marked_files: authority.marks.iter().map(marked).collect(),
@@ -213,6 +219,7 @@ impl fmt::Display for Status {
             self.trust_rules.iter().map(|it| format!("{:<9} {}", it.trust, it.subject)),
         )?;
         row(to, "Vouched commands", explained(&self.vouched_commands, meaning::VOUCHED))?;
+        row(to, "Credentials", &self.credentials)?;
         let marked = self.marked_files.iter().take(MAX_MARKS).map(|MarkedFile { path, cause }| {
             let path = path.strip_prefix(&self.workspace_root).unwrap_or(path);
             format!("{} ({})", path.display(), cause.in_words())

@@ -58,6 +58,8 @@ impl Fixture {
         fs::create_dir_all(&work).unwrap();
         fs::create_dir(&private).unwrap();
         let plan = Plan {
+            diversion: None,
+            recorded_places: Vec::new(),
             terminal: false,
             temporary: 0,
             argv: Vec::new(),

@@ -56,6 +56,7 @@ impl Fixture {
             workspace: Workspace::open(&location).unwrap(),
             sandbox,
             exposure: Exposure {
+                git_files: Default::default(),
                 marked: Vec::new(),
                 named: Vec::new(),
                 roots,
@@ -75,6 +76,8 @@ impl Fixture {
     fn confined(&self, script: &str) -> Aftermath {
         let roots = self.exposure.roots.iter().map(|root| host(&root.path, root.access));
         let mut plan = Plan {
+            diversion: None,
+            recorded_places: Vec::new(),
             temporary: 0,
             terminal: false,
             ports: Vec::new(),

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use vouchsafe_common::own_files::UsageError;
 use vouchsafe_policy::{
-    AbsPath, Capability, Change, Expansion, Host, Mode, Policy, Profile, ReachError, Scope,
-    Subject, Trust, TrustRule, Verdict,
+    AbsPath, Capability, Change, Expansion, Host, Mode, Policy, Profile, ReachError, SIGNING,
+    Scope, Subject, Trust, TrustRule, Verdict,
 };
 
 use crate::egress::is_proxy_variable;
@@ -211,7 +211,15 @@ impl Broker {
                 let excluding = match &scope {
                     Scope::Net(host) => authority.policy.excludes(host),
                     Scope::Listen(port) => authority.policy.excludes(&Host::localhost(*port)),
-                    Scope::Read(_) | Scope::Write(_) | Scope::Env(_) => None,
+                    Scope::Credential(it)
+                        if it.name != SIGNING && self.credentials.host_of(&it.name).is_none() =>
+                    {
+                        let name = &it.name;
+                        return refuse(format!(
+                            "config.toml has no [credentials.{name}], and that is no host's name"
+                        ));
+                    }
+                    Scope::Read(_) | Scope::Write(_) | Scope::Env(_) | Scope::Credential(_) => None,
                 };
                 if let Some(layer) = excluding {
                     return refuse(format!("rule `hosts` in {} forbids {scope}", layer.origin));
@@ -251,7 +259,10 @@ impl Broker {
             }
             Grant::SensitiveTransfer(on) => Change::SensitiveTransfer(on),
             Grant::Rule(capability, Some(Verdict::Allow)) if !capability.can_be_allowed() => {
-                return refuse(format!("{capability} needs a person each time"));
+                return refuse(match capability {
+                    Capability::Credential => "a credential is granted only by its name".to_owned(),
+                    _ => format!("{capability} needs a person each time"),
+                });
             }
             Grant::Rule(capability, verdict) => Change::Rule { capability, verdict },
             Grant::Revoke(id) => {
@@ -276,7 +287,9 @@ impl Broker {
             Scope::Env(name) if is_proxy_variable(name) => {
                 format!("{name} stays outside; a command's own proxy already follows it")
             }
-            Scope::Env(_) | Scope::Net(_) | Scope::Listen(_) => return Ok(()),
+            Scope::Env(_) | Scope::Net(_) | Scope::Listen(_) | Scope::Credential(_) => {
+                return Ok(());
+            }
         };
         Err(GrantError::Refused(why))
     }

@@ -111,7 +111,7 @@ impl Broker {
                 std::fs::canonicalize(path).is_ok_and(|real| real == **path)
             }
             Scope::Env(name) => self.env.get(name).is_some(),
-            Scope::Net(_) | Scope::Listen(_) => true,
+            Scope::Net(_) | Scope::Listen(_) | Scope::Credential(_) => true,
         }
     }
 }

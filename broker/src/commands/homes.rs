@@ -4,6 +4,7 @@
 //! So commands share them only if they are trusted alike.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{fs, io};
 
@@ -16,6 +17,7 @@ use super::view::View;
 use crate::provenance::homes::SPOILT;
 use crate::running::control::Control;
 use crate::running::homes::Clearance;
+use crate::setup::Setup;
 use crate::state::Broker;
 
 const CHANGE_OF_HOME: &str = "It ran under other trust than the last command, so it had another HOME, \
@@ -27,6 +29,7 @@ impl Broker {
         &self,
         view: &mut View,
         control: &Control,
+        setup: &Arc<Setup>,
         access: Access,
     ) -> io::Result<Option<String>> {
         let (trust, is_tainted) = {
@@ -44,8 +47,13 @@ impl Broker {
         let home = self.home_for(clearance);
         if replace_if_spoilt(&home)? {
             usage.lent.retain(|(known, _), _| *known != clearance);
+            usage.copied.remove(&clearance);
         }
         disk::make_private(&home)?;
+        if !usage.copied.get(&clearance).is_some_and(|it| Arc::ptr_eq(it, setup)) {
+            setup.copy_into(&home)?;
+            usage.copied.insert(clearance, Arc::clone(setup));
+        }
         let lent = usage.lent.entry((clearance, lending)).or_insert_with(|| {
             let own: Vec<_> =
                 self.ground.own_directories.iter().map(|it| it.to_path_buf()).collect();

@@ -6,6 +6,7 @@ pub(crate) mod free_space;
 pub(crate) mod homes;
 pub(crate) mod jobs;
 pub(crate) mod mask_notes;
+mod own_setup;
 pub(crate) mod own_shell;
 pub(crate) mod probe;
 pub(crate) mod reference;

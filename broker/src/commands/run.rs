@@ -183,10 +183,14 @@ impl Task {
     ) -> Result<Labelled<Finished>, Refusal> {
         let (Self { mut view, line, control, role, input }, broker) = (self, caller.broker);
         caller.carries_untrusted = broker.expose(&control, &input);
-        let change_of_home = match role {
-            Role::Extension => Ok(None),
-            Role::Probe => broker.house(&mut view, &control, Access::ReadOnly),
-            Role::Foreground | Role::Job => broker.house(&mut view, &control, Access::ReadWrite),
+        let setup = (role != Role::Extension).then(|| broker.setup());
+        let missing_store = setup.as_ref().and_then(|it| broker.add_setup(it, &mut view));
+        let change_of_home = match (&setup, role) {
+            (None, _) => Ok(None),
+            (Some(setup), Role::Probe) => {
+                broker.house(&mut view, &control, setup, Access::ReadOnly)
+            }
+            (Some(setup), _) => broker.house(&mut view, &control, setup, Access::ReadWrite),
         };
         let change_of_home = change_of_home
             .map_err(|error| Refusal::not_run(format_args!("its home cannot be made: {error}")))?;
@@ -210,15 +214,17 @@ impl Task {
         let shows_secret = shows_secret || guard.shows_credentials();
         let writes =
             Writes::new(&caller, &line, &control, &guard, lasting).map_err(Refusal::not_run)?;
-        let network = (role != Role::Probe)
-            .then(|| Network::open(caller, &control, &line, shows_secret, &mut plan));
+        let network = (role != Role::Probe).then(|| {
+            let authorities = setup.as_ref().map(|it| broker.authorities(it, &plan)).transpose()?;
+            Network::open(caller, &control, &line, shows_secret, authorities.flatten(), &mut plan)
+        });
         let network = network.transpose().map_err(Refusal::not_run)?;
         let mut masked = guard.masked().to_vec();
         masked.retain(|path| !guard.substituted().contains(path));
 
         // Its advice is for the session's own commands: no added directory reaches an extension.
         let runs_git = role != Role::Extension && line.contains("git ");
-        let git_note = guard.git_note().filter(|_| runs_git).map(str::to_owned);
+        let git_note = guard.git_note().map(str::to_owned).or(missing_store).filter(|_| runs_git);
 
         if role != Role::Probe {
             broker.begin_command(&control, guard.ledger())?;
@@ -273,6 +279,7 @@ impl Task {
         let mut notes = change_notes::notes(&aftermath, shown);
         notes.extend(change_notes::refusals(&earlier.withheld, shown).into_iter().chain(git_note));
         notes.extend(change_of_home);
+        notes.extend(setup.iter().filter(|_| exit_code != 0).flat_map(|it| it.notes_for(&line)));
         notes.extend(strays.note(&broker.ground, &plan).filter(|_| role != Role::Extension));
         let mut rules = lock(&control.rules).clone();
         if let Some(note) = broker.note_on_substitutes(guard.substituted(), vouched) {

@@ -18,11 +18,9 @@ use vouchsafe_sandbox::Tier;
 use super::run::shell_arguments;
 use super::setting::without_editor_or_pager;
 use super::watch::Tap;
-use crate::clock::now;
 use crate::gate::call::Call;
 use crate::gate::finished::Finished;
 use crate::gate::permit::{Permit, Showing};
-use crate::host::Launcher;
 use crate::labelled::Labelled;
 use crate::person::question::Detail;
 use crate::record::{CommandEnd, Label};
@@ -69,12 +67,6 @@ impl<'a> Call<'a> {
         };
         let effect = |command, _: &_, _: &_| Unconfined { broker, command, cancel: self.cancel };
         self.authorize(Action::OutsideSandbox(broker.classify(line)), command, showing, effect)
-    }
-}
-
-impl Broker {
-    pub(crate) fn launcher(&self, env: Env) -> Launcher {
-        Launcher::new(&self.dirs, env, self.log().state().authority.writable_roots(now()))
     }
 }
 

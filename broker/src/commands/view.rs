@@ -105,6 +105,8 @@ impl Broker {
                 env,
                 mounts,
                 ports: Vec::new(),
+                diversion: None,
+                recorded_places: Vec::new(),
                 gate: self.terms(authority, at),
             },
             untrusted: untrusted_parts(authority, at),
@@ -112,6 +114,7 @@ impl Broker {
             is_planning: authority.mode == Mode::Plan,
             exposure: Exposure {
                 marked: Vec::new(),
+                git_files: Arc::default(),
                 named: reach.iter().map(|root| root.path.to_path_buf()).collect(),
                 roots: roots.into_iter().map(|(root, _)| root).collect(),
                 unmasked: unmasked.iter().map(|file| file.path.to_path_buf()).collect(),

@@ -1,14 +1,25 @@
 //! The plumbing between a command's loopback and the network. It decides nothing: every connection
 //! goes where a [`Gate`] routes it, for as long as the gate says that it holds.
 
+mod certificates;
 mod door;
+mod echo;
+mod errand;
+mod exchange;
 mod fetch;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
+mod names;
+mod onward;
+mod opened;
 mod proxy;
+mod purpose;
+mod push;
 mod route;
 mod serve;
+mod stand_in;
 mod variables;
+mod vault;
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -17,14 +28,23 @@ use std::time::Duration;
 
 use vouchsafe_policy::Host;
 
+pub use certificates::Certificates;
 pub(crate) use door::{Door, Way};
 pub use fetch::{MAX_PAGE, Page, client, get};
+pub use names::Names;
+pub use purpose::Purpose;
+pub use push::{RefUpdate, ref_updates};
 pub use route::{Route, Router, host_of};
 pub(crate) use serve::serve;
-pub use variables::{Credential, PASSWORD_PREFIX, is_proxy_variable, point_at_proxy};
+pub use stand_in::{Secret, stand_in_for};
+pub use variables::{
+    DESK_VARIABLE, JAVA_OPTIONS, PASSWORD_PREFIX, Password, add_to, is_proxy_variable,
+    point_at_proxy,
+};
+pub use vault::{BadRequest, Loan, Vault, Want};
 
 /// How often open connections and ports are checked against the authority in force.
-const RECHECK: Duration = Duration::from_millis(100);
+pub(crate) const RECHECK: Duration = Duration::from_millis(100);
 
 /// Why there is no connection. The client reads it.
 #[derive(Debug, thiserror::Error)]
@@ -38,6 +58,8 @@ pub enum NoConnection {
     Unresolved(String, std::io::Error),
     #[error("Cannot reach {0}: {1}.")]
     Unreachable(Host, std::io::Error),
+    #[error("The host closed the connection.")]
+    Dropped,
 }
 
 /// The broker, as one command's connections see it.
@@ -55,6 +77,10 @@ pub trait Gate: Sync {
     fn recognises(&self, authorization: Option<&[u8]>) -> bool;
     /// An unbound TCP socket on the commands' side.
     fn socket_inside(&self, v6: bool) -> io::Result<OwnedFd>;
+    /// With none, it is a plain HTTP proxy.
+    fn vault(&self) -> Option<&dyn Vault> {
+        None
+    }
 }
 
 /// Ends once `holds` is false.

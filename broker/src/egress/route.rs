@@ -62,6 +62,14 @@ impl Router {
         Self { resolver, upstream: upstream.build() }
     }
 
+    /// False for a name that RFC 6761 says never exists, unless the machine's proxy is to be asked.
+    pub(super) fn may_reach(&self, host: &Host) -> bool {
+        let is_proxied = || {
+            format!("https://{host}").parse().is_ok_and(|it| self.upstream.intercept(&it).is_some())
+        };
+        !host.name().ends_with(".invalid") || is_proxied()
+    }
+
     /// Looks the host up, which tells its name servers, so it must have been permitted.
     pub(crate) fn resolve(&self, host: &Host, cancel: &Cancel) -> Result<Route, NoConnection> {
         let name = host.name();

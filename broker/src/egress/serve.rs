@@ -16,8 +16,9 @@ use tokio::time::{sleep, timeout};
 use vouchsafe_common::cancel::Cancel;
 use vouchsafe_policy::Host;
 
+use super::onward::Pipe;
 use super::route::LOOPBACK;
-use super::{Door, Gate, NoConnection, RECHECK, Route, Way, lapse, proxy, runtime};
+use super::{Door, Gate, Loan, NoConnection, RECHECK, Route, Want, Way, lapse, runtime};
 
 /// For each door.
 pub(super) const MAX_CONNECTIONS: usize = 128;
@@ -62,7 +63,7 @@ fn wait_for_use(proxy: &Door, gate: &dyn Gate, ended: &Cancel) -> bool {
     !gate.doors().is_empty()
 }
 
-impl Porter<'_, '_> {
+impl<'scope, 'env> Porter<'scope, 'env> {
     async fn attend_all(self, proxy: Arc<Door>) {
         let mut attended = Vec::new();
         let mut attendants = FuturesUnordered::new();
@@ -142,14 +143,11 @@ impl Porter<'_, '_> {
     async fn carry(self, way: Way, near: TcpStream) {
         let _ = near.set_nodelay(true);
         match way {
-            Way::Proxy => proxy::converse(self, near).await,
+            Way::Proxy => drop(self.receive(near).await),
             Way::Out(address) => {
                 let Ok(route) = self.admit(Host::localhost(address.port())).await else { return };
                 let Ok(far) = self.report(&route, route.dial(None).await) else { return };
-                tokio::select! {
-                    () = relay(near, far) => {}
-                    () = lapse(|| self.gate.holds(&route)) => {}
-                }
+                self.tunnel(&route, near, far).await;
             }
             Way::In(port) => {
                 for address in LOOPBACK {
@@ -169,11 +167,43 @@ impl Porter<'_, '_> {
     }
 
     /// On a thread of its own, so that other connections carry on while a person is asked.
+    pub async fn aside<T: Send + 'scope>(
+        self,
+        work: impl FnOnce() -> T + Send + 'scope,
+    ) -> Option<T> {
+        let (sender, done) = tokio::sync::oneshot::channel();
+        let _ =
+            thread::Builder::new().spawn_scoped(self.threads, move || drop(sender.send(work())));
+        done.await.ok()
+    }
+
     pub async fn admit(self, host: Host) -> Result<Route, NoConnection> {
-        let (sender, admitted) = tokio::sync::oneshot::channel();
-        let asking = move || drop(sender.send(self.gate.admit(&host)));
-        let _ = thread::Builder::new().spawn_scoped(self.threads, asking);
-        admitted.await.unwrap_or(Err(NoConnection::Undecided))
+        self.aside(move || self.gate.admit(&host)).await.unwrap_or(Err(NoConnection::Undecided))
+    }
+
+    /// The host as its credential names it, if it has one.
+    pub fn opening(self, host: &Host) -> Option<Host> {
+        self.gate.vault()?.host_with_credential(host)
+    }
+
+    pub async fn screen(self, host: Host) -> Result<(), NoConnection> {
+        let screen = move || Some(self.gate.vault()?.screen(&host));
+        self.aside(screen).await.flatten().unwrap_or(Err(NoConnection::Undecided))
+    }
+
+    pub async fn borrow(self, want: Want) -> Result<Loan, NoConnection> {
+        let lend = move || Some(self.gate.vault()?.lend(&want));
+        self.aside(lend).await.flatten().unwrap_or(Err(NoConnection::Undecided))
+    }
+
+    /// It also ends when its host is found to have a credential, so that the client connects anew.
+    pub async fn tunnel(self, route: &Route, near: impl Pipe, far: impl Pipe) {
+        let had_none = self.opening(&route.host).is_none();
+        let has_gained_one = || had_none && self.opening(&route.host).is_some();
+        tokio::select! {
+            () = relay(near, far) => {}
+            () = lapse(|| self.gate.holds(route) && !has_gained_one()) => {}
+        }
     }
 
     /// Tells the gate how an attempt to connect went.
@@ -187,7 +217,7 @@ impl Porter<'_, '_> {
     }
 }
 
-pub(super) async fn relay(
+async fn relay(
     mut near: impl AsyncRead + AsyncWrite + Unpin,
     mut far: impl AsyncRead + AsyncWrite + Unpin,
 ) {

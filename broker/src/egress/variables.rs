@@ -18,16 +18,30 @@ const PROXY: [&str; 8] = [
 ];
 const NO_PROXY: [&str; 2] = ["NO_PROXY", "no_proxy"];
 /// Java reads no variable. `JAVA_TOOL_OPTIONS` would reach every JVM, but each would print it.
-const JAVA_OPTIONS: [&str; 4] = ["MAVEN_OPTS", "GRADLE_OPTS", "ANT_OPTS", "JAVA_OPTS"];
+pub const JAVA_OPTIONS: [&str; 4] = ["MAVEN_OPTS", "GRADLE_OPTS", "ANT_OPTS", "JAVA_OPTS"];
+
+/// Tells the programs that stand in for the person's signer and `ssh` where the broker is.
+pub const DESK_VARIABLE: &str = "VOUCHSAFE_BROKER";
+/// The supervisor can lead only a TCP connection to the broker, so lookups go by that, and by a
+/// name as it is given.
+const RESOLVER: [(&str, &str); 2] = [("RES_OPTIONS", "use-vc"), ("LOCALDOMAIN", ".")];
 
 /// The password of one command's proxy.
-pub struct Credential(String);
+pub struct Password(String);
 
-impl Credential {
+impl Password {
     pub fn new() -> io::Result<Self> {
         let mut random = [0; 16];
         getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
         Ok(Self(format!("{PASSWORD_PREFIX}{}", hex::encode(random))))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn is(&self, shown: &str) -> bool {
+        shown.as_bytes().ct_eq(self.0.as_bytes()).into()
     }
 
     pub fn matches(&self, authorization: &[u8]) -> bool {
@@ -42,8 +56,8 @@ pub fn is_proxy_variable(name: &str) -> bool {
     PROXY.contains(&name) || NO_PROXY.contains(&name)
 }
 
-pub fn point_at_proxy(env: &mut Vec<(OsString, OsString)>, port: u16, credential: &Credential) {
-    let Credential(password) = credential;
+pub fn point_at_proxy(env: &mut Vec<(OsString, OsString)>, port: u16, password: &Password) {
+    let Password(password) = password;
     let url = format!("http://{USER}:{password}@127.0.0.1:{port}");
     env.retain(|(name, _)| !name.to_str().is_some_and(is_proxy_variable));
     env.extend(PROXY.map(|name| (name.into(), url.as_str().into())));
@@ -57,11 +71,16 @@ pub fn point_at_proxy(env: &mut Vec<(OsString, OsString)>, port: u16, credential
         )
     });
     let java = format!("{} -Daether.connector.http.useSystemProperties=true", properties.join(" "));
-    for name in JAVA_OPTIONS {
-        match env.iter_mut().find(|(known, _)| known == name) {
-            Some((_, granted)) => granted.push(format!(" {java}")),
-            None => env.push((name.into(), java.as_str().into())),
-        }
-    }
+    JAVA_OPTIONS.into_iter().for_each(|name| add_to(env, name, &java));
     env.push(("NODE_USE_ENV_PROXY".into(), "1".into()));
+    env.push((DESK_VARIABLE.into(), format!("{port} {password}").into()));
+    env.extend(RESOLVER.map(|(name, value)| (name.into(), value.into())));
+}
+
+/// Adds options to a variable that may hold some already.
+pub fn add_to(env: &mut Vec<(OsString, OsString)>, name: &str, options: &str) {
+    match env.iter_mut().find(|(known, _)| known == name) {
+        Some((_, earlier)) => earlier.push(format!(" {options}")),
+        None => env.push((name.into(), options.into())),
+    }
 }

@@ -95,8 +95,11 @@ impl Permit<Admitted<'_>> {
         let open = || {
             let (url, host) = target(None, url).map_err(failed)?;
             let headers = broker.header_map(&url, headers)?;
-            let route = Hosts::new(caller, cancel.clone(), 1)
-                .route(&host, &format!("the MCP server {name}"))?;
+            let route = Hosts::new(caller, cancel.clone(), 1).route(
+                &host,
+                &format!("the MCP server {name}"),
+                None,
+            )?;
             Ok::<_, Refusal>((open(Remote { url, route: route.clone(), headers })?, route))
         };
         let opened = open();

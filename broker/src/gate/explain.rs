@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use vouchsafe_common::text::{shell_quote, some_of};
-use vouchsafe_policy::{Action, Authority, BuiltIn, Decision, Protected, Request, Source, Verdict};
+use vouchsafe_policy::{
+    Action, Authority, BuiltIn, Decision, Protected, Request, Source, Usage, Verdict,
+};
 
 const SUBAGENT_RULES: [BuiltIn; 3] =
     [BuiltIn::AgentNesting, BuiltIn::AgentReadOnly, BuiltIn::AgentTools];
@@ -48,6 +50,10 @@ pub fn reason(authority: &Authority, request: &Request, decision: &Decision) -> 
         }
         Some(BuiltIn::UntrustedInput) => "it acts on quarantined content, which is untrusted",
         Some(BuiltIn::Reveal) => "the text is untrusted, and could hold instructions for the model",
+        Some(BuiltIn::RefRewrite) => "it could lose commits that the remote has",
+        Some(BuiltIn::Credential) if let Action::Credential(facts) = &request.action => {
+            return format!("no grant covers using {facts}");
+        }
         Some(BuiltIn::Plugin) => "only a person installs a plugin",
         Some(BuiltIn::UnpinnedTools) => {
             "a server's words reach the model only once a person has seen them"
@@ -84,6 +90,15 @@ pub fn reason(authority: &Authority, request: &Request, decision: &Decision) -> 
         }
     };
     fixed.to_owned()
+}
+
+/// What a plain yes to this use of a credential means.
+pub fn yes_to_use(usage: &Usage) -> &'static str {
+    match usage {
+        _ if usage.only_reads() => "yes, and to read anything with it until this command ends",
+        Usage::Upload { .. } | Usage::Sign { .. } => "yes, until this command ends",
+        _ => "yes, this once",
+    }
 }
 
 /// For a side conversation, where no grant or answer lifts anything.

@@ -11,17 +11,18 @@ use crate::person::question::{Detail, Offer};
 /// The grants that would each, alone, let this request through, narrowest first. They are found by
 /// trying them, so an offer can never disagree with the decision.
 pub(crate) fn offers(authority: &Authority, request: &Request) -> Vec<Offer> {
-    let scope = match &request.action {
+    let scopes = match &request.action {
         Action::Reveal { .. } => return vec![Offer::Once, Offer::EndorseText],
         Action::ExtensionProcess(_)
             if decide(authority, request).rule.is(BuiltIn::UnapprovedExtension) =>
         {
             return vec![Offer::Approve];
         }
-        Action::Read(file) => Some(Scope::Read(file.path.clone())),
-        Action::Write(file) => Some(Scope::Write(file.path.clone())),
-        Action::Net(net) => Some(Scope::Net(net.destination())),
-        _ => None,
+        Action::Read(file) => vec![Scope::Read(file.path.clone())],
+        Action::Write(file) => vec![Scope::Write(file.path.clone())],
+        Action::Net(net) => vec![Scope::Net(net.destination())],
+        Action::Credential(facts) => facts.scopes().into_iter().map(Scope::Credential).collect(),
+        _ => Vec::new(),
     };
     let extension = match &request.action {
         Action::Extension { name } => Some(Offer::AllowExtension(name.clone())),
@@ -56,7 +57,7 @@ pub(crate) fn offers(authority: &Authority, request: &Request) -> Vec<Offer> {
     };
     let endorse = Offer::Endorse(authority.taint.iter().cloned().collect());
     ([Offer::Once, Offer::Vouch].into_iter())
-        .chain(scope.filter(admitted).map(Offer::Expand))
+        .chain(scopes.into_iter().filter(admitted).map(Offer::Expand).find(lifts))
         .chain(extension)
         .chain([Offer::AssistTool, endorse])
         .filter(lifts)

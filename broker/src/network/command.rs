@@ -11,14 +11,16 @@ use std::{io, thread};
 use vouchsafe_common::cancel::Cancel;
 use vouchsafe_common::sync::lock;
 use vouchsafe_policy::{Decision, Host, Scope, Source, Verdict};
-use vouchsafe_sandbox::{Plan, Tier};
+use vouchsafe_sandbox::{Diversion, Plan, Tier};
 
 use super::hosts::{Caller, Hosts};
+use super::lending::Answers;
 use crate::clock::now;
-use crate::egress::{Credential, Door, Gate, NoConnection, Route, Way, point_at_proxy, serve};
+use crate::egress::{Door, Gate, NoConnection, Password, Route, Vault, Way, point_at_proxy, serve};
 use crate::refusal::Refusal;
 use crate::running::control::Control;
 use crate::running::loopback::Loopback;
+use crate::setup::Authorities;
 
 const MAX_NOTES: usize = 8;
 
@@ -31,14 +33,15 @@ pub(crate) struct Traffic {
 }
 
 pub(crate) struct Network<'a> {
-    hosts: Hosts<'a>,
-    control: &'a Control,
-    line: String,
-    credential: Credential,
+    pub(super) hosts: Hosts<'a>,
+    pub(super) control: &'a Control,
+    pub(super) line: String,
+    pub(super) password: Password,
+    /// Present if the command trusts the session's own authority.
+    pub(super) authorities: Option<Arc<Authorities>>,
+    pub(super) answers: Mutex<Answers>,
     /// Whether commands have a loopback of their own.
     isolated: bool,
-    /// Its place among the session's commands, if no other was running when it started.
-    alone_as: Option<usize>,
     shows_secret: bool,
     /// Whether any client was recognised, once one has called.
     recognised: Mutex<Option<bool>>,
@@ -56,28 +59,34 @@ impl<'a> Network<'a> {
         control: &'a Control,
         line: &str,
         shows_secret: bool,
+        authorities: Option<Arc<Authorities>>,
         plan: &mut Plan,
     ) -> io::Result<Self> {
-        let credential = Credential::new()?;
+        let password = Password::new()?;
         // First, because the first socket settles which tier is in force.
         let inside = |v6| caller.sandbox().tcp_socket(v6).map_err(io::Error::other);
         let proxy = Door::open(Way::Proxy, inside)?;
-        point_at_proxy(&mut plan.env, proxy.port, &credential);
+        point_at_proxy(&mut plan.env, proxy.port, &password);
         plan.ports.push(proxy.port);
-        let isolated = caller.sandbox().observed().tier == Tier::Full;
+        let tier = caller.sandbox().observed().tier;
+        let isolated = tier == Tier::Full;
+        if let Some(authorities) = &authorities {
+            authorities.add_to(plan, tier, caller.broker.credentials.has_definitions());
+        }
         let hosts = Hosts::new(caller, Cancel::new()?, 1);
         let shared = hosts.caller.network();
         lock(&shared.proxies).insert(proxy.port);
         shared.with_secret.fetch_add(shows_secret.into(), SeqCst);
-        let place = shared.started.fetch_add(1, SeqCst) + 1;
-        let alone_as = (shared.running.fetch_add(1, SeqCst) == 0).then_some(place);
+        shared.started.fetch_add(1, SeqCst);
+        shared.running.fetch_add(1, SeqCst);
         let network = Self {
             hosts,
             control,
             line: line.to_owned(),
-            credential,
+            password,
+            authorities,
+            answers: Mutex::default(),
             isolated,
-            alone_as,
             shows_secret,
             proxy_port: proxy.port,
             proxy: Mutex::new(Some(proxy)),
@@ -85,6 +94,11 @@ impl<'a> Network<'a> {
             doors: Mutex::default(),
             reached: Mutex::default(),
         };
+        plan.diversion = Some(Diversion {
+            proxy_port: network.proxy_port,
+            password: network.password.as_str().to_owned(),
+            local_ports: network.local_ports_with_credentials(),
+        });
         if network.isolated {
             network.doors();
         } else {
@@ -128,6 +142,22 @@ impl<'a> Network<'a> {
         }
         let reached = std::mem::take(&mut *lock(&self.reached));
         (result, Traffic { reached, notes: lock(&self.control.network_notes).clone() })
+    }
+
+    /// Any other port on `localhost` stays the command's own.
+    fn local_ports_with_credentials(&self) -> Vec<u16> {
+        let hosts =
+            self.authorities.as_ref().map(|_| self.hosts.caller.broker.hosts_with_credentials());
+        let is_granted = |host: &Host| {
+            host.is_localhost() && self.hosts.decide(host, None).verdict != Verdict::Deny
+        };
+        hosts.into_iter().flatten().filter(is_granted).filter_map(|it| it.port()).collect()
+    }
+
+    /// What the command prints and writes from now on may draw on this untrusted host.
+    pub(super) fn draw_on(&self, host: &Host) {
+        lock(&self.control.sources).insert(format!("net:{host}"));
+        self.control.reconsider();
     }
 
     /// The ports that grants open now.
@@ -194,7 +224,7 @@ impl Drop for Network<'_> {
 
 impl Gate for Network<'_> {
     fn admit(&self, host: &Host) -> Result<Route, NoConnection> {
-        self.hosts.route(host, &self.line).map_err(|refusal| {
+        self.hosts.route(host, &self.line, None).map_err(|refusal| {
             lock(&self.control.rules).extend(refusal.rule());
             let why = match refusal {
                 Refusal::Failed(why) => why,
@@ -217,8 +247,7 @@ impl Gate for Network<'_> {
     fn reached(&self, host: &Host) {
         lock(&self.reached).insert(host.clone());
         if self.hosts.unnamed().contains(host) {
-            lock(&self.control.sources).insert(format!("net:{host}"));
-            self.control.reconsider();
+            self.draw_on(host);
         }
     }
 
@@ -246,19 +275,19 @@ impl Gate for Network<'_> {
         doors.values().flatten().cloned().collect()
     }
 
-    /// Java and some others cannot send a credential. They need none where nothing else could be
-    /// calling: on a private loopback that no other command has shared.
+    /// This is asked only of a client that the command's supervisor has not spoken for.
     fn recognises(&self, authorization: Option<&[u8]>) -> bool {
-        let known = match authorization {
-            Some(shown) => self.credential.matches(shown),
-            None => self.isolated && self.alone_as == Some(self.shared().started.load(SeqCst)),
-        };
-        // Many clients try without a credential first, which is no failure.
+        let known = authorization.is_some_and(|shown| self.password.matches(shown));
+        // Many clients try without a password first, which is no failure.
         *lock(&self.recognised).get_or_insert(known) |= known;
         known
     }
 
     fn socket_inside(&self, v6: bool) -> io::Result<OwnedFd> {
         self.hosts.caller.sandbox().tcp_socket(v6).map_err(io::Error::other)
+    }
+
+    fn vault(&self) -> Option<&dyn Vault> {
+        Some(self)
     }
 }

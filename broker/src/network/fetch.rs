@@ -24,7 +24,7 @@ impl Call<'_> {
             target(None, url).map_err(|why| Refusal::Invalid(why.to_string()))?;
         let hosts = Hosts::new(self.caller(), self.cancel.clone(), 0);
         *lock(&hosts.objection) = self.contact.hooked.borrow_mut().objection.take();
-        let mut route = hosts.route(&host, url.as_str())?;
+        let mut route = hosts.route(&host, url.as_str(), None)?;
         let mut tried = BTreeSet::new();
         let mut reached = BTreeSet::new();
         let mut redirects = 0;
@@ -47,7 +47,7 @@ impl Call<'_> {
                 Ok(next) => next,
                 Err(why) => break Err(unfollowed(why.to_string())),
             };
-            route = match hosts.route(&host, url.as_str()) {
+            route = match hosts.route(&host, url.as_str(), None) {
                 Ok(route) => route,
                 Err(journal @ Refusal::Journal(_)) => return Err(journal),
                 Err(refusal) => {

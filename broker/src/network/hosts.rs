@@ -18,6 +18,7 @@ use crate::clock::now;
 use crate::egress::{Route, Router};
 use crate::gate::call::Call;
 use crate::gate::permit::{Permit, Showing};
+use crate::person::grantor::Consent;
 use crate::person::question::Detail;
 use crate::record::connection_operation;
 use crate::refusal::{Denial, Refusal};
@@ -100,8 +101,13 @@ impl<'a> Hosts<'a> {
         Self { caller, ended, objection, slots, admitted, decisions: first_decision.into(), waited }
     }
 
-    /// `purpose` is the command or the URL, for the person.
-    pub fn route(&self, host: &Host, purpose: &str) -> Result<Route, Refusal> {
+    /// `purpose` is the command or the URL, for the person. `consent` answers any question.
+    pub fn route(
+        &self,
+        host: &Host,
+        purpose: &str,
+        consent: Option<Consent>,
+    ) -> Result<Route, Refusal> {
         let slot = {
             let mut slots = lock(&self.slots);
             if slots.len() >= MAX_HOSTS && !slots.contains_key(host) {
@@ -112,7 +118,7 @@ impl<'a> Hosts<'a> {
         let mut slot = lock(&slot);
         let revision = || self.caller.broker.log().state().authority.revision;
         // A no stands for the rest of the call, unless a person has granted the host since.
-        if let Some((why, then)) = &slot.refused
+        if let Some((why, then)) = slot.refused.as_ref().filter(|_| consent.is_none())
             && (*then == revision() || self.decide(host, None).verdict != Verdict::Allow)
         {
             return Err(Refusal::Denied(why.clone()));
@@ -123,7 +129,7 @@ impl<'a> Hosts<'a> {
         {
             return Ok(route.clone());
         }
-        let route = self.decide_and_resolve(host, purpose);
+        let route = self.decide_and_resolve(host, purpose, consent);
         slot.route = route.as_ref().ok().map(|route| (route.clone(), Instant::now()));
         slot.refused = match &route {
             Err(Refusal::Denied(why)) => Some((why.clone(), revision())),
@@ -132,9 +138,14 @@ impl<'a> Hosts<'a> {
         route
     }
 
-    fn decide_and_resolve(&self, host: &Host, purpose: &str) -> Result<Route, Refusal> {
+    fn decide_and_resolve(
+        &self,
+        host: &Host,
+        purpose: &str,
+        consent: Option<Consent>,
+    ) -> Result<Route, Refusal> {
         if !self.is_admitted(host) {
-            let admission = self.authorize(host, None, purpose)?.redeem();
+            let admission = self.authorize(host, None, purpose, consent)?.redeem();
             let mut admitted = lock(&self.admitted);
             let named = admission.named && admitted.get(host).is_none_or(|earlier| earlier.named);
             admitted.insert(host.clone(), Admission { named, ..admission });
@@ -145,10 +156,34 @@ impl<'a> Hosts<'a> {
         let barred = route.screen(|address| !self.is_barred(host, address));
         if let Some(address) = barred {
             // This records the denial and words it. Should a grant have just come, try again.
-            drop(self.authorize(host, Some(address), purpose)?);
-            return self.decide_and_resolve(host, purpose);
+            drop(self.authorize(host, Some(address), purpose, None)?);
+            return self.decide_and_resolve(host, purpose, None);
         }
         Ok(route)
+    }
+
+    /// Has `decide` make one more decision within the call, whose time is not the command's own.
+    pub fn within<T>(
+        &self,
+        summary: String,
+        consent: Option<Consent>,
+        decide: impl FnOnce(&Call<'_>) -> T,
+    ) -> T {
+        let Caller { broker, operation, tool, carries_untrusted, .. } = &self.caller;
+        let operation = match self.decisions.fetch_add(1, Ordering::Relaxed) {
+            0 => operation.clone(),
+            number => connection_operation(operation, number),
+        };
+        let call = broker.call(operation, tool, summary, &self.ended);
+        call.launch.set(consent);
+        call.contact.hooked.borrow_mut().objection = lock(&self.objection).take();
+        if *carries_untrusted {
+            call.contact.carried.borrow_mut().untrusted.insert("what the command can read".into());
+        }
+        lock(&self.waited).start();
+        let decided = decide(&call);
+        lock(&self.waited).stop();
+        decided
     }
 
     fn authorize(
@@ -156,48 +191,53 @@ impl<'a> Hosts<'a> {
         host: &Host,
         address: Option<IpAddr>,
         purpose: &str,
+        consent: Option<Consent>,
     ) -> Result<Permit<Admission>, Refusal> {
-        let Caller { broker, operation, tool, carries_untrusted, process } = &self.caller;
-        let (operation, summary) = match self.decisions.fetch_add(1, Ordering::Relaxed) {
-            0 => (operation.clone(), purpose.to_owned()),
-            number => (connection_operation(operation, number), format!("connects to {host}")),
-        };
+        let is_calls_own = self.decisions.load(Ordering::Relaxed) == 0;
+        let summary = if is_calls_own { purpose.to_owned() } else { format!("connects to {host}") };
         let showing = |(): &()| Showing::of(Detail::Purpose(purpose.to_owned()));
-        let call = broker.call(operation, tool, summary, &self.ended);
-        call.contact.hooked.borrow_mut().objection = lock(&self.objection).take();
-        if *carries_untrusted {
-            call.contact.carried.borrow_mut().untrusted.insert("what the command can read".into());
-        }
-        lock(&self.waited).start();
-        let permit =
-            call.authorize(self.action(host, address), (), showing, |(), after, ruling| {
+        let net = self.facts(host, address);
+        self.within(summary, consent, |call| {
+            call.authorize(Action::Net(net.clone()), (), showing, |(), after, ruling| {
                 // After `g` the grant carries the connection, and its end must close it.
                 let decision = decide(after, &ruling.request);
                 let named = ruling.answer.is_some()
-                    || process.is_some()
-                    || after.grants_host(host, ruling.request.at);
+                    || self.caller.process.is_some()
+                    || after.grants_host(host, ruling.request.at)
+                    || after.grants_credential_for(&net, ruling.request.at);
                 Admission {
                     answered: (decision.verdict == Verdict::Ask).then_some(decision.rule),
                     named: after.stated_trust(host).map_or(named, |trust| trust == Trust::Trusted),
                 }
-            });
-        lock(&self.waited).stop();
-        permit
+            })
+        })
     }
 
-    fn action(&self, host: &Host, address: Option<IpAddr>) -> Action {
-        let secret_in_view = self.caller.network().shows_secret();
-        let declared = self.caller.process.as_ref().map(|process| process.facts.hosts());
-        Action::Net(NetFacts { host: host.clone(), address, secret_in_view, declared })
+    fn facts(&self, host: &Host, address: Option<IpAddr>) -> NetFacts {
+        NetFacts {
+            host: host.clone(),
+            address,
+            secret_in_view: self.caller.network().shows_secret(),
+            declared: self.caller.process.as_ref().map(|process| process.facts.hosts()),
+            credential: self.caller.broker.credentials.defined_for(host).map(str::to_owned),
+        }
     }
 
     /// What would be decided now. It permits nothing.
-    pub fn decide(&self, host: &Host, address: Option<IpAddr>) -> Decision {
+    pub fn prospect(&self, action: Action) -> Decision {
         let tool = self.caller.tool.clone();
-        let action = self.action(host, address);
         let carries_untrusted = self.caller.carries_untrusted;
         let request = Request { carries_untrusted, ..Request::new(now(), tool, action) };
         self.authority(|authority| decide(authority, &request))
+    }
+
+    pub fn decide(&self, host: &Host, address: Option<IpAddr>) -> Decision {
+        self.prospect(Action::Net(self.facts(host, address)))
+    }
+
+    /// Whether a connection would need no question.
+    pub fn is_open(&self, host: &Host) -> bool {
+        self.is_admitted(host) || self.decide(host, None).verdict == Verdict::Allow
     }
 
     pub fn authority<T>(&self, read: impl FnOnce(&Authority) -> T) -> T {

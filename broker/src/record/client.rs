@@ -29,13 +29,15 @@ impl Client {
 
 /// An editor can be set to say yes by itself, so these take a keystroke.
 pub fn editor_may_approve(action: &Action) -> bool {
-    !matches!(
-        action,
-        Action::OutsideSandbox(_)
-            | Action::Shell(_)
-            | Action::Reveal { .. }
-            | Action::Plugin { .. }
-    )
+    let loses_history = matches!(action, Action::Credential(it) if it.usage.loses_history());
+    !loses_history
+        && !matches!(
+            action,
+            Action::OutsideSandbox(_)
+                | Action::Shell(_)
+                | Action::Reveal { .. }
+                | Action::Plugin { .. }
+        )
 }
 
 impl fmt::Display for Client {

@@ -114,6 +114,10 @@ impl Masker {
         }
     }
 
+    pub(crate) fn add_credential(&self, value: &str) {
+        self.add(value.as_bytes(), "credential");
+    }
+
     /// Masks these from now on.
     pub fn add_from_files(&self, values: Vec<Vec<u8>>) {
         values.iter().for_each(|value| self.add(value, "file"));

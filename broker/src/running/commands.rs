@@ -17,6 +17,7 @@ use super::limit::Limit;
 use super::loopback::{Loopback, OwnSandbox};
 use super::resident::Stay;
 use super::toolchains::ToolchainSearch;
+use crate::setup::{Authorities, Setup};
 
 /// Each one costs a descriptor and an idle process.
 const MAX_RETIRED: usize = 500;
@@ -25,6 +26,9 @@ pub(crate) struct Commands {
     pub sandbox: Sandbox,
     pub toolchains: ToolchainSearch,
     pub homes: Homes,
+    pub setup: Mutex<Option<Arc<Setup>>>,
+    /// Made when a command first needs them.
+    pub authorities: Mutex<Option<Arc<Authorities>>>,
     pub loopback: Loopback,
     pub jobs: Mutex<Vec<Arc<Job>>>,
     pub residents: Mutex<Vec<Weak<Stay>>>,
@@ -54,6 +58,8 @@ impl Commands {
             sandbox,
             toolchains: ToolchainSearch::start(env.clone(), ground.clone()),
             homes: Homes::default(),
+            setup: Mutex::default(),
+            authorities: Mutex::default(),
             loopback: Loopback::default(),
             jobs: Mutex::default(),
             residents: Mutex::default(),

@@ -95,6 +95,7 @@ impl Control {
         self.expansions.iter().filter(move |expansion| match &expansion.scope {
             Scope::Net(host) => tier != Tier::Full && host.is_localhost(),
             Scope::Listen(_) => tier != Tier::Full,
+            Scope::Credential(_) => false,
             Scope::Read(_) | Scope::Write(_) | Scope::Env(_) => true,
         })
     }

@@ -1,9 +1,11 @@
 //! Which home and which `/tmp` go with each level of trust.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use vouchsafe_sandbox::{Lending, Mount};
+
+use crate::setup::Setup;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Clearance {
@@ -19,6 +21,8 @@ pub(crate) struct Homes(pub Mutex<Usage>);
 pub(crate) struct Usage {
     /// The caches lent to each home, by whether the workspace was trusted then.
     pub lent: HashMap<(Clearance, Lending), Vec<Mount>>,
+    /// The settings that were last copied into each home.
+    pub copied: HashMap<Clearance, Arc<Setup>>,
     /// Whose each of the session's temporary directories is, by its number.
     pub temporary: Vec<Option<Clearance>>,
     pub latest: Option<Clearance>,

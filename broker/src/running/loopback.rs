@@ -9,13 +9,14 @@ use vouchsafe_common::sync::lock;
 use vouchsafe_policy::ProcessFacts;
 use vouchsafe_sandbox::Sandbox;
 
-use crate::egress::{Door, Way};
+use crate::egress::{Door, Names, Way};
 
 /// What the commands of a session share, since they share a loopback and `/tmp`.
 #[derive(Default)]
 pub(crate) struct Loopback {
     pub started: AtomicUsize,
     pub running: AtomicUsize,
+    pub names: Names,
     pub with_secret: AtomicUsize,
     pub doors: Mutex<BTreeMap<Way, Weak<Door>>>,
     /// The port of each running command's proxy.

@@ -34,6 +34,8 @@ pub struct Exposure {
     pub rules: Arc<PathRules>,
     /// The marked files, whose opening must be heard of wherever they lie.
     pub marked: Vec<PathBuf>,
+    /// The copies of the person's git settings, each with its name.
+    pub git_files: Arc<Vec<(String, Vec<u8>)>>,
 }
 
 /// A file or directory: absolute, with no symbolic link in it.

@@ -103,8 +103,12 @@ impl Guard {
         let facts = Arc::clone(&state.facts);
         let concealment = state.conceal(shared, exposure, &reach, &masked)?;
         plan.mounts.extend(concealment.mounts);
-        let settings =
-            state.global.publish(&shared.root, &excluded(&reach, &masked), &shared.state_dir);
+        let settings = state.global.publish(
+            &shared.root,
+            &excluded(&reach, &masked),
+            &exposure.git_files,
+            &shared.state_dir,
+        );
         plan.mounts
             .push(settings.map_err(WorkspaceError::on("write git's settings for", &shared.root))?);
         plan.env.extend(git::environment());

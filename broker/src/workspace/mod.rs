@@ -11,7 +11,7 @@ mod concealment;
 mod contents;
 mod copies;
 mod facts;
-mod git;
+pub(crate) mod git;
 mod guard;
 mod ignores;
 mod index;
@@ -61,6 +61,7 @@ pub(crate) use ignores::parse_ignores;
 use index::Index;
 use masks::Masks;
 pub use opened::Opened;
+pub(crate) use sources::Sources;
 use watch::Bell;
 
 /// One session's view of a workspace.
@@ -256,6 +257,12 @@ impl Workspace {
     /// The top of the checkout that holds the workspace.
     pub fn repository(&self) -> Option<PathBuf> {
         Checkout::around(&self.shared.root).map(|checkout| checkout.top)
+    }
+
+    /// Of every repository in reach.
+    pub fn git_dirs(&self) -> Vec<PathBuf> {
+        let own = Checkout::around(&self.shared.root).map(|it| it.common);
+        own.into_iter().chain(self.shared.current().facts.git_dirs.iter().cloned()).collect()
     }
 
     /// Shuts down, and gives up the inotify descriptor, whose last close is slow.

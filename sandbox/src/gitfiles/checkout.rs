@@ -62,6 +62,14 @@ impl Checkout {
         found(git_dir.clone(), git_dir).filter(|_| ours)
     }
 
+    /// The short name of the branch that is checked out.
+    pub fn branch(&self) -> Option<String> {
+        let head = disk::read(&self.git_dir.join("HEAD"), MAX_POINTER).ok()?;
+        let name = head.trim().strip_prefix(b"ref: refs/heads/")?.to_str().ok()?;
+        // A repository that keeps its refs in tables has this in the file.
+        (name != ".invalid").then(|| name.to_owned())
+    }
+
     /// The commit that is checked out, in hexadecimal.
     pub fn commit(&self) -> Option<String> {
         super::refs::head(&self.git_dir, &self.common)

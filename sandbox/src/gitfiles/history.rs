@@ -2,6 +2,7 @@
 //!
 //! A command can put any bytes under any name there, so each object is checked against its id.
 
+use std::cell::Cell;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -116,6 +117,15 @@ impl Objects {
             }
         }
         found
+    }
+
+    /// False too if that cannot be shown.
+    pub fn descends_from(&self, new: &str, old: &str) -> bool {
+        let is_found = Cell::new(new == old);
+        // Once it is found, every commit counts as known, which ends the search.
+        let is_known = |id: &str| is_found.replace(is_found.get() || id == old) || id == old;
+        self.ancestors(&[new], is_known, MAX_SEARCHED);
+        is_found.get()
     }
 
     /// Whether some commit has `wanted` at `path`, or with `None` has nothing there.

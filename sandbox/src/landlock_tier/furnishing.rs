@@ -44,6 +44,13 @@ pub fn lay_out(plan: &mut Plan, scratch: &Path, rules: &mut Rules) -> Result<Lay
             continue;
         }
         furnish(at, &source.path, &plan.mounts).step("link into the private home")?;
+        for place in plan.recorded_places.iter().filter(|_| is_home) {
+            // If a command has left something in the way, only the program that needs it fails.
+            let _ = locate(CWD, &source.path)
+                .and_then(|home| mount::make(&home, place, Node::Directory));
+            layout.redirects.push((at.join(place), source.path.join(place)));
+            layout.redirects_places = true;
+        }
         let homes = plan.env.iter_mut().filter(|(name, value)| name == "HOME" && value == at);
         homes.for_each(|(_, value)| *value = source.path.clone().into());
         if plan.cwd == *at {

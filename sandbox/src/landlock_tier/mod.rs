@@ -42,13 +42,13 @@ pub struct SharedHost {
 impl SharedHost {
     pub fn answer(&self, layout: &Layout, caller: &Caller, call: HostCall) -> Answer {
         match call {
-            HostCall::Look(name, access) => reads::look(layout, caller, name, access),
+            HostCall::Access(name, mode) => reads::look(layout, caller, name, Some(mode)),
+            HostCall::Statx(name) => reads::statx(layout, caller, name),
             HostCall::Describe(name, buffer) => reads::describe(layout, caller, name, buffer),
             HostCall::Socket { family, kind, protocol } => {
                 self.sockets.create(family, kind, protocol)
             }
             HostCall::Listen(socket) => self.sockets.listen(caller, socket),
-            HostCall::Connect(to) => self.sockets.connect(caller, to.socket, &to.copy(caller)?),
             HostCall::Regroup => Ok(Reply::Continue),
         }
     }
@@ -101,7 +101,8 @@ fn start(
     drop((their_link, stdio, runnable));
     let gate = supervisor::open_gate(&mut launch.plan, &mut layout, Tier::Landlock, gate)?;
     let transport = oversight.receive_transport(&link)?;
-    oversight.answer_calls(Supervisor::new(gate, layout, Some(reader), Some(host)), transport)?;
+    let supervisor = Supervisor::new(gate, layout, Some(reader), Some(host), launch.plan.diversion);
+    oversight.answer_calls(supervisor, transport)?;
     oversight.await_exec(&link)
 }
 

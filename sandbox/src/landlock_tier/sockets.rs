@@ -6,7 +6,7 @@
 
 use std::collections::VecDeque;
 use std::fs::{self, File};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -23,6 +23,7 @@ use vouchsafe_common::disk::Stat;
 use vouchsafe_common::paths::through;
 use vouchsafe_common::sync::lock;
 
+use crate::diversion::inet_address;
 use crate::listeners::{TABLES, listener};
 use crate::supervisor::caller::Caller;
 use crate::supervisor::{Answer, Reply, errno};
@@ -105,13 +106,30 @@ impl Sockets {
         Ok(Reply::Continue)
     }
 
-    pub fn connect(&self, caller: &Caller, socket: i32, address: &[u8]) -> Answer {
+    /// A socket that is neither bound nor connected, and its inode.
+    fn fresh(&self, caller: &Caller, socket: i32) -> Answer<(u64, OwnedFd)> {
         let inode = inode(caller, socket)?;
-        if self.copy_of_fresh(inode).is_none() {
+        match self.copy_of_fresh(inode) {
+            Some(socket) => Ok((inode, socket)),
+            None if self.is_marked(&inode.to_string()) => Err(Errno::PERM),
             // Some programs connect a second time to learn that the first has finished.
-            let is_server = self.is_marked(&inode.to_string());
-            return Err(if is_server { Errno::PERM } else { Errno::ISCONN });
+            None => Err(Errno::ISCONN),
         }
+    }
+
+    /// Has `connect` connect a socket, which is fresh no longer if that works.
+    pub fn use_up(
+        &self,
+        caller: &Caller,
+        socket: i32,
+        connect: impl FnOnce(&OwnedFd) -> Answer,
+    ) -> Answer {
+        let (inode, socket) = self.fresh(caller, socket)?;
+        connect(&socket).inspect(|_| drop(self.take_fresh(inode)))
+    }
+
+    pub fn connect(&self, caller: &Caller, socket: i32, address: &[u8]) -> Answer {
+        let (inode, _) = self.fresh(caller, socket)?;
         let serves = |listeners: Vec<String>| !listeners.is_empty() && self.are_own(&listeners);
         let (peer, _named_by_peer): (SocketAddrAny, _) =
             match parse(address).ok_or(Errno::AFNOSUPPORT)? {
@@ -219,11 +237,9 @@ fn parse(bytes: &[u8]) -> Option<Target> {
     fn at<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
         bytes.get(offset..)?.first_chunk().copied()
     }
-    let port = || at(bytes, 2).map(u16::from_be_bytes);
     let word = |offset| at(bytes, offset).map(u32::from_ne_bytes);
     Some(match (i32::from(u16::from_ne_bytes(at(bytes, 0)?)), &bytes[2..]) {
-        (AF_INET, _) => Target::Tcp((at::<4>(bytes, 4)?, port()?).into()),
-        (AF_INET6, _) => Target::Tcp(SocketAddrV6::new(at(bytes, 8)?.into(), port()?, 0, 0).into()),
+        (AF_INET | AF_INET6, _) => Target::Tcp(inet_address(bytes)?),
         (AF_NETLINK, _) => Target::Netlink(SocketAddrNetlink::new(word(4)?, word(8)?)),
         (AF_UNIX, [0, name @ ..]) => Target::Abstract(name.into()),
         (AF_UNIX, path @ [_, ..]) => Target::Path(path.split_str("\0").next()?.into()),

@@ -27,6 +27,7 @@ pub enum Call {
     Link(Name, Name),
     Alter(Name, Attribute),
     Bind(Address),
+    Connect(Address),
     /// Reserves so many bytes for the file at this descriptor, with these flags.
     Reserve(c_int, c_int, u64),
     /// Closes a descriptor that may be on a draft.
@@ -45,8 +46,9 @@ pub enum Call {
 
 /// The calls that are supervised only where there are no namespaces.
 pub enum HostCall {
-    /// `statx`, or `access` with its mode.
-    Look(Name, Option<u32>),
+    /// `access`, with its mode.
+    Access(Name, u32),
+    Statx(Name),
     /// `stat`, into the one at this address.
     Describe(Name, u64),
     Socket {
@@ -55,7 +57,6 @@ pub enum HostCall {
         protocol: c_int,
     },
     Listen(c_int),
-    Connect(Address),
     /// Changes the caller's group. It is let through, except while the command is being killed.
     Regroup,
 }
@@ -118,9 +119,9 @@ pub fn decode(number: c_long, args: [u64; 6]) -> Option<Call> {
         SYS_fstat => Status(int(0), args[1]),
         SYS_newfstatat if int(3) & AT_EMPTY_PATH != 0 => Status(int(0), args[2]),
         SYS_newfstatat => Host(Describe(at(0, int(3) & AT_SYMLINK_NOFOLLOW), args[2])),
-        SYS_statx => Host(Look(at(0, 0), None)),
-        SYS_faccessat => Host(Look(at(0, 0), Some(args[2] as u32))),
-        SYS_faccessat2 => Host(Look(at(0, int(3)), Some(args[2] as u32))),
+        SYS_statx => Host(Statx(at(0, int(2) & AT_SYMLINK_NOFOLLOW))),
+        SYS_faccessat => Host(Access(at(0, 0), args[2] as u32)),
+        SYS_faccessat2 => Host(Access(at(0, int(3)), args[2] as u32)),
         SYS_mkdirat => Make(at(0, 0), Node::Directory(mode(2))),
         SYS_mknodat => Make(at(0, 0), Node::Special(args[2] as u32)),
         SYS_symlinkat => Make(at(1, 0), Node::Link(args[0])),
@@ -152,7 +153,7 @@ pub fn decode(number: c_long, args: [u64; 6]) -> Option<Call> {
         SYS_rt_sigaction => HandleChildren(args[1]),
         SYS_socket => Host(Socket { family: int(0), kind: int(1), protocol: int(2) }),
         SYS_listen => Host(Listen(int(0))),
-        SYS_connect => Host(Connect(address)),
+        SYS_connect => Connect(address),
         SYS_setsid | SYS_setpgid => Host(Regroup),
         SYS_kill | SYS_tkill | SYS_tgkill | SYS_rt_sigqueueinfo | SYS_rt_tgsigqueueinfo => {
             Aim(int(0))
@@ -168,7 +169,7 @@ pub fn decode(number: c_long, args: [u64; 6]) -> Option<Call> {
             SYS_creat => Open(path(0, 0), OFlags::CREATE | OFlags::WRONLY | OFlags::TRUNC, mode(1)),
             SYS_stat => Host(Describe(path(0, 0), args[1])),
             SYS_lstat => Host(Describe(path(0, AT_SYMLINK_NOFOLLOW), args[1])),
-            SYS_access => Host(Look(path(0, 0), Some(args[1] as u32))),
+            SYS_access => Host(Access(path(0, 0), args[1] as u32)),
             SYS_mkdir => Make(path(0, 0), Node::Directory(mode(1))),
             SYS_mknod => Make(path(0, 0), Node::Special(args[1] as u32)),
             SYS_symlink => Make(path(1, 0), Node::Link(args[0])),

@@ -147,6 +147,7 @@ fn supervised(tier: Tier, abi: u32, scrutiny: Scrutiny) -> Vec<Rule> {
             (SYS_rt_sigaction, _) => vec![vec![(0, Eq, SIGCHLD as u32), (1, Ne, 0)]],
             (SYS_close | SYS_fstat, _) => vec![vec![of_a_draft.clone()]],
             (SYS_newfstatat, _) if is_close => vec![vec![(3, MaskedEq(AT_EMPTY_PATH as u64), 0)]],
+            (SYS_statx, _) if is_close => vec![vec![(2, MaskedEq(AT_EMPTY_PATH as u64), 0)]],
             #[cfg(target_arch = "x86_64")]
             (SYS_lstat, _) if !is_close => continue,
             (SYS_newfstatat, _) => vec![vec![follows_a_path(3)]],

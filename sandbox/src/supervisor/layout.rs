@@ -24,6 +24,8 @@ pub struct Layout {
     pub streams: HashMap<FileId, bool>,
     /// Absolute paths that stand for others.
     pub redirects: Vec<(PathBuf, PathBuf)>,
+    /// Some of those are the plan's recorded places.
+    pub redirects_places: bool,
 }
 
 impl Layout {

@@ -40,12 +40,13 @@ use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use vouchsafe_common::disk::Space;
 
+use super::diversion::{Diversion, inet_address};
 use super::error::{Result, Step};
 use super::landlock_tier::SharedHost;
 use super::plan::Plan;
 use super::{Tier, stage, sys};
 use crate::write_gate::{Actor, Ending, Gate, Outcome, Setting, Sharing, Turn};
-use call::Call;
+use call::{Address, Call};
 use caller::Caller;
 use layout::Layout;
 use places::Place;
@@ -88,6 +89,7 @@ pub struct Supervisor {
     reader: Option<reads::Reader>,
     /// Present in the `landlock` tier.
     pub host: Option<SharedHost>,
+    diversion: Option<Diversion>,
     umasks: umasks::Umasks,
     draft_numbers: drafts::Numbers,
     /// Held, shared, while a call is at the gate.
@@ -124,6 +126,7 @@ impl Supervisor {
         layout: Layout,
         reader: Option<reads::Reader>,
         host: Option<SharedHost>,
+        diversion: Option<Diversion>,
     ) -> Arc<Self> {
         let most = getrlimit(Resource::Nofile).maximum;
         let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
@@ -132,6 +135,7 @@ impl Supervisor {
             layout,
             reader,
             host,
+            diversion,
             umasks: umasks::Umasks::default(),
             draft_numbers: drafts::Numbers::default(),
             at_gate: RwLock::default(),
@@ -163,6 +167,7 @@ impl Supervisor {
             Call::Link(from, to) => self.link(caller, from, to).map(done),
             Call::Alter(name, attribute) => self.alter(caller, name, attribute).map(done),
             Call::Bind(address) => self.bind(caller, address),
+            Call::Connect(address) => self.connect(caller, address),
             Call::Reserve(fd, flags, length) => reserve(caller, fd, flags, length),
             Call::Close(fd) => self.close(caller, fd),
             Call::Status(fd, buffer) => self.status(caller, fd, buffer),
@@ -188,6 +193,24 @@ impl Supervisor {
             Call::Host(call) => {
                 self.host.as_ref().ok_or(Errno::NOSYS)?.answer(&self.layout, caller, call)
             }
+        }
+    }
+
+    fn connect(&self, caller: &Caller, to: Address) -> Answer {
+        let address = to.copy(caller);
+        let diverted = self.diversion.as_ref().and_then(|diversion| {
+            Some((diversion, diversion.errand_for(inet_address(address.as_ref().ok()?)?)?))
+        });
+        match (&self.host, diverted) {
+            (Some(host), None) => host.sockets.connect(caller, to.socket, &address?),
+            (Some(host), Some((diversion, errand))) => {
+                host.sockets.use_up(caller, to.socket, |it| diversion.connect(caller, it, errand))
+            }
+            (None, Some((diversion, errand))) if let Ok(socket) = caller.duplicate(to.socket) => {
+                diversion.connect(caller, &socket, errand)
+            }
+            // The command's own network leads nowhere.
+            (None, _) => Ok(Reply::Continue),
         }
     }
 

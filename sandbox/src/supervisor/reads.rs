@@ -117,8 +117,10 @@ pub(super) fn locate(caller: &Caller, lookup: &Lookup) -> Answer<(PathBuf, Found
 /// project fail on one that they can see and not read. This is a courtesy and hides nothing.
 pub fn look(layout: &Layout, caller: &Caller, name: Name, access: Option<u32>) -> Answer {
     let Ok(lookup) = caller.lookup(name) else { return Ok(Reply::Continue) };
-    let Ok((path, Found { handle, stat })) = locate(caller, &lookup) else {
-        return Ok(Reply::Continue);
+    let (path, Found { handle, stat }) = match locate(caller, &lookup) {
+        Ok(found) => found,
+        Err(error) if lookup.redirected => return Err(error),
+        Err(_) => return Ok(Reply::Continue),
     };
     let access = access.map(|mode| Access::from_bits_retain(mode as _));
     let asks = |right| access.is_some_and(|access| access.intersects(right));
@@ -139,18 +141,32 @@ pub fn look(layout: &Layout, caller: &Caller, name: Name, access: Option<u32>) -
     }
 }
 
-/// A substitute is described as it is read. `buffer` is the address of the caller's `stat`.
+/// A substitute is described as it is read, and a redirected path as what it leads to. `buffer` is
+/// the address of the caller's `stat`.
 pub fn describe(layout: &Layout, caller: &Caller, name: Name, buffer: u64) -> Answer {
-    let substitute = || {
-        let (path, _) = locate(caller, &caller.lookup(name).ok()?).ok()?;
-        layout.substitutes.get(&path)
+    let answer = |file: &OwnedFd| {
+        caller.write(buffer, &sys::raw_status(file).map_err(errno)?).map(|()| Reply::Done)
     };
+    let Ok(lookup) = caller.lookup(name) else { return Ok(Reply::Continue) };
+    if lookup.redirected {
+        return answer(&caller.find(&lookup)?);
+    }
+    let substitute = || layout.substitutes.get(&locate(caller, &lookup).ok()?.0);
     match (!layout.substitutes.is_empty()).then(substitute).flatten() {
-        Some(file) => {
-            caller.write(buffer, &sys::raw_status(file).map_err(errno)?).map(|()| Reply::Done)
-        }
+        Some(file) => answer(file),
         None if name.flags.is_empty() => look(layout, caller, name, None),
         None => Ok(Reply::Continue),
+    }
+}
+
+/// C libraries and runtimes fall back on `stat` where the kernel lacks this call.
+pub fn statx(layout: &Layout, caller: &Caller, name: Name) -> Answer {
+    let is_redirected =
+        layout.redirects_places && caller.lookup(name).is_ok_and(|it| it.redirected);
+    match name.flags.is_empty() {
+        _ if is_redirected => Err(Errno::NOSYS),
+        true => look(layout, caller, name, None),
+        false => Ok(Reply::Continue),
     }
 }
 

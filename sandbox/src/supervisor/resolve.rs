@@ -89,7 +89,8 @@ impl Caller<'_> {
         }
         let moved = self.redirects.iter().find_map(|(from, to)| {
             let rest = text.strip_prefix(from.as_os_str().as_bytes())?;
-            rest.starts_with(b"/").then(|| [to.as_os_str().as_bytes(), rest].concat())
+            (rest.is_empty() || rest.starts_with(b"/"))
+                .then(|| [to.as_os_str().as_bytes(), rest].concat())
         });
         Lookup { dir, follows_link, redirected: moved.is_some(), text: moved.unwrap_or(text) }
     }

@@ -7,17 +7,33 @@ pub const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 /// Shown whole, where they exist.
 #[rustfmt::skip]
-pub const ROOTS: [&str; 18] = [
+pub const ROOTS: [&str; 20] = [
     ".rustup", ".pyenv", ".rbenv", ".nvm/versions", ".volta", ".asdf", ".sdkman/candidates",
     ".local/share/uv/python", ".local/share/uv/tools", ".local/share/pipx/venvs", ".local/pipx/venvs",
-    ".local/share/mise/installs", ".local/share/fnm/node-versions",
+    ".local/share/mise/installs", ".local/share/mise/plugins", ".local/state/mise/trusted-configs",
+    ".local/share/fnm/node-versions",
     "/nix/store", "/gnu/store", "/run/current-system/sw",
     "/home/linuxbrew/.linuxbrew/Cellar", "/home/linuxbrew/.linuxbrew/opt",
 ];
 
 /// Variables that name a root to show whole.
-pub const ROOT_VARIABLES: [&str; 5] =
-    ["RUSTUP_HOME", "PYENV_ROOT", "RBENV_ROOT", "GOROOT", "JAVA_HOME"];
+#[rustfmt::skip]
+pub const ROOT_VARIABLES: [&str; 8] = [
+    "RUSTUP_HOME", "PYENV_ROOT", "RBENV_ROOT", "GOROOT", "JAVA_HOME", "PLAYWRIGHT_BROWSERS_PATH",
+    "UV_PYTHON_INSTALL_DIR", "MISE_INSTALLS_DIR",
+];
+
+/// A virtual environment or a build records where it found these. The variables keep that the
+/// real place, whatever `HOME` is.
+pub const RECORDED_ROOTS: [(&str, &str); 5] = [
+    ("RUSTUP_HOME", ".rustup"),
+    ("PYENV_ROOT", ".pyenv"),
+    ("RBENV_ROOT", ".rbenv"),
+    ("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python"),
+    ("MISE_INSTALLS_DIR", ".local/share/mise/installs"),
+];
+
+pub const BROWSERS: &str = ".cache/ms-playwright";
 
 /// Variables that name the machine's certificate authorities, which are shown too.
 #[rustfmt::skip]

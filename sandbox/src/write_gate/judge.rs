@@ -195,7 +195,14 @@ impl Turn<'_> {
                 let named = follow(Path::new("/"), &named, &mut |_, _| {}).path;
                 self.gate.covers(&named) || self.gate.private.iter().any(|it| is_within(&named, it))
             }),
-            Format::Alternates => proposal.in_new_repository || self.is_agents(git)?,
+            // Commands are shown a store that the workspace borrows from, wherever it lies.
+            Format::Alternates => {
+                let is_known = |line: &[u8]| {
+                    let named = vouchsafe_common::paths::without_dots(&line.to_path_lossy());
+                    named.is_relative() || self.gate.covers(&named)
+                };
+                new.lines().all(is_known) && (proposal.in_new_repository || self.is_agents(git)?)
+            }
             _ => format.is_harmless(old, new),
         })
     }

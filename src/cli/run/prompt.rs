@@ -1,4 +1,4 @@
-//! Asks about a host or a write, on the person's own terminal, while the program's output is held back.
+//! Asks about a host, a credential or a write, on the person's own terminal, while the program's output is held back.
 
 use std::io;
 use std::os::fd::BorrowedFd;
@@ -92,6 +92,13 @@ fn subject(question: &Question) -> Option<(String, &'static str)> {
     match (&question.request.action, &question.detail) {
         (Action::Net(net), _) => {
             Some((format!("vouchsafe: let it connect to {}?", net.host), "yes until it ends"))
+        }
+        (Action::Credential(facts), _) => {
+            let notes: String =
+                question.notes.iter().map(|it| format!("  | {}\r\n", Inert::line(it))).collect();
+            let subject =
+                format!("{notes}vouchsafe: use your {}?", Inert::line(&facts.to_string()));
+            Some((subject, vouchsafe_broker::explain::yes_to_use(&facts.usage)))
         }
         (Action::Write(file), Detail::Diff(diff)) => {
             // Not `lines`, which would hide a carriage return at the end of one.

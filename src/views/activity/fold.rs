@@ -112,16 +112,18 @@ impl Fold<'_> {
             Record::Decision(ruling) => {
                 // An allowed call stays unknown unless its outcome follows.
                 let is_write = matches!(ruling.request.action, Action::Write(_));
+                let is_signature =
+                    matches!(&ruling.request.action, Action::Credential(it) if it.host.is_none());
                 let status = match ruling.permits() {
-                    true if is_write && ruling.within().is_some() => "allowed",
+                    true if is_signature || is_write && ruling.within().is_some() => "allowed",
                     true => "unknown",
                     false => "denied",
                 };
                 let revision = self.revision();
-                if let (Some(call), Action::Net(net), true) =
-                    (ruling.within(), &ruling.request.action, ruling.permits())
+                if let (Some(call), Some(host), true) =
+                    (ruling.within(), ruling.request.action.host(), ruling.permits())
                 {
-                    let connection = (ruling.operation.clone(), net.host.clone());
+                    let connection = (ruling.operation.clone(), host.clone());
                     self.connections.entry(call.to_owned()).or_default().push(connection);
                 }
                 let class = if ruling.within().is_some() && !is_write {

@@ -154,6 +154,7 @@ fn object(action: &Action, workspace: &AbsPath) -> Option<String> {
             Some(within.unwrap_or(&file.path).display().to_string())
         }
         Action::Net(net) => Some(net.host.to_string()),
+        Action::Credential(facts) => Some(facts.to_string()),
         _ => None,
     }
 }

@@ -54,6 +54,7 @@ fn could_offer(request: &Request, change: &Change) -> bool {
                 *path == file.path
             }
             (Scope::Net(host), Action::Net(net)) => *host == net.destination(),
+            (Scope::Credential(scope), Action::Credential(facts)) => facts.scopes().contains(scope),
             _ => false,
         },
         (Change::Trust(TrustRule { subject: Subject::Host(host), .. }), Action::Net(net)) => {

@@ -277,8 +277,12 @@ fn unallowed(entry: &Entry, outcome: &Outcome, allowed: &[&Action]) -> Option<St
         _ => None,
     });
     let own = |net: &NetFacts| facts.command.is_none() || net.declared == declared;
-    let host = hosts
-        .find(|host| lacks(&|it| matches!(it, Action::Net(net) if net.host == **host && own(net))));
+    let reaches = |action: &Action, host: &Host| match action {
+        Action::Net(net) => net.host == *host && own(net),
+        // The person's ssh makes its own connection.
+        other => declared.is_none() && other.host() == Some(host),
+    };
+    let host = hosts.find(|host| lacks(&|it| reaches(it, host)));
     let nothing = allowed.is_empty().then(|| "it".to_owned());
     host.map(|host| format!("reaching {host}")).or(nothing)
 }

@@ -1,22 +1,26 @@
-//! The user's global git configuration, and the small one that commands get instead.
+//! The user's global git configuration, and the directory of settings that commands get.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use bstr::{BString, ByteSlice};
 use globset::GlobBuilder;
 use vouchsafe_common::disk;
 use vouchsafe_journal::Hash;
 use vouchsafe_sandbox::gitfiles::Checkout;
-use vouchsafe_sandbox::gitfiles::config::{Key, MAX_CONFIG, render};
+use vouchsafe_sandbox::gitfiles::config::{Key, MAX_CONFIG, read_config, render};
 use vouchsafe_sandbox::{Access, Mount, MountKind, Source};
 
 use super::config::{Gathered, path_value};
 use crate::workspace::sources::Sources;
 
-const MOUNTED_AT: &str = "/run/vouchsafe/git";
+pub const MOUNTED_AT: &str = "/run/vouchsafe/git";
+/// The name there of the file that includes the copies of the person's own.
+pub const OWN_SETTINGS: &str = "own";
+/// An extension process gets only these.
 const PASSED_ON: &[(&str, &str)] =
     &[("user", "name"), ("user", "email"), ("init", "defaultbranch")];
 
@@ -28,14 +32,17 @@ pub fn environment() -> Vec<(OsString, OsString)> {
     ]
 }
 
+type Copies = Arc<Vec<(String, Vec<u8>)>>;
+
 #[derive(Default)]
 pub struct Global {
     /// With every include followed, whatever its condition.
     pub(super) all: Gathered,
     home: PathBuf,
     sources: Sources,
-    /// The directory that was last written and the mask patterns in it, if that is still current.
-    published: Option<(PathBuf, Vec<u8>)>,
+    /// The directory that was last written, with the mask patterns and the copies in it, if that is
+    /// still current.
+    published: Option<(PathBuf, Vec<u8>, Copies)>,
 }
 
 impl Global {
@@ -62,19 +69,27 @@ impl Global {
         &mut self,
         root: &Path,
         masked: &BTreeSet<&Path>,
+        copies: &Copies,
         state_dir: &Path,
     ) -> io::Result<Mount> {
         let patterns: Vec<u8> = masked.iter().flat_map(|path| pattern(path)).collect();
         let dir = match &self.published {
-            Some((dir, known)) if *known == patterns && disk::exists(dir) => dir.clone(),
+            Some((dir, known, copied))
+                if *known == patterns && copied == copies && disk::exists(dir) =>
+            {
+                dir.clone()
+            }
             _ => {
                 let user = self.for_checkout(root);
                 let ignore = self.excludes_file(&user);
                 self.sources.add(&ignore);
                 let own = disk::read_through_links(&ignore, MAX_CONFIG).unwrap_or_default();
                 let excludes = [&own[..], b"\n", &patterns].concat();
-                let dir = store(&state_dir.join("git"), &settings(&user), &excludes)?;
-                self.published.insert((dir, patterns)).0.clone()
+                let settings = settings(&user, !copies.is_empty());
+                let mut files = vec![("config", &settings[..]), ("excludes", &excludes)];
+                files.extend(copies.iter().map(|(name, bytes)| (name.as_str(), &bytes[..])));
+                let dir = store(&state_dir.join("git"), &files)?;
+                self.published.insert((dir, patterns, Arc::clone(copies))).0.clone()
             }
         };
         let source = Source { path: dir, identity: None };
@@ -120,14 +135,20 @@ impl Global {
         gathered
     }
 
-    /// Evaluates `includeIf "gitdir:…"`, by which people keep one identity for work.
+    /// Evaluates the condition of an `includeIf`, which can choose the person's ignore patterns.
     fn matches(&self, condition: &[u8], file: &Path, root: &Path) -> bool {
-        let Some((kind @ ("gitdir" | "gitdir/i"), glob)) =
-            condition.to_str().ok().and_then(|condition| condition.split_once(':'))
-        else {
+        let Some((kind, glob)) = condition.to_str().ok().and_then(|it| it.split_once(':')) else {
             return false;
         };
         let tail = if glob.ends_with('/') { "**" } else { "" };
+        if !kind.starts_with("gitdir") {
+            let glob = format!("{}{tail}", glob.trim_start_matches("remote.*.url:"));
+            let glob = GlobBuilder::new(&glob).literal_separator(true).build();
+            let is_match =
+                |name: &String| glob.as_ref().is_ok_and(|it| it.compile_matcher().is_match(name));
+            return Checkout::around(root)
+                .is_some_and(|it| subjects(kind, &it).iter().any(is_match));
+        }
         let glob = match glob.split_once('/') {
             Some(("~", rest)) => self.home.join(rest),
             Some((".", rest)) => file.with_file_name(rest),
@@ -143,11 +164,22 @@ impl Global {
     }
 }
 
+/// The branch or the remotes' addresses, for a condition of this kind.
+fn subjects(kind: &str, checkout: &Checkout) -> Vec<String> {
+    if kind == "onbranch" {
+        return Vec::from_iter(checkout.branch());
+    }
+    let settings = read_config(&checkout.common.join("config")).unwrap_or_default().settings;
+    let addresses =
+        settings.into_iter().filter(|(key, _)| key.section == "remote" && key.name == "url");
+    addresses.map(|(_, address)| address.to_string()).collect()
+}
+
 /// The directory is named for what it holds, so it never changes under a command that is running,
 /// and most launches find it there already.
-fn store(all: &Path, config: &[u8], excludes: &[u8]) -> io::Result<PathBuf> {
-    let dir = all.join(format!("{:.32}", Hash::of(&[config, b"\0", excludes].concat())));
-    let files = [("config", config), ("excludes", excludes)];
+fn store(all: &Path, files: &[(&str, &[u8])]) -> io::Result<PathBuf> {
+    let digests: String = files.iter().map(|(_, bytes)| Hash::of(bytes).to_string()).collect();
+    let dir = all.join(format!("{:.32}", Hash::of(digests.as_bytes())));
     let is_whole = || {
         files
             .iter()
@@ -164,8 +196,9 @@ fn store(all: &Path, config: &[u8], excludes: &[u8]) -> io::Result<PathBuf> {
     Ok(dir)
 }
 
-fn settings(user: &Gathered) -> Vec<u8> {
-    let passed = PASSED_ON.iter().filter_map(|(section, name)| {
+fn settings(user: &Gathered, has_copies: bool) -> Vec<u8> {
+    let own = has_copies.then(|| (Key::new("include", "path"), OWN_SETTINGS.into()));
+    let passed = PASSED_ON.iter().filter(|_| !has_copies).filter_map(|(section, name)| {
         Some((Key::new(section, name), user.values(section, name).last()?.clone()))
     });
     let fixed = [
@@ -173,7 +206,7 @@ fn settings(user: &Gathered) -> Vec<u8> {
         (Key::new("gc", "auto"), "0".into()),
         (Key::new("maintenance", "auto"), "false".into()),
     ];
-    let all: Vec<_> = passed.chain(fixed).collect();
+    let all: Vec<_> = passed.chain(own).chain(fixed).collect();
     render(all.iter().map(|(key, value)| (key, value)))
 }
 

@@ -8,8 +8,10 @@ mod progress;
 mod references;
 mod tracked;
 
+pub use config::path_value;
 pub use denied_history::Histories;
-pub use global::{Global, environment};
+pub use global::{Global, MOUNTED_AT, OWN_SETTINGS, environment};
+pub use programs::{is_command, scripts};
 pub use progress::Progress;
 pub use references::{Reference, references};
 pub use tracked::Tracked;

@@ -23,6 +23,7 @@ impl Fixture {
         fs::create_dir(&root).unwrap();
         let roots = vec![Root { path: root.clone(), access: Access::ReadWrite }];
         let exposure = Exposure {
+            git_files: Default::default(),
             roots,
             unmasked: vec![],
             unmask_all: false,
@@ -60,6 +61,8 @@ impl Fixture {
 
     fn guard(&self, workspace: &Workspace) -> Result<(Guard, Plan), WorkspaceError> {
         let mut plan = Plan {
+            diversion: None,
+            recorded_places: Vec::new(),
             argv: Vec::new(),
             cwd: self.root.clone(),
             env: Vec::new(),

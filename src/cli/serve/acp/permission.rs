@@ -75,6 +75,7 @@ impl Asked {
             (Action::Read(file), _) => (format!("Let {tool} read {}?", file.path), None),
             (Action::Write(file), _) => (format!("Write {}?", file.path), Some(&file.path)),
             (Action::Net(net), _) => (format!("Let {tool} connect to {}?", net.host), None),
+            (Action::Credential(facts), _) => (format!("Use your {facts}?"), None),
             (_, Detail::Input(_)) => ("Send this to the job?".to_owned(), None),
             (Action::Command(_), _) => ("Run this command in the sandbox?".to_owned(), None),
             (Action::ExtensionProcess(process), _) => {

@@ -113,7 +113,7 @@ fn assisted_work_stays_within_its_budget_of_prompts() {
     assert_eq!(named("Fix a bug and run the tests").assisted, 0);
     assert_eq!(named("Fix a bug and run the tests, untrusted").assisted, 0);
     let first = named("A whole day");
-    for (day, budget) in [(first, 8), (first.next_day.as_ref().unwrap(), 2)] {
+    for (day, budget) in [(first, 7), (first.next_day.as_ref().unwrap(), 0)] {
         let edits = |step: &&Step| matches!(step, Step::Tool { tool, .. } if tool == "edit_file");
         assert!(day.steps.iter().filter(edits).count() >= 10);
         assert!(day.steps.iter().filter(|step| matches!(step, Step::Command(_))).count() >= 15);
