@@ -1,8 +1,6 @@
 //! What this program does when git runs it in the sandbox, as its `ssh`, its credential helper or
 //! its signer. It holds nothing and decides nothing: it passes the request to the broker.
 
-#![expect(clippy::disallowed_methods, reason = "runs confined, as any command does")]
-
 use std::io::{self, BufReader, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpStream};
 use std::os::unix::process::CommandExt;
@@ -15,6 +13,7 @@ use vouchsafe_broker::{AS_HELPER, AS_SSH};
 use vouchsafe_sandbox::Errand;
 
 /// `None` if the arguments are not git's. None of those is an option of vouchsafe's own.
+#[expect(clippy::disallowed_methods, reason = "runs confined, as any command does")]
 pub fn run_if_asked() -> Option<ExitCode> {
     let broker = env::var(DESK_VARIABLE).ok()?;
     let arguments: Vec<_> =
@@ -56,6 +55,7 @@ fn ssh(arguments: &[&str]) -> io::Result<Service> {
 }
 
 /// As `ssh-keygen -Y sign` does. Git hands over a key that its settings spell out in a file of its own.
+#[expect(clippy::disallowed_methods, reason = "runs confined, as any command does")]
 fn sign_file(broker: &str, key: &str, file: &str) -> io::Result<u8> {
     let key = if key.contains(".git_signing_key_tmp") {
         fs::read_to_string(key)?
@@ -70,6 +70,7 @@ fn sign_file(broker: &str, key: &str, file: &str) -> io::Result<u8> {
     Ok(code)
 }
 
+#[expect(clippy::disallowed_methods, reason = "runs confined, as any command does")]
 fn ask(
     broker: &str,
     service: Service,

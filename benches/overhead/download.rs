@@ -76,10 +76,15 @@ fn certificates() -> Result<(String, Arc<ServerConfig>)> {
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
     let key = KeyPair::generate()?;
     let own = CertificateParams::new(["localhost".to_owned()])?.signed_by(&key, &authority)?;
-    let config = ServerConfig::builder().with_no_client_auth().with_single_cert(
-        vec![own.der().clone()],
-        PrivatePkcs8KeyDer::from(key.serialize_der()).into(),
-    )?;
+    #[allow(deprecated, reason = "ring lacks only post-quantum key exchange")]
+    let provider = rustls::crypto::ring::default_provider();
+    let config = ServerConfig::builder_with_provider(provider.into())
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(
+            vec![own.der().clone()],
+            PrivatePkcs8KeyDer::from(key.serialize_der()).into(),
+        )?;
     Ok((authority.pem(), config.into()))
 }
 

@@ -284,7 +284,7 @@ pub struct AuthorityArgs {
     /// Make another directory reachable and trusted
     #[arg(long, value_name = "PATH")]
     add_dir: Vec<String>,
-    /// Widen the reach: read:PATH, write:PATH, net:HOST[:PORT], listen:PORT or env:NAME
+    /// Widen the reach: read:PATH, write:PATH, net:HOST[:PORT], listen:PORT, env:NAME or credential:NAME
     #[arg(long, value_name = "SCOPE")]
     grant: Vec<String>,
     /// Run this exact command without asking, still confined

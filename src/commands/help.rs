@@ -27,12 +27,13 @@ const KEYS: [(&str, &str); 22] = [
     ("Ctrl-D", "exit, in an empty editor"),
 ];
 
-const TOPICS: [(&str, &str); 18] = [
+const TOPICS: [(&str, &str); 19] = [
     ("agents", include_str!("topics/agents.md")),
     ("approvals", include_str!("topics/approvals.md")),
     ("auth", include_str!("topics/auth.md")),
     ("commands", include_str!("topics/commands.md")),
     ("context", include_str!("topics/context.md")),
+    ("credentials", include_str!("topics/credentials.md")),
     ("doctor", include_str!("topics/doctor.md")),
     ("editor", include_str!("topics/editor.md")),
     ("instructions", include_str!("topics/instructions.md")),

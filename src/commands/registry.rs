@@ -126,7 +126,7 @@ registry! {
     Boundaries ["boundaries", "boundary"] Authority
         Optional("list | grant SCOPE [--for 30m] [--keep] | revoke ID"),
         "List, grant or revoke boundary expansions",
-        "A scope is `read:PATH`, `write:PATH`, `net:HOST[:PORT]`, `listen:PORT` or `env:NAME`. \
+        "A scope is `read:PATH`, `write:PATH`, `net:HOST[:PORT]`, `listen:PORT`, `env:NAME` or `credential:NAME`. \
          It widens reach and confers no trust.",
         Some("--grant SCOPE");
     Mode ["mode"] Authority Optional("plan|build"),

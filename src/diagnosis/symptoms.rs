@@ -8,6 +8,11 @@ use vouchsafe_policy::BuiltIn;
 /// Causes that no grant lifts, with the words that give each away.
 pub const FIXED: [(&[&str], BuiltIn, &str); 4] = [
     (
+        &["linux sandbox", "LandlockRestrict", "bwrap:", "bubblewrap", "Sandbox(", "sandbox-exec"],
+        BuiltIn::ConfinedCommand,
+        "a program cannot start a sandbox of its own inside this one. Turn that off: for Codex CLI with --sandbox danger-full-access, and for Claude Code with sandbox.enabled = false.",
+    ),
+    (
         &[
             "Could not resolve host", "name resolution", "Network is unreachable", "EAI_AGAIN",
             "UnknownHostException", "no such host",
@@ -22,11 +27,6 @@ pub const FIXED: [(&[&str], BuiltIn, &str); 4] = [
         ],
         BuiltIn::ConfinedCommand,
         "the person's keys and services are not in the sandbox. Git can use their remotes, and a [credentials] table in their config.toml gives a program a token. Anything else needs outside_sandbox.",
-    ),
-    (
-        &["linux sandbox", "LandlockRestrict", "bwrap:", "bubblewrap", "Sandbox(", "sandbox-exec"],
-        BuiltIn::ConfinedCommand,
-        "a program cannot start a sandbox of its own inside this one. Turn that off: for Codex CLI with --sandbox danger-full-access, and for Claude Code with sandbox.enabled = false.",
     ),
     (
         &[

@@ -22,6 +22,7 @@ pub use crate::daemon::fuzz::check as frames;
 pub use crate::provider::fuzz::check as streams;
 #[cfg(feature = "fuzzing")]
 pub use vouchsafe_broker::egress::fuzz::check as proxy;
+#[cfg(feature = "fuzzing")]
 pub use vouchsafe_broker::fuzz::credentials;
 
 fn ground() -> Ground {

@@ -13,8 +13,8 @@ pub(super) const TIMEOUT: Parameter =
 pub const TOOL: Definition = Definition {
     name: "bash",
     description: "Run a command in a sandbox, with no input, editor or pager. \
-        Each call is a new shell, and every process that it starts ends with it. The network is \
-        only the proxy in $HTTPS_PROXY, where a new host may need the person's approval.",
+        Each call is a new shell, and every process that it starts ends with it. A new host, \
+        or a use of the person's credentials (git push, gh, registries), may need their approval.",
     parameters: &[
         ("command", Kind::Text, "A bash command line"),
         ("cwd?", Kind::Text, "Where it starts; the workspace by default"),
@@ -27,7 +27,7 @@ pub const TOOL: Definition = Definition {
         (
             "outside_sandbox?",
             Kind::Boolean,
-            "Only for what needs the person's credentials, such as git push. Always asks",
+            "Only for what cannot run confined, such as docker. Always asks",
         ),
     ],
     category: Category::Command,

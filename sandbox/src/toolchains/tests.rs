@@ -96,7 +96,11 @@ fn the_environment_is_an_allowlist_with_an_absolute_path() {
         ("HOME", home.path.to_str().unwrap()),
         ("TMPDIR", "/tmp"),
     ];
-    assert_eq!(found.env, expected.map(|(name, value)| (name.into(), value.into())));
+    let mut expected = expected.map(|(name, value)| (name.into(), value.into())).to_vec();
+    if rustix::process::geteuid().is_root() {
+        expected.insert(2, ("TAR_OPTIONS".into(), "--no-same-owner".into()));
+    }
+    assert_eq!(found.env, expected);
 }
 
 #[test]

@@ -106,39 +106,34 @@ fn a_request_goes_on_under_the_name_that_was_judged() {
 }
 
 #[test]
-fn a_credential_is_needed_unless_nothing_else_could_be_calling() {
-    let (world, _upstream) = behind_a_proxy(World::new());
-    let script = ["", "|Proxy-Authorization: Basic d3Jvbmc=", "|Proxy-Authorization: Basic TOKEN"]
-        .map(|header| client(&format!("raw 'GET http://pkg.invalid/ HTTP/1.1{header}'")));
-    let flags = granted(ASSISTED, "net:pkg.invalid");
+fn a_command_needs_no_password_for_its_own_proxy_and_does_for_anothers() {
     for tier in TIERS {
-        let results = world.turn(&[&flags, tier].concat(), script.clone()).results;
-        let private = tier.is_empty() && world.had_the_full_tier();
-        results[0].has(if private { "200 OK" } else { "407 Proxy" });
-        results[1].has("407 Proxy").has("did not send the proxy the password");
-        results[2].has("200 OK");
+        let (world, _upstream) = behind_a_proxy(World::new());
+        let bare = "python3 net.py raw 'GET http://pkg.invalid/ HTTP/1.1'";
+        let through_job = |header: &str| {
+            let line = bare.replace("1.1", &format!("1.1{header}"));
+            bash(&format!("until [ -s proxy ]; do sleep 0.05; done; . ./proxy; {line}"))
+        };
+        let script = [
+            background(
+                "env | grep -i ^https*_proxy= | sed 's/^/export /' >part; mv part proxy; read",
+            ),
+            bash(bare),
+            through_job(""),
+            through_job("|Proxy-Authorization: Basic d3Jvbmc="),
+            through_job("|Proxy-Authorization: Basic TOKEN"),
+        ];
+        let results =
+            world.turn(&[&granted(ASSISTED, "net:pkg.invalid"), tier].concat(), script).results;
+        results[1].has("200 OK");
+        // In the `landlock` tier a command cannot connect to another's proxy at all.
+        let is_full = world.had_the_full_tier();
+        results[2..4]
+            .iter()
+            .for_each(|it| _ = it.has(if is_full { "407 Proxy" } else { "refused" }));
+        results[4].has(if is_full { "200 OK" } else { "refused" });
+        world.vouchsafe(&["audit", "replay"]).exits(0);
     }
-}
-
-#[test]
-fn a_credential_is_needed_by_both_once_a_command_has_run_beside_a_job() {
-    let (world, _upstream) = behind_a_proxy(World::new());
-    let bare = "python3 net.py raw 'GET http://pkg.invalid/ HTTP/1.1'";
-    let signed = bare.replace("1.1", "1.1|Proxy-Authorization: Basic TOKEN");
-    let script = [
-        background(&format!("read; {bare} >bare; {signed} >signed")),
-        bash(bare),
-        bash(&signed),
-        call("job", json!({"id": "j1", "input": "go", "wait_s": 100})),
-        bash(bare),
-    ];
-    let results = world.turn(&granted(ASSISTED, "net:pkg.invalid"), script).results;
-    results[1].has("407 Proxy");
-    results[2].has("200 OK");
-    world.read("bare").has("407 Proxy");
-    world.read("signed").has("200 OK");
-    results[4].has(if world.had_the_full_tier() { "200 OK" } else { "407 Proxy" });
-    world.vouchsafe(&["audit", "replay"]).exits(0);
 }
 
 #[test]

@@ -36,7 +36,7 @@ fn signs_only_the_persons_own(world: &World, verify_inside: &str) {
 
 #[test]
 #[ignore = "needs ssh-keygen"]
-fn with_an_ssh_key() {
+fn with_an_ssh_key_only_the_persons_own_commits_are_signed() {
     let world = World::new();
     world.sh(
         r#"ssh-keygen -qN '' -t ed25519 -f ~/.ssh/key; echo "test@example.com $(cat ~/.ssh/key.pub)" >~/.ssh/signers
@@ -48,7 +48,7 @@ fn with_an_ssh_key() {
 
 #[test]
 #[ignore = "needs gpg"]
-fn with_a_gpg_key() {
+fn with_a_gpg_key_only_the_persons_own_commits_are_signed() {
     struct Agent<'a>(&'a World);
     impl Drop for Agent<'_> {
         fn drop(&mut self) {
