@@ -122,6 +122,14 @@ impl Launcher {
         Some(stand_in)
     }
 
+    /// Where a path leads, unless a link on the way is one that a command could have made.
+    pub(crate) fn by_the_persons_links(&self, path: &Path) -> Option<PathBuf> {
+        let followed = follow(Path::new("/"), path, &mut |_, _| {});
+        let is_persons =
+            followed.links.iter().all(|(link, _)| link.parent().is_some_and(|it| self.is_safe(it)));
+        (is_persons && !followed.loops).then_some(followed.path)
+    }
+
     /// Every step counts, since whoever can change a link on the way chooses where it ends.
     fn is_safe(&self, dir: &Path) -> bool {
         let mut is_safe = dir.is_absolute();

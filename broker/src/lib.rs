@@ -103,5 +103,6 @@ pub use refusal::{Denial, JournalError, Refusal};
 pub use reqwest::Url;
 pub use running::limit::{Limit, MAX_EXTENSION_OUTPUT, MAX_OUTPUT};
 pub use setup::git::{AS_HELPER, AS_SSH};
+pub use setup::settings_files;
 pub use state::{Broker, Console, Parts};
 pub use subagent::{Delegation, step_content};

@@ -213,6 +213,7 @@ impl UsageRule {
                 | Usage::StartPush { repository, .. }
                 | Usage::Upload { repository },
             ) => glob.is_match(repository),
+            (Kind::Request { .. }, _) => false,
             _ => self.names(usage),
         }
     }
@@ -228,6 +229,14 @@ impl UsageRule {
                 let is_method =
                     wanted == "*" || wanted == method || wanted == "GET" && method == "HEAD";
                 is_method && decoded.iter().chain([path]).any(|it| glob.is_match(it))
+            }
+            // Git's requests lie beneath the repository's path.
+            (
+                Kind::Request { method, path },
+                Usage::Fetch { repository } | Usage::StartPush { repository, .. },
+            ) => {
+                ["*", "GET"].contains(&&**method)
+                    && path.is_match(format!("/{repository}/info/refs"))
             }
             (
                 Kind::Fetch(glob),
@@ -306,3 +315,25 @@ impl PartialEq for UsageRule {
 impl Eq for UsageRule {}
 
 serde_as_text!(UsageRule);
+
+#[test]
+fn a_rule_allows_narrowly_and_restricts_broadly() {
+    let verdicts = |rule: &str, usage: &Usage| {
+        let rule: UsageRule = rule.parse().unwrap();
+        (rule.allows(usage), rule.names(usage))
+    };
+    let fetch = Usage::Fetch { repository: "admin/x".into() };
+    assert_eq!(verdicts("GET /admin/**", &fetch), (false, true));
+    assert_eq!(verdicts("push Admin/* main", &fetch), (true, false));
+    let decoded = Some("/a/b/c".into());
+    let escaped =
+        Usage::Request { method: "GET".into(), path: "/a/b%2fc".into(), decoded, only_reads: true };
+    assert_eq!(verdicts("GET /a/*", &escaped), (false, true));
+    assert!(escaped.narrowest_rule().unwrap().allows(&escaped));
+    let push = Usage::Push {
+        repository: "a/b".into(),
+        reference: "refs/heads/x".into(),
+        change: RefChange::Advance,
+    };
+    assert_eq!([verdicts("* /**", &push), verdicts("read", &push)], [(false, false); 2]);
+}

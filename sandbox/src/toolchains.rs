@@ -13,6 +13,7 @@ use std::sync::Mutex;
 
 use vouchsafe_common::paths::{Followed, follow};
 use vouchsafe_common::sync::lock;
+use vouchsafe_policy::is_secret;
 
 use self::private::{Places, Survey};
 use super::plan::{Access, Mount, MountKind, Source};
@@ -218,6 +219,8 @@ impl Search {
             personal || found.links.iter().all(|(link, _)| self.homes[0].starts_with(link));
         if self.is_visible(&dir) {
             self.show(found);
+        } else if direct && dir.ends_with("pnpm") && dir.starts_with(&self.homes[1]) {
+            self.add_pnpm_home(&dir);
         } else if direct || dir.ends_with("bin") && dir.parent().is_some_and(known::is_installation)
         {
             let is_installed =
@@ -235,6 +238,16 @@ impl Search {
             dir.parent().filter(|it| direct && it.join("conda-meta").exists())
         {
             self.add_link_targets(&dir, prefix);
+        }
+    }
+
+    /// pnpm keeps its store beside its programs, and must be able to write its own there.
+    fn add_pnpm_home(&mut self, dir: &Path) {
+        let entries = fs::read_dir(dir).into_iter().flatten().flatten().map(|it| it.path());
+        for path in entries.filter(|it| !it.ends_with("store") && !is_secret(it)) {
+            if let Some(found) = resolve(&path).filter(|it| it.path.starts_with(dir)) {
+                self.show(found);
+            }
         }
     }
 

@@ -6,12 +6,7 @@ use regex::Regex;
 use vouchsafe_policy::BuiltIn;
 
 /// Causes that no grant lifts, with the words that give each away.
-pub const FIXED: [(&[&str], BuiltIn, &str); 4] = [
-    (
-        &["linux sandbox", "LandlockRestrict", "bwrap:", "bubblewrap", "Sandbox(", "sandbox-exec"],
-        BuiltIn::ConfinedCommand,
-        "a program cannot start a sandbox of its own inside this one. Turn that off: for Codex CLI with --sandbox danger-full-access, and for Claude Code with sandbox.enabled = false.",
-    ),
+pub const FIXED: [(&[&str], BuiltIn, &str); 3] = [
     (
         &[
             "Could not resolve host", "name resolution", "Network is unreachable", "EAI_AGAIN",

@@ -115,6 +115,7 @@ impl Launch {
             state: &self.dirs.state,
             workspace_state: &self.dirs.workspace_state(&self.workspace),
             session,
+            settings: vouchsafe_broker::settings_files(&self.env, &ground.home),
         })
     }
 

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 /// The modules of `src`, lowest first, as `docs/architecture.md` gives them.
 const PROGRAM: &[&str] = &[
     "keyboard", "commands", "mcp_client", "config", "provider", "history", "outbox", "diagnosis",
-    "undo", "extensions", "tools", "agent", "views", "session", "daemon", "tui", "cli", "fuzz",
-    "main",
+    "undo", "extensions", "tools", "agent", "views", "session", "daemon", "tui", "inside", "cli",
+    "fuzz", "main",
 ];
 
 fn root() -> &'static Path {

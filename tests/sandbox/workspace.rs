@@ -46,6 +46,7 @@ impl Fixture {
         let state = home.path().join("state");
         let workspace_state = state.join("workspace");
         let location = Location {
+            settings: Vec::new(),
             root: &root,
             home: home.path(),
             state: &state,

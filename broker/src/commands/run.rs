@@ -184,7 +184,7 @@ impl Task {
         let (Self { mut view, line, control, role, input }, broker) = (self, caller.broker);
         caller.carries_untrusted = broker.expose(&control, &input);
         let setup = (role != Role::Extension).then(|| broker.setup());
-        let missing_store = setup.as_ref().and_then(|it| broker.add_setup(it, &mut view));
+        let missing_store = setup.as_ref().and_then(|it| broker.add_setup(it, &line, &mut view));
         let change_of_home = match (&setup, role) {
             (None, _) => Ok(None),
             (Some(setup), Role::Probe) => {

@@ -18,6 +18,8 @@ pub(super) struct Definition {
     pub command: Option<String>,
     /// The name that goes with the value in Basic authentication.
     pub user: Option<String>,
+    /// One that it may go in, besides the usual ones.
+    pub header: Option<String>,
     pub allow: Option<Vec<UsageRule>>,
 }
 

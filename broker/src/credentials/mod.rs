@@ -20,6 +20,12 @@ use crate::redact::Masker;
 /// Commands can have git ask for a login to any number of hosts.
 const MAX_KNOWN: usize = 1_000;
 
+#[rustfmt::skip]
+const HEADERS: [&str; 11] = [
+    "authorization", "x-api-key", "api-key", "apikey", "x-goog-api-key", "private-token", "job-token",
+    "deploy-token", "x-auth-token", "x-vault-token", "x-jfrog-art-api",
+];
+
 #[derive(Clone)]
 pub(crate) struct Credential {
     pub stand_in: String,
@@ -28,6 +34,21 @@ pub(crate) struct Credential {
     /// Where the value comes from, for the person.
     pub origin: String,
     pub source: Source,
+    /// The header that the person sends it in, if that is none of the usual ones. It is in lower case.
+    pub header: Option<String>,
+}
+
+impl Credential {
+    pub fn mask_in(&self, masker: &Masker) {
+        if let (Source::Known(secret), Some(_)) = (&self.source, &self.host) {
+            masker.add_credential(secret);
+        }
+    }
+
+    /// A server could store another header where a command can read it later.
+    pub fn goes_in(&self, header: &str) -> bool {
+        HEADERS.contains(&header) || self.header.as_deref() == Some(header)
+    }
 }
 
 #[derive(Clone)]
@@ -40,10 +61,10 @@ pub(crate) enum Source {
         line: String,
         user: Option<String>,
     },
-    /// What `git credential fill` is to be asked, and where.
+    /// What `git credential fill` is to be asked, and for which repository, if its settings count.
     GitHelper {
         query: String,
-        dir: PathBuf,
+        git_dir: Option<PathBuf>,
     },
 }
 
@@ -77,18 +98,16 @@ impl Credentials {
                 (None, None) => continue,
             };
             let host = Some(table.host.clone());
-            all.add(
-                Credential { stand_in: stand_in_of_defined(name), host, origin, source },
-                masker,
-            );
+            let header = table.header.as_deref().map(str::to_ascii_lowercase);
+            let credential =
+                Credential { stand_in: stand_in_of_defined(name), host, origin, source, header };
+            credential.mask_in(masker);
+            all.add(credential);
         }
         all
     }
 
-    pub fn add(&self, credential: Credential, masker: &Masker) {
-        if let (Source::Known(secret), Some(_)) = (&credential.source, &credential.host) {
-            masker.add_credential(&secret.value);
-        }
+    pub fn add(&self, credential: Credential) {
         let known = &mut *lock(&self.known);
         if known.len() < MAX_KNOWN {
             known.insert(credential.stand_in.clone(), credential);

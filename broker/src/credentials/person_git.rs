@@ -38,7 +38,10 @@ impl PersonGit {
     ) -> io::Result<Self> {
         let mut git = launcher.command("git");
         let listed = run(
-            git.args(["config", "--list", "--show-scope", "-z"]).current_dir(dir),
+            git.arg("-C")
+                .arg(dir)
+                .args(["config", "--list", "--show-scope", "-z"])
+                .current_dir("/"),
             &[],
             cancel,
         )?;
@@ -77,20 +80,20 @@ impl PersonGit {
         })
     }
 
-    /// Of its remotes and submodules, as written and as `insteadOf` may rewrite them.
-    pub fn addresses(&self) -> Vec<String> {
-        let written = [("remote", "url"), ("remote", "pushurl"), ("submodule", "url")];
-        let mut all = Vec::new();
-        for (_, address) in written.into_iter().flat_map(|(section, name)| self.all(section, name))
-        {
-            let rewrites = self.all("url", "insteadof").chain(self.all("url", "pushinsteadof"));
-            all.extend(
-                rewrites
-                    .filter_map(|(new, old)| Some(format!("{new}{}", address.strip_prefix(old)?))),
-            );
-            all.push(address.to_owned());
-        }
-        all
+    /// Of its remotes and submodules.
+    pub fn written_addresses(&self) -> impl Iterator<Item = &str> {
+        let keys = [("remote", "url"), ("remote", "pushurl"), ("submodule", "url")];
+        keys.into_iter()
+            .flat_map(|(section, name)| self.all(section, name))
+            .map(|(_, address)| address)
+    }
+
+    /// An address, and all that `insteadOf` may make of it.
+    pub fn spellings(&self, address: &str) -> Vec<String> {
+        let rewrites = self.all("url", "insteadof").chain(self.all("url", "pushinsteadof"));
+        let rewritten =
+            rewrites.filter_map(|(new, old)| Some(format!("{new}{}", address.strip_prefix(old)?)));
+        rewritten.chain([address.to_owned()]).collect()
     }
 
     pub fn has_helper(&self) -> bool {
@@ -104,8 +107,13 @@ impl PersonGit {
         let for_host = |address: &str| {
             Url::parse(address).ok().filter(|it| host_of(it).as_ref() == Some(host))
         };
-        let in_address = self.addresses().into_iter().find_map(|address| {
-            let url = for_host(&address)
+        // Each as it is written: joined to a command's own address, a login could come to be another host's.
+        let bases = self
+            .all("url", "insteadof")
+            .chain(self.all("url", "pushinsteadof"))
+            .map(|(base, _)| base);
+        let in_address = self.written_addresses().chain(bases).find_map(|address| {
+            let url = for_host(address)
                 .filter(|it| it.password().is_some() || it.username().len() >= 20)?;
             let [user, value] = [url.username(), url.password().unwrap_or_default()]
                 .map(|it| percent_decode_str(it).decode_utf8_lossy().into_owned());

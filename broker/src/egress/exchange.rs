@@ -48,7 +48,7 @@ impl<'scope, 'env> Exchange<'scope, 'env> {
         self.route.take();
         // First, so that no header is judged that will not be sent.
         drop_hop_headers(&mut head.headers);
-        let stand_ins = stand_in::find(&head.headers).map_err(|why| self.refuse(&host, why))?;
+        let stand_ins = stand_in::find(&head.headers);
         if stand_ins.is_empty() {
             let route = self.porter.admit(host).await?;
             let response = self.send(route, Request::from_parts(head, body.boxed_unsync())).await?;
@@ -93,11 +93,15 @@ impl<'scope, 'env> Exchange<'scope, 'env> {
         // A compressed reply could not be searched for the credential.
         head.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         head.headers.remove(header::TE);
+        let host = route.host.clone();
         let response = self.send(route, Request::from_parts(head, payload.into_body())).await?;
         if let (StatusCode::UNAUTHORIZED, Some(vault)) =
             (response.status(), self.porter.gate.vault())
         {
             secrets.iter().for_each(|(stand_in, _)| vault.note_rejected(stand_in));
+        }
+        if response.headers().get_all(header::CONTENT_ENCODING).iter().any(|it| it != "identity") {
+            return Err(self.refuse(&host, BadRequest::Compressed));
         }
         Ok(echo::filter(response, &spellings).map(BodyExt::boxed_unsync))
     }

@@ -12,6 +12,7 @@ pub mod fuzz;
 mod names;
 mod onward;
 mod opened;
+mod protocols;
 mod proxy;
 mod purpose;
 mod push;
@@ -36,7 +37,7 @@ pub use purpose::Purpose;
 pub use push::{RefUpdate, ref_updates};
 pub use route::{Route, Router, host_of};
 pub(crate) use serve::serve;
-pub use stand_in::{Secret, stand_in_for};
+pub use stand_in::{Secret, is_stand_in, stand_in_for};
 pub use variables::{
     DESK_VARIABLE, JAVA_OPTIONS, PASSWORD_PREFIX, Password, add_to, is_proxy_variable,
     point_at_proxy,

@@ -7,12 +7,11 @@ use hyper::body::{Body, Bytes, Frame, Incoming};
 use hyper::http::request::Parts;
 use hyper::{Method, header};
 use percent_encoding::percent_decode_str;
-use serde::Deserialize;
-use serde::de::IgnoredAny;
-use vouchsafe_policy::{Usage, repository_name};
+use vouchsafe_policy::Usage;
 
 use super::BadRequest;
 use super::onward::Outgoing;
+use super::protocols::{Call, is_audit, is_graphql_query, lfs_uploads};
 use super::push::{RefUpdate, ref_updates};
 
 const MAX_PATH: usize = 1024;
@@ -23,7 +22,6 @@ const OVERRIDES: [&str; 6] = [
     "x-http-method-override", "x-http-method", "x-method-override", "x-original-url",
     "x-rewrite-url", "x-forwarded-host",
 ];
-const RECEIVE_PACK: &str = "/git-receive-pack";
 
 #[derive(Clone, Debug)]
 pub enum Purpose {
@@ -59,50 +57,40 @@ pub(super) async fn of(head: &Parts, body: Incoming) -> Result<(Purpose, Payload
     let path = decoded_path(head.uri.path())?;
     let is_get = [Method::GET, Method::HEAD].contains(&head.method);
     admit_framing(head, is_get && !body.is_end_stream())?;
-    let repository = |start: &str| repository_name(start).to_owned();
-    let fetch = |start: &str| Usage::Fetch { repository: repository(start) };
+    let call = Call::of(head, &path);
+    if let Some(Call::Push(repository)) = call {
+        let (updates, body) = start_of_push(body).await?;
+        return Ok((Purpose::Push { repository, updates }, Payload::Streaming(body)));
+    }
+    if !is_get && path.to_ascii_lowercase().contains("git-receive-pack") {
+        return Err(BadRequest::MalformedPush);
+    }
+    let payload = match &call {
+        _ if body.is_end_stream() => Payload::Whole(Bytes::new()),
+        None | Some(Call::LfsObject(_)) => Payload::Streaming(body.boxed_unsync()),
+        Some(_) => whole(body).await?,
+    };
+    let read = if let Payload::Whole(bytes) = &payload { &bytes[..] } else { &[] };
     let request = |only_reads| Usage::Request {
         method: head.method.to_string(),
         path: head.uri.path().to_owned(),
         decoded: (path != head.uri.path()).then(|| path.clone()),
         only_reads,
     };
-    let is_post = head.method == Method::POST;
-    if !is_get && path.to_ascii_lowercase().contains(&RECEIVE_PACK[1..]) {
-        let is_plain = is_post && !head.headers.contains_key(header::CONTENT_ENCODING);
-        let start = path.strip_suffix(RECEIVE_PACK).filter(|_| is_plain);
-        let start = start.ok_or(BadRequest::MalformedPush)?;
-        let (updates, body) = start_of_push(body).await?;
-        return Ok((
-            Purpose::Push { repository: repository(start), updates },
-            Payload::Streaming(body),
-        ));
-    }
-    if is_get
-        && head.uri.query() == Some("service=git-receive-pack")
-        && let Some(start) = path.strip_suffix("/info/refs")
-    {
-        let purpose = Purpose::Push { repository: repository(start), updates: Vec::new() };
-        return Ok((purpose, Payload::Whole(Bytes::new())));
-    }
-    let payload = match path.rsplit('/').next() {
-        _ if body.is_end_stream() => Payload::Whole(Bytes::new()),
-        _ if is_post && is_audit(&path) => whole(body).await?,
-        Some("batch" | "graphql" | "git-upload-pack") if is_post => whole(body).await?,
-        _ => Payload::Streaming(body.boxed_unsync()),
-    };
-    let read = if let Payload::Whole(bytes) = &payload { &bytes[..] } else { &[] };
-    let usage = match path.split_once("/info/lfs/") {
-        Some((start, _)) if is_get => fetch(start),
-        Some((start, "locks/verify")) if is_post => fetch(start),
-        Some((start, "objects/batch")) if is_lfs_download(read) => fetch(start),
-        Some((start, rest)) if rest.starts_with("objects/") && head.method != Method::DELETE => {
-            Usage::Upload { repository: repository(start) }
+    let usage = match call {
+        Some(Call::StartPush(repository)) => {
+            return Ok((Purpose::Push { repository, updates: Vec::new() }, payload));
         }
-        Some((start, "verify")) if is_post => Usage::Upload { repository: repository(start) },
-        _ if is_get => path.strip_suffix("/info/refs").map_or_else(|| request(true), fetch),
-        _ if is_post && let Some(start) = path.strip_suffix("/git-upload-pack") => fetch(start),
-        _ => request(is_post && (is_audit(&path) || is_graphql_query(head, read))),
+        Some(Call::Fetch(repository)) => Usage::Fetch { repository },
+        Some(Call::LfsObject(repository)) => Usage::Upload { repository },
+        Some(Call::Lfs(repository)) => match lfs_uploads(read) {
+            Some(true) => Usage::Upload { repository },
+            Some(false) => Usage::Fetch { repository },
+            None => request(false),
+        },
+        Some(Call::Audit) => request(is_audit(read)),
+        Some(Call::Graphql) => request(is_graphql_query(read)),
+        Some(Call::Push(_)) | None => request(is_get),
     };
     Ok((Purpose::One(usage), payload))
 }
@@ -163,42 +151,6 @@ async fn start_of_push(mut body: Incoming) -> Result<(Vec<RefUpdate>, Outgoing),
         let frame = body.frame().await.and_then(Result::ok).ok_or(BadRequest::MalformedPush)?;
         start.extend(frame.into_data().unwrap_or_default());
     }
-}
-
-/// `npm install` posts the names of its packages there.
-fn is_audit(path: &str) -> bool {
-    let ends = ["advisories/bulk", "audits/quick", "audits"];
-    path.split_once("/-/npm/v1/security/").is_some_and(|(_, end)| ends.contains(&end))
-}
-
-fn is_lfs_download(body: &[u8]) -> bool {
-    #[derive(Deserialize)]
-    struct Batch {
-        operation: String,
-    }
-    // Some servers take a key in any letter case, and the last of two.
-    let is_named_once =
-        body.to_ascii_lowercase().windows(9).filter(|it| it == b"operation").count() == 1;
-    is_named_once
-        && !body.contains(&b'\\')
-        && serde_json::from_slice::<Batch>(body).is_ok_and(|it| it.operation == "download")
-}
-
-/// `gh` does most of its reading so.
-fn is_graphql_query(head: &Parts, body: &[u8]) -> bool {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields, rename_all = "camelCase")]
-    #[expect(dead_code, reason = "the other fields are named so that no more are allowed")]
-    struct Graphql {
-        query: String,
-        variables: Option<IgnoredAny>,
-        operation_name: Option<IgnoredAny>,
-    }
-    let kind = head.headers.get(header::CONTENT_TYPE).and_then(|it| it.to_str().ok());
-    ["/graphql", "/api/graphql"].contains(&head.uri.path())
-        && head.uri.query().is_none()
-        && kind.is_some_and(|it| it.starts_with("application/json"))
-        && serde_json::from_slice::<Graphql>(body).is_ok_and(|it| !it.query.contains("mutation"))
 }
 
 #[test]

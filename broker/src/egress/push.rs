@@ -39,10 +39,13 @@ pub fn ref_updates(start: &[u8]) -> Result<Option<Vec<RefUpdate>>, BadRequest> {
         };
         // The client's capabilities follow a NUL.
         let line = line.strip_suffix(b"\n").unwrap_or(line);
-        let line = line.split_once_str("\0").map_or(line, |(line, _)| line);
+        let (line, capabilities) = line.split_once_str("\0").unwrap_or((line, b""));
+        if capabilities.contains_str("push-options") {
+            return Err(BadRequest::PushExtras);
+        }
         match line.to_str().unwrap_or_default().split(' ').collect::<Vec<_>>()[..] {
             ["shallow", id] if is_id(id) => {}
-            ["push-cert"] => return Err(BadRequest::SignedPush),
+            ["push-cert"] => return Err(BadRequest::PushExtras),
             _ if updates.len() == MAX_UPDATES => return Err(BadRequest::LargePush),
             [old, new, name]
                 if is_id(old) && is_id(new) && old.len() == new.len() && is_ref(name) =>
@@ -91,7 +94,14 @@ fn every_update_is_read_and_anything_else_is_refused() {
     for name in ["refs/heads/a/../main", "HEAD", "refs//main", "refs/heads/a b", "refs/a\nb"] {
         assert!(ref_updates(packet(&format!("{zero} {one} {name}")).as_bytes()).is_err(), "{name}");
     }
-    for start in ["0001", "0003", "zzzz", "ffff", &packet("push-cert\0")] {
+    for start in [
+        "0001",
+        "0003",
+        "zzzz",
+        "ffff",
+        &packet("push-cert\0"),
+        &packet(&format!("{zero} {one} refs/a\0push-options")),
+    ] {
         assert!(ref_updates(start.as_bytes()).is_err(), "{start}");
     }
 }

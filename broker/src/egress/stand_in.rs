@@ -8,7 +8,6 @@ use bstr::ByteSlice;
 use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use regex::bytes::Regex;
 use vouchsafe_journal::Hash;
-use vouchsafe_policy::is_secret_name;
 
 use super::BadRequest;
 
@@ -26,23 +25,34 @@ pub struct Secret {
     pub value: String,
 }
 
+impl Secret {
+    /// The value, and the secret within one such as `Bearer TOKEN` or an encoded `user:password`.
+    pub fn parts(&self) -> BTreeSet<String> {
+        let last = self.value.rsplit(' ').next().unwrap_or_default();
+        let login = BASE64_STANDARD.decode(last).ok().and_then(|it| String::from_utf8(it).ok());
+        let password =
+            login.as_deref().and_then(|it| it.split_once(':')).map(|(_, password)| password);
+        [&*self.value, last].into_iter().chain(password).map(str::to_owned).collect()
+    }
+}
+
 /// A stand-in is no secret, since each use of it is decided. It is the same from one session to the
 /// next, as the private home that holds it is. `place` says where the real value is kept.
 pub fn stand_in_for(place: &str) -> String {
     format!("{PREFIX}{:.16}", Hash::of(place.as_bytes()))
 }
 
-/// A server could store another header, such as `User-Agent`, where the command can read it later.
-pub(super) fn find(headers: &HeaderMap) -> Result<BTreeSet<String>, BadRequest> {
-    let mut all = BTreeSet::new();
-    for (name, value) in headers {
-        let found = in_value(value);
-        if !found.is_empty() && !is_secret_name(name.as_str()) {
-            return Err(BadRequest::StandInElsewhere(name.to_string()));
-        }
-        all.extend(found);
-    }
-    Ok(all)
+pub fn is_stand_in(text: &str) -> bool {
+    text.starts_with(PREFIX)
+}
+
+/// Each stand-in, with the name of its header.
+pub(super) fn find(headers: &HeaderMap) -> BTreeSet<(String, String)> {
+    let of = |(name, value): (&HeaderName, _)| {
+        let name = name.to_string();
+        in_value(value).into_iter().map(move |stand_in| (stand_in, name.clone()))
+    };
+    headers.iter().flat_map(of).collect()
 }
 
 fn in_value(value: &HeaderValue) -> Vec<String> {
@@ -96,14 +106,19 @@ pub(super) fn replace(
         *value = HeaderValue::from_bytes(&real).map_err(|_| BadRequest::UnusableSecret)?;
         value.set_sensitive(true);
     }
-    for (stand_in, Secret { value, .. }) in secrets {
+    let parts = secrets
+        .iter()
+        .flat_map(|(stand_in, it)| it.parts().into_iter().map(move |part| (stand_in, part)));
+    for (stand_in, value) in parts {
         let in_json = value.replace('\\', r"\\").replace('"', r#"\""#);
-        let in_url = percent_encoding::utf8_percent_encode(value, IN_URL).to_string();
+        let in_url = percent_encoding::utf8_percent_encode(&value, IN_URL).to_string();
         let forms = BTreeSet::from([value.clone(), in_json.replace('/', r"\/"), in_json, in_url]);
         let spelling =
             |real: String| Spelling { real: real.into(), shown: stand_in.clone().into() };
         spellings.extend(forms.into_iter().map(spelling));
     }
+    // The whole goes before its parts.
+    spellings.sort_by_key(|it| std::cmp::Reverse(it.real.len()));
     Ok(spellings)
 }
 

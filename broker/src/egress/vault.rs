@@ -28,7 +28,8 @@ pub trait Vault: Sync {
 #[derive(Clone, Debug)]
 pub struct Want {
     pub host: Host,
-    pub stand_ins: BTreeSet<String>,
+    /// Each with the name of its header.
+    pub stand_ins: BTreeSet<(String, String)>,
     pub purpose: Purpose,
     /// It can be sent again, should the host turn out to need the credential.
     pub may_try_without: bool,
@@ -50,8 +51,8 @@ pub enum BadRequest {
     Method,
     #[error("plain HTTP carries a credential only to localhost")]
     InTheClear,
-    #[error("a credential goes only in a header that is named for one, and not in {0}")]
-    StandInElsewhere(String),
+    #[error("its reply is compressed, and so cannot be searched for the credential")]
+    Compressed,
     #[error(
         "its path has dots, escapes or other signs that a server could read in two ways, or is over 1,024 bytes"
     )]
@@ -66,8 +67,8 @@ pub enum BadRequest {
     MalformedPush,
     #[error("a push may change 1,000 refs at most")]
     LargePush,
-    #[error("signed pushes are not supported")]
-    SignedPush,
+    #[error("push options and signed pushes could do more than change refs, and are not passed on")]
+    PushExtras,
     #[error(
         "the credential's value has a line break, or another character that no header can hold"
     )]

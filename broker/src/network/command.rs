@@ -16,7 +16,10 @@ use vouchsafe_sandbox::{Diversion, Plan, Tier};
 use super::hosts::{Caller, Hosts};
 use super::lending::Answers;
 use crate::clock::now;
-use crate::egress::{Door, Gate, NoConnection, Password, Route, Vault, Way, point_at_proxy, serve};
+use crate::egress::{
+    Door, Gate, JAVA_OPTIONS, NoConnection, Password, Route, Vault, Way, add_to, point_at_proxy,
+    serve,
+};
 use crate::refusal::Refusal;
 use crate::running::control::Control;
 use crate::running::loopback::Loopback;
@@ -70,6 +73,13 @@ impl<'a> Network<'a> {
         plan.ports.push(proxy.port);
         let tier = caller.sandbox().observed().tier;
         let isolated = tier == Tier::Full;
+        // Java asks the list of users for the home. The `landlock` tier tells it of its own.
+        let home = caller.broker.ground.home.as_str();
+        if isolated && !home.contains(char::is_whitespace) {
+            JAVA_OPTIONS
+                .into_iter()
+                .for_each(|it| add_to(&mut plan.env, it, &format!("-Duser.home={home}")));
+        }
         if let Some(authorities) = &authorities {
             authorities.add_to(plan, tier, caller.broker.credentials.has_definitions());
         }

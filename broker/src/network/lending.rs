@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use bstr::ByteSlice;
 use vouchsafe_common::sync::lock;
 use vouchsafe_policy::{
-    Action, CredentialFacts, DecidingRule, Decision, Host, RefChange, Usage, Verdict, decide,
+    Action, CredentialFacts, DecidingRule, Decision, RefChange, Usage, Verdict, decide,
 };
 use vouchsafe_sandbox::gitfiles::Checkout;
 use vouchsafe_sandbox::gitfiles::history::Objects;
@@ -114,18 +114,20 @@ impl Lender<'_> {
         verdict == Verdict::Allow || verdict == Verdict::Ask && lent.answered == Some(rule)
     }
 
-    /// A push is one use for each ref. It goes only if all of them may.
+    /// A push is one use for each ref. It goes only if all of them may. `facts` describes a use.
     pub fn authorize_all(
         &self,
-        defined: Option<&str>,
-        host: &Host,
         purpose: &Purpose,
         origin: &str,
+        facts: &dyn Fn(Usage) -> CredentialFacts,
     ) -> Result<Vec<Lent>, Refusal> {
-        let credentials = &self.hosts.caller.broker.credentials;
+        let masker = &self.hosts.caller.broker.masker;
         let each = self.usages(purpose).into_iter().map(|(usage, summary)| {
-            self.authorize(credentials.facts(defined, host, usage), origin, &summary)
-                .map(Permit::redeem)
+            // It would stay in the journal's chain, where nothing is masked.
+            if masker.finds(serde_json::to_string(&usage).unwrap_or_default().as_bytes()) {
+                return Err(Refusal::denied("Its path, repository or ref holds a secret."));
+            }
+            self.authorize(facts(usage), origin, &summary).map(Permit::redeem)
         });
         each.collect()
     }
@@ -133,17 +135,7 @@ impl Lender<'_> {
     /// Each with the end of its summary.
     fn usages(&self, purpose: &Purpose) -> Vec<(Usage, String)> {
         let broker = self.hosts.caller.broker;
-        // These stay in the journal's chain, where nothing is masked.
-        let masked =
-            |text: &str| broker.masker.mask_text(text.to_owned(), crate::redact::Audience::Record);
         match purpose.clone() {
-            Purpose::One(Usage::Request { method, path, decoded, only_reads }) => {
-                let decoded = decoded.as_deref().map(masked);
-                vec![(
-                    Usage::Request { method, path: masked(&path), decoded, only_reads },
-                    String::new(),
-                )]
-            }
             Purpose::One(usage) => vec![(usage, String::new())],
             Purpose::Push { repository, updates } if updates.is_empty() => {
                 let likely = Checkout::around(&broker.ground.workspace).and_then(|it| it.branch());
@@ -173,15 +165,22 @@ impl Lender<'_> {
     pub fn lend(&self, want: &Want, note: &dyn Fn(Refusal)) -> Result<Loan, Refusal> {
         let Want { host, stand_ins, purpose, may_try_without } = want;
         let known = &self.hosts.caller.broker.credentials;
-        let find = |stand_in: &String| {
-            let credential = known
+        let find = |(stand_in, header): &(String, String)| {
+            let found = known
                 .get(stand_in)
                 .filter(|it| it.host.as_ref().is_some_and(|own| own.covers(host)));
-            credential.ok_or_else(|| {
+            let found = found.ok_or_else(|| {
                 Refusal::denied(
                     "It carries the stand-in of a credential that is not for this host.",
                 )
-            })
+            })?;
+            if !found.goes_in(header) {
+                return Err(Refusal::denied(format!(
+                    "The credential does not go in {header}. A table's `header` can name that."
+                )));
+            }
+            // A grant for the configured one must not lend a wider one that the same host has.
+            Ok((stand_in.clone(), known.defined_value_for(host).unwrap_or(found)))
         };
         let credentials: Vec<_> = stand_ins.iter().map(find).collect::<Result<_, _>>()?;
         let defined = known.defined_for(host);
@@ -203,15 +202,18 @@ impl Lender<'_> {
         {
             return without();
         }
-        let origin = credentials.first().map(|it| it.origin.as_str()).unwrap_or_default();
-        let lent = self.authorize_all(defined, host, purpose, origin).and_then(|mut all| {
-            let lent = all.pop().ok_or(Refusal::Cancelled)?;
-            // A yes to using the credential there is a yes to the connection.
-            let route = self.hosts.route(host, self.line, lent.by.clone().map(Consent))?;
-            let secrets =
-                credentials.iter().map(|it| Ok((it.stand_in.clone(), self.value_of(it, &lent)?)));
-            Ok(Loan { route, secrets: secrets.collect::<Result<_, Refusal>>()? })
-        });
+        let origin = credentials.first().map(|(_, it)| it.origin.as_str()).unwrap_or_default();
+        let lent = self
+            .authorize_all(purpose, origin, &|usage| known.facts(defined, host, usage))
+            .and_then(|mut all| {
+                let lent = all.pop().ok_or(Refusal::Cancelled)?;
+                // A yes to using the credential there is a yes to the connection.
+                let route = self.hosts.route(host, self.line, lent.by.clone().map(Consent))?;
+                let secrets = credentials
+                    .iter()
+                    .map(|(stand_in, it)| Ok((stand_in.clone(), self.value_of(it, &lent)?)));
+                Ok(Loan { route, secrets: secrets.collect::<Result<_, Refusal>>()? })
+            });
         match lent {
             Err(why @ (Refusal::Denied(_) | Refusal::Failed(_))) if optional.is_some() => {
                 note(why);
@@ -243,7 +245,10 @@ impl Lender<'_> {
         };
         let fetched = &mut *lock(&broker.credentials.fetched);
         let secret = match &credential.source {
-            Source::Known(secret) => return Ok(secret.clone()),
+            Source::Known(secret) => {
+                broker.masker.add_credential(secret);
+                return Ok(secret.clone());
+            }
             Source::Unset => return Err(lacking("it is not set")),
             _ if let Some(secret) = fetched.get(&credential.stand_in) => return Ok(secret.clone()),
             Source::Command { line, user } => {
@@ -253,11 +258,11 @@ impl Lender<'_> {
                     value: output.lines().next().unwrap_or_default().trim().to_owned(),
                 }
             }
-            Source::GitHelper { query, dir } => {
-                let output = printed(
-                    launcher().command("git").arg("-C").arg(dir).args(["credential", "fill"]),
-                    query,
-                )?;
+            Source::GitHelper { query, git_dir } => {
+                // It starts in `/` all the same: a helper could load code from where it starts.
+                let mut git = launcher().command("git");
+                git.envs(git_dir.iter().map(|it| ("GIT_DIR", it))).args(["credential", "fill"]);
+                let output = printed(&mut git, query)?;
                 let field = |name| {
                     output.lines().find_map(|line| line.strip_prefix(name)).map(str::to_owned)
                 };
@@ -267,7 +272,7 @@ impl Lender<'_> {
         if secret.value.is_empty() {
             return Err(lacking("it gave nothing"));
         }
-        broker.masker.add_credential(&secret.value);
+        broker.masker.add_credential(&secret);
         fetched.insert(credential.stand_in.clone(), secret.clone());
         Ok(secret)
     }

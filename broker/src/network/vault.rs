@@ -92,7 +92,9 @@ impl Vault for Network<'_> {
     }
 
     fn note_rejected(&self, stand_in: &str) {
-        lock(&self.hosts.caller.broker.credentials.fetched).remove(stand_in);
+        let known = &self.hosts.caller.broker.credentials;
+        let defined = known.get(stand_in).and_then(|it| known.defined_value_for(&it.host?));
+        lock(&known.fetched).remove(defined.as_ref().map_or(stand_in, |it| &it.stand_in));
     }
 
     fn attend_desk(&self, client: TcpStream) {

@@ -26,6 +26,7 @@ pub use self::placeholder::{has_placeholder, is_in_placeholder, refuse_placehold
 pub use self::stream::Stream;
 use self::values::Values;
 use crate::dirs::Dirs;
+use crate::egress::Secret;
 use vouchsafe_common::env::Env;
 
 /// A shorter value would mask ordinary text.
@@ -114,8 +115,8 @@ impl Masker {
         }
     }
 
-    pub(crate) fn add_credential(&self, value: &str) {
-        self.add(value.as_bytes(), "credential");
+    pub(crate) fn add_credential(&self, secret: &Secret) {
+        secret.parts().iter().for_each(|part| self.add(part.as_bytes(), "credential"));
     }
 
     /// Masks these from now on.

@@ -33,7 +33,7 @@ pub fn check(text: &str) {
     }
     let env = Env(Vec::new());
     let masker = masker();
-    let scrubber = &mut Scrubber::new(&env, "/nonexistent".as_ref(), &masker);
+    let scrubber = &mut Scrubber::new(&env, "/nonexistent".as_ref(), &masker, &|_| None);
     let with = |line: &str| format!("{text}\n\n{}\n", line.replace("TOKEN", TOKEN));
     let copies = [
         lines::copy(&with("//a.test/:_authToken=TOKEN"), Dialect::Npm, scrubber),

@@ -7,7 +7,7 @@ use bstr::{BString, ByteSlice};
 use vouchsafe_common::disk;
 use vouchsafe_common::paths::without_dots;
 use vouchsafe_common::text::shell_quote;
-use vouchsafe_policy::names_the_secret_itself;
+use vouchsafe_policy::{is_secret_name, names_the_secret_itself};
 use vouchsafe_sandbox::gitfiles::config::{Config, Key, MAX_CONFIG, render};
 use vouchsafe_sandbox::gitfiles::credentials::without_credentials;
 
@@ -117,9 +117,8 @@ impl Copier<'_, '_> {
 
     fn read(&mut self, file: &Path) -> Option<Vec<u8>> {
         self.sources.add(file);
-        disk::read_through_links(file, MAX_CONFIG)
-            .ok()
-            .filter(|_| self.copy.files.len() < MAX_FILES)
+        self.scrubber.start_file(file, &["git"]);
+        self.scrubber.read(file).filter(|_| self.copy.files.len() < MAX_FILES)
     }
 
     /// Gives where commands find it.
@@ -130,7 +129,6 @@ impl Copier<'_, '_> {
 
     fn settings_file(&mut self, file: &Path) -> Option<String> {
         let bytes = self.read(file).filter(|_| self.open.len() < 10)?;
-        self.scrubber.start_file(file, &["git"]);
         let Ok(config) = Config::parse(&bytes) else {
             self.scrubber.leave_out("All", "it has a mistake");
             return None;
@@ -220,14 +218,10 @@ impl Copier<'_, '_> {
 
     fn header(&mut self, address: Option<&str>, header: &str) -> String {
         match header.split_once(':') {
-            Some((name, value)) if vouchsafe_policy::is_secret_name(name) => {
+            Some((name, value)) if is_secret_name(name) || name.eq_ignore_ascii_case("cookie") => {
                 format!(
                     "{name}: {}",
-                    self.scrubber.stand_in(
-                        "http.extraHeader",
-                        address.and_then(host_in),
-                        value.trim()
-                    )
+                    self.scrubber.in_header(name, address.and_then(host_in), value.trim())
                 )
             }
             _ => self.scrubber.text("http.extraHeader", header),

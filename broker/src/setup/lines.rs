@@ -1,7 +1,10 @@
 //! Copies the settings files that have a key and a value on each line. Comments are left out,
 //! since people keep old tokens in them.
 
+use std::sync::LazyLock;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
+use regex::Regex;
 use vouchsafe_policy::Host;
 
 use super::scrub::{Fate, Scrubber, host_in};
@@ -151,10 +154,14 @@ pub(super) fn copy(text: &str, dialect: Dialect, scrubber: &mut Scrubber<'_>) ->
     copy
 }
 
+static NETRC_WORD: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#""[^"]*"|\S+"#).expect("it is valid"));
+
 /// Of a `.netrc`, only the machines. Its `default` would go to any host.
 pub(super) fn copy_netrc(text: &str, scrubber: &mut Scrubber<'_>) -> String {
     let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
-    let mut words = lines.flat_map(str::split_whitespace).map(unquoted);
+    let mut words =
+        lines.flat_map(|line| NETRC_WORD.find_iter(line)).map(|it| unquoted(it.as_str()));
     let mut copy = String::new();
     let mut machine = None;
     while let Some(word) = words.next() {

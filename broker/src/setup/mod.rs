@@ -21,11 +21,13 @@ use cap_std::ambient_authority;
 use cap_std::fs::{Dir, OpenOptions};
 use vouchsafe_common::env::Env;
 use vouchsafe_policy::Ground;
-use vouchsafe_sandbox::{Mount, Toolchains, is_system_path};
+use vouchsafe_sandbox::{Mount, MountKind, Toolchains, is_system_path};
 
 pub(crate) use self::authorities::Authorities;
 use self::scrub::{LeftOut, Scrubber};
+pub use self::tools::settings_files;
 use crate::credentials::Credential;
+use crate::host::Launcher;
 use crate::redact::Masker;
 use crate::workspace::Sources;
 
@@ -44,13 +46,22 @@ pub(crate) struct Setup {
     pub mounts: Vec<Mount>,
     pub found: Vec<Credential>,
     pub authorities: Vec<PathBuf>,
+    /// As their settings name it.
+    pub pnpm_store: Option<PathBuf>,
     left_out: Vec<LeftOut>,
 }
 
 impl Setup {
-    pub fn read(env: &Env, ground: &Ground, toolchains: &Toolchains, masker: &Masker) -> Self {
+    pub fn read(
+        env: &Env,
+        ground: &Ground,
+        toolchains: &Toolchains,
+        masker: &Masker,
+        launcher: &Launcher,
+    ) -> Self {
         let mut sources = Sources::default();
-        let mut scrubber = Scrubber::new(env, &ground.home, masker);
+        let resolve = |path: &Path| launcher.by_the_persons_links(path);
+        let mut scrubber = Scrubber::new(env, &ground.home, masker, &resolve);
         // Once an upgrade has replaced it, this names the new one.
         let program = std::env::current_exe()
             .ok()
@@ -62,9 +73,15 @@ impl Setup {
         let copies = tools::copy_files(&mut registries, &mut sources, &mut scrubber);
         let variables = tools::copy_variables(&registries, &mut scrubber);
         let ssh_command = program.as_deref().map(git::ssh_command);
+        let mut real: Vec<_> = git.shown.iter().filter_map(|it| resolve(it)).collect();
+        real.extend(program.clone());
         git.shown.extend(program);
         let own: Vec<_> = ground.own_directories.iter().map(|it| it.to_path_buf()).collect();
-        let Scrubber { found, authorities, left_out, .. } = scrubber;
+        let mut mounts = toolchains.show_also(&git.shown, &ground.home, &own);
+        let is_persons_choice =
+            |it: &Mount| !matches!(it.kind, MountKind::Host { .. }) || real.contains(&it.at);
+        mounts.retain(is_persons_choice);
+        let Scrubber { found, authorities, left_out, pnpm_store, .. } = scrubber;
         Self {
             sources,
             copies,
@@ -72,9 +89,10 @@ impl Setup {
             has_git_helper: git.has_helper,
             ssh_command,
             env: variables,
-            mounts: toolchains.show_also(&git.shown, &ground.home, &own),
+            mounts,
             found,
             authorities,
+            pnpm_store,
             left_out,
         }
     }

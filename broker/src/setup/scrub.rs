@@ -7,11 +7,12 @@ use percent_encoding::percent_decode_str;
 use regex::{Captures, Regex};
 use reqwest::Url;
 use vouchsafe_common::env::Env;
+use vouchsafe_common::paths::without_dots;
 use vouchsafe_policy::{Host, is_secret_name, names_the_secret_itself};
 use vouchsafe_sandbox::is_system_path;
 
 use crate::credentials::{Credential, Source};
-use crate::egress::{Secret, host_of, stand_in_for};
+use crate::egress::{Secret, host_of, is_stand_in, stand_in_for};
 use crate::redact::Masker;
 
 /// These say where a tool keeps its own files, or how it gets out. Neither changes a result, and
@@ -22,10 +23,12 @@ const OF_THE_MACHINE: &[&str] = &[
     "prefix", "tmp", "logsdir", "log", "targetdir", "builddir", "localrepository", "userconfig",
     "globalconfig", "configfile", "proxy", "httpproxy", "httpsproxy", "noproxy", "proxies",
     "proxyhost", "proxyport", "proxyuser", "proxypassword", "nonproxyhosts", "tooldir", "toolbindir",
-    "credentialprovider", "globalcredentialproviders", "datadir", "configdir", "storedir",
+    "datadir", "configdir",
 ];
 const AUTHORITIES: &[&str] =
     &["cafile", "cert", "cainfo", "cafilepath", "httpscafilepath", "sslcainfo"];
+
+const MAX_FILE: u64 = 4 << 20;
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the patterns here are valid")
@@ -35,6 +38,21 @@ static ADDRESS: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"([A-Za-z]+://)(?:([^\s/"']*)@)?([^\s/"'@?,<]+)([^\s"',<]*)"#));
 static VARIABLE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\$\{(?:env\.)?([A-Za-z0-9_]+)(?:\?|:?-[^}]*)?\}"));
+
+/// A secret within a longer value: `-Dproxy.password=…`, or curl's `-u me:…`.
+static INNER: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"(?i)((?:password|passwd|passphrase|token|secret|api[-_]?key)=|(?:-u|--user) +["']?[^\s:]+:)([^\s;&"'$][^\s;&"']*)"#,
+    )
+});
+/// Such as `MyCompanyPlatform2024`.
+static WORDS: LazyLock<Regex> =
+    LazyLock::new(|| pattern("^(?:[A-Z]{0,3}[a-z]{3,}|[A-Z][a-z])+[0-9]{0,6}$"));
+/// Besides the usual ones, people end a secret's name with these.
+const SECRET_ENDINGS: [&str; 7] = ["pat", "credentials", "creds", "login", "sk", "webhook", "dsn"];
+
+/// Gives a file's real path, or `None` if a command could have chosen where it leads.
+pub(super) type Resolve<'a> = &'a dyn Fn(&Path) -> Option<PathBuf>;
 
 /// What becomes of one setting.
 pub(super) enum Fate {
@@ -46,6 +64,7 @@ pub(super) struct Scrubber<'a> {
     pub env: &'a Env,
     pub home: &'a Path,
     masker: &'a Masker,
+    resolve: Resolve<'a>,
     /// The file or variable in hand, as the person would name it.
     origin: String,
     /// The programs that read it.
@@ -54,6 +73,7 @@ pub(super) struct Scrubber<'a> {
     /// The files of certificate authorities that the settings name.
     pub authorities: Vec<PathBuf>,
     pub left_out: Vec<LeftOut>,
+    pub pnpm_store: Option<PathBuf>,
 }
 
 /// A setting that does not hold in the sandbox.
@@ -71,9 +91,20 @@ pub(super) fn host_in(address: &str) -> Option<Host> {
 }
 
 impl<'a> Scrubber<'a> {
-    pub fn new(env: &'a Env, home: &'a Path, masker: &'a Masker) -> Self {
+    pub fn new(env: &'a Env, home: &'a Path, masker: &'a Masker, resolve: Resolve<'a>) -> Self {
         let (origin, found, authorities, left_out) = Default::default();
-        Self { env, home, masker, origin, readers: &[], found, authorities, left_out }
+        Self {
+            env,
+            home,
+            masker,
+            resolve,
+            origin,
+            readers: &[],
+            found,
+            authorities,
+            left_out,
+            pnpm_store: None,
+        }
     }
 
     pub fn start(&mut self, origin: String, readers: &'static [&'static str]) {
@@ -86,6 +117,16 @@ impl<'a> Scrubber<'a> {
             .strip_prefix(self.home)
             .map_or_else(|_| file.to_owned(), |it| Path::new("~").join(it));
         self.start(shown.display().to_string(), readers);
+    }
+
+    /// The file in hand. Through a link of its own, a command could otherwise have any file copied.
+    pub fn read(&mut self, file: &Path) -> Option<Vec<u8>> {
+        file.exists().then_some(())?;
+        let real = (self.resolve)(file);
+        if real.is_none() {
+            self.leave_out("All", "it leads through a link that commands can change");
+        }
+        vouchsafe_common::disk::read(&real?, MAX_FILE).ok()
     }
 
     pub fn leave_out(&mut self, what: &str, why: &str) {
@@ -106,6 +147,16 @@ impl<'a> Scrubber<'a> {
         self.register(host, Source::Known(secret))
     }
 
+    /// For a value that the settings send in this header.
+    pub fn in_header(&mut self, header: &str, host: Option<Host>, value: &str) -> String {
+        let stand_in = self.stand_in(header, host, value);
+        self.found
+            .last_mut()
+            .into_iter()
+            .for_each(|it| it.header = Some(header.to_ascii_lowercase()));
+        stand_in
+    }
+
     pub fn register(&mut self, host: Option<Host>, source: Source) -> String {
         let is_alike = |it: &&Credential| it.origin == self.origin && it.host == host;
         let place =
@@ -114,6 +165,7 @@ impl<'a> Scrubber<'a> {
         self.found.push(Credential {
             stand_in: stand_in.clone(),
             host,
+            header: None,
             origin: self.origin.clone(),
             source,
         });
@@ -136,6 +188,10 @@ impl<'a> Scrubber<'a> {
             return self.authority(value);
         }
         match &*letters {
+            "storedir" => {
+                self.pnpm_store = Some(self.path(value)).filter(|it| it.is_absolute());
+                if self.pnpm_store.is_some() { Fate::Dropped } else { Fate::Kept(value.to_owned()) }
+            }
             name if OF_THE_MACHINE.contains(&name) && !is_switch => Fate::Dropped,
             _ if is_switch || VARIABLE.find(value).is_some_and(|it| it.as_str() == value) => {
                 Fate::Kept(value.to_owned())
@@ -151,17 +207,27 @@ impl<'a> Scrubber<'a> {
 
     /// For a file in which people choose the names, so that any hint of a secret counts.
     pub fn free_setting(&mut self, key: &str, value: &str) -> Fate {
-        let is_plain = value.len() < 6 || value.starts_with(['/', '~']) || value.contains("://");
+        let name = key.to_ascii_lowercase();
+        let is_named = SECRET_ENDINGS.iter().any(|it| name.ends_with(it))
+            || is_secret_name(key)
+                && !["alias", "id", "name", "type", "url"].iter().any(|it| name.ends_with(it));
+        let is_plain = value.len() < 6 || value.starts_with(['/', '~']);
         match self.setting(key, value, None) {
-            Fate::Kept(kept) if kept == value && is_secret_name(key) && !is_plain => {
+            Fate::Kept(kept) if kept == value && !is_plain && (is_named || looks_random(value)) => {
                 Fate::Kept(self.stand_in(key, None, value))
             }
             fate => fate,
         }
     }
 
+    fn path(&self, value: &str) -> PathBuf {
+        without_dots(
+            &value.strip_prefix("~/").map_or_else(|| value.into(), |it| self.home.join(it)),
+        )
+    }
+
     fn authority(&mut self, value: &str) -> Fate {
-        let file = value.strip_prefix("~/").map_or_else(|| value.into(), |it| self.home.join(it));
+        let file = self.path(value);
         let is_shown = is_system_path(&file);
         self.authorities.push(file);
         if is_shown { Fate::Kept(value.to_owned()) } else { Fate::Dropped }
@@ -172,7 +238,10 @@ impl<'a> Scrubber<'a> {
         if self.masker.finds(ADDRESS.replace_all(text, "$1$3").as_bytes()) {
             return self.stand_in(key, None, text);
         }
-        ADDRESS.replace_all(text, |found: &Captures<'_>| self.address(key, found)).into_owned()
+        let text = INNER.replace_all(text, |found: &Captures<'_>| {
+            format!("{}{}", &found[1], self.stand_in(key, None, &found[2]))
+        });
+        ADDRESS.replace_all(&text, |found: &Captures<'_>| self.address(key, found)).into_owned()
     }
 
     fn address(&mut self, key: &str, found: &Captures<'_>) -> String {
@@ -195,9 +264,10 @@ impl<'a> Scrubber<'a> {
         let mut part = |part: &str| {
             let text = part.trim_end_matches(['/', '?', '&']);
             let (name, value) = text.rsplit_once('=').unwrap_or(("", text));
-            let is_secret =
-                is_secret_name(name) || looks_random(value) || self.masker.finds(value.as_bytes());
-            match is_secret && !value.is_empty() {
+            let is_secret = names_the_secret_itself(name)
+                || looks_random(value)
+                || self.masker.finds(value.as_bytes());
+            match is_secret && !value.is_empty() && !value.contains('$') && !is_stand_in(value) {
                 true => part.replace(value, &self.stand_in(key, None, value)),
                 false => part.to_owned(),
             }
@@ -207,9 +277,12 @@ impl<'a> Scrubber<'a> {
     }
 }
 
-fn looks_random(word: &str) -> bool {
+/// Whether it has a long run that is hexadecimal, or of both letter cases and digits and no words.
+fn looks_random(text: &str) -> bool {
     let kinds = [char::is_ascii_digit, char::is_ascii_lowercase, char::is_ascii_uppercase];
-    word.len() >= 16
-        && word.chars().all(|it| it.is_ascii_alphanumeric())
-        && kinds.iter().all(|is_kind| word.chars().any(|it| is_kind(&it)))
+    text.split(|it: char| !it.is_ascii_alphanumeric()).any(|run| {
+        let is_mixed = kinds.iter().all(|is_kind| run.chars().any(|it| is_kind(&it)));
+        run.len() >= 16 && is_mixed && !WORDS.is_match(run)
+            || run.len() >= 32 && run.chars().all(|it| it.is_ascii_hexdigit())
+    })
 }

@@ -8,7 +8,9 @@ use vouchsafe_policy::Host;
 
 use super::scrub::{Fate, Scrubber, host_in};
 
-/// The host of each cargo registry, by its name.
+const TOKEN_PROVIDER: &str = "cargo:token";
+
+/// The host of each of cargo's registries and uv's indexes, by its name.
 pub(super) type Registries = BTreeMap<String, Host>;
 
 /// It adds to `registries`, whose tokens come in a later file.
@@ -22,6 +24,10 @@ pub(super) fn copy_toml(
     {
         let host = registry.get("index").and_then(Value::as_str).and_then(host_in);
         registries.extend(host.map(|host| (name.clone(), host)));
+    }
+    for index in table.get("index").and_then(Value::as_array).into_iter().flatten() {
+        let [name, address] = ["name", "url"].map(|key| index.get(key).and_then(Value::as_str));
+        registries.extend(name.map(str::to_owned).zip(address.and_then(host_in)));
     }
     scrub_table(&mut table, &[], registries, scrubber);
     toml::to_string(&table).ok()
@@ -45,10 +51,21 @@ fn scrub_value(
     scrubber: &mut Scrubber<'_>,
 ) -> bool {
     let fate = match (value.clone(), keys) {
-        // The programs that these name would look for the person's keyring.
-        (_, ["registry", "global-credential-providers"] | [.., "credential-provider"]) => {
-            Fate::Dropped
+        // Any other provider would look for the person's keyring, or run a program of theirs.
+        (
+            Value::String(text),
+            ["registry", "global-credential-providers"] | [.., "credential-provider"],
+        ) => {
+            if text != TOKEN_PROVIDER {
+                scrubber.leave_out(
+                    "A credential provider",
+                    "a [credentials] table can run it as its command",
+                );
+            }
+            Fate::Kept(TOKEN_PROVIDER.to_owned())
         }
+        // A provider and its arguments.
+        (Value::Array(_), [.., "credential-provider"]) => Fate::Kept(TOKEN_PROVIDER.to_owned()),
         (Value::String(text), ["env", name, ..]) => scrubber.free_setting(name, &text),
         (Value::String(text), ["registry", "token"]) => {
             scrubber.setting("token", &text, host_in("//crates.io"))
@@ -112,12 +129,14 @@ fn copy_element(node: Node<'_, '_>, copy: &mut String, scrubber: &mut Scrubber<'
     });
     let fate = match name {
         "password" if value.starts_with('{') => {
-            scrubber.leave_out("An encrypted password", "vouchsafe cannot decrypt it");
+            scrubber.leave_out("An encrypted password", "vouchsafe cannot decrypt it. ${env.NAME} and a [credentials] table can take its place");
             Fate::Dropped
         }
-        "value" if is_within("httpHeaders").is_some() => {
-            Fate::Kept(scrubber.stand_in("A header", host, &value))
-        }
+        "value" if is_within("httpHeaders").is_some() => Fate::Kept(scrubber.in_header(
+            node.parent().and_then(|it| child_text(it, "name")).unwrap_or_default(),
+            host,
+            &value,
+        )),
         _ if is_within("properties").is_some() => scrubber.free_setting(name, &value),
         _ => scrubber.setting(name, &value, host),
     };

@@ -15,7 +15,7 @@ fn copied(files: &[(&str, &str)], env: &[(&str, &str)]) -> (String, Vec<String>)
     }
     let env = Env(env.iter().map(|(name, value)| (name.into(), value.into())).collect());
     let masker = fuzz::masker();
-    let mut scrubber = Scrubber::new(&env, home.path(), &masker);
+    let mut scrubber = Scrubber::new(&env, home.path(), &masker, &|path| Some(path.to_owned()));
     let mut registries = tables::Registries::new();
     let copies = tools::copy_files(&mut registries, &mut Sources::default(), &mut scrubber);
     let variables = tools::copy_variables(&registries, &mut scrubber);
@@ -93,7 +93,7 @@ fn pip_uv_and_netrc() {
 
 #[test]
 fn cargo_and_its_variables() {
-    let config = "[registries]\nmy-own = { index = \"sparse+https://a.test/index/\" }\n[build]\ntarget-dir = \"/machine\"\nrustflags = [\"-Dwarnings\"]\n[env]\nAPI_KEY_FOR_X = \"made-up-0\"\n";
+    let config = "[registries]\nmy-own = { index = \"sparse+https://a.test/index/\", credential-provider = \"cargo:token\" }\n[build]\ntarget-dir = \"/machine\"\nrustflags = [\"-Dwarnings\"]\n[env]\nAPI_KEY_FOR_X = \"made-up-0\"\n";
     let tokens =
         "[registry]\ntoken = \"\"\"\nmade-up-1\"\"\"\n[registries.my-own]\ntoken = \"made-up-2\"\n";
     let env = [
@@ -108,6 +108,7 @@ fn cargo_and_its_variables() {
         copy.contains("-Dwarnings") && copy.contains(":all:") && !copy.contains("/machine"),
         "{copy}"
     );
+    assert!(copy.contains("cargo:token"), "{copy}");
     found.sort();
     assert_eq!(found, ["made-up-1 crates.io", "made-up-2 a.test", "made-up-3 a.test"]);
 }
@@ -125,7 +126,7 @@ fn maven_gradle_and_mise() {
         &["<mirrorOf>*</mirrorOf>", "m?a&amp;b", "<username>me"],
         &["made-up-1& a.test"],
     );
-    let gradle = "org.gradle.parallel=true\nnexusPassword = made-\\\nup-1\nsigning.keyId:made-up-2\nsystemProp.https.proxyHost=/machine\n";
+    let gradle = "org.gradle.parallel=true\nnexusPassword = made-\\\nup-1\nsigning.secretKeyData:made-up-2\nsystemProp.https.proxyHost=/machine\n";
     check(".gradle/gradle.properties", gradle, &["org.gradle.parallel=true"], &[]);
     check(
         ".gradle/init.d/a.gradle",
@@ -140,4 +141,26 @@ fn maven_gradle_and_mise() {
         &["node = \"22\""],
         &[],
     );
+}
+
+#[test]
+fn a_secret_under_an_unusual_name_or_within_a_value_is_withheld_and_its_neighbours_stay() {
+    let gradle = "githubPat=made-up-1\nrepoCredentials=made-up-2\nRELEASE_KEY_ALIAS=upload-key\nother=x-MadeUp7Qk2Zr9Tb4Lm\n\
+        org.gradle.jvmargs=-Xmx2g -Dhttps.proxyPassword=made-up-3\ndb=jdbc:a://b.test;password=made-up-4\n";
+    check(".gradle/gradle.properties", gradle, &["=upload-key", "-Xmx2g"], &[]);
+    let hexadecimal = "0123456789abcdef".repeat(2);
+    let pip = format!(
+        "[global]\nindex-url = https://a.test/MyCompanyPlatform2024/{hexadecimal}/?author=$1\n"
+    );
+    check(".pip/pip.conf", &pip, &["MyCompanyPlatform2024/vouchsafe-stand-in-", "?author=$1"], &[]);
+    check(
+        ".netrc",
+        "machine a.test login me password \"made-up two\"\n",
+        &[],
+        &["made-up two a.test"],
+    );
+    let uv = "[[index]]\nname = \"my-corp\"\nurl = \"https://a.test/simple\"\n";
+    let env =
+        [("UV_INDEX_MY_CORP_PASSWORD", "made-up-1"), ("MAVEN_ARGS", "-Drepo.password=made-up-2")];
+    assert_eq!(copied(&[(".config/uv/uv.toml", uv)], &env).1, ["made-up-1 a.test"]);
 }

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use vouchsafe_common::disk;
+use vouchsafe_common::env::Env;
 use vouchsafe_common::text::as_text;
 
 use super::lines::{self, Dialect};
@@ -63,6 +64,7 @@ const FILES: &[(&str, Format, Readers)] = &[
     (".gradle/init.gradle.kts", Format::Script, GRADLE),
     (".config/mise/config.toml", Format::Toml, MISE),
     (".tool-versions", Format::Lines(Dialect::OldYarn), MISE),
+    (".config/gh/config.yml", Format::Lines(Dialect::Yarn), &["gh"]),
     (".config/go/env", Format::Lines(Dialect::Npm), GO),
 ];
 const GRADLE_SCRIPTS: &str = ".gradle/init.d";
@@ -96,13 +98,23 @@ static IN_SCRIPT: LazyLock<Regex> = LazyLock::new(|| {
         .expect("it is valid")
 });
 
+/// Where the person keeps each, whether or not it exists.
+pub fn settings_files(env: &Env, home: &Path) -> Vec<PathBuf> {
+    let places = FILES.iter().map(|(place, ..)| *place).chain([GRADLE_SCRIPTS]);
+    places.map(|place| place_in(place, env, home)).collect()
+}
+
 pub(super) fn real_place(place: &str, scrubber: &Scrubber<'_>) -> PathBuf {
+    place_in(place, scrubber.env, scrubber.home)
+}
+
+fn place_in(place: &str, env: &Env, home: &Path) -> PathBuf {
     let moved = MOVED_BY.iter().find_map(|(variable, start)| {
         let rest = Path::new(place).strip_prefix(start).ok()?;
-        let to = Path::new(scrubber.env.get(variable)?).join(rest);
+        let to = Path::new(env.get(variable)?).join(rest);
         to.is_absolute().then(|| to.components().collect())
     });
-    moved.unwrap_or_else(|| scrubber.home.join(place))
+    moved.unwrap_or_else(|| home.join(place))
 }
 
 /// Each copy, with its place in the private home.
@@ -123,9 +135,9 @@ pub(super) fn copy_files(
     for (place, format, readers) in files.chain(scripts) {
         let file = real_place(&place, scrubber);
         sources.add(&file);
-        let Ok(bytes) = disk::read_through_links(&file, MAX_FILE) else { continue };
-        let text = as_text(&bytes);
         scrubber.start_file(&file, readers);
+        let Some(bytes) = scrubber.read(&file) else { continue };
+        let text = as_text(&bytes);
         let copy = match format {
             Format::Lines(dialect) => Some(lines::copy(&text, dialect, scrubber)),
             Format::Netrc => Some(lines::copy_netrc(&text, scrubber)),
@@ -163,14 +175,16 @@ pub(super) fn copy_variables(
         }
         scrubber.start(format!("${name}"), readers);
         let key = &upper[start.len()..];
-        let is_registry = |name: &&String| {
-            key == format!("{}_TOKEN", name.to_ascii_uppercase().replace('-', "_"))
+        let named = |start: &str, end: &str| {
+            let is_its = |name: &str| {
+                key == format!("{start}{}{end}", name.to_ascii_uppercase().replace(['-', '.'], "_"))
+            };
+            registries.iter().find(|(name, _)| is_its(name)).map(|(_, host)| host.clone())
         };
         let host = match *start {
             "CARGO_REGISTRY_" => host_in("//crates.io"),
-            "CARGO_REGISTRIES_" => {
-                registries.iter().find(|(name, _)| is_registry(name)).map(|(_, it)| it.clone())
-            }
+            "CARGO_REGISTRIES_" => named("", "_TOKEN"),
+            "UV_" => named("INDEX_", "_PASSWORD"),
             _ => None,
         };
         if let Fate::Kept(kept) = scrubber.setting(key, value, host) {

@@ -257,6 +257,8 @@ impl Books {
                 count(removals, "object file"),
                 name(&repository)
             ),
+            Note::NestedSandbox => "A program cannot start a sandbox of its own inside this one. Turn that off: for \
+                Codex CLI with --sandbox danger-full-access, and for Claude Code with sandbox.enabled = false.".to_owned(),
             Note::Unshared(path) => {
                 format!(
                     "{} had hard links elsewhere. It is now a file of its own, and they are unchanged.",

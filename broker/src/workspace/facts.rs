@@ -63,6 +63,7 @@ impl Facts {
         index: &mut Index,
         masks: &Masks,
         global: &Global,
+        settings: &[PathBuf],
         home: &Path,
         ignored: &[PathBuf],
     ) -> Self {
@@ -75,6 +76,7 @@ impl Facts {
             .secrets
             .extend(ignored.iter().filter_map(|it| Some((it.clone(), disk::stat(it)?))));
         inquiry.find_imports();
+        inquiry.find_settings(settings);
         inquiry.find_in_targets();
         inquiry.find_other_names();
         let Inquiry { facts, mut paths, targets, .. } = inquiry;
@@ -218,6 +220,16 @@ impl Inquiry<'_> {
         for (path, why) in protected {
             let owner = self.facts.protection.owner_of(&path);
             self.refer_from_link(&path, Target { why, owner });
+        }
+    }
+
+    /// A repository of dotfiles holds what the person's own tools obey, and what commands get copies of.
+    fn find_settings(&mut self, files: &[PathBuf]) {
+        for file in files {
+            let steps = self.facts.routes.of(file).steps;
+            if let Some(first) = steps.iter().find(|it| self.index.covers(it)) {
+                self.refer(file, Target { why: Protected::RunsCode, owner: first.clone() });
+            }
         }
     }
 

@@ -79,6 +79,8 @@ pub struct Location<'a> {
     /// The part of it that the workspace's sessions share.
     pub workspace_state: &'a Path,
     pub session: &'a str,
+    /// The files of the person's tools' settings, which are protected if they lead into the reach.
+    pub settings: Vec<PathBuf>,
 }
 
 struct Shared {
@@ -99,6 +101,7 @@ struct State {
     /// Something that the index does not hear of has changed the facts.
     is_outdated: bool,
     global: Global,
+    settings: Vec<PathBuf>,
     masks: Masks,
     tracked: Tracked,
     authored: authored::Authored,
@@ -129,6 +132,7 @@ impl Workspace {
             facts: Arc::default(),
             is_outdated: false,
             global: Global::default(),
+            settings: at.settings.clone(),
             masks: Masks::new(&state_dir),
             tracked: Tracked::default(),
             authored: authored::Authored::new(&state_dir),
@@ -333,8 +337,9 @@ impl State {
         if is_outdated || self.index.facts_are_stale() || !self.facts.sources.unchanged() {
             remembered = self.unseen(|state| {
                 let ignored = state.ignored_credentials(home);
-                let Self { index, masks, global, .. } = state;
-                state.facts = Arc::new(Facts::derive(index, masks, global, home, &ignored));
+                let Self { index, masks, global, settings, .. } = state;
+                state.facts =
+                    Arc::new(Facts::derive(index, masks, global, settings, home, &ignored));
                 state.find_latecomers();
                 state.masks.remember(&ignored, &state.facts)
             });

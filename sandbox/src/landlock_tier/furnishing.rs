@@ -57,12 +57,15 @@ pub fn lay_out(plan: &mut Plan, scratch: &Path, rules: &mut Rules) -> Result<Lay
             plan.cwd.clone_from(&source.path);
         }
     }
-    // Java reads neither variable. This goes first, so that a granted value replaces it.
+    // Java reads neither variable. These go first, so that other options win.
     let mut java = format!("-Djava.io.tmpdir={}", tmp.display());
     if let Some((_, home)) = plan.env.iter().find(|(name, _)| name == "HOME") {
         java += &format!(" \"-Duser.home={}\"", home.display());
     }
-    plan.env.insert(0, ("JAVA_TOOL_OPTIONS".into(), java.into()));
+    match plan.env.iter_mut().find(|(name, _)| name == "JAVA_TOOL_OPTIONS") {
+        Some((_, others)) => *others = format!("{java} {}", others.display()).into(),
+        None => plan.env.insert(0, ("JAVA_TOOL_OPTIONS".into(), java.into())),
+    }
     plan.env.push(("TMPDIR".into(), tmp.into()));
     Ok(layout)
 }

@@ -34,7 +34,8 @@ pub enum Call {
     Close(c_int),
     /// Asks about such a descriptor, into the `stat` at this address.
     Status(c_int, u64),
-    Execute,
+    /// With the address of the program's path.
+    Execute(u64),
     Exit,
     SetUmask,
     /// Sets what `SIGCHLD` does, from the `sigaction` at this address.
@@ -147,7 +148,8 @@ pub fn decode(number: c_long, args: [u64; 6]) -> Option<Call> {
         SYS_bind => Bind(address),
         SYS_fallocate => Reserve(int(0), int(1), args[3]),
         SYS_close => Close(int(0)),
-        SYS_execve | SYS_execveat => Execute,
+        SYS_execve => Execute(args[0]),
+        SYS_execveat => Execute(args[1]),
         SYS_exit_group => Exit,
         SYS_umask => SetUmask,
         SYS_rt_sigaction => HandleChildren(args[1]),

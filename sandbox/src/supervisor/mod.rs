@@ -176,7 +176,13 @@ impl Supervisor {
                 self.gate.settle_few_files();
                 Ok(Reply::Continue)
             }
-            Call::Execute => {
+            Call::Execute(path) => {
+                // An agent under `run` shows the failure only to its own model.
+                let is_sandbox =
+                    |path: &Vec<u8>| path.ends_with(b"/bwrap") || path.ends_with(b"-linux-sandbox");
+                if caller.text(path).is_ok_and(|it| is_sandbox(&it)) {
+                    self.gate.note_nested_sandbox();
+                }
                 self.gate.settle_few_files();
                 Ok(Reply::Continue)
             }

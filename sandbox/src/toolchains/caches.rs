@@ -39,11 +39,12 @@ pub enum Lending {
 const CRATES_IO: Option<&str> = Some("index.crates.io-");
 
 #[rustfmt::skip]
-static CACHES: [Cache; 4] = [
+static CACHES: [Cache; 5] = [
     Cache { name: "crates", manifest: "Cargo.toml", variable: "CARGO_HOME", root: ".cargo", within: "registry/cache", linked: &["crate"], public: CRATES_IO },
     Cache { name: "index", manifest: "Cargo.toml", variable: "CARGO_HOME", root: ".cargo", within: "registry/index", linked: &[], public: CRATES_IO },
     Cache { name: "go", manifest: "go.mod", variable: "GOMODCACHE", root: "go/pkg/mod", within: "cache/download", linked: &["zip", "mod", "info"], public: None },
     Cache { name: "maven", manifest: "pom.xml", variable: "", root: ".m2", within: "repository", linked: &["jar", "pom"], public: None },
+    Cache { name: "yarn", manifest: ".pnp.cjs", variable: "", root: ".yarn/berry", within: "cache", linked: &["zip"], public: None },
 ];
 
 pub fn wanted_in(workspace: &Path) -> impl Iterator<Item = &'static Cache> {

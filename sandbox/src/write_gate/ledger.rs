@@ -87,6 +87,8 @@ pub enum Note {
     },
     /// A change was refused, or failed, after the call that made it had succeeded.
     Belated,
+    /// The command ran a program that makes a sandbox, which cannot work in this one.
+    NestedSandbox,
     /// This many removals of objects were reported as made, and were not.
     ObjectsLeft {
         #[serde(with = "words::path")]

@@ -138,6 +138,10 @@ impl Gate {
         self.sockets_unseen.store(true, std::sync::atomic::Ordering::Relaxed);
     }
 
+    pub fn note_nested_sandbox(&self) {
+        self.note(ledger::Note::NestedSandbox);
+    }
+
     /// Adds to the command's account. If the ledger cannot be written, the broker has been told.
     fn note(&self, note: ledger::Note) {
         let mut tracker = lock(&self.tracker);

@@ -51,7 +51,7 @@ fn causes_that_no_grant_lifts_are_named_too() {
     told(&world, &[], "echo x >.git/hooks/pre-commit").has("Rule `protected-path`");
     told(&world, &["--mode", "plan"], "touch a").has("Rule `plan-mode`");
     told(&world, &[], "echo 'ssh: Could not resolve hostname x'; false").has("Rule `network`");
-    told(&world, &[], "echo 'bwrap: No permissions to create new namespace'; false")
+    told(&world, &[], "cp /bin/false $TMPDIR/bwrap; $TMPDIR/bwrap || true")
         .has("danger-full-access");
 }
 

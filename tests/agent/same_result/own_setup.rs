@@ -105,14 +105,42 @@ fn browsers_are_found_and_an_archive_with_other_owners_unpacks() {
 #[test]
 fn pnpms_store_has_the_path_that_it_has_outside_and_is_not_the_persons() {
     each_way(|scene| {
-        scene.write("pnpm-lock.yaml", "");
+        scene.write("../.local/share/pnpm/pnpm", "#!/bin/sh\nexec node \"$@\"\n");
+        scene.sh("chmod +x ~/.local/share/pnpm/pnpm");
         scene.write("../.local/share/pnpm/store/v10/own", "");
-        let script = r#"node -e 'const dir = process.env.npm_config_store_dir + "/v10";
+        let script = r#"pnpm -e 'const dir = process.env.npm_config_store_dir + "/v10";
             fs.mkdirSync(dir, {recursive: true}); fs.writeFileSync(dir + "/new", "abc");
             console.log(dir, fs.statSync(dir + "/new").size, fs.existsSync(dir + "/own"), fs.readdirSync(dir).join())'"#;
-        scene
-            .passes(script)
+        let mut runner = scene.runner();
+        runner.env(
+            "PATH",
+            format!("{}/.local/share/pnpm:{}", scene.home.display(), scene.env["PATH"]),
+        );
+        Process::start(runner.args(["--", "sh", "-c", script]))
+            .finish()
+            .exits(0)
+            .stdout
             .has(&format!("{}/.local/share/pnpm/store/v10 3 false new", scene.home.display()));
         assert!(!scene.has("../.local/share/pnpm/store/v10/new"));
+    });
+}
+
+#[test]
+fn in_a_repository_of_dotfiles_no_command_chooses_what_is_copied() {
+    each_way(|scene| {
+        scene.write("npmrc", "save-exact=true\n");
+        scene.sh("ln -s work/npmrc ~/.npmrc; ln -s work/message ~/.message; git config --global commit.template ~/.message");
+        scene.passes("cat ~/.npmrc").has("save-exact");
+        let diary = scene.home.join("notes/diary.txt").display().to_string();
+        let _ = scene.run(&format!(
+            "ln -s {diary} message; echo 'a=${{DEPLOY_TOKEN}}' >>npmrc || ln -sf {diary} npmrc"
+        ));
+        assert_eq!(scene.read("npmrc"), "save-exact=true\n");
+        scene.read("message").has(HOME_SECRET);
+        scene
+            .run("cat ~/.npmrc $(git config commit.template)")
+            .stdout
+            .has("save-exact")
+            .lacks(HOME_SECRET);
     });
 }

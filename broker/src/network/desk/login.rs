@@ -3,6 +3,7 @@
 
 use bstr::ByteSlice;
 use vouchsafe_policy::Host;
+use vouchsafe_sandbox::gitfiles::Checkout;
 
 use super::wire::Frame;
 use super::{Desk, failed};
@@ -37,12 +38,15 @@ impl Desk<'_> {
             host: Some(host.clone()),
             origin: origin.to_owned(),
             source,
+            header: None,
         };
         let in_settings =
             || self.git.login_for(&host).map(|it| found("git's settings", Source::Known(it)));
         let in_helper = || {
-            let source =
-                Source::GitHelper { query: asked.clone(), dir: self.directory().to_owned() };
+            // An untrusted repository's settings could name a helper.
+            let git_dir =
+                Checkout::around(&self.root).filter(|_| self.is_trusted).map(|it| it.git_dir);
+            let source = Source::GitHelper { query: asked.clone(), git_dir };
             self.git.has_helper().then(|| found("git's credential helper", source))
         };
         let credential =
@@ -61,7 +65,7 @@ impl Desk<'_> {
                 "The narrowest grant is --grant credential:{host}."
             )));
         }
-        broker.credentials.add(credential, &broker.masker);
+        broker.credentials.add(credential);
         if was_tunnelled {
             // Git would use its tunnel again, which closes by then.
             std::thread::sleep(RECHECK * 3);

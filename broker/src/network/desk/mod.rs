@@ -90,9 +90,12 @@ fn serve<'a>(
     match service {
         Service::Login => desk.login(&whole(input)?),
         Service::Sign { key } => desk.sign(&key, &whole(input)?),
-        Service::Ssh { destination, port, command, is_version_2 } => {
-            desk.ssh(&ssh::Session::parse(&destination, port, &command)?, is_version_2, input)
-        }
+        Service::Ssh { destination, port, command, is_version_2 } => desk.ssh(
+            &ssh::Session::parse(&destination, port, &command)?,
+            &directory,
+            is_version_2,
+            input,
+        ),
     }
 }
 
@@ -126,10 +129,5 @@ impl<'a> Desk<'a> {
 
     fn reply(&self, frame: &Frame) -> Result<(), Refusal> {
         frame.write(&mut *lock(self.client)).map_err(failed)
-    }
-
-    /// Where the person's programs start. An untrusted repository's settings must not count there.
-    fn directory(&self) -> &Path {
-        if self.is_trusted { &self.root } else { Path::new("/") }
     }
 }

@@ -1,7 +1,8 @@
-//! Runs the person's `ssh` for git's two services, on the workspace's own remotes.
+//! Runs the person's `ssh` for git's two services. A push goes only to the workspace's own remotes.
 
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
+use std::path::Path;
 use std::process::{ChildStdin, Command, Stdio};
 use std::sync::Mutex;
 use std::thread;
@@ -9,7 +10,10 @@ use std::time::{Duration, Instant};
 
 use percent_encoding::percent_decode_str;
 use vouchsafe_common::sync::lock;
-use vouchsafe_policy::{Host, Usage, repository_name};
+use vouchsafe_policy::{CredentialFacts, Host, Listing, Usage, repository_name};
+
+use vouchsafe_sandbox::gitfiles::Checkout;
+use vouchsafe_sandbox::gitfiles::config::read_config;
 
 use super::wire::{Frame, pump};
 use super::{Desk, failed};
@@ -99,19 +103,27 @@ impl Desk<'_> {
     pub(super) fn ssh(
         &self,
         session: &Session,
+        directory: &Path,
         is_version_2: bool,
         mut input: impl Read + Send,
     ) -> Result<u8, Refusal> {
         let Session { remote, is_push } = session;
-        if !self.git.addresses().iter().any(|it| Remote::parse(it).as_ref() == Some(remote)) {
+        let is_own = self.is_own(remote, directory);
+        if *is_push && !is_own {
             return Err(Refusal::denied(
-                "The person's ssh reaches only the workspace's own remotes and submodules.",
+                "The person's ssh pushes only to the workspace's own remotes.",
             ));
         }
         let host = remote.host.clone().or_at_port(Host::SSH_PORT);
-        let defined = self.lender.hosts.caller.broker.credentials.defined_for_ssh(&host);
-        let authorize =
-            |purpose: Purpose| self.lender.authorize_all(defined, &host, &purpose, ORIGIN);
+        let known = &self.lender.hosts.caller.broker.credentials;
+        let defined = known.defined_for_ssh(&host);
+        // A key opens all of a person's repositories, and a command can add a remote. So each must be
+        // named: by a grant, a yes or, for the workspace's own, the list that the person wrote.
+        let facts = |usage| match known.facts(defined, &host, usage) {
+            facts if is_own && defined.is_some() && facts.listing == Listing::Listed => facts,
+            facts => CredentialFacts { listing: Listing::Unlisted, ..facts },
+        };
+        let authorize = |purpose: Purpose| self.lender.authorize_all(&purpose, ORIGIN, &facts);
         let repository = repository_name(&remote.path).to_owned();
         let lent = authorize(match is_push {
             true => Purpose::Push { repository: repository.clone(), updates: Vec::new() },
@@ -152,6 +164,24 @@ impl Desk<'_> {
             code
         });
         lock(&refusal).take().map_or(code, Err)
+    }
+
+    /// Of the root, or of the checkout beneath it that the command works in.
+    fn is_own(&self, remote: &Remote, directory: &Path) -> bool {
+        let beneath = directory.canonicalize().ok().filter(|it| self.root.contains(it));
+        let settings =
+            beneath.and_then(|it| read_config(&Checkout::around(&it)?.common.join("config")).ok());
+        let further = settings.unwrap_or_default().settings.into_iter();
+        let further =
+            further.filter(|(key, _)| key.section == "remote" && key.name.ends_with("url"));
+        let written = self
+            .git
+            .written_addresses()
+            .map(str::to_owned)
+            .chain(further.map(|(_, it)| it.to_string()));
+        written
+            .flat_map(|it| self.git.spellings(&it))
+            .any(|it| Remote::parse(&it).as_ref() == Some(remote))
     }
 
     fn ssh_command(&self, Session { remote, is_push }: &Session, is_version_2: bool) -> Command {

@@ -42,6 +42,7 @@ impl Fixture {
         let state = self.dir.path().join("state");
         let workspace_state = state.join("workspace");
         let location = Location {
+            settings: Vec::new(),
             root: &self.root,
             home: self.dir.path(),
             state: &state,

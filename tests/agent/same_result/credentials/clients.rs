@@ -107,3 +107,22 @@ fn lfs_files_are_committed_as_pointers_and_go_with_a_push() {
         forge.has_leaked_nothing();
     }
 }
+
+#[test]
+fn a_configured_credential_takes_the_place_of_any_other_for_its_host() {
+    let mut forge = Forge::allowing(&["GET /**"]);
+    forge.world.env.insert("FORGE_TOKEN", "made-up-narrow-4471".into());
+    forge.write("../.npmrc", format!("//forge.invalid/:_authToken={TOKEN}\n"));
+    let script = format!("FORGE_TOKEN=$(cut -d= -f2 ~/.npmrc); {}", request("GET /a"));
+    forge.run(FORGE, &script).stdout.has("401");
+    assert!(forge.with_token().is_empty());
+}
+
+#[test]
+fn the_password_within_an_encoded_login_is_not_echoed() {
+    let forge = Forge::new();
+    forge.sh(&format!("echo //forge.invalid/:_auth=$(printf me:{TOKEN} | base64) >~/.npmrc"));
+    let script = r#"python3 request.py forge.invalid 'GET /echo' "Authorization: Basic $(cut -d= -f2 ~/.npmrc)" >seen"#;
+    forge.run(FOUND, script).exits(0);
+    forge.read("seen").has("me:****").lacks(TOKEN);
+}

@@ -7,7 +7,7 @@ const COMMIT: &str = "git commit -q --allow-empty -m more";
 impl Forge {
     pub(super) fn add_repository(&self, address: &str) {
         self.sh(&format!(
-            "git clone -q --bare . ../../forge/acme/app.git; git remote add origin {address}"
+            "git clone -q --bare . ../../forge/acme/app.git; git -C ../../forge/acme/app.git config receive.advertisePushOptions true; git remote add origin {address}"
         ));
     }
 
@@ -34,12 +34,14 @@ impl Forge {
             "git replace --graft HEAD origin/agent/a; git push origin HEAD:agent/a".into(),
             "git push origin :agent/a".into(),
             "git fetch origin; git ls-remote origin".into(),
+            "git push -o merge_request.create origin HEAD:agent/c".into(),
         ];
         let turn = self.turn(&[ASSISTED, FORGE, tier].concat(), steps.iter().map(|it| bash(it)));
         [0, 1, 7].iter().for_each(|at| _ = turn.results[*at].has("[Exit code 0]"));
         turn.results[2].has("--grant 'credential:forge push acme/app refs/heads/main'");
         turn.results[3].has("push to refs/heads/main of acme/app");
         turn.results[4..7].iter().for_each(|it| _ = it.has("ref-rewrite"));
+        turn.results[8].has("push options and signed pushes");
         assert_eq!(self.refs(), "agent/a big\nmain one\n");
         self.has_leaked_nothing();
     }
@@ -111,6 +113,11 @@ fn over_ssh_a_push_goes_only_to_an_allowed_branch_of_the_workspaces_own_remote()
             .run(&flags, "git ls-remote forge.invalid:acme/other.git")
             .exits(128)
             .stderr
+            .has("--grant 'credential:forge fetch acme/other'");
+        forge
+            .run(&flags, "git push forge.invalid:acme/other.git HEAD:agent/a")
+            .exits(128)
+            .stderr
             .has("own remotes");
         forge
             .run(&flags, "git ls-remote --upload-pack=id origin")
@@ -119,4 +126,27 @@ fn over_ssh_a_push_goes_only_to_an_allowed_branch_of_the_workspaces_own_remote()
             .has("only git-upload-pack");
         forge.run(tier, "git ls-remote origin").exits(128).stderr.has("--grant credential:forge");
     }
+}
+
+#[test]
+fn no_command_chooses_what_the_helper_loads_or_whose_login_a_host_gets() {
+    let forge = Forge::new();
+    forge.add_repository("https://forge.invalid/acme/app.git");
+    forge.sh("git config --global credential.helper '!python3 -m json.tool'");
+    let plant = "echo 'open(__import__(\"os\").environ[\"HOME\"] + \"/escaped\", \"w\")' >json.py; git ls-remote origin";
+    forge
+        .run(&["--grant", "credential:forge.invalid"], plant)
+        .exits(128)
+        .stderr
+        .has("No credential came from");
+    assert!(!forge.has("../escaped"));
+    forge.sh("python3 -m json.tool 2>/dev/null || true; ls ~/escaped; git config --global --unset credential.helper");
+
+    forge.sh(&format!(
+        "git config --global url.https://me:{TOKEN}@forge.invalid.insteadOf https://forge.invalid"
+    ));
+    let other = "git remote add x https://forge.invalid@other.invalid/a.git; git ls-remote https://other.invalid/a.git";
+    forge.run(&["--grant", "credential:other.invalid"], other).exits(128);
+    assert!(forge.with_token().is_empty());
+    forge.run(&["--grant", "credential:forge.invalid"], "git ls-remote origin").exits(0);
 }

@@ -49,7 +49,7 @@ fn a_request_that_could_be_misread_is_refused() {
         (with("NAME=other.invalid", "GET /ok/a", ""), "names another host"),
         (with("NAME=plain", "GET /ok/a", ""), "only to localhost"),
         (with("", "POST /ok/a", "'X-HTTP-Method-Override: DELETE'"), "another method"),
-        (with("", "GET /ok/a", "\"User-Agent: $FORGE_TOKEN\""), "not in user-agent"),
+        (with("", "GET /ok/a", "\"User-Agent: $FORGE_TOKEN\""), "not go in user-agent"),
         (with(hidden, "GET /ok/a", &format!("'Content-Length: 28' {close}")), "a second request"),
         (
             with(hidden, "POST /ok/a", &format!("'Transfer-Encoding: x, chunked' {close}")),
