@@ -6,9 +6,9 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use rustix::fs::{Access, Mode, OFlags};
+use rustix::fs::{Access, AtFlags, Mode, OFlags};
 use rustix::io::Errno;
-use vouchsafe_common::disk::{self, Kind};
+use vouchsafe_common::disk::{self, Kind, Stat};
 use vouchsafe_common::paths::through;
 use vouchsafe_common::sync::lock;
 
@@ -149,7 +149,11 @@ pub fn describe(layout: &Layout, caller: &Caller, name: Name, buffer: u64) -> An
     };
     let Ok(lookup) = caller.lookup(name) else { return Ok(Reply::Continue) };
     if lookup.redirected {
-        return answer(&caller.find(&lookup)?);
+        // `readlink` is not redirected, so a link to a file passes for that file.
+        let followed =
+            caller.lookup(Name { flags: AtFlags::empty(), ..name }).and_then(|it| caller.find(&it));
+        let is_file = |file: &OwnedFd| Stat::of(file).is_ok_and(|it| it.kind == Kind::File);
+        return answer(&followed.ok().filter(is_file).map_or_else(|| caller.find(&lookup), Ok)?);
     }
     let substitute = || layout.substitutes.get(&locate(caller, &lookup).ok()?.0);
     match (!layout.substitutes.is_empty()).then(substitute).flatten() {
