@@ -178,9 +178,7 @@ impl Supervisor {
             }
             Call::Execute(path) => {
                 // An agent under `run` shows the failure only to its own model.
-                let is_sandbox =
-                    |path: &Vec<u8>| path.ends_with(b"/bwrap") || path.ends_with(b"-linux-sandbox");
-                if caller.text(path).is_ok_and(|it| is_sandbox(&it)) {
+                if caller.text(path).is_ok_and(|path| is_sandbox_program(caller, &path)) {
                     self.gate.note_nested_sandbox();
                 }
                 self.gate.settle_few_files();
@@ -271,4 +269,13 @@ fn aim(caller: &Caller, pid: i32) -> Answer {
         ..-1 if processes::is_own_group(pid.wrapping_neg()) => Ok(Reply::Continue),
         _ => Err(Errno::SRCH),
     }
+}
+
+/// Codex CLI runs its bundled bubblewrap through a descriptor.
+fn is_sandbox_program(caller: &Caller, path: &[u8]) -> bool {
+    let path = String::from_utf8_lossy(path);
+    let descriptor = path.strip_prefix("/proc/self/fd/").and_then(|number| number.parse().ok());
+    let opened = descriptor.and_then(|fd| std::fs::read_link(caller.link_to(fd)).ok());
+    let path = opened.as_deref().map_or(path, Path::to_string_lossy);
+    path.ends_with("/bwrap") || path.ends_with("-linux-sandbox")
 }

@@ -51,8 +51,10 @@ fn causes_that_no_grant_lifts_are_named_too() {
     told(&world, &[], "echo x >.git/hooks/pre-commit").has("Rule `protected-path`");
     told(&world, &["--mode", "plan"], "touch a").has("Rule `plan-mode`");
     told(&world, &[], "echo 'ssh: Could not resolve hostname x'; false").has("Rule `network`");
-    told(&world, &[], "cp /bin/false $TMPDIR/bwrap; $TMPDIR/bwrap || true")
-        .has("danger-full-access");
+    for start in ["$TMPDIR/bwrap", "/proc/self/fd/5 5<$TMPDIR/bwrap"] {
+        told(&world, &[], &format!("cp /bin/false $TMPDIR/bwrap; {start} || true"))
+            .has("danger-full-access");
+    }
 }
 
 #[test]
