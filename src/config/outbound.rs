@@ -154,13 +154,22 @@ impl Telemetry {
     pub fn headers(&self, env: &super::Env) -> Result<Vec<(String, String)>, UsageError> {
         let Some(name) = &self.headers_env else { return Ok(Vec::new()) };
         let text = env.text(name).ok_or_else(|| UsageError(format!("{name} is not set")))?;
-        let pair = |pair: &str| {
-            let (name, value) = pair.split_once('=')?;
-            let value = percent_encoding::percent_decode_str(value.trim()).decode_utf8().ok()?;
-            Some((name.trim().to_owned(), value.into_owned()))
-        };
-        let pairs: Option<_> =
-            text.split(',').filter(|it| !it.trim().is_empty()).map(pair).collect();
-        pairs.ok_or_else(|| UsageError(format!("{name} must hold name=value pairs between commas")))
+        pairs(name, &text)
     }
+
+    /// What OpenTelemetry's own variable says about this machine.
+    pub fn resource_attributes(env: &super::Env) -> Result<Vec<(String, String)>, UsageError> {
+        const NAME: &str = "OTEL_RESOURCE_ATTRIBUTES";
+        pairs(NAME, &env.text(NAME).unwrap_or_default())
+    }
+}
+
+fn pairs(variable: &str, text: &str) -> Result<Vec<(String, String)>, UsageError> {
+    let pair = |pair: &str| {
+        let (name, value) = pair.split_once('=')?;
+        let value = percent_encoding::percent_decode_str(value.trim()).decode_utf8().ok()?;
+        Some((name.trim().to_owned(), value.into_owned()))
+    };
+    let pairs: Option<_> = text.split(',').filter(|it| !it.trim().is_empty()).map(pair).collect();
+    pairs.ok_or_else(|| UsageError(format!("{variable} must hold name=value pairs between commas")))
 }

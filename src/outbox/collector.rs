@@ -1,23 +1,39 @@
 //! Posts a batch to an OpenTelemetry collector.
 
+use std::sync::Mutex;
+use std::time::Duration;
+
+use jiff::Timestamp;
 use prost::Message;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{StatusCode, Url};
+use vouchsafe_broker::journal::{Cursor, HeadLine, Store};
+use vouchsafe_common::sync::lock;
 use vouchsafe_common::text::clip;
 
 use super::Fault;
-use super::otlp::Response;
+use super::otlp::{Batch, Filling, MAX_RECORDS, Response};
 use super::route::LIMIT;
 use crate::config::{Env, Telemetry};
-use crate::provider::{builder_for, cause};
+use crate::provider::{builder_for, cause, retry_after};
 
 const MAX_ANSWER: usize = 64 << 10;
+const LONGEST_REST: Duration = Duration::from_hours(1);
 
 pub(super) struct Collector {
     pub url: Url,
     pub content: bool,
     /// A fault in them stops the export, and not the work.
     headers: Result<HeaderMap, String>,
+    attributes: Result<Vec<(String, String)>, String>,
+    /// From its last `Retry-After`.
+    resting_until: Mutex<Option<Timestamp>>,
+}
+
+enum Answer {
+    /// The batch is done with. Any text says what of it was rejected.
+    Final(Option<String>),
+    TooLarge,
 }
 
 impl Collector {
@@ -32,7 +48,9 @@ impl Collector {
             let headers: Option<_> = pairs.into_iter().map(header).collect();
             headers.ok_or_else(|| "headers_env gives a header that HTTP cannot carry".to_owned())
         });
-        Some(Self { url, content: settings.content, headers })
+        let attributes = Telemetry::resource_attributes(env).map_err(|it| it.0);
+        let resting_until = Mutex::default();
+        Some(Self { url, content: settings.content, headers, attributes, resting_until })
     }
 
     /// Content goes only where a conversation may.
@@ -46,25 +64,65 @@ impl Collector {
         self
     }
 
-    /// Returns what it said if it refused some of the records for good.
-    pub fn post(&self, body: Vec<u8>) -> Result<Option<String>, Fault> {
+    /// Sends the next batch. Returns the new cursor, and what was said of records that the
+    /// collector will never take.
+    pub fn send(
+        &self,
+        store: &Store,
+        after: Option<Cursor>,
+        head: &HeadLine,
+    ) -> Result<(Cursor, Option<String>), Fault> {
+        let resource_attributes = self.attributes.as_deref();
+        let mut filling = Filling {
+            most_records: MAX_RECORDS,
+            with_content: self.content,
+            resource_attributes: resource_attributes
+                .map_err(|it| Fault::Destination(it.clone()))?,
+        };
+        let mut loss = None;
+        loop {
+            let batch = Batch::read(store, after, head, &filling);
+            let batch = batch.map_err(|error| Fault::Session(error.to_string()))?;
+            match self.post(batch.body)? {
+                Answer::Final(rejected) => return Ok((batch.end, rejected.or(loss))),
+                Answer::TooLarge if batch.records > 1 => filling.most_records = batch.records / 2,
+                Answer::TooLarge if filling.with_content => {
+                    filling.with_content = false;
+                    loss = Some("a record was too large for it, and went without content".into());
+                }
+                Answer::TooLarge => {
+                    return Err(Fault::Session("even one record is too large for it".to_owned()));
+                }
+            }
+        }
+    }
+
+    fn post(&self, body: Vec<u8>) -> Result<Answer, Fault> {
         let headers = self.headers.clone().map_err(Fault::Destination)?;
+        if let Some(until) = lock(&self.resting_until).filter(|until| *until > Timestamp::now()) {
+            return Err(Fault::Destination(format!("it asked for a pause until {until:.0}")));
+        }
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let answered = runtime.block_on(self.exchange(headers, body));
         let (status, answer) = answered.map_err(|error| Fault::Destination(cause(&error)))?;
-        if !status.is_success() {
-            let of_batch =
-                [StatusCode::BAD_REQUEST, StatusCode::PAYLOAD_TOO_LARGE].contains(&status);
-            let fault = if of_batch { Fault::Session } else { Fault::Destination };
-            return Err(fault(format!("it answered {status}")));
+        match status {
+            StatusCode::PAYLOAD_TOO_LARGE => return Ok(Answer::TooLarge),
+            // OTLP forbids sending it again.
+            StatusCode::BAD_REQUEST => {
+                let why = format!("it rejected a batch for good: {status}");
+                return Ok(Answer::Final(Some(why)));
+            }
+            _ if status.is_success() => {}
+            _ => return Err(Fault::Destination(format!("it answered {status}"))),
         }
         // A captive portal also says 200.
         let answer = Response::decode(&answer[..])
             .map_err(|_| Fault::Destination("its answer is not OTLP".to_owned()))?;
-        Ok(answer.partial_success.filter(|it| it.rejected_log_records > 0).map(|it| {
+        let rejected = answer.partial_success.filter(|it| it.rejected_log_records > 0);
+        Ok(Answer::Final(rejected.map(|it| {
             let why = clip(&it.error_message, 200);
             format!("it rejected {} of a batch's records for good: {why}", it.rejected_log_records)
-        }))
+        })))
     }
 
     async fn exchange(
@@ -76,6 +134,11 @@ impl Collector {
         let request = client.build()?.post(self.url.clone());
         let request = request.header(CONTENT_TYPE, "application/x-protobuf").body(body);
         let mut response = request.send().await?;
+        if !response.status().is_success() {
+            let now = Timestamp::now();
+            let rest = retry_after(response.headers(), now).map(|it| it.min(LONGEST_REST));
+            *lock(&self.resting_until) = rest.and_then(|rest| now.checked_add(rest).ok());
+        }
         let mut answer = Vec::new();
         while answer.len() < MAX_ANSWER
             && let Some(chunk) = response.chunk().await?

@@ -5,7 +5,7 @@ use vouchsafe_broker::journal::{
     ContentError, ContentReader, Cursor, HeadLine, Result, Store, Stored,
 };
 
-const MAX_RECORDS: usize = 512;
+pub(super) const MAX_RECORDS: usize = 512;
 /// A batch ends with the record that takes it past this.
 const MAX_BYTES: usize = 1 << 20;
 /// A larger piece of content is named and left out.
@@ -96,6 +96,14 @@ pub(super) struct PartialSuccess {
 pub(super) struct Batch {
     pub body: Vec<u8>,
     pub end: Cursor,
+    pub records: usize,
+}
+
+/// What goes into a batch.
+pub(super) struct Filling<'a> {
+    pub most_records: usize,
+    pub with_content: bool,
+    pub resource_attributes: &'a [(String, String)],
 }
 
 impl Batch {
@@ -104,10 +112,10 @@ impl Batch {
         store: &Store,
         after: Option<Cursor>,
         head: &HeadLine,
-        with_content: bool,
+        filling: &Filling<'_>,
     ) -> Result<Self> {
         let id = &head.session;
-        let content = with_content.then(|| store.content(id)).transpose()?;
+        let content = filling.with_content.then(|| store.content(id)).transpose()?;
         let mut log_records = Vec::new();
         let mut bytes = 0;
         let mut end = Cursor { head: head.head, offset: None };
@@ -116,21 +124,29 @@ impl Batch {
             let record = of_record(id, stored, content.as_ref());
             bytes += record.encoded_len();
             log_records.push(record);
-            bytes < MAX_BYTES && log_records.len() < MAX_RECORDS
+            bytes < MAX_BYTES && log_records.len() < filling.most_records
         })?;
+        let records = log_records.len();
         if end.head == head.head {
             log_records.push(log_record("head", id, end, jiff::Timestamp::now(), &head.text));
         }
-        let attributes = vec![
+        let mut attributes = vec![
             text("service.name", "vouchsafe"),
             text("service.version", env!("CARGO_PKG_VERSION")),
             text("host.name", vouchsafe_common::env::host_name()),
             text("vouchsafe.public_key", store.public_key()?),
         ];
+        // An auditor relies on vouchsafe's own attributes, so no variable replaces them.
+        for (name, value) in filling.resource_attributes {
+            if !name.starts_with("vouchsafe.") {
+                attributes.retain(|it| it.key != *name);
+                attributes.push(text(name, value));
+            }
+        }
         let resource = Some(Resource { attributes });
         let scope_logs = vec![ScopeLogs { log_records }];
         let request = Request { resource_logs: vec![ResourceLogs { resource, scope_logs }] };
-        Ok(Self { body: request.encode_to_vec(), end })
+        Ok(Self { body: request.encode_to_vec(), end, records })
     }
 }
 

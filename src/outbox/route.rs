@@ -13,7 +13,6 @@ use vouchsafe_broker::journal::{Cursor, Hash, HeadLine, Store};
 
 use super::Fault;
 use super::collector::Collector;
-use super::otlp::Batch;
 use super::witness::Witness;
 use crate::config::{Dirs, make_private, read_text, write_json};
 
@@ -229,11 +228,7 @@ impl Route {
                 witness.tell(head, patience)?;
                 Ok((Cursor { head: head.head, offset: None }, None))
             }
-            Target::Collector(collector) => {
-                let batch = Batch::read(&self.store, cursor, head, collector.content);
-                let batch = batch.map_err(|error| Fault::Session(error.to_string()))?;
-                Ok((batch.end, collector.post(batch.body)?))
-            }
+            Target::Collector(collector) => collector.send(&self.store, cursor, head),
         }
     }
 

@@ -105,7 +105,8 @@ fn serve(mut stream: TcpStream, heard: &Mutex<Heard>) -> Option<()> {
             return None;
         }
     };
-    let head = format!("HTTP/1.1 {status} X\r\ncontent-length: {}\r\n\r\n", reply.len());
+    let pause = if status == 429 { "retry-after: 600\r\n" } else { "" };
+    let head = format!("HTTP/1.1 {status} X\r\n{pause}content-length: {}\r\n\r\n", reply.len());
     stream.write_all(&[head.as_bytes(), &reply].concat()).ok()
 }
 
@@ -251,4 +252,34 @@ fn a_refused_or_damaged_session_holds_up_no_other_and_is_reported() {
     world.sh(r#"rm -r "$VOUCHSAFE_HOME/sessions/b""#);
     collector.answers([Answer::RejectOne]);
     flush(&world, 0)["lastError"]["message"].as_str().unwrap().has("session a: it rejected 1");
+}
+
+#[test]
+fn a_batch_that_is_too_large_is_split_and_a_bad_one_is_never_sent_again() {
+    let world = World::new();
+    world.turn(&[], []).exits(0);
+    let collector = Collector::start(&world, "");
+    collector.answers([Answer::Status(413), Answer::Status(413), Answer::Accept]);
+    flush(&world, 0);
+    collector.has_all_of(&world, &latest(&world));
+    assert!(collector.0.lock().unwrap().batches.len() > 1);
+
+    collector.answers([Answer::Status(400)]);
+    world.turn(&[], []).exits(0);
+    let requests = collector.0.lock().unwrap().heads.len();
+    world.vouchsafe(&["audit", "flush"]).stdout.has("rejected a batch for good");
+    assert_eq!(collector.0.lock().unwrap().heads.len(), requests);
+}
+
+#[test]
+fn a_collector_gets_the_pause_that_it_asks_for() {
+    for (status, is_left_alone) in [(429, true), (503, false)] {
+        let world = World::new();
+        let collector = Collector::start(&world, "");
+        collector.answers([Answer::Status(status)]);
+        let mut terminal = world.terminal(&["--trust"], []);
+        eventually("it is asked", || !collector.0.lock().unwrap().heads.is_empty());
+        terminal.quit();
+        assert_eq!(collector.0.lock().unwrap().heads.len() == 1, is_left_alone);
+    }
 }
