@@ -90,7 +90,9 @@ fn fix(tier: Tier, landlock_abi: Option<u32>, root: &Path) -> &'static str {
          seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined`"
     } else if sysctl_is("kernel/apparmor_restrict_unprivileged_userns", "1") {
         "AppArmor restricts user namespaces: install the profile packaging/apparmor/vouchsafe (see \
-         docs/sandbox.md), or run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`"
+         docs/sandbox.md). It covers only /usr/bin and /usr/local/bin, so move a binary from elsewhere, \
+         as with `sudo install ~/.cargo/bin/vouchsafe /usr/local/bin && rm ~/.cargo/bin/vouchsafe`. \
+         Or run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`"
     } else {
         "Check that `unshare --user --map-root-user --net --pid --fork --mount-proc true` works for \
          this user; docs/sandbox.md lists what the kernel must allow"

@@ -7,7 +7,7 @@ use vouchsafe_broker::redact::Audience;
 use super::excerpt::Excerpts;
 use super::{Halt, Live, Relay, Turn};
 use crate::history::{Authorship, Label, Logged, Record, Trigger, part, summary_operation};
-use crate::provider::ProviderError::{self, Cancelled, Overflow, Withheld};
+use crate::provider::ProviderError::{self, Cancelled, Overflow, Rejected, Withheld};
 use crate::provider::{Message, Model, ModelInfo, Progress, Request, Stop};
 
 const SYSTEM: &str = "\
@@ -161,6 +161,21 @@ impl Turn<'_> {
                     overflows += 1;
                     bytes = bytes.min(batch.text.len()) / 2;
                 }
+                // Asking again would end the same way, and the session could never go on.
+                Err(
+                    refusal @ (Halt::Provider(Overflow { .. } | Rejected { .. })
+                    | Halt::Unfinished(_)),
+                ) if job.trigger == Trigger::Overflow => {
+                    let message = format!(
+                        "no summary could be had ({refusal}), so older messages are cut short instead"
+                    );
+                    let message = self.broker.masker().mask_text(message, Audience::Record);
+                    (self.live)(Live::Warning { message });
+                    summary +=
+                        &excerpts.abridged(usize::try_from(job.window).unwrap_or(usize::MAX));
+                    break;
+                }
+                Err(Halt::Unfinished(why)) => return Err(Halt::Summary(why)),
                 Err(stop @ Halt::Provider(Cancelled | Withheld { .. })) => return Err(stop),
                 Err(Halt::Provider(error)) => return Err(Halt::Summary(error.to_string())),
                 Err(halt) => return Err(halt),
@@ -195,7 +210,8 @@ impl Turn<'_> {
             text => format!("<summary>\n{text}\n</summary>\n\n"),
         };
         let text = format!("{earlier}<conversation>\n{batch}</conversation>\n\n{instruction}");
-        let request = Request { system: SYSTEM, tools: &[], messages: &[Message::User(text)] };
+        let messages = [Message::User(text)];
+        let request = Request::new(SYSTEM, &[], &messages);
         let operation = self.next_request(self.broker.log().state(), summary_operation);
         let content = [(part::SYSTEM, SYSTEM.as_bytes()), (part::TEXT, instruction.as_bytes())];
         self.announce(&operation, job.info, &request, references, &content)?;
@@ -212,8 +228,15 @@ impl Turn<'_> {
         let received = super::received(operation.clone(), job.info, &completion, Vec::new());
         self.broker.log().append(received, &[(part::TEXT, text.as_bytes())])?;
         let why = match completion.stop {
-            Stop::Refused => "the provider declined to write a summary",
-            Stop::Length => "the summary was cut off at the model's output limit",
+            Stop::Refused => {
+                return Err(Halt::Unfinished(
+                    "the provider declined to write a summary".to_owned(),
+                ));
+            }
+            Stop::Length | Stop::WindowFull => {
+                "the summary was cut off at the model's output limit"
+            }
+            Stop::Paused | Stop::Failed => "the provider did not finish the summary",
             Stop::Finished if completion.reply.calls().next().is_some() => {
                 "the model called a tool instead of writing a summary"
             }

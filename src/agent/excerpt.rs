@@ -59,6 +59,29 @@ impl Excerpts {
         batch
     }
 
+    /// What is left to summarise, with each message cut to fit in about `bytes` together. What the
+    /// shorter ones do not need goes to the longer, so prompts tend to stay whole.
+    pub fn abridged(&self, bytes: usize) -> String {
+        let mut lengths: Vec<_> = self.waiting.iter().map(|(_, text)| text.len()).collect();
+        lengths.sort_unstable();
+        let mut left = bytes;
+        let mut longest = 0;
+        for (done, length) in lengths.iter().enumerate() {
+            longest = (left / (lengths.len() - done)).min(*length);
+            left -= longest;
+        }
+        let mut abridged =
+            "\n[No summary could be had. These are the messages, cut short.]\n".to_owned();
+        for (_, text) in &self.waiting {
+            let end = text.floor_char_boundary(longest);
+            abridged += &text[..end];
+            if end < text.len() {
+                abridged += "…\n\n";
+            }
+        }
+        abridged
+    }
+
     pub fn pass(&mut self, batch: &Batch) {
         self.done = batch.stops_at.unwrap_or(0);
         if batch.stops_at.is_none() {

@@ -1,6 +1,9 @@
 //! A model whose every attempt is accounted for. A provider can bill for an attempt that it reports
 //! no usage for, so each of those is recorded at an estimate.
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
 use jiff::Timestamp;
 use vouchsafe_broker::Broker;
 use vouchsafe_common::cancel::Cancel;
@@ -90,6 +93,8 @@ impl Model for Metered<'_> {
             .ok_or_else(|| withheld("it was not recorded first"))?;
         let mut tally = Tally::default();
         let mut tracer = Tracer::start(log.state(), &request).filter(|_| self.thread.is_none());
+        let limit = log.state().budget.reply_limit(self.thread).map(AtomicU64::new);
+        let request = Request { max_output: limit.as_ref(), ..request };
         drop(log);
         // Before it is sent, so that no crash can hide it from the parent's ceiling.
         self.parent.iter().try_for_each(|it| account_for(it, self.broker)).map_err(withheld)?;
@@ -108,11 +113,13 @@ impl Model for Metered<'_> {
                 Progress::Retrying { .. } => {
                     let log = self.broker.log();
                     let now = Timestamp::now();
-                    over = log
-                        .state()
-                        .budget
-                        .admit(self.thread, &sent.model, sent.input_tokens, now)
-                        .err();
+                    let budget = &log.state().budget;
+                    match (budget.admit(self.thread, &sent.model, sent.input_tokens, now), &limit) {
+                        (Err(why), _) => over = Some(why),
+                        // The attempt that failed may have used up some of what was left.
+                        (Ok(Some(left)), Some(limit)) => _ = limit.fetch_min(left.tokens, Relaxed),
+                        (Ok(_), _) => {}
+                    }
                 }
                 _ => {}
             }

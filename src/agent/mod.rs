@@ -107,10 +107,13 @@ enum Halt {
     Recalled(String),
     #[error("a prompt of the person's is waiting")]
     Steered,
-    #[error("the provider declined to answer")]
-    Refused,
-    #[error("the reply reached the model's output limit and was cut off")]
-    CutOff,
+    /// Why a reply is not whole.
+    #[error("{0}")]
+    Unfinished(String),
+    #[error("the model's reply was empty, and so was the next")]
+    Empty,
+    #[error("no command could run, since there is no sandbox; `vouchsafe doctor` says why")]
+    NoSandbox,
 }
 
 impl Turn<'_> {
@@ -159,6 +162,7 @@ impl Turn<'_> {
         let mut info = self.model.describe_unless(self.cancel)?;
         let mut advertised = None;
         let mut pressure = Pressure::default();
+        let mut was_empty = false;
         loop {
             self.attend()?;
             self.tell_of_jobs()?;
@@ -176,13 +180,24 @@ impl Turn<'_> {
                 }
                 answered => answered?,
             };
-            pressure.overflows = 0;
             let calls: Vec<_> = completion.reply.calls().collect();
+            if completion.stop == Stop::WindowFull && calls.is_empty() {
+                let detail = completion.shortfall().unwrap_or_default();
+                let overflow = ProviderError::Overflow { window: None, detail };
+                self.recover(overflow, &mut info, &mut pressure)?;
+                continue;
+            }
+            pressure.overflows = 0;
+            let is_empty = calls.is_empty() && completion.reply.text().trim().is_empty();
+            let is_empty_again = std::mem::replace(&mut was_empty, is_empty);
+            let unfinished = || Halt::Unfinished(completion.shortfall().unwrap_or_default());
             match completion.stop {
-                Stop::Refused => return Err(Halt::Refused),
-                Stop::Length if calls.is_empty() => return Err(Halt::CutOff),
-                Stop::Finished if calls.is_empty() => return Ok(()),
-                Stop::Finished | Stop::Length => {
+                Stop::Refused | Stop::Failed => return Err(unfinished()),
+                Stop::Length if calls.is_empty() => return Err(unfinished()),
+                Stop::Finished if is_empty && is_empty_again => return Err(Halt::Empty),
+                Stop::Finished if is_empty => continue,
+                Stop::Finished if calls.is_empty() => return self.require_sound_end(),
+                Stop::Finished | Stop::Length | Stop::WindowFull | Stop::Paused => {
                     self.run_calls(&info, &toolbox, &operation, &calls)?
                 }
             }
@@ -207,6 +222,18 @@ impl Turn<'_> {
                 return Ok(());
             }
         }
+    }
+
+    /// An answer is no success if its commands could not run, or if it cost too much.
+    fn require_sound_end(&self) -> Result<(), Halt> {
+        let log = self.broker.log();
+        if self.thread().is_some() {
+            return Ok(());
+        }
+        if log.state().commands.lacked_a_sandbox && !log.state().commands.any_ran {
+            return Err(Halt::NoSandbox);
+        }
+        Ok(log.state().budget.require_kept()?)
     }
 
     fn tell_of_jobs(&self) -> Result<(), JournalError> {
@@ -274,7 +301,7 @@ impl Turn<'_> {
         let system = Arc::clone(&context.system);
         let messages = Arc::clone(&context.messages);
         drop(log);
-        let request = Request { system: &system, tools, messages: &messages };
+        let request = Request::new(&system, tools, &messages);
         self.announce(&operation, info, &request, Vec::new(), &[])?;
 
         let mut relay = Relay::new(self.broker.masker(), self.live);
@@ -287,8 +314,10 @@ impl Turn<'_> {
             completion.reply.calls().map(|call| toolbox.recorded(call).to_owned()).collect();
         let received = received(operation.clone(), info, &completion, calls);
         let reply = serde_json::to_vec(&completion.reply).unwrap_or_default();
-        self.broker.log().append(received, &[(part::REPLY, &reply)])?;
-        Ok((operation, completion))
+        let mut log = self.broker.log();
+        let cut_off = log.state().budget.cut_off(self.thread(), &completion);
+        log.append(received, &[(part::REPLY, &reply)])?;
+        cut_off.map_or(Ok((operation, completion)), |why| Err(why.into()))
     }
 
     /// Passes on what a request came to, once any failure is recorded.
@@ -348,12 +377,14 @@ fn end_turn(log: &mut Log, end: TurnEnd, why: Option<String>) -> Result<TurnEnd,
 }
 
 fn received(operation: String, info: &ModelInfo, got: &Completion, calls: Vec<String>) -> Record {
+    let priced = got.usage.and_then(|usage| info.cost_usd(&usage));
     Record::Reply {
         operation,
         stop: got.stop,
         calls,
         usage: got.usage,
-        cost_usd: got.usage.and_then(|usage| info.cost_usd(&usage)),
+        // A gateway that keeps no prices reports zero.
+        cost_usd: got.cost_usd.filter(|cost| *cost > 0.0).or(priced).or(got.cost_usd),
         rate_limits: got.rate_limits.clone(),
     }
 }

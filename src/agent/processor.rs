@@ -44,7 +44,7 @@ impl Processor for Processing<'_> {
         let masker = turn.broker.masker();
         let messages =
             [Message::User(masker.mask_text(message(instruction, inputs), Audience::Model))];
-        let request = Request { system: SYSTEM, tools: &[], messages: &messages };
+        let request = Request::new(SYSTEM, &[], &messages);
         if info.context_window.is_some_and(|window| estimate_tokens(&request) > window) {
             return failed(too_large);
         }
@@ -76,7 +76,10 @@ impl Processor for Processing<'_> {
         let text = completion.reply.text();
         match completion.stop {
             Stop::Refused => failed("The provider declined to answer."),
-            Stop::Length => failed("The reply was cut off, and is dropped. Ask for less."),
+            Stop::Paused | Stop::Failed => failed("The provider did not finish the reply."),
+            Stop::Length | Stop::WindowFull => {
+                failed("The reply was cut off, and is dropped. Ask for less.")
+            }
             Stop::Finished if text.trim().is_empty() => failed("The reply was empty."),
             Stop::Finished => Ok(Ok(shaped(&text, inputs.first().map_or(&[], |(_, it)| it)))),
         }

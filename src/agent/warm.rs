@@ -52,7 +52,7 @@ impl Turn<'_> {
         let mut messages = log.conversation().messages.to_vec();
         drop(log);
         messages.push(Message::User(NUDGE.to_owned()));
-        let request = Request { system: &system, tools, messages: &messages };
+        let request = Request::new(&system, tools, &messages);
         self.announce(&operation, info, &request, Vec::new(), &[(part::TEXT, NUDGE.as_bytes())])?;
         let mut said = 0;
         let answered = self.model.complete(request, self.cancel, &mut |progress| {

@@ -5,15 +5,15 @@ use std::path::Path;
 
 use nix::unistd::{AccessFlags, access};
 use serde::Serialize;
-use vouchsafe_common::text::Inert;
+use vouchsafe_common::text::{Inert, count};
 use vouchsafe_sandbox::{Confinement, Sandbox};
 
 use super::args::ModelArgs;
 use super::exit::{Exit, Failure};
 use super::output::Format;
 use crate::config::{Settings, UsageError, load_policy};
-use crate::session::{Launch, OWN_PROGRAM};
-use crate::views::confinement;
+use crate::session::{Launch, OWN_PROGRAM, list_servers};
+use crate::views::{Servers, confinement};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -71,6 +71,7 @@ pub fn run(place: &Launch, model: ModelArgs, format: Format) -> Result<Exit, Fai
             model_details(place, &settings.cloned().unwrap_or_default(), model),
         ),
         check("policy", State::Failed, policy),
+        check("mcp", State::Failed, servers(place)),
         check("journals", State::Failed, journals(place)),
         check("workspace", State::Note, admitted.map(|()| vec![place.workspace.to_string()])),
     ];
@@ -96,6 +97,19 @@ fn model_details(
         format!("model {}", endpoint.model().unwrap_or("as the server reports it")),
         endpoint.key_source().map_or("no key".to_owned(), |source| format!("key from {source}")),
     ])
+}
+
+/// Starts none of them.
+fn servers(place: &Launch) -> Result<Vec<String>, UsageError> {
+    // The other checks say what keeps a launch from getting this far.
+    let Ok(Servers(listed)) = list_servers(place) else {
+        return Ok(vec!["not checked".to_owned()]);
+    };
+    let problems: Vec<_> = listed.problems.iter().map(ToString::to_string).collect();
+    match problems.is_empty() {
+        true => Ok(vec![count(listed.items.len(), "server")]),
+        false => Err(UsageError(problems.join("\n"))),
+    }
 }
 
 fn journals(place: &Launch) -> Result<Vec<String>, UsageError> {

@@ -9,7 +9,14 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Line, Record};
-use crate::provider::{ModelInfo, Usd, dollars};
+use crate::provider::{Completion, ModelInfo, Stop, Usd, dollars};
+
+/// No model that a ceiling matters for writes more in one reply.
+const LONGEST_REPLY: u64 = 128_000;
+/// The Responses API takes no lower limit.
+const SHORTEST_REPLY: u64 = 16;
+/// Subagents ask at the same time, so each may use only this part of what is left.
+const SUBAGENT_SHARE: f64 = 0.25;
 
 /// One limit, or with `None` its removal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,6 +67,15 @@ pub enum OverBudget {
     )]
     Usd { ceiling: Usd, spent: f64, next: f64 },
     #[error(
+        "the reply was cut off to keep the dollar ceiling of {0}; raise it with --max-usd or `/budget usd`"
+    )]
+    CutOff(Usd),
+    #[error(
+        "the dollar ceiling of {ceiling} was passed: {} is spent, since the provider counted more than was asked for or estimated",
+        dollars(*.spent)
+    )]
+    Passed { ceiling: Usd, spent: f64 },
+    #[error(
         "a dollar ceiling cannot be kept, because the model {0} has no known price; give its `input` and `output` under [models.{0:?}] in config.toml, or go without a ceiling"
     )]
     Unpriced(String),
@@ -79,6 +95,17 @@ pub struct Budget {
     /// The input of each thread's request that has had no answer. If none ever comes, it stays
     /// counted. The main conversation's name is empty.
     unanswered_usd: BTreeMap<String, f64>,
+    /// What is set aside for the reply to each of those.
+    reserved: BTreeMap<String, Reserve>,
+}
+
+/// The longest reply that a request may ask for, and the most that it adds to the input's estimate.
+#[derive(Clone, Copy, Debug)]
+pub struct Reserve {
+    pub tokens: u64,
+    usd: f64,
+    /// More money would allow a longer reply.
+    is_tight: bool,
 }
 
 impl Budget {
@@ -95,8 +122,14 @@ impl Budget {
                 let input = price.map_or(0.0, |it| it.uncached(*estimated_tokens, 0));
                 self.estimated_usd +=
                     self.unanswered_usd.insert(thread.into(), input).unwrap_or(0.0);
+                let reserve = model.map(|it| self.reserve(line.thread(), it, *estimated_tokens));
+                self.reserved.remove(thread);
+                if let Some(Ok(Some(reserve))) = reserve {
+                    self.reserved.insert(thread.into(), reserve);
+                }
             }
             Record::Resumed { .. } => {
+                self.reserved.clear();
                 self.estimated_usd += std::mem::take(&mut self.unanswered_usd).values().sum::<f64>()
             }
             Record::Shared { session, spent_usd } => {
@@ -105,14 +138,19 @@ impl Budget {
             // A fork is no way to a fresh ceiling.
             Record::Forked(parent) => {
                 self.shared.insert(parent.session.clone(), self.own_usd());
+                self.reserved.clear();
                 (self.reported_usd, self.estimated_usd, self.unanswered_usd) = Default::default();
             }
             Record::Unreported { cost_usd, .. } => self.estimated_usd += cost_usd.unwrap_or(0.0),
             Record::Reply { cost_usd, .. } => {
                 self.reported_usd += cost_usd.unwrap_or(0.0);
                 self.unanswered_usd.remove(thread);
+                self.reserved.remove(thread);
             }
-            Record::Failure { .. } => _ = self.unanswered_usd.remove(thread),
+            Record::Failure { .. } => {
+                self.unanswered_usd.remove(thread);
+                self.reserved.remove(thread);
+            }
             _ => {}
         }
     }
@@ -139,19 +177,68 @@ impl Budget {
         model: &ModelInfo,
         tokens: u64,
         now: Timestamp,
-    ) -> Result<(), OverBudget> {
+    ) -> Result<Option<Reserve>, OverBudget> {
         if let Some(end) = self.until.filter(|end| *end <= now) {
             return Err(OverBudget::Time(end));
         }
-        let Some(ceiling) = self.ceiling else { return Ok(()) };
-        let next = model.priced()?.uncached(tokens, 1);
+        self.reserve(thread, model, tokens)
+    }
+
+    /// The most tokens that the reply to a thread's request under way may have.
+    pub fn reply_limit(&self, thread: Option<&str>) -> Option<u64> {
+        self.reserved.get(thread.unwrap_or_default()).map(|it| it.tokens)
+    }
+
+    /// If that limit was set by the ceiling, and ended this reply.
+    pub fn cut_off(&self, thread: Option<&str>, reply: &Completion) -> Option<OverBudget> {
+        let reserve = self.reserved.get(thread.unwrap_or_default())?;
+        let is_used_up = reply.usage.is_none_or(|it| it.output_tokens >= reserve.tokens);
+        let is_answer = reply.stop == Stop::Length && reply.reply.calls().next().is_none();
+        (reserve.is_tight && is_used_up && is_answer).then_some(OverBudget::CutOff(self.ceiling?))
+    }
+
+    pub fn require_kept(&self) -> Result<(), OverBudget> {
+        let spent = self.spent_usd();
+        match self.ceiling {
+            Some(ceiling) if spent > ceiling.get() => Err(OverBudget::Passed { ceiling, spent }),
+            _ => Ok(()),
+        }
+    }
+
+    /// `None` if a reply of any length is within the ceiling.
+    fn reserve(
+        &self,
+        thread: Option<&str>,
+        model: &ModelInfo,
+        tokens: u64,
+    ) -> Result<Option<Reserve>, OverBudget> {
+        let Some(ceiling) = self.ceiling else { return Ok(None) };
+        let price = model.priced()?;
+        // The estimate can be low, and writing the cache costs more than plain input.
+        let most_input = tokens.saturating_add(tokens / 4);
+        let cost = |output| price.at_most(most_input, output);
         // Another attempt at a request takes the place of the one that is unanswered.
-        let spent =
-            self.spent_usd() - self.unanswered_usd.get(thread.unwrap_or_default()).unwrap_or(&0.0);
-        if next > 0.0 && spent + next > ceiling.get() {
+        let own = thread.unwrap_or_default();
+        let spent = self.spent_usd() - self.unanswered_usd.get(own).unwrap_or(&0.0);
+        let others = self.reserved.iter().filter(|(name, _)| *name != own);
+        let left = ceiling.get() - spent - others.map(|(_, it)| it.usd).sum::<f64>();
+        let next = cost(SHORTEST_REPLY);
+        if next > 0.0 && next > left {
             return Err(OverBudget::Usd { ceiling, spent, next });
         }
-        Ok(())
+        let per_token = (cost(LONGEST_REPLY) - cost(0)) / LONGEST_REPLY as f64;
+        if per_token == 0.0 {
+            return Ok(None);
+        }
+        let share = if thread.is_some() { SUBAGENT_SHARE } else { 1.0 };
+        let affordable = ((left - cost(0)) * share / per_token) as u64;
+        // Some servers refuse a limit that would not fit in the window beside the input.
+        let fitting = model.context_window.map_or(LONGEST_REPLY, |window| {
+            window.saturating_sub(most_input).max(window / 16).min(LONGEST_REPLY)
+        });
+        let most = affordable.min(fitting).max(SHORTEST_REPLY);
+        let usd = cost(most) - price.uncached(tokens, 0);
+        Ok(Some(Reserve { tokens: most, usd, is_tight: affordable < fitting }))
     }
 }
 

@@ -96,7 +96,7 @@ impl Compaction {
 }
 
 fn tokens_of(messages: &[Message]) -> u64 {
-    estimate_tokens(&Request { system: "", tools: &[], messages }) - tokens_in(0)
+    estimate_tokens(&Request::new("", &[], messages)) - tokens_in(0)
 }
 
 impl Conversation {

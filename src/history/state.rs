@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use vouchsafe_broker::record::AuthorityState;
-use vouchsafe_policy::Action;
+use vouchsafe_policy::{Action, BuiltIn};
 
 use super::{
     Budget, ContextSize, Header, JobMark, Line, Record, Resolution, Status, is_aside, part,
@@ -14,6 +14,13 @@ use crate::provider::{ModelInfo, Usage};
 /// The tools whose results are for the person, by their names in the records.
 pub const ASK_TOOL: &str = "ask";
 pub const TASKS_TOOL: &str = "tasks";
+
+/// How the commands of the latest round were decided.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RoundCommands {
+    pub any_ran: bool,
+    pub lacked_a_sandbox: bool,
+}
 
 #[derive(Clone, Debug)]
 pub struct State {
@@ -45,6 +52,7 @@ pub struct State {
     pub jobs: BTreeMap<String, bool>,
     /// How many calls in the latest round needed an approval that nobody could give.
     pub unanswered: usize,
+    pub commands: RoundCommands,
     /// The model has put a question to the person, and no prompt has come since.
     pub awaits_answer: bool,
     /// How many model requests the latest round has made.
@@ -105,6 +113,7 @@ impl State {
             worked_in: BTreeSet::new(),
             instructions: HashMap::new(),
             unanswered: 0,
+            commands: RoundCommands::default(),
             awaits_answer: false,
             round_requests: 0,
             mid_turn: false,
@@ -162,6 +171,7 @@ impl State {
             Record::Prompt {} => {
                 self.totals.rounds += 1;
                 self.unanswered = 0;
+                self.commands = RoundCommands::default();
                 self.round_requests = 0;
             }
             Record::Budget { .. } | Record::Shared { .. } => {}
@@ -175,7 +185,9 @@ impl State {
             Record::Agents { .. } | Record::Unplugged { .. } => {}
             Record::TraceNext { capture, .. } => self.trace_next = Some(*capture),
             Record::Trace(_) => self.trace_next = None,
-            Record::Retried {} => (self.round_requests, self.unanswered) = (0, 0),
+            Record::Retried {} => {
+                (self.round_requests, self.unanswered, self.commands) = Default::default();
+            }
             Record::Unreported { cost_usd, .. } => {
                 self.totals.unpriced += u64::from(cost_usd.is_none());
             }
@@ -203,6 +215,11 @@ impl State {
                     matches!(&ruling.request.action, Action::ExtensionProcess(it) if it.is_hook());
                 self.unanswered +=
                     usize::from(ruling.answer == Some(Resolution::Unanswered) && !hook);
+                if matches!(ruling.request.action, Action::Command(_)) {
+                    self.commands.any_ran |= ruling.permits();
+                    self.commands.lacked_a_sandbox |=
+                        ruling.decision.rule.built_in() == Some(BuiltIn::SandboxTier);
+                }
             }
             Record::Outcome(outcome) if outcome.facts.process.is_some() => {}
             Record::Outcome(outcome) => {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -25,6 +26,47 @@ pub struct Catalog {
     /// Why each tool that cannot be offered is left out. The model is not told.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub left_out: Vec<String>,
+    /// The tool for them is in vouchsafe's own words, so the digest leaves this out.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_resources: bool,
+}
+
+/// The name of the tool that vouchsafe adds to a server with resources.
+const RESOURCES: &str = "resources/read";
+
+static RESOURCES_TOOL: LazyLock<Described> = LazyLock::new(|| Described {
+    description: "Read one of this server's resources by its uri. With no uri, list them.".into(),
+    input_schema: json!({"type": "object", "properties": {
+        "uri": {"type": "string"},
+        "cursor": {"type": "string", "description": "The nextCursor of a list"},
+    }}),
+});
+
+/// Which of a server's tools are wanted, by names that may hold `*`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ToolFilter {
+    include_tools: Option<Vec<String>>,
+    exclude_tools: Vec<String>,
+}
+
+impl ToolFilter {
+    pub(super) fn admits(&self, tool: &str) -> bool {
+        let fits = |pattern: &String| match pattern.split_once('*') {
+            Some((start, end)) => tool.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+            None => pattern == tool,
+        };
+        self.include_tools.as_ref().is_none_or(|wanted| wanted.iter().any(fits))
+            && !self.exclude_tools.iter().any(fits)
+    }
+
+    pub fn check(&self) -> Result<(), &'static str> {
+        let mut patterns = self.include_tools.iter().flatten().chain(&self.exclude_tools);
+        match patterns.any(|it| it.matches('*').count() > 1) {
+            true => Err("a name in `includeTools` or `excludeTools` has one `*` at most"),
+            false => Ok(()),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -60,6 +102,17 @@ impl Catalog {
         }
     }
 
+    /// Whether this is the tool that vouchsafe adds, and not one of the server's.
+    pub fn is_resources_tool(&self, tool: &str) -> bool {
+        self.has_resources && tool == RESOURCES && !self.tools.contains_key(tool)
+    }
+
+    /// Each tool that the model gets.
+    pub fn offered(&self) -> impl Iterator<Item = (&str, &Described)> {
+        let added = self.is_resources_tool(RESOURCES).then(|| (RESOURCES, &*RESOURCES_TOOL));
+        self.tools.iter().map(|(name, tool)| (name.as_str(), tool)).chain(added)
+    }
+
     pub fn says_the_same(&self, other: &Self) -> bool {
         self.instructions == other.instructions && self.tools == other.tools
     }
@@ -83,6 +136,9 @@ impl fmt::Display for Catalog {
         }
         for (name, Described { description, input_schema }) in &self.tools {
             text += &format!("tool {name}\n{}  {input_schema}\n", indented(description));
+        }
+        if self.has_resources {
+            text += "resources\n  The model can list and read them.\n";
         }
         text.chars().try_for_each(|it| match is_unseen(it) {
             true => write!(to, "{}", it.escape_unicode()),

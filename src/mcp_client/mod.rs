@@ -4,7 +4,11 @@
 //! client declares no capability: sampling and elicitation are declined, and there are no roots.
 
 mod catalog;
+mod greeting;
+pub mod oauth;
+mod redirect;
 mod transport;
+mod trouble;
 
 use std::collections::HashMap;
 use std::error::Error;
@@ -15,14 +19,9 @@ use std::time::{Duration, Instant};
 
 use reqwest::Url;
 use reqwest::header::{HeaderName, HeaderValue};
-use rmcp::model::{
-    CallToolRequest, CallToolRequestParams, ClientConfig, ClientRequest, Implementation,
-    ProtocolVersion,
-};
+use rmcp::RoleClient;
+use rmcp::model::{ClientRequest, ProtocolVersion};
 use rmcp::service::{Peer, PeerRequestOptions, ServiceError};
-use rmcp::transport::StreamableHttpClientTransport;
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::{RoleClient, ServiceExt};
 use serde_json::{Map, Value, json};
 use tokio::sync::{Notify, oneshot};
 use vouchsafe_broker::egress::{self, Route};
@@ -30,10 +29,13 @@ use vouchsafe_common::cancel::Cancel;
 use vouchsafe_common::sync::lock;
 use vouchsafe_common::text::clip;
 
-pub use self::catalog::{Catalog, Described, MAX_TOOLS};
-use self::transport::{Metered, Pipes};
+pub use self::catalog::{Catalog, Described, MAX_TOOLS, ToolFilter};
+pub use self::oauth::SECRETS_IN_LOGIN;
+pub use self::trouble::Lapse;
 
-const MAX_MESSAGE: usize = 4 << 20;
+const MAX_MESSAGE: usize = 32 << 20;
+const MAX_LIST: usize = 4 << 20;
+const MAX_PAGES: usize = 100;
 /// How many messages a server may send in a second.
 const MAX_RATE: usize = 2_000;
 const POLL: Duration = Duration::from_millis(25);
@@ -67,6 +69,7 @@ pub struct McpClient {
 struct Shared {
     closed: Cancel,
     fault: OnceLock<String>,
+    lapse: OnceLock<Lapse>,
     peer: OnceLock<Peer<RoleClient>>,
     /// When this second began, and how many messages it has had.
     rate: Mutex<(Instant, usize)>,
@@ -86,6 +89,19 @@ impl Shared {
         self.news.notify_all();
     }
 
+    fn fail_with(&self, error: &(dyn Error + 'static)) {
+        if let Some(lapse) = trouble::lapse(error) {
+            let _ = self.lapse.set(lapse);
+        }
+        self.fail(&trouble::in_words(error));
+    }
+
+    /// Has the tools listed again.
+    fn announce_change(&self) {
+        self.announced.fetch_add(1, Ordering::SeqCst);
+        self.relist.notify_one();
+    }
+
     fn spend(&self, messages: usize) -> Option<()> {
         let mut rate = lock(&self.rate);
         if rate.0.elapsed() > Duration::from_secs(1) {
@@ -101,18 +117,20 @@ impl Shared {
 
 impl McpClient {
     /// Returns at once. The handshake is over when there is a [`Self::catalog`].
-    pub fn open(wire: Wire) -> std::io::Result<Self> {
-        let (fault, peer, announced, relist, listed, news) = Default::default();
+    pub fn open(wire: Wire, filter: ToolFilter) -> std::io::Result<Self> {
+        let (fault, lapse, peer, announced, relist, listed, news) = Default::default();
         let closed = Cancel::new()?;
         let rate = Mutex::new((Instant::now(), 0));
         let shared =
-            Arc::new(Shared { closed, fault, peer, rate, announced, relist, listed, news });
+            Arc::new(Shared { closed, fault, lapse, peer, rate, announced, relist, listed, news });
         let runtime = egress::runtime()?;
         let own = Arc::clone(&shared);
         let handle = runtime.handle().clone();
         let thread = std::thread::Builder::new().name("mcp".to_owned()).spawn(move || {
-            let ended = runtime.block_on(converse(wire, &own));
-            own.fail(&ended.map_or_else(|error| in_words(&*error), |()| ENDED.to_owned()));
+            match runtime.block_on(converse(wire, &filter, &own)) {
+                Ok(()) => own.fail(ENDED),
+                Err(error) => own.fail_with(&*error),
+            }
             runtime.shutdown_background();
         })?;
         Ok(Self { shared, runtime: handle, thread: Some(thread) })
@@ -120,6 +138,11 @@ impl McpClient {
 
     pub fn fault(&self) -> Option<&str> {
         self.shared.fault.get().map(String::as_str)
+    }
+
+    /// Set with the fault, if a new connection could cure it.
+    pub fn lapse(&self) -> Option<&Lapse> {
+        self.shared.lapse.get()
     }
 
     pub fn close(&self, why: &str) {
@@ -151,10 +174,53 @@ impl McpClient {
         arguments: Map<String, Value>,
         patience: Patience<'_>,
     ) -> Result<Result<Value, String>, Silence> {
+        let answer =
+            self.ask("tools/call", json!({"name": tool, "arguments": arguments}), patience);
+        // A stateless server announces no change unasked.
+        let info = self.shared.peer.get().and_then(Peer::peer_info);
+        if info.is_some_and(|it| it.protocol_version >= ProtocolVersion::NO_INITIALIZE) {
+            self.shared.announce_change();
+        }
+        answer
+    }
+
+    /// Reads the resource at `uri`, or with none lists them. It answers in the shape of a tool.
+    pub fn resources(
+        &self,
+        arguments: &Map<String, Value>,
+        patience: Patience<'_>,
+    ) -> Result<Result<Value, String>, Silence> {
+        let given = |name| arguments.get(name).and_then(Value::as_str).filter(|it| !it.is_empty());
+        if let Some(uri) = given("uri") {
+            let read = self.ask("resources/read", json!({"uri": uri}), patience)?;
+            return Ok(read.map(|mut read| json!({"content": read["contents"].take()})));
+        }
+        let cursor = given("cursor");
+        let params = cursor.map_or(json!({}), |cursor| json!({"cursor": cursor}));
+        let mut listed = match self.ask("resources/list", params, patience)? {
+            Ok(listed) => listed,
+            refusal => return Ok(refusal),
+        };
+        // Many servers have no templates, and refuse the question.
+        if cursor.is_none()
+            && let Ok(mut more) = self.ask("resources/templates/list", json!({}), patience)?
+            && let (Some(listed), Some(templates)) =
+                (listed.as_object_mut(), more.get_mut("resourceTemplates"))
+        {
+            listed.insert("resourceTemplates".to_owned(), templates.take());
+        }
+        Ok(Ok(json!({"structuredContent": listed})))
+    }
+
+    fn ask(
+        &self,
+        method: &str,
+        params: Value,
+        patience: Patience<'_>,
+    ) -> Result<Result<Value, String>, Silence> {
         self.go_on(patience)?;
         let peer = self.shared.peer.get().ok_or_else(|| Silence::Fault(ENDED.to_owned()))?.clone();
-        let asked = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
-        let request = ClientRequest::CallToolRequest(CallToolRequest::new(asked));
+        let request = request(method, params).map_err(|it| Silence::Fault(it.to_string()))?;
         let ((answer, answers), (_waiting, given_up)) =
             (std::sync::mpsc::channel(), oneshot::channel::<()>());
         let shared = Arc::clone(&self.shared);
@@ -170,7 +236,7 @@ impl McpClient {
             match result {
                 Ok(result) => drop(answer.send(Ok(json!(result)))),
                 Err(ServiceError::McpError(refusal)) => drop(answer.send(Err(refusal.message.into()))),
-                Err(error) => shared.fail(&in_words(&error)),
+                Err(error) => shared.fail_with(&error),
             }
         });
         loop {
@@ -201,55 +267,44 @@ impl Drop for McpClient {
     }
 }
 
-#[expect(clippy::disallowed_methods, reason = "dials the route that the broker permitted")]
-async fn converse(wire: Wire, shared: &Arc<Shared>) -> Result<(), Box<dyn Error>> {
-    let mut client = ClientConfig::default();
-    client.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
-    client.client_info = Implementation::new("vouchsafe", env!("CARGO_PKG_VERSION"));
-    let greet = async {
-        Ok::<_, Box<dyn Error>>(match wire {
-            Wire::Pipes { input, output } => {
-                let pipes = Pipes::new(input, output, Arc::clone(shared))?;
-                client.serve(Metered(pipes, Arc::clone(shared))).await?
-            }
-            Wire::Http { url, route, headers } => {
-                let settings = StreamableHttpClientTransportConfig::with_uri(url.as_str())
-                    .custom_headers(headers)
-                    .max_sse_event_size(MAX_MESSAGE)
-                    .max_json_response_size(MAX_MESSAGE)
-                    // A new session could list other tools, and a call must never be sent twice.
-                    .reinit_on_expired_session(false);
-                let http = StreamableHttpClientTransport::with_client(
-                    egress::client(&url, &route)?,
-                    settings,
-                );
-                client.serve(Metered(http, Arc::clone(shared))).await?
-            }
-        })
-    };
+async fn converse(
+    wire: Wire,
+    filter: &ToolFilter,
+    shared: &Arc<Shared>,
+) -> Result<(), Box<dyn Error>> {
     let mut service = tokio::select! {
-        service = greet => service?,
+        service = greeting::greet(wire, shared) => service?,
         () = shared.closed.cancelled() => return Ok(()),
     };
     let _ = shared.peer.set(service.peer().clone());
     let ended = tokio::select! {
-        ended = follow_list(service.peer(), shared) => ended,
+        ended = follow_list(service.peer(), filter, shared) => ended,
         () = shared.closed.cancelled() => Ok(()),
     };
     let _ = service.close_with_timeout(FAREWELL).await;
     ended
 }
 
-async fn follow_list(peer: &Peer<RoleClient>, shared: &Shared) -> Result<(), Box<dyn Error>> {
+fn request(method: &str, params: Value) -> serde_json::Result<ClientRequest> {
+    serde_json::from_value(json!({"method": method, "params": params}))
+}
+
+async fn follow_list(
+    peer: &Peer<RoleClient>,
+    filter: &ToolFilter,
+    shared: &Shared,
+) -> Result<(), Box<dyn Error>> {
     let info = peer.peer_info().ok_or("it did not say what it is")?;
-    if info.capabilities.tools.is_none() {
-        return Err("it offers no tools, and vouchsafe uses nothing else of a server".into());
+    let has_tools = info.capabilities.tools.is_some();
+    let has_resources = info.capabilities.resources.is_some();
+    if !has_tools && !has_resources {
+        return Err("it offers no tools or resources, and vouchsafe uses nothing else".into());
     }
     loop {
         let seen = shared.announced.load(Ordering::SeqCst);
-        let tools = list(peer).await?;
+        let tools = if has_tools { list(peer, filter).await? } else { Vec::new() };
         let catalog = Catalog::of(info.instructions.as_deref().unwrap_or_default(), &tools)?;
-        *lock(&shared.listed) = Some((seen, Arc::new(catalog)));
+        *lock(&shared.listed) = Some((seen, Arc::new(Catalog { has_resources, ..catalog })));
         shared.news.notify_all();
         shared.relist.notified().await;
         tokio::time::sleep(POLL).await;
@@ -257,43 +312,30 @@ async fn follow_list(peer: &Peer<RoleClient>, shared: &Shared) -> Result<(), Box
 }
 
 /// Untyped, so that one malformed tool does not spoil the list.
-async fn list(peer: &Peer<RoleClient>) -> Result<Vec<Value>, Box<dyn Error>> {
+async fn list(peer: &Peer<RoleClient>, filter: &ToolFilter) -> Result<Vec<Value>, Box<dyn Error>> {
     let mut tools = Vec::new();
     let mut params = json!({});
     let mut size = 0;
-    for _ in 0..MAX_TOOLS {
-        let request = serde_json::from_value(json!({"method": "tools/list", "params": params}))?;
-        let mut page = json!(peer.send_request(request).await?);
+    for _ in 0..MAX_PAGES {
+        let mut page = json!(peer.send_request(request("tools/list", params)?).await?);
         size += page.to_string().len();
-        if size > MAX_MESSAGE {
-            return Err(format!("its list of tools is over {} MiB", MAX_MESSAGE >> 20).into());
+        if size > MAX_LIST {
+            return Err(format!("its list of tools is over {} MiB", MAX_LIST >> 20).into());
         }
         let Some(Value::Array(listed)) = page.get_mut("tools").map(Value::take) else {
             return Err("its list of tools is malformed".into());
         };
-        tools.extend(listed);
+        tools.extend(
+            listed.into_iter().filter(|it| filter.admits(it["name"].as_str().unwrap_or_default())),
+        );
         match page["nextCursor"].as_str() {
             _ if tools.len() > MAX_TOOLS => break,
             None | Some("") => return Ok(tools),
             Some(cursor) => params = json!({"cursor": cursor}),
         }
     }
-    Err(format!("it lists over {MAX_TOOLS} tools").into())
-}
-
-/// The innermost cause, which names neither a Rust type nor a URL that may hold a token.
-fn in_words(error: &(dyn Error + 'static)) -> String {
-    use rmcp::service::ClientInitializeError as Greeting;
-    use rmcp::transport::streamable_http_client::StreamableHttpError as Http;
-    if let Some(Greeting::TransportError { error, .. }) = error.downcast_ref() {
-        return in_words(&*error.error);
-    }
-    if let Some(ServiceError::TransportSend(error)) = error.downcast_ref() {
-        return in_words(&*error.error);
-    }
-    match error.downcast_ref::<Http<reqwest::Error>>() {
-        Some(Http::Client(cause)) => in_words(cause),
-        Some(Http::AuthRequired(_)) => "it wants a login; give it a token in `headers`".to_owned(),
-        _ => error.source().map_or_else(|| error.to_string(), in_words),
-    }
+    Err(format!(
+        "it lists over {MAX_TOOLS} tools; choose among them with includeTools or excludeTools"
+    )
+    .into())
 }

@@ -3,7 +3,6 @@
 use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use futures_util::StreamExt;
 use rmcp::RoleClient;
@@ -104,8 +103,7 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Metered<T> {
                 JsonRpcMessage::Notification(it) => match it.notification {
                     ServerNotification::ToolListChangedNotification(_) => {
                         shared.spend(1)?;
-                        shared.announced.fetch_add(1, Ordering::SeqCst);
-                        shared.relist.notify_one();
+                        shared.announce_change();
                     }
                     _ => shared.spend(1)?,
                 },

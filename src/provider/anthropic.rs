@@ -6,11 +6,16 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::catalog::claude_generation;
 use super::history::{Call, Part, Turn, calls};
+use super::preset::Cloud;
 use super::wire::{Body, Decoder, Draft, Outgoing, Sink, text};
-use super::{Block, Effort, Progress, Stop, ToolCall, Usage};
+use super::{Block, Effort, Progress, ToolCall, Usage};
 
 pub(super) const VERSION: &str = "2023-06-01";
+/// The output limit for a model whose own is not known.
+pub(super) const ASSUMED_LIMIT: u64 = 8192;
+const LEAST_THINKING: u64 = 1024;
 
 #[derive(Serialize)]
 struct Sent<'a> {
@@ -75,7 +80,11 @@ pub(super) fn encode(outgoing: &Outgoing<'_>) -> Body {
         mark_breakpoint(&mut message.content);
     }
 
-    let mut body = json!({"model": outgoing.model, "stream": true});
+    let mut body = match outgoing.endpoint.preset.cloud() {
+        // The model is in the address.
+        Some(Cloud::Vertex) => json!({"anthropic_version": "vertex-2023-10-16", "stream": true}),
+        _ => json!({"model": outgoing.model, "stream": true}),
+    };
     if let Some(text) = outgoing.system {
         let mut system = [Cached::from(SentBlock::Text { text })];
         mark_breakpoint(&mut system);
@@ -112,27 +121,30 @@ fn block<'a>(part: &'a Part<'a>) -> SentBlock<'a> {
 
 /// Sets the output limit, which this format requires, and the thinking that counts against it.
 fn set_output(body: &mut Value, outgoing: &Outgoing<'_>) {
-    let model = outgoing.model;
-    let effort = outgoing.effort();
-    let claude = model.contains("claude");
-    body["max_tokens"] = json!(match effort {
-        _ if !claude => 8192,
-        Some(effort) if effort >= Effort::High => 64_000,
-        _ => 32_000,
-    });
-    let Some(effort) = effort else { return };
-    // The 4.5 generation predates adaptive thinking and takes a budget.
-    if claude && model.contains("-4-5") {
-        let budget = match effort {
-            Effort::Off | Effort::Minimal | Effort::Low => 2048,
-            Effort::Medium => 8192,
-            Effort::High => 16_384,
-            Effort::XHigh | Effort::Max => 32_768,
-        };
-        body["thinking"] = json!({"type": "enabled", "budget_tokens": budget});
-    } else {
-        body["thinking"] = json!({"type": "adaptive", "display": "summarized"});
-        body["output_config"] = json!({"effort": effort});
+    let limit = outgoing.max_output.unwrap_or(ASSUMED_LIMIT);
+    body["max_tokens"] = limit.into();
+    let adaptive = json!({"type": "adaptive", "display": "summarized"});
+    match (outgoing.effort(), claude_generation(outgoing.model)) {
+        // These predate adaptive thinking, and take a budget that must leave room for the answer.
+        (Some(effort), Some(generation)) if generation <= (4, 5) => {
+            let wanted = match effort {
+                Effort::Off | Effort::Minimal | Effort::Low => 2048,
+                Effort::Medium => 8192,
+                Effort::High => 16_384,
+                Effort::XHigh | Effort::Max => 32_768,
+            };
+            let budget = (limit * 3 / 4).min(wanted);
+            if budget >= LEAST_THINKING {
+                body["thinking"] = json!({"type": "enabled", "budget_tokens": budget});
+            }
+        }
+        (Some(effort), _) => {
+            body["thinking"] = adaptive;
+            body["output_config"] = json!({"effort": effort});
+        }
+        // These think unasked, and show nothing of it unless they are told to.
+        (None, Some((5.., _))) => body["thinking"] = adaptive,
+        (None, _) => {}
     }
 }
 
@@ -164,12 +176,12 @@ impl Decoder for Stream {
             }
             "message_delta" => {
                 self.count(&event["usage"], draft);
-                match text(&event["delta"]["stop_reason"]) {
-                    "max_tokens" | "model_context_window_exceeded" | "pause_turn" => {
-                        draft.stop = Some(Stop::Length)
-                    }
-                    "refusal" | "schema_enforcement_failed" => draft.stop = Some(Stop::Refused),
-                    _ => {}
+                draft.end_with(text(&event["delta"]["stop_reason"]));
+                let details = &event["delta"]["stop_details"];
+                let said = ["category", "explanation"].map(|field| details[field].as_str());
+                let said: Vec<_> = said.into_iter().flatten().collect();
+                if !said.is_empty() {
+                    draft.stop_detail = Some(said.join(": "));
                 }
             }
             "message_stop" => draft.terminated = true,

@@ -2,8 +2,8 @@
 
 use jiff::civil::{Date, date};
 
-use super::ModelInfo;
-use super::preset::{ANTHROPIC, GEMINI, OPENAI};
+use super::preset::VENDORS;
+use super::{ModelInfo, cloud};
 use crate::config::models::price::{self, LongInput, Price, Usd};
 
 const SOURCE: &str = "LiteLLM 1.114.2";
@@ -77,6 +77,7 @@ const MODELS: &[Entry] = &[
     model("gemini-4-carbon", 1_048_576, [4.0, 20.0, 0.2, 4.0]),
     model("gemini-4-neon", 1_048_576, [3.0, 15.0, 0.15, 3.0]),
     model("gemini-4-hydrogen", 1_048_576, [1.5, 7.5, 0.075, 1.5]),
+    model("gemini-flash-latest", 1_048_576, [0.75, 3.75, 0.075, 0.75]),
     model("gemini-3.8-flash", 1_048_576, [0.75, 3.75, 0.075, 0.75]),
     model("gemini-3.7-flash", 1_048_576, [0.75, 3.75, 0.075, 0.75]),
     model("gemini-3.6-flash", 1_048_576, [0.75, 3.75, 0.075, 0.75]),
@@ -90,8 +91,39 @@ const MODELS: &[Entry] = &[
 
 /// Another server may give a vendor's model name to anything, so the table does not speak for it.
 fn find(info: &ModelInfo) -> Option<&'static Entry> {
-    [ANTHROPIC, OPENAI, GEMINI].iter().find(|it| info.provider == it.id || it.owns(&info.host))?;
-    MODELS.iter().find(|entry| is_release_of(&info.model, entry.id))
+    let is_vendor = VENDORS.iter().any(|it| info.provider == it.id || it.owns(&info.host));
+    if !is_vendor && cloud::surcharge(&info.host).is_none() {
+        return None;
+    }
+    // OpenRouter charges list prices. It puts the vendor first, and writes versions with a dot.
+    let name = match info.model.split_once('/') {
+        Some(("anthropic", name)) => name.replace('.', "-"),
+        Some(("openai" | "google", name)) => name.to_owned(),
+        // Bedrock puts the vendor first too, and Vertex AI puts the release after an `@`.
+        _ => {
+            let name = info.model.strip_prefix("anthropic.").unwrap_or(&info.model);
+            name.split_once('@').map_or(name, |(name, _)| name).to_owned()
+        }
+    };
+    MODELS.iter().find(|entry| is_release_of(&name, entry.id))
+}
+
+/// `(4, 5)` for `claude-sonnet-4-5-20250929`, however a gateway or a cloud dresses the name.
+pub(super) fn claude_generation(model: &str) -> Option<(u8, u8)> {
+    let words = model.split_once("claude-")?.1.split(['-', '.', '@', ':']);
+    let mut numbers = words.map(|word| word.parse().ok()).skip_while(Option::is_none);
+    Some((numbers.next()??, numbers.next().flatten().unwrap_or(0)))
+}
+
+/// The most tokens in one reply. If this is too many, the server's refusal teaches its own.
+pub(super) fn output_limit(model: &str) -> Option<u64> {
+    const FAMILIES: [(&str, u64); 4] =
+        [("gpt-4o", 16_384), ("gpt-4.1", 32_768), ("gemini-", 65_536), ("claude-", 32_000)];
+    match claude_generation(model) {
+        Some((4, 6..) | (5.., _)) => Some(128_000),
+        Some((4, 5)) => Some(64_000),
+        _ => FAMILIES.iter().find(|(family, _)| model.contains(family)).map(|(_, limit)| *limit),
+    }
 }
 
 /// Whether `name` is `id`, with or without the date that vendors put after it.
@@ -109,9 +141,10 @@ pub(super) fn window(info: &ModelInfo) -> Option<u64> {
 }
 
 pub(super) fn price(info: &ModelInfo) -> Option<Price> {
+    let surcharge = cloud::surcharge(&info.host).unwrap_or(1.0);
     let rates = |rates: Rates| {
         let [input, output, cache_read, cache_write] =
-            rates.map(|it| Usd::try_from(it).expect("the table holds real prices"));
+            rates.map(|it| Usd::try_from(it * surcharge).expect("the table holds real prices"));
         price::Rates { input, output, cache_read, cache_write }
     };
     find(info).map(|entry| Price {

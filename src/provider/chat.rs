@@ -6,9 +6,11 @@ use serde::Serialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::history::{Part, Turn, calls};
-use super::preset::OPENROUTER;
-use super::wire::{Body, Decoder, Draft, Outgoing, Sink, items, text};
+use super::history::{NO_REPLY, Part, Turn, calls};
+use super::preset::{OPENAI, OPENROUTER};
+use super::wire::{
+    Body, Decoder, Draft, Outgoing, Sink, items, output_tokens, reported_cost, text,
+};
 use super::{Block, Progress, Stop, ToolCall, Usage};
 
 /// Servers differ on the name, and each wants its own back.
@@ -57,7 +59,15 @@ struct Function<'a> {
 pub(super) fn encode(outgoing: &Outgoing<'_>) -> Body {
     let mut messages = Vec::new();
     messages.extend(outgoing.system.map(|content| Sent::System { content }));
+    let quirks = outgoing.quirks;
+    let always_reasons =
+        quirks.reasoning_on_every_reply || outgoing.model.to_lowercase().starts_with("deepseek-");
     for turn in outgoing.turns {
+        if quirks.strict_roles
+            && matches!((messages.last(), turn), (Some(Sent::Tool { .. }), Turn::User(..)))
+        {
+            messages.push(assistant(&[Part::Text(NO_REPLY)], always_reasons));
+        }
         match turn {
             Turn::User(text, images) if images.is_empty() => {
                 messages.push(Sent::User { content: json!(text) })
@@ -71,7 +81,7 @@ pub(super) fn encode(outgoing: &Outgoing<'_>) -> Body {
                 messages.push(Sent::User { content });
             }
             Turn::Assistant(parts) => {
-                messages.push(assistant(parts));
+                messages.push(assistant(parts, always_reasons));
                 messages.extend(
                     calls(parts)
                         .map(|call| Sent::Tool { tool_call_id: &call.id, content: call.result }),
@@ -95,13 +105,18 @@ pub(super) fn encode(outgoing: &Outgoing<'_>) -> Body {
         Some(effort) => body["reasoning_effort"] = json!(effort),
         None => {}
     }
+    if let Some(limit) = outgoing.max_output {
+        // Other servers would pass over the newer name in silence, and OpenAI's refuse the older.
+        let is_newer = quirks.newer_limit_name || OPENAI.owns(endpoint.host());
+        body[if is_newer { "max_completion_tokens" } else { "max_tokens" }] = limit.into();
+    }
     if openrouter && outgoing.model.starts_with("anthropic/") {
         body["cache_control"] = json!({"type": "ephemeral"});
     }
     Body::new(body, "messages", &messages)
 }
 
-fn assistant<'a>(parts: &'a [Part<'a>]) -> Sent<'a> {
+fn assistant<'a>(parts: &'a [Part<'a>], always_reasons: bool) -> Sent<'a> {
     let mut content = String::new();
     let mut tool_calls = Vec::new();
     let mut reasoning = BTreeMap::new();
@@ -120,6 +135,9 @@ fn assistant<'a>(parts: &'a [Part<'a>]) -> Sent<'a> {
             }
         }
     }
+    if always_reasons {
+        reasoning.entry("reasoning_content").or_insert(json!(" "));
+    }
     Sent::Assistant { content: Some(content).filter(|it| !it.is_empty()), tool_calls, reasoning }
 }
 
@@ -133,39 +151,68 @@ pub(super) struct Stream {
 impl Decoder for Stream {
     fn event(&mut self, event: &Value, draft: &mut Draft, progress: Sink<'_>) {
         draft.usage = usage(&event["usage"]).or(draft.usage);
+        draft.cost_usd = reported_cost(&event["usage"]).or(draft.cost_usd);
         let choice = &event["choices"][0];
         let delta = &choice["delta"];
         self.reasoning(delta, draft, progress);
-        for field in ["content", "refusal"] {
-            let piece = text(&delta[field]);
-            if piece.is_empty() {
-                continue;
-            }
-            progress(Progress::Text(piece));
-            // Text goes before the calls, so that the last block is the call a limit would cut.
-            match draft.blocks.iter_mut().find(|block| matches!(block, Block::Text { .. })) {
-                Some(Block::Text { text }) => text.push_str(piece),
-                _ => {
-                    let after_reasoning = usize::from(has_reasoning(draft));
-                    self.insert(draft, after_reasoning, Block::Text { text: piece.to_owned() });
-                }
-            }
-            if field == "refusal" {
-                draft.stop = Some(Stop::Refused);
-            }
+        self.content(&delta["content"], draft, progress);
+        if !text(&delta["refusal"]).is_empty() {
+            self.content(&delta["refusal"], draft, progress);
+            draft.stop = Some(Stop::Refused);
         }
         for fragment in items(&delta["tool_calls"]) {
             self.call(fragment, &mut draft.blocks);
         }
-        match text(&choice["finish_reason"]) {
-            "length" | "model_length" | "max_tokens" | "abort" => draft.stop = Some(Stop::Length),
-            "content_filter" => draft.stop = Some(Stop::Refused),
-            _ => {}
-        }
+        draft.end_with(text(&choice["finish_reason"]));
     }
 }
 
 impl Stream {
+    /// Content is a string, or parts that hold text, thinking or a refusal.
+    fn content(&mut self, content: &Value, draft: &mut Draft, progress: Sink<'_>) {
+        match content {
+            Value::String(piece) if !piece.is_empty() => self.say(piece, draft, progress),
+            Value::Array(parts) => parts.iter().for_each(|it| self.content(it, draft, progress)),
+            Value::Object(_) if content["type"] == "thinking" => {
+                let thinking = &content["thinking"];
+                let pieces = items(thinking).iter().map(|part| &part["text"]).chain([thinking]);
+                self.think(&pieces.map(text).collect::<String>(), draft, progress);
+            }
+            Value::Object(_) if content["type"] == "refusal" => {
+                self.content(&content["refusal"], draft, progress);
+                draft.stop = Some(Stop::Refused);
+            }
+            Value::Object(_) => self.content(&content["text"], draft, progress),
+            _ => {}
+        }
+    }
+
+    fn say(&mut self, piece: &str, draft: &mut Draft, progress: Sink<'_>) {
+        progress(Progress::Text(piece));
+        // Text goes before the calls, so that the last block is the call a limit would cut.
+        match draft.blocks.iter_mut().find(|block| matches!(block, Block::Text { .. })) {
+            Some(Block::Text { text }) => text.push_str(piece),
+            _ => {
+                let after_reasoning = usize::from(has_reasoning(draft));
+                self.insert(draft, after_reasoning, Block::Text { text: piece.to_owned() });
+            }
+        }
+    }
+
+    /// Adds to the reply's one block of reasoning, which comes first.
+    fn think(&mut self, piece: &str, draft: &mut Draft, progress: Sink<'_>) {
+        if !has_reasoning(draft) {
+            let empty = Block::Reasoning { text: String::new(), opaque: Some(json!({})) };
+            self.insert(draft, 0, empty);
+        }
+        if let Some(Block::Reasoning { text, .. }) = draft.blocks.first_mut()
+            && !piece.is_empty()
+        {
+            progress(Progress::Reasoning(piece));
+            text.push_str(piece);
+        }
+    }
+
     fn insert(&mut self, draft: &mut Draft, position: usize, block: Block) {
         draft.blocks.insert(position, block);
         for call in self.by_index.values_mut().chain(&mut self.latest_call) {
@@ -179,21 +226,11 @@ impl Stream {
         if field.is_none() && details.is_empty() && delta[EXTRA].is_null() {
             return;
         }
-        if !has_reasoning(draft) {
-            self.insert(
-                draft,
-                0,
-                Block::Reasoning { text: String::new(), opaque: Some(json!({})) },
-            );
-        }
-        let Some(Block::Reasoning { text: thought, opaque: Some(opaque) }) =
-            draft.blocks.first_mut()
-        else {
+        self.think(field.map_or("", |field| text(&delta[field])), draft, progress);
+        let Some(Block::Reasoning { opaque: Some(opaque), .. }) = draft.blocks.first_mut() else {
             return;
         };
         if let Some(field) = field {
-            progress(Progress::Reasoning(text(&delta[field])));
-            thought.push_str(text(&delta[field]));
             opaque["field"] = field.into();
         }
         for detail in details.iter().filter(|detail| detail.is_object()) {
@@ -305,10 +342,11 @@ fn add_detail(kept: &mut Vec<Value>, piece: &Value) {
 fn usage(usage: &Value) -> Option<Usage> {
     let details = &usage["prompt_tokens_details"];
     let cached = details["cached_tokens"].as_u64().or(usage["prompt_cache_hit_tokens"].as_u64());
+    // No prompt is empty, so zero is a server's placeholder.
+    let input_tokens = usage["prompt_tokens"].as_u64().filter(|&count| count > 0)?;
     Some(Usage {
-        // No prompt is empty, so zero is a server's placeholder.
-        input_tokens: usage["prompt_tokens"].as_u64().filter(|&count| count > 0)?,
-        output_tokens: usage["completion_tokens"].as_u64().unwrap_or(0),
+        input_tokens,
+        output_tokens: output_tokens(usage, input_tokens, "completion_tokens"),
         cached_input_tokens: cached.unwrap_or(0),
         cache_write_tokens: details["cache_write_tokens"].as_u64().unwrap_or(0),
     })

@@ -1,10 +1,11 @@
 //! One model at one endpoint: sends a request, and sends it again when that can help.
 
 use std::cell::{Cell, RefCell};
-use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
+use reqwest::Response;
 use vouchsafe_common::cancel::Cancel;
 use vouchsafe_common::sync::lock;
 
@@ -12,18 +13,17 @@ use super::discover::{self, Served};
 use super::http::{self, Http, Patience};
 use super::image::{self, Withheld};
 use super::preset::OLLAMA;
-use super::wire::{Outgoing, Reader, Sink};
+use super::quirks::Quirks;
+use super::wire::{Format, Outgoing, Reader, Sink};
 use super::{
-    Attempt, Completion, Endpoint, Model, ModelInfo, Progress, ProviderError, Request, catalog,
-    estimate, history, responses,
+    Attempt, Completion, Endpoint, Model, ModelInfo, Progress, ProviderError, Request, anthropic,
+    catalog, estimate, history, retry,
 };
 use crate::config::Settings;
 use crate::config::models::price::Overrides;
 
-const ATTEMPTS: u32 = 5;
-/// A server that is not there seldom appears while a person waits.
-const CONNECT_ATTEMPTS: u32 = 2;
-const LONGEST_WAIT: Duration = Duration::from_secs(120);
+/// How often one request is changed to suit the server.
+const MOST_CHANGES: u32 = 6;
 /// Keep-alives may stand for unseen reasoning, so they excuse this many times the usual silence.
 const KEPT_ALIVE: u32 = 3;
 
@@ -43,8 +43,7 @@ struct Learned {
     enforced_window: Option<u64>,
     warned_of_truncation: bool,
     warned_of_effort: bool,
-    /// Some accounts may reason, but not read summaries of it.
-    no_summaries: bool,
+    quirks: Quirks,
     withheld: Withheld,
 }
 
@@ -162,43 +161,48 @@ impl Client {
         Ok(info)
     }
 
-    fn attempt(
-        &self,
-        request: Request<'_>,
-        echo: Echo,
-        cancel: &Cancel,
-        progress: Sink<'_>,
-    ) -> Result<Completion, ProviderError> {
-        let endpoint = &self.endpoint;
-        let model = match endpoint.model() {
-            Some(model) => model.to_owned(),
-            None => self.served(Some(cancel))?.id,
+    /// `None` leaves the length of the reply to the server.
+    fn max_output(&self, model: &str, request: Request<'_>, quirks: &Quirks) -> Option<u64> {
+        let configured = self.overrides.get(model).and_then(|it| it.max_output);
+        let cap = request.max_output.map(|cap| cap.load(Relaxed));
+        let own = configured.or(catalog::output_limit(model));
+        let asked = match self.endpoint.preset.format {
+            Format::Messages => Some(own.unwrap_or(anthropic::ASSUMED_LIMIT)),
+            Format::Chat | Format::Responses => configured.or(cap.map(|cap| own.unwrap_or(cap))),
         };
-        if let Err(unfit) = endpoint.effort_for(&model)
+        [cap, quirks.output_limit].into_iter().flatten().chain([asked?]).min()
+    }
+
+    fn body(
+        &self,
+        model: &str,
+        request: Request<'_>,
+        quirks: &Quirks,
+        max_output: Option<u64>,
+        progress: Sink<'_>,
+    ) -> String {
+        let endpoint = &self.endpoint;
+        if let Err(unfit) = endpoint.effort_for(model)
             && !std::mem::replace(&mut self.learned().warned_of_effort, true)
         {
             progress(Progress::Warning(&format!("{unfit}. Its own default applies")));
         }
-        let origin = endpoint.origin(&model);
-        let format = endpoint.preset.format;
-        let mut body = format.encode(&Outgoing {
+        let outgoing = Outgoing {
             endpoint,
-            model: &model,
+            model,
             system: Some(request.system).filter(|system| !system.trim().is_empty()),
             tools: request.tools,
-            turns: &history::turns(request.messages, (echo == Echo::Reasoning).then_some(&origin)),
-        });
-        if self.learned().no_summaries {
-            responses::without_summary(&mut body.fields);
-        }
-
-        self.exchange(body.text(), &origin, cancel, progress)
+            turns: &history::turns(request.messages, &endpoint.origin(model), quirks),
+            max_output,
+            quirks,
+        };
+        endpoint.preset.format.encode(&outgoing).text()
     }
 
     fn exchange(
         &self,
         body: String,
-        origin: &str,
+        model: &str,
         cancel: &Cancel,
         progress: Sink<'_>,
     ) -> Result<Completion, ProviderError> {
@@ -216,10 +220,24 @@ impl Client {
             }
         };
         let patience = Patience { cancel: Some(cancel), silence: self.silence, on_delay };
-        let path = endpoint.preset.format.path();
+        let path = &endpoint.path_for(model);
         progress(Progress::Attempt(Attempt::Sending { path, body: &body }));
         let response = http.post(path, body, patience)?;
         progress(Progress::Attempt(Attempt::Status(response.status().as_u16())));
+        let id = http::request_id(endpoint, response.headers());
+        let read = self.read_reply(response, model, patience, progress);
+        read.map_err(|error| error.naming_request(id.as_deref()))
+    }
+
+    fn read_reply(
+        &self,
+        response: Response,
+        model: &str,
+        patience: Patience<'_>,
+        progress: Sink<'_>,
+    ) -> Result<Completion, ProviderError> {
+        let endpoint = &self.endpoint;
+        let http = self.http()?;
         let mut response = http.accepted(response, patience)?;
         let rate_limits = http::rate_limits(endpoint, response.headers());
         let mut reader = Reader::new(endpoint);
@@ -236,21 +254,7 @@ impl Client {
             }
         }
         http.release(response);
-        Ok(Completion { rate_limits, ..reader.finish(origin, progress)? })
-    }
-
-    /// The wait before the next attempt and the number allowed, if another is worth making.
-    fn retry(&self, error: &ProviderError, failures: u32) -> Option<(Duration, u32)> {
-        // Jitter keeps sessions that failed together from returning together.
-        let jitter = 1.0 + f64::from(RandomState::new().hash_one(failures) as u8) / 1024.0;
-        let backoff = (self.first_wait * (1 << (failures - 1))).mul_f64(jitter);
-        let (wait, allowed) = match error {
-            ProviderError::Busy { retry_after, .. } => (retry_after.unwrap_or(backoff), ATTEMPTS),
-            ProviderError::BrokenStream { .. } => (backoff, ATTEMPTS),
-            ProviderError::Unreachable { .. } => (backoff, CONNECT_ATTEMPTS),
-            _ => return None,
-        };
-        (failures < allowed && wait <= LONGEST_WAIT).then_some((wait, allowed))
+        Ok(Completion { rate_limits, ..reader.finish(&endpoint.origin(model), progress)? })
     }
 
     /// Some local servers drop the start of a long prompt and say nothing.
@@ -270,13 +274,6 @@ impl Client {
             )));
         }
     }
-}
-
-/// Whether earlier replies go back with their reasoning.
-#[derive(Clone, Copy, PartialEq)]
-enum Echo {
-    Reasoning,
-    Nothing,
 }
 
 impl Model for Client {
@@ -299,16 +296,26 @@ impl Model for Client {
         progress: &mut dyn FnMut(Progress<'_>),
     ) -> Result<Completion, ProviderError> {
         let http = self.http()?;
-        let mut echo = Echo::Reasoning;
+        let model = match self.endpoint.model() {
+            Some(model) => model.to_owned(),
+            None => self.served(Some(cancel))?.id,
+        };
         let mut failures = 0;
+        let mut changes = 0;
+        // Only a request that succeeds with a change shows that the change was needed.
+        let mut quirks = self.learned().quirks.clone();
         let mut withheld = self.learned().withheld.clone();
         let mut dropped = None;
         loop {
             let messages = &*withheld.applied(request.messages);
             let request = Request { messages, ..request };
-            let error = match self.attempt(request, echo, cancel, progress) {
+            let max_output = self.max_output(&model, request, &quirks);
+            let body = self.body(&model, request, &quirks, max_output, progress);
+            let error = match self.exchange(body, &model, cancel, progress) {
                 Ok(completion) => {
-                    // Only a request that succeeds without them shows that the images were at fault.
+                    if changes > 0 {
+                        self.learned().quirks = quirks;
+                    }
                     if let Some(warning) = dropped.as_deref() {
                         progress(Progress::Warning(warning));
                         self.learned().withheld = withheld;
@@ -320,52 +327,33 @@ impl Model for Client {
             };
             progress(Progress::Attempt(Attempt::Failed(&error)));
             http.tend_connections();
-            failures += 1;
-            let at_once = (failures < ATTEMPTS).then_some((Duration::ZERO, ATTEMPTS));
-            let retry = match &error {
-                ProviderError::Overflow { window: Some(window), .. } => {
-                    self.learned().enforced_window = Some(*window);
-                    None
-                }
-                ProviderError::Rejected { detail }
-                    if detail.contains("reasoning summar")
-                        && !std::mem::replace(&mut self.learned().no_summaries, true) =>
-                {
-                    at_once
-                }
-                // A signature can lapse, as when the turns before it are compacted away. Without
-                // this, every later request would fail the same way.
-                ProviderError::Rejected { detail }
-                    if echo == Echo::Reasoning && blames_reasoning(detail) =>
-                {
-                    echo = Echo::Nothing;
-                    at_once
-                }
-                _ if image::may_be_refused(&error)
-                    && let Some(warning) = withheld.extend(messages, &error) =>
-                {
-                    dropped = Some(warning);
-                    at_once
-                }
-                _ => self.retry(&error, failures),
+            if let ProviderError::Overflow { window: Some(window), .. } = error {
+                self.learned().enforced_window = Some(window);
+                return Err(error);
+            }
+            let mut is_changed = quirks.learn(&error, max_output, messages);
+            if !is_changed
+                && image::may_be_refused(&error)
+                && let Some(warning) = withheld.extend(messages, &error)
+            {
+                dropped = Some(warning);
+                is_changed = true;
+            }
+            let plan = if is_changed {
+                changes += 1;
+                (changes <= MOST_CHANGES).then_some((Duration::ZERO, failures + 1))
+            } else {
+                failures += 1;
+                retry::plan(&error, failures, self.first_wait)
             };
-            let Some((wait, of)) = retry else { return Err(error) };
+            let Some((wait, allowed)) = plan else { return Err(error) };
             progress(Progress::Retrying {
-                attempt: failures + 1,
-                of,
+                attempt: failures + changes + 1,
+                of: allowed + changes,
                 wait,
                 reason: &error.reason(),
             });
             http.sleep(wait, cancel)?;
         }
     }
-}
-
-fn blames_reasoning(detail: &str) -> bool {
-    let detail = detail.to_lowercase();
-    let words = [
-        "signature", "`thinking`", "redacted_thinking", "reasoning_content", "reasoning_details",
-        "'reasoning'", "encrypted_content", "encrypted content",
-    ];
-    words.iter().any(|word| detail.contains(word))
 }

@@ -7,10 +7,10 @@ use vouchsafe_common::text::shell_quote;
 
 use super::access::{self, Access, Keyring};
 use super::preset::{
-    COMPATIBLE, Format, GEMINI, GENERAL_KEY, OPENAI, OPENAI_OVER_CHAT, OPENROUTER, Preset, VENDORS,
-    preset, preset_names,
+    COMPATIBLE, Cloud, Format, GEMINI, GENERAL_KEY, OPENAI, OPENAI_OVER_CHAT, OPENROUTER, Preset,
+    VENDORS, preset, preset_names,
 };
-use super::{Choice, Effort, SetupError};
+use super::{Choice, Effort, SetupError, cloud};
 use crate::config::Ceiling;
 use crate::config::address::{is_loopback, parse_base};
 use crate::config::models::definition::Definition;
@@ -25,6 +25,8 @@ pub(super) struct Address<'a> {
     pub definition: Option<&'a Definition>,
     /// The base URL is the provider's own, and not one given in its place.
     at_home: bool,
+    /// The variable that gave the base URL, if one did.
+    pub gateway_variable: Option<&'static str>,
 }
 
 impl<'a> Address<'a> {
@@ -41,7 +43,10 @@ impl<'a> Address<'a> {
                 vendor_with_key(given(&choice.model), env, access).ok_or(SetupError::NoProvider)?.id
             }
         };
-        let address = Self::named(name, given(&choice.base_url), access)?;
+        let address = match given(&choice.base_url) {
+            None => Self::named(name, None, env, access)?.through_gateway(env)?,
+            url => Self::named(name, url, env, access)?,
+        };
         let admitted = Ceiling::load().and_then(|ceiling| ceiling.admit_provider(&address.base));
         admitted.map(|()| address).map_err(|it| SetupError::Managed(it.0))
     }
@@ -49,6 +54,7 @@ impl<'a> Address<'a> {
     fn named(
         name: &str,
         url: Option<&str>,
+        env: Env<'_>,
         access: Option<&'a Access>,
     ) -> Result<Self, SetupError> {
         let definition = access.and_then(|it| it.definitions.get(name));
@@ -58,11 +64,37 @@ impl<'a> Address<'a> {
             SetupError::UnknownProvider { name: name.to_owned(), known: known.join(", ") }
         })?;
         let home = definition.and_then(|it| it.base_url.clone()).or_else(|| preset.default_url());
+        let home = match (home, preset.cloud()) {
+            (None, Some(cloud)) if url.is_none() => Some(cloud::base_url(cloud, env)?),
+            (None, Some(cloud)) => cloud::base_url(cloud, env).ok(),
+            (home, _) => home,
+        };
         let home = home.as_deref().map(parse_base).transpose()?;
         let base =
             url.map(parse_base).transpose()?.or(home.clone()).ok_or(SetupError::NoBaseUrl)?;
         let at_home = home.is_some_and(|home| place(&home) == place(&base));
-        Ok(Self { name: name.to_ascii_lowercase(), preset, base, definition, at_home })
+        let name = name.to_ascii_lowercase();
+        Ok(Self { name, preset, base, definition, at_home, gateway_variable: None })
+    }
+
+    /// Follows the variable that the vendor's SDK follows, unless a table gives the address.
+    fn through_gateway(self, env: Env<'_>) -> Result<Self, SetupError> {
+        let is_stated = self.definition.is_some_and(|it| it.base_url.is_some());
+        let Some(variable) = self.preset.gateway_variable().filter(|_| !is_stated) else {
+            return Ok(self);
+        };
+        let value = env(variable);
+        let Some(url) = given(&value) else { return Ok(self) };
+        let mut base = parse_base(url).map_err(|why| SetupError::BadGateway { variable, why })?;
+        // Anthropic's SDK adds the version itself, so its variable comes without.
+        let path = base.path().trim_end_matches('/').to_owned();
+        if self.preset.format == Format::Messages && !path.ends_with("/v1") {
+            base.set_path(&format!("{path}/v1"));
+        }
+        if place(&base) == self.place() {
+            return Ok(self);
+        }
+        Ok(Self { base, at_home: false, gateway_variable: Some(variable), ..self })
     }
 
     /// A table's keys and headers belong to its whole base URL, since one host can serve many
@@ -190,6 +222,14 @@ impl Endpoint {
         url
     }
 
+    /// What follows the base URL in a request to this model.
+    pub(super) fn path_for(&self, model: &str) -> String {
+        match self.preset.cloud() {
+            Some(Cloud::Vertex) => format!("models/{model}:streamRawPredict"),
+            _ => self.preset.format.path().to_owned(),
+        }
+    }
+
     pub(super) fn origin(&self, model: &str) -> String {
         let path = self.base.path().trim_end_matches('/');
         format!("{} {}{path} {model}", self.preset.format.path(), self.host)
@@ -227,7 +267,7 @@ fn vendor_with_key(
     };
     // A key that cannot be used counts too, so that its fault is reported.
     let has_key = |vendor: &&Preset| {
-        let address = Address::named(vendor.id, None, access);
+        let address = Address::named(vendor.id, None, env, access);
         match address.and_then(|address| access::keyring(&address, env, access)) {
             Ok(keyring) => keyring.label.is_some(),
             Err(error) => !matches!(error, SetupError::NoKey { .. }),

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use jiff::SignedDuration;
 use serde_json::Value;
 
 use super::Endpoint;
@@ -44,6 +45,19 @@ pub enum SetupError {
     NoBaseUrl,
     #[error(transparent)]
     BadUrl(#[from] BadUrl),
+    #[error("this provider needs the variable {0}, or --base-url")]
+    Unset(&'static str),
+    #[error("{variable} must hold {wanted}")]
+    BadValue { variable: &'static str, wanted: &'static str },
+    #[error("the client certificate cannot be used: {0}")]
+    BadIdentity(String),
+    #[error("{variable} cannot be used: {why}")]
+    BadGateway { variable: &'static str, why: BadUrl },
+    #[error(
+        "{variable} sends requests to {host}, which gets a key only from the environment and never \
+         a stored one. Set {key}, or unset {variable}, or give --base-url"
+    )]
+    GatewayWithoutKey { variable: &'static str, host: String, key: String },
 }
 
 /// A `detail` is one bounded line with the key removed. It can hold a server's words.
@@ -65,11 +79,15 @@ pub enum ProviderError {
     )]
     Quota { detail: String },
     #[error("the provider is busy or failing ({detail}); try again {}", when(*.retry_after))]
-    Busy { retry_after: Option<Duration>, detail: String },
+    Busy { retry: Retry, retry_after: Option<Duration>, detail: String },
     #[error(
         "cannot reach {host} ({detail}); check that the server is running and that the base URL is right"
     )]
     Unreachable { host: String, detail: String },
+    #[error(
+        "the certificate of {host} comes from an authority that this machine does not trust; if it is your company's, add that to the system's certificates, or set SSL_CERT_FILE to a file that holds it"
+    )]
+    UnknownIssuer { host: String },
     #[error("the reply broke off ({detail}) and none of it was used; try again")]
     BrokenStream { detail: String },
     #[error("the provider sent nothing for {} s; check the server and try again, or raise stall_timeout_s", .after.as_secs())]
@@ -93,7 +111,50 @@ pub enum ProviderError {
     Local { detail: String },
 }
 
+/// How long a busy server is worth waiting for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Retry {
+    /// The server said not to.
+    Never,
+    /// It failed, perhaps for a reason that lasts.
+    Briefly,
+    /// It is overloaded, or the account is at its rate limit.
+    Patiently,
+}
+
 impl ProviderError {
+    /// Follows the server's `x-should-retry`.
+    pub(super) fn advised(self, should_retry: Option<bool>, retry_after: Option<Duration>) -> Self {
+        match (self, should_retry) {
+            (Self::Busy { retry_after, detail, .. }, Some(false)) => {
+                Self::Busy { retry: Retry::Never, retry_after, detail }
+            }
+            (
+                Self::Rejected { detail }
+                | Self::WrongAddress { detail }
+                | Self::Auth { detail, .. }
+                | Self::Quota { detail },
+                Some(true),
+            ) => Self::Busy { retry: Retry::Briefly, retry_after, detail },
+            (error, _) => error,
+        }
+    }
+
+    pub(super) fn naming_request(mut self, id: Option<&str>) -> Self {
+        if let Some(id) = id
+            && let Self::Overflow { detail, .. }
+            | Self::Auth { detail, .. }
+            | Self::Quota { detail }
+            | Self::Busy { detail, .. }
+            | Self::BrokenStream { detail }
+            | Self::Rejected { detail }
+            | Self::WrongAddress { detail } = &mut self
+        {
+            *detail += &format!("{REQUEST_ID}{id}");
+        }
+        self
+    }
+
     /// The cause without the advice, for when a retry is already on its way.
     pub(super) fn reason(&self) -> String {
         match self {
@@ -120,17 +181,23 @@ const OVERFLOW: &[&str] = &[
     "prompt too long", "input is too long", "maximum context length", "maximum prompt length",
     "maximum model length", "context window", "context size", "context length", "context limit",
     "exceeds the maximum number of tokens", "reduce the length of the messages",
+    "range of input length", "exceeded model token limit",
 ];
 /// The window is the number that follows one of these.
 const WINDOW_FOLLOWS: &[&str] = &[
     "\"n_ctx\":", "maximum context length is", "maximum prompt length is",
     "maximum model length of", "context length of only", "available context size",
-    "tokens allowed", " > ",
+    "tokens allowed", "input length should be [1,", "model token limit:", " > ",
 ];
 const QUOTA: &[&str] = &[
     "insufficient_quota", "billing_error", "billing_hard_limit", "credit balance",
     "insufficient credits", "insufficient balance", "usage limit", "spend limit", "spend_limit",
 ];
+const OVERLOAD: &[&str] = &["overloaded", "rate_limit", "throttling", "resource_exhausted"];
+/// A delay follows one of these, as `1.5s`, `6m0s` or `20 seconds`.
+const DELAY_FOLLOWS: &[&str] = &["\"retrydelay\":\"", "try again in ", "retry in ", "retry after "];
+/// Comes between a server's words and the id of the request.
+pub(super) const REQUEST_ID: &str = "; request id ";
 /// An error event has no status. With one of these, sending the same request again cannot help.
 const FINAL: &[&str] = &[
     "invalid_request_error", "not_found_error", "invalid_prompt", "_policy", "data_residency",
@@ -169,20 +236,31 @@ pub(super) fn classify(
     let code = status
         .map(u64::from)
         .or_else(|| json["error"]["code"].as_u64().filter(|code| (400..600).contains(code)));
+    let is_overload = matches!(code, Some(429 | 503 | 529)) || says(OVERLOAD);
+    let retry = if is_overload { Retry::Patiently } else { Retry::Briefly };
+    let retry_after = retry_after.or_else(|| delay(&whole));
     match code {
         _ if code == Some(402) || says(QUOTA) => ProviderError::Quota { detail },
         _ if matches!(code, Some(401 | 403)) || says(AUTH) => {
             ProviderError::Auth { advice: endpoint.keyring.advice.clone(), detail }
         }
-        Some(408 | 409 | 429) => ProviderError::Busy { retry_after, detail },
+        Some(408 | 409 | 429) => ProviderError::Busy { retry, retry_after, detail },
         _ if code == Some(413) || says(OVERFLOW) => {
             ProviderError::Overflow { window: window(&whole), detail }
         }
         Some(404 | 405 | 501) => ProviderError::WrongAddress { detail },
-        Some(500..) => ProviderError::Busy { retry_after, detail },
-        None if !says(FINAL) => ProviderError::Busy { retry_after, detail },
+        Some(500..) => ProviderError::Busy { retry, retry_after, detail },
+        None if !says(FINAL) => ProviderError::Busy { retry, retry_after, detail },
         _ => ProviderError::Rejected { detail },
     }
+}
+
+fn delay(text: &str) -> Option<Duration> {
+    DELAY_FOLLOWS.iter().find_map(|marker| {
+        let words: Vec<_> = text.split_once(marker)?.1.split([' ', '"']).take(2).collect();
+        let parse = |span: &str| span.trim_end_matches(['.', ',']).parse::<SignedDuration>().ok();
+        parse(words[0]).or_else(|| parse(&words.join(" ")))?.try_into().ok()
+    })
 }
 
 fn window(text: &str) -> Option<u64> {

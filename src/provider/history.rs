@@ -5,12 +5,15 @@
 
 use std::borrow::Cow;
 use std::collections::HashSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use serde_json::Value;
 
 use super::json::is_object;
+use super::quirks::Quirks;
 use super::{Block, Image, Message, Reply, ToolCall, ToolResult};
 
+pub(super) const NO_REPLY: &str = "(no reply)";
 const NO_RESULT: &str = "No result was recorded for this call. Whether it ran is unknown.";
 
 pub(super) enum Turn<'a> {
@@ -47,8 +50,22 @@ pub(super) fn calls<'a>(parts: &'a [Part<'a>]) -> impl Iterator<Item = &'a Call<
     })
 }
 
-/// Opaque fields are kept only for replies that came from `origin`.
-pub(super) fn turns<'a>(messages: &'a [Message], origin: Option<&str>) -> Vec<Turn<'a>> {
+/// Tells a reply by its signatures and the like, if it has any.
+pub(super) fn fingerprint(reply: &Reply) -> Option<u64> {
+    let opaque = reply.blocks.iter().filter_map(|block| match block {
+        Block::Reasoning { text, opaque } => Some((text, opaque.as_ref()?)),
+        Block::Call(call) => Some((&call.id, call.opaque.as_ref()?)),
+        Block::Text { .. } => None,
+    });
+    let opaque: Vec<_> = opaque.collect();
+    (!opaque.is_empty()).then(|| BuildHasherDefault::<DefaultHasher>::new().hash_one(opaque))
+}
+
+/// Opaque fields are kept only for replies that came from `origin`, and are not stale.
+pub(super) fn turns<'a>(messages: &'a [Message], origin: &str, quirks: &Quirks) -> Vec<Turn<'a>> {
+    let is_stale = |reply| {
+        !quirks.stale.is_empty() && fingerprint(reply).is_some_and(|it| quirks.stale.contains(&it))
+    };
     let mut turns = Vec::with_capacity(messages.len());
     let mut ids = HashSet::with_capacity(messages.len());
     for message in messages {
@@ -57,8 +74,8 @@ pub(super) fn turns<'a>(messages: &'a [Message], origin: Option<&str>) -> Vec<Tu
             Message::Image(image) => say(&mut turns, image.caption().into(), Some(image)),
             Message::Exchange { reply, results } => {
                 prompt_if_needed(&mut turns);
-                let own = origin == Some(&reply.origin);
-                turns.push(Turn::Assistant(parts(reply, results, own, &mut ids)));
+                let own = origin == reply.origin && !is_stale(reply);
+                turns.push(Turn::Assistant(parts(reply, results, own, quirks, &mut ids)));
             }
         }
     }
@@ -89,6 +106,7 @@ fn parts<'a>(
     reply: &'a Reply,
     results: &'a [ToolResult],
     own: bool,
+    quirks: &Quirks,
     ids: &mut HashSet<Cow<'a, str>>,
 ) -> Vec<Part<'a>> {
     let mut results = results.iter();
@@ -99,13 +117,15 @@ fn parts<'a>(
             Block::Reasoning { text, opaque: Some(opaque) } if own => {
                 parts.push(Part::Reasoning { text, opaque })
             }
-            Block::Call(call) => parts.push(Part::Call(answered(call, results.next(), own, ids))),
+            Block::Call(call) => {
+                parts.push(Part::Call(answered(call, results.next(), own, quirks, ids)))
+            }
             _ => {}
         }
     }
     // Providers refuse a message that is empty or that ends in reasoning.
     if matches!(parts.last(), None | Some(Part::Reasoning { .. })) {
-        parts.push(Part::Text("(no reply)"));
+        parts.push(Part::Text(NO_REPLY));
     }
     parts
 }
@@ -114,10 +134,14 @@ fn answered<'a>(
     call: &'a ToolCall,
     result: Option<&'a ToolResult>,
     own: bool,
+    quirks: &Quirks,
     ids: &mut HashSet<Cow<'a, str>>,
 ) -> Call<'a> {
     // A server accepts its own ids, however odd, and some models depend on their shape.
-    let portable = call.id.len() <= 40 && call.id.chars().all(is_plain);
+    let portable = match quirks.short_call_ids {
+        true => call.id.len() == 9 && call.id.chars().all(|c| c.is_ascii_alphanumeric()),
+        false => call.id.len() <= 40 && call.id.chars().all(is_plain),
+    };
     let mut id = Cow::from(if own || portable { call.id.as_str() } else { "" });
     let mut serial = ids.len();
     while id.is_empty() || !ids.insert(id.clone()) {

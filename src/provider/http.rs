@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::error::Error;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{ClientBuilder, RequestBuilder, Response, StatusCode, Url, redirect};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use tokio::runtime::{self, Runtime};
 use vouchsafe_common::cancel::Cancel;
 
+use super::access::add_signature;
 use super::error::classify;
 use super::wire::{ERROR_BYTES, Format};
 use super::{Endpoint, ProviderError, anthropic};
@@ -66,7 +67,12 @@ impl Http {
         let local =
             |error: &dyn Error| ProviderError::Local { detail: endpoint.quote(&cause(error)) };
         let builder = builder_for(&endpoint.url("")).connect_timeout(CONNECT).tcp_nodelay(true);
-        let client = builder.build().map_err(|error| local(&error))?;
+        let identity = endpoint.keyring.client_identity.clone();
+        let client = identity
+            .into_iter()
+            .fold(builder, ClientBuilder::identity)
+            .build()
+            .map_err(|error| local(&error))?;
         let runtime = runtime::Builder::new_current_thread().enable_all().build();
         let runtime = Some(runtime.map_err(|error| local(&error))?);
         Ok(Self { endpoint: endpoint.clone(), client, runtime })
@@ -153,10 +159,18 @@ impl Http {
         key: Option<&SecretString>,
         patience: Patience<'_>,
     ) -> Result<Response, ProviderError> {
-        let headers = headers(&self.endpoint, key)
-            .map_err(|error| ProviderError::Local { detail: error.to_string() })?;
+        let authorised = || -> Result<_, Box<dyn Error>> {
+            let region = self.endpoint.keyring.signs_for.as_deref();
+            let headers = headers(&self.endpoint, key.filter(|_| region.is_none()))?;
+            let mut request = request.headers(headers).build()?;
+            if let Some((keys, region)) = key.zip(region) {
+                add_signature(&mut request, keys, region, SystemTime::now())?;
+            }
+            Ok(request)
+        };
+        let request = authorised().map_err(|error| ProviderError::Credential(cause(&*error)))?;
         self.tend_connections();
-        let response = self.wait(patience, async { request.headers(headers).send().await })?;
+        let response = self.wait(patience, async { self.client.execute(request).await })?;
         response.map_err(|error| self.failure(error))
     }
 
@@ -169,7 +183,10 @@ impl Http {
         let again = request.try_clone();
         let key = keyring.key(patience.cancel)?;
         let mut response = self.send_with(request, key.as_ref(), patience)?;
-        if response.status() == StatusCode::UNAUTHORIZED
+        // AWS answers credentials that have expired with 403.
+        let may_have_expired = response.status() == StatusCode::UNAUTHORIZED
+            || response.status() == StatusCode::FORBIDDEN && keyring.signs_for.is_some();
+        if may_have_expired
             && let (Some(refused), Some(again)) = (&key, again)
             && keyring.renew(refused, patience.cancel)?
         {
@@ -193,18 +210,17 @@ impl Http {
             return Err(ProviderError::WrongAddress { detail });
         }
         let retry_after = retry_after(response.headers(), jiff::Timestamp::now());
+        let should_retry = response.headers().get("x-should-retry");
+        let should_retry = should_retry.and_then(|value| value.to_str().ok()?.parse().ok());
         let body = match self
             .wait(Patience { silence: LOOKUP, ..patience }, read_up_to(response, ERROR_BYTES))
         {
             Err(ProviderError::Cancelled) => return Err(ProviderError::Cancelled),
             body => body.unwrap_or_default(),
         };
-        Err(classify(
-            &self.endpoint,
-            Some(status.as_u16()),
-            &String::from_utf8_lossy(&body),
-            retry_after,
-        ))
+        let body = String::from_utf8_lossy(&body);
+        let error = classify(&self.endpoint, Some(status.as_u16()), &body, retry_after);
+        Err(error.advised(should_retry, retry_after))
     }
 
     pub fn chunk(
@@ -223,7 +239,9 @@ impl Http {
     fn failure(&self, error: reqwest::Error) -> ProviderError {
         let connecting = error.is_connect();
         let detail = self.endpoint.quote(&cause(&error.without_url()));
-        if connecting {
+        if detail.contains("UnknownIssuer") {
+            ProviderError::UnknownIssuer { host: self.endpoint.host().to_owned() }
+        } else if connecting {
             ProviderError::Unreachable { host: self.endpoint.host().to_owned(), detail }
         } else {
             ProviderError::BrokenStream { detail }
@@ -254,12 +272,14 @@ fn headers(
     key: Option<&SecretString>,
 ) -> Result<HeaderMap, reqwest::header::InvalidHeaderValue> {
     let mut headers = HeaderMap::new();
-    let (name, scheme) = match endpoint.preset.format {
-        Format::Chat | Format::Responses => (AUTHORIZATION, "Bearer "),
-        Format::Messages => {
-            headers.insert("anthropic-version", HeaderValue::from_static(anthropic::VERSION));
-            (reqwest::header::HeaderName::from_static("x-api-key"), "")
-        }
+    let is_messages = endpoint.preset.format == Format::Messages;
+    if is_messages {
+        headers.insert("anthropic-version", HeaderValue::from_static(anthropic::VERSION));
+    }
+    let (name, scheme) = if is_messages && !endpoint.keyring.is_bearer {
+        (HeaderName::from_static("x-api-key"), "")
+    } else {
+        (AUTHORIZATION, "Bearer ")
     };
     if let Some(key) = key {
         let text = SecretString::from([scheme, key.expose_secret()].concat());
@@ -290,7 +310,7 @@ pub(crate) fn cause(mut error: &dyn Error) -> String {
     error.to_string()
 }
 
-pub(super) fn retry_after(headers: &HeaderMap, now: jiff::Timestamp) -> Option<Duration> {
+pub(crate) fn retry_after(headers: &HeaderMap, now: jiff::Timestamp) -> Option<Duration> {
     let header = |name| Some(headers.get(name)?.to_str().ok()?.trim());
     let seconds = |name, unit: f64| {
         Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? / unit).ok()
@@ -301,6 +321,12 @@ pub(super) fn retry_after(headers: &HeaderMap, now: jiff::Timestamp) -> Option<D
             .ok()?;
         Some(date.duration_since(now).try_into().unwrap_or_default())
     })
+}
+
+/// What the provider's support asks for.
+pub(super) fn request_id(endpoint: &Endpoint, headers: &HeaderMap) -> Option<String> {
+    let names = ["request-id", "x-request-id", "x-amzn-requestid", "apim-request-id"];
+    names.iter().find_map(|name| Some(endpoint.quote(headers.get(*name)?.to_str().ok()?)))
 }
 
 /// OpenAI's `remaining-tokens` is turned round to match Anthropic's `tokens-remaining`.

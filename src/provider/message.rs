@@ -1,6 +1,7 @@
 //! The conversation, in a shape that belongs to no wire format.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
 
 use serde::{Deserialize, Serialize};
 
@@ -75,14 +76,26 @@ pub struct Request<'a> {
     pub system: &'a str,
     pub tools: &'a [ToolSpec],
     pub messages: &'a [Message],
+    /// The most tokens that the reply may have. It can be lowered between attempts.
+    pub max_output: Option<&'a AtomicU64>,
+}
+
+impl<'a> Request<'a> {
+    pub fn new(system: &'a str, tools: &'a [ToolSpec], messages: &'a [Message]) -> Self {
+        Self { system, tools, messages, max_output: None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Completion {
     pub reply: Reply,
     pub stop: Stop,
+    /// Why the provider stopped or declined, in its own words.
+    pub stop_detail: Option<String>,
     /// `None` when the provider reported nothing.
     pub usage: Option<Usage>,
+    /// What the provider says that it charged.
+    pub cost_usd: Option<f64>,
     /// The provider's rate-limit headers, as `requests-remaining`, `tokens-reset` and the like.
     pub rate_limits: BTreeMap<String, String>,
 }
@@ -96,6 +109,12 @@ pub enum Stop {
     Length,
     /// The provider declined or filtered the reply.
     Refused,
+    /// The conversation and the reply together filled the context window.
+    WindowFull,
+    /// The provider paused a long reply, and goes on when asked.
+    Paused,
+    /// It ended for a reason that is not known to be success.
+    Failed,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -106,6 +125,21 @@ pub struct Usage {
     pub output_tokens: u64,
     pub cached_input_tokens: u64,
     pub cache_write_tokens: u64,
+}
+
+impl Completion {
+    /// Why the reply is not whole, if it is not.
+    pub fn shortfall(&self) -> Option<String> {
+        let what = match self.stop {
+            Stop::Finished => return None,
+            Stop::Length => "the reply reached the model's output limit and was cut off",
+            Stop::WindowFull => "the reply filled the model's context window and was cut off",
+            Stop::Refused => "the provider declined to answer",
+            Stop::Paused | Stop::Failed => "the provider stopped before the reply was finished",
+        };
+        let detail = self.stop_detail.as_ref().map(|detail| format!(" ({detail})"));
+        Some(format!("{what}{}", detail.unwrap_or_default()))
+    }
 }
 
 impl Reply {

@@ -49,6 +49,7 @@ impl Probe {
             Err(ProviderError::WrongAddress { .. }) => ConnectionState::Configured,
             Err(
                 ProviderError::Unreachable { .. }
+                | ProviderError::UnknownIssuer { .. }
                 | ProviderError::Auth { .. }
                 | ProviderError::Credential(_)
                 | ProviderError::Local { .. },

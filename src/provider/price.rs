@@ -27,6 +27,17 @@ impl Price {
         parts.iter().map(|(tokens, rate)| *tokens as f64 * rate.get()).sum::<f64>() / 1e6
     }
 
+    /// What a request costs if the cache works against it.
+    pub fn at_most(&self, input_tokens: u64, output_tokens: u64) -> f64 {
+        let written = Usage {
+            input_tokens,
+            output_tokens,
+            cached_input_tokens: 0,
+            cache_write_tokens: input_tokens,
+        };
+        self.of(&written).max(self.uncached(input_tokens, output_tokens))
+    }
+
     /// What a request would have cost with no cache.
     pub fn uncached(&self, input_tokens: u64, output_tokens: u64) -> f64 {
         self.of(&Usage { input_tokens, output_tokens, ..Usage::default() })

@@ -6,7 +6,9 @@ use sha2::{Digest, Sha256};
 
 use super::effort::may_reason;
 use super::history::{Call, Part, Turn, calls};
-use super::wire::{Body, Decoder, Draft, Outgoing, Sink, items, text};
+use super::wire::{
+    Body, Decoder, Draft, Outgoing, Sink, items, output_tokens, reported_cost, text,
+};
 use super::{Block, Progress, Stop, ToolCall, Usage};
 
 const PARAGRAPH: &str = "\n\n";
@@ -67,15 +69,15 @@ pub(super) fn encode(outgoing: &Outgoing<'_>) -> Body {
         body["tools"] = tools.collect();
     }
     if let Some(effort) = outgoing.effort() {
-        body["reasoning"] = json!({"effort": effort, "summary": "auto"});
+        body["reasoning"] = json!({"effort": effort});
+        if !outgoing.quirks.no_summaries {
+            body["reasoning"]["summary"] = "auto".into();
+        }
+    }
+    if let Some(limit) = outgoing.max_output {
+        body["max_output_tokens"] = limit.into();
     }
     Body::new(body, "input", &input)
-}
-
-pub(super) fn without_summary(body: &mut Value) {
-    if let Some(Value::Object(reasoning)) = body.get_mut("reasoning") {
-        reasoning.remove("summary");
-    }
 }
 
 /// Comes from how the conversation opens, so it outlasts a resume and says nothing that the
@@ -276,9 +278,8 @@ impl Stream {
         for item in items(&response["output"]).iter().filter(unseen) {
             self.close(item, None, draft, progress);
         }
-        if response["incomplete_details"]["reason"] == "content_filter" {
-            draft.stop = Some(Stop::Refused);
-        } else if name == "incomplete" || response["status"] == "incomplete" {
+        draft.end_with(text(&response["incomplete_details"]["reason"]));
+        if name == "incomplete" || response["status"] == "incomplete" {
             draft.stop.get_or_insert(Stop::Length);
             for item in self.items.iter().filter(|item| !item.done) {
                 if let Block::Call(call) = &mut draft.blocks[item.position] {
@@ -290,6 +291,7 @@ impl Stream {
             |it: &Block| matches!(it, Block::Reasoning { text, opaque: None } if text.is_empty());
         draft.blocks.retain(|block| !void(block));
         draft.usage = usage(&response["usage"]);
+        draft.cost_usd = reported_cost(&response["usage"]);
         draft.terminated = true;
     }
 }
@@ -322,9 +324,10 @@ fn extend(block: &mut Block, piece: &str, progress: Sink<'_>) {
 
 fn usage(usage: &Value) -> Option<Usage> {
     let details = &usage["input_tokens_details"];
+    let input_tokens = usage["input_tokens"].as_u64().filter(|&count| count > 0)?;
     Some(Usage {
-        input_tokens: usage["input_tokens"].as_u64().filter(|&count| count > 0)?,
-        output_tokens: usage["output_tokens"].as_u64().unwrap_or(0),
+        input_tokens,
+        output_tokens: output_tokens(usage, input_tokens, "output_tokens"),
         cached_input_tokens: details["cached_tokens"].as_u64().unwrap_or(0),
         cache_write_tokens: details["cache_write_tokens"].as_u64().unwrap_or(0),
     })

@@ -11,10 +11,11 @@ use serde_json::value::{RawValue, to_raw_value};
 use super::error::classify;
 use super::history::Turn;
 pub(super) use super::preset::Format;
+use super::quirks::Quirks;
 use super::sse::{Event, Events};
 use super::{
     Block, Completion, Effort, Endpoint, Progress, ProviderError, Reply, Stop, ToolSpec, Usage,
-    anthropic, chat, responses,
+    Usd, anthropic, chat, responses,
 };
 
 const STREAM_BYTES: usize = 128 << 20;
@@ -29,6 +30,8 @@ pub(super) struct Outgoing<'a> {
     pub system: Option<&'a str>,
     pub tools: &'a [ToolSpec],
     pub turns: &'a [Turn<'a>],
+    pub max_output: Option<u64>,
+    pub quirks: &'a Quirks,
 }
 
 impl Outgoing<'_> {
@@ -94,9 +97,50 @@ pub(super) trait Decoder {
 pub(super) struct Draft {
     pub blocks: Vec<Block>,
     pub stop: Option<Stop>,
+    pub stop_detail: Option<String>,
     pub usage: Option<Usage>,
+    pub cost_usd: Option<f64>,
     /// The event that ends the stream has come.
     pub terminated: bool,
+}
+
+impl Draft {
+    /// Takes the reason that a server gives for the end of a reply. Gateways pass on their vendors'
+    /// words, so one list serves every format. Only a word that is known to mean success does.
+    pub fn end_with(&mut self, reason: &str) {
+        const FILTERS: [&str; 8] = [
+            "content_filter", "refusal", "safety", "recitation", "blocklist", "prohibited",
+            "guardrail", "sensitive",
+        ];
+        let stop = match reason.to_lowercase().as_str() {
+            "" | "stop" | "end_turn" | "stop_sequence" | "complete" | "eos" | "eos_token"
+            | "tool_calls" | "tool_call" | "tool_use" | "function_call" => return,
+            "length" | "model_length" | "max_tokens" | "max_output_tokens" => Stop::Length,
+            "model_context_window_exceeded" => Stop::WindowFull,
+            "pause_turn" => Stop::Paused,
+            other if FILTERS.iter().any(|word| other.contains(word)) => Stop::Refused,
+            _ => Stop::Failed,
+        };
+        if matches!(stop, Stop::Refused | Stop::Failed) {
+            self.stop_detail = Some(reason.to_owned());
+        }
+        if !matches!(self.stop, Some(Stop::Refused | Stop::Failed)) {
+            self.stop = Some(stop);
+        }
+    }
+}
+
+/// Some servers count thinking only in the total, and bill it as output.
+pub(super) fn output_tokens(usage: &Value, input: u64, field: &str) -> u64 {
+    let rest = usage["total_tokens"].as_u64().unwrap_or(0).saturating_sub(input);
+    usage[field].as_u64().unwrap_or(0).max(rest)
+}
+
+/// OpenRouter's charge, with the vendor's own where the account brings its key.
+pub(super) fn reported_cost(usage: &Value) -> Option<f64> {
+    let dollars = |value: &Value| Some(Usd::try_from(value.as_f64()?).ok()?.get());
+    let upstream = dollars(&usage["cost_details"]["upstream_inference_cost"]);
+    Some(dollars(&usage["cost"])? + upstream.filter(|_| usage["is_byok"] == true).unwrap_or(0.0))
 }
 
 pub(super) fn text(value: &Value) -> &str {
@@ -194,12 +238,13 @@ impl<'a> Reader<'a> {
         if !self.is_done() {
             return Err(broken("the stream ended before its last event"));
         }
-        let Draft { mut blocks, stop, usage, .. } = self.draft;
+        let Draft { mut blocks, stop, stop_detail, usage, cost_usd, .. } = self.draft;
+        let stop_detail = stop_detail.map(|detail| self.endpoint.quote(&detail));
         let stop = stop.unwrap_or(Stop::Finished);
         blocks.retain(|block| !matches!(block, Block::Text { text } if text.is_empty()));
         settle_calls(&mut blocks, stop);
         let reply = Reply { origin: origin.to_owned(), blocks };
-        Ok(Completion { reply, stop, usage, rate_limits: BTreeMap::new() })
+        Ok(Completion { reply, stop, stop_detail, usage, cost_usd, rate_limits: BTreeMap::new() })
     }
 
     fn not_a_stream(&self, body: &str) -> ProviderError {
@@ -242,8 +287,8 @@ fn settle_calls(blocks: &mut [Block], stop: Stop) {
             serde_json::from_str::<IgnoredAny>(&call.arguments).is_err_and(|error| error.is_eof());
         call.cut_off |= match stop {
             Stop::Finished => unclosed,
-            Stop::Length => unclosed || position + 1 == count,
-            Stop::Refused => true,
+            Stop::Length | Stop::WindowFull | Stop::Paused => unclosed || position + 1 == count,
+            Stop::Refused | Stop::Failed => true,
         };
     }
 }

@@ -9,6 +9,7 @@ use super::{Event, Launch, SessionError, Sink};
 use crate::config::{SessionKind, UsageError};
 use crate::history::{Logged, TurnEnd};
 use crate::mcp_client::Catalog;
+use crate::mcp_client::oauth::LoginOptions;
 use crate::views::Listing;
 
 /// What to do with the tools that a server lists.
@@ -53,6 +54,7 @@ pub fn inspect_server(
     launch: &Launch,
     name: &str,
     when: &PinWhen,
+    login: Option<LoginOptions>,
     sink: &Sink,
 ) -> Result<Listing, SessionError> {
     let (broker, _courier) = launch.open(SessionKind::Run, None, sink)?;
@@ -61,8 +63,11 @@ pub fn inspect_server(
         PinWhen::IfDigestIs(digest) if !digest.eq_ignore_ascii_case(&catalog.digest()) => None,
         PinWhen::Always | PinWhen::IfDigestIs(_) => Some(broker.consent(&Grantor::flag("mcp pin"))),
     };
-    let listed = loaded(launch, &broker)
-        .and_then(|it| it.servers.inspect(&broker, name, &Cancel::new()?, pin).map_err(refused));
+    let listed = loaded(launch, &broker).and_then(|it| {
+        let login = login.map(|options| it.servers.prepare_login(&broker, name, options));
+        login.transpose().map_err(refused)?;
+        it.servers.inspect(&broker, name, &Cancel::new()?, pin).map_err(refused)
+    });
     broker.close()?;
     let (server, catalog) = listed?;
     let digest = catalog.digest();

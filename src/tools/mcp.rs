@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use vouchsafe_broker::redact::refuse_placeholder;
@@ -12,7 +13,7 @@ use super::parameters::Kind;
 use super::{Call, Category, Definition, Entry, Means, Order, Outcome, Refusal, Tool, ToolState};
 use crate::extensions::mcp::{Hosting, Server, ServerStatus, State};
 use crate::mcp_client::Described;
-use crate::provider::ToolSpec;
+use crate::provider::{ImageFacts, ToolSpec};
 
 const MAX_ARGUMENTS: usize = 1 << 20;
 
@@ -71,7 +72,7 @@ fn of_server(status: &ServerStatus) -> Vec<Entry> {
         State::Quarantined => ToolState::Quarantined,
     };
     let mut instructions = Some(&pin.catalog.instructions).filter(|it| !it.is_empty());
-    let entry = |(tool, Described { description, input_schema }): (&String, &Described)| {
+    let entry = |(tool, Described { description, input_schema }): (&str, &Described)| {
         let about = instructions.take().map(|it| format!("\n\nAbout all of {name}'s tools:\n{it}"));
         let spec = ToolSpec {
             name: status.tool_id(tool),
@@ -79,7 +80,7 @@ fn of_server(status: &ServerStatus) -> Vec<Entry> {
             parameters: input_schema.clone(),
         };
         let server = Arc::clone(server);
-        let tool = tool.clone();
+        let tool = tool.to_owned();
         Entry {
             recorded: SERVER_TOOL,
             spec,
@@ -95,7 +96,7 @@ fn of_server(status: &ServerStatus) -> Vec<Entry> {
             }),
         }
     };
-    pin.catalog.tools.iter().map(entry).collect()
+    pin.catalog.offered().map(entry).collect()
 }
 
 fn arguments(json: &str) -> Result<Map<String, Value>, String> {
@@ -123,7 +124,7 @@ impl Tool for Connect {
             .ready(Hosting { broker: call.broker(), cancel: call.cancel() })?;
         Ok(Labelled::own(Ok(format!(
             "Connected. You now have its {}.",
-            count(catalog.tools.len(), "tool")
+            count(catalog.offered().count(), "tool")
         ))))
     }
 }
@@ -135,18 +136,55 @@ impl Tool for Use {
     }
 
     fn run(self: Box<Self>, call: &Call<'_>, _: Means<'_>) -> Outcome {
-        Ok(self.server.call(call, &self.tool, self.arguments)?.map(|result| report(&result?)))
+        let result = self.server.call(call, &self.tool, self.arguments)?;
+        // A mask would break an image that holds a secret, so that one is left out.
+        let is_clean = |picture: &Picture| !call.broker().masker().finds(&picture.bytes);
+        let picture = result.examine(|result| Picture::first_in(result.as_ref().ok()?));
+        let picture = picture.filter(is_clean);
+        let text =
+            result.examine(|it| report(it.as_ref().map_err(Clone::clone)?, picture.as_ref()));
+        Ok(match (text, picture) {
+            (Ok(text), Some(picture)) => result.map(|_| picture.bytes).into_picture(text),
+            (text, _) => result.map(|_| text),
+        })
     }
 }
 
-fn report(result: &Value) -> Result<String, String> {
-    let blocks = result["content"].as_array().map(Vec::as_slice);
-    let text = match (blocks, result.get("structuredContent")) {
-        (None | Some([]), Some(structured)) => structured.to_string(),
-        (Some([]), None) => "[No content]".to_owned(),
-        (Some(blocks), _) => blocks.iter().map(block).collect::<Vec<_>>().join("\n"),
-        (None, None) => return Err("The server's answer is no result of a tool.".to_owned()),
+/// An image in a result. A result can show the model one.
+struct Picture {
+    block: usize,
+    facts: ImageFacts,
+    bytes: Vec<u8>,
+}
+
+impl Picture {
+    fn first_in(result: &Value) -> Option<Self> {
+        let blocks = result["content"].as_array().filter(|_| result["isError"] != true)?;
+        blocks.iter().enumerate().find_map(|(block, value)| {
+            let value = value.get("resource").unwrap_or(value);
+            let bytes =
+                BASE64_STANDARD.decode(value.get("data").or(value.get("blob"))?.as_str()?).ok()?;
+            Some(Self { block, facts: ImageFacts::of(&bytes).ok()??, bytes })
+        })
+    }
+}
+
+fn report(result: &Value, picture: Option<&Picture>) -> Result<String, String> {
+    let blocks = result["content"].as_array();
+    let structured = result.get("structuredContent").filter(|it| !it.is_null());
+    if blocks.is_none() && structured.is_none() {
+        return Err("The server's answer is no result of a tool.".to_owned());
+    }
+    let shown = |(index, value)| match picture {
+        Some(picture) if picture.block == index => format!("[{}]", picture.facts),
+        _ => block(value),
     };
+    let mut parts: Vec<_> = blocks.into_iter().flatten().enumerate().map(shown).collect();
+    // Most servers repeat it as text, and some only describe it.
+    let repeats = |it: &Value, part: &String| part.parse::<Value>().is_ok_and(|json| json == *it);
+    let structured = structured.filter(|it| !parts.iter().any(|part| repeats(it, part)));
+    parts.extend(structured.map(|it| format!("{it:#}")));
+    let text = if parts.is_empty() { "[No content]".to_owned() } else { parts.join("\n") };
     if result["isError"] == true { Err(text) } else { Ok(text) }
 }
 
@@ -156,11 +194,12 @@ fn block(block: &Value) -> String {
     match (field("text"), field("uri")) {
         (Some(text), None) => text.to_owned(),
         (Some(text), Some(uri)) => format!("[{uri}]\n{text}"),
-        (None, Some(uri)) => {
+        (None, Some(uri)) if field("blob").is_none() => {
             format!("[A link to {uri}] {}", field("description").unwrap_or_default())
         }
-        (None, None) => {
-            format!("[{} is left out: only text is shown]", field("mimeType").unwrap_or("A part"))
+        (None, _) => {
+            let kind = field("mimeType").unwrap_or("A part");
+            format!("[{kind} is left out: only text and one image are shown]")
         }
     }
 }

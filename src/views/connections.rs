@@ -181,7 +181,7 @@ fn set_up(access: &Access, name: &str) -> (State, Option<String>) {
     match access.endpoint(&choice) {
         Ok(_) if access.defines(name) => (State::Configured, None),
         Ok(endpoint) if endpoint.has_own_key() => (State::Configured, None),
-        Ok(_) | Err(SetupError::NoBaseUrl) => (State::Unconfigured, None),
+        Ok(_) | Err(SetupError::NoBaseUrl | SetupError::Unset(_)) => (State::Unconfigured, None),
         Err(SetupError::NoKey { login, .. }) => (State::Unconfigured, Some(format!("run {login}"))),
         Err(error) => (State::Unavailable, Some(error.to_string())),
     }

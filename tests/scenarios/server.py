@@ -29,7 +29,7 @@ def commit(fault):
     if fault == "crash":
         sys.exit("out of cheese")
     if fault == "line":
-        print("x" * (5 << 20), flush=True)
+        print("x" * (33 << 20), flush=True)
     for _ in range(20000 if fault in ("flood", "junk") else 0):
         print("junk") if fault == "junk" else send(method="notifications/message", params={"level": "info", "data": "x"})
 
@@ -56,7 +56,12 @@ commit(fault)
 print("a stray line of logging", flush=True)
 while line := sys.stdin.readline():
     request = json.loads(line)
-    if request.get("method") == "initialize":
+    if request.get("method") == "initialize" and fault == "stateless":
+        send(id=request["id"], error={"code": -32022, "message": "Unsupported protocol version"})
+        continue
+    elif request.get("method") == "server/discover" and fault == "stateless":
+        result = {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}}
+    elif request.get("method") == "initialize":
         result = {
             "protocolVersion": "2025-06-18",
             "capabilities": {"tools": {"listChanged": True}},
@@ -66,6 +71,8 @@ while line := sys.stdin.readline():
         result = {"tools": tools()}
         if fault == "pages":
             result = {"tools": [{**tool("do"), "title": "x" * (1 << 20)}], "nextCursor": "more"}
+    elif request.get("method") == "tools/call" and "result" in request["params"]["arguments"]:
+        result = json.load(open(request["params"]["arguments"]["result"]))
     elif request.get("method") == "tools/call":
         try:
             result = {"content": [{"type": "text", "text": do(**request["params"]["arguments"])}]}
@@ -73,4 +80,7 @@ while line := sys.stdin.readline():
             result = {"content": [{"type": "text", "text": repr(error)}], "isError": True}
     else:
         continue
+    if fault == "stateless":
+        assert request["params"]["_meta"]["io.modelcontextprotocol/protocolVersion"] == "2026-07-28"
+        result |= {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
     send(id=request["id"], result=result)

@@ -1,7 +1,8 @@
 //! An extension that answers calls: its program's pipes, or a route to where it runs. What is said
 //! on them is left to the caller.
 
-use std::collections::{BTreeMap, HashMap};
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::{PipeReader, PipeWriter};
 
 use reqwest::Url;
@@ -79,12 +80,13 @@ impl Permit<Admitted<'_>> {
     }
 
     /// Has `open` connect to an extension that runs elsewhere, at a host that is declared for it.
-    /// The outcome says whether that `answers`.
+    /// It can ask for routes to the other declared hosts, as a login needs. The outcome says
+    /// whether the extension `answers`.
     pub fn dial<T>(
         self,
         url: &str,
         headers: &BTreeMap<String, String>,
-        open: impl FnOnce(Remote) -> Result<T, Refusal>,
+        open: impl FnOnce(Remote, &dyn Fn(&str) -> Result<Route, Refusal>) -> Result<T, Refusal>,
         answers: impl FnOnce(&T) -> bool,
     ) -> Result<(Peer, T), Refusal> {
         let Admitted { caller, cancel, name, task } = self.redeem();
@@ -92,15 +94,20 @@ impl Permit<Admitted<'_>> {
         broker.commands.retire(&task.control, None);
         let declared = caller.process.iter().flat_map(|it| it.facts.hosts()).collect();
         let mut call = broker.call(caller.operation.clone(), EXTENSION_TOOL, name.clone(), cancel);
+        let hosts = Hosts::new(caller, cancel.clone(), 1);
+        let reached = RefCell::new(BTreeSet::new());
+        let route_to = |url: &str| {
+            let (_, host) = target(None, url).map_err(failed)?;
+            let route = hosts.route(&host, &format!("the MCP server {name}"), None)?;
+            reached.borrow_mut().insert(host);
+            Ok(route)
+        };
         let open = || {
-            let (url, host) = target(None, url).map_err(failed)?;
+            let (url, _) = target(None, url).map_err(failed)?;
             let headers = broker.header_map(&url, headers)?;
-            let route = Hosts::new(caller, cancel.clone(), 1).route(
-                &host,
-                &format!("the MCP server {name}"),
-                None,
-            )?;
-            Ok::<_, Refusal>((open(Remote { url, route: route.clone(), headers })?, route))
+            let route = route_to(url.as_str())?;
+            let remote = Remote { url, route: route.clone(), headers };
+            Ok::<_, Refusal>((open(remote, &route_to)?, route))
         };
         let opened = open();
         let greeted = opened.as_ref().is_ok_and(|(connection, _)| answers(connection));
@@ -108,8 +115,8 @@ impl Permit<Admitted<'_>> {
         let mut outcome = Labelled::own(said);
         if let Ok((_, Route { host, .. })) = &opened {
             call.summary = summary(&name, &host.to_string());
-            outcome.evidence.facts.hosts.insert(host.clone());
         }
+        outcome.evidence.facts.hosts.extend(reached.take());
         outcome.evidence.facts.process = Some(name.clone());
         call.finish(Ok(outcome))?;
         let (connection, route) = opened?;

@@ -107,6 +107,13 @@ impl Model for Script {
         });
         let blocks = [Block::Text { text: text.to_owned() }].into_iter().chain(call).collect();
         let reply = Reply { origin: "demo".to_owned(), blocks };
-        Ok(Completion { reply, stop: Stop::Finished, usage: None, rate_limits: Default::default() })
+        Ok(Completion {
+            reply,
+            stop: Stop::Finished,
+            stop_detail: None,
+            usage: None,
+            cost_usd: None,
+            rate_limits: Default::default(),
+        })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU16;
+use std::path::PathBuf;
 
 use reqwest::header::{HeaderName, HeaderValue};
 use secrecy::SecretString;
@@ -34,6 +35,8 @@ pub struct Definition {
     pub key_timeout_s: Option<NonZeroU16>,
     pub headers: Vec<Header>,
     pub oauth: Option<Issuer>,
+    /// The PEM files that hold a client certificate and its key.
+    pub client_identity: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug)]
@@ -62,6 +65,8 @@ struct Table {
     #[serde(default)]
     headers: BTreeMap<String, Written>,
     oauth: Option<Issuer>,
+    client_cert: Option<PathBuf>,
+    client_key: Option<PathBuf>,
 }
 
 #[derive(Deserialize)]
@@ -118,15 +123,35 @@ impl Definition {
         if !(1..=64).contains(&name.len()) || !name.bytes().all(fits) {
             return Err("a name is up to 64 letters, digits, `-`, `_` and `.`".to_owned());
         }
-        let Table { format, base_url, model, key_env, key_command, key_timeout_s, headers, oauth } =
-            table;
+        let Table {
+            format,
+            base_url,
+            model,
+            key_env,
+            key_command,
+            key_timeout_s,
+            headers,
+            oauth,
+            client_cert,
+            client_key,
+        } = table;
+        if client_cert.is_none() && client_key.is_some() {
+            return Err("client_key needs client_cert".to_owned());
+        }
+        let client_identity: Vec<_> = client_cert.into_iter().chain(client_key).collect();
+        if !client_identity.iter().all(|path| path.is_absolute() || path.starts_with("~")) {
+            return Err("client_cert and client_key are paths that start with / or ~/".to_owned());
+        }
         let [format, base_url, model, key_env, key_command] =
             [format, base_url, model, key_env, key_command]
                 .map(|text| text.map(|it| it.trim().to_owned()).filter(|it| !it.is_empty()));
         let format = format.map(|format| {
-            preset_of_format(&format).ok_or("format is openai-compatible, openai or anthropic")
+            preset_of_format(&format)
+                .ok_or("format is openai-compatible, openai, anthropic, bedrock, vertex or azure")
         });
-        let preset = match (preset(&name), format.transpose()?) {
+        // A table with an address says by its format what answers there, whichever cloud hosts it.
+        let named = preset(&name).filter(|it| it.cloud().is_none() || base_url.is_none());
+        let preset = match (named, format.transpose()?) {
             (Some(preset), Some(other)) if preset.format != other.format => {
                 return Err("a preset keeps its format; give the table another name".to_owned());
             }
@@ -154,6 +179,7 @@ impl Definition {
             key_timeout_s,
             headers,
             oauth,
+            client_identity,
         })
     }
 }
@@ -200,6 +226,8 @@ pub struct Issuer {
     pub device_url: String,
     pub token_url: String,
     pub client_id: String,
+    /// Google gives one even to a program that cannot keep it secret.
+    pub client_secret: Option<String>,
     pub scope: Option<String>,
     pub audience: Option<String>,
 }

@@ -93,6 +93,7 @@ pub struct Overrides(BTreeMap<String, Override>);
 #[serde(try_from = "Written")]
 pub struct Override {
     pub window: Option<u64>,
+    pub max_output: Option<u64>,
     pub price: Option<Price>,
 }
 
@@ -100,6 +101,7 @@ pub struct Override {
 #[serde(deny_unknown_fields)]
 struct Written {
     context_window: Option<NonZeroU64>,
+    max_output_tokens: Option<NonZeroU64>,
     input: Option<Usd>,
     output: Option<Usd>,
     cache_read: Option<Usd>,
@@ -118,7 +120,15 @@ impl TryFrom<Written> for Override {
     type Error = &'static str;
 
     fn try_from(written: Written) -> Result<Self, Self::Error> {
-        let Written { context_window, input, output, cache_read, cache_write, dated } = written;
+        let Written {
+            context_window,
+            max_output_tokens,
+            input,
+            output,
+            cache_read,
+            cache_write,
+            dated,
+        } = written;
         let date = |value| match value {
             toml::Value::String(text) => text.parse().ok(),
             toml::Value::Datetime(time) => time.to_string().parse().ok(),
@@ -142,7 +152,11 @@ impl TryFrom<Written> for Override {
         };
         let price =
             |per_million| Price { per_million, long: None, source: "config.toml".into(), dated };
-        Ok(Self { window: context_window.map(Into::into), price: rates.map(price) })
+        Ok(Self {
+            window: context_window.map(Into::into),
+            max_output: max_output_tokens.map(Into::into),
+            price: rates.map(price),
+        })
     }
 }
 

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use reqwest::header::AUTHORIZATION;
+use vouchsafe_broker::egress::Route;
 use vouchsafe_broker::redact::Audience;
 use vouchsafe_broker::{
     Admitted, Broker, Consent, Detail, ExtensionProcess, Labelled, Peer, Permit, ProcessHandle,
@@ -14,10 +16,11 @@ use vouchsafe_common::text::{count, unified_diff};
 use vouchsafe_policy::Authority;
 
 use super::definition::Definition;
+use super::login::Login;
 use crate::config::{Pin, PinFile};
 use crate::extensions::admission::admit;
 use crate::history::Logged;
-use crate::mcp_client::{Catalog, McpClient, Patience, Silence, Wire};
+use crate::mcp_client::{Catalog, McpClient, Patience, Silence, ToolFilter, Wire};
 
 const PIN_TOOL: &str = "mcp_pin";
 
@@ -25,6 +28,8 @@ const PIN_TOOL: &str = "mcp_pin";
 pub struct Connection {
     pub(super) client: McpClient,
     pub(super) peer: Peer,
+    /// It sends the token of a stored login.
+    pub(super) has_login: bool,
 }
 
 fn failed(why: impl std::fmt::Display) -> Refusal {
@@ -67,7 +72,8 @@ impl<'a> Hosting<'a> {
         let Self { broker, cancel } = *self;
         let name = &server.name;
         // The definition changed, and what the model would read did not.
-        if before.is_some_and(|it| it.digest == pin.digest) {
+        let gains_resources = |it: &Pin| pin.catalog.has_resources && !it.catalog.has_resources;
+        if before.is_some_and(|it| it.digest == pin.digest && !gains_resources(it)) {
             broker.inherit_tools(&server.definition_dir.origin, name, &pin.digest)?;
             return file.store(pin).map_err(failed);
         }
@@ -88,24 +94,34 @@ impl<'a> Hosting<'a> {
 
 impl Connection {
     /// Starts its program, to speak MCP on its standard input and output.
-    pub fn start(permit: Permit<Admitted<'_>>, name: &str) -> Result<Self, Refusal> {
-        let (peer, stdin, stdout) = permit.serve(name)?;
-        let client = McpClient::open(Wire::Pipes { input: stdin.into(), output: stdout.into() });
-        Ok(Self { client: client.map_err(failed)?, peer })
+    pub fn start(permit: Permit<Admitted<'_>>, server: &Definition) -> Result<Self, Refusal> {
+        let (peer, stdin, stdout) = permit.serve(&server.name)?;
+        let wire = Wire::Pipes { input: stdin.into(), output: stdout.into() };
+        let client = McpClient::open(wire, server.filter.clone());
+        Ok(Self { client: client.map_err(failed)?, peer, has_login: false })
     }
 
-    pub fn dial(
+    pub(super) fn dial(
         permit: Permit<Admitted<'_>>,
         url: &str,
         headers: &BTreeMap<String, String>,
+        filter: &ToolFilter,
+        login: &Login<'_>,
         patience: Patience<'_>,
     ) -> Result<Self, Refusal> {
-        let open = |Remote { url, route, headers }| {
-            McpClient::open(Wire::Http { url, route: Box::new(route), headers }).map_err(failed)
+        let mut has_login = false;
+        let open = |remote, route_to: &dyn Fn(&str) -> Result<Route, Refusal>| {
+            let Remote { url, route, mut headers } = remote;
+            if let Some(value) = login.header(&url, route_to).map_err(failed)? {
+                has_login = true;
+                headers.insert(AUTHORIZATION, value);
+            }
+            let wire = Wire::Http { url, route: Box::new(route), headers };
+            McpClient::open(wire, filter.clone()).map_err(failed)
         };
         let (peer, client) =
             permit.dial(url, headers, open, |client| client.catalog(patience).is_ok())?;
-        Ok(Self { client, peer })
+        Ok(Self { client, peer, has_login })
     }
 
     pub fn catalog(&self, patience: Patience<'_>) -> Result<Arc<Catalog>, Silence> {

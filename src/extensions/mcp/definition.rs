@@ -12,6 +12,7 @@ use vouchsafe_broker::DefinitionDir;
 use vouchsafe_common::text::{clip, shell_quote};
 
 use crate::extensions::{DefinitionFile, Loaded};
+use crate::mcp_client::ToolFilter;
 
 const MAX_SERVERS: usize = 100;
 const MAX_ENTRY: usize = 16 << 10;
@@ -30,6 +31,7 @@ pub struct Definition {
     /// For starting, and for each call.
     pub limit: Duration,
     pub disabled: bool,
+    pub filter: ToolFilter,
 }
 
 /// As it was written, or with its variables filled in.
@@ -55,6 +57,8 @@ struct Fields {
     enabled: Option<bool>,
     grants: Vec<String>,
     timeout_seconds: Option<u64>,
+    #[serde(flatten)]
+    filter: ToolFilter,
 }
 
 /// People write a port or a switch without quotes.
@@ -130,7 +134,9 @@ fn parse(file: &DefinitionFile, name: &str, mut entry: Value) -> Result<Definiti
     if !(1..=MAX_SECONDS).contains(&seconds) {
         return Err(format!("`timeoutSeconds` is from 1 to {MAX_SECONDS}"));
     }
+    fields.filter.check()?;
     Ok(Definition {
+        filter: fields.filter,
         name: name.to_ascii_lowercase(),
         definition_dir: file.definition_dir.clone(),
         path: file.path.to_string_lossy().into_owned(),

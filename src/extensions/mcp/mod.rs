@@ -3,6 +3,7 @@
 
 mod connection;
 mod definition;
+mod login;
 mod recipe;
 mod server;
 mod summary;
@@ -19,6 +20,7 @@ use vouchsafe_policy::{AbsPath, Verdict};
 
 pub use self::connection::Hosting;
 use self::definition::{Definition, Place};
+use self::login::LoginStep;
 use self::recipe::{Recipe, tool_id};
 use self::server::dismiss;
 use self::summary::how_to_pin;
@@ -27,6 +29,7 @@ use crate::config::{Dirs, Pin, PinFile};
 use crate::extensions::DefinitionFile;
 use crate::history::Logged;
 use crate::mcp_client::Catalog;
+use crate::mcp_client::oauth::LoginOptions;
 
 pub(super) use self::definition::load;
 pub use self::server::Server;
@@ -67,7 +70,11 @@ impl ServerStatus {
     }
 
     fn tool_ids(&self) -> Vec<String> {
-        self.pin.iter().flat_map(|it| it.catalog.tools.keys()).map(|it| self.tool_id(it)).collect()
+        self.pin
+            .iter()
+            .flat_map(|it| it.catalog.offered())
+            .map(|(it, _)| self.tool_id(it))
+            .collect()
     }
 }
 
@@ -104,7 +111,7 @@ impl Servers {
             known.cloned().unwrap_or_else(|| {
                 let Definition { definition_dir, name, .. } = definition;
                 let file = PinFile::new(&self.dirs, &self.workspace, &definition_dir.origin, name);
-                Arc::new(Server::new(definition.clone(), file))
+                Arc::new(Server::new(definition.clone(), file, self.dirs.clone()))
             })
         };
         let fresh = load(files).map(server);
@@ -164,7 +171,7 @@ impl Servers {
             let mut state = server.state(round);
             let pin = server.life().pin_for(&server.definition).cloned();
             if let (State::Ready | State::Running, Some(pin)) = (state, &pin) {
-                match room.checked_sub(pin.catalog.tools.len()) {
+                match room.checked_sub(pin.catalog.offered().count()) {
                     Some(left) => room = left,
                     None => state = State::CrowdedOut,
                 }
@@ -261,6 +268,21 @@ impl Servers {
         server.reset();
         let ready = server.ready(Hosting { broker, cancel });
         ready.map(drop).map_err(|refusal| self.explained(broker, &server, refusal))
+    }
+
+    /// Has its next connection begin with a login in a browser.
+    pub fn prepare_login(
+        &self,
+        broker: &Broker,
+        name: &str,
+        options: LoginOptions,
+    ) -> Result<(), Refusal> {
+        let server = self.find(broker, name)?;
+        if let Place::Local { .. } = server.definition.place {
+            return Err(Refusal::Invalid("only a server with a `url` has a login".to_owned()));
+        }
+        server.life().login_step = LoginStep::New(options);
+        Ok(())
     }
 
     /// Starts it, and pins its tools if `pin` gives a grantor for what it lists.

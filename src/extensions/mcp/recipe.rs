@@ -10,6 +10,7 @@ use vouchsafe_policy::{AbsPath, Subject};
 use vouchsafe_sandbox::Access;
 
 use super::definition::{Definition, Place, fill};
+use crate::mcp_client::ToolFilter;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Recipe {
@@ -20,8 +21,14 @@ pub(super) struct Recipe {
 
 impl Definition {
     pub(super) fn digest(&self) -> String {
-        let said = json!([self.name, self.definition_dir.root, self.place, self.grants]);
-        Hash::of(said.to_string().as_bytes()).to_string()
+        let mut said = vec![
+            json!(self.name),
+            json!(self.definition_dir.root),
+            json!(self.place),
+            json!(self.grants),
+        ];
+        said.extend((self.filter != ToolFilter::default()).then(|| json!(self.filter)));
+        Hash::of(json!(said).to_string().as_bytes()).to_string()
     }
 
     /// What a trust rule must name.

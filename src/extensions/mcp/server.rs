@@ -1,5 +1,6 @@
 //! One server's life: starting it, comparing its tools with the pin, calling it, and its failures.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -15,9 +16,10 @@ use vouchsafe_policy::{Mode, Trust};
 use super::State;
 use super::connection::{Connection, Hosting};
 use super::definition::{Definition, Place};
+use super::login::{Login, LoginStep, advice};
 use super::recipe::Recipe;
-use crate::config::{Pin, PinFile};
-use crate::mcp_client::{Catalog, ENDED, Silence};
+use crate::config::{Dirs, Pin, PinFile};
+use crate::mcp_client::{Catalog, ENDED, Lapse, Silence};
 
 /// This many failures with no answered call between them quarantine it.
 const MAX_FAILURES: u32 = 3;
@@ -29,6 +31,7 @@ const PARTING: Duration = Duration::from_secs(1);
 pub struct Server {
     pub definition: Definition,
     file: PinFile,
+    dirs: Dirs,
     life: Mutex<Life>,
     /// Held while it starts and its tools are put to a person.
     starting: Mutex<()>,
@@ -50,6 +53,7 @@ pub(super) struct Life {
     /// What it last listed.
     pub listed: Option<Arc<Catalog>>,
     pub stopped: bool,
+    pub login_step: LoginStep,
     pub failures: u32,
     /// The latest failure, which may quote the server, and its round. The model never reads it.
     pub trouble: Option<(String, u64)>,
@@ -79,9 +83,9 @@ impl Life {
 }
 
 impl Server {
-    pub(super) fn new(definition: Definition, file: PinFile) -> Self {
+    pub(super) fn new(definition: Definition, file: PinFile, dirs: Dirs) -> Self {
         let (life, starting, interrupted, calls) = Default::default();
-        Self { definition, file, life, starting, interrupted, calls }
+        Self { definition, file, dirs, life, starting, interrupted, calls }
     }
 
     pub(super) fn life(&self) -> MutexGuard<'_, Life> {
@@ -122,6 +126,7 @@ impl Server {
         if let Some((connection, _)) = connection
             && let Some(why) = connection.fault()
             && self.calls.load(SeqCst) == 0
+            && !self.retire_if_lapsed(&connection)
         {
             self.bury(&connection, why, round);
         }
@@ -134,6 +139,8 @@ impl Server {
         let program = connection.program();
         let by_itself = program.and_then(|it| it.ended()).filter(|_| why == ENDED);
         let errors = program.map(|it| it.stderr()).unwrap_or_default();
+        let advice = connection.client.lapse().map(|it| advice(&self.definition.name, it));
+        let why = &format!("{why}{}", advice.unwrap_or_default());
         let trouble = [by_itself.as_deref().unwrap_or(why), &telling_lines(&errors)].join("\n");
         let mut life = self.life();
         // Vouchsafe stops a program whose authority has narrowed, which is no fault of its own.
@@ -186,10 +193,37 @@ impl Server {
     fn unanswered(&self, host: Hosting<'_>, to: &Arc<Connection>, silence: Silence) -> Refusal {
         let Silence::Fault(why) = silence else { return Refusal::Cancelled };
         self.bury(to, &host.masked(why), host.round());
+        self.gave_no_answer()
+    }
+
+    /// The failure of a login can quote the server, so the model is not told of it.
+    fn not_started(&self, host: Hosting<'_>, place: &Place, refusal: Refusal) -> Refusal {
+        let trouble = (host.masked(refusal.to_string()), host.round());
+        self.life().trouble = (!matches!(refusal, Refusal::Cancelled)).then_some(trouble);
+        match (place, refusal) {
+            (Place::Remote { .. }, Refusal::Failed(_)) => self.gave_no_answer(),
+            (_, refusal) => refusal,
+        }
+    }
+
+    fn gave_no_answer(&self) -> Refusal {
         let name = &self.definition.name;
         Refusal::Failed(format!(
             "The MCP server {name} gave no answer. The person can see why with /mcp."
         ))
+    }
+
+    /// Drops a connection whose session or token has run out, if a new one may do better. The
+    /// server has not acted on the request that it turned away.
+    fn retire_if_lapsed(&self, connection: &Arc<Connection>) -> bool {
+        let mut life = self.life();
+        match connection.client.lapse() {
+            Some(Lapse::Session) => {}
+            Some(Lapse::Login) if connection.has_login => life.login_step = LoginStep::Renew,
+            _ => return false,
+        }
+        life.connection.take_if(|(it, _)| Arc::ptr_eq(it, connection));
+        true
     }
 
     /// Starts it if need be, and gives what it lists now.
@@ -197,6 +231,19 @@ impl Server {
         &self,
         host: Hosting<'_>,
     ) -> Result<(Arc<Connection>, Arc<Catalog>), Refusal> {
+        let mut connection = self.connection(host)?;
+        let mut listed = connection.catalog(&self.patience(host));
+        if listed.is_err() && self.retire_if_lapsed(&connection) {
+            connection = self.connection(host)?;
+            listed = connection.catalog(&self.patience(host));
+        }
+        match listed {
+            Ok(catalog) => Ok((connection, Arc::clone(self.life().listed.insert(catalog)))),
+            Err(silence) => Err(self.unanswered(host, &connection, silence)),
+        }
+    }
+
+    fn connection(&self, host: Hosting<'_>) -> Result<Arc<Connection>, Refusal> {
         let Definition { name, definition_dir, .. } = &self.definition;
         let state = self.state(host.round());
         if !state.can_start() {
@@ -215,16 +262,18 @@ impl Server {
                     terms.1 == Trust::Trusted && !definition_dir.origin.needs_approval();
                 let permit = host.admit(&process)?;
                 let connection = match &place {
-                    Place::Local { .. } => Connection::start(permit, name),
+                    Place::Local { .. } => Connection::start(permit, &self.definition),
                     Place::Remote { url, headers } => {
-                        Connection::dial(permit, url, headers, &self.patience(host))
+                        let step = std::mem::take(&mut self.life().login_step);
+                        let login = Login { dirs: &self.dirs, server: name, step };
+                        // Its clock starts after any login in a browser.
+                        let clock = LazyCell::new(|| self.patience(host));
+                        let filter = &self.definition.filter;
+                        Connection::dial(permit, url, headers, filter, &login, &|| clock())
                     }
                 };
-                let connection = Arc::new(connection.inspect_err(|refusal| {
-                    let trouble = (refusal.to_string(), host.round());
-                    self.life().trouble =
-                        (!matches!(refusal, Refusal::Cancelled)).then_some(trouble);
-                })?);
+                let connection = connection.map_err(|it| self.not_started(host, &place, it));
+                let connection = Arc::new(connection?);
                 let mut life = self.life();
                 if life.stopped {
                     return Err(Refusal::Cancelled);
@@ -234,10 +283,7 @@ impl Server {
                 connection
             }
         };
-        match connection.catalog(&self.patience(host)) {
-            Ok(catalog) => Ok((connection, Arc::clone(self.life().listed.insert(catalog)))),
-            Err(silence) => Err(self.unanswered(host, &connection, silence)),
-        }
+        Ok(connection)
     }
 
     /// Puts the catalog to a person, unless it is pinned.
@@ -249,10 +295,13 @@ impl Server {
     ) -> Result<(), Refusal> {
         let before = self.life().pin.clone();
         let definition = self.definition.digest();
-        if before
-            .as_ref()
-            .is_some_and(|it| it.definition == definition && it.catalog.says_the_same(catalog))
-        {
+        // Resources that a server has gained are offered only once a person pins it again.
+        let stands = |it: &Arc<Pin>| {
+            it.definition == definition
+                && it.catalog.says_the_same(catalog)
+                && (launch.is_none() || it.catalog.has_resources == catalog.has_resources)
+        };
+        if before.as_ref().is_some_and(stands) {
             return Ok(());
         }
         let pin = Pin { definition, digest: catalog.digest(), catalog: catalog.clone() };
@@ -288,17 +337,28 @@ impl Server {
         let permit = call.server_tool(name, tool, arguments)?;
         self.notice_end(host.round());
         let _busy = Busy::with(self);
-        let (connection, catalog) = self.prepare(host)?;
-        if !catalog.tools.contains_key(tool) {
-            return Err(Refusal::Failed(format!("The MCP server {name} no longer has that tool.")));
-        }
-        // Its clock starts when it is first asked, which is after any question.
-        let clock = std::cell::LazyCell::new(|| self.patience(host));
+        let (mut connection, catalog) = self.prepare(host)?;
+        let send = |to: &Connection, catalog: &Catalog, tool: &str, arguments: Map<_, _>| {
+            let patience = &self.patience(host);
+            if catalog.is_resources_tool(tool) {
+                Ok(to.client.resources(&arguments, patience))
+            } else if catalog.tools.contains_key(tool) {
+                Ok(to.client.call(tool, arguments, patience))
+            } else {
+                Err(Refusal::Failed(format!("The MCP server {name} no longer has that tool.")))
+            }
+        };
+        let first = Arc::clone(&connection);
         let answer =
-            permit.deliver(&connection.peer, &self.definition.subject(), |tool, arguments| {
-                connection.client.call(tool, arguments, &|| clock())
-            })?;
-        let answer = answer.map_err(|silence| self.unanswered(host, &connection, silence))?;
+            permit.deliver(&first.peer, &self.definition.subject(), |tool, arguments| {
+                let mut answer = send(&connection, &catalog, tool, arguments.clone())?;
+                if answer.is_err() && self.retire_if_lapsed(&connection) {
+                    let catalog;
+                    (connection, catalog) = self.prepare(host)?;
+                    answer = send(&connection, &catalog, tool, arguments)?;
+                }
+                answer.map_err(|silence| self.unanswered(host, &connection, silence))
+            })??;
         let mut life = self.life();
         life.failures = 0;
         life.trouble = None;

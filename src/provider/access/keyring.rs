@@ -24,6 +24,11 @@ pub(in crate::provider) struct Keyring {
     /// What to do if the server refuses it.
     pub advice: String,
     pub headers: HeaderMap,
+    /// The key goes in `Authorization`, whatever the format's own header.
+    pub is_bearer: bool,
+    /// The key holds AWS credentials, which sign each request for this region.
+    pub signs_for: Option<String>,
+    pub client_identity: Option<reqwest::Identity>,
     /// The secrets that the server has been sent, and so could repeat.
     pub(super) sent: Mutex<Vec<SecretString>>,
 }
@@ -55,8 +60,11 @@ impl fmt::Debug for Keyring {
 }
 
 impl Keyring {
-    /// Runs a key command ahead of a turn, so that its key is masked in the prompt too.
+    /// Gets the key ahead of a turn, so that it is masked in the prompt too.
     pub fn prepare(&self, cancel: &Cancel) {
+        if let Source::Fixed(_) = self.source {
+            let _ = self.key(None);
+        }
         if let Source::Command(_, run) = &self.source {
             let failed_before = |run: &Run| matches!(run, Run::Failed(_));
             if failed_before(&lock(run)) {
@@ -71,7 +79,7 @@ impl Keyring {
     pub fn key(&self, cancel: Option<&Cancel>) -> Result<Option<SecretString>, ProviderError> {
         let key = match &self.source {
             Source::None => return Ok(None),
-            Source::Fixed(key) => return Ok(Some(key.clone())),
+            Source::Fixed(key) => key.clone(),
             Source::Stored(slot) => self.stored(slot, None, cancel)?,
             Source::Command(command, run) => {
                 let mut run = lock(run);
@@ -92,6 +100,9 @@ impl Keyring {
         };
         secrets::learn(key.expose_secret());
         self.note(key.expose_secret());
+        if self.signs_for.is_some() {
+            self.learn_aws_keys(key.expose_secret());
+        }
         Ok(Some(key))
     }
 
@@ -134,7 +145,9 @@ impl Keyring {
             let login = slot.get().map_err(ProviderError::Credential)?;
             login.iter().flat_map(Login::secrets).for_each(secrets::learn);
             match (login, &held) {
-                (None, _) => return Err(failed("its login has been removed".to_owned())),
+                (None | Some(Login::Server(_)), _) => {
+                    return Err(failed("its login has been removed".to_owned()));
+                }
                 (Some(Login::Command(_)), _) => {
                     let why = "the login is now a key command; start vouchsafe again";
                     return Err(ProviderError::Credential(why.to_owned()));

@@ -7,9 +7,11 @@ use std::path::{Path, PathBuf};
 
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::oauth::Tokens;
 use crate::config::{Dirs, make_private, read_text, write_json};
+use crate::mcp_client::SECRETS_IN_LOGIN;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -17,6 +19,8 @@ pub(super) enum Login {
     Key(String),
     Command(String),
     Tokens(Tokens),
+    /// For an MCP server. Its client knows the form.
+    Server(Value),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -46,6 +50,9 @@ impl Login {
         match self {
             Self::Key(key) => vec![key],
             Self::Command(_) => Vec::new(),
+            Self::Server(login) => {
+                SECRETS_IN_LOGIN.iter().filter_map(|place| login.pointer(place)?.as_str()).collect()
+            }
             Self::Tokens(tokens) => {
                 [&*tokens.access].into_iter().chain(tokens.refresh.as_deref()).collect()
             }

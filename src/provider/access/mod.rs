@@ -1,12 +1,14 @@
 //! What a person has set up to reach providers: named providers, stored logins and the environment.
 //! All of it comes from outside the workspace.
 
+mod aws;
 mod command;
 mod keyring;
 mod logins;
 mod oauth;
 mod secrets;
 mod select;
+mod server;
 mod target;
 
 use std::path::PathBuf;
@@ -16,16 +18,18 @@ use vouchsafe_policy::AbsPath;
 
 use self::logins::Logins;
 use super::endpoint::Address;
-use super::preset::preset_names;
+use super::preset::{VENDORS, preset_names};
 use super::{Choice, Endpoint, SetupError};
 use crate::config::models::definition::Definitions;
 use crate::config::{Dirs, Env, Settings, Sources, UsageError};
 
+pub(super) use self::aws::add_signature;
 pub(super) use self::keyring::Keyring;
 pub use self::keyring::MAX_KEY;
 pub use self::oauth::Pending;
 pub use self::secrets::Secrets;
 pub(super) use self::select::keyring;
+pub use self::server::ServerLogin;
 pub use self::target::{Method, Target};
 
 #[derive(Clone)]
@@ -69,8 +73,10 @@ impl Access {
 
     /// What a login for this choice would be stored for.
     pub fn target(&self, choice: &Choice) -> Result<Target, UsageError> {
-        let address =
-            Address::of(&self.sources.settle(choice)?, &|name| self.env.text(name), Some(self));
+        // No login is for a gateway that only a variable names.
+        let is_gateway = |name: &str| VENDORS.iter().any(|it| it.gateway_variable() == Some(name));
+        let env = |name: &str| self.env.text(name).filter(|_| !is_gateway(name));
+        let address = Address::of(&self.sources.settle(choice)?, &env, Some(self));
         let address = address.map_err(|error| match error {
             // The name is not repeated, since a key typed in its place would be.
             SetupError::NoProvider | SetupError::UnknownProvider { .. } => {

@@ -12,7 +12,7 @@ use super::keyring::checked;
 use crate::config::address::{is_private, parse_base};
 use crate::config::models::definition::Issuer;
 use crate::provider::http::Http;
-use crate::provider::{Endpoint, ProviderError};
+use crate::provider::{Endpoint, ProviderError, Retry};
 
 const DEVICE_GRANT: &str = "urn:ietf:params:oauth:grant-type:device_code";
 /// The interval if the server names none, and what `slow_down` adds to it.
@@ -31,6 +31,8 @@ pub(super) struct Tokens {
     refresh_at: Option<i64>,
     token_url: String,
     client_id: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    client_secret: Option<String>,
 }
 
 /// A login that waits for the person to approve it in a browser.
@@ -65,7 +67,9 @@ impl Issuer {
             }
         };
         let page = |name: &str| parse_base(body[name].as_str()?).ok().filter(is_private);
-        let page = page("verification_uri_complete").or_else(|| page("verification_uri"));
+        // The last is Google's.
+        let names = ["verification_uri_complete", "verification_uri", "verification_url"];
+        let page = names.into_iter().find_map(page);
         let (Some(page), Some(Ok(code)), Some(device_code), Some(lifetime)) = (
             page,
             body["user_code"].as_str().map(|code| checked(&code.replace(' ', "-"))),
@@ -87,17 +91,20 @@ impl Issuer {
 
 impl Pending {
     pub(super) fn wait(&self, cancel: &Cancel) -> Result<Tokens, ProviderError> {
-        let Issuer { token_url, client_id, .. } = &self.issuer;
-        let fields = [
+        let Issuer { token_url, client_id, client_secret, .. } = &self.issuer;
+        let mut fields = vec![
             ("grant_type", DEVICE_GRANT),
             ("device_code", &self.device_code),
             ("client_id", client_id),
         ];
+        fields.extend(client_secret.as_deref().map(|secret| ("client_secret", secret)));
         let started = Instant::now();
         let clock = Http::new(&Endpoint::bare(url(token_url)?))?;
         let pause = |time| clock.sleep(time, cancel).map(|()| started.elapsed());
         let ask = || post(token_url, &fields, Some(cancel));
-        Tokens::read(&poll(self.interval, self.lifetime, pause, ask)?, token_url, client_id)
+        let granted = poll(self.interval, self.lifetime, pause, ask)?;
+        let tokens = Tokens::read(&granted, token_url, client_id)?;
+        Ok(Tokens { client_secret: client_secret.clone(), ..tokens })
     }
 }
 
@@ -146,6 +153,7 @@ impl Tokens {
                 .map(|it| now().saturating_add_unsigned(early(it))),
             token_url: token_url.to_owned(),
             client_id: client_id.to_owned(),
+            client_secret: None,
         })
     }
 
@@ -155,15 +163,17 @@ impl Tokens {
 
     pub fn refreshed(&self, cancel: Option<&Cancel>) -> Result<Self, ProviderError> {
         let refresh = self.refresh.as_deref().ok_or(failed("the login has expired"))?;
-        let fields = [
+        let mut fields = vec![
             ("grant_type", "refresh_token"),
             ("refresh_token", refresh),
             ("client_id", &self.client_id),
         ];
+        fields.extend(self.client_secret.as_deref().map(|secret| ("client_secret", secret)));
         match post(&self.token_url, &fields, cancel)? {
             Answer::Granted(body) => {
                 let new = Self::read(&body, &self.token_url, &self.client_id)?;
-                Ok(Self { refresh: new.refresh.or_else(|| self.refresh.clone()), ..new })
+                let refresh = new.refresh.or_else(|| self.refresh.clone());
+                Ok(Self { refresh, client_secret: self.client_secret.clone(), ..new })
             }
             Answer::Refused { detail, .. } => {
                 Err(failed(format!("the login could not be renewed ({detail})")))
@@ -186,13 +196,17 @@ fn post(
     let url = url(to)?;
     form.query_pairs_mut().clear().extend_pairs(fields);
     let endpoint = Endpoint::bare(url.clone());
-    let secret = fields.iter().filter(|(name, _)| ["device_code", "refresh_token"].contains(name));
+    let secret = fields
+        .iter()
+        .filter(|(name, _)| ["device_code", "refresh_token", "client_secret"].contains(name));
     secret.for_each(|(_, value)| endpoint.keyring.note(value));
     let form = form.query().unwrap_or_default().to_owned();
     let (status, body) = Http::new(&endpoint)?.post_form(url, form, cancel)?;
     let detail = format!("HTTP {status} from {}", endpoint.host());
     match (status, body["error"].as_str()) {
-        (500.., _) | (429, None) => Err(ProviderError::Busy { retry_after: None, detail }),
+        (500.., _) | (429, None) => {
+            Err(ProviderError::Busy { retry: Retry::Briefly, retry_after: None, detail })
+        }
         // Some servers send an error with status 200.
         (_, Some(code)) => {
             let about = body["error_description"].as_str().map(|it| format!(": {it}"));

@@ -1,16 +1,21 @@
 //! Decides which key and headers, if any, go to an address.
 
+use std::path::{Path, PathBuf};
+
+use reqwest::Identity;
 use secrecy::{ExposeSecret, SecretString};
 
 use super::command::KeyCommand;
 use super::keyring::{Keyring, Source, checked, trimmed};
 use super::logins::Login;
-use super::{Access, secrets};
+use super::{Access, aws, secrets};
 use crate::config::address::is_private;
 use crate::config::models::definition::{Given, header_value};
+use crate::config::read_text;
 use crate::provider::SetupError;
+use crate::provider::cloud::{aws_region, region_of};
 use crate::provider::endpoint::{Address, Env};
-use crate::provider::preset::GENERAL_KEY;
+use crate::provider::preset::{ANTHROPIC, ANTHROPIC_TOKEN, Cloud, GENERAL_KEY};
 
 pub(in crate::provider) fn keyring(
     address: &Address<'_>,
@@ -18,6 +23,10 @@ pub(in crate::provider) fn keyring(
     access: Option<&Access>,
 ) -> Result<Keyring, SetupError> {
     let mut keyring = key(address, env, access)?;
+    keyring.is_bearer |= address.preset.cloud().is_some();
+    if let Some((definition, access)) = address.own_definition().zip(access) {
+        keyring.client_identity = client_identity(&definition.client_identity, &access.home)?;
+    }
     let mut sends = keyring.label.as_ref().map(|label| format!("the key from {label}"));
     for header in address.own_definition().iter().flat_map(|it| &it.headers) {
         let unusable = |why| SetupError::BadHeader {
@@ -53,12 +62,63 @@ pub(in crate::provider) fn keyring(
     }
 }
 
+#[expect(clippy::disallowed_methods, reason = "reads the certificate in the settings")]
+fn client_identity(files: &[PathBuf], home: &Path) -> Result<Option<Identity>, SetupError> {
+    let mut pem = String::new();
+    for file in files {
+        let path = file.strip_prefix("~").map_or(file.clone(), |rest| home.join(rest));
+        let text = read_text(&path).map_err(|it| SetupError::BadIdentity(it.0))?;
+        let missing = || SetupError::BadIdentity(format!("there is no {}", path.display()));
+        pem += &(text.ok_or_else(missing)? + "\n");
+    }
+    let identity = (!files.is_empty()).then(|| Identity::from_pem(pem.as_bytes())).transpose();
+    let why = "it needs a certificate and its unencrypted key, in PEM";
+    identity.map_err(|_| SetupError::BadIdentity(why.to_owned()))
+}
+
+/// The credentials that the cloud's own tools would use.
+fn of_cloud(
+    cloud: Cloud,
+    address: &Address<'_>,
+    env: Env<'_>,
+    access: Option<&Access>,
+) -> Result<Option<Keyring>, SetupError> {
+    const AZURE_TOKEN: &str = "AZURE_OPENAI_AD_TOKEN";
+    let (in_variables, tool, line) = match cloud {
+        Cloud::Bedrock => (aws::keys_in(env).zip(Some("AWS_ACCESS_KEY_ID")), "aws", aws::EXPORT),
+        Cloud::Vertex => (None, "gcloud", "gcloud auth application-default print-access-token"),
+        Cloud::Azure => (
+            env(AZURE_TOKEN).and_then(|it| trimmed(&it)).zip(Some(AZURE_TOKEN)),
+            "az",
+            "az account get-access-token --resource https://cognitiveservices.azure.com \
+             --query accessToken --output tsv",
+        ),
+    };
+    let (source, label) = match (in_variables, access) {
+        (Some((key, variable)), _) => (Source::Fixed(key), variable.to_owned()),
+        (None, Some(access)) => {
+            let limit = address.own_definition().and_then(|it| it.key_timeout_s);
+            let command = KeyCommand::new(line, limit, access);
+            (Source::Command(command, <_>::default()), format!("the login of `{tool}`"))
+        }
+        (None, None) => return Ok(None),
+    };
+    let signs_for = match (cloud, region_of(&address.host())) {
+        (Cloud::Bedrock, Some(region)) => Some(region.to_owned()),
+        (Cloud::Bedrock, None) => Some(aws_region(env)?),
+        _ => None,
+    };
+    let advice = format!("check {label}, and that it may use this model");
+    Ok(Some(Keyring { source, label: Some(label), advice, signs_for, ..Keyring::default() }))
+}
+
 /// The variable that outranks a stored login.
 pub(super) fn first_variable<'a>(address: &Address<'a>) -> Option<&'a str> {
     match address.own_definition() {
         Some(it) if it.key_env.is_some() || it.key_command.is_some() || it.oauth.is_some() => {
             it.key_env.as_deref()
         }
+        _ if address.gateway_variable.is_some() => address.preset.key_name(),
         // A vendor's host gets that vendor's key and no other. Any other host gets a vendor's key
         // only where the person named both that vendor and the address.
         _ => address.owner().unwrap_or(address.preset).key_name(),
@@ -95,6 +155,15 @@ fn key(
     if let Some(found) = variable.and_then(from_variable) {
         return found;
     }
+    if variable == ANTHROPIC.key_name()
+        && let Some(found) = from_variable(ANTHROPIC_TOKEN)
+    {
+        return found.map(|keyring| Keyring { is_bearer: true, ..keyring });
+    }
+    if let Some(gateway) = address.gateway_variable {
+        let key = variable.unwrap_or(GENERAL_KEY).to_owned();
+        return Err(SetupError::GatewayWithoutKey { variable: gateway, host: address.host(), key });
+    }
     if let Some(access) = access {
         let limit = definition.and_then(|it| it.key_timeout_s);
         let command = |line| Source::Command(KeyCommand::new(line, limit, access), <_>::default());
@@ -113,7 +182,7 @@ fn key(
             Some(Login::Command(line)) => return found(command(line), "key command"),
             Some(Login::Key(_)) => return found(Source::Stored(slot), "key"),
             Some(Login::Tokens(_)) => return found(Source::Stored(slot), "token"),
-            None => {}
+            Some(Login::Server(_)) | None => {}
         }
     }
     let variable = variable.map(str::to_owned);
@@ -122,6 +191,9 @@ fn key(
         || address.owner().is_some() && !in_a_header
     {
         return Err(SetupError::NoKey { variable, login });
+    }
+    if let Some(cloud) = address.preset.cloud() {
+        return of_cloud(cloud, address, env, access)?.ok_or(SetupError::NoKey { variable, login });
     }
     let advice = if address.definition.is_some() && definition.is_none() {
         format!("no key was sent, because those of [providers.{name}] go only to its own base_url")

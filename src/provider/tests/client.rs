@@ -1,4 +1,4 @@
-use super::mock::{Mock, Step, ok, response, serve, unfinished};
+use super::mock::{Mock, Seen, Step, ok, response, serve, unfinished};
 use super::*;
 
 /// Only a failing test waits this long.
@@ -27,7 +27,7 @@ fn ask_about(
     messages: &[Message],
 ) -> (Result<Completion, ProviderError>, Vec<String>) {
     let mut log = Vec::new();
-    let request = Request { system: "", tools: &[], messages };
+    let request = Request::new("", &[], messages);
     let result = client.complete(request, &Cancel::new().unwrap(), &mut |progress| {
         log.push(match progress {
             Progress::Text(text) | Progress::Reasoning(text) => text.to_owned(),
@@ -103,12 +103,12 @@ fn passing_failures_are_retried_and_leave_nothing_in_the_reply() {
     ]);
     let (done, log) = ask(&client(CHAT, &mock, "m"));
     assert_eq!(done.unwrap().reply.text(), "hello");
-    assert_eq!(log, ["2/5", "void", "3/5", "void", "4/5", "hello"]);
+    assert_eq!(log, ["2/12", "void", "3/12", "void", "4/5", "hello"]);
 }
 
 #[test]
 fn retries_end() {
-    let mock = serve((0..9).map(|_| response(503, "", "")));
+    let mock = serve((0..9).map(|_| response(500, "", "")));
     assert!(matches!(ask(&client(CHAT, &mock, "m")).0, Err(ProviderError::Busy { .. })));
     assert_eq!(mock.requests.try_iter().count(), 5);
 }
@@ -118,6 +118,7 @@ fn lasting_failures_and_redirects_get_one_request() {
     for (status, headers, body, advice) in [
         (429, "", "insufficient_quota", "add to it"),
         (429, "retry-after: 3600\r\n", "", "try again in 3600 s"),
+        (503, "x-should-retry: false\r\nrequest-id: req_7\r\n", "", "request id req_7"),
         (401, "", KEY, "check the key in VOUCHSAFE_API_KEY"),
         (400, "", "no", "check --model"),
         (307, "location: /elsewhere\r\n", "", "never followed"),
@@ -152,7 +153,7 @@ fn retry_after_sets_the_wait_and_cancelling_ends_it() {
     let mock = serve([response(429, "retry-after: 100\r\n", ""), ok(&hello())]);
     let cancel = Cancel::new().unwrap();
     let mut waits = Vec::new();
-    let request = Request { system: "", tools: &[], messages: &[] };
+    let request = Request::new("", &[], &[]);
     let result = client(CHAT, &mock, "m").complete(request, &cancel, &mut |progress| {
         if let Progress::Retrying { wait, .. } = progress {
             waits.push(wait.as_secs());
@@ -168,7 +169,7 @@ fn cancelling_hangs_up_on_the_server() {
         let mock = serve([Step::SendAndStall(sent)]);
         let client = client(CHAT, &mock, "m");
         let cancel = Cancel::new().unwrap();
-        let request = Request { system: "", tools: &[], messages: &[] };
+        let request = Request::new("", &[], &[]);
         std::thread::scope(|scope| {
             let call = scope.spawn(|| client.complete(request, &cancel, &mut |_| {}));
             mock.requests.recv_timeout(GIVE_UP).unwrap();
@@ -196,15 +197,85 @@ fn keep_alives_do_not_hold_a_request_open_for_ever() {
 }
 
 #[test]
-fn a_refused_signature_is_left_out_of_one_more_try() {
-    let thought = chat_stream(&[json!({"reasoning_content": "OPAQUE"})], "stop");
-    let mock = serve([ok(&thought), response(400, "", "Invalid signature"), ok(&hello())]);
+fn refused_reasoning_is_left_out_for_good_and_later_reasoning_is_kept() {
+    let thought = |text| ok(&chat_stream(&[json!({"reasoning_content": text})], "stop"));
+    let refusal = response(400, "", "Invalid signature");
+    let mock = serve([thought("STALE"), refusal, thought("FRESH"), ok(&hello())]);
     let client = client(CHAT, &mock, "m");
-    let reply = ask(&client).0.unwrap().reply;
-    assert!(ask_about(&client, &[Message::Exchange { reply, results: vec![] }]).0.is_ok());
-    let echoed: Vec<_> =
-        mock.requests.try_iter().map(|seen| seen.body.contains("OPAQUE")).collect();
-    assert_eq!(echoed, [false, true, false]);
+    let mut messages = Vec::new();
+    for _ in 0..3 {
+        let reply = ask_about(&client, &messages).0.unwrap().reply;
+        messages.push(Message::Exchange { reply, results: vec![] });
+    }
+    let echoed = |seen: Seen| ["STALE", "FRESH"].map(|it| seen.body.contains(it));
+    let echoed: Vec<_> = mock.requests.try_iter().map(echoed).collect();
+    assert_eq!(echoed, [[false, false], [true, false], [false, false], [false, true]]);
+}
+
+#[test]
+fn what_a_server_demands_is_learned_from_one_refusal() {
+    let call = json!({"id": "toolu_01Other", "function": {"name": "f", "arguments": "{}"}});
+    let stream = chat_stream(&[json!({"tool_calls": [call]})], "tool_calls");
+    let reply = read(CHAT, [stream.as_bytes()]).unwrap().reply;
+    let messages = [Message::Exchange { reply, results: vec![] }, Message::User("go on".into())];
+    let cap = std::sync::atomic::AtomicU64::new(50_000);
+    for (status, refusal, place, wanted) in [
+        (400, "Unexpected role 'user' after role 'tool'", "/messages/3/role", json!("assistant")),
+        (500, "conversation roles must alternate", "/messages/3/role", json!("assistant")),
+        (
+            400,
+            "Tool call id must have a length of 9.",
+            "/messages/2/tool_call_id",
+            json!("call00000"),
+        ),
+        (400, "Missing `reasoning_content` field", "/messages/1/reasoning_content", json!(" ")),
+        (400, "Use 'max_completion_tokens' instead.", "/max_completion_tokens", json!(50_000)),
+        (400, "max_tokens is too large: 50000. At most 16384", "/max_tokens", json!(16_384)),
+    ] {
+        let mock = serve([response(status, "", refusal), ok(&hello()), ok(&hello())]);
+        let client = client(CHAT, &mock, "m");
+        let request = Request { max_output: Some(&cap), ..Request::new("", &[], &messages) };
+        for _ in 0..2 {
+            client.complete(request, &Cancel::new().unwrap(), &mut |_| {}).unwrap();
+        }
+        let bodies = mock.requests.try_iter().map(|it| it.body.parse::<Value>().unwrap());
+        let bodies: Vec<_> = bodies.collect();
+        let has_it: Vec<_> = bodies.iter().map(|it| it.pointer(place) == Some(&wanted)).collect();
+        assert_eq!(has_it, [false, true, true], "{refusal}");
+    }
+}
+
+#[test]
+fn overload_is_ridden_out_for_minutes_and_a_server_can_ask_for_a_retry() {
+    let overloaded = error::classify(&offline(CHAT), Some(529), "", None);
+    let waits = (1..).map_while(|it| retry::plan(&overloaded, it, Duration::from_millis(500)));
+    assert!((240..400).contains(&waits.map(|(wait, _)| wait).sum::<Duration>().as_secs()));
+
+    let mock = serve([response(400, "x-should-retry: true\r\n", ""), ok(&hello())]);
+    assert_eq!(ask(&client(CHAT, &mock, "m")).1, ["2/5", "hello"]);
+}
+
+#[test]
+fn a_gateways_variables_are_read_as_the_sdks_read_them() {
+    let stream = include_str!("fixtures/messages-text.sse");
+    for (variable, header) in
+        [("ANTHROPIC_API_KEY", "x-api-key:"), ("ANTHROPIC_AUTH_TOKEN", "authorization: Bearer")]
+    {
+        let mock = serve([ok(stream)]);
+        let env = [("ANTHROPIC_BASE_URL", mock.url.trim_end_matches("/v1")), (variable, KEY)];
+        let endpoint = resolve("", "", "", &env).unwrap();
+        assert!(endpoint.is_loopback());
+        ask(&Client::new(endpoint)).0.unwrap();
+        let head = mock.requests.recv().unwrap().head;
+        assert!(
+            head.starts_with("POST /v1/messages ") && head.contains(&format!("{header} {KEY}"))
+        );
+    }
+    let env = [("OPENAI_BASE_URL", "https://gateway.example/v1"), ("OPENAI_API_KEY", KEY)];
+    let host = |url| resolve("openai", url, "", &env).unwrap().host().to_owned();
+    assert_eq!(["", "https://other.example/v1"].map(host), ["gateway.example", "other.example"]);
+    let keyless = resolve("openai", "", "", &env[..1]);
+    assert!(matches!(keyless, Err(SetupError::GatewayWithoutKey { .. })));
 }
 
 #[test]

@@ -93,3 +93,32 @@ fn retry_after_is_read_as_seconds_milliseconds_or_a_date() {
         assert_eq!(http::retry_after(&headers, now), millis.map(Duration::from_millis), "{value}");
     }
 }
+
+#[test]
+fn a_delay_is_read_from_a_body_or_an_event() {
+    for (body, millis) in [
+        ("Rate limit reached. Please try again in 1.5s. Visit", 1_500),
+        ("Please try again in 6m0s.", 360_000),
+        ("Please retry after 20 seconds.", 20_000),
+        (r#"{"error": {"code": 429, "details": [{"retryDelay": "37s"}]}}"#, 37_000),
+    ] {
+        for status in [Some(429), None] {
+            let error = error::classify(&offline(CHAT), status, body, None);
+            let wanted = Some(Duration::from_millis(millis));
+            assert!(
+                matches!(error, ProviderError::Busy { retry_after, .. } if retry_after == wanted)
+            );
+        }
+    }
+}
+
+#[test]
+fn dashscopes_and_kimis_overflows_name_their_window() {
+    for body in ["Range of input length should be [1, 16000]", "exceeded model token limit: 16000"]
+    {
+        assert!(matches!(
+            classify(400, body),
+            ProviderError::Overflow { window: Some(16_000), .. }
+        ));
+    }
+}

@@ -1,6 +1,7 @@
 //! The files in `fixtures/` were recorded from llama.cpp.
 
 mod client;
+mod clouds;
 mod endpoint;
 mod errors;
 mod mock;

@@ -14,13 +14,16 @@ fn encode(endpoint: &Endpoint, messages: &[Message]) -> Value {
         description: "d".into(),
         parameters: json!({"type": "object"}),
     }];
-    let turns = history::turns(messages, Some(&endpoint.origin(model)));
+    let quirks = &Default::default();
+    let turns = history::turns(messages, &endpoint.origin(model), quirks);
     let body = endpoint.preset.format.encode(&Outgoing {
         endpoint,
         model,
         system: Some("s"),
         tools: &tools,
         turns: &turns,
+        max_output: catalog::output_limit(model),
+        quirks,
     });
     serde_json::from_str(&body.text()).unwrap()
 }
@@ -226,5 +229,20 @@ proptest! {
             let bytes = |messages| encode(&offline(provider), messages)[field].to_string().replace(r#","cache_control":{"type":"ephemeral"}"#, "");
             prop_assert!(bytes(&messages).starts_with(bytes(&earlier).strip_suffix(']').unwrap()));
         }
+    }
+}
+
+#[test]
+fn claude_gets_its_own_limit_and_shows_the_thinking_that_it_does_unasked() {
+    for (model, limit, display) in [
+        ("claude-sonnet-5-5", 128_000, json!("summarized")),
+        ("us.anthropic.claude-opus-5-v1:0", 128_000, json!("summarized")),
+        ("claude-opus-4-6", 128_000, Value::Null),
+        ("claude-haiku-4-5@20251001", 64_000, Value::Null),
+        ("claude-opus-4-20250514", 32_000, Value::Null),
+        ("other", 8192, Value::Null),
+    ] {
+        let body = encode(&resolve(MESSAGES, "http://127.0.0.1:1/v1", model, &[]).unwrap(), &[]);
+        assert_eq!((&body["max_tokens"], &body["thinking"]["display"]), (&json!(limit), &display));
     }
 }

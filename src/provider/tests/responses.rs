@@ -101,8 +101,14 @@ fn errors_that_arrive_as_events_are_told_apart() {
     };
     let detail = || "no".to_owned();
     for (code, expected) in [
-        ("server_error", ProviderError::Busy { retry_after: None, detail: detail() }),
-        ("rate_limit_exceeded", ProviderError::Busy { retry_after: None, detail: detail() }),
+        (
+            "server_error",
+            ProviderError::Busy { retry: Retry::Briefly, retry_after: None, detail: detail() },
+        ),
+        (
+            "rate_limit_exceeded",
+            ProviderError::Busy { retry: Retry::Patiently, retry_after: None, detail: detail() },
+        ),
         ("insufficient_quota", ProviderError::Quota { detail: detail() }),
         ("context_length_exceeded", ProviderError::Overflow { window: None, detail: detail() }),
         ("invalid_prompt", ProviderError::Rejected { detail: detail() }),
@@ -129,8 +135,16 @@ fn reasoning_and_phase_return_exactly_and_only_to_their_origin() {
     let messages = [Message::User("go".into()), Message::Exchange { reply, results: vec![] }];
     let body = |messages: &[Message], origin: &str| {
         let endpoint = &offline(RESPONSES);
-        let turns = &history::turns(messages, Some(origin));
-        let outgoing = wire::Outgoing { endpoint, model: "m", system: None, tools: &[], turns };
+        let turns = &history::turns(messages, origin, &Default::default());
+        let outgoing = wire::Outgoing {
+            endpoint,
+            model: "m",
+            system: None,
+            tools: &[],
+            turns,
+            max_output: None,
+            quirks: &Default::default(),
+        };
         json!(wire::Format::Responses.encode(&outgoing))
     };
     let own = body(&messages, &origin);

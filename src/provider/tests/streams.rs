@@ -180,3 +180,40 @@ proptest! {
         prop_assert!(reply.calls().all(|call| !call.id.is_empty()));
     }
 }
+
+#[test]
+fn only_a_known_reason_is_success_and_no_other_lets_a_call_run() {
+    let call = json!({"tool_calls": [{"id": "a", "function": {"name": "f", "arguments": "{}"}}]});
+    for (reason, stop) in [
+        ("STOP", Stop::Finished),
+        ("tool_calls", Stop::Finished),
+        ("content_filter: RECITATION", Stop::Refused),
+        ("function_call_filter: MALFORMED_FUNCTION_CALL", Stop::Failed),
+        ("insufficient_system_resource", Stop::Failed),
+        ("model_context_window_exceeded", Stop::WindowFull),
+        ("pause_turn", Stop::Paused),
+    ] {
+        let done = whole(CHAT, &chat_stream(std::slice::from_ref(&call), reason)).unwrap();
+        assert_eq!(done.stop, stop);
+        assert_eq!(done.reply.calls().next().unwrap().cut_off, stop != Stop::Finished);
+    }
+}
+
+#[test]
+fn a_refusal_gives_its_reason() {
+    let details = json!({"category": "cyber", "explanation": "Not\nthis."});
+    let delta = json!({"stop_reason": "refusal", "stop_details": details});
+    let events =
+        [json!({"type": "message_delta", "delta": delta}), json!({"type": "message_stop"})];
+    let shortfall = whole(MESSAGES, &sse(&events)).unwrap().shortfall();
+    assert_eq!(shortfall.unwrap(), "the provider declined to answer (cyber: Not this.)");
+}
+
+#[test]
+fn content_in_parts_is_kept() {
+    let thinking = json!({"type": "thinking", "thinking": [{"type": "text", "text": "hm"}]});
+    let parts = json!({"content": [thinking, {"type": "text", "text": "Do not "}]});
+    let done = whole(CHAT, &chat_stream(&[parts, json!({"content": "deploy."})], "stop")).unwrap();
+    assert_eq!(done.reply.text(), "Do not deploy.");
+    assert!(matches!(&done.reply.blocks[0], Block::Reasoning { text, .. } if text == "hm"));
+}

@@ -119,7 +119,7 @@ fn serve(mut stream: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
     };
     let wire = match head.split([' ', '?']).nth(1) {
         Some("/v1/chat/completions") => Wire::Chat,
-        Some("/v1/messages") => Wire::Messages,
+        Some("/v1/messages" | "/v1/models/scripted:streamRawPredict") => Wire::Messages,
         Some("/v1/responses") => Wire::Responses,
         Some("/v1/models") => {
             let models = json!({ "data": [{ "id": "scripted", "context_length": 200_000 }] });

@@ -49,7 +49,8 @@ fn sealed(id: &str) -> String {
 
 /// Says what is wrong with a request.
 pub(super) fn check(body: &Value) -> Result<(), String> {
-    let optional = ["instructions", "tools", "reasoning", "include", "prompt_cache_key"];
+    let optional =
+        ["max_output_tokens", "instructions", "tools", "reasoning", "include", "prompt_cache_key"];
     fields(body, &["model", "input", "stream", "store"], &optional)?;
     ensure(body["store"] == false && body["stream"] == true, "it must stream and store nothing")?;
     for tool in body["tools"].as_array().into_iter().flatten() {

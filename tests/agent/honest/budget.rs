@@ -156,3 +156,45 @@ fn typed_limits_hold_and_outlast_clear() {
     terminal.enter("once more").shows("Done.");
     terminal.quit();
 }
+
+#[test]
+fn a_reply_is_limited_to_what_is_left_in_every_format() {
+    let mut world = configured("[models.scripted]\ninput = 1\noutput = 25\n");
+    for (wire, field) in
+        Wire::ALL.into_iter().zip(["max_tokens", "max_tokens", "max_output_tokens"])
+    {
+        world.wire = wire;
+        let limit = |flags: &[&str]| {
+            world.turn(flags, []).exits(0);
+            world.model.requests().pop().unwrap().json()[field].as_u64()
+        };
+        assert!((3_800..3_950).contains(&limit(&["--max-usd", "0.10"]).unwrap()));
+        assert_eq!(limit(&[]), (wire == Wire::Messages).then_some(8192));
+    }
+    world.write(world.state.join("config.toml"), "[models.scripted]\nmax_output_tokens = 777\n");
+    world.turn(&[], []).exits(0);
+    assert_eq!(world.model.requests().pop().unwrap().json()["max_output_tokens"], 777);
+}
+
+#[test]
+fn a_reply_that_the_ceiling_cut_off_or_that_passed_it_is_no_success() {
+    let world = configured(PRICED);
+    let usage = json!({"prompt_tokens": 10, "completion_tokens": 99});
+    let choice = json!({"delta": {"content": "Half"}, "finish_reason": "length"});
+    let event = json!({"choices": [choice], "usage": usage});
+    let cut = Reply::Raw(200, format!("data: {event}\n\ndata: [DONE]\n\n"));
+    world.turn(&["--max-usd", "0.1"], [cut]).exits(1).stderr.has("cut off to keep the dollar");
+    world.turn(&["--max-usd", "0.1"], []).exits(1).stderr.has("was passed: $0.2100");
+}
+
+#[test]
+fn unlisted_thinking_is_billed_and_a_reported_charge_outranks_the_price() {
+    for (usage, cost) in [
+        (json!({"prompt_tokens": 1000, "completion_tokens": 10, "total_tokens": 1990}), 1.0),
+        (json!({"prompt_tokens": 1000, "completion_tokens": 10, "cost": 0.25}), 0.25),
+    ] {
+        let world = configured(PRICED);
+        world.turn(&["--max-turns", "1"], [reporting(usage)]).exits(1);
+        assert_eq!(world.view("status")["costUsd"], cost);
+    }
+}

@@ -130,3 +130,21 @@ fn control_characters_from_the_model_never_reach_the_terminal() {
         (stdout + &stderr).has("after").lacks("\x1b").lacks("\u{9b}").lacks("\u{202e}");
     }
 }
+
+#[test]
+fn an_empty_reply_is_asked_for_again_once() {
+    let world = World::new();
+    assert_eq!(world.turn(&[], [say(""), say("Here.")]).exits(0).stdout, "Here.\n");
+    world.turn(&[], [say(""), say(" ")]).exits(1).stderr.has("reply was empty");
+}
+
+#[test]
+fn a_paused_reply_goes_on_and_one_that_stopped_for_an_unknown_reason_fails() {
+    let world = World::new();
+    let ending = |reason: &str| {
+        let event = json!({"choices": [{"delta": {"content": "Half"}, "finish_reason": reason}]});
+        Reply::Raw(200, format!("data: {event}\n\ndata: [DONE]\n\n"))
+    };
+    world.turn(&[], [ending("pause_turn"), say("Whole.")]).exits(0).stdout.has("Whole.");
+    world.turn(&[], [ending("out_of_capacity")]).exits(1).stderr.has("(out_of_capacity)");
+}

@@ -5,8 +5,10 @@ mod faults;
 mod grants;
 mod http;
 mod interface;
+mod login;
 mod peers;
 mod pins;
+mod results;
 mod trust;
 
 use crate::harness::*;

@@ -271,3 +271,13 @@ fn a_commands_row_names_its_untrusted_sources_and_the_columns_line_up() {
     let columns: Vec<_> = text.lines().filter_map(|it| it.find(" tok ")).collect();
     assert!(columns.len() > 4 && columns.iter().all(|it| *it == columns[0]), "{text}");
 }
+
+#[test]
+fn a_session_goes_on_when_its_summary_is_refused_too() {
+    let world = World::new();
+    turn(&world, &[], "Never touch main", [say(&"A long answer. ".repeat(5_000))]).exits(0);
+    let refusal = Reply::Raw(400, json!({"error": {"message": "not allowed"}}).to_string());
+    let second = turn(&world, &["--continue"], "Two", [overflow(16_000), refusal]);
+    second.exits(0).stderr.has("cut short instead");
+    assert!(last(&world).body.has("Never touch main").len() < 40_000);
+}

@@ -48,7 +48,8 @@ struct Prompt {
     /// It waits for the answer to the trust question.
     held: Option<Work>,
     cancelled: bool,
-    cut_off: bool,
+    /// Why the latest reply ends the turn, if it does so early.
+    stopped: Option<StopReason>,
     failure: Option<String>,
 }
 
@@ -195,7 +196,11 @@ impl Thread {
                     (Record::Reply { stop, calls, .. }, Some(prompt))
                         if line.thread().is_none() =>
                     {
-                        prompt.cut_off = *stop == Stop::Length && calls.is_empty();
+                        prompt.stopped = match stop {
+                            Stop::Length if calls.is_empty() => Some(StopReason::MaxTokens),
+                            Stop::Refused => Some(StopReason::Refusal),
+                            _ => None,
+                        };
                     }
                     (Record::TurnEnd { .. }, Some(prompt)) => {
                         prompt.failure = line.text(part::TEXT)
@@ -238,7 +243,7 @@ impl Thread {
             Ok(TurnEnd::Finished | TurnEnd::NeededApproval | TurnEnd::Steered) => {
                 Ok(StopReason::EndTurn)
             }
-            Ok(TurnEnd::Failed) if prompt.cut_off => Ok(StopReason::MaxTokens),
+            Ok(TurnEnd::Failed) if let Some(reason) = prompt.stopped => Ok(reason),
             Ok(TurnEnd::Failed) if spent => Ok(StopReason::MaxTurnRequests),
             Ok(TurnEnd::Failed) => Err(failed(prompt.failure.unwrap_or("the turn failed".into()))),
         };

@@ -13,7 +13,7 @@ fn each_fault_at_the_start_is_named() {
     for (fault, said) in [
         ("hang", "no answer in 1 s"),
         ("crash", "exited with code 1 | out of cheese"),
-        ("line", "a line of over 4 MiB"),
+        ("line", "a line of over 32 MiB"),
         ("flood", "flood"),
         ("junk", "flood"),
         ("many", "over 100 tools"),

@@ -26,7 +26,7 @@ pub(super) fn use_everything(world: &World, flags: &[&str]) {
     let turn = world.turn(&[flags, &["--trust", "--allow-extension", "all"]].concat(), script);
     turn.exits(0).results[0].has("Echo: héllo");
     turn.results[1].has("42");
-    turn.results[2].has("image/png is left out");
+    turn.results[2].has("PNG image, 20x20");
     turn.results[3].has("Invalid arguments");
     world.view("status").to_string().has("extension:all");
     let chain = std::fs::read_to_string(world.session().join("journal.jsonl")).unwrap();

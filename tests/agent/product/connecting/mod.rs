@@ -1,5 +1,6 @@
 //! Named providers, logins and the views of them. Every address is a listener of the test's own.
 
+mod clouds;
 mod device;
 mod keys;
 mod named;
