@@ -16,8 +16,18 @@ impl Model {
         Self { listener, connection: None }
     }
 
-    /// The body of the next request. A connection that closes without one means the agent has gone.
+    /// The body of the next request for a completion. It lists no models.
     pub fn request(&mut self) -> Result<Vec<u8>> {
+        loop {
+            match self.any_request()? {
+                body if body.is_empty() => self.send("HTTP/1.1 404 Not Found", "")?,
+                body => return Ok(body),
+            }
+        }
+    }
+
+    /// A connection that closes without one means the agent has gone.
+    fn any_request(&mut self) -> Result<Vec<u8>> {
         if let Some(open) = &mut self.connection
             && open.fill_buf().map_or(true, <[u8]>::is_empty)
         {

@@ -319,8 +319,8 @@ enum SandboxTier {
 #[derive(Clone, Debug, Default, PartialEq, Args)]
 #[command(next_help_heading = "Model")]
 pub struct ModelArgs {
-    /// anthropic, openai, openrouter, gemini, ollama, llama.cpp, lmstudio, vllm, openai-compatible, or
-    /// a name from config.toml
+    /// anthropic, openai, openrouter, gemini, bedrock, vertex, azure, ollama, llama.cpp, lmstudio, vllm,
+    /// openai-compatible, or a name from config.toml
     #[arg(long, value_name = "NAME")]
     provider: Option<String>,
     /// The endpoint, up to and including /v1

@@ -12,6 +12,7 @@ use vouchsafe_common::text::Inert;
 use super::exit::{Exit, Failure};
 use super::output::{self, Format};
 use crate::config::{Settings, UsageError};
+use crate::provider::SetupError;
 use crate::provider::{Choice, MAX_KEY, Method, ProviderError};
 use crate::session::Launch;
 
@@ -38,7 +39,8 @@ pub fn log_in(
     let with_url = if base_url.is_some() { " with the same --base-url" } else { "" };
     let access = place.access(settings);
     let flags = Choice { provider, base_url, ..Choice::default() };
-    let target = access.target(&settings.choice(flags))?;
+    let choice = settings.choice(flags);
+    let target = access.target(&choice)?;
     let failed = |error: ProviderError| Failure { exit: Exit::Failed, message: error.to_string() };
     let mut message = match (key_command, target.method()) {
         (Some(line), _) => target.store_command(&line).map_err(failed)?,
@@ -59,7 +61,10 @@ pub fn log_in(
     };
     let usual = access.endpoint(&settings.choice(Choice::default()));
     if !usual.is_ok_and(|it| it.provider_id() == target.provider && it.host() == target.host) {
-        message += &format!("\n--provider {}{with_url} uses it.", target.provider);
+        message += &match access.endpoint(&choice) {
+            Err(gateway @ SetupError::GatewayWithoutKey { .. }) => format!("\nBut {gateway}."),
+            _ => format!("\n--provider {}{with_url} uses it.", target.provider),
+        };
     }
     format.show(&Done { providers: vec![target.provider], message })
 }

@@ -101,5 +101,10 @@ pub fn run(place: Launch, command: McpCommand, format: Format) -> Result<Exit, F
             (named, digest.map_or(PinWhen::Always, PinWhen::IfDigestIs))
         }
     };
-    format.show(&inspect_server(&launch(authority), &name, &when, login_options, &sink)?)
+    let is_login = login_options.is_some();
+    let listing = inspect_server(&launch(authority), &name, &when, login_options, &sink)?;
+    if is_login {
+        eprintln!("Logged in. `vouchsafe logout mcp:{}` removes the login.\n", listing.server.name);
+    }
+    format.show(&listing)
 }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Line, Record};
-use crate::provider::{Completion, ModelInfo, Stop, Usd, dollars};
+use crate::provider::{Completion, ModelInfo, Stop, Usd, dollars, room_for_reply};
 
 /// No model that a ceiling matters for writes more in one reply.
 const LONGEST_REPLY: u64 = 128_000;
@@ -233,9 +233,8 @@ impl Budget {
         let share = if thread.is_some() { SUBAGENT_SHARE } else { 1.0 };
         let affordable = ((left - cost(0)) * share / per_token) as u64;
         // Some servers refuse a limit that would not fit in the window beside the input.
-        let fitting = model.context_window.map_or(LONGEST_REPLY, |window| {
-            window.saturating_sub(most_input).max(window / 16).min(LONGEST_REPLY)
-        });
+        let fitting = model.context_window.map(|window| room_for_reply(window, tokens));
+        let fitting = fitting.unwrap_or(LONGEST_REPLY).min(LONGEST_REPLY);
         let most = affordable.min(fitting).max(SHORTEST_REPLY);
         let usd = cost(most) - price.uncached(tokens, 0);
         Ok(Some(Reserve { tokens: most, usd, is_tight: affordable < fitting }))

@@ -118,8 +118,13 @@ impl Conversation {
         };
         match &line.record {
             Record::Instructions {} => {
-                self.system = text().into();
-                self.tools = line.content.get(part::TOOLS).cloned().unwrap_or_default();
+                let system = text();
+                let tools = line.content.get(part::TOOLS).cloned().unwrap_or_default();
+                if *self.system != system || self.tools != tools {
+                    self.void_signatures();
+                }
+                self.system = system.into();
+                self.tools = tools;
             }
             Record::Attachment { label, image: Some(facts), .. }
                 if let Some(bytes) = line.content.get(part::PICTURE) =>
@@ -218,6 +223,16 @@ impl Conversation {
         self.messages = Arc::new(messages);
         self.open = None;
         self.set_aside = None;
+        self.void_signatures();
+    }
+
+    /// For when what comes before the replies has changed.
+    fn void_signatures(&mut self) {
+        for message in Arc::make_mut(&mut self.messages) {
+            if let Message::Exchange { reply, .. } = message {
+                reply.drop_bound_signatures();
+            }
+        }
     }
 
     /// Where the latest round ends, if it is still in the context.

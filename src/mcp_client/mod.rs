@@ -193,7 +193,9 @@ impl McpClient {
         let given = |name| arguments.get(name).and_then(Value::as_str).filter(|it| !it.is_empty());
         if let Some(uri) = given("uri") {
             let read = self.ask("resources/read", json!({"uri": uri}), patience)?;
-            return Ok(read.map(|mut read| json!({"content": read["contents"].take()})));
+            return Ok(
+                read.map(|mut read| json!({"content": read.get_mut("contents").map(Value::take)}))
+            );
         }
         let cursor = given("cursor");
         let params = cursor.map_or(json!({}), |cursor| json!({"cursor": cursor}));
@@ -208,6 +210,11 @@ impl McpClient {
                 (listed.as_object_mut(), more.get_mut("resourceTemplates"))
         {
             listed.insert("resourceTemplates".to_owned(), templates.take());
+        }
+        if let Some(listed) = listed.as_object_mut() {
+            listed.retain(|name, _| {
+                ["resources", "resourceTemplates", "nextCursor"].contains(&name.as_str())
+            });
         }
         Ok(Ok(json!({"structuredContent": listed})))
     }
@@ -330,6 +337,9 @@ async fn list(peer: &Peer<RoleClient>, filter: &ToolFilter) -> Result<Vec<Value>
         );
         match page["nextCursor"].as_str() {
             _ if tools.len() > MAX_TOOLS => break,
+            None | Some("") if tools.is_empty() && *filter != ToolFilter::default() => {
+                return Err("includeTools and excludeTools leave none of its tools".into());
+            }
             None | Some("") => return Ok(tools),
             Some(cursor) => params = json!({"cursor": cursor}),
         }

@@ -84,7 +84,8 @@ pub fn log_in(server: &Url, options: &LoginOptions, route: Router<'_>) -> Result
             .fold(request.with_scopes(scopes), |it, secret| it.with_client_secret(secret));
         let session = AuthorizationSession::new(manager, request).await.map_err(|(_, why)| why)?;
         let page = Url::parse(session.get_authorization_url())?;
-        if page.scheme() != "https" && page.host() != server.host() {
+        let is_local = matches!(page.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+        if !matches!((page.scheme(), is_local), ("https", _) | ("http", true)) {
             return Err("its login page is not at an https:// address".into());
         }
         (options.show)(&page);

@@ -25,6 +25,7 @@ pub(super) struct Collector {
     pub content: bool,
     /// A fault in them stops the export, and not the work.
     headers: Result<HeaderMap, String>,
+    /// A fault in them is reported, and the export goes on without.
     attributes: Result<Vec<(String, String)>, String>,
     /// From its last `Retry-After`.
     resting_until: Mutex<Option<Timestamp>>,
@@ -72,14 +73,12 @@ impl Collector {
         after: Option<Cursor>,
         head: &HeadLine,
     ) -> Result<(Cursor, Option<String>), Fault> {
-        let resource_attributes = self.attributes.as_deref();
         let mut filling = Filling {
             most_records: MAX_RECORDS,
             with_content: self.content,
-            resource_attributes: resource_attributes
-                .map_err(|it| Fault::Destination(it.clone()))?,
+            resource_attributes: self.attributes.as_deref().unwrap_or_default(),
         };
-        let mut loss = None;
+        let mut loss = self.attributes.clone().err();
         loop {
             let batch = Batch::read(store, after, head, &filling);
             let batch = batch.map_err(|error| Fault::Session(error.to_string()))?;

@@ -10,10 +10,11 @@ use vouchsafe_common::cancel::Cancel;
 use vouchsafe_common::sync::lock;
 
 use super::discover::{self, Served};
+use super::estimate::room_for_reply;
 use super::http::{self, Http, Patience};
 use super::image::{self, Withheld};
 use super::preset::OLLAMA;
-use super::quirks::Quirks;
+use super::quirks::{Quirks, names_output_limit};
 use super::wire::{Format, Outgoing, Reader, Sink};
 use super::{
     Attempt, Completion, Endpoint, Model, ModelInfo, Progress, ProviderError, Request, anthropic,
@@ -170,7 +171,9 @@ impl Client {
             Format::Messages => Some(own.unwrap_or(anthropic::ASSUMED_LIMIT)),
             Format::Chat | Format::Responses => configured.or(cap.map(|cap| own.unwrap_or(cap))),
         };
-        [cap, quirks.output_limit].into_iter().flatten().chain([asked?]).min()
+        let window = self.learned().enforced_window;
+        let fitting = window.map(|it| room_for_reply(it, estimate::estimate_tokens(&request)));
+        [cap, quirks.output_limit, fitting].into_iter().flatten().chain([asked?]).min()
     }
 
     fn body(
@@ -302,6 +305,7 @@ impl Model for Client {
         };
         let mut failures = 0;
         let mut changes = 0;
+        let mut waited = Duration::ZERO;
         // Only a request that succeeds with a change shows that the change was needed.
         let mut quirks = self.learned().quirks.clone();
         let mut withheld = self.learned().withheld.clone();
@@ -327,11 +331,16 @@ impl Model for Client {
             };
             progress(Progress::Attempt(Attempt::Failed(&error)));
             http.tend_connections();
-            if let ProviderError::Overflow { window: Some(window), .. } = error {
-                self.learned().enforced_window = Some(window);
-                return Err(error);
-            }
             let mut is_changed = quirks.learn(&error, max_output, messages);
+            if let ProviderError::Overflow { window: Some(window), ref detail } = error {
+                self.learned().enforced_window = Some(window);
+                // Some servers count the limit on the reply as if it were used.
+                let is_lower = self.max_output(&model, request, &quirks) < max_output;
+                if !is_lower || !names_output_limit(detail) {
+                    return Err(error);
+                }
+                is_changed = true;
+            }
             if !is_changed
                 && image::may_be_refused(&error)
                 && let Some(warning) = withheld.extend(messages, &error)
@@ -344,7 +353,7 @@ impl Model for Client {
                 (changes <= MOST_CHANGES).then_some((Duration::ZERO, failures + 1))
             } else {
                 failures += 1;
-                retry::plan(&error, failures, self.first_wait)
+                retry::plan(&error, failures, self.first_wait, waited)
             };
             let Some((wait, allowed)) = plan else { return Err(error) };
             progress(Progress::Retrying {
@@ -354,6 +363,7 @@ impl Model for Client {
                 reason: &error.reason(),
             });
             http.sleep(wait, cancel)?;
+            waited += wait;
         }
     }
 }

@@ -33,9 +33,8 @@ pub(super) fn base_url(cloud: Cloud, env: Env<'_>) -> Result<String, SetupError>
         Cloud::Azure => {
             let (variable, value) = first_set(&["AZURE_OPENAI_ENDPOINT"], env)?;
             let host = parse_base(&value).ok().and_then(|url| url.domain().map(str::to_owned));
-            let host = host.filter(|host| AZURE_DOMAINS.iter().any(|it| host.ends_with(it)));
-            let wanted =
-                "an address like https://NAME.openai.azure.com; give any other as --base-url";
+            let host = host.filter(|host| owner(host) == Some(Cloud::Azure));
+            let wanted = "an address like https://NAME.openai.azure.com; give any other as a table's base_url";
             format!("https://{}/openai/v1", host.ok_or(SetupError::BadValue { variable, wanted })?)
         }
     })
@@ -45,6 +44,18 @@ pub(super) fn aws_region(env: Env<'_>) -> Result<String, SetupError> {
     name_in(&["AWS_REGION", "AWS_DEFAULT_REGION"], env)
 }
 
+/// The cloud whose own host this is.
+pub(super) fn owner(host: &str) -> Option<Cloud> {
+    let within = |domains: &[&str]| domains.iter().any(|domain| host.ends_with(domain));
+    if within(&[".api.aws", ".vpce.amazonaws.com"]) && region_of(host).is_some() {
+        Some(Cloud::Bedrock)
+    } else if within(&[".googleapis.com"]) && host.contains("aiplatform.") {
+        Some(Cloud::Vertex)
+    } else {
+        within(&AZURE_DOMAINS).then_some(Cloud::Azure)
+    }
+}
+
 /// The region in the name of one of Bedrock's hosts, which may be a private endpoint.
 pub(super) fn region_of(host: &str) -> Option<&str> {
     host.split_once("bedrock-mantle.")?.1.split('.').next()
@@ -52,14 +63,12 @@ pub(super) fn region_of(host: &str) -> Option<&str> {
 
 /// What a cloud charges at this host, as a multiple of the vendor's list price.
 pub(super) fn surcharge(host: &str) -> Option<f64> {
-    let is_google = host.ends_with(".googleapis.com") && host.contains("aiplatform");
-    match region_of(host) {
-        Some(region) if region.starts_with("us-gov-") => Some(1.2),
-        Some(_) => Some(1.1),
-        None if host == "aiplatform.googleapis.com" => Some(1.0),
-        None if is_google => Some(1.1),
-        None => AZURE_DOMAINS.iter().any(|it| host.ends_with(it)).then_some(1.0),
-    }
+    Some(match owner(host)? {
+        Cloud::Bedrock if host.contains(".us-gov-") => 1.2,
+        Cloud::Vertex if host == "aiplatform.googleapis.com" => 1.0,
+        Cloud::Bedrock | Cloud::Vertex => 1.1,
+        Cloud::Azure => 1.0,
+    })
 }
 
 fn first_set(names: &[&'static str], env: Env<'_>) -> Result<(&'static str, String), SetupError> {

@@ -7,8 +7,8 @@ use vouchsafe_common::text::shell_quote;
 
 use super::access::{self, Access, Keyring};
 use super::preset::{
-    COMPATIBLE, Cloud, Format, GEMINI, GENERAL_KEY, OPENAI, OPENAI_OVER_CHAT, OPENROUTER, Preset,
-    VENDORS, preset, preset_names,
+    ANTHROPIC, COMPATIBLE, Cloud, Format, GEMINI, GENERAL_KEY, OPENAI, OPENAI_OVER_CHAT,
+    OPENROUTER, Preset, VENDORS, preset, preset_names,
 };
 use super::{Choice, Effort, SetupError, cloud};
 use crate::config::Ceiling;
@@ -101,6 +101,11 @@ impl<'a> Address<'a> {
     /// customers' gateways.
     pub fn own_definition(&self) -> Option<&'a Definition> {
         self.definition.filter(|_| self.at_home)
+    }
+
+    /// The cloud whose credentials may come here: to its own hosts, or to a table's address.
+    pub fn cloud(&self) -> Option<Cloud> {
+        self.preset.cloud().filter(|it| self.at_home || cloud::owner(&self.host()) == Some(*it))
     }
 
     pub fn is_preset(&self) -> bool {
@@ -263,6 +268,7 @@ fn vendor_with_key(
         Some(model) if model.contains('/') => Some(&OPENROUTER),
         Some(model) if model.starts_with("gpt-") => Some(&OPENAI),
         Some(model) if model.starts_with("gemini-") => Some(&GEMINI),
+        Some(model) if model.starts_with("claude-") => Some(&ANTHROPIC),
         _ => None,
     };
     // A key that cannot be used counts too, so that its fault is reported.
@@ -273,7 +279,15 @@ fn vendor_with_key(
             Err(error) => !matches!(error, SetupError::NoKey { .. }),
         }
     };
-    suggested.into_iter().chain(VENDORS).find(has_key)
+    // Whoever is set up for a gateway must not reach another vendor by chance, key or no key.
+    let has_gateway = |vendor: &&Preset| {
+        let address = Address::named(vendor.id, None, env, access);
+        let address = address.and_then(|address| address.through_gateway(env));
+        address.ok().is_none_or(|address| address.gateway_variable.is_some())
+    };
+    let gateways = || VENDORS.into_iter().filter(has_gateway);
+    let keyed = suggested.into_iter().chain(gateways()).find(has_key);
+    keyed.or_else(|| gateways().next()).or_else(|| VENDORS.into_iter().find(has_key))
 }
 
 fn host(url: &Url) -> String {

@@ -55,7 +55,7 @@ pub enum SetupError {
     BadGateway { variable: &'static str, why: BadUrl },
     #[error(
         "{variable} sends requests to {host}, which gets a key only from the environment and never \
-         a stored one. Set {key}, or unset {variable}, or give --base-url"
+         a stored one. Set {key}, or unset {variable}, or name another provider or --base-url"
     )]
     GatewayWithoutKey { variable: &'static str, host: String, key: String },
 }

@@ -34,3 +34,9 @@ fn estimate(request: &Request<'_>, reasoning: fn(&str) -> u64, image: fn(&Image)
 pub fn tokens_in(bytes: usize) -> u64 {
     bytes.div_ceil(4) as u64 + 4
 }
+
+/// The longest reply that surely fits in a window beside an input with this estimate, which can be
+/// low. It is never so short as to be of no use.
+pub fn room_for_reply(window: u64, estimated_input: u64) -> u64 {
+    window.saturating_sub(estimated_input.saturating_add(estimated_input / 4)).max(window / 16)
+}

@@ -150,6 +150,17 @@ impl Reply {
         })
     }
 
+    /// Claude's signatures hold only while all that came before them is unchanged. Thinking
+    /// without one is never sent back.
+    pub fn drop_bound_signatures(&mut self) {
+        let is_bound = self.origin.contains("claude-");
+        for block in self.blocks.iter_mut().filter(|_| is_bound) {
+            if let Block::Reasoning { opaque, .. } = block {
+                *opaque = None;
+            }
+        }
+    }
+
     /// The size of what the model wrote.
     pub fn bytes(&self) -> usize {
         let size = |block: &Block| match block {

@@ -28,9 +28,12 @@ pub(super) struct Quirks {
     pub newer_limit_name: bool,
     /// The most output that it lets a request ask for.
     pub output_limit: Option<u64>,
-    /// Replies whose reasoning it takes no longer. A signature holds only while all that came
-    /// before it is unchanged, so a compaction or a change of tools voids it for good.
+    /// Replies whose reasoning it takes no longer, as after a change of account.
     pub stale: HashSet<u64>,
+}
+
+pub(super) fn names_output_limit(detail: &str) -> bool {
+    LIMIT_NAMES.iter().any(|name| detail.contains(name))
 }
 
 impl Quirks {
@@ -57,7 +60,7 @@ impl Quirks {
             turn_on(&mut self.reasoning_on_every_reply)
         } else if says(&["use 'max_completion_tokens'"]) {
             turn_on(&mut self.newer_limit_name)
-        } else if let Some(limit) = limit.filter(|_| says(&LIMIT_NAMES)) {
+        } else if let Some(limit) = limit.filter(|_| names_output_limit(&detail)) {
             let numbers = detail.split(|c: char| !c.is_ascii_digit()).flat_map(str::parse::<u64>);
             let named = numbers.filter(|number| (LEAST_LIMIT..limit).contains(number)).max();
             self.output_limit = named.or(self.output_limit);

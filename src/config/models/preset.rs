@@ -12,6 +12,7 @@ pub const GENERAL_KEY: &str = "VOUCHSAFE_API_KEY";
 
 /// Stands in for `ANTHROPIC_API_KEY`, and is sent as a bearer token.
 pub const ANTHROPIC_TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
+pub const AZURE_TOKEN: &str = "AZURE_OPENAI_AD_TOKEN";
 
 #[derive(Debug, PartialEq)]
 pub struct Preset {
@@ -125,7 +126,10 @@ const FORMATS: [&Preset; 6] = [
 
 /// The environment variables that a preset's key is read from.
 pub fn key_variables() -> impl Iterator<Item = &'static str> {
-    VENDORS.into_iter().filter_map(Preset::key_name).chain([GENERAL_KEY, ANTHROPIC_TOKEN])
+    NAMED
+        .into_iter()
+        .filter_map(Preset::key_name)
+        .chain([GENERAL_KEY, ANTHROPIC_TOKEN, AZURE_TOKEN])
 }
 
 pub fn preset_names<'a>() -> impl Iterator<Item = &'a str> {

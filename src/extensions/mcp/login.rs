@@ -40,7 +40,9 @@ impl Login<'_> {
         route_to: &dyn Fn(&str) -> Result<Route, Refusal>,
     ) -> Result<Option<HeaderValue>, String> {
         let route = |url: &Url| match is_private(url) {
-            true => route_to(url.as_str()).map_err(|refusal| refusal.to_string()),
+            true => {
+                route_to(url.as_str()).map_err(|why| format!("its login needs another host. {why}"))
+            }
             false => Err(IN_CLEAR.to_owned()),
         };
         let slot = ServerLogin::new(self.dirs, self.server, url.as_str());

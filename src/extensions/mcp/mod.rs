@@ -233,7 +233,12 @@ impl Servers {
             it.server.definition.name.eq_ignore_ascii_case(name)
                 || it.tool_ids().iter().any(|it| it == name)
         };
-        let unknown = || Refusal::Invalid(format!("there is no MCP server `{}`", clip(name, 64)));
+        let unknown = || {
+            let problems = lock(&self.loaded).problems.clone();
+            let problems: String =
+                problems.iter().map(|it| format!("; one is left out: {it}")).collect();
+            Refusal::Invalid(format!("there is no MCP server `{}`{problems}", clip(name, 64)))
+        };
         Ok(self.statuses(broker).into_iter().find(named).ok_or_else(unknown)?.server)
     }
 

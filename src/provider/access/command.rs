@@ -19,6 +19,7 @@ use super::Access;
 use super::keyring::{MAX_KEY, checked};
 use crate::provider::ProviderError;
 
+pub(super) const TRY_IT: &str = "; try it in a shell";
 const DEFAULT_LIMIT_S: u16 = 30;
 const MAX_OUTPUT: usize = 4 * MAX_KEY;
 const POLL: Duration = Duration::from_millis(5);
@@ -80,7 +81,7 @@ impl KeyCommand {
             let said =
                 if first.is_empty() { said.to_owned() } else { said.replace(first, "[key]") };
             let said = clip(said.trim(), 200);
-            return Err(Stop::Failed(format!("failed ({status}: {said}); try it in a shell")));
+            return Err(Stop::Failed(format!("failed ({status}: {said}){TRY_IT}")));
         }
         checked(first).map_err(|why| Stop::Failed(format!("printed no usable key: {why}")))
     }

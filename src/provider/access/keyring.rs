@@ -9,7 +9,7 @@ use vouchsafe_common::cancel::Cancel;
 use vouchsafe_common::sync::lock;
 use vouchsafe_common::text::without_bom;
 
-use super::command::KeyCommand;
+use super::command::{KeyCommand, TRY_IT};
 use super::logins::{Login, Slot};
 use super::secrets;
 use crate::provider::ProviderError;
@@ -28,6 +28,8 @@ pub(in crate::provider) struct Keyring {
     pub is_bearer: bool,
     /// The key holds AWS credentials, which sign each request for this region.
     pub signs_for: Option<String>,
+    /// What to do if a command that the person did not write gives no key.
+    pub(super) remedy: Option<&'static str>,
     pub client_identity: Option<reqwest::Identity>,
     /// The secrets that the server has been sent, and so could repeat.
     pub(super) sent: Mutex<Vec<SecretString>>,
@@ -175,6 +177,10 @@ impl Keyring {
         match (error, &self.source) {
             (ProviderError::Credential(why), Source::Stored(_)) => {
                 ProviderError::Credential(format!("{why}; {}", self.advice))
+            }
+            (ProviderError::Credential(why), _) if let Some(remedy) = self.remedy => {
+                let why = why.trim_end_matches(TRY_IT).replacen("the key command", "its tool", 1);
+                ProviderError::Credential(format!("no credentials for the cloud: {why}; {remedy}"))
             }
             (other, _) => other,
         }

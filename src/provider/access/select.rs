@@ -15,7 +15,7 @@ use crate::config::read_text;
 use crate::provider::SetupError;
 use crate::provider::cloud::{aws_region, region_of};
 use crate::provider::endpoint::{Address, Env};
-use crate::provider::preset::{ANTHROPIC, ANTHROPIC_TOKEN, Cloud, GENERAL_KEY};
+use crate::provider::preset::{ANTHROPIC, ANTHROPIC_TOKEN, AZURE_TOKEN, Cloud, GENERAL_KEY};
 
 pub(in crate::provider) fn keyring(
     address: &Address<'_>,
@@ -83,7 +83,6 @@ fn of_cloud(
     env: Env<'_>,
     access: Option<&Access>,
 ) -> Result<Option<Keyring>, SetupError> {
-    const AZURE_TOKEN: &str = "AZURE_OPENAI_AD_TOKEN";
     let (in_variables, tool, line) = match cloud {
         Cloud::Bedrock => (aws::keys_in(env).zip(Some("AWS_ACCESS_KEY_ID")), "aws", aws::EXPORT),
         Cloud::Vertex => (None, "gcloud", "gcloud auth application-default print-access-token"),
@@ -108,8 +107,23 @@ fn of_cloud(
         (Cloud::Bedrock, None) => Some(aws_region(env)?),
         _ => None,
     };
+    let remedy = Some(match cloud {
+        Cloud::Bedrock => {
+            "log in with the AWS CLI, or set AWS_BEARER_TOKEN_BEDROCK, or both AWS_ACCESS_KEY_ID and \
+             AWS_SECRET_ACCESS_KEY"
+        }
+        Cloud::Vertex => "run `gcloud auth application-default login`",
+        Cloud::Azure => "run `az login`, or set AZURE_OPENAI_API_KEY",
+    });
     let advice = format!("check {label}, and that it may use this model");
-    Ok(Some(Keyring { source, label: Some(label), advice, signs_for, ..Keyring::default() }))
+    Ok(Some(Keyring {
+        source,
+        label: Some(label),
+        advice,
+        remedy,
+        signs_for,
+        ..Keyring::default()
+    }))
 }
 
 /// The variable that outranks a stored login.
@@ -117,6 +131,9 @@ pub(super) fn first_variable<'a>(address: &Address<'a>) -> Option<&'a str> {
     match address.own_definition() {
         Some(it) if it.key_env.is_some() || it.key_command.is_some() || it.oauth.is_some() => {
             it.key_env.as_deref()
+        }
+        None if !address.is_preset() && address.owner().is_none() => {
+            address.cloud().and(address.preset.key_name())
         }
         _ if address.gateway_variable.is_some() => address.preset.key_name(),
         // A vendor's host gets that vendor's key and no other. Any other host gets a vendor's key
@@ -192,7 +209,7 @@ fn key(
     {
         return Err(SetupError::NoKey { variable, login });
     }
-    if let Some(cloud) = address.preset.cloud() {
+    if let Some(cloud) = address.cloud() {
         return of_cloud(cloud, address, env, access)?.ok_or(SetupError::NoKey { variable, login });
     }
     let advice = if address.definition.is_some() && definition.is_none() {

@@ -218,6 +218,7 @@ fn what_a_server_demands_is_learned_from_one_refusal() {
     let stream = chat_stream(&[json!({"tool_calls": [call]})], "tool_calls");
     let reply = read(CHAT, [stream.as_bytes()]).unwrap().reply;
     let messages = [Message::Exchange { reply, results: vec![] }, Message::User("go on".into())];
+    let input = estimate_tokens(&Request::new("", &[], &messages));
     let cap = std::sync::atomic::AtomicU64::new(50_000);
     for (status, refusal, place, wanted) in [
         (400, "Unexpected role 'user' after role 'tool'", "/messages/3/role", json!("assistant")),
@@ -227,6 +228,12 @@ fn what_a_server_demands_is_learned_from_one_refusal() {
             "Tool call id must have a length of 9.",
             "/messages/2/tool_call_id",
             json!("call00000"),
+        ),
+        (
+            400,
+            "'max_tokens' is too large. The maximum context length is 32768",
+            "/max_tokens",
+            json!(32_768 - input - input / 4),
         ),
         (400, "Missing `reasoning_content` field", "/messages/1/reasoning_content", json!(" ")),
         (400, "Use 'max_completion_tokens' instead.", "/max_completion_tokens", json!(50_000)),
@@ -247,9 +254,14 @@ fn what_a_server_demands_is_learned_from_one_refusal() {
 
 #[test]
 fn overload_is_ridden_out_for_minutes_and_a_server_can_ask_for_a_retry() {
-    let overloaded = error::classify(&offline(CHAT), Some(529), "", None);
-    let waits = (1..).map_while(|it| retry::plan(&overloaded, it, Duration::from_millis(500)));
-    assert!((240..400).contains(&waits.map(|(wait, _)| wait).sum::<Duration>().as_secs()));
+    for body in ["", "Please try again in 20ms."] {
+        let overloaded = error::classify(&offline(CHAT), Some(529), body, None);
+        let plan = |failures| {
+            retry::plan(&overloaded, failures, Duration::from_millis(500), Duration::ZERO)
+        };
+        let waited: Duration = (1..).map_while(plan).map(|(wait, _)| wait).sum();
+        assert!((240..400).contains(&waited.as_secs()));
+    }
 
     let mock = serve([response(400, "x-should-retry: true\r\n", ""), ok(&hello())]);
     assert_eq!(ask(&client(CHAT, &mock, "m")).1, ["2/5", "hello"]);
@@ -274,6 +286,11 @@ fn a_gateways_variables_are_read_as_the_sdks_read_them() {
     let env = [("OPENAI_BASE_URL", "https://gateway.example/v1"), ("OPENAI_API_KEY", KEY)];
     let host = |url| resolve("openai", url, "", &env).unwrap().host().to_owned();
     assert_eq!(["", "https://other.example/v1"].map(host), ["gateway.example", "other.example"]);
+    let chosen = |env: &[_]| resolve("", "", "", env).map(|it| it.host().to_owned());
+    let other = ("ANTHROPIC_API_KEY", KEY);
+    assert_eq!(chosen(&[other]).unwrap(), "api.anthropic.com");
+    assert_eq!(chosen(&[other, env[0], env[1]]).unwrap(), "gateway.example");
+    assert!(chosen(&[other, env[0]]).is_err());
     let keyless = resolve("openai", "", "", &env[..1]);
     assert!(matches!(keyless, Err(SetupError::GatewayWithoutKey { .. })));
 }

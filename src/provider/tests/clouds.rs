@@ -72,3 +72,11 @@ fn variables_choose_among_a_clouds_own_hosts_and_the_price_follows_the_host() {
         assert_eq!((price.per_million.input.get() * 100.0).round(), cents);
     }
 }
+
+#[test]
+fn an_accounts_token_goes_only_to_the_clouds_own_hosts() {
+    let env = [("AZURE_OPENAI_AD_TOKEN", KEY)];
+    let has_key = |url| resolve("azure", url, "", &env).unwrap().key_source().is_some();
+    let urls = ["https://x.openai.azure.com/openai/v1", "https://x.openai.azure.com.example/v1"];
+    assert_eq!(urls.map(has_key), [true, false]);
+}

@@ -281,3 +281,27 @@ fn a_session_goes_on_when_its_summary_is_refused_too() {
     second.exits(0).stderr.has("cut short instead");
     assert!(last(&world).body.has("Never touch main").len() < 40_000);
 }
+
+#[test]
+fn thinking_from_before_a_compaction_is_never_sent_again_and_later_thinking_is() {
+    let world = World::new();
+    let thinking = |signature: &str| {
+        let details = json!([{"type": "reasoning.text", "text": "hm", "signature": signature}]);
+        raw(json!({"content": "Thought.", "reasoning_details": details}), "stop", 100)
+    };
+    let ask = |flags: &[&str], script: Vec<Reply>| {
+        world.model.script(script);
+        let mut command = world.command(&world.program);
+        command.args(["--base-url", &world.model.url(), "--model", "claude-x", "-p", "Go"]);
+        Process::start(command.args(flags)).finish().exits(0);
+        ["OLD", "NEW"].map(|signature| last(&world).body.contains(signature))
+    };
+    ask(&[], vec![say(&"A long answer. ".repeat(5_000))]);
+    ask(&["--continue"], vec![thinking("OLD")]);
+    assert_eq!(ask(&["--continue"], vec![]), [true, false]);
+    let summaries = [overflow(100_000), say("Summary."), say("Summary."), say("Summary.")];
+    ask(&["--continue"], summaries.into());
+    assert_eq!(last(&world).body.matches("Thought.").count(), 1);
+    ask(&["--continue"], vec![thinking("NEW")]);
+    assert_eq!(ask(&["--continue"], vec![]), [false, true]);
+}

@@ -243,7 +243,10 @@ impl Thread {
             Ok(TurnEnd::Finished | TurnEnd::NeededApproval | TurnEnd::Steered) => {
                 Ok(StopReason::EndTurn)
             }
-            Ok(TurnEnd::Failed) if let Some(reason) = prompt.stopped => Ok(reason),
+            Ok(TurnEnd::Failed) if let Some(reason) = prompt.stopped => {
+                prompt.failure.iter().for_each(|why| self.updates.notice(why));
+                Ok(reason)
+            }
             Ok(TurnEnd::Failed) if spent => Ok(StopReason::MaxTurnRequests),
             Ok(TurnEnd::Failed) => Err(failed(prompt.failure.unwrap_or("the turn failed".into()))),
         };

@@ -15,10 +15,12 @@ fn a_cloud_gets_the_credentials_of_its_own_tool_and_nothing_else_does() {
         ("azure", "az", TEAM_KEY.to_owned(), &bearer),
     ] {
         let mut world = team(&format!("format = '{format}'"));
-        world.write(world.home.join("bin").join(tool), format!("#!/bin/sh\necho '{prints}'\n"));
+        world.write(world.home.join("bin").join(tool), "#!/bin/sh\nexit 1\n");
         world.sh("chmod +x ~/bin/*");
         world.env.insert("PATH", format!("{}/bin:/usr/bin:/bin", world.home.display()));
         world.env.insert("AWS_REGION", "eu-west-1".into());
+        ask(&world, &[], []).exits(1).stderr.has("no credentials for the cloud").has("log");
+        world.write(world.home.join("bin").join(tool), format!("#!/bin/sh\necho '{prints}'\n"));
         world.write("notes.txt", format!("seen {TEAM_KEY}"));
         ask(&world, &["--trust"], [read("notes.txt")]).exits(0);
         let request = world.model.requests().pop().unwrap();
