@@ -118,7 +118,11 @@ named!(BuiltIn, "a built-in rule", {
 
 impl DecidingRule {
     pub fn built_in(&self) -> Option<BuiltIn> {
-        if let Self::BuiltIn(rule) = self { Some(*rule) } else { None }
+        match self {
+            Self::BuiltIn(rule) => Some(*rule),
+            Self::Recorded(name) => name.parse().ok(),
+            Self::Policy(_) | Self::Grant(_) => None,
+        }
     }
 
     pub fn is(&self, rule: BuiltIn) -> bool {

@@ -23,6 +23,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use serde::{Deserialize, Serialize};
 use vouchsafe_broker::{Broker, JournalError, Labelled};
 use vouchsafe_common::cancel::Cancel;
+use vouchsafe_sandbox::Tier;
 
 pub use self::calls::text_tap;
 pub use self::compact::CompactError;
@@ -112,7 +113,9 @@ enum Halt {
     Unfinished(String),
     #[error("the model's reply was empty, and so was the next")]
     Empty,
-    #[error("no command could run, since there is no sandbox; `vouchsafe doctor` says why")]
+    #[error(
+        "no command could run, for want of a sandbox; its refusal and `vouchsafe doctor` say why"
+    )]
     NoSandbox,
 }
 
@@ -226,14 +229,17 @@ impl Turn<'_> {
 
     /// An answer is no success if its commands could not run, or if it cost too much.
     fn require_sound_end(&self) -> Result<(), Halt> {
-        let log = self.broker.log();
         if self.thread().is_some() {
             return Ok(());
         }
-        if log.state().commands.lacked_a_sandbox && !log.state().commands.any_ran {
+        let commands = self.broker.log().state().commands;
+        if !commands.any_ran
+            && (commands.tier_refused
+                || commands.any_permitted && self.broker.probe()?.tier == Tier::None)
+        {
             return Err(Halt::NoSandbox);
         }
-        Ok(log.state().budget.require_kept()?)
+        Ok(self.broker.log().state().budget.require_kept()?)
     }
 
     fn tell_of_jobs(&self) -> Result<(), JournalError> {

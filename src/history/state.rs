@@ -15,11 +15,13 @@ use crate::provider::{ModelInfo, Usage};
 pub const ASK_TOOL: &str = "ask";
 pub const TASKS_TOOL: &str = "tasks";
 
-/// How the commands of the latest round were decided.
+/// How the commands of the latest round fared.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RoundCommands {
+    pub any_permitted: bool,
     pub any_ran: bool,
-    pub lacked_a_sandbox: bool,
+    /// A policy wanted a stronger sandbox for one.
+    pub tier_refused: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -216,13 +218,14 @@ impl State {
                 self.unanswered +=
                     usize::from(ruling.answer == Some(Resolution::Unanswered) && !hook);
                 if matches!(ruling.request.action, Action::Command(_)) {
-                    self.commands.any_ran |= ruling.permits();
-                    self.commands.lacked_a_sandbox |=
-                        ruling.decision.rule.built_in() == Some(BuiltIn::SandboxTier);
+                    self.commands.any_permitted |= ruling.permits();
+                    self.commands.tier_refused |= ruling.decision.rule.is(BuiltIn::SandboxTier);
                 }
             }
             Record::Outcome(outcome) if outcome.facts.process.is_some() => {}
             Record::Outcome(outcome) => {
+                self.commands.any_ran |=
+                    outcome.facts.command.is_some() || outcome.facts.job.is_some();
                 match &outcome.facts.job {
                     // A job can end before the call that started it does.
                     Some(JobMark::Started(id)) => _ = self.jobs.entry(id.clone()).or_insert(true),

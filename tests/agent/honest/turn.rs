@@ -148,3 +148,26 @@ fn a_paused_reply_goes_on_and_one_that_stopped_for_an_unknown_reason_fails() {
     world.turn(&[], [ending("pause_turn"), say("Whole.")]).exits(0).stdout.has("Whole.");
     world.turn(&[], [ending("out_of_capacity")]).exits(1).stderr.has("(out_of_capacity)");
 }
+
+#[test]
+fn a_turn_whose_commands_all_lacked_a_sandbox_fails() {
+    use seccompiler::{BpfProgram, SeccompAction, SeccompFilter, apply_filter};
+    let world = World::new();
+    world.write(world.state.join("policy.toml"), "sandbox = 'full'");
+    let flags = [ASSISTED, &["--sandbox", "landlock"]].concat();
+    world.turn(&flags, [bash("true")]).exits(1).stderr.has("no command could run");
+    world.turn(&flags, [read("README.md")]).exits(0);
+
+    let world = World::new();
+    world.turn(ASSISTED, [bash("true")]).exits(0);
+    // The filter binds only that thread and its children, which then find no Landlock.
+    let without_landlock = || {
+        let calls = [(libc::SYS_landlock_create_ruleset, Vec::new())].into();
+        let (refuse, arch) = (SeccompAction::Errno(libc::ENOSYS as u32), std::env::consts::ARCH);
+        let filter =
+            SeccompFilter::new(calls, SeccompAction::Allow, refuse, arch.try_into().unwrap());
+        apply_filter(&BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();
+        world.turn(ASSISTED, [bash("true")]).exits(1).stderr.has("no command could run");
+    };
+    std::thread::scope(|scope| _ = scope.spawn(without_landlock));
+}

@@ -324,3 +324,14 @@ fn a_subagents_calls_and_questions_say_whose_they_are() {
     assert_eq!(titles, ["delegate general: TASK-A", "[general-1] write_file a"]);
     assert_eq!(editor.said("agent_message_chunk"), "ANSWER");
 }
+
+#[test]
+fn a_refusal_is_a_stop_reason_and_the_editor_is_told_why() {
+    let world = World::new();
+    let event = json!({"choices": [{"delta": {}, "finish_reason": "content_filter"}]});
+    world.model.script([Reply::Raw(200, format!("data: {event}\n\ndata: [DONE]\n\n"))]);
+    let mut editor = Editor::new(raw(&world, ASSISTED), &world);
+    let prompt = editor.start(text("Go."));
+    editor.stops(prompt, "refusal");
+    json!(editor.peer.heard).to_string().has("declined to answer (content_filter)");
+}

@@ -83,3 +83,17 @@ fn slash_login_shows_the_code_and_waits() {
     last_head(&world).has("made-up-access-1");
     terminal.quit();
 }
+
+#[test]
+fn googles_form_of_the_flow_works() {
+    let page = "https://login.invalid/device";
+    let code = json!({"device_code": "d", "user_code": "GQVQ-JKEC", "verification_url": page,
+        "expires_in": 600, "interval": 1});
+    let (world, issuer) = with_issuer([(OK, code), tokens(1, 0), tokens(2, 3600)]);
+    let config = world.state.join("config.toml");
+    world.write(&config, world.read(&config) + "client_secret = 'made-up-client'\n");
+    log_in(&world, &[], "").exits(0).stderr.has(page);
+    ask(&world, &[], []).exits(0);
+    let has_secret = |request: &String| request.contains("client_secret=made-up-client");
+    assert_eq!(Vec::from_iter(issuer.heard().iter().map(has_secret)), [false, true, true]);
+}

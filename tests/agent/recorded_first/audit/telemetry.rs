@@ -141,7 +141,8 @@ fn attributes(message: &DynamicMessage) -> BTreeMap<String, String> {
 
 fn records(request: &DynamicMessage) -> Vec<BTreeMap<String, String>> {
     let resource = &within(request, "resource_logs")[0];
-    assert_eq!(attributes(&within(resource, "resource")[0])["service.name"], "vouchsafe");
+    let about = attributes(&within(resource, "resource")[0]);
+    assert_eq!(about["service.name"], "vouchsafe");
     let flat = |record: &DynamicMessage| {
         let (mut all, body) =
             (attributes(record), text(&within(record, "body")[0], "string_value"));
@@ -152,6 +153,7 @@ fn records(request: &DynamicMessage) -> Vec<BTreeMap<String, String>> {
             assert_eq!(i128::from(sent), time.parse::<jiff::Timestamp>().unwrap().as_nanosecond());
         }
         all.extend([("body".to_owned(), body), ("event".to_owned(), text(record, "event_name"))]);
+        all.extend(about.clone());
         all
     };
     within(&within(resource, "scope_logs")[0], "log_records").iter().map(flat).collect()
@@ -281,5 +283,19 @@ fn a_collector_gets_the_pause_that_it_asks_for() {
         eventually("it is asked", || !collector.0.lock().unwrap().heads.is_empty());
         terminal.quit();
         assert_eq!(collector.0.lock().unwrap().heads.len() == 1, is_left_alone);
+    }
+}
+
+#[test]
+fn resource_attributes_are_added_but_cannot_replace_the_key_or_stop_the_export() {
+    for (value, is_added) in
+        [("team=a%20b,vouchsafe.public_key=forged", true), ("team=a b,c", false)]
+    {
+        let mut world = World::new();
+        world.env.insert("OTEL_RESOURCE_ATTRIBUTES", value.to_owned());
+        let collector = Collector::start(&world, "");
+        world.turn(&[], []).exits(0);
+        collector.has_all_of(&world, &latest(&world));
+        assert_eq!(collector.everything().lacks("forged").contains(r#""team": "a b""#), is_added);
     }
 }
