@@ -104,7 +104,7 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
             let on_edit = if rest { OnEdit::Skip } else { OnEdit::Refuse };
             let undone = crate::session::undo(&place()?, session.as_deref(), direction, on_edit)?;
             format.show(&undone)?;
-            Ok(if undone.done { Exit::Done } else { Exit::Failed })
+            Ok(if undone.whole { Exit::Done } else { Exit::Failed })
         }
         Some(Command::Mcp(command)) => mcp::run(place()?, command, format),
         Some(Command::Acp { authority, model }) => serve::acp::run(authority.into(), model),

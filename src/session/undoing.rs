@@ -13,7 +13,7 @@ use vouchsafe_common::text::Inert;
 use super::{Among, Event, Launch, Resume, SessionError, Sink};
 use crate::config::{SessionKind, UsageError, WorkspaceState};
 use crate::history::{Record, Timeline, part};
-use crate::undo::{Direction, OnEdit};
+use crate::undo::{Direction, OnEdit, Progress};
 
 /// How many of the directory's latest sessions are looked at.
 const MAX_SEARCHED: usize = 200;
@@ -26,6 +26,8 @@ pub struct Undone {
     pub turn: String,
     /// Whether it ran to its end.
     pub done: bool,
+    /// Whether it also left no file, but for those edited that `--rest` passes over.
+    pub whole: bool,
     pub report: String,
 }
 
@@ -61,10 +63,12 @@ pub fn undo(
     });
     let launch = Launch { resume: Resume::ToUndo(session_id), ..launch.clone() };
     let (broker, _courier) = launch.open(SessionKind::Check, None, &sink)?;
-    let done =
+    let progress =
         crate::undo::undo(&broker, direction, on_edit, Grantor::flag("undo"), &Cancel::new()?)?;
     broker.close()?;
-    Ok(Undone { done, ..std::mem::take(&mut lock(&undone)) })
+    let done = progress != Progress::Stopped;
+    let whole = progress == Progress::Whole;
+    Ok(Undone { done, whole, ..std::mem::take(&mut lock(&undone)) })
 }
 
 /// The directory's latest session that has something to undo, or the one that undid last.

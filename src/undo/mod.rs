@@ -34,6 +34,16 @@ pub enum Direction {
     Redo,
 }
 
+/// How far an undo got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// The turn is still the next to be undone.
+    Stopped,
+    /// It ran to its end, and left files that nobody had told it to leave.
+    Partial,
+    Whole,
+}
+
 /// Whose changes are taken back.
 #[derive(Clone, Copy)]
 enum Extent<'a> {
@@ -82,14 +92,14 @@ fn timeline(broker: &Broker) -> Result<Timeline, JournalError> {
 }
 
 /// Undoes the last turn that changed files and has not been undone, or redoes what the last
-/// undo took back. It tells the model, and says whether it ran to its end.
+/// undo took back. It tells the model.
 pub fn undo(
     broker: &Console,
     direction: Direction,
     on_edit: OnEdit,
     by: Grantor,
     cancel: &Cancel,
-) -> Result<bool, JournalError> {
+) -> Result<Progress, JournalError> {
     let extent = if direction == Direction::Undo { Extent::LastTurn } else { Extent::LastUndo };
     undo_within(broker, extent, on_edit, by, cancel)
 }
@@ -100,7 +110,7 @@ fn undo_within(
     on_edit: OnEdit,
     by: Grantor,
     cancel: &Cancel,
-) -> Result<bool, JournalError> {
+) -> Result<Progress, JournalError> {
     let timeline = timeline(broker)?;
     let found = extent.find(&timeline);
     let summary = found.as_ref().map(|(_, name, _)| name.clone()).unwrap_or_default();
@@ -111,7 +121,7 @@ fn undo_within(
             true => "There is nothing to redo: no undo stands.",
             false => "There is nothing to undo: no turn's changes to files remain.",
         };
-        return call.finish(Err(Refusal::Failed(why.to_owned()))).map(|()| false);
+        return call.finish(Err(Refusal::Failed(why.to_owned()))).map(|()| Progress::Stopped);
     };
     let [again, rest] = extent.forms(&by);
     let mut plan = Plan::of(broker, &timeline, &changes);
@@ -123,16 +133,22 @@ fn undo_within(
             "Nothing was {done}, because it would overwrite a later edit to {names}. \
              {rest} leaves what was edited and {does} the rest."
         );
-        return call.finish(Err(Refusal::Failed(why))).map(|()| false);
+        return call.finish(Err(Refusal::Failed(why))).map(|()| Progress::Stopped);
     }
+    let falls_short = plan.falls_short(on_edit);
     let mut left = plan.take_left();
     let restored = call.restore(plan.work, &broker.consent(&by)).and_then(|permit| permit.apply());
     let mut restored = match restored {
         Ok(restored) => restored,
-        Err(refusal) => return call.finish(Err(refusal)).map(|()| false),
+        Err(refusal) => return call.finish(Err(refusal)).map(|()| Progress::Stopped),
     };
     let failed = restored.examine(|it| it.failed.clone());
     let is_over = failed.is_empty() || on_edit == OnEdit::Skip;
+    let progress = match is_over {
+        false => Progress::Stopped,
+        true if falls_short || !failed.is_empty() => Progress::Partial,
+        true => Progress::Whole,
+    };
     left.extend(failed);
 
     // A file's name is content too.
@@ -160,7 +176,7 @@ fn undo_within(
         true => Ok(report),
         false => Err(format!("{report}\n{again} tries again. {rest} moves on.")),
     };
-    call.finish_attaching(Ok(told), ended).map(|()| is_over)
+    call.finish_attaching(Ok(told), ended).map(|()| progress)
 }
 
 /// Records what commands did that were running when vouchsafe last ended.

@@ -15,21 +15,33 @@ use vouchsafe_sandbox::gitfiles::roles::{GitPath, Role, is_repository, shapes_a_
 use vouchsafe_sandbox::write_gate::Protection;
 use vouchsafe_sandbox::write_gate::ledger::PathKind;
 
-use super::refs;
+use super::{OnEdit, refs};
 use crate::history::{Changes, Span, Timeline};
 
-const EDITED: &str = "it was changed by someone else";
-const UNJUDGED: &str =
-    "a command chose what it held, and git or another tool would now act on that";
-const REPOSITORY: &str = "its repository has changed since, or would be left incomplete";
-const GONE: &str = "no copy of it is kept";
+/// Why a file stays as it is.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Left {
+    #[error("it was changed by someone else")]
+    Edited,
+    #[error("a command chose what it held, and git or another tool would now act on that")]
+    Unjudged,
+    #[error("its repository has changed since, or would be left incomplete")]
+    Repository,
+    #[error("no copy of it is kept")]
+    Gone,
+    #[error(transparent)]
+    Unread(#[from] Unread),
+    /// It is a ref, and this says what to do instead.
+    #[error("{0}")]
+    Ref(String),
+}
 
 #[derive(Default)]
 pub struct Plan {
     pub work: Restoration,
     pub edited: Vec<PathBuf>,
     /// What cannot be undone, and why.
-    left: BTreeMap<PathBuf, String>,
+    left: BTreeMap<PathBuf, Left>,
 }
 
 fn is_gits_own(step: &Step) -> bool {
@@ -63,10 +75,16 @@ impl Plan {
         plan
     }
 
+    /// Whether it leaves a file for any reason but an edit that `on_edit` lets it pass over.
+    pub fn falls_short(&self, on_edit: OnEdit) -> bool {
+        self.left.values().any(|why| on_edit == OnEdit::Refuse || *why != Left::Edited)
+    }
+
     /// Every path that it leaves alone, and why.
     pub fn take_left(&mut self) -> BTreeMap<PathBuf, String> {
-        let edited = self.edited.drain(..).map(|path| (path, EDITED.to_owned()));
-        std::mem::take(&mut self.left).into_iter().chain(edited).collect()
+        let edited = self.edited.drain(..).map(|path| (path, Left::Edited));
+        let left = std::mem::take(&mut self.left).into_iter().chain(edited);
+        left.map(|(path, why)| (path, why.to_string())).collect()
     }
 
     #[expect(clippy::disallowed_methods, reason = "compares files with their kept versions")]
@@ -74,9 +92,12 @@ impl Plan {
         let span = spans[0];
         let after = spans[spans.len() - 1].after;
         let moved_in = after.is_some() && spans.iter().any(|it| it.moved_in);
+        if spans.iter().any(|it| it.unread() == Some(Unread::Shared)) {
+            return self.note_edit(path, spans.iter().any(|it| it.is_shown));
+        }
         let unkept = spans.iter().find_map(Span::unread).or(moved_in.then_some(Unread::Moved));
         let (None, Ok(path)) = (unkept, AbsPath::new(path)) else {
-            self.left.insert(path.into(), unkept.unwrap_or(Unread::Name).to_string());
+            self.left.insert(path.into(), unkept.unwrap_or(Unread::Name).into());
             return;
         };
         let now = match restore::look(
@@ -111,11 +132,11 @@ impl Plan {
         if is_shown {
             self.edited.push(path.to_owned());
         } else {
-            self.left.insert(path.to_owned(), EDITED.to_owned());
+            self.left.insert(path.to_owned(), Left::Edited);
         }
     }
 
-    fn leave(&mut self, why: impl Fn(&Self, &AbsPath, &Step) -> Option<String>) {
+    fn leave(&mut self, why: impl Fn(&Self, &AbsPath, &Step) -> Option<Left>) {
         let left = self
             .work
             .steps
@@ -155,8 +176,7 @@ impl Plan {
                 .stamp()
                 .is_some_and(|it| plan.work.kept.contains_key(&it) || present.contains(&it));
             let is_masked = wanted.digest().is_some_and(|it| masked.contains(&it));
-            (!has_file)
-                .then(|| if is_masked { Unread::Masked.to_string() } else { GONE.to_owned() })
+            (!has_file).then_some(if is_masked { Unread::Masked.into() } else { Left::Gone })
         });
     }
 
@@ -188,8 +208,7 @@ impl Plan {
                     && !is_repository(dir, &disk::exists)
                     && ["config", "hooks", "commondir"].iter().any(|it| disk::exists(&dir.join(it)))
             });
-            (is_acted_on && !wanted.is_directory() || makes_a_repository)
-                .then(|| UNJUDGED.to_owned())
+            (is_acted_on && !wanted.is_directory() || makes_a_repository).then_some(Left::Unjudged)
         });
     }
 
@@ -225,7 +244,7 @@ impl Plan {
         };
         let is_broken =
             self.left.keys().any(|it| is_gits(it)) || self.work.steps.iter().any(gains_files);
-        self.leave(|_, _, step| (is_gits_own(step) && is_broken).then(|| REPOSITORY.to_owned()));
+        self.leave(|_, _, step| (is_gits_own(step) && is_broken).then_some(Left::Repository));
     }
 
     /// A file stays where it was moved to if it cannot go back.
@@ -244,7 +263,7 @@ impl Plan {
             let is_it = has_lost_a_secret && broker.workspace().classify(path, None).secret
                 || now.stamp().is_some_and(|it| stamps.contains(&it))
                 || now.digest().is_some_and(|it| digests.contains(&it));
-            is_it.then(|| Unread::Moved.to_string())
+            is_it.then_some(Unread::Moved.into())
         });
     }
 

@@ -12,8 +12,10 @@ use vouchsafe_policy::AbsPath;
 use vouchsafe_sandbox::gitfiles::history::Objects;
 use vouchsafe_sandbox::gitfiles::refs::{self, STASHED, uses_reftable};
 
+use super::plan::Left;
+
 /// Those that are still missing. Of two with one name, the earlier is the person's.
-pub fn plan(removed: &[&RemovedRef], left: &mut BTreeMap<PathBuf, String>) -> Vec<Revival> {
+pub fn plan(removed: &[&RemovedRef], left: &mut BTreeMap<PathBuf, Left>) -> Vec<Revival> {
     let mut present = HashMap::new();
     let mut revivals = Vec::new();
     for &removed in removed {
@@ -23,7 +25,7 @@ pub fn plan(removed: &[&RemovedRef], left: &mut BTreeMap<PathBuf, String>) -> Ve
             if !disk::exists(&repository.join("HEAD")) {
                 left.insert(
                     repository.join(name),
-                    format!("its repository is gone; it was at {id}"),
+                    Left::Ref(format!("its repository is gone; it was at {id}")),
                 );
             }
             continue;
@@ -38,13 +40,15 @@ pub fn plan(removed: &[&RemovedRef], left: &mut BTreeMap<PathBuf, String>) -> Ve
         };
         known.insert(name.as_str().into(), id.clone());
         if !Objects::open(repository).is_ok_and(|objects| objects.has(id)) {
-            left.insert(file.to_path_buf(), format!("git has since pruned {id}"));
+            left.insert(file.to_path_buf(), Left::Ref(format!("git has since pruned {id}")));
         } else if uses_reftable(repository) {
             let command =
                 if ref_name == STASH { "stash store" } else { &format!("update-ref {ref_name}") };
             left.insert(
                 file.to_path_buf(),
-                format!("only git writes reftables; `git {command} {id}` brings it back"),
+                Left::Ref(format!(
+                    "only git writes reftables; `git {command} {id}` brings it back"
+                )),
             );
         } else {
             revivals.push(Revival { removed: removed.clone(), file });

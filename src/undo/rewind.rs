@@ -6,7 +6,7 @@ use vouchsafe_common::cancel::Cancel;
 
 use super::plan::Plan;
 use super::report::Report;
-use super::{Extent, OnEdit, timeline, undo_within};
+use super::{Extent, OnEdit, Progress, timeline, undo_within};
 use crate::history::{Logged, Point};
 
 /// What a rewind takes back.
@@ -49,7 +49,8 @@ pub fn rewind(
 ) -> Result<bool, JournalError> {
     let who = by.who();
     if let Rewinding::Files(on_edit) | Rewinding::Both(on_edit) = what {
-        let undone = undo_within(broker, Extent::Since(point), on_edit, by, cancel)?;
+        let undone =
+            undo_within(broker, Extent::Since(point), on_edit, by, cancel)? != Progress::Stopped;
         if !undone || matches!(what, Rewinding::Files(_)) {
             return Ok(false);
         }

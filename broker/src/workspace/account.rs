@@ -141,8 +141,10 @@ impl Books {
             };
             sides.map(version).collect()
         };
-        let sides = read(|it| it.before).into_iter().zip(read(|it| it.after));
+        let sides =
+            read(|it| it.before).into_iter().zip(read(|it| it.after.filter(|_| !it.is_shared)));
         for ((change, listing), (mut before, after)) in changes.iter().zip(listings).zip(sides) {
+            let after = after.or(change.is_shared.then_some(super::Unread::Shared.into()));
             if Version::same(before, after) {
                 continue;
             }

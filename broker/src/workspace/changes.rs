@@ -106,6 +106,8 @@ pub enum Unread {
     Masked,
     #[error("links were too tangled to tell whether it is secret, so it was not read")]
     Tangled,
+    #[error("someone else wrote to it while the command had it open")]
+    Shared,
 }
 
 impl From<Unread> for Version {

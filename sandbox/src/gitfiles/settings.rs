@@ -66,7 +66,9 @@ impl Edit<'_> {
             ("remote", Some(_), name) => REMOTE_OPTIONS.contains(&name) || name == "fetch",
             // Without it, a push would go where the branch is fetched from.
             ("branch", Some(_), "pushremote") => !self.new_defines_section(key),
-            ("branch", Some(_), _) | ("submodule", _, "active" | "url") => true,
+            // The person's next `submodule update` would clone from there, and push there later.
+            ("submodule", _, "url") => !self.new.by_key().contains_key(key),
+            ("branch", Some(_), _) | ("submodule", _, "active") => true,
             ("core", None, "worktree") => repository.is_submodule(),
             (section, _, name) => ANYONES.contains(&(section, name)),
         }
@@ -264,7 +266,8 @@ mod tests {
     use super::*;
 
     const OLD: &str = "[core]\nhooksPath = h\n[remote \"origin\"]\nurl = https://a.example/x\n\
-        [remote \"fork\"]\nurl = https://b.example/x\n[branch \"old\"]\nremote = gone\n";
+        [remote \"fork\"]\nurl = https://b.example/x\n[branch \"old\"]\nremote = gone\n\
+        [submodule \"old\"]\nurl = https://d.example/x\n";
 
     /// It has a branch `main`, and a command added its remote `fork`.
     struct Persons;
@@ -336,6 +339,8 @@ mod tests {
         }
         assert!(!passes(&OLD.replace("hooksPath = h\n", "")));
         assert!(!passes(&OLD.replace("url = https://a.example/x\n", "")));
+        assert!(!passes(&OLD.replace("d.example", "c.example")));
+        assert!(passes(&OLD.replace("url = https://d.example/x\n", "")));
         assert!(passes(&OLD.replace("url = https://b.example/x\n", "")));
     }
 }

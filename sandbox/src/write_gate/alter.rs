@@ -1,5 +1,6 @@
 //! Changes to a file's mode, owner, times, length and extended attributes.
 
+use std::io;
 use std::os::unix::fs::MetadataExt;
 
 use vouchsafe_common::disk::{Kind, Stat};
@@ -9,6 +10,7 @@ use vouchsafe_common::sync::lock;
 use super::content::{Content, MAX_JUDGED};
 use super::ledger::Refusal;
 use super::site::{Guard, Loss, Site};
+use super::tracker::Tracker;
 use super::{Attribute, Entry, Found, Gate, Outcome, Turn};
 use crate::gitfiles::roles::{Role, is_dot_git};
 
@@ -20,17 +22,13 @@ impl Gate {
 
     /// Alters a file whose content is the command's own, which needs no name and no turn. `None`
     /// for any other file. Unpacking an archive makes three such calls for each file in it.
-    pub fn alter_own(&self, file: &Found, attribute: &Attribute) -> Option<std::io::Result<()>> {
+    pub fn alter_own(&self, file: &Found, attribute: &Attribute) -> Option<io::Result<()>> {
         let mut tracker = lock(&self.tracker);
         if !tracker.is_own(&file.stat) {
             return None;
         }
-        tracker.unsettle(file.stat.identity());
         // With the lock held, so that the sweeper does not take note of the file just before this.
-        let altered = file.alter(attribute);
-        drop(tracker);
-        self.wake_sweeper();
-        Some(altered)
+        Some(alter_and_track(&mut tracker, file, attribute))
     }
 }
 
@@ -44,12 +42,15 @@ impl Turn<'_> {
         let site = self.gate.site(&entry.path, file.stat.kind == Kind::Link);
         self.refuse_if_denied(&site)?;
         self.spare_repository(entry, &site, file, attribute)?;
+        if matches!(attribute, Attribute::Mode(_)) {
+            lock(&self.gate.tracker).modes_owed.remove(site.path);
+        }
         if file.stat.is_dir() || changes_nothing(file, attribute) {
             return Ok(file.alter(attribute)?);
         }
         if site.guard.is_some_and(|guard| is_judged(guard, &site, file, attribute)) {
             let content = altered(Content::of(file), attribute);
-            return self.publish(entry, &site, content);
+            return self.publish_exactly(entry, &site, content);
         }
         // Git refreshes an object's time to keep it from being pruned, in every clone that has it.
         if site.role() == Some(Role::Object) && matches!(attribute, Attribute::Times(_)) {
@@ -62,7 +63,7 @@ impl Turn<'_> {
             _ => Loss::Nothing,
         };
         let target = self.prepare_in_place(entry, &site, file, loss)?;
-        target.file(file).alter(attribute)?;
+        alter_and_track(&mut lock(&self.gate.tracker), target.file(file), attribute)?;
         let stat = Stat::of(&target.file(file).handle).ok();
         if site.guard.is_some()
             && let Some(stat) = &stat
@@ -99,6 +100,20 @@ impl Turn<'_> {
         };
         if is_persons { Err(self.refuse(site.path, Refusal::History)) } else { Ok(()) }
     }
+}
+
+fn alter_and_track(tracker: &mut Tracker, file: &Found, attribute: &Attribute) -> io::Result<()> {
+    let identity = file.stat.identity();
+    if matches!(attribute, Attribute::Length(_)) {
+        // The gate opens the file to do that.
+        tracker.other_writers.note_reopen(identity);
+    }
+    let was_own = tracker.is_own(&file.stat);
+    file.alter(attribute)?;
+    if was_own {
+        tracker.note_altered(identity, || Stat::of(&file.handle).ok());
+    }
+    Ok(())
 }
 
 /// Installers set modes and owners that files have already, which must not unshare them.

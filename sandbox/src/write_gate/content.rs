@@ -98,6 +98,10 @@ impl Content {
         }
     }
 
+    pub fn mode(&self) -> Option<u32> {
+        if let Self::File { mode, .. } = self { Some(*mode) } else { None }
+    }
+
     pub fn with_mode(&self, mode: u32) -> Self {
         match self {
             Self::File { bytes, modified, .. } => {
@@ -107,11 +111,12 @@ impl Content {
         }
     }
 
-    /// Whether it can do nothing that `old` could not. Making a hook executable switches it on.
-    pub fn adds_nothing_to(&self, old: &Self) -> bool {
+    /// Whether it can do nothing that `old` could not, and all that it could. A hook runs only if
+    /// it is executable.
+    pub fn acts_like(&self, old: &Self) -> bool {
         match (self, old) {
             (Self::File { bytes, .. }, Self::File { bytes: known, .. }) => {
-                bytes == known && (old.is_executable() || !self.is_executable())
+                bytes == known && old.is_executable() == self.is_executable()
             }
             (Self::Link(target), Self::Link(known)) => target == known,
             _ => false,
@@ -172,6 +177,10 @@ pub(super) fn describe(old: Option<&Content>, new: Option<&Content>) -> (String,
         (new.is_none(), "The file would be removed."),
         (old.is_none() && new.and_then(Content::bytes) == Some(b""), "The file would be empty."),
         (is_executable(new) && !is_executable(old), "The file would be executable."),
+        (
+            is_executable(old) && new.is_some() && !is_executable(new),
+            "The file would no longer be executable, so a hook would not run.",
+        ),
         (matches!(new, Some(Content::Link(_))), "It would be a symbolic link."),
     ];
     let notes = notes.into_iter().filter(|it| it.0).map(|it| it.1.to_owned());

@@ -4,13 +4,13 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::AtFlags;
+use rustix::fs::{AtFlags, Mode};
 use vouchsafe_common::disk::{self, Identity, Stat};
 use vouchsafe_common::sync::lock;
 
 use super::checkout::make_parents;
 use super::ledger::{self, Note, Reader, Record, Refusal, Writer};
-use super::{Actor, Entry, Gate, Sharing, Store};
+use super::{Actor, Attribute, Entry, Gate, Sharing, Store, Turn};
 
 /// Git can neither go on with a rebase that lacks one of these, nor abort it.
 const NEEDED_BY_A_REBASE: [&str; 3] = ["head-name", "onto", "orig-head"];
@@ -63,6 +63,9 @@ impl Gate {
             }
         }
         self.end_removals(ending);
+        if ending == Ending::Exited {
+            self.end_modes();
+        }
         let removed_refs = lock(&self.repositories).close();
         let mut tracker = lock(&self.tracker);
         removed_refs.into_iter().for_each(|note| tracker.note(note));
@@ -74,6 +77,17 @@ impl Gate {
 
     fn is_touched(&self) -> bool {
         lock(&self.tracker).is_used() || lock(&self.repositories).is_used()
+    }
+
+    fn end_modes(&self) {
+        let owed = std::mem::take(&mut lock(&self.tracker).modes_owed);
+        for (path, mode) in owed.into_iter().filter(|(path, _)| disk::exists(path)) {
+            let mode = Attribute::Mode(Mode::from_raw_mode(mode));
+            let alter = |turn: &Turn| turn.alter(&Entry::at(&path)?, &mode);
+            if self.in_turn(&Actor::GATE, Sharing::Alone, alter).is_err() {
+                self.note(Note::Belated);
+            }
+        }
     }
 
     fn end_removals(&self, ending: Ending) {
@@ -159,7 +173,7 @@ pub fn recover(dir: &Path) -> io::Result<()> {
             }
             now
         });
-        writer.push(&Record::Ended { path: path.clone(), after });
+        writer.push(&Record::Ended { path: path.clone(), after, is_shared: false });
     }
     writer.push(&Record::Closed);
     writer.flush(&store)

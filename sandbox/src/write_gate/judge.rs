@@ -167,8 +167,7 @@ impl Turn<'_> {
             return Ok(true);
         }
         drop(verdicts);
-        let is_same =
-            new.as_ref().zip(old.as_ref()).is_some_and(|(new, old)| new.adds_nothing_to(old));
+        let is_same = new.as_ref().zip(old.as_ref()).is_some_and(|(new, old)| new.acts_like(old));
         if is_same && !self.gate.terms.denies(path) {
             return Ok(true);
         }
@@ -224,8 +223,31 @@ impl Turn<'_> {
         is_sound
     }
 
-    /// Judges `content`, and only then lets the host see it at `entry`.
+    /// Judges `content`, and only then lets the host see it at `entry`. Installers write a hook
+    /// before they make it executable, so the loss of only that is judged when the command ends.
     pub(super) fn publish(&self, entry: &Entry, site: &Site, content: Content) -> Outcome<()> {
+        let Proposal { old, by_checkout, .. } = self.propose(site, Guard::Rule, Some(entry), None);
+        let old = old.filter(|old| {
+            !by_checkout
+                && old.is_executable()
+                && !content.is_executable()
+                && old.bytes() == content.bytes()
+        });
+        let Some((kept, owed)) = old.and_then(|old| old.mode().zip(content.mode())) else {
+            lock(&self.gate.tracker).modes_owed.remove(site.path);
+            return self.publish_exactly(entry, site, content);
+        };
+        self.publish_exactly(entry, site, content.with_mode(kept))?;
+        lock(&self.gate.tracker).modes_owed.insert(site.path.to_owned(), owed);
+        Ok(())
+    }
+
+    pub(super) fn publish_exactly(
+        &self,
+        entry: &Entry,
+        site: &Site,
+        content: Content,
+    ) -> Outcome<()> {
         self.require_alone()?;
         let guard = site.guard.unwrap_or(Guard::Rule);
         let content = self.gate.completed(site.path, entry.found.as_ref(), content);
@@ -281,15 +303,7 @@ impl Turn<'_> {
 
     /// Takes note of what a change that has passed means beyond its own file.
     pub(super) fn before_publishing(&self, proposal: &Proposal) -> Outcome<()> {
-        let mut verdicts = lock(&self.gate.verdicts);
-        let was_asked = verdicts.allowed.contains(&proposal.transition());
-        // `install` writes a file before it makes it executable, as the same one was.
-        if proposal.old.as_ref().is_some_and(Content::is_executable)
-            && proposal.texts().is_some_and(|[old, new]| old == new)
-        {
-            verdicts.approved.extend(proposal.new_bytes());
-        }
-        drop(verdicts);
+        let was_asked = lock(&self.gate.verdicts).allowed.contains(&proposal.transition());
         let is_settings =
             matches!(proposal.guard, Guard::Git(Format::Config) | Guard::File(Protected::Git));
         if matches!(proposal.new, Some(Content::Link(_))) || was_asked && is_settings {

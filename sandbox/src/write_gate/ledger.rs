@@ -38,6 +38,8 @@ pub(super) enum Record {
         #[serde(with = "words::path")]
         path: PathBuf,
         after: Option<Stat>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_shared: bool,
     },
     /// A protected file is about to be removed, which has yet to be judged.
     Removed {
@@ -229,6 +231,8 @@ pub struct Change {
     /// The number of the file that holds what was there, if that had to be kept.
     pub copy: Option<u64>,
     pub after: Option<Stat>,
+    /// Somebody else wrote to that file while the command had it open, so it is the work of both.
+    pub is_shared: bool,
 }
 
 /// Follows a ledger as it grows.
@@ -284,10 +288,10 @@ impl Reader {
                 self.kept.insert((file, stamp), copy);
                 self.all_kept.push(copy);
             }
-            Record::Ended { path, after } => {
+            Record::Ended { path, after, is_shared } => {
                 if let Some((before, kind)) = self.open.remove(&path) {
                     let copy = before.and_then(|it| self.copy_of(&it));
-                    self.changes.push(Change { path, kind, before, copy, after });
+                    self.changes.push(Change { path, kind, before, copy, after, is_shared });
                 }
             }
             Record::Removed { path, copy } => drop(self.removals.insert(path, copy)),

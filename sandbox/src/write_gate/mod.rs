@@ -26,6 +26,7 @@ mod judge;
 pub mod ledger;
 mod names;
 mod open;
+mod other_writers;
 mod parking;
 mod protection;
 mod rename;

@@ -7,6 +7,7 @@ use rustix::fs::{Access, AtFlags, CWD, Mode, OFlags};
 use rustix::io::Errno;
 use vouchsafe_common::disk::{self, Kind, Stat};
 use vouchsafe_common::paths::through;
+use vouchsafe_common::sync::lock;
 
 use super::ledger::Refusal;
 use super::site::{Loss, Site};
@@ -50,7 +51,7 @@ impl Turn<'_> {
             created => created?,
         };
         let stat = Stat::of(&fd)?;
-        self.leave_own(site.path, stat);
+        self.leave_open(entry, &fd, stat);
         self.note_lock(site, &stat);
         Ok(fd)
     }
@@ -75,8 +76,18 @@ impl Turn<'_> {
         let fd = open_past_the_sweeper(target.file(file), flags)?;
         let stat = Stat::of(&fd)?;
         target.other_names().iter().for_each(|name| self.leave_own(name, stat));
-        self.leave_own(site.path, stat);
+        self.leave_open(entry, &fd, stat);
         Ok(fd)
+    }
+
+    /// Call this before the command is handed `file`.
+    fn leave_open(&self, entry: &Entry, file: &OwnedFd, stat: Stat) {
+        let mut tracker = lock(&self.gate.tracker);
+        tracker.leave(&entry.path, Some(stat));
+        tracker.own(&entry.path, stat);
+        tracker.watch(entry, file, &stat);
+        drop(tracker);
+        self.gate.wake_sweeper();
     }
 
     /// Refuses to destroy an object of the person's, or to change their refs or index in any way

@@ -14,6 +14,7 @@ use rustix::fs::OFlags;
 use vouchsafe_common::disk::{self, Kind, Stat};
 use vouchsafe_common::sync::lock;
 
+use super::tracker::Unsettled;
 use super::{Actor, Gate};
 
 const SOON: Duration = Duration::from_millis(20);
@@ -51,12 +52,13 @@ impl Sweeper {
             return Some(disk::stat(path).filter(is_it).unwrap_or(*last));
         }
         let file = disk::open(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY).ok()?;
-        // In this order, so that no write comes between what is seen and the proof that none can.
-        let is_closed = self.is_closed(&file);
-        match Stat::of(&file).ok()? {
-            now if is_it(&now) => is_closed.then_some(now),
-            _ => Some(*last),
+        let before = Stat::of(&file).ok()?;
+        if !is_it(&before) {
+            return Some(*last);
         }
+        // The same on both sides of the proof, so that every write in it is by one who has closed.
+        let is_closed = self.is_closed(&file);
+        Stat::of(&file).ok().filter(|now| is_closed && now.is_unchanged(&before))
     }
 }
 
@@ -79,7 +81,7 @@ impl Gate {
         loop {
             thread::sleep(SOON);
             let was_due = self.sweeper.is_due.swap(false, Ordering::Relaxed);
-            // Until a file is found closed, the person's next save would be taken for the command's.
+            // Until a file is found closed, the person's next save would be mixed up with it.
             let are_few = lock(&self.tracker).count_unsettled() <= FEW;
             pause = if was_due || are_few { SOON } else { RARELY.min(pause * 2) };
             self.settle_closed_files();
@@ -102,11 +104,9 @@ impl Gate {
 
     pub(super) fn settle_closed_files(&self) {
         let files = lock(&self.tracker).unsettled();
-        for file in files {
-            if let Some(found) = self.sweeper.look(&file.path, &file.stat) {
-                lock(&self.tracker).settle(&file, found);
-            }
-        }
+        let look = |file: Unsettled| Some((self.sweeper.look(&file.path, &file.stat)?, file));
+        let closed = files.into_iter().filter_map(look).collect();
+        lock(&self.tracker).settle_all(closed);
     }
 
     /// On a thread of its own, since a draft can wait for a person.

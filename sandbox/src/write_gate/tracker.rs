@@ -3,14 +3,17 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 use vouchsafe_common::disk::{self, Identity, Kind, Stamp, Stat};
 use vouchsafe_common::paths::moved;
 
+use super::Entry;
 use super::content::Content;
 use super::ledger::{Note, PathKind, Record, Writer};
+use super::other_writers::OtherWriters;
 
 /// A command that is refused more often than this learns nothing from the rest.
 const MAX_NOTES: usize = 20_000;
@@ -25,11 +28,15 @@ pub(super) struct Tracker {
     /// Those of them that it may still have open, each with the number of its latest unsettling.
     unsettled: HashMap<Identity, u64>,
     unsettlings: u64,
+    pub other_writers: OtherWriters,
     kept: HashMap<(Identity, Stamp), u64>,
     /// The files that it left at the paths whose changes have ended.
     finished: HashSet<(Identity, Stamp)>,
     /// The protected files that it has removed, and may yet write again.
     pub removals: BTreeMap<PathBuf, Removal>,
+    /// The protected files that it has written again as they were, but with this mode, which does
+    /// not let them run. They stay executable until that is judged, since it may yet make them so.
+    pub modes_owed: BTreeMap<PathBuf, u32>,
     /// Git's locks that it holds.
     pub locks: HashMap<PathBuf, Identity>,
     /// The rebases and the like that it has touched, by their directories.
@@ -46,6 +53,8 @@ struct Written {
     path: PathBuf,
     /// As it was when last looked at.
     stat: Stat,
+    /// Somebody else wrote to it too, before it was found closed.
+    is_shared: bool,
 }
 
 /// A file that the command may still have open.
@@ -65,7 +74,10 @@ pub(super) struct Removal {
 
 impl Tracker {
     pub fn is_used(&self) -> bool {
-        self.ledger.is_used() || !self.counted.is_empty() || !self.objects_left.is_empty()
+        self.ledger.is_used()
+            || !self.counted.is_empty()
+            || !self.objects_left.is_empty()
+            || !self.modes_owed.is_empty()
     }
 
     /// Call this before changing `path`, which holds `now`.
@@ -95,8 +107,18 @@ impl Tracker {
     /// Call this once the command has made a file, or can write to it.
     pub fn own(&mut self, path: &Path, stat: Stat) {
         if self.paths.contains_key(path.as_os_str()) {
-            self.written.insert(stat.identity(), Written { path: path.to_owned(), stat });
-            self.unsettle(stat.identity());
+            let is_shared = self.is_own(&stat) && self.written[&stat.identity()].is_shared;
+            self.written
+                .insert(stat.identity(), Written { path: path.to_owned(), stat, is_shared });
+            self.unsettlings += 1;
+            self.unsettled.insert(stat.identity(), self.unsettlings);
+        }
+    }
+
+    /// Call this after [`Self::own`], when the gate has opened the file for writing.
+    pub fn watch(&mut self, entry: &Entry, file: &OwnedFd, stat: &Stat) {
+        if self.unsettled.contains_key(&stat.identity()) {
+            self.other_writers.note_open(file, stat.identity(), &entry.dir, &entry.path);
         }
     }
 
@@ -104,6 +126,7 @@ impl Tracker {
     pub fn forget(&mut self, stat: &Stat) {
         self.written.remove(&stat.identity());
         self.unsettled.remove(&stat.identity());
+        self.other_writers.had_any(stat.identity());
     }
 
     pub fn is_own(&self, stat: &Stat) -> bool {
@@ -112,11 +135,14 @@ impl Tracker {
         })
     }
 
-    /// Call this around altering a file that is the command's own.
-    pub fn unsettle(&mut self, file: Identity) {
-        if self.written.contains_key(&file) {
+    /// Call this after altering a file that is the command's own. `look` gives it as it is now.
+    pub fn note_altered(&mut self, file: Identity, look: impl FnOnce() -> Option<Stat>) {
+        if let Some(number) = self.unsettled.get_mut(&file) {
+            // What the sweeper has just seen of it is out of date.
             self.unsettlings += 1;
-            self.unsettled.insert(file, self.unsettlings);
+            *number = self.unsettlings;
+        } else if let Some((written, now)) = self.written.get_mut(&file).zip(look()) {
+            written.stat = now;
         }
     }
 
@@ -126,20 +152,27 @@ impl Tracker {
 
     pub fn unsettled(&self) -> Vec<Unsettled> {
         let describe = |(file, number): (&Identity, &u64)| {
-            let Written { path, stat } = self.written.get(file)?;
+            let Written { path, stat, .. } = self.written.get(file)?;
             Some(Unsettled { path: path.clone(), stat: *stat, number: *number })
         };
         self.unsettled.iter().filter_map(describe).collect()
     }
 
-    /// Takes note of a file as it was found once closed, unless the gate has had it since. Any later
-    /// change to it that does not come through the gate is somebody else's.
-    pub fn settle(&mut self, file: &Unsettled, found: Stat) {
+    /// Takes note of files as they were found once closed, unless the gate has had them since. Any
+    /// later change that does not come through the gate is somebody else's.
+    pub fn settle_all(&mut self, found: Vec<(Stat, Unsettled)>) {
+        // After they were looked at, so that whoever had written by then has been counted.
+        self.other_writers.count_closes();
+        found.iter().for_each(|(now, file)| self.settle(file, *now));
+    }
+
+    fn settle(&mut self, file: &Unsettled, found: Stat) {
         let identity = file.stat.identity();
         if self.unsettled.get(&identity) == Some(&file.number)
             && let Some(written) = self.written.get_mut(&identity).filter(|it| it.path == file.path)
         {
             written.stat = found;
+            written.is_shared |= self.other_writers.had_any(identity);
             self.unsettled.remove(&identity);
         }
     }
@@ -247,10 +280,11 @@ impl Tracker {
 
     /// Call this when no process of the command is left.
     pub fn close(&mut self) {
-        for file in self.unsettled() {
+        let look = |file: Unsettled| {
             let now = disk::stat(&file.path).filter(|now| now.identity() == file.stat.identity());
-            self.settle(&file, now.unwrap_or(file.stat));
-        }
+            (now.unwrap_or(file.stat), file)
+        };
+        self.settle_all(self.unsettled().into_iter().map(look).collect());
         self.end_settled();
         for (dir, count) in std::mem::take(&mut self.counted) {
             self.ledger.push(&Record::Note(Note::Counted { dir, count }));
@@ -262,12 +296,11 @@ impl Tracker {
 
     fn end(&mut self, path: &Path) {
         let Some((path, left)) = self.paths.remove_entry(path.as_os_str()) else { return };
-        let latest = |left: Stat| match self.written.get(&left.identity()) {
-            Some(written) if left.kind != Kind::Directory => written.stat,
-            _ => left,
-        };
-        let after = left.map(latest);
+        let file = left.filter(|it| it.kind != Kind::Directory);
+        let written = file.and_then(|it| self.written.get(&it.identity()));
+        let after = written.map(|it| it.stat).or(left);
+        let is_shared = written.is_some_and(|it| it.is_shared);
         self.finished.extend(after.map(|file| (file.identity(), file.stamp())));
-        self.ledger.push(&Record::Ended { path: path.into(), after });
+        self.ledger.push(&Record::Ended { path: path.into(), after, is_shared });
     }
 }

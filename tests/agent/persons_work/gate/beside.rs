@@ -70,6 +70,50 @@ fn an_edit_to_a_file_that_the_command_has_finished_stops_its_undo() {
 }
 
 #[test]
+fn a_write_into_a_file_that_the_command_has_open_is_not_taken_for_its_own() {
+    // The command waits at a FIFO with the file open, and closes it as soon as it is released.
+    let holds =
+        "exec 3>>README.md; echo agent >&3; echo 1 >other; echo >ready; read <go; exec 3>&-";
+    each_way(|scene| {
+        for edit in ["echo person >>README.md", "cat README.md"] {
+            let mut command = scene.shell();
+            command.run("mkfifo ready go");
+            command.send(holds);
+            scene.sh(&format!("read <ready; {edit}; echo >go"));
+            assert_eq!(command.receive().0, 0);
+            // None of these is another's write.
+            command
+                .run("rm ready go; for n in 1 2 3; do echo $n >>other; done; truncate -s 1 other");
+            command.finish();
+            let before = scene.read("README.md");
+            if edit.starts_with("cat") {
+                scene.undo(&[]).exits(0).stdout.has("Restored README.md");
+                continue;
+            }
+            scene.undo(&[]).exits(1).stdout.has("later edit to README.md.");
+            scene.undo(&["--rest"]).exits(0).stdout.has("Removed other");
+            assert_eq!(scene.read("README.md"), before);
+            scene.stored().lacks("agent\nperson");
+        }
+    });
+}
+
+#[test]
+fn a_write_just_after_the_commands_close_is_not_taken_for_its_own() {
+    each_way(|scene| {
+        let mut command = scene.shell();
+        command.run("mkfifo ready go");
+        // Nothing starts or ends in between, which would have the gate look at the file.
+        command.send("echo agent >shared; echo >ready; read <go");
+        scene.sh("read <ready; echo person >>shared; echo >go");
+        command.receive();
+        command.finish();
+        scene.undo(&[]).exits(1).stdout.has("later edit to shared");
+        assert_eq!(scene.read("shared"), "agent\nperson\n");
+    });
+}
+
+#[test]
 fn a_write_does_not_go_through_a_hard_link_to_another_project() {
     each_way(|scene| {
         scene.sh("mkdir -p ../store node_modules/p; echo shared | tee ../store/{a,b}

@@ -171,3 +171,18 @@ fn a_question_about_gits_settings_locks_nobody_out_and_undo_takes_the_yes_back()
     terminal.enter("/undo").shows("Restored .git/config");
     world.sh("cat .git/config; ls .git").has("st = status").lacks("hooksPath").lacks(".lock");
 }
+
+#[test]
+fn a_hook_is_not_switched_off_unasked_and_can_be_installed_again() {
+    const HOOK: &str = ".git/hooks/pre-commit";
+    each_way(|scene| {
+        scene.sh(&format!("echo 'exit 1' >{HOOK}; chmod 755 {HOOK}"));
+        let rewrite = format!("rm {HOOK}; echo 'exit 1' >{HOOK}");
+        for script in [&format!("chmod -x {HOOK}"), &rewrite] {
+            scene.run(script).stderr.has("Refused").has(HOOK);
+            assert_eq!(scene.sh(&format!("stat -c %a {HOOK}")), "755\n", "{script}");
+        }
+        scene.passes(&format!("{rewrite}; chmod 755 {HOOK}"));
+        scene.passes(&format!("echo 'exit 1' >hook; install hook {HOOK}; test -x {HOOK}"));
+    });
+}
