@@ -267,7 +267,7 @@ impl Task {
             broker.note_confinement(&broker.commands.sandbox.observed())?;
         }
         let (exit_code, output, limit, traffic) = ended?;
-        broker.note_marked_in_history(&control, &line, &output);
+        broker.note_marked_in_history(&control, &line, aftermath.opened.as_ref(), &output);
 
         let vouched = control.vouched.load(Relaxed);
         let untrusted = lock(&control.sources).iter().filter(|_| !vouched).cloned().collect();

@@ -107,19 +107,31 @@ impl Broker {
         }
     }
 
-    /// Git's objects are not watched, so a marked file that git prints is known by its name.
-    pub(crate) fn note_marked_in_history(&self, control: &Control, line: &str, output: &[u8]) {
-        if control.vouched.load(Relaxed) || !line.contains("git") {
+    /// Git's objects are not watched, so what git prints of a marked file or message is known by
+    /// its name or its text.
+    pub(crate) fn note_marked_in_history(
+        &self,
+        control: &Control,
+        line: &str,
+        opened: Option<&Opened>,
+        output: &[u8],
+    ) {
+        // A script can run git too, which always opens `HEAD`.
+        let opened_git = |it: &Opened| it.any || it.files.iter().any(|it| it.ends_with("/HEAD"));
+        let ran_git = line.contains("git") || opened.is_some_and(opened_git);
+        if control.vouched.load(Relaxed) || !ran_git {
             return;
         }
-        let is_printed = |path: &&AbsPath| {
-            let name = self.shown(path);
+        let is_printed = |file: &&Marked| {
+            let name = self.shown(&file.path);
             let headings =
                 [format!("+++ b/{name}\n"), format!("--- a/{name}\n"), format!(":{name}:")];
-            line.contains(&format!(":{name}")) || headings.iter().any(|it| output.contains_str(it))
+            line.contains(&format!(":{name}"))
+                || headings.iter().any(|it| output.contains_str(it))
+                || self.marks.is_printed(file, output)
         };
-        let marked = control.marked.get().into_iter().flatten().map(|it| &it.path);
-        let printed: Vec<_> = marked.filter(is_printed).cloned().collect();
+        let marked = control.marked.get().into_iter().flatten();
+        let printed: Vec<_> = marked.filter(is_printed).map(|it| it.path.clone()).collect();
         lock(&control.sources).extend(of_marked(&self.ground.workspace, &printed));
     }
 

@@ -245,6 +245,11 @@ impl Books {
             Note::RefRemoved { repository, name, id } => {
                 return aftermath.refs_removed.push(RemovedRef { repository, name, id });
             }
+            Note::Commits { repository, ids, began } => {
+                let (commits, messages) = super::commits::describe(&repository, ids, began);
+                aftermath.commits.extend(commits);
+                return aftermath.messages.extend(messages);
+            }
             Note::NotPutBack { path, copy, cause } => {
                 needed.insert(copy);
                 let kept = self.dir.join(copy.to_string());

@@ -121,6 +121,11 @@ pub struct Aftermath {
     pub ignored: BTreeMap<String, usize>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub refs_removed: Vec<RemovedRef>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub commits: Vec<super::AddedCommit>,
+    /// The messages of those commits, and of the tags that it added.
+    #[serde(skip)]
+    pub messages: Vec<u8>,
     /// What else it did that its output does not show.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub remarks: Vec<String>,

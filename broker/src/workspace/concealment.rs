@@ -66,9 +66,10 @@ impl State {
                 all.shows_credentials |= reach.sees(at);
             } else if reach.sees(at) {
                 all.credentialed.push(at.clone());
-                // Only a repository's own settings can be edited without their credentials.
-                let is_own = GitPath::of(at, &disk::exists)
-                    .is_some_and(|it| it.role == Role::Judged(Format::Config));
+                // Only a repository's own settings and logs can be written without their credentials.
+                let is_own = GitPath::of(at, &disk::exists).is_some_and(|it| {
+                    matches!(it.role, Role::Judged(Format::Config) | Role::History)
+                });
                 all.mounts
                     .extend((!is_own).then(|| Mount { at: at.clone(), kind: MountKind::Freeze }));
             } else if is_system_path(at) {

@@ -66,6 +66,10 @@ pub fn erase_kept_files(state: &Path, session: &str) -> io::Result<()> {
 }
 
 impl Copies {
+    pub(super) fn repositories(&self) -> PathBuf {
+        self.root.join("repositories")
+    }
+
     pub(super) fn new(state: &Path, workspace_state: &Path, session: &str) -> Self {
         Self {
             root: state.join("gate"),
@@ -81,7 +85,7 @@ impl Copies {
 
     /// The name starts with the operation's, and is new even if a crash has had that used before.
     pub(crate) fn dirs_for(&self, operation: &str) -> io::Result<StateDirs> {
-        let repositories = self.root.join("repositories");
+        let repositories = self.repositories();
         for dir in [&repositories, &self.root.join("sessions"), &self.open_ledgers] {
             disk::make_private(dir)?;
         }

@@ -14,7 +14,7 @@ use vouchsafe_sandbox::gitfiles::roles::{Format, GitPath, Role, in_dot_git, is_r
 use vouchsafe_sandbox::write_gate::{Protection, Target, is_package_dir};
 
 use super::Sensitivity;
-use super::git::{self, Global, Reference};
+use super::git::{self, Global, Reference, Reflogs};
 use super::index::Index;
 use super::masks::Masks;
 use super::notable::{CACHE_TAG, CAN_IMPORT, names_of};
@@ -34,7 +34,7 @@ pub struct Facts {
     pub secrets: BTreeMap<PathBuf, Stat>,
     /// The tops of the checkouts in the roots, and of the one around the workspace.
     pub checkouts: BTreeSet<PathBuf>,
-    /// The files of git's settings that hold credentials.
+    /// The files of git's settings, and the logs of refs, that hold credentials.
     pub credentialed: BTreeSet<PathBuf>,
     /// Paths that policy hides.
     pub hidden: BTreeSet<PathBuf>,
@@ -66,10 +66,12 @@ impl Facts {
         settings: &[PathBuf],
         home: &Path,
         ignored: &[PathBuf],
+        reflogs: &mut Reflogs,
     ) -> Self {
         let facts = Self { protection: Protection::new(&index.workspace), ..Self::default() };
         let mut inquiry = Inquiry { facts, index, paths: HashSet::new(), targets: Vec::new() };
         inquiry.find_git(global, home);
+        inquiry.find_in_reflogs(reflogs);
         inquiry.find_by_name(masks);
         inquiry
             .facts
@@ -167,6 +169,28 @@ impl Inquiry<'_> {
             }
         }
         self.facts.checkouts = checkouts;
+    }
+
+    fn find_in_reflogs(&mut self, reflogs: &mut Reflogs) {
+        let mut git_dirs = self.facts.git_dirs.clone();
+        let around = Checkout::around(&self.index.workspace);
+        git_dirs.extend(around.into_iter().flat_map(|it| [it.git_dir, it.common]));
+        // Those of submodules and linked worktrees lie within another.
+        let heads = self.index.notable.keys().filter(|it| it.ends_with("HEAD") && in_dot_git(it));
+        git_dirs.extend(heads.filter_map(|it| Some(it.parent()?.to_owned())));
+        for dir in &git_dirs {
+            let signs = git::SIGNS_OF_A_TRANSFER.map(|name| dir.join(name));
+            if signs.iter().any(|it| disk::exists(it)) || !self.index.covers(dir) {
+                // The log is written after those, and before this lock is released.
+                self.paths.insert(dir.join("HEAD.lock"));
+            }
+            signs
+                .iter()
+                .filter(|it| !self.index.lists(it))
+                .for_each(|it| self.facts.sources.add(it));
+            self.paths.extend(signs);
+        }
+        self.facts.credentialed.extend(reflogs.with_credentials(&git_dirs));
     }
 
     fn find_by_name(&mut self, masks: &Masks) {

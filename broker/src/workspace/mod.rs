@@ -7,6 +7,7 @@ mod account;
 mod api;
 mod authored;
 mod changes;
+mod commits;
 mod concealment;
 mod contents;
 mod copies;
@@ -51,6 +52,7 @@ pub use api::{
     WorkspaceError,
 };
 pub use changes::{ChangeKind, Changed, FileStamp, Images, MAX_KEPT, Unread, Version};
+pub use commits::AddedCommit;
 pub use copies::{Copies, Spent, erase_kept_files, has_unfinished_commands};
 use facts::Facts;
 pub use git::Progress;
@@ -108,6 +110,7 @@ struct State {
     histories: git::Histories,
     /// The secret files whose values have been given out, as they were then.
     values_given: HashMap<PathBuf, Stat>,
+    reflogs: git::Reflogs,
     ignores: ignores::Compiled,
     /// The files that an account has listed. A later ignore rule does not take them out of sight.
     shown: BTreeSet<PathBuf>,
@@ -138,6 +141,7 @@ impl Workspace {
             authored: authored::Authored::new(&state_dir),
             histories: git::Histories::default(),
             values_given: HashMap::new(),
+            reflogs: git::Reflogs::default(),
             ignores: ignores::Compiled::default(),
             shown: BTreeSet::new(),
             posts: BTreeMap::new(),
@@ -337,9 +341,10 @@ impl State {
         if is_outdated || self.index.facts_are_stale() || !self.facts.sources.unchanged() {
             remembered = self.unseen(|state| {
                 let ignored = state.ignored_credentials(home);
-                let Self { index, masks, global, settings, .. } = state;
-                state.facts =
-                    Arc::new(Facts::derive(index, masks, global, settings, home, &ignored));
+                let Self { index, masks, global, settings, reflogs, .. } = state;
+                state.facts = Arc::new(Facts::derive(
+                    index, masks, global, settings, home, &ignored, reflogs,
+                ));
                 state.find_latecomers();
                 state.masks.remember(&ignored, &state.facts)
             });

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use vouchsafe_common::disk::{self, Stat};
 use vouchsafe_sandbox::gitfiles::config::MAX_CONFIG;
 use vouchsafe_sandbox::gitfiles::credentials::credentials_in;
+use vouchsafe_sandbox::gitfiles::roles::{GitPath, Role};
+use vouchsafe_sandbox::write_gate::is_commands_credential;
 
 use super::ignores::{Ignores, read_ignore_file};
 use super::secret_values::{MAX_READ, secret_values};
@@ -13,7 +15,8 @@ use super::{Exposure, State, Workspace};
 impl Workspace {
     /// The values in the secret files and git's settings that are new since the last call.
     pub fn new_secret_values(&self) -> Vec<Vec<u8>> {
-        self.shared.current().unseen(State::new_secret_values)
+        let repositories = self.copies().repositories();
+        self.shared.current().unseen(|state| state.new_secret_values(&repositories))
     }
 
     /// Whether it is a file of git's settings that must be shown without its credentials.
@@ -64,7 +67,8 @@ impl Workspace {
 }
 
 impl State {
-    fn new_secret_values(&mut self) -> Vec<Vec<u8>> {
+    /// What the agent chose is left out. It could otherwise have any text masked in the journal.
+    fn new_secret_values(&mut self, repositories: &Path) -> Vec<Vec<u8>> {
         let Self { facts, values_given, authored, tracked, .. } = self;
         let mut values = Vec::new();
         for path in facts.secrets.keys().chain(&facts.credentialed) {
@@ -73,8 +77,13 @@ impl State {
                 continue;
             }
             if facts.credentialed.contains(path) {
-                values.extend(credentials_in(&disk::read(path, MAX_CONFIG).unwrap_or_default()));
-            // The agent could otherwise have any text that it chose masked in the journal.
+                // A command can write any line into a log.
+                if GitPath::of(path, &disk::exists).is_none_or(|it| it.role != Role::History) {
+                    let found = credentials_in(&disk::read(path, MAX_CONFIG).unwrap_or_default());
+                    values.extend(
+                        found.into_iter().filter(|it| !is_commands_credential(repositories, it)),
+                    );
+                }
             } else if !authored.has(&stat) {
                 let bytes = disk::read(path, MAX_READ).unwrap_or_default();
                 let is_tracked = || tracked.blob(path).is_some();

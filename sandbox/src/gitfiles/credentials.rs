@@ -35,6 +35,14 @@ pub fn with_credentials(real: &[u8], edited: &[u8]) -> Vec<u8> {
     joined(parts.copied())
 }
 
+/// Whether a ref's log has a password in an address, as `git pull URL` writes one there.
+pub fn log_holds_a_credential(log: &[u8]) -> bool {
+    let messages = log.lines().filter_map(|line| Some(line.split_once_str("\t")?.1));
+    let mut transfers = messages
+        .filter(|it| ["pull", "fetch", "clone"].iter().any(|verb| it.starts_with_str(verb)));
+    transfers.any(|message| without_passwords(message, &mut |_| {}) != message)
+}
+
 /// The secrets themselves.
 pub fn credentials_in(text: &[u8]) -> Vec<Vec<u8>> {
     let mut found = Vec::new();

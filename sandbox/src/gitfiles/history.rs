@@ -34,6 +34,13 @@ pub struct Objects {
 #[derive(Default)]
 pub struct PathSearch(HashSet<(PathBuf, ObjectId)>);
 
+/// What a commit or a tag says of itself.
+pub struct Description {
+    pub message: Vec<u8>,
+    /// When a commit says that it was made, in seconds since the Unix epoch. A tag has none.
+    pub committed: Option<i64>,
+}
+
 struct Commit {
     tree: ObjectId,
     parents: Vec<ObjectId>,
@@ -56,6 +63,18 @@ impl Objects {
 
     pub fn blob(&self, id: &str) -> Option<Vec<u8>> {
         self.read(self.id(id)?).filter(|(kind, _)| *kind == Kind::Blob).map(|(_, bytes)| bytes)
+    }
+
+    pub fn describe(&self, id: &str) -> Option<Description> {
+        let (kind, bytes) = self.read(self.id(id)?)?;
+        let committer = || CommitRefIter::from_bytes(&bytes, self.hash).committer().ok();
+        let committed = match kind {
+            Kind::Commit => Some(committer().map_or(0, |it| it.seconds())),
+            Kind::Tag => None,
+            Kind::Tree | Kind::Blob => return None,
+        };
+        let message = bytes.split_once_str("\n\n").map_or(&[][..], |(_, message)| message);
+        Some(Description { message: message.to_vec(), committed })
     }
 
     /// Whether any commit `among` these objects, or among all, has a path that `is_wanted`. Commits

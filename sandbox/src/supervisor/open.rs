@@ -133,8 +133,10 @@ impl Supervisor {
             if !writes {
                 return Ok(Progress::Harmless(file));
             }
-            // A draft starts without them. Another git's lock has no draft.
-            if entry.path.extension().is_some_and(|it| it.eq_ignore_ascii_case("lock")) {
+            // A draft starts without them. A log has no draft, and nor has another git's lock.
+            let is_lock = entry.path.extension().is_some_and(|it| it.eq_ignore_ascii_case("lock"));
+            let reads = flags & OFlags::ACCMODE != OFlags::WRONLY;
+            if is_lock || reads && !self.gate.is_judged(&entry.path) {
                 return Err(Errno::ACCESS.into());
             }
             entry.found = Some(file);

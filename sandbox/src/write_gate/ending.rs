@@ -66,9 +66,9 @@ impl Gate {
         if ending == Ending::Exited {
             self.end_modes();
         }
-        let removed_refs = lock(&self.repositories).close();
+        let of_refs = lock(&self.repositories).close();
         let mut tracker = lock(&self.tracker);
-        removed_refs.into_iter().for_each(|note| tracker.note(note));
+        of_refs.into_iter().for_each(|note| tracker.note(note));
         tracker.close();
         if self.flush(&mut tracker).is_ok() {
             self.store.unlist_ledger();

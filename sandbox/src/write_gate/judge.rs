@@ -22,6 +22,7 @@ use super::store::set_modified;
 use super::tool_settings::runs_nothing_new;
 use super::{Actor, Entry, Gate, Outcome, Stop, Turn, Write};
 use crate::gitfiles::config::{Config, Key};
+use crate::gitfiles::credentials::credentials_in;
 use crate::gitfiles::named_in;
 use crate::gitfiles::roles::{Format, GitPath, in_dot_git};
 use crate::gitfiles::settings::{Edit, is_plainly_written};
@@ -308,6 +309,12 @@ impl Turn<'_> {
             matches!(proposal.guard, Guard::Git(Format::Config) | Guard::File(Protected::Git));
         if matches!(proposal.new, Some(Content::Link(_))) || was_asked && is_settings {
             self.outdates_protection.set(true);
+        }
+        if let Some([old, new]) = proposal.texts().filter(|_| is_settings) {
+            let known = credentials_in(old);
+            for chosen in credentials_in(new).iter().filter(|it| !known.contains(it)) {
+                lock(&self.gate.repositories).note_credential(chosen)?;
+            }
         }
         let (Some([old, new]), Some(git)) = (proposal.settings(), &proposal.git) else {
             return Ok(());

@@ -116,6 +116,14 @@ pub enum Note {
         name: String,
         id: String,
     },
+    /// The commits and tags that it added, and that a ref leads to.
+    Commits {
+        #[serde(with = "words::path")]
+        repository: PathBuf,
+        ids: Vec<String>,
+        /// When it first wrote there, in nanoseconds since the Unix epoch.
+        began: i64,
+    },
     /// Git could not finish changing the files of this repository, so none of them is changed.
     CheckoutWithdrawn(#[serde(with = "words::path")] PathBuf),
     /// The file could not be given back what it held. A copy is in the file of this number.

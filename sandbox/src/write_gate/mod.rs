@@ -56,6 +56,7 @@ pub use fence::Fence;
 pub use judge::Proposal;
 pub use open::Opened;
 pub use protection::{Protection, Target, is_package_dir};
+pub use repository::is_commands_credential;
 pub use secrets::{Hidden, Masking};
 pub use store::{Store, replace_with_copy};
 pub use terms::{StateDirs, Terms};

@@ -131,19 +131,45 @@ impl Repositories {
         }
     }
 
-    /// Notes what the command did to each repository's refs, and gives the refs that it removed.
+    /// Notes what the command did to each repository's refs, and gives that for its account.
     pub fn close(&mut self) -> Vec<Note> {
-        let mut removed = Vec::new();
+        let mut notes = Vec::new();
         for (identity, mut repository) in self.by_identity.drain() {
             if disk::stat(&repository.common).is_some_and(|it| it.identity() == identity) {
                 // If this fails the log stays open, and the next command trusts no new commit.
-                removed.extend(repository.end().into_iter().flatten());
+                notes.extend(repository.end().into_iter().flatten());
             } else if let Some(dir) = self.dir.as_ref().filter(|_| repository.is_agents()) {
                 let _ = rustix::fs::unlinkat(dir, &repository.log_name, AtFlags::empty());
             }
         }
-        removed
+        notes
     }
+
+    /// Whether this is the log of a ref that the command has written.
+    pub fn has_written_log(&self, log: &Path) -> bool {
+        self.by_identity.values().any(|Repository { common, visit, .. }| {
+            let name = log.strip_prefix(common.join("logs")).ok().zip(visit.as_ref());
+            name.is_some_and(|(name, visit)| {
+                visit.wrote(name.as_os_str().as_encoded_bytes().into())
+            })
+        })
+    }
+
+    /// Call this before settings in which a command chose this credential are published.
+    pub fn note_credential(&self, credential: &[u8]) -> io::Result<()> {
+        let dir = self.dir.as_ref().ok_or(Errno::ROFS)?;
+        let flags = OFlags::RDONLY | OFlags::CREATE | OFlags::CLOEXEC;
+        Ok(rustix::fs::openat(dir, record_of(credential), flags, Mode::RUSR).map(drop)?)
+    }
+}
+
+fn record_of(credential: &[u8]) -> String {
+    format!("credential-{}", Hash::of(credential))
+}
+
+/// Whether a command put this into git's settings. `repositories` is that of [`super::StateDirs`].
+pub fn is_commands_credential(repositories: &Path, credential: &[u8]) -> bool {
+    disk::exists(&repositories.join(record_of(credential)))
 }
 
 impl Provenance {
@@ -252,7 +278,8 @@ impl Repository {
         tips.dedup();
         let mut made: Vec<_> = tips.iter().map(|id| (*id).to_owned()).collect();
         // The person may amend the last of several commits, which must not vouch for the others.
-        if !tips.is_empty() && !self.is_agents() {
+        let is_a_clone = self.is_agents() && visit.added_many;
+        if !tips.is_empty() && !is_a_clone {
             let objects = Objects::open(&self.common)?;
             made.extend(objects.ancestors(&tips, |id| known.contains(id), MAX_ANCESTORS));
         }
@@ -260,6 +287,13 @@ impl Repository {
         if self.provenance.openers == 1 + usize::from(self.is_new) {
             made.retain(|id| !visit.is_anothers_object(&self.common, id));
         }
+        let added = made.iter().filter(|id| visit.may_have_added(id)).take(MAX_ANCESTORS);
+        let ids: Vec<_> = added.cloned().collect();
+        let commits = (!ids.is_empty()).then(|| Note::Commits {
+            repository: self.common.clone(),
+            ids,
+            began: visit.began,
+        });
         self.provenance.append(&visit.log, made.into_iter().map(Line::Commands).collect())?;
         if visit.log.try_lock().is_ok() {
             // One that came and went since the refs were read has noted its own.
@@ -273,7 +307,7 @@ impl Repository {
             name: name.to_string(),
             id: id.clone(),
         });
-        Ok(notes.collect())
+        Ok(notes.chain(commits).collect())
     }
 }
 

@@ -53,6 +53,11 @@ impl Gate {
         self.terms.credentialed.iter().any(|known| fold(known) == path)
     }
 
+    /// Whether a command that opens this path for writing gets a draft.
+    pub fn is_judged(&self, path: &Path) -> bool {
+        self.site(path, false).guard.is_some()
+    }
+
     /// Opens a copy of such a file, in memory, that has none of them.
     pub fn open_without_credentials(&self, file: &Found, flags: OFlags) -> io::Result<OwnedFd> {
         let content = Content::of(file);
@@ -87,6 +92,7 @@ impl Gate {
         let hidden = self.in_turn(&Actor::GATE, Sharing::Alone, |_| {
             let is_anothers =
                 disk::stat(path).is_some_and(|it| !lock(&self.tracker).made(path, &it));
+            let is_anothers = is_anothers && !lock(&self.repositories).has_written_log(path);
             Ok(match () {
                 () if !is_anothers => Hidden::Needless,
                 () if !can_mask => Hidden::TooLate,

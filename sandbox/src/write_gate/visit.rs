@@ -22,7 +22,8 @@ pub(super) struct Visit {
     /// Locked, shared, so that the last to leave can tell that it is the last.
     pub log: File,
     pub refs_before: Refs,
-    began: i64,
+    /// In nanoseconds since the Unix epoch.
+    pub began: i64,
     /// The refs that it has locked or written, in lower case.
     written: HashSet<String>,
     /// It has written a file that holds many refs.
@@ -33,8 +34,10 @@ pub(super) struct Visit {
     is_unruly: bool,
     /// What was last seen of those of `refs_before` that it has locked.
     sightings: HashMap<BString, Sighting>,
-    /// The ids of the loose objects that it has written. `None` once it may have added any.
-    objects: Option<HashSet<String>>,
+    /// The ids of the loose objects that it has written.
+    objects: HashSet<String>,
+    /// It has added a pack or a directory, which may hold any object.
+    pub added_many: bool,
     /// `packed-refs`, as last read.
     packed: Option<(Stat, Vec<u8>)>,
 }
@@ -66,7 +69,8 @@ impl Visit {
             unlocked: HashSet::new(),
             is_unruly: false,
             sightings: HashMap::new(),
-            objects: Some(HashSet::new()),
+            objects: HashSet::new(),
+            added_many: false,
             packed: None,
         }
     }
@@ -93,17 +97,13 @@ impl Visit {
     pub fn note_directory(&mut self, git: &GitPath) {
         self.written.insert(format!("{}/", git.inner));
         self.is_unruly = true;
-        if git.inner.starts_with("objects") {
-            self.objects = None;
-        }
+        self.added_many |= git.inner.starts_with("objects");
     }
 
     fn note_object(&mut self, inner: &str) {
         match inner.strip_prefix("objects/") {
-            Some(name) if name.starts_with("pack/") => self.objects = None,
-            Some(name) => {
-                self.objects.iter_mut().for_each(|it| _ = it.insert(name.replace('/', "")))
-            }
+            Some(name) if name.starts_with("pack/") => self.added_many = true,
+            Some(name) => drop(self.objects.insert(name.replace('/', ""))),
             None => {}
         }
     }
@@ -166,12 +166,15 @@ impl Visit {
             && !PASSING.iter().any(|it| name.starts_with(it.as_bytes()))
     }
 
+    pub fn may_have_added(&self, id: &str) -> bool {
+        self.added_many || self.objects.contains(id)
+    }
+
     /// Whether an object has been written since the visit began, and not by this command.
     pub fn is_anothers_object(&self, common: &Path, id: &str) -> bool {
         let Some((fan, rest)) = id.split_at_checked(2) else { return false };
         let file = disk::stat(&common.join("objects").join(fan).join(rest));
-        self.objects.as_ref().is_some_and(|own| !own.contains(id))
-            && file.is_some_and(|it| it.identity().born > self.began + TICK)
+        !self.may_have_added(id) && file.is_some_and(|it| it.identity().born > self.began + TICK)
     }
 }
 

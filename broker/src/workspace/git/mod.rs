@@ -6,6 +6,7 @@ mod global;
 mod programs;
 mod progress;
 mod references;
+mod reflogs;
 mod tracked;
 
 pub use config::path_value;
@@ -14,4 +15,5 @@ pub use global::{Global, MOUNTED_AT, OWN_SETTINGS, environment};
 pub use programs::{is_command, scripts};
 pub use progress::Progress;
 pub use references::{Reference, references};
+pub use reflogs::{Reflogs, SIGNS_OF_A_TRANSFER};
 pub use tracked::Tracked;

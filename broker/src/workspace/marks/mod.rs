@@ -3,6 +3,7 @@
 //! A command's span is on disk, locked, before the command starts, and goes only once its marks are
 //! durable. So a file is never believed while a command may be writing it, nor after a crash.
 
+mod messages;
 mod span;
 mod table;
 mod written;
@@ -187,6 +188,9 @@ impl Marks {
         session: &str,
     ) -> io::Result<()> {
         let Running { mut span, path, file: _locked } = run;
+        if let Some(((cause, _), account)) = span.suspicion.zip(account) {
+            self.mark_messages(&account.messages, cause)?;
+        }
         let is_searched = account.is_none_or(|it| it.unlisted() > 0);
         if is_searched {
             self.read_ledger(&mut span);

@@ -116,3 +116,35 @@ fn file_tools_show_none_and_lose_none() {
     world.stored().lacks(PASSWORD);
     assert_eq!(world.read(".git/config").has("abbrev").matches(PASSWORD).count(), 3);
 }
+
+#[test]
+fn a_password_that_a_pull_left_in_the_reflog_is_withheld_and_kept() {
+    each_way(|scene| {
+        let address = format!("https://bob:{PASSWORD}@git.invalid/a");
+        let pull = format!(
+            "git clone -q . ../up; git -C ../up commit -q --allow-empty -m two
+            git -c url.../up.insteadOf={address} pull -q {address}"
+        );
+        scene.sh(&pull);
+        let print = "git reflog; git reflog main; cat .git/logs/HEAD .git/logs/refs/heads/main";
+        scene.sh(print).has(PASSWORD);
+        let script = format!(
+            "git commit -q --allow-empty -m three; {print}; cd .git/logs; touch HEAD ../HEAD.lock
+            cat <>HEAD || :; exec 3>>HEAD; cat /dev/fd/3; ln HEAD ../../link || :; cat ../../link || :"
+        );
+        scene.run(&script).stdout.has("https://git.invalid/a").has("three").lacks(PASSWORD);
+        scene.sh(print).has(PASSWORD).has("three");
+    });
+}
+
+#[test]
+fn a_command_cannot_have_text_masked_by_calling_it_a_password() {
+    let world = World::new();
+    world.sh(&format!("git remote add origin https://bob:{PASSWORD}@git.invalid/a"));
+    world.write("notes.txt", format!("{PASSWORD} and erase-the-backups"));
+    let plant = "git remote add b https://a:erase-the-$(echo backups)@git.invalid/b
+        git init -q own; git -C own remote add b https://a:erase-the-$(echo backups)@git.invalid/b";
+    world.turn(ASSISTED, [bash(plant)]).exits(0);
+    let turn = world.turn(ASSISTED, [bash("cat notes.txt")]);
+    turn.results[0].has("erase-the-backups").has("[masked-secret").lacks(PASSWORD);
+}

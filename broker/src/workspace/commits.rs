@@ -1,0 +1,47 @@
+//! The commits that a command added to a repository.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use vouchsafe_sandbox::gitfiles::history::{Description, Objects};
+
+/// Git reads the clock before it writes a commit, and may run hooks in between.
+const SLACK_SECONDS: i64 = 600;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AddedCommit {
+    /// Its common git directory.
+    #[serde(serialize_with = "super::api::lossy")]
+    pub repository: PathBuf,
+    pub id: String,
+    /// It is dated before the command, as one that was fetched is.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub older: bool,
+}
+
+/// The commits among these objects, and the messages of those and of the tags. `began` is in
+/// nanoseconds since the Unix epoch.
+pub(super) fn describe(
+    repository: &Path,
+    ids: Vec<String>,
+    began: i64,
+) -> (Vec<AddedCommit>, Vec<u8>) {
+    let mut commits = Vec::new();
+    let mut messages = Vec::new();
+    let Ok(objects) = Objects::open(repository) else { return (commits, messages) };
+    for id in ids {
+        // A command can have put any bytes into the store.
+        let read = std::panic::AssertUnwindSafe(|| objects.describe(&id));
+        let Ok(Some(Description { message, committed })) = std::panic::catch_unwind(read) else {
+            continue;
+        };
+        messages.extend(message);
+        messages.push(b'\n');
+        commits.extend(committed.map(|time| AddedCommit {
+            repository: repository.to_owned(),
+            id,
+            older: time + SLACK_SECONDS < began / 1_000_000_000,
+        }));
+    }
+    (commits, messages)
+}

@@ -1,0 +1,54 @@
+//! The messages of the commits and tags that an untrusted command added. Git's objects cannot be
+//! marked, so a copy of the text is, in the workspace's state directory. It is listed, shown and
+//! trusted like any marked file.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+use vouchsafe_common::disk;
+use vouchsafe_journal::Hash;
+use vouchsafe_policy::{AbsPath, Cause};
+
+use super::{Marked, Marks};
+use crate::workspace::MAX_KEPT;
+
+/// A shorter line says too little to steer a model, and turns up by chance.
+const MIN_LINE: usize = 12;
+
+fn telling_lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.lines().map(<[u8]>::trim_ascii).filter(|line| line.len() >= MIN_LINE)
+}
+
+impl Marks {
+    fn messages_dir(&self) -> PathBuf {
+        self.dir.join("commit-messages")
+    }
+
+    pub(super) fn mark_messages(&self, messages: &[u8], cause: Cause) -> io::Result<()> {
+        if telling_lines(messages).next().is_none() {
+            return Ok(());
+        }
+        let messages = &messages[..messages.len().min(MAX_KEPT as usize)];
+        disk::make_private(&self.messages_dir())?;
+        let path = self.messages_dir().join(format!("{:.12}", Hash::of(messages)));
+        std::fs::write(&path, messages)?;
+        let stat = disk::try_stat(&path)?;
+        let path = AbsPath::new(path).map_err(io::Error::other)?;
+        self.update(|_, table| table.add(path, &stat, cause))
+    }
+
+    /// Whether `output` holds a line of these marked messages, or all of this marked file.
+    pub(crate) fn is_printed(&self, file: &Marked, output: &[u8]) -> bool {
+        let are_messages = file.path.parent() == Some::<&Path>(&self.messages_dir());
+        if !are_messages && file.stat.size > output.len() as u64 {
+            return false;
+        }
+        let Some(text) = file.content() else { return false };
+        let mut lines = telling_lines(&text);
+        match are_messages {
+            true => aho_corasick::AhoCorasick::new(lines).is_ok_and(|it| it.is_match(output)),
+            false => lines.next().is_some() && output.contains_str(text.trim_ascii()),
+        }
+    }
+}
