@@ -6,9 +6,9 @@ use serde::Serialize;
 use vouchsafe_common::cancel::Cancel;
 use vouchsafe_common::text::{row, yes_no};
 use vouchsafe_policy::{
-    Action, Capability, Change, CommandFacts, Decision, Host, NetFacts, Request, Verdict, decide,
+    Action, Capability, Change, CommandFacts, CredentialFacts, Decision, Host, NetFacts, RefChange,
+    Request, SIGNING, Signed, Usage, Verdict, decide, repository_name,
 };
-use vouchsafe_policy::{CredentialFacts, RefChange, SIGNING, Signed, Usage, repository_name};
 
 use crate::clock::now;
 use crate::gate::explain;
@@ -59,7 +59,7 @@ impl Broker {
         };
         let mut authority = self.authority();
         if tainted {
-            authority.apply(&Change::Taint("--tainted".to_owned()));
+            authority.apply(&Change::Taint("--tainted".into()));
         }
         let carries_untrusted = call.contact.carries();
         let request = Request { carries_untrusted, ..Request::new(now(), tool, action) };

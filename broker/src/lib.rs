@@ -97,7 +97,6 @@ pub use network::fetch::{BadUrl, target as parse_url};
 pub use person::grantor::{Consent, Grantor, Lifetime};
 pub use person::kept::{Keeper, Kept};
 pub use person::question::{Answer, Detail, Offer, Person, Question};
-pub use provenance::sources::is_source_of_mark;
 pub use record::{Origin, SessionKind};
 pub use refusal::{Denial, JournalError, Refusal};
 pub use reqwest::Url;

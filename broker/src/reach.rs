@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use vouchsafe_policy::{AbsPath, Authority, Trust};
+use vouchsafe_policy::{AbsPath, Authority, Taint, Trust};
 
 /// The writable roots, and the places beneath them that a trust rule names.
 pub(crate) fn writable_places(authority: &Authority, at: i64) -> Vec<(AbsPath, Trust)> {
@@ -16,11 +16,12 @@ pub(crate) fn writable_places(authority: &Authority, at: i64) -> Vec<(AbsPath, T
     places.into_iter().collect()
 }
 
-pub(crate) fn untrusted_parts(authority: &Authority, at: i64) -> Vec<String> {
+pub(crate) fn untrusted_parts(authority: &Authority, at: i64) -> Vec<Taint> {
     let reach = authority.reach(at);
     reach
         .iter()
         .filter_map(|root| authority.untrusted_part(&root.path))
-        .map(AbsPath::to_string)
+        .cloned()
+        .map(Taint::from)
         .collect()
 }

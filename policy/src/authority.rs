@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::trust::{ByPath, longest_match};
 use crate::{
-    AbsPath, Capability, Cause, LayerKind, Policy, Scope, Subject, Trust, TrustRule, Verdict, named,
+    AbsPath, Capability, Cause, LayerKind, Policy, Scope, Subject, Taint, Trust, TrustRule,
+    Verdict, named,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -120,8 +121,8 @@ pub enum Change {
     /// Makes the tool, extension or prefix of this name ask again.
     Confirm(String),
     /// Untrusted content from this source entered the conversation.
-    Taint(String),
-    Endorse(String),
+    Taint(Taint),
+    Endorse(Taint),
     /// The conversation could have seen a secret file.
     SecretSeen,
     Mark {
@@ -167,7 +168,7 @@ pub struct Authority {
     pub assisted_tools: BTreeSet<String>,
     pub allowed_extensions: BTreeSet<String>,
     pub allowed_prefixes: BTreeSet<String>,
-    pub taint: BTreeSet<String>,
+    pub taint: BTreeSet<Taint>,
     pub secret_seen: bool,
     /// Rises with every change.
     pub revision: u64,

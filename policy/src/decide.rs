@@ -10,7 +10,7 @@ use crate::rule::Object;
 use crate::{
     AbsPath, Action, ApprovalStatus, Authority, BuiltIn, Capability, CredentialFacts,
     CredentialScope, DecidingRule, FileFacts, Layer, LayerKind, Mode, NetFacts, Objection,
-    ProcessFacts, Profile, Request, Rule, Scope, Usage, VouchState, named,
+    ProcessFacts, Profile, Request, Rule, Scope, Taint, Usage, VouchState, named,
 };
 
 /// Rises whenever a recorded request could get another verdict from the same authority.
@@ -208,8 +208,8 @@ impl Case<'_> {
     /// An extension's own words may steer what goes back to it, unless a secret could go too.
     fn tainted_by_no_other(&self, extension: &str) -> bool {
         let Self { authority, request } = self;
-        let own = crate::Subject::Extension(extension.to_owned()).to_string();
-        let harmless = |source: &String| *source == own && !authority.secret_seen;
+        let own = Taint::Subject(crate::Subject::Extension(extension.to_owned()));
+        let harmless = |source: &Taint| *source == own && !authority.secret_seen;
         !request.carries_untrusted && authority.taint.iter().all(harmless)
     }
 

@@ -24,6 +24,7 @@ mod scope;
 mod sensitive;
 mod setting;
 mod shell;
+mod taint;
 mod trust;
 mod usage;
 
@@ -48,6 +49,7 @@ pub use scope::{Host, Scope, is_variable};
 pub use sensitive::{Protected, is_secret, may_be_secret, protection};
 pub use setting::Setting;
 pub use shell::Script;
+pub use taint::Taint;
 pub use trust::{Cause, Subject, Trust, TrustRule};
 pub use usage::{
     CredentialFacts, Listing, RefChange, SIGNING, Signed, Usage, UsageRule, repository_name,

@@ -46,6 +46,15 @@ impl Scope {
         }
     }
 
+    /// As it is typed, with its path as `shown` writes it.
+    pub fn shown_with(&self, shown: impl Fn(&AbsPath) -> String) -> String {
+        match self {
+            Self::Read(path) => format!("read:{}", shown(path)),
+            Self::Write(path) => format!("write:{}", shown(path)),
+            other => other.to_string(),
+        }
+    }
+
     pub(crate) fn host(&self) -> Option<&Host> {
         if let Self::Net(host) = self { Some(host) } else { None }
     }

@@ -53,7 +53,7 @@ impl Cause {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Subject {
     Path(AbsPath),
     Host(Host),

@@ -78,6 +78,6 @@ impl Place {
     #[expect(clippy::disallowed_methods, reason = "keeps the daemon's socket and log")]
     pub fn last_logged(&self) -> String {
         let log = fs::read_to_string(self.inside("log")).unwrap_or_default();
-        log.lines().last().unwrap_or_default().trim_start_matches("vouchsafe: ").to_owned()
+        log.lines().last().unwrap_or_default().to_owned()
     }
 }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Line, Record};
-use crate::provider::{Completion, ModelInfo, Stop, Usd, dollars, room_for_reply};
+use crate::provider::{Completion, ModelInfo, Stop, Usd, dollars, room_for_reply, with_margin};
 
 /// No model that a ceiling matters for writes more in one reply.
 const LONGEST_REPLY: u64 = 128_000;
@@ -92,11 +92,17 @@ pub struct Budget {
     pub estimated_usd: f64,
     /// What each session that shares the ceiling has spent.
     pub shared: BTreeMap<String, f64>,
-    /// The input of each thread's request that has had no answer. If none ever comes, it stays
-    /// counted. The main conversation's name is empty.
-    unanswered_usd: BTreeMap<String, f64>,
-    /// What is set aside for the reply to each of those.
-    reserved: BTreeMap<String, Reserve>,
+    /// By thread. The main conversation's name is empty.
+    unanswered: BTreeMap<String, Unanswered>,
+}
+
+/// A request that is under way.
+#[derive(Clone, Debug)]
+struct Unanswered {
+    /// If no answer ever comes, this stays counted.
+    input_usd: f64,
+    /// What is set aside for the reply.
+    reserve: Option<Reserve>,
 }
 
 /// The longest reply that a request may ask for, and the most that it adds to the input's estimate.
@@ -119,18 +125,15 @@ impl Budget {
             },
             Record::Request { estimated_tokens, .. } => {
                 let price = model.and_then(|model| model.price.as_ref());
-                let input = price.map_or(0.0, |it| it.uncached(*estimated_tokens, 0));
-                self.estimated_usd +=
-                    self.unanswered_usd.insert(thread.into(), input).unwrap_or(0.0);
-                let reserve = model.map(|it| self.reserve(line.thread(), it, *estimated_tokens));
-                self.reserved.remove(thread);
-                if let Some(Ok(Some(reserve))) = reserve {
-                    self.reserved.insert(thread.into(), reserve);
-                }
+                let input_usd = price.map_or(0.0, |it| it.uncached(*estimated_tokens, 0));
+                self.estimated_usd += self.unanswered.remove(thread).map_or(0.0, |it| it.input_usd);
+                let reserve =
+                    model.and_then(|it| self.reserve(line.thread(), it, *estimated_tokens).ok()?);
+                self.unanswered.insert(thread.into(), Unanswered { input_usd, reserve });
             }
             Record::Resumed { .. } => {
-                self.reserved.clear();
-                self.estimated_usd += std::mem::take(&mut self.unanswered_usd).values().sum::<f64>()
+                self.estimated_usd += self.unanswered_usd();
+                self.unanswered.clear();
             }
             Record::Shared { session, spent_usd } => {
                 _ = self.shared.insert(session.clone(), *spent_usd)
@@ -138,19 +141,14 @@ impl Budget {
             // A fork is no way to a fresh ceiling.
             Record::Forked(parent) => {
                 self.shared.insert(parent.session.clone(), self.own_usd());
-                self.reserved.clear();
-                (self.reported_usd, self.estimated_usd, self.unanswered_usd) = Default::default();
+                (self.reported_usd, self.estimated_usd, self.unanswered) = Default::default();
             }
             Record::Unreported { cost_usd, .. } => self.estimated_usd += cost_usd.unwrap_or(0.0),
             Record::Reply { cost_usd, .. } => {
                 self.reported_usd += cost_usd.unwrap_or(0.0);
-                self.unanswered_usd.remove(thread);
-                self.reserved.remove(thread);
+                self.unanswered.remove(thread);
             }
-            Record::Failure { .. } => {
-                self.unanswered_usd.remove(thread);
-                self.reserved.remove(thread);
-            }
+            Record::Failure { .. } => drop(self.unanswered.remove(thread)),
             _ => {}
         }
     }
@@ -161,7 +159,11 @@ impl Budget {
 
     /// What this session's own requests count for, the one under way included.
     pub fn own_usd(&self) -> f64 {
-        self.reported_usd + self.estimated_usd + self.unanswered_usd.values().sum::<f64>()
+        self.reported_usd + self.estimated_usd + self.unanswered_usd()
+    }
+
+    fn unanswered_usd(&self) -> f64 {
+        self.unanswered.values().map(|it| it.input_usd).sum()
     }
 
     /// All that counts against the ceiling.
@@ -186,12 +188,12 @@ impl Budget {
 
     /// The most tokens that the reply to a thread's request under way may have.
     pub fn reply_limit(&self, thread: Option<&str>) -> Option<u64> {
-        self.reserved.get(thread.unwrap_or_default()).map(|it| it.tokens)
+        Some(self.unanswered.get(thread.unwrap_or_default())?.reserve?.tokens)
     }
 
     /// If that limit was set by the ceiling, and ended this reply.
     pub fn cut_off(&self, thread: Option<&str>, reply: &Completion) -> Option<OverBudget> {
-        let reserve = self.reserved.get(thread.unwrap_or_default())?;
+        let reserve = self.unanswered.get(thread.unwrap_or_default())?.reserve?;
         let is_used_up = reply.usage.is_none_or(|it| it.output_tokens >= reserve.tokens);
         let is_answer = reply.stop == Stop::Length && reply.reply.calls().next().is_none();
         (reserve.is_tight && is_used_up && is_answer).then_some(OverBudget::CutOff(self.ceiling?))
@@ -214,14 +216,14 @@ impl Budget {
     ) -> Result<Option<Reserve>, OverBudget> {
         let Some(ceiling) = self.ceiling else { return Ok(None) };
         let price = model.priced()?;
-        // The estimate can be low, and writing the cache costs more than plain input.
-        let most_input = tokens.saturating_add(tokens / 4);
-        let cost = |output| price.at_most(most_input, output);
+        // Writing the cache costs more than plain input.
+        let cost = |output| price.at_most(with_margin(tokens), output);
         // Another attempt at a request takes the place of the one that is unanswered.
         let own = thread.unwrap_or_default();
-        let spent = self.spent_usd() - self.unanswered_usd.get(own).unwrap_or(&0.0);
-        let others = self.reserved.iter().filter(|(name, _)| *name != own);
-        let left = ceiling.get() - spent - others.map(|(_, it)| it.usd).sum::<f64>();
+        let spent = self.spent_usd() - self.unanswered.get(own).map_or(0.0, |it| it.input_usd);
+        let others = self.unanswered.iter().filter(|(name, _)| *name != own);
+        let left =
+            ceiling.get() - spent - others.filter_map(|(_, it)| Some(it.reserve?.usd)).sum::<f64>();
         let next = cost(SHORTEST_REPLY);
         if next > 0.0 && next > left {
             return Err(OverBudget::Usd { ceiling, spent, next });

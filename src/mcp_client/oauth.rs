@@ -58,7 +58,12 @@ pub fn is_due(login: &Value) -> bool {
 }
 
 /// Runs the authorisation code flow with PKCE, and gives the login to store.
-pub fn log_in(server: &Url, options: &LoginOptions, route: Router<'_>) -> Result<Value, String> {
+pub fn log_in(
+    server: &Url,
+    options: &LoginOptions,
+    route: Router<'_>,
+    is_private: fn(&Url) -> bool,
+) -> Result<Value, String> {
     with_routes(route, async |http| {
         let (mut manager, store, metadata) = discover(server, http).await?;
         let flag = metadata.additional_fields.get("client_id_metadata_document_supported");
@@ -84,8 +89,7 @@ pub fn log_in(server: &Url, options: &LoginOptions, route: Router<'_>) -> Result
             .fold(request.with_scopes(scopes), |it, secret| it.with_client_secret(secret));
         let session = AuthorizationSession::new(manager, request).await.map_err(|(_, why)| why)?;
         let page = Url::parse(session.get_authorization_url())?;
-        let is_local = matches!(page.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
-        if !matches!((page.scheme(), is_local), ("https", _) | ("http", true)) {
+        if !matches!(page.scheme(), "https" | "http") || !is_private(&page) {
             return Err("its login page is not at an https:// address".into());
         }
         (options.show)(&page);

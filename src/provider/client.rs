@@ -206,6 +206,7 @@ impl Client {
         &self,
         body: String,
         model: &str,
+        request_id: &mut Option<String>,
         cancel: &Cancel,
         progress: Sink<'_>,
     ) -> Result<Completion, ProviderError> {
@@ -227,9 +228,8 @@ impl Client {
         progress(Progress::Attempt(Attempt::Sending { path, body: &body }));
         let response = http.post(path, body, patience)?;
         progress(Progress::Attempt(Attempt::Status(response.status().as_u16())));
-        let id = http::request_id(endpoint, response.headers());
-        let read = self.read_reply(response, model, patience, progress);
-        read.map_err(|error| error.naming_request(id.as_deref()))
+        *request_id = http::request_id(endpoint, response.headers());
+        self.read_reply(response, model, patience, progress)
     }
 
     fn read_reply(
@@ -315,7 +315,8 @@ impl Model for Client {
             let request = Request { messages, ..request };
             let max_output = self.max_output(&model, request, &quirks);
             let body = self.body(&model, request, &quirks, max_output, progress);
-            let error = match self.exchange(body, &model, cancel, progress) {
+            let mut request_id = None;
+            let error = match self.exchange(body, &model, &mut request_id, cancel, progress) {
                 Ok(completion) => {
                     if changes > 0 {
                         self.learned().quirks = quirks;
@@ -329,9 +330,11 @@ impl Model for Client {
                 }
                 Err(error) => error,
             };
+            // Before the id is added, in which a number could pass for a limit.
+            let mut is_changed = quirks.learn(&error, max_output, messages);
+            let error = error.naming_request(request_id.as_deref());
             progress(Progress::Attempt(Attempt::Failed(&error)));
             http.tend_connections();
-            let mut is_changed = quirks.learn(&error, max_output, messages);
             if let ProviderError::Overflow { window: Some(window), ref detail } = error {
                 self.learned().enforced_window = Some(window);
                 // Some servers count the limit on the reply as if it were used.

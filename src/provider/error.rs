@@ -150,7 +150,7 @@ impl ProviderError {
             | Self::Rejected { detail }
             | Self::WrongAddress { detail } = &mut self
         {
-            *detail += &format!("{REQUEST_ID}{id}");
+            *detail += &format!("; request id {id}");
         }
         self
     }
@@ -196,8 +196,6 @@ const QUOTA: &[&str] = &[
 const OVERLOAD: &[&str] = &["overloaded", "rate_limit", "throttling", "resource_exhausted"];
 /// A delay follows one of these, as `1.5s`, `6m0s` or `20 seconds`.
 const DELAY_FOLLOWS: &[&str] = &["\"retrydelay\":\"", "try again in ", "retry in ", "retry after "];
-/// Comes between a server's words and the id of the request.
-pub(super) const REQUEST_ID: &str = "; request id ";
 /// An error event has no status. With one of these, sending the same request again cannot help.
 const FINAL: &[&str] = &[
     "invalid_request_error", "not_found_error", "invalid_prompt", "_policy", "data_residency",

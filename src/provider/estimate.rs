@@ -38,5 +38,10 @@ pub fn tokens_in(bytes: usize) -> u64 {
 /// The longest reply that surely fits in a window beside an input with this estimate, which can be
 /// low. It is never so short as to be of no use.
 pub fn room_for_reply(window: u64, estimated_input: u64) -> u64 {
-    window.saturating_sub(estimated_input.saturating_add(estimated_input / 4)).max(window / 16)
+    window.saturating_sub(with_margin(estimated_input)).max(window / 16)
+}
+
+/// The most that an input is taken to count, since an estimate can be low.
+pub fn with_margin(estimated_input: u64) -> u64 {
+    estimated_input.saturating_add(estimated_input / 4)
 }

@@ -40,7 +40,7 @@ pub use discover::Served;
 pub use effort::{Efforts, UnsupportedEffort};
 pub use endpoint::Endpoint;
 pub use error::{ProviderError, Retry, SetupError};
-pub use estimate::{estimate_tokens, room_for_reply, tokens_in};
+pub use estimate::{estimate_tokens, room_for_reply, tokens_in, with_margin};
 pub(crate) use http::{builder_for, cause, retry_after};
 pub use image::{BadImage, Image, ImageFacts, ImageFormat};
 pub use message::*;

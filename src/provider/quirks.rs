@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 
-use super::error::REQUEST_ID;
 use super::history::fingerprint;
 use super::{Message, ProviderError};
 
@@ -45,7 +44,7 @@ impl Quirks {
             ProviderError::Busy { detail, .. } => (detail, false),
             _ => return false,
         };
-        let detail = detail.split(REQUEST_ID).next().unwrap_or_default().to_lowercase();
+        let detail = detail.to_lowercase();
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| detail.contains(phrase));
         let turn_on = |quirk: &mut bool| !std::mem::replace(quirk, true);
         if says(&["after role 'tool'", "roles must alternate"]) {

@@ -261,5 +261,8 @@ fn keys(
 
 /// A path in the workspace is shown from its top.
 pub fn shown_scope(scope: &Scope, workspace: &AbsPath) -> String {
-    scope.to_string().replacen(&format!(":{workspace}/"), ":", 1)
+    scope.shown_with(|path| match path == workspace {
+        true => path.to_string(),
+        false => vouchsafe_common::paths::shown(workspace, path),
+    })
 }

@@ -6,7 +6,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::Serialize;
 use vouchsafe_broker::JournalError;
-use vouchsafe_policy::Trust;
+use vouchsafe_policy::{Taint, Trust};
 
 use super::{Stored, row, token};
 use crate::history::{Record, Rewound, Run, Trigger};
@@ -32,7 +32,7 @@ struct Summary {
     tokens_after: u64,
     requests: Vec<String>,
     trust: Trust,
-    untrusted_sources: BTreeSet<String>,
+    untrusted_sources: BTreeSet<Taint>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::Serialize;
 use vouchsafe_broker::JournalError;
 use vouchsafe_broker::journal::{Entry, Hash, Store};
-use vouchsafe_policy::Trust;
+use vouchsafe_policy::{Taint, Trust};
 
 use super::status::Percent;
 use super::{Stored, row, token};
@@ -45,7 +45,7 @@ struct Contributor {
     #[serde(skip_serializing_if = "Option::is_none")]
     turn: Option<u64>,
     #[serde(rename = "untrustedSources", skip_serializing_if = "BTreeSet::is_empty")]
-    sources: BTreeSet<String>,
+    sources: BTreeSet<Taint>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -103,7 +103,7 @@ struct Origin {
     inclusion: Inclusion,
     provenance: String,
     trust: Trust,
-    sources: BTreeSet<String>,
+    sources: BTreeSet<Taint>,
 }
 
 /// Follows the very fold that builds the model's context.
@@ -305,8 +305,8 @@ impl fmt::Display for Context {
             let inclusion = token(&it.inclusion);
             let trust = trust.to_string();
             let turn = it.turn.map(|turn| format!(", turn {turn}")).unwrap_or_default();
-            let sources = it.sources.iter().filter(|it| *it != provenance);
-            let sources = sources.map(String::as_str).collect::<Vec<_>>().join(", ");
+            let sources = it.sources.iter().map(Taint::to_string).filter(|it| it != provenance);
+            let sources = sources.collect::<Vec<_>>().join(", ");
             let from = if sources.is_empty() { sources } else { format!(", from {sources}") };
             let sizes = format!("{tokens:>6} tok {bytes:>7} B");
             format!("{role:<12} {inclusion:<11} {trust:<9} {sizes}  {provenance}{turn}{from}")

@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 use vouchsafe_broker::JournalError;
 use vouchsafe_broker::journal::Head;
 use vouchsafe_common::text::some_of;
-use vouchsafe_policy::{AbsPath, Cause, Handling, Mode, Profile, TrustRule};
+use vouchsafe_policy::{AbsPath, Cause, Handling, Mode, Profile, Taint, TrustRule};
 use vouchsafe_sandbox::{Confinement, Tier};
 
 use super::{Contacts, Stored, meaning, row, token, yes_no};
@@ -40,7 +40,7 @@ pub struct Status {
     pub enforcement_verified: bool,
     pub untrusted_content: Handling,
     pub tainted: bool,
-    pub taint_sources: BTreeSet<String>,
+    pub taint_sources: BTreeSet<Taint>,
     pub turns: u64,
     /// `None` unless the provider reported usage for every reply.
     pub tokens: Option<Usage>,

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use vouchsafe_common::own_files::UsageError;
 use vouchsafe_policy::{
     AbsPath, Capability, Change, Expansion, Host, Mode, Policy, Profile, ReachError, SIGNING,
-    Scope, Subject, Trust, TrustRule, Verdict,
+    Scope, Subject, Taint, Trust, TrustRule, Verdict,
 };
 
 use crate::egress::is_proxy_variable;
@@ -32,7 +32,7 @@ pub enum Grant {
     AllowPrefix(String),
     /// Takes back one of the three above, by its name.
     Confirm(String),
-    Endorse(String),
+    Endorse(Taint),
     SensitiveTransfer(bool),
     /// The session's own rule for a whole capability, or its removal.
     Rule(Capability, Option<Verdict>),

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use vouchsafe_common::paths::resolve;
 use vouchsafe_common::sync::lock;
 use vouchsafe_common::target::{Target, identity};
-use vouchsafe_policy::{Change, VouchState, is_secret};
+use vouchsafe_policy::{Change, Taint, VouchState, is_secret};
 
 use super::vouch_files::{files_of, is_manifest};
 use crate::clock::now;
@@ -75,7 +75,7 @@ impl Broker {
     }
 
     /// A name that neither the line nor the table of manifests gives was found in the reach.
-    pub(crate) fn sources_of_lapse(&self, line: &str, changed: &[String]) -> Vec<String> {
+    pub(crate) fn sources_of_lapse(&self, line: &str, changed: &[String]) -> Vec<Taint> {
         let found = |name: &&String| {
             let mut parts = name.split('/');
             Path::new(name).is_relative() && !parts.all(|it| line.contains(it) || is_manifest(it))

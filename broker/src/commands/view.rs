@@ -8,7 +8,7 @@ use std::sync::Arc;
 use vouchsafe_common::target::Target;
 use vouchsafe_policy::{
     AbsPath, Action, Authority, Capability, Change, LayerKind, Mode, Reach, Request, Rule, Scope,
-    Verdict, decide,
+    Taint, Verdict, decide,
 };
 use vouchsafe_sandbox::write_gate::{Fence, Terms};
 use vouchsafe_sandbox::{Access, Mount, MountKind, Plan, Tier};
@@ -24,7 +24,7 @@ pub(crate) struct View {
     pub plan: Plan,
     pub exposure: Exposure,
     /// The untrusted places in its reach.
-    pub untrusted: Vec<String>,
+    pub untrusted: Vec<Taint>,
     pub shows_secret: bool,
     pub is_planning: bool,
 }

@@ -8,9 +8,8 @@ use vouchsafe_common::text::{shell_quote, some_of};
 use vouchsafe_journal::Hash;
 use vouchsafe_policy::{Action, ApprovalStatus, Decision, ProcessFacts, Scope};
 
-use super::process::ExtensionProcess;
+use super::process::{ExtensionProcess, Unfit};
 use crate::record::Approval;
-use crate::refusal::Refusal;
 use crate::state::Broker;
 
 /// The approval that an extension process lacks.
@@ -40,7 +39,7 @@ impl Broker {
     pub fn process_prospect(
         &self,
         process: &ExtensionProcess,
-    ) -> Result<(Decision, Option<Pending>), Refusal> {
+    ) -> Result<(Decision, Option<Pending>), Unfit> {
         let (facts, pending) = self.examine(process)?;
         Ok((self.prospect(Action::ExtensionProcess(Box::new(facts))), pending))
     }
@@ -48,9 +47,8 @@ impl Broker {
     pub(crate) fn examine(
         &self,
         process: &ExtensionProcess,
-    ) -> Result<(ProcessFacts, Option<Pending>), Refusal> {
-        let invalid = |why| Refusal::Invalid(format!("Not run: {why}."));
-        let facts = self.process_facts(process, self.scopes_of(process).map_err(invalid)?);
+    ) -> Result<(ProcessFacts, Option<Pending>), Unfit> {
+        let facts = self.process_facts(process, self.scopes_of(process)?);
         if !process.origin.needs_approval() {
             return Ok((facts, None));
         }
@@ -89,12 +87,7 @@ impl Broker {
     }
 
     fn shown_scopes(&self, grants: &[Scope]) -> BTreeSet<String> {
-        let shown = |scope: &Scope| match scope {
-            Scope::Read(path) => format!("read:{}", self.shown(path)),
-            Scope::Write(path) => format!("write:{}", self.shown(path)),
-            other => other.to_string(),
-        };
-        grants.iter().map(shown).collect()
+        grants.iter().map(|scope| scope.shown_with(|path| self.shown(path))).collect()
     }
 
     /// All that a yes would be bound to.

@@ -9,7 +9,7 @@ use reqwest::Url;
 use reqwest::header::{HeaderName, HeaderValue};
 use serde_json::{Map, Value, json};
 use vouchsafe_common::text::clip;
-use vouchsafe_policy::{Action, Authority, Host, NetFacts, Subject, Trust, TrustRule};
+use vouchsafe_policy::{Action, Authority, Host, NetFacts, Subject, Taint, Trust, TrustRule};
 
 use super::process::{Admitted, EXTENSION_TOOL, summary};
 use super::run::{ProcessHandle, Resident};
@@ -190,7 +190,7 @@ impl Permit<ToolUse<'_, '_>> {
         if let Way::Route(route, declared) = &to.way {
             call.reach_again(route, declared)?;
         }
-        let source = Subject::Extension(server).to_string();
+        let source = Taint::Subject(Subject::Extension(server));
         Ok(send(&tool, arguments).map(|answer| {
             let mut answer = match &to.way {
                 Way::Program(handle) => handle.label(answer),
@@ -207,7 +207,7 @@ impl Permit<ToolUse<'_, '_>> {
                 Trust::Trusted => answer.label.untrusted.remove(&source),
                 Trust::Untrusted => answer.label.untrusted.insert(source.clone()),
             };
-            answer.label.origin = source;
+            answer.label.origin = source.to_string();
             answer
         }))
     }
@@ -215,11 +215,11 @@ impl Permit<ToolUse<'_, '_>> {
 
 /// Whether the source is a place that only a server's grant opens, such as the folder of its code,
 /// and that no rule distrusts. What comes from there is as trusted as the server.
-fn is_servers_own(authority: &Authority, source: &str) -> bool {
-    let Ok(Subject::Path(place)) = source.parse() else { return false };
+fn is_servers_own(authority: &Authority, source: &Taint) -> bool {
+    let Some(place) = source.path() else { return false };
     let distrusts = |rule: &TrustRule| {
-        rule.trust == Trust::Untrusted && rule.subject.path().is_some_and(|it| it.overlaps(&place))
+        rule.trust == Trust::Untrusted && rule.subject.path().is_some_and(|it| it.overlaps(place))
     };
     !authority.trust_rules().any(distrusts)
-        && !authority.reach(now()).iter().any(|it| it.path.overlaps(&place))
+        && !authority.reach(now()).iter().any(|it| it.path.overlaps(place))
 }

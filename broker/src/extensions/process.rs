@@ -78,7 +78,7 @@ impl ExtensionProcess {
 
 /// Why a definition cannot be given what it declares.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Unfit {
+pub enum Unfit {
     #[error("it may have {MAX_GRANTS} grants, and 64 KiB of arguments")]
     TooLarge,
     #[error("its command or a variable holds a NUL")]
@@ -93,6 +93,12 @@ pub(crate) enum Unfit {
     Listen,
     #[error(transparent)]
     Refused(GrantError),
+}
+
+impl From<Unfit> for Refusal {
+    fn from(why: Unfit) -> Self {
+        Self::Invalid(format!("Not run: {why}."))
+    }
 }
 
 /// An extension process that may start.
@@ -142,7 +148,7 @@ impl Broker {
             let mut view = self.view(&own, at, argv, Role::Extension);
             self.furnish(&mut view, process, &home);
             let control = self.commands.register(&own, at, stop, Some(facts.clone()));
-            let source = (!process.trusted).then(|| process.source());
+            let source = (!process.trusted).then(|| process.source().as_str().into());
             lock(&control.sources).extend(view.untrusted.iter().cloned().chain(source));
             let line = process.line();
             let input = Label::default();

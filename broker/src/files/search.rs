@@ -16,7 +16,7 @@ use vouchsafe_common::disk::FileId;
 use vouchsafe_common::sync::lock;
 use vouchsafe_common::target::{Target, identity, open_directory, open_regular, read_at_most};
 use vouchsafe_policy::{
-    AbsPath, Action, Authority, FileFacts, Request, Trust, Verdict, decide, is_secret,
+    AbsPath, Action, Authority, FileFacts, Request, Taint, Trust, Verdict, decide, is_secret,
 };
 use vouchsafe_sandbox::gitfiles::config::MAX_CONFIG;
 
@@ -346,7 +346,7 @@ impl Search<'_> {
         Labelled::new(Found { hits, withheld, unreadable, incomplete }, label)
     }
 
-    fn sources(&self, shows: Shows, mut files: Vec<AbsPath>) -> BTreeSet<String> {
+    fn sources(&self, shows: Shows, mut files: Vec<AbsPath>) -> BTreeSet<Taint> {
         match shows {
             Shows::Names => {
                 let invented = self.broker.invented_names(&files);

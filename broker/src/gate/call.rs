@@ -7,7 +7,7 @@ use std::sync::Mutex;
 
 use vouchsafe_common::cancel::Cancel;
 use vouchsafe_common::sync::lock;
-use vouchsafe_policy::{AbsPath, FileFacts};
+use vouchsafe_policy::{AbsPath, FileFacts, Taint};
 
 use super::contact::Contact;
 use super::window;
@@ -32,7 +32,7 @@ pub struct Call<'a> {
     /// The person started this very call from their command line, which answers its question.
     pub(crate) launch: Cell<Option<Consent>>,
     /// The untrusted sources of names that a refusal or a report on this call may quote.
-    pub(crate) quoted: Mutex<BTreeSet<String>>,
+    pub(crate) quoted: Mutex<BTreeSet<Taint>>,
     pub(crate) contact: Contact,
     /// The change that it asks for, where no outcome will show that. It goes with the decision.
     pub(crate) proposed: Option<String>,
@@ -81,7 +81,7 @@ impl Console {
     }
 }
 
-pub(crate) fn file_label(file: &FileFacts, untrusted: BTreeSet<String>) -> Label {
+pub(crate) fn file_label(file: &FileFacts, untrusted: BTreeSet<Taint>) -> Label {
     Label { origin: file.path.to_string(), untrusted, secret: file.secret }
 }
 
@@ -179,7 +179,7 @@ impl<'a> Call<'a> {
 
 impl Call<'_> {
     /// Vouchsafe's own words about this call may quote names from these sources.
-    pub(crate) fn may_quote(&self, sources: impl IntoIterator<Item = String>) {
+    pub(crate) fn may_quote(&self, sources: impl IntoIterator<Item = Taint>) {
         lock(&self.quoted).extend(sources);
     }
 

@@ -37,7 +37,7 @@ impl Contact {
 
     /// For a question. The sources' names can be hostile too, so the model is never given them.
     pub fn note(&self) -> Option<String> {
-        let sources = some_of(self.carried.borrow().untrusted.iter().cloned())?;
+        let sources = some_of(self.carried.borrow().untrusted.iter().map(ToString::to_string))?;
         Some(format!("The untrusted content comes from {sources}."))
     }
 }

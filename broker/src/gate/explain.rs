@@ -4,7 +4,8 @@ use std::path::Path;
 
 use vouchsafe_common::text::{shell_quote, some_of};
 use vouchsafe_policy::{
-    Action, Authority, BuiltIn, Decision, Protected, Request, Source, Usage, Verdict,
+    AbsPath, Action, Authority, BuiltIn, Decision, Protected, Request, Source, Taint, Usage,
+    Verdict,
 };
 
 const SUBAGENT_RULES: [BuiltIn; 3] =
@@ -111,10 +112,11 @@ pub fn aside(Decision { rule, .. }: &Decision) -> String {
 
 pub fn taint(authority: &Authority) -> String {
     // A directory that is a source itself stands for what lies beneath it.
-    let is_source = |dir: &Path| dir.to_str().is_some_and(|dir| authority.taint.contains(dir));
-    let outermost =
-        authority.taint.iter().filter(|it| !Path::new(it).ancestors().skip(1).any(is_source));
-    let sources = some_of(outermost.cloned()).unwrap_or_default();
+    let is_source =
+        |dir: &Path| AbsPath::new(dir).is_ok_and(|dir| authority.taint.contains(&dir.into()));
+    let is_covered = |it: &Taint| it.path().is_some_and(|it| it.ancestors().skip(1).any(is_source));
+    let outermost = authority.taint.iter().filter(|it| !is_covered(it));
+    let sources = some_of(outermost.map(Taint::to_string)).unwrap_or_default();
     format!("the conversation holds untrusted text from {sources}")
 }
 

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use bstr::ByteSlice;
 use vouchsafe_common::cancel::Cancel;
 use vouchsafe_common::text::count;
-use vouchsafe_policy::Subject;
+use vouchsafe_policy::{Subject, Taint};
 
 use super::call::Call;
 use super::finished::applied;
@@ -47,7 +47,7 @@ impl Call<'_> {
     }
 
     /// An untrusted link chose where this call acts, and no taint will come of that.
-    pub(crate) fn steered_by(&self, sources: &BTreeSet<String>) {
+    pub(crate) fn steered_by(&self, sources: &BTreeSet<Taint>) {
         if self.broker.quarantines() {
             self.contact.carried.borrow_mut().untrusted.extend(sources.iter().cloned());
         }

@@ -10,7 +10,7 @@ use std::{io, thread};
 
 use vouchsafe_common::cancel::Cancel;
 use vouchsafe_common::sync::lock;
-use vouchsafe_policy::{Decision, Host, Scope, Source, Verdict};
+use vouchsafe_policy::{Decision, Host, Scope, Source, Subject, Taint, Verdict};
 use vouchsafe_sandbox::{Diversion, Plan, Tier};
 
 use super::hosts::{Caller, Hosts};
@@ -166,7 +166,7 @@ impl<'a> Network<'a> {
 
     /// What the command prints and writes from now on may draw on this untrusted host.
     pub(super) fn draw_on(&self, host: &Host) {
-        lock(&self.control.sources).insert(format!("net:{host}"));
+        lock(&self.control.sources).insert(Taint::Subject(Subject::Host(host.clone())));
         self.control.reconsider();
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use reqwest::Url;
 use vouchsafe_common::sync::lock;
 use vouchsafe_common::text::clip;
-use vouchsafe_policy::{Host, Subject, Trust};
+use vouchsafe_policy::{Host, Subject, Taint, Trust};
 
 use super::hosts::Hosts;
 use crate::egress::{Page, get, host_of};
@@ -59,7 +59,7 @@ impl Call<'_> {
         let untrusted = hosts.authority(|authority| {
             let subjects = tried.into_iter().map(Subject::Host);
             let untrusted = subjects.filter(|it| authority.trust_of(it) == Trust::Untrusted);
-            untrusted.map(|it| it.to_string()).collect()
+            untrusted.map(Taint::Subject).collect()
         });
         let label = Label { origin: format!("net:{host}"), untrusted, secret: false };
         let mut fetched = Labelled::new(page, label);

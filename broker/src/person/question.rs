@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
 use vouchsafe_common::cancel::Cancel;
-use vouchsafe_policy::{AbsPath, Action, Decision, Host, Request, Scope};
+use vouchsafe_policy::{AbsPath, Action, Decision, Host, Request, Scope, Taint};
 
 use super::grantor::{Grantor, Lifetime};
 use crate::record::Approval;
@@ -77,7 +77,7 @@ pub enum Offer {
     /// Grant this host, and trust what is fetched from it.
     TrustHost(Host),
     /// Endorse these sources, which clears the taint.
-    Endorse(Vec<String>),
+    Endorse(Vec<Taint>),
     /// Reveal the text shown as trusted. Its source stays as it is.
     EndorseText,
     /// Let this command make its other changes in this directory too, unseen.

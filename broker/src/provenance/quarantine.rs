@@ -3,15 +3,12 @@
 use std::collections::HashSet;
 
 use vouchsafe_common::sync::lock;
-use vouchsafe_policy::{AbsPath, ProcessFacts, Subject, Trust};
+use vouchsafe_policy::{AbsPath, ProcessFacts, Taint, Trust};
 
 use crate::clock::now;
 use crate::record::{AuthorityState, Label};
 use crate::running::control::Control;
 use crate::state::Broker;
-
-/// How the name of a source starts when it is a marked file.
-const MARKED: &str = "marked file";
 
 impl Broker {
     pub fn quarantines(&self) -> bool {
@@ -33,29 +30,34 @@ impl Broker {
     }
 
     /// Under quarantine a name is untrusted if an untrusted command may have made it up.
-    pub(crate) fn invented_names(&self, shown: &[AbsPath]) -> Option<String> {
+    pub(crate) fn invented_names(&self, shown: &[AbsPath]) -> Option<Taint> {
         let shown: HashSet<_> = self.quarantines().then(|| shown.iter().map(|it| &**it))?.collect();
         let invented = self.marks.all().map_or(true, |all| {
             let mut new = all.iter().filter(|it| it.before.is_none());
             new.any(|it| it.path.ancestors().any(|path| shown.contains(path)))
         });
-        invented.then(|| format!("{MARKED}s' names"))
+        invented.then_some(Taint::MarkedFilesNames)
     }
 }
 
 /// The untrusted sources that any command could find in a marked file, or left in `/tmp` or the
 /// private home. With no taint to remember them, it would print them as trusted.
-pub(crate) fn residue(state: &AuthorityState) -> Vec<String> {
+pub(crate) fn residue(state: &AuthorityState) -> Vec<Taint> {
     let authority = &state.authority;
     if !authority.policy.quarantines() {
         return Vec::new();
     }
     let reach = authority.reach(now());
     let marked = authority.marks.keys().any(|file| reach.iter().any(|it| it.path.contains(file)));
-    let stands = |source: &&String| match source.parse::<Subject>() {
-        Ok(subject) => authority.trust_of(&subject) == Trust::Untrusted,
-        Err(_) => !source.starts_with(MARKED),
+    let stands = |source: &&Taint| match source {
+        Taint::Subject(subject) => authority.trust_of(subject) == Trust::Untrusted,
+        Taint::Other(_) => true,
+        // Marks are looked at afresh, since they can have ended.
+        Taint::MarkedFile(_)
+        | Taint::MarkedFilesIn(_)
+        | Taint::MarkedFilesInReach
+        | Taint::MarkedFilesNames => false,
     };
     let left = state.residue.iter().filter(stands).cloned();
-    left.chain(marked.then(|| format!("{MARKED}s in reach"))).collect()
+    left.chain(marked.then_some(Taint::MarkedFilesInReach)).collect()
 }

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use vouchsafe_common::disk::FileId;
-use vouchsafe_policy::{AbsPath, Authority, Trust};
+use vouchsafe_policy::{AbsPath, Authority, Taint, Trust};
 
 use crate::clock::now;
 use crate::state::Broker;
@@ -22,40 +22,29 @@ pub(crate) fn of_names(
     authority: &Authority,
     root: &AbsPath,
     files: &[AbsPath],
-) -> BTreeSet<String> {
+) -> BTreeSet<Taint> {
     let untrusted: Vec<_> = files.iter().filter(|it| is_untrusted(authority, it)).collect();
     let outermost = |file: &AbsPath| {
         let places = file.ancestors().take_while(|it| root.contains(it)).flat_map(AbsPath::new);
         places.take_while(|it| is_untrusted(authority, it)).last().unwrap_or_else(|| file.clone())
     };
     let source = |file: &&AbsPath| match untrusted.len() {
-        ..=MAX_NAMED => file.to_string(),
-        _ => outermost(file).to_string(),
+        ..=MAX_NAMED => (*file).clone().into(),
+        _ => outermost(file).into(),
     };
     untrusted.iter().map(source).collect()
 }
 
 /// For the text of these marked files, found at or beneath `root`.
-pub(crate) fn of_marked(root: &AbsPath, files: &[AbsPath]) -> Vec<String> {
+pub(crate) fn of_marked(root: &AbsPath, files: &[AbsPath]) -> Vec<Taint> {
     match files.len() {
-        ..=MAX_NAMED => files.iter().map(|file| format!("marked file {file}")).collect(),
-        _ => vec![of_marked_in(root)],
+        ..=MAX_NAMED => files.iter().cloned().map(Taint::MarkedFile).collect(),
+        _ => vec![Taint::MarkedFilesIn(root.clone())],
     }
 }
 
-/// Whether the text of this marked file is among these sources of taint, or may be.
-pub fn is_source_of_mark(sources: &[String], file: &AbsPath) -> bool {
-    let alone = of_marked(file, std::slice::from_ref(file));
-    let grouped = file.ancestors().map(of_marked_in);
-    alone.into_iter().chain(grouped).any(|source| sources.contains(&source))
-}
-
-fn of_marked_in(root: &Path) -> String {
-    format!("marked files in {}", root.display())
-}
-
 impl Broker {
-    pub(crate) fn sources_of_file(&self, file: &AbsPath) -> BTreeSet<String> {
+    pub(crate) fn sources_of_file(&self, file: &AbsPath) -> BTreeSet<Taint> {
         self.sources_of_text(&self.authority(), file, std::slice::from_ref(file))
     }
 
@@ -65,11 +54,11 @@ impl Broker {
         authority: &Authority,
         root: &AbsPath,
         files: &[AbsPath],
-    ) -> BTreeSet<String> {
+    ) -> BTreeSet<Taint> {
         let mut sources = of_names(authority, root, files);
         let trusted: Vec<_> = files.iter().filter(|it| !is_untrusted(authority, it)).collect();
         sources.extend(of_marked(root, &self.marked(&trusted)));
-        sources.extend(self.untrusted_twins(authority, &trusted).iter().map(AbsPath::to_string));
+        sources.extend(self.untrusted_twins(authority, &trusted).into_iter().map(Taint::from));
         sources
     }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use vouchsafe_policy::Action;
+use vouchsafe_policy::{Action, Taint};
 
 /// What it calls itself is the record's summary, since nothing checks that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,8 +22,8 @@ pub enum Protocol {
 }
 
 impl Client {
-    pub fn taint(&self) -> Option<String> {
-        self.tainted.then(|| "whatever the client has read elsewhere (--tainted)".to_owned())
+    pub fn taint(&self) -> Option<Taint> {
+        self.tainted.then(|| "whatever the client has read elsewhere (--tainted)".into())
     }
 }
 

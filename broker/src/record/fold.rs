@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use vouchsafe_policy::{AgentLimits, Authority, Change};
+use vouchsafe_policy::{AgentLimits, Authority, Change, Taint};
 use vouchsafe_sandbox::Confinement;
 
 use super::header::Header;
@@ -27,7 +27,7 @@ pub struct AuthorityState {
     /// The parent, if this is a side conversation.
     pub side_of: Option<String>,
     /// The untrusted sources that commands had while their output was quarantined.
-    pub(crate) residue: BTreeSet<String>,
+    pub(crate) residue: BTreeSet<Taint>,
     pub(crate) job_ids: BTreeSet<String>,
     /// What each subagent that has started is limited to, by its thread's id.
     subagents: BTreeMap<String, AgentLimits>,

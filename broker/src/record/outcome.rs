@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
-use vouchsafe_policy::{Host, Trust};
+use vouchsafe_policy::{Host, Taint, Trust};
 
 use super::origin::Origin;
 
@@ -96,7 +96,7 @@ pub struct Label {
     pub origin: String,
     /// The untrusted sources that it draws on.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    pub untrusted: BTreeSet<String>,
+    pub untrusted: BTreeSet<Taint>,
     /// It may hold the contents of a secret file.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub secret: bool,
@@ -114,14 +114,18 @@ impl Label {
 
     /// For content whose origin is its one untrusted source.
     pub fn untrusted(origin: &str) -> Self {
-        Self { untrusted: [origin.to_owned()].into(), ..Self::trusted(origin) }
+        Self { untrusted: [origin.into()].into(), ..Self::trusted(origin) }
     }
 
     /// For the text of a definition. A person who installs a plugin is shown what it may do, and
     /// not all that it says.
     pub fn of_definition(origin: String, from: Option<&Origin>) -> Self {
         let plugin = from.filter(|it| matches!(it, Origin::Plugin(_)));
-        Self { origin, untrusted: plugin.iter().map(ToString::to_string).collect(), secret: false }
+        Self {
+            origin,
+            untrusted: plugin.iter().map(|it| it.to_string().as_str().into()).collect(),
+            secret: false,
+        }
     }
 
     /// The content now draws on that of `other` too.

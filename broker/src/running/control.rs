@@ -11,7 +11,7 @@ use vouchsafe_common::cancel::Cancel;
 use vouchsafe_common::sync::lock;
 use vouchsafe_policy::{
     Action, Authority, BuiltIn, Capability, Expansion, Host, ProcessFacts, Reach, Request, Rule,
-    Scope, Verdict, decide,
+    Scope, Taint, Verdict, decide,
 };
 use vouchsafe_sandbox::Tier;
 
@@ -34,7 +34,7 @@ pub(crate) struct Control {
     restrictions: Vec<Rule>,
     ports: BTreeSet<u16>,
     /// The untrusted sources that its output may draw on so far.
-    pub sources: Mutex<BTreeSet<String>>,
+    pub sources: Mutex<BTreeSet<Taint>>,
     /// Its output is trusted while it runs as it was vouched for, with no input from the model.
     pub vouched: AtomicBool,
     pub span: Mutex<Option<Running>>,

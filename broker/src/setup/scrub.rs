@@ -45,6 +45,8 @@ static INNER: LazyLock<Regex> = LazyLock::new(|| {
         r#"(?i)((?:password|passwd|passphrase|token|secret|api[-_]?key)=|(?:-u|--user) +["']?[^\s:]+:)([^\s;&"'$][^\s;&"']*)"#,
     )
 });
+static UUID: LazyLock<Regex> =
+    LazyLock::new(|| pattern("[[:xdigit:]]{8}(?:-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}"));
 /// Such as `MyCompanyPlatform2024`.
 static WORDS: LazyLock<Regex> =
     LazyLock::new(|| pattern("^(?:[A-Z]{0,3}[a-z]{3,}|[A-Z][a-z])+[0-9]{0,6}$"));
@@ -261,11 +263,14 @@ impl<'a> Scrubber<'a> {
             None => format!("{}@", login.as_str()),
         });
         // Only a header can be given the real value, so one in the rest is withheld.
+        // Azure Artifacts names its projects and feeds by UUID, and takes its token in a header.
+        let names_by_uuid = rest.contains("/_packaging/");
         let mut part = |part: &str| {
             let text = part.trim_end_matches(['/', '?', '&']);
             let (name, value) = text.rsplit_once('=').unwrap_or(("", text));
             let is_secret = names_the_secret_itself(name)
                 || looks_random(value)
+                || !names_by_uuid && UUID.is_match(value)
                 || self.masker.finds(value.as_bytes());
             match is_secret && !value.is_empty() && !value.contains('$') && !is_stand_in(value) {
                 true => part.replace(value, &self.stand_in(key, None, value)),

@@ -71,6 +71,16 @@ fn npm_and_yarn() {
 }
 
 #[test]
+fn a_uuid_in_an_address_is_a_token_unless_it_names_a_feed() {
+    let uuid = "0f8fad5b-d9cb-469f-a165-70867728950e";
+    let copy = |path: &str| {
+        copied(&[(".npmrc", &format!("registry=https://a.test/{path}/npm/\n"))], &[]).0
+    };
+    assert!(!copy(&format!("F/own/auth/{uuid}")).contains(uuid));
+    assert!(copy(&format!("own/_packaging/{uuid}")).contains(uuid));
+}
+
+#[test]
 fn pip_uv_and_netrc() {
     let pip = "[global]\nindex-url: https://me:made-up%401@a.test/simple\nextra-index-url =\n    https://me:made-up-2@b.test/s?token=made-up-3\ncache-dir = /machine\n";
     check(

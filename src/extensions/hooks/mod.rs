@@ -152,7 +152,7 @@ impl Summary {
 
 fn status_of(broker: &Broker, hook: &Hook) -> (State, Option<String>, Option<Pending>) {
     match broker.process_prospect(&hook.process) {
-        Err(refusal) => (State::Failing, Some(Refusal::to_string(&refusal)), None),
+        Err(why) => (State::Failing, Some(Refusal::from(why).to_string()), None),
         Ok((decision, _)) if decision.verdict == Verdict::Deny => {
             let state = if turns_off(&decision, hook) { State::Off } else { State::Failing };
             (

@@ -48,7 +48,7 @@ impl Login<'_> {
         let slot = ServerLogin::new(self.dirs, self.server, url.as_str());
         let login = match (&self.step, slot.get()?) {
             (LoginStep::New(options), _) => {
-                let login = oauth::log_in(url, options, &route)?;
+                let login = oauth::log_in(url, options, &route, is_private)?;
                 slot.replace(|_| Ok(login))?
             }
             (_, None) => return Ok(None),

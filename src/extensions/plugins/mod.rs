@@ -76,12 +76,11 @@ impl Plugins {
         let mut earlier = std::mem::take(self).checked;
         let pins = store.load().map(|it| it.plugins).unwrap_or_else(|why| {
             let path = store.list().to_string_lossy().into_owned();
-            let why = why.0.trim_start_matches(&format!("{path}: ")).to_owned();
             // In fixed words, since the model may be told.
             let missed = "The list of plugins is damaged, and one may hold calls back with a hook. \
                           `plugins` says how to mend it";
-            self.missed_hook = Some(Problem { path: path.clone(), why: missed.to_owned() });
-            self.all.problems.push(Problem { path, why });
+            self.missed_hook = Some(Problem { path, why: missed.to_owned() });
+            self.all.problems.push(Problem { path: "The list of plugins".to_owned(), why: why.0 });
             Vec::new()
         });
         for pin in pins {

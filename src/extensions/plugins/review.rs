@@ -73,7 +73,8 @@ impl Review {
         let help = pages(definition_dir, broker);
         // What cannot be shown now must not come to life later.
         if let Some(problem) = asks.problems.iter().chain(&help.problems).next() {
-            let said = problem.to_string().replace(&format!("{root}/"), "");
+            let path = vouchsafe_common::paths::shown(root, problem.path.as_ref());
+            let said = format!("{path}: {}", problem.why);
             return Err(manifest::invalid(&pin.name, &said));
         }
         let cautions = denials(definition_dir, broker)?.into_iter().chain(secrets(tree)).collect();
@@ -131,8 +132,7 @@ fn denials(definition_dir: &DefinitionDir, broker: &Broker) -> Result<Vec<String
     for (id, prospect) in inventory::prospects(definition_dir, broker) {
         let decision = prospect.map_err(|why| {
             let why = why.replace(definition_dir.root.as_str(), HERE);
-            let why = why.trim_start_matches("Not run: ");
-            manifest::invalid(&format!("{id} could not start, so nothing was installed"), why)
+            manifest::invalid(&format!("{id} could not start, so nothing was installed"), &why)
         })?;
         if decision.verdict == Verdict::Deny {
             denials.push(format!("rule `{}` ({}) denies {id}", decision.rule, decision.source));

@@ -19,7 +19,6 @@ use super::Access;
 use super::keyring::{MAX_KEY, checked};
 use crate::provider::ProviderError;
 
-pub(super) const TRY_IT: &str = "; try it in a shell";
 const DEFAULT_LIMIT_S: u16 = 30;
 const MAX_OUTPUT: usize = 4 * MAX_KEY;
 const POLL: Duration = Duration::from_millis(5);
@@ -33,6 +32,8 @@ pub(super) struct KeyCommand {
 
 enum Stop {
     Cancelled,
+    /// It ran, and ended with this status and message.
+    Exited(String),
     Failed(String),
 }
 
@@ -49,11 +50,22 @@ impl KeyCommand {
         Self { line: line.to_owned(), limit, launcher: access.launcher.clone(), directory }
     }
 
-    /// The first line of its output, which is where `pass` keeps a password.
-    pub fn run(&self, cancel: Option<&Cancel>) -> Result<SecretString, ProviderError> {
-        self.first_line(cancel).map_err(|stop| match stop {
-            Stop::Cancelled => ProviderError::Cancelled,
-            Stop::Failed(why) => ProviderError::Credential(format!("the key command {why}")),
+    /// The first line of its output, which is where `pass` keeps a password. A cloud's own tool
+    /// has a `remedy` for when it fails.
+    pub fn run(
+        &self,
+        remedy: Option<&str>,
+        cancel: Option<&Cancel>,
+    ) -> Result<SecretString, ProviderError> {
+        self.first_line(cancel).map_err(|stop| {
+            ProviderError::Credential(match (stop, remedy) {
+                (Stop::Cancelled, _) => return ProviderError::Cancelled,
+                (Stop::Exited(why) | Stop::Failed(why), Some(remedy)) => {
+                    format!("no credentials for the cloud: its tool {why}; {remedy}")
+                }
+                (Stop::Exited(why), None) => format!("the key command {why}; try it in a shell"),
+                (Stop::Failed(why), None) => format!("the key command {why}"),
+            })
         })
     }
 
@@ -81,7 +93,7 @@ impl KeyCommand {
             let said =
                 if first.is_empty() { said.to_owned() } else { said.replace(first, "[key]") };
             let said = clip(said.trim(), 200);
-            return Err(Stop::Failed(format!("failed ({status}: {said}){TRY_IT}")));
+            return Err(Stop::Exited(format!("failed ({status}: {said})")));
         }
         checked(first).map_err(|why| Stop::Failed(format!("printed no usable key: {why}")))
     }

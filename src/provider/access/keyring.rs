@@ -9,7 +9,7 @@ use vouchsafe_common::cancel::Cancel;
 use vouchsafe_common::sync::lock;
 use vouchsafe_common::text::without_bom;
 
-use super::command::{KeyCommand, TRY_IT};
+use super::command::KeyCommand;
 use super::logins::{Login, Slot};
 use super::secrets;
 use crate::provider::ProviderError;
@@ -93,7 +93,7 @@ impl Keyring {
                         return Err(error);
                     }
                     Run::Due => {
-                        let key = command.run(cancel).map_err(|error| self.explain(error))?;
+                        let key = command.run(self.remedy, cancel)?;
                         *run = Run::Untried(key.clone());
                         key
                     }
@@ -174,15 +174,11 @@ impl Keyring {
     }
 
     fn explain(&self, error: ProviderError) -> ProviderError {
-        match (error, &self.source) {
-            (ProviderError::Credential(why), Source::Stored(_)) => {
+        match error {
+            ProviderError::Credential(why) => {
                 ProviderError::Credential(format!("{why}; {}", self.advice))
             }
-            (ProviderError::Credential(why), _) if let Some(remedy) = self.remedy => {
-                let why = why.trim_end_matches(TRY_IT).replacen("the key command", "its tool", 1);
-                ProviderError::Credential(format!("no credentials for the cloud: {why}; {remedy}"))
-            }
-            (other, _) => other,
+            other => other,
         }
     }
 

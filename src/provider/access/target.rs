@@ -71,7 +71,7 @@ impl Target {
     /// The command is run once, to see that it works. Its output is not stored.
     pub fn store_command(&self, line: &str) -> Result<String, ProviderError> {
         let limit = self.access.definitions.get(&self.provider).and_then(|it| it.key_timeout_s);
-        KeyCommand::new(line, limit, &self.access).run(None)?;
+        KeyCommand::new(line, limit, &self.access).run(None, None)?;
         self.store(Login::Command(line.to_owned()), "key command")
             .map_err(ProviderError::Credential)
     }

@@ -1,9 +1,9 @@
 //! Ending marks: `/trust changes`, endorsing what was read from one, and `/trust` on a marked file.
 
+use vouchsafe_broker::Grantor;
 use vouchsafe_broker::workspace::marks::Marked;
-use vouchsafe_broker::{Grantor, is_source_of_mark};
 use vouchsafe_common::text::count;
-use vouchsafe_policy::AbsPath;
+use vouchsafe_policy::{AbsPath, Taint};
 
 use super::{App, Done};
 use crate::session::Request;
@@ -25,11 +25,11 @@ impl App {
     /// Endorsing what was read from a marked file would last only until it is read again.
     pub(in crate::tui) fn ask_about_marks_among(
         &mut self,
-        sources: &[String],
+        sources: &[Taint],
         waiting: Option<HeldAnswer>,
     ) {
         let mut files = self.launch.marks().all().unwrap_or_default();
-        files.retain(|file| is_source_of_mark(sources, &file.path));
+        files.retain(|file| sources.iter().any(|it| it.covers_marked(&file.path)));
         self.ask_about_marks(files, waiting);
     }
 
