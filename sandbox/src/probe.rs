@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
@@ -11,7 +11,6 @@ use std::time::Duration;
 use nix::sched::CloneFlags;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
-use rustix::net::{AddressFamily, SocketType};
 use rustix::process::{PidfdFlags, getpid, pidfd_open};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
@@ -121,8 +120,11 @@ pub fn check_privileges() -> Result<()> {
 
 /// For the `landlock` tier. Only the supervisor refuses this.
 pub fn check_supervision() -> Result<()> {
-    let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None);
-    require(socket.err() == Some(Errno::PERM), "make a UDP socket")
+    let send_to_itself = || {
+        let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
+        socket.send_to(b"probe", socket.local_addr()?)
+    };
+    require(send_to_itself().is_err(), "send a UDP datagram")
 }
 
 /// What is out of sight in the `full` tier, and must be refused one by one without it.

@@ -1,8 +1,9 @@
 //! Makes, binds and connects a command's sockets, which share the host's network.
 //!
 //! A TCP socket is tied to the loopback device when it is made, and only a capability can untie
-//! it. It connects to an offered port, or to a server of this session. There are no datagram
-//! sockets, because each datagram can name an address that no filter sees.
+//! it. It connects to an offered port, or to a server of this session. A UDP socket can send
+//! nothing, because each datagram can name an address that no filter sees. Java needs one all the
+//! same to list the network's interfaces, and Gradle to start.
 
 use std::collections::VecDeque;
 use std::fs::{self, File};
@@ -12,13 +13,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use bstr::ByteSlice;
-use libc::{AF_INET, AF_INET6, AF_NETLINK, AF_UNIX, SOCK_SEQPACKET, SOCK_STREAM};
+use libc::{AF_INET, AF_INET6, AF_NETLINK, AF_UNIX, SOCK_DGRAM, SOCK_SEQPACKET, SOCK_STREAM};
 use nix::sys::socket::setsockopt;
 use nix::sys::socket::sockopt::BindToDevice;
 use rustix::fs::{FileType, OFlags, fstat};
 use rustix::io::Errno;
 use rustix::net::netlink::SocketAddrNetlink;
-use rustix::net::{AddressFamily, SocketAddrAny, SocketAddrUnix, SocketFlags, SocketType};
+use rustix::net::{
+    AddressFamily, Shutdown, SocketAddrAny, SocketAddrUnix, SocketFlags, SocketType,
+};
 use vouchsafe_common::disk::Stat;
 use vouchsafe_common::paths::through;
 use vouchsafe_common::sync::lock;
@@ -42,7 +45,7 @@ pub struct Sockets {
 }
 
 enum Target {
-    Tcp(SocketAddr),
+    Inet(SocketAddr),
     Path(Vec<u8>),
     Abstract(Vec<u8>),
     Netlink(SocketAddrNetlink),
@@ -55,8 +58,9 @@ impl Sockets {
 
     pub fn create(&self, family: i32, kind: i32, protocol: i32) -> Answer {
         let flags = SocketFlags::from_bits_retain((kind & !0xf) as u32);
-        let is_tcp = match (family, kind & 0xf, protocol) {
+        let is_inet = match (family, kind & 0xf, protocol) {
             (AF_INET | AF_INET6, SOCK_STREAM, 0 | libc::IPPROTO_TCP) => true,
+            (AF_INET | AF_INET6, SOCK_DGRAM, 0 | libc::IPPROTO_UDP) => true,
             // Programs that try multipath TCP first fall back on this error.
             (AF_INET | AF_INET6, SOCK_STREAM, _) => return Err(Errno::PROTONOSUPPORT),
             (AF_UNIX, SOCK_STREAM | SOCK_SEQPACKET, _) | (AF_NETLINK, _, 0) => false,
@@ -65,8 +69,13 @@ impl Sockets {
         let family = AddressFamily::from_raw(family as _);
         let kind = SocketType::from_raw((kind & 0xf) as _);
         let fd = rustix::net::socket_with(family, kind, flags, None)?;
-        if is_tcp {
+        if is_inet {
             setsockopt(&fd, BindToDevice, &"lo".into()).map_err(|error| errno(error.into()))?;
+        }
+        if is_udp(&fd) {
+            // This says that it is not connected, and takes effect for good all the same. The probe
+            // checks that.
+            let _ = rustix::net::shutdown(&fd, Shutdown::Write);
         }
         self.keep_fresh(fstat(&fd)?.st_ino, fd.try_clone().map_err(errno)?);
         let closes = flags.contains(SocketFlags::CLOEXEC);
@@ -84,9 +93,11 @@ impl Sockets {
         let inode = inode(caller, socket)?;
         let socket = &self.copy_of_fresh(inode).ok_or(Errno::INVAL)?;
         match parse(address).ok_or(Errno::AFNOSUPPORT)? {
+            // On a port of its choosing it could take the datagrams of a host's server.
+            Target::Inet(at) if is_udp(socket) && at.port() != 0 => Err(Errno::PERM),
             // With `SO_REUSEPORT` it could take over the connections of a host's server.
-            Target::Tcp(at) if !self.are_own(&tcp_listeners(at.port())?) => Err(Errno::ADDRINUSE),
-            Target::Tcp(at) => rustix::net::bind(socket, &at),
+            Target::Inet(at) if !self.are_own(&tcp_listeners(at.port())?) => Err(Errno::ADDRINUSE),
+            Target::Inet(at) => rustix::net::bind(socket, &at),
             Target::Netlink(at) => rustix::net::bind(socket, &at),
             Target::Abstract(name) => {
                 rustix::net::bind(socket, &SocketAddrUnix::new_abstract_name(&name)?)
@@ -110,6 +121,7 @@ impl Sockets {
     fn fresh(&self, caller: &Caller, socket: i32) -> Answer<(u64, OwnedFd)> {
         let inode = inode(caller, socket)?;
         match self.copy_of_fresh(inode) {
+            Some(socket) if is_udp(&socket) => Err(Errno::PERM),
             Some(socket) => Ok((inode, socket)),
             None if self.is_marked(&inode.to_string()) => Err(Errno::PERM),
             // Some programs connect a second time to learn that the first has finished.
@@ -133,7 +145,7 @@ impl Sockets {
         let serves = |listeners: Vec<String>| !listeners.is_empty() && self.are_own(&listeners);
         let (peer, _named_by_peer): (SocketAddrAny, _) =
             match parse(address).ok_or(Errno::AFNOSUPPORT)? {
-                Target::Tcp(to) => match Reach::of(to.ip()) {
+                Target::Inet(to) => match Reach::of(to.ip()) {
                     Reach::Beyond => return Err(Errno::NETUNREACH),
                     Reach::Localhost if self.offered.contains(&to.port()) => (to.into(), None),
                     _ if serves(tcp_listeners(to.port())?) => (to.into(), None),
@@ -223,6 +235,10 @@ impl Reach {
     }
 }
 
+fn is_udp(socket: &OwnedFd) -> bool {
+    rustix::net::sockopt::socket_protocol(socket) == Ok(Some(rustix::net::ipproto::UDP))
+}
+
 fn inode(caller: &Caller, socket: i32) -> Answer<u64> {
     let stat = fstat(caller.descriptor(socket)?)?;
     FileType::from_raw_mode(stat.st_mode).is_socket().then_some(stat.st_ino).ok_or(Errno::NOTSOCK)
@@ -239,7 +255,7 @@ fn parse(bytes: &[u8]) -> Option<Target> {
     }
     let word = |offset| at(bytes, offset).map(u32::from_ne_bytes);
     Some(match (i32::from(u16::from_ne_bytes(at(bytes, 0)?)), &bytes[2..]) {
-        (AF_INET | AF_INET6, _) => Target::Tcp(inet_address(bytes)?),
+        (AF_INET | AF_INET6, _) => Target::Inet(inet_address(bytes)?),
         (AF_NETLINK, _) => Target::Netlink(SocketAddrNetlink::new(word(4)?, word(8)?)),
         (AF_UNIX, [0, name @ ..]) => Target::Abstract(name.into()),
         (AF_UNIX, path @ [_, ..]) => Target::Path(path.split_str("\0").next()?.into()),

@@ -110,6 +110,16 @@ fn refusals_on_the_host(abi: u32) -> Vec<Rule> {
         (SYS_setpriority, vec![(0, Ne, 0)]),
         (SYS_ioprio_set, vec![(0, Ne, IOPRIO_WHO_PROCESS)]),
     ];
+    // Joining a multicast group announces that to the network, whatever device a socket is tied to.
+    let joins = [
+        (IPPROTO_IP, [IP_ADD_MEMBERSHIP, IP_ADD_SOURCE_MEMBERSHIP]),
+        (IPPROTO_IPV6, [IPV6_ADD_MEMBERSHIP, IPV6_JOIN_ANYCAST]),
+    ];
+    for (level, own) in joins {
+        for option in own.into_iter().chain([MCAST_JOIN_GROUP, MCAST_JOIN_SOURCE_GROUP]) {
+            rules.push((SYS_setsockopt, vec![(1, Eq, level as u32), (2, Eq, option as u32)]));
+        }
+    }
     // This connects without `connect`.
     let sends = [(SYS_sendto, 3), (SYS_sendmsg, 2), (SYS_sendmmsg, 3)];
     rules.extend(sends.map(|(call, flags)| (call, vec![has_bit(flags, MSG_FASTOPEN as u32)])));

@@ -205,6 +205,35 @@ fn a_command_can_commit() {
     });
 }
 
+/// Java lists the network's interfaces through one, and Gradle binds one as it starts.
+#[test]
+fn on_the_landlock_tier_a_udp_socket_can_be_bound_and_sends_nothing() {
+    let world = World::new();
+    let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
+    udp.set_nonblocking(true).unwrap();
+    let script = format!(
+        "from socket import *
+own, to = socket(AF_INET, SOCK_DGRAM), ('127.0.0.1', {})
+own.bind(('127.0.0.1', 0))
+for name, act in dict(
+    send=lambda: own.sendto(b'x', to),
+    corked=lambda: (own.sendto(b'x', MSG_MORE, to), own.sendto(b'x', to)),
+    connect=lambda: socket(AF_INET, SOCK_DGRAM).connect(to),
+    join=lambda: own.setsockopt(IPPROTO_IP, IP_ADD_MEMBERSHIP, inet_aton('239.0.0.1') + inet_aton('127.0.0.1')),
+).items():
+    try: act(); print(name)
+    except OSError: pass
+",
+        udp.local_addr().unwrap().port()
+    );
+    world.write("try.py", script);
+    let confined = world.vouchsafe(&["run", "--sandbox=landlock", "--", "python3", "try.py"]);
+    assert_eq!(confined.exits(0).stdout, "");
+    assert!(udp.recv(&mut [0; 8]).is_err());
+    assert_eq!(world.sh("python3 try.py"), "send\ncorked\nconnect\njoin\n");
+    assert!(udp.recv(&mut [0; 8]).is_ok());
+}
+
 #[test]
 fn no_listener_on_the_host_hears_from_a_command() {
     as_each_user(|world| {
