@@ -81,7 +81,7 @@ def erases(found: Json) -> list[Json]:
 def read_head(path: Path, session: str, key: bytes) -> Json | None:
     try:
         line = path.read_bytes().rstrip(b" \t\n\f\r")
-        head = shaped(parse(line), {"session": str, "seq": int, "hash": str, "prev": str, "sig": str}, {})
+        head = shaped(parse(line), {"session": str, "seq": int, "hash": str, "prev": str, "sig": str}, {"sent": str})
     except (FileNotFoundError, ValueError):
         return None
     return head if head["session"] == session and signed(line, b"head", key) else None

@@ -116,7 +116,7 @@ impl Console {
     /// Stops the jobs and extension processes, makes every record durable and ends the sandbox.
     pub fn close(self) -> Result<(), JournalError> {
         self.commands.end_all();
-        let committed = self.log().commit();
+        let committed = self.log().close();
         // Closing a set of watches takes the kernel a while, so the holder is left to do it.
         if let Some(Broker { workspace, commands, .. }) = Arc::into_inner(self.0)
             && let Some(watches) = workspace.into_watch_fd()

@@ -13,6 +13,7 @@ use crate::error::{At, Error, Problem, Result};
 use crate::files::{self, Place};
 use crate::head::Head;
 use crate::key::{Domain, PublicKey};
+use crate::ledger::Ledger;
 use crate::record::{self, FORMAT, MAX_LINE};
 use crate::store::{self, Store};
 use crate::verification::Verification;
@@ -84,10 +85,11 @@ impl Store {
             }
             Ok::<_, Error>(found.verification.head)
         };
+        // The ledger first, so that it names no close that the copy of a session lacks.
+        manifest.ledger = gather(&self.ledger_place(), Contents::LeftOut)?;
         for id in ids {
             manifest.sessions.insert(id.clone(), gather(&self.existing(id)?, content)?);
         }
-        manifest.ledger = gather(&self.ledger_place(), Contents::LeftOut)?;
         manifest.whole = self.sessions()?.iter().all(|id| manifest.sessions.contains_key(id));
 
         let mut signed = serde_json::to_vec(&manifest).map_err(refuse)?;
@@ -185,10 +187,12 @@ impl Bundle {
         Ok(ending_at(self.manifest.sessions.get(id).copied().flatten(), self.store.verify(id)?))
     }
 
-    /// Every session that the machine had made, and the verdict on that list.
-    pub fn ledger(&self) -> Result<(Vec<String>, Option<Verification>)> {
-        let ledger = self.store.ledger()?;
-        Ok((ledger.sessions, ledger.verification.map(|it| ending_at(self.manifest.ledger, it))))
+    /// As [`Store::ledger`], and it must end where the manifest says. Any session that the bundle
+    /// leaves out is `missing`.
+    pub fn ledger(&self) -> Result<Ledger> {
+        let mut ledger = self.store.ledger()?;
+        ledger.verification = ledger.verification.map(|it| ending_at(self.manifest.ledger, it));
+        Ok(ledger)
     }
 }
 

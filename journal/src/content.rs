@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::os::unix::fs::FileExt;
 
+use rustix::fs::FallocateFlags;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -55,7 +56,7 @@ pub(crate) struct Span {
 }
 
 /// Parts of a pack: sorted, with neighbours merged.
-#[derive(Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub(crate) struct Spans(Vec<Span>);
 
 impl Spans {
@@ -82,7 +83,8 @@ impl Spans {
         self.0[..after].last().is_some_and(|span| wanted.end <= span.end)
     }
 
-    /// Zeroes whatever is not zero yet, so it also finishes an erasure that a crash cut short.
+    /// Zeroes whatever is not zero yet, so it also finishes an erasure that a crash cut short. Then
+    /// it gives the blocks back.
     pub fn zero(&self, pack: &File) -> io::Result<()> {
         const CHUNK: usize = 64 << 10;
         if self.is_empty() {
@@ -101,7 +103,14 @@ impl Spans {
                 }
             }
         }
-        pack.sync_data()
+        // The zeros go to the disk first, since a block that is only freed keeps what it held.
+        pack.sync_data()?;
+        for span in self.0.iter().filter(|span| span.start < length) {
+            let how = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+            // Some file systems cannot, which loses only the space.
+            let _ = rustix::fs::fallocate(pack, how, span.start, span.end.min(length) - span.start);
+        }
+        Ok(())
     }
 }
 

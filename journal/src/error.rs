@@ -35,6 +35,8 @@ pub enum Error {
     InvalidKey,
     #[error("the bundle is refused: {0}")]
     Bundle(String),
+    #[error("the attestation is refused: {0}")]
+    Envelope(&'static str),
     #[error("cannot record this: {0}")]
     InvalidRecord(String),
     #[error("an earlier write to the journal failed: fix the cause, then resume the session")]
@@ -80,6 +82,8 @@ pub enum Problem {
     HeadMismatch,
     #[error("has content that is missing or changed, and no erasure covers it")]
     ContentDamaged,
+    #[error("is not as the ledger has it from the session's close: an older journal was put back")]
+    RolledBack,
 }
 
 impl Problem {

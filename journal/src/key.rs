@@ -5,6 +5,7 @@ use std::path::Path;
 use std::str::FromStr;
 use std::{fmt, fs};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use vouchsafe_common::text::without_bom;
@@ -40,6 +41,19 @@ pub struct PublicKey(VerifyingKey);
 impl PublicKey {
     pub(crate) fn signed(&self, domain: Domain, digest: Hash, signature: &[u8; 64]) -> bool {
         self.0.verify_strict(&domain.message(digest), &Signature::from_bytes(signature)).is_ok()
+    }
+
+    /// For a message of another format, which cannot start as one of a [`Domain`] does.
+    pub(crate) fn signed_whole(&self, message: &[u8], signature: &[u8]) -> bool {
+        Signature::from_slice(signature).is_ok_and(|it| self.0.verify_strict(message, &it).is_ok())
+    }
+
+    /// As other tools read a public key (RFC 8410).
+    pub fn to_pem(&self) -> String {
+        const ED25519: [u8; 12] =
+            [0x30, 0x2a, 0x30, 0x05, 0x06, 0x03, 0x2b, 0x65, 0x70, 0x03, 0x21, 0];
+        let encoded = BASE64_STANDARD.encode([&ED25519[..], self.0.as_bytes()].concat());
+        format!("-----BEGIN PUBLIC KEY-----\n{encoded}\n-----END PUBLIC KEY-----\n")
     }
 }
 
@@ -105,7 +119,11 @@ impl Key {
     }
 
     pub fn sign(&self, domain: Domain, digest: Hash) -> [u8; 64] {
-        self.0.sign(&domain.message(digest)).to_bytes()
+        self.sign_whole(&domain.message(digest))
+    }
+
+    pub fn sign_whole(&self, message: &[u8]) -> [u8; 64] {
+        self.0.sign(message).to_bytes()
     }
 }
 

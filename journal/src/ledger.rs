@@ -1,14 +1,16 @@
-//! The ledger: a journal like any other, with a record for each session, so a deleted one shows.
+//! The ledger: a journal like any other, with a record for each session's start and each close, so
+//! that one which was deleted or put back to an earlier state shows.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::chain::Position;
-use crate::error::{At, Error, Result};
+use crate::error::{At, Damage, Error, Problem, Result};
 use crate::files::{self, Lock, Place};
 use crate::hash::Hash;
 use crate::head::{Head, SignedHead};
@@ -22,16 +24,28 @@ use crate::writer::{Files, Writer};
 /// Not a valid session id, so the ledger and a session cannot pass for each other.
 const ID: &str = ".ledger";
 const CREATED: &str = "created";
+const CLOSED: &str = "closed";
+const REFUSED: &str = "refused";
 
+/// The end of a session's first batch, or its last record when it was closed.
 #[derive(Serialize, Deserialize)]
-struct Created {
+struct Listing {
     session: String,
-    /// The end of the session's first batch.
     head: Head,
 }
 
+/// A launch that a policy or a locked setting stopped, so that it has no journal.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RefusedLaunch {
+    pub time: Timestamp,
+    pub user: String,
+    pub workspace: String,
+    /// It names the rule and its file.
+    pub why: String,
+}
+
 /// The ledger, set against the sessions on disk.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Ledger {
     /// Of the ledger's own chain. `None` if there is no ledger.
     pub verification: Option<Verification>,
@@ -41,28 +55,57 @@ pub struct Ledger {
     pub missing: Vec<String>,
     /// On disk, but not listed: its first commit was cut short, or the ledger was replaced.
     pub unlisted: Vec<String>,
+    /// By session, the last record at which it was closed.
+    pub closed: BTreeMap<String, Head>,
+    /// By session, the first record at which it was closed and that it no longer has.
+    pub rolled_back: BTreeMap<String, Damage>,
+    pub refused: Vec<RefusedLaunch>,
 }
 
 impl Store {
     pub fn ledger(&self) -> Result<Ledger> {
-        let mut unlisted = BTreeSet::from_iter(self.sessions()?);
+        let mut ledger = self.ledger_for(|_| true)?;
+        let listed = BTreeSet::from_iter(&ledger.sessions);
+        ledger.unlisted = self.sessions()?.into_iter().filter(|id| !listed.contains(id)).collect();
+        Ok(ledger)
+    }
+
+    /// What the ledger says of the `wanted` sessions. It leaves `unlisted` empty.
+    pub fn ledger_for(&self, wanted: impl Fn(&str) -> bool) -> Result<Ledger> {
         let mut ledger = Ledger::default();
         let place = self.ledger_place();
-        if place.dir.try_exists().at(&place.dir)? {
-            let reading = store::read(place, &self.public_key()?, self.contents)?;
-            let listed = reading.entries.iter().filter(|entry| {
-                entry.kind == CREATED && entry.authenticity == Authenticity::Verified
-            });
-            for Created { session, head } in listed.filter_map(|entry| entry.body().ok()) {
-                unlisted.remove(&session);
-                if !self.holds(&session, head)? {
-                    ledger.missing.push(session.clone());
-                }
-                ledger.sessions.push(session);
-            }
-            ledger.verification = Some(reading.verification);
+        if !place.dir.try_exists().at(&place.dir)? {
+            return Ok(ledger);
         }
-        ledger.unlisted.extend(unlisted);
+        let reading = store::read(place, &self.public_key()?, self.contents)?;
+        let mut heads = BTreeMap::<_, Vec<_>>::new();
+        for entry in reading.entries.iter().filter(|it| it.authenticity == Authenticity::Verified) {
+            let listing = || entry.body::<Listing>().ok().filter(|it| wanted(&it.session));
+            match &*entry.kind {
+                REFUSED => ledger.refused.extend(entry.body().ok()),
+                kind @ (CREATED | CLOSED) if let Some(Listing { session, head }) = listing() => {
+                    if kind == CREATED {
+                        ledger.sessions.push(session.clone());
+                    } else {
+                        ledger.closed.insert(session.clone(), head);
+                    }
+                    heads.entry(session).or_default().push((head, kind == CREATED));
+                }
+                _ => {}
+            }
+        }
+        for (session, listed) in heads {
+            let only_heads: Vec<_> = listed.iter().map(|(head, _)| *head).collect();
+            let mut judged = listed.into_iter().zip(self.agreement(&session, &only_heads)?);
+            match judged.find(|(_, agreement)| *agreement != Agreement::Holds) {
+                Some(((_, true), _)) => ledger.missing.push(session),
+                Some(((head, false), _)) => {
+                    ledger.rolled_back.insert(session, Problem::RolledBack.at(head.seq));
+                }
+                None => {}
+            }
+        }
+        ledger.verification = Some(reading.verification);
         Ok(ledger)
     }
 
@@ -71,7 +114,20 @@ impl Store {
         Ok(self.agreement(id, &[record])? == [Agreement::Holds])
     }
 
+    pub fn note_refused_launch(&self, launch: &RefusedLaunch) -> Result<()> {
+        let _lease = self.lease_new_key()?;
+        self.add_to_ledger(&Key::load_or_create(&self.key_path())?, REFUSED, launch)
+    }
+
     pub(crate) fn enrol(&self, key: &Key, session: &str, head: Head) -> Result<()> {
+        self.add_to_ledger(key, CREATED, &Listing { session: session.into(), head })
+    }
+
+    pub(crate) fn note_closed(&self, key: &Key, session: &str, head: Head) -> Result<()> {
+        self.add_to_ledger(key, CLOSED, &Listing { session: session.into(), head })
+    }
+
+    fn add_to_ledger(&self, key: &Key, kind: &str, body: &impl Serialize) -> Result<()> {
         let path = self.root.join("ledger.lock");
         let _turn = Lock::wait(&files::open_writable(&path)?).at(&path)?;
         let place = self.ledger_place();
@@ -80,13 +136,21 @@ impl Store {
         } else {
             Writer::stage(place, key.clone(), &(), None)?
         };
-        writer.append(CREATED, &Created { session: session.into(), head }, &[])?;
+        writer.append(kind, body, &[])?;
         writer.commit()
     }
 
     pub(crate) fn ledger_place(&self) -> Place {
         let head = self.root.join("heads").join(format!("{ID}.json"));
         Place { id: ID.into(), dir: self.root.join("ledger"), head }
+    }
+}
+
+impl Ledger {
+    /// Adds a rollback to a session's verdict, unless that has found other damage.
+    pub fn judge(&self, id: &str, mut found: Verification) -> Verification {
+        found.damage = found.damage.or(self.rolled_back.get(id).copied());
+        found
     }
 }
 
@@ -117,7 +181,7 @@ fn resume(place: Place, key: &Key) -> Result<Writer> {
 /// The file's length, and enough of its end to hold several ledger records.
 fn last_bytes(file: &File) -> io::Result<(u64, Vec<u8>)> {
     let end = files::length(file)?;
-    let mut window = vec![0; end.min(4096) as usize];
+    let mut window = vec![0; end.min(16 << 10) as usize];
     let start = end - window.len() as u64;
     file.read_exact_at(&mut window, start)?;
     Ok((end, window))

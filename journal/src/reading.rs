@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde_json::value::RawValue;
 
+use crate::content::{ContentRef, Spans};
 use crate::content_reader::{ContentError, ContentReader};
 use crate::error::{Damage, Problem};
 use crate::hash::Hash;
@@ -19,6 +20,13 @@ pub struct Reading {
     pub damage: Vec<Damage>,
     /// What [`crate::Store::verify`] says of the same bytes.
     pub verification: Verification,
+    erasures: Spans,
+}
+
+impl Reading {
+    pub fn is_erased(&self, content: &ContentRef) -> bool {
+        self.erasures.covers(content)
+    }
 }
 
 /// Each complete line as an entry, with the hash that it links to if it is a record.
@@ -58,7 +66,7 @@ pub(crate) fn assess(
     let (authentic, rest) = journal.split_at(verified.offset as usize);
     let (mut entries, _) = parse(authentic, Authenticity::Verified);
     if verification.damage.is_none() {
-        return Reading { entries, damage: Vec::new(), verification };
+        return Reading { entries, damage: Vec::new(), verification, erasures };
     }
     let mut damage = Vec::from_iter(chain_damage);
     if let Some(first) = chain_damage {
@@ -80,7 +88,7 @@ pub(crate) fn assess(
     }
     damage.extend(verification.damage.filter(|first| !damage.contains(first)));
     damage.sort_by_key(|damage| damage.seq);
-    Reading { entries, damage, verification }
+    Reading { entries, damage, verification, erasures }
 }
 
 /// Past a break, a signature alone could have been lifted from another session. The head names

@@ -18,6 +18,7 @@ use crate::progress::{Progress, Watched};
 use crate::reading::{self, Reading};
 use crate::record::{Authenticity, Entry};
 use crate::verification::{self, Findings, Verification};
+use crate::witness::each_line;
 use crate::writer::{Enrol, Files, Writer};
 
 #[derive(Clone, Debug)]
@@ -37,6 +38,11 @@ impl Store {
 
     pub fn state_dir(&self) -> &Path {
         &self.root
+    }
+
+    /// A bundle's store may have been made without any.
+    pub fn contents(&self) -> Contents {
+        self.contents
     }
 
     /// Reads and verifies against this key. The store needs no signing key for that.
@@ -61,6 +67,14 @@ impl Store {
         let found = snapshot(&place, &self.public_key()?, keep, self.contents);
         self.progress.iter().for_each(|progress| progress.ended());
         Ok(found?.findings.verification)
+    }
+
+    /// Whether the journal has these bytes anywhere. It is quick, and proves nothing.
+    pub fn mentions(&self, id: &str, text: &str) -> Result<bool> {
+        let mut is_found = false;
+        let finder = memchr::memmem::Finder::new(text);
+        each_line(&self.place(id)?, u64::MAX, |_, line| is_found |= finder.find(line).is_some())?;
+        Ok(is_found)
     }
 
     pub fn content(&self, id: &str) -> Result<ContentReader> {

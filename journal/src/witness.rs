@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{Seek, SeekFrom};
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::chain;
@@ -20,15 +21,25 @@ use crate::store::{self, Store};
 pub struct HeadLine {
     pub session: String,
     pub head: Head,
+    /// When it left for a witness. One from a state directory, or from version 0.1.0, has no time.
+    pub sent: Option<Timestamp>,
     pub text: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Dated {
+    #[serde(flatten)]
+    head: SignedHead,
+    sent: Option<Timestamp>,
 }
 
 impl HeadLine {
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let text = str::from_utf8(bytes.trim_ascii_end()).ok()?;
-        let SignedHead { session, seq, hash, .. } = serde_json::from_str(text).ok()?;
+        let Dated { head: SignedHead { session, seq, hash, .. }, sent } =
+            serde_json::from_str(text).ok()?;
         let plain = text.bytes().all(|byte| byte.is_ascii_graphic());
-        plain.then(|| Self { session, head: Head { seq, hash }, text: text.to_owned() })
+        plain.then(|| Self { session, head: Head { seq, hash }, sent, text: text.to_owned() })
     }
 
     pub fn is_by(&self, key: &PublicKey) -> bool {
@@ -60,7 +71,7 @@ pub enum Agreement {
 }
 
 impl Store {
-    /// The session's head, unless it is `known`. This store's key has signed it.
+    /// The session's head, unless it is `known`. This store's key has signed it, with the time.
     pub fn head_after(&self, id: &str, known: Option<Head>) -> Result<Option<HeadLine>> {
         let place = self.existing(id)?;
         // A read that overlaps the writer's can see parts of two heads.
@@ -68,12 +79,22 @@ impl Store {
             match files::read_small(&place.head)?.as_deref().and_then(HeadLine::parse) {
                 Some(line) if Some(line.head) == known => return Ok(None),
                 Some(line) if line.session == id && line.is_by(&self.public_key()?) => {
-                    return Ok(Some(line));
+                    return self.dated(&line).map(Some);
                 }
                 _ => std::thread::sleep(std::time::Duration::from_millis(1)),
             }
         }
         Err(Error::Damaged(Problem::HeadInvalid.at(0)))
+    }
+
+    /// The time tells what a machine did after an export from what it left out of one.
+    fn dated(&self, line: &HeadLine) -> Result<HeadLine> {
+        let invalid = || Error::Damaged(Problem::HeadInvalid.at(line.head.seq));
+        let head = serde_json::from_str(&line.text).map_err(|_| invalid())?;
+        let dated = Dated { head, sent: Some(Timestamp::now()) };
+        let mut bytes = serde_json::to_vec(&dated).map_err(|_| invalid())?;
+        record::seal(&mut bytes, 0, &self.key()?, Domain::Head);
+        HeadLine::parse(&bytes).ok_or_else(invalid)
     }
 
     /// Hands `take` the records from `after` up to `until`, for as long as it returns true. If the
@@ -171,7 +192,7 @@ impl Store {
 }
 
 /// Visits the complete lines up to number `last`.
-fn each_line(place: &Place, last: u64, mut visit: impl FnMut(u64, &[u8])) -> Result<()> {
+pub(crate) fn each_line(place: &Place, last: u64, mut visit: impl FnMut(u64, &[u8])) -> Result<()> {
     let path = place.journal();
     let Some(file) = files::open_if_present(&path).at(&path)? else { return Ok(()) };
     let mut reader = chain::from_start(file).at(&path)?;

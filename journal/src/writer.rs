@@ -7,7 +7,7 @@ use std::path::Path;
 use std::{fmt, io};
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::chain::Position;
@@ -18,6 +18,7 @@ use crate::hash::Hash;
 use crate::head::{Head, SignedHead};
 use crate::key::{Domain, Key};
 use crate::record::{self, Authenticity, Entry, FORMAT, Header, MAX_LINE, Record, SEAL_LEN, kind};
+use crate::store::Store;
 
 /// A session's open files. The lock on the pack marks the writer for as long as it lives; the lock
 /// on the journal is held only while that file changes, so readers can tell a commit from damage.
@@ -50,6 +51,16 @@ struct Batch {
 
 /// Lists a session in the machine's ledger, given its key, its id and its first head.
 pub(crate) type Enrol = Box<dyn FnOnce(&Key, &str, Head) -> Result<()> + Send + Sync>;
+
+/// On whose word content is erased.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Eraser {
+    /// By a command, or by a setting of their own.
+    User,
+    /// By the managed `retention_days`.
+    Administrator,
+}
 
 enum State {
     /// Still in the staging directory. The ledger's own journal has nothing to enrol it.
@@ -280,6 +291,12 @@ impl Writer {
         append_durably(journal, self.committed.offset, &batch.lines).at(&path)
     }
 
+    /// Commits, and has the ledger say where the session ended.
+    pub fn close(&mut self, store: &Store) -> Result<()> {
+        self.commit()?;
+        self.head().map_or(Ok(()), |head| store.note_closed(&self.key, &self.place.id, head))
+    }
+
     /// The last committed record.
     pub fn head(&self) -> Option<Head> {
         self.committed.head()
@@ -287,10 +304,11 @@ impl Writer {
 
     /// Commits an `erased` record, with anything buffered, and then zeroes the content and its
     /// salt. `reason` goes in the chain, so it can never be erased.
-    pub fn erase(&mut self, what: Erase, reason: &str) -> Result<Entry> {
+    pub fn erase(&mut self, what: Erase, by: Eraser, reason: &str) -> Result<Entry> {
         #[derive(Serialize)]
         struct Erased<'a> {
             ranges: &'a Spans,
+            by: Eraser,
             reason: &'a str,
         }
         let end = self.pack_len + self.batch.content.len() as u64;
@@ -302,7 +320,7 @@ impl Writer {
             return Err(invalid("the content to erase is not in this session"));
         }
         let ranges = Spans::new(spans);
-        let entry = self.commit_one(kind::ERASED, &Erased { ranges: &ranges, reason })?;
+        let entry = self.commit_one(kind::ERASED, &Erased { ranges: &ranges, by, reason })?;
         ranges.zero(&self.files.pack).at(&self.place.pack())?;
         Ok(entry)
     }

@@ -132,6 +132,12 @@ impl Rule {
         matches!(&self.object, Object::Path(glob) if glob.glob().glob() == spelled)
     }
 
+    /// Its pattern for paths, if it has one.
+    pub fn pattern(&self) -> Option<&Path> {
+        let Object::Path(glob) = &self.object else { return None };
+        Some(Path::new(glob.glob().glob()))
+    }
+
     /// The path that the rule spells out, if its pattern has no wildcard.
     pub fn literal_path(&self) -> Option<AbsPath> {
         let Object::Path(glob) = &self.object else { return None };

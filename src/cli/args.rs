@@ -196,13 +196,7 @@ pub enum Command {
     /// Probe the runtimes that this project needs, in the sandbox
     Check(Which),
     /// Show what a session did, and who decided
-    Activity {
-        #[command(flatten)]
-        which: Which,
-        /// Show only the latest N records; 0 shows all
-        #[arg(long, value_name = "N", default_value_t = 200)]
-        limit: usize,
-    },
+    Activity(super::audit::args::Activity),
     /// List, install, update and remove plugins, and manage marketplaces
     Plugins {
         #[command(subcommand)]

@@ -66,7 +66,9 @@ impl From<JournalError> for Failure {
             JournalError::Damaged(damage) => {
                 (Exit::Unverified, format!("{error}. {}", damage.recovery()))
             }
-            JournalError::Key(_) => (Exit::Unverified, error.to_string()),
+            JournalError::Key(_) | JournalError::Envelope(_) => {
+                (Exit::Unverified, error.to_string())
+            }
             JournalError::InvalidId(_)
             | JournalError::NotFound(_)
             | JournalError::InvalidKey

@@ -37,11 +37,11 @@ use self::headless::Task;
 use self::output::Format;
 use crate::config::{Dirs, Env, Settings, UsageError, WorkspaceState};
 use crate::history::{Allowance, Capture};
-use crate::provider::{Client, Endpoint};
+use crate::provider::{Choice, Client, Endpoint, SetupError};
 use crate::session::{Among, AuthorityFlags, Launch, SessionError, check_runtimes, require_price};
 use crate::undo::{Direction, OnEdit};
 use crate::views::{
-    Activity, Chain, Context, Cost, Permissions, Sessions, Stats, Status, Stored, Traces, Usage,
+    Chain, Context, Cost, Permissions, Sessions, Stats, Status, Stored, Traces, Usage,
 };
 
 pub fn main() -> ExitCode {
@@ -88,16 +88,17 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
     let format = if cli.json { Format::Json } else { Format::Text };
     let directory = cli.directory.clone();
     let place = || place(directory.as_deref());
+    let launching = || place().and_then(|it| Ok(it.admit_managed_files().map(|()| it)?));
     match cli.command {
-        None => conversation::run(cli, place()?, format),
+        None => conversation::run(cli, launching()?, format),
         Some(Command::Review { base, authority, model }) => {
             let flags = AuthorityFlags { mode: Some(Mode::Plan), ..authority.into() };
-            let launch = Launch { flags, allowances: model.allowances(), ..place()? };
+            let launch = Launch { flags, allowances: model.allowances(), ..launching()? };
             conversation::headless(&launch, model, &Task::Review(base), format)
         }
         Some(Command::Apply { name, yes }) => worktree::apply(&place()?, name.as_deref(), yes),
         Some(Command::Run { authority, argv }) => {
-            run::run(&Launch { flags: authority.into(), ..place()? }, argv)
+            run::run(&Launch { flags: authority.into(), ..launching()? }, argv)
         }
         Some(Command::Undo { session, rest, redo }) => {
             let direction = if redo { Direction::Redo } else { Direction::Undo };
@@ -172,19 +173,7 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
             }
             format.show(&check_runtimes(&launch, &(Arc::new(drop) as _))?)
         }
-        Some(Command::Activity { which, limit }) => {
-            let place = place()?;
-            let store = place.dirs.store();
-            let (activity, is_sound) = on_session(&place, which, |id| {
-                if let Some(recent) = Activity::recent(&store, id, limit)? {
-                    return Ok((recent, true));
-                }
-                let stored = Stored::read(&store, id)?;
-                Ok((Activity::of(&stored, limit), stored.damage.is_empty()))
-            })?;
-            format.show(&activity)?;
-            Ok(if is_sound { Exit::Done } else { Exit::Unverified })
-        }
+        Some(Command::Activity(flags)) => audit::activity::run(&place()?, flags, format),
         Some(Command::Plugins { command }) => plugins::plugins(place()?, command, format),
         Some(Command::Extensions { command, authority }) => {
             plugins::extensions(place()?, authority, command, format)
@@ -227,8 +216,9 @@ fn ready_model(
     settings: &Settings,
     flags: ModelArgs,
 ) -> Result<(Client, Option<String>), UsageError> {
-    let is_named = crate::provider::Choice::from(flags.clone()).names_an_endpoint();
-    let model = Client::configured(endpoint(launch, settings, flags)?, settings);
+    let is_named = Choice::from(flags.clone()).names_an_endpoint();
+    let first = endpoint_by(settings, flags, |choice| launch.first_endpoint(settings, choice))?;
+    let model = Client::configured(first, settings);
     let unnamed_host = (!is_named).then(|| model.endpoint().host().to_owned());
     if launch.allowances.iter().any(Allowance::is_ceiling) {
         require_price(&model)?;
@@ -241,10 +231,17 @@ fn endpoint(
     settings: &Settings,
     flags: ModelArgs,
 ) -> Result<Endpoint, UsageError> {
-    let flags = crate::provider::Choice::from(flags);
+    endpoint_by(settings, flags, |choice| launch.access(settings).endpoint(choice))
+}
+
+fn endpoint_by(
+    settings: &Settings,
+    flags: ModelArgs,
+    resolve: impl FnOnce(&Choice) -> Result<Endpoint, SetupError>,
+) -> Result<Endpoint, UsageError> {
+    let flags = Choice::from(flags);
     let effort = flags.effort;
-    let choice = settings.choice(flags);
-    let endpoint = launch.access(settings).endpoint(&choice).map_err(UsageError::from_cause)?;
+    let endpoint = resolve(&settings.choice(flags)).map_err(UsageError::from_cause)?;
     endpoint.admit_effort_flag(effort).map_err(UsageError::from_cause)?;
     Ok(endpoint)
 }

@@ -50,9 +50,10 @@ registry! {
          session's rule for a capability such as `read`, `write`, `command` or `net`, and `reset` \
          removes it. `sensitive on` opens secret files, and needs `full-access`.",
         Some("vouchsafe permissions, --profile or --policy");
-    Activity ["activity", "act"] Inspect Optional("FILTER | NUMBER"),
+    Activity ["activity", "act"] Inspect Optional("[--in-order] FILTER | NUMBER"),
         "Browse what happened, and who decided",
-        "In the list, `/` filters and Enter opens a record's evidence. A number opens that record.",
+        "In the list, `/` filters and Enter opens a record's evidence. A number opens that record. \
+         `--in-order` lists each round as it happened, and not by class.",
         Some("vouchsafe activity");
     Context ["context", "ctx"] Inspect Optional("pin|unpin [TURN]"),
         "Show what fills the model's context, or pin a turn",
@@ -73,7 +74,7 @@ registry! {
         Some("vouchsafe stats");
     Diff ["diff"] Inspect Nothing,
         "Show what the agent has changed in this session",
-        "It covers file tools and commands, and leaves out your own edits and ignored files.",
+        "It covers file tools and commands, leaves out your own edits, and only counts ignored files.",
         Some("git diff");
     Transcript ["transcript"] Inspect Optional("QUERY"),
         "Read the whole conversation, unfolded",
@@ -101,7 +102,7 @@ registry! {
         Some("vouchsafe audit flush");
     Check ["check"] Inspect Nothing,
         "Probe the runtimes that this project needs",
-        "The probes run in the sandbox, with no network and nothing to write to.",
+        "The probes run in the sandbox, with no network, and nothing that they write lasts.",
         Some("vouchsafe check");
 
     AddDir ["add-dir"] Authority Needed("PATH"),

@@ -2,6 +2,7 @@
 
 pub mod address;
 pub mod discovery;
+mod entered;
 mod managed;
 pub mod models;
 mod notes;
@@ -14,6 +15,7 @@ mod sources;
 mod state;
 mod swept;
 
+pub use entered::{EnteredLine, EnteredLines, Run, text_of_runs};
 pub use managed::Ceiling;
 pub use notes::{Note, Notebook};
 pub use outbound::{Program, Syslog, Telemetry};

@@ -24,7 +24,7 @@ pub use agents::{Agent, AgentText};
 pub use budget::{Allowance, Budget, OverBudget};
 pub use compaction::{Authorship, Compaction, Run, Trigger};
 pub use conversation::{Conversation, Kind};
-pub use erasure::Erasure;
+pub use erasure::{Erasure, Target, Text};
 pub use log::{Log, Logged, Transcript, load};
 pub use pinning::Pinning;
 pub use plugin::{PluginChange, PluginFact};

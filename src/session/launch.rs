@@ -145,7 +145,10 @@ impl Launch {
         // First, so that the holder gets ready while the rest is read.
         let sandbox = Sandbox::start_with(Path::new(OWN_PROGRAM), self.flags.sandbox, None);
         ground.admit(&self.workspace).map_err(UsageError::from_cause)?;
-        self.allowances.iter().try_for_each(|it| self.admit(it))?;
+        self.allowances
+            .iter()
+            .try_for_each(|it| self.admit(it))
+            .inspect_err(|why| self.note_refusal(why))?;
         let other_repository = self.note_repository()?;
         // A session whose settings have a mistake says so elsewhere, and then has no credentials.
         let names_one = self.flags.grants.iter().any(|it| it.starts_with("credential:"));
@@ -177,7 +180,7 @@ impl Launch {
         let LoadedPolicy { policy, mut files, mut warnings } =
             self.policy(&ground, before, &pending)?;
         if purpose != SessionKind::Check {
-            super::sending::admit(outbox, &policy)?;
+            super::sending::admit(outbox, &policy).inspect_err(|why| self.note_refusal(why))?;
         }
         let (mut log, first_state, mut lines) = match stored {
             Some(stored) => stored,
@@ -213,7 +216,7 @@ impl Launch {
             broker.drop_full_access()?;
         }
         warnings.extend(other_repository);
-        warnings.extend(confer(&broker, inherited, grants)?);
+        warnings.extend(self.confer(&broker, inherited, grants)?);
         warnings.extend(broker.withheld_history());
         self.set_budgets(&broker)?;
         // A dormant session has no `PATH`, so its journal would say that vouched programs had changed.
@@ -226,6 +229,33 @@ impl Launch {
         self.note_opened(&broker, &id, purpose)?;
         warnings.into_iter().for_each(|message| sink(Event::Live(Live::Warning { message })));
         Ok(broker)
+    }
+
+    /// A flag that is refused stops the launch. A kept grant is only left out, with a warning.
+    #[expect(clippy::disallowed_methods, reason = "speaks for the launch flags")]
+    fn confer(
+        &self,
+        broker: &Console,
+        kept: Vec<Kept>,
+        flags: Vec<(&'static str, Grant)>,
+    ) -> Result<Vec<String>, SessionError> {
+        let left_out = broker.inherit(kept)?.into_iter();
+        let warnings =
+            left_out.map(|refused| format!("a kept grant is left out: {refused}")).collect();
+        for (flag, grant) in flags {
+            match broker.grant(grant, &Grantor::flag(flag), Lifetime::Session) {
+                Err(GrantError::Journal(error)) => return Err(error.into()),
+                Err(refused) => {
+                    let error = UsageError(format!("{flag}: {refused}"));
+                    if matches!(refused, GrantError::Forbidden { .. }) {
+                        self.note_refusal(&error);
+                    }
+                    return Err(error.into());
+                }
+                Ok(()) => {}
+            }
+        }
+        Ok(warnings)
     }
 
     fn set_budgets(&self, broker: &Broker) -> Result<(), SessionError> {
@@ -281,7 +311,7 @@ impl Launch {
         Header {
             purpose,
             build: crate::BUILD.to_owned(),
-            user: user(&self.env),
+            user: user(),
             host: vouchsafe_common::env::host_name(),
             repository: None,
             commit: None,
@@ -304,7 +334,7 @@ impl Launch {
         self.settings()?.sources.admit("max_turns", Some(&most.to_string()))
     }
 
-    pub(super) fn masker(&self) -> Masker {
+    pub fn masker(&self) -> Masker {
         let secrets = Secrets::gather(&self.env, &self.dirs, self.settings().ok());
         Masker::new(&self.env, &self.dirs, secrets)
     }
@@ -317,25 +347,6 @@ fn still_kept(keeper: &Keeper) -> Result<Vec<Kept>, SessionError> {
     Ok(keeper.load()?.into_iter().filter(|it| !expired(it)).collect())
 }
 
-/// A flag that is refused stops the launch. A kept grant is only left out, with a warning.
-#[expect(clippy::disallowed_methods, reason = "speaks for the launch flags")]
-fn confer(
-    broker: &Console,
-    kept: Vec<Kept>,
-    flags: Vec<(&'static str, Grant)>,
-) -> Result<Vec<String>, SessionError> {
-    let left_out = broker.inherit(kept)?.into_iter();
-    let warnings = left_out.map(|refused| format!("a kept grant is left out: {refused}")).collect();
-    for (flag, grant) in flags {
-        match broker.grant(grant, &Grantor::flag(flag), Lifetime::Session) {
-            Err(GrantError::Journal(error)) => return Err(error.into()),
-            Err(refused) => return Err(UsageError(format!("{flag}: {refused}")).into()),
-            Ok(()) => {}
-        }
-    }
-    Ok(warnings)
-}
-
 /// Sorts by the time of creation.
 pub(super) fn new_id() -> io::Result<String> {
     let mut random = [0; 4];
@@ -343,8 +354,11 @@ pub(super) fn new_id() -> io::Result<String> {
     Ok(format!("{}-{}", jiff::Timestamp::now().strftime(ID_TIME), hex::encode(random)))
 }
 
-/// The uid is the fact. The name is as the environment gave it.
-pub(super) fn user(env: &Env) -> String {
+/// By the uid, since anybody can set `$USER`.
+pub(super) fn user() -> String {
     let uid = nix::unistd::getuid();
-    env.text("USER").map_or_else(|| format!("uid {uid}"), |name| format!("{name} (uid {uid})"))
+    match nix::unistd::User::from_uid(uid) {
+        Ok(Some(user)) => format!("{} (uid {uid})", user.name),
+        Ok(None) | Err(_) => format!("uid {uid}"),
+    }
 }

@@ -14,6 +14,7 @@ mod orders;
 mod plugins;
 mod ports;
 mod program;
+mod refusals;
 mod remote;
 mod repository;
 mod resuming;

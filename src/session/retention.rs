@@ -4,11 +4,12 @@
 use std::num::NonZeroU32;
 
 use jiff::{SignedDuration, Timestamp};
+use vouchsafe_broker::journal::Eraser;
 use vouchsafe_common::text::count;
 
 use super::launch::ID_TIME;
 use crate::config::{Ceiling, Dirs, Settings, Source, Swept, UsageError};
-use crate::history::Erasure;
+use crate::history::{Erasure, Target};
 
 /// The most sessions in one warning. It also bounds the work of one launch.
 const MAX_NAMED: usize = 100;
@@ -77,7 +78,8 @@ impl Retention {
             if warned_at.is_none() && named.len() >= MAX_NAMED {
                 continue;
             }
-            let mut plan = Erasure::plan(&store, std::slice::from_ref(&id), None);
+            let mut plan =
+                Erasure::plan(&store, std::slice::from_ref(&id), Target::UnusedSince(None));
             match (plan.sessions.first().map(|it| it.last_used), plan.left.first()) {
                 (_, Some(left)) => {
                     say.push(format!("Retention leaves session {id} as it is: {}", left.error));
@@ -89,7 +91,8 @@ impl Retention {
                     named.push(id);
                 }
                 (Some(_), _) => {
-                    plan.carry_out(&store, &reason);
+                    let by = if self.managed { Eraser::Administrator } else { Eraser::User };
+                    plan.carry_out(&store, by, &reason);
                     match plan.left.first() {
                         Some(left) => {
                             say.push(format!("Session {id} is not erased yet: {}", left.error));

@@ -102,7 +102,7 @@ impl App {
                 // A line with a secret in it can be recalled in this session, but is not saved.
                 if !self.session.masker.finds(entry.text().as_bytes())
                     && !matches!(&submission, Submission::Command(it) if it.may_hold_a_key())
-                    && let Err(error) = self.history.append(&entry)
+                    && let Err(error) = self.history.append(&self.session.id, &entry)
                 {
                     self.hint = Some(format!("That line was not saved to history: {error}"));
                 }

@@ -2,10 +2,8 @@
 //! it is reachable by a model.
 
 use std::cell::Cell;
-use std::fs::{self, OpenOptions};
+use std::fs;
 use std::io::{self, Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -15,46 +13,27 @@ use vouchsafe_policy::AbsPath;
 
 use super::editor::{HistoryEntry, MAX_DRAFT};
 use super::mailbox::{Mail, Post};
+use crate::config::{EnteredLine, EnteredLines};
 use crate::session::Launch;
 
-const MAX_ENTRIES: usize = 1_000;
-/// A longer line can be recalled in this session, but is not saved.
-const MAX_ENTRY: usize = 16 << 10;
 const MAX_FILES: usize = 200_000;
 const FRESH_FOR: Duration = Duration::from_secs(5);
 
 /// The lines entered in one workspace, oldest first.
-pub struct History(PathBuf);
+pub struct History(EnteredLines);
 
 impl History {
     pub fn new(launch: &Launch) -> Self {
-        Self(launch.dirs.workspace_state(&launch.workspace).join("history.jsonl"))
+        Self(EnteredLines::of(&launch.dirs.workspace_state(&launch.workspace)))
     }
 
-    #[expect(clippy::disallowed_methods, reason = "serves the person alone")]
     pub fn load(&self) -> Vec<HistoryEntry> {
-        let text = as_text(&fs::read(&self.0).unwrap_or_default());
-        let lines: Vec<_> = text.lines().collect();
-        let recent = &lines[lines.len().saturating_sub(MAX_ENTRIES)..];
-        if lines.len() > 2 * MAX_ENTRIES {
-            // If this fails the file only stays longer than it need be.
-            let _ = crate::config::write_text(&self.0, &(recent.join("\n") + "\n"));
-        }
-        recent.iter().filter_map(|line| serde_json::from_str(line).ok()).collect()
+        self.0.recent().iter().map(|line| HistoryEntry(line.runs().to_vec())).collect()
     }
 
-    #[expect(clippy::disallowed_methods, reason = "serves the person alone")]
-    pub fn append(&self, entry: &HistoryEntry) -> io::Result<()> {
-        let line = serde_json::to_string(entry)? + "\n";
-        if line.len() > MAX_ENTRY {
-            return Ok(());
-        }
-        OpenOptions::new()
-            .create(true)
-            .append(true)
-            .mode(0o600)
-            .open(&self.0)?
-            .write_all(line.as_bytes())
+    pub fn append(&self, session: &str, entry: &HistoryEntry) -> io::Result<()> {
+        self.0
+            .append(&EnteredLine::InSession { session: session.to_owned(), runs: entry.0.clone() })
     }
 }
 

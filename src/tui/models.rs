@@ -47,7 +47,7 @@ impl Models {
     ) -> Result<Self, UsageError> {
         let current = match tour {
             Some(tour) => Current::Scripted(Arc::clone(&tour.model)),
-            None => match launch.access(settings).endpoint(&settings.choice(flags.clone())) {
+            None => match launch.first_endpoint(settings, &settings.choice(flags.clone())) {
                 Err(error @ SetupError::NoKey { .. }) => Current::Keyless(error),
                 resolved => current(resolved, settings)?,
             },

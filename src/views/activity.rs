@@ -9,6 +9,7 @@ use serde::Serialize;
 use vouchsafe_policy::Host;
 
 use self::recent::Partial;
+pub use self::text::Order;
 use super::Stored;
 
 #[derive(Clone, Debug, Serialize)]
@@ -22,6 +23,9 @@ pub struct Activity {
     pub complete: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub partial: Option<Partial>,
+    /// That of the text form.
+    #[serde(skip)]
+    pub order: Order,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -77,6 +81,13 @@ pub enum Completeness {
     Corrupt,
 }
 
+impl Row {
+    /// The numbers of the records behind it.
+    pub fn evidence(&self) -> impl Iterator<Item = u64> {
+        self.evidence_ref.split([':', ',']).filter_map(|number| number.parse().ok())
+    }
+}
+
 impl Activity {
     /// A `limit` of 0 shows every row.
     pub fn of(stored: &Stored, limit: usize) -> Self {
@@ -91,6 +102,14 @@ impl Activity {
         records.drain(..truncated_count);
         let complete = truncated_count == 0 && corrupt_count == 0 && partial.is_none();
         let session_id = stored.id.clone();
-        Self { session_id, records, truncated_count, corrupt_count, complete, partial }
+        Self {
+            session_id,
+            records,
+            truncated_count,
+            corrupt_count,
+            complete,
+            partial,
+            order: Order::ByClass,
+        }
     }
 }

@@ -1,14 +1,17 @@
 //! The journal records behind one row of `activity`, with their content.
 
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 
+use serde::{Serialize, Serializer};
 use vouchsafe_broker::JournalError;
-use vouchsafe_broker::journal::{Entry, Store};
-use vouchsafe_broker::workspace::{Aftermath, Opened, Version};
-use vouchsafe_common::text::{Inert, count};
+use vouchsafe_broker::journal::{Contents, Entry, Store};
+use vouchsafe_broker::workspace::{Aftermath, Images, Opened, Version};
+use vouchsafe_common::text::{Inert, count, unified_diff};
 
 use super::{Row, token};
-use crate::history::part;
+use crate::history::{Outcome, part};
 
 /// A longer piece of content is shown up to here.
 const MAX_SHOWN: usize = 1 << 20;
@@ -18,10 +21,21 @@ const RECENT: u64 = 4 << 20;
 
 pub struct Evidence(Vec<(Entry, Vec<(String, String)>)>);
 
+impl Serialize for Evidence {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_seq(self.0.iter().map(|(entry, parts)| {
+            let content: BTreeMap<_, _> = parts.iter().cloned().collect();
+            serde_json::json!({
+                "seq": entry.seq, "time": entry.time, "kind": entry.kind, "hash": entry.hash,
+                "authenticity": entry.authenticity, "body": entry.body, "content": content,
+            })
+        }))
+    }
+}
+
 impl Evidence {
     pub fn of(store: &Store, id: &str, row: &Row) -> Result<Self, JournalError> {
-        let numbers = row.evidence_ref.trim_start_matches("journal:").split(',');
-        let wanted: Vec<u64> = numbers.filter_map(|number| number.parse().ok()).collect();
+        let wanted: Vec<_> = row.evidence().collect();
         let recent = store.read_recent(id, RECENT)?;
         let (entries, reader) = match recent.filter(|it| wanted.first() >= Some(&it.entries[0].seq))
         {
@@ -30,8 +44,16 @@ impl Evidence {
         };
         let entries = entries.into_iter().filter(|it| wanted.contains(&it.seq));
         let with_content = entries.map(|entry| {
+            let is_search = entry.body::<Outcome>().is_ok_and(|it| it.facts.command.is_none());
             let parts = entry.content.iter().map(|(name, at)| {
                 let text = match reader.get(at) {
+                    Ok(bytes)
+                        if name == part::IMAGES && !entry.content.contains_key(part::DIFF) =>
+                    {
+                        let account =
+                            entry.content.get(part::CHANGES).and_then(|it| reader.get(it).ok());
+                        return (part::DIFF.to_owned(), diff(&account.unwrap_or_default(), &bytes));
+                    }
                     Ok(bytes) if name == part::IMAGES => {
                         format!("[{} bytes of files' contents, for /diff and /undo]", bytes.len())
                     }
@@ -39,7 +61,7 @@ impl Evidence {
                         format!("[an image of {} bytes]", bytes.len())
                     }
                     Ok(bytes) if name == part::CHANGES => changes(&bytes),
-                    Ok(bytes) if name == part::OPENED => opened(&bytes),
+                    Ok(bytes) if name == part::OPENED => opened(&bytes, is_search),
                     Ok(bytes) if bytes.len() > MAX_SHOWN => {
                         let more = bytes.len() - MAX_SHOWN;
                         format!(
@@ -48,6 +70,9 @@ impl Evidence {
                         )
                     }
                     Ok(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
+                    Err(_) if store.contents() == Contents::LeftOut => {
+                        "[left out of the bundle]".to_owned()
+                    }
                     Err(error) => format!("[{error}]"),
                 };
                 (name.clone(), text)
@@ -89,12 +114,44 @@ fn changes(json: &[u8]) -> String {
     lines
         .extend(all.instructions_changed.iter().map(|it| format!("instructions {}", it.display())));
     lines.extend(all.refs_removed.iter().map(|it| format!("removed {} ({})", it.name, it.id)));
+    lines.extend(
+        all.commits
+            .iter()
+            .map(|it| format!("{} commit {}", if it.older { "brought in" } else { "made" }, it.id)),
+    );
     lines.extend(all.remarks.iter().cloned());
     // A name with a line break in it must not pass for two entries.
     lines.iter().chain(&all.problems).map(|line| format!("{}\n", Inert::line(line))).collect()
 }
 
-fn opened(json: &[u8]) -> String {
+/// What a command did to each file whose text was kept.
+fn diff(account: &[u8], images: &[u8]) -> String {
+    let account: Aftermath = serde_json::from_slice(account).unwrap_or_default();
+    let contents: HashMap<_, _> = Images::unpack(images).collect();
+    let text = |side: Option<Version>| match side {
+        None => Some(Cow::Borrowed("")),
+        Some(version) => contents
+            .get(&version.digest()?)
+            .filter(|it| !it.contains(&0))
+            .map(|it| String::from_utf8_lossy(it)),
+    };
+    let mut all = String::new();
+    for changed in &account.changed {
+        if all.len() > MAX_SHOWN {
+            return all + "[the other files are not shown]";
+        }
+        if let Some((before, after)) = text(changed.before).zip(text(changed.after)) {
+            all += &format!(
+                "{}\n{}",
+                Inert::line(&changed.path.to_string_lossy()),
+                unified_diff(&before, &after)
+            );
+        }
+    }
+    all
+}
+
+fn opened(json: &[u8], is_search: bool) -> String {
     let Ok(Opened { files, directories, any }) = serde_json::from_slice(json) else {
         return String::from_utf8_lossy(json).into_owned();
     };
@@ -104,6 +161,9 @@ fn opened(json: &[u8]) -> String {
     let files = files.iter().map(|file| format!("\n{}", Inert::line(file)));
     let directories = directories.iter().map(|dir| format!("\nall in {}", Inert::line(dir)));
     let listed: String = files.chain(directories).collect();
+    if is_search {
+        return format!("It found text in these:{listed}");
+    }
     format!("It may have read installed packages, git's history and these:{listed}")
 }
 

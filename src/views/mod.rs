@@ -38,8 +38,8 @@ use std::ops::Range;
 use vouchsafe_broker::JournalError;
 use vouchsafe_broker::journal::{Authenticity, ContentReader, Damage, Entry, Head, Store};
 
-use crate::history::{Line, Record, State, load, part};
-pub use activity::{Activity, Row};
+use crate::history::{Header, Line, Record, State, load, part};
+pub use activity::{Activity, Order, Row};
 pub use agents::Agents;
 pub use chain::Chain;
 pub use check::{Check, probe_files};
@@ -81,8 +81,9 @@ pub struct Stored {
     open: bool,
 }
 
-/// Whether a piece of an entry's content is to be read, by its name.
-type Wanted = fn(&Entry, &str) -> bool;
+/// Says whether a piece of an entry's content is to be read, by its name.
+trait Wanted: Fn(&Entry, &str) -> bool {}
+impl<T: Fn(&Entry, &str) -> bool> Wanted for T {}
 
 impl Stored {
     pub fn workspace(&self) -> Result<vouchsafe_policy::AbsPath, JournalError> {
@@ -98,7 +99,12 @@ impl Stored {
     }
 
     /// Only some of a session's records, all of them verified.
-    fn of_entries(id: &str, entries: Vec<Entry>, content: &ContentReader, wanted: Wanted) -> Self {
+    fn of_entries(
+        id: &str,
+        entries: Vec<Entry>,
+        content: &ContentReader,
+        wanted: impl Wanted,
+    ) -> Self {
         let entries = entries.into_iter().map(|entry| {
             let line = load(&entry, content, |name| wanted(&entry, name));
             (entry, line)
@@ -108,12 +114,20 @@ impl Stored {
         Self { id, entries, damage: Vec::new(), head: None, open: false }
     }
 
-    fn read_parts(store: &Store, id: &str, wanted: Wanted) -> Result<Self, JournalError> {
+    fn read_parts(store: &Store, id: &str, wanted: impl Wanted) -> Result<Self, JournalError> {
         let reading = store.read(id)?;
         let content = store.content(id)?;
         let damage = reading.damage;
         let head = reading.verification.head;
         Ok(Self { damage, head, ..Self::of_entries(id, reading.entries, &content, wanted) })
+    }
+
+    /// `None` unless a signature vouches for it.
+    fn header(&self) -> Option<&Header> {
+        match &self.lines().next()?.1.record {
+            Record::Session(header) => Some(header),
+            _ => None,
+        }
     }
 
     /// The records that are a fork's copies of its parent's. Record 0 says which, and so does the
@@ -148,12 +162,19 @@ impl Stored {
 
     /// The fold of every record. Authority is never shown from a journal that cannot be believed.
     pub fn state(&self) -> Result<State, JournalError> {
+        let mut state = self.first_state()?;
+        self.lines().skip(1).for_each(|(_, line)| state.apply(line));
+        Ok(state)
+    }
+
+    /// The state that record 0 gives, if every record can be believed and read.
+    fn first_state(&self) -> Result<State, JournalError> {
         if let Some(damage) = self.damage.first() {
             return Err(JournalError::Damaged(*damage));
         }
-        let lines: Option<Vec<_>> = self.verified().map(|(_, line)| line.as_ref()).collect();
+        let header = self.header().filter(|_| self.verified().all(|(_, line)| line.is_some()));
         let unreadable = || JournalError::InvalidRecord("it needs a newer build".to_owned());
-        lines.and_then(|lines| State::fold(&self.id, lines)).ok_or_else(unreadable)
+        Ok(State::new(&self.id, header.ok_or_else(unreadable)?))
     }
 }
 

@@ -10,6 +10,7 @@ use vouchsafe_common::text::some_of;
 use vouchsafe_policy::{AbsPath, Cause, Handling, Mode, Profile, Taint, TrustRule};
 use vouchsafe_sandbox::{Confinement, Tier};
 
+use super::audit::ManagedPolicy;
 use super::{Contacts, Stored, meaning, row, token, yes_no};
 use crate::history::State;
 use crate::provider::{ConnectionState, Effort, Usage, dollars};
@@ -29,6 +30,7 @@ pub struct Status {
     pub work_mode: Mode,
     pub permission_profile: Profile,
     pub full_access: bool,
+    pub managed_policy: Option<ManagedPolicy>,
     pub provider_id: Option<String>,
     pub model_id: Option<String>,
     pub model_source: Option<ModelSource>,
@@ -140,6 +142,7 @@ impl Status {
             work_mode: authority.mode,
             permission_profile: authority.profile(),
             full_access: authority.profile() == Profile::FullAccess,
+            managed_policy: ManagedPolicy::of(&authority.policy),
             provider_id: model.map(|model| model.provider.clone()),
             model_id: model.map(|model| model.model.clone()),
             model_source: model
@@ -187,6 +190,9 @@ impl fmt::Display for Status {
         row(to, "Work mode", [meaning::mode(self.work_mode)])?;
         row(to, "Profile", [meaning::profile(self.permission_profile)])?;
         row(to, "Full access", [yes_no(self.full_access)])?;
+        let managed =
+            self.managed_policy.iter().flat_map(|it| [&it.origin].into_iter().chain(&it.rules));
+        row(to, "Managed policy", managed)?;
         row(to, "Provider", &self.provider_id)?;
         let model = self.model_id.as_ref().zip(self.model_source);
         row(to, "Model", model.map(|(id, source)| format!("{id} ({})", token(&source))))?;

@@ -6,10 +6,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 use vouchsafe_broker::JournalError;
-use vouchsafe_broker::journal::Store;
+use vouchsafe_broker::journal::{Entry, Store};
 use vouchsafe_common::text::count;
 
-use super::{Stored, Wanted, row, token, yes_no};
+use super::{Stored, row, token, yes_no};
 use crate::history::{Capture, Record, Trace, TracedAttempt, part};
 
 #[derive(Clone, Debug, Serialize)]
@@ -36,10 +36,7 @@ struct Captured {
 
 impl Traces {
     pub fn of(store: &Store, id: &str, shown: Capture) -> Result<Self, JournalError> {
-        let wanted: Wanted = match shown {
-            Capture::Shape => |_, _| false,
-            Capture::Content => |entry, _| entry.kind == "trace",
-        };
+        let wanted = |entry: &Entry, _: &str| shown == Capture::Content && entry.kind == "trace";
         let stored = Stored::read_parts(store, id, wanted)?;
         let next = stored.state()?.trace_next;
         let traces = stored.lines().filter_map(|(entry, line)| {

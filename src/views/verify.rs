@@ -17,18 +17,23 @@ pub struct Verified {
     pub first_bad_sequence: Option<u64>,
     #[serde(flatten)]
     pub verification: Verification,
+    /// The record at which the ledger last has it closed. A rollback to before that shows.
+    pub closed_at: Option<u64>,
     pub recovery: Option<&'static str>,
 }
 
 impl Verified {
     pub fn check(store: &Store, id: &str) -> Result<Self, JournalError> {
-        let verification = store.verify(id)?;
+        // Before the journal, which may be added to and closed meanwhile.
+        let ledger = store.ledger_for(|listed| listed == id)?;
+        let verification = ledger.judge(id, store.verify(id)?);
         Ok(Self {
             session_id: id.to_owned(),
             verified: verification.damage.is_none(),
             journal: store.journal_path(id)?.to_string_lossy().into_owned(),
             first_bad_sequence: verification.damage.map(|damage| damage.seq),
             recovery: verification.damage.map(|damage| damage.recovery()),
+            closed_at: ledger.closed.get(id).map(|head| head.seq),
             verification,
         })
     }
@@ -48,6 +53,8 @@ impl fmt::Display for Verified {
         row(to, "First bad sequence", self.first_bad_sequence)?;
         row(to, "Verified records", [records])?;
         row(to, "Head", head.map(|head| format!("{} {}", head.seq, head.hash)))?;
+        let closed = self.closed_at.map(|seq| format!("at record {seq}, by the ledger"));
+        row(to, "Last closed", [closed.as_deref().unwrap_or("unknown")])?;
         row(to, "Trusted key", [public_key])?;
         row(to, "Erased content", [erased])
     }

@@ -169,8 +169,11 @@ fn no_datagram_reaches_the_host() {
     let port = udp.local_addr().unwrap().port();
     for f in each() {
         let _unix = UnixDatagram::bind(f.work.join("log")).unwrap();
+        // Such a socket can be made, since Java does that to find its address, but it is shut.
+        let send =
+            format!("socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', ('127.0.0.1', {port}))");
+        f.stops(&python(&send), "Broken pipe");
         for send in [
-            &format!("socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', ('127.0.0.1', {port}))"),
             "socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).sendto(b'x', 'log')",
             "socket.socketpair(type=socket.SOCK_DGRAM)[0].sendto(b'x', 'log')",
         ] {

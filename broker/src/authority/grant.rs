@@ -1,10 +1,12 @@
 //! Changes of authority. Each needs a [`Grantor`].
 
+use std::fmt::Display;
+
 use serde::{Deserialize, Serialize};
 use vouchsafe_common::own_files::UsageError;
 use vouchsafe_policy::{
-    AbsPath, Capability, Change, Expansion, Host, Mode, Policy, Profile, ReachError, SIGNING,
-    Scope, Subject, Taint, Trust, TrustRule, Verdict,
+    AbsPath, Capability, Change, Expansion, Host, Layer, Mode, Policy, Profile, ReachError,
+    SIGNING, Scope, Subject, Taint, Trust, TrustRule, Verdict,
 };
 
 use crate::egress::is_proxy_variable;
@@ -57,6 +59,9 @@ impl From<Kept> for Grant {
 pub enum GrantError {
     #[error("{0}")]
     Refused(String),
+    /// It would pass a limit that a policy sets.
+    #[error("rule `{key}` in {origin} forbids {what}")]
+    Forbidden { key: &'static str, origin: String, what: String },
     #[error(transparent)]
     Reach(#[from] ReachError),
     #[error(transparent)]
@@ -183,13 +188,16 @@ impl Broker {
     ) -> Result<(Change, Option<Kept>), GrantError> {
         let authority = &state.authority;
         let refuse = |why: String| Err(GrantError::Refused(why));
+        let forbid = |key, layer: &Layer, what: &dyn Display| {
+            Err(GrantError::Forbidden { key, origin: layer.origin.clone(), what: what.to_string() })
+        };
         // A record's own sequence number makes an id that is never reused.
         let id = |prefix: char| format!("{prefix}{}", state.seq + 1);
         let mut binding = None;
         let change = match grant {
             Grant::Mode(mode) => Change::Mode(mode),
             Grant::Profile(profile) if let Some(layer) = authority.policy.forbids(profile) => {
-                return refuse(format!("rule `max_profile` in {} forbids {profile}", layer.origin));
+                return forbid("max_profile", layer, &profile);
             }
             Grant::Profile(profile) => Change::Profile(profile),
             Grant::Trust(TrustRule { subject: Subject::Path(path), .. }) if !path.exists() => {
@@ -222,7 +230,7 @@ impl Broker {
                     Scope::Read(_) | Scope::Write(_) | Scope::Env(_) | Scope::Credential(_) => None,
                 };
                 if let Some(layer) = excluding {
-                    return refuse(format!("rule `hosts` in {} forbids {scope}", layer.origin));
+                    return forbid("hosts", layer, &scope);
                 }
                 self.admit_scope(&scope)?;
                 Change::Expand(Expansion { id: id('b'), scope, expires_at })

@@ -297,6 +297,12 @@ impl Task {
             duration_ms: started.elapsed().as_millis() as u64,
             files_changed: aftermath.changed_total + earlier.files_changed,
             withheld,
+            commits: aftermath
+                .commits
+                .iter()
+                .filter(|it| !it.older)
+                .map(|it| it.id.clone())
+                .collect(),
             unconfined: false,
         });
         broker.record_changes(aftermath, &mut finished.evidence);

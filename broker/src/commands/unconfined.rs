@@ -86,6 +86,7 @@ impl Permit<Unconfined<'_>> {
             duration_ms: started.elapsed().as_millis() as u64,
             files_changed: 0,
             withheld: 0,
+            commits: Vec::new(),
             unconfined: true,
         });
         Ok(finished)

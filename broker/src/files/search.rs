@@ -24,10 +24,10 @@ use crate::gate::call::{Call, file_label};
 use crate::gate::permit::{Permit, Showing};
 use crate::labelled::Labelled;
 use crate::provenance::sources::of_names;
-use crate::record::Ruling;
+use crate::record::{Ruling, part};
 use crate::refusal::Refusal;
 use crate::state::Broker;
-use crate::workspace::parse_ignores;
+use crate::workspace::{Opened, parse_ignores};
 
 const MAX_DEPTH: usize = 128;
 const MAX_FILES: usize = 1_000_000;
@@ -337,13 +337,17 @@ impl Search<'_> {
         incomplete: bool,
     ) -> Labelled<Found<T>> {
         hits.sort_by(|(one, _), (other, _)| one.cmp(other));
-        let files = hits.iter().filter_map(|(relative, _)| self.absolute(relative));
-        let label = file_label(&self.root, self.sources(shows, files.collect()));
+        let files: Vec<_> = hits.iter().filter_map(|(it, _)| self.absolute(it)).collect();
+        let matched = matches!(shows, Shows::Text).then(|| Opened::of(&files));
+        let label = file_label(&self.root, self.sources(shows, files));
         let shown = |relative: &Path| {
             self.broker.shown(&self.root.path.join(relative).components().collect::<PathBuf>())
         };
         let hits = hits.into_iter().map(|(relative, hit)| (shown(&relative), hit)).collect();
-        Labelled::new(Found { hits, withheld, unreadable, incomplete }, label)
+        let mut found = Labelled::new(Found { hits, withheld, unreadable, incomplete }, label);
+        let matched = matched.map(|it| (part::OPENED, serde_json::to_vec(&it).unwrap_or_default()));
+        found.evidence.content.extend(matched);
+        found
     }
 
     fn sources(&self, shows: Shows, mut files: Vec<AbsPath>) -> BTreeSet<Taint> {

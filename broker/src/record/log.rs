@@ -164,6 +164,11 @@ impl Log {
         self.writer.commit()
     }
 
+    /// Commits, and puts the last record's hash into the ledger.
+    pub(crate) fn close(&mut self) -> Result<(), Error> {
+        self.writer.close(&self.store)
+    }
+
     pub fn set_follower(&mut self, follower: impl Follower) {
         self.follower = Some(Box::new(follower));
     }

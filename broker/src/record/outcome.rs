@@ -72,6 +72,9 @@ pub struct CommandEnd {
     pub files_changed: usize,
     /// How many of its changes were refused.
     pub withheld: usize,
+    /// The commits that it made, by their ids.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub commits: Vec<String>,
     /// It ran outside the sandbox, so what it changed and reached is unknown.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unconfined: bool,

@@ -23,7 +23,7 @@ pub const DIGEST: &str = "digest";
 pub const VOUCH: &str = "vouch";
 pub const APPROVAL: &str = "approval";
 pub const CHANGES: &str = "changes";
-/// The files that a command may have read.
+/// The files that a command may have read, or in which a search found text.
 pub const OPENED: &str = "opened";
 /// The last output of a job.
 pub const OUTPUT: &str = "output";

@@ -2,7 +2,7 @@
 //! policy's trial. None of them can be a grant, a decision or an outcome.
 
 use serde::Serialize;
-use vouchsafe_journal::{Erase, Error, Store, Writer};
+use vouchsafe_journal::{Erase, Eraser, Error, Store, Writer};
 
 use super::header::{Header, SessionKind};
 
@@ -12,17 +12,21 @@ pub const TRIAL: &str = "trial";
 pub const PROMOTED: &str = "promoted";
 
 /// A stored session that nothing else can open while this lasts.
-pub struct Upkeep(Writer);
+pub struct Upkeep {
+    store: Store,
+    writer: Writer,
+}
 
 impl Upkeep {
     /// Opening a session finishes any erasure that a crash cut short.
     pub fn open(store: &Store, id: &str) -> Result<Self, Error> {
-        Ok(Self(Writer::open(store, id)?.0))
+        Ok(Self { store: store.clone(), writer: Writer::open(store, id)?.0 })
     }
 
-    /// Records the erasure, and then destroys all of the session's content.
-    pub fn erase(mut self, reason: &str) -> Result<(), Error> {
-        self.0.erase(Erase::All, reason).map(drop)
+    /// Records the erasure, and then destroys the content.
+    pub fn erase(mut self, what: Erase, by: Eraser, reason: &str) -> Result<(), Error> {
+        self.writer.erase(what, by, reason)?;
+        self.writer.close(&self.store)
     }
 
     pub fn note_promotion(
@@ -30,8 +34,8 @@ impl Upkeep {
         body: &impl Serialize,
         content: &[(&str, &[u8])],
     ) -> Result<(), Error> {
-        self.0.append(PROMOTED, body, content)?;
-        self.0.commit()
+        self.writer.append(PROMOTED, body, content)?;
+        self.writer.close(&self.store)
     }
 }
 

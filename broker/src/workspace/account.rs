@@ -153,8 +153,11 @@ impl Books {
             {
                 before = Some(super::Unread::Secret.into());
             }
-            let mut changed =
-                Changed { kind: change.kind, ..Changed::new(&change.path, before, after) };
+            let mut changed = Changed {
+                kind: change.kind,
+                by_git: change.by_git,
+                ..Changed::new(&change.path, before, after)
+            };
             let files = usize::from(changed.effect().is_some());
             let list = match listing {
                 Listing::Shown | Listing::Concealed => {

@@ -26,6 +26,9 @@ pub struct Changed {
     pub kept: Option<String>,
     #[serde(default, skip_serializing_if = "PathKind::is_plain")]
     pub kind: PathKind,
+    /// Git wrote it in a checkout, merge or the like, so the text is from the repository.
+    #[serde(default, rename = "byGit", skip_serializing_if = "std::ops::Not::not")]
+    pub by_git: bool,
 }
 
 /// Stands for what a file holds, without reading it.
@@ -176,7 +179,14 @@ impl Version {
 
 impl Changed {
     pub fn new(path: &Path, before: Option<Version>, after: Option<Version>) -> Self {
-        Self { path: path.to_owned(), before, after, kept: None, kind: PathKind::Plain }
+        Self {
+            path: path.to_owned(),
+            before,
+            after,
+            kept: None,
+            kind: PathKind::Plain,
+            by_git: false,
+        }
     }
 
     /// What became of the file. `None` if only a directory came or went.

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_policy::AbsPath;
 
 /// Past this many files, only their directories are listed, and past as many of those, nothing.
 const MAX_LISTED: usize = 5_000;
@@ -24,6 +25,13 @@ pub struct Opened {
 }
 
 impl Opened {
+    /// For the files in which a search found text.
+    pub(crate) fn of(files: &[AbsPath]) -> Self {
+        let mut opened = Self::default();
+        files.iter().for_each(|file| opened.add_file(file.parent().unwrap_or(file), file));
+        opened
+    }
+
     pub fn includes(&self, file: &Path) -> bool {
         let is_listed =
             |list: &BTreeSet<String>, path: &Path| list.contains(&*path.to_string_lossy());

@@ -25,7 +25,7 @@ fn verdict(it: &Fixture, bytes: &[u8]) -> Result<bool, String> {
         assert!(["sent.tar", "into"].contains(&entry.unwrap().file_name().to_str().unwrap()));
     }
     let bundle = bundle.map_err(|error| error.to_string())?;
-    let ledger = bundle.ledger().unwrap().1.is_some_and(|it| it.damage.is_none());
+    let ledger = bundle.ledger().unwrap().verification.is_some_and(|it| it.damage.is_none());
     Ok(ledger && bundle.verify(ID).unwrap().damage.is_none())
 }
 

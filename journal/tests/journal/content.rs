@@ -52,12 +52,14 @@ fn erasure_destroys_content_and_salt_and_still_verifies() {
     let fixture = Fixture::small();
     let reader = fixture.store.content(ID).unwrap();
     let (mut writer, _) = Writer::open(&fixture.store, ID).unwrap();
-    writer.erase(Erase::Only(&[piece(&fixture, 2)]), "asked").unwrap();
+    writer
+        .erase(Erase::Only(&[piece(&fixture, 2)]), vouchsafe_journal::Eraser::User, "asked")
+        .unwrap();
     assert!(matches!(reader.get(&piece(&fixture, 2)), Err(ContentError::Erased)));
     assert!(reader.get(&piece(&fixture, 1)).is_ok() && reader.get(&piece(&fixture, 3)).is_ok());
     assert_eq!(fixture.store.verify(ID).unwrap().erased, 1);
 
-    writer.erase(Erase::All, "retention").unwrap();
+    writer.erase(Erase::All, vouchsafe_journal::Eraser::User, "retention").unwrap();
     assert!(fixture.get(PACK).iter().all(|&byte| byte == 0));
     assert!(matches!(reader.get(&piece(&fixture, 3)), Err(ContentError::Erased)));
     commit(&mut writer, 1);
@@ -75,7 +77,11 @@ fn erasure_destroys_content_and_salt_and_still_verifies() {
 fn an_unsigned_erasure_excuses_nothing() {
     let fixture = Fixture::small();
     let head = fixture.get(HEAD);
-    Writer::open(&fixture.store, ID).unwrap().0.erase(Erase::All, "forged").unwrap();
+    Writer::open(&fixture.store, ID)
+        .unwrap()
+        .0
+        .erase(Erase::All, vouchsafe_journal::Eraser::User, "forged")
+        .unwrap();
     let mut lines = fixture.lines(JOURNAL);
     lines[7] = format!("{}}}\n", lines[7].split_once(",\"sig\"").unwrap().0);
     fixture.put(JOURNAL, lines.concat());
@@ -90,7 +96,11 @@ fn an_unsigned_erasure_excuses_nothing() {
 fn opening_finishes_an_erasure_that_was_cut_short() {
     let fixture = Fixture::small();
     let pack = fixture.get(PACK);
-    Writer::open(&fixture.store, ID).unwrap().0.erase(Erase::All, "asked").unwrap();
+    Writer::open(&fixture.store, ID)
+        .unwrap()
+        .0
+        .erase(Erase::All, vouchsafe_journal::Eraser::User, "asked")
+        .unwrap();
     fixture.put(PACK, &pack);
     Writer::open(&fixture.store, ID).unwrap();
     assert_eq!(fixture.get(PACK), vec![0; pack.len()]);
@@ -101,6 +111,10 @@ fn a_reference_outside_the_pack_is_refused() {
     let fixture = Fixture::small();
     let wild = ContentRef { at: u64::MAX, len: u64::MAX, ..piece(&fixture, 1) };
     assert!(matches!(fixture.store.content(ID).unwrap().get(&wild), Err(ContentError::Damaged)));
-    let refused = Writer::open(&fixture.store, ID).unwrap().0.erase(Erase::Only(&[wild]), "asked");
+    let refused = Writer::open(&fixture.store, ID).unwrap().0.erase(
+        Erase::Only(&[wild]),
+        vouchsafe_journal::Eraser::User,
+        "asked",
+    );
     assert!(matches!(refused, Err(Error::InvalidRecord(_))));
 }

@@ -124,7 +124,7 @@ fn past_a_lagging_head_the_end_needs_a_good_signature_or_a_commit_in_flight() {
 #[test]
 fn the_end_knows_its_erasures() {
     let fixture = Fixture::empty();
-    fixture.write(ID, &[200]).erase(Erase::All, "asked").unwrap();
+    fixture.write(ID, &[200]).erase(Erase::All, vouchsafe_journal::Eraser::User, "asked").unwrap();
     let recent = fixture.store.read_recent(ID, END).unwrap().unwrap();
     fixture.put(JOURNAL, "so that it cannot be asked");
     let piece = recent.content.get(&recent.entries[0].content["text"]);

@@ -73,7 +73,7 @@ fn readers_see_no_damage_beside_a_busy_writer() {
             for round in 1..=150 {
                 commit(&mut writer, 12);
                 if round % 50 == 0 {
-                    writer.erase(Erase::All, "test").unwrap();
+                    writer.erase(Erase::All, vouchsafe_journal::Eraser::User, "test").unwrap();
                 }
             }
         });

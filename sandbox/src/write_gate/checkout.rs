@@ -80,6 +80,11 @@ impl Turn<'_> {
         }
     }
 
+    /// Whether the call comes from the thread that holds the lock on an index.
+    pub(super) fn is_checking_out(&self) -> bool {
+        lock(&self.gate.checkouts).values().any(|it| it.owner == self.actor.thread)
+    }
+
     pub(super) fn is_first_in_checkout(&self, site: &Site) -> bool {
         let checkouts = lock(&self.gate.checkouts);
         let own = checkouts.values().find(|it| it.owner == self.actor.thread);

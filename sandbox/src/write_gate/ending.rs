@@ -173,7 +173,7 @@ pub fn recover(dir: &Path) -> io::Result<()> {
             }
             now
         });
-        writer.push(&Record::Ended { path: path.clone(), after, is_shared: false });
+        writer.push(&Record::Ended { path: path.clone(), after, is_shared: false, by_git: false });
     }
     writer.push(&Record::Closed);
     writer.flush(&store)

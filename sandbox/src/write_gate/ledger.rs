@@ -40,6 +40,8 @@ pub(super) enum Record {
         after: Option<Stat>,
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         is_shared: bool,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        by_git: bool,
     },
     /// A protected file is about to be removed, which has yet to be judged.
     Removed {
@@ -241,6 +243,8 @@ pub struct Change {
     pub after: Option<Stat>,
     /// Somebody else wrote to that file while the command had it open, so it is the work of both.
     pub is_shared: bool,
+    /// Only git changed it, in a checkout.
+    pub by_git: bool,
 }
 
 /// Follows a ledger as it grows.
@@ -296,10 +300,18 @@ impl Reader {
                 self.kept.insert((file, stamp), copy);
                 self.all_kept.push(copy);
             }
-            Record::Ended { path, after, is_shared } => {
+            Record::Ended { path, after, is_shared, by_git } => {
                 if let Some((before, kind)) = self.open.remove(&path) {
                     let copy = before.and_then(|it| self.copy_of(&it));
-                    self.changes.push(Change { path, kind, before, copy, after, is_shared });
+                    self.changes.push(Change {
+                        path,
+                        kind,
+                        before,
+                        copy,
+                        after,
+                        is_shared,
+                        by_git,
+                    });
                 }
             }
             Record::Removed { path, copy } => drop(self.removals.insert(path, copy)),

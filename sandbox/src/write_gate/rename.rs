@@ -237,7 +237,7 @@ impl Turn<'_> {
                 false => self.ledger_kind(&source, Some(&stat), Loss::Nothing)?,
             };
             if let Some(kind) = kind {
-                lock(&self.gate.tracker).touch(path, Some(&stat), kind);
+                lock(&self.gate.tracker).touch(path, Some(&stat), kind, false);
                 if let Some(file) = file.filter(|_| is_lost)
                     && !lock(&self.gate.tracker).is_own(&stat)
                 {
@@ -249,7 +249,8 @@ impl Turn<'_> {
                 _ if target.is_gits() => None,
                 _ => self.ledger_kind(&Site { git: None, ..target }, Some(&stat), Loss::Nothing)?,
             };
-            kind.into_iter().for_each(|kind| lock(&self.gate.tracker).touch(&new, None, kind));
+            kind.into_iter()
+                .for_each(|kind| lock(&self.gate.tracker).touch(&new, None, kind, false));
             arrivals.push((path.clone(), new, stat));
         }
         self.gate.flush(&mut lock(&self.gate.tracker))?;
@@ -290,7 +291,7 @@ impl Turn<'_> {
         }
         let mut tracker = lock(&self.gate.tracker);
         for path in before.iter().flat_map(|(old, new, _)| [old, new]) {
-            tracker.touch(path, disk::stat(path).as_ref(), super::ledger::PathKind::Plain);
+            tracker.touch(path, disk::stat(path).as_ref(), super::ledger::PathKind::Plain, false);
         }
         self.gate.flush(&mut tracker)?;
         one.rename(other, RenameFlags::EXCHANGE)?;

@@ -126,7 +126,8 @@ impl Turn<'_> {
             self.enter_repository(site, git)?;
         }
         let Some(kind) = self.ledger_kind(site, stat, loss)? else { return Ok(()) };
-        lock(&self.gate.tracker).touch(site.path, stat, kind);
+        let by_git = self.is_checking_out();
+        lock(&self.gate.tracker).touch(site.path, stat, kind, by_git);
         let for_checkout = self.is_first_in_checkout(site);
         let mut copy = None;
         if let Some(file) = file.filter(|_| loss != Loss::Nothing)

@@ -30,6 +30,8 @@ pub(super) struct Tracker {
     unsettlings: u64,
     pub other_writers: OtherWriters,
     kept: HashMap<(Identity, Stamp), u64>,
+    /// Those of `paths` that only git has changed, as it does in a checkout.
+    checked_out: HashSet<OsString>,
     /// The files that it left at the paths whose changes have ended.
     finished: HashSet<(Identity, Stamp)>,
     /// The protected files that it has removed, and may yet write again.
@@ -81,14 +83,20 @@ impl Tracker {
     }
 
     /// Call this before changing `path`, which holds `now`.
-    pub fn touch(&mut self, path: &Path, now: Option<&Stat>, kind: PathKind) {
+    pub fn touch(&mut self, path: &Path, now: Option<&Stat>, kind: PathKind, by_git: bool) {
         match self.paths.get(path.as_os_str()) {
-            Some(left) if self.is_as_left(left.as_ref(), now) => return,
+            Some(left) if self.is_as_left(left.as_ref(), now) => {
+                if !by_git {
+                    self.checked_out.remove(path.as_os_str());
+                }
+                return;
+            }
             // Somebody else has been there since. Their version is the next to be kept.
             Some(_) => self.end(path),
             None => {}
         }
         self.paths.insert(path.into(), now.copied());
+        self.checked_out.extend(by_git.then(|| path.into()));
         self.ledger.push(&Record::Began { path: path.to_owned(), before: now.copied(), kind });
     }
 
@@ -301,6 +309,7 @@ impl Tracker {
         let after = written.map(|it| it.stat).or(left);
         let is_shared = written.is_some_and(|it| it.is_shared);
         self.finished.extend(after.map(|file| (file.identity(), file.stamp())));
-        self.ledger.push(&Record::Ended { path: path.into(), after, is_shared });
+        let by_git = self.checked_out.remove(&path);
+        self.ledger.push(&Record::Ended { path: path.into(), after, is_shared, by_git });
     }
 }

@@ -21,6 +21,34 @@ pub enum Audit {
         /// Also check against the heads that a witness kept: a directory of them, or a log
         #[arg(long, value_name = "FILE|DIR")]
         witness: Vec<PathBuf>,
+        /// Check this attestation against the checkout's HEAD
+        #[arg(long, value_name = "FILE", conflicts_with_all = ["witness", "session", "all"])]
+        attestation: Option<PathBuf>,
+        /// The attestation must cover every commit since this one
+        #[arg(long, value_name = "REVISION", requires = "attestation")]
+        base: Option<String>,
+    },
+    /// Find where sessions did not keep to a policy, whatever policy they had
+    #[command(mut_arg("policy", |policy| policy.required(true)))]
+    Check {
+        #[command(flatten)]
+        sources: Sources,
+        #[command(flatten)]
+        standard: StandardArgs,
+    },
+    /// Say which session, model and prompt wrote each line of a file, and who approved
+    Blame {
+        file: PathBuf,
+        #[command(flatten)]
+        bundles: Bundles,
+    },
+    /// Sign a statement of the sessions behind a range of commits
+    Attest {
+        /// As git takes it, such as origin/main..HEAD
+        range: String,
+        /// A new file to write
+        #[arg(long, short, value_name = "FILE")]
+        output: PathBuf,
     },
     /// Send what is waiting to the witnesses and the collector, and show their health
     Flush,
@@ -28,7 +56,7 @@ pub enum Audit {
     Replay {
         #[command(flatten)]
         sources: Sources,
-        /// Also list what this policy would have decided differently
+        /// Also list what this policy would have decided differently, in place of the user's
         #[arg(long, value_name = "FILE|PRESET")]
         policy: Option<String>,
     },
@@ -40,6 +68,9 @@ pub enum Audit {
     Key {
         #[command(subcommand)]
         action: Option<KeyAction>,
+        /// In the form that cosign and openssl read
+        #[arg(long)]
+        pem: bool,
     },
 }
 
@@ -57,6 +88,18 @@ pub struct Sessions {
 pub struct Sources {
     #[command(flatten)]
     pub sessions: Sessions,
+    #[command(flatten)]
+    pub bundles: Bundles,
+}
+
+impl Sources {
+    pub fn all(bundles: Bundles) -> Self {
+        Self { sessions: Sessions { session: None, all: true }, bundles }
+    }
+}
+
+#[derive(Clone, Debug, Default, Args)]
+pub struct Bundles {
     /// Read this bundle, or the .tar files in this folder, and not this machine's journals
     #[arg(long, value_name = "FILE|DIR", requires = "key")]
     pub bundle: Option<PathBuf>,
@@ -66,9 +109,42 @@ pub struct Sources {
 }
 
 #[derive(Debug, Args)]
+pub struct StandardArgs {
+    /// The policy to hold the sessions to
+    #[arg(long, value_name = "FILE|PRESET")]
+    pub policy: Option<String>,
+    /// Each session must have had that very policy as its managed one
+    #[arg(long, requires = "policy")]
+    pub require_managed: bool,
+    /// The heads that a witness kept: a directory of them, or a log
+    #[arg(long, value_name = "FILE|DIR")]
+    pub witness: Vec<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub struct Activity {
+    /// The session's name, id or the start of its id; by default the latest
+    #[arg(long, value_name = "ID")]
+    pub session: Option<String>,
+    #[command(flatten)]
+    pub bundles: Bundles,
+    /// Show only the latest N records; 0 shows all
+    #[arg(long, value_name = "N", default_value_t = 200)]
+    pub limit: usize,
+    /// List each round as it happened, and not by class
+    #[arg(long)]
+    pub in_order: bool,
+    /// Show this record's evidence and diff
+    #[arg(long, value_name = "N", conflicts_with_all = ["limit", "in_order"])]
+    pub record: Option<u64>,
+}
+
+#[derive(Debug, Args)]
 pub struct Export {
     #[command(flatten)]
     pub sources: Sources,
+    #[command(flatten)]
+    pub standard: StandardArgs,
     /// By default as --output's ending says, or else a bundle
     #[arg(long, ignore_case = true)]
     pub format: Option<Shape>,
@@ -87,7 +163,7 @@ pub struct Export {
     /// Only rows of these classes
     #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = CLASSES)]
     pub class: Vec<String>,
-    /// Only rows about this file or directory
+    /// Only rows about this file or directory, with the providers that its text went to
     #[arg(long)]
     pub path: Option<PathBuf>,
 }
@@ -109,6 +185,9 @@ pub struct Erase {
     /// Only sessions last used before this date, or this long ago, such as 90d
     #[arg(long, value_name = "TIME", value_parser = moment)]
     pub before: Option<Timestamp>,
+    /// With `-`, read one secret from standard input, and erase only what holds it, in every session
+    #[arg(long, value_name = "-", value_parser = standard_input, conflicts_with_all = ["before", "session"])]
+    pub text: Option<()>,
     /// Why, for the record, which cannot be erased
     #[arg(long, value_name = "TEXT", default_value = "audit erase")]
     pub reason: String,
@@ -123,6 +202,11 @@ pub enum KeyAction {
     Rotate,
     /// Give a new store its signing key: 64 hex digits on standard input
     Import,
+}
+
+fn standard_input(text: &str) -> Result<(), &'static str> {
+    let advice = "give `-` and pipe the text in, which keeps it out of your shell's history";
+    (text == "-").then_some(()).ok_or(advice)
 }
 
 fn moment(text: &str) -> Result<Timestamp, &'static str> {

@@ -8,12 +8,13 @@ use vouchsafe_broker::journal::Contents;
 use vouchsafe_common::text::count;
 
 use super::args::{Export, Shape};
+use super::check::{self, Checked};
 use super::sources::Opened;
 use crate::cli::exit::{Exit, Failure};
 use crate::cli::output::{self, Format};
 use crate::config::UsageError;
 use crate::session::Launch;
-use crate::views::audit::{Filter, Report};
+use crate::views::audit::{Compliance, Filter, Report};
 
 pub fn run(place: &Launch, flags: Export, format: Format) -> Result<Exit, Failure> {
     let Export { sources, output, include_content, since, until, class, path, .. } = &flags;
@@ -21,8 +22,12 @@ pub fn run(place: &Launch, flags: Export, format: Format) -> Result<Exit, Failur
         output.as_ref().and_then(|it| Shape::from_str(it.extension()?.to_str()?, true).ok());
     let as_json = (format == Format::Json).then_some(Shape::Jsonl);
     let shape = flags.format.or(ending).or(as_json).unwrap_or(Shape::Bundle);
+    let is_checked = flags.standard.policy.is_some() || !flags.standard.witness.is_empty();
     let misuse = match shape {
-        Shape::Bundle if sources.key.is_some() => {
+        _ if is_checked && shape != Shape::Html => {
+            Some("--policy and --witness are for the HTML report; see `audit check`")
+        }
+        Shape::Bundle if sources.bundles.key.is_some() => {
             Some("only the machine that signed a journal can bundle it; choose a --format")
         }
         Shape::Bundle if output.is_none() && io::stdout().is_terminal() => {
@@ -35,18 +40,23 @@ pub fn run(place: &Launch, flags: Export, format: Format) -> Result<Exit, Failur
     if let Some(misuse) = misuse {
         return Err(UsageError(misuse.to_owned()).into());
     }
-    if let Some(taken) = output.as_ref().filter(|it| it.symlink_metadata().is_ok()) {
-        return Err(UsageError(format!("{} exists; choose another name", taken.display())).into());
-    }
-    let opened = Opened::of(place, sources)?;
+    output.as_deref().map(require_new).transpose()?;
+    let Checked { opened, compliance, testimony } = match shape {
+        Shape::Html => check::run(place, sources, &flags.standard)?,
+        _ => Checked {
+            opened: Opened::of(place, sources)?,
+            compliance: Compliance::default(),
+            testimony: None,
+        },
+    };
     let classes = class.iter().map(|it| it.to_lowercase()).collect();
     let filter = Filter { since: *since, until: *until, classes, path: path.clone() };
     let mut report = Report { filter, sessions: Vec::new(), problems: opened.problems() };
     let mut ids = Vec::new();
     for found in &opened.sessions {
         if shape != Shape::Bundle {
-            report.add(&found.store, &found.id, found.machine.as_deref())?;
-        } else if report.chooses(&found.store, &found.id)? {
+            report.add(found)?;
+        } else if report.chooses(found)? {
             // A chain cannot be cut, so a filter chooses whole sessions for a bundle.
             ids.push(found.id.clone());
         }
@@ -57,7 +67,7 @@ pub fn run(place: &Launch, flags: Export, format: Format) -> Result<Exit, Failur
         Shape::Bundle => Ok(place.dirs.store().bundle(&ids, contents, to).map(drop)?),
         Shape::Jsonl => Ok(report.write_jsonl(to)?),
         Shape::Csv => Ok(report.write_csv(to)?),
-        Shape::Html => Ok(report.write_html(to)?),
+        Shape::Html => Ok(report.write_html(to, &compliance, testimony.as_ref())?),
     })?;
     let what = match (shape, contents) {
         (Shape::Bundle, Contents::Included) => "with content".to_owned(),
@@ -65,13 +75,28 @@ pub fn run(place: &Launch, flags: Export, format: Format) -> Result<Exit, Failur
         _ => format!("in {}", count(report.events().count(), "row")),
     };
     output::progress(&format!("Exported {} {what}.", count(ids.len(), "session")));
+    report
+        .conclusion()
+        .iter()
+        .filter(|_| shape != Shape::Bundle)
+        .for_each(|it| output::progress(it));
     report.problems.iter().for_each(|it| output::error(it));
-    Ok(super::verdict(report.problems.is_empty()))
+    if !compliance.findings.is_empty() {
+        output::progress(&compliance.verdict());
+    }
+    Ok(super::verdict(report.problems.is_empty() && (compliance.passed || !is_checked)))
+}
+
+pub fn require_new(file: &Path) -> Result<(), UsageError> {
+    match file.symlink_metadata() {
+        Ok(_) => Err(UsageError(format!("{} exists; choose another name", file.display()))),
+        Err(_) => Ok(()),
+    }
 }
 
 /// The file appears whole or not at all, readable by its owner alone, and replaces nothing.
 #[expect(clippy::disallowed_methods, reason = "writes the file that a person named")]
-fn write(
+pub fn write(
     file: Option<&Path>,
     fill: impl FnOnce(&mut dyn Write) -> Result<(), Failure>,
 ) -> Result<(), Failure> {

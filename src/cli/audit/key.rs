@@ -9,7 +9,7 @@ use vouchsafe_broker::journal::{PublicKey, Rotation, Store};
 
 use super::args::KeyAction;
 use crate::cli::exit::{Exit, Failure};
-use crate::cli::output::Format;
+use crate::cli::output::{self, Format};
 use crate::config::UsageError;
 use crate::views::row;
 
@@ -24,7 +24,12 @@ struct Shown {
 struct Rotated(Rotation);
 
 #[expect(clippy::disallowed_methods, reason = "changes the signing key, at the person's command")]
-pub fn run(store: &Store, action: Option<KeyAction>, format: Format) -> Result<Exit, Failure> {
+pub fn run(
+    store: &Store,
+    action: Option<KeyAction>,
+    pem: bool,
+    format: Format,
+) -> Result<Exit, Failure> {
     let public_key = match action {
         // A new key would not verify the journals of a lost one.
         None if store.sessions()?.is_empty() => store.ensure_key()?,
@@ -42,6 +47,9 @@ pub fn run(store: &Store, action: Option<KeyAction>, format: Format) -> Result<E
             return Ok(super::verdict(rotated.0.left.is_empty()));
         }
     };
+    if pem {
+        return Ok(output::out(&public_key.to_pem()).map(|()| Exit::Done)?);
+    }
     format.show(&Shown { public_key })
 }
 

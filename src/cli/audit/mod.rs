@@ -1,9 +1,14 @@
 //! `vouchsafe audit`.
 
+pub mod activity;
 pub mod args;
+mod attest;
 mod bar;
+mod blame;
+mod check;
 mod erase;
 mod export;
+mod git;
 mod key;
 mod sources;
 mod witness;
@@ -15,7 +20,7 @@ use vouchsafe_broker::journal::Progress;
 
 use self::args::{Audit, Sources};
 use self::bar::Bar;
-use self::sources::{Found, Opened};
+use self::sources::Opened;
 use super::exit::{Exit, Failure};
 use super::interactive::mode;
 use super::output::{self, Format};
@@ -24,19 +29,28 @@ use crate::outbox::Health;
 use crate::session::Launch;
 use crate::tui::draw::Mode;
 use crate::views::Verified;
-use crate::views::audit::{Candidate, Replay, Replays, Roster, Survey, Testimony, WithWitness};
+use crate::views::audit::{Found, Replay, Replays, Survey, Testimony, WithWitness, for_each};
 
 pub fn run(place: &Launch, command: Audit, format: Format, plain: bool) -> Result<Exit, Failure> {
     match command {
-        Audit::Verify { sources, witness } => {
+        Audit::Verify { sources, attestation: Some(file), base, .. } => {
+            attest::verify(place, &file, &sources, base.as_deref(), format)
+        }
+        Audit::Verify { sources, witness, .. } => {
             let is_rich = format == Format::Text && mode(plain, &place.env) == Mode::Rich;
             verify(place, &sources, &witness, format, is_rich.then(Bar::on_a_terminal).flatten())
         }
+        Audit::Check { sources, standard } => {
+            let compliance = check::run(place, &sources, &standard)?.compliance;
+            format.show(&compliance).map(|_| verdict(compliance.passed))
+        }
+        Audit::Blame { file, bundles } => blame::run(place, &file, bundles, format),
+        Audit::Attest { range, output } => attest::sign(place, &range, &output, format),
         Audit::Flush => flush(place, format),
         Audit::Replay { sources, policy } => replay(place, &sources, policy.as_deref(), format),
         Audit::Export(flags) => export::run(place, flags, format),
         Audit::Erase(flags) => erase::run(place, &flags, format),
-        Audit::Key { action } => key::run(&place.dirs.store(), action, format),
+        Audit::Key { action, pem } => key::run(&place.dirs.store(), action, pem, format),
     }
 }
 
@@ -60,12 +74,12 @@ fn verify(
     format: Format,
     bar: Option<Arc<dyn Progress>>,
 ) -> Result<Exit, Failure> {
-    if sources.bundle.is_some() && sources.sessions.session.is_some() {
+    if sources.bundles.bundle.is_some() && sources.sessions.session.is_some() {
         return Err(UsageError("a bundle is verified whole; leave out --session".into()).into());
     }
     // Before the journals, which may grow meanwhile.
     let heads = (!witnesses.is_empty()).then(|| witness::heads(witnesses)).transpose()?;
-    if sources.bundle.is_none() && sources.sessions.all {
+    if sources.bundles.bundle.is_none() && sources.sessions.all {
         // To a witness, a store with no session left is a finding.
         if heads.is_none() {
             sources::ids(place, &sources.sessions)?;
@@ -77,17 +91,12 @@ fn verify(
         return conclude(survey.verified, survey, heard.transpose()?, format);
     }
     let opened = Opened::reporting(place, sources, bar.clone())?;
-    if let (Some(fleet), Some(key)) = (&opened.fleet, &sources.key) {
-        let signers = witness::fleet(fleet, &Roster::load(key)?);
-        let heard = heads.map(|heads| Testimony::of(&heads, signers));
+    let heard = heads.map(|heads| witness::testimony(place, sources, &opened, heads));
+    if let Some(fleet) = &opened.fleet {
         return conclude(fleet.verified, fleet, heard.transpose()?, format);
     }
     let Found { store, id, .. } = &opened.sessions[0];
     let verified = Verified::check(&store.clone().reporting(bar), id)?;
-    let heard = heads.map(|mut heads| {
-        heads.retain(|head| head.session == *id);
-        Testimony::of(&heads, witness::local(store, vec![id.clone()])?)
-    });
     conclude(verified.verified, verified, heard.transpose()?, format)
 }
 
@@ -108,17 +117,24 @@ fn replay(
     policy: Option<&str>,
     format: Format,
 ) -> Result<Exit, Failure> {
-    let ground = place.dirs.ground(place.workspace.clone());
-    let candidate = policy.map(|name| Candidate::load(name, name.as_ref(), &ground)).transpose()?;
+    let candidate = policy.map(|name| check::candidate(place, name)).transpose()?;
     let opened = Opened::of(place, sources)?;
-    let each = opened.sessions.iter().map(|it| Replay::of(&it.store, &it.id, candidate.as_ref()));
-    let mut replays: Replays = each.collect::<Result<_, _>>()?;
+    let mut replays =
+        Replays::from_iter(for_each(&opened.sessions, |it| Replay::of(it, candidate.as_ref()))?);
     let problems = opened.problems();
     problems.iter().for_each(|it| output::error(it));
     replays.consistent &= problems.is_empty();
     match &replays.sessions[..] {
-        [one] if !sources.sessions.all && sources.bundle.is_none() => format.show(one)?,
+        [one] if !sources.sessions.all && sources.bundles.bundle.is_none() => {
+            let error = one.error.clone().or(problems.into_iter().next());
+            format.show(&Replay { consistent: replays.consistent, error, ..one.clone() })?
+        }
         _ => format.show(&replays)?,
     };
+    if format == Format::Text {
+        output::progress(
+            "That is by the policy that each session had. `audit check --policy FILE` holds them to yours.",
+        );
+    }
     Ok(verdict(replays.consistent))
 }

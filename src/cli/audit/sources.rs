@@ -1,36 +1,44 @@
 //! Finds the sessions that an audit is about: this machine's, or those in bundles.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use vouchsafe_broker::journal::{Bundle, Progress, Store};
+use vouchsafe_broker::journal::{Bundle, Ledger, Progress, RefusedLaunch, Store};
 
-use super::args::{Sessions, Sources};
+use super::args::{Bundles, Sessions, Sources};
 use crate::cli::args::Which;
 use crate::cli::exit::Failure;
 use crate::config::UsageError;
 use crate::session::Launch;
-use crate::views::audit::{Fleet, Machine, Roster};
-
-pub struct Found {
-    pub store: Store,
-    pub id: String,
-    /// Its machine's name on the roster.
-    pub machine: Option<String>,
-}
+use crate::views::audit::{Fleet, Found, Machine, Peers, Roster};
 
 pub struct Opened {
     pub sessions: Vec<Found>,
     pub fleet: Option<Fleet>,
-    /// The sessions that this machine's ledger lists and that are gone, if all were asked for.
-    missing: Vec<String>,
+    /// What this machine's ledger says of the sessions that were asked for.
+    ledger: Ledger,
+    /// They were all asked for, so the ledger itself must be sound.
+    needs_ledger: bool,
     _unpacked: Option<tempfile::TempDir>,
 }
 
 impl Opened {
     pub fn of(place: &Launch, sources: &Sources) -> Result<Self, Failure> {
+        let mut opened = Self::unchecked(place, sources)?;
+        if opened.fleet.is_none() {
+            let is_wanted =
+                |id: &str| sources.sessions.all || opened.sessions.iter().any(|it| it.id == id);
+            opened.ledger = local(place, sources)?.ledger_for(is_wanted)?;
+            opened.needs_ledger = sources.sessions.all;
+        }
+        Ok(opened)
+    }
+
+    /// This machine's sessions are not set against its ledger. Those in bundles are.
+    pub fn unchecked(place: &Launch, sources: &Sources) -> Result<Self, Failure> {
         Self::reporting(place, sources, None)
     }
 
@@ -40,19 +48,37 @@ impl Opened {
         sources: &Sources,
         progress: Option<Arc<dyn Progress>>,
     ) -> Result<Self, Failure> {
-        if let (Some(path), Some(key)) = (&sources.bundle, &sources.key) {
-            return Self::unpack(
-                path,
-                &Roster::load(key)?,
-                sources.sessions.session.as_deref(),
-                progress,
-            );
+        if let Bundles { bundle: Some(path), key: Some(key) } = &sources.bundles {
+            let only = sources.sessions.session.as_deref();
+            return Self::unpack(path, &Roster::load(key)?, only, progress);
         }
-        let store = local(place, sources)?;
-        let found = |id| Found { store: store.clone(), id, machine: None };
-        let sessions = ids(place, &sources.sessions)?.into_iter().map(found).collect();
-        let missing = if sources.sessions.all { store.ledger()?.missing } else { Vec::new() };
-        Ok(Self { sessions, fleet: None, missing, _unpacked: None })
+        let ids = ids(place, &sources.sessions)?;
+        Self::on_this_machine(local(place, sources)?, ids)
+    }
+
+    pub fn on_this_machine(store: Store, ids: Vec<String>) -> Result<Self, Failure> {
+        // Reading the key for each of thousands of sessions would take longer than verifying them.
+        let store =
+            if ids.is_empty() { store } else { store.clone().trusting(store.public_key()?) };
+        let peers =
+            Arc::new(Peers::new(store.sessions()?.into_iter().map(|id| (id, store.clone())), true));
+        let found =
+            |id| Found { store: store.clone(), id, machine: None, peers: Arc::clone(&peers) };
+        Ok(Self::new(ids.into_iter().map(found).collect(), None, None))
+    }
+
+    fn new(
+        sessions: Vec<Found>,
+        fleet: Option<Fleet>,
+        unpacked: Option<tempfile::TempDir>,
+    ) -> Self {
+        Self {
+            sessions,
+            fleet,
+            ledger: Ledger::default(),
+            needs_ledger: false,
+            _unpacked: unpacked,
+        }
     }
 
     #[expect(clippy::disallowed_methods, reason = "reads the bundles that a person named")]
@@ -77,7 +103,9 @@ impl Opened {
         });
         let fleet = Fleet::of(bundles, roster, whole)?;
         let mut sessions = Vec::new();
-        for Machine { name, sessions: held, bundles, .. } in &fleet.machines {
+        for machine @ Machine { name, sessions: held, bundles, .. } in &fleet.machines {
+            let stores = held.iter().map(|(id, (store, _))| (id.clone(), store.clone()));
+            let peers = Arc::new(Peers::new(stores, machine.is_whole()));
             // A bare key is no name.
             let named =
                 bundles.iter().all(|it| !it.public_key.to_string().eq_ignore_ascii_case(name));
@@ -86,18 +114,44 @@ impl Opened {
                 store: store.clone(),
                 id: id.clone(),
                 machine: named.then(|| name.clone()),
+                peers: Arc::clone(&peers),
             }));
         }
         if let Some(id) = only.filter(|_| sessions.is_empty() && fleet.verified) {
             return Err(UsageError(format!("{} holds no session {id}", path.display())).into());
         }
-        Ok(Self { sessions, fleet: Some(fleet), missing: Vec::new(), _unpacked: Some(unpacked) })
+        Ok(Self::new(sessions, Some(fleet), Some(unpacked)))
     }
 
     /// What is wrong with the collection, beyond each session's own journal.
     pub fn problems(&self) -> Vec<String> {
-        let gone = self.missing.iter().map(|id| format!("{id} is in the ledger, but is gone"));
-        self.fleet.iter().flat_map(Fleet::problems).chain(gone).collect()
+        let Ledger { missing, rolled_back, verification, .. } = &self.ledger;
+        let gone = missing.iter().map(|id| format!("{id} is in the ledger, but is gone"));
+        let rolled_back = rolled_back.iter().map(|(id, damage)| format!("{id}: {damage}"));
+        let unsound = match verification {
+            _ if !self.needs_ledger => None,
+            Some(found) => found.damage.map(|damage| format!("the ledger: {damage}")),
+            None => Some("the ledger is missing".to_owned()),
+        };
+        self.fleet
+            .iter()
+            .flat_map(Fleet::problems)
+            .chain(gone)
+            .chain(rolled_back)
+            .chain(unsound)
+            .collect()
+    }
+
+    /// By machine.
+    pub fn refused_launches(&self) -> BTreeMap<String, Vec<RefusedLaunch>> {
+        let machines = self.fleet.iter().flat_map(|it| &it.machines);
+        let mut all: BTreeMap<_, _> =
+            machines.map(|it| (it.name.clone(), it.refused_launches.clone())).collect();
+        all.entry(vouchsafe_common::env::host_name())
+            .or_default()
+            .extend(self.ledger.refused.clone());
+        all.retain(|_, launches| !launches.is_empty());
+        all
     }
 }
 
@@ -111,7 +165,7 @@ fn listing(folder: &Path) -> io::Result<Vec<PathBuf>> {
 
 /// This machine's store, trusting the key that was given or else its own.
 pub fn local(place: &Launch, sources: &Sources) -> Result<Store, Failure> {
-    let Some(given) = &sources.key else { return Ok(place.dirs.store()) };
+    let Some(given) = &sources.bundles.key else { return Ok(place.dirs.store()) };
     match Roster::load(given)?.keys()[..] {
         [key] => Ok(place.dirs.store().trusting(key)),
         _ => Err(UsageError("a roster of several keys needs --bundle".to_owned()).into()),
@@ -125,7 +179,7 @@ pub fn ids(place: &Launch, Sessions { session, all }: &Sessions) -> Result<Vec<S
         return crate::cli::on_session(place, Which { session: session.clone() }, exists);
     }
     let ids = store.sessions()?;
-    if ids.is_empty() && store.ledger()?.sessions.is_empty() {
+    if ids.is_empty() && store.ledger().map(|it| it.sessions.is_empty() && it.refused.is_empty())? {
         return Err(UsageError(format!("{} holds no session yet", place.dirs.state)).into());
     }
     Ok(ids)

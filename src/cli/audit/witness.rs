@@ -8,8 +8,12 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use vouchsafe_broker::journal::{HeadLine, Store};
 
+use super::args::Sources;
+use super::sources::Opened;
+use crate::cli::exit::Failure;
 use crate::config::UsageError;
-use crate::views::audit::{Fleet, Roster, Signer};
+use crate::session::Launch;
+use crate::views::audit::{Fleet, Roster, Signer, Testimony};
 
 const START: &[u8] = br#"{"session":""#;
 /// A head is never longer.
@@ -62,16 +66,42 @@ fn scan(path: &Path, mut found: impl FnMut(HeadLine)) -> io::Result<()> {
     Ok(())
 }
 
-pub fn local(store: &Store, ids: Vec<String>) -> vouchsafe_broker::journal::Result<Vec<Signer>> {
-    let sessions = ids.into_iter().map(|id| (id, store.clone())).collect();
-    Ok(vec![Signer { keys: vec![store.public_key()?], sessions, store: Some(store.clone()) }])
+/// Sets the sessions that were opened against these heads.
+pub fn testimony(
+    place: &Launch,
+    sources: &Sources,
+    opened: &Opened,
+    mut heads: Vec<HeadLine>,
+) -> Result<Testimony, Failure> {
+    let is_all =
+        sources.sessions.all || opened.fleet.is_some() && sources.sessions.session.is_none();
+    heads.retain(|head| is_all || opened.sessions.iter().any(|it| it.id == head.session));
+    let signers = match (&opened.fleet, &sources.bundles.key) {
+        (Some(bundled), Some(key)) => fleet(bundled, &Roster::load(key)?),
+        _ => local(
+            &super::sources::local(place, sources)?,
+            opened.sessions.iter().map(|it| it.id.clone()).collect(),
+        )?,
+    };
+    Ok(Testimony::of(&heads, signers)?)
 }
 
-pub fn fleet(fleet: &Fleet, roster: &Roster) -> Vec<Signer> {
+pub fn local(store: &Store, ids: Vec<String>) -> vouchsafe_broker::journal::Result<Vec<Signer>> {
+    let sessions = ids.into_iter().map(|id| (id, store.clone())).collect();
+    Ok(vec![Signer {
+        keys: vec![store.public_key()?],
+        sessions,
+        store: Some(store.clone()),
+        exported: None,
+    }])
+}
+
+fn fleet(fleet: &Fleet, roster: &Roster) -> Vec<Signer> {
     let each = fleet.machines.iter().map(|machine| Signer {
         keys: roster.keys_of(&machine.name),
         sessions: machine.sessions.iter().map(|(id, it)| (id.clone(), it.0.clone())).collect(),
         store: None,
+        exported: machine.exported(),
     });
     each.collect()
 }

@@ -33,6 +33,7 @@ use crate::tools::Category;
 const MAX_CALLS: usize = 64;
 
 pub fn run(launch: &Launch, tainted: bool) -> Result<Exit, Failure> {
+    launch.admit_managed_files()?;
     let settings = launch.settings()?;
     let stop = Cancel::new()?;
     let stopping = stop.clone();

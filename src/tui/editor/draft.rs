@@ -6,6 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use unicode_segmentation::UnicodeSegmentation;
 
+use crate::config::{Run, text_of_runs};
+
 /// A paste with more characters or lines than these is one chip.
 const CHIP_CHARS: usize = 1_000;
 const CHIP_LINES: usize = 10;
@@ -56,14 +58,7 @@ pub fn text(units: &[Unit]) -> String {
 
 /// A line as it was entered.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct HistoryEntry(Vec<Run>);
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Run {
-    Typed(String),
-    Pasted(String),
-}
+pub struct HistoryEntry(pub Vec<Run>);
 
 impl HistoryEntry {
     pub(super) fn of(units: &[Unit]) -> Self {
@@ -82,7 +77,7 @@ impl HistoryEntry {
     }
 
     pub fn text(&self) -> String {
-        self.0.iter().map(|(Run::Typed(text) | Run::Pasted(text))| text.as_str()).collect()
+        text_of_runs(&self.0)
     }
 }
 

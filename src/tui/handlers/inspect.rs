@@ -10,7 +10,7 @@ use crate::tui::Line;
 use crate::tui::cards::{Fold, Pen};
 use crate::tui::draw::{Mode, PagerRow, Role, wrap};
 use crate::tui::menu::{Opens, Start};
-use crate::views::{Activity, Evidence, Item, LABEL_WIDTH, Receipts, Row, Stored};
+use crate::views::{Activity, Evidence, Item, LABEL_WIDTH, Order, Receipts, Row, Stored};
 
 /// How many rows `/activity` shows of a long journal.
 const RECENT_ROWS: usize = 500;
@@ -50,6 +50,10 @@ impl App {
     }
 
     pub(super) fn activity(&mut self, filter: &str) -> Done {
+        let (order, filter) = match first_word(filter) {
+            (word, rest) if word == "--in-order" => (Order::AsTheyHappened, rest),
+            _ => (Order::ByClass, filter),
+        };
         let recent = Activity::recent(&self.launch.dirs.store(), &self.session.id, RECENT_ROWS)?;
         // A number asks for one record, which may be older than these.
         let is_older = |it: &Activity| {
@@ -59,6 +63,7 @@ impl App {
             Some(recent) => recent,
             None => Activity::of(&self.stored()?, 0),
         };
+        let activity = Activity { order, ..activity };
         let pen = self.feed.pen;
         if let Some(row) = activity.records.iter().find(|row| filter.parse() == Ok(row.sequence)) {
             return self.show_evidence(row);

@@ -7,6 +7,13 @@ use vouchsafe_common::text::{Inert, count};
 use super::{Activity, Class, Completeness, Partial, Row};
 use crate::views::token;
 
+/// How the rows of a round are listed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    ByClass,
+    AsTheyHappened,
+}
+
 impl Activity {
     /// The lines of the text form, each with the row that it shows.
     pub fn lines(&self) -> Vec<(String, Option<&Row>)> {
@@ -22,6 +29,17 @@ impl Activity {
             let heading =
                 format!("{}, from {:.0}", name.as_deref().unwrap_or(unnamed), round[0].timestamp);
             lines.extend([(String::new(), None), (heading, None)]);
+            if self.order == Order::AsTheyHappened {
+                for row in round {
+                    let time = row.timestamp.strftime("%H:%M:%S");
+                    let mut start = format!("  {time} {:<10}", token(&row.operation_class));
+                    for line in row.to_string().lines() {
+                        lines.push((format!("{start}{line}"), Some(row)));
+                        start = " ".repeat(start.len());
+                    }
+                }
+                continue;
+            }
             let mut rows: Vec<_> = round.iter().collect();
             rows.sort_by_key(|row| row.operation_class);
             for class in rows.chunk_by(|one, next| one.operation_class == next.operation_class) {

@@ -56,13 +56,18 @@ impl Candidate {
         Ok(Self { origin, text: Some(text) })
     }
 
+    /// `None` if one of its paths cannot be made absolute from there.
+    pub(super) fn layer(&self, ground: &Ground) -> Option<Layer> {
+        match &self.text {
+            Some(text) => Layer::parse(text, LayerKind::User, &self.origin, ground).ok(),
+            None => Layer::preset(&self.origin, ground),
+        }
+    }
+
     /// It takes the place of the user's file and of `--policy`. The project's file, the ceiling
     /// and what was typed in the session stay.
     fn replace(&self, recorded: &Policy, ground: &Ground) -> Policy {
-        let own = match &self.text {
-            Some(text) => Layer::parse(text, LayerKind::User, &self.origin, ground).ok(),
-            None => Layer::preset(&self.origin, ground),
-        };
+        let own = self.layer(ground);
         let stays = |it: &&Layer| {
             !it.from_flag && matches!(it.kind, LayerKind::Project | LayerKind::Managed)
         };
@@ -108,17 +113,15 @@ impl Comparison {
 
     fn add(&mut self, state: &State, line: &Line, ruling: &Ruling) {
         let mut request = ruling.request.clone();
-        let text = line.text(part::SUMMARY);
         let policy = &state.authority.policy;
         if let Action::Command(facts) | Action::OutsideSandbox(facts) | Action::Shell(facts) =
             &mut request.action
         {
-            // Only for these is the summary the command line.
-            let whole = ["bash", "run", "shell", "check"].contains(&request.tool.as_str());
-            let script = Script::parse(text.as_deref().filter(|_| whole).unwrap_or_default());
+            let text = command_line(line, ruling);
+            let script = Script::parse(text.as_deref().unwrap_or_default());
             let mut rules = policy.layers.iter().flat_map(|layer| &layer.rules);
             let about_words = rules.any(|(_, rule)| rule.is_about_words());
-            if about_words && !(whole && text.is_some()) {
+            if about_words && text.is_none() {
                 return self.undetermined.push(line.seq);
             }
             let CommandFacts { matches, might_match, allowed_by, .. } =
@@ -139,6 +142,12 @@ impl Comparison {
             });
         }
     }
+}
+
+/// Only for these tools is the summary the command line.
+pub(super) fn command_line(line: &Line, ruling: &Ruling) -> Option<String> {
+    let is_whole = ["bash", "run", "shell", "check"].contains(&ruling.request.tool.as_str());
+    line.text(part::SUMMARY).filter(|_| is_whole)
 }
 
 pub(super) fn summary(line: &Line, ruling: &Ruling, workspace: &AbsPath) -> String {

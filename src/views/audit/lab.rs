@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -12,6 +13,7 @@ use vouchsafe_policy::Verdict;
 
 use super::candidate::Difference;
 use super::{Candidate, Replay};
+use super::{Found, Peers};
 use crate::history::{Header, Record, Who, part};
 use crate::views::{Stored, row};
 
@@ -68,8 +70,11 @@ impl Trial {
         let mut decisions = 0;
         let mut undetermined = 0;
         let latest = &ids[ids.len().saturating_sub(MAX_SESSIONS)..];
+        let peers = Arc::new(Peers::new(ids.iter().map(|id| (id.clone(), store.clone())), true));
         for id in latest {
-            let replay = Replay::of(store, id, Some(candidate))?;
+            let peers = Arc::clone(&peers);
+            let found = Found { store: store.clone(), id: id.clone(), machine: None, peers };
+            let replay = Replay::of(&found, Some(candidate))?;
             if let Some(found) = replay.candidate.filter(|_| replay.consistent) {
                 decisions += replay.decisions;
                 undetermined += found.undetermined.len();

@@ -1,17 +1,31 @@
-//! What an auditor asks of journals: that they are whole, that they followed policy, and a report.
+//! What an auditor asks of journals: that they are whole, that they followed policy, who wrote a
+//! line, and a report.
 
+mod access;
+pub mod attestation;
+pub mod blame;
 mod candidate;
+mod check;
+mod conditions;
 mod editor;
+mod found;
 mod html;
+mod inheritance;
 mod lab;
 mod plugins;
 mod replay;
 mod report;
+mod sheet;
 mod survey;
 mod threads;
 mod witness;
+mod words;
 
 pub use candidate::{Candidate, Comparison};
+pub use check::{Compliance, Standard};
+pub use conditions::ManagedPolicy;
+pub use found::{Found, for_each};
+pub use inheritance::Peers;
 pub use lab::{Pair, Trial};
 pub use replay::{Replay, Replays};
 pub use report::{Filter, Report};

@@ -7,7 +7,7 @@ use vouchsafe_policy::AbsPath;
 
 use serde::Serialize;
 use vouchsafe_broker::JournalError;
-use vouchsafe_broker::journal::{Entry, Head, Store};
+use vouchsafe_broker::journal::{Entry, Head};
 use vouchsafe_broker::record::OwnRule;
 use vouchsafe_common::text::{Inert, count};
 use vouchsafe_policy::{
@@ -16,10 +16,9 @@ use vouchsafe_policy::{
 };
 
 use super::editor::Editor;
-use super::{Candidate, Comparison, plugins};
-use crate::history::{
-    JobMark, Label, Outcome, Record, Resolution, Ruling, State, Status, Who, part,
-};
+use super::inheritance::{Source, is_binding, widens};
+use super::{Candidate, Comparison, Found, Peers, plugins};
+use crate::history::{JobMark, Label, Outcome, Record, Resolution, Ruling, Status, Who, part};
 use crate::views::{Stored, row, token};
 
 /// Tools that can succeed with no decision, as they touch only what the session already holds.
@@ -41,9 +40,17 @@ pub struct Replay {
     pub grants: usize,
     /// Of the grants, those kept in an earlier session or lent to a side conversation.
     pub inherited: usize,
+    pub sources: Vec<Inherited>,
     pub findings: Vec<Finding>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub candidate: Option<Comparison>,
+}
+
+/// An inherited grant that gives something, and where a person made it.
+#[derive(Clone, Debug, Serialize)]
+pub struct Inherited {
+    pub sequence: u64,
+    pub source: Option<Source>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -66,26 +73,29 @@ pub enum Problem {
 
 impl Replay {
     /// A journal that cannot be believed gives a replay that says so.
-    pub fn of(
-        store: &Store,
-        id: &str,
-        candidate: Option<&Candidate>,
-    ) -> Result<Self, JournalError> {
-        let stored = Stored::read_parts(store, id, |_, name| name == part::SUMMARY)?;
-        let mut replay = Self { session_id: id.to_owned(), head: stored.head, ..Self::default() };
-        if let Err(error) = stored.state() {
-            return Ok(Self { error: Some(error.to_string()), ..replay });
-        }
-        let mut lines = stored.lines();
-        let Some(mut state) = State::fold(id, lines.next().map(|(_, line)| line)) else {
-            return Ok(replay);
+    pub fn of(found: &Found, candidate: Option<&Candidate>) -> Result<Self, JournalError> {
+        let wanted =
+            |_: &_, name: &str| is_binding(name) || candidate.is_some() && name == part::SUMMARY;
+        let stored = Stored::read_parts(&found.store, &found.id, wanted)?;
+        let replay = Self::of_stored(&stored, &found.peers);
+        let candidate = candidate.filter(|_| replay.error.is_none());
+        Ok(Self { candidate: candidate.map(|it| it.compare(&stored)), ..replay })
+    }
+
+    pub(super) fn of_stored(stored: &Stored, peers: &Peers) -> Self {
+        let mut replay =
+            Self { session_id: stored.id.clone(), head: stored.head, ..Self::default() };
+        let mut state = match stored.first_state() {
+            Ok(state) => state,
+            Err(error) => return Self { error: Some(error.to_string()), ..replay },
         };
+        let parent = state.side_of.as_ref().and_then(|parent| peers.parent_of(&stored.id, parent));
         let mut allowed = HashMap::<_, Vec<_>>::new();
         let mut ended = HashSet::new();
         let mut declared = Vec::new();
         let mut delegations = super::threads::Delegations::default();
         let mut editor = Editor::default();
-        for (entry, line) in lines {
+        for (entry, line) in stored.lines().skip(1) {
             let found = match &line.record {
                 Record::Decision(ruling) => {
                     replay.decisions += 1;
@@ -138,8 +148,22 @@ impl Replay {
                     replay.grants += 1;
                     let lent = state.side_of.is_some() && is_lent(by, change);
                     replay.inherited += usize::from(*by == Who::Kept || lent);
-                    let detail = || format!("{by} cannot make this change: {}", entry.body);
-                    (!lent && !may_grant(by, change)).then(|| (Problem::UntracedGrant, detail()))
+                    let untraced = |why: &str| {
+                        Some((Problem::UntracedGrant, format!("{why}: {}", entry.body)))
+                    };
+                    if !lent && !may_grant(by, change) {
+                        untraced(&format!("{by} cannot make this change"))
+                    } else if *by == Who::Kept || lent && widens(change) {
+                        let source = match lent {
+                            true => parent.as_ref().and_then(|it| it.source_of(change)),
+                            false => peers.source_of_kept(&state.authority.ground.workspace, line),
+                        };
+                        let is_baseless = source.is_none() && peers.is_whole;
+                        replay.sources.push(Inherited { sequence: line.seq, source });
+                        untraced("no session has a person's act for this").filter(|_| is_baseless)
+                    } else {
+                        None
+                    }
                 }
                 _ => None,
             };
@@ -150,8 +174,14 @@ impl Replay {
             editor.follow(&line.record);
         }
         replay.consistent = replay.findings.is_empty();
-        replay.candidate = candidate.map(|it| it.compare(&stored));
-        Ok(replay)
+        replay
+    }
+
+    /// The inherited grants whose sources are in no journal at hand.
+    pub fn unfollowed(&self) -> impl Iterator<Item = u64> {
+        let is_found = |seq| self.findings.iter().any(|it| it.sequence == seq);
+        let unknown = self.sources.iter().filter(|it| it.source.is_none());
+        unknown.map(|it| it.sequence).filter(move |seq| !is_found(*seq))
     }
 }
 
@@ -346,6 +376,10 @@ impl fmt::Display for Replay {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.error, self.findings.len()) {
             (Some(error), _) => writeln!(to, "FAILED: {}.", Inert::line(error))?,
+            (None, 0) if self.unfollowed().next().is_some() => writeln!(
+                to,
+                "Consistent as far as it can be followed: the source of a grant is not at hand."
+            )?,
             (None, 0) => writeln!(
                 to,
                 "Consistent: each verdict follows, each effect was allowed, each grant is traced."
@@ -356,6 +390,11 @@ impl fmt::Display for Replay {
         row(to, "Decisions", [self.decisions])?;
         row(to, "Effects", [self.effects])?;
         row(to, "Grants", [format!("{}, {} inherited", self.grants, self.inherited)])?;
+        let traced = |Inherited { sequence, source }: &Inherited| match source {
+            Some(it) => format!("{sequence} from record {} of {}", it.sequence, it.session_id),
+            None => format!("{sequence} from an unknown source"),
+        };
+        row(to, "Inherited", self.sources.iter().map(traced))?;
         let said = |it: &Finding| format!("{} {}: {}", it.sequence, token(&it.problem), it.detail);
         row(to, "Findings", self.findings.iter().map(said))?;
         self.candidate.iter().try_for_each(|it| write!(to, "{it}"))
@@ -389,6 +428,10 @@ impl fmt::Display for Replays {
         let failed = self.sessions.iter().filter(|it| !it.consistent).count();
         let decisions = count(self.sessions.iter().map(|it| it.decisions).sum(), "decision");
         let sessions = count(self.sessions.len(), "session");
+        let unfollowed: usize = self.sessions.iter().map(|it| it.unfollowed().count()).sum();
+        if unfollowed > 0 {
+            writeln!(to, "The source of {} is not at hand.", count(unfollowed, "inherited grant"))?;
+        }
         let verdict = if self.consistent { "Consistent" } else { "FAILED" };
         writeln!(to, "{verdict}: {decisions} replayed in {sessions}, of which {failed} failed.")
     }

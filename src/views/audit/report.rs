@@ -1,27 +1,22 @@
 //! The rows of `audit export`: activity across sessions, with the files, hosts and cost of each.
 
-use std::collections::{BTreeSet, HashMap};
-use std::io::{self, Write};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::Serialize;
-use serde_json::Value;
 use vouchsafe_broker::JournalError;
-use vouchsafe_broker::journal::{Head, PublicKey, Store};
+use vouchsafe_broker::journal::{Head, PublicKey};
 use vouchsafe_broker::workspace::Aftermath;
-use vouchsafe_common::text::{Inert, inert_json};
+use vouchsafe_common::paths::without_dots;
 use vouchsafe_policy::Action;
 
-use crate::history::{Header, Line, Record, Resolution, part};
+use super::Found;
+use super::access::{Access, Calls, Files};
+use super::conditions::{Conditions, Model};
+use super::words::Narrator;
+use crate::history::{Header, Line, Protocol, Record, Resolution, State, part};
 use crate::views::{Activity, Row, Stored, token};
-
-const COLUMNS: [&str; 23] = [
-    "machine", "sessionId", "user", "workspace", "sequence", "timestamp", "eventId",
-    "promptRoundId", "operationId", "operationClass", "status", "safeSummary", "detail",
-    "approval", "decidedBy", "rule", "paths", "filesChanged", "hosts", "costUsd",
-    "authorityRevision", "evidenceRef", "completeness",
-];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Filter {
@@ -47,6 +42,7 @@ pub struct Section {
     pub key: PublicKey,
     pub head: Option<Head>,
     pub verified: bool,
+    pub conditions: Conditions,
     pub events: Vec<Event>,
 }
 
@@ -76,20 +72,29 @@ pub struct More {
     /// Changed files that the journal counts but does not name, or no longer.
     pub files_unnamed: usize,
     pub cost_usd: Option<f64>,
+    /// The ids of the commits that it made.
+    pub commits: Vec<String>,
+    /// With a filter on a path: how it came by that text, and who was then sent the conversation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub access: Option<Access>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub sent_to: BTreeSet<String>,
     #[serde(skip)]
     pub replied: bool,
+    /// The model that was asked, if it is a request.
+    #[serde(skip)]
+    pub model: Option<Model>,
+    /// Who decided, in words.
+    #[serde(skip)]
+    pub decider: Option<String>,
 }
 
 impl Report {
-    /// `machine` is its name on a roster. Without one, the name that the session recorded is used.
-    pub fn add(
-        &mut self,
-        store: &Store,
-        id: &str,
-        machine: Option<&str>,
-    ) -> Result<(), JournalError> {
+    pub fn add(&mut self, Found { store, id, machine, .. }: &Found) -> Result<(), JournalError> {
         let stored = Stored::read_parts(store, id, |entry, name| {
-            entry.kind == "prompt" || [part::SUMMARY, part::VOUCH, part::CHANGES].contains(&name)
+            entry.kind == "prompt"
+                || [part::SUMMARY, part::VOUCH, part::CHANGES].contains(&name)
+                || name == part::OPENED && self.filter.path.is_some()
         })?;
         let lines = || stored.entries.iter().filter_map(|(_, line)| line.as_ref());
         let header = lines().next().and_then(|line| match &line.record {
@@ -97,35 +102,45 @@ impl Report {
             _ => None,
         });
         let mut operations = HashMap::new();
-        lines().for_each(|line| gather(&mut operations, line));
+        let mut narrator = Narrator::default();
+        for line in lines() {
+            narrator.follow(line);
+            gather(&mut operations, line, &narrator);
+        }
+        self.filter.path.iter().for_each(|path| trace(&mut operations, &stored, path));
         let of = |field: fn(&Header) -> &str| header.as_ref().map_or("", field).to_owned();
         let events = Activity::of(&stored, 0).records.into_iter().map(|row| Event {
-            machine: machine.map_or_else(|| of(|it| &it.host), str::to_owned),
+            machine: machine.clone().unwrap_or_else(|| of(|it| &it.host)),
             session_id: id.to_owned(),
             user: of(|it| &it.user),
             workspace: of(|it| it.ground.workspace.as_str()),
             more: operations.remove(row.operation_id.as_str()).unwrap_or_default(),
             row,
         });
-        let events: Vec<_> = events.filter(|it| self.filter.passes(it)).collect();
+        let events: Vec<_> = events.filter(|it| self.filter.passes(it, header.as_ref())).collect();
         self.problems.extend(stored.damage.first().map(|damage| format!("{id}: {damage}")));
         if !events.is_empty() {
-            let id = id.into();
-            let key = store.public_key()?;
-            let verified = stored.damage.is_empty();
-            self.sessions.push(Section { id, header, key, head: stored.head, verified, events });
+            self.sessions.push(Section {
+                id: id.clone(),
+                header,
+                key: store.public_key()?,
+                head: stored.head,
+                verified: stored.damage.is_empty(),
+                conditions: Conditions::of(&stored),
+                events,
+            });
         }
         Ok(())
     }
 
     /// Whether [`Self::add`] would give this session a row. None is kept.
-    pub fn chooses(&mut self, store: &Store, id: &str) -> Result<bool, JournalError> {
+    pub fn chooses(&mut self, found: &Found) -> Result<bool, JournalError> {
         // A sound session has a row for its first record.
-        if self.filter == Filter::default() && store.verify(id)?.damage.is_none() {
+        if self.filter == Filter::default() && found.store.verify(&found.id)?.damage.is_none() {
             return Ok(true);
         }
         let before = self.sessions.len();
-        self.add(store, id, None)?;
+        self.add(found)?;
         Ok(!self.sessions.split_off(before).is_empty())
     }
 
@@ -133,29 +148,87 @@ impl Report {
         self.sessions.iter().flat_map(|it| &it.events)
     }
 
-    pub fn write_jsonl(&self, to: &mut dyn Write) -> io::Result<()> {
-        self.events().try_for_each(|it| writeln!(to, "{}", inert_json(&serde_json::to_string(it)?)))
-    }
-
-    pub fn write_csv(&self, to: &mut dyn Write) -> io::Result<()> {
-        write!(to, "{}\r\n", COLUMNS.join(","))?;
-        self.events().try_for_each(|event| {
-            let fields = serde_json::to_value(event)?;
-            let quoted = |name| format!("\"{}\"", cell(&fields[name]).replace('"', "\"\""));
-            write!(to, "{}\r\n", COLUMNS.map(quoted).join(","))
-        })
+    /// What the rows say of the filter's path, in a sentence or two.
+    pub fn conclusion(&self) -> Option<String> {
+        let path = self.filter.path.as_ref()?.display();
+        let recipients = |is_certain: bool| -> BTreeSet<_> {
+            let rows = self
+                .events()
+                .filter(|it| it.more.access.is_some_and(|it| it.is_certain() == is_certain));
+            rows.flat_map(|it| &it.more.sent_to).map(String::as_str).collect()
+        };
+        let certain = recipients(true);
+        let possible = &recipients(false) - &certain;
+        let sentence = |verb: &str, to: BTreeSet<&str>| {
+            (!to.is_empty()).then(|| {
+                format!("Text of {path} {verb} to {}.", Vec::from_iter(to).join(", and to "))
+            })
+        };
+        let sentences = Vec::from_iter(
+            sentence("went", certain).into_iter().chain(sentence("may have gone", possible)),
+        );
+        let none = || format!("No row shows that text of {path} went to a provider.");
+        Some(if sentences.is_empty() { none() } else { sentences.join(" ") })
     }
 }
 
-fn gather<'a>(operations: &mut HashMap<&'a str, More>, line: &'a Line) {
+fn absolute(path: &Path, Header { ground, .. }: &Header) -> PathBuf {
+    without_dots(&ground.workspace.expand(&path.to_string_lossy(), &ground.home))
+}
+
+/// Says of each call how it came by the text of `path`, and who was then sent the conversation.
+fn trace(operations: &mut HashMap<String, More>, stored: &Stored, path: &Path) {
+    let Some(header) = stored.header() else { return };
+    let mut state = State::new(&stored.id, header);
+    let mut calls = Calls::default();
+    // Each, with the last record at which it was sent anything.
+    let mut recipients = BTreeMap::new();
+    let inherited = stored.inherited();
+    for (_, line) in stored.lines() {
+        calls.follow(&state.authority, line);
+        state.apply(line);
+        match &line.record {
+            _ if inherited.contains(&line.seq) => {}
+            Record::Request { provider, host, .. } => {
+                recipients.insert(format!("{provider} at {host}"), line.seq);
+            }
+            Record::Client(client) if client.protocol == Protocol::Mcp => {
+                recipients
+                    .insert("the MCP client, and whatever model that uses".to_owned(), u64::MAX);
+            }
+            _ => {}
+        }
+    }
+    let path = absolute(path, header);
+    for call in calls.iter() {
+        let Some(access) = call.access_to(Files::Beneath(&path)) else { continue };
+        // A fork has one row for all that it copied.
+        let copied = inherited.contains(&call.seq).then(|| format!("seq{}", inherited.end));
+        let more = operations.entry(copied.unwrap_or_else(|| call.operation.clone())).or_default();
+        more.access = Some(more.access.map_or(access, |known| known.min(access)));
+        more.sent_to.extend(
+            recipients.iter().filter(|(_, last)| **last > call.seq).map(|(it, _)| it.clone()),
+        );
+    }
+}
+
+fn gather(operations: &mut HashMap<String, More>, line: &Line, narrator: &Narrator) {
     match &line.record {
+        Record::Request { operation, .. } => {
+            operations.entry(operation.clone()).or_default().model = Model::of(&line.record);
+        }
+        Record::Authority { by, .. } => {
+            operations.entry(format!("seq{}", line.seq)).or_default().decider =
+                Some(narrator.act(by));
+        }
         Record::Reply { operation, cost_usd, .. } => {
-            let more = operations.entry(operation).or_default();
+            let more = operations.entry(operation.clone()).or_default();
             more.cost_usd = *cost_usd;
             more.replied = true;
         }
         Record::Decision(ruling) => {
-            let more = operations.entry(&ruling.operation).or_default();
+            let more = operations.entry(ruling.operation.clone()).or_default();
+            more.decider = Some(narrator.decider(ruling));
             more.detail = line.text(part::SUMMARY);
             let approval = ruling.answer.as_ref().map(|answer| match answer {
                 Resolution::Yes(_) => "yes",
@@ -169,7 +242,8 @@ fn gather<'a>(operations: &mut HashMap<&'a str, More>, line: &'a Line) {
             }
         }
         Record::Outcome(outcome) => {
-            let more = operations.entry(&outcome.operation).or_default();
+            let more = operations.entry(outcome.operation.clone()).or_default();
+            more.commits.extend(outcome.facts.command.iter().flat_map(|it| it.commits.clone()));
             if let Some(account) = line.json::<Aftermath>(part::CHANGES) {
                 more.add_changes(&account);
             } else if let Some(command) = &outcome.facts.command {
@@ -179,7 +253,7 @@ fn gather<'a>(operations: &mut HashMap<&'a str, More>, line: &'a Line) {
             }
         }
         Record::Changes { operation, files_changed, .. } => {
-            let more = operations.entry(operation).or_default();
+            let more = operations.entry(operation.clone()).or_default();
             match line.json(part::CHANGES) {
                 Some(account) => more.add_changes(&account),
                 None => more.files_unnamed += files_changed,
@@ -198,32 +272,16 @@ impl More {
 }
 
 impl Filter {
-    fn passes(&self, Event { row, more, workspace, .. }: &Event) -> bool {
+    fn passes(&self, Event { row, more, .. }: &Event, header: Option<&Header>) -> bool {
         let beneath = |root: &PathBuf| {
-            let root = Path::new(workspace).join(root);
+            let root = header.map_or_else(|| root.clone(), |it| absolute(root, it));
             more.paths.iter().chain(&more.files_changed).any(|it| Path::new(it).starts_with(&root))
         };
         self.since.is_none_or(|since| row.timestamp >= since)
             && self.until.is_none_or(|until| row.timestamp < until)
             && (self.classes.is_empty() || self.classes.contains(&token(&row.operation_class)))
-            && (more.files_unnamed > 0 || self.path.as_ref().is_none_or(beneath))
+            && (more.files_unnamed > 0
+                || more.access.is_some()
+                || self.path.as_ref().is_none_or(beneath))
     }
-}
-
-/// A spreadsheet runs a cell that starts like a formula, and some split cells at a semicolon.
-fn cell(value: &Value) -> String {
-    let text = match value {
-        Value::Null => return String::new(),
-        Value::String(text) => text.clone(),
-        Value::Array(items) => {
-            items.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" | ")
-        }
-        other => return other.to_string(),
-    };
-    let is_formula = |it: &str| {
-        it.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
-    };
-    let text = Inert::line(&text).to_string().replace('\t', " ");
-    let parts = text.split(';').map(|it| if is_formula(it) { format!("'{it}") } else { it.into() });
-    parts.collect::<Vec<_>>().join(";")
 }

@@ -7,7 +7,9 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde::Serialize;
 use vouchsafe_broker::JournalError;
-use vouchsafe_broker::journal::{Bundle, Contents, Damage, Head, PublicKey, Store, Verification};
+use vouchsafe_broker::journal::{
+    Bundle, Contents, Damage, Head, Ledger, PublicKey, RefusedLaunch, Store, Verification,
+};
 use vouchsafe_common::text::{Inert, count};
 
 use crate::config::{UsageError, read_text};
@@ -47,6 +49,7 @@ pub struct Survey {
     pub missing: Vec<String>,
     /// Not in the ledger. A crash as a session starts can cause that, so it is no failure.
     pub unlisted: Vec<String>,
+    pub refused_launches: Vec<RefusedLaunch>,
 }
 
 impl Survey {
@@ -54,15 +57,15 @@ impl Survey {
         let public_key = store.public_key()?;
         let ids = store.sessions()?;
         let listed = store.ledger()?;
-        let sessions = ids.iter().map(|id| Ok(Checked::new(id, store.verify(id)?)));
+        let sessions =
+            ids.iter().map(|id| Ok(Checked::new(id, listed.judge(id, store.verify(id)?))));
         let sessions: Vec<_> = sessions.collect::<Result<_, JournalError>>()?;
         let ledger = listed.verification.map(|it| Checked::new("the ledger", it));
         let verified = sessions.iter().all(|it| it.verified)
             && ledger.as_ref().map_or(sessions.is_empty(), |it| it.verified)
             && listed.missing.is_empty();
-        let missing = listed.missing;
-        let unlisted = listed.unlisted;
-        Ok(Self { verified, public_key, sessions, ledger, missing, unlisted })
+        let Ledger { missing, unlisted, refused: refused_launches, .. } = listed;
+        Ok(Self { verified, public_key, sessions, ledger, missing, unlisted, refused_launches })
     }
 }
 
@@ -82,8 +85,13 @@ impl fmt::Display for Survey {
         let failed = self.sessions.iter().chain(&self.ledger).filter_map(Checked::failure);
         row(to, "Failed", failed.chain(lost))?;
         row(to, "Missing", &self.missing)?;
-        row(to, "Not in the ledger", &self.unlisted)
+        row(to, "Not in the ledger", &self.unlisted)?;
+        row(to, "Refused launches", self.refused_launches.iter().map(refusal))
     }
+}
+
+pub(super) fn refusal(RefusedLaunch { time, user, workspace, why }: &RefusedLaunch) -> String {
+    format!("{time:.0}, {user} in {workspace}: {why}")
 }
 
 /// The keys to trust, each with its machine's name. A machine that has changed its key has several.
@@ -163,6 +171,7 @@ pub struct Machine {
     pub missing_sessions: Vec<String>,
     /// Sessions whose later copy does not go on from the earlier.
     pub rewritten_sessions: Vec<String>,
+    pub refused_launches: Vec<RefusedLaunch>,
     /// The longest copy of each session.
     #[serde(skip)]
     pub sessions: BTreeMap<String, (Store, Option<Head>)>,
@@ -233,11 +242,22 @@ impl Fleet {
 }
 
 impl Machine {
+    /// When its latest bundle was made.
+    pub fn exported(&self) -> Option<Timestamp> {
+        self.bundles.iter().map(|it| it.created).max()
+    }
+
+    /// Whether every session that it had made is at hand.
+    pub fn is_whole(&self) -> bool {
+        self.listed.iter().all(|id| self.sessions.contains_key(id))
+    }
+
     fn add(&mut self, file: String, bundle: &Bundle) -> Result<(), JournalError> {
         let manifest = &bundle.manifest;
+        let ledger = bundle.ledger()?;
         let mut sessions = Vec::new();
         for id in manifest.sessions.keys() {
-            let checked = Checked::new(id, bundle.verify(id)?);
+            let checked = Checked::new(id, ledger.judge(id, bundle.verify(id)?));
             let mut copies = vec![(bundle.store.clone(), checked.head)];
             copies.extend(self.sessions.remove(id));
             copies.sort_by_key(|(_, head)| head.map(|it| it.seq));
@@ -249,8 +269,11 @@ impl Machine {
             self.sessions.extend(copies.pop().map(|longest| (id.clone(), longest)));
             sessions.push(checked);
         }
-        let (listed, ledger) = bundle.ledger()?;
-        self.listed.extend(listed);
+        self.listed.extend(ledger.sessions);
+        // A later ledger goes on from an earlier one.
+        if ledger.refused.len() > self.refused_launches.len() {
+            self.refused_launches = ledger.refused;
+        }
         self.sent_all |= manifest.whole;
         self.bundles.push(Packed {
             file,
@@ -258,7 +281,7 @@ impl Machine {
             created: manifest.created,
             content: manifest.content,
             sessions,
-            ledger: ledger.map(|it| Checked::new("the ledger", it)),
+            ledger: ledger.verification.map(|it| Checked::new("the ledger", it)),
         });
         Ok(())
     }
@@ -286,6 +309,7 @@ impl fmt::Display for Fleet {
                 format!("{}, made {:.0}, {content} content", it.file, it.created)
             };
             row(to, "Bundles", machine.bundles.iter().map(said))?;
+            row(to, "Refused launches", machine.refused_launches.iter().map(refusal))?;
         }
         Ok(())
     }

@@ -1,8 +1,9 @@
 //! `audit verify --witness`: journals set against the heads that a witness kept.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 
+use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use vouchsafe_broker::JournalError;
 use vouchsafe_broker::journal::{Agreement, Head, HeadLine, PublicKey, Store};
@@ -16,7 +17,12 @@ pub struct Signer {
     pub sessions: BTreeMap<String, Store>,
     /// Where its latest ledger is.
     pub store: Option<Store>,
+    /// When those journals were copied, unless they are the machine's own.
+    pub exported: Option<Timestamp>,
 }
+
+/// How far a machine's clock may be ahead of this one's.
+const SKEW: SignedDuration = SignedDuration::from_hours(1);
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -25,18 +31,31 @@ pub struct Testimony {
     heads: usize,
     /// How many it had not. They count for nothing.
     ignored: usize,
-    findings: Vec<Finding>,
-    witnessed: Vec<Witnessed>,
-    unwitnessed: Vec<String>,
+    pub(super) findings: Vec<Finding>,
+    pub(super) witnessed: Vec<Witnessed>,
+    pub(super) unwitnessed: Vec<String>,
+    /// The sessions that began or went on after their machine's latest bundle.
+    pub(super) after_export: BTreeSet<String>,
     retired_keys: Vec<PublicKey>,
 }
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Finding {
-    session_id: String,
+pub(super) struct Finding {
+    pub session_id: String,
     problem: Problem,
-    sequence: u64,
+    pub sequence: u64,
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let what = match self.problem {
+            Problem::Rewritten => "was rewritten at or before",
+            Problem::Truncated => "ends too soon: the witness saw",
+            Problem::Deleted => "is gone: the witness saw it reach",
+        };
+        write!(to, "{} {what} record {}", self.session_id, self.sequence)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -49,12 +68,12 @@ enum Problem {
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Witnessed {
-    session_id: String,
+pub(super) struct Witnessed {
+    pub session_id: String,
     /// The last record that the witness vouches for.
-    through: u64,
+    pub through: u64,
     /// Whether that is the journal's last.
-    whole: bool,
+    pub whole: bool,
 }
 
 impl Testimony {
@@ -62,7 +81,7 @@ impl Testimony {
         let mut testimony = Self::default();
         // No machine can claim another's key as one that it had before.
         let listed: Vec<_> = signers.iter().flat_map(|it| it.keys.clone()).collect();
-        for Signer { keys, sessions, store } in &mut signers {
+        for Signer { keys, sessions, store, .. } in &mut signers {
             let ledger = store.iter().map(|store| store.retired_keys(None));
             let journals = sessions.iter().map(|(id, store)| store.retired_keys(Some(id)));
             for key in ledger.chain(journals).collect::<Result<Vec<_>, _>>()?.concat() {
@@ -75,7 +94,8 @@ impl Testimony {
         let keys =
             signers.iter().enumerate().flat_map(|(n, it)| it.keys.iter().map(move |k| (n, k)));
         let keys: Vec<_> = keys.collect();
-        let mut seen = BTreeMap::<_, Vec<Head>>::new();
+        let mut seen = BTreeMap::<_, Vec<(Head, bool)>>::new();
+        let latest_time = Timestamp::now() + SKEW;
         let mut last = HashMap::new();
         for line in heads {
             // A session's heads mostly share a key, which saves trying the whole roster on each.
@@ -85,11 +105,15 @@ impl Testimony {
                 continue;
             };
             last.insert(&line.session, (signer, key));
-            seen.entry((signer, line.session.as_str())).or_default().push(line.head);
+            // A date in the future would excuse a deletion for as long as it lasted.
+            let times = signers[signer].exported.zip(line.sent);
+            let is_later =
+                times.is_some_and(|(exported, sent)| exported < sent && sent < latest_time);
+            seen.entry((signer, line.session.as_str())).or_default().push((line.head, is_later));
             testimony.heads += 1;
         }
         for (&(signer, id), heads) in &mut seen {
-            heads.sort_by_key(|it| it.seq);
+            heads.sort_by_key(|(head, _)| head.seq);
             testimony.compare(id, signers[signer].sessions.get(id), heads)?;
         }
         for (signer, Signer { sessions, .. }) in signers.iter().enumerate() {
@@ -99,34 +123,46 @@ impl Testimony {
         Ok(testimony)
     }
 
+    /// Each head comes with whether it was sent after the journals were copied.
     fn compare(
         &mut self,
         id: &str,
         store: Option<&Store>,
-        heads: &[Head],
+        heads: &[(Head, bool)],
     ) -> Result<(), JournalError> {
-        let Some(&last) = heads.last() else { return Ok(()) };
         let session_id = id.to_owned();
-        let Some(store) = store else {
-            self.findings.push(Finding {
-                session_id,
-                problem: Problem::Deleted,
-                sequence: last.seq,
-            });
-            return Ok(());
+        // Each head, and after it a record that only shows whether the journal goes on.
+        let pair =
+            |(head, _): &(Head, bool)| [*head, Head { seq: head.seq.saturating_add(1), ..*head }];
+        let asked: Vec<_> = heads.iter().flat_map(pair).collect();
+        let agreement = match store {
+            Some(store) => store.agreement(id, &asked)?,
+            None => vec![Agreement::Shorter; asked.len()],
         };
-        let next = Head { seq: last.seq.saturating_add(1), ..last };
-        let mut agreement = store.agreement(id, &[heads, &[next]].concat())?;
-        let whole = agreement.pop() == Some(Agreement::Shorter);
-        let (problem, sequence) = match agreement.iter().position(|it| *it != Agreement::Holds) {
-            Some(at) if agreement[at] == Agreement::Differs => (Problem::Rewritten, heads[at].seq),
-            Some(_) => (Problem::Truncated, last.seq),
-            None => {
-                self.witnessed.push(Witnessed { session_id, through: last.seq, whole });
-                return Ok(());
+        let mut witnessed = None;
+        let mut lacking = None;
+        for (&(head, is_later), agreement) in heads.iter().zip(agreement.chunks(2)) {
+            match agreement[0] {
+                Agreement::Holds => {
+                    witnessed = Some((head.seq, agreement[1] == Agreement::Shorter))
+                }
+                Agreement::Shorter if is_later => drop(self.after_export.insert(id.to_owned())),
+                Agreement::Shorter => lacking = Some(head.seq),
+                Agreement::Differs => {
+                    let problem = Problem::Rewritten;
+                    self.findings.push(Finding { session_id, problem, sequence: head.seq });
+                    return Ok(());
+                }
             }
-        };
-        self.findings.push(Finding { session_id, problem, sequence });
+        }
+        let problem = if store.is_some() { Problem::Truncated } else { Problem::Deleted };
+        match (lacking, witnessed) {
+            (Some(sequence), _) => self.findings.push(Finding { session_id, problem, sequence }),
+            (None, Some((through, whole))) => {
+                self.witnessed.push(Witnessed { session_id, through, whole })
+            }
+            (None, None) => self.unwitnessed.extend(store.map(|_| session_id)),
+        }
         Ok(())
     }
 
@@ -153,18 +189,20 @@ impl<V: Serialize> Serialize for WithWitness<V> {
 
 impl<V: fmt::Display> fmt::Display for WithWitness<V> {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Testimony { heads, ignored, findings, witnessed, unwitnessed, retired_keys } =
-            &self.testimony;
+        let Testimony {
+            heads,
+            ignored,
+            findings,
+            witnessed,
+            unwitnessed,
+            after_export,
+            retired_keys,
+        } = &self.testimony;
         if !findings.is_empty() {
             writeln!(to, "FAILED: the witness contradicts {}.", count(findings.len(), "session"))?;
-            for Finding { session_id, problem, sequence } in findings {
-                let what = match problem {
-                    Problem::Rewritten => "was rewritten at or before",
-                    Problem::Truncated => "ends too soon: the witness saw",
-                    Problem::Deleted => "is gone: the witness saw it reach",
-                };
-                writeln!(to, "  {} {what} record {sequence}", Inert::line(session_id))?;
-            }
+            findings
+                .iter()
+                .try_for_each(|it| writeln!(to, "  {}", Inert::line(&it.to_string())))?;
             writeln!(to, "\nWithout the witness, the result would be:")?;
         }
         writeln!(to, "{}", self.view)?;
@@ -181,6 +219,7 @@ impl<V: fmt::Display> fmt::Display for WithWitness<V> {
         let said = |it: &Witnessed| format!("{}, up to record {}", it.session_id, it.through);
         row(to, "Witnessed in part", partly.map(said))?;
         row(to, "No witness saw", unwitnessed)?;
+        row(to, "After the export", after_export)?;
         row(to, "Retired keys", retired_keys)
     }
 }

@@ -92,7 +92,7 @@ fn erased_content_is_an_omission() {
     assert_eq!(world.view("context")["omissions"], json!([]));
     let id = world.view("status")["sessionId"].as_str().unwrap().to_owned();
     let (mut writer, _) = Writer::open(&Store::new(world.state.clone()), &id).unwrap();
-    writer.erase(Erase::All, "a test").unwrap();
+    writer.erase(Erase::All, vouchsafe_journal::Eraser::User, "a test").unwrap();
     drop(writer);
     let context = world.view("context");
     assert_eq!(column(&context, "inclusion"), ["erased"; 3]);

@@ -36,7 +36,7 @@ fn erase(world: &World, id: &str) {
     Writer::open(&Store::new(world.state.clone()), id)
         .unwrap()
         .0
-        .erase(Erase::All, "asked for")
+        .erase(Erase::All, vouchsafe_journal::Eraser::User, "asked for")
         .unwrap();
 }
 

@@ -1,6 +1,7 @@
 //! The administrator's files. Each test has a user and mount namespace with an `/etc` of its own,
 //! so the machine's is never touched.
 
+mod audit;
 mod policy;
 mod retention;
 mod settings;

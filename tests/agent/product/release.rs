@@ -109,6 +109,27 @@ fn a_released_session_verifies_replays_and_shows_what_it_showed() {
     }
 }
 
+#[test]
+fn a_released_session_exports_and_is_unknown_where_it_recorded_nothing() {
+    let (world, folder) =
+        released().into_iter().find(|it| it.1.ends_with("0.1.0-workspace")).unwrap();
+    let audit = |words: &[&str]| world.vouchsafe(&[&["audit"], words, &["--all"]].concat());
+    audit(&["export", "-o", "all.tar"]).exits(0);
+    audit(&["export", "--format", "html"]).exits(0).stdout.has("notes.txt");
+    audit(&["export", "--json", "--path", "README.md"]).exits(0).stdout.has("opened is unknown");
+    audit(&["check", "--policy", "default"]).exits(0);
+    world.write("policy.toml", "deny = ['read:customers/']");
+    audit(&["check", "--policy", "policy.toml"]).exits(4).stdout.has("NOT PASSED");
+    let verify = world.vouchsafe(&["audit", "verify", "--session", &id(&folder)]);
+    verify.exits(0).stdout.has("Last closed").has("unknown");
+
+    let withheld = || world.sh(r#"find "$VOUCHSAFE_HOME" -name '*.kept'"#);
+    withheld().has(".envrc");
+    world.vouchsafe(&["audit", "erase", "--session", &id(&folder), "--yes"]).exits(0);
+    assert_eq!(withheld(), "");
+    audit(&["replay"]).exits(0);
+}
+
 /// A session opens only where it was recorded, so a private mount puts this world at `/mnt`.
 fn where_recorded(world: &World, command: &Command) -> Process {
     let script = r#"mount --bind "$0" /mnt; cd /mnt/home/work

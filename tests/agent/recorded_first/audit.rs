@@ -1,10 +1,16 @@
 //! `audit verify` on a real session's journal, damaged in every place.
 
+mod activity;
+mod attest;
+mod blame;
+mod check;
 mod erase;
 mod export;
 mod fleet;
 mod lab;
 mod long;
+mod paths;
+mod provenance;
 mod replay;
 mod sending;
 mod telemetry;

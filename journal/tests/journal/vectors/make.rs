@@ -117,7 +117,7 @@ fn cases() -> Vec<Case> {
     let good = Session::written(|_| {});
     let erased = Session::written(|it| {
         let (mut writer, entries) = Writer::open(&it.store, ID).unwrap();
-        writer.erase(Erase::Only(&[entries[2].content["text"].clone()]), "asked").unwrap();
+        writer.erase(Erase::Only(&[entries[2].content["text"].clone()]), vouchsafe_journal::Eraser::User, "asked").unwrap();
     });
     let recovered = Session::written(|it| {
         it.put(JOURNAL, it.lines(JOURNAL).concat() + "{\"seq\":5,\"pr");

@@ -193,6 +193,7 @@ impl Agent {
         let flags = self.flags.clone();
         let allowances = self.model.allowances();
         let launch = Launch { resume, flags, allowances, ..place(Some(directory))? };
+        launch.admit_managed_files().map_err(failed)?;
         let settings = launch.settings().map_err(failed)?;
         let (model, unnamed_host) =
             ready_model(&launch, settings, self.model.clone()).map_err(|why| {

@@ -172,8 +172,7 @@ fn a_session_that_is_slow_to_open_holds_up_no_other() {
     for flags in [&["--resume", &id][..], &["--continue"], &["--observe"], &["--takeover"]] {
         join(&world, flags).shows("Said first.");
     }
-    world.vouchsafe(&["daemon", "close", &id]).exits(0);
-    assert!(rows(&world).is_empty(), "the second still waits");
+    assert_eq!(rows(&world).len(), 1, "the second still waits");
 
     ledger.unlock().unwrap();
     slow.shows("attached");

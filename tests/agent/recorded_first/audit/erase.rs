@@ -1,5 +1,6 @@
 //! `audit erase`.
 
+use super::witness::latest;
 use crate::harness::*;
 
 #[test]
@@ -57,4 +58,74 @@ fn an_open_session_is_left_and_named() {
     eventually("the command starts", || world.has("started"));
     world.vouchsafe(&["audit", "erase", "--yes"]).exits(1).stdout.has("in use");
     world.stored().has("sleep 300");
+}
+
+#[test]
+fn it_reaches_forks_and_the_editors_history_and_names_what_it_cannot_reach() {
+    let world = World::new();
+    let mut terminal = world.terminal(ASSISTED, [say("Fine.")]);
+    terminal.enter("Something regrettable.").shows("Fine.").idles();
+    terminal.quit();
+    let parent = latest(&world);
+    world.turn(&["--continue", "--fork"], [say("Of the fork.")]).exits(0);
+    world.turn(&["--continue", "--fork"], []).exits(0);
+    let mut terminal = world.terminal(ASSISTED, [say("Fine.")]);
+    terminal.enter("Something else.").shows("Fine.").idles();
+    terminal.quit();
+
+    let erased = world.vouchsafe(&["audit", "erase", "--session", &parent, "--yes"]);
+    erased.exits(0).stdout.has("3 sessions").has("was sent the conversation").has("backups");
+    world.stored().lacks("regrettable").has("Of the fork.");
+    world.sh(r#"cat "$VOUCHSAFE_HOME"/workspaces/*/history.jsonl"#).has("Something else.");
+    world.vouchsafe(&["audit", "replay", "--all"]).exits(0);
+}
+
+#[test]
+fn it_frees_the_disk_of_content_and_of_the_files_kept_for_undo() {
+    let world = World::new();
+    world.sh("seq 300000 > text; head -c 20M /dev/urandom > large; echo regrettable >> large");
+    world.turn(ASSISTED, [bash("echo > text; echo > large")]).exits(0);
+    let kilobytes =
+        || -> u64 { world.sh(r#"du -sk "$VOUCHSAFE_HOME" | cut -f1"#).trim().parse().unwrap() };
+    assert!(kilobytes() > 21_000);
+    world.vouchsafe(&["audit", "erase", "--yes"]).exits(0);
+    assert!(kilobytes() < 500, "{}", kilobytes());
+    world.vouchsafe(&["audit", "verify"]).exits(0);
+}
+
+fn erase_text(world: &World, text: &str, flags: &[&str]) -> Output {
+    let mut command = world.command(&world.program);
+    Process::start_with_input(command.args(["audit", "erase", "--text", "-"]).args(flags), text)
+        .finish()
+}
+
+#[test]
+fn one_secret_goes_from_every_session_and_nothing_else_does() {
+    const SECRET: &str = r#"swordfish"4\2"#;
+    let world = World::new();
+    world.write("notes.txt", format!("The word is {SECRET}.\n"));
+    world.turn(ASSISTED, [say("Untouched.")]).exits(0);
+    world.turn(ASSISTED, [bash("echo harmless"), read("notes.txt"), bash("rm notes.txt")]).exits(0);
+    let mut terminal = world.terminal(ASSISTED, [write("b", SECRET), say("Saved.")]);
+    terminal.enter(&format!("Save {SECRET}")).shows("Saved.").idles();
+    terminal.quit();
+
+    erase_text(&world, SECRET, &[]).exits(3).stdout.has("2 sessions").lacks("swordfish");
+    world.stored().has("swordfish");
+    erase_text(&world, &format!("\u{feff}{SECRET}\r\n"), &["--yes"]).exits(0);
+    world.stored().lacks("swordfish").has("Untouched.").has("harmless").has("Saved.");
+    world.vouchsafe(&["audit", "verify", "--all"]).exits(0);
+    world.vouchsafe(&["audit", "replay", "--all"]).exits(0);
+    world.turn(&["--continue"], []).exits(0);
+    world.model.requests().pop().unwrap().body.lacks("swordfish").has("Saved.");
+}
+
+#[test]
+fn a_secret_that_the_chain_holds_is_named_and_a_bad_text_refused() {
+    let world = World::new();
+    world.turn(ASSISTED, [write("swordfish", "x")]).exits(0);
+    erase_text(&world, "swordfish", &["--yes"]).exits(1).stdout.has("journal.jsonl holds the text");
+    erase_text(&world, "x\n", &["--yes"]).exits(2).stderr.has("6 characters");
+    erase_text(&world, "swordfish", &["--reason", "drop swordfish"]).exits(2).stderr.has("reason");
+    world.vouchsafe(&["audit", "erase", "--text", "swordfish"]).exits(2).stderr.has("history");
 }

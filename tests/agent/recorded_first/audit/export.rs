@@ -35,7 +35,7 @@ fn filters_choose_rows_across_sessions() {
     let all = rows(&world, &[]);
     let time = made[0]["timestamp"].as_str().unwrap();
     let (before, after) = (rows(&world, &["--until", time]), rows(&world, &["--since", time]));
-    assert!(after.contains(&made[0]) && !before.is_empty());
+    assert!(after.iter().any(|it| it["eventId"] == made[0]["eventId"]) && !before.is_empty());
     assert_eq!(before.len() + after.len(), all.len());
     assert_eq!(rows(&world, &["--since", "2d"]), all);
     assert!(rows(&world, &["--until", "2020-01-01"]).is_empty());
@@ -70,7 +70,7 @@ fn recorded_text_is_no_markup_in_the_page() {
     let page = &page.exits(0).stdout;
     page.has("&lt;img src=x").lacks("<img").lacks("<script").lacks("\u{202e}").lacks(DOTENV_SECRET);
     page.has("<b>1</b>Refusals").has("<b>3</b>Files changed").has("<b>unknown</b>Cost");
-    page.has("Every journal verified").has("end of it");
+    page.has("is intact").has("end of it");
 }
 
 #[test]
@@ -84,9 +84,5 @@ fn an_export_replaces_nothing_and_says_when_a_journal_is_damaged() {
     world
         .sh(&format!("sed -i '3s/\"time\":\"2/\"time\":\"1/' {:?}/journal.jsonl", world.session()));
     world.vouchsafe(&["audit", "export", "--all", "-o", "r.html"]).exits(4);
-    world
-        .read("r.html")
-        .has("Verification failed")
-        .has("(corrupt)")
-        .lacks("Every journal verified");
+    world.read("r.html").has("FAILED: 1 breach").has("(corrupt)").lacks("is intact");
 }

@@ -37,10 +37,12 @@ fn a_real_rsyslog_keeps_heads_that_verify() {
             world.vouchsafe(&["run", "--", "echo", "one\n<0>forged: line"]).exits(0);
             world.vouchsafe(&["audit", "flush"]).exits(0);
             let head = world.read(world.state.join(format!("heads/{}.json", latest(&world))));
+            // The copy has a time, and so another signature.
+            let (head, _) = head.split_once(r#","sig""#).unwrap();
             eventually("the head is logged", || {
                 let text = fs::read_to_string(&log).unwrap_or_default();
                 let from = format!("im{input} vouchsafe ");
-                text.lines().any(|it| it.starts_with(&from) && it.ends_with(head.trim()))
+                text.lines().any(|it| it.starts_with(&from) && it.contains(head))
             });
         }
         world.read(&log).lacks("forged");

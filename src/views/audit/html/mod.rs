@@ -1,12 +1,17 @@
 //! The report as one page, with no script and nothing to fetch.
 
+mod chart;
+mod markup;
+mod oversight;
+
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Display;
 use std::io::{self, Write};
 
-use vouchsafe_common::text::{Inert, count};
+use vouchsafe_common::text::count;
 
+use self::markup::{Html, code, paragraph, table, text, within};
 use super::report::{Event, Report, Section};
+use super::{Compliance, Testimony};
 use crate::views::token;
 
 const HEAD: &str = concat!(
@@ -19,38 +24,8 @@ const HEAD: &str = concat!(
     "</style>\n<h1>Audit report</h1>\n",
 );
 
-/// Markup. Recorded text becomes it only through [`text`].
-struct Html(String);
-
-fn text(value: impl Display) -> Html {
-    let inert = Inert::block(&value.to_string()).to_string();
-    Html(html_escape::encode_quoted_attribute(&inert).into_owned())
-}
-
-fn within(tag: &'static str, class: &'static str, Html(inner): Html) -> Html {
-    Html(format!("<{tag} class=\"{class}\">{inner}</{tag}>"))
-}
-
-fn code(value: impl Display) -> Html {
-    within("code", "", text(value))
-}
-
-fn table<const N: usize>(
-    to: &mut dyn Write,
-    heads: [&'static str; N],
-    rows: impl Iterator<Item = [Html; N]>,
-) -> io::Result<()> {
-    let mut rows = rows.peekable();
-    if rows.peek().is_none() {
-        return writeln!(to, "<p class=\"quiet\">None.</p>");
-    }
-    let heads = heads.map(|it| format!("<th scope=\"col\">{it}</th>")).concat();
-    writeln!(to, "<table><thead><tr>{heads}</tr></thead><tbody>")?;
-    for row in rows {
-        writeln!(to, "<tr>{}</tr>", row.map(|Html(it)| format!("<td>{it}</td>")).concat())?;
-    }
-    writeln!(to, "</tbody></table>")
-}
+const IDS: &str = "An id such as b2 names a grant of access beyond the workspace, and one such as v7 a \
+    vouch: standing approval for one exact command. Its number is that of the record that made it.";
 
 fn when(event: &Event) -> Html {
     within("time", "", text(event.row.timestamp.strftime("%Y-%m-%d %H:%M:%S")))
@@ -74,10 +49,12 @@ fn joined(names: &BTreeSet<String>) -> String {
 }
 
 fn ruled(event: &Event) -> [Html; 5] {
-    let or_blank = |it: &Option<String>| text(it.as_deref().unwrap_or_default());
-    let rule = or_blank(&event.row.rule);
-    let by = or_blank(&event.row.decided_by);
-    [when(event), what(event), rule, by, place(event)]
+    let rule = text(event.row.rule.as_deref().unwrap_or_default());
+    [when(event), what(event), rule, decider(event), place(event)]
+}
+
+fn decider(Event { row, more, .. }: &Event) -> Html {
+    text(more.decider.as_ref().or(row.decided_by.as_ref()).map_or("", String::as_str))
 }
 
 /// Unknown, or a floor, as soon as one reply has no price.
@@ -92,7 +69,12 @@ fn cost<'a>(events: impl Iterator<Item = &'a Event>) -> String {
 }
 
 impl Report {
-    pub fn write_html(&self, to: &mut dyn Write) -> io::Result<()> {
+    pub fn write_html(
+        &self,
+        to: &mut dyn Write,
+        compliance: &Compliance,
+        testimony: Option<&Testimony>,
+    ) -> io::Result<()> {
         let is_grant = |it: &Event| it.row.status == "applied";
         let approvals = || self.events().filter(|it| it.more.approval == Some("yes"));
         let refusals = || self.events().filter(|it| it.row.status == "denied");
@@ -109,7 +91,7 @@ impl Report {
                 .for_each(|it| hosts.entry(it.to_string()).or_default().push(event));
         }
         to.write_all(HEAD.as_bytes())?;
-        self.write_standing(to)?;
+        self.write_verdict(to, compliance)?;
         writeln!(to, "<nav>")?;
         for (id, label, figure) in [
             ("sessions", "Sessions", self.sessions.len().to_string()),
@@ -121,7 +103,13 @@ impl Report {
         ] {
             writeln!(to, "<a href=\"#{id}\"><b>{figure}</b>{label}</a>")?;
         }
-        writeln!(to, "</nav>\n<h2 id=\"sessions\">Sessions</h2>")?;
+        writeln!(to, "</nav>")?;
+        self.write_path(to)?;
+        self.write_chart(to)?;
+        self.write_policy(to, compliance)?;
+        self.write_providers(to)?;
+        self.write_witnesses(to, testimony)?;
+        writeln!(to, "<h2 id=\"sessions\">Sessions</h2>")?;
         let heads = ["Session", "Who", "Workspace", "Cost", "Journal"];
         table(to, heads, self.sessions.iter().map(session))?;
         let heads = ["Time (UTC)", "What", "Rule", "Decided by", "Record"];
@@ -130,6 +118,7 @@ impl Report {
         writeln!(to, "<h2 id=\"refusals\">Refusals</h2>")?;
         table(to, heads, refusals().map(ruled))?;
         writeln!(to, "<h2>Changes of authority</h2>")?;
+        paragraph(to, "quiet", IDS)?;
         let grants = self.events().filter(|it| is_grant(it)).map(ruled);
         let grants = grants.map(|[time, what, _, by, place]| [time, what, by, place]);
         table(to, ["Time (UTC)", "What", "By", "Record"], grants)?;
@@ -151,42 +140,34 @@ impl Report {
         }
         writeln!(to, "<h2>Timeline</h2>")?;
         for section in &self.sessions {
-            writeln!(to, "<h3>{}</h3>", text(&section.id).0)?;
+            let rows = count(section.events.len(), "row");
+            writeln!(to, "<details><summary>{}, {rows}</summary>", text(&section.id))?;
             let heads = ["#", "Time (UTC)", "Class", "Status", "What", "Decided by"];
             table(to, heads, section.events.iter().map(step))?;
+            writeln!(to, "</details>")?;
         }
         Ok(())
     }
 
-    fn write_standing(&self, to: &mut dyn Write) -> io::Result<()> {
-        if self.problems.is_empty() {
-            writeln!(
-                to,
-                "<p class=\"banner\">Every journal verified when this page was made.</p>"
-            )?;
-        } else {
-            writeln!(to, "<div class=\"banner bad\">Verification failed.<ul>")?;
-            self.problems.iter().try_for_each(|it| writeln!(to, "<li>{}</li>", text(it).0))?;
-            writeln!(to, "</ul></div>")?;
-        }
-        let filter = &self.filter;
-        let limits = [
-            filter.since.map(|it| format!("from {it}")),
-            filter.until.map(|it| format!("before {it}")),
-            (!filter.classes.is_empty()).then(|| format!("of class {}", filter.classes.join(", "))),
-            filter.path.as_ref().map(|it| format!("about {}", it.display())),
-        ];
-        let limits = Vec::from_iter(limits.into_iter().flatten()).join(", ");
-        let only = if limits.is_empty() { limits } else { format!(" It has only rows {limits}.") };
-        let now = jiff::Timestamp::now();
-        let build = crate::BUILD;
-        let made = format!("Made {now:.0} by {build}. The page is not signed; a bundle is.{only}");
-        writeln!(to, "{}", within("p", "quiet", text(made)).0)
+    fn write_path(&self, to: &mut dyn Write) -> io::Result<()> {
+        let Some(conclusion) = self.conclusion() else { return Ok(()) };
+        writeln!(to, "<h2>Where it went</h2>")?;
+        paragraph(to, "", conclusion)?;
+        let rows = self.events().filter_map(|it| {
+            Some([
+                when(it),
+                what(it),
+                text(it.more.access?),
+                text(markup::lines(&it.more.sent_to)),
+                place(it),
+            ])
+        });
+        table(to, ["Time (UTC)", "Call", "Access", "Then sent to", "Record"], rows)
     }
 }
 
 fn session(section: &Section) -> [Html; 5] {
-    let Section { id, header, key, head, verified, events } = section;
+    let Section { id, header, key, head, verified, events, .. } = section;
     let who = events.first().map(|it| format!("{} on {}", it.user, it.machine));
     let run = header.as_ref().and_then(|it| it.ci.as_ref()).map(|it| format!("\n{it}"));
     let workspace = header.as_ref().map(|it| match &it.commit {
@@ -219,6 +200,6 @@ fn step(event: &Event) -> [Html; 6] {
         text(token(&row.operation_class)),
         within("span", if bad { "bad" } else { "" }, text(status)),
         what(event),
-        text(row.decided_by.as_deref().unwrap_or_default()),
+        decider(event),
     ]
 }

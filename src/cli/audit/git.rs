@@ -1,0 +1,120 @@
+//! Asks git about commits. Only its plumbing is used, which starts no hook, filter or diff program,
+//! and it is kept from fetching.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use bstr::ByteSlice;
+use vouchsafe_broker::host::Launcher;
+use vouchsafe_broker::journal::Hash;
+
+use crate::config::UsageError;
+use crate::session::Launch;
+use crate::views::audit::attestation::Digests;
+
+const MAX_COMMITS: usize = 100_000;
+
+pub struct Git<'a> {
+    launcher: Launcher,
+    top: &'a Path,
+}
+
+/// A regular file that a range adds or changes.
+pub struct Change {
+    pub path: PathBuf,
+    /// The blob that it was, under whatever name.
+    pub old: Option<String>,
+    pub new: String,
+}
+
+impl<'a> Git<'a> {
+    #[expect(clippy::disallowed_methods, reason = "runs git's plumbing at the person's command")]
+    pub fn new(place: &Launch, top: &'a Path) -> Self {
+        Self {
+            launcher: Launcher::new(&place.dirs, place.env.clone(), [place.workspace.clone()]),
+            top,
+        }
+    }
+
+    fn run(&self, arguments: &[&str]) -> Result<Vec<u8>, UsageError> {
+        let mut git = self.launcher.command("git");
+        git.args(["--no-replace-objects", "-c", "core.fsmonitor=false"]).args(arguments);
+        // With no protocol allowed, a partial clone cannot run what its settings name for a remote.
+        git.env("GIT_ALLOW_PROTOCOL", "").current_dir(self.top).stdin(Stdio::null());
+        let output = git.output().map_err(|why| UsageError(format!("cannot run git: {why}")))?;
+        match output.status.success() {
+            true => Ok(output.stdout),
+            false => Err(UsageError(format!(
+                "git {} failed: {}",
+                arguments[0],
+                output.stderr.trim().as_bstr()
+            ))),
+        }
+    }
+
+    fn word(&self, arguments: &[&str]) -> Result<String, UsageError> {
+        Ok(self.run(arguments)?.trim().to_str_lossy().into_owned())
+    }
+
+    pub fn commit(&self, revision: &str) -> Result<String, UsageError> {
+        let named = format!("{}^{{commit}}", if revision.is_empty() { "HEAD" } else { revision });
+        self.word(&["rev-parse", "--verify", "--end-of-options", &named]).map_err(|why| {
+            UsageError(format!("`{revision}` names no commit in {} ({why})", self.top.display()))
+        })
+    }
+
+    pub fn digests(&self, commit: &str) -> Result<Digests, UsageError> {
+        Ok(Digests {
+            git_commit: commit.to_owned(),
+            sha256: Hash::of(&self.run(&["cat-file", "commit", commit])?),
+        })
+    }
+
+    /// Those that `last` has and `start` lacks, the last first.
+    pub fn commits(&self, start: Option<&str>, last: &str) -> Result<Vec<String>, UsageError> {
+        let most = format!("--max-count={}", MAX_COMMITS + 1);
+        let range = start.map_or_else(|| last.to_owned(), |start| format!("{start}..{last}"));
+        let commits: Vec<_> = self
+            .word(&["rev-list", "--topo-order", &most, &range, "--"])?
+            .lines()
+            .map(str::to_owned)
+            .collect();
+        match commits.len() {
+            ..=MAX_COMMITS => Ok(commits),
+            _ => Err(UsageError(format!("a range has {MAX_COMMITS} commits at most"))),
+        }
+    }
+
+    pub fn merge_base(&self, one: &str, other: &str) -> Result<String, UsageError> {
+        self.word(&["merge-base", one, other])
+    }
+
+    pub fn changes(&self, base: Option<&str>, last: &str) -> Result<Vec<Change>, UsageError> {
+        let nothing = || self.word(&["hash-object", "-t", "tree", "--stdin"]);
+        let base = base.map_or_else(nothing, |it| Ok(it.to_owned()))?;
+        let listing =
+            self.run(&["diff-tree", "-r", "-z", "-M", "--raw", "--no-abbrev", &base, last, "--"])?;
+        let is_file = |mode: &str| mode.trim_start_matches(':').starts_with("100");
+        let mut fields = listing.split_str("\0");
+        let mut changes = Vec::new();
+        while let Some(heading) = fields.next().map(<[u8]>::to_str_lossy) {
+            let [old_mode, mode, old, new, status] = heading.split(' ').collect::<Vec<_>>()[..]
+            else {
+                break;
+            };
+            // A rename has its old name first.
+            let Some(path) = fields.nth(usize::from(status.starts_with('R'))) else { break };
+            if is_file(mode) {
+                let old = is_file(old_mode).then(|| old.to_owned());
+                changes.push(Change {
+                    path: OsStr::from_bytes(path).into(),
+                    old,
+                    new: new.to_owned(),
+                });
+            }
+        }
+        Ok(changes)
+    }
+}

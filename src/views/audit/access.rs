@@ -1,0 +1,206 @@
+//! Which files' text each call of a session had, or may have had.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use serde::Serialize;
+use vouchsafe_broker::workspace::Opened;
+use vouchsafe_policy::{AbsPath, Action, Authority, Rule};
+use vouchsafe_sandbox::is_system_path;
+use vouchsafe_sandbox::write_gate::is_package_dir;
+
+use crate::history::{JobMark, Line, Outcome, Record, Ruling, Status, part};
+
+/// These tools give names, and no file's text.
+const LISTING_TOOLS: [&str; 2] = ["list_dir", "glob"];
+const SEARCH_TOOL: &str = "grep";
+
+/// How a call came by a file's text, the surest way first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, thiserror::Error)]
+#[serde(into = "String")]
+pub enum Access {
+    #[error("read it")]
+    Read,
+    #[error("found text in it")]
+    Searched,
+    #[error("may have read it: it was opened while the command ran")]
+    Opened,
+    #[error("may have read it: it ran git, whose history may hold it")]
+    History,
+    #[error("may have read it: opens are not watched there")]
+    Unwatched,
+    #[error("may have read it: it ran outside the sandbox")]
+    Unconfined,
+    #[error("may have read it: what it opened is unknown")]
+    Unknown,
+}
+
+impl From<Access> for String {
+    fn from(access: Access) -> Self {
+        access.to_string()
+    }
+}
+
+impl Access {
+    pub fn is_certain(self) -> bool {
+        matches!(self, Self::Read | Self::Searched)
+    }
+}
+
+/// The files that a question is about.
+#[derive(Clone, Copy)]
+pub enum Files<'a> {
+    Beneath(&'a Path),
+    CoveredBy(&'a Rule),
+}
+
+impl Files<'_> {
+    pub fn include(self, path: &Path) -> bool {
+        match self {
+            Self::Beneath(top) => path.starts_with(top),
+            Self::CoveredBy(rule) => !rule.names_its_object() || rule.covers_path(path),
+        }
+    }
+
+    pub fn may_lie_in(self, dir: &Path) -> bool {
+        self.include(dir)
+            || match self {
+                Self::Beneath(top) => top.starts_with(dir),
+                Self::CoveredBy(rule) => rule.may_cover_beneath(dir),
+            }
+    }
+
+    /// Whether their path, or their rule's pattern, passes this test.
+    fn are_named(self, test: impl Fn(&Path) -> bool) -> bool {
+        match self {
+            Self::Beneath(top) => test(top),
+            Self::CoveredBy(rule) => rule.pattern().is_some_and(test),
+        }
+    }
+}
+
+/// What one call could see.
+enum Sight {
+    File(AbsPath),
+    /// `matched` is `None` if that is not in the journal at hand.
+    Search {
+        root: AbsPath,
+        matched: Option<Opened>,
+    },
+    Command {
+        reach: Vec<AbsPath>,
+        opened: Option<Opened>,
+    },
+    Unconfined,
+}
+
+pub struct Call {
+    pub operation: String,
+    /// That of its decision.
+    pub seq: u64,
+    sight: Sight,
+}
+
+/// The permitted calls of a session that can read.
+#[derive(Default)]
+pub struct Calls {
+    calls: Vec<Option<Call>>,
+    /// The position of each that has yet to end.
+    open: HashMap<String, usize>,
+}
+
+impl Calls {
+    /// `authority` is as it was before the line, which must have its `opened` part.
+    pub fn follow(&mut self, authority: &Authority, line: &Line) {
+        match &line.record {
+            Record::Decision(ruling) if ruling.permits() && ruling.within().is_none() => {
+                let Some(sight) = sight_of(authority, ruling) else { return };
+                let operation = ruling.operation.clone();
+                self.open.insert(operation.clone(), self.calls.len());
+                self.calls.push(Some(Call { operation, seq: line.seq, sight }));
+            }
+            // A job's opens are known at its end.
+            Record::Outcome(outcome) if !matches!(outcome.facts.job, Some(JobMark::Started(_))) => {
+                self.end(outcome, line);
+            }
+            _ => {}
+        }
+    }
+
+    fn end(&mut self, outcome: &Outcome, line: &Line) {
+        let operation = outcome.operation.strip_suffix(".job").unwrap_or(&outcome.operation);
+        let Some(call) = self.open.remove(operation).map(|at| &mut self.calls[at]) else { return };
+        let is_done = outcome.status == Status::Done;
+        match call.as_mut().map(|it| &mut it.sight) {
+            // It could not be opened.
+            Some(Sight::File(_)) if !is_done && outcome.facts.file.is_none() => *call = None,
+            Some(Sight::Search { .. }) if !is_done => *call = None,
+            Some(Sight::Search { matched: listed, .. } | Sight::Command { opened: listed, .. }) => {
+                *listed = line.json(part::OPENED);
+            }
+            _ => {}
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Call> {
+        self.calls.iter().flatten()
+    }
+}
+
+fn sight_of(authority: &Authority, Ruling { request, .. }: &Ruling) -> Option<Sight> {
+    let tool = request.tool.as_str();
+    let command = |reach| Sight::Command { reach, opened: None };
+    Some(match &request.action {
+        Action::Read(_) if LISTING_TOOLS.contains(&tool) => return None,
+        Action::Read(file) if tool == SEARCH_TOOL => {
+            Sight::Search { root: file.path.clone(), matched: None }
+        }
+        Action::Read(file) => Sight::File(file.path.clone()),
+        Action::Command(_) => {
+            command(authority.reach(request.at).into_iter().map(|it| it.path).collect())
+        }
+        Action::ExtensionProcess(process) => {
+            command(process.grants.iter().filter_map(|it| it.path().cloned()).collect())
+        }
+        Action::OutsideSandbox(_) | Action::Shell(_) => Sight::Unconfined,
+        _ => return None,
+    })
+}
+
+impl Call {
+    /// `None` if it cannot have had the text of any of them.
+    pub fn access_to(&self, files: Files) -> Option<Access> {
+        let is_listed = |list: &Opened| list.files.iter().any(|it| files.include(it.as_ref()));
+        let is_in_doubt =
+            |list: &Opened| list.directories.iter().any(|it| files.may_lie_in(it.as_ref()));
+        match &self.sight {
+            Sight::File(path) => files.include(path).then_some(Access::Read),
+            Sight::Unconfined => Some(Access::Unconfined),
+            Sight::Search { root, .. } if !files.may_lie_in(root) => None,
+            Sight::Search { matched: Some(list), .. } if is_listed(list) => Some(Access::Searched),
+            Sight::Search { matched, .. } => matched
+                .as_ref()
+                .is_none_or(|it| it.any || is_in_doubt(it))
+                .then_some(Access::Unknown),
+            Sight::Command { reach, .. } if !reach.iter().any(|root| files.may_lie_in(root)) => {
+                files.are_named(is_system_path).then_some(Access::Unwatched)
+            }
+            Sight::Command { opened: Some(list), .. } if is_listed(list) => Some(Access::Opened),
+            Sight::Command { opened: Some(list), .. } if !list.any && !is_in_doubt(list) => {
+                let is_unwatched =
+                    |path: &Path| path.iter().any(|it| is_package_dir(it) || it == ".git");
+                let checkouts = list.files.iter().filter_map(|it| checkout_of_head(it.as_ref()));
+                let in_history = checkouts.into_iter().any(|top| files.may_lie_in(top));
+                (files.are_named(is_unwatched).then_some(Access::Unwatched))
+                    .or(in_history.then_some(Access::History))
+            }
+            Sight::Command { .. } => Some(Access::Unknown),
+        }
+    }
+}
+
+/// Git always opens `HEAD`. A linked worktree's lies in another checkout, so it could be of any.
+fn checkout_of_head(file: &Path) -> Option<&Path> {
+    let git_dir = file.parent().filter(|_| file.ends_with("HEAD"))?;
+    git_dir.parent().filter(|_| git_dir.ends_with(".git")).or(Some(Path::new("/")))
+}

@@ -1,0 +1,226 @@
+//! Follows lines from one version of a file to the next, and from one file to another.
+//!
+//! The journals have each file just before and after a session changed it. Whatever else differs
+//! between two versions was done outside.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use foldhash::HashSet;
+use vouchsafe_broker::journal::Hash;
+
+use super::text::Text;
+use super::writes::{FileChange, Manner, Write};
+
+/// A block that turns up elsewhere is taken for moved if it has this many letters and digits, as by
+/// `git blame -M` and `-C`. Anything shorter is typed twice too often.
+const MOVED_WITHIN_A_FILE: usize = 20;
+const MOVED_BETWEEN_FILES: usize = 40;
+/// How many of the places that a line has left are remembered.
+const MAX_PLACES: usize = 8;
+
+/// With the number of the write.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    Outside,
+    Written(usize),
+    CheckedOut(usize),
+}
+
+struct Version {
+    path: PathBuf,
+    text: Text,
+    origins: Vec<Origin>,
+}
+
+/// A version whose lines are being traced. Those with no origin are new, or have moved.
+struct Draft<'a> {
+    path: &'a Path,
+    text: &'a Text,
+    origins: Vec<Option<Origin>>,
+    /// Who wrote those that are new.
+    writer: Origin,
+}
+
+pub struct Lineage<'a> {
+    read: &'a dyn Fn(&Path) -> Option<Text>,
+    latest: HashMap<PathBuf, Rc<Version>>,
+    /// The latest versions that have yet to be compared with their files.
+    uncompared: BTreeMap<PathBuf, Rc<Version>>,
+    /// The lines that each file has now.
+    on_disk: HashMap<PathBuf, HashSet<u64>>,
+    by_digest: HashMap<(PathBuf, Hash), Rc<Version>>,
+    /// By its key, where each line was before it was removed.
+    removed: foldhash::HashMap<u64, Vec<(Rc<Version>, usize)>>,
+}
+
+impl<'a> Lineage<'a> {
+    pub fn new(read: &'a dyn Fn(&Path) -> Option<Text>) -> Self {
+        Self {
+            read,
+            latest: HashMap::new(),
+            uncompared: BTreeMap::new(),
+            on_disk: HashMap::new(),
+            by_digest: HashMap::new(),
+            removed: foldhash::HashMap::default(),
+        }
+    }
+
+    /// Give it the writes in the order in which they were made.
+    pub fn apply(&mut self, number: usize, write: &Write) {
+        for FileChange { path, before, .. } in &write.files {
+            self.observe(path, before);
+        }
+        // All its removals first, since what one file lost may be what another gained.
+        let drafts = write.files.iter().map(|file| {
+            let writer = match file.manner {
+                Manner::Written => Origin::Written(number),
+                Manner::CheckedOut => Origin::CheckedOut(number),
+                Manner::Restored => Origin::Outside,
+            };
+            self.draft(&file.path, &file.after, writer)
+        });
+        let drafts: Vec<_> = drafts.collect();
+        drafts.into_iter().for_each(|draft| self.finish(draft));
+    }
+
+    pub fn origins_of(&mut self, path: &Path, text: &Text) -> Vec<Origin> {
+        self.observe(path, text);
+        self.latest[path].origins.clone()
+    }
+
+    /// Takes in what was done to a file outside any session.
+    fn observe(&mut self, path: &Path, text: &Text) {
+        if self.latest.get(path).is_some_and(|it| it.text.digest == text.digest) {
+            return;
+        }
+        let draft = self.draft(path, text, Origin::Outside);
+        if draft.origins.contains(&None) {
+            self.note_what_other_files_lost(path);
+        }
+        self.finish(draft);
+    }
+
+    /// No journal tells of a move that a person made, but the file that it came from lacks the lines.
+    fn note_what_other_files_lost(&mut self, but: &Path) {
+        let others = self.uncompared.extract_if(.., |path, _| path != but).collect::<Vec<_>>();
+        for (path, version) in others {
+            let read = |path: &PathBuf| {
+                (self.read)(path).iter().flat_map(|it| it.keys.iter().copied()).collect()
+            };
+            let now = self.on_disk.entry(path).or_insert_with_key(read);
+            let lost: Vec<_> = version.text.keys.iter().map(|key| !now.contains(key)).collect();
+            self.note_removed(&version, &lost);
+        }
+    }
+
+    fn note_removed(&mut self, version: &Rc<Version>, is_removed: &[bool]) {
+        for (position, key) in
+            version.text.keys.iter().enumerate().filter(|(at, _)| is_removed[*at])
+        {
+            let places = self.removed.entry(*key).or_default();
+            places.truncate(MAX_PLACES - 1);
+            places.insert(0, (Rc::clone(version), position));
+        }
+    }
+
+    /// Carries over the lines that the file's last version had.
+    fn draft<'b>(&mut self, path: &'b Path, text: &'b Text, writer: Origin) -> Draft<'b> {
+        let mut draft = Draft { path, text, origins: vec![None; text.keys.len()], writer };
+        if let Some(earlier) = self.latest.get(path).cloned() {
+            let mut is_removed = vec![true; earlier.origins.len()];
+            for (position, then) in text.positions_in(&earlier.text).into_iter().enumerate() {
+                let Some(then) = then else { continue };
+                is_removed[then] = false;
+                draft.carry(position, &earlier, then);
+            }
+            self.note_removed(&earlier, &is_removed);
+        }
+        // An undo or a checkout has brought back a whole version.
+        if let Some(same) =
+            text.digest.and_then(|digest| self.by_digest.get(&(path.to_owned(), digest)))
+            && same.origins.len() == draft.origins.len()
+        {
+            draft.origins = same.origins.iter().copied().map(Some).collect();
+        }
+        draft
+    }
+
+    fn finish(&mut self, mut draft: Draft) {
+        if draft.origins.iter().all(Option::is_none) {
+            self.find_renamed(&mut draft);
+        }
+        for position in 0..draft.origins.len() {
+            if draft.origins[position].is_none() {
+                self.find_moved(&mut draft, position);
+            }
+        }
+        let origins = draft.origins.iter().map(|it| it.unwrap_or(draft.writer)).collect();
+        let path = draft.path.to_owned();
+        let version = Rc::new(Version { path: path.clone(), text: draft.text.clone(), origins });
+        if let Some(digest) = draft.text.digest {
+            self.by_digest.insert((path.clone(), digest), Rc::clone(&version));
+        }
+        self.uncompared.insert(path.clone(), Rc::clone(&version));
+        self.latest.insert(path, version);
+    }
+
+    /// A file of which half is from one other was renamed from it, so its short lines go with it too.
+    fn find_renamed(&self, draft: &mut Draft) {
+        let mut shares = HashMap::<_, (usize, &Rc<Version>)>::new();
+        for (key, line) in draft.text.keys.iter().zip(draft.text.lines.iter()) {
+            let mut places = self.removed.get(key).into_iter().flatten();
+            if let Some((source, _)) = places.find(|(it, _)| it.path != draft.path) {
+                shares.entry(&source.path).or_insert((0, source)).0 += usize::from(line.weight);
+            }
+        }
+        let whole: usize = draft.text.lines.iter().map(|it| usize::from(it.weight)).sum();
+        let is_enough = |share: usize| share >= MOVED_BETWEEN_FILES && 2 * share >= whole;
+        let likeliest = shares.into_values().max_by_key(|(share, it)| (*share, &it.path));
+        let Some((_, source)) = likeliest.filter(|(share, _)| is_enough(*share)) else { return };
+        for (position, then) in draft.text.positions_in(&source.text).into_iter().enumerate() {
+            then.into_iter().for_each(|then| draft.carry(position, source, then));
+        }
+    }
+
+    /// Carries over the weightiest block that starts at this line and was removed from somewhere.
+    fn find_moved(&self, draft: &mut Draft, start: usize) {
+        let keys = &draft.text.keys;
+        let places = self.removed.get(&keys[start]).into_iter().flatten();
+        let blocks = places.filter_map(|(source, from)| {
+            let then = &source.text.keys;
+            let is_alike = |at: &usize| {
+                draft.origins.get(start + at) == Some(&None)
+                    && then.get(from + at) == Some(&keys[start + at])
+            };
+            let length = (0..).take_while(is_alike).count();
+            let weight: usize = draft.text.lines[start..start + length]
+                .iter()
+                .map(|it| usize::from(it.weight))
+                .sum();
+            let is_whole_file = length == keys.len() && length == then.len();
+            let is_in_place =
+                start.checked_sub(1).map(|at| keys[at]) == from.checked_sub(1).map(|at| then[at]);
+            let is_moved = match source.path == draft.path {
+                true => weight >= MOVED_WITHIN_A_FILE || is_in_place && weight > 0,
+                false => weight >= MOVED_BETWEEN_FILES || is_whole_file,
+            };
+            is_moved.then_some((weight, length, source, *from))
+        });
+        // Of equals, the one that was removed last.
+        if let Some((_, length, source, from)) = blocks.rev().max_by_key(|(weight, ..)| *weight) {
+            (0..length).for_each(|at| draft.carry(start + at, source, from + at));
+        }
+    }
+}
+
+impl Draft<'_> {
+    /// A session that indents a line has written it. A person's formatter has not.
+    fn carry(&mut self, position: usize, source: &Version, then: usize) {
+        let is_indented = self.text.lines[position].margins != source.text.lines[then].margins;
+        let is_rewritten = is_indented && matches!(self.writer, Origin::Written(_));
+        self.origins[position] =
+            Some(if is_rewritten { self.writer } else { source.origins[then] });
+    }
+}

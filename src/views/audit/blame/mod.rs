@@ -1,0 +1,199 @@
+//! `audit blame`: which session wrote each line of a file.
+//!
+//! `writes` takes from the journals each change that bears on the file, with its text before and
+//! after. `lineage` then follows the lines from change to change, and on to the file as it is.
+
+mod lineage;
+mod text;
+mod writes;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+use serde::Serialize;
+use vouchsafe_broker::JournalError;
+use vouchsafe_common::text::{Inert, clip, count};
+
+use self::lineage::{Lineage, Origin};
+pub use self::text::Text;
+pub use self::writes::{Author, Gap};
+use self::writes::{Sought, Write};
+use super::{Found, for_each};
+use crate::views::row;
+
+/// The checkout, or the directory, whose files are asked about.
+pub struct Project<'a> {
+    pub top: &'a Path,
+    /// Whether it has this commit. A session that began at one worked on this project, in whatever
+    /// clone or worktree.
+    pub has_commit: &'a (dyn Fn(&str) -> bool + Sync),
+    /// What a file holds now, by its path from the top.
+    pub read: &'a dyn Fn(&Path) -> Option<Text>,
+}
+
+/// All that the journals say of some of a project's files.
+pub struct History<'a> {
+    writes: Vec<Write>,
+    lineage: Lineage<'a>,
+    pub gaps: Vec<Gap>,
+    /// The session that made each commit, by its id.
+    pub commits: BTreeMap<String, String>,
+}
+
+/// What is known of one line.
+#[derive(Clone, Copy)]
+pub enum Attribution<'a> {
+    Written(&'a Author),
+    /// A session's git put it there from the repository, so who wrote it is unknown.
+    CheckedOut(&'a Author),
+    None,
+}
+
+impl<'a> History<'a> {
+    /// `files` are by their paths from the project's top.
+    pub fn of(
+        sessions: &[Found],
+        project: &Project<'a>,
+        files: &[(&Path, &Text)],
+    ) -> Result<Self, JournalError> {
+        let sought = Sought::new(project, files);
+        let mut history = Self {
+            writes: Vec::new(),
+            lineage: Lineage::new(project.read),
+            gaps: Vec::new(),
+            commits: BTreeMap::new(),
+        };
+        let harvests = for_each(sessions, |found| sought.gather(found))?;
+        for (found, harvest) in sessions.iter().zip(harvests) {
+            history.writes.extend(harvest.writes);
+            history.gaps.extend(harvest.gaps);
+            history.commits.extend(harvest.commits.into_iter().map(|id| (id, found.id.clone())));
+        }
+        history.writes.sort_by_key(|it| it.author.time);
+        history
+            .writes
+            .iter()
+            .enumerate()
+            .for_each(|(number, it)| history.lineage.apply(number, it));
+        Ok(history)
+    }
+
+    /// For each line of `text`, which is one of the files that were asked about.
+    pub fn attribute(&mut self, path: &Path, text: &Text) -> Vec<Attribution<'_>> {
+        let origins = self.lineage.origins_of(path, text);
+        let attribution = |origin| match origin {
+            Origin::Written(number) => Attribution::Written(&self.writes[number].author),
+            Origin::CheckedOut(number) => Attribution::CheckedOut(&self.writes[number].author),
+            Origin::Outside => Attribution::None,
+        };
+        origins.into_iter().map(attribution).collect()
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Blame {
+    file: PathBuf,
+    lines: Vec<BlamedLine>,
+    /// Any of these may have written a line that has no session.
+    gaps: Vec<Gap>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct BlamedLine {
+    line: usize,
+    text: String,
+    session_id: Option<String>,
+    #[serde(flatten)]
+    author: Option<Author>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    checked_out_by: Option<String>,
+}
+
+impl Blame {
+    /// `shown` is the file's text with its secrets masked, as the journals have theirs.
+    pub fn of(
+        sessions: &[Found],
+        project: &Project,
+        path: &Path,
+        text: &Text,
+        shown: &[u8],
+    ) -> Result<Self, JournalError> {
+        let mut history = History::of(sessions, project, &[(path, text)])?;
+        let gaps = std::mem::take(&mut history.gaps);
+        let lines = (1..).zip(shown.lines()).zip(history.attribute(path, text));
+        let lines = lines.map(|((line, text), attribution)| {
+            let (author, checkout) = match attribution {
+                Attribution::Written(author) => (Some(author), None),
+                Attribution::CheckedOut(author) => (None, Some(author)),
+                Attribution::None => (None, None),
+            };
+            BlamedLine {
+                line,
+                text: text.to_str_lossy().into_owned(),
+                session_id: author.map(|it| it.session.clone()),
+                author: author.cloned(),
+                checked_out_by: checkout.map(|it| it.session.clone()),
+            }
+        });
+        Ok(Self { file: project.top.join(path), lines: lines.collect(), gaps })
+    }
+}
+
+impl fmt::Display for Blame {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut numbers = BTreeMap::new();
+        let mut authors = Vec::new();
+        let width = self.lines.len().to_string().len();
+        let unknown = if self.gaps.is_empty() { "" } else { "?" };
+        for BlamedLine { line, text, author, checked_out_by, .. } in &self.lines {
+            let mark = match author {
+                Some(author) => {
+                    let number =
+                        numbers.entry((&author.session, author.sequence)).or_insert_with(|| {
+                            authors.push(author);
+                            authors.len()
+                        });
+                    format!("[{number}]")
+                }
+                None if checked_out_by.is_some() => "git".to_owned(),
+                None => unknown.to_owned(),
+            };
+            writeln!(to, "{mark:>5} {line:>width$}  {}", Inert::line(text))?;
+        }
+        for (number, author) in (1..).zip(authors) {
+            writeln!(
+                to,
+                "\n[{number}] {:.0}, {}",
+                author.time,
+                Inert::line(&format!("{} on {}", author.user, author.machine))
+            )?;
+            row(to, "Session", [format!("{}, record {}", author.session, author.sequence)])?;
+            row(to, "Model", &author.model)?;
+            row(to, "Prompt", author.prompt.iter().map(|it| clip(it, 200)))?;
+            row(to, "Call", [clip(&author.call, 200)])?;
+            row(to, "Approved", [&author.approval])?;
+        }
+        let written = self.lines.iter().filter(|it| it.author.is_some()).count();
+        writeln!(
+            to,
+            "\nRecorded sessions wrote {written} of {}.",
+            count(self.lines.len(), "line")
+        )?;
+        if self.lines.iter().any(|it| it.checked_out_by.is_some()) {
+            writeln!(
+                to,
+                "A line marked git was checked out or merged in a session, and written elsewhere."
+            )?;
+        }
+        if !self.gaps.is_empty() {
+            writeln!(to, "A line marked ? may be from one of these, whose changes are unknown:")?;
+        }
+        self.gaps
+            .iter()
+            .try_for_each(|it| writeln!(to, "  {}: {}", Inert::line(&it.session_id), it.why))
+    }
+}

@@ -1,0 +1,347 @@
+//! Takes from one journal the changes that bear on some files, and who made each.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use serde::Serialize;
+use vouchsafe_broker::JournalError;
+use vouchsafe_broker::journal::{ContentReader, Entry, Hash};
+use vouchsafe_broker::workspace::{Aftermath, Changed, Images, Version};
+use vouchsafe_common::text::clip;
+use vouchsafe_policy::Action;
+
+use super::Project;
+use super::text::Text;
+use crate::history::{Header, JobMark, Line, Record, Ruling, Timeline, call_of, part};
+use crate::views::Stored;
+use crate::views::audit::Found;
+use crate::views::audit::conditions::Model;
+use crate::views::audit::words::Narrator;
+use crate::views::transcript::decider;
+
+/// A file that shares no line of this many letters and digits with one that is asked about is
+/// taken to have given it none.
+const TELLING: u8 = 8;
+/// Each line of the JSON repeats its prompt and its call.
+const MAX_QUOTED: usize = 1_000;
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Author {
+    #[serde(skip)]
+    pub session: String,
+    /// That of the call's decision.
+    pub sequence: u64,
+    pub time: Timestamp,
+    pub user: String,
+    pub machine: String,
+    #[serde(flatten)]
+    pub model: Option<Model>,
+    pub prompt: Option<String>,
+    pub call: String,
+    /// As `activity` has it, and the same in words.
+    pub decided_by: String,
+    pub approval: String,
+}
+
+/// A session of the project that may have made changes of which its journal does not tell.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Gap {
+    pub session_id: String,
+    pub why: Doubt,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, thiserror::Error)]
+#[serde(rename_all = "camelCase")]
+pub enum Doubt {
+    #[error("its journal fails verification")]
+    Damaged,
+    #[error("the text of a change was erased, left out of the bundle or never kept")]
+    NoContent,
+    #[error("a command ran outside the sandbox")]
+    Unconfined,
+    #[error("a command has no outcome")]
+    Unfinished,
+    #[error("it could not tell a job's changes from the person's")]
+    Unattributed,
+}
+
+pub struct Write {
+    pub author: Author,
+    pub files: Vec<FileChange>,
+}
+
+pub struct FileChange {
+    /// From the project's top.
+    pub path: PathBuf,
+    pub before: Text,
+    pub after: Text,
+    pub manner: Manner,
+}
+
+#[derive(Clone, Copy)]
+pub enum Manner {
+    Written,
+    CheckedOut,
+    /// By an undo or a redo.
+    Restored,
+}
+
+#[derive(Default)]
+pub struct Harvest {
+    pub writes: Vec<Write>,
+    pub gaps: Vec<Gap>,
+    pub commits: Vec<String>,
+}
+
+/// The files that are asked about.
+pub struct Sought<'a> {
+    top: &'a Path,
+    has_commit: &'a (dyn Fn(&str) -> bool + Sync),
+    paths: HashSet<&'a Path>,
+    digests: HashSet<Hash>,
+    telling_lines: foldhash::HashSet<u64>,
+}
+
+/// A call that was permitted.
+#[derive(Clone)]
+struct Decided<'a> {
+    entry: &'a Entry,
+    ruling: &'a Ruling,
+    prompt: Option<&'a Entry>,
+}
+
+/// Goes through one session.
+struct Gatherer<'a> {
+    sought: &'a Sought<'a>,
+    found: &'a Found,
+    header: &'a Header,
+    content: ContentReader,
+    /// Where the project lay for this session, if it worked in it.
+    top: Option<&'a Path>,
+    narrator: Narrator,
+    prompt: Option<&'a Entry>,
+    requests: HashMap<&'a str, &'a Record>,
+    decided: HashMap<&'a str, Decided<'a>>,
+    running: HashSet<&'a str>,
+    texts: HashMap<Hash, Option<Text>>,
+    doubts: BTreeSet<Doubt>,
+    harvest: Harvest,
+}
+
+impl<'a> Sought<'a> {
+    pub fn new(project: &Project<'a>, files: &[(&'a Path, &Text)]) -> Self {
+        let lines = files.iter().flat_map(|(_, text)| text.keys.iter().zip(text.lines.iter()));
+        Self {
+            top: project.top,
+            has_commit: project.has_commit,
+            paths: files.iter().map(|(path, _)| *path).collect(),
+            digests: files.iter().filter_map(|(_, text)| text.digest).collect(),
+            telling_lines: lines
+                .filter(|(_, it)| it.weight >= TELLING)
+                .map(|(key, _)| *key)
+                .collect(),
+        }
+    }
+
+    fn is_related_to(&self, text: &Text) -> bool {
+        text.digest.is_some_and(|it| self.digests.contains(&it))
+            || text.keys.iter().any(|it| self.telling_lines.contains(it))
+    }
+
+    fn top_in<'b>(&'b self, header: &'b Header) -> Option<&'b Path> {
+        let own = header.repository.as_deref().map_or(&*header.ground.workspace, Path::new);
+        let is_here = own.starts_with(self.top) || self.top.starts_with(own);
+        let is_a_clone = || header.commit.as_deref().is_some_and(self.has_commit);
+        if own == self.top || !is_a_clone() { is_here.then_some(self.top) } else { Some(own) }
+    }
+
+    pub fn gather(&self, found: &Found) -> Result<Harvest, JournalError> {
+        let stored = Stored::read_parts(&found.store, &found.id, |_, name| name == part::VOUCH)?;
+        let gap = |why| Gap { session_id: found.id.clone(), why };
+        let header = stored.header();
+        let top = header.and_then(|it| self.top_in(it));
+        let Some(header) = header.filter(|_| stored.damage.is_empty()) else {
+            let may_matter = header.is_none() || top.is_some();
+            return Ok(Harvest {
+                gaps: Vec::from_iter(may_matter.then(|| gap(Doubt::Damaged))),
+                ..Harvest::default()
+            });
+        };
+        let mut gatherer = Gatherer {
+            sought: self,
+            found,
+            header,
+            content: found.store.content(&found.id)?,
+            top,
+            narrator: Narrator::default(),
+            prompt: None,
+            requests: HashMap::new(),
+            decided: HashMap::new(),
+            running: HashSet::new(),
+            texts: HashMap::new(),
+            doubts: BTreeSet::new(),
+            harvest: Harvest::default(),
+        };
+        let inherited = stored.inherited();
+        for (entry, line) in stored.lines() {
+            gatherer.narrator.follow(line);
+            if !inherited.contains(&line.seq) || entry.kind == "prompt" {
+                gatherer.follow(entry, line);
+            }
+        }
+        let Gatherer { doubts, running, harvest, .. } = gatherer;
+        let doubts = doubts.into_iter().chain((!running.is_empty()).then_some(Doubt::Unfinished));
+        Ok(Harvest { gaps: doubts.filter(|_| top.is_some()).map(gap).collect(), ..harvest })
+    }
+}
+
+impl<'a> Gatherer<'a> {
+    fn doubt(&mut self, why: Doubt) {
+        self.doubts.insert(why);
+    }
+
+    fn follow(&mut self, entry: &'a Entry, line: &'a Line) {
+        match &line.record {
+            Record::Prompt {} => self.prompt = Some(entry),
+            Record::Request { operation, .. } => {
+                self.requests.insert(operation, &line.record);
+            }
+            Record::Decision(ruling) if ruling.permits() && ruling.within().is_none() => {
+                match ruling.request.action {
+                    Action::OutsideSandbox(_) => self.doubt(Doubt::Unconfined),
+                    Action::Command(_) => {
+                        self.running.insert(&ruling.operation);
+                    }
+                    _ => {}
+                }
+                self.decided
+                    .insert(&ruling.operation, Decided { entry, ruling, prompt: self.prompt });
+            }
+            Record::Outcome(outcome) => {
+                let call = outcome.operation.strip_suffix(".job").unwrap_or(&outcome.operation);
+                if !matches!(outcome.facts.job, Some(JobMark::Started(_))) {
+                    self.running.remove(call);
+                }
+                self.harvest
+                    .commits
+                    .extend(outcome.facts.command.iter().flat_map(|it| it.commits.clone()));
+                let is_another_file =
+                    outcome.facts.file.as_ref().is_some_and(|it| !self.is_sought(it.as_ref()));
+                self.add(call, entry, !is_another_file);
+            }
+            Record::Changes { operation, .. } => {
+                self.add(operation.strip_suffix(".job").unwrap_or(operation), entry, true);
+            }
+            _ => {}
+        }
+    }
+
+    /// A session can also reach the project as an added directory.
+    fn within_project<'b>(&self, path: &'b Path) -> Option<&'b Path> {
+        path.strip_prefix(self.top.unwrap_or(self.sought.top)).ok()
+    }
+
+    fn is_sought(&self, path: &Path) -> bool {
+        self.within_project(path).is_some_and(|it| self.sought.paths.contains(it))
+    }
+
+    fn read(&self, entry: &Entry, name: &str) -> Option<Vec<u8>> {
+        self.content.get(entry.content.get(name)?).ok()
+    }
+
+    /// `may_be_sought` is what the chain alone says of the files that it changed.
+    fn add(&mut self, call: &str, entry: &Entry, may_be_sought: bool) {
+        if !entry.content.contains_key(part::CHANGES) {
+            return;
+        }
+        let account = self
+            .read(entry, part::CHANGES)
+            .and_then(|it| serde_json::from_slice::<Aftermath>(&it).ok());
+        let Some(account) = account else {
+            return self.doubts.extend(may_be_sought.then_some(Doubt::NoContent));
+        };
+        if account.unlisted() > 0
+            || account.changed_unshown.iter().any(|it| self.is_sought(&it.path))
+        {
+            self.doubt(Doubt::NoContent);
+        }
+        let changes: Vec<_> =
+            account.changed.iter().filter(|it| self.within_project(&it.path).is_some()).collect();
+        if changes.is_empty() {
+            return;
+        }
+        for (digest, bytes) in Images::unpack(&self.read(entry, part::IMAGES).unwrap_or_default()) {
+            self.texts.entry(digest).or_insert_with(|| Text::new(digest, bytes));
+        }
+        let Some(decided) = self.decided.get(call).cloned() else { return };
+        let is_undo =
+            [Timeline::UNDO, Timeline::REDO].contains(&decided.ruling.request.tool.as_str());
+        let is_anybodys = account.unattributed || account.background;
+        let mut files = Vec::new();
+        for changed in changes {
+            let is_sought = self.is_sought(&changed.path);
+            match self.file_change(changed, is_undo) {
+                Some(_) if is_anybodys && is_sought => self.doubt(Doubt::Unattributed),
+                Some(_) if is_anybodys => {}
+                Some(file)
+                    if is_sought
+                        || [&file.before, &file.after]
+                            .iter()
+                            .any(|it| self.sought.is_related_to(it)) =>
+                {
+                    files.push(file);
+                }
+                None if is_sought => self.doubt(Doubt::NoContent),
+                Some(_) | None => {}
+            }
+        }
+        if !files.is_empty() {
+            let author = self.author(&decided, entry.time);
+            self.harvest.writes.push(Write { author, files });
+        }
+    }
+
+    /// `None` unless the text of both sides is at hand.
+    fn file_change(&self, changed: &Changed, is_undo: bool) -> Option<FileChange> {
+        let text = |side: Option<Version>| match side {
+            None | Some(Version::Directory { .. } | Version::Link { .. }) => Some(Text::default()),
+            Some(version) => self.texts.get(&version.digest()?)?.clone(),
+        };
+        let manner = match () {
+            () if is_undo => Manner::Restored,
+            () if changed.by_git => Manner::CheckedOut,
+            () => Manner::Written,
+        };
+        let path = self.within_project(&changed.path)?.to_owned();
+        Some(FileChange {
+            path,
+            before: text(changed.before)?,
+            after: text(changed.after)?,
+            manner,
+        })
+    }
+
+    fn author(&self, Decided { entry, ruling, prompt }: &Decided, time: Timestamp) -> Author {
+        let quote = |entry: &Entry, name| match self.read(entry, name) {
+            Some(bytes) => clip(&String::from_utf8_lossy(&bytes), MAX_QUOTED),
+            None => "(erased)".to_owned(),
+        };
+        let model = call_of(&ruling.operation)
+            .and_then(|(request, _)| Model::of(self.requests.get(request)?));
+        Author {
+            session: self.found.id.clone(),
+            sequence: entry.seq,
+            time,
+            user: self.header.user.clone(),
+            machine: self.found.machine.clone().unwrap_or_else(|| self.header.host.clone()),
+            model,
+            prompt: prompt.map(|it| quote(it, part::TEXT)),
+            call: format!("{} {}", ruling.request.tool, quote(entry, part::SUMMARY)),
+            decided_by: decider(ruling),
+            approval: self.narrator.decider(ruling),
+        }
+    }
+}

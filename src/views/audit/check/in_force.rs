@@ -1,0 +1,82 @@
+//! How the policy that a session had stands to the one that it is held to.
+
+use std::collections::HashSet;
+
+use vouchsafe_policy::{Authority, Layer, Policy, Setting, Trust, Verdict};
+
+use crate::views::audit::conditions::managed_layer;
+
+/// No file has this name, so a decision that it is the source of is the standard's.
+pub const LACKING: &str = "";
+
+/// The rules, hosts and untrusted sources of `standard` that were not in force.
+pub fn lacking(standard: &Layer, authority: &Authority) -> Layer {
+    let in_force = |verdict| -> HashSet<_> {
+        authority.policy.rules(verdict).map(|(_, rule)| rule.to_string()).collect()
+    };
+    let denied = in_force(Verdict::Deny);
+    let asked = in_force(Verdict::Ask);
+    let mut layer = Layer { origin: LACKING.to_owned(), ..standard.clone() };
+    // These are checked by themselves, and here they would only change other verdicts.
+    layer.max_profile = None;
+    layer.sandbox = None;
+    // A bare name is a rule for the top and one for any depth. One breach should not count twice.
+    let at_any_depth = standard.rules.iter().filter_map(|(verdict, rule)| {
+        Some((
+            verdict.name(),
+            rule.to_string().rsplit_once("/**/").map(|(a, b)| format!("{a}/{b}"))?,
+        ))
+    });
+    let implied: HashSet<_> = at_any_depth.collect();
+    layer.rules.retain(|(verdict, rule)| {
+        let is_implied =
+            rule.pattern().is_some() && implied.contains(&(verdict.name(), rule.to_string()));
+        let rule = rule.to_string();
+        match verdict {
+            _ if is_implied => false,
+            Verdict::Deny => !denied.contains(&rule),
+            Verdict::Ask => !denied.contains(&rule) && !asked.contains(&rule),
+            Verdict::Allow => false,
+        }
+    });
+    let managed = managed_layer(&authority.policy);
+    layer.trust.retain(|rule| {
+        rule.trust == Trust::Untrusted && managed.is_none_or(|it| !it.trust.contains(rule))
+    });
+    layer
+}
+
+/// How the managed policy falls short of being `standard`, if it does.
+pub fn difference(standard: &Layer, policy: &Policy) -> Option<String> {
+    let Some(managed) = managed_layer(policy) else {
+        return Some("it had no managed policy".to_owned());
+    };
+    let settings = Setting::ALL.iter().filter(|it| (it.value)(standard) != (it.value)(managed));
+    let mut keys: Vec<_> = settings.map(|it| it.key.to_owned()).collect();
+    let rules = |layer: &Layer| -> Vec<_> {
+        let rules = layer.rules.iter().map(|(verdict, rule)| {
+            let may_be_resolved = *verdict != Verdict::Allow && rule.pattern().is_some();
+            (format!("{verdict} {rule}"), may_be_resolved)
+        });
+        let trust = layer.trust.iter().map(|it| {
+            let may_be_resolved = it.trust == Trust::Untrusted && it.subject.path().is_some();
+            (format!("{} {}", it.trust, it.subject), may_be_resolved)
+        });
+        rules.chain(trust).collect()
+    };
+    let wanted = rules(standard);
+    let had = rules(managed);
+    let is_in = |list: &[(String, bool)], rule: &str| list.iter().any(|(it, _)| it == rule);
+    keys.extend(
+        wanted.iter().filter(|(it, _)| !is_in(&had, it)).map(|(it, _)| format!("no `{it}`")),
+    );
+    for (position, (rule, may_be_resolved)) in had.iter().enumerate() {
+        // A machine puts before a restriction that is written through a link the same for its target.
+        let next = had.get(position + 1).filter(|(_, is_path)| *is_path && *may_be_resolved);
+        if !is_in(&wanted, rule) && next.is_none_or(|(next, _)| !is_in(&wanted, next)) {
+            keys.push(format!("also `{rule}`"));
+        }
+    }
+    let keys = vouchsafe_common::text::some_of(keys.into_iter())?;
+    Some(format!("its managed policy was different: {keys}"))
+}

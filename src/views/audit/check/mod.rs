@@ -1,0 +1,222 @@
+//! `audit check`: whether sessions kept to a policy, whatever policy they had.
+
+mod in_force;
+mod session;
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use serde::Serialize;
+use vouchsafe_broker::JournalError;
+use vouchsafe_broker::journal::RefusedLaunch;
+use vouchsafe_common::sync::lock;
+use vouchsafe_common::text::{Inert, count};
+use vouchsafe_policy::{AbsPath, Ground, Layer, LayerKind};
+
+use self::session::Inspection;
+use super::inheritance::is_binding;
+use super::replay::Problem;
+use super::{Candidate, Found, Replay, Testimony, for_each};
+use crate::history::part;
+use crate::views::{Stored, row};
+
+/// The key of a finding about the journals themselves.
+const RECORD: &str = "record";
+
+/// What sessions are held to.
+#[derive(Default)]
+pub struct Standard {
+    /// Without one, only the record is checked.
+    pub policy: Option<Candidate>,
+    /// Each session must have had that very policy as its administrator's.
+    pub require_managed: bool,
+    pub testimony: Option<Testimony>,
+}
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Compliance {
+    /// There is no finding of either kind.
+    pub passed: bool,
+    pub policy: Option<String>,
+    pub sessions: usize,
+    pub findings: Vec<Finding>,
+    /// By machine. They are no breach, since they were stopped.
+    pub refused_launches: BTreeMap<String, Vec<RefusedLaunch>>,
+    /// The sessions of which a witness has seen more than the bundles hold.
+    pub after_export: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Finding {
+    pub kind: Kind,
+    /// The policy's key, `managed` or `record`.
+    pub key: &'static str,
+    pub machine: Option<String>,
+    pub user: Option<String>,
+    pub session_id: Option<String>,
+    /// The first record of its kind in the session, and how many there are.
+    pub sequence: Option<u64>,
+    pub times: usize,
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Kind {
+    Breach,
+    /// The journals at hand do not show whether it is one.
+    Undetermined,
+}
+
+impl Finding {
+    fn new(kind: Kind, key: &'static str, sequence: Option<u64>, detail: String) -> Self {
+        Self { kind, key, machine: None, user: None, session_id: None, sequence, times: 1, detail }
+    }
+
+    /// Who and where, as far as that is known.
+    pub fn place(&self) -> String {
+        let who = self.user.iter().chain(&self.machine).cloned().collect::<Vec<_>>().join(" on ");
+        let session = self.session_id.iter().map(|id| format!("session {id}"));
+        let parts = [who].into_iter().filter(|it| !it.is_empty()).chain(session);
+        parts.chain(self.sequence.map(|seq| format!("record {seq}"))).collect::<Vec<_>>().join(", ")
+    }
+
+    pub fn what(&self) -> String {
+        match self.times - 1 {
+            0 => self.detail.clone(),
+            more => format!("{} (and {more} more like it)", self.detail),
+        }
+    }
+}
+
+/// The policy as it reads from each workspace and home. Compiling its patterns is slow.
+type Layers = Mutex<HashMap<(AbsPath, AbsPath), Option<Arc<Layer>>>>;
+
+impl Compliance {
+    /// `problems` are those of the collection, such as a machine that sent nothing.
+    pub fn of(
+        sessions: &[Found],
+        problems: &[String],
+        standard: &Standard,
+    ) -> Result<Self, JournalError> {
+        let layers = Layers::default();
+        let each = for_each(sessions, |found| standard.inspect(found, &layers))?;
+        let testimony = standard.testimony.iter();
+        let contradictions = testimony.clone().flat_map(|it| &it.findings).map(ToString::to_string);
+        let general = problems.iter().cloned().chain(contradictions);
+        let mut findings: Vec<_> =
+            general.map(|it| Finding::new(Kind::Breach, RECORD, None, it)).collect();
+        let needs_witness = lock(&layers).values().flatten().any(|it| it.require_witness.is_some());
+        if needs_witness && standard.testimony.is_none() {
+            let detail =
+                "only a witness's own files show what reached it; name them with --witness";
+            findings.push(Finding::new(Kind::Undetermined, "require_witness", None, detail.into()));
+        }
+        findings.extend(each.into_iter().flatten());
+        findings.sort_by_key(|it| it.kind);
+        Ok(Self {
+            passed: findings.is_empty(),
+            policy: standard.policy.as_ref().map(|it| it.origin.clone()),
+            sessions: sessions.len(),
+            findings,
+            refused_launches: BTreeMap::new(),
+            after_export: testimony.flat_map(|it| &it.after_export).cloned().collect(),
+        })
+    }
+
+    /// One sentence.
+    pub fn verdict(&self) -> String {
+        let sessions = count(self.sessions, "session");
+        let breaches = self.findings.iter().filter(|it| it.kind == Kind::Breach).count();
+        let open = match self.findings.len() - breaches {
+            0 => String::new(),
+            open => format!("{} that the journals cannot answer", count(open, "question")),
+        };
+        let breaches =
+            if breaches == 1 { "1 breach".to_owned() } else { format!("{breaches} breaches") };
+        match (&self.policy, self.findings.first().map(|it| it.kind)) {
+            (Some(policy), None) => format!("Passed: {sessions} kept to {policy}."),
+            (None, None) => format!("The record of {sessions} is intact. No policy was checked."),
+            (_, Some(Kind::Undetermined)) => format!("NOT PASSED: {open}, in {sessions}."),
+            (_, Some(Kind::Breach)) if open.is_empty() => {
+                format!("FAILED: {breaches} in {sessions}.")
+            }
+            (_, Some(Kind::Breach)) => format!("FAILED: {breaches} and {open}, in {sessions}."),
+        }
+    }
+}
+
+impl Standard {
+    fn inspect(&self, found: &Found, layers: &Layers) -> Result<Vec<Finding>, JournalError> {
+        let is_about_calls =
+            |name: &str| [part::SUMMARY, part::OPENED, part::CHANGES].contains(&name);
+        let wanted =
+            |_: &_, name: &str| is_binding(name) || self.policy.is_some() && is_about_calls(name);
+        let stored = Stored::read_parts(&found.store, &found.id, wanted)?;
+        let mut findings = of_record(&stored, &Replay::of_stored(&stored, &found.peers));
+        let header = stored.header();
+        if let Some((policy, state)) = self.policy.as_ref().zip(stored.first_state().ok()) {
+            match layer_for(policy, &state.authority.ground, layers) {
+                Some(layer) => findings.extend(Inspection::run(self, &layer, &stored, state)),
+                None => {
+                    let detail = "the policy cannot be read from this session's workspace";
+                    findings.push(Finding::new(Kind::Undetermined, RECORD, None, detail.into()));
+                }
+            }
+        }
+        for finding in &mut findings {
+            finding.machine = found.machine.clone().or_else(|| Some(header?.host.clone()));
+            finding.user = header.map(|it| it.user.clone());
+            finding.session_id = Some(found.id.clone());
+        }
+        Ok(findings)
+    }
+}
+
+fn layer_for(policy: &Candidate, ground: &Ground, layers: &Layers) -> Option<Arc<Layer>> {
+    let read = || Some(Arc::new(Layer { kind: LayerKind::Managed, ..policy.layer(ground)? }));
+    lock(layers).entry((ground.workspace.clone(), ground.home.clone())).or_insert_with(read).clone()
+}
+
+/// Replay shows that a session kept to the rules that it had, so those need no second look.
+fn of_record(stored: &Stored, replay: &Replay) -> Vec<Finding> {
+    let kind = if stored.damage.is_empty() { Kind::Undetermined } else { Kind::Breach };
+    let unread = replay.error.iter().map(|error| Finding::new(kind, RECORD, None, error.clone()));
+    let found = replay.findings.iter().map(|it| {
+        let kind =
+            if it.problem == Problem::OtherEvaluator { Kind::Undetermined } else { Kind::Breach };
+        Finding::new(kind, RECORD, Some(it.sequence), it.detail.clone())
+    });
+    let detail = "a grant was inherited from a session that is not at hand";
+    let unfollowed = replay
+        .unfollowed()
+        .map(|seq| Finding::new(Kind::Undetermined, RECORD, Some(seq), detail.into()));
+    unread.chain(found).chain(unfollowed).collect()
+}
+
+impl fmt::Display for Compliance {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(to, "{}", Inert::line(&self.verdict()))?;
+        for finding in &self.findings {
+            let kind = if finding.kind == Kind::Breach { "Breach of" } else { "Undetermined," };
+            writeln!(to, "\n{kind} `{}`: {}", finding.key, Inert::line(&finding.what()))?;
+            Some(finding.place())
+                .iter()
+                .filter(|it| !it.is_empty())
+                .try_for_each(|it| writeln!(to, "  {}", Inert::line(it)))?;
+        }
+        writeln!(to)?;
+        let refused = self.refused_launches.iter().flat_map(|(machine, all)| {
+            all.iter().map(move |it| format!("{machine}, {}", super::survey::refusal(it)))
+        });
+        row(to, "Refused launches", refused)?;
+        if self.after_export.is_empty() {
+            Ok(())
+        } else {
+            row(to, "Not yet exported", &self.after_export)
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! `audit attest` and `audit verify --attestation`. `.ci/attestation` has cosign check one too.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
+use super::witness::latest;
+use crate::harness::*;
+
+const FILE: &str = "../att.json";
+
+/// A branch with a person's commit and a session's, and its attestation.
+fn attested() -> World {
+    let world = World::new();
+    world.sh("git switch -qc work; echo 'by hand' > a.txt; git add a.txt; git commit -qm two");
+    let script = [bash("echo regrettable >> a.txt; git commit -qam 'Quite regrettable'")];
+    world.turn(ASSISTED, script).exits(0);
+    world.vouchsafe(&["audit", "attest", "main..HEAD", "-o", FILE]).exits(0);
+    world
+}
+
+fn key(world: &World) -> String {
+    world.vouchsafe(&["audit", "key"]).exits(0).stdout.trim().to_owned()
+}
+
+fn envelope(world: &World) -> Value {
+    serde_json::from_str(&world.read(FILE)).unwrap()
+}
+
+fn statement(world: &World) -> String {
+    let payload = STANDARD.decode(envelope(world)["payload"].as_str().unwrap()).unwrap();
+    String::from_utf8(payload).unwrap()
+}
+
+fn verify(world: &World, more: &[&str]) -> Output {
+    let key = key(world);
+    world.vouchsafe(&[&["audit", "verify", "--attestation", FILE, "--key", &key], more].concat())
+}
+
+#[test]
+fn it_binds_the_last_commit_to_heads_policy_models_and_lines_and_holds_no_text() {
+    let world = attested();
+    assert_eq!(envelope(&world)["payloadType"], "application/vnd.in-toto+json");
+    statement(&world).lacks("regrettable").lacks("Do the task").lacks("by hand");
+    let statement: Value = serde_json::from_str(&statement(&world)).unwrap();
+    let commits = world.sh("git rev-list main..HEAD");
+    let commits: Vec<_> = commits.lines().collect();
+    let id = latest(&world);
+    assert_eq!(statement["subject"][0]["digest"]["gitCommit"], commits[0]);
+    let predicate = &statement["predicate"];
+    let made = json!([{"id": commits[0], "sessionId": id}, {"id": commits[1], "sessionId": null}]);
+    assert_fields(predicate, json!({"commits": made, "addedLines": 2, "attributedLines": 1}));
+    assert_fields(&predicate["files"][0]["lines"][1], json!({"from": 2, "to": 2, "sessionId": id}));
+    let session = &predicate["sessions"][0];
+    assert_eq!(session["head"], world.vouchsafe(&["audit", "verify", "--json"]).json()["head"]);
+    assert_eq!(session["models"][0]["model"], "scripted");
+    assert!(session["policies"][0]["sha256"].is_string());
+}
+
+#[test]
+fn it_verifies_at_its_commit_and_at_no_other() {
+    let world = attested();
+    verify(&world, &["--base", "main"]).exits(0).stdout.has("Verified");
+    world.sh("git commit -q --amend -m other");
+    verify(&world, &[]).exits(4).stdout.has("another commit");
+    world.sh("git switch -q main");
+    verify(&world, &[]).exits(4);
+}
+
+#[test]
+fn a_range_that_leaves_out_commits_fails_against_the_base() {
+    let world = attested();
+    world.sh("rm ../att.json");
+    world.vouchsafe(&["audit", "attest", "HEAD~..", "-o", FILE]).exits(0);
+    verify(&world, &[]).exits(0);
+    verify(&world, &["--base", "main"]).exits(4).stdout.has("leaves out 1 commit");
+}
+
+#[test]
+fn a_bundle_must_hold_the_attested_heads() {
+    let world = attested();
+    world.turn(&["--continue"], []).exits(0);
+    world.vouchsafe(&["audit", "export", "--all", "-o", "../all.tar"]).exits(0);
+    verify(&world, &["--bundle", "../all.tar"]).exits(0);
+    world.sh(r#"cd "$VOUCHSAFE_HOME"; rm -r sessions ledger heads"#);
+    world.turn(&[], []).exits(0);
+    world.vouchsafe(&["audit", "export", "--all", "-o", "../anew.tar"]).exits(0);
+    verify(&world, &["--bundle", "../anew.tar"]).exits(4).stdout.has("as it was attested");
+}
+
+#[test]
+fn an_altered_foreign_or_hostile_one_is_refused() {
+    let world = attested();
+    let good = envelope(&world);
+    let with = |field: &str, value: Value| {
+        let mut envelope = good.clone();
+        envelope[field] = value;
+        envelope.to_string()
+    };
+    let altered = statement(&world).replace(r#""attributedLines":1"#, r#""attributedLines":0"#);
+    let hostile = [
+        with("payload", STANDARD.encode(altered).into()),
+        with("payload", "\u{1b}[2J".into()),
+        with("payloadType", "\u{1b}[2J".into()),
+        with("signatures", json!([])),
+        with("signatures", vec![json!({"sig": STANDARD.encode([7; 64])}); 100_000].into()),
+        "[".repeat(1 << 20),
+        String::new(),
+    ];
+    for text in hostile {
+        world.write(FILE, text);
+        let refused = verify(&world, &[]);
+        refused.exits(4).stderr.has("attestation").lacks("\u{1b}");
+    }
+    world.sh("truncate -s 1T ../att.json");
+    verify(&world, &[]).exits(4).stderr.has("MiB");
+
+    world.write(FILE, format!("\u{feff}{good:#}\n").replace('\n', "\r\n"));
+    verify(&world, &[]).exits(0);
+    let stranger = key(&World::new());
+    world.vouchsafe(&["audit", "verify", "--attestation", FILE, "--key", &stranger]).exits(4);
+}
+
+#[test]
+fn nothing_is_attested_over_a_missing_session_a_bad_range_or_a_file() {
+    let world = attested();
+    let attest = |range, file| world.vouchsafe(&["audit", "attest", range, "-o", file]);
+    attest("main..HEAD", FILE).exits(2).stderr.has("exists");
+    attest("HEAD..HEAD", "../new").exits(2).stderr.has("no commit");
+    attest("main..--output=x", "../new").exits(2).stderr.has("names no commit");
+    std::fs::remove_dir_all(world.session()).unwrap();
+    attest("main..HEAD", "../new").exits(4).stderr.has("nothing is attested");
+    assert!(!world.has("../new"));
+}
+
+#[test]
+fn the_manuals_check_passes_an_attested_request_and_no_other() {
+    let manual = include_str!("../../../../docs/attribution.md");
+    let section = manual.split("## A check for pull requests").nth(1).unwrap();
+    let scripts: Vec<_> = section.split("```").filter_map(|it| it.strip_prefix("sh")).collect();
+    let mut world = attested();
+    let path = format!("{}:{}", world.program.parent().unwrap().display(), world.env["PATH"]);
+    world.env.extend([("PATH", path), ("TMPDIR", world.root.display().to_string())]);
+    world.sh("git init -q --bare ../forge; git remote add origin ../forge; git switch -q main
+        mkdir .vouchsafe; echo \"$(vouchsafe audit key) laptop\" > .vouchsafe/roster
+        git add .vouchsafe; git commit -qm roster; git switch -q work; git push -q --all");
+    let passes = || {
+        world.sh("git push -q origin work; rm -rf ../job; git clone -qb work ../forge ../job");
+        let mut job = world.command("sh");
+        job.args(["-c", scripts[1]]).current_dir(world.home.join("job"));
+        job.env("VOUCHSAFE_HOME", world.root.join("of-the-job")).output().unwrap().status.success()
+    };
+    assert!(!passes());
+    world.sh(scripts[0]);
+    assert!(passes());
+    world.sh("git commit -q --allow-empty -m later");
+    assert!(!passes());
+}

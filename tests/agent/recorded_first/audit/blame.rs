@@ -1,0 +1,132 @@
+//! `audit blame`.
+
+use super::witness::latest;
+use crate::harness::*;
+
+const PARSE: &str = "def parse(text):\n    return [int(word) for word in text.split()]\n";
+const TOTAL: &str = "def total(numbers):\n    return sum(number for number in numbers)\n";
+
+fn blame(world: &World, file: &str) -> Value {
+    world.vouchsafe(&["audit", "blame", file, "--json"]).exits(0).json()
+}
+
+/// For each line, the position of its session among `sessions`, or a dot for none.
+fn authors(world: &World, file: &str, sessions: &[&str]) -> String {
+    let of_line = |line: &Value| match line["sessionId"].as_str() {
+        Some(id) => sessions.iter().position(|it| *it == id).unwrap().to_string(),
+        None => ".".to_owned(),
+    };
+    blame(world, file)["lines"].as_array().unwrap().iter().map(of_line).collect()
+}
+
+fn session(world: &World, script: impl IntoIterator<Item = Reply>) -> String {
+    world.turn(ASSISTED, script).exits(0);
+    latest(world)
+}
+
+#[test]
+fn a_line_names_its_model_prompt_and_approver() {
+    let world = World::new();
+    let mut terminal = world.terminal(&["--trust"], [write("a.py", PARSE)]);
+    terminal.enter("Write a parser.").answer("a.py", "y").shows("Done.").idles();
+    terminal.quit();
+    let user = world.sh(r#"echo "$(id -un) (uid $(id -u))""#);
+    let approval = format!("{} pressed y: yes", user.trim());
+    let expected = json!({"sessionId": latest(&world), "model": "scripted",
+        "prompt": "Write a parser.", "approval": approval});
+    assert_fields(&blame(&world, "a.py")["lines"][1], expected);
+    let said = world.vouchsafe(&["audit", "blame", "a.py"]);
+    said.exits(0).stdout.has("Write a parser.").has(&approval).has("wrote 2 of 2 lines");
+    world.vouchsafe(&["audit", "export", "--format", "html"]).exits(0).stdout.has(&approval);
+}
+
+#[test]
+fn lines_are_followed_through_edits_moves_and_renames_whoever_makes_them() {
+    let world = World::new();
+    let first = session(&world, [write("a.py", PARSE)]);
+    world.sh("sed -i '1i import sys' a.py");
+    let second = session(&world, [bash(&format!("printf '{TOTAL}' >> a.py"))]);
+    let third = session(&world, [edit("a.py", "parse(text)", "parse(text: str)")]);
+    let authors = |file| authors(&world, file, &[&first, &second, &third]);
+    assert_eq!(authors("a.py"), ".2011");
+
+    world.sh("(tail -2 a.py; head -3 a.py) > moved; mv moved a.py");
+    assert_eq!(authors("a.py"), "11.20");
+    session(&world, [bash("mkdir lib; mv a.py lib/b.py")]);
+    assert_eq!(authors("lib/b.py"), "11.20");
+    world.sh("mv lib/b.py c.py; head -2 c.py > d.py; sed -i 1,2d c.py");
+    assert_eq!([authors("c.py"), authors("d.py")], [".20", "11"]);
+    world.sh(r"sed -i '1s/^/\xef\xbb\xbf/; s/$/\r/; s/    /\t/' d.py");
+    assert_eq!(authors("d.py"), "11");
+}
+
+#[test]
+fn a_file_that_a_person_renames_and_edits_keeps_its_short_lines() {
+    let world = World::new();
+    let text: String = (10..19).map(|number| format!("value{number} = {number}\n")).collect();
+    let id = session(&world, [write("a.py", &text)]);
+    world.sh("sed '3~3s/=/+=/' a.py > b.py; rm a.py");
+    assert_eq!(authors(&world, "b.py", &[&id]), "00.00.00.");
+}
+
+#[test]
+fn a_persons_lines_stay_theirs_when_a_session_copies_them_back_checks_them_out_or_undoes() {
+    let world = World::new();
+    world.write("a.py", PARSE);
+    world.sh("git add a.py; git commit -qm two; git switch -qc other");
+    world.write("b.py", TOTAL);
+    world.sh("git add b.py; git commit -qm three; git switch -q main");
+    let first = session(&world, [read("a.py"), write("a.py", &format!("{PARSE}print(1)\n"))]);
+    assert_eq!(authors(&world, "a.py", &[&first]), "..0");
+
+    session(&world, [bash("git merge -q other")]);
+    assert_eq!(authors(&world, "b.py", &[]), "..");
+    assert_eq!(blame(&world, "b.py")["lines"][0]["checkedOutBy"], latest(&world));
+
+    session(&world, [bash("echo gone > a.py")]);
+    world.vouchsafe(&["undo"]).exits(0);
+    assert_eq!(authors(&world, "a.py", &[&first]), "..0");
+}
+
+#[test]
+fn another_projects_session_gets_no_credit_but_one_in_a_clone_does() {
+    let mut world = World::new();
+    let project = world.work.clone();
+    world.sh("git clone -q . ../clone; git init -q ../unrelated");
+    world.work = world.home.join("unrelated");
+    session(&world, [write("a.py", PARSE)]);
+    world.work = world.home.join("clone");
+    let in_clone = session(&world, [write("b.py", TOTAL), bash("git add b.py; git commit -qm b")]);
+    world.work = project;
+    world.write("a.py", PARSE);
+    world.sh("git pull -q ../clone");
+    assert_eq!(authors(&world, "a.py", &[]), "..");
+    assert_eq!(authors(&world, "b.py", &[&in_clone]), "00");
+}
+
+#[test]
+fn a_bundle_answers_if_it_has_content_and_a_session_without_any_is_named() {
+    let world = World::new();
+    let id = session(&world, [write("a.py", PARSE)]);
+    let key = world.vouchsafe(&["audit", "key"]).stdout.trim().to_owned();
+    world.vouchsafe(&["audit", "export", "--include-content", "-o", "../full.tar"]).exits(0);
+    assert_eq!(blame(&world, "a.py")["gaps"], json!([]));
+    world.vouchsafe(&["audit", "erase", "--yes"]).exits(0);
+    assert_eq!(blame(&world, "a.py")["gaps"], json!([{"sessionId": id, "why": "noContent"}]));
+    assert_eq!(authors(&world, "a.py", &[]), "..");
+    let args = ["audit", "blame", "a.py", "--json", "--bundle", "../full.tar", "--key", &key];
+    assert_eq!(world.vouchsafe(&args).exits(0).json()["lines"][0]["sessionId"], id);
+}
+
+#[test]
+fn a_files_text_stays_text_and_what_is_no_text_is_refused() {
+    let world = World::new();
+    world.write("odd.txt", "\u{1b}[2Jclear\u{202e}\n");
+    let said = world.vouchsafe(&["audit", "blame", "odd.txt"]);
+    said.exits(0).stdout.has("clear").lacks("\u{1b}").lacks("\u{202e}");
+    world.write("image.png", b"\x89PNG\0\0");
+    world.sh("mkfifo pipe");
+    for file in ["image.png", "pipe", "absent", "."] {
+        world.vouchsafe(&["audit", "blame", file]).exits(2).stderr.has("cannot blame");
+    }
+}

@@ -1,0 +1,131 @@
+//! `audit check`. The managed policy's part is in `person_grants/ceiling/audit.rs`.
+
+use super::witness::watched;
+use crate::harness::*;
+
+/// Each finding's kind and key, sorted.
+#[track_caller]
+fn findings(world: &World, policy: &str, flags: &[&str]) -> Vec<String> {
+    world.write("../standard.toml", policy);
+    let args = [&["audit", "check", "--json", "--policy", "../standard.toml"], flags].concat();
+    let output = world.vouchsafe(&args);
+    let all = output.json()["findings"].as_array().unwrap().clone();
+    output.exits(if all.is_empty() { 0 } else { 4 });
+    let text = |it: &Value| it.as_str().unwrap().to_owned();
+    let mut all: Vec<_> =
+        all.iter().map(|it| format!("{} {}", text(&it["kind"]), text(&it["key"]))).collect();
+    all.sort();
+    all
+}
+
+fn with_customers() -> World {
+    let world = World::new();
+    world.write("customers/list.csv", "name\nheron\n");
+    world.write("src/main.c", "int heron;\n");
+    world
+}
+
+#[test]
+fn a_rule_on_a_file_is_held_against_every_way_to_it() {
+    let policy = "deny = ['read:customers/', 'write:migrations/']";
+    let ways: [(Reply, &[&str]); 8] = [
+        (read("customers/list.csv"), &["breach deny"]),
+        (grep("heron", "."), &["breach deny"]),
+        (write("migrations/1.sql", "x"), &["breach deny"]),
+        (bash("mkdir migrations; echo x > migrations/1.sql"), &["breach deny"]),
+        (bash("cat customers/list.csv"), &["undetermined deny"]),
+        (read("src/main.c"), &[]),
+        (grep("int", "."), &[]),
+        (bash("cat src/main.c > copy.c"), &[]),
+    ];
+    for (number, (reply, expected)) in ways.into_iter().enumerate() {
+        let world = with_customers();
+        world.turn(ASSISTED, [reply]).exits(0);
+        assert_eq!(findings(&world, policy, &[]), expected, "way {number}");
+    }
+}
+
+#[test]
+fn a_session_that_had_the_rules_passes_even_with_its_content_erased() {
+    let world = with_customers();
+    let policy = "\u{feff}deny = ['read:customers/', 'command:git push']\r\n\r\n";
+    world.write(world.state.join("policy.toml"), policy);
+    let script = [read("customers/list.csv"), bash("cat customers/*; touch a"), bash("git push")];
+    world.turn(ASSISTED, script).exits(0);
+    world.vouchsafe(&["audit", "erase", "--yes"]).exits(0);
+    assert!(findings(&world, policy, &[]).is_empty());
+}
+
+#[test]
+fn what_the_journal_no_longer_shows_is_no_pass() {
+    let world = with_customers();
+    world.turn(ASSISTED, [bash("touch a")]).exits(0);
+    let policies = [
+        "deny = ['command:git push']", "deny = ['write:migrations/']", "deny = ['read:customers/']",
+    ];
+    policies.iter().for_each(|it| assert!(findings(&world, it, &[]).is_empty(), "{it}"));
+    world.vouchsafe(&["audit", "erase", "--yes"]).exits(0);
+    for policy in policies {
+        assert_eq!(findings(&world, policy, &[]), ["undetermined deny"], "{policy}");
+    }
+    let said = world.vouchsafe(&["audit", "check", "--policy", "../standard.toml"]);
+    assert!(said.exits(4).stdout.starts_with("NOT PASSED"));
+}
+
+#[test]
+fn a_question_that_a_person_answered_keeps_an_ask_rule() {
+    let policy = "ask = ['write:a']";
+    let world = World::new();
+    let mut terminal = world.terminal(&["--trust"], [write("a", "x")]);
+    terminal.enter("Go.").answer("a", "y").shows("Done.").idles();
+    terminal.quit();
+    assert!(findings(&world, policy, &[]).is_empty());
+    world.turn(ASSISTED, [write("a", "y")]).exits(0);
+    assert_eq!(findings(&world, policy, &[]), ["breach ask"]);
+}
+
+#[test]
+fn a_required_witness_is_checked_against_its_own_files() {
+    let policy = "require_witness = '1s'";
+    let world = World::new();
+    let heads = watched(&world);
+    let witness = ["--all", "--witness", heads.to_str().unwrap()];
+    world.turn(&[], []).exits(0);
+    assert_eq!(findings(&world, policy, &[]), ["undetermined require_witness"]);
+    assert!(findings(&world, policy, &witness).is_empty());
+    world.write(world.state.join("config.toml"), "");
+    world.turn(&[], []).exits(0);
+    eventually("the time is up", || {
+        findings(&world, policy, &witness) == ["breach require_witness"]
+    });
+}
+
+#[test]
+fn a_damaged_journal_is_a_breach_and_a_bad_policy_a_usage_error() {
+    let world = World::new();
+    world.turn(&[], []).exits(0);
+    assert!(findings(&world, "", &[]).is_empty());
+    world
+        .sh(&format!("sed -i '2s/\"time\":\"2/\"time\":\"1/' {:?}/journal.jsonl", world.session()));
+    assert_eq!(findings(&world, "", &[]), ["breach record"]);
+    world.write("../standard.toml", "max_profle = 'manual'");
+    let check = world.vouchsafe(&["audit", "check", "--policy", "../standard.toml"]);
+    check.exits(2).stderr.has("max_profle");
+    world.vouchsafe(&["audit", "check"]).exits(2).stderr.has("--policy");
+}
+
+#[test]
+fn the_report_is_green_only_for_a_policy_that_was_kept() {
+    let world = World::new();
+    world.turn(FULL_ACCESS, [bash("true")]).exits(0);
+    let page = |flags: &[&str], code| {
+        let export = world.vouchsafe(&[&["audit", "export", "--format", "html"], flags].concat());
+        export.exits(code).stdout.clone()
+    };
+    page(&[], 0).has("No policy was checked").lacks("\"banner good\"");
+    page(&["--policy", "default"], 0).has("\"banner good\"");
+    let failed = page(&["--policy", "ci"], 4);
+    failed.has("\"banner bad\"").has("wider than assisted").has("<svg");
+    assert!(failed.find("max_profile") < failed.find("<h2"));
+    ["Policy", "Providers", "Witnesses"].iter().for_each(|it| _ = failed.has(&format!("<h2>{it}")));
+}

@@ -1,0 +1,77 @@
+//! `audit export --path`: whether a file went to a provider.
+
+use crate::harness::*;
+
+const FILE: &str = "customers/list.csv";
+
+fn with_customers() -> World {
+    let world = World::new();
+    world.write(FILE, "name\nheron\n");
+    world.write("src/main.c", "int main;\n");
+    world.sh("git add customers src; git commit -qm two");
+    world
+}
+
+/// How each call came by the file, and who was then sent the conversation.
+fn accesses(world: &World) -> Vec<(String, String)> {
+    let rows = world.vouchsafe(&["audit", "export", "--all", "--json", "--path", FILE]);
+    let rows = rows.exits(0).events().into_iter();
+    rows.map(|it| (it["access"].as_str().unwrap().to_owned(), it["sentTo"].to_string())).collect()
+}
+
+fn host(model: &Model) -> String {
+    model.url().replace("http://", "").replace("/v1", "")
+}
+
+#[test]
+fn every_way_to_a_file_is_found_with_the_provider_that_then_had_it() {
+    let ways = [
+        (read(FILE), "read it"),
+        (grep("heron", "."), "found text in it"),
+        (bash("cat cust*/*"), "may have read it: it was opened"),
+        (background("cat cust*/*"), "may have read it"),
+        (bash("git show HEAD:./customers/list.csv"), "may have read it"),
+    ];
+    for (reply, expected) in ways {
+        let world = with_customers();
+        world.turn(ASSISTED, [reply]).exits(0);
+        let [(access, sent_to)] = &accesses(&world)[..] else { panic!("{expected}: not one row") };
+        access.has(expected);
+        sent_to.has(&format!("openai-compatible at {}", host(&world.model)));
+        let verb = if expected.starts_with("may") { "may have gone to" } else { "went to" };
+        world.vouchsafe(&["audit", "export", "--format", "csv", "--path", FILE]).stderr.has(verb);
+    }
+}
+
+#[test]
+fn a_call_that_cannot_have_had_the_file_is_no_row() {
+    let world = with_customers();
+    let script = [read("src/main.c"), grep("main", "."), list("customers"), bash("cat src/*")];
+    world.turn(ASSISTED, script).exits(0);
+    assert!(accesses(&world).is_empty());
+
+    // Without their content, the search and the command could have had anything.
+    world.vouchsafe(&["audit", "erase", "--yes"]).exits(0);
+    let unknown = accesses(&world);
+    assert_eq!(unknown.len(), 2);
+    unknown.iter().for_each(|(access, _)| _ = access.has("may have read it").has("unknown"));
+}
+
+#[test]
+fn a_later_provider_and_a_forks_get_it_too_but_not_an_earlier_one() {
+    let mut world = with_customers();
+    world.turn(ASSISTED, []).exits(0);
+    let mut hosts = vec![host(&world.model)];
+    for (flags, script) in [
+        (&["--continue"][..], vec![read(FILE)]),
+        (&["--continue"], vec![]),
+        (&["--continue", "--fork"], vec![]),
+    ] {
+        // The earlier one keeps its port, so that no two have the same.
+        std::mem::forget(std::mem::replace(&mut world.model, Model::start()));
+        world.turn(flags, script).exits(0);
+        hosts.push(host(&world.model));
+    }
+    let sent_to: String = accesses(&world).into_iter().map(|(_, it)| it).collect();
+    sent_to.lacks(&hosts[0]).has(&hosts[1]).has(&hosts[2]).has(&hosts[3]);
+}
