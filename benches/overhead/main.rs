@@ -8,6 +8,7 @@ mod build;
 mod daemon;
 mod download;
 mod fixture;
+mod fleet;
 mod grep;
 mod interface;
 mod model;
@@ -31,6 +32,7 @@ const ALL: &[(&str, Benchmark)] = &[
     ("resume", sessions::resume),
     ("sessions", sessions::list),
     ("audit", audit::run),
+    ("fleet", fleet::run),
     ("archive", archive::run),
     ("build", build::run),
     ("interface", interface::run),
