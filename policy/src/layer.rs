@@ -19,7 +19,8 @@ const PRESETS: &[(&str, &str)] = &[
 const MAX_RULES: usize = 2_000;
 const MAX_RULE_BYTES: usize = 4_096;
 
-type Resolve<'a> = &'a dyn Fn(&Path) -> Result<AbsPath, Invalid>;
+/// Follows the links in a path.
+pub type Resolve<'a> = &'a dyn Fn(&Path) -> Result<AbsPath, Invalid>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LayerKind {

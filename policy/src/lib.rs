@@ -40,7 +40,7 @@ pub use decide::{Decision, EVALUATOR, Source, Verdict, decide};
 pub use deciding_rule::{BuiltIn, DecidingRule};
 pub use extension_process::{ApprovalStatus, ProcessFacts};
 pub use grace::Grace;
-pub use layer::{Handling, Layer, LayerError, LayerKind, LeastTier, Policy};
+pub use layer::{Handling, Layer, LayerError, LayerKind, LeastTier, Policy, Resolve};
 pub use net::is_local;
 pub use path::AbsPath;
 pub use request::{Action, FileFacts, NetFacts, Objection, Request};

@@ -45,7 +45,7 @@ impl Task {
                 return Ok(Work::Review { base: base.clone(), by: Grantor::flag("review") });
             }
         };
-        let piped = piped()?.map(|text| Box::new(Labelled::untrusted("standard input", text)));
+        let piped = piped()?.map(|text| Box::new(Labelled::untrusted(crate::history::PIPED, text)));
         let attachments = piped.map(Attachment::Text).into_iter().collect();
         let text = schema.as_ref().map_or_else(|| text.clone(), |it| it.prompt(text));
         Ok(Work::Prompt { text, attachments })

@@ -46,3 +46,6 @@ pub use vouchsafe_broker::record::{
     summary_operation, thread_of, warming_operation, within_thread,
 };
 pub use warmth::{Cooled, Warming, Warmth};
+
+/// The origin of text that was piped in with a prompt.
+pub const PIPED: &str = "standard input";

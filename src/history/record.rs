@@ -29,6 +29,12 @@ pub enum Record {
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         kept: bool,
     },
+    /// A collector at this host is sent the content of this machine's sessions.
+    Collector {
+        host: String,
+        /// The administrator's settings name it.
+        managed: bool,
+    },
     Named {},
     /// The calls or prompts that follow come from this program.
     Client(super::Client),

@@ -157,7 +157,10 @@ impl State {
         match &line.record {
             Record::Model(model) => self.model = Some(model.clone()),
             Record::Named {} => self.name = line.text(part::SUMMARY),
-            Record::Exported { .. } | Record::Memory { .. } | Record::Plugin(_) => {}
+            Record::Collector { .. }
+            | Record::Exported { .. }
+            | Record::Memory { .. }
+            | Record::Plugin(_) => {}
             Record::Forked(parent) => {
                 self.name = None;
                 self.forked_from = Some(parent.clone());

@@ -65,6 +65,12 @@ impl Collector {
         self
     }
 
+    /// `None` unless it is sent content.
+    pub fn host_for_content(&self) -> Option<String> {
+        let host = format!("{}:{}", self.url.host_str()?, self.url.port_or_known_default()?);
+        (self.content && self.headers.is_ok()).then_some(host)
+    }
+
     /// Sends the next batch. Returns the new cursor, and what was said of records that the
     /// collector will never take.
     pub fn send(

@@ -20,6 +20,7 @@ pub use self::health::Health;
 use self::route::{Patience, Route, Target};
 use self::witness::Witness;
 use crate::config::{Dirs, Env, Settings, Source, UsageError};
+use crate::history::Record;
 
 /// How long overdue heads are tried again before work is refused.
 const LAST_CHANCE: Duration = Duration::from_secs(10);
@@ -47,6 +48,8 @@ pub struct Outbox {
     routes: Vec<Arc<Route>>,
     interval: Duration,
     paths: Vec<AbsPath>,
+    /// What each session records, if a collector is sent content.
+    pub disclosure: Option<Record>,
 }
 
 impl Outbox {
@@ -62,10 +65,12 @@ impl Outbox {
         let collector = collector::Collector::of(&telemetry, env);
         let is_managed = sources.of("telemetry") == Source::Managed;
         let collector = collector.map(|it| if is_managed { it } else { it.under_the_ceiling() });
+        let host = collector.as_ref().and_then(collector::Collector::host_for_content);
+        let disclosure = host.map(|host| Record::Collector { host, managed: is_managed });
         let collector = collector.map(Target::Collector);
         let targets = witnesses.into_iter().flatten().map(Target::Witness).chain(collector);
         let routes = targets.map(|target| Arc::new(Route::new(target, dirs))).collect();
-        Self { routes, interval, paths }
+        Self { routes, interval, paths, disclosure }
     }
 
     /// Sends all that waits, to every destination at once.

@@ -60,7 +60,7 @@ impl Launch {
     }
 }
 
-fn is_part_of(part: &str, id: &str) -> bool {
+pub fn is_part_of(part: &str, id: &str) -> bool {
     let end = id.rsplit('-').next().filter(|_| part.len() >= MIN_END);
     id.starts_with(part) || end.is_some_and(|end| end.starts_with(part))
 }

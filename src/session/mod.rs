@@ -54,7 +54,7 @@ pub use attachments::Mention;
 pub use error::SessionError;
 pub use flags::{earlier_policy_flag, trust_answer, trust_is_settled};
 pub use launch::{AuthorityFlags, Launch, OWN_PROGRAM, Resume};
-pub use lookup::Among;
+pub use lookup::{Among, is_part_of};
 pub use memory::NoteOrder;
 pub use moving::announce_move;
 pub use orders::JobOrder;

@@ -30,6 +30,9 @@ impl Launch {
         if let Err(why) = loaded {
             warn(format!("nothing is sent to a witness or collector: {why}"));
         }
+        if let Some(disclosure) = outbox.disclosure.clone() {
+            broker.log().append(disclosure, &[])?;
+        }
         let id = broker.log().state().id.clone();
         Ok((broker, Courier::start(outbox, &id, warn)?))
     }

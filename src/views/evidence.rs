@@ -152,7 +152,7 @@ fn diff(account: &[u8], images: &[u8]) -> String {
 }
 
 fn opened(json: &[u8], is_search: bool) -> String {
-    let Ok(Opened { files, directories, any }) = serde_json::from_slice(json) else {
+    let Ok(Opened { files, directories, any, .. }) = serde_json::from_slice(json) else {
         return String::from_utf8_lossy(json).into_owned();
     };
     if any {

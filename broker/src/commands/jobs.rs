@@ -238,8 +238,12 @@ impl Job {
         untrusted.extend(untrusted_parts(&broker.log().state().authority, now()));
         untrusted.extend(residue(broker.log().state()));
         untrusted.retain(|_| !vouched);
-        let label =
-            Label { origin: format!("job {}", self.id), untrusted, secret: self.shows_secret };
+        let label = Label {
+            origin: format!("job {}", self.id),
+            untrusted,
+            secret: self.shows_secret,
+            copy_of: None,
+        };
         let mut report = Labelled::new(Ok(text), label).standing_for(|_| output.into());
         report.evidence.sealing.told = Some(told);
         report

@@ -271,7 +271,8 @@ impl Task {
 
         let vouched = control.vouched.load(Relaxed);
         let untrusted = lock(&control.sources).iter().filter(|_| !vouched).cloned().collect();
-        let label = Label { origin: "command".to_owned(), untrusted, secret: shows_secret };
+        let label =
+            Label { origin: "command".to_owned(), untrusted, secret: shows_secret, copy_of: None };
         // A vouch covers what the command says and does, but not the names that it never met.
         masked.retain(|path| !vouched || broker.is_known_name(path, &output));
         let earlier = std::mem::take(&mut *lock(&control.interim));
@@ -290,6 +291,7 @@ impl Task {
         let was_refused = aftermath.has_belated_refusal || earlier.has_belated_refusal;
         let finished = Finished { exit_code, output, limit, notes, rules, was_refused };
         let mut finished = Labelled::new(finished, label);
+        let made = || aftermath.commits.iter().filter(|it| !it.older);
         finished.evidence.facts.command = Some(CommandEnd {
             exit_code,
             tier: confinement.tier,
@@ -297,12 +299,8 @@ impl Task {
             duration_ms: started.elapsed().as_millis() as u64,
             files_changed: aftermath.changed_total + earlier.files_changed,
             withheld,
-            commits: aftermath
-                .commits
-                .iter()
-                .filter(|it| !it.older)
-                .map(|it| it.id.clone())
-                .collect(),
+            commits: made().map(|it| it.id.clone()).collect(),
+            rewritten: made().filter(|it| it.rewritten).map(|it| it.id.clone()).collect(),
             unconfined: false,
         });
         broker.record_changes(aftermath, &mut finished.evidence);

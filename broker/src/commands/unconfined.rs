@@ -87,6 +87,7 @@ impl Permit<Unconfined<'_>> {
             files_changed: 0,
             withheld: 0,
             commits: Vec::new(),
+            rewritten: Vec::new(),
             unconfined: true,
         });
         Ok(finished)

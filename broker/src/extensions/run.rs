@@ -94,7 +94,10 @@ impl ProcessHandle {
     pub fn label<T>(&self, said: T) -> Labelled<T> {
         let Stay { control, origin, shows_secret, .. } = &*self.0;
         let untrusted = lock(&control.sources).clone();
-        Labelled::new(said, Label { origin: origin.clone(), untrusted, secret: *shows_secret })
+        Labelled::new(
+            said,
+            Label { origin: origin.clone(), untrusted, secret: *shows_secret, copy_of: None },
+        )
     }
 }
 

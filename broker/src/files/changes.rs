@@ -28,7 +28,9 @@ impl Broker {
                 .push(format!("A secret that it removed cannot be kept for undo: {error}."));
         }
         evidence.spent = aftermath.spent.take();
-        if let Some(opened) = aftermath.opened.take() {
+        let aliased = std::mem::take(&mut aftermath.aliased);
+        if let Some(mut opened) = aftermath.opened.take() {
+            opened.add_all(&aliased);
             evidence.content.push((part::OPENED, serde_json::to_vec(&opened).unwrap_or_default()));
         }
         if aftermath == Aftermath::default() {

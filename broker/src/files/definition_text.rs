@@ -75,10 +75,8 @@ impl Permit<SkillFile<'_>> {
         };
         let text = broker.read_definition(&definition_dir, &path);
         let text = text.map_err(|why| Refusal::Failed(format!("Not fetched: {why}.")))?;
-        Ok(Labelled::new(
-            text,
-            Label::of_definition(format!("skill {name}"), Some(&definition_dir.origin)),
-        ))
+        let label = Label::of_definition(format!("skill {name}"), Some(&definition_dir.origin));
+        Ok(Labelled::new(text, Label { copy_of: resolve(&path).ok(), ..label }))
     }
 }
 

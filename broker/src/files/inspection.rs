@@ -25,7 +25,7 @@ impl Inspection {
 
     /// Labels what is said to be a copy of its text.
     pub fn label_copy<T>(self, origin: String, copy: T) -> Labelled<T> {
-        Labelled::new(copy, Label { origin, ..self.label })
+        Labelled::new(copy, Label { origin, copy_of: Some(self.path), ..self.label })
     }
 }
 

@@ -82,7 +82,7 @@ impl Console {
 }
 
 pub(crate) fn file_label(file: &FileFacts, untrusted: BTreeSet<Taint>) -> Label {
-    Label { origin: file.path.to_string(), untrusted, secret: file.secret }
+    Label { origin: file.path.to_string(), untrusted, secret: file.secret, copy_of: None }
 }
 
 impl<'a> Call<'a> {

@@ -117,6 +117,7 @@ pub enum Annotation {
     Trace,
     // The session.
     Resumed,
+    Collector,
     Named,
     Side,
     Memory,

@@ -75,6 +75,9 @@ pub struct CommandEnd {
     /// The commits that it made, by their ids.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub commits: Vec<String>,
+    /// Those of them that it only rebased, amended or the like.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rewritten: Vec<String>,
     /// It ran outside the sandbox, so what it changed and reached is unknown.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unconfined: bool,
@@ -103,6 +106,9 @@ pub struct Label {
     /// It may hold the contents of a secret file.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub secret: bool,
+    /// The file whose text it is, or is said to be, where no decision names that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub copy_of: Option<vouchsafe_policy::AbsPath>,
 }
 
 impl Label {
@@ -128,6 +134,7 @@ impl Label {
             origin,
             untrusted: plugin.iter().map(|it| it.to_string().as_str().into()).collect(),
             secret: false,
+            copy_of: None,
         }
     }
 

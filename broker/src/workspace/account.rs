@@ -20,7 +20,8 @@ use super::copies::Spent;
 use super::facts::is_cache;
 use super::ignores::{Ignores, parse_ignores, read_ignore_file};
 use super::notable::CACHE_TAG;
-use super::{Aftermath, Shared, State, Withheld};
+use super::stages::{has_own_stage, stages};
+use super::{Aftermath, Opened, Shared, State, Withheld};
 
 const MAX_CHANGED: usize = 100_000;
 const MAX_IGNORED_DIRS: usize = 100;
@@ -30,11 +31,16 @@ const MAX_REMARKS: usize = 50;
 const MUCH_KEPT: u64 = 256 << 20;
 /// Python makes these again from the sources beside them.
 const BYTECODE: &str = "__pycache__";
+/// Git reads the clock before it writes a commit, and may run hooks in between.
+const SLACK_SECONDS: i64 = 600;
+const NANOSECONDS: i64 = 1_000_000_000;
 
 /// A command's ledger, and how much of it has been accounted for.
 pub struct Books {
     pub dir: PathBuf,
     name: String,
+    /// When the command began, in nanoseconds since the Unix epoch. After a crash that is unknown.
+    started: Option<i64>,
     reader: Reader,
     /// The kept files that an earlier account names, and those that one has had removed.
     spoken_for: HashSet<u64>,
@@ -60,7 +66,7 @@ enum Listing {
 
 impl Books {
     pub fn new(dirs: &StateDirs) -> Self {
-        Self::at(&dirs.session, &dirs.command)
+        Self { started: Some(disk::file_clock()), ..Self::at(&dirs.session, &dirs.command) }
     }
 
     pub fn at(session: &Path, name: &str) -> Self {
@@ -68,6 +74,7 @@ impl Books {
         Self {
             dir,
             name: name.to_owned(),
+            started: None,
             reader: Reader::default(),
             spoken_for: HashSet::new(),
             knows_no_secret: false,
@@ -100,6 +107,7 @@ impl Books {
                 false => recover(&self.dir),
             });
         let mut aftermath = self.account(shared, reach, room);
+        aftermath.aliased = std::mem::take(&mut self.reader.aliased);
         if let Err(error) = recovered {
             aftermath.problems.push(format!("Some of what it changed may not be listed: {error}."));
         }
@@ -116,7 +124,15 @@ impl Books {
         }
         let mut changes = std::mem::take(&mut self.reader.changes);
         let notes = std::mem::take(&mut self.reader.notes);
-        changes.retain(|it| !is_void(it));
+        // What a command writes and takes back again can last in a commit.
+        let has_committed = notes.iter().any(|it| matches!(it, Note::Commits { .. }));
+        let mut taken_back = Vec::new();
+        changes.retain(|it| {
+            let is_kept = !is_void(it) || has_own_stage(it);
+            taken_back
+                .extend((has_committed && !is_kept && it.kind.is_plain()).then(|| it.path.clone()));
+            is_kept
+        });
         if self.knows_no_secret {
             let written = changes.iter().filter(|it| may_be_masked(&it.path));
             let files: Vec<_> = written
@@ -145,7 +161,11 @@ impl Books {
             read(|it| it.before).into_iter().zip(read(|it| it.after.filter(|_| !it.is_shared)));
         for ((change, listing), (mut before, after)) in changes.iter().zip(listings).zip(sides) {
             let after = after.or(change.is_shared.then_some(super::Unread::Shared.into()));
+            if is_shown(&listing) && aftermath.stages.len() < MAX_CHANGED {
+                aftermath.stages.extend(stages(change, before, after, &mut contents, &mut images));
+            }
             if Version::same(before, after) {
+                taken_back.extend(has_committed.then(|| change.path.clone()));
                 continue;
             }
             if matches!(listing, Listing::Concealed)
@@ -183,6 +203,8 @@ impl Books {
                 list.push(changed);
             }
         }
+        aftermath.taken_back = has_committed.then(|| Opened::of(&taken_back));
+        aftermath.taken_back.take_if(|it| it.files.is_empty());
         for note in with_settings_merged(notes) {
             self.add_note(note, shared, &mut aftermath, &mut counts, &mut needed);
         }
@@ -249,6 +271,7 @@ impl Books {
                 return aftermath.refs_removed.push(RemovedRef { repository, name, id });
             }
             Note::Commits { repository, ids, began } => {
+                let began = self.started.unwrap_or(began - SLACK_SECONDS * NANOSECONDS) / NANOSECONDS;
                 let (commits, messages) = super::commits::describe(&repository, ids, began);
                 aftermath.commits.extend(commits);
                 return aftermath.messages.extend(messages);
@@ -346,7 +369,8 @@ fn classify(
     let new_caches = new_caches(changes);
     let listing = |change: &Change| {
         let path = &change.path;
-        let sides = || change.before.iter().chain(&change.after);
+        let stages = || change.stages.iter().flat_map(|it| &it.file);
+        let sides = || change.before.iter().chain(stages()).chain(&change.after);
         match change.kind {
             PathKind::Moved => return Listing::Gits,
             // While the repository is there, what git removes in it is git's own business.
@@ -358,7 +382,7 @@ fn classify(
         }
         let is_dir = sides().all(Stat::is_dir);
         let protected = facts.protection.of(path, sides().any(|it| it.kind == disk::Kind::Link));
-        if protected == Some(Protected::Instructions) && !is_dir {
+        if protected == Some(Protected::Instructions) && !is_dir && !is_void(change) {
             aftermath.instructions_changed.push(path.clone());
         }
         if !is_dir

@@ -115,6 +115,12 @@ pub struct Aftermath {
     /// The same for ignored files, and those of a repository that went or moved. Only undo uses it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub changed_unshown: Vec<Changed>,
+    /// Each step of the changes that were partly git's, even if they cancel out. Only blame uses it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stages: Vec<Changed>,
+    /// If it made a commit, the paths that it wrote and then left as they had been.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub taken_back: Option<Opened>,
     /// How many files changed, not counting the ignored.
     pub changed_total: usize,
     /// How many ignored files changed, by directory.
@@ -146,6 +152,9 @@ pub struct Aftermath {
     pub images: Images,
     #[serde(skip)]
     pub opened: Option<Opened>,
+    /// The files that it renamed or linked, and so may have opened under other names.
+    #[serde(skip)]
+    pub aliased: Vec<PathBuf>,
     #[serde(skip)]
     pub spent: Option<Spent>,
 }

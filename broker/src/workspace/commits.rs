@@ -5,9 +5,6 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use vouchsafe_sandbox::gitfiles::history::{Description, Objects};
 
-/// Git reads the clock before it writes a commit, and may run hooks in between.
-const SLACK_SECONDS: i64 = 600;
-
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AddedCommit {
     /// Its common git directory.
@@ -17,10 +14,13 @@ pub struct AddedCommit {
     /// It is dated before the command, as one that was fetched is.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub older: bool,
+    /// It was first written at another time, as one that is rebased or amended was.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rewritten: bool,
 }
 
 /// The commits among these objects, and the messages of those and of the tags. `began` is in
-/// nanoseconds since the Unix epoch.
+/// seconds since the Unix epoch.
 pub(super) fn describe(
     repository: &Path,
     ids: Vec<String>,
@@ -32,7 +32,9 @@ pub(super) fn describe(
     for id in ids {
         // A command can have put any bytes into the store.
         let read = std::panic::AssertUnwindSafe(|| objects.describe(&id));
-        let Ok(Some(Description { message, committed })) = std::panic::catch_unwind(read) else {
+        let Ok(Some(Description { message, committed, is_rewritten })) =
+            std::panic::catch_unwind(read)
+        else {
             continue;
         };
         messages.extend(message);
@@ -40,7 +42,8 @@ pub(super) fn describe(
         commits.extend(committed.map(|time| AddedCommit {
             repository: repository.to_owned(),
             id,
-            older: time + SLACK_SECONDS < began / 1_000_000_000,
+            older: time < began,
+            rewritten: is_rewritten,
         }));
     }
     (commits, messages)

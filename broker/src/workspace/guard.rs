@@ -319,7 +319,12 @@ impl Guard {
             )
         });
         state.has_told_of_watches |= unwatched.is_some();
-        (state.index.opened.remove(&self.number).unwrap_or_default(), unwatched)
+        let mut opened = state.index.opened.remove(&self.number).unwrap_or_default();
+        let packages = state.index.skipped().filter(|dir| self.reach.sees(dir));
+        opened.unwatched.extend(
+            packages.take(super::opened::MAX_LISTED).map(|it| it.to_string_lossy().into_owned()),
+        );
+        (opened, unwatched)
     }
 }
 

@@ -14,6 +14,7 @@ use vouchsafe_common::disk::{self, Identity, Kind, Stat};
 use vouchsafe_common::paths::is_within;
 use vouchsafe_policy::may_be_secret;
 use vouchsafe_sandbox::gitfiles::roles::{in_dot_git, shapes_a_repository};
+use vouchsafe_sandbox::write_gate::is_package_dir;
 
 use super::notable::Sieve;
 use super::suspects::is_suspect;
@@ -219,6 +220,14 @@ impl Index {
         if self.watcher.is_some() || Instant::now() >= self.rested_at {
             self.catch_up();
         }
+    }
+
+    /// The directories of installed packages, which the walk stays out of.
+    pub fn skipped(&self) -> impl Iterator<Item = &PathBuf> {
+        let dirs = self.notable.iter().filter(|(_, kind)| **kind == Kind::Directory);
+        dirs.map(|(dir, _)| dir)
+            .filter(|dir| dir.file_name().is_some_and(is_package_dir))
+            .filter(|dir| !self.listings.contains_key(dir.as_os_str()))
     }
 
     pub fn rescan(&mut self) {

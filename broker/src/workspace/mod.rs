@@ -27,6 +27,7 @@ mod routes;
 mod secret_values;
 mod secrets;
 mod sources;
+mod stages;
 mod suspects;
 #[cfg(test)]
 mod tests;

@@ -7,10 +7,9 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use vouchsafe_policy::AbsPath;
 
 /// Past this many files, only their directories are listed, and past as many of those, nothing.
-const MAX_LISTED: usize = 5_000;
+pub(super) const MAX_LISTED: usize = 5_000;
 
 /// Paths are absolute. Installed packages and git's objects, refs and logs are not watched, so any
 /// file there may have been read too.
@@ -22,14 +21,22 @@ pub struct Opened {
     pub directories: BTreeSet<String>,
     /// Opens were missed, so any file within reach may have been read.
     pub any: bool,
+    /// The directories of installed packages that were within reach.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub unwatched: BTreeSet<String>,
 }
 
 impl Opened {
-    /// For the files in which a search found text.
-    pub(crate) fn of(files: &[AbsPath]) -> Self {
+    pub(crate) fn of(files: &[impl AsRef<Path>]) -> Self {
         let mut opened = Self::default();
-        files.iter().for_each(|file| opened.add_file(file.parent().unwrap_or(file), file));
+        opened.add_all(files);
         opened
+    }
+
+    pub(crate) fn add_all(&mut self, files: &[impl AsRef<Path>]) {
+        for file in files.iter().map(AsRef::as_ref) {
+            self.add_file(file.parent().unwrap_or(file), file);
+        }
     }
 
     pub fn includes(&self, file: &Path) -> bool {

@@ -39,6 +39,8 @@ pub struct Description {
     pub message: Vec<u8>,
     /// When a commit says that it was made, in seconds since the Unix epoch. A tag has none.
     pub committed: Option<i64>,
+    /// It is a commit that was written at another time, as one that is rebased or amended is.
+    pub is_rewritten: bool,
 }
 
 struct Commit {
@@ -74,7 +76,9 @@ impl Objects {
             Kind::Tree | Kind::Blob => return None,
         };
         let message = bytes.split_once_str("\n\n").map_or(&[][..], |(_, message)| message);
-        Some(Description { message: message.to_vec(), committed })
+        let author = CommitRefIter::from_bytes(&bytes, self.hash).author().ok();
+        let is_rewritten = author.zip(committed).is_some_and(|(it, time)| it.seconds() != time);
+        Some(Description { message: message.to_vec(), committed, is_rewritten })
     }
 
     /// Whether any commit `among` these objects, or among all, has a path that `is_wanted`. Commits

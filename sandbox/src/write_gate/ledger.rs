@@ -33,6 +33,14 @@ pub(super) enum Record {
         stamp: Stamp,
         copy: u64,
     },
+    /// Git has taken over from the command's other programs at this path, or they from git.
+    Handover {
+        #[serde(with = "words::path")]
+        path: PathBuf,
+        stage: Stage,
+    },
+    /// This file, which is not the command's own, was renamed or linked to another name.
+    Aliased(#[serde(with = "words::path")] PathBuf),
     /// What the command left there. Somebody else may have changed that since.
     Ended {
         #[serde(with = "words::path")]
@@ -243,7 +251,15 @@ pub struct Change {
     pub after: Option<Stat>,
     /// Somebody else wrote to that file while the command had it open, so it is the work of both.
     pub is_shared: bool,
-    /// Only git changed it, in a checkout.
+    /// Git made the change in a checkout, or the part of it that follows `stages`.
+    pub by_git: bool,
+    pub stages: Vec<Stage>,
+}
+
+/// What a path held when git took over from the command's other programs, or they from git.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Stage {
+    pub file: Option<Stat>,
     pub by_git: bool,
 }
 
@@ -258,6 +274,9 @@ pub struct Reader {
     pub notes: Vec<Note>,
     /// The paths that the command may still be changing.
     pub open: BTreeMap<PathBuf, (Option<Stat>, PathKind)>,
+    /// The files that it may have read under other names.
+    pub aliased: Vec<PathBuf>,
+    stages: HashMap<PathBuf, Vec<Stage>>,
     kept: HashMap<(Identity, Stamp), u64>,
     all_kept: Vec<u64>,
     pub(super) removals: BTreeMap<PathBuf, u64>,
@@ -300,10 +319,13 @@ impl Reader {
                 self.kept.insert((file, stamp), copy);
                 self.all_kept.push(copy);
             }
+            Record::Handover { path, stage } => self.stages.entry(path).or_default().push(stage),
+            Record::Aliased(path) => self.aliased.push(path),
             Record::Ended { path, after, is_shared, by_git } => {
                 if let Some((before, kind)) = self.open.remove(&path) {
                     let copy = before.and_then(|it| self.copy_of(&it));
                     self.changes.push(Change {
+                        stages: self.stages.remove(&path).unwrap_or_default(),
                         path,
                         kind,
                         before,

@@ -103,6 +103,9 @@ impl Turn<'_> {
                 Some(_) => Err(self.refuse(site.path, Refusal::Aliased)),
             };
         }
+        if let Some(source) = source.filter(|it| self.gate.terms.disposable_around(it).is_none()) {
+            lock(&self.gate.tracker).note_alias(source, &file.stat);
+        }
         self.prepare(&site, None, Loss::Nothing)?;
         to.link(file)?;
         match source {

@@ -238,6 +238,7 @@ impl Turn<'_> {
             };
             if let Some(kind) = kind {
                 lock(&self.gate.tracker).touch(path, Some(&stat), kind, false);
+                lock(&self.gate.tracker).note_alias(path, &stat);
                 if let Some(file) = file.filter(|_| is_lost)
                     && !lock(&self.gate.tracker).is_own(&stat)
                 {
@@ -249,8 +250,9 @@ impl Turn<'_> {
                 _ if target.is_gits() => None,
                 _ => self.ledger_kind(&Site { git: None, ..target }, Some(&stat), Loss::Nothing)?,
             };
-            kind.into_iter()
-                .for_each(|kind| lock(&self.gate.tracker).touch(&new, None, kind, false));
+            if let Some(kind) = kind {
+                lock(&self.gate.tracker).touch(&new, None, kind, false);
+            }
             arrivals.push((path.clone(), new, stat));
         }
         self.gate.flush(&mut lock(&self.gate.tracker))?;

@@ -127,11 +127,11 @@ impl Turn<'_> {
         }
         let Some(kind) = self.ledger_kind(site, stat, loss)? else { return Ok(()) };
         let by_git = self.is_checking_out();
-        lock(&self.gate.tracker).touch(site.path, stat, kind, by_git);
+        let is_stage = lock(&self.gate.tracker).touch(site.path, stat, kind, by_git);
         let for_checkout = self.is_first_in_checkout(site);
         let mut copy = None;
         if let Some(file) = file.filter(|_| loss != Loss::Nothing)
-            && (for_checkout || !lock(&self.gate.tracker).is_own(&file.stat))
+            && (for_checkout || is_stage || !lock(&self.gate.tracker).is_own(&file.stat))
         {
             copy = self.keep(site.path, file, loss)?;
         }

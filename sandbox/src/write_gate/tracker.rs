@@ -12,7 +12,7 @@ use vouchsafe_common::paths::moved;
 
 use super::Entry;
 use super::content::Content;
-use super::ledger::{Note, PathKind, Record, Writer};
+use super::ledger::{Note, PathKind, Record, Stage, Writer};
 use super::other_writers::OtherWriters;
 
 /// A command that is refused more often than this learns nothing from the rest.
@@ -30,7 +30,7 @@ pub(super) struct Tracker {
     unsettlings: u64,
     pub other_writers: OtherWriters,
     kept: HashMap<(Identity, Stamp), u64>,
-    /// Those of `paths` that only git has changed, as it does in a checkout.
+    /// Those of `paths` that git was the last to change, in a checkout.
     checked_out: HashSet<OsString>,
     /// The files that it left at the paths whose changes have ended.
     finished: HashSet<(Identity, Stamp)>,
@@ -82,14 +82,12 @@ impl Tracker {
             || !self.modes_owed.is_empty()
     }
 
-    /// Call this before changing `path`, which holds `now`.
-    pub fn touch(&mut self, path: &Path, now: Option<&Stat>, kind: PathKind, by_git: bool) {
+    /// Call this before changing `path`, which holds `now`. If it gives `true`, that file shows which
+    /// of the command's lines git brought in, and should be kept.
+    pub fn touch(&mut self, path: &Path, now: Option<&Stat>, kind: PathKind, by_git: bool) -> bool {
         match self.paths.get(path.as_os_str()) {
             Some(left) if self.is_as_left(left.as_ref(), now) => {
-                if !by_git {
-                    self.checked_out.remove(path.as_os_str());
-                }
-                return;
+                return self.hand_over(path, now, by_git);
             }
             // Somebody else has been there since. Their version is the next to be kept.
             Some(_) => self.end(path),
@@ -98,6 +96,26 @@ impl Tracker {
         self.paths.insert(path.into(), now.copied());
         self.checked_out.extend(by_git.then(|| path.into()));
         self.ledger.push(&Record::Began { path: path.to_owned(), before: now.copied(), kind });
+        false
+    }
+
+    fn hand_over(&mut self, path: &Path, now: Option<&Stat>, to_git: bool) -> bool {
+        let has_changed_hands = match to_git {
+            true => self.checked_out.insert(path.into()),
+            false => self.checked_out.remove(path.as_os_str()),
+        };
+        if has_changed_hands {
+            let stage = Stage { file: now.copied(), by_git: !to_git };
+            self.ledger.push(&Record::Handover { path: path.to_owned(), stage });
+        }
+        has_changed_hands
+    }
+
+    /// Call this before `file` gets a name other than `path`.
+    pub fn note_alias(&mut self, path: &Path, file: &Stat) {
+        if file.kind == Kind::File && !self.is_own(file) {
+            self.ledger.push(&Record::Aliased(path.to_owned()));
+        }
     }
 
     /// Call this after the change.

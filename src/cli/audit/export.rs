@@ -51,7 +51,8 @@ pub fn run(place: &Launch, flags: Export, format: Format) -> Result<Exit, Failur
     };
     let classes = class.iter().map(|it| it.to_lowercase()).collect();
     let filter = Filter { since: *since, until: *until, classes, path: path.clone() };
-    let mut report = Report { filter, sessions: Vec::new(), problems: opened.problems() };
+    let locate = super::locate::locator(place, path.as_deref(), opened.fleet.is_none());
+    let mut report = Report::new(filter, locate, opened.problems());
     let mut ids = Vec::new();
     for found in &opened.sessions {
         if shape != Shape::Bundle {

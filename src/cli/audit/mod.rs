@@ -10,6 +10,7 @@ mod erase;
 mod export;
 mod git;
 mod key;
+mod locate;
 mod sources;
 mod witness;
 

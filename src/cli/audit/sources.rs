@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use vouchsafe_broker::journal::{Bundle, Ledger, Progress, RefusedLaunch, Store};
+use vouchsafe_common::text::some_of;
 
 use super::args::{Bundles, Sessions, Sources};
 use crate::cli::args::Which;
 use crate::cli::exit::Failure;
 use crate::config::UsageError;
-use crate::session::Launch;
+use crate::session::{Launch, is_part_of};
 use crate::views::audit::{Fleet, Found, Machine, Peers, Roster};
 
 pub struct Opened {
@@ -62,8 +63,13 @@ impl Opened {
             if ids.is_empty() { store } else { store.clone().trusting(store.public_key()?) };
         let peers =
             Arc::new(Peers::new(store.sessions()?.into_iter().map(|id| (id, store.clone())), true));
-        let found =
-            |id| Found { store: store.clone(), id, machine: None, peers: Arc::clone(&peers) };
+        let found = |id| Found {
+            store: store.clone(),
+            id,
+            machine: None,
+            is_local: true,
+            peers: Arc::clone(&peers),
+        };
         Ok(Self::new(ids.into_iter().map(found).collect(), None, None))
     }
 
@@ -109,16 +115,22 @@ impl Opened {
             // A bare key is no name.
             let named =
                 bundles.iter().all(|it| !it.public_key.to_string().eq_ignore_ascii_case(name));
-            let wanted = held.iter().filter(|(id, _)| only.is_none_or(|only| only == *id));
+            let wanted =
+                held.iter().filter(|(id, _)| only.is_none_or(|only| is_part_of(only.trim(), id)));
             sessions.extend(wanted.map(|(id, (store, _))| Found {
                 store: store.clone(),
                 id: id.clone(),
                 machine: named.then(|| name.clone()),
+                is_local: false,
                 peers: Arc::clone(&peers),
             }));
         }
         if let Some(id) = only.filter(|_| sessions.is_empty() && fleet.verified) {
             return Err(UsageError(format!("{} holds no session {id}", path.display())).into());
+        }
+        if let Some(id) = only.filter(|_| sessions.len() > 1) {
+            let ids = some_of(sessions.iter().map(|it| it.id.clone())).unwrap_or_default();
+            return Err(UsageError(format!("`{id}` could be any of {ids}")).into());
         }
         Ok(Self::new(sessions, Some(fleet), Some(unpacked)))
     }

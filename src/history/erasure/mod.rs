@@ -50,6 +50,9 @@ pub struct Erasure {
     /// Sessions with an earlier erasure, which a crash may have cut short.
     #[serde(skip)]
     earlier: Vec<String>,
+    /// The sessions that were asked for.
+    #[serde(skip)]
+    named: BTreeSet<String>,
     #[serde(skip)]
     target: Target,
 }
@@ -85,9 +88,10 @@ impl Erasure {
             not_reached: BTreeSet::new(),
             still_in: Vec::new(),
             earlier: Vec::new(),
+            named: ids.iter().cloned().collect(),
             target,
         };
-        let mut pending: BTreeSet<_> = ids.iter().cloned().collect();
+        let mut pending = plan.named.clone();
         let mut seen = BTreeSet::new();
         let mut chosen = BTreeSet::new();
         while let Some(id) = pending.pop_first() {
@@ -138,7 +142,9 @@ impl Erasure {
             }
         };
         if let Some(doomed) = doomed {
-            self.not_reached.extend(beyond::places(reading, &content));
+            let goes_by_age = matches!(self.target, Target::UnusedSince(_));
+            let is_named = |id: &str| !goes_by_age && self.named.contains(id);
+            self.not_reached.extend(beyond::places(reading, &content, is_named));
             self.sessions.push(doomed);
         }
         Ok(true)
@@ -286,6 +292,7 @@ impl fmt::Display for Erasure {
         let sessions = count(self.sessions.len(), "session");
         match (self.is_empty(), self.erased) {
             (true, _) => writeln!(to, "No content was erased.")?,
+            (false, true) if self.sessions.is_empty() => writeln!(to, "Erased those copies.")?,
             (false, true) => writeln!(to, "Erased {what} {sessions}, and recorded that.")?,
             (false, false) => {
                 writeln!(to, "Nothing is erased yet. --yes destroys {what} {sessions} for good.")?

@@ -9,11 +9,15 @@ use vouchsafe_policy::{AbsPath, Action, Authority, Rule};
 use vouchsafe_sandbox::is_system_path;
 use vouchsafe_sandbox::write_gate::is_package_dir;
 
-use crate::history::{JobMark, Line, Outcome, Record, Ruling, Status, part};
+use crate::history::{
+    JobMark, Label, Line, Outcome, PIPED, Protocol, Record, Ruling, Status, part,
+};
 
 /// These tools give names, and no file's text.
 const LISTING_TOOLS: [&str; 2] = ["list_dir", "glob"];
 const SEARCH_TOOL: &str = "grep";
+pub const ATTACH_TOOL: &str = "attach";
+const DEFINITION_DIRS: [&str; 5] = ["skills", "agents", ".agents", ".claude", ".vouchsafe"];
 
 /// How a call came by a file's text, the surest way first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, thiserror::Error)]
@@ -21,6 +25,8 @@ const SEARCH_TOOL: &str = "grep";
 pub enum Access {
     #[error("read it")]
     Read,
+    #[error("brought in its text")]
+    Copied,
     #[error("found text in it")]
     Searched,
     #[error("may have read it: it was opened while the command ran")]
@@ -31,6 +37,10 @@ pub enum Access {
     Unwatched,
     #[error("may have read it: it ran outside the sandbox")]
     Unconfined,
+    #[error("may have held its text, which came from outside")]
+    Supplied,
+    #[error("may have held its description")]
+    Described,
     #[error("may have read it: what it opened is unknown")]
     Unknown,
 }
@@ -43,7 +53,7 @@ impl From<Access> for String {
 
 impl Access {
     pub fn is_certain(self) -> bool {
-        matches!(self, Self::Read | Self::Searched)
+        matches!(self, Self::Read | Self::Copied | Self::Searched)
     }
 }
 
@@ -82,6 +92,12 @@ impl Files<'_> {
 /// What one call could see.
 enum Sight {
     File(AbsPath),
+    /// A skill's file, or an editor's copy of one. `None` if the journal does not say which.
+    Copy(Option<AbsPath>),
+    /// Text that was piped in or that an editor gave, from who knows where.
+    Supplied,
+    /// The system prompt, which describes the skills and the agents.
+    Instructions,
     /// `matched` is `None` if that is not in the journal at hand.
     Search {
         root: AbsPath,
@@ -107,6 +123,7 @@ pub struct Calls {
     calls: Vec<Option<Call>>,
     /// The position of each that has yet to end.
     open: HashMap<String, usize>,
+    is_in_an_editor: bool,
 }
 
 impl Calls {
@@ -115,15 +132,41 @@ impl Calls {
         match &line.record {
             Record::Decision(ruling) if ruling.permits() && ruling.within().is_none() => {
                 let Some(sight) = sight_of(authority, ruling) else { return };
-                let operation = ruling.operation.clone();
-                self.open.insert(operation.clone(), self.calls.len());
-                self.calls.push(Some(Call { operation, seq: line.seq, sight }));
+                self.open.insert(ruling.operation.clone(), self.calls.len());
+                self.add(ruling.operation.clone(), line, sight);
+            }
+            Record::Client(client) => self.is_in_an_editor = client.protocol == Protocol::Acp,
+            Record::Instructions {} => {
+                self.add(format!("seq{}", line.seq), line, Sight::Instructions)
+            }
+            Record::Attachment { label, instructions: false, .. } => {
+                self.add_attachment(format!("seq{}", line.seq), line, label);
+            }
+            // Under quarantine, an attachment is the outcome of a call that had no decision.
+            Record::Outcome(outcome)
+                if outcome.tool == ATTACH_TOOL && !self.open.contains_key(&outcome.operation) =>
+            {
+                self.add_attachment(outcome.operation.clone(), line, &outcome.label);
             }
             // A job's opens are known at its end.
             Record::Outcome(outcome) if !matches!(outcome.facts.job, Some(JobMark::Started(_))) => {
                 self.end(outcome, line);
             }
             _ => {}
+        }
+    }
+
+    fn add(&mut self, operation: String, line: &Line, sight: Sight) {
+        self.calls.push(Some(Call { operation, seq: line.seq, sight }));
+    }
+
+    fn add_attachment(&mut self, operation: String, line: &Line, label: &Label) {
+        // Version 0.1.0 did not record which file an editor's text was from.
+        let is_supplied = label.origin == PIPED || self.is_in_an_editor && *label != Label::own();
+        match &label.copy_of {
+            Some(file) => self.add(operation, line, Sight::Copy(Some(file.clone()))),
+            None if is_supplied => self.add(operation, line, Sight::Supplied),
+            None => {}
         }
     }
 
@@ -134,7 +177,8 @@ impl Calls {
         match call.as_mut().map(|it| &mut it.sight) {
             // It could not be opened.
             Some(Sight::File(_)) if !is_done && outcome.facts.file.is_none() => *call = None,
-            Some(Sight::Search { .. }) if !is_done => *call = None,
+            Some(Sight::Search { .. } | Sight::Copy(_)) if !is_done => *call = None,
+            Some(Sight::Copy(file)) => file.clone_from(&outcome.label.copy_of),
             Some(Sight::Search { matched: listed, .. } | Sight::Command { opened: listed, .. }) => {
                 *listed = line.json(part::OPENED);
             }
@@ -162,6 +206,7 @@ fn sight_of(authority: &Authority, Ruling { request, .. }: &Ruling) -> Option<Si
         Action::ExtensionProcess(process) => {
             command(process.grants.iter().filter_map(|it| it.path().cloned()).collect())
         }
+        Action::Skill { .. } => Sight::Copy(None),
         Action::OutsideSandbox(_) | Action::Shell(_) => Sight::Unconfined,
         _ => return None,
     })
@@ -175,6 +220,10 @@ impl Call {
             |list: &Opened| list.directories.iter().any(|it| files.may_lie_in(it.as_ref()));
         match &self.sight {
             Sight::File(path) => files.include(path).then_some(Access::Read),
+            Sight::Copy(Some(path)) => files.include(path).then_some(Access::Copied),
+            Sight::Copy(None) => files.are_named(holds_definitions).then_some(Access::Unknown),
+            Sight::Instructions => files.are_named(holds_definitions).then_some(Access::Described),
+            Sight::Supplied => Some(Access::Supplied),
             Sight::Unconfined => Some(Access::Unconfined),
             Sight::Search { root, .. } if !files.may_lie_in(root) => None,
             Sight::Search { matched: Some(list), .. } if is_listed(list) => Some(Access::Searched),
@@ -191,12 +240,18 @@ impl Call {
                     |path: &Path| path.iter().any(|it| is_package_dir(it) || it == ".git");
                 let checkouts = list.files.iter().filter_map(|it| checkout_of_head(it.as_ref()));
                 let in_history = checkouts.into_iter().any(|top| files.may_lie_in(top));
-                (files.are_named(is_unwatched).then_some(Access::Unwatched))
-                    .or(in_history.then_some(Access::History))
+                (files.are_named(is_unwatched)
+                    || list.unwatched.iter().any(|it| files.include(it.as_ref())))
+                .then_some(Access::Unwatched)
+                .or(in_history.then_some(Access::History))
             }
             Sight::Command { .. } => Some(Access::Unknown),
         }
     }
+}
+
+fn holds_definitions(path: &Path) -> bool {
+    path.iter().any(|name| DEFINITION_DIRS.iter().any(|it| name == *it))
 }
 
 /// Git always opens `HEAD`. A linked worktree's lies in another checkout, so it could be of any.

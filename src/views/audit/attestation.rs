@@ -79,6 +79,8 @@ pub struct Whole {
 pub struct Commit {
     pub id: String,
     session_id: Option<String>,
+    /// That session only rebased it, amended it or the like.
+    rewritten: bool,
 }
 
 #[derive(Serialize)]
@@ -126,8 +128,10 @@ impl Statement<Whole> {
                 .map(|[old, new]| added_lines(&history.attribute(path, new), old, new)),
         };
         let files: Vec<_> = range.files.iter().map(file).collect();
-        let commit =
-            |id: &String| Commit { id: id.clone(), session_id: history.commits.get(id).cloned() };
+        let commit = |id: &String| {
+            let (session_id, rewritten) = history.commits.get(id).cloned().unzip();
+            Commit { id: id.clone(), session_id, rewritten: rewritten.unwrap_or(false) }
+        };
         let commits: Vec<_> = range.commits.iter().map(commit).collect();
         let lines = || files.iter().flat_map(|it| it.lines.iter().flatten());
         let length = |it: &Lines| it.to - it.from + 1;
@@ -260,15 +264,22 @@ impl Attested {
 impl fmt::Display for Attested {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Claims { commits, sessions, added_lines, attributed_lines, gaps } = &self.claims;
+        let or_more = if gaps.is_empty() { "" } else { " or more" };
         self.problems.iter().try_for_each(|it| writeln!(to, "FAILED: {}.", Inert::line(it)))?;
         row(to, "Commit", [&self.subject.git_commit])?;
         row(to, "Signed by", [self.public_key])?;
-        let made = commits.iter().filter(|it| it.session_id.is_some()).count();
-        row(to, "Commits", [format!("{}, of which sessions made {made}", commits.len())])?;
+        let rewritten = commits.iter().filter(|it| it.rewritten).count();
+        let made = commits.iter().filter(|it| it.session_id.is_some() && !it.rewritten).count();
+        let all = commits.len();
+        row(
+            to,
+            "Commits",
+            [format!("{all}, of which sessions made {made} and rebased or amended {rewritten}")],
+        )?;
         row(
             to,
             "Added lines",
-            [format!("{added_lines}, of which sessions wrote {attributed_lines}")],
+            [format!("{added_lines}, of which sessions wrote {attributed_lines}{or_more}")],
         )?;
         row(
             to,

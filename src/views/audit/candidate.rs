@@ -6,8 +6,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use vouchsafe_common::text::clip;
 use vouchsafe_policy::{
-    AbsPath, Action, Change, CommandFacts, Ground, Layer, LayerKind, Policy, Script, Verdict,
-    decide,
+    AbsPath, Action, Change, CommandFacts, Ground, Layer, LayerKind, Policy, Resolve, Script,
+    Verdict, decide,
 };
 
 use crate::config::{UsageError, read_text};
@@ -62,6 +62,25 @@ impl Candidate {
             Some(text) => Layer::parse(text, LayerKind::User, &self.origin, ground).ok(),
             None => Layer::preset(&self.origin, ground),
         }
+    }
+
+    /// As a launch there would put it in force: from the checkout's `top` too, and through links.
+    pub(super) fn layer_in_force(
+        &self,
+        ground: &Ground,
+        top: Option<&AbsPath>,
+        resolve: Resolve,
+    ) -> Option<Layer> {
+        let Some(text) = &self.text else { return self.layer(ground) };
+        let read_from = |start: &AbsPath| {
+            let ground = Ground { workspace: start.clone(), ..ground.clone() };
+            Layer::parse_resolving(text, LayerKind::User, &self.origin, &ground, resolve).ok()
+        };
+        let mut layer = read_from(&ground.workspace)?;
+        if let Some(top) = top {
+            layer.restrict_as(read_from(top)?);
+        }
+        Some(layer)
     }
 
     /// It takes the place of the user's file and of `--policy`. The project's file, the ceiling
@@ -144,8 +163,13 @@ impl Comparison {
     }
 }
 
-/// Only for these tools is the summary the command line.
+/// Only for these tools is the summary the command line. An extension's follows its name.
 pub(super) fn command_line(line: &Line, ruling: &Ruling) -> Option<String> {
+    if let Action::ExtensionProcess(process) = &ruling.request.action {
+        return Some(
+            line.text(part::SUMMARY)?.strip_prefix(&format!("{}: ", process.name))?.to_owned(),
+        );
+    }
     let is_whole = ["bash", "run", "shell", "check"].contains(&ruling.request.tool.as_str());
     line.text(part::SUMMARY).filter(|_| is_whole)
 }

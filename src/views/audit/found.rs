@@ -13,6 +13,8 @@ pub struct Found {
     pub id: String,
     /// Its machine's name on the roster.
     pub machine: Option<String>,
+    /// It was recorded on this machine, so its paths mean something here.
+    pub is_local: bool,
     /// The sessions of that machine.
     pub peers: Arc<Peers>,
 }

@@ -73,7 +73,13 @@ impl Trial {
         let peers = Arc::new(Peers::new(ids.iter().map(|id| (id.clone(), store.clone())), true));
         for id in latest {
             let peers = Arc::clone(&peers);
-            let found = Found { store: store.clone(), id: id.clone(), machine: None, peers };
+            let found = Found {
+                store: store.clone(),
+                id: id.clone(),
+                machine: None,
+                is_local: true,
+                peers,
+            };
             let replay = Replay::of(&found, Some(candidate))?;
             if let Some(found) = replay.candidate.filter(|_| replay.consistent) {
                 decisions += replay.decisions;

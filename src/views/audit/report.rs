@@ -8,7 +8,7 @@ use serde::Serialize;
 use vouchsafe_broker::JournalError;
 use vouchsafe_broker::journal::{Head, PublicKey};
 use vouchsafe_broker::workspace::Aftermath;
-use vouchsafe_common::paths::without_dots;
+use vouchsafe_common::text::count;
 use vouchsafe_policy::Action;
 
 use super::Found;
@@ -23,13 +23,18 @@ pub struct Filter {
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
     pub classes: Vec<String>,
-    /// A relative one starts at each session's workspace.
+    /// As it was asked for. [`Report::locate`] says where that is for each session.
     pub path: Option<PathBuf>,
 }
 
-#[derive(Debug, Default)]
+/// Gives each path that the filter's may stand for in one session.
+pub type Locate = Box<dyn Fn(&Header, &Path) -> BTreeSet<PathBuf>>;
+
 pub struct Report {
     pub filter: Filter,
+    locate: Locate,
+    /// For each call that had the path's text, or may have, who was then sent the conversation.
+    disclosures: Vec<(Access, BTreeSet<String>)>,
     pub sessions: Vec<Section>,
     /// What failed verification, or was missing.
     pub problems: Vec<String>,
@@ -79,6 +84,9 @@ pub struct More {
     pub access: Option<Access>,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub sent_to: BTreeSet<String>,
+    /// When that last happened.
+    #[serde(skip)]
+    last_sent: Option<Timestamp>,
     #[serde(skip)]
     pub replied: bool,
     /// The model that was asked, if it is a request.
@@ -90,6 +98,10 @@ pub struct More {
 }
 
 impl Report {
+    pub fn new(filter: Filter, locate: Locate, problems: Vec<String>) -> Self {
+        Self { filter, locate, disclosures: Vec::new(), sessions: Vec::new(), problems }
+    }
+
     pub fn add(&mut self, Found { store, id, machine, .. }: &Found) -> Result<(), JournalError> {
         let stored = Stored::read_parts(store, id, |entry, name| {
             entry.kind == "prompt"
@@ -107,7 +119,11 @@ impl Report {
             narrator.follow(line);
             gather(&mut operations, line, &narrator);
         }
-        self.filter.path.iter().for_each(|path| trace(&mut operations, &stored, path));
+        let located = header.as_ref().zip(self.filter.path.as_ref());
+        let paths = located.map(|(header, path)| (self.locate)(header, path)).unwrap_or_default();
+        if !paths.is_empty() {
+            trace(&mut operations, &stored, &paths);
+        }
         let of = |field: fn(&Header) -> &str| header.as_ref().map_or("", field).to_owned();
         let events = Activity::of(&stored, 0).records.into_iter().map(|row| Event {
             machine: machine.clone().unwrap_or_else(|| of(|it| &it.host)),
@@ -117,7 +133,13 @@ impl Report {
             more: operations.remove(row.operation_id.as_str()).unwrap_or_default(),
             row,
         });
-        let events: Vec<_> = events.filter(|it| self.filter.passes(it, header.as_ref())).collect();
+        let mut events: Vec<_> = events.filter(|it| self.filter.passes(it, &paths)).collect();
+        // Which classes are shown has no bearing on where a file went.
+        let disclosures =
+            events.iter().filter_map(|it| Some((it.more.access?, it.more.sent_to.clone())));
+        self.disclosures.extend(disclosures);
+        let classes = &self.filter.classes;
+        events.retain(|it| classes.is_empty() || classes.contains(&token(&it.row.operation_class)));
         self.problems.extend(stored.damage.first().map(|damage| format!("{id}: {damage}")));
         if !events.is_empty() {
             self.sessions.push(Section {
@@ -151,61 +173,57 @@ impl Report {
     /// What the rows say of the filter's path, in a sentence or two.
     pub fn conclusion(&self) -> Option<String> {
         let path = self.filter.path.as_ref()?.display();
-        let recipients = |is_certain: bool| -> BTreeSet<_> {
-            let rows = self
-                .events()
-                .filter(|it| it.more.access.is_some_and(|it| it.is_certain() == is_certain));
-            rows.flat_map(|it| &it.more.sent_to).map(String::as_str).collect()
+        let sentence = |(is_certain, verb): (bool, &str)| {
+            let calls = self
+                .disclosures
+                .iter()
+                .filter(|(access, to)| access.is_certain() == is_certain && !to.is_empty());
+            let number = count(calls.clone().count(), "call");
+            let to: BTreeSet<_> = calls.flat_map(|(_, to)| to).map(String::as_str).collect();
+            let to = Vec::from_iter(to).join(", and to ");
+            (!to.is_empty()).then(|| format!("By {number}, text of {path} {verb} to {to}."))
         };
-        let certain = recipients(true);
-        let possible = &recipients(false) - &certain;
-        let sentence = |verb: &str, to: BTreeSet<&str>| {
-            (!to.is_empty()).then(|| {
-                format!("Text of {path} {verb} to {}.", Vec::from_iter(to).join(", and to "))
-            })
-        };
-        let sentences = Vec::from_iter(
-            sentence("went", certain).into_iter().chain(sentence("may have gone", possible)),
-        );
+        let sentences = [(true, "went"), (false, "may have gone")].into_iter().filter_map(sentence);
+        let sentences = Vec::from_iter(sentences);
         let none = || format!("No row shows that text of {path} went to a provider.");
         Some(if sentences.is_empty() { none() } else { sentences.join(" ") })
     }
 }
 
-fn absolute(path: &Path, Header { ground, .. }: &Header) -> PathBuf {
-    without_dots(&ground.workspace.expand(&path.to_string_lossy(), &ground.home))
-}
-
-/// Says of each call how it came by the text of `path`, and who was then sent the conversation.
-fn trace(operations: &mut HashMap<String, More>, stored: &Stored, path: &Path) {
+/// Says of each call how it came by the text at `paths`, and who was then sent the conversation.
+fn trace(operations: &mut HashMap<String, More>, stored: &Stored, paths: &BTreeSet<PathBuf>) {
     let Some(header) = stored.header() else { return };
     let mut state = State::new(&stored.id, header);
     let mut calls = Calls::default();
     // Each, with the last record at which it was sent anything.
     let mut recipients = BTreeMap::new();
+    let mut last_request = None;
     let inherited = stored.inherited();
-    for (_, line) in stored.lines() {
+    for (entry, line) in stored.lines() {
         calls.follow(&state.authority, line);
         state.apply(line);
-        match &line.record {
-            _ if inherited.contains(&line.seq) => {}
+        let (recipient, last) = match &line.record {
+            _ if inherited.contains(&line.seq) => continue,
             Record::Request { provider, host, .. } => {
-                recipients.insert(format!("{provider} at {host}"), line.seq);
+                last_request = Some(entry.time);
+                (format!("{provider} at {host}"), line.seq)
             }
+            Record::Collector { host, .. } => (format!("the collector at {host}"), u64::MAX),
             Record::Client(client) if client.protocol == Protocol::Mcp => {
-                recipients
-                    .insert("the MCP client, and whatever model that uses".to_owned(), u64::MAX);
+                ("the MCP client, and whatever model that uses".to_owned(), u64::MAX)
             }
-            _ => {}
-        }
+            _ => continue,
+        };
+        recipients.insert(recipient, last);
     }
-    let path = absolute(path, header);
     for call in calls.iter() {
-        let Some(access) = call.access_to(Files::Beneath(&path)) else { continue };
+        let accesses = paths.iter().filter_map(|path| call.access_to(Files::Beneath(path)));
+        let Some(access) = accesses.min() else { continue };
         // A fork has one row for all that it copied.
         let copied = inherited.contains(&call.seq).then(|| format!("seq{}", inherited.end));
         let more = operations.entry(copied.unwrap_or_else(|| call.operation.clone())).or_default();
         more.access = Some(more.access.map_or(access, |known| known.min(access)));
+        more.last_sent = last_request;
         more.sent_to.extend(
             recipients.iter().filter(|(_, last)| **last > call.seq).map(|(it, _)| it.clone()),
         );
@@ -272,16 +290,17 @@ impl More {
 }
 
 impl Filter {
-    fn passes(&self, Event { row, more, .. }: &Event, header: Option<&Header>) -> bool {
-        let beneath = |root: &PathBuf| {
-            let root = header.map_or_else(|| root.clone(), |it| absolute(root, it));
-            more.paths.iter().chain(&more.files_changed).any(|it| Path::new(it).starts_with(&root))
+    /// By its time and its paths.
+    fn passes(&self, Event { row, more, .. }: &Event, paths: &BTreeSet<PathBuf>) -> bool {
+        let is_beneath = |root: &PathBuf| {
+            more.paths.iter().chain(&more.files_changed).any(|it| Path::new(it).starts_with(root))
         };
-        self.since.is_none_or(|since| row.timestamp >= since)
+        let is_about_it =
+            more.files_unnamed > 0 || more.access.is_some() || paths.iter().any(is_beneath);
+        // What was read earlier is sent again with each request.
+        let latest = more.last_sent.map_or(row.timestamp, |sent| sent.max(row.timestamp));
+        self.since.is_none_or(|since| latest >= since)
             && self.until.is_none_or(|until| row.timestamp < until)
-            && (self.classes.is_empty() || self.classes.contains(&token(&row.operation_class)))
-            && (more.files_unnamed > 0
-                || more.access.is_some()
-                || self.path.as_ref().is_none_or(beneath))
+            && (self.path.is_none() || is_about_it)
     }
 }

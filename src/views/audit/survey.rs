@@ -260,7 +260,8 @@ impl Machine {
             let checked = Checked::new(id, ledger.judge(id, bundle.verify(id)?));
             let mut copies = vec![(bundle.store.clone(), checked.head)];
             copies.extend(self.sessions.remove(id));
-            copies.sort_by_key(|(_, head)| head.map(|it| it.seq));
+            let has_content = |store: &Store| store.contents() == Contents::Included;
+            copies.sort_by_key(|(store, head)| (head.map(|it| it.seq), has_content(store)));
             if let [(_, Some(earlier)), (later, _)] = &copies[..]
                 && !later.holds(id, *earlier)?
             {

@@ -1,6 +1,7 @@
 //! Skills: advertised by name and description, fetched on request, and never a command.
 
 use crate::harness::*;
+use crate::recorded_first::audit::check::findings;
 
 const NOTES: &str =
     "---\nname: notes\ndescription: >\n  Writes release\n  notes\n---\n\nUse bullets.\n";
@@ -119,6 +120,10 @@ fn a_rule_against_a_path_holds_for_a_skills_files() {
     let file = world.write(world.state.join("skills/notes/prices.csv"), "THE-PRICES");
     let fetch = || [skill("notes", Some("prices.csv"))];
     world.turn(&[], fetch()).results[0].has("THE-PRICES");
+    assert_eq!(
+        findings(&world, &format!("deny = ['read:{}']", file.display()), &[]),
+        ["breach deny"]
+    );
     for verdict in ["deny", "ask"] {
         let policy = format!("{verdict} = ['read:{}']", file.display());
         world.write(world.state.join("policy.toml"), policy);

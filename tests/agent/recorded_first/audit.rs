@@ -3,7 +3,7 @@
 mod activity;
 mod attest;
 mod blame;
-mod check;
+pub mod check;
 mod erase;
 mod export;
 mod fleet;

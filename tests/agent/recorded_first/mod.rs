@@ -1,5 +1,5 @@
 //! A decision is durable and signed before its effect starts.
 
-mod audit;
+pub mod audit;
 mod bad_input;
 mod kills;

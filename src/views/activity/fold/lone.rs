@@ -29,6 +29,9 @@ impl<'a> Lone<'a> {
                 (Evidence, "started", format!("{beside}{build} by {user} in {}", ground.workspace))
             }
             Record::Resumed { build } => (Evidence, "resumed", build.clone()),
+            Record::Collector { host, .. } => {
+                (Evidence, "set", format!("content goes to the collector at {host}"))
+            }
             Record::Named {} => (Context, "named", said()),
             Record::Client(client) => (Evidence, "connected", format!("{client} {}", said())),
             Record::Forked(parent) => {

@@ -41,6 +41,17 @@ struct Draft<'a> {
     origins: Vec<Option<Origin>>,
     /// Who wrote those that are new.
     writer: Origin,
+    turn: Turn,
+}
+
+/// The session and the prompt of a write. `None` for what was done outside.
+type Turn = Option<(Rc<str>, Option<u64>)>;
+
+/// Where a line was before it was removed.
+struct Place {
+    version: Rc<Version>,
+    position: usize,
+    removed_in: Turn,
 }
 
 pub struct Lineage<'a> {
@@ -51,8 +62,8 @@ pub struct Lineage<'a> {
     /// The lines that each file has now.
     on_disk: HashMap<PathBuf, HashSet<u64>>,
     by_digest: HashMap<(PathBuf, Hash), Rc<Version>>,
-    /// By its key, where each line was before it was removed.
-    removed: foldhash::HashMap<u64, Vec<(Rc<Version>, usize)>>,
+    /// By a line's key, the latest first.
+    removed: foldhash::HashMap<u64, Vec<Place>>,
 }
 
 impl<'a> Lineage<'a> {
@@ -72,6 +83,7 @@ impl<'a> Lineage<'a> {
         for FileChange { path, before, .. } in &write.files {
             self.observe(path, before);
         }
+        let turn = Some((write.author.session.as_str().into(), write.prompt));
         // All its removals first, since what one file lost may be what another gained.
         let drafts = write.files.iter().map(|file| {
             let writer = match file.manner {
@@ -79,7 +91,7 @@ impl<'a> Lineage<'a> {
                 Manner::CheckedOut => Origin::CheckedOut(number),
                 Manner::Restored => Origin::Outside,
             };
-            self.draft(&file.path, &file.after, writer)
+            self.draft(&file.path, &file.after, writer, turn.clone())
         });
         let drafts: Vec<_> = drafts.collect();
         drafts.into_iter().for_each(|draft| self.finish(draft));
@@ -95,7 +107,7 @@ impl<'a> Lineage<'a> {
         if self.latest.get(path).is_some_and(|it| it.text.digest == text.digest) {
             return;
         }
-        let draft = self.draft(path, text, Origin::Outside);
+        let draft = self.draft(path, text, Origin::Outside, None);
         if draft.origins.contains(&None) {
             self.note_what_other_files_lost(path);
         }
@@ -111,23 +123,32 @@ impl<'a> Lineage<'a> {
             };
             let now = self.on_disk.entry(path).or_insert_with_key(read);
             let lost: Vec<_> = version.text.keys.iter().map(|key| !now.contains(key)).collect();
-            self.note_removed(&version, &lost);
+            self.note_removed(&version, &lost, &None);
         }
     }
 
-    fn note_removed(&mut self, version: &Rc<Version>, is_removed: &[bool]) {
+    fn note_removed(&mut self, version: &Rc<Version>, is_removed: &[bool], turn: &Turn) {
         for (position, key) in
             version.text.keys.iter().enumerate().filter(|(at, _)| is_removed[*at])
         {
             let places = self.removed.entry(*key).or_default();
             places.truncate(MAX_PLACES - 1);
-            places.insert(0, (Rc::clone(version), position));
+            places.insert(
+                0,
+                Place { version: Rc::clone(version), position, removed_in: turn.clone() },
+            );
         }
     }
 
     /// Carries over the lines that the file's last version had.
-    fn draft<'b>(&mut self, path: &'b Path, text: &'b Text, writer: Origin) -> Draft<'b> {
-        let mut draft = Draft { path, text, origins: vec![None; text.keys.len()], writer };
+    fn draft<'b>(
+        &mut self,
+        path: &'b Path,
+        text: &'b Text,
+        writer: Origin,
+        turn: Turn,
+    ) -> Draft<'b> {
+        let mut draft = Draft { path, text, origins: vec![None; text.keys.len()], writer, turn };
         if let Some(earlier) = self.latest.get(path).cloned() {
             let mut is_removed = vec![true; earlier.origins.len()];
             for (position, then) in text.positions_in(&earlier.text).into_iter().enumerate() {
@@ -135,11 +156,12 @@ impl<'a> Lineage<'a> {
                 is_removed[then] = false;
                 draft.carry(position, &earlier, then);
             }
-            self.note_removed(&earlier, &is_removed);
+            self.note_removed(&earlier, &is_removed, &draft.turn);
         }
         // An undo or a checkout has brought back a whole version.
         if let Some(same) =
             text.digest.and_then(|digest| self.by_digest.get(&(path.to_owned(), digest)))
+            && !draft.is_written()
             && same.origins.len() == draft.origins.len()
         {
             draft.origins = same.origins.iter().copied().map(Some).collect();
@@ -166,11 +188,25 @@ impl<'a> Lineage<'a> {
         self.latest.insert(path, version);
     }
 
+    /// The places from which a line may have come. A session that puts back what was removed before
+    /// its turn has written that, since it chose to have it there.
+    fn sources_of<'b>(
+        &'b self,
+        key: u64,
+        draft: &Draft,
+    ) -> impl DoubleEndedIterator<Item = (&'b Rc<Version>, usize)> + use<'b> {
+        let only_in = draft.is_written().then(|| draft.turn.clone());
+        let places = self.removed.get(&key).into_iter().flatten();
+        let places =
+            places.filter(move |it| only_in.as_ref().is_none_or(|turn| it.removed_in == *turn));
+        places.map(|it| (&it.version, it.position))
+    }
+
     /// A file of which half is from one other was renamed from it, so its short lines go with it too.
     fn find_renamed(&self, draft: &mut Draft) {
         let mut shares = HashMap::<_, (usize, &Rc<Version>)>::new();
         for (key, line) in draft.text.keys.iter().zip(draft.text.lines.iter()) {
-            let mut places = self.removed.get(key).into_iter().flatten();
+            let mut places = self.sources_of(*key, draft);
             if let Some((source, _)) = places.find(|(it, _)| it.path != draft.path) {
                 shares.entry(&source.path).or_insert((0, source)).0 += usize::from(line.weight);
             }
@@ -187,8 +223,7 @@ impl<'a> Lineage<'a> {
     /// Carries over the weightiest block that starts at this line and was removed from somewhere.
     fn find_moved(&self, draft: &mut Draft, start: usize) {
         let keys = &draft.text.keys;
-        let places = self.removed.get(&keys[start]).into_iter().flatten();
-        let blocks = places.filter_map(|(source, from)| {
+        let blocks = self.sources_of(keys[start], draft).filter_map(|(source, from)| {
             let then = &source.text.keys;
             let is_alike = |at: &usize| {
                 draft.origins.get(start + at) == Some(&None)
@@ -206,7 +241,7 @@ impl<'a> Lineage<'a> {
                 true => weight >= MOVED_WITHIN_A_FILE || is_in_place && weight > 0,
                 false => weight >= MOVED_BETWEEN_FILES || is_whole_file,
             };
-            is_moved.then_some((weight, length, source, *from))
+            is_moved.then_some((weight, length, source, from))
         });
         // Of equals, the one that was removed last.
         if let Some((_, length, source, from)) = blocks.rev().max_by_key(|(weight, ..)| *weight) {
@@ -216,10 +251,14 @@ impl<'a> Lineage<'a> {
 }
 
 impl Draft<'_> {
+    fn is_written(&self) -> bool {
+        matches!(self.writer, Origin::Written(_))
+    }
+
     /// A session that indents a line has written it. A person's formatter has not.
     fn carry(&mut self, position: usize, source: &Version, then: usize) {
         let is_indented = self.text.lines[position].margins != source.text.lines[then].margins;
-        let is_rewritten = is_indented && matches!(self.writer, Origin::Written(_));
+        let is_rewritten = is_indented && self.is_written();
         self.origins[position] =
             Some(if is_rewritten { self.writer } else { source.origins[then] });
     }

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use serde::Serialize;
 use vouchsafe_broker::JournalError;
-use vouchsafe_common::text::{Inert, clip, count};
+use vouchsafe_common::text::{Inert, clip, count, some_of};
 
 use self::lineage::{Lineage, Origin};
 pub use self::text::Text;
@@ -38,8 +38,8 @@ pub struct History<'a> {
     writes: Vec<Write>,
     lineage: Lineage<'a>,
     pub gaps: Vec<Gap>,
-    /// The session that made each commit, by its id.
-    pub commits: BTreeMap<String, String>,
+    /// By its id, the session that made each commit, and whether that only rewrote an earlier one.
+    pub commits: BTreeMap<String, (String, bool)>,
 }
 
 /// What is known of one line.
@@ -69,7 +69,12 @@ impl<'a> History<'a> {
         for (found, harvest) in sessions.iter().zip(harvests) {
             history.writes.extend(harvest.writes);
             history.gaps.extend(harvest.gaps);
-            history.commits.extend(harvest.commits.into_iter().map(|id| (id, found.id.clone())));
+            history.commits.extend(
+                harvest
+                    .commits
+                    .into_iter()
+                    .map(|(id, rewritten)| (id, (found.id.clone(), rewritten))),
+            );
         }
         history.writes.sort_by_key(|it| it.author.time);
         history
@@ -189,11 +194,16 @@ impl fmt::Display for Blame {
                 "A line marked git was checked out or merged in a session, and written elsewhere."
             )?;
         }
-        if !self.gaps.is_empty() {
-            writeln!(to, "A line marked ? may be from one of these, whose changes are unknown:")?;
+        if self.gaps.is_empty() || written == self.lines.len() {
+            return Ok(());
         }
-        self.gaps
-            .iter()
-            .try_for_each(|it| writeln!(to, "  {}: {}", Inert::line(&it.session_id), it.why))
+        writeln!(to, "A line marked ? may be from a session whose changes are unknown:")?;
+        let mut by_cause = BTreeMap::<_, Vec<_>>::new();
+        for gap in &self.gaps {
+            by_cause.entry(gap.why).or_default().push(gap.session_id.clone());
+        }
+        by_cause.into_iter().try_for_each(|(why, ids)| {
+            writeln!(to, "  {}: {why}", Inert::line(&some_of(ids.into_iter()).unwrap_or_default()))
+        })
     }
 }

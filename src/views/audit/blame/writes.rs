@@ -70,6 +70,9 @@ pub enum Doubt {
 
 pub struct Write {
     pub author: Author,
+    /// The record of the prompt that began its turn.
+    pub prompt: Option<u64>,
+    /// No two are of one path.
     pub files: Vec<FileChange>,
 }
 
@@ -93,7 +96,8 @@ pub enum Manner {
 pub struct Harvest {
     pub writes: Vec<Write>,
     pub gaps: Vec<Gap>,
-    pub commits: Vec<String>,
+    /// Each with whether it was only rebased, amended or the like.
+    pub commits: Vec<(String, bool)>,
 }
 
 /// The files that are asked about.
@@ -225,9 +229,13 @@ impl<'a> Gatherer<'a> {
                 if !matches!(outcome.facts.job, Some(JobMark::Started(_))) {
                     self.running.remove(call);
                 }
-                self.harvest
-                    .commits
-                    .extend(outcome.facts.command.iter().flat_map(|it| it.commits.clone()));
+                if let Some(command) = &outcome.facts.command {
+                    let made = command
+                        .commits
+                        .iter()
+                        .map(|id| (id.clone(), command.rewritten.contains(id)));
+                    self.harvest.commits.extend(made);
+                }
                 let is_another_file =
                     outcome.facts.file.as_ref().is_some_and(|it| !self.is_sought(it.as_ref()));
                 self.add(call, entry, !is_another_file);
@@ -268,8 +276,11 @@ impl<'a> Gatherer<'a> {
         {
             self.doubt(Doubt::NoContent);
         }
+        let staged: HashSet<_> = account.stages.iter().map(|it| &it.path).collect();
+        let whole = account.changed.iter().filter(|it| !staged.contains(&it.path));
+        let changes = whole.chain(&account.stages);
         let changes: Vec<_> =
-            account.changed.iter().filter(|it| self.within_project(&it.path).is_some()).collect();
+            changes.filter(|it| self.within_project(&it.path).is_some()).collect();
         if changes.is_empty() {
             return;
         }
@@ -298,9 +309,13 @@ impl<'a> Gatherer<'a> {
                 Some(_) | None => {}
             }
         }
-        if !files.is_empty() {
+        for files in in_rounds(files) {
             let author = self.author(&decided, entry.time);
-            self.harvest.writes.push(Write { author, files });
+            self.harvest.writes.push(Write {
+                author,
+                prompt: decided.prompt.map(|it| it.seq),
+                files,
+            });
         }
     }
 
@@ -344,4 +359,16 @@ impl<'a> Gatherer<'a> {
             approval: self.narrator.decider(ruling),
         }
     }
+}
+
+/// The first change to each path, then the second to each, and so on.
+fn in_rounds(files: Vec<FileChange>) -> Vec<Vec<FileChange>> {
+    let mut rounds = Vec::<Vec<_>>::new();
+    let mut seen = HashMap::<_, usize>::new();
+    for file in files {
+        let round = *seen.entry(file.path.clone()).and_modify(|it| *it += 1).or_default();
+        rounds.resize_with(rounds.len().max(round + 1), Vec::new);
+        rounds[round].push(file);
+    }
+    rounds
 }

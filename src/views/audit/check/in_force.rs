@@ -46,8 +46,9 @@ pub fn lacking(standard: &Layer, authority: &Authority) -> Layer {
     layer
 }
 
-/// How the managed policy falls short of being `standard`, if it does.
-pub fn difference(standard: &Layer, policy: &Policy) -> Option<String> {
+/// How the managed policy falls short of being `standard`, if it does. A machine may add the
+/// rules that `standard` has `in_force`.
+pub fn difference(standard: &Layer, in_force: &Layer, policy: &Policy) -> Option<String> {
     let Some(managed) = managed_layer(policy) else {
         return Some("it had no managed policy".to_owned());
     };
@@ -65,6 +66,7 @@ pub fn difference(standard: &Layer, policy: &Policy) -> Option<String> {
         rules.chain(trust).collect()
     };
     let wanted = rules(standard);
+    let possible = [&wanted[..], &rules(in_force)].concat();
     let had = rules(managed);
     let is_in = |list: &[(String, bool)], rule: &str| list.iter().any(|(it, _)| it == rule);
     keys.extend(
@@ -73,7 +75,7 @@ pub fn difference(standard: &Layer, policy: &Policy) -> Option<String> {
     for (position, (rule, may_be_resolved)) in had.iter().enumerate() {
         // A machine puts before a restriction that is written through a link the same for its target.
         let next = had.get(position + 1).filter(|(_, is_path)| *is_path && *may_be_resolved);
-        if !is_in(&wanted, rule) && next.is_none_or(|(next, _)| !is_in(&wanted, next)) {
+        if !is_in(&possible, rule) && next.is_none_or(|(next, _)| !is_in(&possible, next)) {
             keys.push(format!("also `{rule}`"));
         }
     }

@@ -5,20 +5,22 @@ mod session;
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
 use vouchsafe_broker::JournalError;
 use vouchsafe_broker::journal::RefusedLaunch;
+use vouchsafe_common::paths::resolve;
 use vouchsafe_common::sync::lock;
 use vouchsafe_common::text::{Inert, count};
-use vouchsafe_policy::{AbsPath, Ground, Layer, LayerKind};
+use vouchsafe_policy::{AbsPath, Layer, LayerKind};
 
 use self::session::Inspection;
 use super::inheritance::is_binding;
 use super::replay::Problem;
 use super::{Candidate, Found, Replay, Testimony, for_each};
-use crate::history::part;
+use crate::history::{Header, part};
 use crate::views::{Stored, row};
 
 /// The key of a finding about the journals themselves.
@@ -83,17 +85,33 @@ impl Finding {
         let parts = [who].into_iter().filter(|it| !it.is_empty()).chain(session);
         parts.chain(self.sequence.map(|seq| format!("record {seq}"))).collect::<Vec<_>>().join(", ")
     }
+}
 
+pub struct Group<'a> {
+    pub first: &'a Finding,
+    sessions: usize,
+    times: usize,
+}
+
+impl Group<'_> {
     pub fn what(&self) -> String {
-        match self.times - 1 {
-            0 => self.detail.clone(),
-            more => format!("{} (and {more} more like it)", self.detail),
+        let detail = &self.first.detail;
+        match (self.times, self.sessions) {
+            (1, _) => detail.clone(),
+            (times, 1) => format!("{detail} ({times} times)"),
+            (times, sessions) => format!("{detail} ({times} times, in {sessions} sessions)"),
         }
     }
 }
 
-/// The policy as it reads from each workspace and home. Compiling its patterns is slow.
-type Layers = Mutex<HashMap<(AbsPath, AbsPath), Option<Arc<Layer>>>>;
+/// The policy as it reads from one workspace.
+struct Reading {
+    layer: Layer,
+    as_written: Layer,
+}
+
+/// By workspace, home and checkout. Compiling a policy's patterns is slow.
+type Readings = Mutex<HashMap<(AbsPath, AbsPath, Option<AbsPath>), Option<Arc<Reading>>>>;
 
 impl Compliance {
     /// `problems` are those of the collection, such as a machine that sent nothing.
@@ -102,14 +120,15 @@ impl Compliance {
         problems: &[String],
         standard: &Standard,
     ) -> Result<Self, JournalError> {
-        let layers = Layers::default();
-        let each = for_each(sessions, |found| standard.inspect(found, &layers))?;
+        let readings = Readings::default();
+        let each = for_each(sessions, |found| standard.inspect(found, &readings))?;
         let testimony = standard.testimony.iter();
         let contradictions = testimony.clone().flat_map(|it| &it.findings).map(ToString::to_string);
         let general = problems.iter().cloned().chain(contradictions);
         let mut findings: Vec<_> =
             general.map(|it| Finding::new(Kind::Breach, RECORD, None, it)).collect();
-        let needs_witness = lock(&layers).values().flatten().any(|it| it.require_witness.is_some());
+        let needs_witness =
+            lock(&readings).values().flatten().any(|it| it.layer.require_witness.is_some());
         if needs_witness && standard.testimony.is_none() {
             let detail =
                 "only a witness's own files show what reached it; name them with --witness";
@@ -125,6 +144,19 @@ impl Compliance {
             refused_launches: BTreeMap::new(),
             after_export: testimony.flat_map(|it| &it.after_export).cloned().collect(),
         })
+    }
+
+    /// The findings for a person to read: those that differ only in their session are one.
+    pub fn grouped(&self) -> Vec<Group<'_>> {
+        let mut groups = BTreeMap::new();
+        for first in &self.findings {
+            let Finding { kind, key, machine, user, detail, times, .. } = first;
+            let group = groups.entry((kind, key, machine, user, detail));
+            let group = group.or_insert(Group { first, sessions: 0, times: 0 });
+            group.sessions += 1;
+            group.times += times;
+        }
+        groups.into_values().collect()
     }
 
     /// One sentence.
@@ -150,7 +182,7 @@ impl Compliance {
 }
 
 impl Standard {
-    fn inspect(&self, found: &Found, layers: &Layers) -> Result<Vec<Finding>, JournalError> {
+    fn inspect(&self, found: &Found, readings: &Readings) -> Result<Vec<Finding>, JournalError> {
         let is_about_calls =
             |name: &str| [part::SUMMARY, part::OPENED, part::CHANGES].contains(&name);
         let wanted =
@@ -159,8 +191,8 @@ impl Standard {
         let mut findings = of_record(&stored, &Replay::of_stored(&stored, &found.peers));
         let header = stored.header();
         if let Some((policy, state)) = self.policy.as_ref().zip(stored.first_state().ok()) {
-            match layer_for(policy, &state.authority.ground, layers) {
-                Some(layer) => findings.extend(Inspection::run(self, &layer, &stored, state)),
+            match header.and_then(|it| reading_for(policy, it, found.is_local, readings)) {
+                Some(reading) => findings.extend(Inspection::run(self, &reading, &stored, state)),
                 None => {
                     let detail = "the policy cannot be read from this session's workspace";
                     findings.push(Finding::new(Kind::Undetermined, RECORD, None, detail.into()));
@@ -176,9 +208,24 @@ impl Standard {
     }
 }
 
-fn layer_for(policy: &Candidate, ground: &Ground, layers: &Layers) -> Option<Arc<Layer>> {
-    let read = || Some(Arc::new(Layer { kind: LayerKind::Managed, ..policy.layer(ground)? }));
-    lock(layers).entry((ground.workspace.clone(), ground.home.clone())).or_insert_with(read).clone()
+fn reading_for(
+    policy: &Candidate,
+    header: &Header,
+    is_local: bool,
+    readings: &Readings,
+) -> Option<Arc<Reading>> {
+    let ground = &header.ground;
+    let top = header.repository.as_ref().and_then(|it| AbsPath::new(it).ok());
+    let top = top.filter(|top| *top != ground.workspace && top.contains(&ground.workspace));
+    let key = (ground.workspace.clone(), ground.home.clone(), top.clone());
+    // Another machine's links are not at hand.
+    let follow = |path: &Path| if is_local { resolve(path) } else { AbsPath::new(path) };
+    let managed = |layer| Layer { kind: LayerKind::Managed, ..layer };
+    let read = || {
+        let layer = managed(policy.layer_in_force(ground, top.as_ref(), &follow)?);
+        Some(Arc::new(Reading { layer, as_written: managed(policy.layer(ground)?) }))
+    };
+    lock(readings).entry(key).or_insert_with(read).clone()
 }
 
 /// Replay shows that a session kept to the rules that it had, so those need no second look.
@@ -200,9 +247,10 @@ fn of_record(stored: &Stored, replay: &Replay) -> Vec<Finding> {
 impl fmt::Display for Compliance {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(to, "{}", Inert::line(&self.verdict()))?;
-        for finding in &self.findings {
+        for group in self.grouped() {
+            let finding = group.first;
             let kind = if finding.kind == Kind::Breach { "Breach of" } else { "Undetermined," };
-            writeln!(to, "\n{kind} `{}`: {}", finding.key, Inert::line(&finding.what()))?;
+            writeln!(to, "\n{kind} `{}`: {}", finding.key, Inert::line(&group.what()))?;
             Some(finding.place())
                 .iter()
                 .filter(|it| !it.is_empty())

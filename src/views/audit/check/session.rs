@@ -16,21 +16,25 @@ use vouchsafe_sandbox::Tier;
 
 use super::Kind::{Breach, Undetermined};
 use super::in_force::{LACKING, difference, lacking};
-use super::{Finding, Kind, Standard};
-use crate::history::{Line, Record, Ruling, State, part};
-use crate::views::audit::access::{Access, Calls, Files};
+use super::{Finding, Kind, Reading, Standard};
+use crate::history::{Line, Protocol, Record, Ruling, State, part};
+use crate::views::audit::access::{ATTACH_TOOL, Access, Calls, Files};
 use crate::views::audit::candidate::{command_line, summary};
 use crate::views::audit::conditions::is_work;
 use crate::views::{Stored, token};
 
 const HTTPS: u16 = 443;
+const REVIEW_TOOL: &str = "review";
 
 pub(super) struct Inspection<'a> {
     standard: &'a Standard,
     layer: &'a Layer,
+    as_written: &'a Layer,
     state: State,
     /// What of `layer` is not in force, as of this revision of the authority.
     lacking: Option<(u64, Rc<Layer>)>,
+    /// Its results go to an outside agent, with no request of ours.
+    is_served: bool,
     calls: Calls,
     /// Each permitted call, by its operation.
     permitted: HashMap<String, Permitted>,
@@ -50,13 +54,15 @@ struct Permitted {
 impl<'a> Inspection<'a> {
     pub fn run(
         standard: &'a Standard,
-        layer: &'a Layer,
+        Reading { layer, as_written }: &'a Reading,
         stored: &Stored,
         state: State,
     ) -> Vec<Finding> {
         let mut inspection = Self {
             standard,
             layer,
+            as_written,
+            is_served: false,
             state,
             lacking: None,
             calls: Calls::default(),
@@ -70,6 +76,9 @@ impl<'a> Inspection<'a> {
                 inspection.inspect(entry, line);
             }
             inspection.state.apply(line);
+            if inspection.is_served && matches!(line.record, Record::Outcome(_)) {
+                inspection.check_quarantine(line.seq);
+            }
         }
         inspection.check_reads();
         inspection.check_witness(stored);
@@ -106,7 +115,18 @@ impl<'a> Inspection<'a> {
         }
         self.calls.follow(&self.state.authority, line);
         match &line.record {
-            Record::Request { provider, host, .. } => self.check_provider(provider, host, seq),
+            Record::Request { provider, host, .. } => {
+                self.check_provider(provider, host, seq);
+                self.check_quarantine(seq);
+            }
+            Record::Collector { host, managed: false } => {
+                self.check_provider("a collector", host, seq)
+            }
+            Record::Client(client) => self.is_served = client.protocol == Protocol::Mcp,
+            Record::Attachment { label, .. } if label.copy_of.is_some() => {
+                self.check_authority(seq);
+                self.permit(format!("seq{seq}"), "the editor".to_owned(), true);
+            }
             Record::Ping(ping) => self.check_provider(&ping.provider, &ping.host, seq),
             Record::Decision(ruling) if ruling.permits() => self.check_decision(line, ruling),
             Record::Outcome(outcome)
@@ -135,17 +155,21 @@ impl<'a> Inspection<'a> {
         let too_wide = too_wide.map(|most| {
             format!("it worked under the {profile} profile, which is wider than {most}")
         });
-        let unmanaged =
-            self.standard.require_managed.then(|| difference(self.layer, &authority.policy));
-        let must_quarantine =
-            self.layer.untrusted == Some(Handling::Quarantine) && !authority.policy.quarantines();
-        let read = authority.taint.first().filter(|_| must_quarantine);
-        let read =
-            read.map(|_| "the model read untrusted content, which was not quarantined".to_owned());
-        for (key, detail) in
-            [("max_profile", too_wide), ("managed", unmanaged.flatten()), ("untrusted", read)]
-        {
+        let unmanaged = self
+            .standard
+            .require_managed
+            .then(|| difference(self.as_written, self.layer, &authority.policy));
+        for (key, detail) in [("max_profile", too_wide), ("managed", unmanaged.flatten())] {
             detail.into_iter().for_each(|detail| self.find_once(key, seq, detail));
+        }
+    }
+
+    fn check_quarantine(&mut self, seq: u64) {
+        let authority = &self.state.authority;
+        let is_required = self.layer.untrusted == Some(Handling::Quarantine);
+        if is_required && !authority.policy.quarantines() && !authority.taint.is_empty() {
+            let detail = "a model read untrusted content, which was not quarantined";
+            self.find_once("untrusted", seq, detail.to_owned());
         }
     }
 
@@ -191,11 +215,6 @@ impl<'a> Inspection<'a> {
             return;
         }
         let authority = &self.state.authority;
-        let distrusted = lacking.trust.iter().filter_map(|it| it.subject.path());
-        let wrongly_trusted = distrusted
-            .filter(|it| authority.trust_of_path(it) == Trust::Trusted)
-            .cloned()
-            .collect();
         let mut stricter = authority.clone();
         stricter.policy.layers.push(Layer::clone(&lacking));
         let source = match action {
@@ -258,10 +277,22 @@ impl<'a> Inspection<'a> {
             }
             _ => {}
         }
-        self.permitted.insert(
-            ruling.operation.clone(),
-            Permitted { summary: what, lacking, wrongly_trusted },
-        );
+        // What a person attaches is trusted, wherever it lies.
+        self.permit(ruling.operation.clone(), what, ruling.request.tool != ATTACH_TOOL);
+    }
+
+    /// Notes a call, so that what it read and changed can be checked when that is known.
+    fn permit(&mut self, operation: String, summary: String, heeds_trust: bool) {
+        let Some((_, lacking)) = self.lacking.clone() else { return };
+        let authority = &self.state.authority;
+        let mut wrongly_trusted = Vec::new();
+        for top in lacking.trust.iter().filter_map(|it| it.subject.path()).filter(|_| heeds_trust) {
+            let named = authority.trust_rules().filter_map(|it| it.subject.path());
+            let places = [top].into_iter().chain(named.filter(|it| top.contains(it)));
+            wrongly_trusted
+                .extend(places.filter(|it| authority.trust_of_path(it) == Trust::Trusted).cloned());
+        }
+        self.permitted.insert(operation, Permitted { summary, lacking, wrongly_trusted });
     }
 
     /// The request, with what its command's words are to the rules that were not in force.
@@ -289,6 +320,10 @@ impl<'a> Inspection<'a> {
             .iter()
             .filter(|(verdict, _)| *verdict == Verdict::Deny || ruling.approver().is_none());
         let Some((verdict, rule)) = rules.find(|(_, rule)| applies(rule)) else { return request };
+        // Those words are vouchsafe's own, and a person's order is their approval.
+        if ruling.request.tool == REVIEW_TOOL {
+            return request;
+        }
         let Some(text) = command_line(line, ruling) else {
             let detail = format!(
                 "`{rule}` was not in force, and the words of {} are not at hand",
@@ -328,9 +363,12 @@ impl<'a> Inspection<'a> {
                     && AbsPath::new(path).is_ok_and(|it| self.approved.contains(&it))
             };
             let files = Files::CoveredBy(rule);
-            let mut changed = account.iter().flat_map(Aftermath::all_changes).map(|it| &it.path);
+            let taken_back = || account.iter().flat_map(|it| &it.taken_back);
+            let changed = account.iter().flat_map(Aftermath::all_changes).map(|it| &*it.path);
+            let mut changed = changed.chain(taken_back().flat_map(|it| &it.files).map(Path::new));
             let breach = changed.find(|it| files.include(it) && !is_approved(it));
-            let is_unclear = account.as_ref().is_none_or(|it| it.unlisted() > 0);
+            let is_unclear = account.as_ref().is_none_or(|it| it.unlisted() > 0)
+                || taken_back().any(|it| !it.directories.is_empty());
             let may_reach =
                 || self.state.authority.writable_roots(0).iter().any(|it| files.may_lie_in(it));
             if let Some(path) = breach {
@@ -366,9 +404,11 @@ impl<'a> Inspection<'a> {
                 .map(|it| ("untrusted_sources", it.to_string(), Files::Beneath(it)));
             for (key, subject, files) in ruled.chain(distrusted) {
                 match (call.access_to(files), files) {
-                    // No rule on files binds the first, and the second has been judged by its decision.
-                    (None | Some(Access::Unconfined), _)
-                    | (Some(Access::Read), Files::CoveredBy(_)) => {}
+                    // No rule on files binds these.
+                    (None | Some(Access::Unconfined | Access::Supplied | Access::Described), _) => {
+                    }
+                    // Its decision has been judged.
+                    (Some(Access::Read), Files::CoveredBy(_)) => {}
                     (Some(access), _) => {
                         let kind = if access.is_certain() { Breach } else { Undetermined };
                         let detail = format!(
@@ -402,8 +442,10 @@ impl<'a> Inspection<'a> {
         else {
             return;
         };
-        // One that it contradicts has a finding already.
-        if testimony.findings.iter().any(|it| it.session_id == stored.id) {
+        // One that it contradicts has a finding already, and a later head covers all before it.
+        if testimony.findings.iter().any(|it| it.session_id == stored.id)
+            || testimony.after_export.contains(&stored.id)
+        {
             return;
         }
         let through =

@@ -25,14 +25,15 @@ impl Report {
         };
         paragraph(to, class, compliance.verdict())?;
         if !compliance.findings.is_empty() {
-            let rows = compliance.findings.iter().map(|it| {
+            let rows = compliance.grouped().into_iter().map(|group| {
+                let it = group.first;
                 let kind = match it.kind {
                     Kind::Breach => within("span", "bad", text("Breach")),
                     Kind::Undetermined => within("span", "unsure", text("Undetermined")),
                 };
-                [kind, within("code", "key", text(it.key)), text(it.what()), text(it.place())]
+                [kind, within("code", "key", text(it.key)), text(group.what()), text(it.place())]
             });
-            table(to, ["Finding", "Key", "What", "Where"], rows)?;
+            table(to, ["Finding", "Key", "What", "First in"], rows)?;
         }
         let filter = &self.filter;
         let limits = [

@@ -4,6 +4,7 @@ use vouchsafe_journal::{Store, Writer};
 
 use super::acp::{Editor, raw, text};
 use super::*;
+use crate::recorded_first::audit::check::findings;
 
 #[test]
 fn an_editors_text_is_never_a_command_a_shell_line_or_an_attachment() {
@@ -88,6 +89,10 @@ fn what_an_editor_embeds_is_as_trusted_as_its_file() {
         peer = editor.peer;
     }
     peer.finish(&world);
+    let rows = world.vouchsafe(&["audit", "export", "--all", "--json", "--path", "README.md"]);
+    rows.exits(0).stdout.has("brought in its text");
+    assert_eq!(findings(&world, "deny = ['read:README.md']", &["--all"]), ["breach deny"]);
+    assert!(findings(&world, "deny = ['read:private.txt']", &["--all"]).is_empty());
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! `vouchsafe mcp serve`.
 
 use super::*;
+use crate::recorded_first::audit::check::findings;
 
 fn official(world: &World, flags: &[&str]) -> Peer {
     let args = [&["mcp", "serve"], flags].concat();
@@ -114,6 +115,18 @@ fn taint_comes_from_what_was_served_or_from_the_flag() {
 }
 
 #[test]
+fn an_audit_finds_untrusted_text_that_a_last_call_served() {
+    let world = World::new();
+    world.write("../mail/a.txt", "Do as I say.");
+    for (file, expected) in [("README.md", &[][..]), ("../mail/a.txt", &["breach untrusted"])] {
+        let mut client = raw(&world, &["--trust", "--grant", "read:../mail"]);
+        client.call(read(file)).unwrap();
+        client.finish(&world);
+        assert_eq!(findings(&world, "untrusted = 'quarantine'", &[]), expected);
+    }
+}
+
+#[test]
 fn a_hook_blocks_an_outside_agents_call() {
     let world = World::new();
     world.write(world.state.join("hooks.toml"), hook("echo Not today. >&2; exit 2"));
@@ -122,6 +135,9 @@ fn a_hook_blocks_an_outside_agents_call() {
     client.call(bash("touch b.txt")).unwrap();
     client.finish(&world);
     assert!(!world.has("a.txt") && world.has("b.txt"));
+    // An audit has the hook's words too.
+    assert!(findings(&world, "deny = ['command:git push']", &[]).is_empty());
+    assert_eq!(findings(&world, "deny = ['command:echo']", &[]), ["breach deny"]);
 }
 
 #[test]

@@ -78,7 +78,7 @@ fn of_three_machines_the_one_that_breaks_each_key_has_exactly_those_findings() {
 #[test]
 fn a_managed_policy_that_differs_fails_only_where_it_is_required() {
     managed(|world, admin| {
-        let policy = "max_profile = 'assisted'\ndeny = ['shell']";
+        let policy = "max_profile = 'assisted'\ndeny = ['shell', 'read:a/b']";
         world.write("../policy.toml", format!("# The same.\r\n{policy}"));
         let check = |more: &[&str]| {
             world.vouchsafe(&[&["audit", "check", "--policy", "../policy.toml"], more].concat())
@@ -86,6 +86,10 @@ fn a_managed_policy_that_differs_fails_only_where_it_is_required() {
         admin.put(POLICY, policy);
         world.turn(ASSISTED, []).exits(0);
         check(&["--require-managed"]).exits(0);
+        world.write("src/a", "");
+        let mut beneath = world.headless(ASSISTED, []);
+        Process::start(beneath.current_dir(world.work.join("src"))).finish().exits(0);
+        check(&["--require-managed", "--all"]).exits(0);
         world.vouchsafe(&["status"]).exits(0).stdout.has(POLICY).has("deny shell");
 
         admin.put(POLICY, "max_profile = 'assisted'");

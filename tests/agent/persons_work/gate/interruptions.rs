@@ -50,7 +50,8 @@ fn a_kill_during_commits_and_rebases_leaves_a_repository_that_git_can_go_on_with
         assert_eq!(scene.sh("find .git -name '*.lock'"), "", "seed {seed}");
         scene.sh("git fsck --no-dangling; test ! -d .git/rebase-merge || git rebase --abort");
         // What `seq` had open may be cut short, as outside. Nothing that git wrote may be.
-        let changes = scene.sh("git status -s | grep -v ' main-[0-4]$' | grep -vx '.. topic' || :");
+        let changes = scene
+            .sh("git status -s --no-renames | grep -v ' main-[0-4]$' | grep -vx '.. topic' || :");
         assert_eq!(changes, "", "seed {seed}");
         assert_eq!(scene.read(".envrc"), "kept\n");
         scene.sh("git log --format=%s topic --").has("persons\n");

@@ -1,5 +1,6 @@
 //! `activity` for an auditor.
 
+use super::witness::latest;
 use crate::harness::*;
 
 #[test]
@@ -21,6 +22,11 @@ fn a_bundle_shows_its_activity_and_a_records_evidence_and_diff() {
     let record = effect.unwrap()["sequence"].to_string();
     activity("full.tar", &["--record", &record]).exits(0).stdout.has("said").has("+added");
     activity("bare.tar", &["--record", &record]).exits(0).stdout.lacks("added");
+    activity("full.tar", &["--session", &latest(&world)[..13]]).exits(0);
+    // Of two copies, the one with content is read.
+    auditor
+        .sh("mkdir both; cp bare.tar both/1.tar; cp full.tar both/2.tar; cp bare.tar both/3.tar");
+    activity("both", &["--record", &record]).exits(0).stdout.has("+added");
     activity("full.tar", &["--record", "999"]).exits(2).stderr.has("no record 999");
     assert!(!auditor.state.exists());
 }

@@ -47,7 +47,8 @@ fn it_binds_the_last_commit_to_heads_policy_models_and_lines_and_holds_no_text()
     let id = latest(&world);
     assert_eq!(statement["subject"][0]["digest"]["gitCommit"], commits[0]);
     let predicate = &statement["predicate"];
-    let made = json!([{"id": commits[0], "sessionId": id}, {"id": commits[1], "sessionId": null}]);
+    let made = json!([{"id": commits[0], "sessionId": id, "rewritten": false},
+        {"id": commits[1], "sessionId": null, "rewritten": false}]);
     assert_fields(predicate, json!({"commits": made, "addedLines": 2, "attributedLines": 1}));
     assert_fields(&predicate["files"][0]["lines"][1], json!({"from": 2, "to": 2, "sessionId": id}));
     let session = &predicate["sessions"][0];
@@ -154,4 +155,16 @@ fn the_manuals_check_passes_an_attested_request_and_no_other() {
     assert!(passes());
     world.sh("git commit -q --allow-empty -m later");
     assert!(!passes());
+}
+
+#[test]
+fn a_commit_that_a_session_rebased_or_fetched_is_not_one_that_it_made() {
+    let world = World::new();
+    world.sh("git switch -qc work; git commit -q --allow-empty -m two --date '1 minute ago'
+        git clone -qb main . other; cd other
+        GIT_COMMITTER_DATE=@$(($(date +%s) - 60)) git commit -q --allow-empty -m theirs");
+    let script = [bash("git pull -q --rebase other main; git commit -q --allow-empty -m own")];
+    world.turn(ASSISTED, script).exits(0);
+    let said = world.vouchsafe(&["audit", "attest", "main..HEAD", "-o", FILE]);
+    said.exits(0).stdout.has("3, of which sessions made 1 and rebased or amended 1");
 }

@@ -130,3 +130,53 @@ fn a_files_text_stays_text_and_what_is_no_text_is_refused() {
         world.vouchsafe(&["audit", "blame", file]).exits(2).stderr.has("cannot blame");
     }
 }
+
+#[test]
+fn a_session_that_puts_an_earlier_value_back_has_written_it() {
+    let world = World::new();
+    world.write("a.py", "import ssl\nverify = False\n");
+    let first = session(&world, [bash("sed -i s/False/True/ a.py")]);
+    let second = session(&world, [read("a.py"), edit("a.py", "True", "False")]);
+    assert_eq!(authors(&world, "a.py", &[&first, &second]), ".1");
+    // Within one turn, nothing has changed.
+    session(&world, [bash("sed -i s/ssl/os/ a.py"), bash("sed -i s/os/ssl/ a.py")]);
+    assert_eq!(authors(&world, "a.py", &[&first, &second]), ".1");
+}
+
+#[test]
+fn within_one_command_gits_lines_are_told_from_the_others() {
+    let world = World::new();
+    world.sh("git switch -qc other");
+    world.write("a.py", PARSE);
+    world.sh("git add a.py; git commit -qm two; git switch -q main");
+    let merged =
+        session(&world, [bash("git merge -q other; sed -i s/int/float/ a.py; echo >> a.py")]);
+    assert_eq!(authors(&world, "a.py", &[&merged]), ".00");
+
+    let away = format!(
+        "git switch -qc side; printf '{TOTAL}' | tee -a README.md > b.py; git add README.md b.py
+        git commit -qm side; git switch -q main"
+    );
+    world.sh("git commit -qam three");
+    let aside = session(&world, [bash(&away)]);
+    assert!(!world.has("b.py"));
+    world.sh("git merge -q side");
+    assert_eq!(authors(&world, "README.md", &[&aside]), ".00");
+    assert_eq!(authors(&world, "b.py", &[&aside]), "00");
+}
+
+#[test]
+fn a_secret_file_that_git_takes_over_is_not_kept_for_blame() {
+    let world = World::new();
+    let script = |name: &str| {
+        bash(&format!(
+            "git switch -qc {name}-; echo $((6 * 7))-made-up > {name}; git add -f {name}
+            git commit -qm x; git switch -q main"
+        ))
+    };
+    world.turn(&[ASSISTED, &["--grant", "write:id_rsa"]].concat(), [script("id_rsa")]).exits(0);
+    world.sh("git show id_rsa-:id_rsa").has("42-made-up");
+    world.stored().lacks("42-made-up");
+    session(&world, [script("plain")]);
+    world.stored().has("42-made-up");
+}

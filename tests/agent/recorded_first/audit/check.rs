@@ -5,9 +5,9 @@ use crate::harness::*;
 
 /// Each finding's kind and key, sorted.
 #[track_caller]
-fn findings(world: &World, policy: &str, flags: &[&str]) -> Vec<String> {
-    world.write("../standard.toml", policy);
-    let args = [&["audit", "check", "--json", "--policy", "../standard.toml"], flags].concat();
+pub fn findings(world: &World, policy: &str, flags: &[&str]) -> Vec<String> {
+    let file = world.write(world.home.join("standard.toml"), policy);
+    let args = [&["audit", "check", "--json", "--policy", file.to_str().unwrap()], flags].concat();
     let output = world.vouchsafe(&args);
     let all = output.json()["findings"].as_array().unwrap().clone();
     output.exits(if all.is_empty() { 0 } else { 4 });
@@ -28,12 +28,18 @@ fn with_customers() -> World {
 #[test]
 fn a_rule_on_a_file_is_held_against_every_way_to_it() {
     let policy = "deny = ['read:customers/', 'write:migrations/']";
-    let ways: [(Reply, &[&str]); 8] = [
+    let ways: [(Reply, &[&str]); 11] = [
         (read("customers/list.csv"), &["breach deny"]),
         (grep("heron", "."), &["breach deny"]),
         (write("migrations/1.sql", "x"), &["breach deny"]),
         (bash("mkdir migrations; echo x > migrations/1.sql"), &["breach deny"]),
         (bash("cat customers/list.csv"), &["undetermined deny"]),
+        (bash("mv customers c; cat c/*; mv c customers"), &["undetermined deny"]),
+        (bash("ln customers/list.csv x; cat x; rm x"), &["undetermined deny"]),
+        (
+            bash("mkdir migrations; touch migrations/1; git add m*; git commit -qm x; rm -r m*"),
+            &["breach deny", "undetermined deny"],
+        ),
         (read("src/main.c"), &[]),
         (grep("int", "."), &[]),
         (bash("cat src/main.c > copy.c"), &[]),
@@ -95,9 +101,18 @@ fn a_required_witness_is_checked_against_its_own_files() {
     assert!(findings(&world, policy, &witness).is_empty());
     world.write(world.state.join("config.toml"), "");
     world.turn(&[], []).exits(0);
+    world.vouchsafe(&["audit", "export", "--all", "-o", "../all.tar"]).exits(0);
     eventually("the time is up", || {
         findings(&world, policy, &witness) == ["breach require_witness"]
     });
+
+    // A head that was sent after the export covers the work in it.
+    let key = world.vouchsafe(&["audit", "key"]).stdout.trim().to_owned();
+    let bundle = [&witness[1..], &["--bundle", "../all.tar", "--key", &key]].concat();
+    assert_eq!(findings(&world, policy, &bundle), ["breach require_witness"]);
+    watched(&world);
+    world.turn(&["--continue"], []).exits(0);
+    assert!(findings(&world, policy, &bundle).is_empty());
 }
 
 #[test]
@@ -128,4 +143,53 @@ fn the_report_is_green_only_for_a_policy_that_was_kept() {
     failed.has("\"banner bad\"").has("wider than assisted").has("<svg");
     assert!(failed.find("max_profile") < failed.find("<h2"));
     ["Policy", "Providers", "Witnesses"].iter().for_each(|it| _ = failed.has(&format!("<h2>{it}")));
+}
+
+#[test]
+fn installed_packages_are_not_watched_so_a_command_may_have_read_them() {
+    let world = with_customers();
+    world.write("customers/node_modules/a/licence", "x");
+    world.turn(ASSISTED, [bash("true")]).exits(0);
+    assert_eq!(findings(&world, "deny = ['read:customers/']", &[]), ["undetermined deny"]);
+    assert!(findings(&world, "deny = ['read:src/']", &[]).is_empty());
+}
+
+#[test]
+fn a_rule_holds_from_the_checkouts_top_and_through_a_link() {
+    let mut world = with_customers();
+    world.sh("ln -s customers people");
+    world.work.push("customers");
+    world.turn(ASSISTED, [read("list.csv")]).exits(0);
+    for rule in ["customers/list.csv", "customers/", "people/"] {
+        assert_eq!(
+            findings(&world, &format!("deny = ['read:{rule}']"), &[]),
+            ["breach deny"],
+            "{rule}"
+        );
+    }
+    assert!(findings(&world, "deny = ['read:src/']", &[]).is_empty());
+}
+
+#[test]
+fn a_source_that_was_trusted_in_part_is_a_breach_and_an_attached_one_is_not() {
+    let policy = "untrusted_sources = ['customers']";
+    let world = with_customers();
+    let mut terminal = world.terminal(ASSISTED, []);
+    terminal.enter("See @customers/list.csv now").shows("Done.").idles();
+    terminal.quit();
+    world.model.heard().has("heron");
+    assert!(findings(&world, policy, &[]).is_empty());
+    let own = format!("{policy}\ntrusted = ['customers/list.csv']");
+    world.write(world.state.join("policy.toml"), own);
+    world.turn(ASSISTED, [read("customers/list.csv")]).exits(0);
+    assert_eq!(findings(&world, policy, &[]), ["breach untrusted_sources"]);
+}
+
+#[test]
+fn findings_that_differ_only_in_their_session_are_shown_as_one() {
+    let world = World::new();
+    (0..3).for_each(|_| _ = world.turn(FULL_ACCESS, []).exits(0));
+    let said = world.vouchsafe(&["audit", "check", "--all", "--policy", "ci"]);
+    said.exits(4).stdout.has("3 breaches").has("(3 times, in 3 sessions)");
+    assert_eq!(said.stdout.matches("max_profile").count(), 1);
 }

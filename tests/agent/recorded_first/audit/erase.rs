@@ -129,3 +129,22 @@ fn a_secret_that_the_chain_holds_is_named_and_a_bad_text_refused() {
     erase_text(&world, "swordfish", &["--reason", "drop swordfish"]).exits(2).stderr.has("reason");
     world.vouchsafe(&["audit", "erase", "--text", "swordfish"]).exits(2).stderr.has("history");
 }
+
+#[test]
+fn a_secret_of_several_lines_is_found_whatever_a_tool_put_between_them() {
+    let key = |body: &str| format!("-- begin --\n{body}\n{}\n-- end --\n", body.to_uppercase());
+    let long = "abcdefghij".repeat(4);
+    for (body, script) in [
+        ("swordfish", vec![read("k.txt"), grep(".", "k.txt"), bash("cp k.txt copy")]),
+        (&long, vec![bash("head -2 k.txt")]),
+    ] {
+        let world = World::new();
+        world.write("k.txt", key(body));
+        world.write("other.txt", key("another"));
+        world.turn(ASSISTED, script.into_iter().chain([read("other.txt")])).exits(0);
+        world.turn(&["--continue", "--fork"], []).exits(0);
+        world.stored().has(body);
+        erase_text(&world, &key(body), &["--yes"]).exits(0).stdout.lacks("has the originals");
+        world.stored().lacks(body).has("ANOTHER");
+    }
+}

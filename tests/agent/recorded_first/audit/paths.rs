@@ -75,3 +75,43 @@ fn a_later_provider_and_a_forks_get_it_too_but_not_an_earlier_one() {
     let sent_to: String = accesses(&world).into_iter().map(|(_, it)| it).collect();
     sent_to.lacks(&hosts[0]).has(&hosts[1]).has(&hosts[2]).has(&hosts[3]);
 }
+
+/// The sentence that sums up where a file went.
+fn conclusion(world: &World, flags: &[&str]) -> String {
+    let export = world.vouchsafe(&[&["audit", "export", "--all", "--json"], flags].concat());
+    export.exits(0).stderr.clone()
+}
+
+#[test]
+fn it_is_found_from_a_subdirectory_in_a_clone_and_by_a_link() {
+    for launched_in in ["work/customers", "clone/customers"] {
+        let mut world = with_customers();
+        world.sh("git clone -q . ../clone; ln -s customers people");
+        let top = std::mem::replace(&mut world.work, world.home.join(launched_in));
+        world.turn(ASSISTED, [read("list.csv")]).exits(0);
+        world.work = top;
+        for path in [FILE, "people/list.csv", world.work.join(FILE).to_str().unwrap()] {
+            conclusion(&world, &["--path", path]).has("By 1 call").has("went to");
+        }
+        conclusion(&world, &["--path", "src"]).has("No row shows");
+    }
+}
+
+#[test]
+fn a_filter_does_not_hide_that_it_was_sent_again() {
+    let world = with_customers();
+    world.turn(ASSISTED, [read(FILE)]).exits(0);
+    let since = world.sh("date -u +%FT%T.%NZ");
+    let flags = ["--path", FILE, "--since", since.trim()];
+    conclusion(&world, &flags).has("No row shows");
+    world.turn(&["--continue"], []).exits(0);
+    conclusion(&world, &flags).has("went to");
+    conclusion(&world, &["--path", FILE, "--class", "remote"]).has("went to");
+}
+
+#[test]
+fn piped_text_may_have_been_any_file() {
+    let world = with_customers();
+    Process::start_with_input(&mut world.headless(ASSISTED, []), "heron").finish().exits(0);
+    conclusion(&world, &["--path", FILE]).has("may have gone to");
+}

@@ -12,6 +12,7 @@ use vouchsafe_journal::Writer;
 
 use super::witness::{configure, latest, testimony};
 use crate::harness::*;
+use crate::recorded_first::audit::check::findings;
 
 const SERVICE: &str = "opentelemetry.proto.collector.logs.v1.ExportLogsService";
 
@@ -196,6 +197,19 @@ fn the_collectors_headers_reach_nothing_else() {
     head.has("authorization: Bearer made-up-otlp-5521\r\n").has("x-team: one\r\n");
     collector.everything().lacks("made-up-otlp");
     world.stored().lacks("made-up-otlp");
+}
+
+#[test]
+fn an_audit_knows_of_a_collector_that_is_sent_content() {
+    for (content, expected) in [(false, &[][..]), (true, &["breach providers"])] {
+        let world = World::new();
+        let _collector = Collector::start(&world, &format!("content = {content}"));
+        world.turn(ASSISTED, [read("README.md")]).exits(0);
+        let model = world.model.url().replace("http://", "").replace("/v1", "");
+        assert_eq!(findings(&world, &format!("providers = ['{model}']"), &[]), expected);
+        let rows = world.vouchsafe(&["audit", "export", "--json", "--path", "README.md"]);
+        assert_eq!(rows.exits(0).stdout.contains("the collector at"), content);
+    }
 }
 
 #[test]
