@@ -287,7 +287,10 @@ impl Timeline {
                     }
                     None => spans.push(span),
                 }
-                spans.pop_if(|last| Version::same(last.before, last.after));
+                spans.pop_if(|last| {
+                    Version::same(last.before, last.after)
+                        && !Version::differ_as_directories(last.before, last.after)
+                });
             }
         }
         all.paths.retain(|_, spans| !spans.is_empty());

@@ -108,7 +108,8 @@ impl Plan {
             Sight::Behind(blocker) if self.replaces(&blocker) => None,
             Sight::Behind(_) => Some(Unread::Special.into()),
         };
-        if Version::same(now, span.before) {
+        let is_for_a_mode = now == after && Version::differ_as_directories(now, span.before);
+        if Version::same(now, span.before) && !is_for_a_mode {
             return;
         }
         if Version::same(now, after) && spans.len() == 1 {
@@ -216,7 +217,7 @@ impl Plan {
     fn leave_blocked(&mut self) {
         let is_blocked = |(dir, step): &(&AbsPath, &Step)| {
             step.now.is_some_and(|it| it.is_directory())
-                && step.wanted.is_some()
+                && step.wanted.is_some_and(|it| !it.is_directory())
                 && !self.empties(dir)
         };
         let blocked = self

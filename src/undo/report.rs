@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use vouchsafe_broker::workspace::{ChangeKind, Changed, RemovedRef};
+use vouchsafe_broker::workspace::{ChangeKind, Changed, RemovedRef, Version};
 use vouchsafe_common::text::{Inert, count, some_of};
 
 use crate::history::{Changes, State};
@@ -55,6 +55,7 @@ impl Report<'_> {
         for (verb, removed) in [(restored, false), (removed, true)] {
             let fits = |it: &&Changed| {
                 it.effect().is_some_and(|it| (it == ChangeKind::Deleted) == removed)
+                    || !removed && Version::differ_as_directories(it.before, it.after)
             };
             list(verb, changed.iter().filter(fits).map(|it| (&*it.path, String::new())).collect());
         }

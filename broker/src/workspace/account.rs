@@ -164,7 +164,7 @@ impl Books {
             if is_shown(&listing) && aftermath.stages.len() < MAX_CHANGED {
                 aftermath.stages.extend(stages(change, before, after, &mut contents, &mut images));
             }
-            if Version::same(before, after) {
+            if Version::same(before, after) && !Version::differ_as_directories(before, after) {
                 taken_back.extend(has_committed.then(|| change.path.clone()));
                 continue;
             }
@@ -331,7 +331,9 @@ fn with_settings_merged(notes: Vec<Note>) -> Vec<Note> {
 
 fn is_void(change: &Change) -> bool {
     match (&change.before, &change.after) {
-        (Some(before), Some(after)) if before.is_dir() => after.is_dir(),
+        (Some(before), Some(after)) if before.is_dir() => {
+            after.is_dir() && before.mode == after.mode
+        }
         (Some(before), Some(after)) => before.is_unchanged(after) && before.mode == after.mode,
         (before, after) => before.is_none() && after.is_none(),
     }

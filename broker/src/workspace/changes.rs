@@ -158,8 +158,8 @@ impl Version {
         }
     }
 
-    /// Whether both are known to be the same. A directory's mode is not followed, so one directory
-    /// is as good as another.
+    /// Whether both are known to be the same. One directory is as good as another, whatever
+    /// their modes.
     pub fn same(one: Option<Self>, other: Option<Self>) -> bool {
         let (Some(one), Some(other)) = (one, other) else {
             return one.is_none() && other.is_none();
@@ -170,6 +170,11 @@ impl Version {
             (None, Some((stamp, other))) => stamp.matches(&other),
             (None, None) => one.is_directory() && other.is_directory(),
         }
+    }
+
+    /// Whether both are directories, with different modes.
+    pub fn differ_as_directories(one: Option<Self>, other: Option<Self>) -> bool {
+        one != other && [one, other].iter().all(|side| side.is_some_and(|it| it.is_directory()))
     }
 
     pub fn is_directory(&self) -> bool {

@@ -45,8 +45,11 @@ impl Turn<'_> {
         if matches!(attribute, Attribute::Mode(_)) {
             lock(&self.gate.tracker).modes_owed.remove(site.path);
         }
-        if file.stat.is_dir() || changes_nothing(file, attribute) {
+        if changes_nothing(file, attribute) {
             return Ok(file.alter(attribute)?);
+        }
+        if file.stat.is_dir() {
+            return self.alter_directory(&site, file, attribute);
         }
         if site.guard.is_some_and(|guard| is_judged(guard, &site, file, attribute)) {
             let content = altered(Content::of(file), attribute);
@@ -73,6 +76,17 @@ impl Turn<'_> {
         }
         target.other_names().iter().for_each(|name| self.leave(name, stat));
         self.leave(site.path, stat);
+        Ok(())
+    }
+
+    /// Only its mode is written down, so that undo can give that back.
+    fn alter_directory(&self, site: &Site, dir: &Found, attribute: &Attribute) -> Outcome<()> {
+        if site.git.is_some() || !matches!(attribute, Attribute::Mode(_)) {
+            return Ok(dir.alter(attribute)?);
+        }
+        self.prepare(site, Some(dir), Loss::Nothing)?;
+        dir.alter(attribute)?;
+        self.leave(site.path, Stat::of(&dir.handle).ok());
         Ok(())
     }
 

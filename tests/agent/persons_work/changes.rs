@@ -239,3 +239,20 @@ fn a_jobs_changes_are_undone_with_the_turn_that_they_were_made_in() {
     terminal.enter("/undo").shows("Removed by-job").idles();
     assert!(world.has("by-person"));
 }
+
+#[test]
+fn undo_gives_directories_their_modes_back() {
+    as_each_user(|world| {
+        world.sh("mkdir -p private/keys shut open; touch private/keys/a shut/b; chmod -R go= private; chmod 500 shut");
+        let modes = || world.sh("find private shut open -printf '%m %p\\n' | sort");
+        let before = modes();
+        let script = "chmod -R 777 private shut; rm shut/b; touch open/c; chmod 500 open";
+        world.vouchsafe(&["run", "--", "sh", "-c", script]).exits(0);
+        assert_ne!(modes(), before);
+        world.vouchsafe(&["undo"]).exits(0);
+        assert_eq!(modes(), before);
+        world.vouchsafe(&["run", "--", "chmod", "755", "private"]).exits(0);
+        world.vouchsafe(&["undo"]).exits(0).stdout.has("private");
+        assert_eq!(modes(), before);
+    });
+}

@@ -166,17 +166,27 @@ impl Restore<'_> {
         let contents = plan.contents.iter().map(|(digest, bytes)| (*digest, &bytes[..])).collect();
         // If this fails, a redo names the file that it cannot make whole.
         let _ = broker.keep_originals(&foreseen, &contents);
+        let (modes, others): (Vec<_>, Vec<_>) = plan
+            .steps
+            .iter()
+            .partition(|(_, it)| Version::differ_as_directories(it.now, it.wanted));
+        // A directory must be open to its owner while its files go back.
+        let (opening, closing): (Vec<_>, Vec<_>) = modes.into_iter().partition(|(_, step)| {
+            matches!(step.wanted, Some(Version::Directory { mode }) if mode & 0o700 == 0o700)
+        });
+        opening.into_iter().for_each(|(path, step)| work.set_directory_mode(path, step));
         // All is kept before anything is put back, since a file may be wanted under another name.
-        for (path, step) in plan.steps.iter().rev() {
+        for &(path, step) in others.iter().rev() {
             let cleared = work.clear(path, step);
             work.note(path, cleared);
         }
-        for (path, step) in &plan.steps {
+        for (path, step) in others {
             if let Some(wanted) = step.wanted.filter(|_| !work.failed.contains_key(&**path)) {
                 let put = work.put(path, step, wanted);
                 work.note(path, put);
             }
         }
+        closing.into_iter().rev().for_each(|(path, step)| work.set_directory_mode(path, step));
         let mut refs = Vec::new();
         for revival in &plan.refs {
             let revived = revival.carry_out();
@@ -193,6 +203,13 @@ impl Restore<'_> {
 impl<'a> Work<'a> {
     fn note(&mut self, path: &AbsPath, outcome: io::Result<()>) {
         self.failed.extend(outcome.err().map(|error| (path.to_path_buf(), error.to_string())));
+    }
+
+    fn set_directory_mode(&mut self, path: &'a AbsPath, step: &Step) {
+        let Some(wanted) = step.wanted else { return };
+        let set = version::set_mode(path, step.now, wanted);
+        self.done.extend(set.is_ok().then_some((path, Some(wanted))));
+        self.note(path, set);
     }
 
     /// Keeps what is there, and removes it unless it is to be replaced in one step.

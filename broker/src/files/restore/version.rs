@@ -157,7 +157,8 @@ pub(crate) fn set_mode(
 
 fn finish(path: &AbsPath, wanted: Version) -> io::Result<()> {
     let file = Entry::at(path)?.found.ok_or(ErrorKind::NotFound)?;
-    match wanted.mode().filter(|mode| *mode != file.stat.mode) {
+    let mode = if let Version::Directory { mode } = wanted { Some(mode) } else { wanted.mode() };
+    match mode.filter(|mode| *mode != file.stat.mode) {
         Some(mode) => file.alter(&Attribute::Mode(Mode::from_raw_mode(mode))),
         None => Ok(()),
     }
