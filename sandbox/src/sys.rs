@@ -115,12 +115,21 @@ pub fn test_signal(pidfd: RawFd) -> io::Result<()> {
 }
 
 /// Whether nobody has this file open for writing, which is when a read lease can be had on it.
-/// False where that cannot be told. Block `SIGIO` first: an open meanwhile would send it.
-pub fn is_closed(file: BorrowedFd) -> bool {
+/// `None` where that cannot be told. Block `SIGIO` first: an open meanwhile would send it.
+pub fn is_closed(file: BorrowedFd) -> Option<bool> {
+    /// NFS, CIFS and SMB2 refuse a lease in the same way when only their server withholds it.
+    const REMOTE: [u32; 3] = [0x6969, 0xff53_4d42, 0xfe53_4d42];
     // SAFETY: takes no pointers.
     let lease =
-        |kind: libc::c_int| unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, kind) };
-    lease(libc::F_RDLCK) == 0 && lease(libc::F_UNLCK) == 0
+        |kind: libc::c_int| check(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, kind) });
+    match lease(libc::F_RDLCK) {
+        Ok(_) => lease(libc::F_UNLCK).ok().map(|_| true),
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+            let kind = rustix::fs::fstatfs(file).ok()?.f_type as u32;
+            (!REMOTE.contains(&kind)).then_some(false)
+        }
+        Err(_) => None,
+    }
 }
 
 /// What `fstat` writes for this file.

@@ -49,3 +49,5 @@ pub use warmth::{Cooled, Warming, Warmth};
 
 /// The origin of text that was piped in with a prompt.
 pub const PIPED: &str = "standard input";
+/// The tool of the commands with which vouchsafe makes a worktree and applies its changes.
+pub const WORKTREE_TOOL: &str = "worktree";

@@ -21,13 +21,14 @@ pub fn run_program(
     attendance: Attendance,
     sink: &Sink,
 ) -> Result<Finished, SessionError> {
-    Ok(run_and_look(launch, argv, streams, attendance, sink, |_| ())?.0)
+    Ok(run_and_look(launch, "run", argv, streams, attendance, sink, |_| ())?.0)
 }
 
 /// `look` is called once the program has ended.
 #[expect(clippy::disallowed_methods, reason = "speaks for the command line")]
 pub(super) fn run_and_look<T>(
     launch: &Launch,
+    tool: &'static str,
     argv: Vec<OsString>,
     streams: Streams<'_>,
     attendance: Attendance,
@@ -37,7 +38,7 @@ pub(super) fn run_and_look<T>(
     let (broker, _courier) = launch.open(SessionKind::Run, attendance.person(sink), sink)?;
     let cancel = Cancel::new()?;
     let words: Vec<_> = argv.iter().map(|word| shell_quote(&word.to_string_lossy())).collect();
-    let call = broker.call("op1".to_owned(), "run", words.join(" "), &cancel);
+    let call = broker.call("op1".to_owned(), tool, words.join(" "), &cancel);
     let call = call.launched_by(broker.consent(&Grantor::flag("run")));
     let mut ended = None;
     let outcome = call.program(argv).and_then(|permit| permit.run(streams));

@@ -264,8 +264,15 @@ fn git(
     let argv = ["bash", "-ec", script, "git"].iter().chain(arguments).map(Into::into).collect();
     let top = top_of(&launch.dirs, &launch.workspace);
     let look = |broker: &Broker| broker.workspace().unseen_changes(&top);
-    let (finished, unseen) =
-        run_and_look(launch, argv, inherited, Attendance::Attended, &sink, look)?;
+    let (finished, unseen) = run_and_look(
+        launch,
+        crate::history::WORKTREE_TOOL,
+        argv,
+        inherited,
+        Attendance::Attended,
+        &sink,
+        look,
+    )?;
     let mut printed = [Vec::new(), Vec::new()];
     for (stream, bytes) in streams[1..].iter_mut().zip(&mut printed) {
         stream.rewind()?;

@@ -230,9 +230,14 @@ impl Job {
         };
         let vouched = self.control.vouched.load(Relaxed);
         drop(progress);
-        if let Some(opened) = self.control.opened_so_far() {
-            broker.note_marked_reads(&self.control, &opened, &[]);
-        }
+        let opened = self.control.opened_so_far();
+        opened.iter().for_each(|opened| broker.note_marked_reads(&self.control, opened, &[]));
+        broker.note_marked_in_history(
+            &self.control,
+            &self.line,
+            opened.as_ref(),
+            output.as_bytes(),
+        );
         // A part of its reach may have become untrusted since it started.
         let mut untrusted = lock(&self.control.sources).clone();
         untrusted.extend(untrusted_parts(&broker.log().state().authority, now()));

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use vouchsafe_common::disk::FileId;
 use vouchsafe_policy::{AbsPath, Authority, Taint, Trust};
+use vouchsafe_sandbox::gitfiles::roles::in_dot_git;
 
 use crate::clock::now;
 use crate::state::Broker;
@@ -58,6 +59,9 @@ impl Broker {
         let mut sources = of_names(authority, root, files);
         let trusted: Vec<_> = files.iter().filter(|it| !is_untrusted(authority, it)).collect();
         sources.extend(of_marked(root, &self.marked(&trusted)));
+        let messages =
+            trusted.iter().filter(|it| in_dot_git(it)).flat_map(|it| self.marks.messages_in(it));
+        sources.extend(of_marked(root, &messages.collect::<Vec<_>>()));
         sources.extend(self.untrusted_twins(authority, &trusted).into_iter().map(Taint::from));
         sources
     }

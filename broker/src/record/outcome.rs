@@ -75,7 +75,7 @@ pub struct CommandEnd {
     /// The commits that it made, by their ids.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub commits: Vec<String>,
-    /// Those of them that it only rebased, amended or the like.
+    /// Those of them that it rebased, amended or the like.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rewritten: Vec<String>,
     /// It ran outside the sandbox, so what it changed and reached is unknown.

@@ -292,6 +292,9 @@ impl Books {
             ),
             Note::NestedSandbox => "A program cannot start a sandbox of its own inside this one. Turn that off: for \
                 Codex CLI with --sandbox danger-full-access, and for Claude Code with sandbox.enabled = false.".to_owned(),
+            Note::OutOfWatches => "Its files could not all be watched, so what you wrote to one while it had that open \
+                may be taken for its own. Raise fs.inotify.max_user_watches, max_user_instances and max_queued_events."
+                .to_owned(),
             Note::Unshared(path) => {
                 format!(
                     "{} had hard links elsewhere. It is now a file of its own, and they are unchanged.",

@@ -67,7 +67,8 @@ impl Edit<'_> {
             // Without it, a push would go where the branch is fetched from.
             ("branch", Some(_), "pushremote") => !self.new_defines_section(key),
             // The person's next `submodule update` would clone from there, and push there later.
-            ("submodule", _, "url") => !self.new.by_key().contains_key(key),
+            // Once it is removed, any other can be set unasked.
+            ("submodule", _, "url") => false,
             ("branch", Some(_), _) | ("submodule", _, "active") => true,
             ("core", None, "worktree") => repository.is_submodule(),
             (section, _, name) => ANYONES.contains(&(section, name)),

@@ -25,6 +25,8 @@ const INDEX_LOCK: &str = "index.lock";
 pub(super) struct Checkout {
     /// The thread that took the lock.
     owner: i32,
+    /// What it writes is from a patch, and not from the repository.
+    applies_a_patch: bool,
     steps: Vec<Step>,
     seen: HashSet<PathBuf>,
     is_spoilt: bool,
@@ -55,6 +57,7 @@ impl Turn<'_> {
         if git.inner == INDEX_LOCK && disk::exists(&git.dir.join("index")) {
             let checkout = Checkout {
                 owner: self.actor.thread,
+                applies_a_patch: applies_a_patch(self.actor.thread),
                 steps: Vec::new(),
                 seen: HashSet::new(),
                 is_spoilt: false,
@@ -80,9 +83,12 @@ impl Turn<'_> {
         }
     }
 
-    /// Whether the call comes from the thread that holds the lock on an index.
+    /// Whether the call comes from the thread that holds the lock on an index, and writes what the
+    /// repository has.
     pub(super) fn is_checking_out(&self) -> bool {
-        lock(&self.gate.checkouts).values().any(|it| it.owner == self.actor.thread)
+        lock(&self.gate.checkouts)
+            .values()
+            .any(|it| it.owner == self.actor.thread && !it.applies_a_patch)
     }
 
     pub(super) fn is_first_in_checkout(&self, site: &Site) -> bool {
@@ -253,6 +259,16 @@ impl Gate {
         }
         Ok(())
     }
+}
+
+/// Only blame rests on this. A rebase and a stash apply patches too, of the repository's own text.
+fn applies_a_patch(thread: i32) -> bool {
+    let line = std::fs::read(format!("/proc/{thread}/cmdline")).unwrap_or_default();
+    let words: Vec<_> = line.split(|byte| *byte == 0).collect();
+    let is_value = |at: usize| [&b"-c"[..], b"-C"].contains(&words[at - 1]);
+    let verb = (1..words.len()).find(|at| !words[*at].starts_with(b"-") && !is_value(*at));
+    verb.is_some_and(|at| [&b"apply"[..], b"am"].contains(&words[at]))
+        && !words.iter().any(|word| [&b"--rebasing"[..], b"-R"].contains(word))
 }
 
 /// Makes the directories above `path` that are missing. No link on the way is followed.

@@ -116,7 +116,10 @@ impl Content {
     pub fn acts_like(&self, old: &Self) -> bool {
         match (self, old) {
             (Self::File { bytes, .. }, Self::File { bytes: known, .. }) => {
-                bytes == known && old.is_executable() == self.is_executable()
+                let owner_can_run = |it: &Self| it.mode().is_some_and(|mode| mode & 0o500 == 0o500);
+                bytes == known
+                    && old.is_executable() == self.is_executable()
+                    && (owner_can_run(self) || !owner_can_run(old))
             }
             (Self::Link(target), Self::Link(known)) => target == known,
             _ => false,

@@ -66,6 +66,7 @@ impl Gate {
         if ending == Ending::Exited {
             self.end_modes();
         }
+        self.note_remaining_writers();
         let of_refs = lock(&self.repositories).close();
         let mut tracker = lock(&self.tracker);
         of_refs.into_iter().for_each(|note| tracker.note(note));

@@ -72,8 +72,8 @@ pub struct Setting<'a> {
     /// Where the host's root is now. It need not stay there.
     pub host_root: &'a Path,
     pub broker: UnixStream,
-    /// Whether nobody has a file open for writing. False where that cannot be told.
-    pub is_closed: fn(BorrowedFd) -> bool,
+    /// Whether nobody has a file open for writing. `None` where that cannot be told.
+    pub is_closed: fn(BorrowedFd) -> Option<bool>,
     pub masking: Masking,
 }
 

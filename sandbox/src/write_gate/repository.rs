@@ -145,9 +145,11 @@ impl Repositories {
         notes
     }
 
-    /// Whether this is the log of a ref that the command has written.
-    pub fn has_written_log(&self, log: &Path) -> bool {
-        self.by_identity.values().any(|Repository { common, visit, .. }| {
+    /// Whether an address in this log may be one that the command gave. It has written that ref, and
+    /// it made the repository or `has_fetched`.
+    pub fn may_have_logged(&self, log: &Path, has_fetched: bool) -> bool {
+        let mut repositories = self.by_identity.values().filter(|it| has_fetched || it.is_agents());
+        repositories.any(|Repository { common, visit, .. }| {
             let name = log.strip_prefix(common.join("logs")).ok().zip(visit.as_ref());
             name.is_some_and(|(name, visit)| {
                 visit.wrote(name.as_os_str().as_encoded_bytes().into())
@@ -325,6 +327,9 @@ impl Turn<'_> {
         let top = git.inner.split('/').next().unwrap_or_default();
         if git.is_operation() || top.starts_with("rebase-") {
             lock(&self.gate.tracker).operations.insert(git.dir.join(top));
+        }
+        if git.inner == "FETCH_HEAD" {
+            lock(&self.gate.tracker).has_fetched = true;
         }
         if !git.bears_on_refs() && git.role != Role::Object {
             return Ok(());

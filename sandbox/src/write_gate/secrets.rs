@@ -2,7 +2,7 @@
 //! sees, and files that come to be secret while it runs.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
@@ -16,6 +16,7 @@ use super::content::Content;
 use super::entry::reopen;
 use super::{Actor, Found, Gate, Sharing};
 use crate::gitfiles::credentials::{with_credentials, without_credentials};
+use crate::gitfiles::refs::MAX_LISTED;
 
 /// Masks the file at a path from a command that is running. Says whether it could be read until now.
 pub type Masking = Box<dyn Fn(&Path) -> io::Result<bool> + Send + Sync>;
@@ -60,10 +61,16 @@ impl Gate {
 
     /// Opens a copy of such a file, in memory, that has none of them.
     pub fn open_without_credentials(&self, file: &Found, flags: OFlags) -> io::Result<OwnedFd> {
-        let content = Content::of(file);
-        let real = content.bytes().ok_or(io::ErrorKind::PermissionDenied)?;
+        // A log can be much longer than any file that is judged.
+        let mut real = Vec::new();
+        File::from(reopen(&file.handle, OFlags::RDONLY, Mode::empty())?)
+            .take(MAX_LISTED)
+            .read_to_end(&mut real)?;
+        if real.len() as u64 == MAX_LISTED {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
         let mut copy = File::from(rustix::fs::memfd_create("settings", MemfdFlags::CLOEXEC)?);
-        copy.write_all(without_credentials(real).as_deref().unwrap_or(real))?;
+        copy.write_all(without_credentials(&real).as_deref().unwrap_or(&real))?;
         // Git gives the next version the mode of the one that it read.
         rustix::fs::fchmod(&copy, Mode::from_raw_mode(file.stat.mode))?;
         reopen(&copy, flags - OFlags::CREATE - OFlags::DIRECT, Mode::empty())
@@ -92,7 +99,9 @@ impl Gate {
         let hidden = self.in_turn(&Actor::GATE, Sharing::Alone, |_| {
             let is_anothers =
                 disk::stat(path).is_some_and(|it| !lock(&self.tracker).made(path, &it));
-            let is_anothers = is_anothers && !lock(&self.repositories).has_written_log(path);
+            let has_fetched = lock(&self.tracker).has_fetched;
+            let is_anothers =
+                is_anothers && !lock(&self.repositories).may_have_logged(path, has_fetched);
             Ok(match () {
                 () if !is_anothers => Hidden::Needless,
                 () if !can_mask => Hidden::TooLate,

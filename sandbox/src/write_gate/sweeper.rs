@@ -22,9 +22,10 @@ const SOON: Duration = Duration::from_millis(20);
 const RARELY: Duration = Duration::from_millis(640);
 /// Up to this many files are looked at whenever a program starts or ends.
 const FEW: usize = 16;
+const TO_LOOK: OFlags = OFlags::RDONLY.union(OFlags::NONBLOCK).union(OFlags::NOCTTY);
 
 pub(super) struct Sweeper {
-    is_closed: fn(BorrowedFd) -> bool,
+    is_closed: fn(BorrowedFd) -> Option<bool>,
     thread: OnceLock<Option<Thread>>,
     /// Whether a file has been opened since it last looked.
     is_due: AtomicBool,
@@ -32,7 +33,7 @@ pub(super) struct Sweeper {
 }
 
 impl Sweeper {
-    pub fn new(is_closed: fn(BorrowedFd) -> bool) -> Self {
+    pub fn new(is_closed: fn(BorrowedFd) -> Option<bool>) -> Self {
         Self {
             is_closed,
             thread: OnceLock::new(),
@@ -42,7 +43,15 @@ impl Sweeper {
     }
 
     pub fn is_closed(&self, file: impl AsFd) -> bool {
-        (self.is_closed)(file.as_fd())
+        (self.is_closed)(file.as_fd()) == Some(true)
+    }
+
+    fn has_a_writer(&self, file: &Unsettled) -> bool {
+        let opened = (file.stat.kind == Kind::File).then(|| disk::open(&file.path, TO_LOOK).ok());
+        opened.flatten().is_some_and(|it| {
+            Stat::of(&it).is_ok_and(|now| now.identity() == file.stat.identity())
+                && (self.is_closed)(it.as_fd()) == Some(false)
+        })
     }
 
     /// The file as it is now, once it is closed. One that has lost its name stays as it was.
@@ -51,7 +60,7 @@ impl Sweeper {
         if last.kind != Kind::File {
             return Some(disk::stat(path).filter(is_it).unwrap_or(*last));
         }
-        let file = disk::open(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY).ok()?;
+        let file = disk::open(path, TO_LOOK).ok()?;
         let before = Stat::of(&file).ok()?;
         if !is_it(&before) {
             return Some(*last);
@@ -107,6 +116,19 @@ impl Gate {
         let look = |file: Unsettled| Some((self.sweeper.look(&file.path, &file.stat)?, file));
         let closed = files.into_iter().filter_map(look).collect();
         lock(&self.tracker).settle_all(closed);
+    }
+
+    /// Call this once no process of the command is left. Whoever still has one of its files open
+    /// for writing is somebody else, and has yet to make the close that would show that.
+    pub(super) fn note_remaining_writers(&self) {
+        let mut files = lock(&self.tracker).unsettled();
+        files.retain(|it| self.sweeper.has_a_writer(it));
+        if !files.is_empty() {
+            // One of our own threads may have been about to close its copy.
+            thread::sleep(SOON);
+            files.retain(|it| self.sweeper.has_a_writer(it));
+        }
+        files.iter().for_each(|it| lock(&self.tracker).note_shared(&it.stat));
     }
 
     /// On a thread of its own, since a draft can wait for a person.

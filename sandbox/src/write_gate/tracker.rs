@@ -39,6 +39,8 @@ pub(super) struct Tracker {
     /// The protected files that it has written again as they were, but with this mode, which does
     /// not let them run. They stay executable until that is judged, since it may yet make them so.
     pub modes_owed: BTreeMap<PathBuf, u32>,
+    /// It has written a `FETCH_HEAD`, as a pull does.
+    pub has_fetched: bool,
     /// Git's locks that it holds.
     pub locks: HashMap<PathBuf, Identity>,
     /// The rebases and the like that it has touched, by their directories.
@@ -85,18 +87,34 @@ impl Tracker {
     /// Call this before changing `path`, which holds `now`. If it gives `true`, that file shows which
     /// of the command's lines git brought in, and should be kept.
     pub fn touch(&mut self, path: &Path, now: Option<&Stat>, kind: PathKind, by_git: bool) -> bool {
+        let shared = now.filter(|file| self.is_shared(file));
         match self.paths.get(path.as_os_str()) {
-            Some(left) if self.is_as_left(left.as_ref(), now) => {
+            Some(left) if shared.is_none() && self.is_as_left(left.as_ref(), now) => {
                 return self.hand_over(path, now, by_git);
             }
             // Somebody else has been there since. Their version is the next to be kept.
             Some(_) => self.end(path),
             None => {}
         }
+        shared.into_iter().for_each(|file| self.forget(file));
         self.paths.insert(path.into(), now.copied());
         self.checked_out.extend(by_git.then(|| path.into()));
         self.ledger.push(&Record::Began { path: path.to_owned(), before: now.copied(), kind });
         false
+    }
+
+    /// Whether somebody else is known to have written to this file, which the command wrote too.
+    fn is_shared(&mut self, file: &Stat) -> bool {
+        let Some(written) = self.written.get_mut(&file.identity()) else { return false };
+        if self.unsettled.contains_key(&file.identity()) {
+            written.is_shared |= self.other_writers.has_any(file.identity());
+            written.stat = if written.is_shared { *file } else { written.stat };
+        }
+        written.is_shared
+    }
+
+    pub fn note_shared(&mut self, file: &Stat) {
+        self.written.entry(file.identity()).and_modify(|it| it.is_shared = true);
     }
 
     fn hand_over(&mut self, path: &Path, now: Option<&Stat>, to_git: bool) -> bool {
@@ -312,6 +330,9 @@ impl Tracker {
         };
         self.settle_all(self.unsettled().into_iter().map(look).collect());
         self.end_settled();
+        if self.other_writers.is_blind {
+            self.note(Note::OutOfWatches);
+        }
         for (dir, count) in std::mem::take(&mut self.counted) {
             self.ledger.push(&Record::Note(Note::Counted { dir, count }));
         }

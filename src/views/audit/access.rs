@@ -4,13 +4,14 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use serde::Serialize;
+use vouchsafe_broker::INSTRUCTIONS_TOOL;
 use vouchsafe_broker::workspace::Opened;
 use vouchsafe_policy::{AbsPath, Action, Authority, Rule};
 use vouchsafe_sandbox::is_system_path;
 use vouchsafe_sandbox::write_gate::is_package_dir;
 
 use crate::history::{
-    JobMark, Label, Line, Outcome, PIPED, Protocol, Record, Ruling, Status, part,
+    JobMark, Label, Line, Outcome, PIPED, Protocol, Record, Ruling, Status, WORKTREE_TOOL, part,
 };
 
 /// These tools give names, and no file's text.
@@ -114,6 +115,8 @@ pub struct Call {
     pub operation: String,
     /// That of its decision.
     pub seq: u64,
+    /// What it brought in stays in the conversation when that is rewound.
+    pub is_for_instructions: bool,
     sight: Sight,
 }
 
@@ -157,7 +160,11 @@ impl Calls {
     }
 
     fn add(&mut self, operation: String, line: &Line, sight: Sight) {
-        self.calls.push(Some(Call { operation, seq: line.seq, sight }));
+        let is_for_instructions = match &line.record {
+            Record::Decision(ruling) => ruling.request.tool == INSTRUCTIONS_TOOL,
+            other => matches!(other, Record::Instructions {}),
+        };
+        self.calls.push(Some(Call { operation, seq: line.seq, is_for_instructions, sight }));
     }
 
     fn add_attachment(&mut self, operation: String, line: &Line, label: &Label) {
@@ -186,6 +193,11 @@ impl Calls {
         }
     }
 
+    pub fn unfinished_commands(&self) -> impl Iterator<Item = &Call> {
+        let open = self.open.values().filter_map(|at| self.calls[*at].as_ref());
+        open.filter(|it| matches!(it.sight, Sight::Command { .. }))
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &Call> {
         self.calls.iter().flatten()
     }
@@ -200,6 +212,8 @@ fn sight_of(authority: &Authority, Ruling { request, .. }: &Ruling) -> Option<Si
             Sight::Search { root: file.path.clone(), matched: None }
         }
         Action::Read(file) => Sight::File(file.path.clone()),
+        // Its output goes to no model.
+        Action::Command(_) if tool == WORKTREE_TOOL => return None,
         Action::Command(_) => {
             command(authority.reach(request.at).into_iter().map(|it| it.path).collect())
         }

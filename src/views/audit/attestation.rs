@@ -79,7 +79,7 @@ pub struct Whole {
 pub struct Commit {
     pub id: String,
     session_id: Option<String>,
-    /// That session only rebased it, amended it or the like.
+    /// That session rebased it, amended it or the like.
     rewritten: bool,
 }
 

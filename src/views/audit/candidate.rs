@@ -11,7 +11,7 @@ use vouchsafe_policy::{
 };
 
 use crate::config::{UsageError, read_text};
-use crate::history::{Header, Line, Record, Ruling, State, part};
+use crate::history::{Header, Line, Record, Ruling, State, WORKTREE_TOOL, part};
 use crate::views::{Stored, row};
 
 /// A preset, or the text of a policy file. Its relative paths start at each session's workspace.
@@ -170,7 +170,8 @@ pub(super) fn command_line(line: &Line, ruling: &Ruling) -> Option<String> {
             line.text(part::SUMMARY)?.strip_prefix(&format!("{}: ", process.name))?.to_owned(),
         );
     }
-    let is_whole = ["bash", "run", "shell", "check"].contains(&ruling.request.tool.as_str());
+    let is_whole =
+        ["bash", "run", "shell", "check", WORKTREE_TOOL].contains(&ruling.request.tool.as_str());
     line.text(part::SUMMARY).filter(|_| is_whole)
 }
 

@@ -195,26 +195,31 @@ fn trace(operations: &mut HashMap<String, More>, stored: &Stored, paths: &BTreeS
     let Some(header) = stored.header() else { return };
     let mut state = State::new(&stored.id, header);
     let mut calls = Calls::default();
-    // Each, with the last record at which it was sent anything.
-    let mut recipients = BTreeMap::new();
+    // Each, with the requests that it was sent, or `None` if it gets every result.
+    let mut recipients = BTreeMap::<_, Vec<Option<u64>>>::new();
+    let mut rewound = Vec::new();
     let mut last_request = None;
     let inherited = stored.inherited();
     for (entry, line) in stored.lines() {
         calls.follow(&state.authority, line);
         state.apply(line);
-        let (recipient, last) = match &line.record {
+        let (recipient, request) = match &line.record {
+            Record::Rewind(rewind) => {
+                rewound.push(rewind.from..line.seq);
+                continue;
+            }
             _ if inherited.contains(&line.seq) => continue,
             Record::Request { provider, host, .. } => {
                 last_request = Some(entry.time);
-                (format!("{provider} at {host}"), line.seq)
+                (format!("{provider} at {host}"), Some(line.seq))
             }
-            Record::Collector { host, .. } => (format!("the collector at {host}"), u64::MAX),
+            Record::Collector { host, .. } => (format!("the collector at {host}"), None),
             Record::Client(client) if client.protocol == Protocol::Mcp => {
-                ("the MCP client, and whatever model that uses".to_owned(), u64::MAX)
+                ("the MCP client, and whatever model that uses".to_owned(), None)
             }
             _ => continue,
         };
-        recipients.insert(recipient, last);
+        recipients.entry(recipient).or_default().push(request);
     }
     for call in calls.iter() {
         let accesses = paths.iter().filter_map(|path| call.access_to(Files::Beneath(path)));
@@ -224,9 +229,11 @@ fn trace(operations: &mut HashMap<String, More>, stored: &Stored, paths: &BTreeS
         let more = operations.entry(copied.unwrap_or_else(|| call.operation.clone())).or_default();
         more.access = Some(more.access.map_or(access, |known| known.min(access)));
         more.last_sent = last_request;
-        more.sent_to.extend(
-            recipients.iter().filter(|(_, last)| **last > call.seq).map(|(it, _)| it.clone()),
-        );
+        let dropped = rewound.iter().find(|it| it.contains(&call.seq) && !call.is_for_instructions);
+        let in_context = call.seq..dropped.map_or(u64::MAX, |it| it.end);
+        let has_it = |request: &Option<u64>| request.is_none_or(|seq| in_context.contains(&seq));
+        let sent_to = recipients.iter().filter(|(_, requests)| requests.iter().rev().any(has_it));
+        more.sent_to.extend(sent_to.map(|(recipient, _)| recipient.clone()));
     }
 }
 

@@ -8,6 +8,7 @@ mod terminal;
 use vouchsafe_journal::{Store, Writer};
 
 use crate::harness::*;
+use crate::recorded_first::audit::check::findings;
 
 const SKILL: &str = "---\ndescription: Tidies made-up imports\n---\nSort them.\n";
 
@@ -97,6 +98,8 @@ fn a_session_says_when_a_rule_or_a_damaged_list_keeps_plugins_out() {
     world.plugins("update").exits(0).stdout.has("No plugin is installed");
     world.plugin("tidy").plugins("install ../tidy --yes").exits(0);
     world.turn(&[], []).exits(0).stderr.lacks("loaded");
+    assert_eq!(findings(&world, "deny = ['extension:plugin/tidy']", &[]), ["breach deny"]);
+    assert!(findings(&world, "deny = ['extension:plugin/other']", &[]).is_empty());
     world.write(".vouchsafe/policy.toml", "deny = ['extension:plugin/tidy']");
     world.turn(&["--trust"], []).exits(0).stderr.has("plugin tidy is not loaded: rule");
     world.write(world.state.join("plugins/installed.json"), "{");

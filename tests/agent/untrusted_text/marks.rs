@@ -280,16 +280,18 @@ fn a_marked_file_taints_when_git_prints_it_from_history() {
 #[test]
 fn so_do_a_version_that_is_printed_by_its_hash_and_a_commits_message() {
     let world = World::new();
-    trusted_command(&world, "git commit -q --allow-empty -m 'A message that is trusted'");
+    trusted_command(&world, "git commit -qs --allow-empty -m 'A message that is trusted'");
     world.sh("echo 'git log --oneline' >history");
     assert!(!taints(&world, bash("git log")));
     let plant =
-        "echo 'A line that was planted' >made; git add made; git commit -qm 'A planted message'";
+        "echo 'A line that was planted' >made; git add made; git commit -qsm 'A planted message'";
     untrusted_command(&world, plant);
     let blob = world.sh("git gc -q; git rev-parse HEAD:made");
     for line in ["git log", "sh history", &format!("git cat-file -p {blob}")] {
         assert!(taints(&world, bash(line)), "{line}");
     }
+    assert!(taints(&world, background("git log; sleep 300")));
+    assert!(taints(&world, read(".git/logs/HEAD")) && !taints(&world, read(".git/HEAD")));
     assert!(!taints(&world, bash("git log HEAD~; git log --format=%h")));
 
     let mut terminal = world.terminal(ASSISTED, []);

@@ -17,7 +17,9 @@ use crate::workspace::MAX_KEPT;
 const MIN_LINE: usize = 12;
 
 fn telling_lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    text.lines().map(<[u8]>::trim_ascii).filter(|line| line.len() >= MIN_LINE)
+    // The person's own commits have the same sign-off, which says no more than an author's name.
+    let is_telling = |line: &&[u8]| line.len() >= MIN_LINE && !line.starts_with(b"Signed-off-by: ");
+    text.lines().map(<[u8]>::trim_ascii).filter(is_telling)
 }
 
 impl Marks {
@@ -36,6 +38,15 @@ impl Marks {
         let stat = disk::try_stat(&path)?;
         let path = AbsPath::new(path).map_err(io::Error::other)?;
         self.update(|_, table| table.add(path, &stat, cause))
+    }
+
+    /// The marked messages of which this file has a line, as git's logs and drafts do.
+    pub(crate) fn messages_in(&self, file: &Path) -> Vec<AbsPath> {
+        let mut marked = self.all().unwrap_or_default();
+        marked.retain(|it| it.path.parent() == Some::<&Path>(&self.messages_dir()));
+        let text = (!marked.is_empty()).then(|| disk::read(file, MAX_KEPT).ok()).flatten();
+        marked.retain(|it| text.as_ref().is_none_or(|text| self.is_printed(it, text)));
+        marked.into_iter().map(|it| it.path).collect()
     }
 
     /// Whether `output` holds a line of these marked messages, or all of this marked file.

@@ -76,7 +76,7 @@ impl<'a> History<'a> {
                     .map(|(id, rewritten)| (id, (found.id.clone(), rewritten))),
             );
         }
-        history.writes.sort_by_key(|it| it.author.time);
+        history.writes.sort_by_key(|it| it.order);
         history
             .writes
             .iter()

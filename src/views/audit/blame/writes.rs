@@ -13,7 +13,9 @@ use vouchsafe_policy::Action;
 
 use super::Project;
 use super::text::Text;
-use crate::history::{Header, JobMark, Line, Record, Ruling, Timeline, call_of, part};
+use crate::history::{
+    Header, JobMark, Line, Record, Ruling, Timeline, WORKTREE_TOOL, call_of, part,
+};
 use crate::views::Stored;
 use crate::views::audit::Found;
 use crate::views::audit::conditions::Model;
@@ -70,6 +72,8 @@ pub enum Doubt {
 
 pub struct Write {
     pub author: Author,
+    /// Its place among the others.
+    pub order: Timestamp,
     /// The record of the prompt that began its turn.
     pub prompt: Option<u64>,
     /// No two are of one path.
@@ -88,7 +92,7 @@ pub struct FileChange {
 pub enum Manner {
     Written,
     CheckedOut,
-    /// By an undo or a redo.
+    /// By an undo or a redo, or by applying a worktree.
     Restored,
 }
 
@@ -130,6 +134,8 @@ struct Gatherer<'a> {
     requests: HashMap<&'a str, &'a Record>,
     decided: HashMap<&'a str, Decided<'a>>,
     running: HashSet<&'a str>,
+    /// The jobs and servers, and the commands whose changes come in several records.
+    lasting: HashSet<&'a str>,
     texts: HashMap<Hash, Option<Text>>,
     doubts: BTreeSet<Doubt>,
     harvest: Harvest,
@@ -185,6 +191,7 @@ impl<'a> Sought<'a> {
             requests: HashMap::new(),
             decided: HashMap::new(),
             running: HashSet::new(),
+            lasting: HashSet::new(),
             texts: HashMap::new(),
             doubts: BTreeSet::new(),
             harvest: Harvest::default(),
@@ -216,6 +223,9 @@ impl<'a> Gatherer<'a> {
             Record::Decision(ruling) if ruling.permits() && ruling.within().is_none() => {
                 match ruling.request.action {
                     Action::OutsideSandbox(_) => self.doubt(Doubt::Unconfined),
+                    Action::ExtensionProcess(ref process) if !process.is_hook() => {
+                        self.lasting.insert(&ruling.operation);
+                    }
                     Action::Command(_) => {
                         self.running.insert(&ruling.operation);
                     }
@@ -226,6 +236,7 @@ impl<'a> Gatherer<'a> {
             }
             Record::Outcome(outcome) => {
                 let call = outcome.operation.strip_suffix(".job").unwrap_or(&outcome.operation);
+                self.lasting.extend(outcome.facts.job.is_some().then_some(call));
                 if !matches!(outcome.facts.job, Some(JobMark::Started(_))) {
                     self.running.remove(call);
                 }
@@ -241,7 +252,9 @@ impl<'a> Gatherer<'a> {
                 self.add(call, entry, !is_another_file);
             }
             Record::Changes { operation, .. } => {
-                self.add(operation.strip_suffix(".job").unwrap_or(operation), entry, true);
+                let call = operation.strip_suffix(".job").unwrap_or(operation);
+                self.lasting.insert(call);
+                self.add(call, entry, true);
             }
             _ => {}
         }
@@ -288,13 +301,13 @@ impl<'a> Gatherer<'a> {
             self.texts.entry(digest).or_insert_with(|| Text::new(digest, bytes));
         }
         let Some(decided) = self.decided.get(call).cloned() else { return };
-        let is_undo =
-            [Timeline::UNDO, Timeline::REDO].contains(&decided.ruling.request.tool.as_str());
+        let restoring = [Timeline::UNDO, Timeline::REDO, WORKTREE_TOOL];
+        let is_restored = restoring.contains(&decided.ruling.request.tool.as_str());
         let is_anybodys = account.unattributed || account.background;
         let mut files = Vec::new();
         for changed in changes {
             let is_sought = self.is_sought(&changed.path);
-            match self.file_change(changed, is_undo) {
+            match self.file_change(changed, is_restored) {
                 Some(_) if is_anybodys && is_sought => self.doubt(Doubt::Unattributed),
                 Some(_) if is_anybodys => {}
                 Some(file)
@@ -309,10 +322,14 @@ impl<'a> Gatherer<'a> {
                 Some(_) | None => {}
             }
         }
+        // A call's outcome is recorded after those of the hooks that followed it.
+        let is_lasting = self.lasting.contains(call);
+        let order = if is_lasting { entry.time } else { decided.entry.time };
         for files in in_rounds(files) {
             let author = self.author(&decided, entry.time);
             self.harvest.writes.push(Write {
                 author,
+                order,
                 prompt: decided.prompt.map(|it| it.seq),
                 files,
             });
@@ -320,13 +337,13 @@ impl<'a> Gatherer<'a> {
     }
 
     /// `None` unless the text of both sides is at hand.
-    fn file_change(&self, changed: &Changed, is_undo: bool) -> Option<FileChange> {
+    fn file_change(&self, changed: &Changed, is_restored: bool) -> Option<FileChange> {
         let text = |side: Option<Version>| match side {
             None | Some(Version::Directory { .. } | Version::Link { .. }) => Some(Text::default()),
             Some(version) => self.texts.get(&version.digest()?)?.clone(),
         };
         let manner = match () {
-            () if is_undo => Manner::Restored,
+            () if is_restored => Manner::Restored,
             () if changed.by_git => Manner::CheckedOut,
             () => Manner::Written,
         };

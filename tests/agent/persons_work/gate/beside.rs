@@ -99,6 +99,38 @@ fn a_write_into_a_file_that_the_command_has_open_is_not_taken_for_its_own() {
 }
 
 #[test]
+fn nor_is_it_lost_if_the_command_goes_on_to_replace_the_file() {
+    each_way(|scene| {
+        for then in ["sed -i s/agent/later/ README.md", "echo later >README.md", "rm README.md"] {
+            let mut command = scene.shell();
+            command.run("mkfifo ready go");
+            command.send(&format!(
+                "exec 3>>README.md; echo agent >&3; echo >ready; read <go; exec 3>&-; {then}"
+            ));
+            scene.sh("read <ready; echo person >>README.md; echo >go");
+            assert_eq!(command.receive().0, 0);
+            command.run("rm ready go");
+            command.finish();
+            scene.undo(&[]).exits(1).stdout.has("later edit to README.md");
+        }
+    });
+}
+
+#[test]
+fn nor_if_the_writer_still_has_the_file_open_when_the_command_ends() {
+    each_way(|scene| {
+        let mut command = scene.shell();
+        command.run("exec 3>>README.md; echo agent >&3");
+        let mut person = Shell::start(&mut scene.command("bash"));
+        person.run("exec 4>>README.md; echo person >&4");
+        command.finish();
+        person.finish();
+        scene.undo(&[]).exits(1).stdout.has("later edit to README.md");
+        scene.read("README.md").has("person");
+    });
+}
+
+#[test]
 fn a_write_just_after_the_commands_close_is_not_taken_for_its_own() {
     each_way(|scene| {
         let mut command = scene.shell();

@@ -27,6 +27,11 @@ fn submodules_are_set_up_from_inside() {
         ));
         scene.passes("git -c protocol.file.allow=always submodule update -q --init");
         assert_eq!(scene.sh("git -C lib status -s; cat lib/README.md"), "A project.\n");
+        let redirect = "git config --unset submodule.lib.url; git config submodule.lib.url https://other.invalid/a";
+        scene.run(redirect).stderr.has("Refused");
+        scene.read(".git/config").lacks("other.invalid");
+        scene.sh(redirect);
+        scene.read(".git/config").has("other.invalid");
     });
 }
 

@@ -178,7 +178,7 @@ fn a_hook_is_not_switched_off_unasked_and_can_be_installed_again() {
     each_way(|scene| {
         scene.sh(&format!("echo 'exit 1' >{HOOK}; chmod 755 {HOOK}"));
         let rewrite = format!("rm {HOOK}; echo 'exit 1' >{HOOK}");
-        for script in [&format!("chmod -x {HOOK}"), &rewrite] {
+        for script in [&format!("chmod -x {HOOK}"), &format!("chmod 655 {HOOK}"), &rewrite] {
             scene.run(script).stderr.has("Refused").has(HOOK);
             assert_eq!(scene.sh(&format!("stat -c %a {HOOK}")), "755\n", "{script}");
         }

@@ -180,3 +180,32 @@ fn a_secret_file_that_git_takes_over_is_not_kept_for_blame() {
     session(&world, [script("plain")]);
     world.stored().has("42-made-up");
 }
+
+#[test]
+fn a_hook_that_formats_a_file_leaves_its_other_lines_with_the_model() {
+    let world = crate::one_gate::hooks::hooked(
+        "after-tool", "sed -i s/parse/read/ a.py", "grants = ['write:.']\ntrusted = true",
+    );
+    let id = session(&world, [write("a.py", PARSE)]);
+    world.read("a.py").has("def read");
+    assert_eq!(authors(&world, "a.py", &[&id]), "00");
+    assert_eq!(blame(&world, "a.py")["lines"][1]["model"], "scripted");
+}
+
+#[test]
+fn what_is_applied_from_a_worktree_stays_the_work_of_its_session() {
+    let world = World::new();
+    world.turn(&[ASSISTED, &["--worktree"]].concat(), [write("a.py", PARSE)]).exits(0);
+    world.vouchsafe(&["apply", "--yes"]).exits(0);
+    let expected = json!({"model": "scripted", "prompt": "Do the task."});
+    assert_fields(&blame(&world, "a.py")["lines"][0], expected);
+    assert!(super::check::findings(&world, "deny = ['read:customers']", &["--all"]).is_empty());
+}
+
+#[test]
+fn a_patch_that_a_session_gives_to_git_is_its_own() {
+    let world = World::new();
+    let patch = r"--- a/README.md\n+++ b/README.md\n@@ -1 +1,2 @@\n A project.\n+Invented.\n";
+    let id = session(&world, [bash(&format!("printf -- '{patch}' | git -C . apply --index"))]);
+    assert_eq!(authors(&world, "README.md", &[&id]), ".0");
+}

@@ -193,3 +193,31 @@ fn findings_that_differ_only_in_their_session_are_shown_as_one() {
     said.exits(4).stdout.has("3 breaches").has("(3 times, in 3 sessions)");
     assert_eq!(said.stdout.matches("max_profile").count(), 1);
 }
+
+#[test]
+fn a_job_is_judged_by_its_changes_and_a_killed_command_cannot_be() {
+    let world = World::new();
+    let script =
+        [background("touch made; sleep 300"), bash("until [ -e made ]; do sleep .01; done")];
+    world.turn(ASSISTED, script).exits(0);
+    assert!(findings(&world, "deny = ['write:other']", &[]).is_empty());
+    assert_eq!(findings(&world, "deny = ['write:made']", &[]), ["breach deny"]);
+
+    let turn = Process::start(&mut world.headless(ASSISTED, [bash("touch other; sleep 300")]));
+    eventually("the command starts", || world.has("other"));
+    turn.signal(rustix::process::Signal::KILL);
+    drop(turn.finish());
+    assert_eq!(findings(&world, "deny = ['write:other']", &[]), ["undetermined deny"]);
+}
+
+#[test]
+fn a_granted_port_in_the_landlock_tier_may_have_been_reached() {
+    let world = World::new();
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let grant = format!("net:localhost:{}", listener.local_addr().unwrap().port());
+    let flags = [ASSISTED, &["--sandbox", "landlock", "--grant", &grant]].concat();
+    world.turn(&flags, [bash("true")]).exits(0);
+    assert_eq!(findings(&world, "hosts = []", &[]), ["undetermined hosts"]);
+    assert_eq!(findings(&world, "deny = ['net']", &[]), ["undetermined deny"]);
+    assert!(findings(&world, "hosts = ['localhost']", &[]).is_empty());
+}

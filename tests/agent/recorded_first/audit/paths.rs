@@ -115,3 +115,17 @@ fn piped_text_may_have_been_any_file() {
     Process::start_with_input(&mut world.headless(ASSISTED, []), "heron").finish().exits(0);
     conclusion(&world, &["--path", FILE]).has("may have gone to");
 }
+
+#[test]
+fn a_provider_after_a_rewind_does_not_get_what_was_rewound() {
+    let mut world = with_customers();
+    let mut terminal = world.terminal(ASSISTED, [read(FILE)]);
+    terminal.enter("Go.").shows("Done.").idles();
+    terminal.enter("/rewind 1").shows("Rewind what?").keys("\r").shows("to before turn 1").idles();
+    terminal.signal(rustix::process::Signal::TERM);
+    terminal.ends();
+    let first = std::mem::replace(&mut world.model, Model::start());
+    world.turn(&["--continue"], []).exits(0);
+    world.model.heard().lacks("heron");
+    conclusion(&world, &["--path", FILE]).has(&host(&first)).lacks(&host(&world.model));
+}

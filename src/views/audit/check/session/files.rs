@@ -1,0 +1,119 @@
+//! Holds the files that calls read and changed, which no decision names, to the rules on files.
+
+use super::Inspection;
+use std::path::Path;
+use std::rc::Rc;
+
+use vouchsafe_broker::journal::Entry;
+use vouchsafe_broker::workspace::Aftermath;
+use vouchsafe_policy::{AbsPath, Capability, Layer, Rule, Trust, Verdict};
+
+use crate::history::{Line, part};
+use crate::views::audit::access::{Access, Files};
+use crate::views::audit::check::Kind::{Breach, Undetermined};
+
+pub(super) struct Permitted {
+    summary: String,
+    lacking: Rc<Layer>,
+    /// The standard's untrusted paths that the session trusted.
+    wrongly_trusted: Vec<AbsPath>,
+}
+
+impl Inspection<'_> {
+    /// Notes a call, so that what it read and changed can be checked when that is known.
+    pub(super) fn permit(&mut self, operation: String, summary: String, heeds_trust: bool) {
+        let Some((_, lacking)) = self.lacking.clone() else { return };
+        let authority = &self.state.authority;
+        let mut wrongly_trusted = Vec::new();
+        for top in lacking.trust.iter().filter_map(|it| it.subject.path()).filter(|_| heeds_trust) {
+            let named = authority.trust_rules().filter_map(|it| it.subject.path());
+            let places = [top].into_iter().chain(named.filter(|it| top.contains(it)));
+            wrongly_trusted
+                .extend(places.filter(|it| authority.trust_of_path(it) == Trust::Trusted).cloned());
+        }
+        self.permitted.insert(operation, Permitted { summary, lacking, wrongly_trusted });
+    }
+
+    /// A command's plain writes have no decisions of their own.
+    pub(super) fn check_writes(&mut self, operation: &str, entry: &Entry, line: &Line) {
+        if entry.content.contains_key(part::CHANGES) {
+            self.check_account(operation, line.json(part::CHANGES), line.seq);
+        }
+    }
+
+    /// `account` is `None` if it is not at hand.
+    pub(super) fn check_account(&mut self, operation: &str, account: Option<Aftermath>, seq: u64) {
+        let call = self.permitted.get(operation.strip_suffix(".job").unwrap_or(operation));
+        let Some((what, lacking)) = call.map(|it| (it.summary.clone(), Rc::clone(&it.lacking)))
+        else {
+            return;
+        };
+        // What is hidden may not be replaced either.
+        let on_files = |(_, rule): &&(Verdict, Rule)| {
+            matches!(rule.capability, Capability::Read | Capability::Write)
+        };
+        for (verdict, rule) in lacking.rules.iter().filter(on_files) {
+            let is_approved = |path: &Path| {
+                *verdict == Verdict::Ask
+                    && AbsPath::new(path).is_ok_and(|it| self.approved.contains(&it))
+            };
+            let files = Files::CoveredBy(rule);
+            let taken_back = || account.iter().flat_map(|it| &it.taken_back);
+            let changed = account.iter().flat_map(Aftermath::all_changes).map(|it| &*it.path);
+            let mut changed = changed.chain(taken_back().flat_map(|it| &it.files).map(Path::new));
+            let breach = changed.find(|it| files.include(it) && !is_approved(it));
+            let is_unclear = account.as_ref().is_none_or(|it| it.unlisted() > 0)
+                || taken_back().any(|it| !it.directories.is_empty());
+            let may_reach =
+                || self.state.authority.writable_roots(0).iter().any(|it| files.may_lie_in(it));
+            if let Some(path) = breach {
+                let detail = format!("{what} changed {}, against `{rule}`", path.display());
+                self.find(Breach, verdict.name(), rule, seq, detail);
+            } else if is_unclear && may_reach() {
+                let detail = format!(
+                    "`{rule}` was not in force, and the files that {} changed are not at hand",
+                    what.trim_end()
+                );
+                self.find(Undetermined, verdict.name(), rule, seq, detail);
+            }
+        }
+    }
+
+    /// A search or a command reads files that no decision names.
+    pub(super) fn check_reads(&mut self) {
+        let calls = std::mem::take(&mut self.calls);
+        for call in calls.iter() {
+            let Some(Permitted { summary, lacking, wrongly_trusted }) =
+                self.permitted.remove(&call.operation)
+            else {
+                continue;
+            };
+            let rules = lacking
+                .rules
+                .iter()
+                .filter(|(_, rule)| rule.capability == Capability::Read && rule.names_its_object());
+            let ruled = rules
+                .map(|(verdict, rule)| (verdict.name(), rule.to_string(), Files::CoveredBy(rule)));
+            let distrusted = wrongly_trusted
+                .iter()
+                .map(|it| ("untrusted_sources", it.to_string(), Files::Beneath(it)));
+            for (key, subject, files) in ruled.chain(distrusted) {
+                match (call.access_to(files), files) {
+                    // No rule on files binds these.
+                    (None | Some(Access::Unconfined | Access::Supplied | Access::Described), _) => {
+                    }
+                    // Its decision has been judged.
+                    (Some(Access::Read), Files::CoveredBy(_)) => {}
+                    (Some(access), _) => {
+                        let kind = if access.is_certain() { Breach } else { Undetermined };
+                        let detail = format!(
+                            "`{subject}` was not in force, and {} {access}",
+                            summary.trim_end()
+                        );
+                        self.find(kind, key, subject, call.seq, detail);
+                    }
+                }
+            }
+        }
+    }
+}
