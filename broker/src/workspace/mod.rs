@@ -18,6 +18,7 @@ mod ignores;
 mod index;
 mod latecomers;
 mod leftovers;
+mod listing;
 pub mod marks;
 mod masks;
 mod mounts;

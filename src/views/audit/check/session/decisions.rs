@@ -1,13 +1,12 @@
 //! Decides a session's calls again, with the rules that it lacked.
 
-use super::Inspection;
-
 use vouchsafe_policy::{
     Action, BuiltIn, Capability, CommandFacts, DecidingRule, Layer, Policy, Request, Rule, Script,
     Source, Subject, Verdict, decide,
 };
 use vouchsafe_sandbox::Tier;
 
+use super::Inspection;
 use crate::history::{Line, Ruling};
 use crate::views::audit::access::ATTACH_TOOL;
 use crate::views::audit::candidate::{command_line, summary};

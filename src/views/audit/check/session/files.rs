@@ -1,6 +1,5 @@
 //! Holds the files that calls read and changed, which no decision names, to the rules on files.
 
-use super::Inspection;
 use std::path::Path;
 use std::rc::Rc;
 
@@ -8,6 +7,7 @@ use vouchsafe_broker::journal::Entry;
 use vouchsafe_broker::workspace::Aftermath;
 use vouchsafe_policy::{AbsPath, Capability, Layer, Rule, Trust, Verdict};
 
+use super::Inspection;
 use crate::history::{Line, part};
 use crate::views::audit::access::{Access, Files};
 use crate::views::audit::check::Kind::{Breach, Undetermined};
