@@ -37,9 +37,10 @@ fn of_three_machines_the_one_that_breaks_each_key_has_exactly_those_findings() {
 
     let site = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let grant = format!("net:{site}");
-    let flags = [FULL_ACCESS, &["--sandbox", "landlock", "--grant", &grant]].concat();
+    let flags = [FULL_ACCESS, &["--sandbox", "landlock"]].concat();
     let fetch = call("fetch", json!({ "url": format!("http://{site}/") }));
-    rogue.turn(&flags, work().into_iter().chain([bash("true"), fetch])).exits(0);
+    rogue.turn(&flags, work().into_iter().chain([bash("true")])).exits(0);
+    rogue.turn(&["--trust", "--grant", &grant], [fetch]).exits(0);
     rogue.turn(&[], [read("README.md")]).exits(0);
     rogue.vouchsafe(&["audit", "erase", "--yes"]).exits(0);
 

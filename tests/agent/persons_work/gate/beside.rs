@@ -120,10 +120,13 @@ fn nor_is_it_lost_if_the_command_goes_on_to_replace_the_file() {
 fn nor_if_the_writer_still_has_the_file_open_when_the_command_ends() {
     each_way(|scene| {
         let mut command = scene.shell();
-        command.run("exec 3>>README.md; echo agent >&3");
+        command.run("mkfifo ready go done");
+        command.send("exec 3>>README.md; echo agent >&3; echo >ready; read <go");
         let mut person = Shell::start(&mut scene.command("bash"));
-        person.run("exec 4>>README.md; echo person >&4");
+        person.send("read <ready; exec 4>>README.md; echo person >&4; echo >go; read <done");
+        assert_eq!(command.receive().0, 0);
         command.finish();
+        scene.sh("echo >done");
         person.finish();
         scene.undo(&[]).exits(1).stdout.has("later edit to README.md");
         scene.read("README.md").has("person");

@@ -38,7 +38,7 @@ fn every_way_to_a_file_is_found_with_the_provider_that_then_had_it() {
         let [(access, sent_to)] = &accesses(&world)[..] else { panic!("{expected}: not one row") };
         access.has(expected);
         sent_to.has(&format!("openai-compatible at {}", host(&world.model)));
-        let verb = if expected.starts_with("may") { "may have gone to" } else { "went to" };
+        let verb = if expected.starts_with("may") { "may have gone to" } else { "went to openai" };
         world.vouchsafe(&["audit", "export", "--format", "csv", "--path", FILE]).stderr.has(verb);
     }
 }
@@ -91,7 +91,7 @@ fn it_is_found_from_a_subdirectory_in_a_clone_and_by_a_link() {
         world.turn(ASSISTED, [read("list.csv")]).exits(0);
         world.work = top;
         for path in [FILE, "people/list.csv", world.work.join(FILE).to_str().unwrap()] {
-            conclusion(&world, &["--path", path]).has("By 1 call").has("went to");
+            conclusion(&world, &["--path", path]).has("By 1 call").has("went to openai");
         }
         conclusion(&world, &["--path", "src"]).has("No row shows");
     }
@@ -105,8 +105,8 @@ fn a_filter_does_not_hide_that_it_was_sent_again() {
     let flags = ["--path", FILE, "--since", since.trim()];
     conclusion(&world, &flags).has("No row shows");
     world.turn(&["--continue"], []).exits(0);
-    conclusion(&world, &flags).has("went to");
-    conclusion(&world, &["--path", FILE, "--class", "remote"]).has("went to");
+    conclusion(&world, &flags).has("went to openai");
+    conclusion(&world, &["--path", FILE, "--class", "remote"]).has("went to openai");
 }
 
 #[test]
