@@ -341,7 +341,7 @@ mod tests {
         assert!(!passes(&OLD.replace("hooksPath = h\n", "")));
         assert!(!passes(&OLD.replace("url = https://a.example/x\n", "")));
         assert!(!passes(&OLD.replace("d.example", "c.example")));
-        assert!(passes(&OLD.replace("url = https://d.example/x\n", "")));
+        assert!(!passes(&OLD.replace("url = https://d.example/x\n", "")));
         assert!(passes(&OLD.replace("url = https://b.example/x\n", "")));
     }
 }
