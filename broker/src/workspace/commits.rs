@@ -19,7 +19,7 @@ pub struct AddedCommit {
     pub rewritten: bool,
 }
 
-/// The commits among these objects, and the messages of those and of the tags. `began` is in
+/// The commits among these objects, and the messages and notes of those and of the tags. `began` is in
 /// seconds since the Unix epoch.
 pub(super) fn describe(
     repository: &Path,
@@ -31,14 +31,17 @@ pub(super) fn describe(
     let Ok(objects) = Objects::open(repository) else { return (commits, messages) };
     for id in ids {
         // A command can have put any bytes into the store.
-        let read = std::panic::AssertUnwindSafe(|| objects.describe(&id));
-        let Ok(Some(Description { message, committed, is_rewritten })) =
+        let read =
+            std::panic::AssertUnwindSafe(|| Some((objects.describe(&id)?, objects.new_notes(&id))));
+        let Ok(Some((Description { message, committed, is_rewritten }, notes))) =
             std::panic::catch_unwind(read)
         else {
             continue;
         };
-        messages.extend(message);
-        messages.push(b'\n');
+        for text in [message].into_iter().chain(notes) {
+            messages.extend(text);
+            messages.push(b'\n');
+        }
         commits.extend(committed.map(|time| AddedCommit {
             repository: repository.to_owned(),
             id,

@@ -81,6 +81,36 @@ impl Objects {
         Some(Description { message: message.to_vec(), committed, is_rewritten })
     }
 
+    /// The text of the notes that this commit adds, which `git log` prints beside messages.
+    pub fn new_notes(&self, id: &str) -> Vec<Vec<u8>> {
+        let read = |id| self.commit(id, &|_| false);
+        let Some(commit) = self.id(id).and_then(read) else { return Vec::new() };
+        let mut notes = self.notes_in(commit.tree);
+        let earlier = commit.parents.first().filter(|_| !notes.is_empty()).and_then(|it| read(*it));
+        earlier.iter().for_each(|parent| notes = &notes - &self.notes_in(parent.tree));
+        notes.iter().filter_map(|note| self.blob(&note.to_string())).collect()
+    }
+
+    /// A note's path is the id of its commit, perhaps cut into directories of two digits.
+    fn notes_in(&self, tree: ObjectId) -> HashSet<ObjectId> {
+        let mut notes = HashSet::new();
+        let mut seen = HashSet::new();
+        let mut pending = vec![(tree, self.hash.len_in_hex())];
+        while let Some((tree, digits)) = pending.pop() {
+            let read = seen.insert((tree, digits)).then(|| self.read(tree)).flatten();
+            let Some((_, bytes)) = read else { continue };
+            let entries = TreeRefIter::from_bytes(&bytes, self.hash).map_while(Result::ok);
+            for entry in entries.filter(|it| it.filename.iter().all(u8::is_ascii_hexdigit)) {
+                if entry.filename.len() == digits {
+                    notes.insert(entry.oid.to_owned());
+                } else if entry.filename.len() == 2 && entry.mode.is_tree() {
+                    pending.push((entry.oid.to_owned(), digits - 2));
+                }
+            }
+        }
+        notes
+    }
+
     /// Whether any commit `among` these objects, or among all, has a path that `is_wanted`. Commits
     /// that no ref leads to count too. `None` if that cannot be told by `deadline`.
     pub fn find_path(

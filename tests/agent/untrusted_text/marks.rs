@@ -278,6 +278,15 @@ fn a_marked_file_taints_when_git_prints_it_from_history() {
 }
 
 #[test]
+fn so_does_a_note_that_an_untrusted_command_added() {
+    let world = World::new();
+    world.sh("git notes add -m 'A note of the person'; git commit -q --allow-empty -m two");
+    untrusted_command(&world, "git notes add -m 'A note that was planted'");
+    assert!(!taints(&world, bash("git log HEAD~")));
+    assert!(taints(&world, bash("git log")));
+}
+
+#[test]
 fn so_do_a_version_that_is_printed_by_its_hash_and_a_commits_message() {
     let world = World::new();
     trusted_command(&world, "git commit -qs --allow-empty -m 'A message that is trusted'");
