@@ -50,8 +50,8 @@ fn a_question_names_its_agent_and_undo_takes_back_its_work() {
     terminal.answer("Subagent general-1 asks: Run the command above OUTSIDE", "n");
     terminal.shows("ANSWER").shows("general-1 write_file a").idles();
     assert!(world.has("a"));
-    terminal.enter("/undo");
-    eventually("it is undone", || !world.has("a"));
+    terminal.enter("/undo").shows("Removed a");
+    assert!(!world.has("a"));
     terminal.idles().enter("/fork").shows("Forked from");
     terminal.idles().enter("More.").shows("Done.").idles();
     let last = world.model.requests().pop().unwrap();
