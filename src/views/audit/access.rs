@@ -13,6 +13,7 @@ use vouchsafe_sandbox::write_gate::is_package_dir;
 use crate::history::{
     JobMark, Label, Line, Outcome, PIPED, Protocol, Record, Ruling, Status, WORKTREE_TOOL, part,
 };
+use crate::views::audit::without_job_suffix;
 
 /// These tools give names, and no file's text.
 const LISTING_TOOLS: [&str; 2] = ["list_dir", "glob"];
@@ -178,7 +179,7 @@ impl Calls {
     }
 
     fn end(&mut self, outcome: &Outcome, line: &Line) {
-        let operation = outcome.operation.strip_suffix(".job").unwrap_or(&outcome.operation);
+        let operation = without_job_suffix(&outcome.operation);
         let Some(call) = self.open.remove(operation).map(|at| &mut self.calls[at]) else { return };
         let is_done = outcome.status == Status::Done;
         match call.as_mut().map(|it| &mut it.sight) {

@@ -31,3 +31,8 @@ pub use replay::{Replay, Replays};
 pub use report::{Filter, Locate, Report};
 pub use survey::{Fleet, Machine, Roster, Survey};
 pub use witness::{Signer, Testimony, WithWitness};
+
+/// The call that an operation belongs to. A job's end has its call's operation with a suffix.
+fn without_job_suffix(operation: &str) -> &str {
+    operation.strip_suffix(".job").unwrap_or(operation)
+}

@@ -19,6 +19,7 @@ use super::editor::Editor;
 use super::inheritance::{Source, is_binding, widens};
 use super::{Candidate, Comparison, Found, Peers, plugins};
 use crate::history::{JobMark, Label, Outcome, Record, Resolution, Ruling, Status, Who, part};
+use crate::views::audit::without_job_suffix;
 use crate::views::{Stored, row, token};
 
 /// Tools that can succeed with no decision, as they touch only what the session already holds.
@@ -100,7 +101,7 @@ impl Replay {
                 Record::Decision(ruling) => {
                     replay.decisions += 1;
                     let call = ruling.within().unwrap_or(&ruling.operation);
-                    let call = call.strip_suffix(".job").unwrap_or(call);
+                    let call = without_job_suffix(call);
                     let action = ruling.permits().then_some(&ruling.request.action);
                     allowed
                         .entry(call)
@@ -112,7 +113,7 @@ impl Replay {
                 Record::Outcome(outcome) if is_effect(entry, outcome) => {
                     replay.effects += 1;
                     let operation = outcome.operation.as_str();
-                    let call = operation.strip_suffix(".job").unwrap_or(operation);
+                    let call = without_job_suffix(operation);
                     let lacks = match allowed.get(call).filter(|_| ended.insert(operation)) {
                         Some(actions) => unallowed(entry, outcome, actions),
                         None => Some("it".to_owned()),
@@ -123,7 +124,7 @@ impl Replay {
                 }
                 Record::Changes { operation, .. } => {
                     replay.effects += 1;
-                    let call = operation.strip_suffix(".job").unwrap_or(operation);
+                    let call = without_job_suffix(operation);
                     let runs = |it: &&Action| {
                         matches!(it, Action::Command(_) | Action::ExtensionProcess(_))
                     };

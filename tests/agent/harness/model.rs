@@ -49,6 +49,11 @@ impl Model {
         format!("http://{}/v1", self.address)
     }
 
+    /// As a policy or a record names it.
+    pub fn host(&self) -> String {
+        self.url().replace("http://", "").replace("/v1", "")
+    }
+
     /// Sets the next replies, one to a request. After them the model says "Done."
     pub fn script(&self, replies: impl IntoIterator<Item = Reply>) {
         self.state.lock().unwrap().script = replies.into_iter().collect();

@@ -207,6 +207,12 @@ impl World {
         self.state.join("sessions").join(self.view("status")["sessionId"].as_str().unwrap())
     }
 
+    /// The key that verifies its journals.
+    #[track_caller]
+    pub fn public_key(&self) -> String {
+        self.vouchsafe(&["audit", "key"]).exits(0).stdout.trim().to_owned()
+    }
+
     /// Whether the latest session ran in the `full` tier.
     pub fn had_the_full_tier(&self) -> bool {
         self.view("status")["confinement"]["tier"] == "full"

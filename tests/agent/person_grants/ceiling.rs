@@ -93,10 +93,6 @@ impl Drop for Admin {
     }
 }
 
-fn host_of(model: &Model) -> String {
-    model.url().replace("http://", "").replace("/v1", "")
-}
-
 /// The interface, with no flag that names a model.
 fn interface(world: &World) -> Terminal {
     world.sh(r#"mkdir -p "$VOUCHSAFE_HOME"; touch "$VOUCHSAFE_HOME/config.toml""#);

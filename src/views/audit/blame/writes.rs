@@ -19,6 +19,7 @@ use crate::history::{
 use crate::views::Stored;
 use crate::views::audit::Found;
 use crate::views::audit::conditions::Model;
+use crate::views::audit::without_job_suffix;
 use crate::views::audit::words::Narrator;
 use crate::views::transcript::decider;
 
@@ -235,7 +236,7 @@ impl<'a> Gatherer<'a> {
                     .insert(&ruling.operation, Decided { entry, ruling, prompt: self.prompt });
             }
             Record::Outcome(outcome) => {
-                let call = outcome.operation.strip_suffix(".job").unwrap_or(&outcome.operation);
+                let call = without_job_suffix(&outcome.operation);
                 self.lasting.extend(outcome.facts.job.is_some().then_some(call));
                 if !matches!(outcome.facts.job, Some(JobMark::Started(_))) {
                     self.running.remove(call);
@@ -252,7 +253,7 @@ impl<'a> Gatherer<'a> {
                 self.add(call, entry, !is_another_file);
             }
             Record::Changes { operation, .. } => {
-                let call = operation.strip_suffix(".job").unwrap_or(operation);
+                let call = without_job_suffix(operation);
                 self.lasting.insert(call);
                 self.add(call, entry, true);
             }

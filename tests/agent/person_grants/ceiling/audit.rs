@@ -6,7 +6,7 @@ use std::net::TcpListener;
 use super::*;
 
 fn standard(providers: &[&World]) -> String {
-    let providers: Vec<_> = providers.iter().map(|it| host_of(&it.model)).collect();
+    let providers: Vec<_> = providers.iter().map(|it| it.model.host()).collect();
     format!(
         "max_profile = 'assisted'\nsandbox = 'full'\nuntrusted = 'quarantine'\nerasure = false
         require_witness = '1s'\nproviders = {providers:?}\nhosts = ['pkg.invalid']
@@ -46,7 +46,7 @@ fn of_three_machines_the_one_that_breaks_each_key_has_exactly_those_findings() {
 
     let mut roster = String::new();
     for (world, name) in [(&first, "first"), (&second, "second"), (&rogue, "rogue")] {
-        let key = world.vouchsafe(&["audit", "key"]).exits(0).stdout.trim().to_owned();
+        let key = world.public_key();
         roster += &format!("{key} {name}\n");
         let file = auditor.work.join(format!("inbox/{name}.tar")).display().to_string();
         world.vouchsafe(&["audit", "export", "--all", "--include-content", "-o", &file]).exits(0);

@@ -116,10 +116,7 @@ fn a_provider_off_the_list_is_contacted_by_no_path_under_any_name() {
         world.vouchsafe(&by_name).exits(0);
         assert_eq!(other.requests().len(), 1);
 
-        admin.put(
-            POLICY,
-            &format!("providers = ['{}', 'api.anthropic.com']", host_of(&world.model)),
-        );
+        admin.put(POLICY, &format!("providers = ['{}', 'api.anthropic.com']", world.model.host()));
         let refusal = format!("`providers` in {POLICY}");
         for args in [
             &by_name[..],

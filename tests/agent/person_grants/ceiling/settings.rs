@@ -81,7 +81,7 @@ fn a_users_collector_gets_content_only_at_a_listed_host() {
         let address = collector.local_addr().unwrap();
         let table = format!("[telemetry]\nendpoint = 'http://{address}'\ncontent = true");
         world.write(world.state.join("config.toml"), table);
-        admin.put(POLICY, &format!("providers = ['{}']", host_of(&world.model)));
+        admin.put(POLICY, &format!("providers = ['{}']", world.model.host()));
         world.turn(&[], []).exits(0);
         world.vouchsafe(&["audit", "flush"]).exits(4).stdout.has("rule `providers`");
         assert!(collector.accept().is_err());

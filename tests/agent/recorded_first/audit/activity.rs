@@ -8,7 +8,7 @@ fn a_bundle_shows_its_activity_and_a_records_evidence_and_diff() {
     let world = World::new();
     let auditor = World::new();
     world.turn(ASSISTED, [bash("echo said; echo added >> README.md")]).exits(0);
-    let key = world.vouchsafe(&["audit", "key"]).stdout.trim().to_owned();
+    let key = world.public_key();
     for (name, flags) in [("full.tar", &["--include-content"][..]), ("bare.tar", &[])] {
         let file = auditor.work.join(name).display().to_string();
         world.vouchsafe(&[&["audit", "export", "-o", &file], flags].concat()).exits(0);

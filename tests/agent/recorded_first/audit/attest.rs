@@ -18,10 +18,6 @@ fn attested() -> World {
     world
 }
 
-fn key(world: &World) -> String {
-    world.vouchsafe(&["audit", "key"]).exits(0).stdout.trim().to_owned()
-}
-
 fn envelope(world: &World) -> Value {
     serde_json::from_str(&world.read(FILE)).unwrap()
 }
@@ -32,7 +28,7 @@ fn statement(world: &World) -> String {
 }
 
 fn verify(world: &World, more: &[&str]) -> Output {
-    let key = key(world);
+    let key = world.public_key();
     world.vouchsafe(&[&["audit", "verify", "--attestation", FILE, "--key", &key], more].concat())
 }
 
@@ -117,7 +113,7 @@ fn an_altered_foreign_or_hostile_one_is_refused() {
 
     world.write(FILE, format!("\u{feff}{good:#}\n").replace('\n', "\r\n"));
     verify(&world, &[]).exits(0);
-    let stranger = key(&World::new());
+    let stranger = World::new().public_key();
     world.vouchsafe(&["audit", "verify", "--attestation", FILE, "--key", &stranger]).exits(4);
 }
 

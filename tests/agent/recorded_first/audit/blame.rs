@@ -108,7 +108,7 @@ fn another_projects_session_gets_no_credit_but_one_in_a_clone_does() {
 fn a_bundle_answers_if_it_has_content_and_a_session_without_any_is_named() {
     let world = World::new();
     let id = session(&world, [write("a.py", PARSE)]);
-    let key = world.vouchsafe(&["audit", "key"]).stdout.trim().to_owned();
+    let key = world.public_key();
     world.vouchsafe(&["audit", "export", "--include-content", "-o", "../full.tar"]).exits(0);
     assert_eq!(blame(&world, "a.py")["gaps"], json!([]));
     world.vouchsafe(&["audit", "erase", "--yes"]).exits(0);

@@ -107,7 +107,7 @@ fn a_required_witness_is_checked_against_its_own_files() {
     });
 
     // A head that was sent after the export covers the work in it.
-    let key = world.vouchsafe(&["audit", "key"]).stdout.trim().to_owned();
+    let key = world.public_key();
     let bundle = [&witness[1..], &["--bundle", "../all.tar", "--key", &key]].concat();
     assert_eq!(findings(&world, policy, &bundle), ["breach require_witness"]);
     watched(&world);

@@ -8,10 +8,6 @@ fn machine(sessions: usize) -> World {
     world
 }
 
-fn key(world: &World) -> String {
-    world.vouchsafe(&["audit", "key"]).exits(0).stdout.trim().to_owned()
-}
-
 fn send(from: &World, flags: &[&str], to: &World, name: &str) {
     to.write("inbox/README", "");
     let file = to.work.join("inbox").join(name).display().to_string();
@@ -27,14 +23,20 @@ fn import(world: &World, text: &str) -> Output {
 fn verifying_all_names_its_key_and_notices_a_deleted_session_or_ledger() {
     let world = machine(2);
     let all = || world.vouchsafe(&["audit", "verify", "--all"]);
-    all().exits(0).stdout.has(&key(&world));
+    all().exits(0).stdout.has(&world.public_key());
     let session = world.session();
     world.sh(&format!("mv {session:?} ../taken"));
     all().exits(4).stdout.has(session.file_name().unwrap().to_str().unwrap());
     world.vouchsafe(&["audit", "replay", "--all"]).exits(4).stderr.has("is gone");
     world.vouchsafe(&["audit", "export", "--all", "-o", "../all.tar"]).exits(4);
-    let sent =
-        world.vouchsafe(&["audit", "verify", "--bundle", "../all.tar", "--key", &key(&world)]);
+    let sent = world.vouchsafe(&[
+        "audit",
+        "verify",
+        "--bundle",
+        "../all.tar",
+        "--key",
+        &world.public_key(),
+    ]);
     sent.exits(4).stdout.has("did not send");
     world.sh(&format!("mv ../taken {session:?}; rm -r \"$VOUCHSAFE_HOME/ledger\""));
     all().exits(4).stdout.has("the ledger is missing");
@@ -46,15 +48,15 @@ fn a_journal_signed_with_another_key_fails() {
     other.sh(&format!("cp -a {:?} \"$VOUCHSAFE_HOME\"", world.state));
     other.vouchsafe(&["audit", "key", "rotate"]).exits(0);
     world.sh(&format!("cp -a {0:?}/sessions {0:?}/heads \"$VOUCHSAFE_HOME\"", other.state));
-    world.vouchsafe(&["audit", "verify"]).exits(4).stdout.has(&key(&world));
-    world.vouchsafe(&["audit", "verify", "--key", &key(&other)]).exits(0);
+    world.vouchsafe(&["audit", "verify"]).exits(4).stdout.has(&world.public_key());
+    world.vouchsafe(&["audit", "verify", "--key", &other.public_key()]).exits(0);
 }
 
 #[test]
 fn sessions_go_on_after_a_rotation() {
     let world = machine(1);
-    let old = key(&world);
-    world.vouchsafe(&["audit", "key", "rotate"]).exits(0).stdout.has(&old).has(&key(&world));
+    let old = world.public_key();
+    world.vouchsafe(&["audit", "key", "rotate"]).exits(0).stdout.has(&old).has(&world.public_key());
     world.turn(&["--continue"], []).exits(0).results[0].has("remembered");
     world.vouchsafe(&["activity"]).exits(0).stdout.has("key-rotated");
     world.turn(&["--continue", "--fork"], []).exits(0).results[0].has("remembered");
@@ -71,10 +73,10 @@ fn a_bundle_verifies_and_replays_elsewhere_given_only_the_public_key() {
     for bundle in ["inbox/bare.tar", "inbox/full.tar"] {
         let audit =
             |verb, key: &str| auditor.vouchsafe(&["audit", verb, "--bundle", bundle, "--key", key]);
-        audit("verify", &key(&world)).exits(0).stdout.has(&key(&world));
-        audit("replay", &key(&world)).exits(0).stdout.has("1 decision replayed");
+        audit("verify", &world.public_key()).exits(0).stdout.has(&world.public_key());
+        audit("replay", &world.public_key()).exits(0).stdout.has("1 decision replayed");
         for verb in ["verify", "replay"] {
-            let refused = audit(verb, &key(&machine(0)));
+            let refused = audit(verb, &machine(0).public_key());
             (refused.exits(4).stdout.clone() + &refused.stderr).has("not trusted");
         }
     }
@@ -84,8 +86,8 @@ fn a_bundle_verifies_and_replays_elsewhere_given_only_the_public_key() {
 #[test]
 fn a_folder_of_bundles_shows_missing_machines_and_sessions() {
     let (one, two, auditor) = (machine(2), machine(1), machine(0));
-    let roster = format!("\u{feff}# team\r\n{} laptop 1\r\n\r\n", key(&one).to_uppercase());
-    auditor.write("roster", format!("{roster}{}\tbuild\r\n", key(&two)));
+    let roster = format!("\u{feff}# team\r\n{} laptop 1\r\n\r\n", one.public_key().to_uppercase());
+    auditor.write("roster", format!("{roster}{}\tbuild\r\n", two.public_key()));
     let audit = |words: &[&str]| {
         auditor
             .vouchsafe(&[&["audit"], words, &["--bundle", "inbox", "--roster", "roster"]].concat())
@@ -112,7 +114,7 @@ fn a_folder_of_bundles_shows_missing_machines_and_sessions() {
 #[test]
 fn two_histories_of_one_session_are_noticed() {
     let (world, auditor) = (machine(1), machine(0));
-    auditor.write("roster", key(&world));
+    auditor.write("roster", world.public_key());
     let verify = || auditor.vouchsafe(&["audit", "verify", "--bundle", "inbox", "--key", "roster"]);
     send(&world, &[], &auditor, "1.tar");
     world.sh("cp -a \"$VOUCHSAFE_HOME\" ../earlier");

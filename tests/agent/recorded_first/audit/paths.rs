@@ -19,10 +19,6 @@ fn accesses(world: &World) -> Vec<(String, String)> {
     rows.map(|it| (it["access"].as_str().unwrap().to_owned(), it["sentTo"].to_string())).collect()
 }
 
-fn host(model: &Model) -> String {
-    model.url().replace("http://", "").replace("/v1", "")
-}
-
 #[test]
 fn every_way_to_a_file_is_found_with_the_provider_that_then_had_it() {
     let ways = [
@@ -37,7 +33,7 @@ fn every_way_to_a_file_is_found_with_the_provider_that_then_had_it() {
         world.turn(ASSISTED, [reply]).exits(0);
         let [(access, sent_to)] = &accesses(&world)[..] else { panic!("{expected}: not one row") };
         access.has(expected);
-        sent_to.has(&format!("openai-compatible at {}", host(&world.model)));
+        sent_to.has(&format!("openai-compatible at {}", world.model.host()));
         let verb = if expected.starts_with("may") { "may have gone to" } else { "went to openai" };
         world.vouchsafe(&["audit", "export", "--format", "csv", "--path", FILE]).stderr.has(verb);
     }
@@ -61,7 +57,7 @@ fn a_call_that_cannot_have_had_the_file_is_no_row() {
 fn a_later_provider_and_a_forks_get_it_too_but_not_an_earlier_one() {
     let mut world = with_customers();
     world.turn(ASSISTED, []).exits(0);
-    let mut hosts = vec![host(&world.model)];
+    let mut hosts = vec![world.model.host()];
     for (flags, script) in [
         (&["--continue"][..], vec![read(FILE)]),
         (&["--continue"], vec![]),
@@ -70,7 +66,7 @@ fn a_later_provider_and_a_forks_get_it_too_but_not_an_earlier_one() {
         // The earlier one keeps its port, so that no two have the same.
         std::mem::forget(std::mem::replace(&mut world.model, Model::start()));
         world.turn(flags, script).exits(0);
-        hosts.push(host(&world.model));
+        hosts.push(world.model.host());
     }
     let sent_to: String = accesses(&world).into_iter().map(|(_, it)| it).collect();
     sent_to.lacks(&hosts[0]).has(&hosts[1]).has(&hosts[2]).has(&hosts[3]);
@@ -127,5 +123,5 @@ fn a_provider_after_a_rewind_does_not_get_what_was_rewound() {
     let first = std::mem::replace(&mut world.model, Model::start());
     world.turn(&["--continue"], []).exits(0);
     world.model.heard().lacks("heron");
-    conclusion(&world, &["--path", FILE]).has(&host(&first)).lacks(&host(&world.model));
+    conclusion(&world, &["--path", FILE]).has(&first.host()).lacks(&world.model.host());
 }

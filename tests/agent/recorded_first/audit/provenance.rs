@@ -3,10 +3,6 @@
 use super::witness::{latest, testimony, watched};
 use crate::harness::*;
 
-fn key(world: &World) -> String {
-    world.vouchsafe(&["audit", "key"]).exits(0).stdout.trim().to_owned()
-}
-
 #[test]
 fn an_older_journal_and_head_put_back_fail_here_and_in_a_bundle() {
     let world = World::new();
@@ -17,7 +13,7 @@ fn an_older_journal_and_head_put_back_fail_here_and_in_a_bundle() {
     world.sh(r#"cp -a ../earlier/sessions "$VOUCHSAFE_HOME"
         cp -a ../earlier/heads/*.json "$VOUCHSAFE_HOME/heads""#);
     world.vouchsafe(&["audit", "export", "--all", "-o", "../all.tar"]).exits(4);
-    let key = key(&world);
+    let key = world.public_key();
     for scope in [&[][..], &["--all"], &["--bundle", "../all.tar", "--key", &key]] {
         let audit = |words: &[&str]| world.vouchsafe(&[&["audit"], words, scope].concat());
         audit(&["verify", "--json"]).exits(4).stdout.has("rolledBack");
@@ -48,7 +44,8 @@ fn a_machine_that_went_on_working_after_its_export_passes_the_witness() {
     world.vouchsafe(&["audit", "export", "--all", "-o", "../all.tar"]).exits(0);
     world.turn(&["--continue"], []).exits(0);
     world.turn(&[], []).exits(0);
-    let found = testimony(&world, &heads, &["--bundle", "../all.tar", "--key", &key(&world)], 0);
+    let found =
+        testimony(&world, &heads, &["--bundle", "../all.tar", "--key", &world.public_key()], 0);
     let mut later = [continued, latest(&world)];
     later.sort();
     assert_fields(&found, json!({"findings": [], "afterExport": later}));
@@ -69,7 +66,7 @@ fn a_kept_grant_is_followed_to_its_keystroke_and_a_forged_one_is_found() {
 
     // A bundle of the heir alone cannot show it either way.
     world.vouchsafe(&["audit", "export", "-o", "../one.tar"]).exits(0);
-    let bundle = ["--bundle", "../one.tar", "--key", &key(&world)];
+    let bundle = ["--bundle", "../one.tar", "--key", &world.public_key()];
     world.vouchsafe(&[&["audit", "replay"], &bundle[..]].concat()).stdout.has("not at hand");
     world.vouchsafe(&[&["audit", "check", "--policy", "default"], &bundle[..]].concat()).exits(4);
 

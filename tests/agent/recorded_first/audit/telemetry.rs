@@ -205,7 +205,7 @@ fn an_audit_knows_of_a_collector_that_is_sent_content() {
         let world = World::new();
         let _collector = Collector::start(&world, &format!("content = {content}"));
         world.turn(ASSISTED, [read("README.md")]).exits(0);
-        let model = world.model.url().replace("http://", "").replace("/v1", "");
+        let model = world.model.host();
         assert_eq!(findings(&world, &format!("providers = ['{model}']"), &[]), expected);
         let rows = world.vouchsafe(&["audit", "export", "--json", "--path", "README.md"]);
         assert_eq!(rows.exits(0).stdout.contains("the collector at"), content);

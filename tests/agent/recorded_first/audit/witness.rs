@@ -68,7 +68,7 @@ fn a_witness_catches_a_truncation_and_a_deletion_here_and_in_a_bundle() {
     world.turn(&["--continue"], []).exits(0);
     world.vouchsafe(&["run", "--", "true"]).exits(0);
     let gone = latest(&world);
-    let key = world.vouchsafe(&["audit", "key"]).exits(0).stdout.trim().to_owned();
+    let key = world.public_key();
     world.vouchsafe(&["audit", "export", "--all", "-o", "../good.tar"]).exits(0);
     let good = testimony(&world, &heads, &["--bundle", "../good.tar", "--key", &key], 0);
     assert_eq!(good["witnessed"].as_array().unwrap().len(), 2);

@@ -11,6 +11,7 @@ use super::Inspection;
 use crate::history::{Line, part};
 use crate::views::audit::access::{Access, Files};
 use crate::views::audit::check::Kind::{Breach, Undetermined};
+use crate::views::audit::without_job_suffix;
 
 pub(super) struct Permitted {
     summary: String,
@@ -43,7 +44,7 @@ impl Inspection<'_> {
 
     /// `account` is `None` if it is not at hand.
     pub(super) fn check_account(&mut self, operation: &str, account: Option<Aftermath>, seq: u64) {
-        let call = self.permitted.get(operation.strip_suffix(".job").unwrap_or(operation));
+        let call = self.permitted.get(without_job_suffix(operation));
         let Some((what, lacking)) = call.map(|it| (it.summary.clone(), Rc::clone(&it.lacking)))
         else {
             return;
