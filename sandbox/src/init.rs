@@ -73,7 +73,7 @@ fn start(
     let mounts = std::mem::take(&mut launch.plan.mounts);
     let mut layout = Layout::of_view(&mounts);
     // A link cannot cross a mount, so the gate takes its handles on the host's before those go.
-    let gate = supervisor::open_gate(&mut launch.plan, &mut layout, Tier::Full, gate)?;
+    let gate = supervisor::open_gate(&mut launch.plan, &layout, Tier::Full, gate)?;
     let transport = oversight.receive_transport(&link)?;
     // The command reads the rest meanwhile. It goes no further until it has its streams.
     let sent = wire::send(&link, &launch);

@@ -284,6 +284,10 @@ impl Books {
                 Some(keys) => format!("Git's settings changed in {}: {keys}.", name(&path)),
                 None => return,
             },
+            Note::PasswordRemoved(log) => format!(
+                "A password that a pull had logged in {} was taken out, so that the command could add to it.",
+                name(&log)
+            ),
             Note::CheckoutWithdrawn(repository) => format!(
                 "Git could not finish a checkout, so the files and the index of {} are as they were.",
                 name(&repository)

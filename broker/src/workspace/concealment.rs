@@ -13,6 +13,7 @@ use vouchsafe_sandbox::gitfiles::Checkout;
 use vouchsafe_sandbox::gitfiles::config::MAX_CONFIG;
 use vouchsafe_sandbox::gitfiles::credentials::without_credentials;
 use vouchsafe_sandbox::gitfiles::history::Objects;
+use vouchsafe_sandbox::gitfiles::reflogs;
 use vouchsafe_sandbox::gitfiles::roles::{Format, GitPath, Role, in_dot_git};
 use vouchsafe_sandbox::{Mount, MountKind, Source, is_system_path};
 
@@ -27,7 +28,7 @@ pub(super) struct Concealment {
     pub mounts: Vec<Mount>,
     /// The masked files for which the command reads the version that git has.
     pub substituted: Vec<PathBuf>,
-    /// Git's settings in its reach that hold credentials.
+    /// Git's settings in its reach, and its directories of logs, that hold credentials.
     pub credentialed: Vec<PathBuf>,
     /// Why git will not work, if its objects are withheld.
     pub history_note: Option<String>,
@@ -65,7 +66,11 @@ impl State {
             if is_granted {
                 all.shows_credentials |= reach.sees(at);
             } else if reach.sees(at) {
-                all.credentialed.push(at.clone());
+                // Git moves entries from one log or table to another.
+                let place = reflogs::directory_of(at).unwrap_or(at);
+                if !all.credentialed.iter().any(|it| it == place) {
+                    all.credentialed.push(place.to_owned());
+                }
                 // Only a repository's own settings and logs can be written without their credentials.
                 let is_own = GitPath::of(at, &disk::exists).is_some_and(|it| {
                     matches!(it.role, Role::Judged(Format::Config) | Role::History)

@@ -184,11 +184,13 @@ impl Inquiry<'_> {
                 // The log is written after those, and before this lock is released.
                 self.paths.insert(dir.join("HEAD.lock"));
             }
-            signs
-                .iter()
-                .filter(|it| !self.index.lists(it))
-                .for_each(|it| self.facts.sources.add(it));
-            self.paths.extend(signs);
+            // Where the logs are in tables, this is replaced once a new one is whole.
+            for sign in signs.into_iter().chain([dir.join("reftable/tables.list")]) {
+                if !self.index.lists(&sign) {
+                    self.facts.sources.add(&sign);
+                }
+                self.paths.insert(sign);
+            }
         }
         self.facts.credentialed.extend(reflogs.with_credentials(&git_dirs));
     }
@@ -307,15 +309,23 @@ impl Inquiry<'_> {
     fn find_other_names(&mut self) {
         let Self { facts, index, .. } = self;
         facts.secret_ids = facts.secrets.values().map(|stat| stat.id).collect();
-        let hidden = facts.hidden.iter().filter_map(|path| disk::stat(path));
-        let hidden: Vec<_> = hidden.filter(|it| it.kind == Kind::File && it.links > 1).collect();
-        let linked = facts.secrets.values().filter(|it| it.links > 1).chain(&hidden);
+        let with_other_names = |paths: &BTreeSet<PathBuf>| -> Vec<_> {
+            let files = paths.iter().filter_map(|path| disk::stat(path));
+            files.filter(|it| it.kind == Kind::File && it.links > 1).collect()
+        };
+        let hidden = with_other_names(&facts.hidden);
+        let credentialed = with_other_names(&facts.credentialed);
+        let linked = facts.secrets.values().filter(|it| it.links > 1);
+        let linked = linked.chain(&hidden).chain(&credentialed);
         let inodes: HashSet<_> = linked.map(|stat| stat.id.inode).collect();
         for root in index.roots().filter(|_| !inodes.is_empty()) {
             for path in names_of(&inodes, root).into_iter().chain([root.to_owned()]) {
                 let Some(stat) = disk::stat(&path) else { continue };
                 if hidden.iter().any(|it| it.id == stat.id) {
                     facts.hidden.insert(path.clone());
+                }
+                if credentialed.iter().any(|it| it.id == stat.id) {
+                    facts.credentialed.insert(path.clone());
                 }
                 if facts.secret_ids.contains(&stat.id) {
                     facts.secrets.insert(path, stat);

@@ -57,7 +57,7 @@ pub(super) struct Post {
     pub reach: Reach,
     /// Each masked path, with the file that the mask is on.
     pub masked: Vec<(PathBuf, Option<Identity>)>,
-    /// The files of git's settings whose credentials its gate hides, or has been told of.
+    /// Git's settings, and its directories of logs, whose credentials its gate hides.
     pub credentialed: Vec<PathBuf>,
     /// The versions of files that have been found secret since it started.
     pub judged: HashSet<(Identity, Stamp)>,

@@ -39,14 +39,15 @@ impl State {
                     && !post.exposure.unmask_all
                     && !post.exposure.named.contains(path)
             };
-            let new = facts
-                .credentialed
-                .iter()
-                .filter(is_exposed)
-                .filter(|it| !post.credentialed.contains(it));
-            let new: Vec<_> = new.cloned().collect();
-            post.credentialed.extend(new.iter().cloned());
-            post.latecomers.extend(new.into_iter().map(|path| Latecomer { path, can_mask: false }));
+            let is_withheld = |path: &Path| post.credentialed.iter().any(|it| path.starts_with(it));
+            // One that held only the command's own credentials may since have got another's.
+            for path in facts.credentialed.iter().filter(|it| is_exposed(it) && !is_withheld(it)) {
+                if disk::stat(path)
+                    .is_some_and(|it| post.judged.insert((it.identity(), it.stamp())))
+                {
+                    post.latecomers.push(Latecomer { path: path.clone(), can_mask: false });
+                }
+            }
         }
     }
 

@@ -6,6 +6,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use vouchsafe_sandbox::write_gate::ledger::{Note, Reader};
 use vouchsafe_sandbox::write_gate::{StateDirs, recover};
 
 use super::copies::{children, kept_files_of};
@@ -19,11 +20,16 @@ pub fn settle(state: &Path, workspace_state: &Path) -> Vec<String> {
     let mut remarks = Vec::new();
     for ledger in children(&workspace_state.join(OPEN_LEDGERS)).filter(is_abandoned) {
         let Some((session, command)) = StateDirs::owner_of(&ledger) else { continue };
-        let remark = match recover(&kept_files_of(state, session).join(command)) {
+        let dir = kept_files_of(state, session).join(command);
+        let remark = match recover(&dir) {
             Ok(()) => {
                 let _ = fs::remove_file(&ledger);
+                let checkout = match has_withdrawn_a_checkout(&dir) {
+                    true => ", and git's unfinished checkout has been taken back",
+                    false => "",
+                };
                 format!(
-                    "Session {session} was killed during a command. \
+                    "Session {session} was killed during a command{checkout}. \
                      `vouchsafe undo --session {session}` takes back what that changed."
                 )
             }
@@ -39,6 +45,12 @@ pub fn settle(state: &Path, workspace_state: &Path) -> Vec<String> {
         )
     }));
     remarks
+}
+
+fn has_withdrawn_a_checkout(dir: &Path) -> bool {
+    let mut reader = Reader::default();
+    reader.read(dir, u64::MAX).is_ok()
+        && reader.notes.iter().any(|it| matches!(it, Note::CheckoutWithdrawn(_)))
 }
 
 /// Version 0.1.0 gave each command a copy of the git directory, and copied it back afterwards.

@@ -18,7 +18,7 @@ pub const CAN_IMPORT: [&str; 3] = ["AGENTS.md", "CLAUDE.md", "SYNAPSE.md"];
 /// Nothing in these is secret by its name.
 const PACKAGES: [&str; 2] = ["node_modules", "site-packages"];
 /// The parts of a git directory that hold only data, and much of it.
-const GIT_DATA: [&str; 6] = ["objects", "refs", "logs", "reftable", "lfs", "rr-cache"];
+const GIT_DATA: [&str; 5] = ["objects", "refs", "logs", "lfs", "rr-cache"];
 
 pub struct Sieve<'a> {
     dir: &'a Path,

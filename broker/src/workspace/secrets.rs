@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use vouchsafe_common::disk::{self, Stat};
 use vouchsafe_sandbox::gitfiles::config::MAX_CONFIG;
 use vouchsafe_sandbox::gitfiles::credentials::credentials_in;
-use vouchsafe_sandbox::gitfiles::roles::{GitPath, Role};
+use vouchsafe_sandbox::gitfiles::reflogs;
 use vouchsafe_sandbox::write_gate::is_commands_credential;
 
 use super::ignores::{Ignores, read_ignore_file};
@@ -77,9 +77,10 @@ impl State {
                 continue;
             }
             if facts.credentialed.contains(path) {
-                // A command can write any line into a log.
-                if GitPath::of(path, &disk::exists).is_none_or(|it| it.role != Role::History) {
-                    let found = credentials_in(&disk::read(path, MAX_CONFIG).unwrap_or_default());
+                // A command can write any line into a log, which can have other names.
+                let text = disk::read(path, MAX_CONFIG).unwrap_or_default();
+                if reflogs::credentials_in(&text).is_empty() {
+                    let found = credentials_in(&text);
                     values.extend(
                         found.into_iter().filter(|it| !is_commands_credential(repositories, it)),
                     );

@@ -35,14 +35,6 @@ pub fn with_credentials(real: &[u8], edited: &[u8]) -> Vec<u8> {
     joined(parts.copied())
 }
 
-/// Whether a ref's log has a password in an address, as `git pull URL` writes one there.
-pub fn log_holds_a_credential(log: &[u8]) -> bool {
-    let messages = log.lines().filter_map(|line| Some(line.split_once_str("\t")?.1));
-    let mut transfers = messages
-        .filter(|it| ["pull", "fetch", "clone"].iter().any(|verb| it.starts_with_str(verb)));
-    transfers.any(|message| without_passwords(message, &mut |_| {}) != message)
-}
-
 /// The secrets themselves.
 pub fn credentials_in(text: &[u8]) -> Vec<Vec<u8>> {
     let mut found = Vec::new();
@@ -111,7 +103,7 @@ fn is_token(user: &[u8]) -> bool {
 }
 
 /// Takes the password, or a user's name that is a token, out of each address.
-fn without_passwords(text: &[u8], found: &mut dyn FnMut(&[u8])) -> Vec<u8> {
+pub(super) fn without_passwords(text: &[u8], found: &mut dyn FnMut(&[u8])) -> Vec<u8> {
     let mut parts = text.split_str("://");
     let mut kept = parts.next().unwrap_or_default().to_vec();
     for part in parts {

@@ -4,8 +4,10 @@ mod checkout;
 pub mod config;
 pub mod credentials;
 pub mod history;
+pub mod reflogs;
 pub mod refs;
 mod reftable;
+mod reftable_logs;
 pub mod roles;
 pub mod settings;
 

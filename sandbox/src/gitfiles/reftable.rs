@@ -1,4 +1,4 @@
-//! Reads the refs, and nothing else, from git's reftable format.
+//! Reads the refs from git's reftable format.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -11,6 +11,7 @@ use vouchsafe_common::disk;
 
 use super::refs::{MAX_LISTED, Value};
 
+pub(super) const MAGIC: &[u8] = b"REFT";
 /// Each name is written as a change to the one before, so a small table could fill memory.
 const MAX_NAME: usize = 4096;
 /// Another git can merge tables, and remove the old ones, between the list's reading and theirs.
@@ -43,22 +44,37 @@ fn read_stack(dir: &Path) -> io::Result<Values> {
     Ok(values)
 }
 
+/// What the start of a table says.
+pub(super) struct Header {
+    pub length: usize,
+    pub id_length: usize,
+}
+
+impl Header {
+    pub fn of(table: &[u8]) -> Option<Self> {
+        match table.strip_prefix(MAGIC)?.first()? {
+            1 => Some(Self { length: 24, id_length: 20 }),
+            2 if table.get(24..28)? == b"sha1" => Some(Self { length: 28, id_length: 20 }),
+            2 => Some(Self { length: 28, id_length: 32 }),
+            _ => None,
+        }
+    }
+}
+
+/// A block ends with offsets of three bytes each, which are for searching, and their count.
+pub(super) fn records_of(block: &[u8]) -> Option<&[u8]> {
+    let (body, count) = block.split_last_chunk()?;
+    body.get(..body.len().checked_sub(3 * usize::from(u16::from_be_bytes(*count)))?)
+}
+
 fn apply(table: &[u8], values: &mut Values) -> Option<()> {
-    let (header, id_length) = match table.strip_prefix(b"REFT")?.first()? {
-        1 => (24, 20),
-        2 if table.get(24..28)? == b"sha1" => (28, 20),
-        2 => (28, 32),
-        _ => return None,
-    };
+    let header = Header::of(table)?;
     // The first block's length counts the file's header.
     let mut start = 0;
-    let mut kind_at = header;
+    let mut kind_at = header.length;
     while let Some([b'r', high, middle, low]) = table.get(kind_at..)?.first_chunk() {
         let end = start + u32::from_be_bytes([0, *high, *middle, *low]) as usize;
-        // A block ends with offsets of three bytes each, which are for searching, and their count.
-        let (body, count) = table.get(kind_at + 4..end)?.split_last_chunk()?;
-        let records = body.len().checked_sub(3 * usize::from(u16::from_be_bytes(*count)))?;
-        apply_block(&body[..records], id_length, values)?;
+        apply_block(records_of(table.get(kind_at + 4..end)?)?, header.id_length, values)?;
         let padding = table.get(end..)?.iter().take_while(|byte| **byte == 0).count();
         start = end + padding;
         kind_at = start;
@@ -96,7 +112,7 @@ fn apply_block(mut records: &[u8], id_length: usize, values: &mut Values) -> Opt
 }
 
 /// Seven bits a byte, where each byte that goes on also adds one.
-fn number(bytes: &mut &[u8]) -> Option<usize> {
+pub(super) fn number(bytes: &mut &[u8]) -> Option<usize> {
     let mut value = 0_usize;
     loop {
         let byte = *bytes.split_off_first()?;

@@ -99,7 +99,7 @@ fn start(
         sys::exit(1)
     }
     drop((their_link, stdio, runnable));
-    let gate = supervisor::open_gate(&mut launch.plan, &mut layout, Tier::Landlock, gate)?;
+    let gate = supervisor::open_gate(&mut launch.plan, &layout, Tier::Landlock, gate)?;
     let transport = oversight.receive_transport(&link)?;
     let supervisor = Supervisor::new(gate, layout, Some(reader), Some(host), launch.plan.diversion);
     oversight.answer_calls(supervisor, transport)?;

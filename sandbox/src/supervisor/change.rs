@@ -68,10 +68,17 @@ impl Supervisor {
         Err(Errno::BUSY.into())
     }
 
-    /// Under another name, git's settings would be read with their credentials.
+    /// Under another name, git's settings and logs would be read with their credentials.
     fn spare_credentials(&self, entry: &Entry, new_name: &Entry) -> Answer<()> {
+        let leads_to_any = |it: &Entry| self.gate.leads_to_credentials(&it.path);
         match &entry.found {
+            Some(dir) if dir.stat.is_dir() && (leads_to_any(entry) || leads_to_any(new_name)) => {
+                Err(Errno::BUSY)
+            }
             _ if self.gate.is_credentialed(&new_name.path) => Ok(()),
+            Some(dir) if dir.stat.is_dir() && self.gate.is_credentialed(&entry.path) => {
+                Err(Errno::XDEV)
+            }
             Some(file) if self.gate.holds_credentials(&entry.path, file) => Err(Errno::XDEV),
             _ => Ok(()),
         }

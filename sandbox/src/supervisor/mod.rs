@@ -100,15 +100,13 @@ pub struct Supervisor {
 /// The plan's terms are taken out of it.
 pub fn open_gate(
     plan: &mut Plan,
-    layout: &mut Layout,
+    layout: &Layout,
     tier: Tier,
     broker: UnixStream,
 ) -> Result<Arc<Gate>> {
     let mut terms = std::mem::take(&mut plan.gate);
     // Taken from the mounts, so that nothing of the person's can be writable and not gated.
     terms.roots = layout.places.all(Place::Gated);
-    // They are known by their paths, so those must stay.
-    terms.credentialed.iter().filter_map(|it| it.parent()).for_each(|dir| layout.places.pin(dir));
     let setting = Setting {
         private: layout.places.all(Place::Private),
         host_root: Path::new(if tier == Tier::Full { stage::HOST } else { "/" }),
@@ -173,7 +171,7 @@ impl Supervisor {
             Call::Status(fd, buffer) => self.status(caller, fd, buffer),
             Call::Exit => {
                 self.publish_drafts_at_exit(caller);
-                self.gate.settle_few_files();
+                self.gate.note_end_of_program(caller.thread);
                 Ok(Reply::Continue)
             }
             Call::Execute(path) => {
@@ -181,7 +179,7 @@ impl Supervisor {
                 if caller.text(path).is_ok_and(|path| is_sandbox_program(caller, &path)) {
                     self.gate.note_nested_sandbox();
                 }
-                self.gate.settle_few_files();
+                self.gate.note_end_of_program(caller.thread);
                 Ok(Reply::Continue)
             }
             Call::SetUmask => {

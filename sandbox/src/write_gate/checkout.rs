@@ -2,14 +2,13 @@
 //!
 //! Git goes on when one file cannot be written, and may then record the file as changed anyway.
 //! The next `git commit -a` would silently take that change back. So while git holds the lock on
-//! an index, the gate notes each file that it changes. If one is refused, or git is killed, the
-//! index stays as it was and so do the files.
+//! an index, the gate notes each file that it changes. If one is refused, or git is killed before
+//! it has moved `HEAD`, the index stays as it was and so do the files.
 
 use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, Mode, RenameFlags};
 use rustix::io::Errno;
 use vouchsafe_common::disk::{self, Space, Stat};
 use vouchsafe_common::sync::lock;
@@ -17,28 +16,21 @@ use vouchsafe_common::sync::lock;
 use super::ledger::{Note, Record, Refusal};
 use super::site::{Guard, Site};
 use super::visit::Moment;
-use super::{Entry, Gate, Node, Outcome, Turn};
+use super::withdrawal::{self, Event, Position, Progress, Release, Step, Tree, make_parents};
+use super::{Entry, Gate, Outcome, Store, Turn};
 use crate::gitfiles::roles::{GitPath, Role};
 
 const INDEX_LOCK: &str = "index.lock";
 
+/// These replace the index and then move `HEAD`, and keep no record of their own in between.
+const MOVES_HEAD: [&str; 4] = ["switch", "checkout", "merge", "reset"];
+
 pub(super) struct Checkout {
     /// The thread that took the lock.
     owner: i32,
-    /// What it writes is from a patch, and not from the repository.
-    applies_a_patch: bool,
-    steps: Vec<Step>,
+    invocation: Invocation,
     seen: HashSet<PathBuf>,
     is_spoilt: bool,
-    /// Git has moved a branch since, as `git commit -a` does just before it replaces the index.
-    has_committed: bool,
-}
-
-/// A path that git changed, and what it held.
-struct Step {
-    path: PathBuf,
-    before: Option<Stat>,
-    copy: Option<u64>,
 }
 
 impl Turn<'_> {
@@ -57,11 +49,9 @@ impl Turn<'_> {
         if git.inner == INDEX_LOCK && disk::exists(&git.dir.join("index")) {
             let checkout = Checkout {
                 owner: self.actor.thread,
-                applies_a_patch: applies_a_patch(self.actor.thread),
-                steps: Vec::new(),
+                invocation: Invocation::of(self.actor.thread),
                 seen: HashSet::new(),
                 is_spoilt: false,
-                has_committed: false,
             };
             lock(&self.gate.checkouts).insert(site.path.to_owned(), checkout);
         }
@@ -88,7 +78,7 @@ impl Turn<'_> {
     pub(super) fn is_checking_out(&self) -> bool {
         lock(&self.gate.checkouts)
             .values()
-            .any(|it| it.owner == self.actor.thread && !it.applies_a_patch)
+            .any(|it| it.owner == self.actor.thread && !it.invocation.applies_a_patch)
     }
 
     pub(super) fn is_first_in_checkout(&self, site: &Site) -> bool {
@@ -99,23 +89,29 @@ impl Turn<'_> {
 
     pub(super) fn note_in_checkout(&self, path: &Path, before: Option<&Stat>, copy: Option<u64>) {
         let mut checkouts = lock(&self.gate.checkouts);
-        if let Some(checkout) = checkouts.values_mut().find(|it| it.owner == self.actor.thread) {
-            checkout.seen.insert(path.to_owned());
-            checkout.steps.push(Step { path: path.to_owned(), before: before.copied(), copy });
-        }
+        let own = checkouts.iter_mut().find(|(_, it)| it.owner == self.actor.thread);
+        let Some((lock_file, checkout)) = own else { return };
+        checkout.seen.insert(path.to_owned());
+        let step = Step { path: path.to_owned(), before: before.copied(), copy, at: now() };
+        lock(&self.gate.tracker).note_checkout(lock_file, Event::Changing(step));
     }
 
     /// Call this before a lock is renamed to `target`, or with `None` removed.
     pub(super) fn release_lock(&self, site: &Site, target: Option<&GitPath>) -> Outcome<()> {
         let lock_file = site.path;
         if lock(&self.gate.checkouts).contains_key(lock_file) {
-            self.end_checkout(lock_file, target.is_some())?;
+            self.end_checkout(site, target.is_some())?;
         } else if target.is_some_and(|it| it.bears_on_refs() && it.role == Role::History) {
-            let mut checkouts = lock(&self.gate.checkouts);
-            let own = checkouts.values_mut().filter(|it| it.owner == self.actor.thread);
-            own.for_each(|it| it.has_committed = true);
+            let checkouts = lock(&self.gate.checkouts);
+            for (held, _) in checkouts.iter().filter(|(_, it)| it.owner == self.actor.thread) {
+                lock(&self.gate.tracker).note_checkout(held, Event::Committing);
+            }
         }
-        lock(&self.gate.tracker).locks.remove(lock_file);
+        let mut tracker = lock(&self.gate.tracker);
+        tracker.locks.remove(lock_file);
+        // As when the lock was taken, git can work without these lines.
+        let _ = tracker.ledger.flush(&self.gate.store);
+        drop(tracker);
         // A lock that is renamed is itself the change, so the refs are looked at after that.
         if target.is_none() {
             self.look_at_locked_refs(site, Moment::Unlocking)?;
@@ -123,31 +119,75 @@ impl Turn<'_> {
         Ok(())
     }
 
-    fn end_checkout(&self, lock_file: &Path, replaces_index: bool) -> Outcome<()> {
-        let checkouts = lock(&self.gate.checkouts);
-        let Some(Checkout { is_spoilt, steps, .. }) = checkouts.get(lock_file) else {
-            return Ok(());
-        };
+    fn end_checkout(&self, site: &Site, replaces_index: bool) -> Outcome<()> {
+        let lock_file = site.path;
+        let progress = self.gate.progress_at(lock_file);
         // Git gives up on a full disk and leaves the files that it has cut short.
         let is_full = || {
             Entry::at(lock_file).and_then(|it| Space::of(it.dir)).is_ok_and(|it| it.is_exhausted)
         };
-        let is_spoilt = *is_spoilt || !replaces_index && !steps.is_empty() && is_full();
-        let paths: Vec<_> = steps.iter().map(|step| step.path.clone()).collect();
-        drop(checkouts);
+        let is_spoilt = lock(&self.gate.checkouts).get(lock_file).is_some_and(|it| it.is_spoilt)
+            || !replaces_index && !progress.steps.is_empty() && is_full();
         if is_spoilt {
             self.require_alone()?;
             // Git goes on to remove its lock, and the files are put back then.
             if replaces_index {
                 return Err(Errno::ACCESS.into());
             }
+            withdrawal::withdraw(&mut &*self.gate, lock_file, &progress.steps);
         } else if replaces_index {
             // Put back later, a removed file would be there to be added by the next commit.
+            let paths: Vec<_> = progress.steps.iter().map(|step| step.path.clone()).collect();
             self.settle_removals(&paths)?;
         }
-        let checkout = lock(&self.gate.checkouts).remove(lock_file);
-        checkout.filter(|_| is_spoilt).into_iter().for_each(|it| self.gate.withdraw(lock_file, it));
+        let checkout = lock(&self.gate.checkouts).remove(lock_file).filter(|_| !is_spoilt);
+        let release = checkout.and_then(|it| self.release(site, &it, &progress, replaces_index));
+        let event = match (release, disk::stat(lock_file).filter(|_| replaces_index)) {
+            (Some(release), _) => Some(Event::Released(Box::new(release))),
+            (None, Some(index)) if progress.released.is_some() && !progress.has_begun() => {
+                Some(Event::IndexRewritten(index))
+            }
+            (None, _) => progress.has_begun().then_some(Event::Unlocked),
+        };
+        event.into_iter().for_each(|it| lock(&self.gate.tracker).note_checkout(lock_file, it));
         Ok(())
+    }
+
+    /// What it takes to withdraw a checkout once git has let go of the lock. `None` for one that
+    /// is whole by then.
+    fn release(
+        &self,
+        site: &Site,
+        checkout: &Checkout,
+        progress: &Progress,
+        replaces_index: bool,
+    ) -> Option<Release> {
+        let git = site.git.as_ref()?;
+        let verb = checkout.invocation.verb.as_str();
+        let is_recorded =
+            || ["rebase-merge", "rebase-apply"].iter().any(|it| disk::exists(&git.dir.join(it)));
+        let moves_head = MOVES_HEAD.contains(&verb) || verb == "rebase" && !is_recorded();
+        // A plain `git reset` changes no file.
+        let has_changed = !progress.steps.is_empty() || replaces_index && verb == "reset";
+        // A program with git built in may stay for hours after it has finished.
+        if !has_changed || replaces_index && !moves_head || !self.actor.is_git() {
+            return None;
+        }
+        let Entry { path, found, .. } = Entry::at(&git.dir.join("index")).ok()?;
+        let former = found?;
+        let mut index = former.stat;
+        let mut copy = None;
+        if replaces_index {
+            index = disk::stat(site.path)?;
+            copy = Some(self.gate.store.keep_name(&path, &former).ok()?);
+        }
+        Some(Release {
+            owner: checkout.owner,
+            common: git.common().to_owned(),
+            position: Position::of(&git.dir, git.common()),
+            former: Step { path, before: Some(former.stat), copy, at: now() },
+            index,
+        })
     }
 
     /// Has the removals of these paths judged now, of those that are still waiting for that.
@@ -182,101 +222,101 @@ impl Gate {
         affected.for_each(|it| it.is_spoilt = true);
     }
 
-    /// Finishes or takes back what each git that still holds an index's lock had done.
+    fn progress_at(&self, lock_file: &Path) -> Progress {
+        lock(&self.tracker).checkouts.get(lock_file).cloned().unwrap_or_default()
+    }
+
+    /// Whether some of the command's changes may yet be taken back.
+    pub(super) fn has_unfinished_checkout(&self) -> bool {
+        !lock(&self.checkouts).is_empty()
+            || lock(&self.tracker).checkouts.values().any(|it| it.released.is_some())
+    }
+
+    /// Call this when a thread exits or starts a program. If that is git's, its checkout stands. So
+    /// does that of a git which the command has outlived, as it would outside.
+    pub(super) fn finish_checkouts(&self, thread: i32) {
+        let mut tracker = lock(&self.tracker);
+        let is_over =
+            |owner: i32| owner == thread || !disk::exists(format!("/proc/{owner}").as_ref());
+        let finished = tracker.checkouts.iter().filter_map(|(lock_file, progress)| {
+            let (release, _) = progress.released.as_ref()?;
+            is_over(release.owner).then(|| (lock_file.clone(), release.former.copy))
+        });
+        for (lock_file, former_index) in finished.collect::<Vec<_>>() {
+            tracker.note_checkout(&lock_file, Event::Finished);
+            if tracker.ledger.flush(&self.store).is_ok() {
+                former_index.into_iter().for_each(|copy| self.store.discard(copy));
+            }
+        }
+    }
+
+    /// Finishes or takes back what each git had done that was ended with the command.
     pub(super) fn end_checkouts(&self) {
-        let checkouts = std::mem::take(&mut *lock(&self.checkouts));
-        for (lock_file, checkout) in checkouts {
-            if checkout.has_committed && checkout.steps.is_empty() {
-                let _ = self.finish_commit(&lock_file);
-            } else {
-                self.withdraw(&lock_file, checkout);
+        lock(&self.checkouts).clear();
+        let checkouts = lock(&self.tracker).checkouts.clone();
+        for (lock_file, progress) in checkouts {
+            if progress.has_begun() || progress.released.is_some() {
+                let held = lock(&self.tracker).locks.get(&lock_file).copied();
+                withdrawal::settle(&mut &*self, &lock_file, held, &progress);
+                lock(&self.tracker).note_checkout(&lock_file, Event::Unlocked);
+                lock(&self.tracker).note_checkout(&lock_file, Event::Finished);
             }
         }
-    }
-
-    /// With the old index beside the new commit, the next commit would take that one back.
-    fn finish_commit(&self, lock_file: &Path) -> io::Result<()> {
-        let staged = Entry::at(lock_file)?;
-        let held = lock(&self.tracker).locks.get(lock_file).copied();
-        if staged.stat().is_some_and(|it| Some(it.identity()) == held && it.size > 0) {
-            staged.rename(&Entry::at(&lock_file.with_extension(""))?, RenameFlags::empty())?;
-        }
-        Ok(())
-    }
-
-    fn withdraw(&self, lock_file: &Path, checkout: Checkout) {
-        for step in checkout.steps.iter().rev() {
-            if let (Err(error), Some(copy)) = (self.take_back(step), step.copy) {
-                let cause = error.to_string();
-                self.note(Note::NotPutBack { path: step.path.clone(), copy, cause });
-            }
-        }
-        if !checkout.steps.is_empty() {
-            self.note(Note::CheckoutWithdrawn(lock_file.parent().unwrap_or(lock_file).to_owned()));
-        }
-    }
-
-    fn take_back(&self, Step { path, before, copy }: &Step) -> io::Result<()> {
-        // With the directory that held it gone, only what was there before has to be made again.
-        if before.is_some() {
-            make_parents(path)?;
-        }
-        let entry = Entry::at(path)?;
-        let now = entry.stat();
-        let is_as_before = match (before, now) {
-            (Some(before), Some(now)) => {
-                before.is_unchanged(now) || before.is_dir() && now.is_dir()
-            }
-            (before, now) => before.is_none() && now.is_none(),
-        };
-        let can_restore = before.is_none_or(|it| it.is_dir() || copy.is_some());
-        if is_as_before || !can_restore || !lock(&self.tracker).still_has(path, now) {
-            return Ok(());
-        }
-        if let Some(now) = now {
-            entry.remove(if now.is_dir() { AtFlags::REMOVEDIR } else { AtFlags::empty() })?;
-        }
-        match (before, copy) {
-            (Some(_), Some(copy)) => self.put_back(path, *copy)?,
-            (Some(dir), None) => {
-                entry.make(&Node::Directory(Mode::from_raw_mode(dir.mode)), Mode::empty())?;
-            }
-            (None, _) => {}
-        }
-        lock(&self.tracker).leave(path, entry.stat_again());
-        Ok(())
     }
 
     /// Moves a kept file back to where it was removed from.
     pub(super) fn put_back(&self, path: &Path, copy: u64) -> io::Result<()> {
         make_parents(path)?;
         self.store.bring_back(copy, path)?;
-        let mut tracker = lock(&self.tracker);
-        tracker.brought_back(copy, path);
-        tracker.settle_removal(path);
-        for dir in path.ancestors().skip(1) {
-            tracker.leave(dir, disk::stat(dir));
-        }
+        lock(&self.tracker).restored(path, Some(copy));
         Ok(())
     }
 }
 
-/// Only blame rests on this. A rebase and a stash apply patches too, of the repository's own text.
-fn applies_a_patch(thread: i32) -> bool {
-    let line = std::fs::read(format!("/proc/{thread}/cmdline")).unwrap_or_default();
-    let words: Vec<_> = line.split(|byte| *byte == 0).collect();
-    let is_value = |at: usize| [&b"-c"[..], b"-C"].contains(&words[at - 1]);
-    let verb = (1..words.len()).find(|at| !words[*at].starts_with(b"-") && !is_value(*at));
-    verb.is_some_and(|at| [&b"apply"[..], b"am"].contains(&words[at]))
-        && !words.iter().any(|word| [&b"--rebasing"[..], b"-R"].contains(word))
+impl Tree for &Gate {
+    fn store(&self) -> &Store {
+        &self.store
+    }
+
+    fn is_as_left(&self, path: &Path, now: Option<&Stat>, _: Option<i64>) -> bool {
+        lock(&self.tracker).still_has(path, now)
+    }
+
+    fn note_restored(&mut self, step: &Step) {
+        lock(&self.tracker).restored(&step.path, step.copy);
+    }
+
+    fn note(&mut self, note: Note) {
+        Gate::note(self, note);
+    }
 }
 
-/// Makes the directories above `path` that are missing. No link on the way is followed.
-pub(super) fn make_parents(path: &Path) -> io::Result<()> {
-    let missing: Vec<_> = path.ancestors().skip(1).take_while(|dir| !disk::exists(dir)).collect();
-    missing.into_iter().rev().try_for_each(|dir| {
-        let entry = Entry::at(dir)?;
-        let mode = Stat::of(&entry.dir)?.mode | 0o700;
-        Ok(rustix::fs::mkdirat(&entry.dir, entry.bare_name(), Mode::from_raw_mode(mode))?)
-    })
+/// What git's command line says that it is doing.
+struct Invocation {
+    verb: String,
+    /// What it writes is from a patch, and not from the repository. Only blame rests on this.
+    applies_a_patch: bool,
+}
+
+impl Invocation {
+    fn of(thread: i32) -> Self {
+        let line = std::fs::read(format!("/proc/{thread}/cmdline")).unwrap_or_default();
+        let line = String::from_utf8_lossy(&line);
+        let words: Vec<_> = line.split('\0').collect();
+        let is_value =
+            |at: usize| ["-c", "-C", "--git-dir", "--work-tree"].contains(&words[at - 1]);
+        let verb = (1..words.len()).find(|at| !words[*at].starts_with('-') && !is_value(*at));
+        let verb = verb.map_or("", |at| words[at]);
+        // A rebase and a stash apply patches too, of the repository's own text.
+        let is_repositorys = words.iter().any(|word| ["--rebasing", "-R"].contains(word));
+        Self {
+            verb: verb.to_owned(),
+            applies_a_patch: ["apply", "am"].contains(&verb) && !is_repositorys,
+        }
+    }
+}
+
+/// No file that has been written by now has a later time. Some have a finer one than the coarse clock's.
+fn now() -> i64 {
+    jiff::Timestamp::now().as_nanosecond() as i64
 }

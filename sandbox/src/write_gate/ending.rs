@@ -1,5 +1,6 @@
 //! Settles what a command left open. Nothing here needs the broker: without one, nothing is allowed.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -8,8 +9,8 @@ use rustix::fs::{AtFlags, Mode};
 use vouchsafe_common::disk::{self, Identity, Stat};
 use vouchsafe_common::sync::lock;
 
-use super::checkout::make_parents;
 use super::ledger::{self, Note, Reader, Record, Refusal, Writer};
+use super::withdrawal::{self, Step, Tree, make_parents};
 use super::{Actor, Attribute, Entry, Gate, Sharing, Store, Turn};
 
 /// Git can neither go on with a rebase that lacks one of these, nor abort it.
@@ -29,7 +30,7 @@ impl Gate {
     pub(super) fn checkpoint(&self) {
         let _ = self.in_turn(&Actor::GATE, Sharing::Alone, |_| {
             // Those changes may yet be taken back.
-            if lock(&self.checkouts).is_empty() {
+            if !self.has_unfinished_checkout() {
                 self.settle_closed_files();
                 let mut tracker = lock(&self.tracker);
                 tracker.end_settled();
@@ -150,32 +151,66 @@ pub fn recover(dir: &Path) -> io::Result<()> {
     }
     let last_write = Stat::of(&file)?.modified;
     file.set_len(reader.length)?;
-    let store = Store::at(dir)?;
-    let mut writer = Writer::resume(file, reader.length);
+    let mut tree = Abandoned {
+        store: Store::at(dir)?,
+        writer: Writer::resume(file, reader.length),
+        last_write,
+        restored: HashSet::new(),
+    };
+    for (lock, progress) in &reader.checkouts {
+        withdrawal::settle(&mut tree, lock, reader.locks.get(lock).copied(), progress);
+    }
     reader.locks.iter().for_each(|(path, file)| remove_lock(path, *file));
-    let mut put_back = Vec::<&PathBuf>::new();
     for (path, copy) in reader.removals.iter().filter(|(path, _)| !disk::exists(path)) {
-        let note = match make_parents(path).and_then(|()| store.bring_back(*copy, path)) {
+        let note = match make_parents(path).and_then(|()| tree.store.bring_back(*copy, path)) {
             Ok(()) => Note::Refused { path: path.clone(), why: Refusal::UnapprovedRemoval },
             Err(error) => {
                 Note::NotPutBack { path: path.clone(), copy: *copy, cause: error.to_string() }
             }
         };
-        put_back.push(path);
-        writer.push(&Record::Note(note));
+        tree.restored.insert(path.clone());
+        tree.note(note);
     }
-    reader.removals.keys().for_each(|path| writer.push(&Record::Settled(path.clone())));
+    reader.removals.keys().for_each(|path| tree.writer.push(&Record::Settled(path.clone())));
     for path in reader.open.keys() {
         let after = disk::stat(path).map(|mut now| {
-            let is_later = now.changed > last_write + LAST_WRITES && !put_back.contains(&path);
             // No file has this size, so what is there now is not taken for the command's.
-            if is_later && !now.is_dir() {
+            if !tree.is_as_left(path, Some(&now), None) {
                 now.size = u64::MAX;
             }
             now
         });
-        writer.push(&Record::Ended { path: path.clone(), after, is_shared: false, by_git: false });
+        let ended = Record::Ended { path: path.clone(), after, is_shared: false, by_git: false };
+        tree.writer.push(&ended);
     }
-    writer.push(&Record::Closed);
-    writer.flush(&store)
+    tree.writer.push(&Record::Closed);
+    tree.writer.flush(&tree.store)
+}
+
+/// The files of a command whose supervisor was killed.
+struct Abandoned {
+    store: Store,
+    writer: Writer,
+    /// When the ledger last changed.
+    last_write: i64,
+    restored: HashSet<PathBuf>,
+}
+
+impl Tree for Abandoned {
+    fn store(&self) -> &Store {
+        &self.store
+    }
+
+    fn is_as_left(&self, path: &Path, now: Option<&Stat>, next: Option<i64>) -> bool {
+        let latest = next.unwrap_or(self.last_write + LAST_WRITES);
+        now.is_none_or(|it| it.is_dir() || it.changed <= latest) || self.restored.contains(path)
+    }
+
+    fn note_restored(&mut self, step: &Step) {
+        self.restored.insert(step.path.clone());
+    }
+
+    fn note(&mut self, note: Note) {
+        self.writer.push(&Record::Note(note));
+    }
 }

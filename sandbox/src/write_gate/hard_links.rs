@@ -89,6 +89,9 @@ impl Turn<'_> {
         file: &Found,
         loss: Loss,
     ) -> Outcome<InPlace> {
+        if loss != Loss::Nothing {
+            self.clear_log(entry, site, file)?;
+        }
         // A file of the command's own has only the names that the command gave it.
         if file.stat.links <= 1 || file.stat.is_dir() || lock(&self.gate.tracker).is_own(&file.stat)
         {

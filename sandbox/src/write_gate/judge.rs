@@ -314,6 +314,7 @@ impl Turn<'_> {
             let known = credentials_in(old);
             for chosen in credentials_in(new).iter().filter(|it| !known.contains(it)) {
                 lock(&self.gate.repositories).note_credential(chosen)?;
+                lock(&self.gate.own_credentials).insert(chosen.clone());
             }
         }
         let (Some([old, new]), Some(git)) = (proposal.settings(), &proposal.git) else {

@@ -15,6 +15,7 @@ use vouchsafe_common::disk::{Identity, Stamp, Stat};
 use vouchsafe_common::frames::words;
 
 use super::Store;
+use super::withdrawal::{Event, Progress};
 
 pub const FILE: &str = "ledger";
 
@@ -64,6 +65,12 @@ pub(super) enum Record {
         #[serde(with = "words::path")]
         path: PathBuf,
         file: Identity,
+    },
+    /// Git has got further with the working tree whose index has this lock.
+    Checkout {
+        #[serde(with = "words::path")]
+        lock: PathBuf,
+        event: Event,
     },
     Note(Note),
     /// The supervisor finished its work.
@@ -117,6 +124,8 @@ pub enum Note {
     },
     /// The file was given an inode of its own, so its hard links did not change with it.
     Unshared(#[serde(with = "words::path")] PathBuf),
+    /// This log of a ref was written again without the password that it held.
+    PasswordRemoved(#[serde(with = "words::path")] PathBuf),
     Settings {
         #[serde(with = "words::path")]
         path: PathBuf,
@@ -282,7 +291,8 @@ pub struct Reader {
     kept: HashMap<(Identity, Stamp), u64>,
     all_kept: Vec<u64>,
     pub(super) removals: BTreeMap<PathBuf, u64>,
-    pub(super) locks: Vec<(PathBuf, Identity)>,
+    pub(super) locks: HashMap<PathBuf, Identity>,
+    pub(super) checkouts: HashMap<PathBuf, Progress>,
 }
 
 impl Reader {
@@ -340,7 +350,13 @@ impl Reader {
             }
             Record::Removed { path, copy } => drop(self.removals.insert(path, copy)),
             Record::Settled(path) => drop(self.removals.remove(&path)),
-            Record::Locked { path, file } => self.locks.push((path, file)),
+            Record::Locked { path, file } => drop(self.locks.insert(path, file)),
+            Record::Checkout { lock, event } => {
+                if let Event::Released(release) = &event {
+                    self.all_kept.extend(release.former.copy);
+                }
+                self.checkouts.entry(lock).or_default().apply(event);
+            }
             Record::Note(note) => self.notes.push(note),
             Record::Closed => self.is_closed = true,
         }

@@ -40,8 +40,9 @@ mod tool_settings;
 mod tracker;
 mod turn;
 mod visit;
+mod withdrawal;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::os::unix::net::UnixStream;
@@ -97,6 +98,8 @@ pub struct Gate {
     drafts: drafts::Drafts,
     sweeper: sweeper::Sweeper,
     masking: Masking,
+    /// The passwords that the command has given to git.
+    own_credentials: Mutex<HashSet<Vec<u8>>>,
     /// Whether the command may bind a socket without the gate's seeing it.
     sockets_unseen: std::sync::atomic::AtomicBool,
 }
@@ -125,6 +128,7 @@ impl Gate {
             drafts: drafts::Drafts::default(),
             sweeper: sweeper::Sweeper::new(is_closed),
             masking,
+            own_credentials: Mutex::default(),
             sockets_unseen: false.into(),
         }))
     }
@@ -138,6 +142,12 @@ impl Gate {
     /// Call this before the command starts, if its calls to `bind` may not all be supervised.
     pub fn expect_unseen_sockets(&self) {
         self.sockets_unseen.store(true, std::sync::atomic::Ordering::Relaxed);
+    }
+
+    /// Call this when a thread of the command exits or starts a program.
+    pub fn note_end_of_program(&self, thread: i32) {
+        self.finish_checkouts(thread);
+        self.settle_few_files();
     }
 
     pub fn note_nested_sandbox(&self) {

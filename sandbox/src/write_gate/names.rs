@@ -174,7 +174,11 @@ impl Turn<'_> {
         let mut tracker = lock(&self.gate.tracker);
         tracker.leave(path, None);
         if file.stat.links <= 1 {
-            tracker.forget(&file.stat);
+            let is_open = file.stat.kind == Kind::File
+                && tracker.is_unsettled(&file.stat)
+                && self.gate.sweeper.is_being_written(&file.handle);
+            let open = is_open.then(|| file.handle.try_clone().ok()).flatten();
+            tracker.forget_nameless(path, &file.stat, open);
         }
     }
 

@@ -145,18 +145,6 @@ impl Repositories {
         notes
     }
 
-    /// Whether an address in this log may be one that the command gave. It has written that ref, and
-    /// it made the repository or `has_fetched`.
-    pub fn may_have_logged(&self, log: &Path, has_fetched: bool) -> bool {
-        let mut repositories = self.by_identity.values().filter(|it| has_fetched || it.is_agents());
-        repositories.any(|Repository { common, visit, .. }| {
-            let name = log.strip_prefix(common.join("logs")).ok().zip(visit.as_ref());
-            name.is_some_and(|(name, visit)| {
-                visit.wrote(name.as_os_str().as_encoded_bytes().into())
-            })
-        })
-    }
-
     /// Call this before settings in which a command chose this credential are published.
     pub fn note_credential(&self, credential: &[u8]) -> io::Result<()> {
         let dir = self.dir.as_ref().ok_or(Errno::ROFS)?;
@@ -328,8 +316,8 @@ impl Turn<'_> {
         if git.is_operation() || top.starts_with("rebase-") {
             lock(&self.gate.tracker).operations.insert(git.dir.join(top));
         }
-        if git.inner == "FETCH_HEAD" {
-            lock(&self.gate.tracker).has_fetched = true;
+        if git.inner == "fetch_head" {
+            self.gate.note_transfer(self.actor.thread);
         }
         if !git.bears_on_refs() && git.role != Role::Object {
             return Ok(());
@@ -388,6 +376,8 @@ impl Turn<'_> {
 
     /// Call this when `dir` is becoming a repository by the command's act.
     pub(super) fn note_new_repository(&self, dir: &Path) -> io::Result<()> {
+        // It may be a clone.
+        self.gate.note_transfer(self.actor.thread);
         let mut repositories = lock(&self.gate.repositories);
         repositories.follow_move(dir, None);
         let (repository, logs) = repositories.get(dir)?;

@@ -7,15 +7,19 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 
 use rustix::fs::{MemfdFlags, Mode, OFlags};
+use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 use vouchsafe_common::disk;
-use vouchsafe_common::paths::fold;
+use vouchsafe_common::paths::{fold, is_within};
 use vouchsafe_common::sync::lock;
 
 use super::content::Content;
 use super::entry::reopen;
-use super::{Actor, Found, Gate, Sharing};
-use crate::gitfiles::credentials::{with_credentials, without_credentials};
+use super::ledger::Note;
+use super::site::Site;
+use super::{Actor, Entry, Found, Gate, Outcome, Sharing, Stop, Turn};
+use crate::gitfiles::credentials::{credentials_in, with_credentials, without_credentials};
+use crate::gitfiles::reflogs;
 use crate::gitfiles::refs::MAX_LISTED;
 
 /// Masks the file at a path from a command that is running. Says whether it could be read until now.
@@ -51,7 +55,13 @@ impl Gate {
     pub fn is_credentialed(&self, path: &Path) -> bool {
         let path = fold(path);
         let path = path.trim_end_matches(" (deleted)").trim_end_matches(".lock");
-        self.terms.credentialed.iter().any(|known| fold(known) == path)
+        self.terms.credentialed.iter().any(|known| is_within(path.as_ref(), fold(known).as_ref()))
+    }
+
+    /// Whether such a file is beneath this directory. It is known by its path, so that must stay.
+    pub fn leads_to_credentials(&self, dir: &Path) -> bool {
+        let dir = fold(dir);
+        self.terms.credentialed.iter().any(|known| is_within(fold(known).as_ref(), dir.as_ref()))
     }
 
     /// Whether a command that opens this path for writing gets a draft.
@@ -61,16 +71,9 @@ impl Gate {
 
     /// Opens a copy of such a file, in memory, that has none of them.
     pub fn open_without_credentials(&self, file: &Found, flags: OFlags) -> io::Result<OwnedFd> {
-        // A log can be much longer than any file that is judged.
-        let mut real = Vec::new();
-        File::from(reopen(&file.handle, OFlags::RDONLY, Mode::empty())?)
-            .take(MAX_LISTED)
-            .read_to_end(&mut real)?;
-        if real.len() as u64 == MAX_LISTED {
-            return Err(io::ErrorKind::PermissionDenied.into());
-        }
+        let shown = reflogs::shown(read_whole(file)?).ok_or(Errno::ACCESS)?;
         let mut copy = File::from(rustix::fs::memfd_create("settings", MemfdFlags::CLOEXEC)?);
-        copy.write_all(without_credentials(&real).as_deref().unwrap_or(&real))?;
+        copy.write_all(&shown)?;
         // Git gives the next version the mode of the one that it read.
         rustix::fs::fchmod(&copy, Mode::from_raw_mode(file.stat.mode))?;
         reopen(&copy, flags - OFlags::CREATE - OFlags::DIRECT, Mode::empty())
@@ -93,17 +96,33 @@ impl Gate {
         }
     }
 
+    /// Call this when a thread begins a transfer. Git may log the addresses on its command line.
+    pub(super) fn note_transfer(&self, thread: i32) {
+        let line = std::fs::read(format!("/proc/{thread}/cmdline")).unwrap_or_default();
+        let given = line.split(|byte| *byte == 0).flat_map(reflogs::passwords_in);
+        lock(&self.own_credentials).extend(given);
+    }
+
+    /// Whether this log, or this file of settings, tells the command nothing that it did not know.
+    fn has_only_own_credentials(&self, path: &Path) -> io::Result<bool> {
+        let bytes = disk::read(path, MAX_LISTED)?;
+        let found = match reflogs::directory_of(path) {
+            Some(_) => reflogs::credentials_in(&bytes),
+            None => credentials_in(&bytes),
+        };
+        let own = lock(&self.own_credentials);
+        Ok(!found.is_empty() && found.iter().all(|it| own.contains(it)))
+    }
+
     /// With `can_mask` false, this only says whether the command has to be stopped.
     pub(super) fn hide(&self, path: &Path, can_mask: bool) -> Hidden {
         // Alone, so that no call of the command's is halfway through making the file or moving it.
         let hidden = self.in_turn(&Actor::GATE, Sharing::Alone, |_| {
             let is_anothers =
                 disk::stat(path).is_some_and(|it| !lock(&self.tracker).made(path, &it));
-            let has_fetched = lock(&self.tracker).has_fetched;
-            let is_anothers =
-                is_anothers && !lock(&self.repositories).may_have_logged(path, has_fetched);
             Ok(match () {
                 () if !is_anothers => Hidden::Needless,
+                () if !can_mask && self.has_only_own_credentials(path)? => Hidden::Needless,
                 () if !can_mask => Hidden::TooLate,
                 () if (self.masking)(path)? => Hidden::Masked,
                 () => Hidden::Needless,
@@ -113,5 +132,36 @@ impl Gate {
             true => Hidden::Needless,
             false => Hidden::Failed(error.to_string()),
         })
+    }
+}
+
+impl Turn<'_> {
+    /// Call this before a file is changed in place. By overwriting what is around a password in a
+    /// ref's log, a command could keep it from being recognised. So the password goes first.
+    pub(super) fn clear_log(&self, entry: &Entry, site: &Site, file: &Found) -> Outcome<()> {
+        if site.guard.is_some() || !self.gate.holds_credentials(site.path, file) {
+            return Ok(());
+        }
+        let real = read_whole(file)?;
+        if reflogs::credentials_in(&real).is_empty() {
+            return Ok(());
+        }
+        let cleared = reflogs::shown(real).ok_or(Errno::ACCESS)?;
+        entry.replace(|mut log| {
+            log.write_all(&cleared)?;
+            Ok(rustix::fs::fchmod(log, Mode::from_raw_mode(file.stat.mode))?)
+        })?;
+        self.gate.note(Note::PasswordRemoved(site.path.to_owned()));
+        Err(Stop::Raced)
+    }
+}
+
+/// A log can be much longer than any file that is judged.
+fn read_whole(file: &Found) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let file = File::from(reopen(&file.handle, OFlags::RDONLY, Mode::empty())?);
+    match file.take(MAX_LISTED).read_to_end(&mut bytes)? as u64 {
+        MAX_LISTED => Err(Errno::ACCESS.into()),
+        _ => Ok(bytes),
     }
 }

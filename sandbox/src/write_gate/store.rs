@@ -173,6 +173,11 @@ impl Store {
         copied.map(|()| number)
     }
 
+    /// If this fails, the file goes with the others that no account needs.
+    pub(super) fn discard(&self, copy: u64) {
+        let _ = self.dir().map(|dir| rustix::fs::unlinkat(dir, copy.to_string(), AtFlags::empty()));
+    }
+
     pub fn find(&self, copy: u64) -> io::Result<Found> {
         let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         Found::of(rustix::fs::openat(self.dir()?, copy.to_string(), flags, Mode::empty())?)

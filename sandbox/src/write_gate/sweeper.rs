@@ -3,17 +3,18 @@
 //! No close is supervised, since that would slow every program. But a read lease can be had only
 //! on a file that nobody has open for writing, so asking for one tells.
 
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use rustix::fs::OFlags;
+use rustix::fs::{Mode, OFlags};
 use vouchsafe_common::disk::{self, Kind, Stat};
 use vouchsafe_common::sync::lock;
 
+use super::entry::reopen;
 use super::tracker::Unsettled;
 use super::{Actor, Gate};
 
@@ -46,11 +47,17 @@ impl Sweeper {
         (self.is_closed)(file.as_fd()) == Some(true)
     }
 
+    /// Whether somebody is known to have the plain file behind this handle open for writing.
+    pub fn is_being_written(&self, handle: &OwnedFd) -> bool {
+        let file = reopen(handle, TO_LOOK, Mode::empty());
+        file.is_ok_and(|it| (self.is_closed)(it.as_fd()) == Some(false))
+    }
+
     fn has_a_writer(&self, file: &Unsettled) -> bool {
-        let opened = (file.stat.kind == Kind::File).then(|| disk::open(&file.path, TO_LOOK).ok());
-        opened.flatten().is_some_and(|it| {
+        let handle = (file.stat.kind == Kind::File).then(|| disk::open(&file.path, OFlags::PATH));
+        handle.and_then(Result::ok).is_some_and(|it| {
             Stat::of(&it).is_ok_and(|now| now.identity() == file.stat.identity())
-                && (self.is_closed)(it.as_fd()) == Some(false)
+                && self.is_being_written(&it)
         })
     }
 
@@ -103,9 +110,8 @@ impl Gate {
         }
     }
 
-    /// Call this when a program of the command starts or ends. A script that says that it has
-    /// finished a file often does so by running one.
-    pub fn settle_few_files(&self) {
+    /// A script that says that it has finished a file often does so by running a program.
+    pub(super) fn settle_few_files(&self) {
         if (1..=FEW).contains(&lock(&self.tracker).count_unsettled()) {
             self.settle_closed_files();
         }
@@ -116,19 +122,30 @@ impl Gate {
         let look = |file: Unsettled| Some((self.sweeper.look(&file.path, &file.stat)?, file));
         let closed = files.into_iter().filter_map(look).collect();
         lock(&self.tracker).settle_all(closed);
+        let nameless = lock(&self.tracker).nameless();
+        for file in nameless.iter().filter(|it| !self.sweeper.is_being_written(&it.handle)) {
+            lock(&self.tracker).settle_nameless(&file.last_name, file.identity, false);
+        }
     }
 
     /// Call this once no process of the command is left. Whoever still has one of its files open
     /// for writing is somebody else, and has yet to make the close that would show that.
     pub(super) fn note_remaining_writers(&self) {
         let mut files = lock(&self.tracker).unsettled();
-        files.retain(|it| self.sweeper.has_a_writer(it));
-        if !files.is_empty() {
+        let mut nameless = lock(&self.tracker).nameless();
+        let mut are_any_open = || {
+            files.retain(|it| self.sweeper.has_a_writer(it));
+            nameless.retain(|it| self.sweeper.is_being_written(&it.handle));
+            !files.is_empty() || !nameless.is_empty()
+        };
+        if are_any_open() {
             // One of our own threads may have been about to close its copy.
             thread::sleep(SOON);
-            files.retain(|it| self.sweeper.has_a_writer(it));
+            are_any_open();
         }
-        files.iter().for_each(|it| lock(&self.tracker).note_shared(&it.stat));
+        let mut tracker = lock(&self.tracker);
+        files.iter().for_each(|it| tracker.note_shared(&it.stat));
+        nameless.iter().for_each(|it| tracker.settle_nameless(&it.last_name, it.identity, true));
     }
 
     /// On a thread of its own, since a draft can wait for a person.

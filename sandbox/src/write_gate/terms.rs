@@ -36,7 +36,8 @@ pub struct Terms {
     pub disposable: Vec<PathBuf>,
     /// Secret files that the command may use. No copy of one is ever kept.
     pub secrets: Vec<Identity>,
-    /// Git's settings and logs that hold credentials, which the command sees and edits without those.
+    /// Git's settings that hold credentials, and its directories of logs that do. The command sees and
+    /// edits the files without those.
     #[serde(with = "words::paths")]
     pub credentialed: Vec<PathBuf>,
     /// The git directories of worktrees that exist out of reach, which git would take for deleted.

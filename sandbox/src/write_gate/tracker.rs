@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use vouchsafe_common::disk::{self, Identity, Kind, Stamp, Stat};
@@ -14,6 +15,7 @@ use super::Entry;
 use super::content::Content;
 use super::ledger::{Note, PathKind, Record, Stage, Writer};
 use super::other_writers::OtherWriters;
+use super::withdrawal::{Event, Progress};
 
 /// A command that is refused more often than this learns nothing from the rest.
 const MAX_NOTES: usize = 20_000;
@@ -29,6 +31,10 @@ pub(super) struct Tracker {
     unsettled: HashMap<Identity, u64>,
     unsettlings: u64,
     pub other_writers: OtherWriters,
+    /// Those that lost their last names while somebody had them open for writing.
+    nameless: Vec<Nameless>,
+    /// Those of `paths` that held such a file, to which somebody else turned out to have written.
+    once_shared: HashSet<OsString>,
     kept: HashMap<(Identity, Stamp), u64>,
     /// Those of `paths` that git was the last to change, in a checkout.
     checked_out: HashSet<OsString>,
@@ -39,10 +45,10 @@ pub(super) struct Tracker {
     /// The protected files that it has written again as they were, but with this mode, which does
     /// not let them run. They stay executable until that is judged, since it may yet make them so.
     pub modes_owed: BTreeMap<PathBuf, u32>,
-    /// It has written a `FETCH_HEAD`, as a pull does.
-    pub has_fetched: bool,
     /// Git's locks that it holds.
     pub locks: HashMap<PathBuf, Identity>,
+    /// How far git has got with each working tree, by the lock on its index.
+    pub checkouts: HashMap<PathBuf, Progress>,
     /// The rebases and the like that it has touched, by their directories.
     pub operations: HashSet<PathBuf>,
     counted: HashMap<PathBuf, usize>,
@@ -66,6 +72,15 @@ pub(super) struct Unsettled {
     pub path: PathBuf,
     pub stat: Stat,
     number: u64,
+}
+
+/// What replaced it may have been made from it, as by `sed -i`. Whether that took in somebody
+/// else's write shows only once it is closed.
+#[derive(Clone)]
+pub(super) struct Nameless {
+    pub last_name: PathBuf,
+    pub identity: Identity,
+    pub handle: Arc<OwnedFd>,
 }
 
 #[derive(Clone)]
@@ -166,11 +181,44 @@ impl Tracker {
         }
     }
 
-    /// Call this when a file has lost its last name.
+    /// Call this when a file is no longer the command's own.
     pub fn forget(&mut self, stat: &Stat) {
         self.written.remove(&stat.identity());
         self.unsettled.remove(&stat.identity());
         self.other_writers.had_any(stat.identity());
+    }
+
+    /// Call this when a file has lost its last name. `open` is a handle on it, if it has a writer.
+    pub fn forget_nameless(&mut self, last_name: &Path, stat: &Stat, open: Option<OwnedFd>) {
+        let identity = stat.identity();
+        self.written.remove(&identity);
+        if self.unsettled.remove(&identity).is_none() {
+            return;
+        }
+        match open.map(Arc::new) {
+            Some(handle) => {
+                self.nameless.push(Nameless { last_name: last_name.to_owned(), identity, handle });
+            }
+            None => self.settle_nameless(last_name, identity, false),
+        }
+    }
+
+    pub fn nameless(&self) -> Vec<Nameless> {
+        self.nameless.clone()
+    }
+
+    /// Call this once the command has closed such a file. Somebody else may not have.
+    pub fn settle_nameless(&mut self, last_name: &Path, file: Identity, has_a_writer: bool) {
+        self.nameless.retain(|it| it.identity != file);
+        self.other_writers.count_closes();
+        let is_shared = self.other_writers.had_any(file) || has_a_writer;
+        if is_shared && self.paths.contains_key(last_name.as_os_str()) {
+            self.once_shared.insert(last_name.into());
+        }
+    }
+
+    pub fn is_unsettled(&self, file: &Stat) -> bool {
+        self.unsettled.contains_key(&file.identity())
     }
 
     pub fn is_own(&self, stat: &Stat) -> bool {
@@ -191,7 +239,7 @@ impl Tracker {
     }
 
     pub fn count_unsettled(&self) -> usize {
-        self.unsettled.len()
+        self.unsettled.len() + self.nameless.len()
     }
 
     pub fn unsettled(&self) -> Vec<Unsettled> {
@@ -252,10 +300,19 @@ impl Tracker {
         self.ledger.push(&Record::Kept { file: file.identity(), stamp: file.stamp(), copy });
     }
 
-    /// Call this when a kept file has been moved back into the tree.
-    pub fn brought_back(&mut self, copy: u64, path: &Path) {
-        self.kept.retain(|_, kept| *kept != copy);
-        self.leave(path, disk::stat(path));
+    /// Call this when a path holds again what it did, if need be from this kept file.
+    pub fn restored(&mut self, path: &Path, copy: Option<u64>) {
+        self.kept.retain(|_, kept| Some(*kept) != copy);
+        self.settle_removal(path);
+        // Its directories may have had to be made again.
+        for dir in path.ancestors() {
+            self.leave(dir, disk::stat(dir));
+        }
+    }
+
+    pub fn note_checkout(&mut self, lock: &Path, event: Event) {
+        self.checkouts.entry(lock.to_owned()).or_default().apply(event.clone());
+        self.ledger.push(&Record::Checkout { lock: lock.to_owned(), event });
     }
 
     pub fn defer_removal(&mut self, path: &Path, removal: Removal) {
@@ -305,6 +362,7 @@ impl Tracker {
         let is_open = |path: &Path, left: &Option<Stat>| {
             left.is_some_and(|it| self.unsettled.contains_key(&it.identity()))
                 || self.removals.contains_key(path)
+                || self.nameless.iter().any(|it| it.last_name == path)
         };
         let ended = self.paths.iter().filter(|(path, left)| !is_open(path.as_ref(), left));
         let mut ended: Vec<_> = ended.map(|(path, _)| path.clone()).collect();
@@ -329,6 +387,9 @@ impl Tracker {
             (now.unwrap_or(file.stat), file)
         };
         self.settle_all(self.unsettled().into_iter().map(look).collect());
+        self.nameless()
+            .iter()
+            .for_each(|it| self.settle_nameless(&it.last_name, it.identity, false));
         self.end_settled();
         if self.other_writers.is_blind {
             self.note(Note::OutOfWatches);
@@ -346,7 +407,7 @@ impl Tracker {
         let file = left.filter(|it| it.kind != Kind::Directory);
         let written = file.and_then(|it| self.written.get(&it.identity()));
         let after = written.map(|it| it.stat).or(left);
-        let is_shared = written.is_some_and(|it| it.is_shared);
+        let is_shared = self.once_shared.remove(&path) || written.is_some_and(|it| it.is_shared);
         self.finished.extend(after.map(|file| (file.identity(), file.stamp())));
         let by_git = self.checked_out.remove(&path);
         self.ledger.push(&Record::Ended { path: path.into(), after, is_shared, by_git });

@@ -23,7 +23,7 @@ pub use reply::{
 pub use serde_json::{Value, json};
 pub use shell::Shell;
 pub use terminal::Terminal;
-pub use ways::{Scene, Way, each_way, has_the_full_tier};
+pub use ways::{Scene, Way, each_way, has_the_full_tier, scenes};
 pub use world::{
     ASSISTED, DOTENV_SECRET, ENV_SECRET, FULL_ACCESS, HOME_SECRET, KEY, SECRETS, TIERS, User,
     World, as_each_user, dotenv,

@@ -39,16 +39,20 @@ pub fn has_the_full_tier() -> bool {
     *ANSWER
 }
 
-/// Runs `test` in a new world for each way. Root runs one of them as an ordinary user.
-pub fn each_way(test: impl Fn(&Scene)) {
+/// A new world for each way. Root has one of them as an ordinary user too.
+pub fn scenes() -> impl Iterator<Item = Scene> {
     let traced = has_the_full_tier().then_some(Way::Traced);
     let is_root = rustix::process::geteuid().is_root();
     let ordinary = is_root.then_some((Way::Strongest, User::Nobody));
     let ways = [Way::Strongest, Way::Landlock].into_iter().chain(traced);
-    for (way, user) in ways.map(|way| (way, User::Current)).chain(ordinary) {
+    ways.map(|way| (way, User::Current)).chain(ordinary).map(|(way, user)| {
         eprintln!("{way:?}, as {user:?}");
-        test(&Scene { world: World::of(user), way });
-    }
+        Scene { world: World::of(user), way }
+    })
+}
+
+pub fn each_way(test: impl Fn(&Scene)) {
+    scenes().for_each(|scene| test(&scene));
 }
 
 impl Scene {

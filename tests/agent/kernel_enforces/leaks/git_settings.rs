@@ -118,46 +118,6 @@ fn file_tools_show_none_and_lose_none() {
 }
 
 #[test]
-fn a_password_that_a_pull_left_in_the_reflog_is_withheld_and_kept() {
-    each_way(|scene| {
-        let address = format!("https://bob:{PASSWORD}@git.invalid/a");
-        let pull = format!(
-            "git clone -q . ../up; git -C ../up commit -q --allow-empty -m two
-            git -c url.../up.insteadOf={address} pull -q {address}"
-        );
-        scene.sh(&pull);
-        let print = "git reflog; git reflog main; cat .git/logs/HEAD .git/logs/refs/heads/main";
-        scene.sh(print).has(PASSWORD);
-        let script = format!(
-            "git commit -q --allow-empty -m three; {print}; cd .git/logs; touch HEAD ../HEAD.lock
-            cat <>HEAD || :; exec 3>>HEAD; cat /dev/fd/3; ln HEAD ../../link || :; cat ../../link || :"
-        );
-        scene.run(&script).stdout.has("https://git.invalid/a").has("three").lacks(PASSWORD);
-        scene.sh(print).has(PASSWORD).has("three");
-    });
-}
-
-#[test]
-fn a_command_that_has_committed_is_stopped_by_such_a_pull_and_a_long_log_can_be_read() {
-    each_way(|scene| {
-        let address = format!("https://bob:{PASSWORD}@git.invalid/a");
-        scene.sh("git clone -q . ../up; git -C ../up commit -q --allow-empty -m two");
-        let waiting = ["--", "sh", "-c", "git commit -q --allow-empty -m own; touch up; sleep 300"];
-        let command = Process::start(scene.runner().args(waiting));
-        eventually("it starts", || scene.has("up"));
-        scene.sh(&format!(
-            "git -c url.../up.insteadOf={address} pull -q --no-rebase --no-edit {address}"
-        ));
-        command.finish().stderr.has("logs/").has("credential");
-
-        scene.sh(
-            r#"yes "$(tail -1 .git/logs/HEAD)" | head -30000 >long; cat long >>.git/logs/HEAD"#,
-        );
-        scene.passes("tail -1 .git/logs/HEAD").has("git.invalid").lacks(PASSWORD);
-    });
-}
-
-#[test]
 fn a_command_cannot_have_text_masked_by_calling_it_a_password() {
     let world = World::new();
     world.sh(&format!("git remote add origin https://bob:{PASSWORD}@git.invalid/a"));

@@ -3,6 +3,7 @@
 mod git_settings;
 mod history;
 mod process;
+mod reflogs;
 mod secret_files;
 mod toolchains;
 

@@ -117,6 +117,33 @@ fn nor_is_it_lost_if_the_command_goes_on_to_replace_the_file() {
 }
 
 #[test]
+fn nor_if_the_command_replaces_the_file_while_it_still_has_it_open() {
+    each_way(|scene| {
+        for (edit, then) in [
+            ("echo person >>README.md", "sed -i s/agent/later/ README.md"),
+            ("echo person >>README.md", "cp README.md new; rm README.md; mv new README.md"),
+            ("cat README.md", "sed -i s/agent/later/ README.md"),
+        ] {
+            let mut command = scene.shell();
+            command.run("mkfifo ready go");
+            command.send(&format!(
+                "exec 3>>README.md 4>>README.md; echo agent >&3; echo >ready; read <go; {then}"
+            ));
+            scene.sh(&format!("read <ready; {edit}; echo >go"));
+            assert_eq!(command.receive().0, 0);
+            command.run("rm ready go");
+            command.finish();
+            if edit.starts_with("cat") {
+                scene.undo(&[]).exits(0).stdout.has("Restored README.md");
+            } else {
+                scene.undo(&[]).exits(1).stdout.has("later edit to README.md");
+                scene.read("README.md").has("person");
+            }
+        }
+    });
+}
+
+#[test]
 fn nor_if_the_writer_still_has_the_file_open_when_the_command_ends() {
     each_way(|scene| {
         let mut command = scene.shell();

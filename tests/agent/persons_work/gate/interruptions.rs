@@ -34,6 +34,26 @@ fn await_end(processes: &[u32]) {
     eventually("its processes end", || !processes.iter().any(lives));
 }
 
+/// They are stopped first, so that none has time to tidy up after another.
+fn kill_all(processes: &[u32]) {
+    processes.iter().for_each(|pid| signal(*pid, Signal::STOP));
+    processes.iter().for_each(|pid| signal(*pid, Signal::KILL));
+}
+
+/// Kills vouchsafe, and with `kills_all` the command's supervisor too.
+fn kill(command: Shell, kills_all: bool) {
+    let processes = family(command.id());
+    if kills_all {
+        kill_all(&processes);
+    }
+    drop(command);
+    await_end(&processes);
+}
+
+fn each_kill() -> impl Iterator<Item = (Way, bool)> {
+    [Way::Strongest, Way::Landlock].into_iter().flat_map(|it| [(it, false), (it, true)])
+}
+
 #[test]
 fn a_kill_during_commits_and_rebases_leaves_a_repository_that_git_can_go_on_with() {
     for seed in 0..KILLS {
@@ -49,9 +69,13 @@ fn a_kill_during_commits_and_rebases_leaves_a_repository_that_git_can_go_on_with
 
         assert_eq!(scene.sh("find .git -name '*.lock'"), "", "seed {seed}");
         scene.sh("git fsck --no-dangling; test ! -d .git/rebase-merge || git rebase --abort");
-        // What `seq` had open may be cut short, as outside. Nothing that git wrote may be.
-        let changes = scene
-            .sh("git status -s --no-renames | grep -v ' main-[0-4]$' | grep -vx '.. topic' || :");
+        // What `seq` had open may be cut short, as outside, and may have been added. Nothing that git
+        // wrote may be, and neither branch's files may be staged on the other.
+        let own = match scene.sh("git branch --show-current").trim() {
+            "main" => "main-[0-4]",
+            _ => "topic",
+        };
+        let changes = scene.sh(&format!("git status -s | grep -vx '[ ?AM][ ?M] {own}' || :"));
         assert_eq!(changes, "", "seed {seed}");
         assert_eq!(scene.read(".envrc"), "kept\n");
         scene.sh("git log --format=%s topic --").has("persons\n");
@@ -61,9 +85,7 @@ fn a_kill_during_commits_and_rebases_leaves_a_repository_that_git_can_go_on_with
 
 #[test]
 fn a_kill_leaves_no_protected_file_missing_or_half_written() {
-    for (way, kills_all) in
-        [Way::Strongest, Way::Landlock].into_iter().flat_map(|it| [(it, false), (it, true)])
-    {
+    for (way, kills_all) in each_kill() {
         let scene = Scene::new(way);
         scene.sh("echo kept | tee .envrc .git/hooks/pre-push; echo 1 >doomed");
         let start = scene.picture();
@@ -73,14 +95,7 @@ fn a_kill_leaves_no_protected_file_missing_or_half_written() {
             printf half >&3; touch ready; sleep 300",
         );
         eventually("it is ready", || scene.has("ready"));
-        let processes = family(command.id());
-        if kills_all {
-            // Stopped first, so that none has time to tidy up after another.
-            processes.iter().for_each(|pid| signal(*pid, Signal::STOP));
-            processes.iter().for_each(|pid| signal(*pid, Signal::KILL));
-        }
-        drop(command);
-        await_end(&processes);
+        kill(command, kills_all);
         assert_eq!(scene.has(".envrc"), !kills_all);
 
         assert_eq!(scene.passes("true").contains("was killed during a command"), kills_all);
@@ -89,5 +104,87 @@ fn a_kill_leaves_no_protected_file_missing_or_half_written() {
         scene.undo(&[]).exits(0).stdout.has("Restored doomed");
         assert_eq!(scene.picture(), start);
         scene.vouchsafe(&["audit", "replay", "--all"]).exits(0);
+    }
+}
+
+/// On `main`, with an edit that is staged, beside a branch `other` that adds, changes and removes
+/// a file. Git stops at the hook that is named, if the file `stop` is there.
+fn with_two_branches(way: Way, hook: &str) -> Scene {
+    let scene = Scene::new(way);
+    scene.sh(&format!(
+        r#"mkdir dir; echo 1 | tee changed dir/removed edited; git add changed dir edited
+        git commit -qm two; git switch -qc other; echo 2 | tee changed added last; git rm -qr dir
+        git add changed added last; git commit -qm other; git switch -q main
+        printf 'stop\nready\n' >>.git/info/exclude
+        printf '#!/bin/sh\ntest -e stop && test "$1" != 0 && touch ready && sleep 300; :' >.git/hooks/{hook}
+        chmod +x .git/hooks/{hook}"#
+    ));
+    scene
+}
+
+fn state(scene: &Scene) -> String {
+    scene.sh("rm -f stop ready; git status -sb; git rev-parse HEAD; find .git -name '*.lock'")
+        + &scene.picture()
+}
+
+#[test]
+fn a_kill_after_git_has_replaced_the_index_and_before_it_moves_head_takes_the_checkout_back() {
+    let moves = ["switch other", "checkout -b new other", "merge other", "reset --keep other"];
+    for ((way, kills_all), git) in each_kill().zip(moves) {
+        let scene = with_two_branches(way, "post-index-change");
+        scene.sh("echo person >edited");
+        let start = state(&scene);
+        let mut command = scene.shell();
+        command.send(&format!("touch stop; git {git}"));
+        eventually("git has stopped", || scene.has("ready"));
+        // This is what a kill leaves outside.
+        scene.sh("git diff-index --cached --name-status main").has("A\tadded");
+        kill(command, kills_all);
+
+        let said = scene.passes("true");
+        assert_eq!(said.contains("checkout has been taken back"), kills_all, "{said}");
+        assert_eq!(state(&scene), start, "git {git}");
+    }
+}
+
+#[test]
+fn a_checkout_stands_once_head_has_moved_or_the_person_has_used_the_index() {
+    for (way, kills_all) in each_kill() {
+        for (hook, meanwhile, status) in [
+            ("post-checkout", "true", "## other\n"),
+            ("post-index-change", "rm stop; echo person >edited; git add edited", "M  edited\n"),
+        ] {
+            let scene = with_two_branches(way, hook);
+            let mut command = scene.shell();
+            command.send("touch stop; git switch other");
+            eventually("git has stopped", || scene.has("ready"));
+            scene.sh(meanwhile);
+            kill(command, kills_all);
+            scene.passes("true");
+            state(&scene).has(status).has("./added").lacks(".lock");
+        }
+    }
+}
+
+#[test]
+fn a_checkout_that_is_interrupted_halfway_is_taken_back_around_the_persons_edit() {
+    for (way, kills_all) in each_kill() {
+        let scene = with_two_branches(way, "smudge");
+        scene.sh("git config filter.slow.smudge .git/hooks/smudge
+            echo 'last filter=slow' >.git/info/attributes; touch stop");
+        let git = Process::start(scene.runner().args(["--", "git", "switch", "other"]));
+        eventually("git has stopped", || scene.has("ready"));
+        assert_eq!(scene.sh("cat changed; sleep .02; echo person >>added"), "2\n");
+        let processes = family(git.id());
+        match kills_all {
+            true => kill_all(&processes),
+            // Git then removes its own lock.
+            false => signal(git.id(), Signal::TERM),
+        }
+        assert!(!git.finish().status.success());
+        await_end(&processes);
+        scene.passes("true");
+        state(&scene).has("## main\n?? .env\n?? added\n").lacks(".lock");
+        assert_eq!(scene.sh("cat changed dir/removed added"), "1\n1\n2\nperson\n");
     }
 }
