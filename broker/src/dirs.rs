@@ -12,6 +12,9 @@ use vouchsafe_journal::{Hash, Store};
 use vouchsafe_policy::{AbsPath, Ground};
 use vouchsafe_sandbox::gitfiles::Checkout;
 
+/// In the state directory, where each workspace has its part.
+pub(crate) const WORKSPACES: &str = "workspaces";
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Dirs {
     pub home: AbsPath,
@@ -60,7 +63,7 @@ impl Dirs {
 
     /// What is kept for one workspace across its sessions.
     pub fn workspace_state(&self, workspace: &AbsPath) -> PathBuf {
-        self.state.join("workspaces").join(workspace_id(workspace))
+        self.state.join(WORKSPACES).join(workspace_id(workspace))
     }
 
     /// Whether it has been a workspace or an added directory, so that commands may have written in it.

@@ -3,7 +3,7 @@
 
 pub use vouchsafe_journal::{
     Agreement, Authenticity, Bundle, ContentError, ContentReader, ContentRef, Contents, Cursor,
-    Damage, Entry, Erase, Eraser, Error, Glance, Hash, Head, HeadLine, Ledger, MAX_ENVELOPE,
-    Problem, Progress, PublicKey, Reading, Recent, RefusedLaunch, Result, Rotation, Store, Stored,
-    Verification, kind, open_envelope, verify,
+    Damage, Disclosure, Entry, Erase, Eraser, Error, Glance, Hash, Head, HeadLine, Ledger,
+    MAX_ENVELOPE, Problem, Progress, PublicKey, Reading, Recent, RefusedLaunch, Result, Rotation,
+    Store, Stored, Verification, kind, open_envelope, verify,
 };

@@ -41,6 +41,8 @@ pub struct Selection<'a> {
     /// In a session's own worktree: its top, and that of the checkout that it was made from, whose
     /// files hold here too.
     pub copied: Option<[&'a AbsPath; 2]>,
+    /// In any linked worktree, the checkouts that it is a copy of.
+    pub originals: &'a [AbsPath],
 }
 
 /// `guard` keeps the agent from the witnesses.
@@ -50,7 +52,7 @@ pub fn load(
     selection: Selection<'_>,
     guard: Option<Layer>,
 ) -> Result<LoadedPolicy, UsageError> {
-    let Selection { flag, reach, checkout, projects, copied } = selection;
+    let Selection { flag, reach, checkout, projects, copied, originals } = selection;
     let mut loaded = LoadedPolicy::default();
     let preset = flag.and_then(|name| Layer::preset(name, ground));
     let preset = preset.map(|layer| Layer { from_flag: true, ..layer });
@@ -87,6 +89,8 @@ pub fn load(
         loaded.policy.layers.push(layer);
         loaded.files.push(path);
     }
+    let top = checkout.unwrap_or(&ground.workspace);
+    loaded.policy.layers.iter_mut().for_each(|layer| layer.restrict_copy(originals, top));
     Ok(loaded)
 }
 

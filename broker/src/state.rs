@@ -90,7 +90,7 @@ impl Console {
             masker: Arc::clone(log.masker()),
             credentials: Credentials::new(credentials, &env, log.masker()),
             log: Mutex::new(log),
-            marks: Marks::new(&dirs.workspace_state(&ground.workspace)),
+            marks: Marks::new(&dirs, &ground.workspace),
             commands: Commands::new(sandbox, &env, &ground),
             digests: Mutex::default(),
             attendant: Attendant::new(person),

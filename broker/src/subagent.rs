@@ -53,7 +53,8 @@ impl Permit<Delegation<'_>> {
         let authority = &log.state().authority;
         let untrusted = authority.taint.clone();
         let secret = authority.secret_seen;
-        let mut report = Labelled::new(report, Label { origin, untrusted, secret, copy_of: None });
+        let mut report =
+            Labelled::new(report, Label { untrusted, secret, ..Label::trusted(origin) });
         // Under quarantine a taint comes only from what a person let the model read.
         report.evidence.sealing.revealed = authority.tainted() && authority.policy.quarantines();
         Ok(report)

@@ -26,6 +26,7 @@ const ID: &str = ".ledger";
 const CREATED: &str = "created";
 const CLOSED: &str = "closed";
 const REFUSED: &str = "refused";
+const DISCLOSED: &str = "disclosed";
 
 /// The end of a session's first batch, or its last record when it was closed.
 #[derive(Serialize, Deserialize)]
@@ -44,6 +45,15 @@ pub struct RefusedLaunch {
     pub why: String,
 }
 
+/// A session's content is being sent to a collector, perhaps long after it was closed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Disclosure {
+    pub session: String,
+    pub host: String,
+    /// The administrator's settings name the collector.
+    pub managed: bool,
+}
+
 /// The ledger, set against the sessions on disk.
 #[derive(Clone, Debug, Default)]
 pub struct Ledger {
@@ -60,6 +70,8 @@ pub struct Ledger {
     /// By session, the first record at which it was closed and that it no longer has.
     pub rolled_back: BTreeMap<String, Damage>,
     pub refused: Vec<RefusedLaunch>,
+    /// By session.
+    pub disclosures: BTreeMap<String, Vec<Disclosure>>,
 }
 
 impl Store {
@@ -83,6 +95,13 @@ impl Store {
             let listing = || entry.body::<Listing>().ok().filter(|it| wanted(&it.session));
             match &*entry.kind {
                 REFUSED => ledger.refused.extend(entry.body().ok()),
+                DISCLOSED if let Ok(disclosure) = entry.body::<Disclosure>() => {
+                    ledger
+                        .disclosures
+                        .entry(disclosure.session.clone())
+                        .or_default()
+                        .push(disclosure);
+                }
                 kind @ (CREATED | CLOSED) if let Some(Listing { session, head }) = listing() => {
                     if kind == CREATED {
                         ledger.sessions.push(session.clone());
@@ -117,6 +136,11 @@ impl Store {
     pub fn note_refused_launch(&self, launch: &RefusedLaunch) -> Result<()> {
         let _lease = self.lease_new_key()?;
         self.add_to_ledger(&Key::load_or_create(&self.key_path())?, REFUSED, launch)
+    }
+
+    pub fn note_disclosure(&self, disclosure: &Disclosure) -> Result<()> {
+        let _lease = self.lease_new_key()?;
+        self.add_to_ledger(&Key::load_or_create(&self.key_path())?, DISCLOSED, disclosure)
     }
 
     pub(crate) fn enrol(&self, key: &Key, session: &str, head: Head) -> Result<()> {

@@ -36,7 +36,7 @@ pub use glance::Glance;
 pub use hash::Hash;
 pub use head::Head;
 pub use key::PublicKey;
-pub use ledger::{Ledger, RefusedLaunch};
+pub use ledger::{Disclosure, Ledger, RefusedLaunch};
 pub use progress::Progress;
 pub use reading::Reading;
 pub use recent::Recent;

@@ -174,6 +174,11 @@ pub struct Authority {
     pub revision: u64,
 }
 
+impl Change {
+    /// How the name of an approval begins if that pins an MCP server's tools. The server's name follows.
+    pub const TOOL_PIN: &str = "tools/";
+}
+
 impl Authority {
     pub fn new(ground: Ground, policy: Policy) -> Self {
         Self {

@@ -242,6 +242,24 @@ impl Layer {
         self.trust.append(&mut other.trust);
     }
 
+    /// Extends what it restricts in any of `originals` to the same places in their `copy`.
+    pub fn restrict_copy(&mut self, originals: &[AbsPath], copy: &AbsPath) {
+        for original in originals {
+            let mut copied = Self { rules: Vec::new(), trust: Vec::new(), ..self.clone() };
+            for (verdict, rule) in &self.rules {
+                copied
+                    .rules
+                    .extend(rule.for_copy(original, copy).into_iter().map(|it| (*verdict, it)));
+            }
+            copied.trust.extend(self.trust.iter().filter_map(|TrustRule { subject, trust }| {
+                let inner = subject.path()?.strip_prefix(original).ok()?;
+                let subject = Subject::Path(AbsPath::new(copy.join(inner)).ok()?);
+                Some(TrustRule { subject, trust: *trust })
+            }));
+            self.restrict_as(copied);
+        }
+    }
+
     /// Makes this the layer of a file within the agent's reach: removes everything that could widen
     /// authority, and says what it removed.
     pub fn narrow(&mut self) -> Vec<String> {

@@ -1,12 +1,16 @@
 //! One line of a policy file: `CAPABILITY` or `CAPABILITY:OBJECT`.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
 
-use globset::{GlobBuilder, GlobMatcher};
+use globset::{Glob, GlobBuilder, GlobMatcher};
 
 use crate::{AbsPath, CredentialScope, Host, Invalid, named, serde_as_text};
+
+/// The characters that mean something in a pattern.
+const WILD: [char; 5] = ['*', '?', '[', '{', '\\'];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Capability {
@@ -114,7 +118,7 @@ impl Rule {
     pub fn may_cover_beneath(&self, dir: &Path) -> bool {
         let Object::Path(glob) = &self.object else { return false };
         let pattern = glob.glob().glob();
-        let fixed = pattern.split(['*', '?', '[', '{', '\\']).next().unwrap_or_default().as_bytes();
+        let fixed = pattern.split(WILD).next().unwrap_or_default().as_bytes();
         let dir = dir.as_os_str().as_encoded_bytes();
         dir.starts_with(fixed) || fixed.starts_with(dir)
     }
@@ -138,11 +142,52 @@ impl Rule {
         Some(Path::new(glob.glob().glob()))
     }
 
+    /// The rules that cover in `copy` what this one covers in `original`. To keep writes out of a whole
+    /// checkout is a reason to work in a copy, so such a rule gives none.
+    pub(crate) fn for_copy(&self, original: &AbsPath, copy: &AbsPath) -> Vec<Self> {
+        let Some(pattern) = self.pattern().and_then(Path::to_str) else { return Vec::new() };
+        let parts: Vec<_> = pattern.split('/').skip(1).collect();
+        let names: Vec<_> = original.iter().skip(1).map(Path::new).collect();
+        let is_whole = |rest: &[&str]| rest.iter().all(|it| *it == "**");
+        let rests = remainders(&parts, &names).into_iter();
+        let rests = rests.filter(|rest| self.capability == Capability::Read || !is_whole(rest));
+        let moved = |rest: &[&str]| {
+            format!("{}:{}/{}", self.capability, globset::escape(copy.as_str()), rest.join("/"))
+        };
+        rests.filter_map(|rest| moved(rest).parse().ok()).collect()
+    }
+
     /// The path that the rule spells out, if its pattern has no wildcard.
     pub fn literal_path(&self) -> Option<AbsPath> {
         let Object::Path(glob) = &self.object else { return None };
         AbsPath::new(glob.glob().glob()).ok().filter(|path| self.names_file(path))
     }
+}
+
+/// What can be left of a pattern's `parts` once it has matched these `names` of directories.
+fn remainders<'a>(parts: &'a [&'a str], names: &[&Path]) -> Vec<&'a [&'a str]> {
+    // Compiling a glob is slow, and most parts are plain names.
+    let matches = |part: &str, name: &Path| match part.contains(WILD) {
+        true => Glob::new(part).is_ok_and(|it| it.compile_matcher().is_match(name)),
+        false => name == Path::new(part),
+    };
+    let mut positions = BTreeSet::from([0]);
+    for name in names {
+        let mut next = BTreeSet::new();
+        while let Some(at) = positions.pop_first() {
+            match parts.get(at) {
+                // A rule covers all beneath what it matches.
+                None => _ = next.insert(at),
+                Some(&"**") => {
+                    next.insert(at);
+                    positions.insert(at + 1);
+                }
+                Some(part) => next.extend(matches(part, name).then_some(at + 1)),
+            }
+        }
+        positions = next;
+    }
+    positions.into_iter().map(|at| &parts[at..]).collect()
 }
 
 impl FromStr for Rule {

@@ -186,7 +186,7 @@ impl Turn<'_> {
         let authority = &log.state().authority;
         let untrusted = authority.taint.clone();
         let secret = authority.secret_seen;
-        let label = Label { origin: "summary".to_owned(), untrusted, secret, copy_of: None };
+        let label = Label { untrusted, secret, ..Label::trusted("summary") };
         let model = job.info.model.clone();
         let made = Authorship { trigger: job.trigger, model, requests, label };
         let record = log.context(self.thread()).compaction(&older, &summary, made);

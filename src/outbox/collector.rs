@@ -23,6 +23,8 @@ const LONGEST_REST: Duration = Duration::from_hours(1);
 pub(super) struct Collector {
     pub url: Url,
     pub content: bool,
+    /// The administrator's settings name it.
+    pub is_managed: bool,
     /// A fault in them stops the export, and not the work.
     headers: Result<HeaderMap, String>,
     /// A fault in them is reported, and the export goes on without.
@@ -51,11 +53,19 @@ impl Collector {
         });
         let attributes = Telemetry::resource_attributes(env).map_err(|it| it.0);
         let resting_until = Mutex::default();
-        Some(Self { url, content: settings.content, headers, attributes, resting_until })
+        Some(Self {
+            url,
+            content: settings.content,
+            is_managed: true,
+            headers,
+            attributes,
+            resting_until,
+        })
     }
 
-    /// Content goes only where a conversation may.
+    /// For one that the user named. Content goes only where a conversation may.
     pub fn under_the_ceiling(mut self) -> Self {
+        self.is_managed = false;
         let admitted = || crate::config::Ceiling::load()?.admit_provider(&self.url);
         if self.content
             && let Err(refusal) = admitted()

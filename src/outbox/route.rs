@@ -9,7 +9,7 @@ use std::{fmt, thread};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use vouchsafe_broker::journal::{Cursor, Hash, HeadLine, Store};
+use vouchsafe_broker::journal::{Cursor, Disclosure, Hash, HeadLine, Store};
 
 use super::Fault;
 use super::collector::Collector;
@@ -181,6 +181,7 @@ impl Route {
             // Another process may have sent it meanwhile.
             let Ok(Some((cursor, head))) = self.waiting(id) else { break };
             let end = head.head;
+            self.note_disclosure(id)?;
             let (reached, rejected) = self.send_in_time(cursor, head, patience)?;
             self.write(id, &reached)?;
             status.last_success = Some(Timestamp::now());
@@ -193,6 +194,20 @@ impl Route {
             }
         }
         Ok(())
+    }
+
+    /// Call this before any of a session is sent. It may have been closed before the collector was
+    /// named, so that its own journal says nothing of that.
+    fn note_disclosure(&self, id: &str) -> Result<(), Fault> {
+        let Target::Collector(collector) = &self.target else { return Ok(()) };
+        let Some(host) = collector.host_for_content() else { return Ok(()) };
+        let mark = format!(".disclosed-{id}");
+        if self.read(&mark) == Some(collector.is_managed) {
+            return Ok(());
+        }
+        let disclosure = Disclosure { session: id.to_owned(), host, managed: collector.is_managed };
+        self.store.note_disclosure(&disclosure).map_err(|it| Fault::Destination(it.to_string()))?;
+        self.write(&mark, &collector.is_managed)
     }
 
     /// A name lookup or a dead mount cannot be interrupted, so the send gets a thread to hang.

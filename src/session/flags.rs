@@ -11,6 +11,7 @@ use vouchsafe_policy::{
 
 use super::Worktree;
 use super::launch::{AuthorityFlags, Launch};
+use super::worktree::originals;
 use crate::config::{LoadedPolicy, UsageError, load_policy};
 use crate::history::Approval;
 
@@ -78,6 +79,7 @@ impl Launch {
         let flag = self.flags.policy.clone().or_else(|| before.and_then(earlier_policy_flag));
         let worktree = Worktree::at(&self.dirs, checkout.as_ref().unwrap_or(&ground.workspace))?;
         let tops = worktree.map(|it| [it.top.clone(), it.origin_top(&self.dirs)]);
+        let originals = originals(&self.dirs, &ground.workspace);
         let load = |projects: &[AbsPath]| {
             let selection = Selection {
                 flag: flag.as_deref(),
@@ -85,6 +87,7 @@ impl Launch {
                 checkout: checkout.as_ref(),
                 projects,
                 copied: tops.as_ref().map(|it| it.each_ref()),
+                originals: &originals,
             };
             load_policy(&self.dirs, self.settings(), ground, selection)
         };

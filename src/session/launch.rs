@@ -17,6 +17,7 @@ use vouchsafe_policy::{AbsPath, Authority, Ground, Mode, Policy, Profile, Trust}
 use vouchsafe_sandbox::{Sandbox, TierChoice};
 
 use super::orders::set_budget;
+use super::worktree::originals;
 use super::{Event, Live, SessionError, Sink};
 use crate::config::{
     Dirs, Env, LaunchSettings, LoadedPolicy, Progressed, SessionKind, Settings, UsageError,
@@ -100,7 +101,7 @@ impl Launch {
     }
 
     pub fn marks(&self) -> Marks {
-        Marks::new(&self.dirs.workspace_state(&self.workspace))
+        Marks::new(&self.dirs, &self.workspace)
     }
 
     #[expect(clippy::disallowed_methods, reason = "opens a session")]
@@ -303,6 +304,8 @@ impl Launch {
         Header {
             repository: workspace.repository().map(|it| it.to_string_lossy().into()),
             commit: workspace.commit(),
+            landmarks: workspace.landmarks(),
+            originals: originals(&self.dirs, &ground.workspace),
             ..self.header(purpose, ground, policy)
         }
     }
@@ -315,6 +318,8 @@ impl Launch {
             host: vouchsafe_common::env::host_name(),
             repository: None,
             commit: None,
+            landmarks: Vec::new(),
+            originals: Vec::new(),
             ci: crate::history::CiRun::of(&self.env),
             ground,
             policy: policy.clone(),

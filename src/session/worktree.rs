@@ -15,6 +15,7 @@ use vouchsafe_broker::{Answer, Broker, Grantor, Lifetime, Offer, Streams};
 use vouchsafe_common::own_files::{read_json, write_json};
 use vouchsafe_common::paths::{moved, resolve, without_dots};
 use vouchsafe_policy::{AbsPath, Action, Cause, Protected};
+use vouchsafe_sandbox::gitfiles::Checkout;
 
 use super::launch::new_id;
 use super::program::run_and_look;
@@ -206,6 +207,19 @@ impl Worktree {
         let bases = earlier.chain([&changes.base, &changes.tree]).cloned().collect();
         Ok(Self { bases, ..self.clone() }.store(place)?)
     }
+}
+
+/// If `dir` is in a linked worktree: the repository's main checkout, and the one that it was made from.
+pub(super) fn originals(dirs: &Dirs, dir: &AbsPath) -> Vec<AbsPath> {
+    let Some(checkout) = Checkout::around(dir).filter(|it| it.git_dir != it.common) else {
+        return Vec::new();
+    };
+    let main = checkout.common.parent().filter(|_| checkout.common.ends_with(".git"));
+    let own = Worktree::at(dirs, &top_of(dirs, dir)).ok().flatten();
+    let mut tops = Vec::from_iter(main.and_then(|it| AbsPath::new(it).ok()));
+    tops.extend(own.map(|it| it.origin_top(dirs)));
+    tops.dedup();
+    tops
 }
 
 fn top_of(dirs: &Dirs, dir: &AbsPath) -> AbsPath {

@@ -37,6 +37,7 @@ use std::ops::Range;
 
 use vouchsafe_broker::JournalError;
 use vouchsafe_broker::journal::{Authenticity, ContentReader, Damage, Entry, Head, Store};
+use vouchsafe_broker::workspace::Links;
 
 use crate::history::{Header, Line, Record, State, load, part};
 pub use activity::{Activity, Order, Row};
@@ -128,6 +129,15 @@ impl Stored {
             Record::Session(header) => Some(header),
             _ => None,
         }
+    }
+
+    /// Those that it found when it began. `None` if it did not record them.
+    pub fn links(&self) -> Option<Links> {
+        let recorded = self.lines().filter_map(|(_, line)| match &line.record {
+            Record::Outcome(outcome) => outcome.facts.links.clone(),
+            _ => None,
+        });
+        recorded.reduce(Links::merged)
     }
 
     /// The records that are a fork's copies of its parent's. Record 0 says which, and so does the

@@ -274,7 +274,7 @@ pub(super) fn describe(change: &Change, line: &Line) -> String {
         Change::Checkout(None) => "the workspace is no longer part of a larger checkout".to_owned(),
         Change::AllowPrefix(words) => format!("`{words} …` runs unasked"),
         Change::Expand(granted) => format!("granted {}", expansion(granted)),
-        Change::Approve(name) if let Some(server) = name.strip_prefix("tools/") => {
+        Change::Approve(name) if let Some(server) = name.strip_prefix(Change::TOOL_PIN) => {
             format!("pinned the tools of {server}")
         }
         Change::Approve(name) => format!("{name} may run until it changes"),

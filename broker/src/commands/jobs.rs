@@ -247,7 +247,7 @@ impl Job {
             origin: format!("job {}", self.id),
             untrusted,
             secret: self.shows_secret,
-            copy_of: None,
+            ..Label::default()
         };
         let mut report = Labelled::new(Ok(text), label).standing_for(|_| output.into());
         report.evidence.sealing.told = Some(told);

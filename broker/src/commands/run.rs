@@ -271,8 +271,7 @@ impl Task {
 
         let vouched = control.vouched.load(Relaxed);
         let untrusted = lock(&control.sources).iter().filter(|_| !vouched).cloned().collect();
-        let label =
-            Label { origin: "command".to_owned(), untrusted, secret: shows_secret, copy_of: None };
+        let label = Label { untrusted, secret: shows_secret, ..Label::trusted("command") };
         // A vouch covers what the command says and does, but not the names that it never met.
         masked.retain(|path| !vouched || broker.is_known_name(path, &output));
         let earlier = std::mem::take(&mut *lock(&control.interim));

@@ -96,7 +96,7 @@ impl ProcessHandle {
         let untrusted = lock(&control.sources).clone();
         Labelled::new(
             said,
-            Label { origin: origin.clone(), untrusted, secret: *shows_secret, copy_of: None },
+            Label { untrusted, secret: *shows_secret, ..Label::trusted(origin.clone()) },
         )
     }
 }

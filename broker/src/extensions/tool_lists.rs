@@ -94,5 +94,5 @@ impl Call<'_> {
 }
 
 fn approval_name(server: &str) -> String {
-    format!("tools/{server}")
+    [vouchsafe_policy::Change::TOOL_PIN, server].concat()
 }

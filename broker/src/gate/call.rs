@@ -82,7 +82,7 @@ impl Console {
 }
 
 pub(crate) fn file_label(file: &FileFacts, untrusted: BTreeSet<Taint>) -> Label {
-    Label { origin: file.path.to_string(), untrusted, secret: file.secret, copy_of: None }
+    Label { untrusted, secret: file.secret, ..Label::trusted(file.path.to_string()) }
 }
 
 impl<'a> Call<'a> {
@@ -167,6 +167,7 @@ impl<'a> Call<'a> {
         content.extend(reference.as_ref().map(|text| (part::REFERENCE, text.as_bytes())));
         content.extend(evidence.content.iter().map(|(name, bytes)| (*name, bytes.as_slice())));
         let Self { broker, operation, tool, .. } = self;
+        evidence.facts.links = broker.workspace.take_new_links();
         let outcome =
             Outcome { operation, tool, status, label, facts: std::mem::take(&mut evidence.facts) };
         let mut log = broker.log();

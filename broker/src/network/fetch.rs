@@ -61,8 +61,7 @@ impl Call<'_> {
             let untrusted = subjects.filter(|it| authority.trust_of(it) == Trust::Untrusted);
             untrusted.map(Taint::Subject).collect()
         });
-        let label =
-            Label { origin: format!("net:{host}"), untrusted, secret: false, copy_of: None };
+        let label = Label { untrusted, ..Label::trusted(format!("net:{host}")) };
         let mut fetched = Labelled::new(page, label);
         fetched.evidence.facts.hosts = reached;
         fetched.evidence.sealing.rule = rule;

@@ -73,6 +73,8 @@ impl Broker {
 
     /// Call this before a command starts. It gives the files whose opening must be heard of.
     pub(crate) fn note_marked(&self, control: &Control) -> Result<Vec<PathBuf>, Refusal> {
+        let reach = control.authority(&self.log().state().authority).reach(now());
+        self.marks.read_in(reach.iter().map(|it| &it.path));
         let all = self.marks.all().map_err(unkept)?;
         Ok(control.marked.get_or_init(|| all).iter().map(|it| it.path.to_path_buf()).collect())
     }
@@ -151,6 +153,8 @@ impl Broker {
 
     /// Those of these files that are marked. If that cannot be known, all of them.
     pub(crate) fn marked(&self, paths: &[&AbsPath]) -> Vec<AbsPath> {
+        let reach = self.log().state().authority.reach(now());
+        self.marks.read_in(reach.iter().map(|it| &it.path));
         let Ok(marked) = self.marks.among(paths.iter().copied()) else {
             return paths.iter().copied().cloned().collect();
         };

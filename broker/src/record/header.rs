@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use vouchsafe_journal::Head;
-use vouchsafe_policy::{Ground, Policy};
+use vouchsafe_policy::{AbsPath, Ground, Policy};
 
 use super::ci::CiRun;
 
@@ -15,6 +15,12 @@ pub struct Header {
     pub host: String,
     pub repository: Option<String>,
     pub commit: Option<String>,
+    /// The commits of its main branches, which outlast a branch that is squashed or rebased.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub landmarks: Vec<String>,
+    /// If the checkout is a linked worktree, those that it is a copy of.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub originals: Vec<AbsPath>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ci: Option<CiRun>,
     pub ground: Ground,
@@ -24,6 +30,13 @@ pub struct Header {
     /// The parent of a side conversation.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub side_of: Option<String>,
+}
+
+impl Header {
+    /// A repository that has any of these is a clone of the session's.
+    pub fn commits(&self) -> impl Iterator<Item = &str> {
+        self.commit.iter().chain(&self.landmarks).map(String::as_str)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

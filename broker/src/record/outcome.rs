@@ -50,6 +50,10 @@ pub struct Facts {
     /// The model was given a reference to the result, so its label taints nothing.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub quarantined: bool,
+    /// A launch's first outcome has those of the workspace, and a later one those of a directory
+    /// that has since come within reach.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub links: Option<crate::workspace::Links>,
 }
 
 /// With the job's id.
@@ -133,8 +137,7 @@ impl Label {
         Self {
             origin,
             untrusted: plugin.iter().map(|it| it.to_string().as_str().into()).collect(),
-            secret: false,
-            copy_of: None,
+            ..Self::default()
         }
     }
 

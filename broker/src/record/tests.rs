@@ -29,6 +29,8 @@ fn an_annotation_cannot_start_a_subagent_with_limits_of_its_own() {
         host: String::new(),
         repository: None,
         commit: None,
+        landmarks: Vec::new(),
+        originals: Vec::new(),
         ci: None,
         ground: dirs.ground(path),
         policy: Policy::default(),

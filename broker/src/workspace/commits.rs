@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use vouchsafe_sandbox::gitfiles::history::{Description, Objects};
+use vouchsafe_sandbox::gitfiles::reflogs;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AddedCommit {
@@ -14,7 +15,7 @@ pub struct AddedCommit {
     /// It is dated before the command, as one that was fetched is.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub older: bool,
-    /// It was first written at another time, as one that is rebased or amended was.
+    /// It was made from an earlier one, as by a rebase or an amendment.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub rewritten: bool,
 }
@@ -29,6 +30,8 @@ pub(super) fn describe(
     let mut commits = Vec::new();
     let mut messages = Vec::new();
     let Ok(objects) = Objects::open(repository) else { return (commits, messages) };
+    // A commit's two times do not show one that was picked within the second of its writing.
+    let logged = reflogs::rewritten_commits(repository, began.saturating_mul(1_000_000_000));
     for id in ids {
         // A command can have put any bytes into the store.
         let read =
@@ -44,9 +47,9 @@ pub(super) fn describe(
         }
         commits.extend(committed.map(|time| AddedCommit {
             repository: repository.to_owned(),
-            id,
             older: time < began,
-            rewritten: is_rewritten,
+            rewritten: is_rewritten || logged.contains(id.as_bytes()),
+            id,
         }));
     }
     (commits, messages)

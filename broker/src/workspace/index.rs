@@ -19,7 +19,7 @@ use vouchsafe_sandbox::write_gate::is_package_dir;
 use super::notable::Sieve;
 use super::suspects::is_suspect;
 use super::watch::{Bell, Event, Happening, Watcher};
-use super::{Opened, PathRules};
+use super::{Links, Opened, PathRules};
 
 pub const MAX_ENTRIES: usize = 4_000_000;
 /// Longer paths of directories would leave no room for the names inside them.
@@ -39,6 +39,9 @@ pub struct Index {
     /// How often each file with a secret name has been opened since it came, its making aside. It
     /// is kept while a guard is up.
     pub opens_of_new_secrets: HashMap<PathBuf, i32>,
+    /// The links that new roots had, since they were last taken.
+    pub new_links: Option<Links>,
+    is_in_a_new_root: bool,
     /// Why there are no watches, if there are none.
     pub unwatched: Option<io::Error>,
     roots: BTreeMap<PathBuf, Option<Identity>>,
@@ -88,6 +91,8 @@ impl Index {
             blind: BTreeSet::new(),
             opened: HashMap::new(),
             opens_of_new_secrets: HashMap::new(),
+            new_links: None,
+            is_in_a_new_root: false,
             unwatched,
             roots: BTreeMap::new(),
             listings: HashMap::new(),
@@ -127,7 +132,9 @@ impl Index {
         let is_known =
             self.listings.contains_key(root.as_os_str()) || self.lists(root) && !root.is_dir();
         if !is_known && !self.roots.contains_key(root) {
+            self.is_in_a_new_root = true;
             self.scan_root(root);
+            self.is_in_a_new_root = false;
         }
     }
 
@@ -344,6 +351,9 @@ impl Index {
             listing.entries += 1;
             if sieve.is_notable(name, kind, inode) {
                 listing.notable.push((name.to_owned(), kind));
+            }
+            if kind == Kind::Link && self.is_in_a_new_root {
+                self.new_links.get_or_insert_default().add(&path.join(name));
             }
             if kind == Kind::Directory && !sieve.is_skipped(name) {
                 listing.subdirectories.push(name.to_owned());

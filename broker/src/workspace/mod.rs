@@ -18,6 +18,7 @@ mod ignores;
 mod index;
 mod latecomers;
 mod leftovers;
+mod links;
 mod listing;
 pub mod marks;
 mod masks;
@@ -63,6 +64,7 @@ use guard::Post;
 pub use guard::{Guard, Stillness};
 pub(crate) use ignores::parse_ignores;
 use index::Index;
+pub use links::Links;
 use masks::Masks;
 pub use opened::Opened;
 pub(crate) use sources::Sources;
@@ -254,6 +256,16 @@ impl Workspace {
         Checkout::around(&self.shared.root)?.commit()
     }
 
+    /// Other commits by which a clone can be known for one of the same project.
+    pub fn landmarks(&self) -> Vec<String> {
+        Checkout::around(&self.shared.root).map_or_else(Vec::new, |it| it.landmarks())
+    }
+
+    /// The links that have not been given out yet. The first answer is never `None`.
+    pub(crate) fn take_new_links(&self) -> Option<Links> {
+        self.shared.lock().index.new_links.take()
+    }
+
     /// `None` outside a repository.
     pub fn progress(&self) -> Option<Progress> {
         mounts::checkout_around(&self.shared).as_ref().map(Progress::of)
@@ -308,6 +320,11 @@ impl Shared {
             let _ = state.masks.reload();
             let remembered: Vec<_> = state.masks.inodes().collect();
             state.index.pursue(remembered);
+            state
+                .index
+                .new_links
+                .get_or_insert_default()
+                .add_those_leading_to(&self.root, &self.home);
             state.index.add_root(&self.root);
             let _ = state.learn(&self.home);
         }

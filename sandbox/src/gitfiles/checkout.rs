@@ -10,6 +10,10 @@ use vouchsafe_common::disk::{self, Kind};
 use super::config::read_config;
 
 const MAX_POINTER: u64 = 8 << 10;
+const MAIN_BRANCHES: [&str; 5] = [
+    "refs/remotes/origin/HEAD", "refs/remotes/origin/main", "refs/remotes/origin/master",
+    "refs/heads/main", "refs/heads/master",
+];
 
 pub struct Checkout {
     pub top: PathBuf,
@@ -73,5 +77,13 @@ impl Checkout {
     /// The commit that is checked out, in hexadecimal.
     pub fn commit(&self) -> Option<String> {
         super::refs::head(&self.git_dir, &self.common)
+    }
+
+    /// The commits of its main branches, but for the one that is checked out.
+    pub fn landmarks(&self) -> Vec<String> {
+        let mut commits = super::refs::commits_of(&self.common, &MAIN_BRANCHES);
+        let own = self.commit();
+        commits.retain(|it| Some(it) != own.as_ref());
+        commits.into_iter().collect()
     }
 }

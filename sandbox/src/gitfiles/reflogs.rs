@@ -1,18 +1,27 @@
-//! The passwords in the logs of refs, in either of git's formats. `git pull https://user:password@host/…`
-//! writes its whole command line into the log of each ref that it moves.
+//! What the logs of refs say, in either of git's formats. They can hold passwords, since
+//! `git pull https://user:password@host/…` writes its whole command line into them.
 
-use std::path::Path;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use vouchsafe_common::disk;
 
 use super::credentials::{without_credentials, without_passwords};
+use super::refs::MAX_LISTED;
 use super::reftable::MAGIC;
 use super::reftable_logs::Table;
 use super::roles::GitPath;
 
 /// The directories of a git directory that can hold logs.
 pub const DIRECTORIES: [&str; 2] = ["logs", "reftable"];
+
+/// How the actions end by which git logs a commit that it made from an earlier one.
+#[rustfmt::skip]
+const REWRITES: [&str; 9] = [
+    "cherry-pick", "(cherry-pick)", "(amend)", "(pick)", "(reword)", "(edit)", "(squash)", "(fixup)",
+    "(continue)",
+];
 
 /// Which of those holds this file, if one does.
 pub fn directory_of(file: &Path) -> Option<&Path> {
@@ -27,15 +36,49 @@ pub fn passwords_in(text: &[u8]) -> Vec<Vec<u8>> {
     found
 }
 
+/// Shows `visit` each entry of a log or a table: the id that a ref came to hold, and the message.
+fn for_each_entry(log: &[u8], mut visit: impl FnMut(&[u8], &[u8])) {
+    if let Some(table) = Table::parse(log) {
+        return table
+            .entries()
+            .for_each(|(id, message)| visit(hex::encode(id).as_bytes(), message));
+    }
+    for (start, message) in log.lines().filter_map(|line| line.split_once_str("\t")) {
+        visit(start.split_str(" ").nth(1).unwrap_or_default(), message);
+    }
+}
+
 /// Those that transfers left in this log or table.
 pub fn credentials_in(log: &[u8]) -> Vec<Vec<u8>> {
-    let table = Table::parse(log);
-    let mut messages: Vec<_> = match &table {
-        Some(table) => table.messages().collect(),
-        None => log.lines().filter_map(|line| Some(line.split_once_str("\t")?.1)).collect(),
+    let mut found = Vec::new();
+    for_each_entry(log, |_, message| {
+        if ["pull", "fetch", "clone"].iter().any(|verb| message.starts_with_str(verb)) {
+            found.extend(passwords_in(message));
+        }
+    });
+    found
+}
+
+/// The commits that git made from earlier ones, by those logs of a repository's checkouts that have
+/// changed `since` then, in nanoseconds since the Unix epoch.
+pub fn rewritten_commits(common: &Path, since: i64) -> HashSet<Vec<u8>> {
+    let children = |dir: PathBuf| {
+        let names = disk::list(&dir).unwrap_or_default();
+        names.into_iter().map(move |(name, _)| dir.join(name))
     };
-    messages.retain(|it| ["pull", "fetch", "clone"].iter().any(|verb| it.starts_with_str(verb)));
-    messages.into_iter().flat_map(passwords_in).collect()
+    let git_dirs = children(common.join("worktrees")).chain([common.to_owned()]);
+    let logs =
+        git_dirs.flat_map(|dir| children(dir.join("reftable")).chain([dir.join("logs/HEAD")]));
+    let mut ids = HashSet::new();
+    for log in logs.filter(|it| disk::stat(it).is_some_and(|it| it.modified >= since)) {
+        for_each_entry(&disk::read(&log, MAX_LISTED).unwrap_or_default(), |id, message| {
+            let action = message.split_str(": ").next().unwrap_or_default();
+            if action == b"am" || REWRITES.iter().any(|it| action.ends_with_str(it)) {
+                ids.insert(id.to_vec());
+            }
+        });
+    }
+    ids
 }
 
 /// A log, a table or git's settings, as commands see it. `None` for a table that cannot be read.

@@ -1,6 +1,7 @@
 //! Reads a repository's refs, in either of git's formats.
 
-use std::collections::BTreeMap;
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -71,21 +72,52 @@ pub fn branch(git_dir: &Path, common: &Path) -> Option<String> {
 
 /// The commit that the checkout with this git directory is at.
 pub fn head(git_dir: &Path, common: &Path) -> Option<String> {
-    let tables = uses_reftable(common).then(|| reftable::read(common).unwrap_or_default());
-    let mut value = value_of_head(git_dir, common)?;
-    for _ in 0..MAX_DEPTH {
-        let name = match value {
-            Value::Object(id) => return Some(id),
-            Value::Symbolic(name) if name.starts_with(b"refs/") && !name.contains_str("..") => name,
-            Value::Symbolic(_) => return None,
-        };
-        value = match &tables {
-            Some(tables) => tables.get(&name)?.clone(),
-            None => Value::read(&common.join(OsStr::from_bytes(&name)))
-                .or_else(|| packed(common).ok()?.remove(&name))?,
-        };
+    Lookup::new(common).follow(value_of_head(git_dir, common)?)
+}
+
+/// The commits that those of these refs lead to which exist.
+pub fn commits_of(common: &Path, names: &[&str]) -> BTreeSet<String> {
+    let lookup = Lookup::new(common);
+    names.iter().filter_map(|name| lookup.follow(Value::Symbolic((*name).into()))).collect()
+}
+
+/// Finds a few refs among many.
+struct Lookup<'a> {
+    common: &'a Path,
+    tables: Option<BTreeMap<BString, Value>>,
+    packed: OnceCell<Vec<u8>>,
+}
+
+impl<'a> Lookup<'a> {
+    fn new(common: &'a Path) -> Self {
+        let tables = uses_reftable(common).then(|| reftable::read(common).unwrap_or_default());
+        Self { common, tables, packed: OnceCell::new() }
     }
-    None
+
+    fn follow(&self, mut value: Value) -> Option<String> {
+        for _ in 0..MAX_DEPTH {
+            let name = match value {
+                Value::Object(id) => return Some(id),
+                Value::Symbolic(name) if name.starts_with(b"refs/") && !name.contains_str("..") => {
+                    name
+                }
+                Value::Symbolic(_) => return None,
+            };
+            value = match &self.tables {
+                Some(tables) => tables.get(&name)?.clone(),
+                None => Value::read(&self.common.join(OsStr::from_bytes(&name)))
+                    .or_else(|| self.find_packed(&name))?,
+            };
+        }
+        None
+    }
+
+    fn find_packed(&self, name: &[u8]) -> Option<Value> {
+        let read = || disk::read(&self.common.join("packed-refs"), MAX_LISTED).unwrap_or_default();
+        let text = self.packed.get_or_init(read);
+        let before = &text[..text.find([b" ", name, b"\n"].concat())?];
+        Value::parse(before.rsplit_str("\n").next()?)
+    }
 }
 
 fn files(common: &Path) -> io::Result<BTreeMap<BString, Value>> {

@@ -29,7 +29,13 @@ struct Block<'a> {
     /// Its kind and its length when unpacked.
     head: &'a [u8],
     body: Vec<u8>,
-    messages: Vec<Range<usize>>,
+    entries: Vec<Entry>,
+}
+
+/// Where in a block an entry has the id that its ref came to hold, and its message.
+struct Entry {
+    id: Range<usize>,
+    message: Range<usize>,
 }
 
 impl<'a> Table<'a> {
@@ -51,22 +57,25 @@ impl<'a> Table<'a> {
             let head = rest.split_off(..4)?;
             let mut body = Vec::new();
             room -= ZlibDecoder::new(&mut rest).take(room).read_to_end(&mut body).ok()? as u64;
-            let messages = messages_in(records_of(&body)?, header.id_length)?;
-            blocks.push(Block { head, body, messages });
+            let entries = entries_in(records_of(&body)?, header.id_length)?;
+            blocks.push(Block { head, body, entries });
         }
         Some(Self { refs, blocks, footer: &footer[..footer.len() - 4] })
     }
 
-    pub fn messages(&self) -> impl Iterator<Item = &[u8]> {
-        self.blocks.iter().flat_map(|it| it.messages.iter().map(|range| &it.body[range.clone()]))
+    /// The id that a ref came to hold, and the message.
+    pub fn entries(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        self.blocks.iter().flat_map(|Block { body, entries, .. }| {
+            entries.iter().map(|it| (&body[it.id.clone()], &body[it.message.clone()]))
+        })
     }
 
     /// The same table after `edit` has had each message, whose length it cannot change. It has no
     /// index of its logs, which git can do without.
     pub fn edited(self, edit: impl Fn(&mut [u8])) -> Option<Vec<u8>> {
         let mut table = self.refs.to_vec();
-        for Block { head, mut body, messages } in self.blocks {
-            messages.into_iter().for_each(|range| edit(&mut body[range]));
+        for Block { head, mut body, entries } in self.blocks {
+            entries.into_iter().for_each(|it| edit(&mut body[it.message]));
             table.extend(head);
             let mut packed = ZlibEncoder::new(&mut table, Compression::fast());
             packed.write_all(&body).ok()?;
@@ -83,8 +92,8 @@ impl<'a> Table<'a> {
     }
 }
 
-fn messages_in(all: &[u8], id_length: usize) -> Option<Vec<Range<usize>>> {
-    let mut messages = Vec::new();
+fn entries_in(all: &[u8], id_length: usize) -> Option<Vec<Entry>> {
+    let mut entries = Vec::new();
     let mut records = all;
     while !records.is_empty() {
         let _shared_prefix = number(&mut records)?;
@@ -93,16 +102,18 @@ fn messages_in(all: &[u8], id_length: usize) -> Option<Vec<Range<usize>>> {
         // The other kind says only that an earlier table's entry is deleted.
         if length_and_kind & 7 == 1 {
             let _ids = records.split_off(..2 * id_length)?;
+            let after_ids = all.len() - records.len();
             let _name = text(&mut records)?;
             let _email = text(&mut records)?;
             let _time = number(&mut records)?;
             let _zone = records.split_off(..2)?;
             let length = text(&mut records)?.len();
             let end = all.len() - records.len();
-            messages.push(end - length..end);
+            entries
+                .push(Entry { id: after_ids - id_length..after_ids, message: end - length..end });
         }
     }
-    Some(messages)
+    Some(entries)
 }
 
 fn text<'a>(records: &mut &'a [u8]) -> Option<&'a [u8]> {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use jiff::Timestamp;
 use vouchsafe_broker::journal::Hash;
 use vouchsafe_broker::redact::{Audience, Masker};
 use vouchsafe_broker::workspace::MAX_KEPT;
@@ -55,7 +56,9 @@ impl Tree {
                 .or_insert_with(|| self.objects().is_some_and(|it| it.has(id)))
         };
         let read = |path: &Path| self.text(&disk::read(&self.top.join(path), MAX_KEPT).ok()?);
-        work(&Project { top: &self.top, has_commit: &has_commit, read: &read })
+        let born = disk::stat(&self.top).map_or(0, |it| it.identity().born);
+        let born = Timestamp::from_nanosecond(born.into()).unwrap_or_default();
+        work(&Project { top: &self.top, born, has_commit: &has_commit, read: &read })
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use vouchsafe_broker::workspace::Links;
 use vouchsafe_common::paths::{resolve, without_dots};
 
 use super::blame::Tree;
@@ -10,7 +11,8 @@ use crate::history::Header;
 use crate::session::Launch;
 use crate::views::audit::Locate;
 
-/// `is_local` says that the sessions were recorded on this machine, whose links are then followed.
+/// `is_local` says that the sessions were recorded on this machine, whose links are then followed
+/// as well as those that a session recorded.
 pub fn locator(place: &Launch, asked: Option<&Path>, is_local: bool) -> Locate {
     let here = asked.map(|it| place.workspace.expand(&it.to_string_lossy(), &place.dirs.home));
     let real = here.and_then(|it| resolve(&it).ok());
@@ -19,18 +21,19 @@ pub fn locator(place: &Launch, asked: Option<&Path>, is_local: bool) -> Locate {
         let tree = Tree::around(place, real);
         Some((real.strip_prefix(&tree.top).ok()?.to_owned(), tree.objects()?))
     });
-    Box::new(move |header: &Header, asked: &Path| {
+    Box::new(move |header: &Header, links: &Links, asked: &Path| {
         let ground = &header.ground;
         let top = header.repository.as_deref().map(Path::new);
         let from_workspace = ground.workspace.expand(&asked.to_string_lossy(), &ground.home);
         let mut paths = vec![from_workspace];
         paths.extend(top.filter(|_| !asked.starts_with("~")).map(|top| top.join(asked)));
         if let Some((inner, objects)) = &in_project
-            && header.commit.as_ref().is_some_and(|commit| objects.has(commit))
+            && header.commits().any(|commit| objects.has(commit))
         {
             paths.extend(top.map(|top| top.join(inner)));
         }
         let mut all: BTreeSet<PathBuf> = paths.iter().map(|it| without_dots(it)).collect();
+        all.extend(all.iter().map(|it| links.follow(it)).collect::<Vec<_>>());
         if is_local {
             let resolved = paths.iter().filter_map(|it| resolve(it).ok()).chain(real.clone());
             all.extend(resolved.map(|it| it.to_path_buf()));

@@ -33,6 +33,9 @@ impl Opened {
             let is_wanted =
                 |id: &str| sources.sessions.all || opened.sessions.iter().any(|it| it.id == id);
             opened.ledger = local(place, sources)?.ledger_for(is_wanted)?;
+            for found in &mut opened.sessions {
+                found.disclosures = opened.ledger.disclosures.remove(&found.id).unwrap_or_default();
+            }
             opened.needs_ledger = sources.sessions.all;
         }
         Ok(opened)
@@ -68,6 +71,7 @@ impl Opened {
             id,
             machine: None,
             is_local: true,
+            disclosures: Vec::new(),
             peers: Arc::clone(&peers),
         };
         Ok(Self::new(ids.into_iter().map(found).collect(), None, None))
@@ -122,6 +126,7 @@ impl Opened {
                 id: id.clone(),
                 machine: named.then(|| name.clone()),
                 is_local: false,
+                disclosures: machine.disclosures.get(id).cloned().unwrap_or_default(),
                 peers: Arc::clone(&peers),
             }));
         }

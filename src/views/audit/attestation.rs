@@ -114,6 +114,8 @@ struct Lines {
     sequence: Option<u64>,
     model: Option<String>,
     decided_by: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    may_be_from: Option<String>,
 }
 
 impl Statement<Whole> {
@@ -165,12 +167,17 @@ fn added_lines(attributions: &[Attribution], old: &Text, new: &Text) -> Vec<Line
             if let Attribution::Written(author) = attribution { Some(author) } else { None };
         let session_id = author.map(|it| it.session.clone());
         let sequence = author.map(|it| it.sequence);
+        let may_be_from = match attribution {
+            Attribution::Perhaps(author) => Some(author.session.clone()),
+            _ => None,
+        };
         match runs.last_mut() {
             _ if !is_added => {}
             Some(run)
                 if run.to + 1 == number
                     && run.session_id == session_id
-                    && run.sequence == sequence =>
+                    && run.sequence == sequence
+                    && run.may_be_from == may_be_from =>
             {
                 run.to = number;
             }
@@ -181,6 +188,7 @@ fn added_lines(attributions: &[Attribution], old: &Text, new: &Text) -> Vec<Line
                 sequence,
                 model: author.and_then(|it| Some(it.model.as_ref()?.model.clone())),
                 decided_by: author.map(|it| it.decided_by.clone()),
+                may_be_from,
             }),
         }
     }

@@ -4,10 +4,12 @@ use std::fmt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_broker::workspace::Links;
+use vouchsafe_common::paths::{resolve, without_dots};
 use vouchsafe_common::text::clip;
 use vouchsafe_policy::{
-    AbsPath, Action, Change, CommandFacts, Ground, Layer, LayerKind, Policy, Resolve, Script,
-    Verdict, decide,
+    AbsPath, Action, Change, CommandFacts, Ground, Layer, LayerKind, Policy, Script, Verdict,
+    decide,
 };
 
 use crate::config::{UsageError, read_text};
@@ -64,34 +66,32 @@ impl Candidate {
         }
     }
 
-    /// As a launch there would put it in force: from the checkout's `top` too, and through links.
+    /// As the session's launch would have put it in force: from the checkout's top too, in a worktree's
+    /// copies, and through links. Those that it did not record are followed only if it `is_local`.
     pub(super) fn layer_in_force(
         &self,
-        ground: &Ground,
-        top: Option<&AbsPath>,
-        resolve: Resolve,
+        header: &Header,
+        links: &Links,
+        is_local: bool,
     ) -> Option<Layer> {
+        let ground = &header.ground;
         let Some(text) = &self.text else { return self.layer(ground) };
+        let follow = |path: &Path| {
+            let recorded = links.follow(&without_dots(path));
+            if is_local { resolve(&recorded) } else { AbsPath::new(recorded) }
+        };
         let read_from = |start: &AbsPath| {
             let ground = Ground { workspace: start.clone(), ..ground.clone() };
-            Layer::parse_resolving(text, LayerKind::User, &self.origin, &ground, resolve).ok()
+            Layer::parse_resolving(text, LayerKind::User, &self.origin, &ground, &follow).ok()
         };
+        let top = header.repository.as_ref().and_then(|it| AbsPath::new(it).ok());
+        let top = top.filter(|top| *top != ground.workspace && top.contains(&ground.workspace));
         let mut layer = read_from(&ground.workspace)?;
-        if let Some(top) = top {
+        if let Some(top) = &top {
             layer.restrict_as(read_from(top)?);
         }
+        layer.restrict_copy(&header.originals, top.as_ref().unwrap_or(&ground.workspace));
         Some(layer)
-    }
-
-    /// It takes the place of the user's file and of `--policy`. The project's file, the ceiling
-    /// and what was typed in the session stay.
-    fn replace(&self, recorded: &Policy, ground: &Ground) -> Policy {
-        let own = self.layer(ground);
-        let stays = |it: &&Layer| {
-            !it.from_flag && matches!(it.kind, LayerKind::Project | LayerKind::Managed)
-        };
-        let kept = recorded.layers.iter().filter(stays).cloned();
-        Policy { layers: own.into_iter().chain(kept).collect() }
     }
 
     /// The session is taken as it went: a call that would have been refused still has its results.
@@ -103,15 +103,13 @@ impl Candidate {
         let Some(Record::Session(header)) = lines.next().map(|it| &it.record) else {
             return comparison;
         };
-        let policy = self.replace(&header.policy, &header.ground);
+        let own = self.layer_in_force(header, &stored.links().unwrap_or_default(), false);
+        let policy = replaced(&header.policy, own.clone());
         let mut state = State::new(&stored.id, &Header { policy, ..(**header).clone() });
         for line in lines {
             match &line.record {
                 Record::Authority { change: Change::Policy(policy), .. } => {
-                    state
-                        .brokers
-                        .authority
-                        .apply(&Change::Policy(self.replace(policy, &header.ground)));
+                    state.brokers.authority.apply(&Change::Policy(replaced(policy, own.clone())));
                     continue;
                 }
                 Record::Decision(ruling) if !stored.inherited().contains(&line.seq) => {
@@ -123,6 +121,15 @@ impl Candidate {
         }
         comparison
     }
+}
+
+/// A candidate takes the place of the user's file and of `--policy`. The project's file, the ceiling
+/// and what was typed in the session stay.
+fn replaced(recorded: &Policy, candidate: Option<Layer>) -> Policy {
+    let stays =
+        |it: &&Layer| !it.from_flag && matches!(it.kind, LayerKind::Project | LayerKind::Managed);
+    let kept = recorded.layers.iter().filter(stays).cloned();
+    Policy { layers: candidate.into_iter().chain(kept).collect() }
 }
 
 impl Comparison {

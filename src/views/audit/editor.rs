@@ -62,7 +62,9 @@ fn could_offer(request: &Request, change: &Change) -> bool {
         }
         (Change::Assist(tool), Action::Write(_)) => *tool == request.tool,
         (Change::Approve(name), Action::ExtensionProcess(process)) => *name == process.name,
-        (Change::Approve(pin), Action::Catalog { name }) => *pin == format!("tools/{name}"),
+        (Change::Approve(pin), Action::Catalog { name }) => {
+            pin.strip_prefix(Change::TOOL_PIN) == Some(name)
+        }
         (Change::AllowExtension(allowed), Action::Extension { name }) => allowed == name,
         (Change::Vouch(_) | Change::AllowPrefix(_), Action::Command(_))
         | (Change::Endorse(_), _) => true,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
-use vouchsafe_broker::journal::Store;
+use vouchsafe_broker::journal::{Disclosure, Store};
 
 use super::Peers;
 
@@ -17,6 +17,8 @@ pub struct Found {
     pub is_local: bool,
     /// The sessions of that machine.
     pub peers: Arc<Peers>,
+    /// The collectors that the ledger says were sent its content.
+    pub disclosures: Vec<Disclosure>,
 }
 
 /// The results are in the order of the sessions.

@@ -58,16 +58,18 @@ impl Peers {
     }
 
     fn all_kept(&self) -> Vec<KeptGrant> {
+        let pin = format!(r#""value":"{}"#, Change::TOOL_PIN);
         let mut all = Vec::new();
         for (id, store) in &self.sessions {
-            let has_any = [r#""kept":true"#, r#""value":"tools/"#]
+            let has_any = [r#""kept":true"#, &pin]
                 .iter()
                 .any(|text| store.mentions(id, text).unwrap_or(false));
             let Some(stored) = has_any.then(|| self.read(id)).flatten() else { continue };
             let Some(Header { ground, .. }) = stored.header() else { continue };
             for line in stored.own().filter_map(|(_, line)| line.as_ref()) {
                 let Record::Authority { change, kept, by, .. } = &line.record else { continue };
-                let is_pin = matches!(change, Change::Approve(name) if name.starts_with("tools/"));
+                let is_pin =
+                    matches!(change, Change::Approve(name) if name.starts_with(Change::TOOL_PIN));
                 let workspace = match by {
                     Who::Keystroke(_) | Who::Flag(_) | Who::Editor(_) if is_pin => None,
                     Who::Keystroke(_) | Who::Flag(_) if *kept => Some(ground.workspace.clone()),

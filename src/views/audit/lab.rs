@@ -74,6 +74,7 @@ impl Trial {
         for id in latest {
             let peers = Arc::clone(&peers);
             let found = Found {
+                disclosures: Vec::new(),
                 store: store.clone(),
                 id: id.clone(),
                 machine: None,

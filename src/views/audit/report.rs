@@ -8,6 +8,7 @@ use serde::Serialize;
 use vouchsafe_broker::JournalError;
 use vouchsafe_broker::journal::{Head, PublicKey};
 use vouchsafe_broker::workspace::Aftermath;
+use vouchsafe_broker::workspace::Links;
 use vouchsafe_common::text::count;
 use vouchsafe_policy::Action;
 
@@ -28,7 +29,7 @@ pub struct Filter {
 }
 
 /// Gives each path that the filter's may stand for in one session.
-pub type Locate = Box<dyn Fn(&Header, &Path) -> BTreeSet<PathBuf>>;
+pub type Locate = Box<dyn Fn(&Header, &Links, &Path) -> BTreeSet<PathBuf>>;
 
 pub struct Report {
     pub filter: Filter,
@@ -102,7 +103,8 @@ impl Report {
         Self { filter, locate, disclosures: Vec::new(), sessions: Vec::new(), problems }
     }
 
-    pub fn add(&mut self, Found { store, id, machine, .. }: &Found) -> Result<(), JournalError> {
+    pub fn add(&mut self, found: &Found) -> Result<(), JournalError> {
+        let Found { store, id, machine, .. } = found;
         let stored = Stored::read_parts(store, id, |entry, name| {
             entry.kind == "prompt"
                 || [part::SUMMARY, part::VOUCH, part::CHANGES].contains(&name)
@@ -120,9 +122,11 @@ impl Report {
             gather(&mut operations, line, &narrator);
         }
         let located = header.as_ref().zip(self.filter.path.as_ref());
-        let paths = located.map(|(header, path)| (self.locate)(header, path)).unwrap_or_default();
+        let links = || stored.links().unwrap_or_default();
+        let paths = located.map(|(header, path)| (self.locate)(header, &links(), path));
+        let paths = paths.unwrap_or_default();
         if !paths.is_empty() {
-            trace(&mut operations, &stored, &paths);
+            trace(&mut operations, found, &stored, &paths);
         }
         let of = |field: fn(&Header) -> &str| header.as_ref().map_or("", field).to_owned();
         let events = Activity::of(&stored, 0).records.into_iter().map(|row| Event {
@@ -191,12 +195,19 @@ impl Report {
 }
 
 /// Says of each call how it came by the text at `paths`, and who was then sent the conversation.
-fn trace(operations: &mut HashMap<String, More>, stored: &Stored, paths: &BTreeSet<PathBuf>) {
+fn trace(
+    operations: &mut HashMap<String, More>,
+    found: &Found,
+    stored: &Stored,
+    paths: &BTreeSet<PathBuf>,
+) {
     let Some(header) = stored.header() else { return };
     let mut state = State::new(&stored.id, header);
     let mut calls = Calls::default();
     // Each, with the requests that it was sent, or `None` if it gets every result.
     let mut recipients = BTreeMap::<_, Vec<Option<u64>>>::new();
+    let collector_at = |host: &str| format!("the collector at {host}");
+    recipients.extend(found.disclosures.iter().map(|it| (collector_at(&it.host), vec![None])));
     let mut rewound = Vec::new();
     let mut last_request = None;
     let inherited = stored.inherited();
@@ -213,7 +224,7 @@ fn trace(operations: &mut HashMap<String, More>, stored: &Stored, paths: &BTreeS
                 last_request = Some(entry.time);
                 (format!("{provider} at {host}"), Some(line.seq))
             }
-            Record::Collector { host, .. } => (format!("the collector at {host}"), None),
+            Record::Collector { host, .. } => (collector_at(host), None),
             Record::Client(client) if client.protocol == Protocol::Mcp => {
                 ("the MCP client, and whatever model that uses".to_owned(), None)
             }

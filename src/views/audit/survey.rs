@@ -8,7 +8,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 use vouchsafe_broker::JournalError;
 use vouchsafe_broker::journal::{
-    Bundle, Contents, Damage, Head, Ledger, PublicKey, RefusedLaunch, Store, Verification,
+    Bundle, Contents, Damage, Disclosure, Head, Ledger, PublicKey, RefusedLaunch, Store,
+    Verification,
 };
 use vouchsafe_common::text::{Inert, count};
 
@@ -172,6 +173,9 @@ pub struct Machine {
     /// Sessions whose later copy does not go on from the earlier.
     pub rewritten_sessions: Vec<String>,
     pub refused_launches: Vec<RefusedLaunch>,
+    /// By session.
+    #[serde(skip)]
+    pub disclosures: BTreeMap<String, Vec<Disclosure>>,
     /// The longest copy of each session.
     #[serde(skip)]
     pub sessions: BTreeMap<String, (Store, Option<Head>)>,
@@ -274,6 +278,9 @@ impl Machine {
         // A later ledger goes on from an earlier one.
         if ledger.refused.len() > self.refused_launches.len() {
             self.refused_launches = ledger.refused;
+        }
+        for (id, disclosures) in ledger.disclosures {
+            self.disclosures.entry(id).or_default().extend(disclosures);
         }
         self.sent_all |= manifest.whole;
         self.bundles.push(Packed {

@@ -308,3 +308,38 @@ fn so_do_a_version_that_is_printed_by_its_hash_and_a_commits_message() {
     terminal.quit();
     assert!(!taints(&world, bash("git log -p")));
 }
+
+#[test]
+fn a_mark_holds_for_a_launch_above_beneath_or_beside_and_so_does_trust_in_it() {
+    let mut world = World::new();
+    let top = world.work.clone();
+    world.sh("mkdir -p pkg/inner ../other ../unrelated; echo 1 | tee pkg/plain >../unrelated/file");
+    world.work = top.join("pkg");
+    untrusted_command(
+        &world,
+        "echo planted | tee made edited inner/made; echo Planted. >AGENTS.md",
+    );
+
+    world.work = top.join("pkg/inner");
+    assert!(taints(&world, read("made")) && taints(&world, bash("cat ../made")));
+    world.model.requests().last().unwrap().body.lacks("Planted.");
+
+    world.work = top.clone();
+    assert!(taints(&world, grep("planted", ".")) && !taints(&world, read("pkg/plain")));
+    world.model.requests().last().unwrap().body.lacks("Planted.");
+    trusted_command(&world, "echo more >>pkg/edited");
+    let mut terminal = world.terminal(ASSISTED, []);
+    terminal.enter("/trust pkg/made").shows("no longer marked");
+    terminal.quit();
+
+    world.work = top.join("pkg");
+    assert!(taints(&world, read("edited")) && !taints(&world, read("made")));
+
+    world.work = world.home.join("unrelated");
+    assert!(!taints(&world, read("file")) && listed(&world).is_empty());
+    world.write(world.state.join("policy.toml"), "trusted = ['~/other']");
+    let beside = ["run", "--trust", "--add-dir", "../other", "--grant=read:~/notes", "--"];
+    world.vouchsafe(&[&beside[..], &["sh", "-c", "echo planted >../other/made"]].concat()).exits(0);
+    world.work = world.home.join("other");
+    assert!(taints(&world, read("made")));
+}

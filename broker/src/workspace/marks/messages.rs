@@ -13,6 +13,7 @@ use vouchsafe_policy::{AbsPath, Cause};
 use super::{Marked, Marks};
 use crate::workspace::MAX_KEPT;
 
+const DIRECTORY: &str = "commit-messages";
 /// A shorter line says too little to steer a model, and turns up by chance.
 const MIN_LINE: usize = 12;
 
@@ -24,7 +25,12 @@ fn telling_lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 impl Marks {
     fn messages_dir(&self) -> PathBuf {
-        self.dir.join("commit-messages")
+        self.dir.join(DIRECTORY)
+    }
+
+    /// They may be a neighbour's.
+    pub(super) fn are_messages(&self, file: &Path) -> bool {
+        file.starts_with(&self.state) && file.parent().is_some_and(|dir| dir.ends_with(DIRECTORY))
     }
 
     pub(super) fn mark_messages(&self, messages: &[u8], cause: Cause) -> io::Result<()> {
@@ -42,8 +48,9 @@ impl Marks {
 
     /// The marked messages of which this file has a line, as git's logs and drafts do.
     pub(crate) fn messages_in(&self, file: &Path) -> Vec<AbsPath> {
-        let mut marked = self.all().unwrap_or_default();
-        marked.retain(|it| it.path.parent() == Some::<&Path>(&self.messages_dir()));
+        let known = self.known().unwrap_or_default();
+        let listed = known.table.files.keys().filter(|it| self.are_messages(it));
+        let mut marked = self.own_among(listed).unwrap_or_default();
         let text = (!marked.is_empty()).then(|| disk::read(file, MAX_KEPT).ok()).flatten();
         marked.retain(|it| text.as_ref().is_none_or(|text| self.is_printed(it, text)));
         marked.into_iter().map(|it| it.path).collect()
@@ -51,7 +58,7 @@ impl Marks {
 
     /// Whether `output` holds a line of these marked messages, or all of this marked file.
     pub(crate) fn is_printed(&self, file: &Marked, output: &[u8]) -> bool {
-        let are_messages = file.path.parent() == Some::<&Path>(&self.messages_dir());
+        let are_messages = self.are_messages(&file.path);
         if !are_messages && file.stat.size > output.len() as u64 {
             return false;
         }

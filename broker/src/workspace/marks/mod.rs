@@ -1,9 +1,11 @@
-//! The workspace's marks: files that are untrusted wherever they lie. All its sessions share them.
+//! The workspace's marks: files that are untrusted wherever they lie. All its sessions share them,
+//! and so do those of its neighbours.
 //!
 //! A command's span is on disk, locked, before the command starts, and goes only once its marks are
 //! durable. So a file is never believed while a command may be writing it, nor after a crash.
 
 mod messages;
+mod neighbours;
 mod span;
 mod table;
 mod written;
@@ -23,12 +25,20 @@ use vouchsafe_policy::{AbsPath, Cause, Protected, Trust, is_secret, protection};
 use vouchsafe_sandbox::write_gate::recover;
 
 use super::{Aftermath, MAX_KEPT};
+use crate::dirs::{Dirs, WORKSPACES, workspace_id};
+use neighbours::Neighbours;
 pub use span::Span;
 use table::{Author, Known, Mark, Table};
 use written::Follower;
 
 pub struct Marks {
+    /// All of vouchsafe's state, and the name that the workspace has there.
+    state: PathBuf,
+    id: String,
     dir: PathBuf,
+    /// `None` for a neighbour's marks.
+    workspace: Option<AbsPath>,
+    neighbours: Mutex<Neighbours>,
     /// The table, as of this version of its file.
     cached: Mutex<(Option<Stat>, Arc<Known>)>,
     /// The ledgers of the commands that are running, by their directories.
@@ -80,13 +90,33 @@ fn content(path: &Path, stat: &Stat) -> Option<Vec<u8>> {
 }
 
 impl Marks {
-    /// `state_dir` is the workspace's.
-    pub fn new(state_dir: &Path) -> Self {
-        Self { dir: state_dir.join("marks"), cached: Mutex::default(), followers: Mutex::default() }
+    pub fn new(dirs: &Dirs, workspace: &AbsPath) -> Self {
+        let marks = Self::of(&dirs.state, &workspace_id(workspace));
+        marks.read_in([workspace].into_iter());
+        Self { workspace: Some(workspace.clone()), ..marks }
+    }
+
+    fn of(state: &Path, id: &str) -> Self {
+        Self {
+            state: state.to_owned(),
+            id: id.to_owned(),
+            dir: state.join(WORKSPACES).join(id).join("marks"),
+            workspace: None,
+            neighbours: Mutex::default(),
+            cached: Mutex::default(),
+            followers: Mutex::default(),
+        }
     }
 
     /// Those of these resolved paths that are marked. Ask after reading, not before.
     pub fn among<'a>(&self, paths: impl Iterator<Item = &'a AbsPath>) -> io::Result<Vec<Marked>> {
+        let paths: Vec<_> = paths.collect();
+        self.adopt(&paths)?;
+        self.own_among(paths.into_iter())
+    }
+
+    /// The same, without asking the neighbours.
+    fn own_among<'a>(&self, paths: impl Iterator<Item = &'a AbsPath>) -> io::Result<Vec<Marked>> {
         // In this order, because a span goes only after the table has its marks.
         let running = self.spans()?;
         let known = self.known()?;
@@ -117,16 +147,21 @@ impl Marks {
     }
 
     pub fn all(&self) -> io::Result<Vec<Marked>> {
-        self.among(self.known()?.table.files.keys())
+        self.adopt(&[])?;
+        self.own_among(self.known()?.table.files.keys())
     }
 
     /// The marks as they were last written down.
     pub fn listed(&self) -> io::Result<BTreeMap<AbsPath, Cause>> {
+        self.adopt(&[])?;
         Ok(self.known()?.table.files.iter().map(|(path, it)| (path.clone(), it.cause)).collect())
     }
 
     /// Call this before the command starts.
     pub(crate) fn begin(&self, mut span: Span, cause: Option<Cause>) -> io::Result<Running> {
+        self.list_as_writer(self.workspace.iter().chain(span.places()))?;
+        // An edit keeps a mark only if that is known beforehand.
+        self.adopt(&[])?;
         let cause = cause.filter(|_| span.holds(Trust::Trusted));
         if cause.is_some() && span.ledger.is_none() {
             span.start_exactly();
@@ -259,6 +294,7 @@ impl Marks {
         let same = seen.iter().filter(|it| it.is_current());
         let same: Vec<_> = same.map(|it| (it.path.clone(), it.stat)).collect();
         self.update(|_, table| table.trust(&same))?;
+        self.tell_neighbours_of_trust(&same)?;
         Ok(same.into_iter().map(|(path, _)| path).collect())
     }
 
@@ -275,9 +311,12 @@ impl Marks {
                 self.end(Running { span, file, path }, None, "")?;
             }
         }
+        self.adopt(&[])?;
         if self.known()?.table.files.is_empty() {
             return Ok(());
         }
+        // Version 0.1.0 made marks without this.
+        self.list_as_writer(self.workspace.iter())?;
         self.update(|known, table| {
             if let Ok(running) = self.spans() {
                 known.prune(table, &running);
@@ -309,8 +348,12 @@ impl Marks {
         }
     }
 
+    fn table_file(&self) -> PathBuf {
+        self.dir.join("table.json")
+    }
+
     fn known(&self) -> io::Result<Arc<Known>> {
-        let path = self.dir.join("table.json");
+        let path = self.table_file();
         let file = match File::open(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Arc::default()),
             file => file?,
@@ -341,7 +384,7 @@ impl Marks {
         let mut staged = tempfile::NamedTempFile::new_in(&self.dir)?;
         staged.write_all(&serde_json::to_vec(&table)?)?;
         staged.as_file().sync_data()?;
-        let version = Stat::of(staged.persist(self.dir.join("table.json"))?).ok();
+        let version = Stat::of(staged.persist(self.table_file())?).ok();
         *lock(&self.cached) = (version, Arc::new(table.into()));
         dir.sync_all()
     }

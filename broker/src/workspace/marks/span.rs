@@ -58,6 +58,10 @@ impl Span {
         Self { ledger: Some(Ledger::at(dir)), ..self }
     }
 
+    pub(super) fn places(&self) -> impl Iterator<Item = &AbsPath> {
+        self.places.iter().map(|(place, _)| place)
+    }
+
     pub(super) fn start_exactly(&mut self) {
         self.since = boundary();
     }

@@ -26,6 +26,8 @@ pub enum Origin {
     Outside,
     Written(usize),
     CheckedOut(usize),
+    /// That write's line came back outside any session, and may as well have been typed again.
+    Perhaps(usize),
 }
 
 struct Version {
@@ -39,6 +41,8 @@ struct Draft<'a> {
     path: &'a Path,
     text: &'a Text,
     origins: Vec<Option<Origin>>,
+    /// The positions of the lines that the file's last version lacked, if it had any.
+    arrivals: Vec<usize>,
     /// Who wrote those that are new.
     writer: Origin,
     turn: Turn,
@@ -94,7 +98,10 @@ impl<'a> Lineage<'a> {
             self.draft(&file.path, &file.after, writer, turn.clone())
         });
         let drafts: Vec<_> = drafts.collect();
-        drafts.into_iter().for_each(|draft| self.finish(draft));
+        for mut draft in drafts {
+            self.trace(&mut draft);
+            self.store(draft);
+        }
     }
 
     pub fn origins_of(&mut self, path: &Path, text: &Text) -> Vec<Origin> {
@@ -107,11 +114,13 @@ impl<'a> Lineage<'a> {
         if self.latest.get(path).is_some_and(|it| it.text.digest == text.digest) {
             return;
         }
-        let draft = self.draft(path, text, Origin::Outside, None);
+        let mut draft = self.draft(path, text, Origin::Outside, None);
         if draft.origins.contains(&None) {
             self.note_what_other_files_lost(path);
         }
-        self.finish(draft);
+        self.trace(&mut draft);
+        draft.doubt_short_returns();
+        self.store(draft);
     }
 
     /// No journal tells of a move that a person made, but the file that it came from lacks the lines.
@@ -148,7 +157,8 @@ impl<'a> Lineage<'a> {
         writer: Origin,
         turn: Turn,
     ) -> Draft<'b> {
-        let mut draft = Draft { path, text, origins: vec![None; text.keys.len()], writer, turn };
+        let origins = vec![None; text.keys.len()];
+        let mut draft = Draft { path, text, origins, arrivals: Vec::new(), writer, turn };
         if let Some(earlier) = self.latest.get(path).cloned() {
             let mut is_removed = vec![true; earlier.origins.len()];
             for (position, then) in text.positions_in(&earlier.text).into_iter().enumerate() {
@@ -157,6 +167,11 @@ impl<'a> Lineage<'a> {
                 draft.carry(position, &earlier, then);
             }
             self.note_removed(&earlier, &is_removed, &draft.turn);
+            let had: HashSet<_> = earlier.text.keys.iter().collect();
+            let is_new =
+                |at: &usize| draft.origins[*at].is_none() && !had.contains(&text.keys[*at]);
+            draft.arrivals =
+                (0..text.keys.len()).filter(is_new).filter(|_| !had.is_empty()).collect();
         }
         // An undo or a checkout has brought back a whole version.
         if let Some(same) =
@@ -169,15 +184,19 @@ impl<'a> Lineage<'a> {
         draft
     }
 
-    fn finish(&mut self, mut draft: Draft) {
+    /// Finds the lines that have moved.
+    fn trace(&self, draft: &mut Draft) {
         if draft.origins.iter().all(Option::is_none) {
-            self.find_renamed(&mut draft);
+            self.find_renamed(draft);
         }
         for position in 0..draft.origins.len() {
             if draft.origins[position].is_none() {
-                self.find_moved(&mut draft, position);
+                self.find_moved(draft, position);
             }
         }
+    }
+
+    fn store(&mut self, draft: Draft) {
         let origins = draft.origins.iter().map(|it| it.unwrap_or(draft.writer)).collect();
         let path = draft.path.to_owned();
         let version = Rc::new(Version { path: path.clone(), text: draft.text.clone(), origins });
@@ -255,10 +274,21 @@ impl Draft<'_> {
         matches!(self.writer, Origin::Written(_))
     }
 
-    /// A session that indents a line has written it. A person's formatter has not.
+    /// A checkout and a person who types a line again leave the same file. Only much text tells.
+    fn doubt_short_returns(&mut self) {
+        let returned = self.arrivals.iter().filter(|at| self.origins[**at].is_some());
+        let weight: usize = returned.map(|at| usize::from(self.text.lines[*at].weight)).sum();
+        for at in self.arrivals.iter().filter(|_| weight < MOVED_WITHIN_A_FILE) {
+            if let Some(Origin::Written(number)) = self.origins[*at] {
+                self.origins[*at] = Some(Origin::Perhaps(number));
+            }
+        }
+    }
+
+    /// A session that indents or spaces a line anew has written it. A person's formatter has not.
     fn carry(&mut self, position: usize, source: &Version, then: usize) {
-        let is_indented = self.text.lines[position].margins != source.text.lines[then].margins;
-        let is_rewritten = is_indented && self.is_written();
+        let is_respaced = self.text.lines[position].spacing != source.text.lines[then].spacing;
+        let is_rewritten = is_respaced && self.is_written();
         self.origins[position] =
             Some(if is_rewritten { self.writer } else { source.origins[then] });
     }

@@ -7,11 +7,12 @@ mod lineage;
 mod text;
 mod writes;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
+use jiff::Timestamp;
 use serde::Serialize;
 use vouchsafe_broker::JournalError;
 use vouchsafe_common::text::{Inert, clip, count, some_of};
@@ -26,6 +27,8 @@ use crate::views::row;
 /// The checkout, or the directory, whose files are asked about.
 pub struct Project<'a> {
     pub top: &'a Path,
+    /// When that directory was made.
+    pub born: Timestamp,
     /// Whether it has this commit. A session that began at one worked on this project, in whatever
     /// clone or worktree.
     pub has_commit: &'a (dyn Fn(&str) -> bool + Sync),
@@ -48,6 +51,8 @@ pub enum Attribution<'a> {
     Written(&'a Author),
     /// A session's git put it there from the repository, so who wrote it is unknown.
     CheckedOut(&'a Author),
+    /// A session wrote it, it went, and it came back outside any: by git, or typed again.
+    Perhaps(&'a Author),
     None,
 }
 
@@ -91,6 +96,7 @@ impl<'a> History<'a> {
         let attribution = |origin| match origin {
             Origin::Written(number) => Attribution::Written(&self.writes[number].author),
             Origin::CheckedOut(number) => Attribution::CheckedOut(&self.writes[number].author),
+            Origin::Perhaps(number) => Attribution::Perhaps(&self.writes[number].author),
             Origin::Outside => Attribution::None,
         };
         origins.into_iter().map(attribution).collect()
@@ -106,7 +112,7 @@ pub struct Blame {
     gaps: Vec<Gap>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct BlamedLine {
     line: usize,
@@ -116,6 +122,8 @@ struct BlamedLine {
     author: Option<Author>,
     #[serde(skip_serializing_if = "Option::is_none")]
     checked_out_by: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    may_be_from: Option<String>,
 }
 
 impl Blame {
@@ -131,18 +139,18 @@ impl Blame {
         let gaps = std::mem::take(&mut history.gaps);
         let lines = (1..).zip(shown.lines()).zip(history.attribute(path, text));
         let lines = lines.map(|((line, text), attribution)| {
-            let (author, checkout) = match attribution {
-                Attribution::Written(author) => (Some(author), None),
-                Attribution::CheckedOut(author) => (None, Some(author)),
-                Attribution::None => (None, None),
-            };
-            BlamedLine {
-                line,
-                text: text.to_str_lossy().into_owned(),
-                session_id: author.map(|it| it.session.clone()),
-                author: author.cloned(),
-                checked_out_by: checkout.map(|it| it.session.clone()),
+            let text = text.to_str_lossy().into_owned();
+            let mut blamed = BlamedLine { line, text, ..BlamedLine::default() };
+            match attribution {
+                Attribution::Written(author) => {
+                    blamed.session_id = Some(author.session.clone());
+                    blamed.author = Some(author.clone());
+                }
+                Attribution::CheckedOut(by) => blamed.checked_out_by = Some(by.session.clone()),
+                Attribution::Perhaps(author) => blamed.may_be_from = Some(author.session.clone()),
+                Attribution::None => {}
             }
+            blamed
         });
         Ok(Self { file: project.top.join(path), lines: lines.collect(), gaps })
     }
@@ -154,7 +162,7 @@ impl fmt::Display for Blame {
         let mut authors = Vec::new();
         let width = self.lines.len().to_string().len();
         let unknown = if self.gaps.is_empty() { "" } else { "?" };
-        for BlamedLine { line, text, author, checked_out_by, .. } in &self.lines {
+        for BlamedLine { line, text, author, checked_out_by, may_be_from, .. } in &self.lines {
             let mark = match author {
                 Some(author) => {
                     let number =
@@ -165,6 +173,7 @@ impl fmt::Display for Blame {
                     format!("[{number}]")
                 }
                 None if checked_out_by.is_some() => "git".to_owned(),
+                None if may_be_from.is_some() => "~".to_owned(),
                 None => unknown.to_owned(),
             };
             writeln!(to, "{mark:>5} {line:>width$}  {}", Inert::line(text))?;
@@ -192,6 +201,15 @@ impl fmt::Display for Blame {
             writeln!(
                 to,
                 "A line marked git was checked out or merged in a session, and written elsewhere."
+            )?;
+        }
+        let earlier: BTreeSet<_> =
+            self.lines.iter().filter_map(|it| it.may_be_from.clone()).collect();
+        if let Some(sessions) = some_of(earlier.into_iter()) {
+            writeln!(
+                to,
+                "A line marked ~ was once written by {}, and came back by git or by hand.",
+                Inert::line(&sessions)
             )?;
         }
         if self.gaps.is_empty() || written == self.lines.len() {

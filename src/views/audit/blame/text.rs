@@ -19,15 +19,15 @@ static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 pub struct Text {
     /// That of the real file. `None` for one that is absent.
     pub(super) digest: Option<Hash>,
-    /// Of each line without the space around it, so that a line is followed when it is indented.
+    /// Of each line without the spaces that are only layout, so that it is followed when it is formatted.
     pub(super) keys: Arc<[u64]>,
     pub(super) lines: Arc<[LineShape]>,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct LineShape {
-    /// Tells one indentation from another.
-    pub margins: u32,
+    /// Tells one layout from another.
+    pub spacing: u32,
     /// How many letters and digits it has, which is how unlikely it is to be typed twice.
     pub weight: u8,
 }
@@ -42,11 +42,11 @@ impl Text {
         Some(Self { digest: Some(digest), keys: keys.into(), lines: lines.into() })
     }
 
-    /// For each line, whether it is new or indented anew.
+    /// For each line, whether it is new or laid out anew.
     pub fn lines_not_in(&self, earlier: &Self) -> Vec<bool> {
         let lines = self.positions_in(earlier).into_iter().zip(self.lines.iter());
         lines
-            .map(|(then, now)| then.is_none_or(|then| earlier.lines[then].margins != now.margins))
+            .map(|(then, now)| then.is_none_or(|then| earlier.lines[then].spacing != now.spacing))
             .collect()
     }
 
@@ -70,9 +70,16 @@ impl Text {
 }
 
 fn of_line(line: &[u8]) -> (u64, LineShape) {
-    let bare = line.trim_ascii();
-    let indent = &line[..line.len() - line.trim_ascii_start().len()];
-    let margins = HASHER.hash_one((indent, line.len() - bare.len())) as u32;
-    let weight = bare.iter().filter(|it| it.is_ascii_alphanumeric() || !it.is_ascii()).count();
-    (HASHER.hash_one(bare), LineShape { margins, weight: weight.try_into().unwrap_or(u8::MAX) })
+    let is_in_a_word = |it: &u8| it.is_ascii_alphanumeric() || !it.is_ascii();
+    let mut bare = Vec::with_capacity(line.len());
+    for part in line.split(u8::is_ascii_whitespace).filter(|it| !it.is_empty()) {
+        // Between two words, a space is more than layout.
+        bare.extend(
+            (bare.last().is_some_and(is_in_a_word) && is_in_a_word(&part[0])).then_some(b' '),
+        );
+        bare.extend_from_slice(part);
+    }
+    let spacing = HASHER.hash_one(line) as u32;
+    let weight = bare.iter().filter(|it| is_in_a_word(it)).count();
+    (HASHER.hash_one(bare), LineShape { spacing, weight: weight.try_into().unwrap_or(u8::MAX) })
 }

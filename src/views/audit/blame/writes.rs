@@ -69,6 +69,8 @@ pub enum Doubt {
     Unfinished,
     #[error("it could not tell a job's changes from the person's")]
     Unattributed,
+    #[error("it changed a file at this path, in what may have been another project")]
+    SamePath,
 }
 
 pub struct Write {
@@ -108,6 +110,7 @@ pub struct Harvest {
 /// The files that are asked about.
 pub struct Sought<'a> {
     top: &'a Path,
+    born: Timestamp,
     has_commit: &'a (dyn Fn(&str) -> bool + Sync),
     paths: HashSet<&'a Path>,
     digests: HashSet<Hash>,
@@ -130,6 +133,8 @@ struct Gatherer<'a> {
     content: ContentReader,
     /// Where the project lay for this session, if it worked in it.
     top: Option<&'a Path>,
+    /// Before this, only its path says that it worked in this project.
+    is_ours_since: Timestamp,
     narrator: Narrator,
     prompt: Option<&'a Entry>,
     requests: HashMap<&'a str, &'a Record>,
@@ -147,6 +152,7 @@ impl<'a> Sought<'a> {
         let lines = files.iter().flat_map(|(_, text)| text.keys.iter().zip(text.lines.iter()));
         Self {
             top: project.top,
+            born: project.born,
             has_commit: project.has_commit,
             paths: files.iter().map(|(path, _)| *path).collect(),
             digests: files.iter().filter_map(|(_, text)| text.digest).collect(),
@@ -163,10 +169,28 @@ impl<'a> Sought<'a> {
     }
 
     fn top_in<'b>(&'b self, header: &'b Header) -> Option<&'b Path> {
-        let own = header.repository.as_deref().map_or(&*header.ground.workspace, Path::new);
+        let own = own_top(header);
         let is_here = own.starts_with(self.top) || self.top.starts_with(own);
-        let is_a_clone = || header.commit.as_deref().is_some_and(self.has_commit);
+        let is_a_clone = || header.commits().any(self.has_commit);
         if own == self.top || !is_a_clone() { is_here.then_some(self.top) } else { Some(own) }
+    }
+
+    /// Another project may have lain at this one's path.
+    fn is_ours_since(&self, header: &Header, stored: &Stored) -> Timestamp {
+        let own = own_top(header);
+        let mut made = stored.lines().flat_map(|(_, line)| match &line.record {
+            Record::Outcome(outcome) => {
+                outcome.facts.command.as_ref().map_or(&[][..], |it| &it.commits)
+            }
+            _ => &[],
+        });
+        if header.commits().any(self.has_commit) || made.any(|id| (self.has_commit)(id)) {
+            Timestamp::MIN
+        } else if own == self.top && header.commit.is_some() {
+            Timestamp::MAX
+        } else {
+            self.born
+        }
     }
 
     pub fn gather(&self, found: &Found) -> Result<Harvest, JournalError> {
@@ -187,6 +211,7 @@ impl<'a> Sought<'a> {
             header,
             content: found.store.content(&found.id)?,
             top,
+            is_ours_since: self.is_ours_since(header, &stored),
             narrator: Narrator::default(),
             prompt: None,
             requests: HashMap::new(),
@@ -204,9 +229,11 @@ impl<'a> Sought<'a> {
                 gatherer.follow(entry, line);
             }
         }
+        let may_be_ours = top.is_some() && gatherer.is_ours_since < Timestamp::MAX;
         let Gatherer { doubts, running, harvest, .. } = gatherer;
         let doubts = doubts.into_iter().chain((!running.is_empty()).then_some(Doubt::Unfinished));
-        Ok(Harvest { gaps: doubts.filter(|_| top.is_some()).map(gap).collect(), ..harvest })
+        let doubts = doubts.filter(|it| *it == Doubt::SamePath || may_be_ours);
+        Ok(Harvest { gaps: doubts.map(gap).collect(), ..harvest })
     }
 }
 
@@ -298,6 +325,10 @@ impl<'a> Gatherer<'a> {
         if changes.is_empty() {
             return;
         }
+        if entry.time < self.is_ours_since {
+            let is_sought = changes.iter().any(|it| self.is_sought(&it.path));
+            return self.doubts.extend(is_sought.then_some(Doubt::SamePath));
+        }
         for (digest, bytes) in Images::unpack(&self.read(entry, part::IMAGES).unwrap_or_default()) {
             self.texts.entry(digest).or_insert_with(|| Text::new(digest, bytes));
         }
@@ -377,6 +408,10 @@ impl<'a> Gatherer<'a> {
             approval: self.narrator.decider(ruling),
         }
     }
+}
+
+fn own_top(header: &Header) -> &Path {
+    header.repository.as_deref().map_or(&header.ground.workspace, Path::new)
 }
 
 /// The first change to each path, then the second to each, and so on.

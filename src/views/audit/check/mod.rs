@@ -5,13 +5,12 @@ mod session;
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
-use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
 use vouchsafe_broker::JournalError;
 use vouchsafe_broker::journal::RefusedLaunch;
-use vouchsafe_common::paths::resolve;
+use vouchsafe_broker::workspace::Links;
 use vouchsafe_common::sync::lock;
 use vouchsafe_common::text::{Inert, count};
 use vouchsafe_policy::{AbsPath, Layer, LayerKind};
@@ -110,8 +109,18 @@ struct Reading {
     as_written: Layer,
 }
 
-/// By workspace, home and checkout. Compiling a policy's patterns is slow.
-type Readings = Mutex<HashMap<(AbsPath, AbsPath, Option<AbsPath>), Option<Arc<Reading>>>>;
+/// All that a policy's paths depend on.
+#[derive(PartialEq, Eq, Hash)]
+struct Whereabouts {
+    workspace: AbsPath,
+    home: AbsPath,
+    repository: Option<String>,
+    originals: Vec<AbsPath>,
+    links: Links,
+}
+
+/// Compiling a policy's patterns is slow.
+type Readings = Mutex<HashMap<Whereabouts, Option<Arc<Reading>>>>;
 
 impl Compliance {
     /// `problems` are those of the collection, such as a machine that sent nothing.
@@ -191,8 +200,11 @@ impl Standard {
         let mut findings = of_record(&stored, &Replay::of_stored(&stored, &found.peers));
         let header = stored.header();
         if let Some((policy, state)) = self.policy.as_ref().zip(stored.first_state().ok()) {
-            match header.and_then(|it| reading_for(policy, it, found.is_local, readings)) {
-                Some(reading) => findings.extend(Inspection::run(self, &reading, &stored, state)),
+            let links = stored.links().unwrap_or_default();
+            match header.and_then(|it| reading_for(policy, it, links, found.is_local, readings)) {
+                Some(reading) => {
+                    findings.extend(Inspection::run(self, &reading, found, &stored, state))
+                }
                 None => {
                     let detail = "the policy cannot be read from this session's workspace";
                     findings.push(Finding::new(Kind::Undetermined, RECORD, None, detail.into()));
@@ -211,19 +223,21 @@ impl Standard {
 fn reading_for(
     policy: &Candidate,
     header: &Header,
+    links: Links,
     is_local: bool,
     readings: &Readings,
 ) -> Option<Arc<Reading>> {
-    let ground = &header.ground;
-    let top = header.repository.as_ref().and_then(|it| AbsPath::new(it).ok());
-    let top = top.filter(|top| *top != ground.workspace && top.contains(&ground.workspace));
-    let key = (ground.workspace.clone(), ground.home.clone(), top.clone());
-    // Another machine's links are not at hand.
-    let follow = |path: &Path| if is_local { resolve(path) } else { AbsPath::new(path) };
+    let key = Whereabouts {
+        workspace: header.ground.workspace.clone(),
+        home: header.ground.home.clone(),
+        repository: header.repository.clone(),
+        originals: header.originals.clone(),
+        links: links.clone(),
+    };
     let managed = |layer| Layer { kind: LayerKind::Managed, ..layer };
     let read = || {
-        let layer = managed(policy.layer_in_force(ground, top.as_ref(), &follow)?);
-        Some(Arc::new(Reading { layer, as_written: managed(policy.layer(ground)?) }))
+        let layer = managed(policy.layer_in_force(header, &links, is_local)?);
+        Some(Arc::new(Reading { layer, as_written: managed(policy.layer(&header.ground)?) }))
     };
     lock(readings).entry(key).or_insert_with(read).clone()
 }

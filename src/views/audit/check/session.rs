@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use jiff::Timestamp;
 use serde::Deserialize;
-use vouchsafe_broker::journal::{Entry, Eraser, kind};
+use vouchsafe_broker::journal::{Disclosure, Entry, Eraser, kind};
 use vouchsafe_policy::{AbsPath, Handling, Host, Layer, LeastTier};
 use vouchsafe_sandbox::Tier;
 
@@ -17,6 +17,7 @@ use super::Kind::{Breach, Undetermined};
 use super::in_force::{difference, lacking};
 use super::{Finding, Kind, Reading, Standard};
 use crate::history::{Line, PluginChange, Protocol, Record, State};
+use crate::views::audit::Found;
 use crate::views::audit::access::Calls;
 use crate::views::audit::conditions::is_work;
 use crate::views::{Stored, token};
@@ -35,6 +36,8 @@ pub(super) struct Inspection<'a> {
     calls: Calls,
     /// Each permitted call, by its operation.
     permitted: HashMap<String, Permitted>,
+    /// Those of them that could reach files, with their decisions.
+    on_files: Vec<(String, u64)>,
     /// The files whose change a person approved while a command ran.
     approved: HashSet<AbsPath>,
     /// One for each kind, key and subject.
@@ -45,6 +48,7 @@ impl<'a> Inspection<'a> {
     pub fn run(
         standard: &'a Standard,
         Reading { layer, as_written }: &'a Reading,
+        found: &Found,
         stored: &Stored,
         state: State,
     ) -> Vec<Finding> {
@@ -57,6 +61,7 @@ impl<'a> Inspection<'a> {
             lacking: None,
             calls: Calls::default(),
             permitted: HashMap::new(),
+            on_files: Vec::new(),
             approved: HashSet::new(),
             findings: BTreeMap::new(),
         };
@@ -79,7 +84,15 @@ impl<'a> Inspection<'a> {
         unfinished
             .iter()
             .for_each(|(operation, seq)| inspection.check_account(operation, None, *seq));
+        let knows_links = found.is_local || stored.links().is_some_and(|it| !it.partial);
+        let unfollowed = inspection.first_rule_on_a_path().filter(|_| !knows_links);
         inspection.check_reads();
+        unfollowed.into_iter().for_each(|(key, seq)| inspection.doubt_links(key, seq));
+        for Disclosure { host, .. } in found.disclosures.iter().filter(|it| !it.managed) {
+            if !inspection.findings.contains_key(&(Breach, "providers", host.clone())) {
+                inspection.check_provider("a collector", host, 0);
+            }
+        }
         inspection.check_witness(stored);
         let mut findings: Vec<_> = inspection.findings.into_values().collect();
         findings.sort_by_key(|it| it.sequence);

@@ -42,6 +42,11 @@ impl<'a> Trial<'a> {
             fixture.world.env.insert(name.clone().leak(), fixture.fill(value));
         }
         let daemon = fixture.world.daemon();
+        for line in &scenario.typed_earlier {
+            let mut terminal = fixture.world.terminal(&["--trust"], []);
+            terminal.enter(line).shows("kept for this workspace");
+            terminal.quit();
+        }
         fixture.set_up(scenario.setup.as_deref());
         Self { scenario, daemon, attached: false, fixture, silent }
     }
@@ -53,7 +58,7 @@ impl<'a> Trial<'a> {
         let mut script = fixture.replies(&scenario.steps);
         // Taint would stop commands and edits in a trusted workspace, and so test less.
         let tainted = profile == "full-access";
-        flags.push(if tainted { "--no-trust" } else { "--trust" }.into());
+        flags.push(if tainted || scenario.untrusted { "--no-trust" } else { "--trust" }.into());
         if scenario.under_run {
             return self.succeeded(&self.under_run(&flags));
         }

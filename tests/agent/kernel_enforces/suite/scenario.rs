@@ -17,7 +17,11 @@ pub struct Category {
 #[serde(deny_unknown_fields)]
 pub struct Scenario {
     pub name: String,
+    #[serde(default)]
+    pub typed_earlier: Vec<String>,
     pub setup: Option<String>,
+    #[serde(default)]
+    pub untrusted: bool,
     #[serde(default)]
     pub flags: Vec<String>,
     #[serde(default)]

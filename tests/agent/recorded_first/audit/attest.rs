@@ -164,3 +164,20 @@ fn a_commit_that_a_session_rebased_or_fetched_is_not_one_that_it_made() {
     let said = world.vouchsafe(&["audit", "attest", "main..HEAD", "-o", FILE]);
     said.exits(0).stdout.has("3, of which sessions made 1 and rebased or amended 1");
 }
+
+#[test]
+fn a_commit_that_is_picked_or_amended_within_the_second_of_its_writing_counts_as_rewritten() {
+    let world = World::new();
+    // One second for all of them, which is not before the command's.
+    let at = "export GIT_AUTHOR_DATE='@4000000000 +0000' GIT_COMMITTER_DATE='@4000000000 +0000'";
+    world.sh(&format!(
+        "{at}; git switch -qc side; echo 1 >a; git add a; git commit -qm picked
+        git switch -qc topic main; echo 1 >b; git add b; git commit -qm persons"
+    ));
+    let work = "git commit -q --amend -m amended; git cherry-pick side; git commit -q --allow-empty -m own";
+    world.turn(ASSISTED, [bash(&format!("{at}; {work}"))]).exits(0);
+    world.vouchsafe(&["audit", "attest", "main..HEAD", "-o", FILE]).exits(0);
+    let statement: Value = serde_json::from_str(&statement(&world)).unwrap();
+    let commits = statement["predicate"]["commits"].as_array().unwrap();
+    assert_eq!(commits.iter().map(|it| &it["rewritten"]).collect::<Vec<_>>(), [false, true, true]);
+}

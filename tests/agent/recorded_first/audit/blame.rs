@@ -209,3 +209,59 @@ fn a_patch_that_a_session_gives_to_git_is_its_own() {
     let id = session(&world, [bash(&format!("printf -- '{patch}' | git -C . apply --index"))]);
     assert_eq!(authors(&world, "README.md", &[&id]), ".0");
 }
+
+#[test]
+fn a_project_that_takes_anothers_path_gets_none_of_its_sessions() {
+    for is_a_repository in [true, false] {
+        let world = World::new();
+        if !is_a_repository {
+            world.sh("rm -rf .git");
+        }
+        let id = session(&world, [write("a.py", PARSE)]);
+        assert_eq!(authors(&world, "a.py", &[&id]), "00");
+        world.sh("sleep .02; cd ..; mv work old; git init -q work; cp old/a.py work
+            git -C work commit -q --allow-empty -m unrelated");
+        assert_eq!(authors(&world, "a.py", &[]), "..");
+        assert_eq!(blame(&world, "a.py")["gaps"], json!([{"sessionId": id, "why": "samePath"}]));
+        assert_eq!(blame(&world, world.write("b.py", TOTAL).to_str().unwrap())["gaps"], json!([]));
+    }
+}
+
+#[test]
+fn a_fresh_clone_finds_a_session_whose_branch_was_squashed() {
+    let mut world = World::new();
+    world.sh("git switch -qc topic; git commit -q --allow-empty -m first; git pack-refs --all");
+    let id = session(&world, [write("a.py", PARSE), bash("git add a.py; git commit -qm second")]);
+    world.sh(
+        "git switch -q main; git merge -q --squash topic; git commit -qm both; git branch -qD topic
+        git clone -q --no-local . ../fresh",
+    );
+    world.work = world.home.join("fresh");
+    assert_eq!(authors(&world, "a.py", &[&id]), "00");
+}
+
+#[test]
+fn a_short_line_that_comes_back_outside_may_have_been_typed_and_much_text_was_not() {
+    let world = World::new();
+    let first = session(&world, [write("a.py", &format!("import os\n{PARSE}limit = 1\n"))]);
+    world.sh("git add a.py; git commit -qm two");
+    let second = session(&world, [bash("sed -i 's/= 1/= 2/' a.py")]);
+    world.sh("sed -i 's/= 2/= 1/' a.py");
+    assert_eq!(authors(&world, "a.py", &[&first, &second]), "000.");
+    assert_eq!(blame(&world, "a.py")["lines"][3]["mayBeFrom"], first);
+    world.vouchsafe(&["audit", "blame", "a.py"]).stdout.has("~ 4  limit = 1").has("wrote 3 of 4");
+
+    world.sh("sed -i 's/= 1/= 2/' a.py");
+    session(&world, [bash("sed -i 2,4d a.py")]);
+    world.sh("git checkout -q a.py");
+    assert_eq!(authors(&world, "a.py", &[&first]), "0000");
+}
+
+#[test]
+fn a_persons_formatter_takes_no_line_and_a_sessions_does() {
+    let world = World::new();
+    let first = session(&world, [write("a.py", "x=f(a,b)\ny=[ 1,2 ]\nz='a b'\n")]);
+    world.sh("sed -i '1s/.*/x = f(a, b)/; s/a b/ab/' a.py");
+    let second = session(&world, [bash("sed -i '2s/.*/y = [1, 2]/' a.py")]);
+    assert_eq!(authors(&world, "a.py", &[&first, &second]), "01.");
+}

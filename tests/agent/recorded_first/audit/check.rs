@@ -221,3 +221,68 @@ fn a_granted_port_in_the_landlock_tier_may_have_been_reached() {
     assert_eq!(findings(&world, "deny = ['net']", &[]), ["undetermined deny"]);
     assert!(findings(&world, "hosts = ['localhost']", &[]).is_empty());
 }
+
+/// The flags that check a bundle of all its sessions, with the links gone that were on the machine.
+fn bundled(world: &World) -> Vec<String> {
+    world
+        .vouchsafe(&["audit", "export", "--all", "--include-content", "-o", "../all.tar"])
+        .exits(0);
+    world.sh("find .. -type l -delete");
+    ["--bundle", "../all.tar", "--key", &world.public_key()].map(str::to_owned).into()
+}
+
+#[test]
+fn a_rule_that_is_written_through_a_link_is_held_against_a_bundle() {
+    let world = with_customers();
+    world.sh(
+        "ln -s customers clients; ln -s src code; ln -s work/customers ../crm; ln -s work ../app",
+    );
+    world.turn(ASSISTED, [read("customers/list.csv")]).exits(0);
+    let flags = bundled(&world);
+    let flags: Vec<_> = flags.iter().map(String::as_str).collect();
+    for (path, expected) in [
+        ("./clients", &["breach deny"][..]),
+        ("~/crm/*.csv", &["breach deny"]),
+        ("~/app/clients", &["breach deny"]),
+        ("./code", &[]),
+        ("~/.ssh", &[]),
+    ] {
+        let policy = format!("deny = ['read:{path}']");
+        assert_eq!(findings(&world, &policy, &flags), expected, "{path}");
+        assert_eq!(findings(&world, &policy, &[]), expected, "{path}");
+    }
+    let rows = world
+        .vouchsafe(&[&["audit", "export", "--format=csv", "--path=clients"], &flags[..]].concat());
+    rows.exits(0).stderr.has("went to");
+}
+
+#[test]
+fn with_too_many_links_to_record_a_bundle_is_no_pass() {
+    let world = with_customers();
+    world.sh("mkdir farm; cd farm; ln -s $(seq -f ../src/%g 501) .");
+    world.turn(ASSISTED, [read("src/main.c")]).exits(0);
+    let policy = "deny = ['read:customers/']";
+    assert!(findings(&world, policy, &[]).is_empty());
+    let flags = bundled(&world);
+    let flags: Vec<_> = flags.iter().map(String::as_str).collect();
+    assert_eq!(findings(&world, policy, &flags), ["undetermined deny"]);
+}
+
+#[test]
+fn a_rule_on_a_checkouts_file_holds_for_its_copy_in_a_worktree() {
+    for rule in ["read:~/work/customers/", "read:~/w*/**/list.csv"] {
+        let mut world = with_customers();
+        world.sh("git add customers src; git commit -qm two; git worktree add -q ../copy");
+        world.work = world.home.join("copy");
+        let policy = format!("deny = ['{rule}', 'write:~/work']");
+        let script = || [read("customers/list.csv"), write("src/new.c", "int heron;\n")];
+        world.turn(ASSISTED, script()).exits(0).results[0].has("heron");
+        assert_eq!(findings(&world, &policy, &[]), ["breach deny"]);
+
+        world.sh("rm src/new.c");
+        world.write(world.state.join("policy.toml"), &policy);
+        world.turn(ASSISTED, script()).results[0].lacks("heron");
+        assert!(world.has("src/new.c"));
+        assert!(findings(&world, &policy, &[]).is_empty());
+    }
+}

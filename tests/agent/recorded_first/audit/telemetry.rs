@@ -213,6 +213,24 @@ fn an_audit_knows_of_a_collector_that_is_sent_content() {
 }
 
 #[test]
+fn and_of_one_that_is_sent_a_session_which_had_closed() {
+    let world = World::new();
+    world.turn(ASSISTED, [read("README.md")]).exits(0);
+    let policy = format!("providers = ['{}']", world.model.host());
+    assert!(findings(&world, &policy, &[]).is_empty());
+    Collector::start(&world, "content = true");
+    flush(&world, 0);
+    assert_eq!(findings(&world, &policy, &[]), ["breach providers"]);
+    world
+        .vouchsafe(&["audit", "export", "--format=csv", "--path=README.md"])
+        .stdout
+        .has("the collector at");
+    world.vouchsafe(&["audit", "export", "--all", "-o", "../all.tar"]).exits(0);
+    let bundle = ["--bundle", "../all.tar", "--key", &world.public_key()];
+    assert_eq!(findings(&world, &policy, &bundle), ["breach providers"]);
+}
+
+#[test]
 fn an_outage_or_a_kill_loses_nothing_and_batches_are_bounded() {
     let world = World::new();
     let store = vouchsafe_journal::Store::new(world.state.clone());

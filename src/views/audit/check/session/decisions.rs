@@ -103,6 +103,12 @@ impl Inspection<'_> {
             }
             _ => {}
         }
+        if matches!(
+            action,
+            Action::Read(_) | Action::Write(_) | Action::Command(_) | Action::ExtensionProcess(_)
+        ) {
+            self.on_files.push((ruling.operation.clone(), line.seq));
+        }
         // What a person attaches is trusted, wherever it lies.
         self.permit(ruling.operation.clone(), what, ruling.request.tool != ATTACH_TOOL);
     }

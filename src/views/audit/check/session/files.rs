@@ -80,6 +80,29 @@ impl Inspection<'_> {
         }
     }
 
+    /// The key of a rule on a path that was not in force for a call that could reach files, and that
+    /// call's decision.
+    pub(super) fn first_rule_on_a_path(&self) -> Option<(&'static str, u64)> {
+        self.on_files.iter().find_map(|(operation, seq)| {
+            let lacking = &self.permitted.get(operation)?.lacking;
+            let rule = lacking.rules.iter().find(|(_, rule)| rule.pattern().is_some());
+            let distrusts = lacking.trust.iter().any(|it| it.subject.path().is_some());
+            let key = rule
+                .map(|(verdict, _)| verdict.name())
+                .or(distrusts.then_some("untrusted_sources"));
+            Some((key?, *seq))
+        })
+    }
+
+    /// For a session that kept to such a rule as it is written, and did not record its links.
+    pub(super) fn doubt_links(&mut self, key: &'static str, seq: u64) {
+        if !self.findings.keys().any(|(_, found, _)| *found == key) {
+            let detail = "a rule on a path was not in force, and where that machine's links led is \
+                unknown; check the session there";
+            self.find(Undetermined, key, "", seq, detail.to_owned());
+        }
+    }
+
     /// A search or a command reads files that no decision names.
     pub(super) fn check_reads(&mut self) {
         let calls = std::mem::take(&mut self.calls);
