@@ -13,6 +13,7 @@ use rustix::io::Errno;
 use vouchsafe_common::disk::{self, Space, Stat};
 use vouchsafe_common::sync::lock;
 
+use super::invocation::Invocation;
 use super::ledger::{Note, Record, Refusal};
 use super::site::{Guard, Site};
 use super::visit::Moment;
@@ -21,9 +22,6 @@ use super::{Entry, Gate, Outcome, Store, Turn};
 use crate::gitfiles::roles::{GitPath, Role};
 
 const INDEX_LOCK: &str = "index.lock";
-
-/// These replace the index and then move `HEAD`, and keep no record of their own in between.
-const MOVES_HEAD: [&str; 4] = ["switch", "checkout", "merge", "reset"];
 
 pub(super) struct Checkout {
     /// The thread that took the lock.
@@ -78,7 +76,7 @@ impl Turn<'_> {
     pub(super) fn is_checking_out(&self) -> bool {
         lock(&self.gate.checkouts)
             .values()
-            .any(|it| it.owner == self.actor.thread && !it.invocation.applies_a_patch)
+            .any(|it| it.owner == self.actor.thread && !it.invocation.applies_a_patch())
     }
 
     pub(super) fn is_first_in_checkout(&self, site: &Site) -> bool {
@@ -163,14 +161,13 @@ impl Turn<'_> {
         replaces_index: bool,
     ) -> Option<Release> {
         let git = site.git.as_ref()?;
-        let verb = checkout.invocation.verb.as_str();
-        let is_recorded =
-            || ["rebase-merge", "rebase-apply"].iter().any(|it| disk::exists(&git.dir.join(it)));
-        let moves_head = MOVES_HEAD.contains(&verb) || verb == "rebase" && !is_recorded();
+        let invocation = &checkout.invocation;
         // A plain `git reset` changes no file.
-        let has_changed = !progress.steps.is_empty() || replaces_index && verb == "reset";
+        let has_changed =
+            !progress.steps.is_empty() || replaces_index && invocation.verb() == "reset";
+        let is_whole = || replaces_index && !invocation.moves_head_next(&git.dir);
         // A program with git built in may stay for hours after it has finished.
-        if !has_changed || replaces_index && !moves_head || !self.actor.is_git() {
+        if !has_changed || is_whole() || !self.actor.is_git() {
             return None;
         }
         let Entry { path, found, .. } = Entry::at(&git.dir.join("index")).ok()?;
@@ -288,31 +285,6 @@ impl Tree for &Gate {
 
     fn note(&mut self, note: Note) {
         Gate::note(self, note);
-    }
-}
-
-/// What git's command line says that it is doing.
-struct Invocation {
-    verb: String,
-    /// What it writes is from a patch, and not from the repository. Only blame rests on this.
-    applies_a_patch: bool,
-}
-
-impl Invocation {
-    fn of(thread: i32) -> Self {
-        let line = std::fs::read(format!("/proc/{thread}/cmdline")).unwrap_or_default();
-        let line = String::from_utf8_lossy(&line);
-        let words: Vec<_> = line.split('\0').collect();
-        let is_value =
-            |at: usize| ["-c", "-C", "--git-dir", "--work-tree"].contains(&words[at - 1]);
-        let verb = (1..words.len()).find(|at| !words[*at].starts_with('-') && !is_value(*at));
-        let verb = verb.map_or("", |at| words[at]);
-        // A rebase and a stash apply patches too, of the repository's own text.
-        let is_repositorys = words.iter().any(|word| ["--rebasing", "-R"].contains(word));
-        Self {
-            verb: verb.to_owned(),
-            applies_a_patch: ["apply", "am"].contains(&verb) && !is_repositorys,
-        }
     }
 }
 

@@ -22,6 +22,7 @@ mod ending;
 mod entry;
 mod fence;
 mod hard_links;
+mod invocation;
 mod judge;
 pub mod ledger;
 mod names;

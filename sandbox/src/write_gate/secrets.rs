@@ -15,6 +15,7 @@ use vouchsafe_common::sync::lock;
 
 use super::content::Content;
 use super::entry::reopen;
+use super::invocation::Invocation;
 use super::ledger::Note;
 use super::site::Site;
 use super::{Actor, Entry, Found, Gate, Outcome, Sharing, Stop, Turn};
@@ -98,8 +99,8 @@ impl Gate {
 
     /// Call this when a thread begins a transfer. Git may log the addresses on its command line.
     pub(super) fn note_transfer(&self, thread: i32) {
-        let line = std::fs::read(format!("/proc/{thread}/cmdline")).unwrap_or_default();
-        let given = line.split(|byte| *byte == 0).flat_map(reflogs::passwords_in);
+        let invocation = Invocation::of(thread);
+        let given = invocation.words().flat_map(|it| reflogs::passwords_in(it.as_bytes()));
         lock(&self.own_credentials).extend(given);
     }
 

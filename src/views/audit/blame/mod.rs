@@ -4,6 +4,7 @@
 //! after. `lineage` then follows the lines from change to change, and on to the file as it is.
 
 mod lineage;
+mod project;
 mod text;
 mod writes;
 
@@ -12,29 +13,17 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use jiff::Timestamp;
 use serde::Serialize;
 use vouchsafe_broker::JournalError;
 use vouchsafe_common::text::{Inert, clip, count, some_of};
 
 use self::lineage::{Lineage, Origin};
+pub use self::project::Project;
 pub use self::text::Text;
 pub use self::writes::{Author, Gap};
 use self::writes::{Sought, Write};
 use super::{Found, for_each};
 use crate::views::row;
-
-/// The checkout, or the directory, whose files are asked about.
-pub struct Project<'a> {
-    pub top: &'a Path,
-    /// When that directory was made.
-    pub born: Timestamp,
-    /// Whether it has this commit. A session that began at one worked on this project, in whatever
-    /// clone or worktree.
-    pub has_commit: &'a (dyn Fn(&str) -> bool + Sync),
-    /// What a file holds now, by its path from the top.
-    pub read: &'a dyn Fn(&Path) -> Option<Text>,
-}
 
 /// All that the journals say of some of a project's files.
 pub struct History<'a> {

@@ -109,9 +109,7 @@ pub struct Harvest {
 
 /// The files that are asked about.
 pub struct Sought<'a> {
-    top: &'a Path,
-    born: Timestamp,
-    has_commit: &'a (dyn Fn(&str) -> bool + Sync),
+    project: &'a Project<'a>,
     paths: HashSet<&'a Path>,
     digests: HashSet<Hash>,
     telling_lines: foldhash::HashSet<u64>,
@@ -148,12 +146,10 @@ struct Gatherer<'a> {
 }
 
 impl<'a> Sought<'a> {
-    pub fn new(project: &Project<'a>, files: &[(&'a Path, &Text)]) -> Self {
+    pub fn new(project: &'a Project<'a>, files: &[(&'a Path, &Text)]) -> Self {
         let lines = files.iter().flat_map(|(_, text)| text.keys.iter().zip(text.lines.iter()));
         Self {
-            top: project.top,
-            born: project.born,
-            has_commit: project.has_commit,
+            project,
             paths: files.iter().map(|(path, _)| *path).collect(),
             digests: files.iter().filter_map(|(_, text)| text.digest).collect(),
             telling_lines: lines
@@ -168,36 +164,11 @@ impl<'a> Sought<'a> {
             || text.keys.iter().any(|it| self.telling_lines.contains(it))
     }
 
-    fn top_in<'b>(&'b self, header: &'b Header) -> Option<&'b Path> {
-        let own = own_top(header);
-        let is_here = own.starts_with(self.top) || self.top.starts_with(own);
-        let is_a_clone = || header.commits().any(self.has_commit);
-        if own == self.top || !is_a_clone() { is_here.then_some(self.top) } else { Some(own) }
-    }
-
-    /// Another project may have lain at this one's path.
-    fn is_ours_since(&self, header: &Header, stored: &Stored) -> Timestamp {
-        let own = own_top(header);
-        let mut made = stored.lines().flat_map(|(_, line)| match &line.record {
-            Record::Outcome(outcome) => {
-                outcome.facts.command.as_ref().map_or(&[][..], |it| &it.commits)
-            }
-            _ => &[],
-        });
-        if header.commits().any(self.has_commit) || made.any(|id| (self.has_commit)(id)) {
-            Timestamp::MIN
-        } else if own == self.top && header.commit.is_some() {
-            Timestamp::MAX
-        } else {
-            self.born
-        }
-    }
-
     pub fn gather(&self, found: &Found) -> Result<Harvest, JournalError> {
         let stored = Stored::read_parts(&found.store, &found.id, |_, name| name == part::VOUCH)?;
         let gap = |why| Gap { session_id: found.id.clone(), why };
         let header = stored.header();
-        let top = header.and_then(|it| self.top_in(it));
+        let top = header.and_then(|it| self.project.top_in(it));
         let Some(header) = header.filter(|_| stored.damage.is_empty()) else {
             let may_matter = header.is_none() || top.is_some();
             return Ok(Harvest {
@@ -211,7 +182,7 @@ impl<'a> Sought<'a> {
             header,
             content: found.store.content(&found.id)?,
             top,
-            is_ours_since: self.is_ours_since(header, &stored),
+            is_ours_since: self.project.is_ours_since(header, &stored),
             narrator: Narrator::default(),
             prompt: None,
             requests: HashMap::new(),
@@ -290,7 +261,7 @@ impl<'a> Gatherer<'a> {
 
     /// A session can also reach the project as an added directory.
     fn within_project<'b>(&self, path: &'b Path) -> Option<&'b Path> {
-        path.strip_prefix(self.top.unwrap_or(self.sought.top)).ok()
+        path.strip_prefix(self.top.unwrap_or(self.sought.project.top)).ok()
     }
 
     fn is_sought(&self, path: &Path) -> bool {
@@ -408,10 +379,6 @@ impl<'a> Gatherer<'a> {
             approval: self.narrator.decider(ruling),
         }
     }
-}
-
-fn own_top(header: &Header) -> &Path {
-    header.repository.as_deref().map_or(&header.ground.workspace, Path::new)
 }
 
 /// The first change to each path, then the second to each, and so on.
