@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use vouchsafe_common::own_files::{UsageError, read_text};
 use vouchsafe_common::paths::{moved, resolve};
-use vouchsafe_policy::{AbsPath, Ground, Layer, LayerKind, Policy, Reach};
+use vouchsafe_policy::{AbsPath, Checkouts, Ground, Layer, LayerKind, Policy, Reach};
 
 use crate::dirs::Dirs;
 use crate::managed;
@@ -41,8 +41,7 @@ pub struct Selection<'a> {
     /// In a session's own worktree: its top, and that of the checkout that it was made from, whose
     /// files hold here too.
     pub copied: Option<[&'a AbsPath; 2]>,
-    /// In any linked worktree, the checkouts that it is a copy of.
-    pub originals: &'a [AbsPath],
+    pub checkouts: Option<&'a Checkouts>,
 }
 
 /// `guard` keeps the agent from the witnesses.
@@ -52,7 +51,7 @@ pub fn load(
     selection: Selection<'_>,
     guard: Option<Layer>,
 ) -> Result<LoadedPolicy, UsageError> {
-    let Selection { flag, reach, checkout, projects, copied, originals } = selection;
+    let Selection { flag, reach, checkout, projects, copied, checkouts } = selection;
     let mut loaded = LoadedPolicy::default();
     let preset = flag.and_then(|name| Layer::preset(name, ground));
     let preset = preset.map(|layer| Layer { from_flag: true, ..layer });
@@ -89,8 +88,9 @@ pub fn load(
         loaded.policy.layers.push(layer);
         loaded.files.push(path);
     }
-    let top = checkout.unwrap_or(&ground.workspace);
-    loaded.policy.layers.iter_mut().for_each(|layer| layer.restrict_copy(originals, top));
+    if let Some(checkouts) = checkouts.filter(|it| !it.is_empty()) {
+        loaded.policy.layers.iter_mut().for_each(|layer| layer.restrict_copies(checkouts, reach));
+    }
     Ok(loaded)
 }
 

@@ -48,6 +48,7 @@ pub struct RefusedLaunch {
 /// A session's content is being sent to a collector, perhaps long after it was closed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Disclosure {
+    pub time: Timestamp,
     pub session: String,
     pub host: String,
     /// The administrator's settings name the collector.

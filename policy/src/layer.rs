@@ -236,27 +236,11 @@ impl Layer {
     /// Adds what `other` denies, asks about and distrusts.
     pub fn restrict_as(&mut self, mut other: Self) {
         other.narrow();
-        other.rules.retain(|rule| !self.rules.contains(rule));
-        other.trust.retain(|rule| !self.trust.contains(rule));
-        self.rules.append(&mut other.rules);
-        self.trust.append(&mut other.trust);
-    }
-
-    /// Extends what it restricts in any of `originals` to the same places in their `copy`.
-    pub fn restrict_copy(&mut self, originals: &[AbsPath], copy: &AbsPath) {
-        for original in originals {
-            let mut copied = Self { rules: Vec::new(), trust: Vec::new(), ..self.clone() };
-            for (verdict, rule) in &self.rules {
-                copied
-                    .rules
-                    .extend(rule.for_copy(original, copy).into_iter().map(|it| (*verdict, it)));
-            }
-            copied.trust.extend(self.trust.iter().filter_map(|TrustRule { subject, trust }| {
-                let inner = subject.path()?.strip_prefix(original).ok()?;
-                let subject = Subject::Path(AbsPath::new(copy.join(inner)).ok()?);
-                Some(TrustRule { subject, trust: *trust })
-            }));
-            self.restrict_as(copied);
+        for rule in other.rules {
+            self.rules.extend((!self.rules.contains(&rule)).then_some(rule));
+        }
+        for rule in other.trust {
+            self.trust.extend((!self.trust.contains(&rule)).then_some(rule));
         }
     }
 

@@ -7,6 +7,7 @@
 
 mod agent_limits;
 mod authority;
+mod checkouts;
 mod command;
 mod credential_scope;
 mod credentials;
@@ -30,6 +31,7 @@ mod usage;
 
 pub use agent_limits::AgentLimits;
 pub use authority::{Authority, Change, Expansion, Ground, Mode, Profile, Reach, ReachError};
+pub use checkouts::Checkouts;
 pub use command::{CommandFacts, VouchState};
 pub use credential_scope::CredentialScope;
 pub use credentials::{

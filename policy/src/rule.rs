@@ -142,15 +142,20 @@ impl Rule {
         Some(Path::new(glob.glob().glob()))
     }
 
-    /// The rules that cover in `copy` what this one covers in `original`. To keep writes out of a whole
-    /// checkout is a reason to work in a copy, so such a rule gives none.
-    pub(crate) fn for_copy(&self, original: &AbsPath, copy: &AbsPath) -> Vec<Self> {
+    /// The path that its pattern begins with, up to the first name that has a wildcard.
+    pub fn fixed_start(&self) -> Option<&Path> {
+        self.pattern()?.ancestors().find(|it| !it.to_string_lossy().contains(WILD))
+    }
+
+    /// The rules that cover in `copy` what this one covers in `original`. One that would cover all of
+    /// it is left out, unless that is wanted `wholly`.
+    pub(crate) fn for_copy(&self, original: &AbsPath, copy: &AbsPath, wholly: bool) -> Vec<Self> {
         let Some(pattern) = self.pattern().and_then(Path::to_str) else { return Vec::new() };
         let parts: Vec<_> = pattern.split('/').skip(1).collect();
         let names: Vec<_> = original.iter().skip(1).map(Path::new).collect();
-        let is_whole = |rest: &[&str]| rest.iter().all(|it| *it == "**");
+        let is_whole = |rest: &[&str]| rest.iter().all(|it| ["*", "**"].contains(it));
         let rests = remainders(&parts, &names).into_iter();
-        let rests = rests.filter(|rest| self.capability == Capability::Read || !is_whole(rest));
+        let rests = rests.filter(|rest| wholly || !is_whole(rest));
         let moved = |rest: &[&str]| {
             format!("{}:{}/{}", self.capability, globset::escape(copy.as_str()), rest.join("/"))
         };

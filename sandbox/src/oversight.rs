@@ -148,6 +148,10 @@ impl<'a> Oversight<'a> {
         }
         let ending =
             if matches!(self.exit, Some(Exit::Code(_))) { Ending::Exited } else { Ending::Killed };
+        // Nobody stopped it. It had more to print than its reader wanted.
+        if matches!(self.exit, Some(Exit::Signal(libc::SIGPIPE))) {
+            self.supervisor.iter().for_each(|it| it.gate.note_end_of_program(0));
+        }
         self.supervisor.iter().for_each(|it| it.stop_answering());
         end_all(&mut |pid, status| self.note_exit(pid, status));
         self.supervisor.iter().for_each(|it| it.end(ending));

@@ -205,7 +205,12 @@ impl Route {
         if self.read(&mark) == Some(collector.is_managed) {
             return Ok(());
         }
-        let disclosure = Disclosure { session: id.to_owned(), host, managed: collector.is_managed };
+        let disclosure = Disclosure {
+            time: Timestamp::now(),
+            session: id.to_owned(),
+            host,
+            managed: collector.is_managed,
+        };
         self.store.note_disclosure(&disclosure).map_err(|it| Fault::Destination(it.to_string()))?;
         self.write(&mark, &collector.is_managed)
     }

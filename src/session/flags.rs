@@ -11,7 +11,7 @@ use vouchsafe_policy::{
 
 use super::Worktree;
 use super::launch::{AuthorityFlags, Launch};
-use super::worktree::originals;
+use super::worktree::checkouts;
 use crate::config::{LoadedPolicy, UsageError, load_policy};
 use crate::history::Approval;
 
@@ -79,7 +79,7 @@ impl Launch {
         let flag = self.flags.policy.clone().or_else(|| before.and_then(earlier_policy_flag));
         let worktree = Worktree::at(&self.dirs, checkout.as_ref().unwrap_or(&ground.workspace))?;
         let tops = worktree.map(|it| [it.top.clone(), it.origin_top(&self.dirs)]);
-        let originals = originals(&self.dirs, &ground.workspace);
+        let checkouts = checkouts(self, &ground.workspace);
         let load = |projects: &[AbsPath]| {
             let selection = Selection {
                 flag: flag.as_deref(),
@@ -87,7 +87,7 @@ impl Launch {
                 checkout: checkout.as_ref(),
                 projects,
                 copied: tops.as_ref().map(|it| it.each_ref()),
-                originals: &originals,
+                checkouts: Some(&checkouts),
             };
             load_policy(&self.dirs, self.settings(), ground, selection)
         };

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use vouchsafe_broker::{Answer, Broker, Grantor, Lifetime, Offer, Streams};
 use vouchsafe_common::own_files::{read_json, write_json};
 use vouchsafe_common::paths::{moved, resolve, without_dots};
-use vouchsafe_policy::{AbsPath, Action, Cause, Protected};
+use vouchsafe_policy::{AbsPath, Action, Cause, Checkouts, Protected};
 use vouchsafe_sandbox::gitfiles::Checkout;
 
 use super::launch::new_id;
@@ -209,17 +209,20 @@ impl Worktree {
     }
 }
 
-/// If `dir` is in a linked worktree: the repository's main checkout, and the one that it was made from.
-pub(super) fn originals(dirs: &Dirs, dir: &AbsPath) -> Vec<AbsPath> {
-    let Some(checkout) = Checkout::around(dir).filter(|it| it.git_dir != it.common) else {
-        return Vec::new();
-    };
-    let main = checkout.common.parent().filter(|_| checkout.common.ends_with(".git"));
-    let own = Worktree::at(dirs, &top_of(dirs, dir)).ok().flatten();
-    let mut tops = Vec::from_iter(main.and_then(|it| AbsPath::new(it).ok()));
-    tops.extend(own.map(|it| it.origin_top(dirs)));
-    tops.dedup();
-    tops
+/// Those of the repository around `dir`. Other sessions' own worktrees are left out, since they pile
+/// up and no rule names them.
+pub(super) fn checkouts(launch: &Launch, dir: &AbsPath) -> Checkouts {
+    let Some(checkout) = Checkout::around(dir) else { return Checkouts::default() };
+    let mut linked = checkout.linked_worktrees();
+    if linked.is_empty() {
+        return Checkouts::default();
+    }
+    let own = resolve(&folder_of_all(launch)).ok();
+    linked.retain(|top| *top == checkout.top || own.as_ref().is_none_or(|it| !it.contains(top)));
+    Checkouts {
+        main: checkout.main_top().and_then(|it| AbsPath::new(it).ok()),
+        linked: linked.into_iter().filter_map(|it| AbsPath::new(it).ok()).collect(),
+    }
 }
 
 fn top_of(dirs: &Dirs, dir: &AbsPath) -> AbsPath {

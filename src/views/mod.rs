@@ -32,6 +32,7 @@ mod usage;
 mod verify;
 mod workflows;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 
@@ -131,13 +132,22 @@ impl Stored {
         }
     }
 
-    /// Those that it found when it began. `None` if it did not record them.
-    pub fn links(&self) -> Option<Links> {
-        let recorded = self.lines().filter_map(|(_, line)| match &line.record {
-            Record::Outcome(outcome) => outcome.facts.links.clone(),
-            _ => None,
-        });
-        recorded.reduce(Links::merged)
+    /// The links that each of its launches found, by that launch's first record. A policy's paths are
+    /// followed anew at each.
+    fn links(&self) -> BTreeMap<u64, Links> {
+        let mut launches = BTreeMap::from([(0, Links::default())]);
+        for (_, line) in self.lines() {
+            match &line.record {
+                Record::Resumed { .. } | Record::Forked(_) => {
+                    drop(launches.insert(line.seq, Links::default()))
+                }
+                Record::Outcome(outcome) if let Some(found) = &outcome.facts.links => {
+                    launches.values_mut().next_back().into_iter().for_each(|it| it.extend(found));
+                }
+                _ => {}
+            }
+        }
+        launches
     }
 
     /// The records that are a fork's copies of its parent's. Record 0 says which, and so does the

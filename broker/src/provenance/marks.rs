@@ -95,6 +95,8 @@ impl Broker {
         let earlier = control.marked.get().into_iter().flatten();
         let earlier =
             earlier.filter(|it| opened.includes(&it.path) || renamed.contains(&it.inode()));
+        // If this fails, so will the next use of the marks.
+        let _ = self.marks.look_at(&opened.files, lock(&control.span).as_ref());
         // Of those marked since, instructions are left out: it opened them to write them itself.
         let later = self.marks.listed().unwrap_or_default().into_iter();
         let later = later.filter(|(path, cause)| {

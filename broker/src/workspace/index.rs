@@ -132,6 +132,7 @@ impl Index {
         let is_known =
             self.listings.contains_key(root.as_os_str()) || self.lists(root) && !root.is_dir();
         if !is_known && !self.roots.contains_key(root) {
+            self.new_links.get_or_insert_default().note_walk(root);
             self.is_in_a_new_root = true;
             self.scan_root(root);
             self.is_in_a_new_root = false;

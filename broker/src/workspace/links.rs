@@ -1,12 +1,14 @@
 //! The symbolic links that a session found when it began. A rule can be written through one, and
 //! whoever checks the session on another machine cannot follow it there.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use vouchsafe_common::disk::{self, Kind};
 use vouchsafe_common::paths::resolve;
+use vouchsafe_sandbox::write_gate::is_package_dir;
 
 const MAX_LISTED: usize = 500;
 
@@ -15,53 +17,85 @@ const MAX_LISTED: usize = 500;
 pub struct Links {
     /// The real path that each leads to.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub targets: BTreeMap<String, String>,
-    /// There were more.
+    targets: BTreeMap<String, String>,
+    /// The directories whose own links are among those.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    listed: BTreeSet<String>,
+    /// Those of which all beneath is too, but for installed packages.
+    walked: BTreeSet<String>,
+    /// There were too many.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub partial: bool,
+    partial: bool,
 }
 
 impl Links {
     pub(super) fn add(&mut self, link: &Path) {
-        self.add_if(link, |_| true);
-    }
-
-    /// Adds those that lead to, into or above the workspace from where people keep such links.
-    pub(super) fn add_those_leading_to(&mut self, workspace: &Path, home: &Path) {
-        for dir in [Path::new("/"), home, &home.join(".config")] {
-            let Ok(handle) = disk::open_dir(dir) else { continue };
-            let _ = disk::names(&handle, |name, kind, _| {
-                if kind == Kind::Link {
-                    let is_near =
-                        |real: &Path| real.starts_with(workspace) || workspace.starts_with(real);
-                    self.add_if(&dir.join(name), is_near);
-                }
-            });
-        }
-    }
-
-    fn add_if(&mut self, link: &Path, is_wanted: impl Fn(&Path) -> bool) {
         if self.targets.len() == MAX_LISTED {
             self.partial = true;
-        } else if let Some(real) = resolve(link).ok().filter(|it| is_wanted(it)) {
+        } else if let Ok(real) = resolve(link) {
             self.targets.insert(link.to_string_lossy().into_owned(), real.to_string());
         }
     }
 
-    /// What was found first stands.
-    pub fn merged(self, mut later: Self) -> Self {
-        later.targets.extend(self.targets);
-        Self { targets: later.targets, partial: self.partial || later.partial }
+    pub(super) fn note_walk(&mut self, root: &Path) {
+        self.walked.insert(root.to_string_lossy().into_owned());
     }
 
-    /// Where an absolute path led.
+    /// Adds those in the directories where most rules outside a workspace begin.
+    pub(super) fn add_usual(&mut self, home: &Path) {
+        for dir in [Path::new("/"), home, &home.join(".config")] {
+            let add = |name: &OsStr, kind, _| {
+                if kind == Kind::Link {
+                    self.add(&dir.join(name));
+                }
+            };
+            if disk::open_dir(dir).and_then(|it| disk::names(&it, add)).is_ok() {
+                self.listed.insert(dir.to_string_lossy().into_owned());
+            }
+        }
+    }
+
+    /// Adds what the same launch found later.
+    pub fn extend(&mut self, later: &Self) {
+        for (link, target) in &later.targets {
+            self.targets.entry(link.clone()).or_insert_with(|| target.clone());
+        }
+        self.walked.extend(later.walked.iter().cloned());
+        self.listed.extend(later.listed.iter().cloned());
+        self.partial |= later.partial;
+    }
+
+    /// Where an absolute path led, as far as is known.
     pub fn follow(&self, path: &Path) -> PathBuf {
+        self.trace(path).0
+    }
+
+    /// Whether that is where it led.
+    pub fn are_known_for(&self, path: &Path) -> bool {
+        self.trace(path).1
+    }
+
+    fn trace(&self, path: &Path) -> (PathBuf, bool) {
         let mut real = PathBuf::new();
+        let mut is_known = true;
         for name in path {
             real.push(name);
-            let target = real.to_str().and_then(|it| self.targets.get(it));
-            real = target.map_or(real, PathBuf::from);
+            match real.to_str().and_then(|it| self.targets.get(it)) {
+                Some(target) => real = target.into(),
+                None => is_known &= self.was_no_link(&real),
+            }
         }
-        real
+        (real, is_known)
+    }
+
+    fn was_no_link(&self, path: &Path) -> bool {
+        let Some(dir) = path.parent() else { return true };
+        let is_walked =
+            |root: &String| dir.strip_prefix(root).is_ok_and(|it| !it.iter().any(is_package_dir));
+        let was_seen =
+            self.listed.iter().any(|it| dir == Path::new(it)) || self.walked.iter().any(is_walked);
+        // Those are real paths, so nothing on the way to one is a link.
+        let mut real = self.listed.iter().chain(&self.walked);
+        was_seen && !self.partial || real.any(|it| Path::new(it).starts_with(path))
     }
 }

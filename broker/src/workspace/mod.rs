@@ -320,11 +320,7 @@ impl Shared {
             let _ = state.masks.reload();
             let remembered: Vec<_> = state.masks.inodes().collect();
             state.index.pursue(remembered);
-            state
-                .index
-                .new_links
-                .get_or_insert_default()
-                .add_those_leading_to(&self.root, &self.home);
+            state.index.new_links.get_or_insert_default().add_usual(&self.home);
             state.index.add_root(&self.root);
             let _ = state.learn(&self.home);
         }

@@ -10,10 +10,7 @@ use vouchsafe_common::disk::{self, Kind};
 use super::config::read_config;
 
 const MAX_POINTER: u64 = 8 << 10;
-const MAIN_BRANCHES: [&str; 5] = [
-    "refs/remotes/origin/HEAD", "refs/remotes/origin/main", "refs/remotes/origin/master",
-    "refs/heads/main", "refs/heads/master",
-];
+const MAIN_BRANCHES: [&str; 5] = ["HEAD", "main", "master", "develop", "trunk"];
 
 pub struct Checkout {
     pub top: PathBuf,
@@ -66,6 +63,26 @@ impl Checkout {
         found(git_dir.clone(), git_dir).filter(|_| ours)
     }
 
+    /// The top of the repository's main checkout, unless it is bare.
+    pub fn main_top(&self) -> Option<&Path> {
+        match self.git_dir == self.common {
+            true => Some(&self.top),
+            false => self.common.parent().filter(|_| self.common.ends_with(".git")),
+        }
+    }
+
+    /// The tops of the repository's linked worktrees that still exist.
+    pub fn linked_worktrees(&self) -> Vec<PathBuf> {
+        let dir = self.common.join("worktrees");
+        let names = disk::list(&dir).unwrap_or_default().into_iter();
+        let dot_gits = names.filter_map(|(name, _)| follow(&dir.join(name).join("gitdir"), ""));
+        let found = dot_gits.filter_map(|it| Self::at(it.parent()?));
+        let mut tops: Vec<_> =
+            found.filter(|it| it.common == self.common).map(|it| it.top).collect();
+        tops.sort();
+        tops
+    }
+
     /// The short name of the branch that is checked out.
     pub fn branch(&self) -> Option<String> {
         let head = disk::read(&self.git_dir.join("HEAD"), MAX_POINTER).ok()?;
@@ -81,7 +98,9 @@ impl Checkout {
 
     /// The commits of its main branches, but for the one that is checked out.
     pub fn landmarks(&self) -> Vec<String> {
-        let mut commits = super::refs::commits_of(&self.common, &MAIN_BRANCHES);
+        let of = |name| [format!("refs/heads/{name}"), format!("refs/remotes/origin/{name}")];
+        let mut commits =
+            super::refs::commits_of(&self.common, MAIN_BRANCHES.into_iter().flat_map(of));
         let own = self.commit();
         commits.retain(|it| Some(it) != own.as_ref());
         commits.into_iter().collect()

@@ -76,9 +76,9 @@ pub fn head(git_dir: &Path, common: &Path) -> Option<String> {
 }
 
 /// The commits that those of these refs lead to which exist.
-pub fn commits_of(common: &Path, names: &[&str]) -> BTreeSet<String> {
+pub fn commits_of(common: &Path, names: impl Iterator<Item = String>) -> BTreeSet<String> {
     let lookup = Lookup::new(common);
-    names.iter().filter_map(|name| lookup.follow(Value::Symbolic((*name).into()))).collect()
+    names.filter_map(|name| lookup.follow(Value::Symbolic(name.into()))).collect()
 }
 
 /// Finds a few refs among many.

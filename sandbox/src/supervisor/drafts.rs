@@ -3,6 +3,7 @@
 //! Supervising every close would slow every program, and a filter can see only a descriptor's
 //! number. So drafts are given numbers from a range that few programs reach.
 
+use std::mem::offset_of;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering};
@@ -11,9 +12,10 @@ use rustix::io::Errno;
 use vouchsafe_common::disk::{self, Stat};
 
 use super::caller::Caller;
+use super::resolve::path_of;
 use super::{Answer, Reply, Supervisor, errno, processes};
 use crate::sys;
-use crate::write_gate::Draft;
+use crate::write_gate::{Draft, original_of};
 
 /// The last that `select` and the usual limit on descriptors allow.
 pub const NUMBERS: Range<i32> = 1008..1024;
@@ -75,7 +77,7 @@ impl Supervisor {
     /// draft's it would take the real file for changed, and stop in the middle of a rebase.
     pub(super) fn status(&self, caller: &Caller, fd: i32, buffer: u64) -> Answer {
         let Some(draft) = self.draft_at(caller, fd).filter(|draft| !draft.is_empty()) else {
-            return Ok(Reply::Continue);
+            return self.status_of_copy(caller, fd, buffer);
         };
         let is_published = self.at_gate(caller, |actor| {
             Ok(actor.is_git() && self.gate.publish_draft(actor, &draft).is_ok())
@@ -86,6 +88,22 @@ impl Supervisor {
             }
             _ => Ok(Reply::Continue),
         }
+    }
+
+    /// `cp` passes over a file that is another once it is open, as one without its credentials is.
+    fn status_of_copy(&self, caller: &Caller, fd: i32, buffer: u64) -> Answer {
+        let copy = self.gate.hides_credentials().then(|| caller.descriptor(fd).ok()).flatten();
+        let original = copy.as_ref().and_then(|it| original_of(&path_of(it).ok()?));
+        let Some((copy, original)) = copy.zip(original) else { return Ok(Reply::Continue) };
+        let mut status = sys::raw_status(&copy).map_err(errno)?;
+        let fields = [
+            (offset_of!(libc::stat, st_dev), original.device),
+            (offset_of!(libc::stat, st_ino), original.inode),
+        ];
+        for (at, value) in fields {
+            status[at..][..size_of::<u64>()].copy_from_slice(&value.to_ne_bytes());
+        }
+        caller.write(buffer, &status).map(|()| Reply::Done)
     }
 
     fn draft_at(&self, caller: &Caller, fd: i32) -> Option<Arc<Draft>> {

@@ -175,10 +175,12 @@ impl Supervisor {
                 Ok(Reply::Continue)
             }
             Call::Execute(path) => {
+                let path = caller.text(path).unwrap_or_default();
                 // An agent under `run` shows the failure only to its own model.
-                if caller.text(path).is_ok_and(|path| is_sandbox_program(caller, &path)) {
+                if is_sandbox_program(caller, &path) {
                     self.gate.note_nested_sandbox();
                 }
+                self.gate.note_program(&path);
                 self.gate.note_end_of_program(caller.thread);
                 Ok(Reply::Continue)
             }

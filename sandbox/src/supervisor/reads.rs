@@ -19,7 +19,7 @@ use super::open::open_fifo;
 use super::places::Place;
 use super::resolve::{Lookup, path_of, process_in};
 use super::terminals::Terminals;
-use super::{Answer, Reply, Supervisor, errno, processes};
+use super::{Answer, Handed, Reply, Supervisor, errno, processes};
 use crate::root_only;
 use crate::sys;
 use crate::write_gate::Found;
@@ -49,7 +49,7 @@ impl Reader {
     /// For an open that changes no file.
     pub(super) fn open(
         &self,
-        Supervisor { layout, gate, .. }: &Supervisor,
+        Supervisor { layout, gate, draft_numbers, .. }: &Supervisor,
         caller: &Caller,
         path: &Path,
         mut file: Found,
@@ -57,7 +57,12 @@ impl Reader {
     ) -> Answer {
         if gate.holds_credentials(path, &file) {
             let copy = gate.open_without_credentials(&file, flags).map_err(errno)?;
-            return Ok(Reply::file(copy, flags));
+            // With such a number, it can be made to look like the file that it stands for.
+            return Ok(Reply::File(Handed {
+                fd: copy,
+                flags,
+                number: draft_numbers.choose(caller),
+            }));
         }
         let stat = file.stat;
         let is_stream = layout.streams.contains_key(&stat.id);

@@ -231,10 +231,21 @@ impl Gate {
 
     /// Call this when a thread exits or starts a program. If that is git's, its checkout stands. So
     /// does that of a git which the command has outlived, as it would outside.
-    pub(super) fn finish_checkouts(&self, thread: i32) {
+    pub(super) fn finish_checkouts_of(&self, thread: i32) {
+        self.finish_checkouts(|owner| {
+            owner == thread || !disk::exists(format!("/proc/{owner}").as_ref())
+        });
+    }
+
+    /// Call this when the command starts a program. Git runs these hooks once it has finished.
+    pub fn note_program(&self, path: &[u8]) {
+        if [&b"/post-checkout"[..], b"/post-merge"].iter().any(|hook| path.ends_with(hook)) {
+            self.finish_checkouts(|_| true);
+        }
+    }
+
+    fn finish_checkouts(&self, is_over: impl Fn(i32) -> bool) {
         let mut tracker = lock(&self.tracker);
-        let is_over =
-            |owner: i32| owner == thread || !disk::exists(format!("/proc/{owner}").as_ref());
         let finished = tracker.checkouts.iter().filter_map(|(lock_file, progress)| {
             let (release, _) = progress.released.as_ref()?;
             is_over(release.owner).then(|| (lock_file.clone(), release.former.copy))

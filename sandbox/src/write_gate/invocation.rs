@@ -43,6 +43,11 @@ impl Invocation {
         let has = |name| disk::exists(&git_dir.join(name));
         match self.verb() {
             "rebase" => !has("rebase-merge") && !has("rebase-apply"),
+            "merge" if self.words().any(|it| it == "--squash") => false,
+            // It names files.
+            _ if self.words().skip_while(|it| *it != "--").skip(1).any(|it| !it.is_empty()) => {
+                false
+            }
             verb => MOVES_HEAD.contains(&verb),
         }
     }

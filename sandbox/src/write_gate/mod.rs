@@ -59,7 +59,7 @@ pub use judge::Proposal;
 pub use open::Opened;
 pub use protection::{Protection, Target, is_package_dir};
 pub use repository::is_commands_credential;
-pub use secrets::{Hidden, Masking};
+pub use secrets::{Hidden, Masking, original_of};
 pub use store::{Store, replace_with_copy};
 pub use terms::{StateDirs, Terms};
 pub use tool_settings::{is_judged_by_its_settings, runs_nothing_new};
@@ -147,7 +147,7 @@ impl Gate {
 
     /// Call this when a thread of the command exits or starts a program.
     pub fn note_end_of_program(&self, thread: i32) {
-        self.finish_checkouts(thread);
+        self.finish_checkouts_of(thread);
         self.settle_few_files();
     }
 

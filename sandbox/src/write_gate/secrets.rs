@@ -9,7 +9,7 @@ use std::path::Path;
 use rustix::fs::{MemfdFlags, Mode, OFlags};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
-use vouchsafe_common::disk;
+use vouchsafe_common::disk::{self, FileId};
 use vouchsafe_common::paths::{fold, is_within};
 use vouchsafe_common::sync::lock;
 
@@ -22,6 +22,16 @@ use super::{Actor, Entry, Found, Gate, Outcome, Sharing, Stop, Turn};
 use crate::gitfiles::credentials::{credentials_in, with_credentials, without_credentials};
 use crate::gitfiles::reflogs;
 use crate::gitfiles::refs::MAX_LISTED;
+
+/// The first word of the name of a copy that has no credentials.
+const COPY: &str = "without-credentials";
+
+/// The file of which this is such a copy, by the path that the kernel gives for it.
+pub fn original_of(copy: &Path) -> Option<FileId> {
+    let mut numbers =
+        copy.to_str()?.strip_prefix("/memfd:")?.strip_prefix(COPY)?.split_whitespace();
+    Some(FileId { device: numbers.next()?.parse().ok()?, inode: numbers.next()?.parse().ok()? })
+}
 
 /// Masks the file at a path from a command that is running. Says whether it could be read until now.
 pub type Masking = Box<dyn Fn(&Path) -> io::Result<bool> + Send + Sync>;
@@ -73,7 +83,9 @@ impl Gate {
     /// Opens a copy of such a file, in memory, that has none of them.
     pub fn open_without_credentials(&self, file: &Found, flags: OFlags) -> io::Result<OwnedFd> {
         let shown = reflogs::shown(read_whole(file)?).ok_or(Errno::ACCESS)?;
-        let mut copy = File::from(rustix::fs::memfd_create("settings", MemfdFlags::CLOEXEC)?);
+        let FileId { device, inode } = file.stat.id;
+        let name = format!("{COPY} {device} {inode}");
+        let mut copy = File::from(rustix::fs::memfd_create(name, MemfdFlags::CLOEXEC)?);
         copy.write_all(&shown)?;
         // Git gives the next version the mode of the one that it read.
         rustix::fs::fchmod(&copy, Mode::from_raw_mode(file.stat.mode))?;

@@ -72,7 +72,9 @@ fn read_range(git: &Git, tree: &Tree, given: &str) -> Result<Range, UsageError> 
             blob: change.new,
         }
     });
-    Ok(Range { files: files.collect(), subject: git.digests(&last)?, base, commits })
+    let committed = objects.as_ref().and_then(|it| it.describe(&last)?.committed);
+    let committed = committed.and_then(|it| jiff::Timestamp::from_second(it).ok());
+    Ok(Range { files: files.collect(), committed, subject: git.digests(&last)?, base, commits })
 }
 
 fn not_ours() -> Error {

@@ -27,6 +27,8 @@ use crate::views::audit::blame::{Blame, Project, Text};
 pub struct Tree {
     pub top: PathBuf,
     common: Option<PathBuf>,
+    /// That one, and the repository's other checkouts.
+    tops: Vec<PathBuf>,
     masker: Masker,
 }
 
@@ -35,7 +37,12 @@ impl Tree {
         let checkout = Checkout::around(dir);
         let plain = if dir.starts_with(&place.workspace) { &place.workspace } else { dir };
         let top = checkout.as_ref().map_or(plain, |it| &it.top).to_owned();
-        Self { top, common: checkout.map(|it| it.common), masker: place.masker() }
+        let main = checkout.iter().filter_map(Checkout::main_top).map(Path::to_owned);
+        let tops = main
+            .chain(checkout.iter().flat_map(Checkout::linked_worktrees))
+            .chain([top.clone()])
+            .collect();
+        Self { top, tops, common: checkout.map(|it| it.common), masker: place.masker() }
     }
 
     pub fn objects(&self) -> Option<Objects> {
@@ -56,9 +63,12 @@ impl Tree {
                 .or_insert_with(|| self.objects().is_some_and(|it| it.has(id)))
         };
         let read = |path: &Path| self.text(&disk::read(&self.top.join(path), MAX_KEPT).ok()?);
-        let born = disk::stat(&self.top).map_or(0, |it| it.identity().born);
-        let born = Timestamp::from_nanosecond(born.into()).unwrap_or_default();
-        work(&Project { top: &self.top, born, has_commit: &has_commit, read: &read })
+        let with_birth = |top: &PathBuf| {
+            let born = disk::stat(top).map_or(0, |it| it.identity().born);
+            (top.clone(), Timestamp::from_nanosecond(born.into()).unwrap_or_default())
+        };
+        let checkouts = self.tops.iter().map(with_birth).collect();
+        work(&Project { top: &self.top, checkouts, has_commit: &has_commit, read: &read })
     }
 }
 

@@ -26,6 +26,8 @@ pub struct Range {
     /// The last comes first.
     pub commits: Vec<String>,
     pub subject: Digests,
+    /// When the last says that it was made.
+    pub committed: Option<jiff::Timestamp>,
     pub files: Vec<ChangedFile>,
 }
 
@@ -121,7 +123,8 @@ struct Lines {
 impl Statement<Whole> {
     pub fn of(sessions: &[Found], project: &Project, range: &Range) -> Result<Self, JournalError> {
         let texts = range.files.iter().filter_map(|it| Some((&*it.path, &it.texts.as_ref()?[1])));
-        let mut history = History::of(sessions, project, &Vec::<(&Path, _)>::from_iter(texts))?;
+        let mut history =
+            History::of(sessions, project, &Vec::<(&Path, _)>::from_iter(texts), range.committed)?;
         let file = |ChangedFile { path, blob, texts }: &ChangedFile| File {
             path: path.to_string_lossy().into_owned(),
             blob: blob.clone(),

@@ -8,8 +8,8 @@ use vouchsafe_broker::workspace::Links;
 use vouchsafe_common::paths::{resolve, without_dots};
 use vouchsafe_common::text::clip;
 use vouchsafe_policy::{
-    AbsPath, Action, Change, CommandFacts, Ground, Layer, LayerKind, Policy, Script, Verdict,
-    decide,
+    AbsPath, Action, Change, CommandFacts, Ground, Layer, LayerKind, Policy, Reach, Script,
+    Verdict, decide,
 };
 
 use crate::config::{UsageError, read_text};
@@ -66,8 +66,8 @@ impl Candidate {
         }
     }
 
-    /// As the session's launch would have put it in force: from the checkout's top too, in a worktree's
-    /// copies, and through links. Those that it did not record are followed only if it `is_local`.
+    /// As the session's launch would have put it in force: from the checkout's top too, and through
+    /// links. Those that it did not record are followed only if it `is_local`.
     pub(super) fn layer_in_force(
         &self,
         header: &Header,
@@ -77,8 +77,13 @@ impl Candidate {
         let ground = &header.ground;
         let Some(text) = &self.text else { return self.layer(ground) };
         let follow = |path: &Path| {
-            let recorded = links.follow(&without_dots(path));
-            if is_local { resolve(&recorded) } else { AbsPath::new(recorded) }
+            let path = without_dots(path);
+            let recorded = links.follow(&path);
+            if is_local && !links.are_known_for(&path) {
+                resolve(&recorded)
+            } else {
+                AbsPath::new(recorded)
+            }
         };
         let read_from = |start: &AbsPath| {
             let ground = Ground { workspace: start.clone(), ..ground.clone() };
@@ -90,7 +95,6 @@ impl Candidate {
         if let Some(top) = &top {
             layer.restrict_as(read_from(top)?);
         }
-        layer.restrict_copy(&header.originals, top.as_ref().unwrap_or(&ground.workspace));
         Some(layer)
     }
 
@@ -103,13 +107,28 @@ impl Candidate {
         let Some(Record::Session(header)) = lines.next().map(|it| &it.record) else {
             return comparison;
         };
-        let own = self.layer_in_force(header, &stored.links().unwrap_or_default(), false);
-        let policy = replaced(&header.policy, own.clone());
+        let launches = stored.links();
+        let replace = |recorded: &Policy, seq: u64, reach: &[Reach]| {
+            let links = launches.range(..=seq).next_back().map(|(_, links)| links);
+            let mut own = links.and_then(|it| self.layer_in_force(header, it, false));
+            own.iter_mut().for_each(|it| it.restrict_copies(&header.checkouts, reach));
+            replaced(recorded, own)
+        };
+        let workspace = [Reach { path: header.ground.workspace.clone(), writable: true }];
+        let policy = replace(&header.policy, 0, &workspace);
         let mut state = State::new(&stored.id, &Header { policy, ..(**header).clone() });
+        let mut recorded = &header.policy;
         for line in lines {
             match &line.record {
-                Record::Authority { change: Change::Policy(policy), .. } => {
-                    state.brokers.authority.apply(&Change::Policy(replaced(policy, own.clone())));
+                Record::Authority { change: Change::Policy(_), .. } | Record::Resumed { .. } => {
+                    match &line.record {
+                        Record::Authority { change: Change::Policy(policy), .. } => {
+                            recorded = policy
+                        }
+                        _ => state.apply(line),
+                    }
+                    let policy = replace(recorded, line.seq, &state.authority.reach(0));
+                    state.brokers.authority.apply(&Change::Policy(policy));
                     continue;
                 }
                 Record::Decision(ruling) if !stored.inherited().contains(&line.seq) => {

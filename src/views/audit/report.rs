@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::Serialize;
 use vouchsafe_broker::JournalError;
-use vouchsafe_broker::journal::{Head, PublicKey};
+use vouchsafe_broker::journal::{Disclosure, Head, PublicKey};
 use vouchsafe_broker::workspace::Aftermath;
 use vouchsafe_broker::workspace::Links;
 use vouchsafe_common::text::count;
@@ -49,6 +49,8 @@ pub struct Section {
     pub head: Option<Head>,
     pub verified: bool,
     pub conditions: Conditions,
+    /// The hosts of the collectors that were sent its content.
+    pub collectors: Vec<String>,
     pub events: Vec<Event>,
 }
 
@@ -122,9 +124,12 @@ impl Report {
             gather(&mut operations, line, &narrator);
         }
         let located = header.as_ref().zip(self.filter.path.as_ref());
-        let links = || stored.links().unwrap_or_default();
-        let paths = located.map(|(header, path)| (self.locate)(header, &links(), path));
-        let paths = paths.unwrap_or_default();
+        let mut paths = BTreeSet::new();
+        if let Some((header, path)) = located {
+            paths.extend(
+                stored.links().values().flat_map(|links| (self.locate)(header, links, path)),
+            );
+        }
         if !paths.is_empty() {
             trace(&mut operations, found, &stored, &paths);
         }
@@ -151,6 +156,7 @@ impl Report {
                 header,
                 key: store.public_key()?,
                 head: stored.head,
+                collectors: found.disclosures.iter().map(|it| it.host.clone()).collect(),
                 verified: stored.damage.is_empty(),
                 conditions: Conditions::of(&stored),
                 events,
@@ -207,7 +213,6 @@ fn trace(
     // Each, with the requests that it was sent, or `None` if it gets every result.
     let mut recipients = BTreeMap::<_, Vec<Option<u64>>>::new();
     let collector_at = |host: &str| format!("the collector at {host}");
-    recipients.extend(found.disclosures.iter().map(|it| (collector_at(&it.host), vec![None])));
     let mut rewound = Vec::new();
     let mut last_request = None;
     let inherited = stored.inherited();
@@ -232,6 +237,13 @@ fn trace(
         };
         recipients.entry(recipient).or_default().push(request);
     }
+    for Disclosure { host, .. } in &found.disclosures {
+        if !recipients.contains_key(&collector_at(host)) {
+            let later = format!("{}, if that was reached before any erasure", collector_at(host));
+            recipients.insert(later, vec![None]);
+        }
+    }
+    let last_sent = found.disclosures.iter().map(|it| it.time).chain(last_request).max();
     for call in calls.iter() {
         let accesses = paths.iter().filter_map(|path| call.access_to(Files::Beneath(path)));
         let Some(access) = accesses.min() else { continue };
@@ -239,7 +251,7 @@ fn trace(
         let copied = inherited.contains(&call.seq).then(|| format!("seq{}", inherited.end));
         let more = operations.entry(copied.unwrap_or_else(|| call.operation.clone())).or_default();
         more.access = Some(more.access.map_or(access, |known| known.min(access)));
-        more.last_sent = last_request;
+        more.last_sent = last_sent;
         let dropped = rewound.iter().find(|it| it.contains(&call.seq) && !call.is_for_instructions);
         let in_context = call.seq..dropped.map_or(u64::MAX, |it| it.end);
         let has_it = |request: &Option<u64>| request.is_none_or(|seq| in_context.contains(&seq));

@@ -343,3 +343,37 @@ fn a_mark_holds_for_a_launch_above_beneath_or_beside_and_so_does_trust_in_it() {
     world.work = world.home.join("other");
     assert!(taints(&world, read("made")));
 }
+
+#[test]
+fn what_an_untrusted_command_is_still_writing_taints_here_and_in_a_parent_directory() {
+    let mut world = World::new();
+    let top = world.work.clone();
+    world.sh("mkdir pkg");
+    world.work = top.join("pkg");
+    let run = ["run", "--trust", "--grant=read:~/notes", "--", "bash"];
+    let mut command = Shell::start(world.command(&world.program).args(run));
+    for (text, dir, reading) in [
+        ("one", "pkg", bash("cat made")),
+        ("second", "", read("pkg/made")),
+        ("the third", "", read("pkg/made")),
+        ("the fourth", "", bash("cat pkg/other")),
+    ] {
+        command.run(&format!("echo {text} | tee made other"));
+        world.work = top.join(dir);
+        assert!(taints(&world, reading), "{text}");
+    }
+    assert!(!taints(&world, bash("cat README.md")));
+}
+
+#[test]
+fn a_marked_message_does_not_reach_another_repository_by_way_of_their_parent() {
+    let mut world = World::new();
+    let commit = "git commit -q --allow-empty -m 'Update the README'";
+    world.sh(&format!("git init -q ../src/a; git init -q ../src/b; cd ../src/b; {commit}"));
+    world.work = world.home.join("src/a");
+    untrusted_command(&world, commit);
+    world.work = world.home.join("src");
+    assert!(taints(&world, bash("git -C a log")));
+    world.work = world.home.join("src/b");
+    assert!(!taints(&world, bash("git log")));
+}

@@ -10,7 +10,7 @@ mod span;
 mod table;
 mod written;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::ffi::OsStringExt;
@@ -157,6 +157,25 @@ impl Marks {
         Ok(self.known()?.table.files.iter().map(|(path, it)| (path.clone(), it.cause)).collect())
     }
 
+    /// Lists the marks of those of these files that another command, which goes on, has written.
+    pub(crate) fn look_at(
+        &self,
+        opened: &BTreeSet<String>,
+        own: Option<&Running>,
+    ) -> io::Result<()> {
+        let is_anothers = |span: &Span| own.is_none_or(|it| it.span.ledger != span.ledger);
+        let mut are_any = false;
+        let mut look = |marks: &Self| {
+            let spans = marks.span_files()?.into_iter().filter_map(|it| read_span(&it));
+            are_any |= spans.filter(is_anothers).any(|it| it.suspicion.is_some());
+            Ok(())
+        };
+        look(self)?;
+        self.for_each_neighbour(look)?;
+        let paths = opened.iter().filter(|_| are_any).filter_map(|it| AbsPath::new(it).ok());
+        self.among(paths.collect::<Vec<_>>().iter()).map(drop)
+    }
+
     /// Call this before the command starts.
     pub(crate) fn begin(&self, mut span: Span, cause: Option<Cause>) -> io::Result<Running> {
         self.list_as_writer(self.workspace.iter().chain(span.places()))?;
@@ -298,8 +317,7 @@ impl Marks {
         Ok(same.into_iter().map(|(path, _)| path).collect())
     }
 
-    /// Settles the commands of sessions that died, and ends the marks that no longer hold.
-    pub(crate) fn review(&self) -> io::Result<()> {
+    fn settle_dead_spans(&self) -> io::Result<()> {
         for path in self.span_files()? {
             let Ok(file) = File::open(&path) else { continue };
             // One that is still empty has yet to be locked.
@@ -311,6 +329,13 @@ impl Marks {
                 self.end(Running { span, file, path }, None, "")?;
             }
         }
+        Ok(())
+    }
+
+    /// Settles the commands of sessions that died, and ends the marks that no longer hold.
+    pub(crate) fn review(&self) -> io::Result<()> {
+        self.settle_dead_spans()?;
+        self.for_each_neighbour(Self::settle_dead_spans)?;
         self.adopt(&[])?;
         if self.known()?.table.files.is_empty() {
             return Ok(());

@@ -13,7 +13,6 @@ use vouchsafe_common::disk::{self, Stat};
 use vouchsafe_common::sync::lock;
 use vouchsafe_policy::AbsPath;
 
-use super::table::Mark;
 use super::{Marked, Marks};
 use crate::dirs::workspace_id;
 
@@ -125,8 +124,9 @@ impl Marks {
         for Neighbour { marks, adopted } in found.values_mut() {
             let version = disk::stat(&marks.table_file());
             let known = marks.known()?;
+            // Its own messages, and not those that it has from its other neighbours.
             let is_wanted = |path: &&AbsPath| {
-                self.are_messages(path) || places.iter().any(|it| it.contains(path))
+                path.starts_with(&marks.dir) || places.iter().any(|it| it.contains(path))
             };
             let listed = known.table.files.keys().filter(|_| version != *adopted).filter(is_wanted);
             let theirs = marks.own_among(listed.chain(paths.iter().copied()))?;
@@ -142,25 +142,37 @@ impl Marks {
             own.mark_of(path, stat).is_none() && own.table.cleared.get(path) != Some(&stat.changed)
         };
         let known = neighbour.known()?;
-        let mark_of =
-            |it: &Marked| Some((it.path.clone(), known.mark_of(&it.path, &it.stat)?.clone()));
-        let new: Vec<(_, Mark)> = theirs.iter().filter(is_new).filter_map(mark_of).collect();
+        let new: Vec<_> = theirs.iter().filter(is_new).collect();
         if new.is_empty() {
             return Ok(());
         }
-        self.update(|_, table| new.into_iter().for_each(|(path, mark)| table.put(path, mark)))
+        self.update(|_, table| {
+            for Marked { path, cause, stat, .. } in new {
+                match known.mark_of(path, stat) {
+                    Some(mark) => table.put(path.clone(), mark.clone()),
+                    // One of its commands is writing the file again.
+                    None => table.add(path.clone(), stat, *cause),
+                }
+            }
+        })
+    }
+
+    pub(super) fn for_each_neighbour(
+        &self,
+        mut work: impl FnMut(&Self) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let mut neighbours = lock(&self.neighbours);
+        self.find_neighbours(&mut neighbours)?;
+        neighbours.found.values().try_for_each(|it| work(&it.marks))
     }
 
     /// A person has seen these files, which holds wherever they launch.
     pub(super) fn tell_neighbours_of_trust(&self, files: &[(AbsPath, Stat)]) -> io::Result<()> {
-        for Neighbour { marks, .. } in lock(&self.neighbours).found.values() {
+        self.for_each_neighbour(|marks| {
             let known = marks.known()?;
             let mut theirs = files.to_vec();
             theirs.retain(|(path, _)| known.table.files.contains_key(path));
-            if !theirs.is_empty() {
-                marks.update(|_, table| table.trust(&theirs))?;
-            }
-        }
-        Ok(())
+            if theirs.is_empty() { Ok(()) } else { marks.update(|_, table| table.trust(&theirs)) }
+        })
     }
 }

@@ -10,12 +10,12 @@ use std::rc::Rc;
 use foldhash::HashSet;
 use vouchsafe_broker::journal::Hash;
 
-use super::text::Text;
+use super::text::{MUCH_TEXT, Text};
 use super::writes::{FileChange, Manner, Write};
 
 /// A block that turns up elsewhere is taken for moved if it has this many letters and digits, as by
 /// `git blame -M` and `-C`. Anything shorter is typed twice too often.
-const MOVED_WITHIN_A_FILE: usize = 20;
+const MOVED_WITHIN_A_FILE: usize = MUCH_TEXT;
 const MOVED_BETWEEN_FILES: usize = 40;
 /// How many of the places that a line has left are remembered.
 const MAX_PLACES: usize = 8;
@@ -26,7 +26,8 @@ pub enum Origin {
     Outside,
     Written(usize),
     CheckedOut(usize),
-    /// That write's line came back outside any session, and may as well have been typed again.
+    /// Outside any session, that write's line has been reformatted, or has come back and may as well
+    /// have been typed again.
     Perhaps(usize),
 }
 
@@ -41,6 +42,8 @@ struct Draft<'a> {
     path: &'a Path,
     text: &'a Text,
     origins: Vec<Option<Origin>>,
+    /// For each line, its position in the file's last version.
+    kept: Vec<Option<usize>>,
     /// The positions of the lines that the file's last version lacked, if it had any.
     arrivals: Vec<usize>,
     /// Who wrote those that are new.
@@ -120,6 +123,9 @@ impl<'a> Lineage<'a> {
         }
         self.trace(&mut draft);
         draft.doubt_short_returns();
+        if let Some(earlier) = self.latest.get(path).filter(|_| draft.origins.contains(&None)) {
+            draft.doubt_reformatted(earlier);
+        }
         self.store(draft);
     }
 
@@ -158,10 +164,12 @@ impl<'a> Lineage<'a> {
         turn: Turn,
     ) -> Draft<'b> {
         let origins = vec![None; text.keys.len()];
-        let mut draft = Draft { path, text, origins, arrivals: Vec::new(), writer, turn };
+        let mut draft =
+            Draft { path, text, origins, kept: Vec::new(), arrivals: Vec::new(), writer, turn };
         if let Some(earlier) = self.latest.get(path).cloned() {
             let mut is_removed = vec![true; earlier.origins.len()];
-            for (position, then) in text.positions_in(&earlier.text).into_iter().enumerate() {
+            draft.kept = text.positions_in(&earlier.text);
+            for (position, then) in draft.kept.clone().into_iter().enumerate() {
                 let Some(then) = then else { continue };
                 is_removed[then] = false;
                 draft.carry(position, &earlier, then);
@@ -278,17 +286,26 @@ impl Draft<'_> {
     fn doubt_short_returns(&mut self) {
         let returned = self.arrivals.iter().filter(|at| self.origins[**at].is_some());
         let weight: usize = returned.map(|at| usize::from(self.text.lines[*at].weight)).sum();
-        for at in self.arrivals.iter().filter(|_| weight < MOVED_WITHIN_A_FILE) {
+        for at in self.arrivals.iter().filter(|_| weight < MUCH_TEXT) {
             if let Some(Origin::Written(number)) = self.origins[*at] {
                 self.origins[*at] = Some(Origin::Perhaps(number));
             }
         }
     }
 
-    /// A session that indents or spaces a line anew has written it. A person's formatter has not.
+    /// A space or a comma can change what a line means, so it is no longer surely the session's.
+    fn doubt_reformatted(&mut self, earlier: &Version) {
+        for (position, then) in self.text.reformatted_from(&earlier.text, &self.kept) {
+            if let Origin::Written(number) | Origin::Perhaps(number) = earlier.origins[then] {
+                self.origins[position].get_or_insert(Origin::Perhaps(number));
+            }
+        }
+    }
+
+    /// A session that indents a line has written it. A person's formatter has not.
     fn carry(&mut self, position: usize, source: &Version, then: usize) {
-        let is_respaced = self.text.lines[position].spacing != source.text.lines[then].spacing;
-        let is_rewritten = is_respaced && self.is_written();
+        let is_indented = self.text.lines[position].margins != source.text.lines[then].margins;
+        let is_rewritten = is_indented && self.is_written();
         self.origins[position] =
             Some(if is_rewritten { self.writer } else { source.origins[then] });
     }

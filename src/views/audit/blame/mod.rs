@@ -8,11 +8,12 @@ mod project;
 mod text;
 mod writes;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
+use jiff::Timestamp;
 use serde::Serialize;
 use vouchsafe_broker::JournalError;
 use vouchsafe_common::text::{Inert, clip, count, some_of};
@@ -21,7 +22,7 @@ use self::lineage::{Lineage, Origin};
 pub use self::project::Project;
 pub use self::text::Text;
 pub use self::writes::{Author, Gap};
-use self::writes::{Sought, Write};
+use self::writes::{FileChange, Sought, Write};
 use super::{Found, for_each};
 use crate::views::row;
 
@@ -40,17 +41,18 @@ pub enum Attribution<'a> {
     Written(&'a Author),
     /// A session's git put it there from the repository, so who wrote it is unknown.
     CheckedOut(&'a Author),
-    /// A session wrote it, it went, and it came back outside any: by git, or typed again.
+    /// A session wrote it. Outside any, it has since been reformatted, or has gone and come back.
     Perhaps(&'a Author),
     None,
 }
 
 impl<'a> History<'a> {
-    /// `files` are by their paths from the project's top.
+    /// `files` are by their paths from the project's top. They may be as they were when `committed`.
     pub fn of(
         sessions: &[Found],
         project: &Project<'a>,
         files: &[(&Path, &Text)],
+        committed: Option<Timestamp>,
     ) -> Result<Self, JournalError> {
         let sought = Sought::new(project, files);
         let mut history = Self {
@@ -71,12 +73,29 @@ impl<'a> History<'a> {
             );
         }
         history.writes.sort_by_key(|it| it.order);
+        committed.into_iter().for_each(|time| history.drop_writes_since(time, files));
         history
             .writes
             .iter()
             .enumerate()
             .for_each(|(number, it)| history.lineage.apply(number, it));
         Ok(history)
+    }
+
+    /// A commit's time can be set to anything. So a later write is passed over only once one has
+    /// found the file as the commit has it.
+    fn drop_writes_since(&mut self, committed: Timestamp, files: &[(&Path, &Text)]) {
+        let digests: HashMap<_, _> =
+            files.iter().map(|(path, text)| (*path, text.digest)).collect();
+        let mut outdated = HashSet::new();
+        for write in self.writes.iter_mut().filter(|it| it.order >= committed) {
+            write.files.retain(|FileChange { path, before, .. }| {
+                if digests.get(&**path) == Some(&before.digest) {
+                    outdated.insert(path.clone());
+                }
+                !outdated.contains(path)
+            });
+        }
     }
 
     /// For each line of `text`, which is one of the files that were asked about.
@@ -124,7 +143,7 @@ impl Blame {
         text: &Text,
         shown: &[u8],
     ) -> Result<Self, JournalError> {
-        let mut history = History::of(sessions, project, &[(path, text)])?;
+        let mut history = History::of(sessions, project, &[(path, text)], None)?;
         let gaps = std::mem::take(&mut history.gaps);
         let lines = (1..).zip(shown.lines()).zip(history.attribute(path, text));
         let lines = lines.map(|((line, text), attribution)| {
@@ -197,7 +216,7 @@ impl fmt::Display for Blame {
         if let Some(sessions) = some_of(earlier.into_iter()) {
             writeln!(
                 to,
-                "A line marked ~ was once written by {}, and came back by git or by hand.",
+                "A line marked ~ is like one that {} wrote, and was reformatted or put back outside.",
                 Inert::line(&sessions)
             )?;
         }

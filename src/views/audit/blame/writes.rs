@@ -11,8 +11,8 @@ use vouchsafe_broker::workspace::{Aftermath, Changed, Images, Version};
 use vouchsafe_common::text::clip;
 use vouchsafe_policy::Action;
 
-use super::Project;
-use super::text::Text;
+use super::project::{Places, Project};
+use super::text::{MUCH_TEXT, Text};
 use crate::history::{
     Header, JobMark, Line, Record, Ruling, Timeline, WORKTREE_TOOL, call_of, part,
 };
@@ -69,8 +69,10 @@ pub enum Doubt {
     Unfinished,
     #[error("it could not tell a job's changes from the person's")]
     Unattributed,
-    #[error("it changed a file at this path, in what may have been another project")]
-    SamePath,
+    #[error(
+        "it wrote such lines to a file of this name, in a project that is not known to be this one"
+    )]
+    Alike,
 }
 
 pub struct Write {
@@ -129,10 +131,7 @@ struct Gatherer<'a> {
     found: &'a Found,
     header: &'a Header,
     content: ContentReader,
-    /// Where the project lay for this session, if it worked in it.
-    top: Option<&'a Path>,
-    /// Before this, only its path says that it worked in this project.
-    is_ours_since: Timestamp,
+    places: Places,
     narrator: Narrator,
     prompt: Option<&'a Entry>,
     requests: HashMap<&'a str, &'a Record>,
@@ -164,13 +163,22 @@ impl<'a> Sought<'a> {
             || text.keys.iter().any(|it| self.telling_lines.contains(it))
     }
 
+    /// Whether the files that are asked about have much of what a change added.
+    fn has_much_of(&self, before: &Text, after: &Text) -> bool {
+        let lines = after.keys.iter().zip(after.lines.iter()).zip(after.lines_not_in(before));
+        let shared = lines.filter(|((key, _), is_new)| *is_new && self.telling_lines.contains(key));
+        shared.map(|((_, line), _)| usize::from(line.weight)).sum::<usize>() >= MUCH_TEXT
+    }
+
     pub fn gather(&self, found: &Found) -> Result<Harvest, JournalError> {
         let stored = Stored::read_parts(&found.store, &found.id, |_, name| name == part::VOUCH)?;
         let gap = |why| Gap { session_id: found.id.clone(), why };
-        let header = stored.header();
-        let top = header.and_then(|it| self.project.top_in(it));
-        let Some(header) = header.filter(|_| stored.damage.is_empty()) else {
-            let may_matter = header.is_none() || top.is_some();
+        let content = found.store.content(&found.id)?;
+        let placed = stored
+            .header()
+            .map(|it| (it, self.project.places_for(it, &commits_of(&stored, &content))));
+        let may_matter = placed.as_ref().is_none_or(|(header, places)| places.are_near(header));
+        let Some((header, places)) = placed.filter(|_| stored.damage.is_empty()) else {
             return Ok(Harvest {
                 gaps: Vec::from_iter(may_matter.then(|| gap(Doubt::Damaged))),
                 ..Harvest::default()
@@ -180,9 +188,8 @@ impl<'a> Sought<'a> {
             sought: self,
             found,
             header,
-            content: found.store.content(&found.id)?,
-            top,
-            is_ours_since: self.project.is_ours_since(header, &stored),
+            content,
+            places,
             narrator: Narrator::default(),
             prompt: None,
             requests: HashMap::new(),
@@ -200,10 +207,9 @@ impl<'a> Sought<'a> {
                 gatherer.follow(entry, line);
             }
         }
-        let may_be_ours = top.is_some() && gatherer.is_ours_since < Timestamp::MAX;
         let Gatherer { doubts, running, harvest, .. } = gatherer;
         let doubts = doubts.into_iter().chain((!running.is_empty()).then_some(Doubt::Unfinished));
-        let doubts = doubts.filter(|it| *it == Doubt::SamePath || may_be_ours);
+        let doubts = doubts.filter(|it| *it == Doubt::Alike || may_matter);
         Ok(Harvest { gaps: doubts.map(gap).collect(), ..harvest })
     }
 }
@@ -246,8 +252,11 @@ impl<'a> Gatherer<'a> {
                         .map(|id| (id.clone(), command.rewritten.contains(id)));
                     self.harvest.commits.extend(made);
                 }
-                let is_another_file =
-                    outcome.facts.file.as_ref().is_some_and(|it| !self.is_sought(it.as_ref()));
+                let is_another_file = outcome
+                    .facts
+                    .file
+                    .as_ref()
+                    .is_some_and(|it| !self.is_sought(it.as_ref(), entry.time));
                 self.add(call, entry, !is_another_file);
             }
             Record::Changes { operation, .. } => {
@@ -259,13 +268,8 @@ impl<'a> Gatherer<'a> {
         }
     }
 
-    /// A session can also reach the project as an added directory.
-    fn within_project<'b>(&self, path: &'b Path) -> Option<&'b Path> {
-        path.strip_prefix(self.top.unwrap_or(self.sought.project.top)).ok()
-    }
-
-    fn is_sought(&self, path: &Path) -> bool {
-        self.within_project(path).is_some_and(|it| self.sought.paths.contains(it))
+    fn is_sought(&self, path: &Path, time: Timestamp) -> bool {
+        self.places.locate(path, time).is_some_and(|it| self.sought.paths.contains(it))
     }
 
     fn read(&self, entry: &Entry, name: &str) -> Option<Vec<u8>> {
@@ -277,31 +281,31 @@ impl<'a> Gatherer<'a> {
         if !entry.content.contains_key(part::CHANGES) {
             return;
         }
-        let account = self
-            .read(entry, part::CHANGES)
-            .and_then(|it| serde_json::from_slice::<Aftermath>(&it).ok());
-        let Some(account) = account else {
+        let Some(account) = account_of(entry, &self.content) else {
             return self.doubts.extend(may_be_sought.then_some(Doubt::NoContent));
         };
         if account.unlisted() > 0
-            || account.changed_unshown.iter().any(|it| self.is_sought(&it.path))
+            || account.changed_unshown.iter().any(|it| self.is_sought(&it.path, entry.time))
         {
             self.doubt(Doubt::NoContent);
         }
         let staged: HashSet<_> = account.stages.iter().map(|it| &it.path).collect();
         let whole = account.changed.iter().filter(|it| !staged.contains(&it.path));
         let changes = whole.chain(&account.stages);
-        let changes: Vec<_> =
-            changes.filter(|it| self.within_project(&it.path).is_some()).collect();
-        if changes.is_empty() {
+        let (changes, elsewhere): (Vec<_>, Vec<_>) =
+            changes.partition(|it| self.places.locate(&it.path, entry.time).is_some());
+        let is_named_alike =
+            |it: &&Changed| self.sought.paths.iter().any(|path| it.path.ends_with(path));
+        let namesakes: Vec<_> = elsewhere.into_iter().filter(is_named_alike).collect();
+        if changes.is_empty() && namesakes.is_empty() {
             return;
-        }
-        if entry.time < self.is_ours_since {
-            let is_sought = changes.iter().any(|it| self.is_sought(&it.path));
-            return self.doubts.extend(is_sought.then_some(Doubt::SamePath));
         }
         for (digest, bytes) in Images::unpack(&self.read(entry, part::IMAGES).unwrap_or_default()) {
             self.texts.entry(digest).or_insert_with(|| Text::new(digest, bytes));
+        }
+        let sides = namesakes.iter().filter_map(|it| self.text(it.before).zip(self.text(it.after)));
+        if sides.into_iter().any(|(before, after)| self.sought.has_much_of(&before, &after)) {
+            self.doubt(Doubt::Alike);
         }
         let Some(decided) = self.decided.get(call).cloned() else { return };
         let restoring = [Timeline::UNDO, Timeline::REDO, WORKTREE_TOOL];
@@ -309,8 +313,8 @@ impl<'a> Gatherer<'a> {
         let is_anybodys = account.unattributed || account.background;
         let mut files = Vec::new();
         for changed in changes {
-            let is_sought = self.is_sought(&changed.path);
-            match self.file_change(changed, is_restored) {
+            let is_sought = self.is_sought(&changed.path, entry.time);
+            match self.file_change(changed, entry.time, is_restored) {
                 Some(_) if is_anybodys && is_sought => self.doubt(Doubt::Unattributed),
                 Some(_) if is_anybodys => {}
                 Some(file)
@@ -339,22 +343,30 @@ impl<'a> Gatherer<'a> {
         }
     }
 
-    /// `None` unless the text of both sides is at hand.
-    fn file_change(&self, changed: &Changed, is_restored: bool) -> Option<FileChange> {
-        let text = |side: Option<Version>| match side {
+    fn text(&self, side: Option<Version>) -> Option<Text> {
+        match side {
             None | Some(Version::Directory { .. } | Version::Link { .. }) => Some(Text::default()),
             Some(version) => self.texts.get(&version.digest()?)?.clone(),
-        };
+        }
+    }
+
+    /// `None` unless the text of both sides is at hand.
+    fn file_change(
+        &self,
+        changed: &Changed,
+        time: Timestamp,
+        is_restored: bool,
+    ) -> Option<FileChange> {
         let manner = match () {
             () if is_restored => Manner::Restored,
             () if changed.by_git => Manner::CheckedOut,
             () => Manner::Written,
         };
-        let path = self.within_project(&changed.path)?.to_owned();
+        let path = self.places.locate(&changed.path, time)?.to_owned();
         Some(FileChange {
             path,
-            before: text(changed.before)?,
-            after: text(changed.after)?,
+            before: self.text(changed.before)?,
+            after: self.text(changed.after)?,
             manner,
         })
     }
@@ -379,6 +391,27 @@ impl<'a> Gatherer<'a> {
             approval: self.narrator.decider(ruling),
         }
     }
+}
+
+/// Those that a session made, each with its repository if the account of that is at hand.
+fn commits_of(stored: &Stored, content: &ContentReader) -> Vec<(String, Option<PathBuf>)> {
+    let mut commits = Vec::new();
+    for (entry, line) in stored.lines() {
+        let Record::Outcome(outcome) = &line.record else { continue };
+        let Some(command) = outcome.facts.command.as_ref().filter(|it| !it.commits.is_empty())
+        else {
+            continue;
+        };
+        let account = account_of(entry, content).unwrap_or_default();
+        let repository =
+            |id: &String| Some(account.commits.iter().find(|it| it.id == *id)?.repository.clone());
+        commits.extend(command.commits.iter().map(|id| (id.clone(), repository(id))));
+    }
+    commits
+}
+
+fn account_of(entry: &Entry, content: &ContentReader) -> Option<Aftermath> {
+    serde_json::from_slice(&content.get(entry.content.get(part::CHANGES)?).ok()?).ok()
 }
 
 /// The first change to each path, then the second to each, and so on.

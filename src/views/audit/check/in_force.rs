@@ -75,7 +75,14 @@ pub fn difference(standard: &Layer, in_force: &Layer, policy: &Policy) -> Option
     for (position, (rule, may_be_resolved)) in had.iter().enumerate() {
         // A machine puts before a restriction that is written through a link the same for its target.
         let next = had.get(position + 1).filter(|(_, is_path)| *is_path && *may_be_resolved);
-        if !is_in(&possible, rule) && next.is_none_or(|(next, _)| !is_in(&possible, next)) {
+        // It also adds the same for each worktree that is within reach at the time.
+        let ends =
+            |it: &str| Some((it.split_once('/')?.0.to_owned(), it.rsplit_once('/')?.1.to_owned()));
+        let is_a_copy = *may_be_resolved && wanted.iter().any(|(it, _)| ends(it) == ends(rule));
+        if !is_a_copy
+            && !is_in(&possible, rule)
+            && next.is_none_or(|(next, _)| !is_in(&possible, next))
+        {
             keys.push(format!("also `{rule}`"));
         }
     }

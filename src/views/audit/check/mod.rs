@@ -103,10 +103,11 @@ impl Group<'_> {
     }
 }
 
-/// The policy as it reads from one workspace.
+/// The policy as it reads at one launch.
 struct Reading {
     layer: Layer,
     as_written: Layer,
+    links: Links,
 }
 
 /// All that a policy's paths depend on.
@@ -115,7 +116,6 @@ struct Whereabouts {
     workspace: AbsPath,
     home: AbsPath,
     repository: Option<String>,
-    originals: Vec<AbsPath>,
     links: Links,
 }
 
@@ -200,10 +200,12 @@ impl Standard {
         let mut findings = of_record(&stored, &Replay::of_stored(&stored, &found.peers));
         let header = stored.header();
         if let Some((policy, state)) = self.policy.as_ref().zip(stored.first_state().ok()) {
-            let links = stored.links().unwrap_or_default();
-            match header.and_then(|it| reading_for(policy, it, links, found.is_local, readings)) {
-                Some(reading) => {
-                    findings.extend(Inspection::run(self, &reading, found, &stored, state))
+            let read = |(seq, links)| {
+                Some((seq, reading_for(policy, header?, links, found.is_local, readings)?))
+            };
+            match stored.links().into_iter().map(read).collect::<Option<BTreeMap<_, _>>>() {
+                Some(launches) => {
+                    findings.extend(Inspection::run(self, &launches, found, &stored, state))
                 }
                 None => {
                     let detail = "the policy cannot be read from this session's workspace";
@@ -231,13 +233,16 @@ fn reading_for(
         workspace: header.ground.workspace.clone(),
         home: header.ground.home.clone(),
         repository: header.repository.clone(),
-        originals: header.originals.clone(),
         links: links.clone(),
     };
     let managed = |layer| Layer { kind: LayerKind::Managed, ..layer };
     let read = || {
         let layer = managed(policy.layer_in_force(header, &links, is_local)?);
-        Some(Arc::new(Reading { layer, as_written: managed(policy.layer(&header.ground)?) }))
+        Some(Arc::new(Reading {
+            layer,
+            as_written: managed(policy.layer(&header.ground)?),
+            links: links.clone(),
+        }))
     };
     lock(readings).entry(key).or_insert_with(read).clone()
 }

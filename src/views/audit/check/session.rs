@@ -3,13 +3,15 @@
 mod decisions;
 mod files;
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Deserialize;
 use vouchsafe_broker::journal::{Disclosure, Entry, Eraser, kind};
-use vouchsafe_policy::{AbsPath, Handling, Host, Layer, LeastTier};
+use vouchsafe_policy::{AbsPath, Checkouts, Handling, Host, Layer, LeastTier};
 use vouchsafe_sandbox::Tier;
 
 use self::files::Permitted;
@@ -26,8 +28,11 @@ const HTTPS: u16 = 443;
 
 pub(super) struct Inspection<'a> {
     standard: &'a Standard,
-    layer: &'a Layer,
-    as_written: &'a Layer,
+    reading: &'a Reading,
+    /// That of `reading`, for the checkouts that are within reach too.
+    layer: Cow<'a, Layer>,
+    checkouts: Option<&'a Checkouts>,
+    is_local: bool,
     state: State,
     /// What of `layer` is not in force, as of this revision of the authority.
     lacking: Option<(u64, Rc<Layer>)>,
@@ -36,8 +41,9 @@ pub(super) struct Inspection<'a> {
     calls: Calls,
     /// Each permitted call, by its operation.
     permitted: HashMap<String, Permitted>,
-    /// Those of them that could reach files, with their decisions.
-    on_files: Vec<(String, u64)>,
+    /// The rules that were not in force for a call on files, and that may lead through a link which
+    /// was not recorded. Each has its key, and the first such decision.
+    unfollowed: BTreeMap<(&'static str, String), u64>,
     /// The files whose change a person approved while a command ran.
     approved: HashSet<AbsPath>,
     /// One for each kind, key and subject.
@@ -47,26 +53,32 @@ pub(super) struct Inspection<'a> {
 impl<'a> Inspection<'a> {
     pub fn run(
         standard: &'a Standard,
-        Reading { layer, as_written }: &'a Reading,
+        launches: &'a BTreeMap<u64, Arc<Reading>>,
         found: &Found,
-        stored: &Stored,
+        stored: &'a Stored,
         state: State,
     ) -> Vec<Finding> {
         let mut inspection = Self {
             standard,
-            layer,
-            as_written,
+            reading: &launches[&0],
+            layer: Cow::Borrowed(&launches[&0].layer),
+            checkouts: stored.header().map(|it| &it.checkouts).filter(|it| !it.is_empty()),
+            is_local: found.is_local,
             is_served: false,
             state,
             lacking: None,
             calls: Calls::default(),
             permitted: HashMap::new(),
-            on_files: Vec::new(),
+            unfollowed: BTreeMap::new(),
             approved: HashSet::new(),
             findings: BTreeMap::new(),
         };
         let inherited = stored.inherited();
         for (entry, line) in stored.lines().skip(1) {
+            if let Some(reading) = launches.get(&line.seq) {
+                inspection.reading = reading;
+                inspection.lacking = None;
+            }
             if !inherited.contains(&line.seq) {
                 inspection.inspect(entry, line);
             }
@@ -84,10 +96,8 @@ impl<'a> Inspection<'a> {
         unfinished
             .iter()
             .for_each(|(operation, seq)| inspection.check_account(operation, None, *seq));
-        let knows_links = found.is_local || stored.links().is_some_and(|it| !it.partial);
-        let unfollowed = inspection.first_rule_on_a_path().filter(|_| !knows_links);
         inspection.check_reads();
-        unfollowed.into_iter().for_each(|(key, seq)| inspection.doubt_links(key, seq));
+        inspection.doubt_links();
         for Disclosure { host, .. } in found.disclosures.iter().filter(|it| !it.managed) {
             if !inspection.findings.contains_key(&(Breach, "providers", host.clone())) {
                 inspection.check_provider("a collector", host, 0);
@@ -162,7 +172,11 @@ impl<'a> Inspection<'a> {
         if self.lacking.as_ref().is_some_and(|(revision, _)| *revision == authority.revision) {
             return;
         }
-        self.lacking = Some((authority.revision, Rc::new(lacking(self.layer, authority))));
+        self.layer = Cow::Borrowed(&self.reading.layer);
+        if let Some(checkouts) = self.checkouts {
+            self.layer.to_mut().restrict_copies(checkouts, &authority.reach(0));
+        }
+        self.lacking = Some((authority.revision, Rc::new(lacking(&self.layer, authority))));
         let profile = authority.profile();
         let too_wide = self.layer.max_profile.filter(|most| profile > *most);
         let too_wide = too_wide.map(|most| {
@@ -171,7 +185,7 @@ impl<'a> Inspection<'a> {
         let unmanaged = self
             .standard
             .require_managed
-            .then(|| difference(self.as_written, self.layer, &authority.policy));
+            .then(|| difference(&self.reading.as_written, &self.layer, &authority.policy));
         for (key, detail) in [("max_profile", too_wide), ("managed", unmanaged.flatten())] {
             detail.into_iter().for_each(|detail| self.find_once(key, seq, detail));
         }

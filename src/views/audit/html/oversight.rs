@@ -137,7 +137,16 @@ impl Report {
                 text(cost(requests.into_iter())),
             ]
         });
-        table(to, ["Provider", "Host", "Model", "From", "Requests", "Cost"], rows)
+        table(to, ["Provider", "Host", "Model", "From", "Requests", "Cost"], rows)?;
+        let mut collectors = BTreeMap::<_, usize>::new();
+        for host in self.sessions.iter().flat_map(|it| BTreeSet::from_iter(&it.collectors)) {
+            *collectors.entry(host).or_default() += 1;
+        }
+        if collectors.is_empty() {
+            return Ok(());
+        }
+        let rows = collectors.into_iter().map(|(host, sessions)| [code(host), text(sessions)]);
+        table(to, ["Collector that was sent content", "Sessions"], rows)
     }
 
     pub(super) fn write_witnesses(

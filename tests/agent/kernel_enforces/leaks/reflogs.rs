@@ -23,6 +23,10 @@ fn it_is_withheld_and_git_works() {
         scene.sh(print).has(PASSWORD);
         scene.passes(print).has("https://git.invalid/a").lacks(PASSWORD);
         scene.sh(print).has(PASSWORD);
+        scene
+            .passes("cp -r .git $TMPDIR/copy; cat $TMPDIR/copy/logs/HEAD")
+            .has("pull")
+            .lacks(PASSWORD);
         scene.run(&reads).stdout.has("https://git.invalid/a").lacks(PASSWORD);
         scene.passes(&format!("git commit -q --allow-empty -m three; {print}")).lacks(PASSWORD);
         scene.sh(print).has("renamed").has("three").has("https://git.invalid/a");
@@ -109,6 +113,10 @@ for table in [open(name, "rb").read() for name in glob.glob(".git/reftable/*.ref
         let outside = scene.sh(print);
         scene.sh(inflate).has(PASSWORD);
         scene.passes(inflate).has("https://git.invalid/a").lacks(PASSWORD);
+        scene
+            .passes("cp -r .git $TMPDIR/copy; git -C $TMPDIR/copy reflog")
+            .has("pull")
+            .lacks(PASSWORD);
         let inside = scene.run(print).stdout;
         let lines =
             |text: &str| text.lines().map(|it| it.trim_end().to_owned()).collect::<Vec<_>>();

@@ -188,3 +188,33 @@ fn a_checkout_that_is_interrupted_halfway_is_taken_back_around_the_persons_edit(
         assert_eq!(scene.sh("cat changed dir/removed added"), "1\n1\n2\nperson\n");
     }
 }
+
+#[test]
+fn what_git_had_finished_without_moving_head_stands() {
+    let hooks = ["post-merge", "post-checkout", "post-checkout", "post-index-change"];
+    let works = [
+        "merge --squash other", "checkout other added", "checkout other -- added",
+        "merge --squash other",
+    ];
+    for ((way, kills_all), (hook, git)) in each_kill().zip(hooks.into_iter().zip(works)) {
+        let scene = with_two_branches(way, hook);
+        let mut command = scene.shell();
+        command.send(&format!("touch stop; git {git}"));
+        eventually("git has stopped", || scene.has("ready"));
+        kill(command, kills_all);
+        scene.passes("true");
+        state(&scene).has("A  added\n");
+    }
+}
+
+#[test]
+fn and_so_does_what_it_had_done_when_its_reader_went_away() {
+    let scene = Scene::new(Way::Strongest);
+    scene.write("README.md", "edited");
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let mut git = scene.runner();
+    git.args(["--", "git", "reset", "--hard"]).stdout(writer).stderr(std::process::Stdio::null());
+    assert_eq!(git.status().unwrap().code(), Some(128 + Signal::PIPE.as_raw()));
+    assert_eq!(scene.read("README.md"), "A project.\n");
+}

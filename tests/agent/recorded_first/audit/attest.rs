@@ -181,3 +181,14 @@ fn a_commit_that_is_picked_or_amended_within_the_second_of_its_writing_counts_as
     let commits = statement["predicate"]["commits"].as_array().unwrap();
     assert_eq!(commits.iter().map(|it| &it["rewritten"]).collect::<Vec<_>>(), [false, true, true]);
 }
+
+#[test]
+fn a_session_that_ran_after_a_commit_wrote_none_of_it() {
+    let world = World::new();
+    world.sh("echo 'limit = 12345' >a.py; git add a.py; git commit -qm two");
+    for change in ["s/12345/9/", "s/9/12345/"] {
+        world.turn(ASSISTED, [bash(&format!("sed -i {change} a.py"))]).exits(0);
+    }
+    world.vouchsafe(&["audit", "attest", "HEAD~..HEAD", "-o", FILE]).exits(0);
+    statement(&world).has(r#""addedLines":1,"#).has(r#""attributedLines":0"#);
+}

@@ -222,7 +222,7 @@ fn a_project_that_takes_anothers_path_gets_none_of_its_sessions() {
         world.sh("sleep .02; cd ..; mv work old; git init -q work; cp old/a.py work
             git -C work commit -q --allow-empty -m unrelated");
         assert_eq!(authors(&world, "a.py", &[]), "..");
-        assert_eq!(blame(&world, "a.py")["gaps"], json!([{"sessionId": id, "why": "samePath"}]));
+        assert_eq!(blame(&world, "a.py")["gaps"], json!([{"sessionId": id, "why": "alike"}]));
         assert_eq!(blame(&world, world.write("b.py", TOTAL).to_str().unwrap())["gaps"], json!([]));
     }
 }
@@ -258,10 +258,48 @@ fn a_short_line_that_comes_back_outside_may_have_been_typed_and_much_text_was_no
 }
 
 #[test]
-fn a_persons_formatter_takes_no_line_and_a_sessions_does() {
+fn a_line_that_is_reformatted_outside_may_be_the_sessions_and_one_that_is_edited_is_not() {
     let world = World::new();
-    let first = session(&world, [write("a.py", "x=f(a,b)\ny=[ 1,2 ]\nz='a b'\n")]);
-    world.sh("sed -i '1s/.*/x = f(a, b)/; s/a b/ab/' a.py");
-    let second = session(&world, [bash("sed -i '2s/.*/y = [1, 2]/' a.py")]);
-    assert_eq!(authors(&world, "a.py", &[&first, &second]), "01.");
+    let id =
+        session(&world, [write("a.py", "x=f(a,b)\ny=g('long','call')\nz=1+2\nw=[1,\n2]\nkept\n")]);
+    world.write(
+        "a.py",
+        "x = f(a, b)\ny = g(\n    \"long\",\n    \"call\",\n)\nz=1-2\nw=[1,\n2]\nkept\n",
+    );
+    assert_eq!(authors(&world, "a.py", &[&id]), "......000");
+    let lines = blame(&world, "a.py")["lines"].take();
+    let doubted = lines.as_array().unwrap().iter().filter(|it| it["mayBeFrom"] == id);
+    assert_eq!(doubted.map(|it| &it["line"]).collect::<Vec<_>>(), [1, 2, 3, 4, 5]);
+}
+
+#[test]
+fn lines_are_found_in_whichever_checkout_a_session_wrote_them() {
+    let mut world = World::new();
+    let project = world.work.clone();
+    world.sh("git worktree add -q .trees/a -b a; git worktree add -q ../b -b b");
+    let flags = [ASSISTED, &["--add-dir", "../b"]].concat();
+    world.turn(&flags, [write("../b/b.py", TOTAL), write(".trees/a/a.py", PARSE)]).exits(0);
+    let first = latest(&world);
+    assert_eq!(authors(&world, "../b/b.py", &[&first]), "00");
+    world.sh("cd .trees/a; git add a.py; git commit -qm a; cd ../..; git merge -q a");
+    assert_eq!(authors(&world, "a.py", &[&first]), "00");
+
+    world.sh("mkdir ../parent; git clone -q . ../parent/child");
+    world.work = world.home.join("parent");
+    let second = session(
+        &world,
+        [write("child/c.py", "one = 1\n"), bash("cd child; git add c.py; git commit -qm c")],
+    );
+    world.work = project;
+    world.sh("git pull -q ../parent/child");
+    assert_eq!(authors(&world, "c.py", &[&second]), "0");
+}
+
+#[test]
+fn a_clone_that_lacks_a_sessions_commits_names_it_as_a_gap() {
+    let mut world = World::new();
+    let id = session(&world, [write("a.py", PARSE)]);
+    world.sh("git add a.py; git commit -qm two; git clone -q --depth 1 file://$PWD ../shallow");
+    world.work = world.home.join("shallow");
+    assert_eq!(blame(&world, "a.py")["gaps"], json!([{"sessionId": id, "why": "alike"}]));
 }

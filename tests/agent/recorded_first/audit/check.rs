@@ -246,11 +246,16 @@ fn a_rule_that_is_written_through_a_link_is_held_against_a_bundle() {
         ("~/app/clients", &["breach deny"]),
         ("./code", &[]),
         ("~/.ssh", &[]),
+        ("~/app/code/main.c", &[]),
     ] {
         let policy = format!("deny = ['read:{path}']");
         assert_eq!(findings(&world, &policy, &flags), expected, "{path}");
         assert_eq!(findings(&world, &policy, &[]), expected, "{path}");
     }
+    // It may be a link to anything.
+    let distant = "deny = ['read:~/notes/project']";
+    assert_eq!(findings(&world, distant, &flags), ["undetermined deny"]);
+    assert!(findings(&world, distant, &[]).is_empty());
     let rows = world
         .vouchsafe(&[&["audit", "export", "--format=csv", "--path=clients"], &flags[..]].concat());
     rows.exits(0).stderr.has("went to");
@@ -261,7 +266,7 @@ fn with_too_many_links_to_record_a_bundle_is_no_pass() {
     let world = with_customers();
     world.sh("mkdir farm; cd farm; ln -s $(seq -f ../src/%g 501) .");
     world.turn(ASSISTED, [read("src/main.c")]).exits(0);
-    let policy = "deny = ['read:customers/']";
+    let policy = "deny = ['read:./customers/']";
     assert!(findings(&world, policy, &[]).is_empty());
     let flags = bundled(&world);
     let flags: Vec<_> = flags.iter().map(String::as_str).collect();
@@ -274,7 +279,7 @@ fn a_rule_on_a_checkouts_file_holds_for_its_copy_in_a_worktree() {
         let mut world = with_customers();
         world.sh("git add customers src; git commit -qm two; git worktree add -q ../copy");
         world.work = world.home.join("copy");
-        let policy = format!("deny = ['{rule}', 'write:~/work']");
+        let policy = format!("deny = ['{rule}', 'write:~/work/*']");
         let script = || [read("customers/list.csv"), write("src/new.c", "int heron;\n")];
         world.turn(ASSISTED, script()).exits(0).results[0].has("heron");
         assert_eq!(findings(&world, &policy, &[]), ["breach deny"]);
@@ -284,5 +289,38 @@ fn a_rule_on_a_checkouts_file_holds_for_its_copy_in_a_worktree() {
         world.turn(ASSISTED, script()).results[0].lacks("heron");
         assert!(world.has("src/new.c"));
         assert!(findings(&world, &policy, &[]).is_empty());
+    }
+}
+
+#[test]
+fn and_for_one_that_the_session_reaches_from_the_main_checkout() {
+    let world = with_customers();
+    world.sh("git add customers src; git commit -qm two; git worktree add -q .trees/a; git worktree add -q ../b");
+    let policy = "deny = ['read:./customers/', 'read:~/b/src/']";
+    let flags = [ASSISTED, &["--add-dir", "../b"]].concat();
+    for copy in [".trees/a/customers/list.csv", "../b/customers/list.csv", "src/main.c"] {
+        world.turn(&flags, [read(copy)]).exits(0).results[0].has("heron");
+        assert_eq!(findings(&world, policy, &[]), ["breach deny"], "{copy}");
+        let held = [&flags[..], &["--policy", "~/standard.toml"]].concat();
+        world.turn(&held, [read(copy)]).results[0].lacks("heron");
+        assert!(findings(&world, policy, &[]).is_empty());
+    }
+    let rows = world.vouchsafe(&["audit", "export", "--all", "--format=csv", "--path=customers"]);
+    rows.exits(0).stdout.has(".trees/a/customers").has("b/customers");
+
+    world.write("../standard.toml", "deny = ['read:.trees', 'read:~/b']");
+    let held = [ASSISTED, &["--policy", "~/standard.toml"]].concat();
+    world.turn(&held, [read("src/main.c")]).exits(0).results[0].has("heron");
+}
+
+#[test]
+fn each_launch_is_held_to_where_its_own_links_led() {
+    for (file, expected) in [("src/main.c", &["breach deny"][..]), ("customers/list.csv", &[])] {
+        let world = with_customers();
+        world.sh("ln -s customers current");
+        world.turn(ASSISTED, [read("README.md")]).exits(0);
+        world.sh("ln -sfn src current");
+        world.turn(&["--continue"], [read(file)]).exits(0);
+        assert_eq!(findings(&world, "deny = ['read:current/**']", &[]), expected);
     }
 }

@@ -218,13 +218,15 @@ fn and_of_one_that_is_sent_a_session_which_had_closed() {
     world.turn(ASSISTED, [read("README.md")]).exits(0);
     let policy = format!("providers = ['{}']", world.model.host());
     assert!(findings(&world, &policy, &[]).is_empty());
+    let since = format!("--since={}", jiff::Timestamp::now());
     Collector::start(&world, "content = true");
     flush(&world, 0);
     assert_eq!(findings(&world, &policy, &[]), ["breach providers"]);
     world
-        .vouchsafe(&["audit", "export", "--format=csv", "--path=README.md"])
+        .vouchsafe(&["audit", "export", "--format=csv", "--path=README.md", &since])
         .stdout
         .has("the collector at");
+    world.vouchsafe(&["audit", "export", "--format=html"]).stdout.has("Collector that was sent");
     world.vouchsafe(&["audit", "export", "--all", "-o", "../all.tar"]).exits(0);
     let bundle = ["--bundle", "../all.tar", "--key", &world.public_key()];
     assert_eq!(findings(&world, &policy, &bundle), ["breach providers"]);

@@ -107,7 +107,7 @@ impl Inspection<'_> {
             action,
             Action::Read(_) | Action::Write(_) | Action::Command(_) | Action::ExtensionProcess(_)
         ) {
-            self.on_files.push((ruling.operation.clone(), line.seq));
+            self.note_unfollowed(&lacking, line.seq);
         }
         // What a person attaches is trusted, wherever it lies.
         self.permit(ruling.operation.clone(), what, ruling.request.tool != ATTACH_TOOL);
@@ -184,7 +184,7 @@ impl Inspection<'_> {
     /// A plugin is loaded with no decision.
     pub(super) fn check_plugin(&mut self, name: &str, seq: u64) {
         let mut stricter = self.state.authority.clone();
-        stricter.policy.layers.push(lacking(self.layer, &stricter));
+        stricter.policy.layers.push(lacking(&self.layer, &stricter));
         let action = Action::Plugin { name: format!("plugin/{name}"), digest: None };
         let decision = decide(&stricter, &Request::new(0, "", action));
         if decision.verdict == Verdict::Deny

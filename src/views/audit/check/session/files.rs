@@ -80,26 +80,32 @@ impl Inspection<'_> {
         }
     }
 
-    /// The key of a rule on a path that was not in force for a call that could reach files, and that
-    /// call's decision.
-    pub(super) fn first_rule_on_a_path(&self) -> Option<(&'static str, u64)> {
-        self.on_files.iter().find_map(|(operation, seq)| {
-            let lacking = &self.permitted.get(operation)?.lacking;
-            let rule = lacking.rules.iter().find(|(_, rule)| rule.pattern().is_some());
-            let distrusts = lacking.trust.iter().any(|it| it.subject.path().is_some());
-            let key = rule
-                .map(|(verdict, _)| verdict.name())
-                .or(distrusts.then_some("untrusted_sources"));
-            Some((key?, *seq))
-        })
+    /// Call this for a decision that let a call reach files.
+    pub(super) fn note_unfollowed(&mut self, lacking: &Layer, seq: u64) {
+        let ruled = lacking
+            .rules
+            .iter()
+            .filter_map(|(verdict, it)| Some((verdict.name(), it.fixed_start()?)));
+        let distrusted = lacking
+            .trust
+            .iter()
+            .filter_map(|it| Some(("untrusted_sources", &**it.subject.path()?)));
+        for (key, path) in ruled.chain(distrusted).filter(|_| !self.is_local) {
+            if !self.reading.links.are_known_for(path) {
+                self.unfollowed.entry((key, path.display().to_string())).or_insert(seq);
+            }
+        }
     }
 
-    /// For a session that kept to such a rule as it is written, and did not record its links.
-    pub(super) fn doubt_links(&mut self, key: &'static str, seq: u64) {
-        if !self.findings.keys().any(|(_, found, _)| *found == key) {
-            let detail = "a rule on a path was not in force, and where that machine's links led is \
-                unknown; check the session there";
-            self.find(Undetermined, key, "", seq, detail.to_owned());
+    /// A session may have kept to a rule as it is written, and broken it through a link.
+    pub(super) fn doubt_links(&mut self) {
+        let mut unfollowed = std::mem::take(&mut self.unfollowed);
+        unfollowed.retain(|(key, _), _| !self.findings.keys().any(|(_, found, _)| found == key));
+        for ((key, path), seq) in unfollowed {
+            let detail = format!(
+                "a rule on {path} was not in force, and whether that is a link can be seen only on its machine"
+            );
+            self.find(Undetermined, key, path, seq, detail);
         }
     }
 
