@@ -28,7 +28,7 @@ const RECORD: &str = "worktree.json";
 
 /// `$1` is the new directory and `$2` its branch. It prints the commit, and where in the checkout
 /// the launch was.
-const CREATE: &str = r#"git rev-parse -q --verify HEAD >/dev/null || { echo 'This is no git repository with a commit.' >&2; exit 1; }
+const CREATE: &str = r#"git rev-parse -q --verify HEAD >/dev/null || { echo 'Git finds no commit here to start from.' >&2; exit 1; }
 git worktree add -q -b "$2" "$1" HEAD >&2
 git rev-parse HEAD --show-prefix"#;
 
@@ -213,16 +213,28 @@ impl Worktree {
 /// up and no rule names them.
 pub(super) fn checkouts(launch: &Launch, dir: &AbsPath) -> Checkouts {
     let Some(checkout) = Checkout::around(dir) else { return Checkouts::default() };
+    let mut main = checkout.main_top();
     let mut linked = checkout.linked_worktrees();
+    // A submodule has a copy in each checkout of the repository around it.
+    if let Some(top) = main.clone().filter(|top| top.join(".git") != checkout.common)
+        && let Some(outer) = top.parent().and_then(Checkout::around)
+    {
+        let copy_in = |other: PathBuf| moved(&top, &outer.top, &other);
+        main = outer.main_top().and_then(copy_in);
+        linked.extend(outer.linked_worktrees().into_iter().filter_map(copy_in));
+    }
     if linked.is_empty() {
         return Checkouts::default();
     }
     let own = resolve(&folder_of_all(launch)).ok();
     linked.retain(|top| *top == checkout.top || own.as_ref().is_none_or(|it| !it.contains(top)));
-    Checkouts {
-        main: checkout.main_top().and_then(|it| AbsPath::new(it).ok()),
-        linked: linked.into_iter().filter_map(|it| AbsPath::new(it).ok()).collect(),
-    }
+    let origin = || {
+        let worktree = Worktree::at(&launch.dirs, &top_of(&launch.dirs, dir)).ok()??;
+        Some(worktree.origin_top(&launch.dirs))
+    };
+    let linked: Vec<_> = linked.into_iter().filter_map(|it| AbsPath::new(it).ok()).collect();
+    let main = main.and_then(|it| AbsPath::new(it).ok());
+    Checkouts { main: main.or_else(|| origin().filter(|it| !linked.contains(it))), linked }
 }
 
 fn top_of(dirs: &Dirs, dir: &AbsPath) -> AbsPath {

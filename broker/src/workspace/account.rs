@@ -288,10 +288,7 @@ impl Books {
                 "A password that a pull had logged in {} was taken out, so that the command could add to it.",
                 name(&log)
             ),
-            Note::CheckoutWithdrawn(repository) => format!(
-                "Git could not finish a checkout, so the files and the index of {} are as they were.",
-                name(&repository)
-            ),
+            Note::CheckoutWithdrawn(repository) => withdrawal(&repository, &name(&repository)),
         };
         if aftermath.remarks.len() < MAX_REMARKS && !aftermath.remarks.contains(&remark) {
             aftermath.remarks.push(remark);
@@ -313,4 +310,22 @@ fn with_settings_merged(notes: Vec<Note>) -> Vec<Note> {
         merged.push(Note::Settings { path, keys: keys.into_iter().collect() });
     }
     merged
+}
+
+/// What to say of a checkout that was taken back. Git may have done more before it began that.
+fn withdrawal(git_dir: &Path, name: &str) -> String {
+    let mut remark = format!(
+        "Git could not finish a checkout, so the files and the index of {name} are as they were."
+    );
+    let besides = [
+        (
+            "MERGE_AUTOSTASH",
+            " Git had put your edits aside: `git merge --quit`, then `git stash pop`.",
+        ),
+        ("modules", " If it had switched a submodule, `git submodule update` switches that back."),
+    ];
+    remark.extend(
+        besides.iter().filter(|(sign, _)| disk::exists(&git_dir.join(sign))).map(|it| it.1),
+    );
+    remark
 }

@@ -35,6 +35,12 @@ fn follow(file: &Path, prefix: &str) -> Option<PathBuf> {
     pointer(file, prefix)?.canonicalize().ok()
 }
 
+/// The checkout that a git directory's settings name, as a submodule's do.
+fn configured_top(git_dir: &Path) -> Option<PathBuf> {
+    let config = read_config(&git_dir.join("config")).ok()?;
+    git_dir.join(OsStr::from_bytes(config.last("core", "worktree")?)).canonicalize().ok()
+}
+
 impl Checkout {
     pub fn around(dir: &Path) -> Option<Self> {
         Self::at(dir.ancestors().find(|top| disk::stat(&top.join(".git")).is_some())?)
@@ -54,20 +60,16 @@ impl Checkout {
             let ours = listed && follow(&git_dir.join("gitdir"), "")? == dot_git;
             return found(git_dir, common).filter(|_| ours);
         }
-        let points_back = || {
-            let config = read_config(&git_dir.join("config")).ok()?;
-            let worktree = git_dir.join(OsStr::from_bytes(config.last("core", "worktree")?));
-            Some(worktree.canonicalize().ok()? == top)
-        };
-        let ours = git_dir.starts_with(top) || points_back()?;
+        let ours = git_dir.starts_with(top) || configured_top(&git_dir)? == top;
         found(git_dir.clone(), git_dir).filter(|_| ours)
     }
 
-    /// The top of the repository's main checkout, unless it is bare.
-    pub fn main_top(&self) -> Option<&Path> {
-        match self.git_dir == self.common {
-            true => Some(&self.top),
-            false => self.common.parent().filter(|_| self.common.ends_with(".git")),
+    /// The top of the repository's main checkout, if it has one that can be found.
+    pub fn main_top(&self) -> Option<PathBuf> {
+        match self.common.parent() {
+            _ if self.git_dir == self.common => Some(self.top.clone()),
+            Some(top) if self.common.ends_with(".git") => Some(top.to_owned()),
+            _ => configured_top(&self.common),
         }
     }
 

@@ -7,7 +7,7 @@ use similar::{Algorithm, DiffTag, capture_diff_slices};
 
 use super::settings::statements;
 
-const WITHHELD: &[u8] = b"\t# vouchsafe withholds a credential here";
+const WITHHELD: &[u8] = b"\t# withheld by vouchsafe";
 /// What stands before a secret in a command line, a header or a query.
 const LEADS: [&str; 6] = ["token=", "token: ", "token ", "password=", "password ", "bearer "];
 
@@ -46,7 +46,14 @@ fn joined<'a>(statements: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
     statements.flat_map(|it| [it, b"\n"]).flatten().copied().collect()
 }
 
+/// It stays as long as it was, since a program may read as many bytes as the real file has.
 fn scrub(statement: &[u8], found: &mut dyn FnMut(&[u8])) -> Vec<u8> {
+    let mut shown = withhold(statement, found);
+    shown.resize(statement.len(), b' ');
+    shown
+}
+
+fn withhold(statement: &[u8], found: &mut dyn FnMut(&[u8])) -> Vec<u8> {
     let statement = without_passwords(statement, found);
     // A setting can follow its section's header on one line.
     let is_header = statement.trim_start().starts_with(b"[");

@@ -86,7 +86,11 @@ pub fn shown(file: Vec<u8>) -> Option<Vec<u8>> {
     if !file.starts_with(MAGIC) {
         return Some(without_credentials(&file).unwrap_or(file));
     }
-    Table::parse(&file)?.edited(|message| {
+    let table = Table::parse(&file)?;
+    if table.entries().all(|(_, message)| passwords_in(message).is_empty()) {
+        return Some(file);
+    }
+    table.edited(|message| {
         let length = message.len() - usize::from(message.ends_with(b"\n"));
         let mut kept = without_passwords(&message[..length], &mut |_| {});
         kept.resize(length, b' ');

@@ -180,8 +180,8 @@ impl Supervisor {
                 if is_sandbox_program(caller, &path) {
                     self.gate.note_nested_sandbox();
                 }
-                self.gate.note_program(&path);
                 self.gate.note_end_of_program(caller.thread);
+                self.gate.note_program(caller.thread, &path);
                 Ok(Reply::Continue)
             }
             Call::SetUmask => {

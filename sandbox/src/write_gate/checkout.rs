@@ -25,10 +25,16 @@ const INDEX_LOCK: &str = "index.lock";
 
 pub(super) struct Checkout {
     /// The thread that took the lock.
-    owner: i32,
+    pub owner: i32,
     invocation: Invocation,
     seen: HashSet<PathBuf>,
-    is_spoilt: bool,
+    pub is_spoilt: bool,
+}
+
+impl Checkout {
+    pub fn new(owner: i32, invocation: Invocation) -> Self {
+        Self { owner, invocation, seen: HashSet::new(), is_spoilt: false }
+    }
 }
 
 impl Turn<'_> {
@@ -45,12 +51,7 @@ impl Turn<'_> {
         let _ = self.look_at_locked_refs(site, Moment::Locking);
         // A first checkout, as of a clone, has nothing to go back to and nothing to take back.
         if git.inner == INDEX_LOCK && disk::exists(&git.dir.join("index")) {
-            let checkout = Checkout {
-                owner: self.actor.thread,
-                invocation: Invocation::of(self.actor.thread),
-                seen: HashSet::new(),
-                is_spoilt: false,
-            };
+            let checkout = Checkout::new(self.actor.thread, Invocation::of(self.actor.thread));
             lock(&self.gate.checkouts).insert(site.path.to_owned(), checkout);
         }
     }
@@ -219,7 +220,7 @@ impl Gate {
         affected.for_each(|it| it.is_spoilt = true);
     }
 
-    fn progress_at(&self, lock_file: &Path) -> Progress {
+    pub(super) fn progress_at(&self, lock_file: &Path) -> Progress {
         lock(&self.tracker).checkouts.get(lock_file).cloned().unwrap_or_default()
     }
 
@@ -237,8 +238,12 @@ impl Gate {
         });
     }
 
-    /// Call this when the command starts a program. Git runs these hooks once it has finished.
-    pub fn note_program(&self, path: &[u8]) {
+    /// Call this when the command starts a program.
+    pub fn note_program(&self, thread: i32, path: &[u8]) {
+        if path.ends_with(b"/git") {
+            lock(&self.new_gits).insert(thread);
+        }
+        // Git runs these hooks once it has finished.
         if [&b"/post-checkout"[..], b"/post-merge"].iter().any(|hook| path.ends_with(hook)) {
             self.finish_checkouts(|_| true);
         }

@@ -29,6 +29,7 @@ mod names;
 mod open;
 mod other_writers;
 mod parking;
+mod patch;
 mod protection;
 mod rename;
 mod repository;
@@ -95,6 +96,8 @@ pub struct Gate {
     repositories: Mutex<repository::Repositories>,
     /// The git commands that are changing a working tree, by the lock on the index that each holds.
     checkouts: Mutex<HashMap<PathBuf, checkout::Checkout>>,
+    /// The threads that have started git, which has yet to change a file of a working tree.
+    new_gits: Mutex<HashSet<i32>>,
     hard_links: Mutex<hard_links::Names>,
     drafts: drafts::Drafts,
     sweeper: sweeper::Sweeper,
@@ -125,6 +128,7 @@ impl Gate {
             may_pass_fence: OnceLock::new(),
             repositories: Mutex::new(repositories),
             checkouts: Mutex::default(),
+            new_gits: Mutex::default(),
             hard_links: Mutex::default(),
             drafts: drafts::Drafts::default(),
             sweeper: sweeper::Sweeper::new(is_closed),
@@ -147,6 +151,7 @@ impl Gate {
 
     /// Call this when a thread of the command exits or starts a program.
     pub fn note_end_of_program(&self, thread: i32) {
+        self.end_patch(thread);
         self.finish_checkouts_of(thread);
         self.settle_few_files();
     }

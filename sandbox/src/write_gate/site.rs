@@ -126,6 +126,7 @@ impl Turn<'_> {
             self.enter_repository(site, git)?;
         }
         let Some(kind) = self.ledger_kind(site, stat, loss)? else { return Ok(()) };
+        self.note_if_patching(site);
         let by_git = self.is_checking_out();
         let is_stage = lock(&self.gate.tracker).touch(site.path, stat, kind, by_git);
         let for_checkout = self.is_first_in_checkout(site);

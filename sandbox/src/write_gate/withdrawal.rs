@@ -61,6 +61,8 @@ pub(super) struct Release {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Event {
+    /// Git is applying a patch, for which it takes no lock.
+    Patching,
     /// Git holds the lock, and is about to change a path.
     Changing(Step),
     /// It is moving a branch, as `git commit -a` does just before it replaces the index.
@@ -79,6 +81,7 @@ pub(super) enum Event {
 pub(super) struct Progress {
     /// Those under the lock that it holds now.
     pub steps: Vec<Step>,
+    pub is_a_patch: bool,
     has_committed: bool,
     pub released: Option<(Release, Vec<Step>)>,
 }
@@ -86,6 +89,7 @@ pub(super) struct Progress {
 impl Progress {
     pub fn apply(&mut self, event: Event) {
         match event {
+            Event::Patching => self.is_a_patch = true,
             Event::Changing(step) => self.steps.push(step),
             Event::Committing => self.has_committed = true,
             Event::Unlocked => {
@@ -126,6 +130,9 @@ pub(super) fn settle(
     held: Option<Identity>,
     progress: &Progress,
 ) {
+    if progress.is_a_patch {
+        return withdraw(tree, lock, &progress.steps);
+    }
     // Without the lock, the person's git may have been at work since.
     if let Ok(entry) = Entry::at(lock)
         && let Some(staged) = entry.stat().filter(|it| Some(it.identity()) == held)

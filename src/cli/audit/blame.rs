@@ -37,7 +37,7 @@ impl Tree {
         let checkout = Checkout::around(dir);
         let plain = if dir.starts_with(&place.workspace) { &place.workspace } else { dir };
         let top = checkout.as_ref().map_or(plain, |it| &it.top).to_owned();
-        let main = checkout.iter().filter_map(Checkout::main_top).map(Path::to_owned);
+        let main = checkout.iter().filter_map(Checkout::main_top);
         let tops = main
             .chain(checkout.iter().flat_map(Checkout::linked_worktrees))
             .chain([top.clone()])

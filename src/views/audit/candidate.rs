@@ -120,23 +120,21 @@ impl Candidate {
         let mut recorded = &header.policy;
         for line in lines {
             match &line.record {
-                Record::Authority { change: Change::Policy(_), .. } | Record::Resumed { .. } => {
-                    match &line.record {
-                        Record::Authority { change: Change::Policy(policy), .. } => {
-                            recorded = policy
-                        }
-                        _ => state.apply(line),
+                Record::Authority { change: Change::Policy(policy), .. } => recorded = policy,
+                // Links may lead elsewhere by now.
+                Record::Resumed { .. } => state.apply(line),
+                record => {
+                    if let Record::Decision(ruling) = record
+                        && !stored.inherited().contains(&line.seq)
+                    {
+                        comparison.add(&state, line, ruling);
                     }
-                    let policy = replace(recorded, line.seq, &state.authority.reach(0));
-                    state.brokers.authority.apply(&Change::Policy(policy));
+                    state.apply(line);
                     continue;
                 }
-                Record::Decision(ruling) if !stored.inherited().contains(&line.seq) => {
-                    comparison.add(&state, line, ruling)
-                }
-                _ => {}
             }
-            state.apply(line);
+            let policy = replace(recorded, line.seq, &state.authority.reach(0));
+            state.brokers.authority.apply(&Change::Policy(policy));
         }
         comparison
     }

@@ -16,6 +16,9 @@ fn commands_see_the_settings_without_them_and_git_works() {
         add_credentials(scene);
         let script = "git config -l; cat .git/config; git commit -q --allow-empty -m two";
         scene.passes(script).has("origin.url=https://git.invalid/a").lacks(PASSWORD);
+        let archive =
+            "python3 -m tarfile -c $TMPDIR/git.tar .git; tar -xOf $TMPDIR/git.tar .git/config";
+        scene.passes(archive).has("git.invalid").lacks(PASSWORD);
         let granted = ["--grant=read:.git/config", "--", "cat", ".git/config"];
         Process::start(scene.runner().args(granted)).finish().exits(0).stdout.has(PASSWORD);
     });

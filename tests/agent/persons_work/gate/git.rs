@@ -194,3 +194,19 @@ fn a_branch_stays_the_persons_while_it_has_another_name() {
         scene.sh("cat .git/config").lacks("pushRemote").lacks("origin");
     });
 }
+
+#[test]
+fn a_patch_of_which_one_file_is_refused_changes_none() {
+    each_way(|scene| {
+        scene.sh("seq 20 | tee a z >.envrc; git add a z .envrc; git commit -qm two
+            sed -i 1d a z .envrc; git diff -- a z >plain; git diff >guarded; git checkout -q .
+            echo person >>z");
+        let start = scene.picture();
+        let refused = scene.run("git apply guarded");
+        assert!(!refused.status.success());
+        refused.stderr.has("are as they were");
+        assert_eq!(scene.picture(), start);
+        scene.passes("git apply plain");
+        assert_eq!(scene.sh("head -qn1 a z; tail -1 z"), "2\n2\nperson\n");
+    });
+}

@@ -129,7 +129,7 @@ fn state(scene: &Scene) -> String {
 
 #[test]
 fn a_kill_after_git_has_replaced_the_index_and_before_it_moves_head_takes_the_checkout_back() {
-    let moves = ["switch other", "checkout -b new other", "merge other", "reset --keep other"];
+    let moves = ["switch -- other", "checkout -b new other", "merge other", "reset --keep other"];
     for ((way, kills_all), git) in each_kill().zip(moves) {
         let scene = with_two_branches(way, "post-index-change");
         scene.sh("echo person >edited");

@@ -76,7 +76,7 @@ fn the_repositorys_hook_runs_confined() {
 #[test]
 fn outside_a_repository_there_is_no_worktree() {
     let world = World::new();
-    world.turn(&["--worktree", "-C", "../notes"], []).exits(1).stderr.has("no git repository");
+    world.turn(&["--worktree", "-C", "../notes"], []).exits(1).stderr.has("no commit here");
     assert_eq!(world.sh("ls -A ~/.local/share/vouchsafe-worktrees"), "");
     world.vouchsafe(&["apply"]).exits(2);
 }

@@ -324,3 +324,20 @@ fn each_launch_is_held_to_where_its_own_links_led() {
         assert_eq!(findings(&world, "deny = ['read:current/**']", &[]), expected);
     }
 }
+
+#[test]
+fn and_for_a_submodules_in_its_own_worktree_or_in_one_of_the_repository_around_it() {
+    let mut world = with_customers();
+    world.sh("git add customers; git commit -qm two; git clone -q . ../upstream
+        git() { command git -c protocol.file.allow=always \"$@\"; }
+        git submodule -q add ../upstream sub; git commit -qm three; git -C sub worktree add -q ~/own
+        git worktree add -q ../outer; git -C ../outer submodule -q update --init");
+    let policy = "deny = ['read:~/work/sub/customers/']";
+    for copy in ["own", "outer/sub"] {
+        world.work = world.home.join(copy);
+        world.turn(ASSISTED, [read("customers/list.csv")]).exits(0).results[0].has("heron");
+        assert_eq!(findings(&world, policy, &[]), ["breach deny"], "{copy}");
+        let held = [ASSISTED, &["--policy", "~/standard.toml"]].concat();
+        world.turn(&held, [read("customers/list.csv")]).results[0].lacks("heron");
+    }
+}
