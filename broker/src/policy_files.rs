@@ -1,13 +1,17 @@
 //! Finds the policy files and stacks them.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use vouchsafe_common::own_files::{UsageError, read_text};
 use vouchsafe_common::paths::{moved, resolve};
-use vouchsafe_policy::{AbsPath, Checkouts, Ground, Layer, LayerKind, Policy, Reach};
+use vouchsafe_policy::{
+    AbsPath, Checkouts, Ground, Layer, LayerKind, Policy, Reach, Trust, Verdict,
+};
 
 use crate::dirs::Dirs;
 use crate::managed;
+use crate::workspace::checkouts_around;
 
 #[derive(Debug, Default)]
 pub struct LoadedPolicy {
@@ -41,7 +45,6 @@ pub struct Selection<'a> {
     /// In a session's own worktree: its top, and that of the checkout that it was made from, whose
     /// files hold here too.
     pub copied: Option<[&'a AbsPath; 2]>,
-    pub checkouts: Option<&'a Checkouts>,
 }
 
 /// `guard` keeps the agent from the witnesses.
@@ -51,7 +54,7 @@ pub fn load(
     selection: Selection<'_>,
     guard: Option<Layer>,
 ) -> Result<LoadedPolicy, UsageError> {
-    let Selection { flag, reach, checkout, projects, copied, checkouts } = selection;
+    let Selection { flag, reach, checkout, projects, copied } = selection;
     let mut loaded = LoadedPolicy::default();
     let preset = flag.and_then(|name| Layer::preset(name, ground));
     let preset = preset.map(|layer| Layer { from_flag: true, ..layer });
@@ -88,10 +91,20 @@ pub fn load(
         loaded.policy.layers.push(layer);
         loaded.files.push(path);
     }
-    if let Some(checkouts) = checkouts.filter(|it| !it.is_empty()) {
-        loaded.policy.layers.iter_mut().for_each(|layer| layer.restrict_copies(checkouts, reach));
+    for layer in &mut loaded.policy.layers {
+        layer.restrict_copies(&worktrees_under(layer));
     }
     Ok(loaded)
+}
+
+/// The checkouts of the repositories in which a layer restricts something.
+fn worktrees_under(layer: &Layer) -> BTreeSet<Checkouts> {
+    let restrictions = layer.rules.iter().filter(|(verdict, _)| *verdict != Verdict::Allow);
+    let ruled = restrictions.filter_map(|(_, rule)| rule.fixed_start());
+    let distrusted = layer.trust.iter().filter(|it| it.trust == Trust::Untrusted);
+    let places: BTreeSet<_> =
+        ruled.chain(distrusted.filter_map(|it| Some(&**it.subject.path()?))).collect();
+    places.into_iter().filter_map(checkouts_around).collect()
 }
 
 /// The original checkout's file for `project`, if it is not as in the worktree. It may never have

@@ -1,5 +1,6 @@
 //! Policy files, and how their layers combine.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -100,6 +101,9 @@ pub struct Layer {
     pub rules: Vec<(Verdict, Rule)>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub trust: Vec<TrustRule>,
+    /// Those of the rules and subjects that stand for another's copy in a worktree.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub copies: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -223,6 +227,7 @@ impl Layer {
             hosts,
             providers,
             erasure,
+            copies: BTreeSet::new(),
             rules,
             trust,
         })
@@ -236,12 +241,10 @@ impl Layer {
     /// Adds what `other` denies, asks about and distrusts.
     pub fn restrict_as(&mut self, mut other: Self) {
         other.narrow();
-        for rule in other.rules {
-            self.rules.extend((!self.rules.contains(&rule)).then_some(rule));
-        }
-        for rule in other.trust {
-            self.trust.extend((!self.trust.contains(&rule)).then_some(rule));
-        }
+        other.rules.retain(|rule| !self.rules.contains(rule));
+        other.trust.retain(|rule| !self.trust.contains(rule));
+        self.rules.append(&mut other.rules);
+        self.trust.append(&mut other.trust);
     }
 
     /// Makes this the layer of a file within the agent's reach: removes everything that could widen
@@ -327,6 +330,7 @@ impl Policy {
             hosts: None,
             providers: None,
             erasure: None,
+            copies: BTreeSet::new(),
             rules,
             trust: Vec::new(),
         });

@@ -147,19 +147,12 @@ impl Rule {
         self.pattern()?.ancestors().find(|it| !it.to_string_lossy().contains(WILD))
     }
 
-    /// The rules that cover in `copy` what this one covers in `original`. One that would cover all of
-    /// it is left out, unless that is wanted `wholly`.
-    pub(crate) fn for_copy(&self, original: &AbsPath, copy: &AbsPath, wholly: bool) -> Vec<Self> {
+    /// The patterns, from the top of `dir`, by which it covers what is in there.
+    pub(crate) fn patterns_within(&self, dir: &AbsPath) -> Vec<String> {
         let Some(pattern) = self.pattern().and_then(Path::to_str) else { return Vec::new() };
         let parts: Vec<_> = pattern.split('/').skip(1).collect();
-        let names: Vec<_> = original.iter().skip(1).map(Path::new).collect();
-        let is_whole = |rest: &[&str]| rest.iter().all(|it| ["*", "**"].contains(it));
-        let rests = remainders(&parts, &names).into_iter();
-        let rests = rests.filter(|rest| wholly || !is_whole(rest));
-        let moved = |rest: &[&str]| {
-            format!("{}:{}/{}", self.capability, globset::escape(copy.as_str()), rest.join("/"))
-        };
-        rests.filter_map(|rest| moved(rest).parse().ok()).collect()
+        let names: Vec<_> = dir.iter().skip(1).map(Path::new).collect();
+        remainders(&parts, &names).into_iter().map(|rest| rest.join("/")).collect()
     }
 
     /// The path that the rule spells out, if its pattern has no wildcard.

@@ -11,7 +11,6 @@ use vouchsafe_policy::{
 
 use super::Worktree;
 use super::launch::{AuthorityFlags, Launch};
-use super::worktree::checkouts;
 use crate::config::{LoadedPolicy, UsageError, load_policy};
 use crate::history::Approval;
 
@@ -79,7 +78,6 @@ impl Launch {
         let flag = self.flags.policy.clone().or_else(|| before.and_then(earlier_policy_flag));
         let worktree = Worktree::at(&self.dirs, checkout.as_ref().unwrap_or(&ground.workspace))?;
         let tops = worktree.map(|it| [it.top.clone(), it.origin_top(&self.dirs)]);
-        let checkouts = checkouts(self, &ground.workspace);
         let load = |projects: &[AbsPath]| {
             let selection = Selection {
                 flag: flag.as_deref(),
@@ -87,7 +85,6 @@ impl Launch {
                 checkout: checkout.as_ref(),
                 projects,
                 copied: tops.as_ref().map(|it| it.each_ref()),
-                checkouts: Some(&checkouts),
             };
             load_policy(&self.dirs, self.settings(), ground, selection)
         };

@@ -17,7 +17,6 @@ use vouchsafe_policy::{AbsPath, Authority, Ground, Mode, Policy, Profile, Trust}
 use vouchsafe_sandbox::{Sandbox, TierChoice};
 
 use super::orders::set_budget;
-use super::worktree::checkouts;
 use super::{Event, Live, SessionError, Sink};
 use crate::config::{
     Dirs, Env, LaunchSettings, LoadedPolicy, Progressed, SessionKind, Settings, UsageError,
@@ -305,7 +304,6 @@ impl Launch {
             repository: workspace.repository().map(|it| it.to_string_lossy().into()),
             commit: workspace.commit(),
             landmarks: workspace.landmarks(),
-            checkouts: checkouts(self, &ground.workspace),
             ..self.header(purpose, ground, policy)
         }
     }
@@ -319,7 +317,6 @@ impl Launch {
             repository: None,
             commit: None,
             landmarks: Vec::new(),
-            checkouts: Default::default(),
             ci: crate::history::CiRun::of(&self.env),
             ground,
             policy: policy.clone(),

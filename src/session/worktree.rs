@@ -14,8 +14,7 @@ use serde::{Deserialize, Serialize};
 use vouchsafe_broker::{Answer, Broker, Grantor, Lifetime, Offer, Streams};
 use vouchsafe_common::own_files::{read_json, write_json};
 use vouchsafe_common::paths::{moved, resolve, without_dots};
-use vouchsafe_policy::{AbsPath, Action, Cause, Checkouts, Protected};
-use vouchsafe_sandbox::gitfiles::Checkout;
+use vouchsafe_policy::{AbsPath, Action, Cause, Protected};
 
 use super::launch::new_id;
 use super::program::run_and_look;
@@ -207,34 +206,6 @@ impl Worktree {
         let bases = earlier.chain([&changes.base, &changes.tree]).cloned().collect();
         Ok(Self { bases, ..self.clone() }.store(place)?)
     }
-}
-
-/// Those of the repository around `dir`. Other sessions' own worktrees are left out, since they pile
-/// up and no rule names them.
-pub(super) fn checkouts(launch: &Launch, dir: &AbsPath) -> Checkouts {
-    let Some(checkout) = Checkout::around(dir) else { return Checkouts::default() };
-    let mut main = checkout.main_top();
-    let mut linked = checkout.linked_worktrees();
-    // A submodule has a copy in each checkout of the repository around it.
-    if let Some(top) = main.clone().filter(|top| top.join(".git") != checkout.common)
-        && let Some(outer) = top.parent().and_then(Checkout::around)
-    {
-        let copy_in = |other: PathBuf| moved(&top, &outer.top, &other);
-        main = outer.main_top().and_then(copy_in);
-        linked.extend(outer.linked_worktrees().into_iter().filter_map(copy_in));
-    }
-    if linked.is_empty() {
-        return Checkouts::default();
-    }
-    let own = resolve(&folder_of_all(launch)).ok();
-    linked.retain(|top| *top == checkout.top || own.as_ref().is_none_or(|it| !it.contains(top)));
-    let origin = || {
-        let worktree = Worktree::at(&launch.dirs, &top_of(&launch.dirs, dir)).ok()??;
-        Some(worktree.origin_top(&launch.dirs))
-    };
-    let linked: Vec<_> = linked.into_iter().filter_map(|it| AbsPath::new(it).ok()).collect();
-    let main = main.and_then(|it| AbsPath::new(it).ok());
-    Checkouts { main: main.or_else(|| origin().filter(|it| !linked.contains(it))), linked }
 }
 
 fn top_of(dirs: &Dirs, dir: &AbsPath) -> AbsPath {

@@ -32,9 +32,10 @@ mod usage;
 mod verify;
 mod workflows;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::Range;
+use vouchsafe_policy::Checkouts;
 
 use vouchsafe_broker::JournalError;
 use vouchsafe_broker::journal::{Authenticity, ContentReader, Damage, Entry, Head, Store};
@@ -148,6 +149,15 @@ impl Stored {
             }
         }
         launches
+    }
+
+    /// The checkouts of each repository that it met which had several.
+    fn checkouts(&self) -> BTreeSet<&Checkouts> {
+        let recorded = self.lines().flat_map(|(_, line)| match &line.record {
+            Record::Outcome(outcome) => &outcome.facts.checkouts[..],
+            _ => &[],
+        });
+        recorded.collect()
     }
 
     /// The records that are a fork's copies of its parent's. Record 0 says which, and so does the

@@ -8,6 +8,7 @@ use std::sync::Mutex;
 use vouchsafe_common::cancel::Cancel;
 use vouchsafe_common::sync::lock;
 use vouchsafe_policy::{AbsPath, FileFacts, Taint};
+use vouchsafe_policy::{Change, Policy};
 
 use super::contact::Contact;
 use super::window;
@@ -15,6 +16,7 @@ use crate::clock::now;
 use crate::labelled::{Evidence, Labelled};
 use crate::person::grantor::{Consent, Grantor};
 use crate::person::question::Offer;
+use crate::record::Who;
 use crate::record::{Label, Outcome, Record, Status, part};
 use crate::redact::{Audience, Masker};
 use crate::refusal::{JournalError, Refusal};
@@ -43,6 +45,25 @@ pub struct Call<'a> {
 }
 
 impl Broker {
+    /// A rule on a checkout's files holds in a worktree that has been made since the launch.
+    fn restrict_new_worktrees(&self) -> Result<(), JournalError> {
+        let worktrees = self.workspace.worktrees();
+        if worktrees.is_empty() {
+            return Ok(());
+        }
+        let mut log = self.log();
+        let in_force = &log.state().authority.policy;
+        let mut policy = Policy { layers: in_force.stored_layers().cloned().collect() };
+        policy.layers.iter_mut().for_each(|layer| layer.restrict_copies(&worktrees));
+        if in_force.stored_layers().eq(&policy.layers) {
+            return Ok(());
+        }
+        let change = Change::Policy(policy);
+        log.append(Record::Authority { change, by: Who::PolicyFile, kept: false }, &[])?;
+        self.commands.stop_outreaching(&log.state().authority);
+        Ok(())
+    }
+
     pub fn call<'a>(
         &'a self,
         operation: String,
@@ -51,6 +72,8 @@ impl Broker {
         cancel: &'a Cancel,
     ) -> Call<'a> {
         self.learn_secrets();
+        // If the journal has failed, so does the call's decision.
+        let _ = self.restrict_new_worktrees();
         Call {
             broker: self,
             operation,
@@ -168,6 +191,8 @@ impl<'a> Call<'a> {
         content.extend(evidence.content.iter().map(|(name, bytes)| (*name, bytes.as_slice())));
         let Self { broker, operation, tool, .. } = self;
         evidence.facts.links = broker.workspace.take_new_links();
+        let file = evidence.facts.file.as_ref().map(AsRef::as_ref);
+        evidence.facts.checkouts = broker.workspace.take_new_worktrees(file);
         let outcome =
             Outcome { operation, tool, status, label, facts: std::mem::take(&mut evidence.facts) };
         let mut log = broker.log();

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use vouchsafe_journal::Head;
-use vouchsafe_policy::{Checkouts, Ground, Policy};
+use vouchsafe_policy::{Ground, Policy};
 
 use super::ci::CiRun;
 
@@ -18,8 +18,6 @@ pub struct Header {
     /// The commits of its main branches, which outlast a branch that is squashed or rebased.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub landmarks: Vec<String>,
-    #[serde(default, skip_serializing_if = "Checkouts::is_empty")]
-    pub checkouts: Checkouts,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ci: Option<CiRun>,
     pub ground: Ground,

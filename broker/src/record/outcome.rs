@@ -54,6 +54,9 @@ pub struct Facts {
     /// that has since come within reach.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub links: Option<crate::workspace::Links>,
+    /// The checkouts of each repository that has several, where they are new to this launch.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub checkouts: Vec<vouchsafe_policy::Checkouts>,
 }
 
 /// With the job's id.

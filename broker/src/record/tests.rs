@@ -30,7 +30,6 @@ fn an_annotation_cannot_start_a_subagent_with_limits_of_its_own() {
         repository: None,
         commit: None,
         landmarks: Vec::new(),
-        checkouts: Default::default(),
         ci: None,
         ground: dirs.ground(path),
         policy: Policy::default(),

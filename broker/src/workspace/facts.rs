@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use vouchsafe_common::disk::{self, FileId, Kind, Stat};
 use vouchsafe_common::paths::without_dots;
 use vouchsafe_common::text::{as_text, mentions};
-use vouchsafe_policy::{Protected, is_secret};
+use vouchsafe_policy::{Checkouts, Protected, is_secret};
 use vouchsafe_sandbox::gitfiles::Checkout;
 use vouchsafe_sandbox::gitfiles::config::MAX_CONFIG;
 use vouchsafe_sandbox::gitfiles::credentials::without_credentials;
@@ -34,6 +34,8 @@ pub struct Facts {
     pub secrets: BTreeMap<PathBuf, Stat>,
     /// The tops of the checkouts in the roots, and of the one around the workspace.
     pub checkouts: BTreeSet<PathBuf>,
+    /// Of each of their repositories that has several, all of them.
+    pub worktrees: BTreeSet<Checkouts>,
     /// The files of git's settings, and the logs of refs, that hold credentials.
     pub credentialed: BTreeSet<PathBuf>,
     /// Paths that policy hides.
@@ -168,6 +170,8 @@ impl Inquiry<'_> {
                 );
             }
         }
+        self.facts.worktrees =
+            checkouts.iter().filter_map(|top| git::checkouts_around(top)).collect();
         self.facts.checkouts = checkouts;
     }
 

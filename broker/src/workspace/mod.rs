@@ -41,6 +41,7 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::{self, JoinHandle};
+use vouchsafe_policy::Checkouts;
 
 use vouchsafe_common::disk::{self, FileId, Stat};
 use vouchsafe_common::sync::lock;
@@ -59,6 +60,7 @@ pub use commits::AddedCommit;
 pub use copies::{Copies, Spent, erase_kept_files, has_unfinished_commands};
 use facts::Facts;
 pub use git::Progress;
+pub(crate) use git::checkouts_around;
 use git::{Global, Tracked};
 use guard::Post;
 pub use guard::{Guard, Stillness};
@@ -121,6 +123,8 @@ struct State {
     posts: BTreeMap<u64, Post>,
     posted: u64,
     has_told_of_watches: bool,
+    /// Those that the journal has.
+    recorded_worktrees: BTreeSet<Checkouts>,
 }
 
 impl Workspace {
@@ -151,6 +155,7 @@ impl Workspace {
             posts: BTreeMap::new(),
             posted: 0,
             has_told_of_watches: false,
+            recorded_worktrees: BTreeSet::new(),
         });
         let shared = Arc::new(Shared { root, home, all_state, state_dir, copies, bell, state });
         let scanner = Arc::clone(&shared);
@@ -259,6 +264,19 @@ impl Workspace {
     /// Other commits by which a clone can be known for one of the same project.
     pub fn landmarks(&self) -> Vec<String> {
         Checkout::around(&self.shared.root).map_or_else(Vec::new, |it| it.landmarks())
+    }
+
+    /// The checkouts of each repository in reach that has several.
+    pub(crate) fn worktrees(&self) -> BTreeSet<Checkouts> {
+        self.shared.current().facts.worktrees.clone()
+    }
+
+    /// Those of them, and of the repository around `file`, that have not been given out yet.
+    pub(crate) fn take_new_worktrees(&self, file: Option<&Path>) -> Vec<Checkouts> {
+        let state = &mut *self.shared.lock();
+        let distant = file.filter(|it| !state.index.covers(it)).and_then(checkouts_around);
+        let all = state.facts.worktrees.iter().cloned().chain(distant);
+        all.filter(|it| state.recorded_worktrees.insert(it.clone())).collect()
     }
 
     /// The links that have not been given out yet. The first answer is never `None`.

@@ -36,12 +36,6 @@ pub fn locator(place: &Launch, asked: Option<&Path>, is_local: bool) -> Locate {
         all.extend(all.iter().map(|it| links.follow(it)).collect::<Vec<_>>());
         let resolved = paths.iter().filter(|_| is_local).filter_map(|it| resolve(it).ok());
         all.extend(resolved.chain(real.clone()).map(|it| it.to_path_buf()));
-        let tops = || header.checkouts.all();
-        let inner =
-            all.iter().flat_map(|path| tops().filter_map(|top| path.strip_prefix(top).ok()));
-        // A whole worktree is not all of the others.
-        let inner = inner.filter(|it| *it != Path::new(""));
-        all.extend(inner.flat_map(|it| tops().map(move |top| top.join(it))).collect::<Vec<_>>());
         all
     })
 }

@@ -8,8 +8,8 @@ use vouchsafe_broker::workspace::Links;
 use vouchsafe_common::paths::{resolve, without_dots};
 use vouchsafe_common::text::clip;
 use vouchsafe_policy::{
-    AbsPath, Action, Change, CommandFacts, Ground, Layer, LayerKind, Policy, Reach, Script,
-    Verdict, decide,
+    AbsPath, Action, Change, CommandFacts, Ground, Layer, LayerKind, Policy, Script, Verdict,
+    decide,
 };
 
 use crate::config::{UsageError, read_text};
@@ -108,14 +108,13 @@ impl Candidate {
             return comparison;
         };
         let launches = stored.links();
-        let replace = |recorded: &Policy, seq: u64, reach: &[Reach]| {
+        let replace = |recorded: &Policy, seq: u64| {
             let links = launches.range(..=seq).next_back().map(|(_, links)| links);
             let mut own = links.and_then(|it| self.layer_in_force(header, it, false));
-            own.iter_mut().for_each(|it| it.restrict_copies(&header.checkouts, reach));
+            own.iter_mut().for_each(|it| it.restrict_copies(stored.checkouts()));
             replaced(recorded, own)
         };
-        let workspace = [Reach { path: header.ground.workspace.clone(), writable: true }];
-        let policy = replace(&header.policy, 0, &workspace);
+        let policy = replace(&header.policy, 0);
         let mut state = State::new(&stored.id, &Header { policy, ..(**header).clone() });
         let mut recorded = &header.policy;
         for line in lines {
@@ -133,7 +132,7 @@ impl Candidate {
                     continue;
                 }
             }
-            let policy = replace(recorded, line.seq, &state.authority.reach(0));
+            let policy = replace(recorded, line.seq);
             state.brokers.authority.apply(&Change::Policy(policy));
         }
         comparison

@@ -130,6 +130,7 @@ impl Report {
                 stored.links().values().flat_map(|links| (self.locate)(header, links, path)),
             );
         }
+        paths.extend(copies_of(&paths, &stored));
         if !paths.is_empty() {
             trace(&mut operations, found, &stored, &paths);
         }
@@ -198,6 +199,20 @@ impl Report {
         let none = || format!("No row shows that text of {path} went to a provider.");
         Some(if sentences.is_empty() { none() } else { sentences.join(" ") })
     }
+}
+
+/// The same files in the other checkouts of their repositories.
+fn copies_of(paths: &BTreeSet<PathBuf>, stored: &Stored) -> Vec<PathBuf> {
+    let mut copies = Vec::new();
+    for checkouts in stored.checkouts() {
+        let inner = paths
+            .iter()
+            .flat_map(|path| checkouts.all().filter_map(|top| path.strip_prefix(top).ok()));
+        // A whole worktree is not all of the others.
+        let inner = inner.filter(|it| *it != Path::new(""));
+        copies.extend(inner.flat_map(|it| checkouts.all().map(move |top| top.join(it))));
+    }
+    copies
 }
 
 /// Says of each call how it came by the text at `paths`, and who was then sent the conversation.

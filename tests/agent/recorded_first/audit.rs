@@ -8,6 +8,7 @@ mod erase;
 mod export;
 mod fleet;
 mod lab;
+mod links;
 mod long;
 mod paths;
 mod provenance;
@@ -16,6 +17,7 @@ mod sending;
 mod telemetry;
 mod tunables;
 mod witness;
+mod worktrees;
 
 use std::fs;
 use std::path::PathBuf;

@@ -30,6 +30,8 @@ use crate::views::row;
 pub struct History<'a> {
     writes: Vec<Write>,
     lineage: Lineage<'a>,
+    /// When the commit that has the files says that it was made, to the second.
+    committed: Option<Timestamp>,
     pub gaps: Vec<Gap>,
     /// By its id, the session that made each commit, and whether that only rewrote an earlier one.
     pub commits: BTreeMap<String, (String, bool)>,
@@ -58,6 +60,7 @@ impl<'a> History<'a> {
         let mut history = Self {
             writes: Vec::new(),
             lineage: Lineage::new(project.read),
+            committed,
             gaps: Vec::new(),
             commits: BTreeMap::new(),
         };
@@ -88,7 +91,7 @@ impl<'a> History<'a> {
         let digests: HashMap<_, _> =
             files.iter().map(|(path, text)| (*path, text.digest)).collect();
         let mut outdated = HashSet::new();
-        for write in self.writes.iter_mut().filter(|it| it.order >= committed) {
+        for write in self.writes.iter_mut().filter(|it| it.began >= committed) {
             write.files.retain(|FileChange { path, before, .. }| {
                 if digests.get(&**path) == Some(&before.digest) {
                     outdated.insert(path.clone());
@@ -101,7 +104,14 @@ impl<'a> History<'a> {
     /// For each line of `text`, which is one of the files that were asked about.
     pub fn attribute(&mut self, path: &Path, text: &Text) -> Vec<Attribution<'_>> {
         let origins = self.lineage.origins_of(path, text);
+        let is_later = |number: usize| {
+            self.committed.is_some_and(|it| self.writes[number].began.as_second() > it.as_second())
+        };
         let attribution = |origin| match origin {
+            // Unless the commit was backdated, that session only wrote the same again.
+            Origin::Written(number) if is_later(number) => {
+                Attribution::Perhaps(&self.writes[number].author)
+            }
             Origin::Written(number) => Attribution::Written(&self.writes[number].author),
             Origin::CheckedOut(number) => Attribution::CheckedOut(&self.writes[number].author),
             Origin::Perhaps(number) => Attribution::Perhaps(&self.writes[number].author),

@@ -3,9 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use vouchsafe_policy::{Action, Change};
 
 use super::Text;
-use crate::history::Header;
+use crate::history::{Header, Record};
+use crate::views::Stored;
 
 /// The checkout, or the directory, whose files are asked about.
 pub struct Project<'a> {
@@ -25,19 +27,21 @@ impl Project<'_> {
     pub(super) fn places_for(
         &self,
         header: &Header,
+        stored: &Stored,
         commits: &[(String, Option<PathBuf>)],
     ) -> Places {
         let own = own_top(header);
-        let mut certain = Vec::new();
-        for (_, common) in commits.iter().filter(|(id, _)| (self.has_commit)(id)) {
-            let top = common.as_ref().filter(|it| it.ends_with(".git")).and_then(|it| it.parent());
-            certain.push(top.unwrap_or(own).to_owned());
-        }
-        let its_checkouts =
-            || header.checkouts.all().map(|it| it.to_path_buf()).chain([own.to_owned()]);
-        if header.commits().any(self.has_commit) || its_checkouts().any(|it| certain.contains(&it))
-        {
-            certain.extend(its_checkouts());
+        let made_here = commits.iter().filter(|(id, _)| (self.has_commit)(id));
+        let tops = made_here.map(|(_, common)| {
+            common.as_deref().and_then(top_of).unwrap_or_else(|| own.to_owned())
+        });
+        let mut certain: Vec<_> = tops.collect();
+        certain.extend(header.commits().any(self.has_commit).then(|| own.to_owned()));
+        for checkouts in stored.checkouts() {
+            let tops = || checkouts.all().map(|it| it.to_path_buf());
+            if tops().any(|it| certain.contains(&it)) {
+                certain.extend(tops());
+            }
         }
         // It was in a repository here that has no commit in common with this one.
         let was_anothers = |top: &Path| top == own && header.commit.is_some();
@@ -56,11 +60,27 @@ impl Places {
         inner.min_by_key(|it| it.as_os_str().len())
     }
 
-    /// Whether the session was launched in, above or beneath one of them.
-    pub fn are_near(&self, header: &Header) -> bool {
-        let own = own_top(header);
-        self.0.iter().any(|(top, _)| top.starts_with(own) || own.starts_with(top))
+    /// Whether the session was launched in, above or beneath one of them, or was given such a place.
+    pub(super) fn were_in_reach(&self, header: &Header, stored: &Stored) -> bool {
+        let given = stored.lines().filter_map(|(_, line)| match &line.record {
+            Record::Authority { change: Change::AddDirectory(path), .. } => Some(path),
+            Record::Decision(ruling) if let Action::Write(file) = &ruling.request.action => {
+                Some(&file.path)
+            }
+            Record::Authority { change: Change::Expand(expansion), .. } => expansion.scope.path(),
+            _ => None,
+        });
+        let mut reach = given.map(|it| &**it).chain([own_top(header)]);
+        reach.any(|dir| self.0.iter().any(|(top, _)| top.starts_with(dir) || dir.starts_with(top)))
     }
+}
+
+/// The main checkout that goes with a common git directory, where its name tells.
+fn top_of(common: &Path) -> Option<PathBuf> {
+    let outer = common.ancestors().find(|dir| dir.ends_with(".git"))?;
+    // A submodule's is named for its path.
+    let inner = common.strip_prefix(outer).ok()?.iter().filter(|name| *name != "modules");
+    Some(outer.parent()?.iter().chain(inner).collect())
 }
 
 fn own_top(header: &Header) -> &Path {

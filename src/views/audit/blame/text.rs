@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
+use foldhash::HashMap;
 use foldhash::quality::RandomState;
 use similar::{Algorithm, DiffOp};
 use vouchsafe_broker::journal::Hash;
@@ -14,6 +15,9 @@ use vouchsafe_common::text::bytes_without_bom;
 pub(super) const MUCH_TEXT: usize = 20;
 /// What a formatter adds, removes and swaps.
 const FORMATTERS_OWN: &[u8] = b" \t,;'\"(){}\\";
+/// How many lines a formatter is taken to make of one, and to rewrite in a row.
+const MAX_WRAPPED: usize = 24;
+const MAX_REFORMATTED: usize = 10_000;
 /// After this long on one pair of texts, the rest of them counts as replaced.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// It is seeded afresh in each run, so that no file can be made to have lines that collide.
@@ -35,20 +39,24 @@ pub(super) struct LineShape {
     /// How many letters and digits it has, which is how unlikely it is to be typed twice.
     pub weight: u8,
     gist: Gist,
+    is_blank: bool,
 }
 
-/// Stands for the characters of some lines that no formatter would change. It only raises doubts.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+/// A hash of the characters of some lines that no formatter would change. It only raises doubts.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 struct Gist {
     length: u32,
     sum: u32,
 }
 
 impl Gist {
-    fn and(self, next: Self) -> Self {
+    const BASE: u32 = 16_777_619;
+
+    fn then(self, next: Self) -> Self {
+        let shifted = self.sum.wrapping_mul(Self::BASE.wrapping_pow(next.length));
         Self {
             length: self.length.saturating_add(next.length),
-            sum: self.sum.wrapping_add(next.sum),
+            sum: shifted.wrapping_add(next.sum),
         }
     }
 }
@@ -108,25 +116,38 @@ impl Text {
     }
 }
 
-/// Pairs off the runs of lines that have the same gist, up to the first that differ.
+/// The gist of each run of lines that begins with the first, the shortest first.
+fn runs(lines: &[LineShape]) -> impl Iterator<Item = Gist> {
+    lines.iter().take(MAX_WRAPPED).scan(Gist::default(), |gist, line| {
+        *gist = gist.then(line.gist);
+        Some(*gist)
+    })
+}
+
+/// Pairs each new line that is in a run with the gist of an old one, with that one's first line.
 fn align(new: &[LineShape], old: &[LineShape]) -> Vec<(usize, usize)> {
+    if new.is_empty() {
+        return Vec::new();
+    }
+    let starts = (0..old.len().min(MAX_REFORMATTED)).filter(|at| old[*at].gist.length > 0);
+    let known: HashMap<_, _> =
+        starts.flat_map(|at| runs(&old[at..]).map(move |gist| (gist, at))).collect();
     let mut pairs = Vec::new();
-    let mut run = Vec::new();
-    let mut gists = [Gist::default(); 2];
-    let mut old = old.iter().enumerate();
-    let mut first = None;
-    for (position, line) in new.iter().enumerate() {
-        gists[0] = gists[0].and(line.gist);
-        while gists[1].length < gists[0].length {
-            let Some((then, line)) = old.next() else { return pairs };
-            first = if run.is_empty() && gists[1].length == 0 { Some(then) } else { first };
-            gists[1] = gists[1].and(line.gist);
-        }
-        run.extend(first.map(|then| (position, then)));
-        if gists[0] == gists[1] {
-            pairs.append(&mut run);
-            gists = Default::default();
-        }
+    let mut start = 0;
+    while start < new.len().min(MAX_REFORMATTED) {
+        let found = (1..)
+            .zip(runs(&new[start..]))
+            .find_map(|(length, gist)| Some((length, *known.get(&gist)?)));
+        let Some((length, then)) = found.filter(|_| new[start].gist.length > 0) else {
+            start += 1;
+            continue;
+        };
+        // A closing bracket goes with what it closes.
+        let closers =
+            new[start + length..].iter().take_while(|it| it.gist.length == 0 && !it.is_blank);
+        let end = start + length + closers.count();
+        pairs.extend((start..end).map(|position| (position, then)));
+        start = end;
     }
     pairs
 }
@@ -138,10 +159,15 @@ fn of_line(line: &[u8]) -> (u64, LineShape) {
     let weight = bare.iter().filter(|it| it.is_ascii_alphanumeric() || !it.is_ascii()).count();
     let mut gist = Gist::default();
     for byte in bare.iter().filter(|it| !FORMATTERS_OWN.contains(it)) {
-        gist = gist.and(Gist { length: 1, sum: u32::from(*byte).pow(4) });
+        gist = gist.then(Gist { length: 1, sum: (*byte).into() });
     }
     (
         HASHER.hash_one(bare),
-        LineShape { margins, weight: weight.try_into().unwrap_or(u8::MAX), gist },
+        LineShape {
+            margins,
+            weight: weight.try_into().unwrap_or(u8::MAX),
+            is_blank: bare.is_empty(),
+            gist,
+        },
     )
 }

@@ -79,6 +79,8 @@ pub struct Write {
     pub author: Author,
     /// Its place among the others.
     pub order: Timestamp,
+    /// When its call was decided.
+    pub began: Timestamp,
     /// The record of the prompt that began its turn.
     pub prompt: Option<u64>,
     /// No two are of one path.
@@ -163,11 +165,13 @@ impl<'a> Sought<'a> {
             || text.keys.iter().any(|it| self.telling_lines.contains(it))
     }
 
-    /// Whether the files that are asked about have much of what a change added.
-    fn has_much_of(&self, before: &Text, after: &Text) -> bool {
+    /// Whether the files that are asked about have some of what a change to `path` added. Far from
+    /// here it takes more, since many projects have a file of one name and a line in common.
+    fn has_some_of(&self, path: &Path, before: &Text, after: &Text) -> bool {
+        let enough = if path.starts_with(self.project.top) { 1 } else { MUCH_TEXT };
         let lines = after.keys.iter().zip(after.lines.iter()).zip(after.lines_not_in(before));
         let shared = lines.filter(|((key, _), is_new)| *is_new && self.telling_lines.contains(key));
-        shared.map(|((_, line), _)| usize::from(line.weight)).sum::<usize>() >= MUCH_TEXT
+        shared.map(|((_, line), _)| usize::from(line.weight)).sum::<usize>() >= enough
     }
 
     pub fn gather(&self, found: &Found) -> Result<Harvest, JournalError> {
@@ -176,8 +180,9 @@ impl<'a> Sought<'a> {
         let content = found.store.content(&found.id)?;
         let placed = stored
             .header()
-            .map(|it| (it, self.project.places_for(it, &commits_of(&stored, &content))));
-        let may_matter = placed.as_ref().is_none_or(|(header, places)| places.are_near(header));
+            .map(|it| (it, self.project.places_for(it, &stored, &commits_of(&stored, &content))));
+        let may_matter =
+            placed.as_ref().is_none_or(|(header, places)| places.were_in_reach(header, &stored));
         let Some((header, places)) = placed.filter(|_| stored.damage.is_empty()) else {
             return Ok(Harvest {
                 gaps: Vec::from_iter(may_matter.then(|| gap(Doubt::Damaged))),
@@ -303,8 +308,11 @@ impl<'a> Gatherer<'a> {
         for (digest, bytes) in Images::unpack(&self.read(entry, part::IMAGES).unwrap_or_default()) {
             self.texts.entry(digest).or_insert_with(|| Text::new(digest, bytes));
         }
-        let sides = namesakes.iter().filter_map(|it| self.text(it.before).zip(self.text(it.after)));
-        if sides.into_iter().any(|(before, after)| self.sought.has_much_of(&before, &after)) {
+        let is_alike = |it: &&Changed| {
+            let sides = self.text(it.before).zip(self.text(it.after));
+            sides.is_some_and(|(before, after)| self.sought.has_some_of(&it.path, &before, &after))
+        };
+        if namesakes.iter().any(is_alike) {
             self.doubt(Doubt::Alike);
         }
         let Some(decided) = self.decided.get(call).cloned() else { return };
@@ -337,6 +345,7 @@ impl<'a> Gatherer<'a> {
             self.harvest.writes.push(Write {
                 author,
                 order,
+                began: decided.entry.time,
                 prompt: decided.prompt.map(|it| it.seq),
                 files,
             });

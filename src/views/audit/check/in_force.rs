@@ -55,11 +55,12 @@ pub fn difference(standard: &Layer, in_force: &Layer, policy: &Policy) -> Option
     let settings = Setting::ALL.iter().filter(|it| (it.value)(standard) != (it.value)(managed));
     let mut keys: Vec<_> = settings.map(|it| it.key.to_owned()).collect();
     let rules = |layer: &Layer| -> Vec<_> {
-        let rules = layer.rules.iter().map(|(verdict, rule)| {
-            let may_be_resolved = *verdict != Verdict::Allow && rule.pattern().is_some();
-            (format!("{verdict} {rule}"), may_be_resolved)
-        });
-        let trust = layer.trust.iter().map(|it| {
+        let rules =
+            layer.rules.iter().filter(|(_, it)| !layer.is_a_copy(it)).map(|(verdict, rule)| {
+                let may_be_resolved = *verdict != Verdict::Allow && rule.pattern().is_some();
+                (format!("{verdict} {rule}"), may_be_resolved)
+            });
+        let trust = layer.trust.iter().filter(|it| !layer.is_a_copy(&it.subject)).map(|it| {
             let may_be_resolved = it.trust == Trust::Untrusted && it.subject.path().is_some();
             (format!("{} {}", it.trust, it.subject), may_be_resolved)
         });
@@ -75,14 +76,7 @@ pub fn difference(standard: &Layer, in_force: &Layer, policy: &Policy) -> Option
     for (position, (rule, may_be_resolved)) in had.iter().enumerate() {
         // A machine puts before a restriction that is written through a link the same for its target.
         let next = had.get(position + 1).filter(|(_, is_path)| *is_path && *may_be_resolved);
-        // It also adds the same for each worktree that is within reach at the time.
-        let ends =
-            |it: &str| Some((it.split_once('/')?.0.to_owned(), it.rsplit_once('/')?.1.to_owned()));
-        let is_a_copy = *may_be_resolved && wanted.iter().any(|(it, _)| ends(it) == ends(rule));
-        if !is_a_copy
-            && !is_in(&possible, rule)
-            && next.is_none_or(|(next, _)| !is_in(&possible, next))
-        {
+        if !is_in(&possible, rule) && next.is_none_or(|(next, _)| !is_in(&possible, next)) {
             keys.push(format!("also `{rule}`"));
         }
     }

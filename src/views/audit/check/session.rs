@@ -3,8 +3,7 @@
 mod decisions;
 mod files;
 
-use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -29,9 +28,8 @@ const HTTPS: u16 = 443;
 pub(super) struct Inspection<'a> {
     standard: &'a Standard,
     reading: &'a Reading,
-    /// That of `reading`, for the checkouts that are within reach too.
-    layer: Cow<'a, Layer>,
-    checkouts: Option<&'a Checkouts>,
+    layer: &'a Layer,
+    checkouts: BTreeSet<&'a Checkouts>,
     is_local: bool,
     state: State,
     /// What of `layer` is not in force, as of this revision of the authority.
@@ -61,8 +59,8 @@ impl<'a> Inspection<'a> {
         let mut inspection = Self {
             standard,
             reading: &launches[&0],
-            layer: Cow::Borrowed(&launches[&0].layer),
-            checkouts: stored.header().map(|it| &it.checkouts).filter(|it| !it.is_empty()),
+            layer: &launches[&0].layer,
+            checkouts: stored.checkouts(),
             is_local: found.is_local,
             is_served: false,
             state,
@@ -77,6 +75,7 @@ impl<'a> Inspection<'a> {
         for (entry, line) in stored.lines().skip(1) {
             if let Some(reading) = launches.get(&line.seq) {
                 inspection.reading = reading;
+                inspection.layer = &reading.layer;
                 inspection.lacking = None;
             }
             if !inherited.contains(&line.seq) {
@@ -172,11 +171,9 @@ impl<'a> Inspection<'a> {
         if self.lacking.as_ref().is_some_and(|(revision, _)| *revision == authority.revision) {
             return;
         }
-        self.layer = Cow::Borrowed(&self.reading.layer);
-        if let Some(checkouts) = self.checkouts {
-            self.layer.to_mut().restrict_copies(checkouts, &authority.reach(0));
-        }
-        self.lacking = Some((authority.revision, Rc::new(lacking(&self.layer, authority))));
+        let mut lacking = lacking(self.layer, authority);
+        lacking.restrict_copies(self.checkouts.iter().copied());
+        self.lacking = Some((authority.revision, Rc::new(lacking)));
         let profile = authority.profile();
         let too_wide = self.layer.max_profile.filter(|most| profile > *most);
         let too_wide = too_wide.map(|most| {
@@ -185,7 +182,7 @@ impl<'a> Inspection<'a> {
         let unmanaged = self
             .standard
             .require_managed
-            .then(|| difference(&self.reading.as_written, &self.layer, &authority.policy));
+            .then(|| difference(&self.reading.as_written, self.layer, &authority.policy));
         for (key, detail) in [("max_profile", too_wide), ("managed", unmanaged.flatten())] {
             detail.into_iter().for_each(|detail| self.find_once(key, seq, detail));
         }

@@ -191,4 +191,12 @@ fn a_session_that_ran_after_a_commit_wrote_none_of_it() {
     }
     world.vouchsafe(&["audit", "attest", "HEAD~..HEAD", "-o", FILE]).exits(0);
     statement(&world).has(r#""addedLines":1,"#).has(r#""attributedLines":0"#);
+
+    world.sh(&format!(
+        "rm {FILE}; echo 'other = 678' >b.py; git add b.py
+        GIT_COMMITTER_DATE=2020-01-01T00:00:00 git commit -qm three; rm b.py"
+    ));
+    world.turn(ASSISTED, [write("b.py", "other = 678\n")]).exits(0);
+    world.vouchsafe(&["audit", "attest", "HEAD~..HEAD", "-o", FILE]).exits(0);
+    statement(&world).has(r#""attributedLines":0"#).has("mayBeFrom");
 }

@@ -264,12 +264,12 @@ fn a_line_that_is_reformatted_outside_may_be_the_sessions_and_one_that_is_edited
         session(&world, [write("a.py", "x=f(a,b)\ny=g('long','call')\nz=1+2\nw=[1,\n2]\nkept\n")]);
     world.write(
         "a.py",
-        "x = f(a, b)\ny = g(\n    \"long\",\n    \"call\",\n)\nz=1-2\nw=[1,\n2]\nkept\n",
+        "import os\nx = f(a, b)\ny = g(\n    \"long\",\n    \"call\",\n)\nz=2+1\nw=[1,\n2]\nkept\n",
     );
-    assert_eq!(authors(&world, "a.py", &[&id]), "......000");
+    assert_eq!(authors(&world, "a.py", &[&id]), ".......000");
     let lines = blame(&world, "a.py")["lines"].take();
     let doubted = lines.as_array().unwrap().iter().filter(|it| it["mayBeFrom"] == id);
-    assert_eq!(doubted.map(|it| &it["line"]).collect::<Vec<_>>(), [1, 2, 3, 4, 5]);
+    assert_eq!(doubted.map(|it| &it["line"]).collect::<Vec<_>>(), [2, 3, 4, 5, 6]);
 }
 
 #[test]
@@ -302,4 +302,30 @@ fn a_clone_that_lacks_a_sessions_commits_names_it_as_a_gap() {
     world.sh("git add a.py; git commit -qm two; git clone -q --depth 1 file://$PWD ../shallow");
     world.work = world.home.join("shallow");
     assert_eq!(blame(&world, "a.py")["gaps"], json!([{"sessionId": id, "why": "alike"}]));
+}
+
+#[test]
+fn an_erased_session_that_had_the_project_as_an_added_directory_is_a_gap() {
+    let mut world = World::new();
+    let project = world.work.clone();
+    world.work = world.home.join("notes");
+    let flags = [ASSISTED, &["--add-dir", "../work"]].concat();
+    world.turn(&flags, [write("../work/a.py", PARSE)]).exits(0);
+    let id = latest(&world);
+    world.vouchsafe(&["audit", "erase", "--yes"]).exits(0);
+    world.work = project;
+    assert_eq!(blame(&world, "a.py")["gaps"], json!([{"sessionId": id, "why": "noContent"}]));
+}
+
+#[test]
+fn a_commit_in_a_submodule_gives_it_none_of_the_files_around_it() {
+    let world = World::new();
+    world.sh("git init -q ../upstream; git -C ../upstream commit -q --allow-empty -m other
+        git -c protocol.file.allow=always submodule -q add ../upstream sub; echo 'the same line' >sub/notes");
+    let commit = "cd sub; echo 1 >own; git add own; git commit -qm own";
+    let id = session(&world, [write("notes", "the same line\n"), bash(commit)]);
+    assert_eq!(
+        [authors(&world, "sub/notes", &[&id]), authors(&world, "sub/own", &[&id])],
+        [".", "0"]
+    );
 }

@@ -184,7 +184,7 @@ impl Inspection<'_> {
     /// A plugin is loaded with no decision.
     pub(super) fn check_plugin(&mut self, name: &str, seq: u64) {
         let mut stricter = self.state.authority.clone();
-        stricter.policy.layers.push(lacking(&self.layer, &stricter));
+        stricter.policy.layers.push(lacking(self.layer, &stricter));
         let action = Action::Plugin { name: format!("plugin/{name}"), digest: None };
         let decision = decide(&stricter, &Request::new(0, "", action));
         if decision.verdict == Verdict::Deny

@@ -85,10 +85,12 @@ impl Inspection<'_> {
         let ruled = lacking
             .rules
             .iter()
+            .filter(|(_, it)| !lacking.is_a_copy(it))
             .filter_map(|(verdict, it)| Some((verdict.name(), it.fixed_start()?)));
         let distrusted = lacking
             .trust
             .iter()
+            .filter(|it| !lacking.is_a_copy(&it.subject))
             .filter_map(|it| Some(("untrusted_sources", &**it.subject.path()?)));
         for (key, path) in ruled.chain(distrusted).filter(|_| !self.is_local) {
             if !self.reading.links.are_known_for(path) {
