@@ -16,6 +16,7 @@ pub mod managed;
 
 mod dirs;
 
+mod checkouts;
 pub mod egress;
 pub mod host;
 pub mod journal;

@@ -9,9 +9,9 @@ use vouchsafe_policy::{
     AbsPath, Checkouts, Ground, Layer, LayerKind, Policy, Reach, Trust, Verdict,
 };
 
+use crate::checkouts::checkouts_around;
 use crate::dirs::Dirs;
 use crate::managed;
-use crate::workspace::checkouts_around;
 
 #[derive(Debug, Default)]
 pub struct LoadedPolicy {

@@ -20,6 +20,7 @@ use super::masks::Masks;
 use super::notable::{CACHE_TAG, CAN_IMPORT, names_of};
 use super::routes::{Routes, destination};
 use super::sources::Sources;
+use crate::checkouts::checkouts_around;
 
 /// An editor runs what these say, but only in the folder that it has opened.
 const AT_THE_TOP: [&str; 2] = [".devcontainer", ".devcontainer.json"];
@@ -170,8 +171,7 @@ impl Inquiry<'_> {
                 );
             }
         }
-        self.facts.worktrees =
-            checkouts.iter().filter_map(|top| git::checkouts_around(top)).collect();
+        self.facts.worktrees = checkouts.iter().filter_map(|top| checkouts_around(top)).collect();
         self.facts.checkouts = checkouts;
     }
 

@@ -3,19 +3,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use vouchsafe_common::disk::{self, Kind};
-use vouchsafe_common::paths::resolve;
 use vouchsafe_sandbox::write_gate::is_package_dir;
 
 const MAX_LISTED: usize = 500;
+/// As many as the kernel follows in one path.
+const MAX_FOLLOWED: usize = 40;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Links {
-    /// The real path that each leads to.
+    /// What each says. To follow one could mean to wait for a network file system that is away.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     targets: BTreeMap<String, String>,
     /// The directories whose own links are among those.
@@ -32,8 +33,9 @@ impl Links {
     pub(super) fn add(&mut self, link: &Path) {
         if self.targets.len() == MAX_LISTED {
             self.partial = true;
-        } else if let Ok(real) = resolve(link) {
-            self.targets.insert(link.to_string_lossy().into_owned(), real.to_string());
+        } else if let Ok(target) = disk::read_link(link) {
+            let text = |path: &Path| path.to_string_lossy().into_owned();
+            self.targets.insert(text(link), text(&target));
         }
     }
 
@@ -78,10 +80,24 @@ impl Links {
     fn trace(&self, path: &Path) -> (PathBuf, bool) {
         let mut real = PathBuf::new();
         let mut is_known = true;
-        for name in path {
-            real.push(name);
+        let mut followed = 0;
+        let mut pending: Vec<_> = path.components().rev().collect();
+        while let Some(component) = pending.pop() {
+            match component {
+                Component::CurDir => continue,
+                Component::ParentDir => {
+                    real.pop();
+                    continue;
+                }
+                name => real.push(name),
+            }
             match real.to_str().and_then(|it| self.targets.get(it)) {
-                Some(target) => real = target.into(),
+                Some(_) if followed == MAX_FOLLOWED => return (path.to_owned(), false),
+                Some(target) => {
+                    followed += 1;
+                    real.pop();
+                    pending.extend(Path::new(target).components().rev());
+                }
                 None => is_known &= self.was_no_link(&real),
             }
         }

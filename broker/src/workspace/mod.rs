@@ -60,7 +60,6 @@ pub use commits::AddedCommit;
 pub use copies::{Copies, Spent, erase_kept_files, has_unfinished_commands};
 use facts::Facts;
 pub use git::Progress;
-pub(crate) use git::checkouts_around;
 use git::{Global, Tracked};
 use guard::Post;
 pub use guard::{Guard, Stillness};
@@ -274,7 +273,8 @@ impl Workspace {
     /// Those of them, and of the repository around `file`, that have not been given out yet.
     pub(crate) fn take_new_worktrees(&self, file: Option<&Path>) -> Vec<Checkouts> {
         let state = &mut *self.shared.lock();
-        let distant = file.filter(|it| !state.index.covers(it)).and_then(checkouts_around);
+        let distant =
+            file.filter(|it| !state.index.covers(it)).and_then(crate::checkouts::checkouts_around);
         let all = state.facts.worktrees.iter().cloned().chain(distant);
         all.filter(|it| state.recorded_worktrees.insert(it.clone())).collect()
     }

@@ -1,6 +1,5 @@
 //! What git's settings and index mean for a workspace, read without running git.
 
-mod checkouts;
 mod config;
 mod denied_history;
 mod global;
@@ -10,7 +9,6 @@ mod references;
 mod reflogs;
 mod tracked;
 
-pub use checkouts::checkouts_around;
 pub use config::path_value;
 pub use denied_history::Histories;
 pub use global::{Global, MOUNTED_AT, OWN_SETTINGS, environment};

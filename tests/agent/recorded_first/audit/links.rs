@@ -16,7 +16,8 @@ fn bundled(world: &World) -> Vec<String> {
 fn a_rule_that_is_written_through_a_link_is_held_against_a_bundle() {
     let world = with_customers();
     world.sh(
-        "ln -s customers clients; ln -s src code; ln -s work/customers ../crm; ln -s work ../app",
+        "ln -s customers clients; ln -s src code; ln -s work/customers ../crm; ln -s work ../app
+        ln -s ../clients src/up; ln -s loop loop",
     );
     world.turn(ASSISTED, [read("customers/list.csv")]).exits(0);
     let flags = bundled(&world);
@@ -25,6 +26,7 @@ fn a_rule_that_is_written_through_a_link_is_held_against_a_bundle() {
         ("./clients", &["breach deny"][..]),
         ("~/crm/*.csv", &["breach deny"]),
         ("~/app/clients", &["breach deny"]),
+        ("./code/up", &["breach deny"]),
         ("./code", &[]),
         ("~/.ssh", &[]),
         ("~/app/code/main.c", &[]),
