@@ -79,7 +79,9 @@ impl State {
             if facts.credentialed.contains(path) {
                 // A command can write any line into a log, which can have other names.
                 let text = disk::read(path, MAX_CONFIG).unwrap_or_default();
-                if reflogs::credentials_in(&text).is_empty() {
+                let is_a_log = reflogs::directory_of(path).is_some()
+                    || stat.links > 1 && !reflogs::credentials_in(&text).is_empty();
+                if !is_a_log {
                     let found = credentials_in(&text);
                     values.extend(
                         found.into_iter().filter(|it| !is_commands_credential(repositories, it)),

@@ -131,3 +131,11 @@ fn a_command_cannot_have_text_masked_by_calling_it_a_password() {
     let turn = world.turn(ASSISTED, [bash("cat notes.txt")]);
     turn.results[0].has("erase-the-backups").has("[masked-secret").lacks(PASSWORD);
 }
+
+#[test]
+fn a_password_is_masked_although_a_setting_beside_it_reads_like_a_logged_pull() {
+    let world = World::new();
+    world.sh(&format!("git config alias.pullall 'pull https://bob:{PASSWORD}@git.invalid/a'"));
+    world.write("notes.txt", format!("seen {PASSWORD}"));
+    world.turn(ASSISTED, [bash("cat notes.txt")]).results[0].has("seen [masked-secret");
+}
