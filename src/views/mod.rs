@@ -35,11 +35,11 @@ mod workflows;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::Range;
-use vouchsafe_policy::Checkouts;
 
 use vouchsafe_broker::JournalError;
 use vouchsafe_broker::journal::{Authenticity, ContentReader, Damage, Entry, Head, Store};
 use vouchsafe_broker::workspace::Links;
+use vouchsafe_policy::Checkouts;
 
 use crate::history::{Header, Line, Record, State, load, part};
 pub use activity::{Activity, Order, Row};

@@ -87,14 +87,7 @@ impl Console {
 
     /// Puts the policy files as they now read in force, and says whether that changed anything.
     pub fn reload_policy(&self, policy: Policy) -> Result<bool, JournalError> {
-        let mut log = self.log();
-        if log.state().authority.policy.stored_layers().eq(&policy.layers) {
-            return Ok(false);
-        }
-        let change = Change::Policy(policy);
-        log.append(Record::Authority { change, by: Who::PolicyFile, kept: false }, &[])?;
-        self.commands.stop_outreaching(&log.state().authority);
-        Ok(true)
+        self.replace_policy(&mut self.log(), policy)
     }
 
     /// Records the checkout that the workspace is a part of, unless that is as it was.
@@ -140,6 +133,21 @@ impl Console {
 }
 
 impl Broker {
+    /// Says whether that changed anything.
+    pub(crate) fn replace_policy(
+        &self,
+        log: &mut Log,
+        policy: Policy,
+    ) -> Result<bool, JournalError> {
+        if log.state().authority.policy.stored_layers().eq(&policy.layers) {
+            return Ok(false);
+        }
+        let change = Change::Policy(policy);
+        log.append(Record::Authority { change, by: Who::PolicyFile, kept: false }, &[])?;
+        self.commands.stop_outreaching(&log.state().authority);
+        Ok(true)
+    }
+
     fn keeper(&self) -> Keeper {
         Keeper::new(&self.dirs, &self.ground.workspace)
     }

@@ -7,8 +7,7 @@ use std::sync::Mutex;
 
 use vouchsafe_common::cancel::Cancel;
 use vouchsafe_common::sync::lock;
-use vouchsafe_policy::{AbsPath, FileFacts, Taint};
-use vouchsafe_policy::{Change, Policy};
+use vouchsafe_policy::{AbsPath, FileFacts, Policy, Taint};
 
 use super::contact::Contact;
 use super::window;
@@ -16,7 +15,6 @@ use crate::clock::now;
 use crate::labelled::{Evidence, Labelled};
 use crate::person::grantor::{Consent, Grantor};
 use crate::person::question::Offer;
-use crate::record::Who;
 use crate::record::{Label, Outcome, Record, Status, part};
 use crate::redact::{Audience, Masker};
 use crate::refusal::{JournalError, Refusal};
@@ -55,13 +53,7 @@ impl Broker {
         let in_force = &log.state().authority.policy;
         let mut policy = Policy { layers: in_force.stored_layers().cloned().collect() };
         policy.layers.iter_mut().for_each(|layer| layer.restrict_copies(&worktrees));
-        if in_force.stored_layers().eq(&policy.layers) {
-            return Ok(());
-        }
-        let change = Change::Policy(policy);
-        log.append(Record::Authority { change, by: Who::PolicyFile, kept: false }, &[])?;
-        self.commands.stop_outreaching(&log.state().authority);
-        Ok(())
+        self.replace_policy(&mut log, policy).map(drop)
     }
 
     pub fn call<'a>(

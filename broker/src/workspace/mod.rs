@@ -41,10 +41,10 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::{self, JoinHandle};
-use vouchsafe_policy::Checkouts;
 
 use vouchsafe_common::disk::{self, FileId, Stat};
 use vouchsafe_common::sync::lock;
+use vouchsafe_policy::Checkouts;
 use vouchsafe_sandbox::gitfiles::Checkout;
 use vouchsafe_sandbox::write_gate::Protection;
 use vouchsafe_sandbox::{Access, Plan};

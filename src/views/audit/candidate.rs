@@ -108,10 +108,11 @@ impl Candidate {
             return comparison;
         };
         let launches = stored.links();
+        let checkouts = stored.checkouts();
         let replace = |recorded: &Policy, seq: u64| {
             let links = launches.range(..=seq).next_back().map(|(_, links)| links);
             let mut own = links.and_then(|it| self.layer_in_force(header, it, false));
-            own.iter_mut().for_each(|it| it.restrict_copies(stored.checkouts()));
+            own.iter_mut().for_each(|it| it.restrict_copies(checkouts.iter().copied()));
             replaced(recorded, own)
         };
         let policy = replace(&header.policy, 0);

@@ -7,8 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use vouchsafe_broker::JournalError;
 use vouchsafe_broker::journal::{Disclosure, Head, PublicKey};
-use vouchsafe_broker::workspace::Aftermath;
-use vouchsafe_broker::workspace::Links;
+use vouchsafe_broker::workspace::{Aftermath, Links};
 use vouchsafe_common::text::count;
 use vouchsafe_policy::Action;
 

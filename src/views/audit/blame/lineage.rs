@@ -44,8 +44,6 @@ struct Draft<'a> {
     origins: Vec<Option<Origin>>,
     /// For each line, its position in the file's last version.
     kept: Vec<Option<usize>>,
-    /// The positions of the lines that the file's last version lacked, if it had any.
-    arrivals: Vec<usize>,
     /// Who wrote those that are new.
     writer: Origin,
     turn: Turn,
@@ -122,9 +120,11 @@ impl<'a> Lineage<'a> {
             self.note_what_other_files_lost(path);
         }
         self.trace(&mut draft);
-        draft.doubt_short_returns();
-        if let Some(earlier) = self.latest.get(path).filter(|_| draft.origins.contains(&None)) {
-            draft.doubt_reformatted(earlier);
+        if let Some(earlier) = self.latest.get(path).filter(|it| !it.origins.is_empty()) {
+            draft.doubt_short_returns(earlier);
+            if draft.origins.contains(&None) {
+                draft.doubt_reformatted(earlier);
+            }
         }
         self.store(draft);
     }
@@ -164,8 +164,7 @@ impl<'a> Lineage<'a> {
         turn: Turn,
     ) -> Draft<'b> {
         let origins = vec![None; text.keys.len()];
-        let mut draft =
-            Draft { path, text, origins, kept: Vec::new(), arrivals: Vec::new(), writer, turn };
+        let mut draft = Draft { path, text, origins, kept: Vec::new(), writer, turn };
         if let Some(earlier) = self.latest.get(path).cloned() {
             let mut is_removed = vec![true; earlier.origins.len()];
             draft.kept = text.positions_in(&earlier.text);
@@ -175,11 +174,6 @@ impl<'a> Lineage<'a> {
                 draft.carry(position, &earlier, then);
             }
             self.note_removed(&earlier, &is_removed, &draft.turn);
-            let had: HashSet<_> = earlier.text.keys.iter().collect();
-            let is_new =
-                |at: &usize| draft.origins[*at].is_none() && !had.contains(&text.keys[*at]);
-            draft.arrivals =
-                (0..text.keys.len()).filter(is_new).filter(|_| !had.is_empty()).collect();
         }
         // An undo or a checkout has brought back a whole version.
         if let Some(same) =
@@ -283,10 +277,14 @@ impl Draft<'_> {
     }
 
     /// A checkout and a person who types a line again leave the same file. Only much text tells.
-    fn doubt_short_returns(&mut self) {
-        let returned = self.arrivals.iter().filter(|at| self.origins[**at].is_some());
-        let weight: usize = returned.map(|at| usize::from(self.text.lines[*at].weight)).sum();
-        for at in self.arrivals.iter().filter(|_| weight < MUCH_TEXT) {
+    fn doubt_short_returns(&mut self, earlier: &Version) {
+        let had: HashSet<_> = earlier.text.keys.iter().collect();
+        let has_returned =
+            |at: &usize| self.origins[*at].is_some() && !had.contains(&self.text.keys[*at]);
+        let returned: Vec<_> = (0..self.origins.len()).filter(has_returned).collect();
+        let weight: usize =
+            returned.iter().map(|at| usize::from(self.text.lines[*at].weight)).sum();
+        for at in returned.iter().filter(|_| weight < MUCH_TEXT) {
             if let Some(Origin::Written(number)) = self.origins[*at] {
                 self.origins[*at] = Some(Origin::Perhaps(number));
             }
