@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{
     self, AtFlags, FileType, Mode, OFlags, ResolveFlags, StatxAttributes, StatxFlags, XattrFlags,
 };
+use rustix::time::ClockId;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -299,8 +300,18 @@ impl Space {
     }
 }
 
+/// Now, in nanoseconds since the Unix epoch. No file that has been written has a later time, though
+/// some have a later one than [`file_clock`] gives.
+pub fn fine_clock() -> i64 {
+    read_clock(ClockId::Realtime)
+}
+
 /// Now, by the clock that files are stamped with, in nanoseconds since the Unix epoch.
 pub fn file_clock() -> i64 {
-    let now = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
+    read_clock(ClockId::RealtimeCoarse)
+}
+
+fn read_clock(clock: ClockId) -> i64 {
+    let now = rustix::time::clock_gettime(clock);
     now.tv_sec.saturating_mul(1_000_000_000).saturating_add(now.tv_nsec)
 }

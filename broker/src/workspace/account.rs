@@ -288,7 +288,11 @@ impl Books {
                 "A password that a pull had logged in {} was taken out, so that the command could add to it.",
                 name(&log)
             ),
-            Note::CheckoutWithdrawn(repository) => withdrawal(&repository, &name(&repository)),
+            Note::CheckoutWithdrawn(repository) => format!(
+                "Git could not finish, so the files, the index and the branch of {} are as they were.",
+                name(&repository)
+            ),
+            Note::EditsPutAside(repository) => edits_put_aside(&name(&repository)),
         };
         if aftermath.remarks.len() < MAX_REMARKS && !aftermath.remarks.contains(&remark) {
             aftermath.remarks.push(remark);
@@ -312,20 +316,9 @@ fn with_settings_merged(notes: Vec<Note>) -> Vec<Note> {
     merged
 }
 
-/// What to say of a checkout that was taken back. Git may have done more before it began that.
-fn withdrawal(git_dir: &Path, name: &str) -> String {
-    let mut remark = format!(
-        "Git could not finish a checkout, so the files and the index of {name} are as they were."
-    );
-    let besides = [
-        (
-            "MERGE_AUTOSTASH",
-            " Git had put your edits aside: `git merge --quit`, then `git stash pop`.",
-        ),
-        ("modules", " If it had switched a submodule, `git submodule update` switches that back."),
-    ];
-    remark.extend(
-        besides.iter().filter(|(sign, _)| disk::exists(&git_dir.join(sign))).map(|it| it.1),
-    );
-    remark
+pub(super) fn edits_put_aside(repository: &str) -> String {
+    format!(
+        "Git was stopped in {repository} with your edits put aside, and you have worked there since. \
+         `git merge --quit` or `git rebase --quit` moves them to the stash list."
+    )
 }

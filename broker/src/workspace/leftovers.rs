@@ -3,12 +3,14 @@
 //! A command's supervisor outlives vouchsafe, and releases git's locks and puts back protected files
 //! by itself. This is for when it was killed too, or the power failed.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use vouchsafe_sandbox::write_gate::ledger::{Note, Reader};
 use vouchsafe_sandbox::write_gate::{StateDirs, recover};
 
+use super::account::edits_put_aside;
 use super::copies::{children, kept_files_of};
 
 /// In a workspace's state, the directory in which each ledger that is open has a second name.
@@ -24,13 +26,10 @@ pub fn settle(state: &Path, workspace_state: &Path) -> Vec<String> {
         let remark = match recover(&dir) {
             Ok(()) => {
                 let _ = fs::remove_file(&ledger);
-                let checkout = match has_withdrawn_a_checkout(&dir) {
-                    true => ", and git's unfinished checkout has been taken back",
-                    false => "",
-                };
                 format!(
-                    "Session {session} was killed during a command{checkout}. \
-                     `vouchsafe undo --session {session}` takes back what that changed."
+                    "Session {session} was killed during a command. {}\
+                     `vouchsafe undo --session {session}` takes back what that changed.",
+                    remarks_on_git(&dir)
                 )
             }
             Err(error) => format!("What session {session} left cannot be settled: {error}."),
@@ -47,10 +46,17 @@ pub fn settle(state: &Path, workspace_state: &Path) -> Vec<String> {
     remarks
 }
 
-fn has_withdrawn_a_checkout(dir: &Path) -> bool {
+fn remarks_on_git(dir: &Path) -> String {
     let mut reader = Reader::default();
-    reader.read(dir, u64::MAX).is_ok()
-        && reader.notes.iter().any(|it| matches!(it, Note::CheckoutWithdrawn(_)))
+    // It has just been read whole.
+    let _ = reader.read(dir, u64::MAX);
+    let remarks = reader.notes.iter().filter_map(|note| match note {
+        Note::CheckoutWithdrawn(_) => Some("What git had not finished has been taken back.".into()),
+        Note::EditsPutAside(repository) => Some(edits_put_aside(&repository.to_string_lossy())),
+        _ => None,
+    });
+    let remarks: BTreeSet<String> = remarks.collect();
+    remarks.into_iter().map(|it| it + " ").collect()
 }
 
 /// Version 0.1.0 gave each command a copy of the git directory, and copied it back afterwards.

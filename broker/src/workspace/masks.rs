@@ -159,8 +159,7 @@ impl Masks {
     }
 
     pub fn note_end(&mut self, guard: u64) {
-        // Some file systems stamp by a finer clock, which is ahead.
-        let now = jiff::Timestamp::now().as_nanosecond() as i64;
+        let now = vouchsafe_common::disk::fine_clock();
         self.runs.entry(guard).and_modify(|run| *run = *run.start()..=now);
     }
 

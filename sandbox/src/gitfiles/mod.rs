@@ -4,6 +4,7 @@ mod checkout;
 pub mod config;
 pub mod credentials;
 pub mod history;
+pub mod index;
 pub mod reflogs;
 pub mod refs;
 mod reftable;

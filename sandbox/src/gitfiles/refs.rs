@@ -57,22 +57,30 @@ pub fn all(common: &Path) -> io::Result<Refs> {
     Ok(direct.collect())
 }
 
-fn value_of_head(git_dir: &Path, common: &Path) -> Option<Value> {
+/// One of the refs that each checkout has for itself.
+fn own_value(git_dir: &Path, common: &Path, name: &str) -> Option<Value> {
     if uses_reftable(common) {
-        return reftable::read(git_dir).ok()?.remove(b"HEAD".as_bstr());
+        return reftable::read(git_dir).ok()?.remove(name.as_bytes().as_bstr());
     }
-    Value::read(&git_dir.join("HEAD"))
+    Value::read(&git_dir.join(name))
+}
+
+/// Whether a merge or a rebase has put the checkout's uncommitted edits aside.
+pub fn has_an_autostash(git_dir: &Path, common: &Path) -> bool {
+    let of_a_rebase = ["rebase-merge/autostash", "rebase-apply/autostash"];
+    of_a_rebase.iter().any(|name| disk::exists(&git_dir.join(name)))
+        || own_value(git_dir, common, "MERGE_AUTOSTASH").is_some()
 }
 
 /// The branch that the checkout with this git directory is on.
 pub fn branch(git_dir: &Path, common: &Path) -> Option<String> {
-    let Value::Symbolic(name) = value_of_head(git_dir, common)? else { return None };
+    let Value::Symbolic(name) = own_value(git_dir, common, "HEAD")? else { return None };
     Some(name.strip_prefix(b"refs/heads/")?.to_str_lossy().into_owned())
 }
 
 /// The commit that the checkout with this git directory is at.
 pub fn head(git_dir: &Path, common: &Path) -> Option<String> {
-    Lookup::new(common).follow(value_of_head(git_dir, common)?)
+    Lookup::new(common).follow(own_value(git_dir, common, "HEAD")?)
 }
 
 /// The commits that those of these refs lead to which exist.

@@ -26,7 +26,8 @@ const MEANINGFUL: &[&str] = &[
 const STATE: &[&str] = &[
     "auto_merge", "description", "locked", "gc.pid", "gc.log", "packed-refs.new", "rename_ref",
     "renamed-ref", "edit_description", "add_edit.patch", "addp-hunk-edit.diff", "stash.index",
-    "lint-staged_unstaged.patch", "replace_editobj", "gitk.cache", "info/sparse-checkout",
+    "lint-staged_unstaged.patch", "replace_editobj", "gitk.cache", "rebased-patches",
+    "info/sparse-checkout",
 ];
 const STATE_PREFIXES: &[&str] = &[
     "merge_", "bisect_", "notes_merge_", "shallow_", "sharedindex_", "index.", "info/refs",

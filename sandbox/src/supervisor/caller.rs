@@ -108,6 +108,10 @@ impl<'a> Caller<'a> {
         Ok(self.status()?.number("Tgid:", 10)? as i32)
     }
 
+    pub fn parent(&self) -> Option<i32> {
+        Some(self.status().ok()?.number("PPid:", 10).ok()? as i32)
+    }
+
     /// The link in `/proc` that leads to one of its descriptors, or its working directory.
     pub fn link_to(&self, fd: i32) -> String {
         match fd {

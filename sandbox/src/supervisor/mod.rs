@@ -181,7 +181,7 @@ impl Supervisor {
                     self.gate.note_nested_sandbox();
                 }
                 self.gate.note_end_of_program(caller.thread);
-                self.gate.note_program(caller.thread, &path);
+                self.gate.note_program(caller.thread, &path, || caller.parent());
                 Ok(Reply::Continue)
             }
             Call::SetUmask => {

@@ -162,7 +162,7 @@ fn altered(content: Content, attribute: &Attribute) -> Content {
             }
             let mut bytes = bytes.to_vec();
             bytes.resize(*length as usize, 0);
-            let modified = jiff::Timestamp::now().as_nanosecond() as i64;
+            let modified = vouchsafe_common::disk::fine_clock();
             Content::File { bytes: bytes.into(), mode, modified }
         }
         (content, _) => content,

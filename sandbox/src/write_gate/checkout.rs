@@ -2,11 +2,9 @@
 //!
 //! Git goes on when one file cannot be written, and may then record the file as changed anyway.
 //! The next `git commit -a` would silently take that change back. So while git holds the lock on
-//! an index, the gate notes each file that it changes. If one is refused, or git is killed before
-//! it has moved `HEAD`, the index stays as it was and so do the files.
+//! an index, the gate notes each file that it changes. If one is refused, the index stays as it was
+//! and so do the files.
 
-use std::collections::HashSet;
-use std::io;
 use std::path::{Path, PathBuf};
 
 use rustix::io::Errno;
@@ -15,27 +13,15 @@ use vouchsafe_common::sync::lock;
 
 use super::invocation::Invocation;
 use super::ledger::{Note, Record, Refusal};
+use super::operation::{Holder, Operation};
+use super::progress::{Event, Place, Progress, Step, Subject, lock_of};
 use super::site::{Guard, Site};
 use super::visit::Moment;
-use super::withdrawal::{self, Event, Position, Progress, Release, Step, Tree, make_parents};
-use super::{Entry, Gate, Outcome, Store, Turn};
+use super::{Actor, Found, Gate, Outcome, Sharing, Turn, withdrawal};
+use crate::gitfiles::Checkout;
 use crate::gitfiles::roles::{GitPath, Role};
 
 const INDEX_LOCK: &str = "index.lock";
-
-pub(super) struct Checkout {
-    /// The thread that took the lock.
-    pub owner: i32,
-    invocation: Invocation,
-    seen: HashSet<PathBuf>,
-    pub is_spoilt: bool,
-}
-
-impl Checkout {
-    pub fn new(owner: i32, invocation: Invocation) -> Self {
-        Self { owner, invocation, seen: HashSet::new(), is_spoilt: false }
-    }
-}
 
 impl Turn<'_> {
     /// Call this when the command has created a file in a git directory.
@@ -44,29 +30,75 @@ impl Turn<'_> {
         let mut tracker = lock(&self.gate.tracker);
         tracker.locks.insert(site.path.to_owned(), stat.identity());
         tracker.ledger.push(&Record::Locked { path: site.path.to_owned(), file: stat.identity() });
-        // The line only matters if the supervisor is killed, and git can work without it.
-        let _ = tracker.ledger.flush(&self.gate.store);
         drop(tracker);
+        if git.inner == INDEX_LOCK {
+            self.note_index_lock(site, git);
+        }
+        self.compare_with_baseline(site, git);
+        // These lines only matter if the supervisor is killed, and git can work without them.
+        let _ = lock(&self.gate.tracker).ledger.flush(&self.gate.store);
         // If this fails, any ref under the lock that goes is put down to the command.
         let _ = self.look_at_locked_refs(site, Moment::Locking);
+    }
+
+    fn note_index_lock(&self, site: &Site, git: &GitPath) {
+        let thread = self.actor.thread;
+        let invocation = Invocation::of(thread);
+        let mut operations = lock(&self.gate.operations);
         // A first checkout, as of a clone, has nothing to go back to and nothing to take back.
-        if git.inner == INDEX_LOCK && disk::exists(&git.dir.join("index")) {
-            let checkout = Checkout::new(self.actor.thread, Invocation::of(self.actor.thread));
-            lock(&self.gate.checkouts).insert(site.path.to_owned(), checkout);
+        if operations.of(thread).is_none() && disk::exists(&git.dir.join("index")) {
+            let place = Place { git_dir: git.dir.clone(), common: git.common().to_owned() };
+            let in_stages = invocation.works_in_stages() && self.actor.is_git();
+            let in_stages = in_stages.then_some(&invocation);
+            self.gate.begin_operation(&mut operations, thread, place, in_stages);
+        }
+        let Some(operation) = operations.of(thread) else { return };
+        let holder = Holder { thread, applies_a_patch: invocation.applies_a_patch() };
+        operation.holders.insert(site.path.to_owned(), holder);
+        if git.dir == operation.progress.place.git_dir {
+            self.begin_checkout(operation, true);
         }
     }
 
-    /// The lock of the checkout that this call is part of, or that changed `path`.
-    pub(super) fn checkout_of(&self, path: &Path) -> Option<PathBuf> {
-        let checkouts = lock(&self.gate.checkouts);
-        let is_it = |it: &Checkout| it.owner == self.actor.thread || it.seen.contains(path);
-        checkouts.iter().find(|(_, it)| is_it(it)).map(|(lock, _)| lock.clone())
+    fn begin_checkout(&self, operation: &mut Operation, has_lock: bool) {
+        operation.files.clear();
+        operation.is_spoilt = false;
+        self.gate.advance(operation, Event::CheckingOut { thread: self.actor.thread, has_lock });
+    }
+
+    /// Call this before a file of a working tree is changed. `git apply` removes every file that it
+    /// changes before it writes any, and takes no lock by which the gate would know it.
+    pub(super) fn note_if_patching(&self, site: &Site) {
+        let thread = self.actor.thread;
+        let mut operations = lock(&self.gate.operations);
+        let is_first = site.git.is_none() && operations.new_gits.remove(&thread);
+        if !is_first || operations.of(thread).is_some() {
+            return;
+        }
+        let invocation = Invocation::of(thread);
+        if invocation.verb() != "apply" {
+            return;
+        }
+        let dir = site.path.parent().unwrap_or(site.path);
+        let place = match Checkout::around(dir) {
+            Some(Checkout { git_dir, common, .. }) => Place { git_dir, common },
+            None => Place { git_dir: dir.to_owned(), common: dir.to_owned() },
+        };
+        self.gate.begin_operation(&mut operations, thread, place, Some(&invocation));
+        operations.of(thread).into_iter().for_each(|it| self.begin_checkout(it, false));
+    }
+
+    /// Whether this call is part of a checkout, or one has changed `path`.
+    pub(super) fn is_in_checkout(&self, path: &Path) -> bool {
+        lock(&self.gate.operations).open.values_mut().any(|it| {
+            it.is_checking_out() && (it.includes(self.actor.thread) || it.files.contains(path))
+        })
     }
 
     /// Call this when a masked file cannot be removed. Git would go on, with an index that the
     /// file no longer matches.
     pub fn refuse_checkout_of_mask(&self, path: &Path) {
-        if self.checkout_of(path).is_some() {
+        if self.is_in_checkout(path) {
             self.gate.note(Note::Refused { path: path.to_owned(), why: Refusal::Masked });
             self.gate.spoil_checkout(path, self.actor.thread);
         }
@@ -75,39 +107,69 @@ impl Turn<'_> {
     /// Whether the call comes from the thread that holds the lock on an index, and writes what the
     /// repository has.
     pub(super) fn is_checking_out(&self) -> bool {
-        lock(&self.gate.checkouts)
-            .values()
-            .any(|it| it.owner == self.actor.thread && !it.invocation.applies_a_patch())
+        let operations = lock(&self.gate.operations);
+        let mut holders = operations.open.values().flat_map(|it| it.holders.values());
+        holders.any(|it| it.thread == self.actor.thread && !it.applies_a_patch)
     }
 
-    pub(super) fn is_first_in_checkout(&self, site: &Site) -> bool {
-        let checkouts = lock(&self.gate.checkouts);
-        let own = checkouts.values().find(|it| it.owner == self.actor.thread);
-        site.git.is_none() && own.is_some_and(|it| !it.seen.contains(site.path))
+    /// What the change of a file would be, if it is to be a step of an operation.
+    pub(super) fn subject_of(&self, site: &Site, now: Option<&Stat>) -> Option<Subject> {
+        let mut operations = lock(&self.gate.operations);
+        let operation = operations.of(self.actor.thread)?;
+        if site.git.is_some() || operation.files.contains(site.path) {
+            return None;
+        }
+        let is_own = lock(&self.gate.tracker).still_has(site.path, now);
+        Some(if is_own { Subject::OwnFile } else { Subject::AnothersFile })
     }
 
-    pub(super) fn note_in_checkout(&self, path: &Path, before: Option<&Stat>, copy: Option<u64>) {
-        let mut checkouts = lock(&self.gate.checkouts);
-        let own = checkouts.iter_mut().find(|(_, it)| it.owner == self.actor.thread);
-        let Some((lock_file, checkout)) = own else { return };
-        checkout.seen.insert(path.to_owned());
-        let step = Step { path: path.to_owned(), before: before.copied(), copy, at: now() };
-        lock(&self.gate.tracker).note_checkout(lock_file, Event::Changing(step));
+    pub(super) fn step(&self, path: &Path, subject: Subject, before: Option<&Stat>) -> Step {
+        Step {
+            path: path.to_owned(),
+            subject,
+            before: before.copied(),
+            copy: None,
+            thread: self.actor.thread,
+            at: disk::fine_clock(),
+            until: None,
+        }
     }
 
-    /// Call this before a lock is renamed to `target`, or with `None` removed.
-    pub(super) fn release_lock(&self, site: &Site, target: Option<&GitPath>) -> Outcome<()> {
-        let lock_file = site.path;
-        if lock(&self.gate.checkouts).contains_key(lock_file) {
-            self.end_checkout(site, target.is_some())?;
-        } else if target.is_some_and(|it| it.bears_on_refs() && it.role == Role::History) {
-            let checkouts = lock(&self.gate.checkouts);
-            for (held, _) in checkouts.iter().filter(|(_, it)| it.owner == self.actor.thread) {
-                lock(&self.gate.tracker).note_checkout(held, Event::Committing);
+    pub(super) fn note_file_step(&self, step: Step) {
+        if let Some(operation) = lock(&self.gate.operations).of(self.actor.thread) {
+            operation.files.insert(step.path.clone());
+            self.gate.advance(operation, Event::Changing(step));
+        }
+    }
+
+    /// Call this before a directory is renamed. Moving it back would bring along, unjudged,
+    /// whatever had been put in it since.
+    pub(super) fn give_up_withdrawal(&self) {
+        if let Some(operation) = lock(&self.gate.operations).of(self.actor.thread) {
+            self.gate.advance(operation, Event::Overtaken);
+            self.gate.advance(operation, Event::CheckedOut);
+        }
+    }
+
+    /// Call this before the lock `file` is renamed to `target`, or with `None` removed.
+    pub(super) fn release_lock(
+        &self,
+        site: &Site,
+        file: &Found,
+        target: Option<&GitPath>,
+    ) -> Outcome<()> {
+        self.end_checkout(site.path, target.is_some())?;
+        if let Some(operation) = lock(&self.gate.operations).of(self.actor.thread) {
+            let moves_a_ref =
+                target.is_some_and(|it| it.bears_on_refs() && it.role == Role::History);
+            if moves_a_ref && !operation.lasts {
+                self.gate.advance(operation, Event::Committing);
             }
+            self.gate.note_pause(operation, self.actor.thread);
+            self.move_baseline(operation, site, target.map(|_| file));
         }
         let mut tracker = lock(&self.gate.tracker);
-        tracker.locks.remove(lock_file);
+        tracker.locks.remove(site.path);
         // As when the lock was taken, git can work without these lines.
         let _ = tracker.ledger.flush(&self.gate.store);
         drop(tracker);
@@ -118,74 +180,46 @@ impl Turn<'_> {
         Ok(())
     }
 
-    fn end_checkout(&self, site: &Site, replaces_index: bool) -> Outcome<()> {
-        let lock_file = site.path;
-        let progress = self.gate.progress_at(lock_file);
-        // Git gives up on a full disk and leaves the files that it has cut short.
-        let is_full = || {
-            Entry::at(lock_file).and_then(|it| Space::of(it.dir)).is_ok_and(|it| it.is_exhausted)
-        };
-        let is_spoilt = lock(&self.gate.checkouts).get(lock_file).is_some_and(|it| it.is_spoilt)
-            || !replaces_index && !progress.steps.is_empty() && is_full();
-        if is_spoilt {
+    fn end_checkout(&self, lock_file: &Path, replaces_index: bool) -> Outcome<()> {
+        let holds_it = |it: &&mut Operation| it.holders.contains_key(lock_file);
+        let mut operations = lock(&self.gate.operations);
+        let Some(operation) = operations.open.values_mut().find(holds_it) else { return Ok(()) };
+        let is_outermost = lock_file == lock_of(&operation.progress.index());
+        let steps = operation.progress.steps_of_checkout().iter();
+        let steps = steps.filter(|it| is_outermost || it.thread == self.actor.thread);
+        let files: Vec<_> = steps.filter(|it| it.is_a_file()).map(|it| it.path.clone()).collect();
+        operation.is_spoilt |=
+            !replaces_index && !files.is_empty() && is_full(&operation.progress.place);
+        if operation.is_spoilt {
             self.require_alone()?;
             // Git goes on to remove its lock, and the files are put back then.
             if replaces_index {
                 return Err(Errno::ACCESS.into());
             }
-            withdrawal::withdraw(&mut &*self.gate, lock_file, &progress.steps);
         } else if replaces_index {
+            drop(operations);
             // Put back later, a removed file would be there to be added by the next commit.
-            let paths: Vec<_> = progress.steps.iter().map(|step| step.path.clone()).collect();
-            self.settle_removals(&paths)?;
+            self.settle_removals(&files)?;
+            operations = lock(&self.gate.operations);
         }
-        let checkout = lock(&self.gate.checkouts).remove(lock_file).filter(|_| !is_spoilt);
-        let release = checkout.and_then(|it| self.release(site, &it, &progress, replaces_index));
-        let event = match (release, disk::stat(lock_file).filter(|_| replaces_index)) {
-            (Some(release), _) => Some(Event::Released(Box::new(release))),
-            (None, Some(index)) if progress.released.is_some() && !progress.has_begun() => {
-                Some(Event::IndexRewritten(index))
-            }
-            (None, _) => progress.has_begun().then_some(Event::Unlocked),
-        };
-        event.into_iter().for_each(|it| lock(&self.gate.tracker).note_checkout(lock_file, it));
+        let Some(operation) = operations.open.values_mut().find(holds_it) else { return Ok(()) };
+        operation.holders.remove(lock_file);
+        if is_outermost && operation.is_spoilt {
+            self.gate.withdraw_checkout(&operation.progress);
+            self.gate.advance(operation, Event::CheckoutWithdrawn);
+        } else if is_outermost && (replaces_index || files.is_empty()) {
+            // Otherwise git may be tidying up because of a signal.
+            self.gate.advance(operation, Event::CheckedOut);
+        }
+        if !operation.lasts && operation.holders.is_empty() {
+            let number = operation.number;
+            operations
+                .open
+                .remove(&number)
+                .into_iter()
+                .for_each(|it| self.gate.finish_operation(it));
+        }
         Ok(())
-    }
-
-    /// What it takes to withdraw a checkout once git has let go of the lock. `None` for one that
-    /// is whole by then.
-    fn release(
-        &self,
-        site: &Site,
-        checkout: &Checkout,
-        progress: &Progress,
-        replaces_index: bool,
-    ) -> Option<Release> {
-        let git = site.git.as_ref()?;
-        let invocation = &checkout.invocation;
-        // A plain `git reset` changes no file.
-        let has_changed =
-            !progress.steps.is_empty() || replaces_index && invocation.verb() == "reset";
-        let is_whole = || replaces_index && !invocation.moves_head_next(&git.dir);
-        // A program with git built in may stay for hours after it has finished.
-        if !has_changed || is_whole() || !self.actor.is_git() {
-            return None;
-        }
-        let Entry { path, found, .. } = Entry::at(&git.dir.join("index")).ok()?;
-        let former = found?;
-        let mut index = former.stat;
-        let mut copy = None;
-        if replaces_index {
-            index = disk::stat(site.path)?;
-            copy = Some(self.gate.store.keep_name(&path, &former).ok()?);
-        }
-        Some(Release {
-            owner: checkout.owner,
-            common: git.common().to_owned(),
-            position: Position::of(&git.dir, git.common()),
-            former: Step { path, before: Some(former.stat), copy, at: now() },
-            index,
-        })
     }
 
     /// Has the removals of these paths judged now, of those that are still waiting for that.
@@ -214,97 +248,30 @@ impl Turn<'_> {
 impl Gate {
     /// Call this when a change to `path` has been refused or has failed.
     pub(super) fn spoil_checkout(&self, path: &Path, thread: i32) {
-        let mut checkouts = lock(&self.checkouts);
-        let affected =
-            checkouts.values_mut().filter(|it| it.owner == thread || it.seen.contains(path));
-        affected.for_each(|it| it.is_spoilt = true);
-    }
-
-    pub(super) fn progress_at(&self, lock_file: &Path) -> Progress {
-        lock(&self.tracker).checkouts.get(lock_file).cloned().unwrap_or_default()
-    }
-
-    /// Whether some of the command's changes may yet be taken back.
-    pub(super) fn has_unfinished_checkout(&self) -> bool {
-        !lock(&self.checkouts).is_empty()
-            || lock(&self.tracker).checkouts.values().any(|it| it.released.is_some())
-    }
-
-    /// Call this when a thread exits or starts a program. If that is git's, its checkout stands. So
-    /// does that of a git which the command has outlived, as it would outside.
-    pub(super) fn finish_checkouts_of(&self, thread: i32) {
-        self.finish_checkouts(|owner| {
-            owner == thread || !disk::exists(format!("/proc/{owner}").as_ref())
-        });
-    }
-
-    /// Call this when the command starts a program.
-    pub fn note_program(&self, thread: i32, path: &[u8]) {
-        if path.ends_with(b"/git") {
-            lock(&self.new_gits).insert(thread);
-        }
-        // Git runs these hooks once it has finished.
-        if [&b"/post-checkout"[..], b"/post-merge"].iter().any(|hook| path.ends_with(hook)) {
-            self.finish_checkouts(|_| true);
+        for operation in lock(&self.operations).open.values_mut() {
+            operation.is_spoilt |= operation.is_checking_out()
+                && (operation.includes(thread) || operation.files.contains(path));
         }
     }
 
-    fn finish_checkouts(&self, is_over: impl Fn(i32) -> bool) {
-        let mut tracker = lock(&self.tracker);
-        let finished = tracker.checkouts.iter().filter_map(|(lock_file, progress)| {
-            let (release, _) = progress.released.as_ref()?;
-            is_over(release.owner).then(|| (lock_file.clone(), release.former.copy))
-        });
-        for (lock_file, former_index) in finished.collect::<Vec<_>>() {
-            tracker.note_checkout(&lock_file, Event::Finished);
-            if tracker.ledger.flush(&self.store).is_ok() {
-                former_index.into_iter().for_each(|copy| self.store.discard(copy));
-            }
+    /// Call this when git is gone and holds no lock. A patch ends here, and so does a checkout that
+    /// a signal cut short.
+    pub(super) fn end_last_checkout(&self, progress: &Progress, is_spoilt: bool, was_killed: bool) {
+        if progress.checkout.is_some() && (is_spoilt || was_killed || is_full(&progress.place)) {
+            let _ = self.in_turn(&Actor::GATE, Sharing::Alone, |_| {
+                self.withdraw_checkout(progress);
+                Ok(())
+            });
         }
     }
 
-    /// Finishes or takes back what each git had done that was ended with the command.
-    pub(super) fn end_checkouts(&self) {
-        lock(&self.checkouts).clear();
-        let checkouts = lock(&self.tracker).checkouts.clone();
-        for (lock_file, progress) in checkouts {
-            if progress.has_begun() || progress.released.is_some() {
-                let held = lock(&self.tracker).locks.get(&lock_file).copied();
-                withdrawal::settle(&mut &*self, &lock_file, held, &progress);
-                lock(&self.tracker).note_checkout(&lock_file, Event::Unlocked);
-                lock(&self.tracker).note_checkout(&lock_file, Event::Finished);
-            }
-        }
-    }
-
-    /// Moves a kept file back to where it was removed from.
-    pub(super) fn put_back(&self, path: &Path, copy: u64) -> io::Result<()> {
-        make_parents(path)?;
-        self.store.bring_back(copy, path)?;
-        lock(&self.tracker).restored(path, Some(copy));
-        Ok(())
+    fn withdraw_checkout(&self, progress: &Progress) {
+        let locks = lock(&self.tracker).locks.clone();
+        withdrawal::withdraw_checkout(&mut &*self, progress, &locks);
     }
 }
 
-impl Tree for &Gate {
-    fn store(&self) -> &Store {
-        &self.store
-    }
-
-    fn is_as_left(&self, path: &Path, now: Option<&Stat>, _: Option<i64>) -> bool {
-        lock(&self.tracker).still_has(path, now)
-    }
-
-    fn note_restored(&mut self, step: &Step) {
-        lock(&self.tracker).restored(&step.path, step.copy);
-    }
-
-    fn note(&mut self, note: Note) {
-        Gate::note(self, note);
-    }
-}
-
-/// No file that has been written by now has a later time. Some have a finer one than the coarse clock's.
-fn now() -> i64 {
-    jiff::Timestamp::now().as_nanosecond() as i64
+/// Git gives up on a full disk and leaves the files that it has cut short.
+fn is_full(place: &Place) -> bool {
+    disk::open_dir(&place.git_dir).and_then(Space::of).is_ok_and(|it| it.is_exhausted)
 }

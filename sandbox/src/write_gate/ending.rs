@@ -5,12 +5,13 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, Mode};
-use vouchsafe_common::disk::{self, Identity, Stat};
+use rustix::fs::Mode;
+use vouchsafe_common::disk::{self, Stat};
 use vouchsafe_common::sync::lock;
 
 use super::ledger::{self, Note, Reader, Record, Refusal, Writer};
-use super::withdrawal::{self, Step, Tree, make_parents};
+use super::progress::Step;
+use super::withdrawal::{self, Tree, make_parents};
 use super::{Actor, Attribute, Entry, Gate, Sharing, Store, Turn};
 
 /// Git can neither go on with a rebase that lacks one of these, nor abort it.
@@ -30,7 +31,7 @@ impl Gate {
     pub(super) fn checkpoint(&self) {
         let _ = self.in_turn(&Actor::GATE, Sharing::Alone, |_| {
             // Those changes may yet be taken back.
-            if !self.has_unfinished_checkout() {
+            if !self.has_unfinished_operation() {
                 self.settle_closed_files();
                 let mut tracker = lock(&self.tracker);
                 tracker.end_settled();
@@ -47,12 +48,10 @@ impl Gate {
         }
         // First what the person's own git would trip over, since a question may follow.
         let _ = self.in_turn(&Actor::GATE, Sharing::Alone, |_| {
-            self.end_checkouts();
-            let locks = std::mem::take(&mut lock(&self.tracker).locks);
-            locks.iter().for_each(|(path, file)| remove_lock(path, *file));
+            self.end_operations();
             if ending == Ending::Killed {
-                let operations = std::mem::take(&mut lock(&self.tracker).operations);
-                operations.iter().for_each(|dir| remove_if_broken(dir));
+                let rebases = std::mem::take(&mut lock(&self.tracker).rebases);
+                rebases.iter().for_each(|dir| remove_if_broken(dir));
             }
             Ok(())
         });
@@ -116,15 +115,6 @@ impl Gate {
     }
 }
 
-/// Nobody is left to release it, and every other git would wait for it.
-fn remove_lock(path: &Path, file: Identity) {
-    if let Ok(entry) = Entry::at(path)
-        && entry.stat().is_some_and(|it| it.identity() == file)
-    {
-        let _ = entry.remove(AtFlags::empty());
-    }
-}
-
 /// Git was killed as it made or removed this directory, and so before or after the rebase itself.
 fn remove_if_broken(dir: &Path) {
     let has = |name: &&str| disk::stat(&dir.join(name)).is_some_and(|it| it.size > 0);
@@ -157,10 +147,8 @@ pub fn recover(dir: &Path) -> io::Result<()> {
         last_write,
         restored: HashSet::new(),
     };
-    for (lock, progress) in &reader.checkouts {
-        withdrawal::settle(&mut tree, lock, reader.locks.get(lock).copied(), progress);
-    }
-    reader.locks.iter().for_each(|(path, file)| remove_lock(path, *file));
+    let operations: Vec<_> = reader.operations.values().collect();
+    withdrawal::settle(&mut tree, &operations, &reader.locks);
     for (path, copy) in reader.removals.iter().filter(|(path, _)| !disk::exists(path)) {
         let note = match make_parents(path).and_then(|()| tree.store.bring_back(*copy, path)) {
             Ok(()) => Note::Refused { path: path.clone(), why: Refusal::UnapprovedRemoval },
@@ -201,8 +189,8 @@ impl Tree for Abandoned {
         &self.store
     }
 
-    fn is_as_left(&self, path: &Path, now: Option<&Stat>, next: Option<i64>) -> bool {
-        let latest = next.unwrap_or(self.last_write + LAST_WRITES);
+    fn is_as_left(&self, path: &Path, now: Option<&Stat>, until: Option<i64>) -> bool {
+        let latest = until.unwrap_or(self.last_write + LAST_WRITES);
         now.is_none_or(|it| it.is_dir() || it.changed <= latest) || self.restored.contains(path)
     }
 

@@ -128,7 +128,7 @@ impl Turn<'_> {
             old: entry.and_then(|it| it.found.as_ref()).map(Content::of).or_else(removed),
             new,
             in_new_repository: false,
-            by_checkout: self.checkout_of(site.path).is_some(),
+            by_checkout: self.is_in_checkout(site.path),
             overwrites_an_edit: false,
         }
     }

@@ -15,7 +15,8 @@ use vouchsafe_common::disk::{Identity, Stamp, Stat};
 use vouchsafe_common::frames::words;
 
 use super::Store;
-use super::withdrawal::{Event, Progress};
+use super::progress::{Event, Progress};
+use super::withdrawal::Locks;
 
 pub const FILE: &str = "ledger";
 
@@ -66,10 +67,9 @@ pub(super) enum Record {
         path: PathBuf,
         file: Identity,
     },
-    /// Git has got further with the working tree whose index has this lock.
-    Checkout {
-        #[serde(with = "words::path")]
-        lock: PathBuf,
+    /// One of git's operations has got further.
+    Operation {
+        number: u64,
         event: Event,
     },
     Note(Note),
@@ -145,8 +145,10 @@ pub enum Note {
         /// When it first wrote there, in nanoseconds since the Unix epoch.
         began: i64,
     },
-    /// Git could not finish changing the files of this repository, so none of them is changed.
+    /// Git could not finish in this repository, and what it had begun has been taken back.
     CheckoutWithdrawn(#[serde(with = "words::path")] PathBuf),
+    /// Git was stopped in this repository with an autostash, and somebody has built on its work.
+    EditsPutAside(#[serde(with = "words::path")] PathBuf),
     /// The file could not be given back what it held. A copy is in the file of this number.
     NotPutBack {
         #[serde(with = "words::path")]
@@ -291,8 +293,8 @@ pub struct Reader {
     kept: HashMap<(Identity, Stamp), u64>,
     all_kept: Vec<u64>,
     pub(super) removals: BTreeMap<PathBuf, u64>,
-    pub(super) locks: HashMap<PathBuf, Identity>,
-    pub(super) checkouts: HashMap<PathBuf, Progress>,
+    pub(super) locks: Locks,
+    pub(super) operations: BTreeMap<u64, Progress>,
 }
 
 impl Reader {
@@ -351,11 +353,11 @@ impl Reader {
             Record::Removed { path, copy } => drop(self.removals.insert(path, copy)),
             Record::Settled(path) => drop(self.removals.remove(&path)),
             Record::Locked { path, file } => drop(self.locks.insert(path, file)),
-            Record::Checkout { lock, event } => {
-                if let Event::Released(release) = &event {
-                    self.all_kept.extend(release.former.copy);
-                }
-                self.checkouts.entry(lock).or_default().apply(event);
+            Record::Operation { number, event: Event::Finished } => {
+                self.operations.remove(&number);
+            }
+            Record::Operation { number, event } => {
+                self.operations.entry(number).or_default().apply(event);
             }
             Record::Note(note) => self.notes.push(note),
             Record::Closed => self.is_closed = true,

@@ -21,15 +21,17 @@ mod drafts;
 mod ending;
 mod entry;
 mod fence;
+mod git_state;
 mod hard_links;
 mod invocation;
 mod judge;
 pub mod ledger;
 mod names;
 mod open;
+mod operation;
 mod other_writers;
 mod parking;
-mod patch;
+mod progress;
 mod protection;
 mod rename;
 mod repository;
@@ -44,7 +46,7 @@ mod turn;
 mod visit;
 mod withdrawal;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::os::unix::net::UnixStream;
@@ -94,10 +96,8 @@ pub struct Gate {
     verdicts: Mutex<judge::Verdicts>,
     may_pass_fence: OnceLock<bool>,
     repositories: Mutex<repository::Repositories>,
-    /// The git commands that are changing a working tree, by the lock on the index that each holds.
-    checkouts: Mutex<HashMap<PathBuf, checkout::Checkout>>,
-    /// The threads that have started git, which has yet to change a file of a working tree.
-    new_gits: Mutex<HashSet<i32>>,
+    /// Locked before `tracker`.
+    operations: Mutex<operation::Operations>,
     hard_links: Mutex<hard_links::Names>,
     drafts: drafts::Drafts,
     sweeper: sweeper::Sweeper,
@@ -127,8 +127,7 @@ impl Gate {
             verdicts: Mutex::default(),
             may_pass_fence: OnceLock::new(),
             repositories: Mutex::new(repositories),
-            checkouts: Mutex::default(),
-            new_gits: Mutex::default(),
+            operations: Mutex::default(),
             hard_links: Mutex::default(),
             drafts: drafts::Drafts::default(),
             sweeper: sweeper::Sweeper::new(is_closed),
@@ -151,8 +150,7 @@ impl Gate {
 
     /// Call this when a thread of the command exits or starts a program.
     pub fn note_end_of_program(&self, thread: i32) {
-        self.end_patch(thread);
-        self.finish_checkouts_of(thread);
+        self.finish_operations_of(thread);
         self.settle_few_files();
     }
 

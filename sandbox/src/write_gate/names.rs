@@ -140,7 +140,7 @@ impl Turn<'_> {
             }
             (Departure::Provisional, _) => self.defer_removal(&site, file, Loss::Name)?,
             (Departure::Free, Some(git)) if git.role == Role::Lock => {
-                self.release_lock(&site, None)?;
+                self.release_lock(&site, file, None)?;
             }
             (Departure::Free, Some(git)) if dismantles(&site, git) && !self.is_agents(git)? => {
                 return Err(self.refuse(site.path, Refusal::History));

@@ -84,7 +84,7 @@ impl Turn<'_> {
             self.publish(to, &target, Content::of(file))?;
         }
         if source.role() == Some(Role::Lock) {
-            self.release_lock(&source, target.git.as_ref())?;
+            self.release_lock(&source, file, target.git.as_ref())?;
         }
         let loss = match () {
             () if is_copied => Loss::Name,
@@ -111,6 +111,7 @@ impl Turn<'_> {
         self.leave(source.path, None);
         self.arrive(&target, file.stat);
         if source.role() == Some(Role::Lock) {
+            target.git.iter().for_each(|git| self.follow_head(git));
             // The rename has been made, so it is not reported as failed.
             let _ = self.look_at_locked_refs(&source, Moment::Unlocking);
         }
@@ -169,6 +170,7 @@ impl Turn<'_> {
             }
         }
 
+        self.give_up_withdrawal();
         self.prepare(&source, Some(dir), Loss::Nothing)?;
         self.prepare(&target, to.found.as_ref(), Loss::Nothing)?;
         let arrivals = self.prepare_contents(&moving, &contents, &departures)?;

@@ -314,7 +314,7 @@ impl Turn<'_> {
     pub(super) fn enter_repository(&self, site: &Site, git: &GitPath) -> io::Result<()> {
         let top = git.inner.split('/').next().unwrap_or_default();
         if git.is_operation() || top.starts_with("rebase-") {
-            lock(&self.gate.tracker).operations.insert(git.dir.join(top));
+            lock(&self.gate.tracker).rebases.insert(git.dir.join(top));
         }
         if git.inner == "fetch_head" {
             self.gate.note_transfer(self.actor.thread);

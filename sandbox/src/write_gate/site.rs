@@ -10,6 +10,7 @@ use vouchsafe_common::sync::lock;
 use vouchsafe_policy::Protected;
 
 use super::ledger::{PathKind, Refusal};
+use super::progress::Step;
 use super::{Found, Gate, Outcome, Protection, Turn};
 use crate::gitfiles::roles::{Format, GitPath, Role, in_dot_git, is_dot_git};
 
@@ -124,23 +125,26 @@ impl Turn<'_> {
         let stat = file.map(|file| &file.stat);
         if let Some(git) = &site.git {
             self.enter_repository(site, git)?;
+            self.note_state_step(site, git, file, loss);
         }
         let Some(kind) = self.ledger_kind(site, stat, loss)? else { return Ok(()) };
         self.note_if_patching(site);
         let by_git = self.is_checking_out();
+        let subject = self.subject_of(site, stat);
         let is_stage = lock(&self.gate.tracker).touch(site.path, stat, kind, by_git);
-        let for_checkout = self.is_first_in_checkout(site);
+        // If a rename is taken back, the file goes from its new name and needs a copy for its old one.
+        let loss = if subject.is_some() && loss == Loss::Nothing { Loss::AllContent } else { loss };
         let mut copy = None;
         if let Some(file) = file.filter(|_| loss != Loss::Nothing)
-            && (for_checkout || is_stage || !lock(&self.gate.tracker).is_own(&file.stat))
+            && (subject.is_some() || is_stage || !lock(&self.gate.tracker).is_own(&file.stat))
         {
             copy = self.keep(site.path, file, loss)?;
         }
-        if for_checkout {
+        if let Some(subject) = subject {
             copy.zip(file)
                 .into_iter()
                 .for_each(|(copy, file)| self.gate.store.reserve_room(copy, file));
-            self.note_in_checkout(site.path, stat, copy);
+            self.note_file_step(Step { copy, ..self.step(site.path, subject, stat) });
         }
         Ok(self.gate.flush(&mut lock(&self.gate.tracker))?)
     }

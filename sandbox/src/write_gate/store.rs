@@ -141,6 +141,12 @@ impl Store {
 
     /// Keeps a file that is about to lose the name `path`, and gives the number that it has here.
     pub fn keep_name(&self, path: &Path, file: &Found) -> io::Result<u64> {
+        // Through another name, the file could still be changed.
+        if file.stat.links > 1 { self.keep_copy(file) } else { self.keep_inode(path, file) }
+    }
+
+    /// The same, for a file that is never written in place, whatever names it has.
+    pub(super) fn keep_inode(&self, path: &Path, file: &Found) -> io::Result<u64> {
         let link = || {
             let number = self.files.fetch_add(1, Ordering::Relaxed);
             let name = path.file_name().unwrap_or_default();
@@ -149,12 +155,7 @@ impl Store {
             rustix::fs::linkat(from, name, to, number.to_string(), AtFlags::empty())?;
             io::Result::Ok(number)
         };
-        // Through another name, the file could still be changed.
-        if file.stat.links > 1 {
-            self.keep_copy(file)
-        } else {
-            link().or_else(|_| self.keep_copy(file))
-        }
+        link().or_else(|_| self.keep_copy(file))
     }
 
     /// Keeps what a file holds now, and gives the number of the copy.
@@ -194,16 +195,23 @@ impl Store {
 
     /// Moves a kept file to `path`, where nothing may be. On one file system that takes no room.
     pub(super) fn bring_back(&self, copy: u64, path: &Path) -> io::Result<()> {
-        let name = path.file_name().unwrap_or_default();
-        lock(&self.reserved).remove(&copy);
-        let moved = self.host_dir(path).and_then(|to| {
-            let how = RenameFlags::NOREPLACE;
-            Ok(rustix::fs::renameat_with(self.dir()?, copy.to_string(), to, name, how)?)
-        });
-        moved.or_else(|_| match Entry::at(path)? {
+        self.move_out(copy, path, RenameFlags::NOREPLACE).or_else(|_| match Entry::at(path)? {
             Entry { found: Some(_), .. } => Err(Errno::EXIST.into()),
             entry => replace_with_copy(&entry, &self.find(copy)?),
         })
+    }
+
+    /// The same, in place of the file that is there.
+    pub(super) fn bring_over(&self, copy: u64, path: &Path) -> io::Result<()> {
+        self.move_out(copy, path, RenameFlags::empty())
+            .or_else(|_| replace_with_copy(&Entry::at(path)?, &self.find(copy)?))
+    }
+
+    fn move_out(&self, copy: u64, path: &Path, how: RenameFlags) -> io::Result<()> {
+        let name = path.file_name().unwrap_or_default();
+        lock(&self.reserved).remove(&copy);
+        let to = self.host_dir(path)?;
+        Ok(rustix::fs::renameat_with(self.dir()?, copy.to_string(), to, name, how)?)
     }
 }
 

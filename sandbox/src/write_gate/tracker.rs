@@ -15,7 +15,7 @@ use super::Entry;
 use super::content::Content;
 use super::ledger::{Note, PathKind, Record, Stage, Writer};
 use super::other_writers::OtherWriters;
-use super::withdrawal::{Event, Progress};
+use super::withdrawal::Locks;
 
 /// A command that is refused more often than this learns nothing from the rest.
 const MAX_NOTES: usize = 20_000;
@@ -46,11 +46,9 @@ pub(super) struct Tracker {
     /// not let them run. They stay executable until that is judged, since it may yet make them so.
     pub modes_owed: BTreeMap<PathBuf, u32>,
     /// Git's locks that it holds.
-    pub locks: HashMap<PathBuf, Identity>,
-    /// How far git has got with each working tree, by the lock on its index.
-    pub checkouts: HashMap<PathBuf, Progress>,
+    pub locks: Locks,
     /// The rebases and the like that it has touched, by their directories.
-    pub operations: HashSet<PathBuf>,
+    pub rebases: HashSet<PathBuf>,
     counted: HashMap<PathBuf, usize>,
     /// By repository, the inodes of the objects that it meant to remove.
     objects_left: HashMap<PathBuf, HashSet<u64>>,
@@ -308,11 +306,6 @@ impl Tracker {
         for dir in path.ancestors() {
             self.leave(dir, disk::stat(dir));
         }
-    }
-
-    pub fn note_checkout(&mut self, lock: &Path, event: Event) {
-        self.checkouts.entry(lock.to_owned()).or_default().apply(event.clone());
-        self.ledger.push(&Record::Checkout { lock: lock.to_owned(), event });
     }
 
     pub fn defer_removal(&mut self, path: &Path, removal: Removal) {

@@ -1,240 +1,270 @@
-//! Takes back a checkout that git did not finish.
-//!
-//! How far each has got is in the ledger, so this works for a supervisor that was killed as it
-//! does for one that is ending its command.
+//! Takes back what git did not finish. This works for a supervisor that was killed as it does for
+//! one that is ending its command.
 
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use rustix::fs::{AtFlags, Mode, OFlags, RenameFlags};
-use serde::{Deserialize, Serialize};
+use rustix::io::Errno;
 use vouchsafe_common::disk::{self, Identity, Stat};
-use vouchsafe_common::frames::words;
 
 use super::ledger::Note;
+use super::progress::{Baseline, Place, Progress, Step, Subject, lock_of};
 use super::{Entry, Store};
 use crate::gitfiles::refs;
 
-/// A path that git changed, and what it held.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Step {
-    #[serde(with = "words::path")]
-    pub path: PathBuf,
-    pub before: Option<Stat>,
-    pub copy: Option<u64>,
-    /// When git was about to change it, in nanoseconds since the Unix epoch.
-    pub at: i64,
-}
+/// How long the person's git may hold a lock that is needed here.
+const ATTEMPTS: usize = 50;
+const PAUSE: Duration = Duration::from_millis(10);
 
-/// What the index and the files are compared with. Git changes this last.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Position {
-    branch: Option<String>,
-    commit: Option<String>,
-    is_merging: bool,
-}
+/// The locks of git's that a command took. It holds those that are still there.
+pub(super) type Locks = HashMap<PathBuf, Identity>;
 
-impl Position {
-    pub fn of(git_dir: &Path, common: &Path) -> Self {
-        Self {
-            branch: refs::branch(git_dir, common),
-            commit: refs::head(git_dir, common),
-            is_merging: disk::exists(&git_dir.join("MERGE_HEAD")),
-        }
-    }
-}
-
-/// Git has let go of the index's lock, and is not known to have finished. Either it has yet to move
-/// `HEAD`, or it is tidying up because of a signal.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Release {
-    /// The thread that held the lock.
-    pub owner: i32,
-    #[serde(with = "words::path")]
-    pub common: PathBuf,
-    pub position: Position,
-    /// The index that git found. It has a copy if git replaced it.
-    pub former: Step,
-    /// The index that git left.
-    pub index: Stat,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) enum Event {
-    /// Git is applying a patch, for which it takes no lock.
-    Patching,
-    /// Git holds the lock, and is about to change a path.
-    Changing(Step),
-    /// It is moving a branch, as `git commit -a` does just before it replaces the index.
-    Committing,
-    /// What it did under the lock stands, or has been taken back.
-    Unlocked,
-    Released(Box<Release>),
-    /// The command has written the index again since, and no file with it.
-    IndexRewritten(Stat),
-    /// What was released stands, or has been taken back.
-    Finished,
-}
-
-/// How far git has got with one working tree.
-#[derive(Clone, Default)]
-pub(super) struct Progress {
-    /// Those under the lock that it holds now.
-    pub steps: Vec<Step>,
-    pub is_a_patch: bool,
-    has_committed: bool,
-    pub released: Option<(Release, Vec<Step>)>,
-}
-
-impl Progress {
-    pub fn apply(&mut self, event: Event) {
-        match event {
-            Event::Patching => self.is_a_patch = true,
-            Event::Changing(step) => self.steps.push(step),
-            Event::Committing => self.has_committed = true,
-            Event::Unlocked => {
-                self.steps.clear();
-                self.has_committed = false;
-            }
-            Event::Released(release) => {
-                self.released = Some((*release, std::mem::take(&mut self.steps)));
-                self.has_committed = false;
-            }
-            Event::IndexRewritten(index) => {
-                self.released.iter_mut().for_each(|(release, _)| release.index = index);
-            }
-            Event::Finished => self.released = None,
-        }
-    }
-
-    pub fn has_begun(&self) -> bool {
-        self.has_committed || !self.steps.is_empty()
-    }
-}
-
-/// The tree in which a checkout is taken back, and the account of that.
+/// The tree in which an operation is taken back, and the account of that.
 pub(super) trait Tree {
     fn store(&self) -> &Store;
     /// Whether nobody else has changed a path since git did. If git is known to have gone on to
-    /// another path, `next` is when.
-    fn is_as_left(&self, path: &Path, now: Option<&Stat>, next: Option<i64>) -> bool;
+    /// something else, `until` is when.
+    fn is_as_left(&self, path: &Path, now: Option<&Stat>, until: Option<i64>) -> bool;
     /// Call this when a path holds again what it did before.
     fn note_restored(&mut self, step: &Step);
     fn note(&mut self, note: Note);
 }
 
-/// Finishes or takes back what a git that is gone had done. `held` is its lock, if it had that.
-pub(super) fn settle(
+/// Call this when a command's processes are gone. `operations` are in the order in which they began.
+pub(super) fn settle(tree: &mut impl Tree, operations: &[&Progress], locks: &Locks) {
+    let guards = |it: &&Progress, lock: &Path| {
+        let guarded = lock.with_extension("");
+        guarded == it.index() || it.baselines.contains_key(&guarded)
+    };
+    // The others may be in directories that are to go.
+    let (needed, others): (Vec<&PathBuf>, Vec<_>) =
+        locks.keys().partition(|lock| operations.iter().any(|it| guards(it, lock)));
+    others.into_iter().for_each(|lock| release(lock, locks));
+    operations.iter().rev().for_each(|it| settle_one(tree, it, locks));
+    needed.into_iter().for_each(|lock| release(lock, locks));
+}
+
+fn settle_one(tree: &mut impl Tree, progress: &Progress, locks: &Locks) {
+    let Place { git_dir, common } = &progress.place;
+    let index = progress.index();
+    if progress.checkout.is_some_and(|it| it.has_committed) && progress.steps.is_empty() {
+        // With the old index beside the new commit, the next commit would take that one back.
+        if let Some(lock) =
+            held(&lock_of(&index), locks).filter(|it| it.stat().is_some_and(|it| it.size > 0))
+        {
+            let _ = Entry::at(&index).and_then(|to| lock.rename(&to, RenameFlags::empty()));
+        }
+        return;
+    }
+    // A stash goes with the rest, and may be all that has the edits of a file which stays.
+    let has_stashed = progress.is_a_stash || refs::has_an_autostash(git_dir, common);
+    let is_safe = !has_stashed || can_restore_every_file(tree, &progress.steps);
+    if is_safe && withdraw_exactly(tree, progress, &progress.steps, locks) {
+        progress
+            .baselines
+            .values()
+            .filter_map(|it| it.copy)
+            .for_each(|it| tree.store().discard(it));
+        return;
+    }
+    withdraw_checkout(tree, progress, locks);
+    progress.spare_copies().for_each(|copy| tree.store().discard(copy));
+    if refs::has_an_autostash(git_dir, common) {
+        tree.note(Note::EditsPutAside(git_dir.clone()));
+    }
+}
+
+/// Takes back the files that git has changed since it last wrote the index.
+pub(super) fn withdraw_checkout(tree: &mut impl Tree, progress: &Progress, locks: &Locks) {
+    let steps = progress.steps_of_checkout();
+    if withdraw_exactly(tree, progress, steps, locks) {
+        return;
+    }
+    // Somebody has moved a ref, or used a submodule. What belongs to this index can still go back.
+    let index = progress.baselines.get(&progress.index());
+    if let Some(_locks) = Borrowed::if_unchanged(tree.store(), progress, index.into_iter(), locks) {
+        let is_own = |step: &&Step| progress.checkout.is_some_and(|it| it.thread == step.thread);
+        let files: Vec<_> = steps.iter().filter(|it| it.is_a_file()).filter(is_own).collect();
+        take_back_all(tree, progress, files);
+    }
+}
+
+/// Does nothing, and says so, if somebody has built on what git did.
+fn withdraw_exactly(
     tree: &mut impl Tree,
-    lock: &Path,
-    held: Option<Identity>,
     progress: &Progress,
-) {
-    if progress.is_a_patch {
-        return withdraw(tree, lock, &progress.steps);
-    }
-    // Without the lock, the person's git may have been at work since.
-    if let Ok(entry) = Entry::at(lock)
-        && let Some(staged) = entry.stat().filter(|it| Some(it.identity()) == held)
-    {
-        if progress.has_committed && progress.steps.is_empty() && staged.size > 0 {
-            // With the old index beside the new commit, the next commit would take that one back.
-            let _ = replace_index(lock);
-        } else {
-            withdraw(tree, lock, &progress.steps);
-            let _ = entry.remove(AtFlags::empty());
-        }
-    }
-    if let Some((release, steps)) = &progress.released {
-        let _ = withdraw_released(tree, lock, release, steps);
-    }
-}
-
-fn replace_index(lock: &Path) -> io::Result<()> {
-    Entry::at(lock)?.rename(&Entry::at(&lock.with_extension(""))?, RenameFlags::empty())
-}
-
-fn withdraw_released(
-    tree: &mut impl Tree,
-    lock: &Path,
-    release: &Release,
     steps: &[Step],
-) -> io::Result<()> {
-    let Release { common, position, former, index, .. } = release;
-    // Either takes the lock as git would, and fails if the person's git holds it.
-    match former.copy {
-        Some(copy) => tree.store().bring_back(copy, lock)?,
-        None => {
-            let entry = Entry::at(lock)?;
-            let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-            rustix::fs::openat(&entry.dir, entry.bare_name(), flags, Mode::RUSR)?;
-        }
+    locks: &Locks,
+) -> bool {
+    if steps.is_empty() {
+        return true;
     }
-    let is_as_left = disk::stat(&former.path)
-        .is_some_and(|now| former.before.iter().chain([index]).any(|it| it.is_unchanged(&now)));
-    if is_as_left && *position == Position::of(git_dir(lock), common) {
-        take_back_all(tree, steps, Some(former.at));
-        tree.note(Note::CheckoutWithdrawn(git_dir(lock).to_owned()));
-        if former.copy.is_some() && replace_index(lock).is_ok() {
-            return Ok(());
-        }
+    let baselines = progress.baselines.values();
+    let borrowed = (!progress.is_overtaken)
+        .then(|| Borrowed::if_unchanged(tree.store(), progress, baselines, locks))
+        .flatten();
+    if borrowed.is_some() {
+        take_back_all(tree, progress, steps.iter().collect());
     }
-    Entry::at(lock)?.remove(AtFlags::empty())
+    borrowed.is_some()
 }
 
-/// Call this while the lock is held.
-pub(super) fn withdraw(tree: &mut impl Tree, lock: &Path, steps: &[Step]) {
-    take_back_all(tree, steps, None);
+fn can_restore_every_file(tree: &impl Tree, steps: &[Step]) -> bool {
+    let mut last = HashMap::new();
+    for step in steps.iter().filter(|it| it.is_a_file()) {
+        let is_repeated = last.insert(&step.path, step).is_some();
+        if !step.is_reversible() || is_repeated && step.subject == Subject::AnothersFile {
+            return false;
+        }
+    }
+    last.into_values().all(|step| {
+        let now = disk::stat(&step.path);
+        is_as_before(step, now.as_ref()) || tree.is_as_left(&step.path, now.as_ref(), step.until)
+    })
+}
+
+/// Locks that are taken as git would take them, and released when this is dropped.
+struct Borrowed(Vec<Entry>);
+
+impl Borrowed {
+    fn if_unchanged<'a>(
+        store: &Store,
+        progress: &Progress,
+        baselines: impl Iterator<Item = &'a Baseline>,
+        locks: &Locks,
+    ) -> Option<Self> {
+        let mut borrowed = Self(Vec::new());
+        // What the command holds the lock of was compared when it took that.
+        for baseline in baselines.filter(|it| held(&lock_of(&it.path), locks).is_none()) {
+            let is_locked = (0..ATTEMPTS).any(|_| borrowed.take(&lock_of(&baseline.path)));
+            if !is_locked || !baseline.holds(store, &progress.place.common) {
+                return None;
+            }
+        }
+        Some(borrowed)
+    }
+
+    /// Fails only if somebody else holds it. Where no lock can be made, git cannot make one either.
+    fn take(&mut self, lock: &Path) -> bool {
+        let Ok(entry) = Entry::at(lock) else { return true };
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        match rustix::fs::openat(&entry.dir, entry.bare_name(), flags, Mode::RUSR) {
+            Ok(_) => self.0.push(entry),
+            Err(Errno::EXIST) => {
+                std::thread::sleep(PAUSE);
+                return false;
+            }
+            Err(_) => {}
+        }
+        true
+    }
+}
+
+impl Drop for Borrowed {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|lock| drop(lock.remove(AtFlags::empty())));
+    }
+}
+
+fn held(lock: &Path, locks: &Locks) -> Option<Entry> {
+    let taken = locks.get(lock)?;
+    Entry::at(lock).ok().filter(|it| it.stat().is_some_and(|it| it.identity() == *taken))
+}
+
+/// Nobody is left to release it, and every other git would wait for it.
+fn release(lock: &Path, locks: &Locks) {
+    held(lock, locks).into_iter().for_each(|it| drop(it.remove(AtFlags::empty())));
+}
+
+fn take_back_all(tree: &mut impl Tree, progress: &Progress, steps: Vec<&Step>) {
+    // The paths that hold somebody else's work again, which git's earlier steps must not undo.
+    let mut theirs = HashSet::new();
+    for step in steps.iter().rev() {
+        let taken_back = match step.subject {
+            Subject::Log => shorten_log(step),
+            Subject::State => restore_state(tree, step),
+            _ if theirs.contains(&step.path) => continue,
+            _ => restore_file(tree, step),
+        };
+        if step.subject == Subject::AnothersFile {
+            theirs.insert(&step.path);
+        }
+        if let (Err(error), Some(copy)) = (taken_back, step.copy) {
+            tree.note(Note::NotPutBack { path: step.path.clone(), copy, cause: error.to_string() });
+        }
+    }
     if !steps.is_empty() {
-        tree.note(Note::CheckoutWithdrawn(git_dir(lock).to_owned()));
+        tree.note(Note::CheckoutWithdrawn(progress.place.git_dir.clone()));
     }
 }
 
-fn git_dir(lock: &Path) -> &Path {
-    lock.parent().unwrap_or(lock)
-}
-
-fn take_back_all(tree: &mut impl Tree, steps: &[Step], end: Option<i64>) {
-    for (number, step) in steps.iter().enumerate().rev() {
-        let next = steps.get(number + 1).map(|it| it.at).or(end);
-        if let (Err(error), Some(copy)) = (take_back(tree, step, next), step.copy) {
-            let cause = error.to_string();
-            tree.note(Note::NotPutBack { path: step.path.clone(), copy, cause });
-        }
+fn is_as_before(step: &Step, now: Option<&Stat>) -> bool {
+    match (step.before, now) {
+        (Some(before), Some(now)) => before.is_unchanged(now) || before.is_dir() && now.is_dir(),
+        (before, now) => before.is_none() && now.is_none(),
     }
 }
 
-fn take_back(tree: &mut impl Tree, step: &Step, next: Option<i64>) -> io::Result<()> {
-    let Step { path, before, copy, .. } = step;
+fn shorten_log(step: &Step) -> io::Result<()> {
+    let log = Entry::at(&step.path)?.found.filter(|it| it.stat.links == 1);
+    if let Some((log, before)) = log.zip(step.before)
+        && log.stat.kind == disk::Kind::File
+        && log.stat.size > before.size
+    {
+        rustix::fs::ftruncate(
+            log.open(OFlags::WRONLY, Mode::empty(), Mode::empty())?,
+            before.size,
+        )?;
+    }
+    Ok(())
+}
+
+fn restore_state(tree: &mut impl Tree, step: &Step) -> io::Result<()> {
+    let now = disk::stat(&step.path);
+    match step.copy {
+        _ if is_as_before(step, now.as_ref()) => return Ok(()),
+        // In one step: without `HEAD` there is no repository, and without an index nothing is staged.
+        Some(copy) if now.is_some() => tree.store().bring_over(copy, &step.path)?,
+        _ => restore(tree.store(), step)?,
+    }
+    tree.note_restored(step);
+    Ok(())
+}
+
+fn restore_file(tree: &mut impl Tree, step: &Step) -> io::Result<()> {
+    let now = disk::stat(&step.path);
+    if !is_as_before(step, now.as_ref())
+        && step.is_reversible()
+        && tree.is_as_left(&step.path, now.as_ref(), step.until)
+    {
+        restore(tree.store(), step)?;
+        tree.note_restored(step);
+    }
+    Ok(())
+}
+
+fn restore(store: &Store, Step { path, before, copy, .. }: &Step) -> io::Result<()> {
     // With the directory that held it gone, only what was there before has to be made again.
     if before.is_some() {
         make_parents(path)?;
     }
     let entry = Entry::at(path)?;
-    let now = entry.stat();
-    let is_as_before = match (before, now) {
-        (Some(before), Some(now)) => before.is_unchanged(now) || before.is_dir() && now.is_dir(),
-        (before, now) => before.is_none() && now.is_none(),
-    };
-    let can_restore = before.is_none_or(|it| it.is_dir() || copy.is_some());
-    if is_as_before || !can_restore || !tree.is_as_left(path, now, next) {
-        return Ok(());
-    }
-    if let Some(now) = now {
+    if let Some(now) = entry.stat() {
         entry.remove(if now.is_dir() { AtFlags::REMOVEDIR } else { AtFlags::empty() })?;
     }
     match (before, copy) {
-        (Some(_), Some(copy)) => tree.store().bring_back(*copy, path)?,
+        (Some(_), Some(copy)) => store.bring_back(*copy, path),
         (Some(dir), None) => {
             let mode = Mode::from_raw_mode(dir.mode);
             rustix::fs::mkdirat(&entry.dir, entry.bare_name(), mode)?;
             // The umask may have narrowed it.
-            rustix::fs::fchmod(disk::open_dir(path)?, mode)?;
+            Ok(rustix::fs::fchmod(disk::open_dir(path)?, mode)?)
         }
-        (None, _) => {}
+        (None, _) => Ok(()),
     }
-    tree.note_restored(step);
-    Ok(())
 }
 
 /// Makes the directories above `path` that are missing. No link on the way is followed.

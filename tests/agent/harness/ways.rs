@@ -56,6 +56,13 @@ pub fn each_way(test: impl Fn(&Scene)) {
 }
 
 impl Scene {
+    /// Has the repository keep its refs in tables, with a git that can.
+    pub fn use_reftables(&mut self) {
+        let git = std::env::var("RECENT_GIT").expect("RECENT_GIT names the directory of a git");
+        self.world.env.entry("PATH").and_modify(|path| *path = format!("{git}:{path}"));
+        self.sh("git refs migrate --ref-format=reftable");
+    }
+
     pub fn new(way: Way) -> Self {
         Self { world: World::new(), way }
     }

@@ -2,22 +2,18 @@
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
-use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use bstr::ByteSlice;
 use gix_index::entry::Flags;
-use gix_index::hash::Kind as Hash;
-use gix_index::{Entry, State, decode};
+use gix_index::{Entry, State};
 use sha2::Digest;
 use vouchsafe_common::disk::{self, Stat};
 use vouchsafe_sandbox::gitfiles::history::Objects;
+use vouchsafe_sandbox::gitfiles::index::load;
 use vouchsafe_sandbox::gitfiles::{Checkout, hash_of};
 
-const MAX_INDEX: u64 = 512 << 20;
-const MAX_PATH_BYTES: usize = 512 << 20;
 const MAX_HASHED: u64 = 16 << 20;
 /// About 5,000 files.
 const MAX_COMPARED_INDEX: u64 = 512 << 10;
@@ -136,56 +132,4 @@ impl Tracked {
 fn ids_of(bytes: &[u8]) -> [Vec<u8>; 2] {
     let object = [format!("blob {}\0", bytes.len()).as_bytes(), bytes].concat();
     [sha1::Sha1::digest(&object).to_vec(), sha2::Sha256::digest(&object).to_vec()]
-}
-
-fn load(file: &Path, hash: Hash) -> Option<State> {
-    let mut bytes = disk::read(file, MAX_INDEX).ok()?;
-    // The extensions are of no use here, and an all-zero checksum means "not computed".
-    bytes.truncate(end_of_entries(&bytes, hash.len_in_bytes())?);
-    io::repeat(0).take(hash.len_in_bytes() as u64).read_to_end(&mut bytes).ok()?;
-    let options = decode::Options {
-        thread_limit: Some(1),
-        alloc_limit_bytes: Some(MAX_PATH_BYTES),
-        ..Default::default()
-    };
-    let decode = || State::from_bytes(&bytes, SystemTime::UNIX_EPOCH.into(), hash, options);
-    Some(std::panic::catch_unwind(decode).ok()?.ok()?.0)
-}
-
-/// Measures the entries before they are decoded. Version 4 spells each path as a change to the one
-/// before, so a small file can stand for more text than there is memory.
-fn end_of_entries(bytes: &[u8], hash_len: usize) -> Option<usize> {
-    let number = |at: usize| Some(u32::from_be_bytes(bytes.get(at..at + 4)?.try_into().ok()?));
-    let version = number(4)?;
-    let count = number(8)?;
-    let mut at = 12;
-    let mut path_len = 0usize;
-    let mut total = 0;
-    for _ in 0..count {
-        let start = at;
-        at += 40 + hash_len;
-        let extended = bytes.get(at)? & 0x40 != 0;
-        at += if extended { 4 } else { 2 };
-        let mut kept = 0;
-        if version == 4 {
-            let (dropped, width) = match *bytes.get(at..at + 2)? {
-                [low @ ..0x80, _] => (usize::from(low), 1),
-                [high, low @ ..0x80] => (((usize::from(high) - 0x7f) << 7) + usize::from(low), 2),
-                _ => return None,
-            };
-            kept = path_len.checked_sub(dropped)?;
-            at += width;
-        }
-        let added = bytes.get(at..)?.find_byte(0)?;
-        path_len = kept + added;
-        total += path_len;
-        if path_len >= 0xfff || total > MAX_PATH_BYTES {
-            return None;
-        }
-        at += added + 1;
-        if version != 4 {
-            at = start + (at - start).next_multiple_of(8);
-        }
-    }
-    (at <= bytes.len()).then_some(at)
 }

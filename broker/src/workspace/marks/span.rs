@@ -33,7 +33,7 @@ pub struct Span {
 
 /// A time that follows every change so far and precedes every later one. It takes a clock tick.
 pub(super) fn boundary() -> i64 {
-    let now = jiff::Timestamp::now().as_nanosecond() as i64;
+    let now = vouchsafe_common::disk::fine_clock();
     for _ in (0..100).take_while(|_| file_clock() <= now) {
         std::thread::sleep(Duration::from_micros(500));
     }

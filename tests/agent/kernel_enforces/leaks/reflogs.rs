@@ -88,10 +88,8 @@ fn a_long_log_can_be_read_and_a_worktree_with_one_removed() {
 
 /// Runs a test in a repository that keeps its refs in tables, with a git that can.
 fn each_way_with_tables(test: impl Fn(&Scene)) {
-    let git = std::env::var("RECENT_GIT").expect("RECENT_GIT names the directory of a git program");
     for mut scene in scenes() {
-        scene.world.env.entry("PATH").and_modify(|path| *path = format!("{git}:{path}"));
-        scene.sh("git refs migrate --ref-format=reftable");
+        scene.use_reftables();
         test(&scene);
     }
 }

@@ -41,7 +41,7 @@ fn kill_all(processes: &[u32]) {
 }
 
 /// Kills vouchsafe, and with `kills_all` the command's supervisor too.
-fn kill(command: Shell, kills_all: bool) {
+pub(super) fn kill(command: Shell, kills_all: bool) {
     let processes = family(command.id());
     if kills_all {
         kill_all(&processes);
@@ -50,7 +50,7 @@ fn kill(command: Shell, kills_all: bool) {
     await_end(&processes);
 }
 
-fn each_kill() -> impl Iterator<Item = (Way, bool)> {
+pub(super) fn each_kill() -> impl Iterator<Item = (Way, bool)> + Clone {
     [Way::Strongest, Way::Landlock].into_iter().flat_map(|it| [(it, false), (it, true)])
 }
 
@@ -139,12 +139,56 @@ fn a_kill_after_git_has_replaced_the_index_and_before_it_moves_head_takes_the_ch
         eventually("git has stopped", || scene.has("ready"));
         // This is what a kill leaves outside.
         scene.sh("git diff-index --cached --name-status main").has("A\tadded");
+        // An editor does this at any time.
+        scene.sh("rm stop; touch -d yesterday README.md; cp .git/index ..
+            git status; ! cmp .git/index ../index");
         kill(command, kills_all);
 
         let said = scene.passes("true");
-        assert_eq!(said.contains("checkout has been taken back"), kills_all, "{said}");
+        assert_eq!(said.contains("has been taken back"), kills_all, "{said}");
         assert_eq!(state(&scene), start, "git {git}");
     }
+}
+
+#[test]
+fn an_autostash_comes_back_unless_the_person_has_since_edited_one_of_its_files() {
+    for ((way, kills_all), edits_again) in each_kill().flat_map(|it| [(it, false), (it, true)]) {
+        let scene = with_two_branches(way, "post-merge");
+        scene.sh("sed -i 's/!= 0/!= 2/' .git/hooks/post-merge; echo person >edited");
+        let start = state(&scene);
+        let mut command = scene.shell();
+        command.send("touch stop; git merge --autostash other");
+        eventually("git has stopped", || scene.has("ready"));
+        assert_eq!(scene.read("edited"), "1\n");
+        if edits_again {
+            scene.sh("sleep .02; echo again >>edited");
+        }
+        kill(command, kills_all);
+
+        let said = scene.passes("true");
+        assert_eq!(said.contains("git merge --quit"), kills_all && edits_again, "{said}");
+        if edits_again {
+            assert_eq!(scene.read("edited"), "1\nagain\n");
+            assert_eq!(scene.sh("git merge --quit 2>/dev/null; git show stash:edited"), "person\n");
+        } else {
+            assert_eq!(state(&scene), start);
+            assert!(!scene.has(".git/MERGE_AUTOSTASH"));
+        }
+    }
+}
+
+#[test]
+fn a_checkout_that_a_signal_cuts_short_is_taken_back_although_the_command_goes_on() {
+    let scene = with_two_branches(Way::Strongest, "smudge");
+    scene.sh("git config filter.slow.smudge .git/hooks/smudge
+        echo 'last filter=slow' >.git/info/attributes");
+    let start = state(&scene);
+    let ran = scene.run(
+        "touch stop; git switch other & until test -e ready; do sleep .01; done
+        test -e added && kill $!; wait; git status -s >/dev/null",
+    );
+    ran.exits(0).stderr.has("are as they were");
+    assert_eq!(state(&scene), start);
 }
 
 #[test]
@@ -191,7 +235,7 @@ fn a_checkout_that_is_interrupted_halfway_is_taken_back_around_the_persons_edit(
 
 #[test]
 fn what_git_had_finished_without_moving_head_stands() {
-    let hooks = ["post-merge", "post-checkout", "post-checkout", "post-index-change"];
+    let hooks = ["post-merge", "post-checkout", "post-checkout", "post-merge"];
     let works = [
         "merge --squash other", "checkout other added", "checkout other -- added",
         "merge --squash other",

@@ -1,6 +1,7 @@
 //! The write gate, through the built program, on each way that a call can reach it.
 
 mod beside;
+mod every_step;
 mod git;
 mod interruptions;
 mod pairs;

@@ -1,0 +1,79 @@
+//! Reads git's index.
+
+use std::io::{self, Read};
+use std::path::Path;
+use std::time::SystemTime;
+
+use bstr::ByteSlice;
+use gix_index::hash::Kind as Hash;
+use gix_index::{State, decode};
+use vouchsafe_common::disk;
+
+const MAX_INDEX: u64 = 512 << 20;
+const MAX_PATH_BYTES: usize = 512 << 20;
+
+/// `None` for a file that is missing, damaged or too large.
+pub fn load(file: &Path, hash: Hash) -> Option<State> {
+    parse(disk::read(file, MAX_INDEX).ok()?, hash)
+}
+
+/// Whether both would make the same commit. `git status` writes an index that differs only in times.
+pub fn stage_the_same(one: impl Read, other: &Path, hash: Hash) -> bool {
+    fn staged(index: &State) -> impl Iterator<Item = impl PartialEq> {
+        index.entries().iter().map(|it| (it.path(index), it.id, it.mode, it.flags))
+    }
+    let mut bytes = Vec::new();
+    let one = one.take(MAX_INDEX).read_to_end(&mut bytes).ok().and_then(|_| parse(bytes, hash));
+    one.zip(load(other, hash)).is_some_and(|(one, other)| staged(&one).eq(staged(&other)))
+}
+
+fn parse(mut bytes: Vec<u8>, hash: Hash) -> Option<State> {
+    // The extensions are of no use here, and an all-zero checksum means "not computed".
+    bytes.truncate(end_of_entries(&bytes, hash.len_in_bytes())?);
+    io::repeat(0).take(hash.len_in_bytes() as u64).read_to_end(&mut bytes).ok()?;
+    let options = decode::Options {
+        thread_limit: Some(1),
+        alloc_limit_bytes: Some(MAX_PATH_BYTES),
+        ..Default::default()
+    };
+    let decode = || State::from_bytes(&bytes, SystemTime::UNIX_EPOCH.into(), hash, options);
+    Some(std::panic::catch_unwind(decode).ok()?.ok()?.0)
+}
+
+/// Measures the entries before they are decoded. Version 4 spells each path as a change to the one
+/// before, so a small file can stand for more text than there is memory.
+fn end_of_entries(bytes: &[u8], hash_len: usize) -> Option<usize> {
+    let number = |at: usize| Some(u32::from_be_bytes(bytes.get(at..at + 4)?.try_into().ok()?));
+    let version = number(4)?;
+    let count = number(8)?;
+    let mut at = 12;
+    let mut path_len = 0usize;
+    let mut total = 0;
+    for _ in 0..count {
+        let start = at;
+        at += 40 + hash_len;
+        let extended = bytes.get(at)? & 0x40 != 0;
+        at += if extended { 4 } else { 2 };
+        let mut kept = 0;
+        if version == 4 {
+            let (dropped, width) = match *bytes.get(at..at + 2)? {
+                [low @ ..0x80, _] => (usize::from(low), 1),
+                [high, low @ ..0x80] => (((usize::from(high) - 0x7f) << 7) + usize::from(low), 2),
+                _ => return None,
+            };
+            kept = path_len.checked_sub(dropped)?;
+            at += width;
+        }
+        let added = bytes.get(at..)?.find_byte(0)?;
+        path_len = kept + added;
+        total += path_len;
+        if path_len >= 0xfff || total > MAX_PATH_BYTES {
+            return None;
+        }
+        at += added + 1;
+        if version != 4 {
+            at = start + (at - start).next_multiple_of(8);
+        }
+    }
+    (at <= bytes.len()).then_some(at)
+}

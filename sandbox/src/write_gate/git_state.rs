@@ -1,0 +1,184 @@
+//! What an operation does to git's own files: the index, the refs and their logs, and the state of a
+//! merge or a rebase. Objects are only added, so they need no step.
+
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Mode, OFlags};
+use vouchsafe_common::disk::{self, Kind};
+use vouchsafe_common::sync::lock;
+
+use super::operation::Operation;
+use super::progress::{Baseline, Event, Step, Subject};
+use super::site::{Loss, Site};
+use super::{Entry, Found, Store, Turn};
+use crate::gitfiles::roles::{Format, GitPath, Role};
+use crate::gitfiles::{hash_of, index, refs};
+
+const TABLES: &str = "reftable/tables.list";
+
+impl Turn<'_> {
+    /// Call this before a change in a git directory. `file` is what is there now.
+    pub(super) fn note_state_step(
+        &self,
+        site: &Site,
+        git: &GitPath,
+        file: Option<&Found>,
+        loss: Loss,
+    ) {
+        let before = file.map(|it| &it.stat);
+        let is_unharmed = loss == Loss::Nothing && before.is_some();
+        if !is_state(git) || !site.is_gits() || is_unharmed {
+            return;
+        }
+        let mut operations = lock(&self.gate.operations);
+        let Some(operation) = operations.of(self.actor.thread).filter(|it| it.lasts) else {
+            return;
+        };
+        if operation.state.contains(site.path) || operation.progress.is_overtaken {
+            return;
+        }
+        // A log can be long, and is put back by cutting it.
+        if loss == Loss::SomeContent && git.inner.starts_with("logs/") {
+            if operation.logs.insert(site.path.to_owned()) {
+                let step = self.step(site.path, Subject::Log, before);
+                self.record_state(operation, Event::Changing(step));
+            }
+            return;
+        }
+        let store = &self.gate.store;
+        let copy = file.filter(|it| it.stat.kind == Kind::File).and_then(|file| match loss {
+            Loss::Name if git.inner == "index" => store.keep_inode(site.path, file).ok(),
+            Loss::Name => store.keep_name(site.path, file).ok(),
+            _ => store.keep_copy(file).ok(),
+        });
+        let step = Step { copy, ..self.step(site.path, Subject::State, before) };
+        operation.state.insert(site.path.to_owned());
+        // With no room for a copy, git still works as it does outside.
+        let event = if step.is_reversible() { Event::Changing(step) } else { Event::Overtaken };
+        self.record_state(operation, event);
+    }
+
+    fn record_state(&self, operation: &mut Operation, event: Event) {
+        self.gate.advance(operation, event);
+        // The line only matters if the supervisor is killed, and git can work without it.
+        let _ = lock(&self.gate.tracker).ledger.flush(&self.gate.store);
+    }
+
+    /// Call this when the command has taken a lock, so that nobody else can change what it guards.
+    pub(super) fn compare_with_baseline(&self, site: &Site, git: &GitPath) {
+        let mut operations = lock(&self.gate.operations);
+        let Some(operation) = operations.of(self.actor.thread).filter(|it| it.lasts) else {
+            return;
+        };
+        let known = operation.progress.baselines.get(&site.path.with_extension(""));
+        if known.is_some_and(|it| !it.holds(&self.gate.store, git.common())) {
+            self.gate.advance(operation, Event::Overtaken);
+        }
+        if git.inner == "index.lock" {
+            self.add_baselines(operation, git);
+        }
+    }
+
+    /// Call this when a lock has been renamed.
+    pub(super) fn follow_head(&self, git: &GitPath) {
+        if git.inner == "head"
+            && let Some(operation) = lock(&self.gate.operations).of(self.actor.thread)
+            && operation.lasts
+        {
+            self.add_baselines(operation, git);
+        }
+    }
+
+    /// Notes all that a commit in this checkout could change, whether or not git is going to.
+    fn add_baselines(&self, operation: &mut Operation, git: &GitPath) {
+        let common = git.common();
+        let index = git.dir.join("index");
+        let mut paths = vec![index.clone()];
+        if refs::uses_reftable(common) {
+            paths.extend([git.dir.join(TABLES), common.join(TABLES)]);
+        } else {
+            paths.extend([git.dir.join("HEAD"), common.join("packed-refs")]);
+            paths.extend(refs::branch(&git.dir, common).and_then(|it| file_of_branch(common, &it)));
+        }
+        for path in paths {
+            if !operation.progress.baselines.contains_key(&path) {
+                let file = Entry::at(&path).ok().and_then(|it| it.found);
+                let index = file.as_ref().filter(|it| path == index && it.stat.kind == Kind::File);
+                let copy = index.and_then(|it| self.gate.store.keep_inode(&path, it).ok());
+                let baseline = Baseline { file: file.map(|it| it.stat), path, copy };
+                self.gate.advance(operation, Event::Left(baseline));
+            }
+        }
+    }
+
+    /// Call this before a lock is released. `successor` is the lock, if it replaces what it guards.
+    pub(super) fn move_baseline(
+        &self,
+        operation: &mut Operation,
+        site: &Site,
+        successor: Option<&Found>,
+    ) {
+        let Some(git) = site.git.as_ref().filter(|_| operation.lasts) else { return };
+        let guarded = git.inner.trim_end_matches(".lock");
+        let is_a_ref = ["head", "packed-refs", "merge_autostash", TABLES].contains(&guarded)
+            || guarded.starts_with("refs/");
+        // Git changes an index only by replacing it with its lock.
+        let new_index = successor.filter(|it| guarded == "index" && it.stat.kind == Kind::File);
+        if !is_a_ref && new_index.is_none() {
+            return;
+        }
+        let path = site.path.with_extension("");
+        let store = &self.gate.store;
+        let former = operation.progress.baselines.get(&path).and_then(|it| it.copy);
+        let baseline = Baseline {
+            file: successor.map(|it| it.stat).or_else(|| disk::stat(&path)),
+            copy: new_index.and_then(|it| store.keep_name(site.path, it).ok()),
+            path,
+        };
+        self.gate.advance(operation, Event::Left(baseline));
+        former.into_iter().for_each(|copy| store.discard(copy));
+    }
+}
+
+impl Baseline {
+    /// Whether nobody else has changed it. An editor's `git status` writes the index at any time.
+    pub fn holds(&self, store: &Store, common: &Path) -> bool {
+        let stages_the_same = |copy| {
+            let open = |it: Found| it.open(OFlags::RDONLY, Mode::empty(), Mode::empty());
+            store.find(copy).and_then(open).is_ok_and(|kept| {
+                index::stage_the_same(std::fs::File::from(kept), &self.path, hash_of(common))
+            })
+        };
+        match (self.file, disk::stat(&self.path)) {
+            (Some(left), Some(now)) => {
+                left.is_unchanged(&now) || self.copy.is_some_and(stages_the_same)
+            }
+            (left, now) => left.is_none() && now.is_none(),
+        }
+    }
+}
+
+/// Settings and hooks are judged, so they are not put back unseen.
+fn is_state(git: &GitPath) -> bool {
+    match git.role {
+        Role::History => true,
+        Role::State => {
+            !["objects", "lfs"].contains(&git.inner.split('/').next().unwrap_or_default())
+        }
+        Role::Judged(format) => matches!(
+            format,
+            Format::Steps
+                | Format::Strategy
+                | Format::SigningOption
+                | Format::ApplyOptions
+                | Format::SequencerOptions
+        ),
+        _ => false,
+    }
+}
+
+/// A command chooses what `HEAD` says, and a lock is made beside this file.
+fn file_of_branch(common: &Path, branch: &str) -> Option<PathBuf> {
+    let is_a_name = branch.split('/').all(|it| !it.is_empty() && !it.starts_with('.'));
+    is_a_name.then(|| common.join("refs/heads").join(branch))
+}

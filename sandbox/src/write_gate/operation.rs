@@ -1,0 +1,215 @@
+//! Follows one git command, with the gits that it starts, from its first lock on an index to its end.
+//!
+//! Git changes the files, the index and the refs one after another, and in each submodule too. If it
+//! is killed in between, the next `git commit -a` records a change that nobody made. So each step is
+//! written down, and an operation that does not reach its end is [taken back](super::withdrawal).
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use vouchsafe_common::disk::{self, Stat};
+use vouchsafe_common::sync::lock;
+
+use super::invocation::Invocation;
+use super::ledger::{Note, Record};
+use super::progress::{Event, Place, Progress, Step};
+use super::withdrawal::{self, Tree, make_parents};
+use super::{Gate, Store};
+use crate::gitfiles::refs;
+
+/// Git runs these when it has finished, but for a rebase and an autostash.
+const LAST_HOOKS: [&[u8]; 2] = [b"/post-checkout", b"/post-merge"];
+
+pub(super) struct Operation {
+    pub number: u64,
+    /// The thread that began it.
+    pub leader: i32,
+    /// Otherwise it ends with its checkout. A program with git built in may stay for hours.
+    pub lasts: bool,
+    is_a_rebase: bool,
+    helpers: HashSet<i32>,
+    /// The threads that it has started git in. Their command lines have yet to be looked at.
+    children: HashSet<i32>,
+    /// The locks on indexes that it holds.
+    pub holders: HashMap<PathBuf, Holder>,
+    /// The files that it has changed since its latest checkout began.
+    pub files: HashSet<PathBuf>,
+    /// Those of git's own files that it can put back, and the logs that it has added to.
+    pub state: HashSet<PathBuf>,
+    pub logs: HashSet<PathBuf>,
+    /// A change in its latest checkout was refused or has failed.
+    pub is_spoilt: bool,
+    pub progress: Progress,
+}
+
+pub(super) struct Holder {
+    pub thread: i32,
+    pub applies_a_patch: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Operations {
+    begun: u64,
+    pub open: BTreeMap<u64, Operation>,
+    /// The threads that have started git, which has yet to change a file of a working tree.
+    pub new_gits: HashSet<i32>,
+}
+
+impl Operation {
+    pub fn includes(&mut self, thread: i32) -> bool {
+        if self.children.remove(&thread) && Invocation::of(thread).is_a_helper() {
+            self.helpers.insert(thread);
+        }
+        self.leader == thread || self.helpers.contains(&thread)
+    }
+
+    pub fn is_checking_out(&self) -> bool {
+        !self.holders.is_empty() || self.progress.checkout.is_some_and(|it| !it.has_lock)
+    }
+}
+
+impl Operations {
+    pub fn of(&mut self, thread: i32) -> Option<&mut Operation> {
+        self.open.values_mut().find_map(|it| it.includes(thread).then_some(it))
+    }
+}
+
+impl Gate {
+    pub(super) fn begin_operation(
+        &self,
+        operations: &mut Operations,
+        leader: i32,
+        place: Place,
+        in_stages: Option<&Invocation>,
+    ) {
+        operations.begun += 1;
+        let verb = in_stages.map(Invocation::verb);
+        let mut operation = Operation {
+            number: operations.begun,
+            leader,
+            lasts: in_stages.is_some(),
+            is_a_rebase: verb == Some("rebase"),
+            helpers: HashSet::new(),
+            children: HashSet::new(),
+            holders: HashMap::new(),
+            files: HashSet::new(),
+            state: HashSet::new(),
+            logs: HashSet::new(),
+            is_spoilt: false,
+            progress: Progress::default(),
+        };
+        self.advance(&mut operation, Event::Began { place, is_a_stash: verb == Some("stash") });
+        operations.open.insert(operation.number, operation);
+    }
+
+    /// The event is on disk by the time of the command's next change.
+    pub(super) fn advance(&self, operation: &mut Operation, event: Event) {
+        operation.progress.apply(event.clone());
+        lock(&self.tracker).ledger.push(&Record::Operation { number: operation.number, event });
+    }
+
+    pub(super) fn note_pause(&self, operation: &mut Operation, thread: i32) {
+        if operation.progress.is_writing(thread) {
+            self.advance(operation, Event::Paused { thread, at: disk::fine_clock() });
+        }
+    }
+
+    /// What it has done stands.
+    pub(super) fn finish_operation(&self, mut operation: Operation) {
+        self.advance(&mut operation, Event::Finished);
+        // Without the line, a recovery would need the copies.
+        if lock(&self.tracker).ledger.flush(&self.store).is_ok() {
+            operation.progress.spare_copies().for_each(|copy| self.store.discard(copy));
+        }
+    }
+
+    /// Whether some of the command's changes may yet be taken back.
+    pub(super) fn has_unfinished_operation(&self) -> bool {
+        !lock(&self.operations).open.is_empty()
+    }
+
+    /// Call this when the command starts a program.
+    pub fn note_program(&self, thread: i32, path: &[u8], parent: impl FnOnce() -> Option<i32>) {
+        let is_git = path.ends_with(b"/git");
+        if !is_git && !LAST_HOOKS.iter().any(|hook| path.ends_with(hook)) {
+            return;
+        }
+        let mut operations = lock(&self.operations);
+        operations.new_gits.extend(is_git.then_some(thread));
+        let parent = operations.open.values().any(|it| it.lasts).then(parent).flatten();
+        let Some(operation) = parent.and_then(|it| operations.of(it)).filter(|it| it.lasts) else {
+            return;
+        };
+        let Place { git_dir, common } = &operation.progress.place;
+        if is_git {
+            operation.children.insert(thread);
+        } else if !operation.is_a_rebase && !refs::has_an_autostash(git_dir, common) {
+            let number = operation.number;
+            operations.open.remove(&number).into_iter().for_each(|it| self.finish_operation(it));
+        }
+    }
+
+    /// Call this when a thread exits or starts a program. If that is git's, its operation stands. So
+    /// does that of a git which the command has outlived, as it would outside.
+    pub(super) fn finish_operations_of(&self, thread: i32) {
+        let mut operations = lock(&self.operations);
+        operations.new_gits.remove(&thread);
+        for operation in operations.open.values_mut() {
+            operation.children.remove(&thread);
+            if operation.helpers.remove(&thread) {
+                self.note_pause(operation, thread);
+            }
+        }
+        // One that has left its lock behind waits for the command's end, which removes that.
+        let is_over = |it: &Operation| {
+            it.holders.is_empty()
+                && (it.leader == thread || !disk::exists(format!("/proc/{}", it.leader).as_ref()))
+        };
+        let over: Vec<_> = operations.open.extract_if(.., |_, it| is_over(it)).collect();
+        drop(operations);
+        for (_, operation) in over {
+            self.end_last_checkout(
+                &operation.progress,
+                operation.is_spoilt,
+                operation.leader != thread,
+            );
+            self.finish_operation(operation);
+        }
+    }
+
+    /// Takes back what each git had done that was ended with the command, and removes git's locks.
+    pub(super) fn end_operations(&self) {
+        let mut open = std::mem::take(&mut lock(&self.operations).open);
+        let locks = std::mem::take(&mut lock(&self.tracker).locks);
+        let progress: Vec<_> = open.values().map(|it| &it.progress).collect();
+        withdrawal::settle(&mut &*self, &progress, &locks);
+        open.values_mut().for_each(|it| self.advance(it, Event::Finished));
+    }
+
+    /// Moves a kept file back to where it was removed from.
+    pub(super) fn put_back(&self, path: &Path, copy: u64) -> io::Result<()> {
+        make_parents(path)?;
+        self.store.bring_back(copy, path)?;
+        lock(&self.tracker).restored(path, Some(copy));
+        Ok(())
+    }
+}
+
+impl Tree for &Gate {
+    fn store(&self) -> &Store {
+        &self.store
+    }
+
+    fn is_as_left(&self, path: &Path, now: Option<&Stat>, _: Option<i64>) -> bool {
+        lock(&self.tracker).still_has(path, now)
+    }
+
+    fn note_restored(&mut self, step: &Step) {
+        lock(&self.tracker).restored(&step.path, step.copy);
+    }
+
+    fn note(&mut self, note: Note) {
+        Gate::note(self, note);
+    }
+}
