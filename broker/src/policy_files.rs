@@ -1,15 +1,12 @@
 //! Finds the policy files and stacks them.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use vouchsafe_common::own_files::{UsageError, read_text};
 use vouchsafe_common::paths::{moved, resolve};
-use vouchsafe_policy::{
-    AbsPath, Checkouts, Ground, Layer, LayerKind, Policy, Reach, Trust, Verdict,
-};
+use vouchsafe_policy::{AbsPath, Ground, Layer, LayerKind, Policy, Reach};
 
-use crate::checkouts::checkouts_around;
+use crate::checkouts::worktrees_under;
 use crate::dirs::Dirs;
 use crate::managed;
 
@@ -95,16 +92,6 @@ pub fn load(
         layer.restrict_copies(&worktrees_under(layer));
     }
     Ok(loaded)
-}
-
-/// The checkouts of the repositories in which a layer restricts something.
-fn worktrees_under(layer: &Layer) -> BTreeSet<Checkouts> {
-    let restrictions = layer.rules.iter().filter(|(verdict, _)| *verdict != Verdict::Allow);
-    let ruled = restrictions.filter_map(|(_, rule)| rule.fixed_start());
-    let distrusted = layer.trust.iter().filter(|it| it.trust == Trust::Untrusted);
-    let places: BTreeSet<_> =
-        ruled.chain(distrusted.filter_map(|it| Some(&**it.subject.path()?))).collect();
-    places.into_iter().filter_map(checkouts_around).collect()
 }
 
 /// The original checkout's file for `project`, if it is not as in the worktree. It may never have

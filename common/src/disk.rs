@@ -311,6 +311,13 @@ pub fn file_clock() -> i64 {
     read_clock(ClockId::RealtimeCoarse)
 }
 
+/// Waits until a file that is changed gets a later time than this, unless that is in the future.
+pub fn await_tick_after(time: i64) {
+    for _ in (0..100).take_while(|_| (file_clock()..=fine_clock()).contains(&time)) {
+        std::thread::sleep(std::time::Duration::from_micros(500));
+    }
+}
+
 fn read_clock(clock: ClockId) -> i64 {
     let now = rustix::time::clock_gettime(clock);
     now.tv_sec.saturating_mul(1_000_000_000).saturating_add(now.tv_nsec)

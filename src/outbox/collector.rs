@@ -14,7 +14,7 @@ use vouchsafe_common::text::clip;
 use super::Fault;
 use super::otlp::{Batch, Filling, MAX_RECORDS, Response};
 use super::route::LIMIT;
-use crate::config::{Env, Telemetry};
+use crate::config::{Ceiling, Env, Telemetry};
 use crate::provider::{builder_for, cause, retry_after};
 
 const MAX_ANSWER: usize = 64 << 10;
@@ -40,7 +40,7 @@ enum Answer {
 }
 
 impl Collector {
-    pub fn of(settings: &Telemetry, env: &Env) -> Option<Self> {
+    pub fn of(settings: &Telemetry, is_managed: bool, env: &Env) -> Option<Self> {
         let url = settings.endpoint.clone()?.0;
         let header = |(name, value): (String, String)| {
             let mut value = HeaderValue::try_from(value).ok()?;
@@ -51,28 +51,19 @@ impl Collector {
             let headers: Option<_> = pairs.into_iter().map(header).collect();
             headers.ok_or_else(|| "headers_env gives a header that HTTP cannot carry".to_owned())
         });
-        let attributes = Telemetry::resource_attributes(env).map_err(|it| it.0);
-        let resting_until = Mutex::default();
+        // Content goes to a collector that the user named only where a conversation may.
+        let admitted = match settings.content && !is_managed {
+            true => Ceiling::load().and_then(|it| it.admit_provider(&url)),
+            false => Ok(()),
+        };
         Some(Self {
             url,
             content: settings.content,
-            is_managed: true,
-            headers,
-            attributes,
-            resting_until,
+            is_managed,
+            headers: admitted.map_err(|it| it.0).and(headers),
+            attributes: Telemetry::resource_attributes(env).map_err(|it| it.0),
+            resting_until: Mutex::default(),
         })
-    }
-
-    /// For one that the user named. Content goes only where a conversation may.
-    pub fn under_the_ceiling(mut self) -> Self {
-        self.is_managed = false;
-        let admitted = || crate::config::Ceiling::load()?.admit_provider(&self.url);
-        if self.content
-            && let Err(refusal) = admitted()
-        {
-            self.headers = Err(refusal.0);
-        }
-        self
     }
 
     /// `None` unless it is sent content.

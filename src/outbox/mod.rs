@@ -62,9 +62,8 @@ impl Outbox {
             witness.directory.map(|it| Witness::Directory(it.0)),
             witness.command.map(|it| Witness::command(it, dirs, env)),
         ];
-        let collector = collector::Collector::of(&telemetry, env);
         let is_managed = sources.of("telemetry") == Source::Managed;
-        let collector = collector.map(|it| if is_managed { it } else { it.under_the_ceiling() });
+        let collector = collector::Collector::of(&telemetry, is_managed, env);
         let host = collector.as_ref().and_then(collector::Collector::host_for_content);
         let disclosure = host.map(|host| Record::Collector { host, managed: is_managed });
         let collector = collector.map(Target::Collector);

@@ -300,10 +300,14 @@ impl Launch {
         ground: Ground,
         policy: &Policy,
     ) -> Header {
+        let checkout = workspace.checkout();
+        let commit = checkout.as_ref().and_then(|it| it.commit());
+        let mut landmarks = checkout.as_ref().map(|it| it.main_commits()).unwrap_or_default();
+        landmarks.retain(|it| Some(it) != commit.as_ref());
         Header {
-            repository: workspace.repository().map(|it| it.to_string_lossy().into()),
-            commit: workspace.commit(),
-            landmarks: workspace.landmarks(),
+            repository: checkout.map(|it| it.top.to_string_lossy().into()),
+            commit,
+            landmarks: landmarks.into_iter().collect(),
             ..self.header(purpose, ground, policy)
         }
     }

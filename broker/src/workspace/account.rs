@@ -17,6 +17,7 @@ use super::contents::Contents;
 use super::copies::Spent;
 use super::listing::{Listing, MAX_CHANGED, classify, is_void};
 use super::stages::{has_own_stage, stages};
+use super::stored_text::StoredObjects;
 use super::{Aftermath, Opened, Shared, Withheld};
 
 const MAX_IGNORED_DIRS: usize = 100;
@@ -104,7 +105,9 @@ impl Books {
         let mut changes = std::mem::take(&mut self.reader.changes);
         let notes = std::mem::take(&mut self.reader.notes);
         // What a command writes and takes back again can last in a commit.
-        let has_committed = notes.iter().any(|it| matches!(it, Note::Commits { .. }));
+        let has_committed = notes
+            .iter()
+            .any(|it| matches!(it, Note::Objects { reachable, .. } if !reachable.is_empty()));
         let mut taken_back = Vec::new();
         changes.retain(|it| {
             let is_kept = !is_void(it) || has_own_stage(it);
@@ -249,11 +252,13 @@ impl Books {
             Note::RefRemoved { repository, name, id } => {
                 return aftermath.refs_removed.push(RemovedRef { repository, name, id });
             }
-            Note::Commits { repository, ids, began } => {
+            Note::Objects { repository, reachable, others, began, is_agents } => {
                 let began = self.started.unwrap_or(began - SLACK_SECONDS * NANOSECONDS) / NANOSECONDS;
-                let (commits, messages) = super::commits::describe(&repository, ids, began);
-                aftermath.commits.extend(commits);
-                return aftermath.messages.extend(messages);
+                let ids = [&reachable[..], &others].concat();
+                aftermath.commits.extend(super::commits::describe(&repository, reachable, began));
+                // A command chooses the name in a repository of its own.
+                let identity = shared.lock().global.identity((!is_agents).then_some(&repository));
+                return aftermath.stored.push(StoredObjects { repository, ids, began, identity });
             }
             Note::NotPutBack { path, copy, cause } => {
                 needed.insert(copy);

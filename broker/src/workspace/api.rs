@@ -129,9 +129,9 @@ pub struct Aftermath {
     pub refs_removed: Vec<RemovedRef>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub commits: Vec<super::AddedCommit>,
-    /// The messages of those commits, and of the tags that it added.
+    /// Those commits again, with all else that it added to git's objects.
     #[serde(skip)]
-    pub messages: Vec<u8>,
+    pub stored: Vec<super::stored_text::StoredObjects>,
     /// What else it did that its output does not show.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub remarks: Vec<String>,

@@ -20,37 +20,21 @@ pub struct AddedCommit {
     pub rewritten: bool,
 }
 
-/// The commits among these objects, and the messages and notes of those and of the tags. `began` is in
-/// seconds since the Unix epoch.
-pub(super) fn describe(
-    repository: &Path,
-    ids: Vec<String>,
-    began: i64,
-) -> (Vec<AddedCommit>, Vec<u8>) {
-    let mut commits = Vec::new();
-    let mut messages = Vec::new();
-    let Ok(objects) = Objects::open(repository) else { return (commits, messages) };
+/// The commits among these objects. `began` is in seconds since the Unix epoch.
+pub(super) fn describe(repository: &Path, ids: Vec<String>, began: i64) -> Vec<AddedCommit> {
+    let Ok(objects) = Objects::open(repository) else { return Vec::new() };
     // A commit's two times do not show one that was picked within the second of its writing.
     let logged = reflogs::rewritten_commits(repository, began.saturating_mul(1_000_000_000));
-    for id in ids {
+    let describe = |id: String| {
         // A command can have put any bytes into the store.
-        let read =
-            std::panic::AssertUnwindSafe(|| Some((objects.describe(&id)?, objects.new_notes(&id))));
-        let Ok(Some((Description { message, committed, is_rewritten }, notes))) =
-            std::panic::catch_unwind(read)
-        else {
-            continue;
-        };
-        for text in [message].into_iter().chain(notes) {
-            messages.extend(text);
-            messages.push(b'\n');
-        }
-        commits.extend(committed.map(|time| AddedCommit {
+        let read = std::panic::AssertUnwindSafe(|| objects.describe(&id));
+        let Description { committed, is_rewritten, .. } = std::panic::catch_unwind(read).ok()??;
+        Some(AddedCommit {
             repository: repository.to_owned(),
-            older: time < began,
+            older: committed? < began,
             rewritten: is_rewritten || logged.contains(id.as_bytes()),
             id,
-        }));
-    }
-    (commits, messages)
+        })
+    };
+    ids.into_iter().filter_map(describe).collect()
 }

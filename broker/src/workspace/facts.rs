@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use vouchsafe_common::disk::{self, FileId, Kind, Stat};
 use vouchsafe_common::paths::without_dots;
-use vouchsafe_common::text::{as_text, mentions};
 use vouchsafe_policy::{Checkouts, Protected, is_secret};
 use vouchsafe_sandbox::gitfiles::Checkout;
 use vouchsafe_sandbox::gitfiles::config::MAX_CONFIG;
@@ -15,6 +14,7 @@ use vouchsafe_sandbox::write_gate::{Protection, Target, is_package_dir};
 
 use super::Sensitivity;
 use super::git::{self, Global, Reference, Reflogs};
+use super::imports::Imports;
 use super::index::Index;
 use super::masks::Masks;
 use super::notable::{CACHE_TAG, CAN_IMPORT, names_of};
@@ -25,8 +25,12 @@ use crate::checkouts::checkouts_around;
 /// An editor runs what these say, but only in the folder that it has opened.
 const AT_THE_TOP: [&str; 2] = [".devcontainer", ".devcontainer.json"];
 
-/// No larger file is loaded as instructions.
-const MAX_INSTRUCTIONS: u64 = 128 << 10;
+/// What has been read for earlier facts, of files that may not have changed.
+#[derive(Default)]
+pub struct Readings {
+    reflogs: Reflogs,
+    imports: Imports,
+}
 
 #[derive(Default)]
 pub struct Facts {
@@ -69,18 +73,18 @@ impl Facts {
         settings: &[PathBuf],
         home: &Path,
         ignored: &[PathBuf],
-        reflogs: &mut Reflogs,
+        readings: &mut Readings,
     ) -> Self {
         let facts = Self { protection: Protection::new(&index.workspace), ..Self::default() };
         let mut inquiry = Inquiry { facts, index, paths: HashSet::new(), targets: Vec::new() };
         inquiry.find_git(global, home);
-        inquiry.find_in_reflogs(reflogs);
+        inquiry.find_in_reflogs(&mut readings.reflogs);
         inquiry.find_by_name(masks);
         inquiry
             .facts
             .secrets
             .extend(ignored.iter().filter_map(|it| Some((it.clone(), disk::stat(it)?))));
-        inquiry.find_imports();
+        inquiry.find_imports(&mut readings.imports);
         inquiry.find_settings(settings);
         inquiry.find_in_targets();
         inquiry.find_other_names();
@@ -171,7 +175,8 @@ impl Inquiry<'_> {
                 );
             }
         }
-        self.facts.worktrees = checkouts.iter().filter_map(|top| checkouts_around(top)).collect();
+        let places = checkouts.iter().chain([&self.index.workspace]);
+        self.facts.worktrees = places.filter_map(|it| checkouts_around(it)).collect();
         self.facts.checkouts = checkouts;
     }
 
@@ -264,7 +269,7 @@ impl Inquiry<'_> {
     }
 
     /// Prose that an instruction file imports is instructions too, whether or not it exists yet.
-    fn find_imports(&mut self) {
+    fn find_imports(&mut self, imports: &mut Imports) {
         let is_instructions = |path: &&PathBuf| {
             let name = path.file_name().unwrap_or_default();
             CAN_IMPORT.iter().any(|it| name.eq_ignore_ascii_case(it))
@@ -274,8 +279,7 @@ impl Inquiry<'_> {
         let mut seen: HashSet<_> = pending.iter().cloned().collect();
         while let Some(file) = pending.pop() {
             let Some(dir) = file.parent() else { continue };
-            let bytes = disk::read_through_links(&file, MAX_INSTRUCTIONS).unwrap_or_default();
-            for (_, name) in mentions(&as_text(&bytes)) {
+            for name in imports.of(&file) {
                 let path = without_dots(&dir.join(name));
                 if is_prose(&path) && self.index.covers(&path) && seen.insert(path.clone()) {
                     let owner = dir.ancestors().find(|it| path.starts_with(it)).unwrap_or(dir);

@@ -6,7 +6,8 @@ use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use vouchsafe_common::disk::{self, Kind};
+use vouchsafe_common::disk::{self, Kind, Stat};
+use vouchsafe_common::paths::follow;
 use vouchsafe_sandbox::write_gate::is_package_dir;
 
 const MAX_LISTED: usize = 500;
@@ -75,6 +76,19 @@ impl Links {
     /// Whether that is where it led.
     pub fn are_known_for(&self, path: &Path) -> bool {
         self.trace(path).1
+    }
+
+    /// Whether the steps of a path that were not recorded are on this machine as they were at
+    /// `time`. A link that has gone leaves no trace but the change time of its directory.
+    pub fn are_unchanged(&self, path: &Path, time: i64) -> bool {
+        let is_old = |stat: Stat| stat.changed < time;
+        let mut are_unchanged = true;
+        follow(Path::new("/"), &self.follow(path), &mut |step, target| {
+            are_unchanged &= target.is_none() && self.was_no_link(step)
+                || disk::stat(step).is_some_and(is_old)
+                || step.ancestors().skip(1).find_map(disk::stat).is_some_and(is_old);
+        });
+        are_unchanged
     }
 
     fn trace(&self, path: &Path) -> (PathBuf, bool) {

@@ -15,6 +15,7 @@ mod facts;
 pub(crate) mod git;
 mod guard;
 mod ignores;
+mod imports;
 mod index;
 mod latecomers;
 mod leftovers;
@@ -30,6 +31,7 @@ mod secret_values;
 mod secrets;
 mod sources;
 mod stages;
+mod stored_text;
 mod suspects;
 #[cfg(test)]
 mod tests;
@@ -115,7 +117,7 @@ struct State {
     histories: git::Histories,
     /// The secret files whose values have been given out, as they were then.
     values_given: HashMap<PathBuf, Stat>,
-    reflogs: git::Reflogs,
+    readings: facts::Readings,
     ignores: ignores::Compiled,
     /// The files that an account has listed. A later ignore rule does not take them out of sight.
     shown: BTreeSet<PathBuf>,
@@ -148,7 +150,7 @@ impl Workspace {
             authored: authored::Authored::new(&state_dir),
             histories: git::Histories::default(),
             values_given: HashMap::new(),
-            reflogs: git::Reflogs::default(),
+            readings: facts::Readings::default(),
             ignores: ignores::Compiled::default(),
             shown: BTreeSet::new(),
             posts: BTreeMap::new(),
@@ -255,14 +257,9 @@ impl Workspace {
         self.shared.copies.unfinished().into_iter().filter_map(recover).collect()
     }
 
-    /// The commit that is checked out, in hexadecimal.
-    pub fn commit(&self) -> Option<String> {
-        Checkout::around(&self.shared.root)?.commit()
-    }
-
-    /// Other commits by which a clone can be known for one of the same project.
-    pub fn landmarks(&self) -> Vec<String> {
-        Checkout::around(&self.shared.root).map_or_else(Vec::new, |it| it.landmarks())
+    /// The checkout that holds the workspace.
+    pub fn checkout(&self) -> Option<Checkout> {
+        Checkout::around(&self.shared.root)
     }
 
     /// The checkouts of each repository in reach that has several.
@@ -374,9 +371,9 @@ impl State {
         if is_outdated || self.index.facts_are_stale() || !self.facts.sources.unchanged() {
             remembered = self.unseen(|state| {
                 let ignored = state.ignored_credentials(home);
-                let Self { index, masks, global, settings, reflogs, .. } = state;
+                let Self { index, masks, global, settings, readings, .. } = state;
                 state.facts = Arc::new(Facts::derive(
-                    index, masks, global, settings, home, &ignored, reflogs,
+                    index, masks, global, settings, home, &ignored, readings,
                 ));
                 state.find_latecomers();
                 state.masks.remember(&ignored, &state.facts)

@@ -1,5 +1,6 @@
 //! Finds the repository that a directory belongs to.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -41,13 +42,34 @@ fn configured_top(git_dir: &Path) -> Option<PathBuf> {
     git_dir.join(OsStr::from_bytes(config.last("core", "worktree")?)).canonicalize().ok()
 }
 
+fn top_around(dir: &Path) -> Option<&Path> {
+    dir.ancestors().find(|top| disk::stat(&top.join(".git")).is_some())
+}
+
 impl Checkout {
     pub fn around(dir: &Path) -> Option<Self> {
-        Self::at(dir.ancestors().find(|top| disk::stat(&top.join(".git")).is_some())?)
+        Self::at(top_around(dir)?)
     }
 
     /// A `.git` file is believed only if the directory it names points back at it.
     pub fn at(top: &Path) -> Option<Self> {
+        Self::claimed_at(top).filter(|it| {
+            if it.git_dir == it.common {
+                return it.git_dir.starts_with(top)
+                    || configured_top(&it.git_dir).is_some_and(|it| it == top);
+            }
+            it.git_dir.parent() == Some(&it.common.join("worktrees"))
+                && follow(&it.git_dir.join("gitdir"), "") == Some(top.join(".git"))
+        })
+    }
+
+    /// Believes any `.git` file, as git does, so this is only for what restricts. Nothing points
+    /// back at a worktree that was moved with `mv`, or at a checkout with `--separate-git-dir`.
+    pub fn claimed_around(dir: &Path) -> Option<Self> {
+        Self::claimed_at(top_around(dir)?)
+    }
+
+    fn claimed_at(top: &Path) -> Option<Self> {
         let dot_git = top.join(".git");
         let found = |git_dir, common| Some(Self { top: top.to_owned(), git_dir, common });
         if disk::is(&dot_git, Kind::Directory) {
@@ -55,20 +77,15 @@ impl Checkout {
         }
         let git_dir = follow(&dot_git, "gitdir: ")?;
         disk::stat(&git_dir.join("HEAD"))?;
-        if let Some(common) = follow(&git_dir.join("commondir"), "") {
-            let listed = git_dir.parent() == Some(&common.join("worktrees"));
-            let ours = listed && follow(&git_dir.join("gitdir"), "")? == dot_git;
-            return found(git_dir, common).filter(|_| ours);
-        }
-        let ours = git_dir.starts_with(top) || configured_top(&git_dir)? == top;
-        found(git_dir.clone(), git_dir).filter(|_| ours)
+        let common = follow(&git_dir.join("commondir"), "").unwrap_or_else(|| git_dir.clone());
+        found(git_dir, common)
     }
 
     /// The top of the repository's main checkout, if it has one that can be found.
     pub fn main_top(&self) -> Option<PathBuf> {
         match self.common.parent() {
-            _ if self.git_dir == self.common => Some(self.top.clone()),
             Some(top) if self.common.ends_with(".git") => Some(top.to_owned()),
+            _ if self.git_dir == self.common => Some(self.top.clone()),
             _ => configured_top(&self.common),
         }
     }
@@ -98,13 +115,9 @@ impl Checkout {
         super::refs::head(&self.git_dir, &self.common)
     }
 
-    /// The commits of its main branches, but for the one that is checked out.
-    pub fn landmarks(&self) -> Vec<String> {
+    /// The commits of its main branches, by which a clone can be known for one of the same project.
+    pub fn main_commits(&self) -> BTreeSet<String> {
         let of = |name| [format!("refs/heads/{name}"), format!("refs/remotes/origin/{name}")];
-        let mut commits =
-            super::refs::commits_of(&self.common, MAIN_BRANCHES.into_iter().flat_map(of));
-        let own = self.commit();
-        commits.retain(|it| Some(it) != own.as_ref());
-        commits.into_iter().collect()
+        super::refs::commits_of(&self.common, MAIN_BRANCHES.into_iter().flat_map(of))
     }
 }

@@ -18,6 +18,11 @@ const MAX_OBJECT: usize = 64 << 20;
 /// A search gives up after this many commits, which takes about a second.
 const MAX_SEARCHED: usize = 20_000;
 
+/// A merge with more is compared with only so many.
+const MAX_PARENTS: usize = 8;
+/// What looking for any object counts as, in bytes.
+const MIN_COST: usize = 1 << 10;
+
 /// What a commit has at a path.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Blob<'a> {
@@ -36,6 +41,8 @@ pub struct PathSearch(HashSet<(PathBuf, ObjectId)>);
 
 /// What a commit or a tag says of itself.
 pub struct Description {
+    /// The lines before the message, which name its author among much else.
+    pub headers: Vec<u8>,
     pub message: Vec<u8>,
     /// When a commit says that it was made, in seconds since the Unix epoch. A tag has none.
     pub committed: Option<i64>,
@@ -68,47 +75,72 @@ impl Objects {
     }
 
     pub fn describe(&self, id: &str) -> Option<Description> {
-        let (kind, bytes) = self.read(self.id(id)?)?;
+        let id = self.id(id)?;
+        // A blob may be large.
+        self.store
+            .try_header(&id)
+            .ok()?
+            .filter(|it| matches!(it.kind, Kind::Commit | Kind::Tag))?;
+        let (kind, bytes) = self.read(id)?;
         let committer = || CommitRefIter::from_bytes(&bytes, self.hash).committer().ok();
         let committed = match kind {
             Kind::Commit => Some(committer().map_or(0, |it| it.seconds())),
             Kind::Tag => None,
             Kind::Tree | Kind::Blob => return None,
         };
-        let message = bytes.split_once_str("\n\n").map_or(&[][..], |(_, message)| message);
+        let (headers, message) = bytes.split_once_str("\n\n").unwrap_or((&bytes, &[]));
         let author = CommitRefIter::from_bytes(&bytes, self.hash).author().ok();
         let is_rewritten = author.zip(committed).is_some_and(|(it, time)| it.seconds() != time);
-        Some(Description { message: message.to_vec(), committed, is_rewritten })
+        Some(Description {
+            headers: headers.to_vec(),
+            message: message.to_vec(),
+            committed,
+            is_rewritten,
+        })
     }
 
-    /// The text of the notes that this commit adds, which `git log` prints beside messages.
-    pub fn new_notes(&self, id: &str) -> Vec<Vec<u8>> {
-        let read = |id| self.commit(id, &|_| false);
-        let Some(commit) = self.id(id).and_then(read) else { return Vec::new() };
-        let mut notes = self.notes_in(commit.tree);
-        let earlier = commit.parents.first().filter(|_| !notes.is_empty()).and_then(|it| read(*it));
-        earlier.iter().for_each(|parent| notes = &notes - &self.notes_in(parent.tree));
-        notes.iter().filter_map(|note| self.blob(&note.to_string())).collect()
-    }
-
-    /// A note's path is the id of its commit, perhaps cut into directories of two digits.
-    fn notes_in(&self, tree: ObjectId) -> HashSet<ObjectId> {
-        let mut notes = HashSet::new();
-        let mut seen = HashSet::new();
-        let mut pending = vec![(tree, self.hash.len_in_hex())];
-        while let Some((tree, digits)) = pending.pop() {
-            let read = seen.insert((tree, digits)).then(|| self.read(tree)).flatten();
-            let Some((_, bytes)) = read else { continue };
-            let entries = TreeRefIter::from_bytes(&bytes, self.hash).map_while(Result::ok);
-            for entry in entries.filter(|it| it.filename.iter().all(u8::is_ascii_hexdigit)) {
-                if entry.filename.len() == digits {
-                    notes.insert(entry.oid.to_owned());
-                } else if entry.filename.len() == 2 && entry.mode.is_tree() {
-                    pending.push((entry.oid.to_owned(), digits - 2));
-                }
+    /// The lines that a commit's files have and its parents' versions of them lack. A note is such a
+    /// file. The search ends when it has read `budget` bytes, which it counts down.
+    pub fn added_lines(&self, id: &str, budget: &mut usize) -> Vec<Vec<u8>> {
+        let commit = |id| self.commit(id, &|_| false);
+        let Some(Commit { tree, parents }) = self.id(id).and_then(commit) else {
+            return Vec::new();
+        };
+        let parents = parents.into_iter().take(MAX_PARENTS);
+        let earlier: Vec<_> = parents.filter_map(|it| Some(commit(it)?.tree)).collect();
+        let mut pending = vec![(tree, earlier)];
+        let mut added = Vec::new();
+        while let Some((id, earlier)) = pending.pop().filter(|_| *budget > 0) {
+            let mut read = |id: ObjectId| {
+                let object = self.read(id);
+                *budget =
+                    budget.saturating_sub(MIN_COST + object.as_ref().map_or(0, |it| it.1.len()));
+                object
+            };
+            let Some((kind, bytes)) = read(id) else { continue };
+            let earlier = earlier.into_iter().filter_map(&mut read).filter(|it| it.0 == kind);
+            let earlier: Vec<_> = earlier.map(|(_, bytes)| bytes).collect();
+            if kind == Kind::Tree {
+                pending.extend(self.changed_entries(&bytes, &earlier));
+            } else if kind == Kind::Blob && !bytes.contains(&0) {
+                let known: HashSet<_> = earlier.iter().flat_map(|it| it.lines()).collect();
+                added.extend(bytes.lines().filter(|it| !known.contains(it)).map(<[u8]>::to_vec));
             }
         }
-        notes
+        added
+    }
+
+    /// The entries of a tree that none of the `earlier` has, each with what those have by its name.
+    fn changed_entries(&self, tree: &[u8], earlier: &[Vec<u8>]) -> Vec<(ObjectId, Vec<ObjectId>)> {
+        let entries = |tree| TreeRefIter::from_bytes(tree, self.hash).map_while(Result::ok);
+        let mut versions: HashMap<_, Vec<_>> = HashMap::new();
+        for entry in earlier.iter().flat_map(|it| entries(it)) {
+            let known = versions.entry(entry.filename).or_default();
+            known.extend((known.len() < MAX_PARENTS).then(|| entry.oid.to_owned()));
+        }
+        let all = entries(tree)
+            .map(|it| (it.oid.to_owned(), versions.remove(it.filename).unwrap_or_default()));
+        all.filter(|(id, earlier)| !earlier.contains(id)).collect()
     }
 
     /// Whether any commit `among` these objects, or among all, has a path that `is_wanted`. Commits

@@ -137,13 +137,17 @@ pub enum Note {
         name: String,
         id: String,
     },
-    /// The commits and tags that it added, and that a ref leads to.
-    Commits {
+    /// What it added to a repository's objects.
+    Objects {
         #[serde(with = "words::path")]
         repository: PathBuf,
-        ids: Vec<String>,
+        /// The commits and tags that a ref leads to.
+        reachable: Vec<String>,
+        /// Its other loose objects, of any kind.
+        others: Vec<String>,
         /// When it first wrote there, in nanoseconds since the Unix epoch.
         began: i64,
+        is_agents: bool,
     },
     /// Git could not finish in this repository, and what it had begun has been taken back.
     CheckoutWithdrawn(#[serde(with = "words::path")] PathBuf),

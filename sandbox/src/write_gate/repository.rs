@@ -32,6 +32,8 @@ use crate::gitfiles::{Checkout, refs, settings};
 
 /// How many commits beneath its new tips are put down to one command.
 const MAX_ANCESTORS: usize = 1000;
+/// And how many other objects.
+const MAX_LOOSE: usize = 20_000;
 
 #[derive(Serialize, Deserialize)]
 enum Line {
@@ -278,11 +280,16 @@ impl Repository {
             made.retain(|id| !visit.is_anothers_object(&self.common, id));
         }
         let added = made.iter().filter(|id| visit.may_have_added(id)).take(MAX_ANCESTORS);
-        let ids: Vec<_> = added.cloned().collect();
-        let commits = (!ids.is_empty()).then(|| Note::Commits {
+        let reachable: Vec<_> = added.cloned().collect();
+        let listed: HashSet<_> = reachable.iter().collect();
+        let others = visit.objects.iter().filter(|id| !listed.contains(id));
+        let others: Vec<_> = others.take(MAX_LOOSE).cloned().collect();
+        let objects = (reachable.len() + others.len() > 0).then(|| Note::Objects {
             repository: self.common.clone(),
-            ids,
+            reachable,
+            others,
             began: visit.began,
+            is_agents: self.is_agents(),
         });
         self.provenance.append(&visit.log, made.into_iter().map(Line::Commands).collect())?;
         if visit.log.try_lock().is_ok() {
@@ -297,7 +304,7 @@ impl Repository {
             name: name.to_string(),
             id: id.clone(),
         });
-        Ok(notes.chain(commits).collect())
+        Ok(notes.chain(objects).collect())
     }
 }
 

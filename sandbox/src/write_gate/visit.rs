@@ -35,7 +35,7 @@ pub(super) struct Visit {
     /// What was last seen of those of `refs_before` that it has locked.
     sightings: HashMap<BString, Sighting>,
     /// The ids of the loose objects that it has written.
-    objects: HashSet<String>,
+    pub objects: HashSet<String>,
     /// It has added a pack or a directory, which may hold any object.
     pub added_many: bool,
     /// `packed-refs`, as last read.

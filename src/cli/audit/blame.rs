@@ -68,7 +68,14 @@ impl Tree {
             (top.clone(), Timestamp::from_nanosecond(born.into()).unwrap_or_default())
         };
         let checkouts = self.tops.iter().map(with_birth).collect();
-        work(&Project { top: &self.top, checkouts, has_commit: &has_commit, read: &read })
+        let is_shallow = self.common.as_ref().is_some_and(|it| disk::exists(&it.join("shallow")));
+        work(&Project {
+            top: &self.top,
+            checkouts,
+            is_shallow,
+            has_commit: &has_commit,
+            read: &read,
+        })
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::Serialize;
 use vouchsafe_broker::JournalError;
-use vouchsafe_broker::journal::{Disclosure, Head, PublicKey};
+use vouchsafe_broker::journal::{Head, PublicKey};
 use vouchsafe_broker::workspace::{Aftermath, Links};
 use vouchsafe_common::text::count;
 use vouchsafe_policy::Action;
@@ -34,7 +34,7 @@ pub struct Report {
     pub filter: Filter,
     locate: Locate,
     /// For each call that had the path's text, or may have, who was then sent the conversation.
-    disclosures: Vec<(Access, BTreeSet<String>)>,
+    disclosures: Vec<(bool, BTreeSet<String>)>,
     pub sessions: Vec<Section>,
     /// What failed verification, or was missing.
     pub problems: Vec<String>,
@@ -48,7 +48,7 @@ pub struct Section {
     pub head: Option<Head>,
     pub verified: bool,
     pub conditions: Conditions,
-    /// The hosts of the collectors that were sent its content.
+    /// The hosts of the collectors to which its content was to be sent.
     pub collectors: Vec<String>,
     pub events: Vec<Event>,
 }
@@ -86,6 +86,9 @@ pub struct More {
     pub access: Option<Access>,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub sent_to: BTreeSet<String>,
+    /// Those to whom it was to be sent, and who are not known to have got it.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub may_be_sent_to: BTreeSet<String>,
     /// When that last happened.
     #[serde(skip)]
     last_sent: Option<Timestamp>,
@@ -144,9 +147,7 @@ impl Report {
         });
         let mut events: Vec<_> = events.filter(|it| self.filter.passes(it, &paths)).collect();
         // Which classes are shown has no bearing on where a file went.
-        let disclosures =
-            events.iter().filter_map(|it| Some((it.more.access?, it.more.sent_to.clone())));
-        self.disclosures.extend(disclosures);
+        self.disclosures.extend(events.iter().flat_map(|it| it.more.disclosures()));
         let classes = &self.filter.classes;
         events.retain(|it| classes.is_empty() || classes.contains(&token(&it.row.operation_class)));
         self.problems.extend(stored.damage.first().map(|damage| format!("{id}: {damage}")));
@@ -184,10 +185,8 @@ impl Report {
     pub fn conclusion(&self) -> Option<String> {
         let path = self.filter.path.as_ref()?.display();
         let sentence = |(is_certain, verb): (bool, &str)| {
-            let calls = self
-                .disclosures
-                .iter()
-                .filter(|(access, to)| access.is_certain() == is_certain && !to.is_empty());
+            let calls =
+                self.disclosures.iter().filter(|(it, to)| *it == is_certain && !to.is_empty());
             let number = count(calls.clone().count(), "call");
             let to: BTreeSet<_> = calls.flat_map(|(_, to)| to).map(String::as_str).collect();
             let to = Vec::from_iter(to).join(", and to ");
@@ -214,6 +213,14 @@ fn copies_of(paths: &BTreeSet<PathBuf>, stored: &Stored) -> Vec<PathBuf> {
     copies
 }
 
+/// A sending is recorded before it is tried, so only an answer shows that it arrived.
+struct Sending {
+    recipient: String,
+    /// `None` if it gets every result.
+    request: Option<u64>,
+    is_answered: bool,
+}
+
 /// Says of each call how it came by the text at `paths`, and who was then sent the conversation.
 fn trace(
     operations: &mut HashMap<String, More>,
@@ -224,39 +231,44 @@ fn trace(
     let Some(header) = stored.header() else { return };
     let mut state = State::new(&stored.id, header);
     let mut calls = Calls::default();
-    // Each, with the requests that it was sent, or `None` if it gets every result.
-    let mut recipients = BTreeMap::<_, Vec<Option<u64>>>::new();
-    let collector_at = |host: &str| format!("the collector at {host}");
+    let mut sendings = Vec::new();
+    let to_collector = |host: &str| Sending {
+        recipient: format!("the collector at {host}"),
+        request: None,
+        is_answered: false,
+    };
     let mut rewound = Vec::new();
     let mut last_request = None;
     let inherited = stored.inherited();
     for (entry, line) in stored.lines() {
         calls.follow(&state.authority, line);
         state.apply(line);
-        let (recipient, request) = match &line.record {
+        sendings.push(match &line.record {
             Record::Rewind(rewind) => {
                 rewound.push(rewind.from..line.seq);
                 continue;
             }
             _ if inherited.contains(&line.seq) => continue,
-            Record::Request { provider, host, .. } => {
+            Record::Request { operation, provider, host, .. } => {
                 last_request = Some(entry.time);
-                (format!("{provider} at {host}"), Some(line.seq))
+                Sending {
+                    recipient: format!("{provider} at {host}"),
+                    request: Some(line.seq),
+                    is_answered: operations.get(operation).is_some_and(|it| it.replied),
+                }
             }
-            Record::Collector { host, .. } => (collector_at(host), None),
-            Record::Client(client) if client.protocol == Protocol::Mcp => {
-                ("the MCP client, and whatever model that uses".to_owned(), None)
-            }
+            Record::Collector { host, .. } => to_collector(host),
+            Record::Client(client) if client.protocol == Protocol::Mcp => Sending {
+                recipient: "the MCP client, and whatever model that uses".to_owned(),
+                request: None,
+                is_answered: true,
+            },
             _ => continue,
-        };
-        recipients.entry(recipient).or_default().push(request);
+        });
     }
-    for Disclosure { host, .. } in &found.disclosures {
-        if !recipients.contains_key(&collector_at(host)) {
-            let later = format!("{}, if that was reached before any erasure", collector_at(host));
-            recipients.insert(later, vec![None]);
-        }
-    }
+    sendings.extend(found.disclosures.iter().map(|it| to_collector(&it.host)));
+    let mut recipients = BTreeMap::<_, Vec<_>>::new();
+    sendings.iter().for_each(|it| recipients.entry(&it.recipient).or_default().push(it));
     let last_sent = found.disclosures.iter().map(|it| it.time).chain(last_request).max();
     for call in calls.iter() {
         let accesses = paths.iter().filter_map(|path| call.access_to(Files::Beneath(path)));
@@ -268,9 +280,16 @@ fn trace(
         more.last_sent = last_sent;
         let dropped = rewound.iter().find(|it| it.contains(&call.seq) && !call.is_for_instructions);
         let in_context = call.seq..dropped.map_or(u64::MAX, |it| it.end);
-        let has_it = |request: &Option<u64>| request.is_none_or(|seq| in_context.contains(&seq));
-        let sent_to = recipients.iter().filter(|(_, requests)| requests.iter().rev().any(has_it));
-        more.sent_to.extend(sent_to.map(|(recipient, _)| recipient.clone()));
+        let has_it = |it: &&&Sending| it.request.is_none_or(|seq| in_context.contains(&seq));
+        for (recipient, sendings) in &recipients {
+            let with_it = || sendings.iter().rev().filter(has_it);
+            if with_it().any(|it| it.is_answered) {
+                more.sent_to.insert((*recipient).clone());
+            } else if with_it().next().is_some() {
+                more.may_be_sent_to.insert((*recipient).clone());
+            }
+        }
+        more.may_be_sent_to.retain(|it| !more.sent_to.contains(it));
     }
 }
 
@@ -326,6 +345,15 @@ fn gather(operations: &mut HashMap<String, More>, line: &Line, narrator: &Narrat
 }
 
 impl More {
+    /// Where the text went for certain, and where it may have gone.
+    fn disclosures(&self) -> [(bool, BTreeSet<String>); 2] {
+        let (certain, possible) = match self.access.is_some_and(Access::is_certain) {
+            true => (self.sent_to.clone(), self.may_be_sent_to.clone()),
+            false => (BTreeSet::new(), &self.sent_to | &self.may_be_sent_to),
+        };
+        [(true, certain), (false, possible)]
+    }
+
     fn add_changes(&mut self, account: &Aftermath) {
         let files = account.all_changes().filter(|it| it.effect().is_some());
         self.files_changed.extend(files.map(|it| it.path.display().to_string()));

@@ -7,11 +7,12 @@ use vouchsafe_common::text::{Inert, inert_json};
 
 use super::Report;
 
-const COLUMNS: [&str; 26] = [
+const COLUMNS: [&str; 27] = [
     "machine", "sessionId", "user", "workspace", "sequence", "timestamp", "eventId",
     "promptRoundId", "operationId", "operationClass", "status", "safeSummary", "detail",
     "approval", "decidedBy", "rule", "paths", "filesChanged", "hosts", "costUsd",
     "authorityRevision", "evidenceRef", "completeness", "commits", "access", "sentTo",
+    "mayBeSentTo",
 ];
 
 impl Report {

@@ -310,6 +310,45 @@ fn so_do_a_version_that_is_printed_by_its_hash_and_a_commits_message() {
 }
 
 #[test]
+fn so_does_whatever_else_a_commit_says_and_one_that_no_ref_leads_to() {
+    let commit = "git commit -q --allow-empty -m two";
+    let planted = "Text that somebody has planted";
+    for (plant, print) in [
+        (format!("{commit} --author '{planted} <a@b>'"), "git log --format=%an"),
+        (format!("GIT_COMMITTER_EMAIL='{planted}' {commit}"), "git log --format=%ce"),
+        (format!("{commit} -m 'Signed-off-by: {planted} <a@b>'"), "git log"),
+        (format!("GIT_COMMITTER_NAME='{planted}' git tag -am one v1"), "git show v1"),
+        (
+            format!("git commit-tree -p HEAD -m '{planted}' HEAD: >.git/ORIG_HEAD"),
+            "git log ORIG_HEAD",
+        ),
+        (
+            format!(
+                "git switch -qc topic; echo {planted} >>README.md; {commit} -a; git switch -q -"
+            ),
+            "git grep -h somebody topic",
+        ),
+    ] {
+        let world = World::new();
+        world.sh("echo 'A line of the person, which is long' >>README.md
+            git config user.name 'The name of the person'; git commit -qsam 'A trusted message'");
+        let trusted = format!("git show {}", world.sh("git rev-parse HEAD"));
+        untrusted_command(&world, &plant);
+        assert!(!taints(&world, bash(&trusted)), "{plant}");
+        assert!(taints(&world, bash(print)), "{plant}");
+    }
+}
+
+#[test]
+fn vouchsafes_own_look_at_a_marked_file_beside_a_command_taints_nothing() {
+    let world = World::new();
+    trusted_command(&world, "echo Planted. >AGENTS.md");
+    // A new secret file has the workspace looked at afresh.
+    assert!(!taints(&world, bash("touch made.pem; sleep .3")));
+    assert!(taints(&world, bash("cat AGENTS.md")));
+}
+
+#[test]
 fn a_mark_holds_for_a_launch_above_beneath_or_beside_and_so_does_trust_in_it() {
     let mut world = World::new();
     let top = world.work.clone();

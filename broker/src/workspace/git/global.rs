@@ -1,6 +1,6 @@
 //! The user's global git configuration, and the directory of settings that commands get.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -95,6 +95,16 @@ impl Global {
         let source = Source { path: dir, identity: None };
         let kind = MountKind::Private { source, access: Access::ReadOnly };
         Ok(Mount { at: MOUNTED_AT.into(), kind })
+    }
+
+    /// The names and addresses that the person commits under, also in this common git directory.
+    pub fn identity(&self, repository: Option<&Path>) -> HashSet<BString> {
+        let mut local = Gathered::default();
+        repository.iter().for_each(|it| local.add(&it.join("config"), &self.home, &|_, _| true));
+        let settings = [&self.all, &local].into_iter();
+        let values =
+            settings.flat_map(|it| it.values("user", "name").chain(it.values("user", "email")));
+        values.cloned().collect()
     }
 
     /// The user's own ignore patterns for the checkout at `top`.

@@ -1,5 +1,5 @@
-//! The messages of the commits and tags that an untrusted command added. Git's objects cannot be
-//! marked, so a copy of the text is, in the workspace's state directory. It is listed, shown and
+//! The text of the commits and tags that an untrusted command added. Git's objects cannot be
+//! marked, so a copy of it is, in the workspace's state directory. It is listed, shown and
 //! trusted like any marked file.
 
 use std::io;
@@ -18,9 +18,7 @@ const DIRECTORY: &str = "commit-messages";
 const MIN_LINE: usize = 12;
 
 fn telling_lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    // The person's own commits have the same sign-off, which says no more than an author's name.
-    let is_telling = |line: &&[u8]| line.len() >= MIN_LINE && !line.starts_with(b"Signed-off-by: ");
-    text.lines().map(<[u8]>::trim_ascii).filter(is_telling)
+    text.lines().map(<[u8]>::trim_ascii).filter(|line| line.len() >= MIN_LINE)
 }
 
 impl Marks {

@@ -243,7 +243,8 @@ impl Marks {
     ) -> io::Result<()> {
         let Running { mut span, path, file: _locked } = run;
         if let Some(((cause, _), account)) = span.suspicion.zip(account) {
-            self.mark_messages(&account.messages, cause)?;
+            let text: Vec<_> = account.stored.iter().flat_map(|it| it.text()).collect();
+            self.mark_messages(&text, cause)?;
         }
         let is_searched = account.is_none_or(|it| it.unlisted() > 0);
         if is_searched {

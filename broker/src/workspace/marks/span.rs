@@ -4,7 +4,6 @@
 //! there is only the time in which it ran: no command can set a file's change time.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use vouchsafe_common::disk::{self, Kind, Stat, file_clock};
@@ -33,10 +32,8 @@ pub struct Span {
 
 /// A time that follows every change so far and precedes every later one. It takes a clock tick.
 pub(super) fn boundary() -> i64 {
-    let now = vouchsafe_common::disk::fine_clock();
-    for _ in (0..100).take_while(|_| file_clock() <= now) {
-        std::thread::sleep(Duration::from_micros(500));
-    }
+    let now = disk::fine_clock();
+    disk::await_tick_after(now);
     now
 }
 

@@ -14,6 +14,8 @@ pub struct Project<'a> {
     pub top: &'a Path,
     /// That one and the repository's other checkouts, each with when its directory was made.
     pub checkouts: Vec<(PathBuf, Timestamp)>,
+    /// It has only the latest part of its history.
+    pub is_shallow: bool,
     pub has_commit: &'a (dyn Fn(&str) -> bool + Sync),
     /// What a file holds now, by its path from the top.
     pub read: &'a (dyn Fn(&Path) -> Option<Text> + Sync),

@@ -114,7 +114,8 @@ pub struct Harvest {
 /// The files that are asked about.
 pub struct Sought<'a> {
     project: &'a Project<'a>,
-    paths: HashSet<&'a Path>,
+    /// Each with the keys of its lines.
+    paths: HashMap<&'a Path, foldhash::HashSet<u64>>,
     digests: HashSet<Hash>,
     telling_lines: foldhash::HashSet<u64>,
 }
@@ -151,7 +152,10 @@ impl<'a> Sought<'a> {
         let lines = files.iter().flat_map(|(_, text)| text.keys.iter().zip(text.lines.iter()));
         Self {
             project,
-            paths: files.iter().map(|(path, _)| *path).collect(),
+            paths: files
+                .iter()
+                .map(|(path, text)| (*path, text.keys.iter().copied().collect()))
+                .collect(),
             digests: files.iter().filter_map(|(_, text)| text.digest).collect(),
             telling_lines: lines
                 .filter(|(_, it)| it.weight >= TELLING)
@@ -165,13 +169,26 @@ impl<'a> Sought<'a> {
             || text.keys.iter().any(|it| self.telling_lines.contains(it))
     }
 
-    /// Whether the files that are asked about have some of what a change to `path` added. Far from
-    /// here it takes more, since many projects have a file of one name and a line in common.
+    /// Whether a file that is asked about may be the one at `path`, and has some of what a change
+    /// added there. Many projects have a file of one name and a short line in common.
     fn has_some_of(&self, path: &Path, before: &Text, after: &Text) -> bool {
-        let enough = if path.starts_with(self.project.top) { 1 } else { MUCH_TEXT };
-        let lines = after.keys.iter().zip(after.lines.iter()).zip(after.lines_not_in(before));
-        let shared = lines.filter(|((key, _), is_new)| *is_new && self.telling_lines.contains(key));
-        shared.map(|((_, line), _)| usize::from(line.weight)).sum::<usize>() >= enough
+        let is_new = Vec::from_iter(after.lines_not_in(before));
+        let weight_of = |is_wanted: &dyn Fn(u64, u8, bool) -> bool| -> usize {
+            let lines = after.keys.iter().zip(after.lines.iter()).zip(&is_new);
+            let wanted =
+                lines.filter(|((key, line), is_new)| is_wanted(**key, line.weight, **is_new));
+            wanted.map(|((_, line), _)| usize::from(line.weight)).sum()
+        };
+        let mut namesakes = self.paths.iter().filter(|(inner, _)| path.ends_with(inner));
+        namesakes.any(|(_, keys)| {
+            let has = |key| keys.contains(&key);
+            let is_mostly_alike = 2 * weight_of(&|key, _, _| has(key)) > weight_of(&|_, _, _| true);
+            // A shallow clone lacks the commits by which a session would be known for its own.
+            if path.starts_with(self.project.top) || self.project.is_shallow || is_mostly_alike {
+                return weight_of(&|key, _, is_new| is_new && has(key)) > 0;
+            }
+            weight_of(&|key, weight, is_new| is_new && weight >= TELLING && has(key)) >= MUCH_TEXT
+        })
     }
 
     pub fn gather(&self, found: &Found) -> Result<Harvest, JournalError> {
@@ -274,7 +291,7 @@ impl<'a> Gatherer<'a> {
     }
 
     fn is_sought(&self, path: &Path, time: Timestamp) -> bool {
-        self.places.locate(path, time).is_some_and(|it| self.sought.paths.contains(it))
+        self.places.locate(path, time).is_some_and(|it| self.sought.paths.contains_key(it))
     }
 
     fn read(&self, entry: &Entry, name: &str) -> Option<Vec<u8>> {
@@ -300,7 +317,7 @@ impl<'a> Gatherer<'a> {
         let (changes, elsewhere): (Vec<_>, Vec<_>) =
             changes.partition(|it| self.places.locate(&it.path, entry.time).is_some());
         let is_named_alike =
-            |it: &&Changed| self.sought.paths.iter().any(|path| it.path.ends_with(path));
+            |it: &&Changed| self.sought.paths.keys().any(|path| it.path.ends_with(path));
         let namesakes: Vec<_> = elsewhere.into_iter().filter(is_named_alike).collect();
         if changes.is_empty() && namesakes.is_empty() {
             return;

@@ -3,7 +3,7 @@
 mod in_force;
 mod session;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
@@ -11,9 +11,10 @@ use serde::Serialize;
 use vouchsafe_broker::JournalError;
 use vouchsafe_broker::journal::RefusedLaunch;
 use vouchsafe_broker::workspace::Links;
+use vouchsafe_broker::worktrees_under;
 use vouchsafe_common::sync::lock;
 use vouchsafe_common::text::{Inert, count};
-use vouchsafe_policy::{AbsPath, Layer, LayerKind};
+use vouchsafe_policy::{AbsPath, Checkouts, Layer, LayerKind};
 
 use self::session::Inspection;
 use super::inheritance::is_binding;
@@ -108,6 +109,8 @@ struct Reading {
     layer: Layer,
     as_written: Layer,
     links: Links,
+    /// Those that its paths lie in now, if this is the session's machine.
+    checkouts: BTreeSet<Checkouts>,
 }
 
 /// All that a policy's paths depend on.
@@ -239,6 +242,7 @@ fn reading_for(
     let read = || {
         let layer = managed(policy.layer_in_force(header, &links, is_local)?);
         Some(Arc::new(Reading {
+            checkouts: if is_local { worktrees_under(&layer) } else { BTreeSet::new() },
             layer,
             as_written: managed(policy.layer(&header.ground)?),
             links: links.clone(),

@@ -4,6 +4,7 @@ mod decisions;
 mod files;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -29,8 +30,9 @@ pub(super) struct Inspection<'a> {
     standard: &'a Standard,
     reading: &'a Reading,
     layer: &'a Layer,
-    checkouts: BTreeSet<&'a Checkouts>,
-    is_local: bool,
+    checkouts: BTreeSet<Checkouts>,
+    /// When it began, in nanoseconds since the Unix epoch, if this is its machine.
+    began_here: Option<i64>,
     state: State,
     /// What of `layer` is not in force, as of this revision of the authority.
     lacking: Option<(u64, Rc<Layer>)>,
@@ -42,6 +44,8 @@ pub(super) struct Inspection<'a> {
     /// The rules that were not in force for a call on files, and that may lead through a link which
     /// was not recorded. Each has its key, and the first such decision.
     unfollowed: BTreeMap<(&'static str, String), u64>,
+    /// The paths of those and of the rest, which have been looked at for this launch.
+    followed: HashSet<(&'static str, PathBuf)>,
     /// The files whose change a person approved while a command ran.
     approved: HashSet<AbsPath>,
     /// One for each kind, key and subject.
@@ -56,18 +60,25 @@ impl<'a> Inspection<'a> {
         stored: &'a Stored,
         state: State,
     ) -> Vec<Finding> {
+        let began = stored.lines().next().map(|(entry, _)| entry.time.as_nanosecond() as i64);
+        let began_here = began.filter(|_| found.is_local);
+        let mut checkouts: BTreeSet<_> = stored.checkouts().into_iter().cloned().collect();
+        // A session cannot find a checkout of which git has lost track, but a rule can name it.
+        let found_now = launches[&0].checkouts.iter();
+        checkouts.extend(found_now.filter_map(|it| Some(files::older_checkouts(it, began_here?))));
         let mut inspection = Self {
             standard,
             reading: &launches[&0],
             layer: &launches[&0].layer,
-            checkouts: stored.checkouts(),
-            is_local: found.is_local,
+            checkouts,
+            began_here,
             is_served: false,
             state,
             lacking: None,
             calls: Calls::default(),
             permitted: HashMap::new(),
             unfollowed: BTreeMap::new(),
+            followed: HashSet::new(),
             approved: HashSet::new(),
             findings: BTreeMap::new(),
         };
@@ -77,6 +88,7 @@ impl<'a> Inspection<'a> {
                 inspection.reading = reading;
                 inspection.layer = &reading.layer;
                 inspection.lacking = None;
+                inspection.followed.clear();
             }
             if !inherited.contains(&line.seq) {
                 inspection.inspect(entry, line);
@@ -172,7 +184,7 @@ impl<'a> Inspection<'a> {
             return;
         }
         let mut lacking = lacking(self.layer, authority);
-        lacking.restrict_copies(self.checkouts.iter().copied());
+        lacking.restrict_copies(&self.checkouts);
         self.lacking = Some((authority.revision, Rc::new(lacking)));
         let profile = authority.profile();
         let too_wide = self.layer.max_profile.filter(|most| profile > *most);

@@ -159,10 +159,11 @@ impl Report {
                 what(it),
                 text(it.more.access?),
                 text(markup::lines(&it.more.sent_to)),
+                text(markup::lines(&it.more.may_be_sent_to)),
                 place(it),
             ])
         });
-        table(to, ["Time (UTC)", "Call", "Access", "Then sent to", "Record"], rows)
+        table(to, ["Time (UTC)", "Call", "Access", "Then sent to", "Perhaps to", "Record"], rows)
     }
 }
 

@@ -146,7 +146,7 @@ impl Report {
             return Ok(());
         }
         let rows = collectors.into_iter().map(|(host, sessions)| [code(host), text(sessions)]);
-        table(to, ["Collector that was sent content", "Sessions"], rows)
+        table(to, ["Collector for content", "Sessions"], rows)
     }
 
     pub(super) fn write_witnesses(

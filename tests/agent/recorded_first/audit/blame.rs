@@ -305,6 +305,28 @@ fn a_clone_that_lacks_a_sessions_commits_names_it_as_a_gap() {
 }
 
 #[test]
+fn even_for_one_short_line_unless_the_project_is_plainly_another() {
+    let grown = "seq -f 'other_%g = 1' 30 >>a.py";
+    for (elsewhere, is_a_gap) in [
+        (
+            format!("{grown}; git commit -qam three; git clone -q --depth 1 file://$PWD ../there"),
+            true,
+        ),
+        ("git init -q ../there; cp a.py ../there".to_owned(), true),
+        ("git init -q ../there; echo 'n = 2' >../there/a.py".to_owned(), false),
+    ] {
+        let mut world = World::new();
+        world.write("a.py", PARSE);
+        world.sh("git add a.py; git commit -qm two");
+        let id = session(&world, [bash("echo 'n = 2' >>a.py")]);
+        world.sh(&elsewhere);
+        world.work = world.home.join("there");
+        let gaps = Vec::from_iter(is_a_gap.then(|| json!({"sessionId": id, "why": "alike"})));
+        assert_eq!(blame(&world, "a.py")["gaps"], json!(gaps), "{elsewhere}");
+    }
+}
+
+#[test]
 fn an_erased_session_that_had_the_project_as_an_added_directory_is_a_gap() {
     let mut world = World::new();
     let project = world.work.clone();

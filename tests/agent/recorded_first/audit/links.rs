@@ -45,6 +45,20 @@ fn a_rule_that_is_written_through_a_link_is_held_against_a_bundle() {
 }
 
 #[test]
+fn a_link_that_was_not_recorded_and_may_have_changed_is_no_pass_on_its_own_machine() {
+    for change in ["rm crm", "ln -sfn ../work/src crm", "rm crm; mkdir crm", "rm -r ../deep"] {
+        let world = with_customers();
+        world.sh("mkdir ../deep; ln -s ../work/customers ../deep/crm; sleep .01");
+        world.turn(ASSISTED, [read("customers/list.csv")]).exits(0);
+        let policy = "deny = ['read:~/deep/crm']";
+        assert_eq!(findings(&world, policy, &[]), ["breach deny"]);
+        assert!(findings(&world, "deny = ['read:~/deep/other']", &[]).is_empty());
+        world.sh(&format!("cd ../deep; {change}"));
+        assert_eq!(findings(&world, policy, &[]), ["undetermined deny"], "{change}");
+    }
+}
+
+#[test]
 fn with_too_many_links_to_record_a_bundle_is_no_pass() {
     let world = with_customers();
     world.sh("mkdir farm; cd farm; ln -s $(seq -f ../src/%g 501) .");

@@ -106,6 +106,17 @@ fn a_filter_does_not_hide_that_it_was_sent_again() {
 }
 
 #[test]
+fn a_host_that_gave_no_reply_only_may_have_got_it() {
+    let mut world = with_customers();
+    world.turn(ASSISTED, [read(FILE)]).exits(0);
+    let first = std::mem::replace(&mut world.model, Model::start()).host();
+    assert!(!world.turn(&["--continue"], [Reply::Raw(401, String::new())]).status.success());
+    conclusion(&world, &["--path", FILE])
+        .has(&format!("went to openai-compatible at {first}."))
+        .has(&format!("may have gone to openai-compatible at {}.", world.model.host()));
+}
+
+#[test]
 fn piped_text_may_have_been_any_file() {
     let world = with_customers();
     Process::start_with_input(&mut world.headless(ASSISTED, []), "heron").finish().exits(0);

@@ -209,6 +209,7 @@ fn an_audit_knows_of_a_collector_that_is_sent_content() {
         assert_eq!(findings(&world, &format!("providers = ['{model}']"), &[]), expected);
         let rows = world.vouchsafe(&["audit", "export", "--json", "--path", "README.md"]);
         assert_eq!(rows.exits(0).stdout.contains("the collector at"), content);
+        assert_eq!(rows.stderr.contains("may have gone to the collector at"), content);
     }
 }
 
@@ -226,7 +227,7 @@ fn and_of_one_that_is_sent_a_session_which_had_closed() {
         .vouchsafe(&["audit", "export", "--format=csv", "--path=README.md", &since])
         .stdout
         .has("the collector at");
-    world.vouchsafe(&["audit", "export", "--format=html"]).stdout.has("Collector that was sent");
+    world.vouchsafe(&["audit", "export", "--format=html"]).stdout.has("Collector for content");
     world.vouchsafe(&["audit", "export", "--all", "-o", "../all.tar"]).exits(0);
     let bundle = ["--bundle", "../all.tar", "--key", &world.public_key()];
     assert_eq!(findings(&world, &policy, &bundle), ["breach providers"]);

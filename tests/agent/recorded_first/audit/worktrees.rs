@@ -23,6 +23,30 @@ fn a_rule_on_a_checkouts_file_holds_for_its_copy_in_a_worktree() {
 }
 
 #[test]
+fn and_for_one_that_git_has_lost_track_of() {
+    let moved = "git worktree add -q ../made; mv ../made ../copy";
+    let apart = "git worktree add -q ../copy; git init -q --separate-git-dir ../store";
+    for (setup, ruled, launch, file) in [
+        (moved, "work", "copy", "customers/list.csv"),
+        (moved, "work", "copy/customers", "list.csv"),
+        (moved, "copy", "work", "customers/list.csv"),
+        (apart, "work", "copy", "customers/list.csv"),
+        (apart, "copy", "work", "customers/list.csv"),
+    ] {
+        let mut world = with_customers();
+        world.sh(&format!("git add customers src; git commit -qm two; {setup}"));
+        world.work = world.home.join(launch);
+        let policy = format!("deny = ['read:~/{ruled}/customers/']");
+        world.turn(ASSISTED, [read(file)]).exits(0).results[0].has("heron");
+        assert_eq!(findings(&world, &policy, &[]), ["breach deny"], "{setup} {launch}");
+
+        world.write(world.state.join("policy.toml"), &policy);
+        world.turn(ASSISTED, [read(file)]).results[0].lacks("heron");
+        world.vouchsafe(&["run", "--trust", "--", "cat", file]).stdout.lacks("heron");
+    }
+}
+
+#[test]
 fn and_for_one_that_the_session_reaches_from_the_main_checkout() {
     let world = with_customers();
     world.sh("git add customers src; git commit -qm two; git worktree add -q .trees/a; git worktree add -q ../b");

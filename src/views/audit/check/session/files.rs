@@ -5,7 +5,8 @@ use std::rc::Rc;
 
 use vouchsafe_broker::journal::Entry;
 use vouchsafe_broker::workspace::Aftermath;
-use vouchsafe_policy::{AbsPath, Capability, Layer, Rule, Trust, Verdict};
+use vouchsafe_common::disk;
+use vouchsafe_policy::{AbsPath, Capability, Checkouts, Layer, Rule, Trust, Verdict};
 
 use super::Inspection;
 use crate::history::{Line, part};
@@ -92,11 +93,16 @@ impl Inspection<'_> {
             .iter()
             .filter(|it| !lacking.is_a_copy(&it.subject))
             .filter_map(|it| Some(("untrusted_sources", &**it.subject.path()?)));
-        for (key, path) in ruled.chain(distrusted).filter(|_| !self.is_local) {
-            if !self.reading.links.are_known_for(path) {
+        for (key, path) in ruled.chain(distrusted) {
+            if self.followed.insert((key, path.to_owned())) && !self.knows_links_of(path) {
                 self.unfollowed.entry((key, path.display().to_string())).or_insert(seq);
             }
         }
+    }
+
+    fn knows_links_of(&self, path: &Path) -> bool {
+        let links = &self.reading.links;
+        links.are_known_for(path) || self.began_here.is_some_and(|it| links.are_unchanged(path, it))
     }
 
     /// A session may have kept to a rule as it is written, and broken it through a link.
@@ -105,7 +111,7 @@ impl Inspection<'_> {
         unfollowed.retain(|(key, _), _| !self.findings.keys().any(|(_, found, _)| found == key));
         for ((key, path), seq) in unfollowed {
             let detail = format!(
-                "a rule on {path} was not in force, and whether that is a link can be seen only on its machine"
+                "a rule on {path} was not in force, and the session did not record whether that was a link"
             );
             self.find(Undetermined, key, path, seq, detail);
         }
@@ -147,5 +153,16 @@ impl Inspection<'_> {
                 }
             }
         }
+    }
+}
+
+/// Those of them that were there at this time.
+pub(super) fn older_checkouts(checkouts: &Checkouts, time: i64) -> Checkouts {
+    let is_older = |top: &AbsPath| {
+        disk::stat(&top.join(".git")).is_some_and(|it| (1..time).contains(&it.identity().born))
+    };
+    Checkouts {
+        main: checkouts.main.clone().filter(is_older),
+        linked: checkouts.linked.iter().filter(|it| is_older(it)).cloned().collect(),
     }
 }
