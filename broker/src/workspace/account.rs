@@ -18,7 +18,7 @@ use super::copies::Spent;
 use super::listing::{Listing, MAX_CHANGED, classify, is_void};
 use super::stages::{has_own_stage, stages};
 use super::stored_text::StoredObjects;
-use super::{Aftermath, Opened, Shared, Withheld};
+use super::{Aftermath, Opened, Shared, Withheld, withdrawals};
 
 const MAX_IGNORED_DIRS: usize = 100;
 const MAX_WITHHELD: usize = 1000;
@@ -293,11 +293,10 @@ impl Books {
                 "A password that a pull had logged in {} was taken out, so that the command could add to it.",
                 name(&log)
             ),
-            Note::CheckoutWithdrawn(repository) => format!(
-                "Git could not finish, so the files, the index and the branch of {} are as they were.",
-                name(&repository)
-            ),
-            Note::EditsPutAside(repository) => edits_put_aside(&name(&repository)),
+            Note::OperationWithdrawn(path) => withdrawals::operation_withdrawn(&name(&path)),
+            Note::CheckoutWithdrawn(path) => withdrawals::checkout_withdrawn(&name(&path)),
+            Note::NotWithdrawn(path) => withdrawals::not_withdrawn(&name(&path)),
+            Note::EditsPutAside(path) => withdrawals::edits_put_aside(&name(&path)),
         };
         if aftermath.remarks.len() < MAX_REMARKS && !aftermath.remarks.contains(&remark) {
             aftermath.remarks.push(remark);
@@ -319,11 +318,4 @@ fn with_settings_merged(notes: Vec<Note>) -> Vec<Note> {
         merged.push(Note::Settings { path, keys: keys.into_iter().collect() });
     }
     merged
-}
-
-pub(super) fn edits_put_aside(repository: &str) -> String {
-    format!(
-        "Git was stopped in {repository} with your edits put aside, and you have worked there since. \
-         `git merge --quit` or `git rebase --quit` moves them to the stash list."
-    )
 }

@@ -3,15 +3,14 @@
 //! A command's supervisor outlives vouchsafe, and releases git's locks and puts back protected files
 //! by itself. This is for when it was killed too, or the power failed.
 
-use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use vouchsafe_sandbox::write_gate::ledger::{Note, Reader};
 use vouchsafe_sandbox::write_gate::{StateDirs, recover};
 
-use super::account::edits_put_aside;
 use super::copies::{children, kept_files_of};
+use super::withdrawals;
 
 /// In a workspace's state, the directory in which each ledger that is open has a second name.
 pub const OPEN_LEDGERS: &str = "open-ledgers";
@@ -50,13 +49,17 @@ fn remarks_on_git(dir: &Path) -> String {
     let mut reader = Reader::default();
     // It has just been read whole.
     let _ = reader.read(dir, u64::MAX);
-    let remarks = reader.notes.iter().filter_map(|note| match note {
-        Note::CheckoutWithdrawn(_) => Some("What git had not finished has been taken back.".into()),
-        Note::EditsPutAside(repository) => Some(edits_put_aside(&repository.to_string_lossy())),
-        _ => None,
-    });
-    let remarks: BTreeSet<String> = remarks.collect();
-    remarks.into_iter().map(|it| it + " ").collect()
+    let remark = |note: &Note| {
+        let (words, path): (fn(&str) -> String, _) = match note {
+            Note::OperationWithdrawn(path) => (withdrawals::operation_withdrawn, path),
+            Note::CheckoutWithdrawn(path) => (withdrawals::checkout_withdrawn, path),
+            Note::NotWithdrawn(path) => (withdrawals::not_withdrawn, path),
+            Note::EditsPutAside(path) => (withdrawals::edits_put_aside, path),
+            _ => return None,
+        };
+        Some(words(&path.to_string_lossy()) + " ")
+    };
+    reader.notes.iter().filter_map(remark).collect()
 }
 
 /// Version 0.1.0 gave each command a copy of the git directory, and copied it back afterwards.

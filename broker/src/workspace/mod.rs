@@ -36,6 +36,7 @@ mod suspects;
 #[cfg(test)]
 mod tests;
 mod watch;
+mod withdrawals;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io;

@@ -22,9 +22,21 @@ pub fn stage_the_same(one: impl Read, other: &Path, hash: Hash) -> bool {
     fn staged(index: &State) -> impl Iterator<Item = impl PartialEq> {
         index.entries().iter().map(|it| (it.path(index), it.id, it.mode, it.flags))
     }
+    let whole = |bytes: Vec<u8>| is_whole(&bytes, hash).then(|| parse(bytes, hash)).flatten();
     let mut bytes = Vec::new();
-    let one = one.take(MAX_INDEX).read_to_end(&mut bytes).ok().and_then(|_| parse(bytes, hash));
-    one.zip(load(other, hash)).is_some_and(|(one, other)| staged(&one).eq(staged(&other)))
+    let one = one.take(MAX_INDEX).read_to_end(&mut bytes).ok().and_then(|_| whole(bytes));
+    let other = disk::read(other, MAX_INDEX).ok().and_then(whole);
+    one.zip(other).is_some_and(|(one, other)| staged(&one).eq(staged(&other)))
+}
+
+/// A split index has only the changes to another file, and its removals are in an extension.
+fn is_whole(bytes: &[u8], hash: Hash) -> bool {
+    let next = |at: &usize| {
+        let length = u32::from_be_bytes(bytes.get(at + 4..at + 8)?.try_into().ok()?);
+        Some(at + 8 + length as usize)
+    };
+    let mut extensions = std::iter::successors(end_of_entries(bytes, hash.len_in_bytes()), next);
+    !extensions.any(|at| bytes.get(at..at + 4) == Some(b"link"))
 }
 
 fn parse(mut bytes: Vec<u8>, hash: Hash) -> Option<State> {

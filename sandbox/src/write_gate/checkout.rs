@@ -14,8 +14,8 @@ use vouchsafe_common::sync::lock;
 use super::invocation::Invocation;
 use super::ledger::{Note, Record, Refusal};
 use super::operation::{Holder, Operation};
-use super::progress::{Event, Place, Progress, Step, Subject, lock_of};
-use super::site::{Guard, Site};
+use super::progress::{Event, Place, Progress, Remains, Step, Subject, is_same, lock_of};
+use super::site::{Guard, Loss, Site};
 use super::visit::Moment;
 use super::{Actor, Found, Gate, Outcome, Sharing, Turn, withdrawal};
 use crate::gitfiles::Checkout;
@@ -45,6 +45,10 @@ impl Turn<'_> {
         let thread = self.actor.thread;
         let invocation = Invocation::of(thread);
         let mut operations = lock(&self.gate.operations);
+        // Whoever held it before is gone, and the lock was removed for them.
+        for operation in operations.open.values_mut() {
+            operation.holders.remove(site.path);
+        }
         // A first checkout, as of a clone, has nothing to go back to and nothing to take back.
         if operations.of(thread).is_none() && disk::exists(&git.dir.join("index")) {
             let place = Place { git_dir: git.dir.clone(), common: git.common().to_owned() };
@@ -61,6 +65,7 @@ impl Turn<'_> {
     }
 
     fn begin_checkout(&self, operation: &mut Operation, has_lock: bool) {
+        self.gate.note_pause(operation, self.actor.thread);
         operation.files.clear();
         operation.is_spoilt = false;
         self.gate.advance(operation, Event::CheckingOut { thread: self.actor.thread, has_lock });
@@ -112,33 +117,64 @@ impl Turn<'_> {
         holders.any(|it| it.thread == self.actor.thread && !it.applies_a_patch)
     }
 
-    /// What the change of a file would be, if it is to be a step of an operation.
-    pub(super) fn subject_of(&self, site: &Site, now: Option<&Stat>) -> Option<Subject> {
+    /// Call this before a file of a working tree is changed. It gives the step, if that is a new one
+    /// of an operation.
+    pub(super) fn begin_file_step(&self, path: &Path, now: Option<&Stat>) -> Option<Step> {
         let mut operations = lock(&self.gate.operations);
         let operation = operations.of(self.actor.thread)?;
-        if site.git.is_some() || operation.files.contains(site.path) {
+        if self.goes_on_with(operation, path) {
             return None;
         }
-        let is_own = lock(&self.gate.tracker).still_has(site.path, now);
-        Some(if is_own { Subject::OwnFile } else { Subject::AnothersFile })
+        let is_own = match operation.progress.remains.get(path) {
+            Some(Remains::Finished(left)) => is_same(left.as_ref(), now),
+            Some(Remains::Unfinished(_)) => true,
+            Some(Remains::Shared) | None => false,
+        };
+        let subject = if is_own { Subject::OwnFile } else { Subject::AnothersFile };
+        Some(self.step(path, subject, now))
+    }
+
+    /// Whether the thread is still at that path. If not, it has finished those of its earlier calls.
+    pub(super) fn goes_on_with(&self, operation: &mut Operation, path: &Path) -> bool {
+        let unfinished = operation.unfinished.get(&self.actor.thread);
+        let goes_on = unfinished.is_some_and(|paths| paths.iter().any(|it| it == path));
+        // A rename has two paths, and is made after both have been noted.
+        if !self.has_stepped.replace(true) && !goes_on {
+            self.gate.note_pause(operation, self.actor.thread);
+        }
+        goes_on
     }
 
     pub(super) fn step(&self, path: &Path, subject: Subject, before: Option<&Stat>) -> Step {
-        Step {
-            path: path.to_owned(),
-            subject,
-            before: before.copied(),
-            copy: None,
-            thread: self.actor.thread,
-            at: disk::fine_clock(),
-            until: None,
-        }
+        let thread = self.actor.thread;
+        Step { path: path.to_owned(), subject, before: before.copied(), copy: None, thread }
     }
 
     pub(super) fn note_file_step(&self, step: Step) {
         if let Some(operation) = lock(&self.gate.operations).of(self.actor.thread) {
             operation.files.insert(step.path.clone());
+            self.note_unfinished(operation, &step.path);
             self.gate.advance(operation, Event::Changing(step));
+        }
+    }
+
+    pub(super) fn note_unfinished(&self, operation: &mut Operation, path: &Path) {
+        operation.unfinished.entry(self.actor.thread).or_default().push(path.to_owned());
+        let remains = Remains::Unfinished(disk::file_clock());
+        self.gate.advance(operation, Event::Leaves(path.to_owned(), remains));
+    }
+
+    /// Call this when a draft is opened. It may be published by a thread that is no part of git.
+    pub(super) fn note_draft(&self, site: &Site, file: Option<&Found>) {
+        match &site.git {
+            Some(git) => self.note_state_step(site, git, file, Loss::AllContent),
+            // Git removes a file before it writes it.
+            None if file.is_none() => {
+                self.begin_file_step(site.path, None)
+                    .into_iter()
+                    .for_each(|it| self.note_file_step(it));
+            }
+            None => {}
         }
     }
 
@@ -162,7 +198,7 @@ impl Turn<'_> {
         if let Some(operation) = lock(&self.gate.operations).of(self.actor.thread) {
             let moves_a_ref =
                 target.is_some_and(|it| it.bears_on_refs() && it.role == Role::History);
-            if moves_a_ref && !operation.lasts {
+            if moves_a_ref && !operation.progress.lasts() {
                 self.gate.advance(operation, Event::Committing);
             }
             self.gate.note_pause(operation, self.actor.thread);
@@ -211,7 +247,7 @@ impl Turn<'_> {
             // Otherwise git may be tidying up because of a signal.
             self.gate.advance(operation, Event::CheckedOut);
         }
-        if !operation.lasts && operation.holders.is_empty() {
+        if !operation.progress.lasts() && operation.holders.is_empty() {
             let number = operation.number;
             operations
                 .open

@@ -163,7 +163,7 @@ pub fn recover(dir: &Path) -> io::Result<()> {
     for path in reader.open.keys() {
         let after = disk::stat(path).map(|mut now| {
             // No file has this size, so what is there now is not taken for the command's.
-            if !tree.is_as_left(path, Some(&now), None) {
+            if !tree.restored.contains(path) && !tree.is_gits(path, Some(&now), 0) {
                 now.size = u64::MAX;
             }
             now
@@ -189,9 +189,10 @@ impl Tree for Abandoned {
         &self.store
     }
 
-    fn is_as_left(&self, path: &Path, now: Option<&Stat>, until: Option<i64>) -> bool {
-        let latest = until.unwrap_or(self.last_write + LAST_WRITES);
-        now.is_none_or(|it| it.is_dir() || it.changed <= latest) || self.restored.contains(path)
+    fn is_gits(&self, _: &Path, now: Option<&Stat>, since: i64) -> bool {
+        now.is_none_or(|it| {
+            it.is_dir() || (since..=self.last_write + LAST_WRITES).contains(&it.changed)
+        })
     }
 
     fn note_restored(&mut self, step: &Step) {

@@ -25,49 +25,61 @@ impl Turn<'_> {
         file: Option<&Found>,
         loss: Loss,
     ) {
-        let before = file.map(|it| &it.stat);
-        let is_unharmed = loss == Loss::Nothing && before.is_some();
-        if !is_state(git) || !site.is_gits() || is_unharmed {
+        if !is_state(git) || !site.is_gits() {
             return;
         }
         let mut operations = lock(&self.gate.operations);
-        let Some(operation) = operations.of(self.actor.thread).filter(|it| it.lasts) else {
+        let operation = operations.of(self.actor.thread);
+        let Some(operation) =
+            operation.filter(|it| it.progress.lasts() && !it.progress.is_overtaken)
+        else {
             return;
         };
-        if operation.state.contains(site.path) || operation.progress.is_overtaken {
-            return;
+        if !self.goes_on_with(operation, site.path) {
+            self.note_unfinished(operation, site.path);
+        }
+        if let Some(step) = self.keep_state(operation, site.path, git, file, loss) {
+            // With no room for a copy, git still works as it does outside.
+            let event = if step.is_reversible() { Event::Changing(step) } else { Event::Overtaken };
+            self.gate.advance(operation, event);
+        }
+        // The lines only matter if the supervisor is killed, and git can work without them.
+        let _ = lock(&self.gate.tracker).ledger.flush(&self.gate.store);
+    }
+
+    /// `None` if the operation loses nothing here that it has not kept already.
+    fn keep_state(
+        &self,
+        operation: &mut Operation,
+        path: &Path,
+        git: &GitPath,
+        file: Option<&Found>,
+        loss: Loss,
+    ) -> Option<Step> {
+        let before = file.map(|it| &it.stat);
+        if operation.state.contains(path) || loss == Loss::Nothing && before.is_some() {
+            return None;
         }
         // A log can be long, and is put back by cutting it.
         if loss == Loss::SomeContent && git.inner.starts_with("logs/") {
-            if operation.logs.insert(site.path.to_owned()) {
-                let step = self.step(site.path, Subject::Log, before);
-                self.record_state(operation, Event::Changing(step));
-            }
-            return;
+            let is_first = operation.logs.insert(path.to_owned());
+            return is_first.then(|| self.step(path, Subject::Log, before));
         }
         let store = &self.gate.store;
         let copy = file.filter(|it| it.stat.kind == Kind::File).and_then(|file| match loss {
-            Loss::Name if git.inner == "index" => store.keep_inode(site.path, file).ok(),
-            Loss::Name => store.keep_name(site.path, file).ok(),
+            Loss::Name if git.inner == "index" => store.keep_inode(path, file).ok(),
+            Loss::Name => store.keep_name(path, file).ok(),
             _ => store.keep_copy(file).ok(),
         });
-        let step = Step { copy, ..self.step(site.path, Subject::State, before) };
-        operation.state.insert(site.path.to_owned());
-        // With no room for a copy, git still works as it does outside.
-        let event = if step.is_reversible() { Event::Changing(step) } else { Event::Overtaken };
-        self.record_state(operation, event);
-    }
-
-    fn record_state(&self, operation: &mut Operation, event: Event) {
-        self.gate.advance(operation, event);
-        // The line only matters if the supervisor is killed, and git can work without it.
-        let _ = lock(&self.gate.tracker).ledger.flush(&self.gate.store);
+        operation.state.insert(path.to_owned());
+        Some(Step { copy, ..self.step(path, Subject::State, before) })
     }
 
     /// Call this when the command has taken a lock, so that nobody else can change what it guards.
     pub(super) fn compare_with_baseline(&self, site: &Site, git: &GitPath) {
         let mut operations = lock(&self.gate.operations);
-        let Some(operation) = operations.of(self.actor.thread).filter(|it| it.lasts) else {
+        let Some(operation) = operations.of(self.actor.thread).filter(|it| it.progress.lasts())
+        else {
             return;
         };
         let known = operation.progress.baselines.get(&site.path.with_extension(""));
@@ -83,7 +95,7 @@ impl Turn<'_> {
     pub(super) fn follow_head(&self, git: &GitPath) {
         if git.inner == "head"
             && let Some(operation) = lock(&self.gate.operations).of(self.actor.thread)
-            && operation.lasts
+            && operation.progress.lasts()
         {
             self.add_baselines(operation, git);
         }
@@ -106,7 +118,7 @@ impl Turn<'_> {
                 let index = file.as_ref().filter(|it| path == index && it.stat.kind == Kind::File);
                 let copy = index.and_then(|it| self.gate.store.keep_inode(&path, it).ok());
                 let baseline = Baseline { file: file.map(|it| it.stat), path, copy };
-                self.gate.advance(operation, Event::Left(baseline));
+                self.gate.advance(operation, Event::Knows(baseline));
             }
         }
     }
@@ -118,7 +130,7 @@ impl Turn<'_> {
         site: &Site,
         successor: Option<&Found>,
     ) {
-        let Some(git) = site.git.as_ref().filter(|_| operation.lasts) else { return };
+        let Some(git) = site.git.as_ref().filter(|_| operation.progress.lasts()) else { return };
         let guarded = git.inner.trim_end_matches(".lock");
         let is_a_ref = ["head", "packed-refs", "merge_autostash", TABLES].contains(&guarded)
             || guarded.starts_with("refs/");
@@ -135,7 +147,7 @@ impl Turn<'_> {
             copy: new_index.and_then(|it| store.keep_name(site.path, it).ok()),
             path,
         };
-        self.gate.advance(operation, Event::Left(baseline));
+        self.gate.advance(operation, Event::Knows(baseline));
         former.into_iter().for_each(|copy| store.discard(copy));
     }
 }

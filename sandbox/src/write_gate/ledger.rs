@@ -149,9 +149,13 @@ pub enum Note {
         began: i64,
         is_agents: bool,
     },
-    /// Git could not finish in this repository, and what it had begun has been taken back.
+    /// A git command was killed in this repository, and all that it did has been taken back.
+    OperationWithdrawn(#[serde(with = "words::path")] PathBuf),
+    /// Git could not finish changing the files of this repository, so none of them is changed.
     CheckoutWithdrawn(#[serde(with = "words::path")] PathBuf),
-    /// Git was stopped in this repository with an autostash, and somebody has built on its work.
+    /// But for this one, which has been changed since.
+    NotWithdrawn(#[serde(with = "words::path")] PathBuf),
+    /// Git was stopped in this repository with a stash, and somebody has built on its work.
     EditsPutAside(#[serde(with = "words::path")] PathBuf),
     /// The file could not be given back what it held. A copy is in the file of this number.
     NotPutBack {

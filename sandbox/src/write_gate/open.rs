@@ -33,10 +33,7 @@ impl Turn<'_> {
             require_writable(file)?;
         }
         if site.guard.is_some() {
-            // The draft may be published by a thread that is no part of git's operation.
-            let note =
-                |git| self.note_state_step(&site, git, entry.found.as_ref(), Loss::AllContent);
-            site.git.iter().for_each(note);
+            self.note_draft(&site, entry.found.as_ref());
             let fd = self.open_draft(entry, &site, flags, mode)?;
             return Ok(Opened { fd, is_draft: true });
         }

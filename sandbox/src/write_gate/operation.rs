@@ -13,26 +13,26 @@ use vouchsafe_common::sync::lock;
 
 use super::invocation::Invocation;
 use super::ledger::{Note, Record};
-use super::progress::{Event, Place, Progress, Step};
+use super::progress::{Event, Place, Progress, Remains, Step};
 use super::withdrawal::{self, Tree, make_parents};
 use super::{Gate, Store};
 use crate::gitfiles::refs;
 
-/// Git runs these when it has finished, but for a rebase and an autostash.
-const LAST_HOOKS: [&[u8]; 2] = [b"/post-checkout", b"/post-merge"];
+/// Git runs these when it has finished, or has finished a part.
+const LAST_HOOKS: [&[u8]; 4] =
+    [b"/post-checkout", b"/post-merge", b"/post-commit", b"/post-rewrite"];
 
 pub(super) struct Operation {
     pub number: u64,
     /// The thread that began it.
     pub leader: i32,
-    /// Otherwise it ends with its checkout. A program with git built in may stay for hours.
-    pub lasts: bool,
-    is_a_rebase: bool,
     helpers: HashSet<i32>,
     /// The threads that it has started git in. Their command lines have yet to be looked at.
     children: HashSet<i32>,
     /// The locks on indexes that it holds.
     pub holders: HashMap<PathBuf, Holder>,
+    /// The paths that each of its threads is in the middle of changing.
+    pub unfinished: HashMap<i32, Vec<PathBuf>>,
     /// The files that it has changed since its latest checkout began.
     pub files: HashSet<PathBuf>,
     /// Those of git's own files that it can put back, and the logs that it has added to.
@@ -64,6 +64,24 @@ impl Operation {
         self.leader == thread || self.helpers.contains(&thread)
     }
 
+    /// Whether all is done once it runs this one of the [`LAST_HOOKS`].
+    fn is_over_at(&self, hook: &[u8]) -> bool {
+        let Place { git_dir, common } = &self.progress.place;
+        let is_last_part = match self.progress.verb.as_str() {
+            "rebase" => hook.ends_with(b"/post-rewrite") && refs::branch(git_dir, common).is_some(),
+            _ => !disk::exists(&git_dir.join("sequencer")),
+        };
+        is_last_part && !refs::has_an_autostash(git_dir, common)
+    }
+
+    /// Whether it is over once this thread has exited.
+    fn ends_with(&self, thread: i32) -> bool {
+        let is_gone = |it: i32| it == thread || !disk::exists(format!("/proc/{it}").as_ref());
+        // Another program's thread may have handed its lock on.
+        let is_idle = |holder: &Holder| self.progress.lasts() && is_gone(holder.thread);
+        is_gone(self.leader) && self.holders.values().all(is_idle)
+    }
+
     pub fn is_checking_out(&self) -> bool {
         !self.holders.is_empty() || self.progress.checkout.is_some_and(|it| !it.has_lock)
     }
@@ -84,22 +102,22 @@ impl Gate {
         in_stages: Option<&Invocation>,
     ) {
         operations.begun += 1;
-        let verb = in_stages.map(Invocation::verb);
+        let verb = in_stages.map_or("", Invocation::verb).to_owned();
+        let head = in_stages.and_then(|_| refs::head(&place.git_dir, &place.common));
         let mut operation = Operation {
             number: operations.begun,
             leader,
-            lasts: in_stages.is_some(),
-            is_a_rebase: verb == Some("rebase"),
             helpers: HashSet::new(),
             children: HashSet::new(),
             holders: HashMap::new(),
+            unfinished: HashMap::new(),
             files: HashSet::new(),
             state: HashSet::new(),
             logs: HashSet::new(),
             is_spoilt: false,
             progress: Progress::default(),
         };
-        self.advance(&mut operation, Event::Began { place, is_a_stash: verb == Some("stash") });
+        self.advance(&mut operation, Event::Began { place, verb, head });
         operations.open.insert(operation.number, operation);
     }
 
@@ -109,9 +127,14 @@ impl Gate {
         lock(&self.tracker).ledger.push(&Record::Operation { number: operation.number, event });
     }
 
+    /// Call this when a thread has gone on from the paths that it was changing.
     pub(super) fn note_pause(&self, operation: &mut Operation, thread: i32) {
-        if operation.progress.is_writing(thread) {
-            self.advance(operation, Event::Paused { thread, at: disk::fine_clock() });
+        for path in operation.unfinished.remove(&thread).into_iter().flatten() {
+            let now = disk::stat(&path);
+            let is_shared = operation.files.contains(&path)
+                && !lock(&self.tracker).still_has(&path, now.as_ref());
+            let remains = if is_shared { Remains::Shared } else { Remains::Finished(now) };
+            self.advance(operation, Event::Leaves(path, remains));
         }
     }
 
@@ -137,14 +160,15 @@ impl Gate {
         }
         let mut operations = lock(&self.operations);
         operations.new_gits.extend(is_git.then_some(thread));
-        let parent = operations.open.values().any(|it| it.lasts).then(parent).flatten();
-        let Some(operation) = parent.and_then(|it| operations.of(it)).filter(|it| it.lasts) else {
+        let parent = operations.open.values().any(|it| it.progress.lasts()).then(parent).flatten();
+        let Some(operation) =
+            parent.and_then(|it| operations.of(it)).filter(|it| it.progress.lasts())
+        else {
             return;
         };
-        let Place { git_dir, common } = &operation.progress.place;
         if is_git {
             operation.children.insert(thread);
-        } else if !operation.is_a_rebase && !refs::has_an_autostash(git_dir, common) {
+        } else if operation.is_over_at(path) {
             let number = operation.number;
             operations.open.remove(&number).into_iter().for_each(|it| self.finish_operation(it));
         }
@@ -161,12 +185,7 @@ impl Gate {
                 self.note_pause(operation, thread);
             }
         }
-        // One that has left its lock behind waits for the command's end, which removes that.
-        let is_over = |it: &Operation| {
-            it.holders.is_empty()
-                && (it.leader == thread || !disk::exists(format!("/proc/{}", it.leader).as_ref()))
-        };
-        let over: Vec<_> = operations.open.extract_if(.., |_, it| is_over(it)).collect();
+        let over: Vec<_> = operations.open.extract_if(.., |_, it| it.ends_with(thread)).collect();
         drop(operations);
         for (_, operation) in over {
             self.end_last_checkout(
@@ -201,7 +220,7 @@ impl Tree for &Gate {
         &self.store
     }
 
-    fn is_as_left(&self, path: &Path, now: Option<&Stat>, _: Option<i64>) -> bool {
+    fn is_gits(&self, path: &Path, now: Option<&Stat>, _: i64) -> bool {
         lock(&self.tracker).still_has(path, now)
     }
 

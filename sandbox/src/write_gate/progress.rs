@@ -17,16 +17,11 @@ pub(super) struct Step {
     pub before: Option<Stat>,
     pub copy: Option<u64>,
     pub thread: i32,
-    /// When git was about to change it, in nanoseconds since the Unix epoch.
-    pub at: i64,
-    /// When that thread had gone on to something else.
-    #[serde(skip)]
-    pub until: Option<i64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Subject {
-    /// A file of the working tree, as the command had left it.
+    /// A file of the working tree, as the operation had left it.
     OwnFile,
     /// One that somebody else was the last to change.
     AnothersFile,
@@ -46,6 +41,16 @@ impl Step {
             || self.copy.is_some()
             || self.before.is_none_or(|it| it.is_dir())
     }
+}
+
+/// What an operation has left at a path.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) enum Remains {
+    /// Git began to change it at this time, in nanoseconds since the Unix epoch, and may still be.
+    Unfinished(i64),
+    Finished(Option<Stat>),
+    /// Somebody else wrote there before git had gone on.
+    Shared,
 }
 
 /// An index or a ref as git last had it. If somebody else changes it, they build on git's work.
@@ -71,7 +76,10 @@ pub(super) struct Place {
 pub(super) enum Event {
     Began {
         place: Place,
-        is_a_stash: bool,
+        /// Empty unless it is git itself, and works in stages.
+        verb: String,
+        /// The commit that was checked out.
+        head: Option<String>,
     },
     /// This thread has locked the index, or is applying a patch, for which it takes no lock.
     CheckingOut {
@@ -79,12 +87,8 @@ pub(super) enum Event {
         has_lock: bool,
     },
     Changing(Step),
-    /// This thread has finished the last file that it was writing.
-    Paused {
-        thread: i32,
-        at: i64,
-    },
-    Left(Baseline),
+    Leaves(#[serde(with = "words::path")] PathBuf, Remains),
+    Knows(Baseline),
     /// It is moving a branch, as `git commit -a` does just before it replaces the index.
     Committing,
     CheckedOut,
@@ -108,58 +112,48 @@ pub(super) struct Checkout {
 #[derive(Default)]
 pub(super) struct Progress {
     pub place: Place,
-    pub is_a_stash: bool,
+    pub verb: String,
+    pub head: Option<String>,
     pub steps: Vec<Step>,
+    pub remains: HashMap<PathBuf, Remains>,
     pub baselines: BTreeMap<PathBuf, Baseline>,
     pub checkout: Option<Checkout>,
     pub is_overtaken: bool,
-    /// The step that each thread is in the middle of.
-    writing: HashMap<i32, usize>,
 }
 
 impl Progress {
     pub fn apply(&mut self, event: Event) {
         match event {
-            Event::Began { place, is_a_stash } => {
+            Event::Began { place, verb, head } => {
                 self.place = place;
-                self.is_a_stash = is_a_stash;
+                self.verb = verb;
+                self.head = head;
             }
             Event::CheckingOut { thread, has_lock } => {
                 let start = self.steps.len();
                 self.checkout = Some(Checkout { thread, has_lock, start, has_committed: false });
             }
-            Event::Changing(step) => {
-                self.pause(step.thread, step.at);
-                self.writing.extend(step.is_a_file().then_some((step.thread, self.steps.len())));
-                self.steps.push(step);
-            }
-            Event::Paused { thread, at } => self.pause(thread, at),
-            Event::Left(baseline) => drop(self.baselines.insert(baseline.path.clone(), baseline)),
+            Event::Changing(step) => self.steps.push(step),
+            Event::Leaves(path, remains) => drop(self.remains.insert(path, remains)),
+            Event::Knows(baseline) => drop(self.baselines.insert(baseline.path.clone(), baseline)),
             Event::Committing => self.checkout.iter_mut().for_each(|it| it.has_committed = true),
             Event::CheckedOut | Event::Finished => self.checkout = None,
             Event::CheckoutWithdrawn => {
-                // The baselines of a submodule are those of a state that is gone.
-                self.is_overtaken |= self.steps_of_checkout().iter().any(|it| !it.is_a_file());
-                self.steps.truncate(self.steps.len() - self.steps_of_checkout().len());
-                self.writing.clear();
+                // What it knows of the files and of submodules is of a state that is gone.
+                self.is_overtaken = true;
                 self.checkout = None;
             }
             Event::Overtaken => self.is_overtaken = true,
         }
     }
 
-    fn pause(&mut self, thread: i32, at: i64) {
-        if let Some(step) = self.writing.remove(&thread).and_then(|it| self.steps.get_mut(it)) {
-            step.until = Some(at);
-        }
-    }
-
-    pub fn is_writing(&self, thread: i32) -> bool {
-        self.writing.contains_key(&thread)
-    }
-
     pub fn steps_of_checkout(&self) -> &[Step] {
         self.checkout.and_then(|it| self.steps.get(it.start..)).unwrap_or_default()
+    }
+
+    /// Otherwise it ends with its checkout. A program with git built in may stay for hours.
+    pub fn lasts(&self) -> bool {
+        !self.verb.is_empty()
     }
 
     pub fn index(&self) -> PathBuf {
@@ -175,4 +169,12 @@ impl Progress {
 
 pub(super) fn lock_of(path: &Path) -> PathBuf {
     path.with_added_extension("lock")
+}
+
+pub(super) fn is_same(one: Option<&Stat>, other: Option<&Stat>) -> bool {
+    match (one, other) {
+        (Some(one), Some(other)) if one.is_dir() => other.is_dir(),
+        (Some(one), Some(other)) => one.is_unchanged(other) && one.mode == other.mode,
+        _ => one.is_none() && other.is_none(),
+    }
 }

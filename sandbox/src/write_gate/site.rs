@@ -130,21 +130,21 @@ impl Turn<'_> {
         let Some(kind) = self.ledger_kind(site, stat, loss)? else { return Ok(()) };
         self.note_if_patching(site);
         let by_git = self.is_checking_out();
-        let subject = self.subject_of(site, stat);
+        let step = site.git.is_none().then(|| self.begin_file_step(site.path, stat)).flatten();
         let is_stage = lock(&self.gate.tracker).touch(site.path, stat, kind, by_git);
         // If a rename is taken back, the file goes from its new name and needs a copy for its old one.
-        let loss = if subject.is_some() && loss == Loss::Nothing { Loss::AllContent } else { loss };
+        let loss = if step.is_some() && loss == Loss::Nothing { Loss::AllContent } else { loss };
         let mut copy = None;
         if let Some(file) = file.filter(|_| loss != Loss::Nothing)
-            && (subject.is_some() || is_stage || !lock(&self.gate.tracker).is_own(&file.stat))
+            && (step.is_some() || is_stage || !lock(&self.gate.tracker).is_own(&file.stat))
         {
             copy = self.keep(site.path, file, loss)?;
         }
-        if let Some(subject) = subject {
+        if let Some(step) = step {
             copy.zip(file)
                 .into_iter()
                 .for_each(|(copy, file)| self.gate.store.reserve_room(copy, file));
-            self.note_file_step(Step { copy, ..self.step(site.path, subject, stat) });
+            self.note_file_step(Step { copy, ..step });
         }
         Ok(self.gate.flush(&mut lock(&self.gate.tracker))?)
     }

@@ -89,6 +89,8 @@ pub struct Turn<'a> {
     pub(super) masks_announced: bool,
     /// The call changed what git's settings or protected links lead to.
     pub(super) outdates_protection: Cell<bool>,
+    /// It has noted a path for one of git's operations.
+    pub(super) has_stepped: Cell<bool>,
 }
 
 pub(super) struct Turns {
@@ -145,8 +147,14 @@ impl Gate {
     ) -> io::Result<T> {
         let mut masks_announced = false;
         for _ in 0..MAX_ATTEMPTS {
-            let outdates_protection = Cell::new(false);
-            let turn = Turn { gate: self, actor, sharing, masks_announced, outdates_protection };
+            let turn = Turn {
+                gate: self,
+                actor,
+                sharing,
+                masks_announced,
+                outdates_protection: Cell::new(false),
+                has_stepped: Cell::new(false),
+            };
             let outcome = self.turns.during(sharing, || call(&turn));
             if turn.outdates_protection.get() {
                 self.refresh_protection();

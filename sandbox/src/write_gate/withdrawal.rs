@@ -1,7 +1,7 @@
 //! Takes back what git did not finish. This works for a supervisor that was killed as it does for
 //! one that is ending its command.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -11,7 +11,7 @@ use rustix::io::Errno;
 use vouchsafe_common::disk::{self, Identity, Stat};
 
 use super::ledger::Note;
-use super::progress::{Baseline, Place, Progress, Step, Subject, lock_of};
+use super::progress::{Baseline, Place, Progress, Remains, Step, Subject, is_same, lock_of};
 use super::{Entry, Store};
 use crate::gitfiles::refs;
 
@@ -25,9 +25,9 @@ pub(super) type Locks = HashMap<PathBuf, Identity>;
 /// The tree in which an operation is taken back, and the account of that.
 pub(super) trait Tree {
     fn store(&self) -> &Store;
-    /// Whether nobody else has changed a path since git did. If git is known to have gone on to
-    /// something else, `until` is when.
-    fn is_as_left(&self, path: &Path, now: Option<&Stat>, until: Option<i64>) -> bool;
+    /// Whether only git has changed a path that it began to change at this time, and had not
+    /// finished with.
+    fn is_gits(&self, path: &Path, now: Option<&Stat>, since: i64) -> bool;
     /// Call this when a path holds again what it did before.
     fn note_restored(&mut self, step: &Step);
     fn note(&mut self, note: Note);
@@ -59,10 +59,14 @@ fn settle_one(tree: &mut impl Tree, progress: &Progress, locks: &Locks) {
         }
         return;
     }
-    // A stash goes with the rest, and may be all that has the edits of a file which stays.
-    let has_stashed = progress.is_a_stash || refs::has_an_autostash(git_dir, common);
-    let is_safe = !has_stashed || can_restore_every_file(tree, &progress.steps);
-    if is_safe && withdraw_exactly(tree, progress, &progress.steps, locks) {
+    let has_stashed = || progress.verb == "stash" || refs::has_an_autostash(git_dir, common);
+    let steps: Vec<_> = progress.steps.iter().collect();
+    let staying = files_that_stay(tree, progress, &steps);
+    // A file that stays would be out of step with a commit that is taken back. And a stash, which
+    // would go with the rest, may be all that has its earlier edits.
+    let is_safe =
+        staying.is_empty() || !has_stashed() && refs::head(git_dir, common) == progress.head;
+    if is_safe && withdraw_exactly(tree, progress, &steps, locks, Note::OperationWithdrawn) {
         progress
             .baselines
             .values()
@@ -72,23 +76,23 @@ fn settle_one(tree: &mut impl Tree, progress: &Progress, locks: &Locks) {
     }
     withdraw_checkout(tree, progress, locks);
     progress.spare_copies().for_each(|copy| tree.store().discard(copy));
-    if refs::has_an_autostash(git_dir, common) {
+    if has_stashed() {
         tree.note(Note::EditsPutAside(git_dir.clone()));
     }
 }
 
 /// Takes back the files that git has changed since it last wrote the index.
 pub(super) fn withdraw_checkout(tree: &mut impl Tree, progress: &Progress, locks: &Locks) {
-    let steps = progress.steps_of_checkout();
-    if withdraw_exactly(tree, progress, steps, locks) {
+    let steps: Vec<_> = progress.steps_of_checkout().iter().collect();
+    if withdraw_exactly(tree, progress, &steps, locks, Note::CheckoutWithdrawn) {
         return;
     }
     // Somebody has moved a ref, or used a submodule. What belongs to this index can still go back.
     let index = progress.baselines.get(&progress.index());
     if let Some(_locks) = Borrowed::if_unchanged(tree.store(), progress, index.into_iter(), locks) {
         let is_own = |step: &&Step| progress.checkout.is_some_and(|it| it.thread == step.thread);
-        let files: Vec<_> = steps.iter().filter(|it| it.is_a_file()).filter(is_own).collect();
-        take_back_all(tree, progress, files);
+        let files: Vec<_> = steps.into_iter().filter(|it| it.is_a_file()).filter(is_own).collect();
+        take_back_all(tree, progress, &files, Note::CheckoutWithdrawn);
     }
 }
 
@@ -96,34 +100,67 @@ pub(super) fn withdraw_checkout(tree: &mut impl Tree, progress: &Progress, locks
 fn withdraw_exactly(
     tree: &mut impl Tree,
     progress: &Progress,
-    steps: &[Step],
+    steps: &[&Step],
     locks: &Locks,
+    note: fn(PathBuf) -> Note,
 ) -> bool {
     if steps.is_empty() {
         return true;
     }
-    let baselines = progress.baselines.values();
-    let borrowed = (!progress.is_overtaken)
-        .then(|| Borrowed::if_unchanged(tree.store(), progress, baselines, locks))
-        .flatten();
-    if borrowed.is_some() {
-        take_back_all(tree, progress, steps.iter().collect());
+    if progress.is_overtaken {
+        return false;
     }
-    borrowed.is_some()
+    let borrowed =
+        Borrowed::if_unchanged(tree.store(), progress, progress.baselines.values(), locks);
+    let can_go_back = borrowed.is_some() && steps.iter().all(|it| is_state_as_left(progress, it));
+    if can_go_back {
+        take_back_all(tree, progress, steps, note);
+    }
+    can_go_back
 }
 
-fn can_restore_every_file(tree: &impl Tree, steps: &[Step]) -> bool {
-    let mut last = HashMap::new();
-    for step in steps.iter().filter(|it| it.is_a_file()) {
-        let is_repeated = last.insert(&step.path, step).is_some();
-        if !step.is_reversible() || is_repeated && step.subject == Subject::AnothersFile {
-            return false;
+/// A person who edits a rebase's steps, or quits it, replaces or removes its files.
+fn is_state_as_left(progress: &Progress, step: &Step) -> bool {
+    // Hooks and editors rewrite a message.
+    let is_a_message = step.path.as_os_str().as_encoded_bytes().ends_with(b"MSG");
+    let is_exempt = is_a_message || progress.baselines.contains_key(&step.path);
+    match progress.remains.get(&step.path) {
+        Some(Remains::Finished(left)) if step.subject == Subject::State && !is_exempt => {
+            left.map(|it| it.identity()) == disk::stat(&step.path).map(|it| it.identity())
+        }
+        _ => true,
+    }
+}
+
+/// The files that cannot have all of these steps taken back. Each has the number of the first that
+/// can be.
+fn files_that_stay<'a>(
+    tree: &impl Tree,
+    progress: &Progress,
+    steps: &[&'a Step],
+) -> BTreeMap<&'a Path, usize> {
+    let mut latest = HashMap::new();
+    let mut staying = BTreeMap::new();
+    for (number, step) in steps.iter().enumerate().filter(|(_, it)| it.is_a_file()) {
+        let is_repeated = latest.insert(&*step.path, *step).is_some();
+        if !step.is_reversible() {
+            staying.insert(&*step.path, number + 1);
+        } else if is_repeated && step.subject == Subject::AnothersFile {
+            staying.insert(&*step.path, number);
         }
     }
-    last.into_values().all(|step| {
-        let now = disk::stat(&step.path);
-        is_as_before(step, now.as_ref()) || tree.is_as_left(&step.path, now.as_ref(), step.until)
-    })
+    for (path, step) in latest {
+        let now = disk::stat(path);
+        let is_as_left = match progress.remains.get(path) {
+            Some(Remains::Finished(left)) => is_same(left.as_ref(), now.as_ref()),
+            Some(Remains::Unfinished(since)) => tree.is_gits(path, now.as_ref(), *since),
+            Some(Remains::Shared) | None => false,
+        };
+        if !is_as_left && !is_same(step.before.as_ref(), now.as_ref()) {
+            staying.insert(path, usize::MAX);
+        }
+    }
+    staying
 }
 
 /// Locks that are taken as git would take them, and released when this is dropped.
@@ -179,33 +216,42 @@ fn release(lock: &Path, locks: &Locks) {
     held(lock, locks).into_iter().for_each(|it| drop(it.remove(AtFlags::empty())));
 }
 
-fn take_back_all(tree: &mut impl Tree, progress: &Progress, steps: Vec<&Step>) {
-    // The paths that hold somebody else's work again, which git's earlier steps must not undo.
-    let mut theirs = HashSet::new();
-    for step in steps.iter().rev() {
-        let taken_back = match step.subject {
-            Subject::Log => shorten_log(step),
-            Subject::State => restore_state(tree, step),
-            _ if theirs.contains(&step.path) => continue,
-            _ => restore_file(tree, step),
-        };
-        if step.subject == Subject::AnothersFile {
-            theirs.insert(&step.path);
+fn take_back_all(
+    tree: &mut impl Tree,
+    progress: &Progress,
+    steps: &[&Step],
+    note: fn(PathBuf) -> Note,
+) {
+    let staying = files_that_stay(tree, progress, steps);
+    // The file at its new name may be the only copy.
+    if steps.is_empty() || progress.verb == "mv" && !staying.is_empty() {
+        return;
+    }
+    for (number, step) in steps.iter().enumerate().rev() {
+        if staying.get(&*step.path).is_some_and(|first| number < *first) {
+            continue;
         }
-        if let (Err(error), Some(copy)) = (taken_back, step.copy) {
+        if let (Err(error), Some(copy)) = (take_back(tree, step), step.copy) {
             tree.note(Note::NotPutBack { path: step.path.clone(), copy, cause: error.to_string() });
         }
     }
-    if !steps.is_empty() {
-        tree.note(Note::CheckoutWithdrawn(progress.place.git_dir.clone()));
-    }
+    tree.note(note(progress.place.git_dir.clone()));
+    staying.into_keys().for_each(|path| tree.note(Note::NotWithdrawn(path.to_owned())));
 }
 
-fn is_as_before(step: &Step, now: Option<&Stat>) -> bool {
-    match (step.before, now) {
-        (Some(before), Some(now)) => before.is_unchanged(now) || before.is_dir() && now.is_dir(),
-        (before, now) => before.is_none() && now.is_none(),
+fn take_back(tree: &mut impl Tree, step: &Step) -> io::Result<()> {
+    let now = disk::stat(&step.path);
+    match (step.subject, step.copy) {
+        (Subject::Log, _) => return shorten_log(step),
+        _ if is_same(step.before.as_ref(), now.as_ref()) => return Ok(()),
+        // In one step: without `HEAD` there is no repository, and without an index nothing is staged.
+        (Subject::State, Some(copy)) if now.is_some() => {
+            tree.store().bring_over(copy, &step.path)?
+        }
+        _ => restore(tree.store(), step)?,
     }
+    tree.note_restored(step);
+    Ok(())
 }
 
 fn shorten_log(step: &Step) -> io::Result<()> {
@@ -218,30 +264,6 @@ fn shorten_log(step: &Step) -> io::Result<()> {
             log.open(OFlags::WRONLY, Mode::empty(), Mode::empty())?,
             before.size,
         )?;
-    }
-    Ok(())
-}
-
-fn restore_state(tree: &mut impl Tree, step: &Step) -> io::Result<()> {
-    let now = disk::stat(&step.path);
-    match step.copy {
-        _ if is_as_before(step, now.as_ref()) => return Ok(()),
-        // In one step: without `HEAD` there is no repository, and without an index nothing is staged.
-        Some(copy) if now.is_some() => tree.store().bring_over(copy, &step.path)?,
-        _ => restore(tree.store(), step)?,
-    }
-    tree.note_restored(step);
-    Ok(())
-}
-
-fn restore_file(tree: &mut impl Tree, step: &Step) -> io::Result<()> {
-    let now = disk::stat(&step.path);
-    if !is_as_before(step, now.as_ref())
-        && step.is_reversible()
-        && tree.is_as_left(&step.path, now.as_ref(), step.until)
-    {
-        restore(tree.store(), step)?;
-        tree.note_restored(step);
     }
     Ok(())
 }

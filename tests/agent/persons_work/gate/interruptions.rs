@@ -145,7 +145,7 @@ fn a_kill_after_git_has_replaced_the_index_and_before_it_moves_head_takes_the_ch
         kill(command, kills_all);
 
         let said = scene.passes("true");
-        assert_eq!(said.contains("has been taken back"), kills_all, "{said}");
+        assert_eq!(said.contains("are as they were"), kills_all, "{said}");
         assert_eq!(state(&scene), start, "git {git}");
     }
 }
@@ -261,4 +261,91 @@ fn and_so_does_what_it_had_done_when_its_reader_went_away() {
     git.args(["--", "git", "reset", "--hard"]).stdout(writer).stderr(std::process::Stdio::null());
     assert_eq!(git.status().unwrap().code(), Some(128 + Signal::PIPE.as_raw()));
     assert_eq!(scene.read("README.md"), "A project.\n");
+}
+
+#[test]
+fn what_the_person_does_to_gits_files_after_a_kill_is_not_taken_back() {
+    let older = "mkdir -p ../mine; echo mine >../mine/file; sleep .02";
+    for (meanwhile, proof) in [
+        ("mv added renamed", "test ! -e added && test -e renamed"),
+        ("rm changed", "test ! -e changed"),
+        ("chmod +x added", "test -x added"),
+        ("rm -r new; mv ../mine new", "grep mine new/file"),
+        ("git rm -q --cached edited", "git status -s | grep '^D  edited'"),
+    ] {
+        for kills_all in [false, true] {
+            let scene = with_two_branches(Way::Strongest, "prepare-commit-msg");
+            scene.sh(&format!(
+                "{older}; git switch -q other; mkdir new; echo 1 >new/file; git add new
+                git commit -q --amend --no-edit; git switch -q main
+                git config core.splitIndex true; git config splitIndex.maxPercentChange 100
+                git update-index --split-index"
+            ));
+            let mut command = scene.shell();
+            command.send("touch stop; git cherry-pick other");
+            eventually("git has stopped", || scene.has("ready"));
+            scene.sh(&format!("rm stop; {meanwhile}"));
+            kill(command, kills_all);
+            scene.passes("true");
+            scene.sh(proof);
+        }
+    }
+}
+
+#[test]
+fn a_rebase_in_which_the_person_has_worked_stays_for_them_to_go_on_with() {
+    for (meanwhile, proof) in [
+        (
+            "echo person >>changed",
+            "git diff | grep -c '^[-+][^-+]' | grep -x 1; git rebase --abort",
+        ),
+        ("git rebase --quit", "test ! -e .git/rebase-merge && ! git symbolic-ref -q HEAD"),
+        (
+            "GIT_SEQUENCE_EDITOR='sed -i s/^pick/drop/' git rebase --edit-todo",
+            "grep ^drop .git/rebase-merge/git-rebase-todo",
+        ),
+    ] {
+        for kills_all in [false, true] {
+            let scene = with_two_branches(Way::Strongest, "post-commit");
+            scene.sh("git commit -q --allow-empty -m three; git switch -q other
+                echo 3 >changed; git commit -qam again");
+            let mut command = scene.shell();
+            command.send("touch stop; git rebase main");
+            eventually("git has stopped", || scene.has("ready"));
+            scene.sh(&format!("rm stop; {meanwhile}"));
+            kill(command, kills_all);
+            scene.passes("true");
+            scene.sh(proof);
+        }
+    }
+}
+
+#[test]
+fn a_commit_that_its_last_hook_has_seen_stands() {
+    for (hook, git) in [("post-commit", "cherry-pick other"), ("post-rewrite", "rebase other")] {
+        let scene = with_two_branches(Way::Strongest, hook);
+        scene.sh("echo 2 >edited; git commit -qam three");
+        let mut command = scene.shell();
+        command.send(&format!("touch stop; git {git}"));
+        eventually("git has stopped", || scene.has("ready"));
+        kill(command, false);
+        assert_eq!(scene.sh("git show main:added main:edited"), "2\n2\n");
+    }
+}
+
+#[test]
+fn what_a_command_does_after_its_git_was_killed_stands() {
+    let scene = with_two_branches(Way::Strongest, "smudge");
+    scene.sh("git config filter.slow.smudge .git/hooks/smudge
+        echo 'last filter=slow' >.git/info/attributes");
+    let mut command = scene.shell();
+    command.run(
+        "touch stop; git switch other & until test -e ready; do sleep .01; done
+        kill -KILL $!; wait; rm stop; echo mended >>changed",
+    );
+    scene.sh("rm .git/index.lock");
+    command.run("git checkout other -- added");
+    command.finish();
+    state(&scene).has("## main\nA  added\n M changed\n");
+    assert_eq!(scene.read("changed"), "1\nmended\n");
 }
