@@ -132,7 +132,7 @@ impl Broker {
                 [format!("+++ b/{name}\n"), format!("--- a/{name}\n"), format!(":{name}:")];
             line.contains(&format!(":{name}"))
                 || headings.iter().any(|it| output.contains_str(it))
-                || self.marks.is_printed(file, output)
+                || self.marks.is_printed(file, line, output)
         };
         let marked = control.marked.get().into_iter().flatten();
         let printed: Vec<_> = marked.filter(is_printed).map(|it| it.path.clone()).collect();

@@ -258,7 +258,7 @@ impl Books {
                 aftermath.commits.extend(super::commits::describe(&repository, reachable, began));
                 // A command chooses the name in a repository of its own.
                 let identity = shared.lock().global.identity((!is_agents).then_some(&repository));
-                return aftermath.stored.push(StoredObjects { repository, ids, began, identity });
+                return aftermath.stored.push(StoredObjects { repository, ids, identity });
             }
             Note::NotPutBack { path, copy, cause } => {
                 needed.insert(copy);

@@ -117,7 +117,12 @@ impl State {
             git_dir: dir.clone(),
             common: dir.clone(),
         });
-        for checkout in tops.filter_map(|top| Checkout::at(top)).chain(bare) {
+        // Nothing points back at a checkout whose git directory is kept apart.
+        let claimed =
+            |top| Checkout::claimed_at(top).filter(|it| facts.git_dirs.contains(&it.common));
+        for checkout in
+            tops.filter_map(|top| Checkout::at(top).or_else(|| claimed(top))).chain(bare)
+        {
             let stores = CONTENT_STORES.map(|name| checkout.common.join(name));
             if !rules.is_managed && exposure.named.contains(&stores[0]) {
                 continue;

@@ -69,7 +69,7 @@ impl Checkout {
         Self::claimed_at(top_around(dir)?)
     }
 
-    fn claimed_at(top: &Path) -> Option<Self> {
+    pub fn claimed_at(top: &Path) -> Option<Self> {
         let dot_git = top.join(".git");
         let found = |git_dir, common| Some(Self { top: top.to_owned(), git_dir, common });
         if disk::is(&dot_git, Kind::Directory) {
@@ -95,9 +95,9 @@ impl Checkout {
         let dir = self.common.join("worktrees");
         let names = disk::list(&dir).unwrap_or_default().into_iter();
         let dot_gits = names.filter_map(|(name, _)| follow(&dir.join(name).join("gitdir"), ""));
-        let found = dot_gits.filter_map(|it| Self::at(it.parent()?));
-        let mut tops: Vec<_> =
-            found.filter(|it| it.common == self.common).map(|it| it.top).collect();
+        let mut tops: Vec<_> = dot_gits.filter_map(|it| Some(it.parent()?.to_owned())).collect();
+        // One leads nowhere once the main checkout has been moved, and still has the files.
+        tops.retain(|top| Self::claimed_at(top).is_none_or(|it| it.common == self.common));
         tops.sort();
         tops
     }

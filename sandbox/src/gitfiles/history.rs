@@ -99,48 +99,46 @@ impl Objects {
         })
     }
 
-    /// The lines that a commit's files have and its parents' versions of them lack. A note is such a
-    /// file. The search ends when it has read `budget` bytes, which it counts down.
-    pub fn added_lines(&self, id: &str, budget: &mut usize) -> Vec<Vec<u8>> {
+    /// The files of a commit that none of its parents has as they are, each with the id of its blob.
+    /// The search ends when it has read `budget` bytes, which it counts down.
+    pub fn new_versions(&self, id: &str, budget: &mut usize) -> Vec<(PathBuf, String)> {
         let commit = |id| self.commit(id, &|_| false);
         let Some(Commit { tree, parents }) = self.id(id).and_then(commit) else {
             return Vec::new();
         };
         let parents = parents.into_iter().take(MAX_PARENTS);
         let earlier: Vec<_> = parents.filter_map(|it| Some(commit(it)?.tree)).collect();
-        let mut pending = vec![(tree, earlier)];
-        let mut added = Vec::new();
-        while let Some((id, earlier)) = pending.pop().filter(|_| *budget > 0) {
-            let mut read = |id: ObjectId| {
-                let object = self.read(id);
-                *budget =
-                    budget.saturating_sub(MIN_COST + object.as_ref().map_or(0, |it| it.1.len()));
-                object
+        let mut pending = vec![(PathBuf::new(), tree, earlier)];
+        let mut versions = Vec::new();
+        while let Some((dir, tree, earlier)) = pending.pop().filter(|_| *budget > 0) {
+            let mut read = |id| {
+                let bytes = self.read(id).filter(|it| it.0 == Kind::Tree).map(|it| it.1);
+                *budget = budget.saturating_sub(MIN_COST + bytes.as_ref().map_or(0, Vec::len));
+                bytes
             };
-            let Some((kind, bytes)) = read(id) else { continue };
-            let earlier = earlier.into_iter().filter_map(&mut read).filter(|it| it.0 == kind);
-            let earlier: Vec<_> = earlier.map(|(_, bytes)| bytes).collect();
-            if kind == Kind::Tree {
-                pending.extend(self.changed_entries(&bytes, &earlier));
-            } else if kind == Kind::Blob && !bytes.contains(&0) {
-                let known: HashSet<_> = earlier.iter().flat_map(|it| it.lines()).collect();
-                added.extend(bytes.lines().filter(|it| !known.contains(it)).map(<[u8]>::to_vec));
+            let Some(tree) = read(tree) else { continue };
+            let earlier: Vec<_> = earlier.into_iter().filter_map(read).collect();
+            let entries = |tree| TreeRefIter::from_bytes(tree, self.hash).map_while(Result::ok);
+            let known: Vec<HashMap<_, _>> = earlier
+                .iter()
+                .map(|tree| entries(tree).map(|it| (it.filename, it.oid.to_owned())).collect())
+                .collect();
+            for entry in entries(&tree) {
+                let id = entry.oid.to_owned();
+                let earlier: Vec<_> =
+                    known.iter().filter_map(|it| it.get(entry.filename).copied()).collect();
+                if earlier.contains(&id) || *budget == 0 {
+                    continue;
+                }
+                let path = dir.join(entry.filename.to_path_lossy());
+                *budget = budget.saturating_sub(path.as_os_str().len());
+                match entry.mode.is_tree() {
+                    true => pending.push((path, id, earlier)),
+                    false => versions.push((path, id.to_string())),
+                }
             }
         }
-        added
-    }
-
-    /// The entries of a tree that none of the `earlier` has, each with what those have by its name.
-    fn changed_entries(&self, tree: &[u8], earlier: &[Vec<u8>]) -> Vec<(ObjectId, Vec<ObjectId>)> {
-        let entries = |tree| TreeRefIter::from_bytes(tree, self.hash).map_while(Result::ok);
-        let mut versions: HashMap<_, Vec<_>> = HashMap::new();
-        for entry in earlier.iter().flat_map(|it| entries(it)) {
-            let known = versions.entry(entry.filename).or_default();
-            known.extend((known.len() < MAX_PARENTS).then(|| entry.oid.to_owned()));
-        }
-        let all = entries(tree)
-            .map(|it| (it.oid.to_owned(), versions.remove(it.filename).unwrap_or_default()));
-        all.filter(|(id, earlier)| !earlier.contains(id)).collect()
+        versions
     }
 
     /// Whether any commit `among` these objects, or among all, has a path that `is_wanted`. Commits

@@ -34,7 +34,7 @@ pub struct Tree {
 
 impl Tree {
     pub fn around(place: &Launch, dir: &Path) -> Self {
-        let checkout = Checkout::around(dir);
+        let checkout = Checkout::claimed_around(dir);
         let plain = if dir.starts_with(&place.workspace) { &place.workspace } else { dir };
         let top = checkout.as_ref().map_or(plain, |it| &it.top).to_owned();
         let main = checkout.iter().filter_map(Checkout::main_top);

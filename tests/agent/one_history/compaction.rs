@@ -50,6 +50,19 @@ fn a_turn_with_too_few_requests_for_a_summary_spends_none_on_one() {
 }
 
 #[test]
+fn a_file_is_followed_to_a_provider_that_gets_only_a_summary_of_it() {
+    let mut world = World::new();
+    turn(&world, ASSISTED, "One", [read("README.md"), say("First.")]).exits(0);
+    turn(&world, &["--continue"], "Two", [filling("Second.", 170_000)]).exits(0);
+    turn(&world, &["--continue"], "Three", [say("THE GIST")]).exits(0);
+    let _first = std::mem::replace(&mut world.model, Model::start());
+    turn(&world, &["--continue"], "Four", []).exits(0);
+    world.model.heard().has("THE GIST").lacks("A project.");
+    let rows = world.vouchsafe(&["audit", "export", "--all", "--json", "--path=README.md"]);
+    rows.exits(0).stderr.has("went to").has(&world.model.host());
+}
+
+#[test]
 fn compact_shrinks_the_request_and_not_the_record_and_resume_agrees() {
     let world = World::new();
     world.write("AGENTS.md", "Indent with tabs.\n");

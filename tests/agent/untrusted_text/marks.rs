@@ -233,6 +233,24 @@ fn a_kill_in_the_middle_of_a_command_loses_no_mark() {
 }
 
 #[test]
+fn nor_for_a_launch_in_the_directory_above() {
+    for (flags, expected) in [(EXPOSED, true), (ASSISTED, false)] {
+        let mut world = World::new();
+        let top = world.work.clone();
+        world.sh("mkdir pkg");
+        world.work.push("pkg");
+        let turn = Process::start(&mut world.headless(flags, [bash("echo 1 >made; sleep 600")]));
+        eventually("it has written", || world.has("made") && world.read("made") == "1\n");
+        turn.signal(Signal::KILL);
+        assert_eq!(turn.finish().status.code(), None);
+        world.work = top;
+        assert_eq!(taints(&world, read("pkg/made")), expected);
+        world.write("pkg/later", "1");
+        assert!(!taints(&world, read("pkg/later")));
+    }
+}
+
+#[test]
 fn a_running_jobs_files_are_untrusted_in_every_session_at_once() {
     for (flags, expected) in [(EXPOSED, true), (ASSISTED, false)] {
         let world = World::new();
@@ -313,6 +331,10 @@ fn so_do_a_version_that_is_printed_by_its_hash_and_a_commits_message() {
 fn so_does_whatever_else_a_commit_says_and_one_that_no_ref_leads_to() {
     let commit = "git commit -q --allow-empty -m two";
     let planted = "Text that somebody has planted";
+    let aside = format!(
+        "git switch -qc topic; echo {planted} >>README.md
+        GIT_COMMITTER_DATE=2020-01-01T00:00 {commit} -a; git switch -q -"
+    );
     for (plant, print) in [
         (format!("{commit} --author '{planted} <a@b>'"), "git log --format=%an"),
         (format!("GIT_COMMITTER_EMAIL='{planted}' {commit}"), "git log --format=%ce"),
@@ -322,20 +344,48 @@ fn so_does_whatever_else_a_commit_says_and_one_that_no_ref_leads_to() {
             format!("git commit-tree -p HEAD -m '{planted}' HEAD: >.git/ORIG_HEAD"),
             "git log ORIG_HEAD",
         ),
-        (
-            format!(
-                "git switch -qc topic; echo {planted} >>README.md; {commit} -a; git switch -q -"
-            ),
-            "git grep -h somebody topic",
-        ),
+        (format!("GIT_COMMITTER_DATE=2020-01-01T00:00 git notes add -m '{planted}'"), "git log -1"),
+        (aside.clone(), "git diff ..topic"),
+        (aside.clone(), "git diff topic"),
+        (aside.clone(), "git show topic:README.md | tail -1"),
+        (aside.clone(), "git grep somebody topic"),
     ] {
         let world = World::new();
         world.sh("echo 'A line of the person, which is long' >>README.md
             git config user.name 'The name of the person'; git commit -qsam 'A trusted message'");
-        let trusted = format!("git show {}", world.sh("git rev-parse HEAD"));
+        let trusted = format!("git show --no-notes {}", world.sh("git rev-parse HEAD"));
         untrusted_command(&world, &plant);
-        assert!(!taints(&world, bash(&trusted)), "{plant}");
+        assert!(!taints(&world, bash(&trusted)), "{plant}: {print}");
         assert!(taints(&world, bash(print)), "{plant}");
+    }
+}
+
+#[test]
+fn what_was_the_persons_or_a_teammates_stays_trusted_after_such_a_commit() {
+    let teammate = "git commit -q --allow-empty --author 'Terry Teammate <terry@example.com>' -m";
+    for (before, command, after, print) in [
+        (&*format!("{teammate} one"), &*format!("{teammate} two"), "true", "git log HEAD~"),
+        ("true", "git mv own.py moved.py; git commit -qm two", "true", "git show HEAD~"),
+        ("echo edit >>own.py", "git stash; git stash pop", "true", "git diff"),
+        ("echo edit >>own.py", "git commit -qam two", "echo more >>own.py", "git diff"),
+        (
+            "true", "echo 1 >>own.py; git commit -qam two", "echo more >>own.py",
+            "git diff; cat own.py",
+        ),
+        (
+            "true",
+            "git switch -qc topic; cp own.py new.py; git add new.py; git commit -qm two; git switch -q -",
+            "echo more >>own.py",
+            "git diff",
+        ),
+    ] {
+        let world = World::new();
+        world.sh(&format!(
+            "(echo 'from __future__ import annotations'; seq 2) >own.py; git add own.py; git commit -qm own; {before}"
+        ));
+        untrusted_command(&world, command);
+        world.sh(&format!("sleep .01; {after}"));
+        assert!(!taints(&world, bash(print)), "{command}");
     }
 }
 

@@ -242,10 +242,6 @@ impl Marks {
         session: &str,
     ) -> io::Result<()> {
         let Running { mut span, path, file: _locked } = run;
-        if let Some(((cause, _), account)) = span.suspicion.zip(account) {
-            let text: Vec<_> = account.stored.iter().flat_map(|it| it.text()).collect();
-            self.mark_messages(&text, cause)?;
-        }
         let is_searched = account.is_none_or(|it| it.unlisted() > 0);
         if is_searched {
             self.read_ledger(&mut span);
@@ -278,7 +274,12 @@ impl Marks {
                 table.spans.extend(outlasts.then(|| span.clone()));
             })?;
         }
-        fs::remove_file(path)
+        fs::remove_file(path)?;
+        // Only now do the files' marks tell the command's versions from the person's.
+        if let Some(((cause, _), account)) = span.suspicion.zip(account) {
+            account.stored.iter().try_for_each(|it| self.mark_stored(it.text(), cause))?;
+        }
+        Ok(())
     }
 
     /// Call this before a file tool gives `path` this content, so that a mark on it stays.

@@ -16,7 +16,7 @@ use super::writes::{FileChange, Manner, Write};
 /// A block that turns up elsewhere is taken for moved if it has this many letters and digits, as by
 /// `git blame -M` and `-C`. Anything shorter is typed twice too often.
 const MOVED_WITHIN_A_FILE: usize = MUCH_TEXT;
-const MOVED_BETWEEN_FILES: usize = 40;
+pub(super) const MOVED_BETWEEN_FILES: usize = 40;
 /// How many of the places that a line has left are remembered.
 const MAX_PLACES: usize = 8;
 

@@ -11,6 +11,7 @@ use vouchsafe_broker::workspace::{Aftermath, Changed, Images, Version};
 use vouchsafe_common::text::clip;
 use vouchsafe_policy::Action;
 
+use super::lineage::MOVED_BETWEEN_FILES;
 use super::project::{Places, Project};
 use super::text::{MUCH_TEXT, Text};
 use crate::history::{
@@ -69,9 +70,7 @@ pub enum Doubt {
     Unfinished,
     #[error("it could not tell a job's changes from the person's")]
     Unattributed,
-    #[error(
-        "it wrote such lines to a file of this name, in a project that is not known to be this one"
-    )]
+    #[error("it wrote such lines in a project that is not known to be this one")]
     Alike,
 }
 
@@ -179,15 +178,18 @@ impl<'a> Sought<'a> {
                 lines.filter(|((key, line), is_new)| is_wanted(**key, line.weight, **is_new));
             wanted.map(|((_, line), _)| usize::from(line.weight)).sum()
         };
-        let mut namesakes = self.paths.iter().filter(|(inner, _)| path.ends_with(inner));
-        namesakes.any(|(_, keys)| {
+        self.paths.iter().any(|(inner, keys)| {
             let has = |key| keys.contains(&key);
-            let is_mostly_alike = 2 * weight_of(&|key, _, _| has(key)) > weight_of(&|_, _, _| true);
-            // A shallow clone lacks the commits by which a session would be known for its own.
-            if path.starts_with(self.project.top) || self.project.is_shallow || is_mostly_alike {
-                return weight_of(&|key, _, is_new| is_new && has(key)) > 0;
+            let telling = weight_of(&|key, weight, is_new| is_new && weight >= TELLING && has(key));
+            if !path.ends_with(inner) {
+                return telling >= MOVED_BETWEEN_FILES;
             }
-            weight_of(&|key, weight, is_new| is_new && weight >= TELLING && has(key)) >= MUCH_TEXT
+            let shared = weight_of(&|key, _, _| has(key));
+            let is_likely_it = path.starts_with(self.project.top)
+                || 2 * shared > weight_of(&|_, _, _| true)
+                || self.project.is_shallow && shared >= MUCH_TEXT;
+            telling >= MUCH_TEXT
+                || is_likely_it && weight_of(&|key, _, is_new| is_new && has(key)) > 0
         })
     }
 
@@ -316,8 +318,12 @@ impl<'a> Gatherer<'a> {
         let changes = whole.chain(&account.stages);
         let (changes, elsewhere): (Vec<_>, Vec<_>) =
             changes.partition(|it| self.places.locate(&it.path, entry.time).is_some());
-        let is_named_alike =
-            |it: &&Changed| self.sought.paths.keys().any(|path| it.path.ends_with(path));
+        // A shallow clone lacks the commits by which a session would be known for its own, and the
+        // file may have had another name.
+        let is_named_alike = |it: &&Changed| {
+            self.sought.project.is_shallow
+                || self.sought.paths.keys().any(|path| it.path.ends_with(path))
+        };
         let namesakes: Vec<_> = elsewhere.into_iter().filter(is_named_alike).collect();
         if changes.is_empty() && namesakes.is_empty() {
             return;

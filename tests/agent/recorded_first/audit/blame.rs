@@ -301,7 +301,11 @@ fn a_clone_that_lacks_a_sessions_commits_names_it_as_a_gap() {
     let id = session(&world, [write("a.py", PARSE)]);
     world.sh("git add a.py; git commit -qm two; git clone -q --depth 1 file://$PWD ../shallow");
     world.work = world.home.join("shallow");
-    assert_eq!(blame(&world, "a.py")["gaps"], json!([{"sessionId": id, "why": "alike"}]));
+    world.sh("cp a.py moved.py");
+    for file in ["a.py", "moved.py"] {
+        assert_eq!(blame(&world, file)["gaps"], json!([{"sessionId": id, "why": "alike"}]));
+    }
+    assert_eq!(blame(&world, "README.md")["gaps"], json!([]));
 }
 
 #[test]

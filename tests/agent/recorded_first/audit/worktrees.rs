@@ -31,6 +31,7 @@ fn and_for_one_that_git_has_lost_track_of() {
         (moved, "work", "copy/customers", "list.csv"),
         (moved, "copy", "work", "customers/list.csv"),
         (apart, "work", "copy", "customers/list.csv"),
+        ("git worktree add -q ../copy; mv ../work ../main", "main", "copy", "customers/list.csv"),
         (apart, "copy", "work", "customers/list.csv"),
     ] {
         let mut world = with_customers();
@@ -39,11 +40,27 @@ fn and_for_one_that_git_has_lost_track_of() {
         let policy = format!("deny = ['read:~/{ruled}/customers/']");
         world.turn(ASSISTED, [read(file)]).exits(0).results[0].has("heron");
         assert_eq!(findings(&world, &policy, &[]), ["breach deny"], "{setup} {launch}");
+        let path = format!("--path={}/{ruled}/customers", world.home.display());
+        if !setup.contains("../main") {
+            world.vouchsafe(&["audit", "export", "--all", "--json", &path]).stderr.has("went to");
+        }
 
         world.write(world.state.join("policy.toml"), &policy);
         world.turn(ASSISTED, [read(file)]).results[0].lacks("heron");
         world.vouchsafe(&["run", "--trust", "--", "cat", file]).stdout.lacks("heron");
     }
+}
+
+#[test]
+fn and_for_the_history_of_one_whose_git_directory_is_kept_apart() {
+    let mut world = with_customers();
+    world.sh("git add customers src; git commit -qm two; mkdir ../both; cd ../both
+        git clone -q --separate-git-dir store ../work clone");
+    world.work = world.home.join("both");
+    let show = ["run", "--trust", "--", "git", "-C", "clone", "show", "HEAD:customers/list.csv"];
+    world.vouchsafe(&show).stdout.has("heron");
+    world.write(world.state.join("policy.toml"), "deny = ['read:~/both/clone/customers/']");
+    world.vouchsafe(&show).stdout.lacks("heron");
 }
 
 #[test]
