@@ -252,9 +252,10 @@ impl Books {
             Note::RefRemoved { repository, name, id } => {
                 return aftermath.refs_removed.push(RemovedRef { repository, name, id });
             }
-            Note::Objects { repository, reachable, others, began, is_agents } => {
+            Note::Objects { repository, reachable, began, is_agents } => {
                 let began = self.started.unwrap_or(began - SLACK_SECONDS * NANOSECONDS) / NANOSECONDS;
-                let ids = [&reachable[..], &others].concat();
+                let loose = self.reader.stored.get(&repository).into_iter().flatten();
+                let ids = reachable.iter().chain(loose).cloned().collect();
                 aftermath.commits.extend(super::commits::describe(&repository, reachable, began));
                 // A command chooses the name in a repository of its own.
                 let identity = shared.lock().global.identity((!is_agents).then_some(&repository));

@@ -1,11 +1,13 @@
 //! The text that a command has put into git's objects, from where git may print it.
 
 use std::collections::HashSet;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use bstr::{BString, ByteSlice};
 use vouchsafe_sandbox::gitfiles::history::{Description, Objects};
 use vouchsafe_sandbox::gitfiles::roles::is_object_id;
+use vouchsafe_sandbox::write_gate::ledger::{Note, Reader};
 
 /// How much of a command's trees is read, and how many files of them are given.
 const MAX_READ: usize = 16 << 20;
@@ -35,6 +37,21 @@ pub(super) struct StoredText {
 }
 
 impl StoredObjects {
+    /// Those of a command whose session was killed, from its ledger.
+    pub(super) fn in_ledger(dir: &Path) -> io::Result<Vec<Self>> {
+        let mut reader = Reader::default();
+        reader.read(dir, u64::MAX)?;
+        for note in reader.notes {
+            if let Note::Objects { repository, reachable, .. } = note {
+                reader.stored.entry(repository).or_default().extend(reachable);
+            }
+        }
+        let all = reader.stored.into_iter();
+        Ok(all
+            .map(|(repository, ids)| Self { repository, ids, identity: HashSet::new() })
+            .collect())
+    }
+
     pub(super) fn text(&self) -> StoredText {
         // A command can have put any bytes into the store.
         let read = || Objects::open(&self.repository).map(|it| self.read(&it));
@@ -46,8 +63,9 @@ impl StoredObjects {
         let mut names = HashSet::new();
         let mut commits = Vec::new();
         let mut budget = MAX_READ;
-        for (id, description) in self.ids.iter().filter_map(|id| Some((id, objects.describe(id)?)))
-        {
+        let mut seen = HashSet::new();
+        let ids = self.ids.iter().filter(|id| seen.insert(*id));
+        for (id, description) in ids.filter_map(|id| Some((id, objects.describe(id)?))) {
             for line in lines_of(&description) {
                 match names_in(line) {
                     Some(found) => names.extend(found.map(BString::from)),

@@ -170,6 +170,12 @@ impl GitPath {
         }
     }
 
+    /// Its id, if it is an object that is in no pack.
+    pub fn loose_object(&self) -> Option<String> {
+        let name = self.inner.strip_prefix("objects/").filter(|_| self.role == Role::Object)?;
+        (!name.starts_with("pack/")).then(|| name.replace('/', ""))
+    }
+
     pub fn is_operation(&self) -> bool {
         OPERATIONS.contains(&self.inner.as_str())
     }

@@ -67,6 +67,12 @@ pub(super) enum Record {
         path: PathBuf,
         file: Identity,
     },
+    /// It is about to add a loose object. This is on disk before any ref leads to that.
+    Stored {
+        #[serde(with = "words::path")]
+        repository: PathBuf,
+        id: String,
+    },
     /// One of git's operations has got further.
     Operation {
         number: u64,
@@ -143,8 +149,6 @@ pub enum Note {
         repository: PathBuf,
         /// The commits and tags that a ref leads to.
         reachable: Vec<String>,
-        /// Its other loose objects, of any kind.
-        others: Vec<String>,
         /// When it first wrote there, in nanoseconds since the Unix epoch.
         began: i64,
         is_agents: bool,
@@ -297,6 +301,8 @@ pub struct Reader {
     pub open: BTreeMap<PathBuf, (Option<Stat>, PathKind)>,
     /// The files that it may have read under other names.
     pub aliased: Vec<PathBuf>,
+    /// The ids of the loose objects that it has added, by repository.
+    pub stored: BTreeMap<PathBuf, Vec<String>>,
     stages: HashMap<PathBuf, Vec<Stage>>,
     kept: HashMap<(Identity, Stamp), u64>,
     all_kept: Vec<u64>,
@@ -360,6 +366,9 @@ impl Reader {
             }
             Record::Removed { path, copy } => drop(self.removals.insert(path, copy)),
             Record::Settled(path) => drop(self.removals.remove(&path)),
+            Record::Stored { repository, id } => {
+                self.stored.entry(repository).or_default().push(id)
+            }
             Record::Locked { path, file } => drop(self.locks.insert(path, file)),
             Record::Operation { number, event: Event::Finished } => {
                 self.operations.remove(&number);

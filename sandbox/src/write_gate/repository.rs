@@ -21,7 +21,7 @@ use vouchsafe_common::sync::lock;
 use vouchsafe_journal::Hash;
 
 use super::content::Transition;
-use super::ledger::Note;
+use super::ledger::{Note, Record};
 use super::open::is_locked;
 use super::site::Site;
 use super::visit::{Moment, Visit};
@@ -32,8 +32,6 @@ use crate::gitfiles::{Checkout, refs, settings};
 
 /// How many commits beneath its new tips are put down to one command.
 const MAX_ANCESTORS: usize = 1000;
-/// And how many other objects.
-const MAX_LOOSE: usize = 20_000;
 
 #[derive(Serialize, Deserialize)]
 enum Line {
@@ -281,13 +279,9 @@ impl Repository {
         }
         let added = made.iter().filter(|id| visit.may_have_added(id)).take(MAX_ANCESTORS);
         let reachable: Vec<_> = added.cloned().collect();
-        let listed: HashSet<_> = reachable.iter().collect();
-        let others = visit.objects.iter().filter(|id| !listed.contains(id));
-        let others: Vec<_> = others.take(MAX_LOOSE).cloned().collect();
-        let objects = (reachable.len() + others.len() > 0).then(|| Note::Objects {
+        let objects = (reachable.len() + visit.objects.len() > 0).then(|| Note::Objects {
             repository: self.common.clone(),
             reachable,
-            others,
             began: visit.began,
             is_agents: self.is_agents(),
         });
@@ -328,6 +322,10 @@ impl Turn<'_> {
         }
         if !git.bears_on_refs() && git.role != Role::Object {
             return Ok(());
+        }
+        if let Some(id) = git.loose_object() {
+            let repository = git.common().to_owned();
+            lock(&self.gate.tracker).ledger.push(&Record::Stored { repository, id });
         }
         let is_locked = git.role == Role::History && is_locked(site, git);
         self.on_visit(git, |visit| visit.note_write(git, is_locked, || self.actor.is_git()))

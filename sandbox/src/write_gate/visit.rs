@@ -78,7 +78,8 @@ impl Visit {
     /// Call this before a file among the refs or objects is changed.
     pub fn note_write(&mut self, git: &GitPath, is_locked: bool, is_by_git: impl Fn() -> bool) {
         if git.role == Role::Object {
-            return self.note_object(&git.inner);
+            self.added_many |= git.inner.starts_with("objects/pack/");
+            return self.objects.extend(git.loose_object());
         }
         // Git takes the lock on `packed-refs` to remove any ref, and that ref's own lock too.
         if git.inner == "packed-refs" && !is_by_git() {
@@ -98,14 +99,6 @@ impl Visit {
         self.written.insert(format!("{}/", git.inner));
         self.is_unruly = true;
         self.added_many |= git.inner.starts_with("objects");
-    }
-
-    fn note_object(&mut self, inner: &str) {
-        match inner.strip_prefix("objects/") {
-            Some(name) if name.starts_with("pack/") => self.added_many = true,
-            Some(name) => drop(self.objects.insert(name.replace('/', ""))),
-            None => {}
-        }
     }
 
     /// While the command holds a lock, nobody else removes the refs that it guards. `lock` is the

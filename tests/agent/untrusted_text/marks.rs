@@ -233,6 +233,17 @@ fn a_kill_in_the_middle_of_a_command_loses_no_mark() {
 }
 
 #[test]
+fn nor_that_of_a_commit() {
+    let world = World::new();
+    let line = "git commit -q --allow-empty -m 'A planted message'; touch made; sleep 600";
+    let turn = Process::start(&mut world.headless(EXPOSED, [bash(line)]));
+    eventually("it has committed", || world.has("made"));
+    turn.signal(Signal::KILL);
+    assert_eq!(turn.finish().status.code(), None);
+    assert!(taints(&world, bash("git log")) && !taints(&world, bash("git log HEAD~")));
+}
+
+#[test]
 fn nor_for_a_launch_in_the_directory_above() {
     for (flags, expected) in [(EXPOSED, true), (ASSISTED, false)] {
         let mut world = World::new();

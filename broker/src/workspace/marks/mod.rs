@@ -24,6 +24,7 @@ use vouchsafe_journal::Hash;
 use vouchsafe_policy::{AbsPath, Cause, Protected, Trust, is_secret, protection};
 use vouchsafe_sandbox::write_gate::recover;
 
+use super::stored_text::StoredObjects;
 use super::{Aftermath, MAX_KEPT};
 use crate::dirs::{Dirs, WORKSPACES, workspace_id};
 use neighbours::Neighbours;
@@ -276,10 +277,13 @@ impl Marks {
         }
         fs::remove_file(path)?;
         // Only now do the files' marks tell the command's versions from the person's.
-        if let Some(((cause, _), account)) = span.suspicion.zip(account) {
-            account.stored.iter().try_for_each(|it| self.mark_stored(it.text(), cause))?;
-        }
-        Ok(())
+        let Some((cause, _)) = span.suspicion else { return Ok(()) };
+        let stored = match (account, &span.ledger) {
+            (Some(account), _) => account.stored.clone(),
+            (None, Some(ledger)) => StoredObjects::in_ledger(&ledger.dir)?,
+            (None, None) => Vec::new(),
+        };
+        stored.iter().try_for_each(|it| self.mark_stored(it.text(), cause))
     }
 
     /// Call this before a file tool gives `path` this content, so that a mark on it stays.
