@@ -24,7 +24,7 @@ pub fn marked_diffs(store: &Store, files: &[Marked]) -> Vec<Result<String, &'sta
     });
     let (earlier, mut room): (HashMap<_, _>, _) = (kept.flatten().collect(), MAX_LINES);
     let diff = |file: &Marked| {
-        let new = file.content().ok_or("it is secret, too large or unreadable")?;
+        let new = file.content_to_review().ok_or("it is secret, too large or unreadable")?;
         if new.contains(&0) {
             return Err("it is binary");
         }

@@ -254,12 +254,15 @@ impl Books {
             }
             Note::Objects { repository, reachable, began, is_agents } => {
                 let began = self.started.unwrap_or(began - SLACK_SECONDS * NANOSECONDS) / NANOSECONDS;
-                let loose = self.reader.stored.get(&repository).into_iter().flatten();
-                let ids = reachable.iter().chain(loose).cloned().collect();
-                aftermath.commits.extend(super::commits::describe(&repository, reachable, began));
-                // A command chooses the name in a repository of its own.
-                let identity = shared.lock().global.identity((!is_agents).then_some(&repository));
-                return aftermath.stored.push(StoredObjects { repository, ids, identity });
+                aftermath.commits.extend(super::commits::describe(&repository, reachable.clone(), began));
+                return aftermath.stored.push(StoredObjects {
+                    loose: self.reader.stored.get(&repository).cloned().unwrap_or_default(),
+                    // A command chooses the name in a repository of its own.
+                    identity: shared.lock().global.identity((!is_agents).then_some(&repository)),
+                    repository,
+                    reachable,
+                    began,
+                });
             }
             Note::NotPutBack { path, copy, cause } => {
                 needed.insert(copy);

@@ -120,9 +120,12 @@ impl State {
         // Nothing points back at a checkout whose git directory is kept apart.
         let claimed =
             |top| Checkout::claimed_at(top).filter(|it| facts.git_dirs.contains(&it.common));
-        for checkout in
-            tops.filter_map(|top| Checkout::at(top).or_else(|| claimed(top))).chain(bare)
-        {
+        let mut checkouts: Vec<_> =
+            tops.filter_map(|top| Checkout::at(top).or_else(|| claimed(top))).collect();
+        let submodules = checkouts.iter().flat_map(Checkout::absent_submodules);
+        checkouts
+            .extend(submodules.filter(|it| rules.may_hide_beneath(&it.top)).collect::<Vec<_>>());
+        for checkout in checkouts.into_iter().chain(bare) {
             let stores = CONTENT_STORES.map(|name| checkout.common.join(name));
             if !rules.is_managed && exposure.named.contains(&stores[0]) {
                 continue;

@@ -1,28 +1,36 @@
 //! The text that a command has put into git's objects, from where git may print it.
 
-use std::collections::HashSet;
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use bstr::{BString, ByteSlice};
-use vouchsafe_sandbox::gitfiles::history::{Description, Objects};
+use vouchsafe_sandbox::gitfiles::history::{Description, NewVersion, Objects};
+use vouchsafe_sandbox::gitfiles::refs;
 use vouchsafe_sandbox::gitfiles::roles::is_object_id;
 use vouchsafe_sandbox::write_gate::ledger::{Note, Reader};
 
 /// How much of a command's trees is read, and how many files of them are given.
 const MAX_READ: usize = 16 << 20;
 const MAX_VERSIONS: usize = 2_000;
-/// How many earlier commits are searched for a name.
+/// How many earlier commits are searched for a name, and for a message.
 const MAX_EARLIER: usize = 2_000;
+const MAX_REBASED: usize = 200;
 /// These headers hold only an id or a kind.
 const WORDLESS: [&[u8]; 4] = [b"tree", b"parent", b"object", b"type"];
 const OF_A_PERSON: [&[u8]; 4] = [b"author", b"committer", b"tagger", b"Signed-off-by:"];
 
-/// The objects that a command added to one repository, whether or not a ref leads to them.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// The objects that a command added to one repository.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct StoredObjects {
     pub repository: PathBuf,
-    pub ids: Vec<String>,
+    /// The commits and tags that a ref leads to, which may be in packs.
+    pub reachable: Vec<String>,
+    /// Of any kind, whether or not one does.
+    pub loose: Vec<String>,
+    /// When the command began, in seconds since the Unix epoch.
+    pub began: i64,
     /// The person's names and addresses, which their own commits have too.
     pub identity: HashSet<BString>,
 }
@@ -32,79 +40,93 @@ pub struct StoredObjects {
 pub(super) struct StoredText {
     /// Of their messages, notes and headers. Git prints a name and an address apart, so each is one.
     pub lines: Vec<BString>,
-    /// Their files, each with the id of its blob.
-    pub versions: Vec<(PathBuf, String)>,
+    pub versions: Vec<NewVersion>,
 }
 
 impl StoredObjects {
     /// Those of a command whose session was killed, from its ledger.
-    pub(super) fn in_ledger(dir: &Path) -> io::Result<Vec<Self>> {
+    pub(super) fn in_ledger(dir: &Path, began: i64) -> io::Result<Vec<Self>> {
         let mut reader = Reader::default();
         reader.read(dir, u64::MAX)?;
+        let mut all = BTreeMap::<_, Self>::new();
+        for (repository, loose) in reader.stored {
+            all.entry(repository).or_default().loose = loose;
+        }
         for note in reader.notes {
             if let Note::Objects { repository, reachable, .. } = note {
-                reader.stored.entry(repository).or_default().extend(reachable);
+                all.entry(repository).or_default().reachable = reachable;
             }
         }
-        let all = reader.stored.into_iter();
-        Ok(all
-            .map(|(repository, ids)| Self { repository, ids, identity: HashSet::new() })
-            .collect())
+        Ok(all.into_iter().map(|(repository, it)| Self { repository, began, ..it }).collect())
     }
 
-    pub(super) fn text(&self) -> StoredText {
-        // A command can have put any bytes into the store.
-        let read = || Objects::open(&self.repository).map(|it| self.read(&it));
-        std::panic::catch_unwind(read).ok().and_then(Result::ok).unwrap_or_default()
-    }
-
-    fn read(&self, objects: &Objects) -> StoredText {
+    pub(super) fn text(&self, objects: &Objects) -> StoredText {
         let mut text = StoredText::default();
-        let mut names = HashSet::new();
+        let mut names = BTreeSet::new();
         let mut commits = Vec::new();
         let mut budget = MAX_READ;
-        let mut seen = HashSet::new();
-        let ids = self.ids.iter().filter(|id| seen.insert(*id));
-        for (id, description) in ids.filter_map(|id| Some((id, objects.describe(id)?))) {
+        let upstream = LazyCell::new(|| self.in_origin(objects));
+        let mut own = HashSet::new();
+        for id in self.reachable.iter().chain(&self.loose).filter(|id| own.insert(id.as_str())) {
+            let Some(description) = objects.describe(id) else { continue };
             for line in lines_of(&description) {
                 match names_in(line) {
                     Some(found) => names.extend(found.map(BString::from)),
                     None => text.lines.push(line.into()),
                 }
             }
-            if description.committed.is_some() {
-                commits.push(id.as_str());
+            let Some(committed) = description.committed else { continue };
+            commits.push(id.as_str());
+            // The person's own fetch would have brought the same files.
+            if committed >= self.began || !upstream.contains(id) {
                 text.versions.extend(objects.new_versions(id, &mut budget));
             }
         }
-        for (_, note) in
-            text.versions.extract_if(.., |(path, _)| is_a_note(path)).take(MAX_VERSIONS)
-        {
-            let note = objects.blob(&note).filter(|it| it.len() <= budget).unwrap_or_default();
+        let notes = text.versions.extract_if(.., |it| is_a_note(&it.path));
+        for note in notes.take(MAX_VERSIONS) {
+            let note = objects.blob(&note.id).filter(|it| it.len() <= budget).unwrap_or_default();
             budget -= note.len();
             text.lines.extend(note.lines().map(BString::from));
         }
         text.versions.truncate(MAX_VERSIONS);
+        // What an earlier commit says is trusted, or is marked already.
+        let earlier = |ids: Vec<String>| {
+            ids.into_iter()
+                .filter(|id| !own.contains(id.as_str()))
+                .filter_map(|id| objects.describe(&id))
+        };
+        let rebased: Vec<_> = earlier(self.before_a_rebase(objects)).collect();
+        let known: HashSet<_> = rebased.iter().flat_map(lines_of).collect();
+        text.lines.retain(|it| !known.contains(it.as_slice()));
         names.retain(|it| !self.identity.contains(it));
-        forget_known(&mut names, objects, &commits);
-        let mut names = Vec::from_iter(names);
-        names.sort();
+        if !names.is_empty() {
+            let ancestors = earlier(objects.ancestors(&commits, |_| false, MAX_EARLIER));
+            for description in rebased.into_iter().chain(ancestors) {
+                for name in lines_of(&description).filter_map(names_in).flatten() {
+                    names.remove(name.as_bstr());
+                }
+            }
+        }
         text.lines.extend(names);
         text
     }
+
+    /// The latest commits of `origin`, whose address no command can change unasked.
+    fn in_origin(&self, objects: &Objects) -> HashSet<String> {
+        let all = refs::all(&self.repository).unwrap_or_default().into_iter();
+        let tips = all.filter(|(name, _)| name.starts_with(b"refs/remotes/origin/"));
+        with_ancestors(objects, tips.map(|(_, id)| id).collect(), MAX_EARLIER).into_iter().collect()
+    }
+
+    fn before_a_rebase(&self, objects: &Objects) -> Vec<String> {
+        with_ancestors(objects, Vec::from_iter(refs::former_head(&self.repository)), MAX_REBASED)
+    }
 }
 
-/// Takes out the names that earlier commits have, such as a teammate's whose work was rebased.
-fn forget_known(names: &mut HashSet<BString>, objects: &Objects, commits: &[&str]) {
-    if names.is_empty() {
-        return;
-    }
-    for earlier in objects.ancestors(commits, |_| false, MAX_EARLIER) {
-        let description = objects.describe(&earlier);
-        for name in description.iter().flat_map(lines_of).filter_map(names_in).flatten() {
-            names.remove(name.as_bstr());
-        }
-    }
+fn with_ancestors(objects: &Objects, mut tips: Vec<String>, most: usize) -> Vec<String> {
+    let ids: Vec<_> = tips.iter().map(String::as_str).collect();
+    tips.extend(objects.ancestors(&ids, |_| false, most));
+    tips
 }
 
 fn lines_of(description: &Description) -> impl Iterator<Item = &[u8]> {

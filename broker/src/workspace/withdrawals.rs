@@ -2,7 +2,7 @@
 
 pub fn operation_withdrawn(repository: &str) -> String {
     format!(
-        "Git was stopped, so the files, the index and the refs of {repository} are as they were."
+        "Git did not finish, so the files, the index and the refs of {repository} are as they were."
     )
 }
 
@@ -19,7 +19,7 @@ pub fn not_withdrawn(file: &str) -> String {
 
 pub fn edits_put_aside(repository: &str) -> String {
     format!(
-        "Git was stopped in {repository}, and you have worked there since. Edits that it had put aside \
+        "Git did not finish in {repository}, and not all of it was taken back. Edits that it had put aside \
          are in `git stash list`, or come there with `git merge --quit` or `git rebase --quit`."
     )
 }

@@ -102,6 +102,25 @@ impl Checkout {
         tops
     }
 
+    /// Its submodules that are not checked out, and whose history is still here.
+    pub fn absent_submodules(&self) -> Vec<Self> {
+        let settings = read_config(&self.top.join(".gitmodules")).unwrap_or_default().settings;
+        let paths =
+            settings.iter().filter(|(key, _)| key.section == "submodule" && key.name == "path");
+        let absent = paths.filter_map(|(key, path)| {
+            let top = self.top.join(OsStr::from_bytes(path));
+            let modules = self.git_dir.join("modules");
+            let git_dir =
+                modules.join(OsStr::from_bytes(key.subsection.as_ref()?)).canonicalize().ok()?;
+            (git_dir.starts_with(modules) && !disk::exists(&top.join(".git"))).then(|| Self {
+                top,
+                common: git_dir.clone(),
+                git_dir,
+            })
+        });
+        absent.collect()
+    }
+
     /// The short name of the branch that is checked out.
     pub fn branch(&self) -> Option<String> {
         let head = disk::read(&self.git_dir.join("HEAD"), MAX_POINTER).ok()?;

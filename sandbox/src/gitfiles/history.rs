@@ -50,6 +50,14 @@ pub struct Description {
     pub is_rewritten: bool,
 }
 
+/// A file that a commit has changed.
+pub struct NewVersion {
+    pub path: PathBuf,
+    /// The ids of its blob, and of the one that a parent has there.
+    pub id: String,
+    pub base: Option<String>,
+}
+
 struct Commit {
     tree: ObjectId,
     parents: Vec<ObjectId>,
@@ -99,9 +107,9 @@ impl Objects {
         })
     }
 
-    /// The files of a commit that none of its parents has as they are, each with the id of its blob.
+    /// The files of a commit that none of its parents has as they are.
     /// The search ends when it has read `budget` bytes, which it counts down.
-    pub fn new_versions(&self, id: &str, budget: &mut usize) -> Vec<(PathBuf, String)> {
+    pub fn new_versions(&self, id: &str, budget: &mut usize) -> Vec<NewVersion> {
         let commit = |id| self.commit(id, &|_| false);
         let Some(Commit { tree, parents }) = self.id(id).and_then(commit) else {
             return Vec::new();
@@ -134,7 +142,10 @@ impl Objects {
                 *budget = budget.saturating_sub(path.as_os_str().len());
                 match entry.mode.is_tree() {
                     true => pending.push((path, id, earlier)),
-                    false => versions.push((path, id.to_string())),
+                    false => {
+                        let base = earlier.first().map(ToString::to_string);
+                        versions.push(NewVersion { path, id: id.to_string(), base });
+                    }
                 }
             }
         }

@@ -83,6 +83,11 @@ pub fn head(git_dir: &Path, common: &Path) -> Option<String> {
     Lookup::new(common).follow(own_value(git_dir, common, "HEAD")?)
 }
 
+/// Where the main checkout was before its latest rebase, merge or reset.
+pub fn former_head(common: &Path) -> Option<String> {
+    Lookup::new(common).follow(own_value(common, common, "ORIG_HEAD")?)
+}
+
 /// The commits that those of these refs lead to which exist.
 pub fn commits_of(common: &Path, names: impl Iterator<Item = String>) -> BTreeSet<String> {
     let lookup = Lookup::new(common);

@@ -165,6 +165,7 @@ const ANYONES: &[(&str, &str)] = &[
     ("extensions", "relativeworktrees"),
     ("pull", "rebase"),
     ("pull", "ff"),
+    ("rerere", "enabled"),
     ("lfs", "repositoryformatversion"),
     ("lfs", "access"),
     ("lfs", "locksverify"),

@@ -47,7 +47,7 @@ use super::plan::Plan;
 use super::{Tier, stage, sys};
 use crate::write_gate::{Actor, Ending, Gate, Outcome, Setting, Sharing, Turn};
 use call::{Address, Call};
-use caller::Caller;
+pub(crate) use caller::Caller;
 use layout::Layout;
 use places::Place;
 

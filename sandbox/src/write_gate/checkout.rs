@@ -14,8 +14,8 @@ use vouchsafe_common::sync::lock;
 use super::invocation::Invocation;
 use super::ledger::{Note, Record, Refusal};
 use super::operation::{Holder, Operation};
-use super::progress::{Event, Place, Progress, Remains, Step, Subject, is_same, lock_of};
-use super::site::{Guard, Loss, Site};
+use super::progress::{Event, Place, Remains, lock_of};
+use super::site::{Guard, Site};
 use super::visit::Moment;
 use super::{Actor, Found, Gate, Outcome, Sharing, Turn, withdrawal};
 use crate::gitfiles::Checkout;
@@ -71,6 +71,22 @@ impl Turn<'_> {
         self.gate.advance(operation, Event::CheckingOut { thread: self.actor.thread, has_lock });
     }
 
+    /// Call this before a change in the directory of a rebase or the like. `git am` makes that before
+    /// it locks the index.
+    pub(super) fn note_if_beginning(&self, git: &GitPath) {
+        let thread = self.actor.thread;
+        let mut operations = lock(&self.gate.operations);
+        if !operations.new_gits.remove(&thread) || operations.of(thread).is_some() {
+            return;
+        }
+        let invocation = Invocation::of(thread);
+        if invocation.works_in_stages() {
+            let place = Place { git_dir: git.dir.clone(), common: git.common().to_owned() };
+            self.gate.begin_operation(&mut operations, thread, place, Some(&invocation));
+            operations.of(thread).into_iter().for_each(|it| self.add_baselines(it, git));
+        }
+    }
+
     /// Call this before a file of a working tree is changed. `git apply` removes every file that it
     /// changes before it writes any, and takes no lock by which the gate would know it.
     pub(super) fn note_if_patching(&self, site: &Site) {
@@ -100,6 +116,11 @@ impl Turn<'_> {
         })
     }
 
+    pub(super) fn is_in_sparse_checkout(&self) -> bool {
+        let mut operations = lock(&self.gate.operations);
+        operations.of(self.actor.thread).is_some_and(|it| it.progress.verb == "sparse-checkout")
+    }
+
     /// Call this when a masked file cannot be removed. Git would go on, with an index that the
     /// file no longer matches.
     pub fn refuse_checkout_of_mask(&self, path: &Path) {
@@ -115,76 +136,6 @@ impl Turn<'_> {
         let operations = lock(&self.gate.operations);
         let mut holders = operations.open.values().flat_map(|it| it.holders.values());
         holders.any(|it| it.thread == self.actor.thread && !it.applies_a_patch)
-    }
-
-    /// Call this before a file of a working tree is changed. It gives the step, if that is a new one
-    /// of an operation.
-    pub(super) fn begin_file_step(&self, path: &Path, now: Option<&Stat>) -> Option<Step> {
-        let mut operations = lock(&self.gate.operations);
-        let operation = operations.of(self.actor.thread)?;
-        if self.goes_on_with(operation, path) {
-            return None;
-        }
-        let is_own = match operation.progress.remains.get(path) {
-            Some(Remains::Finished(left)) => is_same(left.as_ref(), now),
-            Some(Remains::Unfinished(_)) => true,
-            Some(Remains::Shared) | None => false,
-        };
-        let subject = if is_own { Subject::OwnFile } else { Subject::AnothersFile };
-        Some(self.step(path, subject, now))
-    }
-
-    /// Whether the thread is still at that path. If not, it has finished those of its earlier calls.
-    pub(super) fn goes_on_with(&self, operation: &mut Operation, path: &Path) -> bool {
-        let unfinished = operation.unfinished.get(&self.actor.thread);
-        let goes_on = unfinished.is_some_and(|paths| paths.iter().any(|it| it == path));
-        // A rename has two paths, and is made after both have been noted.
-        if !self.has_stepped.replace(true) && !goes_on {
-            self.gate.note_pause(operation, self.actor.thread);
-        }
-        goes_on
-    }
-
-    pub(super) fn step(&self, path: &Path, subject: Subject, before: Option<&Stat>) -> Step {
-        let thread = self.actor.thread;
-        Step { path: path.to_owned(), subject, before: before.copied(), copy: None, thread }
-    }
-
-    pub(super) fn note_file_step(&self, step: Step) {
-        if let Some(operation) = lock(&self.gate.operations).of(self.actor.thread) {
-            operation.files.insert(step.path.clone());
-            self.note_unfinished(operation, &step.path);
-            self.gate.advance(operation, Event::Changing(step));
-        }
-    }
-
-    pub(super) fn note_unfinished(&self, operation: &mut Operation, path: &Path) {
-        operation.unfinished.entry(self.actor.thread).or_default().push(path.to_owned());
-        let remains = Remains::Unfinished(disk::file_clock());
-        self.gate.advance(operation, Event::Leaves(path.to_owned(), remains));
-    }
-
-    /// Call this when a draft is opened. It may be published by a thread that is no part of git.
-    pub(super) fn note_draft(&self, site: &Site, file: Option<&Found>) {
-        match &site.git {
-            Some(git) => self.note_state_step(site, git, file, Loss::AllContent),
-            // Git removes a file before it writes it.
-            None if file.is_none() => {
-                self.begin_file_step(site.path, None)
-                    .into_iter()
-                    .for_each(|it| self.note_file_step(it));
-            }
-            None => {}
-        }
-    }
-
-    /// Call this before a directory is renamed. Moving it back would bring along, unjudged,
-    /// whatever had been put in it since.
-    pub(super) fn give_up_withdrawal(&self) {
-        if let Some(operation) = lock(&self.gate.operations).of(self.actor.thread) {
-            self.gate.advance(operation, Event::Overtaken);
-            self.gate.advance(operation, Event::CheckedOut);
-        }
     }
 
     /// Call this before the lock `file` is renamed to `target`, or with `None` removed.
@@ -241,19 +192,14 @@ impl Turn<'_> {
         let Some(operation) = operations.open.values_mut().find(holds_it) else { return Ok(()) };
         operation.holders.remove(lock_file);
         if is_outermost && operation.is_spoilt {
-            self.gate.withdraw_checkout(&operation.progress);
-            self.gate.advance(operation, Event::CheckoutWithdrawn);
+            self.gate.withdraw_spoilt_checkout(operation);
         } else if is_outermost && (replaces_index || files.is_empty()) {
             // Otherwise git may be tidying up because of a signal.
             self.gate.advance(operation, Event::CheckedOut);
         }
         if !operation.progress.lasts() && operation.holders.is_empty() {
             let number = operation.number;
-            operations
-                .open
-                .remove(&number)
-                .into_iter()
-                .for_each(|it| self.gate.finish_operation(it));
+            self.gate.finish_numbered(&mut operations, number);
         }
         Ok(())
     }
@@ -290,20 +236,53 @@ impl Gate {
         }
     }
 
-    /// Call this when git is gone and holds no lock. A patch ends here, and so does a checkout that
-    /// a signal cut short.
-    pub(super) fn end_last_checkout(&self, progress: &Progress, is_spoilt: bool, was_killed: bool) {
-        if progress.checkout.is_some() && (is_spoilt || was_killed || is_full(&progress.place)) {
-            let _ = self.in_turn(&Actor::GATE, Sharing::Alone, |_| {
-                self.withdraw_checkout(progress);
+    /// Call this when git is gone. If it was refused a change, all that it did is taken back. If a
+    /// signal cut a checkout short, that is.
+    pub(super) fn withdraw_if_failed(&self, operation: &Operation, was_killed: bool) {
+        let Operation { progress, is_spoilt, has_failed, files, .. } = operation;
+        let in_turn =
+            |work: &dyn Fn(&Turn) -> Outcome<()>| self.in_turn(&Actor::GATE, Sharing::Alone, work);
+        // These need not write the index, which is when removals are judged otherwise.
+        let may_remove =
+            ["apply", "restore"].contains(&progress.verb.as_str()) && !was_killed && !is_spoilt;
+        let is_refused = may_remove
+            && !lock(&self.tracker).removals.is_empty()
+            && in_turn(&|turn| turn.settle_removals(&Vec::from_iter(files.iter().cloned())))
+                .is_err();
+        if is_refused {
+            self.note(Note::Belated);
+        }
+        let is_open = progress.checkout.is_some();
+        let is_failed =
+            is_refused || *has_failed || is_open && (*is_spoilt || is_full(&progress.place));
+        if is_failed || is_open && was_killed {
+            let _ = in_turn(&|_| {
+                let locks = lock(&self.tracker).locks.clone();
+                match is_failed {
+                    true => withdrawal::withdraw_operation(&mut &*self, progress, &locks),
+                    false => _ = withdrawal::withdraw_checkout(&mut &*self, progress, &locks),
+                }
                 Ok(())
             });
         }
     }
 
-    fn withdraw_checkout(&self, progress: &Progress) {
+    /// Git goes on from the files as they were.
+    fn withdraw_spoilt_checkout(&self, operation: &mut Operation) {
         let locks = lock(&self.tracker).locks.clone();
-        withdrawal::withdraw_checkout(&mut &*self, progress, &locks);
+        let is_exact = withdrawal::withdraw_checkout(&mut &*self, &operation.progress, &locks);
+        // The baselines of a submodule are those of a state that is gone.
+        if !is_exact || operation.progress.steps_of_checkout().iter().any(|it| !it.is_a_file()) {
+            self.advance(operation, Event::Overtaken);
+        }
+        self.advance(operation, Event::CheckoutWithdrawn);
+        for path in std::mem::take(&mut operation.files) {
+            let remains = Remains::Finished(disk::stat(&path));
+            self.advance(operation, Event::Leaves(path, remains));
+        }
+        operation.unfinished.clear();
+        operation.is_spoilt = false;
+        operation.has_failed = true;
     }
 }
 

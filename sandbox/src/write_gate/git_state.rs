@@ -102,7 +102,7 @@ impl Turn<'_> {
     }
 
     /// Notes all that a commit in this checkout could change, whether or not git is going to.
-    fn add_baselines(&self, operation: &mut Operation, git: &GitPath) {
+    pub(super) fn add_baselines(&self, operation: &mut Operation, git: &GitPath) {
         let common = git.common();
         let index = git.dir.join("index");
         let mut paths = vec![index.clone()];

@@ -1,10 +1,14 @@
 //! What git's command line says that it is doing. A command chooses its own, so no refusal rests
 //! on this.
 
+use std::path::Path;
+
+use crate::supervisor::Caller;
+
 /// These change the files, the index and the refs one after another.
-const IN_STAGES: [&str; 15] = [
+const IN_STAGES: [&str; 16] = [
     "switch", "checkout", "restore", "reset", "merge", "cherry-pick", "revert", "rebase", "stash",
-    "am", "apply", "read-tree", "sparse-checkout", "rm", "mv",
+    "am", "apply", "read-tree", "checkout-index", "sparse-checkout", "rm", "mv",
 ];
 /// They start these too, which are no part of their work.
 const ASIDE: [&str; 3] = ["maintenance", "gc", "fetch"];
@@ -19,6 +23,14 @@ impl Invocation {
     pub fn of(thread: i32) -> Self {
         let line = std::fs::read(format!("/proc/{thread}/cmdline")).unwrap_or_default();
         Self { words: String::from_utf8_lossy(&line).split('\0').map(str::to_owned).collect() }
+    }
+
+    /// The process that started a thread, if that is a git which works in stages.
+    pub fn of_parent(thread: i32) -> Option<(i32, Self)> {
+        let parent = Caller::bystander(thread).parent()?;
+        let invocation = Self::of(parent);
+        let is_git = invocation.words().next().is_some_and(|it| Path::new(it).ends_with("git"));
+        (is_git && invocation.works_in_stages()).then_some((parent, invocation))
     }
 
     pub fn words(&self) -> impl Iterator<Item = &str> {

@@ -43,6 +43,8 @@ pub struct Proposal {
     pub(super) in_new_repository: bool,
     /// Git is making it, in bringing a working tree to another commit.
     pub(super) by_checkout: bool,
+    /// It is only leaving the file out of the working tree, and no commit will lack it for that.
+    pub(super) is_sparse: bool,
     /// Somebody else has saved the file since the command opened it.
     pub(super) overwrites_an_edit: bool,
 }
@@ -129,6 +131,7 @@ impl Turn<'_> {
             new,
             in_new_repository: false,
             by_checkout: self.is_in_checkout(site.path),
+            is_sparse: self.is_in_sparse_checkout(),
             overwrites_an_edit: false,
         }
     }
@@ -395,7 +398,9 @@ impl Gate {
             (_, Some(new)) => has(new),
             // Every commit lacks a file that was never committed, so that says nothing.
             (Some(old), None) => {
-                proposal.by_checkout && has(old) && self.persons_commits_have(path, None)
+                proposal.by_checkout
+                    && has(old)
+                    && (proposal.is_sparse || self.persons_commits_have(path, None))
             }
             (None, None) => false,
         }

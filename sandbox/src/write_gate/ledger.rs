@@ -153,7 +153,7 @@ pub enum Note {
         began: i64,
         is_agents: bool,
     },
-    /// A git command was killed in this repository, and all that it did has been taken back.
+    /// A git command was killed or refused a change in this repository, and all that it did has been taken back.
     OperationWithdrawn(#[serde(with = "words::path")] PathBuf),
     /// Git could not finish changing the files of this repository, so none of them is changed.
     CheckoutWithdrawn(#[serde(with = "words::path")] PathBuf),

@@ -37,6 +37,7 @@ mod rename;
 mod repository;
 mod secrets;
 mod site;
+mod steps;
 mod store;
 mod sweeper;
 mod terms;

@@ -8,12 +8,13 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use bstr::ByteSlice;
 use vouchsafe_common::disk::{self, Stat};
 use vouchsafe_common::sync::lock;
 
 use super::invocation::Invocation;
 use super::ledger::{Note, Record};
-use super::progress::{Event, Place, Progress, Remains, Step};
+use super::progress::{Event, Place, Progress, Step};
 use super::withdrawal::{self, Tree, make_parents};
 use super::{Gate, Store};
 use crate::gitfiles::refs;
@@ -40,6 +41,8 @@ pub(super) struct Operation {
     pub logs: HashSet<PathBuf>,
     /// A change in its latest checkout was refused or has failed.
     pub is_spoilt: bool,
+    /// So was one in an earlier checkout, which has been taken back. Git may have gone on regardless.
+    pub has_failed: bool,
     pub progress: Progress,
 }
 
@@ -97,17 +100,22 @@ impl Gate {
     pub(super) fn begin_operation(
         &self,
         operations: &mut Operations,
-        leader: i32,
+        thread: i32,
         place: Place,
         in_stages: Option<&Invocation>,
     ) {
+        // A git may start another before it has changed anything itself.
+        let parent = in_stages.and_then(|_| Invocation::of_parent(thread));
+        let parent = parent.filter(|(parent, _)| operations.of(*parent).is_none());
+        let leader = parent.as_ref().map_or(thread, |(parent, _)| *parent);
+        let in_stages = parent.as_ref().map(|(_, it)| it).or(in_stages);
         operations.begun += 1;
         let verb = in_stages.map_or("", Invocation::verb).to_owned();
         let head = in_stages.and_then(|_| refs::head(&place.git_dir, &place.common));
         let mut operation = Operation {
             number: operations.begun,
             leader,
-            helpers: HashSet::new(),
+            helpers: HashSet::from_iter(parent.is_some().then_some(thread)),
             children: HashSet::new(),
             holders: HashMap::new(),
             unfinished: HashMap::new(),
@@ -115,6 +123,7 @@ impl Gate {
             state: HashSet::new(),
             logs: HashSet::new(),
             is_spoilt: false,
+            has_failed: false,
             progress: Progress::default(),
         };
         self.advance(&mut operation, Event::Began { place, verb, head });
@@ -127,19 +136,14 @@ impl Gate {
         lock(&self.tracker).ledger.push(&Record::Operation { number: operation.number, event });
     }
 
-    /// Call this when a thread has gone on from the paths that it was changing.
-    pub(super) fn note_pause(&self, operation: &mut Operation, thread: i32) {
-        for path in operation.unfinished.remove(&thread).into_iter().flatten() {
-            let now = disk::stat(&path);
-            let is_shared = operation.files.contains(&path)
-                && !lock(&self.tracker).still_has(&path, now.as_ref());
-            let remains = if is_shared { Remains::Shared } else { Remains::Finished(now) };
-            self.advance(operation, Event::Leaves(path, remains));
+    pub(super) fn finish_numbered(&self, operations: &mut Operations, number: u64) {
+        if let Some(operation) = operations.open.remove(&number) {
+            self.finish_operation(operation);
         }
     }
 
     /// What it has done stands.
-    pub(super) fn finish_operation(&self, mut operation: Operation) {
+    fn finish_operation(&self, mut operation: Operation) {
         self.advance(&mut operation, Event::Finished);
         // Without the line, a recovery would need the copies.
         if lock(&self.tracker).ledger.flush(&self.store).is_ok() {
@@ -154,7 +158,8 @@ impl Gate {
 
     /// Call this when the command starts a program.
     pub fn note_program(&self, thread: i32, path: &[u8], parent: impl FnOnce() -> Option<i32>) {
-        let is_git = path.ends_with(b"/git");
+        // Some of its strategies are scripts.
+        let is_git = path.ends_with(b"/git") || path.contains_str("/git-merge-");
         if !is_git && !LAST_HOOKS.iter().any(|hook| path.ends_with(hook)) {
             return;
         }
@@ -170,7 +175,7 @@ impl Gate {
             operation.children.insert(thread);
         } else if operation.is_over_at(path) {
             let number = operation.number;
-            operations.open.remove(&number).into_iter().for_each(|it| self.finish_operation(it));
+            self.finish_numbered(&mut operations, number);
         }
     }
 
@@ -188,11 +193,7 @@ impl Gate {
         let over: Vec<_> = operations.open.extract_if(.., |_, it| it.ends_with(thread)).collect();
         drop(operations);
         for (_, operation) in over {
-            self.end_last_checkout(
-                &operation.progress,
-                operation.is_spoilt,
-                operation.leader != thread,
-            );
+            self.withdraw_if_failed(&operation, operation.leader != thread);
             self.finish_operation(operation);
         }
     }

@@ -139,8 +139,7 @@ impl Progress {
             Event::Committing => self.checkout.iter_mut().for_each(|it| it.has_committed = true),
             Event::CheckedOut | Event::Finished => self.checkout = None,
             Event::CheckoutWithdrawn => {
-                // What it knows of the files and of submodules is of a state that is gone.
-                self.is_overtaken = true;
+                self.steps.truncate(self.steps.len() - self.steps_of_checkout().len());
                 self.checkout = None;
             }
             Event::Overtaken => self.is_overtaken = true,

@@ -316,6 +316,7 @@ impl Turn<'_> {
         let top = git.inner.split('/').next().unwrap_or_default();
         if git.is_operation() || top.starts_with("rebase-") {
             lock(&self.gate.tracker).rebases.insert(git.dir.join(top));
+            self.note_if_beginning(git);
         }
         if git.inner == "fetch_head" {
             self.gate.note_transfer(self.actor.thread);

@@ -48,7 +48,6 @@ pub(super) fn settle(tree: &mut impl Tree, operations: &[&Progress], locks: &Loc
 }
 
 fn settle_one(tree: &mut impl Tree, progress: &Progress, locks: &Locks) {
-    let Place { git_dir, common } = &progress.place;
     let index = progress.index();
     if progress.checkout.is_some_and(|it| it.has_committed) && progress.steps.is_empty() {
         // With the old index beside the new commit, the next commit would take that one back.
@@ -59,6 +58,12 @@ fn settle_one(tree: &mut impl Tree, progress: &Progress, locks: &Locks) {
         }
         return;
     }
+    withdraw_operation(tree, progress, locks);
+}
+
+/// Takes back all that git did, or as much as nobody has built on.
+pub(super) fn withdraw_operation(tree: &mut impl Tree, progress: &Progress, locks: &Locks) {
+    let Place { git_dir, common } = &progress.place;
     let has_stashed = || progress.verb == "stash" || refs::has_an_autostash(git_dir, common);
     let steps: Vec<_> = progress.steps.iter().collect();
     let staying = files_that_stay(tree, progress, &steps);
@@ -81,11 +86,13 @@ fn settle_one(tree: &mut impl Tree, progress: &Progress, locks: &Locks) {
     }
 }
 
-/// Takes back the files that git has changed since it last wrote the index.
-pub(super) fn withdraw_checkout(tree: &mut impl Tree, progress: &Progress, locks: &Locks) {
+/// Takes back the files that git has changed since it last wrote the index, and says whether that
+/// was all of them.
+pub(super) fn withdraw_checkout(tree: &mut impl Tree, progress: &Progress, locks: &Locks) -> bool {
     let steps: Vec<_> = progress.steps_of_checkout().iter().collect();
+    let has_all = files_that_stay(tree, progress, &steps).is_empty();
     if withdraw_exactly(tree, progress, &steps, locks, Note::CheckoutWithdrawn) {
-        return;
+        return has_all;
     }
     // Somebody has moved a ref, or used a submodule. What belongs to this index can still go back.
     let index = progress.baselines.get(&progress.index());
@@ -94,6 +101,7 @@ pub(super) fn withdraw_checkout(tree: &mut impl Tree, progress: &Progress, locks
         let files: Vec<_> = steps.into_iter().filter(|it| it.is_a_file()).filter(is_own).collect();
         take_back_all(tree, progress, &files, Note::CheckoutWithdrawn);
     }
+    false
 }
 
 /// Does nothing, and says so, if somebody has built on what git did.

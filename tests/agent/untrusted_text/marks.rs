@@ -360,6 +360,9 @@ fn so_does_whatever_else_a_commit_says_and_one_that_no_ref_leads_to() {
         (aside.clone(), "git diff topic"),
         (aside.clone(), "git show topic:README.md | tail -1"),
         (aside.clone(), "git grep somebody topic"),
+        (aside.clone(), "git blame topic -- README.md"),
+        (aside.clone(), "git diff --color main topic"),
+        (aside.replace(planted, "short"), "git diff main topic"),
     ] {
         let world = World::new();
         world.sh("echo 'A line of the person, which is long' >>README.md
@@ -378,6 +381,27 @@ fn what_was_the_persons_or_a_teammates_stays_trusted_after_such_a_commit() {
         (&*format!("{teammate} one"), &*format!("{teammate} two"), "true", "git log HEAD~"),
         ("true", "git mv own.py moved.py; git commit -qm two", "true", "git show HEAD~"),
         ("echo edit >>own.py", "git stash; git stash pop", "true", "git diff"),
+        ("echo an edit of some length >>own.py", "git stash", "echo other >own.py", "git show stash:./own.py"),
+        (
+            "true",
+            "git switch -qc topic; echo a planted line >>own.py; git commit -qam two; git switch -q -",
+            "true",
+            "git show main:own.py",
+        ),
+        (
+            "git switch -qc base HEAD~; git commit -q --allow-empty -m base; git switch -q -
+            echo an edit of some length >>own.py; git commit -qam 'A subject of the person'",
+            "git rebase -q base",
+            "echo more >>own.py",
+            "git log --oneline; git show --format= HEAD~",
+        ),
+        (
+            "git clone -q . .git/up; git remote add origin .git/up; cd .git/up
+            echo a line of a teammate >>own.py; GIT_COMMITTER_DATE=2020-01-01T00:00 git commit -qam up",
+            "git fetch -q",
+            "true",
+            "git diff origin/main",
+        ),
         ("echo edit >>own.py", "git commit -qam two", "echo more >>own.py", "git diff"),
         (
             "true", "echo 1 >>own.py; git commit -qam two", "echo more >>own.py",
@@ -397,6 +421,29 @@ fn what_was_the_persons_or_a_teammates_stays_trusted_after_such_a_commit() {
         untrusted_command(&world, command);
         world.sh(&format!("sleep .01; {after}"));
         assert!(!taints(&world, bash(print)), "{command}");
+    }
+}
+
+#[test]
+fn a_committed_version_is_shown_to_the_person_and_marks_the_file_that_it_comes_to() {
+    let plant = "echo A line that was planted >>README.md";
+    let aside = format!("git switch -qc topic; {plant}; git commit -qam two; git switch -q -");
+    for (command, bring) in
+        [(&format!("{plant}; git stash"), "git stash pop"), (&aside, "git merge topic")]
+    {
+        for is_trusted in [false, true] {
+            let world = World::new();
+            untrusted_command(&world, command);
+            assert!(!taints(&world, read("README.md")));
+            if is_trusted {
+                let mut terminal = world.terminal(ASSISTED, []);
+                terminal.enter("/trust changes").shows("+A line that was planted");
+                terminal.answer("rust", "y").idles();
+                terminal.quit();
+            }
+            trusted_command(&world, bring);
+            assert_eq!(taints(&world, read("README.md")), !is_trusted, "{bring}");
+        }
     }
 }
 

@@ -121,7 +121,7 @@ impl Tracked {
     }
 
     /// Whether the file's content is this blob.
-    pub fn holds(path: &Path, blob: &[u8]) -> bool {
+    fn holds(path: &Path, blob: &[u8]) -> bool {
         let Ok(bytes) = disk::read(path, MAX_HASHED) else { return false };
         let is = |bytes: &[u8]| ids_of(bytes).iter().any(|id| id == blob);
         is(&bytes) || is(&bytes.replace("\r\n", "\n"))

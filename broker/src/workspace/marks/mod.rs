@@ -8,6 +8,7 @@ mod messages;
 mod neighbours;
 mod span;
 mod table;
+mod versions;
 mod written;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -31,6 +32,8 @@ use neighbours::Neighbours;
 pub use span::Span;
 use table::{Author, Known, Mark, Table};
 use written::Follower;
+
+const NANOSECONDS: i64 = 1_000_000_000;
 
 pub struct Marks {
     /// All of vouchsafe's state, and the name that the workspace has there.
@@ -275,15 +278,19 @@ impl Marks {
                 table.spans.extend(outlasts.then(|| span.clone()));
             })?;
         }
-        fs::remove_file(path)?;
-        // Only now do the files' marks tell the command's versions from the person's.
-        let Some((cause, _)) = span.suspicion else { return Ok(()) };
-        let stored = match (account, &span.ledger) {
-            (Some(account), _) => account.stored.clone(),
-            (None, Some(ledger)) => StoredObjects::in_ledger(&ledger.dir)?,
-            (None, None) => Vec::new(),
-        };
-        stored.iter().try_for_each(|it| self.mark_stored(it.text(), cause))
+        account.into_iter().try_for_each(|it| self.mark_checked_out(it))?;
+        // After the files, whose marks tell the command's versions from the person's.
+        if let Some((cause, _)) = span.suspicion {
+            let stored = match (account, &span.ledger) {
+                (Some(account), _) => account.stored.clone(),
+                (None, Some(ledger)) => {
+                    StoredObjects::in_ledger(&ledger.dir, span.since / NANOSECONDS - 1)?
+                }
+                (None, None) => Vec::new(),
+            };
+            stored.iter().try_for_each(|it| self.mark_stored(it, cause))?;
+        }
+        fs::remove_file(path)
     }
 
     /// Call this before a file tool gives `path` this content, so that a mark on it stays.

@@ -31,16 +31,19 @@ const HISTORY: &str = "rm .env; git init -q ../library; git -C ../library commit
     git switch -q main; echo main >main-only; git add -A; git commit -qm main
     git switch -qc ahead; git -C library checkout -q -; echo 2 | tee changed added; git rm -qr dir
     git add -A; git commit -qm ahead; git switch -q --recurse-submodules main
+    git switch -qc third main~; echo 3 >third-only; git add -A; git commit -qm three; git switch -q main
+    git format-patch --stdout main..apart >.git/info/patches
     echo stashed >>main-only; git stash -q
     echo person >>edited; echo person >untracked";
 
-const OPERATIONS: [&str; 16] = [
+const OPERATIONS: [&str; 19] = [
     "mv changed edited dir", "switch --recurse-submodules ahead", "checkout ahead",
     "checkout -b new apart", "reset --hard --recurse-submodules ahead --",
     "merge --autostash ahead", "merge --autostash --no-edit apart", "cherry-pick apart",
     "cherry-pick --ff ahead", "cherry-pick main..apart", "revert --no-edit HEAD",
     "rebase --autostash apart", "rebase --autostash --apply apart", "stash --include-untracked",
-    "stash pop", "pull --rebase --autostash . apart",
+    "stash pop", "stash branch new", "am .git/info/patches",
+    "merge --autostash --no-edit apart third", "pull --rebase --autostash . apart",
 ];
 
 /// The suite tries every so many steps, from a start that differs between the operations.

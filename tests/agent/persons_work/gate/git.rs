@@ -210,3 +210,38 @@ fn a_patch_of_which_one_file_is_refused_changes_none() {
         assert_eq!(scene.sh("head -qn1 a z; tail -1 z"), "2\n2\nperson\n");
     });
 }
+
+#[test]
+fn a_git_command_that_is_refused_a_file_is_taken_back_whole() {
+    for git in [
+        "sparse-checkout set keep", "restore -s other .", "apply .git/info/patch",
+        "merge --autostash other", "rebase --autostash other", "stash -u", "cherry-pick ..other",
+    ] {
+        let scene = Scene::new(Way::Strongest);
+        scene.sh("rm .env; mkdir keep gone .vscode; echo 1 | tee keep/a gone/b .vscode/tasks.json
+            git add -A; git commit -qm two; git switch -qc other; echo 2 >keep/a; git commit -qam first
+            git rm -q .vscode/tasks.json; git commit -qm second; git switch -q main
+            git diff main other >.git/info/patch; echo person | tee -a README.md >untracked");
+        if git.contains("stash") {
+            scene.sh("echo person >>.vscode/tasks.json");
+        }
+        let state = || {
+            scene.sh("git status -s -b; git rev-parse HEAD; git stash list; ls .git | grep -i 'stash\\|rebase\\|seq' || :")
+                + &scene.picture()
+        };
+        let start = state();
+        let refused = scene.vouchsafe(&["run", "--", "sh", "-c", &format!("git {git}")]);
+        refused.stderr.has("Refused").has("are as they were");
+        assert_eq!(state(), start, "git {git}");
+    }
+}
+
+#[test]
+fn a_sparse_checkout_leaves_out_a_protected_file_that_every_commit_has() {
+    let scene = Scene::new(Way::Strongest);
+    scene.sh("mkdir keep .vscode; echo 1 | tee keep/a .vscode/tasks.json; git add keep .vscode
+        git commit -q --amend --no-edit");
+    assert_ne!(scene.run("git rm .vscode/tasks.json").status.code(), Some(0));
+    scene.passes("git status -s; git sparse-checkout set keep");
+    assert!(!scene.has(".vscode"));
+}

@@ -349,3 +349,14 @@ fn what_a_command_does_after_its_git_was_killed_stands() {
     state(&scene).has("## main\nA  added\n M changed\n");
     assert_eq!(scene.read("changed"), "1\nmended\n");
 }
+
+#[test]
+fn taking_git_back_removes_no_protected_file() {
+    let scene = with_two_branches(Way::Strongest, "post-index-change");
+    scene.sh("echo kept >.envrc; git add .envrc; git commit -qm three");
+    let mut command = scene.shell();
+    command.send("rm .envrc; touch stop; git reset --hard");
+    eventually("git has stopped", || scene.has("ready"));
+    kill(command, false);
+    assert_eq!(scene.read(".envrc"), "kept\n");
+}

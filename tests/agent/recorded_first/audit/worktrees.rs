@@ -64,6 +64,20 @@ fn and_for_the_history_of_one_whose_git_directory_is_kept_apart() {
 }
 
 #[test]
+fn and_for_that_of_a_submodule_that_is_not_checked_out() {
+    let mut world = with_customers();
+    world.sh("git add customers src; git commit -qm two; git init -q ../outer; cd ../outer
+        git -c protocol.file.allow=always submodule -q add ../work lib; git commit -qm one
+        git submodule -q deinit lib");
+    world.work = world.home.join("outer");
+    let line = "git --git-dir .git/modules/lib show HEAD:customers/list.csv";
+    let show = ["run", "--trust", "--", "sh", "-c", line];
+    world.vouchsafe(&show).stdout.has("heron");
+    world.write(world.state.join("policy.toml"), "deny = ['read:lib/customers/']");
+    world.vouchsafe(&show).stdout.lacks("heron");
+}
+
+#[test]
 fn and_for_one_that_the_session_reaches_from_the_main_checkout() {
     let world = with_customers();
     world.sh("git add customers src; git commit -qm two; git worktree add -q .trees/a; git worktree add -q ../b");

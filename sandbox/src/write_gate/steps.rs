@@ -1,0 +1,100 @@
+//! Writes down each path that one of git's operations changes, and what it leaves there.
+
+use std::path::Path;
+
+use vouchsafe_common::disk::{self, Stat};
+use vouchsafe_common::sync::lock;
+
+use super::operation::Operation;
+use super::progress::{Event, Remains, Step, Subject, is_same};
+use super::site::{Loss, Site};
+use super::{Found, Gate, Turn};
+
+impl Turn<'_> {
+    /// Call this before a file of a working tree is changed. It gives the step, if that is a new one
+    /// of an operation.
+    pub(super) fn begin_file_step(&self, path: &Path, now: Option<&Stat>) -> Option<Step> {
+        let mut operations = lock(&self.gate.operations);
+        let operation = operations.of(self.actor.thread)?;
+        if self.goes_on_with(operation, path) {
+            return None;
+        }
+        let is_own = match operation.progress.remains.get(path) {
+            Some(Remains::Finished(left)) => is_same(left.as_ref(), now),
+            Some(Remains::Unfinished(_)) => true,
+            // Taking the step back would bring back a removal that has never been judged.
+            None if now.is_none() && lock(&self.gate.tracker).removals.contains_key(path) => {
+                return None;
+            }
+            Some(Remains::Shared) | None => false,
+        };
+        let subject = if is_own { Subject::OwnFile } else { Subject::AnothersFile };
+        Some(self.step(path, subject, now))
+    }
+
+    /// Whether the thread is still at that path. If not, it has finished those of its earlier calls.
+    pub(super) fn goes_on_with(&self, operation: &mut Operation, path: &Path) -> bool {
+        let unfinished = operation.unfinished.get(&self.actor.thread);
+        let goes_on = unfinished.is_some_and(|paths| paths.iter().any(|it| it == path));
+        // A rename has two paths, and is made after both have been noted.
+        if !self.has_stepped.replace(true) && !goes_on {
+            self.gate.note_pause(operation, self.actor.thread);
+        }
+        goes_on
+    }
+
+    pub(super) fn step(&self, path: &Path, subject: Subject, before: Option<&Stat>) -> Step {
+        let thread = self.actor.thread;
+        Step { path: path.to_owned(), subject, before: before.copied(), copy: None, thread }
+    }
+
+    pub(super) fn note_file_step(&self, step: Step) {
+        if let Some(operation) = lock(&self.gate.operations).of(self.actor.thread) {
+            operation.files.insert(step.path.clone());
+            self.note_unfinished(operation, &step.path);
+            self.gate.advance(operation, Event::Changing(step));
+        }
+    }
+
+    pub(super) fn note_unfinished(&self, operation: &mut Operation, path: &Path) {
+        operation.unfinished.entry(self.actor.thread).or_default().push(path.to_owned());
+        let remains = Remains::Unfinished(disk::file_clock());
+        self.gate.advance(operation, Event::Leaves(path.to_owned(), remains));
+    }
+
+    /// Call this when a draft is opened. It may be published by a thread that is no part of git.
+    pub(super) fn note_draft(&self, site: &Site, file: Option<&Found>) {
+        match &site.git {
+            Some(git) => self.note_state_step(site, git, file, Loss::AllContent),
+            // Git removes a file before it writes it.
+            None if file.is_none() => {
+                self.begin_file_step(site.path, None)
+                    .into_iter()
+                    .for_each(|it| self.note_file_step(it));
+            }
+            None => {}
+        }
+    }
+
+    /// Call this before a directory is renamed. Moving it back would bring along, unjudged,
+    /// whatever had been put in it since.
+    pub(super) fn give_up_withdrawal(&self) {
+        if let Some(operation) = lock(&self.gate.operations).of(self.actor.thread) {
+            self.gate.advance(operation, Event::Overtaken);
+            self.gate.advance(operation, Event::CheckedOut);
+        }
+    }
+}
+
+impl Gate {
+    /// Call this when a thread has gone on from the paths that it was changing.
+    pub(super) fn note_pause(&self, operation: &mut Operation, thread: i32) {
+        for path in operation.unfinished.remove(&thread).into_iter().flatten() {
+            let now = disk::stat(&path);
+            let is_shared = operation.files.contains(&path)
+                && !lock(&self.tracker).still_has(&path, now.as_ref());
+            let remains = if is_shared { Remains::Shared } else { Remains::Finished(now) };
+            self.advance(operation, Event::Leaves(path, remains));
+        }
+    }
+}
