@@ -17,6 +17,7 @@ const MAX_VERSIONS: usize = 2_000;
 /// How many earlier commits are searched for a name, and for a message.
 const MAX_EARLIER: usize = 2_000;
 const MAX_REBASED: usize = 200;
+const REMOTES: [&[u8]; 2] = [b"refs/remotes/origin/", b"refs/remotes/upstream/"];
 /// These headers hold only an id or a kind.
 const WORDLESS: [&[u8]; 4] = [b"tree", b"parent", b"object", b"type"];
 const OF_A_PERSON: [&[u8]; 4] = [b"author", b"committer", b"tagger", b"Signed-off-by:"];
@@ -65,7 +66,7 @@ impl StoredObjects {
         let mut names = BTreeSet::new();
         let mut commits = Vec::new();
         let mut budget = MAX_READ;
-        let upstream = LazyCell::new(|| self.in_origin(objects));
+        let upstream = LazyCell::new(|| self.in_remotes(objects));
         let mut own = HashSet::new();
         for id in self.reachable.iter().chain(&self.loose).filter(|id| own.insert(id.as_str())) {
             let Some(description) = objects.describe(id) else { continue };
@@ -111,10 +112,10 @@ impl StoredObjects {
         text
     }
 
-    /// The latest commits of `origin`, whose address no command can change unasked.
-    fn in_origin(&self, objects: &Objects) -> HashSet<String> {
+    /// The latest commits of the usual remotes, whose addresses no command can change unasked.
+    fn in_remotes(&self, objects: &Objects) -> HashSet<String> {
         let all = refs::all(&self.repository).unwrap_or_default().into_iter();
-        let tips = all.filter(|(name, _)| name.starts_with(b"refs/remotes/origin/"));
+        let tips = all.filter(|(name, _)| REMOTES.iter().any(|it| name.starts_with(it)));
         with_ancestors(objects, tips.map(|(_, id)| id).collect(), MAX_EARLIER).into_iter().collect()
     }
 

@@ -14,7 +14,7 @@ use vouchsafe_common::sync::lock;
 use super::invocation::Invocation;
 use super::ledger::{Note, Record, Refusal};
 use super::operation::{Holder, Operation};
-use super::progress::{Event, Place, Remains, lock_of};
+use super::progress::{Event, Place, Progress, Remains, lock_of};
 use super::site::{Guard, Site};
 use super::visit::Moment;
 use super::{Actor, Found, Gate, Outcome, Sharing, Turn, withdrawal};
@@ -236,8 +236,8 @@ impl Gate {
         }
     }
 
-    /// Call this when git is gone. If it was refused a change, all that it did is taken back. If a
-    /// signal cut a checkout short, that is.
+    /// Call this when git is gone. If it was refused a change, all that it did is taken back, unless
+    /// it [`stays_usable`]. Otherwise only a checkout that was cut short is.
     pub(super) fn withdraw_if_failed(&self, operation: &Operation, was_killed: bool) {
         let Operation { progress, is_spoilt, has_failed, files, .. } = operation;
         let in_turn =
@@ -258,7 +258,7 @@ impl Gate {
         if is_failed || is_open && was_killed {
             let _ = in_turn(&|_| {
                 let locks = lock(&self.tracker).locks.clone();
-                match is_failed {
+                match is_failed && !stays_usable(progress) {
                     true => withdrawal::withdraw_operation(&mut &*self, progress, &locks),
                     false => _ = withdrawal::withdraw_checkout(&mut &*self, progress, &locks),
                 }
@@ -284,6 +284,14 @@ impl Gate {
         operation.is_spoilt = false;
         operation.has_failed = true;
     }
+}
+
+/// Whether git has told the command of a state that it may go on from. With its stash taken back,
+/// `git stash pop` would pop an older one, and `git rebase --skip` would skip another commit.
+fn stays_usable(progress: &Progress) -> bool {
+    let series = ["sequencer", "rebase-merge/head-name", "rebase-apply/next"];
+    progress.verb == "stash"
+        || series.iter().any(|it| disk::exists(&progress.place.git_dir.join(it)))
 }
 
 /// Git gives up on a full disk and leaves the files that it has cut short.

@@ -28,12 +28,12 @@ pub fn taints(world: &World, call: Reply) -> bool {
 }
 
 #[track_caller]
-fn untrusted_command(world: &World, line: &str) {
+pub(super) fn untrusted_command(world: &World, line: &str) {
     world.turn(EXPOSED, [bash(line)]).exits(0).results[0].has("[Exit code 0]");
 }
 
 #[track_caller]
-fn trusted_command(world: &World, line: &str) {
+pub(super) fn trusted_command(world: &World, line: &str) {
     world.turn(ASSISTED, [bash(line)]).exits(0).results[0].has("[Exit code 0]");
 }
 
@@ -296,155 +296,6 @@ fn damaged_marks_stop_a_session_and_say_what_to_do() {
     untrusted_command(&world, "echo 1 >made");
     world.sh(r#"truncate -s 9 "$VOUCHSAFE_HOME"/workspaces/*/marks/table.json"#);
     world.turn(ASSISTED, [read("made")]).exits(2).stderr.has("table.json").has("deleting it");
-}
-
-#[test]
-fn a_marked_file_taints_when_git_prints_it_from_history() {
-    let world = World::new();
-    untrusted_command(&world, "echo planted >made; git add made; git commit -qm two");
-    assert!(!taints(&world, bash("git log --oneline; git show HEAD:README.md")));
-    assert!(taints(&world, bash("git show HEAD:made")) && taints(&world, bash("git log -p -1")));
-}
-
-#[test]
-fn so_does_a_note_that_an_untrusted_command_added() {
-    let world = World::new();
-    world.sh("git notes add -m 'A note of the person'; git commit -q --allow-empty -m two");
-    untrusted_command(&world, "git notes add -m 'A note that was planted'");
-    assert!(!taints(&world, bash("git log HEAD~")));
-    assert!(taints(&world, bash("git log")));
-}
-
-#[test]
-fn so_do_a_version_that_is_printed_by_its_hash_and_a_commits_message() {
-    let world = World::new();
-    trusted_command(&world, "git commit -qs --allow-empty -m 'A message that is trusted'");
-    world.sh("echo 'git log --oneline' >history");
-    assert!(!taints(&world, bash("git log")));
-    let plant =
-        "echo 'A line that was planted' >made; git add made; git commit -qsm 'A planted message'";
-    untrusted_command(&world, plant);
-    let blob = world.sh("git gc -q; git rev-parse HEAD:made");
-    for line in ["git log", "sh history", &format!("git cat-file -p {blob}")] {
-        assert!(taints(&world, bash(line)), "{line}");
-    }
-    assert!(taints(&world, background("git log; sleep 300")));
-    assert!(taints(&world, read(".git/logs/HEAD")) && !taints(&world, read(".git/HEAD")));
-    assert!(!taints(&world, bash("git log HEAD~; git log --format=%h")));
-
-    let mut terminal = world.terminal(ASSISTED, []);
-    terminal.enter("/trust changes").shows("+A planted message").answer("rust", "y").idles();
-    terminal.quit();
-    assert!(!taints(&world, bash("git log -p")));
-}
-
-#[test]
-fn so_does_whatever_else_a_commit_says_and_one_that_no_ref_leads_to() {
-    let commit = "git commit -q --allow-empty -m two";
-    let planted = "Text that somebody has planted";
-    let aside = format!(
-        "git switch -qc topic; echo {planted} >>README.md
-        GIT_COMMITTER_DATE=2020-01-01T00:00 {commit} -a; git switch -q -"
-    );
-    for (plant, print) in [
-        (format!("{commit} --author '{planted} <a@b>'"), "git log --format=%an"),
-        (format!("GIT_COMMITTER_EMAIL='{planted}' {commit}"), "git log --format=%ce"),
-        (format!("{commit} -m 'Signed-off-by: {planted} <a@b>'"), "git log"),
-        (format!("GIT_COMMITTER_NAME='{planted}' git tag -am one v1"), "git show v1"),
-        (
-            format!("git commit-tree -p HEAD -m '{planted}' HEAD: >.git/ORIG_HEAD"),
-            "git log ORIG_HEAD",
-        ),
-        (format!("GIT_COMMITTER_DATE=2020-01-01T00:00 git notes add -m '{planted}'"), "git log -1"),
-        (aside.clone(), "git diff ..topic"),
-        (aside.clone(), "git diff topic"),
-        (aside.clone(), "git show topic:README.md | tail -1"),
-        (aside.clone(), "git grep somebody topic"),
-        (aside.clone(), "git blame topic -- README.md"),
-        (aside.clone(), "git diff --color main topic"),
-        (aside.replace(planted, "short"), "git diff main topic"),
-    ] {
-        let world = World::new();
-        world.sh("echo 'A line of the person, which is long' >>README.md
-            git config user.name 'The name of the person'; git commit -qsam 'A trusted message'");
-        let trusted = format!("git show --no-notes {}", world.sh("git rev-parse HEAD"));
-        untrusted_command(&world, &plant);
-        assert!(!taints(&world, bash(&trusted)), "{plant}: {print}");
-        assert!(taints(&world, bash(print)), "{plant}");
-    }
-}
-
-#[test]
-fn what_was_the_persons_or_a_teammates_stays_trusted_after_such_a_commit() {
-    let teammate = "git commit -q --allow-empty --author 'Terry Teammate <terry@example.com>' -m";
-    for (before, command, after, print) in [
-        (&*format!("{teammate} one"), &*format!("{teammate} two"), "true", "git log HEAD~"),
-        ("true", "git mv own.py moved.py; git commit -qm two", "true", "git show HEAD~"),
-        ("echo edit >>own.py", "git stash; git stash pop", "true", "git diff"),
-        ("echo an edit of some length >>own.py", "git stash", "echo other >own.py", "git show stash:./own.py"),
-        (
-            "true",
-            "git switch -qc topic; echo a planted line >>own.py; git commit -qam two; git switch -q -",
-            "true",
-            "git show main:own.py",
-        ),
-        (
-            "git switch -qc base HEAD~; git commit -q --allow-empty -m base; git switch -q -
-            echo an edit of some length >>own.py; git commit -qam 'A subject of the person'",
-            "git rebase -q base",
-            "echo more >>own.py",
-            "git log --oneline; git show --format= HEAD~",
-        ),
-        (
-            "git clone -q . .git/up; git remote add origin .git/up; cd .git/up
-            echo a line of a teammate >>own.py; GIT_COMMITTER_DATE=2020-01-01T00:00 git commit -qam up",
-            "git fetch -q",
-            "true",
-            "git diff origin/main",
-        ),
-        ("echo edit >>own.py", "git commit -qam two", "echo more >>own.py", "git diff"),
-        (
-            "true", "echo 1 >>own.py; git commit -qam two", "echo more >>own.py",
-            "git diff; cat own.py",
-        ),
-        (
-            "true",
-            "git switch -qc topic; cp own.py new.py; git add new.py; git commit -qm two; git switch -q -",
-            "echo more >>own.py",
-            "git diff",
-        ),
-    ] {
-        let world = World::new();
-        world.sh(&format!(
-            "(echo 'from __future__ import annotations'; seq 2) >own.py; git add own.py; git commit -qm own; {before}"
-        ));
-        untrusted_command(&world, command);
-        world.sh(&format!("sleep .01; {after}"));
-        assert!(!taints(&world, bash(print)), "{command}");
-    }
-}
-
-#[test]
-fn a_committed_version_is_shown_to_the_person_and_marks_the_file_that_it_comes_to() {
-    let plant = "echo A line that was planted >>README.md";
-    let aside = format!("git switch -qc topic; {plant}; git commit -qam two; git switch -q -");
-    for (command, bring) in
-        [(&format!("{plant}; git stash"), "git stash pop"), (&aside, "git merge topic")]
-    {
-        for is_trusted in [false, true] {
-            let world = World::new();
-            untrusted_command(&world, command);
-            assert!(!taints(&world, read("README.md")));
-            if is_trusted {
-                let mut terminal = world.terminal(ASSISTED, []);
-                terminal.enter("/trust changes").shows("+A line that was planted");
-                terminal.answer("rust", "y").idles();
-                terminal.quit();
-            }
-            trusted_command(&world, bring);
-            assert_eq!(taints(&world, read("README.md")), !is_trusted, "{bring}");
-        }
-    }
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Untrusted text does not steer trusted things.
 
+mod commits;
 mod labels;
 pub mod marks;
 pub mod quarantine;

@@ -18,7 +18,7 @@ use crate::workspace::stored_text::{StoredObjects, StoredText};
 
 pub(super) const DIRECTORY: &str = "commit-messages";
 /// A shorter line says too little to steer a model, and turns up by chance.
-const MIN_LINE: usize = 12;
+pub(super) const MIN_LINE: usize = 12;
 
 pub(super) fn telling_lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.lines().map(<[u8]>::trim_ascii).filter(|line| line.len() >= MIN_LINE)

@@ -94,8 +94,13 @@ impl Known {
         })
     }
 
+    /// Whether a marked file has had this content.
+    pub fn remembers(&self, digest: Hash) -> bool {
+        self.by_digest.contains_key(&digest)
+    }
+
     fn is_of(&self, mark: &Mark, digest: Hash) -> bool {
-        mark.digest == Some(digest) || self.by_digest.contains_key(&digest)
+        mark.digest == Some(digest) || self.remembers(digest)
     }
 
     /// The mark that a file had before it changed.

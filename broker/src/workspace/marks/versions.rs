@@ -17,7 +17,7 @@ use vouchsafe_policy::AbsPath;
 use vouchsafe_sandbox::gitfiles::Checkout;
 use vouchsafe_sandbox::gitfiles::history::{NewVersion, Objects};
 
-use super::messages::telling_lines;
+use super::messages::{MIN_LINE, telling_lines};
 use super::{Marked, Marks};
 use crate::workspace::stored_text::StoredObjects;
 use crate::workspace::{Aftermath, MAX_KEPT};
@@ -27,6 +27,8 @@ const VERSION: &str = "The version ";
 const NO_BASE: &str = "nothing";
 /// Git cuts an id to no fewer digits, unless it is told to.
 const SHORT_ID: usize = 7;
+/// How many bytes of versions are read at one time. Output that may show more of them taints.
+const MAX_READ: usize = 128 << 20;
 
 /// The first line of a list.
 pub(super) fn heading(repository: &Path) -> BString {
@@ -73,19 +75,45 @@ impl Edit {
     }
 }
 
-/// Gives `look` each of the versions in a list that is wanted, and that git still has.
-fn read_listed(list: &[u8], is_wanted: impl Fn(&NewVersion) -> bool, mut look: impl FnMut(Edit)) {
+/// Gives `look` each of the versions in a list that is wanted, and that git still has. It gives
+/// `false` if they were too large to read them all.
+fn read_listed(
+    list: &[u8],
+    is_wanted: impl Fn(&NewVersion) -> bool,
+    mut look: impl FnMut(Edit),
+) -> bool {
     let repository = list.lines().next().and_then(|it| it.strip_prefix(HEADING.as_bytes()));
     let wanted: Vec<_> = list.lines().filter_map(parse).filter(is_wanted).collect();
+    let mut size = 0;
     if let Some(repository) = repository.filter(|_| !wanted.is_empty()) {
         with_objects(&repository.to_path_lossy(), |objects| {
-            wanted.into_iter().filter_map(|it| Edit::read(objects, it)).for_each(&mut look);
+            for edit in wanted.into_iter().filter_map(|it| Edit::read(objects, it)) {
+                size += edit.old.len() + edit.new.len();
+                if size > MAX_READ {
+                    break;
+                }
+                look(edit);
+            }
         });
     }
+    size <= MAX_READ
 }
 
+/// Whether a line of `text` ends with one of these. Git puts a sign, a name or a colour around it.
 fn has_any<'a>(text: &[u8], lines: impl Iterator<Item = &'a [u8]>) -> bool {
-    aho_corasick::AhoCorasick::new(lines).is_ok_and(|it| it.is_match(text))
+    let ends_a_line = |end: usize| {
+        let rest = text[end..].trim_start_with(|it| it == ' ' || it == '\t');
+        rest.first().is_none_or(|it| b"\r\n\x1b".contains(it))
+    };
+    aho_corasick::AhoCorasick::new(lines)
+        .is_ok_and(|it| it.find_overlapping_iter(text).any(|found| ends_a_line(found.end())))
+}
+
+/// Whether `text` has a telling one of the `added` lines, or enough short ones and all of those.
+fn has_much_of(text: &[u8], added: &[u8]) -> bool {
+    let is_long = added.len() >= MIN_LINE;
+    has_any(text, telling_lines(added))
+        || is_long && added.lines().all(|it| has_any(text, [it].into_iter()))
 }
 
 impl Marked {
@@ -95,17 +123,13 @@ impl Marked {
         let mut whole = list.clone();
         let is_a_list =
             self.path.parent().is_some_and(|it| it.ends_with(super::messages::DIRECTORY));
-        read_listed(
-            &list,
-            |_| is_a_list,
-            |Edit { version, old, new }| {
-                if whole.len() < MAX_KEPT as usize && !new.contains(&0) {
-                    let hunks = unified_diff(&old.to_str_lossy(), &new.to_str_lossy());
-                    whole.extend(format!("\n\n{}\n{hunks}", version.path.display()).as_bytes());
-                }
-            },
-        );
-        Some(whole)
+        let add_diff = |Edit { version, old, new }| {
+            if whole.len() < MAX_KEPT as usize && !new.contains(&0) {
+                let hunks = unified_diff(&old.to_str_lossy(), &new.to_str_lossy());
+                whole.extend(format!("\n\n{}\n{hunks}", version.path.display()).as_bytes());
+            }
+        };
+        read_listed(&list, |_| is_a_list, add_diff).then_some(whole)
     }
 }
 
@@ -120,19 +144,23 @@ impl Marks {
         let known = self.known().unwrap_or_default();
         let top = self.top();
         let written: HashSet<_> = stored.loose.iter().collect();
+        let mut size = 0;
         let is_commands = |version: &&NewVersion| {
+            if size > MAX_READ {
+                return true;
+            }
             let file = file_at(top.as_deref(), &version.path);
             let mark = file.as_ref().and_then(|it| known.table.files.get(it));
-            // A rebase reuses the blobs that it finds.
-            if mark.is_none() && !written.contains(&version.id) {
+            let Some(bytes) = objects.blob(&version.id) else { return false };
+            size += bytes.len();
+            let digest = Hash::of(&bytes);
+            // A rebase reuses the blobs that it finds. An earlier command may have staged this one.
+            if mark.is_none() && !written.contains(&version.id) && !known.remembers(digest) {
                 return false;
             }
-            let Some(bytes) = objects.blob(&version.id) else { return false };
             match mark {
                 // A stash has what the file held before.
-                Some(mark) => {
-                    mark.before.as_ref().is_none_or(|(digest, _)| *digest != Hash::of(&bytes))
-                }
+                Some(mark) => mark.before.as_ref().is_none_or(|(before, _)| *before != digest),
                 None => !self.trusted_text(file.as_ref()).lines().eq(bytes.lines()),
             }
         };
@@ -149,20 +177,19 @@ impl Marks {
                 || output.contains_str(&*name)
         };
         let mut is_printed = false;
-        read_listed(list, is_named, |edit| {
+        let is_whole = read_listed(list, is_named, |edit| {
             let file = file_at(self.top().as_deref(), &edit.version.path);
             let added = edit.added(&self.trusted_text(file.as_ref()));
             let id = short_id(&edit.version);
             // A diff names its versions, and then no line is too short.
-            is_printed |= match [format!("{id}.."), format!("..{id}")]
-                .iter()
-                .any(|it| output.contains_str(it))
-            {
+            let is_a_diff =
+                [format!("{id}.."), format!("..{id}")].iter().any(|it| output.contains_str(it));
+            is_printed |= match is_a_diff {
                 true => has_any(output, added.lines()),
-                false => has_any(output, telling_lines(&added)),
+                false => has_much_of(output, &added),
             };
         });
-        is_printed
+        is_printed || !is_whole
     }
 
     /// Marks the files into which a command's git has brought one of the listed versions.
@@ -178,26 +205,22 @@ impl Marks {
             let file = |it: &NewVersion| {
                 file_at(top.as_deref(), &it.path).filter(|it| by_git.contains(&**it))
             };
-            read_listed(
-                &list.content().unwrap_or_default(),
-                |it| file(it).is_some(),
-                |edit| {
-                    let file = file(&edit.version);
-                    let text = self.trusted_text(file.as_ref());
-                    let added = edit.added(&[]);
-                    if !added.is_empty() && text == edit.new
-                        || has_any(&text, telling_lines(&added))
-                    {
-                        found.extend(file.map(|it| (it, list.cause)));
-                    }
-                },
-            );
+            let look = |edit: Edit| {
+                let file = file(&edit.version);
+                let text = self.trusted_text(file.as_ref());
+                let added = edit.added(&[]);
+                if !added.is_empty() && text == edit.new || has_much_of(&text, &added) {
+                    found.extend(file.and_then(|it| Some((disk::stat(&it)?, it, list.cause))));
+                }
+            };
+            read_listed(&list.content().unwrap_or_default(), |it| file(it).is_some(), look);
         }
-        for (file, cause) in found {
-            let stat = disk::try_stat(&file)?;
-            self.update(|_, table| table.add(file, &stat, cause))?;
+        if found.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        self.update(|_, table| {
+            found.into_iter().for_each(|(stat, file, cause)| table.add(file, &stat, cause))
+        })
     }
 
     fn top(&self) -> Option<PathBuf> {

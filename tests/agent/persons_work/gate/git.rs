@@ -215,7 +215,7 @@ fn a_patch_of_which_one_file_is_refused_changes_none() {
 fn a_git_command_that_is_refused_a_file_is_taken_back_whole() {
     for git in [
         "sparse-checkout set keep", "restore -s other .", "apply .git/info/patch",
-        "merge --autostash other", "rebase --autostash other", "stash -u", "cherry-pick ..other",
+        "merge --autostash other", "rebase --autostash other", "cherry-pick other",
     ] {
         let scene = Scene::new(Way::Strongest);
         scene.sh("rm .env; mkdir keep gone .vscode; echo 1 | tee keep/a gone/b .vscode/tasks.json
@@ -244,4 +244,18 @@ fn a_sparse_checkout_leaves_out_a_protected_file_that_every_commit_has() {
     assert_ne!(scene.run("git rm .vscode/tasks.json").status.code(), Some(0));
     scene.passes("git status -s; git sparse-checkout set keep");
     assert!(!scene.has(".vscode"));
+}
+
+#[test]
+fn but_a_stash_and_a_series_stay_where_git_says_that_they_are() {
+    let scene = Scene::new(Way::Strongest);
+    scene.sh("rm .env; echo 1 >.envrc; git add .envrc; git commit -qm two; git switch -qc other
+        for file in one .envrc three; do echo 2 >$file; git add $file; git commit -qm $file; done
+        git switch -q main; echo older >>README.md; git stash -qm older");
+    let untrusted = |line| scene.vouchsafe(&["run", "--", "sh", "-c", line]).stderr.clone();
+    untrusted("git cherry-pick ..other").has("Refused");
+    assert_eq!(scene.sh("git status -s; git log -1 --format=%s; git cherry-pick --quit"), "one\n");
+    scene.sh("echo person >>.envrc");
+    untrusted("git stash; git stash drop").has("Refused");
+    scene.sh("git stash list; cat .envrc").has("older").has("person");
 }

@@ -263,6 +263,16 @@ fn and_so_does_what_it_had_done_when_its_reader_went_away() {
     assert_eq!(scene.read("README.md"), "A project.\n");
 }
 
+/// Stops git at its hook, has the person do something, and kills it.
+fn kill_after(scene: &Scene, git: &str, meanwhile: &str, kills_all: bool) {
+    let mut command = scene.shell();
+    command.send(&format!("touch stop; git {git}"));
+    eventually("git has stopped", || scene.has("ready"));
+    scene.sh(&format!("rm stop; {meanwhile}"));
+    kill(command, kills_all);
+    scene.passes("true");
+}
+
 #[test]
 fn what_the_person_does_to_gits_files_after_a_kill_is_not_taken_back() {
     let older = "mkdir -p ../mine; echo mine >../mine/file; sleep .02";
@@ -281,12 +291,7 @@ fn what_the_person_does_to_gits_files_after_a_kill_is_not_taken_back() {
                 git config core.splitIndex true; git config splitIndex.maxPercentChange 100
                 git update-index --split-index"
             ));
-            let mut command = scene.shell();
-            command.send("touch stop; git cherry-pick other");
-            eventually("git has stopped", || scene.has("ready"));
-            scene.sh(&format!("rm stop; {meanwhile}"));
-            kill(command, kills_all);
-            scene.passes("true");
+            kill_after(&scene, "cherry-pick other", meanwhile, kills_all);
             scene.sh(proof);
         }
     }
@@ -309,12 +314,7 @@ fn a_rebase_in_which_the_person_has_worked_stays_for_them_to_go_on_with() {
             let scene = with_two_branches(Way::Strongest, "post-commit");
             scene.sh("git commit -q --allow-empty -m three; git switch -q other
                 echo 3 >changed; git commit -qam again");
-            let mut command = scene.shell();
-            command.send("touch stop; git rebase main");
-            eventually("git has stopped", || scene.has("ready"));
-            scene.sh(&format!("rm stop; {meanwhile}"));
-            kill(command, kills_all);
-            scene.passes("true");
+            kill_after(&scene, "rebase main", meanwhile, kills_all);
             scene.sh(proof);
         }
     }
