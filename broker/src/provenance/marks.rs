@@ -75,6 +75,7 @@ impl Broker {
     pub(crate) fn note_marked(&self, control: &Control) -> Result<Vec<PathBuf>, Refusal> {
         let reach = control.authority(&self.log().state().authority).reach(now());
         self.marks.read_in(reach.iter().map(|it| &it.path));
+        self.marks.mark_running_commits().map_err(unkept)?;
         let all = self.marks.all().map_err(unkept)?;
         Ok(control.marked.get_or_init(|| all).iter().map(|it| it.path.to_path_buf()).collect())
     }

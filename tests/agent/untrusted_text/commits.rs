@@ -176,3 +176,14 @@ fn a_longer_line_of_the_persons_is_not_taken_for_a_marked_one() {
     );
     assert!(taints(&world, bash("git grep import topic")));
 }
+
+#[test]
+fn a_commit_taints_other_sessions_while_its_command_goes_on() {
+    for (grant, expected) in [(&["--grant", "read:~/notes"][..], true), (&[], false)] {
+        let world = World::new();
+        let line = "git commit -q --allow-empty -m 'A planted message'; touch made; sleep 600";
+        let _turn = Process::start(&mut world.headless(&[ASSISTED, grant].concat(), [bash(line)]));
+        eventually("it has committed", || world.has("made"));
+        assert_eq!(taints(&world, bash("git log")), expected);
+    }
+}

@@ -7,11 +7,13 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use vouchsafe_common::disk;
+use vouchsafe_common::sync::lock;
 use vouchsafe_journal::Hash;
 use vouchsafe_policy::{AbsPath, Cause};
 use vouchsafe_sandbox::gitfiles::history::Objects;
 
 use super::versions::{self, with_objects};
+use super::written::Follower;
 use super::{Marked, Marks};
 use crate::workspace::MAX_KEPT;
 use crate::workspace::stored_text::{StoredObjects, StoredText};
@@ -49,10 +51,34 @@ impl Marks {
         let messages = &messages[..messages.len().min(MAX_KEPT as usize)];
         disk::make_private(&self.messages_dir())?;
         let path = self.messages_dir().join(format!("{:.12}", Hash::of(messages)));
-        std::fs::write(&path, messages)?;
+        // Written again, it would no longer be the file that a running command is checked against.
+        if !disk::read(&path, MAX_KEPT).is_ok_and(|there| there == messages) {
+            std::fs::write(&path, messages)?;
+        }
         let stat = disk::try_stat(&path)?;
         let path = AbsPath::new(path).map_err(io::Error::other)?;
         self.update(|_, table| table.add(path, &stat, cause))
+    }
+
+    /// Marks what the untrusted commands that are still running have committed so far.
+    pub(crate) fn mark_running_commits(&self) -> io::Result<()> {
+        self.mark_own_running_commits()?;
+        self.for_each_neighbour(Self::mark_own_running_commits)
+    }
+
+    fn mark_own_running_commits(&self) -> io::Result<()> {
+        for span in self.spans()? {
+            let Some(((cause, _), ledger)) = span.suspicion.zip(span.ledger.as_ref()) else {
+                continue;
+            };
+            let stored = lock(&self.followers).get_mut(&ledger.dir).map(Follower::take_stored);
+            for (repository, loose) in stored.into_iter().flatten() {
+                let stored =
+                    StoredObjects { repository, loose, began: span.began(), ..Default::default() };
+                self.mark_stored(&stored, cause)?;
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn marked_messages(&self) -> Vec<Marked> {

@@ -33,8 +33,6 @@ pub use span::Span;
 use table::{Author, Known, Mark, Table};
 use written::Follower;
 
-const NANOSECONDS: i64 = 1_000_000_000;
-
 pub struct Marks {
     /// All of vouchsafe's state, and the name that the workspace has there.
     state: PathBuf,
@@ -283,9 +281,7 @@ impl Marks {
         if let Some((cause, _)) = span.suspicion {
             let stored = match (account, &span.ledger) {
                 (Some(account), _) => account.stored.clone(),
-                (None, Some(ledger)) => {
-                    StoredObjects::in_ledger(&ledger.dir, span.since / NANOSECONDS - 1)?
-                }
+                (None, Some(ledger)) => StoredObjects::in_ledger(&ledger.dir, span.began())?,
                 (None, None) => Vec::new(),
             };
             stored.iter().try_for_each(|it| self.mark_stored(it, cause))?;

@@ -1,6 +1,6 @@
 //! What a confined command has written, as its gate's ledger says.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -57,6 +57,11 @@ pub struct Follower {
 }
 
 impl Follower {
+    /// The ids of the objects that the command has added since this was last asked, by repository.
+    pub fn take_stored(&mut self) -> BTreeMap<PathBuf, Vec<String>> {
+        std::mem::take(&mut self.reader.stored)
+    }
+
     /// `None` if the ledger cannot be read.
     pub fn catch_up(&mut self, ledger: &Ledger) -> Option<Written> {
         let known = self.reader.length;
