@@ -187,3 +187,15 @@ fn a_commit_taints_other_sessions_while_its_command_goes_on() {
         assert_eq!(taints(&world, bash("git log")), expected);
     }
 }
+
+#[test]
+fn a_merge_marks_the_file_under_the_name_that_it_has_by_then() {
+    let world = World::new();
+    world.sh("seq 20 >old; git add old; git commit -qm two");
+    let plant = "echo A line that was planted >>old; echo 1 >>README.md; git commit -qam three";
+    untrusted_command(&world, &format!("git switch -qc topic; {plant}; git switch -q main"));
+    world.sh("git mv old new; git commit -qm renamed");
+    assert!(!taints(&world, read("new")));
+    trusted_command(&world, "git merge -q --no-edit topic");
+    assert!(taints(&world, read("new")));
+}

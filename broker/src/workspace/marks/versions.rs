@@ -27,6 +27,8 @@ const VERSION: &str = "The version ";
 const NO_BASE: &str = "nothing";
 /// Git cuts an id to no fewer digits, unless it is told to.
 const SHORT_ID: usize = 7;
+/// How many of the files that git has written are searched for a version whose path is gone.
+const MAX_RENAMED: usize = 200;
 /// How many bytes of versions are read at one time. Output that may show more of them taints.
 const MAX_READ: usize = 128 << 20;
 
@@ -200,20 +202,32 @@ impl Marks {
             return Ok(());
         }
         let top = self.top();
+        let destinations = |version: &NewVersion| -> Vec<AbsPath> {
+            let Some(file) = file_at(top.as_deref(), &version.path) else { return Vec::new() };
+            if by_git.contains(&*file) && disk::exists(&file) {
+                return vec![file];
+            }
+            // A merge follows a file that has been renamed since.
+            let may_be_renamed = version.base.is_some() && !disk::exists(&file);
+            let others = by_git.iter().filter(|_| may_be_renamed).take(MAX_RENAMED);
+            others.filter_map(|it| AbsPath::new(it).ok()).collect()
+        };
         let mut found = Vec::new();
         for list in self.marked_messages() {
-            let file = |it: &NewVersion| {
-                file_at(top.as_deref(), &it.path).filter(|it| by_git.contains(&**it))
-            };
             let look = |edit: Edit| {
-                let file = file(&edit.version);
-                let text = self.trusted_text(file.as_ref());
                 let added = edit.added(&[]);
-                if !added.is_empty() && text == edit.new || has_much_of(&text, &added) {
-                    found.extend(file.and_then(|it| Some((disk::stat(&it)?, it, list.cause))));
+                for file in destinations(&edit.version) {
+                    let text = self.trusted_text(Some(&file));
+                    if !added.is_empty() && text == edit.new || has_much_of(&text, &added) {
+                        found.extend(disk::stat(&file).map(|stat| (stat, file, list.cause)));
+                    }
                 }
             };
-            read_listed(&list.content().unwrap_or_default(), |it| file(it).is_some(), look);
+            read_listed(
+                &list.content().unwrap_or_default(),
+                |it| !destinations(it).is_empty(),
+                look,
+            );
         }
         if found.is_empty() {
             return Ok(());
