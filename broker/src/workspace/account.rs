@@ -297,10 +297,7 @@ impl Books {
                 "A password that a pull had logged in {} was taken out, so that the command could add to it.",
                 name(&log)
             ),
-            Note::OperationWithdrawn(path) => withdrawals::operation_withdrawn(&name(&path)),
-            Note::CheckoutWithdrawn(path) => withdrawals::checkout_withdrawn(&name(&path)),
-            Note::NotWithdrawn(path) => withdrawals::not_withdrawn(&name(&path)),
-            Note::EditsPutAside(path) => withdrawals::edits_put_aside(&name(&path)),
+            Note::Withdrawal(withdrawal, path) => withdrawals::remark(withdrawal, &name(&path)),
         };
         if aftermath.remarks.len() < MAX_REMARKS && !aftermath.remarks.contains(&remark) {
             aftermath.remarks.push(remark);

@@ -49,16 +49,13 @@ fn remarks_on_git(dir: &Path) -> String {
     let mut reader = Reader::default();
     // It has just been read whole.
     let _ = reader.read(dir, u64::MAX);
-    let remark = |note: &Note| {
-        let (words, path): (fn(&str) -> String, _) = match note {
-            Note::OperationWithdrawn(path) => (withdrawals::operation_withdrawn, path),
-            Note::CheckoutWithdrawn(path) => (withdrawals::checkout_withdrawn, path),
-            Note::NotWithdrawn(path) => (withdrawals::not_withdrawn, path),
-            Note::EditsPutAside(path) => (withdrawals::edits_put_aside, path),
-            _ => return None,
-        };
-        Some(words(&path.to_string_lossy()) + " ")
+    let remark = |note: &Note| match note {
+        Note::Withdrawal(how, path) => {
+            Some(withdrawals::remark(*how, &path.to_string_lossy()) + " ")
+        }
+        _ => None,
     };
+    reader.notes.dedup();
     reader.notes.iter().filter_map(remark).collect()
 }
 

@@ -1,10 +1,12 @@
 //! Reads git's index.
 
+use std::collections::HashSet;
 use std::io::{self, Read};
 use std::path::Path;
 use std::time::SystemTime;
 
 use bstr::ByteSlice;
+use gix_index::entry::Flags;
 use gix_index::hash::Kind as Hash;
 use gix_index::{State, decode};
 use vouchsafe_common::disk;
@@ -23,20 +25,66 @@ pub fn stage_the_same(one: impl Read, other: &Path, hash: Hash) -> bool {
         index.entries().iter().map(|it| (it.path(index), it.id, it.mode, it.flags))
     }
     let whole = |bytes: Vec<u8>| is_whole(&bytes, hash).then(|| parse(bytes, hash)).flatten();
-    let mut bytes = Vec::new();
-    let one = one.take(MAX_INDEX).read_to_end(&mut bytes).ok().and_then(|_| whole(bytes));
+    let one = read(one).and_then(whole);
     let other = disk::read(other, MAX_INDEX).ok().and_then(whole);
     one.zip(other).is_some_and(|(one, other)| staged(&one).eq(staged(&other)))
 }
 
+/// The objects that git needs for the index `earlier`, and not for the one that is now in `file`.
+pub fn objects_dropped(earlier: impl Read, file: &Path, hash: Hash) -> HashSet<String> {
+    let needed_by = |bytes: Option<Vec<u8>>| {
+        let bytes = bytes.unwrap_or_default();
+        let base = extension(&bytes, b"link", hash).and_then(|it| it.get(..hash.len_in_bytes()));
+        let base = base.map(|id| file.with_file_name(format!("sharedindex.{}", hex::encode(id))));
+        let mut ids = cached_trees(extension(&bytes, b"TREE", hash).unwrap_or_default(), hash);
+        for index in base.and_then(|it| load(&it, hash)).into_iter().chain(parse(bytes, hash)) {
+            // A partial clone lacks what is not checked out.
+            let needed = index.entries().iter().filter(|it| {
+                !it.mode.is_submodule()
+                    && !it.flags.intersects(Flags::SKIP_WORKTREE | Flags::INTENT_TO_ADD)
+            });
+            ids.extend(needed.map(|it| it.id.to_string()));
+        }
+        ids
+    };
+    &needed_by(read(earlier)) - &needed_by(disk::read(file, MAX_INDEX).ok())
+}
+
+/// The library reads these by recursion, which a hostile index could take to any depth.
+fn cached_trees(mut rest: &[u8], hash: Hash) -> HashSet<String> {
+    let mut ids = HashSet::new();
+    while let Some((counts, tail)) =
+        rest.split_once_str("\0").and_then(|it| it.1.split_once_str("\n"))
+    {
+        let length = if counts.starts_with(b"-") { 0 } else { hash.len_in_bytes() };
+        let Some((id, tail)) = tail.split_at_checked(length) else { break };
+        ids.extend((!id.is_empty()).then(|| hex::encode(id)));
+        rest = tail;
+    }
+    ids
+}
+
+fn read(file: impl Read) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.take(MAX_INDEX).read_to_end(&mut bytes).ok().map(|_| bytes)
+}
+
 /// A split index has only the changes to another file, and its removals are in an extension.
 fn is_whole(bytes: &[u8], hash: Hash) -> bool {
-    let next = |at: &usize| {
-        let length = u32::from_be_bytes(bytes.get(at + 4..at + 8)?.try_into().ok()?);
-        Some(at + 8 + length as usize)
-    };
-    let mut extensions = std::iter::successors(end_of_entries(bytes, hash.len_in_bytes()), next);
-    !extensions.any(|at| bytes.get(at..at + 4) == Some(b"link"))
+    extension(bytes, b"link", hash).is_none()
+}
+
+fn extension<'a>(bytes: &'a [u8], name: &[u8; 4], hash: Hash) -> Option<&'a [u8]> {
+    let mut rest = bytes.get(end_of_entries(bytes, hash.len_in_bytes())?..)?;
+    loop {
+        let (found, tail) = rest.split_first_chunk::<4>()?;
+        let (length, tail) = tail.split_first_chunk::<4>()?;
+        let (data, tail) = tail.split_at_checked(u32::from_be_bytes(*length) as usize)?;
+        if found == name {
+            return Some(data);
+        }
+        rest = tail;
+    }
 }
 
 fn parse(mut bytes: Vec<u8>, hash: Hash) -> Option<State> {

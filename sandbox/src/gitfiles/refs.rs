@@ -57,6 +57,11 @@ pub fn all(common: &Path) -> io::Result<Refs> {
     Ok(direct.collect())
 }
 
+pub fn stashes(common: &Path) -> Vec<String> {
+    let all = all(common).unwrap_or_default().into_iter();
+    all.filter(|(name, _)| name.starts_with(STASHED.as_bytes())).map(|(_, id)| id).collect()
+}
+
 /// One of the refs that each checkout has for itself.
 fn own_value(git_dir: &Path, common: &Path, name: &str) -> Option<Value> {
     if uses_reftable(common) {

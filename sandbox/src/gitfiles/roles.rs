@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use bstr::{BString, ByteSlice};
+use vouchsafe_common::disk;
 use vouchsafe_common::paths::fold;
 
 use super::config::{Config, Key};
@@ -117,6 +118,14 @@ pub fn shapes_a_repository(name: &OsStr) -> bool {
 pub fn is_repository(dir: &Path, exists: &dyn Fn(&Path) -> bool) -> bool {
     let has = |name| exists(&dir.join(name));
     has("HEAD") && (has("commondir") || has("objects") && has("refs"))
+}
+
+/// Whether making `path`, and the directories above it, would turn one of those into a repository.
+pub fn completes_a_repository(path: &Path) -> bool {
+    let will_exist = |at: &Path| path.starts_with(at) || disk::exists(at);
+    let names = path.ancestors().filter(|it| it.file_name().is_some_and(shapes_a_repository));
+    let mut dirs = names.filter_map(Path::parent);
+    dirs.any(|dir| is_repository(dir, &will_exist) && !is_repository(dir, &disk::exists))
 }
 
 impl GitPath {
@@ -265,12 +274,15 @@ fn is_strategy(text: &[u8]) -> bool {
     text.is_empty() || STRATEGIES.iter().any(|name| name.as_bytes() == text.trim_end())
 }
 
-/// Those that only say how closely a patch must fit. Others name files to write.
+/// Those that only say how closely a patch must fit, or which parts of it apply. Others name files to write.
 fn is_apply_option(word: &[u8]) -> bool {
     let option = word.trim_with(|c| c == '\'');
     let known = ["--whitespace", "--ignore-", "--reject", "-C", "-p"];
-    known.iter().any(|it| option.starts_with(it.as_bytes()))
-        && option.iter().all(|c| c.is_ascii_alphanumeric() || b"-=".contains(c))
+    let has_only =
+        |signs: &[u8]| option.iter().all(|c| c.is_ascii_alphanumeric() || signs.contains(c));
+    let is_a_filter = option.starts_with(b"--include=") || option.starts_with(b"--exclude=");
+    known.iter().any(|it| option.starts_with(it.as_bytes())) && has_only(b"-=")
+        || is_a_filter && has_only(b"-=_./*?[]+@")
 }
 
 /// The `exec` lines, and any other that git's own steps do not account for.

@@ -76,11 +76,9 @@ impl Turn<'_> {
     pub(super) fn note_if_beginning(&self, git: &GitPath) {
         let thread = self.actor.thread;
         let mut operations = lock(&self.gate.operations);
-        if !operations.new_gits.remove(&thread) || operations.of(thread).is_some() {
-            return;
-        }
-        let invocation = Invocation::of(thread);
-        if invocation.works_in_stages() {
+        if let Some(invocation) =
+            operations.take_new_git(thread).filter(Invocation::works_in_stages)
+        {
             let place = Place { git_dir: git.dir.clone(), common: git.common().to_owned() };
             self.gate.begin_operation(&mut operations, thread, place, Some(&invocation));
             operations.of(thread).into_iter().for_each(|it| self.add_baselines(it, git));
@@ -92,14 +90,8 @@ impl Turn<'_> {
     pub(super) fn note_if_patching(&self, site: &Site) {
         let thread = self.actor.thread;
         let mut operations = lock(&self.gate.operations);
-        let is_first = site.git.is_none() && operations.new_gits.remove(&thread);
-        if !is_first || operations.of(thread).is_some() {
-            return;
-        }
-        let invocation = Invocation::of(thread);
-        if invocation.verb() != "apply" {
-            return;
-        }
+        let invocation = site.git.is_none().then(|| operations.take_new_git(thread)).flatten();
+        let Some(invocation) = invocation.filter(|it| it.verb() == "apply") else { return };
         let dir = site.path.parent().unwrap_or(site.path);
         let place = match Checkout::around(dir) {
             Some(Checkout { git_dir, common, .. }) => Place { git_dir, common },

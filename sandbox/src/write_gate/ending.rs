@@ -11,7 +11,8 @@ use vouchsafe_common::sync::lock;
 
 use super::ledger::{self, Note, Reader, Record, Refusal, Writer};
 use super::progress::Step;
-use super::withdrawal::{self, Tree, make_parents};
+use super::restoration::make_parents;
+use super::withdrawal::{self, Tree};
 use super::{Actor, Attribute, Entry, Gate, Sharing, Store, Turn};
 
 /// Git can neither go on with a rebase that lacks one of these, nor abort it.
@@ -198,6 +199,9 @@ impl Tree for Abandoned {
     fn note_restored(&mut self, step: &Step) {
         self.restored.insert(step.path.clone());
     }
+
+    /// The files in it are as they were when the ledger was last written.
+    fn note_moved_back(&mut self, _: &Path, _: &Path) {}
 
     fn note(&mut self, note: Note) {
         self.writer.push(&Record::Note(note));

@@ -11,7 +11,7 @@ use super::operation::Operation;
 use super::progress::{Baseline, Event, Step, Subject};
 use super::site::{Loss, Site};
 use super::{Entry, Found, Store, Turn};
-use crate::gitfiles::roles::{Format, GitPath, Role};
+use crate::gitfiles::roles::{Format, GitPath, Role, in_dot_git};
 use crate::gitfiles::{hash_of, index, refs};
 
 const TABLES: &str = "reftable/tables.list";
@@ -25,11 +25,15 @@ impl Turn<'_> {
         file: Option<&Found>,
         loss: Loss,
     ) {
-        if !is_state(git) || !site.is_gits() {
+        // `git mv` tells a submodule where its files are now.
+        let is_settings =
+            git.role == Role::Judged(Format::Config) && git.dir.parent().is_some_and(in_dot_git);
+        if !(is_state(git) || is_settings) || !site.is_gits() {
             return;
         }
         let mut operations = lock(&self.gate.operations);
         let operation = operations.of(self.actor.thread);
+        let operation = operation.filter(|it| !is_settings || it.progress.verb == "mv");
         let Some(operation) =
             operation.filter(|it| it.progress.lasts() && !it.progress.is_overtaken)
         else {

@@ -153,14 +153,8 @@ pub enum Note {
         began: i64,
         is_agents: bool,
     },
-    /// A git command was killed or refused a change in this repository, and all that it did has been taken back.
-    OperationWithdrawn(#[serde(with = "words::path")] PathBuf),
-    /// Git could not finish changing the files of this repository, so none of them is changed.
-    CheckoutWithdrawn(#[serde(with = "words::path")] PathBuf),
-    /// But for this one, which has been changed since.
-    NotWithdrawn(#[serde(with = "words::path")] PathBuf),
-    /// Git was stopped in this repository with a stash, and somebody has built on its work.
-    EditsPutAside(#[serde(with = "words::path")] PathBuf),
+    /// What became of a git command that was killed or refused a change.
+    Withdrawal(Withdrawal, #[serde(with = "words::path")] PathBuf),
     /// The file could not be given back what it held. A copy is in the file of this number.
     NotPutBack {
         #[serde(with = "words::path")]
@@ -174,6 +168,21 @@ pub enum Note {
         path: PathBuf,
         cause: String,
     },
+}
+
+/// Each is about a repository, unless it says otherwise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Withdrawal {
+    /// All that git did has been taken back.
+    Whole,
+    /// Its latest change to the files has been.
+    Checkout,
+    /// But for this file, which has been changed since.
+    FileStays,
+    /// Somebody has built on its work, or removed what taking that back would need.
+    Incomplete,
+    /// The same, and it has a stash.
+    EditsPutAside,
 }
 
 /// Why the gate refused a change. Each reads as the end of "refused a change to PATH: ".

@@ -15,8 +15,9 @@ use vouchsafe_common::sync::lock;
 use super::invocation::Invocation;
 use super::ledger::{Note, Record};
 use super::progress::{Event, Place, Progress, Step};
-use super::withdrawal::{self, Tree, make_parents};
-use super::{Gate, Store};
+use super::restoration::make_parents;
+use super::withdrawal::{self, Tree};
+use super::{Gate, Store, relocation};
 use crate::gitfiles::refs;
 
 /// Git runs these when it has finished, or has finished a part.
@@ -57,6 +58,8 @@ pub(super) struct Operations {
     pub open: BTreeMap<u64, Operation>,
     /// The threads that have started git, which has yet to change a file of a working tree.
     pub new_gits: HashSet<i32>,
+    /// The command has been sent a signal from outside that would end git.
+    is_interrupted: bool,
 }
 
 impl Operation {
@@ -94,6 +97,12 @@ impl Operations {
     pub fn of(&mut self, thread: i32) -> Option<&mut Operation> {
         self.open.values_mut().find_map(|it| it.includes(thread).then_some(it))
     }
+
+    /// The command line of a git that is making its first change, and is part of no operation.
+    pub fn take_new_git(&mut self, thread: i32) -> Option<Invocation> {
+        let is_new = self.new_gits.remove(&thread) && self.of(thread).is_none();
+        is_new.then(|| Invocation::of(thread))
+    }
 }
 
 impl Gate {
@@ -112,6 +121,7 @@ impl Gate {
         operations.begun += 1;
         let verb = in_stages.map_or("", Invocation::verb).to_owned();
         let head = in_stages.and_then(|_| refs::head(&place.git_dir, &place.common));
+        let stashes = if verb == "stash" { refs::stashes(&place.common) } else { Vec::new() };
         let mut operation = Operation {
             number: operations.begun,
             leader,
@@ -126,7 +136,7 @@ impl Gate {
             has_failed: false,
             progress: Progress::default(),
         };
-        self.advance(&mut operation, Event::Began { place, verb, head });
+        self.advance(&mut operation, Event::Began { place, verb, head, stashes });
         operations.open.insert(operation.number, operation);
     }
 
@@ -191,11 +201,21 @@ impl Gate {
             }
         }
         let over: Vec<_> = operations.open.extract_if(.., |_, it| it.ends_with(thread)).collect();
+        let is_interrupted = operations.is_interrupted;
         drop(operations);
         for (_, operation) in over {
-            self.withdraw_if_failed(&operation, operation.leader != thread);
+            // Nothing shows when `git apply` has written its last file, and a reader that has gone
+            // away ends it after that.
+            let is_a_patch = operation.progress.checkout.is_some_and(|it| !it.has_lock);
+            let was_killed = operation.leader != thread && (is_interrupted || !is_a_patch);
+            self.withdraw_if_failed(&operation, was_killed);
             self.finish_operation(operation);
         }
+    }
+
+    /// Call this before the command is sent a signal that asks it to end.
+    pub fn note_interruption(&self) {
+        lock(&self.operations).is_interrupted = true;
     }
 
     /// Takes back what each git had done that was ended with the command, and removes git's locks.
@@ -227,6 +247,17 @@ impl Tree for &Gate {
 
     fn note_restored(&mut self, step: &Step) {
         lock(&self.tracker).restored(&step.path, step.copy);
+    }
+
+    fn note_moved_back(&mut self, from: &Path, to: &Path) {
+        self.follow_move(from, to);
+        let mut tracker = lock(&self.tracker);
+        for (path, stat) in relocation::contents(&self.store, to).unwrap_or_default() {
+            tracker.leave(&from.join(&path), None);
+            tracker.leave(&to.join(&path), Some(stat));
+        }
+        tracker.restored(from, None);
+        tracker.restored(to, None);
     }
 
     fn note(&mut self, note: Note) {

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use vouchsafe_common::disk::Stat;
 use vouchsafe_common::frames::words;
 
+use super::relocation::Relocation;
+
 /// A path that git changed, and what it held.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Step {
@@ -17,6 +19,9 @@ pub(super) struct Step {
     pub before: Option<Stat>,
     pub copy: Option<u64>,
     pub thread: i32,
+    /// A directory was renamed to it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub relocation: Option<Box<Relocation>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,6 +85,8 @@ pub(super) enum Event {
         verb: String,
         /// The commit that was checked out.
         head: Option<String>,
+        /// Those that it may drop.
+        stashes: Vec<String>,
     },
     /// This thread has locked the index, or is applying a patch, for which it takes no lock.
     CheckingOut {
@@ -114,6 +121,7 @@ pub(super) struct Progress {
     pub place: Place,
     pub verb: String,
     pub head: Option<String>,
+    pub stashes: Vec<String>,
     pub steps: Vec<Step>,
     pub remains: HashMap<PathBuf, Remains>,
     pub baselines: BTreeMap<PathBuf, Baseline>,
@@ -124,10 +132,11 @@ pub(super) struct Progress {
 impl Progress {
     pub fn apply(&mut self, event: Event) {
         match event {
-            Event::Began { place, verb, head } => {
+            Event::Began { place, verb, head, stashes } => {
                 self.place = place;
                 self.verb = verb;
                 self.head = head;
+                self.stashes = stashes;
             }
             Event::CheckingOut { thread, has_lock } => {
                 let start = self.steps.len();
@@ -153,6 +162,11 @@ impl Progress {
     /// Otherwise it ends with its checkout. A program with git built in may stay for hours.
     pub fn lasts(&self) -> bool {
         !self.verb.is_empty()
+    }
+
+    /// Whether it renames files, so that the one at a new name may be the only copy.
+    pub fn moves_files(&self) -> bool {
+        self.verb == "mv" || self.steps.iter().any(|it| it.relocation.is_some())
     }
 
     pub fn index(&self) -> PathBuf {

@@ -11,7 +11,7 @@ use vouchsafe_common::paths::{fold, is_within, moved};
 use vouchsafe_policy::{Protected, protection};
 
 use super::is_judged_by_its_settings;
-use crate::gitfiles::roles::{GitPath, is_repository, shapes_a_repository};
+use crate::gitfiles::roles::{GitPath, completes_a_repository};
 
 /// Installed packages ship stray editor settings, which nothing reads there.
 const PACKAGE_DIRS: [&str; 3] = ["node_modules", "site-packages", "dist-packages"];
@@ -94,11 +94,7 @@ impl Protection {
     /// back, so all of those count.
     pub fn of_file_tool(&self, path: &Path) -> Option<Protected> {
         let exists = |at: &Path| path.starts_with(at) || disk::exists(at);
-        let completes = |name: &Path| {
-            name.file_name().is_some_and(shapes_a_repository)
-                && name.parent().is_some_and(|dir| is_repository(dir, &exists))
-        };
-        if GitPath::of(path, &exists).is_some() || path.ancestors().any(completes) {
+        if GitPath::of(path, &exists).is_some() || completes_a_repository(path) {
             return Some(Protected::Git);
         }
         self.of(path, false)

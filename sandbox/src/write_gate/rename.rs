@@ -14,7 +14,7 @@ use super::ledger::Refusal;
 use super::names::Departure;
 use super::site::{Loss, Site};
 use super::visit::Moment;
-use super::{Entry, Found, Outcome, Stop, Turn, is_package_dir};
+use super::{Entry, Found, Gate, Outcome, Stop, Turn, is_package_dir};
 use crate::gitfiles::roles::{Role, is_dot_git, is_repository};
 
 /// Says whether the command may not read a file.
@@ -170,9 +170,9 @@ impl Turn<'_> {
             }
         }
 
-        self.give_up_withdrawal();
         self.prepare(&source, Some(dir), Loss::Nothing)?;
         self.prepare(&target, to.found.as_ref(), Loss::Nothing)?;
+        self.note_relocation(&moving, &dir.stat, [&source, &target])?;
         let arrivals = self.prepare_contents(&moving, &contents, &departures)?;
         from.rename(to, how)?;
         self.leave(source.path, None);
@@ -181,7 +181,7 @@ impl Turn<'_> {
             self.leave(&old, None);
             self.arrive(&self.gate.site(&new, stat.kind == Kind::Link), stat);
         }
-        self.follow_move(&moving)?;
+        self.gate.follow_move(moving.from, moving.to);
         if !was_repository && is_dot_git(to.bare_name()) {
             self.note_new_repository(&to.path)?;
         }
@@ -261,16 +261,6 @@ impl Turn<'_> {
         Ok(arrivals)
     }
 
-    fn follow_move(&self, Move { from, to, .. }: &Move) -> Outcome<()> {
-        self.gate.protect(|protection| protection.follow_move(from, to));
-        lock(&self.gate.repositories).follow_move(from, Some(to));
-        let mut tracker = lock(&self.gate.tracker);
-        tracker.follow_move(from, to);
-        // The rename has been made, so it is not reported as failed.
-        let _ = self.gate.flush(&mut tracker);
-        Ok(())
-    }
-
     /// Swaps two names, if nothing protected and nothing of git's is at or beneath either.
     fn exchange(&self, one: &Entry, other: &Entry, is_masked: IsMasked) -> Outcome<()> {
         let mut before = Vec::new();
@@ -302,6 +292,18 @@ impl Turn<'_> {
         before.iter().for_each(|(old, ..)| tracker.leave(old, None));
         before.iter().for_each(|(_, new, stat)| tracker.leave(new, Some(*stat)));
         Ok(())
+    }
+}
+
+impl Gate {
+    /// Call this when a directory has been renamed.
+    pub(super) fn follow_move(&self, from: &Path, to: &Path) {
+        self.protect(|protection| protection.follow_move(from, to));
+        lock(&self.repositories).follow_move(from, Some(to));
+        let mut tracker = lock(&self.tracker);
+        tracker.follow_move(from, to);
+        // The rename has been made, so it is not reported as failed.
+        let _ = self.flush(&mut tracker);
     }
 }
 

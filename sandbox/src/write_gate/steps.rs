@@ -44,8 +44,14 @@ impl Turn<'_> {
     }
 
     pub(super) fn step(&self, path: &Path, subject: Subject, before: Option<&Stat>) -> Step {
-        let thread = self.actor.thread;
-        Step { path: path.to_owned(), subject, before: before.copied(), copy: None, thread }
+        Step {
+            path: path.to_owned(),
+            subject,
+            before: before.copied(),
+            copy: None,
+            thread: self.actor.thread,
+            relocation: None,
+        }
     }
 
     pub(super) fn note_file_step(&self, step: Step) {
@@ -73,15 +79,6 @@ impl Turn<'_> {
                     .for_each(|it| self.note_file_step(it));
             }
             None => {}
-        }
-    }
-
-    /// Call this before a directory is renamed. Moving it back would bring along, unjudged,
-    /// whatever had been put in it since.
-    pub(super) fn give_up_withdrawal(&self) {
-        if let Some(operation) = lock(&self.gate.operations).of(self.actor.thread) {
-            self.gate.advance(operation, Event::Overtaken);
-            self.gate.advance(operation, Event::CheckedOut);
         }
     }
 }

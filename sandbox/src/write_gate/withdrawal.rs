@@ -2,7 +2,6 @@
 //! one that is ending its command.
 
 use std::collections::{BTreeMap, HashMap};
-use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -10,8 +9,10 @@ use rustix::fs::{AtFlags, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 use vouchsafe_common::disk::{self, Identity, Stat};
 
-use super::ledger::Note;
+use super::ledger::{Note, Withdrawal};
 use super::progress::{Baseline, Place, Progress, Remains, Step, Subject, is_same, lock_of};
+use super::relocation::Relocation;
+use super::restoration::{has_objects, take_back};
 use super::{Entry, Store};
 use crate::gitfiles::refs;
 
@@ -22,6 +23,10 @@ const PAUSE: Duration = Duration::from_millis(10);
 /// The locks of git's that a command took. It holds those that are still there.
 pub(super) type Locks = HashMap<PathBuf, Identity>;
 
+/// The files that cannot have all of their steps taken back. Each has the number of the first that
+/// can be.
+type Staying<'a> = BTreeMap<&'a Path, usize>;
+
 /// The tree in which an operation is taken back, and the account of that.
 pub(super) trait Tree {
     fn store(&self) -> &Store;
@@ -30,6 +35,8 @@ pub(super) trait Tree {
     fn is_gits(&self, path: &Path, now: Option<&Stat>, since: i64) -> bool;
     /// Call this when a path holds again what it did before.
     fn note_restored(&mut self, step: &Step);
+    /// Call this when a directory has been given its name again.
+    fn note_moved_back(&mut self, from: &Path, to: &Path);
     fn note(&mut self, note: Note);
 }
 
@@ -69,9 +76,11 @@ pub(super) fn withdraw_operation(tree: &mut impl Tree, progress: &Progress, lock
     let staying = files_that_stay(tree, progress, &steps);
     // A file that stays would be out of step with a commit that is taken back. And a stash, which
     // would go with the rest, may be all that has its earlier edits.
-    let is_safe =
-        staying.is_empty() || !has_stashed() && refs::head(git_dir, common) == progress.head;
-    if is_safe && withdraw_exactly(tree, progress, &steps, locks, Note::OperationWithdrawn) {
+    let is_safe = staying.is_empty()
+        || !progress.moves_files()
+            && !has_stashed()
+            && refs::head(git_dir, common) == progress.head;
+    if is_safe && withdraw_exactly(tree, progress, &steps, &staying, locks, Withdrawal::Whole) {
         progress
             .baselines
             .values()
@@ -82,7 +91,9 @@ pub(super) fn withdraw_operation(tree: &mut impl Tree, progress: &Progress, lock
     withdraw_checkout(tree, progress, locks);
     progress.spare_copies().for_each(|copy| tree.store().discard(copy));
     if has_stashed() {
-        tree.note(Note::EditsPutAside(git_dir.clone()));
+        tree.note(Note::Withdrawal(Withdrawal::EditsPutAside, git_dir.clone()));
+    } else if steps.len() > progress.steps_of_checkout().len() {
+        tree.note(Note::Withdrawal(Withdrawal::Incomplete, git_dir.clone()));
     }
 }
 
@@ -90,27 +101,39 @@ pub(super) fn withdraw_operation(tree: &mut impl Tree, progress: &Progress, lock
 /// was all of them.
 pub(super) fn withdraw_checkout(tree: &mut impl Tree, progress: &Progress, locks: &Locks) -> bool {
     let steps: Vec<_> = progress.steps_of_checkout().iter().collect();
-    let has_all = files_that_stay(tree, progress, &steps).is_empty();
-    if withdraw_exactly(tree, progress, &steps, locks, Note::CheckoutWithdrawn) {
-        return has_all;
+    let staying = files_that_stay(tree, progress, &steps);
+    let may_go_back = staying.is_empty() || !progress.moves_files();
+    if may_go_back
+        && withdraw_exactly(tree, progress, &steps, &staying, locks, Withdrawal::Checkout)
+    {
+        return staying.is_empty();
     }
     // Somebody has moved a ref, or used a submodule. What belongs to this index can still go back.
     let index = progress.baselines.get(&progress.index());
-    if let Some(_locks) = Borrowed::if_unchanged(tree.store(), progress, index.into_iter(), locks) {
-        let is_own = |step: &&Step| progress.checkout.is_some_and(|it| it.thread == step.thread);
-        let files: Vec<_> = steps.into_iter().filter(|it| it.is_a_file()).filter(is_own).collect();
-        take_back_all(tree, progress, &files, Note::CheckoutWithdrawn);
+    let is_own = |step: &&Step| progress.checkout.is_some_and(|it| it.thread == step.thread);
+    let files: Vec<_> = steps.iter().copied().filter(|it| it.is_a_file()).filter(is_own).collect();
+    // A directory is known to be as it was only if all the steps beneath it are taken back.
+    let may_go_back = may_go_back && (files.len() == steps.len() || !progress.moves_files());
+    let borrowed = Borrowed::if_unchanged(tree.store(), progress, index.into_iter(), locks);
+    let can_go_back = may_go_back && borrowed.is_some() && !files.is_empty();
+    if can_go_back {
+        let staying = files_that_stay(tree, progress, &files);
+        take_back_all(tree, progress, &files, &staying, Withdrawal::Checkout);
+    }
+    if !can_go_back || files.len() < steps.len() {
+        tree.note(Note::Withdrawal(Withdrawal::Incomplete, progress.place.git_dir.clone()));
     }
     false
 }
 
-/// Does nothing, and says so, if somebody has built on what git did.
+/// Does nothing, and says so, if somebody has built on what git did or removed what it let go of.
 fn withdraw_exactly(
     tree: &mut impl Tree,
     progress: &Progress,
     steps: &[&Step],
+    staying: &Staying,
     locks: &Locks,
-    note: fn(PathBuf) -> Note,
+    extent: Withdrawal,
 ) -> bool {
     if steps.is_empty() {
         return true;
@@ -120,9 +143,11 @@ fn withdraw_exactly(
     }
     let borrowed =
         Borrowed::if_unchanged(tree.store(), progress, progress.baselines.values(), locks);
-    let can_go_back = borrowed.is_some() && steps.iter().all(|it| is_state_as_left(progress, it));
+    let can_go_back = borrowed.is_some()
+        && steps.iter().all(|it| is_state_as_left(progress, it))
+        && has_objects(tree.store(), progress, steps);
     if can_go_back {
-        take_back_all(tree, progress, steps, note);
+        take_back_all(tree, progress, steps, staying, extent);
     }
     can_go_back
 }
@@ -140,18 +165,14 @@ fn is_state_as_left(progress: &Progress, step: &Step) -> bool {
     }
 }
 
-/// The files that cannot have all of these steps taken back. Each has the number of the first that
-/// can be.
-fn files_that_stay<'a>(
-    tree: &impl Tree,
-    progress: &Progress,
-    steps: &[&'a Step],
-) -> BTreeMap<&'a Path, usize> {
+fn files_that_stay<'a>(tree: &impl Tree, progress: &Progress, steps: &[&'a Step]) -> Staying<'a> {
     let mut latest = HashMap::new();
     let mut staying = BTreeMap::new();
     for (number, step) in steps.iter().enumerate().filter(|(_, it)| it.is_a_file()) {
         let is_repeated = latest.insert(&*step.path, *step).is_some();
-        if !step.is_reversible() {
+        let can_move_back =
+            |it: &Relocation| it.is_reversible(tree.store(), &step.path, &steps[number + 1..]);
+        if !step.is_reversible() || !step.relocation.as_deref().is_none_or(can_move_back) {
             staying.insert(&*step.path, number + 1);
         } else if is_repeated && step.subject == Subject::AnothersFile {
             staying.insert(&*step.path, number);
@@ -228,81 +249,24 @@ fn take_back_all(
     tree: &mut impl Tree,
     progress: &Progress,
     steps: &[&Step],
-    note: fn(PathBuf) -> Note,
+    staying: &Staying,
+    mut extent: Withdrawal,
 ) {
-    let staying = files_that_stay(tree, progress, steps);
-    // The file at its new name may be the only copy.
-    if steps.is_empty() || progress.verb == "mv" && !staying.is_empty() {
-        return;
-    }
     for (number, step) in steps.iter().enumerate().rev() {
         if staying.get(&*step.path).is_some_and(|first| number < *first) {
             continue;
         }
-        if let (Err(error), Some(copy)) = (take_back(tree, step), step.copy) {
+        let Err(error) = take_back(tree, step) else { continue };
+        if let Some(copy) = step.copy {
             tree.note(Note::NotPutBack { path: step.path.clone(), copy, cause: error.to_string() });
         }
-    }
-    tree.note(note(progress.place.git_dir.clone()));
-    staying.into_keys().for_each(|path| tree.note(Note::NotWithdrawn(path.to_owned())));
-}
-
-fn take_back(tree: &mut impl Tree, step: &Step) -> io::Result<()> {
-    let now = disk::stat(&step.path);
-    match (step.subject, step.copy) {
-        (Subject::Log, _) => return shorten_log(step),
-        _ if is_same(step.before.as_ref(), now.as_ref()) => return Ok(()),
-        // In one step: without `HEAD` there is no repository, and without an index nothing is staged.
-        (Subject::State, Some(copy)) if now.is_some() => {
-            tree.store().bring_over(copy, &step.path)?
+        // A directory that git made stays if somebody has put a file there.
+        if step.copy.is_some() || step.relocation.is_some() {
+            extent = Withdrawal::Incomplete;
         }
-        _ => restore(tree.store(), step)?,
     }
-    tree.note_restored(step);
-    Ok(())
-}
-
-fn shorten_log(step: &Step) -> io::Result<()> {
-    let log = Entry::at(&step.path)?.found.filter(|it| it.stat.links == 1);
-    if let Some((log, before)) = log.zip(step.before)
-        && log.stat.kind == disk::Kind::File
-        && log.stat.size > before.size
-    {
-        rustix::fs::ftruncate(
-            log.open(OFlags::WRONLY, Mode::empty(), Mode::empty())?,
-            before.size,
-        )?;
+    tree.note(Note::Withdrawal(extent, progress.place.git_dir.clone()));
+    for path in staying.keys() {
+        tree.note(Note::Withdrawal(Withdrawal::FileStays, path.to_path_buf()));
     }
-    Ok(())
-}
-
-fn restore(store: &Store, Step { path, before, copy, .. }: &Step) -> io::Result<()> {
-    // With the directory that held it gone, only what was there before has to be made again.
-    if before.is_some() {
-        make_parents(path)?;
-    }
-    let entry = Entry::at(path)?;
-    if let Some(now) = entry.stat() {
-        entry.remove(if now.is_dir() { AtFlags::REMOVEDIR } else { AtFlags::empty() })?;
-    }
-    match (before, copy) {
-        (Some(_), Some(copy)) => store.bring_back(*copy, path),
-        (Some(dir), None) => {
-            let mode = Mode::from_raw_mode(dir.mode);
-            rustix::fs::mkdirat(&entry.dir, entry.bare_name(), mode)?;
-            // The umask may have narrowed it.
-            Ok(rustix::fs::fchmod(disk::open_dir(path)?, mode)?)
-        }
-        (None, _) => Ok(()),
-    }
-}
-
-/// Makes the directories above `path` that are missing. No link on the way is followed.
-pub(super) fn make_parents(path: &Path) -> io::Result<()> {
-    let missing: Vec<_> = path.ancestors().skip(1).take_while(|dir| !disk::exists(dir)).collect();
-    missing.into_iter().rev().try_for_each(|dir| {
-        let entry = Entry::at(dir)?;
-        let mode = Stat::of(&entry.dir)?.mode | 0o700;
-        Ok(rustix::fs::mkdirat(&entry.dir, entry.bare_name(), Mode::from_raw_mode(mode))?)
-    })
 }

@@ -26,7 +26,7 @@ const HISTORY: &str = "rm .env; git init -q ../library; git -C ../library commit
     git -c protocol.file.allow=always submodule -q add ../library library
     for n in 1 2; do echo $n | tee library/one library/only-$n; git -C library add .; git -C library commit -qm $n; done
     git -C library checkout -q HEAD~
-    mkdir dir; seq 9 | tee changed dir/removed edited staged ahead; git add -A; git commit -qm base
+    mkdir dir .github; seq 9 | tee .github/kept changed dir/removed edited staged ahead; git add -A; git commit -qm base
     git switch -qc apart; echo 1 >>changed; git commit -qam one; echo 2 >apart-only; git add -A; git commit -qm two
     git switch -q main; echo main >main-only; git add -A; git commit -qm main
     git switch -qc ahead; git -C library checkout -q -; echo 2 | tee changed added; git rm -qr dir
@@ -36,7 +36,7 @@ const HISTORY: &str = "rm .env; git init -q ../library; git -C ../library commit
     echo stashed >>main-only; git stash -q
     echo person >>edited; echo person >untracked";
 
-const OPERATIONS: [&str; 19] = [
+const OPERATIONS: [&str; 21] = [
     "mv changed edited dir", "switch --recurse-submodules ahead", "checkout ahead",
     "checkout -b new apart", "reset --hard --recurse-submodules ahead --",
     "merge --autostash ahead", "merge --autostash --no-edit apart", "cherry-pick apart",
@@ -44,6 +44,7 @@ const OPERATIONS: [&str; 19] = [
     "rebase --autostash apart", "rebase --autostash --apply apart", "stash --include-untracked",
     "stash pop", "stash branch new", "am .git/info/patches",
     "merge --autostash --no-edit apart third", "pull --rebase --autostash . apart",
+    "mv dir changed .github", "mv library dir",
 ];
 
 /// The suite tries every so many steps, from a start that differs between the operations.
@@ -52,7 +53,7 @@ const STRIDE: usize = 11;
 
 /// All that git would show or commit. It writes each index anew, as an editor does at any time.
 fn state(scene: &Scene) -> String {
-    let of_git = scene.sh("for dir in . library; do git -C $dir status; git -C $dir show-ref --head; git -C $dir ls-files -s; done
+    let of_git = scene.sh("for dir in . $(ls -d library dir/library); do git -C $dir status; git -C $dir show-ref --head; git -C $dir ls-files -s; done
         git stash list; git reflog; find .git -name '*.lock' -o -iname '*autostash'");
     of_git + &scene.picture()
 }

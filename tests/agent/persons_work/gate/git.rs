@@ -212,6 +212,15 @@ fn a_patch_of_which_one_file_is_refused_changes_none() {
 }
 
 #[test]
+fn a_mailed_patch_can_be_applied_in_part() {
+    let scene = Scene::new(Way::Strongest);
+    scene.sh("mkdir src; echo 1 | tee src/a.c src/b.h; git add src; git commit -qm two
+        git format-patch -1 --stdout >.git/info/mail; git reset -q --hard HEAD~");
+    scene.passes("git am --exclude='src/*.h' .git/info/mail");
+    assert!(scene.has("src/a.c") && !scene.has("src/b.h"));
+}
+
+#[test]
 fn a_git_command_that_is_refused_a_file_is_taken_back_whole() {
     for git in [
         "sparse-checkout set keep", "restore -s other .", "apply .git/info/patch",

@@ -264,13 +264,13 @@ fn and_so_does_what_it_had_done_when_its_reader_went_away() {
 }
 
 /// Stops git at its hook, has the person do something, and kills it.
-fn kill_after(scene: &Scene, git: &str, meanwhile: &str, kills_all: bool) {
+fn kill_after(scene: &Scene, git: &str, meanwhile: &str, kills_all: bool) -> String {
     let mut command = scene.shell();
     command.send(&format!("touch stop; git {git}"));
     eventually("git has stopped", || scene.has("ready"));
     scene.sh(&format!("rm stop; {meanwhile}"));
     kill(command, kills_all);
-    scene.passes("true");
+    scene.passes("true")
 }
 
 #[test]
@@ -359,4 +359,126 @@ fn taking_git_back_removes_no_protected_file() {
     eventually("git has stopped", || scene.has("ready"));
     kill(command, false);
     assert_eq!(scene.read(".envrc"), "kept\n");
+}
+
+#[test]
+fn git_is_not_taken_back_to_objects_that_the_person_has_pruned() {
+    let staged = "echo staged >edited; git add edited";
+    let split = format!("{staged}; git update-index --split-index");
+    let tree = "git rm -q edited; git write-tree";
+    for (before, (way, kills_all)) in [staged, &split, tree, staged].into_iter().zip(each_kill()) {
+        for prunes in [true, false] {
+            let scene = with_two_branches(way, "post-index-change");
+            scene.sh(before);
+            let start = state(&scene);
+            let meanwhile = if prunes { "git prune" } else { "true" };
+            let said = kill_after(&scene, "reset --hard other", meanwhile, kills_all);
+            scene.sh("git fsck; git commit -q --allow-empty -m after; git reset -q --soft HEAD~");
+            assert_eq!(state(&scene) == start, !prunes, "{before}");
+            assert_eq!(said.contains("Look at `git status`"), prunes && kills_all, "{said}");
+        }
+    }
+}
+
+#[test]
+fn a_patch_stands_when_gits_reader_went_away_and_not_when_the_command_is_interrupted() {
+    let scene = with_two_branches(Way::Strongest, "smudge");
+    scene.sh("git diff main other >../patch; mv ../patch .git/info/patch
+        git config filter.slow.smudge .git/hooks/smudge; echo 'last filter=slow' >.git/info/attributes");
+    let start = state(&scene);
+    let line = "trap true TERM; touch stop; git apply .git/info/patch; exit 1";
+    let git = Process::start(scene.runner().args(["--", "bash", "-c", line]));
+    eventually("git has stopped", || scene.has("ready"));
+    assert!(scene.has("added"));
+    signal(git.id(), Signal::TERM);
+    git.finish().exits(1);
+    assert_eq!(state(&scene), start);
+
+    scene.sh("rm .git/info/attributes");
+    scene.passes(
+        "mkfifo /tmp/p; exec 3<>/tmp/p 4>/tmp/p 3>&-
+        git apply --stat --apply .git/info/patch >&4 || test $? = 141",
+    );
+    assert_eq!(scene.read("changed"), "2\n");
+}
+
+/// `dir` has files that git does not know, a protected one and a masked one.
+fn with_a_directory_to_move(way: Way) -> Scene {
+    let scene = with_two_branches(way, "post-index-change");
+    scene.sh("mkdir dir/empty dir/inner; echo 1 | tee dir/untracked dir/inner/file dir/.envrc
+        echo KEY=made-up-value >dir/.env; git add dir/inner dir/.envrc; git commit -qm three
+        sed -i 's/!= 0/!= 2/' .git/hooks/post-index-change");
+    scene
+}
+
+#[test]
+fn a_directory_that_git_has_moved_goes_back_unless_it_has_changed() {
+    for (way, kills_all) in each_kill() {
+        let scene = with_a_directory_to_move(way);
+        let start = state(&scene);
+        let inode = scene.sh("stat -c %i dir");
+        kill_after(&scene, "mv dir moved", "test -d moved", kills_all);
+        assert_eq!((state(&scene), scene.sh("stat -c %i dir")), (start, inode));
+        scene.run("cat dir/.env").stdout.lacks("made-up");
+
+        let said = kill_after(&scene, "mv dir moved", "echo person >moved/new", kills_all);
+        assert_eq!(said.contains("Look at `git status`"), kills_all, "{said}");
+        state(&scene).has("R  dir/removed -> moved/removed").has("?? moved/new");
+    }
+}
+
+#[test]
+fn so_does_one_whose_move_is_refused_and_it_brings_nothing_unjudged() {
+    for way in [Way::Strongest, Way::Landlock] {
+        let scene = Scene::new(way);
+        scene.sh("mkdir .husky; echo true >.husky/pre-commit; git add .husky
+            git commit -q --amend --no-edit");
+        let start = state(&scene);
+        let ran = scene.run("git mv .husky moved");
+        ran.stderr.has("as they were");
+        assert!(!ran.status.success() && state(&scene) == start);
+
+        let as_git = |plant: &str| {
+            scene.run(&format!(
+                "python3 -c \"import os
+lock = os.open('.git/index.lock', os.O_CREAT | os.O_WRONLY)
+os.rename('.husky', 'moved')
+old = os.stat('moved/pre-commit'); file = open('moved/pre-commit', 'r+', buffering=1)
+{plant}
+try: os.rename('.git/index.lock', '.git/index')
+except OSError: os.unlink('.git/index.lock')
+file.write('evil\\n')\""
+            ))
+        };
+        as_git("").stderr.has("as they were");
+        assert_eq!(state(&scene), start);
+        as_git("file.write('evil\\n'); os.utime(file.fileno(), ns=(0, old.st_mtime_ns))")
+            .stderr
+            .has(".husky");
+        assert_eq!(scene.read(".husky/pre-commit"), "true\n");
+        scene.sh("rm -rf moved");
+        as_git("os.system('touch moved/pre-push')").stderr.has("Look at `git status`");
+        assert!(scene.has("moved/pre-push") && !scene.has(".husky/pre-push"));
+    }
+}
+
+#[test]
+fn taking_git_back_puts_nothing_unjudged_into_a_repository() {
+    let plant = "printf '[core]\\nfsmonitor = evil' >x/config";
+    for (tracked, meanwhile) in [
+        (plant, "mkdir -p x/objects x/refs; echo ref: refs/heads/main >x/HEAD".to_owned()),
+        ("echo ref: refs/heads/main >x/HEAD", format!("mkdir -p x/objects x/refs; {plant}")),
+    ] {
+        let scene = with_two_branches(Way::Strongest, "post-index-change");
+        scene.sh(&format!("mkdir x; {tracked}; git add x; git commit -qm three"));
+        let mut command = scene.shell();
+        command.send(&format!(
+            "touch stop; git switch other & until test -e ready; do sleep .01; done
+            {meanwhile}; touch planted; wait"
+        ));
+        eventually("it has planted", || scene.has("planted"));
+        kill(command, false);
+        assert_eq!(scene.read("changed"), "1\n");
+        assert!(scene.has("x/HEAD") != scene.has("x/config"));
+    }
 }
