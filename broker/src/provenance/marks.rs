@@ -19,7 +19,7 @@ use crate::running::control::Control;
 use crate::running::limit::Limit;
 use crate::running::suspicion::unkept;
 use crate::state::{Broker, Console};
-use crate::workspace::marks::{Marked, Running, Span};
+use crate::workspace::marks::{Marked, Printed, Running, Span};
 use crate::workspace::{Aftermath, Changed, Opened};
 
 /// So that no record outgrows a line of the journal.
@@ -127,13 +127,14 @@ impl Broker {
         if control.vouched.load(Relaxed) || !ran_git {
             return;
         }
+        let printed = Printed::new(line, output, opened);
         let is_printed = |file: &&Marked| {
             let name = self.shown(&file.path);
             let headings =
                 [format!("+++ b/{name}\n"), format!("--- a/{name}\n"), format!(":{name}:")];
             line.contains(&format!(":{name}"))
                 || headings.iter().any(|it| output.contains_str(it))
-                || self.marks.is_printed(file, line, output)
+                || self.marks.is_printed(file, &printed)
         };
         let marked = control.marked.get().into_iter().flatten();
         let printed: Vec<_> = marked.filter(is_printed).map(|it| it.path.clone()).collect();

@@ -88,6 +88,7 @@ impl Books {
             });
         let mut aftermath = self.account(shared, reach, room);
         aftermath.aliased = std::mem::take(&mut self.reader.aliased);
+        StoredObjects::complete(&mut aftermath.stored, &self.reader);
         if let Err(error) = recovered {
             aftermath.problems.push(format!("Some of what it changed may not be listed: {error}."));
         }
@@ -254,14 +255,12 @@ impl Books {
             }
             Note::Objects { repository, reachable, began, is_agents } => {
                 let began = self.started.unwrap_or(began - SLACK_SECONDS * NANOSECONDS) / NANOSECONDS;
-                aftermath.commits.extend(super::commits::describe(&repository, reachable.clone(), began));
+                aftermath.commits.extend(super::commits::describe(&repository, reachable, began));
                 return aftermath.stored.push(StoredObjects {
-                    loose: self.reader.stored.get(&repository).cloned().unwrap_or_default(),
+                    files: self.reader.stored.get(&repository).cloned().unwrap_or_default(),
                     // A command chooses the name in a repository of its own.
                     identity: shared.lock().global.identity((!is_agents).then_some(&repository)),
                     repository,
-                    reachable,
-                    began,
                 });
             }
             Note::NotPutBack { path, copy, cause } => {

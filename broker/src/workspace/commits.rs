@@ -22,13 +22,10 @@ pub struct AddedCommit {
 
 /// The commits among these objects. `began` is in seconds since the Unix epoch.
 pub(super) fn describe(repository: &Path, ids: Vec<String>, began: i64) -> Vec<AddedCommit> {
-    let Ok(objects) = Objects::open(repository) else { return Vec::new() };
     // A commit's two times do not show one that was picked within the second of its writing.
     let logged = reflogs::rewritten_commits(repository, began.saturating_mul(1_000_000_000));
-    let describe = |id: String| {
-        // A command can have put any bytes into the store.
-        let read = std::panic::AssertUnwindSafe(|| objects.describe(&id));
-        let Description { committed, is_rewritten, .. } = std::panic::catch_unwind(read).ok()??;
+    let describe = |objects: &Objects, id: String| {
+        let Description { committed, is_rewritten, .. } = objects.describe(&id)?;
         Some(AddedCommit {
             repository: repository.to_owned(),
             older: committed? < began,
@@ -36,5 +33,6 @@ pub(super) fn describe(repository: &Path, ids: Vec<String>, began: i64) -> Vec<A
             id,
         })
     };
-    ids.into_iter().filter_map(describe).collect()
+    let describe_all = |it: &Objects| ids.into_iter().filter_map(|id| describe(it, id)).collect();
+    Objects::read_with(repository, describe_all).unwrap_or_default()
 }

@@ -95,9 +95,8 @@ impl State {
     fn version_in_git(&mut self, path: &Path) -> Option<Vec<u8>> {
         self.facts.secrets.get(path)?;
         let blob = self.tracked.blob(path)?;
-        let objects = Objects::open(&Checkout::around(path.parent()?)?.common).ok()?;
-        std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| objects.blob(&hex::encode(blob))))
-            .ok()?
+        let common = Checkout::around(path.parent()?)?.common;
+        Objects::read_with(&common, |objects| objects.blob(&hex::encode(blob))).ok()?
     }
 
     /// Decides which repositories' objects are withheld, and says so.

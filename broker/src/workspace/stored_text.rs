@@ -1,23 +1,21 @@
 //! The text that a command has put into git's objects, from where git may print it.
 
-use std::cell::LazyCell;
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use bstr::{BString, ByteSlice};
-use vouchsafe_sandbox::gitfiles::history::{Description, NewVersion, Objects};
-use vouchsafe_sandbox::gitfiles::refs;
+use vouchsafe_sandbox::gitfiles::history::{Description, Kind, NewVersion, Objects};
 use vouchsafe_sandbox::gitfiles::roles::is_object_id;
-use vouchsafe_sandbox::write_gate::ledger::{Note, Reader};
+use vouchsafe_sandbox::gitfiles::{Checkout, hash_of, index, packs, refs};
+use vouchsafe_sandbox::write_gate::ledger::Reader;
 
-/// How much of a command's trees is read, and how many files of them are given.
-const MAX_READ: usize = 16 << 20;
-const MAX_VERSIONS: usize = 2_000;
+/// How many of a command's objects are looked at, and how much of their trees and notes is read.
+const MAX_OBJECTS: usize = 50_000;
+const MAX_READ: usize = 256 << 20;
 /// How many earlier commits are searched for a name, and for a message.
 const MAX_EARLIER: usize = 2_000;
 const MAX_REBASED: usize = 200;
-const REMOTES: [&[u8]; 2] = [b"refs/remotes/origin/", b"refs/remotes/upstream/"];
 /// These headers hold only an id or a kind.
 const WORDLESS: [&[u8]; 4] = [b"tree", b"parent", b"object", b"type"];
 const OF_A_PERSON: [&[u8]; 4] = [b"author", b"committer", b"tagger", b"Signed-off-by:"];
@@ -26,70 +24,91 @@ const OF_A_PERSON: [&[u8]; 4] = [b"author", b"committer", b"tagger", b"Signed-of
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct StoredObjects {
     pub repository: PathBuf,
-    /// The commits and tags that a ref leads to, which may be in packs.
-    pub reachable: Vec<String>,
-    /// Of any kind, whether or not one does.
-    pub loose: Vec<String>,
-    /// When the command began, in seconds since the Unix epoch.
-    pub began: i64,
+    /// Its loose objects and its packs.
+    pub files: Vec<String>,
     /// The person's names and addresses, which their own commits have too.
     pub identity: HashSet<BString>,
 }
 
-/// What the commits and tags among them bring that is new to the repository.
+/// What they bring that is new to the repository.
 #[derive(Default)]
 pub(super) struct StoredText {
-    /// Of their messages, notes and headers. Git prints a name and an address apart, so each is one.
+    /// Of messages, notes and headers. Git prints a name and an address apart, so each is one.
     pub lines: Vec<BString>,
+    /// Those that are committed or staged.
     pub versions: Vec<NewVersion>,
+    /// The ids of all the blobs that are new, whether or not they are any file's.
+    pub blobs: HashSet<String>,
 }
 
 impl StoredObjects {
     /// Those of a command whose session was killed, from its ledger.
-    pub(super) fn in_ledger(dir: &Path, began: i64) -> io::Result<Vec<Self>> {
+    pub(super) fn in_ledger(dir: &Path) -> io::Result<Vec<Self>> {
         let mut reader = Reader::default();
         reader.read(dir, u64::MAX)?;
-        let mut all = BTreeMap::<_, Self>::new();
-        for (repository, loose) in reader.stored {
-            all.entry(repository).or_default().loose = loose;
-        }
-        for note in reader.notes {
-            if let Note::Objects { repository, reachable, .. } = note {
-                all.entry(repository).or_default().reachable = reachable;
-            }
-        }
-        Ok(all.into_iter().map(|(repository, it)| Self { repository, began, ..it }).collect())
+        let mut all = Vec::new();
+        Self::complete(&mut all, &reader);
+        Ok(all)
     }
 
-    pub(super) fn text(&self, objects: &Objects) -> StoredText {
+    /// Adds the repositories that have no note, as when the supervisor was killed.
+    pub(super) fn complete(all: &mut Vec<Self>, reader: &Reader) {
+        for (repository, files) in &reader.stored {
+            if !all.iter().any(|it| it.repository == *repository) {
+                let repository = repository.clone();
+                all.push(Self { repository, files: files.clone(), ..Self::default() });
+            }
+        }
+    }
+
+    /// `None` if they are too many, or git would print them otherwise than they are read here.
+    /// `since` is when the command began, and `checkout` is one of the repository's.
+    pub(super) fn text(
+        &self,
+        objects: &Objects,
+        since: i64,
+        checkout: Option<&Checkout>,
+    ) -> Option<StoredText> {
+        let own = packs::new_objects(&self.repository, &self.files, since, MAX_OBJECTS)?;
+        let own: BTreeSet<_> = own.iter().map(String::as_str).collect();
+        if self.replaces_an_object(&own) {
+            return None;
+        }
         let mut text = StoredText::default();
         let mut names = BTreeSet::new();
         let mut commits = Vec::new();
         let mut budget = MAX_READ;
-        let upstream = LazyCell::new(|| self.in_remotes(objects));
-        let mut own = HashSet::new();
-        for id in self.reachable.iter().chain(&self.loose).filter(|id| own.insert(id.as_str())) {
-            let Some(description) = objects.describe(id) else { continue };
+        for id in own.iter().copied() {
+            // An object is written down before it is stored.
+            let description = match objects.header(id) {
+                Some((Kind::Commit | Kind::Tag, _)) => objects.describe(id)?,
+                Some((Kind::Blob, _)) => {
+                    text.blobs.insert(id.to_owned());
+                    continue;
+                }
+                Some((Kind::Tree, _)) | None => continue,
+            };
             for line in lines_of(&description) {
                 match names_in(line) {
                     Some(found) => names.extend(found.map(BString::from)),
                     None => text.lines.push(line.into()),
                 }
             }
-            let Some(committed) = description.committed else { continue };
-            commits.push(id.as_str());
-            // The person's own fetch would have brought the same files.
-            if committed >= self.began || !upstream.contains(id) {
+            if description.committed.is_some() {
+                commits.push(id);
                 text.versions.extend(objects.new_versions(id, &mut budget));
             }
         }
-        let notes = text.versions.extract_if(.., |it| is_a_note(&it.path));
-        for note in notes.take(MAX_VERSIONS) {
-            let note = objects.blob(&note.id).filter(|it| it.len() <= budget).unwrap_or_default();
-            budget -= note.len();
+        for note in text.versions.extract_if(.., |it| is_a_note(&it.path)) {
+            text.blobs.remove(&note.id);
+            let note = objects.blob(&note.id).unwrap_or_default();
+            budget = budget.checked_sub(note.len())?;
             text.lines.extend(note.lines().map(BString::from));
         }
-        text.versions.truncate(MAX_VERSIONS);
+        if budget == 0 {
+            return None;
+        }
+        checkout.into_iter().for_each(|it| text.add_staged(objects, it));
         // What an earlier commit says is trusted, or is marked already.
         let earlier = |ids: Vec<String>| {
             ids.into_iter()
@@ -109,25 +128,45 @@ impl StoredObjects {
             }
         }
         text.lines.extend(names);
-        text
+        Some(text)
     }
 
-    /// The latest commits of the usual remotes, whose addresses no command can change unasked.
-    fn in_remotes(&self, objects: &Objects) -> HashSet<String> {
-        let all = refs::all(&self.repository).unwrap_or_default().into_iter();
-        let tips = all.filter(|(name, _)| REMOTES.iter().any(|it| name.starts_with(it)));
-        with_ancestors(objects, tips.map(|(_, id)| id).collect(), MAX_EARLIER).into_iter().collect()
+    /// Git then prints one object under another's name.
+    fn replaces_an_object(&self, own: &BTreeSet<&str>) -> bool {
+        let all = refs::all(&self.repository).unwrap_or_default();
+        all.iter().any(|(name, id)| name.starts_with(b"refs/replace/") && own.contains(&**id))
     }
 
     fn before_a_rebase(&self, objects: &Objects) -> Vec<String> {
-        with_ancestors(objects, Vec::from_iter(refs::former_head(&self.repository)), MAX_REBASED)
+        let Some(tip) = refs::former_head(&self.repository) else { return Vec::new() };
+        let mut commits = objects.ancestors(&[&tip], |_| false, MAX_REBASED);
+        commits.push(tip);
+        commits
     }
 }
 
-fn with_ancestors(objects: &Objects, mut tips: Vec<String>, most: usize) -> Vec<String> {
-    let ids: Vec<_> = tips.iter().map(String::as_str).collect();
-    tips.extend(objects.ancestors(&ids, |_| false, most));
-    tips
+impl StoredText {
+    /// The new blobs that are none of its versions.
+    pub fn strays(&self) -> HashSet<&str> {
+        let mut strays: HashSet<_> = self.blobs.iter().map(String::as_str).collect();
+        self.versions.iter().for_each(|it| _ = strays.remove(&*it.id));
+        strays
+    }
+
+    fn add_staged(&mut self, objects: &Objects, checkout: &Checkout) {
+        let strays = self.strays();
+        let load = || index::load(&checkout.git_dir.join("index"), hash_of(&checkout.common));
+        let Some(index) = (!strays.is_empty()).then(load).flatten() else { return };
+        let head = checkout.commit();
+        let staged = index.entries().iter().filter_map(|entry| {
+            let id = Some(entry.id.to_string()).filter(|it| strays.contains(&**it))?;
+            let path = entry.path(&index).to_path_lossy().into_owned();
+            let base = head.as_ref().and_then(|head| objects.id_at(head, &path));
+            Some(NewVersion { path, id, base })
+        });
+        let staged: Vec<_> = staged.collect();
+        self.versions.extend(staged);
+    }
 }
 
 fn lines_of(description: &Description) -> impl Iterator<Item = &[u8]> {

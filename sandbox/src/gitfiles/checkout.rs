@@ -63,7 +63,7 @@ impl Checkout {
         })
     }
 
-    /// Believes any `.git` file, as git does, so this is only for what restricts. Nothing points
+    /// Believes any `.git` file, as git does, so nothing may be granted by it. Nothing points
     /// back at a worktree that was moved with `mv`, or at a checkout with `--separate-git-dir`.
     pub fn claimed_around(dir: &Path) -> Option<Self> {
         Self::claimed_at(top_around(dir)?)
@@ -83,11 +83,17 @@ impl Checkout {
 
     /// The top of the repository's main checkout, if it has one that can be found.
     pub fn main_top(&self) -> Option<PathBuf> {
-        match self.common.parent() {
-            Some(top) if self.common.ends_with(".git") => Some(top.to_owned()),
-            _ if self.git_dir == self.common => Some(self.top.clone()),
-            _ => configured_top(&self.common),
+        match self.git_dir == self.common && !self.common.ends_with(".git") {
+            true => Some(self.top.clone()),
+            false => Self::main_of(&self.common).map(|it| it.top),
         }
+    }
+
+    /// The main checkout of the repository that is in this directory.
+    pub fn main_of(common: &Path) -> Option<Self> {
+        let above = common.parent().filter(|_| common.ends_with(".git")).map(Path::to_owned);
+        let top = above.or_else(|| configured_top(common))?;
+        Some(Self { top, git_dir: common.to_owned(), common: common.to_owned() })
     }
 
     /// The tops of the repository's linked worktrees that still exist.

@@ -5,13 +5,15 @@
 use std::cell::Cell;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::io;
+use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use bstr::ByteSlice;
 use gix_index::hash::{Kind as HashKind, ObjectId};
+pub use gix_object::Kind;
 use gix_object::tree::EntryKind;
-use gix_object::{CommitRefIter, Exists, Find, FindHeader, Kind, TagRefIter, TreeRefIter};
+use gix_object::{CommitRefIter, Exists, Find, FindHeader, TagRefIter, TreeRefIter};
 
 /// Far above any real commit or tree.
 const MAX_OBJECT: usize = 64 << 20;
@@ -51,6 +53,7 @@ pub struct Description {
 }
 
 /// A file that a commit has changed.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct NewVersion {
     pub path: PathBuf,
     /// The ids of its blob, and of the one that a parent has there.
@@ -74,6 +77,23 @@ impl Objects {
         Ok(Self { store: gix_odb::at_opts(common.join("objects"), hash, None, options)?, hash })
     }
 
+    /// Fails too if the library panics, since its reader of packs is not written for hostile ones.
+    pub fn read_with<T>(common: &Path, work: impl FnOnce(&Self) -> T) -> io::Result<T> {
+        let read = AssertUnwindSafe(|| Ok(work(&Self::open(common)?)));
+        std::panic::catch_unwind(read).unwrap_or_else(|_| Err(io::ErrorKind::InvalidData.into()))
+    }
+
+    /// An object's kind and size, as its header has them. Its content is not read or checked.
+    pub fn header(&self, id: &str) -> Option<(Kind, u64)> {
+        self.store.try_header(&self.id(id)?).ok()?.map(|it| (it.kind, it.size))
+    }
+
+    /// The id of what a commit has at a path.
+    pub fn id_at(&self, commit: &str, path: &Path) -> Option<String> {
+        let tree = self.commit(self.id(commit)?, &|_| false)?.tree;
+        Some(self.entry(tree, path, &mut HashSet::new())??.1.to_string())
+    }
+
     pub fn has(&self, id: &str) -> bool {
         self.id(id).is_some_and(|id| self.store.exists(&id))
     }
@@ -83,13 +103,9 @@ impl Objects {
     }
 
     pub fn describe(&self, id: &str) -> Option<Description> {
-        let id = self.id(id)?;
         // A blob may be large.
-        self.store
-            .try_header(&id)
-            .ok()?
-            .filter(|it| matches!(it.kind, Kind::Commit | Kind::Tag))?;
-        let (kind, bytes) = self.read(id)?;
+        self.header(id).filter(|(kind, _)| matches!(kind, Kind::Commit | Kind::Tag))?;
+        let (kind, bytes) = self.read(self.id(id)?)?;
         let committer = || CommitRefIter::from_bytes(&bytes, self.hash).committer().ok();
         let committed = match kind {
             Kind::Commit => Some(committer().map_or(0, |it| it.seconds())),

@@ -185,6 +185,12 @@ impl GitPath {
         (!name.starts_with("pack/")).then(|| name.replace('/', ""))
     }
 
+    /// The same, or its path among the objects if it is the index of a pack.
+    pub fn stored_name(&self) -> Option<String> {
+        let name = self.inner.strip_prefix("objects/").filter(|_| self.role == Role::Object)?;
+        self.loose_object().or_else(|| name.ends_with(".idx").then(|| name.to_owned()))
+    }
+
     pub fn is_operation(&self) -> bool {
         OPERATIONS.contains(&self.inner.as_str())
     }

@@ -169,8 +169,8 @@ pub fn recover(dir: &Path) -> io::Result<()> {
             }
             now
         });
-        let ended = Record::Ended { path: path.clone(), after, is_shared: false, by_git: false };
-        tree.writer.push(&ended);
+        let by_git = reader.checked_out.contains(path);
+        tree.writer.push(&Record::Ended { path: path.clone(), after, is_shared: false, by_git });
     }
     tree.writer.push(&Record::Closed);
     tree.writer.flush(&tree.store)

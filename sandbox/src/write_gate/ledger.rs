@@ -3,7 +3,7 @@
 //! It is a file of JSON lines in the command's directory, beside the files that were kept. The
 //! supervisor holds a lock on it for as long as it may add to it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
@@ -28,6 +28,8 @@ pub(super) enum Record {
         path: PathBuf,
         before: Option<Stat>,
         kind: PathKind,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        by_git: bool,
     },
     /// This content is in the file of this number.
     Kept {
@@ -67,11 +69,18 @@ pub(super) enum Record {
         path: PathBuf,
         file: Identity,
     },
-    /// It is about to add a loose object. This is on disk before any ref leads to that.
+    /// It is about to add a loose object or a pack. This is on disk before any ref leads to that.
     Stored {
         #[serde(with = "words::path")]
         repository: PathBuf,
-        id: String,
+        name: String,
+    },
+    /// It is about to rename a directory that is or holds this repository.
+    RepositoryMoves {
+        #[serde(with = "words::path")]
+        from: PathBuf,
+        #[serde(with = "words::path")]
+        to: PathBuf,
     },
     /// One of git's operations has got further.
     Operation {
@@ -308,9 +317,11 @@ pub struct Reader {
     pub notes: Vec<Note>,
     /// The paths that the command may still be changing.
     pub open: BTreeMap<PathBuf, (Option<Stat>, PathKind)>,
+    /// Those of them that git was the last to change, in a checkout.
+    pub(super) checked_out: HashSet<PathBuf>,
     /// The files that it may have read under other names.
     pub aliased: Vec<PathBuf>,
-    /// The ids of the loose objects that it has added, by repository.
+    /// The loose objects and the packs that it has added, by repository.
     pub stored: BTreeMap<PathBuf, Vec<String>>,
     stages: HashMap<PathBuf, Vec<Stage>>,
     kept: HashMap<(Identity, Stamp), u64>,
@@ -351,14 +362,24 @@ impl Reader {
 
     fn apply(&mut self, record: Record) {
         match record {
-            Record::Began { path, before, kind } => drop(self.open.insert(path, (before, kind))),
+            Record::Began { path, before, kind, by_git } => {
+                self.checked_out.extend(by_git.then(|| path.clone()));
+                self.open.insert(path, (before, kind));
+            }
             Record::Kept { file, stamp, copy } => {
                 self.kept.insert((file, stamp), copy);
                 self.all_kept.push(copy);
             }
-            Record::Handover { path, stage } => self.stages.entry(path).or_default().push(stage),
+            Record::Handover { path, stage } => {
+                match stage.by_git {
+                    true => self.checked_out.remove(&path),
+                    false => self.checked_out.insert(path.clone()),
+                };
+                self.stages.entry(path).or_default().push(stage);
+            }
             Record::Aliased(path) => self.aliased.push(path),
             Record::Ended { path, after, is_shared, by_git } => {
+                self.checked_out.remove(&path);
                 if let Some((before, kind)) = self.open.remove(&path) {
                     let copy = before.and_then(|it| self.copy_of(&it));
                     self.changes.push(Change {
@@ -375,8 +396,14 @@ impl Reader {
             }
             Record::Removed { path, copy } => drop(self.removals.insert(path, copy)),
             Record::Settled(path) => drop(self.removals.remove(&path)),
-            Record::Stored { repository, id } => {
-                self.stored.entry(repository).or_default().push(id)
+            Record::Stored { repository, name } => {
+                self.stored.entry(repository).or_default().push(name)
+            }
+            // They stay under the old name too, since the rename may fail.
+            Record::RepositoryMoves { from, to } => {
+                if let Some(names) = self.stored.get(&from).cloned() {
+                    self.stored.insert(to, names);
+                }
             }
             Record::Locked { path, file } => drop(self.locks.insert(path, file)),
             Record::Operation { number, event: Event::Finished } => {

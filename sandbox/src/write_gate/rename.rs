@@ -10,12 +10,12 @@ use vouchsafe_common::sync::lock;
 
 use super::arrivals::Move;
 use super::content::Content;
-use super::ledger::Refusal;
+use super::ledger::{Record, Refusal};
 use super::names::Departure;
 use super::site::{Loss, Site};
 use super::visit::Moment;
 use super::{Entry, Found, Gate, Outcome, Stop, Turn, is_package_dir};
-use crate::gitfiles::roles::{Role, is_dot_git, is_repository};
+use crate::gitfiles::roles::{GitPath, Role, is_dot_git, is_repository};
 
 /// Says whether the command may not read a file.
 pub type IsMasked<'a> = &'a dyn Fn(&Path, &Stat) -> bool;
@@ -167,6 +167,9 @@ impl Turn<'_> {
         for dir in heads.filter_map(|it| it.path.parent()) {
             if is_repository(dir, &disk::exists) {
                 self.note_moving_repository(dir)?;
+                let to = moved(dir, moving.from, moving.to).ok_or(Errno::INVAL)?;
+                let record = Record::RepositoryMoves { from: dir.to_owned(), to };
+                lock(&self.gate.tracker).ledger.push(&record);
             }
         }
 
@@ -224,6 +227,8 @@ impl Turn<'_> {
             let is_link = stat.kind == Kind::Link;
             let source = self.gate.site(path, is_link);
             let target = self.gate.site_where(&new, is_link, &|it| moving.exists(self.gate, it));
+            let stays_in = |git: &&GitPath| is_within(git.common(), moving.to) && source.is_gits();
+            target.git.iter().filter(|it| !stays_in(it)).for_each(|git| self.note_stored(git));
             let is_provisional = departures.contains(path);
             let is_lost = is_provisional || self.is_out_of_sight(&target) && !source.is_gits();
             // It may be a new file by now, as a protected one is made when it arrives.

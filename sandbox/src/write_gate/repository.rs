@@ -279,7 +279,7 @@ impl Repository {
         }
         let added = made.iter().filter(|id| visit.may_have_added(id)).take(MAX_ANCESTORS);
         let reachable: Vec<_> = added.cloned().collect();
-        let objects = (reachable.len() + visit.objects.len() > 0).then(|| Note::Objects {
+        let objects = (!visit.objects.is_empty() || visit.added_many).then(|| Note::Objects {
             repository: self.common.clone(),
             reachable,
             began: visit.began,
@@ -324,12 +324,17 @@ impl Turn<'_> {
         if !git.bears_on_refs() && git.role != Role::Object {
             return Ok(());
         }
-        if let Some(id) = git.loose_object() {
-            let repository = git.common().to_owned();
-            lock(&self.gate.tracker).ledger.push(&Record::Stored { repository, id });
-        }
+        self.note_stored(git);
         let is_locked = git.role == Role::History && is_locked(site, git);
         self.on_visit(git, |visit| visit.note_write(git, is_locked, || self.actor.is_git()))
+    }
+
+    /// Call this before a file comes to this place.
+    pub(super) fn note_stored(&self, git: &GitPath) {
+        if let Some(name) = git.stored_name() {
+            let repository = git.common().to_owned();
+            lock(&self.gate.tracker).ledger.push(&Record::Stored { repository, name });
+        }
     }
 
     /// Call this before a directory is renamed to a place in a git directory.
@@ -457,14 +462,13 @@ impl Gate {
 
     /// Whether a commit that the person's refs held, and that no command made, has this at `path`.
     pub(super) fn persons_commits_have(&self, path: &Path, wanted: Option<Blob>) -> bool {
-        let search = || {
-            let checkout = Checkout::around(path.parent()?)?;
+        let Some(checkout) = path.parent().and_then(Checkout::around) else { return false };
+        let search = |objects: &Objects| {
             let mut repositories = lock(&self.repositories);
             let provenance = &repositories.visit(&checkout.common).ok()?.provenance;
             let persons = provenance.persons.clone();
             let commands = provenance.commands.clone();
             drop(repositories);
-            let objects = Objects::open(&checkout.common).ok()?;
             let relative = path.strip_prefix(&checkout.top).ok()?;
             // A person who commits on top of a command's commit has not vouched for all in it.
             let introducers = commands.iter().filter(|(id, _)| {
@@ -475,8 +479,7 @@ impl Gate {
             let is_barred = |id: &str, tip| commands.get(id).is_some_and(|known| *known <= tip);
             Some(objects.has_version(&tips, is_barred, relative, wanted))
         };
-        // The reader of packs is not written for hostile ones.
-        std::panic::catch_unwind(std::panic::AssertUnwindSafe(search)).ok().flatten() == Some(true)
+        Objects::read_with(&checkout.common, search).is_ok_and(|it| it == Some(true))
     }
 }
 

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::fs::File;
 use std::io;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
 use rustix::fs::{AtFlags, Mode, OFlags};
@@ -20,7 +19,7 @@ use crate::gitfiles::{hash_of, index};
 /// those that the operation has let go of.
 pub(super) fn has_objects(store: &Store, progress: &Progress, steps: &[&Step]) -> bool {
     let has_all = |common: &Path, ids: HashSet<String>| {
-        Objects::open(common).is_ok_and(|objects| ids.iter().all(|it| objects.has(it)))
+        Objects::read_with(common, |objects| ids.iter().all(|it| objects.has(it))).unwrap_or(false)
     };
     let is_usable = |step: &&Step| {
         let git = GitPath::of(&step.path, &disk::exists).filter(|it| it.inner == "index");
@@ -32,12 +31,9 @@ pub(super) fn has_objects(store: &Store, progress: &Progress, steps: &[&Step]) -
             has_all(git.common(), ids)
         })
     };
-    let search = || {
-        let commits = progress.head.iter().chain(&progress.stashes).cloned().collect();
-        has_all(&progress.place.common, commits) && steps.iter().all(is_usable)
-    };
-    // The reader of packs is not written for hostile ones.
-    steps.iter().all(|it| it.is_a_file()) || catch_unwind(AssertUnwindSafe(search)).unwrap_or(false)
+    let commits = progress.head.iter().chain(&progress.stashes).cloned().collect();
+    steps.iter().all(|it| it.is_a_file())
+        || has_all(&progress.place.common, commits) && steps.iter().all(is_usable)
 }
 
 /// What comes back is not judged, so it must not come to mean more to git than it did.

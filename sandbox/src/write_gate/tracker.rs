@@ -112,7 +112,12 @@ impl Tracker {
         shared.into_iter().for_each(|file| self.forget(file));
         self.paths.insert(path.into(), now.copied());
         self.checked_out.extend(by_git.then(|| path.into()));
-        self.ledger.push(&Record::Began { path: path.to_owned(), before: now.copied(), kind });
+        self.ledger.push(&Record::Began {
+            path: path.to_owned(),
+            before: now.copied(),
+            kind,
+            by_git,
+        });
         false
     }
 

@@ -86,7 +86,10 @@ fn what_was_the_persons_or_a_teammates_stays_trusted_after_such_a_commit() {
         (&*format!("{teammate} one"), &*format!("{teammate} two"), "true", "git log HEAD~"),
         ("true", "git mv own.py moved.py; git commit -qm two", "true", "git show HEAD~"),
         ("echo edit >>own.py", "git stash; git stash pop", "true", "git diff"),
-        ("echo an edit of some length >>own.py", "git stash", "echo other >own.py", "git show stash:./own.py"),
+        (
+            "echo an edit of some length >>own.py", "git stash", "echo other >own.py",
+            "git show stash:./own.py",
+        ),
         (
             "true",
             "git switch -qc topic; echo a planted line >>own.py; git commit -qam two; git switch -q -",
@@ -101,12 +104,12 @@ fn what_was_the_persons_or_a_teammates_stays_trusted_after_such_a_commit() {
             "git log --oneline; git show --format= HEAD~",
         ),
         (
-            "git clone -q . .git/up; git remote add origin .git/up; cd .git/up
-            echo a line of a teammate >>own.py; GIT_COMMITTER_DATE=2020-01-01T00:00 git commit -qam up",
-            "git fetch -q",
+            "git commit -q --allow-empty -m 'A subject of the person'",
+            "git gc -q",
             "true",
-            "git diff origin/main",
+            "git log -p",
         ),
+        ("echo an edit of some length >>own.py", "git add own.py", "true", "git diff --cached"),
         ("echo edit >>own.py", "git commit -qam two", "echo more >>own.py", "git diff"),
         (
             "true", "echo 1 >>own.py; git commit -qam two", "echo more >>own.py",
@@ -198,4 +201,128 @@ fn a_merge_marks_the_file_under_the_name_that_it_has_by_then() {
     assert!(!taints(&world, read("new")));
     trusted_command(&world, "git merge -q --no-edit topic");
     assert!(taints(&world, read("new")));
+}
+
+const PLANTED: &str = "A line that was planted";
+
+#[test]
+fn nor_does_it_matter_how_the_text_came_into_gits_objects() {
+    let edit = format!("echo {PLANTED} >>README.md");
+    let aside = format!("git switch -qc topic; {edit}; git commit -qam two; git switch -q main");
+    let elsewhere = format!("git clone -q . /tmp/up; (cd /tmp/up; {aside})");
+    let blob = format!("$(echo {PLANTED} | git hash-object -w --stdin)");
+    for (plant, print) in [
+        (
+            format!(
+                "export GIT_COMMITTER_DATE=2020-01-01T00:00; {aside}
+                git update-ref refs/remotes/origin/topic topic"
+            ),
+            "git diff origin/topic",
+        ),
+        (format!("{elsewhere}; git fetch -q /tmp/up topic:topic"), "git diff topic"),
+        (format!("{elsewhere}; git fetch -q --keep /tmp/up topic:topic"), "git diff topic"),
+        (format!("{elsewhere}; git fetch -q -k /tmp/up topic:topic; git gc -q"), "git diff topic"),
+        (format!("{edit}; git add -u; git show HEAD:README.md >README.md"), "git diff --cached"),
+        (format!("git tag note {blob}"), "git show note"),
+        (format!("git replace HEAD:README.md {blob}"), "git grep -h line HEAD"),
+        (
+            format!(
+                "git switch -qc topic; echo {PLANTED} >ü; git add ü; git commit -qm two; git switch -q -"
+            ),
+            "git grep line topic",
+        ),
+        (format!("git clone -q . made; (cd made; {aside}); mv made lib"), "git -C lib diff topic"),
+    ] {
+        for is_trusted in [false, true] {
+            let world = World::new();
+            if is_trusted {
+                trusted_command(&world, &plant)
+            } else {
+                untrusted_command(&world, &plant)
+            }
+            world.sh(print).has(PLANTED);
+            assert_eq!(taints(&world, bash(print)), !is_trusted, "{plant}");
+        }
+    }
+}
+
+#[test]
+fn the_last_of_thousands_of_files_counts_too() {
+    let world = World::new();
+    untrusted_command(
+        &world,
+        "git switch -qc topic; mkdir many
+        for n in $(seq 2100); do echo The text of file $n >many/$n.txt; done
+        git add many; git commit -qm two; git switch -q main",
+    );
+    assert!(!taints(&world, bash("git status; git log -p; git diff --stat topic")));
+    assert!(taints(&world, bash("git grep 'file 999' topic")));
+}
+
+#[test]
+fn where_a_commit_cannot_be_listed_all_that_git_prints_or_writes_counts() {
+    let world = World::new();
+    world.sh("git switch -qc other; echo 1 >own; git add own; git commit -qm two; git switch -q -");
+    // Git does not check a commit against its id when it prints one.
+    let forged = "objects/00/00000000000000000000000000000000000001";
+    untrusted_command(
+        &world,
+        &format!(
+            "id=$(git commit-tree -m '{PLANTED}' HEAD:); mkdir -p .git/objects/00
+        cp .git/objects/${{id:0:2}}/${{id:2}} .git/{forged}"
+        ),
+    );
+    assert!(!taints(&world, bash("cat README.md")) && taints(&world, bash("git log")));
+    world.turn(ASSISTED, [bash("git switch -q other")]).exits(0);
+    assert!(taints(&world, read("own")));
+}
+
+#[test]
+fn a_binary_version_stays_marked_when_the_rest_is_trusted() {
+    let world = World::new();
+    untrusted_command(
+        &world,
+        &format!(
+        "git switch -qc topic; printf '\\0\\n{PLANTED}\\n' >data; echo A line that is shown >text
+        git add data text; git commit -qm two; git switch -q main"
+    ),
+    );
+    let mut terminal = world.terminal(ASSISTED, []);
+    terminal.enter("/trust changes").shows("+A line that is shown").answer("rust", "y").idles();
+    terminal.quit();
+    assert!(!taints(&world, bash("git show topic:text")));
+    assert!(taints(&world, bash("git show topic:data")));
+}
+
+#[test]
+fn a_merge_marks_its_file_in_a_nested_repository_among_many_and_after_a_kill() {
+    for (line, is_killed) in
+        [("git -C lib", false), ("mv lib moved; git -C moved", false), ("git -C lib", true)]
+    {
+        let world = World::new();
+        world.sh("git init -q -b main lib; cd lib; seq 20 >old; git add old; git commit -qm one
+            git switch -qc many; for n in $(seq 300); do echo $n >$n; done; git mv old new
+            git add .; git commit -qm many; git switch -q main");
+        untrusted_command(
+            &world,
+            &format!(
+                "cd lib; git switch -qc topic; echo {PLANTED} >>old; git commit -qam two; git switch -q main"
+            ),
+        );
+        let top = line.rsplit(' ').next().unwrap();
+        let line =
+            format!("{line} merge -q many; git -C {top} merge -q --no-edit topic; touch done");
+        if is_killed {
+            let turn = Process::start(
+                &mut world.headless(ASSISTED, [bash(&format!("{line}; sleep 600"))]),
+            );
+            eventually("it has merged", || world.has("done"));
+            turn.signal(rustix::process::Signal::KILL);
+            assert_eq!(turn.finish().status.code(), None);
+        } else {
+            trusted_command(&world, &line);
+        }
+        assert!(taints(&world, read(&format!("{top}/new"))), "{line}");
+        assert!(!taints(&world, read(&format!("{top}/7"))));
+    }
 }

@@ -4,9 +4,12 @@
 //! A command's span is on disk, locked, before the command starts, and goes only once its marks are
 //! durable. So a file is never believed while a command may be writing it, nor after a crash.
 
-mod messages;
+mod checked_out;
+mod list;
 mod neighbours;
+mod printed;
 mod span;
+mod stored;
 mod table;
 mod versions;
 mod written;
@@ -29,6 +32,7 @@ use super::stored_text::StoredObjects;
 use super::{Aftermath, MAX_KEPT};
 use crate::dirs::{Dirs, WORKSPACES, workspace_id};
 use neighbours::Neighbours;
+pub(crate) use printed::Printed;
 pub use span::Span;
 use table::{Author, Known, Mark, Table};
 use written::Follower;
@@ -255,7 +259,7 @@ impl Marks {
         if outlasts || is_searched && span.written.is_none() {
             span.until = span::boundary();
         }
-        let swept = is_searched.then(|| span.sweep());
+        let swept = if is_searched { span.sweep() } else { Vec::new() };
         if outlasts
             || is_searched
             || account.map_or(Ok(false), |it| self.bears_on_marks(&span, it))?
@@ -264,28 +268,32 @@ impl Marks {
                 if let Some(account) = account {
                     known.follow(table, account, &Author { session, span: &span });
                 }
-                for (path, stat) in swept.into_iter().flatten() {
+                for (path, stat) in &swept {
                     let Ok(path) = AbsPath::new(path) else { continue };
                     let instructions = protection(&path) == Some(Protected::Instructions);
-                    let cause = (span.suspects(&path, &stat))
+                    let cause = (span.suspects(&path, stat))
                         .or(instructions.then_some(Cause::Instructions))
                         .or(table.files.get(&path).map(|it| it.cause))
                         .filter(|_| table.cleared.get(&path) != Some(&stat.changed));
-                    cause.into_iter().for_each(|cause| table.add(path.clone(), &stat, cause));
+                    cause.into_iter().for_each(|cause| table.add(path.clone(), stat, cause));
                 }
                 table.spans.extend(outlasts.then(|| span.clone()));
             })?;
         }
-        account.into_iter().try_for_each(|it| self.mark_checked_out(it))?;
+        let listed = account.iter().flat_map(|it| it.changed.iter().chain(&it.stages));
+        // A ledger that was cut short does not say which of its files git wrote.
+        let unlisted = swept.iter().filter(|_| span.ledger.is_some()).map(|(path, _)| &**path);
+        let by_git = listed.filter(|it| it.by_git).map(|it| &*it.path).chain(unlisted);
+        self.mark_checked_out(&Vec::from_iter(by_git))?;
         // After the files, whose marks tell the command's versions from the person's.
-        if let Some((cause, _)) = span.suspicion {
-            let stored = match (account, &span.ledger) {
-                (Some(account), _) => account.stored.clone(),
-                (None, Some(ledger)) => StoredObjects::in_ledger(&ledger.dir, span.began())?,
-                (None, None) => Vec::new(),
-            };
-            stored.iter().try_for_each(|it| self.mark_stored(it, cause))?;
-        }
+        let stored = match (account, &span.ledger) {
+            (Some(account), _) => account.stored.clone(),
+            (None, Some(ledger)) if span.suspicion.is_some() => {
+                StoredObjects::in_ledger(&ledger.dir)?
+            }
+            (None, _) => Vec::new(),
+        };
+        stored.iter().try_for_each(|it| self.mark_stored(it, &span, true))?;
         fs::remove_file(path)
     }
 

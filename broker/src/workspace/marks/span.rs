@@ -38,11 +38,6 @@ pub(super) fn boundary() -> i64 {
 }
 
 impl Span {
-    /// In seconds since the Unix epoch. No commit of its command is dated earlier by itself.
-    pub(super) fn began(&self) -> i64 {
-        self.since / 1_000_000_000 - 1
-    }
-
     pub fn new(mut places: Vec<(AbsPath, Trust)>) -> Self {
         places.sort();
         Self {

@@ -1,6 +1,6 @@
 //! What a confined command has written, as its gate's ledger says.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use vouchsafe_common::disk::{Stat, file_clock};
 use vouchsafe_common::frames::words;
 use vouchsafe_sandbox::write_gate::ledger::Reader;
+
+use crate::workspace::stored_text::StoredObjects;
 
 /// A ledger this old may have been removed with the files that were kept beside it.
 const RELIABLE_FOR: i64 = 13 * 24 * 60 * 60 * 1_000_000_000;
@@ -54,12 +56,20 @@ impl Written {
 pub struct Follower {
     reader: Reader,
     written: Written,
+    /// How many of the objects' files have been given out.
+    stored: usize,
 }
 
 impl Follower {
-    /// The ids of the objects that the command has added since this was last asked, by repository.
-    pub fn take_stored(&mut self) -> BTreeMap<PathBuf, Vec<String>> {
-        std::mem::take(&mut self.reader.stored)
+    /// All that the command has added to git's objects, if it has added to that since this was
+    /// last asked.
+    pub fn stored_if_more(&mut self) -> Vec<StoredObjects> {
+        let count = self.reader.stored.values().map(Vec::len).sum();
+        let mut all = Vec::new();
+        if std::mem::replace(&mut self.stored, count) < count {
+            StoredObjects::complete(&mut all, &self.reader);
+        }
+        all
     }
 
     /// `None` if the ledger cannot be read.
