@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use vouchsafe_common::disk;
 use vouchsafe_common::paths::moved;
 use vouchsafe_policy::{AbsPath, Checkouts, Layer, Trust, Verdict};
 use vouchsafe_sandbox::gitfiles::Checkout;
@@ -44,4 +45,15 @@ pub fn checkouts_around(path: &Path) -> Option<Checkouts> {
     let linked: Vec<_> = linked.into_iter().filter_map(|it| AbsPath::new(it).ok()).collect();
     (!linked.is_empty())
         .then(|| Checkouts { main: main.and_then(|it| AbsPath::new(it).ok()), linked })
+}
+
+/// Those of them that were there at this time, in nanoseconds since the Unix epoch.
+pub fn older_checkouts(checkouts: &Checkouts, time: i64) -> Checkouts {
+    let is_older = |top: &AbsPath| {
+        disk::stat(&top.join(".git")).is_some_and(|it| (1..time).contains(&it.identity().born))
+    };
+    Checkouts {
+        main: checkouts.main.clone().filter(is_older),
+        linked: checkouts.linked.iter().filter(|it| is_older(it)).cloned().collect(),
+    }
 }

@@ -62,7 +62,7 @@ mod extensions;
 pub mod fuzz;
 
 pub use authority::grant::{Grant, GrantError};
-pub use checkouts::worktrees_under;
+pub use checkouts::{checkouts_around, older_checkouts, worktrees_under};
 pub use clock::now;
 pub use colour::without_colour;
 pub use commands::change_notes;

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
 use vouchsafe_broker::workspace::Links;
+use vouchsafe_broker::{checkouts_around, older_checkouts};
 use vouchsafe_common::paths::{resolve, without_dots};
 
 use super::blame::Tree;
@@ -21,7 +23,15 @@ pub fn locator(place: &Launch, asked: Option<&Path>, is_local: bool) -> Locate {
         let tree = Tree::around(place, real);
         Some((real.strip_prefix(&tree.top).ok()?.to_owned(), tree.objects()?))
     });
-    Box::new(move |header: &Header, links: &Links, asked: &Path| {
+    // A session cannot find a checkout of which git has lost track, but the path can lead to it.
+    let in_worktrees = real.as_ref().filter(|_| is_local).and_then(|real| {
+        let checkouts = checkouts_around(real)?;
+        let inner = checkouts.all().filter_map(|top| real.strip_prefix(top).ok());
+        let inner = inner.min_by_key(|it| it.as_os_str().len())?.to_owned();
+        // A whole worktree is not all of the others.
+        (inner != Path::new("")).then_some((inner, checkouts))
+    });
+    Box::new(move |header: &Header, began: Timestamp, links: &Links, asked: &Path| {
         let ground = &header.ground;
         let top = header.repository.as_deref().map(Path::new);
         let from_workspace = ground.workspace.expand(&asked.to_string_lossy(), &ground.home);
@@ -31,6 +41,10 @@ pub fn locator(place: &Launch, asked: Option<&Path>, is_local: bool) -> Locate {
             && header.commits().any(|commit| objects.has(commit))
         {
             paths.extend(top.map(|top| top.join(inner)));
+        }
+        if let Some((inner, checkouts)) = &in_worktrees {
+            let older = older_checkouts(checkouts, began.as_nanosecond() as i64);
+            paths.extend(older.all().map(|top| top.join(inner)));
         }
         let mut all: BTreeSet<PathBuf> = paths.iter().map(|it| without_dots(it)).collect();
         all.extend(all.iter().map(|it| links.follow(it)).collect::<Vec<_>>());

@@ -28,7 +28,7 @@ pub struct Filter {
 }
 
 /// Gives each path that the filter's may stand for in one session.
-pub type Locate = Box<dyn Fn(&Header, &Links, &Path) -> BTreeSet<PathBuf>>;
+pub type Locate = Box<dyn Fn(&Header, Timestamp, &Links, &Path) -> BTreeSet<PathBuf>>;
 
 pub struct Report {
     pub filter: Filter,
@@ -127,9 +127,10 @@ impl Report {
         }
         let located = header.as_ref().zip(self.filter.path.as_ref());
         let mut paths = BTreeSet::new();
-        if let Some((header, path)) = located {
+        let began = stored.lines().next().map(|(entry, _)| entry.time);
+        if let Some(((header, path), began)) = located.zip(began) {
             paths.extend(
-                stored.links().values().flat_map(|links| (self.locate)(header, links, path)),
+                stored.links().values().flat_map(|links| (self.locate)(header, began, links, path)),
             );
         }
         paths.extend(copies_of(&paths, &stored));

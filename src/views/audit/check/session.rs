@@ -65,7 +65,9 @@ impl<'a> Inspection<'a> {
         let mut checkouts: BTreeSet<_> = stored.checkouts().into_iter().cloned().collect();
         // A session cannot find a checkout of which git has lost track, but a rule can name it.
         let found_now = launches[&0].checkouts.iter();
-        checkouts.extend(found_now.filter_map(|it| Some(files::older_checkouts(it, began_here?))));
+        checkouts.extend(
+            found_now.filter_map(|it| Some(vouchsafe_broker::older_checkouts(it, began_here?))),
+        );
         let mut inspection = Self {
             standard,
             reading: &launches[&0],

@@ -41,9 +41,9 @@ fn and_for_one_that_git_has_lost_track_of() {
         world.turn(ASSISTED, [read(file)]).exits(0).results[0].has("heron");
         assert_eq!(findings(&world, &policy, &[]), ["breach deny"], "{setup} {launch}");
         let path = format!("--path={}/{ruled}/customers", world.home.display());
-        if !setup.contains("../main") {
-            world.vouchsafe(&["audit", "export", "--all", "--json", &path]).stderr.has("went to");
-        }
+        world.vouchsafe(&["audit", "export", "--all", "--json", &path]).stderr.has("went to");
+        let other = path.replace("customers", "src");
+        world.vouchsafe(&["audit", "export", "--all", "--json", &other]).stderr.has("No row shows");
 
         world.write(world.state.join("policy.toml"), &policy);
         world.turn(ASSISTED, [read(file)]).results[0].lacks("heron");

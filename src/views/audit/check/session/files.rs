@@ -5,8 +5,7 @@ use std::rc::Rc;
 
 use vouchsafe_broker::journal::Entry;
 use vouchsafe_broker::workspace::Aftermath;
-use vouchsafe_common::disk;
-use vouchsafe_policy::{AbsPath, Capability, Checkouts, Layer, Rule, Trust, Verdict};
+use vouchsafe_policy::{AbsPath, Capability, Layer, Rule, Trust, Verdict};
 
 use super::Inspection;
 use crate::history::{Line, part};
@@ -153,16 +152,5 @@ impl Inspection<'_> {
                 }
             }
         }
-    }
-}
-
-/// Those of them that were there at this time.
-pub(super) fn older_checkouts(checkouts: &Checkouts, time: i64) -> Checkouts {
-    let is_older = |top: &AbsPath| {
-        disk::stat(&top.join(".git")).is_some_and(|it| (1..time).contains(&it.identity().born))
-    };
-    Checkouts {
-        main: checkouts.main.clone().filter(is_older),
-        linked: checkouts.linked.iter().filter(|it| is_older(it)).cloned().collect(),
     }
 }
