@@ -167,11 +167,6 @@ impl<'a> Oversight<'a> {
             if self.attend_once(channel)? && self.exit.is_none() {
                 let mut signal = [0];
                 channel.read_exact(&mut signal)?;
-                if [libc::SIGINT, libc::SIGTERM, libc::SIGQUIT, libc::SIGHUP]
-                    .contains(&signal[0].into())
-                {
-                    self.supervisor.iter().for_each(|it| it.gate.note_interruption());
-                }
                 let _ = sys::kill(-command.as_raw_pid(), signal[0].into());
             }
             if self.census.as_mut().is_some_and(Census::finds_too_many) {

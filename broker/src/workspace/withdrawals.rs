@@ -11,6 +11,7 @@ pub fn remark(withdrawal: Withdrawal, path: &str) -> String {
             "Git could not finish a checkout in {path}, so the files and the index are as they were \
              before that checkout."
         ),
+        Withdrawal::Settings => format!("The change to {path} was taken back."),
         Withdrawal::FileStays => {
             format!("{path} was changed after git wrote it, so it stays, with git's change in it.")
         }

@@ -12,6 +12,7 @@ use super::ledger::Refusal;
 use super::rename::Moved;
 use super::site::{Guard, Loss, Site};
 use super::{Entry, Gate, Outcome, Turn};
+use crate::gitfiles::pointer;
 use crate::gitfiles::roles::{
     Format, GitPath, Role, is_dot_git, is_repository, shapes_a_repository,
 };
@@ -37,6 +38,18 @@ impl Move<'_> {
 struct Arrival {
     path: PathBuf,
     proposal: Proposal,
+}
+
+impl Arrival {
+    /// Git mends a submodule's `.git` only after it has moved it. Until then a relative path in it
+    /// could lead anywhere.
+    fn keep_destination(&mut self) {
+        let named = pointer(&self.path, "gitdir: ").and_then(|it| it.canonicalize().ok());
+        if let Some((content, named)) = self.proposal.new.as_mut().zip(named) {
+            *content = content
+                .with_bytes([b"gitdir: ", named.as_os_str().as_encoded_bytes(), b"\n"].concat());
+        }
+    }
 }
 
 impl Turn<'_> {
@@ -131,7 +144,11 @@ impl Turn<'_> {
             if target.guard.is_some() {
                 // The repository is new, unless the directory only moves into one.
                 let is_new = target.git.as_ref().is_some_and(|git| is_within(&git.dir, moving.to));
-                arrivals.push(self.arrival(path, &target, is_new)?);
+                let mut arrival = self.arrival(path, &target, is_new)?;
+                if source.guard == Some(Guard::Pointer) && self.is_in_operation("mv") {
+                    arrival.keep_destination();
+                }
+                arrivals.push(arrival);
             }
             match source.guard {
                 Some(guard @ (Guard::Rule | Guard::Waypoint)) => {

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Mutex, mpsc};
 
+use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 use vouchsafe_common::frames::{self, words};
@@ -99,6 +100,13 @@ impl Channel {
         if !self.has_reported.swap(true, Ordering::Relaxed) {
             let _ = self.send(&Appeal::Unrecorded(error.to_string()));
         }
+    }
+
+    /// Whether the broker is gone. One that was killed may not have closed all of its sockets yet.
+    pub fn is_deserted(&self) -> bool {
+        let patience = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
+        let mut socket = [PollFd::new(&self.socket, PollFlags::empty())];
+        rustix::event::poll(&mut socket, Some(&patience)).is_ok_and(|ready| ready > 0)
     }
 
     fn hang_up(&self) {

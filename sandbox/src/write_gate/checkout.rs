@@ -98,7 +98,10 @@ impl Turn<'_> {
             None => Place { git_dir: dir.to_owned(), common: dir.to_owned() },
         };
         self.gate.begin_operation(&mut operations, thread, place, Some(&invocation));
-        operations.of(thread).into_iter().for_each(|it| self.begin_checkout(it, false));
+        if let Some(operation) = operations.of(thread) {
+            operation.reports_last = invocation.reports_last();
+            self.begin_checkout(operation, false);
+        }
     }
 
     /// Whether this call is part of a checkout, or one has changed `path`.
@@ -108,9 +111,10 @@ impl Turn<'_> {
         })
     }
 
-    pub(super) fn is_in_sparse_checkout(&self) -> bool {
+    /// Whether this call is part of the git command of this name.
+    pub(super) fn is_in_operation(&self, verb: &str) -> bool {
         let mut operations = lock(&self.gate.operations);
-        operations.of(self.actor.thread).is_some_and(|it| it.progress.verb == "sparse-checkout")
+        operations.of(self.actor.thread).is_some_and(|it| it.progress.verb == verb)
     }
 
     /// Call this when a masked file cannot be removed. Git would go on, with an index that the

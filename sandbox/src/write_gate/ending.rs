@@ -72,7 +72,9 @@ impl Gate {
         let mut tracker = lock(&self.tracker);
         of_refs.into_iter().for_each(|note| tracker.note(note));
         tracker.close();
-        if self.flush(&mut tracker).is_ok() {
+        // While it is listed, the workspace's next command tells of it.
+        let is_untold = tracker.needs_attention && self.channel.is_deserted();
+        if self.flush(&mut tracker).is_ok() && !is_untold {
             self.store.unlist_ledger();
         }
     }

@@ -131,7 +131,7 @@ impl Turn<'_> {
             new,
             in_new_repository: false,
             by_checkout: self.is_in_checkout(site.path),
-            is_sparse: self.is_in_sparse_checkout(),
+            is_sparse: self.is_in_operation("sparse-checkout"),
             overwrites_an_edit: false,
         }
     }
@@ -273,7 +273,10 @@ impl Turn<'_> {
         // Undo takes back a setting that needed a yes, with the hooks that it names.
         let was_asked =
             |it: &Proposal| lock(&self.gate.verdicts).allowed.contains(&it.transition());
-        if guard == Guard::Git(Format::Config) && proposals.iter().any(was_asked) {
+        // So it does the one that tells a submodule where its files have moved to.
+        if guard == Guard::Git(Format::Config)
+            && (proposals.iter().any(was_asked) || self.is_in_operation("mv"))
+        {
             self.prepare(&Site { git: None, ..site.clone() }, entry.found.as_ref(), Loss::Name)?;
         }
         self.prepare(site, entry.found.as_ref(), Loss::Name)?;
@@ -296,6 +299,10 @@ impl Turn<'_> {
             && file.stat.modified != *modified
             && file.stat.links == 1
         {
+            // Undo moves a file back only if it is as it was.
+            if lock(&self.gate.tracker).still_has(&entry.path, Some(&file.stat)) {
+                self.keep(&entry.path, file, Loss::AllContent)?;
+            }
             set_modified(
                 &file.open(OFlags::RDONLY, Mode::empty(), Mode::empty())?.into(),
                 *modified,

@@ -186,6 +186,8 @@ pub enum Withdrawal {
     Whole,
     /// Its latest change to the files has been.
     Checkout,
+    /// So has its change to this file of settings.
+    Settings,
     /// But for this file, which has been changed since.
     FileStays,
     /// Somebody has built on its work, or removed what taking that back would need.

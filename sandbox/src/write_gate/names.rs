@@ -15,7 +15,7 @@ use super::site::{Guard, Loss, Site};
 use super::tracker::Removal;
 use super::{Entry, Found, Node, Outcome, Turn};
 use crate::gitfiles::refs::MAX_LISTED;
-use crate::gitfiles::roles::{Format, GitPath, LINK_TEST_TARGET, Role, is_dot_git};
+use crate::gitfiles::roles::{Format, GitPath, LINK_TEST_TARGET, Role, in_dot_git, is_dot_git};
 
 /// What becomes of a file that the command means to take from its name.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -132,6 +132,12 @@ impl Turn<'_> {
         if is_dir {
             return self.remove_directory(entry, &site, file);
         }
+        // It is then a file like any other, of which a copy is kept.
+        let site = if self.is_a_fixture(&site, file) {
+            Site { git: None, guard: None, ..site }
+        } else {
+            site
+        };
         match (self.departure(entry, &site)?, &site.git) {
             (Departure::Never, git) => {
                 let mut tracker = lock(&self.gate.tracker);
@@ -151,6 +157,18 @@ impl Turn<'_> {
         entry.remove(flags)?;
         self.leave_nothing(site.path, file);
         Ok(())
+    }
+
+    /// Whether git is removing a part of a bare repository that the person has committed, as one
+    /// for a project's tests.
+    fn is_a_fixture(&self, site: &Site, file: &Found) -> bool {
+        let is_in_one = site.git.is_some() && !in_dot_git(site.path);
+        is_in_one
+            && matches!(site.guard, None | Some(Guard::Git(_)))
+            && self.is_checking_out()
+            && Content::of(file)
+                .as_blob()
+                .is_some_and(|it| self.gate.persons_commits_have(site.path, Some(it)))
     }
 
     fn remove_directory(&self, entry: &Entry, site: &Site, dir: &Found) -> Outcome<()> {

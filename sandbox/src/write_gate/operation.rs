@@ -44,6 +44,8 @@ pub(super) struct Operation {
     pub is_spoilt: bool,
     /// So was one in an earlier checkout, which has been taken back. Git may have gone on regardless.
     pub has_failed: bool,
+    /// It prints nothing until it has applied all of a patch, and takes no lock.
+    pub reports_last: bool,
     pub progress: Progress,
 }
 
@@ -58,8 +60,6 @@ pub(super) struct Operations {
     pub open: BTreeMap<u64, Operation>,
     /// The threads that have started git, which has yet to change a file of a working tree.
     pub new_gits: HashSet<i32>,
-    /// The command has been sent a signal from outside that would end git.
-    is_interrupted: bool,
 }
 
 impl Operation {
@@ -86,6 +86,12 @@ impl Operation {
         // Another program's thread may have handed its lock on.
         let is_idle = |holder: &Holder| self.progress.lasts() && is_gone(holder.thread);
         is_gone(self.leader) && self.holders.values().all(is_idle)
+    }
+
+    /// Nothing shows when `git apply` has written its last file. If it reports only then, it is most
+    /// likely ended by a reader that has gone away. But it removes each file before it writes any.
+    fn seems_to_have_patched_all(&self) -> bool {
+        self.reports_last && self.files.iter().all(|it| disk::exists(it))
     }
 
     pub fn is_checking_out(&self) -> bool {
@@ -134,6 +140,7 @@ impl Gate {
             logs: HashSet::new(),
             is_spoilt: false,
             has_failed: false,
+            reports_last: false,
             progress: Progress::default(),
         };
         self.advance(&mut operation, Event::Began { place, verb, head, stashes });
@@ -201,21 +208,12 @@ impl Gate {
             }
         }
         let over: Vec<_> = operations.open.extract_if(.., |_, it| it.ends_with(thread)).collect();
-        let is_interrupted = operations.is_interrupted;
         drop(operations);
         for (_, operation) in over {
-            // Nothing shows when `git apply` has written its last file, and a reader that has gone
-            // away ends it after that.
-            let is_a_patch = operation.progress.checkout.is_some_and(|it| !it.has_lock);
-            let was_killed = operation.leader != thread && (is_interrupted || !is_a_patch);
+            let was_killed = operation.leader != thread && !operation.seems_to_have_patched_all();
             self.withdraw_if_failed(&operation, was_killed);
             self.finish_operation(operation);
         }
-    }
-
-    /// Call this before the command is sent a signal that asks it to end.
-    pub fn note_interruption(&self) {
-        lock(&self.operations).is_interrupted = true;
     }
 
     /// Takes back what each git had done that was ended with the command, and removes git's locks.

@@ -19,6 +19,8 @@ pub(super) struct Step {
     pub before: Option<Stat>,
     pub copy: Option<u64>,
     pub thread: i32,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_in_a_repository: bool,
     /// A directory was renamed to it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub relocation: Option<Box<Relocation>>,

@@ -43,7 +43,9 @@ pub(super) fn contents(store: &Store, dir: &Path) -> io::Result<Contents> {
 
 fn digest(contents: &Contents) -> Hash {
     let line = |(path, stat): (&PathBuf, &Stat)| {
-        let file = (!stat.is_dir()).then(|| (stat.identity(), stat.stamp(), stat.mode));
+        // Git writes a submodule's `.git` again, and the same bytes only change its time.
+        let stamp = (!path.ends_with(".git")).then(|| stat.stamp());
+        let file = (!stat.is_dir()).then(|| (stat.identity(), stamp, stat.mode));
         format!("{path:?} {file:?}\n")
     };
     Hash::of(contents.iter().map(line).collect::<String>().as_bytes())

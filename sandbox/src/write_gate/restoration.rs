@@ -8,6 +8,7 @@ use std::path::Path;
 use rustix::fs::{AtFlags, Mode, OFlags};
 use vouchsafe_common::disk::{self, Stat};
 
+use super::ledger::{Note, Withdrawal};
 use super::progress::{Progress, Step, Subject, is_same};
 use super::withdrawal::Tree;
 use super::{Entry, Store};
@@ -65,6 +66,9 @@ pub(super) fn take_back(tree: &mut impl Tree, step: &Step) -> io::Result<()> {
         _ => restore(tree.store(), step)?,
     }
     tree.note_restored(step);
+    if step.subject == Subject::State && step.path.ends_with("config") {
+        tree.note(Note::Withdrawal(Withdrawal::Settings, step.path.clone()));
+    }
     Ok(())
 }
 
@@ -86,7 +90,7 @@ fn restore(store: &Store, step: &Step) -> io::Result<()> {
     let Step { path, before, copy, .. } = step;
     // With the directory that held it gone, only what was there before has to be made again.
     if before.is_some() {
-        require_same_meaning(path, !step.is_a_file())?;
+        require_same_meaning(path, step.is_in_a_repository)?;
         make_parents(path)?;
     }
     let entry = Entry::at(path)?;

@@ -130,7 +130,7 @@ impl Turn<'_> {
         let Some(kind) = self.ledger_kind(site, stat, loss)? else { return Ok(()) };
         self.note_if_patching(site);
         let by_git = self.is_checking_out();
-        let step = site.git.is_none().then(|| self.begin_file_step(site.path, stat)).flatten();
+        let step = self.begin_file_step(site, stat);
         let is_stage = lock(&self.gate.tracker).touch(site.path, stat, kind, by_git);
         // If a rename is taken back, the file goes from its new name and needs a copy for its old one.
         let loss = if step.is_some() && loss == Loss::Nothing { Loss::AllContent } else { loss };

@@ -9,14 +9,22 @@ use super::operation::Operation;
 use super::progress::{Event, Remains, Step, Subject, is_same};
 use super::site::{Loss, Site};
 use super::{Found, Gate, Turn};
+use crate::gitfiles::roles::{GitPath, in_dot_git};
 
 impl Turn<'_> {
     /// Call this before a file of a working tree is changed. It gives the step, if that is a new one
     /// of an operation.
-    pub(super) fn begin_file_step(&self, path: &Path, now: Option<&Stat>) -> Option<Step> {
+    pub(super) fn begin_file_step(&self, site: &Site, now: Option<&Stat>) -> Option<Step> {
+        let path = site.path;
         let mut operations = lock(&self.gate.operations);
         let operation = operations.of(self.actor.thread)?;
-        if self.goes_on_with(operation, path) {
+        // A project can have a bare repository among its files, as for its tests.
+        let is_tracked = |git: &GitPath| {
+            !site.is_gits()
+                && !in_dot_git(path)
+                && !git.dir.starts_with(&operation.progress.place.common)
+        };
+        if !site.git.as_ref().is_none_or(is_tracked) || self.goes_on_with(operation, path) {
             return None;
         }
         let is_own = match operation.progress.remains.get(path) {
@@ -29,7 +37,8 @@ impl Turn<'_> {
             Some(Remains::Shared) | None => false,
         };
         let subject = if is_own { Subject::OwnFile } else { Subject::AnothersFile };
-        Some(self.step(path, subject, now))
+        let is_in_a_repository = GitPath::of(path, &disk::exists).is_some();
+        Some(Step { is_in_a_repository, ..self.step(path, subject, now) })
     }
 
     /// Whether the thread is still at that path. If not, it has finished those of its earlier calls.
@@ -50,6 +59,7 @@ impl Turn<'_> {
             before: before.copied(),
             copy: None,
             thread: self.actor.thread,
+            is_in_a_repository: matches!(subject, Subject::State | Subject::Log),
             relocation: None,
         }
     }
@@ -74,9 +84,7 @@ impl Turn<'_> {
             Some(git) => self.note_state_step(site, git, file, Loss::AllContent),
             // Git removes a file before it writes it.
             None if file.is_none() => {
-                self.begin_file_step(site.path, None)
-                    .into_iter()
-                    .for_each(|it| self.note_file_step(it));
+                self.begin_file_step(site, None).into_iter().for_each(|it| self.note_file_step(it));
             }
             None => {}
         }

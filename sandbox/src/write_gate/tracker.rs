@@ -53,6 +53,8 @@ pub(super) struct Tracker {
     /// By repository, the inodes of the objects that it meant to remove.
     objects_left: HashMap<PathBuf, HashSet<u64>>,
     notes: usize,
+    /// Git has left something half done, which the person has to hear of.
+    pub needs_attention: bool,
     last_note: Option<Note>,
 }
 
@@ -348,6 +350,9 @@ impl Tracker {
     }
 
     pub fn note(&mut self, note: Note) {
+        use super::ledger::Withdrawal::{EditsPutAside, FileStays, Incomplete};
+        self.needs_attention |=
+            matches!(note, Note::Withdrawal(EditsPutAside | FileStays | Incomplete, _));
         if self.notes < MAX_NOTES && self.last_note.as_ref() != Some(&note) {
             self.notes += 1;
             self.last_note = Some(note.clone());

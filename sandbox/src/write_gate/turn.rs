@@ -23,6 +23,7 @@ use super::Gate;
 use super::entry::reopen;
 use super::judge::Proposal;
 use super::ledger::{Note, Refusal};
+use crate::gitfiles::roles::in_dot_git;
 
 /// A call that has to start again this often is being raced.
 const MAX_ATTEMPTS: usize = 64;
@@ -209,6 +210,10 @@ impl<'a> Turn<'a> {
     /// Notes a refusal by a rule of the gate's own, and gives the error for it.
     pub(super) fn refuse(&self, path: &Path, why: Refusal) -> Stop {
         self.gate.note(Note::Refused { path: path.to_owned(), why });
+        // Git would go on without the file, and record it as changed.
+        if !in_dot_git(path) {
+            self.gate.spoil_checkout(path, self.actor.thread);
+        }
         Stop::Failed(why.errno().into())
     }
 }

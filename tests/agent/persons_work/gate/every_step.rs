@@ -36,7 +36,7 @@ const HISTORY: &str = "rm .env; git init -q ../library; git -C ../library commit
     echo stashed >>main-only; git stash -q
     echo person >>edited; echo person >untracked";
 
-const OPERATIONS: [&str; 21] = [
+const OPERATIONS: [&str; 22] = [
     "mv changed edited dir", "switch --recurse-submodules ahead", "checkout ahead",
     "checkout -b new apart", "reset --hard --recurse-submodules ahead --",
     "merge --autostash ahead", "merge --autostash --no-edit apart", "cherry-pick apart",
@@ -44,7 +44,7 @@ const OPERATIONS: [&str; 21] = [
     "rebase --autostash apart", "rebase --autostash --apply apart", "stash --include-untracked",
     "stash pop", "stash branch new", "am .git/info/patches",
     "merge --autostash --no-edit apart third", "pull --rebase --autostash . apart",
-    "mv dir changed .github", "mv library dir",
+    "mv dir changed .github", "mv library dir", "mv library renamed",
 ];
 
 /// The suite tries every so many steps, from a start that differs between the operations.
@@ -53,7 +53,7 @@ const STRIDE: usize = 11;
 
 /// All that git would show or commit. It writes each index anew, as an editor does at any time.
 fn state(scene: &Scene) -> String {
-    let of_git = scene.sh("for dir in . $(ls -d library dir/library); do git -C $dir status; git -C $dir show-ref --head; git -C $dir ls-files -s; done
+    let of_git = scene.sh("for dir in . $(ls -d library dir/library renamed); do git -C $dir status; git -C $dir show-ref --head; git -C $dir ls-files -s; done
         git stash list; git reflog; find .git -name '*.lock' -o -iname '*autostash'");
     of_git + &scene.picture()
 }

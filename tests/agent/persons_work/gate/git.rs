@@ -36,6 +36,27 @@ fn submodules_are_set_up_from_inside() {
 }
 
 #[test]
+fn a_submodule_moves_to_any_depth_and_undo_brings_it_back() {
+    for to in ["lib", "dir/other", "dir/deeper/lib"] {
+        let scene = Scene::new(Way::Strongest);
+        scene.sh(&format!(
+            "{UPSTREAM}; git -c protocol.file.allow=always submodule add -q ../up dir/lib
+            git commit -qm two; mkdir dir/deeper"
+        ));
+        let start = scene.picture();
+        scene.passes(&format!("git mv dir/lib {to}"));
+        scene.sh(&format!("git status -s; git -C {to} status; grep -x 'gitdir: [./]*git/modules/dir/lib' {to}/.git"));
+        scene.undo(&[]).exits(0);
+        scene.sh("git reset -q; git -C dir/lib status");
+        assert_eq!(
+            (scene.picture(), scene.sh("git status -s")),
+            (start, "?? .env\n".into()),
+            "{to}"
+        );
+    }
+}
+
+#[test]
 fn a_repository_that_the_agent_made_is_its_to_delete_until_the_person_commits_in_it() {
     each_way(|scene| {
         scene.passes("git clone -q . own; git clone -q . adopted; git init -q --bare own.git");

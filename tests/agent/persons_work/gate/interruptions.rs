@@ -166,7 +166,7 @@ fn an_autostash_comes_back_unless_the_person_has_since_edited_one_of_its_files()
         kill(command, kills_all);
 
         let said = scene.passes("true");
-        assert_eq!(said.contains("git merge --quit"), kills_all && edits_again, "{said}");
+        assert_eq!(said.contains("git merge --quit"), edits_again, "{said}");
         if edits_again {
             assert_eq!(scene.read("edited"), "1\nagain\n");
             assert_eq!(scene.sh("git merge --quit 2>/dev/null; git show stash:edited"), "person\n");
@@ -375,31 +375,47 @@ fn git_is_not_taken_back_to_objects_that_the_person_has_pruned() {
             let said = kill_after(&scene, "reset --hard other", meanwhile, kills_all);
             scene.sh("git fsck; git commit -q --allow-empty -m after; git reset -q --soft HEAD~");
             assert_eq!(state(&scene) == start, !prunes, "{before}");
-            assert_eq!(said.contains("Look at `git status`"), prunes && kills_all, "{said}");
+            assert_eq!(said.contains("Look at `git status`"), prunes, "{said}");
         }
     }
 }
 
 #[test]
-fn a_patch_stands_when_gits_reader_went_away_and_not_when_the_command_is_interrupted() {
-    let scene = with_two_branches(Way::Strongest, "smudge");
-    scene.sh("git diff main other >../patch; mv ../patch .git/info/patch
-        git config filter.slow.smudge .git/hooks/smudge; echo 'last filter=slow' >.git/info/attributes");
+fn a_patch_stands_only_if_gits_reader_went_away_after_its_last_file() {
+    let scene = Scene::new(Way::Strongest);
+    scene.sh("echo 1 | tee a b c; git add a b c; git commit -qm two; echo 2 | tee a b c
+        git diff >.git/info/patch; git checkout -q .");
+    let unread = "mkfifo /tmp/pipe$$; exec 3<>/tmp/pipe$$ 4>/tmp/pipe$$ 3>&-";
+    scene.passes(&format!(
+        "{unread}; git apply --stat --apply .git/info/patch >&4 || test $? = 141"
+    ));
+    assert_eq!(scene.sh("cat a b c; git checkout -q ."), "2\n2\n2\n");
+
+    scene.sh("git config filter.slow.smudge 'kill $PPID; cat'; echo 'b filter=slow' >.git/info/attributes");
+    let ran = scene.run("git apply --stat --apply .git/info/patch || test $? = 143");
+    ran.exits(0).stderr.has("are as they were");
+    assert_eq!(scene.sh("cat a b c"), "1\n1\n1\n");
+}
+
+#[test]
+fn a_checkout_changes_a_bare_repository_that_is_committed_and_no_other() {
+    let scene = Scene::new(Way::Strongest);
+    scene.sh("git clone -q --bare --template= . fixture; git -C fixture branch other; git add fixture
+        git commit -qm two; git switch -qc changed; git -C fixture symbolic-ref HEAD refs/heads/other
+        git -C fixture branch -qm other renamed; echo 2 >README.md; git add fixture README.md
+        git commit -qm three; git switch -q main; chmod -R u+w fixture");
     let start = state(&scene);
-    let line = "trap true TERM; touch stop; git apply .git/info/patch; exit 1";
-    let git = Process::start(scene.runner().args(["--", "bash", "-c", line]));
-    eventually("git has stopped", || scene.has("ready"));
-    assert!(scene.has("added"));
-    signal(git.id(), Signal::TERM);
-    git.finish().exits(1);
+    for commit in ["changed", "main~"] {
+        scene.passes(&format!("git switch -qd {commit}"));
+        assert_eq!(scene.sh("git status -s"), "?? .env\n");
+        scene.sh("git switch -q main");
+    }
     assert_eq!(state(&scene), start);
 
-    scene.sh("rm .git/info/attributes");
-    scene.passes(
-        "mkfifo /tmp/p; exec 3<>/tmp/p 4>/tmp/p 3>&-
-        git apply --stat --apply .git/info/patch >&4 || test $? = 141",
-    );
-    assert_eq!(scene.read("changed"), "2\n");
+    scene.sh("git -C fixture symbolic-ref HEAD refs/heads/persons");
+    let start = state(&scene);
+    scene.run("git switch -qf changed").stderr.has("only git may change").has("are as they were");
+    assert_eq!(state(&scene), start);
 }
 
 /// `dir` has files that git does not know, a protected one and a masked one.
@@ -422,7 +438,7 @@ fn a_directory_that_git_has_moved_goes_back_unless_it_has_changed() {
         scene.run("cat dir/.env").stdout.lacks("made-up");
 
         let said = kill_after(&scene, "mv dir moved", "echo person >moved/new", kills_all);
-        assert_eq!(said.contains("Look at `git status`"), kills_all, "{said}");
+        said.has("Look at `git status`");
         state(&scene).has("R  dir/removed -> moved/removed").has("?? moved/new");
     }
 }
