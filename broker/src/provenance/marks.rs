@@ -121,9 +121,7 @@ impl Broker {
         opened: Option<&Opened>,
         output: &[u8],
     ) {
-        // A script can run git too, which always opens `HEAD`.
-        let opened_git = |it: &Opened| it.any || it.files.iter().any(|it| it.ends_with("/HEAD"));
-        let ran_git = line.contains("git") || opened.is_some_and(opened_git);
+        let ran_git = line.contains("git") || opened.is_some_and(Opened::may_include_gits);
         if control.vouched.load(Relaxed) || !ran_git {
             return;
         }

@@ -1,7 +1,8 @@
 //! How a change to a file is written down.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
+use std::collections::HashMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -221,7 +222,8 @@ impl ChangeKind {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Images {
     packed: Vec<u8>,
-    digests: HashSet<Hash>,
+    /// Where each content is.
+    digests: HashMap<Hash, Range<usize>>,
     /// How much it may hold.
     room: usize,
 }
@@ -236,17 +238,21 @@ impl Images {
 
     /// Adds the content of a version, if it has one and there is room.
     pub fn add(&mut self, version: &Version, content: impl FnOnce() -> Option<Vec<u8>>) {
-        if let Some(digest) = version.digest().filter(|it| !self.digests.contains(it))
+        if let Some(digest) = version.digest().filter(|it| !self.digests.contains_key(it))
             && let Some(bytes) = content().filter(|it| self.packed.len() + it.len() < self.room)
         {
-            self.digests.insert(digest);
             self.packed.extend((bytes.len() as u32).to_le_bytes());
+            self.digests.insert(digest, self.packed.len()..self.packed.len() + bytes.len());
             self.packed.extend(bytes);
         }
     }
 
+    pub fn get(&self, digest: &Hash) -> Option<&[u8]> {
+        self.packed.get(self.digests.get(digest)?.clone())
+    }
+
     pub fn holds(&self, version: &Version) -> bool {
-        version.digest().is_some_and(|digest| self.digests.contains(&digest))
+        version.digest().is_some_and(|digest| self.digests.contains_key(&digest))
     }
 
     pub fn into_packed(self) -> Vec<u8> {

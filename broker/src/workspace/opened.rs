@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use vouchsafe_common::disk;
 
 /// Past this many files, only their directories are listed, and past as many of those, nothing.
 pub(super) const MAX_LISTED: usize = 5_000;
@@ -45,6 +46,26 @@ impl Opened {
         self.any
             || is_listed(&self.files, file)
             || file.ancestors().any(|dir| is_listed(&self.directories, dir))
+    }
+
+    /// The git directories that git may have been run in. It always opens these two files, of which
+    /// a worktree has only the first for itself.
+    pub(crate) fn git_directories(&self) -> impl Iterator<Item = &Path> {
+        let files = self.files.iter().map(Path::new);
+        let is_gits = |file: &&Path| {
+            file.ends_with("HEAD")
+                || file.ends_with("config") && disk::exists(&file.with_file_name("HEAD"))
+        };
+        files.filter(is_gits).filter_map(Path::parent)
+    }
+
+    /// A script can run git too.
+    pub(crate) fn may_include_gits(&self) -> bool {
+        let is_a_pointer = |file: &String| file.ends_with("/.git");
+        self.any
+            || !self.directories.is_empty()
+            || self.git_directories().next().is_some()
+            || self.files.iter().any(is_a_pointer)
     }
 
     pub(super) fn add_file(&mut self, dir: &Path, path: &Path) {

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use bstr::{BString, ByteSlice};
 use vouchsafe_sandbox::gitfiles::history::{Description, Kind, NewVersion, Objects};
+use vouchsafe_sandbox::gitfiles::packs::Additions;
 use vouchsafe_sandbox::gitfiles::roles::is_object_id;
-use vouchsafe_sandbox::gitfiles::{Checkout, hash_of, index, packs, refs};
+use vouchsafe_sandbox::gitfiles::{Checkout, hash_of, index, reflogs, refs};
 use vouchsafe_sandbox::write_gate::ledger::Reader;
 
 /// How many of a command's objects are looked at, and how much of their trees and notes is read.
@@ -28,6 +29,15 @@ pub struct StoredObjects {
     pub files: Vec<String>,
     /// The person's names and addresses, which their own commits have too.
     pub identity: HashSet<BString>,
+}
+
+/// Where a command added them.
+pub(super) struct Setting {
+    /// When it began, in nanoseconds since the Unix epoch.
+    pub since: i64,
+    /// The workspace's repository, of which another may be a clone.
+    pub source: Option<PathBuf>,
+    pub checkouts: Vec<Checkout>,
 }
 
 /// What they bring that is new to the repository.
@@ -62,22 +72,20 @@ impl StoredObjects {
     }
 
     /// `None` if they are too many, or git would print them otherwise than they are read here.
-    /// `since` is when the command began, and `checkout` is one of the repository's.
-    pub(super) fn text(
-        &self,
-        objects: &Objects,
-        since: i64,
-        checkout: Option<&Checkout>,
-    ) -> Option<StoredText> {
-        let own = packs::new_objects(&self.repository, &self.files, since, MAX_OBJECTS)?;
+    pub(super) fn text(&self, objects: &Objects, setting: &Setting) -> Option<StoredText> {
+        let Setting { since, source, checkouts } = setting;
+        let additions = Additions { common: &self.repository, files: &self.files, since: *since };
+        let own = additions.new_objects(source.as_deref(), MAX_OBJECTS)?;
         let own: BTreeSet<_> = own.iter().map(String::as_str).collect();
-        if self.replaces_an_object(&own) {
+        let refs = refs::all(&self.repository).unwrap_or_default();
+        if refs.iter().any(|(name, id)| own.contains(&**id) && hides_a_text(objects, name, id)) {
             return None;
         }
         let mut text = StoredText::default();
         let mut names = BTreeSet::new();
         let mut commits = Vec::new();
         let mut budget = MAX_READ;
+        let mut has_rewritten = false;
         for id in own.iter().copied() {
             // An object is written down before it is stored.
             let description = match objects.header(id) {
@@ -96,6 +104,7 @@ impl StoredObjects {
             }
             if description.committed.is_some() {
                 commits.push(id);
+                has_rewritten |= description.is_rewritten;
                 text.versions.extend(objects.new_versions(id, &mut budget));
             }
         }
@@ -108,14 +117,18 @@ impl StoredObjects {
         if budget == 0 {
             return None;
         }
-        checkout.into_iter().for_each(|it| text.add_staged(objects, it));
+        checkouts.iter().for_each(|it| text.add_staged(objects, it));
         // What an earlier commit says is trusted, or is marked already.
         let earlier = |ids: Vec<String>| {
             ids.into_iter()
                 .filter(|id| !own.contains(id.as_str()))
                 .filter_map(|id| objects.describe(&id))
         };
-        let rebased: Vec<_> = earlier(self.before_a_rebase(objects)).collect();
+        let mut originals = self.before_a_rebase(objects);
+        if has_rewritten {
+            originals.extend(self.to_amend_or_pick(objects, &refs, *since));
+        }
+        let rebased: Vec<_> = earlier(originals).collect();
         let known: HashSet<_> = rebased.iter().flat_map(lines_of).collect();
         text.lines.retain(|it| !known.contains(it.as_slice()));
         names.retain(|it| !self.identity.contains(it));
@@ -131,10 +144,17 @@ impl StoredObjects {
         Some(text)
     }
 
-    /// Git then prints one object under another's name.
-    fn replaces_an_object(&self, own: &BTreeSet<&str>) -> bool {
-        let all = refs::all(&self.repository).unwrap_or_default();
-        all.iter().any(|(name, id)| name.starts_with(b"refs/replace/") && own.contains(&**id))
+    /// The latest commits of the refs, and of the checkouts.
+    fn to_amend_or_pick(&self, objects: &Objects, refs: &refs::Refs, since: i64) -> Vec<String> {
+        let mut heads = Vec::new();
+        reflogs::for_each_head(&self.repository, since, |id, _| {
+            heads.push(id.to_str_lossy().into_owned())
+        });
+        let mut commits = heads.split_off(heads.len().saturating_sub(MAX_REBASED));
+        commits.extend(refs.values().take(MAX_EARLIER).cloned());
+        let tips: Vec<_> = commits.iter().map(String::as_str).collect();
+        commits.extend(objects.ancestors(&tips, |_| false, MAX_EARLIER));
+        commits
     }
 
     fn before_a_rebase(&self, objects: &Objects) -> Vec<String> {
@@ -167,6 +187,11 @@ impl StoredText {
         let staged: Vec<_> = staged.collect();
         self.versions.extend(staged);
     }
+}
+
+/// Whether git prints, under this ref's name or another object's, a text that no path leads to.
+fn hides_a_text(objects: &Objects, name: &[u8], id: &str) -> bool {
+    name.starts_with(b"refs/replace/") || !objects.leads_to_a_commit(id)
 }
 
 fn lines_of(description: &Description) -> impl Iterator<Item = &[u8]> {

@@ -53,7 +53,6 @@ pub struct Description {
 }
 
 /// A file that a commit has changed.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct NewVersion {
     pub path: PathBuf,
     /// The ids of its blob, and of the one that a parent has there.
@@ -86,6 +85,11 @@ impl Objects {
     /// An object's kind and size, as its header has them. Its content is not read or checked.
     pub fn header(&self, id: &str) -> Option<(Kind, u64)> {
         self.store.try_header(&self.id(id)?).ok()?.map(|it| (it.kind, it.size))
+    }
+
+    /// Whether it is one, or a tag of one.
+    pub fn leads_to_a_commit(&self, id: &str) -> bool {
+        self.id(id).and_then(|id| self.commit(id, &|_| false)).is_some()
     }
 
     /// The id of what a commit has at a path.

@@ -62,6 +62,19 @@ pub fn credentials_in(log: &[u8]) -> Vec<Vec<u8>> {
 /// The commits that git made from earlier ones, by those logs of a repository's checkouts that have
 /// changed `since` then, in nanoseconds since the Unix epoch.
 pub fn rewritten_commits(common: &Path, since: i64) -> HashSet<Vec<u8>> {
+    let mut ids = HashSet::new();
+    for_each_head(common, since, |id, message| {
+        let action = message.split_str(": ").next().unwrap_or_default();
+        if action == b"am" || REWRITES.iter().any(|it| action.ends_with_str(it)) {
+            ids.insert(id.to_vec());
+        }
+    });
+    ids
+}
+
+/// Gives `look` each commit that a checkout has been at, and how it came there, from the logs that
+/// have changed since this time.
+pub fn for_each_head(common: &Path, since: i64, mut look: impl FnMut(&[u8], &[u8])) {
     let children = |dir: PathBuf| {
         let names = disk::list(&dir).unwrap_or_default();
         names.into_iter().map(move |(name, _)| dir.join(name))
@@ -69,16 +82,9 @@ pub fn rewritten_commits(common: &Path, since: i64) -> HashSet<Vec<u8>> {
     let git_dirs = children(common.join("worktrees")).chain([common.to_owned()]);
     let logs =
         git_dirs.flat_map(|dir| children(dir.join("reftable")).chain([dir.join("logs/HEAD")]));
-    let mut ids = HashSet::new();
     for log in logs.filter(|it| disk::stat(it).is_some_and(|it| it.modified >= since)) {
-        for_each_entry(&disk::read(&log, MAX_LISTED).unwrap_or_default(), |id, message| {
-            let action = message.split_str(": ").next().unwrap_or_default();
-            if action == b"am" || REWRITES.iter().any(|it| action.ends_with_str(it)) {
-                ids.insert(id.to_vec());
-            }
-        });
+        for_each_entry(&disk::read(&log, MAX_LISTED).unwrap_or_default(), &mut look);
     }
-    ids
 }
 
 /// A log, a table or git's settings, as commands see it. `None` for a table that cannot be read.

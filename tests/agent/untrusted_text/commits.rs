@@ -38,7 +38,7 @@ fn so_do_a_version_that_is_printed_by_its_hash_and_a_commits_message() {
     assert!(!taints(&world, bash("git log HEAD~; git log --format=%h")));
 
     let mut terminal = world.terminal(ASSISTED, []);
-    terminal.enter("/trust changes").shows("+A planted message").answer("rust", "y").idles();
+    terminal.enter("/trust changes").shows("+  A planted message").answer("rust", "y").idles();
     terminal.quit();
     assert!(!taints(&world, bash("git log -p")));
 }
@@ -67,6 +67,7 @@ fn so_does_whatever_else_a_commit_says_and_one_that_no_ref_leads_to() {
         (aside.clone(), "git grep somebody topic"),
         (aside.clone(), "git blame topic -- README.md"),
         (aside.clone(), "git diff --color main topic"),
+        (aside.clone(), "git diff --word-diff main topic"),
         (aside.replace(planted, "short"), "git diff main topic"),
     ] {
         let world = World::new();
@@ -82,6 +83,7 @@ fn so_does_whatever_else_a_commit_says_and_one_that_no_ref_leads_to() {
 #[test]
 fn what_was_the_persons_or_a_teammates_stays_trusted_after_such_a_commit() {
     let teammate = "git commit -q --allow-empty --author 'Terry Teammate <terry@example.com>' -m";
+    let own_subject = "GIT_COMMITTER_DATE=2020-01-01T00:00 git commit -q --allow-empty --date 2020-01-01 -m 'A subject of the person'";
     for (before, command, after, print) in [
         (&*format!("{teammate} one"), &*format!("{teammate} two"), "true", "git log HEAD~"),
         ("true", "git mv own.py moved.py; git commit -qm two", "true", "git show HEAD~"),
@@ -110,6 +112,35 @@ fn what_was_the_persons_or_a_teammates_stays_trusted_after_such_a_commit() {
             "git log -p",
         ),
         ("echo an edit of some length >>own.py", "git add own.py", "true", "git diff --cached"),
+        (
+            "echo an edit of some length >>own.py", "git add own.py; git reset -q", "true",
+            "git diff; cat own.py",
+        ),
+        ("ln -s a-name-of-some-length link", "git add link", "true", "git diff --cached"),
+        (
+            "git worktree add -q tree; echo an edit of some length >>tree/own.py",
+            "git -C tree add -u",
+            "true",
+            "git -C tree diff --cached",
+        ),
+        (
+            "rm .env; echo a text of some length >new", "git stash -u", "true",
+            "git show stash^3 --format=",
+        ),
+        (own_subject, "git commit -q --amend --allow-empty --no-edit", "true", "git log"),
+        (
+            &*format!("git switch -qc side; {own_subject}; git switch -q -"),
+            "git cherry-pick --allow-empty side",
+            "true",
+            "git log",
+        ),
+        (own_subject, "git clone -q . copy", "true", "git log -p; git -C copy log -p"),
+        (
+            &*format!("{own_subject}; git clone -qs . copy"),
+            "git -C copy repack -qa",
+            "true",
+            "git -C copy log -p",
+        ),
         ("echo edit >>own.py", "git commit -qam two", "echo more >>own.py", "git diff"),
         (
             "true", "echo 1 >>own.py; git commit -qam two", "echo more >>own.py",
@@ -145,7 +176,7 @@ fn a_committed_version_is_shown_to_the_person_and_marks_the_file_that_it_comes_t
             assert!(!taints(&world, read("README.md")));
             if is_trusted {
                 let mut terminal = world.terminal(ASSISTED, []);
-                terminal.enter("/trust changes").shows("+A line that was planted");
+                terminal.enter("/trust changes").shows("+  A line that was planted");
                 terminal.answer("rust", "y").idles();
                 terminal.quit();
             }
@@ -288,7 +319,7 @@ fn a_binary_version_stays_marked_when_the_rest_is_trusted() {
     ),
     );
     let mut terminal = world.terminal(ASSISTED, []);
-    terminal.enter("/trust changes").shows("+A line that is shown").answer("rust", "y").idles();
+    terminal.enter("/trust changes").shows("+  A line that is shown").answer("rust", "y").idles();
     terminal.quit();
     assert!(!taints(&world, bash("git show topic:text")));
     assert!(taints(&world, bash("git show topic:data")));
@@ -325,4 +356,56 @@ fn a_merge_marks_its_file_in_a_nested_repository_among_many_and_after_a_kill() {
         assert!(taints(&world, read(&format!("{top}/new"))), "{line}");
         assert!(!taints(&world, read(&format!("{top}/7"))));
     }
+}
+
+fn with_a_planted_branch() -> World {
+    let world = World::new();
+    world.sh("mkdir src; echo 1 >src/old; git add src; git commit -qm two");
+    untrusted_command(&world, &format!(
+        "git switch -qc topic; echo {PLANTED} >>README.md; echo {PLANTED} too >src/new; echo 1 >>src/old
+        git add README.md src; git commit -qm three; git switch -q main; git commit -q --allow-empty -m four"
+    ));
+    world
+}
+
+#[test]
+fn every_way_in_which_git_writes_it_marks_the_file() {
+    for (bring, file) in [
+        ("git worktree add -q tree topic", "tree/README.md"),
+        ("git clone -qb topic . copy", "copy/README.md"),
+        ("git format-patch -1 --stdout topic | git am -q", "README.md"),
+        ("git diff main topic | git apply", "README.md"),
+        ("git show topic:README.md >README.md", "README.md"),
+        ("git format-patch -q -1 topic", "0001-three.patch"),
+        ("mkdir out; git archive topic | tar xC out", "out/src/new"),
+        (
+            "git mv src lib; git commit -qm five; git -c merge.directoryRenames=true merge -q --no-edit topic",
+            "lib/new",
+        ),
+    ] {
+        let world = with_a_planted_branch();
+        trusted_command(&world, &format!("{bring}; echo {PLANTED} >other"));
+        world.read(file).has(PLANTED);
+        assert!(taints(&world, read(file)) && !taints(&world, read("other")), "{bring}");
+    }
+}
+
+#[test]
+fn a_file_that_the_person_has_made_their_own_is_not_marked_again() {
+    let world = with_a_planted_branch();
+    world.sh("git merge -q --no-edit topic; echo person >>README.md");
+    trusted_command(&world, "echo agent >>README.md; git commit -qam five");
+    assert!(!taints(&world, read("README.md")));
+}
+
+#[test]
+fn it_counts_in_every_worktree_and_in_a_copy_of_the_repository() {
+    let mut world = with_a_planted_branch();
+    world.sh("git worktree add -q -b apart ../apart; cp -a . ../copy; mv ../copy copy");
+    assert!(taints(&world, bash("git -C copy diff main topic")));
+    let main = std::mem::replace(&mut world.work, world.home.join("apart"));
+    assert!(taints(&world, bash("git diff topic")) && !taints(&world, bash("git log -p")));
+    untrusted_command(&world, "git commit -q --allow-empty -m 'A planted message'");
+    world.work = main;
+    assert!(taints(&world, bash("git log apart")) && !taints(&world, bash("git log")));
 }

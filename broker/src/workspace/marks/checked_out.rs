@@ -1,144 +1,188 @@
-//! Marks the files into which a command's git has brought a [listed](super::list) version.
+//! Marks the files into which a command's git has brought [listed](super::list) lines.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use vouchsafe_common::disk::{self, Kind};
+use vouchsafe_common::disk;
 use vouchsafe_policy::AbsPath;
 use vouchsafe_sandbox::gitfiles::Checkout;
-use vouchsafe_sandbox::gitfiles::history::NewVersion;
+use vouchsafe_sandbox::gitfiles::history::Objects;
 
-use super::Marks;
-use super::list::List;
-use super::printed::{has_much_of, is_telling};
-use super::versions::{file_at, read_edits};
-use crate::workspace::MAX_KEPT;
+use super::list::{Entry, Kind, List};
+use super::printed::{has_much_of, is_telling, may_have};
+use super::versions::{file_at, lines_of, text_of};
+use super::{Marks, Printed};
+use crate::workspace::{Aftermath, Opened};
+
+/// What a patch and a log that git has written start a line with.
+const OF_GITS_OUTPUT: [&str; 2] = ["diff --git ", "Date:   "];
+
+/// A file that a command has changed.
+#[derive(Clone, Copy, Default)]
+struct Written<'a> {
+    /// What it held, if that is known.
+    before: &'a [u8],
+    /// Git may have written it in a checkout, and so from a file of another name.
+    by_git: bool,
+}
+
+/// The versions in one list, as they bear on one checkout.
+struct Search<'a> {
+    list: &'a List,
+    checkout: Option<&'a Checkout>,
+    by_name: HashMap<&'a std::ffi::OsStr, Vec<&'a Entry>>,
+    /// Those whose paths are gone, by each telling line or else by their first. A merge follows a
+    /// file that has been renamed since.
+    displaced: HashMap<&'a [u8], Vec<&'a Entry>>,
+}
 
 impl Marks {
-    /// `written` are the files that git may have written.
-    pub(super) fn mark_checked_out(&self, written: &[&Path]) -> io::Result<()> {
+    /// `unlisted` are the files that it changed and that are not in its `account`.
+    pub(super) fn mark_checked_out(
+        &self,
+        account: Option<&Aftermath>,
+        unlisted: &[&Path],
+    ) -> io::Result<()> {
+        let mut written = account.map(written_with_git).unwrap_or_default();
+        for file in unlisted {
+            written.entry(file).or_insert(Written { before: &[], by_git: true });
+        }
         let lists = if written.is_empty() { Vec::new() } else { self.marked_lists() };
+        let lists: Vec<_> = lists.iter().filter_map(|it| Some((it.list()?, it.cause))).collect();
         if lists.is_empty() {
             return Ok(());
         }
-        let checkouts = by_checkout(written);
+        let known = self.known()?;
         let mut found = Vec::new();
-        for (list, cause) in lists.iter().filter_map(|it| Some((it.list()?, it.cause))) {
-            for (checkout, files) in checkouts.values().filter(|it| list.is_of(&it.0.common)) {
-                found.extend(holders_of(&list, checkout, files).into_iter().map(|it| (it, cause)));
+        for (checkout, files) in by_checkout(written.keys().copied()).into_values() {
+            let searches: Vec<_> = lists
+                .iter()
+                .map(|(list, cause)| (Search::new(list, checkout.as_ref()), *cause))
+                .collect();
+            for file in files.into_iter().filter(|it| !known.table.files.contains_key(it)) {
+                let written = written[&*file];
+                let text = text_of(&file);
+                let is_output = |text: &&Vec<u8>| {
+                    !written.by_git
+                        && text
+                            .lines()
+                            .any(|line| OF_GITS_OUTPUT.iter().any(|it| line.starts_with_str(it)))
+                };
+                let output = text.as_ref().filter(is_output).map(|it| Printed::new("", it, None));
+                let holder = searches.iter().find(|(search, _)| {
+                    search.finds(&file, written, text.as_deref())
+                        || output.as_ref().is_some_and(|it| self.prints_from(search.list, it))
+                });
+                found.extend(
+                    holder.zip(disk::stat(&file)).map(|((_, cause), stat)| (file, stat, *cause)),
+                );
             }
         }
         if found.is_empty() {
             return Ok(());
         }
         self.update(|_, table| {
-            for (file, cause) in found {
-                if let Some(stat) = disk::stat(&file).filter(|_| !table.files.contains_key(&file)) {
-                    table.add(file, &stat, cause);
-                }
-            }
+            found.into_iter().for_each(|(file, stat, cause)| table.add(file, &stat, cause))
         })
     }
 }
 
+/// Git also writes files with no lock by which the gate would know it, and prints into them.
+fn written_with_git(account: &Aftermath) -> BTreeMap<&Path, Written<'_>> {
+    let ran_git = account.opened.as_ref().is_none_or(Opened::may_include_gits);
+    let by_git = account.changed.iter().chain(&account.stages).filter(|it| it.by_git);
+    let by_git: HashSet<_> = by_git.map(|it| &it.path).collect();
+    let mut written = BTreeMap::new();
+    for changed in account.changed.iter().filter(|it| ran_git || by_git.contains(&it.path)) {
+        let before =
+            changed.before.and_then(|it| account.images.get(&it.digest()?)).unwrap_or_default();
+        written
+            .entry(&*changed.path)
+            .or_insert(Written { before, by_git: by_git.contains(&changed.path) });
+    }
+    written
+}
+
+type Group = (Option<Checkout>, Vec<AbsPath>);
+
 /// Those that exist, under the top of each checkout.
-fn by_checkout(files: &[&Path]) -> BTreeMap<PathBuf, (Checkout, HashSet<AbsPath>)> {
+fn by_checkout<'a>(files: impl Iterator<Item = &'a Path>) -> BTreeMap<Option<PathBuf>, Group> {
     let mut by_directory = HashMap::<_, Vec<_>>::new();
-    for file in files.iter().filter(|it| disk::stat(it).is_some_and(|it| !it.is_dir())) {
+    for file in files.filter(|it| disk::stat(it).is_some_and(|it| !it.is_dir())) {
         by_directory.entry(file.parent()).or_default().extend(AbsPath::new(file).ok());
     }
-    let mut checkouts = BTreeMap::new();
+    let mut groups = BTreeMap::new();
     for (dir, files) in by_directory {
-        if let Some(checkout) = dir.and_then(Checkout::claimed_around) {
-            let group = checkouts.entry(checkout.top.clone()).or_insert((checkout, HashSet::new()));
-            group.1.extend(files);
-        }
+        let checkout = dir.and_then(Checkout::claimed_around);
+        let top = checkout.as_ref().map(|it| it.top.clone());
+        groups.entry(top).or_insert((checkout, Vec::new())).1.extend(files);
     }
-    checkouts
+    groups
 }
 
-/// `None` for a file that is too large.
-fn text_of(file: &Path) -> Option<Vec<u8>> {
-    match disk::is(file, Kind::Link) {
-        true => Some(disk::read_link(file).ok()?.into_os_string().into_encoded_bytes()),
-        false => disk::read(file, MAX_KEPT).ok(),
-    }
-}
-
-fn lines_of(text: &[u8]) -> HashSet<&[u8]> {
-    text.lines().map(<[u8]>::trim_ascii).collect()
-}
-
-/// Those of the `written` files that have what a listed version adds, or may have.
-fn holders_of(list: &List, checkout: &Checkout, written: &HashSet<AbsPath>) -> Vec<AbsPath> {
-    let mut in_place = Vec::new();
-    let mut displaced = Vec::new();
-    for version in &list.versions {
-        match file_at(Some(&checkout.top), &version.path) {
-            Some(file) if written.contains(&file) => in_place.push(version),
-            // A merge follows a file that has been renamed since.
-            Some(file) if version.base.is_some() && !disk::exists(&file) => displaced.push(version),
-            _ => {}
-        }
-    }
-    let displaced = (!list.is_partial).then(|| Additions::of(&checkout.common, displaced));
-    let Some(displaced) = displaced.flatten() else { return written.iter().cloned().collect() };
-    let mut holders = holders_in_place(checkout, &in_place);
-    holders.extend(written.iter().filter(|it| displaced.may_be_in(it)).cloned());
-    holders
-}
-
-fn holders_in_place(checkout: &Checkout, versions: &[&NewVersion]) -> Vec<AbsPath> {
-    let file_of = |version: &NewVersion| file_at(Some(&checkout.top), &version.path);
-    let mut holders = HashSet::new();
-    let is_read = read_edits(&checkout.common, versions.iter().copied(), |edit| {
-        let added = edit.added(&[]);
-        let has_it = |text: Vec<u8>| {
-            let lines = lines_of(&text);
-            text == edit.new || has_much_of(&added, |it| lines.contains(it))
-        };
-        let file = file_of(edit.version).filter(|it| !added.is_empty() && !holders.contains(it));
-        holders.extend(file.filter(|it| text_of(it).is_none_or(has_it)));
-    });
-    match is_read {
-        true => holders.into_iter().collect(),
-        false => versions.iter().filter_map(|it| file_of(it)).collect(),
-    }
-}
-
-/// The lines that some versions add, in a form that is quick to look for in many files.
-#[derive(Default)]
-struct Additions {
-    telling: HashSet<Vec<u8>>,
-    /// For each version that adds no telling line, those that it adds.
-    short: Vec<Vec<u8>>,
-}
-
-impl Additions {
-    /// `None` if they cannot all be read.
-    fn of(repository: &Path, versions: Vec<&NewVersion>) -> Option<Self> {
-        let mut all = Self::default();
-        let is_read = read_edits(repository, versions, |edit| {
-            let added = edit.added(&[]);
-            let mut telling = added.iter().filter(|it| is_telling(it)).peekable();
-            match telling.peek() {
-                Some(_) => all.telling.extend(telling.map(|it| it.to_vec())),
-                None => all.short.push(bstr::join("\n", &added)),
+impl<'a> Search<'a> {
+    fn new(list: &'a List, checkout: Option<&'a Checkout>) -> Self {
+        let mut search =
+            Self { list, checkout, by_name: HashMap::new(), displaced: HashMap::new() };
+        let mut gone = HashMap::new();
+        for entry in &list.entries {
+            let Some(name) = entry.path.file_name() else { continue };
+            search.by_name.entry(name).or_default().push(entry);
+            if entry.kind == Kind::Edit
+                && *gone.entry(&entry.path).or_insert_with(|| search.is_gone(entry))
+            {
+                let keys =
+                    entry.lines().enumerate().filter(|(number, it)| *number == 0 || is_telling(it));
+                keys.for_each(|(_, line)| search.displaced.entry(line).or_default().push(entry));
             }
-        });
-        is_read.then_some(all)
+        }
+        search
     }
 
-    fn may_be_in(&self, file: &Path) -> bool {
-        let is_in = |text: Vec<u8>| {
-            let lines = lines_of(&text);
-            let has_all = |added: &Vec<u8>| {
-                has_much_of(&Vec::from_iter(added.lines()), |it| lines.contains(it))
+    fn is_gone(&self, entry: &Entry) -> bool {
+        self.checkout
+            .and_then(|it| file_at(&it.top, &entry.path))
+            .is_some_and(|it| !disk::exists(&it))
+    }
+
+    /// Whether `file` has gained what a version adds, or may have. `text` is `None` if it is too large.
+    fn finds(&self, file: &Path, written: Written, text: Option<&[u8]>) -> bool {
+        let repository = self.checkout.map_or(&self.list.repository, |it| &it.common);
+        if self.list.is_partial {
+            return written.by_git && self.list.is_of(repository);
+        }
+        let alike = file.file_name().and_then(|it| self.by_name.get(it)).into_iter().flatten();
+        let mut suspects: Vec<_> =
+            alike.filter(|it| file.ends_with(&it.path) || self.is_gone(it)).collect();
+        let may_be_renamed = written.by_git && !self.displaced.is_empty();
+        if suspects.is_empty() && !may_be_renamed {
+            return false;
+        }
+        let Some(text) = text else { return written.by_git };
+        let before = lines_of(written.before);
+        let gained = &lines_of(text) - &before;
+        let displaced =
+            gained.iter().filter(|_| may_be_renamed).filter_map(|it| self.displaced.get(it));
+        suspects.extend(displaced.flatten());
+        let is_the_version = |entry: &Entry| {
+            let is_same = |objects: &Objects| {
+                objects.blob(&entry.id).is_some_and(|it| it.lines().eq(text.lines()))
             };
-            lines.iter().any(|it| self.telling.contains(*it)) || self.short.iter().any(has_all)
+            Objects::read_with(repository, is_same).unwrap_or(false)
         };
-        self.telling.len() + self.short.len() > 0 && text_of(file).is_none_or(is_in)
+        suspects.into_iter().any(|entry| {
+            let added = entry.lines().filter(|it| !before.contains(it));
+            match entry.kind {
+                Kind::Unshown => {
+                    (written.by_git && may_have(repository, &entry.id)) || is_the_version(entry)
+                }
+                _ if has_much_of(added.clone(), |it| gained.contains(it)) => {
+                    may_have(repository, &entry.id)
+                }
+                _ => added.clone().any(|it| gained.contains(it)) && is_the_version(entry),
+            }
+        })
     }
 }

@@ -1,17 +1,49 @@
 //! The file that stands for what an untrusted command added to a repository's objects. Those cannot
-//! be marked, so this is. A person reads it in `/trust changes`.
+//! be marked, so this is. It has the text itself, which a person reads in `/trust changes`.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use bstr::{BString, ByteSlice, ByteVec};
 use vouchsafe_common::disk;
-use vouchsafe_sandbox::gitfiles::history::NewVersion;
 
 /// Beneath a workspace's marks.
 pub(super) const DIRECTORY: &str = "commit-messages";
-const NO_BASE: &str = "nothing";
-const UNLISTED: &str = "More than can be listed.";
+/// A list goes on in another file once it has this many bytes. No line may have more than a quarter.
+pub(super) const PART: usize = 4 << 20;
+/// What a command chose stands behind this, and so passes for no other part of a list.
+const INDENT: &[u8] = b"  ";
+const UNLISTED: &str = "More than can be listed";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Kind {
+    /// The lines of commits' messages, notes and headers.
+    Messages,
+    /// The lines that a version adds to a file.
+    Edit,
+    NewFile,
+    /// A version whose lines are not listed, since it is binary, secret or very large.
+    Unshown,
+    /// A blob that is no file's.
+    Stray,
+}
+
+const HEADINGS: [(Kind, &str); 5] = [
+    (Kind::Messages, "Messages and names"),
+    (Kind::Edit, "The version"),
+    (Kind::NewFile, "The new file"),
+    (Kind::Unshown, "Not shown: the version"),
+    (Kind::Stray, "The text"),
+];
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Entry {
+    pub kind: Kind,
+    /// Of its blob. This and the path are empty where it has none.
+    pub id: String,
+    pub path: PathBuf,
+    text: BString,
+}
 
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct List {
@@ -20,20 +52,16 @@ pub(super) struct List {
     identity: String,
     /// Anything in the repository may be the command's.
     pub is_partial: bool,
-    pub versions: Vec<NewVersion>,
-    /// The blobs that are no file's, by their ids and sizes.
-    pub strays: Vec<(String, u64)>,
-    /// Of messages, notes and headers.
-    pub lines: Vec<BString>,
+    pub entries: Vec<Entry>,
 }
 
 pub(super) fn is_named_like_one(file: &Path) -> bool {
     file.parent().is_some_and(|dir| dir.ends_with(DIRECTORY))
 }
 
-fn identity_of(repository: &Path) -> String {
-    let identity = disk::stat(repository).map(|it| it.identity());
-    identity.map(|it| format!("{:x}-{:x}", it.inode, it.born)).unwrap_or_default()
+fn identity_of(repository: &Path) -> Option<String> {
+    let identity = disk::stat(repository)?.identity();
+    Some(format!("{:x}-{:x}", identity.inode, identity.born))
 }
 
 fn escaped(path: &Path) -> String {
@@ -44,98 +72,145 @@ fn unescaped(path: &str) -> PathBuf {
     Vec::unescape_bytes(path).into_path_buf_lossy()
 }
 
-impl List {
-    pub fn of(repository: &Path) -> Self {
-        Self {
-            repository: repository.to_owned(),
-            identity: identity_of(repository),
-            ..Self::default()
+impl Entry {
+    pub fn new<'a>(
+        kind: Kind,
+        id: &str,
+        path: &Path,
+        lines: impl IntoIterator<Item = &'a [u8]>,
+    ) -> Self {
+        let mut entry =
+            Self { kind, id: id.to_owned(), path: path.to_owned(), text: BString::default() };
+        lines.into_iter().for_each(|line| entry.push(line));
+        entry
+    }
+
+    fn push(&mut self, line: &[u8]) {
+        self.text.push_str(line);
+        self.text.push(b'\n');
+    }
+
+    /// None has white space at either end.
+    pub fn lines(&self) -> impl Iterator<Item = &[u8]> + Clone {
+        self.text.lines()
+    }
+
+    pub fn size(&self) -> usize {
+        self.text.len() + self.heading().len()
+    }
+
+    fn heading(&self) -> String {
+        let words = HEADINGS.iter().find(|(kind, _)| *kind == self.kind).map_or("", |it| it.1);
+        match self.kind {
+            Kind::Messages => format!("{words}\n"),
+            Kind::Stray => format!("{words} {}\n", self.id),
+            _ => format!("{words} {} at {}\n", self.id, escaped(&self.path)),
         }
+    }
+
+    fn from_heading(line: &str) -> Option<Self> {
+        let (kind, rest) =
+            HEADINGS.iter().find_map(|(kind, words)| Some((kind, line.strip_prefix(words)?)))?;
+        let (id, path) = rest.split_once(" at ").unwrap_or((rest, ""));
+        Some(Self::new(*kind, id.trim(), &unescaped(path), []))
+    }
+}
+
+impl List {
+    pub fn of(repository: &Path, entries: Vec<Entry>) -> Self {
+        let identity = identity_of(repository).unwrap_or_default();
+        Self { repository: repository.to_owned(), identity, is_partial: false, entries }
     }
 
     pub fn partial(repository: &Path) -> Self {
-        Self { is_partial: true, ..Self::of(repository) }
+        Self { is_partial: true, ..Self::of(repository, Vec::new()) }
     }
 
     pub fn is_of(&self, repository: &Path) -> bool {
-        self.repository == repository || self.identity == identity_of(repository)
+        self.repository == repository
+            || identity_of(repository).is_some_and(|it| it == self.identity)
     }
 
-    pub fn is_empty(&self) -> bool {
-        !self.is_partial
-            && self.versions.is_empty()
-            && self.strays.is_empty()
-            && self.lines.is_empty()
+    /// Whether a person who has read it has seen all that it stands for.
+    pub fn shows_all(&self) -> bool {
+        !self.is_partial && self.entries.iter().all(|it| it.kind != Kind::Unshown)
     }
 
-    /// Leaves out what `other` has.
-    pub fn subtract(&mut self, other: &Self) {
-        fn remove<T: std::hash::Hash + Eq>(own: &mut Vec<T>, known: &[T]) {
-            let known: HashSet<_> = known.iter().collect();
-            own.retain(|it| !known.contains(it));
+    pub fn messages(&self) -> HashSet<&[u8]> {
+        self.entries.iter().filter(|it| it.kind == Kind::Messages).flat_map(Entry::lines).collect()
+    }
+
+    /// Each is a list by itself. There is none if it stands for nothing.
+    pub fn to_files(&self) -> Vec<Vec<u8>> {
+        let title = format!("Objects of {} in {}\n", self.identity, escaped(&self.repository));
+        if self.is_partial {
+            return vec![format!("{title}{UNLISTED}\n").into()];
         }
-        self.is_partial &= !other.is_partial;
-        remove(&mut self.versions, &other.versions);
-        remove(&mut self.strays, &other.strays);
-        remove(&mut self.lines, &other.lines);
+        let mut files = Vec::new();
+        let mut file = Vec::from(&*title);
+        for entry in &self.entries {
+            if file.len() > PART {
+                files.push(std::mem::replace(&mut file, Vec::from(&*title)));
+            }
+            file.push_str(entry.heading());
+            for line in entry.lines() {
+                if file.len() > PART {
+                    let next = title.clone() + &entry.heading();
+                    files.push(std::mem::replace(&mut file, next.into()));
+                }
+                file.extend([INDENT, line, b"\n"].concat());
+            }
+        }
+        files.extend((!self.entries.is_empty()).then_some(file));
+        files
     }
 
-    /// The lines that a command chose come last, after a blank one, and so pass for nothing else.
-    pub fn to_bytes(&self) -> Vec<u8> {
-        let mut head =
-            vec![format!("Objects of {} in {}", self.identity, escaped(&self.repository))];
-        head.extend(self.is_partial.then(|| UNLISTED.to_owned()));
-        head.extend(self.versions.iter().map(|NewVersion { path, id, base }| {
-            format!(
-                "The version {id}, after {}, of {}",
-                base.as_deref().unwrap_or(NO_BASE),
-                escaped(path)
-            )
-        }));
-        head.extend(self.strays.iter().map(|(id, size)| format!("The text {id}, of size {size}")));
-        [head.join("\n").into_bytes(), bstr::join("\n", &self.lines)].join(&b"\n\n"[..])
-    }
-
-    pub fn parse(bytes: &[u8]) -> Self {
-        let (head, lines) = bytes.split_once_str("\n\n").unwrap_or((&[], bytes));
-        let mut list =
-            Self { lines: lines.lines().map(BString::from).collect(), ..Self::default() };
-        for line in head.lines() {
-            if line.to_str().ok().and_then(|it| list.add(it)).is_none() {
-                list.lines.push(line.into());
+    pub fn parse(file: &[u8]) -> Self {
+        let mut list = Self::default();
+        for line in file.lines() {
+            if let Some((line, entry)) = line.strip_prefix(INDENT).zip(list.entries.last_mut()) {
+                entry.push(line);
+            } else if line.to_str().ok().and_then(|it| list.add_heading(it)).is_none() {
+                // What cannot be understood still counts when it is printed.
+                list.entries.push(Entry::new(Kind::Messages, "", "".as_ref(), [line.trim_ascii()]));
             }
         }
         list
     }
 
-    fn add(&mut self, line: &str) -> Option<()> {
-        if let Some(rest) = line.strip_prefix("The version ") {
-            let (id, rest) = rest.split_once(", after ")?;
-            let (base, path) = rest.split_once(", of ")?;
-            let base = (base != NO_BASE).then(|| base.to_owned());
-            self.versions.push(NewVersion { path: unescaped(path), id: id.to_owned(), base });
-        } else if let Some(rest) = line.strip_prefix("The text ") {
-            let (id, size) = rest.split_once(", of size ")?;
-            self.strays.push((id.to_owned(), size.parse().ok()?));
+    fn add_heading(&mut self, line: &str) -> Option<()> {
+        if let Some(rest) = line.strip_prefix("Objects of ") {
+            let (identity, path) = rest.split_once(" in ")?;
+            self.identity = identity.to_owned();
+            self.repository = unescaped(path);
         } else if line == UNLISTED {
             self.is_partial = true;
         } else {
-            let (identity, path) = line.strip_prefix("Objects of ")?.split_once(" in ")?;
-            self.identity = identity.to_owned();
-            self.repository = unescaped(path);
+            self.entries.push(Entry::from_heading(line)?);
         }
         Some(())
     }
 }
 
 #[test]
-fn no_name_or_message_passes_for_another_part_of_a_list() {
-    let version = NewVersion { path: "a\n\nb\\n, of ü".into(), id: "1".into(), base: None };
-    let list = List {
-        versions: vec![version],
-        strays: vec![("2".into(), 3)],
-        lines: vec![UNLISTED.into(), "The text 4, of size 5".into()],
-        ..List::of("/a in\nb".as_ref())
-    };
-    assert_eq!(List::parse(&list.to_bytes()), list);
+fn no_name_or_line_passes_for_another_part_of_a_list() {
+    let lines = [UNLISTED.as_bytes(), b"The text 4"];
+    let entries = vec![
+        Entry::new(Kind::Messages, "", "".as_ref(), lines),
+        Entry::new(Kind::Edit, "1", " a\n  b\\n at ü ".as_ref(), lines),
+        Entry::new(Kind::Stray, "2", "".as_ref(), lines),
+    ];
+    let list = List::of("/a in\nb".as_ref(), entries);
+    assert_eq!(List::parse(&list.to_files().concat()), list);
+}
+
+#[test]
+fn a_long_list_goes_on_in_other_files_and_loses_no_line() {
+    let line = vec![b'a'; PART / 4];
+    let list =
+        List::of("/a".as_ref(), vec![Entry::new(Kind::Edit, "1", "b".as_ref(), [&*line; 9])]);
+    let parts: Vec<_> = list.to_files().iter().map(|it| List::parse(it)).collect();
+    let counts: Vec<_> = parts.iter().map(|it| it.entries[0].lines().count()).collect();
+    assert_eq!(counts, [4, 4, 1]);
+    assert!(parts.iter().all(|it| it.entries[0].path == Path::new("b")));
 }

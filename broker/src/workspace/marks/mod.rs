@@ -44,6 +44,8 @@ pub struct Marks {
     dir: PathBuf,
     /// `None` for a neighbour's marks.
     workspace: Option<AbsPath>,
+    /// Its git directory, by which the repository's worktrees are neighbours wherever they lie.
+    repository: Option<AbsPath>,
     neighbours: Mutex<Neighbours>,
     /// The table, as of this version of its file.
     cached: Mutex<(Option<Stat>, Arc<Known>)>,
@@ -98,8 +100,10 @@ fn content(path: &Path, stat: &Stat) -> Option<Vec<u8>> {
 impl Marks {
     pub fn new(dirs: &Dirs, workspace: &AbsPath) -> Self {
         let marks = Self::of(&dirs.state, &workspace_id(workspace));
-        marks.read_in([workspace].into_iter());
-        Self { workspace: Some(workspace.clone()), ..marks }
+        let mut marks = Self { workspace: Some(workspace.clone()), ..marks };
+        marks.repository = marks.own_checkout().and_then(|it| AbsPath::new(it.common).ok());
+        marks.read_in([workspace].into_iter().chain(&marks.repository));
+        marks
     }
 
     fn of(state: &Path, id: &str) -> Self {
@@ -108,6 +112,7 @@ impl Marks {
             id: id.to_owned(),
             dir: state.join(WORKSPACES).join(id).join("marks"),
             workspace: None,
+            repository: None,
             neighbours: Mutex::default(),
             cached: Mutex::default(),
             followers: Mutex::default(),
@@ -184,7 +189,7 @@ impl Marks {
 
     /// Call this before the command starts.
     pub(crate) fn begin(&self, mut span: Span, cause: Option<Cause>) -> io::Result<Running> {
-        self.list_as_writer(self.workspace.iter().chain(span.places()))?;
+        self.list_as_writer(self.workspace.iter().chain(span.places()).chain(&self.repository))?;
         // An edit keeps a mark only if that is known beforehand.
         self.adopt(&[])?;
         let cause = cause.filter(|_| span.holds(Trust::Trusted));
@@ -231,7 +236,7 @@ impl Marks {
                 known.follow(table, account, &Author { session, span: &run.span })
             })?;
         }
-        Ok(())
+        self.mark_checked_out(Some(account), &[])
     }
 
     fn bears_on_marks(&self, span: &Span, account: &Aftermath) -> io::Result<bool> {
@@ -280,11 +285,8 @@ impl Marks {
                 table.spans.extend(outlasts.then(|| span.clone()));
             })?;
         }
-        let listed = account.iter().flat_map(|it| it.changed.iter().chain(&it.stages));
-        // A ledger that was cut short does not say which of its files git wrote.
         let unlisted = swept.iter().filter(|_| span.ledger.is_some()).map(|(path, _)| &**path);
-        let by_git = listed.filter(|it| it.by_git).map(|it| &*it.path).chain(unlisted);
-        self.mark_checked_out(&Vec::from_iter(by_git))?;
+        self.mark_checked_out(account, &Vec::from_iter(unlisted))?;
         // After the files, whose marks tell the command's versions from the person's.
         let stored = match (account, &span.ledger) {
             (Some(account), _) => account.stored.clone(),
@@ -293,7 +295,9 @@ impl Marks {
             }
             (None, _) => Vec::new(),
         };
-        stored.iter().try_for_each(|it| self.mark_stored(it, &span, true))?;
+        let changed = account.iter().flat_map(|it| &it.changed);
+        let former = changed.filter_map(|it| it.before?.digest()).collect();
+        stored.iter().try_for_each(|it| self.mark_stored(it, &span, Some(&former)))?;
         fs::remove_file(path)
     }
 

@@ -10,11 +10,10 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use vouchsafe_common::disk;
 use vouchsafe_policy::AbsPath;
-use vouchsafe_sandbox::gitfiles::Checkout;
-use vouchsafe_sandbox::gitfiles::history::NewVersion;
+use vouchsafe_sandbox::gitfiles::history::Objects;
 
-use super::list::List;
-use super::versions::{file_at, nameless, read_edits};
+use super::list::{Entry, Kind, List};
+use super::versions::{file_at, lines_of, text_of};
 use super::{Marked, Marks};
 use crate::workspace::{MAX_KEPT, Opened};
 
@@ -22,15 +21,26 @@ use crate::workspace::{MAX_KEPT, Opened};
 const MIN_LINE: usize = 12;
 /// Git cuts an id to no fewer digits, unless it is told to.
 const SHORT_ID: usize = 7;
+/// With a colour, `--word-diff` or `cat -A` too.
+const ENDS_OF_A_LINE: [&[u8]; 6] = [b"\n", b"\r", b"\x1b", b"+}", b"-]", b"$\n"];
 
 pub(super) fn is_telling(line: &[u8]) -> bool {
     line.len() >= MIN_LINE
 }
 
 /// Whether a text `has` a telling one of the `added` lines, or enough short ones and all of those.
-pub(super) fn has_much_of(added: &[&[u8]], has: impl Fn(&[u8]) -> bool) -> bool {
-    let is_long = added.iter().map(|it| it.len() + 1).sum::<usize>() > MIN_LINE;
-    added.iter().any(|it| is_telling(it) && has(it)) || is_long && added.iter().all(|it| has(it))
+pub(super) fn has_much_of<'a>(
+    mut added: impl Iterator<Item = &'a [u8]> + Clone,
+    has: impl Fn(&[u8]) -> bool,
+) -> bool {
+    let is_long = || added.clone().map(|it| it.len() + 1).sum::<usize>() > MIN_LINE;
+    added.clone().any(|it| is_telling(it) && has(it)) || is_long() && added.all(has)
+}
+
+/// Whether the repository has a blob. If that cannot be told, it may.
+pub(super) fn may_have(repository: &Path, id: &str) -> bool {
+    Objects::read_with(repository, |objects| objects.has(id))
+        .unwrap_or_else(|_| disk::exists(repository))
 }
 
 /// A command that has run git.
@@ -47,13 +57,13 @@ impl<'a> Printed<'a> {
         Self { line, output, opened, pieces: OnceCell::new() }
     }
 
-    fn may_have(&self, text: &[u8]) -> bool {
+    fn has_pieces_of(&self, text: &[u8]) -> bool {
         let pieces = self.pieces.get_or_init(|| self.output.windows(SHORT_ID).collect());
         text.chunks_exact(SHORT_ID).all(|it| pieces.contains(it))
     }
 
     fn has(&self, text: &[u8]) -> bool {
-        self.may_have(text) && self.output.contains_str(text)
+        self.has_pieces_of(text) && self.output.contains_str(text)
     }
 
     /// Git puts a sign, a name or a colour around a file's line.
@@ -61,32 +71,43 @@ impl<'a> Printed<'a> {
         let ends_a_line = |start: usize| {
             let rest =
                 self.output[start + line.len()..].trim_start_with(|it| it == ' ' || it == '\t');
-            rest.first().is_none_or(|it| b"\r\n\x1b".contains(it))
+            rest.is_empty() || ENDS_OF_A_LINE.iter().any(|it| rest.starts_with(it))
         };
-        self.may_have(line) && self.output.find_iter(line).any(ends_a_line)
+        self.has_pieces_of(line) && self.output.find_iter(line).any(ends_a_line)
     }
 
     fn mentions(&self, word: &[u8]) -> bool {
         self.line.as_bytes().contains_str(word) || self.has(word)
     }
 
-    fn names(&self, version: &NewVersion) -> bool {
-        let name = version.path.file_name().unwrap_or_default().as_encoded_bytes();
-        self.mentions(name)
-            || self.line.contains(short(&version.id))
-            || !name.is_ascii() && self.has(&as_git_quotes(name))
+    fn names(&self, Entry { id, path, .. }: &Entry) -> bool {
+        let is_named =
+            |name: &[u8]| self.mentions(name) || !name.is_ascii() && self.has(&as_git_quotes(name));
+        self.line.contains(short(id))
+            || path.file_name().is_some_and(|it| is_named(it.as_encoded_bytes()))
     }
 
-    /// Where the listed repository is now, if the command may have used it.
-    fn repository_of(&self, list: &List, workspace: Option<&AbsPath>) -> Option<PathBuf> {
-        let own = workspace.and_then(|it| Checkout::claimed_around(it)).map(|it| it.common);
-        // Git always opens both, and a worktree has only the first for itself.
-        let is_gits = |file: &&Path| file.ends_with("HEAD") || file.ends_with("config");
-        let files = self.opened.iter().flat_map(|it| &it.files).map(Path::new);
-        let used = files.filter(is_gits).filter_map(Path::parent).map(Path::to_owned);
-        let may_be_used = self.opened.is_none_or(|it| it.includes(&list.repository.join("config")));
-        let found = own.into_iter().chain(used).find(|it| list.is_of(it));
-        found.or_else(|| may_be_used.then(|| list.repository.clone())).filter(|it| disk::exists(it))
+    /// Whether it has these of a version's lines.
+    fn has_much_of<'l>(
+        &self,
+        entry: &Entry,
+        mut lines: impl Iterator<Item = &'l [u8]> + Clone,
+    ) -> bool {
+        let id = short(&entry.id);
+        // A diff names its versions, and then no line is too short.
+        match [format!("{id}.."), format!("..{id}")].iter().any(|it| self.has(it.as_bytes())) {
+            true => lines.any(|it| self.has_line(it)),
+            false => has_much_of(lines, |it| self.has_line(it)),
+        }
+    }
+
+    /// For a version whose lines are not known.
+    fn may_have_printed(&self, Entry { id, path, .. }: &Entry) -> bool {
+        let path = path.to_string_lossy();
+        let headings = [format!("+++ b/{path}\n"), format!(":{path}:")];
+        let is_asked_for = self.line.contains(&format!(":{path}"))
+            || headings.iter().any(|it| self.has(it.as_bytes()));
+        self.line.contains(short(id)) || !path.is_empty() && is_asked_for
     }
 }
 
@@ -124,40 +145,47 @@ impl Marks {
         })
     }
 
-    fn prints_from(&self, list: &List, printed: &Printed) -> bool {
-        if list.lines.iter().map(|it| it.trim_ascii()).any(|it| is_telling(it) && printed.has(it)) {
-            return true;
-        }
-        let Some(repository) = printed.repository_of(list, self.workspace.as_ref()) else {
-            return false;
+    /// The repositories that the command may have used.
+    fn repositories(&self, list: &List, printed: &Printed) -> HashSet<PathBuf> {
+        let used = printed.opened.iter().flat_map(|it| it.git_directories()).map(Path::to_owned);
+        let may_be_used =
+            printed.opened.is_none_or(|it| it.includes(&list.repository.join("config")));
+        let listed = may_be_used.then(|| list.repository.clone());
+        let all = used.chain(listed).chain(self.own_checkout().map(|it| it.common));
+        all.filter(|it| disk::exists(&it.join("objects"))).collect()
+    }
+
+    pub(super) fn prints_from(&self, list: &List, printed: &Printed) -> bool {
+        let repositories = OnceCell::new();
+        let repositories = || repositories.get_or_init(|| self.repositories(list, printed)).iter();
+        let holders =
+            |entry: &Entry| Vec::from_iter(repositories().filter(|it| may_have(it, &entry.id)));
+        let is_printed = |entry: &Entry| match entry.kind {
+            Kind::Messages => entry.lines().any(|it| is_telling(it) && printed.has(it)),
+            Kind::Unshown => printed.may_have_printed(entry) && !holders(entry).is_empty(),
+            Kind::Edit | Kind::NewFile | Kind::Stray => {
+                let is_untrusted_in = |repository: &PathBuf| {
+                    let trusted = self.trusted_text(repository, &entry.path);
+                    let trusted = lines_of(&trusted);
+                    printed.has_much_of(entry, entry.lines().filter(|it| !trusted.contains(it)))
+                };
+                printed.names(entry)
+                    && printed.has_much_of(entry, entry.lines())
+                    && holders(entry).into_iter().any(is_untrusted_in)
+            }
         };
-        let top = self.checkout_of(&repository).map(|it| it.top);
-        let mut is_printed = list.is_partial && !printed.output.is_empty();
-        let named = list.versions.iter().filter(|it| printed.names(it));
-        let has_read_versions = read_edits(&repository, named, |edit| {
-            let file = file_at(top.as_deref(), &edit.version.path);
-            let added = edit.added(&self.trusted_text(file.as_ref()));
-            let id = short(&edit.version.id);
-            // A diff names its versions, and then no line is too short.
-            let is_a_diff =
-                [format!("{id}.."), format!("..{id}")].iter().any(|it| printed.has(it.as_bytes()));
-            is_printed |= match is_a_diff {
-                true => added.iter().any(|it| printed.has_line(it)),
-                false => has_much_of(&added, |it| printed.has_line(it)),
-            };
-        });
-        let is_named = |id: &str| printed.mentions(short(id).as_bytes());
-        let fitting = list
-            .strays
-            .iter()
-            .filter(|(id, size)| *size <= printed.output.len() as u64 || is_named(id));
-        let strays: Vec<_> = fitting.map(|(id, _)| nameless(id)).collect();
-        let has_read_strays = read_edits(&repository, &strays, |edit| {
-            is_printed |= match is_named(&edit.version.id) {
-                true => has_much_of(&edit.added(&[]), |it| printed.has_line(it)),
-                false => printed.has(edit.new.trim_ascii()),
-            };
-        });
-        is_printed || !has_read_versions || !has_read_strays
+        match list.is_partial {
+            true => !printed.output.is_empty() && repositories().any(|it| list.is_of(it)),
+            false => list.entries.iter().any(is_printed),
+        }
+    }
+
+    /// What the file at this path holds in the repository's nearest checkout, unless it is marked.
+    fn trusted_text(&self, repository: &Path, path: &Path) -> Vec<u8> {
+        let is_unmarked =
+            |file: &AbsPath| self.known().is_ok_and(|it| !it.table.files.contains_key(file));
+        let checkout = self.checkouts_of(repository).into_iter().next();
+        let file = checkout.and_then(|it| file_at(&it.top, path)).filter(is_unmarked);
+        file.and_then(|it| text_of(&it)).unwrap_or_default()
     }
 }

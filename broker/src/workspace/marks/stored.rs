@@ -5,7 +5,6 @@ use std::collections::HashSet;
 use std::io;
 use std::path::Path;
 
-use bstr::ByteSlice;
 use vouchsafe_common::disk;
 use vouchsafe_common::sync::lock;
 use vouchsafe_journal::Hash;
@@ -13,18 +12,17 @@ use vouchsafe_policy::{AbsPath, Cause};
 use vouchsafe_sandbox::gitfiles::Checkout;
 use vouchsafe_sandbox::gitfiles::history::Objects;
 
-use super::list::{DIRECTORY, List};
-use super::printed::is_telling;
-use super::versions::{MAX_READ, file_at};
+use super::list::{DIRECTORY, Kind, List, is_named_like_one};
+use super::versions::Versions;
 use super::written::Follower;
 use super::{Marked, Marks, Span};
 use crate::workspace::MAX_KEPT;
-use crate::workspace::stored_text::{StoredObjects, StoredText};
+use crate::workspace::stored_text::{Setting, StoredObjects};
 
 impl Marks {
     /// It may be a neighbour's.
     pub(super) fn is_a_list(&self, file: &Path) -> bool {
-        file.starts_with(&self.state) && super::list::is_named_like_one(file)
+        file.starts_with(&self.state) && is_named_like_one(file)
     }
 
     pub(super) fn marked_lists(&self) -> Vec<Marked> {
@@ -32,18 +30,26 @@ impl Marks {
         self.own_among(known.table.files.keys().filter(|it| self.is_a_list(it))).unwrap_or_default()
     }
 
-    /// The workspace's checkout of a repository, or else its main one.
-    pub(super) fn checkout_of(&self, repository: &Path) -> Option<Checkout> {
-        let own = self.workspace.as_ref().and_then(|it| Checkout::claimed_around(it));
-        own.filter(|it| it.common == repository).or_else(|| Checkout::main_of(repository))
+    pub(super) fn own_checkout(&self) -> Option<Checkout> {
+        Checkout::claimed_around(self.workspace.as_ref()?)
     }
 
-    /// With `is_over` false, a blob that is no file's is left for later, since it may yet be one.
+    pub(super) fn checkouts_of(&self, repository: &Path) -> Vec<Checkout> {
+        let own = self.own_checkout().filter(|it| it.common == repository);
+        let mut all: Vec<_> = own.into_iter().chain(Checkout::main_of(repository)).collect();
+        let linked = all.first().map(Checkout::linked_worktrees).unwrap_or_default();
+        all.extend(linked.iter().filter_map(|top| Checkout::claimed_at(top)));
+        let mut tops = HashSet::new();
+        all.retain(|it| tops.insert(it.top.clone()));
+        all
+    }
+
+    /// `former` is what the files that the command changed held before, or `None` while it goes on.
     pub(super) fn mark_stored(
         &self,
         stored: &StoredObjects,
         span: &Span,
-        is_over: bool,
+        former: Option<&HashSet<Hash>>,
     ) -> io::Result<()> {
         let repository = &stored.repository;
         let Some((cause, _)) = span.suspicion.filter(|_| disk::exists(repository)) else {
@@ -51,87 +57,38 @@ impl Marks {
         };
         let earlier = self.marked_lists().into_iter().filter_map(|it| it.list());
         let earlier: Vec<_> = earlier.filter(|it| it.is_of(repository)).collect();
+        let known = self.known()?;
+        let setting = Setting {
+            since: span.since,
+            source: self.own_checkout().map(|it| it.common),
+            checkouts: self.checkouts_of(repository),
+        };
         let list = |objects: &Objects| {
-            let checkout = self.checkout_of(repository);
-            let text = stored.text(objects, span.since, checkout.as_ref())?;
-            let top = checkout.map(|it| it.top);
-            let mut lists = self.sort_out(repository, top.as_deref(), objects, text, &earlier);
-            lists.iter_mut().filter(|_| !is_over).for_each(|it| it.strays.clear());
-            lists.iter().all(|it| it.to_bytes().len() <= MAX_KEPT as usize).then(|| lists.into())
-        };
-        let lists: Option<Vec<_>> = Objects::read_with(repository, list).ok().flatten();
-        for mut list in lists.unwrap_or_else(|| vec![List::partial(repository)]) {
-            earlier.iter().for_each(|it| list.subtract(it));
-            if !list.is_empty() {
-                self.mark_list(&list.to_bytes(), cause)?;
+            let text = stored.text(objects, &setting)?;
+            let none = HashSet::new();
+            let former = former.unwrap_or(&none);
+            Versions {
+                objects,
+                checkouts: &setting.checkouts,
+                known: &known,
+                former,
+                earlier: &earlier,
             }
-        }
-        Ok(())
-    }
-
-    /// Leaves out the person's own work. The second list has what cannot be shown to them, so that
-    /// they can trust the first.
-    fn sort_out(
-        &self,
-        repository: &Path,
-        top: Option<&Path>,
-        objects: &Objects,
-        mut text: StoredText,
-        earlier: &[List],
-    ) -> [List; 2] {
-        let known = self.known().unwrap_or_default();
-        let mut lists = [List::of(repository), List::of(repository)];
-        let mut size = 0;
-        // What cannot be read counts as the command's, and cannot be shown.
-        let mut read = |id: &str| {
-            let bytes = (size <= MAX_READ).then(|| objects.blob(id)).flatten();
-            size += bytes.as_ref().map_or(0, Vec::len);
-            bytes
+            .entries(text)
         };
-        let list_for =
-            |bytes: &Option<Vec<u8>>| usize::from(bytes.as_ref().is_none_or(|it| it.contains(&0)));
-        let before = known.table.files.values().filter_map(|it| Some(it.before.as_ref()?.0));
-        let before: HashSet<_> = before.collect();
-        for id in text.strays() {
-            let bytes = read(id);
-            if bytes
-                .as_ref()
-                .is_none_or(|it| is_telling(it.trim_ascii()) && !before.contains(&Hash::of(it)))
-            {
-                let size = objects.header(id).map_or(0, |(_, size)| size);
-                lists[list_for(&bytes)].strays.push((id.to_owned(), size));
+        let lists = match Objects::read_with(repository, list).ok().flatten() {
+            Some(mut entries) => {
+                // It may yet be committed.
+                entries.retain(|it| {
+                    former.is_some() || it.path.file_name().is_some() || it.kind == Kind::Messages
+                });
+                // Apart, so that a person can read and trust the rest.
+                let (unshown, shown) = entries.into_iter().partition(|it| it.kind == Kind::Unshown);
+                vec![List::of(repository, shown), List::of(repository, unshown)]
             }
-        }
-        // An earlier command may have stored what this one commits.
-        for list in earlier {
-            text.blobs.extend(list.versions.iter().map(|it| it.id.clone()));
-            text.blobs.extend(list.strays.iter().map(|(id, _)| id.clone()));
-        }
-        let mut seen = HashSet::new();
-        for version in text.versions.iter().filter(|it| seen.insert(*it) && objects.has(&it.id)) {
-            let file = file_at(top, &version.path);
-            let mark = file.as_ref().and_then(|it| known.table.files.get(it));
-            let is_new = text.blobs.contains(&version.id);
-            let bytes = read(&version.id);
-            let is_commands = match (&bytes, mark) {
-                // A stash has what the file held before.
-                (Some(bytes), Some(mark)) => {
-                    mark.before.as_ref().is_none_or(|(it, _)| *it != Hash::of(bytes))
-                }
-                // A rebase reuses the blobs that it finds.
-                (Some(bytes), None) => {
-                    (is_new || known.remembers(Hash::of(bytes)))
-                        && !self.trusted_text(file.as_ref()).lines().eq(bytes.lines())
-                }
-                (None, _) => is_new || mark.is_some(),
-            };
-            lists[list_for(&bytes)].versions.extend(is_commands.then(|| version.clone()));
-        }
-        let mut seen = HashSet::new();
-        text.lines.retain(|it| is_telling(it.trim_ascii()) && seen.insert(it.clone()));
-        lists[0].lines = text.lines;
-        lists.iter_mut().for_each(|it| it.strays.sort());
-        lists
+            None => vec![List::partial(repository)],
+        };
+        lists.iter().flat_map(List::to_files).try_for_each(|it| self.mark_list(&it, cause))
     }
 
     fn mark_list(&self, list: &[u8], cause: Cause) -> io::Result<()> {
@@ -159,13 +116,18 @@ impl Marks {
                 continue;
             };
             let stored = lock(&self.followers).get_mut(&ledger.dir).map(Follower::stored_if_more);
-            stored.iter().flatten().try_for_each(|it| self.mark_stored(it, &span, false))?;
+            stored.iter().flatten().try_for_each(|it| self.mark_stored(it, &span, None))?;
         }
         Ok(())
     }
 }
 
 impl Marked {
+    /// What a person is asked to trust. `None` too for a list that stands for more than it shows.
+    pub fn content_to_review(&self) -> Option<Vec<u8>> {
+        self.content().filter(|it| !is_named_like_one(&self.path) || List::parse(it).shows_all())
+    }
+
     pub(super) fn list(&self) -> Option<List> {
         Some(List::parse(&self.content()?))
     }

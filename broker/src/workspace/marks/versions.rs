@@ -1,110 +1,137 @@
-//! Reads the versions of files that a [list](super::list) names, which may be in no working tree.
+//! Tells which of the versions that a command has stored are its own work, and what each adds.
 
 use std::collections::HashSet;
 use std::path::{Component, Path};
 
 use bstr::ByteSlice;
 use vouchsafe_common::disk;
-use vouchsafe_common::text::unified_diff;
-use vouchsafe_policy::AbsPath;
+use vouchsafe_journal::Hash;
+use vouchsafe_policy::{AbsPath, is_secret};
+use vouchsafe_sandbox::gitfiles::Checkout;
 use vouchsafe_sandbox::gitfiles::history::{NewVersion, Objects};
 
-use super::list::{List, is_named_like_one};
-use super::{Marked, Marks};
-use crate::workspace::MAX_KEPT;
+use super::list::{Entry, Kind, List, PART};
+use super::printed::is_telling;
+use super::table::Known;
+use crate::workspace::stored_text::StoredText;
 
-/// How many bytes of versions are read at one time.
-pub(super) const MAX_READ: usize = 128 << 20;
+/// How many bytes of one command's versions are read, and how many are listed.
+const MAX_READ: usize = 1 << 30;
+const MAX_LISTED: usize = 64 << 20;
+/// As much as is read of one of git's objects.
+const MAX_FILE: u64 = 64 << 20;
 
-/// A listed version, with its text.
-pub(super) struct Edit<'a> {
-    pub version: &'a NewVersion,
-    old: Vec<u8>,
-    pub new: Vec<u8>,
-}
-
-impl Edit<'_> {
-    /// The lines that it adds, and that `trusted` lacks too.
-    pub fn added(&self, trusted: &[u8]) -> Vec<&[u8]> {
-        let known: HashSet<_> =
-            self.old.lines().chain(trusted.lines()).map(<[u8]>::trim_ascii).collect();
-        let lines = self.new.lines().map(<[u8]>::trim_ascii);
-        lines.filter(|it| !it.is_empty() && !known.contains(it)).collect()
+/// What git would store of it. `None` if it is too large.
+pub(super) fn text_of(file: &Path) -> Option<Vec<u8>> {
+    match disk::is(file, disk::Kind::Link) {
+        true => Some(disk::read_link(file).ok()?.into_os_string().into_encoded_bytes()),
+        false => disk::read(file, MAX_FILE).ok(),
     }
 }
 
-/// Gives `look` each of these that the repository still has, and says whether that was possible.
-#[must_use]
-pub(super) fn read_edits<'a>(
-    repository: &Path,
-    versions: impl IntoIterator<Item = &'a NewVersion>,
-    mut look: impl FnMut(Edit<'a>),
-) -> bool {
-    let mut versions = versions.into_iter().peekable();
-    if versions.peek().is_none() || !disk::exists(repository) {
-        return true;
-    }
-    let mut size = 0;
-    let read_all = |objects: &Objects| {
-        for version in versions.filter(|it| objects.has(&it.id)) {
-            let new = objects.blob(&version.id).filter(|_| size <= MAX_READ)?;
-            let old = version.base.as_ref().and_then(|it| objects.blob(it)).unwrap_or_default();
-            size += old.len() + new.len();
-            look(Edit { version, old, new });
-        }
-        Some(())
-    };
-    Objects::read_with(repository, read_all).is_ok_and(|it| it.is_some())
-}
-
-/// A blob that is no file's, in the form that [`read_edits`] takes.
-pub(super) fn nameless(id: &str) -> NewVersion {
-    NewVersion { path: id.into(), id: id.to_owned(), base: None }
+pub(super) fn lines_of(text: &[u8]) -> HashSet<&[u8]> {
+    text.lines().map(<[u8]>::trim_ascii).collect()
 }
 
 /// A checkout's file at a path that a commit gives.
-pub(super) fn file_at(top: Option<&Path>, path: &Path) -> Option<AbsPath> {
+pub(super) fn file_at(top: &Path, path: &Path) -> Option<AbsPath> {
     let is_within = path.components().all(|it| matches!(it, Component::Normal(_)));
-    AbsPath::new(top.filter(|_| is_within)?.join(path)).ok()
+    AbsPath::new(top.join(path)).ok().filter(|_| is_within && path.file_name().is_some())
 }
 
-impl Marked {
-    /// What a person is asked to trust: its content, and all the changes that a list stands for.
-    pub fn content_to_review(&self) -> Option<Vec<u8>> {
-        let mut whole = self.content()?;
-        if !is_named_like_one(&self.path) {
-            return Some(whole);
+pub(super) struct Versions<'a> {
+    pub objects: &'a Objects,
+    pub checkouts: &'a [Checkout],
+    pub known: &'a Known,
+    /// What the files that the command changed held before.
+    pub former: &'a HashSet<Hash>,
+    /// What is listed for the repository already.
+    pub earlier: &'a [List],
+}
+
+impl Versions<'_> {
+    /// `None` if they are too much to list.
+    pub fn entries(&self, mut text: StoredText) -> Option<Vec<Entry>> {
+        let listed = || self.earlier.iter().flat_map(|it| &it.entries);
+        let mut seen: HashSet<_> = self.earlier.iter().flat_map(List::messages).collect();
+        let lines = text.lines.iter().map(|it| it.trim_ascii());
+        let lines: Vec<_> = lines.filter(|it| is_telling(it) && seen.insert(it)).collect();
+        if lines.iter().any(|it| it.len() > PART / 4) {
+            return None;
         }
-        let list = List::parse(&whole);
-        let strays: Vec<_> = list.strays.iter().map(|(id, _)| nameless(id)).collect();
-        let mut unshown = list.versions.len() + strays.len();
-        let add_diff = |Edit { version, old, new }| {
-            unshown -= 1;
-            match new.contains(&0) {
-                // This has all of the list refused as binary.
-                true => whole.push(0),
-                false if whole.len() > MAX_KEPT as usize => {}
-                false => {
-                    let hunks = unified_diff(&old.to_str_lossy(), &new.to_str_lossy());
-                    whole.extend(format!("\n\n{}\n{hunks}", version.path.display()).as_bytes());
-                }
+        let messages =
+            (!lines.is_empty()).then(|| Entry::new(Kind::Messages, "", "".as_ref(), lines));
+        let mut entries = Vec::from_iter(messages);
+
+        let mut strays = Vec::from_iter(text.strays());
+        strays.sort_unstable();
+        let nameless = |id: &str| NewVersion { path: "".into(), id: id.to_owned(), base: None };
+        let strays: Vec<_> = strays.into_iter().map(nameless).collect();
+        // An earlier command may have stored what this one commits.
+        text.blobs.extend(listed().map(|it| it.id.clone()));
+        let mut seen: HashSet<_> = listed().map(|it| (&it.id, &it.path)).collect();
+        let mut read = 0;
+        let mut size = 0;
+        for version in text.versions.iter().chain(&strays) {
+            // A submodule's commit is in another repository.
+            if !seen.insert((&version.id, &version.path)) || !self.objects.has(&version.id) {
+                continue;
             }
-        };
-        let is_read = read_edits(&list.repository, list.versions.iter().chain(&strays), add_diff);
-        if unshown > 0 {
-            whole.extend(
-                format!("\n\nThat repository no longer has {unshown} of these.").as_bytes(),
-            );
+            let bytes = self.objects.blob(&version.id);
+            read += bytes.as_ref().map_or(0, Vec::len);
+            if self.is_commands(version, bytes.as_deref(), text.blobs.contains(&version.id)) {
+                entries
+                    .extend(self.entry(version, bytes.as_deref()).inspect(|it| size += it.size()));
+            }
+            if read > MAX_READ || size > MAX_LISTED {
+                return None;
+            }
         }
-        (is_read && !list.is_partial && whole.len() <= MAX_KEPT as usize).then_some(whole)
+        Some(entries)
     }
-}
 
-impl Marks {
-    /// What a file holds, unless it is marked.
-    pub(super) fn trusted_text(&self, file: Option<&AbsPath>) -> Vec<u8> {
-        let is_unmarked =
-            |file: &&AbsPath| self.known().is_ok_and(|it| !it.table.files.contains_key(*file));
-        file.filter(is_unmarked).and_then(|it| disk::read(it, MAX_KEPT).ok()).unwrap_or_default()
+    /// `is_new` says that no trusted command or person has stored its blob.
+    fn is_commands(&self, version: &NewVersion, bytes: Option<&[u8]>, is_new: bool) -> bool {
+        let Some(bytes) = bytes else { return is_new };
+        let digest = Hash::of(bytes);
+        let was_marked = self.known.remembers(digest);
+        let mut is_marked = false;
+        for file in self.checkouts.iter().filter_map(|it| file_at(&it.top, &version.path)) {
+            let mark = self.known.table.files.get(&file);
+            is_marked |= mark.is_some();
+            let is_persons = match mark {
+                // A stash has what the file held before.
+                Some(mark) => mark.before.as_ref().is_some_and(|(before, _)| *before == digest),
+                None => text_of(&file).is_some_and(|it| it.lines().eq(bytes.lines())),
+            };
+            if is_persons {
+                return false;
+            }
+        }
+        // A rebase reuses the blobs that it finds.
+        was_marked || (is_new || is_marked) && !self.former.contains(&digest)
+    }
+
+    /// `None` if it adds no line.
+    fn entry(
+        &self,
+        NewVersion { path, id, base }: &NewVersion,
+        bytes: Option<&[u8]>,
+    ) -> Option<Entry> {
+        let is_plain =
+            |text: &&[u8]| !text.contains(&0) && text.lines().all(|it| it.len() <= PART / 4);
+        let Some(text) = bytes.filter(is_plain).filter(|_| !is_secret(path)) else {
+            return Some(Entry::new(Kind::Unshown, id, path, []));
+        };
+        let old = base.as_ref().and_then(|it| self.objects.blob(it)).unwrap_or_default();
+        let mut seen = lines_of(&old);
+        let lines =
+            text.lines().map(<[u8]>::trim_ascii).filter(|it| !it.is_empty() && seen.insert(it));
+        let kind = match base {
+            _ if path.as_os_str().is_empty() => Kind::Stray,
+            Some(_) => Kind::Edit,
+            None => Kind::NewFile,
+        };
+        Some(Entry::new(kind, id, path, lines)).filter(|it| it.lines().next().is_some())
     }
 }
