@@ -307,15 +307,14 @@ impl Books {
 /// Git writes its settings anew for each key. This leaves one note for each file.
 fn with_settings_merged(notes: Vec<Note>) -> Vec<Note> {
     let mut settings = BTreeMap::<PathBuf, BTreeSet<String>>::new();
-    let mut merged = Vec::new();
+    let mut others = Vec::new();
     for note in notes {
         match note {
             Note::Settings { path, keys } => settings.entry(path).or_default().extend(keys),
-            other => merged.push(other),
+            other => others.push(other),
         }
     }
-    for (path, keys) in settings {
-        merged.push(Note::Settings { path, keys: keys.into_iter().collect() });
-    }
-    merged
+    let note = |(path, keys)| Note::Settings { path, keys: Vec::from_iter::<BTreeSet<_>>(keys) };
+    // First, since another note may say that the change was taken back.
+    settings.into_iter().map(note).chain(others).collect()
 }

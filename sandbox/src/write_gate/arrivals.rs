@@ -43,8 +43,10 @@ struct Arrival {
 impl Arrival {
     /// Git mends a submodule's `.git` only after it has moved it. Until then a relative path in it
     /// could lead anywhere.
-    fn keep_destination(&mut self) {
+    fn keep_destination(&mut self, moving: &Move) {
         let named = pointer(&self.path, "gitdir: ").and_then(|it| it.canonicalize().ok());
+        // Git leaves alone one whose repository moves with it.
+        let named = named.filter(|it| !is_within(it, moving.from));
         if let Some((content, named)) = self.proposal.new.as_mut().zip(named) {
             *content = content
                 .with_bytes([b"gitdir: ", named.as_os_str().as_encoded_bytes(), b"\n"].concat());
@@ -146,7 +148,7 @@ impl Turn<'_> {
                 let is_new = target.git.as_ref().is_some_and(|git| is_within(&git.dir, moving.to));
                 let mut arrival = self.arrival(path, &target, is_new)?;
                 if source.guard == Some(Guard::Pointer) && self.is_in_operation("mv") {
-                    arrival.keep_destination();
+                    arrival.keep_destination(moving);
                 }
                 arrivals.push(arrival);
             }

@@ -98,10 +98,7 @@ impl Turn<'_> {
             None => Place { git_dir: dir.to_owned(), common: dir.to_owned() },
         };
         self.gate.begin_operation(&mut operations, thread, place, Some(&invocation));
-        if let Some(operation) = operations.of(thread) {
-            operation.reports_last = invocation.reports_last();
-            self.begin_checkout(operation, false);
-        }
+        operations.of(thread).into_iter().for_each(|it| self.begin_checkout(it, false));
     }
 
     /// Whether this call is part of a checkout, or one has changed `path`.
@@ -245,7 +242,8 @@ impl Gate {
             && !lock(&self.tracker).removals.is_empty()
             && in_turn(&|turn| turn.settle_removals(&Vec::from_iter(files.iter().cloned())))
                 .is_err();
-        if is_refused {
+        // `git apply` can pass over a file that it could not remove, and succeed.
+        if is_refused || *is_spoilt && progress.checkout.is_some_and(|it| !it.has_lock) {
             self.note(Note::Belated);
         }
         let is_open = progress.checkout.is_some();

@@ -53,12 +53,6 @@ impl Invocation {
         !ASIDE.contains(&self.verb())
     }
 
-    /// Whether `git apply` prints a summary when it is done, and nothing between the files.
-    pub fn reports_last(&self) -> bool {
-        let has = |options: [&str; 3]| self.words().any(|it| options.contains(&it));
-        has(["--stat", "--numstat", "--summary"]) && !has(["-v", "--verbose", "--reject"])
-    }
-
     /// Whether what it writes is from a patch, and not from the repository. A rebase and a stash
     /// apply patches too, of the repository's own text.
     pub fn applies_a_patch(&self) -> bool {

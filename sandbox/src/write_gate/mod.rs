@@ -21,6 +21,7 @@ mod drafts;
 mod ending;
 mod entry;
 mod fence;
+mod fixtures;
 mod git_state;
 mod hard_links;
 mod invocation;

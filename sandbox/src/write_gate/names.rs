@@ -15,7 +15,7 @@ use super::site::{Guard, Loss, Site};
 use super::tracker::Removal;
 use super::{Entry, Found, Node, Outcome, Turn};
 use crate::gitfiles::refs::MAX_LISTED;
-use crate::gitfiles::roles::{Format, GitPath, LINK_TEST_TARGET, Role, in_dot_git, is_dot_git};
+use crate::gitfiles::roles::{Format, GitPath, LINK_TEST_TARGET, Role, is_dot_git};
 
 /// What becomes of a file that the command means to take from its name.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -157,18 +157,6 @@ impl Turn<'_> {
         entry.remove(flags)?;
         self.leave_nothing(site.path, file);
         Ok(())
-    }
-
-    /// Whether git is removing a part of a bare repository that the person has committed, as one
-    /// for a project's tests.
-    fn is_a_fixture(&self, site: &Site, file: &Found) -> bool {
-        let is_in_one = site.git.is_some() && !in_dot_git(site.path);
-        is_in_one
-            && matches!(site.guard, None | Some(Guard::Git(_)))
-            && self.is_checking_out()
-            && Content::of(file)
-                .as_blob()
-                .is_some_and(|it| self.gate.persons_commits_have(site.path, Some(it)))
     }
 
     fn remove_directory(&self, entry: &Entry, site: &Site, dir: &Found) -> Outcome<()> {

@@ -44,8 +44,6 @@ pub(super) struct Operation {
     pub is_spoilt: bool,
     /// So was one in an earlier checkout, which has been taken back. Git may have gone on regardless.
     pub has_failed: bool,
-    /// It prints nothing until it has applied all of a patch, and takes no lock.
-    pub reports_last: bool,
     pub progress: Progress,
 }
 
@@ -86,12 +84,6 @@ impl Operation {
         // Another program's thread may have handed its lock on.
         let is_idle = |holder: &Holder| self.progress.lasts() && is_gone(holder.thread);
         is_gone(self.leader) && self.holders.values().all(is_idle)
-    }
-
-    /// Nothing shows when `git apply` has written its last file. If it reports only then, it is most
-    /// likely ended by a reader that has gone away. But it removes each file before it writes any.
-    fn seems_to_have_patched_all(&self) -> bool {
-        self.reports_last && self.files.iter().all(|it| disk::exists(it))
     }
 
     pub fn is_checking_out(&self) -> bool {
@@ -140,7 +132,6 @@ impl Gate {
             logs: HashSet::new(),
             is_spoilt: false,
             has_failed: false,
-            reports_last: false,
             progress: Progress::default(),
         };
         self.advance(&mut operation, Event::Began { place, verb, head, stashes });
@@ -210,8 +201,7 @@ impl Gate {
         let over: Vec<_> = operations.open.extract_if(.., |_, it| it.ends_with(thread)).collect();
         drop(operations);
         for (_, operation) in over {
-            let was_killed = operation.leader != thread && !operation.seems_to_have_patched_all();
-            self.withdraw_if_failed(&operation, was_killed);
+            self.withdraw_if_failed(&operation, operation.leader != thread);
             self.finish_operation(operation);
         }
     }

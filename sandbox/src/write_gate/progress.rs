@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use vouchsafe_common::disk::Stat;
 use vouchsafe_common::frames::words;
+use vouchsafe_journal::Hash;
 
 use super::relocation::Relocation;
 
@@ -21,6 +22,9 @@ pub(super) struct Step {
     pub thread: i32,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_in_a_repository: bool,
+    /// For a repository's `HEAD`, the digest of what was [judged](super::fixtures::Judged) there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub judged: Option<Hash>,
     /// A directory was renamed to it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub relocation: Option<Box<Relocation>>,

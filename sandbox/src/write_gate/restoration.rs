@@ -8,6 +8,7 @@ use std::path::Path;
 use rustix::fs::{AtFlags, Mode, OFlags};
 use vouchsafe_common::disk::{self, Stat};
 
+use super::fixtures::Judged;
 use super::ledger::{Note, Withdrawal};
 use super::progress::{Progress, Step, Subject, is_same};
 use super::withdrawal::Tree;
@@ -90,7 +91,12 @@ fn restore(store: &Store, step: &Step) -> io::Result<()> {
     let Step { path, before, copy, .. } = step;
     // With the directory that held it gone, only what was there before has to be made again.
     if before.is_some() {
-        require_same_meaning(path, step.is_in_a_repository)?;
+        let judged =
+            step.judged.and_then(|then| Judged::beside(path).ok().filter(|it| it.digest() == then));
+        match judged {
+            Some(judged) => judged.renew()?,
+            None => require_same_meaning(path, step.is_in_a_repository)?,
+        }
         make_parents(path)?;
     }
     let entry = Entry::at(path)?;

@@ -5,6 +5,7 @@ use std::path::Path;
 use vouchsafe_common::disk::{self, Stat};
 use vouchsafe_common::sync::lock;
 
+use super::fixtures::Judged;
 use super::operation::Operation;
 use super::progress::{Event, Remains, Step, Subject, is_same};
 use super::site::{Loss, Site};
@@ -38,7 +39,9 @@ impl Turn<'_> {
         };
         let subject = if is_own { Subject::OwnFile } else { Subject::AnothersFile };
         let is_in_a_repository = GitPath::of(path, &disk::exists).is_some();
-        Some(Step { is_in_a_repository, ..self.step(path, subject, now) })
+        let judged = (is_in_a_repository && path.ends_with("HEAD")).then(|| Judged::beside(path));
+        let judged = judged.and_then(Result::ok).map(|it| it.digest());
+        Some(Step { is_in_a_repository, judged, ..self.step(path, subject, now) })
     }
 
     /// Whether the thread is still at that path. If not, it has finished those of its earlier calls.
@@ -60,6 +63,7 @@ impl Turn<'_> {
             copy: None,
             thread: self.actor.thread,
             is_in_a_repository: matches!(subject, Subject::State | Subject::Log),
+            judged: None,
             relocation: None,
         }
     }

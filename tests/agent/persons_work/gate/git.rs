@@ -57,6 +57,15 @@ fn a_submodule_moves_to_any_depth_and_undo_brings_it_back() {
 }
 
 #[test]
+fn a_checkout_that_moves_together_with_its_repository_still_finds_it() {
+    let scene = Scene::new(Way::Strongest);
+    scene.sh("mkdir dir to; echo 1 >dir/a; git add dir; git commit -qm two; mkdir dir/inner
+        git clone -q --bare --template= . dir/inner/.bare; echo 'gitdir: ./.bare' >dir/inner/.git");
+    scene.passes("git mv dir to");
+    assert_eq!(scene.read("to/dir/inner/.git"), "gitdir: ./.bare\n");
+}
+
+#[test]
 fn a_repository_that_the_agent_made_is_its_to_delete_until_the_person_commits_in_it() {
     each_way(|scene| {
         scene.passes("git clone -q . own; git clone -q . adopted; git init -q --bare own.git");

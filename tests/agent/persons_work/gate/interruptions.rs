@@ -381,16 +381,10 @@ fn git_is_not_taken_back_to_objects_that_the_person_has_pruned() {
 }
 
 #[test]
-fn a_patch_stands_only_if_gits_reader_went_away_after_its_last_file() {
+fn a_patch_that_a_signal_cuts_short_is_taken_back_although_the_command_goes_on() {
     let scene = Scene::new(Way::Strongest);
     scene.sh("echo 1 | tee a b c; git add a b c; git commit -qm two; echo 2 | tee a b c
         git diff >.git/info/patch; git checkout -q .");
-    let unread = "mkfifo /tmp/pipe$$; exec 3<>/tmp/pipe$$ 4>/tmp/pipe$$ 3>&-";
-    scene.passes(&format!(
-        "{unread}; git apply --stat --apply .git/info/patch >&4 || test $? = 141"
-    ));
-    assert_eq!(scene.sh("cat a b c; git checkout -q ."), "2\n2\n2\n");
-
     scene.sh("git config filter.slow.smudge 'kill $PPID; cat'; echo 'b filter=slow' >.git/info/attributes");
     let ran = scene.run("git apply --stat --apply .git/info/patch || test $? = 143");
     ran.exits(0).stderr.has("are as they were");
@@ -411,6 +405,17 @@ fn a_checkout_changes_a_bare_repository_that_is_committed_and_no_other() {
         scene.sh("git switch -q main");
     }
     assert_eq!(state(&scene), start);
+
+    // A later file is refused, when the fixture has been changed or removed.
+    for from in ["changed", "main~"] {
+        scene.sh(&format!(
+            "git switch -qd {from}; mkdir last; echo 1 >last/.envrc; git add last
+            git commit -qm guarded; git tag -f guarded; git switch -q main"
+        ));
+        let ran = scene.vouchsafe(&["run", "--", "git", "switch", "-qd", "guarded"]);
+        ran.stderr.has("last/.envrc").has("are as they were");
+        assert_eq!(state(&scene), start, "{from}");
+    }
 
     scene.sh("git -C fixture symbolic-ref HEAD refs/heads/persons");
     let start = state(&scene);
