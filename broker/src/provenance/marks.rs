@@ -134,8 +134,12 @@ impl Broker {
                 || headings.iter().any(|it| output.contains_str(it))
                 || self.marks.is_printed(file, &printed)
         };
-        let marked = control.marked.get().into_iter().flatten();
-        let printed: Vec<_> = marked.filter(is_printed).map(|it| it.path.clone()).collect();
+        // If this fails, so will the next use of the marks.
+        let lists = self.marks.lists_by_now().unwrap_or_default();
+        let marked = control.marked.get().into_iter().flatten().chain(&lists);
+        let marked: BTreeMap<_, _> = marked.map(|it| (&it.path, it)).collect();
+        let printed: Vec<_> =
+            marked.into_values().filter(is_printed).map(|it| it.path.clone()).collect();
         lock(&control.sources).extend(of_marked(&self.ground.workspace, &printed));
     }
 

@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use bstr::ByteSlice;
-use gix_index::hash::{Kind as HashKind, ObjectId};
+pub use gix_index::hash::Kind as HashKind;
+use gix_index::hash::ObjectId;
 pub use gix_object::Kind;
 use gix_object::tree::EntryKind;
 use gix_object::{CommitRefIter, Exists, Find, FindHeader, TagRefIter, TreeRefIter};
@@ -63,6 +64,11 @@ pub struct NewVersion {
 struct Commit {
     tree: ObjectId,
     parents: Vec<ObjectId>,
+}
+
+/// The id that a blob with this content has in a repository.
+pub fn blob_id(hash: HashKind, bytes: &[u8]) -> Option<String> {
+    Some(gix_object::compute_hash(hash, Kind::Blob, bytes).ok()?.to_string())
 }
 
 impl Objects {

@@ -134,6 +134,12 @@ fn what_was_the_persons_or_a_teammates_stays_trusted_after_such_a_commit() {
             "true",
             "git log",
         ),
+        (
+            "git switch -qc side; echo an edit of some length >>own.py; git commit -qam side; git switch -q -",
+            "git cherry-pick side",
+            "echo more >>own.py",
+            "git show side",
+        ),
         (own_subject, "git clone -q . copy", "true", "git log -p; git -C copy log -p"),
         (
             &*format!("{own_subject}; git clone -qs . copy"),
@@ -377,6 +383,7 @@ fn every_way_in_which_git_writes_it_marks_the_file() {
         ("git diff main topic | git apply", "README.md"),
         ("git show topic:README.md >README.md", "README.md"),
         ("git format-patch -q -1 topic", "0001-three.patch"),
+        ("git checkout topic -- src/new; git mv src/new renamed", "renamed"),
         ("mkdir out; git archive topic | tar xC out", "out/src/new"),
         (
             "git mv src lib; git commit -qm five; git -c merge.directoryRenames=true merge -q --no-edit topic",
@@ -408,4 +415,45 @@ fn it_counts_in_every_worktree_and_in_a_copy_of_the_repository() {
     untrusted_command(&world, "git commit -q --allow-empty -m 'A planted message'");
     world.work = main;
     assert!(taints(&world, bash("git log apart")) && !taints(&world, bash("git log")));
+}
+
+#[test]
+fn nor_is_their_own_file_of_the_same_name() {
+    let world = World::new();
+    world.sh("printf '\\0one' >icon; git add icon; git commit -qm two; git switch -qc own; mkdir q
+        printf 'from __future__ import annotations\\nown' >q/init.py; printf '\\0own' >icon
+        git add q icon; git commit -qm own; git switch -q main");
+    untrusted_command(
+        &world,
+        "git switch -qc topic; mkdir p; echo from __future__ import annotations >p/init.py
+        printf '\\0planted' >icon; git add p icon; git commit -qm three; git switch -q main",
+    );
+    trusted_command(&world, "git switch -q own");
+    assert!(!taints(&world, bash("cat q/init.py icon")));
+    trusted_command(&world, "git switch -q topic");
+    assert!(taints(&world, read("p/init.py")) && taints(&world, bash("cat icon")));
+}
+
+#[test]
+fn a_file_in_an_untrusted_worktree_is_not_taken_for_the_persons() {
+    let world = World::new();
+    world.sh("git worktree add -q -b topic ../apart");
+    let line = format!("cd ../apart; echo {PLANTED} >>README.md; git commit -qam two");
+    world.turn(&[ASSISTED, &["--grant", "write:~/apart"]].concat(), [bash(&line)]).exits(0);
+    assert!(!taints(&world, bash("git show main")) && taints(&world, bash("git show topic")));
+}
+
+#[test]
+fn a_commit_that_is_made_while_a_command_waits_taints_it() {
+    let world = World::new();
+    let line = "touch .git/waits_msg; until git log --all | grep planted; do sleep .05; done";
+    let turn = Process::start(&mut world.headless(ASSISTED, [bash(line)]));
+    eventually("it waits", || world.has(".git/waits_msg"));
+    let waiting = world.view("status")["sessionId"].as_str().unwrap().to_owned();
+    let commit = ["git", "commit", "-q", "--allow-empty", "-m", "A planted message"];
+    world
+        .vouchsafe(&[&["run", "--trust", "--grant", "read:~/notes", "--"], &commit[..]].concat())
+        .exits(0);
+    turn.finish().exits(0);
+    world.vouchsafe(&["status", "--json", "--session", &waiting]).stdout.has("\"tainted\": true");
 }

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use vouchsafe_common::disk;
 use vouchsafe_policy::AbsPath;
-use vouchsafe_sandbox::gitfiles::Checkout;
-use vouchsafe_sandbox::gitfiles::history::Objects;
+use vouchsafe_sandbox::gitfiles::history::{HashKind, blob_id};
+use vouchsafe_sandbox::gitfiles::{Checkout, hash_of};
 
 use super::list::{Entry, Kind, List};
 use super::printed::{has_much_of, is_telling, may_have};
@@ -32,7 +32,9 @@ struct Written<'a> {
 struct Search<'a> {
     list: &'a List,
     checkout: Option<&'a Checkout>,
-    by_name: HashMap<&'a std::ffi::OsStr, Vec<&'a Entry>>,
+    hash: HashKind,
+    by_id: HashMap<&'a str, &'a Entry>,
+    by_path: HashMap<&'a Path, Vec<&'a Entry>>,
     /// Those whose paths are gone, by each telling line or else by their first. A merge follows a
     /// file that has been renamed since.
     displaced: HashMap<&'a [u8], Vec<&'a Entry>>,
@@ -124,65 +126,52 @@ fn by_checkout<'a>(files: impl Iterator<Item = &'a Path>) -> BTreeMap<Option<Pat
 
 impl<'a> Search<'a> {
     fn new(list: &'a List, checkout: Option<&'a Checkout>) -> Self {
-        let mut search =
-            Self { list, checkout, by_name: HashMap::new(), displaced: HashMap::new() };
-        let mut gone = HashMap::new();
-        for entry in &list.entries {
-            let Some(name) = entry.path.file_name() else { continue };
-            search.by_name.entry(name).or_default().push(entry);
-            if entry.kind == Kind::Edit
-                && *gone.entry(&entry.path).or_insert_with(|| search.is_gone(entry))
-            {
+        let mut by_path = HashMap::<_, Vec<_>>::new();
+        for entry in list.entries.iter().filter(|it| it.path.file_name().is_some()) {
+            by_path.entry(&*entry.path).or_default().push(entry);
+        }
+        let is_gone = |path: &Path| {
+            checkout.and_then(|it| file_at(&it.top, path)).is_some_and(|it| !disk::exists(&it))
+        };
+        let mut displaced = HashMap::<_, Vec<_>>::new();
+        for (_, entries) in by_path.iter().filter(|(path, _)| is_gone(path)) {
+            for entry in entries.iter().copied().filter(|it| it.kind == Kind::Edit) {
                 let keys =
                     entry.lines().enumerate().filter(|(number, it)| *number == 0 || is_telling(it));
-                keys.for_each(|(_, line)| search.displaced.entry(line).or_default().push(entry));
+                keys.for_each(|(_, line)| displaced.entry(line).or_default().push(entry));
             }
         }
-        search
-    }
-
-    fn is_gone(&self, entry: &Entry) -> bool {
-        self.checkout
-            .and_then(|it| file_at(&it.top, &entry.path))
-            .is_some_and(|it| !disk::exists(&it))
+        let by_id = list.entries.iter().map(|it| (&*it.id, it)).collect();
+        Self { list, checkout, hash: hash_of(&list.repository), by_id, by_path, displaced }
     }
 
     /// Whether `file` has gained what a version adds, or may have. `text` is `None` if it is too large.
     fn finds(&self, file: &Path, written: Written, text: Option<&[u8]>) -> bool {
         let repository = self.checkout.map_or(&self.list.repository, |it| &it.common);
-        if self.list.is_partial {
+        if self.list.is_partial() {
             return written.by_git && self.list.is_of(repository);
         }
-        let alike = file.file_name().and_then(|it| self.by_name.get(it)).into_iter().flatten();
-        let mut suspects: Vec<_> =
-            alike.filter(|it| file.ends_with(&it.path) || self.is_gone(it)).collect();
+        let tails = file.ancestors().filter_map(|dir| file.strip_prefix(dir).ok());
+        let mut suspects: Vec<_> = tails.filter_map(|it| self.by_path.get(it)).flatten().collect();
+        let Some(text) = text else { return written.by_git && !suspects.is_empty() };
+        // Git may have given its lines other endings on the way out.
+        let ids = [text, &text.replace("\r\n", "\n")].map(|it| blob_id(self.hash, it));
+        let version = ids.iter().flatten().find_map(|id| self.by_id.get(&**id));
         let may_be_renamed = written.by_git && !self.displaced.is_empty();
-        if suspects.is_empty() && !may_be_renamed {
+        if version.is_none() && suspects.is_empty() && !may_be_renamed {
             return false;
         }
-        let Some(text) = text else { return written.by_git };
         let before = lines_of(written.before);
         let gained = &lines_of(text) - &before;
+        if let Some(entry) = version.filter(|it| is_telling(text) || suspects.contains(it)) {
+            return entry.kind == Kind::Unshown || entry.lines().any(|it| gained.contains(it));
+        }
         let displaced =
             gained.iter().filter(|_| may_be_renamed).filter_map(|it| self.displaced.get(it));
         suspects.extend(displaced.flatten());
-        let is_the_version = |entry: &Entry| {
-            let is_same = |objects: &Objects| {
-                objects.blob(&entry.id).is_some_and(|it| it.lines().eq(text.lines()))
-            };
-            Objects::read_with(repository, is_same).unwrap_or(false)
-        };
         suspects.into_iter().any(|entry| {
             let added = entry.lines().filter(|it| !before.contains(it));
-            match entry.kind {
-                Kind::Unshown => {
-                    (written.by_git && may_have(repository, &entry.id)) || is_the_version(entry)
-                }
-                _ if has_much_of(added.clone(), |it| gained.contains(it)) => {
-                    may_have(repository, &entry.id)
-                }
-                _ => added.clone().any(|it| gained.contains(it)) && is_the_version(entry),
-            }
+            has_much_of(added, |it| gained.contains(it)) && may_have(repository, &entry.id)
         })
     }
 }

@@ -13,7 +13,7 @@ pub(super) const DIRECTORY: &str = "commit-messages";
 pub(super) const PART: usize = 4 << 20;
 /// What a command chose stands behind this, and so passes for no other part of a list.
 const INDENT: &[u8] = b"  ";
-const UNLISTED: &str = "More than can be listed";
+const UNLISTED: &str = "More than can be listed, since ";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Kind {
@@ -50,8 +50,8 @@ pub(super) struct List {
     pub repository: PathBuf,
     /// By this the repository is known once it has been renamed.
     identity: String,
-    /// Anything in the repository may be the command's.
-    pub is_partial: bool,
+    /// Anything in the repository may be the work of the command that began at this time.
+    unlisted_since: Option<i64>,
     pub entries: Vec<Entry>,
 }
 
@@ -119,11 +119,16 @@ impl Entry {
 impl List {
     pub fn of(repository: &Path, entries: Vec<Entry>) -> Self {
         let identity = identity_of(repository).unwrap_or_default();
-        Self { repository: repository.to_owned(), identity, is_partial: false, entries }
+        Self { repository: repository.to_owned(), identity, unlisted_since: None, entries }
     }
 
-    pub fn partial(repository: &Path) -> Self {
-        Self { is_partial: true, ..Self::of(repository, Vec::new()) }
+    /// The time tells it from an earlier one, which a person may have trusted.
+    pub fn partial(repository: &Path, since: i64) -> Self {
+        Self { unlisted_since: Some(since), ..Self::of(repository, Vec::new()) }
+    }
+
+    pub fn is_partial(&self) -> bool {
+        self.unlisted_since.is_some()
     }
 
     pub fn is_of(&self, repository: &Path) -> bool {
@@ -133,7 +138,7 @@ impl List {
 
     /// Whether a person who has read it has seen all that it stands for.
     pub fn shows_all(&self) -> bool {
-        !self.is_partial && self.entries.iter().all(|it| it.kind != Kind::Unshown)
+        !self.is_partial() && self.entries.iter().all(|it| it.kind != Kind::Unshown)
     }
 
     pub fn messages(&self) -> HashSet<&[u8]> {
@@ -143,8 +148,8 @@ impl List {
     /// Each is a list by itself. There is none if it stands for nothing.
     pub fn to_files(&self) -> Vec<Vec<u8>> {
         let title = format!("Objects of {} in {}\n", self.identity, escaped(&self.repository));
-        if self.is_partial {
-            return vec![format!("{title}{UNLISTED}\n").into()];
+        if let Some(since) = self.unlisted_since {
+            return vec![format!("{title}{UNLISTED}{since}\n").into()];
         }
         let mut files = Vec::new();
         let mut file = Vec::from(&*title);
@@ -183,8 +188,8 @@ impl List {
             let (identity, path) = rest.split_once(" in ")?;
             self.identity = identity.to_owned();
             self.repository = unescaped(path);
-        } else if line == UNLISTED {
-            self.is_partial = true;
+        } else if let Some(since) = line.strip_prefix(UNLISTED) {
+            self.unlisted_since = Some(since.parse().ok()?);
         } else {
             self.entries.push(Entry::from_heading(line)?);
         }
@@ -194,7 +199,7 @@ impl List {
 
 #[test]
 fn no_name_or_line_passes_for_another_part_of_a_list() {
-    let lines = [UNLISTED.as_bytes(), b"The text 4"];
+    let lines = [&b"More than can be listed, since 1"[..], b"The text 4"];
     let entries = vec![
         Entry::new(Kind::Messages, "", "".as_ref(), lines),
         Entry::new(Kind::Edit, "1", " a\n  b\\n at ü ".as_ref(), lines),

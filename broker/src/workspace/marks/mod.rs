@@ -295,7 +295,7 @@ impl Marks {
             }
             (None, _) => Vec::new(),
         };
-        let changed = account.iter().flat_map(|it| &it.changed);
+        let changed = account.iter().flat_map(|it| &it.changed).filter(|it| span.trusts(&it.path));
         let former = changed.filter_map(|it| it.before?.digest()).collect();
         stored.iter().try_for_each(|it| self.mark_stored(it, &span, Some(&former)))?;
         fs::remove_file(path)
@@ -335,6 +335,10 @@ impl Marks {
         let same: Vec<_> = same.map(|it| (it.path.clone(), it.stat)).collect();
         self.update(|_, table| table.trust(&same))?;
         self.tell_neighbours_of_trust(&same)?;
+        // It has a copy of the repository's text, and no other use.
+        same.iter()
+            .filter(|(path, _)| self.is_a_list(path))
+            .try_for_each(|(path, _)| fs::remove_file(path))?;
         Ok(same.into_iter().map(|(path, _)| path).collect())
     }
 

@@ -174,7 +174,7 @@ impl Marks {
                     && holders(entry).into_iter().any(is_untrusted_in)
             }
         };
-        match list.is_partial {
+        match list.is_partial() {
             true => !printed.output.is_empty() && repositories().any(|it| list.is_of(it)),
             false => list.entries.iter().any(is_printed),
         }

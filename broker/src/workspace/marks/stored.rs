@@ -25,6 +25,13 @@ impl Marks {
         file.starts_with(&self.state) && is_named_like_one(file)
     }
 
+    /// Those that other commands have made since this one began, too.
+    pub(crate) fn lists_by_now(&self) -> io::Result<Vec<Marked>> {
+        self.mark_running_commits()?;
+        self.adopt(&[])?;
+        Ok(self.marked_lists())
+    }
+
     pub(super) fn marked_lists(&self) -> Vec<Marked> {
         let known = self.known().unwrap_or_default();
         self.own_among(known.table.files.keys().filter(|it| self.is_a_list(it))).unwrap_or_default()
@@ -70,6 +77,7 @@ impl Marks {
             Versions {
                 objects,
                 checkouts: &setting.checkouts,
+                span,
                 known: &known,
                 former,
                 earlier: &earlier,
@@ -86,7 +94,7 @@ impl Marks {
                 let (unshown, shown) = entries.into_iter().partition(|it| it.kind == Kind::Unshown);
                 vec![List::of(repository, shown), List::of(repository, unshown)]
             }
-            None => vec![List::partial(repository)],
+            None => vec![List::partial(repository, span.since)],
         };
         lists.iter().flat_map(List::to_files).try_for_each(|it| self.mark_list(&it, cause))
     }

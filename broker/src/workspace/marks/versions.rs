@@ -12,6 +12,7 @@ use vouchsafe_sandbox::gitfiles::history::{NewVersion, Objects};
 
 use super::list::{Entry, Kind, List, PART};
 use super::printed::is_telling;
+use super::span::Span;
 use super::table::Known;
 use crate::workspace::stored_text::StoredText;
 
@@ -42,8 +43,9 @@ pub(super) fn file_at(top: &Path, path: &Path) -> Option<AbsPath> {
 pub(super) struct Versions<'a> {
     pub objects: &'a Objects,
     pub checkouts: &'a [Checkout],
+    pub span: &'a Span,
     pub known: &'a Known,
-    /// What the files that the command changed held before.
+    /// What the trusted files that the command changed held before.
     pub former: &'a HashSet<Hash>,
     /// What is listed for the repository already.
     pub earlier: &'a [List],
@@ -73,13 +75,13 @@ impl Versions<'_> {
         let mut read = 0;
         let mut size = 0;
         for version in text.versions.iter().chain(&strays) {
-            // A submodule's commit is in another repository.
-            if !seen.insert((&version.id, &version.path)) || !self.objects.has(&version.id) {
+            // A rebase reuses the blobs that it finds.
+            if !text.blobs.contains(&version.id) || !seen.insert((&version.id, &version.path)) {
                 continue;
             }
             let bytes = self.objects.blob(&version.id);
             read += bytes.as_ref().map_or(0, Vec::len);
-            if self.is_commands(version, bytes.as_deref(), text.blobs.contains(&version.id)) {
+            if bytes.as_ref().is_none_or(|it| self.is_commands(version, it)) {
                 entries
                     .extend(self.entry(version, bytes.as_deref()).inspect(|it| size += it.size()));
             }
@@ -90,26 +92,17 @@ impl Versions<'_> {
         Some(entries)
     }
 
-    /// `is_new` says that no trusted command or person has stored its blob.
-    fn is_commands(&self, version: &NewVersion, bytes: Option<&[u8]>, is_new: bool) -> bool {
-        let Some(bytes) = bytes else { return is_new };
+    fn is_commands(&self, version: &NewVersion, bytes: &[u8]) -> bool {
         let digest = Hash::of(bytes);
-        let was_marked = self.known.remembers(digest);
-        let mut is_marked = false;
-        for file in self.checkouts.iter().filter_map(|it| file_at(&it.top, &version.path)) {
-            let mark = self.known.table.files.get(&file);
-            is_marked |= mark.is_some();
-            let is_persons = match mark {
-                // A stash has what the file held before.
-                Some(mark) => mark.before.as_ref().is_some_and(|(before, _)| *before == digest),
-                None => text_of(&file).is_some_and(|it| it.lines().eq(bytes.lines())),
-            };
-            if is_persons {
-                return false;
-            }
-        }
-        // A rebase reuses the blobs that it finds.
-        was_marked || (is_new || is_marked) && !self.former.contains(&digest)
+        let is_persons = |file: AbsPath| match self.known.table.files.get(&file) {
+            // A stash has what the file held before.
+            Some(mark) => mark.before.as_ref().is_some_and(|(before, _)| *before == digest),
+            None => text_of(&file).is_some_and(|it| it.lines().eq(bytes.lines())),
+        };
+        let files = self.checkouts.iter().filter_map(|it| file_at(&it.top, &version.path));
+        // Only in a trusted place does the lack of a mark say anything.
+        let is_in_a_file = files.filter(|it| self.span.trusts(it)).any(is_persons);
+        !is_in_a_file && (!self.former.contains(&digest) || self.known.remembers(digest))
     }
 
     /// `None` if it adds no line.
