@@ -125,7 +125,9 @@ impl StoredObjects {
                 .filter_map(|id| objects.describe(&id))
         };
         let mut originals = self.before_a_rebase(objects);
-        if has_rewritten {
+        // A commit's two times do not show one that was picked within the second of its writing.
+        let logged = reflogs::rewritten_commits(&self.repository, *since);
+        if has_rewritten || commits.iter().any(|it| logged.contains(it.as_bytes())) {
             originals.extend(self.to_amend_or_pick(objects, &refs, *since));
         }
         let rebased: Vec<_> = earlier(originals).collect();

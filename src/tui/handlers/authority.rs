@@ -89,7 +89,8 @@ impl App {
                     || authority.trust_of(&subject) == Trust::Untrusted;
                 if let Subject::Path(path) = &subject
                     && self.trust_marked(path, &by)?
-                    && !needs_rule
+                    // A list of marked commits goes with its mark.
+                    && (!needs_rule || path.starts_with(&self.launch.dirs.state))
                 {
                     return Ok(());
                 }

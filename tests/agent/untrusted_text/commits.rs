@@ -1,6 +1,6 @@
 //! What an untrusted command has put into git's objects stays untrusted.
 
-use super::marks::{taints, trusted_command, untrusted_command};
+use super::marks::{marked, taints, trusted_command, untrusted_command};
 use crate::harness::*;
 
 #[test]
@@ -329,6 +329,12 @@ fn a_binary_version_stays_marked_when_the_rest_is_trusted() {
     terminal.quit();
     assert!(!taints(&world, bash("git show topic:text")));
     assert!(taints(&world, bash("git show topic:data")));
+
+    let [list] = &marked(&world)[..] else { panic!("only the other list is left") };
+    let mut terminal = world.terminal(ASSISTED, []);
+    terminal.enter(&format!("/trust {list}")).shows("no longer marked").idles();
+    terminal.quit();
+    assert!(!world.has(list) && !taints(&world, bash("git show topic:data")));
 }
 
 #[test]
