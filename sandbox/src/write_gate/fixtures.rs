@@ -16,14 +16,15 @@ use crate::gitfiles::roles::{GitPath, Role, in_dot_git};
 pub(super) struct Judged(Vec<(PathBuf, Content)>);
 
 impl Judged {
-    /// `head` is that repository's `HEAD`, which need not exist.
+    /// `head` is that repository's `HEAD`, which need not exist. Its directory must.
     pub fn beside(head: &Path) -> io::Result<Self> {
         let exists = |path: &Path| path == head || disk::exists(path);
         let is_judged = |path: &Path| {
             GitPath::of(path, &exists).is_some_and(|git| matches!(git.role, Role::Judged(_)))
         };
+        let dir = head.parent().filter(|it| disk::exists(it)).ok_or(io::ErrorKind::NotFound)?;
         let mut files = Vec::new();
-        for (path, stat) in disk::beneath(head.parent().unwrap_or(head), |_, _| true)? {
+        for (path, stat) in disk::beneath(dir, |_, _| true)? {
             if !stat.is_dir() && is_judged(&path) {
                 let content = Entry::at(&path)?.found.as_ref().map(Content::of);
                 files.extend(content.map(|it| (path, it)));

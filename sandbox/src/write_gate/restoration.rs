@@ -67,7 +67,9 @@ pub(super) fn take_back(tree: &mut impl Tree, step: &Step) -> io::Result<()> {
         _ => restore(tree.store(), step)?,
     }
     tree.note_restored(step);
-    if step.subject == Subject::State && step.path.ends_with("config") {
+    let is_settings =
+        || GitPath::of(&step.path, &disk::exists).is_some_and(|it| it.inner == "config");
+    if step.subject == Subject::State && is_settings() {
         tree.note(Note::Withdrawal(Withdrawal::Settings, step.path.clone()));
     }
     Ok(())

@@ -38,8 +38,9 @@ impl Turn<'_> {
             Some(Remains::Shared) | None => false,
         };
         let subject = if is_own { Subject::OwnFile } else { Subject::AnothersFile };
-        let is_in_a_repository = GitPath::of(path, &disk::exists).is_some();
-        let judged = (is_in_a_repository && path.ends_with("HEAD")).then(|| Judged::beside(path));
+        let git = GitPath::of(path, &disk::exists);
+        let is_in_a_repository = git.is_some();
+        let judged = git.filter(|it| it.inner == "head").map(|_| Judged::beside(path));
         let judged = judged.and_then(Result::ok).map(|it| it.digest());
         Some(Step { is_in_a_repository, judged, ..self.step(path, subject, now) })
     }

@@ -261,8 +261,12 @@ fn take_back_all(
             tree.note(Note::NotPutBack { path: step.path.clone(), copy, cause: error.to_string() });
         }
         // A directory that git made stays if somebody has put a file there.
-        if step.copy.is_some() || step.relocation.is_some() {
+        if step.copy.is_some() || progress.moves_files() {
             extent = Withdrawal::Incomplete;
+        }
+        // A file that could not be removed would move back with its directory, unjudged.
+        if progress.moves_files() {
+            break;
         }
     }
     tree.note(Note::Withdrawal(extent, progress.place.git_dir.clone()));

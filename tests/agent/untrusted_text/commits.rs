@@ -221,9 +221,11 @@ fn a_longer_line_of_the_persons_is_not_taken_for_a_marked_one() {
 fn a_commit_taints_other_sessions_while_its_command_goes_on() {
     for (grant, expected) in [(&["--grant", "read:~/notes"][..], true), (&[], false)] {
         let world = World::new();
-        let line = "git commit -q --allow-empty -m 'A planted message'; touch made; sleep 600";
+        let line = "echo A line that was planted >>README.md; git commit -qam 'A planted message'
+            touch made; sleep 600";
         let _turn = Process::start(&mut world.headless(&[ASSISTED, grant].concat(), [bash(line)]));
         eventually("it has committed", || world.has("made"));
+        assert_eq!(taints(&world, bash("git show HEAD:./README.md")), expected);
         assert_eq!(taints(&world, bash("git log")), expected);
     }
 }

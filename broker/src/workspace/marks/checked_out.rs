@@ -12,6 +12,7 @@ use vouchsafe_sandbox::gitfiles::{Checkout, hash_of};
 
 use super::list::{Entry, Kind, List};
 use super::printed::{has_much_of, is_telling, may_have};
+use super::span::is_judged;
 use super::versions::{file_at, lines_of, text_of};
 use super::{Marks, Printed};
 use crate::workspace::{Aftermath, Opened};
@@ -20,7 +21,7 @@ use crate::workspace::{Aftermath, Opened};
 const OF_GITS_OUTPUT: [&str; 2] = ["diff --git ", "Date:   "];
 
 /// A file that a command has changed.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct Written<'a> {
     /// What it held, if that is known.
     before: &'a [u8],
@@ -63,7 +64,9 @@ impl Marks {
                 .iter()
                 .map(|(list, cause)| (Search::new(list, checkout.as_ref()), *cause))
                 .collect();
-            for file in files.into_iter().filter(|it| !known.table.files.contains_key(it)) {
+            for file in
+                files.into_iter().filter(|it| !known.table.files.contains_key(it) && !is_judged(it))
+            {
                 let written = written[&*file];
                 let text = text_of(&file);
                 let is_output = |text: &&Vec<u8>| {

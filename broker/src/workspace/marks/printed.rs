@@ -5,6 +5,7 @@
 
 use std::cell::OnceCell;
 use std::collections::HashSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
@@ -21,6 +22,9 @@ use crate::workspace::{MAX_KEPT, Opened};
 const MIN_LINE: usize = 12;
 /// Git cuts an id to no fewer digits, unless it is told to.
 const SHORT_ID: usize = 7;
+/// The size of the table of what a command printed.
+const SLOTS_A_BYTE: usize = 16;
+const MAX_SLOTS: usize = 64 << 20;
 /// With a colour, `--word-diff` or `cat -A` too.
 const ENDS_OF_A_LINE: [&[u8]; 6] = [b"\n", b"\r", b"\x1b", b"+}", b"-]", b"$\n"];
 
@@ -48,8 +52,9 @@ pub(crate) struct Printed<'a> {
     line: &'a str,
     output: &'a [u8],
     opened: Option<&'a Opened>,
-    /// Each run of [`SHORT_ID`] bytes in the output, so that few of a long list are searched for.
-    pieces: OnceCell<HashSet<&'a [u8]>>,
+    /// Whether the output has a run of [`SHORT_ID`] bytes with each hash, so that few lines of a
+    /// long list are searched for.
+    pieces: OnceCell<Vec<bool>>,
 }
 
 impl<'a> Printed<'a> {
@@ -58,8 +63,16 @@ impl<'a> Printed<'a> {
     }
 
     fn has_pieces_of(&self, text: &[u8]) -> bool {
-        let pieces = self.pieces.get_or_init(|| self.output.windows(SHORT_ID).collect());
-        text.chunks_exact(SHORT_ID).all(|it| pieces.contains(it))
+        let slots = (self.output.len() * SLOTS_A_BYTE).clamp(1, MAX_SLOTS);
+        let slot = |piece: &[u8]| {
+            BuildHasherDefault::<DefaultHasher>::new().hash_one(piece) as usize % slots
+        };
+        let pieces = self.pieces.get_or_init(|| {
+            let mut pieces = vec![false; slots];
+            self.output.windows(SHORT_ID).for_each(|it| pieces[slot(it)] = true);
+            pieces
+        });
+        text.chunks_exact(SHORT_ID).all(|it| pieces[slot(it)])
     }
 
     fn has(&self, text: &[u8]) -> bool {
@@ -183,7 +196,7 @@ impl Marks {
     /// What the file at this path holds in the repository's nearest checkout, unless it is marked.
     fn trusted_text(&self, repository: &Path, path: &Path) -> Vec<u8> {
         let is_unmarked =
-            |file: &AbsPath| self.known().is_ok_and(|it| !it.table.files.contains_key(file));
+            |file: &AbsPath| self.own_among([file].into_iter()).is_ok_and(|it| it.is_empty());
         let checkout = self.checkouts_of(repository).into_iter().next();
         let file = checkout.and_then(|it| file_at(&it.top, path)).filter(is_unmarked);
         file.and_then(|it| text_of(&it)).unwrap_or_default()

@@ -37,6 +37,12 @@ pub(super) fn boundary() -> i64 {
     now
 }
 
+/// A confined command's changes to these are the person's own or approved, and a marked policy denies nothing.
+pub(super) fn is_judged(path: &Path) -> bool {
+    matches!(protection(path), Some(Protected::Git | Protected::RunsCode))
+        && !is_judged_by_its_settings(path)
+}
+
 impl Span {
     pub fn new(mut places: Vec<(AbsPath, Trust)>) -> Self {
         places.sort();
@@ -86,6 +92,11 @@ impl Span {
         self.holds(Trust::Trusted) && self.holds(Trust::Untrusted)
     }
 
+    /// Whether its ledger, as far as that has been read, says that it made this file what it is.
+    pub(super) fn has_written(&self, path: &Path) -> bool {
+        self.written.as_ref().zip(disk::stat(path)).is_some_and(|(it, now)| it.includes(path, &now))
+    }
+
     /// Whether the command may have made this file what it is.
     pub(super) fn overlaps(&self, path: &Path, stat: &Stat) -> bool {
         match &self.written {
@@ -99,10 +110,7 @@ impl Span {
     /// Why a file that is known to have changed in this span is untrusted, if it is.
     pub(super) fn suspects(&self, path: &Path, stat: &Stat) -> Option<Cause> {
         let (cause, from) = self.suspicion?;
-        // A confined command's changes to these are the person's own or approved, and a marked policy denies nothing.
-        let guarded = cause != Cause::Unconfined
-            && matches!(protection(path), Some(Protected::Git | Protected::RunsCode))
-            && !is_judged_by_its_settings(path);
+        let guarded = cause != Cause::Unconfined && is_judged(path);
         let in_time = from == self.since || stat.changed >= from;
         (self.trusts(path) && in_time && !guarded).then_some(cause)
     }

@@ -97,6 +97,8 @@ impl Versions<'_> {
         let is_persons = |file: AbsPath| match self.known.table.files.get(&file) {
             // A stash has what the file held before.
             Some(mark) => mark.before.as_ref().is_some_and(|(before, _)| *before == digest),
+            // The files of a command that goes on are not in the table yet.
+            None if self.span.has_written(&file) => false,
             None => text_of(&file).is_some_and(|it| it.lines().eq(bytes.lines())),
         };
         let files = self.checkouts.iter().filter_map(|it| file_at(&it.top, &version.path));
