@@ -50,10 +50,9 @@ fn is_gits_own(step: &Step) -> bool {
 
 impl Plan {
     pub fn of(broker: &Broker, timeline: &Timeline, changes: &Changes) -> Self {
-        let sides = changes
-            .paths
-            .values()
-            .flat_map(|spans| [spans[0].before, spans[spans.len() - 1].after]);
+        let sides = changes.paths.values().flat_map(|spans| {
+            [spans[0].before, spans[spans.len() - 1].before, spans[spans.len() - 1].after]
+        });
         let mut plan = Self {
             work: Restoration {
                 contents: timeline.contents(sides.filter_map(|it| it?.digest())),
@@ -109,10 +108,13 @@ impl Plan {
             Sight::Behind(_) => Some(Unread::Special.into()),
         };
         let is_for_a_mode = now == after && Version::differ_as_directories(now, span.before);
-        if Version::same(now, span.before) && !is_for_a_mode {
+        let is_as_at_first = Version::same(now, span.before) && !is_for_a_mode;
+        // The agent has taken its own change back, and somebody else's with it. That one returns.
+        let span = if is_as_at_first { spans[spans.len() - 1] } else { span };
+        if is_as_at_first && (Version::same(now, span.before) || !Version::same(now, after)) {
             return;
         }
-        if Version::same(now, after) && spans.len() == 1 {
+        if Version::same(now, after) && (spans.len() == 1 || is_as_at_first) {
             self.work.steps.insert(
                 path,
                 Step {

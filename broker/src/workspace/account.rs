@@ -7,8 +7,11 @@ use std::path::{Path, PathBuf};
 use vouchsafe_common::disk::{self, Identity, Stat};
 use vouchsafe_common::paths::shown;
 use vouchsafe_common::text::{count, some_of};
+use vouchsafe_journal::Hash;
+use vouchsafe_sandbox::gitfiles::Checkout;
+use vouchsafe_sandbox::gitfiles::history::Blob;
 use vouchsafe_sandbox::write_gate::ledger::{self, Change, Note, Reader, Refusal};
-use vouchsafe_sandbox::write_gate::{StateDirs, recover};
+use vouchsafe_sandbox::write_gate::{StateDirs, authorship_in, recover};
 
 use super::api::{LedgerPosition, Reach, RemovedRef};
 use super::authored::may_be_masked;
@@ -18,6 +21,7 @@ use super::copies::Spent;
 use super::listing::{Listing, MAX_CHANGED, classify, is_void};
 use super::stages::{has_own_stage, stages};
 use super::stored_text::StoredObjects;
+use super::unseen::unseen_versions;
 use super::{Aftermath, Opened, Shared, Withheld, withdrawals};
 
 const MAX_IGNORED_DIRS: usize = 100;
@@ -105,15 +109,11 @@ impl Books {
         }
         let mut changes = std::mem::take(&mut self.reader.changes);
         let notes = std::mem::take(&mut self.reader.notes);
-        // What a command writes and takes back again can last in a commit.
-        let has_committed = notes
-            .iter()
-            .any(|it| matches!(it, Note::Objects { reachable, .. } if !reachable.is_empty()));
+        // What a command writes and takes back again may have been run or committed meanwhile.
         let mut taken_back = Vec::new();
         changes.retain(|it| {
             let is_kept = !is_void(it) || has_own_stage(it);
-            taken_back
-                .extend((has_committed && !is_kept && it.kind.is_plain()).then(|| it.path.clone()));
+            taken_back.extend((!is_kept && it.kind.is_plain()).then(|| it.path.clone()));
             is_kept
         });
         if self.knows_no_secret {
@@ -130,6 +130,8 @@ impl Books {
             classify(&mut shared.lock(), shared, reach, &changes, &contents, &mut aftermath);
         let mut counts = BTreeMap::<PathBuf, usize>::new();
         let mut needed = HashSet::new();
+        let is_only =
+            |change: &Change| changes.iter().filter(|it| it.path == change.path).count() == 1;
         let mut counted = HashSet::new();
         // Undo needs only the earlier sides, so those get the room first.
         let is_shown = |listing: &Listing| matches!(listing, Listing::Shown);
@@ -148,8 +150,17 @@ impl Books {
                 aftermath.stages.extend(stages(change, before, after, &mut contents, &mut images));
             }
             if Version::same(before, after) && !Version::differ_as_directories(before, after) {
-                taken_back.extend(has_committed.then(|| change.path.clone()));
+                aftermath.instructions_changed.retain(|it| *it != change.path || !is_only(change));
+                taken_back.push(change.path.clone());
                 continue;
+            }
+            if change.by_git
+                && aftermath.instructions_changed.contains(&change.path)
+                && is_only(change)
+                && is_persons_version(shared, &change.path, after)
+            {
+                aftermath.instructions_changed.retain(|it| *it != change.path);
+                aftermath.instructions_checked_out.push(change.path.clone());
             }
             if matches!(listing, Listing::Concealed)
                 && change.before.is_some_and(|it| contents.is_lost(&it))
@@ -186,11 +197,12 @@ impl Books {
                 list.push(changed);
             }
         }
-        aftermath.taken_back = has_committed.then(|| Opened::of(&taken_back));
-        aftermath.taken_back.take_if(|it| it.files.is_empty());
+        aftermath.taken_back = (!taken_back.is_empty()).then(|| Opened::of(&taken_back));
+        aftermath.git_files = self.git_files();
         for note in with_settings_merged(notes) {
             self.add_note(note, shared, &mut aftermath, &mut counts, &mut needed);
         }
+        aftermath.committed_unseen = unseen_versions(&aftermath, shared, &mut images);
         for (dir, count) in counts.into_iter().filter(|(_, count)| *count > 0) {
             let dir = if aftermath.ignored.len() < MAX_IGNORED_DIRS { &dir } else { &shared.root };
             *aftermath.ignored.entry(dir.to_string_lossy().into_owned()).or_default() += count;
@@ -213,6 +225,14 @@ impl Books {
         aftermath.images = images;
         aftermath.spent = Some(self.spent(needed));
         aftermath
+    }
+
+    /// They are given once, in the last account. `git status` writes the index, and changes nothing by that.
+    fn git_files(&self) -> Option<Opened> {
+        let locked = self.reader.locked().filter(|it| !it.ends_with("index"));
+        let stores = self.reader.stored.keys().map(|it| it.join("objects"));
+        let files: Vec<_> = locked.chain(stores).collect();
+        (self.reader.is_closed && !files.is_empty()).then(|| Opened::of(&files))
     }
 
     fn spent(&mut self, needed: HashSet<u64>) -> Spent {
@@ -302,6 +322,20 @@ impl Books {
             aftermath.remarks.push(remark);
         }
     }
+}
+
+/// Whether the file has this version, as one of the person's own commits does. That passes for a
+/// protected file too.
+fn is_persons_version(shared: &Shared, path: &Path, version: Option<Version>) -> bool {
+    let has_it = || {
+        let bytes = disk::read(path, super::MAX_KEPT).ok()?;
+        let Version::File { mode, digest, .. } = version? else { return None };
+        let checkout = Checkout::around(path.parent()?)?;
+        let authorship = authorship_in(&shared.copies.repositories(), &checkout.common).ok()?;
+        let blob = Blob::File { bytes: &bytes, executable: mode & 0o100 != 0 };
+        Some(digest == Hash::of(&bytes) && authorship.has_version(&checkout, path, Some(blob)))
+    };
+    has_it().unwrap_or(false)
 }
 
 /// Git writes its settings anew for each key. This leaves one note for each file.

@@ -110,6 +110,9 @@ pub struct Aftermath {
     pub withheld: Vec<Withheld>,
     #[serde(serialize_with = "lossy_list")]
     pub instructions_changed: Vec<PathBuf>,
+    /// Those that git only brought to a version of the person's, which are not among the former.
+    #[serde(skip)]
+    pub instructions_checked_out: Vec<PathBuf>,
     /// The files and directories that changed outside git's own, up to a limit.
     pub changed: Vec<Changed>,
     /// The same for ignored files, and those of a repository that went or moved. Only undo uses it.
@@ -118,7 +121,14 @@ pub struct Aftermath {
     /// Each step of the changes that were partly git's, even if they cancel out. Only blame uses it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub stages: Vec<Changed>,
-    /// If it made a commit, the paths that it wrote and then left as they had been.
+    /// The versions that it committed and that no file was seen to hold, as from a worktree in its
+    /// own `/tmp`. Each has the path that it would have in the workspace's checkout.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub committed_unseen: Vec<Changed>,
+    /// The refs, settings and stores of objects that it wrote in git's directories.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub git_files: Option<Opened>,
+    /// The paths that it wrote and then left as they had been.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub taken_back: Option<Opened>,
     /// How many files changed, not counting the ignored.

@@ -3,6 +3,7 @@
 //! A tracked `.npmrc` that it has edited, or a `secrets.json` that a build has made, holds nothing
 //! that it has not seen. Masking that would only break the next command.
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -18,6 +19,8 @@ pub struct Authored {
     store: PathBuf,
     loaded: Option<Stat>,
     versions: Vec<(Identity, Stamp)>,
+    /// Those that this launch has added.
+    own: HashSet<(Identity, Stamp)>,
 }
 
 /// Only such a file is worth remembering.
@@ -27,7 +30,12 @@ pub fn may_be_masked(path: &Path) -> bool {
 
 impl Authored {
     pub fn new(state_dir: &Path) -> Self {
-        Self { store: state_dir.join("authored.json"), loaded: None, versions: Vec::new() }
+        Self {
+            store: state_dir.join("authored.json"),
+            loaded: None,
+            versions: Vec::new(),
+            own: HashSet::new(),
+        }
     }
 
     /// Takes in what any session has recorded. Says whether there was anything new.
@@ -46,6 +54,10 @@ impl Authored {
         self.versions.contains(&(file.identity(), file.stamp()))
     }
 
+    pub fn has_from_this_launch(&self, file: &Stat) -> bool {
+        self.own.contains(&(file.identity(), file.stamp()))
+    }
+
     pub fn add(&mut self, files: &[Stat]) -> io::Result<()> {
         if files.is_empty() {
             return Ok(());
@@ -53,7 +65,9 @@ impl Authored {
         let dir = self.store.with_file_name("");
         let _lock = disk::lock(&dir)?;
         self.reload();
-        self.versions.extend(files.iter().map(|file| (file.identity(), file.stamp())));
+        let added = files.iter().map(|file| (file.identity(), file.stamp()));
+        self.own.extend(added.clone());
+        self.versions.extend(added);
         self.versions.drain(..self.versions.len().saturating_sub(MAX_VERSIONS));
         let mut draft = tempfile::NamedTempFile::new_in(dir)?;
         draft.write_all(&serde_json::to_vec(&self.versions)?)?;

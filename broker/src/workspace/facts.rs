@@ -39,6 +39,8 @@ pub struct Facts {
     pub secrets: BTreeMap<PathBuf, Stat>,
     /// The tops of the checkouts in the roots, and of the one around the workspace.
     pub checkouts: BTreeSet<PathBuf>,
+    /// Their common git directories.
+    pub repositories: BTreeSet<PathBuf>,
     /// Of each of their repositories that has several, all of them.
     pub worktrees: BTreeSet<Checkouts>,
     /// The files of git's settings, and the logs of refs, that hold credentials.
@@ -51,6 +53,8 @@ pub struct Facts {
     pub caches: BTreeSet<PathBuf>,
     pub sources: Sources,
     secret_ids: HashSet<FileId>,
+    /// The other names of hidden files. No rule covers them, so to a file tool they are secret.
+    links_to_hidden: HashSet<PathBuf>,
     /// If they are tangled, any file may be where a secret or protected link leads.
     pub routes: Routes,
 }
@@ -109,12 +113,18 @@ impl Facts {
 
     /// Whether this file's content must stay out of the journal.
     pub fn conceals(&self, path: &Path, id: FileId) -> bool {
-        self.is_secret(path, Some(id)) || path.ancestors().any(|at| self.hidden.contains(at))
+        self.is_secret(path, Some(id)) || self.conceals_path(path)
+    }
+
+    /// The same for a version that may be in no file.
+    pub fn conceals_path(&self, path: &Path) -> bool {
+        self.is_secret(path, None) || path.ancestors().any(|at| self.hidden.contains(at))
     }
 
     pub fn is_secret(&self, path: &Path, id: Option<FileId>) -> bool {
         self.routes.tangled.is_some()
             || self.secrets.contains_key(path)
+            || self.links_to_hidden.contains(path)
             || id.is_some_and(|id| self.secret_ids.contains(&id))
     }
 
@@ -175,8 +185,10 @@ impl Inquiry<'_> {
                 );
             }
         }
-        let places = checkouts.iter().chain([&self.index.workspace]);
-        self.facts.worktrees = places.filter_map(|it| checkouts_around(it)).collect();
+        let places: BTreeSet<_> = checkouts.iter().chain([&self.index.workspace]).collect();
+        self.facts.repositories =
+            places.iter().filter_map(|it| Some(Checkout::claimed_around(it)?.common)).collect();
+        self.facts.worktrees = places.into_iter().filter_map(|it| checkouts_around(it)).collect();
         self.facts.checkouts = checkouts;
     }
 
@@ -329,8 +341,8 @@ impl Inquiry<'_> {
         for root in index.roots().filter(|_| !inodes.is_empty()) {
             for path in names_of(&inodes, root).into_iter().chain([root.to_owned()]) {
                 let Some(stat) = disk::stat(&path) else { continue };
-                if hidden.iter().any(|it| it.id == stat.id) {
-                    facts.hidden.insert(path.clone());
+                if hidden.iter().any(|it| it.id == stat.id) && facts.hidden.insert(path.clone()) {
+                    facts.links_to_hidden.insert(path.clone());
                 }
                 if credentialed.iter().any(|it| it.id == stat.id) {
                     facts.credentialed.insert(path.clone());

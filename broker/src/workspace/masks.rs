@@ -21,6 +21,7 @@ use super::{Exposure, WorkspaceError};
 
 /// Past this many records, the oldest of those that name no present secret are dropped.
 const MAX_RECORDS: usize = 20_000;
+const KEY_ENDINGS: [&str; 6] = ["key", "pem", "p12", "pfx", "jks", "keystore"];
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 struct Record {
@@ -195,8 +196,15 @@ impl Masks {
             let record = Record { path: path.into(), file: stat.identity() };
             let known = self.remembers(stat) || self.paths.contains(&record.path);
             let blob = tracked.blob(path);
-            // Whoever names a file `.env` means it to be secret, the agent too.
-            let is_own = authored.has(stat) && (blob.is_some() || !is_secret(path));
+            // Whoever names a file `.env` means it to be secret, the agent too. Tests make keys
+            // and use them, but one that is left afterwards may have been put to real use.
+            let is_a_key = || {
+                path.extension().is_some_and(|it| KEY_ENDINGS.iter().any(|ending| it == *ending))
+            };
+            let is_own = authored.has(stat)
+                && (blob.is_some()
+                    || !is_secret(path)
+                    || is_a_key() && authored.has_from_this_launch(stat));
             if is_own || blob.is_some_and(|blob| tracked.still_holds(path, &blob)) {
                 self.public.insert(record.file);
                 lifted.extend(known.then_some(record));

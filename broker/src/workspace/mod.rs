@@ -35,6 +35,7 @@ mod stored_text;
 mod suspects;
 #[cfg(test)]
 mod tests;
+mod unseen;
 mod watch;
 mod withdrawals;
 
@@ -115,6 +116,7 @@ struct State {
     masks: Masks,
     tracked: Tracked,
     authored: authored::Authored,
+    stashes: git::Stashes,
     histories: git::Histories,
     /// The secret files whose values have been given out, as they were then.
     values_given: HashMap<PathBuf, Stat>,
@@ -149,6 +151,7 @@ impl Workspace {
             masks: Masks::new(&state_dir),
             tracked: Tracked::default(),
             authored: authored::Authored::new(&state_dir),
+            stashes: git::Stashes::default(),
             histories: git::Histories::default(),
             values_given: HashMap::new(),
             readings: facts::Readings::default(),

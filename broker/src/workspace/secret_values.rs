@@ -21,16 +21,29 @@ const STOCK: [&str; 16] = [
 ];
 
 /// A name and a value as PHP, C and XML write them.
-static IN_CODE: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+static IN_CODE: LazyLock<[Regex; 4]> = LazyLock::new(|| {
     [
         r#"define\(\s*['"](\w+)['"]\s*,\s*['"]([^'"]+)"#, r#"#define\s+(\w+)\s+"([^"]+)"#,
-        r"<(\w+)>([^<]+)</",
+        r"<(\w+)>([^<]+)</", r#"<\w+ name="([\w.-]+)">([^<]+)</"#,
     ]
     .map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
 });
 /// A password within an address or a connection string.
 static EMBEDDED: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"://[^/:@\s]*:([^/\s]+)@|(?i-u:\b(?:password|pwd))=([^;&\s]+)")
+        .expect("the pattern is valid")
+});
+
+/// A name and a value among others on a line, as in an address's query or an inline table.
+static INLINE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(
+        r#"(?-u:\b)([A-Za-z_][0-9A-Za-z_-]*)"?\s*=\s*(?:"([^"]+)"|'([^']+)'|([^\s"'&;,}]+))"#,
+    )
+    .expect("the pattern is valid")
+});
+/// The password in a line of `.pgpass`, and the token that ends a webhook's address.
+static AT_THE_END: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^[^:\s]+:(?:[0-9]+|\*):[^:\s]+:[^:\s]+:(\S+)$|://\S*hook\S*/([0-9A-Za-z_-]{16,})$")
         .expect("the pattern is valid")
 });
 
@@ -108,8 +121,27 @@ impl Setting {
         rest.split([' ', '-', '_', '.', '/', '@', ',', ':']).all(is_word)
     }
 
+    /// Its value as a program gets it, and the secrets that are only a part of that.
+    fn inner_settings(&self) -> Vec<Self> {
+        let inline = INLINE.captures_iter(&self.value).filter_map(|found| {
+            let value = found.iter().skip(2).flatten().next()?.as_str().to_owned();
+            names_the_secret_itself(&found[1]).then(|| Self { name: found[1].to_owned(), value })
+        });
+        let mut inner: Vec<_> = inline.collect();
+        // As in `export A=1 B=2`.
+        let first = self
+            .value
+            .split_once(' ')
+            .filter(|(_, rest)| INLINE.find(rest).is_some_and(|it| it.start() == 0));
+        let unescaped = self.value.contains("\\\"").then(|| self.value.replace("\\\"", "\""));
+        let own = first.map(|(first, _)| first.to_owned()).into_iter().chain(unescaped);
+        inner.extend(own.map(|value| Self { name: self.name.clone(), value }));
+        inner.extend(self.embedded_password());
+        inner
+    }
+
     fn embedded_password(&self) -> Option<Self> {
-        let found = EMBEDDED.captures(&self.value)?;
+        let found = EMBEDDED.captures(&self.value).or_else(|| AT_THE_END.captures(&self.value))?;
         let value = found.get(1).or(found.get(2))?.as_str().to_owned();
         Some(Self { name: "password".to_owned(), value })
     }
@@ -137,7 +169,7 @@ fn settings(bytes: &[u8]) -> Vec<Setting> {
     {
         only.name = "secret".to_owned();
     }
-    let embedded: Vec<_> = found.iter().filter_map(Setting::embedded_password).collect();
+    let embedded: Vec<_> = found.iter().flat_map(Setting::inner_settings).collect();
     found.extend(embedded);
     found
 }
@@ -182,7 +214,8 @@ fn of_line(line: &str) -> Option<Setting> {
         // A line that is only a name, or opens a section, holds nothing.
         _ if line.ends_with(':') || line.starts_with(['[', '<']) => None,
         _ if line.ends_with('=') && line.len() < 40 => None,
-        _ => setting("", line),
+        // It may be the last line of a value in quotes.
+        _ => setting("", line.trim_end_matches(['"', '\''])),
     }
 }
 
@@ -223,9 +256,23 @@ mod tests {
             "<?php\ndefine( 'DB_PASSWORD', 'made-up-77' );",
             "#define WIFI_PASS \"made-up-77\"",
             "<server>\n<password>made-up-77</password>",
+            "<string name=\"api_key\">made-up-77</string>",
+            "db:5432:shop:bob:made-up-77",
+            "export A=1 Y_TOKEN=made-up-77",
+            "export X_TOKEN=made-up-77 B=2",
+            "db = { password = \"made-up-77\", user = \"x\" }",
+            "URL=https://a.invalid/v1?api_key=made-up-77&page=2",
+            "A_KEY=\"first-part-1234\nmade-up-77\"",
         ] {
             assert_eq!(values(text).last().unwrap(), "made-up-77", "{text}");
         }
+    }
+
+    #[test]
+    fn so_is_one_that_is_escaped_or_ends_a_webhooks_address() {
+        assert_eq!(values(r#"A_KEY="made\"up-77""#).last().unwrap(), "made\"up-77");
+        let found = values("ALERTS=https://hooks.a.invalid/services/T0/made0up0token0000077");
+        assert_eq!(found.last().unwrap(), "made0up0token0000077");
     }
 
     #[test]

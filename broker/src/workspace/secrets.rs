@@ -69,8 +69,13 @@ impl Workspace {
 impl State {
     /// What the agent chose is left out. It could otherwise have any text masked in the journal.
     fn new_secret_values(&mut self, repositories: &Path) -> Vec<Vec<u8>> {
-        let Self { facts, values_given, authored, tracked, .. } = self;
+        let Self { facts, values_given, authored, tracked, stashes, .. } = self;
         let mut values = Vec::new();
+        for common in &facts.repositories {
+            values.extend(
+                stashes.new_values(common, repositories).into_iter().map(String::into_bytes),
+            );
+        }
         for path in facts.secrets.keys().chain(&facts.credentialed) {
             let Some(stat) = disk::stat(path) else { continue };
             if values_given.insert(path.clone(), stat) == Some(stat) {

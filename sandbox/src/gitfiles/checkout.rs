@@ -96,6 +96,17 @@ impl Checkout {
         Some(Self { top, git_dir: common.to_owned(), common: common.to_owned() })
     }
 
+    /// Those of the repository in this directory. `own` comes first if it is one, and else the main one.
+    pub fn all_of(common: &Path, own: Option<Self>) -> Vec<Self> {
+        let own = own.filter(|it| it.common == common);
+        let mut all: Vec<_> = own.into_iter().chain(Self::main_of(common)).collect();
+        let linked = all.first().map(Self::linked_worktrees).unwrap_or_default();
+        all.extend(linked.iter().filter_map(|top| Self::claimed_at(top)));
+        let mut tops = BTreeSet::new();
+        all.retain(|it| tops.insert(it.top.clone()));
+        all
+    }
+
     /// The tops of the repository's linked worktrees that still exist.
     pub fn linked_worktrees(&self) -> Vec<PathBuf> {
         let dir = self.common.join("worktrees");

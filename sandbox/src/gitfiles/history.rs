@@ -93,6 +93,22 @@ impl Objects {
         self.store.try_header(&self.id(id)?).ok()?.map(|it| (it.kind, it.size))
     }
 
+    pub fn parents(&self, commit: &str) -> Vec<String> {
+        let commit = self.id(commit).and_then(|id| self.commit(id, &|_| false));
+        commit.into_iter().flat_map(|it| it.parents).map(|it| it.to_string()).collect()
+    }
+
+    /// The earliest commit from which on `tip` and its first parents have the same at `path`.
+    pub fn last_to_change(&self, tip: &str, path: &Path) -> Option<String> {
+        let read = |id| self.commit(id, &|_| false).map(|commit| (id, commit));
+        let line = std::iter::successors(read(self.id(tip)?), |(_, it)| read(*it.parents.first()?));
+        let mut versions =
+            line.map(|(id, it)| (id, self.entry(it.tree, path, &mut HashSet::new())));
+        let (tip, version) = versions.next()?;
+        let same = versions.take(MAX_SEARCHED).take_while(|(_, it)| *it == version);
+        Some(same.last().map_or(tip, |(id, _)| id).to_string())
+    }
+
     /// Whether it is one, or a tag of one.
     pub fn leads_to_a_commit(&self, id: &str) -> bool {
         self.id(id).and_then(|id| self.commit(id, &|_| false)).is_some()

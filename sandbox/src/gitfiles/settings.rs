@@ -105,7 +105,10 @@ impl Edit<'_> {
             }
             ("remote", Some(remote), "fetch") => {
                 let refspec = value.trim_start_with(|c| c == '+');
-                refspec.starts_with(b"refs/") && (agents || fetches_plainly(refspec, remote))
+                refspec.starts_with(b"refs/")
+                    && (agents
+                        || fetches_plainly(refspec, remote)
+                        || self.is_being_renamed(refspec, repository))
             }
             ("remote", Some(_), "tagopt") => value == "--no-tags" || value == "--tags",
             ("remote", Some(_), name) if REMOTE_OPTIONS.contains(&name) => true,
@@ -146,6 +149,13 @@ impl Edit<'_> {
         })
     }
 
+    /// Git gives a remote its new name before it mends where that fetches to.
+    fn is_being_renamed(&self, refspec: &[u8], repository: &dyn Repository) -> bool {
+        let remotes = self.old.settings.iter().filter(|(key, _)| key.section == "remote");
+        let mut names = remotes.filter_map(|(key, _)| Some(key.subsection.as_ref()?.as_bstr()));
+        names.any(|name| self.is_added(name, repository) && fetches_plainly(refspec, name))
+    }
+
     fn is_added(&self, remote: &BStr, repository: &dyn Repository) -> bool {
         let key = Key { subsection: Some(remote.into()), ..Key::new("remote", "url") };
         let mut urls = self.old.settings.iter().filter(|(it, _)| *it == key).peekable();
@@ -165,6 +175,7 @@ const ANYONES: &[(&str, &str)] = &[
     ("extensions", "relativeworktrees"),
     ("pull", "rebase"),
     ("pull", "ff"),
+    ("push", "autosetupremote"),
     ("rerere", "enabled"),
     ("lfs", "repositoryformatversion"),
     ("lfs", "access"),

@@ -56,7 +56,12 @@ impl Turn<'_> {
             let in_stages = in_stages.then_some(&invocation);
             self.gate.begin_operation(&mut operations, thread, place, in_stages);
         }
-        let Some(operation) = operations.of(thread) else { return };
+        let Some(operation) = operations.of(thread) else {
+            if !invocation.applies_a_patch() {
+                operations.first_checkouts.insert(site.path.to_owned(), thread);
+            }
+            return;
+        };
         let holder = Holder { thread, applies_a_patch: invocation.applies_a_patch() };
         operation.holders.insert(site.path.to_owned(), holder);
         if git.dir == operation.progress.place.git_dir {
@@ -129,6 +134,7 @@ impl Turn<'_> {
         let operations = lock(&self.gate.operations);
         let mut holders = operations.open.values().flat_map(|it| it.holders.values());
         holders.any(|it| it.thread == self.actor.thread && !it.applies_a_patch)
+            || operations.first_checkouts.values().any(|it| *it == self.actor.thread)
     }
 
     /// Call this before the lock `file` is renamed to `target`, or with `None` removed.
@@ -139,6 +145,9 @@ impl Turn<'_> {
         target: Option<&GitPath>,
     ) -> Outcome<()> {
         self.end_checkout(site.path, target.is_some())?;
+        if lock(&self.gate.operations).first_checkouts.remove(site.path).is_some() {
+            site.git.iter().for_each(|git| self.gate.note_new_worktree(git));
+        }
         if let Some(operation) = lock(&self.gate.operations).of(self.actor.thread) {
             let moves_a_ref =
                 target.is_some_and(|it| it.bears_on_refs() && it.role == Role::History);

@@ -177,7 +177,7 @@ impl Turn<'_> {
             Some(Guard::Git(Format::Unknown) | Guard::Rule | Guard::Waypoint) | None => false,
             Some(Guard::Git(_) | Guard::Pointer) => true,
         };
-        if !terms.denies(site.path) && (terms.attended || !is_new || could_pass_unasked) {
+        if !self.gate.denies(site.path) && (terms.attended || !is_new || could_pass_unasked) {
             return Ok(());
         }
         // The broker records the refusal, with the rule that makes it one.

@@ -172,7 +172,7 @@ impl Turn<'_> {
         }
         drop(verdicts);
         let is_same = new.as_ref().zip(old.as_ref()).is_some_and(|(new, old)| new.acts_like(old));
-        if is_same && !self.gate.terms.denies(path) {
+        if is_same && !self.gate.denies(path) {
             return Ok(true);
         }
         let Some([old, new]) = proposal.texts().filter(|_| !proposal.overwrites_an_edit) else {

@@ -353,6 +353,11 @@ impl Reader {
         Ok(())
     }
 
+    /// Git's files whose locks the command has taken, in order to change them.
+    pub fn locked(&self) -> impl Iterator<Item = PathBuf> {
+        self.locks.keys().map(|lock| lock.with_extension(""))
+    }
+
     /// The number of every file that has been kept.
     pub fn copies(&self) -> impl Iterator<Item = u64> {
         self.all_kept.iter().copied()

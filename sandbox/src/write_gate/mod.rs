@@ -14,6 +14,7 @@
 
 mod alter;
 mod arrivals;
+mod authorship;
 mod channel;
 mod checkout;
 mod content;
@@ -38,6 +39,7 @@ mod relocation;
 mod rename;
 mod repository;
 mod restoration;
+mod rules;
 mod secrets;
 mod site;
 mod steps;
@@ -57,6 +59,7 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, RwLock, Weak};
 
+pub use authorship::Authorship;
 pub use channel::{Appeal, Order, Write};
 pub use drafts::Draft;
 pub use ending::{Ending, recover};
@@ -65,7 +68,7 @@ pub use fence::Fence;
 pub use judge::Proposal;
 pub use open::Opened;
 pub use protection::{Protection, Target, is_package_dir};
-pub use repository::is_commands_credential;
+pub use repository::{authorship_in, is_commands_credential};
 pub use secrets::{Hidden, Masking, original_of};
 pub use store::{Store, replace_with_copy};
 pub use terms::{StateDirs, Terms};
@@ -93,6 +96,7 @@ pub struct Gate {
     private: Vec<PathBuf>,
     /// It starts as the terms give it, and only grows.
     protection: RwLock<Protection>,
+    new_worktrees: rules::NewWorktrees,
     turns: turn::Turns,
     store: Store,
     channel: channel::Channel,
@@ -124,6 +128,7 @@ impl Gate {
             terms,
             private,
             protection,
+            new_worktrees: rules::NewWorktrees::default(),
             turns,
             store,
             channel: channel::Channel::new(broker),

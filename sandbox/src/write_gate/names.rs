@@ -81,7 +81,7 @@ impl Turn<'_> {
 
     /// For a change that has no content to show. The broker records the denial.
     pub(super) fn refuse_if_denied(&self, site: &Site) -> Outcome<()> {
-        if self.gate.terms.denies(site.path) {
+        if self.gate.denies(site.path) {
             self.require(vec![self.propose(site, Guard::Rule, None, None)])?;
         }
         Ok(())

@@ -58,6 +58,8 @@ pub(super) struct Operations {
     pub open: BTreeMap<u64, Operation>,
     /// The threads that have started git, which has yet to change a file of a working tree.
     pub new_gits: HashSet<i32>,
+    /// By the lock that it holds, who is making a first checkout. That belongs to no operation.
+    pub first_checkouts: HashMap<PathBuf, i32>,
 }
 
 impl Operation {
@@ -192,6 +194,7 @@ impl Gate {
     pub(super) fn finish_operations_of(&self, thread: i32) {
         let mut operations = lock(&self.operations);
         operations.new_gits.remove(&thread);
+        operations.first_checkouts.retain(|_, it| *it != thread);
         for operation in operations.open.values_mut() {
             operation.children.remove(&thread);
             if operation.helpers.remove(&thread) {

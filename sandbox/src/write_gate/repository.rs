@@ -20,6 +20,7 @@ use vouchsafe_common::paths::{follow, is_within, moved};
 use vouchsafe_common::sync::lock;
 use vouchsafe_journal::Hash;
 
+use super::authorship::Authorship;
 use super::content::Transition;
 use super::ledger::{Note, Record};
 use super::open::is_locked;
@@ -162,6 +163,12 @@ pub fn is_commands_credential(repositories: &Path, credential: &[u8]) -> bool {
     disk::exists(&repositories.join(record_of(credential)))
 }
 
+/// What the log of the repository in `common` says. `repositories` is that of [`super::StateDirs`].
+pub fn authorship_in(repositories: &Path, common: &Path) -> io::Result<Authorship> {
+    let identity = disk::try_stat(common)?.identity();
+    Ok(Repository::load(&disk::open_dir(repositories)?, common, identity)?.provenance.authorship())
+}
+
 impl Provenance {
     fn read(mut log: &File) -> io::Result<Self> {
         let mut text = Vec::new();
@@ -198,6 +205,14 @@ impl Provenance {
         log.write_all(&text)?;
         lines.into_iter().for_each(|line| self.apply(line));
         Ok(())
+    }
+
+    fn authorship(&self) -> Authorship {
+        Authorship {
+            persons: self.persons.clone(),
+            commands: self.commands.clone(),
+            is_settled: self.openers == 0,
+        }
     }
 
     fn known(&self) -> HashSet<&str> {
@@ -463,23 +478,9 @@ impl Gate {
     /// Whether a commit that the person's refs held, and that no command made, has this at `path`.
     pub(super) fn persons_commits_have(&self, path: &Path, wanted: Option<Blob>) -> bool {
         let Some(checkout) = path.parent().and_then(Checkout::around) else { return false };
-        let search = |objects: &Objects| {
-            let mut repositories = lock(&self.repositories);
-            let provenance = &repositories.visit(&checkout.common).ok()?.provenance;
-            let persons = provenance.persons.clone();
-            let commands = provenance.commands.clone();
-            drop(repositories);
-            let relative = path.strip_prefix(&checkout.top).ok()?;
-            // A person who commits on top of a command's commit has not vouched for all in it.
-            let introducers = commands.iter().filter(|(id, _)| {
-                wanted.is_some_and(|blob| objects.introduces(id, relative, blob))
-            });
-            let unaffected = introducers.map(|(_, known)| *known).min().unwrap_or(persons.len());
-            let tips: Vec<_> = persons.iter().take(unaffected).map(String::as_str).collect();
-            let is_barred = |id: &str, tip| commands.get(id).is_some_and(|known| *known <= tip);
-            Some(objects.has_version(&tips, is_barred, relative, wanted))
-        };
-        Objects::read_with(&checkout.common, search).is_ok_and(|it| it == Some(true))
+        let authorship =
+            lock(&self.repositories).visit(&checkout.common).map(|it| it.provenance.authorship());
+        authorship.is_ok_and(|it| it.has_version(&checkout, path, wanted))
     }
 }
 

@@ -105,7 +105,7 @@ impl Gate {
             None => protection.of(path, is_link),
         };
         let guard = match (git.as_ref().map(|git| git.role), protected) {
-            _ if self.terms.restricts(path) => Some(Guard::Rule),
+            _ if self.restricts(path) => Some(Guard::Rule),
             (_, Some(Protected::Git)) if !is_link && path.file_name().is_some_and(is_dot_git) => {
                 Some(Guard::Pointer)
             }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use bstr::ByteSlice;
 use jiff::Timestamp;
 use vouchsafe_broker::journal::Hash;
 use vouchsafe_broker::redact::{Audience, Masker};
@@ -54,6 +55,17 @@ impl Tree {
         Text::new(Hash::of(bytes), &self.masker.mask(bytes, Audience::Record))
     }
 
+    /// `None` unless the file is as the checked-out commit has it.
+    #[expect(clippy::disallowed_methods, reason = "reads the project that a person named")]
+    fn last_committed(&self, path: &Path) -> Option<Timestamp> {
+        let head = Checkout::claimed_at(&self.top)?.commit()?;
+        let text = disk::read(&self.top.join(path), MAX_KEPT).ok()?;
+        let objects = self.objects()?;
+        objects.blob(&objects.id_at(&head, path)?).filter(|it| it.lines().eq(text.lines()))?;
+        let commit = objects.last_to_change(&head, path)?;
+        Timestamp::from_second(objects.describe(&commit)?.committed?).ok()
+    }
+
     #[expect(clippy::disallowed_methods, reason = "reads the project that a person named")]
     pub fn as_project<T>(&self, work: impl FnOnce(&Project) -> T) -> T {
         let known = Mutex::new(HashMap::new());
@@ -74,6 +86,7 @@ impl Tree {
             checkouts,
             is_shallow,
             has_commit: &has_commit,
+            last_committed: &|path| self.last_committed(path),
             read: &read,
         })
     }
@@ -100,9 +113,10 @@ pub fn run(place: &Launch, file: &Path, bundles: Bundles, format: Format) -> Res
     let shown = tree.masker.mask(bytes_without_bom(&bytes), Audience::Record);
     let opened = every_session(place, bundles)?;
     let inner = path.strip_prefix(&tree.top).map_err(|why| unusable(&why))?;
-    format.show(
-        &tree.as_project(|project| Blame::of(&opened.sessions, project, inner, &text, &shown))?,
-    )?;
+    let mut blame =
+        tree.as_project(|project| Blame::of(&opened.sessions, project, inner, &text, &shown))?;
+    blame.add_lost(opened.lost());
+    format.show(&blame)?;
     let problems = opened.problems();
     problems.iter().for_each(|it| output::error(it));
     Ok(super::verdict(problems.is_empty()))

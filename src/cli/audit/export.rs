@@ -10,6 +10,8 @@ use vouchsafe_common::text::count;
 use super::args::{Export, Shape};
 use super::check::{self, Checked};
 use super::sources::Opened;
+use jiff::{SignedDuration, Timestamp};
+
 use crate::cli::exit::{Exit, Failure};
 use crate::cli::output::{self, Format};
 use crate::config::UsageError;
@@ -24,6 +26,9 @@ pub fn run(place: &Launch, flags: Export, format: Format) -> Result<Exit, Failur
     let shape = flags.format.or(ending).or(as_json).unwrap_or(Shape::Bundle);
     let is_checked = flags.standard.policy.is_some() || !flags.standard.witness.is_empty();
     let misuse = match shape {
+        _ if path.as_ref().is_some_and(|it| it.to_string_lossy().contains('*')) => {
+            Some("--path takes a file or a directory, and no pattern")
+        }
         _ if is_checked && shape != Shape::Html => {
             Some("--policy and --witness are for the HTML report; see `audit check`")
         }
@@ -51,7 +56,8 @@ pub fn run(place: &Launch, flags: Export, format: Format) -> Result<Exit, Failur
     };
     let classes = class.iter().map(|it| it.to_lowercase()).collect();
     let filter = Filter { since: *since, until: *until, classes, path: path.clone() };
-    let locate = super::locate::locator(place, path.as_deref(), opened.fleet.is_none());
+    let began = opened.sessions.iter().map(|it| day_before(&it.id)).min().unwrap_or_default();
+    let locate = super::locate::locator(place, path.as_deref(), opened.fleet.is_none(), began);
     let mut report = Report::new(filter, locate, opened.problems());
     let mut ids = Vec::new();
     for found in &opened.sessions {
@@ -81,11 +87,22 @@ pub fn run(place: &Launch, flags: Export, format: Format) -> Result<Exit, Failur
         .iter()
         .filter(|_| shape != Shape::Bundle)
         .for_each(|it| output::progress(it));
+    let is_only_the_latest =
+        opened.fleet.is_none() && !sources.sessions.all && sources.sessions.session.is_none();
+    if path.is_some() && is_only_the_latest {
+        output::progress("Only the latest session was searched. Add --all for the others.");
+    }
     report.problems.iter().for_each(|it| output::error(it));
     if !compliance.findings.is_empty() {
         output::progress(&compliance.verdict());
     }
     Ok(super::verdict(report.problems.is_empty() && (compliance.passed || !is_checked)))
+}
+
+/// A session's id starts with the date on which it began.
+fn day_before(session: &str) -> Timestamp {
+    let start = session.get(..8).and_then(|day| format!("{day}T000000Z").parse::<Timestamp>().ok());
+    start.map_or(Timestamp::UNIX_EPOCH, |it| it - SignedDuration::from_hours(24))
 }
 
 pub fn require_new(file: &Path) -> Result<(), UsageError> {

@@ -2,11 +2,13 @@
 //! and it is kept from fetching.
 
 use std::ffi::OsStr;
+use std::io::{Seek, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use bstr::ByteSlice;
+use jiff::Timestamp;
 use vouchsafe_broker::host::Launcher;
 use vouchsafe_broker::journal::Hash;
 
@@ -29,6 +31,13 @@ pub struct Change {
     pub new: String,
 }
 
+pub struct Rename {
+    pub from: PathBuf,
+    pub to: PathBuf,
+    /// It had been made by then.
+    pub time: Timestamp,
+}
+
 impl<'a> Git<'a> {
     #[expect(clippy::disallowed_methods, reason = "runs git's plumbing at the person's command")]
     pub fn new(place: &Launch, top: &'a Path) -> Self {
@@ -39,10 +48,14 @@ impl<'a> Git<'a> {
     }
 
     fn run(&self, arguments: &[&str]) -> Result<Vec<u8>, UsageError> {
+        self.run_on(arguments, Stdio::null())
+    }
+
+    fn run_on(&self, arguments: &[&str], input: Stdio) -> Result<Vec<u8>, UsageError> {
         let mut git = self.launcher.command("git");
         git.args(["--no-replace-objects", "-c", "core.fsmonitor=false"]).args(arguments);
         // With no protocol allowed, a partial clone cannot run what its settings name for a remote.
-        git.env("GIT_ALLOW_PROTOCOL", "").current_dir(self.top).stdin(Stdio::null());
+        git.env("GIT_ALLOW_PROTOCOL", "").current_dir(self.top).stdin(input);
         let output = git.output().map_err(|why| UsageError(format!("cannot run git: {why}")))?;
         match output.status.success() {
             true => Ok(output.stdout),
@@ -85,6 +98,37 @@ impl<'a> Git<'a> {
             ..=MAX_COMMITS => Ok(commits),
             _ => Err(UsageError(format!("a range has {MAX_COMMITS} commits at most"))),
         }
+    }
+
+    /// The renames that are staged and those in the commits since this time, the latest first.
+    #[expect(clippy::disallowed_methods, reason = "hands git a list through a nameless file")]
+    pub fn renames(&self, since: Timestamp) -> Result<Vec<Rename>, UsageError> {
+        let options = ["-r", "-z", "-M", "--diff-filter=R", "--name-status"];
+        let staged =
+            self.run(&[&["diff-index", "--cached"], &options[..], &["HEAD", "--"]].concat())?;
+        let since = format!("--max-age={}", since.as_second().max(0));
+        let mut commits = tempfile::tempfile().map_err(UsageError::from_cause)?;
+        let listed = self.run(&["rev-list", "--topo-order", &since, "HEAD", "--"])?;
+        commits
+            .write_all(&listed)
+            .and_then(|()| commits.rewind())
+            .map_err(UsageError::from_cause)?;
+        let arguments =
+            [&["diff-tree", "--stdin", "--no-show-signature", "--format=%ct"], &options[..]]
+                .concat();
+        let committed = self.run_on(&arguments, commits.into())?;
+        let mut fields = staged.split_str("\0").chain(committed.split_str("\0"));
+        let mut time = Timestamp::MAX;
+        let mut renames = Vec::new();
+        while let Some(field) = fields.next().map(<[u8]>::trim_ascii) {
+            if let Ok(second) = field.to_str_lossy().parse::<i64>() {
+                time = Timestamp::from_second(second.saturating_add(1)).unwrap_or(Timestamp::MAX);
+            } else if field.starts_with(b"R") {
+                let mut path = || fields.next().map(|it| PathBuf::from(OsStr::from_bytes(it)));
+                renames.extend(path().zip(path()).map(|(from, to)| Rename { from, to, time }));
+            }
+        }
+        Ok(renames)
     }
 
     pub fn merge_base(&self, one: &str, other: &str) -> Result<String, UsageError> {

@@ -1,6 +1,6 @@
 //! Where the path that an auditor asks about lay for each session.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -9,19 +9,23 @@ use vouchsafe_broker::{checkouts_around, older_checkouts};
 use vouchsafe_common::paths::{resolve, without_dots};
 
 use super::blame::Tree;
+use super::git::{Git, Rename};
 use crate::history::Header;
 use crate::session::Launch;
 use crate::views::audit::Locate;
 
 /// `is_local` says that the sessions were recorded on this machine, whose links are then followed
-/// as well as those that a session recorded.
-pub fn locator(place: &Launch, asked: Option<&Path>, is_local: bool) -> Locate {
+/// as well as those that a session recorded. None of them began before `since`.
+pub fn locator(place: &Launch, asked: Option<&Path>, is_local: bool, since: Timestamp) -> Locate {
     let here = asked.map(|it| place.workspace.expand(&it.to_string_lossy(), &place.dirs.home));
     let real = here.and_then(|it| resolve(&it).ok());
     // The same file of the same project has another path in each clone and worktree.
     let in_project = real.as_ref().and_then(|real| {
         let tree = Tree::around(place, real);
-        Some((real.strip_prefix(&tree.top).ok()?.to_owned(), tree.objects()?))
+        let objects = tree.objects()?;
+        // A repository with no commit has no renames.
+        let renames = Git::new(place, &tree.top).renames(since).unwrap_or_default();
+        Some((names_of(real.strip_prefix(&tree.top).ok()?, renames), tree.top, objects))
     });
     // A session cannot find a checkout of which git has lost track, but the path can lead to it.
     let in_worktrees = real.as_ref().filter(|_| is_local).and_then(|real| {
@@ -37,10 +41,11 @@ pub fn locator(place: &Launch, asked: Option<&Path>, is_local: bool) -> Locate {
         let from_workspace = ground.workspace.expand(&asked.to_string_lossy(), &ground.home);
         let mut paths = vec![from_workspace];
         paths.extend(top.filter(|_| !asked.starts_with("~")).map(|top| top.join(asked)));
-        if let Some((inner, objects)) = &in_project
-            && header.commits().any(|commit| objects.has(commit))
-        {
-            paths.extend(top.map(|top| top.join(inner)));
+        if let Some((names, own_top, objects)) = &in_project {
+            let top = top.filter(|_| header.commits().any(|commit| objects.has(commit)));
+            let tops = top.into_iter().chain(is_local.then_some(&**own_top));
+            let names = || names.iter().filter(|(_, until)| began <= **until);
+            paths.extend(tops.flat_map(|top| names().map(|(name, _)| top.join(name))));
         }
         if let Some((inner, checkouts)) = &in_worktrees {
             let older = older_checkouts(checkouts, began.as_nanosecond() as i64);
@@ -52,4 +57,15 @@ pub fn locator(place: &Launch, asked: Option<&Path>, is_local: bool) -> Locate {
         all.extend(resolved.chain(real.clone()).map(|it| it.to_path_buf()));
         all
     })
+}
+
+/// A path, and the earlier names of the files at or beneath it, each with when it was last theirs.
+fn names_of(path: &Path, renames: Vec<Rename>) -> BTreeMap<PathBuf, Timestamp> {
+    let mut names = BTreeMap::from([(path.to_owned(), Timestamp::MAX)]);
+    for Rename { from, to, time } in renames {
+        if (to.starts_with(path) || names.contains_key(&to)) && !from.starts_with(path) {
+            names.entry(from).or_insert(time);
+        }
+    }
+    names
 }

@@ -141,6 +141,10 @@ impl Opened {
     }
 
     /// What is wrong with the collection, beyond each session's own journal.
+    pub fn lost(&self) -> impl Iterator<Item = String> {
+        self.ledger.missing.iter().chain(self.ledger.rolled_back.keys()).cloned()
+    }
+
     pub fn problems(&self) -> Vec<String> {
         let Ledger { missing, rolled_back, verification, .. } = &self.ledger;
         let gone = missing.iter().map(|id| format!("{id} is in the ledger, but is gone"));

@@ -1,5 +1,6 @@
 //! One secret, and the search for it.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
@@ -15,13 +16,56 @@ const MIN_CHARACTERS: usize = 6;
 const TELLING_CHARACTERS: usize = 32;
 /// Tools put a number, a sign or a file's name before each line.
 const ROOM_FOR_A_LINE: usize = 512;
-/// Bare, escaped as JSON, and escaped twice.
-const FORMS: usize = 3;
+/// A reply is stored as JSON, and a call's arguments as JSON within that, which may quote a JSON file.
+const MAX_DEPTH: usize = 3;
+/// What the common writers of JSON escape besides the signs that they must: nothing, Python's,
+/// Go's, PHP's and .NET's.
+const STYLES: [Style; 5] = [
+    Style { signs: "", is_ascii: false, has_capitals: false },
+    Style { signs: "", is_ascii: true, has_capitals: false },
+    Style { signs: "<>&", is_ascii: false, has_capitals: false },
+    Style { signs: "/", is_ascii: true, has_capitals: false },
+    Style { signs: "<>&'+`\"", is_ascii: true, has_capitals: true },
+];
+
+struct Style {
+    signs: &'static str,
+    is_ascii: bool,
+    has_capitals: bool,
+}
+
+impl Style {
+    fn escape(&self, text: &str) -> String {
+        let spell = |sign: char| match sign {
+            '/' if self.signs.contains(sign) => "\\/".to_owned(),
+            _ if self.signs.contains(sign) || self.is_ascii && !sign.is_ascii() => {
+                let unit = |it: &u16| {
+                    if self.has_capitals { format!("\\u{it:04X}") } else { format!("\\u{it:04x}") }
+                };
+                sign.encode_utf16(&mut [0; 2]).iter().map(unit).collect()
+            }
+            _ => {
+                let json = serde_json::Value::from(sign.to_string()).to_string();
+                json[1..json.len() - 1].to_owned()
+            }
+        };
+        text.chars().map(spell).collect()
+    }
+}
+
+/// A line as it is, and as any of the [`STYLES`] has it within vouchsafe's own JSON.
+fn forms_of(line: &str) -> BTreeSet<String> {
+    let nested =
+        |first| std::iter::successors(Some(first), |it: &String| Some(STYLES[0].escape(it)));
+    let escaped = STYLES.iter().flat_map(|style| nested(style.escape(line)).take(MAX_DEPTH));
+    escaped.chain([line.to_owned()]).collect()
+}
 
 /// It is sought line by line, since its lines seldom stand together as they were given.
 pub struct Text {
-    /// Each of the [`FORMS`] of each line, in order.
+    /// Each form of each line, and the number of the line that each is of.
     lines: AhoCorasick,
+    line_of: Vec<usize>,
     is_telling: Vec<bool>,
     /// How near each other its lines must be.
     span: usize,
@@ -43,18 +87,15 @@ impl Text {
                 format!("the text to erase needs a line of {MIN_CHARACTERS} characters or more");
             return Err(UsageError(why));
         }
-        // A reply is stored as JSON, and a call's arguments as JSON within that.
-        let quoted = |text: &String| {
-            let json = serde_json::Value::from(text.as_str()).to_string();
-            Some(json[1..json.len() - 1].to_owned())
-        };
-        let forms =
-            |line: &&str| std::iter::successors(Some((*line).to_owned()), quoted).take(FORMS);
+        let numbered =
+            |(number, line): (usize, &&str)| forms_of(line).into_iter().map(move |it| (number, it));
+        let (line_of, forms): (Vec<_>, Vec<_>) =
+            lines.iter().enumerate().flat_map(numbered).unzip();
         let is_telling =
             |line: &&str| line.len() >= TELLING_CHARACTERS && !line.contains(char::is_whitespace);
         Ok(Self {
-            lines: AhoCorasick::new(lines.iter().flat_map(forms))
-                .map_err(UsageError::from_cause)?,
+            lines: AhoCorasick::new(forms).map_err(UsageError::from_cause)?,
+            line_of,
             is_telling: lines.iter().map(is_telling).collect(),
             span: 4 * text.len() + ROOM_FOR_A_LINE * text.lines().count(),
         })
@@ -67,7 +108,7 @@ impl Text {
     fn is_among(&self, mut matches: impl Iterator<Item = Match>) -> bool {
         let mut last_seen = vec![None; self.is_telling.len()];
         matches.any(|found| {
-            let line = found.pattern().as_usize() / FORMS;
+            let line = self.line_of[found.pattern().as_usize()];
             last_seen[line] = Some(found.start());
             let is_near = |at: &Option<usize>| at.is_some_and(|at| found.start() - at <= self.span);
             self.is_telling[line] || last_seen.iter().all(is_near)
@@ -96,4 +137,16 @@ impl Text {
         found.sort();
         found
     }
+}
+
+#[test]
+fn it_is_found_however_json_escapes_it() {
+    let text = Text::new("pä&s/made-up+😀").unwrap();
+    for stored in [
+        r"p\u00e4&s/made-up+\ud83d\ude00", r"pä\u0026s/made-up+😀",
+        r"p\\u00e4&s\\/made-up+\\ud83d\\ude00", r"p\u00E4\u0026s/made-up\u002B\uD83D\uDE00",
+    ] {
+        assert!(text.is_in(stored.as_bytes()), "{stored}");
+    }
+    assert!(!text.is_in("pä&s/made-up+".as_bytes()));
 }

@@ -375,3 +375,33 @@ fn a_marked_message_does_not_reach_another_repository_by_way_of_their_parent() {
     world.work = world.home.join("src/b");
     assert!(!taints(&world, bash("git log")));
 }
+
+#[test]
+fn the_persons_own_instructions_are_not_marked_by_gits_coming_and_going() {
+    for (lines, expected) in [
+        (&["git switch -qd HEAD~; git switch -q main"][..], &[][..]),
+        (&["git switch -q other"], &[]),
+        (&["git switch -qd HEAD~", "git switch -q main"], &[]),
+        (
+            &[
+                "echo agent >AGENTS.md; git commit -qam own; git switch -q other",
+                "git switch -q main",
+            ],
+            &["AGENTS.md"],
+        ),
+    ] {
+        let world = World::new();
+        world.sh("echo one >AGENTS.md; git add AGENTS.md; git commit -qm two; git switch -qc other
+            echo two >AGENTS.md; git commit -qam three; git switch -q main");
+        lines.iter().for_each(|line| trusted_command(&world, line));
+        assert_eq!(marked(&world), expected, "{lines:?}");
+    }
+    for lines in [&["git stash; git stash pop"][..], &["git stash", "git stash pop"]] {
+        let world = World::new();
+        world.sh(
+            "echo one >AGENTS.md; git add AGENTS.md; git commit -qm two; echo edit >>AGENTS.md",
+        );
+        lines.iter().for_each(|line| trusted_command(&world, line));
+        assert_eq!(marked(&world), [""; 0], "{lines:?}");
+    }
+}

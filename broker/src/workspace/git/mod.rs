@@ -7,6 +7,7 @@ mod programs;
 mod progress;
 mod references;
 mod reflogs;
+mod stashes;
 mod tracked;
 
 pub use config::path_value;
@@ -16,4 +17,5 @@ pub use programs::{is_command, scripts};
 pub use progress::Progress;
 pub use references::{Reference, references};
 pub use reflogs::{Reflogs, SIGNS_OF_A_TRANSFER};
+pub use stashes::Stashes;
 pub use tracked::Tracked;

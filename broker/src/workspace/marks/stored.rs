@@ -42,13 +42,7 @@ impl Marks {
     }
 
     pub(super) fn checkouts_of(&self, repository: &Path) -> Vec<Checkout> {
-        let own = self.own_checkout().filter(|it| it.common == repository);
-        let mut all: Vec<_> = own.into_iter().chain(Checkout::main_of(repository)).collect();
-        let linked = all.first().map(Checkout::linked_worktrees).unwrap_or_default();
-        all.extend(linked.iter().filter_map(|top| Checkout::claimed_at(top)));
-        let mut tops = HashSet::new();
-        all.retain(|it| tops.insert(it.top.clone()));
-        all
+        Checkout::all_of(repository, self.own_checkout())
     }
 
     /// `former` is what the files that the command changed held before, or `None` while it goes on.

@@ -13,6 +13,7 @@ use super::span::Span;
 use crate::workspace::{Aftermath, Changed, Version};
 
 const MAX_FORMER: usize = 20_000;
+const MAX_PUT_ASIDE: usize = 100;
 const MAX_SPANS: usize = 1_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -53,6 +54,10 @@ pub(super) struct Table {
     former: Vec<Mark>,
     /// When untrusted commands ran that have no ledger. They catch the writes that no account lists.
     pub spans: Vec<Span>,
+    /// What instruction files held, unmarked, before git brought another version of the
+    /// person's. `git stash pop` brings that back.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    put_aside: Vec<(AbsPath, Hash)>,
     /// Files that no span covers while they keep this change time.
     pub cleared: BTreeMap<AbsPath, i64>,
 }
@@ -129,6 +134,11 @@ impl Known {
             let after = digest(changed.after);
             let earlier = self.earlier(changed);
             table.retire(&path);
+            let is_back =
+                after.is_some_and(|it| self.table.put_aside.contains(&(path.clone(), it)));
+            if account.instructions_checked_out.contains(&changed.path) && earlier.is_none() {
+                table.put_aside.extend(before.map(|it| (path.clone(), it)));
+            }
             let Some(stat) = disk::stat(&path).filter(|it| it.kind != Kind::Directory) else {
                 continue;
             };
@@ -158,7 +168,8 @@ impl Known {
                 && (after.is_some_and(|it| left.contains(&it)) && stat.size > 0
                     || stray && by.span.is_mixed());
             let cause = (by.span.suspects(&path, &stat))
-                .or(instructions.contains(&changed.path).then_some(Cause::Instructions))
+                .or((instructions.contains(&changed.path) && !is_back)
+                    .then_some(Cause::Instructions))
                 .or(moved.then_some(Cause::Moved))
                 .or(carried.map(|it| it.cause));
             let Some(cause) = cause else { continue };
@@ -232,6 +243,7 @@ impl Table {
 
     pub fn bound(&mut self) {
         self.former.drain(..self.former.len().saturating_sub(MAX_FORMER));
+        self.put_aside.drain(..self.put_aside.len().saturating_sub(MAX_PUT_ASIDE));
         self.spans.drain(..self.spans.len().saturating_sub(MAX_SPANS));
         if self.cleared.len() > MAX_FORMER {
             self.cleared.retain(|path, at| disk::stat(path).is_some_and(|it| it.changed == *at));

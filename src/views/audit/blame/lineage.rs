@@ -27,7 +27,7 @@ pub enum Origin {
     Written(usize),
     CheckedOut(usize),
     /// Outside any session, that write's line has been reformatted, or has come back and may as well
-    /// have been typed again.
+    /// have been typed again. Or the session committed it, and was not seen to write it.
     Perhaps(usize),
 }
 
@@ -95,6 +95,7 @@ impl<'a> Lineage<'a> {
                 Manner::Written => Origin::Written(number),
                 Manner::CheckedOut => Origin::CheckedOut(number),
                 Manner::Restored => Origin::Outside,
+                Manner::Unseen => Origin::Perhaps(number),
             };
             self.draft(&file.path, &file.after, writer, turn.clone())
         });

@@ -22,7 +22,7 @@ use self::lineage::{Lineage, Origin};
 pub use self::project::Project;
 pub use self::text::Text;
 pub use self::writes::{Author, Gap};
-use self::writes::{FileChange, Sought, Write};
+use self::writes::{Doubt, FileChange, Manner, Sought, Write};
 use super::{Found, for_each};
 use crate::views::row;
 
@@ -43,7 +43,7 @@ pub enum Attribution<'a> {
     Written(&'a Author),
     /// A session's git put it there from the repository, so who wrote it is unknown.
     CheckedOut(&'a Author),
-    /// A session wrote it. Outside any, it has since been reformatted, or has gone and come back.
+    /// A session wrote or committed one like it, and it may have come here otherwise.
     Perhaps(&'a Author),
     None,
 }
@@ -101,6 +101,20 @@ impl<'a> History<'a> {
         }
     }
 
+    /// Call this if a commit has the file as it is. A later write then only wrote the same on another
+    /// branch, unless some write since found the file as the commit has it.
+    fn note_commit(&mut self, time: Timestamp, path: &Path, text: &Text) {
+        let mut later = self.writes.iter().filter(|it| it.began >= time).flat_map(|it| &it.files);
+        let is_built_on = later.any(|it| {
+            it.path == path
+                && it.before.digest == text.digest
+                && !matches!(it.manner, Manner::CheckedOut)
+        });
+        if !is_built_on {
+            self.committed = Some(time);
+        }
+    }
+
     /// For each line of `text`, which is one of the files that were asked about.
     pub fn attribute(&mut self, path: &Path, text: &Text) -> Vec<Attribution<'_>> {
         let origins = self.lineage.origins_of(path, text);
@@ -154,6 +168,9 @@ impl Blame {
         shown: &[u8],
     ) -> Result<Self, JournalError> {
         let mut history = History::of(sessions, project, &[(path, text)], None)?;
+        if let Some(time) = (project.last_committed)(path) {
+            history.note_commit(time, path, text);
+        }
         let gaps = std::mem::take(&mut history.gaps);
         let lines = (1..).zip(shown.lines()).zip(history.attribute(path, text));
         let lines = lines.map(|((line, text), attribution)| {
@@ -171,6 +188,11 @@ impl Blame {
             blamed
         });
         Ok(Self { file: project.top.join(path), lines: lines.collect(), gaps })
+    }
+
+    /// These sessions' journals are gone or have been cut, and could have been of any project.
+    pub fn add_lost(&mut self, sessions: impl Iterator<Item = String>) {
+        self.gaps.extend(sessions.map(|session_id| Gap { session_id, why: Doubt::Damaged }));
     }
 }
 
@@ -226,7 +248,7 @@ impl fmt::Display for Blame {
         if let Some(sessions) = some_of(earlier.into_iter()) {
             writeln!(
                 to,
-                "A line marked ~ is like one that {} wrote, and was reformatted or put back outside.",
+                "A line marked ~ is like one that {} wrote or committed, and may have come here otherwise.",
                 Inert::line(&sessions)
             )?;
         }

@@ -17,6 +17,8 @@ pub struct Project<'a> {
     /// It has only the latest part of its history.
     pub is_shallow: bool,
     pub has_commit: &'a (dyn Fn(&str) -> bool + Sync),
+    /// When a file was committed with the text that it has now, by the commit's own word.
+    pub last_committed: &'a (dyn Fn(&Path) -> Option<Timestamp> + Sync),
     /// What a file holds now, by its path from the top.
     pub read: &'a (dyn Fn(&Path) -> Option<Text> + Sync),
 }

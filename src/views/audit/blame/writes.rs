@@ -100,6 +100,8 @@ pub enum Manner {
     CheckedOut,
     /// By an undo or a redo, or by applying a worktree.
     Restored,
+    /// It is in a commit, and no file was seen to hold it.
+    Unseen,
 }
 
 #[derive(Default)]
@@ -315,16 +317,18 @@ impl<'a> Gatherer<'a> {
         }
         let staged: HashSet<_> = account.stages.iter().map(|it| &it.path).collect();
         let whole = account.changed.iter().filter(|it| !staged.contains(&it.path));
-        let changes = whole.chain(&account.stages);
+        let unseen = account.committed_unseen.iter().map(|it| (it, true));
+        let changes = unseen.chain(whole.chain(&account.stages).map(|it| (it, false)));
         let (changes, elsewhere): (Vec<_>, Vec<_>) =
-            changes.partition(|it| self.places.locate(&it.path, entry.time).is_some());
+            changes.partition(|(it, _)| self.places.locate(&it.path, entry.time).is_some());
         // A shallow clone lacks the commits by which a session would be known for its own, and the
         // file may have had another name.
         let is_named_alike = |it: &&Changed| {
             self.sought.project.is_shallow
                 || self.sought.paths.keys().any(|path| it.path.ends_with(path))
         };
-        let namesakes: Vec<_> = elsewhere.into_iter().filter(is_named_alike).collect();
+        let namesakes: Vec<_> =
+            elsewhere.into_iter().map(|it| it.0).filter(is_named_alike).collect();
         if changes.is_empty() && namesakes.is_empty() {
             return;
         }
@@ -343,9 +347,15 @@ impl<'a> Gatherer<'a> {
         let is_restored = restoring.contains(&decided.ruling.request.tool.as_str());
         let is_anybodys = account.unattributed || account.background;
         let mut files = Vec::new();
-        for changed in changes {
+        for (changed, is_unseen) in changes {
             let is_sought = self.is_sought(&changed.path, entry.time);
-            match self.file_change(changed, entry.time, is_restored) {
+            let manner = match () {
+                () if is_unseen => Manner::Unseen,
+                () if is_restored => Manner::Restored,
+                () if changed.by_git => Manner::CheckedOut,
+                () => Manner::Written,
+            };
+            match self.file_change(changed, entry.time, manner) {
                 Some(_) if is_anybodys && is_sought => self.doubt(Doubt::Unattributed),
                 Some(_) if is_anybodys => {}
                 Some(file)
@@ -387,13 +397,8 @@ impl<'a> Gatherer<'a> {
         &self,
         changed: &Changed,
         time: Timestamp,
-        is_restored: bool,
+        manner: Manner,
     ) -> Option<FileChange> {
-        let manner = match () {
-            () if is_restored => Manner::Restored,
-            () if changed.by_git => Manner::CheckedOut,
-            () => Manner::Written,
-        };
         let path = self.places.locate(&changed.path, time)?.to_owned();
         Some(FileChange {
             path,

@@ -119,3 +119,36 @@ fn one_that_the_person_makes_or_replaces_while_a_command_runs_is_masked_from_it(
         shell.run("cat plain .env.test").has("its-own");
     });
 }
+
+#[test]
+fn the_values_in_one_that_the_person_has_stashed_are_masked() {
+    let value = "Zw1madeUp77aaa";
+    let write = format!("echo DB_PASSWORD={value}");
+    for (by_person, by_agent, is_masked) in [
+        (
+            format!("git add .env; git commit -qm two; {write} >.env; git stash -q"),
+            String::new(),
+            true,
+        ),
+        (format!("{write} >.env.local; git stash -qu"), String::new(), true),
+        (format!("{write} >notes; git stash -qu"), String::new(), false),
+        ("rm .env".to_owned(), format!("{write} >.env.local; git stash -qu"), false),
+    ] {
+        let world = World::new();
+        world.sh(&by_person);
+        let turn =
+            world.turn(ASSISTED, [bash(&format!("{by_agent}\ntrue")), bash("git stash show -up")]);
+        turn.results[1].has("+DB_PASSWORD=");
+        assert_eq!(turn.results[1].contains(value), !is_masked, "{by_person}");
+        assert_eq!(world.stored().contains(value), !is_masked);
+    }
+}
+
+#[test]
+fn a_key_that_a_test_made_can_be_made_again_in_the_same_launch_only() {
+    let world = World::new();
+    let make = || bash("mkdir -p out; cat out/test.key; echo made-up-$RANDOM >out/test.key");
+    let turn = world.turn(ASSISTED, [make(), make(), bash("rm -r out"), make()]);
+    turn.results[1..].iter().for_each(|it| _ = it.has("[Exit code 0]"));
+    world.turn(ASSISTED, [make()]).results[0].has("Permission denied").lacks("made-up-");
+}

@@ -242,6 +242,18 @@ fn a_patch_of_which_one_file_is_refused_changes_none() {
 }
 
 #[test]
+fn a_remote_that_a_command_added_can_be_renamed_and_the_persons_cannot() {
+    let scene = Scene::new(Way::Strongest);
+    scene.sh("git remote add own https://a.invalid/x");
+    scene.passes(
+        "git remote add up https://b.invalid/x; git remote rename up other
+        git init -q new; git -C new config core.autocrlf false",
+    );
+    scene.read(".git/config").has("refs/remotes/other/*");
+    scene.run("git remote rename own another").stderr.has("Refused");
+}
+
+#[test]
 fn a_mailed_patch_can_be_applied_in_part() {
     let scene = Scene::new(Way::Strongest);
     scene.sh("mkdir src; echo 1 | tee src/a.c src/b.h; git add src; git commit -qm two

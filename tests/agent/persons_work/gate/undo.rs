@@ -134,3 +134,15 @@ fn a_cache_that_comes_to_be_ignored_during_a_turn_does_not_stop_its_undo() {
     world.vouchsafe(&["undo"]).exits(0);
     assert_eq!(world.sh("git status -s"), "?? .env\n");
 }
+
+#[test]
+fn the_persons_edit_returns_if_the_agent_took_it_back_with_its_own() {
+    let scene = Scene::new(Way::Strongest);
+    let mut command = scene.shell();
+    command.run("echo agent >plan.md; /bin/true");
+    scene.sh("sleep .1; echo person >>plan.md");
+    command.run("rm plan.md");
+    command.finish();
+    scene.undo(&[]).exits(0).stdout.has("Restored plan.md");
+    assert_eq!(scene.read("plan.md"), "agent\nperson\n");
+}

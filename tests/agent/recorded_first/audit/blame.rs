@@ -355,3 +355,67 @@ fn a_commit_in_a_submodule_gives_it_none_of_the_files_around_it() {
         [".", "0"]
     );
 }
+
+fn perhaps(world: &World, file: &str) -> Vec<Value> {
+    blame(world, file)["lines"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| it["mayBeFrom"].clone())
+        .collect()
+}
+
+#[test]
+fn a_worktree_or_a_clone_that_a_session_checks_out_is_not_its_writing() {
+    let world = World::new();
+    let line = "git worktree add -q tree; git clone -q . copy; echo A line of the session >>tree/README.md";
+    let id = session(&world, [bash(line)]);
+    assert_eq!(authors(&world, "README.md", &[&id]), ".");
+    assert_eq!(authors(&world, "copy/README.md", &[&id]), ".");
+    assert_eq!(authors(&world, "tree/README.md", &[&id]), ".0");
+}
+
+#[test]
+fn a_line_that_a_session_commits_out_of_sight_may_be_its_own() {
+    let edit = "echo A line that the session wrote out of sight >>README.md";
+    for script in [
+        vec![format!(
+            "git worktree add -qb topic /tmp/tree; cd /tmp/tree; {edit}; git commit -qam two"
+        )],
+        vec![
+            format!("git worktree add -qb topic /tmp/tree; cd /tmp/tree; {edit}; git add -u"),
+            "git -C /tmp/tree commit -qm two".to_owned(),
+        ],
+        vec![format!(
+            "git worktree add -qb topic tree; (cd tree; {edit}; git commit -qam two); git worktree remove tree"
+        )],
+    ] {
+        let world = World::new();
+        let id = session(&world, script.iter().map(|it| bash(it)));
+        world.sh("git merge -q topic");
+        assert_eq!(perhaps(&world, "README.md"), [Value::Null, id.into()], "{script:?}");
+        assert_eq!(
+            super::check::findings(&world, "deny = ['write:./README.md']", &[]),
+            ["undetermined deny"]
+        );
+    }
+
+    let world = World::new();
+    world.sh("echo A line that the person wrote beforehand >>README.md");
+    session(&world, [bash("git commit -qam two")]);
+    assert_eq!(perhaps(&world, "README.md"), [Value::Null, Value::Null]);
+    assert!(super::check::findings(&world, "deny = ['write:README.md']", &[]).is_empty());
+}
+
+#[test]
+fn a_session_that_later_writes_the_same_on_another_branch_is_not_its_author() {
+    let world = World::new();
+    world.write("parse.py", PARSE);
+    world.sh("git switch -qc persons; git add parse.py
+        GIT_COMMITTER_DATE=2020-01-01T00:00 git commit -qm two; git switch -q main");
+    let commit = "git add parse.py; git commit -qm three";
+    let id = session(&world, [write("parse.py", PARSE), bash(commit)]);
+    assert_eq!(authors(&world, "parse.py", &[&id]), "00");
+    world.sh("git switch -q persons");
+    assert_eq!(authors(&world, "parse.py", &[&id]), "..");
+}

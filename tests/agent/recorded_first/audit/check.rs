@@ -34,7 +34,7 @@ fn a_rule_on_a_file_is_held_against_every_way_to_it() {
         (write("migrations/1.sql", "x"), &["breach deny"]),
         (bash("mkdir migrations; echo x > migrations/1.sql"), &["breach deny"]),
         (bash("cat customers/list.csv"), &["undetermined deny"]),
-        (bash("mv customers c; cat c/*; mv c customers"), &["undetermined deny"]),
+        (bash("mv customers c; cat c/*; mv c customers"), &["breach deny", "undetermined deny"]),
         (bash("ln customers/list.csv x; cat x; rm x"), &["undetermined deny"]),
         (
             bash("mkdir migrations; touch migrations/1; git add m*; git commit -qm x; rm -r m*"),
@@ -220,4 +220,51 @@ fn a_granted_port_in_the_landlock_tier_may_have_been_reached() {
     assert_eq!(findings(&world, "hosts = []", &[]), ["undetermined hosts"]);
     assert_eq!(findings(&world, "deny = ['net']", &[]), ["undetermined deny"]);
     assert!(findings(&world, "hosts = ['localhost']", &[]).is_empty());
+}
+
+#[test]
+fn a_write_counts_in_gits_directory_and_when_it_is_taken_back() {
+    for (line, policy) in [
+        ("git tag v1", "deny = ['write']"),
+        ("git commit -q --allow-empty -m two", "deny = ['write:.git/']"),
+        (
+            "cp README.md /tmp/old; echo 1 >>README.md; cp /tmp/old README.md",
+            "deny = ['write:README.md']",
+        ),
+        ("mkdir migrations; echo 1 >migrations/1; rm -r migrations", "deny = ['write:migrations']"),
+    ] {
+        let world = World::new();
+        world.turn(ASSISTED, [bash("touch -c nothing; git status; git log")]).exits(0);
+        assert!(findings(&world, policy, &[]).is_empty(), "{policy}");
+        world.turn(ASSISTED, [bash(line)]).exits(0);
+        assert_eq!(findings(&world, policy, &[]), ["breach deny"], "{line}");
+    }
+}
+
+#[test]
+fn a_file_is_followed_to_the_names_that_it_had() {
+    let world = with_customers();
+    world.sh("git add customers src; git commit -qm two");
+    world.turn(ASSISTED, [read("customers/list.csv")]).exits(0);
+    let ask = |path: &str| world.vouchsafe(&["audit", "export", "--all", "--json", "--path", path]);
+    world.sh("git mv customers clients; git mv src lib; git commit -qm three; git mv clients/list.csv people.csv");
+    ask("people.csv").stderr.has("went to");
+    ask("clients").stderr.has("went to");
+    ask("lib").stderr.has("No row shows");
+    ask("*.csv").exits(2).stderr.has("no pattern");
+    world
+        .vouchsafe(&["audit", "export", "--json", "--path=lib"])
+        .stderr
+        .has("Only the latest session");
+}
+
+#[test]
+fn a_hard_link_to_a_denied_file_is_not_read() {
+    let world = with_customers();
+    world.sh("ln customers/list.csv other.csv");
+    let script = || [read("other.csv"), grep("heron", "other.csv")];
+    world.turn(ASSISTED, script()).results[0].has("heron");
+    world.write(world.state.join("policy.toml"), "deny = ['read:customers/']");
+    let turn = world.turn(ASSISTED, script());
+    turn.results.iter().for_each(|it| _ = it.lacks("heron"));
 }

@@ -159,3 +159,17 @@ fn a_rule_on_a_name_in_a_worktree_covers_the_main_checkouts_files_and_not_gits()
     world.sh("git log -1 --format=%s").has("two");
     assert_eq!(places.map(|it| world.has(format!("../work/{it}"))), [false, false, false, true]);
 }
+
+#[test]
+fn a_rule_on_writing_holds_in_a_worktree_that_the_same_command_makes() {
+    for (policy, expected) in
+        [("", "A project.\n1\n"), ("deny = ['write:./README.md']", "A project.\n")]
+    {
+        let world = World::new();
+        world.write(world.state.join("policy.toml"), policy);
+        let line = "git worktree add -q tree; echo 1 >tree/other; echo 1 >>tree/README.md";
+        let turn = world.turn(ASSISTED, [bash(line)]);
+        assert_eq!(turn.results[0].contains("Refused"), !policy.is_empty(), "{}", turn.results[0]);
+        assert_eq!((&*world.read("tree/README.md"), &*world.read("tree/other")), (expected, "1\n"));
+    }
+}

@@ -1,10 +1,11 @@
 //! Holds the files that calls read and changed, which no decision names, to the rules on files.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::rc::Rc;
 
 use vouchsafe_broker::journal::Entry;
-use vouchsafe_broker::workspace::Aftermath;
+use vouchsafe_broker::workspace::{Aftermath, Changed};
 use vouchsafe_policy::{AbsPath, Capability, Layer, Rule, Trust, Verdict};
 
 use super::Inspection;
@@ -53,18 +54,32 @@ impl Inspection<'_> {
         let on_files = |(_, rule): &&(Verdict, Rule)| {
             matches!(rule.capability, Capability::Read | Capability::Write)
         };
+        // No rule reaches the place where it wrote these, whether or not it was in force.
+        for changed in account.iter().flat_map(committed_out_of_sight) {
+            let mut rules =
+                self.layer.rules.iter().filter(on_files).filter(|it| it.0 != Verdict::Allow);
+            if let Some((verdict, rule)) =
+                rules.find(|it| Files::CoveredBy(&it.1).include(&changed.path))
+            {
+                let path = changed.path.display();
+                let detail = format!(
+                    "{what} committed a version of {path} that it wrote out of sight of `{rule}`"
+                );
+                self.find(Undetermined, verdict.name(), rule, seq, detail);
+            }
+        }
         for (verdict, rule) in lacking.rules.iter().filter(on_files) {
             let is_approved = |path: &Path| {
                 *verdict == Verdict::Ask
                     && AbsPath::new(path).is_ok_and(|it| self.approved.contains(&it))
             };
             let files = Files::CoveredBy(rule);
-            let taken_back = || account.iter().flat_map(|it| &it.taken_back);
+            let others = || account.iter().flat_map(|it| it.taken_back.iter().chain(&it.git_files));
             let changed = account.iter().flat_map(Aftermath::all_changes).map(|it| &*it.path);
-            let mut changed = changed.chain(taken_back().flat_map(|it| &it.files).map(Path::new));
+            let mut changed = changed.chain(others().flat_map(|it| &it.files).map(Path::new));
             let breach = changed.find(|it| files.include(it) && !is_approved(it));
             let is_unclear = account.as_ref().is_none_or(|it| it.unlisted() > 0)
-                || taken_back().any(|it| !it.directories.is_empty());
+                || others().any(|it| !it.directories.is_empty());
             let may_reach =
                 || self.state.authority.writable_roots(0).iter().any(|it| files.may_lie_in(it));
             if let Some(path) = breach {
@@ -153,4 +168,11 @@ impl Inspection<'_> {
             }
         }
     }
+}
+
+/// The rules see a file that the command wrote, whichever of its versions it committed.
+fn committed_out_of_sight(account: &Aftermath) -> impl Iterator<Item = &Changed> {
+    let taken_back = account.taken_back.iter().flat_map(|it| &it.files).map(Path::new);
+    let written: HashSet<_> = account.all_changes().map(|it| &*it.path).chain(taken_back).collect();
+    account.committed_unseen.iter().filter(move |it| !written.contains(&*it.path))
 }

@@ -1,0 +1,101 @@
+//! Finds what a command committed without writing it to a file that the gate follows. Without this,
+//! its record would have the commit and none of the lines.
+
+use std::collections::HashSet;
+use std::path::{Component, Path};
+
+use bstr::ByteSlice;
+use vouchsafe_common::disk;
+use vouchsafe_journal::Hash;
+use vouchsafe_policy::is_secret;
+use vouchsafe_sandbox::gitfiles::history::{NewVersion, Objects};
+use vouchsafe_sandbox::gitfiles::{Checkout, pointer};
+
+use super::changes::{Changed, Images, Unread, Version};
+use super::listing::MAX_CHANGED;
+use super::stored_text::StoredObjects;
+use super::{AddedCommit, Aftermath, MAX_KEPT, Shared};
+
+/// How much of its commits' trees is read.
+const MAX_READ: usize = 64 << 20;
+/// Git's own modes say only whether a file can be run.
+const MODE: u32 = 0o644;
+
+/// `account` must have its changes, its commits and its stored objects.
+pub(super) fn unseen_versions(
+    account: &Aftermath,
+    shared: &Shared,
+    images: &mut Images,
+) -> Vec<Changed> {
+    let sides = account.changed.iter().chain(&account.stages).flat_map(|it| [it.before, it.after]);
+    let seen: HashSet<_> = sides.filter_map(|it| it?.digest()).collect();
+    let mut unseen = Vec::new();
+    for stored in &account.stored {
+        let checkouts =
+            Checkout::all_of(&stored.repository, Checkout::claimed_around(&shared.root));
+        let Some(top) = checkouts.first().map(|it| &it.top) else { continue };
+        let search = |objects: &Objects| {
+            for NewVersion { path, id, base } in own_versions(account, stored, objects) {
+                let file = top.join(&path);
+                let Some(bytes) = objects.blob(&id).filter(|it| !seen.contains(&Hash::of(it)))
+                else {
+                    continue;
+                };
+                if unseen.len() == MAX_CHANGED
+                    || checkouts.iter().any(|it| holds(&it.top.join(&path), &bytes))
+                {
+                    continue;
+                }
+                let is_concealed = is_secret(&file) || shared.lock().facts.conceals_path(&file);
+                let mut version = |bytes: Vec<u8>| match () {
+                    () if is_concealed => Unread::Secret.into(),
+                    () if bytes.len() as u64 > MAX_KEPT => Unread::TooLarge.into(),
+                    () => {
+                        let version =
+                            Version::File { mode: MODE, digest: Hash::of(&bytes), stamp: None };
+                        images.add(&version, || Some(bytes));
+                        version
+                    }
+                };
+                let before = base.and_then(|it| objects.blob(&it)).map(&mut version);
+                unseen.push(Changed::new(&file, before, Some(version(bytes))));
+            }
+        };
+        // What cannot be read is no text that git would give back either.
+        let _ = Objects::read_with(&stored.repository, search);
+    }
+    unseen
+}
+
+/// Those of the commits that it wrote anew. A merge or a rebase makes its versions from other commits'.
+fn own_versions(account: &Aftermath, stored: &StoredObjects, objects: &Objects) -> Vec<NewVersion> {
+    let is_own =
+        |it: &&AddedCommit| it.repository == stored.repository && !it.older && !it.rewritten;
+    let is_no_merge = |id: &&str| objects.parents(id).len() <= 1;
+    let commits = account.commits.iter().filter(is_own).map(|it| &*it.id).filter(is_no_merge);
+    let mut budget = MAX_READ;
+    let mut versions: Vec<_> =
+        commits.flat_map(|id| objects.new_versions(id, &mut budget)).collect();
+    // The person may have staged a part of a file. An earlier command may have staged it elsewhere.
+    let blobs: HashSet<_> = stored.files.iter().collect();
+    let has_private_worktree = has_private_worktree(&stored.repository);
+    versions.retain(|it| (has_private_worktree || blobs.contains(&it.id)) && is_plain(&it.path));
+    versions
+}
+
+fn has_private_worktree(repository: &Path) -> bool {
+    let dir = repository.join("worktrees");
+    let names = disk::list(&dir).unwrap_or_default().into_iter();
+    let mut dot_gits = names.filter_map(|(name, _)| pointer(&dir.join(name).join("gitdir"), ""));
+    dot_gits.any(|it| !disk::exists(&it))
+}
+
+fn is_plain(path: &Path) -> bool {
+    path.components().all(|it| matches!(it, Component::Normal(_)))
+}
+
+/// One that is too large, or no plain file, is taken to.
+fn holds(file: &Path, bytes: &[u8]) -> bool {
+    disk::read(file, MAX_KEPT)
+        .map_or_else(|_| disk::exists(file), |it| it.lines().eq(bytes.lines()))
+}
