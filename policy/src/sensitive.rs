@@ -28,13 +28,13 @@ const SECRET: &[&str] = &[
     ".pgpass", ".my.cnf", ".npmrc", ".pypirc", ".htpasswd", ".vault-token", ".s3cfg",
     "credentials.json", ".credentials.json", "application_default_credentials.json",
     "credentials.tfrc.json", "*.tfstate", "*.tfstate.backup", "terraform.tfstate.*", "#.env#",
-    "id_rsa.*", "id_ecdsa.*", "id_ed25519.*", "*.pem.bak", "*.key.bak", "id_rsa", "id_dsa",
-    "id_ecdsa", "id_ecdsa_sk", "id_ed25519", "id_ed25519_sk", "ssh_host_*_key", "*.pem", "*.key",
-    "*.p12", "*.pfx", "*.ppk", "*.jks", "*.keystore", "*.kdbx", ".ssh/", ".gnupg/",
-    ".password-store/", ".aws/", ".azure/", ".config/gcloud/", "share/keyrings/", ".kube/config",
-    ".docker/config.json", ".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials",
-    ".m2/settings.xml", ".codex/auth.json", "gh/hosts.yml", "git/credentials", "etc/shadow",
-    "etc/shadow-", "etc/gshadow", "etc/gshadow-",
+    "id_rsa.bak", "id_rsa.old", "id_ed25519.bak", "id_ed25519.old", "*.pem.bak", "*.key.bak",
+    "id_rsa", "id_dsa", "id_ecdsa", "id_ecdsa_sk", "id_ed25519", "id_ed25519_sk", "ssh_host_*_key",
+    "*.pem", "*.key", "*.p12", "*.pfx", "*.ppk", "*.jks", "*.keystore", "*.kdbx", ".ssh/",
+    ".gnupg/", ".password-store/", ".aws/", ".azure/", ".config/gcloud/", "share/keyrings/",
+    ".kube/config", ".docker/config.json", ".cargo/credentials", ".cargo/credentials.toml",
+    ".gem/credentials", ".m2/settings.xml", ".codex/auth.json", "gh/hosts.yml", "git/credentials",
+    "etc/shadow", "etc/shadow-", "etc/gshadow", "etc/gshadow-",
 ];
 
 /// Templates, and the public certificate bundles and sample keys that installed packages hold.

@@ -23,6 +23,8 @@ use crate::history::{Changes, Span, Timeline};
 pub enum Left {
     #[error("it was changed by someone else")]
     Edited,
+    #[error("the agent overwrote someone else's edit; the diff of that call in /activity has it")]
+    Overwritten,
     #[error("a command chose what it held, and git or another tool would now act on that")]
     Unjudged,
     #[error("its repository has changed since, or would be left incomplete")]
@@ -109,10 +111,20 @@ impl Plan {
         };
         let is_for_a_mode = now == after && Version::differ_as_directories(now, span.before);
         let is_as_at_first = Version::same(now, span.before) && !is_for_a_mode;
-        // The agent has taken its own change back, and somebody else's with it. That one returns.
         let span = if is_as_at_first { spans[spans.len() - 1] } else { span };
-        if is_as_at_first && (Version::same(now, span.before) || !Version::same(now, after)) {
-            return;
+        if is_as_at_first {
+            if span.before.is_none()
+                || Version::same(now, span.before)
+                || !Version::same(now, after)
+            {
+                return;
+            }
+            // The agent has taken its own change back, and somebody else's with it. A file that it
+            // removed can return with nothing else undone by that.
+            if now.is_some() || !span.is_shown {
+                self.left.extend(span.is_shown.then(|| (path.to_path_buf(), Left::Overwritten)));
+                return;
+            }
         }
         if Version::same(now, after) && (spans.len() == 1 || is_as_at_first) {
             self.work.steps.insert(

@@ -7,11 +7,8 @@ use std::path::{Path, PathBuf};
 use vouchsafe_common::disk::{self, Identity, Stat};
 use vouchsafe_common::paths::shown;
 use vouchsafe_common::text::{count, some_of};
-use vouchsafe_journal::Hash;
-use vouchsafe_sandbox::gitfiles::Checkout;
-use vouchsafe_sandbox::gitfiles::history::Blob;
 use vouchsafe_sandbox::write_gate::ledger::{self, Change, Note, Reader, Refusal};
-use vouchsafe_sandbox::write_gate::{StateDirs, authorship_in, recover};
+use vouchsafe_sandbox::write_gate::{StateDirs, recover};
 
 use super::api::{LedgerPosition, Reach, RemovedRef};
 use super::authored::may_be_masked;
@@ -113,7 +110,11 @@ impl Books {
         let mut taken_back = Vec::new();
         changes.retain(|it| {
             let is_kept = !is_void(it) || has_own_stage(it);
-            taken_back.extend((!is_kept && it.kind.is_plain()).then(|| it.path.clone()));
+            // A database is opened for writing by a program that only reads it.
+            let is_untouched =
+                it.before.zip(it.after).is_some_and(|(old, new)| old.changed == new.changed);
+            taken_back
+                .extend((!is_kept && !is_untouched && it.kind.is_plain()).then(|| it.path.clone()));
             is_kept
         });
         if self.knows_no_secret {
@@ -153,14 +154,6 @@ impl Books {
                 aftermath.instructions_changed.retain(|it| *it != change.path || !is_only(change));
                 taken_back.push(change.path.clone());
                 continue;
-            }
-            if change.by_git
-                && aftermath.instructions_changed.contains(&change.path)
-                && is_only(change)
-                && is_persons_version(shared, &change.path, after)
-            {
-                aftermath.instructions_changed.retain(|it| *it != change.path);
-                aftermath.instructions_checked_out.push(change.path.clone());
             }
             if matches!(listing, Listing::Concealed)
                 && change.before.is_some_and(|it| contents.is_lost(&it))
@@ -322,20 +315,6 @@ impl Books {
             aftermath.remarks.push(remark);
         }
     }
-}
-
-/// Whether the file has this version, as one of the person's own commits does. That passes for a
-/// protected file too.
-fn is_persons_version(shared: &Shared, path: &Path, version: Option<Version>) -> bool {
-    let has_it = || {
-        let bytes = disk::read(path, super::MAX_KEPT).ok()?;
-        let Version::File { mode, digest, .. } = version? else { return None };
-        let checkout = Checkout::around(path.parent()?)?;
-        let authorship = authorship_in(&shared.copies.repositories(), &checkout.common).ok()?;
-        let blob = Blob::File { bytes: &bytes, executable: mode & 0o100 != 0 };
-        Some(digest == Hash::of(&bytes) && authorship.has_version(&checkout, path, Some(blob)))
-    };
-    has_it().unwrap_or(false)
 }
 
 /// Git writes its settings anew for each key. This leaves one note for each file.

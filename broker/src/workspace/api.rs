@@ -110,9 +110,6 @@ pub struct Aftermath {
     pub withheld: Vec<Withheld>,
     #[serde(serialize_with = "lossy_list")]
     pub instructions_changed: Vec<PathBuf>,
-    /// Those that git only brought to a version of the person's, which are not among the former.
-    #[serde(skip)]
-    pub instructions_checked_out: Vec<PathBuf>,
     /// The files and directories that changed outside git's own, up to a limit.
     pub changed: Vec<Changed>,
     /// The same for ignored files, and those of a repository that went or moved. Only undo uses it.

@@ -125,7 +125,11 @@ impl Setting {
     fn inner_settings(&self) -> Vec<Self> {
         let inline = INLINE.captures_iter(&self.value).filter_map(|found| {
             let value = found.iter().skip(2).flatten().next()?.as_str().to_owned();
-            names_the_secret_itself(&found[1]).then(|| Self { name: found[1].to_owned(), value })
+            let setting = Self { name: found[1].to_owned(), value };
+            // There are keys to sort and to cache by.
+            let is_a_name =
+                setting.name.to_ascii_lowercase().ends_with("key") && setting.is_plain_words();
+            (names_the_secret_itself(&setting.name) && !is_a_name).then_some(setting)
         });
         let mut inner: Vec<_> = inline.collect();
         // As in `export A=1 B=2`.
@@ -143,7 +147,10 @@ impl Setting {
     fn embedded_password(&self) -> Option<Self> {
         let found = EMBEDDED.captures(&self.value).or_else(|| AT_THE_END.captures(&self.value))?;
         let value = found.get(1).or(found.get(2))?.as_str().to_owned();
-        Some(Self { name: "password".to_owned(), value })
+        let password = Self { name: "password".to_owned(), value };
+        let is_a_route =
+            self.value.contains("://") && self.value.ends_with(&format!("/{}", password.value));
+        (!is_a_route || !password.is_plain_words()).then_some(password)
     }
 }
 
@@ -273,6 +280,12 @@ mod tests {
         assert_eq!(values(r#"A_KEY="made\"up-77""#).last().unwrap(), "made\"up-77");
         let found = values("ALERTS=https://hooks.a.invalid/services/T0/made0up0token0000077");
         assert_eq!(found.last().unwrap(), "made0up0token0000077");
+    }
+
+    #[test]
+    fn a_plain_word_within_a_value_is_left() {
+        let text = "A=https://a.invalid/webhooks/payment-notifications\nB=https://a.invalid/?sort_key=created_at";
+        assert!(values(text).iter().all(|it| it.starts_with("https")));
     }
 
     #[test]

@@ -36,7 +36,7 @@ pub fn is_stray_in_git(dir: &Path, name: &OsStr) -> bool {
         && dir.ends_with(".git")
 }
 
-fn likeness(path: &Path) -> Option<Likeness> {
+pub fn likeness(path: &Path) -> Option<Likeness> {
     likeness_of_file(path.file_name()?, is_for_credentials(path.parent()?))
 }
 

@@ -18,6 +18,7 @@ use super::{AddedCommit, Aftermath, MAX_KEPT, Shared};
 
 /// How much of its commits' trees is read.
 const MAX_READ: usize = 64 << 20;
+const LFS_POINTER: &[u8] = b"version https://git-lfs";
 /// Git's own modes say only whether a file can be run.
 const MODE: u32 = 0o644;
 
@@ -29,6 +30,8 @@ pub(super) fn unseen_versions(
 ) -> Vec<Changed> {
     let sides = account.changed.iter().chain(&account.stages).flat_map(|it| [it.before, it.after]);
     let seen: HashSet<_> = sides.filter_map(|it| it?.digest()).collect();
+    let written: HashSet<_> =
+        account.changed.iter().chain(&account.stages).map(|it| &it.path).collect();
     let mut unseen = Vec::new();
     for stored in &account.stored {
         let checkouts =
@@ -36,16 +39,20 @@ pub(super) fn unseen_versions(
         let Some(top) = checkouts.first().map(|it| &it.top) else { continue };
         let search = |objects: &Objects| {
             for NewVersion { path, id, base } in own_versions(account, stored, objects) {
-                let file = top.join(&path);
+                let files = || checkouts.iter().map(|it| it.top.join(&path));
+                // It may have committed the file several times on the way to what it left.
+                if unseen.len() == MAX_CHANGED || files().any(|it| written.contains(&it)) {
+                    continue;
+                }
                 let Some(bytes) = objects.blob(&id).filter(|it| !seen.contains(&Hash::of(it)))
                 else {
                     continue;
                 };
-                if unseen.len() == MAX_CHANGED
-                    || checkouts.iter().any(|it| holds(&it.top.join(&path), &bytes))
-                {
+                let base = base.and_then(|it| objects.blob(&it));
+                if files().any(|it| may_be_from(&it, &bytes, base.as_deref().unwrap_or_default())) {
                     continue;
                 }
+                let file = top.join(&path);
                 let is_concealed = is_secret(&file) || shared.lock().facts.conceals_path(&file);
                 let mut version = |bytes: Vec<u8>| match () {
                     () if is_concealed => Unread::Secret.into(),
@@ -57,7 +64,7 @@ pub(super) fn unseen_versions(
                         version
                     }
                 };
-                let before = base.and_then(|it| objects.blob(&it)).map(&mut version);
+                let before = base.map(&mut version);
                 unseen.push(Changed::new(&file, before, Some(version(bytes))));
             }
         };
@@ -78,24 +85,31 @@ fn own_versions(account: &Aftermath, stored: &StoredObjects, objects: &Objects) 
         commits.flat_map(|id| objects.new_versions(id, &mut budget)).collect();
     // The person may have staged a part of a file. An earlier command may have staged it elsewhere.
     let blobs: HashSet<_> = stored.files.iter().collect();
-    let has_private_worktree = has_private_worktree(&stored.repository);
-    versions.retain(|it| (has_private_worktree || blobs.contains(&it.id)) && is_plain(&it.path));
+    let used_a_private_worktree = account
+        .git_files
+        .iter()
+        .flat_map(|it| &it.files)
+        .any(|it| is_of_a_private_worktree(it.as_ref()));
+    versions.retain(|it| (used_a_private_worktree || blobs.contains(&it.id)) && is_plain(&it.path));
     versions
 }
 
-fn has_private_worktree(repository: &Path) -> bool {
-    let dir = repository.join("worktrees");
-    let names = disk::list(&dir).unwrap_or_default().into_iter();
-    let mut dot_gits = names.filter_map(|(name, _)| pointer(&dir.join(name).join("gitdir"), ""));
-    dot_gits.any(|it| !disk::exists(&it))
+/// Whether one of git's files belongs to a worktree that the host does not have.
+fn is_of_a_private_worktree(file: &Path) -> bool {
+    pointer(&file.with_file_name("gitdir"), "").is_some_and(|it| !disk::exists(&it))
 }
 
 fn is_plain(path: &Path) -> bool {
     path.components().all(|it| matches!(it, Component::Normal(_)))
 }
 
-/// One that is too large, or no plain file, is taken to.
-fn holds(file: &Path, bytes: &[u8]) -> bool {
-    disk::read(file, MAX_KEPT)
-        .map_or_else(|_| disk::exists(file), |it| it.lines().eq(bytes.lines()))
+/// Whether git may have made a version from this file: whole, in part, or through a filter. One that
+/// is too large, or no plain file, is taken to be its source.
+fn may_be_from(file: &Path, version: &[u8], base: &[u8]) -> bool {
+    let Ok(text) = disk::read(file, MAX_KEPT) else { return disk::exists(file) };
+    let known: HashSet<_> = text.lines().chain(base.lines()).collect();
+    let is_edited = !text.lines().eq(base.lines());
+    text == version
+        || version.starts_with(LFS_POINTER)
+        || is_edited && version.lines().all(|it| known.contains(it))
 }

@@ -108,7 +108,7 @@ impl Edit<'_> {
                 refspec.starts_with(b"refs/")
                     && (agents
                         || fetches_plainly(refspec, remote)
-                        || self.is_being_renamed(refspec, repository))
+                        || self.is_free(remote) && self.is_being_renamed(refspec, repository))
             }
             ("remote", Some(_), "tagopt") => value == "--no-tags" || value == "--tags",
             ("remote", Some(_), name) if REMOTE_OPTIONS.contains(&name) => true,
@@ -153,7 +153,14 @@ impl Edit<'_> {
     fn is_being_renamed(&self, refspec: &[u8], repository: &dyn Repository) -> bool {
         let remotes = self.old.settings.iter().filter(|(key, _)| key.section == "remote");
         let mut names = remotes.filter_map(|(key, _)| Some(key.subsection.as_ref()?.as_bstr()));
-        names.any(|name| self.is_added(name, repository) && fetches_plainly(refspec, name))
+        let is_gone = |name: &BStr| {
+            !self.new.settings.iter().any(|(it, _)| {
+                it.section == "remote" && it.subsection.as_ref().is_some_and(|it| it == name)
+            })
+        };
+        names.any(|name| {
+            is_gone(name) && self.is_added(name, repository) && fetches_plainly(refspec, name)
+        })
     }
 
     fn is_added(&self, remote: &BStr, repository: &dyn Repository) -> bool {
@@ -345,6 +352,7 @@ mod tests {
             "[remote \"up\"]\nurl = /state/home/x",
             "[remote \"fork\"]\nfetch = +refs/heads/*:refs/heads/*",
             "[remote \"origin\"]\nfetch = +refs/pull/1/head:refs/remotes/origin/main",
+            "[remote \"origin\"]\nfetch = +refs/heads/*:refs/remotes/fork/*",
             "[core]\nrepositoryFormatVersion = 9",
             "[branch \"topic\"]\ndescription = a\\\nb",
         ] {

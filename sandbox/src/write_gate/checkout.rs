@@ -57,12 +57,12 @@ impl Turn<'_> {
             self.gate.begin_operation(&mut operations, thread, place, in_stages);
         }
         let Some(operation) = operations.of(thread) else {
-            if !invocation.applies_a_patch() {
+            if invocation.checks_out() {
                 operations.first_checkouts.insert(site.path.to_owned(), thread);
             }
             return;
         };
-        let holder = Holder { thread, applies_a_patch: invocation.applies_a_patch() };
+        let holder = Holder { thread, checks_out: invocation.checks_out() };
         operation.holders.insert(site.path.to_owned(), holder);
         if git.dir == operation.progress.place.git_dir {
             self.begin_checkout(operation, true);
@@ -133,7 +133,7 @@ impl Turn<'_> {
     pub(super) fn is_checking_out(&self) -> bool {
         let operations = lock(&self.gate.operations);
         let mut holders = operations.open.values().flat_map(|it| it.holders.values());
-        holders.any(|it| it.thread == self.actor.thread && !it.applies_a_patch)
+        holders.any(|it| it.thread == self.actor.thread && it.checks_out)
             || operations.first_checkouts.values().any(|it| *it == self.actor.thread)
     }
 

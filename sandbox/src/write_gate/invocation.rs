@@ -53,10 +53,12 @@ impl Invocation {
         !ASIDE.contains(&self.verb())
     }
 
-    /// Whether what it writes is from a patch, and not from the repository. A rebase and a stash
-    /// apply patches too, of the repository's own text.
-    pub fn applies_a_patch(&self) -> bool {
-        ["apply", "am"].contains(&self.verb())
-            && !self.words().any(|it| ["--rebasing", "-R"].contains(&it))
+    /// Whether what it writes is from the repository, and not from a patch or another file. A rebase
+    /// and a stash apply patches too, of the repository's own text.
+    pub fn checks_out(&self) -> bool {
+        match self.verb() {
+            "apply" | "am" => self.words().any(|it| ["--rebasing", "-R"].contains(&it)),
+            verb => verb != "mv",
+        }
     }
 }

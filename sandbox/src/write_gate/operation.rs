@@ -49,7 +49,7 @@ pub(super) struct Operation {
 
 pub(super) struct Holder {
     pub thread: i32,
-    pub applies_a_patch: bool,
+    pub checks_out: bool,
 }
 
 #[derive(Default)]

@@ -12,7 +12,7 @@ use super::blame::Tree;
 use super::git::{Git, Rename};
 use crate::history::Header;
 use crate::session::Launch;
-use crate::views::audit::Locate;
+use crate::views::audit::{Locate, Located};
 
 /// `is_local` says that the sessions were recorded on this machine, whose links are then followed
 /// as well as those that a session recorded. None of them began before `since`.
@@ -25,7 +25,9 @@ pub fn locator(place: &Launch, asked: Option<&Path>, is_local: bool, since: Time
         let objects = tree.objects()?;
         // A repository with no commit has no renames.
         let renames = Git::new(place, &tree.top).renames(since).unwrap_or_default();
-        Some((names_of(real.strip_prefix(&tree.top).ok()?, renames), tree.top, objects))
+        let inner = real.strip_prefix(&tree.top).ok()?.to_owned();
+        let names = earlier_names(&inner, renames);
+        Some((inner, names, tree.top, objects))
     });
     // A session cannot find a checkout of which git has lost track, but the path can lead to it.
     let in_worktrees = real.as_ref().filter(|_| is_local).and_then(|real| {
@@ -41,11 +43,13 @@ pub fn locator(place: &Launch, asked: Option<&Path>, is_local: bool, since: Time
         let from_workspace = ground.workspace.expand(&asked.to_string_lossy(), &ground.home);
         let mut paths = vec![from_workspace];
         paths.extend(top.filter(|_| !asked.starts_with("~")).map(|top| top.join(asked)));
-        if let Some((names, own_top, objects)) = &in_project {
+        let mut earlier = BTreeSet::new();
+        if let Some((inner, names, own_top, objects)) = &in_project {
             let top = top.filter(|_| header.commits().any(|commit| objects.has(commit)));
+            paths.extend(top.map(|top| top.join(inner)));
             let tops = top.into_iter().chain(is_local.then_some(&**own_top));
             let names = || names.iter().filter(|(_, until)| began <= **until);
-            paths.extend(tops.flat_map(|top| names().map(|(name, _)| top.join(name))));
+            earlier.extend(tops.flat_map(|top| names().map(|(name, _)| top.join(name))));
         }
         if let Some((inner, checkouts)) = &in_worktrees {
             let older = older_checkouts(checkouts, began.as_nanosecond() as i64);
@@ -55,13 +59,13 @@ pub fn locator(place: &Launch, asked: Option<&Path>, is_local: bool, since: Time
         all.extend(all.iter().map(|it| links.follow(it)).collect::<Vec<_>>());
         let resolved = paths.iter().filter(|_| is_local).filter_map(|it| resolve(it).ok());
         all.extend(resolved.chain(real.clone()).map(|it| it.to_path_buf()));
-        all
+        Located { paths: all, earlier }
     })
 }
 
-/// A path, and the earlier names of the files at or beneath it, each with when it was last theirs.
-fn names_of(path: &Path, renames: Vec<Rename>) -> BTreeMap<PathBuf, Timestamp> {
-    let mut names = BTreeMap::from([(path.to_owned(), Timestamp::MAX)]);
+/// Those of the files at or beneath a path, each with when it was last theirs.
+fn earlier_names(path: &Path, renames: Vec<Rename>) -> BTreeMap<PathBuf, Timestamp> {
+    let mut names = BTreeMap::new();
     for Rename { from, to, time } in renames {
         if (to.starts_with(path) || names.contains_key(&to)) && !from.starts_with(path) {
             names.entry(from).or_insert(time);

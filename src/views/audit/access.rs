@@ -31,6 +31,8 @@ pub enum Access {
     Copied,
     #[error("found text in it")]
     Searched,
+    #[error("may have had its text under an earlier name")]
+    Renamed,
     #[error("may have read it: it was opened while the command ran")]
     Opened,
     #[error("may have read it: it ran git, whose history may hold it")]

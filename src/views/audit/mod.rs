@@ -28,7 +28,7 @@ pub use found::{Found, for_each};
 pub use inheritance::Peers;
 pub use lab::{Pair, Trial};
 pub use replay::{Replay, Replays};
-pub use report::{Filter, Locate, Report};
+pub use report::{Filter, Locate, Located, Report};
 pub use survey::{Fleet, Machine, Roster, Survey};
 pub use witness::{Signer, Testimony, WithWitness};
 

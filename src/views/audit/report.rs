@@ -28,7 +28,14 @@ pub struct Filter {
 }
 
 /// Gives each path that the filter's may stand for in one session.
-pub type Locate = Box<dyn Fn(&Header, Timestamp, &Links, &Path) -> BTreeSet<PathBuf>>;
+pub type Locate = Box<dyn Fn(&Header, Timestamp, &Links, &Path) -> Located>;
+
+#[derive(Default)]
+pub struct Located {
+    pub paths: BTreeSet<PathBuf>,
+    /// Those that it had before a rename. Another file may have had one since.
+    pub earlier: BTreeSet<PathBuf>,
+}
 
 pub struct Report {
     pub filter: Filter,
@@ -126,16 +133,19 @@ impl Report {
             gather(&mut operations, line, &narrator);
         }
         let located = header.as_ref().zip(self.filter.path.as_ref());
-        let mut paths = BTreeSet::new();
+        let Located { mut paths, mut earlier } = Located::default();
         let began = stored.lines().next().map(|(entry, _)| entry.time);
         if let Some(((header, path), began)) = located.zip(began) {
-            paths.extend(
-                stored.links().values().flat_map(|links| (self.locate)(header, began, links, path)),
-            );
+            for links in stored.links().values() {
+                let located = (self.locate)(header, began, links, path);
+                paths.extend(located.paths);
+                earlier.extend(located.earlier);
+            }
         }
         paths.extend(copies_of(&paths, &stored));
+        earlier.extend(copies_of(&earlier, &stored));
         if !paths.is_empty() {
-            trace(&mut operations, found, &stored, &paths);
+            trace(&mut operations, found, &stored, &paths, &earlier);
         }
         let of = |field: fn(&Header) -> &str| header.as_ref().map_or("", field).to_owned();
         let events = Activity::of(&stored, 0).records.into_iter().map(|row| Event {
@@ -228,6 +238,7 @@ fn trace(
     found: &Found,
     stored: &Stored,
     paths: &BTreeSet<PathBuf>,
+    earlier: &BTreeSet<PathBuf>,
 ) {
     let Some(header) = stored.header() else { return };
     let mut state = State::new(&stored.id, header);
@@ -273,6 +284,8 @@ fn trace(
     let last_sent = found.disclosures.iter().map(|it| it.time).chain(last_request).max();
     for call in calls.iter() {
         let accesses = paths.iter().filter_map(|path| call.access_to(Files::Beneath(path)));
+        let renamed = earlier.iter().filter_map(|path| call.access_to(Files::Beneath(path)));
+        let accesses = accesses.chain(renamed.map(|it| it.max(Access::Renamed)));
         let Some(access) = accesses.min() else { continue };
         // A fork has one row for all that it copied.
         let copied = inherited.contains(&call.seq).then(|| format!("seq{}", inherited.end));

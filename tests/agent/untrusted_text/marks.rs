@@ -380,7 +380,7 @@ fn a_marked_message_does_not_reach_another_repository_by_way_of_their_parent() {
 fn the_persons_own_instructions_are_not_marked_by_gits_coming_and_going() {
     for (lines, expected) in [
         (&["git switch -qd HEAD~; git switch -q main"][..], &[][..]),
-        (&["git switch -q other"], &[]),
+        (&["git switch -q other"], &["AGENTS.md"]),
         (&["git switch -qd HEAD~", "git switch -q main"], &[]),
         (
             &[

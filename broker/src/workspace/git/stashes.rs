@@ -5,13 +5,13 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use vouchsafe_common::disk::{self, Stat};
-use vouchsafe_policy::is_secret;
+use vouchsafe_policy::{Likeness, is_secret};
 use vouchsafe_sandbox::gitfiles::history::Objects;
 use vouchsafe_sandbox::gitfiles::refs;
 use vouchsafe_sandbox::write_gate::authorship_in;
 
-use crate::workspace::secret_values::{MAX_READ, holds_a_credential, secret_values};
-use crate::workspace::suspects::is_suspect;
+use crate::workspace::secret_values::{MAX_READ, secret_values};
+use crate::workspace::suspects::likeness;
 
 /// One of these changes with the list of stashes.
 const LISTS: [&str; 2] = ["logs/refs/stash", "reftable/tables.list"];
@@ -62,18 +62,18 @@ impl Stashes {
 
 /// A stash has the working tree. Its parents after the first have the index and the untracked files.
 fn values_in(objects: &Objects, stash: &str) -> Vec<String> {
-    let commits = objects.parents(stash).into_iter().skip(1).chain([stash.to_owned()]);
+    let parents = objects.parents(stash);
     let mut budget = MAX_TREES;
     let mut values = Vec::new();
-    for version in commits.flat_map(|it| objects.new_versions(&it, &mut budget)) {
-        let path = Path::new("/").join(&version.path);
-        let is_small = || objects.header(&version.id).is_some_and(|(_, size)| size <= MAX_READ);
-        if (is_secret(&path) || is_suspect(&path))
-            && is_small()
-            && let Some(bytes) =
-                objects.blob(&version.id).filter(|it| is_secret(&path) || holds_a_credential(it))
-        {
-            values.extend(secret_values(&bytes, || false));
+    for commit in parents.iter().skip(1).map(String::as_str).chain([stash]) {
+        let is_untracked = parents.get(2).is_some_and(|it| it == commit);
+        for version in objects.new_versions(commit, &mut budget) {
+            let path = Path::new("/").join(&version.path);
+            let is_private =
+                is_secret(&path) || is_untracked && likeness(&path) == Some(Likeness::Credentials);
+            let is_small = || objects.header(&version.id).is_some_and(|(_, size)| size <= MAX_READ);
+            let bytes = (is_private && is_small()).then(|| objects.blob(&version.id)).flatten();
+            values.extend(secret_values(&bytes.unwrap_or_default(), || !is_untracked));
         }
     }
     values

@@ -54,8 +54,7 @@ pub(super) struct Table {
     former: Vec<Mark>,
     /// When untrusted commands ran that have no ledger. They catch the writes that no account lists.
     pub spans: Vec<Span>,
-    /// What instruction files held, unmarked, before git brought another version of the
-    /// person's. `git stash pop` brings that back.
+    /// What instruction files held, unmarked, before git removed or replaced them. It may bring that back.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     put_aside: Vec<(AbsPath, Hash)>,
     /// Files that no span covers while they keep this change time.
@@ -134,9 +133,9 @@ impl Known {
             let after = digest(changed.after);
             let earlier = self.earlier(changed);
             table.retire(&path);
-            let is_back =
-                after.is_some_and(|it| self.table.put_aside.contains(&(path.clone(), it)));
-            if account.instructions_checked_out.contains(&changed.path) && earlier.is_none() {
+            let is_back = changed.by_git
+                && after.is_some_and(|it| self.table.put_aside.contains(&(path.clone(), it)));
+            if instructions.contains(&changed.path) && changed.by_git && earlier.is_none() {
                 table.put_aside.extend(before.map(|it| (path.clone(), it)));
             }
             let Some(stat) = disk::stat(&path).filter(|it| it.kind != Kind::Directory) else {

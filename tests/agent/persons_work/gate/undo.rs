@@ -145,4 +145,12 @@ fn the_persons_edit_returns_if_the_agent_took_it_back_with_its_own() {
     command.finish();
     scene.undo(&[]).exits(0).stdout.has("Restored plan.md");
     assert_eq!(scene.read("plan.md"), "agent\nperson\n");
+
+    let mut command = scene.shell();
+    command.run("echo agent >>README.md; /bin/true");
+    scene.sh("sleep .1; echo person >>README.md");
+    command.run("git checkout README.md");
+    command.finish();
+    scene.undo(&[]).exits(1).stdout.has("README.md (the agent overwrote");
+    assert_eq!(scene.read("README.md"), "A project.\n");
 }

@@ -419,3 +419,25 @@ fn a_session_that_later_writes_the_same_on_another_branch_is_not_its_author() {
     world.sh("git switch -q persons");
     assert_eq!(authors(&world, "parse.py", &[&id]), "..");
 }
+
+#[test]
+fn a_session_keeps_its_lines_through_the_commits_and_moves_of_one_command() {
+    let world = World::new();
+    world.sh("git worktree add -q ../gone; rm -r ../gone; echo A line of the person, of the length that most have >>README.md");
+    let line = "echo The first line of the session >>README.md; git commit -qam two
+        echo The second line >>README.md; git commit -qam three; git mv README.md moved
+        echo A new file >new; git add new; git commit -qm four; git mv new renamed";
+    let id = session(&world, [bash(line)]);
+    assert_eq!(authors(&world, "renamed", &[&id]), "0");
+    assert_eq!(authors(&world, "moved", &[&id]), "..00");
+}
+
+#[test]
+fn and_one_that_it_commits_before_it_edits_the_file_again() {
+    let world = World::new();
+    let line =
+        "echo The first line of the session >>README.md; git commit -qam two; echo 2 >>README.md";
+    let id = session(&world, [bash(line)]);
+    world.sh("git checkout -q .");
+    assert_eq!(authors(&world, "README.md", &[&id]), ".0");
+}

@@ -234,7 +234,7 @@ fn a_write_counts_in_gits_directory_and_when_it_is_taken_back() {
         ("mkdir migrations; echo 1 >migrations/1; rm -r migrations", "deny = ['write:migrations']"),
     ] {
         let world = World::new();
-        world.turn(ASSISTED, [bash("touch -c nothing; git status; git log")]).exits(0);
+        world.turn(ASSISTED, [bash("true <>README.md; git status; git log")]).exits(0);
         assert!(findings(&world, policy, &[]).is_empty(), "{policy}");
         world.turn(ASSISTED, [bash(line)]).exits(0);
         assert_eq!(findings(&world, policy, &[]), ["breach deny"], "{line}");
@@ -248,8 +248,8 @@ fn a_file_is_followed_to_the_names_that_it_had() {
     world.turn(ASSISTED, [read("customers/list.csv")]).exits(0);
     let ask = |path: &str| world.vouchsafe(&["audit", "export", "--all", "--json", "--path", path]);
     world.sh("git mv customers clients; git mv src lib; git commit -qm three; git mv clients/list.csv people.csv");
-    ask("people.csv").stderr.has("went to");
-    ask("clients").stderr.has("went to");
+    ask("people.csv").stderr.has("may have gone");
+    ask("clients").stderr.has("may have gone");
     ask("lib").stderr.has("No row shows");
     ask("*.csv").exits(2).stderr.has("no pattern");
     world

@@ -79,7 +79,9 @@ impl Inspection<'_> {
             let mut changed = changed.chain(others().flat_map(|it| &it.files).map(Path::new));
             let breach = changed.find(|it| files.include(it) && !is_approved(it));
             let is_unclear = account.as_ref().is_none_or(|it| it.unlisted() > 0)
-                || others().any(|it| !it.directories.is_empty());
+                || others().any(|it| {
+                    it.any || it.directories.iter().any(|dir| files.may_lie_in(dir.as_ref()))
+                });
             let may_reach =
                 || self.state.authority.writable_roots(0).iter().any(|it| files.may_lie_in(it));
             if let Some(path) = breach {
@@ -170,9 +172,9 @@ impl Inspection<'_> {
     }
 }
 
-/// The rules see a file that the command wrote, whichever of its versions it committed.
+/// The rules see a file that the command wrote and then took back.
 fn committed_out_of_sight(account: &Aftermath) -> impl Iterator<Item = &Changed> {
-    let taken_back = account.taken_back.iter().flat_map(|it| &it.files).map(Path::new);
-    let written: HashSet<_> = account.all_changes().map(|it| &*it.path).chain(taken_back).collect();
+    let written: HashSet<_> =
+        account.taken_back.iter().flat_map(|it| &it.files).map(Path::new).collect();
     account.committed_unseen.iter().filter(move |it| !written.contains(&*it.path))
 }
