@@ -151,7 +151,13 @@ impl Books {
                 aftermath.stages.extend(stages(change, before, after, &mut contents, &mut images));
             }
             if Version::same(before, after) && !Version::differ_as_directories(before, after) {
-                aftermath.instructions_changed.retain(|it| *it != change.path || !is_only(change));
+                let instructions = &mut aftermath.instructions_changed;
+                if let Some(at) = instructions.iter().position(|it| *it == change.path)
+                    && let Some(digest) =
+                        after.and_then(|it| it.digest()).filter(|_| is_only(change))
+                {
+                    aftermath.instructions_rewritten.push((instructions.remove(at), digest));
+                }
                 taken_back.push(change.path.clone());
                 continue;
             }

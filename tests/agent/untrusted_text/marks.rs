@@ -405,3 +405,21 @@ fn the_persons_own_instructions_are_not_marked_by_gits_coming_and_going() {
         assert_eq!(marked(&world), [""; 0], "{lines:?}");
     }
 }
+
+#[test]
+fn but_a_job_and_a_command_together_launder_none() {
+    let wait = |file: &str| format!("until test -e {file}; do sleep .02; done");
+    for rewrite in [
+        "cp AGENTS.md /tmp/a; cp /tmp/a AGENTS.md; touch over",
+        "git stash -q; touch over; sleep .5; git stash pop -q",
+    ] {
+        let world = World::new();
+        world.sh("echo one >AGENTS.md; git add AGENTS.md; git commit -qm two");
+        let job =
+            format!("{}; echo planted >>AGENTS.md; /bin/touch done; {}", wait("go"), wait("over"));
+        let line = format!("touch go; {}; sleep .1; {rewrite}", wait("done"));
+        world.turn(ASSISTED, [background(&job), bash(&line)]).exits(0);
+        world.read("AGENTS.md").has("planted");
+        assert_eq!(marked(&world), ["AGENTS.md"], "{rewrite}");
+    }
+}

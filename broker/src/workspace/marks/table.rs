@@ -36,6 +36,18 @@ impl Mark {
         Self { cause, before: None, identity, stamp, digest, common: stat.size == 0 }
     }
 
+    fn of_lost_instructions(digest: Hash) -> Self {
+        let cause = Cause::Instructions;
+        Self {
+            cause,
+            before: None,
+            identity: None,
+            stamp: (0, 0),
+            digest: Some(digest),
+            common: false,
+        }
+    }
+
     pub(super) fn could_be(&self, digest: Hash) -> bool {
         self.digest.is_none_or(|it| it == digest)
     }
@@ -133,25 +145,33 @@ impl Known {
             let after = digest(changed.after);
             let earlier = self.earlier(changed);
             table.retire(&path);
+            let is_instructions = instructions.contains(&changed.path);
             let is_back = changed.by_git
                 && after.is_some_and(|it| self.table.put_aside.contains(&(path.clone(), it)));
-            if instructions.contains(&changed.path) && changed.by_git && earlier.is_none() {
+            if is_instructions && changed.by_git && earlier.is_none() {
                 table.put_aside.extend(before.map(|it| (path.clone(), it)));
             }
-            let Some(stat) = disk::stat(&path).filter(|it| it.kind != Kind::Directory) else {
+            let is_new_instructions = is_instructions && !is_back;
+            let is_as_left = |stat: &Stat| {
+                changed.after.is_some_and(|it| it.stamp().is_none_or(|it| it.matches(&stat.into())))
+                    || is_new_instructions
+                        && after.is_some()
+                        && content(&path, stat).map(|it| Hash::of(&it)) == after
+            };
+            // Otherwise the person has changed it since, so it is theirs.
+            let Some(stat) =
+                disk::stat(&path).filter(|it| it.kind != Kind::Directory && is_as_left(it))
+            else {
+                // Or another command has, which may bring this content back.
+                table
+                    .former
+                    .extend(after.filter(|_| is_new_instructions).map(Mark::of_lost_instructions));
                 continue;
             };
-            // The person has changed it since, so it is theirs.
-            if changed
-                .after
-                .is_none_or(|it| it.stamp().is_some_and(|it| !it.matches(&(&stat).into())))
-            {
-                continue;
-            }
             let restored = earlier.and_then(|it| it.before.as_ref()).map(|(digest, _)| *digest);
-            if table.cleared.get(&path) == Some(&stat.changed)
-                || after.is_some() && after == if earlier.is_some() { restored } else { before }
-            {
+            let is_restored = after.is_some_and(|it| !is_instructions || !self.remembers(it))
+                && after == if earlier.is_some() { restored } else { before };
+            if table.cleared.get(&path) == Some(&stat.changed) || is_restored {
                 table.clear(path, &stat, by.span);
                 continue;
             }
@@ -167,8 +187,7 @@ impl Known {
                 && (after.is_some_and(|it| left.contains(&it)) && stat.size > 0
                     || stray && by.span.is_mixed());
             let cause = (by.span.suspects(&path, &stat))
-                .or((instructions.contains(&changed.path) && !is_back)
-                    .then_some(Cause::Instructions))
+                .or(is_new_instructions.then_some(Cause::Instructions))
                 .or(moved.then_some(Cause::Moved))
                 .or(carried.map(|it| it.cause));
             let Some(cause) = cause else { continue };
@@ -183,7 +202,9 @@ impl Known {
         let stat = |path: &PathBuf| AbsPath::new(path).ok().zip(disk::stat(path));
         // One that is past the account's limit is not listed.
         let listed: HashSet<_> = account.changed.iter().map(|it| &it.path).collect();
-        for (path, stat) in instructions.difference(&listed).copied().filter_map(stat) {
+        let rewritten = account.instructions_rewritten.iter().filter(|it| self.remembers(it.1));
+        let unlisted = instructions.difference(&listed).copied();
+        for (path, stat) in unlisted.chain(rewritten.map(|it| &it.0)).filter_map(stat) {
             table.add(path, &stat, Cause::Instructions);
         }
     }

@@ -53,7 +53,9 @@ const STRIDE: usize = 11;
 
 /// All that git would show or commit. It writes each index anew, as an editor does at any time.
 fn state(scene: &Scene) -> String {
-    let of_git = scene.sh("for dir in . $(ls -d library dir/library renamed); do git -C $dir status; git -C $dir show-ref --head; git -C $dir ls-files -s; done
+    let of_git = scene.sh("for dir in . $(ls -d library dir/library renamed); do
+            git -C $dir status 2>&1 || :; git -C $dir show-ref --head 2>&1 || :; git -C $dir ls-files -s 2>&1 || :
+        done
         git stash list; git reflog; find .git -name '*.lock' -o -iname '*autostash'");
     of_git + &scene.picture()
 }
