@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use vouchsafe_common::disk::{self, Identity, Stat};
 use vouchsafe_common::paths::shown;
 use vouchsafe_common::text::{count, some_of};
+use vouchsafe_policy::{Protected, protection};
 use vouchsafe_sandbox::write_gate::ledger::{self, Change, Note, Reader, Refusal};
 use vouchsafe_sandbox::write_gate::{StateDirs, recover};
 
@@ -106,6 +107,11 @@ impl Books {
         }
         let mut changes = std::mem::take(&mut self.reader.changes);
         let notes = std::mem::take(&mut self.reader.notes);
+        let is_raced = |it: &&Change| {
+            it.before.is_some_and(|file| self.started.is_none_or(|start| file.changed >= start))
+        };
+        // Somebody else has changed these since it began.
+        let raced: HashSet<_> = changes.iter().filter(is_raced).map(|it| it.path.clone()).collect();
         // What a command writes and takes back again may have been run or committed meanwhile.
         let mut taken_back = Vec::new();
         changes.retain(|it| {
@@ -131,8 +137,13 @@ impl Books {
             classify(&mut shared.lock(), shared, reach, &changes, &contents, &mut aftermath);
         let mut counts = BTreeMap::<PathBuf, usize>::new();
         let mut needed = HashSet::new();
-        let is_only =
-            |change: &Change| changes.iter().filter(|it| it.path == change.path).count() == 1;
+        let is_instructions = |path: &PathBuf| protection(path) == Some(Protected::Instructions);
+        // One of those counts even if this command only moved it away and back.
+        let moved_back = taken_back.iter().filter(|it| raced.contains(*it) && is_instructions(it));
+        aftermath.instructions_changed.extend(moved_back.cloned());
+        let instructions = aftermath.instructions_changed.iter();
+        aftermath.instructions_raced =
+            instructions.filter(|it| raced.contains(*it)).cloned().collect();
         let mut counted = HashSet::new();
         // Undo needs only the earlier sides, so those get the room first.
         let is_shown = |listing: &Listing| matches!(listing, Listing::Shown);
@@ -151,13 +162,8 @@ impl Books {
                 aftermath.stages.extend(stages(change, before, after, &mut contents, &mut images));
             }
             if Version::same(before, after) && !Version::differ_as_directories(before, after) {
-                let instructions = &mut aftermath.instructions_changed;
-                if let Some(at) = instructions.iter().position(|it| *it == change.path)
-                    && let Some(digest) =
-                        after.and_then(|it| it.digest()).filter(|_| is_only(change))
-                {
-                    aftermath.instructions_rewritten.push((instructions.remove(at), digest));
-                }
+                let is_raced = aftermath.instructions_raced.contains(&change.path);
+                aftermath.instructions_changed.retain(|it| *it != change.path || is_raced);
                 taken_back.push(change.path.clone());
                 continue;
             }

@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize, Serializer};
 use vouchsafe_common::paths::is_within;
-use vouchsafe_journal::Hash;
 use vouchsafe_policy::{Protected, Rule};
 use vouchsafe_sandbox::Access;
 use vouchsafe_sandbox::write_gate::Protection;
@@ -111,9 +110,9 @@ pub struct Aftermath {
     pub withheld: Vec<Withheld>,
     #[serde(serialize_with = "lossy_list")]
     pub instructions_changed: Vec<PathBuf>,
-    /// Those that it wrote again as they were, each with its digest. They are not among the former.
+    /// Those of them that somebody else had changed since it began, who may be another command.
     #[serde(skip)]
-    pub instructions_rewritten: Vec<(PathBuf, Hash)>,
+    pub instructions_raced: Vec<PathBuf>,
     /// The files and directories that changed outside git's own, up to a limit.
     pub changed: Vec<Changed>,
     /// The same for ignored files, and those of a repository that went or moved. Only undo uses it.

@@ -407,19 +407,33 @@ fn the_persons_own_instructions_are_not_marked_by_gits_coming_and_going() {
 }
 
 #[test]
-fn but_a_job_and_a_command_together_launder_none() {
+fn but_two_commands_together_launder_none() {
     let wait = |file: &str| format!("until test -e {file}; do sleep .02; done");
-    for rewrite in [
+    let rewrites = [
         "cp AGENTS.md /tmp/a; cp /tmp/a AGENTS.md; touch over",
         "git stash -q; touch over; sleep .5; git stash pop -q",
-    ] {
+        "mv AGENTS.md aside; touch over; sleep .5; mv aside AGENTS.md",
+    ];
+    for (rewrite, starts_later) in rewrites.into_iter().flat_map(|it| [(it, false), (it, true)]) {
         let world = World::new();
         world.sh("echo one >AGENTS.md; git add AGENTS.md; git commit -qm two");
-        let job =
-            format!("{}; echo planted >>AGENTS.md; /bin/touch done; {}", wait("go"), wait("over"));
-        let line = format!("touch go; {}; sleep .1; {rewrite}", wait("done"));
-        world.turn(ASSISTED, [background(&job), bash(&line)]).exits(0);
+        let run = |line: &str| {
+            Process::start(
+                world.command(&world.program).args(["run", "--trust", "--", "bash", "-c", line]),
+            )
+        };
+        let planter = run(&format!(
+            "{}; echo planted >>AGENTS.md; /bin/touch done; {}",
+            wait("go"),
+            wait("over")
+        ));
+        if starts_later {
+            world.write("go", "");
+            eventually("it has planted", || world.has("done"));
+        }
+        run(&format!("touch go; {}; sleep .1; {rewrite}", wait("done"))).finish().exits(0);
+        planter.finish().exits(0);
         world.read("AGENTS.md").has("planted");
-        assert_eq!(marked(&world), ["AGENTS.md"], "{rewrite}");
+        assert_eq!(marked(&world), ["AGENTS.md"], "{rewrite} {starts_later}");
     }
 }

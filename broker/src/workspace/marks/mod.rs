@@ -187,11 +187,30 @@ impl Marks {
         self.among(paths.collect::<Vec<_>>().iter()).map(drop)
     }
 
+    /// The instruction files that running commands have written so far.
+    fn running_instructions(&self) -> io::Result<Vec<AbsPath>> {
+        let mut files = Vec::new();
+        let mut look = |marks: &Self| {
+            for written in marks.spans()?.into_iter().filter_map(|it| it.written) {
+                let paths =
+                    written.paths().filter(|it| protection(it) == Some(Protected::Instructions));
+                files.extend(paths.filter_map(|it| AbsPath::new(it).ok()));
+            }
+            Ok(())
+        };
+        look(self)?;
+        self.for_each_neighbour(look)?;
+        Ok(files)
+    }
+
     /// Call this before the command starts.
     pub(crate) fn begin(&self, mut span: Span, cause: Option<Cause>) -> io::Result<Running> {
         self.list_as_writer(self.workspace.iter().chain(span.places()).chain(&self.repository))?;
         // An edit keeps a mark only if that is known beforehand.
         self.adopt(&[])?;
+        if span.ledger.is_some() {
+            span.contested = self.running_instructions()?;
+        }
         let cause = cause.filter(|_| span.holds(Trust::Trusted));
         if cause.is_some() && span.ledger.is_none() {
             span.start_exactly();
@@ -243,7 +262,7 @@ impl Marks {
         let can_mark =
             span.suspicion.is_some() || span.is_mixed() || self.known()?.table != Table::default();
         let has_instructions =
-            !account.instructions_changed.is_empty() || !account.instructions_rewritten.is_empty();
+            !account.instructions_changed.is_empty() || !span.contested.is_empty();
         Ok(has_instructions || !account.changed.is_empty() && can_mark)
     }
 

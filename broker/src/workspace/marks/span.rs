@@ -25,6 +25,9 @@ pub struct Span {
     pub(super) suspicion: Option<(Cause, i64)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) ledger: Option<Ledger>,
+    /// The instruction files that other commands had written when it began, and had yet to mark.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) contested: Vec<AbsPath>,
     /// What that says, once it has been read.
     #[serde(skip)]
     pub(super) written: Option<Written>,
@@ -52,6 +55,7 @@ impl Span {
             until: i64::MAX,
             suspicion: None,
             ledger: None,
+            contested: Vec::new(),
             written: None,
         }
     }

@@ -36,18 +36,6 @@ impl Mark {
         Self { cause, before: None, identity, stamp, digest, common: stat.size == 0 }
     }
 
-    fn of_lost_instructions(digest: Hash) -> Self {
-        let cause = Cause::Instructions;
-        Self {
-            cause,
-            before: None,
-            identity: None,
-            stamp: (0, 0),
-            digest: Some(digest),
-            common: false,
-        }
-    }
-
     pub(super) fn could_be(&self, digest: Hash) -> bool {
         self.digest.is_none_or(|it| it == digest)
     }
@@ -144,34 +132,28 @@ impl Known {
             let before = digest(changed.before);
             let after = digest(changed.after);
             let earlier = self.earlier(changed);
-            table.retire(&path);
-            let is_instructions = instructions.contains(&changed.path);
             let is_back = changed.by_git
                 && after.is_some_and(|it| self.table.put_aside.contains(&(path.clone(), it)));
-            if is_instructions && changed.by_git && earlier.is_none() {
+            let was_trusted = earlier.is_none()
+                && !account.instructions_raced.contains(&changed.path)
+                && !by.span.contested.contains(&path);
+            if instructions.contains(&changed.path) && changed.by_git && was_trusted {
                 table.put_aside.extend(before.map(|it| (path.clone(), it)));
             }
-            let is_new_instructions = is_instructions && !is_back;
+            let now = disk::stat(&path).filter(|it| it.kind != Kind::Directory);
             let is_as_left = |stat: &Stat| {
                 changed.after.is_some_and(|it| it.stamp().is_none_or(|it| it.matches(&stat.into())))
-                    || is_new_instructions
-                        && after.is_some()
-                        && content(&path, stat).map(|it| Hash::of(&it)) == after
             };
-            // Otherwise the person has changed it since, so it is theirs.
-            let Some(stat) =
-                disk::stat(&path).filter(|it| it.kind != Kind::Directory && is_as_left(it))
-            else {
-                // Or another command has, which may bring this content back.
-                table
-                    .former
-                    .extend(after.filter(|_| is_new_instructions).map(Mark::of_lost_instructions));
+            // Somebody else has changed it since. If that was a command, its mark stays.
+            if now.is_some_and(|it| !is_as_left(&it) && self.mark_of(&path, &it).is_some()) {
                 continue;
-            };
+            }
+            table.retire(&path);
+            let Some(stat) = now.filter(is_as_left) else { continue };
             let restored = earlier.and_then(|it| it.before.as_ref()).map(|(digest, _)| *digest);
-            let is_restored = after.is_some_and(|it| !is_instructions || !self.remembers(it))
-                && after == if earlier.is_some() { restored } else { before };
-            if table.cleared.get(&path) == Some(&stat.changed) || is_restored {
+            if table.cleared.get(&path) == Some(&stat.changed)
+                || after.is_some() && after == if earlier.is_some() { restored } else { before }
+            {
                 table.clear(path, &stat, by.span);
                 continue;
             }
@@ -187,13 +169,14 @@ impl Known {
                 && (after.is_some_and(|it| left.contains(&it)) && stat.size > 0
                     || stray && by.span.is_mixed());
             let cause = (by.span.suspects(&path, &stat))
-                .or(is_new_instructions.then_some(Cause::Instructions))
+                .or((instructions.contains(&changed.path) && !is_back)
+                    .then_some(Cause::Instructions))
                 .or(moved.then_some(Cause::Moved))
                 .or(carried.map(|it| it.cause));
             let Some(cause) = cause else { continue };
             let mut mark = Mark::new(cause, &stat, after);
             mark.common |= after.is_some_and(|it| common.contains(&it));
-            mark.before = match before.filter(|_| earlier.is_none()) {
+            mark.before = match before.filter(|_| was_trusted) {
                 Some(trusted) => Some((trusted, by.session.to_owned())),
                 None => carried.and_then(|it| it.before.clone()),
             };
@@ -202,10 +185,16 @@ impl Known {
         let stat = |path: &PathBuf| AbsPath::new(path).ok().zip(disk::stat(path));
         // One that is past the account's limit is not listed.
         let listed: HashSet<_> = account.changed.iter().map(|it| &it.path).collect();
-        let rewritten = account.instructions_rewritten.iter().filter(|it| self.remembers(it.1));
-        let unlisted = instructions.difference(&listed).copied();
-        for (path, stat) in unlisted.chain(rewritten.map(|it| &it.0)).filter_map(stat) {
+        for (path, stat) in instructions.difference(&listed).copied().filter_map(stat) {
             table.add(path, &stat, Cause::Instructions);
+        }
+        // Their writers find them changed since, and would take that for the person's doing.
+        let is_rewritten =
+            |path: &&AbsPath| account.taken_back.as_ref().is_some_and(|it| it.includes(path));
+        for path in by.span.contested.iter().filter(is_rewritten) {
+            disk::stat(path)
+                .into_iter()
+                .for_each(|stat| table.add(path.clone(), &stat, Cause::Instructions));
         }
     }
 
