@@ -77,7 +77,12 @@ fn sessions_shows_live_ones_beside_saved_ones_and_pins_and_closes_them() {
 }
 
 fn children(world: &World, pid: i32) -> Vec<i32> {
-    let listed = world.sh(&format!("cat /proc/{pid}/task/*/children"));
+    // A thread may end after it is listed. Any other failure to read is an error.
+    let listed = world.sh(&format!(
+        "test -d /proc/{pid} && for task in /proc/{pid}/task/*; do
+            cat $task/children || test ! -d $task || exit 1
+        done"
+    ));
     listed.split_whitespace().map(|it| it.parse().unwrap()).collect()
 }
 
