@@ -113,7 +113,7 @@ impl Facts {
 
     /// Whether this file's content must stay out of the journal.
     pub fn conceals(&self, path: &Path, id: FileId) -> bool {
-        self.is_secret(path, Some(id)) || self.conceals_path(path)
+        self.secret_ids.contains(&id) || self.conceals_path(path)
     }
 
     /// The same for a version that may be in no file.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use bstr::{BString, ByteSlice};
 use vouchsafe_sandbox::gitfiles::history::{Description, Kind, NewVersion, Objects};
@@ -212,6 +212,11 @@ fn names_in(line: &[u8]) -> Option<impl Iterator<Item = &[u8]>> {
 
 fn first_word(line: &[u8]) -> (&[u8], &[u8]) {
     line.split_once_str(" ").unwrap_or((line, &[]))
+}
+
+/// A command can put `..` or a root into the paths of a commit.
+pub(super) fn stays_within(path: &Path) -> bool {
+    path.components().all(|it| matches!(it, Component::Normal(_)))
 }
 
 /// A note's path is the id of its commit, perhaps cut into directories.

@@ -2,7 +2,7 @@
 //! its record would have the commit and none of the lines.
 
 use std::collections::HashSet;
-use std::path::{Component, Path};
+use std::path::Path;
 
 use bstr::ByteSlice;
 use vouchsafe_common::disk;
@@ -13,7 +13,7 @@ use vouchsafe_sandbox::gitfiles::{Checkout, pointer};
 
 use super::changes::{Changed, Images, Unread, Version};
 use super::listing::MAX_CHANGED;
-use super::stored_text::StoredObjects;
+use super::stored_text::{StoredObjects, stays_within};
 use super::{AddedCommit, Aftermath, MAX_KEPT, Shared};
 
 /// How much of its commits' trees is read.
@@ -90,17 +90,14 @@ fn own_versions(account: &Aftermath, stored: &StoredObjects, objects: &Objects) 
         .iter()
         .flat_map(|it| &it.files)
         .any(|it| is_of_a_private_worktree(it.as_ref()));
-    versions.retain(|it| (used_a_private_worktree || blobs.contains(&it.id)) && is_plain(&it.path));
+    versions
+        .retain(|it| (used_a_private_worktree || blobs.contains(&it.id)) && stays_within(&it.path));
     versions
 }
 
 /// Whether one of git's files belongs to a worktree that the host does not have.
 fn is_of_a_private_worktree(file: &Path) -> bool {
     pointer(&file.with_file_name("gitdir"), "").is_some_and(|it| !disk::exists(&it))
-}
-
-fn is_plain(path: &Path) -> bool {
-    path.components().all(|it| matches!(it, Component::Normal(_)))
 }
 
 /// Whether git may have made a version from this file: whole, in part, or through a filter. One that

@@ -25,7 +25,12 @@ impl Authorship {
     }
 
     /// Whether a commit that the person's refs held, and that no command made, has this at `path`.
-    pub fn has_version(&self, checkout: &Checkout, path: &Path, wanted: Option<Blob>) -> bool {
+    pub(super) fn has_version(
+        &self,
+        checkout: &Checkout,
+        path: &Path,
+        wanted: Option<Blob>,
+    ) -> bool {
         let Self { persons, commands, .. } = self;
         let Ok(relative) = path.strip_prefix(&checkout.top) else { return false };
         let search = |objects: &Objects| {

@@ -4,14 +4,13 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::Path;
 
 use clap::ValueEnum;
+use jiff::{SignedDuration, Timestamp};
 use vouchsafe_broker::journal::Contents;
 use vouchsafe_common::text::count;
 
 use super::args::{Export, Shape};
 use super::check::{self, Checked};
 use super::sources::Opened;
-use jiff::{SignedDuration, Timestamp};
-
 use crate::cli::exit::{Exit, Failure};
 use crate::cli::output::{self, Format};
 use crate::config::UsageError;

@@ -140,11 +140,12 @@ impl Opened {
         Ok(Self::new(sessions, Some(fleet), Some(unpacked)))
     }
 
-    /// What is wrong with the collection, beyond each session's own journal.
+    /// The sessions whose journals are gone, or have been rolled back.
     pub fn lost(&self) -> impl Iterator<Item = String> {
         self.ledger.missing.iter().chain(self.ledger.rolled_back.keys()).cloned()
     }
 
+    /// What is wrong with the collection, beyond each session's own journal.
     pub fn problems(&self) -> Vec<String> {
         let Ledger { missing, rolled_back, verification, .. } = &self.ledger;
         let gone = missing.iter().map(|id| format!("{id} is in the ledger, but is gone"));

@@ -1,7 +1,7 @@
 //! Tells which of the versions that a command has stored are its own work, and what each adds.
 
 use std::collections::HashSet;
-use std::path::{Component, Path};
+use std::path::Path;
 
 use bstr::ByteSlice;
 use vouchsafe_common::disk;
@@ -14,7 +14,7 @@ use super::list::{Entry, Kind, List, PART};
 use super::printed::is_telling;
 use super::span::Span;
 use super::table::Known;
-use crate::workspace::stored_text::StoredText;
+use crate::workspace::stored_text::{StoredText, stays_within};
 
 /// How many bytes of one command's versions are read, and how many are listed.
 const MAX_READ: usize = 1 << 30;
@@ -36,8 +36,7 @@ pub(super) fn lines_of(text: &[u8]) -> HashSet<&[u8]> {
 
 /// A checkout's file at a path that a commit gives.
 pub(super) fn file_at(top: &Path, path: &Path) -> Option<AbsPath> {
-    let is_within = path.components().all(|it| matches!(it, Component::Normal(_)));
-    AbsPath::new(top.join(path)).ok().filter(|_| is_within && path.file_name().is_some())
+    AbsPath::new(top.join(path)).ok().filter(|_| stays_within(path) && path.file_name().is_some())
 }
 
 pub(super) struct Versions<'a> {
