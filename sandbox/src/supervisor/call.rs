@@ -32,7 +32,7 @@ pub enum Call {
     Reserve(c_int, c_int, u64),
     /// Closes a descriptor that may be on a draft.
     Close(c_int),
-    /// Asks about such a descriptor, into the `stat` at this address.
+    /// Asks about such a descriptor or the standard output, into the `stat` at this address.
     Status(c_int, u64),
     /// With the address of the program's path.
     Execute(u64),

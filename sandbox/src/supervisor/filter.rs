@@ -142,8 +142,11 @@ fn supervised(tier: Tier, abi: u32, scrutiny: Scrutiny) -> Vec<Rule> {
     let follows_a_path = |flags| (flags, MaskedEq((AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) as u64), 0);
     let changes =
         |flags| [O_WRONLY, O_RDWR, O_CREAT, O_TRUNC].map(|it| vec![has_bit(flags, it as u32)]);
-    let mut rules =
-        vec![(SYS_newfstatat, vec![of_a_draft.clone(), has_bit(3, AT_EMPTY_PATH as u32)])];
+    // The gate learns from this one that `git apply` has written its last file.
+    let of_the_output = (0, Eq, STDOUT_FILENO as u32);
+    let described = [of_a_draft.clone(), of_the_output];
+    let by_descriptor = |file| (SYS_newfstatat, vec![file, has_bit(3, AT_EMPTY_PATH as u32)]);
+    let mut rules = Vec::from(described.clone().map(by_descriptor));
     for number in 0..FIRST_UNKNOWN {
         let Some(call) = call::decode(number, [0; 6]) else { continue };
         let alternatives = match (number, call) {
@@ -155,7 +158,8 @@ fn supervised(tier: Tier, abi: u32, scrutiny: Scrutiny) -> Vec<Rule> {
             }
             (SYS_fcntl, _) => vec![vec![(1, Eq, F_SETOWN as u32)]],
             (SYS_rt_sigaction, _) => vec![vec![(0, Eq, SIGCHLD as u32), (1, Ne, 0)]],
-            (SYS_close | SYS_fstat, _) => vec![vec![of_a_draft.clone()]],
+            (SYS_close, _) => vec![vec![of_a_draft.clone()]],
+            (SYS_fstat, _) => described.clone().map(|file| vec![file]).into(),
             (SYS_newfstatat, _) if is_close => vec![vec![(3, MaskedEq(AT_EMPTY_PATH as u64), 0)]],
             (SYS_statx, _) if is_close => vec![vec![(2, MaskedEq(AT_EMPTY_PATH as u64), 0)]],
             #[cfg(target_arch = "x86_64")]

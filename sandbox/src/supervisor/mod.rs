@@ -168,6 +168,10 @@ impl Supervisor {
             Call::Connect(address) => self.connect(caller, address),
             Call::Reserve(fd, flags, length) => reserve(caller, fd, flags, length),
             Call::Close(fd) => self.close(caller, fd),
+            Call::Status(libc::STDOUT_FILENO, _) => {
+                self.gate.note_output(caller.thread);
+                Ok(Reply::Continue)
+            }
             Call::Status(fd, buffer) => self.status(caller, fd, buffer),
             Call::Exit => {
                 self.publish_drafts_at_exit(caller);

@@ -44,6 +44,8 @@ pub(super) struct Operation {
     pub is_spoilt: bool,
     /// So was one in an earlier checkout, which has been taken back. Git may have gone on regardless.
     pub has_failed: bool,
+    /// It has applied a patch, and changed no file since it turned to its output.
+    pub is_reporting: bool,
     pub progress: Progress,
 }
 
@@ -134,6 +136,7 @@ impl Gate {
             logs: HashSet::new(),
             is_spoilt: false,
             has_failed: false,
+            is_reporting: false,
             progress: Progress::default(),
         };
         self.advance(&mut operation, Event::Began { place, verb, head, stashes });
@@ -189,6 +192,16 @@ impl Gate {
         }
     }
 
+    /// Call this when a thread asks about its standard output, as a program does before it first
+    /// prints and git does again when it has finished. `git apply` takes no lock, so nothing else
+    /// shows that its patch is whole when a closed pipe then ends it.
+    pub fn note_output(&self, thread: i32) {
+        for operation in lock(&self.operations).open.values_mut() {
+            operation.is_reporting |=
+                operation.leader == thread && operation.progress.verb == "apply";
+        }
+    }
+
     /// Call this when a thread exits or starts a program. If that is git's, its operation stands. So
     /// does that of a git which the command has outlived, as it would outside.
     pub(super) fn finish_operations_of(&self, thread: i32) {
@@ -204,7 +217,8 @@ impl Gate {
         let over: Vec<_> = operations.open.extract_if(.., |_, it| it.ends_with(thread)).collect();
         drop(operations);
         for (_, operation) in over {
-            self.withdraw_if_failed(&operation, operation.leader != thread);
+            let was_cut_short = operation.leader != thread && !operation.is_reporting;
+            self.withdraw_if_failed(&operation, was_cut_short);
             self.finish_operation(operation);
         }
     }

@@ -43,8 +43,9 @@ pub(super) fn contents(store: &Store, dir: &Path) -> io::Result<Contents> {
 
 fn digest(contents: &Contents) -> Hash {
     let line = |(path, stat): (&PathBuf, &Stat)| {
-        // Git writes a submodule's `.git` again, and the same bytes only change its time.
-        let stamp = (!path.ends_with(".git")).then(|| stat.stamp());
+        // Git writes a submodule's `.git` again, and the same bytes only change its times. Among
+        // installed packages no ledger has a write, and only the change time cannot be set back.
+        let stamp = (!path.ends_with(".git")).then(|| (stat.stamp(), stat.changed));
         let file = (!stat.is_dir()).then(|| (stat.identity(), stamp, stat.mode));
         format!("{path:?} {file:?}\n")
     };
@@ -96,7 +97,7 @@ impl Turn<'_> {
     ) -> Outcome<()> {
         let mut operations = lock(&self.gate.operations);
         let Some(operation) = operations.of(self.actor.thread) else { return Ok(()) };
-        // Among git's files and installed packages, nothing follows what a directory holds.
+        // Among git's files, nothing follows what a directory holds.
         if !names.iter().all(|it| it.git.is_none() && operation.files.contains(it.path)) {
             self.gate.advance(operation, Event::Overtaken);
             self.gate.advance(operation, Event::CheckedOut);

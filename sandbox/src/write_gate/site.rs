@@ -168,7 +168,10 @@ impl Turn<'_> {
             let with_repository = loss == Loss::Name && may_go == Some(true);
             return Ok(Some(if with_repository { PathKind::Git } else { PathKind::Guarded }));
         }
-        match self.gate.terms.disposable_around(site.path).filter(|_| !site.is_instructions) {
+        // What one of git's operations changes may have to be taken back, wherever it lies.
+        let is_followed = || lock(&self.gate.operations).of(self.actor.thread).is_some();
+        let disposable = self.gate.terms.disposable_around(site.path);
+        match disposable.filter(|_| !site.is_instructions && !is_followed()) {
             Some(dir) => {
                 let files = usize::from(!stat.is_some_and(Stat::is_dir));
                 lock(&self.gate.tracker).count(dir, files);

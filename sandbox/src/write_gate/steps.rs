@@ -71,6 +71,7 @@ impl Turn<'_> {
 
     pub(super) fn note_file_step(&self, step: Step) {
         if let Some(operation) = lock(&self.gate.operations).of(self.actor.thread) {
+            operation.is_reporting = false;
             operation.files.insert(step.path.clone());
             self.note_unfinished(operation, &step.path);
             self.gate.advance(operation, Event::Changing(step));

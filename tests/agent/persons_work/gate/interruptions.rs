@@ -392,6 +392,18 @@ fn a_patch_that_a_signal_cuts_short_is_taken_back_although_the_command_goes_on()
 }
 
 #[test]
+fn one_whose_summary_meets_a_closed_pipe_stands() {
+    each_way(|scene| {
+        scene.sh("echo 1 | tee a b; git add a b; git commit -qm two; echo 2 | tee a new; rm b
+            git add a b new; git diff --cached >.git/info/patch; git reset -q --hard");
+        let script = "(until test -e closed; do sleep .01; done
+            git apply --stat --apply .git/info/patch || echo $? >code) | (exec <&-; touch closed)";
+        scene.passes(script).lacks("as they were");
+        assert_eq!(scene.sh("cat code a new; test ! -e b"), "141\n2\n2\n");
+    });
+}
+
+#[test]
 fn a_checkout_changes_a_bare_repository_that_is_committed_and_no_other() {
     let scene = Scene::new(Way::Strongest);
     scene.sh("git clone -q --bare --template= . fixture; git -C fixture branch other; git add fixture
@@ -449,6 +461,25 @@ fn a_directory_that_git_has_moved_goes_back_unless_it_has_changed() {
 }
 
 #[test]
+fn so_does_one_that_it_has_moved_among_installed_packages() {
+    for (way, kills_all) in each_kill() {
+        let scene = with_a_directory_to_move(way);
+        scene.sh("git rm -q dir/.envrc; rm dir/.env; git commit -qm four
+            mkdir node_modules; echo node_modules >>.git/info/exclude");
+        let start = state(&scene);
+        for moved in ["dir", "edited"] {
+            kill_after(&scene, &format!("mv {moved} node_modules"), "true", kills_all);
+            assert_eq!(state(&scene), start, "{moved}");
+        }
+
+        let forge = "cd node_modules/dir; echo 2 >removed; touch -r ../../time removed";
+        scene.sh("touch -r dir/removed time");
+        kill_after(&scene, "mv dir node_modules", forge, kills_all).has("Look at `git status`");
+        assert!(!scene.has("dir"));
+    }
+}
+
+#[test]
 fn so_does_one_whose_move_is_refused_and_it_brings_nothing_unjudged() {
     for way in [Way::Strongest, Way::Landlock] {
         let scene = Scene::new(way);
@@ -478,6 +509,9 @@ file.write('evil\\n')\""
             .has(".husky");
         assert_eq!(scene.read(".husky/pre-commit"), "true\n");
         scene.sh("rm -rf moved");
+        as_git("os.chmod('moved', 0o555)").stderr.has("Look at `git status`");
+        assert_eq!(scene.read(".husky/pre-commit"), "true\n");
+        scene.sh("chmod -f u+w moved .husky || :; rm -rf moved");
         as_git("os.system('touch moved/pre-push')").stderr.has("Look at `git status`");
         assert!(scene.has("moved/pre-push") && !scene.has(".husky/pre-push"));
     }
@@ -501,5 +535,24 @@ fn taking_git_back_puts_nothing_unjudged_into_a_repository() {
         kill(command, false);
         assert_eq!(scene.read("changed"), "1\n");
         assert!(scene.has("x/HEAD") != scene.has("x/config"));
+    }
+}
+
+#[test]
+fn nor_does_it_complete_a_fixture_whose_settings_have_changed() {
+    for (meanwhile, comes_back) in
+        [("true", true), ("printf '[core]\\nfsmonitor = evil' >fixture/config", false)]
+    {
+        let scene = with_two_branches(Way::Strongest, "post-index-change");
+        scene.sh("git clone -q --bare --template= . fixture; git add fixture; git commit -qm three
+            git switch -qc headless; git rm -q fixture/HEAD; git commit -qm four; git switch -q main");
+        let mut command = scene.shell();
+        command.send(&format!(
+            "touch stop; git switch headless & until test -e ready; do sleep .01; done
+            {meanwhile}; touch planted; wait"
+        ));
+        eventually("it has planted", || scene.has("planted"));
+        kill(command, false);
+        assert_eq!(scene.has("fixture/HEAD"), comes_back, "{meanwhile}");
     }
 }
