@@ -7,7 +7,9 @@ use jiff::Timestamp;
 use vouchsafe_broker::journal::{
     Authenticity, ContentReader, ContentRef, Entry, Error, Hash, Store,
 };
-use vouchsafe_broker::workspace::{Aftermath, FileStamp, Images, RemovedRef, Unread, Version};
+use vouchsafe_broker::workspace::{
+    Aftermath, FileStamp, Images, MovedPackages, RemovedRef, Unread, Version,
+};
 use vouchsafe_policy::Action;
 use vouchsafe_sandbox::write_gate::ledger::PathKind;
 
@@ -52,6 +54,8 @@ pub struct Span {
 pub struct Changes<'a> {
     pub paths: BTreeMap<&'a Path, Vec<Span>>,
     pub refs_removed: Vec<&'a RemovedRef>,
+    /// In the order in which they moved.
+    pub packages_moved: Vec<&'a MovedPackages>,
     pub ignored: usize,
     /// Those of the ignored that were only counted, as packages and caches are.
     pub uncovered: usize,
@@ -73,7 +77,9 @@ impl Changes<'_> {
     fn are_worth_undoing(&self) -> bool {
         let matters =
             |span: &Span| span.is_shown || span.before.is_some_and(|it| !it.is_directory());
-        !self.refs_removed.is_empty() || self.paths.values().flatten().any(matters)
+        !self.refs_removed.is_empty()
+            || !self.packages_moved.is_empty()
+            || self.paths.values().flatten().any(matters)
     }
 }
 
@@ -263,6 +269,7 @@ impl Timeline {
             all.unlisted += account.unlisted();
             all.unattributed |= account.unattributed;
             all.refs_removed.extend(&account.refs_removed);
+            all.packages_moved.extend(&account.packages_moved);
             let shown = account.changed.iter().map(|it| (it, true));
             for (changed, is_shown) in
                 shown.chain(account.changed_unshown.iter().map(|it| (it, false)))

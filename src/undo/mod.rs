@@ -1,6 +1,7 @@
 //! `/undo` and `/redo`: put back the files that one turn, or one undo, changed. Everything is
 //! checked, then every write is decided and journalled, and only then is anything touched.
 
+mod packages;
 mod plan;
 mod refs;
 mod report;
@@ -163,8 +164,11 @@ fn undo_within(
             Extent::LastUndo => TakenBack::Undo(seq),
         });
     }
-    let describe = |Restored { changed, refs, .. }: &Restored, named: &dyn Fn(&Path) -> bool| {
-        Report { changed, refs, left: &left, turn: &changes }.done(broker.log().state(), named)
+    let describe = |Restored { changed, refs, packages, .. }: &Restored,
+                    named: &dyn Fn(&Path) -> bool| {
+        let packages = packages.iter().map(|it| &*it.to).collect();
+        Report { changed, refs, packages, left: &left, turn: &changes }
+            .done(broker.log().state(), named)
     };
     let report = restored.examine(|it| describe(it, &|_| true));
     let act = if is_redo { "put back" } else { "undid" };

@@ -7,11 +7,11 @@ use vouchsafe_broker::Broker;
 use vouchsafe_broker::journal::Hash;
 use vouchsafe_broker::redact::Audience;
 use vouchsafe_broker::restore::{self, Restoration, Sight, Step};
-use vouchsafe_broker::workspace::{MAX_KEPT, Unread, Version};
+use vouchsafe_broker::workspace::{FileStamp, MAX_KEPT, Unread, Version};
 use vouchsafe_common::disk;
 use vouchsafe_common::target::read_path;
-use vouchsafe_policy::{AbsPath, Protected};
-use vouchsafe_sandbox::gitfiles::roles::{GitPath, Role, is_repository, shapes_a_repository};
+use vouchsafe_policy::AbsPath;
+use vouchsafe_sandbox::gitfiles::roles::{is_repository, shapes_a_repository};
 use vouchsafe_sandbox::write_gate::Protection;
 use vouchsafe_sandbox::write_gate::ledger::PathKind;
 
@@ -29,6 +29,12 @@ pub enum Left {
     Unjudged,
     #[error("its repository has changed since, or would be left incomplete")]
     Repository,
+    #[error("it is back as you last had it, with the agent's earlier change in it")]
+    Returned,
+    #[error("the agent overwrote someone else's edit, which is kept at {}", .0.display())]
+    OverwrittenUnshown(PathBuf),
+    #[error("it was moved there, and something else now has its earlier name")]
+    NameTaken,
     #[error("no copy of it is kept")]
     Gone,
     #[error(transparent)]
@@ -43,7 +49,7 @@ pub struct Plan {
     pub work: Restoration,
     pub edited: Vec<PathBuf>,
     /// What cannot be undone, and why.
-    left: BTreeMap<PathBuf, Left>,
+    pub(super) left: BTreeMap<PathBuf, Left>,
 }
 
 fn is_gits_own(step: &Step) -> bool {
@@ -63,10 +69,20 @@ impl Plan {
             ..Self::default()
         };
         let masked = plan.unmask(broker, changes);
+        let names = timeline.kept_files();
+        let find_kept = |stamp: FileStamp| {
+            let copies = broker.workspace().copies();
+            let mut files = names.get(&stamp)?.iter().filter_map(|it| copies.find(it));
+            // Somebody who had it open may have written to it since.
+            Some(files.find(|(_, file)| stamp.matches(&(&file.stat).into()))?.0)
+        };
         for (path, spans) in &changes.paths {
-            plan.add(path, spans);
+            plan.add(path, spans, &find_kept);
         }
-        plan.find_kept_files(broker, timeline);
+        plan.return_packages(&changes.packages_moved);
+        let wanted = plan.work.steps.values().filter_map(|it| it.wanted);
+        let stamps = wanted.filter(|it| !plan.work.has_image(it)).filter_map(|it| it.stamp());
+        plan.work.kept = stamps.filter_map(|stamp| Some((stamp, find_kept(stamp)?))).collect();
         plan.leave_sourceless(&masked);
         plan.leave_unjudged(&broker.workspace().protection());
         plan.leave_blocked();
@@ -78,18 +94,24 @@ impl Plan {
 
     /// Whether it leaves a file for any reason but an edit that `on_edit` lets it pass over.
     pub fn falls_short(&self, on_edit: OnEdit) -> bool {
-        self.left.values().any(|why| on_edit == OnEdit::Refuse || *why != Left::Edited)
+        let is_an_edit = |why: &Left| matches!(why, Left::Edited | Left::Returned);
+        self.left.values().any(|why| on_edit == OnEdit::Refuse || !is_an_edit(why))
     }
 
     /// Every path that it leaves alone, and why.
     pub fn take_left(&mut self) -> BTreeMap<PathBuf, String> {
         let edited = self.edited.drain(..).map(|path| (path, Left::Edited));
-        let left = std::mem::take(&mut self.left).into_iter().chain(edited);
+        let left = edited.chain(std::mem::take(&mut self.left));
         left.map(|(path, why)| (path, why.to_string())).collect()
     }
 
     #[expect(clippy::disallowed_methods, reason = "compares files with their kept versions")]
-    fn add(&mut self, path: &Path, spans: &[Span]) {
+    fn add(
+        &mut self,
+        path: &Path,
+        spans: &[Span],
+        find_kept: &dyn Fn(FileStamp) -> Option<PathBuf>,
+    ) {
         let span = spans[0];
         let after = spans[spans.len() - 1].after;
         let moved_in = after.is_some() && spans.iter().any(|it| it.moved_in);
@@ -111,34 +133,40 @@ impl Plan {
         };
         let is_for_a_mode = now == after && Version::differ_as_directories(now, span.before);
         let is_as_at_first = Version::same(now, span.before) && !is_for_a_mode;
-        let span = if is_as_at_first { spans[spans.len() - 1] } else { span };
-        if is_as_at_first {
-            if span.before.is_none()
-                || Version::same(now, span.before)
-                || !Version::same(now, after)
-            {
-                return;
-            }
-            // The agent has taken its own change back, and somebody else's with it. A file that it
-            // removed can return with nothing else undone by that.
-            if now.is_some() || !span.is_shown {
-                self.left.extend(span.is_shown.then(|| (path.to_path_buf(), Left::Overwritten)));
-                return;
-            }
+        let is_as_left = Version::same(now, after);
+        let is_shown = spans.iter().any(|it| it.is_shown);
+        let step_to = |span: Span| Step {
+            now: after,
+            wanted: span.before,
+            kind: span.kind,
+            is_shown: span.is_shown,
+            by_command: span.by_command,
+        };
+        if is_as_left && spans.len() == 1 && !is_as_at_first {
+            self.work.steps.insert(path, step_to(span));
+            return;
         }
-        if Version::same(now, after) && (spans.len() == 1 || is_as_at_first) {
-            self.work.steps.insert(
-                path,
-                Step {
-                    now: after,
-                    wanted: span.before,
-                    kind: span.kind,
-                    is_shown: span.is_shown,
-                    by_command: span.by_command,
-                },
-            );
-        } else {
-            self.note_edit(&path, spans.iter().any(|it| it.is_shown));
+        // What the agent found there last is somebody else's work.
+        let last = spans[spans.len() - 1];
+        let has_lost_an_edit =
+            is_as_left && last.before.is_some() && !Version::same(now, last.before);
+        match (has_lost_an_edit, now, is_as_at_first) {
+            // A file that it removed can return, since nothing else is undone by that.
+            (true, None, _) => {
+                if !is_as_at_first {
+                    self.note_edit(&path, is_shown);
+                    self.left.insert(path.to_path_buf(), Left::Returned);
+                }
+                self.work.steps.insert(path, step_to(last));
+            }
+            (true, Some(_), true) => {
+                let copy = || find_kept(last.before?.stamp()?).map(Left::OverwrittenUnshown);
+                let why =
+                    if last.is_shown { Left::Overwritten } else { copy().unwrap_or(Left::Gone) };
+                self.left.insert(path.to_path_buf(), why);
+            }
+            (false, _, true) => {}
+            (_, _, false) => self.note_edit(&path, is_shown),
         }
     }
 
@@ -161,24 +189,6 @@ impl Plan {
             self.work.steps.remove(&path);
             self.left.insert(path.to_path_buf(), why);
         }
-    }
-
-    fn find_kept_files(&mut self, broker: &Broker, timeline: &Timeline) {
-        let names = timeline.kept_files();
-        let wanted = self
-            .work
-            .steps
-            .values()
-            .filter_map(|it| it.wanted)
-            .filter(|it| !self.work.has_image(it));
-        let found = wanted.filter_map(|version| {
-            let stamp = version.stamp()?;
-            let mut files =
-                names.get(&stamp)?.iter().filter_map(|it| broker.workspace().copies().find(it));
-            // Somebody who had it open may have written to it since.
-            Some((stamp, files.find(|(_, file)| stamp.matches(&(&file.stat).into()))?.0))
-        });
-        self.work.kept = found.collect();
     }
 
     /// A file that was only renamed is its own copy.
@@ -211,12 +221,7 @@ impl Plan {
                     None => disk::exists(at),
                 };
             let is_link = matches!(wanted, Version::Link { .. });
-            let is_acted_on =
-                matches!(protection.of(path, is_link), Some(Protected::Git | Protected::RunsCode))
-                    && !path.ends_with("info/exclude")
-                    || is_link && protection.is_waypoint(path)
-                    || GitPath::of(path, &will_exist)
-                        .is_some_and(|it| matches!(it.role, Role::Judged(_)));
+            let is_acted_on = protection.is_acted_on(path, is_link, &will_exist);
             let dir = path.parent().filter(|_| path.file_name().is_some_and(shapes_a_repository));
             let makes_a_repository = dir.is_some_and(|dir| {
                 is_repository(dir, &will_exist)
@@ -306,8 +311,9 @@ impl Plan {
         lost
     }
 
-    fn replaces(&self, path: &Path) -> bool {
+    pub(super) fn replaces(&self, path: &Path) -> bool {
         AbsPath::new(path).is_ok_and(|path| self.work.steps.contains_key(&path))
+            || self.work.packages.iter().any(|it| *it.from == *path)
     }
 
     #[expect(clippy::disallowed_methods, reason = "compares files with their kept versions")]

@@ -14,6 +14,8 @@ const MAX_LISTED: usize = 20;
 pub struct Report<'a> {
     pub changed: &'a [Changed],
     pub refs: &'a [RemovedRef],
+    /// The directories of packages and the caches that have their names again.
+    pub packages: Vec<&'a Path>,
     /// The paths that stay as they are, and why.
     pub left: &'a BTreeMap<PathBuf, String>,
     pub turn: &'a Changes<'a>,
@@ -39,7 +41,7 @@ impl Report<'_> {
         session: &State,
         named: impl Fn(&Path) -> bool,
     ) -> String {
-        let Self { changed, refs, left, turn } = self;
+        let Self { changed, refs, packages, left, turn } = self;
         let name = |path: &Path| on_one_line(&session.authority.ground.workspace, path);
         let mut lines = Vec::new();
         let mut list = |verb: &str, entries: Vec<(&Path, String)>| {
@@ -57,7 +59,9 @@ impl Report<'_> {
                 it.effect().is_some_and(|it| (it == ChangeKind::Deleted) == removed)
                     || !removed && Version::differ_as_directories(it.before, it.after)
             };
-            list(verb, changed.iter().filter(fits).map(|it| (&*it.path, String::new())).collect());
+            let files = changed.iter().filter(fits).map(|it| (&*it.path, String::new()));
+            let dirs = packages.iter().filter(|_| !removed).map(|it| (*it, "/".to_owned()));
+            list(verb, dirs.chain(files).collect());
         }
         list(not_undone, left.iter().map(|(path, why)| (&**path, format!(" ({why})"))).collect());
         // A ref's name is content, like that of a file in its repository.
@@ -70,8 +74,13 @@ impl Report<'_> {
             (Some(names), _) => lines.push(format!("{restored} {names}")),
             (None, all) => lines.push(format!("{restored} {}", count(all, "ref"))),
         }
+        // The files that went back with their directories are among those that were counted.
+        let uncovered = if packages.is_empty() { turn.uncovered } else { 0 };
+        if uncovered < turn.uncovered {
+            lines.push(format!("{not_undone} any changes within packages and caches"));
+        }
         let rest = [
-            (turn.uncovered, "to packages, caches or other ignored files"),
+            (uncovered, "to packages, caches or other ignored files"),
             (turn.unlisted, "that went unlisted"),
         ];
         let rest = rest.into_iter().filter(|(number, _)| *number > 0);

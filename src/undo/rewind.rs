@@ -34,9 +34,11 @@ pub fn preview_rewind(broker: &Console, point: &Point) -> Result<Preview, Journa
     let left = plan.take_left();
     let changed = plan.work.as_changes();
     let refs: Vec<_> = plan.work.refs.iter().map(|it| it.removed.clone()).collect();
-    let report = Report { changed: &changed, refs: &refs, left: &left, turn: &changes };
+    let packages = plan.work.packages.iter().map(|it| &*it.to).collect();
+    let report = Report { changed: &changed, refs: &refs, packages, left: &left, turn: &changes };
     let text = report.foreseen(broker.log().state());
-    Ok(Preview { text, restores_any: !changed.is_empty() || !refs.is_empty(), meets_edits })
+    let restores_any = plan.work.paths().next().is_some();
+    Ok(Preview { text, restores_any, meets_edits })
 }
 
 /// Whether the conversation went back. It does not if the files were to go too, and could not.

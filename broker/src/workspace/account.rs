@@ -11,7 +11,7 @@ use vouchsafe_policy::{Protected, protection};
 use vouchsafe_sandbox::write_gate::ledger::{self, Change, Note, Reader, Refusal};
 use vouchsafe_sandbox::write_gate::{StateDirs, recover};
 
-use super::api::{LedgerPosition, Reach, RemovedRef};
+use super::api::{LedgerPosition, MovedPackages, Reach, RemovedRef};
 use super::authored::may_be_masked;
 use super::changes::{Changed, Images, Version};
 use super::contents::Contents;
@@ -277,6 +277,9 @@ impl Books {
             Note::Counted { dir, count } => return *counts.entry(dir).or_default() += count,
             Note::RefRemoved { repository, name, id } => {
                 return aftermath.refs_removed.push(RemovedRef { repository, name, id });
+            }
+            Note::PackagesMoved { from, to, directory } => {
+                return aftermath.packages_moved.push(MovedPackages { from, to, directory });
             }
             Note::Objects { repository, reachable, began, is_agents } => {
                 let began = self.started.unwrap_or(began - SLACK_SECONDS * NANOSECONDS) / NANOSECONDS;

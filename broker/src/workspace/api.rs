@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize, Serializer};
+use vouchsafe_common::disk::{self, Identity};
 use vouchsafe_common::paths::is_within;
 use vouchsafe_policy::{Protected, Rule};
 use vouchsafe_sandbox::Access;
@@ -137,6 +138,9 @@ pub struct Aftermath {
     pub ignored: BTreeMap<String, usize>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub refs_removed: Vec<RemovedRef>,
+    /// Only undo uses it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub packages_moved: Vec<MovedPackages>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub commits: Vec<super::AddedCommit>,
     /// Those commits again, with all else that it added to git's objects.
@@ -196,6 +200,22 @@ pub struct RemovedRef {
     pub name: String,
     /// The object that it named, in hexadecimal.
     pub id: String,
+}
+
+/// A directory of installed packages, or a cache, that was renamed. No account lists its files.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MovedPackages {
+    #[serde(serialize_with = "lossy")]
+    pub from: PathBuf,
+    #[serde(serialize_with = "lossy")]
+    pub to: PathBuf,
+    pub directory: Identity,
+}
+
+impl MovedPackages {
+    pub fn is_at(&self, path: &Path) -> bool {
+        disk::stat(path).is_some_and(|it| it.is_dir() && it.identity() == self.directory)
+    }
 }
 
 /// A change that was not let through.

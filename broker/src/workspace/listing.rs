@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use vouchsafe_common::disk::{self, Stat};
 use vouchsafe_policy::{Protected, is_secret};
 use vouchsafe_sandbox::gitfiles::roles::{Format, GitPath, Role};
-use vouchsafe_sandbox::write_gate::is_package_dir;
 use vouchsafe_sandbox::write_gate::ledger::{Change, PathKind};
+use vouchsafe_sandbox::write_gate::{BYTECODE, is_package_dir};
 
 use super::api::Reach;
 use super::contents::Contents;
@@ -17,8 +17,6 @@ use super::notable::CACHE_TAG;
 use super::{Aftermath, Shared, State};
 
 pub(super) const MAX_CHANGED: usize = 100_000;
-/// Python makes these again from the sources beside them.
-const BYTECODE: &str = "__pycache__";
 
 /// How a change appears in an account.
 pub(super) enum Listing {

@@ -56,8 +56,8 @@ use vouchsafe_sandbox::{Access, Plan};
 use account::Books;
 use api::Reach;
 pub use api::{
-    Aftermath, Exposure, Latecomer, PathRules, Patrol, RemovedRef, Root, Sensitivity, Withheld,
-    WorkspaceError,
+    Aftermath, Exposure, Latecomer, MovedPackages, PathRules, Patrol, RemovedRef, Root,
+    Sensitivity, Withheld, WorkspaceError,
 };
 pub use changes::{ChangeKind, Changed, FileStamp, Images, MAX_KEPT, Unread, Version};
 pub use commits::AddedCommit;

@@ -137,6 +137,14 @@ pub enum Note {
         dir: PathBuf,
         count: usize,
     },
+    /// A directory of installed packages or a cache was renamed, alone or with one above it.
+    PackagesMoved {
+        #[serde(with = "words::path")]
+        from: PathBuf,
+        #[serde(with = "words::path")]
+        to: PathBuf,
+        directory: Identity,
+    },
     /// The file was given an inode of its own, so its hard links did not change with it.
     Unshared(#[serde(with = "words::path")] PathBuf),
     /// This log of a ref was written again without the password that it held.

@@ -11,7 +11,7 @@ use vouchsafe_common::paths::{fold, is_within, moved};
 use vouchsafe_policy::{Protected, protection};
 
 use super::is_judged_by_its_settings;
-use crate::gitfiles::roles::{GitPath, completes_a_repository};
+use crate::gitfiles::roles::{GitPath, Role, completes_a_repository};
 
 /// Installed packages ship stray editor settings, which nothing reads there.
 const PACKAGE_DIRS: [&str; 3] = ["node_modules", "site-packages", "dist-packages"];
@@ -42,6 +42,9 @@ pub struct Target {
     #[serde(with = "words::path")]
     pub owner: PathBuf,
 }
+
+/// Python makes what is in these again from the sources beside them.
+pub const BYTECODE: &str = "__pycache__";
 
 pub fn is_package_dir(name: &OsStr) -> bool {
     PACKAGE_DIRS.iter().any(|known| name == *known)
@@ -98,6 +101,14 @@ impl Protection {
             return Some(Protected::Git);
         }
         self.of(path, false)
+    }
+
+    /// Whether git or another tool would act on a file here, in a tree where these paths exist.
+    pub fn is_acted_on(&self, path: &Path, is_link: bool, exists: &dyn Fn(&Path) -> bool) -> bool {
+        matches!(self.of(path, is_link), Some(Protected::Git | Protected::RunsCode))
+            && !path.ends_with("info/exclude")
+            || is_link && self.is_waypoint(path)
+            || GitPath::of(path, exists).is_some_and(|it| matches!(it.role, Role::Judged(_)))
     }
 
     /// Why a path is protected, by its name or by what leads to it.

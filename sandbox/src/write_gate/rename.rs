@@ -176,6 +176,7 @@ impl Turn<'_> {
         self.prepare(&source, Some(dir), Loss::Nothing)?;
         self.prepare(&target, to.found.as_ref(), Loss::Nothing)?;
         self.note_relocation(&moving, &dir.stat, [&source, &target])?;
+        self.note_moving_packages(&moving, &dir.stat, &contents);
         let arrivals = self.prepare_contents(&moving, &contents, &departures)?;
         from.rename(to, how)?;
         self.leave(source.path, None);

@@ -50,6 +50,8 @@ pub(super) struct Tracker {
     /// The rebases and the like that it has touched, by their directories.
     pub rebases: HashSet<PathBuf>,
     counted: HashMap<PathBuf, usize>,
+    /// The directories of packages and the caches that it has moved.
+    pub moved_packages: HashSet<Identity>,
     /// By repository, the inodes of the objects that it meant to remove.
     objects_left: HashMap<PathBuf, HashSet<u64>>,
     notes: usize,

@@ -1,5 +1,6 @@
 //! Puts earlier versions of files back. What that takes away is kept, so that it can be redone.
 
+mod packages;
 mod refs;
 mod version;
 
@@ -10,7 +11,7 @@ use std::path::PathBuf;
 use vouchsafe_journal::Hash;
 use vouchsafe_policy::{AbsPath, Action};
 use vouchsafe_sandbox::write_gate::ledger::PathKind;
-use vouchsafe_sandbox::write_gate::{Entry, StateDirs, Store};
+use vouchsafe_sandbox::write_gate::{Entry, Protection, StateDirs, Store};
 
 use crate::gate::call::Call;
 use crate::gate::permit::Permit;
@@ -18,7 +19,8 @@ use crate::labelled::Labelled;
 use crate::person::grantor::Consent;
 use crate::refusal::Refusal;
 use crate::state::Broker;
-use crate::workspace::{Aftermath, Changed, FileStamp, RemovedRef, Version};
+use crate::workspace::{Aftermath, Changed, FileStamp, MovedPackages, RemovedRef, Version};
+pub use packages::Return;
 pub use refs::{Revival, STASH};
 pub use version::{Sight, children, look};
 
@@ -44,6 +46,7 @@ pub struct Restoration {
     /// The kept files that hold the rest.
     pub kept: HashMap<FileStamp, PathBuf>,
     pub refs: Vec<Revival>,
+    pub packages: Vec<Return>,
 }
 
 pub struct Restore<'a> {
@@ -55,6 +58,7 @@ pub struct Restore<'a> {
 pub struct Restored {
     pub changed: Vec<Changed>,
     pub refs: Vec<RemovedRef>,
+    pub packages: Vec<MovedPackages>,
     /// The paths that could not be changed, and why.
     pub failed: BTreeMap<PathBuf, String>,
 }
@@ -70,7 +74,8 @@ pub enum TakenBack {
 impl Restoration {
     /// Every path that it writes.
     pub fn paths(&self) -> impl Iterator<Item = &AbsPath> {
-        self.steps.keys().chain(self.refs.iter().map(|it| &it.file))
+        let packages = self.packages.iter().flat_map(|it| [&it.from, &it.to]);
+        self.steps.keys().chain(self.refs.iter().map(|it| &it.file)).chain(packages)
     }
 
     pub fn as_changes(&self) -> Vec<Changed> {
@@ -133,6 +138,8 @@ struct Work<'a> {
     kept: HashMap<&'a AbsPath, u64>,
     /// What each path that has been changed now holds.
     done: BTreeMap<&'a AbsPath, Option<Version>>,
+    /// The directories of packages that have moved, each with the steps that this made.
+    returned: Vec<(MovedPackages, &'a Return)>,
     failed: BTreeMap<PathBuf, String>,
 }
 
@@ -160,6 +167,7 @@ impl Restore<'_> {
                 .collect(),
             kept: HashMap::new(),
             done: BTreeMap::new(),
+            returned: Vec::new(),
             failed: BTreeMap::new(),
         };
         let foreseen = Aftermath { changed: plan.as_changes(), ..Aftermath::default() };
@@ -175,17 +183,20 @@ impl Restore<'_> {
             matches!(step.wanted, Some(Version::Directory { mode }) if mode & 0o700 == 0o700)
         });
         opening.into_iter().for_each(|(path, step)| work.set_directory_mode(path, step));
-        // All is kept before anything is put back, since a file may be wanted under another name.
-        for &(path, step) in others.iter().rev() {
-            let cleared = work.clear(path, step);
-            work.note(path, cleared);
-        }
-        for (path, step) in others {
-            if let Some(wanted) = step.wanted.filter(|_| !work.failed.contains_key(&**path)) {
-                let put = work.put(path, step, wanted);
-                work.note(path, put);
-            }
-        }
+        // Packages move while the directories above both of their names are there.
+        let split = |name: fn(&Return) -> &AbsPath| -> (Vec<_>, Vec<_>) {
+            let above: HashSet<_> =
+                plan.packages.iter().flat_map(|it| name(it).ancestors().skip(1)).collect();
+            others.iter().partition(|(path, _)| above.contains(&***path))
+        };
+        let (cleared_last, cleared_first) = split(|it| &it.from);
+        let (put_first, put_last) = split(|it| &it.to);
+        // All is kept before any file is put back, since one may be wanted under another name.
+        work.clear_all(&cleared_first);
+        work.put_all(&put_first);
+        work.return_packages(&broker.workspace.protection());
+        work.clear_all(&cleared_last);
+        work.put_all(&put_last);
         closing.into_iter().rev().for_each(|(path, step)| work.set_directory_mode(path, step));
         let mut refs = Vec::new();
         for revival in &plan.refs {
@@ -195,14 +206,41 @@ impl Restore<'_> {
         }
         let account = work.account();
         work.store.iter().for_each(|(dirs, _)| copies.finish_keeping(&dirs.of_command()));
-        let changed = account.all_changes().cloned().collect();
-        (account, Restored { changed, refs, failed: work.failed })
+        let is_its_own_step =
+            |it: &&Changed| AbsPath::new(&it.path).is_ok_and(|path| plan.steps.contains_key(&path));
+        let changed = account.all_changes().filter(is_its_own_step).cloned().collect();
+        let packages = account.packages_moved.clone();
+        (account, Restored { changed, refs, packages, failed: work.failed })
     }
 }
 
 impl<'a> Work<'a> {
     fn note(&mut self, path: &AbsPath, outcome: io::Result<()>) {
         self.failed.extend(outcome.err().map(|error| (path.to_path_buf(), error.to_string())));
+    }
+
+    fn clear_all(&mut self, steps: &[(&'a AbsPath, &Step)]) {
+        for &(path, step) in steps.iter().rev() {
+            let cleared = self.clear(path, step);
+            self.note(path, cleared);
+        }
+    }
+
+    fn put_all(&mut self, steps: &[(&'a AbsPath, &Step)]) {
+        for &(path, step) in steps {
+            if let Some(wanted) = step.wanted.filter(|_| !self.failed.contains_key(&**path)) {
+                let put = self.put(path, step, wanted);
+                self.note(path, put);
+            }
+        }
+    }
+
+    fn return_packages(&mut self, protection: &Protection) {
+        for packages in &self.plan.packages {
+            let moved = packages.carry_out(protection);
+            let outcome = moved.map(|moved| self.returned.push((moved, packages)));
+            self.note(&packages.from, outcome);
+        }
     }
 
     fn set_directory_mode(&mut self, path: &'a AbsPath, step: &Step) {
@@ -267,9 +305,11 @@ impl<'a> Work<'a> {
 
     fn account(&self) -> Aftermath {
         let mut account = Aftermath::default();
-        for (path, after) in &self.done {
-            let step = &self.plan.steps[*path];
-            let mut changed = Changed::new(path, step.now, *after);
+        account.packages_moved.extend(self.returned.iter().map(|(moved, _)| moved.clone()));
+        let done = self.done.iter().map(|(path, after)| (*path, &self.plan.steps[*path], *after));
+        let carried = self.returned.iter().flat_map(|(_, it)| &it.carried);
+        for (path, step, after) in done.chain(carried.map(|(path, it)| (path, it, it.wanted))) {
+            let mut changed = Changed::new(path, step.now, after);
             changed.kind = step.kind;
             let number = self.kept.get(path).zip(self.store.as_ref().ok());
             changed.kept = number.map(|(number, (dirs, _))| format!("{}/{number}", dirs.command));

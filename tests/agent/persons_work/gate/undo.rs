@@ -154,3 +154,80 @@ fn the_persons_edit_returns_if_the_agent_took_it_back_with_its_own() {
     scene.undo(&[]).exits(1).stdout.has("README.md (the agent overwrote");
     assert_eq!(scene.read("README.md"), "A project.\n");
 }
+
+#[test]
+fn and_so_does_their_edit_to_an_ignored_file_or_to_one_that_was_there_before() {
+    let scene = Scene::new(Way::Strongest);
+    scene.sh("echo '*.out' >>.git/info/exclude; echo first >old.out");
+    let around_an_edit = |before: &str, file: &str, after: &str| {
+        let mut command = scene.shell();
+        command.run(&format!("{before}; /bin/true"));
+        scene.sh(&format!("sleep .1; echo person >>{file}"));
+        command.run(after);
+        command.finish();
+    };
+    around_an_edit("echo agent >plan.out", "plan.out", "rm plan.out");
+    scene.undo(&[]).exits(0).stdout.has("Restored plan.out");
+    assert_eq!(scene.read("plan.out"), "agent\nperson\n");
+
+    let aside = "mv old.out aside.out; echo agent >old.out";
+    around_an_edit(aside, "old.out", "mv aside.out old.out");
+    let said = scene.undo(&[]).exits(1).stdout.clone();
+    let copy = said.split_once("is kept at ").unwrap().1.split_once(')').unwrap().0;
+    assert_eq!(scene.sh(&format!("cat old.out {copy}")), "first\nagent\nperson\n");
+
+    around_an_edit("echo agent >>README.md", "README.md", "rm README.md");
+    scene.undo(&[]).exits(1);
+    scene.undo(&["--rest"]).exits(0).stdout.has("README.md (it is back as you last had it");
+    assert_eq!(scene.read("README.md"), "A project.\nagent\nperson\n");
+}
+
+/// `web` has packages, a cache, bytecode, and a virtual environment that is ignored whole.
+fn with_packages(way: Way) -> Scene {
+    let scene = Scene::new(way);
+    scene.sh("printf 'node_modules\n.venv\ntarget\n__pycache__\n' >>.git/info/exclude
+        mkdir -p web/node_modules/p web/target web/__pycache__ web/.venv/lib/site-packages; cd web
+        echo 1 | tee index node_modules/p/main node_modules/p/AGENTS.md target/CACHEDIR.TAG \\
+            __pycache__/a.pyc .venv/pyvenv.cfg .venv/lib/site-packages/q
+        git add index; git commit -qm two");
+    scene
+}
+
+#[test]
+fn packages_and_caches_go_back_with_the_directory_that_was_moved() {
+    let scripts = [
+        "mv web app",
+        "git mv web app",
+        "mv web old; mkdir -p apps; mv old apps/web; echo 2 >apps/web/index",
+        "mv web app; ln -s app web",
+        "mv web/node_modules web/packages; mv web/.venv web/env; mv web/target .",
+        "mv web/target web/one; mv web/one web/two",
+    ];
+    let ways = [Way::Strongest, Way::Landlock].into_iter().cycle();
+    for (script, way) in scripts.into_iter().zip(ways) {
+        let scene = with_packages(way);
+        let start = scene.picture();
+        scene.passes(script);
+        let moved = scene.picture();
+        scene.undo(&[]).exits(0).stdout.has("Restored web/target/");
+        assert_eq!(scene.picture(), start, "{script}");
+        scene.undo(&["--redo"]).exits(0);
+        assert_eq!(scene.picture(), moved, "{script}");
+        scene.vouchsafe(&["audit", "replay", "--all"]).exits(0);
+    }
+}
+
+#[test]
+fn they_stay_whole_if_their_name_is_taken_or_they_would_bring_a_setting() {
+    let scene = with_packages(Way::Strongest);
+    scene.passes("mv web/node_modules web/old; mkdir web/node_modules");
+    scene.undo(&[]).exits(1).stdout.has("web/old (it was moved there");
+    assert_eq!(scene.read("web/old/p/main"), "1\n");
+
+    let hide = "mv web/target web/node_modules/hidden";
+    scene.passes(hide);
+    scene.undo(&[]).exits(0);
+    scene.passes(&format!("{hide}; echo evil >web/node_modules/hidden/.envrc"));
+    scene.undo(&[]).exits(1).stdout.has("would act on a file in it");
+    assert!(!scene.has("web/target"));
+}
