@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use vouchsafe_common::disk::{self, Identity, Stat};
 use vouchsafe_common::paths::shown;
 use vouchsafe_common::text::{count, some_of};
-use vouchsafe_policy::{Protected, protection};
 use vouchsafe_sandbox::write_gate::ledger::{self, Change, Note, Reader, Refusal};
 use vouchsafe_sandbox::write_gate::{StateDirs, recover};
 
@@ -107,11 +106,8 @@ impl Books {
         }
         let mut changes = std::mem::take(&mut self.reader.changes);
         let notes = std::mem::take(&mut self.reader.notes);
-        let is_raced = |it: &&Change| {
-            it.before.is_some_and(|file| self.started.is_none_or(|start| file.changed >= start))
-        };
-        // Somebody else has changed these since it began.
-        let raced: HashSet<_> = changes.iter().filter(is_raced).map(|it| it.path.clone()).collect();
+        let found = |it: &Change| Some((it.path.clone(), it.before.filter(|it| !it.is_dir())?));
+        let found: Vec<_> = changes.iter().filter_map(found).collect();
         // What a command writes and takes back again may have been run or committed meanwhile.
         let mut taken_back = Vec::new();
         changes.retain(|it| {
@@ -137,13 +133,6 @@ impl Books {
             classify(&mut shared.lock(), shared, reach, &changes, &contents, &mut aftermath);
         let mut counts = BTreeMap::<PathBuf, usize>::new();
         let mut needed = HashSet::new();
-        let is_instructions = |path: &PathBuf| protection(path) == Some(Protected::Instructions);
-        // One of those counts even if this command only moved it away and back.
-        let moved_back = taken_back.iter().filter(|it| raced.contains(*it) && is_instructions(it));
-        aftermath.instructions_changed.extend(moved_back.cloned());
-        let instructions = aftermath.instructions_changed.iter();
-        aftermath.instructions_raced =
-            instructions.filter(|it| raced.contains(*it)).cloned().collect();
         let mut counted = HashSet::new();
         // Undo needs only the earlier sides, so those get the room first.
         let is_shown = |listing: &Listing| matches!(listing, Listing::Shown);
@@ -162,8 +151,7 @@ impl Books {
                 aftermath.stages.extend(stages(change, before, after, &mut contents, &mut images));
             }
             if Version::same(before, after) && !Version::differ_as_directories(before, after) {
-                let is_raced = aftermath.instructions_raced.contains(&change.path);
-                aftermath.instructions_changed.retain(|it| *it != change.path || is_raced);
+                aftermath.instructions_changed.retain(|it| *it != change.path);
                 taken_back.push(change.path.clone());
                 continue;
             }
@@ -227,6 +215,7 @@ impl Books {
             aftermath.ledger =
                 Some(LedgerPosition { name: self.name.clone(), length: self.reader.length });
         }
+        aftermath.found = found;
         aftermath.images = images;
         aftermath.spent = Some(self.spent(needed));
         aftermath

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize, Serializer};
-use vouchsafe_common::disk::{self, Identity};
+use vouchsafe_common::disk::{self, Identity, Stat};
 use vouchsafe_common::paths::is_within;
 use vouchsafe_policy::{Protected, Rule};
 use vouchsafe_sandbox::Access;
@@ -111,9 +111,9 @@ pub struct Aftermath {
     pub withheld: Vec<Withheld>,
     #[serde(serialize_with = "lossy_list")]
     pub instructions_changed: Vec<PathBuf>,
-    /// Those of them that somebody else had changed since it began, who may be another command.
+    /// The files that it found where it wrote, which may be another command's work.
     #[serde(skip)]
-    pub instructions_raced: Vec<PathBuf>,
+    pub found: Vec<(PathBuf, Stat)>,
     /// The files and directories that changed outside git's own, up to a limit.
     pub changed: Vec<Changed>,
     /// The same for ignored files, and those of a repository that went or moved. Only undo uses it.
@@ -178,6 +178,10 @@ impl Aftermath {
     pub fn unlisted(&self) -> usize {
         let listed = self.changed.iter().filter(|it| it.effect().is_some());
         self.changed_total.saturating_sub(listed.count())
+    }
+
+    pub(super) fn takes_back(&self, path: &Path) -> bool {
+        self.taken_back.as_ref().is_some_and(|it| it.includes(path))
     }
 
     pub fn all_changes(&self) -> impl Iterator<Item = &Changed> {

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use vouchsafe_common::disk::Stat;
+use vouchsafe_common::disk::{self, Stat};
 use vouchsafe_journal::Hash;
 use vouchsafe_sandbox::write_gate::ledger::PathKind;
 
@@ -193,6 +193,18 @@ impl Changed {
             kind: PathKind::Plain,
             by_git: false,
         }
+    }
+
+    /// Whether this is the file that it left.
+    pub(super) fn has_left(&self, file: &Stat) -> bool {
+        self.after.is_some_and(|it| it.stamp().is_none_or(|it| it.matches(&file.into())))
+    }
+
+    /// Whether somebody has since changed or removed the file that it left, or wrote to that too.
+    pub(super) fn is_overtaken(&self) -> bool {
+        self.after == Some(Unread::Shared.into())
+            || self.after.is_some_and(|it| !it.is_directory())
+                && !disk::stat(&self.path).is_some_and(|it| self.has_left(&it))
     }
 
     /// What became of the file. `None` if only a directory came or went.

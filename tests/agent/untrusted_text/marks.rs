@@ -437,3 +437,46 @@ fn but_two_commands_together_launder_none() {
         assert_eq!(marked(&world), ["AGENTS.md"], "{rewrite} {starts_later}");
     }
 }
+
+#[test]
+fn nor_does_a_trusted_command_that_takes_up_a_file_before_its_untrusted_writer_has_ended() {
+    let wait = |file: &str| format!("until test -e {file}; do sleep .02; done");
+    let cases = [
+        ("git stash -q", "git stash pop -q", "README.md"),
+        ("sed -i 1d README.md", "true", "README.md"),
+        ("mv README.md aside", "true", "aside"),
+        ("mv README.md aside", "mv aside README.md", "README.md"),
+    ];
+    for (take_up, then, file) in cases {
+        for (is_untrusted, ends_first) in [(true, true), (true, false), (false, true)] {
+            let world = World::new();
+            world.write(".git/info/exclude", "*.sign\n");
+            let run = |flags: &[&str], line: &str| {
+                let mut command = world.command(&world.program);
+                Process::start(
+                    command.args(["run", "--trust"]).args(flags).args(["--", "bash", "-ec", line]),
+                )
+            };
+            let flags: &[&str] = if is_untrusted { &["--grant", "read:~/notes"] } else { &[] };
+            let plant =
+                format!("echo planted >>README.md; /bin/touch done.sign; {}", wait("end.sign"));
+            let planter = run(flags, &plant);
+            eventually("it has planted", || world.has("done.sign"));
+            let second =
+                run(&[], &format!("{take_up}; touch over.sign; {}; {then}", wait("go.sign")));
+            eventually("it has taken that up", || world.has("over.sign"));
+            let mut ends = [("end.sign", planter), ("go.sign", second)];
+            ends.rotate_left(usize::from(!ends_first));
+            for (sign, process) in ends {
+                world.write(sign, "");
+                process.finish().exits(0);
+            }
+            world.read(file).has("planted");
+            assert_eq!(
+                marked(&world).contains(&file.to_owned()),
+                is_untrusted,
+                "{take_up} {ends_first}"
+            );
+        }
+    }
+}

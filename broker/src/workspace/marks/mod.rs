@@ -8,6 +8,7 @@ mod checked_out;
 mod list;
 mod neighbours;
 mod printed;
+mod races;
 mod span;
 mod stored;
 mod table;
@@ -187,30 +188,11 @@ impl Marks {
         self.among(paths.collect::<Vec<_>>().iter()).map(drop)
     }
 
-    /// The instruction files that running commands have written so far.
-    fn running_instructions(&self) -> io::Result<Vec<AbsPath>> {
-        let mut files = Vec::new();
-        let mut look = |marks: &Self| {
-            for written in marks.spans()?.into_iter().filter_map(|it| it.written) {
-                let paths =
-                    written.paths().filter(|it| protection(it) == Some(Protected::Instructions));
-                files.extend(paths.filter_map(|it| AbsPath::new(it).ok()));
-            }
-            Ok(())
-        };
-        look(self)?;
-        self.for_each_neighbour(look)?;
-        Ok(files)
-    }
-
     /// Call this before the command starts.
     pub(crate) fn begin(&self, mut span: Span, cause: Option<Cause>) -> io::Result<Running> {
         self.list_as_writer(self.workspace.iter().chain(span.places()).chain(&self.repository))?;
         // An edit keeps a mark only if that is known beforehand.
         self.adopt(&[])?;
-        if span.ledger.is_some() {
-            span.contested = self.running_instructions()?;
-        }
         let cause = cause.filter(|_| span.holds(Trust::Trusted));
         if cause.is_some() && span.ledger.is_none() {
             span.start_exactly();
@@ -250,6 +232,8 @@ impl Marks {
         account: &Aftermath,
         session: &str,
     ) -> io::Result<()> {
+        self.mark_what_was_found(run, account)?;
+        self.hand_on(run, Some(account), session)?;
         if self.bears_on_marks(&run.span, account)? {
             self.update(|known, table| {
                 known.follow(table, account, &Author { session, span: &run.span })
@@ -261,23 +245,23 @@ impl Marks {
     fn bears_on_marks(&self, span: &Span, account: &Aftermath) -> io::Result<bool> {
         let can_mark =
             span.suspicion.is_some() || span.is_mixed() || self.known()?.table != Table::default();
-        let has_instructions =
-            !account.instructions_changed.is_empty() || !span.contested.is_empty();
-        Ok(has_instructions || !account.changed.is_empty() && can_mark)
+        Ok(!account.instructions_changed.is_empty() || !account.changed.is_empty() && can_mark)
     }
 
     /// Marks what a command changed. With no account, its span is searched for the changes.
     pub(crate) fn end(
         &self,
-        run: Running,
+        mut run: Running,
         account: Option<&Aftermath>,
         session: &str,
     ) -> io::Result<()> {
-        let Running { mut span, path, file: _locked } = run;
         let is_searched = account.is_none_or(|it| it.unlisted() > 0);
         if is_searched {
-            self.read_ledger(&mut span);
+            self.read_ledger(&mut run.span);
         }
+        account.map(|it| self.mark_what_was_found(&run, it)).transpose()?;
+        self.hand_on(&run, account, session)?;
+        let Running { mut span, path, file: _locked } = run;
         // With no ledger, a file that was written and then moved can be told only by its time.
         let outlasts = span.suspicion.is_some()
             && span.written.is_none()

@@ -25,9 +25,6 @@ pub struct Span {
     pub(super) suspicion: Option<(Cause, i64)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) ledger: Option<Ledger>,
-    /// The instruction files that other commands had written when it began, and had yet to mark.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) contested: Vec<AbsPath>,
     /// What that says, once it has been read.
     #[serde(skip)]
     pub(super) written: Option<Written>,
@@ -55,7 +52,6 @@ impl Span {
             until: i64::MAX,
             suspicion: None,
             ledger: None,
-            contested: Vec::new(),
             written: None,
         }
     }
@@ -117,6 +113,26 @@ impl Span {
         let guarded = cause != Cause::Unconfined && is_judged(path);
         let in_time = from == self.since || stat.changed >= from;
         (self.trusts(path) && in_time && !guarded).then_some(cause)
+    }
+
+    /// Whether its ledger has the path, whatever has become of that since.
+    pub(super) fn has_touched(&self, path: &Path) -> bool {
+        self.written.as_ref().is_some_and(|it| it.has_touched(path))
+    }
+
+    /// Why what it writes at a path is untrusted, if it is.
+    pub(super) fn cause_at(&self, path: &Path) -> Option<Cause> {
+        let suspected = self.suspicion.filter(|_| self.trusts(path) && !is_judged(path));
+        let is_instructions = protection(path) == Some(Protected::Instructions);
+        suspected.map(|(cause, _)| cause).or(is_instructions.then_some(Cause::Instructions))
+    }
+
+    /// The same, if a file that another command `found` there may have been its work.
+    pub(super) fn cause_of_found(&self, path: &Path, found: &Stat) -> Option<Cause> {
+        let may_have_written = self.written.is_none() || self.has_touched(path);
+        let is_in_time = (self.since..=self.until).contains(&found.changed);
+        self.cause_at(path)
+            .filter(|_| may_have_written && is_in_time && self.place_of(path).is_some())
     }
 
     /// Why a file is untrusted, with no account to go by.

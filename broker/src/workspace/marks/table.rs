@@ -15,6 +15,8 @@ use crate::workspace::{Aftermath, Changed, Version};
 const MAX_FORMER: usize = 20_000;
 const MAX_PUT_ASIDE: usize = 100;
 const MAX_SPANS: usize = 1_000;
+/// No file has this stamp.
+const UNKNOWN: (u64, i64) = (u64::MAX, 0);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Mark {
@@ -34,6 +36,15 @@ impl Mark {
         let identity = Some(stat.identity());
         let stamp = (stat.size, stat.modified);
         Self { cause, before: None, identity, stamp, digest, common: stat.size == 0 }
+    }
+
+    /// For whatever a running command found in a file. That command's account will say what it was.
+    pub(super) fn handed_on(cause: Cause) -> Self {
+        Self { cause, before: None, identity: None, stamp: UNKNOWN, digest: None, common: false }
+    }
+
+    pub(super) fn is_handed_on(&self) -> bool {
+        self.stamp == UNKNOWN
     }
 
     pub(super) fn could_be(&self, digest: Hash) -> bool {
@@ -115,6 +126,14 @@ impl Known {
         digest.is_none_or(|it| self.is_of(mark, it)).then_some(mark)
     }
 
+    /// What a file held when it was last not marked, before this change in a session.
+    pub fn last_trusted(&self, changed: &Changed, session: &str) -> Option<(Hash, String)> {
+        match self.earlier(changed) {
+            Some(mark) => mark.before.clone(),
+            None => Some((changed.before?.digest()?, session.to_owned())),
+        }
+    }
+
     /// Applies an account of changes to `table`.
     pub fn follow(&self, table: &mut Table, account: &Aftermath, by: &Author<'_>) {
         let digest = |side: Option<Version>| side.and_then(|it| it.digest());
@@ -134,18 +153,16 @@ impl Known {
             let earlier = self.earlier(changed);
             let is_back = changed.by_git
                 && after.is_some_and(|it| self.table.put_aside.contains(&(path.clone(), it)));
-            let was_trusted = earlier.is_none()
-                && !account.instructions_raced.contains(&changed.path)
-                && !by.span.contested.contains(&path);
-            if instructions.contains(&changed.path) && changed.by_git && was_trusted {
+            if instructions.contains(&changed.path) && changed.by_git && earlier.is_none() {
                 table.put_aside.extend(before.map(|it| (path.clone(), it)));
             }
             let now = disk::stat(&path).filter(|it| it.kind != Kind::Directory);
-            let is_as_left = |stat: &Stat| {
-                changed.after.is_some_and(|it| it.stamp().is_none_or(|it| it.matches(&stat.into())))
-            };
+            let is_as_left = |stat: &Stat| changed.has_left(stat);
             // Somebody else has changed it since. If that was a command, its mark stays.
-            if now.is_some_and(|it| !is_as_left(&it) && self.mark_of(&path, &it).is_some()) {
+            if now.is_some_and(|it| !is_as_left(&it) && self.mark_of(&path, &it).is_some())
+                || !now.as_ref().is_some_and(is_as_left)
+                    && self.table.files.get(&path).is_some_and(Mark::is_handed_on)
+            {
                 continue;
             }
             table.retire(&path);
@@ -176,10 +193,8 @@ impl Known {
             let Some(cause) = cause else { continue };
             let mut mark = Mark::new(cause, &stat, after);
             mark.common |= after.is_some_and(|it| common.contains(&it));
-            mark.before = match before.filter(|_| was_trusted) {
-                Some(trusted) => Some((trusted, by.session.to_owned())),
-                None => carried.and_then(|it| it.before.clone()),
-            };
+            mark.before =
+                self.last_trusted(changed, by.session).or_else(|| carried?.before.clone());
             table.files.insert(path, mark);
         }
         let stat = |path: &PathBuf| AbsPath::new(path).ok().zip(disk::stat(path));
@@ -188,21 +203,17 @@ impl Known {
         for (path, stat) in instructions.difference(&listed).copied().filter_map(stat) {
             table.add(path, &stat, Cause::Instructions);
         }
-        // Their writers find them changed since, and would take that for the person's doing.
-        let is_rewritten =
-            |path: &&AbsPath| account.taken_back.as_ref().is_some_and(|it| it.includes(path));
-        for path in by.span.contested.iter().filter(is_rewritten) {
-            disk::stat(path)
-                .into_iter()
-                .for_each(|stat| table.add(path.clone(), &stat, Cause::Instructions));
-        }
     }
 
     /// Moves aside the marks whose files are gone, or were changed outside vouchsafe.
     pub fn prune(&self, table: &mut Table, running: &[Span]) {
         let in_use = |path: &Path, stat: &Stat| running.iter().any(|it| it.overlaps(path, stat));
         let mut rewritten = HashSet::new();
-        for path in self.table.files.keys() {
+        let is_awaited = |path: &Path| running.iter().any(|it| it.has_touched(path));
+        for (path, mark) in &self.table.files {
+            if mark.is_handed_on() && is_awaited(path) {
+                continue;
+            }
             let stat = disk::stat(path).filter(|it| it.kind != Kind::Directory);
             if !stat.is_some_and(|it| in_use(path, &it) || self.mark_of(path, &it).is_some()) {
                 table.retire(path);

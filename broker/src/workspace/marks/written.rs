@@ -36,14 +36,30 @@ fn this_boot() -> String {
     std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default()
 }
 
-/// Each path that the command changed, with what it left there. `None` while it may still be at it.
+/// Each path that the command changed, with what it left there.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Written(Arc<HashMap<PathBuf, Option<Stat>>>);
+pub struct Written(Arc<HashMap<PathBuf, Left>>);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Left {
+    /// It may still be at it.
+    Anything,
+    File(Stat),
+    Nothing,
+}
 
 impl Written {
     /// Whether what is at `path` is the command's doing.
     pub fn includes(&self, path: &Path, now: &Stat) -> bool {
-        self.0.get(path).is_some_and(|left| left.is_none_or(|left| left.is_unchanged(now)))
+        match self.0.get(path) {
+            Some(Left::Anything) => true,
+            Some(Left::File(left)) => left.is_unchanged(now),
+            Some(Left::Nothing) | None => false,
+        }
+    }
+
+    pub fn has_touched(&self, path: &Path) -> bool {
+        self.0.contains_key(path)
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
@@ -79,15 +95,15 @@ impl Follower {
         if self.reader.length > known {
             let paths = Arc::make_mut(&mut self.written.0);
             for change in self.reader.changes.drain(..) {
-                match change.after {
+                let left = match change.after {
                     // A later change that its supervisor never saw end has a size that no file has.
-                    Some(after) => {
-                        paths.insert(change.path, Some(after).filter(|it| it.size != u64::MAX))
-                    }
-                    None => paths.remove(&change.path),
+                    Some(after) if after.size == u64::MAX => Left::Anything,
+                    Some(after) => Left::File(after),
+                    None => Left::Nothing,
                 };
+                paths.insert(change.path, left);
             }
-            paths.extend(self.reader.open.keys().map(|path| (path.clone(), None)));
+            paths.extend(self.reader.open.keys().map(|path| (path.clone(), Left::Anything)));
             self.reader.notes.clear();
         }
         Some(self.written.clone())
