@@ -5,6 +5,11 @@ use std::path::{Path, PathBuf};
 use vouchsafe_common::paths::shown;
 use vouchsafe_common::text::{clip, shell_quote};
 
+use crate::workspace::loose_id;
+
+const OBJECTS: &str = " Git's objects among them hold secret files that the person stashed or staged, \
+    so `git gc` and `git fsck` fail here. The repository is not damaged.";
+
 /// The paths that were kept from a command.
 pub struct Masks<'a> {
     pub workspace: &'a Path,
@@ -13,8 +18,10 @@ pub struct Masks<'a> {
 
 impl<'a> Masks<'a> {
     pub fn named_in(&self, texts: [&str; 2]) -> Option<&'a PathBuf> {
-        let is_named =
-            |path: &&PathBuf| texts.iter().any(|it| names(it, &shown(self.workspace, path)));
+        let is_named = |path: &&PathBuf| {
+            let spellings = [Some(shown(self.workspace, path)), loose_id(path)];
+            spellings.iter().flatten().any(|name| texts.iter().any(|it| names(it, name)))
+        };
         self.paths.iter().find(is_named)
     }
 
@@ -27,8 +34,10 @@ impl<'a> Masks<'a> {
             );
         };
         let flag = shell_quote(&format!("read:{}", shown(self.workspace, file)));
+        let is_an_object = self.paths.iter().any(|it| loose_id(it).is_some());
+        let objects = if is_an_object { OBJECTS } else { "" };
         format!(
-            "Rule `secret-file` masks {list} from commands. If one is needed, the narrowest grant is --grant {flag}"
+            "Rule `secret-file` masks {list} from commands.{objects} If one is needed, the narrowest grant is --grant {flag}"
         )
     }
 

@@ -94,7 +94,7 @@ impl State {
     /// What the index has for a secret file. Commands can read that from git's objects anyway.
     fn version_in_git(&mut self, path: &Path) -> Option<Vec<u8>> {
         self.facts.secrets.get(path)?;
-        let blob = self.tracked.blob(path)?;
+        let blob = self.tracked.readable_blob(path)?;
         let common = Checkout::around(path.parent()?)?.common;
         Objects::read_with(&common, |objects| objects.blob(&hex::encode(blob))).ok()?
     }

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use vouchsafe_common::disk;
 
-use super::git::Tracked;
 use super::{Latecomer, State};
 
 impl State {
@@ -29,7 +28,7 @@ impl State {
                 if !is_masked && !is_judged {
                     post.judged.insert((now.identity(), now.stamp()));
                     // Git writes the files of a checkout before the index that lists them.
-                    if facts.hidden.contains(&path) || !Tracked::is_in_objects(&path) {
+                    if facts.hidden.contains(&path) || !tracked.is_in_objects(&path) {
                         post.latecomers.push(Latecomer { path, can_mask: true });
                     }
                 }

@@ -138,6 +138,23 @@ impl Masks {
             .map_err(WorkspaceError::on("write", &self.store))
     }
 
+    /// Makes the files in `added` secret, and ends that for those in `lifted`.
+    pub fn change(
+        &mut self,
+        added: &[PathBuf],
+        lifted: &[PathBuf],
+        facts: &Facts,
+    ) -> Result<(), WorkspaceError> {
+        let records = |paths: &[PathBuf]| -> Vec<_> {
+            let record = |path: &PathBuf| {
+                Some(Record { path: path.into(), file: disk::stat(path)?.identity() })
+            };
+            paths.iter().filter_map(record).collect()
+        };
+        self.save(&Vec::from_iter(&records(added)), &records(lifted), facts)
+            .map_err(WorkspaceError::on("write", &self.store))
+    }
+
     /// Remembers where files are about to be, once `from` has been renamed to `to`.
     pub fn follow_move(
         &mut self,
@@ -205,7 +222,7 @@ impl Masks {
                 && (blob.is_some()
                     || !is_secret(path)
                     || is_a_key() && authored.has_from_this_launch(stat));
-            if is_own || blob.is_some_and(|blob| tracked.still_holds(path, &blob)) {
+            if is_own || tracked.is_as_in_index(path) {
                 self.public.insert(record.file);
                 lifted.extend(known.then_some(record));
             } else {

@@ -64,6 +64,7 @@ pub use commits::AddedCommit;
 pub use copies::{Copies, Spent, erase_kept_files, has_unfinished_commands};
 use facts::Facts;
 pub use git::Progress;
+pub(crate) use git::loose_id;
 use git::{Global, Tracked};
 use guard::Post;
 pub use guard::{Guard, Stillness};
@@ -116,7 +117,7 @@ struct State {
     masks: Masks,
     tracked: Tracked,
     authored: authored::Authored,
-    stashes: git::Stashes,
+    secret_objects: git::SecretObjects,
     histories: git::Histories,
     /// The secret files whose values have been given out, as they were then.
     values_given: HashMap<PathBuf, Stat>,
@@ -151,7 +152,7 @@ impl Workspace {
             masks: Masks::new(&state_dir),
             tracked: Tracked::default(),
             authored: authored::Authored::new(&state_dir),
-            stashes: git::Stashes::default(),
+            secret_objects: git::SecretObjects::new(copies.repositories()),
             histories: git::Histories::default(),
             values_given: HashMap::new(),
             readings: facts::Readings::default(),
@@ -358,8 +359,29 @@ impl Shared {
 }
 
 impl State {
-    /// Derives the facts again if anything they rest on has changed.
+    /// Brings the facts up to date.
     fn learn(&mut self, home: &Path) -> Result<(), WorkspaceError> {
+        let mut derived = self.derive_facts(home);
+        let added = self.unseen(Self::new_secret_objects);
+        let lifted = self.secret_objects.committed_since(&self.facts);
+        let have_changed = !added.is_empty() || !lifted.is_empty();
+        if have_changed {
+            let saved = self.masks.change(&added, &lifted, &self.facts);
+            derived = derived.and(saved).and(self.derive_facts(home));
+        }
+        // After a failure too, since running commands need their masks.
+        if have_changed || !matches!(derived, Ok(false)) {
+            self.tracked.masked =
+                self.facts.secrets.keys().filter_map(|it| git::loose_id(it)).collect();
+            self.unseen(Self::find_latecomers);
+            self.wake_guards();
+        }
+        derived?;
+        self.facts.routes.tangled.clone().map_or(Ok(()), |at| Err(WorkspaceError::Tangled(at)))
+    }
+
+    /// Derives them again if anything they rest on has changed, and says whether it had.
+    fn derive_facts(&mut self, home: &Path) -> Result<bool, WorkspaceError> {
         let reloaded = self.masks.reload();
         if matches!(reloaded, Ok(true)) {
             self.is_outdated = true;
@@ -372,20 +394,17 @@ impl State {
             | self.authored.reload()
             | std::mem::take(&mut self.is_outdated);
         let mut remembered = Ok(());
-        if is_outdated || self.index.facts_are_stale() || !self.facts.sources.unchanged() {
+        let is_due = is_outdated || self.index.facts_are_stale() || !self.facts.sources.unchanged();
+        if is_due {
             remembered = self.unseen(|state| {
                 let ignored = state.ignored_credentials(home);
                 let Self { index, masks, global, settings, readings, .. } = state;
                 state.facts = Arc::new(Facts::derive(
                     index, masks, global, settings, home, &ignored, readings,
                 ));
-                state.find_latecomers();
                 state.masks.remember(&ignored, &state.facts)
             });
-            self.wake_guards();
         }
-        remembered?;
-        reloaded?;
-        self.facts.routes.tangled.clone().map_or(Ok(()), |at| Err(WorkspaceError::Tangled(at)))
+        remembered.and(reloaded).map(|_| is_due)
     }
 }

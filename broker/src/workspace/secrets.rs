@@ -6,6 +6,7 @@ use vouchsafe_common::disk::{self, Stat};
 use vouchsafe_sandbox::gitfiles::config::MAX_CONFIG;
 use vouchsafe_sandbox::gitfiles::credentials::credentials_in;
 use vouchsafe_sandbox::gitfiles::reflogs;
+use vouchsafe_sandbox::gitfiles::roles::in_dot_git;
 use vouchsafe_sandbox::write_gate::is_commands_credential;
 
 use super::ignores::{Ignores, read_ignore_file};
@@ -34,16 +35,17 @@ impl Workspace {
         let state = &mut *self.shared.current();
         let Some(stat) = state.facts.secrets.get(path) else { return true };
         state.tracked.expire();
-        state.authored.has(stat)
-            || state.tracked.blob(path).is_some_and(|blob| state.tracked.still_holds(path, &blob))
+        state.authored.has(stat) || state.tracked.is_as_in_index(path)
     }
 
     /// The secret files in the checkout at `top` that are new or changed and not ignored. Git in the
     /// sandbox finds no change in them.
     pub fn unseen_changes(&self, top: &Path) -> Vec<PathBuf> {
         let secrets = self.shared.current().facts.secrets.keys().cloned().collect::<Vec<_>>();
-        let mut private: Vec<_> =
-            secrets.into_iter().filter(|it| it.starts_with(top) && !self.is_public(it)).collect();
+        let mut private: Vec<_> = secrets
+            .into_iter()
+            .filter(|it| it.starts_with(top) && !in_dot_git(it) && !self.is_public(it))
+            .collect();
         let State { ignores, global, tracked, .. } = &mut *self.shared.lock();
         let global = |top: &Path| global.excludes(top);
         let mut ignores = Ignores::new(ignores, &read_ignore_file, &global);
@@ -67,15 +69,23 @@ impl Workspace {
 }
 
 impl State {
+    /// The files of git's objects that have come to hold a secret file of the person's.
+    pub(super) fn new_secret_objects(&mut self) -> Vec<PathBuf> {
+        let Self { secret_objects, facts, tracked, authored, posts, .. } = self;
+        // One that a running command can use may be its own.
+        let is_in_use = |path: &Path, file: &Stat| {
+            let mut watching = posts.values().filter(|post| post.reach.sees(path));
+            watching.any(|post| post.masked.iter().all(|(_, it)| *it != Some(file.identity())))
+        };
+        secret_objects.find(facts, tracked, &|path, it| !authored.has(it) && !is_in_use(path, it))
+    }
+
     /// What the agent chose is left out. It could otherwise have any text masked in the journal.
     fn new_secret_values(&mut self, repositories: &Path) -> Vec<Vec<u8>> {
-        let Self { facts, values_given, authored, tracked, stashes, .. } = self;
-        let mut values = Vec::new();
-        for common in &facts.repositories {
-            values.extend(
-                stashes.new_values(common, repositories).into_iter().map(String::into_bytes),
-            );
-        }
+        let Self { facts, values_given, authored, tracked, secret_objects, .. } = self;
+        secret_objects.read_stashes(facts);
+        let mut values: Vec<_> =
+            secret_objects.stashes.values.drain(..).map(String::into_bytes).collect();
         for path in facts.secrets.keys().chain(&facts.credentialed) {
             let Some(stat) = disk::stat(path) else { continue };
             if values_given.insert(path.clone(), stat) == Some(stat) {

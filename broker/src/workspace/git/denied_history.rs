@@ -1,7 +1,7 @@
 //! Whether git's objects hold a path that a rule keeps from commands.
 //!
-//! `git show HEAD:path` reads no file of that name, and objects cannot be masked one by one. So
-//! where any commit has such a path, all of that repository's objects are withheld.
+//! `git show HEAD:path` reads no file of that name, and packed objects cannot be masked one by
+//! one. So where any commit has such a path, all of that repository's objects are withheld.
 
 use std::collections::HashMap;
 use std::fs;

@@ -7,6 +7,7 @@ mod programs;
 mod progress;
 mod references;
 mod reflogs;
+mod secret_objects;
 mod stashes;
 mod tracked;
 
@@ -17,5 +18,6 @@ pub use programs::{is_command, scripts};
 pub use progress::Progress;
 pub use references::{Reference, references};
 pub use reflogs::{Reflogs, SIGNS_OF_A_TRANSFER};
-pub use stashes::Stashes;
+pub(super) use secret_objects::SecretObjects;
+pub use secret_objects::loose_id;
 pub use tracked::Tracked;

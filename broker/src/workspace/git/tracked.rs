@@ -1,6 +1,6 @@
 //! What git's index lists.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -8,9 +8,8 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use gix_index::entry::Flags;
 use gix_index::{Entry, State};
-use sha2::Digest;
 use vouchsafe_common::disk::{self, Stat};
-use vouchsafe_sandbox::gitfiles::history::Objects;
+use vouchsafe_sandbox::gitfiles::history::{HashKind, Objects, blob_id};
 use vouchsafe_sandbox::gitfiles::index::load;
 use vouchsafe_sandbox::gitfiles::{Checkout, hash_of};
 
@@ -33,6 +32,8 @@ pub struct Tracked {
     latest: Option<(PathBuf, Option<PathBuf>)>,
     /// Whether each file, as it was then, held that blob.
     compared: HashMap<PathBuf, (Stat, Vec<u8>, bool)>,
+    /// The ids of the objects that are masked. A command cannot know those, whatever an index says.
+    pub masked: HashSet<String>,
 }
 
 impl Tracked {
@@ -63,8 +64,12 @@ impl Tracked {
             || self.first_entry_from(top, &dir).is_some_and(|(name, _)| name.starts_with(&dir))
     }
 
-    /// The name and the object of the first entry that does not sort before `name`.
-    fn first_entry_from(&mut self, top: &Path, name: &[u8]) -> Option<(&[u8], &[u8])> {
+    /// Whether the index of the checkout at `top` has this object at any path.
+    pub fn has_blob(&mut self, top: &Path, id: &[u8]) -> bool {
+        self.index(top).is_some_and(|index| index.entries().iter().any(|it| it.id.as_bytes() == id))
+    }
+
+    fn index(&mut self, top: &Path) -> Option<&State> {
         if !self.indexes.contains_key(top) {
             let checkout = Checkout::at(top)?;
             let file = checkout.git_dir.join("index");
@@ -72,7 +77,12 @@ impl Tracked {
             let entries = load(&file, hash_of(&checkout.common));
             self.indexes.insert(top.to_owned(), Listing { file, stat, entries });
         }
-        let index = self.indexes.get(top)?.entries.as_ref()?;
+        self.indexes.get(top)?.entries.as_ref()
+    }
+
+    /// The name and the object of the first entry that does not sort before `name`.
+    fn first_entry_from(&mut self, top: &Path, name: &[u8]) -> Option<(&[u8], &[u8])> {
+        let index = self.index(top)?;
         let first = index.entries().partition_point(|entry| entry.path(index) < name.as_bstr());
         index.entries().get(first).map(|entry| (&**entry.path(index), entry.id.as_bytes()))
     }
@@ -97,39 +107,47 @@ impl Tracked {
         Some(index.entries().iter().filter(is_checked_out).filter(is_touched).count())
     }
 
-    /// The same as [`Self::holds`], but a file that has not changed is not read again.
-    pub fn still_holds(&mut self, path: &Path, blob: &[u8]) -> bool {
-        let Some(stat) = disk::stat(path) else { return false };
+    /// The same as [`Self::blob`], unless that is masked.
+    pub fn readable_blob(&mut self, path: &Path) -> Option<Vec<u8>> {
+        self.blob(path).filter(|it| !self.masked.contains(&hex::encode(it)))
+    }
+
+    /// Whether a file has the content that its index names, which commands can read. One that has not
+    /// changed is not read again.
+    pub fn is_as_in_index(&mut self, path: &Path) -> bool {
+        let Some((blob, stat)) = self.readable_blob(path).zip(disk::stat(path)) else {
+            return false;
+        };
         match self.compared.get(path) {
-            Some((then, known, verdict)) if *then == stat && known == blob => *verdict,
+            Some((then, known, verdict)) if *then == stat && *known == blob => *verdict,
             _ => {
-                let verdict = Self::holds(path, blob);
-                self.compared.insert(path.to_owned(), (stat, blob.to_vec(), verdict));
+                let hash = HashKind::from_hex_len(2 * blob.len());
+                let verdict =
+                    hash.is_some_and(|it| blobs_of(path, it).contains(&hex::encode(&blob)));
+                self.compared.insert(path.to_owned(), (stat, blob, verdict));
                 verdict
             }
         }
     }
 
     /// Whether its repository has the file's content as an object, which commands can read.
-    pub fn is_in_objects(path: &Path) -> bool {
+    pub fn is_in_objects(&self, path: &Path) -> bool {
         let is_there = || {
-            let objects = Objects::open(&Checkout::around(path.parent()?)?.common).ok()?;
-            let bytes = disk::read(path, MAX_HASHED).ok().filter(|it| !it.is_empty())?;
-            Some(ids_of(&bytes).iter().any(|id| objects.has(&hex::encode(id))))
+            let Checkout { common, .. } = Checkout::around(path.parent()?)?;
+            disk::stat(path).filter(|it| it.size > 0)?;
+            let objects = Objects::open(&common).ok()?;
+            let blobs = blobs_of(path, hash_of(&common));
+            Some(blobs.iter().any(|id| objects.has(id) && !self.masked.contains(id)))
         };
         is_there().unwrap_or(false)
     }
-
-    /// Whether the file's content is this blob.
-    fn holds(path: &Path, blob: &[u8]) -> bool {
-        let Ok(bytes) = disk::read(path, MAX_HASHED) else { return false };
-        let is = |bytes: &[u8]| ids_of(bytes).iter().any(|id| id == blob);
-        is(&bytes) || is(&bytes.replace("\r\n", "\n"))
-    }
 }
 
-/// The id of a blob with this content, by each of git's hashes.
-fn ids_of(bytes: &[u8]) -> [Vec<u8>; 2] {
-    let object = [format!("blob {}\0", bytes.len()).as_bytes(), bytes].concat();
-    [sha1::Sha1::digest(&object).to_vec(), sha2::Sha256::digest(&object).to_vec()]
+/// The ids that a file's content can have as a blob. Git may have been told to change its line endings.
+pub(super) fn blobs_of(path: &Path, hash: HashKind) -> Vec<String> {
+    let Ok(bytes) = disk::read(path, MAX_HASHED) else { return Vec::new() };
+    let mut ids = Vec::from_iter(blob_id(hash, &bytes));
+    ids.extend(blob_id(hash, &bytes.replace("\r\n", "\n")));
+    ids.dedup();
+    ids
 }
