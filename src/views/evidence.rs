@@ -152,7 +152,8 @@ fn diff(account: &[u8], images: &[u8]) -> String {
 }
 
 fn opened(json: &[u8], is_search: bool) -> String {
-    let Ok(Opened { files, directories, any, .. }) = serde_json::from_slice(json) else {
+    let Ok(Opened { files, directories, any, other_names, .. }) = serde_json::from_slice(json)
+    else {
         return String::from_utf8_lossy(json).into_owned();
     };
     if any {
@@ -160,7 +161,8 @@ fn opened(json: &[u8], is_search: bool) -> String {
     }
     let files = files.iter().map(|file| format!("\n{}", Inert::line(file)));
     let directories = directories.iter().map(|dir| format!("\nall in {}", Inert::line(dir)));
-    let listed: String = files.chain(directories).collect();
+    let links = other_names.iter().map(|it| format!("\n{} (a hard link)", Inert::line(it)));
+    let listed: String = files.chain(links).chain(directories).collect();
     if is_search {
         return format!("It found text in these:{listed}");
     }

@@ -29,8 +29,10 @@ impl Broker {
         }
         evidence.spent = aftermath.spent.take();
         let aliased = std::mem::take(&mut aftermath.aliased);
+        let found = std::mem::take(&mut aftermath.found);
         if let Some(mut opened) = aftermath.opened.take() {
             opened.add_all(&aliased);
+            self.workspace.identify(&mut opened, &found);
             evidence.content.push((part::OPENED, serde_json::to_vec(&opened).unwrap_or_default()));
         }
         if aftermath == Aftermath::default() {

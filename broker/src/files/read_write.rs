@@ -17,13 +17,14 @@ use vouchsafe_sandbox::write_gate::runs_nothing_new;
 use super::{changes, fidelity};
 use crate::gate::call::{Call, file_label};
 use crate::gate::permit::{Permit, Showing};
-use crate::labelled::Labelled;
+use crate::labelled::{Evidence, Labelled};
 use crate::person::grantor::Consent;
 use crate::person::question::Detail;
 use crate::record::part;
 use crate::redact::Audience;
 use crate::refusal::Refusal;
 use crate::state::Broker;
+use crate::workspace::Opened;
 
 /// The largest file that is read or replaced whole.
 pub const MAX_FILE: u64 = 32 << 20;
@@ -96,7 +97,7 @@ impl<'a> Call<'a> {
             Err(why) => {
                 // With no digest, since the model has not been shown the whole file.
                 let mut misfit = Labelled::new(why, label);
-                misfit.evidence.facts.file = evidence.facts.file;
+                misfit.evidence.facts = evidence.facts;
                 return Ok(Err(misfit));
             }
         };
@@ -200,7 +201,16 @@ impl Read<'_> {
         let bytes = broker.as_shown(&facts.path, bytes);
         let label = file_label(&facts, broker.sources_of_file(&facts.path));
         let file = label.origin.clone();
-        Ok(note_file(Labelled::new((), label), file, &bytes).map(|()| bytes))
+        let mut read = note_file(Labelled::new((), label), file, &bytes);
+        let mut opened = Opened::of(&[&facts.path]);
+        broker.workspace.identify(&mut opened, &[]);
+        let Evidence { facts, content, .. } = &mut read.evidence;
+        facts.file_id = opened.ids.first().cloned();
+        facts.linked = !opened.other_names.is_empty() || !opened.linked_beyond.is_empty();
+        if facts.linked {
+            content.push((part::OPENED, serde_json::to_vec(&opened).unwrap_or_default()));
+        }
+        Ok(read.map(|()| bytes))
     }
 }
 

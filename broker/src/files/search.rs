@@ -338,7 +338,8 @@ impl Search<'_> {
     ) -> Labelled<Found<T>> {
         hits.sort_by(|(one, _), (other, _)| one.cmp(other));
         let files: Vec<_> = hits.iter().filter_map(|(it, _)| self.absolute(it)).collect();
-        let matched = matches!(shows, Shows::Text).then(|| Opened::of(&files));
+        let mut matched = matches!(shows, Shows::Text).then(|| Opened::of(&files));
+        matched.iter_mut().for_each(|it| self.broker.workspace.identify(it, &[]));
         let label = file_label(&self.root, self.sources(shows, files));
         let shown = |relative: &Path| {
             self.broker.shown(&self.root.path.join(relative).components().collect::<PathBuf>())

@@ -25,6 +25,12 @@ pub struct Facts {
     /// The file that was read or written. Its digest is content.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
+    /// The [id](crate::workspace::file_id) of the one that was read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file_id: Option<String>,
+    /// It has hard links, whose names are content.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub linked: bool,
     /// The result of this earlier operation was shown again, which is no new effect.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recalls: Option<String>,

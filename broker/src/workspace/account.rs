@@ -163,6 +163,7 @@ impl Books {
             let mut changed = Changed {
                 kind: change.kind,
                 by_git: change.by_git,
+                from: change.from.as_ref().map(|it| it.to_string_lossy().into_owned()),
                 ..Changed::new(&change.path, before, after)
             };
             let files = usize::from(changed.effect().is_some());

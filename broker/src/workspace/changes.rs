@@ -30,6 +30,9 @@ pub struct Changed {
     /// Git wrote it in a checkout, merge or the like, so the text is from the repository.
     #[serde(default, rename = "byGit", skip_serializing_if = "std::ops::Not::not")]
     pub by_git: bool,
+    /// The path from which the file was renamed. It may have been edited too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
 }
 
 /// Stands for what a file holds, without reading it.
@@ -192,6 +195,7 @@ impl Changed {
             kept: None,
             kind: PathKind::Plain,
             by_git: false,
+            from: None,
         }
     }
 

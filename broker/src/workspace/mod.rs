@@ -26,6 +26,7 @@ mod masks;
 mod mounts;
 mod notable;
 mod opened;
+mod other_names;
 mod routes;
 mod secret_values;
 mod secrets;
@@ -73,6 +74,7 @@ use index::Index;
 pub use links::Links;
 use masks::Masks;
 pub use opened::Opened;
+pub use other_names::file_id;
 pub(crate) use sources::Sources;
 use watch::Bell;
 

@@ -25,6 +25,15 @@ pub struct Opened {
     /// The directories of installed packages that were within reach.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub unwatched: BTreeSet<String>,
+    /// Each of `files` by its [id](super::file_id), which it keeps when it is renamed.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub ids: BTreeSet<String>,
+    /// Their hard links.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub other_names: BTreeSet<String>,
+    /// If one has a name that was not found, the directories that were searched for that.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub linked_beyond: BTreeSet<String>,
 }
 
 impl Opened {

@@ -27,9 +27,11 @@ pub(super) fn stages(
     let earlier = change.stages.iter().map(|stage| {
         (stage.file.map(|file| contents.version(&change.path, &file, true, images)), stage.by_git)
     });
-    let step = |(after, by_git)| {
+    let step = |(after, by_git): (_, bool)| {
         let before = std::mem::replace(&mut before, after);
-        Changed { by_git, ..Changed::new(&change.path, before, after) }
+        let from = change.from.as_ref().filter(|_| before.is_none() && !by_git);
+        let from = from.map(|it| it.to_string_lossy().into_owned());
+        Changed { by_git, from, ..Changed::new(&change.path, before, after) }
     };
     earlier.chain([(after, change.by_git)]).map(step).collect()
 }

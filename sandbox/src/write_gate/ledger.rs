@@ -45,6 +45,13 @@ pub(super) enum Record {
     },
     /// This file, which is not the command's own, was renamed or linked to another name.
     Aliased(#[serde(with = "words::path")] PathBuf),
+    /// A file has been given another name.
+    Renamed {
+        #[serde(with = "words::path")]
+        from: PathBuf,
+        #[serde(with = "words::path")]
+        to: PathBuf,
+    },
     /// What the command left there. Somebody else may have changed that since.
     Ended {
         #[serde(with = "words::path")]
@@ -307,6 +314,8 @@ pub struct Change {
     /// Git made the change in a checkout, or the part of it that follows `stages`.
     pub by_git: bool,
     pub stages: Vec<Stage>,
+    /// The name that the file had before the command, if that was another.
+    pub from: Option<PathBuf>,
 }
 
 /// What a path held when git took over from the command's other programs, or they from git.
@@ -334,6 +343,8 @@ pub struct Reader {
     /// The loose objects and the packs that it has added, by repository.
     pub stored: BTreeMap<PathBuf, Vec<String>>,
     stages: HashMap<PathBuf, Vec<Stage>>,
+    /// By their names now, the first names of the files that it has renamed.
+    first_names: HashMap<PathBuf, PathBuf>,
     kept: HashMap<(Identity, Stamp), u64>,
     all_kept: Vec<u64>,
     pub(super) removals: BTreeMap<PathBuf, u64>,
@@ -393,12 +404,21 @@ impl Reader {
                 self.stages.entry(path).or_default().push(stage);
             }
             Record::Aliased(path) => self.aliased.push(path),
+            Record::Renamed { from, to } => {
+                let was_there = self.open.get(&from).is_some_and(|(before, _)| before.is_some());
+                // A new file that takes a name, as in `sed -i`, stands for the one that had it.
+                let first = self.first_names.remove(&from).or(was_there.then_some(from));
+                self.first_names.extend(first.map(|first| (to, first)));
+            }
             Record::Ended { path, after, is_shared, by_git } => {
+                let from =
+                    self.first_names.remove(&path).filter(|it| *it != path && after.is_some());
                 self.checked_out.remove(&path);
                 if let Some((before, kind)) = self.open.remove(&path) {
                     let copy = before.and_then(|it| self.copy_of(&it));
                     self.changes.push(Change {
                         stages: self.stages.remove(&path).unwrap_or_default(),
+                        from,
                         path,
                         kind,
                         before,

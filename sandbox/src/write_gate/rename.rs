@@ -101,6 +101,7 @@ impl Turn<'_> {
         if is_copied {
             from.remove(AtFlags::empty())?;
             self.leave_nothing(source.path, file);
+            lock(&self.gate.tracker).note_rename(source.path, target.path);
             return Ok(());
         }
         // Where letter case makes no difference, both names can be the same file's.
@@ -109,7 +110,7 @@ impl Turn<'_> {
         from.rename(to, how)?;
         replaced.into_iter().for_each(|it| self.leave_nothing(target.path, it));
         self.leave(source.path, None);
-        self.arrive(&target, file.stat);
+        self.arrive(source.path, &target, file.stat);
         if source.role() == Some(Role::Lock) {
             target.git.iter().for_each(|git| self.follow_head(git));
             // The rename has been made, so it is not reported as failed.
@@ -119,7 +120,10 @@ impl Turn<'_> {
     }
 
     /// Call this when a file has come to a path by a rename.
-    fn arrive(&self, site: &Site, stat: Stat) {
+    fn arrive(&self, from: &Path, site: &Site, stat: Stat) {
+        if !stat.is_dir() {
+            lock(&self.gate.tracker).note_rename(from, site.path);
+        }
         self.leave(site.path, Some(stat));
         // What is the command's own is altered unjudged, and is only looked for in the ledger.
         if site.is_gits() || site.guard.is_some() {
@@ -183,7 +187,7 @@ impl Turn<'_> {
         self.leave(target.path, Some(dir.stat));
         for (old, new, stat) in arrivals {
             self.leave(&old, None);
-            self.arrive(&self.gate.site(&new, stat.kind == Kind::Link), stat);
+            self.arrive(&old, &self.gate.site(&new, stat.kind == Kind::Link), stat);
         }
         self.gate.follow_move(moving.from, moving.to);
         if !was_repository && is_dot_git(to.bare_name()) {

@@ -158,6 +158,13 @@ impl Tracker {
         }
     }
 
+    /// Call this after a file's rename.
+    pub fn note_rename(&mut self, from: &Path, to: &Path) {
+        if [from, to].iter().all(|it| self.paths.contains_key(it.as_os_str())) {
+            self.ledger.push(&Record::Renamed { from: from.to_owned(), to: to.to_owned() });
+        }
+    }
+
     /// Call this after the change.
     pub fn leave(&mut self, path: &Path, now: Option<Stat>) {
         let Some(left) = self.paths.get_mut(path.as_os_str()) else { return };

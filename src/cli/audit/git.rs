@@ -11,6 +11,7 @@ use bstr::ByteSlice;
 use jiff::Timestamp;
 use vouchsafe_broker::host::Launcher;
 use vouchsafe_broker::journal::Hash;
+use vouchsafe_common::disk;
 
 use crate::config::UsageError;
 use crate::session::Launch;
@@ -31,10 +32,13 @@ pub struct Change {
     pub new: String,
 }
 
-pub struct Rename {
+/// A file that git no longer has under its name.
+pub struct Departure {
     pub from: PathBuf,
-    pub to: PathBuf,
-    /// It had been made by then.
+    /// Its new name, if git finds one.
+    pub to: Option<PathBuf>,
+    pub blob: String,
+    /// It had gone by then.
     pub time: Timestamp,
 }
 
@@ -100,10 +104,28 @@ impl<'a> Git<'a> {
         }
     }
 
-    /// The renames that are staged and those in the commits since this time, the latest first.
+    /// The tracked files that are missing. Comparing the others with the index could start a filter.
+    pub fn missing(&self) -> Result<Vec<Departure>, UsageError> {
+        let listing = self.run(&["ls-files", "-z", "--stage", "-t"])?;
+        let departure = |entry: &[u8]| {
+            // A sparse checkout marks those that it leaves out.
+            let (fields, path) = entry.strip_prefix(b"H ")?.split_once_str("\t")?;
+            let blob = fields.split_str(" ").nth(1)?.to_str_lossy().into_owned();
+            let from = PathBuf::from(OsStr::from_bytes(path));
+            (!disk::exists(&self.top.join(&from))).then_some(Departure {
+                from,
+                to: None,
+                blob,
+                time: Timestamp::MAX,
+            })
+        };
+        Ok(listing.split_str("\0").filter_map(departure).collect())
+    }
+
+    /// The renames and removals that are staged and those in the commits since this time, the latest first.
     #[expect(clippy::disallowed_methods, reason = "hands git a list through a nameless file")]
-    pub fn renames(&self, since: Timestamp) -> Result<Vec<Rename>, UsageError> {
-        let options = ["-r", "-z", "-M", "--diff-filter=R", "--name-status"];
+    pub fn departures(&self, since: Timestamp) -> Result<Vec<Departure>, UsageError> {
+        let options = ["-r", "-z", "-M", "--diff-filter=RD", "--raw", "--no-abbrev"];
         let staged =
             self.run(&[&["diff-index", "--cached"], &options[..], &["HEAD", "--"]].concat())?;
         let since = format!("--max-age={}", since.as_second().max(0));
@@ -119,16 +141,19 @@ impl<'a> Git<'a> {
         let committed = self.run_on(&arguments, commits.into())?;
         let mut fields = staged.split_str("\0").chain(committed.split_str("\0"));
         let mut time = Timestamp::MAX;
-        let mut renames = Vec::new();
+        let mut departures = Vec::new();
         while let Some(field) = fields.next().map(<[u8]>::trim_ascii) {
             if let Ok(second) = field.to_str_lossy().parse::<i64>() {
                 time = Timestamp::from_second(second.saturating_add(1)).unwrap_or(Timestamp::MAX);
-            } else if field.starts_with(b"R") {
+            } else if let [_, _, blob, _, status] = field.split_str(" ").collect::<Vec<_>>()[..] {
                 let mut path = || fields.next().map(|it| PathBuf::from(OsStr::from_bytes(it)));
-                renames.extend(path().zip(path()).map(|(from, to)| Rename { from, to, time }));
+                let Some(from) = path() else { break };
+                let to = status.starts_with(b"R").then(path).flatten();
+                let blob = blob.to_str_lossy().into_owned();
+                departures.push(Departure { from, to, blob, time });
             }
         }
-        Ok(renames)
+        Ok(departures)
     }
 
     pub fn merge_base(&self, one: &str, other: &str) -> Result<String, UsageError> {

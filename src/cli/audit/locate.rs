@@ -1,7 +1,9 @@
 //! Where the path that an auditor asks about lay for each session.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::LazyCell;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use jiff::Timestamp;
 use vouchsafe_broker::workspace::Links;
@@ -9,24 +11,43 @@ use vouchsafe_broker::{checkouts_around, older_checkouts};
 use vouchsafe_common::paths::{resolve, without_dots};
 
 use super::blame::Tree;
-use super::git::{Git, Rename};
+use super::git::{Departure, Git};
+use super::present::Present;
 use crate::history::Header;
 use crate::session::Launch;
-use crate::views::audit::{Locate, Located};
+use crate::views::audit::{Locate, Located, Rename, Renames, earlier_names};
 
 /// `is_local` says that the sessions were recorded on this machine, whose links are then followed
 /// as well as those that a session recorded. None of them began before `since`.
-pub fn locator(place: &Launch, asked: Option<&Path>, is_local: bool, since: Timestamp) -> Locate {
+pub fn locator(
+    place: &Launch,
+    asked: Option<&Path>,
+    is_local: bool,
+    since: Timestamp,
+    mut renames: Renames,
+) -> Locate {
     let here = asked.map(|it| place.workspace.expand(&it.to_string_lossy(), &place.dirs.home));
     let real = here.and_then(|it| resolve(&it).ok());
+    let present = real.as_deref().map(Present::at);
+    let ids = Rc::new(present.iter().filter(|_| is_local).flat_map(Present::ids).collect());
     // The same file of the same project has another path in each clone and worktree.
     let in_project = real.as_ref().and_then(|real| {
         let tree = Tree::around(place, real);
         let objects = tree.objects()?;
-        // A repository with no commit has no renames.
-        let renames = Git::new(place, &tree.top).renames(since).unwrap_or_default();
         let inner = real.strip_prefix(&tree.top).ok()?.to_owned();
-        let names = earlier_names(&inner, renames);
+        let git = Git::new(place, &tree.top);
+        // A repository with no commit has none.
+        let departures = [git.missing(), git.departures(since)].into_iter().flatten().flatten();
+        let contents =
+            LazyCell::new(|| present.as_ref().map(Present::contents).unwrap_or_default());
+        let rename = |Departure { from, to, blob, time }| {
+            let has_come_here = || objects.blob(&blob).is_some_and(|it| contents.have_most_of(&it));
+            let to = to.or_else(|| {
+                (!from.starts_with(&inner) && has_come_here()).then(|| inner.clone())
+            })?;
+            Some(Rename { from, to, time })
+        };
+        let names = earlier_names(&inner, &Vec::from_iter(departures.filter_map(rename)));
         Some((inner, names, tree.top, objects))
     });
     // A session cannot find a checkout of which git has lost track, but the path can lead to it.
@@ -59,17 +80,9 @@ pub fn locator(place: &Launch, asked: Option<&Path>, is_local: bool, since: Time
         all.extend(all.iter().map(|it| links.follow(it)).collect::<Vec<_>>());
         let resolved = paths.iter().filter(|_| is_local).filter_map(|it| resolve(it).ok());
         all.extend(resolved.chain(real.clone()).map(|it| it.to_path_buf()));
-        Located { paths: all, earlier }
-    })
-}
-
-/// Those of the files at or beneath a path, each with when it was last theirs.
-fn earlier_names(path: &Path, renames: Vec<Rename>) -> BTreeMap<PathBuf, Timestamp> {
-    let mut names = BTreeMap::new();
-    for Rename { from, to, time } in renames {
-        if (to.starts_with(path) || names.contains_key(&to)) && !from.starts_with(path) {
-            names.entry(from).or_insert(time);
+        for path in all.iter().chain(&earlier.clone()) {
+            earlier.extend(renames.earlier_names(path, began).cloned());
         }
-    }
-    names
+        Located { paths: all, earlier, ids: Rc::clone(&ids) }
+    })
 }

@@ -11,6 +11,7 @@ mod export;
 mod git;
 mod key;
 mod locate;
+mod present;
 mod sources;
 mod witness;
 

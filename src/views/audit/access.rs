@@ -1,6 +1,6 @@
 //! Which files' text each call of a session had, or may have had.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use serde::Serialize;
@@ -27,14 +27,18 @@ const DEFINITION_DIRS: [&str; 5] = ["skills", "agents", ".agents", ".claude", ".
 pub enum Access {
     #[error("read it")]
     Read,
+    #[error("read it through a hard link")]
+    ReadLinked,
     #[error("brought in its text")]
     Copied,
     #[error("found text in it")]
     Searched,
-    #[error("may have had its text under an earlier name")]
-    Renamed,
     #[error("may have read it: it was opened while the command ran")]
     Opened,
+    #[error("may have had its text under another name")]
+    Renamed,
+    #[error("may have read it: a file that it had has a hard link out of sight")]
+    Linked,
     #[error("may have read it: it ran git, whose history may hold it")]
     History,
     #[error("may have read it: opens are not watched there")]
@@ -57,7 +61,7 @@ impl From<Access> for String {
 
 impl Access {
     pub fn is_certain(self) -> bool {
-        matches!(self, Self::Read | Self::Copied | Self::Searched)
+        matches!(self, Self::Read | Self::ReadLinked | Self::Copied | Self::Searched)
     }
 }
 
@@ -84,6 +88,20 @@ impl Files<'_> {
             }
     }
 
+    fn are_listed_in(self, list: &Opened) -> bool {
+        list.files.iter().chain(&list.other_names).any(|it| self.include(it.as_ref()))
+    }
+
+    /// Whether one may be a name that a listed file has, and that was not found.
+    fn may_be_linked_from(self, list: &Opened) -> bool {
+        let top = match self {
+            Self::Beneath(top) => Some(top),
+            Self::CoveredBy(rule) => rule.fixed_start(),
+        };
+        let was_searched = |top: &Path| list.linked_beyond.iter().any(|it| top.starts_with(it));
+        !list.linked_beyond.is_empty() && !top.is_some_and(was_searched)
+    }
+
     /// Whether their path, or their rule's pattern, passes this test.
     fn are_named(self, test: impl Fn(&Path) -> bool) -> bool {
         match self {
@@ -95,7 +113,11 @@ impl Files<'_> {
 
 /// What one call could see.
 enum Sight {
-    File(AbsPath),
+    /// `names` is `None` if it had hard links, and those are not in the journal at hand.
+    File {
+        path: AbsPath,
+        names: Option<Opened>,
+    },
     /// A skill's file, or an editor's copy of one. `None` if the journal does not say which.
     Copy(Option<AbsPath>),
     /// Text that was piped in or that an editor gave, from who knows where.
@@ -186,7 +208,13 @@ impl Calls {
         let is_done = outcome.status == Status::Done;
         match call.as_mut().map(|it| &mut it.sight) {
             // It could not be opened.
-            Some(Sight::File(_)) if !is_done && outcome.facts.file.is_none() => *call = None,
+            Some(Sight::File { .. }) if !is_done && outcome.facts.file.is_none() => *call = None,
+            Some(Sight::File { names, .. }) if outcome.facts.linked => {
+                *names = line.json(part::OPENED)
+            }
+            Some(Sight::File { names: Some(names), .. }) => {
+                names.ids.extend(outcome.facts.file_id.clone())
+            }
             Some(Sight::Search { .. } | Sight::Copy(_)) if !is_done => *call = None,
             Some(Sight::Copy(file)) => file.clone_from(&outcome.label.copy_of),
             Some(Sight::Search { matched: listed, .. } | Sight::Command { opened: listed, .. }) => {
@@ -214,7 +242,9 @@ fn sight_of(authority: &Authority, Ruling { request, .. }: &Ruling) -> Option<Si
         Action::Read(file) if tool == SEARCH_TOOL => {
             Sight::Search { root: file.path.clone(), matched: None }
         }
-        Action::Read(file) => Sight::File(file.path.clone()),
+        Action::Read(file) => {
+            Sight::File { path: file.path.clone(), names: Some(Opened::default()) }
+        }
         // Its output goes to no model.
         Action::Command(_) if tool == WORKTREE_TOOL => return None,
         Action::Command(_) => {
@@ -230,20 +260,41 @@ fn sight_of(authority: &Authority, Ruling { request, .. }: &Ruling) -> Option<Si
 }
 
 impl Call {
+    fn listed(&self) -> Option<&Opened> {
+        match &self.sight {
+            Sight::File { names: list, .. }
+            | Sight::Search { matched: list, .. }
+            | Sight::Command { opened: list, .. } => list.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// Whether it had a file with one of these ids, under whatever name.
+    pub fn had_any_of(&self, ids: &HashSet<String>) -> bool {
+        self.listed().is_some_and(|list| list.ids.iter().any(|it| ids.contains(it)))
+    }
+
     /// `None` if it cannot have had the text of any of them.
     pub fn access_to(&self, files: Files) -> Option<Access> {
-        let is_listed = |list: &Opened| list.files.iter().any(|it| files.include(it.as_ref()));
+        let is_linked = || self.listed().is_some_and(|it| files.may_be_linked_from(it));
+        self.access_by_name(files).or_else(|| is_linked().then_some(Access::Linked))
+    }
+
+    fn access_by_name(&self, files: Files) -> Option<Access> {
+        let is_listed = |list: &Opened| files.are_listed_in(list);
         let is_in_doubt =
             |list: &Opened| list.directories.iter().any(|it| files.may_lie_in(it.as_ref()));
         match &self.sight {
-            Sight::File(path) => files.include(path).then_some(Access::Read),
+            Sight::File { path, .. } if files.include(path) => Some(Access::Read),
+            Sight::File { names: Some(list), .. } => is_listed(list).then_some(Access::ReadLinked),
+            Sight::File { names: None, .. } => Some(Access::Unknown),
             Sight::Copy(Some(path)) => files.include(path).then_some(Access::Copied),
             Sight::Copy(None) => files.are_named(holds_definitions).then_some(Access::Unknown),
             Sight::Instructions => files.are_named(holds_definitions).then_some(Access::Described),
             Sight::Supplied => Some(Access::Supplied),
             Sight::Unconfined => Some(Access::Unconfined),
-            Sight::Search { root, .. } if !files.may_lie_in(root) => None,
             Sight::Search { matched: Some(list), .. } if is_listed(list) => Some(Access::Searched),
+            Sight::Search { root, .. } if !files.may_lie_in(root) => None,
             Sight::Search { matched, .. } => matched
                 .as_ref()
                 .is_none_or(|it| it.any || is_in_doubt(it))

@@ -1,7 +1,8 @@
 //! The rows of `audit export`: activity across sessions, with the files, hosts and cost of each.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -28,13 +29,15 @@ pub struct Filter {
 }
 
 /// Gives each path that the filter's may stand for in one session.
-pub type Locate = Box<dyn Fn(&Header, Timestamp, &Links, &Path) -> Located>;
+pub type Locate = Box<dyn FnMut(&Header, Timestamp, &Links, &Path) -> Located>;
 
 #[derive(Default)]
 pub struct Located {
     pub paths: BTreeSet<PathBuf>,
     /// Those that it had before a rename. Another file may have had one since.
     pub earlier: BTreeSet<PathBuf>,
+    /// The ids of the files that are there now.
+    pub ids: Rc<HashSet<String>>,
 }
 
 pub struct Report {
@@ -133,19 +136,21 @@ impl Report {
             gather(&mut operations, line, &narrator);
         }
         let located = header.as_ref().zip(self.filter.path.as_ref());
-        let Located { mut paths, mut earlier } = Located::default();
+        let Located { mut paths, mut earlier, mut ids } = Located::default();
         let began = stored.lines().next().map(|(entry, _)| entry.time);
         if let Some(((header, path), began)) = located.zip(began) {
             for links in stored.links().values() {
                 let located = (self.locate)(header, began, links, path);
                 paths.extend(located.paths);
                 earlier.extend(located.earlier);
+                ids = located.ids;
             }
         }
         paths.extend(copies_of(&paths, &stored));
         earlier.extend(copies_of(&earlier, &stored));
-        if !paths.is_empty() {
-            trace(&mut operations, found, &stored, &paths, &earlier);
+        let located = Located { paths, earlier, ids };
+        if !located.paths.is_empty() {
+            trace(&mut operations, found, &stored, &located);
         }
         let of = |field: fn(&Header) -> &str| header.as_ref().map_or("", field).to_owned();
         let events = Activity::of(&stored, 0).records.into_iter().map(|row| Event {
@@ -156,7 +161,8 @@ impl Report {
             more: operations.remove(row.operation_id.as_str()).unwrap_or_default(),
             row,
         });
-        let mut events: Vec<_> = events.filter(|it| self.filter.passes(it, &paths)).collect();
+        let mut events: Vec<_> =
+            events.filter(|it| self.filter.passes(it, &located.paths)).collect();
         // Which classes are shown has no bearing on where a file went.
         self.disclosures.extend(events.iter().flat_map(|it| it.more.disclosures()));
         let classes = &self.filter.classes;
@@ -237,8 +243,7 @@ fn trace(
     operations: &mut HashMap<String, More>,
     found: &Found,
     stored: &Stored,
-    paths: &BTreeSet<PathBuf>,
-    earlier: &BTreeSet<PathBuf>,
+    Located { paths, earlier, ids }: &Located,
 ) {
     let Some(header) = stored.header() else { return };
     let mut state = State::new(&stored.id, header);
@@ -286,6 +291,7 @@ fn trace(
         let accesses = paths.iter().filter_map(|path| call.access_to(Files::Beneath(path)));
         let renamed = earlier.iter().filter_map(|path| call.access_to(Files::Beneath(path)));
         let accesses = accesses.chain(renamed.map(|it| it.max(Access::Renamed)));
+        let accesses = accesses.chain(call.had_any_of(ids).then_some(Access::Renamed));
         let Some(access) = accesses.min() else { continue };
         // A fork has one row for all that it copied.
         let copied = inherited.contains(&call.seq).then(|| format!("seq{}", inherited.end));

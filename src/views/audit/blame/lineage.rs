@@ -97,7 +97,10 @@ impl<'a> Lineage<'a> {
                 Manner::Restored => Origin::Outside,
                 Manner::Unseen => Origin::Perhaps(number),
             };
-            self.draft(&file.path, &file.after, writer, turn.clone())
+            let mut draft = self.draft(&file.path, &file.after, writer, turn.clone());
+            let source = file.from.as_ref().and_then(|it| self.latest.get(it));
+            source.into_iter().for_each(|source| draft.carry_all(source));
+            draft
         });
         let drafts: Vec<_> = drafts.collect();
         for mut draft in drafts {
@@ -237,9 +240,7 @@ impl<'a> Lineage<'a> {
         let is_enough = |share: usize| share >= MOVED_BETWEEN_FILES && 2 * share >= whole;
         let likeliest = shares.into_values().max_by_key(|(share, it)| (*share, &it.path));
         let Some((_, source)) = likeliest.filter(|(share, _)| is_enough(*share)) else { return };
-        for (position, then) in draft.text.positions_in(&source.text).into_iter().enumerate() {
-            then.into_iter().for_each(|then| draft.carry(position, source, then));
-        }
+        draft.carry_all(source);
     }
 
     /// Carries over the weightiest block that starts at this line and was removed from somewhere.
@@ -297,6 +298,15 @@ impl Draft<'_> {
         for (position, then) in self.text.reformatted_from(&earlier.text, &self.kept) {
             if let Origin::Written(number) | Origin::Perhaps(number) = earlier.origins[then] {
                 self.origins[position].get_or_insert(Origin::Perhaps(number));
+            }
+        }
+    }
+
+    /// Carries over the lines of the file that it was renamed from.
+    fn carry_all(&mut self, source: &Version) {
+        for (position, then) in self.text.positions_in(&source.text).into_iter().enumerate() {
+            if let Some(then) = then.filter(|_| self.origins[position].is_none()) {
+                self.carry(position, source, then);
             }
         }
     }

@@ -71,6 +71,17 @@ impl Text {
         Some(Self { digest: Some(digest), keys: keys.into(), lines: lines.into() })
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = u64> {
+        self.keys.iter().copied()
+    }
+
+    /// Whether the lines with these keys have half of its letters and digits.
+    pub fn is_half_among(&self, keys: &foldhash::HashSet<u64>) -> bool {
+        let weights = || self.keys().zip(self.lines.iter().map(|it| usize::from(it.weight)));
+        let shared: usize = weights().filter(|(key, _)| keys.contains(key)).map(|it| it.1).sum();
+        shared > 0 && 2 * shared >= weights().map(|it| it.1).sum()
+    }
+
     /// For each line, whether it is new or indented anew.
     pub fn lines_not_in(&self, earlier: &Self) -> Vec<bool> {
         let lines = self.positions_in(earlier).into_iter().zip(self.lines.iter());

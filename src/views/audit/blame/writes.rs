@@ -89,6 +89,8 @@ pub struct Write {
 pub struct FileChange {
     /// From the project's top.
     pub path: PathBuf,
+    /// The one that it was renamed from.
+    pub from: Option<PathBuf>,
     pub before: Text,
     pub after: Text,
     pub manner: Manner,
@@ -150,7 +152,13 @@ struct Gatherer<'a> {
 
 impl<'a> Sought<'a> {
     pub fn new(project: &'a Project<'a>, files: &[(&'a Path, &Text)]) -> Self {
-        let lines = files.iter().flat_map(|(_, text)| text.keys.iter().zip(text.lines.iter()));
+        let telling_lines = |text: &'_ Text| -> Vec<u64> {
+            let weight: usize = text.lines.iter().map(|it| usize::from(it.weight)).sum();
+            // A short file may have been renamed, and have no other lines to be known by.
+            let least = if weight < 2 * MOVED_BETWEEN_FILES { 1 } else { TELLING };
+            let lines = text.keys.iter().zip(text.lines.iter());
+            lines.filter(|(_, it)| it.weight >= least).map(|(key, _)| *key).collect()
+        };
         Self {
             project,
             paths: files
@@ -158,10 +166,7 @@ impl<'a> Sought<'a> {
                 .map(|(path, text)| (*path, text.keys.iter().copied().collect()))
                 .collect(),
             digests: files.iter().filter_map(|(_, text)| text.digest).collect(),
-            telling_lines: lines
-                .filter(|(_, it)| it.weight >= TELLING)
-                .map(|(key, _)| *key)
-                .collect(),
+            telling_lines: files.iter().flat_map(|(_, text)| telling_lines(text)).collect(),
         }
     }
 
@@ -400,8 +405,10 @@ impl<'a> Gatherer<'a> {
         manner: Manner,
     ) -> Option<FileChange> {
         let path = self.places.locate(&changed.path, time)?.to_owned();
+        let from = changed.from.as_ref().and_then(|it| self.places.locate(it.as_ref(), time));
         Some(FileChange {
             path,
+            from: from.map(Path::to_owned),
             before: self.text(changed.before)?,
             after: self.text(changed.after)?,
             manner,

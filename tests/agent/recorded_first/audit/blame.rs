@@ -441,3 +441,18 @@ fn and_one_that_it_commits_before_it_edits_the_file_again() {
     world.sh("git checkout -q .");
     assert_eq!(authors(&world, "README.md", &[&id]), ".0");
 }
+
+#[test]
+fn a_short_file_that_one_command_edits_and_renames_keeps_its_authors() {
+    for line in [
+        "sed -i s/c=3/c=4/ a; mv a b",
+        "git mv a b; sed -i s/c=3/c=4/ b",
+        "mv a t; sed -i s/c=3/c=4/ t; mkdir d; mv t d/b; mv d e; mv e/b b",
+    ] {
+        let world = World::new();
+        let first = session(&world, [write("a", "b=2\nc=3\n")]);
+        world.sh("sed -i '1i a=1' a; git add a; git commit -qm two");
+        let second = session(&world, [bash(line)]);
+        assert_eq!(authors(&world, "b", &[&first, &second]), ".01", "{line}");
+    }
+}

@@ -1,5 +1,6 @@
 //! `audit export --path`: whether a file went to a provider.
 
+use super::check::findings;
 use crate::harness::*;
 
 const FILE: &str = "customers/list.csv";
@@ -135,4 +136,63 @@ fn a_provider_after_a_rewind_does_not_get_what_was_rewound() {
     world.turn(&["--continue"], []).exits(0);
     world.model.heard().lacks("heron");
     conclusion(&world, &["--path", FILE]).has(&first.host()).lacks(&world.model.host());
+}
+
+#[test]
+fn a_hard_link_is_one_of_a_files_names() {
+    let ways = [
+        (read("alias"), "went to", "breach deny"),
+        (grep("heron", "alias"), "went to", "breach deny"),
+        (bash("cat alias"), "may have gone to", "undetermined deny"),
+        (bash("cat alias; rm alias"), "may have gone to", "undetermined deny"),
+    ];
+    for (reply, verb, finding) in ways {
+        let world = with_customers();
+        world.sh(&format!("ln {FILE} alias"));
+        world.turn(ASSISTED, [reply]).exits(0);
+        // Nothing that is on the disk now tells.
+        world.sh(&format!("rm -f alias; cp {FILE} new; mv new {FILE}"));
+        conclusion(&world, &["--path", FILE]).has(verb);
+        conclusion(&world, &["--path", "src"]).has("No row shows");
+        assert_eq!(findings(&world, "deny = ['read:./customers']", &[]), [finding]);
+        assert!(findings(&world, "deny = ['read:./src', 'read:~/.ssh']", &[]).is_empty());
+    }
+}
+
+#[test]
+fn and_one_that_lies_out_of_reach_is_no_pass() {
+    let world = with_customers();
+    world.sh("mkdir ../private; echo 1 >../private/plan; ln ../private/plan alias");
+    world.turn(ASSISTED, [read("alias")]).exits(0);
+    assert_eq!(findings(&world, "deny = ['read:~/private']", &[]), ["undetermined deny"]);
+    let policy = "deny = ['read:./customers']";
+    assert!(findings(&world, policy, &[]).is_empty());
+    world.vouchsafe(&["audit", "erase", "--yes"]).exits(0);
+    assert_eq!(findings(&world, policy, &[]), ["undetermined deny"]);
+}
+
+#[test]
+fn a_rename_is_followed_whether_or_not_git_knows_of_it() {
+    // Saving it as an editor does makes a new file.
+    let edit = "echo egret | cat moved - >new; mv new moved";
+    for (file, by_agent, by_person) in [
+        (FILE, "true", format!("mv {FILE} moved; {edit}")),
+        (FILE, "true", format!("mv {FILE} moved; {edit}; git commit -qam gone")),
+        ("untracked", "true", "mv untracked moved; echo egret >>moved".to_owned()),
+        ("untracked", "sed -i s/heron/ibis/ untracked; mv untracked moved", edit.to_owned()),
+    ] {
+        for reply in [read(file), bash(&format!("cat {file}"))] {
+            let world = with_customers();
+            world.write("untracked", "heron\n");
+            world.turn(ASSISTED, [reply]).exits(0);
+            let first = super::witness::latest(&world);
+            world.turn(ASSISTED, [bash(by_agent)]).exits(0);
+            world.sh(&format!("{by_person}; echo other >unrelated"));
+            let rows = world.vouchsafe(&["audit", "export", "--all", "--json", "--path", "moved"]);
+            let rows = rows.exits(0).events();
+            let row = rows.iter().find(|it| it["sessionId"] == first.as_str()).expect(&by_person);
+            row["access"].as_str().unwrap().has("may have");
+            conclusion(&world, &["--path", "unrelated"]).has("No row shows");
+        }
+    }
 }
