@@ -32,6 +32,8 @@ pub struct Instructions {
     /// The version of each file that was last looked at, by session. It stays locked during a load,
     /// so that threads take turns.
     visited: Mutex<Visited>,
+    /// The marked files of which the person has been told.
+    told: Mutex<BTreeSet<AbsPath>>,
 }
 
 type Visited = HashMap<(String, PathBuf), Option<(SystemTime, u64)>>;
@@ -39,7 +41,7 @@ type Visited = HashMap<(String, PathBuf), Option<(SystemTime, u64)>>;
 impl Instructions {
     pub fn new(dirs: &Dirs) -> Self {
         let own = DefinitionDir { origin: Origin::User, root: dirs.config.clone() };
-        Self { own, visited: Mutex::default() }
+        Self { own, visited: Mutex::default(), told: Mutex::default() }
     }
 
     /// Loads the person's own file, which holds in every workspace.
@@ -89,7 +91,10 @@ impl Instructions {
                         leave_out(broker, &file, &why, cancel)?
                     }
                     true => self.load_own_file(broker, &file, cancel)?,
-                    false => load_file(broker, &file, cancel)?,
+                    false => {
+                        self.tell_if_marked(broker, &file, cancel)?;
+                        load_file(broker, &file, cancel)?
+                    }
                 };
                 visited.extend(is_settled.then_some((key, version)));
             }
@@ -100,6 +105,30 @@ impl Instructions {
             for import in self.imported(broker, &file, &text).into_iter().rev() {
                 pending.push_front(import);
             }
+        }
+        Ok(())
+    }
+
+    /// The person would otherwise take their instructions to be in force.
+    fn tell_if_marked(
+        &self,
+        broker: &Broker,
+        file: &Path,
+        cancel: &Cancel,
+    ) -> Result<(), JournalError> {
+        let Ok(path) = AbsPath::new(file) else { return Ok(()) };
+        let log = broker.log();
+        let state = log.state();
+        let is_left_out = state.authority.marks.contains_key(&path)
+            && !state.instructions.contains_key(path.as_str());
+        drop(log);
+        if is_left_out && lock(&self.told).insert(path) {
+            leave_out(
+                broker,
+                file,
+                "it is marked until you accept it with /trust changes",
+                cancel,
+            )?;
         }
         Ok(())
     }

@@ -129,6 +129,11 @@ pub fn completes_a_repository(path: &Path) -> bool {
 }
 
 impl GitPath {
+    /// What a path would be once a file has been made there, with the directories above it.
+    pub fn once_made(path: &Path) -> Option<Self> {
+        Self::of(path, &|at| path.starts_with(at) || disk::exists(at))
+    }
+
     /// Finds the innermost git directory that holds `path`. `exists` is asked only about the
     /// directories where a name on the way means something to git.
     pub fn of(path: &Path, exists: &dyn Fn(&Path) -> bool) -> Option<Self> {

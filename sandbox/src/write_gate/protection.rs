@@ -5,7 +5,6 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use vouchsafe_common::disk;
 use vouchsafe_common::frames::words;
 use vouchsafe_common::paths::{fold, is_within, moved};
 use vouchsafe_policy::{Protected, protection};
@@ -96,8 +95,7 @@ impl Protection {
     /// Why a file tool may write here only with a person's yes. It writes git's files behind git's
     /// back, so all of those count.
     pub fn of_file_tool(&self, path: &Path) -> Option<Protected> {
-        let exists = |at: &Path| path.starts_with(at) || disk::exists(at);
-        if GitPath::of(path, &exists).is_some() || completes_a_repository(path) {
+        if GitPath::once_made(path).is_some() || completes_a_repository(path) {
             return Some(Protected::Git);
         }
         self.of(path, false)

@@ -40,8 +40,7 @@ pub(super) fn has_objects(store: &Store, progress: &Progress, steps: &[&Step]) -
 
 /// What comes back is not judged, so it must not come to mean more to git than it did.
 fn require_same_meaning(path: &Path, was_gits: bool) -> io::Result<()> {
-    let exists = |at: &Path| path.starts_with(at) || disk::exists(at);
-    if completes_a_repository(path) || !was_gits && GitPath::of(path, &exists).is_some() {
+    if completes_a_repository(path) || !was_gits && GitPath::once_made(path).is_some() {
         return Err(io::Error::other("it would now be part of a repository"));
     }
     Ok(())

@@ -299,6 +299,20 @@ fn the_last_of_thousands_of_files_counts_too() {
 }
 
 #[test]
+fn past_the_limits_on_objects_and_on_lines_all_that_git_prints_counts() {
+    let blobs = |count: usize| {
+        format!("seq {count} | sed 's/.*/blob\\ndata <<.\\n&\\n./' | git fast-import --quiet")
+    };
+    let lines = "git switch -qc topic; for n in 1 2 3; do seq -f \"$n %0999g\" 24000 >large$n; done
+        git add large?; git commit -qm two; git switch -q main";
+    for (plant, is_past) in [(&*blobs(100), false), (&blobs(50_001), true), (lines, true)] {
+        let world = World::new();
+        untrusted_command(&world, plant);
+        assert_eq!(taints(&world, bash("git log -p main")), is_past, "{plant}");
+    }
+}
+
+#[test]
 fn where_a_commit_cannot_be_listed_all_that_git_prints_or_writes_counts() {
     let world = World::new();
     world.sh("git switch -qc other; echo 1 >own; git add own; git commit -qm two; git switch -q -");

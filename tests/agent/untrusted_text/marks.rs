@@ -110,6 +110,7 @@ fn instructions_that_any_command_changed_are_not_loaded_until_trusted() {
     assert!(loaded("Use tabs."));
     world.vouchsafe(&["run", "--", "sh", "-c", "echo Use spaces. >AGENTS.md"]).exits(0);
     assert!(!loaded("Use spaces."));
+    world.turn(&["--trust"], []).stderr.has("AGENTS.md is not loaded: it is marked");
     assert_eq!(world.view("status")["markedFiles"][0]["cause"], "instructions");
     let mut terminal = world.terminal(&["--trust"], []);
     terminal.enter("/trust .").shows("Still marked there: 1 file");
