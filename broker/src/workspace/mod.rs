@@ -74,7 +74,7 @@ use index::Index;
 pub use links::Links;
 use masks::Masks;
 pub use opened::Opened;
-pub use other_names::file_id;
+pub use other_names::{birth_of, file_id};
 pub(crate) use sources::Sources;
 use watch::Bell;
 

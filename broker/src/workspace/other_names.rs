@@ -15,6 +15,15 @@ pub fn file_id(file: &Stat) -> String {
     format!("{inode:x}.{born:x}")
 }
 
+/// The inode and the birth time that such an id stands for.
+pub fn birth_of(id: &str) -> Option<Identity> {
+    let (inode, born) = id.split_once('.')?;
+    Some(Identity {
+        inode: u64::from_str_radix(inode, 16).ok()?,
+        born: i64::from_str_radix(born, 16).ok()?,
+    })
+}
+
 impl Workspace {
     /// Adds the ids and the hard links of the files in `opened`. `replaced` has those that the call
     /// has since changed or removed, as it found them.

@@ -15,7 +15,7 @@ use crate::cli::exit::{Exit, Failure};
 use crate::cli::output::{self, Format};
 use crate::config::UsageError;
 use crate::session::Launch;
-use crate::views::audit::{Compliance, Filter, Renames, Report};
+use crate::views::audit::{Compliance, Filter, Report};
 
 pub fn run(place: &Launch, flags: Export, format: Format) -> Result<Exit, Failure> {
     let Export { sources, output, include_content, since, until, class, path, .. } = &flags;
@@ -56,9 +56,13 @@ pub fn run(place: &Launch, flags: Export, format: Format) -> Result<Exit, Failur
     let classes = class.iter().map(|it| it.to_lowercase()).collect();
     let filter = Filter { since: *since, until: *until, classes, path: path.clone() };
     let began = opened.sessions.iter().map(|it| day_before(&it.id)).min().unwrap_or_default();
-    let renames = Renames::of(if path.is_some() { &opened.sessions } else { &[] })?;
-    let locate =
-        super::locate::locator(place, path.as_deref(), opened.fleet.is_none(), began, renames);
+    let locate = super::locate::locator(
+        place,
+        path.as_deref(),
+        opened.fleet.is_none(),
+        began,
+        &opened.sessions,
+    )?;
     let mut report = Report::new(filter, locate, opened.problems());
     let mut ids = Vec::new();
     for found in &opened.sessions {

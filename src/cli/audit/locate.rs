@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use jiff::Timestamp;
 use vouchsafe_broker::workspace::Links;
-use vouchsafe_broker::{checkouts_around, older_checkouts};
+use vouchsafe_broker::{JournalError, checkouts_around, older_checkouts};
 use vouchsafe_common::paths::{resolve, without_dots};
 
 use super::blame::Tree;
@@ -15,7 +15,7 @@ use super::git::{Departure, Git};
 use super::present::Present;
 use crate::history::Header;
 use crate::session::Launch;
-use crate::views::audit::{Locate, Located, Rename, Renames, earlier_names};
+use crate::views::audit::{Found, Locate, Located, Renames};
 
 /// `is_local` says that the sessions were recorded on this machine, whose links are then followed
 /// as well as those that a session recorded. None of them began before `since`.
@@ -24,12 +24,14 @@ pub fn locator(
     asked: Option<&Path>,
     is_local: bool,
     since: Timestamp,
-    mut renames: Renames,
-) -> Locate {
+    sessions: &[Found],
+) -> Result<Locate, JournalError> {
     let here = asked.map(|it| place.workspace.expand(&it.to_string_lossy(), &place.dirs.home));
     let real = here.and_then(|it| resolve(&it).ok());
     let present = real.as_deref().map(Present::at);
     let ids = Rc::new(present.iter().filter(|_| is_local).flat_map(Present::ids).collect());
+    let on_disk = present.as_ref().filter(|_| is_local).map_or(&[][..], Present::files);
+    let recorded = Renames::of(if asked.is_some() { sessions } else { &[] }, on_disk)?;
     // The same file of the same project has another path in each clone and worktree.
     let in_project = real.as_ref().and_then(|real| {
         let tree = Tree::around(place, real);
@@ -40,15 +42,14 @@ pub fn locator(
         let departures = [git.missing(), git.departures(since)].into_iter().flatten().flatten();
         let contents =
             LazyCell::new(|| present.as_ref().map(Present::contents).unwrap_or_default());
-        let rename = |Departure { from, to, blob, time }| {
+        let mut by_git = Renames::default();
+        for Departure { from, to, blob, time } in departures {
             let has_come_here = || objects.blob(&blob).is_some_and(|it| contents.have_most_of(&it));
-            let to = to.or_else(|| {
-                (!from.starts_with(&inner) && has_come_here()).then(|| inner.clone())
-            })?;
-            Some(Rename { from, to, time })
-        };
-        let names = earlier_names(&inner, &Vec::from_iter(departures.filter_map(rename)));
-        Some((inner, names, tree.top, objects))
+            let to = to
+                .or_else(|| (!from.starts_with(&inner) && has_come_here()).then(|| inner.clone()));
+            to.into_iter().for_each(|to| by_git.add(&from, &to, time));
+        }
+        Some((inner, by_git, tree.top, objects))
     });
     // A session cannot find a checkout of which git has lost track, but the path can lead to it.
     let in_worktrees = real.as_ref().filter(|_| is_local).and_then(|real| {
@@ -58,19 +59,19 @@ pub fn locator(
         // A whole worktree is not all of the others.
         (inner != Path::new("")).then_some((inner, checkouts))
     });
-    Box::new(move |header: &Header, began: Timestamp, links: &Links, asked: &Path| {
+    Ok(Box::new(move |header: &Header, began: Timestamp, links: &Links, asked: &Path| {
         let ground = &header.ground;
         let top = header.repository.as_deref().map(Path::new);
         let from_workspace = ground.workspace.expand(&asked.to_string_lossy(), &ground.home);
         let mut paths = vec![from_workspace];
         paths.extend(top.filter(|_| !asked.starts_with("~")).map(|top| top.join(asked)));
         let mut earlier = BTreeSet::new();
-        if let Some((inner, names, own_top, objects)) = &in_project {
+        if let Some((inner, by_git, own_top, objects)) = &in_project {
             let top = top.filter(|_| header.commits().any(|commit| objects.has(commit)));
             paths.extend(top.map(|top| top.join(inner)));
             let tops = top.into_iter().chain(is_local.then_some(&**own_top));
-            let names = || names.iter().filter(|(_, until)| began <= **until);
-            earlier.extend(tops.flat_map(|top| names().map(|(name, _)| top.join(name))));
+            let names = by_git.other_names([inner].into_iter(), began);
+            earlier.extend(tops.flat_map(|top| names.iter().map(|name| top.join(name))));
         }
         if let Some((inner, checkouts)) = &in_worktrees {
             let older = older_checkouts(checkouts, began.as_nanosecond() as i64);
@@ -80,9 +81,7 @@ pub fn locator(
         all.extend(all.iter().map(|it| links.follow(it)).collect::<Vec<_>>());
         let resolved = paths.iter().filter(|_| is_local).filter_map(|it| resolve(it).ok());
         all.extend(resolved.chain(real.clone()).map(|it| it.to_path_buf()));
-        for path in all.iter().chain(&earlier.clone()) {
-            earlier.extend(renames.earlier_names(path, began).cloned());
-        }
+        earlier.extend(recorded.other_names(all.iter().chain(&earlier), began));
         Located { paths: all, earlier, ids: Rc::clone(&ids) }
-    })
+    }))
 }

@@ -30,6 +30,10 @@ impl Present {
         Self(all)
     }
 
+    pub fn files(&self) -> &[(PathBuf, Stat)] {
+        &self.0
+    }
+
     pub fn ids(&self) -> HashSet<String> {
         self.0.iter().map(|(_, stat)| file_id(stat)).collect()
     }

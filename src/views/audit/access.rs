@@ -1,7 +1,7 @@
 //! Which files' text each call of a session had, or may have had.
 
-use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use vouchsafe_broker::INSTRUCTIONS_TOOL;
@@ -70,12 +70,15 @@ impl Access {
 pub enum Files<'a> {
     Beneath(&'a Path),
     CoveredBy(&'a Rule),
+    /// Each is a file, and there may be thousands.
+    Among(&'a BTreeSet<PathBuf>),
 }
 
 impl Files<'_> {
     pub fn include(self, path: &Path) -> bool {
         match self {
             Self::Beneath(top) => path.starts_with(top),
+            Self::Among(files) => files.contains(path),
             Self::CoveredBy(rule) => !rule.names_its_object() || rule.covers_path(path),
         }
     }
@@ -84,6 +87,9 @@ impl Files<'_> {
         self.include(dir)
             || match self {
                 Self::Beneath(top) => top.starts_with(dir),
+                Self::Among(files) => {
+                    files.range(dir.to_owned()..).next().is_some_and(|it| it.starts_with(dir))
+                }
                 Self::CoveredBy(rule) => rule.may_cover_beneath(dir),
             }
     }
@@ -96,6 +102,8 @@ impl Files<'_> {
     fn may_be_linked_from(self, list: &Opened) -> bool {
         let top = match self {
             Self::Beneath(top) => Some(top),
+            // The name that was asked about answers for these.
+            Self::Among(_) => return false,
             Self::CoveredBy(rule) => rule.fixed_start(),
         };
         let was_searched = |top: &Path| list.linked_beyond.iter().any(|it| top.starts_with(it));
@@ -106,6 +114,7 @@ impl Files<'_> {
     fn are_named(self, test: impl Fn(&Path) -> bool) -> bool {
         match self {
             Self::Beneath(top) => test(top),
+            Self::Among(files) => files.iter().any(|it| test(it)),
             Self::CoveredBy(rule) => rule.pattern().is_some_and(test),
         }
     }

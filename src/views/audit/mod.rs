@@ -28,7 +28,7 @@ pub use conditions::ManagedPolicy;
 pub use found::{Found, for_each};
 pub use inheritance::Peers;
 pub use lab::{Pair, Trial};
-pub use renames::{Rename, Renames, earlier_names};
+pub use renames::Renames;
 pub use replay::{Replay, Replays};
 pub use report::{Filter, Locate, Located, Report};
 pub use survey::{Fleet, Machine, Roster, Survey};

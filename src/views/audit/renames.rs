@@ -1,72 +1,130 @@
-//! The names that files had before.
+//! The other names that files have had.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use vouchsafe_broker::JournalError;
-use vouchsafe_broker::workspace::{Aftermath, Changed};
+use vouchsafe_broker::workspace::{Aftermath, Changed, birth_of};
+use vouchsafe_common::disk::Stat;
 
 use super::Found;
-use crate::history::part;
+use crate::history::{Record, part};
 use crate::views::Stored;
 
-pub struct Rename {
-    pub from: PathBuf,
-    pub to: PathBuf,
-    /// It had been made by then.
-    pub time: Timestamp,
-}
+/// For each name, those at the other end of its renames, each with a time by which that was made.
+type Edges = BTreeMap<PathBuf, Vec<(PathBuf, Timestamp)>>;
 
-/// Those of the files at or beneath a path, each with when it was last theirs. The latest of the
-/// `renames` comes first.
-pub fn earlier_names(path: &Path, renames: &[Rename]) -> BTreeMap<PathBuf, Timestamp> {
-    let mut names = BTreeMap::new();
-    for Rename { from, to, time } in renames {
-        if (to.starts_with(path) || names.contains_key(to)) && !from.starts_with(path) {
-            names.entry(from.clone()).or_insert(*time);
-        }
-    }
-    names
-}
-
-/// The renames that sessions made.
 #[derive(Default)]
 pub struct Renames {
-    all: Vec<Rename>,
-    /// What [`earlier_names`] gave for each path.
-    names: HashMap<PathBuf, BTreeMap<PathBuf, Timestamp>>,
+    backwards: Edges,
+    forwards: Edges,
+}
+
+/// A file that a record has under some name.
+struct Sighting {
+    path: PathBuf,
+    time: Timestamp,
+    /// It has been there since then at least, in nanoseconds. Inodes are used again.
+    since: i64,
+    /// The call removed or replaced it.
+    is_last: bool,
 }
 
 impl Renames {
-    pub fn of(sessions: &[Found]) -> Result<Self, JournalError> {
-        let mut all = Vec::new();
-        for Found { store, id, .. } in sessions {
-            for (entry, line) in Stored::read_parts(store, id, |_, it| it == part::CHANGES)?.lines()
-            {
-                let Some(account) = line.json(part::CHANGES) else { continue };
-                let rename = |(from, to): (&Path, &Path)| Rename {
-                    from: from.into(),
-                    to: to.into(),
-                    time: entry.time,
+    /// Those that sessions made, and those that show as one inode under two names. `present` has
+    /// files as they are now on the sessions' machine.
+    pub fn of(sessions: &[Found], present: &[(PathBuf, Stat)]) -> Result<Self, JournalError> {
+        let mut renames = Self::default();
+        let mut sightings = HashMap::<_, Vec<_>>::new();
+        for Found { store, id, machine, .. } in sessions {
+            let stored = Stored::read_parts(store, id, |_, it| it == part::CHANGES)?;
+            for (entry, line) in stored.lines() {
+                let mut see = |inode: u64, path: &Path, since, is_last| {
+                    let sighting =
+                        Sighting { path: path.to_owned(), time: entry.time, since, is_last };
+                    sightings.entry((machine.as_deref(), inode)).or_default().push(sighting);
                 };
-                all.extend(renames_in(&account).into_iter().map(rename));
+                if let Record::Outcome(outcome) = &line.record
+                    && let Some((file, id)) = outcome
+                        .facts
+                        .file
+                        .as_ref()
+                        .zip(outcome.facts.file_id.as_deref().and_then(birth_of))
+                {
+                    see(id.inode, file.as_ref(), id.born, false);
+                }
+                let Some(account) = line.json::<Aftermath>(part::CHANGES) else { continue };
+                for Changed { path, before, after, .. } in account.all_changes() {
+                    if let Some(stamp) = before.and_then(|it| it.stamp()) {
+                        see(stamp.inode, path, stamp.modified, true);
+                    }
+                    if let Some(stamp) = after.and_then(|it| it.stamp()) {
+                        see(stamp.inode, path, i64::MAX, false);
+                    }
+                }
+                renames_in(&account)
+                    .into_iter()
+                    .for_each(|(from, to)| renames.add(from, to, entry.time));
             }
         }
-        all.sort_by_key(|it| std::cmp::Reverse(it.time));
-        Ok(Self { all, names: HashMap::new() })
+        for (path, stat) in present {
+            let now = Sighting {
+                path: path.clone(),
+                time: Timestamp::MAX,
+                since: stat.identity().born,
+                is_last: false,
+            };
+            sightings.entry((None, stat.id.inode)).and_modify(|all| all.push(now));
+        }
+        for mut all in sightings.into_values() {
+            all.sort_by_key(|it| (it.time, !it.is_last));
+            for (earlier, later) in all.iter().zip(&all[1..]) {
+                if !earlier.is_last
+                    && earlier.path != later.path
+                    && i128::from(later.since) <= earlier.time.as_nanosecond()
+                {
+                    renames.add(&earlier.path, &later.path, later.time);
+                }
+            }
+        }
+        Ok(renames)
     }
 
-    /// Those that the files at or beneath a path have had since a time.
-    pub fn earlier_names(
-        &mut self,
-        path: &Path,
-        since: Timestamp,
-    ) -> impl Iterator<Item = &PathBuf> {
-        let names =
-            self.names.entry(path.to_owned()).or_insert_with(|| earlier_names(path, &self.all));
-        names.iter().filter(move |(_, until)| since <= **until).map(|(name, _)| name)
+    /// It had been made by `time`.
+    pub fn add(&mut self, from: &Path, to: &Path, time: Timestamp) {
+        self.backwards.entry(to.to_owned()).or_default().push((from.to_owned(), time));
+        self.forwards.entry(from.to_owned()).or_default().push((to.to_owned(), time));
     }
+
+    /// Those that the files at or beneath `paths` have had since a time, and all that they got later.
+    pub fn other_names<'a>(
+        &self,
+        paths: impl Iterator<Item = &'a PathBuf> + Clone,
+        since: Timestamp,
+    ) -> BTreeSet<PathBuf> {
+        let mut names = follow(&self.backwards, paths.clone(), since);
+        names.extend(follow(&self.forwards, paths, Timestamp::MIN));
+        names
+    }
+}
+
+fn follow<'a>(
+    edges: &Edges,
+    paths: impl Iterator<Item = &'a PathBuf>,
+    since: Timestamp,
+) -> BTreeSet<PathBuf> {
+    let beneath = |top: &'a PathBuf| {
+        edges.range(top.clone()..).take_while(move |(it, _)| it.starts_with(top))
+    };
+    let mut pending: Vec<_> = paths.flat_map(beneath).flat_map(|(_, ends)| ends).collect();
+    let mut names = BTreeSet::new();
+    while let Some((name, time)) = pending.pop() {
+        if since <= *time && names.insert(name.clone()) {
+            pending.extend(edges.get(name).into_iter().flatten());
+        }
+    }
+    names
 }
 
 /// A file that is removed and written elsewhere as it was has been renamed too, as in an undo.

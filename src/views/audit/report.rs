@@ -29,12 +29,12 @@ pub struct Filter {
 }
 
 /// Gives each path that the filter's may stand for in one session.
-pub type Locate = Box<dyn FnMut(&Header, Timestamp, &Links, &Path) -> Located>;
+pub type Locate = Box<dyn Fn(&Header, Timestamp, &Links, &Path) -> Located>;
 
 #[derive(Default)]
 pub struct Located {
     pub paths: BTreeSet<PathBuf>,
-    /// Those that it had before a rename. Another file may have had one since.
+    /// Those that it has had before or after a rename. Another file may have had one too.
     pub earlier: BTreeSet<PathBuf>,
     /// The ids of the files that are there now.
     pub ids: Rc<HashSet<String>>,
@@ -289,7 +289,8 @@ fn trace(
     let last_sent = found.disclosures.iter().map(|it| it.time).chain(last_request).max();
     for call in calls.iter() {
         let accesses = paths.iter().filter_map(|path| call.access_to(Files::Beneath(path)));
-        let renamed = earlier.iter().filter_map(|path| call.access_to(Files::Beneath(path)));
+        let renamed =
+            (!earlier.is_empty()).then(|| call.access_to(Files::Among(earlier))).flatten();
         let accesses = accesses.chain(renamed.map(|it| it.max(Access::Renamed)));
         let accesses = accesses.chain(call.had_any_of(ids).then_some(Access::Renamed));
         let Some(access) = accesses.min() else { continue };

@@ -102,7 +102,7 @@ pub enum Manner {
     CheckedOut,
     /// By an undo or a redo, or by applying a worktree.
     Restored,
-    /// It is in a commit, and no file was seen to hold it.
+    /// It is in a commit and no file was seen to hold it, or was renamed from a file whose text is unknown.
     Unseen,
 }
 
@@ -351,6 +351,9 @@ impl<'a> Gatherer<'a> {
         let restoring = [Timeline::UNDO, Timeline::REDO, WORKTREE_TOOL];
         let is_restored = restoring.contains(&decided.ruling.request.tool.as_str());
         let is_anybodys = account.unattributed || account.background;
+        let has_text = |it: &&Changed| it.before.is_some() && self.text(it.before).is_some();
+        let known: HashSet<_> =
+            changes.iter().map(|it| it.0).filter(has_text).map(|it| &*it.path).collect();
         let mut files = Vec::new();
         for (changed, is_unseen) in changes {
             let is_sought = self.is_sought(&changed.path, entry.time);
@@ -358,6 +361,9 @@ impl<'a> Gatherer<'a> {
                 () if is_unseen => Manner::Unseen,
                 () if is_restored => Manner::Restored,
                 () if changed.by_git => Manner::CheckedOut,
+                () if changed.from.as_ref().is_some_and(|it| !known.contains(Path::new(it))) => {
+                    Manner::Unseen
+                }
                 () => Manner::Written,
             };
             match self.file_change(changed, entry.time, manner) {

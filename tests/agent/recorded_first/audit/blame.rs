@@ -456,3 +456,12 @@ fn a_short_file_that_one_command_edits_and_renames_keeps_its_authors() {
         assert_eq!(authors(&world, "b", &[&first, &second]), ".01", "{line}");
     }
 }
+
+#[test]
+fn a_session_that_renames_an_ignored_file_has_not_written_it() {
+    let world = World::new();
+    world.write(".git/info/exclude", "drafts\n");
+    world.write("drafts/a.py", PARSE);
+    let mover = session(&world, [bash("mv drafts/a.py a.py")]);
+    assert_eq!(authors(&world, "a.py", &[&mover]), "..");
+}

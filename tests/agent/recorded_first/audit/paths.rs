@@ -196,3 +196,23 @@ fn a_rename_is_followed_whether_or_not_git_knows_of_it() {
         }
     }
 }
+
+#[test]
+fn so_is_one_to_a_later_name_and_one_between_the_agents_edits() {
+    for script in [
+        vec![bash(&format!("mv {FILE} t; cat t; mv t {FILE}"))],
+        vec![bash(&format!("mv {FILE} t")), read("t")],
+    ] {
+        let world = with_customers();
+        world.turn(ASSISTED, script).exits(0);
+        conclusion(&world, &["--path", FILE]).has("may have gone to");
+        conclusion(&world, &["--path", "src"]).has("No row shows");
+    }
+    let world = with_customers();
+    world.write("plan", "heron\n");
+    world.turn(ASSISTED, [read("plan"), edit("plan", "heron", "egret")]).exits(0);
+    world.sh("mv plan moved");
+    conclusion(&world, &["--path", "moved"]).has("may have gone to");
+    world.turn(ASSISTED, [write("moved", "ibis\n")]).exits(0);
+    conclusion(&world, &["--path", "moved"]).has("may have gone to");
+}
