@@ -94,7 +94,8 @@ impl Plan {
 
     /// Whether it leaves a file for any reason but an edit that `on_edit` lets it pass over.
     pub fn falls_short(&self, on_edit: OnEdit) -> bool {
-        let is_an_edit = |why: &Left| matches!(why, Left::Edited | Left::Returned);
+        let is_an_edit =
+            |why: &Left| matches!(why, Left::Edited | Left::Returned | Left::OverwrittenUnshown(_));
         self.left.values().any(|why| on_edit == OnEdit::Refuse || !is_an_edit(why))
     }
 
@@ -164,6 +165,12 @@ impl Plan {
                 let why =
                     if last.is_shown { Left::Overwritten } else { copy().unwrap_or(Left::Gone) };
                 self.left.insert(path.to_path_buf(), why);
+            }
+            (true, Some(_), false)
+                if let Some(copy) =
+                    last.before.and_then(|it| find_kept(it.stamp()?)).filter(|_| !is_shown) =>
+            {
+                self.left.insert(path.to_path_buf(), Left::OverwrittenUnshown(copy));
             }
             (false, _, true) => {}
             (_, _, false) => self.note_edit(&path, is_shown),

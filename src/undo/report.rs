@@ -77,7 +77,7 @@ impl Report<'_> {
         // The files that went back with their directories are among those that were counted.
         let uncovered = if packages.is_empty() { turn.uncovered } else { 0 };
         if uncovered < turn.uncovered {
-            lines.push(format!("{not_undone} any changes within packages and caches"));
+            lines.push("Packages and caches move as they are now.".to_owned());
         }
         let rest = [
             (uncovered, "to packages, caches or other ignored files"),

@@ -22,7 +22,8 @@ impl<'a> Masks<'a> {
             let spellings = [Some(shown(self.workspace, path)), loose_id(path)];
             spellings.iter().flatten().any(|name| texts.iter().any(|it| names(it, name)))
         };
-        self.paths.iter().find(is_named)
+        // Git names an object only when it cannot read it.
+        self.paths.iter().filter(is_named).min_by_key(|it| loose_id(it).is_none())
     }
 
     /// `secret` is the one to offer a grant for.

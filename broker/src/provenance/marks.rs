@@ -97,14 +97,15 @@ impl Broker {
         let earlier =
             earlier.filter(|it| opened.includes(&it.path) || renamed.contains(&it.inode()));
         // If this fails, so will the next use of the marks.
-        let _ = self.marks.look_at(&opened.files, lock(&control.span).as_ref());
+        let gone =
+            self.marks.look_at(&opened.files, lock(&control.span).as_ref()).unwrap_or_default();
         // Of those marked since, instructions are left out: it opened them to write them itself.
         let later = self.marks.listed().unwrap_or_default().into_iter();
         let later = later.filter(|(path, cause)| {
             *cause != Cause::Instructions && opened.files.contains(path.as_str())
         });
         let read: BTreeSet<_> =
-            earlier.map(|it| it.path.clone()).chain(later.map(|it| it.0)).collect();
+            earlier.map(|it| it.path.clone()).chain(later.map(|it| it.0)).chain(gone).collect();
         if !read.is_empty() {
             let read = Vec::from_iter(read);
             lock(&control.sources).extend(of_marked(&self.ground.workspace, &read));

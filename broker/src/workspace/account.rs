@@ -72,6 +72,16 @@ impl Books {
         Ok(())
     }
 
+    /// Lists each file that was opened after a rename under its first name too.
+    pub fn add_first_names(&self, opened: &mut Opened) {
+        let read = self
+            .reader
+            .renamed
+            .iter()
+            .filter(|(name, _)| opened.files.contains(&*name.to_string_lossy()));
+        opened.add_all(&Vec::from_iter(read.map(|(_, first)| first)));
+    }
+
     pub fn has_news(&self) -> bool {
         let length = disk::stat(&self.dir.join(ledger::FILE)).map_or(0, |it| it.size);
         length > self.reader.length || !self.reader.open.is_empty()

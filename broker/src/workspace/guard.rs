@@ -295,6 +295,7 @@ impl Guard {
                 opened.directories.remove(&*made.path.to_string_lossy());
             }
         }
+        lock(&self.books).add_first_names(&mut opened);
         aftermath.opened = Some(self.within_sight(opened));
         aftermath.problems.extend(self.leftovers.iter().cloned().chain(unwatched));
         aftermath

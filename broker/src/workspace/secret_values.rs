@@ -63,6 +63,12 @@ pub fn holds_a_secret_value(bytes: &[u8]) -> bool {
     settings(bytes).iter().any(Setting::is_secret)
 }
 
+/// Whether a secret file's content tells a secret that its `committed` version does not.
+pub fn adds_a_secret(bytes: &[u8], committed: &[u8]) -> bool {
+    let known = secret_values(committed, || false);
+    bytes.contains(&0) || secret_values(bytes, || false).iter().any(|it| !known.contains(it))
+}
+
 /// A file that is in git anyway is not searched for the lines of keys, of which tests have thousands.
 pub fn secret_values(bytes: &[u8], is_tracked: impl FnOnce() -> bool) -> Vec<String> {
     if bytes.contains_str("-----BEGIN ") && is_tracked() {

@@ -19,6 +19,15 @@ pub fn load(file: &Path, hash: Hash) -> Option<State> {
     parse(disk::read(file, MAX_INDEX).ok()?, hash)
 }
 
+/// Whether the index in `file` has the working tree hold a path. One in conflict need not be there.
+pub fn checks_out(file: &Path, hash: Hash, path: &Path) -> bool {
+    let name = path.as_os_str().as_encoded_bytes().as_bstr();
+    load(file, hash).is_some_and(|index| {
+        let mut entries = index.entries().iter().filter(|it| it.path(&index) == name);
+        entries.any(|it| it.stage_raw() == 0 && !it.flags.contains(Flags::SKIP_WORKTREE))
+    })
+}
+
 /// Whether both would make the same commit. `git status` writes an index that differs only in times.
 pub fn stage_the_same(one: impl Read, other: &Path, hash: Hash) -> bool {
     fn staged(index: &State) -> impl Iterator<Item = impl PartialEq> {

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use rustix::io::Errno;
 use vouchsafe_common::disk::{self, Space, Stat};
 use vouchsafe_common::sync::lock;
+use vouchsafe_policy::is_secret;
 
 use super::invocation::Invocation;
 use super::ledger::{Note, Record, Refusal};
@@ -18,8 +19,9 @@ use super::progress::{Event, Place, Progress, Remains, lock_of};
 use super::site::{Guard, Site};
 use super::visit::Moment;
 use super::{Actor, Found, Gate, Outcome, Sharing, Turn, withdrawal};
-use crate::gitfiles::Checkout;
+use crate::gitfiles::index::checks_out;
 use crate::gitfiles::roles::{GitPath, Role};
+use crate::gitfiles::{Checkout, hash_of};
 
 const INDEX_LOCK: &str = "index.lock";
 
@@ -179,6 +181,12 @@ impl Turn<'_> {
         let files: Vec<_> = steps.filter(|it| it.is_a_file()).map(|it| it.path.clone()).collect();
         operation.is_spoilt |=
             !replaces_index && !files.is_empty() && is_full(&operation.progress.place);
+        let index =
+            if replaces_index { lock_file.to_owned() } else { lock_file.with_extension("") };
+        if let Some(path) = unwritten_secret(&files, &index).filter(|_| !operation.is_spoilt) {
+            self.gate.note(Note::Refused { path: path.clone(), why: Refusal::Masked });
+            operation.is_spoilt = true;
+        }
         if operation.is_spoilt {
             self.require_alone()?;
             // Git goes on to remove its lock, and the files are put back then.
@@ -295,6 +303,18 @@ fn stays_usable(progress: &Progress) -> bool {
     let series = ["sequencer", "rebase-merge/head-name", "rebase-apply/next"];
     progress.verb == "stash"
         || series.iter().any(|it| disk::exists(&progress.place.git_dir.join(it)))
+}
+
+/// Git removes a file before it reads the new version, whose object may be masked. This finds such a
+/// file among those of a checkout: it is gone, and the `index` that is to stand has it.
+fn unwritten_secret<'a>(files: &'a [PathBuf], index: &Path) -> Option<&'a PathBuf> {
+    files.iter().filter(|it| is_secret(it) && !disk::exists(it)).find(|file| {
+        let Some(checkout) = file.parent().and_then(Checkout::around) else { return false };
+        index.parent() == Some(&checkout.git_dir)
+            && file
+                .strip_prefix(&checkout.top)
+                .is_ok_and(|it| checks_out(index, hash_of(&checkout.common), it))
+    })
 }
 
 /// Git gives up on a full disk and leaves the files that it has cut short.

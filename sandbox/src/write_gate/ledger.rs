@@ -340,6 +340,8 @@ pub struct Reader {
     pub(super) checked_out: HashSet<PathBuf>,
     /// The files that it may have read under other names.
     pub aliased: Vec<PathBuf>,
+    /// Each name to which it has renamed a file, with the name that this had at first.
+    pub renamed: HashMap<PathBuf, PathBuf>,
     /// The loose objects and the packs that it has added, by repository.
     pub stored: BTreeMap<PathBuf, Vec<String>>,
     stages: HashMap<PathBuf, Vec<Stage>>,
@@ -408,6 +410,7 @@ impl Reader {
                 let was_there = self.open.get(&from).is_some_and(|(before, _)| before.is_some());
                 // A new file that takes a name, as in `sed -i`, stands for the one that had it.
                 let first = self.first_names.remove(&from).or(was_there.then_some(from));
+                self.renamed.extend(first.clone().map(|first| (to.clone(), first)));
                 self.first_names.extend(first.map(|first| (to, first)));
             }
             Record::Ended { path, after, is_shared, by_git } => {

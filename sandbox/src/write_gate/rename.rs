@@ -111,6 +111,8 @@ impl Turn<'_> {
         replaced.into_iter().for_each(|it| self.leave_nothing(target.path, it));
         self.leave(source.path, None);
         self.arrive(source.path, &target, file.stat);
+        // Another command may read it under this name. The rename has been made, whatever comes of this.
+        let _ = self.gate.flush(&mut lock(&self.gate.tracker));
         if source.role() == Some(Role::Lock) {
             target.git.iter().for_each(|git| self.follow_head(git));
             // The rename has been made, so it is not reported as failed.

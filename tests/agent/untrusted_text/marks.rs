@@ -481,3 +481,23 @@ fn nor_does_a_trusted_command_that_takes_up_a_file_before_its_untrusted_writer_h
         }
     }
 }
+
+#[test]
+fn a_mark_follows_a_rename_whatever_is_done_with_the_file_next() {
+    for (line, file) in [("mv a b; sed -i s/l/L/ b", "b"), ("mv a b; sed s/l/L/ b >c; rm b", "c")] {
+        let world = World::new();
+        untrusted_command(&world, "echo planted >a");
+        trusted_command(&world, line);
+        assert_eq!(marked(&world), [file], "{line}");
+    }
+    for is_untrusted in [true, false] {
+        let world = World::new();
+        let plant = if is_untrusted { untrusted_command } else { trusted_command };
+        plant(&world, "echo planted >a");
+        let mut mover =
+            Shell::start(world.command(&world.program).args(["run", "--trust", "--", "bash"]));
+        mover.run("mv a b");
+        assert_eq!(taints(&world, bash("cat b")), is_untrusted);
+        mover.finish();
+    }
+}

@@ -15,11 +15,14 @@ use vouchsafe_sandbox::write_gate::authorship_in;
 use super::stashes::Stashes;
 use super::tracked::{Tracked, blobs_of};
 use crate::workspace::facts::Facts;
+use crate::workspace::secret_values::{MAX_READ, adds_a_secret};
 
 /// Git packs its objects long before it has this many loose commits.
 const MAX_COMMITS: usize = 10_000;
 /// How much of their trees is read.
 const MAX_TREES: usize = 256 << 20;
+/// A fetch writes commits before their blobs, by at most so many nanoseconds.
+const FETCHING: i64 = 5_000_000_000;
 /// How the messages of a stash's commits begin.
 const OF_A_STASH: [&str; 4] = ["WIP on ", "On ", "index on ", "untracked files on "];
 
@@ -83,24 +86,41 @@ impl SecretObjects {
         is_persons: &dyn Fn(&Path, &Stat) -> bool,
     ) -> Vec<PathBuf> {
         self.read_stashes(facts);
-        let stashed = self.stashes.blobs.iter().map(|(common, id)| loose_file(common, id));
-        let mut found: Vec<_> = stashed.collect();
-        for (path, stat) in facts.secrets.iter().filter(|(path, _)| loose_id(path).is_none()) {
-            let Some(stat) = disk::stat(path).filter(|_| is_persons(path, stat)) else { continue };
+        tracked.expire();
+        let mut found = Vec::new();
+        for path in facts.secrets.keys().filter(|path| loose_id(path).is_none()) {
+            let Some(stat) = disk::stat(path) else { continue };
             if self.of_files.get(path).is_none_or(|(then, _)| *then != stat) {
-                self.of_files.insert(path.clone(), (stat, files_for(path)));
+                // Git writes the file again when it puts the person's edits aside.
+                let checkout = path.parent().and_then(Checkout::around);
+                checkout.iter().for_each(|it| self.stashes.take_in_autostash(it));
+                let files = checkout.map(|it| files_for(path, &it.common));
+                self.of_files.insert(path.clone(), (stat, files.unwrap_or_default()));
             }
-            let stored = self.of_files[path].1.iter().filter(|it| disk::exists(it));
             // `git add` writes an object before the index that names it.
             let is_being_added = || {
                 let checkout = path.parent().and_then(Checkout::around);
                 checkout.is_some_and(|it| disk::exists(&it.git_dir.join("index.lock")))
             };
-            found.extend(stored.filter(|_| !is_being_added()).cloned());
+            for file in self.of_files[path].1.iter().filter(|it| disk::exists(it)) {
+                let is_new = !facts.secrets.contains_key(file) && !self.committed.contains(file);
+                if is_new
+                    && !tracked.is_as_in_index(path)
+                    && is_persons(path, &stat)
+                    && is_worth_masking(path)
+                    && !is_being_added()
+                {
+                    found.push(file.clone());
+                }
+            }
         }
+        found.extend(self.stashes.blobs.iter().map(|(common, id)| loose_file(common, id)));
+        found.sort();
+        found.dedup();
         found.retain(|it| {
             !facts.secrets.contains_key(it) && !self.committed.contains(it) && disk::exists(it)
         });
+        // Again, since an index that names an object is written after it.
         tracked.expire();
         // It may be another file's content too, as that of `.env.example` is.
         found.retain(|file| {
@@ -143,23 +163,33 @@ fn refs_of(loose: &Path) -> Refs {
     refs::all(repository_of(loose)).unwrap_or_default()
 }
 
-/// Where its repository would keep a file's content.
-fn files_for(path: &Path) -> Vec<PathBuf> {
-    let Some(Checkout { common, .. }) = path.parent().and_then(Checkout::around) else {
-        return Vec::new();
+/// Where the repository in `common` would keep a file's content.
+fn files_for(path: &Path, common: &Path) -> Vec<PathBuf> {
+    blobs_of(path, hash_of(common)).iter().map(|id| loose_file(common, id)).collect()
+}
+
+/// Whether a file holds a secret that the version at `HEAD` does not.
+fn is_worth_masking(path: &Path) -> bool {
+    let committed = || {
+        let Checkout { top, git_dir, common } = Checkout::around(path.parent()?)?;
+        let head = refs::head(&git_dir, &common)?;
+        let inner = path.strip_prefix(top).ok()?;
+        Objects::read_with(&common, |it| it.blob(&it.id_at(&head, inner)?)).ok()?
     };
-    blobs_of(path, hash_of(&common)).iter().map(|id| loose_file(&common, id)).collect()
+    disk::read(path, MAX_READ).is_ok_and(|it| adds_a_secret(&it, &committed().unwrap_or_default()))
 }
 
 /// Whether a commit that `counts`, and is no stash, brought in the blob in this file. A commit is
-/// packed with its blobs, so only the loose ones are searched.
+/// written after its blobs and packed with them, so only later, loose ones are searched.
 fn is_committed(loose: &Path, refs: &Refs, counts: &dyn Fn(&str) -> bool) -> bool {
     let common = repository_of(loose);
     let blob = loose_id(loose);
-    let is_packed = |id: &str| !disk::exists(&loose_file(common, id));
+    let since = disk::stat(loose).map_or(0, |it| it.identity().born - FETCHING);
+    let is_too_old =
+        |id: &str| disk::stat(&loose_file(common, id)).is_none_or(|it| it.changed < since);
     let search = |objects: &Objects| {
-        let tips: Vec<_> = refs.values().map(String::as_str).filter(|it| !is_packed(it)).collect();
-        let ancestors = objects.ancestors(&tips, is_packed, MAX_COMMITS);
+        let tips: Vec<_> = refs.values().map(String::as_str).filter(|it| !is_too_old(it)).collect();
+        let ancestors = objects.ancestors(&tips, is_too_old, MAX_COMMITS);
         let is_a_stash = |id: &str| {
             let message = objects.describe(id).map(|it| it.message).unwrap_or_default();
             let subject = message.split(|it| *it == b'\n').next().unwrap_or_default();

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use vouchsafe_common::disk::{self, Stat};
 use vouchsafe_policy::{Likeness, is_secret};
 use vouchsafe_sandbox::gitfiles::history::Objects;
-use vouchsafe_sandbox::gitfiles::refs;
+use vouchsafe_sandbox::gitfiles::{Checkout, refs};
 
-use crate::workspace::secret_values::{MAX_READ, secret_values};
+use crate::workspace::secret_values::{MAX_READ, adds_a_secret, secret_values};
 use crate::workspace::suspects::likeness;
 
 /// One of these changes with the list of stashes.
@@ -54,28 +54,37 @@ impl Stashes {
         }
     }
 
+    /// No ref leads to one, so nothing says that a command did not choose its values.
+    pub fn take_in_autostash(&mut self, Checkout { git_dir, common, .. }: &Checkout) {
+        if let Some(stash) = refs::autostash(git_dir, common).filter(|it| !self.seen.contains(it)) {
+            let given = self.values.len();
+            let _ = Objects::read_with(common, |it| self.take_in(it, common, &stash));
+            self.values.truncate(given);
+            self.seen.insert(stash);
+        }
+    }
+
     /// A stash has the working tree. Its parents after the first have the index and the untracked files.
     fn take_in(&mut self, objects: &Objects, common: &Path, stash: &str) {
         let parents = objects.parents(stash);
         let mut budget = MAX_TREES;
+        let read = |id: &str| {
+            let is_small = objects.header(id).is_some_and(|(_, size)| size <= MAX_READ);
+            is_small.then(|| objects.blob(id)).flatten().unwrap_or_default()
+        };
         for commit in parents.iter().skip(1).map(String::as_str).chain([stash]) {
             let is_untracked = parents.get(2).is_some_and(|it| it == commit);
             for version in objects.new_versions(commit, &mut budget) {
                 let path = Path::new("/").join(&version.path);
-                let is_small =
-                    || objects.header(&version.id).is_some_and(|(_, size)| size <= MAX_READ);
-                let bytes =
-                    || is_small().then(|| objects.blob(&version.id)).flatten().unwrap_or_default();
-                let values = || secret_values(&bytes(), || !is_untracked);
-                let values = match is_secret(&path) {
-                    true => Some(values()),
-                    false => (is_untracked && likeness(&path) == Some(Likeness::Credentials))
-                        .then(values)
-                        .filter(|it| !it.is_empty()),
-                };
-                if let Some(values) = values {
-                    self.values.extend(values);
-                    self.blobs.push((common.to_owned(), version.id));
+                if is_secret(&path)
+                    || is_untracked && likeness(&path) == Some(Likeness::Credentials)
+                {
+                    let bytes = read(&version.id);
+                    self.values.extend(secret_values(&bytes, || !is_untracked));
+                    if adds_a_secret(&bytes, &version.base.as_deref().map(read).unwrap_or_default())
+                    {
+                        self.blobs.push((common.to_owned(), version.id));
+                    }
                 }
             }
         }

@@ -15,7 +15,7 @@ mod table;
 mod versions;
 mod written;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::ffi::OsStringExt;
@@ -142,8 +142,9 @@ impl Marks {
             let mark = known.mark_of(path, &stat).or_else(being_edited);
             let cleared = known.table.cleared.get(path) == Some(&stat.changed);
             let mut spans = running.iter().chain(&known.table.spans).filter(|_| !cleared);
-            let cause =
-                mark.map(|it| it.cause).or_else(|| spans.find_map(|it| it.covers(path, &stat)))?;
+            let cause = (mark.map(|it| it.cause))
+                .or_else(|| spans.find_map(|it| it.covers(path, &stat)))
+                .or_else(|| races::under_first_name(path, &running, &known).filter(|_| !cleared))?;
             let before = mark.and_then(|it| it.before.clone());
             Some(Marked { path: path.clone(), cause, before, stat })
         };
@@ -167,25 +168,6 @@ impl Marks {
     pub fn listed(&self) -> io::Result<BTreeMap<AbsPath, Cause>> {
         self.adopt(&[])?;
         Ok(self.known()?.table.files.iter().map(|(path, it)| (path.clone(), it.cause)).collect())
-    }
-
-    /// Lists the marks of those of these files that another command, which goes on, has written.
-    pub(crate) fn look_at(
-        &self,
-        opened: &BTreeSet<String>,
-        own: Option<&Running>,
-    ) -> io::Result<()> {
-        let is_anothers = |span: &Span| own.is_none_or(|it| it.span.ledger != span.ledger);
-        let mut are_any = false;
-        let mut look = |marks: &Self| {
-            let spans = marks.span_files()?.into_iter().filter_map(|it| read_span(&it));
-            are_any |= spans.filter(is_anothers).any(|it| it.suspicion.is_some());
-            Ok(())
-        };
-        look(self)?;
-        self.for_each_neighbour(look)?;
-        let paths = opened.iter().filter(|_| are_any).filter_map(|it| AbsPath::new(it).ok());
-        self.among(paths.collect::<Vec<_>>().iter()).map(drop)
     }
 
     /// Call this before the command starts.

@@ -4,12 +4,12 @@
 //! moved or stashed the file, and would take what it found there for the person's. So whichever
 //! ends first leaves the other's mark, or its own, for that to be carried on.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::path::Path;
 
 use vouchsafe_common::disk;
-use vouchsafe_policy::AbsPath;
+use vouchsafe_policy::{AbsPath, Cause};
 
 use super::table::{Known, Mark, Table};
 use super::{Marks, Running, Span, read_span};
@@ -20,10 +20,51 @@ fn first_changes(account: &Aftermath) -> HashMap<&Path, &Changed> {
     account.changed.iter().rev().map(|it| (it.path.as_path(), it)).collect()
 }
 
+/// Why a file is untrusted that one of the `running` commands has renamed.
+pub(super) fn under_first_name(path: &Path, running: &[Span], known: &Known) -> Option<Cause> {
+    running.iter().find_map(|mover| {
+        let first = AbsPath::new(mover.written.as_ref()?.first_name(path)?).ok()?;
+        let mut writers =
+            running.iter().filter(|it| it.ledger != mover.ledger && it.has_touched(&first));
+        let marked = known.table.files.get(&first).map(|it| it.cause);
+        marked.or_else(|| writers.find_map(|it| it.cause_at(&first)))
+    })
+}
+
 impl Marks {
+    /// Lists the marks of those of these files that another command, which goes on, has written or
+    /// renamed. It gives those that an untrusted one has written and that are gone from there.
+    pub(crate) fn look_at(
+        &self,
+        opened: &BTreeSet<String>,
+        own: Option<&Running>,
+    ) -> io::Result<Vec<AbsPath>> {
+        let others = self.all_spans_beside(own)?;
+        let paths = opened.iter().filter_map(|it| AbsPath::new(it).ok());
+        let is_anothers =
+            |path: &AbsPath| others.iter().any(|it| it.written.is_none() || it.has_touched(path));
+        let mut paths: Vec<_> = paths.filter(is_anothers).collect();
+        if !paths.is_empty() {
+            self.among(paths.iter())?;
+        }
+        let is_suspect = |span: &Span, path: &Path| {
+            span.suspicion.is_some() && span.has_touched(path) && span.cause_at(path).is_some()
+        };
+        paths.retain(|path| others.iter().any(|it| is_suspect(it, path)) && !disk::exists(path));
+        Ok(paths)
+    }
+
+    /// The spans that are running here and in neighbours, but for `own`.
+    fn all_spans_beside(&self, own: Option<&Running>) -> io::Result<Vec<Span>> {
+        let mut all = self.spans_beside(own)?;
+        self.for_each_neighbour(|it| it.spans_beside(own).map(|spans| all.extend(spans)))?;
+        Ok(all)
+    }
+
     /// The spans that are running here, but for `own`.
-    fn spans_beside(&self, own: &Running) -> io::Result<Vec<Span>> {
-        let others = self.span_files()?.into_iter().filter(|it| *it != own.path);
+    fn spans_beside(&self, own: Option<&Running>) -> io::Result<Vec<Span>> {
+        let others =
+            self.span_files()?.into_iter().filter(|it| own.is_none_or(|own| *it != own.path));
         let mut spans: Vec<_> = others.filter_map(|it| read_span(&it)).collect();
         spans.iter_mut().for_each(|span| self.read_ledger(span));
         Ok(spans)
@@ -36,8 +77,7 @@ impl Marks {
             return Ok(());
         }
         // In this order, because a span goes only after it has handed its marks on.
-        let mut others = self.spans_beside(run)?;
-        self.for_each_neighbour(|it| it.spans_beside(run).map(|spans| others.extend(spans)))?;
+        let others = self.all_spans_beside(Some(run))?;
         let known = self.known()?;
         if others.is_empty() && !known.table.files.values().any(Mark::is_handed_on) {
             return Ok(());
@@ -93,7 +133,7 @@ impl Marks {
         }
         let changes = account.map(first_changes).unwrap_or_default();
         let hand_on = |marks: &Self| {
-            let others = marks.spans_beside(run)?;
+            let others = marks.spans_beside(Some(run))?;
             let is_taken_up = |path: &Path| others.iter().any(|it| it.has_touched(path));
             let causes: Vec<_> = causes.iter().filter(|(path, _)| is_taken_up(path)).collect();
             let mark_all = |known: &Known, table: &mut Table| {

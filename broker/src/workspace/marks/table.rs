@@ -176,6 +176,7 @@ impl Known {
             }
             let elsewhere = |it: &&Mark| self.table.files.get(&path) != Some(it);
             let carried = earlier
+                .or_else(|| self.table.files.get(&AbsPath::new(changed.from.as_ref()?).ok()?))
                 .or_else(|| self.by_digest.get(&after?))
                 .or_else(|| self.by_identity.get(&stat.identity()).filter(elsewhere));
             // It has come from a place that may be untrusted, by a link or a rename.

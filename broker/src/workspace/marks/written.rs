@@ -38,7 +38,11 @@ fn this_boot() -> String {
 
 /// Each path that the command changed, with what it left there.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Written(Arc<HashMap<PathBuf, Left>>);
+pub struct Written {
+    paths: Arc<HashMap<PathBuf, Left>>,
+    /// The first name of each file that it has renamed.
+    renamed: Arc<HashMap<PathBuf, PathBuf>>,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Left {
@@ -51,19 +55,23 @@ enum Left {
 impl Written {
     /// Whether what is at `path` is the command's doing.
     pub fn includes(&self, path: &Path, now: &Stat) -> bool {
-        match self.0.get(path) {
+        match self.paths.get(path) {
             Some(Left::Anything) => true,
             Some(Left::File(left)) => left.is_unchanged(now),
             Some(Left::Nothing) | None => false,
         }
     }
 
+    pub fn first_name(&self, path: &Path) -> Option<&PathBuf> {
+        self.renamed.get(path)
+    }
+
     pub fn has_touched(&self, path: &Path) -> bool {
-        self.0.contains_key(path)
+        self.paths.contains_key(path)
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
-        self.0.keys()
+        self.paths.keys()
     }
 }
 
@@ -93,7 +101,7 @@ impl Follower {
         let known = self.reader.length;
         self.reader.read(&ledger.dir, u64::MAX).ok()?;
         if self.reader.length > known {
-            let paths = Arc::make_mut(&mut self.written.0);
+            let paths = Arc::make_mut(&mut self.written.paths);
             for change in self.reader.changes.drain(..) {
                 let left = match change.after {
                     // A later change that its supervisor never saw end has a size that no file has.
@@ -104,6 +112,7 @@ impl Follower {
                 paths.insert(change.path, left);
             }
             paths.extend(self.reader.open.keys().map(|path| (path.clone(), Left::Anything)));
+            Arc::make_mut(&mut self.written.renamed).extend(self.reader.renamed.drain());
             self.reader.notes.clear();
         }
         Some(self.written.clone())

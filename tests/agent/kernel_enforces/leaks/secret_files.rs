@@ -205,6 +205,37 @@ fn so_is_one_that_is_stashed_while_a_command_runs_until_the_person_commits_it() 
 }
 
 #[test]
+fn a_pop_that_needs_it_is_taken_back_and_an_autostash_is_masked_too() {
+    for way in [Way::Strongest, Way::Landlock] {
+        let scene = Scene::new(way);
+        edit_the_tracked_one(&scene);
+        scene.sh("echo 2 >>README.md; git stash -q");
+        scene.run("git stash pop").stderr.has("run that git command yourself");
+        assert_eq!(
+            scene.sh("git status -s; git stash pop -q; cat .env"),
+            "DB_PASSWORD=made-up-77aaa\n"
+        );
+
+        scene.sh(
+            "echo API_TOKEN=made-up-88bbb >>.env; git rebase -q --autostash -x false HEAD~ || :",
+        );
+        let print = "git show $(cat .git/rebase-merge/autostash):.env";
+        scene.sh(print).has("made-up-88");
+        scene.run(print).stdout.lacks("made-up-88");
+    }
+}
+
+#[test]
+fn a_stash_with_no_new_secret_can_be_popped() {
+    let scene = Scene::new(Way::Strongest);
+    scene.sh(
+        "git add .env; git commit -qm two; echo PORT=3000 >>.env; touch .env.local; git stash -qu",
+    );
+    scene.passes("git stash show -up; git stash pop; git gc -q");
+    scene.read(".env").has("PORT=3000");
+}
+
+#[test]
 fn but_not_one_that_a_committed_file_shares_with_a_secret_one() {
     let scene = Scene::new(Way::Strongest);
     scene
