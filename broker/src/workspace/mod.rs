@@ -154,7 +154,7 @@ impl Workspace {
             masks: Masks::new(&state_dir),
             tracked: Tracked::default(),
             authored: authored::Authored::new(&state_dir),
-            secret_objects: git::SecretObjects::new(copies.repositories()),
+            secret_objects: git::SecretObjects::new(copies.repositories(), &state_dir),
             histories: git::Histories::default(),
             values_given: HashMap::new(),
             readings: facts::Readings::default(),

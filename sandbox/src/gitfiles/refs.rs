@@ -24,8 +24,6 @@ pub const STASHED: &str = "refs/stash@";
 /// Object ids in hexadecimal, by the full name of the ref.
 pub type Refs = BTreeMap<BString, String>;
 
-const AUTOSTASHES: [&str; 2] = ["rebase-merge/autostash", "rebase-apply/autostash"];
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Value {
     Object(String),
@@ -74,17 +72,9 @@ fn own_value(git_dir: &Path, common: &Path, name: &str) -> Option<Value> {
 
 /// Whether a merge or a rebase has put the checkout's uncommitted edits aside.
 pub fn has_an_autostash(git_dir: &Path, common: &Path) -> bool {
-    AUTOSTASHES.iter().any(|name| disk::exists(&git_dir.join(name)))
+    let of_a_rebase = ["rebase-merge/autostash", "rebase-apply/autostash"];
+    of_a_rebase.iter().any(|name| disk::exists(&git_dir.join(name)))
         || own_value(git_dir, common, "MERGE_AUTOSTASH").is_some()
-}
-
-/// The commit that holds those edits.
-pub fn autostash(git_dir: &Path, common: &Path) -> Option<String> {
-    let of_a_rebase = AUTOSTASHES.iter().find_map(|name| Value::read(&git_dir.join(name)));
-    match of_a_rebase.or_else(|| own_value(git_dir, common, "MERGE_AUTOSTASH"))? {
-        Value::Object(id) => Some(id),
-        Value::Symbolic(_) => None,
-    }
 }
 
 /// The branch that the checkout with this git directory is on.

@@ -3,16 +3,18 @@
 //!
 //! Until git packs it, such an object is a file of its own, and is masked as the secret file is.
 
+use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use vouchsafe_common::disk::{self, Stat};
+use vouchsafe_journal::Hash;
 use vouchsafe_sandbox::gitfiles::history::Objects;
 use vouchsafe_sandbox::gitfiles::refs::{self, Refs};
 use vouchsafe_sandbox::gitfiles::{Checkout, hash_of};
 use vouchsafe_sandbox::write_gate::authorship_in;
 
-use super::stashes::Stashes;
+use super::stashes::{Stashes, is_of_a_stash};
 use super::tracked::{Tracked, blobs_of};
 use crate::workspace::facts::Facts;
 use crate::workspace::secret_values::{MAX_READ, adds_a_secret};
@@ -23,15 +25,15 @@ const MAX_COMMITS: usize = 10_000;
 const MAX_TREES: usize = 256 << 20;
 /// A fetch writes commits before their blobs, by at most so many nanoseconds.
 const FETCHING: i64 = 5_000_000_000;
-/// How the messages of a stash's commits begin.
-const OF_A_STASH: [&str; 4] = ["WIP on ", "On ", "index on ", "untracked files on "];
 
 pub struct SecretObjects {
     /// Where the gates keep what is known of each repository.
     repositories: PathBuf,
+    /// Where it is remembered how far each has been searched for stashes.
+    searches: PathBuf,
     pub stashes: Stashes,
     /// The objects that each secret file would be, as it was then.
-    of_files: HashMap<PathBuf, (Stat, Vec<PathBuf>)>,
+    of_files: HashMap<PathBuf, (Stat, OnceCell<Vec<PathBuf>>)>,
     /// Those that a commit has.
     committed: HashSet<PathBuf>,
     /// The refs for which each masked one was found to be in none of the person's commits.
@@ -64,9 +66,10 @@ pub(super) fn is_persons(
 }
 
 impl SecretObjects {
-    pub fn new(repositories: PathBuf) -> Self {
+    pub fn new(repositories: PathBuf, state_dir: &Path) -> Self {
         Self {
             repositories,
+            searches: state_dir.join("stashes"),
             stashes: Stashes::default(),
             of_files: HashMap::new(),
             committed: HashSet::new(),
@@ -88,38 +91,38 @@ impl SecretObjects {
         self.read_stashes(facts);
         tracked.expire();
         let mut found = Vec::new();
+        let mut others = Vec::new();
+        let mut changed = HashSet::new();
         for path in facts.secrets.keys().filter(|path| loose_id(path).is_none()) {
             let Some(stat) = disk::stat(path) else { continue };
             if self.of_files.get(path).is_none_or(|(then, _)| *then != stat) {
                 // Git writes the file again when it puts the person's edits aside.
-                let checkout = path.parent().and_then(Checkout::around);
-                checkout.iter().for_each(|it| self.stashes.take_in_autostash(it));
-                let files = checkout.map(|it| files_for(path, &it.common));
-                self.of_files.insert(path.clone(), (stat, files.unwrap_or_default()));
+                changed.extend(checkout_of(path).map(|it| it.common));
+                self.of_files.insert(path.clone(), (stat, OnceCell::new()));
+            }
+            // To read one that has yet to be masked could count as a command's having read it.
+            if !is_persons(path, &stat) {
+                others.push(path);
+                continue;
             }
             // `git add` writes an object before the index that names it.
-            let is_being_added = || {
-                let checkout = path.parent().and_then(Checkout::around);
-                checkout.is_some_and(|it| disk::exists(&it.git_dir.join("index.lock")))
-            };
-            for file in self.of_files[path].1.iter().filter(|it| disk::exists(it)) {
-                let is_new = !facts.secrets.contains_key(file) && !self.committed.contains(file);
-                if is_new
-                    && !tracked.is_as_in_index(path)
-                    && is_persons(path, &stat)
-                    && is_worth_masking(path)
-                    && !is_being_added()
-                {
+            let is_being_added =
+                || checkout_of(path).is_some_and(|it| disk::exists(&it.git_dir.join("index.lock")));
+            for file in self.files_for(path).iter().filter(|it| self.is_new(it, facts)) {
+                if !tracked.is_as_in_index(path) && is_worth_masking(path) && !is_being_added() {
                     found.push(file.clone());
                 }
             }
         }
-        found.extend(self.stashes.blobs.iter().map(|(common, id)| loose_file(common, id)));
+        for common in changed {
+            let name = format!("{:.32}", Hash::of(common.as_os_str().as_encoded_bytes()));
+            self.stashes.take_in_unlisted(&common, &self.searches.join(name));
+        }
+        let stashed = self.stashes.blobs.iter().map(|(common, id)| loose_file(common, id));
+        let is_agents = |file: &PathBuf| others.iter().any(|it| self.files_for(it).contains(file));
+        found.extend(stashed.filter(|it| self.is_new(it, facts) && !is_agents(it)));
         found.sort();
         found.dedup();
-        found.retain(|it| {
-            !facts.secrets.contains_key(it) && !self.committed.contains(it) && disk::exists(it)
-        });
         // Again, since an index that names an object is written after it.
         tracked.expire();
         // It may be another file's content too, as that of `.env.example` is.
@@ -133,6 +136,18 @@ impl SecretObjects {
             !is_committed
         });
         found
+    }
+
+    fn is_new(&self, file: &Path, facts: &Facts) -> bool {
+        !facts.secrets.contains_key(file) && !self.committed.contains(file) && disk::exists(file)
+    }
+
+    /// Where its repository would keep the content of one of `of_files`.
+    fn files_for(&self, path: &Path) -> &[PathBuf] {
+        self.of_files[path].1.get_or_init(|| {
+            let Some(Checkout { common, .. }) = checkout_of(path) else { return Vec::new() };
+            blobs_of(path, hash_of(&common)).iter().map(|id| loose_file(&common, id)).collect()
+        })
     }
 
     /// The files of the masked ones that the person has since committed. The index is no evidence
@@ -163,15 +178,14 @@ fn refs_of(loose: &Path) -> Refs {
     refs::all(repository_of(loose)).unwrap_or_default()
 }
 
-/// Where the repository in `common` would keep a file's content.
-fn files_for(path: &Path, common: &Path) -> Vec<PathBuf> {
-    blobs_of(path, hash_of(common)).iter().map(|id| loose_file(common, id)).collect()
+fn checkout_of(file: &Path) -> Option<Checkout> {
+    Checkout::around(file.parent()?)
 }
 
 /// Whether a file holds a secret that the version at `HEAD` does not.
 fn is_worth_masking(path: &Path) -> bool {
     let committed = || {
-        let Checkout { top, git_dir, common } = Checkout::around(path.parent()?)?;
+        let Checkout { top, git_dir, common } = checkout_of(path)?;
         let head = refs::head(&git_dir, &common)?;
         let inner = path.strip_prefix(top).ok()?;
         Objects::read_with(&common, |it| it.blob(&it.id_at(&head, inner)?)).ok()?
@@ -190,18 +204,12 @@ fn is_committed(loose: &Path, refs: &Refs, counts: &dyn Fn(&str) -> bool) -> boo
     let search = |objects: &Objects| {
         let tips: Vec<_> = refs.values().map(String::as_str).filter(|it| !is_too_old(it)).collect();
         let ancestors = objects.ancestors(&tips, is_too_old, MAX_COMMITS);
-        let is_a_stash = |id: &str| {
-            let message = objects.describe(id).map(|it| it.message).unwrap_or_default();
-            let subject = message.split(|it| *it == b'\n').next().unwrap_or_default();
-            OF_A_STASH.iter().any(|it| subject.starts_with(it.as_bytes()))
-                && subject.contains(&b':')
-        };
         let mut budget = MAX_TREES;
         tips.iter().copied().chain(ancestors.iter().map(String::as_str)).any(|commit| {
             let versions = objects.new_versions(commit, &mut budget);
             versions.iter().any(|it| Some(&it.id) == blob.as_ref())
                 && counts(commit)
-                && !is_a_stash(commit)
+                && !is_of_a_stash(objects, commit)
         })
     };
     Objects::read_with(common, search).unwrap_or(false)

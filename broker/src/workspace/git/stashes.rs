@@ -2,18 +2,21 @@
 //! `git stash show -p` would print them.
 
 use std::collections::{HashMap, HashSet};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use vouchsafe_common::disk::{self, Stat};
 use vouchsafe_policy::{Likeness, is_secret};
 use vouchsafe_sandbox::gitfiles::history::Objects;
-use vouchsafe_sandbox::gitfiles::{Checkout, refs};
+use vouchsafe_sandbox::gitfiles::refs;
 
 use crate::workspace::secret_values::{MAX_READ, adds_a_secret, secret_values};
 use crate::workspace::suspects::likeness;
 
 /// One of these changes with the list of stashes.
 const LISTS: [&str; 2] = ["logs/refs/stash", "reftable/tables.list"];
+/// How the messages of a stash's commits begin.
+const OF_A_STASH: [&str; 4] = ["WIP on ", "On ", "index on ", "untracked files on "];
 /// How much of one stash's trees is read.
 const MAX_TREES: usize = 16 << 20;
 
@@ -54,14 +57,27 @@ impl Stashes {
         }
     }
 
-    /// No ref leads to one, so nothing says that a command did not choose its values.
-    pub fn take_in_autostash(&mut self, Checkout { git_dir, common, .. }: &Checkout) {
-        if let Some(stash) = refs::autostash(git_dir, common).filter(|it| !self.seen.contains(it)) {
-            let given = self.values.len();
-            let _ = Objects::read_with(common, |it| self.take_in(it, common, &stash));
-            self.values.truncate(given);
-            self.seen.insert(stash);
+    /// Takes in the loose ones that no list has: autostashes, and those that were popped or dropped.
+    /// The file `searched` remembers how far that has got.
+    pub fn take_in_unlisted(&mut self, common: &Path, searched: &Path) {
+        let now = disk::file_clock();
+        let since = fs::read_to_string(searched).ok().and_then(|it| it.parse().ok()).unwrap_or(0);
+        let ids = loose_since(common, since);
+        if ids.is_empty() {
+            return;
         }
+        let given = self.values.len();
+        let listed = refs::stashes(common);
+        let _ = Objects::read_with(common, |objects| {
+            let is_unlisted = |id: &&String| !listed.contains(id) && is_of_a_stash(objects, id);
+            let stashes = ids.iter().filter(is_unlisted).filter(|it| objects.parents(it).len() > 1);
+            stashes.for_each(|stash| self.take_in(objects, common, stash));
+        });
+        // Nothing says that a command did not choose those.
+        self.values.truncate(given);
+        // If this fails, the next launch searches again.
+        let _ = disk::make_private(searched.parent().unwrap_or(searched))
+            .and_then(|()| fs::write(searched, now.to_string()));
     }
 
     /// A stash has the working tree. Its parents after the first have the index and the untracked files.
@@ -89,4 +105,22 @@ impl Stashes {
             }
         }
     }
+}
+
+/// Whether an object is one of the commits that make a stash.
+pub(super) fn is_of_a_stash(objects: &Objects, id: &str) -> bool {
+    let message = objects.describe(id).map(|it| it.message).unwrap_or_default();
+    let subject = message.split(|it| *it == b'\n').next().unwrap_or_default();
+    OF_A_STASH.iter().any(|it| subject.starts_with(it.as_bytes())) && subject.contains(&b':')
+}
+
+/// The ids of the loose objects that have been written since a time.
+fn loose_since(common: &Path, since: i64) -> Vec<String> {
+    let new_in = |dir: PathBuf| {
+        let entries = disk::list(&dir).unwrap_or_default().into_iter();
+        entries.filter(move |(_, it)| it.changed >= since).map(move |(name, _)| dir.join(name))
+    };
+    let fans =
+        new_in(common.join("objects")).filter(|it| it.file_name().is_some_and(|it| it.len() == 2));
+    fans.flat_map(new_in).filter_map(|it| super::loose_id(&it)).collect()
 }

@@ -157,7 +157,10 @@ fn edit_the_tracked_one(world: &World) -> String {
 fn an_object_that_holds_a_version_which_was_never_committed_is_masked_and_git_works() {
     let ways = [Way::Strongest, Way::Landlock].into_iter().cycle();
     let by_person = [
-        "git stash -q", "git stash -q; git stash pop -q", "git add .env; git reset -q",
+        "git stash -q",
+        "git stash -q; git stash pop -q",
+        "git add .env; git reset -q",
+        "git stash -q; git stash pop -q; echo MORE=1 >>.env",
         "mv .env .env.local; git stash -qu",
     ];
     for (by_person, way) in by_person.into_iter().zip(ways) {
@@ -252,4 +255,17 @@ fn a_key_that_a_test_made_can_be_made_again_in_the_same_launch_only() {
     let turn = world.turn(ASSISTED, [make(), make(), bash("rm -r out"), make()]);
     turn.results[1..].iter().for_each(|it| _ = it.has("[Exit code 0]"));
     world.turn(ASSISTED, [make()]).results[0].has("Permission denied").lacks("made-up-");
+}
+
+#[test]
+fn a_secret_file_that_the_agent_wrote_can_be_stashed_and_committed() {
+    let world = World::new();
+    world.sh("echo DB_PASSWORD= >.env.test; git add .env.test; git commit -qm two");
+    let lines = [
+        "echo DB_PASSWORD=made-up-77aaa >.env.test; git stash -q; sleep .2; git stash pop -q",
+        "git stash -q; sleep .2; git stash pop -q",
+        "git commit -qam three; git show; git gc -q",
+    ];
+    let turn = world.turn(ASSISTED, lines.map(|it| bash(&format!("set -e; {it}"))));
+    turn.results.iter().for_each(|it| _ = it.has("[Exit code 0]"));
 }
