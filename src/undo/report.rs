@@ -59,7 +59,9 @@ impl Report<'_> {
                 it.effect().is_some_and(|it| (it == ChangeKind::Deleted) == removed)
                     || !removed && Version::differ_as_directories(it.before, it.after)
             };
-            let files = changed.iter().filter(fits).map(|it| (&*it.path, String::new()));
+            // One that is back only in part is listed once, with why.
+            let whole = changed.iter().filter(|it| !left.contains_key(&*it.path));
+            let files = whole.filter(fits).map(|it| (&*it.path, String::new()));
             let dirs = packages.iter().filter(|_| !removed).map(|it| (*it, "/".to_owned()));
             list(verb, dirs.chain(files).collect());
         }

@@ -178,7 +178,8 @@ fn and_so_does_their_edit_to_an_ignored_file_or_to_one_that_was_there_before() {
 
     around_an_edit("echo agent >>README.md", "README.md", "rm README.md");
     scene.undo(&[]).exits(1);
-    scene.undo(&["--rest"]).exits(0).stdout.has("README.md (it is back as you last had it");
+    let said = scene.undo(&["--rest"]).exits(0).stdout.clone();
+    said.has("README.md (it is back as you last had it").lacks("Restored README.md");
     assert_eq!(scene.read("README.md"), "A project.\nagent\nperson\n");
 }
 
