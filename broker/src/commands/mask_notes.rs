@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use vouchsafe_common::paths::shown;
 use vouchsafe_common::text::{clip, shell_quote};
+use vouchsafe_sandbox::gitfiles::loose_id;
 
-use crate::workspace::loose_id;
+use crate::workspace::holds_objects;
 
 const OBJECTS: &str = " Git's objects among them hold secret files that the person stashed or staged, \
     so `git gc` and `git fsck` fail here. The repository is not damaged.";
@@ -23,7 +24,7 @@ impl<'a> Masks<'a> {
             spellings.iter().flatten().any(|name| texts.iter().any(|it| names(it, name)))
         };
         // Git names an object only when it cannot read it.
-        self.paths.iter().filter(is_named).min_by_key(|it| loose_id(it).is_none())
+        self.paths.iter().filter(is_named).min_by_key(|it| !holds_objects(it))
     }
 
     /// `secret` is the one to offer a grant for.
@@ -35,7 +36,7 @@ impl<'a> Masks<'a> {
             );
         };
         let flag = shell_quote(&format!("read:{}", shown(self.workspace, file)));
-        let is_an_object = self.paths.iter().any(|it| loose_id(it).is_some());
+        let is_an_object = self.paths.iter().any(|it| holds_objects(it));
         let objects = if is_an_object { OBJECTS } else { "" };
         format!(
             "Rule `secret-file` masks {list} from commands.{objects} If one is needed, the narrowest grant is --grant {flag}"

@@ -1,5 +1,6 @@
 //! All that is kept from one command: masks, the committed versions that stand in for tracked
-//! secret files, the credentials in git's settings, and history that holds a hidden path.
+//! secret files, the credentials in git's settings, and history that holds a hidden path or a stashed
+//! credential.
 
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
@@ -7,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use vouchsafe_common::disk;
 use vouchsafe_common::paths::shown;
-use vouchsafe_common::text::{shell_quote, some_of};
+use vouchsafe_common::text::{clip, shell_quote, some_of};
 use vouchsafe_journal::Hash;
 use vouchsafe_sandbox::gitfiles::Checkout;
 use vouchsafe_sandbox::gitfiles::config::MAX_CONFIG;
@@ -48,7 +49,8 @@ impl State {
             let source = store(&shared.state_dir.join("substitutes"), at, bytes);
             source.map(MountKind::Substitute).map_err(WorkspaceError::on("stand in for", at))
         };
-        let mut all = Concealment::default();
+        let history_note = self.withhold_histories(shared, exposure);
+        let mut all = Concealment { history_note, ..Concealment::default() };
         for at in masked {
             let kind = match () {
                 // A rule hides by path, so what it hides must stay where it is.
@@ -85,7 +87,6 @@ impl State {
                 });
             }
         }
-        all.history_note = self.withhold_histories(shared, exposure);
         let withheld = self.histories.withheld.iter().filter(|dir| reach.sees(dir));
         all.mounts.extend(withheld.map(|at| Mount { at: at.clone(), kind: MountKind::FixedMask }));
         Ok(all)
@@ -96,6 +97,10 @@ impl State {
         self.facts.secrets.get(path)?;
         let blob = self.tracked.readable_blob(path)?;
         let common = Checkout::around(path.parent()?)?.common;
+        // A command can have the index name any object, a withheld one too.
+        if self.histories.withheld.contains(&common.join("objects")) {
+            return None;
+        }
         Objects::read_with(&common, |objects| objects.blob(&hex::encode(blob))).ok()?
     }
 
@@ -105,6 +110,33 @@ impl State {
         shared: &Shared,
         exposure: &Exposure,
     ) -> Option<String> {
+        let for_a_rule = self.withhold_for_rules(shared, exposure);
+        let for_a_stash = self.withhold_for_stashes(shared, exposure);
+        for_a_rule.or(for_a_stash)
+    }
+
+    /// Call this after [`Self::withhold_for_rules`], to whose list it adds.
+    fn withhold_for_stashes(&mut self, shared: &Shared, exposure: &Exposure) -> Option<String> {
+        let mut note = None;
+        for (objects, path) in &self.packed_stashes {
+            if exposure.named.contains(objects) || self.histories.withheld.contains(objects) {
+                continue;
+            }
+            self.histories.withheld.push(objects.clone());
+            let objects = shown(&shared.root, objects);
+            note.get_or_insert(format!(
+                "Rule `secret-file`: git has packed a stash of the person's that holds a credential in {}, \
+                 so {objects} is withheld from commands, and git there reports a missing or damaged \
+                 repository. That ends when they pop or drop the stash and run `git gc`. --grant {} \
+                 shows the objects, with that credential.",
+                clip(path, 200),
+                shell_quote(&format!("read:{objects}"))
+            ));
+        }
+        note
+    }
+
+    fn withhold_for_rules(&mut self, shared: &Shared, exposure: &Exposure) -> Option<String> {
         let Self { facts, tracked, histories, .. } = self;
         let rules = &exposure.rules;
         let mut withheld = Vec::new();

@@ -251,6 +251,7 @@ impl Masks {
         let mut records = self.read()?;
         records
             .retain(|old| !lifted.iter().any(|new| new.path == old.path || new.file == old.file));
+        records.retain(|old| !added.contains(&old));
         records.extend(added.iter().copied().cloned());
         let mut excess = records.len().saturating_sub(MAX_RECORDS);
         records.retain(|record| {

@@ -65,7 +65,7 @@ pub use commits::AddedCommit;
 pub use copies::{Copies, Spent, erase_kept_files, has_unfinished_commands};
 use facts::Facts;
 pub use git::Progress;
-pub(crate) use git::loose_id;
+pub(crate) use git::holds_objects;
 use git::{Global, Tracked};
 use guard::Post;
 pub use guard::{Guard, Stillness};
@@ -120,9 +120,13 @@ struct State {
     tracked: Tracked,
     authored: authored::Authored,
     secret_objects: git::SecretObjects,
+    /// Each directory of objects that has a stashed credential in its packs, with that file's path.
+    packed_stashes: Vec<(PathBuf, String)>,
     histories: git::Histories,
     /// The secret files whose values have been given out, as they were then.
     values_given: HashMap<PathBuf, Stat>,
+    /// The names that were found for each file with hard links, and the file as it was then.
+    linked_names: HashMap<FileId, (Stat, Vec<PathBuf>)>,
     readings: facts::Readings,
     ignores: ignores::Compiled,
     /// The files that an account has listed. A later ignore rule does not take them out of sight.
@@ -155,8 +159,10 @@ impl Workspace {
             tracked: Tracked::default(),
             authored: authored::Authored::new(&state_dir),
             secret_objects: git::SecretObjects::new(copies.repositories(), &state_dir),
+            packed_stashes: Vec::new(),
             histories: git::Histories::default(),
             values_given: HashMap::new(),
+            linked_names: HashMap::new(),
             readings: facts::Readings::default(),
             ignores: ignores::Compiled::default(),
             shown: BTreeSet::new(),
@@ -366,6 +372,7 @@ impl State {
         let mut derived = self.derive_facts(home);
         let added = self.unseen(Self::new_secret_objects);
         let lifted = self.secret_objects.committed_since(&self.facts);
+        self.find_packed_stashes();
         let have_changed = !added.is_empty() || !lifted.is_empty();
         if have_changed {
             let saved = self.masks.change(&added, &lifted, &self.facts);
@@ -373,8 +380,7 @@ impl State {
         }
         // After a failure too, since running commands need their masks.
         if have_changed || !matches!(derived, Ok(false)) {
-            self.tracked.masked =
-                self.facts.secrets.keys().filter_map(|it| git::loose_id(it)).collect();
+            self.tracked.masked.take_from(self.facts.secrets.keys());
             self.unseen(Self::find_latecomers);
             self.wake_guards();
         }

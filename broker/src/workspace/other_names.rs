@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use vouchsafe_common::disk::{self, Identity, Kind, Stat};
+use vouchsafe_common::disk::{self, FileId, Identity, Kind, Stat};
 use vouchsafe_sandbox::write_gate::is_package_dir;
 
 use super::opened::MAX_LISTED;
@@ -33,6 +33,7 @@ impl Workspace {
         let replaced = replaced.iter().map(|(path, stat)| (path.as_path(), *stat));
         let replaced = replaced.filter(|(path, _)| opened.files.contains(&*path.to_string_lossy()));
         let mut linked = HashMap::new();
+        let mut files = HashMap::new();
         for (path, stat) in present.chain(replaced).filter(|(_, it)| it.kind == Kind::File) {
             opened.ids.insert(file_id(&stat));
             if stat.links > 1 && !self.is_in_a_cache(path) {
@@ -40,12 +41,13 @@ impl Workspace {
                 let known: &mut (u64, HashSet<_>) = linked.entry(stat.id).or_default();
                 known.0 = stat.links.into();
                 known.1.insert(path.to_owned());
+                files.insert(stat.id, stat);
             }
         }
         if linked.is_empty() {
             return;
         }
-        for (id, name) in self.names_of(&linked.keys().copied().collect(), Path::new("/")) {
+        for (id, name) in self.all_names(&files) {
             if linked.get_mut(&id).is_some_and(|(_, names)| names.insert(name.clone())) {
                 opened.any |= opened.other_names.len() == MAX_LISTED;
                 opened
@@ -59,6 +61,32 @@ impl Workspace {
                 .linked_beyond
                 .extend(state.index.roots().map(|it| it.to_string_lossy().into_owned()));
         }
+    }
+
+    /// To find them takes a walk of every root, so they are remembered. A new link changes its file.
+    fn all_names(&self, files: &HashMap<FileId, Stat>) -> Vec<(FileId, PathBuf)> {
+        let mut all = Vec::new();
+        let mut sought = HashSet::new();
+        for (id, now) in files {
+            let is_there = |name: &PathBuf| disk::stat(name).is_some_and(|it| it.id == *id);
+            match self.shared.lock().linked_names.get(id) {
+                Some((then, names)) if then == now && names.iter().all(is_there) => {
+                    all.extend(names.iter().map(|name| (*id, name.clone())));
+                }
+                _ => _ = sought.insert(*id),
+            }
+        }
+        if sought.is_empty() {
+            return all;
+        }
+        let found = self.names_of(&sought, Path::new("/"));
+        let known = &mut self.shared.lock().linked_names;
+        known.extend(sought.iter().map(|id| (*id, (files[id], Vec::new()))));
+        for (id, name) in &found {
+            known.entry(*id).and_modify(|(_, names)| names.push(name.clone()));
+        }
+        all.extend(found);
+        all
     }
 
     /// Package managers and build tools link most of what they put there, and to nothing else.

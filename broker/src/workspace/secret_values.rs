@@ -69,6 +69,16 @@ pub fn adds_a_secret(bytes: &[u8], committed: &[u8]) -> bool {
     bytes.contains(&0) || secret_values(bytes, || false).iter().any(|it| !known.contains(it))
 }
 
+/// The same, where there is little doubt: it is a key, or a value that is named like a secret.
+pub fn adds_a_credential(bytes: &[u8], committed: &[u8]) -> bool {
+    let known = secret_values(committed, || false);
+    let is_new_credential = |it: &Setting| {
+        let is_named = is_secret_name(&it.name) || it.name.is_empty();
+        is_named && it.is_secret() && !known.contains(&it.value)
+    };
+    bytes.contains(&0) || settings(bytes).iter().any(is_new_credential)
+}
+
 /// A file that is in git anyway is not searched for the lines of keys, of which tests have thousands.
 pub fn secret_values(bytes: &[u8], is_tracked: impl FnOnce() -> bool) -> Vec<String> {
     if bytes.contains_str("-----BEGIN ") && is_tracked() {

@@ -9,6 +9,7 @@ use vouchsafe_sandbox::gitfiles::reflogs;
 use vouchsafe_sandbox::gitfiles::roles::in_dot_git;
 use vouchsafe_sandbox::write_gate::is_commands_credential;
 
+use super::git::Owner;
 use super::ignores::{Ignores, read_ignore_file};
 use super::secret_values::{MAX_READ, secret_values};
 use super::{Exposure, State, Workspace};
@@ -77,7 +78,24 @@ impl State {
             let mut watching = posts.values().filter(|post| post.reach.sees(path));
             watching.any(|post| post.masked.iter().all(|(_, it)| *it != Some(file.identity())))
         };
-        secret_objects.find(facts, tracked, &|path, it| !authored.has(it) && !is_in_use(path, it))
+        let owner = |path: &Path, file: &Stat| match () {
+            () if authored.has(file) => Owner::Agent,
+            () if is_in_use(path, file) => Owner::Unknown,
+            () => Owner::Person,
+        };
+        secret_objects.find(facts, tracked, &owner)
+    }
+
+    /// Call this after [`Self::new_secret_objects`], which reads the stashes.
+    pub(super) fn find_packed_stashes(&mut self) {
+        self.packed_stashes.clear();
+        self.tracked.masked.packed.clear();
+        for common in &self.facts.repositories {
+            for (path, id) in self.secret_objects.packed_with_history(common) {
+                self.packed_stashes.push((common.join("objects"), path));
+                self.tracked.masked.packed.insert(id);
+            }
+        }
     }
 
     /// What the agent chose is left out. It could otherwise have any text masked in the journal.

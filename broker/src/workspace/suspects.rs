@@ -7,6 +7,7 @@ use vouchsafe_common::disk::{self, Kind, Stat};
 use vouchsafe_policy::{Likeness, is_directory_of_credentials, likeness_of_file};
 use vouchsafe_sandbox::gitfiles::credentials::without_credentials;
 use vouchsafe_sandbox::gitfiles::roles::in_dot_git;
+use vouchsafe_sandbox::write_gate::is_package_dir;
 
 use super::State;
 use super::facts::is_cache;
@@ -44,6 +45,12 @@ pub fn is_suspect(path: &Path) -> bool {
     likeness(path).is_some()
 }
 
+/// For a path from the top of a checkout, of which nothing else is known.
+pub fn is_handwritten_suspect(path: &Path) -> bool {
+    let is_output = |dir: &OsStr| is_package_dir(dir) || OUTPUT_DIRS.iter().any(|it| dir == *it);
+    likeness(path).is_some_and(|it| it == Likeness::Credentials || !path.iter().any(is_output))
+}
+
 impl State {
     pub(super) fn ignored_credentials(&mut self, home: &Path) -> Vec<PathBuf> {
         let Self { index, global, ignores, tracked, authored, .. } = self;
@@ -61,7 +68,7 @@ impl State {
             let root = index.roots().find(|root| path.starts_with(root));
             root.is_some_and(|root| is_ignored_and_handwritten(&mut ignores, root, path))
                 && disk::stat(path)
-                    .is_some_and(|it| !authored.has(&it) && lives_up_to_its_name(path, &it))
+                    .is_some_and(|it| !authored.has(&it) && file_lives_up_to_its_name(path, &it))
                 && tracked.blob(path).is_none()
         });
         let is_stray = |path: &&PathBuf| {
@@ -84,14 +91,19 @@ fn is_ignored_and_handwritten(ignores: &mut Ignores, root: &Path, file: &Path) -
     ignored.len() <= MAX_DEPTH && !ignored.iter().any(is_output)
 }
 
-fn lives_up_to_its_name(path: &Path, stat: &Stat) -> bool {
-    let Ok(bytes) = disk::read(path, MAX_READ) else { return false };
+fn file_lives_up_to_its_name(path: &Path, stat: &Stat) -> bool {
+    let is_executable = stat.mode & 0o111 != 0;
+    disk::read(path, MAX_READ).is_ok_and(|it| lives_up_to_its_name(path, &it, is_executable))
+}
+
+/// Whether a suspect with this content is a secret file.
+pub fn lives_up_to_its_name(path: &Path, bytes: &[u8], is_executable: bool) -> bool {
     let is_binary = bytes.contains(&0);
     // A program that is called `credential-store` is no credential.
-    let is_program = stat.mode & 0o111 != 0 && (is_binary || bytes.starts_with(b"#!"));
+    let is_program = is_executable && (is_binary || bytes.starts_with(b"#!"));
     match likeness(path) {
         Some(Likeness::Credentials) if !is_program => true,
-        Some(Likeness::Ambiguous) if !is_program => is_binary || holds_a_secret_value(&bytes),
-        _ => holds_a_credential(&bytes),
+        Some(Likeness::Ambiguous) if !is_program => is_binary || holds_a_secret_value(bytes),
+        _ => holds_a_credential(bytes),
     }
 }

@@ -71,6 +71,20 @@ pub fn blob_id(hash: HashKind, bytes: &[u8]) -> Option<String> {
     Some(gix_object::compute_hash(hash, Kind::Blob, bytes).ok()?.to_string())
 }
 
+/// Whether an object has a file to itself, with its true content, whatever the packs hold.
+pub fn is_loose(common: &Path, id: &str) -> bool {
+    let options =
+        gix_odb::loose::Options { alloc_limit_bytes: Some(MAX_OBJECT), ..Default::default() };
+    let store =
+        gix_odb::loose::Store::at_opts(common.join("objects"), super::hash_of(common), options);
+    let is_true = |id: ObjectId| {
+        let mut buffer = Vec::new();
+        let object = store.try_find(&id, &mut buffer).ok().flatten();
+        object.is_some_and(|it| it.verify_checksum(&id).is_ok())
+    };
+    ObjectId::from_hex(id.as_bytes()).is_ok_and(is_true)
+}
+
 impl Objects {
     pub fn open(common: &Path) -> io::Result<Self> {
         let hash = super::hash_of(common);

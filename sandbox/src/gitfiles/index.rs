@@ -6,9 +6,9 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use bstr::ByteSlice;
-use gix_index::entry::Flags;
+use gix_index::entry::{Flags, Stage};
 use gix_index::hash::Kind as Hash;
-use gix_index::{State, decode};
+use gix_index::{Entry, State, decode};
 use vouchsafe_common::disk;
 
 const MAX_INDEX: u64 = 512 << 20;
@@ -19,13 +19,11 @@ pub fn load(file: &Path, hash: Hash) -> Option<State> {
     parse(disk::read(file, MAX_INDEX).ok()?, hash)
 }
 
-/// Whether the index in `file` has the working tree hold a path. One in conflict need not be there.
-pub fn checks_out(file: &Path, hash: Hash, path: &Path) -> bool {
+/// The entry that an index has the working tree hold at a path. One in conflict need not be there.
+pub fn checked_out<'a>(index: &'a State, path: &Path) -> Option<&'a Entry> {
     let name = path.as_os_str().as_encoded_bytes().as_bstr();
-    load(file, hash).is_some_and(|index| {
-        let mut entries = index.entries().iter().filter(|it| it.path(&index) == name);
-        entries.any(|it| it.stage_raw() == 0 && !it.flags.contains(Flags::SKIP_WORKTREE))
-    })
+    let entry = index.entry_by_path_and_stage(name, Stage::Unconflicted)?;
+    (!entry.flags.contains(Flags::SKIP_WORKTREE)).then_some(entry)
 }
 
 /// Whether both would make the same commit. `git status` writes an index that differs only in times.

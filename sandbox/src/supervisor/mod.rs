@@ -112,6 +112,7 @@ pub fn open_gate(
         host_root: Path::new(if tier == Tier::Full { stage::HOST } else { "/" }),
         broker,
         is_closed: sys::is_closed,
+        masked: layout.places.all(Place::Masked),
         masking: late_masks::masking(layout, tier),
     };
     Gate::open(terms, setting).step("open the write gate")

@@ -10,18 +10,16 @@ use std::path::{Path, PathBuf};
 use rustix::io::Errno;
 use vouchsafe_common::disk::{self, Space, Stat};
 use vouchsafe_common::sync::lock;
-use vouchsafe_policy::is_secret;
 
 use super::invocation::Invocation;
 use super::ledger::{Note, Record, Refusal};
 use super::operation::{Holder, Operation};
-use super::progress::{Event, Place, Progress, Remains, lock_of};
+use super::progress::{Event, Place, Remains, lock_of};
 use super::site::{Guard, Site};
 use super::visit::Moment;
 use super::{Actor, Found, Gate, Outcome, Sharing, Turn, withdrawal};
-use crate::gitfiles::index::checks_out;
+use crate::gitfiles::Checkout;
 use crate::gitfiles::roles::{GitPath, Role};
-use crate::gitfiles::{Checkout, hash_of};
 
 const INDEX_LOCK: &str = "index.lock";
 
@@ -183,7 +181,7 @@ impl Turn<'_> {
             !replaces_index && !files.is_empty() && is_full(&operation.progress.place);
         let index =
             if replaces_index { lock_file.to_owned() } else { lock_file.with_extension("") };
-        if let Some(path) = unwritten_secret(&files, &index).filter(|_| !operation.is_spoilt) {
+        if let Some(path) = self.gate.unwritten(&files, &index).filter(|_| !operation.is_spoilt) {
             self.gate.note(Note::Refused { path: path.clone(), why: Refusal::Masked });
             operation.is_spoilt = true;
         }
@@ -269,7 +267,7 @@ impl Gate {
         if is_failed || is_open && was_killed {
             let _ = in_turn(&|_| {
                 let locks = lock(&self.tracker).locks.clone();
-                match is_failed && !stays_usable(progress) {
+                match is_failed && !stays_usable(operation) {
                     true => withdrawal::withdraw_operation(&mut &*self, progress, &locks),
                     false => _ = withdrawal::withdraw_checkout(&mut &*self, progress, &locks),
                 }
@@ -299,22 +297,12 @@ impl Gate {
 
 /// Whether git has told the command of a state that it may go on from. With its stash taken back,
 /// `git stash pop` would pop an older one, and `git rebase --skip` would skip another commit.
-fn stays_usable(progress: &Progress) -> bool {
+fn stays_usable(Operation { progress, applies_a_stash, .. }: &Operation) -> bool {
     let series = ["sequencer", "rebase-merge/head-name", "rebase-apply/next"];
-    progress.verb == "stash"
-        || series.iter().any(|it| disk::exists(&progress.place.git_dir.join(it)))
-}
-
-/// Git removes a file before it reads the new version, whose object may be masked. This finds such a
-/// file among those of a checkout: it is gone, and the `index` that is to stand has it.
-fn unwritten_secret<'a>(files: &'a [PathBuf], index: &Path) -> Option<&'a PathBuf> {
-    files.iter().filter(|it| is_secret(it) && !disk::exists(it)).find(|file| {
-        let Some(checkout) = file.parent().and_then(Checkout::around) else { return false };
-        index.parent() == Some(&checkout.git_dir)
-            && file
-                .strip_prefix(&checkout.top)
-                .is_ok_and(|it| checks_out(index, hash_of(&checkout.common), it))
-    })
+    match progress.verb.as_str() {
+        "stash" => !applies_a_stash,
+        _ => series.iter().any(|it| disk::exists(&progress.place.git_dir.join(it))),
+    }
 }
 
 /// Git gives up on a full disk and leaves the files that it has cut short.

@@ -48,6 +48,12 @@ impl Invocation {
         IN_STAGES.contains(&self.verb())
     }
 
+    pub fn applies_a_stash(&self) -> bool {
+        let mut after_verb = self.words().skip_while(|it| *it != "stash").skip(1);
+        self.verb() == "stash"
+            && after_verb.next().is_some_and(|it| ["pop", "apply", "branch"].contains(&it))
+    }
+
     /// Whether it does a part of the work of the git that started it.
     pub fn is_a_helper(&self) -> bool {
         !ASIDE.contains(&self.verb())

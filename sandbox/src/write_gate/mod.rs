@@ -28,6 +28,7 @@ mod hard_links;
 mod invocation;
 mod judge;
 pub mod ledger;
+mod masked_objects;
 mod names;
 mod open;
 mod operation;
@@ -87,6 +88,8 @@ pub struct Setting<'a> {
     pub broker: UnixStream,
     /// Whether nobody has a file open for writing. `None` where that cannot be told.
     pub is_closed: fn(BorrowedFd) -> Option<bool>,
+    /// What is masked from the start.
+    pub masked: Vec<PathBuf>,
     pub masking: Masking,
 }
 
@@ -111,6 +114,7 @@ pub struct Gate {
     drafts: drafts::Drafts,
     sweeper: sweeper::Sweeper,
     masking: Masking,
+    masked_objects: Mutex<masked_objects::MaskedObjects>,
     /// The passwords that the command has given to git.
     own_credentials: Mutex<HashSet<Vec<u8>>>,
     /// Whether the command may bind a socket without the gate's seeing it.
@@ -119,7 +123,9 @@ pub struct Gate {
 
 impl Gate {
     pub fn open(mut terms: Terms, setting: Setting) -> io::Result<Arc<Self>> {
-        let Setting { private, host_root, broker, is_closed, masking } = setting;
+        let Setting { private, host_root, broker, is_closed, masked, masking } = setting;
+        let mut masked_objects = masked_objects::MaskedObjects::default();
+        masked.iter().for_each(|it| masked_objects.add(it));
         let store = Store::for_command(&terms, host_root)?;
         let repositories = repository::Repositories::open(&terms, host_root)?;
         let turns = turn::Turns::on(repositories.dir())?;
@@ -142,6 +148,7 @@ impl Gate {
             drafts: drafts::Drafts::default(),
             sweeper: sweeper::Sweeper::new(is_closed),
             masking,
+            masked_objects: Mutex::new(masked_objects),
             own_credentials: Mutex::default(),
             sockets_unseen: false.into(),
         }))

@@ -32,6 +32,7 @@ impl Turn<'_> {
             // A file is not kept, or given a new inode, for an open that is going to fail.
             require_writable(file)?;
         }
+        self.refuse_commit_of_mask(&site)?;
         if site.guard.is_some() {
             self.note_draft(&site, entry.found.as_ref());
             let fd = self.open_draft(entry, &site, flags, mode)?;

@@ -46,6 +46,7 @@ pub(super) struct Operation {
     pub has_failed: bool,
     /// It has applied a patch, and changed no file since it turned to its output.
     pub is_reporting: bool,
+    pub applies_a_stash: bool,
     pub progress: Progress,
 }
 
@@ -137,6 +138,7 @@ impl Gate {
             is_spoilt: false,
             has_failed: false,
             is_reporting: false,
+            applies_a_stash: in_stages.is_some_and(Invocation::applies_a_stash),
             progress: Progress::default(),
         };
         self.advance(&mut operation, Event::Began { place, verb, head, stashes });

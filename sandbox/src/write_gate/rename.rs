@@ -84,6 +84,7 @@ impl Turn<'_> {
             self.publish(to, &target, Content::of(file))?;
         }
         if source.role() == Some(Role::Lock) {
+            self.refuse_pop_of_mask(source.path, &target)?;
             self.release_lock(&source, file, target.git.as_ref())?;
         }
         let loss = match () {

@@ -137,7 +137,10 @@ impl Gate {
                 () if !is_anothers => Hidden::Needless,
                 () if !can_mask && self.has_only_own_credentials(path)? => Hidden::Needless,
                 () if !can_mask => Hidden::TooLate,
-                () if (self.masking)(path)? => Hidden::Masked,
+                () if (self.masking)(path)? => {
+                    lock(&self.masked_objects).add(path);
+                    Hidden::Masked
+                }
                 () => Hidden::Needless,
             })
         });

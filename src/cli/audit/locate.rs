@@ -65,13 +65,13 @@ pub fn locator(
         let from_workspace = ground.workspace.expand(&asked.to_string_lossy(), &ground.home);
         let mut paths = vec![from_workspace];
         paths.extend(top.filter(|_| !asked.starts_with("~")).map(|top| top.join(asked)));
-        let mut earlier = BTreeSet::new();
+        let mut other_names = BTreeSet::new();
         if let Some((inner, by_git, own_top, objects)) = &in_project {
             let top = top.filter(|_| header.commits().any(|commit| objects.has(commit)));
             paths.extend(top.map(|top| top.join(inner)));
             let tops = top.into_iter().chain(is_local.then_some(&**own_top));
             let names = by_git.other_names([inner].into_iter(), began);
-            earlier.extend(tops.flat_map(|top| names.iter().map(|name| top.join(name))));
+            other_names.extend(tops.flat_map(|top| names.iter().map(|name| top.join(name))));
         }
         if let Some((inner, checkouts)) = &in_worktrees {
             let older = older_checkouts(checkouts, began.as_nanosecond() as i64);
@@ -81,7 +81,7 @@ pub fn locator(
         all.extend(all.iter().map(|it| links.follow(it)).collect::<Vec<_>>());
         let resolved = paths.iter().filter(|_| is_local).filter_map(|it| resolve(it).ok());
         all.extend(resolved.chain(real.clone()).map(|it| it.to_path_buf()));
-        earlier.extend(recorded.other_names(all.iter().chain(&earlier), began));
-        Located { paths: all, earlier, ids: Rc::clone(&ids) }
+        other_names.extend(recorded.other_names(all.iter().chain(&other_names), began));
+        Located { paths: all, other_names, ids: Rc::clone(&ids) }
     }))
 }

@@ -35,7 +35,7 @@ pub type Locate = Box<dyn Fn(&Header, Timestamp, &Links, &Path) -> Located>;
 pub struct Located {
     pub paths: BTreeSet<PathBuf>,
     /// Those that it has had before or after a rename. Another file may have had one too.
-    pub earlier: BTreeSet<PathBuf>,
+    pub other_names: BTreeSet<PathBuf>,
     /// The ids of the files that are there now.
     pub ids: Rc<HashSet<String>>,
 }
@@ -136,19 +136,19 @@ impl Report {
             gather(&mut operations, line, &narrator);
         }
         let located = header.as_ref().zip(self.filter.path.as_ref());
-        let Located { mut paths, mut earlier, mut ids } = Located::default();
+        let Located { mut paths, mut other_names, mut ids } = Located::default();
         let began = stored.lines().next().map(|(entry, _)| entry.time);
         if let Some(((header, path), began)) = located.zip(began) {
             for links in stored.links().values() {
                 let located = (self.locate)(header, began, links, path);
                 paths.extend(located.paths);
-                earlier.extend(located.earlier);
+                other_names.extend(located.other_names);
                 ids = located.ids;
             }
         }
         paths.extend(copies_of(&paths, &stored));
-        earlier.extend(copies_of(&earlier, &stored));
-        let located = Located { paths, earlier, ids };
+        other_names.extend(copies_of(&other_names, &stored));
+        let located = Located { paths, other_names, ids };
         if !located.paths.is_empty() {
             trace(&mut operations, found, &stored, &located);
         }
@@ -243,7 +243,7 @@ fn trace(
     operations: &mut HashMap<String, More>,
     found: &Found,
     stored: &Stored,
-    Located { paths, earlier, ids }: &Located,
+    Located { paths, other_names, ids }: &Located,
 ) {
     let Some(header) = stored.header() else { return };
     let mut state = State::new(&stored.id, header);
@@ -290,7 +290,7 @@ fn trace(
     for call in calls.iter() {
         let accesses = paths.iter().filter_map(|path| call.access_to(Files::Beneath(path)));
         let renamed =
-            (!earlier.is_empty()).then(|| call.access_to(Files::Among(earlier))).flatten();
+            (!other_names.is_empty()).then(|| call.access_to(Files::Among(other_names))).flatten();
         let accesses = accesses.chain(renamed.map(|it| it.max(Access::Renamed)));
         let accesses = accesses.chain(call.had_any_of(ids).then_some(Access::Renamed));
         let Some(access) = accesses.min() else { continue };

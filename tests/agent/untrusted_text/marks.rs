@@ -483,6 +483,15 @@ fn nor_does_a_trusted_command_that_takes_up_a_file_before_its_untrusted_writer_h
 }
 
 #[test]
+fn a_mark_that_the_persons_rewrite_has_ended_does_not_come_back_by_a_rename() {
+    let world = World::new();
+    untrusted_command(&world, "echo planted >a");
+    world.sh("echo written afresh >a");
+    trusted_command(&world, "mv a b");
+    assert!(marked(&world).is_empty() && !taints(&world, read("b")));
+}
+
+#[test]
 fn a_mark_follows_a_rename_whatever_is_done_with_the_file_next() {
     for (line, file) in [("mv a b; sed -i s/l/L/ b", "b"), ("mv a b; sed s/l/L/ b >c; rm b", "c")] {
         let world = World::new();

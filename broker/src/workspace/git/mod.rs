@@ -1,8 +1,10 @@
 //! What git's settings and index mean for a workspace, read without running git.
 
+mod committed;
 mod config;
 mod denied_history;
 mod global;
+mod packed_stashes;
 mod programs;
 mod progress;
 mod references;
@@ -19,5 +21,5 @@ pub use progress::Progress;
 pub use references::{Reference, references};
 pub use reflogs::{Reflogs, SIGNS_OF_A_TRANSFER};
 pub(super) use secret_objects::SecretObjects;
-pub use secret_objects::loose_id;
+pub use secret_objects::{Owner, holds_objects};
 pub use tracked::Tracked;

@@ -6,12 +6,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use vouchsafe_common::disk::{self, Stat};
-use vouchsafe_policy::{Likeness, is_secret};
+use vouchsafe_journal::Hash;
+use vouchsafe_policy::is_secret;
 use vouchsafe_sandbox::gitfiles::history::Objects;
-use vouchsafe_sandbox::gitfiles::refs;
+use vouchsafe_sandbox::gitfiles::pack_index::Pack;
+use vouchsafe_sandbox::gitfiles::{loose_id, refs};
 
-use crate::workspace::secret_values::{MAX_READ, adds_a_secret, secret_values};
-use crate::workspace::suspects::likeness;
+use crate::workspace::secret_values::{MAX_READ, adds_a_credential, adds_a_secret, secret_values};
+use crate::workspace::suspects::{is_handwritten_suspect, lives_up_to_its_name};
 
 /// One of these changes with the list of stashes.
 const LISTS: [&str; 2] = ["logs/refs/stash", "reftable/tables.list"];
@@ -27,6 +29,8 @@ pub struct Stashes {
     seen: HashSet<String>,
     /// The ids of the secret files' blobs, each after its repository.
     pub blobs: Vec<(PathBuf, String)>,
+    /// Of those in the person's lists, the ids and paths of the ones that surely hold a credential.
+    pub credentials: HashMap<PathBuf, Vec<(String, PathBuf)>>,
     /// Those in them that the masker has yet to be given.
     pub values: Vec<String>,
 }
@@ -45,7 +49,9 @@ impl Stashes {
             match is_persons(&stash) {
                 // One that cannot be read holds nothing for a command either.
                 Some(true) => {
-                    drop(Objects::read_with(common, |it| self.take_in(it, common, &stash)))
+                    let found = Objects::read_with(common, |it| self.take_in(it, common, &stash));
+                    let known = self.credentials.entry(common.to_owned()).or_default();
+                    known.extend(found.unwrap_or_default());
                 }
                 Some(false) => {}
                 None => {
@@ -57,54 +63,73 @@ impl Stashes {
         }
     }
 
-    /// Takes in the loose ones that no list has: autostashes, and those that were popped or dropped.
-    /// The file `searched` remembers how far that has got.
-    pub fn take_in_unlisted(&mut self, common: &Path, searched: &Path) {
+    /// Takes in those that no list has: autostashes, and those that were popped or dropped. The
+    /// directory `searches` remembers how far that has got.
+    pub fn take_in_unlisted(&mut self, common: &Path, searches: &Path, repositories: &Path) {
+        let searched = &file_for(searches, common);
         let now = disk::file_clock();
         let since = fs::read_to_string(searched).ok().and_then(|it| it.parse().ok()).unwrap_or(0);
-        let ids = loose_since(common, since);
+        let mut ids = loose_since(common, since);
+        let is_new = |pack: &&Pack| disk::stat(&pack.file).is_some_and(|it| it.changed >= since);
+        ids.extend(Pack::of_cruft(common).iter().filter(is_new).flat_map(Pack::ids));
         if ids.is_empty() {
             return;
         }
         let given = self.values.len();
         let listed = refs::stashes(common);
+        let is_persons = super::secret_objects::is_persons(repositories, common);
         let _ = Objects::read_with(common, |objects| {
-            let is_unlisted = |id: &&String| !listed.contains(id) && is_of_a_stash(objects, id);
+            let is_unlisted = |id: &&String| {
+                !listed.contains(id) && is_persons(id) != Some(false) && is_of_a_stash(objects, id)
+            };
             let stashes = ids.iter().filter(is_unlisted).filter(|it| objects.parents(it).len() > 1);
-            stashes.for_each(|stash| self.take_in(objects, common, stash));
+            stashes.for_each(|stash| drop(self.take_in(objects, common, stash)));
         });
         // Nothing says that a command did not choose those.
         self.values.truncate(given);
         // If this fails, the next launch searches again.
-        let _ = disk::make_private(searched.parent().unwrap_or(searched))
-            .and_then(|()| fs::write(searched, now.to_string()));
+        let _ = disk::make_private(searches).and_then(|()| fs::write(searched, now.to_string()));
     }
 
     /// A stash has the working tree. Its parents after the first have the index and the untracked files.
-    fn take_in(&mut self, objects: &Objects, common: &Path, stash: &str) {
+    /// Returns what it has for [`Self::credentials`].
+    fn take_in(&mut self, objects: &Objects, common: &Path, stash: &str) -> Vec<(String, PathBuf)> {
+        let mut credentials = Vec::new();
         let parents = objects.parents(stash);
         let mut budget = MAX_TREES;
-        let read = |id: &str| {
-            let is_small = objects.header(id).is_some_and(|(_, size)| size <= MAX_READ);
-            is_small.then(|| objects.blob(id)).flatten().unwrap_or_default()
-        };
+        let is_large = |id: &str| objects.header(id).is_some_and(|(_, size)| size > MAX_READ);
+        let read =
+            |id: &str| (!is_large(id)).then(|| objects.blob(id)).flatten().unwrap_or_default();
         for commit in parents.iter().skip(1).map(String::as_str).chain([stash]) {
             let is_untracked = parents.get(2).is_some_and(|it| it == commit);
             for version in objects.new_versions(commit, &mut budget) {
                 let path = Path::new("/").join(&version.path);
-                if is_secret(&path)
-                    || is_untracked && likeness(&path) == Some(Likeness::Credentials)
-                {
-                    let bytes = read(&version.id);
-                    self.values.extend(secret_values(&bytes, || !is_untracked));
-                    if adds_a_secret(&bytes, &version.base.as_deref().map(read).unwrap_or_default())
-                    {
-                        self.blobs.push((common.to_owned(), version.id));
-                    }
+                // A stash does not say which of its untracked files git ignored.
+                let is_suspect = is_untracked
+                    && is_handwritten_suspect(&path)
+                    && !is_large(&version.id)
+                    && lives_up_to_its_name(&path, &read(&version.id), false);
+                if !is_suspect && !is_secret(&path) {
+                    continue;
+                }
+                let bytes = read(&version.id);
+                self.values.extend(secret_values(&bytes, || !is_untracked));
+                let committed = version.base.as_deref().map(read).unwrap_or_default();
+                if is_large(&version.id) || adds_a_secret(&bytes, &committed) {
+                    self.blobs.push((common.to_owned(), version.id.clone()));
+                }
+                if is_large(&version.id) || adds_a_credential(&bytes, &committed) {
+                    credentials.push((version.id, version.path));
                 }
             }
         }
+        credentials
     }
+}
+
+/// The file in `dir` for what is remembered of one repository's stashes.
+pub(super) fn file_for(dir: &Path, common: &Path) -> PathBuf {
+    dir.join(format!("{:.32}", Hash::of(common.as_os_str().as_encoded_bytes())))
 }
 
 /// Whether an object is one of the commits that make a stash.
@@ -122,5 +147,5 @@ fn loose_since(common: &Path, since: i64) -> Vec<String> {
     };
     let fans =
         new_in(common.join("objects")).filter(|it| it.file_name().is_some_and(|it| it.len() == 2));
-    fans.flat_map(new_in).filter_map(|it| super::loose_id(&it)).collect()
+    fans.flat_map(new_in).filter_map(|it| loose_id(&it)).collect()
 }

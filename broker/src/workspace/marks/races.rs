@@ -16,7 +16,7 @@ use super::{Marks, Running, Span, read_span};
 use crate::workspace::{Aftermath, Changed, Version};
 
 /// The first change that an account has for each path.
-fn first_changes(account: &Aftermath) -> HashMap<&Path, &Changed> {
+pub(super) fn first_changes(account: &Aftermath) -> HashMap<&Path, &Changed> {
     account.changed.iter().rev().map(|it| (it.path.as_path(), it)).collect()
 }
 

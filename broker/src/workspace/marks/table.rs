@@ -9,6 +9,7 @@ use vouchsafe_journal::Hash;
 use vouchsafe_policy::{AbsPath, Cause};
 
 use super::content;
+use super::races::first_changes;
 use super::span::Span;
 use crate::workspace::{Aftermath, Changed, Version};
 
@@ -145,6 +146,12 @@ impl Known {
         let left: HashSet<_> = untrusted.iter().filter_map(|it| digest(it.before)).collect();
         let trusted_files: HashSet<_> = trusted.iter().filter_map(|it| inode(it.before)).collect();
         let instructions: HashSet<&PathBuf> = account.instructions_changed.iter().collect();
+        let first = first_changes(account);
+        let under_first_name = |from: &Path| match first.get(from) {
+            Some(departure) => self.earlier(departure),
+            // It is past the account's limit.
+            None => self.table.files.get(&AbsPath::new(from).ok()?),
+        };
 
         for changed in &account.changed {
             let Ok(path) = AbsPath::new(&changed.path) else { continue };
@@ -176,7 +183,7 @@ impl Known {
             }
             let elsewhere = |it: &&Mark| self.table.files.get(&path) != Some(it);
             let carried = earlier
-                .or_else(|| self.table.files.get(&AbsPath::new(changed.from.as_ref()?).ok()?))
+                .or_else(|| under_first_name(Path::new(changed.from.as_ref()?)))
                 .or_else(|| self.by_digest.get(&after?))
                 .or_else(|| self.by_identity.get(&stat.identity()).filter(elsewhere));
             // It has come from a place that may be untrusted, by a link or a rename.

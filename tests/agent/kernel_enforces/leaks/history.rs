@@ -33,6 +33,18 @@ fn objects_are_withheld_where_any_commit_has_the_path_and_the_grant_is_named() {
 }
 
 #[test]
+fn no_withheld_object_stands_in_for_a_secret_file() {
+    each_way(|scene| {
+        commit_customers(scene);
+        let id = scene.sh("git rev-parse old:customers/list.csv");
+        scene.sh(&format!("git update-index --add --cacheinfo 100644,{},.env", id.trim()));
+        scene.passes("cat .env").has(PASSWORD);
+        deny_customers(scene);
+        scene.run("cat .env").stdout.lacks(PASSWORD);
+    });
+}
+
+#[test]
 fn git_works_until_history_comes_to_hold_such_a_path() {
     each_way(|scene| {
         deny_customers(scene);

@@ -5,6 +5,7 @@ mod history;
 mod process;
 mod reflogs;
 mod secret_files;
+mod stashes;
 mod toolchains;
 
 use crate::harness::*;

@@ -136,116 +136,15 @@ fn the_values_in_one_that_the_person_has_stashed_are_masked() {
     ] {
         let world = World::new();
         world.sh(&by_person);
-        // Once they are packed, git's objects cannot be kept from a command.
+        // Once they are packed, one grant shows all of git's objects to a command.
         world.sh("git gc -q");
+        let flags = [ASSISTED, &["--grant=read:.git/objects"]].concat();
         let turn =
-            world.turn(ASSISTED, [bash(&format!("{by_agent}\ntrue")), bash("git stash show -up")]);
+            world.turn(&flags, [bash(&format!("{by_agent}\ntrue")), bash("git stash show -up")]);
         turn.results[1].has("+DB_PASSWORD=");
         assert_eq!(turn.results[1].contains(value), !is_masked, "{by_person}");
         assert_eq!(world.stored().contains(value), !is_masked);
     }
-}
-
-/// The person has put a password in their tracked `.env`. Gives the id that this has as a blob.
-fn edit_the_tracked_one(world: &World) -> String {
-    let id = world.sh("echo DB_PASSWORD= >.env; git add .env; git commit -qm two
-        echo DB_PASSWORD=made-up-77aaa >.env; git hash-object .env");
-    id.trim().to_owned()
-}
-
-#[test]
-fn an_object_that_holds_a_version_which_was_never_committed_is_masked_and_git_works() {
-    let ways = [Way::Strongest, Way::Landlock].into_iter().cycle();
-    let by_person = [
-        "git stash -q",
-        "git stash -q; git stash pop -q",
-        "git add .env; git reset -q",
-        "git stash -q; git stash pop -q; echo MORE=1 >>.env",
-        "mv .env .env.local; git stash -qu",
-    ];
-    for (by_person, way) in by_person.into_iter().zip(ways) {
-        let scene = Scene::new(way);
-        let id = edit_the_tracked_one(&scene);
-        scene.sh(by_person);
-        let print = format!("git cat-file -p {id}");
-        scene.sh(&print).has("made-up-77");
-        let ran = scene.run(&print);
-        ran.stdout.lacks("made-up-77");
-        ran.stderr.has("stashed or staged").has(&format!("--grant read:.git/objects/{}", &id[..2]));
-        scene.passes("echo 2 >>README.md; git commit -qam three; git log -p; git status");
-
-        // Neither the index nor a commit of its own makes the object a committed one.
-        _ = scene.run(&format!(
-            "git branch -f alias stash || :; git update-index --add --cacheinfo 100644,{id},.env
-            git commit -qm forged"
-        ));
-        scene.run(&format!("cat .env || :; {print}")).stdout.lacks("made-up-77");
-        let grant = format!("read:.git/objects/{}/{}", &id[..2], &id[2..]);
-        let granted =
-            scene.vouchsafe(&["run", "--trust", "--grant", &grant, "--", "git", "show", &id]);
-        granted.stdout.has("made-up-77");
-        scene.sh("git fsck --no-dangling; git gc -q");
-    }
-}
-
-#[test]
-fn so_is_one_that_is_stashed_while_a_command_runs_until_the_person_commits_it() {
-    each_way(|scene| {
-        let id = edit_the_tracked_one(scene);
-        let print = format!("git cat-file -p {id}");
-        let mut shell = scene.shell();
-        shell.run("true");
-        scene.sh("git stash -q");
-        eventually("it is masked", || shell.attempt(&print).0 != 0);
-        scene.sh("git stash pop -q");
-        drop(shell);
-        scene.sh("echo MORE=1 >>.env");
-        scene.run(&print).stdout.lacks("made-up-77");
-
-        scene.sh("sed -i /MORE/d .env; git commit -qam three");
-        scene.passes(&format!("{print}; git fsck")).has("made-up-77");
-    });
-}
-
-#[test]
-fn a_pop_that_needs_it_is_taken_back_and_an_autostash_is_masked_too() {
-    for way in [Way::Strongest, Way::Landlock] {
-        let scene = Scene::new(way);
-        edit_the_tracked_one(&scene);
-        scene.sh("echo 2 >>README.md; git stash -q");
-        scene.run("git stash pop").stderr.has("run that git command yourself");
-        assert_eq!(
-            scene.sh("git status -s; git stash pop -q; cat .env"),
-            "DB_PASSWORD=made-up-77aaa\n"
-        );
-
-        scene.sh(
-            "echo API_TOKEN=made-up-88bbb >>.env; git rebase -q --autostash -x false HEAD~ || :",
-        );
-        let print = "git show $(cat .git/rebase-merge/autostash):.env";
-        scene.sh(print).has("made-up-88");
-        scene.run(print).stdout.lacks("made-up-88");
-    }
-}
-
-#[test]
-fn a_stash_with_no_new_secret_can_be_popped() {
-    let scene = Scene::new(Way::Strongest);
-    scene.sh(
-        "git add .env; git commit -qm two; echo PORT=3000 >>.env; touch .env.local; git stash -qu",
-    );
-    scene.passes("git stash show -up; git stash pop; git gc -q");
-    scene.read(".env").has("PORT=3000");
-}
-
-#[test]
-fn but_not_one_that_a_committed_file_shares_with_a_secret_one() {
-    let scene = Scene::new(Way::Strongest);
-    scene
-        .sh("echo DB_PASSWORD=fill-me-in-7 | tee .env >sample; git add sample; git commit -qm two");
-    scene.passes("git show HEAD:sample").has("fill-me-in");
-    scene.sh("echo MORE= >>sample; git commit -qam three");
-    scene.passes("git log -p; git gc -q").has("fill-me-in");
 }
 
 #[test]

@@ -1,0 +1,66 @@
+//! Which of a repository's packs holds an object.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+
+use gix_index::hash::ObjectId;
+use gix_odb::pack::index;
+use vouchsafe_common::disk::{self, Kind};
+
+pub struct Pack {
+    /// The file that has the objects' content.
+    pub file: PathBuf,
+    index: index::File,
+}
+
+impl Pack {
+    /// The packs of the objects that refs and logs lead to.
+    pub fn ordinary(common: &Path) -> Vec<Self> {
+        Self::all(common, false)
+    }
+
+    /// Git's cruft packs, in which `git gc` keeps for a time what nothing leads to.
+    pub fn of_cruft(common: &Path) -> Vec<Self> {
+        Self::all(common, true)
+    }
+
+    fn all(common: &Path, is_cruft: bool) -> Vec<Self> {
+        let dir = common.join("objects/pack");
+        let mut files = Vec::new();
+        let _ = disk::open_dir(&dir)
+            .and_then(|it| disk::names(&it, |name, _, _| files.push(dir.join(name))));
+        let is_wanted = |file: &&PathBuf| {
+            file.extension().is_some_and(|it| it == "pack")
+                && files.contains(&file.with_extension("mtimes")) == is_cruft
+        };
+        files.iter().filter(is_wanted).filter_map(|it| Self::at(it)).collect()
+    }
+
+    /// `None` unless this is the file of one of a repository's packs.
+    pub fn at(file: &Path) -> Option<Self> {
+        let common = repository_of(file)?;
+        let path = Some(file.with_extension("idx")).filter(|it| disk::is(it, Kind::File))?;
+        let index = guarded(|| index::File::at(path, super::hash_of(common)).ok())?;
+        Some(Self { file: file.to_owned(), index })
+    }
+
+    pub fn has(&self, id: &str) -> bool {
+        let id = ObjectId::from_hex(id.as_bytes());
+        id.is_ok_and(|id| guarded(|| self.index.lookup(id).is_some()))
+    }
+
+    pub fn ids(&self) -> Vec<String> {
+        guarded(|| self.index.iter().map(|entry| entry.oid.to_string()).collect())
+    }
+}
+
+/// The common directory, if the path is that of a pack.
+pub fn repository_of(file: &Path) -> Option<&Path> {
+    let dir = file.parent().filter(|it| it.ends_with("objects/pack"))?;
+    dir.ancestors().nth(2).filter(|_| file.extension().is_some_and(|it| it == "pack"))
+}
+
+/// A command can add a pack, and the library is not written for hostile ones.
+fn guarded<T: Default>(read: impl FnOnce() -> T) -> T {
+    catch_unwind(AssertUnwindSafe(read)).unwrap_or_default()
+}
