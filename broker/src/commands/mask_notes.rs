@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use vouchsafe_common::paths::shown;
 use vouchsafe_common::text::{clip, shell_quote};
 use vouchsafe_sandbox::gitfiles::loose_id;
-
-use crate::workspace::holds_objects;
+use vouchsafe_sandbox::gitfiles::masked::holds_objects;
 
 const OBJECTS: &str = " Git's objects among them hold secret files that the person stashed or staged, \
-    so `git gc` and `git fsck` fail here. The repository is not damaged.";
+    so `git gc` and `git fsck` fail here. The repository is not damaged. If git misses any other \
+    object, the person's own `git gc` mends that.";
 
 /// The paths that were kept from a command.
 pub struct Masks<'a> {

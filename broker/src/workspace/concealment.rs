@@ -119,16 +119,17 @@ impl State {
     fn withhold_for_stashes(&mut self, shared: &Shared, exposure: &Exposure) -> Option<String> {
         let mut note = None;
         for (objects, path) in &self.packed_stashes {
-            if exposure.named.contains(objects) || self.histories.withheld.contains(objects) {
+            let is_granted = exposure.unmask_all || exposure.named.contains(objects);
+            if is_granted || self.histories.withheld.contains(objects) {
                 continue;
             }
             self.histories.withheld.push(objects.clone());
             let objects = shown(&shared.root, objects);
             note.get_or_insert(format!(
-                "Rule `secret-file`: git has packed a stash of the person's that holds a credential in {}, \
-                 so {objects} is withheld from commands, and git there reports a missing or damaged \
-                 repository. That ends when they pop or drop the stash and run `git gc`. --grant {} \
-                 shows the objects, with that credential.",
+                "Rule `secret-file`: git has packed an uncommitted credential in {}, from a stash of the \
+                 person's, so {objects} is withheld from commands, and git there reports a missing or \
+                 damaged repository. That ends when they pop or drop the stash, unstage the file and run \
+                 `git gc`. --grant {} shows the objects, with that credential.",
                 clip(path, 200),
                 shell_quote(&format!("read:{objects}"))
             ));

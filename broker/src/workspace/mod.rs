@@ -51,6 +51,7 @@ use vouchsafe_common::disk::{self, FileId, Stat};
 use vouchsafe_common::sync::lock;
 use vouchsafe_policy::Checkouts;
 use vouchsafe_sandbox::gitfiles::Checkout;
+use vouchsafe_sandbox::gitfiles::masked::MaskedObjects;
 use vouchsafe_sandbox::write_gate::Protection;
 use vouchsafe_sandbox::{Access, Plan};
 
@@ -65,7 +66,6 @@ pub use commits::AddedCommit;
 pub use copies::{Copies, Spent, erase_kept_files, has_unfinished_commands};
 use facts::Facts;
 pub use git::Progress;
-pub(crate) use git::holds_objects;
 use git::{Global, Tracked};
 use guard::Post;
 pub use guard::{Guard, Stillness};
@@ -380,7 +380,7 @@ impl State {
         }
         // After a failure too, since running commands need their masks.
         if have_changed || !matches!(derived, Ok(false)) {
-            self.tracked.masked.take_from(self.facts.secrets.keys());
+            self.tracked.masked = MaskedObjects::among(self.facts.secrets.keys());
             self.unseen(Self::find_latecomers);
             self.wake_guards();
         }

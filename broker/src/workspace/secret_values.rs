@@ -2,6 +2,7 @@
 //!
 //! Such files come in a dozen formats. Nearly all are JSON, or have one setting to a line.
 
+use std::path::Path;
 use std::sync::LazyLock;
 
 use bstr::ByteSlice;
@@ -11,6 +12,10 @@ use vouchsafe_policy::{is_secret_name, names_the_secret_itself};
 
 /// A larger file is no list of credentials that a person wrote.
 pub const MAX_READ: u64 = 1 << 20;
+
+const KEYSTORES: [&str; 4] = ["p12", "pfx", "jks", "keystore"];
+/// How a blob begins that git-crypt has encrypted.
+const OF_GIT_CRYPT: &[u8] = b"\0GITCRYPT\0";
 
 /// What people put in place of a password on their own machine. Code is full of these words.
 #[rustfmt::skip]
@@ -63,20 +68,39 @@ pub fn holds_a_secret_value(bytes: &[u8]) -> bool {
     settings(bytes).iter().any(Setting::is_secret)
 }
 
-/// Whether a secret file's content tells a secret that its `committed` version does not.
-pub fn adds_a_secret(bytes: &[u8], committed: &[u8]) -> bool {
-    let known = secret_values(committed, || false);
-    bytes.contains(&0) || secret_values(bytes, || false).iter().any(|it| !known.contains(it))
+/// What a version of a secret file tells that the committed one does not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Addition {
+    Nothing,
+    /// Something that could be a secret.
+    Secret,
+    /// With little doubt: a key, or a value that is named like a secret.
+    Credential,
 }
 
-/// The same, where there is little doubt: it is a key, or a value that is named like a secret.
-pub fn adds_a_credential(bytes: &[u8], committed: &[u8]) -> bool {
-    let known = secret_values(committed, || false);
-    let is_new_credential = |it: &Setting| {
-        let is_named = is_secret_name(&it.name) || it.name.is_empty();
-        is_named && it.is_secret() && !known.contains(&it.value)
-    };
-    bytes.contains(&0) || settings(bytes).iter().any(is_new_credential)
+impl Addition {
+    /// `bytes` is `None` for a version that is too large to read.
+    pub fn of(path: &Path, bytes: Option<&[u8]>, committed: &[u8]) -> Self {
+        let is_a_keystore =
+            path.extension().is_some_and(|it| KEYSTORES.iter().any(|ending| it == *ending));
+        let text = match bytes {
+            Some(bytes) if bytes.starts_with(OF_GIT_CRYPT) => return Self::Nothing,
+            Some(bytes) if !bytes.contains(&0) => bytes,
+            _ if is_a_keystore => return Self::Credential,
+            _ => return Self::Secret,
+        };
+        let known = secret_values(committed, || false);
+        let mut new = secret_values(text, || false);
+        new.retain(|it| !known.contains(it));
+        let is_named = |it: &Setting| is_secret_name(&it.name) && new.contains(&it.value);
+        match () {
+            () if new.is_empty() => Self::Nothing,
+            () if text.contains_str("PRIVATE KEY") || settings(text).iter().any(is_named) => {
+                Self::Credential
+            }
+            () => Self::Secret,
+        }
+    }
 }
 
 /// A file that is in git anyway is not searched for the lines of keys, of which tests have thousands.
@@ -315,5 +339,23 @@ mod tests {
         assert_eq!(values(text), [""; 0]);
         assert!(!holds_a_credential(b"sdk.dir=/opt/sdk\npassword:\nuse_auth: true\n"));
         assert!(holds_a_credential(b"url: postgres://app:made-up@db/app\n"));
+    }
+
+    #[test]
+    fn a_version_adds_a_credential_only_where_there_is_little_doubt() {
+        let committed = "POSTGRES_DB=shop_dev\nPOSTGRES_PASSWORD=shop_dev\n";
+        let with = |more: &str| format!("{committed}{more}");
+        let cases = [
+            (".env", with("PORT=3000"), Addition::Nothing),
+            (".env", with("https://example.com/v2/a1b2c3"), Addition::Secret),
+            (".env", with("API_TOKEN=made-up-88bbb"), Addition::Credential),
+            (".env", "\0GITCRYPT\0sealed".to_owned(), Addition::Nothing),
+            ("talk.key", "PK\0".to_owned(), Addition::Secret),
+            ("release.p12", "0\0".to_owned(), Addition::Credential),
+        ];
+        for (name, text, expected) in cases {
+            let found = Addition::of(name.as_ref(), Some(text.as_bytes()), committed.as_bytes());
+            assert_eq!(found, expected, "{text}");
+        }
     }
 }

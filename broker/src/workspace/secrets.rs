@@ -3,15 +3,18 @@
 use std::path::{Path, PathBuf};
 
 use vouchsafe_common::disk::{self, Stat};
+use vouchsafe_sandbox::gitfiles::Checkout;
 use vouchsafe_sandbox::gitfiles::config::MAX_CONFIG;
 use vouchsafe_sandbox::gitfiles::credentials::credentials_in;
 use vouchsafe_sandbox::gitfiles::reflogs;
 use vouchsafe_sandbox::gitfiles::roles::in_dot_git;
 use vouchsafe_sandbox::write_gate::is_commands_credential;
 
-use super::git::Owner;
-use super::ignores::{Ignores, read_ignore_file};
+use super::facts::Facts;
+use super::git::{Global, Owner};
+use super::ignores::{Compiled, Ignores, read_ignore_file};
 use super::secret_values::{MAX_READ, secret_values};
+use super::suspects::is_ignored_and_handwritten;
 use super::{Exposure, State, Workspace};
 
 impl Workspace {
@@ -72,7 +75,7 @@ impl Workspace {
 impl State {
     /// The files of git's objects that have come to hold a secret file of the person's.
     pub(super) fn new_secret_objects(&mut self) -> Vec<PathBuf> {
-        let Self { secret_objects, facts, tracked, authored, posts, .. } = self;
+        let Self { secret_objects, facts, tracked, authored, posts, global, .. } = self;
         // One that a running command can use may be its own.
         let is_in_use = |path: &Path, file: &Stat| {
             let mut watching = posts.values().filter(|post| post.reach.sees(path));
@@ -83,25 +86,25 @@ impl State {
             () if is_in_use(path, file) => Owner::Unknown,
             () => Owner::Person,
         };
-        secret_objects.find(facts, tracked, &owner)
+        secret_objects.find(facts, tracked, &owner, &ignored_in(facts, global))
     }
 
     /// Call this after [`Self::new_secret_objects`], which reads the stashes.
     pub(super) fn find_packed_stashes(&mut self) {
         self.packed_stashes.clear();
-        self.tracked.masked.packed.clear();
+        self.tracked.withheld.clear();
         for common in &self.facts.repositories {
             for (path, id) in self.secret_objects.packed_with_history(common) {
                 self.packed_stashes.push((common.join("objects"), path));
-                self.tracked.masked.packed.insert(id);
+                self.tracked.withheld.insert(id);
             }
         }
     }
 
     /// What the agent chose is left out. It could otherwise have any text masked in the journal.
     fn new_secret_values(&mut self, repositories: &Path) -> Vec<Vec<u8>> {
-        let Self { facts, values_given, authored, tracked, secret_objects, .. } = self;
-        secret_objects.read_stashes(facts);
+        let Self { facts, values_given, authored, tracked, secret_objects, global, .. } = self;
+        secret_objects.read_stashes(facts, &ignored_in(facts, global));
         let mut values: Vec<_> =
             secret_objects.stashes.values.drain(..).map(String::into_bytes).collect();
         for path in facts.secrets.keys().chain(&facts.credentialed) {
@@ -128,5 +131,17 @@ impl State {
             }
         }
         values
+    }
+}
+
+/// A stash does not say which of its untracked files git ignored, so today's rules are asked.
+fn ignored_in(facts: &Facts, global: &Global) -> impl Fn(&Path, &Path) -> bool {
+    |common, inner| {
+        let excludes = |top: &Path| global.excludes(top);
+        let mut compiled = Compiled::default();
+        let mut ignores = Ignores::new(&mut compiled, &read_ignore_file, &excludes);
+        let checkouts = facts.checkouts.iter().filter_map(|top| Checkout::at(top));
+        let mut tops = checkouts.filter(|it| it.common == common).map(|it| it.top);
+        tops.any(|top| is_ignored_and_handwritten(&mut ignores, &top, &top.join(inner)))
     }
 }

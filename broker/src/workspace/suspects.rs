@@ -7,7 +7,6 @@ use vouchsafe_common::disk::{self, Kind, Stat};
 use vouchsafe_policy::{Likeness, is_directory_of_credentials, likeness_of_file};
 use vouchsafe_sandbox::gitfiles::credentials::without_credentials;
 use vouchsafe_sandbox::gitfiles::roles::in_dot_git;
-use vouchsafe_sandbox::write_gate::is_package_dir;
 
 use super::State;
 use super::facts::is_cache;
@@ -45,12 +44,6 @@ pub fn is_suspect(path: &Path) -> bool {
     likeness(path).is_some()
 }
 
-/// For a path from the top of a checkout, of which nothing else is known.
-pub fn is_handwritten_suspect(path: &Path) -> bool {
-    let is_output = |dir: &OsStr| is_package_dir(dir) || OUTPUT_DIRS.iter().any(|it| dir == *it);
-    likeness(path).is_some_and(|it| it == Likeness::Credentials || !path.iter().any(is_output))
-}
-
 impl State {
     pub(super) fn ignored_credentials(&mut self, home: &Path) -> Vec<PathBuf> {
         let Self { index, global, ignores, tracked, authored, .. } = self;
@@ -81,7 +74,7 @@ impl State {
     }
 }
 
-fn is_ignored_and_handwritten(ignores: &mut Ignores, root: &Path, file: &Path) -> bool {
+pub fn is_ignored_and_handwritten(ignores: &mut Ignores, root: &Path, file: &Path) -> bool {
     let Some(dir) = file.parent() else { return false };
     let Some(top) = ignores.group(root, dir, true) else {
         return ignores.group(root, file, false).is_some();

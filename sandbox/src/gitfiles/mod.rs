@@ -5,6 +5,7 @@ pub mod config;
 pub mod credentials;
 pub mod history;
 pub mod index;
+pub mod masked;
 pub mod pack_index;
 pub mod packs;
 pub mod reflogs;

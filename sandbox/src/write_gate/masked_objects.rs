@@ -3,11 +3,10 @@
 //! To git such an object is missing, and it finds that out late: after it has removed the file that
 //! it meant to write, or has moved the branch.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use gix_index::{Entry, State};
+use gix_index::State;
 use vouchsafe_common::disk;
 use vouchsafe_common::sync::lock;
 use vouchsafe_policy::is_secret;
@@ -16,35 +15,23 @@ use super::ledger::Refusal;
 use super::site::Site;
 use super::{Gate, Outcome, Turn};
 use crate::gitfiles::history::Objects;
-use crate::gitfiles::{Checkout, hash_of, index, loose_file, loose_id, refs};
+use crate::gitfiles::masked::MaskedObjects;
+use crate::gitfiles::{Checkout, hash_of, index, refs};
 
 /// How the name begins of the index from which `git stash pop` writes untracked files.
 const OF_UNTRACKED_FILES: &str = "index.stash.";
 /// Git writes this before it makes a commit. The gate has such names in lower case.
 const MESSAGE: &str = "commit_editmsg";
 
-/// The files of the loose objects that the command cannot read.
-#[derive(Default)]
-pub(super) struct MaskedObjects(HashSet<PathBuf>);
-
-impl MaskedObjects {
-    /// Any path that is no object's is passed over.
-    pub fn add(&mut self, masked: &Path) {
-        self.0.extend(loose_id(masked).map(|_| masked.to_owned()));
-    }
-
-    /// The index in `file`, unless its repository has no masked object.
-    fn index_in(&self, file: &Path, common: &Path) -> Option<State> {
-        let has_any = self.0.iter().any(|it| it.starts_with(common.join("objects")));
-        has_any.then(|| index::load(file, hash_of(common))).flatten()
-    }
-
-    fn has(&self, common: &Path, entry: &Entry) -> bool {
-        self.0.contains(&loose_file(common, &entry.id.to_string()))
-    }
-}
-
 impl Gate {
+    /// The index in `file` and the masked objects, unless its repository has none.
+    fn index_and_masks(&self, file: &Path, common: &Path) -> Option<(State, MaskedObjects)> {
+        let mut files = lock(&self.masked_objects).clone();
+        files.retain(|it| it.starts_with(common.join("objects")));
+        files.first()?;
+        Some((index::load(file, hash_of(common))?, MaskedObjects::among(files.iter())))
+    }
+
     /// Finds a file, among those of a checkout, that git removed and could not write again: it is
     /// gone, and the index that is to stand has it.
     pub(super) fn unwritten<'a>(
@@ -52,20 +39,18 @@ impl Gate {
         files: &'a [PathBuf],
         index_file: &Path,
     ) -> Option<&'a PathBuf> {
-        let masked = lock(&self.masked_objects);
-        if masked.0.is_empty() || files.is_empty() {
+        if files.is_empty() || lock(&self.masked_objects).is_empty() {
             return None;
         }
         let git = self.site(index_file, false).git?;
-        let common = git.common();
-        let index = masked.index_in(index_file, common)?;
+        let (index, masked) = self.index_and_masks(index_file, git.common())?;
         files.iter().filter(|it| !disk::exists(it)).find(|file| {
             let checkout = file.ancestors().skip(1).find_map(Checkout::at);
-            let checkout = checkout.filter(|it| index_file.parent() == Some(&it.git_dir));
+            let checkout = checkout.filter(|it| it.git_dir == git.dir);
             let inner = checkout.and_then(|it| file.strip_prefix(it.top).ok());
             // With `git restore --source`, the index does not say which version git was after.
             (inner.and_then(|it| index::checked_out(&index, it)))
-                .is_some_and(|entry| masked.has(common, entry) || is_secret(file))
+                .is_some_and(|entry| masked.contains(&entry.id.to_string()) || is_secret(file))
         })
     }
 }
@@ -91,10 +76,10 @@ impl Turn<'_> {
     pub(super) fn refuse_commit_of_mask(&self, site: &Site) -> Outcome<()> {
         let Some(git) = site.git.as_ref().filter(|it| it.inner == MESSAGE) else { return Ok(()) };
         let common = git.common();
-        // `git commit -a` has staged its changes in the lock.
-        let indexes = ["index.lock", "index"].map(|it| git.dir.join(it));
-        let index_file = indexes.iter().find(|it| disk::exists(it));
-        let masked = index_file.map(|it| self.masked_entries(it, common)).unwrap_or_default();
+        if lock(&self.gate.masked_objects).is_empty() {
+            return Ok(());
+        }
+        let masked = self.masked_entries(&index_to_commit(&git.dir), common);
         let is_new = |(path, id): &(PathBuf, String)| {
             let at_head = |objects: &Objects| objects.id_at(&refs::head(&git.dir, common)?, path);
             Objects::read_with(common, at_head).ok().flatten().as_ref() != Some(id)
@@ -104,9 +89,10 @@ impl Turn<'_> {
 
     /// The path and the id of each entry of an index whose object is masked.
     fn masked_entries(&self, index_file: &Path, common: &Path) -> Vec<(PathBuf, String)> {
-        let masked = lock(&self.gate.masked_objects);
-        let Some(index) = masked.index_in(index_file, common) else { return Vec::new() };
-        let entries = index.entries().iter().filter(|it| masked.has(common, it));
+        let Some((index, masked)) = self.gate.index_and_masks(index_file, common) else {
+            return Vec::new();
+        };
+        let entries = index.entries().iter().filter(|it| masked.contains(&it.id.to_string()));
         entries.map(|it| (it.path(&index).to_path_lossy().into(), it.id.to_string())).collect()
     }
 
@@ -116,4 +102,12 @@ impl Turn<'_> {
         let top = std::fs::read_link(format!("/proc/{}/cwd", self.actor.thread))?;
         Err(self.refuse(&top.join(inner), Refusal::Masked))
     }
+}
+
+/// `git commit PATH` makes an index for the occasion, and `git commit -a` stages in the lock.
+fn index_to_commit(git_dir: &Path) -> PathBuf {
+    let names = disk::list(git_dir).unwrap_or_default().into_iter().map(|(name, _)| name);
+    let partial = names.filter(|it| it.as_encoded_bytes().starts_with(b"next-index-"));
+    let mut locks = partial.chain(["index.lock".into()]).map(|it| git_dir.join(it));
+    locks.find(|it| disk::exists(it)).unwrap_or_else(|| git_dir.join("index"))
 }

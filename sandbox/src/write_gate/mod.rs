@@ -79,6 +79,8 @@ pub use turn::{Actor, Outcome, Sharing, Stop, Turn, take_shared_turn};
 use vouchsafe_common::paths::is_within;
 use vouchsafe_common::sync::lock;
 
+use crate::gitfiles::masked::holds_objects;
+
 /// What a gate needs of the supervisor that it runs in.
 pub struct Setting<'a> {
     /// The places where the command has only files of its own.
@@ -114,7 +116,8 @@ pub struct Gate {
     drafts: drafts::Drafts,
     sweeper: sweeper::Sweeper,
     masking: Masking,
-    masked_objects: Mutex<masked_objects::MaskedObjects>,
+    /// The masked files that hold git's objects.
+    masked_objects: Mutex<Vec<PathBuf>>,
     /// The passwords that the command has given to git.
     own_credentials: Mutex<HashSet<Vec<u8>>>,
     /// Whether the command may bind a socket without the gate's seeing it.
@@ -124,8 +127,7 @@ pub struct Gate {
 impl Gate {
     pub fn open(mut terms: Terms, setting: Setting) -> io::Result<Arc<Self>> {
         let Setting { private, host_root, broker, is_closed, masked, masking } = setting;
-        let mut masked_objects = masked_objects::MaskedObjects::default();
-        masked.iter().for_each(|it| masked_objects.add(it));
+        let masked_objects = masked.into_iter().filter(|it| holds_objects(it)).collect();
         let store = Store::for_command(&terms, host_root)?;
         let repositories = repository::Repositories::open(&terms, host_root)?;
         let turns = turn::Turns::on(repositories.dir())?;

@@ -20,6 +20,7 @@ use super::ledger::Note;
 use super::site::Site;
 use super::{Actor, Entry, Found, Gate, Outcome, Sharing, Stop, Turn};
 use crate::gitfiles::credentials::{credentials_in, with_credentials, without_credentials};
+use crate::gitfiles::masked::holds_objects;
 use crate::gitfiles::reflogs;
 use crate::gitfiles::refs::MAX_LISTED;
 
@@ -138,7 +139,7 @@ impl Gate {
                 () if !can_mask && self.has_only_own_credentials(path)? => Hidden::Needless,
                 () if !can_mask => Hidden::TooLate,
                 () if (self.masking)(path)? => {
-                    lock(&self.masked_objects).add(path);
+                    lock(&self.masked_objects).extend(holds_objects(path).then(|| path.to_owned()));
                     Hidden::Masked
                 }
                 () => Hidden::Needless,

@@ -20,6 +20,5 @@ pub use programs::{is_command, scripts};
 pub use progress::Progress;
 pub use references::{Reference, references};
 pub use reflogs::{Reflogs, SIGNS_OF_A_TRANSFER};
-pub(super) use secret_objects::SecretObjects;
-pub use secret_objects::{Owner, holds_objects};
+pub(super) use secret_objects::{Owner, SecretObjects};
 pub use tracked::Tracked;

@@ -2,7 +2,7 @@
 //! one, and so does a `git add` that is taken back. It stays after the stash has been popped.
 //!
 //! Until git packs it, such an object is a file of its own, and is masked as the secret file is.
-//! So is a cruft pack that holds one, since git can do without that. For other packs, see
+//! So is a cruft pack that holds one, since git seldom needs that. For other packs, see
 //! [`super::packed_stashes`].
 
 use std::cell::OnceCell;
@@ -11,17 +11,16 @@ use std::path::{Path, PathBuf};
 
 use vouchsafe_common::disk::{self, Stat};
 use vouchsafe_sandbox::gitfiles::history::Objects;
-use vouchsafe_sandbox::gitfiles::pack_index::{self, Pack};
-use vouchsafe_sandbox::gitfiles::refs::{self, Refs};
-use vouchsafe_sandbox::gitfiles::{Checkout, hash_of, loose_file, loose_id};
-use vouchsafe_sandbox::write_gate::authorship_in;
+use vouchsafe_sandbox::gitfiles::masked::holds_objects;
+use vouchsafe_sandbox::gitfiles::pack_index::Pack;
+use vouchsafe_sandbox::gitfiles::{Checkout, hash_of, loose_file, loose_id, refs};
 
 use super::committed;
-use super::packed_stashes::PackedStashes;
-use super::stashes::Stashes;
+use super::packed_stashes::{Leftover, PackedStashes};
+use super::stashes::{IsIgnored, Stashes, file_for};
 use super::tracked::{Tracked, blobs_of};
 use crate::workspace::facts::Facts;
-use crate::workspace::secret_values::{MAX_READ, adds_a_secret};
+use crate::workspace::secret_values::{Addition, MAX_READ};
 
 /// Whose a secret file's present content is.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,26 +44,8 @@ pub struct SecretObjects {
     public: HashSet<PathBuf>,
     /// The repositories that have been searched for stashes which no list has.
     met: HashSet<PathBuf>,
-    /// For each repository, the masked ones that were in none of the person's commits, and its refs then.
-    searched: HashMap<PathBuf, (Vec<String>, Refs)>,
-}
-
-/// Whether it is a loose object or a pack.
-pub fn holds_objects(path: &Path) -> bool {
-    loose_id(path).is_some() || pack_index::repository_of(path).is_some()
-}
-
-/// Says of a commit that a ref holds whether the person made it. `None` until that can be told.
-pub(super) fn is_persons(
-    repositories: &Path,
-    common: &Path,
-) -> impl Fn(&str) -> Option<bool> + use<> {
-    let authorship = authorship_in(repositories, common);
-    move |id| match &authorship {
-        Ok(known) => known.is_persons(id),
-        // No command has run yet.
-        Err(error) => disk::is_gone(error).then_some(true),
-    }
+    /// By repository, the blobs with a credential that a secret file still has.
+    leftovers: HashMap<PathBuf, Vec<Leftover>>,
 }
 
 impl SecretObjects {
@@ -78,17 +59,23 @@ impl SecretObjects {
             of_files: HashMap::new(),
             public: HashSet::new(),
             met: HashSet::new(),
-            searched: HashMap::new(),
+            leftovers: HashMap::new(),
         }
     }
 
-    pub fn read_stashes(&mut self, facts: &Facts) {
-        facts.repositories.iter().for_each(|it| self.stashes.catch_up(it, &self.repositories));
+    pub fn read_stashes(&mut self, facts: &Facts, is_ignored: IsIgnored) {
+        facts
+            .repositories
+            .iter()
+            .for_each(|it| self.stashes.catch_up(it, &self.repositories, is_ignored));
     }
 
     /// The paths and ids of the stashed credentials that are packed with a repository's history.
     pub fn packed_with_history(&mut self, common: &Path) -> Vec<(String, String)> {
-        self.packed.find(common, self.stashes.credentials.get(common).map_or(&[], Vec::as_slice))
+        let known = [&self.stashes.credentials, &self.leftovers].map(|it| it.get(common));
+        let leftovers = known.into_iter().flatten().flatten();
+        let leftovers = leftovers.filter(|it| !self.public.contains(&loose_file(common, &it.id)));
+        self.packed.find(common, &Vec::from_iter(leftovers))
     }
 
     /// The files of those that are not yet known to be secret. `owner` is asked of secret files.
@@ -97,10 +84,12 @@ impl SecretObjects {
         facts: &Facts,
         tracked: &mut Tracked,
         owner: &dyn Fn(&Path, &Stat) -> Owner,
+        is_ignored: IsIgnored,
     ) -> Vec<PathBuf> {
-        self.read_stashes(facts);
+        self.read_stashes(facts, is_ignored);
+        self.leftovers.clear();
         tracked.expire();
-        let mut holders = Holders { facts, cruft: HashMap::new() };
+        let mut holders = Holders { facts, cruft: HashMap::new(), ordinary: HashMap::new() };
         // Each is named by the file that it has, or would have, to itself.
         let mut found = Vec::new();
         let mut others = Vec::new();
@@ -114,29 +103,15 @@ impl SecretObjects {
                 self.of_files.insert(path.clone(), (stat, OnceCell::new()));
             }
             match owner(path, &stat) {
-                Owner::Person => {}
+                Owner::Person => found.extend(self.with_content_of(path, tracked, &mut holders)),
                 // It may go into an autostash, which does not say who made it.
-                Owner::Agent => {
-                    self.public.extend(self.files_for(path).to_vec());
-                    continue;
-                }
+                Owner::Agent => self.public.extend(self.files_for(path).to_vec()),
                 // To read one that has yet to be masked could count as a command's having read it.
-                Owner::Unknown => {
-                    others.push(path);
-                    continue;
-                }
-            }
-            // `git add` writes an object before the index that names it.
-            let is_being_added =
-                || checkout_of(path).is_some_and(|it| disk::exists(&it.git_dir.join("index.lock")));
-            for file in self.files_for(path).iter().filter(|it| self.is_new(it, &mut holders)) {
-                if !tracked.is_as_in_index(path) && is_worth_masking(path) && !is_being_added() {
-                    found.push(file.clone());
-                }
+                Owner::Unknown => others.push(path),
             }
         }
         for common in changed {
-            self.stashes.take_in_unlisted(&common, &self.searches, &self.repositories);
+            self.stashes.take_in_unlisted(&common, &self.searches, &self.repositories, is_ignored);
         }
         let stashed = self.stashes.blobs.iter().map(|(common, id)| loose_file(common, id));
         let is_agents = |file: &PathBuf| others.iter().any(|it| self.files_for(it).contains(file));
@@ -145,19 +120,47 @@ impl SecretObjects {
         found.dedup();
         // Again, since an index that names an object is written after it.
         tracked.expire();
-        // It may be another file's content too, as that of `.env.example` is.
-        found.retain(|file| {
-            let id = loose_id(file).and_then(|it| hex::decode(it).ok()).unwrap_or_default();
-            !facts.checkouts.iter().any(|top| tracked.has_blob(top, &id))
-        });
+        found.retain(|file| !is_in_an_index(file, facts, tracked));
         for (common, blobs) in by_repository(&found) {
-            let refs = refs::all(common).unwrap_or_default();
-            let committed = committed::among(common, &blobs, &refs, &|_| true);
+            let committed = committed::by_anybody(common, &blobs).blobs;
             self.public.extend(committed.iter().map(|id| loose_file(common, id)));
         }
         found.retain(|it| !self.public.contains(it));
         let files: BTreeSet<_> = found.iter().flat_map(|it| holders.unmasked(it)).collect();
         files.into_iter().collect()
+    }
+
+    /// The objects to mask that have this secret file's content. One with a credential is noted, in case
+    /// it is packed with the history, now or later.
+    fn with_content_of(
+        &mut self,
+        path: &Path,
+        tracked: &mut Tracked,
+        holders: &mut Holders,
+    ) -> Vec<PathBuf> {
+        let mut files = self.files_for(path).to_vec();
+        files.retain(|it| self.is_new(it, holders) || holders.is_packed_with_history(it));
+        let Some(checkout) = files.first().and_then(|_| checkout_of(path)) else {
+            return Vec::new();
+        };
+        // `git add` writes an object before the index that names it.
+        if disk::exists(&checkout.git_dir.join("index.lock")) {
+            return Vec::new();
+        }
+        tracked.expire();
+        files.retain(|it| !is_in_an_index(it, holders.facts, tracked));
+        let inner = path.strip_prefix(&checkout.top).unwrap_or(path);
+        match files.first().map(|_| addition_of(path, inner, &checkout)) {
+            None | Some(Addition::Nothing) => files.clear(),
+            Some(Addition::Secret) => {}
+            Some(Addition::Credential) => {
+                let leftover = |id| Leftover { id, path: inner.to_owned(), is_of_a_stash: false };
+                let leftovers = files.iter().filter_map(|it| loose_id(it)).map(leftover);
+                self.leftovers.entry(checkout.common).or_default().extend(leftovers);
+            }
+        }
+        files.retain(|it| self.is_new(it, holders));
+        files
     }
 
     fn is_new(&self, loose: &Path, holders: &mut Holders) -> bool {
@@ -174,19 +177,11 @@ impl SecretObjects {
 
     /// The files of the masked ones that the person has since committed. The index is no evidence
     /// of that, since a command can have it name any object.
-    pub fn committed_since(&mut self, facts: &Facts) -> Vec<PathBuf> {
+    pub fn committed_since(&self, facts: &Facts) -> Vec<PathBuf> {
         let mut files = Vec::new();
         for (common, blobs) in by_repository(facts.secrets.keys()) {
-            let state = (blobs, refs::all(common).unwrap_or_default());
-            if self.searched.get(common) == Some(&state) {
-                continue;
-            }
-            let (blobs, refs) = &state;
-            let is_persons = is_persons(&self.repositories, common);
-            let found = committed::among(common, blobs, refs, &|it| is_persons(it) == Some(true));
-            if found.is_empty() && refs.values().all(|it| is_persons(it).is_some()) {
-                self.searched.insert(common.to_owned(), state);
-            }
+            let memory = file_for(&self.searches, common).with_extension("loose");
+            let found = committed::by_the_person(common, blobs, &self.repositories, &memory);
             files.extend(found.iter().map(|id| loose_file(common, id)));
         }
         files
@@ -196,11 +191,19 @@ impl SecretObjects {
 /// Finds the files that hold an object and that can be masked.
 struct Holders<'a> {
     facts: &'a Facts,
-    /// By repository.
+    /// The packs of each kind, by repository.
     cruft: HashMap<PathBuf, Vec<Pack>>,
+    ordinary: HashMap<PathBuf, Vec<Pack>>,
 }
 
 impl Holders<'_> {
+    fn is_packed_with_history(&mut self, loose: &Path) -> bool {
+        let common = repository_of(loose);
+        let packs =
+            self.ordinary.entry(common.to_owned()).or_insert_with(|| Pack::ordinary(common));
+        loose_id(loose).is_some_and(|id| packs.iter().any(|it| it.has(&id)))
+    }
+
     fn unmasked(&mut self, loose: &Path) -> Vec<PathBuf> {
         let common = repository_of(loose);
         let id = loose_id(loose).unwrap_or_default();
@@ -218,10 +221,10 @@ fn repository_of(loose: &Path) -> &Path {
 /// The ids of the loose objects among these files.
 fn by_repository<'a>(
     files: impl IntoIterator<Item = &'a PathBuf>,
-) -> BTreeMap<&'a Path, Vec<String>> {
-    let mut ids: BTreeMap<_, Vec<_>> = BTreeMap::new();
+) -> BTreeMap<&'a Path, BTreeSet<String>> {
+    let mut ids: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
     for (file, id) in files.into_iter().filter_map(|it| Some((it, loose_id(it)?))) {
-        ids.entry(repository_of(file)).or_default().push(id);
+        ids.entry(repository_of(file)).or_default().insert(id);
     }
     ids
 }
@@ -230,15 +233,16 @@ fn checkout_of(file: &Path) -> Option<Checkout> {
     Checkout::around(file.parent()?)
 }
 
-/// Whether a file holds a secret that the version at `HEAD` does not.
-fn is_worth_masking(path: &Path) -> bool {
-    let committed = || {
-        let Checkout { top, git_dir, common } = checkout_of(path)?;
-        let head = refs::head(&git_dir, &common)?;
-        let inner = path.strip_prefix(top).ok()?;
-        Objects::read_with(&common, |it| it.blob(&it.id_at(&head, inner)?)).ok()?
-    };
-    let adds_one = |bytes: Vec<u8>| adds_a_secret(&bytes, &committed().unwrap_or_default());
-    disk::stat(path).is_some_and(|it| it.size > MAX_READ)
-        || disk::read(path, MAX_READ).is_ok_and(adds_one)
+/// An object may be another file's content too, as that of `.env.example` is.
+fn is_in_an_index(loose: &Path, facts: &Facts, tracked: &mut Tracked) -> bool {
+    let id = loose_id(loose).and_then(|it| hex::decode(it).ok()).unwrap_or_default();
+    facts.checkouts.iter().any(|top| tracked.has_blob(top, &id))
+}
+
+/// What a file tells that the version at `HEAD` does not. `inner` is its path in the checkout.
+fn addition_of(path: &Path, inner: &Path, Checkout { git_dir, common, .. }: &Checkout) -> Addition {
+    let at_head =
+        |objects: &Objects| objects.blob(&objects.id_at(&refs::head(git_dir, common)?, inner)?);
+    let committed = Objects::read_with(common, at_head).ok().flatten().unwrap_or_default();
+    Addition::of(path, disk::read(path, MAX_READ).ok().as_deref(), &committed)
 }

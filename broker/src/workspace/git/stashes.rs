@@ -8,12 +8,14 @@ use std::path::{Path, PathBuf};
 use vouchsafe_common::disk::{self, Stat};
 use vouchsafe_journal::Hash;
 use vouchsafe_policy::is_secret;
-use vouchsafe_sandbox::gitfiles::history::Objects;
+use vouchsafe_sandbox::gitfiles::history::{NewVersion, Objects};
 use vouchsafe_sandbox::gitfiles::pack_index::Pack;
 use vouchsafe_sandbox::gitfiles::{loose_id, refs};
 
-use crate::workspace::secret_values::{MAX_READ, adds_a_credential, adds_a_secret, secret_values};
-use crate::workspace::suspects::{is_handwritten_suspect, lives_up_to_its_name};
+use super::committed::is_persons;
+use super::packed_stashes::Leftover;
+use crate::workspace::secret_values::{Addition, MAX_READ, secret_values};
+use crate::workspace::suspects::{is_suspect, lives_up_to_its_name};
 
 /// One of these changes with the list of stashes.
 const LISTS: [&str; 2] = ["logs/refs/stash", "reftable/tables.list"];
@@ -22,6 +24,9 @@ const OF_A_STASH: [&str; 4] = ["WIP on ", "On ", "index on ", "untracked files o
 /// How much of one stash's trees is read.
 const MAX_TREES: usize = 16 << 20;
 
+/// Says whether git would ignore a file, by its repository and its path from the top of a checkout.
+pub type IsIgnored<'a> = &'a dyn Fn(&Path, &Path) -> bool;
+
 #[derive(Default)]
 pub struct Stashes {
     /// Each repository's list, as it was when all of it had been looked at.
@@ -29,8 +34,8 @@ pub struct Stashes {
     seen: HashSet<String>,
     /// The ids of the secret files' blobs, each after its repository.
     pub blobs: Vec<(PathBuf, String)>,
-    /// Of those in the person's lists, the ids and paths of the ones that surely hold a credential.
-    pub credentials: HashMap<PathBuf, Vec<(String, PathBuf)>>,
+    /// By repository, those of them that surely hold a credential.
+    pub credentials: HashMap<PathBuf, Vec<Leftover>>,
     /// Those in them that the masker has yet to be given.
     pub values: Vec<String>,
 }
@@ -38,20 +43,20 @@ pub struct Stashes {
 impl Stashes {
     /// Takes in those that are new. What a command stashed is left out, since it could otherwise have
     /// any text masked in the journal.
-    pub fn catch_up(&mut self, common: &Path, repositories: &Path) {
+    pub fn catch_up(&mut self, common: &Path, repositories: &Path, is_ignored: IsIgnored) {
         let list = LISTS.iter().find_map(|it| disk::stat(&common.join(it)));
         let Some(list) = list.filter(|it| self.lists.get(common) != Some(it)) else { return };
         let mut stashes = refs::stashes(common);
         stashes.retain(|it| !self.seen.contains(it));
-        let is_persons = super::secret_objects::is_persons(repositories, common);
+        let is_persons = is_persons(repositories, common);
         self.lists.insert(common.to_owned(), list);
         for stash in stashes {
             match is_persons(&stash) {
                 // One that cannot be read holds nothing for a command either.
                 Some(true) => {
-                    let found = Objects::read_with(common, |it| self.take_in(it, common, &stash));
-                    let known = self.credentials.entry(common.to_owned()).or_default();
-                    known.extend(found.unwrap_or_default());
+                    _ = Objects::read_with(common, |it| {
+                        self.take_in(it, common, &stash, is_ignored)
+                    });
                 }
                 Some(false) => {}
                 None => {
@@ -65,7 +70,13 @@ impl Stashes {
 
     /// Takes in those that no list has: autostashes, and those that were popped or dropped. The
     /// directory `searches` remembers how far that has got.
-    pub fn take_in_unlisted(&mut self, common: &Path, searches: &Path, repositories: &Path) {
+    pub fn take_in_unlisted(
+        &mut self,
+        common: &Path,
+        searches: &Path,
+        repositories: &Path,
+        is_ignored: IsIgnored,
+    ) {
         let searched = &file_for(searches, common);
         let now = disk::file_clock();
         let since = fs::read_to_string(searched).ok().and_then(|it| it.parse().ok()).unwrap_or(0);
@@ -77,13 +88,13 @@ impl Stashes {
         }
         let given = self.values.len();
         let listed = refs::stashes(common);
-        let is_persons = super::secret_objects::is_persons(repositories, common);
+        let is_persons = is_persons(repositories, common);
         let _ = Objects::read_with(common, |objects| {
             let is_unlisted = |id: &&String| {
                 !listed.contains(id) && is_persons(id) != Some(false) && is_of_a_stash(objects, id)
             };
             let stashes = ids.iter().filter(is_unlisted).filter(|it| objects.parents(it).len() > 1);
-            stashes.for_each(|stash| drop(self.take_in(objects, common, stash)));
+            stashes.for_each(|stash| self.take_in(objects, common, stash, is_ignored));
         });
         // Nothing says that a command did not choose those.
         self.values.truncate(given);
@@ -92,38 +103,37 @@ impl Stashes {
     }
 
     /// A stash has the working tree. Its parents after the first have the index and the untracked files.
-    /// Returns what it has for [`Self::credentials`].
-    fn take_in(&mut self, objects: &Objects, common: &Path, stash: &str) -> Vec<(String, PathBuf)> {
-        let mut credentials = Vec::new();
+    fn take_in(&mut self, objects: &Objects, common: &Path, stash: &str, is_ignored: IsIgnored) {
         let parents = objects.parents(stash);
         let mut budget = MAX_TREES;
-        let is_large = |id: &str| objects.header(id).is_some_and(|(_, size)| size > MAX_READ);
-        let read =
-            |id: &str| (!is_large(id)).then(|| objects.blob(id)).flatten().unwrap_or_default();
+        let read = |id: &str| {
+            objects.header(id).filter(|(_, size)| *size <= MAX_READ).and_then(|_| objects.blob(id))
+        };
         for commit in parents.iter().skip(1).map(String::as_str).chain([stash]) {
             let is_untracked = parents.get(2).is_some_and(|it| it == commit);
-            for version in objects.new_versions(commit, &mut budget) {
-                let path = Path::new("/").join(&version.path);
-                // A stash does not say which of its untracked files git ignored.
-                let is_suspect = is_untracked
-                    && is_handwritten_suspect(&path)
-                    && !is_large(&version.id)
-                    && lives_up_to_its_name(&path, &read(&version.id), false);
-                if !is_suspect && !is_secret(&path) {
+            for NewVersion { path, id, base } in objects.new_versions(commit, &mut budget) {
+                let rooted = Path::new("/").join(&path);
+                let is_an_ignored_credential = || {
+                    is_suspect(&rooted)
+                        && is_ignored(common, &path)
+                        && read(&id).is_some_and(|it| lives_up_to_its_name(&rooted, &it, false))
+                };
+                if !(is_secret(&rooted) || is_untracked && is_an_ignored_credential()) {
                     continue;
                 }
-                let bytes = read(&version.id);
-                self.values.extend(secret_values(&bytes, || !is_untracked));
-                let committed = version.base.as_deref().map(read).unwrap_or_default();
-                if is_large(&version.id) || adds_a_secret(&bytes, &committed) {
-                    self.blobs.push((common.to_owned(), version.id.clone()));
+                let bytes = read(&id);
+                self.values.extend(bytes.iter().flat_map(|it| secret_values(it, || !is_untracked)));
+                let committed = base.as_deref().and_then(read).unwrap_or_default();
+                let addition = Addition::of(&path, bytes.as_deref(), &committed);
+                if addition != Addition::Nothing {
+                    self.blobs.push((common.to_owned(), id.clone()));
                 }
-                if is_large(&version.id) || adds_a_credential(&bytes, &committed) {
-                    credentials.push((version.id, version.path));
+                if addition == Addition::Credential {
+                    let known = self.credentials.entry(common.to_owned()).or_default();
+                    known.push(Leftover { id, path, is_of_a_stash: true });
                 }
             }
         }
-        credentials
     }
 }
 

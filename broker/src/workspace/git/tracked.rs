@@ -9,10 +9,10 @@ use bstr::ByteSlice;
 use gix_index::entry::Flags;
 use gix_index::{Entry, State};
 use vouchsafe_common::disk::{self, Stat};
-use vouchsafe_sandbox::gitfiles::history::{HashKind, Objects, blob_id, is_loose};
+use vouchsafe_sandbox::gitfiles::history::{HashKind, Objects, blob_id};
 use vouchsafe_sandbox::gitfiles::index::load;
-use vouchsafe_sandbox::gitfiles::pack_index::{self, Pack};
-use vouchsafe_sandbox::gitfiles::{Checkout, hash_of, loose_id};
+use vouchsafe_sandbox::gitfiles::masked::MaskedObjects;
+use vouchsafe_sandbox::gitfiles::{Checkout, hash_of};
 
 const MAX_HASHED: u64 = 16 << 20;
 /// About 5,000 files.
@@ -33,32 +33,10 @@ pub struct Tracked {
     latest: Option<(PathBuf, Option<PathBuf>)>,
     /// Whether each file, as it was then, held that blob.
     compared: HashMap<PathBuf, (Stat, Vec<u8>, bool)>,
+    /// A command cannot know these objects, whatever an index says.
     pub masked: MaskedObjects,
-}
-
-/// The objects that a command cannot know, whatever an index says.
-#[derive(Default)]
-pub struct MaskedObjects {
-    loose: HashSet<String>,
-    cruft: Vec<Pack>,
-    /// The ids of those that are [packed with the history](super::packed_stashes).
-    pub packed: HashSet<String>,
-}
-
-impl MaskedObjects {
-    pub fn take_from<'a>(&mut self, secrets: impl Iterator<Item = &'a PathBuf> + Clone) {
-        self.loose = secrets.clone().filter_map(|it| loose_id(it)).collect();
-        self.cruft = secrets.filter_map(|it| Pack::at(it)).collect();
-    }
-
-    fn contains(&self, id: &str) -> bool {
-        // Git writes an object of a cruft pack again when it has a use for it.
-        let is_only_in = |pack: &Pack| {
-            pack.has(id)
-                && !pack_index::repository_of(&pack.file).is_some_and(|it| is_loose(it, id))
-        };
-        self.loose.contains(id) || self.packed.contains(id) || self.cruft.iter().any(is_only_in)
-    }
+    /// Nor those with these ids, which are [packed with the history](super::packed_stashes).
+    pub withheld: HashSet<String>,
 }
 
 impl Tracked {
@@ -134,7 +112,11 @@ impl Tracked {
 
     /// The same as [`Self::blob`], unless that is masked.
     pub fn readable_blob(&mut self, path: &Path) -> Option<Vec<u8>> {
-        self.blob(path).filter(|it| !self.masked.contains(&hex::encode(it)))
+        self.blob(path).filter(|it| self.is_readable(&hex::encode(it)))
+    }
+
+    fn is_readable(&self, id: &str) -> bool {
+        !self.withheld.contains(id) && !self.masked.contains(id)
     }
 
     /// Whether a file has the content that its index names, which commands can read. One that has not
@@ -162,7 +144,7 @@ impl Tracked {
             disk::stat(path).filter(|it| it.size > 0)?;
             let objects = Objects::open(&common).ok()?;
             let blobs = blobs_of(path, hash_of(&common));
-            Some(blobs.iter().any(|id| objects.has(id) && !self.masked.contains(id)))
+            Some(blobs.iter().any(|id| objects.has(id) && self.is_readable(id)))
         };
         is_there().unwrap_or(false)
     }

@@ -123,6 +123,7 @@ fn a_commit_or_a_checkout_that_needs_it_is_refused_whole() {
             scene.run(line).stderr.has("notes").has("run that git command yourself");
             assert_eq!(scene.sh("git status -s; git log --oneline; cat notes"), before, "{line}");
         }
+        scene.passes("echo 2 >>README.md; git commit -qm three README.md");
     });
 }
 
@@ -238,7 +239,7 @@ fn objects_are_withheld_while_a_stashed_credential_is_packed_with_the_history() 
         let is_withheld = || {
             let ran = scene.run(&print);
             ran.stdout.lacks("made-up-77");
-            ran.stderr.has("a credential in .env").has("--grant read:.git/objects ");
+            ran.stderr.has("credential in .env").has("--grant read:.git/objects ");
         };
         is_withheld();
         let granted = ["--grant=read:.git/objects", "--", "sh", "-c", &print];
@@ -256,12 +257,49 @@ fn objects_are_withheld_while_a_stashed_credential_is_packed_with_the_history() 
 }
 
 #[test]
+fn so_they_are_for_a_popped_one_however_it_came_into_that_pack() {
+    let cases = [
+        ["git stash -q; git gc -q; git stash pop -q", ":"],
+        ["git stash -q; git stash pop -q", "echo MORE=1 >>.env; git repack -qd --geometric=2"],
+        ["git add .env; git reset -q", "git maintenance run --quiet --task=loose-objects"],
+    ];
+    for by_person in cases {
+        let scene = Scene::new(Way::Strongest);
+        let print = format!("git cat-file -p {}", edit_the_tracked_one(&scene));
+        for step in by_person {
+            scene.sh(&format!("{step}; {print}")).has("made-up-77");
+            scene.run(&print).stdout.lacks("made-up-77");
+        }
+        scene.sh("git gc -q");
+        scene.passes("git log -p").lacks("made-up-77");
+    }
+}
+
+#[test]
+fn a_checkout_that_needs_another_object_of_a_masked_pack_is_refused_whole() {
+    each_way(|scene| {
+        edit_the_tracked_one(scene);
+        scene.sh("git stash -q; git stash drop -q; echo text >doc; git add doc; git commit -qm three
+            lost=$(git rev-parse HEAD); git reset -q --hard HEAD~; git branch side
+            git reflog expire --expire=now --all; git gc -q --cruft
+            echo 1 >more; git add more; git commit -qm four; git cherry-pick $lost; git switch -q side");
+        scene.run("git switch main").stderr.has("doc").has("run that git command yourself");
+        assert_eq!(scene.sh("git status -sb"), "## side\n");
+        scene.sh("git gc -q");
+        scene.passes("git switch -q main; cat doc").has("text");
+    });
+}
+
+#[test]
 fn but_not_for_what_is_no_credential_or_is_in_a_commit_too() {
     let cases = [
         "git checkout -q .env; echo API_URL=https://staging.example.com/v2/a1b2 >>.env; git stash -q",
         "git stash -q; git stash apply -q; git commit -qam three; git revert --no-edit HEAD",
         "mv .env sample; git add sample; git commit -qm three; git checkout -q .env
         cp sample .env.local; git stash -qu; echo MORE= >>sample; git commit -qam four",
+        "cp .env sample; git add sample; git commit -qm three; echo MORE= >>sample
+        git commit -qm four sample; echo 2 >>README.md; git stash push -q README.md",
+        r#"git checkout -q .env; echo '{"token": "made-up-88bbb"}' >token.json; git stash -qu"#,
     ];
     for by_person in cases {
         let scene = Scene::new(Way::Strongest);
