@@ -20,6 +20,8 @@ use crate::verification::Verification;
 
 /// The most bytes in a bundle.
 pub const MAX_BUNDLE: u64 = 8 << 30;
+/// Archivers fill the last block, which is 10 KiB unless they are told otherwise.
+const MAX_PADDING: u64 = 1 << 20;
 const MANIFEST: &str = "manifest.json";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -173,6 +175,16 @@ impl Bundle {
                 return Err(refuse("it is cut short"));
             }
         }
+        // A tar ends in zeros. Anything more would go unread, as a second bundle after it would.
+        let rest = archive
+            .into_inner()
+            .take(MAX_PADDING + 1)
+            .bytes()
+            .collect::<io::Result<Vec<_>>>()
+            .at(file)?;
+        if rest.len() as u64 > MAX_PADDING || rest.iter().any(|it| *it != 0) {
+            return Err(refuse("something follows its end; keep each bundle in a file of its own"));
+        }
         if !wanted.is_empty() {
             return Err(refuse("it lacks a file that its manifest lists"));
         }
@@ -224,7 +236,7 @@ fn authentic(signed: &[u8], trusted: &[PublicKey]) -> Result<Manifest> {
 }
 
 fn not_a_bundle<T>(_: T) -> Error {
-    refuse("it does not start with a manifest, so it is damaged or no bundle")
+    refuse("it does not start with a manifest, so it is damaged, compressed or no bundle")
 }
 
 fn refuse(why: impl ToString) -> Error {

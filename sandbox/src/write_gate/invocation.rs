@@ -64,7 +64,7 @@ impl Invocation {
     pub fn checks_out(&self) -> bool {
         match self.verb() {
             "apply" | "am" => self.words().any(|it| ["--rebasing", "-R"].contains(&it)),
-            verb => verb != "mv",
+            verb => !["mv", "rm"].contains(&verb),
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::views::{Activity, Evidence, Order, Stored};
 pub fn run(place: &Launch, flags: args::Activity, format: Format) -> Result<Exit, Failure> {
     let sessions = Sessions { session: flags.session, all: false };
     let sources = Sources { sessions, bundles: flags.bundles };
-    let opened = Opened::unchecked(place, &sources)?;
+    let opened = Opened::of(place, &sources)?;
     let problems = opened.problems();
     problems.iter().for_each(|it| output::error(it));
     let Some(found) = opened.sessions.iter().max_by_key(|it| &it.id) else {
@@ -30,13 +30,14 @@ pub fn run(place: &Launch, flags: args::Activity, format: Format) -> Result<Exit
         ));
     }
     let limit = if flags.record.is_some() { 0 } else { flags.limit };
-    let (activity, is_sound) = match Activity::recent(&found.store, &found.id, limit)? {
+    let (mut activity, is_sound) = match Activity::recent(&found.store, &found.id, limit)? {
         Some(recent) => (recent, true),
         None => {
             let stored = Stored::read(&found.store, &found.id)?;
             (Activity::of(&stored, limit), stored.damage.is_empty())
         }
     };
+    activity.complete &= opened.lost().all(|id| id != found.id);
     match flags.record {
         Some(number) => {
             let row = activity.records.iter().find(|row| row.evidence().any(|seq| seq == number));

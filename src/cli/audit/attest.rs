@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::io::{self, Read};
 use std::path::Path;
 
-use vouchsafe_broker::journal::{Error, MAX_ENVELOPE, open_envelope};
+use vouchsafe_broker::journal::{Error, Hash, MAX_ENVELOPE, open_envelope};
 use vouchsafe_broker::workspace::MAX_KEPT;
 use vouchsafe_common::disk;
 use vouchsafe_common::paths::resolve;
@@ -32,7 +32,9 @@ pub fn sign(place: &Launch, range: &str, file: &Path, format: Format) -> Result<
     let problems = opened.problems();
     if !problems.is_empty() {
         problems.iter().for_each(|it| output::error(it));
-        let message = "nothing is attested, since those sessions may have worked on it".to_owned();
+        let message = "nothing is attested, since those sessions may have worked on it; \
+            restore them from a backup or a bundle, or work with a new state directory"
+            .to_owned();
         return Err(Failure { exit: Exit::Unverified, message });
     }
     let statement = tree.as_project(|project| Statement::of(&opened.sessions, project, &range))?;
@@ -61,14 +63,19 @@ fn read_range(git: &Git, tree: &Tree, given: &str) -> Result<Range, UsageError> 
     }
     let base = start.map(|start| git.merge_base(&start, &last)).transpose()?;
     let objects = tree.objects();
-    let text = |blob: &str| {
-        tree.text(&objects.as_ref()?.blob(blob).filter(|it| it.len() as u64 <= MAX_KEPT)?)
-    };
+    let read = |blob: &Option<String>| objects.as_ref()?.blob(blob.as_ref()?);
+    let text =
+        |bytes: &Vec<u8>| (bytes.len() as u64 <= MAX_KEPT).then(|| tree.text(bytes)).flatten();
     let files = git.changes(base.as_deref(), &last)?.into_iter().map(|change| {
-        let old = change.old.as_deref().and_then(text).unwrap_or_else(Text::default);
+        let old = read(&change.old).as_ref().and_then(text).unwrap_or_else(Text::default);
+        let new = read(&change.new);
         ChangedFile {
-            texts: text(&change.new).map(|new| [old, new]),
+            texts: new.as_ref().filter(|_| !change.is_link).and_then(text).map(|new| [old, new]),
+            // One that cannot be read is like nothing that a session left.
+            digest: change.new.as_ref().map(|id| Hash::of(new.as_deref().unwrap_or(id.as_bytes()))),
+            is_only_of_mode: change.from.is_none() && change.old == change.new,
             path: change.path,
+            from: change.from,
             blob: change.new,
         }
     });

@@ -22,6 +22,8 @@ pub fn run(place: &Launch, sources: &Sources, flags: &StandardArgs) -> Result<Ch
         heads.map(|heads| witness::testimony(place, sources, &opened, heads)).transpose()?;
     let standard = Standard { policy, require_managed: flags.require_managed, testimony };
     let mut compliance = Compliance::of(&opened.sessions, &opened.problems(), &standard)?;
+    opened.partial_bundle(sources).into_iter().for_each(|why| compliance.doubt_record(why));
+    compliance.is_only_the_latest = opened.is_only_the_latest(sources);
     compliance.refused_launches = opened.refused_launches();
     Ok(Checked { opened, compliance, testimony: standard.testimony })
 }

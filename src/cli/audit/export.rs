@@ -6,6 +6,7 @@ use std::path::Path;
 use clap::ValueEnum;
 use jiff::{SignedDuration, Timestamp};
 use vouchsafe_broker::journal::Contents;
+use vouchsafe_common::disk;
 use vouchsafe_common::text::count;
 
 use super::args::{Export, Shape};
@@ -92,10 +93,19 @@ pub fn run(place: &Launch, flags: Export, format: Format) -> Result<Exit, Failur
         .iter()
         .filter(|_| shape != Shape::Bundle)
         .for_each(|it| output::progress(it));
-    let is_only_the_latest =
-        opened.fleet.is_none() && !sources.sessions.all && sources.sessions.session.is_none();
-    if path.is_some() && is_only_the_latest {
+    if let Some(why) = opened.partial_bundle(sources).filter(|_| shape != Shape::Html) {
+        output::progress(&format!("These rows may not be all: {why}."));
+    }
+    if path.is_some() && opened.is_only_the_latest(sources) {
         output::progress("Only the latest session was searched. Add --all for the others.");
+    }
+    let is_absent = |path: &&Path| {
+        opened.fleet.is_none()
+            && !path.starts_with("~")
+            && !disk::exists(&place.workspace.join(path))
+    };
+    if let Some(path) = path.as_deref().filter(is_absent) {
+        output::progress(&format!("There is no {} here now.", path.display()));
     }
     report.problems.iter().for_each(|it| output::error(it));
     if !compliance.findings.is_empty() {

@@ -24,12 +24,15 @@ pub struct Git<'a> {
     top: &'a Path,
 }
 
-/// A regular file that a range adds or changes.
+/// A file or a link that a range adds, changes or removes.
 pub struct Change {
     pub path: PathBuf,
-    /// The blob that it was, under whatever name.
+    /// The path that it was renamed from.
+    pub from: Option<PathBuf>,
+    /// The blob that it was, under whatever name, and the one that it is.
     pub old: Option<String>,
-    pub new: String,
+    pub new: Option<String>,
+    pub is_link: bool,
 }
 
 /// A file that git no longer has under its name.
@@ -165,7 +168,9 @@ impl<'a> Git<'a> {
         let base = base.map_or_else(nothing, |it| Ok(it.to_owned()))?;
         let listing =
             self.run(&["diff-tree", "-r", "-z", "-M", "--raw", "--no-abbrev", &base, last, "--"])?;
-        let is_file = |mode: &str| mode.trim_start_matches(':').starts_with("100");
+        let is_blob = |mode: &str| {
+            ["100", "120"].iter().any(|it| mode.trim_start_matches(':').starts_with(it))
+        };
         let mut fields = listing.split_str("\0");
         let mut changes = Vec::new();
         while let Some(heading) = fields.next().map(<[u8]>::to_str_lossy) {
@@ -173,14 +178,17 @@ impl<'a> Git<'a> {
             else {
                 break;
             };
+            let mut path = || fields.next().map(|it| PathBuf::from(OsStr::from_bytes(it)));
             // A rename has its old name first.
-            let Some(path) = fields.nth(usize::from(status.starts_with('R'))) else { break };
-            if is_file(mode) {
-                let old = is_file(old_mode).then(|| old.to_owned());
+            let from = status.starts_with('R').then(&mut path).flatten();
+            let Some(path) = path() else { break };
+            if is_blob(old_mode) || is_blob(mode) {
                 changes.push(Change {
-                    path: OsStr::from_bytes(path).into(),
-                    old,
-                    new: new.to_owned(),
+                    path,
+                    from,
+                    old: is_blob(old_mode).then(|| old.to_owned()),
+                    new: is_blob(mode).then(|| new.to_owned()),
+                    is_link: mode.starts_with("120"),
                 });
             }
         }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use vouchsafe_broker::journal::{Bundle, Ledger, Progress, RefusedLaunch, Store};
-use vouchsafe_common::text::some_of;
+use vouchsafe_common::text::{count, some_of};
 
 use super::args::{Bundles, Sessions, Sources};
 use crate::cli::args::Which;
@@ -140,9 +140,31 @@ impl Opened {
         Ok(Self::new(sessions, Some(fleet), Some(unpacked)))
     }
 
-    /// The sessions whose journals are gone, or have been rolled back.
+    /// The sessions whose journals are gone, have been rolled back, or are in none of the bundles.
     pub fn lost(&self) -> impl Iterator<Item = String> {
-        self.ledger.missing.iter().chain(self.ledger.rolled_back.keys()).cloned()
+        let absent = self.machines().flat_map(Machine::absent);
+        self.ledger.missing.iter().chain(self.ledger.rolled_back.keys()).chain(absent).cloned()
+    }
+
+    fn machines(&self) -> impl Iterator<Item = &Machine> {
+        self.fleet.iter().flat_map(|it| &it.machines)
+    }
+
+    /// Says so if a single bundle has only some of its machine's sessions. Whoever made it chose those.
+    pub fn partial_bundle(&self, sources: &Sources) -> Option<String> {
+        let unreported = self.machines().filter(|it| it.missing_sessions.is_empty());
+        let absent = unreported.flat_map(Machine::absent).count();
+        (absent > 0 && sources.sessions.session.is_none()).then(|| {
+            format!(
+                "the bundle leaves out {} of its machine; have it made with --all, or name one with --session",
+                count(absent, "session")
+            )
+        })
+    }
+
+    /// Whether no session was named, so that only the latest of this machine's was taken.
+    pub fn is_only_the_latest(&self, sources: &Sources) -> bool {
+        self.fleet.is_none() && !sources.sessions.all && sources.sessions.session.is_none()
     }
 
     /// What is wrong with the collection, beyond each session's own journal.
@@ -166,9 +188,8 @@ impl Opened {
 
     /// By machine.
     pub fn refused_launches(&self) -> BTreeMap<String, Vec<RefusedLaunch>> {
-        let machines = self.fleet.iter().flat_map(|it| &it.machines);
         let mut all: BTreeMap<_, _> =
-            machines.map(|it| (it.name.clone(), it.refused_launches.clone())).collect();
+            self.machines().map(|it| (it.name.clone(), it.refused_launches.clone())).collect();
         all.entry(vouchsafe_common::env::host_name())
             .or_default()
             .extend(self.ledger.refused.clone());

@@ -226,6 +226,8 @@ impl Erasure {
             self.leave("the state directory", &error);
         }
         if let Target::Holding(text) = &self.target {
+            // What was found nowhere as a whole may be several secrets.
+            let text = if self.is_empty() { &text.or_any_line() } else { text };
             self.still_in = text.files_in(store.state_dir(), |_| true);
         }
         self.erased = true;
@@ -298,7 +300,16 @@ impl fmt::Display for Erasure {
                 writeln!(to, "Nothing is erased yet. --yes destroys {what} {sessions} for good.")?
             }
         }
-        let files = self.still_in.iter().map(|it| format!("{} holds the text.", it.display()));
+        let is_of_several = matches!(&self.target, Target::Holding(it) if it.is_of_several());
+        if is_of_several {
+            writeln!(
+                to,
+                "Its lines were sought together. Give each secret among them by itself too."
+            )?;
+        }
+        let or_a_line = if is_of_several { ", or a line of it" } else { "" };
+        let files =
+            self.still_in.iter().map(|it| format!("{} holds the text{or_a_line}.", it.display()));
         let always = (!self.is_empty()).then(|| beyond::ALWAYS.to_owned());
         let beyond: Vec<_> = files.chain(self.not_reached.iter().cloned()).chain(always).collect();
         if !beyond.is_empty() {

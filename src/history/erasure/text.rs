@@ -62,6 +62,7 @@ fn forms_of(line: &str) -> BTreeSet<String> {
 }
 
 /// It is sought line by line, since its lines seldom stand together as they were given.
+#[derive(Clone)]
 pub struct Text {
     /// Each form of each line, and the number of the line that each is of.
     lines: AhoCorasick,
@@ -99,6 +100,17 @@ impl Text {
             is_telling: lines.iter().map(is_telling).collect(),
             span: 4 * text.len() + ROOM_FOR_A_LINE * text.lines().count(),
         })
+    }
+
+    /// Whether it is several lines that count only together.
+    pub fn is_of_several(&self) -> bool {
+        self.is_telling.len() > 1 && !self.is_telling.contains(&true)
+    }
+
+    /// The same, where any line of several counts by itself.
+    pub fn or_any_line(&self) -> Self {
+        let is_telling = self.is_telling.iter().map(|it| *it || self.is_of_several()).collect();
+        Self { is_telling, ..self.clone() }
     }
 
     pub fn is_in(&self, bytes: &[u8]) -> bool {

@@ -10,7 +10,7 @@ use vouchsafe_broker::JournalError;
 use vouchsafe_broker::journal::{Hash, Head, PublicKey};
 use vouchsafe_common::text::{Inert, count};
 
-use super::blame::{Attribution, Gap, History, Project, Text};
+use super::blame::{Attribution, Edit, Gap, History, Project, Text};
 use super::conditions::Conditions;
 use super::inheritance::is_binding;
 use super::{Found, Replay};
@@ -33,7 +33,13 @@ pub struct Range {
 
 pub struct ChangedFile {
     pub path: PathBuf,
-    pub blob: String,
+    /// The path that it was renamed from.
+    pub from: Option<PathBuf>,
+    /// The id and the digest of what it holds at the last commit, unless it is gone.
+    pub blob: Option<String>,
+    pub digest: Option<Hash>,
+    /// Its path and its content are as they were.
+    pub is_only_of_mode: bool,
     /// At the base and at the last commit. `None` if it is not text, or is too large.
     pub texts: Option<[Text; 2]>,
 }
@@ -73,6 +79,7 @@ pub struct Whole {
     files: Vec<File>,
     added_lines: usize,
     attributed_lines: usize,
+    doubtful_lines: usize,
     gaps: Vec<Gap>,
 }
 
@@ -99,9 +106,12 @@ struct Session {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct File {
     path: String,
-    blob: String,
+    blob: Option<String>,
+    /// The sessions that removed or moved lines of it, or left the whole of it as it is.
+    changed_by: BTreeSet<String>,
     /// `None` if it is not text.
     lines: Option<Vec<Lines>>,
 }
@@ -123,15 +133,25 @@ struct Lines {
 impl Statement<Whole> {
     pub fn of(sessions: &[Found], project: &Project, range: &Range) -> Result<Self, JournalError> {
         let texts = range.files.iter().filter_map(|it| Some((&*it.path, &it.texts.as_ref()?[1])));
+        let texts: Vec<(&Path, _)> = texts.collect();
+        let others = range.files.iter().filter(|it| it.texts.is_none()).map(|it| &*it.path);
         let mut history =
-            History::of(sessions, project, &Vec::<(&Path, _)>::from_iter(texts), range.committed)?;
-        let file = |ChangedFile { path, blob, texts }: &ChangedFile| File {
-            path: path.to_string_lossy().into_owned(),
-            blob: blob.clone(),
-            lines: texts
-                .as_ref()
-                .map(|[old, new]| added_lines(&history.attribute(path, new), old, new)),
-        };
+            History::of(sessions, project, &texts, &Vec::from_iter(others), range.committed)?;
+        let file =
+            |ChangedFile { path, from, blob, digest, is_only_of_mode, texts }: &ChangedFile| File {
+                path: path.to_string_lossy().into_owned(),
+                blob: blob.clone(),
+                changed_by: history.editors(&Edit {
+                    path,
+                    from: from.as_deref(),
+                    digest: *digest,
+                    is_only_of_mode: *is_only_of_mode,
+                    texts: texts.as_ref(),
+                }),
+                lines: texts
+                    .as_ref()
+                    .map(|[old, new]| added_lines(&history.attribute(path, new), old, new)),
+            };
         let files: Vec<_> = range.files.iter().map(file).collect();
         let commit = |id: &String| {
             let (session_id, rewritten) = history.commits.get(id).cloned().unzip();
@@ -140,9 +160,10 @@ impl Statement<Whole> {
         let commits: Vec<_> = range.commits.iter().map(commit).collect();
         let lines = || files.iter().flat_map(|it| it.lines.iter().flatten());
         let length = |it: &Lines| it.to - it.from + 1;
-        let involved =
-            lines().map(|it| &it.session_id).chain(commits.iter().map(|it| &it.session_id));
-        let involved: BTreeSet<_> = involved.flatten().collect();
+        let of_lines = lines().flat_map(|it| it.session_id.iter().chain(&it.may_be_from));
+        let of_commits = commits.iter().flat_map(|it| &it.session_id);
+        let of_files = files.iter().flat_map(|it| &it.changed_by);
+        let involved: BTreeSet<_> = of_lines.chain(of_commits).chain(of_files).collect();
         let involved = sessions.iter().filter(|it| involved.contains(&it.id));
         let predicate = Whole {
             created: jiff::Timestamp::now(),
@@ -150,6 +171,7 @@ impl Statement<Whole> {
             sessions: involved.map(Session::of).collect::<Result<_, _>>()?,
             added_lines: lines().map(length).sum(),
             attributed_lines: lines().filter(|it| it.session_id.is_some()).map(length).sum(),
+            doubtful_lines: lines().filter(|it| it.may_be_from.is_some()).map(length).sum(),
             gaps: history.gaps,
             commits,
             files,
@@ -220,6 +242,7 @@ pub struct Claims {
     pub sessions: Vec<ClaimedSession>,
     added_lines: usize,
     attributed_lines: usize,
+    doubtful_lines: usize,
     gaps: Vec<BTreeMap<String, String>>,
 }
 
@@ -274,8 +297,9 @@ impl Attested {
 
 impl fmt::Display for Attested {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Claims { commits, sessions, added_lines, attributed_lines, gaps } = &self.claims;
-        let or_more = if gaps.is_empty() { "" } else { " or more" };
+        let Claims { commits, sessions, added_lines, attributed_lines, doubtful_lines, gaps } =
+            &self.claims;
+        let or_more = if gaps.is_empty() && *doubtful_lines == 0 { "" } else { " or more" };
         self.problems.iter().try_for_each(|it| writeln!(to, "FAILED: {}.", Inert::line(it)))?;
         row(to, "Commit", [&self.subject.git_commit])?;
         row(to, "Signed by", [self.public_key])?;
@@ -304,6 +328,8 @@ impl fmt::Display for Attested {
                 count(gaps.len(), "gap")
             )
         });
-        row(to, "Unknown", gaps)
+        let doubts = (*doubtful_lines > 0)
+            .then(|| format!("{} may be from those sessions", count(*doubtful_lines, "more line")));
+        row(to, "Unknown", gaps.into_iter().chain(doubts))
     }
 }

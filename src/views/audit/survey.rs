@@ -218,9 +218,8 @@ impl Fleet {
         let absent = names.into_iter().filter(|name| whole && !machines.contains_key(name));
         fleet.missing_machines = absent.map(str::to_owned).collect();
         for (name, mut machine) in machines {
-            let absent = machine.listed.iter().filter(|id| !machine.sessions.contains_key(*id));
             machine.missing_sessions =
-                absent.filter(|_| whole || machine.sent_all).cloned().collect();
+                machine.absent().filter(|_| whole || machine.sent_all).cloned().collect();
             fleet.machines.push(Machine { name: name.to_owned(), ..machine });
         }
         fleet.verified = fleet.problems().is_empty();
@@ -253,7 +252,12 @@ impl Machine {
 
     /// Whether every session that it had made is at hand.
     pub fn is_whole(&self) -> bool {
-        self.listed.iter().all(|id| self.sessions.contains_key(id))
+        self.absent().next().is_none()
+    }
+
+    /// The sessions that are in its ledger, and in none of its bundles.
+    pub fn absent(&self) -> impl Iterator<Item = &String> {
+        self.listed.iter().filter(|id| !self.sessions.contains_key(*id))
     }
 
     fn add(&mut self, file: String, bundle: &Bundle) -> Result<(), JournalError> {

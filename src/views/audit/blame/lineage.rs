@@ -29,6 +29,8 @@ pub enum Origin {
     /// Outside any session, that write's line has been reformatted, or has come back and may as well
     /// have been typed again. Or the session committed it, and was not seen to write it.
     Perhaps(usize),
+    /// Outside any session, a file has appeared that is much like one with that write's line.
+    Copied(usize),
 }
 
 struct Version {
@@ -67,6 +69,8 @@ pub struct Lineage<'a> {
     /// The lines that each file has now.
     on_disk: HashMap<PathBuf, HashSet<u64>>,
     by_digest: HashMap<(PathBuf, Hash), Rc<Version>>,
+    /// By a line's key, the file that a session last wrote it to.
+    written_to: foldhash::HashMap<u64, Rc<Path>>,
     /// By a line's key, the latest first.
     removed: foldhash::HashMap<u64, Vec<Place>>,
 }
@@ -79,6 +83,7 @@ impl<'a> Lineage<'a> {
             uncompared: BTreeMap::new(),
             on_disk: HashMap::new(),
             by_digest: HashMap::new(),
+            written_to: foldhash::HashMap::default(),
             removed: foldhash::HashMap::default(),
         }
     }
@@ -105,6 +110,10 @@ impl<'a> Lineage<'a> {
         let drafts: Vec<_> = drafts.collect();
         for mut draft in drafts {
             self.trace(&mut draft);
+            let path = Rc::<Path>::from(draft.path);
+            let lines = draft.text.keys.iter().zip(&draft.origins);
+            let new = lines.filter(|(_, origin)| origin.is_none() && draft.is_written());
+            self.written_to.extend(new.map(|(key, _)| (*key, Rc::clone(&path))));
             self.store(draft);
         }
     }
@@ -129,8 +138,28 @@ impl<'a> Lineage<'a> {
             if draft.origins.contains(&None) {
                 draft.doubt_reformatted(earlier);
             }
+        } else {
+            self.doubt_copy(&mut draft);
         }
         self.store(draft);
+    }
+
+    /// A new file of which half is what sessions wrote to one other may be a copy of that.
+    fn doubt_copy(&self, draft: &mut Draft) {
+        let mut shares = HashMap::<&Path, usize>::new();
+        for (key, line) in draft.text.keys.iter().zip(draft.text.lines.iter()) {
+            if let Some(source) = self.written_to.get(key).filter(|it| ***it != *draft.path) {
+                *shares.entry(source).or_default() += usize::from(line.weight);
+            }
+        }
+        let likeliest = shares.into_iter().max_by_key(|(path, share)| (*share, *path));
+        let likeliest = likeliest.filter(|(_, share)| draft.is_much_of_it(*share));
+        let Some(source) = likeliest.and_then(|(path, _)| self.latest.get(path)) else { return };
+        for (position, then) in draft.text.positions_in(&source.text).into_iter().enumerate() {
+            if let Some(Origin::Written(number)) = then.map(|it| source.origins[it]) {
+                draft.origins[position].get_or_insert(Origin::Copied(number));
+            }
+        }
     }
 
     /// No journal tells of a move that a person made, but the file that it came from lacks the lines.
@@ -236,10 +265,10 @@ impl<'a> Lineage<'a> {
                 shares.entry(&source.path).or_insert((0, source)).0 += usize::from(line.weight);
             }
         }
-        let whole: usize = draft.text.lines.iter().map(|it| usize::from(it.weight)).sum();
-        let is_enough = |share: usize| share >= MOVED_BETWEEN_FILES && 2 * share >= whole;
         let likeliest = shares.into_values().max_by_key(|(share, it)| (*share, &it.path));
-        let Some((_, source)) = likeliest.filter(|(share, _)| is_enough(*share)) else { return };
+        let Some((_, source)) = likeliest.filter(|(share, _)| draft.is_much_of_it(*share)) else {
+            return;
+        };
         draft.carry_all(source);
     }
 
@@ -276,6 +305,12 @@ impl<'a> Lineage<'a> {
 impl Draft<'_> {
     fn is_written(&self) -> bool {
         matches!(self.writer, Origin::Written(_))
+    }
+
+    /// Whether so many letters and digits are half of its own, and too many to have been typed twice.
+    fn is_much_of_it(&self, share: usize) -> bool {
+        let whole: usize = self.text.lines.iter().map(|it| usize::from(it.weight)).sum();
+        share >= MOVED_BETWEEN_FILES && 2 * share >= whole
     }
 
     /// A checkout and a person who types a line again leave the same file. Only much text tells.

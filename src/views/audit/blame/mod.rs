@@ -3,6 +3,7 @@
 //! `writes` takes from the journals each change that bears on the file, with its text before and
 //! after. `lineage` then follows the lines from change to change, and on to the file as it is.
 
+mod edits;
 mod lineage;
 mod project;
 mod text;
@@ -18,17 +19,19 @@ use serde::Serialize;
 use vouchsafe_broker::JournalError;
 use vouchsafe_common::text::{Inert, clip, count, some_of};
 
+pub use self::edits::Edit;
 use self::lineage::{Lineage, Origin};
 pub use self::project::Project;
 pub use self::text::Text;
 pub use self::writes::{Author, Gap};
-use self::writes::{Doubt, FileChange, Manner, Sought, Write};
+use self::writes::{Doubt, FileChange, Manner, Sought, Touch, Write};
 use super::{Found, for_each};
 use crate::views::row;
 
 /// All that the journals say of some of a project's files.
 pub struct History<'a> {
     writes: Vec<Write>,
+    touches: Vec<Touch>,
     lineage: Lineage<'a>,
     /// When the commit that has the files says that it was made, to the second.
     committed: Option<Timestamp>,
@@ -50,15 +53,18 @@ pub enum Attribution<'a> {
 
 impl<'a> History<'a> {
     /// `files` are by their paths from the project's top. They may be as they were when `committed`.
+    /// `others` are no text, or are gone.
     pub fn of(
         sessions: &[Found],
         project: &Project<'a>,
         files: &[(&Path, &Text)],
+        others: &[&Path],
         committed: Option<Timestamp>,
     ) -> Result<Self, JournalError> {
-        let sought = Sought::new(project, files);
+        let sought = Sought::new(project, files, others);
         let mut history = Self {
             writes: Vec::new(),
+            touches: Vec::new(),
             lineage: Lineage::new(project.read),
             committed,
             gaps: Vec::new(),
@@ -67,6 +73,7 @@ impl<'a> History<'a> {
         let harvests = for_each(sessions, |found| sought.gather(found))?;
         for (found, harvest) in sessions.iter().zip(harvests) {
             history.writes.extend(harvest.writes);
+            history.touches.extend(harvest.touches);
             history.gaps.extend(harvest.gaps);
             history.commits.extend(
                 harvest
@@ -86,19 +93,30 @@ impl<'a> History<'a> {
     }
 
     /// A commit's time can be set to anything. So a later write is passed over only once one has
-    /// found the file as the commit has it.
+    /// found the file as the commit has it, or if the last before that time left it so.
     fn drop_writes_since(&mut self, committed: Timestamp, files: &[(&Path, &Text)]) {
         let digests: HashMap<_, _> =
             files.iter().map(|(path, text)| (*path, text.digest)).collect();
-        let mut outdated = HashSet::new();
-        for write in self.writes.iter_mut().filter(|it| it.began >= committed) {
-            write.files.retain(|FileChange { path, before, .. }| {
-                if digests.get(&**path) == Some(&before.digest) {
-                    outdated.insert(path.clone());
+        let is_as_committed = |path: &Path, text: &Text| digests.get(path) == Some(&text.digest);
+        // Each with when the write began that found it so.
+        let mut found = HashMap::new();
+        let mut left = HashSet::new();
+        for write in &mut self.writes {
+            let is_later = write.began.as_second() > committed.as_second();
+            write.files.retain(|FileChange { path, before, after, .. }| {
+                if write.began >= committed && is_as_committed(path, before) {
+                    found.entry(path.clone()).or_insert(write.began);
                 }
-                !outdated.contains(path)
+                match (is_later, is_as_committed(path, after)) {
+                    (true, _) if left.contains(path) => return false,
+                    (true, _) => {}
+                    (false, true) => _ = left.insert(path.clone()),
+                    (false, false) => _ = left.remove(path),
+                }
+                !found.contains_key(path)
             });
         }
+        self.touches.retain(|it| found.get(&it.path).is_none_or(|since| it.began < *since));
     }
 
     /// Call this if a commit has the file as it is. A later write then only wrote the same on another
@@ -115,12 +133,14 @@ impl<'a> History<'a> {
         }
     }
 
+    fn is_after_the_commit(&self, time: Timestamp) -> bool {
+        self.committed.is_some_and(|it| time.as_second() > it.as_second())
+    }
+
     /// For each line of `text`, which is one of the files that were asked about.
     pub fn attribute(&mut self, path: &Path, text: &Text) -> Vec<Attribution<'_>> {
         let origins = self.lineage.origins_of(path, text);
-        let is_later = |number: usize| {
-            self.committed.is_some_and(|it| self.writes[number].began.as_second() > it.as_second())
-        };
+        let is_later = |number: usize| self.is_after_the_commit(self.writes[number].began);
         let attribution = |origin| match origin {
             // Unless the commit was backdated, that session only wrote the same again.
             Origin::Written(number) if is_later(number) => {
@@ -129,7 +149,11 @@ impl<'a> History<'a> {
             Origin::Written(number) => Attribution::Written(&self.writes[number].author),
             Origin::CheckedOut(number) => Attribution::CheckedOut(&self.writes[number].author),
             Origin::Perhaps(number) => Attribution::Perhaps(&self.writes[number].author),
-            Origin::Outside => Attribution::None,
+            // Which of two like files is the copy, only their times tell.
+            Origin::Copied(number) if !is_later(number) => {
+                Attribution::Perhaps(&self.writes[number].author)
+            }
+            Origin::Outside | Origin::Copied(_) => Attribution::None,
         };
         origins.into_iter().map(attribution).collect()
     }
@@ -167,7 +191,7 @@ impl Blame {
         text: &Text,
         shown: &[u8],
     ) -> Result<Self, JournalError> {
-        let mut history = History::of(sessions, project, &[(path, text)], None)?;
+        let mut history = History::of(sessions, project, &[(path, text)], &[], None)?;
         if let Some(time) = (project.last_committed)(path) {
             history.note_commit(time, path, text);
         }
@@ -190,7 +214,7 @@ impl Blame {
         Ok(Self { file: project.top.join(path), lines: lines.collect(), gaps })
     }
 
-    /// These sessions' journals are gone or have been cut, and could have been of any project.
+    /// These sessions' journals are not at hand or have been cut, and could have been of any project.
     pub fn add_lost(&mut self, sessions: impl Iterator<Item = String>) {
         self.gaps.extend(sessions.map(|session_id| Gap { session_id, why: Doubt::Damaged }));
     }

@@ -60,7 +60,7 @@ pub struct Gap {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, thiserror::Error)]
 #[serde(rename_all = "camelCase")]
 pub enum Doubt {
-    #[error("its journal fails verification")]
+    #[error("its journal fails verification, or is not at hand")]
     Damaged,
     #[error("the text of a change was erased, left out of the bundle or never kept")]
     NoContent,
@@ -106,8 +106,18 @@ pub enum Manner {
     Unseen,
 }
 
+/// A session's own change to a file that is asked about, be that text or not.
+pub struct Touch {
+    pub session: String,
+    pub began: Timestamp,
+    pub path: PathBuf,
+    pub before: Option<Version>,
+    pub after: Option<Version>,
+}
+
 #[derive(Default)]
 pub struct Harvest {
+    pub touches: Vec<Touch>,
     pub writes: Vec<Write>,
     pub gaps: Vec<Gap>,
     /// Each with whether it was only rebased, amended or the like.
@@ -119,6 +129,8 @@ pub struct Sought<'a> {
     project: &'a Project<'a>,
     /// Each with the keys of its lines.
     paths: HashMap<&'a Path, foldhash::HashSet<u64>>,
+    /// Those that are no text, or are gone.
+    others: HashSet<&'a Path>,
     digests: HashSet<Hash>,
     telling_lines: foldhash::HashSet<u64>,
 }
@@ -151,7 +163,7 @@ struct Gatherer<'a> {
 }
 
 impl<'a> Sought<'a> {
-    pub fn new(project: &'a Project<'a>, files: &[(&'a Path, &Text)]) -> Self {
+    pub fn new(project: &'a Project<'a>, files: &[(&'a Path, &Text)], others: &[&'a Path]) -> Self {
         let telling_lines = |text: &'_ Text| -> Vec<u64> {
             let weight: usize = text.lines.iter().map(|it| usize::from(it.weight)).sum();
             // A short file may have been renamed, and have no other lines to be known by.
@@ -161,6 +173,7 @@ impl<'a> Sought<'a> {
         };
         Self {
             project,
+            others: others.iter().copied().collect(),
             paths: files
                 .iter()
                 .map(|(path, text)| (*path, text.keys.iter().copied().collect()))
@@ -366,6 +379,9 @@ impl<'a> Gatherer<'a> {
                 }
                 () => Manner::Written,
             };
+            if !is_anybodys && matches!(manner, Manner::Written | Manner::Unseen) {
+                self.note_touch(changed, entry.time, decided.entry.time);
+            }
             match self.file_change(changed, entry.time, manner) {
                 Some(_) if is_anybodys && is_sought => self.doubt(Doubt::Unattributed),
                 Some(_) if is_anybodys => {}
@@ -394,6 +410,21 @@ impl<'a> Gatherer<'a> {
                 files,
             });
         }
+    }
+
+    fn note_touch(&mut self, changed: &Changed, time: Timestamp, began: Timestamp) {
+        let Some(path) = self.places.locate(&changed.path, time) else { return };
+        let is_other = self.sought.others.contains(path);
+        if changed.effect().is_none() || !is_other && !self.sought.paths.contains_key(path) {
+            return;
+        }
+        // A large or secret file has no digest by which to know it.
+        if is_other && changed.after.is_some_and(|it| it.digest().is_none()) {
+            self.doubt(Doubt::NoContent);
+        }
+        let Changed { before, after, .. } = *changed;
+        let session = self.found.id.clone();
+        self.harvest.touches.push(Touch { session, began, path: path.to_owned(), before, after });
     }
 
     fn text(&self, side: Option<Version>) -> Option<Text> {

@@ -14,13 +14,13 @@ use vouchsafe_broker::workspace::Links;
 use vouchsafe_broker::worktrees_under;
 use vouchsafe_common::sync::lock;
 use vouchsafe_common::text::{Inert, count};
-use vouchsafe_policy::{AbsPath, Checkouts, Layer, LayerKind};
+use vouchsafe_policy::{AbsPath, Action, Capability, Checkouts, Layer, LayerKind, Verdict};
 
 use self::session::Inspection;
 use super::inheritance::is_binding;
 use super::replay::Problem;
 use super::{Candidate, Found, Replay, Testimony, for_each};
-use crate::history::{Header, part};
+use crate::history::{Header, Record, part};
 use crate::views::{Stored, row};
 
 /// The key of a finding about the journals themselves.
@@ -48,6 +48,11 @@ pub struct Compliance {
     pub refused_launches: BTreeMap<String, Vec<RefusedLaunch>>,
     /// The sessions of which a witness has seen more than the bundles hold.
     pub after_export: Vec<String>,
+    /// How many commands ran outside the sandbox, if the policy has rules on files, which do not bind those.
+    pub unconfined: usize,
+    /// No session was named, and this machine may have others.
+    #[serde(skip)]
+    pub is_only_the_latest: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -146,7 +151,12 @@ impl Compliance {
                 "only a witness's own files show what reached it; name them with --witness";
             findings.push(Finding::new(Kind::Undetermined, "require_witness", None, detail.into()));
         }
-        findings.extend(each.into_iter().flatten());
+        let has_file_rules = lock(&readings).values().flatten().any(|it| {
+            let mut rules = it.layer.rules.iter().filter(|(verdict, _)| *verdict != Verdict::Allow);
+            rules.any(|(_, it)| matches!(it.capability, Capability::Read | Capability::Write))
+        });
+        let unconfined = each.iter().filter(|_| has_file_rules).map(|it| it.unconfined).sum();
+        findings.extend(each.into_iter().flat_map(|it| it.findings));
         findings.sort_by_key(|it| it.kind);
         Ok(Self {
             passed: findings.is_empty(),
@@ -155,7 +165,27 @@ impl Compliance {
             findings,
             refused_launches: BTreeMap::new(),
             after_export: testimony.flat_map(|it| &it.after_export).cloned().collect(),
+            unconfined,
+            is_only_the_latest: false,
         })
+    }
+
+    /// Adds a question about the collection itself.
+    pub fn doubt_record(&mut self, why: String) {
+        self.findings.push(Finding::new(Kind::Undetermined, RECORD, None, why));
+        self.passed = false;
+    }
+
+    /// What the verdict does not cover, in sentences.
+    pub fn limits(&self) -> Vec<String> {
+        let latest = "Only the latest session was checked. Add --all for the others.";
+        let unconfined = (self.unconfined > 0).then(|| {
+            format!(
+                "{} ran outside the sandbox, where no rule on files holds. `audit export --path` says what may have been sent.",
+                count(self.unconfined, "command")
+            )
+        });
+        self.is_only_the_latest.then(|| latest.to_owned()).into_iter().chain(unconfined).collect()
     }
 
     /// The findings for a person to read: those that differ only in their session are one.
@@ -193,8 +223,14 @@ impl Compliance {
     }
 }
 
+/// What one session adds.
+struct Inspected {
+    findings: Vec<Finding>,
+    unconfined: usize,
+}
+
 impl Standard {
-    fn inspect(&self, found: &Found, readings: &Readings) -> Result<Vec<Finding>, JournalError> {
+    fn inspect(&self, found: &Found, readings: &Readings) -> Result<Inspected, JournalError> {
         let is_about_calls =
             |name: &str| [part::SUMMARY, part::OPENED, part::CHANGES].contains(&name);
         let wanted =
@@ -221,7 +257,11 @@ impl Standard {
             finding.user = header.map(|it| it.user.clone());
             finding.session_id = Some(found.id.clone());
         }
-        Ok(findings)
+        let unconfined = stored.lines().filter(|(_, line)| {
+            matches!(&line.record, Record::Decision(it)
+                if it.permits() && matches!(it.request.action, Action::OutsideSandbox(_) | Action::Shell(_)))
+        });
+        Ok(Inspected { findings, unconfined: unconfined.count() })
     }
 }
 
@@ -270,6 +310,7 @@ fn of_record(stored: &Stored, replay: &Replay) -> Vec<Finding> {
 impl fmt::Display for Compliance {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(to, "{}", Inert::line(&self.verdict()))?;
+        self.limits().iter().try_for_each(|it| writeln!(to, "{it}"))?;
         for group in self.grouped() {
             let finding = group.first;
             let kind = if finding.kind == Kind::Breach { "Breach of" } else { "Undetermined," };

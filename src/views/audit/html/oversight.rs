@@ -24,6 +24,7 @@ impl Report {
             (None, Some(_)) => "banner good",
         };
         paragraph(to, class, compliance.verdict())?;
+        compliance.limits().into_iter().try_for_each(|it| paragraph(to, "unsure", it))?;
         if !compliance.findings.is_empty() {
             let rows = compliance.grouped().into_iter().map(|group| {
                 let it = group.first;

@@ -200,3 +200,69 @@ fn a_session_that_ran_after_a_commit_wrote_none_of_it() {
     world.vouchsafe(&["audit", "attest", "HEAD~..HEAD", "-o", FILE]).exits(0);
     statement(&world).has(r#""attributedLines":0"#).has("mayBeFrom");
 }
+
+fn predicate_of_last_commit(world: &World) -> Value {
+    world.sh("rm -f ../att.json");
+    world.vouchsafe(&["audit", "attest", "HEAD~..", "-o", FILE]).exits(0);
+    serde_json::from_str::<Value>(&statement(world)).unwrap()["predicate"].take()
+}
+
+#[test]
+fn it_binds_a_session_that_added_no_line_and_not_an_earlier_one() {
+    let changes = [
+        "sed -i /check_permission/d pay.py",
+        "printf 'def pay(user):\\n    charge_the_card(user)\\n    check_permission(user)\\n' >pay.py",
+        "rm pay.py",
+        "git rm -q pay.py",
+        "mv pay.py billing.py",
+        "chmod +x pay.py",
+        "ln -s pay.py link",
+        "printf 'a\\0b' >logo.bin",
+    ];
+    for (change, is_agents) in changes.into_iter().flat_map(|it| [(it, true), (it, false)]) {
+        let world = World::new();
+        let code = "def pay(user):\n    check_permission(user)\n    charge_the_card(user)\n";
+        world.turn(ASSISTED, [write("pay.py", code)]).exits(0);
+        let earlier = latest(&world);
+        world.sh("git add pay.py; git commit -qm two");
+        match is_agents {
+            true => _ = world.turn(ASSISTED, [bash(change)]).exits(0),
+            false => _ = world.sh(change),
+        }
+        world.sh("git add -A; git reset -q .env; git commit -qm three");
+        let predicate = predicate_of_last_commit(&world);
+        let editors = Vec::from_iter(is_agents.then(|| latest(&world)));
+        assert_eq!(predicate["files"][0]["changedBy"], json!(editors), "{change}");
+        let sessions = predicate["sessions"].as_array().unwrap().iter();
+        let bound: Vec<_> = sessions.map(|it| it["sessionId"].as_str().unwrap()).collect();
+        assert_eq!(Vec::from_iter(bound.into_iter().filter(|it| *it != earlier)), editors);
+    }
+}
+
+#[test]
+fn a_short_line_stays_its_sessions_after_work_on_another_branch() {
+    let world = World::new();
+    world.sh("echo DEBUG = False >a.py; git add a.py; git commit -qm two; git switch -qc one");
+    world.turn(ASSISTED, [bash("sed -i s/False/True/ a.py")]).exits(0);
+    let id = latest(&world);
+    world.sh("git commit -qam three; git switch -q main; sleep 1");
+    world.turn(ASSISTED, [bash("printf '\\n\\ny = 2\\n' >>a.py")]).exits(0);
+    world.sh("git commit -qam four; git switch -q one");
+    assert_eq!(predicate_of_last_commit(&world)["files"][0]["lines"][0]["sessionId"], id);
+}
+
+#[test]
+fn a_copy_of_a_sessions_file_and_a_file_too_large_to_follow_are_unknown() {
+    let world = World::new();
+    let code = "def total(value):\n    return value * rate_of_exchange + offset_of_things\n";
+    world.turn(ASSISTED, [write("draft.py", code)]).exits(0);
+    world.sh("cp draft.py final.py; git add final.py; git commit -qm two");
+    let predicate = predicate_of_last_commit(&world);
+    assert_eq!(predicate["doubtfulLines"], 2);
+    assert_eq!(predicate["sessions"][0]["sessionId"], latest(&world));
+    verify(&world, &[]).stdout.has("wrote 0 or more").has("2 more lines may be from");
+
+    world.turn(ASSISTED, [bash("seq 1300000 >large")]).exits(0);
+    world.sh("git add large; git commit -qm three");
+    assert_eq!(predicate_of_last_commit(&world)["gaps"][0]["sessionId"], latest(&world));
+}

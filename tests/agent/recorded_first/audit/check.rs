@@ -268,3 +268,56 @@ fn a_hard_link_to_a_denied_file_is_not_read() {
     let turn = world.turn(ASSISTED, script());
     turn.results.iter().for_each(|it| _ = it.lacks("heron"));
 }
+
+#[test]
+fn a_write_among_packages_or_in_a_cache_is_no_pass() {
+    let world = World::new();
+    world.write(".gitignore", "node_modules\n");
+    world.write("node_modules/left/index.js", "old\n");
+    world.turn(ASSISTED, [bash("echo new >node_modules/left/index.js")]).exits(0);
+    let rules: [(&str, &[&str]); 3] = [
+        ("write:node_modules/", &["breach deny"]),
+        ("write:node_modules/left/", &["undetermined deny"]),
+        ("write:src/lib/", &[]),
+    ];
+    for (rule, expected) in rules {
+        assert_eq!(findings(&world, &format!("deny = ['{rule}']"), &[]), expected, "{rule}");
+    }
+}
+
+#[test]
+fn a_bundle_that_leaves_out_a_session_gives_no_clean_answer() {
+    let world = with_customers();
+    world
+        .turn(ASSISTED, [read("customers/list.csv"), write("new.py", "by_the_agent = 1\n")])
+        .exits(0);
+    world.turn(ASSISTED, []).exits(0);
+    world.vouchsafe(&["audit", "export", "--include-content", "-o", "../one.tar"]).exits(0);
+    let key = world.public_key();
+    let bundle = ["--bundle", "../one.tar", "--key", &key];
+    let of_bundle = |args: &[&str]| world.vouchsafe(&[&["audit"], args, &bundle].concat());
+    let policy = "deny = ['read:customers/']";
+    assert_eq!(findings(&world, policy, &bundle), ["undetermined record"]);
+    let id = super::witness::latest(&world);
+    assert!(findings(&world, policy, &[&bundle[..], &["--session", &id]].concat()).is_empty());
+    of_bundle(&["export", "--format=jsonl", "--path=customers"]).stderr.has("leaves out 1 session");
+    assert_eq!(of_bundle(&["blame", "new.py", "--json"]).json()["gaps"][0]["why"], "damaged");
+    world
+        .vouchsafe(&["audit", "check", "--policy", "../standard.toml"])
+        .stdout
+        .has("Only the latest");
+
+    world.sh("cat ../one.tar ../one.tar >../two; mv ../two ../one.tar");
+    of_bundle(&["verify"]).exits(4).stdout.has("something follows its end");
+}
+
+#[test]
+fn a_pass_says_that_a_command_ran_where_no_rule_on_files_holds() {
+    let world = with_customers();
+    let mut terminal = world.terminal(&["--trust"], []);
+    terminal.enter("!cat customers/list.csv").shows("heron");
+    terminal.quit();
+    world.write("../standard.toml", "deny = ['read:customers/']");
+    let checked = world.vouchsafe(&["audit", "check", "--policy", "../standard.toml"]);
+    checked.stdout.has("1 command ran outside the sandbox");
+}

@@ -148,3 +148,11 @@ fn a_secret_of_several_lines_is_found_whatever_a_tool_put_between_them() {
         world.stored().lacks(body).has("ANOTHER");
     }
 }
+
+#[test]
+fn several_secrets_that_are_given_at_once_are_not_taken_for_gone() {
+    let world = World::new();
+    world.turn(ASSISTED, [bash("echo swordfish")]).exits(0);
+    let erased = erase_text(&world, "swordfish\nanother-secret\n", &["--yes"]);
+    erased.exits(1).stdout.has("by itself").has("or a line of it");
+}

@@ -77,8 +77,16 @@ impl Inspection<'_> {
             let others = || account.iter().flat_map(|it| it.taken_back.iter().chain(&it.git_files));
             let changed = account.iter().flat_map(Aftermath::all_changes).map(|it| &*it.path);
             let mut changed = changed.chain(others().flat_map(|it| &it.files).map(Path::new));
+            let counted: Vec<_> = account.iter().flat_map(only_counted).collect();
             let breach = changed.find(|it| files.include(it) && !is_approved(it));
+            let breach = breach.or_else(|| counted.iter().copied().find(|it| files.include(it)));
+            // A rule on reading is seldom meant for what is installed, unless it says so.
+            let is_meant_for = |dir: &Path| {
+                rule.capability == Capability::Write
+                    || rule.fixed_start().is_some_and(|it| it.starts_with(dir))
+            };
             let is_unclear = account.as_ref().is_none_or(|it| it.unlisted() > 0)
+                || counted.iter().any(|dir| files.may_lie_in(dir) && is_meant_for(dir))
                 || others().any(|it| {
                     it.any || it.directories.iter().any(|dir| files.may_lie_in(dir.as_ref()))
                 });
@@ -177,4 +185,14 @@ fn committed_out_of_sight(account: &Aftermath) -> impl Iterator<Item = &Changed>
     let written: HashSet<_> =
         account.taken_back.iter().flat_map(|it| &it.files).map(Path::new).collect();
     account.committed_unseen.iter().filter(move |it| !written.contains(&*it.path))
+}
+
+/// The directories in which more files changed than the account names, as among packages or in a cache.
+fn only_counted(account: &Aftermath) -> impl Iterator<Item = &Path> {
+    let named_in = |dir: &Path| {
+        let files = account.changed_unshown.iter().filter(|it| it.effect().is_some());
+        files.filter(|it| it.path.starts_with(dir)).count()
+    };
+    let counts = account.ignored.iter().map(|(dir, count)| (Path::new(dir), *count));
+    counts.filter(move |(dir, count)| named_in(dir) < *count).map(|(dir, _)| dir)
 }
