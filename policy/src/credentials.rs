@@ -23,9 +23,9 @@ const CREDENTIAL_WORDS: [&str; 17] = [
 ];
 const AMBIGUOUS_WORDS: [&str; 7] = ["token", "tokens", "key", "keys", "env", "envrc", "flaskenv"];
 #[rustfmt::skip]
-const SETTING_WORDS: [&str; 12] = [
+const SETTING_WORDS: [&str; 18] = [
     "local", "auth", "settings", "config", "appsettings", "database", "private", "vault", "account",
-    "gradle", "application", "profiles",
+    "gradle", "application", "profiles", "compose", "override", "overrides", "values", "mcp", "launch",
 ];
 /// These say which kind of key or token is meant.
 const HARMLESS_WORDS: [&str; 4] = ["cache", "design", "public", "tokenizer"];
@@ -133,7 +133,8 @@ fn names_are_judged_by_their_words() {
         Some(Likeness::Ambiguous),
     );
     judged(
-        "local.settings.json auth.json .yarnrc.yml mise.local.toml .sentryclirc database.yml",
+        "local.settings.json auth.json .yarnrc.yml mise.local.toml .sentryclirc database.yml
+         docker-compose.override.yml .mcp.json launch.json values-prod.yaml",
         Some(Likeness::Settings),
     );
     judged(

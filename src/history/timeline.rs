@@ -8,7 +8,7 @@ use vouchsafe_broker::journal::{
     Authenticity, ContentReader, ContentRef, Entry, Error, Hash, Store,
 };
 use vouchsafe_broker::workspace::{
-    Aftermath, FileStamp, Images, MovedPackages, RemovedRef, Unread, Version,
+    Aftermath, FileStamp, GitRef, Images, MovedPackages, Unread, Version,
 };
 use vouchsafe_policy::Action;
 use vouchsafe_sandbox::write_gate::ledger::PathKind;
@@ -53,7 +53,7 @@ pub struct Span {
 #[derive(Default)]
 pub struct Changes<'a> {
     pub paths: BTreeMap<&'a Path, Vec<Span>>,
-    pub refs_removed: Vec<&'a RemovedRef>,
+    pub refs_removed: Vec<&'a GitRef>,
     /// In the order in which they moved.
     pub packages_moved: Vec<&'a MovedPackages>,
     pub ignored: usize,
@@ -61,6 +61,7 @@ pub struct Changes<'a> {
     pub uncovered: usize,
     pub unlisted: usize,
     pub unattributed: bool,
+    pub may_have_moved_head: bool,
 }
 
 impl Span {
@@ -258,6 +259,8 @@ impl Timeline {
 
     fn fold(&self, counts: impl Fn(&Step) -> bool) -> Changes<'_> {
         let mut all = Changes::default();
+        let mut own_refs = Vec::<&GitRef>::new();
+        let mut own_commits = Vec::new();
         for Step { account, by_command, .. } in self.steps.iter().filter(|step| counts(step)) {
             let ignored: usize = account.ignored.values().sum();
             let covered = account
@@ -268,7 +271,19 @@ impl Timeline {
             all.uncovered += ignored.saturating_sub(covered.count());
             all.unlisted += account.unlisted();
             all.unattributed |= account.unattributed;
-            all.refs_removed.extend(&account.refs_removed);
+            // One on which the person has committed meanwhile is theirs too.
+            let is_own = |gone: &GitRef| {
+                let is_as_made =
+                    |made: &GitRef| made.id == gone.id || own_commits.contains(&&gone.id);
+                let mut named = own_refs.iter().filter(|it| it.name == gone.name);
+                named.any(|made| made.repository == gone.repository && is_as_made(made))
+            };
+            all.refs_removed.extend(account.refs_removed.iter().filter(|it| !is_own(it)));
+            own_refs.extend(&account.refs_added);
+            own_commits.extend(account.commits.iter().map(|it| &it.id));
+            let mut git_files = account.git_files.iter().flat_map(|it| &it.files);
+            all.may_have_moved_head |=
+                git_files.any(|it| it.ends_with("/HEAD") || it.ends_with("/tables.list"));
             all.packages_moved.extend(&account.packages_moved);
             let shown = account.changed.iter().map(|it| (it, true));
             for (changed, is_shown) in

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use bstr::ByteSlice;
 use vouchsafe_broker::restore::{Revival, STASH};
-use vouchsafe_broker::workspace::RemovedRef;
+use vouchsafe_broker::workspace::GitRef;
 use vouchsafe_common::disk;
 use vouchsafe_policy::AbsPath;
 use vouchsafe_sandbox::gitfiles::history::Objects;
@@ -15,11 +15,11 @@ use vouchsafe_sandbox::gitfiles::refs::{self, STASHED, uses_reftable};
 use super::plan::Left;
 
 /// Those that are still missing. Of two with one name, the earlier is the person's.
-pub fn plan(removed: &[&RemovedRef], left: &mut BTreeMap<PathBuf, Left>) -> Vec<Revival> {
+pub fn plan(removed: &[&GitRef], left: &mut BTreeMap<PathBuf, Left>) -> Vec<Revival> {
     let mut present = HashMap::new();
     let mut revivals = Vec::new();
     for &removed in removed {
-        let RemovedRef { repository, name, id } = removed;
+        let GitRef { repository, name, id } = removed;
         let known = present.entry(repository).or_insert_with(|| refs::all(repository).ok());
         let Some(known) = known.as_mut().filter(|_| disk::exists(&repository.join("HEAD"))) else {
             if !disk::exists(&repository.join("HEAD")) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use vouchsafe_broker::workspace::{ChangeKind, Changed, RemovedRef, Version};
+use vouchsafe_broker::workspace::{ChangeKind, Changed, GitRef, Version};
 use vouchsafe_common::text::{Inert, count, some_of};
 
 use crate::history::{Changes, State};
@@ -13,7 +13,7 @@ const MAX_LISTED: usize = 20;
 
 pub struct Report<'a> {
     pub changed: &'a [Changed],
-    pub refs: &'a [RemovedRef],
+    pub refs: &'a [GitRef],
     /// The directories of packages and the caches that have their names again.
     pub packages: Vec<&'a Path>,
     /// The paths that stay as they are, and why.
@@ -94,6 +94,13 @@ impl Report<'_> {
             if session.forked_from.is_some() {
                 lines.push("Changes from before the fork are its parent's, and stay.".to_owned());
             }
+        }
+        if turn.may_have_moved_head && !changed.is_empty() {
+            lines.push(
+                "Git's HEAD and index stay as the turn left them, so `git commit -a` would record this \
+                 as a change. `git status` and `git reflog` show what to reset or abort."
+                    .to_owned(),
+            );
         }
         if turn.unattributed {
             lines.push("A job was running, so some of those changes may have been its own.".into());

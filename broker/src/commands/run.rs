@@ -272,6 +272,7 @@ impl Task {
         let vouched = control.vouched.load(Relaxed);
         let untrusted = lock(&control.sources).iter().filter(|_| !vouched).cloned().collect();
         let label = Label { untrusted, secret: shows_secret, ..Label::trusted("command") };
+        masked.extend(guard.masked_late());
         // A vouch covers what the command says and does, but not the names that it never met.
         masked.retain(|path| !vouched || broker.is_known_name(path, &output));
         let earlier = std::mem::take(&mut *lock(&control.interim));

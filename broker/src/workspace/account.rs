@@ -10,7 +10,7 @@ use vouchsafe_common::text::{count, some_of};
 use vouchsafe_sandbox::write_gate::ledger::{self, Change, Note, Reader, Refusal};
 use vouchsafe_sandbox::write_gate::{StateDirs, recover};
 
-use super::api::{LedgerPosition, MovedPackages, Reach, RemovedRef};
+use super::api::{GitRef, LedgerPosition, MovedPackages, Reach};
 use super::authored::may_be_masked;
 use super::changes::{Changed, Images, Version};
 use super::contents::Contents;
@@ -276,7 +276,10 @@ impl Books {
             Note::Belated => return aftermath.has_belated_refusal = true,
             Note::Counted { dir, count } => return *counts.entry(dir).or_default() += count,
             Note::RefRemoved { repository, name, id } => {
-                return aftermath.refs_removed.push(RemovedRef { repository, name, id });
+                return aftermath.refs_removed.push(GitRef { repository, name, id });
+            }
+            Note::RefAdded { repository, name, id } => {
+                return aftermath.refs_added.push(GitRef { repository, name, id });
             }
             Note::PackagesMoved { from, to, directory } => {
                 return aftermath.packages_moved.push(MovedPackages { from, to, directory });

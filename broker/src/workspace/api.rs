@@ -137,7 +137,10 @@ pub struct Aftermath {
     /// How many ignored files changed, by directory.
     pub ignored: BTreeMap<String, usize>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub refs_removed: Vec<RemovedRef>,
+    pub refs_removed: Vec<GitRef>,
+    /// Some of the branches, tags and stashes that it made. Only undo uses it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub refs_added: Vec<GitRef>,
     /// Only undo uses it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub packages_moved: Vec<MovedPackages>,
@@ -197,7 +200,7 @@ pub struct LedgerPosition {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct RemovedRef {
+pub struct GitRef {
     /// Its common git directory.
     #[serde(serialize_with = "lossy")]
     pub repository: PathBuf,

@@ -16,6 +16,7 @@ use vouchsafe_sandbox::gitfiles::credentials::without_credentials;
 use vouchsafe_sandbox::gitfiles::history::Objects;
 use vouchsafe_sandbox::gitfiles::reflogs;
 use vouchsafe_sandbox::gitfiles::roles::{Format, GitPath, Role, in_dot_git};
+use vouchsafe_sandbox::write_gate::Substituted;
 use vouchsafe_sandbox::{Mount, MountKind, Source, is_system_path};
 
 use super::api::Reach;
@@ -28,7 +29,7 @@ const CONTENT_STORES: [&str; 2] = ["objects", "lfs"];
 pub(super) struct Concealment {
     pub mounts: Vec<Mount>,
     /// The masked files for which the command reads the version that git has.
-    pub substituted: Vec<PathBuf>,
+    pub substituted: Vec<Substituted>,
     /// Git's settings in its reach, and its directories of logs, that hold credentials.
     pub credentialed: Vec<PathBuf>,
     /// Why git will not work, if its objects are withheld.
@@ -55,8 +56,8 @@ impl State {
             let kind = match () {
                 // A rule hides by path, so what it hides must stay where it is.
                 () if self.facts.hidden.contains(at) => MountKind::FixedMask,
-                () if let Some(bytes) = self.version_in_git(at) => {
-                    all.substituted.push(at.clone());
+                () if let Some((blob, bytes)) = self.version_in_git(at) => {
+                    all.substituted.push(Substituted { path: at.clone(), blob });
                     substitute(at, &bytes)?
                 }
                 () => MountKind::Mask,
@@ -92,16 +93,17 @@ impl State {
         Ok(all)
     }
 
-    /// What the index has for a secret file. Commands can read that from git's objects anyway.
-    fn version_in_git(&mut self, path: &Path) -> Option<Vec<u8>> {
+    /// The id and the content that the index has for a secret file. Commands can read that from git's objects anyway.
+    fn version_in_git(&mut self, path: &Path) -> Option<(String, Vec<u8>)> {
         self.facts.secrets.get(path)?;
-        let blob = self.tracked.readable_blob(path)?;
+        let blob = hex::encode(self.tracked.readable_blob(path)?);
         let common = Checkout::around(path.parent()?)?.common;
         // A command can have the index name any object, a withheld one too.
         if self.histories.withheld.contains(&common.join("objects")) {
             return None;
         }
-        Objects::read_with(&common, |objects| objects.blob(&hex::encode(blob))).ok()?
+        let bytes = Objects::read_with(&common, |objects| objects.blob(&blob)).ok()??;
+        Some((blob, bytes))
     }
 
     /// Decides which repositories' objects are withheld, and says so.

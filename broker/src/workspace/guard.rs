@@ -37,6 +37,7 @@ pub struct Guard {
     bell: Bell,
     reach: Reach,
     masked: Vec<PathBuf>,
+    masked_late: Mutex<Vec<PathBuf>>,
     substituted: Vec<PathBuf>,
     shows_credentials: bool,
     git_note: Option<String>,
@@ -124,6 +125,7 @@ impl Guard {
             protection: facts.protection.clone(),
             disposable: state.disposable(shared, &reach),
             secrets: granted,
+            substituted: concealment.substituted.clone(),
             credentialed: concealment.credentialed.clone(),
             distant_worktrees: distant_worktrees(&facts, &reach),
             state: Some(dirs),
@@ -156,7 +158,8 @@ impl Guard {
             bell,
             reach,
             masked,
-            substituted: concealment.substituted,
+            masked_late: Mutex::default(),
+            substituted: concealment.substituted.into_iter().map(|it| it.path).collect(),
             shows_credentials: concealment.shows_credentials,
             git_note: concealment.history_note.or(git_note),
             leftovers,
@@ -172,6 +175,11 @@ impl Guard {
         &self.masked
     }
 
+    /// Those that have been masked since it started.
+    pub fn masked_late(&self) -> Vec<PathBuf> {
+        lock(&self.masked_late).clone()
+    }
+
     /// Those of the masked files for which it reads the version that git has.
     pub fn substituted(&self) -> &[PathBuf] {
         &self.substituted
@@ -185,6 +193,7 @@ impl Guard {
     /// Call this once its gate has masked a latecomer. Says whether it may have read that first.
     pub fn note_late_mask(&self, path: &Path) -> bool {
         lock(&self.books).masked.extend(disk::stat(path).map(|it| it.identity()));
+        lock(&self.masked_late).push(path.to_owned());
         self.shared.lock().note_late_mask(self.number, path)
     }
 

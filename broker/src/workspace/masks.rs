@@ -16,6 +16,7 @@ use super::api::Reach;
 use super::authored::Authored;
 use super::facts::Facts;
 use super::git::Tracked;
+use super::harmless::is_harmless;
 use super::index::Index;
 use super::{Exposure, WorkspaceError};
 
@@ -222,7 +223,7 @@ impl Masks {
                 && (blob.is_some()
                     || !is_secret(path)
                     || is_a_key() && authored.has_from_this_launch(stat));
-            if is_own || tracked.is_as_in_index(path) {
+            if is_own || is_harmless(path, tracked) {
                 self.public.insert(record.file);
                 lifted.extend(known.then_some(record));
             } else {

@@ -14,6 +14,7 @@ mod copies;
 mod facts;
 pub(crate) mod git;
 mod guard;
+mod harmless;
 mod ignores;
 mod imports;
 mod index;
@@ -58,8 +59,8 @@ use vouchsafe_sandbox::{Access, Plan};
 use account::Books;
 use api::Reach;
 pub use api::{
-    Aftermath, Exposure, Latecomer, MovedPackages, PathRules, Patrol, RemovedRef, Root,
-    Sensitivity, Withheld, WorkspaceError,
+    Aftermath, Exposure, GitRef, Latecomer, MovedPackages, PathRules, Patrol, Root, Sensitivity,
+    Withheld, WorkspaceError,
 };
 pub use changes::{ChangeKind, Changed, FileStamp, Images, MAX_KEPT, Unread, Version};
 pub use commits::AddedCommit;

@@ -39,7 +39,7 @@ impl Workspace {
         let state = &mut *self.shared.current();
         let Some(stat) = state.facts.secrets.get(path) else { return true };
         state.tracked.expire();
-        state.authored.has(stat) || state.tracked.is_as_in_index(path)
+        state.authored.has(stat) || super::harmless::is_harmless(path, &mut state.tracked)
     }
 
     /// The secret files in the checkout at `top` that are new or changed and not ignored. Git in the

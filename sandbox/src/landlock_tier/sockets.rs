@@ -7,6 +7,7 @@
 
 use std::collections::VecDeque;
 use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
@@ -34,6 +35,8 @@ use crate::supervisor::{Answer, Reply, errno};
 /// Past these, the oldest socket can no longer be bound or connected, or be reached.
 const MAX_FRESH: usize = 512;
 const MAX_MARKS: usize = 1 << 16;
+/// In bytes. The kernel lists only as many sockets as a read asks for.
+const FEW_ROWS: usize = 512;
 
 pub struct Sockets {
     offered: Vec<u16>,
@@ -266,10 +269,19 @@ fn parse(bytes: &[u8]) -> Option<Target> {
 /// The inodes of the sockets that listen on a port, at any address.
 fn tcp_listeners(port: u16) -> Answer<Vec<String>> {
     let mut inodes = Vec::new();
+    // This asks the kernel to choose a free one.
+    if port == 0 {
+        return Ok(inodes);
+    }
     for table in TABLES.into_iter().filter(|it| Path::new(it).exists()) {
-        let table = fs::read_to_string(table).map_err(errno)?;
-        let on_port = table.lines().filter_map(listener).filter(|it| it.port == port);
-        inodes.extend(on_port.map(|it| it.inode.to_owned()));
+        // Listeners come first, and the thousands of connections that a test suite leaves take the
+        // kernel long to list.
+        let rows = BufReader::with_capacity(FEW_ROWS, File::open(table).map_err(errno)?);
+        for row in rows.lines().skip(1) {
+            let row = row.map_err(errno)?;
+            let Some(listener) = listener(&row) else { break };
+            inodes.extend((listener.port == port).then(|| listener.inode.to_owned()));
+        }
     }
     Ok(inodes)
 }

@@ -8,10 +8,10 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use rustix::fs::CWD;
 use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
-use vouchsafe_common::disk::{self, FileId, Stat};
+use vouchsafe_common::disk::{self, Stat};
 use vouchsafe_common::paths::is_within;
 
-use super::layout::Layout;
+use super::layout::{Born, Layout};
 use super::places::Place;
 use crate::write_gate::Masking;
 use crate::{Tier, mount, stage};
@@ -25,7 +25,7 @@ pub struct LateMasks {
 
 #[derive(Default)]
 struct Masked {
-    files: HashSet<FileId>,
+    files: HashSet<Born>,
     directories: Vec<PathBuf>,
 }
 
@@ -33,7 +33,7 @@ impl LateMasks {
     pub fn cover(&self, path: &Path, stat: &Stat) -> bool {
         self.any.load(Ordering::SeqCst) && {
             let masked = self.masked.read().unwrap_or_else(PoisonError::into_inner);
-            masked.files.contains(&stat.id)
+            masked.files.contains(&Born::of(stat))
                 || masked.directories.iter().any(|it| is_within(path, it))
         }
     }
@@ -41,7 +41,7 @@ impl LateMasks {
     fn add(&self, path: &Path) -> io::Result<()> {
         let stat = disk::try_stat(path)?;
         let mut masked = self.masked.write().unwrap_or_else(PoisonError::into_inner);
-        masked.files.insert(stat.id);
+        masked.files.insert(Born::of(&stat));
         masked.directories.extend(stat.is_dir().then(|| path.to_owned()));
         self.any.store(true, Ordering::SeqCst);
         Ok(())

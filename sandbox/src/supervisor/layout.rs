@@ -16,7 +16,7 @@ use crate::plan::{Access, Mount, MountKind};
 pub struct Layout {
     pub places: Places,
     /// What is seen at the masked paths. It stays masked under any name that it is given.
-    masked: HashSet<FileId>,
+    masked: HashSet<Born>,
     pub late_masks: Arc<LateMasks>,
     /// What is read in place of some masked files, by their paths.
     pub substitutes: HashMap<PathBuf, OwnedFd>,
@@ -26,6 +26,16 @@ pub struct Layout {
     pub redirects: Vec<(PathBuf, PathBuf)>,
     /// Some of those are the plan's recorded places.
     pub redirects_places: bool,
+}
+
+/// A file with its time of birth, since the inode of one that the person replaces is soon another's.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Born(FileId, i64);
+
+impl Born {
+    pub fn of(file: &Stat) -> Self {
+        Self(file.id, file.identity().born)
+    }
 }
 
 impl Layout {
@@ -58,7 +68,7 @@ impl Layout {
     pub fn note_files(&mut self, streams: &[OwnedFd]) {
         for path in self.places.all(Place::Masked) {
             let Some(stat) = disk::stat(&path) else { continue };
-            self.masked.insert(stat.id);
+            self.masked.insert(Born::of(&stat));
             // What lies in a masked directory is known only by its path.
             if stat.is_dir() {
                 self.places.pin(&path);
@@ -84,7 +94,7 @@ impl Layout {
     }
 
     pub fn is_masked(&self, path: &Path, stat: &Stat) -> bool {
-        self.masked.contains(&stat.id) || self.late_masks.cover(path, stat)
+        self.masked.contains(&Born::of(stat)) || self.late_masks.cover(path, stat)
     }
 }
 

@@ -22,6 +22,7 @@ use crate::gitfiles::Checkout;
 use crate::gitfiles::roles::{GitPath, Role};
 
 const INDEX_LOCK: &str = "index.lock";
+const STEPS_OF_A_REBASE: &str = "rebase-merge/git-rebase-todo";
 
 impl Turn<'_> {
     /// Call this when the command has created a file in a git directory.
@@ -241,6 +242,10 @@ impl Gate {
         for operation in lock(&self.operations).open.values_mut() {
             operation.is_spoilt |= operation.is_checking_out()
                 && (operation.includes(thread) || operation.files.contains(path));
+            // Without its list of steps, a rebase cannot go on.
+            operation.has_failed |= path.ends_with(STEPS_OF_A_REBASE)
+                && !disk::exists(path)
+                && operation.includes(thread);
         }
     }
 
@@ -257,8 +262,12 @@ impl Gate {
             && !lock(&self.tracker).removals.is_empty()
             && in_turn(&|turn| turn.settle_removals(&Vec::from_iter(files.iter().cloned())))
                 .is_err();
-        // `git apply` can pass over a file that it could not remove, and succeed.
-        if is_refused || *is_spoilt && progress.checkout.is_some_and(|it| !it.has_lock) {
+        // `git apply` can pass over a file that it could not remove, and succeed. So can a rebase,
+        // over its autostash.
+        if is_refused
+            || *has_failed
+            || *is_spoilt && progress.checkout.is_some_and(|it| !it.has_lock)
+        {
             self.note(Note::Belated);
         }
         let is_open = progress.checkout.is_some();
@@ -298,7 +307,7 @@ impl Gate {
 /// Whether git has told the command of a state that it may go on from. With its stash taken back,
 /// `git stash pop` would pop an older one, and `git rebase --skip` would skip another commit.
 fn stays_usable(Operation { progress, applies_a_stash, .. }: &Operation) -> bool {
-    let series = ["sequencer", "rebase-merge/head-name", "rebase-apply/next"];
+    let series = ["sequencer", STEPS_OF_A_REBASE, "rebase-apply/next"];
     match progress.verb.as_str() {
         "stash" => !applies_a_stash,
         _ => series.iter().any(|it| disk::exists(&progress.place.git_dir.join(it))),

@@ -167,6 +167,12 @@ pub enum Note {
         name: String,
         id: String,
     },
+    RefAdded {
+        #[serde(with = "words::path")]
+        repository: PathBuf,
+        name: String,
+        id: String,
+    },
     /// What it added to a repository's objects.
     Objects {
         #[serde(with = "words::path")]
@@ -242,6 +248,10 @@ pub enum Refusal {
     NoRoom,
     #[error("it is masked, so git's whole change is taken back; run that git command yourself")]
     Masked,
+    #[error(
+        "the command sees it as git had it at the start, and would stage that over a later version; run it again"
+    )]
+    Outdated,
 }
 
 impl Refusal {

@@ -76,10 +76,12 @@ impl Turn<'_> {
     pub(super) fn refuse_commit_of_mask(&self, site: &Site) -> Outcome<()> {
         let Some(git) = site.git.as_ref().filter(|it| it.inner == MESSAGE) else { return Ok(()) };
         let common = git.common();
-        if lock(&self.gate.masked_objects).is_empty() {
+        if lock(&self.gate.masked_objects).is_empty() && self.gate.terms.substituted.is_empty() {
             return Ok(());
         }
-        let masked = self.masked_entries(&index_to_commit(&git.dir), common);
+        let staged = index_to_commit(&git.dir);
+        self.refuse_outdated_substitute(&staged, git)?;
+        let masked = self.masked_entries(&staged, common);
         let is_new = |(path, id): &(PathBuf, String)| {
             let at_head = |objects: &Objects| objects.id_at(&refs::head(&git.dir, common)?, path);
             Objects::read_with(common, at_head).ok().flatten().as_ref() != Some(id)

@@ -46,6 +46,7 @@ mod secrets;
 mod site;
 mod steps;
 mod store;
+mod substitutes;
 mod sweeper;
 mod terms;
 mod tool_settings;
@@ -53,6 +54,7 @@ mod tracker;
 mod turn;
 mod visit;
 mod withdrawal;
+mod worktree_removal;
 
 use std::collections::HashSet;
 use std::io;
@@ -73,7 +75,7 @@ pub use protection::{BYTECODE, Protection, Target, is_package_dir};
 pub use repository::{authorship_in, is_commands_credential};
 pub use secrets::{Hidden, Masking, original_of};
 pub use store::{Store, replace_with_copy};
-pub use terms::{StateDirs, Terms};
+pub use terms::{StateDirs, Substituted, Terms};
 pub use tool_settings::{is_judged_by_its_settings, runs_nothing_new};
 pub use turn::{Actor, Outcome, Sharing, Stop, Turn, take_shared_turn};
 use vouchsafe_common::paths::is_within;
@@ -118,6 +120,7 @@ pub struct Gate {
     masking: Masking,
     /// The masked files that hold git's objects.
     masked_objects: Mutex<Vec<PathBuf>>,
+    masked_in_worktrees: worktree_removal::MaskedInWorktrees,
     /// The passwords that the command has given to git.
     own_credentials: Mutex<HashSet<Vec<u8>>>,
     /// Whether the command may bind a socket without the gate's seeing it.
@@ -127,7 +130,7 @@ pub struct Gate {
 impl Gate {
     pub fn open(mut terms: Terms, setting: Setting) -> io::Result<Arc<Self>> {
         let Setting { private, host_root, broker, is_closed, masked, masking } = setting;
-        let masked_objects = masked.into_iter().filter(|it| holds_objects(it)).collect();
+        let (masked_objects, masked) = masked.into_iter().partition(|it| holds_objects(it));
         let store = Store::for_command(&terms, host_root)?;
         let repositories = repository::Repositories::open(&terms, host_root)?;
         let turns = turn::Turns::on(repositories.dir())?;
@@ -151,6 +154,7 @@ impl Gate {
             sweeper: sweeper::Sweeper::new(is_closed),
             masking,
             masked_objects: Mutex::new(masked_objects),
+            masked_in_worktrees: worktree_removal::MaskedInWorktrees::among(masked),
             own_credentials: Mutex::default(),
             sockets_unseen: false.into(),
         }))

@@ -128,6 +128,7 @@ impl Turn<'_> {
         if is_dir != flags.contains(AtFlags::REMOVEDIR) || !is_dir && entry.name.ends_with(b"/") {
             return Err(if is_dir { Errno::ISDIR } else { Errno::NOTDIR }.into());
         }
+        self.refuse_removal_of_worktree(&entry.path)?;
         let site = self.gate.site(&entry.path, file.stat.kind == Kind::Link);
         if is_dir {
             return self.remove_directory(entry, &site, file);

@@ -85,6 +85,8 @@ impl Turn<'_> {
         }
         if source.role() == Some(Role::Lock) {
             self.refuse_pop_of_mask(source.path, &target)?;
+            let mut index = target.git.iter().filter(|it| it.inner.starts_with("index"));
+            index.try_for_each(|git| self.refuse_outdated_substitute(source.path, git))?;
             self.release_lock(&source, file, target.git.as_ref())?;
         }
         let loss = match () {

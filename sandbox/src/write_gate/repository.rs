@@ -33,6 +33,8 @@ use crate::gitfiles::{Checkout, refs, settings};
 
 /// How many commits beneath its new tips are put down to one command.
 const MAX_ANCESTORS: usize = 1000;
+/// A fetch can add thousands. Undo brings back one that went unnoted and was removed again.
+const MAX_ADDED_REFS: usize = 100;
 
 #[derive(Serialize, Deserialize)]
 enum Line {
@@ -265,7 +267,7 @@ impl Repository {
             lines.extend(branches.map(Line::Branch));
             self.provenance.append(&log, lines)?;
         }
-        self.visit = Some(Visit::new(log, refs_before));
+        self.visit = Some(Visit::new(log, refs_before, &self.common));
         Ok(())
     }
 
@@ -307,13 +309,21 @@ impl Repository {
         }
         let is_removed =
             |name: &BString| !refs_after.contains_key(name) && visit.removed(name.as_bstr());
-        let removed = visit.refs_before.iter().filter(|(name, _)| is_removed(name));
-        let notes = removed.map(|(name, id)| Note::RefRemoved {
+        let mut removed: Vec<_> =
+            visit.refs_before.iter().filter(|(name, _)| is_removed(name)).collect();
+        removed.sort_by_key(|(_, id)| visit.stash_log.find(id));
+        let added = refs_after.iter().filter(|(name, id)| visit.added(name.as_bstr(), id));
+        let added = added.take(MAX_ADDED_REFS).map(|(name, id)| Note::RefAdded {
             repository: self.common.clone(),
             name: name.to_string(),
             id: id.clone(),
         });
-        Ok(notes.chain(objects).collect())
+        let notes = removed.into_iter().map(|(name, id)| Note::RefRemoved {
+            repository: self.common.clone(),
+            name: name.to_string(),
+            id: id.clone(),
+        });
+        Ok(notes.chain(added).chain(objects).collect())
     }
 }
 

@@ -36,6 +36,7 @@ pub struct Terms {
     pub disposable: Vec<PathBuf>,
     /// Secret files that the command may use. No copy of one is ever kept.
     pub secrets: Vec<Identity>,
+    pub substituted: Vec<Substituted>,
     /// Git's settings that hold credentials, and its directories of logs that do. The command sees and
     /// edits the files without those.
     #[serde(with = "words::paths")]
@@ -44,6 +45,15 @@ pub struct Terms {
     #[serde(with = "words::paths")]
     pub distant_worktrees: Vec<PathBuf>,
     pub state: Option<StateDirs>,
+}
+
+/// A secret file for which the command reads a version that git has.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Substituted {
+    #[serde(with = "words::path")]
+    pub path: PathBuf,
+    /// That version's id.
+    pub blob: String,
 }
 
 /// The gate's own directories, as the host names them.

@@ -22,6 +22,8 @@ pub(super) struct Visit {
     /// Locked, shared, so that the last to leave can tell that it is the last.
     pub log: File,
     pub refs_before: Refs,
+    /// As it was then. It gives the order of the stashes.
+    pub stash_log: Vec<u8>,
     /// In nanoseconds since the Unix epoch.
     pub began: i64,
     /// The refs that it has locked or written, in lower case.
@@ -59,10 +61,11 @@ pub(super) enum Moment {
 }
 
 impl Visit {
-    pub fn new(log: File, refs_before: Refs) -> Self {
+    pub fn new(log: File, refs_before: Refs, common: &Path) -> Self {
         Self {
             log,
             refs_before,
+            stash_log: disk::read(&common.join("logs/refs/stash"), MAX_LISTED).unwrap_or_default(),
             began: disk::file_clock(),
             written: HashSet::new(),
             wrote_any: false,
@@ -144,6 +147,15 @@ impl Visit {
         // Renaming a directory writes every ref in it.
         let mut dirs = name.match_indices('/').map(|(end, _)| format!("{}/", &name[..end]));
         self.wrote_any || self.written.contains(&name) || dirs.any(|it| self.written.contains(&it))
+    }
+
+    /// Whether it has made this branch, tag or stash.
+    pub fn added(&self, name: &BStr, id: &str) -> bool {
+        let is_own = match name.starts_with(STASHED.as_bytes()) {
+            true => self.objects.contains(id),
+            false => name.starts_with(b"refs/heads/") || name.starts_with(b"refs/tags/"),
+        };
+        is_own && !self.refs_before.contains_key(name) && self.wrote(name)
     }
 
     /// For a ref that is gone.

@@ -19,7 +19,7 @@ use crate::labelled::Labelled;
 use crate::person::grantor::Consent;
 use crate::refusal::Refusal;
 use crate::state::Broker;
-use crate::workspace::{Aftermath, Changed, FileStamp, MovedPackages, RemovedRef, Version};
+use crate::workspace::{Aftermath, Changed, FileStamp, GitRef, MovedPackages, Version};
 pub use packages::Return;
 pub use refs::{Revival, STASH};
 pub use version::{Sight, children, look};
@@ -57,7 +57,7 @@ pub struct Restore<'a> {
 
 pub struct Restored {
     pub changed: Vec<Changed>,
-    pub refs: Vec<RemovedRef>,
+    pub refs: Vec<GitRef>,
     pub packages: Vec<MovedPackages>,
     /// The paths that could not be changed, and why.
     pub failed: BTreeMap<PathBuf, String>,

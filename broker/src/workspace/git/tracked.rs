@@ -122,7 +122,12 @@ impl Tracked {
     /// Whether a file has the content that its index names, which commands can read. One that has not
     /// changed is not read again.
     pub fn is_as_in_index(&mut self, path: &Path) -> bool {
-        let Some((blob, stat)) = self.readable_blob(path).zip(disk::stat(path)) else {
+        self.has_content_of(path, path)
+    }
+
+    /// The same for what the index names at another path.
+    pub fn has_content_of(&mut self, path: &Path, other: &Path) -> bool {
+        let Some((blob, stat)) = self.readable_blob(other).zip(disk::stat(path)) else {
             return false;
         };
         match self.compared.get(path) {

@@ -104,7 +104,8 @@ impl<'a> History<'a> {
         for write in &mut self.writes {
             let is_later = write.began.as_second() > committed.as_second();
             write.files.retain(|FileChange { path, before, after, .. }| {
-                if write.began >= committed && is_as_committed(path, before) {
+                let is_edited = before.digest != after.digest;
+                if write.began >= committed && is_as_committed(path, before) && is_edited {
                     found.entry(path.clone()).or_insert(write.began);
                 }
                 match (is_later, is_as_committed(path, after)) {

@@ -3,11 +3,12 @@
 use super::*;
 
 #[rustfmt::skip]
-const WELL_KNOWN: [&str; 19] = [
+const WELL_KNOWN: [&str; 22] = [
     "secrets/prod/db.txt", "deploy/prod/kubeconfig", "lib/secrets.json", "env.sh", "accessKeys.csv",
     ".envrc", ".env~", ".env-prod", ".flaskenv", "terraform.tfvars", ".streamlit/secrets.toml",
     "config/secrets.yml", "local.settings.json", "auth.json", "kubeconfig", "client_secret_1.json",
-    ".vault_pass", "key.properties", ".sentryclirc",
+    ".vault_pass", "key.properties", ".sentryclirc", "docker-compose.override.yml", ".mcp.json",
+    ".vscode/launch.json",
 ];
 
 fn track_dotenv(world: &World) {
@@ -25,6 +26,58 @@ fn commands_read_the_committed_version_of_a_tracked_one_and_git_works() {
         scene.passes(script).has("PASSWORD=fill-me-in").lacks(PASSWORD);
         scene.sh("git log -p").has("+more").lacks(PASSWORD);
         scene.sh("git diff").has(PASSWORD);
+    });
+}
+
+#[test]
+fn a_command_does_not_stage_its_version_over_one_that_the_person_has_committed_since() {
+    each_way(|scene| {
+        track_dotenv(scene);
+        let mut command = scene.shell();
+        command.run("echo 2 >>README.md; git commit -qam three; echo 3 >>README.md");
+        scene.sh("git commit -qm mine .env");
+        for line in ["git commit -qam four", "git add -A", "git stash -q"] {
+            assert_ne!(command.attempt(line).0, 0, "{line}");
+            assert_eq!(scene.sh("git status -s; git stash list"), " M README.md\n", "{line}");
+        }
+        command.run("git add README.md; git commit -qm four");
+        command.finish().has("would stage that over a later version");
+        scene.sh("git show HEAD:.env").has(PASSWORD);
+    });
+}
+
+#[test]
+fn one_with_nothing_to_keep_is_not_masked_until_it_has() {
+    each_way(|scene| {
+        scene.sh("echo PASSWORD=fill-me-in >.env.example; git add .env.example; git commit -qm two
+            rm .env; echo legacy-peer-deps=true >.npmrc");
+        scene.passes("cp .env.example .env");
+        scene.passes("cat .env .npmrc").has("fill-me-in").has("legacy-peer-deps");
+        scene.sh(&format!(
+            "echo PASSWORD={PASSWORD} >.env; echo //example.com/:_password=password >>.npmrc"
+        ));
+        assert_eq!(scene.run("cat .env .npmrc").stdout, "");
+    });
+}
+
+#[test]
+fn the_inode_of_one_that_is_replaced_does_not_mask_the_next_file_to_get_it() {
+    each_way(|scene| {
+        let mut command = scene.shell();
+        command.run("true");
+        scene.sh("rm .env");
+        command.run("for n in $(seq 50); do echo $n >out$n; done; cat out*; rm out*");
+        command.finish();
+    });
+}
+
+#[test]
+fn a_worktree_that_holds_one_is_not_removed_by_halves() {
+    each_way(|scene| {
+        scene.sh("git worktree add -q plain; git worktree add -q side; cp .env side/");
+        scene.run("git worktree remove -f side").stderr.has("side/.env").has("yourself");
+        assert_eq!(scene.sh("git -C side status -s --untracked-files=no"), "");
+        scene.passes("git worktree remove plain; rm side/README.md");
     });
 }
 

@@ -310,3 +310,13 @@ fn but_a_stash_and_a_series_stay_where_git_says_that_they_are() {
     untrusted("git stash; git stash drop").has("Refused");
     scene.sh("git stash list; cat .envrc").has("older").has("person");
 }
+
+#[test]
+fn a_rebase_whose_steps_are_refused_leaves_no_trace_and_gives_back_its_autostash() {
+    each_way(|scene| {
+        scene.sh("git commit -q --allow-empty -m two; echo mine >>README.md");
+        scene.run("git rebase --autostash -x true HEAD~").stderr.has("Refused");
+        assert!(!scene.has(".git/rebase-merge"));
+        assert_eq!(scene.sh("git status -sb -uno"), "## main\n M README.md\n");
+    });
+}

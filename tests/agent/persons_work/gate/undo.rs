@@ -232,3 +232,40 @@ fn they_stay_whole_if_their_name_is_taken_or_they_would_bring_a_setting() {
     scene.undo(&[]).exits(1).stdout.has("would act on a file in it");
     assert!(!scene.has("web/target"));
 }
+
+#[test]
+fn stashes_come_back_in_their_order_and_with_their_messages() {
+    let world = World::new();
+    let list = "git stash list --format='%gd %gs %H'; git rev-parse stash";
+    let before = world.sh(&format!(
+        "for n in 1 1 1 1 2 3; do echo $n$RANDOM $(date +%N) >README.md
+            GIT_COMMITTER_DATE=\"@170000000$n +0000\" git stash -qm s$n; done; {list}"
+    ));
+    for removal in ["git stash clear", "git stash drop stash@{1}"] {
+        world.vouchsafe(&["run", "--trust", "--", "sh", "-c", removal]).exits(0);
+        world.vouchsafe(&["undo"]).exits(0);
+        assert_eq!(world.sh(list), before, "{removal}");
+    }
+}
+
+#[test]
+fn a_stash_or_a_branch_that_the_turn_made_and_removed_does_not_come_back() {
+    let world = World::new();
+    world.sh("git branch mine");
+    let calls = [
+        "echo 2 >>README.md; git stash -q; git branch tmp",
+        "git stash pop -q; git branch -qd tmp mine",
+    ];
+    world.turn(ASSISTED, calls.map(bash)).exits(0);
+    world.vouchsafe(&["undo"]).exits(0);
+    assert_eq!(world.sh("git status -suno; git stash list; git branch"), "* main\n  mine\n");
+}
+
+#[test]
+fn it_says_that_a_commit_stays() {
+    for (line, stays) in [("echo 2 >>README.md; git commit -qam two", true), ("touch a", false)] {
+        let world = World::new();
+        world.turn(ASSISTED, [bash(line)]).exits(0);
+        assert_eq!(world.vouchsafe(&["undo"]).exits(0).stdout.contains("git reflog"), stays);
+    }
+}
