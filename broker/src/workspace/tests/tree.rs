@@ -33,7 +33,9 @@ fn a_damaged_index_unmasks_nothing_and_a_fifo_blocks_nothing() {
     f.sh("echo t >t.pem; git add t.pem; git update-index --index-version 4; mkfifo .envrc");
     assert_eq!(f.masked(&f.open()), [".envrc"]);
     f.sh("truncate -s 90 .git/index; rm .git/config; mkfifo .git/config");
-    assert_eq!(f.masked(&f.open()), [".envrc", ".git/config", "t.pem"]);
+    // Nothing says any more that the key's object is staged.
+    let object = ".git/objects/71/8f4d2ff533cf8ead8d3556cf43912bd245fbc4";
+    assert_eq!(f.masked(&f.open()), [".envrc", ".git/config", object, "t.pem"]);
 }
 
 #[test]
