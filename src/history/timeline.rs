@@ -53,7 +53,9 @@ pub struct Span {
 #[derive(Default)]
 pub struct Changes<'a> {
     pub paths: BTreeMap<&'a Path, Vec<Span>>,
-    pub refs_removed: Vec<&'a GitRef>,
+    pub refs_removed: Vec<RemovedRef<'a>>,
+    /// The ids of those that its commands made.
+    pub commits: HashSet<&'a str>,
     /// In the order in which they moved.
     pub packages_moved: Vec<&'a MovedPackages>,
     pub ignored: usize,
@@ -62,6 +64,12 @@ pub struct Changes<'a> {
     pub unlisted: usize,
     pub unattributed: bool,
     pub may_have_moved_head: bool,
+}
+
+pub struct RemovedRef<'a> {
+    pub gone: &'a GitRef,
+    /// As it was when one of the same commands had made it.
+    pub made: Option<&'a GitRef>,
 }
 
 impl Span {
@@ -260,7 +268,6 @@ impl Timeline {
     fn fold(&self, counts: impl Fn(&Step) -> bool) -> Changes<'_> {
         let mut all = Changes::default();
         let mut own_refs = Vec::<&GitRef>::new();
-        let mut own_commits = Vec::new();
         for Step { account, by_command, .. } in self.steps.iter().filter(|step| counts(step)) {
             let ignored: usize = account.ignored.values().sum();
             let covered = account
@@ -271,19 +278,15 @@ impl Timeline {
             all.uncovered += ignored.saturating_sub(covered.count());
             all.unlisted += account.unlisted();
             all.unattributed |= account.unattributed;
-            // One on which the person has committed meanwhile is theirs too.
-            let is_own = |gone: &GitRef| {
-                let is_as_made =
-                    |made: &GitRef| made.id == gone.id || own_commits.contains(&&gone.id);
-                let mut named = own_refs.iter().filter(|it| it.name == gone.name);
-                named.any(|made| made.repository == gone.repository && is_as_made(made))
-            };
-            all.refs_removed.extend(account.refs_removed.iter().filter(|it| !is_own(it)));
+            for gone in &account.refs_removed {
+                let is_it =
+                    |it: &&&GitRef| it.name == gone.name && it.repository == gone.repository;
+                all.refs_removed
+                    .push(RemovedRef { gone, made: own_refs.iter().rfind(is_it).copied() });
+            }
             own_refs.extend(&account.refs_added);
-            own_commits.extend(account.commits.iter().map(|it| &it.id));
-            let mut git_files = account.git_files.iter().flat_map(|it| &it.files);
-            all.may_have_moved_head |=
-                git_files.any(|it| it.ends_with("/HEAD") || it.ends_with("/tables.list"));
+            all.commits.extend(account.commits.iter().map(|it| it.id.as_str()));
+            all.may_have_moved_head |= account.may_have_moved_head();
             all.packages_moved.extend(&account.packages_moved);
             let shown = account.changed.iter().map(|it| (it, true));
             for (changed, is_shown) in

@@ -88,7 +88,8 @@ impl Plan {
         plan.leave_blocked();
         plan.leave_broken_repositories(changes);
         plan.leave_only_copies(broker, changes);
-        plan.work.refs = refs::plan(&changes.refs_removed, &mut plan.left);
+        let is_whole = plan.edited.is_empty() && plan.left.is_empty();
+        plan.work.refs = refs::plan(&refs::worth_reviving(changes, is_whole), &mut plan.left);
         plan
     }
 

@@ -13,6 +13,34 @@ use vouchsafe_sandbox::gitfiles::history::Objects;
 use vouchsafe_sandbox::gitfiles::refs::{self, STASHED, uses_reftable};
 
 use super::plan::Left;
+use crate::history::Changes;
+
+/// A branch with more commits than this is brought back, whoever made them.
+const MAX_OWN_COMMITS: usize = 1_000;
+
+/// Leaves out those that the turn itself made, unless they may hold the only copy of the person's work.
+/// With `is_whole`, undo gives back every file as it was.
+pub fn worth_reviving<'a>(changes: &Changes<'a>, is_whole: bool) -> Vec<&'a GitRef> {
+    let is_all_the_agents = |objects: &Objects, gone: &GitRef, made: &GitRef| {
+        if gone.name.starts_with(STASHED) {
+            // A stash's second parent has what was staged, which no file does.
+            let staged = objects.parents(&gone.id).into_iter().nth(1);
+            return is_whole && staged.is_some_and(|it| objects.is_like_its_parent(&it));
+        }
+        let between = objects.ancestors(&[&gone.id], |it| it == made.id, MAX_OWN_COMMITS);
+        gone.id == made.id
+            || between.iter().chain([&gone.id]).all(|it| changes.commits.contains(it.as_str()))
+    };
+    let removed = changes.refs_removed.iter().filter(|it| {
+        !it.made.is_some_and(|made| {
+            Objects::read_with(&made.repository, |objects| {
+                is_all_the_agents(objects, it.gone, made)
+            })
+            .unwrap_or(false)
+        })
+    });
+    removed.map(|it| it.gone).collect()
+}
 
 /// Those that are still missing. Of two with one name, the earlier is the person's.
 pub fn plan(removed: &[&GitRef], left: &mut BTreeMap<PathBuf, Left>) -> Vec<Revival> {

@@ -97,8 +97,8 @@ impl Report<'_> {
         }
         if turn.may_have_moved_head && !changed.is_empty() {
             lines.push(
-                "Git's HEAD and index stay as the turn left them, so `git commit -a` would record this \
-                 as a change. `git status` and `git reflog` show what to reset or abort."
+                "Git's HEAD and index stay as the turn left them. If it committed or merged, `git commit -a` \
+                 would now revert that. `git status` and `git reflog` show what to reset or abort."
                     .to_owned(),
             );
         }

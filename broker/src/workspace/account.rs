@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use vouchsafe_common::disk::{self, Identity, Stat};
 use vouchsafe_common::paths::shown;
 use vouchsafe_common::text::{count, some_of};
+use vouchsafe_sandbox::write_gate::BYTECODE;
 use vouchsafe_sandbox::write_gate::ledger::{self, Change, Note, Reader, Refusal};
 use vouchsafe_sandbox::write_gate::{StateDirs, recover};
 
@@ -207,8 +208,17 @@ impl Books {
             self.add_note(note, shared, &mut aftermath, &mut counts, &mut needed);
         }
         aftermath.committed_unseen = unseen_versions(&aftermath, shared, &mut images);
-        for (dir, count) in counts.into_iter().filter(|(_, count)| *count > 0) {
-            let dir = if aftermath.ignored.len() < MAX_IGNORED_DIRS { &dir } else { &shared.root };
+        // Python has one of its own in each directory, and those must not crowd out the others.
+        let (bytecode, others): (Vec<_>, Vec<_>) = counts
+            .into_iter()
+            .filter(|(_, count)| *count > 0)
+            .partition(|it| it.0.ends_with(BYTECODE));
+        for (dir, count) in others.into_iter().chain(bytecode) {
+            let dir = match () {
+                () if aftermath.ignored.len() < MAX_IGNORED_DIRS => dir,
+                () if dir.ends_with(BYTECODE) => shared.root.join(BYTECODE),
+                () => shared.root.clone(),
+            };
             *aftermath.ignored.entry(dir.to_string_lossy().into_owned()).or_default() += count;
         }
         let kept = changes.iter().filter(|it| it.copy.is_some_and(|copy| needed.contains(&copy)));

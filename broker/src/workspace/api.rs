@@ -183,6 +183,11 @@ impl Aftermath {
         self.changed_total.saturating_sub(listed.count())
     }
 
+    pub fn may_have_moved_head(&self) -> bool {
+        let mut locked = self.git_files.iter().flat_map(|it| &it.files);
+        locked.any(|it| it.ends_with("/HEAD") || it.ends_with("/tables.list"))
+    }
+
     pub(super) fn takes_back(&self, path: &Path) -> bool {
         self.taken_back.as_ref().is_some_and(|it| it.includes(path))
     }

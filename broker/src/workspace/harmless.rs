@@ -11,6 +11,7 @@ use super::secret_values::{MAX_READ, holds_a_secret_value};
 
 /// What is added to a secret file's name for the template that git has.
 const TEMPLATES: [&str; 4] = ["example", "sample", "template", "dist"];
+const SHORTEST_TOKEN: usize = 16;
 
 pub(super) fn is_harmless(path: &Path, tracked: &mut Tracked) -> bool {
     tracked.is_as_in_index(path)
@@ -21,10 +22,15 @@ pub(super) fn is_harmless(path: &Path, tracked: &mut Tracked) -> bool {
 /// Most of npm's files have nothing but settings, and npm silently does without one that it cannot read.
 fn has_only_settings(path: &Path) -> bool {
     let is_plain = |bytes: Vec<u8>| {
-        // Not even a password that is too common to be masked in a text.
-        let is_of_a_login =
-            |line: &str| line.trim_start_matches([' ', ';', '#']).starts_with(['/', '_']);
-        utf8(&bytes).is_ok_and(|it| !it.lines().any(is_of_a_login)) && !holds_a_secret_value(&bytes)
+        // Neither a password that is too common to be masked in a text, nor a token in an address.
+        let may_be_a_login = |line: &str| {
+            let mut path =
+                line.split_once("://").into_iter().flat_map(|it| it.1.split('/').skip(1));
+            line.trim_start_matches([' ', ';', '#', '"', '\'']).starts_with(['/', '_'])
+                || path.any(|it| it.len() >= SHORTEST_TOKEN)
+        };
+        utf8(&bytes).is_ok_and(|it| !it.lines().any(may_be_a_login))
+            && !holds_a_secret_value(&bytes)
     };
     path.ends_with(".npmrc") && disk::read(path, MAX_READ).is_ok_and(is_plain)
 }

@@ -112,6 +112,14 @@ impl Objects {
         commit.into_iter().flat_map(|it| it.parents).map(|it| it.to_string()).collect()
     }
 
+    /// Whether a commit changes nothing. False too if that cannot be shown.
+    pub fn is_like_its_parent(&self, id: &str) -> bool {
+        let read = |id| self.commit(id, &|_| false);
+        self.id(id).and_then(read).is_some_and(|commit| {
+            commit.parents.first().and_then(|it| read(*it)).is_some_and(|it| it.tree == commit.tree)
+        })
+    }
+
     /// The earliest commit from which on `tip` and its first parents have the same at `path`.
     pub fn last_to_change(&self, tip: &str, path: &Path) -> Option<String> {
         let read = |id| self.commit(id, &|_| false).map(|commit| (id, commit));

@@ -147,6 +147,10 @@ impl Turn<'_> {
                 (Some(Content::Link(_)), Guard::Git(format)) if format != Format::Unknown => {
                     Some(Refusal::NotAFile)
                 }
+                (Some(new), Guard::Git(Format::WorktreeDir)) => new
+                    .bytes()
+                    .is_some_and(|it| self.names_a_private_home(&proposal.path, it))
+                    .then_some(Refusal::PrivateWorktree),
                 _ => None,
             };
             if let Some(why) = why {

@@ -252,6 +252,10 @@ pub enum Refusal {
         "the command sees it as git had it at the start, and would stage that over a later version; run it again"
     )]
     Outdated,
+    #[error(
+        "the worktree would lie in the sandbox's own home, out of your sight; make it in the workspace or in an added directory"
+    )]
+    PrivateWorktree,
 }
 
 impl Refusal {

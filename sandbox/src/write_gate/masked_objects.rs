@@ -79,9 +79,12 @@ impl Turn<'_> {
         if lock(&self.gate.masked_objects).is_empty() && self.gate.terms.substituted.is_empty() {
             return Ok(());
         }
-        let staged = index_to_commit(&git.dir);
-        self.refuse_outdated_substitute(&staged, git)?;
-        let masked = self.masked_entries(&staged, common);
+        // Whatever a commit stages by itself is in the lock.
+        let lock_file = git.dir.join("index.lock");
+        if disk::exists(&lock_file) {
+            self.refuse_outdated_substitute(&lock_file, git)?;
+        }
+        let masked = self.masked_entries(&index_to_commit(&git.dir), common);
         let is_new = |(path, id): &(PathBuf, String)| {
             let at_head = |objects: &Objects| objects.id_at(&refs::head(&git.dir, common)?, path);
             Objects::read_with(common, at_head).ok().flatten().as_ref() != Some(id)

@@ -54,7 +54,7 @@ mod tracker;
 mod turn;
 mod visit;
 mod withdrawal;
-mod worktree_removal;
+mod worktrees;
 
 use std::collections::HashSet;
 use std::io;
@@ -120,7 +120,9 @@ pub struct Gate {
     masking: Masking,
     /// The masked files that hold git's objects.
     masked_objects: Mutex<Vec<PathBuf>>,
-    masked_in_worktrees: worktree_removal::MaskedInWorktrees,
+    masked_in_worktrees: worktrees::MaskedInWorktrees,
+    /// The substituted files whose versions the command has taken out of the index.
+    unstaged: Mutex<HashSet<PathBuf>>,
     /// The passwords that the command has given to git.
     own_credentials: Mutex<HashSet<Vec<u8>>>,
     /// Whether the command may bind a socket without the gate's seeing it.
@@ -154,7 +156,8 @@ impl Gate {
             sweeper: sweeper::Sweeper::new(is_closed),
             masking,
             masked_objects: Mutex::new(masked_objects),
-            masked_in_worktrees: worktree_removal::MaskedInWorktrees::among(masked),
+            masked_in_worktrees: worktrees::MaskedInWorktrees::among(masked),
+            unstaged: Mutex::default(),
             own_credentials: Mutex::default(),
             sockets_unseen: false.into(),
         }))

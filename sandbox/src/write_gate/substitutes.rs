@@ -7,6 +7,7 @@
 use std::path::Path;
 
 use gix_index::State;
+use vouchsafe_common::sync::lock;
 
 use super::invocation::Invocation;
 use super::ledger::Refusal;
@@ -16,7 +17,7 @@ use crate::gitfiles::roles::GitPath;
 use crate::gitfiles::{Checkout, hash_of, index};
 
 impl Turn<'_> {
-    /// Call this before git commits the index in the file `staged`, or puts it in place.
+    /// Call this before git commits what it has staged in the file `staged`, or puts that in place.
     pub(super) fn refuse_outdated_substitute(&self, staged: &Path, git: &GitPath) -> Outcome<()> {
         for Substituted { path, blob } in &self.gate.terms.substituted {
             let checkout = path.parent().and_then(Checkout::around);
@@ -29,8 +30,16 @@ impl Turn<'_> {
                 };
                 index::load(file, hash_of(git.common())).is_some_and(has_it)
             };
-            if self.stages_files() && !has_it(&git.dir.join("index")) && has_it(staged) {
-                return Err(self.refuse(path, Refusal::Outdated));
+            match (has_it(&git.dir.join("index")), has_it(staged)) {
+                // What the command has itself unstaged, it may stage again.
+                (true, false) if staged.ends_with("index.lock") => {
+                    lock(&self.gate.unstaged).insert(path.clone());
+                }
+                (false, true) if lock(&self.gate.unstaged).contains(path) => {}
+                (false, true) if self.stages_files() => {
+                    return Err(self.refuse(path, Refusal::Outdated));
+                }
+                _ => {}
             }
         }
         Ok(())

@@ -79,9 +79,17 @@ fn read_range(git: &Git, tree: &Tree, given: &str) -> Result<Range, UsageError> 
             blob: change.new,
         }
     });
-    let committed = objects.as_ref().and_then(|it| it.describe(&last)?.committed);
-    let committed = committed.and_then(|it| jiff::Timestamp::from_second(it).ok());
-    Ok(Range { files: files.collect(), committed, subject: git.digests(&last)?, base, commits })
+    let time_of = |commit: &str| {
+        jiff::Timestamp::from_second(objects.as_ref()?.describe(commit)?.committed?).ok()
+    };
+    Ok(Range {
+        files: files.collect(),
+        committed: time_of(&last),
+        based: base.as_deref().and_then(time_of),
+        subject: git.digests(&last)?,
+        base,
+        commits,
+    })
 }
 
 fn not_ours() -> Error {

@@ -142,7 +142,7 @@ impl Opened {
 
     /// The sessions whose journals are gone, have been rolled back, or are in none of the bundles.
     pub fn lost(&self) -> impl Iterator<Item = String> {
-        let absent = self.machines().flat_map(Machine::absent);
+        let absent = self.machines().flat_map(|it| it.absent().chain(it.rolled_back()));
         self.ledger.missing.iter().chain(self.ledger.rolled_back.keys()).chain(absent).cloned()
     }
 

@@ -68,6 +68,8 @@ pub struct Text {
     lines: AhoCorasick,
     line_of: Vec<usize>,
     is_telling: Vec<bool>,
+    /// Its short lines are those that every key has, and the end of its last.
+    is_a_key: bool,
     /// How near each other its lines must be.
     span: usize,
 }
@@ -98,13 +100,14 @@ impl Text {
             lines: AhoCorasick::new(forms).map_err(UsageError::from_cause)?,
             line_of,
             is_telling: lines.iter().map(is_telling).collect(),
+            is_a_key: text.trim_start().starts_with("-----BEGIN "),
             span: 4 * text.len() + ROOM_FOR_A_LINE * text.lines().count(),
         })
     }
 
-    /// Whether it is several lines that count only together.
+    /// Whether it is several lines, of which some count only together.
     pub fn is_of_several(&self) -> bool {
-        self.is_telling.len() > 1 && !self.is_telling.contains(&true)
+        self.is_telling.len() > 1 && self.is_telling.contains(&false) && !self.is_a_key
     }
 
     /// The same, where any line of several counts by itself.

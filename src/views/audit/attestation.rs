@@ -28,6 +28,8 @@ pub struct Range {
     pub subject: Digests,
     /// When the last says that it was made.
     pub committed: Option<jiff::Timestamp>,
+    /// The same for the base.
+    pub based: Option<jiff::Timestamp>,
     pub files: Vec<ChangedFile>,
 }
 
@@ -80,6 +82,7 @@ pub struct Whole {
     added_lines: usize,
     attributed_lines: usize,
     doubtful_lines: usize,
+    doubtful_files: usize,
     gaps: Vec<Gap>,
 }
 
@@ -112,6 +115,9 @@ struct File {
     blob: Option<String>,
     /// The sessions that removed or moved lines of it, or left the whole of it as it is.
     changed_by: BTreeSet<String>,
+    /// Others that changed it meanwhile, and of whose work nothing can be found in it.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    may_be_changed_by: BTreeSet<String>,
     /// `None` if it is not text.
     lines: Option<Vec<Lines>>,
 }
@@ -135,24 +141,11 @@ impl Statement<Whole> {
         let texts = range.files.iter().filter_map(|it| Some((&*it.path, &it.texts.as_ref()?[1])));
         let texts: Vec<(&Path, _)> = texts.collect();
         let others = range.files.iter().filter(|it| it.texts.is_none()).map(|it| &*it.path);
+        let others = others.chain(range.files.iter().filter_map(|it| it.from.as_deref()));
         let mut history =
             History::of(sessions, project, &texts, &Vec::from_iter(others), range.committed)?;
-        let file =
-            |ChangedFile { path, from, blob, digest, is_only_of_mode, texts }: &ChangedFile| File {
-                path: path.to_string_lossy().into_owned(),
-                blob: blob.clone(),
-                changed_by: history.editors(&Edit {
-                    path,
-                    from: from.as_deref(),
-                    digest: *digest,
-                    is_only_of_mode: *is_only_of_mode,
-                    texts: texts.as_ref(),
-                }),
-                lines: texts
-                    .as_ref()
-                    .map(|[old, new]| added_lines(&history.attribute(path, new), old, new)),
-            };
-        let files: Vec<_> = range.files.iter().map(file).collect();
+        let files: Vec<_> =
+            range.files.iter().map(|it| File::of(it, &mut history, range)).collect();
         let commit = |id: &String| {
             let (session_id, rewritten) = history.commits.get(id).cloned().unzip();
             Commit { id: id.clone(), session_id, rewritten: rewritten.unwrap_or(false) }
@@ -162,7 +155,8 @@ impl Statement<Whole> {
         let length = |it: &Lines| it.to - it.from + 1;
         let of_lines = lines().flat_map(|it| it.session_id.iter().chain(&it.may_be_from));
         let of_commits = commits.iter().flat_map(|it| &it.session_id);
-        let of_files = files.iter().flat_map(|it| &it.changed_by);
+        let of_files =
+            files.iter().flat_map(|it| it.changed_by.iter().chain(&it.may_be_changed_by));
         let involved: BTreeSet<_> = of_lines.chain(of_commits).chain(of_files).collect();
         let involved = sessions.iter().filter(|it| involved.contains(&it.id));
         let predicate = Whole {
@@ -172,6 +166,7 @@ impl Statement<Whole> {
             added_lines: lines().map(length).sum(),
             attributed_lines: lines().filter(|it| it.session_id.is_some()).map(length).sum(),
             doubtful_lines: lines().filter(|it| it.may_be_from.is_some()).map(length).sum(),
+            doubtful_files: files.iter().filter(|it| !it.may_be_changed_by.is_empty()).count(),
             gaps: history.gaps,
             commits,
             files,
@@ -182,6 +177,30 @@ impl Statement<Whole> {
             predicate_type: PREDICATE_TYPE.to_owned(),
             predicate,
         })
+    }
+}
+
+impl File {
+    fn of(file: &ChangedFile, history: &mut History, range: &Range) -> Self {
+        let ChangedFile { path, from, blob, digest, is_only_of_mode, texts } = file;
+        let edit = Edit {
+            path,
+            from: from.as_deref(),
+            digest: *digest,
+            is_only_of_mode: *is_only_of_mode,
+            texts: texts.as_ref(),
+        };
+        let changed_by = history.editors(&edit);
+        let lines =
+            texts.as_ref().map(|[old, new]| added_lines(&history.attribute(path, new), old, new));
+        let mut may_be_changed_by = &history.possible_editors(&edit, range.based) - &changed_by;
+        for session in
+            lines.iter().flatten().flat_map(|it| it.session_id.iter().chain(&it.may_be_from))
+        {
+            may_be_changed_by.remove(session);
+        }
+        let path = path.to_string_lossy().into_owned();
+        Self { path, blob: blob.clone(), changed_by, may_be_changed_by, lines }
     }
 }
 
@@ -243,6 +262,7 @@ pub struct Claims {
     added_lines: usize,
     attributed_lines: usize,
     doubtful_lines: usize,
+    doubtful_files: usize,
     gaps: Vec<BTreeMap<String, String>>,
 }
 
@@ -297,8 +317,15 @@ impl Attested {
 
 impl fmt::Display for Attested {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Claims { commits, sessions, added_lines, attributed_lines, doubtful_lines, gaps } =
-            &self.claims;
+        let Claims {
+            commits,
+            sessions,
+            added_lines,
+            attributed_lines,
+            doubtful_lines,
+            doubtful_files,
+            gaps,
+        } = &self.claims;
         let or_more = if gaps.is_empty() && *doubtful_lines == 0 { "" } else { " or more" };
         self.problems.iter().try_for_each(|it| writeln!(to, "FAILED: {}.", Inert::line(it)))?;
         row(to, "Commit", [&self.subject.git_commit])?;
@@ -330,6 +357,9 @@ impl fmt::Display for Attested {
         });
         let doubts = (*doubtful_lines > 0)
             .then(|| format!("{} may be from those sessions", count(*doubtful_lines, "more line")));
-        row(to, "Unknown", gaps.into_iter().chain(doubts))
+        let files = (*doubtful_files > 0).then(|| {
+            format!("{} may hold other changes of theirs", count(*doubtful_files, "file"))
+        });
+        row(to, "Unknown", gaps.into_iter().chain(doubts).chain(files))
     }
 }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use vouchsafe_broker::JournalError;
 use vouchsafe_broker::journal::{
-    Bundle, Contents, Damage, Disclosure, Head, Ledger, PublicKey, RefusedLaunch, Store,
+    Bundle, Contents, Damage, Disclosure, Head, Ledger, Problem, PublicKey, RefusedLaunch, Store,
     Verification,
 };
 use vouchsafe_common::text::{Inert, count};
@@ -253,6 +253,13 @@ impl Machine {
     /// Whether every session that it had made is at hand.
     pub fn is_whole(&self) -> bool {
         self.absent().next().is_none()
+    }
+
+    /// The sessions that end before its ledger says.
+    pub fn rolled_back(&self) -> impl Iterator<Item = &String> {
+        let sessions = self.bundles.iter().flat_map(|it| &it.sessions);
+        let is_cut = |it: &&Checked| it.damage.is_some_and(|it| it.problem == Problem::RolledBack);
+        sessions.filter(is_cut).map(|it| &it.session_id)
     }
 
     /// The sessions that are in its ledger, and in none of its bundles.

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::fs;
 use std::path::Path;
 
+use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 use vouchsafe_common::disk;
 use vouchsafe_sandbox::gitfiles::history::Objects;
@@ -48,6 +49,14 @@ pub(super) fn is_persons(
         // No command has run yet.
         Err(error) => disk::is_gone(error).then_some(true),
     }
+}
+
+/// The same as [`by_anybody`], with the commits that `HEAD` has been at, such as one that was amended.
+pub(super) fn at_any_time(common: &Path, blobs: &BTreeSet<String>) -> Found {
+    let log = disk::read(&common.join("logs/HEAD"), refs::MAX_LISTED).unwrap_or_default();
+    let logged = log.lines().filter_map(|it| Some(it.fields().nth(1)?.to_str().ok()?.to_owned()));
+    let tips = logged.chain(tips_of(common)).collect();
+    search(common, blobs, &tips, &BTreeSet::new(), &|_| true)
 }
 
 /// Those of `blobs` that any commit has, whoever made it.

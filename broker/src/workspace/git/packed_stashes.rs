@@ -92,7 +92,7 @@ impl Remembered {
     fn new(Leftover { id, path, is_of_a_stash }: &Leftover, common: &Path) -> Self {
         // A secret file is often a copy of a committed example, perhaps of a very old one.
         let may_be_a_copy = || {
-            let found = committed::by_anybody(common, &BTreeSet::from([id.clone()]));
+            let found = committed::at_any_time(common, &BTreeSet::from([id.clone()]));
             !found.blobs.is_empty() || !found.is_complete
         };
         Self {

@@ -113,12 +113,11 @@ impl Stashes {
             let is_untracked = parents.get(2).is_some_and(|it| it == commit);
             for NewVersion { path, id, base } in objects.new_versions(commit, &mut budget) {
                 let rooted = Path::new("/").join(&path);
-                let is_an_ignored_credential = || {
+                let is_like_credentials = || {
                     is_suspect(&rooted)
-                        && is_ignored(common, &path)
                         && read(&id).is_some_and(|it| lives_up_to_its_name(&rooted, &it, false))
                 };
-                if !(is_secret(&rooted) || is_untracked && is_an_ignored_credential()) {
+                if !(is_secret(&rooted) || is_untracked && is_like_credentials()) {
                     continue;
                 }
                 let bytes = read(&id);
@@ -128,7 +127,11 @@ impl Stashes {
                 if addition != Addition::Nothing {
                     self.blobs.push((common.to_owned(), id.clone()));
                 }
-                if addition == Addition::Credential {
+                // The rule that ignored it may have been stashed too, which is reason enough to mask
+                // its object and not to withhold them all.
+                if addition == Addition::Credential
+                    && (is_secret(&rooted) || is_ignored(common, &path))
+                {
                     let known = self.credentials.entry(common.to_owned()).or_default();
                     known.push(Leftover { id, path, is_of_a_stash: true });
                 }

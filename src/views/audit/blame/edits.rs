@@ -4,6 +4,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
+use jiff::Timestamp;
 use vouchsafe_broker::journal::Hash;
 
 use super::writes::{Manner, Touch};
@@ -22,6 +23,20 @@ pub struct Edit<'a> {
 }
 
 impl History<'_> {
+    /// The sessions that changed it between the two commits' times, on whatever branch, or that changed
+    /// the very version that the base has. The person's later edits can hide what is left of that.
+    pub fn possible_editors(&self, edit: &Edit, base: Option<Timestamp>) -> BTreeSet<String> {
+        let old = edit.texts.and_then(|[old, _]| old.digest);
+        let touches = self.touches.iter().filter(|it| {
+            let is_since = base.is_none_or(|base| it.began.as_second() > base.as_second())
+                || old.is_some() && it.before.and_then(|it| it.digest()) == old;
+            (it.path == edit.path || Some(&*it.path) == edit.from)
+                && is_since
+                && !self.is_after_the_commit(it.began)
+        });
+        touches.map(|it| it.session.clone()).collect()
+    }
+
     pub fn editors(&self, edit: &Edit) -> BTreeSet<String> {
         let left_it_so = |touch: &&Touch| {
             let is_it = match edit.is_only_of_mode {

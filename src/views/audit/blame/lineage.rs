@@ -138,13 +138,14 @@ impl<'a> Lineage<'a> {
             if draft.origins.contains(&None) {
                 draft.doubt_reformatted(earlier);
             }
-        } else {
+        }
+        if draft.origins.contains(&None) {
             self.doubt_copy(&mut draft);
         }
         self.store(draft);
     }
 
-    /// A new file of which half is what sessions wrote to one other may be a copy of that.
+    /// A file of which half is what sessions wrote to one other may be a copy of that.
     fn doubt_copy(&self, draft: &mut Draft) {
         let mut shares = HashMap::<&Path, usize>::new();
         for (key, line) in draft.text.keys.iter().zip(draft.text.lines.iter()) {

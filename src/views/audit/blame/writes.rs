@@ -379,7 +379,9 @@ impl<'a> Gatherer<'a> {
                 }
                 () => Manner::Written,
             };
-            if !is_anybodys && matches!(manner, Manner::Written | Manner::Unseen) {
+            // `git checkout OLD -- FILE` is its own doing. What a switch or a merge brings is not.
+            let is_brought = changed.by_git && account.may_have_moved_head();
+            if !(is_anybodys || is_restored || is_brought) {
                 self.note_touch(changed, entry.time, decided.entry.time);
             }
             match self.file_change(changed, entry.time, manner) {

@@ -51,7 +51,7 @@ pub struct Compliance {
     /// How many commands ran outside the sandbox, if the policy has rules on files, which do not bind those.
     pub unconfined: usize,
     /// No session was named, and this machine may have others.
-    #[serde(skip)]
+    #[serde(rename = "onlyTheLatest")]
     pub is_only_the_latest: bool,
 }
 

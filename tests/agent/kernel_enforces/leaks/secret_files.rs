@@ -47,6 +47,19 @@ fn a_command_does_not_stage_its_version_over_one_that_the_person_has_committed_s
 }
 
 #[test]
+fn but_it_may_stage_again_what_it_has_itself_unstaged() {
+    let scene = Scene::new(Way::Strongest);
+    track_dotenv(&scene);
+    scene.passes("git reset -q HEAD~; git add -f .env; git commit -qm again");
+    assert_eq!(scene.sh("git show HEAD:.env"), "PASSWORD=fill-me-in\n");
+
+    let mut command = scene.shell();
+    command.run("echo 2 >>README.md");
+    scene.sh("git add .env");
+    command.run("git commit -qm three README.md");
+}
+
+#[test]
 fn one_with_nothing_to_keep_is_not_masked_until_it_has() {
     each_way(|scene| {
         scene.sh("echo PASSWORD=fill-me-in >.env.example; git add .env.example; git commit -qm two
@@ -57,6 +70,8 @@ fn one_with_nothing_to_keep_is_not_masked_until_it_has() {
             "echo PASSWORD={PASSWORD} >.env; echo //example.com/:_password=password >>.npmrc"
         ));
         assert_eq!(scene.run("cat .env .npmrc").stdout, "");
+        scene.sh("echo registry=https://example.com/madeupmadeupmadeup/acme/ >.npmrc");
+        assert_eq!(scene.run("cat .npmrc").stdout, "");
     });
 }
 
@@ -78,6 +93,7 @@ fn a_worktree_that_holds_one_is_not_removed_by_halves() {
         scene.run("git worktree remove -f side").stderr.has("side/.env").has("yourself");
         assert_eq!(scene.sh("git -C side status -s --untracked-files=no"), "");
         scene.passes("git worktree remove plain; rm side/README.md");
+        scene.passes("git worktree add -q side/inner; git worktree remove side/inner");
     });
 }
 

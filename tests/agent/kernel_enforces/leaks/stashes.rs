@@ -146,7 +146,7 @@ fn a_dropped_stash_is_masked_with_ignored_and_large_files_and_no_secret_file_lef
     for (name, content) in cases {
         let scene = Scene::new(Way::Strongest);
         let id = scene.sh(&format!(
-            "rm -f .env; echo {name} >>.git/info/exclude; ({content}) >{name}
+            "rm -f .env; echo {name} >>.gitignore; ({content}) >{name}
             git hash-object {name}; git stash -qa; git stash drop -q"
         ));
         let print = format!("git cat-file -p {}", id.trim());
@@ -299,12 +299,13 @@ fn but_not_for_what_is_no_credential_or_is_in_a_commit_too() {
         cp sample .env.local; git stash -qu; echo MORE= >>sample; git commit -qam four",
         "cp .env sample; git add sample; git commit -qm three; echo MORE= >>sample
         git commit -qm four sample; echo 2 >>README.md; git stash push -q README.md",
+        "git commit -qam oops; git reset -q HEAD~",
         r#"git checkout -q .env; echo '{"token": "made-up-88bbb"}' >token.json; git stash -qu"#,
     ];
     for by_person in cases {
         let scene = Scene::new(Way::Strongest);
         edit_the_tracked_one(&scene);
         scene.sh(&format!("{by_person}; git gc -q"));
-        scene.passes("git stash show -up; git log -p").lacks("withheld");
+        scene.passes("git stash list -up; git log -p").lacks("withheld");
     }
 }

@@ -320,3 +320,14 @@ fn a_rebase_whose_steps_are_refused_leaves_no_trace_and_gives_back_its_autostash
         assert_eq!(scene.sh("git status -sb -uno"), "## main\n M README.md\n");
     });
 }
+
+#[test]
+fn a_worktree_is_not_made_where_the_person_would_not_find_it() {
+    each_way(|scene| {
+        scene.run("git worktree add -q --detach ../beside").exits(128);
+        assert_eq!(scene.sh("git worktree list | wc -l; git worktree prune -nv 2>&1"), "1\n");
+        scene.passes(
+            "git worktree add -q --detach within; git worktree add -q --detach $TMPDIR/aside",
+        );
+    });
+}

@@ -269,3 +269,30 @@ fn it_says_that_a_commit_stays() {
         assert_eq!(world.vouchsafe(&["undo"]).exits(0).stdout.contains("git reflog"), stays);
     }
 }
+
+#[test]
+fn but_one_does_that_may_hold_the_only_copy_of_the_persons_work() {
+    let staged = "echo mine >README.md; git add README.md; git restore -s HEAD README.md";
+    for (before, after) in [("echo mine >README.md", "echo later >README.md"), (staged, ":")] {
+        let world = World::new();
+        world.sh(before);
+        world.turn(ASSISTED, ["git stash -q", "git stash drop -q"].map(bash)).exits(0);
+        world.sh(after);
+        world.vouchsafe(&["undo", "--rest"]).exits(0);
+        world.sh("git show stash:README.md stash^2:README.md").has("mine");
+    }
+
+    let world = World::new();
+    let calls = [
+        "git switch -qc tmp",
+        "touch ready; until test -e done; do sleep .05; done",
+        "git commit -q --allow-empty -m agents",
+        "git switch -q main; git branch -qD tmp",
+    ];
+    let turn = Process::start(&mut world.headless(ASSISTED, calls.map(bash)));
+    eventually("the branch is made", || world.has("ready"));
+    world.sh("git commit -q --allow-empty -m mine; touch done");
+    turn.finish().exits(0);
+    world.vouchsafe(&["undo"]).exits(0);
+    world.sh("git log tmp").has("mine");
+}

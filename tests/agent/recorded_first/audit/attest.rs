@@ -266,3 +266,21 @@ fn a_copy_of_a_sessions_file_and_a_file_too_large_to_follow_are_unknown() {
     world.sh("git add large; git commit -qm three");
     assert_eq!(predicate_of_last_commit(&world)["gaps"][0]["sessionId"], latest(&world));
 }
+
+#[test]
+fn it_binds_one_that_changed_a_file_through_git_or_before_the_persons_edit() {
+    let cases = [
+        ("git checkout -q HEAD~ -- pay.py", ":", "changedBy"),
+        ("mv pay.py billing.py", "echo more >>billing.py", "mayBeChangedBy"),
+        ("chmod +x pay.py", "echo more >>pay.py", "mayBeChangedBy"),
+    ];
+    for (by_agent, by_person, field) in cases {
+        let world = World::new();
+        world.sh("seq 20 >pay.py; git add pay.py; git commit -qm two; echo 21 >>pay.py; git commit -qam three");
+        world.turn(ASSISTED, [bash(by_agent)]).exits(0);
+        world.sh(&format!("{by_person}; git add -A; git reset -q .env; git commit -qm four"));
+        let predicate = predicate_of_last_commit(&world);
+        assert_eq!(predicate["files"][0][field], json!([latest(&world)]), "{by_agent}");
+        assert_eq!(predicate["sessions"][0]["sessionId"], latest(&world));
+    }
+}

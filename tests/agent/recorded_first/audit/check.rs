@@ -283,6 +283,11 @@ fn a_write_among_packages_or_in_a_cache_is_no_pass() {
     for (rule, expected) in rules {
         assert_eq!(findings(&world, &format!("deny = ['{rule}']"), &[]), expected, "{rule}");
     }
+    world.write(".gitignore", "__pycache__\n");
+    let caches =
+        "for n in $(seq 120); do mkdir -p $n/__pycache__; touch $n/__pycache__/m.pyc; done";
+    world.turn(ASSISTED, [bash(caches)]).exits(0);
+    assert_eq!(findings(&world, "deny = ['write:*.lock', 'write:src/lib/']", &[]), [""; 0]);
 }
 
 #[test]

@@ -153,6 +153,8 @@ fn a_secret_of_several_lines_is_found_whatever_a_tool_put_between_them() {
 fn several_secrets_that_are_given_at_once_are_not_taken_for_gone() {
     let world = World::new();
     world.turn(ASSISTED, [bash("echo swordfish")]).exits(0);
-    let erased = erase_text(&world, "swordfish\nanother-secret\n", &["--yes"]);
-    erased.exits(1).stdout.has("by itself").has("or a line of it");
+    for another in ["another-secret", &"long".repeat(10)] {
+        let erased = erase_text(&world, &format!("swordfish\n{another}\n"), &["--yes"]);
+        erased.exits(1).stdout.has("by itself").has("or a line of it");
+    }
 }

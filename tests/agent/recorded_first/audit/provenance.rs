@@ -20,7 +20,10 @@ fn an_older_journal_and_head_put_back_fail_here_and_in_a_bundle() {
         audit(&["replay"]).exits(4);
         audit(&["check", "--policy", "default"]).exits(4);
     }
-    assert_eq!(world.vouchsafe(&["activity", "--json"]).exits(4).json()["complete"], false);
+    for scope in [&[][..], &["--bundle", "../all.tar", "--key", &key]] {
+        let activity = world.vouchsafe(&[&["activity", "--json"], scope].concat());
+        assert_eq!(activity.exits(4).json()["complete"], false);
+    }
     // Going on from there, past the ledger's record, does not cover it up.
     world.turn(&["--continue"], [read("README.md"), read("README.md")]).exits(0);
     world.vouchsafe(&["audit", "verify", "--all"]).exits(4);

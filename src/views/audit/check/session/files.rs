@@ -7,6 +7,7 @@ use std::rc::Rc;
 use vouchsafe_broker::journal::Entry;
 use vouchsafe_broker::workspace::{Aftermath, Changed};
 use vouchsafe_policy::{AbsPath, Capability, Layer, Rule, Trust, Verdict};
+use vouchsafe_sandbox::write_gate::is_package_dir;
 
 use super::Inspection;
 use crate::history::{Line, part};
@@ -80,13 +81,14 @@ impl Inspection<'_> {
             let counted: Vec<_> = account.iter().flat_map(only_counted).collect();
             let breach = changed.find(|it| files.include(it) && !is_approved(it));
             let breach = breach.or_else(|| counted.iter().copied().find(|it| files.include(it)));
-            // A rule on reading is seldom meant for what is installed, unless it says so.
+            // A bare name such as `*.lock` is not meant for what a test run leaves in a cache, nor a
+            // rule on reading for what is installed.
             let is_meant_for = |dir: &Path| {
-                rule.capability == Capability::Write
+                rule.capability == Capability::Write && dir.iter().any(is_package_dir)
                     || rule.fixed_start().is_some_and(|it| it.starts_with(dir))
             };
+            let unnamed = counted.iter().find(|dir| files.may_lie_in(dir) && is_meant_for(dir));
             let is_unclear = account.as_ref().is_none_or(|it| it.unlisted() > 0)
-                || counted.iter().any(|dir| files.may_lie_in(dir) && is_meant_for(dir))
                 || others().any(|it| {
                     it.any || it.directories.iter().any(|dir| files.may_lie_in(dir.as_ref()))
                 });
@@ -95,6 +97,13 @@ impl Inspection<'_> {
             if let Some(path) = breach {
                 let detail = format!("{what} changed {}, against `{rule}`", path.display());
                 self.find(Breach, verdict.name(), rule, seq, detail);
+            } else if let Some(dir) = unnamed {
+                let detail = format!(
+                    "`{rule}` was not in force, and {} changed files in {}, which are only counted",
+                    what.trim_end(),
+                    dir.display()
+                );
+                self.find(Undetermined, verdict.name(), rule, seq, detail);
             } else if is_unclear && may_reach() {
                 let detail = format!(
                     "`{rule}` was not in force, and the files that {} changed are not at hand",
