@@ -267,6 +267,7 @@ impl Timeline {
 
     fn fold(&self, counts: impl Fn(&Step) -> bool) -> Changes<'_> {
         let mut all = Changes::default();
+        let mut own_repositories = HashSet::<&Path>::new();
         let mut own_refs = Vec::<&GitRef>::new();
         for Step { account, by_command, .. } in self.steps.iter().filter(|step| counts(step)) {
             let ignored: usize = account.ignored.values().sum();
@@ -292,6 +293,14 @@ impl Timeline {
             for (changed, is_shown) in
                 shown.chain(account.changed_unshown.iter().map(|it| (it, false)))
             {
+                // The gate records git's own files only when they go, as if they had been there before.
+                let is_own = || changed.path.ancestors().any(|it| own_repositories.contains(it));
+                if changed.kind == PathKind::Git
+                    && is_own()
+                    && !all.paths.contains_key(&*changed.path)
+                {
+                    continue;
+                }
                 let span = Span {
                     before: changed.before,
                     after: changed.after,
@@ -317,6 +326,7 @@ impl Timeline {
                         && !Version::differ_as_directories(last.before, last.after)
                 });
             }
+            own_repositories.extend(account.repositories_made.iter().map(|it| &**it));
         }
         all.paths.retain(|_, spans| !spans.is_empty());
         all

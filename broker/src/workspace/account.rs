@@ -288,6 +288,10 @@ impl Books {
             Note::RefRemoved { repository, name, id } => {
                 return aftermath.refs_removed.push(GitRef { repository, name, id });
             }
+            Note::RepositoryMade(dir) => {
+                let has_room = aftermath.repositories_made.len() < MAX_CHANGED;
+                return aftermath.repositories_made.extend(has_room.then_some(dir));
+            }
             Note::RefAdded { repository, name, id } => {
                 return aftermath.refs_added.push(GitRef { repository, name, id });
             }

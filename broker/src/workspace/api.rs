@@ -141,6 +141,9 @@ pub struct Aftermath {
     /// Some of the branches, tags and stashes that it made. Only undo uses it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub refs_added: Vec<GitRef>,
+    /// The git directories that it made. Only undo uses it.
+    #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "lossy_list")]
+    pub repositories_made: Vec<PathBuf>,
     /// Only undo uses it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub packages_moved: Vec<MovedPackages>,

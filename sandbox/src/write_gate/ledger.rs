@@ -167,6 +167,8 @@ pub enum Note {
         name: String,
         id: String,
     },
+    /// It made this `.git`, or this directory of a worktree's in one.
+    RepositoryMade(#[serde(with = "words::path")] PathBuf),
     RefAdded {
         #[serde(with = "words::path")]
         repository: PathBuf,

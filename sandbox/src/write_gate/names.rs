@@ -59,6 +59,9 @@ impl Turn<'_> {
         if kind == Kind::Directory && is_dot_git(entry.bare_name()) {
             self.note_new_repository(site.path)?;
         }
+        if kind == Kind::Directory {
+            self.note_if_git_directory(&site);
+        }
         Ok(())
     }
 

@@ -160,7 +160,9 @@ impl Turn<'_> {
             return Ok(match git.role {
                 Role::Lock | Role::LinkTest => None,
                 Role::Excludes if !self.is_agents(git)? => Some(PathKind::Plain),
-                _ => (loss == Loss::Name && self.may_go_whole(git)?).then_some(PathKind::Git),
+                // Undo would otherwise bring back what had not been there.
+                _ if loss != Loss::Name || self.is_from_scratch(git) => None,
+                _ => self.may_go_whole(git)?.then_some(PathKind::Git),
             });
         }
         if site.guard.is_some() {

@@ -296,3 +296,22 @@ fn but_one_does_that_may_hold_the_only_copy_of_the_persons_work() {
     world.vouchsafe(&["undo"]).exits(0);
     world.sh("git log tmp").has("mine");
 }
+
+#[test]
+fn nothing_comes_back_of_a_repository_or_a_worktree_that_the_turn_made_and_removed() {
+    let pairs = [
+        ["git clone -q . x", "rm -rf x"],
+        ["git init -q x; git -C x commit -q --allow-empty -m one", "rm -rf x"],
+        ["git worktree add -q --detach x", "git worktree remove x"],
+    ];
+    for [make, remove] in pairs {
+        for calls in [vec![bash(make), bash(remove)], vec![bash(&format!("{make}; {remove}"))]] {
+            let world = World::new();
+            world.turn(ASSISTED, calls.into_iter().chain([bash("touch made")])).exits(0);
+            world.vouchsafe(&["undo"]).exits(0);
+            for path in ["made", "x", ".git/worktrees/x"] {
+                assert!(!world.has(path), "{make}: {}", world.sh(&format!("find {path}")));
+            }
+        }
+    }
+}
