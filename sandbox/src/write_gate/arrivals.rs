@@ -117,6 +117,7 @@ impl Turn<'_> {
             }
         }
         self.admit_arrivals(arrivals, Vec::new())?;
+        self.note_if_new_directory(dir);
         Ok(self.note_new_repository(dir)?)
     }
 

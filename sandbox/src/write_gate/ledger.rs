@@ -167,7 +167,7 @@ pub enum Note {
         name: String,
         id: String,
     },
-    /// It made this `.git`, or this directory of a worktree's in one.
+    /// It made this git directory, of a repository or a worktree.
     RepositoryMade(#[serde(with = "words::path")] PathBuf),
     RefAdded {
         #[serde(with = "words::path")]

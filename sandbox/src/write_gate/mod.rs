@@ -79,7 +79,7 @@ pub use store::{Store, replace_with_copy};
 pub use terms::{StateDirs, Substituted, Terms};
 pub use tool_settings::{is_judged_by_its_settings, runs_nothing_new};
 pub use turn::{Actor, Outcome, Sharing, Stop, Turn, take_shared_turn};
-use vouchsafe_common::disk::Identity;
+use vouchsafe_common::disk::{self, Identity};
 use vouchsafe_common::paths::is_within;
 use vouchsafe_common::sync::lock;
 
@@ -125,6 +125,8 @@ pub struct Gate {
     masked_in_worktrees: worktrees::MaskedInWorktrees,
     /// The substituted files whose versions the command has taken out of the index.
     unstaged: Mutex<HashSet<PathBuf>>,
+    /// By the clock that files are stamped with.
+    began: i64,
     /// The git directories that it has made.
     from_scratch: Mutex<HashSet<Identity>>,
     /// The passwords that the command has given to git.
@@ -162,6 +164,7 @@ impl Gate {
             masked_objects: Mutex::new(masked_objects),
             masked_in_worktrees: worktrees::MaskedInWorktrees::among(masked),
             unstaged: Mutex::default(),
+            began: disk::file_clock(),
             from_scratch: Mutex::default(),
             own_credentials: Mutex::default(),
             sockets_unseen: false.into(),

@@ -161,7 +161,7 @@ impl Turn<'_> {
                 Role::Lock | Role::LinkTest => None,
                 Role::Excludes if !self.is_agents(git)? => Some(PathKind::Plain),
                 // Undo would otherwise bring back what had not been there.
-                _ if loss != Loss::Name || self.is_from_scratch(git) => None,
+                _ if loss != Loss::Name || self.is_from_scratch(site, git) => None,
                 _ => self.may_go_whole(git)?.then_some(PathKind::Git),
             });
         }

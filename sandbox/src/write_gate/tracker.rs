@@ -235,6 +235,10 @@ impl Tracker {
         self.unsettled.contains_key(&file.identity())
     }
 
+    pub fn has_touched(&self, path: &Path) -> bool {
+        self.paths.contains_key(path.as_os_str())
+    }
+
     pub fn is_own(&self, stat: &Stat) -> bool {
         self.written.get(&stat.identity()).is_some_and(|written| {
             self.unsettled.contains_key(&stat.identity()) || written.stat.stamp() == stat.stamp()

@@ -301,6 +301,7 @@ fn but_one_does_that_may_hold_the_only_copy_of_the_persons_work() {
 fn nothing_comes_back_of_a_repository_or_a_worktree_that_the_turn_made_and_removed() {
     let pairs = [
         ["git clone -q . x", "rm -rf x"],
+        ["git clone -q --bare . x", "rm -rf x"],
         ["git init -q x; git -C x commit -q --allow-empty -m one", "rm -rf x"],
         ["git worktree add -q --detach x", "git worktree remove x"],
     ];
