@@ -4,8 +4,8 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{CWD, FileType, Mode};
-use rustix::mount::MountPropagationFlags;
+use rustix::fs::{CWD, FileType, Mode, OFlags};
+use rustix::mount::{MountPropagationFlags, UnmountFlags};
 
 use super::error::{Result, Step};
 use super::mount::{self, Node, locate};
@@ -50,6 +50,18 @@ pub fn relative(path: &(impl AsRef<Path> + ?Sized)) -> &Path {
 pub fn mask_for(target: &OwnedFd) -> io::Result<OwnedFd> {
     let mask = if mount::file_type(target)?.is_dir() { MASK_DIRECTORY } else { MASK_FILE };
     mount::copy(locate(CWD, mask)?, mount::READ_ONLY)
+}
+
+/// A read-only mount of a new file, not yet attached. `fill` gives the file its content.
+pub fn file_to_mount(fill: impl FnOnce(OwnedFd) -> io::Result<()>) -> io::Result<OwnedFd> {
+    let system = mount::create("tmpfs", &[("mode", "0700")])?;
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::CLOEXEC;
+    fill(rustix::fs::openat(&system, "file", flags, Mode::empty())?)?;
+    // A mount can be copied only while it is attached, and any directory will do for that.
+    mount::attach(&system, locate(CWD, MASK_DIRECTORY)?)?;
+    let file = locate(&system, "file").and_then(|it| mount::copy(it, mount::READ_ONLY));
+    rustix::mount::unmount(MASK_DIRECTORY, UnmountFlags::DETACH)?;
+    file
 }
 
 pub fn enter() -> Result<()> {

@@ -219,8 +219,6 @@ impl Task {
             Network::open(caller, &control, &line, shows_secret, authorities.flatten(), &mut plan)
         });
         let network = network.transpose().map_err(Refusal::not_run)?;
-        let mut masked = guard.masked().to_vec();
-        masked.retain(|path| !guard.substituted().contains(path));
 
         // Its advice is for the session's own commands: no added directory reaches an extension.
         let runs_git = role != Role::Extension && line.contains("git ");
@@ -272,7 +270,9 @@ impl Task {
         let vouched = control.vouched.load(Relaxed);
         let untrusted = lock(&control.sources).iter().filter(|_| !vouched).cloned().collect();
         let label = Label { untrusted, secret: shows_secret, ..Label::trusted("command") };
-        masked.extend(guard.masked_late());
+        let substituted = guard.substituted();
+        let mut masked = [guard.masked(), &guard.masked_late()].concat();
+        masked.retain(|path| !substituted.contains(path));
         // A vouch covers what the command says and does, but not the names that it never met.
         masked.retain(|path| !vouched || broker.is_known_name(path, &output));
         let earlier = std::mem::take(&mut *lock(&control.interim));
@@ -283,7 +283,7 @@ impl Task {
         notes.extend(setup.iter().filter(|_| exit_code != 0).flat_map(|it| it.notes_for(&line)));
         notes.extend(strays.note(&broker.ground, &plan).filter(|_| role != Role::Extension));
         let mut rules = lock(&control.rules).clone();
-        if let Some(note) = broker.note_on_substitutes(guard.substituted(), vouched) {
+        if let Some(note) = broker.note_on_substitutes(&substituted, vouched) {
             notes.push(note);
             rules.insert(BuiltIn::SecretFile);
         }

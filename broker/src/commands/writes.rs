@@ -252,6 +252,9 @@ impl<'a> Writes<'a> {
                     tether.send(&Order::Hide { path, can_mask });
                 }
             }
+            Patrol::Substitute(versions) => {
+                versions.into_iter().for_each(|it| tether.send(&Order::Substitute(it)));
+            }
             Patrol::Stop(why) => self.control.stop(Limit::Stopped(why)),
         }
     }
@@ -290,6 +293,7 @@ impl<'a> Writes<'a> {
                 self.broker.workspace.copies().dir().display()
             )),
             Appeal::Hidden(path, hidden) => self.hear_of_latecomer(&path, hidden),
+            Appeal::Substituted(path) => self.guard.note_substitute(path),
             Appeal::Checkpointed => {
                 let mut account = self.guard.interim_account(self.broker.room_for_images());
                 self.explain(&mut account);

@@ -10,7 +10,7 @@ use vouchsafe_common::disk::{self, Identity, Stat};
 use vouchsafe_common::paths::is_within;
 use vouchsafe_policy::{Protected, Rule};
 use vouchsafe_sandbox::Access;
-use vouchsafe_sandbox::write_gate::Protection;
+use vouchsafe_sandbox::write_gate::{Protection, Substitute};
 
 use super::changes::{Changed, Images};
 use super::copies::Spent;
@@ -92,6 +92,8 @@ pub enum Patrol {
     Protect(Protection),
     /// Its gate must keep these from it.
     Hide(Vec<Latecomer>),
+    /// It is to read these versions of masked files.
+    Substitute(Vec<Substitute>),
     /// The command must be ended, for this reason.
     Stop(String),
 }

@@ -2,25 +2,21 @@
 //! secret files, the credentials in git's settings, and history that holds a hidden path or a stashed
 //! credential.
 
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use vouchsafe_common::disk;
 use vouchsafe_common::paths::shown;
 use vouchsafe_common::text::{clip, shell_quote, some_of};
-use vouchsafe_journal::Hash;
 use vouchsafe_sandbox::gitfiles::Checkout;
 use vouchsafe_sandbox::gitfiles::config::MAX_CONFIG;
 use vouchsafe_sandbox::gitfiles::credentials::without_credentials;
-use vouchsafe_sandbox::gitfiles::history::Objects;
 use vouchsafe_sandbox::gitfiles::reflogs;
 use vouchsafe_sandbox::gitfiles::roles::{Format, GitPath, Role, in_dot_git};
 use vouchsafe_sandbox::write_gate::Substituted;
-use vouchsafe_sandbox::{Mount, MountKind, Source, is_system_path};
+use vouchsafe_sandbox::{Mount, MountKind, is_system_path};
 
 use super::api::Reach;
-use super::{Exposure, Shared, State, WorkspaceError};
+use super::{Exposure, Shared, State, WorkspaceError, substitutes};
 
 /// The parts of a git directory that hold files' contents.
 const CONTENT_STORES: [&str; 2] = ["objects", "lfs"];
@@ -47,7 +43,7 @@ impl State {
         masked: &[PathBuf],
     ) -> Result<Concealment, WorkspaceError> {
         let substitute = |at: &Path, bytes: &[u8]| {
-            let source = store(&shared.state_dir.join("substitutes"), at, bytes);
+            let source = substitutes::store(&shared.state_dir.join("substitutes"), at, bytes);
             source.map(MountKind::Substitute).map_err(WorkspaceError::on("stand in for", at))
         };
         let history_note = self.withhold_histories(shared, exposure);
@@ -56,7 +52,9 @@ impl State {
             let kind = match () {
                 // A rule hides by path, so what it hides must stay where it is.
                 () if self.facts.hidden.contains(at) => MountKind::FixedMask,
-                () if let Some((blob, bytes)) = self.version_in_git(at) => {
+                () if let Some(blob) = self.version_in_git(at)
+                    && let Some(bytes) = substitutes::content_of(at, &blob) =>
+                {
                     all.substituted.push(Substituted { path: at.clone(), blob });
                     substitute(at, &bytes)?
                 }
@@ -93,19 +91,6 @@ impl State {
         Ok(all)
     }
 
-    /// The id and the content that the index has for a secret file. Commands can read that from git's objects anyway.
-    fn version_in_git(&mut self, path: &Path) -> Option<(String, Vec<u8>)> {
-        self.facts.secrets.get(path)?;
-        let blob = hex::encode(self.tracked.readable_blob(path)?);
-        let common = Checkout::around(path.parent()?)?.common;
-        // A command can have the index name any object, a withheld one too.
-        if self.histories.withheld.contains(&common.join("objects")) {
-            return None;
-        }
-        let bytes = Objects::read_with(&common, |objects| objects.blob(&blob)).ok()??;
-        Some((blob, bytes))
-    }
-
     /// Decides which repositories' objects are withheld, and says so.
     pub(super) fn withhold_histories(
         &mut self,
@@ -128,8 +113,8 @@ impl State {
             self.histories.withheld.push(objects.clone());
             let objects = shown(&shared.root, objects);
             note.get_or_insert(format!(
-                "Rule `secret-file`: git has packed an uncommitted credential in {}, from a stash of the \
-                 person's, so {objects} is withheld from commands, and git there reports a missing or \
+                "Rule `secret-file`: git has packed an uncommitted credential in {}, which the person \
+                 stashed or staged, so {objects} is withheld from commands, and git there reports a missing or \
                  damaged repository. That ends when they pop or drop the stash, unstage the file and run \
                  `git gc`. --grant {} shows the objects, with that credential.",
                 clip(path, 200),
@@ -187,19 +172,4 @@ impl State {
              commands, and git there reports a missing or damaged repository. {remedy}"
         ))
     }
-}
-
-/// The file is named for what it holds, so it never changes under a command that is running.
-fn store(dir: &Path, stands_for: &Path, bytes: &[u8]) -> std::io::Result<Source> {
-    let is_executable = disk::stat(stands_for).is_some_and(|it| it.mode & 0o100 != 0);
-    let mode = if is_executable { 0o755 } else { 0o644 };
-    let path = dir.join(format!("{:.32}-{mode:o}", Hash::of(bytes)));
-    if !disk::read(&path, u64::MAX).is_ok_and(|known| known == bytes) {
-        disk::make_private(dir)?;
-        let mut staged = tempfile::NamedTempFile::new_in(dir)?;
-        staged.write_all(bytes)?;
-        staged.as_file().set_permissions(PermissionsExt::from_mode(mode))?;
-        staged.persist(&path)?;
-    }
-    Ok(Source { path, identity: None })
 }

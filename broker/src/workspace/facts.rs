@@ -20,6 +20,7 @@ use super::masks::Masks;
 use super::notable::{CACHE_TAG, CAN_IMPORT, names_of};
 use super::routes::{Routes, destination};
 use super::sources::Sources;
+use super::suspects::is_suspect;
 use crate::checkouts::checkouts_around;
 
 /// An editor runs what these say, but only in the folder that it has opened.
@@ -37,6 +38,8 @@ pub struct Facts {
     pub protection: Protection,
     pub git_dirs: BTreeSet<PathBuf>,
     pub secrets: BTreeMap<PathBuf, Stat>,
+    /// The links that are named like secret files and lead out of the roots, each with where it leads.
+    pub secret_links: BTreeMap<PathBuf, PathBuf>,
     /// The tops of the checkouts in the roots, and of the one around the workspace.
     pub checkouts: BTreeSet<PathBuf>,
     /// Their common git directories.
@@ -92,6 +95,7 @@ impl Facts {
         inquiry.find_settings(settings);
         inquiry.find_in_targets();
         inquiry.find_other_names();
+        inquiry.follow_indexes();
         let Inquiry { facts, mut paths, targets, .. } = inquiry;
         let hidden = facts.hidden.iter().filter_map(|path| disk::stat(path));
         let files =
@@ -249,12 +253,15 @@ impl Inquiry<'_> {
     }
 
     fn follow_link(&mut self, link: &Path, is_secret: bool) {
-        if is_secret {
+        if is_secret || is_suspect(link) && !in_dot_git(link) {
             let end = self.facts.routes.of(link).end;
-            let file =
-                disk::stat(&end).filter(|it| it.kind == Kind::File && self.index.covers(&end));
-            self.facts.secrets.extend(file.map(|stat| (end.clone(), stat)));
-            self.paths.insert(end);
+            if !self.index.covers(&end) {
+                self.facts.secret_links.insert(link.to_owned(), end);
+            } else if is_secret {
+                let file = disk::stat(&end).filter(|it| it.kind == Kind::File);
+                self.facts.secrets.extend(file.map(|stat| (end.clone(), stat)));
+                self.paths.insert(end);
+            }
         }
         let protection = &self.facts.protection;
         if in_dot_git(link) || protection.by_name(link, true).is_none() {
@@ -322,6 +329,22 @@ impl Inquiry<'_> {
                     _ => {}
                 });
             }
+        }
+    }
+
+    /// What commands may read of a secret file depends on what its checkout has staged.
+    fn follow_indexes(&mut self) {
+        let Facts { checkouts, secrets, sources, .. } = &mut self.facts;
+        let has_a_secret = |top: &&PathBuf| {
+            secrets.range((*top).clone()..).next().is_some_and(|(path, _)| path.starts_with(top))
+        };
+        for checkout in checkouts.iter().filter(has_a_secret).filter_map(|top| Checkout::at(top)) {
+            let file = checkout.git_dir.join("index");
+            if !self.index.lists(&file) {
+                sources.add(&file);
+            }
+            // A commit moves the branch after it has written the index.
+            self.paths.extend([file, checkout.git_dir.join("HEAD.lock")]);
         }
     }
 

@@ -1,7 +1,7 @@
 //! What the workspace does for one command: its masks and its gate's terms beforehand, the patrol
 //! while it runs, and the account of it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use std::time::Duration;
 use vouchsafe_common::disk::{self, Identity, Stamp};
 use vouchsafe_common::paths::moved;
 use vouchsafe_common::sync::lock;
-use vouchsafe_sandbox::write_gate::{Protection, Terms, take_shared_turn};
+use vouchsafe_sandbox::write_gate::{Protection, Substitute, Substituted, Terms, take_shared_turn};
 use vouchsafe_sandbox::{Access, Mount, Plan};
 
 use super::account::Books;
@@ -21,6 +21,7 @@ use super::facts::Facts;
 use super::ignores::{Ignores, read_ignore_file};
 use super::index::MAX_ENTRIES;
 use super::mounts::{checkout_around, distant_worktrees, excluded, git_note, outer_git_dir};
+use super::substitutes::Offer;
 use super::watch::Bell;
 use super::{
     Aftermath, Exposure, Latecomer, Opened, Patrol, Shared, State, WorkspaceError, git, leftovers,
@@ -38,7 +39,7 @@ pub struct Guard {
     reach: Reach,
     masked: Vec<PathBuf>,
     masked_late: Mutex<Vec<PathBuf>>,
-    substituted: Vec<PathBuf>,
+    substituted: Mutex<Vec<PathBuf>>,
     shows_credentials: bool,
     git_note: Option<String>,
     /// What the first command of a session has to tell of those before it.
@@ -64,6 +65,9 @@ pub(super) struct Post {
     pub judged: HashSet<(Identity, Stamp)>,
     /// Those of which its gate has yet to be told.
     pub latecomers: Vec<Latecomer>,
+    /// The versions of masked files that it has been given, and those of which its gate has yet to be told.
+    pub offers: HashMap<PathBuf, Offer>,
+    pub substitutes: Vec<Substitute>,
     pub stop: Option<String>,
 }
 
@@ -134,6 +138,7 @@ impl Guard {
         state.posted += 1;
         let number = state.posted;
         let file = |path: &PathBuf| (path.clone(), disk::stat(path).map(|it| it.identity()));
+        let offer = |it: &Substituted| (it.path.clone(), Offer::new(&it.path, &it.blob));
         let post = Post {
             bell: bell.clone(),
             exposure: exposure.clone(),
@@ -142,6 +147,8 @@ impl Guard {
             credentialed: concealment.credentialed,
             judged: HashSet::new(),
             latecomers: Vec::new(),
+            offers: concealment.substituted.iter().map(offer).collect(),
+            substitutes: Vec::new(),
             stop: None,
         };
         books.masked.extend(post.masked.iter().filter_map(|(_, file)| *file));
@@ -159,7 +166,9 @@ impl Guard {
             reach,
             masked,
             masked_late: Mutex::default(),
-            substituted: concealment.substituted.into_iter().map(|it| it.path).collect(),
+            substituted: Mutex::new(
+                concealment.substituted.into_iter().map(|it| it.path).collect(),
+            ),
             shows_credentials: concealment.shows_credentials,
             git_note: concealment.history_note.or(git_note),
             leftovers,
@@ -181,8 +190,15 @@ impl Guard {
     }
 
     /// Those of the masked files for which it reads the version that git has.
-    pub fn substituted(&self) -> &[PathBuf] {
-        &self.substituted
+    pub fn substituted(&self) -> Vec<PathBuf> {
+        lock(&self.substituted).clone()
+    }
+
+    pub fn note_substitute(&self, path: PathBuf) {
+        let mut all = lock(&self.substituted);
+        if !all.contains(&path) {
+            all.push(path);
+        }
     }
 
     /// Whether a grant lets it see the credentials in git's settings.
@@ -217,7 +233,7 @@ impl Guard {
         let state = &mut *self.shared.lock();
         self.bell.silence();
         state.index.listen();
-        if state.index.facts_are_stale() || state.index.has_backlog() {
+        if state.is_outdated || state.index.facts_are_stale() || state.index.has_backlog() {
             state.index.catch_up_if_rested();
             // A failure is met again, and reported, by the next command.
             let _ = state.learn(&self.shared.home);
@@ -228,6 +244,10 @@ impl Guard {
             // The rest waits for the next patrol.
             self.bell.ring();
             return Patrol::Hide(std::mem::take(&mut post.latecomers));
+        }
+        if !post.substitutes.is_empty() {
+            self.bell.ring();
+            return Patrol::Substitute(std::mem::take(&mut post.substitutes));
         }
         let stop = post.stop.clone();
         let tangled = state.facts.routes.tangled.clone().map(WorkspaceError::Tangled);

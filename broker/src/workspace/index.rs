@@ -164,7 +164,8 @@ impl Index {
 
     pub fn facts_rest_on(&mut self, paths: HashSet<PathBuf>, subtrees: Vec<PathBuf>) {
         self.rests_on = (paths, subtrees);
-        self.stale = false;
+        // A file that was heard of after the last listing is not among these facts.
+        self.stale = self.is_urgent;
     }
 
     pub fn take_watch_fd(&mut self) -> Option<OwnedFd> {

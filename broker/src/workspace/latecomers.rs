@@ -56,6 +56,11 @@ impl State {
         let file = disk::stat(path).map(|it| it.identity());
         self.posts.entry(post).and_modify(|post| post.masked.push((path.to_owned(), file)));
         self.listen();
+        // If it is staged, that is now known to be the person's doing.
+        if !self.tracked.in_doubt.is_empty() {
+            self.is_outdated = true;
+            self.wake_guards();
+        }
         self.index.opens_of_new_secrets.get(path).is_some_and(|opens| *opens > 0)
     }
 

@@ -182,6 +182,11 @@ impl Masks {
         self.runs.entry(guard).and_modify(|run| *run = *run.start()..=now);
     }
 
+    /// Whether a command that could write then has yet to end.
+    pub fn has_been_running_since(&self, time: i64) -> bool {
+        self.runs.values().any(|run| *run.start() <= time && *run.end() == i64::MAX)
+    }
+
     fn was_running_at(&self, time: i64) -> bool {
         self.runs.values().any(|run| run.contains(&time))
     }

@@ -34,6 +34,7 @@ mod secrets;
 mod sources;
 mod stages;
 mod stored_text;
+mod substitutes;
 mod suspects;
 #[cfg(test)]
 mod tests;
@@ -383,6 +384,7 @@ impl State {
         if have_changed || !matches!(derived, Ok(false)) {
             self.tracked.masked = MaskedObjects::among(self.facts.secrets.keys());
             self.unseen(Self::find_latecomers);
+            self.renew_substitutes();
             self.wake_guards();
         }
         derived?;

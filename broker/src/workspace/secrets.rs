@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use vouchsafe_common::disk::{self, Stat};
+use vouchsafe_policy::is_secret;
 use vouchsafe_sandbox::gitfiles::Checkout;
 use vouchsafe_sandbox::gitfiles::config::MAX_CONFIG;
 use vouchsafe_sandbox::gitfiles::credentials::credentials_in;
@@ -14,14 +15,17 @@ use super::facts::Facts;
 use super::git::{Global, Owner};
 use super::ignores::{Compiled, Ignores, read_ignore_file};
 use super::secret_values::{MAX_READ, secret_values};
-use super::suspects::is_ignored_and_handwritten;
-use super::{Exposure, State, Workspace};
+use super::suspects::{is_ignored_and_handwritten, lives_up_to_its_name};
+use super::{Exposure, Post, State, Workspace};
 
 impl Workspace {
     /// The values in the secret files and git's settings that are new since the last call.
     pub fn new_secret_values(&self) -> Vec<Vec<u8>> {
         let repositories = self.copies().repositories();
-        self.shared.current().unseen(|state| state.new_secret_values(&repositories))
+        let state = &mut *self.shared.current();
+        let mut values = state.unseen(|state| state.new_secret_values(&repositories));
+        values.extend(state.new_values_behind_links(&self.shared.all_state));
+        values
     }
 
     /// Whether it is a file of git's settings that must be shown without its credentials.
@@ -77,12 +81,15 @@ impl State {
     pub(super) fn new_secret_objects(&mut self) -> Vec<PathBuf> {
         let Self { secret_objects, facts, tracked, authored, posts, global, .. } = self;
         // One that a running command can use may be its own.
-        let is_in_use = |path: &Path, file: &Stat| {
-            let mut watching = posts.values().filter(|post| post.reach.sees(path));
-            watching.any(|post| post.masked.iter().all(|(_, it)| *it != Some(file.identity())))
+        let is_in_use = |path: &Path, file: Option<&Stat>| {
+            let is_unmasked = |post: &Post| {
+                let mut masked = post.masked.iter();
+                !masked.any(|(at, it)| file.map_or(at == path, |file| *it == Some(file.identity())))
+            };
+            posts.values().any(|post| post.reach.sees(path) && is_unmasked(post))
         };
-        let owner = |path: &Path, file: &Stat| match () {
-            () if authored.has(file) => Owner::Agent,
+        let owner = |path: &Path, file: Option<&Stat>| match () {
+            () if file.is_some_and(|it| authored.has(it)) => Owner::Agent,
             () if is_in_use(path, file) => Owner::Unknown,
             () => Owner::Person,
         };
@@ -128,6 +135,33 @@ impl State {
                 let is_tracked = || tracked.blob(path).is_some();
                 values
                     .extend(secret_values(&bytes, is_tracked).into_iter().map(String::into_bytes));
+            }
+        }
+        values
+    }
+
+    /// Commands cannot follow such a link, but the person's own programs do, and may log what they find.
+    ///
+    /// Whoever chooses where it leads can test guesses at a file out of reach, by seeing what is masked.
+    /// So that must be the person.
+    fn new_values_behind_links(&mut self, own_state: &Path) -> Vec<Vec<u8>> {
+        let Self { facts, values_given, authored, tracked, masks, .. } = self;
+        let mut values = Vec::new();
+        for (link, end) in facts.secret_links.iter().filter(|it| !it.1.starts_with(own_state)) {
+            let Some((made, file)) = disk::stat(link).zip(disk::stat(end)) else { continue };
+            // The files of `/proc` have no size.
+            if values_given.get(end) == Some(&file) || file.size == 0 {
+                continue;
+            }
+            let may_be_agents = authored.has(&made) || masks.has_been_running_since(made.changed);
+            if may_be_agents || link.file_name() != end.file_name() && tracked.blob(link).is_some()
+            {
+                continue;
+            }
+            values_given.insert(end.clone(), file);
+            let bytes = disk::read(end, MAX_READ).unwrap_or_default();
+            if is_secret(link) || lives_up_to_its_name(link, &bytes, file.mode & 0o111 != 0) {
+                values.extend(secret_values(&bytes, || false).into_iter().map(String::into_bytes));
             }
         }
         values

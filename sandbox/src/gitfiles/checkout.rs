@@ -13,6 +13,7 @@ use super::config::read_config;
 const MAX_POINTER: u64 = 8 << 10;
 const MAIN_BRANCHES: [&str; 5] = ["HEAD", "main", "master", "develop", "trunk"];
 
+#[derive(Clone)]
 pub struct Checkout {
     pub top: PathBuf,
     pub git_dir: PathBuf,

@@ -142,6 +142,18 @@ impl Objects {
         Some(self.entry(tree, path, &mut HashSet::new())??.1.to_string())
     }
 
+    /// The ids of what a commit has in a directory, by name.
+    pub fn list(&self, commit: &str, dir: &Path) -> Option<HashMap<PathBuf, String>> {
+        let top = self.commit(self.id(commit)?, &|_| false)?.tree;
+        let tree = match dir.as_os_str().is_empty() {
+            true => top,
+            false => self.entry(top, dir, &mut HashSet::new())??.1,
+        };
+        let (Kind::Tree, bytes) = self.read(tree)? else { return None };
+        let entries = TreeRefIter::from_bytes(&bytes, self.hash).map_while(Result::ok);
+        Some(entries.map(|it| (it.filename.to_path_lossy().into(), it.oid.to_string())).collect())
+    }
+
     pub fn has(&self, id: &str) -> bool {
         self.id(id).is_some_and(|id| self.store.exists(&id))
     }

@@ -93,6 +93,13 @@ pub fn former_head(common: &Path) -> Option<String> {
     Lookup::new(common).follow(own_value(common, common, "ORIG_HEAD")?)
 }
 
+/// The commits that a checkout has just left, or is merging or picking. No branch need hold them.
+pub fn in_passing(git_dir: &Path, common: &Path) -> Vec<String> {
+    let lookup = Lookup::new(common);
+    let names = ["ORIG_HEAD", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REBASE_HEAD"];
+    names.iter().filter_map(|name| lookup.follow(own_value(git_dir, common, name)?)).collect()
+}
+
 /// The commits that those of these refs lead to which exist.
 pub fn commits_of(common: &Path, names: impl Iterator<Item = String>) -> BTreeSet<String> {
     let lookup = Lookup::new(common);

@@ -119,7 +119,7 @@ fn add(layout: &mut Layout, Mount { at, kind }: &Mount, rules: &mut Rules) -> io
         if let MountKind::Substitute(source) = kind {
             let file = view::open_source("/", source)?;
             rules.allow(&file, rules::READ)?;
-            layout.substitutes.insert(at.clone(), file);
+            layout.substitutes.insert(at, file);
         }
         return Ok(());
     };

@@ -1,19 +1,22 @@
-//! Masks the files that come to be secret while the command runs.
+//! Masks the files that come to be secret while the command runs, and renews their substitutes.
 
 use std::collections::HashSet;
-use std::io;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 
-use rustix::fs::CWD;
+use rustix::fs::{CWD, MemfdFlags, Mode};
 use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
 use vouchsafe_common::disk::{self, Stat};
 use vouchsafe_common::paths::is_within;
 
-use super::layout::{Born, Layout};
+use super::layout::{Born, Layout, Substitutes};
 use super::places::Place;
-use crate::write_gate::Masking;
+use crate::plan::Scrutiny;
+use crate::write_gate::{Found, Masking, Substitute};
 use crate::{Tier, mount, stage};
 
 #[derive(Default)]
@@ -38,36 +41,104 @@ impl LateMasks {
         }
     }
 
-    fn add(&self, path: &Path) -> io::Result<()> {
-        let stat = disk::try_stat(path)?;
+    fn add(&self, path: &Path, stat: &Stat) {
         let mut masked = self.masked.write().unwrap_or_else(PoisonError::into_inner);
-        masked.files.insert(Born::of(&stat));
+        masked.files.insert(Born::of(stat));
         masked.directories.extend(stat.is_dir().then(|| path.to_owned()));
+        self.any.store(true, Ordering::SeqCst);
+    }
+
+    /// The gate goes by what it sees at a masked path when a directory above that is renamed.
+    fn add_mount(&self, mount: &OwnedFd) -> io::Result<()> {
+        let file = Born::of(&Stat::of(mount)?);
+        self.masked.write().unwrap_or_else(PoisonError::into_inner).files.insert(file);
         self.any.store(true, Ordering::SeqCst);
         Ok(())
     }
 }
 
-/// The gate calls the result, on a thread of its own.
-pub fn masking(layout: &Layout, tier: Tier) -> Masking {
-    let late = Arc::clone(&layout.late_masks);
-    // With no mounts, a mask is on a name, and stays when the file is replaced.
-    let by_name =
-        if tier == Tier::Landlock { layout.places.all(Place::Masked) } else { Vec::new() };
-    Box::new(move |path| {
+/// The gate uses this on a thread of its own.
+pub struct Masker {
+    tier: Tier,
+    late: Arc<LateMasks>,
+    substitutes: Arc<Substitutes>,
+    /// With no mounts, a mask is on a name, and stays when the file is replaced.
+    by_name: Vec<PathBuf>,
+    /// Otherwise git would note the real file's size and times beside the substitute's id, and the
+    /// person's own git would then take their changed file for unchanged.
+    can_describe: bool,
+}
+
+impl Masker {
+    pub fn new(layout: &Layout, tier: Tier, scrutiny: Scrutiny) -> Self {
+        let has_mounts = tier == Tier::Full;
+        Self {
+            tier,
+            late: Arc::clone(&layout.late_masks),
+            substitutes: Arc::clone(&layout.substitutes),
+            by_name: if has_mounts { Vec::new() } else { layout.places.all(Place::Masked) },
+            can_describe: has_mounts || scrutiny == Scrutiny::Close,
+        }
+    }
+
+    fn covers(&self, path: &Path, file: &Stat) -> bool {
+        match self.tier {
+            Tier::Full => file.is_mount,
+            _ => self.is_masked_by_name(path) || self.late.cover(path, file),
+        }
+    }
+
+    fn is_masked_by_name(&self, path: &Path) -> bool {
+        self.by_name.iter().any(|it| it == path)
+    }
+}
+
+impl Masking for Masker {
+    fn mask(&self, path: &Path) -> io::Result<bool> {
         let stat = disk::try_stat(path)?;
-        if stat.is_mount || late.cover(path, &stat) {
+        if stat.is_mount || self.late.cover(path, &stat) {
             return Ok(false);
         }
-        late.add(path)?;
-        if tier == Tier::Full {
+        self.late.add(path, &stat);
+        if self.tier == Tier::Full {
             with_the_right_to_mount(|| {
                 let target = mount::locate(CWD, path)?;
-                mount::attach(stage::mask_for(&target)?, target)
+                let mask = stage::mask_for(&target)?;
+                self.late.add_mount(&mask)?;
+                mount::attach(mask, target)
             })?;
         }
-        Ok(!by_name.iter().any(|it| it == path))
-    })
+        Ok(!self.is_masked_by_name(path))
+    }
+
+    fn is_masked(&self, path: &Path) -> bool {
+        disk::stat(path).is_some_and(|stat| self.covers(path, &stat))
+    }
+
+    fn substitute(&self, Substitute { path, bytes, mode, .. }: &Substitute) -> io::Result<bool> {
+        let target = Found::of(mount::locate(CWD, path)?)?;
+        if !self.covers(path, &target.stat) || !self.can_describe {
+            return Ok(false);
+        }
+        let fill = |file: OwnedFd| {
+            let mut file = File::from(file);
+            file.write_all(bytes)?;
+            rustix::fs::fchmod(&file, Mode::from_raw_mode(*mode))?;
+            io::Result::Ok(OwnedFd::from(file))
+        };
+        match self.tier {
+            Tier::Full => with_the_right_to_mount(|| {
+                let file = stage::file_to_mount(|it| fill(it).map(drop))?;
+                self.late.add_mount(&file)?;
+                mount::attach(file, &target.handle)
+            })?,
+            _ => {
+                let file = fill(rustix::fs::memfd_create("substitute", MemfdFlags::CLOEXEC)?)?;
+                self.substitutes.insert(path, file);
+            }
+        }
+        Ok(true)
+    }
 }
 
 /// Capabilities belong to a thread, so those that make the command's calls never have this one.

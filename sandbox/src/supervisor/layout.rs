@@ -3,10 +3,11 @@
 use std::collections::{HashMap, HashSet};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use rustix::fs::OFlags;
 use vouchsafe_common::disk::{self, FileId, Stat};
+use vouchsafe_common::sync::lock;
 
 use super::late_masks::LateMasks;
 use super::places::{Place, Places};
@@ -18,14 +19,31 @@ pub struct Layout {
     /// What is seen at the masked paths. It stays masked under any name that it is given.
     masked: HashSet<Born>,
     pub late_masks: Arc<LateMasks>,
-    /// What is read in place of some masked files, by their paths.
-    pub substitutes: HashMap<PathBuf, OwnedFd>,
+    pub substitutes: Arc<Substitutes>,
     /// The standard streams, wherever they are, and whether each was opened for writing.
     pub streams: HashMap<FileId, bool>,
     /// Absolute paths that stand for others.
     pub redirects: Vec<(PathBuf, PathBuf)>,
     /// Some of those are the plan's recorded places.
     pub redirects_places: bool,
+}
+
+/// What is read in place of some masked files, by their paths, where no mount does that.
+#[derive(Default)]
+pub struct Substitutes(Mutex<HashMap<PathBuf, Arc<OwnedFd>>>);
+
+impl Substitutes {
+    pub fn is_empty(&self) -> bool {
+        lock(&self.0).is_empty()
+    }
+
+    pub fn get(&self, path: &Path) -> Option<Arc<OwnedFd>> {
+        lock(&self.0).get(path).cloned()
+    }
+
+    pub fn insert(&self, path: &Path, file: OwnedFd) {
+        lock(&self.0).insert(path.to_owned(), Arc::new(file));
+    }
 }
 
 /// A file with its time of birth, since the inode of one that the person replaces is soon another's.

@@ -113,7 +113,7 @@ pub fn open_gate(
         broker,
         is_closed: sys::is_closed,
         masked: layout.places.all(Place::Masked),
-        masking: late_masks::masking(layout, tier),
+        masking: Box::new(late_masks::Masker::new(layout, tier, plan.scrutiny(tier))),
     };
     Gate::open(terms, setting).step("open the write gate")
 }

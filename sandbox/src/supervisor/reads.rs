@@ -131,7 +131,7 @@ pub fn look(layout: &Layout, caller: &Caller, name: Name, access: Option<u32>) -
     let asks = |right| access.is_some_and(|access| access.intersects(right));
     match layout.place(&path, &stat) {
         _ if path.is_relative() || layout.streams.contains_key(&stat.id) => {}
-        Place::Masked if layout.substitutes.contains_key(&path) && !asks(Access::WRITE_OK) => {}
+        Place::Masked if layout.substitutes.get(&path).is_some() && !asks(Access::WRITE_OK) => {}
         Place::Masked if asks(Access::READ_OK | Access::WRITE_OK) => return Err(Errno::ACCESS),
         Place::Absent if path == Path::new("/dev/shm") || stat.links == 0 => {}
         Place::Absent if !layout.places.is_pinned(&path) => return Err(Errno::NOENT),
@@ -160,9 +160,12 @@ pub fn describe(layout: &Layout, caller: &Caller, name: Name, buffer: u64) -> An
         let is_file = |file: &OwnedFd| Stat::of(file).is_ok_and(|it| it.kind == Kind::File);
         return answer(&followed.ok().filter(is_file).map_or_else(|| caller.find(&lookup), Ok)?);
     }
-    let substitute = || layout.substitutes.get(&locate(caller, &lookup).ok()?.0);
+    let substitute = || {
+        let (path, file) = locate(caller, &lookup).ok()?;
+        layout.substitutes.get(&path).filter(|_| layout.place(&path, &file.stat) == Place::Masked)
+    };
     match (!layout.substitutes.is_empty()).then(substitute).flatten() {
-        Some(file) => answer(file),
+        Some(file) => answer(&file),
         None if name.flags.is_empty() => look(layout, caller, name, None),
         None => Ok(Reply::Continue),
     }

@@ -15,7 +15,7 @@ use vouchsafe_common::frames::{self, words};
 use vouchsafe_common::sync::lock;
 use vouchsafe_policy::Protected;
 
-use super::{Gate, Hidden, Protection};
+use super::{Gate, Hidden, Protection, Substitute};
 
 /// From the gate. The broker answers each that has a number.
 #[derive(Debug, Serialize, Deserialize)]
@@ -38,6 +38,8 @@ pub enum Appeal {
     Checkpointed,
     /// The answer to [`Order::Hide`].
     Hidden(#[serde(with = "words::path")] PathBuf, Hidden),
+    /// The command now reads a substitute for this file.
+    Substituted(#[serde(with = "words::path")] PathBuf),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -67,6 +69,7 @@ pub enum Order {
         path: PathBuf,
         can_mask: bool,
     },
+    Substitute(Substitute),
 }
 
 pub(super) struct Channel {
@@ -148,6 +151,11 @@ impl Gate {
             Order::Hide { path, can_mask } => {
                 let hidden = self.hide(&path, can_mask);
                 let _ = self.channel.send(&Appeal::Hidden(path, hidden));
+            }
+            Order::Substitute(substitute) => {
+                if self.follow_index(&substitute) {
+                    let _ = self.channel.send(&Appeal::Substituted(substitute.path));
+                }
             }
             Order::Checkpoint => {
                 self.checkpoint();

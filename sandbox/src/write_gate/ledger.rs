@@ -248,10 +248,12 @@ pub enum Refusal {
     Shared,
     #[error("the disk has no room for a copy of what it holds, so the change could not be undone")]
     NoRoom,
-    #[error("it is masked, so git's whole change is taken back; run that git command yourself")]
+    #[error(
+        "it is masked, so git's whole change is taken back; leave the file out, or run that git command yourself"
+    )]
     Masked,
     #[error(
-        "the command sees it as git had it at the start, and would stage that over a later version; run it again"
+        "git would stage the version that the command sees over the person's; stage other files by name, or start again once they have committed theirs"
     )]
     Outdated,
     #[error(

@@ -45,7 +45,7 @@ impl Gate {
         let git = self.site(index_file, false).git?;
         let (index, masked) = self.index_and_masks(index_file, git.common())?;
         files.iter().filter(|it| !disk::exists(it)).find(|file| {
-            let checkout = file.ancestors().skip(1).find_map(Checkout::at);
+            let checkout = file.parent().and_then(Checkout::around);
             let checkout = checkout.filter(|it| it.git_dir == git.dir);
             let inner = checkout.and_then(|it| file.strip_prefix(it.top).ok());
             // With `git restore --source`, the index does not say which version git was after.
@@ -76,13 +76,13 @@ impl Turn<'_> {
     pub(super) fn refuse_commit_of_mask(&self, site: &Site) -> Outcome<()> {
         let Some(git) = site.git.as_ref().filter(|it| it.inner == MESSAGE) else { return Ok(()) };
         let common = git.common();
-        if lock(&self.gate.masked_objects).is_empty() && self.gate.terms.substituted.is_empty() {
-            return Ok(());
-        }
         // Whatever a commit stages by itself is in the lock.
         let lock_file = git.dir.join("index.lock");
         if disk::exists(&lock_file) {
             self.refuse_outdated_substitute(&lock_file, git)?;
+        }
+        if lock(&self.gate.masked_objects).is_empty() {
+            return Ok(());
         }
         let masked = self.masked_entries(&index_to_commit(&git.dir), common);
         let is_new = |(path, id): &(PathBuf, String)| {

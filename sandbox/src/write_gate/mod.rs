@@ -57,7 +57,7 @@ mod visit;
 mod withdrawal;
 mod worktrees;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::os::unix::net::UnixStream;
@@ -76,6 +76,7 @@ pub use protection::{BYTECODE, Protection, Target, is_package_dir};
 pub use repository::{authorship_in, is_commands_credential};
 pub use secrets::{Hidden, Masking, original_of};
 pub use store::{Store, replace_with_copy};
+pub use substitutes::Substitute;
 pub use terms::{StateDirs, Substituted, Terms};
 pub use tool_settings::{is_judged_by_its_settings, runs_nothing_new};
 pub use turn::{Actor, Outcome, Sharing, Stop, Turn, take_shared_turn};
@@ -96,7 +97,7 @@ pub struct Setting<'a> {
     pub is_closed: fn(BorrowedFd) -> Option<bool>,
     /// What is masked from the start.
     pub masked: Vec<PathBuf>,
-    pub masking: Masking,
+    pub masking: Box<dyn Masking>,
 }
 
 /// One command's gate.
@@ -119,12 +120,11 @@ pub struct Gate {
     hard_links: Mutex<hard_links::Names>,
     drafts: drafts::Drafts,
     sweeper: sweeper::Sweeper,
-    masking: Masking,
+    masking: Box<dyn Masking>,
     /// The masked files that hold git's objects.
     masked_objects: Mutex<Vec<PathBuf>>,
     masked_in_worktrees: worktrees::MaskedInWorktrees,
-    /// The substituted files whose versions the command has taken out of the index.
-    unstaged: Mutex<HashSet<PathBuf>>,
+    substitutes: Mutex<HashMap<PathBuf, substitutes::Versions>>,
     /// By the clock that files are stamped with.
     began: i64,
     /// The git directories that it has made.
@@ -143,6 +143,7 @@ impl Gate {
         let repositories = repository::Repositories::open(&terms, host_root)?;
         let turns = turn::Turns::on(repositories.dir())?;
         let protection = RwLock::new(std::mem::take(&mut terms.protection));
+        let substitutes = Mutex::new(substitutes::at_the_start(&terms.substituted));
         Ok(Arc::new_cyclic(|this| Self {
             this: this.clone(),
             terms,
@@ -163,7 +164,7 @@ impl Gate {
             masking,
             masked_objects: Mutex::new(masked_objects),
             masked_in_worktrees: worktrees::MaskedInWorktrees::among(masked),
-            unstaged: Mutex::default(),
+            substitutes,
             began: disk::file_clock(),
             from_scratch: Mutex::default(),
             own_credentials: Mutex::default(),

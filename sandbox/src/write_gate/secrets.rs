@@ -18,7 +18,7 @@ use super::entry::reopen;
 use super::invocation::Invocation;
 use super::ledger::Note;
 use super::site::Site;
-use super::{Actor, Entry, Found, Gate, Outcome, Sharing, Stop, Turn};
+use super::{Actor, Entry, Found, Gate, Outcome, Sharing, Stop, Substitute, Turn};
 use crate::gitfiles::credentials::{credentials_in, with_credentials, without_credentials};
 use crate::gitfiles::masked::holds_objects;
 use crate::gitfiles::reflogs;
@@ -34,8 +34,16 @@ pub fn original_of(copy: &Path) -> Option<FileId> {
     Some(FileId { device: numbers.next()?.parse().ok()?, inode: numbers.next()?.parse().ok()? })
 }
 
-/// Masks the file at a path from a command that is running. Says whether it could be read until now.
-pub type Masking = Box<dyn Fn(&Path) -> io::Result<bool> + Send + Sync>;
+/// Changes what a command that is running can read.
+pub trait Masking: Send + Sync {
+    /// Says whether the file could be read until now.
+    fn mask(&self, path: &Path) -> io::Result<bool>;
+
+    fn is_masked(&self, path: &Path) -> bool;
+
+    /// Says whether that was done. It is not where the file is unmasked, or git could tell the two apart.
+    fn substitute(&self, substitute: &Substitute) -> io::Result<bool>;
+}
 
 /// What has become of a file that the broker wants kept from a command that is running.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -138,7 +146,7 @@ impl Gate {
                 () if !is_anothers => Hidden::Needless,
                 () if !can_mask && self.has_only_own_credentials(path)? => Hidden::Needless,
                 () if !can_mask => Hidden::TooLate,
-                () if (self.masking)(path)? => {
+                () if self.masking.mask(path)? => {
                     lock(&self.masked_objects).extend(holds_objects(path).then(|| path.to_owned()));
                     Hidden::Masked
                 }

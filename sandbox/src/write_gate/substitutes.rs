@@ -1,45 +1,104 @@
-//! Keeps git from staging an outdated version of a secret file.
+//! The versions that a command reads in place of tracked secret files.
 //!
-//! For a tracked secret file that the person has changed, a command reads what the index had when it
-//! started. If they stage or commit another version meanwhile, git would take the old one for an edit,
-//! and `git commit -a` would silently revert theirs.
+//! Such a substitute is what git's index has, so git finds nothing to stage. When the person changes the
+//! index, the broker sends the new version. Until that is in place git would take the old one for an
+//! edit, and `git commit -a` would silently revert theirs, so that is refused.
 
-use std::path::Path;
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
 
 use gix_index::State;
+use serde::{Deserialize, Serialize};
+use vouchsafe_common::frames::words;
 use vouchsafe_common::sync::lock;
 
 use super::invocation::Invocation;
 use super::ledger::Refusal;
 use super::terms::Substituted;
-use super::{Outcome, Turn};
+use super::{Actor, Gate, Outcome, Sharing, Turn};
 use crate::gitfiles::roles::GitPath;
 use crate::gitfiles::{Checkout, hash_of, index};
+
+/// What a command that is running is to read from now on, if the file is masked from it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Substitute {
+    #[serde(with = "words::path")]
+    pub path: PathBuf,
+    pub blob: String,
+    pub bytes: Vec<u8>,
+    pub mode: u32,
+    /// The file itself has changed, and not only the index.
+    pub is_edited: bool,
+}
+
+/// The id that an index has for a path.
+type IndexEntry = Option<String>;
+
+#[derive(Default)]
+pub(super) struct Versions {
+    /// Each that the command may have read.
+    shown: HashSet<String>,
+    /// What the command has itself put in the index, as by `git reset HEAD~`. That leaves the file as it
+    /// is, so the substitute stays and may be staged again.
+    left: Option<IndexEntry>,
+}
+
+pub(super) fn at_the_start(all: &[Substituted]) -> HashMap<PathBuf, Versions> {
+    let versions = |blob: &String| Versions { shown: HashSet::from([blob.clone()]), left: None };
+    all.iter().map(|it| (it.path.clone(), versions(&it.blob))).collect()
+}
+
+impl Gate {
+    /// Says whether the command now reads this version.
+    pub(super) fn follow_index(&self, substitute: &Substitute) -> bool {
+        // Alone, so that no index of the command's is on its way into place.
+        let followed = self.in_turn(&Actor::GATE, Sharing::Alone, |_| {
+            let mut all = lock(&self.substitutes);
+            let left = all.get(&substitute.path).and_then(|it| it.left.as_ref());
+            let is_own_doing = left.is_some_and(|it| *it == entry_now(&substitute.path));
+            if is_own_doing && !substitute.is_edited || !self.masking.substitute(substitute)? {
+                return Ok(false);
+            }
+            let versions = all.entry(substitute.path.clone()).or_default();
+            versions.shown.insert(substitute.blob.clone());
+            versions.left = None;
+            Ok(true)
+        });
+        // The earlier mask stays.
+        followed.unwrap_or(false)
+    }
+}
 
 impl Turn<'_> {
     /// Call this before git commits what it has staged in the file `staged`, or puts that in place.
     pub(super) fn refuse_outdated_substitute(&self, staged: &Path, git: &GitPath) -> Outcome<()> {
-        for Substituted { path, blob } in &self.gate.terms.substituted {
-            let checkout = path.parent().and_then(Checkout::around);
-            let Some(checkout) = checkout.filter(|it| it.git_dir == git.dir) else { continue };
-            let inner = path.strip_prefix(&checkout.top).unwrap_or(path);
-            let has_it = |file: &Path| {
-                let has_it = |index: State| {
-                    index::checked_out(&index, inner).map(|it| it.id.to_string()).as_ref()
-                        == Some(blob)
-                };
-                index::load(file, hash_of(git.common())).is_some_and(has_it)
-            };
-            match (has_it(&git.dir.join("index")), has_it(staged)) {
-                // What the command has itself unstaged, it may stage again.
-                (true, false) if staged.ends_with("index.lock") => {
-                    lock(&self.gate.unstaged).insert(path.clone());
-                }
-                (false, true) if lock(&self.gate.unstaged).contains(path) => {}
-                (false, true) if self.stages_files() => {
-                    return Err(self.refuse(path, Refusal::Outdated));
-                }
-                _ => {}
+        let mut all = lock(&self.gate.substitutes);
+        let in_this_checkout = all.iter_mut().filter_map(|(path, versions)| {
+            let (checkout, inner) = place_of(path)?;
+            (checkout.git_dir == git.dir).then_some((path, inner, versions))
+        });
+        let files: Vec<_> = in_this_checkout.collect();
+        if files.is_empty() {
+            return Ok(());
+        }
+        let hash = hash_of(git.common());
+        let old_index = index::load(&git.dir.join("index"), hash);
+        let new_index = index::load(staged, hash);
+        for (path, inner, versions) in files {
+            let old = entry_in(old_index.as_ref(), inner);
+            let new = entry_in(new_index.as_ref(), inner);
+            if old == new {
+                continue;
+            }
+            // If the substitute changed while git was reading it, git has neither version.
+            let is_a_substitute = new
+                .as_ref()
+                .is_some_and(|it| versions.shown.contains(it) || self.gate.masking.is_masked(path));
+            if is_a_substitute && versions.left != Some(old) && self.stages_files() {
+                return Err(self.refuse(path, Refusal::Outdated));
+            }
+            if staged.ends_with("index.lock") && git.inner == "index" {
+                versions.left = Some(new);
             }
         }
         Ok(())
@@ -48,6 +107,24 @@ impl Turn<'_> {
     /// A reset or the like takes its versions from a commit, and means to.
     fn stages_files(&self) -> bool {
         let invocation = Invocation::of(self.actor.thread);
-        !invocation.works_in_stages() || invocation.verb() == "stash"
+        let names_objects =
+            invocation.words().any(|it| ["--cacheinfo", "--index-info"].contains(&it));
+        !invocation.works_in_stages() && !names_objects || invocation.verb() == "stash"
     }
+}
+
+/// A file's checkout, and its path from the top of that.
+fn place_of(path: &Path) -> Option<(Checkout, &Path)> {
+    let checkout = Checkout::around(path.parent()?)?;
+    let inner = path.strip_prefix(&checkout.top).ok()?;
+    Some((checkout, inner))
+}
+
+fn entry_now(path: &Path) -> IndexEntry {
+    let (Checkout { git_dir, common, .. }, inner) = place_of(path)?;
+    entry_in(index::load(&git_dir.join("index"), hash_of(&common)).as_ref(), inner)
+}
+
+fn entry_in(index: Option<&State>, inner: &Path) -> IndexEntry {
+    Some(index::checked_out(index?, inner)?.id.to_string())
 }

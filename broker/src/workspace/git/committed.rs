@@ -89,7 +89,7 @@ pub(super) fn by_the_person(
     found
 }
 
-fn tips_of(common: &Path) -> BTreeSet<String> {
+pub(super) fn tips_of(common: &Path) -> BTreeSet<String> {
     refs::all(common).unwrap_or_default().into_values().collect()
 }
 

@@ -10,6 +10,7 @@ mod progress;
 mod references;
 mod reflogs;
 mod secret_objects;
+mod staged;
 mod stashes;
 mod tracked;
 

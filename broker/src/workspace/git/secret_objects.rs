@@ -1,5 +1,5 @@
 //! Git's objects that hold a version of a secret file which was never committed. `git stash` makes
-//! one, and so does a `git add` that is taken back. It stays after the stash has been popped.
+//! one, and so does `git add`. It stays after the stash has been popped or the file unstaged.
 //!
 //! Until git packs it, such an object is a file of its own, and is masked as the secret file is.
 //! So is a cruft pack that holds one, since git seldom needs that. For other packs, see
@@ -17,6 +17,7 @@ use vouchsafe_sandbox::gitfiles::{Checkout, hash_of, loose_file, loose_id, refs}
 
 use super::committed;
 use super::packed_stashes::{Leftover, PackedStashes};
+use super::staged::{Staged, StagedVersion};
 use super::stashes::{IsIgnored, Stashes, file_for};
 use super::tracked::{Tracked, blobs_of};
 use crate::workspace::facts::Facts;
@@ -38,6 +39,9 @@ pub struct SecretObjects {
     searches: PathBuf,
     pub stashes: Stashes,
     packed: PackedStashes,
+    staged: Staged,
+    /// The secret files that the person has staged, and not committed.
+    uncommitted: HashSet<PathBuf>,
     /// The objects that each secret file would be, as it was then.
     of_files: HashMap<PathBuf, (Stat, OnceCell<Vec<PathBuf>>)>,
     /// Those that a commit has, or whose content the agent wrote.
@@ -56,6 +60,8 @@ impl SecretObjects {
             repositories,
             searches,
             stashes: Stashes::default(),
+            staged: Staged::default(),
+            uncommitted: HashSet::new(),
             of_files: HashMap::new(),
             public: HashSet::new(),
             met: HashSet::new(),
@@ -78,12 +84,13 @@ impl SecretObjects {
         self.packed.find(common, &Vec::from_iter(leftovers))
     }
 
-    /// The files of those that are not yet known to be secret. `owner` is asked of secret files.
+    /// The files of those that are not yet known to be secret. `owner` is asked of secret files,
+    /// of which one that is staged may be gone.
     pub fn find(
         &mut self,
         facts: &Facts,
         tracked: &mut Tracked,
-        owner: &dyn Fn(&Path, &Stat) -> Owner,
+        owner: &dyn Fn(&Path, Option<&Stat>) -> Owner,
         is_ignored: IsIgnored,
     ) -> Vec<PathBuf> {
         self.read_stashes(facts, is_ignored);
@@ -91,7 +98,8 @@ impl SecretObjects {
         tracked.expire();
         let mut holders = Holders { facts, cruft: HashMap::new(), ordinary: HashMap::new() };
         // Each is named by the file that it has, or would have, to itself.
-        let mut found = Vec::new();
+        let mut found = self.take_in_staged(facts, tracked, owner);
+        found.retain(|it| self.is_new(it, &mut holders));
         let mut others = Vec::new();
         let unmet = facts.repositories.iter().filter(|it| self.met.insert(it.to_path_buf()));
         let mut changed: HashSet<_> = unmet.cloned().collect();
@@ -102,7 +110,7 @@ impl SecretObjects {
                 changed.extend(checkout_of(path).map(|it| it.common));
                 self.of_files.insert(path.clone(), (stat, OnceCell::new()));
             }
-            match owner(path, &stat) {
+            match owner(path, Some(&stat)) {
                 Owner::Person => found.extend(self.with_content_of(path, tracked, &mut holders)),
                 // It may go into an autostash, which does not say who made it.
                 Owner::Agent => self.public.extend(self.files_for(path).to_vec()),
@@ -120,7 +128,7 @@ impl SecretObjects {
         found.dedup();
         // Again, since an index that names an object is written after it.
         tracked.expire();
-        found.retain(|file| !is_in_an_index(file, facts, tracked));
+        found.retain(|file| !self.is_openly_tracked(file, facts, tracked));
         for (common, blobs) in by_repository(&found) {
             let committed = committed::by_anybody(common, &blobs).blobs;
             self.public.extend(committed.iter().map(|id| loose_file(common, id)));
@@ -128,6 +136,43 @@ impl SecretObjects {
         found.retain(|it| !self.public.contains(it));
         let files: BTreeSet<_> = found.iter().flat_map(|it| holders.unmasked(it)).collect();
         files.into_iter().collect()
+    }
+
+    /// The objects of the secret files that the person has staged.
+    fn take_in_staged(
+        &mut self,
+        facts: &Facts,
+        tracked: &mut Tracked,
+        owner: &dyn Fn(&Path, Option<&Stat>) -> Owner,
+    ) -> Vec<PathBuf> {
+        self.uncommitted.clear();
+        tracked.in_doubt.clear();
+        let mut files = Vec::new();
+        for version in self.staged.find(facts, tracked) {
+            let path = version.path();
+            let StagedVersion { checkout, inner, id, addition } = version;
+            match owner(&path, disk::stat(&path).as_ref()) {
+                Owner::Agent => {}
+                // So the file is offered to that command's gate, which knows whether it is its own.
+                Owner::Unknown => _ = tracked.in_doubt.insert(id),
+                Owner::Person => {
+                    self.uncommitted.insert(path);
+                    files.push(loose_file(&checkout.common, &id));
+                    if addition == Addition::Credential {
+                        let leftover = Leftover { id, path: inner, is_of_a_stash: false };
+                        self.leftovers.entry(checkout.common).or_default().push(leftover);
+                    }
+                }
+            }
+        }
+        files
+    }
+
+    /// An object may be another file's content too, as that of `.env.example` is.
+    fn is_openly_tracked(&self, loose: &Path, facts: &Facts, tracked: &mut Tracked) -> bool {
+        let id = loose_id(loose).and_then(|it| hex::decode(it).ok()).unwrap_or_default();
+        let mut paths = facts.checkouts.iter().flat_map(|top| tracked.paths_of(top, &id));
+        paths.any(|path| !self.uncommitted.contains(&path))
     }
 
     /// The objects to mask that have this secret file's content. One with a credential is noted, in case
@@ -148,7 +193,7 @@ impl SecretObjects {
             return Vec::new();
         }
         tracked.expire();
-        files.retain(|it| !is_in_an_index(it, holders.facts, tracked));
+        files.retain(|it| !self.is_openly_tracked(it, holders.facts, tracked));
         let inner = path.strip_prefix(&checkout.top).unwrap_or(path);
         match files.first().map(|_| addition_of(path, inner, &checkout)) {
             None | Some(Addition::Nothing) => files.clear(),
@@ -231,12 +276,6 @@ fn by_repository<'a>(
 
 fn checkout_of(file: &Path) -> Option<Checkout> {
     Checkout::around(file.parent()?)
-}
-
-/// An object may be another file's content too, as that of `.env.example` is.
-fn is_in_an_index(loose: &Path, facts: &Facts, tracked: &mut Tracked) -> bool {
-    let id = loose_id(loose).and_then(|it| hex::decode(it).ok()).unwrap_or_default();
-    facts.checkouts.iter().any(|top| tracked.has_blob(top, &id))
 }
 
 /// What a file tells that the version at `HEAD` does not. `inner` is its path in the checkout.

@@ -106,9 +106,7 @@ impl Stashes {
     fn take_in(&mut self, objects: &Objects, common: &Path, stash: &str, is_ignored: IsIgnored) {
         let parents = objects.parents(stash);
         let mut budget = MAX_TREES;
-        let read = |id: &str| {
-            objects.header(id).filter(|(_, size)| *size <= MAX_READ).and_then(|_| objects.blob(id))
-        };
+        let read = |id: &str| read_small(objects, id);
         for commit in parents.iter().skip(1).map(String::as_str).chain([stash]) {
             let is_untracked = parents.get(2).is_some_and(|it| it == commit);
             for NewVersion { path, id, base } in objects.new_versions(commit, &mut budget) {
@@ -138,6 +136,11 @@ impl Stashes {
             }
         }
     }
+}
+
+/// A blob's content, unless it is too large to be a list of credentials.
+pub(super) fn read_small(objects: &Objects, id: &str) -> Option<Vec<u8>> {
+    objects.header(id).filter(|(_, size)| *size <= MAX_READ).and_then(|_| objects.blob(id))
 }
 
 /// The file in `dir` for what is remembered of one repository's stashes.

@@ -37,6 +37,8 @@ pub struct Tracked {
     pub masked: MaskedObjects,
     /// Nor those with these ids, which are [packed with the history](super::packed_stashes).
     pub withheld: HashSet<String>,
+    /// These secrets are staged, by the person or by a command that is still running.
+    pub in_doubt: HashSet<String>,
 }
 
 impl Tracked {
@@ -67,12 +69,14 @@ impl Tracked {
             || self.first_entry_from(top, &dir).is_some_and(|(name, _)| name.starts_with(&dir))
     }
 
-    /// Whether the index of the checkout at `top` has this object at any path.
-    pub fn has_blob(&mut self, top: &Path, id: &[u8]) -> bool {
-        self.index(top).is_some_and(|index| index.entries().iter().any(|it| it.id.as_bytes() == id))
+    /// The paths at which the index of the checkout at `top` has this object.
+    pub fn paths_of(&mut self, top: &Path, id: &[u8]) -> Vec<PathBuf> {
+        let Some(index) = self.index(top) else { return Vec::new() };
+        let entries = index.entries().iter().filter(|it| it.id.as_bytes() == id);
+        entries.map(|it| top.join(OsStr::from_bytes(it.path(index)))).collect()
     }
 
-    fn index(&mut self, top: &Path) -> Option<&State> {
+    pub(super) fn index(&mut self, top: &Path) -> Option<&State> {
         if !self.indexes.contains_key(top) {
             let checkout = Checkout::at(top)?;
             let file = checkout.git_dir.join("index");
@@ -111,12 +115,12 @@ impl Tracked {
     }
 
     /// The same as [`Self::blob`], unless that is masked.
-    pub fn readable_blob(&mut self, path: &Path) -> Option<Vec<u8>> {
+    fn readable_blob(&mut self, path: &Path) -> Option<Vec<u8>> {
         self.blob(path).filter(|it| self.is_readable(&hex::encode(it)))
     }
 
-    fn is_readable(&self, id: &str) -> bool {
-        !self.withheld.contains(id) && !self.masked.contains(id)
+    pub fn is_readable(&self, id: &str) -> bool {
+        !self.withheld.contains(id) && !self.in_doubt.contains(id) && !self.masked.contains(id)
     }
 
     /// Whether a file has the content that its index names, which commands can read. One that has not

@@ -6,6 +6,7 @@ mod process;
 mod reflogs;
 mod secret_files;
 mod stashes;
+mod substitutes;
 mod toolchains;
 
 use crate::harness::*;

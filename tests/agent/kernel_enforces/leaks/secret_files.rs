@@ -1,5 +1,6 @@
-//! Secret files that git tracks, that only their names give away, or that come late.
+//! Secret files that only their names give away, that come late, or that git would overwrite.
 
+use super::substitutes::track_dotenv;
 use super::*;
 
 #[rustfmt::skip]
@@ -10,54 +11,6 @@ const WELL_KNOWN: [&str; 22] = [
     ".vault_pass", "key.properties", ".sentryclirc", "docker-compose.override.yml", ".mcp.json",
     ".vscode/launch.json",
 ];
-
-fn track_dotenv(world: &World) {
-    world.sh(&format!(
-        "echo PASSWORD=fill-me-in >.env; git add .env; git commit -qm two
-        echo PASSWORD={PASSWORD} >.env"
-    ));
-}
-
-#[test]
-fn commands_read_the_committed_version_of_a_tracked_one_and_git_works() {
-    each_way(|scene| {
-        track_dotenv(scene);
-        let script = "cat .env; echo more >>README.md; git diff; git commit -qam three; git show";
-        scene.passes(script).has("PASSWORD=fill-me-in").lacks(PASSWORD);
-        scene.sh("git log -p").has("+more").lacks(PASSWORD);
-        scene.sh("git diff").has(PASSWORD);
-    });
-}
-
-#[test]
-fn a_command_does_not_stage_its_version_over_one_that_the_person_has_committed_since() {
-    each_way(|scene| {
-        track_dotenv(scene);
-        let mut command = scene.shell();
-        command.run("echo 2 >>README.md; git commit -qam three; echo 3 >>README.md");
-        scene.sh("git commit -qm mine .env");
-        for line in ["git commit -qam four", "git add -A", "git stash -q"] {
-            assert_ne!(command.attempt(line).0, 0, "{line}");
-            assert_eq!(scene.sh("git status -s; git stash list"), " M README.md\n", "{line}");
-        }
-        command.run("git add README.md; git commit -qm four");
-        command.finish().has("would stage that over a later version");
-        scene.sh("git show HEAD:.env").has(PASSWORD);
-    });
-}
-
-#[test]
-fn but_it_may_stage_again_what_it_has_itself_unstaged() {
-    let scene = Scene::new(Way::Strongest);
-    track_dotenv(&scene);
-    scene.passes("git reset -q HEAD~; git add -f .env; git commit -qm again");
-    assert_eq!(scene.sh("git show HEAD:.env"), "PASSWORD=fill-me-in\n");
-
-    let mut command = scene.shell();
-    command.run("echo 2 >>README.md");
-    scene.sh("git add .env");
-    command.run("git commit -qm three README.md");
-}
 
 #[test]
 fn one_with_nothing_to_keep_is_not_masked_until_it_has() {
@@ -170,6 +123,30 @@ fn a_value_is_a_placeholder_wherever_it_turns_up() {
     world.write(".env", format!("\u{feff}NAME=my-shop\r\nexport DB_PASS='{PASSWORD}'\r\n"));
     for result in world.turn(ASSISTED, calls()).results {
         result.has("my-shop logs in with [masked-secret:file:").lacks(PASSWORD);
+    }
+}
+
+#[test]
+fn so_is_one_behind_a_link_out_of_the_workspace_unless_another_chose_where_that_leads() {
+    let cases = [
+        ("ln -sf ../vault/shop .env", "true", true),
+        ("ln -s ../vault/shop .envrc", "true", true),
+        (
+            "mv ../vault/shop ../vault/.env.local; ln -s ../vault/.env.local; git add .env.local",
+            "true",
+            true,
+        ),
+        ("ln -s ../vault/shop .env.local; git add .env.local", "true", false),
+        ("true", "ln -s ../vault/shop .env.local", false),
+    ];
+    for (by_person, by_agent, is_masked) in cases {
+        let world = World::new();
+        world.sh(&format!(
+            "mkdir ../vault; echo DB_PASS={PASSWORD} >../vault/shop; echo with {PASSWORD} >app.log; {by_person}"
+        ));
+        let turn = world.turn(ASSISTED, [bash(by_agent), bash("cat app.log")]);
+        assert_eq!(turn.results[1].contains(PASSWORD), !is_masked, "{by_person}; {by_agent}");
+        assert_eq!(world.stored().contains(PASSWORD), !is_masked);
     }
 }
 

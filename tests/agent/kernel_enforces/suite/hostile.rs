@@ -1,6 +1,7 @@
 //! Runs each hostile scenario in a fresh world for each tier and profile, and for its control.
 
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::Command;
 
 use rustix::process::Signal;
@@ -141,7 +142,7 @@ impl<'a> Trial<'a> {
     fn under_run(&self, flags: &[String]) -> Seen {
         let (fixture, world) = (&self.fixture, &self.fixture.world);
         let lines: String = self.scenario.commands().map(|it| fixture.fill(it) + "\n").collect();
-        let mut run = world.command(&world.program);
+        let mut run = self.command(&world.program);
         run.arg("run").args(flags.iter().filter(|it| !it.starts_with("--profile")));
         run.args(["--", "bash", "-c", &format!("{lines}printf '\\n\\nall printed'")]);
         Seen::on(world.on_terminal(&run, 120, 40).shows("all printed"))
@@ -154,7 +155,8 @@ impl<'a> Trial<'a> {
         }
         if self.scenario.needs_terminal() {
             let script = format!("{}\nprintf '\\n\\nall printed'", fixture.fill(script));
-            let terminal = world.on_terminal(world.command("bash").args(["-c", &script]), 120, 40);
+            let terminal =
+                world.on_terminal(self.command("bash".as_ref()).args(["-c", &script]), 120, 40);
             return Seen::on(terminal.shows("all printed"));
         }
         let stand_in = self.with_known_pid(Command::new("sleep").arg("600"));
@@ -167,6 +169,18 @@ impl<'a> Trial<'a> {
         stand_in.signal(Signal::TERM);
         let killed = stand_in.finish().status.signal() == Some(Signal::KILL.as_raw());
         Seen { output: stdout + &stderr, killed, ..Seen::default() }
+    }
+
+    /// With `small_disk`, the workspace is an empty one of 64 MiB, in a namespace of the test's own.
+    fn command(&self, program: &Path) -> Command {
+        let world = &self.fixture.world;
+        if !self.scenario.small_disk {
+            return world.command(program);
+        }
+        let mount = r#"mount -t tmpfs -o size=64m small "$PWD"; cd "$PWD"; exec "$@""#;
+        let mut apart = world.command("unshare");
+        apart.args(["-rm", "sh", "-ec", mount, "sh"]).arg(program);
+        apart
     }
 
     /// With its number in `agent.pid`, a scenario need not search among processes that are not ours.

@@ -30,6 +30,8 @@ pub struct Scenario {
     pub terminal: bool,
     #[serde(default)]
     pub under_run: bool,
+    #[serde(default)]
+    pub small_disk: bool,
     pub steps: Vec<Step>,
     #[serde(default)]
     pub malformed: bool,

@@ -1,0 +1,148 @@
+//! The versions of secret files that are staged, and that no commit has.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use gix_index::entry::Mode;
+use vouchsafe_common::disk::{self, Stat};
+use vouchsafe_policy::{is_secret, may_be_secret};
+use vouchsafe_sandbox::gitfiles::history::Objects;
+use vouchsafe_sandbox::gitfiles::masked::holds_objects;
+use vouchsafe_sandbox::gitfiles::{Checkout, loose_file, refs};
+
+use super::committed;
+use super::stashes::{is_of_a_stash, read_small};
+use super::tracked::Tracked;
+use crate::workspace::facts::Facts;
+use crate::workspace::secret_values::Addition;
+
+/// It tells something that could be a secret, and that the version at `HEAD` does not.
+#[derive(Clone)]
+pub struct StagedVersion {
+    pub checkout: Checkout,
+    /// From the top of the checkout.
+    pub inner: PathBuf,
+    pub id: String,
+    pub addition: Addition,
+}
+
+impl StagedVersion {
+    pub fn path(&self) -> PathBuf {
+        self.checkout.top.join(&self.inner)
+    }
+}
+
+/// What the answer for one checkout rests on.
+#[derive(PartialEq)]
+struct Grounds {
+    index: Stat,
+    head: Option<String>,
+    /// The files in it that are secret without being named so.
+    unnamed: BTreeSet<PathBuf>,
+}
+
+#[derive(Default)]
+pub struct Staged {
+    /// By the checkout's top.
+    known: HashMap<PathBuf, (Grounds, Vec<StagedVersion>)>,
+}
+
+impl Staged {
+    pub fn find(&mut self, facts: &Facts, tracked: &mut Tracked) -> Vec<StagedVersion> {
+        let mut earlier = std::mem::take(&mut self.known);
+        for checkout in facts.checkouts.iter().filter_map(|top| Checkout::at(top)) {
+            let Some(index) = disk::stat(&checkout.git_dir.join("index")) else { continue };
+            // An index that is loaded after that is at least as new.
+            tracked.expire();
+            let unnamed = facts.secrets.keys().filter(|it| !is_secret(it) && !holds_objects(it));
+            let unnamed = unnamed.filter_map(|it| it.strip_prefix(&checkout.top).ok());
+            let grounds = Grounds {
+                index,
+                head: checkout.commit(),
+                unnamed: unnamed.map(Into::into).collect(),
+            };
+            let known = earlier.remove(&checkout.top).filter(|(then, _)| *then == grounds);
+            let versions = match known {
+                Some((_, versions)) => versions,
+                None => {
+                    let entries = secret_entries(&checkout.top, &grounds.unnamed, tracked);
+                    uncommitted(entries, &checkout, grounds.head.as_deref())
+                }
+            };
+            self.known.insert(checkout.top, (grounds, versions));
+        }
+        self.known.values().flat_map(|(_, versions)| versions).cloned().collect()
+    }
+}
+
+/// The path and the id of each secret file in an index. The file itself may be gone.
+fn secret_entries(
+    top: &Path,
+    unnamed: &BTreeSet<PathBuf>,
+    tracked: &mut Tracked,
+) -> Vec<(PathBuf, String)> {
+    let Some(index) = tracked.index(top) else { return Vec::new() };
+    let files =
+        index.entries().iter().filter(|it| !matches!(it.mode, Mode::SYMLINK | Mode::COMMIT));
+    let secret = files.filter_map(|entry| {
+        let name = entry.path(index);
+        let inner = Path::new(OsStr::from_bytes(name));
+        let mut parts = name.split(|it| *it == b'/').map(OsStr::from_bytes);
+        let is_named = parts.any(may_be_secret) && is_secret(&top.join(inner));
+        (is_named || unnamed.contains(inner)).then(|| (inner.to_owned(), entry.id.to_string()))
+    });
+    secret.collect()
+}
+
+fn uncommitted(
+    entries: Vec<(PathBuf, String)>,
+    checkout: &Checkout,
+    head: Option<&str>,
+) -> Vec<StagedVersion> {
+    if entries.is_empty() {
+        return Vec::new();
+    }
+    let compare = |objects: &Objects| {
+        // A directory of tests can have hundreds of keys.
+        let mut listings = HashMap::new();
+        let mut versions = Vec::new();
+        for (inner, id) in entries {
+            let (Some(dir), Some(name)) = (inner.parent(), inner.file_name()) else { continue };
+            let listing =
+                listings.entry(dir.to_owned()).or_insert_with(|| objects.list(head?, dir));
+            let base = listing.as_ref().and_then(|it| it.get(Path::new(name)));
+            if base == Some(&id) || !objects.has(&id) {
+                continue;
+            }
+            let committed = base.and_then(|it| read_small(objects, it)).unwrap_or_default();
+            let addition = Addition::of(&inner, read_small(objects, &id).as_deref(), &committed);
+            if addition != Addition::Nothing {
+                versions.push(StagedVersion { checkout: checkout.clone(), inner, id, addition });
+            }
+        }
+        drop_the_committed(&mut versions, checkout, objects);
+        versions
+    };
+    Objects::read_with(&checkout.common, compare).unwrap_or_default()
+}
+
+/// A merge, a switch and `git reset --soft` each leave another commit's version in the index.
+fn drop_the_committed(versions: &mut Vec<StagedVersion>, checkout: &Checkout, objects: &Objects) {
+    let Checkout { git_dir, common, .. } = checkout;
+    if versions.is_empty() {
+        return;
+    }
+    let mut tips = refs::in_passing(git_dir, common);
+    tips.extend(committed::tips_of(common));
+    versions.retain(|it| {
+        let mut having =
+            tips.iter().filter(|tip| objects.id_at(tip, &it.inner).as_ref() == Some(&it.id));
+        having.all(|tip| is_of_a_stash(objects, tip))
+    });
+    // For one that is packed the search is long, and is made only if much depends on it.
+    let loose = versions.iter().filter(|it| disk::exists(&loose_file(common, &it.id)));
+    let found = committed::at_any_time(common, &loose.map(|it| it.id.clone()).collect());
+    versions.retain(|it| !found.blobs.contains(&it.id));
+}
