@@ -18,7 +18,7 @@ use crate::key::{Domain, Key, PublicKey};
 use crate::record::{self, Authenticity, Record};
 use crate::store::{self, Store};
 use crate::verification::Verification;
-use crate::witness::Agreement;
+use crate::witness::{Agreement, each_line};
 use crate::writer::{Files, Writer};
 
 /// Not a valid session id, so the ledger and a session cannot pass for each other.
@@ -127,6 +127,25 @@ impl Store {
         }
         ledger.verification = Some(reading.verification);
         Ok(ledger)
+    }
+
+    /// Fails if the session no longer has the record at which it was last closed. This reads only
+    /// its own lines of the ledger and checks no signature, so that resuming stays quick.
+    pub fn refuse_rollback(&self, id: &str) -> Result<()> {
+        let finder = memchr::memmem::Finder::new(id);
+        let mut last = None;
+        each_line(&self.ledger_place(), u64::MAX, |_, line| {
+            let line = finder.find(line).and_then(|_| Record::parse(line));
+            let closed = line.filter(|it| it.kind == CLOSED);
+            let listing = closed.and_then(|it| serde_json::from_str::<Listing>(it.body.get()).ok());
+            last = listing.filter(|it| it.session == id).map(|it| it.head).or(last);
+        })?;
+        match last {
+            Some(head) if !self.holds(id, head)? => {
+                Err(Error::Damaged(Problem::RolledBack.at(head.seq)))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Whether the session's journal has this very record.

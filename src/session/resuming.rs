@@ -55,6 +55,7 @@ impl Launch {
         let store = self.dirs.store();
         let id = new_id()?;
         let fork = Fork::of(&store, parent).map_err(unopened)?;
+        store.refuse_rollback(parent)?;
         let theirs = fork.header();
         can_go_on(parent, theirs, ground)?;
         let launch = self.header(theirs.purpose, ground.clone(), &theirs.policy);
@@ -70,6 +71,11 @@ impl Launch {
         id: &str,
         ground: &Ground,
     ) -> Result<(Log, State, Vec<Line>), SessionError> {
+        self.dirs.store().refuse_rollback(id).or_else(|rollback| {
+            // Any other damage says more.
+            let damage = self.dirs.store().verify(id).map_err(unopened)?.damage;
+            Err::<(), SessionError>(damage.map_or(rollback, JournalError::Damaged).into())
+        })?;
         let (mut log, entries) =
             Log::resume(self.dirs.store(), id, self.masker()).map_err(unopened)?;
         let reader = log.store().content(id)?;

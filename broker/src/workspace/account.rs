@@ -17,6 +17,7 @@ use super::changes::{Changed, Images, Version};
 use super::contents::Contents;
 use super::copies::Spent;
 use super::listing::{Listing, MAX_CHANGED, classify, is_void};
+use super::only_staged::only_staged;
 use super::stages::{has_own_stage, stages};
 use super::stored_text::StoredObjects;
 use super::unseen::unseen_versions;
@@ -178,6 +179,7 @@ impl Books {
                 ..Changed::new(&change.path, before, after)
             };
             let files = usize::from(changed.effect().is_some());
+            let mut ignored_in = None;
             let list = match listing {
                 Listing::Shown | Listing::Concealed => {
                     aftermath.changed_total +=
@@ -185,11 +187,13 @@ impl Books {
                     &mut aftermath.changed
                 }
                 Listing::Ignored(dir) => {
+                    ignored_in = Some(dir.clone());
                     *counts.entry(dir).or_default() += files;
                     &mut aftermath.changed_unshown
                 }
                 Listing::Gits => &mut aftermath.changed_unshown,
                 Listing::Disposable(dir) => {
+                    aftermath.cached.get_or_insert_default().add(&dir, &change.path);
                     *counts.entry(dir).or_default() += files;
                     continue;
                 }
@@ -200,6 +204,8 @@ impl Books {
                 changed.kept = copy.map(|copy| format!("{}/{copy}", self.name));
                 needed.extend(copy);
                 list.push(changed);
+            } else if let Some(dir) = ignored_in {
+                aftermath.cached.get_or_insert_default().add(&dir, &change.path);
             }
         }
         aftermath.taken_back = (!taken_back.is_empty()).then(|| Opened::of(&taken_back));
@@ -208,6 +214,11 @@ impl Books {
             self.add_note(note, shared, &mut aftermath, &mut counts, &mut needed);
         }
         aftermath.committed_unseen = unseen_versions(&aftermath, shared, &mut images);
+        let stagings = std::mem::take(&mut aftermath.stagings);
+        aftermath.staged_unknown = stagings.iter().any(|it| it.files.is_none());
+        let locked: Vec<_> = self.reader.locked().collect();
+        let staged = only_staged(stagings, &locked, &aftermath, shared, &mut images);
+        aftermath.committed_unseen.extend(staged);
         // Python has one of its own in each directory, and those must not crowd out the others.
         let (bytecode, others): (Vec<_>, Vec<_>) = counts
             .into_iter()
@@ -284,7 +295,11 @@ impl Books {
                 return withhold(path, what, false);
             }
             Note::Belated => return aftermath.has_belated_refusal = true,
-            Note::Counted { dir, count } => return *counts.entry(dir).or_default() += count,
+            Note::Counted { dir, count, names } => {
+                aftermath.cached.get_or_insert_default().merge(&dir, &names);
+                return *counts.entry(dir).or_default() += count;
+            }
+            Note::Staged(staging) => return aftermath.stagings.push(staging),
             Note::RefRemoved { repository, name, id } => {
                 return aftermath.refs_removed.push(GitRef { repository, name, id });
             }

@@ -10,7 +10,7 @@ use vouchsafe_common::disk::{self, Identity, Stat};
 use vouchsafe_common::paths::is_within;
 use vouchsafe_policy::{Protected, Rule};
 use vouchsafe_sandbox::Access;
-use vouchsafe_sandbox::write_gate::{Protection, Substitute};
+use vouchsafe_sandbox::write_gate::{Protection, Staging, Substitute, Tally};
 
 use super::changes::{Changed, Images};
 use super::copies::Spent;
@@ -124,10 +124,16 @@ pub struct Aftermath {
     /// Each step of the changes that were partly git's, even if they cancel out. Only blame uses it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub stages: Vec<Changed>,
-    /// The versions that it committed and that no file was seen to hold, as from a worktree in its
-    /// own `/tmp`. Each has the path that it would have in the workspace's checkout.
+    /// The versions that it committed or staged and that no file was seen to hold, as from a worktree
+    /// in its own `/tmp`, or by `git rm --cached`. Each has the path that it would have in a checkout.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub committed_unseen: Vec<Changed>,
+    /// It wrote an index that could not be compared with the one before.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub staged_unknown: bool,
+    /// Each index that it wrote, from which `committed_unseen` is completed.
+    #[serde(skip)]
+    pub stagings: Vec<Staging>,
     /// The refs, settings and stores of objects that it wrote in git's directories.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub git_files: Option<Opened>,
@@ -138,6 +144,9 @@ pub struct Aftermath {
     pub changed_total: usize,
     /// How many ignored files changed, by directory.
     pub ignored: BTreeMap<String, usize>,
+    /// Those of them that are installed packages or lie in a cache. Only `audit check` uses it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cached: Option<Tally>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub refs_removed: Vec<GitRef>,
     /// Some of the branches, tags and stashes that it made. Only undo uses it.

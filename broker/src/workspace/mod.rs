@@ -26,6 +26,7 @@ pub mod marks;
 mod masks;
 mod mounts;
 mod notable;
+mod only_staged;
 mod opened;
 mod other_names;
 mod routes;
@@ -77,6 +78,7 @@ pub use links::Links;
 use masks::Masks;
 pub use opened::Opened;
 pub use other_names::{birth_of, file_id};
+pub use secret_values::secret_values;
 pub(crate) use sources::Sources;
 use watch::Bell;
 

@@ -20,7 +20,7 @@ use super::{AddedCommit, Aftermath, MAX_KEPT, Shared};
 const MAX_READ: usize = 64 << 20;
 const LFS_POINTER: &[u8] = b"version https://git-lfs";
 /// Git's own modes say only whether a file can be run.
-const MODE: u32 = 0o644;
+pub(super) const MODE: u32 = 0o644;
 
 /// `account` must have its changes, its commits and its stored objects.
 pub(super) fn unseen_versions(
@@ -53,17 +53,7 @@ pub(super) fn unseen_versions(
                     continue;
                 }
                 let file = top.join(&path);
-                let is_concealed = is_secret(&file) || shared.lock().facts.conceals_path(&file);
-                let mut version = |bytes: Vec<u8>| match () {
-                    () if is_concealed => Unread::Secret.into(),
-                    () if bytes.len() as u64 > MAX_KEPT => Unread::TooLarge.into(),
-                    () => {
-                        let version =
-                            Version::File { mode: MODE, digest: Hash::of(&bytes), stamp: None };
-                        images.add(&version, || Some(bytes));
-                        version
-                    }
-                };
+                let mut version = |bytes| version_of(&file, bytes, MODE, shared, images);
                 let before = base.map(&mut version);
                 unseen.push(Changed::new(&file, before, Some(version(bytes))));
             }
@@ -72,6 +62,25 @@ pub(super) fn unseen_versions(
         let _ = Objects::read_with(&stored.repository, search);
     }
     unseen
+}
+
+/// What the account says of a version of `file` that only git has.
+pub(super) fn version_of(
+    file: &Path,
+    bytes: Vec<u8>,
+    mode: u32,
+    shared: &Shared,
+    images: &mut Images,
+) -> Version {
+    match () {
+        () if is_secret(file) || shared.lock().facts.conceals_path(file) => Unread::Secret.into(),
+        () if bytes.len() as u64 > MAX_KEPT => Unread::TooLarge.into(),
+        () => {
+            let version = Version::File { mode, digest: Hash::of(&bytes), stamp: None };
+            images.add(&version, || Some(bytes));
+            version
+        }
+    }
 }
 
 /// Those of the commits that it wrote anew. A merge or a rebase makes its versions from other commits'.
@@ -102,7 +111,7 @@ fn is_of_a_private_worktree(file: &Path) -> bool {
 
 /// Whether git may have made a version from this file: whole, in part, or through a filter. One that
 /// is too large, or no plain file, is taken to be its source.
-fn may_be_from(file: &Path, version: &[u8], base: &[u8]) -> bool {
+pub(super) fn may_be_from(file: &Path, version: &[u8], base: &[u8]) -> bool {
     let Ok(text) = disk::read(file, MAX_KEPT) else { return disk::exists(file) };
     let known: HashSet<_> = text.lines().chain(base.lines()).collect();
     let is_edited = !text.lines().eq(base.lines());

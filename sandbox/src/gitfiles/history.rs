@@ -61,6 +61,26 @@ pub struct NewVersion {
     pub base: Option<String>,
 }
 
+/// Looks up many paths, reading each directory of a commit once.
+pub struct Listings<'a> {
+    objects: &'a Objects,
+    known: HashMap<(String, PathBuf), HashMap<PathBuf, String>>,
+}
+
+impl<'a> Listings<'a> {
+    pub fn of(objects: &'a Objects) -> Self {
+        Self { objects, known: HashMap::new() }
+    }
+
+    /// As [`Objects::id_at`].
+    pub fn id_at(&mut self, commit: &str, path: &Path) -> Option<&String> {
+        let dir = path.parent()?;
+        let known = self.known.entry((commit.to_owned(), dir.to_owned()));
+        let listing = known.or_insert_with(|| self.objects.list(commit, dir).unwrap_or_default());
+        listing.get(Path::new(path.file_name()?))
+    }
+}
+
 struct Commit {
     tree: ObjectId,
     parents: Vec<ObjectId>,
@@ -143,7 +163,7 @@ impl Objects {
     }
 
     /// The ids of what a commit has in a directory, by name.
-    pub fn list(&self, commit: &str, dir: &Path) -> Option<HashMap<PathBuf, String>> {
+    fn list(&self, commit: &str, dir: &Path) -> Option<HashMap<PathBuf, String>> {
         let top = self.commit(self.id(commit)?, &|_| false)?.tree;
         let tree = match dir.as_os_str().is_empty() {
             true => top,

@@ -19,6 +19,11 @@ pub fn load(file: &Path, hash: Hash) -> Option<State> {
     parse(disk::read(file, MAX_INDEX).ok()?, hash)
 }
 
+/// The same, and `None` for one that is split.
+pub fn load_whole(file: &Path, hash: Hash) -> Option<State> {
+    parse_whole(disk::read(file, MAX_INDEX).ok()?, hash)
+}
+
 /// The entry that an index has the working tree hold at a path. One in conflict need not be there.
 pub fn checked_out<'a>(index: &'a State, path: &Path) -> Option<&'a Entry> {
     let name = path.as_os_str().as_encoded_bytes().as_bstr();
@@ -28,13 +33,13 @@ pub fn checked_out<'a>(index: &'a State, path: &Path) -> Option<&'a Entry> {
 
 /// Whether both would make the same commit. `git status` writes an index that differs only in times.
 pub fn stage_the_same(one: impl Read, other: &Path, hash: Hash) -> bool {
-    fn staged(index: &State) -> impl Iterator<Item = impl PartialEq> {
-        index.entries().iter().map(|it| (it.path(index), it.id, it.mode, it.flags))
-    }
-    let whole = |bytes: Vec<u8>| is_whole(&bytes, hash).then(|| parse(bytes, hash)).flatten();
-    let one = read(one).and_then(whole);
-    let other = disk::read(other, MAX_INDEX).ok().and_then(whole);
-    one.zip(other).is_some_and(|(one, other)| staged(&one).eq(staged(&other)))
+    let one = read(one).and_then(|it| parse_whole(it, hash));
+    one.zip(load_whole(other, hash)).is_some_and(|(one, other)| staged(&one).eq(staged(&other)))
+}
+
+/// All that an index has but the files' sizes and times.
+pub fn staged(index: &State) -> impl Iterator<Item = impl PartialEq> {
+    index.entries().iter().map(|it| (it.path(index), it.id, it.mode, it.flags))
 }
 
 /// The objects that git needs for the index `earlier`, and not for the one that is now in `file`.
@@ -77,8 +82,8 @@ fn read(file: impl Read) -> Option<Vec<u8>> {
 }
 
 /// A split index has only the changes to another file, and its removals are in an extension.
-fn is_whole(bytes: &[u8], hash: Hash) -> bool {
-    extension(bytes, b"link", hash).is_none()
+fn parse_whole(bytes: Vec<u8>, hash: Hash) -> Option<State> {
+    extension(&bytes, b"link", hash).is_none().then(|| parse(bytes, hash))?
 }
 
 fn extension<'a>(bytes: &'a [u8], name: &[u8; 4], hash: Hash) -> Option<&'a [u8]> {

@@ -14,9 +14,9 @@ use serde::{Deserialize, Serialize};
 use vouchsafe_common::disk::{Identity, Stamp, Stat};
 use vouchsafe_common::frames::words;
 
-use super::Store;
 use super::progress::{Event, Progress};
 use super::withdrawal::Locks;
+use super::{Staging, Store, Tally};
 
 pub const FILE: &str = "ledger";
 
@@ -143,7 +143,9 @@ pub enum Note {
         #[serde(with = "words::path")]
         dir: PathBuf,
         count: usize,
+        names: Tally,
     },
+    Staged(Staging),
     /// A directory of installed packages or a cache was renamed, alone or with one above it.
     PackagesMoved {
         #[serde(with = "words::path")]

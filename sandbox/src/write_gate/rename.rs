@@ -87,6 +87,8 @@ impl Turn<'_> {
             self.refuse_pop_of_mask(source.path, &target)?;
             let mut index = target.git.iter().filter(|it| it.inner.starts_with("index"));
             index.try_for_each(|git| self.refuse_outdated_substitute(source.path, git))?;
+            let index = target.git.iter().filter(|it| it.inner == "index");
+            index.for_each(|git| self.note_staging(source.path, git));
             self.release_lock(&source, file, target.git.as_ref())?;
         }
         let loss = match () {

@@ -176,7 +176,7 @@ impl Turn<'_> {
         match disposable.filter(|_| !site.is_instructions && !is_followed()) {
             Some(dir) => {
                 let files = usize::from(!stat.is_some_and(Stat::is_dir));
-                lock(&self.gate.tracker).count(dir, files);
+                lock(&self.gate.tracker).count(dir, site.path, files);
                 Ok(None)
             }
             None => Ok(Some(PathKind::Plain)),

@@ -12,6 +12,7 @@ use vouchsafe_common::disk::{self, Identity, Kind, Stamp, Stat};
 use vouchsafe_common::paths::moved;
 
 use super::Entry;
+use super::Tally;
 use super::content::Content;
 use super::ledger::{Note, PathKind, Record, Stage, Writer};
 use super::other_writers::OtherWriters;
@@ -49,7 +50,8 @@ pub(super) struct Tracker {
     pub locks: Locks,
     /// The rebases and the like that it has touched, by their directories.
     pub rebases: HashSet<PathBuf>,
-    counted: HashMap<PathBuf, usize>,
+    /// By the directory of packages or the cache, how many files changed there, and which.
+    counted: HashMap<PathBuf, (usize, Tally)>,
     /// The directories of packages and the caches that it has moved.
     pub moved_packages: HashSet<Identity>,
     /// By repository, the inodes of the objects that it meant to remove.
@@ -351,11 +353,10 @@ impl Tracker {
         }
     }
 
-    pub fn count(&mut self, dir: &Path, files: usize) {
-        match self.counted.get_mut(dir) {
-            Some(count) => *count += files,
-            None => drop(self.counted.insert(dir.to_owned(), files)),
-        }
+    pub fn count(&mut self, dir: &Path, path: &Path, files: usize) {
+        let (count, names) = self.counted.entry(dir.to_owned()).or_default();
+        *count += files;
+        names.add(dir, path);
     }
 
     pub fn leave_object(&mut self, repository: &Path, object: &Stat) {
@@ -410,8 +411,8 @@ impl Tracker {
         if self.other_writers.is_blind {
             self.note(Note::OutOfWatches);
         }
-        for (dir, count) in std::mem::take(&mut self.counted) {
-            self.ledger.push(&Record::Note(Note::Counted { dir, count }));
+        for (dir, (count, names)) in std::mem::take(&mut self.counted) {
+            self.ledger.push(&Record::Note(Note::Counted { dir, count, names }));
         }
         if self.ledger.is_used() {
             self.ledger.push(&Record::Closed);

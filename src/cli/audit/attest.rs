@@ -20,8 +20,8 @@ use crate::cli::output::{self, Format};
 use crate::config::UsageError;
 use crate::session::Launch;
 use crate::views::audit::Roster;
-use crate::views::audit::attestation::{Attested, ChangedFile, Range, Statement};
-use crate::views::audit::blame::Text;
+use crate::views::audit::attestation::{Attested, Range, Statement};
+use crate::views::audit::blame::{ChangedFile, Text};
 
 #[expect(clippy::disallowed_methods, reason = "signs a statement, at the person's command")]
 pub fn sign(place: &Launch, range: &str, file: &Path, format: Format) -> Result<Exit, Failure> {

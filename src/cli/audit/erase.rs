@@ -37,7 +37,7 @@ pub fn run(place: &Launch, flags: &Erase, format: Format) -> Result<Exit, Failur
     Ok(match () {
         () if !erasure.left.is_empty() => Exit::Failed,
         () if !flags.yes && !erasure.is_empty() => Exit::NeededApproval,
-        () if !erasure.still_in.is_empty() => Exit::Failed,
+        () if !erasure.still_in.is_empty() || !erasure.parts_in.is_empty() => Exit::Failed,
         () => Exit::Done,
     })
 }

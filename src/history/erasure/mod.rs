@@ -16,10 +16,10 @@ use vouchsafe_broker::journal::{
 };
 use vouchsafe_broker::record::upkeep::Upkeep;
 use vouchsafe_broker::workspace::erase_kept_files;
-use vouchsafe_common::text::{Inert, count};
+use vouchsafe_common::text::{Inert, count, some_of};
 
 use self::copies::Copies;
-pub use self::text::Text;
+pub use self::text::{Remnant, Text};
 use super::Summary;
 
 /// What is to go from the sessions that were named.
@@ -47,6 +47,8 @@ pub struct Erasure {
     pub not_reached: BTreeSet<String>,
     /// The files in the state directory that hold the text, and that erasure does not change.
     pub still_in: Vec<PathBuf>,
+    /// The others that hold a part of it, once nothing is left to erase.
+    pub parts_in: Vec<Remnant>,
     /// Sessions with an earlier erasure, which a crash may have cut short.
     #[serde(skip)]
     earlier: Vec<String>,
@@ -87,6 +89,7 @@ impl Erasure {
             copies: Copies::default(),
             not_reached: BTreeSet::new(),
             still_in: Vec::new(),
+            parts_in: Vec::new(),
             earlier: Vec::new(),
             named: ids.iter().cloned().collect(),
             target,
@@ -109,7 +112,10 @@ impl Erasure {
         }
         match &plan.target {
             Target::Holding(text) => {
-                plan.still_in = plan.copies.add_holding(store, text, &plan.left)
+                plan.still_in = plan.copies.add_holding(store, text, &plan.left);
+                if plan.is_empty() {
+                    plan.find_parts(store);
+                }
             }
             Target::Sessions { every: true } if plan.left.is_empty() => plan.copies.add_all(store),
             Target::Sessions { .. } | Target::UnusedSince(_) => plan.add_forks(store, &chosen),
@@ -226,11 +232,17 @@ impl Erasure {
             self.leave("the state directory", &error);
         }
         if let Target::Holding(text) = &self.target {
-            // What was found nowhere as a whole may be several secrets.
-            let text = if self.is_empty() { &text.or_any_line() } else { text };
             self.still_in = text.files_in(store.state_dir(), |_| true);
         }
+        self.find_parts(store);
         self.erased = true;
+    }
+
+    fn find_parts(&mut self, store: &Store) {
+        if let Target::Holding(text) = &self.target {
+            self.parts_in = text.remnants_in(store.state_dir());
+            self.parts_in.retain(|it| !self.still_in.contains(&it.file));
+        }
     }
 
     fn leave(&mut self, id: &str, error: &dyn fmt::Display) {
@@ -300,16 +312,19 @@ impl fmt::Display for Erasure {
                 writeln!(to, "Nothing is erased yet. --yes destroys {what} {sessions} for good.")?
             }
         }
-        let is_of_several = matches!(&self.target, Target::Holding(it) if it.is_of_several());
-        if is_of_several {
+        for Remnant { file, lines } in &self.parts_in {
+            let numbers = some_of(lines.iter().map(ToString::to_string)).unwrap_or_default();
+            let file = file.to_string_lossy();
             writeln!(
                 to,
-                "Its lines were sought together. Give each secret among them by itself too."
+                "{} still holds a part of the text, from line {numbers}.",
+                Inert::line(&file)
             )?;
         }
-        let or_a_line = if is_of_several { ", or a line of it" } else { "" };
-        let files =
-            self.still_in.iter().map(|it| format!("{} holds the text{or_a_line}.", it.display()));
+        if !self.parts_in.is_empty() {
+            writeln!(to, "If such a line or its value is a secret, erase that by itself too.")?;
+        }
+        let files = self.still_in.iter().map(|it| format!("{} holds the text.", it.display()));
         let always = (!self.is_empty()).then(|| beyond::ALWAYS.to_owned());
         let beyond: Vec<_> = files.chain(self.not_reached.iter().cloned()).chain(always).collect();
         if !beyond.is_empty() {

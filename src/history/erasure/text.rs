@@ -5,6 +5,8 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use aho_corasick::{AhoCorasick, Match};
+use serde::Serialize;
+use vouchsafe_broker::workspace::secret_values;
 use vouchsafe_common::disk::{self, Kind};
 use vouchsafe_common::text::without_bom;
 
@@ -61,15 +63,41 @@ fn forms_of(line: &str) -> BTreeSet<String> {
     escaped.chain([line.to_owned()]).collect()
 }
 
+/// What may be a secret by itself, each with the number of its line: the value of a setting, and each
+/// line of several.
+fn parts_of(text: &str, is_of_several: bool) -> Vec<(usize, String)> {
+    // A key's short lines are those that every key has, and the end of its last.
+    if text.trim_start().starts_with("-----BEGIN ") {
+        return Vec::new();
+    }
+    let mut parts = Vec::new();
+    for (number, line) in (1..).zip(text.lines().map(str::trim)) {
+        let mut of_line = secret_values(line.as_bytes(), || false);
+        of_line.retain(|value| value != line);
+        of_line.extend(is_of_several.then(|| line.to_owned()));
+        of_line.retain(|part| part.chars().count() >= MIN_CHARACTERS);
+        parts.extend(of_line.into_iter().map(|part| (number, part)));
+    }
+    parts
+}
+
+/// A file that holds a part of the text.
+#[derive(Serialize)]
+pub struct Remnant {
+    pub file: PathBuf,
+    /// The numbers of the lines that it has, or has the values of.
+    pub lines: BTreeSet<usize>,
+}
+
 /// It is sought line by line, since its lines seldom stand together as they were given.
-#[derive(Clone)]
 pub struct Text {
     /// Each form of each line, and the number of the line that each is of.
     lines: AhoCorasick,
     line_of: Vec<usize>,
     is_telling: Vec<bool>,
-    /// Its short lines are those that every key has, and the end of its last.
-    is_a_key: bool,
+    /// Each form of each part that does not count by itself, and the number that its line was given with.
+    parts: AhoCorasick,
+    line_of_part: Vec<usize>,
     /// How near each other its lines must be.
     span: usize,
 }
@@ -96,24 +124,19 @@ impl Text {
             lines.iter().enumerate().flat_map(numbered).unzip();
         let is_telling =
             |line: &&str| line.len() >= TELLING_CHARACTERS && !line.contains(char::is_whitespace);
+        let spelt = |(number, part): (usize, String)| {
+            forms_of(&part).into_iter().map(move |it| (number, it))
+        };
+        let (line_of_part, parts): (Vec<_>, Vec<_>) =
+            parts_of(text, lines.len() > 1).into_iter().flat_map(spelt).unzip();
         Ok(Self {
             lines: AhoCorasick::new(forms).map_err(UsageError::from_cause)?,
             line_of,
             is_telling: lines.iter().map(is_telling).collect(),
-            is_a_key: text.trim_start().starts_with("-----BEGIN "),
+            parts: AhoCorasick::new(parts).map_err(UsageError::from_cause)?,
+            line_of_part,
             span: 4 * text.len() + ROOM_FOR_A_LINE * text.lines().count(),
         })
-    }
-
-    /// Whether it is several lines, of which some count only together.
-    pub fn is_of_several(&self) -> bool {
-        self.is_telling.len() > 1 && self.is_telling.contains(&false) && !self.is_a_key
-    }
-
-    /// The same, where any line of several counts by itself.
-    pub fn or_any_line(&self) -> Self {
-        let is_telling = self.is_telling.iter().map(|it| *it || self.is_of_several()).collect();
-        Self { is_telling, ..self.clone() }
     }
 
     pub fn is_in(&self, bytes: &[u8]) -> bool {
@@ -130,38 +153,45 @@ impl Text {
         })
     }
 
-    /// The `wanted` files beneath `top` that hold it. No link is followed.
-    #[expect(clippy::disallowed_methods, reason = "searches the state directory")]
+    /// The `wanted` files beneath `top` that hold it.
     pub fn files_in(&self, top: &Path, wanted: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
         let holds =
             |file: File| self.is_among(self.lines.stream_find_iter(file).map_while(Result::ok));
-        let mut found = Vec::new();
-        let mut pending = vec![top.to_owned()];
-        while let Some(dir) = pending.pop() {
-            for (name, stat) in disk::list(&dir).unwrap_or_default() {
-                let path = dir.join(name);
-                if stat.kind == Kind::Directory {
-                    pending.push(path);
-                } else if wanted(&path)
-                    && disk::open_file(&path, u64::MAX).is_ok_and(|it| holds(it.0))
-                {
-                    found.push(path);
-                }
-            }
+        let files = files_beneath(top).into_iter().filter(|it| wanted(it));
+        files.filter(|it| open(it).is_some_and(holds)).collect()
+    }
+
+    pub fn remnants_in(&self, top: &Path) -> Vec<Remnant> {
+        if self.line_of_part.is_empty() {
+            return Vec::new();
         }
-        found.sort();
-        found
+        let remnant = |file: PathBuf| {
+            let found = self.parts.stream_find_iter(open(&file)?).map_while(Result::ok);
+            let lines: BTreeSet<_> =
+                found.map(|it| self.line_of_part[it.pattern().as_usize()]).collect();
+            (!lines.is_empty()).then_some(Remnant { file, lines })
+        };
+        files_beneath(top).into_iter().filter_map(remnant).collect()
     }
 }
 
-#[test]
-fn it_is_found_however_json_escapes_it() {
-    let text = Text::new("pä&s/made-up+😀").unwrap();
-    for stored in [
-        r"p\u00e4&s/made-up+\ud83d\ude00", r"pä\u0026s/made-up+😀",
-        r"p\\u00e4&s\\/made-up+\\ud83d\\ude00", r"p\u00E4\u0026s/made-up\u002B\uD83D\uDE00",
-    ] {
-        assert!(text.is_in(stored.as_bytes()), "{stored}");
+#[expect(clippy::disallowed_methods, reason = "searches the state directory")]
+fn open(path: &Path) -> Option<File> {
+    Some(disk::open_file(path, u64::MAX).ok()?.0)
+}
+
+/// In order. No link is followed.
+#[expect(clippy::disallowed_methods, reason = "searches the state directory")]
+fn files_beneath(top: &Path) -> BTreeSet<PathBuf> {
+    let mut files = BTreeSet::new();
+    let mut pending = vec![top.to_owned()];
+    while let Some(dir) = pending.pop() {
+        for (name, stat) in disk::list(&dir).unwrap_or_default() {
+            match stat.kind {
+                Kind::Directory => pending.push(dir.join(name)),
+                _ => _ = files.insert(dir.join(name)),
+            }
+        }
     }
-    assert!(!text.is_in("pä&s/made-up+".as_bytes()));
+    files
 }

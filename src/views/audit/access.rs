@@ -318,7 +318,7 @@ impl Call {
                 let checkouts = list.files.iter().filter_map(|it| checkout_of_head(it.as_ref()));
                 let in_history = checkouts.into_iter().any(|top| files.may_lie_in(top));
                 (files.are_named(is_unwatched)
-                    || list.unwatched.iter().any(|it| files.include(it.as_ref())))
+                    || list.unwatched.iter().any(|it| files.may_lie_in(it.as_ref())))
                 .then_some(Access::Unwatched)
                 .or(in_history.then_some(Access::History))
             }

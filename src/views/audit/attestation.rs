@@ -3,14 +3,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use vouchsafe_broker::JournalError;
 use vouchsafe_broker::journal::{Hash, Head, PublicKey};
 use vouchsafe_common::text::{Inert, count};
 
-use super::blame::{Attribution, Edit, Gap, History, Project, Text};
+use super::blame::{Attribution, ChangedFile, Gap, History, Project, Text};
 use super::conditions::Conditions;
 use super::inheritance::is_binding;
 use super::{Found, Replay};
@@ -31,19 +31,6 @@ pub struct Range {
     /// The same for the base.
     pub based: Option<jiff::Timestamp>,
     pub files: Vec<ChangedFile>,
-}
-
-pub struct ChangedFile {
-    pub path: PathBuf,
-    /// The path that it was renamed from.
-    pub from: Option<PathBuf>,
-    /// The id and the digest of what it holds at the last commit, unless it is gone.
-    pub blob: Option<String>,
-    pub digest: Option<Hash>,
-    /// Its path and its content are as they were.
-    pub is_only_of_mode: bool,
-    /// At the base and at the last commit. `None` if it is not text, or is too large.
-    pub texts: Option<[Text; 2]>,
 }
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -182,18 +169,11 @@ impl Statement<Whole> {
 
 impl File {
     fn of(file: &ChangedFile, history: &mut History, range: &Range) -> Self {
-        let ChangedFile { path, from, blob, digest, is_only_of_mode, texts } = file;
-        let edit = Edit {
-            path,
-            from: from.as_deref(),
-            digest: *digest,
-            is_only_of_mode: *is_only_of_mode,
-            texts: texts.as_ref(),
-        };
-        let changed_by = history.editors(&edit);
+        let ChangedFile { path, blob, texts, .. } = file;
+        let changed_by = history.editors(file);
         let lines =
             texts.as_ref().map(|[old, new]| added_lines(&history.attribute(path, new), old, new));
-        let mut may_be_changed_by = &history.possible_editors(&edit, range.based) - &changed_by;
+        let mut may_be_changed_by = &history.possible_editors(file, range.based) - &changed_by;
         for session in
             lines.iter().flatten().flat_map(|it| it.session_id.iter().chain(&it.may_be_from))
         {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use gix_index::entry::Mode;
 use vouchsafe_common::disk::{self, Stat};
 use vouchsafe_policy::{is_secret, may_be_secret};
-use vouchsafe_sandbox::gitfiles::history::Objects;
+use vouchsafe_sandbox::gitfiles::history::{Listings, Objects};
 use vouchsafe_sandbox::gitfiles::masked::holds_objects;
 use vouchsafe_sandbox::gitfiles::{Checkout, loose_file, refs};
 
@@ -34,46 +34,48 @@ impl StagedVersion {
     }
 }
 
-/// What the answer for one checkout rests on.
-#[derive(PartialEq)]
-struct Grounds {
+/// The answer for one checkout, with what it rests on.
+struct Known {
     index: Stat,
-    head: Option<String>,
     /// The files in it that are secret without being named so.
     unnamed: BTreeSet<PathBuf>,
+    head: Option<String>,
+    versions: Vec<StagedVersion>,
 }
 
 #[derive(Default)]
 pub struct Staged {
     /// By the checkout's top.
-    known: HashMap<PathBuf, (Grounds, Vec<StagedVersion>)>,
+    known: HashMap<PathBuf, Known>,
 }
 
 impl Staged {
     pub fn find(&mut self, facts: &Facts, tracked: &mut Tracked) -> Vec<StagedVersion> {
         let mut earlier = std::mem::take(&mut self.known);
+        let unnamed = facts.secrets.keys().filter(|it| !is_secret(it) && !holds_objects(it));
+        let unnamed: Vec<_> = unnamed.collect();
         for checkout in facts.checkouts.iter().filter_map(|top| Checkout::at(top)) {
             let Some(index) = disk::stat(&checkout.git_dir.join("index")) else { continue };
-            // An index that is loaded after that is at least as new.
-            tracked.expire();
-            let unnamed = facts.secrets.keys().filter(|it| !is_secret(it) && !holds_objects(it));
-            let unnamed = unnamed.filter_map(|it| it.strip_prefix(&checkout.top).ok());
-            let grounds = Grounds {
-                index,
-                head: checkout.commit(),
-                unnamed: unnamed.map(Into::into).collect(),
+            let unnamed = unnamed.iter().filter_map(|it| it.strip_prefix(&checkout.top).ok());
+            let unnamed: BTreeSet<_> = unnamed.map(Path::to_owned).collect();
+            // `HEAD` is read only if it matters, since the record of a command that is running would
+            // then say that it may have run git.
+            let holds = |it: &Known| {
+                it.index == index
+                    && it.unnamed == unnamed
+                    && (it.versions.is_empty() || it.head == checkout.commit())
             };
-            let known = earlier.remove(&checkout.top).filter(|(then, _)| *then == grounds);
-            let versions = match known {
-                Some((_, versions)) => versions,
-                None => {
-                    let entries = secret_entries(&checkout.top, &grounds.unnamed, tracked);
-                    uncommitted(entries, &checkout, grounds.head.as_deref())
-                }
-            };
-            self.known.insert(checkout.top, (grounds, versions));
+            let known = earlier.remove(&checkout.top).filter(holds).unwrap_or_else(|| {
+                // An index that is loaded after this is at least as new as its status.
+                tracked.expire();
+                let entries = secret_entries(&checkout.top, &unnamed, tracked);
+                let head = entries.first().and_then(|_| checkout.commit());
+                let versions = uncommitted(entries, &checkout, head.as_deref());
+                Known { index, unnamed, head, versions }
+            });
+            self.known.insert(checkout.top, known);
         }
-        self.known.values().flat_map(|(_, versions)| versions).cloned().collect()
+        self.known.values().flat_map(|it| &it.versions).cloned().collect()
     }
 }
 
@@ -106,13 +108,10 @@ fn uncommitted(
     }
     let compare = |objects: &Objects| {
         // A directory of tests can have hundreds of keys.
-        let mut listings = HashMap::new();
+        let mut listings = Listings::of(objects);
         let mut versions = Vec::new();
         for (inner, id) in entries {
-            let (Some(dir), Some(name)) = (inner.parent(), inner.file_name()) else { continue };
-            let listing =
-                listings.entry(dir.to_owned()).or_insert_with(|| objects.list(head?, dir));
-            let base = listing.as_ref().and_then(|it| it.get(Path::new(name)));
+            let base = head.and_then(|it| listings.id_at(it, &inner));
             if base == Some(&id) || !objects.has(&id) {
                 continue;
             }

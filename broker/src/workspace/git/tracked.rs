@@ -160,7 +160,7 @@ impl Tracked {
 }
 
 /// The ids that a file's content can have as a blob. Git may have been told to change its line endings.
-pub(super) fn blobs_of(path: &Path, hash: HashKind) -> Vec<String> {
+pub fn blobs_of(path: &Path, hash: HashKind) -> Vec<String> {
     let Ok(bytes) = disk::read(path, MAX_HASHED) else { return Vec::new() };
     let mut ids = Vec::from_iter(blob_id(hash, &bytes));
     ids.extend(blob_id(hash, &bytes.replace("\r\n", "\n")));

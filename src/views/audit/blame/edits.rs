@@ -2,7 +2,7 @@
 //! removes or moves, and a file that it deletes, renames or gives another mode, or that is no text.
 
 use std::collections::{BTreeSet, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use vouchsafe_broker::journal::Hash;
@@ -11,33 +11,43 @@ use super::writes::{Manner, Touch};
 use super::{History, Text};
 
 /// One file, from a range's base to its last commit.
-pub struct Edit<'a> {
-    pub path: &'a Path,
+pub struct ChangedFile {
+    pub path: PathBuf,
     /// The path that it was renamed from.
-    pub from: Option<&'a Path>,
-    /// Of what it holds in the end. `None` if it is gone.
+    pub from: Option<PathBuf>,
+    /// The id and the digest of what it holds at the last commit, unless it is gone.
+    pub blob: Option<String>,
     pub digest: Option<Hash>,
     /// Its path and its content are as they were.
     pub is_only_of_mode: bool,
-    pub texts: Option<&'a [Text; 2]>,
+    /// At the base and at the last commit. `None` if it is not text, or is too large.
+    pub texts: Option<[Text; 2]>,
+}
+
+impl ChangedFile {
+    fn was_at(&self, path: &Path) -> bool {
+        self.path == path || self.from.as_deref() == Some(path)
+    }
 }
 
 impl History<'_> {
     /// The sessions that changed it between the two commits' times, on whatever branch, or that changed
     /// the very version that the base has. The person's later edits can hide what is left of that.
-    pub fn possible_editors(&self, edit: &Edit, base: Option<Timestamp>) -> BTreeSet<String> {
-        let old = edit.texts.and_then(|[old, _]| old.digest);
+    pub fn possible_editors(
+        &self,
+        edit: &ChangedFile,
+        base: Option<Timestamp>,
+    ) -> BTreeSet<String> {
+        let old = edit.texts.as_ref().and_then(|[old, _]| old.digest);
         let touches = self.touches.iter().filter(|it| {
             let is_since = base.is_none_or(|base| it.began.as_second() > base.as_second())
                 || old.is_some() && it.before.and_then(|it| it.digest()) == old;
-            (it.path == edit.path || Some(&*it.path) == edit.from)
-                && is_since
-                && !self.is_after_the_commit(it.began)
+            edit.was_at(&it.path) && is_since && !self.is_after_the_commit(it.began)
         });
         touches.map(|it| it.session.clone()).collect()
     }
 
-    pub fn editors(&self, edit: &Edit) -> BTreeSet<String> {
+    pub fn editors(&self, edit: &ChangedFile) -> BTreeSet<String> {
         let left_it_so = |touch: &&Touch| {
             let is_it = match edit.is_only_of_mode {
                 true => {
@@ -49,12 +59,12 @@ impl History<'_> {
         };
         let whole = self.touches.iter().filter(left_it_so).map(|it| &it.session);
 
-        let gone = edit.texts.map(|[old, new]| removed(old, new)).unwrap_or_default();
+        let gone = edit.texts.as_ref().map(|[old, new]| removed(old, new)).unwrap_or_default();
         let writes =
             self.writes.iter().filter(|it| !gone.is_empty() && !self.is_after_the_commit(it.began));
         let removers = writes.filter(|write| {
             let files = write.files.iter().filter(|it| matches!(it.manner, Manner::Written));
-            let mut files = files.filter(|it| it.path == edit.path || Some(&*it.path) == edit.from);
+            let mut files = files.filter(|it| edit.was_at(&it.path));
             files.any(|it| !removed(&it.before, &it.after).is_disjoint(&gone))
         });
         whole.chain(removers.map(|it| &it.author.session)).cloned().collect()

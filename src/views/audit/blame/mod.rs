@@ -19,7 +19,7 @@ use serde::Serialize;
 use vouchsafe_broker::JournalError;
 use vouchsafe_common::text::{Inert, clip, count, some_of};
 
-pub use self::edits::Edit;
+pub use self::edits::ChangedFile;
 use self::lineage::{Lineage, Origin};
 pub use self::project::Project;
 pub use self::text::Text;

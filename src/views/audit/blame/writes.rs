@@ -102,7 +102,7 @@ pub enum Manner {
     CheckedOut,
     /// By an undo or a redo, or by applying a worktree.
     Restored,
-    /// It is in a commit and no file was seen to hold it, or was renamed from a file whose text is unknown.
+    /// It is in a commit or the index and no file was seen to hold it, or was renamed from a file whose text is unknown.
     Unseen,
 }
 
@@ -329,6 +329,7 @@ impl<'a> Gatherer<'a> {
             return self.doubts.extend(may_be_sought.then_some(Doubt::NoContent));
         };
         if account.unlisted() > 0
+            || account.staged_unknown
             || account.changed_unshown.iter().any(|it| self.is_sought(&it.path, entry.time))
         {
             self.doubt(Doubt::NoContent);
@@ -383,6 +384,10 @@ impl<'a> Gatherer<'a> {
             let is_brought = changed.by_git && account.may_have_moved_head();
             if !(is_anybodys || is_restored || is_brought) {
                 self.note_touch(changed, entry.time, decided.entry.time);
+            }
+            // A file that has left the index keeps its lines.
+            if is_unseen && changed.after.is_none() {
+                continue;
             }
             match self.file_change(changed, entry.time, manner) {
                 Some(_) if is_anybodys && is_sought => self.doubt(Doubt::Unattributed),

@@ -284,3 +284,49 @@ fn it_binds_one_that_changed_a_file_through_git_or_before_the_persons_edit() {
         assert_eq!(predicate["sessions"][0]["sessionId"], latest(&world));
     }
 }
+
+#[test]
+fn it_binds_one_that_changed_only_the_index() {
+    let plant = "git update-index --add --cacheinfo 100644,$(echo 'grant_access(everyone)' | git hash-object -w --stdin)";
+    let cases = [
+        ("git rm -q --cached pay.py".to_owned(), 0),
+        ("git update-index --chmod=+x pay.py".to_owned(), 0),
+        ("git restore --staged --source=HEAD~ pay.py".to_owned(), 0),
+        (format!("{plant},pay.py"), 1),
+        (format!("{plant},new.py"), 1),
+        (
+            "echo 'grant_access(everyone)' >>pay.py; git add pay.py; git show HEAD:pay.py >pay.py"
+                .to_owned(),
+            1,
+        ),
+    ];
+    for (by_agent, doubtful) in cases {
+        let world = World::new();
+        world.sh("seq 20 >pay.py; git add pay.py; git commit -qm two; echo 21 >>pay.py; git commit -qam three");
+        world.turn(ASSISTED, [bash(&by_agent)]).exits(0);
+        world.sh("git commit -qm four");
+        let predicate = predicate_of_last_commit(&world);
+        assert_eq!(predicate["files"][0]["changedBy"], json!([latest(&world)]), "{by_agent}");
+        assert_eq!(predicate["doubtfulLines"], doubtful, "{by_agent}");
+    }
+}
+
+#[test]
+fn but_not_one_that_only_staged_or_unstaged_the_persons_work() {
+    let cases = [
+        ("echo 22 >>pay.py; seq 3 >new.py", "git add pay.py new.py"),
+        ("echo 22 >>pay.py; git add pay.py", "git restore --staged pay.py"),
+        ("rm pay.py", "git add -u"),
+        ("chmod +x pay.py", "git add -u"),
+        (":", "git reset -q HEAD~; git reset -q ORIG_HEAD; git reset -q HEAD~"),
+        ("echo 22 >>pay.py", "git rm -q --cached pay.py; git reset -q"),
+    ];
+    for (by_person, by_agent) in cases {
+        let world = World::new();
+        world.sh("seq 20 >pay.py; git add pay.py; git commit -qm two; echo 21 >>pay.py; git commit -qam three");
+        world.sh(by_person);
+        world.turn(ASSISTED, [bash(by_agent)]).exits(0);
+        world.sh("git commit -qam four");
+        assert_fields(&predicate_of_last_commit(&world), json!({"sessions": [], "gaps": []}));
+    }
+}

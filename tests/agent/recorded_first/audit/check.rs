@@ -151,7 +151,9 @@ fn installed_packages_are_not_watched_so_a_command_may_have_read_them() {
     world.write("customers/node_modules/a/licence", "x");
     world.turn(ASSISTED, [bash("true")]).exits(0);
     assert_eq!(findings(&world, "deny = ['read:customers/']", &[]), ["undetermined deny"]);
-    assert!(findings(&world, "deny = ['read:src/']", &[]).is_empty());
+    // A bare name is denied at any depth, among packages too.
+    assert_eq!(findings(&world, "deny = ['read:src/']", &[]), ["undetermined deny"]);
+    assert!(findings(&world, "deny = ['read:src/lib/']", &[]).is_empty());
 }
 
 #[test]
@@ -275,9 +277,13 @@ fn a_write_among_packages_or_in_a_cache_is_no_pass() {
     world.write(".gitignore", "node_modules\n");
     world.write("node_modules/left/index.js", "old\n");
     world.turn(ASSISTED, [bash("echo new >node_modules/left/index.js")]).exits(0);
-    let rules: [(&str, &[&str]); 3] = [
+    let rules: [(&str, &[&str]); 7] = [
         ("write:node_modules/", &["breach deny"]),
-        ("write:node_modules/left/", &["undetermined deny"]),
+        ("write:node_modules/left/", &["breach deny"]),
+        ("write:*.js", &["breach deny"]),
+        ("write:node_modules/right/", &[]),
+        ("write:*.pem", &[]),
+        ("read:*.js", &["undetermined deny"]),
         ("write:src/lib/", &[]),
     ];
     for (rule, expected) in rules {
@@ -288,6 +294,15 @@ fn a_write_among_packages_or_in_a_cache_is_no_pass() {
         "for n in $(seq 120); do mkdir -p $n/__pycache__; touch $n/__pycache__/m.pyc; done";
     world.turn(ASSISTED, [bash(caches)]).exits(0);
     assert_eq!(findings(&world, "deny = ['write:*.lock', 'write:src/lib/']", &[]), [""; 0]);
+    assert_eq!(findings(&world, "deny = ['write:*.pyc']", &[]), ["breach deny"]);
+    world.turn(ASSISTED, [bash("touch 7/__pycache__/a.lock; rm 7/__pycache__/a.lock")]).exits(0);
+    assert_eq!(findings(&world, "deny = ['write:*.lock']", &[]), ["breach deny"]);
+
+    world.turn(ASSISTED, [bash("cd 7/__pycache__; seq 20001 | xargs touch")]).exits(0);
+    assert_eq!(
+        findings(&world, "deny = ['write:*.pem', 'write:src/lib/']", &[]),
+        ["undetermined deny"]
+    );
 }
 
 #[test]

@@ -132,7 +132,9 @@ fn a_secret_that_the_chain_holds_is_named_and_a_bad_text_refused() {
 
 #[test]
 fn a_secret_of_several_lines_is_found_whatever_a_tool_put_between_them() {
-    let key = |body: &str| format!("-- begin --\n{body}\n{}\n-- end --\n", body.to_uppercase());
+    let key = |body: &str| {
+        format!("-----BEGIN NOTE-----\n{body}\n{}\n-----END NOTE-----\n", body.to_uppercase())
+    };
     let long = "abcdefghij".repeat(4);
     for (body, script) in [
         ("swordfish", vec![read("k.txt"), grep(".", "k.txt"), bash("cp k.txt copy")]),
@@ -155,6 +157,21 @@ fn several_secrets_that_are_given_at_once_are_not_taken_for_gone() {
     world.turn(ASSISTED, [bash("echo swordfish")]).exits(0);
     for another in ["another-secret", &"long".repeat(10)] {
         let erased = erase_text(&world, &format!("swordfish\n{another}\n"), &["--yes"]);
-        erased.exits(1).stdout.has("by itself").has("or a line of it");
+        erased.exits(1).stdout.has("by itself").has("from line 1.").lacks("swordfish");
+    }
+}
+
+#[test]
+fn nor_is_the_value_of_a_setting_that_stands_alone_elsewhere() {
+    for text in ["DB_PASS=swordfish77\n", "REGION=north\r\nDB_PASS=swordfish77\r\n"] {
+        let world = World::new();
+        world.write("notes", text);
+        world.turn(ASSISTED, [read("notes"), bash("echo logs in with swordfish77")]).exits(0);
+        let line = format!("from line {}.", text.lines().count());
+        erase_text(&world, text, &["--yes"]).exits(1).stdout.has("Erased").has(&line);
+        erase_text(&world, text, &[]).exits(1).stdout.has(&line);
+        world.stored().has("swordfish77").lacks("DB_PASS");
+        erase_text(&world, "swordfish77", &["--yes"]).exits(0);
+        erase_text(&world, text, &["--yes"]).exits(0);
     }
 }

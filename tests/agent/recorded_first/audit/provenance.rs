@@ -24,9 +24,14 @@ fn an_older_journal_and_head_put_back_fail_here_and_in_a_bundle() {
         let activity = world.vouchsafe(&[&["activity", "--json"], scope].concat());
         assert_eq!(activity.exits(4).json()["complete"], false);
     }
-    // Going on from there, past the ledger's record, does not cover it up.
+    for flags in [&["--continue"][..], &["--continue", "--fork"]] {
+        world.turn(flags, []).exits(4).stderr.has("an older journal was put back");
+    }
+    // Going on from there with the ledger set aside, past its record, does not cover it up.
+    world.sh(r#"mv "$VOUCHSAFE_HOME/ledger" "$VOUCHSAFE_HOME/heads/.ledger.json" .."#);
     world.turn(&["--continue"], [read("README.md"), read("README.md")]).exits(0);
-    world.vouchsafe(&["audit", "verify", "--all"]).exits(4);
+    world.sh(r#"rm -r "$VOUCHSAFE_HOME/ledger"; mv ../ledger "$VOUCHSAFE_HOME"; mv ../.ledger.json "$VOUCHSAFE_HOME/heads""#);
+    world.vouchsafe(&["audit", "verify", "--all", "--json"]).exits(4).stdout.has("rolledBack");
 }
 
 #[test]

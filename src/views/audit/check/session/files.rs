@@ -1,13 +1,13 @@
 //! Holds the files that calls read and changed, which no decision names, to the rules on files.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use vouchsafe_broker::journal::Entry;
 use vouchsafe_broker::workspace::{Aftermath, Changed};
 use vouchsafe_policy::{AbsPath, Capability, Layer, Rule, Trust, Verdict};
-use vouchsafe_sandbox::write_gate::is_package_dir;
+use vouchsafe_sandbox::write_gate::Tally;
 
 use super::Inspection;
 use crate::history::{Line, part};
@@ -64,11 +64,15 @@ impl Inspection<'_> {
             {
                 let path = changed.path.display();
                 let detail = format!(
-                    "{what} committed a version of {path} that it wrote out of sight of `{rule}`"
+                    "{what} staged or committed a change to {path} that it made out of sight of `{rule}`"
                 );
                 self.find(Undetermined, verdict.name(), rule, seq, detail);
             }
         }
+        let has_rules = lacking.rules.iter().any(|it| on_files(&it));
+        let in_caches = account.iter().filter(|_| has_rules).flat_map(|it| &it.cached);
+        let cached: Vec<_> = in_caches.flat_map(Tally::paths).collect();
+        let counted: Vec<_> = account.iter().filter(|_| has_rules).flat_map(only_counted).collect();
         for (verdict, rule) in lacking.rules.iter().filter(on_files) {
             let is_approved = |path: &Path| {
                 *verdict == Verdict::Ask
@@ -77,21 +81,20 @@ impl Inspection<'_> {
             let files = Files::CoveredBy(rule);
             let others = || account.iter().flat_map(|it| it.taken_back.iter().chain(&it.git_files));
             let changed = account.iter().flat_map(Aftermath::all_changes).map(|it| &*it.path);
-            let mut changed = changed.chain(others().flat_map(|it| &it.files).map(Path::new));
-            let counted: Vec<_> = account.iter().flat_map(only_counted).collect();
-            let breach = changed.find(|it| files.include(it) && !is_approved(it));
+            let changed = changed.chain(others().flat_map(|it| &it.files).map(Path::new));
+            // A rule on reading with a bare name, such as `*.pem`, is not meant for what is installed.
+            let mut caches = account.iter().flat_map(|it| it.ignored.keys());
+            let binds_caches = rule.capability == Capability::Write
+                || caches.any(|dir| rule.fixed_start().is_some_and(|it| it.starts_with(dir)));
+            let cached = cached.iter().map(PathBuf::as_path).filter(|_| binds_caches);
+            let breach = changed.chain(cached).find(|it| files.include(it) && !is_approved(it));
             let breach = breach.or_else(|| counted.iter().copied().find(|it| files.include(it)));
-            // A bare name such as `*.lock` is not meant for what a test run leaves in a cache, nor a
-            // rule on reading for what is installed.
-            let is_meant_for = |dir: &Path| {
-                rule.capability == Capability::Write && dir.iter().any(is_package_dir)
-                    || rule.fixed_start().is_some_and(|it| it.starts_with(dir))
-            };
-            let unnamed = counted.iter().find(|dir| files.may_lie_in(dir) && is_meant_for(dir));
-            let is_unclear = account.as_ref().is_none_or(|it| it.unlisted() > 0)
-                || others().any(|it| {
-                    it.any || it.directories.iter().any(|dir| files.may_lie_in(dir.as_ref()))
-                });
+            let unnamed = counted.iter().find(|dir| binds_caches && files.may_lie_in(dir));
+            let is_unclear =
+                account.as_ref().is_none_or(|it| it.unlisted() > 0 || it.staged_unknown)
+                    || others().any(|it| {
+                        it.any || it.directories.iter().any(|dir| files.may_lie_in(dir.as_ref()))
+                    });
             let may_reach =
                 || self.state.authority.writable_roots(0).iter().any(|it| files.may_lie_in(it));
             if let Some(path) = breach {
@@ -196,12 +199,16 @@ fn committed_out_of_sight(account: &Aftermath) -> impl Iterator<Item = &Changed>
     account.committed_unseen.iter().filter(move |it| !written.contains(&*it.path))
 }
 
-/// The directories in which more files changed than the account names, as among packages or in a cache.
-fn only_counted(account: &Aftermath) -> impl Iterator<Item = &Path> {
+/// The directories in which more files changed than the account names.
+fn only_counted(account: &Aftermath) -> Vec<&Path> {
+    if let Some(cached) = &account.cached {
+        return cached.more_in.iter().map(Path::new).collect();
+    }
+    // Version 0.1.0 named no ignored file.
     let named_in = |dir: &Path| {
         let files = account.changed_unshown.iter().filter(|it| it.effect().is_some());
         files.filter(|it| it.path.starts_with(dir)).count()
     };
     let counts = account.ignored.iter().map(|(dir, count)| (Path::new(dir), *count));
-    counts.filter(move |(dir, count)| named_in(dir) < *count).map(|(dir, _)| dir)
+    counts.filter(|(dir, count)| named_in(dir) < *count).map(|(dir, _)| dir).collect()
 }
