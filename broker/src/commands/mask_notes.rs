@@ -8,7 +8,7 @@ use vouchsafe_sandbox::gitfiles::loose_id;
 use vouchsafe_sandbox::gitfiles::masked::holds_objects;
 
 const OBJECTS: &str = " Git's objects among them hold secret files that the person stashed or staged, \
-    so `git gc` and `git fsck` fail here, as does a diff with such a staged file in it. The repository is not damaged. If git misses any other \
+    so `git gc` and `git fsck` fail here, as does a diff or a reset while one is staged; `git restore --staged FILE` unstages it. The repository is not damaged. If git misses any other \
     object, the person's own `git gc` mends that.";
 
 /// The paths that were kept from a command.

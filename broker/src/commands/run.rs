@@ -194,6 +194,7 @@ impl Task {
         };
         let change_of_home = change_of_home
             .map_err(|error| Refusal::not_run(format_args!("its home cannot be made: {error}")))?;
+        let unwatched = view.unwatched(setup.as_deref());
         view.exposure.marked = broker.note_marked(&control)?;
         let View { mut plan, exposure, shows_secret, .. } = view;
         let shows_secret = shows_secret || input.secret;
@@ -255,7 +256,8 @@ impl Task {
         // Whatever became of the command, it is accounted for before anything else happens.
         let mut aftermath = guard.settle(broker.room_for_images());
         writes.complete(&mut aftermath);
-        if let Some(opened) = &aftermath.opened {
+        if let Some(opened) = &mut aftermath.opened {
+            opened.unwatched.extend(unwatched);
             broker.note_marked_reads(&control, opened, &aftermath.changed);
         }
         let span = lock(&control.span).take();

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::sync::Arc;
 
+use vouchsafe_common::disk::{self, Kind};
 use vouchsafe_common::target::Target;
 use vouchsafe_policy::{
     AbsPath, Action, Authority, Capability, Change, LayerKind, Mode, Reach, Request, Rule, Scope,
@@ -16,6 +17,7 @@ use vouchsafe_sandbox::{Access, Mount, MountKind, Plan, Tier};
 use crate::clock::now;
 use crate::reach::{untrusted_parts, writable_places};
 use crate::record::Ruling;
+use crate::setup::Setup;
 use crate::state::Broker;
 use crate::workspace::{Exposure, PathRules, Root};
 
@@ -27,6 +29,22 @@ pub(crate) struct View {
     pub untrusted: Vec<Taint>,
     pub shows_secret: bool,
     pub is_planning: bool,
+}
+
+impl View {
+    /// What a command can read of the person's where no watch tells of it: a file that is granted by
+    /// itself, toolchains, and the settings of which it gets copies.
+    pub(super) fn unwatched(&self, setup: Option<&Setup>) -> Vec<String> {
+        let is_watched = |path: &Path| {
+            self.exposure.roots.iter().any(|it| it.path == path) && disk::is(path, Kind::Directory)
+        };
+        let mounted = self.plan.mounts.iter().filter_map(|mount| match &mount.kind {
+            MountKind::Host { source, .. } => Some(&*source.path).filter(|it| !is_watched(it)),
+            _ => None,
+        });
+        let copied = setup.into_iter().flat_map(Setup::originals);
+        mounted.chain(copied).map(|it| it.to_string_lossy().into_owned()).collect()
+    }
 }
 
 impl Broker {

@@ -312,8 +312,11 @@ impl<'a> Writes<'a> {
         let name = self.broker.shown(path);
         let why = match hidden {
             Hidden::Needless => return,
-            Hidden::Masked => self.guard.note_late_mask(path).then(|| {
-                format!("the secret file {name} came while it ran, and was opened before it could be masked")
+            Hidden::Masked { was_unread } => (self.guard.note_late_mask(path) && !was_unread).then(|| {
+                format!(
+                    "the secret file {name} came while it ran, and was opened, by it or by another \
+                     program, before it could be masked"
+                )
             }),
             Hidden::TooLate => Some(format!("{name} has come to hold a credential")),
             Hidden::Failed(cause) => Some(format!("the secret file {name} cannot be masked: {cause}")),

@@ -101,6 +101,11 @@ impl Setup {
         self.sources.unchanged()
     }
 
+    /// The person's files that it was made from.
+    pub fn originals(&self) -> impl Iterator<Item = &Path> {
+        self.sources.present()
+    }
+
     /// Whether its settings name an authority that commands cannot read where it is.
     pub fn has_own_authority(&self) -> bool {
         self.authorities.iter().any(|it| !is_system_path(it))

@@ -14,6 +14,7 @@ use vouchsafe_sandbox::write_gate::{StateDirs, recover};
 use super::api::{GitRef, LedgerPosition, MovedPackages, Reach};
 use super::authored::may_be_masked;
 use super::changes::{Changed, Images, Version};
+use super::commits::committed_checkouts;
 use super::contents::Contents;
 use super::copies::Spent;
 use super::listing::{Listing, MAX_CHANGED, classify, is_void};
@@ -131,15 +132,13 @@ impl Books {
                 .extend((!is_kept && !is_untouched && it.kind.is_plain()).then(|| it.path.clone()));
             is_kept
         });
-        if self.knows_no_secret {
-            let written = changes.iter().filter(|it| may_be_masked(&it.path));
-            let files: Vec<_> = written
-                .filter_map(|it| it.after)
-                .filter(|it| !it.is_dir() && !self.masked.contains(&it.identity()))
-                .collect();
-            // If this fails, they are masked.
-            let _ = shared.lock().authored.add(&files);
-        }
+        let written = changes.iter().filter(|it| may_be_masked(&it.path)).filter_map(|it| it.after);
+        // A link holds no secret, whatever the command has seen.
+        let own = written.filter(|it| self.knows_no_secret || it.kind == disk::Kind::Link);
+        let files: Vec<_> =
+            own.filter(|it| !it.is_dir() && !self.masked.contains(&it.identity())).collect();
+        // If this fails, they are masked.
+        let _ = shared.lock().authored.add(&files);
         let mut contents = Contents::new(&self.dir, &self.reader, &changes);
         let listings =
             classify(&mut shared.lock(), shared, reach, &changes, &contents, &mut aftermath);
@@ -214,6 +213,7 @@ impl Books {
             self.add_note(note, shared, &mut aftermath, &mut counts, &mut needed);
         }
         aftermath.committed_unseen = unseen_versions(&aftermath, shared, &mut images);
+        aftermath.committed_checkouts = committed_checkouts(&aftermath);
         let stagings = std::mem::take(&mut aftermath.stagings);
         aftermath.staged_unknown = stagings.iter().any(|it| it.files.is_none());
         let locked: Vec<_> = self.reader.locked().collect();

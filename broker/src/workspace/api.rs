@@ -128,6 +128,9 @@ pub struct Aftermath {
     /// in its own `/tmp`, or by `git rm --cached`. Each has the path that it would have in a checkout.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub committed_unseen: Vec<Changed>,
+    /// The files that git wrote for it and that its own commit changed, as in `git revert`.
+    #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "lossy_list")]
+    pub committed_checkouts: Vec<PathBuf>,
     /// It wrote an index that could not be compared with the one before.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub staged_unknown: bool,

@@ -16,6 +16,7 @@ use vouchsafe_sandbox::write_gate::Substituted;
 use vouchsafe_sandbox::{Mount, MountKind, is_system_path};
 
 use super::api::Reach;
+use super::secrets::PackedCredential;
 use super::{Exposure, Shared, State, WorkspaceError, substitutes};
 
 /// The parts of a git directory that hold files' contents.
@@ -105,7 +106,7 @@ impl State {
     /// Call this after [`Self::withhold_for_rules`], to whose list it adds.
     fn withhold_for_stashes(&mut self, shared: &Shared, exposure: &Exposure) -> Option<String> {
         let mut note = None;
-        for (objects, path) in &self.packed_stashes {
+        for PackedCredential { objects, path, .. } in &self.packed_stashes {
             let is_granted = exposure.unmask_all || exposure.named.contains(objects);
             if is_granted || self.histories.withheld.contains(objects) {
                 continue;

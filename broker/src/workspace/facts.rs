@@ -18,7 +18,7 @@ use super::imports::Imports;
 use super::index::Index;
 use super::masks::Masks;
 use super::notable::{CACHE_TAG, CAN_IMPORT, names_of};
-use super::routes::{Routes, destination};
+use super::routes::{Route, Routes, destination};
 use super::sources::Sources;
 use super::suspects::is_suspect;
 use crate::checkouts::checkouts_around;
@@ -38,7 +38,7 @@ pub struct Facts {
     pub protection: Protection,
     pub git_dirs: BTreeSet<PathBuf>,
     pub secrets: BTreeMap<PathBuf, Stat>,
-    /// The links that are named like secret files and lead out of the roots, each with where it leads.
+    /// The links that are named like secret files and lead straight out of the roots, each with where it leads.
     pub secret_links: BTreeMap<PathBuf, PathBuf>,
     /// The tops of the checkouts in the roots, and of the one around the workspace.
     pub checkouts: BTreeSet<PathBuf>,
@@ -105,6 +105,12 @@ impl Facts {
         let subtrees = targets.into_iter().map(|(path, _)| path).filter(|it| index.covers(it));
         index.facts_rest_on(paths, subtrees.collect());
         facts
+    }
+
+    /// The tops of the checkouts, and of their repositories' other worktrees wherever those lie.
+    pub fn sharing_objects(&self) -> BTreeSet<&Path> {
+        let others = self.worktrees.iter().flat_map(Checkouts::all).map(|it| &**it);
+        self.checkouts.iter().map(PathBuf::as_path).chain(others).collect()
     }
 
     pub fn classify(&self, path: &Path, id: Option<FileId>) -> Sensitivity {
@@ -254,9 +260,12 @@ impl Inquiry<'_> {
 
     fn follow_link(&mut self, link: &Path, is_secret: bool) {
         if is_secret || is_suspect(link) && !in_dot_git(link) {
-            let end = self.facts.routes.of(link).end;
+            let Route { end, steps } = self.facts.routes.of(link);
             if !self.index.covers(&end) {
-                self.facts.secret_links.insert(link.to_owned(), end);
+                // A command could put a link of its own anywhere else on the way.
+                let mut within = steps.iter().filter(|it| self.index.covers(it));
+                let is_direct = within.all(|it| link.starts_with(it));
+                self.facts.secret_links.extend(is_direct.then(|| (link.to_owned(), end)));
             } else if is_secret {
                 let file = disk::stat(&end).filter(|it| it.kind == Kind::File);
                 self.facts.secrets.extend(file.map(|stat| (end.clone(), stat)));
@@ -334,17 +343,21 @@ impl Inquiry<'_> {
 
     /// What commands may read of a secret file depends on what its checkout has staged.
     fn follow_indexes(&mut self) {
-        let Facts { checkouts, secrets, sources, .. } = &mut self.facts;
-        let has_a_secret = |top: &&PathBuf| {
-            secrets.range((*top).clone()..).next().is_some_and(|(path, _)| path.starts_with(top))
+        let Facts { secrets, .. } = &self.facts;
+        let may_have_a_secret = |top: &&Path| {
+            let first = secrets.range(top.to_path_buf()..).next();
+            !self.index.covers(top) || first.is_some_and(|(path, _)| path.starts_with(top))
         };
-        for checkout in checkouts.iter().filter(has_a_secret).filter_map(|top| Checkout::at(top)) {
+        let tops = self.facts.sharing_objects().into_iter().filter(may_have_a_secret);
+        for checkout in Vec::from_iter(tops.filter_map(Checkout::at)) {
             let file = checkout.git_dir.join("index");
             if !self.index.lists(&file) {
-                sources.add(&file);
+                self.facts.sources.add(&file);
             }
             // A commit moves the branch after it has written the index.
             self.paths.extend([file, checkout.git_dir.join("HEAD.lock")]);
+            // This goes when git has packed what was stashed or staged.
+            self.paths.insert(checkout.common.join("gc.pid"));
         }
     }
 

@@ -1,7 +1,7 @@
 //! What the workspace does for one command: its masks and its gate's terms beforehand, the patrol
 //! while it runs, and the account of it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
@@ -38,7 +38,7 @@ pub struct Guard {
     bell: Bell,
     reach: Reach,
     masked: Vec<PathBuf>,
-    masked_late: Mutex<Vec<PathBuf>>,
+    masked_late: Mutex<BTreeSet<PathBuf>>,
     substituted: Mutex<Vec<PathBuf>>,
     shows_credentials: bool,
     git_note: Option<String>,
@@ -57,12 +57,19 @@ pub(super) struct Post {
     bell: Bell,
     pub exposure: Exposure,
     pub reach: Reach,
+    /// By the clock that files are stamped with.
+    pub began: i64,
+    /// The directory of the settings that its git reads.
+    pub git_settings: PathBuf,
+    /// The directories of objects that it cannot read.
+    pub withheld: Vec<PathBuf>,
     /// Each masked path, with the file that the mask is on.
     pub masked: Vec<(PathBuf, Option<Identity>)>,
     /// Git's settings, and its directories of logs, whose credentials its gate hides.
     pub credentialed: Vec<PathBuf>,
-    /// The versions of files that have been found secret since it started.
-    pub judged: HashSet<(Identity, Stamp)>,
+    /// The versions of files that have been found secret since it started. One that is renamed before
+    /// its gate gets to it must be found again.
+    pub judged: HashSet<(PathBuf, Identity, Stamp)>,
     /// Those of which its gate has yet to be told.
     pub latecomers: Vec<Latecomer>,
     /// The versions of masked files that it has been given, and those of which its gate has yet to be told.
@@ -101,6 +108,7 @@ impl Guard {
             plan.mounts.push(Mount::in_place(root.path.clone(), None, root.access));
             reach.0.push(root);
         }
+        let began = disk::file_clock();
         let masked = state.survey(shared, exposure, &reach)?;
         if masked.len() > MAX_MASKS {
             return Err(WorkspaceError::TooMany { what: "secret files", limit: MAX_MASKS });
@@ -114,8 +122,9 @@ impl Guard {
             &exposure.git_files,
             &shared.state_dir,
         );
-        plan.mounts
-            .push(settings.map_err(WorkspaceError::on("write git's settings for", &shared.root))?);
+        let settings =
+            settings.map_err(WorkspaceError::on("write git's settings for", &shared.root))?;
+        plan.mounts.push(git::mount_of(&settings));
         plan.env.extend(git::environment());
 
         let granted = state.masks.granted(&facts, &masked);
@@ -143,6 +152,9 @@ impl Guard {
             bell: bell.clone(),
             exposure: exposure.clone(),
             reach: reach.clone(),
+            began,
+            git_settings: settings,
+            withheld: state.histories.withheld.clone(),
             masked: masked.iter().map(file).collect(),
             credentialed: concealment.credentialed,
             judged: HashSet::new(),
@@ -186,7 +198,7 @@ impl Guard {
 
     /// Those that have been masked since it started.
     pub fn masked_late(&self) -> Vec<PathBuf> {
-        lock(&self.masked_late).clone()
+        lock(&self.masked_late).iter().cloned().collect()
     }
 
     /// Those of the masked files for which it reads the version that git has.
@@ -209,7 +221,9 @@ impl Guard {
     /// Call this once its gate has masked a latecomer. Says whether it may have read that first.
     pub fn note_late_mask(&self, path: &Path) -> bool {
         lock(&self.books).masked.extend(disk::stat(path).map(|it| it.identity()));
-        lock(&self.masked_late).push(path.to_owned());
+        if !self.masked.iter().any(|it| it == path) {
+            lock(&self.masked_late).insert(path.to_owned());
+        }
         self.shared.lock().note_late_mask(self.number, path)
     }
 

@@ -16,6 +16,7 @@ const SHORTEST_TOKEN: usize = 16;
 pub(super) fn is_harmless(path: &Path, tracked: &mut Tracked) -> bool {
     tracked.is_as_in_index(path)
         || TEMPLATES.iter().any(|it| tracked.has_content_of(path, &path.with_added_extension(it)))
+        || tracked.has_only_a_conflict(path)
         || has_only_settings(path)
 }
 

@@ -16,6 +16,7 @@ use vouchsafe_policy::may_be_secret;
 use vouchsafe_sandbox::gitfiles::roles::{in_dot_git, shapes_a_repository};
 use vouchsafe_sandbox::write_gate::is_package_dir;
 
+use super::latecomers::Opens;
 use super::notable::Sieve;
 use super::suspects::is_suspect;
 use super::watch::{Bell, Event, Happening, Watcher};
@@ -36,9 +37,8 @@ pub struct Index {
     pub blind: BTreeSet<PathBuf>,
     /// What has been opened while each guard was up, by its number.
     pub opened: HashMap<u64, Opened>,
-    /// How often each file with a secret name has been opened since it came, its making aside. It
-    /// is kept while a guard is up.
-    pub opens_of_new_secrets: HashMap<PathBuf, i32>,
+    /// Of each file with a secret name, since it came or was written. It is kept while a guard is up.
+    pub opens_of_new_secrets: HashMap<PathBuf, Opens>,
     /// The links that new roots had, since they were last taken.
     pub new_links: Option<Links>,
     is_in_a_new_root: bool,
@@ -250,8 +250,13 @@ impl Index {
         let path = event.path();
         match event.what {
             Happening::Opened => {
-                self.opens_of_new_secrets.get_mut(&path).into_iter().for_each(|opens| *opens += 1);
+                self.opens_of_new_secrets.get_mut(&path).into_iter().for_each(Opens::note_open);
                 return self.opened.values_mut().for_each(|it| it.add_file(&event.dir, &path));
+            }
+            Happening::Written
+                if !self.opened.is_empty() && self.may_need_a_mask(&event, &path) =>
+            {
+                self.opens_of_new_secrets.entry(path.clone()).or_default().note_write();
             }
             Happening::Written => {}
             Happening::Created | Happening::Renamed => {
@@ -259,8 +264,8 @@ impl Index {
                     self.is_urgent = true;
                     self.stale = true;
                     if !self.opened.is_empty() {
-                        let by_its_maker = i32::from(event.what == Happening::Created);
-                        self.opens_of_new_secrets.insert(path.clone(), -by_its_maker);
+                        let opens = Opens::of_new_file(event.what == Happening::Created);
+                        self.opens_of_new_secrets.insert(path.clone(), opens);
                     }
                 }
                 self.changed.insert(event.dir);

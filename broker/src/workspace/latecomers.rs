@@ -5,12 +5,40 @@ use std::path::{Path, PathBuf};
 
 use vouchsafe_common::disk;
 
+use super::mounts::excluded;
 use super::{Latecomer, State};
+
+/// How often a file has been opened other than to write it. A command's opens for writing are known
+/// to its gate, and one that makes the file or adds to it is nearly always the person's.
+#[derive(Clone, Copy, Default)]
+pub struct Opens {
+    count: i32,
+    /// Its maker's open is left out already.
+    is_being_made: bool,
+}
+
+impl Opens {
+    /// One that `is_being_made` is about to be opened once. Any other was renamed.
+    pub fn of_new_file(is_being_made: bool) -> Self {
+        Self { count: -i32::from(is_being_made), is_being_made }
+    }
+
+    pub fn note_open(&mut self) {
+        self.count += 1;
+    }
+
+    /// Call this when it is closed after a write.
+    pub fn note_write(&mut self) {
+        if !std::mem::take(&mut self.is_being_made) {
+            self.count = (self.count - 1).max(0);
+        }
+    }
+}
 
 impl State {
     /// Call this when the facts have changed.
     pub(super) fn find_latecomers(&mut self) {
-        let Self { posts, masks, index, facts, tracked, authored, .. } = self;
+        let Self { posts, masks, index, facts, tracked, authored, packed_stashes, .. } = self;
         for post in posts.values_mut() {
             let wanted =
                 match masks.choose(index, facts, tracked, authored, &post.exposure, &post.reach) {
@@ -20,15 +48,24 @@ impl State {
                         continue;
                     }
                 };
-            for path in wanted {
+            let in_doubt = tracked.in_doubt.values().filter(|it| post.reach.sees(it));
+            let in_doubt: Vec<_> =
+                in_doubt.filter(|_| !post.exposure.unmask_all).cloned().collect();
+            let is_open_to_it = |objects: &Path| {
+                post.reach.sees(objects)
+                    && !post.exposure.unmask_all
+                    && !post.exposure.named.iter().chain(&post.withheld).any(|it| it == objects)
+            };
+            let stashes = packed_stashes.iter().filter(|it| is_open_to_it(&it.objects));
+            let packs: Vec<_> = stashes.flat_map(|it| it.packs.clone()).collect();
+            for path in wanted.into_iter().chain(in_doubt).chain(packs) {
                 let Some(now) = disk::stat(&path) else { continue };
                 // After its directory has been renamed, a masked file has another path.
                 let is_masked = post.masked.iter().any(|(_, file)| *file == Some(now.identity()));
-                let is_judged = post.judged.contains(&(now.identity(), now.stamp()));
-                if !is_masked && !is_judged {
-                    post.judged.insert((now.identity(), now.stamp()));
+                if !is_masked && post.judged.insert((path.clone(), now.identity(), now.stamp())) {
                     // Git writes the files of a checkout before the index that lists them.
-                    if facts.hidden.contains(&path) || !tracked.is_in_objects(&path) {
+                    if facts.hidden.contains(&path) || !tracked.is_from_a_commit(&path, post.began)
+                    {
                         post.latecomers.push(Latecomer { path, can_mask: true });
                     }
                 }
@@ -42,7 +79,7 @@ impl State {
             // One that held only the command's own credentials may since have got another's.
             for path in facts.credentialed.iter().filter(|it| is_exposed(it) && !is_withheld(it)) {
                 if disk::stat(path)
-                    .is_some_and(|it| post.judged.insert((it.identity(), it.stamp())))
+                    .is_some_and(|it| post.judged.insert((path.clone(), it.identity(), it.stamp())))
                 {
                     post.latecomers.push(Latecomer { path: path.clone(), can_mask: false });
                 }
@@ -50,18 +87,33 @@ impl State {
         }
     }
 
-    /// Call this once a latecomer is masked for a command. Says whether anybody but its writer has
-    /// opened it since it came.
+    /// Call this after [`Self::find_latecomers`]. What was read while a file held nothing to keep does
+    /// not count if it later does.
+    pub(super) fn forget_harmless_opens(&mut self) {
+        for (path, opens) in &mut self.index.opens_of_new_secrets {
+            let judged = self.facts.secrets.get(path).filter(|it| self.masks.is_public(it));
+            if judged.is_some() && disk::stat(path).as_ref() == judged {
+                opens.count = opens.count.min(0);
+            }
+        }
+    }
+
+    /// Call this once a latecomer is masked for a command. Says whether anybody has opened it
+    /// since it came, other than to write it.
     pub(super) fn note_late_mask(&mut self, post: u64, path: &Path) -> bool {
         let file = disk::stat(path).map(|it| it.identity());
-        self.posts.entry(post).and_modify(|post| post.masked.push((path.to_owned(), file)));
-        self.listen();
-        // If it is staged, that is now known to be the person's doing.
-        if !self.tracked.in_doubt.is_empty() {
-            self.is_outdated = true;
-            self.wake_guards();
+        if let Some(post) = self.posts.get_mut(&post) {
+            post.masked.push((path.to_owned(), file));
+            // If this fails, `git add -A` does too, and the result names the file.
+            let _ = self
+                .global
+                .exclude_also(&post.git_settings, &excluded(&post.reach, &[path.to_owned()]));
         }
-        self.index.opens_of_new_secrets.get(path).is_some_and(|opens| *opens > 0)
+        self.listen();
+        // Any object with its content is now known to be the person's.
+        self.is_outdated = true;
+        self.wake_guards();
+        self.index.opens_of_new_secrets.get(path).is_some_and(|it| it.count > 0)
     }
 
     /// Does work that reads secret files, without that counting as a command's opening them.

@@ -67,6 +67,11 @@ impl Masks {
         self.paths.iter().map(Path::new)
     }
 
+    /// As the masks were last chosen.
+    pub fn is_public(&self, file: &Stat) -> bool {
+        self.public.contains(&file.identity())
+    }
+
     pub fn remembers(&self, file: &Stat) -> bool {
         self.files.contains(&file.identity())
     }

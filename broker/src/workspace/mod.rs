@@ -124,8 +124,7 @@ struct State {
     tracked: Tracked,
     authored: authored::Authored,
     secret_objects: git::SecretObjects,
-    /// Each directory of objects that has a stashed credential in its packs, with that file's path.
-    packed_stashes: Vec<(PathBuf, String)>,
+    packed_stashes: Vec<secrets::PackedCredential>,
     histories: git::Histories,
     /// The secret files whose values have been given out, as they were then.
     values_given: HashMap<PathBuf, Stat>,
@@ -386,6 +385,7 @@ impl State {
         if have_changed || !matches!(derived, Ok(false)) {
             self.tracked.masked = MaskedObjects::among(self.facts.secrets.keys());
             self.unseen(Self::find_latecomers);
+            self.forget_harmless_opens();
             self.renew_substitutes();
             self.wake_guards();
         }

@@ -41,7 +41,7 @@ pub(super) fn only_staged(
         let search = |objects: &Objects| {
             let mut listings = Listings::of(objects);
             for (staged, head) in outcomes.into_values() {
-                let StagedFile { inner, before, after } = &staged;
+                let StagedFile { inner, before, after, read_at } = &staged;
                 let file = checkout.top.join(inner);
                 if before == after || !stays_within(inner) || written.contains(&file) {
                     continue;
@@ -50,22 +50,34 @@ pub(super) fn only_staged(
                 let id = after.as_ref().map(|it| &it.id);
                 let mut commits = head.iter().chain(&own_head);
                 let is_as_committed = commits.any(|it| listings.id_at(it, inner) == id);
-                let is_as_on_disk = || match id {
-                    Some(id) => blobs_of(&file, hash).contains(id),
+                let is_as_on_disk = || match after {
+                    Some(entry) if entry.is_submodule => {
+                        Checkout::at(&file).and_then(|it| it.commit()).as_ref() == id
+                    }
+                    Some(entry) => blobs_of(&file, hash).contains(&entry.id),
                     None => !disk::exists(&file),
+                };
+                // Somebody else has changed the file since git read it.
+                let is_overtaken = || {
+                    let now = disk::stat(&file).map(|it| it.modified as u64);
+                    read_at.is_some_and(|then| Some(then) != now) && !account.takes_back(&file)
                 };
                 let read = |entry: &Option<StagedEntry>| objects.blob(&entry.as_ref()?.id);
                 let is_from_the_file = || {
                     let base = read(before).unwrap_or_default();
                     read(after).is_some_and(|it| may_be_from(&file, &it, &base))
                 };
-                let is_seen = is_as_committed || is_as_on_disk() || is_from_the_file();
+                let is_seen =
+                    is_as_committed || is_as_on_disk() || is_overtaken() || is_from_the_file();
                 if is_seen && !has_a_mode_of_its_own(&staged, &file) || found.len() == MAX_CHANGED {
                     continue;
                 }
                 let mut version = |entry: &StagedEntry| {
                     let mode = if entry.is_executable { EXECUTABLE } else { MODE };
-                    let bytes = objects.blob(&entry.id);
+                    let bytes = match entry.is_submodule {
+                        true => Some(entry.id.clone().into_bytes()),
+                        false => objects.blob(&entry.id),
+                    };
                     bytes.map_or(Unread::TooLarge.into(), |it| {
                         version_of(&file, it, mode, shared, images)
                     })

@@ -22,7 +22,8 @@ pub struct Opened {
     pub directories: BTreeSet<String>,
     /// Opens were missed, so any file within reach may have been read.
     pub any: bool,
-    /// The directories of installed packages that were within reach.
+    /// What was in sight and not watched: installed packages, toolchains, the settings of which
+    /// commands get copies, and any file that was granted by itself.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub unwatched: BTreeSet<String>,
     /// Each of `files` by its [id](super::file_id), which it keeps when it is renamed.

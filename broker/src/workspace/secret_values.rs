@@ -68,7 +68,7 @@ pub fn holds_a_secret_value(bytes: &[u8]) -> bool {
     settings(bytes).iter().any(Setting::is_secret)
 }
 
-/// What a version of a secret file tells that the committed one does not.
+/// What a version of a secret file tells that the committed ones do not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Addition {
     Nothing,
@@ -80,7 +80,7 @@ pub enum Addition {
 
 impl Addition {
     /// `bytes` is `None` for a version that is too large to read.
-    pub fn of(path: &Path, bytes: Option<&[u8]>, committed: &[u8]) -> Self {
+    pub fn of(path: &Path, bytes: Option<&[u8]>, committed: &[Vec<u8>]) -> Self {
         let is_a_keystore =
             path.extension().is_some_and(|it| KEYSTORES.iter().any(|ending| it == *ending));
         let text = match bytes {
@@ -89,7 +89,7 @@ impl Addition {
             _ if is_a_keystore => return Self::Credential,
             _ => return Self::Secret,
         };
-        let known = secret_values(committed, || false);
+        let known: Vec<_> = committed.iter().flat_map(|it| secret_values(it, || false)).collect();
         let mut new = secret_values(text, || false);
         new.retain(|it| !known.contains(it));
         let is_named = |it: &Setting| is_secret_name(&it.name) && new.contains(&it.value);
@@ -354,7 +354,7 @@ mod tests {
             ("release.p12", "0\0".to_owned(), Addition::Credential),
         ];
         for (name, text, expected) in cases {
-            let found = Addition::of(name.as_ref(), Some(text.as_bytes()), committed.as_bytes());
+            let found = Addition::of(name.as_ref(), Some(text.as_bytes()), &[committed.into()]);
             assert_eq!(found, expected, "{text}");
         }
     }

@@ -7,6 +7,7 @@ use vouchsafe_policy::is_secret;
 use vouchsafe_sandbox::gitfiles::Checkout;
 use vouchsafe_sandbox::gitfiles::config::MAX_CONFIG;
 use vouchsafe_sandbox::gitfiles::credentials::credentials_in;
+use vouchsafe_sandbox::gitfiles::pack_index::Pack;
 use vouchsafe_sandbox::gitfiles::reflogs;
 use vouchsafe_sandbox::gitfiles::roles::in_dot_git;
 use vouchsafe_sandbox::write_gate::is_commands_credential;
@@ -17,6 +18,15 @@ use super::ignores::{Compiled, Ignores, read_ignore_file};
 use super::secret_values::{MAX_READ, secret_values};
 use super::suspects::{is_ignored_and_handwritten, lives_up_to_its_name};
 use super::{Exposure, Post, State, Workspace};
+
+/// One that was never committed, and that git has packed with the history.
+pub(super) struct PackedCredential {
+    /// The repository's directory of objects, and the packs in it that have this one.
+    pub objects: PathBuf,
+    pub packs: Vec<PathBuf>,
+    /// That of its file, from the top of the checkout.
+    pub path: String,
+}
 
 impl Workspace {
     /// The values in the secret files and git's settings that are new since the last call.
@@ -102,7 +112,13 @@ impl State {
         self.tracked.withheld.clear();
         for common in &self.facts.repositories {
             for (path, id) in self.secret_objects.packed_with_history(common) {
-                self.packed_stashes.push((common.join("objects"), path));
+                let packs = Pack::ordinary(common).into_iter().filter(|it| it.has(&id));
+                let packs = packs.map(|it| it.file).collect();
+                self.packed_stashes.push(PackedCredential {
+                    objects: common.join("objects"),
+                    packs,
+                    path,
+                });
                 self.tracked.withheld.insert(id);
             }
         }

@@ -17,6 +17,10 @@ impl Sources {
         self.0.is_empty()
     }
 
+    pub fn present(&self) -> impl Iterator<Item = &Path> {
+        self.0.iter().filter(|(_, seen)| seen.is_some()).map(|(path, _)| path.as_path())
+    }
+
     pub fn unchanged(&self) -> bool {
         self.0.iter().all(|(path, seen)| look(path) == *seen)
     }

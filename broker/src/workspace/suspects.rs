@@ -62,7 +62,7 @@ impl State {
             root.is_some_and(|root| is_ignored_and_handwritten(&mut ignores, root, path))
                 && disk::stat(path)
                     .is_some_and(|it| !authored.has(&it) && file_lives_up_to_its_name(path, &it))
-                && tracked.blob(path).is_none()
+                && !tracked.is_committed(path)
         });
         let is_stray = |path: &&PathBuf| {
             path.parent()

@@ -1,7 +1,7 @@
 //! Finds what a command committed without writing it to a file that the gate follows. Without this,
 //! its record would have the commit and none of the lines.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use bstr::ByteSlice;
@@ -110,12 +110,22 @@ fn is_of_a_private_worktree(file: &Path) -> bool {
 }
 
 /// Whether git may have made a version from this file: whole, in part, or through a filter. One that
-/// is too large, or no plain file, is taken to be its source.
+/// is too large is taken to be its source.
 pub(super) fn may_be_from(file: &Path, version: &[u8], base: &[u8]) -> bool {
+    if let Ok(target) = std::fs::read_link(file) {
+        return target.as_os_str().as_encoded_bytes() == version;
+    }
     let Ok(text) = disk::read(file, MAX_KEPT) else { return disk::exists(file) };
-    let known: HashSet<_> = text.lines().chain(base.lines()).collect();
-    let is_edited = !text.lines().eq(base.lines());
-    text == version
-        || version.starts_with(LFS_POINTER)
-        || is_edited && version.lines().all(|it| known.contains(it))
+    if text == version || version.starts_with(LFS_POINTER) {
+        return true;
+    }
+    // How often each line is in the base, the version and the file. If some of the file's changes were
+    // taken, the second lies between the others.
+    let mut counts = HashMap::<_, [usize; 3]>::new();
+    for (side, bytes) in [base, version, &text].into_iter().enumerate() {
+        bytes.lines().for_each(|line| counts.entry(line).or_default()[side] += 1);
+    }
+    let is_between =
+        |&[old, taken, new]: &[usize; 3]| (old.min(new)..=old.max(new)).contains(&taken);
+    !text.lines().eq(base.lines()) && counts.values().all(is_between)
 }

@@ -16,12 +16,7 @@ const MAX_PATH_BYTES: usize = 512 << 20;
 
 /// `None` for a file that is missing, damaged or too large.
 pub fn load(file: &Path, hash: Hash) -> Option<State> {
-    parse(disk::read(file, MAX_INDEX).ok()?, hash)
-}
-
-/// The same, and `None` for one that is split.
-pub fn load_whole(file: &Path, hash: Hash) -> Option<State> {
-    parse_whole(disk::read(file, MAX_INDEX).ok()?, hash)
+    parse_whole(disk::read(file, MAX_INDEX).ok()?, file, hash)
 }
 
 /// The entry that an index has the working tree hold at a path. One in conflict need not be there.
@@ -33,12 +28,12 @@ pub fn checked_out<'a>(index: &'a State, path: &Path) -> Option<&'a Entry> {
 
 /// Whether both would make the same commit. `git status` writes an index that differs only in times.
 pub fn stage_the_same(one: impl Read, other: &Path, hash: Hash) -> bool {
-    let one = read(one).and_then(|it| parse_whole(it, hash));
-    one.zip(load_whole(other, hash)).is_some_and(|(one, other)| staged(&one).eq(staged(&other)))
+    let one = read(one).and_then(|it| parse_whole(it, other, hash));
+    one.zip(load(other, hash)).is_some_and(|(one, other)| staged(&one).eq(staged(&other)))
 }
 
 /// All that an index has but the files' sizes and times.
-pub fn staged(index: &State) -> impl Iterator<Item = impl PartialEq> {
+fn staged(index: &State) -> impl Iterator<Item = impl PartialEq> {
     index.entries().iter().map(|it| (it.path(index), it.id, it.mode, it.flags))
 }
 
@@ -46,10 +41,8 @@ pub fn staged(index: &State) -> impl Iterator<Item = impl PartialEq> {
 pub fn objects_dropped(earlier: impl Read, file: &Path, hash: Hash) -> HashSet<String> {
     let needed_by = |bytes: Option<Vec<u8>>| {
         let bytes = bytes.unwrap_or_default();
-        let base = extension(&bytes, b"link", hash).and_then(|it| it.get(..hash.len_in_bytes()));
-        let base = base.map(|id| file.with_file_name(format!("sharedindex.{}", hex::encode(id))));
         let mut ids = cached_trees(extension(&bytes, b"TREE", hash).unwrap_or_default(), hash);
-        for index in base.and_then(|it| load(&it, hash)).into_iter().chain(parse(bytes, hash)) {
+        if let Some(index) = parse_whole(bytes, file, hash) {
             // A partial clone lacks what is not checked out.
             let needed = index.entries().iter().filter(|it| {
                 !it.mode.is_submodule()
@@ -81,9 +74,58 @@ fn read(file: impl Read) -> Option<Vec<u8>> {
     file.take(MAX_INDEX).read_to_end(&mut bytes).ok().map(|_| bytes)
 }
 
-/// A split index has only the changes to another file, and its removals are in an extension.
-fn parse_whole(bytes: Vec<u8>, hash: Hash) -> Option<State> {
-    extension(&bytes, b"link", hash).is_none().then(|| parse(bytes, hash))?
+/// `file` is the index's own, or another in its directory.
+fn parse_whole(bytes: Vec<u8>, file: &Path, hash: Hash) -> Option<State> {
+    let link = extension(&bytes, b"link", hash).map(<[u8]>::to_vec);
+    let own = parse(bytes, hash)?;
+    let Some(link) = link else { return Some(own) };
+    let (id, bitmaps) = link.split_at_checked(hash.len_in_bytes())?;
+    if id.iter().all(|it| *it == 0) {
+        return Some(own);
+    }
+    let shared = file.with_file_name(format!("sharedindex.{}", hex::encode(id)));
+    join(parse(disk::read(&shared, MAX_INDEX).ok()?, hash)?, &own, bitmaps)
+}
+
+/// A split index has only its changes to a shared one. Its first entries, which have no names, replace
+/// those that the second of its bitmaps marks. The first marks those that are gone.
+///
+/// The library can do this too, but would read both files without the limits that hold here.
+fn join(mut whole: State, own: &State, bitmaps: &[u8]) -> Option<State> {
+    let mut changes = own.entries().iter();
+    if !bitmaps.is_empty() {
+        let (removed, rest) = gix_bitmap::ewah::decode(bitmaps).ok()?;
+        let (replaced, _) = gix_bitmap::ewah::decode(rest).ok()?;
+        replaced.for_each_set_bit(|at| {
+            let entry = whole.entries_mut().get_mut(at)?;
+            let change = changes.next()?;
+            entry.stat = change.stat;
+            entry.id = change.id;
+            entry.flags = change.flags;
+            entry.mode = change.mode;
+            Some(())
+        })?;
+        removed.for_each_set_bit(|at| {
+            whole.entries_mut().get_mut(at)?.flags.insert(Flags::REMOVE);
+            Some(())
+        })?;
+    }
+    // One that is added takes the place of any that has its name.
+    let added: HashSet<_> = changes.clone().map(|it| (it.path(own), it.stage_raw())).collect();
+    whole.remove_entries(|_, path, it| {
+        it.flags.contains(Flags::REMOVE) || added.contains(&(path, it.stage_raw()))
+    });
+    for entry in changes {
+        whole.dangerously_push_entry(
+            entry.stat,
+            entry.id,
+            entry.flags,
+            entry.mode,
+            entry.path(own),
+        );
+    }
+    whole.sort_entries();
+    Some(whole)
 }
 
 fn extension<'a>(bytes: &'a [u8], name: &[u8; 4], hash: Hash) -> Option<&'a [u8]> {
@@ -148,4 +190,38 @@ fn end_of_entries(bytes: &[u8], hash_len: usize) -> Option<usize> {
         }
     }
     (at <= bytes.len()).then_some(at)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn a_split_index_is_read_as_git_reads_it() {
+        let dir = tempfile::tempdir().unwrap();
+        let sh = |script: &str| {
+            let mut shell = Command::new("sh");
+            let ran = shell
+                .args(["-ec", script])
+                .current_dir(&dir)
+                .env("HOME", dir.path())
+                .output()
+                .unwrap();
+            assert!(ran.status.success(), "{script}");
+            String::from_utf8(ran.stdout).unwrap()
+        };
+        sh("git init -q; git config splitIndex.maxPercentChange 100
+            for n in $(seq 200); do echo $n >f$n; done; git add .; git update-index --split-index");
+        for change in [
+            ":", "echo x >f7; git add f7", "git rm -qf f150", "touch a z; git add a z",
+            "git mv f3 f150",
+        ] {
+            let listed = sh(&format!("{change}; git ls-files -s | cut -d' ' -f2-"));
+            let index = load(&dir.path().join(".git/index"), Hash::Sha1).unwrap();
+            let line = |it: &Entry| format!("{} 0\t{}\n", it.id, it.path(&index));
+            assert_eq!(index.entries().iter().map(line).collect::<String>(), listed, "{change}");
+        }
+    }
 }

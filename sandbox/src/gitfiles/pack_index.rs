@@ -1,9 +1,10 @@
 //! Which of a repository's packs holds an object.
 
+use std::cell::LazyCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
-use gix_index::hash::ObjectId;
+use gix_index::hash::{Kind as Hash, ObjectId};
 use gix_odb::pack::index;
 use vouchsafe_common::disk::{self, Kind};
 
@@ -33,14 +34,18 @@ impl Pack {
             file.extension().is_some_and(|it| it == "pack")
                 && files.contains(&file.with_extension("mtimes")) == is_cruft
         };
-        files.iter().filter(is_wanted).filter_map(|it| Self::at(it)).collect()
+        let hash = LazyCell::new(|| super::hash_of(common));
+        files.iter().filter(is_wanted).filter_map(|it| Self::open(it, *hash)).collect()
     }
 
     /// `None` unless this is the file of one of a repository's packs.
     pub fn at(file: &Path) -> Option<Self> {
-        let common = repository_of(file)?;
+        Self::open(file, super::hash_of(repository_of(file)?))
+    }
+
+    fn open(file: &Path, hash: Hash) -> Option<Self> {
         let path = Some(file.with_extension("idx")).filter(|it| disk::is(it, Kind::File))?;
-        let index = guarded(|| index::File::at(path, super::hash_of(common)).ok())?;
+        let index = guarded(|| index::File::at(path, hash).ok())?;
         Some(Self { file: file.to_owned(), index })
     }
 

@@ -317,4 +317,19 @@ mod tests {
             }
         }
     }
+
+    #[test]
+    fn each_listener_is_found_among_connections_that_were_made_before_and_after_it() {
+        let connected = |_| {
+            let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+            let client = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+            (listener, client)
+        };
+        let pairs: Vec<_> = (0..50).map(connected).collect();
+        for (listener, _) in &pairs {
+            let inode = rustix::fs::fstat(listener).unwrap().st_ino.to_string();
+            let port = listener.local_addr().unwrap().port();
+            assert!(tcp_listeners(port).unwrap().contains(&inode), "port {port}");
+        }
+    }
 }

@@ -6,12 +6,13 @@ use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use rustix::fs::{CWD, MemfdFlags, Mode};
 use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
 use vouchsafe_common::disk::{self, Stat};
 use vouchsafe_common::paths::is_within;
+use vouchsafe_common::sync::lock;
 
 use super::layout::{Born, Layout, Substitutes};
 use super::places::Place;
@@ -24,6 +25,8 @@ pub struct LateMasks {
     /// So that a command with none pays nothing for them.
     any: AtomicBool,
     masked: RwLock<Masked>,
+    /// The files that the supervisor has opened for the command to read.
+    opened: Mutex<HashSet<Born>>,
 }
 
 #[derive(Default)]
@@ -39,6 +42,11 @@ impl LateMasks {
             masked.files.contains(&Born::of(stat))
                 || masked.directories.iter().any(|it| is_within(path, it))
         }
+    }
+
+    /// Call this before asking whether the file is masked, so that no open falls between the two.
+    pub fn note_open(&self, file: &Stat) {
+        lock(&self.opened).insert(Born::of(file));
     }
 
     fn add(&self, path: &Path, stat: &Stat) {
@@ -67,6 +75,7 @@ pub struct Masker {
     /// Otherwise git would note the real file's size and times beside the substitute's id, and the
     /// person's own git would then take their changed file for unchanged.
     can_describe: bool,
+    makes_every_open: bool,
 }
 
 impl Masker {
@@ -78,6 +87,7 @@ impl Masker {
             substitutes: Arc::clone(&layout.substitutes),
             by_name: if has_mounts { Vec::new() } else { layout.places.all(Place::Masked) },
             can_describe: has_mounts || scrutiny == Scrutiny::Close,
+            makes_every_open: !has_mounts || scrutiny == Scrutiny::Close,
         }
     }
 
@@ -109,6 +119,10 @@ impl Masking for Masker {
             })?;
         }
         Ok(!self.is_masked_by_name(path))
+    }
+
+    fn is_unread(&self, file: &Stat) -> bool {
+        self.makes_every_open && !lock(&self.late.opened).contains(&Born::of(file))
     }
 
     fn is_masked(&self, path: &Path) -> bool {

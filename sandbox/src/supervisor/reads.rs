@@ -65,6 +65,7 @@ impl Reader {
             }));
         }
         let stat = file.stat;
+        layout.late_masks.note_open(&stat);
         let is_stream = layout.streams.contains_key(&stat.id);
         match layout.place(path, &stat) {
             // Here the mask is what was found, and cannot be opened unless it is a substitute.

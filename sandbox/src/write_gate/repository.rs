@@ -28,6 +28,7 @@ use super::site::Site;
 use super::visit::{Moment, Visit};
 use super::{Gate, Outcome, Terms, Turn, store};
 use crate::gitfiles::history::{Blob, Objects};
+use crate::gitfiles::loose_id;
 use crate::gitfiles::roles::{GitPath, Role};
 use crate::gitfiles::{Checkout, refs, settings};
 
@@ -115,7 +116,13 @@ impl Repositories {
         Ok((repository, dir))
     }
 
-    /// The same, with its refs noted.
+    /// Whether this is the file of a loose object that the command has written.
+    pub fn has_stored(&self, file: &Path) -> bool {
+        let mut visits = self.by_identity.values().filter_map(|it| it.visit.as_ref());
+        loose_id(file).is_some_and(|id| visits.any(|it| it.objects.contains(&id)))
+    }
+
+    /// As [`Self::get`], with its refs noted.
     fn visit(&mut self, common: &Path) -> io::Result<&mut Repository> {
         let (repository, dir) = self.get(common)?;
         if repository.visit.is_none() {

@@ -9,7 +9,7 @@ use std::path::Path;
 use rustix::fs::{MemfdFlags, Mode, OFlags};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
-use vouchsafe_common::disk::{self, FileId};
+use vouchsafe_common::disk::{self, FileId, Stat};
 use vouchsafe_common::paths::{fold, is_within};
 use vouchsafe_common::sync::lock;
 
@@ -39,6 +39,9 @@ pub trait Masking: Send + Sync {
     /// Says whether the file could be read until now.
     fn mask(&self, path: &Path) -> io::Result<bool>;
 
+    /// Whether the command is known not to have opened this file. Not all opens are supervised.
+    fn is_unread(&self, file: &Stat) -> bool;
+
     fn is_masked(&self, path: &Path) -> bool;
 
     /// Says whether that was done. It is not where the file is unmasked, or git could tell the two apart.
@@ -51,7 +54,10 @@ pub enum Hidden {
     /// It is the command's own, or gone, or was out of its sight all along.
     Needless,
     /// From now on.
-    Masked,
+    Masked {
+        /// The command is known not to have opened it, whoever else has.
+        was_unread: bool,
+    },
     /// Its credentials cannot be taken out for a command that has already started.
     TooLate,
     Failed(String),
@@ -140,15 +146,18 @@ impl Gate {
     pub(super) fn hide(&self, path: &Path, can_mask: bool) -> Hidden {
         // Alone, so that no call of the command's is halfway through making the file or moving it.
         let hidden = self.in_turn(&Actor::GATE, Sharing::Alone, |_| {
-            let is_anothers =
-                disk::stat(path).is_some_and(|it| !lock(&self.tracker).made(path, &it));
+            let file = disk::stat(path);
+            let is_anothers = file.is_some_and(|it| !lock(&self.tracker).made(path, &it))
+                && !lock(&self.repositories).has_stored(path);
             Ok(match () {
                 () if !is_anothers => Hidden::Needless,
                 () if !can_mask && self.has_only_own_credentials(path)? => Hidden::Needless,
                 () if !can_mask => Hidden::TooLate,
                 () if self.masking.mask(path)? => {
                     lock(&self.masked_objects).extend(holds_objects(path).then(|| path.to_owned()));
-                    Hidden::Masked
+                    Hidden::Masked {
+                        was_unread: file.is_some_and(|it| self.masking.is_unread(&it)),
+                    }
                 }
                 () => Hidden::Needless,
             })

@@ -1,12 +1,13 @@
 //! Notes what a command changes in git's index. That needs no write to a file of the checkout, and is
 //! in the person's next commit all the same.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use bstr::{BStr, ByteSlice};
+use gix_index::entry::stat::Time;
 use gix_index::entry::{Flags, Mode, Stage};
 use gix_index::{Entry, State};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use vouchsafe_common::disk;
 use vouchsafe_common::frames::words;
@@ -26,7 +27,7 @@ pub struct Staging {
     pub common: PathBuf,
     /// The commit that the checkout was at.
     pub head: Option<String>,
-    /// `None` if it or the one before is split, or cannot be read.
+    /// `None` if it or the one before cannot be read.
     pub files: Option<Vec<StagedFile>>,
 }
 
@@ -37,12 +38,16 @@ pub struct StagedFile {
     pub inner: PathBuf,
     pub before: Option<StagedEntry>,
     pub after: Option<StagedEntry>,
+    /// When the file was last changed, if git says that it read the new version from that.
+    pub read_at: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StagedEntry {
     pub id: String,
     pub is_executable: bool,
+    /// The id is then of a commit.
+    pub is_submodule: bool,
 }
 
 impl Turn<'_> {
@@ -56,9 +61,8 @@ impl Turn<'_> {
             return;
         }
         let hash = hash_of(common);
-        let before = if is_first { Some(State::new(hash)) } else { index::load_whole(&old, hash) };
-        let files =
-            before.zip(index::load_whole(new, hash)).map(|(old, new)| differences(&old, &new));
+        let before = if is_first { Some(State::new(hash)) } else { index::load(&old, hash) };
+        let files = before.zip(index::load(new, hash)).map(|(old, new)| differences(&old, &new));
         if files.as_ref().is_some_and(Vec::is_empty) {
             return;
         }
@@ -71,35 +75,34 @@ impl Turn<'_> {
     }
 }
 
+/// Both are in the order of their paths.
 fn differences(old: &State, new: &State) -> Vec<StagedFile> {
-    // `git status` writes one that differs only in times.
-    if index::staged(old).eq(index::staged(new)) {
-        return Vec::new();
-    }
-    let mut earlier: HashMap<_, _> = committable(old).collect();
-    let mut files = Vec::new();
-    let mut add = |path: &BStr, before: Option<&Entry>, after: Option<&Entry>| {
-        let describe = |entry: &Entry| StagedEntry {
-            id: entry.id.to_string(),
-            is_executable: entry.mode == Mode::FILE_EXECUTABLE,
+    let by_path = |one: &(&BStr, _), other: &(&BStr, _)| one.0.cmp(other.0);
+    let pairs = committable(old).merge_join_by(committable(new), by_path);
+    let changed = pairs.filter_map(|pair| {
+        let path = pair.as_ref().map_any(|it| it.0, |it| it.0).reduce(|path, _| path);
+        let (before, after) = pair.map_any(|it| it.1, |it| it.1).left_and_right();
+        let is_the_same = match before.zip(after) {
+            Some((before, after)) => before.id == after.id && before.mode == after.mode,
+            None => after.is_none() && is_in_conflict(new, path),
         };
-        let inner = path.to_path_lossy().into_owned();
-        files.push(StagedFile { inner, before: before.map(describe), after: after.map(describe) });
-    };
-    for (path, after) in committable(new) {
-        let before = earlier.remove(path);
-        if before.is_none_or(|it| (it.id, it.mode) != (after.id, after.mode)) {
-            add(path, before, Some(after));
-        }
-    }
-    // One that is now in conflict has not gone.
-    earlier.retain(|path, _| {
-        new.entry_range(path).is_none_or(|range| {
-            new.entries()[range].iter().all(|it| it.stage() == Stage::Unconflicted)
+        (!is_the_same).then(|| StagedFile {
+            inner: path.to_path_lossy().into_owned(),
+            before: before.map(StagedEntry::from),
+            after: after.map(StagedEntry::from),
+            read_at: after.map(|it| nanoseconds(it.stat.mtime)).filter(|it| *it > 0),
         })
     });
-    earlier.into_iter().for_each(|(path, before)| add(path, Some(before), None));
-    files
+    changed.collect()
+}
+
+fn nanoseconds(time: Time) -> u64 {
+    u64::from(time.secs) * 1_000_000_000 + u64::from(time.nsecs)
+}
+
+fn is_in_conflict(index: &State, path: &BStr) -> bool {
+    let entries = index.entry_range(path).and_then(|range| index.entries().get(range));
+    entries.is_some_and(|it| it.iter().any(|entry| entry.stage() != Stage::Unconflicted))
 }
 
 /// The files that a commit would take from an index.
@@ -107,7 +110,17 @@ fn committable(index: &State) -> impl Iterator<Item = (&BStr, &Entry)> {
     let files = index.entries().iter().filter(|it| {
         it.stage() == Stage::Unconflicted
             && !it.flags.contains(Flags::INTENT_TO_ADD)
-            && !matches!(it.mode, Mode::DIR | Mode::COMMIT)
+            && it.mode != Mode::DIR
     });
     files.map(|it| (it.path(index), it))
+}
+
+impl From<&Entry> for StagedEntry {
+    fn from(entry: &Entry) -> Self {
+        Self {
+            id: entry.id.to_string(),
+            is_executable: entry.mode == Mode::FILE_EXECUTABLE,
+            is_submodule: entry.mode.is_submodule(),
+        }
+    }
 }

@@ -9,6 +9,7 @@ use bstr::{BStr, BString, ByteSlice};
 use vouchsafe_common::disk::{self, Stat};
 use vouchsafe_common::paths::fold;
 
+use crate::gitfiles::loose_file;
 use crate::gitfiles::refs::{self, MAX_LISTED, Refs, STASHED};
 use crate::gitfiles::roles::{GitPath, Role};
 
@@ -177,8 +178,7 @@ impl Visit {
 
     /// Whether an object has been written since the visit began, and not by this command.
     pub fn is_anothers_object(&self, common: &Path, id: &str) -> bool {
-        let Some((fan, rest)) = id.split_at_checked(2) else { return false };
-        let file = disk::stat(&common.join("objects").join(fan).join(rest));
+        let file = disk::stat(&loose_file(common, id));
         !self.may_have_added(id) && file.is_some_and(|it| it.identity().born > self.began + TICK)
     }
 }

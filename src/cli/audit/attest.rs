@@ -71,7 +71,7 @@ fn read_range(git: &Git, tree: &Tree, given: &str) -> Result<Range, UsageError> 
         let new = read(&change.new);
         ChangedFile {
             texts: new.as_ref().filter(|_| !change.is_link).and_then(text).map(|new| [old, new]),
-            // One that cannot be read is like nothing that a session left.
+            // A submodule is known by the id of its commit.
             digest: change.new.as_ref().map(|id| Hash::of(new.as_deref().unwrap_or(id.as_bytes()))),
             is_only_of_mode: change.from.is_none() && change.old == change.new,
             path: change.path,

@@ -168,9 +168,7 @@ impl<'a> Git<'a> {
         let base = base.map_or_else(nothing, |it| Ok(it.to_owned()))?;
         let listing =
             self.run(&["diff-tree", "-r", "-z", "-M", "--raw", "--no-abbrev", &base, last, "--"])?;
-        let is_blob = |mode: &str| {
-            ["100", "120"].iter().any(|it| mode.trim_start_matches(':').starts_with(it))
-        };
+        let is_there = |mode: &str| mode.trim_start_matches(':') != "000000";
         let mut fields = listing.split_str("\0");
         let mut changes = Vec::new();
         while let Some(heading) = fields.next().map(<[u8]>::to_str_lossy) {
@@ -182,15 +180,13 @@ impl<'a> Git<'a> {
             // A rename has its old name first.
             let from = status.starts_with('R').then(&mut path).flatten();
             let Some(path) = path() else { break };
-            if is_blob(old_mode) || is_blob(mode) {
-                changes.push(Change {
-                    path,
-                    from,
-                    old: is_blob(old_mode).then(|| old.to_owned()),
-                    new: is_blob(mode).then(|| new.to_owned()),
-                    is_link: mode.starts_with("120"),
-                });
-            }
+            changes.push(Change {
+                path,
+                from,
+                old: is_there(old_mode).then(|| old.to_owned()),
+                new: is_there(mode).then(|| new.to_owned()),
+                is_link: mode.starts_with("120"),
+            });
         }
         Ok(changes)
     }

@@ -293,6 +293,8 @@ impl Call {
         let is_listed = |list: &Opened| files.are_listed_in(list);
         let is_in_doubt =
             |list: &Opened| list.directories.iter().any(|it| files.may_lie_in(it.as_ref()));
+        let is_unwatched_in =
+            |list: &Opened| list.unwatched.iter().any(|it| files.may_lie_in(it.as_ref()));
         match &self.sight {
             Sight::File { path, .. } if files.include(path) => Some(Access::Read),
             Sight::File { names: Some(list), .. } => is_listed(list).then_some(Access::ReadLinked),
@@ -308,8 +310,12 @@ impl Call {
                 .as_ref()
                 .is_none_or(|it| it.any || is_in_doubt(it))
                 .then_some(Access::Unknown),
-            Sight::Command { reach, .. } if !reach.iter().any(|root| files.may_lie_in(root)) => {
-                files.are_named(is_system_path).then_some(Access::Unwatched)
+            Sight::Command { reach, opened }
+                if !reach.iter().any(|root| files.may_lie_in(root)) =>
+            {
+                let is_in_sight =
+                    files.are_named(is_system_path) || opened.as_ref().is_some_and(is_unwatched_in);
+                is_in_sight.then_some(Access::Unwatched)
             }
             Sight::Command { opened: Some(list), .. } if is_listed(list) => Some(Access::Opened),
             Sight::Command { opened: Some(list), .. } if !list.any && !is_in_doubt(list) => {
@@ -317,10 +323,9 @@ impl Call {
                     |path: &Path| path.iter().any(|it| is_package_dir(it) || it == ".git");
                 let checkouts = list.files.iter().filter_map(|it| checkout_of_head(it.as_ref()));
                 let in_history = checkouts.into_iter().any(|top| files.may_lie_in(top));
-                (files.are_named(is_unwatched)
-                    || list.unwatched.iter().any(|it| files.may_lie_in(it.as_ref())))
-                .then_some(Access::Unwatched)
-                .or(in_history.then_some(Access::History))
+                (files.are_named(is_unwatched) || is_unwatched_in(list))
+                    .then_some(Access::Unwatched)
+                    .or(in_history.then_some(Access::History))
             }
             Sight::Command { .. } => Some(Access::Unknown),
         }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use vouchsafe_broker::JournalError;
-use vouchsafe_broker::workspace::{Aftermath, Changed, birth_of};
+use vouchsafe_broker::workspace::{Aftermath, Changed, Opened, birth_of};
 use vouchsafe_common::disk::Stat;
 
 use super::Found;
@@ -38,7 +38,10 @@ impl Renames {
         let mut renames = Self::default();
         let mut sightings = HashMap::<_, Vec<_>>::new();
         for Found { store, id, machine, .. } in sessions {
-            let stored = Stored::read_parts(store, id, |_, it| it == part::CHANGES)?;
+            let stored = Stored::read_parts(store, id, |entry, it| {
+                it == part::CHANGES
+                    || it == part::OPENED && entry.content.contains_key(part::CHANGES)
+            })?;
             for (entry, line) in stored.lines() {
                 let mut see = |inode: u64, path: &Path, since, is_last| {
                     let sighting =
@@ -63,8 +66,10 @@ impl Renames {
                         see(stamp.inode, path, i64::MAX, false);
                     }
                 }
+                let opened = line.json::<Opened>(part::OPENED).unwrap_or_default();
                 renames_in(&account)
                     .into_iter()
+                    .chain(copies_in(&account, &opened, present))
                     .for_each(|(from, to)| renames.add(from, to, entry.time));
             }
         }
@@ -137,4 +142,20 @@ fn renames_in(account: &Aftermath) -> Vec<(&Path, &Path)> {
         Some((it.from.as_deref().map(Path::new).or_else(|| source(it))?, &*it.path))
     });
     renames.collect()
+}
+
+/// A command that opened one of the `present` files, and left another of just its size, may have copied it.
+fn copies_in<'a>(
+    account: &'a Aftermath,
+    opened: &Opened,
+    present: &'a [(PathBuf, Stat)],
+) -> Vec<(&'a Path, &'a Path)> {
+    let read = present
+        .iter()
+        .filter(|(path, it)| it.size > 0 && opened.files.contains(&*path.to_string_lossy()));
+    let by_size: HashMap<_, _> = read.map(|(path, it)| (it.size, &**path)).collect();
+    let copies = account
+        .all_changes()
+        .filter_map(|it| Some((*by_size.get(&it.after?.stamp()?.size)?, &*it.path)));
+    copies.filter(|(from, to)| from != to).collect()
 }

@@ -211,7 +211,11 @@ impl Report {
         };
         let sentences = [(true, "went"), (false, "may have gone")].into_iter().filter_map(sentence);
         let sentences = Vec::from_iter(sentences);
-        let none = || format!("No row shows that text of {path} went to a provider.");
+        let none = || {
+            format!(
+                "No row shows that text of {path} went to a provider, though a copy of it may have."
+            )
+        };
         Some(if sentences.is_empty() { none() } else { sentences.join(" ") })
     }
 }

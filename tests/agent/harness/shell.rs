@@ -39,22 +39,36 @@ impl Shell {
 
     /// Starts a script, which stops at its first failure.
     pub fn send(&mut self, script: &str) {
+        self.try_send(script).unwrap();
+    }
+
+    fn try_send(&mut self, script: &str) -> std::io::Result<()> {
         let line = format!("(set -e\n{script}\n) </dev/null 2>&1; printf '\\n%s\\036' $?\n");
-        self.input.as_mut().unwrap().write_all(line.as_bytes()).unwrap();
+        self.input.as_mut().unwrap().write_all(line.as_bytes())
     }
 
     /// The status and the output of the script that was sent.
     #[track_caller]
     pub fn receive(&mut self) -> (i32, String) {
-        let reply = self.replies.recv_timeout(PATIENCE).expect("the shell answers");
-        let (output, status) = reply.rsplit_once('\n').unwrap();
-        (status.parse().unwrap(), output.to_owned())
+        self.try_receive().expect("the shell answers")
+    }
+
+    fn try_receive(&mut self) -> Option<(i32, String)> {
+        let reply = self.replies.recv_timeout(PATIENCE).ok()?;
+        let (output, status) = reply.rsplit_once('\n')?;
+        Some((status.parse().ok()?, output.to_owned()))
     }
 
     #[track_caller]
     pub fn attempt(&mut self, script: &str) -> (i32, String) {
         self.send(script);
         self.receive()
+    }
+
+    /// `None` if the shell has been stopped.
+    pub fn try_attempt(&mut self, script: &str) -> Option<(i32, String)> {
+        self.try_send(script).ok()?;
+        self.try_receive()
     }
 
     /// The script must succeed.

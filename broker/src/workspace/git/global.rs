@@ -32,6 +32,11 @@ pub fn environment() -> Vec<(OsString, OsString)> {
     ]
 }
 
+pub fn mount_of(settings: &Path) -> Mount {
+    let source = Source { path: settings.to_owned(), identity: None };
+    Mount { at: MOUNTED_AT.into(), kind: MountKind::Private { source, access: Access::ReadOnly } }
+}
+
 type Copies = Arc<Vec<(String, Vec<u8>)>>;
 
 #[derive(Default)]
@@ -64,14 +69,14 @@ impl Global {
         &self.all.files
     }
 
-    /// Writes the configuration for a command in `root` that cannot read `masked`.
+    /// Writes the configuration for a command in `root` that cannot read `masked`, and gives its directory.
     pub fn publish(
         &mut self,
         root: &Path,
         masked: &BTreeSet<&Path>,
         copies: &Copies,
         state_dir: &Path,
-    ) -> io::Result<Mount> {
+    ) -> io::Result<PathBuf> {
         let patterns: Vec<u8> = masked.iter().flat_map(|path| pattern(path)).collect();
         let dir = match &self.published {
             Some((dir, known, copied))
@@ -92,9 +97,15 @@ impl Global {
                 self.published.insert((dir, patterns, Arc::clone(copies))).0.clone()
             }
         };
-        let source = Source { path: dir, identity: None };
-        let kind = MountKind::Private { source, access: Access::ReadOnly };
-        Ok(Mount { at: MOUNTED_AT.into(), kind })
+        Ok(dir)
+    }
+
+    /// Adds to the masked paths in a directory that has been published, for a command that is running.
+    /// Whoever next wants that directory writes it again.
+    pub fn exclude_also(&mut self, dir: &Path, masked: &BTreeSet<&Path>) -> io::Result<()> {
+        self.published = None;
+        let patterns: Vec<u8> = masked.iter().flat_map(|path| pattern(path)).collect();
+        std::fs::OpenOptions::new().append(true).open(dir.join("excludes"))?.write_all(&patterns)
     }
 
     /// The names and addresses that the person commits under, also in this common git directory.
@@ -185,7 +196,7 @@ fn subjects(kind: &str, checkout: &Checkout) -> Vec<String> {
     addresses.map(|(_, address)| address.to_string()).collect()
 }
 
-/// The directory is named for what it holds, so it never changes under a command that is running,
+/// The directory is named for what it holds, so no other command's settings replace it,
 /// and most launches find it there already.
 fn store(all: &Path, files: &[(&str, &[u8])]) -> io::Result<PathBuf> {
     let digests: String = files.iter().map(|(_, bytes)| Hash::of(bytes).to_string()).collect();

@@ -4,6 +4,7 @@ mod committed;
 mod config;
 mod denied_history;
 mod global;
+mod lfs;
 mod packed_stashes;
 mod programs;
 mod progress;
@@ -16,7 +17,7 @@ mod tracked;
 
 pub use config::path_value;
 pub use denied_history::Histories;
-pub use global::{Global, MOUNTED_AT, OWN_SETTINGS, environment};
+pub use global::{Global, MOUNTED_AT, OWN_SETTINGS, environment, mount_of};
 pub use programs::{is_command, scripts};
 pub use progress::Progress;
 pub use references::{Reference, references};

@@ -16,6 +16,7 @@ use vouchsafe_sandbox::gitfiles::pack_index::Pack;
 use vouchsafe_sandbox::gitfiles::{Checkout, hash_of, loose_file, loose_id, refs};
 
 use super::committed;
+use super::lfs::Lfs;
 use super::packed_stashes::{Leftover, PackedStashes};
 use super::staged::{Staged, StagedVersion};
 use super::stashes::{IsIgnored, Stashes, file_for};
@@ -40,6 +41,7 @@ pub struct SecretObjects {
     pub stashes: Stashes,
     packed: PackedStashes,
     staged: Staged,
+    lfs: Lfs,
     /// The secret files that the person has staged, and not committed.
     uncommitted: HashSet<PathBuf>,
     /// The objects that each secret file would be, as it was then.
@@ -61,6 +63,7 @@ impl SecretObjects {
             searches,
             stashes: Stashes::default(),
             staged: Staged::default(),
+            lfs: Lfs::default(),
             uncommitted: HashSet::new(),
             of_files: HashMap::new(),
             public: HashSet::new(),
@@ -101,6 +104,7 @@ impl SecretObjects {
         let mut found = self.take_in_staged(facts, tracked, owner);
         found.retain(|it| self.is_new(it, &mut holders));
         let mut others = Vec::new();
+        let mut in_lfs = Vec::new();
         let unmet = facts.repositories.iter().filter(|it| self.met.insert(it.to_path_buf()));
         let mut changed: HashSet<_> = unmet.cloned().collect();
         for path in facts.secrets.keys().filter(|path| !holds_objects(path)) {
@@ -111,7 +115,10 @@ impl SecretObjects {
                 self.of_files.insert(path.clone(), (stat, OnceCell::new()));
             }
             match owner(path, Some(&stat)) {
-                Owner::Person => found.extend(self.with_content_of(path, tracked, &mut holders)),
+                Owner::Person => {
+                    found.extend(self.with_content_of(path, tracked, &mut holders));
+                    in_lfs.extend(self.lfs.uncommitted_copy(path, &stat));
+                }
                 // It may go into an autostash, which does not say who made it.
                 Owner::Agent => self.public.extend(self.files_for(path).to_vec()),
                 // To read one that has yet to be masked could count as a command's having read it.
@@ -135,7 +142,8 @@ impl SecretObjects {
         }
         found.retain(|it| !self.public.contains(it));
         let files: BTreeSet<_> = found.iter().flat_map(|it| holders.unmasked(it)).collect();
-        files.into_iter().collect()
+        in_lfs.retain(|it| !facts.secrets.contains_key(it));
+        files.into_iter().chain(in_lfs).collect()
     }
 
     /// The objects of the secret files that the person has staged.
@@ -151,13 +159,18 @@ impl SecretObjects {
         for version in self.staged.find(facts, tracked) {
             let path = version.path();
             let StagedVersion { checkout, inner, id, addition } = version;
+            let file = loose_file(&checkout.common, &id);
             match owner(&path, disk::stat(&path).as_ref()) {
-                Owner::Agent => {}
-                // So the file is offered to that command's gate, which knows whether it is its own.
-                Owner::Unknown => _ = tracked.in_doubt.insert(id),
+                Owner::Agent => _ = self.public.insert(file),
+                // What was staged just now is loose. The running command's gate knows whose it is.
+                Owner::Unknown => {
+                    if disk::exists(&file) && !self.public.contains(&file) {
+                        tracked.in_doubt.insert(id, file);
+                    }
+                }
                 Owner::Person => {
                     self.uncommitted.insert(path);
-                    files.push(loose_file(&checkout.common, &id));
+                    files.push(file);
                     if addition == Addition::Credential {
                         let leftover = Leftover { id, path: inner, is_of_a_stash: false };
                         self.leftovers.entry(checkout.common).or_default().push(leftover);
@@ -223,7 +236,7 @@ impl SecretObjects {
     /// The files of the masked ones that the person has since committed. The index is no evidence
     /// of that, since a command can have it name any object.
     pub fn committed_since(&self, facts: &Facts) -> Vec<PathBuf> {
-        let mut files = Vec::new();
+        let mut files = self.lfs.committed(facts, &self.repositories);
         for (common, blobs) in by_repository(facts.secrets.keys()) {
             let memory = file_for(&self.searches, common).with_extension("loose");
             let found = committed::by_the_person(common, blobs, &self.repositories, &memory);
@@ -283,5 +296,5 @@ fn addition_of(path: &Path, inner: &Path, Checkout { git_dir, common, .. }: &Che
     let at_head =
         |objects: &Objects| objects.blob(&objects.id_at(&refs::head(git_dir, common)?, inner)?);
     let committed = Objects::read_with(common, at_head).ok().flatten().unwrap_or_default();
-    Addition::of(path, disk::read(path, MAX_READ).ok().as_deref(), &committed)
+    Addition::of(path, disk::read(path, MAX_READ).ok().as_deref(), &[committed])
 }

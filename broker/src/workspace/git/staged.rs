@@ -1,5 +1,6 @@
 //! The versions of secret files that are staged, and that no commit has.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -54,7 +55,7 @@ impl Staged {
         let mut earlier = std::mem::take(&mut self.known);
         let unnamed = facts.secrets.keys().filter(|it| !is_secret(it) && !holds_objects(it));
         let unnamed: Vec<_> = unnamed.collect();
-        for checkout in facts.checkouts.iter().filter_map(|top| Checkout::at(top)) {
+        for checkout in facts.sharing_objects().into_iter().filter_map(Checkout::at) {
             let Some(index) = disk::stat(&checkout.git_dir.join("index")) else { continue };
             let unnamed = unnamed.iter().filter_map(|it| it.strip_prefix(&checkout.top).ok());
             let unnamed: BTreeSet<_> = unnamed.map(Path::to_owned).collect();
@@ -109,39 +110,54 @@ fn uncommitted(
     let compare = |objects: &Objects| {
         // A directory of tests can have hundreds of keys.
         let mut listings = Listings::of(objects);
+        let tips = LazyCell::new(|| tips_of(checkout, objects));
         let mut versions = Vec::new();
         for (inner, id) in entries {
-            let base = head.and_then(|it| listings.id_at(it, &inner));
-            if base == Some(&id) || !objects.has(&id) {
+            if head.and_then(|it| listings.id_at(it, &inner)) == Some(&id) || !objects.has(&id) {
                 continue;
             }
-            let committed = base.and_then(|it| read_small(objects, it)).unwrap_or_default();
-            let addition = Addition::of(&inner, read_small(objects, &id).as_deref(), &committed);
+            let addition = addition_to(&tips, &inner, &id, objects);
             if addition != Addition::Nothing {
                 versions.push(StagedVersion { checkout: checkout.clone(), inner, id, addition });
             }
         }
-        drop_the_committed(&mut versions, checkout, objects);
+        drop_the_committed(&mut versions, &checkout.common);
         versions
     };
     Objects::read_with(&checkout.common, compare).unwrap_or_default()
 }
 
-/// A merge, a switch and `git reset --soft` each leave another commit's version in the index.
-fn drop_the_committed(versions: &mut Vec<StagedVersion>, checkout: &Checkout, objects: &Objects) {
-    let Checkout { git_dir, common, .. } = checkout;
-    if versions.is_empty() {
-        return;
+/// What a blob tells that the versions of these commits do not. A switch or `git reset --soft` leaves
+/// another commit's version in the index, and a merge a blend of two.
+pub(super) fn addition_to(
+    tips: &BTreeSet<String>,
+    inner: &Path,
+    id: &str,
+    objects: &Objects,
+) -> Addition {
+    let known: BTreeSet<_> = tips.iter().filter_map(|tip| objects.id_at(tip, inner)).collect();
+    if known.contains(id) {
+        return Addition::Nothing;
     }
-    let mut tips = refs::in_passing(git_dir, common);
-    tips.extend(committed::tips_of(common));
-    versions.retain(|it| {
-        let mut having =
-            tips.iter().filter(|tip| objects.id_at(tip, &it.inner).as_ref() == Some(&it.id));
-        having.all(|tip| is_of_a_stash(objects, tip))
-    });
-    // For one that is packed the search is long, and is made only if much depends on it.
+    let committed: Vec<_> = known.iter().filter_map(|it| read_small(objects, it)).collect();
+    Addition::of(inner, read_small(objects, id).as_deref(), &committed)
+}
+
+/// The commits that refs hold, stashes aside, and those that an operation has in hand.
+pub(super) fn tips_of(checkout: &Checkout, objects: &Objects) -> BTreeSet<String> {
+    let mut tips = committed::tips_of(&checkout.common);
+    tips.extend(refs::in_passing(&checkout.git_dir, &checkout.common));
+    tips.extend(checkout.commit());
+    tips.retain(|it| !is_of_a_stash(objects, it));
+    tips
+}
+
+/// For one that is packed the search is long, so [that](super::packed_stashes) is made only for a credential.
+fn drop_the_committed(versions: &mut Vec<StagedVersion>, common: &Path) {
     let loose = versions.iter().filter(|it| disk::exists(&loose_file(common, &it.id)));
-    let found = committed::at_any_time(common, &loose.map(|it| it.id.clone()).collect());
-    versions.retain(|it| !found.blobs.contains(&it.id));
+    let ids: BTreeSet<_> = loose.map(|it| it.id.clone()).collect();
+    if !ids.is_empty() {
+        let found = committed::at_any_time(common, &ids);
+        versions.retain(|it| !found.blobs.contains(&it.id));
+    }
 }

@@ -121,7 +121,7 @@ impl Stashes {
                 let bytes = read(&id);
                 self.values.extend(bytes.iter().flat_map(|it| secret_values(it, || !is_untracked)));
                 let committed = base.as_deref().and_then(read).unwrap_or_default();
-                let addition = Addition::of(&path, bytes.as_deref(), &committed);
+                let addition = Addition::of(&path, bytes.as_deref(), &[committed]);
                 if addition != Addition::Nothing {
                     self.blobs.push((common.to_owned(), id.clone()));
                 }

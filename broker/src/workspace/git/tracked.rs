@@ -12,8 +12,12 @@ use vouchsafe_common::disk::{self, Stat};
 use vouchsafe_sandbox::gitfiles::history::{HashKind, Objects, blob_id};
 use vouchsafe_sandbox::gitfiles::index::load;
 use vouchsafe_sandbox::gitfiles::masked::MaskedObjects;
-use vouchsafe_sandbox::gitfiles::{Checkout, hash_of};
+use vouchsafe_sandbox::gitfiles::{Checkout, hash_of, loose_file};
 
+use super::staged::{addition_to, tips_of};
+use crate::workspace::secret_values::Addition;
+
+const MARKERS: [&str; 4] = ["<<<<<<< ", "||||||| ", "=======", ">>>>>>> "];
 const MAX_HASHED: u64 = 16 << 20;
 /// About 5,000 files.
 const MAX_COMPARED_INDEX: u64 = 512 << 10;
@@ -37,8 +41,8 @@ pub struct Tracked {
     pub masked: MaskedObjects,
     /// Nor those with these ids, which are [packed with the history](super::packed_stashes).
     pub withheld: HashSet<String>,
-    /// These secrets are staged, by the person or by a command that is still running.
-    pub in_doubt: HashSet<String>,
+    /// These secrets are staged, by the person or by a command that is still running. Each has its file.
+    pub in_doubt: HashMap<String, PathBuf>,
 }
 
 impl Tracked {
@@ -60,6 +64,16 @@ impl Tracked {
         let relative = path.strip_prefix(&top).ok()?.as_os_str().as_encoded_bytes();
         let (name, id) = self.first_entry_from(&top, relative)?;
         (name == relative).then(|| id.to_vec())
+    }
+
+    /// Whether the nearest checkout's commit has a file at this path, as well as its index.
+    pub fn is_committed(&mut self, path: &Path) -> bool {
+        let at_head = || {
+            let checkout = Checkout::around(path.parent()?)?;
+            let inner = path.strip_prefix(&checkout.top).ok()?;
+            Objects::read_with(&checkout.common, |it| it.id_at(&checkout.commit()?, inner)).ok()?
+        };
+        self.blob(path).is_some() && at_head().is_some()
     }
 
     pub fn lists_at_or_beneath(&mut self, top: &Path, path: &Path) -> bool {
@@ -120,7 +134,7 @@ impl Tracked {
     }
 
     pub fn is_readable(&self, id: &str) -> bool {
-        !self.withheld.contains(id) && !self.in_doubt.contains(id) && !self.masked.contains(id)
+        !self.withheld.contains(id) && !self.in_doubt.contains_key(id) && !self.masked.contains(id)
     }
 
     /// Whether a file has the content that its index names, which commands can read. One that has not
@@ -146,16 +160,51 @@ impl Tracked {
         }
     }
 
-    /// Whether its repository has the file's content as an object, which commands can read.
-    pub fn is_in_objects(&self, path: &Path) -> bool {
-        let is_there = || {
-            let Checkout { common, .. } = Checkout::around(path.parent()?)?;
+    /// Whether the file is as git checks it out from a commit, with content that commands can read.
+    ///
+    /// An object that is newer than `since` is no evidence of that by itself. Git makes one when it
+    /// merges the person's uncommitted edits, as for a stash.
+    pub fn is_from_a_commit(&self, path: &Path, since: i64) -> bool {
+        let judge = || {
+            let checkout = Checkout::around(path.parent()?)?;
             disk::stat(path).filter(|it| it.size > 0)?;
-            let objects = Objects::open(&common).ok()?;
-            let blobs = blobs_of(path, hash_of(&common));
-            Some(blobs.iter().any(|id| objects.has(id) && self.is_readable(id)))
+            let objects = Objects::open(&checkout.common).ok()?;
+            let mut blobs = blobs_of(path, hash_of(&checkout.common)).into_iter();
+            let id = blobs.find(|id| objects.has(id) && self.is_readable(id))?;
+            let loose = disk::stat(&loose_file(&checkout.common, &id));
+            let is_new =
+                loose.is_some_and(|it| it.identity().born == 0 || it.identity().born >= since);
+            let inner = path.strip_prefix(&checkout.top).ok()?;
+            let tips = || tips_of(&checkout, &objects);
+            Some(!is_new || addition_to(&tips(), inner, &id, &objects) == Addition::Nothing)
         };
-        is_there().unwrap_or(false)
+        judge().unwrap_or(false)
+    }
+
+    /// Whether it is in conflict, and has only git's markers and lines of versions that commands can read.
+    pub fn has_only_a_conflict(&mut self, path: &Path) -> bool {
+        let mut judge = || {
+            self.blob(path)?;
+            let top = self.latest.as_ref()?.1.clone()?;
+            let inner = path.strip_prefix(&top).ok()?.as_os_str().as_encoded_bytes();
+            let index = self.index(&top)?;
+            let stages = index.entries().get(index.entry_range(inner.as_bstr())?)?;
+            let ids = stages.iter().filter(|it| it.stage_raw() > 0).map(|it| it.id.to_string());
+            let ids = Some(Vec::from_iter(ids)).filter(|it| !it.is_empty())?;
+            let readable = ids.iter().filter(|id| self.is_readable(id));
+            let read =
+                |objects: &Objects| Vec::from_iter(readable.filter_map(|id| objects.blob(id)));
+            let sides = Objects::read_with(&Checkout::at(&top)?.common, read).ok()?;
+            let known: HashSet<_> = sides.iter().flat_map(|it| it.lines()).collect();
+            let is_a_marker = |line: &[u8]| MARKERS.iter().any(|it| line.starts_with_str(it));
+            Some(
+                disk::read(path, MAX_HASHED)
+                    .ok()?
+                    .lines()
+                    .all(|it| known.contains(it) || is_a_marker(it)),
+            )
+        };
+        judge().unwrap_or(false)
     }
 }
 

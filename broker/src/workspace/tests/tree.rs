@@ -3,7 +3,7 @@ use super::*;
 #[test]
 fn untracked_secrets_and_their_links_are_masked_and_not_staged() {
     let mut f = Fixture::new();
-    f.sh("echo t >t.pem; git add t.pem; mkdir .aws; echo s >.aws/c; echo s >.env; ln .env alias");
+    f.sh("echo t >t.pem; git add t.pem; git commit -qm two; mkdir .aws; echo s >.aws/c; echo s >.env; ln .env alias");
     let ws = f.open();
     assert_eq!(f.masked(&ws), [".aws/c", ".env", "alias"]);
     let add = "git -c core.excludesFile=$(ls ../state/workspace/git/*/excludes) add -An";
@@ -15,7 +15,7 @@ fn untracked_secrets_and_their_links_are_masked_and_not_staged() {
 }
 
 #[test]
-fn a_mask_outlasts_forgery_and_renaming_until_the_content_is_staged() {
+fn a_mask_outlasts_forgery_and_renaming_until_the_content_is_committed() {
     let f = Fixture::new();
     f.sh("echo s >.env");
     assert_eq!(f.masked(&f.open()), [".env"]);
@@ -24,18 +24,18 @@ fn a_mask_outlasts_forgery_and_renaming_until_the_content_is_staged() {
     f.sh("mv .env plain");
     assert_eq!(f.masked(&f.open()), ["plain"]);
     f.sh("git add plain");
+    assert!(f.masked(&f.open()).contains(&"plain".to_owned()));
+    f.sh("git commit -qm two");
     assert_eq!(f.masked(&f.open()), [""; 0]);
 }
 
 #[test]
 fn a_damaged_index_unmasks_nothing_and_a_fifo_blocks_nothing() {
     let f = Fixture::new();
-    f.sh("echo t >t.pem; git add t.pem; git update-index --index-version 4; mkfifo .envrc");
+    f.sh("echo t >t.pem; git add t.pem; git commit -qm two; git update-index --index-version 4; mkfifo .envrc");
     assert_eq!(f.masked(&f.open()), [".envrc"]);
     f.sh("truncate -s 90 .git/index; rm .git/config; mkfifo .git/config");
-    // Nothing says any more that the key's object is staged.
-    let object = ".git/objects/71/8f4d2ff533cf8ead8d3556cf43912bd245fbc4";
-    assert_eq!(f.masked(&f.open()), [".envrc", ".git/config", object, "t.pem"]);
+    assert_eq!(f.masked(&f.open()), [".envrc", ".git/config", "t.pem"]);
 }
 
 #[test]

@@ -140,9 +140,32 @@ impl<'a> Lineage<'a> {
             }
         }
         if draft.origins.contains(&None) {
+            self.doubt_moved_and_reformatted(&mut draft);
             self.doubt_copy(&mut draft);
         }
         self.store(draft);
+    }
+
+    /// A formatter may have left too few lines as they were for a move to be seen.
+    fn doubt_moved_and_reformatted(&self, draft: &mut Draft) {
+        let new = (0..draft.origins.len()).filter(|at| draft.origins[*at].is_none());
+        let Some((_, source)) = self.likeliest_source(draft, new) else { return };
+        let kept = draft.text.positions_in(&source.text);
+        let same = kept.iter().enumerate().filter_map(|(now, then)| Some((now, (*then)?)));
+        let has_left = |then: usize| {
+            let mut places = self.sources_of(source.text.keys[then], draft);
+            places.any(|(it, _)| it.path == source.path)
+        };
+        let pairs = same.chain(draft.text.reformatted_from(&source.text, &kept));
+        let pairs: Vec<_> =
+            pairs.filter(|(now, then)| draft.origins[*now].is_none() && has_left(*then)).collect();
+        let weight: usize =
+            pairs.iter().map(|(now, _)| usize::from(draft.text.lines[*now].weight)).sum();
+        for (now, then) in pairs.into_iter().filter(|_| weight >= MOVED_BETWEEN_FILES) {
+            if let Origin::Written(number) | Origin::Perhaps(number) = source.origins[then] {
+                draft.origins[now] = Some(Origin::Perhaps(number));
+            }
+        }
     }
 
     /// A file of which half is what sessions wrote to one other may be a copy of that.
@@ -259,18 +282,27 @@ impl<'a> Lineage<'a> {
 
     /// A file of which half is from one other was renamed from it, so its short lines go with it too.
     fn find_renamed(&self, draft: &mut Draft) {
+        let likeliest = self.likeliest_source(draft, 0..draft.origins.len());
+        if let Some((_, source)) = likeliest.filter(|(share, _)| draft.is_much_of_it(*share)) {
+            draft.carry_all(source);
+        }
+    }
+
+    /// The other file that has lost the most of these lines, after how many letters and digits those have.
+    fn likeliest_source(
+        &self,
+        draft: &Draft,
+        lines: impl Iterator<Item = usize>,
+    ) -> Option<(usize, &Rc<Version>)> {
         let mut shares = HashMap::<_, (usize, &Rc<Version>)>::new();
-        for (key, line) in draft.text.keys.iter().zip(draft.text.lines.iter()) {
-            let mut places = self.sources_of(*key, draft);
+        for at in lines {
+            let mut places = self.sources_of(draft.text.keys[at], draft);
             if let Some((source, _)) = places.find(|(it, _)| it.path != draft.path) {
-                shares.entry(&source.path).or_insert((0, source)).0 += usize::from(line.weight);
+                let weight = usize::from(draft.text.lines[at].weight);
+                shares.entry(&source.path).or_insert((0, source)).0 += weight;
             }
         }
-        let likeliest = shares.into_values().max_by_key(|(share, it)| (*share, &it.path));
-        let Some((_, source)) = likeliest.filter(|(share, _)| draft.is_much_of_it(*share)) else {
-            return;
-        };
-        draft.carry_all(source);
+        shares.into_values().max_by_key(|(share, it)| (*share, &it.path))
     }
 
     /// Carries over the weightiest block that starts at this line and was removed from somewhere.

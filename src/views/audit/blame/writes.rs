@@ -368,6 +368,8 @@ impl<'a> Gatherer<'a> {
         let has_text = |it: &&Changed| it.before.is_some() && self.text(it.before).is_some();
         let known: HashSet<_> =
             changes.iter().map(|it| it.0).filter(has_text).map(|it| &*it.path).collect();
+        let has_moved_head = account.may_have_moved_head();
+        let committed: HashSet<_> = account.committed_checkouts.iter().collect();
         let mut files = Vec::new();
         for (changed, is_unseen) in changes {
             let is_sought = self.is_sought(&changed.path, entry.time);
@@ -380,8 +382,8 @@ impl<'a> Gatherer<'a> {
                 }
                 () => Manner::Written,
             };
-            // `git checkout OLD -- FILE` is its own doing. What a switch or a merge brings is not.
-            let is_brought = changed.by_git && account.may_have_moved_head();
+            // `git checkout OLD -- FILE` is its own doing, and so is a revert. What a switch or a merge brings is not.
+            let is_brought = changed.by_git && has_moved_head && !committed.contains(&changed.path);
             if !(is_anybodys || is_restored || is_brought) {
                 self.note_touch(changed, entry.time, decided.entry.time);
             }

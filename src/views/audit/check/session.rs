@@ -160,7 +160,7 @@ impl<'a> Inspection<'a> {
             Record::Client(client) => self.is_served = client.protocol == Protocol::Mcp,
             Record::Attachment { label, .. } if label.copy_of.is_some() => {
                 self.check_authority(seq);
-                self.permit(format!("seq{seq}"), "the editor".to_owned(), true);
+                self.permit(format!("seq{seq}"), "the editor".to_owned(), "");
             }
             Record::Ping(ping) => self.check_provider(&ping.provider, &ping.host, seq),
             Record::Decision(ruling) if ruling.permits() => self.check_decision(line, ruling),

@@ -138,6 +138,7 @@ fn so_is_one_behind_a_link_out_of_the_workspace_unless_another_chose_where_that_
         ),
         ("ln -s ../vault/shop .env.local; git add .env.local", "true", false),
         ("true", "ln -s ../vault/shop .env.local", false),
+        ("ln -s current/shop .env.local", "ln -s ../vault current", false),
     ];
     for (by_person, by_agent, is_masked) in cases {
         let world = World::new();
@@ -163,6 +164,22 @@ fn one_that_the_person_makes_or_replaces_while_a_command_runs_is_masked_from_it(
             shell.attempt(&format!("cat {name}")).1.lacks(PASSWORD);
         }
         shell.run("cat plain .env.test").has("its-own");
+    });
+}
+
+#[test]
+fn the_person_can_set_one_up_beside_a_command_which_goes_on_and_stages_the_rest() {
+    each_way(|scene| {
+        scene.sh("echo TOKEN= >.env.example; git add .env.example; git commit -qm two");
+        let mut shell = scene.shell();
+        shell.run("echo 2 >>README.md");
+        // Only where every open is supervised is the person's read told from the command's.
+        let read = if scene.way == Way::Landlock { "cat .env.local" } else { ":" };
+        scene
+            .sh(&format!("cat .env.example >.env.local; echo KEY={PASSWORD} >>.env.local; {read}"));
+        eventually("it is left out", || !shell.attempt("git status -s").1.contains(".env.local"));
+        shell.run("git add -A; git commit -qm three");
+        assert_eq!(scene.sh("git status -s"), "?? .env\n?? .env.local\n");
     });
 }
 

@@ -257,6 +257,19 @@ fn objects_are_withheld_while_a_stashed_credential_is_packed_with_the_history() 
 }
 
 #[test]
+fn a_command_that_is_running_when_the_person_packs_it_finds_that_pack_masked() {
+    each_way(|scene| {
+        edit_the_tracked_one(scene);
+        scene.sh("git stash -q");
+        let mut shell = scene.shell();
+        shell.run("git log");
+        scene.sh("git gc -q; git show stash:.env").has("made-up-77");
+        eventually("it is masked", || shell.attempt("test -r .git/objects/pack/*.pack").0 != 0);
+        shell.attempt("git show stash:.env").1.lacks("made-up-77");
+    });
+}
+
+#[test]
 fn so_they_are_for_a_popped_one_however_it_came_into_that_pack() {
     let cases = [
         ["git stash -q; git gc -q; git stash pop -q", ":"],

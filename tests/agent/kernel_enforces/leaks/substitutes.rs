@@ -132,6 +132,11 @@ fn a_version_that_is_only_staged_is_withheld_and_stays_staged() {
         ("git add -A; echo PASSWORD=fill-me-in >.env", ".env"),
         ("git add -A; rm .env", ".env"),
         ("git stash -q; git stash pop -q; git add -A", ".env"),
+        ("git update-index --split-index; git add -A", ".env"),
+        (
+            "mv .env secrets.yaml; git checkout -q .env; echo '*.yaml' >.git/info/exclude; git add -f *.yaml",
+            "secrets.yaml",
+        ),
         ("mv .env .env.local; git checkout -q .env; git add -A", ".env.local"),
     ];
     for ((by_person, name), way) in by_person.into_iter().zip(ways) {
@@ -195,15 +200,92 @@ fn a_staged_version_is_shown_if_a_commit_has_it_or_it_holds_no_secret() {
         "git commit -qam three; git commit -q --allow-empty -m four; git mv .env .env.ci",
         "git switch -qc side; git commit -qam three; git gc -q; git switch -q main
         git merge -q --no-commit --no-ff side",
+        "seq 9 >>.env; echo A_KEY=made-up-1111 >>.env; git commit -qam three; git branch side
+        sed -i s/1111/2222/ .env; git commit -qam four; git switch -q side
+        sed -i 1s/$/3333/ .env; git commit -qam five; git merge -q --squash main",
+        "git commit -qam three; git mv .env .env.ci; git gc -q",
         "git checkout -q .env; echo PORT=3000 >>.env; git add .env",
     ];
     for by_person in by_person {
         let scene = Scene::new(Way::Strongest);
         track_dotenv(&scene);
         scene.sh(by_person);
-        scene.passes("git diff --cached; cat .env*; git commit -qm next");
+        let script = "git status; sleep .2; git diff --cached; cat .env*; git commit -qm next";
+        scene.run(script).exits(0).stderr.lacks("secret-file");
     }
     let world = World::new();
     let lines = ["echo TOKEN=made-up-88bbb >.env.test; git add .env.test", "git commit -qm two"];
     world.turn(ASSISTED, lines.map(bash)).results[1].has("[Exit code 0]");
+}
+
+#[test]
+fn so_is_one_that_is_staged_in_another_worktree_or_kept_by_lfs() {
+    let cases = [
+        "git worktree add -q ../side; mv .env ../side; git checkout -q .env; git -C ../side add .env",
+        // As Git LFS keeps it.
+        "id=$(sha256sum <.env | cut -c-64); dir=.git/lfs/objects/$(echo $id | cut -c-2)/$(echo $id | cut -c3-4)
+        mkdir -p $dir; cp .env $dir/$id",
+    ];
+    for by_person in cases {
+        let scene = Scene::new(Way::Strongest);
+        track_dotenv(&scene);
+        scene.sh(by_person);
+        let read = "set +e; git cat-file --batch --batch-all-objects | grep -a PASS; cat .git/lfs/*/*/*/*; true";
+        scene.sh(read).has(PASSWORD);
+        scene.run(read).stdout.lacks(PASSWORD);
+    }
+}
+
+#[test]
+fn or_that_is_staged_beside_a_command_with_no_change_to_the_file() {
+    each_way(|scene| {
+        scene.sh("echo PASSWORD= >.env; git add .env; git commit -qm two");
+        let mut command = scene.shell();
+        command.run("git show :.env");
+        let id = scene.sh(&format!(
+            "id=$(echo PASSWORD={PASSWORD} | git hash-object -w --stdin); echo $id
+            git update-index --cacheinfo 100644,$id,.env"
+        ));
+        let object = format!(".git/objects/{}/{}", &id[..2], id[2..].trim());
+        eventually("it is masked", || command.attempt(&format!("test -r {object}")).0 != 0);
+        command.attempt("git show :.env").1.lacks(PASSWORD);
+    });
+}
+
+#[test]
+fn the_persons_edit_is_masked_again_when_git_has_merged_it_beside_a_command() {
+    for by_person in ["git merge -q --autostash side", "git switch -qm side"] {
+        each_way(|scene| {
+            scene.sh(&format!(
+                "(echo PASSWORD=; seq 9) >.env; git add .env; git commit -qm two
+                git switch -qc side; echo MORE=1 >>.env; git commit -qam three; git switch -q main
+                sed -i 1s/$/{PASSWORD}/ .env"
+            ));
+            let mut command = scene.shell();
+            command.run("echo 2 >>README.md");
+            scene.sh(&format!("{by_person}; echo 1 >done"));
+            // Git has read the file, which on `full` stops the command. Or else it is masked.
+            eventually("it is masked", || {
+                command.try_attempt("test -w .env").is_none_or(|it| it.0 != 0)
+            });
+            command
+                .try_attempt("cat .env; git commit -qam four")
+                .into_iter()
+                .for_each(|it| _ = it.1.lacks(PASSWORD));
+            scene.sh("git log -p --branches").lacks(PASSWORD);
+            scene.read(".env").has(PASSWORD);
+        });
+    }
+}
+
+#[test]
+fn a_command_resolves_the_persons_conflict_between_committed_versions() {
+    let scene = Scene::new(Way::Strongest);
+    track_dotenv(&scene);
+    scene.sh("git switch -qc side; git commit -qam three; git switch -q main
+        echo PASSWORD=made-up-88bbb >.env; git commit -qam four; git merge -q side || :");
+    scene.sh("echo TOKEN=made-up-99ccc >>.env");
+    scene.run("cat .env").stdout.lacks("made-up-99");
+    scene.sh("sed -i /TOKEN/d .env");
+    scene.passes("cat .env; git checkout -q --theirs .env; git commit -qam merged").has("=======");
 }

@@ -330,3 +330,75 @@ fn but_not_one_that_only_staged_or_unstaged_the_persons_work() {
         assert_fields(&predicate_of_last_commit(&world), json!({"sessions": [], "gaps": []}));
     }
 }
+
+#[test]
+fn a_change_to_the_index_alone_is_found_beside_the_persons_edit_and_for_links_and_submodules() {
+    let cases = [
+        ("echo 22 >>pay.py", "100644,$(seq 3 20 | git hash-object -w --stdin),pay.py"),
+        (
+            "git update-index --split-index",
+            "100644,$(seq 3 20 | git hash-object -w --stdin),pay.py",
+        ),
+        (":", "120000,$(printf elsewhere | git hash-object -w --stdin),link"),
+        (":", "160000,$(git rev-parse HEAD),vendor"),
+    ];
+    for (by_person, entry) in cases {
+        let world = World::new();
+        world.sh("seq 20 >pay.py; ln -s pay.py link; git add pay.py link; git commit -qm two");
+        world.sh(by_person);
+        world
+            .turn(ASSISTED, [bash(&format!("git update-index --add --cacheinfo {entry}"))])
+            .exits(0);
+        world.sh("git commit -qm three");
+        let predicate = predicate_of_last_commit(&world);
+        assert_eq!(predicate["files"][0]["changedBy"], json!([latest(&world)]), "{entry}");
+        assert_eq!(predicate["gaps"], json!([]));
+    }
+}
+
+#[test]
+fn the_persons_line_stays_theirs_if_they_edit_it_after_a_command_has_staged_it() {
+    let scene = Scene::new(Way::Strongest);
+    scene.sh("echo 'a line of the person' >>README.md");
+    let mut command = scene.shell();
+    command.run("git add README.md");
+    scene.sh("sed -i 's/a line/another/' README.md; git commit -qm two");
+    command.finish();
+    assert_fields(&predicate_of_last_commit(&scene), json!({"sessions": [], "gaps": []}));
+}
+
+#[test]
+fn a_revert_stays_its_sessions_after_the_persons_rebase_and_a_switch_is_nobodys() {
+    for (by_agent, is_agents) in [
+        ("git revert --no-edit HEAD", true),
+        ("git switch -q other; git commit -q --allow-empty -m x", false),
+    ] {
+        let world = World::new();
+        world.sh("seq 20 >pay.py; git add pay.py; git commit -qm two; echo 'check(user)' >>pay.py
+            git commit -qam three; git switch -qc other; sed -i 1d pay.py; git commit -qam four
+            git switch -q main; git switch -qc work");
+        world.turn(ASSISTED, [bash(by_agent)]).exits(0);
+        world.sh("git reset -q --soft main; git commit -qm squashed");
+        let editors = Vec::from_iter(is_agents.then(|| latest(&world)));
+        assert_eq!(
+            predicate_of_last_commit(&world)["files"][0]["changedBy"],
+            json!(editors),
+            "{by_agent}"
+        );
+    }
+}
+
+#[test]
+fn a_file_that_the_person_renames_and_reformats_may_be_its_sessions() {
+    let world = World::new();
+    let code: String = (0..20)
+        .map(|n| {
+            format!(
+                "def convert_{n}(value):\n    return lookup(value, 'unit_{n}', mode='strict')\n"
+            )
+        })
+        .collect();
+    world.turn(ASSISTED, [write("m.py", &code)]).exits(0);
+    world.sh(r#"tr \' \" <m.py >n.py; rm m.py; git add n.py; git commit -qm two"#);
+    assert_eq!(predicate_of_last_commit(&world)["doubtfulLines"], 40);
+}

@@ -341,3 +341,42 @@ fn a_pass_says_that_a_command_ran_where_no_rule_on_files_holds() {
     let checked = world.vouchsafe(&["audit", "check", "--policy", "../standard.toml"]);
     checked.stdout.has("1 command ran outside the sandbox");
 }
+
+#[test]
+fn a_command_may_have_read_a_file_that_is_granted_by_itself_and_the_persons_settings() {
+    let world = World::new();
+    world.sh("mkdir ~/ext; echo heron | tee ~/ext/data.csv ~/ext/other.csv; git config --global alias.l log");
+    world
+        .turn(&[ASSISTED, &["--grant=read:~/ext/data.csv"]].concat(), [bash("cat ../ext/data.csv")])
+        .exits(0);
+    assert_eq!(findings(&world, "deny = ['read:~/ext/']", &[]), ["undetermined deny"]);
+    for (file, verdict) in [
+        ("~/ext/data.csv", "may have gone"),
+        ("~/.gitconfig", "may have gone"),
+        ("~/ext/other.csv", "No row"),
+    ] {
+        world
+            .vouchsafe(&["audit", "export", "--all", "--json", "--path", file])
+            .stderr
+            .has(verdict);
+    }
+}
+
+#[test]
+fn a_file_is_followed_into_a_commands_copy() {
+    let world = with_customers();
+    world.vouchsafe(&["run", "--trust", "--", "cp", "customers/list.csv", "scratch"]).exits(0);
+    let export =
+        || world.vouchsafe(&["audit", "export", "--all", "--json", "--path", "customers/list.csv"]);
+    export().stderr.has("No row");
+    world.turn(ASSISTED, [read("scratch")]).exits(0);
+    export().stderr.has("may have gone");
+}
+
+#[test]
+fn making_a_sessions_worktree_breaks_no_rule_on_writing() {
+    let world = with_customers();
+    world.sh("git add customers; git commit -qm two");
+    world.turn(&[ASSISTED, &["--worktree"]].concat(), [read("README.md")]).exits(0);
+    assert_eq!(findings(&world, "deny = ['write:customers/']", &["--all"]), [""; 0]);
+}

@@ -8,7 +8,6 @@ use vouchsafe_sandbox::Tier;
 
 use super::Inspection;
 use crate::history::{Line, Ruling};
-use crate::views::audit::access::ATTACH_TOOL;
 use crate::views::audit::candidate::{command_line, summary};
 use crate::views::audit::check::Kind::{Breach, Undetermined};
 use crate::views::audit::check::in_force::{LACKING, lacking};
@@ -109,8 +108,7 @@ impl Inspection<'_> {
         ) {
             self.note_unfollowed(&lacking, line.seq);
         }
-        // What a person attaches is trusted, wherever it lies.
-        self.permit(ruling.operation.clone(), what, ruling.request.tool != ATTACH_TOOL);
+        self.permit(ruling.operation.clone(), what, &ruling.request.tool);
     }
 
     /// The request, with what its command's words are to the rules that were not in force.

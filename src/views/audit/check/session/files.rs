@@ -10,21 +10,26 @@ use vouchsafe_policy::{AbsPath, Capability, Layer, Rule, Trust, Verdict};
 use vouchsafe_sandbox::write_gate::Tally;
 
 use super::Inspection;
-use crate::history::{Line, part};
-use crate::views::audit::access::{Access, Files};
+use crate::history::{Line, WORKTREE_TOOL, part};
+use crate::views::audit::access::{ATTACH_TOOL, Access, Files};
 use crate::views::audit::check::Kind::{Breach, Undetermined};
 use crate::views::audit::without_job_suffix;
 
 pub(super) struct Permitted {
     summary: String,
     lacking: Rc<Layer>,
+    /// It is vouchsafe's own work on a session's worktree.
+    is_for_a_worktree: bool,
     /// The standard's untrusted paths that the session trusted.
     wrongly_trusted: Vec<AbsPath>,
 }
 
 impl Inspection<'_> {
     /// Notes a call, so that what it read and changed can be checked when that is known.
-    pub(super) fn permit(&mut self, operation: String, summary: String, heeds_trust: bool) {
+    pub(super) fn permit(&mut self, operation: String, summary: String, tool: &str) {
+        // What a person attaches is trusted, wherever it lies.
+        let heeds_trust = tool != ATTACH_TOOL;
+        let is_for_a_worktree = tool == WORKTREE_TOOL;
         let Some((_, lacking)) = self.lacking.clone() else { return };
         let authority = &self.state.authority;
         let mut wrongly_trusted = Vec::new();
@@ -34,7 +39,8 @@ impl Inspection<'_> {
             wrongly_trusted
                 .extend(places.filter(|it| authority.trust_of_path(it) == Trust::Trusted).cloned());
         }
-        self.permitted.insert(operation, Permitted { summary, lacking, wrongly_trusted });
+        self.permitted
+            .insert(operation, Permitted { summary, lacking, is_for_a_worktree, wrongly_trusted });
     }
 
     /// A command's plain writes have no decisions of their own.
@@ -47,6 +53,7 @@ impl Inspection<'_> {
     /// `account` is `None` if it is not at hand.
     pub(super) fn check_account(&mut self, operation: &str, account: Option<Aftermath>, seq: u64) {
         let call = self.permitted.get(without_job_suffix(operation));
+        let is_for_a_worktree = call.is_some_and(|it| it.is_for_a_worktree);
         let Some((what, lacking)) = call.map(|it| (it.summary.clone(), Rc::clone(&it.lacking)))
         else {
             return;
@@ -69,6 +76,10 @@ impl Inspection<'_> {
                 self.find(Undetermined, verdict.name(), rule, seq, detail);
             }
         }
+        // No rule keeps a session's worktree from being checked out.
+        let made = account.iter().filter(|_| is_for_a_worktree).flat_map(Aftermath::all_changes);
+        let made = made.filter(|it| it.path.ends_with(".git") && it.before.is_none());
+        let new_worktrees: Vec<_> = made.filter_map(|it| it.path.parent()).collect();
         let has_rules = lacking.rules.iter().any(|it| on_files(&it));
         let in_caches = account.iter().filter(|_| has_rules).flat_map(|it| &it.cached);
         let cached: Vec<_> = in_caches.flat_map(Tally::paths).collect();
@@ -81,6 +92,7 @@ impl Inspection<'_> {
             let files = Files::CoveredBy(rule);
             let others = || account.iter().flat_map(|it| it.taken_back.iter().chain(&it.git_files));
             let changed = account.iter().flat_map(Aftermath::all_changes).map(|it| &*it.path);
+            let changed = changed.filter(|it| !new_worktrees.iter().any(|top| it.starts_with(top)));
             let changed = changed.chain(others().flat_map(|it| &it.files).map(Path::new));
             // A rule on reading with a bare name, such as `*.pem`, is not meant for what is installed.
             let mut caches = account.iter().flat_map(|it| it.ignored.keys());
@@ -157,7 +169,7 @@ impl Inspection<'_> {
     pub(super) fn check_reads(&mut self) {
         let calls = std::mem::take(&mut self.calls);
         for call in calls.iter() {
-            let Some(Permitted { summary, lacking, wrongly_trusted }) =
+            let Some(Permitted { summary, lacking, wrongly_trusted, .. }) =
                 self.permitted.remove(&call.operation)
             else {
                 continue;
