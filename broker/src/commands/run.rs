@@ -273,7 +273,7 @@ impl Task {
         let untrusted = lock(&control.sources).iter().filter(|_| !vouched).cloned().collect();
         let label = Label { untrusted, secret: shows_secret, ..Label::trusted("command") };
         let substituted = guard.substituted();
-        let mut masked = [guard.masked(), &guard.masked_late()].concat();
+        let mut masked = guard.masked();
         masked.retain(|path| !substituted.contains(path));
         // A vouch covers what the command says and does, but not the names that it never met.
         masked.retain(|path| !vouched || broker.is_known_name(path, &output));

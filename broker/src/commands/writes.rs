@@ -255,6 +255,11 @@ impl<'a> Writes<'a> {
             Patrol::Substitute(versions) => {
                 versions.into_iter().for_each(|it| tether.send(&Order::Substitute(it)));
             }
+            Patrol::Unmask(files) => {
+                files
+                    .into_iter()
+                    .for_each(|(path, stamp)| tether.send(&Order::Unmask { path, stamp }));
+            }
             Patrol::Stop(why) => self.control.stop(Limit::Stopped(why)),
         }
     }
@@ -294,6 +299,7 @@ impl<'a> Writes<'a> {
             )),
             Appeal::Hidden(path, hidden) => self.hear_of_latecomer(&path, hidden),
             Appeal::Substituted(path) => self.guard.note_substitute(path),
+            Appeal::Unmasked(path) => self.guard.note_unmasked(&path),
             Appeal::Checkpointed => {
                 let mut account = self.guard.interim_account(self.broker.room_for_images());
                 self.explain(&mut account);

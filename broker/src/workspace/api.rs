@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize, Serializer};
-use vouchsafe_common::disk::{self, Identity, Stat};
+use vouchsafe_common::disk::{self, Identity, Stamp, Stat};
 use vouchsafe_common::paths::is_within;
 use vouchsafe_policy::{Protected, Rule};
 use vouchsafe_sandbox::Access;
@@ -92,6 +92,8 @@ pub enum Patrol {
     Protect(Protection),
     /// Its gate must keep these from it.
     Hide(Vec<Latecomer>),
+    /// These need no masks any more, if they still have these stamps.
+    Unmask(BTreeMap<PathBuf, Stamp>),
     /// It is to read these versions of masked files.
     Substitute(Vec<Substitute>),
     /// The command must be ended, for this reason.

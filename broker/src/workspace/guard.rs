@@ -1,7 +1,7 @@
 //! What the workspace does for one command: its masks and its gate's terms beforehand, the patrol
 //! while it runs, and the account of it.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
@@ -37,8 +37,9 @@ pub struct Guard {
     number: u64,
     bell: Bell,
     reach: Reach,
-    masked: Vec<PathBuf>,
-    masked_late: Mutex<BTreeSet<PathBuf>>,
+    /// What has been masked from its start until now, and what is masked now.
+    never_seen: Mutex<Vec<PathBuf>>,
+    masked: Mutex<BTreeSet<PathBuf>>,
     substituted: Mutex<Vec<PathBuf>>,
     shows_credentials: bool,
     git_note: Option<String>,
@@ -75,6 +76,8 @@ pub(super) struct Post {
     /// The versions of masked files that it has been given, and those of which its gate has yet to be told.
     pub offers: HashMap<PathBuf, Offer>,
     pub substitutes: Vec<Substitute>,
+    /// The masks that its gate has yet to be told to take off.
+    pub needless: BTreeMap<PathBuf, Stamp>,
     pub stop: Option<String>,
 }
 
@@ -161,6 +164,7 @@ impl Guard {
             latecomers: Vec::new(),
             offers: concealment.substituted.iter().map(offer).collect(),
             substitutes: Vec::new(),
+            needless: BTreeMap::new(),
             stop: None,
         };
         books.masked.extend(post.masked.iter().filter_map(|(_, file)| *file));
@@ -176,8 +180,8 @@ impl Guard {
             number,
             bell,
             reach,
-            masked,
-            masked_late: Mutex::default(),
+            masked: Mutex::new(masked.iter().cloned().collect()),
+            never_seen: Mutex::new(masked),
             substituted: Mutex::new(
                 concealment.substituted.into_iter().map(|it| it.path).collect(),
             ),
@@ -192,13 +196,8 @@ impl Guard {
         Ok((guard, Stillness(turn)))
     }
 
-    pub fn masked(&self) -> &[PathBuf] {
-        &self.masked
-    }
-
-    /// Those that have been masked since it started.
-    pub fn masked_late(&self) -> Vec<PathBuf> {
-        lock(&self.masked_late).iter().cloned().collect()
+    pub fn masked(&self) -> Vec<PathBuf> {
+        lock(&self.masked).iter().cloned().collect()
     }
 
     /// Those of the masked files for which it reads the version that git has.
@@ -221,10 +220,16 @@ impl Guard {
     /// Call this once its gate has masked a latecomer. Says whether it may have read that first.
     pub fn note_late_mask(&self, path: &Path) -> bool {
         lock(&self.books).masked.extend(disk::stat(path).map(|it| it.identity()));
-        if !self.masked.iter().any(|it| it == path) {
-            lock(&self.masked_late).insert(path.to_owned());
-        }
+        lock(&self.masked).insert(path.to_owned());
         self.shared.lock().note_late_mask(self.number, path)
+    }
+
+    pub fn note_unmasked(&self, path: &Path) {
+        disk::stat(path).iter().for_each(|it| _ = lock(&self.books).masked.remove(&it.identity()));
+        lock(&self.masked).remove(path);
+        lock(&self.never_seen).retain(|it| it != path);
+        lock(&self.substituted).retain(|it| it != path);
+        self.shared.lock().note_unmasked(self.number, path);
     }
 
     /// Why git will not work as usual, if it will not.
@@ -262,6 +267,10 @@ impl Guard {
         if !post.substitutes.is_empty() {
             self.bell.ring();
             return Patrol::Substitute(std::mem::take(&mut post.substitutes));
+        }
+        if !post.needless.is_empty() {
+            self.bell.ring();
+            return Patrol::Unmask(std::mem::take(&mut post.needless));
         }
         let stop = post.stop.clone();
         let tangled = state.facts.routes.tangled.clone().map(WorkspaceError::Tangled);
@@ -311,8 +320,9 @@ impl Guard {
     /// Leaves out what the command cannot have opened.
     fn within_sight(&self, mut opened: Opened) -> Opened {
         let is_seen = |path: &String| self.reach.sees(path.as_ref());
+        let never_seen = lock(&self.never_seen);
         opened.files.retain(|path| {
-            is_seen(path) && !self.masked.iter().any(|it| Path::new(path).starts_with(it))
+            is_seen(path) && !never_seen.iter().any(|it| Path::new(path).starts_with(it))
         });
         opened.directories.retain(is_seen);
         opened

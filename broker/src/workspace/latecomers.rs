@@ -13,14 +13,18 @@ use super::{Latecomer, State};
 #[derive(Clone, Copy, Default)]
 pub struct Opens {
     count: i32,
+    /// How many opens for writing have been taken off that.
+    writes: i32,
     /// Its maker's open is left out already.
     is_being_made: bool,
+    /// It has been judged to hold nothing to keep, and has not been written since.
+    is_harmless: bool,
 }
 
 impl Opens {
     /// One that `is_being_made` is about to be opened once. Any other was renamed.
     pub fn of_new_file(is_being_made: bool) -> Self {
-        Self { count: -i32::from(is_being_made), is_being_made }
+        Self { count: -i32::from(is_being_made), is_being_made, ..Self::default() }
     }
 
     pub fn note_open(&mut self) {
@@ -29,9 +33,19 @@ impl Opens {
 
     /// Call this when it is closed after a write.
     pub fn note_write(&mut self) {
+        if std::mem::take(&mut self.is_harmless) {
+            self.count = 0;
+        }
         if !std::mem::take(&mut self.is_being_made) {
             self.count = (self.count - 1).max(0);
+            self.writes += 1;
         }
+    }
+
+    /// Leaves out the opens since it was as `earlier`. A write that began before may have ended since.
+    fn forget_since(&mut self, earlier: Self) {
+        let ended = (self.writes - earlier.writes).max(0);
+        self.count = self.count.min((earlier.count - ended).max(0));
     }
 }
 
@@ -89,13 +103,39 @@ impl State {
 
     /// Call this after [`Self::find_latecomers`]. What was read while a file held nothing to keep does
     /// not count if it later does.
-    pub(super) fn forget_harmless_opens(&mut self) {
+    pub(super) fn note_harmless_files(&mut self) {
         for (path, opens) in &mut self.index.opens_of_new_secrets {
             let judged = self.facts.secrets.get(path).filter(|it| self.masks.is_public(it));
-            if judged.is_some() && disk::stat(path).as_ref() == judged {
-                opens.count = opens.count.min(0);
+            opens.is_harmless = judged.is_some() && disk::stat(path).as_ref() == judged;
+        }
+    }
+
+    /// Call this after [`Self::find_latecomers`]. Finds the masked files that the person has since
+    /// committed or put back as git has them. `objects` are those of git's that they have committed.
+    pub(super) fn find_needless_masks(&mut self, objects: &[PathBuf]) {
+        let Self { posts, facts, tracked, .. } = self;
+        for post in posts.values_mut() {
+            for (path, _) in post.masked.iter().filter(|it| !facts.hidden.contains(&it.0)) {
+                // Before it is read, so that the gate notices any later change.
+                let Some(file) = disk::stat(path) else { continue };
+                let is_public = facts.secrets.contains_key(path) && tracked.is_as_in_index(path);
+                if is_public || objects.contains(path) {
+                    post.needless.insert(path.clone(), file.stamp());
+                }
             }
         }
+    }
+
+    /// Call this once a command's gate has taken a mask off.
+    pub(super) fn note_unmasked(&mut self, post: u64, path: &Path) {
+        if let Some(post) = self.posts.get_mut(&post) {
+            post.masked.retain(|(masked, _)| masked != path);
+            post.judged.retain(|(judged, ..)| judged != path);
+            post.offers.remove(path);
+        }
+        // The person may have changed it again since the gate looked.
+        self.is_outdated = true;
+        self.wake_guards();
     }
 
     /// Call this once a latecomer is masked for a command. Says whether anybody has opened it
@@ -125,7 +165,9 @@ impl State {
         let before = self.index.opens_of_new_secrets.clone();
         let done = work(self);
         self.listen();
-        self.index.opens_of_new_secrets.extend(before);
+        for (path, opens) in &mut self.index.opens_of_new_secrets {
+            opens.forget_since(before.get(path).copied().unwrap_or_default());
+        }
         done
     }
 

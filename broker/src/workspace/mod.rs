@@ -385,7 +385,8 @@ impl State {
         if have_changed || !matches!(derived, Ok(false)) {
             self.tracked.masked = MaskedObjects::among(self.facts.secrets.keys());
             self.unseen(Self::find_latecomers);
-            self.forget_harmless_opens();
+            self.unseen(|state| state.find_needless_masks(&lifted));
+            self.note_harmless_files();
             self.renew_substitutes();
             self.wake_guards();
         }

@@ -32,13 +32,13 @@ impl State {
     /// secret too. Commands can read it from git's objects anyway.
     pub(super) fn version_in_git(&mut self, path: &Path) -> Option<String> {
         self.facts.secrets.get(path).filter(|_| !self.facts.hidden.contains(path))?;
-        let staged = hex::encode(self.tracked.blob(path)?);
+        self.tracked.blob(path)?;
         let checkout = Checkout::around(path.parent()?)?;
         // A command can have the index or a commit name any object, a withheld one too.
         if self.histories.withheld.contains(&checkout.common.join("objects")) {
             return None;
         }
-        if self.tracked.is_readable(&staged) {
+        if let Some(staged) = self.tracked.public_blob(path) {
             return Some(staged);
         }
         let inner = path.strip_prefix(&checkout.top).ok()?;
@@ -47,13 +47,14 @@ impl State {
         self.tracked.is_readable(&committed).then_some(committed)
     }
 
-    /// Call this after [`Self::find_latecomers`]. Gives each running command's gate the versions that
+    /// Call this after [`Self::find_needless_masks`]. Gives each running command's gate the versions that
     /// are new to it.
     pub(super) fn renew_substitutes(&mut self) {
         let mut posts = std::mem::take(&mut self.posts);
         for post in posts.values_mut() {
             let latecomers = post.latecomers.iter().map(|it| &it.path);
-            for path in post.masked.iter().map(|(path, _)| path).chain(latecomers) {
+            let masked = post.masked.iter().map(|(path, _)| path).chain(latecomers);
+            for path in masked.filter(|it| !post.needless.contains_key(*it)) {
                 let Some(blob) = self.version_in_git(path) else { continue };
                 let offer = Offer::new(path, &blob);
                 let earlier = post.offers.get(path);

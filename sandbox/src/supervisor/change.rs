@@ -34,7 +34,7 @@ impl Supervisor {
     fn owner(&self, entry: &Entry) -> Answer<Owner> {
         let place = match entry.stat() {
             Some(stat) => self.layout.place(&entry.path, stat),
-            None => self.layout.places.at(&entry.path),
+            None => self.layout.place_of_name(&entry.path),
         };
         match place {
             Place::Gated => Ok(Owner::Person),

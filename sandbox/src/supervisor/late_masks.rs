@@ -1,4 +1,5 @@
-//! Masks the files that come to be secret while the command runs, and renews their substitutes.
+//! Masks the files that come to be secret while the command runs, renews their substitutes, and
+//! unmasks those that no longer are.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -9,9 +10,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use rustix::fs::{CWD, MemfdFlags, Mode};
+use rustix::mount::UnmountFlags;
 use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
 use vouchsafe_common::disk::{self, Stat};
-use vouchsafe_common::paths::is_within;
+use vouchsafe_common::paths::{is_within, through};
 use vouchsafe_common::sync::lock;
 
 use super::layout::{Born, Layout, Substitutes};
@@ -33,15 +35,43 @@ pub struct LateMasks {
 struct Masked {
     files: HashSet<Born>,
     directories: Vec<PathBuf>,
+    /// The names and the files whose first masks have been taken off.
+    lifted_names: HashSet<PathBuf>,
+    lifted_files: HashSet<Born>,
 }
 
 impl LateMasks {
     pub fn cover(&self, path: &Path, stat: &Stat) -> bool {
-        self.any.load(Ordering::SeqCst) && {
-            let masked = self.masked.read().unwrap_or_else(PoisonError::into_inner);
+        self.ask(|masked| {
             masked.files.contains(&Born::of(stat))
                 || masked.directories.iter().any(|it| is_within(path, it))
-        }
+        })
+    }
+
+    pub fn has_lifted_name(&self, path: &Path) -> bool {
+        self.ask(|it| it.lifted_names.contains(path))
+    }
+
+    pub fn has_lifted_file(&self, file: &Stat) -> bool {
+        self.ask(|it| it.lifted_files.contains(&Born::of(file)))
+    }
+
+    fn ask(&self, question: impl FnOnce(&Masked) -> bool) -> bool {
+        self.any.load(Ordering::SeqCst)
+            && question(&self.masked.read().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Masked)) {
+        change(&mut self.masked.write().unwrap_or_else(PoisonError::into_inner));
+        self.any.store(true, Ordering::SeqCst);
+    }
+
+    fn lift(&self, path: &Path, stat: &Stat) {
+        self.change(|masked| {
+            masked.files.remove(&Born::of(stat));
+            masked.lifted_names.insert(path.to_owned());
+            masked.lifted_files.insert(Born::of(stat));
+        });
     }
 
     /// Call this before asking whether the file is masked, so that no open falls between the two.
@@ -50,17 +80,16 @@ impl LateMasks {
     }
 
     fn add(&self, path: &Path, stat: &Stat) {
-        let mut masked = self.masked.write().unwrap_or_else(PoisonError::into_inner);
-        masked.files.insert(Born::of(stat));
-        masked.directories.extend(stat.is_dir().then(|| path.to_owned()));
-        self.any.store(true, Ordering::SeqCst);
+        self.change(|masked| {
+            masked.files.insert(Born::of(stat));
+            masked.directories.extend(stat.is_dir().then(|| path.to_owned()));
+        });
     }
 
     /// The gate goes by what it sees at a masked path when a directory above that is renamed.
     fn add_mount(&self, mount: &OwnedFd) -> io::Result<()> {
         let file = Born::of(&Stat::of(mount)?);
-        self.masked.write().unwrap_or_else(PoisonError::into_inner).files.insert(file);
-        self.any.store(true, Ordering::SeqCst);
+        self.change(|masked| _ = masked.files.insert(file));
         Ok(())
     }
 }
@@ -99,7 +128,7 @@ impl Masker {
     }
 
     fn is_masked_by_name(&self, path: &Path) -> bool {
-        self.by_name.iter().any(|it| it == path)
+        self.by_name.iter().any(|it| it == path) && !self.late.has_lifted_name(path)
     }
 }
 
@@ -119,6 +148,18 @@ impl Masking for Masker {
             })?;
         }
         Ok(!self.is_masked_by_name(path))
+    }
+
+    fn unmask(&self, path: &Path) -> io::Result<()> {
+        // Each substitute lies on top of the one before.
+        while self.tier == Tier::Full && disk::try_stat(path)?.is_mount {
+            with_the_right_to_mount(|| {
+                let mask = mount::locate(CWD, path)?;
+                Ok(rustix::mount::unmount(through(&mask), UnmountFlags::DETACH)?)
+            })?;
+        }
+        self.late.lift(path, &disk::try_stat(path)?);
+        Ok(())
     }
 
     fn is_unread(&self, file: &Stat) -> bool {

@@ -104,15 +104,26 @@ impl Layout {
     pub fn place(&self, path: &Path, stat: &Stat) -> Place {
         let unlinked = path.to_str().and_then(|path| path.strip_suffix(" (deleted)"));
         if self.is_masked(path, stat)
-            || unlinked.is_some_and(|path| self.places.at(path.as_ref()) == Place::Masked)
+            || unlinked.is_some_and(|path| self.place_of_name(path.as_ref()) == Place::Masked)
         {
             return Place::Masked;
         }
-        self.places.at(path)
+        self.place_of_name(path)
+    }
+
+    /// The same for a file that may not exist.
+    pub fn place_of_name(&self, path: &Path) -> Place {
+        match self.places.at(path) {
+            Place::Masked if self.late_masks.has_lifted_name(path) => {
+                self.places.at(path.parent().unwrap_or(path))
+            }
+            place => place,
+        }
     }
 
     pub fn is_masked(&self, path: &Path, stat: &Stat) -> bool {
-        self.masked.contains(&Born::of(stat)) || self.late_masks.cover(path, stat)
+        self.masked.contains(&Born::of(stat)) && !self.late_masks.has_lifted_file(stat)
+            || self.late_masks.cover(path, stat)
     }
 }
 

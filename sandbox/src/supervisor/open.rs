@@ -109,7 +109,7 @@ impl Supervisor {
         if flags.contains(OFlags::EXCL) && has_draft() {
             return Err(Errno::EXIST.into());
         }
-        match self.layout.places.at(&entry.path) {
+        match self.layout.place_of_name(&entry.path) {
             Place::Gated => Ok(Progress::Opened(turn.open(entry, flags, mode)?)),
             Place::Private => match entry.create(flags, mode, turn.umask()?) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(Stop::Raced),

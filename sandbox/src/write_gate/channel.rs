@@ -11,6 +11,7 @@ use std::sync::{Mutex, mpsc};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
+use vouchsafe_common::disk::Stamp;
 use vouchsafe_common::frames::{self, words};
 use vouchsafe_common::sync::lock;
 use vouchsafe_policy::Protected;
@@ -38,6 +39,8 @@ pub enum Appeal {
     Checkpointed,
     /// The answer to [`Order::Hide`].
     Hidden(#[serde(with = "words::path")] PathBuf, Hidden),
+    /// The command can now use this file as any other.
+    Unmasked(#[serde(with = "words::path")] PathBuf),
     /// The command now reads a substitute for this file.
     Substituted(#[serde(with = "words::path")] PathBuf),
 }
@@ -70,6 +73,12 @@ pub enum Order {
         can_mask: bool,
     },
     Substitute(Substitute),
+    /// This file holds nothing to keep from it, as long as it has this stamp.
+    Unmask {
+        #[serde(with = "words::path")]
+        path: PathBuf,
+        stamp: Stamp,
+    },
 }
 
 pub(super) struct Channel {
@@ -155,6 +164,11 @@ impl Gate {
             Order::Substitute(substitute) => {
                 if self.follow_index(&substitute) {
                     let _ = self.channel.send(&Appeal::Substituted(substitute.path));
+                }
+            }
+            Order::Unmask { path, stamp } => {
+                if self.unmask(&path, stamp) {
+                    let _ = self.channel.send(&Appeal::Unmasked(path));
                 }
             }
             Order::Checkpoint => {

@@ -9,7 +9,7 @@ use std::path::Path;
 use rustix::fs::{MemfdFlags, Mode, OFlags};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
-use vouchsafe_common::disk::{self, FileId, Stat};
+use vouchsafe_common::disk::{self, FileId, Stamp, Stat};
 use vouchsafe_common::paths::{fold, is_within};
 use vouchsafe_common::sync::lock;
 
@@ -38,6 +38,8 @@ pub fn original_of(copy: &Path) -> Option<FileId> {
 pub trait Masking: Send + Sync {
     /// Says whether the file could be read until now.
     fn mask(&self, path: &Path) -> io::Result<bool>;
+
+    fn unmask(&self, path: &Path) -> io::Result<()>;
 
     /// Whether the command is known not to have opened this file. Not all opens are supervised.
     fn is_unread(&self, file: &Stat) -> bool;
@@ -140,6 +142,19 @@ impl Gate {
         };
         let own = lock(&self.own_credentials);
         Ok(!found.is_empty() && found.iter().all(|it| own.contains(it)))
+    }
+
+    /// Says whether the mask is off.
+    pub(super) fn unmask(&self, path: &Path, stamp: Stamp) -> bool {
+        let unmasked = self.in_turn(&Actor::GATE, Sharing::Alone, |_| {
+            if self.store.host_stat(path)?.stamp() != stamp {
+                return Ok(false);
+            }
+            self.masking.unmask(path)?;
+            lock(&self.masked_objects).retain(|it| it != path);
+            Ok(true)
+        });
+        unmasked.unwrap_or(false)
     }
 
     /// With `can_mask` false, this only says whether the command has to be stopped.

@@ -37,7 +37,7 @@ impl StagedVersion {
 
 /// The answer for one checkout, with what it rests on.
 struct Known {
-    index: Stat,
+    index: Option<Stat>,
     /// The files in it that are secret without being named so.
     unnamed: BTreeSet<PathBuf>,
     head: Option<String>,
@@ -56,7 +56,7 @@ impl Staged {
         let unnamed = facts.secrets.keys().filter(|it| !is_secret(it) && !holds_objects(it));
         let unnamed: Vec<_> = unnamed.collect();
         for checkout in facts.sharing_objects().into_iter().filter_map(Checkout::at) {
-            let Some(index) = disk::stat(&checkout.git_dir.join("index")) else { continue };
+            let index = disk::stat(&checkout.git_dir.join("index"));
             let unnamed = unnamed.iter().filter_map(|it| it.strip_prefix(&checkout.top).ok());
             let unnamed: BTreeSet<_> = unnamed.map(Path::to_owned).collect();
             // `HEAD` is read only if it matters, since the record of a command that is running would
@@ -70,6 +70,7 @@ impl Staged {
                 // An index that is loaded after this is at least as new as its status.
                 tracked.expire();
                 let entries = secret_entries(&checkout.top, &unnamed, tracked);
+                tracked.examined.insert(checkout.top.clone(), entries.iter().cloned().collect());
                 let head = entries.first().and_then(|_| checkout.commit());
                 let versions = uncommitted(entries, &checkout, head.as_deref());
                 Known { index, unnamed, head, versions }

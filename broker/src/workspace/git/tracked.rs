@@ -36,13 +36,16 @@ pub struct Tracked {
     /// The directory that was last asked about, and the top of its checkout.
     latest: Option<(PathBuf, Option<PathBuf>)>,
     /// Whether each file, as it was then, held that blob.
-    compared: HashMap<PathBuf, (Stat, Vec<u8>, bool)>,
+    compared: HashMap<PathBuf, (Stat, String, bool)>,
     /// A command cannot know these objects, whatever an index says.
     pub masked: MaskedObjects,
     /// Nor those with these ids, which are [packed with the history](super::packed_stashes).
     pub withheld: HashSet<String>,
     /// These secrets are staged, by the person or by a command that is still running. Each has its file.
     pub in_doubt: HashMap<String, PathBuf>,
+    /// By a checkout's top, the paths and ids that its index had for secret files when that was last
+    /// searched for secrets. One that has been staged since may be a secret that is not yet masked.
+    pub examined: HashMap<PathBuf, HashSet<(PathBuf, String)>>,
 }
 
 impl Tracked {
@@ -128,9 +131,16 @@ impl Tracked {
         Some(index.entries().iter().filter(is_checked_out).filter(is_touched).count())
     }
 
-    /// The same as [`Self::blob`], unless that is masked.
-    fn readable_blob(&mut self, path: &Path) -> Option<Vec<u8>> {
-        self.blob(path).filter(|it| self.is_readable(&hex::encode(it)))
+    /// The id of what the index has for a secret file, if commands may know that.
+    pub fn public_blob(&mut self, path: &Path) -> Option<String> {
+        let id = hex::encode(self.blob(path)?);
+        let top = self.latest.as_ref()?.1.as_ref()?;
+        self.is_public(top, path, &id).then_some(id)
+    }
+
+    fn is_public(&self, top: &Path, path: &Path, id: &str) -> bool {
+        let entry = (path.strip_prefix(top).unwrap_or(path).to_owned(), id.to_owned());
+        self.is_readable(id) && self.examined.get(top).is_none_or(|it| it.contains(&entry))
     }
 
     pub fn is_readable(&self, id: &str) -> bool {
@@ -140,20 +150,22 @@ impl Tracked {
     /// Whether a file has the content that its index names, which commands can read. One that has not
     /// changed is not read again.
     pub fn is_as_in_index(&mut self, path: &Path) -> bool {
-        self.has_content_of(path, path)
+        self.public_blob(path).is_some_and(|blob| self.holds(path, blob))
     }
 
-    /// The same for what the index names at another path.
+    /// The same for what the index names at another path, which is no secret file's.
     pub fn has_content_of(&mut self, path: &Path, other: &Path) -> bool {
-        let Some((blob, stat)) = self.readable_blob(other).zip(disk::stat(path)) else {
-            return false;
-        };
+        let blob = self.blob(other).map(hex::encode).filter(|it| self.is_readable(it));
+        blob.is_some_and(|blob| self.holds(path, blob))
+    }
+
+    fn holds(&mut self, path: &Path, blob: String) -> bool {
+        let Some(stat) = disk::stat(path) else { return false };
         match self.compared.get(path) {
             Some((then, known, verdict)) if *then == stat && *known == blob => *verdict,
             _ => {
-                let hash = HashKind::from_hex_len(2 * blob.len());
-                let verdict =
-                    hash.is_some_and(|it| blobs_of(path, it).contains(&hex::encode(&blob)));
+                let hash = HashKind::from_hex_len(blob.len());
+                let verdict = hash.is_some_and(|it| blobs_of(path, it).contains(&blob));
                 self.compared.insert(path.to_owned(), (stat, blob, verdict));
                 verdict
             }
@@ -191,7 +203,7 @@ impl Tracked {
             let stages = index.entries().get(index.entry_range(inner.as_bstr())?)?;
             let ids = stages.iter().filter(|it| it.stage_raw() > 0).map(|it| it.id.to_string());
             let ids = Some(Vec::from_iter(ids)).filter(|it| !it.is_empty())?;
-            let readable = ids.iter().filter(|id| self.is_readable(id));
+            let readable = ids.iter().filter(|id| self.is_public(&top, path, id));
             let read =
                 |objects: &Objects| Vec::from_iter(readable.filter_map(|id| objects.blob(id)));
             let sides = Objects::read_with(&Checkout::at(&top)?.common, read).ok()?;

@@ -81,6 +81,20 @@ fn the_files_opened_beside_a_command_are_listed_and_lost_events_mean_any() {
 }
 
 #[test]
+fn only_a_read_since_a_file_came_to_hold_a_secret_counts_against_a_command() {
+    for (after_the_edit, counts) in [(":", false), ("cat .env", true)] {
+        let f = Fixture::new();
+        f.sh("echo KEY= >.env.example; git add .env.example; git commit -qm two");
+        let (guard, _) = f.guard(&f.open()).unwrap();
+        f.sh("cp .env.example .env");
+        assert_eq!(guard.patrol(), Patrol::Continue);
+        f.sh(&format!("cat .env; cat .env; echo KEY=made-up-77aaa >>.env; {after_the_edit}"));
+        assert!(matches!(guard.patrol(), Patrol::Hide(_)));
+        assert_eq!(guard.note_late_mask(&f.root.join(".env")), counts);
+    }
+}
+
+#[test]
 fn a_masked_file_that_is_replaced_from_outside_is_masked_again() {
     let f = Fixture::new();
     f.sh("echo s >.env");

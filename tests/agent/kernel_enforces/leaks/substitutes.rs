@@ -78,7 +78,7 @@ fn not_once_the_person_has_put_the_file_back_too() {
         let mut command = scene.shell();
         command.run("git reset -q HEAD~; echo 2 >>README.md");
         scene.sh("echo PORT=1 >.env");
-        eventually("it follows", || command.attempt("cat .env").1.contains("PORT=1"));
+        eventually("it is unmasked", || command.attempt("test -w .env").0 == 0);
         command.run("git commit -qam three");
         assert_eq!(scene.sh("git show HEAD:.env"), "PORT=1\n");
     });
@@ -187,7 +187,9 @@ fn it_is_withheld_from_a_command_that_was_running_when_it_was_staged() {
             git update-index --add --cacheinfo 100644,$id,.env.local; mv next .env.local"
         ));
         let object = format!(".git/objects/{}/{}", &id[..2], id[2..].trim());
-        eventually("it is masked", || command.attempt(&format!("test -r {object}")).0 != 0);
+        eventually("it is masked", || {
+            command.attempt(&format!("test -r {object} || test -r .env.local")).0 != 0
+        });
         command.attempt("cat .env.local; git show :.env.local").1.lacks(PASSWORD);
         command.run("git show :.env.test; git commit -qm two .env.test").has("made-up-88");
     });
@@ -288,4 +290,28 @@ fn a_command_resolves_the_persons_conflict_between_committed_versions() {
     scene.run("cat .env").stdout.lacks("made-up-99");
     scene.sh("sed -i /TOKEN/d .env");
     scene.passes("cat .env; git checkout -q --theirs .env; git commit -qam merged").has("=======");
+}
+
+#[test]
+fn a_mask_ends_when_the_person_commits_or_discards_their_edit_and_returns_with_the_next() {
+    for by_person in ["git checkout -q .env", "git commit -qm mine .env"] {
+        each_way(|scene| {
+            scene.sh("git branch early");
+            track_dotenv(scene);
+            let mut command = scene.shell();
+            assert_ne!(command.attempt("git switch early").0, 0);
+            scene.sh(by_person);
+            eventually("it switches", || {
+                command.attempt("test -w .env && git switch -q early").0 == 0
+            });
+            command.run("git switch -q main; cat .env; test -z \"$(git status -s)\"");
+
+            scene.sh("echo TOKEN=made-up-88bbb >>.env");
+            // If that comes at once, the command's last read may have been of the new version.
+            eventually("it is masked", || {
+                command.try_attempt("test -w .env").is_none_or(|it| it.0 != 0)
+            });
+            command.try_attempt("cat .env").into_iter().for_each(|it| _ = it.1.lacks("made-up-88"));
+        });
+    }
 }
