@@ -292,6 +292,7 @@ impl<'a> Writes<'a> {
                     .extend(moved.as_ref().err().map(|it| format!("A rename was refused: {it}.")));
                 answer(number, moved.is_ok());
             }
+            Appeal::Read(number, path) => answer(number, self.guard.may_read(&path)),
             Appeal::Unrecorded(cause) => lock(&self.problems).push(format!(
                 "Writes were refused, because no record of them could be kept in {}: {cause}. \
                  Make room there and run it again.",

@@ -287,6 +287,15 @@ impl Guard {
         state.learn(&self.shared.home).map(|()| self.untold(state))
     }
 
+    /// Whether the command would be left to read a file as that is now.
+    pub fn may_read(&self, path: &Path) -> bool {
+        let state = &mut *self.shared.lock();
+        let Some(post) = state.posts.get(&self.number) else { return false };
+        let exposure = post.exposure.clone();
+        let masked = state.unseen(|state| state.survey(&self.shared, &exposure, &self.reach));
+        masked.is_ok_and(|it| !it.iter().any(|masked| masked == path))
+    }
+
     fn untold(&self, state: &State) -> Option<Protection> {
         let told = std::mem::replace(&mut *lock(&self.told), Arc::clone(&state.facts));
         let is_news =

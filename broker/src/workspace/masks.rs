@@ -11,11 +11,12 @@ use serde::{Deserialize, Serialize};
 use vouchsafe_common::disk::{self, Identity, Kind, Stat, file_clock};
 use vouchsafe_common::paths::{is_within, moved};
 use vouchsafe_policy::is_secret;
+use vouchsafe_sandbox::gitfiles::masked::holds_objects;
 
 use super::api::Reach;
 use super::authored::Authored;
 use super::facts::Facts;
-use super::git::Tracked;
+use super::git::{Tracked, loose_files_for};
 use super::harmless::is_harmless;
 use super::index::Index;
 use super::{Exposure, WorkspaceError};
@@ -101,8 +102,12 @@ impl Masks {
         reach: &Reach,
     ) -> Result<Vec<PathBuf>, WorkspaceError> {
         let mut secrets = self.private(facts, tracked, authored, reach)?;
-        let granted: HashSet<_> =
-            exposure.unmasked.iter().filter_map(|path| Some(disk::stat(path)?.id)).collect();
+        // Whoever may read a file may read the object that has the same content.
+        let has_objects = secrets.iter().any(|it| holds_objects(it));
+        let objects =
+            exposure.unmasked.iter().filter(|_| has_objects).flat_map(|it| loose_files_for(it));
+        let granted = exposure.unmasked.iter().cloned().chain(objects);
+        let granted: HashSet<_> = granted.filter_map(|path| Some(disk::stat(&path)?.id)).collect();
         secrets.retain(|path| !exposure.unmask_all && !granted.contains(&facts.secrets[*path].id));
         let channels: Vec<_> =
             facts.channels.iter().filter(|it| self.is_hosts_channel(it)).collect();

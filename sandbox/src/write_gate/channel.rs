@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Mutex, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
@@ -33,6 +33,8 @@ pub enum Appeal {
         #[serde(with = "words::path")]
         to: PathBuf,
     },
+    /// May the command read this file, which somebody else has written since it started?
+    Read(u64, #[serde(with = "words::path")] PathBuf),
     /// The ledger cannot be written for this reason, so writes are being refused.
     Unrecorded(String),
     /// The ledger has every change that is complete.
@@ -132,15 +134,24 @@ impl Gate {
         (!self.channel.is_heard.load(Ordering::Relaxed)).then(|| self.channel.socket.as_fd())
     }
 
-    /// Starts the thread that takes the broker's orders. Most commands never need one.
+    /// Starts the threads that take the broker's orders. Most commands never need one.
     pub fn listen(&self) {
         let Some(gate) = self.this.upgrade() else { return };
         if self.channel.is_heard.swap(true, Ordering::Relaxed) {
             return;
         }
         let listen = move || {
+            let (later, pending) = mpsc::channel();
+            let worker = Arc::clone(&gate);
+            let work = move || pending.into_iter().for_each(|order| worker.obey(order));
+            let has_worker = std::thread::Builder::new().spawn(work).is_ok();
             while let Ok(order) = frames::receive(&gate.channel.socket) {
-                gate.obey(order);
+                match order {
+                    // The others wait for a turn, which a call may hold until it has its answer.
+                    Order::Answer { .. } | Order::Protect(_) => gate.obey(order),
+                    _ if has_worker => _ = later.send(order),
+                    _ => gate.obey(order),
+                }
             }
             gate.channel.hang_up();
         };
@@ -191,6 +202,10 @@ impl Gate {
 
     pub(super) fn ask(&self, write: Write) -> bool {
         self.appeal(|number| Appeal::Write(number, write))
+    }
+
+    pub(super) fn may_read(&self, path: &Path) -> bool {
+        self.appeal(|number| Appeal::Read(number, path.to_owned()))
     }
 
     pub(super) fn refresh_protection(&self) {

@@ -79,7 +79,7 @@ impl Turn<'_> {
         // Whatever a commit stages by itself is in the lock.
         let lock_file = git.dir.join("index.lock");
         if disk::exists(&lock_file) {
-            self.refuse_outdated_substitute(&lock_file, git)?;
+            self.judge_index(&lock_file, git)?;
         }
         if lock(&self.gate.masked_objects).is_empty() {
             return Ok(());

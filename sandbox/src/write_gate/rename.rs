@@ -85,10 +85,12 @@ impl Turn<'_> {
         }
         if source.role() == Some(Role::Lock) {
             self.refuse_pop_of_mask(source.path, &target)?;
-            let mut index = target.git.iter().filter(|it| it.inner.starts_with("index"));
-            index.try_for_each(|git| self.refuse_outdated_substitute(source.path, git))?;
-            let index = target.git.iter().filter(|it| it.inner == "index");
-            index.for_each(|git| self.note_staging(source.path, git));
+            if let Some(git) = target.git.as_ref().filter(|it| it.inner.starts_with("index")) {
+                let files = self.judge_index(source.path, git)?;
+                if git.inner == "index" {
+                    self.note_staging(files, git);
+                }
+            }
             self.release_lock(&source, file, target.git.as_ref())?;
         }
         let loss = match () {

@@ -1,4 +1,4 @@
-//! Notes what a command changes in git's index. That needs no write to a file of the checkout, and is
+//! Judges and notes what a command changes in git's index. That needs no write to a file of the checkout, and is
 //! in the person's next commit all the same.
 
 use std::path::{Path, PathBuf};
@@ -9,12 +9,13 @@ use gix_index::entry::{Flags, Mode, Stage};
 use gix_index::{Entry, State};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use vouchsafe_common::disk;
+use vouchsafe_common::disk::{self, Stat};
 use vouchsafe_common::frames::words;
 use vouchsafe_common::sync::lock;
+use vouchsafe_policy::is_secret;
 
-use super::Turn;
-use super::ledger::{Note, Record};
+use super::ledger::{Note, Record, Refusal};
+use super::{Outcome, Turn};
 use crate::gitfiles::roles::GitPath;
 use crate::gitfiles::{hash_of, index, refs};
 
@@ -51,21 +52,61 @@ pub struct StagedEntry {
 }
 
 impl Turn<'_> {
-    /// Call this before the file `new` becomes a checkout's index.
-    pub(super) fn note_staging(&self, new: &Path, git: &GitPath) {
-        let common = git.common();
+    /// Call this before git commits what it has staged in the file `new`, or puts that in place.
+    /// Gives how that differs from the checkout's index, if both can be read.
+    pub(super) fn judge_index(
+        &self,
+        new: &Path,
+        git: &GitPath,
+    ) -> Outcome<Option<Vec<StagedFile>>> {
+        let hash = hash_of(git.common());
         let old = git.dir.join("index");
-        let is_first = !disk::exists(&old);
-        // All that a new clone or worktree has was just written.
-        if is_first && self.is_checking_out() && refs::head(&git.dir, common).is_some() {
-            return;
-        }
-        let hash = hash_of(common);
-        let before = if is_first { Some(State::new(hash)) } else { index::load(&old, hash) };
+        let before = match disk::exists(&old) {
+            true => index::load(&old, hash),
+            // All that a new clone or worktree has was just written.
+            false if self.is_checking_out() && refs::head(&git.dir, git.common()).is_some() => {
+                return Ok(Some(Vec::new()));
+            }
+            false => Some(State::new(hash)),
+        };
         let files = before.zip(index::load(new, hash)).map(|(old, new)| differences(&old, &new));
+        if let Some(files) = &files {
+            self.refuse_outdated_substitute(files, git)?;
+            self.refuse_unmasked_secret(files)?;
+        }
+        Ok(files)
+    }
+
+    /// The person may have just written a secret file, which has yet to be masked. The command would
+    /// be stopped for reading it, but its commit would stay.
+    fn refuse_unmasked_secret(&self, files: &[StagedFile]) -> Outcome<()> {
+        let read = files.iter().filter(|it| it.read_at.is_some() && is_secret(&it.inner));
+        for file in read {
+            // Git works from the top of its checkout.
+            let path =
+                std::fs::read_link(format!("/proc/{}/cwd", self.actor.thread))?.join(&file.inner);
+            let is_anothers = |it: Stat| {
+                it.changed >= self.gate.began && !lock(&self.gate.tracker).made(&path, &it)
+            };
+            let is_secret = match self.gate.masking.is_masked(&path) {
+                // With no substitute, git can only have read it before the mask came.
+                true => !lock(&self.gate.substitutes).contains_key(&path),
+                false => disk::stat(&path).is_some_and(is_anothers) && !self.gate.may_read(&path),
+            };
+            if is_secret {
+                return Err(self.refuse(&path, Refusal::Masked));
+            }
+        }
+        Ok(())
+    }
+
+    /// Call this when the checkout's index is about to be replaced by one that differs so.
+    pub(super) fn note_staging(&self, files: Option<Vec<StagedFile>>, git: &GitPath) {
         if files.as_ref().is_some_and(Vec::is_empty) {
             return;
         }
+        files.iter().for_each(|it| self.gate.note_own_entries(it, git));
+        let common = git.common();
         let head = refs::head(&git.dir, common);
         let staging = Staging { git_dir: git.dir.clone(), common: common.to_owned(), head, files };
         let mut tracker = lock(&self.gate.tracker);

@@ -7,7 +7,6 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use gix_index::State;
 use serde::{Deserialize, Serialize};
 use vouchsafe_common::frames::words;
 use vouchsafe_common::sync::lock;
@@ -15,7 +14,7 @@ use vouchsafe_common::sync::lock;
 use super::invocation::Invocation;
 use super::ledger::Refusal;
 use super::terms::Substituted;
-use super::{Actor, Gate, Outcome, Sharing, Turn};
+use super::{Actor, Gate, Outcome, Sharing, StagedFile, Turn};
 use crate::gitfiles::roles::GitPath;
 use crate::gitfiles::{Checkout, hash_of, index};
 
@@ -67,38 +66,35 @@ impl Gate {
         // The earlier mask stays.
         followed.unwrap_or(false)
     }
+
+    /// Call this when the command changes these entries of a checkout's index.
+    pub(super) fn note_own_entries(&self, files: &[StagedFile], git: &GitPath) {
+        for (path, versions) in lock(&self.substitutes).iter_mut() {
+            if let Some(file) = change_to(path, files, git) {
+                versions.left = Some(file.after.as_ref().map(|it| it.id.clone()));
+            }
+        }
+    }
 }
 
 impl Turn<'_> {
-    /// Call this before git commits what it has staged in the file `staged`, or puts that in place.
-    pub(super) fn refuse_outdated_substitute(&self, staged: &Path, git: &GitPath) -> Outcome<()> {
-        let mut all = lock(&self.gate.substitutes);
-        let in_this_checkout = all.iter_mut().filter_map(|(path, versions)| {
-            let (checkout, inner) = place_of(path)?;
-            (checkout.git_dir == git.dir).then_some((path, inner, versions))
-        });
-        let files: Vec<_> = in_this_checkout.collect();
-        if files.is_empty() {
-            return Ok(());
-        }
-        let hash = hash_of(git.common());
-        let old_index = index::load(&git.dir.join("index"), hash);
-        let new_index = index::load(staged, hash);
-        for (path, inner, versions) in files {
-            let old = entry_in(old_index.as_ref(), inner);
-            let new = entry_in(new_index.as_ref(), inner);
-            if old == new {
+    /// `files` are those that git has staged anew.
+    pub(super) fn refuse_outdated_substitute(
+        &self,
+        files: &[StagedFile],
+        git: &GitPath,
+    ) -> Outcome<()> {
+        for (path, versions) in lock(&self.gate.substitutes).iter() {
+            let Some(StagedFile { before, after: Some(after), .. }) = change_to(path, files, git)
+            else {
                 continue;
-            }
+            };
             // If the substitute changed while git was reading it, git has neither version.
-            let is_a_substitute = new
-                .as_ref()
-                .is_some_and(|it| versions.shown.contains(it) || self.gate.masking.is_masked(path));
-            if is_a_substitute && versions.left != Some(old) && self.stages_files() {
+            let is_a_substitute =
+                versions.shown.contains(&after.id) || self.gate.masking.is_masked(path);
+            let is_own_doing = versions.left == Some(before.as_ref().map(|it| it.id.clone()));
+            if is_a_substitute && !is_own_doing && self.stages_files() {
                 return Err(self.refuse(path, Refusal::Outdated));
-            }
-            if staged.ends_with("index.lock") && git.inner == "index" {
-                versions.left = Some(new);
             }
         }
         Ok(())
@@ -120,11 +116,13 @@ fn place_of(path: &Path) -> Option<(Checkout, &Path)> {
     Some((checkout, inner))
 }
 
-fn entry_now(path: &Path) -> IndexEntry {
-    let (Checkout { git_dir, common, .. }, inner) = place_of(path)?;
-    entry_in(index::load(&git_dir.join("index"), hash_of(&common)).as_ref(), inner)
+fn change_to<'a>(path: &Path, files: &'a [StagedFile], git: &GitPath) -> Option<&'a StagedFile> {
+    let (checkout, inner) = files.first().and_then(|_| place_of(path))?;
+    files.iter().find(|it| it.inner == inner).filter(|_| checkout.git_dir == git.dir)
 }
 
-fn entry_in(index: Option<&State>, inner: &Path) -> IndexEntry {
-    Some(index::checked_out(index?, inner)?.id.to_string())
+fn entry_now(path: &Path) -> IndexEntry {
+    let (Checkout { git_dir, common, .. }, inner) = place_of(path)?;
+    let index = index::load(&git_dir.join("index"), hash_of(&common))?;
+    Some(index::checked_out(&index, inner)?.id.to_string())
 }

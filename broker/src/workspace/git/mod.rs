@@ -23,4 +23,4 @@ pub use progress::Progress;
 pub use references::{Reference, references};
 pub use reflogs::{Reflogs, SIGNS_OF_A_TRANSFER};
 pub(super) use secret_objects::{Owner, SecretObjects};
-pub use tracked::{Tracked, blobs_of};
+pub use tracked::{Tracked, blobs_of, loose_files_for};

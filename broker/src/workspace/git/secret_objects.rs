@@ -13,14 +13,14 @@ use vouchsafe_common::disk::{self, Stat};
 use vouchsafe_sandbox::gitfiles::history::Objects;
 use vouchsafe_sandbox::gitfiles::masked::holds_objects;
 use vouchsafe_sandbox::gitfiles::pack_index::Pack;
-use vouchsafe_sandbox::gitfiles::{Checkout, hash_of, loose_file, loose_id, refs};
+use vouchsafe_sandbox::gitfiles::{Checkout, loose_file, loose_id, refs};
 
 use super::committed;
 use super::lfs::Lfs;
 use super::packed_stashes::{Leftover, PackedStashes};
 use super::staged::{Staged, StagedVersion};
 use super::stashes::{IsIgnored, Stashes, file_for};
-use super::tracked::{Tracked, blobs_of};
+use super::tracked::{Tracked, loose_files_for};
 use crate::workspace::facts::Facts;
 use crate::workspace::secret_values::{Addition, MAX_READ};
 
@@ -227,10 +227,7 @@ impl SecretObjects {
 
     /// Where its repository would keep the content of one of `of_files`.
     fn files_for(&self, path: &Path) -> &[PathBuf] {
-        self.of_files[path].1.get_or_init(|| {
-            let Some(Checkout { common, .. }) = checkout_of(path) else { return Vec::new() };
-            blobs_of(path, hash_of(&common)).iter().map(|id| loose_file(&common, id)).collect()
-        })
+        self.of_files[path].1.get_or_init(|| loose_files_for(path))
     }
 
     /// The files of the masked ones that the person has since committed. The index is no evidence

@@ -220,6 +220,14 @@ impl Tracked {
     }
 }
 
+/// Where a file's repository would keep its content.
+pub fn loose_files_for(path: &Path) -> Vec<PathBuf> {
+    let Some(Checkout { common, .. }) = path.parent().and_then(Checkout::around) else {
+        return Vec::new();
+    };
+    blobs_of(path, hash_of(&common)).iter().map(|id| loose_file(&common, id)).collect()
+}
+
 /// The ids that a file's content can have as a blob. Git may have been told to change its line endings.
 pub fn blobs_of(path: &Path, hash: HashKind) -> Vec<String> {
     let Ok(bytes) = disk::read(path, MAX_HASHED) else { return Vec::new() };

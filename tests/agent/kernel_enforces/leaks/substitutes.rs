@@ -1,5 +1,7 @@
 //! Tracked secret files, for which commands read a version that git has.
 
+use rustix::process::{Pid, Signal, kill_process};
+
 use super::*;
 
 pub(super) fn track_dotenv(world: &World) {
@@ -27,7 +29,9 @@ fn a_command_does_not_stage_its_version_over_one_that_the_person_has_committed_s
             track_dotenv(scene);
             let mut command = scene.shell();
             command.run(&format!("{by_command}; echo 2 >>README.md"));
-            scene.sh("git commit -qm mine .env; echo '# mine' >>.env");
+            // The file differs from that commit at every moment, so it stays masked.
+            scene.sh("mkdir ../copy; cp .env ../copy; echo '# mine' >>.env
+                git -C ../copy --git-dir=$PWD/.git commit -qm mine .env");
             // It is refused until it has the new version.
             eventually("it commits", || command.attempt("git commit -qam four").0 == 0);
             scene.sh("git show HEAD:.env").has(PASSWORD).lacks("mine");
@@ -314,4 +318,34 @@ fn a_mask_ends_when_the_person_commits_or_discards_their_edit_and_returns_with_t
             command.try_attempt("cat .env").into_iter().for_each(|it| _ = it.1.lacks("made-up-88"));
         });
     }
+}
+
+#[test]
+fn a_secret_that_the_person_has_only_just_written_is_not_committed() {
+    for way in [Way::Strongest, Way::Landlock] {
+        let scene = Scene::new(way);
+        scene.sh("echo PASSWORD= >.env; git add .env; git commit -qm two");
+        let mut command = scene.shell();
+        command.run("echo 2 >>README.md");
+        // While vouchsafe is stopped it cannot mask the file. Its gate is another process.
+        let vouchsafe = Pid::from_raw(command.id() as i32).unwrap();
+        kill_process(vouchsafe, Signal::STOP).unwrap();
+        scene.sh(&format!("echo PASSWORD={PASSWORD} >.env"));
+        command.send("git commit -qam three");
+        let has_staged =
+            || scene.sh("git cat-file -e $(git hash-object .env) && echo yes || :") == "yes\n";
+        eventually("git has read it", has_staged);
+        kill_process(vouchsafe, Signal::CONT).unwrap();
+        command.finish();
+        scene.sh("git log -p; git show :.env").lacks(PASSWORD);
+    }
+}
+
+#[test]
+fn a_grant_for_the_file_covers_its_staged_version() {
+    let world = World::new();
+    world.sh("git add .env");
+    let flags = [ASSISTED, &["--grant=read:.env"]].concat();
+    world.turn(ASSISTED, [bash("git commit -qm two")]).results[0].has("leave the file out");
+    world.turn(&flags, [bash("git commit -qm two")]).results[0].has("[Exit code 0]");
 }
