@@ -81,7 +81,9 @@ impl Turn<'_> {
     /// be stopped for reading it, but its commit would stay.
     fn refuse_unmasked_secret(&self, files: &[StagedFile]) -> Outcome<()> {
         let read = files.iter().filter(|it| it.read_at.is_some() && is_secret(&it.inner));
-        for file in read {
+        // One that was in the index already has only been renamed.
+        let is_new = |file: &&StagedFile| files.iter().all(|it| it.before != file.after);
+        for file in read.filter(is_new) {
             // Git works from the top of its checkout.
             let path =
                 std::fs::read_link(format!("/proc/{}/cwd", self.actor.thread))?.join(&file.inner);

@@ -44,6 +44,9 @@ pub struct SecretObjects {
     lfs: Lfs,
     /// The secret files that the person has staged, and not committed.
     uncommitted: HashSet<PathBuf>,
+    /// The objects that the index has had for the agent's own files. That does not make them public,
+    /// since a command can have it name any.
+    staged_by_agent: HashSet<PathBuf>,
     /// The objects that each secret file would be, as it was then.
     of_files: HashMap<PathBuf, (Stat, OnceCell<Vec<PathBuf>>)>,
     /// Those that a commit has, or whose content the agent wrote.
@@ -65,6 +68,7 @@ impl SecretObjects {
             staged: Staged::default(),
             lfs: Lfs::default(),
             uncommitted: HashSet::new(),
+            staged_by_agent: HashSet::new(),
             of_files: HashMap::new(),
             public: HashSet::new(),
             met: HashSet::new(),
@@ -161,10 +165,12 @@ impl SecretObjects {
             let StagedVersion { checkout, inner, id, addition } = version;
             let file = loose_file(&checkout.common, &id);
             match owner(&path, disk::stat(&path).as_ref()) {
-                Owner::Agent => _ = self.public.insert(file),
+                Owner::Agent => _ = self.staged_by_agent.insert(file),
                 // What was staged just now is loose. The running command's gate knows whose it is.
                 Owner::Unknown => {
-                    if disk::exists(&file) && !self.public.contains(&file) {
+                    let is_known =
+                        self.public.contains(&file) || self.staged_by_agent.contains(&file);
+                    if disk::exists(&file) && !is_known {
                         tracked.in_doubt.insert(id, file);
                     }
                 }

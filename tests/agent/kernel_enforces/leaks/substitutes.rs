@@ -349,3 +349,14 @@ fn a_grant_for_the_file_covers_its_staged_version() {
     world.turn(ASSISTED, [bash("git commit -qm two")]).results[0].has("leave the file out");
     world.turn(&flags, [bash("git commit -qm two")]).results[0].has("[Exit code 0]");
 }
+
+#[test]
+fn git_moves_a_directory_that_holds_one() {
+    each_way(|scene| {
+        scene.sh(&format!(
+            "mkdir a; echo PASSWORD= >a/.env; git add a; git commit -qm two; echo PASSWORD={PASSWORD} >a/.env"
+        ));
+        scene.passes("git mv a b; git commit -qm three");
+        assert_eq!(scene.sh("git status -s -uno"), " M b/.env\n");
+    });
+}
