@@ -116,8 +116,9 @@ impl State {
         let Self { posts, facts, tracked, .. } = self;
         for post in posts.values_mut() {
             for (path, _) in post.masked.iter().filter(|it| !facts.hidden.contains(&it.0)) {
-                // Before it is read, so that the gate notices any later change.
-                let Some(file) = disk::stat(path) else { continue };
+                // Before it is read, so that the gate notices any later change. The masks on a file's
+                // other names would be taken for this one's.
+                let Some(file) = disk::stat(path).filter(|it| it.links == 1) else { continue };
                 let is_public = facts.secrets.contains_key(path) && tracked.is_as_in_index(path);
                 if is_public || objects.contains(path) {
                     post.needless.insert(path.clone(), file.stamp());
@@ -129,7 +130,9 @@ impl State {
     /// Call this once a command's gate has taken a mask off.
     pub(super) fn note_unmasked(&mut self, post: u64, path: &Path) {
         if let Some(post) = self.posts.get_mut(&post) {
-            post.masked.retain(|(masked, _)| masked != path);
+            // It is also listed under any path that it had before its directory was renamed.
+            let file = disk::stat(path).map(|it| it.identity());
+            post.masked.retain(|(masked, known)| masked != path && *known != file);
             post.judged.retain(|(judged, ..)| judged != path);
             post.offers.remove(path);
         }
@@ -144,6 +147,8 @@ impl State {
         let file = disk::stat(path).map(|it| it.identity());
         if let Some(post) = self.posts.get_mut(&post) {
             post.masked.push((path.to_owned(), file));
+            // A substitute that was offered before the mask came has been passed over.
+            post.offers.remove(path);
             // If this fails, `git add -A` does too, and the result names the file.
             let _ = self
                 .global

@@ -95,6 +95,21 @@ fn only_a_read_since_a_file_came_to_hold_a_secret_counts_against_a_command() {
 }
 
 #[test]
+fn one_that_was_moved_and_unmasked_is_masked_again_when_it_is_edited() {
+    let f = Fixture::new();
+    f.sh(
+        "mkdir x; echo KEY= >x/.env; git add x; git commit -qm two; echo KEY=made-up-77aaa >x/.env",
+    );
+    let (guard, _) = f.guard(&f.open()).unwrap();
+    guard.move_masks(&f.root.join("x"), &f.root.join("y")).unwrap();
+    f.sh("git mv x y; git commit -qm three; echo KEY= >y/.env");
+    assert!(matches!(guard.patrol(), Patrol::Unmask(_)));
+    guard.note_unmasked(&f.root.join("y/.env"));
+    f.sh("echo KEY=made-up-88bbb >y/.env");
+    assert!(matches!(guard.patrol(), Patrol::Hide(_)));
+}
+
+#[test]
 fn a_masked_file_that_is_replaced_from_outside_is_masked_again() {
     let f = Fixture::new();
     f.sh("echo s >.env");
