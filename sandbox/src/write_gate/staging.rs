@@ -90,12 +90,13 @@ impl Turn<'_> {
             let is_anothers = |it: Stat| {
                 it.changed >= self.gate.began && !lock(&self.gate.tracker).made(&path, &it)
             };
-            let is_secret = match self.gate.masking.is_masked(&path) {
-                // With no substitute, git can only have read it before the mask came.
+            let is_in_doubt = match self.gate.masking.is_masked(&path) {
+                // Git read it before the mask came, unless that is a substitute or only keeps a granted
+                // file from being written.
                 true => !lock(&self.gate.substitutes).contains_key(&path),
-                false => disk::stat(&path).is_some_and(is_anothers) && !self.gate.may_read(&path),
+                false => disk::stat(&path).is_some_and(is_anothers),
             };
-            if is_secret {
+            if is_in_doubt && !self.gate.may_read(&path) {
                 return Err(self.refuse(&path, Refusal::Masked));
             }
         }
