@@ -17,7 +17,7 @@ use vouchsafe_common::frames;
 use vouchsafe_common::sync::lock;
 use vouchsafe_common::text::clip;
 use vouchsafe_policy::{AbsPath, Action};
-use vouchsafe_sandbox::write_gate::{Appeal, Hidden, Order, Write};
+use vouchsafe_sandbox::write_gate::{Appeal, Order, Remasked, Write};
 
 use crate::gate::permit::Showing;
 use crate::network::hosts::{Caller, Stopwatch};
@@ -29,7 +29,7 @@ use crate::running::control::Control;
 use crate::running::limit::Limit;
 use crate::running::tether::Tether;
 use crate::state::Broker;
-use crate::workspace::{Aftermath, Guard, Latecomer, Opened, Patrol};
+use crate::workspace::{Aftermath, Guard, Opened, Patrol};
 
 /// Each one costs a record, and maybe a question.
 const MAX_DECISIONS: usize = 1_000;
@@ -247,18 +247,8 @@ impl<'a> Writes<'a> {
         match self.guard.patrol() {
             Patrol::Continue => {}
             Patrol::Protect(more) => tether.send(&Order::Protect(more)),
-            Patrol::Hide(files) => {
-                for Latecomer { path, can_mask } in files {
-                    tether.send(&Order::Hide { path, can_mask });
-                }
-            }
-            Patrol::Substitute(versions) => {
-                versions.into_iter().for_each(|it| tether.send(&Order::Substitute(it)));
-            }
-            Patrol::Unmask(files) => {
-                files
-                    .into_iter()
-                    .for_each(|(path, stamp)| tether.send(&Order::Unmask { path, stamp }));
+            Patrol::Remask(files) => {
+                files.into_iter().for_each(|(path, it)| tether.send(&Order::Remask(path, it)));
             }
             Patrol::Stop(why) => self.control.stop(Limit::Stopped(why)),
         }
@@ -292,15 +282,13 @@ impl<'a> Writes<'a> {
                     .extend(moved.as_ref().err().map(|it| format!("A rename was refused: {it}.")));
                 answer(number, moved.is_ok());
             }
-            Appeal::Read(number, path) => answer(number, self.guard.may_read(&path)),
+            Appeal::Read(number, files) => answer(number, self.guard.may_read(&files)),
             Appeal::Unrecorded(cause) => lock(&self.problems).push(format!(
                 "Writes were refused, because no record of them could be kept in {}: {cause}. \
                  Make room there and run it again.",
                 self.broker.workspace.copies().dir().display()
             )),
-            Appeal::Hidden(path, hidden) => self.hear_of_latecomer(&path, hidden),
-            Appeal::Substituted(path) => self.guard.note_substitute(path),
-            Appeal::Unmasked(path) => self.guard.note_unmasked(&path),
+            Appeal::Remasked(path, done) => self.hear_of_mask(&path, done),
             Appeal::Checkpointed => {
                 let mut account = self.guard.interim_account(self.broker.room_for_images());
                 self.explain(&mut account);
@@ -315,18 +303,21 @@ impl<'a> Writes<'a> {
         }
     }
 
-    fn hear_of_latecomer(&self, path: &Path, hidden: Hidden) {
+    fn hear_of_mask(&self, path: &Path, done: Remasked) {
         let name = self.broker.shown(path);
-        let why = match hidden {
-            Hidden::Needless => return,
-            Hidden::Masked { was_unread } => (self.guard.note_late_mask(path) && !was_unread).then(|| {
+        let may_have_read = self.guard.note_remasked(path, &done);
+        let why = match done {
+            Remasked::Unchanged | Remasked::Substituted | Remasked::Opened => return,
+            Remasked::Masked { .. } => may_have_read.then(|| {
                 format!(
                     "the secret file {name} came while it ran, and was opened, by it or by another \
                      program, before it could be masked"
                 )
             }),
-            Hidden::TooLate => Some(format!("{name} has come to hold a credential")),
-            Hidden::Failed(cause) => Some(format!("the secret file {name} cannot be masked: {cause}")),
+            Remasked::TooLate => Some(format!("{name} has come to hold a credential")),
+            Remasked::Failed(cause) => {
+                Some(format!("the secret file {name} cannot be masked: {cause}"))
+            }
         };
         why.into_iter()
             .for_each(|why| self.control.stop(Limit::Stopped(format!("{why}; run it again"))));

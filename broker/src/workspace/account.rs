@@ -9,7 +9,7 @@ use vouchsafe_common::paths::shown;
 use vouchsafe_common::text::{count, some_of};
 use vouchsafe_sandbox::write_gate::BYTECODE;
 use vouchsafe_sandbox::write_gate::ledger::{self, Change, Note, Reader, Refusal};
-use vouchsafe_sandbox::write_gate::{StateDirs, recover};
+use vouchsafe_sandbox::write_gate::{Staging, StateDirs, recover};
 
 use super::api::{GitRef, LedgerPosition, MovedPackages, Reach};
 use super::authored::may_be_masked;
@@ -209,12 +209,12 @@ impl Books {
         }
         aftermath.taken_back = (!taken_back.is_empty()).then(|| Opened::of(&taken_back));
         aftermath.git_files = self.git_files();
+        let mut stagings = Vec::new();
         for note in with_settings_merged(notes) {
-            self.add_note(note, shared, &mut aftermath, &mut counts, &mut needed);
+            self.add_note(note, shared, &mut aftermath, &mut counts, &mut needed, &mut stagings);
         }
         aftermath.committed_unseen = unseen_versions(&aftermath, shared, &mut images);
         aftermath.committed_checkouts = committed_checkouts(&aftermath);
-        let stagings = std::mem::take(&mut aftermath.stagings);
         aftermath.staged_unknown = stagings.iter().any(|it| it.files.is_none());
         let locked: Vec<_> = self.reader.locked().collect();
         let staged = only_staged(stagings, &locked, &aftermath, shared, &mut images);
@@ -277,6 +277,7 @@ impl Books {
         aftermath: &mut Aftermath,
         counts: &mut BTreeMap<PathBuf, usize>,
         needed: &mut HashSet<u64>,
+        stagings: &mut Vec<Staging>,
     ) {
         let name = |path: &Path| shown(&shared.root, path);
         let mut withhold = |path: PathBuf, what: String, was_decided: bool| {
@@ -299,7 +300,7 @@ impl Books {
                 aftermath.cached.get_or_insert_default().merge(&dir, &names);
                 return *counts.entry(dir).or_default() += count;
             }
-            Note::Staged(staging) => return aftermath.stagings.push(staging),
+            Note::Staged(staging) => return stagings.push(staging),
             Note::RefRemoved { repository, name, id } => {
                 return aftermath.refs_removed.push(GitRef { repository, name, id });
             }

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize, Serializer};
-use vouchsafe_common::disk::{self, Identity, Stamp, Stat};
+use vouchsafe_common::disk::{self, Identity, Stat};
 use vouchsafe_common::paths::is_within;
 use vouchsafe_policy::{Protected, Rule};
 use vouchsafe_sandbox::Access;
-use vouchsafe_sandbox::write_gate::{Protection, Staging, Substitute, Tally};
+use vouchsafe_sandbox::write_gate::{Protection, Tally, Wanted};
 
 use super::changes::{Changed, Images};
 use super::copies::Spent;
@@ -90,22 +90,10 @@ pub enum Patrol {
     Continue,
     /// The command's gate must be told that these paths are protected too.
     Protect(Protection),
-    /// Its gate must keep these from it.
-    Hide(Vec<Latecomer>),
-    /// These need no masks any more, if they still have these stamps.
-    Unmask(BTreeMap<PathBuf, Stamp>),
-    /// It is to read these versions of masked files.
-    Substitute(Vec<Substitute>),
+    /// Its gate must change what it sees of these files.
+    Remask(BTreeMap<PathBuf, Wanted>),
     /// The command must be ended, for this reason.
     Stop(String),
-}
-
-/// A file that has come to be secret while a command runs.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Latecomer {
-    pub path: PathBuf,
-    /// False for git's settings, without which git does not work.
-    pub can_mask: bool,
 }
 
 /// What a command did to the tree. Paths are absolute.
@@ -136,9 +124,6 @@ pub struct Aftermath {
     /// It wrote an index that could not be compared with the one before.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub staged_unknown: bool,
-    /// Each index that it wrote, from which `committed_unseen` is completed.
-    #[serde(skip)]
-    pub stagings: Vec<Staging>,
     /// The refs, settings and stores of objects that it wrote in git's directories.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub git_files: Option<Opened>,

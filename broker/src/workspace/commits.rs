@@ -26,6 +26,13 @@ pub struct AddedCommit {
     pub rewritten: bool,
 }
 
+impl AddedCommit {
+    /// Whether the command wrote it anew.
+    pub(super) fn is_new_work(&self) -> bool {
+        !self.older && !self.rewritten
+    }
+}
+
 /// The commits among these objects. `began` is in seconds since the Unix epoch.
 pub(super) fn describe(repository: &Path, ids: Vec<String>, began: i64) -> Vec<AddedCommit> {
     // A commit's two times do not show one that was picked within the second of its writing.
@@ -50,7 +57,7 @@ pub(super) fn committed_checkouts(account: &Aftermath) -> Vec<PathBuf> {
         .iter()
         .chain(&account.stages)
         .filter(|it| it.by_git && it.effect().is_some());
-    let own = Vec::from_iter(account.commits.iter().filter(|it| !it.older && !it.rewritten));
+    let own = Vec::from_iter(account.commits.iter().filter(|it| it.is_new_work()));
     let files: BTreeSet<_> = by_git.filter(|_| !own.is_empty()).map(|it| &it.path).collect();
     let mut committed = BTreeSet::new();
     for commit in own.into_iter().take(MAX_COMPARED).filter(|_| !files.is_empty()) {

@@ -16,7 +16,7 @@ use vouchsafe_sandbox::write_gate::Substituted;
 use vouchsafe_sandbox::{Mount, MountKind, is_system_path};
 
 use super::api::Reach;
-use super::secrets::PackedCredential;
+use super::git::PackedCredential;
 use super::{Exposure, Shared, State, WorkspaceError, substitutes};
 
 /// The parts of a git directory that hold files' contents.

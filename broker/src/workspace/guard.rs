@@ -1,31 +1,28 @@
 //! What the workspace does for one command: its masks and its gate's terms beforehand, the patrol
 //! while it runs, and the account of it.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use vouchsafe_common::disk::{self, Identity, Stamp};
-use vouchsafe_common::paths::moved;
+use vouchsafe_common::disk;
+use vouchsafe_common::paths::is_within;
 use vouchsafe_common::sync::lock;
-use vouchsafe_sandbox::write_gate::{Protection, Substitute, Substituted, Terms, take_shared_turn};
+use vouchsafe_sandbox::write_gate::{Protection, Remasked, Terms, take_shared_turn};
 use vouchsafe_sandbox::{Access, Mount, Plan};
 
 use super::account::Books;
 use super::api::Reach;
+use super::command_masks::CommandMasks;
 use super::facts::Facts;
 use super::ignores::{Ignores, read_ignore_file};
 use super::index::MAX_ENTRIES;
 use super::mounts::{checkout_around, distant_worktrees, excluded, git_note, outer_git_dir};
-use super::substitutes::Offer;
 use super::watch::Bell;
-use super::{
-    Aftermath, Exposure, Latecomer, Opened, Patrol, Shared, State, WorkspaceError, git, leftovers,
-};
+use super::{Aftermath, Exposure, Opened, Patrol, Shared, State, WorkspaceError, git, leftovers};
 
 const MAX_MASKS: usize = 10_000;
 /// How often a command is patrolled where there are no watches to say when.
@@ -37,10 +34,7 @@ pub struct Guard {
     number: u64,
     bell: Bell,
     reach: Reach,
-    /// What has been masked from its start until now, and what is masked now.
-    never_seen: Mutex<Vec<PathBuf>>,
-    masked: Mutex<BTreeSet<PathBuf>>,
-    substituted: Mutex<Vec<PathBuf>>,
+    masks: Arc<Mutex<CommandMasks>>,
     shows_credentials: bool,
     git_note: Option<String>,
     /// What the first command of a session has to tell of those before it.
@@ -64,20 +58,9 @@ pub(super) struct Post {
     pub git_settings: PathBuf,
     /// The directories of objects that it cannot read.
     pub withheld: Vec<PathBuf>,
-    /// Each masked path, with the file that the mask is on.
-    pub masked: Vec<(PathBuf, Option<Identity>)>,
+    pub masks: Arc<Mutex<CommandMasks>>,
     /// Git's settings, and its directories of logs, whose credentials its gate hides.
     pub credentialed: Vec<PathBuf>,
-    /// The versions of files that have been found secret since it started. One that is renamed before
-    /// its gate gets to it must be found again.
-    pub judged: HashSet<(PathBuf, Identity, Stamp)>,
-    /// Those of which its gate has yet to be told.
-    pub latecomers: Vec<Latecomer>,
-    /// The versions of masked files that it has been given, and those of which its gate has yet to be told.
-    pub offers: HashMap<PathBuf, Offer>,
-    pub substitutes: Vec<Substitute>,
-    /// The masks that its gate has yet to be told to take off.
-    pub needless: BTreeMap<PathBuf, Stamp>,
     pub stop: Option<String>,
 }
 
@@ -149,8 +132,7 @@ impl Guard {
         };
         state.posted += 1;
         let number = state.posted;
-        let file = |path: &PathBuf| (path.clone(), disk::stat(path).map(|it| it.identity()));
-        let offer = |it: &Substituted| (it.path.clone(), Offer::new(&it.path, &it.blob));
+        let masks = Arc::new(Mutex::new(CommandMasks::new(&masked, &concealment.substituted)));
         let post = Post {
             bell: bell.clone(),
             exposure: exposure.clone(),
@@ -158,16 +140,10 @@ impl Guard {
             began,
             git_settings: settings,
             withheld: state.histories.withheld.clone(),
-            masked: masked.iter().map(file).collect(),
+            masks: Arc::clone(&masks),
             credentialed: concealment.credentialed,
-            judged: HashSet::new(),
-            latecomers: Vec::new(),
-            offers: concealment.substituted.iter().map(offer).collect(),
-            substitutes: Vec::new(),
-            needless: BTreeMap::new(),
             stop: None,
         };
-        books.masked.extend(post.masked.iter().filter_map(|(_, file)| *file));
         state.posts.insert(number, post);
         // What was opened to prepare for the command is none of its doing.
         state.index.listen();
@@ -180,11 +156,7 @@ impl Guard {
             number,
             bell,
             reach,
-            masked: Mutex::new(masked.iter().cloned().collect()),
-            never_seen: Mutex::new(masked),
-            substituted: Mutex::new(
-                concealment.substituted.into_iter().map(|it| it.path).collect(),
-            ),
+            masks,
             shows_credentials: concealment.shows_credentials,
             git_note: concealment.history_note.or(git_note),
             leftovers,
@@ -197,19 +169,12 @@ impl Guard {
     }
 
     pub fn masked(&self) -> Vec<PathBuf> {
-        lock(&self.masked).iter().cloned().collect()
+        lock(&self.masks).paths().into_iter().collect()
     }
 
     /// Those of the masked files for which it reads the version that git has.
     pub fn substituted(&self) -> Vec<PathBuf> {
-        lock(&self.substituted).clone()
-    }
-
-    pub fn note_substitute(&self, path: PathBuf) {
-        let mut all = lock(&self.substituted);
-        if !all.contains(&path) {
-            all.push(path);
-        }
+        lock(&self.masks).substituted().into_iter().collect()
     }
 
     /// Whether a grant lets it see the credentials in git's settings.
@@ -217,19 +182,29 @@ impl Guard {
         self.shows_credentials
     }
 
-    /// Call this once its gate has masked a latecomer. Says whether it may have read that first.
-    pub fn note_late_mask(&self, path: &Path) -> bool {
-        lock(&self.books).masked.extend(disk::stat(path).map(|it| it.identity()));
-        lock(&self.masked).insert(path.to_owned());
-        self.shared.lock().note_late_mask(self.number, path)
-    }
-
-    pub fn note_unmasked(&self, path: &Path) {
-        disk::stat(path).iter().for_each(|it| _ = lock(&self.books).masked.remove(&it.identity()));
-        lock(&self.masked).remove(path);
-        lock(&self.never_seen).retain(|it| it != path);
-        lock(&self.substituted).retain(|it| it != path);
-        self.shared.lock().note_unmasked(self.number, path);
+    /// Takes in its gate's answer to [`Patrol::Remask`]. Says whether the command may have read the file
+    /// before it was masked.
+    pub fn note_remasked(&self, path: &Path, done: &Remasked) -> bool {
+        let state = &mut *self.shared.lock();
+        let mut may_have_read = false;
+        match *done {
+            Remasked::Masked { was_unread, is_substituted } => {
+                lock(&self.masks).note_masked(path, is_substituted);
+                state.exclude_from_git(self.number, path);
+                may_have_read = state.was_opened_since_it_came(path) && !was_unread;
+            }
+            Remasked::Opened => lock(&self.masks).note_opened(path),
+            Remasked::Substituted => {
+                lock(&self.masks).note_substituted(path);
+                return false;
+            }
+            Remasked::Unchanged | Remasked::TooLate | Remasked::Failed(_) => return false,
+        }
+        // Any object with a masked file's content is now known to be the person's, and they may have
+        // changed an open one again since the gate looked.
+        state.is_outdated = true;
+        state.wake_guards();
+        may_have_read
     }
 
     /// Why git will not work as usual, if it will not.
@@ -258,19 +233,12 @@ impl Guard {
             let _ = state.learn(&self.shared.home);
         }
         self.has_backlog.store(state.index.has_backlog(), Ordering::Relaxed);
-        let Some(post) = state.posts.get_mut(&self.number) else { return Patrol::Continue };
-        if !post.latecomers.is_empty() {
+        let Some(post) = state.posts.get(&self.number) else { return Patrol::Continue };
+        let untold = lock(&self.masks).take_untold();
+        if !untold.is_empty() {
             // The rest waits for the next patrol.
             self.bell.ring();
-            return Patrol::Hide(std::mem::take(&mut post.latecomers));
-        }
-        if !post.substitutes.is_empty() {
-            self.bell.ring();
-            return Patrol::Substitute(std::mem::take(&mut post.substitutes));
-        }
-        if !post.needless.is_empty() {
-            self.bell.ring();
-            return Patrol::Unmask(std::mem::take(&mut post.needless));
+            return Patrol::Remask(untold);
         }
         let stop = post.stop.clone();
         let tangled = state.facts.routes.tangled.clone().map(WorkspaceError::Tangled);
@@ -287,13 +255,14 @@ impl Guard {
         state.learn(&self.shared.home).map(|()| self.untold(state))
     }
 
-    /// Whether the command would be left to read a file as that is now.
-    pub fn may_read(&self, path: &Path) -> bool {
+    /// Whether the command would be left to read these files as they are now.
+    pub fn may_read(&self, files: &[PathBuf]) -> bool {
         let state = &mut *self.shared.lock();
         let Some(post) = state.posts.get(&self.number) else { return false };
         let exposure = post.exposure.clone();
         let masked = state.unseen(|state| state.survey(&self.shared, &exposure, &self.reach));
-        masked.is_ok_and(|it| !it.iter().any(|masked| masked == path))
+        let is_covered = |mask: &PathBuf| files.iter().any(|file| is_within(file, mask));
+        masked.is_ok_and(|masks| !masks.iter().any(is_covered))
     }
 
     fn untold(&self, state: &State) -> Option<Protection> {
@@ -307,15 +276,8 @@ impl Guard {
     /// walk skips.
     pub fn move_masks(&self, from: &Path, to: &Path) -> Result<(), WorkspaceError> {
         let state = &mut *self.shared.lock();
-        let mut arriving = Vec::new();
-        for post in state.posts.values_mut() {
-            let beneath =
-                post.masked.iter().filter_map(|(path, file)| Some((moved(path, from, to)?, *file)));
-            let beneath: Vec<_> = beneath.collect();
-            arriving
-                .extend(beneath.iter().filter_map(|(path, file)| Some((path.clone(), (*file)?))));
-            post.masked.extend(beneath);
-        }
+        let arriving = state.posts.values().flat_map(|it| lock(&it.masks).follow_move(from, to));
+        let arriving = arriving.collect();
         state.masks.follow_move(from, to, arriving, &state.facts)
     }
 
@@ -329,10 +291,8 @@ impl Guard {
     /// Leaves out what the command cannot have opened.
     fn within_sight(&self, mut opened: Opened) -> Opened {
         let is_seen = |path: &String| self.reach.sees(path.as_ref());
-        let never_seen = lock(&self.never_seen);
-        opened.files.retain(|path| {
-            is_seen(path) && !never_seen.iter().any(|it| Path::new(path).starts_with(it))
-        });
+        let masks = lock(&self.masks);
+        opened.files.retain(|path| is_seen(path) && !masks.have_always_covered(path.as_ref()));
         opened.directories.retain(is_seen);
         opened
     }
@@ -344,13 +304,13 @@ impl Guard {
 
     /// The changes that have ended since the last account, while the command goes on.
     pub fn interim_account(&self, room: u64) -> Aftermath {
-        lock(&self.books).account(&self.shared, &self.reach, room)
+        self.books_for_account().account(&self.shared, &self.reach, room)
     }
 
     /// Call this once the command has ended. The journal has `room` for so many bytes of contents.
     pub fn settle(&self, room: u64) -> Aftermath {
         let (mut opened, unwatched) = self.lower();
-        let mut aftermath = lock(&self.books).close(&self.shared, &self.reach, room);
+        let mut aftermath = self.books_for_account().close(&self.shared, &self.reach, room);
         // All that is in a directory which the command made is its own, or was moved from a watch.
         for made in aftermath.all_changes().filter(|it| it.before.is_none()) {
             if made.after.is_some_and(|it| it.is_directory()) {
@@ -361,6 +321,12 @@ impl Guard {
         aftermath.opened = Some(self.within_sight(opened));
         aftermath.problems.extend(self.leftovers.iter().cloned().chain(unwatched));
         aftermath
+    }
+
+    fn books_for_account(&self) -> MutexGuard<'_, Books> {
+        let mut books = lock(&self.books);
+        books.masked = lock(&self.masks).files();
+        books
     }
 
     /// Gives what was opened, and the first time why that is not known.

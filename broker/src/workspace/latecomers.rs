@@ -4,9 +4,11 @@
 use std::path::{Path, PathBuf};
 
 use vouchsafe_common::disk;
+use vouchsafe_common::sync::lock;
+use vouchsafe_sandbox::write_gate::Wanted;
 
+use super::State;
 use super::mounts::excluded;
-use super::{Latecomer, State};
 
 /// How often a file has been opened other than to write it. A command's opens for writing are known
 /// to its gate, and one that makes the file or adds to it is nearly always the person's.
@@ -72,16 +74,16 @@ impl State {
             };
             let stashes = packed_stashes.iter().filter(|it| is_open_to_it(&it.objects));
             let packs: Vec<_> = stashes.flat_map(|it| it.packs.clone()).collect();
+            let mut masks = lock(&post.masks);
             for path in wanted.into_iter().chain(in_doubt).chain(packs) {
                 let Some(now) = disk::stat(&path) else { continue };
-                // After its directory has been renamed, a masked file has another path.
-                let is_masked = post.masked.iter().any(|(_, file)| *file == Some(now.identity()));
-                if !is_masked && post.judged.insert((path.clone(), now.identity(), now.stamp())) {
-                    // Git writes the files of a checkout before the index that lists them.
-                    if facts.hidden.contains(&path) || !tracked.is_from_a_commit(&path, post.began)
-                    {
-                        post.latecomers.push(Latecomer { path, can_mask: true });
-                    }
+                // Git writes the files of a checkout before the index that lists them.
+                if !masks.cover_file(&now)
+                    && masks.meet(&path, &now)
+                    && (facts.hidden.contains(&path)
+                        || !tracked.is_from_a_commit(&path, post.began))
+                {
+                    masks.want(path, Wanted::Masked(None));
                 }
             }
             let is_exposed = |path: &&PathBuf| {
@@ -92,10 +94,8 @@ impl State {
             let is_withheld = |path: &Path| post.credentialed.iter().any(|it| path.starts_with(it));
             // One that held only the command's own credentials may since have got another's.
             for path in facts.credentialed.iter().filter(|it| is_exposed(it) && !is_withheld(it)) {
-                if disk::stat(path)
-                    .is_some_and(|it| post.judged.insert((path.clone(), it.identity(), it.stamp())))
-                {
-                    post.latecomers.push(Latecomer { path: path.clone(), can_mask: false });
+                if disk::stat(path).is_some_and(|it| masks.meet(path, &it)) {
+                    masks.want(path.clone(), Wanted::WithoutCredentials);
                 }
             }
         }
@@ -114,50 +114,32 @@ impl State {
     /// committed or put back as git has them. `objects` are those of git's that they have committed.
     pub(super) fn find_needless_masks(&mut self, objects: &[PathBuf]) {
         let Self { posts, facts, tracked, .. } = self;
-        for post in posts.values_mut() {
-            for (path, _) in post.masked.iter().filter(|it| !facts.hidden.contains(&it.0)) {
+        for mut masks in posts.values().map(|post| lock(&post.masks)) {
+            for path in masks.paths().into_iter().filter(|it| !facts.hidden.contains(it)) {
                 // Before it is read, so that the gate notices any later change. The masks on a file's
                 // other names would be taken for this one's.
-                let Some(file) = disk::stat(path).filter(|it| it.links == 1) else { continue };
-                let is_public = facts.secrets.contains_key(path) && tracked.is_as_in_index(path);
-                if is_public || objects.contains(path) {
-                    post.needless.insert(path.clone(), file.stamp());
+                let Some(file) = disk::stat(&path).filter(|it| it.links == 1) else { continue };
+                let is_public = facts.secrets.contains_key(&path) && tracked.is_as_in_index(&path);
+                if is_public || objects.contains(&path) {
+                    masks.want(path, Wanted::Open(file.stamp()));
                 }
             }
         }
     }
 
-    /// Call this once a command's gate has taken a mask off.
-    pub(super) fn note_unmasked(&mut self, post: u64, path: &Path) {
-        if let Some(post) = self.posts.get_mut(&post) {
-            // It is also listed under any path that it had before its directory was renamed.
-            let file = disk::stat(path).map(|it| it.identity());
-            post.masked.retain(|(masked, known)| masked != path && *known != file);
-            post.judged.retain(|(judged, ..)| judged != path);
-            post.offers.remove(path);
+    /// Has a command's git pass over a file that has been masked since it started.
+    pub(super) fn exclude_from_git(&mut self, post: u64, path: &Path) {
+        if let Some(post) = self.posts.get(&post) {
+            let paths = [path.to_owned()];
+            let patterns = excluded(&post.reach, &paths);
+            // If this fails, `git add -A` does too, and the result names the file.
+            let _ = self.global.exclude_also(&post.git_settings, &patterns);
         }
-        // The person may have changed it again since the gate looked.
-        self.is_outdated = true;
-        self.wake_guards();
     }
 
-    /// Call this once a latecomer is masked for a command. Says whether anybody has opened it
-    /// since it came, other than to write it.
-    pub(super) fn note_late_mask(&mut self, post: u64, path: &Path) -> bool {
-        let file = disk::stat(path).map(|it| it.identity());
-        if let Some(post) = self.posts.get_mut(&post) {
-            post.masked.push((path.to_owned(), file));
-            // A substitute that was offered before the mask came has been passed over.
-            post.offers.remove(path);
-            // If this fails, `git add -A` does too, and the result names the file.
-            let _ = self
-                .global
-                .exclude_also(&post.git_settings, &excluded(&post.reach, &[path.to_owned()]));
-        }
+    /// Whether anybody has opened a latecomer, other than to write it.
+    pub(super) fn was_opened_since_it_came(&mut self, path: &Path) -> bool {
         self.listen();
-        // Any object with its content is now known to be the person's.
-        self.is_outdated = true;
-        self.wake_guards();
         self.index.opens_of_new_secrets.get(path).is_some_and(|it| it.count > 0)
     }
 

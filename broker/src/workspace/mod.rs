@@ -7,6 +7,7 @@ mod account;
 mod api;
 mod authored;
 mod changes;
+mod command_masks;
 mod commits;
 mod concealment;
 mod contents;
@@ -61,8 +62,8 @@ use vouchsafe_sandbox::{Access, Plan};
 use account::Books;
 use api::Reach;
 pub use api::{
-    Aftermath, Exposure, GitRef, Latecomer, MovedPackages, PathRules, Patrol, Root, Sensitivity,
-    Withheld, WorkspaceError,
+    Aftermath, Exposure, GitRef, MovedPackages, PathRules, Patrol, Root, Sensitivity, Withheld,
+    WorkspaceError,
 };
 pub use changes::{ChangeKind, Changed, FileStamp, Images, MAX_KEPT, Unread, Version};
 pub use commits::AddedCommit;
@@ -124,7 +125,7 @@ struct State {
     tracked: Tracked,
     authored: authored::Authored,
     secret_objects: git::SecretObjects,
-    packed_stashes: Vec<secrets::PackedCredential>,
+    packed_stashes: Vec<git::PackedCredential>,
     histories: git::Histories,
     /// The secret files whose values have been given out, as they were then.
     values_given: HashMap<PathBuf, Stat>,

@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use vouchsafe_common::disk::{self, Stat};
+use vouchsafe_common::sync::lock;
 use vouchsafe_policy::is_secret;
 use vouchsafe_sandbox::gitfiles::Checkout;
 use vouchsafe_sandbox::gitfiles::config::MAX_CONFIG;
 use vouchsafe_sandbox::gitfiles::credentials::credentials_in;
-use vouchsafe_sandbox::gitfiles::pack_index::Pack;
 use vouchsafe_sandbox::gitfiles::reflogs;
 use vouchsafe_sandbox::gitfiles::roles::in_dot_git;
 use vouchsafe_sandbox::write_gate::is_commands_credential;
@@ -18,15 +18,6 @@ use super::ignores::{Compiled, Ignores, read_ignore_file};
 use super::secret_values::{MAX_READ, secret_values};
 use super::suspects::{is_ignored_and_handwritten, lives_up_to_its_name};
 use super::{Exposure, Post, State, Workspace};
-
-/// One that was never committed, and that git has packed with the history.
-pub(super) struct PackedCredential {
-    /// The repository's directory of objects, and the packs in it that have this one.
-    pub objects: PathBuf,
-    pub packs: Vec<PathBuf>,
-    /// That of its file, from the top of the checkout.
-    pub path: String,
-}
 
 impl Workspace {
     /// The values in the secret files and git's settings that are new since the last call.
@@ -93,8 +84,8 @@ impl State {
         // One that a running command can use may be its own.
         let is_in_use = |path: &Path, file: Option<&Stat>| {
             let is_unmasked = |post: &Post| {
-                let mut masked = post.masked.iter();
-                !masked.any(|(at, it)| file.map_or(at == path, |file| *it == Some(file.identity())))
+                let masks = lock(&post.masks);
+                !file.map_or_else(|| masks.cover_path(path), |it| masks.cover_file(it))
             };
             posts.values().any(|post| post.reach.sees(path) && is_unmasked(post))
         };
@@ -108,20 +99,10 @@ impl State {
 
     /// Call this after [`Self::new_secret_objects`], which reads the stashes.
     pub(super) fn find_packed_stashes(&mut self) {
-        self.packed_stashes.clear();
-        self.tracked.withheld.clear();
-        for common in &self.facts.repositories {
-            for (path, id) in self.secret_objects.packed_with_history(common) {
-                let packs = Pack::ordinary(common).into_iter().filter(|it| it.has(&id));
-                let packs = packs.map(|it| it.file).collect();
-                self.packed_stashes.push(PackedCredential {
-                    objects: common.join("objects"),
-                    packs,
-                    path,
-                });
-                self.tracked.withheld.insert(id);
-            }
-        }
+        let repositories = self.facts.repositories.iter();
+        self.packed_stashes =
+            repositories.flat_map(|it| self.secret_objects.packed_with_history(it)).collect();
+        self.tracked.withheld = self.packed_stashes.iter().map(|it| it.id.clone()).collect();
     }
 
     /// What the agent chose is left out. It could otherwise have any text masked in the journal.

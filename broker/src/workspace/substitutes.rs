@@ -3,8 +3,10 @@
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::sync::Arc;
 
-use vouchsafe_common::disk::{self, Identity, Stamp};
+use vouchsafe_common::disk;
+use vouchsafe_common::sync::lock;
 use vouchsafe_journal::Hash;
 use vouchsafe_sandbox::Source;
 use vouchsafe_sandbox::gitfiles::Checkout;
@@ -14,66 +16,35 @@ use vouchsafe_sandbox::write_gate::Substitute;
 use super::State;
 use super::secret_values::MAX_READ;
 
-/// The version that a command's gate was last given for a file, and the file as it was then.
-#[derive(PartialEq)]
-pub(super) struct Offer {
-    blob: String,
-    file: Option<(Identity, Stamp)>,
-}
-
-impl Offer {
-    pub fn new(path: &Path, blob: &str) -> Self {
-        Self { blob: blob.to_owned(), file: disk::stat(path).map(|it| (it.identity(), it.stamp())) }
-    }
-}
-
 impl State {
     /// The id of the version that the index has for a secret file, or of the committed one if that is
     /// secret too. Commands can read it from git's objects anyway.
     pub(super) fn version_in_git(&mut self, path: &Path) -> Option<String> {
         self.facts.secrets.get(path).filter(|_| !self.facts.hidden.contains(path))?;
         self.tracked.blob(path)?;
-        let checkout = Checkout::around(path.parent()?)?;
+        let (checkout, inner) = Checkout::of_file(path)?;
         // A command can have the index or a commit name any object, a withheld one too.
         if self.histories.withheld.contains(&checkout.common.join("objects")) {
             return None;
         }
-        if let Some(staged) = self.tracked.public_blob(path) {
-            return Some(staged);
-        }
-        let inner = path.strip_prefix(&checkout.top).ok()?;
-        let at_head = |objects: &Objects| objects.id_at(&checkout.commit()?, inner);
-        let committed = Objects::read_with(&checkout.common, at_head).ok()??;
-        self.tracked.is_readable(&committed).then_some(committed)
+        let staged = self.tracked.public_blob(path);
+        staged.or_else(|| checkout.committed_id(inner).filter(|it| self.tracked.is_readable(it)))
     }
 
     /// Call this after [`Self::find_needless_masks`]. Gives each running command's gate the versions that
     /// are new to it.
     pub(super) fn renew_substitutes(&mut self) {
-        let mut posts = std::mem::take(&mut self.posts);
-        for post in posts.values_mut() {
-            let latecomers = post.latecomers.iter().map(|it| &it.path);
-            let masked = post.masked.iter().map(|(path, _)| path).chain(latecomers);
-            for path in masked.filter(|it| !post.needless.contains_key(*it)) {
-                let Some(blob) = self.version_in_git(path) else { continue };
-                let offer = Offer::new(path, &blob);
-                let earlier = post.offers.get(path);
-                if earlier == Some(&offer) {
-                    continue;
-                }
-                let is_edited = earlier.is_none_or(|it| it.file != offer.file);
-                post.offers.insert(path.clone(), offer);
-                let bytes = content_of(path, &blob).filter(|it| it.len() as u64 <= MAX_READ);
-                post.substitutes.extend(bytes.map(|bytes| Substitute {
-                    path: path.clone(),
-                    blob,
-                    bytes,
-                    mode: mode_for(path),
-                    is_edited,
-                }));
+        let all: Vec<_> = self.posts.values().map(|post| Arc::clone(&post.masks)).collect();
+        for mut masks in all.iter().map(|it| lock(it)) {
+            for path in masks.lasting() {
+                let Some(blob) = self.version_in_git(&path) else { continue };
+                masks.offer(&path, &blob, |is_edited| {
+                    let bytes =
+                        content_of(&path, &blob).filter(|it| it.len() as u64 <= MAX_READ)?;
+                    Some(Substitute { blob: blob.clone(), bytes, mode: mode_for(&path), is_edited })
+                });
             }
         }
-        self.posts = posts;
     }
 }
 

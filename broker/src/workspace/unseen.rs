@@ -85,8 +85,7 @@ pub(super) fn version_of(
 
 /// Those of the commits that it wrote anew. A merge or a rebase makes its versions from other commits'.
 fn own_versions(account: &Aftermath, stored: &StoredObjects, objects: &Objects) -> Vec<NewVersion> {
-    let is_own =
-        |it: &&AddedCommit| it.repository == stored.repository && !it.older && !it.rewritten;
+    let is_own = |it: &&AddedCommit| it.repository == stored.repository && it.is_new_work();
     let is_no_merge = |id: &&str| objects.parents(id).len() <= 1;
     let commits = account.commits.iter().filter(is_own).map(|it| &*it.id).filter(is_no_merge);
     let mut budget = MAX_READ;

@@ -9,6 +9,7 @@ use bstr::ByteSlice;
 use vouchsafe_common::disk::{self, Kind};
 
 use super::config::read_config;
+use super::history::Objects;
 
 const MAX_POINTER: u64 = 8 << 10;
 const MAIN_BRANCHES: [&str; 5] = ["HEAD", "main", "master", "develop", "trunk"];
@@ -50,6 +51,13 @@ fn top_around(dir: &Path) -> Option<&Path> {
 impl Checkout {
     pub fn around(dir: &Path) -> Option<Self> {
         Self::at(top_around(dir)?)
+    }
+
+    /// The one around a file, and the file's path from its top.
+    pub fn of_file(path: &Path) -> Option<(Self, &Path)> {
+        let checkout = Self::around(path.parent()?)?;
+        let inner = path.strip_prefix(&checkout.top).ok()?;
+        Some((checkout, inner))
     }
 
     /// A `.git` file is believed only if the directory it names points back at it.
@@ -150,6 +158,11 @@ impl Checkout {
     /// The commit that is checked out, in hexadecimal.
     pub fn commit(&self) -> Option<String> {
         super::refs::head(&self.git_dir, &self.common)
+    }
+
+    /// The id of what that commit has at a path from the top.
+    pub fn committed_id(&self, inner: &Path) -> Option<String> {
+        Objects::read_with(&self.common, |it| it.id_at(&self.commit()?, inner)).ok()?
     }
 
     /// The commits of its main branches, by which a clone can be known for one of the same project.

@@ -9,14 +9,55 @@ use bstr::ByteSlice;
 use gix_index::entry::{Flags, Stage};
 use gix_index::hash::Kind as Hash;
 use gix_index::{Entry, State, decode};
+use itertools::Itertools;
 use vouchsafe_common::disk;
 
 const MAX_INDEX: u64 = 512 << 20;
 const MAX_PATH_BYTES: usize = 512 << 20;
+/// Where the header has these two numbers.
+const VERSION_AT: usize = 4;
+const COUNT_AT: usize = 8;
 
 /// `None` for a file that is missing, damaged or too large.
 pub fn load(file: &Path, hash: Hash) -> Option<State> {
     parse_whole(disk::read(file, MAX_INDEX).ok()?, file, hash)
+}
+
+/// Loads two indexes for a comparison. Entries that are the same in both may be left out, since
+/// decoding them would take as long as git's own work.
+pub fn load_pair(old: &Path, new: &Path, hash: Hash) -> Option<(State, State)> {
+    let mut one = disk::read(old, MAX_INDEX).ok()?;
+    let mut other = disk::read(new, MAX_INDEX).ok()?;
+    if let Some((left, right)) = plain_entries(&one, hash).zip(plain_entries(&other, hash)) {
+        let pairs = left.into_iter().merge_join_by(right, |left, right| left.path.cmp(right.path));
+        let (left, right): (Vec<_>, Vec<_>) = pairs
+            .map(|pair| pair.map_any(|it| it.bytes, |it| it.bytes).left_and_right())
+            .filter(|(left, right)| left != right)
+            .unzip();
+        one = with_entries(&one, left.into_iter().flatten().collect());
+        other = with_entries(&other, right.into_iter().flatten().collect());
+    }
+    parse_whole(one, old, hash).zip(parse_whole(other, new, hash))
+}
+
+/// An entry as the file has it.
+struct RawEntry<'a> {
+    bytes: &'a [u8],
+    /// In version 4, only what it adds to the one before.
+    path: &'a [u8],
+}
+
+/// `None` if an entry does not stand by itself, as in version 4 or a split index.
+fn plain_entries(bytes: &[u8], hash: Hash) -> Option<Vec<RawEntry<'_>>> {
+    let mut entries = Vec::new();
+    let end = walk_entries(bytes, hash.len_in_bytes(), |it| entries.push(it))?;
+    let is_split = extension_among(&bytes[end..], b"link").is_some();
+    (number_at(bytes, VERSION_AT)? != 4 && !is_split).then_some(entries)
+}
+
+/// An index of the same version as `like`.
+fn with_entries(like: &[u8], entries: Vec<&[u8]>) -> Vec<u8> {
+    [&like[..COUNT_AT], &(entries.len() as u32).to_be_bytes(), &entries.concat()].concat()
 }
 
 /// The entry that an index has the working tree hold at a path. One in conflict need not be there.
@@ -129,7 +170,10 @@ fn join(mut whole: State, own: &State, bitmaps: &[u8]) -> Option<State> {
 }
 
 fn extension<'a>(bytes: &'a [u8], name: &[u8; 4], hash: Hash) -> Option<&'a [u8]> {
-    let mut rest = bytes.get(end_of_entries(bytes, hash.len_in_bytes())?..)?;
+    extension_among(bytes.get(end_of_entries(bytes, hash)?..)?, name)
+}
+
+fn extension_among<'a>(mut rest: &'a [u8], name: &[u8; 4]) -> Option<&'a [u8]> {
     loop {
         let (found, tail) = rest.split_first_chunk::<4>()?;
         let (length, tail) = tail.split_first_chunk::<4>()?;
@@ -143,7 +187,7 @@ fn extension<'a>(bytes: &'a [u8], name: &[u8; 4], hash: Hash) -> Option<&'a [u8]
 
 fn parse(mut bytes: Vec<u8>, hash: Hash) -> Option<State> {
     // The extensions are of no use here, and an all-zero checksum means "not computed".
-    bytes.truncate(end_of_entries(&bytes, hash.len_in_bytes())?);
+    bytes.truncate(end_of_entries(&bytes, hash)?);
     io::repeat(0).take(hash.len_in_bytes() as u64).read_to_end(&mut bytes).ok()?;
     let options = decode::Options {
         thread_limit: Some(1),
@@ -154,12 +198,23 @@ fn parse(mut bytes: Vec<u8>, hash: Hash) -> Option<State> {
     Some(std::panic::catch_unwind(decode).ok()?.ok()?.0)
 }
 
-/// Measures the entries before they are decoded. Version 4 spells each path as a change to the one
-/// before, so a small file can stand for more text than there is memory.
-fn end_of_entries(bytes: &[u8], hash_len: usize) -> Option<usize> {
-    let number = |at: usize| Some(u32::from_be_bytes(bytes.get(at..at + 4)?.try_into().ok()?));
-    let version = number(4)?;
-    let count = number(8)?;
+fn number_at(bytes: &[u8], at: usize) -> Option<u32> {
+    Some(u32::from_be_bytes(*bytes.get(at..)?.first_chunk()?))
+}
+
+fn end_of_entries(bytes: &[u8], hash: Hash) -> Option<usize> {
+    walk_entries(bytes, hash.len_in_bytes(), drop)
+}
+
+/// Measures the entries before they are decoded, and gives their end. Version 4 spells each path as
+/// a change to the one before, so a small file can stand for more text than there is memory.
+fn walk_entries<'a>(
+    bytes: &'a [u8],
+    hash_len: usize,
+    mut visit: impl FnMut(RawEntry<'a>),
+) -> Option<usize> {
+    let version = number_at(bytes, VERSION_AT)?;
+    let count = number_at(bytes, COUNT_AT)?;
     let mut at = 12;
     let mut path_len = 0usize;
     let mut total = 0;
@@ -184,34 +239,60 @@ fn end_of_entries(bytes: &[u8], hash_len: usize) -> Option<usize> {
         if path_len >= 0xfff || total > MAX_PATH_BYTES {
             return None;
         }
+        let path = &bytes[at..at + added];
         at += added + 1;
         if version != 4 {
             at = start + (at - start).next_multiple_of(8);
         }
+        visit(RawEntry { bytes: bytes.get(start..at)?, path });
     }
-    (at <= bytes.len()).then_some(at)
+    Some(at)
 }
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
     use std::process::Command;
 
     use super::*;
 
+    fn run(dir: &Path, script: &str) -> String {
+        let mut shell = Command::new("sh");
+        let ran = shell.args(["-ec", script]).current_dir(dir).env("HOME", dir).output().unwrap();
+        assert!(ran.status.success(), "{script}");
+        String::from_utf8(ran.stdout).unwrap()
+    }
+
+    #[test]
+    fn a_pair_keeps_each_entry_that_differs_in_every_form_of_index() {
+        for (form, is_shortened) in [
+            (":", true),
+            ("git update-index --index-version 4", false),
+            ("git update-index --split-index", false),
+        ] {
+            let dir = tempfile::tempdir().unwrap();
+            let script = format!(
+                "git init -q; for n in $(seq 20); do echo $n >f$n; done; touch -d 2020-01-01 f*; git add .; {form}
+                cp .git/index .git/old; echo x >f7; touch a z; git rm -qf f15; git add f7 a; git add -N z"
+            );
+            run(dir.path(), &script);
+            let [old, new] = [".git/old", ".git/index"].map(|it| dir.path().join(it));
+            let (old, new) = load_pair(&old, &new, Hash::Sha1).unwrap();
+            let [old, new] = [old, new].map(|index| {
+                BTreeSet::from_iter(
+                    index.entries().iter().map(|it| (it.path(&index).to_string(), it.id)),
+                )
+            });
+            let differing: Vec<_> = old.symmetric_difference(&new).map(|it| &*it.0).collect();
+            assert_eq!(differing, ["a", "f15", "f7", "f7", "z"], "{form}");
+            assert_eq!(old.len(), if is_shortened { 2 } else { 20 }, "{form}");
+        }
+    }
+
     #[test]
     fn a_split_index_is_read_as_git_reads_it() {
         let dir = tempfile::tempdir().unwrap();
-        let sh = |script: &str| {
-            let mut shell = Command::new("sh");
-            let ran = shell
-                .args(["-ec", script])
-                .current_dir(&dir)
-                .env("HOME", dir.path())
-                .output()
-                .unwrap();
-            assert!(ran.status.success(), "{script}");
-            String::from_utf8(ran.stdout).unwrap()
-        };
+        let sh = |script: &str| run(dir.path(), script);
         sh("git init -q; git config splitIndex.maxPercentChange 100
             for n in $(seq 200); do echo $n >f$n; done; git add .; git update-index --split-index");
         for change in [

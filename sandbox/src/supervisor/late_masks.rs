@@ -170,7 +170,11 @@ impl Masking for Masker {
         disk::stat(path).is_some_and(|stat| self.covers(path, &stat))
     }
 
-    fn substitute(&self, Substitute { path, bytes, mode, .. }: &Substitute) -> io::Result<bool> {
+    fn substitute(
+        &self,
+        path: &Path,
+        Substitute { bytes, mode, .. }: &Substitute,
+    ) -> io::Result<bool> {
         let target = Found::of(mount::locate(CWD, path)?)?;
         if !self.covers(path, &target.stat) || !self.can_describe {
             return Ok(false);

@@ -4,19 +4,18 @@ use std::collections::HashMap;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
-use vouchsafe_common::disk::Stamp;
 use vouchsafe_common::frames::{self, words};
 use vouchsafe_common::sync::lock;
 use vouchsafe_policy::Protected;
 
-use super::{Gate, Hidden, Protection, Substitute};
+use super::{Gate, Protection, Remasked, Wanted};
 
 /// From the gate. The broker answers each that has a number.
 #[derive(Debug, Serialize, Deserialize)]
@@ -33,18 +32,14 @@ pub enum Appeal {
         #[serde(with = "words::path")]
         to: PathBuf,
     },
-    /// May the command read this file, which somebody else has written since it started?
-    Read(u64, #[serde(with = "words::path")] PathBuf),
+    /// May the command read all of these files, which somebody else has written since it started?
+    Read(u64, #[serde(with = "words::paths")] Vec<PathBuf>),
     /// The ledger cannot be written for this reason, so writes are being refused.
     Unrecorded(String),
     /// The ledger has every change that is complete.
     Checkpointed,
-    /// The answer to [`Order::Hide`].
-    Hidden(#[serde(with = "words::path")] PathBuf, Hidden),
-    /// The command can now use this file as any other.
-    Unmasked(#[serde(with = "words::path")] PathBuf),
-    /// The command now reads a substitute for this file.
-    Substituted(#[serde(with = "words::path")] PathBuf),
+    /// The answer to [`Order::Remask`].
+    Remasked(#[serde(with = "words::path")] PathBuf, Remasked),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -68,19 +63,7 @@ pub enum Order {
     /// These paths are protected too.
     Protect(Protection),
     Checkpoint,
-    /// The command must not read this file, unless that is its own.
-    Hide {
-        #[serde(with = "words::path")]
-        path: PathBuf,
-        can_mask: bool,
-    },
-    Substitute(Substitute),
-    /// This file holds nothing to keep from it, as long as it has this stamp.
-    Unmask {
-        #[serde(with = "words::path")]
-        path: PathBuf,
-        stamp: Stamp,
-    },
+    Remask(#[serde(with = "words::path")] PathBuf, Wanted),
 }
 
 pub(super) struct Channel {
@@ -168,19 +151,9 @@ impl Gate {
                 let _ = waiting.map(|it| it.send(yes));
             }
             Order::Protect(more) => self.protect(|it| it.extend(more)),
-            Order::Hide { path, can_mask } => {
-                let hidden = self.hide(&path, can_mask);
-                let _ = self.channel.send(&Appeal::Hidden(path, hidden));
-            }
-            Order::Substitute(substitute) => {
-                if self.follow_index(&substitute) {
-                    let _ = self.channel.send(&Appeal::Substituted(substitute.path));
-                }
-            }
-            Order::Unmask { path, stamp } => {
-                if self.unmask(&path, stamp) {
-                    let _ = self.channel.send(&Appeal::Unmasked(path));
-                }
+            Order::Remask(path, wanted) => {
+                let done = self.remask(&path, &wanted);
+                let _ = self.channel.send(&Appeal::Remasked(path, done));
             }
             Order::Checkpoint => {
                 self.checkpoint();
@@ -204,8 +177,8 @@ impl Gate {
         self.appeal(|number| Appeal::Write(number, write))
     }
 
-    pub(super) fn may_read(&self, path: &Path) -> bool {
-        self.appeal(|number| Appeal::Read(number, path.to_owned()))
+    pub(super) fn may_read(&self, files: &[PathBuf]) -> bool {
+        self.appeal(|number| Appeal::Read(number, files.to_vec()))
     }
 
     pub(super) fn refresh_protection(&self) {

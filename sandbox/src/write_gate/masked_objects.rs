@@ -103,9 +103,7 @@ impl Turn<'_> {
 
     /// `inner` is a path as an index has it.
     fn refuse_masked(&self, inner: &Path) -> Outcome<()> {
-        // Git works from the top of its checkout.
-        let top = std::fs::read_link(format!("/proc/{}/cwd", self.actor.thread))?;
-        Err(self.refuse(&top.join(inner), Refusal::Masked))
+        Err(self.refuse(&self.top_of_checkout()?.join(inner), Refusal::Masked))
     }
 }
 

@@ -1,7 +1,9 @@
 //! Judges and notes what a command changes in git's index. That needs no write to a file of the checkout, and is
 //! in the person's next commit all the same.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::{io, slice};
 
 use bstr::{BStr, ByteSlice};
 use gix_index::entry::stat::Time;
@@ -9,15 +11,16 @@ use gix_index::entry::{Flags, Mode, Stage};
 use gix_index::{Entry, State};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use vouchsafe_common::disk::{self, Stat};
+use vouchsafe_common::disk;
 use vouchsafe_common::frames::words;
 use vouchsafe_common::sync::lock;
-use vouchsafe_policy::is_secret;
 
 use super::ledger::{Note, Record, Refusal};
 use super::{Outcome, Turn};
 use crate::gitfiles::roles::GitPath;
 use crate::gitfiles::{hash_of, index, refs};
+
+const PATHS_AN_APPEAL: usize = 200;
 
 /// One index that was put in place.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,15 +64,15 @@ impl Turn<'_> {
     ) -> Outcome<Option<Vec<StagedFile>>> {
         let hash = hash_of(git.common());
         let old = git.dir.join("index");
-        let before = match disk::exists(&old) {
-            true => index::load(&old, hash),
+        let pair = match disk::exists(&old) {
+            true => index::load_pair(&old, new, hash),
             // All that a new clone or worktree has was just written.
             false if self.is_checking_out() && refs::head(&git.dir, git.common()).is_some() => {
                 return Ok(Some(Vec::new()));
             }
-            false => Some(State::new(hash)),
+            false => index::load(new, hash).map(|new| (State::new(hash), new)),
         };
-        let files = before.zip(index::load(new, hash)).map(|(old, new)| differences(&old, &new));
+        let files = pair.map(|(old, new)| differences(&old, &new));
         if let Some(files) = &files {
             self.refuse_outdated_substitute(files, git)?;
             self.refuse_unmasked_secret(files)?;
@@ -80,27 +83,31 @@ impl Turn<'_> {
     /// The person may have just written a secret file, which has yet to be masked. The command would
     /// be stopped for reading it, but its commit would stay.
     fn refuse_unmasked_secret(&self, files: &[StagedFile]) -> Outcome<()> {
-        let read = files.iter().filter(|it| it.read_at.is_some() && is_secret(&it.inner));
         // One that was in the index already has only been renamed.
-        let is_new = |file: &&StagedFile| files.iter().all(|it| it.before != file.after);
-        for file in read.filter(is_new) {
-            // Git works from the top of its checkout.
-            let path =
-                std::fs::read_link(format!("/proc/{}/cwd", self.actor.thread))?.join(&file.inner);
-            let is_anothers = |it: Stat| {
-                it.changed >= self.gate.began && !lock(&self.gate.tracker).made(&path, &it)
-            };
-            let is_in_doubt = match self.gate.masking.is_masked(&path) {
-                // Git read it before the mask came, unless that is a substitute or only keeps a granted
-                // file from being written.
-                true => !lock(&self.gate.substitutes).contains_key(&path),
-                false => disk::stat(&path).is_some_and(is_anothers),
-            };
-            if is_in_doubt && !self.gate.may_read(&path) {
-                return Err(self.refuse(&path, Refusal::Masked));
-            }
-        }
-        Ok(())
+        let known: HashSet<_> =
+            files.iter().filter_map(|it| Some(&it.before.as_ref()?.id)).collect();
+        let is_read_anew = |file: &&StagedFile| {
+            file.read_at.is_some() && file.after.as_ref().is_some_and(|it| !known.contains(&it.id))
+        };
+        let top = self.top_of_checkout()?;
+        let is_in_doubt = |path: &PathBuf| match self.gate.masking.is_masked(path) {
+            // Git read it before the mask came, unless that is a substitute or only keeps a granted
+            // file from being written.
+            true => !lock(&self.gate.substitutes).contains_key(path),
+            false => self.gate.anothers_file(path).is_some_and(|it| it.changed >= self.gate.began),
+        };
+        let read = files.iter().filter(is_read_anew).map(|it| top.join(&it.inner));
+        let in_doubt: Vec<_> = read.filter(is_in_doubt).collect();
+        // Another program may have written thousands, which are asked about together.
+        let mut batches = in_doubt.chunks(PATHS_AN_APPEAL);
+        let Some(batch) = batches.find(|it| !self.gate.may_read(it)) else { return Ok(()) };
+        let secret = batch.iter().find(|it| !self.gate.may_read(slice::from_ref(it)));
+        Err(self.refuse(secret.unwrap_or(&batch[0]), Refusal::Masked))
+    }
+
+    /// Git works from there.
+    pub(super) fn top_of_checkout(&self) -> io::Result<PathBuf> {
+        std::fs::read_link(format!("/proc/{}/cwd", self.actor.thread))
     }
 
     /// Call this when the checkout's index is about to be replaced by one that differs so.

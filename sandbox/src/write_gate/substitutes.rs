@@ -8,21 +8,18 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use vouchsafe_common::frames::words;
 use vouchsafe_common::sync::lock;
 
 use super::invocation::Invocation;
 use super::ledger::Refusal;
 use super::terms::Substituted;
-use super::{Actor, Gate, Outcome, Sharing, StagedFile, Turn};
+use super::{Gate, Outcome, StagedFile, Turn};
 use crate::gitfiles::roles::GitPath;
 use crate::gitfiles::{Checkout, hash_of, index};
 
-/// What a command that is running is to read from now on, if the file is masked from it.
+/// What a command that is running is to read from now on in place of a masked file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Substitute {
-    #[serde(with = "words::path")]
-    pub path: PathBuf,
     pub blob: String,
     pub bytes: Vec<u8>,
     pub mode: u32,
@@ -48,23 +45,20 @@ pub(super) fn at_the_start(all: &[Substituted]) -> HashMap<PathBuf, Versions> {
 }
 
 impl Gate {
-    /// Says whether the command now reads this version.
-    pub(super) fn follow_index(&self, substitute: &Substitute) -> bool {
-        // Alone, so that no index of the command's is on its way into place.
-        let followed = self.in_turn(&Actor::GATE, Sharing::Alone, |_| {
-            let mut all = lock(&self.substitutes);
-            let left = all.get(&substitute.path).and_then(|it| it.left.as_ref());
-            let is_own_doing = left.is_some_and(|it| *it == entry_now(&substitute.path));
-            if is_own_doing && !substitute.is_edited || !self.masking.substitute(substitute)? {
-                return Ok(false);
-            }
-            let versions = all.entry(substitute.path.clone()).or_default();
-            versions.shown.insert(substitute.blob.clone());
-            versions.left = None;
-            Ok(true)
-        });
-        // The earlier mask stays.
-        followed.unwrap_or(false)
+    /// Says whether the command now reads this version. If not, any earlier mask stays.
+    pub(super) fn follow_index(&self, path: &Path, substitute: &Substitute) -> bool {
+        let mut all = lock(&self.substitutes);
+        let left = all.get(path).and_then(|it| it.left.as_ref());
+        let is_own_doing = left.is_some_and(|it| *it == entry_now(path));
+        if is_own_doing && !substitute.is_edited
+            || !self.masking.substitute(path, substitute).unwrap_or(false)
+        {
+            return false;
+        }
+        let versions = all.entry(path.to_owned()).or_default();
+        versions.shown.insert(substitute.blob.clone());
+        versions.left = None;
+        true
     }
 
     /// Call this when the command changes these entries of a checkout's index.
@@ -109,20 +103,13 @@ impl Turn<'_> {
     }
 }
 
-/// A file's checkout, and its path from the top of that.
-fn place_of(path: &Path) -> Option<(Checkout, &Path)> {
-    let checkout = Checkout::around(path.parent()?)?;
-    let inner = path.strip_prefix(&checkout.top).ok()?;
-    Some((checkout, inner))
-}
-
 fn change_to<'a>(path: &Path, files: &'a [StagedFile], git: &GitPath) -> Option<&'a StagedFile> {
-    let (checkout, inner) = files.first().and_then(|_| place_of(path))?;
+    let (checkout, inner) = files.first().and_then(|_| Checkout::of_file(path))?;
     files.iter().find(|it| it.inner == inner).filter(|_| checkout.git_dir == git.dir)
 }
 
 fn entry_now(path: &Path) -> IndexEntry {
-    let (Checkout { git_dir, common, .. }, inner) = place_of(path)?;
+    let (Checkout { git_dir, common, .. }, inner) = Checkout::of_file(path)?;
     let index = index::load(&git_dir.join("index"), hash_of(&common))?;
     Some(index::checked_out(&index, inner)?.id.to_string())
 }

@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 use vouchsafe_common::disk;
 use vouchsafe_sandbox::gitfiles::history::Objects;
 use vouchsafe_sandbox::gitfiles::pack_index::Pack;
-use vouchsafe_sandbox::gitfiles::{loose_file, refs};
+use vouchsafe_sandbox::gitfiles::{Checkout, loose_file, refs};
 use vouchsafe_sandbox::write_gate::authorship_in;
 
-use super::stashes::is_of_a_stash;
+use super::stashes::{is_of_a_stash, read_small};
 
 /// How many commits are searched.
 const MAX_COMMITS: usize = 10_000;
@@ -140,4 +140,10 @@ fn search(
         Found { blobs: found, is_complete: ancestors.len() < MAX_COMMITS && budget > 0 }
     };
     Objects::read_with(common, search).unwrap_or_default()
+}
+
+/// What a checkout's commit has at a path from its top, if that is no larger than a secret file may be.
+pub fn committed_content(checkout: &Checkout, inner: &Path) -> Option<Vec<u8>> {
+    let id = checkout.committed_id(inner)?;
+    Objects::read_with(&checkout.common, |objects| read_small(objects, &id)).ok()?
 }

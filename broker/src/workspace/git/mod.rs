@@ -18,6 +18,7 @@ mod tracked;
 pub use config::path_value;
 pub use denied_history::Histories;
 pub use global::{Global, MOUNTED_AT, OWN_SETTINGS, environment, mount_of};
+pub use packed_stashes::PackedCredential;
 pub use programs::{is_command, scripts};
 pub use progress::Progress;
 pub use references::{Reference, references};

@@ -25,6 +25,16 @@ pub struct Leftover {
     pub is_of_a_stash: bool,
 }
 
+/// One that was never committed, and that git has packed with the history.
+pub struct PackedCredential {
+    /// The repository's directory of objects, and the packs in it that have this one.
+    pub objects: PathBuf,
+    pub packs: Vec<PathBuf>,
+    pub id: String,
+    /// That of its file, from the top of the checkout.
+    pub path: String,
+}
+
 /// The leftovers of one repository, by their ids.
 type Files = BTreeMap<String, Remembered>;
 
@@ -47,8 +57,8 @@ impl PackedStashes {
         Self { store, repositories, known: HashMap::new() }
     }
 
-    /// The path and id of each leftover that is in such a pack, of these and of those from before.
-    pub fn find(&mut self, common: &Path, leftovers: &[&Leftover]) -> Vec<(String, String)> {
+    /// Each leftover that is in such a pack, of these and of those from before.
+    pub fn find(&mut self, common: &Path, leftovers: &[&Leftover]) -> Vec<PackedCredential> {
         let store = file_for(&self.store, common).with_extension("credentials");
         let load = || serde_json::from_slice(&fs::read(&store).ok()?).ok();
         let files =
@@ -78,7 +88,13 @@ impl PackedStashes {
             }
         }
         packed.retain(|(_, it)| !it.is_committed);
-        let found = packed.iter().map(|(id, it)| (it.path.clone(), (*id).clone())).collect();
+        let found = packed.into_iter().map(|(id, file)| PackedCredential {
+            objects: common.join("objects"),
+            packs: packs.iter().filter(|it| it.has(id)).map(|it| it.file.clone()).collect(),
+            id: id.clone(),
+            path: file.path.clone(),
+        });
+        let found = found.collect();
         if *files != before {
             // If this fails, the next launch still finds those that are listed.
             let _ = disk::make_private(&self.store)

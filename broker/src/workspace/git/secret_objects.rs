@@ -10,14 +10,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use vouchsafe_common::disk::{self, Stat};
-use vouchsafe_sandbox::gitfiles::history::Objects;
 use vouchsafe_sandbox::gitfiles::masked::holds_objects;
 use vouchsafe_sandbox::gitfiles::pack_index::Pack;
-use vouchsafe_sandbox::gitfiles::{Checkout, loose_file, loose_id, refs};
+use vouchsafe_sandbox::gitfiles::{Checkout, loose_file, loose_id};
 
 use super::committed;
-use super::lfs::Lfs;
-use super::packed_stashes::{Leftover, PackedStashes};
+use super::lfs::{self, Lfs};
+use super::packed_stashes::{Leftover, PackedCredential, PackedStashes};
 use super::staged::{Staged, StagedVersion};
 use super::stashes::{IsIgnored, Stashes, file_for};
 use super::tracked::{Tracked, loose_files_for};
@@ -83,8 +82,8 @@ impl SecretObjects {
             .for_each(|it| self.stashes.catch_up(it, &self.repositories, is_ignored));
     }
 
-    /// The paths and ids of the stashed credentials that are packed with a repository's history.
-    pub fn packed_with_history(&mut self, common: &Path) -> Vec<(String, String)> {
+    /// The stashed credentials that are packed with a repository's history.
+    pub fn packed_with_history(&mut self, common: &Path) -> Vec<PackedCredential> {
         let known = [&self.stashes.credentials, &self.leftovers].map(|it| it.get(common));
         let leftovers = known.into_iter().flatten().flatten();
         let leftovers = leftovers.filter(|it| !self.public.contains(&loose_file(common, &it.id)));
@@ -109,19 +108,21 @@ impl SecretObjects {
         found.retain(|it| self.is_new(it, &mut holders));
         let mut others = Vec::new();
         let mut in_lfs = Vec::new();
+        let has_lfs = facts.repositories.iter().any(|it| lfs::store_of(it).is_some());
         let unmet = facts.repositories.iter().filter(|it| self.met.insert(it.to_path_buf()));
         let mut changed: HashSet<_> = unmet.cloned().collect();
         for path in facts.secrets.keys().filter(|path| !holds_objects(path)) {
             let Some(stat) = disk::stat(path) else { continue };
             if self.of_files.get(path).is_none_or(|(then, _)| *then != stat) {
                 // Git writes the file again when it puts the person's edits aside.
-                changed.extend(checkout_of(path).map(|it| it.common));
+                changed.extend(Checkout::of_file(path).map(|it| it.0.common));
                 self.of_files.insert(path.clone(), (stat, OnceCell::new()));
             }
             match owner(path, Some(&stat)) {
                 Owner::Person => {
                     found.extend(self.with_content_of(path, tracked, &mut holders));
-                    in_lfs.extend(self.lfs.uncommitted_copy(path, &stat));
+                    in_lfs
+                        .extend(has_lfs.then(|| self.lfs.uncommitted_copy(path, &stat)).flatten());
                 }
                 // It may go into an autostash, which does not say who made it.
                 Owner::Agent => self.public.extend(self.files_for(path).to_vec()),
@@ -204,7 +205,7 @@ impl SecretObjects {
     ) -> Vec<PathBuf> {
         let mut files = self.files_for(path).to_vec();
         files.retain(|it| self.is_new(it, holders) || holders.is_packed_with_history(it));
-        let Some(checkout) = files.first().and_then(|_| checkout_of(path)) else {
+        let Some((checkout, inner)) = files.first().and_then(|_| Checkout::of_file(path)) else {
             return Vec::new();
         };
         // `git add` writes an object before the index that names it.
@@ -213,7 +214,6 @@ impl SecretObjects {
         }
         tracked.expire();
         files.retain(|it| !self.is_openly_tracked(it, holders.facts, tracked));
-        let inner = path.strip_prefix(&checkout.top).unwrap_or(path);
         match files.first().map(|_| addition_of(path, inner, &checkout)) {
             None | Some(Addition::Nothing) => files.clear(),
             Some(Addition::Secret) => {}
@@ -290,14 +290,8 @@ fn by_repository<'a>(
     ids
 }
 
-fn checkout_of(file: &Path) -> Option<Checkout> {
-    Checkout::around(file.parent()?)
-}
-
 /// What a file tells that the version at `HEAD` does not. `inner` is its path in the checkout.
-fn addition_of(path: &Path, inner: &Path, Checkout { git_dir, common, .. }: &Checkout) -> Addition {
-    let at_head =
-        |objects: &Objects| objects.blob(&objects.id_at(&refs::head(git_dir, common)?, inner)?);
-    let committed = Objects::read_with(common, at_head).ok().flatten().unwrap_or_default();
+fn addition_of(path: &Path, inner: &Path, checkout: &Checkout) -> Addition {
+    let committed = committed::committed_content(checkout, inner).unwrap_or_default();
     Addition::of(path, disk::read(path, MAX_READ).ok().as_deref(), &[committed])
 }

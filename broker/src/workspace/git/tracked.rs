@@ -71,12 +71,8 @@ impl Tracked {
 
     /// Whether the nearest checkout's commit has a file at this path, as well as its index.
     pub fn is_committed(&mut self, path: &Path) -> bool {
-        let at_head = || {
-            let checkout = Checkout::around(path.parent()?)?;
-            let inner = path.strip_prefix(&checkout.top).ok()?;
-            Objects::read_with(&checkout.common, |it| it.id_at(&checkout.commit()?, inner)).ok()?
-        };
-        self.blob(path).is_some() && at_head().is_some()
+        self.blob(path).is_some()
+            && Checkout::of_file(path).is_some_and(|(it, inner)| it.committed_id(inner).is_some())
     }
 
     pub fn lists_at_or_beneath(&mut self, top: &Path, path: &Path) -> bool {
@@ -178,7 +174,7 @@ impl Tracked {
     /// merges the person's uncommitted edits, as for a stash.
     pub fn is_from_a_commit(&self, path: &Path, since: i64) -> bool {
         let judge = || {
-            let checkout = Checkout::around(path.parent()?)?;
+            let (checkout, inner) = Checkout::of_file(path)?;
             disk::stat(path).filter(|it| it.size > 0)?;
             let objects = Objects::open(&checkout.common).ok()?;
             let mut blobs = blobs_of(path, hash_of(&checkout.common)).into_iter();
@@ -186,7 +182,6 @@ impl Tracked {
             let loose = disk::stat(&loose_file(&checkout.common, &id));
             let is_new =
                 loose.is_some_and(|it| it.identity().born == 0 || it.identity().born >= since);
-            let inner = path.strip_prefix(&checkout.top).ok()?;
             let tips = || tips_of(&checkout, &objects);
             Some(!is_new || addition_to(&tips(), inner, &id, &objects) == Addition::Nothing)
         };
@@ -222,7 +217,7 @@ impl Tracked {
 
 /// Where a file's repository would keep its content.
 pub fn loose_files_for(path: &Path) -> Vec<PathBuf> {
-    let Some(Checkout { common, .. }) = path.parent().and_then(Checkout::around) else {
+    let Some((Checkout { common, .. }, _)) = Checkout::of_file(path) else {
         return Vec::new();
     };
     blobs_of(path, hash_of(&common)).iter().map(|id| loose_file(&common, id)).collect()

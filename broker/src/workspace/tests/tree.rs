@@ -1,3 +1,5 @@
+use vouchsafe_sandbox::write_gate::{Remasked, Wanted};
+
 use super::*;
 
 #[test]
@@ -80,6 +82,12 @@ fn the_files_opened_beside_a_command_are_listed_and_lost_events_mean_any() {
     assert!(opened().any);
 }
 
+const MASKED: Remasked = Remasked::Masked { was_unread: false, is_substituted: false };
+
+fn masking(path: &Path) -> Patrol {
+    Patrol::Remask([(path.to_owned(), Wanted::Masked(None))].into())
+}
+
 #[test]
 fn only_a_read_since_a_file_came_to_hold_a_secret_counts_against_a_command() {
     for (after_the_edit, counts) in [(":", false), ("cat .env", true)] {
@@ -89,8 +97,8 @@ fn only_a_read_since_a_file_came_to_hold_a_secret_counts_against_a_command() {
         f.sh("cp .env.example .env");
         assert_eq!(guard.patrol(), Patrol::Continue);
         f.sh(&format!("cat .env; cat .env; echo KEY=made-up-77aaa >>.env; {after_the_edit}"));
-        assert!(matches!(guard.patrol(), Patrol::Hide(_)));
-        assert_eq!(guard.note_late_mask(&f.root.join(".env")), counts);
+        assert_eq!(guard.patrol(), masking(&f.root.join(".env")));
+        assert_eq!(guard.note_remasked(&f.root.join(".env"), &MASKED), counts);
     }
 }
 
@@ -103,10 +111,13 @@ fn one_that_was_moved_and_unmasked_is_masked_again_when_it_is_edited() {
     let (guard, _) = f.guard(&f.open()).unwrap();
     guard.move_masks(&f.root.join("x"), &f.root.join("y")).unwrap();
     f.sh("git mv x y; git commit -qm three; echo KEY= >y/.env");
-    assert!(matches!(guard.patrol(), Patrol::Unmask(_)));
-    guard.note_unmasked(&f.root.join("y/.env"));
+    let path = f.root.join("y/.env");
+    assert!(matches!(guard.patrol(), Patrol::Remask(it) if matches!(it[&path], Wanted::Open(_))));
+    guard.note_remasked(&path, &Remasked::Opened);
     f.sh("echo KEY=made-up-88bbb >y/.env");
-    assert!(matches!(guard.patrol(), Patrol::Hide(_)));
+    // Its substitute comes with the mask, so that git never finds the file unreadable.
+    let Patrol::Remask(wanted) = guard.patrol() else { panic!("it is not masked") };
+    assert!(matches!(&wanted[&path], Wanted::Masked(Some(it)) if it.bytes == b"KEY=\n"));
 }
 
 #[test]
@@ -118,13 +129,11 @@ fn a_masked_file_that_is_replaced_from_outside_is_masked_again() {
     assert_eq!(guard.patrol(), Patrol::Continue);
     f.sh("echo u >new; mv new .env");
     let path = f.root.join(".env");
-    assert_eq!(
-        guard.patrol(),
-        Patrol::Hide(vec![Latecomer { path: path.clone(), can_mask: true }])
-    );
-    assert!(!guard.note_late_mask(&path), "nobody has opened it");
+    assert_eq!(guard.patrol(), masking(&path));
+    assert!(!guard.note_remasked(&path, &MASKED), "nobody has opened it");
     f.sh("echo v >new; mv new .env; cat .env");
-    assert!(matches!(guard.patrol(), Patrol::Hide(_)) && guard.note_late_mask(&path));
+    assert_eq!(guard.patrol(), masking(&path));
+    assert!(guard.note_remasked(&path, &MASKED));
 }
 
 #[test]

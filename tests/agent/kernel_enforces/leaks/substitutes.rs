@@ -322,22 +322,28 @@ fn a_mask_ends_when_the_person_commits_or_discards_their_edit_and_returns_with_t
 
 #[test]
 fn a_secret_that_the_person_has_only_just_written_is_not_committed() {
+    // The last is no secret, and is the control.
+    let files = [(".env", false), ("terraform.tfvars", false), ("notes.txt", true)];
     for way in [Way::Strongest, Way::Landlock] {
-        let scene = Scene::new(way);
-        scene.sh("echo PASSWORD= >.env; git add .env; git commit -qm two");
-        let mut command = scene.shell();
-        command.run("echo 2 >>README.md");
-        // While vouchsafe is stopped it cannot mask the file. Its gate is another process.
-        let vouchsafe = Pid::from_raw(command.id() as i32).unwrap();
-        kill_process(vouchsafe, Signal::STOP).unwrap();
-        scene.sh(&format!("echo PASSWORD={PASSWORD} >.env"));
-        command.send("git commit -qam three");
-        let has_staged =
-            || scene.sh("git cat-file -e $(git hash-object .env) && echo yes || :") == "yes\n";
-        eventually("git has read it", has_staged);
-        kill_process(vouchsafe, Signal::CONT).unwrap();
-        command.finish();
-        scene.sh("git log -p; git show :.env").lacks(PASSWORD);
+        for (file, is_committed) in files {
+            let scene = Scene::new(way);
+            scene.sh(
+                "echo PASSWORD= >.env; echo '*.tfvars' >.gitignore; git add .; git commit -qm two",
+            );
+            let mut command = scene.shell();
+            command.run("echo 2 >>README.md");
+            // While vouchsafe is stopped it cannot mask the file. Its gate is another process.
+            let vouchsafe = Pid::from_raw(command.id() as i32).unwrap();
+            kill_process(vouchsafe, Signal::STOP).unwrap();
+            scene.sh(&format!("echo PASSWORD={PASSWORD} >{file}"));
+            command.send(&format!("git add -f {file}; git commit -qam three"));
+            let is_stored = format!("git cat-file -e $(git hash-object {file}) && echo yes || :");
+            eventually("git has read it", || scene.sh(&is_stored) == "yes\n");
+            kill_process(vouchsafe, Signal::CONT).unwrap();
+            command.finish();
+            let in_git = scene.sh("git log -p; git diff --cached");
+            assert_eq!(in_git.contains(PASSWORD), is_committed, "{file}: {in_git}");
+        }
     }
 }
 

@@ -1,5 +1,4 @@
-//! What the gate does about secrets: the credentials in git's settings, which a command never
-//! sees, and files that come to be secret while it runs.
+//! Keeps the credentials in git's settings and logs from a command.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -8,8 +7,7 @@ use std::path::Path;
 
 use rustix::fs::{MemfdFlags, Mode, OFlags};
 use rustix::io::Errno;
-use serde::{Deserialize, Serialize};
-use vouchsafe_common::disk::{self, FileId, Stamp, Stat};
+use vouchsafe_common::disk::{self, FileId};
 use vouchsafe_common::paths::{fold, is_within};
 use vouchsafe_common::sync::lock;
 
@@ -18,9 +16,8 @@ use super::entry::reopen;
 use super::invocation::Invocation;
 use super::ledger::Note;
 use super::site::Site;
-use super::{Actor, Entry, Found, Gate, Outcome, Sharing, Stop, Substitute, Turn};
+use super::{Entry, Found, Gate, Outcome, Stop, Turn};
 use crate::gitfiles::credentials::{credentials_in, with_credentials, without_credentials};
-use crate::gitfiles::masked::holds_objects;
 use crate::gitfiles::reflogs;
 use crate::gitfiles::refs::MAX_LISTED;
 
@@ -32,37 +29,6 @@ pub fn original_of(copy: &Path) -> Option<FileId> {
     let mut numbers =
         copy.to_str()?.strip_prefix("/memfd:")?.strip_prefix(COPY)?.split_whitespace();
     Some(FileId { device: numbers.next()?.parse().ok()?, inode: numbers.next()?.parse().ok()? })
-}
-
-/// Changes what a command that is running can read.
-pub trait Masking: Send + Sync {
-    /// Says whether the file could be read until now.
-    fn mask(&self, path: &Path) -> io::Result<bool>;
-
-    fn unmask(&self, path: &Path) -> io::Result<()>;
-
-    /// Whether the command is known not to have opened this file. Not all opens are supervised.
-    fn is_unread(&self, file: &Stat) -> bool;
-
-    fn is_masked(&self, path: &Path) -> bool;
-
-    /// Says whether that was done. It is not where the file is unmasked, or git could tell the two apart.
-    fn substitute(&self, substitute: &Substitute) -> io::Result<bool>;
-}
-
-/// What has become of a file that the broker wants kept from a command that is running.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Hidden {
-    /// It is the command's own, or gone, or was out of its sight all along.
-    Needless,
-    /// From now on.
-    Masked {
-        /// The command is known not to have opened it, whoever else has.
-        was_unread: bool,
-    },
-    /// Its credentials cannot be taken out for a command that has already started.
-    TooLate,
-    Failed(String),
 }
 
 impl Gate {
@@ -134,7 +100,7 @@ impl Gate {
     }
 
     /// Whether this log, or this file of settings, tells the command nothing that it did not know.
-    fn has_only_own_credentials(&self, path: &Path) -> io::Result<bool> {
+    pub(super) fn has_only_own_credentials(&self, path: &Path) -> io::Result<bool> {
         let bytes = disk::read(path, MAX_LISTED)?;
         let found = match reflogs::directory_of(path) {
             Some(_) => reflogs::credentials_in(&bytes),
@@ -142,45 +108,6 @@ impl Gate {
         };
         let own = lock(&self.own_credentials);
         Ok(!found.is_empty() && found.iter().all(|it| own.contains(it)))
-    }
-
-    /// Says whether the mask is off.
-    pub(super) fn unmask(&self, path: &Path, stamp: Stamp) -> bool {
-        let unmasked = self.in_turn(&Actor::GATE, Sharing::Alone, |_| {
-            if self.store.host_stat(path)?.stamp() != stamp {
-                return Ok(false);
-            }
-            self.masking.unmask(path)?;
-            lock(&self.masked_objects).retain(|it| it != path);
-            Ok(true)
-        });
-        unmasked.unwrap_or(false)
-    }
-
-    /// With `can_mask` false, this only says whether the command has to be stopped.
-    pub(super) fn hide(&self, path: &Path, can_mask: bool) -> Hidden {
-        // Alone, so that no call of the command's is halfway through making the file or moving it.
-        let hidden = self.in_turn(&Actor::GATE, Sharing::Alone, |_| {
-            let file = disk::stat(path);
-            let is_anothers = file.is_some_and(|it| !lock(&self.tracker).made(path, &it))
-                && !lock(&self.repositories).has_stored(path);
-            Ok(match () {
-                () if !is_anothers => Hidden::Needless,
-                () if !can_mask && self.has_only_own_credentials(path)? => Hidden::Needless,
-                () if !can_mask => Hidden::TooLate,
-                () if self.masking.mask(path)? => {
-                    lock(&self.masked_objects).extend(holds_objects(path).then(|| path.to_owned()));
-                    Hidden::Masked {
-                        was_unread: file.is_some_and(|it| self.masking.is_unread(&it)),
-                    }
-                }
-                () => Hidden::Needless,
-            })
-        });
-        hidden.unwrap_or_else(|error| match disk::is_gone(&error) {
-            true => Hidden::Needless,
-            false => Hidden::Failed(error.to_string()),
-        })
     }
 }
 
