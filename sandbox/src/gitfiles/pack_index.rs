@@ -43,19 +43,32 @@ impl Pack {
         Self::open(file, super::hash_of(repository_of(file)?))
     }
 
-    fn open(file: &Path, hash: Hash) -> Option<Self> {
+    /// `file` is the pack's, or its index's.
+    pub(super) fn open(file: &Path, hash: Hash) -> Option<Self> {
         let path = Some(file.with_extension("idx")).filter(|it| disk::is(it, Kind::File))?;
         let index = guarded(|| index::File::at(path, hash).ok())?;
-        Some(Self { file: file.to_owned(), index })
+        Some(Self { file: file.with_extension("pack"), index })
     }
 
     pub fn has(&self, id: &str) -> bool {
-        let id = ObjectId::from_hex(id.as_bytes());
-        id.is_ok_and(|id| guarded(|| self.index.lookup(id).is_some()))
+        ObjectId::from_hex(id.as_bytes()).is_ok_and(|id| self.has_object(&id))
+    }
+
+    pub(super) fn has_object(&self, id: &ObjectId) -> bool {
+        guarded(|| self.index.lookup(id).is_some())
     }
 
     pub fn ids(&self) -> Vec<String> {
-        guarded(|| self.index.iter().map(|entry| entry.oid.to_string()).collect())
+        self.objects(usize::MAX, |_| true).iter().flatten().map(ToString::to_string).collect()
+    }
+
+    /// Up to `most` of those that are wanted. `None` if its index is damaged.
+    pub(super) fn objects(
+        &self,
+        most: usize,
+        is_wanted: impl Fn(&ObjectId) -> bool,
+    ) -> Option<Vec<ObjectId>> {
+        guarded(|| Some(self.index.iter().map(|it| it.oid).filter(is_wanted).take(most).collect()))
     }
 }
 

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use gix_index::hash::{Kind, ObjectId};
-use gix_odb::pack::index::File as Pack;
 use vouchsafe_common::disk;
+
+use super::pack_index::Pack;
 
 const DIRECTORY: &str = "pack/";
 
@@ -37,7 +38,7 @@ impl Earlier {
                 if path.extension().is_some_and(|it| it == "idx") && !own.contains(&path) {
                     was_repacked |= stat.modified > since;
                     packs.extend(
-                        (stat.modified <= since).then(|| Pack::at(&path, hash).ok()).flatten(),
+                        (stat.modified <= since).then(|| Pack::open(&path, hash)).flatten(),
                     );
                 }
             }
@@ -54,7 +55,7 @@ impl Earlier {
                 |it| if number == 0 { !is_own_file } else { it.modified <= self.since },
             )
         };
-        self.packs.iter().any(|it| it.lookup(id).is_some())
+        self.packs.iter().any(|it| it.has_object(id))
             || self.stores.iter().enumerate().any(is_loose)
     }
 }
@@ -76,10 +77,7 @@ impl Additions<'_> {
         let mut new: BTreeSet<_> = ids.filter(|it| !earlier.has(it, true)).collect();
         // The person's `git gc` may have taken the objects of one that is gone into its own pack.
         for path in own.iter().filter(|it| disk::exists(it) || earlier.was_repacked) {
-            let pack = Pack::at(path, hash).ok()?;
-            new.extend(
-                pack.iter().map(|it| it.oid).filter(|it| !earlier.has(it, false)).take(most + 1),
-            );
+            new.extend(Pack::open(path, hash)?.objects(most + 1, |it| !earlier.has(it, false))?);
         }
         (new.len() <= most).then(|| new.iter().map(ToString::to_string).collect())
     }
