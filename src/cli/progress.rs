@@ -12,7 +12,7 @@ pub fn quoted(text: &str) -> String {
     lines.join("\n")
 }
 
-fn warning(message: &str) -> String {
+pub fn warning(message: &str) -> String {
     format!("warning   {}", Inert::line(message))
 }
 

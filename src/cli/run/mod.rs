@@ -123,7 +123,10 @@ impl Tally {
         // With inherited streams, the only output kept is why the program could not start.
         let unstarted = String::from_utf8_lossy(&finished.output);
         let stopped = finished.limit.as_ref().map(|limit| format!("stopped the program: {limit}"));
-        let notes = self.warnings.iter().chain(&finished.notes).chain(&stopped).map(String::as_str);
+        // The launch warns of some things that a command's result tells too.
+        let is_news = |note: &&String| !self.warnings.contains(&progress::warning(note));
+        let notes = finished.notes.iter().filter(is_news);
+        let notes = self.warnings.iter().chain(notes).chain(&stopped).map(String::as_str);
         for note in unstarted.lines().chain(notes) {
             output::error(&Inert::line(note).to_string());
         }

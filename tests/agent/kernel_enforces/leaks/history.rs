@@ -25,7 +25,7 @@ fn objects_are_withheld_where_any_commit_has_the_path_and_the_grant_is_named() {
             scene.sh(packing);
             let refused = scene.run(SHOW);
             refused.stdout.lacks(PASSWORD);
-            refused.stderr.has("--grant read:.git/objects");
+            assert_eq!(refused.stderr.matches("--grant read:.git/objects").count(), 1);
         }
         let granted = ["--grant=read:.git/objects", "--", "sh", "-c", SHOW];
         Process::start(scene.runner().args(granted)).finish().exits(0).stdout.has(PASSWORD);
