@@ -310,12 +310,13 @@ impl Call {
                 .as_ref()
                 .is_none_or(|it| it.any || is_in_doubt(it))
                 .then_some(Access::Unknown),
-            Sight::Command { reach, opened }
+            // What it had in sight beyond its reach is then not known either.
+            Sight::Command { opened: None, .. } => Some(Access::Unknown),
+            Sight::Command { reach, opened: Some(list) }
                 if !reach.iter().any(|root| files.may_lie_in(root)) =>
             {
-                let is_in_sight =
-                    files.are_named(is_system_path) || opened.as_ref().is_some_and(is_unwatched_in);
-                is_in_sight.then_some(Access::Unwatched)
+                (files.are_named(is_system_path) || is_unwatched_in(list))
+                    .then_some(Access::Unwatched)
             }
             Sight::Command { opened: Some(list), .. } if is_listed(list) => Some(Access::Opened),
             Sight::Command { opened: Some(list), .. } if !list.any && !is_in_doubt(list) => {

@@ -360,6 +360,11 @@ fn a_command_may_have_read_a_file_that_is_granted_by_itself_and_the_persons_sett
             .stderr
             .has(verdict);
     }
+    // A bundle without content does not say what was in sight.
+    world.vouchsafe(&["audit", "export", "--all", "-o", "../all.tar"]).exits(0);
+    let bundle = ["--bundle", "../all.tar", "--key", &world.public_key()];
+    let export = ["audit", "export", "--json", "--path", "~/.gitconfig"];
+    world.vouchsafe(&[&export[..], &bundle].concat()).stderr.has("may have gone");
 }
 
 #[test]
