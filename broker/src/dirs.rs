@@ -66,7 +66,8 @@ impl Dirs {
         self.state.join(WORKSPACES).join(workspace_id(workspace))
     }
 
-    /// Whether it has been a workspace or an added directory, so that commands may have written in it.
+    /// Whether it has been a workspace, an added directory or granted for writing, so that commands may
+    /// have written there.
     pub fn was_writable(&self, dir: &AbsPath) -> bool {
         ["sessions", "added"].iter().any(|name| self.workspace_state(dir).join(name).exists())
     }

@@ -38,7 +38,7 @@ pub const NOT_FOUND: i32 = 127;
 pub struct Launcher {
     dirs: Dirs,
     env: Env,
-    /// What commands can write now, besides every directory that has been a workspace or added.
+    /// What commands can write now, besides every place that they could before.
     writable: Vec<AbsPath>,
 }
 
@@ -92,21 +92,23 @@ impl Launcher {
     fn safe_part_of(&self, variable: &str) -> Option<OsString> {
         let safe = self.entries_of(variable).into_iter().filter(|dir| self.is_safe(dir));
         let safe = safe.filter_map(|dir| match variable {
-            "PATH" => self.without_unsafe_links(dir),
+            "PATH" => self.without_unsafe_programs(dir),
             _ => Some(dir),
         });
         std::env::join_paths(safe).ok().filter(|joined| !joined.is_empty())
     }
 
-    /// A link in `~/.local/bin` can lead to a program in the workspace. No one name can be taken out
-    /// of `PATH`, so a directory of links to all the others stands in for such a directory.
-    fn without_unsafe_links(&self, dir: PathBuf) -> Option<PathBuf> {
+    /// A link in `~/.local/bin` can lead to a program in the workspace, and a program there can have been
+    /// granted by itself. No one name can be taken out of `PATH`, so a directory of links to all the
+    /// others stands in for such a directory.
+    fn without_unsafe_programs(&self, dir: PathBuf) -> Option<PathBuf> {
         if SYSTEM_PATH.iter().any(|it| dir == Path::new(it)) {
             return Some(dir);
         }
         let entries: Vec<_> = dir.read_dir().into_iter().flatten().flatten().collect();
-        let is_safe = |entry: &&DirEntry| {
-            entry.file_type().is_ok_and(|it| !it.is_symlink()) || self.is_safe(&entry.path())
+        let is_safe = |entry: &&DirEntry| match entry.file_type().is_ok_and(|it| !it.is_symlink()) {
+            true => !self.is_writable_root(&entry.path()),
+            false => self.is_safe(&entry.path()),
         };
         let safe: BTreeSet<_> = entries.iter().filter(is_safe).map(DirEntry::path).collect();
         if safe.len() == entries.len() {

@@ -1,13 +1,17 @@
 //! What a file's or a setting's name says about whether it holds a credential.
 //!
 //! No list of file names can be whole, so this goes by the words in a name. A word alone proves
-//! little, and counts only for a file that git is told to ignore.
+//! little, and counts only for a file that git does not have.
 
 use std::ffi::OsStr;
 
 /// How far a file's name suggests credentials.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Likeness {
+    /// Its name says only that it is of a kind in which settings are kept.
+    Data,
+    /// It is source code or the like, and named with any of the words below.
+    Code,
     /// It is named like settings, among which there may be one.
     Settings,
     /// It is named with a word, such as `token`, that has harmless meanings too.
@@ -16,12 +20,12 @@ pub enum Likeness {
 }
 
 #[rustfmt::skip]
-const CREDENTIAL_WORDS: [&str; 17] = [
-    "secret", "secrets", "credential", "credentials", "creds", "pass", "passwd", "password",
-    "passwords", "apikey", "apikeys", "keystore", "serviceaccount", "adminsdk", "kubeconfig",
-    "dockercfg", "tfvars",
+const CREDENTIAL_WORDS: [&str; 15] = [
+    "secret", "secrets", "credential", "credentials", "creds", "passwd", "passwords", "apikey",
+    "apikeys", "keystore", "serviceaccount", "adminsdk", "kubeconfig", "dockercfg", "tfvars",
 ];
-const AMBIGUOUS_WORDS: [&str; 7] = ["token", "tokens", "key", "keys", "env", "envrc", "flaskenv"];
+const AMBIGUOUS_WORDS: [&str; 9] =
+    ["pass", "password", "token", "tokens", "key", "keys", "env", "envrc", "flaskenv"];
 #[rustfmt::skip]
 const SETTING_WORDS: [&str; 18] = [
     "local", "auth", "settings", "config", "appsettings", "database", "private", "vault", "account",
@@ -31,10 +35,10 @@ const SETTING_WORDS: [&str; 18] = [
 const HARMLESS_WORDS: [&str; 4] = ["cache", "design", "public", "tokenizer"];
 /// The endings of files that hold data, and those that a copy of one is given.
 #[rustfmt::skip]
-const DATA_ENDINGS: [&str; 26] = [
-    "json", "jsonc", "yaml", "yml", "toml", "properties", "ini", "cfg", "conf", "txt", "xml", "csv",
-    "tfvars", "xcconfig", "local", "dev", "development", "test", "staging", "prod", "production",
-    "bak", "old", "orig", "backup", "save",
+const DATA_ENDINGS: [&str; 31] = [
+    "json", "jsonc", "yaml", "yml", "toml", "properties", "ini", "cfg", "conf", "config", "txt", "xml",
+    "csv", "hcl", "plist", "p8", "pickle", "tfvars", "xcconfig", "local", "dev", "development", "test",
+    "staging", "prod", "production", "bak", "old", "orig", "backup", "save",
 ];
 /// Programs in which frameworks have people put their settings.
 #[rustfmt::skip]
@@ -61,10 +65,7 @@ pub fn likeness_of_file(name: &OsStr, is_among_credentials: bool) -> Option<Like
         Some(ending) if is_hidden || is_among_credentials => !is_among(ending, &CODE_ENDINGS),
         Some(ending) => is_among(ending, &DATA_ENDINGS),
     };
-    if !is_data {
-        return is_among(name, &SETTING_PROGRAMS).then_some(Likeness::Ambiguous);
-    }
-    if is_among_credentials {
+    if is_data && is_among_credentials {
         return Some(Likeness::Credentials);
     }
     let likeness = |word: &str| {
@@ -78,9 +79,13 @@ pub fn likeness_of_file(name: &OsStr, is_among_credentials: bool) -> Option<Like
             () => None,
         }
     };
-    let strongest = words(name).filter_map(likeness).max()?;
-    let is_harmless = words(name).any(|word| is_among(word, &HARMLESS_WORDS));
-    (strongest == Likeness::Credentials || !is_harmless).then_some(strongest)
+    let is_harmless = || words(name).any(|word| is_among(word, &HARMLESS_WORDS));
+    let strongest = words(name).filter_map(likeness).max();
+    match strongest.filter(|it| *it == Likeness::Credentials || !is_harmless()) {
+        by_words if is_data => by_words.or(Some(Likeness::Data)),
+        Some(_) if is_among(name, &SETTING_PROGRAMS) => Some(Likeness::Ambiguous),
+        by_words => by_words.map(|_| Likeness::Code),
+    }
 }
 
 /// Whether a directory of this name is for credentials, whatever its files are called.
@@ -124,11 +129,11 @@ fn names_are_judged_by_their_words() {
     };
     judged(
         "terraform.tfvars prod.auto.tfvars Secrets.YAML .secrets kubeconfig.prod .dockercfg
-         client_secret_1.json .vault_pass secrets.json.bak credentials.csv Secrets.xcconfig",
+         client_secret_1.json secrets.json.bak credentials.csv Secrets.xcconfig",
         Some(Likeness::Credentials),
     );
     judged(
-        ".envrc .envrc.local #.env# .env-prod .env_local .flaskenv token.json key.properties
+        ".envrc .vault_pass .envrc.local #.env# .env-prod .env_local .flaskenv token.json key.properties
          serviceAccountKey.json accessKeys.csv env.sh local_settings.py",
         Some(Likeness::Ambiguous),
     );
@@ -137,9 +142,10 @@ fn names_are_judged_by_their_words() {
          docker-compose.override.yml .mcp.json launch.json values-prod.yaml",
         Some(Likeness::Settings),
     );
+    judged("token.rs credentials.py Secrets.swift env.d.ts config.php", Some(Likeness::Code));
     judged(
-        "token.rs secret.o tokenizer_config.json keyboard.json env.d.ts .eslintrc.js README a.txt
-         design-tokens.json cache-key.txt",
-        None,
+        "tokenizer_config.json k3s.yaml README .Renviron design-tokens.json cache-key.txt",
+        Some(Likeness::Data),
     );
+    judged("main.rs keyboard.js logo.png", None);
 }

@@ -10,6 +10,7 @@ mod authority;
 mod checkouts;
 mod command;
 mod credential_scope;
+mod credential_text;
 mod credentials;
 mod decide;
 mod deciding_rule;
@@ -34,6 +35,9 @@ pub use authority::{Authority, Change, Expansion, Ground, Mode, Profile, Reach, 
 pub use checkouts::Checkouts;
 pub use command::{CommandFacts, VouchState};
 pub use credential_scope::CredentialScope;
+pub use credential_text::{
+    MAX_HANDWRITTEN, holds_only_certificates, literal_credentials, spells_out_a_credential,
+};
 pub use credentials::{
     Likeness, is_directory_of_credentials, is_secret_name, likeness_of_file,
     names_the_secret_itself,

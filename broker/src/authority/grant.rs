@@ -241,6 +241,9 @@ impl Broker {
                     return forbid("hosts", layer, &scope);
                 }
                 self.admit_scope(&scope)?;
+                if let Scope::Write(path) = &scope {
+                    self.dirs.note_added(path)?;
+                }
                 Change::Expand(Expansion { id: id('b'), scope, expires_at })
             }
             Grant::Vouch(command) if command.trim().is_empty() => {

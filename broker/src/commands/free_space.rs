@@ -14,7 +14,7 @@ use crate::workspace::Exposure;
 
 /// Bytes a second. No disk fills faster, so this says how long the next look can wait.
 const FASTEST: f64 = 4e9;
-const SOONEST: Duration = Duration::from_millis(20);
+const SOONEST: Duration = Duration::from_millis(2);
 const LATEST: Duration = Duration::from_secs(10);
 
 pub(crate) struct Disks {

@@ -132,7 +132,10 @@ impl Books {
                 .extend((!is_kept && !is_untouched && it.kind.is_plain()).then(|| it.path.clone()));
             is_kept
         });
-        let written = changes.iter().filter(|it| may_be_masked(&it.path)).filter_map(|it| it.after);
+        let written = changes.iter().filter_map(|change| {
+            let root = reach.root_of(&change.path).map_or(&shared.root, |it| &it.path);
+            change.after.filter(|file| may_be_masked(&change.path, file, root))
+        });
         // A link holds no secret, whatever the command has seen.
         let own = written.filter(|it| self.knows_no_secret || it.kind == disk::Kind::Link);
         let files: Vec<_> =
@@ -185,7 +188,8 @@ impl Books {
                         usize::from(files > 0 && counted.insert(&change.path));
                     &mut aftermath.changed
                 }
-                Listing::Ignored(dir) => {
+                Listing::Ignored { dir, is_a_document } => {
+                    changed.is_ignored_document = is_a_document;
                     ignored_in = Some(dir.clone());
                     *counts.entry(dir).or_default() += files;
                     &mut aftermath.changed_unshown

@@ -196,6 +196,11 @@ impl Aftermath {
         self.taken_back.as_ref().is_some_and(|it| it.includes(path))
     }
 
+    /// The changes that can make, carry or end a mark.
+    pub(super) fn markable_changes(&self) -> impl Iterator<Item = &Changed> {
+        self.changed.iter().chain(self.changed_unshown.iter().filter(|it| it.is_ignored_document))
+    }
+
     pub fn all_changes(&self) -> impl Iterator<Item = &Changed> {
         self.changed.iter().chain(&self.changed_unshown)
     }

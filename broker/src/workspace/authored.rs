@@ -8,9 +8,10 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use vouchsafe_common::disk::{self, Identity, Stamp, Stat};
-use vouchsafe_policy::is_secret;
+use vouchsafe_policy::{Likeness, is_secret};
 
-use super::suspects::is_suspect;
+use super::notable::is_near_the_top;
+use super::suspects::{file_spells_out_a_credential, is_suspect, likeness};
 
 /// Past this many the oldest are forgotten, and so masked.
 const MAX_VERSIONS: usize = 2_000;
@@ -23,9 +24,15 @@ pub struct Authored {
     own: HashSet<(Identity, Stamp)>,
 }
 
-/// Only such a file is worth remembering.
-pub fn may_be_masked(path: &Path) -> bool {
-    is_secret(path) || is_suspect(path)
+/// Only such a file is worth remembering. `root` is the one that it lies in.
+pub fn may_be_masked(path: &Path, file: &Stat, root: &Path) -> bool {
+    let goes_by_content = match likeness(path) {
+        Some(Likeness::Data) => path.parent().is_some_and(|dir| is_near_the_top(dir, root)),
+        other => other == Some(Likeness::Code),
+    };
+    is_secret(path)
+        || is_suspect(path)
+        || goes_by_content && file_spells_out_a_credential(path, file)
 }
 
 impl Authored {

@@ -33,6 +33,9 @@ pub struct Changed {
     /// The path from which the file was renamed. It may have been edited too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub from: Option<String>,
+    /// Of the ignored files, only such a one is marked.
+    #[serde(skip)]
+    pub is_ignored_document: bool,
 }
 
 /// Stands for what a file holds, without reading it.
@@ -196,6 +199,7 @@ impl Changed {
             kind: PathKind::Plain,
             by_git: false,
             from: None,
+            is_ignored_document: false,
         }
     }
 

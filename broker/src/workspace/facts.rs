@@ -10,7 +10,9 @@ use vouchsafe_sandbox::gitfiles::Checkout;
 use vouchsafe_sandbox::gitfiles::config::MAX_CONFIG;
 use vouchsafe_sandbox::gitfiles::credentials::without_credentials;
 use vouchsafe_sandbox::gitfiles::roles::{Format, GitPath, Role, in_dot_git, is_repository};
-use vouchsafe_sandbox::write_gate::{Protection, Target, is_package_dir};
+use vouchsafe_sandbox::write_gate::{
+    NAMING_PROGRAMS, Protection, Target, is_package_dir, programs_named_in,
+};
 
 use super::Sensitivity;
 use super::git::{self, Global, Reference, Reflogs};
@@ -72,14 +74,14 @@ struct Inquiry<'a> {
 }
 
 impl Facts {
-    /// `ignored` are the files that are secret without being on the list of names.
+    /// `unlisted` are the files that are secret without being on the list of names.
     pub fn derive(
         index: &mut Index,
         masks: &Masks,
         global: &Global,
         settings: &[PathBuf],
         home: &Path,
-        ignored: &[PathBuf],
+        unlisted: &[PathBuf],
         readings: &mut Readings,
     ) -> Self {
         let facts = Self { protection: Protection::new(&index.workspace), ..Self::default() };
@@ -90,7 +92,7 @@ impl Facts {
         inquiry
             .facts
             .secrets
-            .extend(ignored.iter().filter_map(|it| Some((it.clone(), disk::stat(it)?))));
+            .extend(unlisted.iter().filter_map(|it| Some((it.clone(), disk::stat(it)?))));
         inquiry.find_imports(&mut readings.imports);
         inquiry.find_settings(settings);
         inquiry.find_in_targets();
@@ -176,6 +178,13 @@ impl Inquiry<'_> {
                     self.refer(&path, Target { why: Protected::Git, owner });
                 }
                 Reference::GitDir(path) => drop(self.follow(&path, Protected::Git)),
+                Reference::Logins(path) => {
+                    let path = destination(&path);
+                    let file = disk::stat(&path)
+                        .filter(|it| it.kind == Kind::File && self.index.covers(&path));
+                    self.facts.secrets.extend(file.map(|it| (path.clone(), it)));
+                    self.paths.insert(path);
+                }
                 Reference::HooksOfAny(path) => self.facts.protection.add_relative_hooks(&path),
             }
         }
@@ -183,23 +192,31 @@ impl Inquiry<'_> {
         let settings = read.iter().chain(global.files()).map(|file| destination(file));
         self.facts.credentialed = settings.filter(|file| holds_credentials(file)).collect();
         self.paths.extend(read);
-        for top in checkouts
-            .iter()
-            .filter(|top| self.index.workspace.starts_with(top))
-            .chain([&self.index.workspace])
-        {
-            for name in AT_THE_TOP {
-                self.refer(
-                    &top.join(name),
-                    Target { why: Protected::RunsCode, owner: top.clone() },
-                );
-            }
+        let around = checkouts.iter().filter(|top| self.index.workspace.starts_with(top));
+        for top in BTreeSet::from_iter(around.chain([&self.index.workspace])) {
+            self.find_programs_at(top, home);
         }
         let places: BTreeSet<_> = checkouts.iter().chain([&self.index.workspace]).collect();
         self.facts.repositories =
             places.iter().filter_map(|it| Some(Checkout::claimed_around(it)?.common)).collect();
         self.facts.worktrees = places.into_iter().filter_map(|it| checkouts_around(it)).collect();
         self.facts.checkouts = checkouts;
+    }
+
+    /// Protects what an editor or a toolchain that is started in this directory would run.
+    fn find_programs_at(&mut self, top: &Path, home: &Path) {
+        let mut programs = Vec::from(AT_THE_TOP.map(|name| top.join(name)));
+        for file in NAMING_PROGRAMS.map(|name| top.join(name)) {
+            let bytes = disk::read(&file, MAX_CONFIG).unwrap_or_default();
+            let lines = programs_named_in(&file, &bytes);
+            let scripts = lines.iter().flat_map(|it| git::scripts(it.as_bytes(), top, home));
+            // One that is yet to be built is the project's own code, as its tests are.
+            programs.extend(scripts.filter(|it| !it.starts_with(top.join("target"))));
+            self.paths.insert(file);
+        }
+        for program in programs {
+            self.refer(&program, Target { why: Protected::RunsCode, owner: top.to_owned() });
+        }
     }
 
     fn find_in_reflogs(&mut self, reflogs: &mut Reflogs) {

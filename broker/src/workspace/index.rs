@@ -17,7 +17,7 @@ use vouchsafe_sandbox::gitfiles::roles::{in_dot_git, shapes_a_repository};
 use vouchsafe_sandbox::write_gate::is_package_dir;
 
 use super::latecomers::Opens;
-use super::notable::Sieve;
+use super::notable::{Interest, Sieve, is_near_the_top};
 use super::suspects::is_suspect;
 use super::watch::{Bell, Event, Happening, Watcher};
 use super::{Links, Opened, PathRules};
@@ -27,12 +27,17 @@ pub const MAX_ENTRIES: usize = 4_000_000;
 const MAX_PATH: usize = libc::PATH_MAX as usize - 300;
 /// Each directory that is walked adds up to two events to a queue that holds 16,384.
 const DIRS_A_COLLECTION: usize = 2_000;
+/// A directory with more files than this whose content alone could make them secret holds a set of
+/// data, and nobody's settings.
+const MAX_UNNAMED: usize = 100;
 
 pub struct Index {
     pub workspace: PathBuf,
     pub rules: Arc<PathRules>,
     /// Paths that facts may be derived from.
     pub notable: BTreeMap<PathBuf, Kind>,
+    /// The files that only their content could make secret.
+    pub unnamed: BTreeSet<PathBuf>,
     /// Directories that could not be listed.
     pub blind: BTreeSet<PathBuf>,
     /// What has been opened while each guard was up, by its number.
@@ -67,6 +72,7 @@ struct Listing {
     watch: Option<i32>,
     entries: usize,
     notable: Vec<(OsString, Kind)>,
+    unnamed: Vec<OsString>,
     /// Those that are walked.
     subdirectories: Vec<OsString>,
 }
@@ -88,6 +94,7 @@ impl Index {
             workspace: workspace.to_owned(),
             rules: Arc::default(),
             notable: BTreeMap::new(),
+            unnamed: BTreeSet::new(),
             blind: BTreeSet::new(),
             opened: HashMap::new(),
             opens_of_new_secrets: HashMap::new(),
@@ -282,6 +289,7 @@ impl Index {
             || shapes_a_repository(&event.name)
             || event.name == ".gitignore"
             || paths.contains(&path)
+            || self.unnamed.contains(&path)
             || subtrees.iter().any(|dir| is_within(&path, dir));
     }
 
@@ -295,9 +303,11 @@ impl Index {
         let stat = disk::stat(root);
         let identity = stat.as_ref().map(Stat::identity);
         self.stale |= self.roots.insert(root.to_owned(), identity) != Some(identity);
-        let sieve = Sieve::new(root.parent().unwrap_or(root), &self.rules, &self.pursued);
+        let sieve = Sieve::new(root.parent().unwrap_or(root), &self.rules, &self.pursued, false);
         let name = root.file_name().unwrap_or_default();
-        let kind = stat.filter(|it| sieve.is_notable(name, it.kind, it.id.inode)).map(|it| it.kind);
+        let is_notable =
+            |it: &Stat| sieve.interest_in(name, it.kind, it.id.inode) == Interest::Notable;
+        let kind = stat.filter(is_notable).map(|it| it.kind);
         let known = match kind {
             Some(kind) => self.notable.insert(root.to_owned(), kind),
             None => self.notable.remove(root),
@@ -353,11 +363,14 @@ impl Index {
                 self.unwatched = Some(error);
             }
         }
-        let sieve = Sieve::new(path, &self.rules, &self.pursued);
+        let is_near = self.roots().any(|root| is_near_the_top(path, root));
+        let sieve = Sieve::new(path, &self.rules, &self.pursued, is_near);
         disk::names(&dir, |name, kind, inode| {
             listing.entries += 1;
-            if sieve.is_notable(name, kind, inode) {
-                listing.notable.push((name.to_owned(), kind));
+            match sieve.interest_in(name, kind, inode) {
+                Interest::Notable => listing.notable.push((name.to_owned(), kind)),
+                Interest::Content => listing.unnamed.push(name.to_owned()),
+                Interest::None => {}
             }
             if kind == Kind::Link && self.is_in_a_new_root {
                 self.new_links.get_or_insert_default().add(&path.join(name));
@@ -366,6 +379,9 @@ impl Index {
                 listing.subdirectories.push(name.to_owned());
             }
         })?;
+        if listing.unnamed.len() > MAX_UNNAMED {
+            listing.unnamed = Vec::new();
+        }
         Ok(listing)
     }
 
@@ -376,6 +392,11 @@ impl Index {
             self.stale = true;
             old.notable.iter().for_each(|(name, _)| _ = self.notable.remove(&dir.join(name)));
             self.notable.extend(new.notable.iter().map(|(name, kind)| (dir.join(name), *kind)));
+        }
+        if old.unnamed != new.unnamed {
+            self.stale = true;
+            old.unnamed.iter().for_each(|name| _ = self.unnamed.remove(&dir.join(name)));
+            self.unnamed.extend(new.unnamed.iter().map(|name| dir.join(name)));
         }
         if !old.subdirectories.is_empty() && old.subdirectories != new.subdirectories {
             let staying: HashSet<&OsStr> = new.subdirectories.iter().map(|it| &**it).collect();
@@ -399,6 +420,7 @@ impl Index {
             self.entries -= listing.entries;
             self.stale |= !listing.notable.is_empty();
             listing.notable.iter().for_each(|(name, _)| _ = self.notable.remove(&dir.join(name)));
+            listing.unnamed.iter().for_each(|name| _ = self.unnamed.remove(&dir.join(name)));
             pending.extend(listing.subdirectories.iter().map(|name| dir.join(name)));
             if let (Some(watch), Some(watcher)) = (listing.watch, &mut self.watcher) {
                 watcher.forget(watch, &dir);

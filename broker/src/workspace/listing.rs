@@ -12,6 +12,7 @@ use vouchsafe_sandbox::write_gate::{BYTECODE, is_package_dir};
 use super::api::Reach;
 use super::contents::Contents;
 use super::facts::is_cache;
+use super::handwritten::is_ignored_document;
 use super::ignores::{Ignores, parse_ignores, read_ignore_file};
 use super::notable::CACHE_TAG;
 use super::{Aftermath, Shared, State};
@@ -24,7 +25,10 @@ pub(super) enum Listing {
     /// Its content is secret, so it is known by its stamp.
     Concealed,
     /// It is counted under this directory, and listed apart for undo.
-    Ignored(PathBuf),
+    Ignored {
+        dir: PathBuf,
+        is_a_document: bool,
+    },
     /// It is only counted there.
     Disposable(PathBuf),
     /// One of git's own files, listed only for undo.
@@ -121,7 +125,10 @@ pub(super) fn classify(
         } else if shown.contains(path) || !is_dir && tracked.blob(path).is_some() {
             Listing::Shown
         } else {
-            Listing::Ignored(group)
+            Listing::Ignored {
+                dir: group,
+                is_a_document: is_ignored_document(&mut ignores, root, path),
+            }
         }
     };
     let listings: Vec<_> = changes.iter().map(listing).collect();

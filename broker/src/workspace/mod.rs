@@ -15,6 +15,7 @@ mod copies;
 mod facts;
 pub(crate) mod git;
 mod guard;
+mod handwritten;
 mod harmless;
 mod ignores;
 mod imports;
@@ -133,6 +134,8 @@ struct State {
     linked_names: HashMap<FileId, (Stat, Vec<PathBuf>)>,
     readings: facts::Readings,
     ignores: ignores::Compiled,
+    /// For a file that git ignores, and for one that it does not.
+    verdicts: [suspects::Verdicts; 2],
     /// The files that an account has listed. A later ignore rule does not take them out of sight.
     shown: BTreeSet<PathBuf>,
     posts: BTreeMap<u64, Post>,
@@ -169,6 +172,7 @@ impl Workspace {
             linked_names: HashMap::new(),
             readings: facts::Readings::default(),
             ignores: ignores::Compiled::default(),
+            verdicts: Default::default(),
             shown: BTreeSet::new(),
             posts: BTreeMap::new(),
             posted: 0,
@@ -412,12 +416,12 @@ impl State {
         let is_due = is_outdated || self.index.facts_are_stale() || !self.facts.sources.unchanged();
         if is_due {
             remembered = self.unseen(|state| {
-                let ignored = state.ignored_credentials(home);
+                let unlisted = state.unlisted_secrets(home);
                 let Self { index, masks, global, settings, readings, .. } = state;
                 state.facts = Arc::new(Facts::derive(
-                    index, masks, global, settings, home, &ignored, readings,
+                    index, masks, global, settings, home, &unlisted, readings,
                 ));
-                state.masks.remember(&ignored, &state.facts)
+                state.masks.remember(&unlisted, &state.facts)
             });
         }
         remembered.and(reloaded).map(|_| is_due)

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use bstr::ByteSlice;
 use regex::Regex;
 use serde_json::Value;
-use vouchsafe_policy::{is_secret_name, names_the_secret_itself};
+use vouchsafe_policy::{is_secret_name, literal_credentials, names_the_secret_itself};
 
 /// A larger file is no list of credentials that a person wrote.
 pub const MAX_READ: u64 = 1 << 20;
@@ -19,10 +19,11 @@ const OF_GIT_CRYPT: &[u8] = b"\0GITCRYPT\0";
 
 /// What people put in place of a password on their own machine. Code is full of these words.
 #[rustfmt::skip]
-const STOCK: [&str; 16] = [
+const STOCK: [&str; 20] = [
     "password", "postgres", "postgresql", "changeme", "changethis", "changeit",
     "localhost", "development", "production",
-    "authorization", "minioadmin", "keycloak", "disabled", "true", "false", "null",
+    "authorization", "minioadmin", "keycloak", "disabled", "true", "false", "null", "y", "n",
+    "yes", "no",
 ];
 
 /// A name and a value as PHP, C and XML write them.
@@ -33,10 +34,12 @@ static IN_CODE: LazyLock<[Regex; 4]> = LazyLock::new(|| {
     ]
     .map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
 });
-/// A password within an address or a connection string.
+/// A password within an address or a connection string, or a token that stands for an address's user.
 static EMBEDDED: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"://[^/:@\s]*:([^/\s]+)@|(?i-u:\b(?:password|pwd))=([^;&\s]+)")
-        .expect("the pattern is valid")
+    Regex::new(
+        r"://[^/:@\s]*:([^/\s]+)@|(?i-u:\b(?:password|pwd))=([^;&\s]+)|://([0-9A-Za-z]{20,})@",
+    )
+    .expect("the pattern is valid")
 });
 
 /// A name and a value among others on a line, as in an address's query or an inline table.
@@ -186,7 +189,7 @@ impl Setting {
 
     fn embedded_password(&self) -> Option<Self> {
         let found = EMBEDDED.captures(&self.value).or_else(|| AT_THE_END.captures(&self.value))?;
-        let value = found.get(1).or(found.get(2))?.as_str().to_owned();
+        let value = found.iter().skip(1).flatten().next()?.as_str().to_owned();
         let password = Self { name: "password".to_owned(), value };
         let is_a_route =
             self.value.contains("://") && self.value.ends_with(&format!("/{}", password.value));
@@ -198,7 +201,7 @@ fn settings(bytes: &[u8]) -> Vec<Setting> {
     let mut found = Vec::new();
     let Ok(text) = vouchsafe_common::text::utf8(bytes) else { return found };
     match serde_json::from_str(text) {
-        Ok(document @ (Value::Object(_) | Value::Array(_))) => walk("", &document, &mut found),
+        Ok(document @ (Value::Object(_) | Value::Array(_))) => walk("", &document, 0, &mut found),
         _ => {
             let mut is_in_certificate = false;
             for line in text.lines().map(str::trim) {
@@ -216,18 +219,31 @@ fn settings(bytes: &[u8]) -> Vec<Setting> {
     {
         only.name = "secret".to_owned();
     }
+    let is_new = |value: &&str| !found.iter().any(|it| it.value == *value);
+    let in_code: Vec<_> = literal_credentials(text).filter(is_new).map(str::to_owned).collect();
+    found.extend(in_code.into_iter().map(|value| Setting { name: "secret".to_owned(), value }));
     let embedded: Vec<_> = found.iter().flat_map(Setting::inner_settings).collect();
     found.extend(embedded);
     found
 }
 
-fn walk(name: &str, value: &Value, found: &mut Vec<Setting>) {
+fn walk(name: &str, value: &Value, depth: usize, found: &mut Vec<Setting>) {
+    // Such a file is often a whole state, of which only some is secret. A person's own list is flat.
+    let is_like_a_token = |text: &str| {
+        depth <= 2
+            && text.len() >= 16
+            && text.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_".contains(&it))
+    };
     match value {
-        Value::Object(members) => members.iter().for_each(|(name, it)| walk(name, it, found)),
-        Value::Array(items) => items.iter().for_each(|it| walk(name, it, found)),
-        // Such a file is often a whole state, of which only some is secret.
+        Value::Object(members) => {
+            members.iter().for_each(|(name, it)| walk(name, it, depth + 1, found))
+        }
+        Value::Array(items) => items.iter().for_each(|it| walk(name, it, depth + 1, found)),
         Value::String(text)
-            if is_secret_name(name) || text.contains("://") || EMBEDDED.is_match(text) =>
+            if is_secret_name(name)
+                || is_like_a_token(text)
+                || text.contains("://")
+                || EMBEDDED.is_match(text) =>
         {
             found.push(Setting { name: name.to_owned(), value: text.clone() });
         }
@@ -309,6 +325,7 @@ mod tests {
             "export X_TOKEN=made-up-77 B=2",
             "db = { password = \"made-up-77\", user = \"x\" }",
             "URL=https://a.invalid/v1?api_key=made-up-77&page=2",
+            "const apiKey = \"made-up-77\";",
             "A_KEY=\"first-part-1234\nmade-up-77\"",
         ] {
             assert_eq!(values(text).last().unwrap(), "made-up-77", "{text}");
@@ -320,6 +337,16 @@ mod tests {
         assert_eq!(values(r#"A_KEY="made\"up-77""#).last().unwrap(), "made\"up-77");
         let found = values("ALERTS=https://hooks.a.invalid/services/T0/made0up0token0000077");
         assert_eq!(found.last().unwrap(), "made0up0token0000077");
+    }
+
+    #[test]
+    fn so_is_a_token_that_nothing_names_as_one() {
+        let token = "made0up0token0000077";
+        assert_eq!(
+            values(&format!(r#"{{"openai": "{token}", "app": "a-shop-of-plain-words"}}"#)),
+            [token]
+        );
+        assert_eq!(values(&format!("DSN=https://{token}@a.invalid/1")).last().unwrap(), token);
     }
 
     #[test]

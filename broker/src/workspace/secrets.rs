@@ -14,9 +14,10 @@ use vouchsafe_sandbox::write_gate::is_commands_credential;
 
 use super::facts::Facts;
 use super::git::{Global, Owner};
+use super::handwritten::is_ignored_and_handwritten;
 use super::ignores::{Compiled, Ignores, read_ignore_file};
 use super::secret_values::{MAX_READ, secret_values};
-use super::suspects::{is_ignored_and_handwritten, lives_up_to_its_name};
+use super::suspects::lives_up_to_its_name;
 use super::{Exposure, Post, State, Workspace};
 
 impl Workspace {
@@ -64,7 +65,7 @@ impl Workspace {
 
     /// Call this when a file tool has replaced a file that was public. If it fails, that is masked.
     pub fn note_authored(&self, path: &Path, file: Stat) {
-        if super::authored::may_be_masked(path) {
+        if super::authored::may_be_masked(path, &file, path.parent().unwrap_or(path)) {
             let _ = self.shared.lock().authored.add(&[file]);
         }
     }

@@ -1,27 +1,25 @@
-//! The files that are secret because git ignores them and they are named like credentials.
+//! The files that are secret because git does not have them, and their names or their content show
+//! credentials.
 
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use bstr::ByteSlice;
 use vouchsafe_common::disk::{self, Kind, Stat};
-use vouchsafe_policy::{Likeness, is_directory_of_credentials, likeness_of_file};
+use vouchsafe_policy::{
+    Likeness, MAX_HANDWRITTEN, is_directory_of_credentials, likeness_of_file, literal_credentials,
+    spells_out_a_credential,
+};
+use vouchsafe_sandbox::gitfiles::Checkout;
 use vouchsafe_sandbox::gitfiles::credentials::without_credentials;
 use vouchsafe_sandbox::gitfiles::roles::in_dot_git;
 
 use super::State;
-use super::facts::is_cache;
+use super::git::{Tracked, committed_content};
+use super::handwritten::{MAX_DEPTH, is_ignored_and_handwritten};
 use super::ignores::{Ignores, read_ignore_file};
 use super::secret_values::{MAX_READ, holds_a_credential, holds_a_secret_value};
-
-/// Builds fill these with copies of the sources, translations called `auth.json` among them.
-#[rustfmt::skip]
-const OUTPUT_DIRS: [&str; 13] = [
-    "build", "dist", "out", "target", "bin", "obj", "lib", "public", "coverage", "vendor", ".next",
-    ".nuxt", ".gradle",
-];
-
-/// Deeper than this in an ignored directory lies what was built or installed, and not written by hand.
-const MAX_DEPTH: usize = 2;
 
 /// Whether it is a directory such as `secrets`, or lies just beneath one.
 pub fn is_for_credentials(dir: &Path) -> bool {
@@ -40,29 +38,58 @@ pub fn likeness(path: &Path) -> Option<Likeness> {
     likeness_of_file(path.file_name()?, is_for_credentials(path.parent()?))
 }
 
+/// Whether its name is enough to make it notable.
 pub fn is_suspect(path: &Path) -> bool {
-    likeness(path).is_some()
+    likeness(path) >= Some(Likeness::Settings)
+}
+
+/// What the content of files has shown, with each file as it was then. To read one again could count
+/// as a command's having opened it.
+#[derive(Default)]
+pub struct Verdicts(HashMap<PathBuf, (Stat, bool)>);
+
+impl Verdicts {
+    fn of(&mut self, path: &Path, stat: Stat, judge: fn(&Path, &Stat) -> bool) -> bool {
+        if self.0.get(path).is_none_or(|(then, _)| *then != stat) {
+            self.0.insert(path.to_owned(), (stat, judge(path, &stat)));
+        }
+        self.0[path].1
+    }
 }
 
 impl State {
-    pub(super) fn ignored_credentials(&mut self, home: &Path) -> Vec<PathBuf> {
-        let Self { index, global, ignores, tracked, authored, .. } = self;
+    /// The secret files that are not on the list of names.
+    pub(super) fn unlisted_secrets(&mut self, home: &Path) -> Vec<PathBuf> {
+        let Self { index, global, ignores, tracked, authored, verdicts, .. } = self;
+        let [if_ignored, if_not] = verdicts;
         let global = |top: &Path| global.excludes(top);
         let mut ignores = Ignores::new(ignores, &read_ignore_file, &global);
         let files = index.notable.iter().filter(|(_, kind)| **kind == Kind::File);
         let (in_git, mut suspects): (Vec<_>, _) =
             files.map(|(path, _)| path).partition(|it| in_dot_git(it));
-        suspects.retain(|path| is_suspect(path));
+        suspects.retain(|path| likeness(path).is_some());
+        suspects.extend(&index.unnamed);
         if !suspects.is_empty() {
             index.roots().for_each(|root| ignores.look_above(root, home));
             tracked.expire();
         }
         suspects.retain(|path| {
-            let root = index.roots().find(|root| path.starts_with(root));
-            root.is_some_and(|root| is_ignored_and_handwritten(&mut ignores, root, path))
-                && disk::stat(path)
-                    .is_some_and(|it| !authored.has(&it) && file_lives_up_to_its_name(path, &it))
+            let Some(root) = index.roots().find(|root| path.starts_with(root)) else {
+                return false;
+            };
+            let persons_file = || disk::stat(path).filter(|it| !authored.has(it));
+            if is_ignored_and_handwritten(&mut ignores, root, path)
+                && persons_file()
+                    .is_some_and(|it| if_ignored.of(path, it, file_lives_up_to_its_name))
                 && !tracked.is_committed(path)
+            {
+                return true;
+            }
+            is_named_for_credentials(path)
+                && ignores.group(root, path.parent().unwrap_or(root), true).is_none()
+                && persons_file()
+                    .is_some_and(|it| if_not.of(path, it, file_spells_out_a_credential))
+                && has_an_uncommitted_credential(path, tracked)
         });
         let is_stray = |path: &&PathBuf| {
             path.parent()
@@ -74,22 +101,35 @@ impl State {
     }
 }
 
-pub fn is_ignored_and_handwritten(ignores: &mut Ignores, root: &Path, file: &Path) -> bool {
-    let Some(dir) = file.parent() else { return false };
-    let Some(top) = ignores.group(root, dir, true) else {
-        return ignores.group(root, file, false).is_some();
-    };
-    let ignored: Vec<_> = dir.ancestors().take_while(|it| it.starts_with(&top)).collect();
-    let is_output = |dir: &&Path| is_cache(dir) || OUTPUT_DIRS.iter().any(|it| dir.ends_with(it));
-    ignored.len() <= MAX_DEPTH && !ignored.iter().any(is_output)
+/// Such a file can be secret although git does not ignore it.
+fn is_named_for_credentials(path: &Path) -> bool {
+    path.ends_with(".envrc") || likeness(path) == Some(Likeness::Credentials)
+}
+
+fn has_an_uncommitted_credential(path: &Path, tracked: &mut Tracked) -> bool {
+    if tracked.is_unedited(path) {
+        return false;
+    }
+    let committed = Checkout::of_file(path).and_then(|(it, inner)| committed_content(&it, inner));
+    committed.is_none_or(|committed| {
+        let bytes = disk::read(path, MAX_HANDWRITTEN).unwrap_or_default();
+        !spells_out_a_credential(&committed)
+            || literal_credentials(&bytes.to_str_lossy()).any(|it| !committed.contains_str(it))
+    })
 }
 
 fn file_lives_up_to_its_name(path: &Path, stat: &Stat) -> bool {
     let is_executable = stat.mode & 0o111 != 0;
-    disk::read(path, MAX_READ).is_ok_and(|it| lives_up_to_its_name(path, &it, is_executable))
+    let limit = if is_suspect(path) { MAX_READ } else { MAX_HANDWRITTEN };
+    disk::read(path, limit).is_ok_and(|it| lives_up_to_its_name(path, &it, is_executable))
 }
 
-/// Whether a suspect with this content is a secret file.
+pub fn file_spells_out_a_credential(path: &Path, file: &Stat) -> bool {
+    file.size <= MAX_HANDWRITTEN
+        && disk::read(path, MAX_HANDWRITTEN).is_ok_and(|it| spells_out_a_credential(&it))
+}
+
+/// Whether an ignored file with this content is a secret one.
 pub fn lives_up_to_its_name(path: &Path, bytes: &[u8], is_executable: bool) -> bool {
     let is_binary = bytes.contains(&0);
     // A program that is called `credential-store` is no credential.
@@ -97,6 +137,7 @@ pub fn lives_up_to_its_name(path: &Path, bytes: &[u8], is_executable: bool) -> b
     match likeness(path) {
         Some(Likeness::Credentials) if !is_program => true,
         Some(Likeness::Ambiguous) if !is_program => is_binary || holds_a_secret_value(bytes),
+        Some(Likeness::Data | Likeness::Code) | None => spells_out_a_credential(bytes),
         _ => holds_a_credential(bytes),
     }
 }

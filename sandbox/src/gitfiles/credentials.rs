@@ -85,6 +85,7 @@ fn is_credential(name: &[u8], value: &[u8]) -> bool {
         // One that is only a program's name holds nothing.
         b"helper" => value.contains(&b'=') || value.contains(&b'!'),
         b"username" => is_token(value),
+        b"key" | b"pat" => is_token(value) && !value.contains(&b'/'),
         b"proxy" => value.contains(&b'@'),
         name => ["pass", "password", "token", "secret", "apikey", "api-key"]
             .iter()
@@ -141,7 +142,7 @@ mod tests {
         [credential]\n\thelper = \"!f() { echo password=made-up-5; }; f\"\n\
         [sendemail]\n\tsmtpPass = made-up-6\n[http]\n\tproxy = bob:made-up-7@proxy.invalid\n\
         [lfs]\n\turl = https://d.invalid/?access_token=made-up-8\n\tpushurl = https://made-up-9-123@d.invalid\n\
-        [credential]\n\thelper = /usr/bin/helper --token made-up-10\n";
+        [credential]\n\thelper = /usr/bin/helper --token made-up-10\n[jira]\n\tpat = made-up-11-123\n";
 
     #[test]
     fn each_kind_is_withheld_and_what_is_left_is_a_configuration() {
@@ -150,7 +151,7 @@ mod tests {
         let settings = Config::parse(&shown).unwrap().settings;
         assert_eq!(settings[0].1, "https://a.invalid/x");
         let found = credentials_in(REAL.as_bytes()).join(&b' ');
-        (1..=10).for_each(|it| assert!(found.contains_str(format!("made-up-{it}")), "{it}"));
+        (1..=11).for_each(|it| assert!(found.contains_str(format!("made-up-{it}")), "{it}"));
     }
 
     #[test]

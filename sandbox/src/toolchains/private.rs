@@ -3,12 +3,13 @@
 //! A directory on `PATH` is shown for its programs, but people keep other things there too.
 
 use std::collections::VecDeque;
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use bstr::ByteSlice;
-use vouchsafe_common::disk::{self, Kind, Stat};
-use vouchsafe_policy::{Likeness, is_secret, likeness_of_file, may_be_secret};
+use vouchsafe_common::disk::{self, Kind};
+use vouchsafe_policy::{
+    Likeness, MAX_HANDWRITTEN, holds_only_certificates, is_secret, likeness_of_file, may_be_secret,
+    spells_out_a_credential,
+};
 
 use super::known;
 
@@ -40,7 +41,11 @@ impl Survey {
     pub fn of(places: &Places) -> Self {
         let mut survey = Self::default();
         places.collections.iter().for_each(|dir| survey.sift(dir));
-        places.parts.iter().for_each(|dir| survey.find(dir, is_private));
+        for dir in &places.parts {
+            survey.find(dir, |path, kind| {
+                is_private(path, kind) || is_personal_in_installation(path, kind)
+            });
+        }
         places.installations.iter().for_each(|dir| survey.find_settings(dir, MAX_NESTING));
         survey.private.sort();
         survey.private.dedup_by(|inner, outer| inner.starts_with(outer));
@@ -65,7 +70,7 @@ impl Survey {
                 Kind::Directory => !path.ends_with(".git") && holds_code(&path),
                 _ => is_code(&path),
             };
-            if !is_needed || is_private(&path, kind) {
+            if !is_needed || is_private(&path, kind) || is_personal(&path, kind) {
                 self.private.push(path);
             } else if kind == Kind::Directory {
                 self.find(&path, |path, kind| is_private(path, kind) || is_personal(path, kind));
@@ -125,31 +130,52 @@ fn is_private(path: &Path, kind: Kind) -> bool {
         Kind::Directory if path.ends_with(".git") => true,
         _ if !path.file_name().is_some_and(may_be_secret) => false,
         Kind::Directory => is_secret(&path.join("_")),
-        Kind::File => is_secret(path) && !holds_only_certificates(path),
+        Kind::File => is_secret(path) && !is_of_certificates(path),
         _ => false,
     }
 }
 
-/// Whether a file that lies among a person's own scripts is named like credentials or notes.
+/// Whether a file that lies among a person's own scripts is a note, or holds credentials.
 fn is_personal(path: &Path, kind: Kind) -> bool {
-    let name = path.file_name().unwrap_or_default();
-    let stem = path.file_stem().unwrap_or_default();
-    let is_note = ["notes", "todo"].iter().any(|it| stem.eq_ignore_ascii_case(it))
-        || path.extension().is_some_and(|it| it == "md" || it == "org");
-    let is_credential = likeness_of_file(name, false) >= Some(Likeness::Ambiguous);
-    kind == Kind::File && (is_note || is_credential) && !is_code(path)
+    let likeness = likeness_of_file(path.file_name().unwrap_or_default(), false);
+    let is_prose = path.extension().is_some_and(|it| it == "md" || it == "org");
+    kind == Kind::File
+        && !is_executable(path)
+        && ((is_prose || is_a_note(path) || likeness >= Some(Likeness::Ambiguous))
+            && !is_code(path)
+            || likeness.is_some() && holds_a_credential(path))
+}
+
+/// The same among an installation's files, which are too many to read and come with a manual.
+fn is_personal_in_installation(path: &Path, kind: Kind) -> bool {
+    let likeness = || likeness_of_file(path.file_name().unwrap_or_default(), false);
+    kind == Kind::File
+        && (is_a_note(path) && !is_code(path)
+            || likeness() >= Some(Likeness::Ambiguous)
+                && !is_executable(path)
+                && holds_a_credential(path))
+}
+
+fn is_a_note(path: &Path) -> bool {
+    path.file_stem()
+        .is_some_and(|stem| ["notes", "todo"].iter().any(|it| stem.eq_ignore_ascii_case(it)))
+}
+
+fn holds_a_credential(path: &Path) -> bool {
+    disk::read(path, MAX_HANDWRITTEN).is_ok_and(|it| spells_out_a_credential(&it))
 }
 
 /// A toolchain brings the authorities that it trusts.
-fn holds_only_certificates(path: &Path) -> bool {
-    let text = disk::read(path, 4 << 20).unwrap_or_default();
-    text.contains_str("BEGIN CERTIFICATE") && !text.contains_str("PRIVATE KEY")
+fn is_of_certificates(path: &Path) -> bool {
+    disk::read(path, 4 << 20).is_ok_and(|it| holds_only_certificates(&it))
+}
+
+fn is_executable(file: &Path) -> bool {
+    disk::stat(file).is_some_and(|it| it.kind == Kind::File && it.mode & 0o111 != 0)
 }
 
 fn is_code(file: &Path) -> bool {
-    let is_executable = |stat: Stat| stat.kind == Kind::File && stat.mode & 0o111 != 0;
-    file.file_name().is_some_and(|name: &OsStr| known::is_library(name))
-        || disk::stat(file).is_some_and(is_executable)
+    file.file_name().is_some_and(known::is_library) || is_executable(file)
 }
 
 fn holds_code(top: &Path) -> bool {

@@ -84,7 +84,9 @@ pub use store::{Store, replace_with_copy};
 pub use substitutes::Substitute;
 pub use tally::Tally;
 pub use terms::{StateDirs, Substituted, Terms};
-pub use tool_settings::{is_judged_by_its_settings, runs_nothing_new};
+pub use tool_settings::{
+    NAMING_PROGRAMS, is_judged_by_its_settings, programs_named_in, runs_nothing_new,
+};
 pub use turn::{Actor, Outcome, Sharing, Stop, Turn, take_shared_turn};
 use vouchsafe_common::disk::{self, Identity};
 use vouchsafe_common::paths::is_within;

@@ -14,16 +14,18 @@ enum Tool {
     Yarn,
     Mise,
     Npm,
+    Asdf,
 }
 
 /// A value, and the keys that lead to it.
 type Setting = (Vec<String>, String);
 
 #[rustfmt::skip]
-const OF_YARN: [&str; 11] = [
+const OF_YARN: [&str; 14] = [
     "nodeLinker", "nmHoistingLimits", "nmMode", "enableGlobalCache", "enableTelemetry",
     "enableImmutableInstalls", "compressionLevel", "defaultSemverRangePrefix", "logFilters",
-    "packageExtensions", "supportedArchitectures",
+    "packageExtensions", "supportedArchitectures", "npmRegistryServer", "npmPublishRegistry",
+    "npmScopes",
 ];
 
 /// Parts of the names of npm's and pnpm's settings that give a program, or load further settings.
@@ -35,6 +37,28 @@ const OF_NPM: [&str; 10] = [
 
 pub fn is_judged_by_its_settings(path: &Path) -> bool {
     Tool::of(path).is_some()
+}
+
+/// The files, from the top of a checkout, whose settings can name a program in it.
+pub const NAMING_PROGRAMS: [&str; 3] = [".cargo/config.toml", ".cargo/config", ".yarnrc.yml"];
+
+/// The command lines that one of [`NAMING_PROGRAMS`] has its tool run.
+pub fn programs_named_in(path: &Path, bytes: &[u8]) -> Vec<String> {
+    let is_a_program = |key: &String| {
+        ["rustc", "rustdoc", "runner", "linker"].contains(&&**key) || key.ends_with("-wrapper")
+    };
+    // Yarn has `yarnPath`, and a `path` for each plugin.
+    let of_yarn = |line: &str| {
+        let (key, script) = line.trim_start_matches([' ', '-']).split_once(':')?;
+        ["yarnPath", "path"].contains(&key).then(|| format!("node {script}"))
+    };
+    let settings = Tool::of(path).and_then(|it| it.active_settings(bytes)).unwrap_or_default();
+    let lines = settings.into_iter().flat_map(|(keys, value)| match keys.last() {
+        Some(key) if is_a_program(key) => vec![value.replace(['[', ',', ']'], " ")],
+        Some(_) => Vec::new(),
+        None => value.lines().filter_map(of_yarn).collect(),
+    });
+    lines.collect()
 }
 
 /// Whether `new` makes the file's tool run nothing that `old` did not. An absent file is empty.
@@ -52,6 +76,7 @@ impl Tool {
         match (names.next()?, names.next()) {
             ("rust-toolchain" | "rust-toolchain.toml", _) => Some(Self::Rustup),
             ("config" | "config.toml", Some(".cargo")) => Some(Self::Cargo),
+            (".tool-versions", _) => Some(Self::Asdf),
             (".yarnrc.yml", _) => Some(Self::Yarn),
             (".npmrc" | "pnpm-workspace.yaml", _) => Some(Self::Npm),
             (name, dir) if name.ends_with(".toml") => {
@@ -69,6 +94,11 @@ impl Tool {
             _ if text.trim().is_empty() => return Some(BTreeSet::new()),
             // The older form is one line that names the channel.
             Self::Rustup if is_version(text.trim()) => return Some(BTreeSet::new()),
+            Self::Asdf => {
+                let lines = text.lines().filter_map(|line| line.split('#').next());
+                let active = lines.filter(|line| !line.split_whitespace().all(is_version));
+                return Some(active.map(|line| (Vec::new(), line.to_owned())).collect());
+            }
             Self::Yarn | Self::Npm => return Some(self.active_blocks(text)),
             Self::Rustup | Self::Cargo | Self::Mise => toml::from_str(text).ok()?,
         };
@@ -90,7 +120,7 @@ impl Tool {
         let is_active = |block: &&[&str]| {
             let name = block[0].split([':', '=']).next().unwrap_or_default();
             let is_inert = match self {
-                Self::Yarn => OF_YARN.contains(&name),
+                Self::Yarn => OF_YARN.contains(&name) || **block == ["enableScripts: false"],
                 _ => is_inert_to_npm(name),
             };
             !is_inert || !block.iter().all(|line| is_plainly_written(line))
@@ -105,7 +135,13 @@ impl Tool {
                 is_version(value)
             }
             (Self::Cargo, ["profile", ..]) => !keys.contains(&"rustflags") && is_version(value),
-            (Self::Cargo, ["build", "jobs" | "incremental" | "target"]) => is_version(value),
+            (Self::Cargo, ["build", "jobs" | "incremental" | "target" | "target-dir"]) => {
+                is_version(value)
+            }
+            (Self::Cargo, ["build", "rustflags" | "rustdocflags"] | ["target", _, "rustflags"]) => {
+                value.split(['+', ' ']).all(is_about_a_lint)
+            }
+            (Self::Cargo, ["env", "RUST_LOG" | "RUST_BACKTRACE" | "RUST_TEST_THREADS"]) => true,
             (Self::Cargo, ["net", "offline" | "retry" | "git-fetch-with-cli"]) => true,
             (Self::Cargo, ["term" | "resolver" | "cargo-new" | "future-incompat-report", ..]) => {
                 true
@@ -126,6 +162,12 @@ impl Tool {
     }
 }
 
+/// One of rustc's flags for a lint's level, or the name that follows it.
+fn is_about_a_lint(word: &str) -> bool {
+    let name = ["-A", "-W", "-D", "-F"].iter().find_map(|it| word.strip_prefix(it)).unwrap_or(word);
+    !name.starts_with('-') && is_version(&name.replace("::", ""))
+}
+
 fn is_inert_to_npm(name: &str) -> bool {
     let letters = name.replace(|it: char| !it.is_ascii_alphabetic(), "").to_ascii_lowercase();
     let is_about_a_registry = name.starts_with(['@', '/']);
@@ -135,23 +177,28 @@ fn is_inert_to_npm(name: &str) -> bool {
         && (is_about_a_registry || is_a_switch || !OF_NPM.iter().any(|it| letters.contains(it)))
 }
 
-/// With no escape, anchor, tag or bracket, and no quotation left open.
+/// With no escape, anchor, tag or brace, and no quotation or list left open.
 fn is_plainly_written(line: &str) -> bool {
     let mut quote = None;
     let mut previous = ' ';
+    let mut open_lists = 0;
     for character in line.chars() {
-        let starts_a_word = std::mem::replace(&mut previous, character) == ' ';
+        let starts_a_word = [' ', '[', ','].contains(&std::mem::replace(&mut previous, character));
         match (quote, character) {
             (_, '\\') => return false,
             (Some(open), _) => quote = Some(open).filter(|open| *open != character),
             (None, '"' | '\'') => quote = Some(character),
-            (None, '&' | '*' | '!' | '|' | '>' | '<' | '{' | '[' | '?' | '%') if starts_a_word => {
+            (None, '[') => open_lists += 1,
+            (None, ']') => open_lists -= 1,
+            // What follows is a comment.
+            (None, '#') if open_lists != 0 => return false,
+            (None, '&' | '*' | '!' | '|' | '>' | '<' | '{' | '?' | '%') if starts_a_word => {
                 return false;
             }
             (None, _) => {}
         }
     }
-    quote.is_none()
+    quote.is_none() && open_lists == 0
 }
 
 /// A word that names no path, no plugin and no template.
@@ -205,6 +252,18 @@ mod tests {
         assert!(passes(".yarnrc.yml", "yarnPath: a.cjs", "yarnPath: a.cjs\nnodeLinker: pnp"));
         assert!(passes(".npmrc", "", "@a:registry=https://git.invalid/\nignore-scripts=true"));
         assert!(passes("pnpm-workspace.yaml", "", "packages:\n  - 'apps/*'\n  - packages/*\n"));
+        assert!(passes("pnpm-workspace.yaml", "", "packages: ['apps/*', docs]\n"));
+        assert!(passes(
+            ".yarnrc.yml",
+            "",
+            "enableScripts: false\nnpmRegistryServer: 'https://a.invalid'"
+        ));
+        assert!(passes(
+            ".cargo/config.toml",
+            "",
+            "[build]\nrustflags = [\"-Dwarnings\"]\n[env]\nRUST_LOG = \"info\""
+        ));
+        assert!(passes(".tool-versions", "", "# Ours\r\nnodejs 22.1.0 system\r\n"));
         assert!(passes("mise.toml", "", "[tools]\nnode = \"22\"\npython = [\"3.12\", \"3.13\"]"));
     }
 
@@ -227,6 +286,11 @@ mod tests {
             (".yarnrc.yml", "", "nodeLinker: &a x\nnmMode: \"x\nyarnPath: y"),
             (".npmrc", "", "fund=false\n  script-shell = ./x"),
             ("pnpm-workspace.yaml", "", "\"\\x70npmfile\": x.cjs"),
+            (".cargo/config.toml", "", "[build]\nrustflags = [\"-C\", \"lto\"]"),
+            (".yarnrc.yml", "", "enableScripts: true"),
+            (".yarnrc.yml", "", "logFilters: [&a x]"),
+            (".yarnrc.yml", "", "logFilters: [a, # ]"),
+            (".tool-versions", "", "nodejs path:./x"),
             (".envrc", "", ""),
         ] {
             assert!(!passes(name, old, new), "{name}: {new}");

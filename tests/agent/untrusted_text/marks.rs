@@ -60,6 +60,20 @@ fn what_a_command_with_untrusted_output_changed_taints_later_sessions() {
 }
 
 #[test]
+fn so_does_a_document_in_an_ignored_place_but_not_what_builds_and_tests_write() {
+    let world = World::new();
+    world.sh("printf '%s\\n' tmp dist >.gitignore; mkdir tmp dist");
+    let line = "echo planted | tee tmp/page.txt tmp/test.log dist/index.html";
+    trusted_command(&world, line);
+    assert!(!taints(&world, bash("cat tmp/page.txt")));
+    untrusted_command(&world, &line.replace("planted", "planted again"));
+    assert_eq!(marked(&world), ["tmp/page.txt"]);
+    assert!(taints(&world, bash("cat tmp/page.txt")));
+    world.turn(ASSISTED, [bash("mv tmp/page.txt tmp/moved.md")]).exits(0);
+    assert!(taints(&world, read("tmp/moved.md")));
+}
+
+#[test]
 fn a_vouched_command_marks_only_while_the_conversation_is_tainted() {
     let world = World::new();
     let flags = [EXPOSED, &["--vouch", "date +%N >made"]].concat();

@@ -47,6 +47,7 @@ impl Gathered {
             if included && key.name == "path" {
                 self.add(&path_value(&value, &file.with_file_name(""), home), home, applies);
             } else if matches!(key.section.as_str(), "core" | "user" | "init")
+                || key.name == "cookiefile"
                 || is_command(&key, &value)
             {
                 self.settings.push((key, value));

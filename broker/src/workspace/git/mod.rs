@@ -15,6 +15,7 @@ mod staged;
 mod stashes;
 mod tracked;
 
+pub use committed::committed_content;
 pub use config::path_value;
 pub use denied_history::Histories;
 pub use global::{Global, MOUNTED_AT, OWN_SETTINGS, environment, mount_of};

@@ -12,14 +12,20 @@ use super::config::path_value;
 #[rustfmt::skip]
 pub const OF_HOOK_MANAGERS: &[&str] = &[
     ".pre-commit-config.yaml", ".pre-commit-config.yml", "prek.toml", ".husky", ".huskyrc",
+    ".huskyrc.json", ".huskyrc.yaml", ".huskyrc.yml", ".huskyrc.js", "husky.config.js",
     ".overcommit.yml", ".git-hooks", "captainhook.json", ".rusty-hook.toml", "hk.pkl", ".lefthook",
     ".lefthook-local", ".simple-git-hooks.json", ".simple-git-hooks.js", ".simple-git-hooks.cjs",
     "simple-git-hooks.json", "simple-git-hooks.js", "simple-git-hooks.cjs",
 ];
 
 #[rustfmt::skip]
-const INTERPRETERS: [&str; 12] =
-    ["sh", "bash", "zsh", "dash", "python", "python3", "node", "ruby", "perl", "env", "exec", "."];
+const INTERPRETERS: [&str; 21] = [
+    "sh", "bash", "zsh", "dash", "python", "python3", "node", "ruby", "perl", "php", "env", "exec", ".",
+    "uv", "poetry", "pipenv", "bundle", "npx", "tsx", "bun", "deno",
+];
+/// How a command line spells the top of the checkout that it runs in.
+const THE_TOP: [&str; 4] =
+    ["$(git rev-parse --show-toplevel)", "`git rev-parse --show-toplevel`", "$PWD", "${PWD}"];
 
 /// Lefthook takes its settings from any of these.
 pub fn of_lefthook() -> impl Iterator<Item = String> {
@@ -43,12 +49,16 @@ pub fn is_command(key: &Key, value: &[u8]) -> bool {
 
 /// The scripts that a command line, run at `top`, starts by their paths.
 pub fn scripts(line: &[u8], top: &Path, home: &Path) -> Vec<PathBuf> {
+    let line = THE_TOP.iter().fold(line.to_vec(), |line, spelling| line.replace(spelling, "."));
+    let line = line.replace("\"", "").replace("'", "");
     let script_of = |stage: &[u8]| {
         let mut is_interpreted = false;
-        for word in stage.fields().map(|it| it.trim_with(|it| "!\"'".contains(it))) {
+        for word in stage.fields().map(|it| it.trim_start_with(|it| it == '!')) {
             let name = word.rsplit_str("/").next().unwrap_or(word);
             if INTERPRETERS.iter().any(|it| it.as_bytes() == name) {
                 is_interpreted = true;
+            } else if word == b"run" && is_interpreted {
+                continue;
             } else if word == b"-c" {
                 is_interpreted = false;
             } else if !word.starts_with(b"-") && !word.contains(&b'=') {
@@ -70,5 +80,10 @@ fn only_what_is_run_counts_as_a_script() {
         ["/w/ci/lint", "/w/check.sh"].map(PathBuf::from)
     );
     assert_eq!(found("!sh -c './a b'"), [PathBuf::from("/w/a")]);
+    for line in
+        ["\"$(git rev-parse --show-toplevel)\"/ci/a.py %f", "uv run ci/a.py", "${PWD}/ci/a.py"]
+    {
+        assert_eq!(found(line), [PathBuf::from("/w/ci/a.py")], "{line}");
+    }
     assert!(found("!git log origin/main | /usr/bin/less ~/x").is_empty());
 }

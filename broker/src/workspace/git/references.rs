@@ -3,8 +3,10 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
+use bstr::ByteSlice;
 use vouchsafe_common::disk;
 use vouchsafe_common::paths::without_dots;
+use vouchsafe_sandbox::gitfiles::config::Key;
 use vouchsafe_sandbox::gitfiles::pointer;
 
 use super::config::{Gathered, path_value};
@@ -29,6 +31,8 @@ pub enum Reference {
     Usual { path: PathBuf, owner: PathBuf },
     /// A hooks path that the user's own settings give for every checkout, from its top.
     HooksOfAny(PathBuf),
+    /// A file in which git keeps passwords or cookies.
+    Logins(PathBuf),
     /// A git directory, named by a `.git` file or by `commondir`.
     GitDir(PathBuf),
 }
@@ -78,6 +82,8 @@ pub fn references(
         let monitors = config.values("core", "fsmonitor").filter(|value| value.contains(&b'/'));
         paths.extend(monitors.map(|value| path_value(value, top, home)));
         let settings = config.settings.iter().chain(&global.all.settings);
+        let logins = settings.clone().filter_map(|(key, value)| file_of_logins(key, value));
+        found.extend(logins.map(|it| Reference::Logins(path_value(it, top, home))));
         let commands = settings.filter(|(key, value)| programs::is_command(key, value));
         paths.extend(commands.flat_map(|(_, line)| programs::scripts(line, top, home)));
         // In a clone that a command has made for a look at it, nothing would read these.
@@ -94,6 +100,17 @@ pub fn references(
         read.extend(config.files);
     }
     found
+}
+
+fn file_of_logins<'a>(key: &Key, value: &'a [u8]) -> Option<&'a [u8]> {
+    match (key.section.as_str(), key.name.as_str()) {
+        ("http", "cookiefile") => Some(value),
+        ("credential", "helper") => {
+            let (_, file) = value.strip_prefix(b"store")?.split_once_str("--file")?;
+            Some(file.trim_with(|it| " =\"'".contains(it)))
+        }
+        _ => None,
+    }
 }
 
 fn has_hooks(config: &Gathered, common: &Path) -> bool {

@@ -15,7 +15,7 @@ use vouchsafe_sandbox::gitfiles::{loose_id, refs};
 use super::committed::is_persons;
 use super::packed_stashes::Leftover;
 use crate::workspace::secret_values::{Addition, MAX_READ, secret_values};
-use crate::workspace::suspects::{is_suspect, lives_up_to_its_name};
+use crate::workspace::suspects::{is_suspect, likeness, lives_up_to_its_name};
 
 /// One of these changes with the list of stashes.
 const LISTS: [&str; 2] = ["logs/refs/stash", "reftable/tables.list"];
@@ -112,7 +112,8 @@ impl Stashes {
             for NewVersion { path, id, base } in objects.new_versions(commit, &mut budget) {
                 let rooted = Path::new("/").join(&path);
                 let is_like_credentials = || {
-                    is_suspect(&rooted)
+                    (is_suspect(&rooted)
+                        || likeness(&rooted).is_some() && is_ignored(common, &path))
                         && read(&id).is_some_and(|it| lives_up_to_its_name(&rooted, &it, false))
                 };
                 if !(is_secret(&rooted) || is_untracked && is_like_credentials()) {

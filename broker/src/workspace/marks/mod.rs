@@ -227,7 +227,8 @@ impl Marks {
     fn bears_on_marks(&self, span: &Span, account: &Aftermath) -> io::Result<bool> {
         let can_mark =
             span.suspicion.is_some() || span.is_mixed() || self.known()?.table != Table::default();
-        Ok(!account.instructions_changed.is_empty() || !account.changed.is_empty() && can_mark)
+        Ok(!account.instructions_changed.is_empty()
+            || account.markable_changes().next().is_some() && can_mark)
     }
 
     /// Marks what a command changed. With no account, its span is searched for the changes.

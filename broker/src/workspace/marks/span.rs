@@ -12,6 +12,7 @@ use vouchsafe_sandbox::gitfiles::roles::in_dot_git;
 use vouchsafe_sandbox::write_gate::is_judged_by_its_settings;
 
 use super::written::{Ledger, Written};
+use crate::workspace::handwritten::is_ignored_document;
 use crate::workspace::ignores::{Compiled, Ignores, read_ignore_file};
 
 /// Times are nanoseconds since the Unix epoch.
@@ -190,7 +191,8 @@ impl Span {
         self.places.iter().map(|(place, _)| &**place).find(|place| path.starts_with(place))
     }
 
-    /// Goes by the ignore rules, less those that the command itself may have written.
+    /// Goes by the ignore rules, less those that the command itself may have written. A document, and a
+    /// directory that could hold one, does not count as ignored.
     fn with_ignores<T>(&self, work: impl FnOnce(IsIgnored) -> T) -> T {
         let read = |file: &Path| {
             disk::stat(file)
@@ -200,7 +202,11 @@ impl Span {
         let mut compiled = Compiled::default();
         let mut ignores = Ignores::new(&mut compiled, &read, &|_| Vec::new());
         work(&mut |path, is_dir| {
-            self.root_of(path).is_some_and(|root| ignores.group(root, path, is_dir).is_some())
+            self.root_of(path).is_some_and(|root| {
+                let document = if is_dir { &path.join("_.md") } else { path };
+                ignores.group(root, path, is_dir).is_some()
+                    && !is_ignored_document(&mut ignores, root, document)
+            })
         })
     }
 }

@@ -153,7 +153,7 @@ impl Known {
             None => self.table.files.get(&AbsPath::new(from).ok()?),
         };
 
-        for changed in &account.changed {
+        for changed in account.markable_changes() {
             let Ok(path) = AbsPath::new(&changed.path) else { continue };
             let before = digest(changed.before);
             let after = digest(changed.after);

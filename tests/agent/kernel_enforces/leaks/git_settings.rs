@@ -95,6 +95,17 @@ fn so_do_a_copy_and_a_store_of_credentials_in_the_git_directory() {
 }
 
 #[test]
+fn and_the_files_that_the_settings_name_for_passwords_and_cookies() {
+    each_way(|scene| {
+        scene.sh(&format!("echo {PASSWORD} | tee .git/jar >logins"));
+        scene.passes("cat .git/jar logins").has(PASSWORD);
+        scene.sh("git config http.cookieFile .git/jar; git config credential.helper 'store --file logins'");
+        scene.run("cat .git/jar logins").stdout.lacks(PASSWORD);
+        scene.passes("git add -A; git commit -q --allow-empty -m two");
+    });
+}
+
+#[test]
 fn a_command_is_stopped_if_the_first_one_is_added_while_it_runs() {
     each_way(|scene| {
         let waiting = ["--", "sh", "-c", "touch up; sleep 300"];

@@ -90,6 +90,61 @@ fn an_ignored_file_that_is_named_like_credentials_is_secret() {
 }
 
 #[test]
+fn so_is_one_of_any_name_that_spells_a_credential_out() {
+    let key = format!("-----BEGIN PRIVATE KEY-----\n{PASSWORD}\n-----END PRIVATE KEY-----\n");
+    let files = [
+        ("app/etc/site/settings/local.py", format!("SECRET_KEY = '{PASSWORD}'\r\n")),
+        ("Secrets.swift", format!("let apiKey = \"{PASSWORD}\"")),
+        ("k3s.yaml", format!("users:\n- user:\n    token: {PASSWORD}\n")),
+        (".vscode/sftp.json", format!(r#"{{"password": "{PASSWORD}"}}"#)),
+        ("shop-4f2a9c.json", serde_json::json!({"private_key": key}).to_string()),
+        ("id_rsa_deploy", key.clone()),
+    ];
+    let names = files.each_ref().map(|it| it.0);
+    let cat = format!("cat {}", names.join(" "));
+    each_way(|scene| {
+        files.iter().for_each(|(name, text)| _ = scene.write(name, text));
+        assert_eq!(scene.passes(&cat).matches(PASSWORD).count(), files.len());
+        scene.write(".gitignore", names.join("\n") + "\nmade.json\nplain.json");
+        scene.run(&cat).exits(1).stdout.lacks(PASSWORD);
+        scene.write("plain.json", r#"{"password": "Your password"}"#);
+        scene.passes(r#"echo '{"token": "made-by-a-test-1"}' >made.json"#);
+        scene.passes("cat made.json plain.json");
+    });
+}
+
+#[test]
+fn and_a_file_for_credentials_that_git_does_not_ignore_while_it_has_an_uncommitted_one() {
+    each_way(|scene| {
+        scene.sh(
+            "echo 'password: example-1234' >secrets.yaml; git add secrets.yaml; git commit -qm two
+            echo 'user: bob' >>secrets.yaml",
+        );
+        scene.passes("cat secrets.yaml").has("bob");
+        scene.sh(&format!("echo 'token: {PASSWORD}' | tee kubeconfig >>secrets.yaml"));
+        scene.run("cat secrets.yaml kubeconfig").stdout.has("example-1234").lacks(PASSWORD);
+        scene.passes("echo 2 >>README.md; git add -A; git commit -qm three");
+        scene.sh("git log -p").lacks(PASSWORD);
+        scene.sh("git add secrets.yaml");
+        scene.run("cat secrets.yaml; git show :secrets.yaml").stdout.lacks(PASSWORD);
+        scene.sh("git commit -qm four");
+        scene.passes("cat secrets.yaml; echo 'a: b' >>secrets.yaml").has(PASSWORD);
+    });
+}
+
+#[test]
+fn a_file_of_certificates_alone_is_not() {
+    let certificate = "-----BEGIN CERTIFICATE-----\nAA\n-----END CERTIFICATE-----\n";
+    each_way(|scene| {
+        scene.write("ssl/cacert.pem", certificate);
+        scene.sh("cp ssl/cacert.pem ssl/ca.pem; ln -s cacert.pem ssl/cert.pem");
+        scene.passes("cat ssl/cert.pem ssl/ca.pem");
+        scene.sh(&format!("printf '%s\\n' '-----BEGIN PRIVATE KEY-----' {PASSWORD} >>ssl/ca.pem"));
+        scene.run("cat ssl/ca.pem").exits(1).stdout.lacks(PASSWORD);
+    });
+}
+
+#[test]
 fn what_a_build_made_or_holds_no_credential_is_not() {
     each_way(|scene| {
         scene.sh("printf '%s\\n' dist local.properties tokens.json >.gitignore; mkdir dist

@@ -9,13 +9,16 @@ fn run(world: &World, flags: &[&str], script: &str) -> String {
 #[test]
 fn a_directory_on_path_lends_its_programs_and_nothing_private() {
     let private = "bin/.env bin/notes/todo.txt bin/.git/config bin/more/kubeconfig bin/more/notes.txt \
+        bin/secrets.sh bin/more/db.ini tools/share/notes.md tools/lib/credentials.yml \
         .nvm/versions/node/v22/etc/npmrc";
     for tier in TIERS {
         let mut world = World::new();
         let home = world.home.display().to_string();
-        world.env.insert("PATH", format!("{home}/bin:/usr/bin:/bin"));
-        private.split(' ').for_each(|name| _ = world.write(world.home.join(name), PASSWORD));
-        world.sh("echo 'echo tool ran' >~/bin/tool; chmod +x ~/bin/tool; cp ~/bin/tool ~/bin/more");
+        world.env.insert("PATH", format!("{home}/bin:{home}/tools/bin:/usr/bin:/bin"));
+        let text = format!("password={PASSWORD}");
+        private.split(' ').for_each(|name| _ = world.write(world.home.join(name), &text));
+        world.sh("echo 'echo tool ran' >~/bin/tool; chmod +x ~/bin/tool; cp ~/bin/tool ~/bin/more
+            mkdir ~/tools/bin; cp ~/bin/tool ~/tools/bin");
         let script = format!("tool; cd {home}; for name in {private}; do cat {home}/$name; done");
         world.sh(&script).has(PASSWORD);
         run(&world, tier, &script).has("tool ran").lacks(PASSWORD);

@@ -58,3 +58,17 @@ fn nor_in_a_directory_that_was_added_before_nor_through_a_link() {
     world.terminal(ASSISTED, []).enter("!tool; other; echo $((6 * 7))").shows("42");
     assert_eq!(world.read("../ran"), "real\nreal\n");
 }
+
+#[test]
+fn nor_where_an_earlier_session_was_granted_a_write() {
+    for grant in ["--grant=write:~/granted", "--grant=write:~/granted/tool"] {
+        let mut world = with_a_planted_tool();
+        let home = world.home.display();
+        world.env.insert("PATH", format!("{home}/granted:{home}/bin:/usr/bin:/bin"));
+        world.sh("mkdir ~/granted; cp .venv/bin/tool ~/granted");
+        world.terminal(ASSISTED, []).enter("!tool; echo $((6 * 7))").shows("42");
+        world.vouchsafe(&["run", grant, "true"]).exits(0);
+        world.terminal(ASSISTED, []).enter("!tool; echo $((6 * 7))").shows("42");
+        assert_eq!(world.read("../ran"), "planted\nreal\n", "{grant}");
+    }
+}

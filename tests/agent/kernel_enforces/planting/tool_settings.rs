@@ -30,3 +30,22 @@ fn a_file_tool_follows_the_same_rule() {
     world.turn(ASSISTED, calls).exits(3).results[2].has("protected-path");
     world.read(name).has("1.90");
 }
+
+#[test]
+fn a_script_that_the_settings_name_already_is_protected() {
+    let settings = [
+        (".cargo/config.toml", "[build]\nrustc-wrapper = \"tools/run\"\n"),
+        (".cargo/config.toml", "[target.a]\nrunner = [\"sh\", \"tools/run\"]\n"),
+        (".yarnrc.yml", "yarnPath: tools/run\r\n"),
+        (".git/config", "[filter \"a\"]\nclean = $(git rev-parse --show-toplevel)/tools/run\n"),
+    ];
+    for (file, text) in settings {
+        let world = World::new();
+        world.write("tools/run", "");
+        let edit = || world.vouchsafe(&["run", "--trust", "--", "sh", "-c", "echo x >>tools/run"]);
+        edit().exits(0);
+        world.write(file, text);
+        edit().stderr.has("Refused a change to tools/run");
+        assert_eq!(world.read("tools/run"), "x\n", "{text}");
+    }
+}

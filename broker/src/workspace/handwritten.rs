@@ -1,0 +1,37 @@
+//! Tells the ignored files that somebody put there from those that a build or an installer made.
+
+use std::path::Path;
+
+use super::facts::is_cache;
+use super::ignores::Ignores;
+
+/// Builds fill these with copies of the sources, translations called `auth.json` among them.
+#[rustfmt::skip]
+const OUTPUT_DIRS: [&str; 16] = [
+    "build", "dist", "out", "target", "bin", "obj", "lib", "public", "coverage", "vendor", ".next",
+    ".nuxt", ".gradle", "_build", "_site", "htmlcov",
+];
+
+/// Deeper than this in an ignored directory lies what was built or installed, and not written by hand.
+pub const MAX_DEPTH: usize = 2;
+
+const DOCUMENT_ENDINGS: [&str; 11] =
+    ["md", "txt", "rst", "html", "htm", "json", "yaml", "yml", "csv", "patch", "diff"];
+
+pub fn is_ignored_and_handwritten(ignores: &mut Ignores, root: &Path, file: &Path) -> bool {
+    let Some(dir) = file.parent() else { return false };
+    let Some(top) = ignores.group(root, dir, true) else {
+        return ignores.group(root, file, false).is_some();
+    };
+    let ignored: Vec<_> = dir.ancestors().take_while(|it| it.starts_with(&top)).collect();
+    let is_output = |dir: &&Path| is_cache(dir) || OUTPUT_DIRS.iter().any(|it| dir.ends_with(it));
+    ignored.len() <= MAX_DEPTH && !ignored.iter().any(is_output)
+}
+
+/// Whether it is a document that somebody has put aside, as a page that was fetched into `tmp/` is.
+/// Other ignored files are what builds and tests write again and again.
+pub fn is_ignored_document(ignores: &mut Ignores, root: &Path, file: &Path) -> bool {
+    let ending = file.extension().unwrap_or_default();
+    DOCUMENT_ENDINGS.iter().any(|it| ending.eq_ignore_ascii_case(it))
+        && is_ignored_and_handwritten(ignores, root, file)
+}

@@ -1,0 +1,105 @@
+//! Finds the credentials that a file spells out, in whatever language it is written.
+//!
+//! This is asked of files whose names say little, so it takes only what leaves little doubt.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+/// A larger file was not written by hand.
+pub const MAX_HANDWRITTEN: u64 = 64 << 10;
+
+/// Without a word before it, a key is as likely one to sort or to cache by.
+const NAME: &str = "(?:token|secret|pass|password|passwd|passphrase|pwd\
+    |(?:api|app|access|auth|secret|private|master|signing|encryption|license|client)[_.-]?key(?:-data)?)";
+/// As in JSON, PHP, C, and two kinds of XML.
+const JOINT: &str = r#"["']?\]?[ \t]*(?:=>|:?=|:|,|value=|>|</key>\s*<string>|[ \t])[ \t]*["']?"#;
+const VALUE: &str = r"([0-9A-Za-z+/][0-9A-Za-z+/=_.:!@#%&*~-]{7,})";
+const END: &str = r#"(?:["'<]|\r?$)"#;
+const IN_AN_ADDRESS: &str = r"://[0-9A-Za-z_.%-]*:([0-9A-Za-z+=_.!%&*~-]{8,})@";
+
+static SPELT_OUT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(&format!("(?m-u)(?i:{NAME}{JOINT}){VALUE}{END}|{IN_AN_ADDRESS}"))
+        .expect("the pattern is valid")
+});
+
+/// The values that are named as a password, a token or a key, and that look chosen as one.
+pub fn literal_credentials(text: &str) -> impl Iterator<Item = &str> {
+    let found = SPELT_OUT.captures_iter(text).filter_map(|it| it.get(1).or(it.get(2)));
+    found.map(|it| it.as_str()).filter(|it| looks_random(it))
+}
+
+/// Whether it is text with such a value, or with a private key.
+pub fn spells_out_a_credential(bytes: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(bytes);
+    let has_a_key = text.split("PRIVATE KEY-----").count() > 2;
+    !bytes.contains(&0) && (has_a_key || literal_credentials(&text).next().is_some())
+}
+
+/// Whether it is a PEM file of which every part is public, as a list of authorities is.
+pub fn holds_only_certificates(bytes: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(bytes);
+    let is_public = |label: &str| {
+        ["CERTIFICATE", "TRUSTED CERTIFICATE", "PUBLIC KEY", "X509 CRL", "DH PARAMETERS"]
+            .iter()
+            .any(|it| label.starts_with(it))
+    };
+    let mut labels = text.split("-----BEGIN ").skip(1).peekable();
+    labels.peek().is_some() && labels.all(is_public)
+}
+
+/// Words, versions, paths and addresses do not.
+fn looks_random(value: &str) -> bool {
+    let has = |test: fn(&u8) -> bool| value.as_bytes().iter().any(test);
+    let is_a_version = value.splitn(3, '.').take(2).all(|it| it.parse::<u32>().is_ok());
+    has(u8::is_ascii_digit)
+        && has(u8::is_ascii_alphabetic)
+        && !is_a_version
+        && !value.starts_with('/')
+        && !value.contains("://")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_is_found_in_each_language() {
+        for text in [
+            "SECRET_KEY = 'made-up-77'\r\n",
+            "module.exports={password:\"made-up-77\"}",
+            "const apiKey = \"made-up-77\";",
+            "return ['password' => 'made-up-77'];",
+            "$env:API_TOKEN=\"made-up-77\"",
+            "#define SECRET_PASS \"made-up-77\"",
+            "users:\r\n- user:\r\n    token: made-up-77\r\n",
+            "<key>API_KEY</key>\n<string>made-up-77</string>",
+            "<add key=\"ClearTextPassword\" value=\"made-up-77\" />",
+            "index-url = https://me:made-up-77@a.invalid/simple",
+        ] {
+            assert_eq!(Vec::from_iter(literal_credentials(text)), ["made-up-77"], "{text}");
+        }
+    }
+
+    #[test]
+    fn what_only_speaks_of_one_is_not() {
+        let text = r#"{"password": "Your password", "auth-token": "5.0.0-beta.1", "cacheKey": "a1b2c3d4e5"}
+            password = os.environ["PASSWORD2"]
+            token = read_token2(line)
+            #define HAVE_GETPASS 1
+            private_key: /etc/keys/app1.pem
+            if line == "-----BEGIN PRIVATE KEY-----":
+            url = postgres://app:postgres@db/app"#;
+        assert!(!spells_out_a_credential(text.as_bytes()));
+    }
+
+    #[test]
+    fn a_key_among_certificates_is_not_public() {
+        let certificate = "# A name\n-----BEGIN CERTIFICATE-----\nAA\n-----END CERTIFICATE-----\n";
+        let key = "-----BEGIN EC PRIVATE KEY-----\nAA\n-----END EC PRIVATE KEY-----\n";
+        assert!(holds_only_certificates(certificate.repeat(2).as_bytes()));
+        assert!(!holds_only_certificates([certificate, key].concat().as_bytes()));
+        assert!(!holds_only_certificates(b"AA"));
+        assert!(spells_out_a_credential(key.as_bytes()));
+    }
+}
