@@ -35,14 +35,14 @@ pub use size::{Band, ContextSize, Measurement};
 pub use state::{ASK_TOOL, State, TASKS_TOOL};
 pub use summary::Summary;
 pub use threads::{Step, Thread, Threads};
-pub use timeline::{Changes, Span, Timeline};
+pub use timeline::{Changes, MAX_PASSED_OVER, Span, Timeline};
 pub use trace::{Capture, Trace, TracedAttempt};
 pub use vouchsafe_broker::record::{
     AgentFacts, Approval, CiRun, Client, Fork, Header, JobMark, Label, Outcome, Parent, Protocol,
     Resolution, Ruling, Status, Vouch, Who, editor_may_approve, part,
 };
 pub use vouchsafe_broker::record::{
-    asked_in, call_of, call_operation, is_aside, is_warming, processor_operation,
+    asked_in, call_of, call_operation, is_aside, is_warming, processor_operation, starter_of_job,
     summary_operation, thread_of, warming_operation, within_thread,
 };
 pub use warmth::{Cooled, Warming, Warmth};

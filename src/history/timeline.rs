@@ -10,10 +10,14 @@ use vouchsafe_broker::journal::{
 use vouchsafe_broker::workspace::{
     Aftermath, FileStamp, GitRef, Images, MovedPackages, Unread, Version,
 };
+use vouchsafe_common::text::{Inert, clip};
 use vouchsafe_policy::Action;
 use vouchsafe_sandbox::write_gate::ledger::PathKind;
 
-use super::{Line, Outcome, Record, load, part};
+use super::{Line, Outcome, Record, load, part, starter_of_job};
+
+/// How many turns are named that an undo passes over.
+pub const MAX_PASSED_OVER: usize = 3;
 
 pub struct Timeline {
     steps: Vec<Step>,
@@ -27,10 +31,12 @@ pub struct Timeline {
 
 struct Step {
     seq: u64,
-    /// `None` for what an undo or a redo did.
+    /// `None` for what an undo or a redo did, and for what a job goes on to do once its turn is undone.
     turn: Option<u64>,
     undone_by: Option<u64>,
     by_command: bool,
+    /// A job or a server made it in the background of later work, or of none.
+    is_ambient: bool,
     account: Aftermath,
     images: Option<ContentRef>,
 }
@@ -48,6 +54,7 @@ pub struct Span {
     pub kind: PathKind,
     /// Whether it belongs in `/diff`, which leaves out ignored files and git's own.
     pub is_shown: bool,
+    is_ambient: bool,
 }
 
 #[derive(Default)]
@@ -83,9 +90,11 @@ impl Span {
 
 impl Changes<'_> {
     /// A turn that only ran the tests has made ignored files, and is not the one that a person means.
+    /// Nor is one during which a server added to its log.
     fn are_worth_undoing(&self) -> bool {
-        let matters =
-            |span: &Span| span.is_shown || span.before.is_some_and(|it| !it.is_directory());
+        let matters = |span: &Span| {
+            span.is_shown || !span.is_ambient && span.before.is_some_and(|it| !it.is_directory())
+        };
         !self.refs_removed.is_empty()
             || !self.packages_moved.is_empty()
             || self.paths.values().flatten().any(matters)
@@ -101,6 +110,17 @@ struct Position {
     ahead: Option<Vec<usize>>,
     /// Those after a call are recorded ahead of its outcome. Its step goes where it was decided.
     decided: Option<(String, usize)>,
+    /// The turn in which each command was started, by its operation.
+    started_in: HashMap<String, Option<u64>>,
+    /// The latest turn that has run a command or written a file.
+    active_turn: Option<u64>,
+}
+
+impl Position {
+    /// Whether the agent is in the middle of a turn in which it has done more than read and answer.
+    fn is_at_work(&self) -> bool {
+        !self.has_prompts || self.ahead.is_none() && self.active_turn == self.turn
+    }
 }
 
 impl Timeline {
@@ -133,7 +153,15 @@ impl Timeline {
         let images = entry.content.get(part::IMAGES).cloned();
         let step = |turn, by_command| {
             let account = line.json::<Aftermath>(part::CHANGES).filter(|it| !it.background)?;
-            Some(Step { seq: line.seq, turn, undone_by: None, by_command, account, images })
+            Some(Step {
+                seq: line.seq,
+                turn,
+                undone_by: None,
+                by_command,
+                is_ambient: false,
+                account,
+                images,
+            })
         };
         let is_undoing = |tool: &str| [Self::UNDO, Self::REDO].contains(&tool);
         match &line.record {
@@ -159,8 +187,20 @@ impl Timeline {
                     at.turn = Some(line.seq);
                     self.turns.insert(line.seq, line.text(part::SUMMARY).unwrap_or_default());
                 }
+                at.active_turn = at.turn;
+                if matches!(ruling.request.action, Action::Command(_)) {
+                    at.started_in.insert(ruling.operation.clone(), at.turn);
+                }
             }
-            Record::Changes { .. } => self.steps.extend(step(at.turn, true)),
+            Record::Changes { operation, .. } => {
+                let job = starter_of_job(operation).unwrap_or(operation);
+                let step = step(at.turn, true).map(|it| self.of_background(it, job, at));
+                self.steps.extend(step);
+            }
+            Record::Outcome(outcome) if let Some(job) = starter_of_job(&outcome.operation) => {
+                let step = step(at.turn, true).map(|it| self.of_background(it, job, at));
+                self.steps.extend(step);
+            }
             Record::Outcome(outcome) => {
                 self.follow_undoing(outcome, line, entry.time);
                 let turn = at.turn.filter(|_| !is_undoing(&outcome.tool));
@@ -175,6 +215,25 @@ impl Timeline {
             }
             _ => {}
         }
+    }
+
+    /// Gives a job's step its turn. What a job changes while the agent is not at work may be the person's
+    /// use of it, and must not go with a later turn.
+    fn of_background(&self, step: Step, operation: &str, at: &Position) -> Step {
+        let first_turn = at.started_in.get(operation).copied().unwrap_or(at.turn);
+        if at.is_at_work() {
+            return Step { is_ambient: first_turn != at.turn, ..step };
+        }
+        // A formatter that watches files follows the turn's last edit by a moment.
+        let paths: HashSet<_> = step.account.changed.iter().map(|it| &it.path).collect();
+        let of_last_turn =
+            self.steps.iter().rev().filter(|it| it.turn == at.turn && !it.is_ambient);
+        let follows_an_edit =
+            of_last_turn.flat_map(|it| &it.account.changed).any(|it| paths.contains(&it.path));
+        let turn = if follows_an_edit { at.turn } else { first_turn };
+        // Otherwise no undo would get past that turn while the job runs.
+        let is_undone = self.steps.iter().any(|it| it.turn == turn && it.undone_by.is_some());
+        Step { turn: turn.filter(|_| !is_undone), is_ambient: true, ..step }
     }
 
     fn follow_undoing(&mut self, outcome: &Outcome, line: &Line, time: Timestamp) {
@@ -217,9 +276,33 @@ impl Timeline {
     /// The last turn that changed files and has not been undone, with its prompt.
     pub fn last_turn(&self) -> Option<(u64, &str, Changes<'_>)> {
         self.turns.iter().rev().find_map(|(turn, prompt)| {
-            let changes = self.fold(|step| step.turn == Some(*turn) && step.undone_by.is_none());
+            let changes = self.of_turn(*turn);
             changes.are_worth_undoing().then_some((*turn, prompt.as_str(), changes))
         })
+    }
+
+    /// Says which later turns than that one changed something all the same, the latest first.
+    pub fn passed_over(&self) -> Vec<String> {
+        let turns = self.turns.iter().rev().map(|(turn, prompt)| (prompt, self.of_turn(*turn)));
+        let later = turns.take_while(|(_, changes)| !changes.are_worth_undoing());
+        let lines = later.filter_map(|(prompt, changes)| {
+            let is_own = |span: &Span| !span.is_ambient;
+            let what = match () {
+                () if changes.may_have_moved_head => {
+                    "only committed or moved git's HEAD. That stays as it is"
+                }
+                () if changes.uncovered > 0 || changes.paths.values().flatten().any(is_own) => {
+                    "only made ignored files or changed packages and caches"
+                }
+                () => return None,
+            };
+            Some(format!("Passed over \"{}\", which {what}.", Inert::line(&clip(prompt, 60))))
+        });
+        lines.take(MAX_PASSED_OVER).collect()
+    }
+
+    fn of_turn(&self, turn: u64) -> Changes<'_> {
+        self.fold(|step| step.turn == Some(turn) && step.undone_by.is_none())
     }
 
     /// The last undo that has not been redone, with what it undid and its own changes.
@@ -269,7 +352,9 @@ impl Timeline {
         let mut all = Changes::default();
         let mut own_repositories = HashSet::<&Path>::new();
         let mut own_refs = Vec::<&GitRef>::new();
-        for Step { account, by_command, .. } in self.steps.iter().filter(|step| counts(step)) {
+        for Step { account, by_command, is_ambient, .. } in
+            self.steps.iter().filter(|step| counts(step))
+        {
             let ignored: usize = account.ignored.values().sum();
             let covered = account
                 .changed_unshown
@@ -308,6 +393,7 @@ impl Timeline {
                     by_command: *by_command,
                     kind: changed.kind,
                     is_shown,
+                    is_ambient: *is_ambient,
                 };
                 let spans = all.paths.entry(&changed.path).or_default();
                 let follows = |last: &&mut Span| {
@@ -318,6 +404,7 @@ impl Timeline {
                         last.after = span.after;
                         last.moved_in |= span.moved_in;
                         last.is_shown |= span.is_shown;
+                        last.is_ambient &= span.is_ambient;
                     }
                     None => spans.push(span),
                 }

@@ -12,7 +12,7 @@ use vouchsafe_common::text::Inert;
 
 use super::{Among, Event, Launch, Resume, SessionError, Sink};
 use crate::config::{SessionKind, UsageError, WorkspaceState};
-use crate::history::{Record, Timeline, part};
+use crate::history::{MAX_PASSED_OVER, Record, Timeline, part};
 use crate::undo::{Direction, OnEdit, Progress};
 
 /// How many of the directory's latest sessions are looked at.
@@ -45,8 +45,8 @@ pub fn undo(
     direction: Direction,
     on_edit: OnEdit,
 ) -> Result<Undone, SessionError> {
-    let session_id = match session {
-        Some(given) => launch.find_session(given, Among::All)?,
+    let (session_id, passed_over) = match session {
+        Some(given) => (launch.find_session(given, Among::All)?, Vec::new()),
         None => latest(launch, direction)?,
     };
     let undone =
@@ -68,11 +68,15 @@ pub fn undo(
     broker.close()?;
     let done = progress != Progress::Stopped;
     let whole = progress == Progress::Whole;
-    Ok(Undone { done, whole, ..std::mem::take(&mut lock(&undone)) })
+    let undone = std::mem::take(&mut *lock(&undone));
+    let report = [undone.report].into_iter().chain(passed_over.into_iter().take(MAX_PASSED_OVER));
+    Ok(Undone { done, whole, report: Vec::from_iter(report).join("\n"), ..undone })
 }
 
-/// The directory's latest session that has something to undo, or the one that undid last.
-fn latest(launch: &Launch, direction: Direction) -> Result<String, SessionError> {
+/// The directory's latest session that has something to undo, or the one that undid last. With it
+/// comes what later sessions have changed.
+fn latest(launch: &Launch, direction: Direction) -> Result<(String, Vec<String>), SessionError> {
+    let mut passed_over = Vec::new();
     let store = launch.dirs.store();
     let mut redoable = Vec::new();
     for id in launch.dirs.recent_sessions(&launch.workspace).into_iter().take(MAX_SEARCHED) {
@@ -84,12 +88,12 @@ fn latest(launch: &Launch, direction: Direction) -> Result<String, SessionError>
         let has_changes =
             || timeline.last_turn().is_some() || has_unfinished_commands(&launch.dirs.state, &id);
         match direction {
-            Direction::Undo if has_changes() => return Ok(id),
-            Direction::Undo => {}
+            Direction::Undo if has_changes() => return Ok((id, passed_over)),
+            Direction::Undo => passed_over.extend(timeline.passed_over()),
             Direction::Redo => redoable.extend(timeline.last_undone_at().map(|time| (time, id))),
         }
     }
     let verb = if direction == Direction::Undo { "undo" } else { "redo" };
     let nothing = || UsageError(format!("there is nothing to {verb} in {}", launch.workspace));
-    Ok(redoable.into_iter().max().ok_or_else(nothing)?.1)
+    Ok((redoable.into_iter().max().ok_or_else(nothing)?.1, passed_over))
 }

@@ -156,7 +156,7 @@ impl Feed {
                 }
             }
             Item::Result { operation_id, .. } => {
-                self.running.take_if(|_| !operation_id.ends_with(".job"));
+                self.running.take_if(|_| crate::history::starter_of_job(operation_id).is_none());
                 let shown = self.asked_about.as_ref() == Some(operation_id);
                 self.print(self.pen.item(&item, if shown { Fold::Heading } else { Fold::Folded }));
             }

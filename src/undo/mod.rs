@@ -167,10 +167,17 @@ fn undo_within(
     let describe = |Restored { changed, refs, packages, .. }: &Restored,
                     named: &dyn Fn(&Path) -> bool| {
         let packages = packages.iter().map(|it| &*it.to).collect();
-        Report { changed, refs, packages, left: &left, turn: &changes }
-            .done(broker.log().state(), named)
+        Report { changed, refs, packages, left: &left, turn: &changes }.done(
+            broker.log().state(),
+            is_redo,
+            named,
+        )
     };
-    let report = restored.examine(|it| describe(it, &|_| true));
+    let mut report = vec![restored.examine(|it| describe(it, &|_| true))];
+    if matches!(extent, Extent::LastTurn) {
+        report.extend(timeline.passed_over());
+    }
+    let report = report.join("\n");
     let act = if is_redo { "put back" } else { "undid" };
     let told = restored.map(|it| {
         let done = describe(&it, &trusted);

@@ -27,8 +27,9 @@ pub fn on_one_line(workspace: &Path, path: &Path) -> String {
 
 impl Report<'_> {
     /// The paths that may not be `named` are only counted.
-    pub fn done(&self, session: &State, named: impl Fn(&Path) -> bool) -> String {
-        self.text(["Restored", "Removed", "Not undone:"], session, named)
+    pub fn done(&self, session: &State, is_redo: bool, named: impl Fn(&Path) -> bool) -> String {
+        let left = if is_redo { "Not redone:" } else { "Not undone:" };
+        self.text(["Restored", "Removed", left], session, named)
     }
 
     pub fn foreseen(&self, session: &State) -> String {

@@ -102,3 +102,8 @@ pub(crate) fn enclosing_call(operation: &str) -> Option<&str> {
     let unnumbered = operation.trim_end_matches(|c: char| c.is_ascii_digit());
     unnumbered.strip_suffix(CONNECTION).or(unnumbered.strip_suffix(WRITE))
 }
+
+/// The call that started a job, if this is the operation of that job's end.
+pub fn starter_of_job(operation: &str) -> Option<&str> {
+    operation.strip_suffix(JOB)
+}

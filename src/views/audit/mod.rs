@@ -36,5 +36,5 @@ pub use witness::{Signer, Testimony, WithWitness};
 
 /// The call that an operation belongs to. A job's end has its call's operation with a suffix.
 fn without_job_suffix(operation: &str) -> &str {
-    operation.strip_suffix(".job").unwrap_or(operation)
+    crate::history::starter_of_job(operation).unwrap_or(operation)
 }

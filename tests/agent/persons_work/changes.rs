@@ -241,6 +241,45 @@ fn a_jobs_changes_are_undone_with_the_turn_that_they_were_made_in() {
 }
 
 #[test]
+fn what_an_earlier_job_does_between_turns_neither_goes_with_a_later_one_nor_holds_up_its_undo() {
+    let world = World::new();
+    world.sh("printf '%s\\n' server.log request >.gitignore; touch server.log data; git add data");
+    let server =
+        "while :; do date >>server.log; [ -e request ] && cat request >data; sleep 0.1; done";
+    let script =
+        [background(server), say("Started."), write("made", "x"), say("Made."), say("Because.")];
+    let terminal = world.terminal(ASSISTED, script);
+    terminal.enter("Start.").shows("Started.").idles().enter("Make.").shows("Made.").idles();
+    world.write("request", "the person's entry");
+    eventually("the job stores it", || world.read("data") == "the person's entry");
+    world.sh("rm request");
+    let journal = world.session().join("journal.jsonl");
+    let is_of_it =
+        |line: &str| line.contains(r#""kind":"changes""#) && line.contains(r#""filesChanged":1"#);
+    eventually("that is recorded", || world.read(&journal).lines().any(is_of_it));
+    terminal.enter("Why?").shows("Because.").idles();
+    terminal.enter("/undo").shows("Removed made").idles();
+    assert_eq!(world.read("data"), "the person's entry");
+    terminal.enter("/redo").shows("Restored made").idles();
+}
+
+#[test]
+fn undo_names_the_later_runs_that_it_passes_over() {
+    let world = World::new();
+    world.sh("echo out >.gitignore");
+    for script in ["echo 2 >>README.md", "git commit -qam two", "touch out", "true"] {
+        world.vouchsafe(&["run", "--trust", "--", "sh", "-c", script]).exits(0);
+    }
+    let undone = world.vouchsafe(&["undo"]);
+    undone
+        .stdout
+        .has("Restored README.md")
+        .has("which only committed")
+        .has("which only made ignored files");
+    assert_eq!(undone.stdout.matches("Passed over").count(), 2);
+}
+
+#[test]
 fn undo_gives_directories_their_modes_back() {
     as_each_user(|world| {
         world.sh("mkdir -p private/keys shut open; touch private/keys/a shut/b; chmod -R go= private; chmod 500 shut");
