@@ -29,8 +29,13 @@ const MIN_COST: usize = 1 << 10;
 /// What a commit has at a path.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Blob<'a> {
-    File { bytes: &'a [u8], executable: bool },
+    File {
+        bytes: &'a [u8],
+        executable: bool,
+    },
     Link(&'a [u8]),
+    /// The id of its commit.
+    Submodule(&'a str),
 }
 
 pub struct Objects {
@@ -371,6 +376,9 @@ impl Objects {
     fn entries_for(&self, wanted: Option<Blob>) -> Vec<Option<(EntryKind, ObjectId)>> {
         let spellings = match wanted {
             None => return vec![None],
+            Some(Blob::Submodule(commit)) => {
+                return Vec::from_iter(self.id(commit).map(|id| Some((EntryKind::Commit, id))));
+            }
             Some(Blob::Link(target)) => vec![(EntryKind::Link, target.to_vec())],
             Some(Blob::File { bytes, executable }) => {
                 let kind = if executable { EntryKind::BlobExecutable } else { EntryKind::Blob };

@@ -30,7 +30,7 @@ use super::{Gate, Outcome, Terms, Turn, store};
 use crate::gitfiles::history::{Blob, Objects};
 use crate::gitfiles::loose_id;
 use crate::gitfiles::roles::{GitPath, Role};
-use crate::gitfiles::{Checkout, refs, settings};
+use crate::gitfiles::{Checkout, hash_of, index, refs, settings};
 
 /// How many commits beneath its new tips are put down to one command.
 const MAX_ANCESTORS: usize = 1000;
@@ -498,6 +498,27 @@ impl Gate {
         let authorship =
             lock(&self.repositories).visit(&checkout.common).map(|it| it.provenance.authorship());
         authorship.is_ok_and(|it| it.has_version(&checkout, path, wanted))
+            || self.pinned_commit_has(&checkout, path, wanted).unwrap_or(false)
+    }
+
+    /// The same for a submodule, whoever cloned it. The person's commit names one of its commits,
+    /// and by that id all that is in it.
+    fn pinned_commit_has(
+        &self,
+        submodule: &Checkout,
+        path: &Path,
+        wanted: Option<Blob>,
+    ) -> Option<bool> {
+        let (outer, place) = Checkout::of_file(&submodule.top)?;
+        let index = index::load(&outer.git_dir.join("index"), hash_of(&outer.common))?;
+        let pinned =
+            index::checked_out(&index, place).filter(|it| it.mode.is_submodule())?.id.to_string();
+        let inner = path.strip_prefix(&submodule.top).ok()?;
+        let search = |it: &Objects| it.has_version(&[&pinned], |_, _| false, inner, wanted);
+        Some(
+            Objects::read_with(&submodule.common, search).ok()?
+                && self.persons_commits_have(&submodule.top, Some(Blob::Submodule(&pinned))),
+        )
     }
 }
 

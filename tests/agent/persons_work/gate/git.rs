@@ -36,6 +36,23 @@ fn submodules_are_set_up_from_inside() {
 }
 
 #[test]
+fn a_submodules_protected_files_pass_only_at_a_commit_that_the_person_has_pinned() {
+    each_way(|scene| {
+        scene.sh(&format!(
+            "{UPSTREAM}; mv ../up up; echo one >up/.envrc; git -C up add .; git -C up commit -qm two
+            git submodule add -q \"$PWD/up\" lib; git commit -qm two; git submodule deinit -q -f lib
+            rm -rf .git/modules; echo planted >up/.envrc; git -C up commit -qam three"
+        ));
+        let update = "git -c protocol.file.allow=always submodule update -q --init";
+        scene.passes(update);
+        assert_eq!(scene.sh("git -C lib status -s; cat lib/.envrc"), "one\n");
+        scene.passes("git update-index --cacheinfo 160000,$(git -C up rev-parse HEAD),lib; git commit -qm three");
+        scene.run(update).stderr.has("Refused");
+        assert_eq!(scene.read("lib/.envrc"), "one\n");
+    });
+}
+
+#[test]
 fn a_submodule_moves_to_any_depth_and_undo_brings_it_back() {
     for to in ["lib", "dir/other", "dir/deeper/lib"] {
         let scene = Scene::new(Way::Strongest);
