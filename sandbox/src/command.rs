@@ -19,7 +19,7 @@ use super::plan::Plan;
 use super::rules::Rules;
 use super::supervisor::filter::{self, Route};
 use super::wire::{self, Launch};
-use super::{limits, mount, probe, sys};
+use super::{limits, mount, probe, sys, terminal};
 
 /// `unruled` is a directory that only Landlock keeps the command from writing.
 pub fn exec(
@@ -58,7 +58,7 @@ pub fn exec(
     if let Some(targets) = &probe {
         probe::check_targets(targets, Tier::Full)?;
     }
-    run_program(plan)
+    run_program(session, plan)
 }
 
 /// Installs the filter. Gives the descriptor on which the command's supervised calls arrive.
@@ -76,13 +76,13 @@ pub fn send_listener(supervisor: &UnixStream, listener: Option<OwnedFd>) -> Resu
         .step("submit to the supervisor")
 }
 
-pub fn run_program(plan: Plan) -> Result<Infallible> {
+pub fn run_program(session: &Session, plan: Plan) -> Result<Infallible> {
     let (program, arguments) =
         plan.argv.split_first().ok_or("it is empty").step("read the command")?;
     std::env::set_current_dir(&plan.cwd).step(format_args!("enter {}", plan.cwd.display()))?;
 
     if plan.terminal {
-        take_terminal().step("take its private terminal")?;
+        terminal::take(session.process).step("take its private terminal")?;
     }
     let error = Command::new(program).args(arguments).env_clear().envs(plan.env).exec();
     let program = program.to_string_lossy().into_owned();
@@ -91,22 +91,6 @@ pub fn run_program(plan: Plan) -> Result<Infallible> {
     } else {
         SandboxError::NotExecutable { program, cause: error.to_string() }
     })
-}
-
-/// Shells, pagers and password prompts need a controlling terminal.
-fn take_terminal() -> io::Result<()> {
-    use rustix::process::{getpgid, getppid, ioctl_tiocsctty, setpgid, setsid};
-    // In the `landlock` tier it has a session already.
-    if nix::unistd::getsid(None)? != nix::unistd::getpid() {
-        // The leader of a group cannot start a session. It leads that group again afterwards.
-        setpgid(None, Some(getpgid(getppid())?))?;
-        setsid()?;
-    }
-    let streams = [rustix::stdio::stdin(), rustix::stdio::stdout(), rustix::stdio::stderr()];
-    Ok(streams
-        .into_iter()
-        .find(|it| rustix::termios::isatty(it))
-        .map_or(Ok(()), ioctl_tiocsctty)?)
 }
 
 pub fn admit_all(stdio: [OwnedFd; 3], rules: &mut Rules) -> Result<Vec<OwnedFd>> {

@@ -35,6 +35,7 @@ mod stage;
 mod supervisor;
 #[allow(unsafe_code)]
 mod sys;
+mod terminal;
 mod toolchains;
 mod view;
 mod wire;

@@ -1,11 +1,13 @@
 //! The first thread of a command's supervisor, in either tier: it reaps the command's processes,
 //! relays the agent's signals, and reports the end.
 
+use std::collections::BTreeSet;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
@@ -17,13 +19,16 @@ use super::error::{Result, Step};
 use super::holder::Session;
 use super::limits::{Census, ProcessLimit};
 use super::memory::OomScore;
-use super::running::Exit;
+use super::running::{Exit, INTERRUPT};
 use super::supervisor::Supervisor;
 use super::supervisor::tracer::Tracer;
 use super::supervisor::workers::{self, Transport};
 use super::sys;
 use super::wire::{self, Launch};
 use crate::write_gate::Ending;
+
+/// How long a git hook has to put back what it has put aside.
+pub const TIME_TO_TIDY_UP: Duration = Duration::from_secs(5);
 
 /// What the holder passes on from the agent, besides the channel to it.
 pub struct Assignment {
@@ -60,6 +65,8 @@ pub struct Oversight<'a> {
     exit: Option<Exit>,
     supervisor: Option<Arc<Supervisor>>,
     tracer: Option<Tracer>,
+    /// Whether the last look found any process of the command.
+    has_children: bool,
 }
 
 impl<'a> Oversight<'a> {
@@ -86,6 +93,7 @@ impl<'a> Oversight<'a> {
             exit: None,
             supervisor: None,
             tracer: None,
+            has_children: true,
         })
     }
 
@@ -129,7 +137,7 @@ impl<'a> Oversight<'a> {
     /// A successful `exec` closes the link without a word.
     pub fn await_exec(&mut self, link: &UnixStream) -> Result<()> {
         let mut hear = || {
-            while !self.attend_once(link)? {}
+            while !self.attend_once(link, None)? {}
             wire::receive(link)
         };
         match hear() {
@@ -144,8 +152,10 @@ impl<'a> Oversight<'a> {
         let is_running = wire::send(channel, &started).is_ok() && started.is_ok();
         if is_running {
             // After an error, as after a hang-up, the command is killed.
-            let _ = self.relay_signals(channel);
+            let _ = self.relay_signals(channel).and_then(|()| self.let_hooks_tidy_up(channel));
         }
+        let with_hooks = self.supervisor.iter().filter(|it| !it.hooks.groups().is_empty());
+        with_hooks.for_each(|it| it.gate.note_killed_hook());
         let ending =
             if matches!(self.exit, Some(Exit::Code(_))) { Ending::Exited } else { Ending::Killed };
         // Nobody stopped it. It had more to print than its reader wanted.
@@ -160,13 +170,16 @@ impl<'a> Oversight<'a> {
         }
     }
 
-    /// Returns when the command has ended, or is to be killed.
+    /// Returns when the command has ended or is interrupted. An error means that it is to be killed.
     fn relay_signals(&mut self, mut channel: &UnixStream) -> io::Result<()> {
         self.census = (self.session.processes == ProcessLimit::Counted).then(Census::begin);
         while let (None, Some(command)) = (self.exit, self.command) {
-            if self.attend_once(channel)? && self.exit.is_none() {
+            if self.attend_once(channel, None)? && self.exit.is_none() {
                 let mut signal = [0];
                 channel.read_exact(&mut signal)?;
+                if signal == [INTERRUPT] {
+                    break;
+                }
                 let _ = sys::kill(-command.as_raw_pid(), signal[0].into());
             }
             if self.census.as_mut().is_some_and(Census::finds_too_many) {
@@ -176,8 +189,42 @@ impl<'a> Oversight<'a> {
         Ok(())
     }
 
+    /// If a git hook is running, interrupts the command as Ctrl-C would and waits for its processes.
+    fn let_hooks_tidy_up(&mut self, mut channel: &UnixStream) -> io::Result<()> {
+        let Some(supervisor) = &self.supervisor else { return Ok(()) };
+        let hooks = supervisor.hooks.groups();
+        // A git that is killed outright is taken back whole, which one that is interrupted is not.
+        if hooks.is_empty()
+            || supervisor.gate.is_amid_stages()
+            || self.exit == Some(Exit::TooManyTasks)
+        {
+            return Ok(());
+        }
+        // A second interrupt would cut their tidying short.
+        if ![Exit::Signal(libc::SIGINT), Exit::Code(128 + libc::SIGINT)]
+            .map(Some)
+            .contains(&self.exit)
+        {
+            let own = self.command.filter(|_| self.exit.is_none()).map(Pid::as_raw_pid);
+            let groups: BTreeSet<_> = hooks.into_iter().chain(own).filter(|it| *it > 1).collect();
+            groups.into_iter().for_each(|group| _ = sys::kill(-group, libc::SIGINT));
+        }
+        let deadline = Instant::now() + TIME_TO_TIDY_UP;
+        while let Some(left) =
+            deadline.checked_duration_since(Instant::now()).filter(|_| self.has_children)
+        {
+            if self.attend_once(channel, Some(left))? {
+                channel.read_exact(&mut [0])?;
+            }
+            if self.census.as_mut().is_some_and(Census::finds_too_many) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     /// Waits for something to happen, and deals with it. Says whether `socket` is readable.
-    fn attend_once(&mut self, socket: &UnixStream) -> io::Result<bool> {
+    fn attend_once(&mut self, socket: &UnixStream, at_most: Option<Duration>) -> io::Result<bool> {
         let gate = self.supervisor.as_ref().map(|it| &it.gate);
         let sources = [
             Some(socket.as_fd()),
@@ -190,7 +237,9 @@ impl<'a> Oversight<'a> {
             let events = fd.map_or(PollFlags::empty(), |_| PollFlags::IN);
             PollFd::from_borrowed_fd(fd.unwrap_or(self.children.as_fd()), events)
         });
-        let patience = self.census.as_ref().and(Timespec::try_from(Census::INTERVAL).ok());
+        let patience =
+            self.census.as_ref().map(|_| Census::INTERVAL).into_iter().chain(at_most).min();
+        let patience = patience.and_then(|it| Timespec::try_from(it).ok());
         retry_on_intr(|| rustix::event::poll(&mut fds, patience.as_ref()))?;
         let [is_readable, child_changed, holder_gone, broker_spoke, answered] =
             fds.map(|fd| !fd.revents().is_empty());
@@ -212,7 +261,11 @@ impl<'a> Oversight<'a> {
         // Traced processes can keep this busy for ever, and the agent must still be heard.
         for _ in 0..1024 {
             let (pid, status) = match rustix::process::wait(options) {
-                Ok(None) | Err(Errno::CHILD) => return Ok(()),
+                Ok(None) => return Ok(()),
+                Err(Errno::CHILD) => {
+                    self.has_children = false;
+                    return Ok(());
+                }
                 Ok(Some(changed)) => changed,
                 Err(error) => return Err(error.into()),
             };

@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::error::{Result, SandboxError};
 use super::wire;
 
+/// Any other byte on the channel is a signal to pass on.
+pub(crate) const INTERRUPT: u8 = 0;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Exit {
     Code(i32),
@@ -48,6 +51,11 @@ impl Running {
         if let Ok(signal) = u8::try_from(signal) {
             let _ = wire::send_bytes(&self.channel, &[signal]);
         }
+    }
+
+    /// Ends the command as [`Self::kill`] does, but first gives a git hook some seconds to tidy up.
+    pub fn interrupt(&self) {
+        let _ = wire::send_bytes(&self.channel, &[INTERRUPT]);
     }
 
     /// Kills every process of the command, whatever group it is in.

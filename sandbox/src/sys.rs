@@ -91,8 +91,13 @@ pub fn close_all_on_exec() -> io::Result<()> {
     close_range(3, libc::CLOSE_RANGE_CLOEXEC)
 }
 
+/// Closes every descriptor, in a process that will use none again and ends by [`exit`].
+pub fn abandon_descriptors() {
+    let _ = close_range(0, 0);
+}
+
 fn close_range(first: c_uint, flags: c_uint) -> io::Result<()> {
-    // SAFETY: the callers either only set a flag, or close descriptors that nothing owns.
+    // SAFETY: the callers either only set a flag, or close descriptors that nothing will use or drop.
     check(unsafe { libc::syscall(libc::SYS_close_range, first, c_uint::MAX, flags) }).map(drop)
 }
 

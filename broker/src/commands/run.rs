@@ -241,7 +241,13 @@ impl Task {
                 let expires_at = control.expires_at(sandbox.observed().tier);
                 let waited = || waited_for_hosts() + writes.waited();
                 let exit = writes.during(running.gate(), || {
-                    watch.until_end(&running, &waited, expires_at, disks)
+                    watch.until_end(
+                        &running,
+                        &waited,
+                        &|| writes.withdraw_questions(),
+                        expires_at,
+                        disks,
+                    )
                 });
                 broker.commands.retire(&control, Some(running));
                 exit

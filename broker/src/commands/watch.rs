@@ -16,6 +16,9 @@ use crate::clock::now;
 use crate::running::control::Control;
 use crate::running::limit::{Limit, MAX_OUTPUT};
 
+/// How often a command that is tidying up is checked for a reason to kill it at once.
+const WHILE_INTERRUPTED: Duration = Duration::from_millis(10);
+
 /// Receives a command's output as it comes.
 pub type Tap<'a> = &'a mut dyn FnMut(&[u8]);
 
@@ -89,21 +92,28 @@ impl<'a> Watch<'a> {
         &mut self,
         running: &Running,
         waited: &dyn Fn() -> Duration,
+        withdraw_questions: &dyn Fn(),
         expires_at: Option<i64>,
         mut disks: Disks,
     ) -> Result<Exit, SandboxError> {
         let started = Instant::now();
-        while self.limit.is_none() {
-            let left = self.timeout.map(|it| (it + waited()).saturating_sub(started.elapsed()));
+        while self.limit.as_ref().is_none_or(Limit::can_wait) {
+            let is_interrupted = self.limit.is_some();
+            let timeout = self.timeout.filter(|_| !is_interrupted);
+            let left = timeout.map(|it| (it + waited()).saturating_sub(started.elapsed()));
             let granted = expires_at.map(|at| Duration::from_millis((at - now()).max(0) as u64));
             // The wall clock runs on while the machine sleeps, so it is read every second.
             let deadlines =
                 left.into_iter().chain(granted.map(|it| it.min(Duration::from_secs(1))));
+            let deadlines = deadlines.chain(is_interrupted.then_some(WHILE_INTERRUPTED));
             let wait = deadlines.fold(disks.until_next_look(), Duration::min);
             // Rounded up, or the last millisecond would be spent spinning.
             let wait = (wait + Duration::from_millis(1)).try_into().unwrap_or(PollTimeout::MAX);
-            let watched = [running.as_fd(), self.cancel.as_fd(), self.control.stop.as_fd()];
-            let watched = watched.into_iter().chain(self.stream.as_ref().map(File::as_fd));
+            // These stay readable once they have fired.
+            let signs = [self.cancel.as_fd(), self.control.stop.as_fd()];
+            let signs = signs.into_iter().filter(|_| !is_interrupted);
+            let watched = [running.as_fd()].into_iter().chain(signs);
+            let watched = watched.chain(self.stream.as_ref().map(File::as_fd));
             let mut watched: Vec<_> =
                 watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
             if poll(&mut watched, wait).is_err_and(|error| error != Errno::EINTR) {
@@ -113,16 +123,19 @@ impl<'a> Watch<'a> {
                 break;
             }
             self.pump(running);
-            if let Some(why) = self.control.why_stopped() {
-                self.limit = Some(why);
-            } else if self.cancel.is_cancelled() {
-                self.limit = Some(Limit::Interrupted);
-            } else if granted.is_some_and(|left| left.is_zero()) {
-                self.limit = Some(Limit::Narrowed);
-            } else if left.is_some_and(|left| left.is_zero()) {
-                self.limit = self.timeout.map(Limit::Time);
-            } else if let Some(full) = disks.look_if_due() {
-                self.limit = Some(full);
+            let is_over = |time: Option<Duration>| time.is_some_and(|it| it.is_zero());
+            let reasons = [
+                self.limit.take(),
+                self.control.why_stopped(),
+                self.cancel.is_cancelled().then_some(Limit::Interrupted),
+                is_over(granted).then_some(Limit::Narrowed),
+                timeout.filter(|_| is_over(left)).map(Limit::Time),
+                disks.look_if_due(),
+            ];
+            self.limit = reasons.into_iter().flatten().min_by_key(Limit::can_wait);
+            if !is_interrupted && self.limit.as_ref().is_some_and(Limit::can_wait) {
+                running.interrupt();
+                withdraw_questions();
             }
         }
         running.kill();

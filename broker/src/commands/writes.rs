@@ -150,6 +150,11 @@ impl<'a> Writes<'a> {
         lock(&self.waited).elapsed()
     }
 
+    /// Any write that needs a person is refused from now on.
+    pub fn withdraw_questions(&self) {
+        self.ended.cancel();
+    }
+
     /// Serves the gate at the other end of `socket` for as long as `run` lasts.
     pub fn during<T>(&self, socket: &UnixStream, run: impl FnOnce() -> T) -> T {
         struct HangingUp<'a>(&'a UnixStream);

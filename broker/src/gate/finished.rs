@@ -48,7 +48,7 @@ impl Finished {
     /// How it ended, in words that it could not choose.
     pub(crate) fn plainly(&self) -> String {
         let end = match &self.limit {
-            Some(Limit::Stopped(_)) => "Stopped.".to_owned(),
+            Some(Limit::Stopped(_) | Limit::Ended(_)) => "Stopped.".to_owned(),
             Some(limit) => format!("Stopped: {limit}."),
             None => format!("Exit code {}.", self.exit_code),
         };

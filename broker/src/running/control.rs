@@ -63,7 +63,11 @@ pub(crate) struct Interim {
 
 impl Control {
     pub fn stop(&self, why: Limit) {
-        lock(&self.why).get_or_insert(why);
+        let mut known = lock(&self.why);
+        if known.as_ref().is_none_or(|it| it.can_wait() && !why.can_wait()) {
+            *known = Some(why);
+        }
+        drop(known);
         self.stop.cancel();
     }
 
@@ -75,7 +79,7 @@ impl Control {
 
     /// Stops a command that runs beside the session, and returns once its end is recorded.
     pub fn end(&self, why: &str) {
-        self.stop(Limit::Stopped(why.to_owned()));
+        self.stop(Limit::Ended(why.to_owned()));
         // Held while it waits, so that a second caller waits too.
         let mut thread = lock(&self.thread);
         let _ = thread.take().map(JoinHandle::join);

@@ -25,6 +25,16 @@ pub enum Limit {
     Interrupted,
     #[error("a grant that it started with has ended, or a new rule restricts it")]
     Narrowed,
+    /// A job or a server is no longer wanted.
+    #[error("{0}")]
+    Ended(String),
     #[error("{0}")]
     Stopped(String),
+}
+
+impl Limit {
+    /// Whether nothing is at stake if the command has a few more seconds.
+    pub fn can_wait(&self) -> bool {
+        matches!(self, Self::Time(_) | Self::Interrupted | Self::Ended(_))
+    }
 }

@@ -344,6 +344,8 @@ impl Books {
             ),
             Note::NestedSandbox => "A program cannot start a sandbox of its own inside this one. Turn that off: for \
                 Codex CLI with --sandbox danger-full-access, and for Claude Code with sandbox.enabled = false.".to_owned(),
+            Note::HookKilled => "A git hook was killed as it ran. If it had put unstaged edits aside, as pre-commit \
+                and lint-staged do, undo brings them back.".to_owned(),
             Note::OutOfWatches => "Its files could not all be watched, so what you wrote to one while it had that open \
                 may be taken for its own. Raise fs.inotify.max_user_watches, max_user_instances and max_queued_events."
                 .to_owned(),

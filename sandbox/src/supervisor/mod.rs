@@ -16,6 +16,7 @@ mod change;
 mod drafts;
 pub mod filter;
 mod handover;
+mod hooks;
 mod late_masks;
 pub mod layout;
 pub mod open;
@@ -89,6 +90,7 @@ pub struct Supervisor {
     reader: Option<reads::Reader>,
     /// Present in the `landlock` tier.
     pub host: Option<SharedHost>,
+    pub hooks: hooks::Hooks,
     diversion: Option<Diversion>,
     umasks: umasks::Umasks,
     draft_numbers: drafts::Numbers,
@@ -135,6 +137,7 @@ impl Supervisor {
             reader,
             host,
             diversion,
+            hooks: hooks::Hooks::default(),
             umasks: umasks::Umasks::default(),
             draft_numbers: drafts::Numbers::default(),
             at_gate: RwLock::default(),
@@ -186,6 +189,7 @@ impl Supervisor {
                     self.gate.note_nested_sandbox();
                 }
                 self.gate.note_end_of_program(caller.thread);
+                self.hooks.note_program(caller.thread, &path);
                 self.gate.note_program(caller.thread, &path, || caller.parent());
                 Ok(Reply::Continue)
             }

@@ -12,7 +12,7 @@ use crate::sys;
 
 pub struct Status {
     parent: i32,
-    group: i32,
+    pub group: i32,
     /// The device number of its controlling terminal.
     pub terminal: i32,
     threads: i32,

@@ -130,6 +130,8 @@ pub enum Note {
     Belated,
     /// The command ran a program that makes a sandbox, which cannot work in this one.
     NestedSandbox,
+    /// A git hook was killed with the command.
+    HookKilled,
     /// A write by somebody else to a file that the command had open may have gone unnoticed.
     OutOfWatches,
     /// This many removals of objects were reported as made, and were not.

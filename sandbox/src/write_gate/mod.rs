@@ -197,6 +197,10 @@ impl Gate {
         self.settle_few_files();
     }
 
+    pub fn note_killed_hook(&self) {
+        self.note(ledger::Note::HookKilled);
+    }
+
     pub fn note_nested_sandbox(&self) {
         self.note(ledger::Note::NestedSandbox);
     }

@@ -171,6 +171,11 @@ impl Gate {
         !lock(&self.operations).open.is_empty()
     }
 
+    /// Whether a git is in the middle of a switch, a rebase or the like.
+    pub fn is_amid_stages(&self) -> bool {
+        lock(&self.operations).open.values().any(|it| it.progress.lasts())
+    }
+
     /// Call this when the command starts a program.
     pub fn note_program(&self, thread: i32, path: &[u8], parent: impl FnOnce() -> Option<i32>) {
         // Some of its strategies are scripts.

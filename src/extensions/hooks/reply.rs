@@ -40,7 +40,9 @@ impl Reply {
         };
         let printed = without_bom(&ran.stdout).trim();
         let reply = match (&ran.limit, ran.exit_code) {
-            (Some(Limit::Stopped(why)), _) => return fault("it was stopped", why),
+            (Some(Limit::Stopped(why) | Limit::Ended(why)), _) => {
+                return fault("it was stopped", why);
+            }
             (None, BLOCK) => Self {
                 decision: Some(Stance::Block),
                 reason: ran.stderr.clone(),

@@ -8,6 +8,7 @@ mod pairs;
 mod protected;
 mod races;
 mod scarcity;
+mod tidying;
 mod undo;
 
 use crate::harness::*;

@@ -1,0 +1,68 @@
+//! A hook that has put the person's unstaged edits aside is interrupted, as it would be outside.
+
+use serde_json::json;
+
+use super::*;
+
+const COMMIT: &str = "git commit -q --allow-empty -m two; touch went-on";
+
+/// `on_interrupt` is what the hook does then.
+fn with_a_slow_hook(on_interrupt: &str) -> World {
+    let world = World::new();
+    let hook = format!(
+        "#!/bin/sh\ntrap '{on_interrupt}' INT\ngit diff >aside; git checkout -q -- .; touch checking\nfor n in $(seq 3000); do sleep 0.1; done"
+    );
+    world.write(".git/hooks/pre-commit", hook);
+    world.sh("chmod +x .git/hooks/pre-commit; echo unstaged >>README.md");
+    world
+}
+
+const PUT_BACK: &str = "sleep 0.2; git apply aside; exit 1";
+
+#[test]
+fn it_puts_them_back_after_esc_a_time_limit_and_the_end_of_its_job() {
+    for tier in TIERS {
+        let flags = [ASSISTED, tier].concat();
+        let until_checking = bash("until [ -e checking ]; do sleep 0.1; done");
+        let limited = call("bash", json!({ "command": COMMIT, "timeout_s": 3 }));
+        for script in [vec![limited], vec![background(COMMIT), until_checking]] {
+            let world = with_a_slow_hook(PUT_BACK);
+            world.turn(&flags, script).exits(0);
+            assert!(world.has("checking") && !world.has("went-on"));
+            world.read("README.md").has("unstaged");
+        }
+        let world = with_a_slow_hook(PUT_BACK);
+        let terminal = world.terminal(&flags, [bash(COMMIT)]);
+        terminal.enter("Commit.");
+        eventually("the hook runs", || world.has("checking"));
+        world.read("README.md").lacks("unstaged");
+        terminal.keys("\x1b").idles();
+        world.read("README.md").has("unstaged");
+    }
+}
+
+#[test]
+fn so_does_one_that_outlives_git_after_ctrl_c_under_run() {
+    for tier in TIERS {
+        let world = with_a_slow_hook(PUT_BACK);
+        let mut run = world.command(&world.program);
+        run.args(["run", "--trust"])
+            .args(tier)
+            .args(["--", "git", "commit", "--allow-empty", "-mtwo"]);
+        let mut terminal = world.on_terminal(&run, 100, 30);
+        eventually("the hook runs", || world.has("checking"));
+        terminal.keys("\x03");
+        assert_eq!(terminal.ends().code(), Some(130));
+        world.read("README.md").has("unstaged");
+    }
+}
+
+#[test]
+fn one_that_does_not_stop_is_killed_and_undo_is_named() {
+    let world = with_a_slow_hook("");
+    let limited = call("bash", json!({ "command": COMMIT, "timeout_s": 3 }));
+    world.turn(ASSISTED, [limited]).results[0].has("time limit").has("undo brings them back");
+    world.read("README.md").lacks("unstaged");
+    world.vouchsafe(&["undo"]).exits(0);
+    world.read("README.md").has("unstaged");
+}
