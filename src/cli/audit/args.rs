@@ -7,6 +7,8 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
 
+use crate::views::audit::Period;
+
 const CLASSES: [&str; 9] = [
     "prompt", "effect", "authority", "boundary", "evidence", "remote", "health", "capability",
     "context",
@@ -35,6 +37,8 @@ pub enum Audit {
         sources: Sources,
         #[command(flatten)]
         standard: StandardArgs,
+        #[command(flatten)]
+        period: PeriodArgs,
     },
     /// Say which session, model and prompt wrote each line of a file, and who approved
     Blame {
@@ -121,6 +125,22 @@ pub struct StandardArgs {
     pub witness: Vec<PathBuf>,
 }
 
+#[derive(Clone, Copy, Debug, Args)]
+pub struct PeriodArgs {
+    /// From this date or time (UTC unless it says), or this long ago, such as 30d
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    pub since: Option<Timestamp>,
+    /// Before this date or time
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    pub until: Option<Timestamp>,
+}
+
+impl From<PeriodArgs> for Period {
+    fn from(PeriodArgs { since, until }: PeriodArgs) -> Self {
+        Self { since, until }
+    }
+}
+
 #[derive(Debug, Args)]
 pub struct Activity {
     /// The session's name, id or the start of its id; by default the latest
@@ -154,12 +174,8 @@ pub struct Export {
     /// Put prompts, replies, commands and output in the bundle
     #[arg(long)]
     pub include_content: bool,
-    /// From this date or time (UTC unless it says), or this long ago, such as 30d
-    #[arg(long, value_name = "TIME", value_parser = moment)]
-    pub since: Option<Timestamp>,
-    /// Before this date or time
-    #[arg(long, value_name = "TIME", value_parser = moment)]
-    pub until: Option<Timestamp>,
+    #[command(flatten)]
+    pub period: PeriodArgs,
     /// Only rows of these classes
     #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = CLASSES)]
     pub class: Vec<String>,

@@ -5,7 +5,7 @@ use super::sources::Opened;
 use super::witness;
 use crate::cli::exit::Failure;
 use crate::session::Launch;
-use crate::views::audit::{Candidate, Compliance, Standard, Testimony};
+use crate::views::audit::{Candidate, Compliance, Period, Standard, Testimony};
 
 pub struct Checked {
     pub opened: Opened,
@@ -13,16 +13,22 @@ pub struct Checked {
     pub testimony: Option<Testimony>,
 }
 
-pub fn run(place: &Launch, sources: &Sources, flags: &StandardArgs) -> Result<Checked, Failure> {
+pub fn run(
+    place: &Launch,
+    sources: &Sources,
+    flags: &StandardArgs,
+    period: Period,
+) -> Result<Checked, Failure> {
     let policy = flags.policy.as_deref().map(|name| candidate(place, name)).transpose()?;
     // Before the journals, which may grow meanwhile.
     let heads = (!flags.witness.is_empty()).then(|| witness::heads(&flags.witness)).transpose()?;
     let opened = Opened::of(place, sources)?;
     let testimony =
         heads.map(|heads| witness::testimony(place, sources, &opened, heads)).transpose()?;
-    let standard = Standard { policy, require_managed: flags.require_managed, testimony };
+    let standard = Standard { policy, require_managed: flags.require_managed, period, testimony };
     let mut compliance = Compliance::of(&opened.sessions, &opened.problems(), &standard)?;
-    opened.partial_bundle(sources).into_iter().for_each(|why| compliance.doubt_record(why));
+    opened.omissions(sources, period).into_iter().for_each(|why| compliance.doubt_record(why));
+    compliance.exported = opened.exported();
     compliance.is_only_the_latest = opened.is_only_the_latest(sources);
     compliance.refused_launches = opened.refused_launches();
     Ok(Checked { opened, compliance, testimony: standard.testimony })

@@ -19,7 +19,8 @@ use crate::session::Launch;
 use crate::views::audit::{Compliance, Filter, Report};
 
 pub fn run(place: &Launch, flags: Export, format: Format) -> Result<Exit, Failure> {
-    let Export { sources, output, include_content, since, until, class, path, .. } = &flags;
+    let Export { sources, output, include_content, class, path, .. } = &flags;
+    let period = flags.period.into();
     let ending =
         output.as_ref().and_then(|it| Shape::from_str(it.extension()?.to_str()?, true).ok());
     let as_json = (format == Format::Json).then_some(Shape::Jsonl);
@@ -47,7 +48,7 @@ pub fn run(place: &Launch, flags: Export, format: Format) -> Result<Exit, Failur
     }
     output.as_deref().map(require_new).transpose()?;
     let Checked { opened, compliance, testimony } = match shape {
-        Shape::Html => check::run(place, sources, &flags.standard)?,
+        Shape::Html => check::run(place, sources, &flags.standard, period)?,
         _ => Checked {
             opened: Opened::of(place, sources)?,
             compliance: Compliance::default(),
@@ -55,7 +56,7 @@ pub fn run(place: &Launch, flags: Export, format: Format) -> Result<Exit, Failur
         },
     };
     let classes = class.iter().map(|it| it.to_lowercase()).collect();
-    let filter = Filter { since: *since, until: *until, classes, path: path.clone() };
+    let filter = Filter { period, classes, path: path.clone() };
     let began = opened.sessions.iter().map(|it| day_before(&it.id)).min().unwrap_or_default();
     let locate = super::locate::locator(
         place,
@@ -64,7 +65,7 @@ pub fn run(place: &Launch, flags: Export, format: Format) -> Result<Exit, Failur
         began,
         &opened.sessions,
     )?;
-    let mut report = Report::new(filter, locate, opened.problems());
+    let mut report = Report::new(filter, locate, opened.problems(), opened.lost().collect());
     let mut ids = Vec::new();
     for found in &opened.sessions {
         if shape != Shape::Bundle {
@@ -93,7 +94,7 @@ pub fn run(place: &Launch, flags: Export, format: Format) -> Result<Exit, Failur
         .iter()
         .filter(|_| shape != Shape::Bundle)
         .for_each(|it| output::progress(it));
-    if let Some(why) = opened.partial_bundle(sources).filter(|_| shape != Shape::Html) {
+    for why in opened.omissions(sources, period).iter().filter(|_| shape != Shape::Html) {
         output::progress(&format!("These rows may not be all: {why}."));
     }
     if path.is_some() && opened.is_only_the_latest(sources) {

@@ -80,8 +80,12 @@ pub fn locator(
         let mut all: BTreeSet<PathBuf> = paths.iter().map(|it| without_dots(it)).collect();
         all.extend(all.iter().map(|it| links.follow(it)).collect::<Vec<_>>());
         let resolved = paths.iter().filter(|_| is_local).filter_map(|it| resolve(it).ok());
-        all.extend(resolved.chain(real.clone()).map(|it| it.to_path_buf()));
+        all.extend(resolved.chain(real.clone().filter(|_| is_local)).map(|it| it.to_path_buf()));
         other_names.extend(recorded.other_names(all.iter().chain(&other_names), began));
-        Located { paths: all, other_names, ids: Rc::clone(&ids) }
+        // On its own machine the path that is asked about is exact.
+        let is_above = top.is_none() && !is_local && asked.is_relative() && !asked.starts_with("~");
+        let inner = in_project.as_ref().map_or(asked, |(inner, ..)| inner);
+        let in_any_project = is_above.then(|| inner.to_owned());
+        Located { paths: all, other_names, in_any_project, ids: Rc::clone(&ids) }
     }))
 }

@@ -42,8 +42,8 @@ pub fn run(place: &Launch, command: Audit, format: Format, plain: bool) -> Resul
             let is_rich = format == Format::Text && mode(plain, &place.env) == Mode::Rich;
             verify(place, &sources, &witness, format, is_rich.then(Bar::on_a_terminal).flatten())
         }
-        Audit::Check { sources, standard } => {
-            let compliance = check::run(place, &sources, &standard)?.compliance;
+        Audit::Check { sources, standard, period } => {
+            let compliance = check::run(place, &sources, &standard, period.into())?.compliance;
             format.show(&compliance).map(|_| verdict(compliance.passed))
         }
         Audit::Blame { file, bundles } => blame::run(place, &file, bundles, format),

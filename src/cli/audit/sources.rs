@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use vouchsafe_broker::journal::{Bundle, Ledger, Progress, RefusedLaunch, Store};
 use vouchsafe_common::text::{count, some_of};
 
@@ -14,7 +15,7 @@ use crate::cli::args::Which;
 use crate::cli::exit::Failure;
 use crate::config::UsageError;
 use crate::session::{Launch, is_part_of};
-use crate::views::audit::{Fleet, Found, Machine, Peers, Roster};
+use crate::views::audit::{Fleet, Found, Machine, Peers, Period, Roster};
 
 pub struct Opened {
     pub sessions: Vec<Found>,
@@ -150,8 +151,22 @@ impl Opened {
         self.fleet.iter().flat_map(|it| &it.machines)
     }
 
+    /// When each machine's latest bundle was made.
+    pub fn exported(&self) -> BTreeMap<String, Timestamp> {
+        self.machines().filter_map(|it| Some((it.name.clone(), it.exported()?))).collect()
+    }
+
+    /// Why the bundles may not have all that was asked about.
+    pub fn omissions(&self, sources: &Sources, period: Period) -> Vec<String> {
+        let stale = self.exported().into_iter().filter(|(_, time)| period.is_missed_by(*time));
+        let stale = stale.map(|(machine, time)| {
+            format!("the latest bundle of {machine} was made at {time:.0}, so it does not cover that period")
+        });
+        self.partial_bundle(sources).into_iter().chain(stale).collect()
+    }
+
     /// Says so if a single bundle has only some of its machine's sessions. Whoever made it chose those.
-    pub fn partial_bundle(&self, sources: &Sources) -> Option<String> {
+    fn partial_bundle(&self, sources: &Sources) -> Option<String> {
         let unreported = self.machines().filter(|it| it.missing_sessions.is_empty());
         let absent = unreported.flat_map(Machine::absent).count();
         (absent > 0 && sources.sessions.session.is_none()).then(|| {

@@ -183,6 +183,11 @@ impl Erasure {
                         let copies =
                             Doomed::of(&fork, &reading, |entry, _| entry.seq <= last_copied);
                         let fork_of = Some(origin.clone());
+                        // It has sent its copy on, perhaps to another provider.
+                        let content = store.content(&fork).ok().filter(|_| copies.is_some());
+                        let places =
+                            content.iter().flat_map(|it| beyond::places(&reading, it, |_| true));
+                        self.not_reached.extend(places);
                         self.sessions.extend(copies.map(|it| Doomed { fork_of, ..it }));
                         parents.push((fork, origin, last_copied));
                     }

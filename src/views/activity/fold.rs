@@ -137,7 +137,12 @@ impl Fold<'_> {
                 row.authority_revision = revision;
                 row.decided_by = Some(decider(ruling));
                 row.rule = Some(ruling.decision.rule.to_string());
-                (row, Some(format!("{} {}", ruling.request.tool, text(part::SUMMARY))))
+                // The chain itself has a file's path.
+                let what = match (line.text(part::SUMMARY), &ruling.request.action) {
+                    (None, Action::Read(file) | Action::Write(file)) => file.path.to_string(),
+                    _ => text(part::SUMMARY),
+                };
+                (row, Some(format!("{} {what}", ruling.request.tool)))
             }
             Record::Outcome(outcome) => {
                 let hosts = &outcome.facts.hosts;

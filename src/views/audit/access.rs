@@ -33,6 +33,8 @@ pub enum Access {
     Copied,
     #[error("found text in it")]
     Searched,
+    #[error("may have had it: it had a file of that path in a project beneath its workspace")]
+    Namesake,
     #[error("may have read it: it was opened while the command ran")]
     Opened,
     #[error("may have had its text under another name")]
@@ -72,6 +74,11 @@ pub enum Files<'a> {
     CoveredBy(&'a Rule),
     /// Each is a file, and there may be thousands.
     Among(&'a BTreeSet<PathBuf>),
+    /// Those at or beneath `inner`, from any directory beneath `top`.
+    InAnyProject {
+        top: &'a Path,
+        inner: &'a Path,
+    },
 }
 
 impl Files<'_> {
@@ -79,6 +86,9 @@ impl Files<'_> {
         match self {
             Self::Beneath(top) => path.starts_with(top),
             Self::Among(files) => files.contains(path),
+            Self::InAnyProject { top, inner } => path
+                .strip_prefix(top)
+                .is_ok_and(|rest| rest.ancestors().any(|it| it.ends_with(inner))),
             Self::CoveredBy(rule) => !rule.names_its_object() || rule.covers_path(path),
         }
     }
@@ -90,6 +100,7 @@ impl Files<'_> {
                 Self::Among(files) => {
                     files.range(dir.to_owned()..).next().is_some_and(|it| it.starts_with(dir))
                 }
+                Self::InAnyProject { top, .. } => top.starts_with(dir) || dir.starts_with(top),
                 Self::CoveredBy(rule) => rule.may_cover_beneath(dir),
             }
     }
@@ -103,7 +114,7 @@ impl Files<'_> {
         let top = match self {
             Self::Beneath(top) => Some(top),
             // The name that was asked about answers for these.
-            Self::Among(_) => return false,
+            Self::Among(_) | Self::InAnyProject { .. } => return false,
             Self::CoveredBy(rule) => rule.fixed_start(),
         };
         let was_searched = |top: &Path| list.linked_beyond.iter().any(|it| top.starts_with(it));
@@ -115,6 +126,7 @@ impl Files<'_> {
         match self {
             Self::Beneath(top) => test(top),
             Self::Among(files) => files.iter().any(|it| test(it)),
+            Self::InAnyProject { inner, .. } => test(inner),
             Self::CoveredBy(rule) => rule.pattern().is_some_and(test),
         }
     }

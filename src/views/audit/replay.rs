@@ -434,6 +434,12 @@ impl fmt::Display for Replays {
             writeln!(to, "The source of {} is not at hand.", count(unfollowed, "inherited grant"))?;
         }
         let verdict = if self.consistent { "Consistent" } else { "FAILED" };
+        if !self.consistent && failed == 0 {
+            return writeln!(
+                to,
+                "{verdict}: {decisions} replayed in {sessions}, but records are missing."
+            );
+        }
         writeln!(to, "{verdict}: {decisions} replayed in {sessions}, of which {failed} failed.")
     }
 }

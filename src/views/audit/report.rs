@@ -10,19 +10,18 @@ use vouchsafe_broker::JournalError;
 use vouchsafe_broker::journal::{Head, PublicKey};
 use vouchsafe_broker::workspace::{Aftermath, Links};
 use vouchsafe_common::text::count;
-use vouchsafe_policy::Action;
+use vouchsafe_policy::{Action, Authority, Capability, Verdict};
 
-use super::Found;
 use super::access::{Access, Calls, Files};
 use super::conditions::{Conditions, Model};
 use super::words::Narrator;
+use super::{Found, Period};
 use crate::history::{Header, Line, Protocol, Record, Resolution, State, part};
 use crate::views::{Activity, Row, Stored, token};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Filter {
-    pub since: Option<Timestamp>,
-    pub until: Option<Timestamp>,
+    pub period: Period,
     pub classes: Vec<String>,
     /// As it was asked for. [`Report::locate`] says where that is for each session.
     pub path: Option<PathBuf>,
@@ -36,6 +35,8 @@ pub struct Located {
     pub paths: BTreeSet<PathBuf>,
     /// Those that it has had before or after a rename. Another file may have had one too.
     pub other_names: BTreeSet<PathBuf>,
+    /// For a session that began in no checkout: the path, which may be from the top of any beneath it.
+    pub in_any_project: Option<PathBuf>,
     /// The ids of the files that are there now.
     pub ids: Rc<HashSet<String>>,
 }
@@ -48,6 +49,8 @@ pub struct Report {
     pub sessions: Vec<Section>,
     /// What failed verification, or was missing.
     pub problems: Vec<String>,
+    /// The sessions that are gone or have been rolled back, which their own journals do not show.
+    lost: HashSet<String>,
 }
 
 #[derive(Debug)]
@@ -104,6 +107,9 @@ pub struct More {
     last_sent: Option<Timestamp>,
     #[serde(skip)]
     pub replied: bool,
+    /// It ran outside the sandbox, where nothing records the files and hosts that it used.
+    #[serde(skip)]
+    pub is_unconfined: bool,
     /// The model that was asked, if it is a request.
     #[serde(skip)]
     pub model: Option<Model>,
@@ -113,8 +119,13 @@ pub struct More {
 }
 
 impl Report {
-    pub fn new(filter: Filter, locate: Locate, problems: Vec<String>) -> Self {
-        Self { filter, locate, disclosures: Vec::new(), sessions: Vec::new(), problems }
+    pub fn new(
+        filter: Filter,
+        locate: Locate,
+        problems: Vec<String>,
+        lost: HashSet<String>,
+    ) -> Self {
+        Self { filter, locate, disclosures: Vec::new(), sessions: Vec::new(), problems, lost }
     }
 
     pub fn add(&mut self, found: &Found) -> Result<(), JournalError> {
@@ -136,19 +147,21 @@ impl Report {
             gather(&mut operations, line, &narrator);
         }
         let located = header.as_ref().zip(self.filter.path.as_ref());
-        let Located { mut paths, mut other_names, mut ids } = Located::default();
+        let Located { mut paths, mut other_names, mut in_any_project, mut ids } =
+            Located::default();
         let began = stored.lines().next().map(|(entry, _)| entry.time);
         if let Some(((header, path), began)) = located.zip(began) {
             for links in stored.links().values() {
                 let located = (self.locate)(header, began, links, path);
                 paths.extend(located.paths);
                 other_names.extend(located.other_names);
+                in_any_project = located.in_any_project;
                 ids = located.ids;
             }
         }
         paths.extend(copies_of(&paths, &stored));
         other_names.extend(copies_of(&other_names, &stored));
-        let located = Located { paths, other_names, ids };
+        let located = Located { paths, other_names, in_any_project, ids };
         if !located.paths.is_empty() {
             trace(&mut operations, found, &stored, &located);
         }
@@ -175,7 +188,7 @@ impl Report {
                 key: store.public_key()?,
                 head: stored.head,
                 collectors: found.disclosures.iter().map(|it| it.host.clone()).collect(),
-                verified: stored.damage.is_empty(),
+                verified: stored.damage.is_empty() && !self.lost.contains(id),
                 conditions: Conditions::of(&stored),
                 events,
             });
@@ -247,7 +260,7 @@ fn trace(
     operations: &mut HashMap<String, More>,
     found: &Found,
     stored: &Stored,
-    Located { paths, other_names, ids }: &Located,
+    Located { paths, other_names, in_any_project, ids }: &Located,
 ) {
     let Some(header) = stored.header() else { return };
     let mut state = State::new(&stored.id, header);
@@ -260,9 +273,16 @@ fn trace(
     };
     let mut rewound = Vec::new();
     let mut last_request = None;
+    // By the number of a call's decision.
+    let mut hidden = HashSet::new();
     let inherited = stored.inherited();
     for (entry, line) in stored.lines() {
         calls.follow(&state.authority, line);
+        if matches!(line.record, Record::Decision(_)) {
+            hidden.extend(
+                paths.iter().filter(|it| is_hidden(&state.authority, it)).map(|it| (line.seq, it)),
+            );
+        }
         state.apply(line);
         sendings.push(match &line.record {
             Record::Rewind(rewind) => {
@@ -292,7 +312,16 @@ fn trace(
     sendings.iter().for_each(|it| recipients.entry(&it.recipient).or_default().push(it));
     let last_sent = found.disclosures.iter().map(|it| it.time).chain(last_request).max();
     for call in calls.iter() {
-        let accesses = paths.iter().filter_map(|path| call.access_to(Files::Beneath(path)));
+        let accesses = paths.iter().filter_map(|path| {
+            let access = call.access_to(Files::Beneath(path))?;
+            (access != Access::Unknown || !hidden.contains(&(call.seq, path))).then_some(access)
+        });
+        let in_a_project = in_any_project.as_deref().and_then(|inner| {
+            let access =
+                call.access_to(Files::InAnyProject { top: &header.ground.workspace, inner })?;
+            Some(access.max(Access::Namesake))
+        });
+        let accesses = accesses.chain(in_a_project);
         let renamed =
             (!other_names.is_empty()).then(|| call.access_to(Files::Among(other_names))).flatten();
         let accesses = accesses.chain(renamed.map(|it| it.max(Access::Renamed)));
@@ -318,6 +347,16 @@ fn trace(
     }
 }
 
+/// Whether a deny rule kept it from tools and commands. A grant may have shown them git's objects.
+fn is_hidden(authority: &Authority, path: &Path) -> bool {
+    let mut rules = authority.policy.rules(Verdict::Deny).map(|(_, rule)| rule);
+    rules.any(|it| it.capability == Capability::Read && Files::CoveredBy(it).include(path))
+        && authority
+            .expansions
+            .iter()
+            .all(|it| it.scope.path().is_none_or(|it| !it.ends_with("objects")))
+}
+
 fn gather(operations: &mut HashMap<String, More>, line: &Line, narrator: &Narrator) {
     match &line.record {
         Record::Request { operation, .. } => {
@@ -336,6 +375,8 @@ fn gather(operations: &mut HashMap<String, More>, line: &Line, narrator: &Narrat
             let more = operations.entry(ruling.operation.clone()).or_default();
             more.decider = Some(narrator.decider(ruling));
             more.detail = line.text(part::SUMMARY);
+            more.is_unconfined = ruling.permits()
+                && matches!(ruling.request.action, Action::OutsideSandbox(_) | Action::Shell(_));
             let approval = ruling.answer.as_ref().map(|answer| match answer {
                 Resolution::Yes(_) => "yes",
                 Resolution::No(_) => "no",
@@ -396,8 +437,6 @@ impl Filter {
             more.files_unnamed > 0 || more.access.is_some() || paths.iter().any(is_beneath);
         // What was read earlier is sent again with each request.
         let latest = more.last_sent.map_or(row.timestamp, |sent| sent.max(row.timestamp));
-        self.since.is_none_or(|since| latest >= since)
-            && self.until.is_none_or(|until| row.timestamp < until)
-            && (self.path.is_none() || is_about_it)
+        self.period.overlaps(row.timestamp, latest) && (self.path.is_none() || is_about_it)
     }
 }

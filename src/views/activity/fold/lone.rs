@@ -1,6 +1,7 @@
 //! The records that are an operation by themselves.
 
 use vouchsafe_broker::journal::Entry;
+use vouchsafe_broker::journal::kind::ERASED;
 use vouchsafe_common::text::{count, token};
 use vouchsafe_policy::Change;
 
@@ -45,6 +46,15 @@ impl<'a> Lone<'a> {
             }
             Record::Plugin(fact) => {
                 (Authority, &*token(&fact.change), format!("{fact} From {}", said()))
+            }
+            Record::Other(kind) if kind == ERASED => {
+                let body = entry.body::<serde_json::Value>().unwrap_or_default();
+                let by = body["by"].as_str().map(|it| format!(" by the {it}")).unwrap_or_default();
+                (
+                    Evidence,
+                    ERASED,
+                    format!("content{by}: {}", body["reason"].as_str().unwrap_or_default()),
+                )
             }
             Record::Other(kind) => (Evidence, &**kind, entry.body.to_string()),
             Record::Authority { change, .. } => {

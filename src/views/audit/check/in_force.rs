@@ -53,7 +53,13 @@ pub fn difference(standard: &Layer, in_force: &Layer, policy: &Policy) -> Option
         return Some("it had no managed policy".to_owned());
     };
     let settings = Setting::ALL.iter().filter(|it| (it.value)(standard) != (it.value)(managed));
-    let mut keys: Vec<_> = settings.map(|it| it.key.to_owned()).collect();
+    let mut keys: Vec<_> = settings
+        .map(|it| {
+            let [had, wanted] = [managed, standard]
+                .map(|layer| (it.value)(layer).unwrap_or_else(|| "unset".to_owned()));
+            format!("{} was {had} and not {wanted}", it.key)
+        })
+        .collect();
     let rules = |layer: &Layer| -> Vec<_> {
         let rules =
             layer.rules.iter().filter(|(_, it)| !layer.is_a_copy(it)).map(|(verdict, rule)| {

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
+use jiff::Timestamp;
 use serde::Serialize;
 use vouchsafe_broker::JournalError;
 use vouchsafe_broker::journal::RefusedLaunch;
@@ -14,13 +15,13 @@ use vouchsafe_broker::workspace::Links;
 use vouchsafe_broker::worktrees_under;
 use vouchsafe_common::sync::lock;
 use vouchsafe_common::text::{Inert, count};
-use vouchsafe_policy::{AbsPath, Action, Capability, Checkouts, Layer, LayerKind, Verdict};
+use vouchsafe_policy::{AbsPath, Checkouts, Layer, LayerKind};
 
 use self::session::Inspection;
 use super::inheritance::is_binding;
 use super::replay::Problem;
-use super::{Candidate, Found, Replay, Testimony, for_each};
-use crate::history::{Header, Record, part};
+use super::{Candidate, Found, Period, Replay, Testimony, for_each};
+use crate::history::{Header, part};
 use crate::views::{Stored, row};
 
 /// The key of a finding about the journals themselves.
@@ -33,6 +34,8 @@ pub struct Standard {
     pub policy: Option<Candidate>,
     /// Each session must have had that very policy as its administrator's.
     pub require_managed: bool,
+    /// Only the sessions with a record in it are held to the policy, each as a whole.
+    pub period: Period,
     pub testimony: Option<Testimony>,
 }
 
@@ -48,8 +51,10 @@ pub struct Compliance {
     pub refused_launches: BTreeMap<String, Vec<RefusedLaunch>>,
     /// The sessions of which a witness has seen more than the bundles hold.
     pub after_export: Vec<String>,
-    /// How many commands ran outside the sandbox, if the policy has rules on files, which do not bind those.
-    pub unconfined: usize,
+    /// Those with work that no witness has seen, and that the policy still gives time for.
+    pub not_yet_witnessed: Vec<String>,
+    /// When each machine's latest bundle was made.
+    pub exported: BTreeMap<String, Timestamp>,
     /// No session was named, and this machine may have others.
     #[serde(rename = "onlyTheLatest")]
     pub is_only_the_latest: bool,
@@ -151,21 +156,20 @@ impl Compliance {
                 "only a witness's own files show what reached it; name them with --witness";
             findings.push(Finding::new(Kind::Undetermined, "require_witness", None, detail.into()));
         }
-        let has_file_rules = lock(&readings).values().flatten().any(|it| {
-            let mut rules = it.layer.rules.iter().filter(|(verdict, _)| *verdict != Verdict::Allow);
-            rules.any(|(_, it)| matches!(it.capability, Capability::Read | Capability::Write))
-        });
-        let unconfined = each.iter().filter(|_| has_file_rules).map(|it| it.unconfined).sum();
+        let held = each.iter().filter(|it| it.is_in_period).count();
+        let awaited = each.iter().zip(sessions).filter(|(it, _)| it.awaits_a_witness);
+        let not_yet_witnessed = awaited.map(|(_, found)| found.id.clone()).collect();
         findings.extend(each.into_iter().flat_map(|it| it.findings));
         findings.sort_by_key(|it| it.kind);
         Ok(Self {
             passed: findings.is_empty(),
             policy: standard.policy.as_ref().map(|it| it.origin.clone()),
-            sessions: sessions.len(),
+            sessions: held,
             findings,
             refused_launches: BTreeMap::new(),
             after_export: testimony.flat_map(|it| &it.after_export).cloned().collect(),
-            unconfined,
+            not_yet_witnessed,
+            exported: BTreeMap::new(),
             is_only_the_latest: false,
         })
     }
@@ -179,13 +183,15 @@ impl Compliance {
     /// What the verdict does not cover, in sentences.
     pub fn limits(&self) -> Vec<String> {
         let latest = "Only the latest session was checked. Add --all for the others.";
-        let unconfined = (self.unconfined > 0).then(|| {
-            format!(
-                "{} ran outside the sandbox, where no rule on files holds. `audit export --path` says what may have been sent.",
-                count(self.unconfined, "command")
-            )
+        let unwitnessed = (!self.not_yet_witnessed.is_empty()).then(|| {
+            let sessions = count(self.not_yet_witnessed.len(), "session");
+            format!("No witness has yet seen all the work of {sessions}. The policy still gives time for that.")
         });
-        self.is_only_the_latest.then(|| latest.to_owned()).into_iter().chain(unconfined).collect()
+        let oldest = self.exported.iter().min_by_key(|(_, time)| **time).map(|(machine, time)| {
+            format!("Work after {time:.0} may be left out: the latest bundle of {machine} was made then.")
+        });
+        let latest = self.is_only_the_latest.then(|| latest.to_owned());
+        latest.into_iter().chain(unwitnessed).chain(oldest).collect()
     }
 
     /// The findings for a person to read: those that differ only in their session are one.
@@ -211,14 +217,21 @@ impl Compliance {
         };
         let breaches =
             if breaches == 1 { "1 breach".to_owned() } else { format!("{breaches} breaches") };
+        let concerned: BTreeSet<_> =
+            self.findings.iter().filter_map(|it| it.session_id.as_ref()).collect();
+        let place = match concerned.len() {
+            0 => "in the collection".to_owned(),
+            some if some < self.sessions => format!("in {some} of {sessions}"),
+            all => format!("in {}", count(all, "session")),
+        };
         match (&self.policy, self.findings.first().map(|it| it.kind)) {
             (Some(policy), None) => format!("Passed: {sessions} kept to {policy}."),
             (None, None) => format!("The record of {sessions} is intact. No policy was checked."),
-            (_, Some(Kind::Undetermined)) => format!("NOT PASSED: {open}, in {sessions}."),
+            (_, Some(Kind::Undetermined)) => format!("NOT PASSED: {open}, {place}."),
             (_, Some(Kind::Breach)) if open.is_empty() => {
-                format!("FAILED: {breaches} in {sessions}.")
+                format!("FAILED: {breaches} {place}.")
             }
-            (_, Some(Kind::Breach)) => format!("FAILED: {breaches} and {open}, in {sessions}."),
+            (_, Some(Kind::Breach)) => format!("FAILED: {breaches} and {open}, {place}."),
         }
     }
 }
@@ -226,7 +239,8 @@ impl Compliance {
 /// What one session adds.
 struct Inspected {
     findings: Vec<Finding>,
-    unconfined: usize,
+    is_in_period: bool,
+    awaits_a_witness: bool,
 }
 
 impl Standard {
@@ -238,13 +252,21 @@ impl Standard {
         let stored = Stored::read_parts(&found.store, &found.id, wanted)?;
         let mut findings = of_record(&stored, &Replay::of_stored(&stored, &found.peers));
         let header = stored.header();
-        if let Some((policy, state)) = self.policy.as_ref().zip(stored.first_state().ok()) {
+        // A damaged journal may have lost the records that were.
+        let is_in_period = !stored.damage.is_empty()
+            || stored.lines().any(|(entry, _)| self.period.overlaps(entry.time, entry.time));
+        let mut awaits_a_witness = false;
+        let policy = self.policy.as_ref().filter(|_| is_in_period);
+        if let Some((policy, state)) = policy.zip(stored.first_state().ok()) {
             let read = |(seq, links)| {
                 Some((seq, reading_for(policy, header?, links, found.is_local, readings)?))
             };
             match stored.links().into_iter().map(read).collect::<Option<BTreeMap<_, _>>>() {
                 Some(launches) => {
-                    findings.extend(Inspection::run(self, &launches, found, &stored, state))
+                    let (more, is_awaited) =
+                        Inspection::run(self, &launches, found, &stored, state);
+                    findings.extend(more);
+                    awaits_a_witness = is_awaited;
                 }
                 None => {
                     let detail = "the policy cannot be read from this session's workspace";
@@ -257,11 +279,7 @@ impl Standard {
             finding.user = header.map(|it| it.user.clone());
             finding.session_id = Some(found.id.clone());
         }
-        let unconfined = stored.lines().filter(|(_, line)| {
-            matches!(&line.record, Record::Decision(it)
-                if it.permits() && matches!(it.request.action, Action::OutsideSandbox(_) | Action::Shell(_)))
-        });
-        Ok(Inspected { findings, unconfined: unconfined.count() })
+        Ok(Inspected { findings, is_in_period, awaits_a_witness })
     }
 }
 
@@ -310,7 +328,7 @@ fn of_record(stored: &Stored, replay: &Replay) -> Vec<Finding> {
 impl fmt::Display for Compliance {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(to, "{}", Inert::line(&self.verdict()))?;
-        self.limits().iter().try_for_each(|it| writeln!(to, "{it}"))?;
+        self.limits().iter().try_for_each(|it| writeln!(to, "{}", Inert::line(it)))?;
         for group in self.grouped() {
             let finding = group.first;
             let kind = if finding.kind == Kind::Breach { "Breach of" } else { "Undetermined," };

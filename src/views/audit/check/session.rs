@@ -53,13 +53,14 @@ pub(super) struct Inspection<'a> {
 }
 
 impl<'a> Inspection<'a> {
+    /// Also says whether the session has work that a witness still has time to see.
     pub fn run(
         standard: &'a Standard,
         launches: &'a BTreeMap<u64, Arc<Reading>>,
         found: &Found,
         stored: &'a Stored,
         state: State,
-    ) -> Vec<Finding> {
+    ) -> (Vec<Finding>, bool) {
         let began = stored.lines().next().map(|(entry, _)| entry.time.as_nanosecond() as i64);
         let began_here = began.filter(|_| found.is_local);
         let mut checkouts: BTreeSet<_> = stored.checkouts().into_iter().cloned().collect();
@@ -116,10 +117,10 @@ impl<'a> Inspection<'a> {
                 inspection.check_provider("a collector", host, 0);
             }
         }
-        inspection.check_witness(stored);
+        let awaits_a_witness = inspection.check_witness(stored);
         let mut findings: Vec<_> = inspection.findings.into_values().collect();
         findings.sort_by_key(|it| it.sequence);
-        findings
+        (findings, awaits_a_witness)
     }
 
     fn find(
@@ -246,17 +247,18 @@ impl<'a> Inspection<'a> {
         self.find(kind, "erasure", "", entry.seq, detail.to_owned());
     }
 
-    fn check_witness(&mut self, stored: &Stored) {
+    /// Says whether there is work that no witness has seen, and that is not yet overdue.
+    fn check_witness(&mut self, stored: &Stored) -> bool {
         let Some((grace, testimony)) =
             self.layer.require_witness.zip(self.standard.testimony.as_ref())
         else {
-            return;
+            return false;
         };
         // One that it contradicts has a finding already, and a later head covers all before it.
         if testimony.findings.iter().any(|it| it.session_id == stored.id)
             || testimony.after_export.contains(&stored.id)
         {
-            return;
+            return false;
         }
         let through =
             testimony.witnessed.iter().find(|it| it.session_id == stored.id).map(|it| it.through);
@@ -265,12 +267,15 @@ impl<'a> Inspection<'a> {
         let is_overdue = |entry: &Entry| {
             entry.time.checked_add(grace.duration()).is_ok_and(|due| due < Timestamp::now())
         };
-        if let Some((entry, _)) = unseen.find(|(entry, _)| is_overdue(entry)) {
-            let detail = format!(
-                "no witness has seen its work from {:.0} on, which is over {grace} ago",
-                entry.time
-            );
-            self.find(Breach, "require_witness", "", entry.seq, detail);
+        let Some((entry, _)) = unseen.next() else { return false };
+        if !is_overdue(entry) {
+            return true;
         }
+        let detail = format!(
+            "no witness has seen its work from {:.0} on, which is over {grace} ago",
+            entry.time
+        );
+        self.find(Breach, "require_witness", "", entry.seq, detail);
+        false
     }
 }

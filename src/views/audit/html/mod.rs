@@ -132,6 +132,13 @@ impl Report {
                 Some([code(name), text(events.len()), when(last), what(last)])
             });
             table(to, [name, "Times", "Last (UTC)", "Last by"], rows)?;
+            let unconfined = self.events().filter(|it| it.more.is_unconfined).count();
+            if name == "Host" && unconfined > 0 {
+                let commands = count(unconfined, "command");
+                let words =
+                    format!("{commands} ran outside the sandbox, and may have reached any host.");
+                paragraph(to, "unsure", words)?;
+            }
             let unnamed: usize = self.events().map(|it| it.more.files_unnamed).sum();
             if name == "File" && unnamed > 0 {
                 let more = count(unnamed, "more change");

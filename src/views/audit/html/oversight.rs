@@ -8,6 +8,7 @@ use vouchsafe_common::text::count;
 use super::cost;
 use super::markup::{code, lines, paragraph, table, text, within};
 use crate::views::audit::check::Kind;
+use crate::views::audit::report::Section;
 use crate::views::audit::{Compliance, Report, Testimony};
 
 impl Report {
@@ -38,8 +39,7 @@ impl Report {
         }
         let filter = &self.filter;
         let limits = [
-            filter.since.map(|it| format!("from {it}")),
-            filter.until.map(|it| format!("before {it}")),
+            filter.period.in_words(),
             (!filter.classes.is_empty()).then(|| format!("of class {}", filter.classes.join(", "))),
             filter.path.as_ref().map(|it| format!("about {}", it.display())),
         ];
@@ -77,24 +77,23 @@ impl Report {
                 "This is what the sessions had. Export with --policy FILE to hold them to yours.",
             )?,
         }
-        let mut alike = BTreeMap::<_, usize>::new();
-        for section in &self.sessions {
-            let conditions = &section.conditions;
-            let machine = section.events.first().map(|it| &it.machine);
+        let mut alike = BTreeMap::<_, Vec<_>>::new();
+        for Section { conditions, events, .. } in &self.sessions {
+            let machine = events.first().map(|it| &it.machine);
             let managed: BTreeSet<_> = conditions.policies.iter().map(|it| &it.managed).collect();
-            for managed in managed {
-                *alike
-                    .entry((machine, managed, conditions.widest_profile, &conditions.tiers))
-                    .or_default() += 1;
-            }
+            managed
+                .into_iter()
+                .for_each(|it| alike.entry((machine, it)).or_default().push(conditions));
         }
-        let rows = alike.into_iter().map(|((machine, managed, profile, tiers), sessions)| {
+        let rows = alike.into_iter().map(|((machine, managed), sessions)| {
             let managed = match managed {
                 Some(it) => code(lines([&it.origin].into_iter().chain(&it.rules))),
                 None => within("span", "unsure", text("None")),
             };
+            let profile = sessions.iter().filter_map(|it| it.widest_profile).max();
+            let tiers: BTreeSet<_> = sessions.iter().flat_map(|it| &it.tiers).collect();
             let tiers = if tiers.is_empty() { "no command ran".to_owned() } else { lines(tiers) };
-            [text(lines(machine)), managed, text(lines(profile)), text(tiers), text(sessions)]
+            [text(lines(machine)), managed, text(lines(profile)), text(tiers), text(sessions.len())]
         });
         table(
             to,

@@ -332,14 +332,61 @@ fn a_bundle_that_leaves_out_a_session_gives_no_clean_answer() {
 }
 
 #[test]
-fn a_pass_says_that_a_command_ran_where_no_rule_on_files_holds() {
+fn a_command_outside_the_sandbox_leaves_rules_on_files_and_hosts_undetermined() {
     let world = with_customers();
     let mut terminal = world.terminal(&["--trust"], []);
     terminal.enter("!cat customers/list.csv").shows("heron");
     terminal.quit();
-    world.write("../standard.toml", "deny = ['read:customers/']");
-    let checked = world.vouchsafe(&["audit", "check", "--policy", "../standard.toml"]);
-    checked.stdout.has("1 command ran outside the sandbox");
+    assert_eq!(findings(&world, "deny = ['read:customers/']", &[]), ["undetermined deny"]);
+    assert_eq!(findings(&world, "hosts = ['a.invalid']", &[]), ["undetermined hosts"]);
+    assert_eq!(findings(&world, "max_profile = 'assisted'", &[]), [""; 0]);
+}
+
+#[test]
+fn a_period_takes_the_sessions_at_work_in_it_and_needs_a_bundle_that_covers_it() {
+    let world = World::new();
+    let now = || jiff::Timestamp::now().to_string();
+    let policy = "max_profile = 'manual'";
+    world.turn(ASSISTED, []).exits(0);
+    let rollout = now();
+    world.turn(&[], []).exits(0);
+    assert_eq!(findings(&world, policy, &["--all"]), ["breach max_profile"]);
+    assert_eq!(findings(&world, policy, &["--all", "--until", &rollout]), ["breach max_profile"]);
+    assert_eq!(findings(&world, policy, &["--all", "--since", &rollout]), [""; 0]);
+
+    world.vouchsafe(&["audit", "export", "--all", "-o", "../all.tar"]).exits(0);
+    let key = world.public_key();
+    let of_bundle = |since: &str| {
+        findings(&world, policy, &["--bundle", "../all.tar", "--key", &key, "--since", since])
+    };
+    assert_eq!(of_bundle(&rollout), [""; 0]);
+    assert_eq!(of_bundle(&now()), ["undetermined record"]);
+}
+
+#[test]
+fn a_bundle_finds_a_file_that_was_read_from_above_its_checkout_and_none_that_a_rule_hid() {
+    let verdict = |world: &World| {
+        world.vouchsafe(&["audit", "export", "--all", "-o", "../all.tar"]).exits(0);
+        let bundle = ["--bundle", "../all.tar", "--key", &world.public_key()];
+        let export = ["audit", "export", "--json", "--path", "customers/list.csv"];
+        let said = world.vouchsafe(&[&export[..], &bundle].concat()).stderr;
+        world.sh("rm ../all.tar");
+        said
+    };
+    let above = World::new();
+    above.sh("rm -rf .git; git init -q shop; mkdir shop/customers; touch shop/customers/list.csv");
+    above.turn(ASSISTED, [read("README.md")]).exits(0);
+    verdict(&above).has("No row");
+    above.turn(ASSISTED, [read("shop/customers/list.csv")]).exits(0);
+    verdict(&above).has("may have gone");
+
+    let world = with_customers();
+    let rule = world.write(world.state.join("policy.toml"), "deny = ['read:customers/']");
+    world.turn(ASSISTED, [bash("echo hi")]).exits(0);
+    verdict(&world).has("No row");
+    std::fs::remove_file(rule).unwrap();
+    world.turn(ASSISTED, [bash("echo hi")]).exits(0);
+    verdict(&world).has("may have gone");
 }
 
 #[test]

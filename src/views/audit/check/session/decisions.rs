@@ -15,6 +15,24 @@ use crate::views::audit::check::in_force::{LACKING, lacking};
 const REVIEW_TOOL: &str = "review";
 
 impl Inspection<'_> {
+    /// Nothing records which files and hosts a command uses outside the sandbox.
+    fn doubt_unconfined(&mut self, seq: u64) {
+        let on_files = self.layer.rules.iter().filter(|(verdict, rule)| {
+            *verdict == Verdict::Deny
+                && matches!(rule.capability, Capability::Read | Capability::Write)
+        });
+        let keys = [
+            ("deny", "files", on_files.count() > 0),
+            ("hosts", "hosts", self.layer.hosts.is_some()),
+        ];
+        for (key, what, _) in keys.into_iter().filter(|(.., is_set)| *is_set) {
+            let detail = format!(
+                "a command ran outside the sandbox, so the {what} that it used are unknown"
+            );
+            self.find(Undetermined, key, "unconfined", seq, detail);
+        }
+    }
+
     pub(super) fn check_decision(&mut self, line: &Line, ruling: &Ruling) {
         let Some((_, lacking)) = self.lacking.clone() else { return };
         let authority = &self.state.authority;
@@ -24,6 +42,7 @@ impl Inspection<'_> {
             Action::Write(file) if ruling.approver().is_some() => {
                 self.approved.insert(file.path.clone());
             }
+            Action::OutsideSandbox(_) | Action::Shell(_) => self.doubt_unconfined(line.seq),
             // It may have no outcome to say so.
             Action::Command(_) | Action::ExtensionProcess(_)
                 if let Some(found) = &self.state.confinement =>
