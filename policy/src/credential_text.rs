@@ -12,11 +12,14 @@ pub const MAX_HANDWRITTEN: u64 = 64 << 10;
 /// Without a word before it, a key is as likely one to sort or to cache by.
 const NAME: &str = "(?:token|secret|pass|password|passwd|passphrase|pwd\
     |(?:api|app|access|auth|secret|private|master|signing|encryption|license|client)[_.-]?key(?:-data)?)";
-/// As in JSON, PHP, C, and two kinds of XML.
-const JOINT: &str = r#"["']?\]?[ \t]*(?:=>|:?=|:|,|value=|>|</key>\s*<string>|[ \t])[ \t]*["']?"#;
+/// As in JSON, PHP and two kinds of XML. After a mere comma or space, as in C, only a quoted value counts.
+const JOINT: &str =
+    r#"["']?\]?(?:[ \t]*(?:=>|:?=|:|value=|>|</key>\s*<string>)[ \t]*["']?|,?[ \t]+["'])"#;
 const VALUE: &str = r"([0-9A-Za-z+/][0-9A-Za-z+/=_.:!@#%&*~-]{7,})";
 const END: &str = r#"(?:["'<]|\r?$)"#;
 const IN_AN_ADDRESS: &str = r"://[0-9A-Za-z_.%-]*:([0-9A-Za-z+=_.!%&*~-]{8,})@";
+/// A token that comes after one of these opens nothing.
+const HARMLESS_KINDS: [&str; 6] = ["publickey", "page", "next", "cursor", "continuation", "sync"];
 
 static SPELT_OUT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!("(?m-u)(?i:{NAME}{JOINT}){VALUE}{END}|{IN_AN_ADDRESS}"))
@@ -25,8 +28,20 @@ static SPELT_OUT: LazyLock<Regex> = LazyLock::new(|| {
 
 /// The values that are named as a password, a token or a key, and that look chosen as one.
 pub fn literal_credentials(text: &str) -> impl Iterator<Item = &str> {
-    let found = SPELT_OUT.captures_iter(text).filter_map(|it| it.get(1).or(it.get(2)));
-    found.map(|it| it.as_str()).filter(|it| looks_random(it))
+    let is_harmless = |start: usize| {
+        let before = text[..start].trim_end_matches(['_', '-']).as_bytes();
+        let ends_with = |kind: &&str| {
+            before
+                .rchunks(kind.len())
+                .next()
+                .is_some_and(|it| it.eq_ignore_ascii_case(kind.as_bytes()))
+        };
+        HARMLESS_KINDS.iter().any(ends_with)
+    };
+    let found =
+        SPELT_OUT.captures_iter(text).filter(move |it| !is_harmless(it.get_match().start()));
+    let values = found.filter_map(|it| Some(it.get(1).or(it.get(2))?.as_str()));
+    values.filter(|it| looks_random(it))
 }
 
 /// Whether it is text with such a value, or with a private key.
@@ -48,15 +63,13 @@ pub fn holds_only_certificates(bytes: &[u8]) -> bool {
     labels.peek().is_some() && labels.all(is_public)
 }
 
-/// Words, versions, paths and addresses do not.
+/// Words, versions, dates, paths and addresses do not.
 fn looks_random(value: &str) -> bool {
     let has = |test: fn(&u8) -> bool| value.as_bytes().iter().any(test);
-    let is_a_version = value.splitn(3, '.').take(2).all(|it| it.parse::<u32>().is_ok());
-    has(u8::is_ascii_digit)
-        && has(u8::is_ascii_alphabetic)
-        && !is_a_version
-        && !value.starts_with('/')
-        && !value.contains("://")
+    let starts_with_numbers =
+        value.splitn(3, ['.', '-']).take(2).all(|it| it.parse::<u32>().is_ok());
+    let is_a_path = value.starts_with('/') || value.contains('/') && value.contains(['.', ':']);
+    has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic) && !starts_with_numbers && !is_a_path
 }
 
 #[cfg(test)]
@@ -70,6 +83,7 @@ mod tests {
             "module.exports={password:\"made-up-77\"}",
             "const apiKey = \"made-up-77\";",
             "return ['password' => 'made-up-77'];",
+            "define('DB_PASSWORD', 'made-up-77');",
             "$env:API_TOKEN=\"made-up-77\"",
             "#define SECRET_PASS \"made-up-77\"",
             "users:\r\n- user:\r\n    token: made-up-77\r\n",
@@ -87,6 +101,11 @@ mod tests {
             password = os.environ["PASSWORD2"]
             token = read_token2(line)
             #define HAVE_GETPASS 1
+            PASS tests/e2e/login.test.js
+            PASS login2fa
+            login,pass,2025-01-01T10:00:00Z
+            pass: 2025-01-01T10:00:00Z
+            <assemblyIdentity publicKeyToken="30ad4fe6b2a6aeed" /> {"next_page_token": "CAUQAA12x"}
             private_key: /etc/keys/app1.pem
             if line == "-----BEGIN PRIVATE KEY-----":
             url = postgres://app:postgres@db/app"#;

@@ -5,7 +5,7 @@
 
 use std::ffi::OsStr;
 
-/// How far a file's name suggests credentials.
+/// How far a file's name suggests credentials, the least first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Likeness {
     /// Its name says only that it is of a kind in which settings are kept.
@@ -17,6 +17,13 @@ pub enum Likeness {
     /// It is named with a word, such as `token`, that has harmless meanings too.
     Ambiguous,
     Credentials,
+}
+
+impl Likeness {
+    /// Whether the name says anything without a credential that is spelt out in the file.
+    pub fn is_telling(self) -> bool {
+        self >= Self::Settings
+    }
 }
 
 #[rustfmt::skip]
@@ -82,6 +89,8 @@ pub fn likeness_of_file(name: &OsStr, is_among_credentials: bool) -> Option<Like
     let is_harmless = || words(name).any(|word| is_among(word, &HARMLESS_WORDS));
     let strongest = words(name).filter_map(likeness).max();
     match strongest.filter(|it| *it == Likeness::Credentials || !is_harmless()) {
+        // Programs write their logs and results to these.
+        None if ending.is_some_and(|it| is_among(it, &["txt", "csv"])) => None,
         by_words if is_data => by_words.or(Some(Likeness::Data)),
         Some(_) if is_among(name, &SETTING_PROGRAMS) => Some(Likeness::Ambiguous),
         by_words => by_words.map(|_| Likeness::Code),
@@ -144,8 +153,8 @@ fn names_are_judged_by_their_words() {
     );
     judged("token.rs credentials.py Secrets.swift env.d.ts config.php", Some(Likeness::Code));
     judged(
-        "tokenizer_config.json k3s.yaml README .Renviron design-tokens.json cache-key.txt",
+        "tokenizer_config.json k3s.yaml README .Renviron design-tokens.json",
         Some(Likeness::Data),
     );
-    judged("main.rs keyboard.js logo.png", None);
+    judged("main.rs keyboard.js logo.png a.txt cache-key.txt", None);
 }

@@ -24,7 +24,11 @@ pub fn is_ignored_and_handwritten(ignores: &mut Ignores, root: &Path, file: &Pat
         return ignores.group(root, file, false).is_some();
     };
     let ignored: Vec<_> = dir.ancestors().take_while(|it| it.starts_with(&top)).collect();
-    let is_output = |dir: &&Path| is_cache(dir) || OUTPUT_DIRS.iter().any(|it| dir.ends_with(it));
+    let is_output = |dir: &&Path| {
+        is_cache(dir)
+            || dir.extension().is_some_and(|it| it == "egg-info")
+            || OUTPUT_DIRS.iter().any(|it| dir.ends_with(it))
+    };
     ignored.len() <= MAX_DEPTH && !ignored.iter().any(is_output)
 }
 

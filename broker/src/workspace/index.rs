@@ -18,7 +18,7 @@ use vouchsafe_sandbox::write_gate::is_package_dir;
 
 use super::latecomers::Opens;
 use super::notable::{Interest, Sieve, is_near_the_top};
-use super::suspects::is_suspect;
+use super::suspects::{is_suspect, likeness};
 use super::watch::{Bell, Event, Happening, Watcher};
 use super::{Links, Opened, PathRules};
 
@@ -62,6 +62,8 @@ pub struct Index {
     stale: bool,
     /// A file that may have to be masked has come since the last listing.
     is_urgent: bool,
+    /// So has one that only its content could make secret. Builds make too many to hurry for each.
+    has_new_data: bool,
     watcher: Option<Watcher>,
     bell: Bell,
     rested_at: Instant,
@@ -110,6 +112,7 @@ impl Index {
             rests_on: Default::default(),
             stale: true,
             is_urgent: false,
+            has_new_data: false,
             watcher,
             bell: bell.clone(),
             rested_at: Instant::now(),
@@ -164,9 +167,9 @@ impl Index {
         self.stale
     }
 
-    /// Whether there are new directories, in which secret files may lie unseen.
+    /// Whether there are new directories or files of data, in which secrets may lie unseen.
     pub fn has_backlog(&self) -> bool {
-        !self.arrived.is_empty()
+        !self.arrived.is_empty() || self.has_new_data
     }
 
     pub fn facts_rest_on(&mut self, paths: HashSet<PathBuf>, subtrees: Vec<PathBuf>) {
@@ -195,6 +198,7 @@ impl Index {
         let started = Instant::now();
         self.listen();
         self.is_urgent = false;
+        self.has_new_data = false;
         // Nothing watches a root's parent, so nothing tells of a root that was replaced.
         for (root, known) in self.roots.clone() {
             let now = disk::stat(&root);
@@ -275,6 +279,7 @@ impl Index {
                         self.opens_of_new_secrets.insert(path.clone(), opens);
                     }
                 }
+                self.has_new_data |= likeness(&path).is_some() && !in_dot_git(&path);
                 self.changed.insert(event.dir);
             }
             Happening::DirectoryArrived => {

@@ -134,8 +134,7 @@ struct State {
     linked_names: HashMap<FileId, (Stat, Vec<PathBuf>)>,
     readings: facts::Readings,
     ignores: ignores::Compiled,
-    /// For a file that git ignores, and for one that it does not.
-    verdicts: [suspects::Verdicts; 2],
+    verdicts: suspects::Verdicts,
     /// The files that an account has listed. A later ignore rule does not take them out of sight.
     shown: BTreeSet<PathBuf>,
     posts: BTreeMap<u64, Post>,
@@ -172,7 +171,7 @@ impl Workspace {
             linked_names: HashMap::new(),
             readings: facts::Readings::default(),
             ignores: ignores::Compiled::default(),
-            verdicts: Default::default(),
+            verdicts: suspects::Verdicts::default(),
             shown: BTreeSet::new(),
             posts: BTreeMap::new(),
             posted: 0,

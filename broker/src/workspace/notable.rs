@@ -71,13 +71,11 @@ impl<'a> Sieve<'a> {
     pub fn interest_in(&self, name: &OsStr, kind: Kind, inode: u64) -> Interest {
         let is_a_file = kind == Kind::File && !self.in_git;
         match is_a_file.then(|| likeness_of_file(name, self.is_for_credentials)).flatten() {
-            Some(Likeness::Settings | Likeness::Ambiguous | Likeness::Credentials) => {
-                Interest::Notable
-            }
+            Some(likeness) if likeness.is_telling() => Interest::Notable,
             _ if self.is_notable(name, kind, inode) => Interest::Notable,
             Some(Likeness::Code) => Interest::Content,
             Some(Likeness::Data) if self.is_near_the_top => Interest::Content,
-            Some(Likeness::Data) | None => Interest::None,
+            _ => Interest::None,
         }
     }
 

@@ -230,9 +230,10 @@ fn settings(bytes: &[u8]) -> Vec<Setting> {
 fn walk(name: &str, value: &Value, depth: usize, found: &mut Vec<Setting>) {
     // Such a file is often a whole state, of which only some is secret. A person's own list is flat.
     let is_like_a_token = |text: &str| {
+        let is_random = |run: &str| run.len() >= 16 && run.contains(|it: char| it.is_ascii_digit());
         depth <= 2
-            && text.len() >= 16
             && text.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_".contains(&it))
+            && text.split(['-', '_']).any(is_random)
     };
     match value {
         Value::Object(members) => {
@@ -343,7 +344,7 @@ mod tests {
     fn so_is_a_token_that_nothing_names_as_one() {
         let token = "made0up0token0000077";
         assert_eq!(
-            values(&format!(r#"{{"openai": "{token}", "app": "a-shop-of-plain-words"}}"#)),
+            values(&format!(r#"{{"openai": "{token}", "app": "my-app-uploads-2024"}}"#)),
             [token]
         );
         assert_eq!(values(&format!("DSN=https://{token}@a.invalid/1")).last().unwrap(), token);

@@ -65,8 +65,10 @@ impl Workspace {
 
     /// Call this when a file tool has replaced a file that was public. If it fails, that is masked.
     pub fn note_authored(&self, path: &Path, file: Stat) {
-        if super::authored::may_be_masked(path, &file, path.parent().unwrap_or(path)) {
-            let _ = self.shared.lock().authored.add(&[file]);
+        let State { index, authored, .. } = &mut *self.shared.lock();
+        let root = index.roots().filter(|it| path.starts_with(it)).last();
+        if super::authored::may_be_masked(path, &file, root.unwrap_or(&self.shared.root)) {
+            let _ = authored.add(&[file]);
         }
     }
 

@@ -40,15 +40,21 @@ pub fn likeness(path: &Path) -> Option<Likeness> {
 
 /// Whether its name is enough to make it notable.
 pub fn is_suspect(path: &Path) -> bool {
-    likeness(path) >= Some(Likeness::Settings)
+    likeness(path).is_some_and(Likeness::is_telling)
 }
 
 /// What the content of files has shown, with each file as it was then. To read one again could count
 /// as a command's having opened it.
 #[derive(Default)]
-pub struct Verdicts(HashMap<PathBuf, (Stat, bool)>);
+pub struct Verdicts {
+    if_ignored: ByVersion,
+    if_not: ByVersion,
+}
 
-impl Verdicts {
+#[derive(Default)]
+struct ByVersion(HashMap<PathBuf, (Stat, bool)>);
+
+impl ByVersion {
     fn of(&mut self, path: &Path, stat: Stat, judge: fn(&Path, &Stat) -> bool) -> bool {
         if self.0.get(path).is_none_or(|(then, _)| *then != stat) {
             self.0.insert(path.to_owned(), (stat, judge(path, &stat)));
@@ -61,7 +67,7 @@ impl State {
     /// The secret files that are not on the list of names.
     pub(super) fn unlisted_secrets(&mut self, home: &Path) -> Vec<PathBuf> {
         let Self { index, global, ignores, tracked, authored, verdicts, .. } = self;
-        let [if_ignored, if_not] = verdicts;
+        let Verdicts { if_ignored, if_not } = verdicts;
         let global = |top: &Path| global.excludes(top);
         let mut ignores = Ignores::new(ignores, &read_ignore_file, &global);
         let files = index.notable.iter().filter(|(_, kind)| **kind == Kind::File);

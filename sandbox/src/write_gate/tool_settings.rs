@@ -95,8 +95,11 @@ impl Tool {
             // The older form is one line that names the channel.
             Self::Rustup if is_version(text.trim()) => return Some(BTreeSet::new()),
             Self::Asdf => {
-                let lines = text.lines().filter_map(|line| line.split('#').next());
-                let active = lines.filter(|line| !line.split_whitespace().all(is_version));
+                let is_inert = |line: &str| {
+                    let words = line.split('#').next().unwrap_or_default();
+                    words.split_whitespace().all(is_version) && !is_a_template(line)
+                };
+                let active = text.lines().filter(|line| !is_inert(line));
                 return Some(active.map(|line| (Vec::new(), line.to_owned())).collect());
             }
             Self::Yarn | Self::Npm => return Some(self.active_blocks(text)),
@@ -123,7 +126,9 @@ impl Tool {
                 Self::Yarn => OF_YARN.contains(&name) || **block == ["enableScripts: false"],
                 _ => is_inert_to_npm(name),
             };
-            !is_inert || !block.iter().all(|line| is_plainly_written(line))
+            // What is beneath no setting may be a whole document that is indented.
+            let is_headless = block.len() > 1 && block[0].starts_with([' ', '-']);
+            !is_inert || is_headless || !block.iter().all(|line| is_plainly_written(line))
         };
         let blocks = lines.chunk_by(|_, next| is_beneath(next)).filter(is_active);
         blocks.map(|block| (Vec::new(), block.join("\n"))).collect()
@@ -154,9 +159,7 @@ impl Tool {
                 is_version(tool) && is_version(value)
             }
             // A task runs when it is asked for, but a template in it whenever the file is read.
-            (Self::Mise, ["tasks" | "min_version", ..]) => {
-                !value.contains("{{") && !value.contains("{%")
-            }
+            (Self::Mise, ["tasks" | "min_version", ..]) => !is_a_template(value),
             _ => false,
         }
     }
@@ -166,6 +169,11 @@ impl Tool {
 fn is_about_a_lint(word: &str) -> bool {
     let name = ["-A", "-W", "-D", "-F"].iter().find_map(|it| word.strip_prefix(it)).unwrap_or(word);
     !name.starts_with('-') && is_version(&name.replace("::", ""))
+}
+
+/// Mise evaluates these when it reads a file, in a comment too.
+fn is_a_template(text: &str) -> bool {
+    text.contains("{{") || text.contains("{%")
 }
 
 fn is_inert_to_npm(name: &str) -> bool {
@@ -291,6 +299,8 @@ mod tests {
             (".yarnrc.yml", "", "logFilters: [&a x]"),
             (".yarnrc.yml", "", "logFilters: [a, # ]"),
             (".tool-versions", "", "nodejs path:./x"),
+            (".tool-versions", "", "# {{ exec(command='x') }}"),
+            ("pnpm-workspace.yaml", "", "---\n  packages: [a]\n  pnpmfile: x.cjs"),
             (".envrc", "", ""),
         ] {
             assert!(!passes(name, old, new), "{name}: {new}");

@@ -114,6 +114,19 @@ fn so_is_one_of_any_name_that_spells_a_credential_out() {
 }
 
 #[test]
+fn such_a_one_is_masked_from_a_command_that_was_running_when_it_came() {
+    each_way(|scene| {
+        scene.sh("echo k3s.yaml >.gitignore");
+        let mut command = scene.shell();
+        command.run("true");
+        scene.write("k3s.yaml", format!("token: {PASSWORD}\n"));
+        command.send("until ! true <k3s.yaml; do sleep 0.1; done; touch masked");
+        eventually("it is masked", || scene.has("masked"));
+        command.finish();
+    });
+}
+
+#[test]
 fn and_a_file_for_credentials_that_git_does_not_ignore_while_it_has_an_uncommitted_one() {
     each_way(|scene| {
         scene.sh(
