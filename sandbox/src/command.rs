@@ -58,7 +58,7 @@ pub fn exec(
     if let Some(targets) = &probe {
         probe::check_targets(targets, Tier::Full)?;
     }
-    run_program(session, plan)
+    run_program(session, plan, init)
 }
 
 /// Installs the filter. Gives the descriptor on which the command's supervised calls arrive.
@@ -76,13 +76,13 @@ pub fn send_listener(supervisor: &UnixStream, listener: Option<OwnedFd>) -> Resu
         .step("submit to the supervisor")
 }
 
-pub fn run_program(session: &Session, plan: Plan) -> Result<Infallible> {
+pub fn run_program(session: &Session, plan: Plan, supervisor: &UnixStream) -> Result<Infallible> {
     let (program, arguments) =
         plan.argv.split_first().ok_or("it is empty").step("read the command")?;
     std::env::set_current_dir(&plan.cwd).step(format_args!("enter {}", plan.cwd.display()))?;
 
     if plan.terminal {
-        terminal::take(session.process).step("take its private terminal")?;
+        terminal::take(session.process, supervisor).step("take its private terminal")?;
     }
     let error = Command::new(program).args(arguments).env_clear().envs(plan.env).exec();
     let program = program.to_string_lossy().into_owned();

@@ -1,7 +1,6 @@
 //! The first thread of a command's supervisor, in either tier: it reaps the command's processes,
 //! relays the agent's signals, and reports the end.
 
-use std::collections::BTreeSet;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -20,15 +19,17 @@ use super::holder::Session;
 use super::limits::{Census, ProcessLimit};
 use super::memory::OomScore;
 use super::running::{Exit, INTERRUPT};
-use super::supervisor::Supervisor;
 use super::supervisor::tracer::Tracer;
 use super::supervisor::workers::{self, Transport};
+use super::supervisor::{Supervisor, processes};
 use super::sys;
 use super::wire::{self, Launch};
 use crate::write_gate::Ending;
 
 /// How long a git hook has to put back what it has put aside.
-pub const TIME_TO_TIDY_UP: Duration = Duration::from_secs(5);
+const TIME_TO_TIDY_UP: Duration = Duration::from_secs(5);
+/// Nothing tells of the end of a process whose parent is stopped, so it is looked for this often.
+const WHILE_TIDYING: Duration = Duration::from_millis(10);
 
 /// What the holder passes on from the agent, besides the channel to it.
 pub struct Assignment {
@@ -65,8 +66,6 @@ pub struct Oversight<'a> {
     exit: Option<Exit>,
     supervisor: Option<Arc<Supervisor>>,
     tracer: Option<Tracer>,
-    /// Whether the last look found any process of the command.
-    has_children: bool,
 }
 
 impl<'a> Oversight<'a> {
@@ -93,7 +92,6 @@ impl<'a> Oversight<'a> {
             exit: None,
             supervisor: None,
             tracer: None,
-            has_children: true,
         })
     }
 
@@ -134,16 +132,20 @@ impl<'a> Oversight<'a> {
             .step("answer the command's calls")
     }
 
-    /// A successful `exec` closes the link without a word.
+    /// A successful `exec` closes the link without a word. Before that, a command that has
+    /// [taken a terminal](super::terminal) names the process that is to be its program.
     pub fn await_exec(&mut self, link: &UnixStream) -> Result<()> {
-        let mut hear = || {
-            while !self.attend_once(link, None)? {}
-            wire::receive(link)
-        };
-        match hear() {
-            Ok(failure) => failure,
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(()),
-            Err(error) => Err(error).step("learn whether the command started"),
+        loop {
+            let mut hear = || {
+                while !self.attend_once(link, None)? {}
+                wire::receive::<Result<i32>>(link)
+            };
+            match hear() {
+                Ok(program) => self.command = Pid::from_raw(program?),
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
+                Err(error) => return Err(error).step("learn whether the command started"),
+            }
+            wire::send_bytes(link, &[0]).step("start the command")?;
         }
     }
 
@@ -154,7 +156,7 @@ impl<'a> Oversight<'a> {
             // After an error, as after a hang-up, the command is killed.
             let _ = self.relay_signals(channel).and_then(|()| self.let_hooks_tidy_up(channel));
         }
-        let with_hooks = self.supervisor.iter().filter(|it| !it.hooks.groups().is_empty());
+        let with_hooks = self.supervisor.iter().filter(|it| !it.hooks.running().is_empty());
         with_hooks.for_each(|it| it.gate.note_killed_hook());
         let ending =
             if matches!(self.exit, Some(Exit::Code(_))) { Ending::Exited } else { Ending::Killed };
@@ -189,35 +191,34 @@ impl<'a> Oversight<'a> {
         Ok(())
     }
 
-    /// If a git hook is running, interrupts the command as Ctrl-C would and waits for its processes.
+    /// If a git hook is running, interrupts that as Ctrl-C would and waits for it.
     fn let_hooks_tidy_up(&mut self, mut channel: &UnixStream) -> io::Result<()> {
         let Some(supervisor) = &self.supervisor else { return Ok(()) };
-        let hooks = supervisor.hooks.groups();
-        // A git that is killed outright is taken back whole, which one that is interrupted is not.
+        let hooks = supervisor.hooks.running();
+        // A switch or a rebase is taken back whole only if it is killed outright.
         if hooks.is_empty()
             || supervisor.gate.is_amid_stages()
             || self.exit == Some(Exit::TooManyTasks)
         {
             return Ok(());
         }
+        let is_of_a_hook = |pid: &i32| {
+            hooks.contains(pid) || processes::ancestors(*pid).any(|it| hooks.contains(&it))
+        };
+        let (of_hooks, others): (Vec<_>, Vec<_>) = processes::own().partition(is_of_a_hook);
+        // A shell would go on to its next command. Killed, it would break the pipes that a hook prints to.
+        others.iter().for_each(|pid| _ = sys::kill(*pid, libc::SIGSTOP));
         // A second interrupt would cut their tidying short.
-        if ![Exit::Signal(libc::SIGINT), Exit::Code(128 + libc::SIGINT)]
-            .map(Some)
-            .contains(&self.exit)
-        {
-            let own = self.command.filter(|_| self.exit.is_none()).map(Pid::as_raw_pid);
-            let groups: BTreeSet<_> = hooks.into_iter().chain(own).filter(|it| *it > 1).collect();
-            groups.into_iter().for_each(|group| _ = sys::kill(-group, libc::SIGINT));
+        if !self.exit.is_some_and(Exit::is_by_interrupt) {
+            of_hooks.iter().for_each(|pid| _ = sys::kill(*pid, libc::SIGINT));
         }
         let deadline = Instant::now() + TIME_TO_TIDY_UP;
-        while let Some(left) =
-            deadline.checked_duration_since(Instant::now()).filter(|_| self.has_children)
+        while Instant::now() < deadline
+            && of_hooks.iter().any(|it| processes::is_running(*it))
+            && !self.census.as_mut().is_some_and(Census::finds_too_many)
         {
-            if self.attend_once(channel, Some(left))? {
+            if self.attend_once(channel, Some(WHILE_TIDYING))? {
                 channel.read_exact(&mut [0])?;
-            }
-            if self.census.as_mut().is_some_and(Census::finds_too_many) {
-                break;
             }
         }
         Ok(())
@@ -261,11 +262,7 @@ impl<'a> Oversight<'a> {
         // Traced processes can keep this busy for ever, and the agent must still be heard.
         for _ in 0..1024 {
             let (pid, status) = match rustix::process::wait(options) {
-                Ok(None) => return Ok(()),
-                Err(Errno::CHILD) => {
-                    self.has_children = false;
-                    return Ok(());
-                }
+                Ok(None) | Err(Errno::CHILD) => return Ok(()),
                 Ok(Some(changed)) => changed,
                 Err(error) => return Err(error.into()),
             };

@@ -21,6 +21,13 @@ pub enum Exit {
     TooManyTasks,
 }
 
+impl Exit {
+    /// As the program's own, or as a shell reports that of another.
+    pub(crate) fn is_by_interrupt(self) -> bool {
+        self == Self::Signal(libc::SIGINT) || self == Self::Code(128 + libc::SIGINT)
+    }
+}
+
 /// A command that has started. Its descriptor becomes readable when it has finished, and dropping
 /// it kills the command and takes its mounts apart.
 #[derive(Debug)]

@@ -31,9 +31,9 @@ impl SingleThreaded {
         alone.then_some(SingleThreaded(())).ok_or_else(|| io::Error::other("it has threads"))
     }
 
-    /// Forks into the given new namespaces. `None` in the child.
-    pub fn fork(self, namespaces: libc::c_int) -> io::Result<Option<Pid>> {
-        let flags = c_long::from(namespaces | libc::SIGCHLD);
+    /// Forks with these flags of `clone`, which must share no memory. `None` in the child.
+    pub fn fork(self, flags: libc::c_int) -> io::Result<Option<Pid>> {
+        let flags = c_long::from(flags | libc::SIGCHLD);
         // SAFETY: with no stack and no shared memory this is `fork`, and there is no other thread
         // that could be holding a lock.
         let pid = check(unsafe {
@@ -91,7 +91,7 @@ pub fn close_all_on_exec() -> io::Result<()> {
     close_range(3, libc::CLOSE_RANGE_CLOEXEC)
 }
 
-/// Closes every descriptor, in a process that will use none again and ends by [`exit`].
+/// Closes every descriptor, in a process that will neither use nor drop one again.
 pub fn abandon_descriptors() {
     let _ = close_range(0, 0);
 }

@@ -1,6 +1,6 @@
 //! What a session's calls did to files, read back from its journal for `/diff` and `/undo`.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
 use jiff::Timestamp;
@@ -60,6 +60,8 @@ pub struct Span {
 #[derive(Default)]
 pub struct Changes<'a> {
     pub paths: BTreeMap<&'a Path, Vec<Span>>,
+    /// What an earlier turn's job has changed between turns since. An undo of this turn leaves those.
+    pub left_to_jobs: BTreeSet<&'a Path>,
     pub refs_removed: Vec<RemovedRef<'a>>,
     /// The ids of those that its commands made.
     pub commits: HashSet<&'a str>,
@@ -302,7 +304,22 @@ impl Timeline {
     }
 
     fn of_turn(&self, turn: u64) -> Changes<'_> {
-        self.fold(|step| step.turn == Some(turn) && step.undone_by.is_none())
+        let mut changes = self.fold(|step| step.turn == Some(turn) && step.undone_by.is_none());
+        let later = self.steps.iter().rev().take_while(|it| it.seq > turn);
+        let of_earlier_jobs =
+            later.filter(|it| it.is_ambient && it.turn < Some(turn) && it.undone_by.is_none());
+        for Step { account, .. } in of_earlier_jobs {
+            for changed in account.all_changes() {
+                let spans = changes.paths.get(&*changed.path);
+                if spans.is_some_and(|all| all.iter().all(|it| it.is_ambient)) {
+                    changes.paths.remove(&*changed.path);
+                }
+            }
+            let shown =
+                account.changed.iter().filter(|it| it.effect().is_some()).map(|it| &*it.path);
+            changes.left_to_jobs.extend(shown.filter(|it| !changes.paths.contains_key(it)));
+        }
+        changes
     }
 
     /// The last undo that has not been redone, with what it undid and its own changes.

@@ -138,6 +138,8 @@ fn undo_within(
     }
     let falls_short = plan.falls_short(on_edit);
     let mut left = plan.take_left();
+    let why = "a job from an earlier turn has changed it between turns";
+    left.extend(changes.left_to_jobs.iter().map(|path| (path.to_path_buf(), why.to_owned())));
     let restored = call.restore(plan.work, &broker.consent(&by)).and_then(|permit| permit.apply());
     let mut restored = match restored {
         Ok(restored) => restored,

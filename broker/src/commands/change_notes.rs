@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use vouchsafe_common::text::{clip, count, some_of};
+use vouchsafe_sandbox::gitfiles::refs::STASHED;
 
 use crate::workspace::{Aftermath, ChangeKind, Withheld};
 
@@ -15,6 +16,9 @@ pub fn notes(aftermath: &Aftermath, name: impl Fn(&Path) -> String) -> Vec<Strin
     let withheld = refusals(&aftermath.withheld, &name);
     let refs = some_of(aftermath.refs_removed.iter().map(|it| clip(&it.name, 100)));
     let refs = refs.map(|names| format!("It removed {names}, which an undo brings back."));
+    let has_stashed = aftermath.refs_added.iter().any(|it| it.name.starts_with(STASHED));
+    let stash = has_stashed
+        .then(|| "Uncommitted changes are in a stash that it made and did not pop.".to_owned());
     let instructions = aftermath.instructions_changed.iter().map(|path| {
         format!("The command changed {}, which agents read as instructions.", name(path))
     });
@@ -24,6 +28,7 @@ pub fn notes(aftermath: &Aftermath, name: impl Fn(&Path) -> String) -> Vec<Strin
         .chain(withheld)
         .chain(instructions)
         .chain(refs)
+        .chain(stash)
         .chain(problems)
         .collect()
 }

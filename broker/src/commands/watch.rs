@@ -132,6 +132,7 @@ impl<'a> Watch<'a> {
                 timeout.filter(|_| is_over(left)).map(Limit::Time),
                 disks.look_if_due(),
             ];
+            // The first that cannot wait, or else the first.
             self.limit = reasons.into_iter().flatten().min_by_key(Limit::can_wait);
             if !is_interrupted && self.limit.as_ref().is_some_and(Limit::can_wait) {
                 running.interrupt();

@@ -140,5 +140,5 @@ fn exec(
     if let Some(targets) = &probe {
         probe::check_targets(targets, Tier::Landlock)?;
     }
-    command::run_program(session, plan)
+    command::run_program(session, plan, supervisor)
 }

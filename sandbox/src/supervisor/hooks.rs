@@ -27,15 +27,14 @@ impl Hooks {
         let name = path.rsplit(|it| *it == b'/').next().unwrap_or_default();
         if PROGRAMS.iter().any(|it| it.as_bytes() == name) {
             let mut known = lock(&self.processes);
-            known.retain(|it| processes::status(*it).is_some());
+            known.retain(|it| processes::is_running(*it));
             known.push(process);
         }
     }
 
-    /// The process groups of those that are still running.
-    pub fn groups(&self) -> Vec<i32> {
-        let known = lock(&self.processes);
-        let running = known.iter().filter(|it| processes::is_own(**it));
-        running.filter_map(|it| Some(processes::status(*it)?.group)).collect()
+    pub fn running(&self) -> Vec<i32> {
+        let mut known = lock(&self.processes).clone();
+        known.retain(|it| processes::is_running(*it));
+        known
     }
 }

@@ -11,8 +11,10 @@ use rustix::process::{Pid, WaitOptions, WaitStatus, getpid};
 use crate::sys;
 
 pub struct Status {
+    /// It has ended, and its parent has yet to ask how.
+    is_zombie: bool,
     parent: i32,
-    pub group: i32,
+    group: i32,
     /// The device number of its controlling terminal.
     pub terminal: i32,
     threads: i32,
@@ -21,9 +23,15 @@ pub struct Status {
 pub fn status(pid: i32) -> Option<Status> {
     let line = fs::read(format!("/proc/{pid}/stat")).ok()?;
     // The process chooses its name, which ends at the last parenthesis.
-    let fields: Vec<_> = line[line.rfind_byte(b')')?..].fields().skip(2).take(17).collect();
+    let fields: Vec<_> = line[line.rfind_byte(b')')?..].fields().skip(1).take(18).collect();
     let field = |n: usize| fields.get(n)?.to_str().ok()?.parse().ok();
-    Some(Status { parent: field(0)?, group: field(1)?, terminal: field(3)?, threads: field(16)? })
+    Some(Status {
+        is_zombie: *fields.first()? == b"Z",
+        parent: field(1)?,
+        group: field(2)?,
+        terminal: field(4)?,
+        threads: field(17)?,
+    })
 }
 
 fn all() -> impl Iterator<Item = (i32, Status)> {
@@ -41,6 +49,15 @@ pub fn ancestors(pid: i32) -> impl Iterator<Item = i32> {
 pub fn is_own(pid: i32) -> bool {
     let supervisor = getpid().as_raw_pid();
     ancestors(pid).any(|ancestor| ancestor == supervisor)
+}
+
+pub fn own() -> impl Iterator<Item = i32> {
+    all().map(|(pid, _)| pid).filter(|pid| is_own(*pid))
+}
+
+/// Whether it is one of the command's, and has not ended.
+pub fn is_running(pid: i32) -> bool {
+    status(pid).is_some_and(|it| !it.is_zombie) && is_own(pid)
 }
 
 /// The command's processes and threads together.

@@ -115,6 +115,17 @@ fn an_interactive_program_gets_a_private_controlling_terminal() {
 }
 
 #[test]
+fn it_leads_the_group_in_the_foreground_and_is_not_suspended() {
+    let world = World::new();
+    let script = "exec timeout 600 sh -c 'echo ready; read word; echo got-$word'";
+    for tier in TIERS {
+        let mut terminal = on_terminal(&world, tier, script);
+        terminal.shows("ready").keys("\x1a").enter("phrase").shows("got-phrase");
+        assert_eq!(terminal.ends().code(), Some(0));
+    }
+}
+
+#[test]
 fn a_pager_that_reads_a_pipe_still_gets_keys() {
     let world = World::new();
     let pager = "exec 3</dev/tty; stty -icanon <&3; cat; read -n1 key <&3; echo got-$key";

@@ -243,7 +243,7 @@ fn a_jobs_changes_are_undone_with_the_turn_that_they_were_made_in() {
 #[test]
 fn what_an_earlier_job_does_between_turns_neither_goes_with_a_later_one_nor_holds_up_its_undo() {
     let world = World::new();
-    world.sh("printf '%s\\n' server.log request >.gitignore; touch server.log data; git add data");
+    world.sh("echo request >.gitignore; touch server.log data");
     let server =
         "while :; do date >>server.log; [ -e request ] && cat request >data; sleep 0.1; done";
     let script =
@@ -255,10 +255,10 @@ fn what_an_earlier_job_does_between_turns_neither_goes_with_a_later_one_nor_hold
     world.sh("rm request");
     let journal = world.session().join("journal.jsonl");
     let is_of_it =
-        |line: &str| line.contains(r#""kind":"changes""#) && line.contains(r#""filesChanged":1"#);
+        |line: &str| line.contains(r#""kind":"changes""#) && line.contains(r#""filesChanged":2"#);
     eventually("that is recorded", || world.read(&journal).lines().any(is_of_it));
     terminal.enter("Why?").shows("Because.").idles();
-    terminal.enter("/undo").shows("Removed made").idles();
+    terminal.enter("/undo").shows("Removed made").shows("Not undone: data").idles();
     assert_eq!(world.read("data"), "the person's entry");
     terminal.enter("/redo").shows("Restored made").idles();
 }

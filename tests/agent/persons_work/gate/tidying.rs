@@ -42,7 +42,19 @@ fn it_puts_them_back_after_esc_a_time_limit_and_the_end_of_its_job() {
 }
 
 #[test]
-fn so_does_one_that_outlives_git_after_ctrl_c_under_run() {
+fn the_rest_of_the_line_does_not_run_when_a_hook_that_was_started_by_itself_ends_normally() {
+    for tier in TIERS {
+        let world = with_a_slow_hook(PUT_BACK);
+        let line = ".git/hooks/pre-commit | cat; touch went-on";
+        let limited = call("bash", json!({ "command": line, "timeout_s": 3 }));
+        world.turn(&[ASSISTED, tier].concat(), [limited]).results[0].lacks("was killed");
+        world.read("README.md").has("unstaged");
+        assert!(world.has("checking") && !world.has("went-on"));
+    }
+}
+
+#[test]
+fn it_outlives_git_after_ctrl_c_under_run() {
     for tier in TIERS {
         let world = with_a_slow_hook(PUT_BACK);
         let mut run = world.command(&world.program);
@@ -65,4 +77,16 @@ fn one_that_does_not_stop_is_killed_and_undo_is_named() {
     world.read("README.md").lacks("unstaged");
     world.vouchsafe(&["undo"]).exits(0);
     world.read("README.md").has("unstaged");
+}
+
+#[test]
+fn a_stash_that_a_command_leaves_is_told_of() {
+    let world = World::new();
+    world.sh("echo unstaged >>README.md");
+    let turn = world.turn(
+        ASSISTED,
+        [bash("git stash -q; git stash pop -q"), bash("git stash -q; false && git stash pop")],
+    );
+    turn.results[0].lacks("in a stash");
+    turn.results[1].has("in a stash");
 }
