@@ -145,7 +145,8 @@ impl State {
 
     /// Does work that reads secret files, without that counting as a command's opening them.
     pub(super) fn unseen<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
-        if self.index.opens_of_new_secrets.is_empty() {
+        // While any command runs, a secret file can come in the middle of the work.
+        if self.posts.is_empty() {
             return work(self);
         }
         self.listen();

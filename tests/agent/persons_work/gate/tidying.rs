@@ -85,7 +85,7 @@ fn a_stash_that_a_command_leaves_is_told_of() {
     world.sh("echo unstaged >>README.md");
     let turn = world.turn(
         ASSISTED,
-        [bash("git stash -q; git stash pop -q"), bash("git stash -q; false && git stash pop")],
+        [bash("git stash -q; git stash pop -q"), bash("git stash -qm second")],
     );
     turn.results[0].lacks("in a stash");
     turn.results[1].has("in a stash");
