@@ -83,10 +83,8 @@ fn one_that_does_not_stop_is_killed_and_undo_is_named() {
 fn a_stash_that_a_command_leaves_is_told_of() {
     let world = World::new();
     world.sh("echo unstaged >>README.md");
-    let turn = world.turn(
-        ASSISTED,
-        [bash("git stash -q; git stash pop -q"), bash("git stash -qm second")],
-    );
+    let turn = world
+        .turn(ASSISTED, [bash("git stash -q; git stash pop -q"), bash("git stash -qm second")]);
     turn.results[0].lacks("in a stash");
     turn.results[1].has("in a stash");
 }
