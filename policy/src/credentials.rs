@@ -31,8 +31,8 @@ const CREDENTIAL_WORDS: [&str; 15] = [
     "secret", "secrets", "credential", "credentials", "creds", "passwd", "passwords", "apikey",
     "apikeys", "keystore", "serviceaccount", "adminsdk", "kubeconfig", "dockercfg", "tfvars",
 ];
-const AMBIGUOUS_WORDS: [&str; 9] =
-    ["pass", "password", "token", "tokens", "key", "keys", "env", "envrc", "flaskenv"];
+const AMBIGUOUS_WORDS: [&str; 10] =
+    ["pass", "password", "token", "tokens", "key", "keys", "env", "setenv", "envrc", "flaskenv"];
 #[rustfmt::skip]
 const SETTING_WORDS: [&str; 18] = [
     "local", "auth", "settings", "config", "appsettings", "database", "private", "vault", "account",

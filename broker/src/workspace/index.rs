@@ -37,7 +37,7 @@ pub struct Index {
     /// Paths that facts may be derived from.
     pub notable: BTreeMap<PathBuf, Kind>,
     /// The files that only their content could make secret.
-    pub unnamed: BTreeSet<PathBuf>,
+    pub unnamed: HashSet<PathBuf>,
     /// Directories that could not be listed.
     pub blind: BTreeSet<PathBuf>,
     /// What has been opened while each guard was up, by its number.
@@ -96,7 +96,7 @@ impl Index {
             workspace: workspace.to_owned(),
             rules: Arc::default(),
             notable: BTreeMap::new(),
-            unnamed: BTreeSet::new(),
+            unnamed: HashSet::new(),
             blind: BTreeSet::new(),
             opened: HashMap::new(),
             opens_of_new_secrets: HashMap::new(),

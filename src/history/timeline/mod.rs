@@ -34,7 +34,7 @@ struct Step {
     turn: Option<u64>,
     undone_by: Option<u64>,
     by_command: bool,
-    /// A job or a server made it in the background of later work, or of none.
+    /// A job made it that a turn before the latest had started.
     is_ambient: bool,
     account: Aftermath,
     images: Option<ContentRef>,
@@ -160,19 +160,20 @@ impl Timeline {
     /// use of it, and must not go with a later turn.
     fn of_background(&self, step: Step, operation: &str, at: &Position) -> Step {
         let first_turn = at.started_in.get(operation).copied().unwrap_or(at.turn);
+        let step = Step { is_ambient: first_turn != at.turn, ..step };
         if at.is_at_work() {
-            return Step { is_ambient: first_turn != at.turn, ..step };
+            return step;
         }
         // A formatter that watches files follows the turn's last edit by a moment.
         let paths: HashSet<_> = step.account.changed.iter().map(|it| &it.path).collect();
-        let of_last_turn =
-            self.steps.iter().rev().filter(|it| it.turn == at.turn && !it.is_ambient);
-        let follows_an_edit =
-            of_last_turn.flat_map(|it| &it.account.changed).any(|it| paths.contains(&it.path));
+        let of_last_turn = self.steps.iter().filter(|it| it.turn == at.turn && !it.is_ambient);
+        let mut edits = of_last_turn.flat_map(|it| &it.account.changed);
+        let follows_an_edit = !paths.is_empty() && edits.any(|it| paths.contains(&it.path));
         let turn = if follows_an_edit { at.turn } else { first_turn };
         // Otherwise no undo would get past that turn while the job runs.
-        let is_undone = self.steps.iter().any(|it| it.turn == turn && it.undone_by.is_some());
-        Step { turn: turn.filter(|_| !is_undone), is_ambient: true, ..step }
+        let is_undone = !self.undos.is_empty()
+            && self.steps.iter().any(|it| it.turn == turn && it.undone_by.is_some());
+        Step { turn: turn.filter(|_| !is_undone), ..step }
     }
 
     fn follow_undoing(&mut self, outcome: &Outcome, line: &Line, time: Timestamp) {

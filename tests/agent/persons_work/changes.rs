@@ -295,3 +295,16 @@ fn undo_gives_directories_their_modes_back() {
         assert_eq!(modes(), before);
     });
 }
+
+#[test]
+fn a_turn_that_was_killed_after_it_removed_only_ignored_files_is_undone() {
+    let world = World::new();
+    world.sh("echo data >.gitignore; mkdir data; echo rows >data/table");
+    let mut terminal = world.terminal(ASSISTED, [bash("rm data/table; sleep 300")]);
+    terminal.enter("Go.");
+    eventually("it is removed", || !world.has("data/table"));
+    terminal.signal(rustix::process::Signal::KILL);
+    terminal.ends();
+    world.vouchsafe(&["undo"]).exits(0);
+    assert_eq!(world.read("data/table"), "rows\n");
+}
