@@ -9,12 +9,16 @@ const COMMIT: &str = "git commit -q --allow-empty -m two; touch went-on";
 /// `on_interrupt` is what the hook does then.
 fn with_a_slow_hook(on_interrupt: &str) -> World {
     let world = World::new();
+    add_a_slow_hook(&world, on_interrupt);
+    world
+}
+
+fn add_a_slow_hook(world: &World, on_interrupt: &str) {
     let hook = format!(
         "#!/bin/sh\ntrap '{on_interrupt}' INT\ngit diff >aside; git checkout -q -- .; touch checking\nfor n in $(seq 3000); do sleep 0.1; done"
     );
     world.write(".git/hooks/pre-commit", hook);
     world.sh("chmod +x .git/hooks/pre-commit; echo unstaged >>README.md");
-    world
 }
 
 const PUT_BACK: &str = "sleep 0.2; git apply aside; exit 1";
@@ -55,18 +59,16 @@ fn the_rest_of_the_line_does_not_run_when_a_hook_that_was_started_by_itself_ends
 
 #[test]
 fn it_outlives_git_after_ctrl_c_under_run() {
-    for tier in TIERS {
-        let world = with_a_slow_hook(PUT_BACK);
-        let mut run = world.command(&world.program);
-        run.args(["run", "--trust"])
-            .args(tier)
-            .args(["--", "git", "commit", "--allow-empty", "-mtwo"]);
-        let mut terminal = world.on_terminal(&run, 100, 30);
-        eventually("the hook runs", || world.has("checking"));
+    each_way(|scene| {
+        add_a_slow_hook(scene, PUT_BACK);
+        let mut run = scene.runner();
+        run.args(["--", "git", "commit", "--allow-empty", "-mtwo"]);
+        let mut terminal = scene.on_terminal(&run, 100, 30);
+        eventually("the hook runs", || scene.has("checking"));
         terminal.keys("\x03");
         assert_eq!(terminal.ends().code(), Some(130));
-        world.read("README.md").has("unstaged");
-    }
+        scene.read("README.md").has("unstaged");
+    });
 }
 
 #[test]
