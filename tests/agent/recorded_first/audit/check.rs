@@ -105,6 +105,10 @@ fn a_required_witness_is_checked_against_its_own_files() {
     eventually("the time is up", || {
         findings(&world, policy, &witness) == ["breach require_witness"]
     });
+    world.write("../longer.toml", "require_witness = '30d'");
+    let in_time = world
+        .vouchsafe(&[&["audit", "check", "--policy", "../longer.toml"], &witness[..]].concat());
+    in_time.exits(0).stdout.has("No witness has yet seen all the work of 1 session");
 
     // A head that was sent after the export covers the work in it.
     let key = world.public_key();

@@ -81,6 +81,22 @@ fn it_reaches_forks_and_the_editors_history_and_names_what_it_cannot_reach() {
 }
 
 #[test]
+fn it_names_a_provider_to_which_only_a_fork_sent_the_conversation() {
+    let mut world = World::new();
+    world.turn(&[], []).exits(0);
+    let parent = latest(&world);
+    let providers = |world: &World| {
+        let listed = world.vouchsafe(&["audit", "erase", "--session", &parent]);
+        listed.stdout.matches("was sent the conversation").count()
+    };
+    assert_eq!(providers(&world), 1);
+    // It has a port of its own.
+    world.model = World::new().model;
+    world.turn(&["--continue", "--fork"], []).exits(0);
+    assert_eq!(providers(&world), 2);
+}
+
+#[test]
 fn it_frees_the_disk_of_content_and_of_the_files_kept_for_undo() {
     let world = World::new();
     world.sh("seq 300000 > text; head -c 20M /dev/urandom > large; echo regrettable >> large");

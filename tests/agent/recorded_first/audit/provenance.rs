@@ -17,7 +17,8 @@ fn an_older_journal_and_head_put_back_fail_here_and_in_a_bundle() {
     for scope in [&[][..], &["--all"], &["--bundle", "../all.tar", "--key", &key]] {
         let audit = |words: &[&str]| world.vouchsafe(&[&["audit"], words, scope].concat());
         audit(&["verify", "--json"]).exits(4).stdout.has("rolledBack");
-        audit(&["replay"]).exits(4);
+        audit(&["replay"]).exits(4).stdout.lacks("0 failed");
+        audit(&["export", "--format", "html"]).exits(4).stdout.has("FAILED\nhead");
         audit(&["check", "--policy", "default"]).exits(4);
     }
     for scope in [&[][..], &["--bundle", "../all.tar", "--key", &key]] {
