@@ -27,12 +27,13 @@ impl Likeness {
 }
 
 #[rustfmt::skip]
-const CREDENTIAL_WORDS: [&str; 15] = [
-    "secret", "secrets", "credential", "credentials", "creds", "passwd", "passwords", "apikey",
-    "apikeys", "keystore", "serviceaccount", "adminsdk", "kubeconfig", "dockercfg", "tfvars",
+const CREDENTIAL_WORDS: [&str; 17] = [
+    "secret", "secrets", "credential", "credentials", "creds", "pass", "passwd", "password",
+    "passwords", "apikey", "apikeys", "keystore", "serviceaccount", "adminsdk", "kubeconfig",
+    "dockercfg", "tfvars",
 ];
-const AMBIGUOUS_WORDS: [&str; 10] =
-    ["pass", "password", "token", "tokens", "key", "keys", "env", "setenv", "envrc", "flaskenv"];
+const AMBIGUOUS_WORDS: [&str; 8] =
+    ["token", "tokens", "key", "keys", "env", "setenv", "envrc", "flaskenv"];
 #[rustfmt::skip]
 const SETTING_WORDS: [&str; 18] = [
     "local", "auth", "settings", "config", "appsettings", "database", "private", "vault", "account",
@@ -138,11 +139,11 @@ fn names_are_judged_by_their_words() {
     };
     judged(
         "terraform.tfvars prod.auto.tfvars Secrets.YAML .secrets kubeconfig.prod .dockercfg
-         client_secret_1.json secrets.json.bak credentials.csv Secrets.xcconfig",
+         client_secret_1.json .vault_pass db_password.txt secrets.json.bak credentials.csv Secrets.xcconfig",
         Some(Likeness::Credentials),
     );
     judged(
-        ".envrc .vault_pass .envrc.local #.env# .env-prod .env_local .flaskenv token.json key.properties
+        ".envrc .envrc.local #.env# .env-prod .env_local .flaskenv token.json key.properties
          serviceAccountKey.json accessKeys.csv env.sh local_settings.py",
         Some(Likeness::Ambiguous),
     );
