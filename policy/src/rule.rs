@@ -147,6 +147,14 @@ impl Rule {
         self.pattern()?.ancestors().find(|it| !it.to_string_lossy().contains(WILD))
     }
 
+    /// The rule as it would read from each directory beneath `top`. `None` unless it starts at `top`.
+    pub fn as_read_beneath(&self, top: &AbsPath) -> Option<Self> {
+        let top = globset::escape(top.as_str());
+        let rest = self.pattern()?.to_str()?.strip_prefix(&top)?.strip_prefix('/')?;
+        let text = format!("{}:{top}/*/**/{rest}", self.capability);
+        Self::parse_with(&text, str::to_owned).ok().filter(|_| !rest.starts_with("**"))
+    }
+
     /// The patterns, from the top of `dir`, by which it covers what is in there.
     pub(crate) fn patterns_within(&self, dir: &AbsPath) -> Vec<String> {
         let Some(pattern) = self.pattern().and_then(Path::to_str) else { return Vec::new() };

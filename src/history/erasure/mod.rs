@@ -308,7 +308,11 @@ impl fmt::Display for Erasure {
             _ if self.erased => "the content of",
             _ => "the prompts, replies, commands, output and file copies of",
         };
-        let sessions = count(self.sessions.len(), "session");
+        let forks = self.sessions.iter().filter(|it| it.fork_of.is_some()).count();
+        let mut sessions = count(self.sessions.len() - forks, "session");
+        if forks > 0 {
+            sessions += &format!(" and its copies in {}", count(forks, "fork"));
+        }
         match (self.is_empty(), self.erased) {
             (true, _) => writeln!(to, "No content was erased.")?,
             (false, true) if self.sessions.is_empty() => writeln!(to, "Erased those copies.")?,
@@ -316,6 +320,9 @@ impl fmt::Display for Erasure {
             (false, false) => {
                 writeln!(to, "Nothing is erased yet. --yes destroys {what} {sessions} for good.")?
             }
+        }
+        if forks > 0 {
+            writeln!(to, "What was said in a fork itself stays. Name the fork to erase that too.")?;
         }
         for Remnant { file, lines } in &self.parts_in {
             let numbers = some_of(lines.iter().map(ToString::to_string)).unwrap_or_default();

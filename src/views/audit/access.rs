@@ -247,7 +247,7 @@ impl Calls {
 
     pub fn unfinished_commands(&self) -> impl Iterator<Item = &Call> {
         let open = self.open.values().filter_map(|at| self.calls[*at].as_ref());
-        open.filter(|it| matches!(it.sight, Sight::Command { .. }))
+        open.filter(|it| it.is_a_command())
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Call> {
@@ -288,6 +288,10 @@ impl Call {
             | Sight::Command { opened: list, .. } => list.as_ref(),
             _ => None,
         }
+    }
+
+    pub fn is_a_command(&self) -> bool {
+        matches!(self.sight, Sight::Command { .. })
     }
 
     /// Whether it had a file with one of these ids, under whatever name.

@@ -15,7 +15,7 @@ use vouchsafe_policy::{Action, Authority, Capability, Verdict};
 use super::access::{Access, Calls, Files};
 use super::conditions::{Conditions, Model};
 use super::words::Narrator;
-use super::{Found, Period};
+use super::{Found, Period, without_job_suffix};
 use crate::history::{Header, Line, Protocol, Record, Resolution, State, part};
 use crate::views::{Activity, Row, Stored, token};
 
@@ -275,8 +275,15 @@ fn trace(
     let mut last_request = None;
     // By the number of a call's decision.
     let mut hidden = HashSet::new();
+    // Version 0.1.0 recorded no command's opens, and let git show what a rule hid.
+    let mut watched = HashSet::new();
     let inherited = stored.inherited();
     for (entry, line) in stored.lines() {
+        if let Record::Outcome(outcome) = &line.record
+            && entry.content.contains_key(part::OPENED)
+        {
+            watched.insert(without_job_suffix(&outcome.operation));
+        }
         calls.follow(&state.authority, line);
         if matches!(line.record, Record::Decision(_)) {
             hidden.extend(
@@ -314,7 +321,9 @@ fn trace(
     for call in calls.iter() {
         let accesses = paths.iter().filter_map(|path| {
             let access = call.access_to(Files::Beneath(path))?;
-            (access != Access::Unknown || !hidden.contains(&(call.seq, path))).then_some(access)
+            let was_kept_from_it = hidden.contains(&(call.seq, path))
+                && (!call.is_a_command() || watched.contains(&*call.operation));
+            (access != Access::Unknown || !was_kept_from_it).then_some(access)
         });
         let in_a_project = in_any_project.as_deref().and_then(|inner| {
             let access =

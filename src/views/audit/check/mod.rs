@@ -17,7 +17,7 @@ use vouchsafe_common::sync::lock;
 use vouchsafe_common::text::{Inert, count};
 use vouchsafe_policy::{AbsPath, Checkouts, Layer, LayerKind};
 
-use self::session::Inspection;
+use self::session::{Inspection, Namesake};
 use super::inheritance::is_binding;
 use super::replay::Problem;
 use super::{Candidate, Found, Period, Replay, Testimony, for_each};
@@ -46,6 +46,10 @@ pub struct Compliance {
     pub passed: bool,
     pub policy: Option<String>,
     pub sessions: usize,
+    /// In words. `None` is all time.
+    pub period: Option<String>,
+    /// How many sessions lie outside it.
+    pub outside_period: usize,
     pub findings: Vec<Finding>,
     /// By machine. They are no breach, since they were stopped.
     pub refused_launches: BTreeMap<String, Vec<RefusedLaunch>>,
@@ -118,6 +122,7 @@ impl Group<'_> {
 struct Reading {
     layer: Layer,
     as_written: Layer,
+    namesakes: Vec<Namesake>,
     links: Links,
     /// Those that its paths lie in now, if this is the session's machine.
     checkouts: BTreeSet<Checkouts>,
@@ -157,6 +162,11 @@ impl Compliance {
             findings.push(Finding::new(Kind::Undetermined, "require_witness", None, detail.into()));
         }
         let held = each.iter().filter(|it| it.is_in_period).count();
+        let period = standard.period.in_words();
+        if let Some(period) = period.as_ref().filter(|_| held == 0) {
+            let detail = format!("no session has a record {period}");
+            findings.push(Finding::new(Kind::Undetermined, RECORD, None, detail));
+        }
         let awaited = each.iter().zip(sessions).filter(|(it, _)| it.awaits_a_witness);
         let not_yet_witnessed = awaited.map(|(_, found)| found.id.clone()).collect();
         findings.extend(each.into_iter().flat_map(|it| it.findings));
@@ -165,6 +175,8 @@ impl Compliance {
             passed: findings.is_empty(),
             policy: standard.policy.as_ref().map(|it| it.origin.clone()),
             sessions: held,
+            period,
+            outside_period: sessions.len() - held,
             findings,
             refused_launches: BTreeMap::new(),
             after_export: testimony.flat_map(|it| &it.after_export).cloned().collect(),
@@ -191,7 +203,11 @@ impl Compliance {
             format!("Work after {time:.0} may be left out: the latest bundle of {machine} was made then.")
         });
         let latest = self.is_only_the_latest.then(|| latest.to_owned());
-        latest.into_iter().chain(unwitnessed).chain(oldest).collect()
+        let period = self.period.as_ref().map(|period| {
+            let others = count(self.outside_period, "session");
+            format!("Only the sessions with a record {period} were held to it, which leaves out {others}.")
+        });
+        latest.into_iter().chain(period).chain(unwitnessed).chain(oldest).collect()
     }
 
     /// The findings for a person to read: those that differ only in their session are one.
@@ -301,6 +317,7 @@ fn reading_for(
         let layer = managed(policy.layer_in_force(header, &links, is_local)?);
         Some(Arc::new(Reading {
             checkouts: if is_local { worktrees_under(&layer) } else { BTreeSet::new() },
+            namesakes: Namesake::all_of(&layer, header),
             layer,
             as_written: managed(policy.layer(&header.ground)?),
             links: links.clone(),

@@ -2,6 +2,7 @@
 
 mod decisions;
 mod files;
+mod namesakes;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
@@ -15,6 +16,7 @@ use vouchsafe_policy::{AbsPath, Checkouts, Handling, Host, Layer, LeastTier};
 use vouchsafe_sandbox::Tier;
 
 use self::files::Permitted;
+pub(super) use self::namesakes::Namesake;
 use super::Kind::{Breach, Undetermined};
 use super::in_force::{difference, lacking};
 use super::{Finding, Kind, Reading, Standard};
@@ -110,6 +112,7 @@ impl<'a> Inspection<'a> {
         unfinished
             .iter()
             .for_each(|(operation, seq)| inspection.check_account(operation, None, *seq));
+        inspection.doubt_namesakes_read();
         inspection.check_reads();
         inspection.doubt_links();
         for Disclosure { host, .. } in found.disclosures.iter().filter(|it| !it.managed) {
@@ -150,6 +153,7 @@ impl<'a> Inspection<'a> {
             self.check_authority(seq);
         }
         self.calls.follow(&self.state.authority, line);
+        self.doubt_namesakes_changed(entry, line);
         match &line.record {
             Record::Request { provider, host, .. } => {
                 self.check_provider(provider, host, seq);

@@ -364,7 +364,41 @@ fn a_period_takes_the_sessions_at_work_in_it_and_needs_a_bundle_that_covers_it()
         findings(&world, policy, &["--bundle", "../all.tar", "--key", &key, "--since", since])
     };
     assert_eq!(of_bundle(&rollout), [""; 0]);
-    assert_eq!(of_bundle(&now()), ["undetermined record"]);
+    assert_eq!(of_bundle(&now()), ["undetermined record"; 2]);
+    assert_eq!(findings(&world, policy, &["--all", "--since", &now()]), ["undetermined record"]);
+    let check = ["audit", "check", "--policy", "default", "--all", "--since", &rollout];
+    world.vouchsafe(&check).stdout.has("leaves out 1 session");
+}
+
+#[test]
+fn a_relative_rule_is_in_doubt_for_a_session_that_was_launched_above_its_checkout() {
+    let policy = "deny = ['read:data/customers/', 'write:db/migrations/']";
+    let ways: [(Reply, &[&str]); 4] = [
+        (read("shop/data/customers/list.csv"), &["undetermined deny"]),
+        (bash("cat shop/data/*/*"), &["undetermined deny"]),
+        (write("shop/db/migrations/1.sql", "x"), &["undetermined deny"]),
+        (read("README.md"), &[]),
+    ];
+    for (number, (reply, expected)) in ways.into_iter().enumerate() {
+        let world = World::new();
+        world.write("shop/data/customers/list.csv", "heron");
+        world.sh("rm -rf .git; git init -q shop");
+        world.write(world.state.join("policy.toml"), policy);
+        world.turn(ASSISTED, [reply]).exits(0);
+        assert_eq!(findings(&world, policy, &[]), expected, "way {number}");
+    }
+}
+
+#[test]
+fn a_rule_on_a_host_is_in_doubt_once_a_command_has_run_outside_the_sandbox() {
+    let world = World::new();
+    let policy = "deny = ['net:paste.invalid']";
+    world.turn(ASSISTED, [bash("true")]).exits(0);
+    assert_eq!(findings(&world, policy, &[]), [""; 0]);
+    let mut terminal = world.terminal(ASSISTED, []);
+    terminal.enter("!echo $((6 * 7))").shows("42").idles();
+    terminal.quit();
+    assert_eq!(findings(&world, policy, &[]), ["undetermined deny"]);
 }
 
 #[test]

@@ -74,7 +74,12 @@ fn it_reaches_forks_and_the_editors_history_and_names_what_it_cannot_reach() {
     terminal.quit();
 
     let erased = world.vouchsafe(&["audit", "erase", "--session", &parent, "--yes"]);
-    erased.exits(0).stdout.has("3 sessions").has("was sent the conversation").has("backups");
+    erased
+        .exits(0)
+        .stdout
+        .has("1 session and its copies in 2 forks")
+        .has("was sent the conversation")
+        .has("backups");
     world.stored().lacks("regrettable").has("Of the fork.");
     world.sh(r#"cat "$VOUCHSAFE_HOME"/workspaces/*/history.jsonl"#).has("Something else.");
     world.vouchsafe(&["audit", "replay", "--all"]).exits(0);

@@ -17,19 +17,23 @@ const REVIEW_TOOL: &str = "review";
 impl Inspection<'_> {
     /// Nothing records which files and hosts a command uses outside the sandbox.
     fn doubt_unconfined(&mut self, seq: u64) {
-        let on_files = self.layer.rules.iter().filter(|(verdict, rule)| {
-            *verdict == Verdict::Deny
-                && matches!(rule.capability, Capability::Read | Capability::Write)
-        });
+        let restricts = |wanted: Verdict, capabilities: &[Capability]| {
+            let mut rules = self.layer.rules.iter();
+            rules.any(|(verdict, rule)| {
+                *verdict == wanted && capabilities.contains(&rule.capability)
+            })
+        };
+        // The person who ran or approved it has answered any `ask`.
         let keys = [
-            ("deny", "files", on_files.count() > 0),
+            ("deny", "files", restricts(Verdict::Deny, &[Capability::Read, Capability::Write])),
+            ("deny", "hosts", restricts(Verdict::Deny, &[Capability::Net])),
             ("hosts", "hosts", self.layer.hosts.is_some()),
         ];
         for (key, what, _) in keys.into_iter().filter(|(.., is_set)| *is_set) {
             let detail = format!(
                 "a command ran outside the sandbox, so the {what} that it used are unknown"
             );
-            self.find(Undetermined, key, "unconfined", seq, detail);
+            self.find(Undetermined, key, format!("unconfined {what}"), seq, detail);
         }
     }
 
