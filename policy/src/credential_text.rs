@@ -4,43 +4,46 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Match, Regex};
 
 /// A larger file was not written by hand.
 pub const MAX_HANDWRITTEN: u64 = 64 << 10;
 
 /// Without a word before it, a key is as likely one to sort or to cache by.
-const NAME: &str = "(?:token|secret|pass|password|passwd|passphrase|pwd\
+const NAME: &str = "(?:token|secret|pass|password|passwd|passphrase|pwd|(?-i:_KEY)\
     |(?:api|app|access|auth|secret|private|master|signing|encryption|license|client)[_.-]?key(?:-data)?)";
-/// As in JSON, PHP and two kinds of XML. After a mere comma or space, as in C, only a quoted value counts.
+/// As in JSON, PHP, two kinds of XML and a declaration with a type.
 const JOINT: &str =
-    r#"["']?\]?(?:[ \t]*(?:=>|:?=|:|value=|>|</key>\s*<string>)[ \t]*["']?|,?[ \t]+["'])"#;
-const VALUE: &str = r"([0-9A-Za-z+/][0-9A-Za-z+/=_.:!@#%&*~-]{7,})";
-const END: &str = r#"(?:["'<]|\r?$)"#;
+    r#"["']?\]?[ \t]*(?:=>|:?=|:|value=|>|</key>\s*<string>|: ?[&0-9A-Za-z_]+ ?=)[ \t]*"#;
+/// After a mere comma or space, as in C, only a quoted value counts.
+const LOOSE_JOINT: &str = r#"["']?\]?,?[ \t]+"#;
+const QUOTED: &str = r#"["']([!#-&(-\[\]-~]{8,})["']"#;
+const BARE: &str = r"([0-9A-Za-z+/][0-9A-Za-z+/=_.:!@#$%^&*~-]{7,})(?:<|[ \t]+#|[ \t]*\r?$)";
 const IN_AN_ADDRESS: &str = r"://[0-9A-Za-z_.%-]*:([0-9A-Za-z+=_.!%&*~-]{8,})@";
-/// A token that comes after one of these opens nothing.
-const HARMLESS_KINDS: [&str; 6] = ["publickey", "page", "next", "cursor", "continuation", "sync"];
+/// Bundler names the login for a source of gems after its host.
+const OF_BUNDLER: &str = r#"^BUNDLE_[0-9A-Z_]+__[A-Z]+: "?[0-9A-Za-z_.-]+:([0-9A-Za-z_.-]{8,})"#;
+/// A token or a key of one of these kinds opens nothing.
+#[rustfmt::skip]
+const HARMLESS_KINDS: [&str; 13] = [
+    "publickeytoken", "pagetoken", "nexttoken", "cursortoken", "continuationtoken", "synctoken",
+    "cachekey", "sortkey", "publickey", "partitionkey", "storagekey", "idempotencykey", "primarykey",
+];
 
 static SPELT_OUT: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(&format!("(?m-u)(?i:{NAME}{JOINT}){VALUE}{END}|{IN_AN_ADDRESS}"))
+    let named = format!("(?i:({NAME})(?:(?:{JOINT}|{LOOSE_JOINT}){QUOTED}|{JOINT}{BARE}))");
+    Regex::new(&format!("(?m-u){named}|{IN_AN_ADDRESS}|{OF_BUNDLER}"))
         .expect("the pattern is valid")
 });
 
 /// The values that are named as a password, a token or a key, and that look chosen as one.
 pub fn literal_credentials(text: &str) -> impl Iterator<Item = &str> {
-    let is_harmless = |start: usize| {
-        let before = text[..start].trim_end_matches(['_', '-']).as_bytes();
-        let ends_with = |kind: &&str| {
-            before
-                .rchunks(kind.len())
-                .next()
-                .is_some_and(|it| it.eq_ignore_ascii_case(kind.as_bytes()))
-        };
-        HARMLESS_KINDS.iter().any(ends_with)
+    let is_harmless = |name: Match| {
+        let letters = text[..name.end()].bytes().rev().filter(|it| !b"_-".contains(it));
+        let letters = letters.map(|it| it.to_ascii_lowercase());
+        HARMLESS_KINDS.iter().any(|kind| letters.clone().take(kind.len()).eq(kind.bytes().rev()))
     };
-    let found =
-        SPELT_OUT.captures_iter(text).filter(move |it| !is_harmless(it.get_match().start()));
-    let values = found.filter_map(|it| Some(it.get(1).or(it.get(2))?.as_str()));
+    let found = SPELT_OUT.captures_iter(text).filter(move |it| !it.get(1).is_some_and(is_harmless));
+    let values = found.filter_map(|it| Some(it.iter().skip(2).flatten().next()?.as_str()));
     values.filter(|it| looks_random(it))
 }
 
@@ -63,13 +66,20 @@ pub fn holds_only_certificates(bytes: &[u8]) -> bool {
     labels.peek().is_some() && labels.all(is_public)
 }
 
-/// Words, versions, dates, paths and addresses do not.
+/// Words, versions, dates, paths, addresses and templates do not.
 fn looks_random(value: &str) -> bool {
     let has = |test: fn(&u8) -> bool| value.as_bytes().iter().any(test);
     let starts_with_numbers =
         value.splitn(3, ['.', '-']).take(2).all(|it| it.parse::<u32>().is_ok());
     let is_a_path = value.starts_with('/') || value.contains('/') && value.contains(['.', ':']);
-    has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic) && !starts_with_numbers && !is_a_path
+    let is_a_variable = value.strip_prefix('$').is_some_and(|name| {
+        name.bytes().all(|it| it.is_ascii_uppercase() || it.is_ascii_digit() || it == b'_')
+    });
+    let is_enclosed = |(start, end): &(&str, &str)| value.contains(start) && value.ends_with(end);
+    let is_a_template = [("{", "}"), ("<", ">"), ("$(", ")")].iter().any(is_enclosed);
+    has(u8::is_ascii_digit)
+        && has(u8::is_ascii_alphabetic)
+        && !(starts_with_numbers || is_a_path || is_a_variable || is_a_template)
 }
 
 #[cfg(test)]
@@ -89,10 +99,23 @@ mod tests {
             "users:\r\n- user:\r\n    token: made-up-77\r\n",
             "<key>API_KEY</key>\n<string>made-up-77</string>",
             "<add key=\"ClearTextPassword\" value=\"made-up-77\" />",
+            "password: made-up-77 # production",
+            "password: made-up-77 \r\n",
+            "let apiKey: String = \"made-up-77\"",
+            "OPENAI_KEY = \"made-up-77\"",
+            "SYNC_PASSWORD=made-up-77",
+            "NEXT_API_KEY=made-up-77",
+            "BUNDLE_GEMS__A__INVALID: \"me:made-up-77\"",
             "index-url = https://me:made-up-77@a.invalid/simple",
         ] {
             assert_eq!(Vec::from_iter(literal_credentials(text)), ["made-up-77"], "{text}");
         }
+    }
+
+    #[test]
+    fn a_quoted_value_may_have_any_punctuation() {
+        let key = "django-insecure-m4de(up)$^*+!@#%&=_-77";
+        assert_eq!(Vec::from_iter(literal_credentials(&format!("SECRET_KEY = '{key}'"))), [key]);
     }
 
     #[test]
@@ -103,6 +126,8 @@ mod tests {
             #define HAVE_GETPASS 1
             PASS tests/e2e/login.test.js
             PASS login2fa
+            CACHE_KEY = "a1b2c3d4e5"
+            {"token": "${S3_TOKEN}", "secret": "$S3_SECRET", "password": "<s3-password>"}
             login,pass,2025-01-01T10:00:00Z
             pass: 2025-01-01T10:00:00Z
             <assemblyIdentity publicKeyToken="30ad4fe6b2a6aeed" /> {"next_page_token": "CAUQAA12x"}

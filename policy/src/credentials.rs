@@ -27,10 +27,10 @@ impl Likeness {
 }
 
 #[rustfmt::skip]
-const CREDENTIAL_WORDS: [&str; 17] = [
+const CREDENTIAL_WORDS: [&str; 19] = [
     "secret", "secrets", "credential", "credentials", "creds", "pass", "passwd", "password",
     "passwords", "apikey", "apikeys", "keystore", "serviceaccount", "adminsdk", "kubeconfig",
-    "dockercfg", "tfvars",
+    "dockercfg", "tfvars", "cookies", "cookiejar",
 ];
 const AMBIGUOUS_WORDS: [&str; 8] =
     ["token", "tokens", "key", "keys", "env", "setenv", "envrc", "flaskenv"];
@@ -92,6 +92,8 @@ pub fn likeness_of_file(name: &OsStr, is_among_credentials: bool) -> Option<Like
     match strongest.filter(|it| *it == Likeness::Credentials || !is_harmless()) {
         // Programs write their logs and results to these.
         None if ending.is_some_and(|it| is_among(it, &["txt", "csv"])) => None,
+        // People keep notes of them.
+        Some(Likeness::Credentials) if ending == Some("md") => Some(Likeness::Ambiguous),
         by_words if is_data => by_words.or(Some(Likeness::Data)),
         Some(_) if is_among(name, &SETTING_PROGRAMS) => Some(Likeness::Ambiguous),
         by_words => by_words.map(|_| Likeness::Code),
@@ -100,8 +102,15 @@ pub fn likeness_of_file(name: &OsStr, is_among_credentials: bool) -> Option<Like
 
 /// Whether a directory of this name is for credentials, whatever its files are called.
 pub fn is_directory_of_credentials(name: &OsStr) -> bool {
-    let name = name.to_str().unwrap_or_default().trim_start_matches('.');
-    is_among(name, &["secrets", "credentials"])
+    let name = name.to_str().unwrap_or_default();
+    // Playwright keeps the sessions that it has signed in to there.
+    name == ".auth" || is_among(name.trim_start_matches('.'), &["secrets", "credentials"])
+}
+
+/// Whether a file of this name holds data, and no source code or prose.
+pub fn is_named_like_data(name: &OsStr) -> bool {
+    let ending = name.to_str().and_then(|it| it.trim_start_matches('.').rsplit_once('.'));
+    ending.is_none_or(|(_, ending)| is_among(ending, &DATA_ENDINGS))
 }
 
 /// Whether a variable or a setting of this name may hold a secret.
@@ -139,12 +148,12 @@ fn names_are_judged_by_their_words() {
     };
     judged(
         "terraform.tfvars prod.auto.tfvars Secrets.YAML .secrets kubeconfig.prod .dockercfg
-         client_secret_1.json .vault_pass db_password.txt secrets.json.bak credentials.csv Secrets.xcconfig",
+         client_secret_1.json .vault_pass db_password.txt secrets.json.bak credentials.csv Secrets.xcconfig cookies.txt",
         Some(Likeness::Credentials),
     );
     judged(
         ".envrc .envrc.local #.env# .env-prod .env_local .flaskenv token.json key.properties
-         serviceAccountKey.json accessKeys.csv env.sh local_settings.py",
+         serviceAccountKey.json accessKeys.csv env.sh local_settings.py passwords.md",
         Some(Likeness::Ambiguous),
     );
     judged(

@@ -58,7 +58,7 @@ const RUNS_CODE: &[&str] = &[
     ".pnpmfile.*", "pnpm-workspace.yaml", ".npmrc", "mise.toml", ".mise.toml", "mise.*.toml",
     ".mise.*.toml", ".mise/", "mise/config.toml", "mise/config.local.toml", "mise/conf.d/",
     ".lintstagedrc*", "lint-staged.config.*", "rust-analyzer.toml", ".lazy.lua", ".lvimrc",
-    ".tool-versions", ".helix/",
+    ".vimrc", ".tool-versions", ".helix/",
 ];
 
 const INSTRUCTIONS: &[&str] = &[

@@ -49,5 +49,5 @@ pub use limits::MAX_TASKS;
 pub use plan::{Access, Mount, MountKind, Plan, Source};
 pub use running::{Exit, Running};
 pub use spawner::{NAME as HOLDER_NAME, run_holder_if_asked, share_holders_of};
-pub use toolchains::{AUTHORITY_VARIABLES, Lending, Toolchains, lend_caches};
+pub use toolchains::{AUTHORITY_VARIABLES, Lending, Toolchains, is_of_certificates, lend_caches};
 pub use view::is_system_path;

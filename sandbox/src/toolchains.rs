@@ -15,6 +15,7 @@ use vouchsafe_common::paths::{Followed, follow};
 use vouchsafe_common::sync::lock;
 use vouchsafe_policy::is_secret;
 
+pub use self::private::is_of_certificates;
 use self::private::{Places, Survey};
 use super::plan::{Access, Mount, MountKind, Source};
 use super::view::SYSTEM;

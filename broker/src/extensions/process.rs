@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use vouchsafe_common::cancel::Cancel;
+use vouchsafe_common::own_files::UsageError;
 use vouchsafe_common::paths::{resolve, without_dots};
 use vouchsafe_common::sync::lock;
 use vouchsafe_common::text::{clip, shell_quote};
@@ -121,6 +122,7 @@ impl Broker {
         let weakness = self.sandbox_weakness();
         let (mut facts, pending) = self.examine(process)?;
         facts.command.weak_sandbox = weakness.is_some();
+        let grants = facts.grants.clone();
         let home = self.home_of(process).map_err(Refusal::not_run)?;
         let stop = Cancel::new().map_err(Refusal::not_run)?;
         let operation = self.next_process_operation();
@@ -170,8 +172,21 @@ impl Broker {
             (Err(Refusal::Denied(why)), Some(pending)) if why.is_unanswered => {
                 Err(why.adding(format_args!("The flag is {}.", pending.flag())))
             }
+            (Ok(_), _) if let Err(error) = self.note_writable(&grants) => {
+                let unnoted = || Refusal::not_run(&error);
+                call.finish(Err(unnoted()))?;
+                Err(unnoted())
+            }
             (permit, _) => permit,
         }
+    }
+
+    /// No host program is sought where an extension could once write.
+    fn note_writable(&self, scopes: &[Scope]) -> Result<(), UsageError> {
+        scopes.iter().try_for_each(|scope| match scope {
+            Scope::Write(path) => self.dirs.note_added(path),
+            _ => Ok(()),
+        })
     }
 
     /// Its grants as they now resolve, if all that is declared for it can be given.

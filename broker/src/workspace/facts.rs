@@ -185,6 +185,7 @@ impl Inquiry<'_> {
                     self.facts.secrets.extend(file.map(|it| (path.clone(), it)));
                     self.paths.insert(path);
                 }
+                Reference::Manifest(path) => self.facts.protection.add_manifest(&path),
                 Reference::HooksOfAny(path) => self.facts.protection.add_relative_hooks(&path),
             }
         }

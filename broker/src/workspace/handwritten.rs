@@ -38,4 +38,16 @@ pub fn is_ignored_document(ignores: &mut Ignores, root: &Path, file: &Path) -> b
     let ending = file.extension().unwrap_or_default();
     DOCUMENT_ENDINGS.iter().any(|it| ending.eq_ignore_ascii_case(it))
         && is_ignored_and_handwritten(ignores, root, file)
+        && (ending == "md"
+            || !ignores.group(root, file, false).is_some_and(|top| top != file && is_a_tools(&top)))
+}
+
+/// Whether an ignored directory is one that a tool fills and reads again, as `.svelte-kit` is.
+fn is_a_tools(dir: &Path) -> bool {
+    let name = dir.file_name().unwrap_or_default().to_string_lossy();
+    let is_scratch = ["tmp", "temp", "scratch", "notes"].iter().any(|it| name.contains(it));
+    name.starts_with('.') && !is_scratch
+        || ["test-results", "cmake-build", "playwright-report"]
+            .iter()
+            .any(|it| name.starts_with(it))
 }

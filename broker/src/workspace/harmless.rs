@@ -5,7 +5,7 @@ use std::path::Path;
 
 use vouchsafe_common::disk;
 use vouchsafe_common::text::utf8;
-use vouchsafe_policy::holds_only_certificates;
+use vouchsafe_sandbox::is_of_certificates;
 
 use super::git::Tracked;
 use super::secret_values::{MAX_READ, holds_a_secret_value};
@@ -19,13 +19,8 @@ pub(super) fn is_harmless(path: &Path, tracked: &mut Tracked) -> bool {
         || TEMPLATES.iter().any(|it| tracked.has_content_of(path, &path.with_added_extension(it)))
         || tracked.has_only_a_conflict(path)
         || has_only_settings(path)
-        || is_of_certificates(path)
-}
-
-/// With a list of authorities masked, a program would trust no host.
-fn is_of_certificates(path: &Path) -> bool {
-    path.extension().is_some_and(|it| it.eq_ignore_ascii_case("pem"))
-        && disk::read(path, MAX_READ).is_ok_and(|it| holds_only_certificates(&it))
+        || path.extension().is_some_and(|it| it.eq_ignore_ascii_case("pem"))
+            && is_of_certificates(path)
 }
 
 /// Most of npm's files have nothing but settings, and npm silently does without one that it cannot read.

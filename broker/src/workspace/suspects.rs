@@ -8,15 +8,15 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use vouchsafe_common::disk::{self, Kind, Stat};
 use vouchsafe_policy::{
-    Likeness, MAX_HANDWRITTEN, is_directory_of_credentials, likeness_of_file, literal_credentials,
-    spells_out_a_credential,
+    Likeness, MAX_HANDWRITTEN, is_directory_of_credentials, is_named_like_data, likeness_of_file,
+    literal_credentials, spells_out_a_credential,
 };
 use vouchsafe_sandbox::gitfiles::Checkout;
 use vouchsafe_sandbox::gitfiles::credentials::without_credentials;
 use vouchsafe_sandbox::gitfiles::roles::in_dot_git;
 
 use super::State;
-use super::git::{Tracked, committed_content};
+use super::git::committed_content;
 use super::handwritten::{MAX_DEPTH, is_ignored_and_handwritten};
 use super::ignores::{Ignores, read_ignore_file};
 use super::secret_values::{MAX_READ, holds_a_credential, holds_a_secret_value};
@@ -95,7 +95,7 @@ impl State {
                 && ignores.group(root, path.parent().unwrap_or(root), true).is_none()
                 && persons_file()
                     .is_some_and(|it| if_not.of(path, it, file_spells_out_a_credential))
-                && has_an_uncommitted_credential(path, tracked)
+                && has_an_uncommitted_credential(path)
         });
         let is_stray = |path: &&PathBuf| {
             path.parent()
@@ -109,13 +109,12 @@ impl State {
 
 /// Such a file can be secret although git does not ignore it.
 fn is_named_for_credentials(path: &Path) -> bool {
-    path.ends_with(".envrc") || likeness(path) == Some(Likeness::Credentials)
+    path.ends_with(".envrc")
+        || likeness(path) == Some(Likeness::Credentials)
+            && path.file_name().is_some_and(is_named_like_data)
 }
 
-fn has_an_uncommitted_credential(path: &Path, tracked: &mut Tracked) -> bool {
-    if tracked.is_unedited(path) {
-        return false;
-    }
+fn has_an_uncommitted_credential(path: &Path) -> bool {
     let committed = Checkout::of_file(path).and_then(|(it, inner)| committed_content(&it, inner));
     committed.is_none_or(|committed| {
         let bytes = disk::read(path, MAX_HANDWRITTEN).unwrap_or_default();

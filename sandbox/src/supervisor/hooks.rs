@@ -3,7 +3,7 @@
 //! Pre-commit, lint-staged and their like take the person's unstaged edits out of the tree while they
 //! check a commit, and put them back at the end or on an interrupt. One that is killed never does.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
 use vouchsafe_common::sync::lock;
 
@@ -26,14 +26,16 @@ impl Hooks {
     pub fn note_program(&self, process: i32, path: &[u8]) {
         let name = path.rsplit(|it| *it == b'/').next().unwrap_or_default();
         if PROGRAMS.iter().any(|it| it.as_bytes() == name) {
-            let mut known = lock(&self.processes);
-            known.retain(|it| processes::is_running(*it));
-            known.push(process);
+            self.alive().push(process);
         }
     }
 
     pub fn running(&self) -> Vec<i32> {
-        let mut known = lock(&self.processes).clone();
+        self.alive().clone()
+    }
+
+    fn alive(&self) -> MutexGuard<'_, Vec<i32>> {
+        let mut known = lock(&self.processes);
         known.retain(|it| processes::is_running(*it));
         known
     }

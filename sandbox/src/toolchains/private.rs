@@ -165,8 +165,8 @@ fn holds_a_credential(path: &Path) -> bool {
     disk::read(path, MAX_HANDWRITTEN).is_ok_and(|it| spells_out_a_credential(&it))
 }
 
-/// A toolchain brings the authorities that it trusts.
-fn is_of_certificates(path: &Path) -> bool {
+/// With a list of authorities hidden, a program would trust no host.
+pub fn is_of_certificates(path: &Path) -> bool {
     disk::read(path, 4 << 20).is_ok_and(|it| holds_only_certificates(&it))
 }
 

@@ -32,6 +32,8 @@ pub struct Protection {
     waypoints: BTreeSet<String>,
     /// Hooks paths that the user's own settings give for every repository, new ones included.
     relative_hooks: Vec<String>,
+    /// The manifests of checkouts that have hooks, whose manager may take its steps from there.
+    manifests: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,11 +70,16 @@ impl Protection {
         self.relative_hooks.push(format!("/{}/", fold(path)));
     }
 
+    pub fn add_manifest(&mut self, path: &Path) {
+        self.manifests.insert(fold(path));
+    }
+
     pub(super) fn extend(&mut self, other: Self) {
         for (path, target) in other.targets {
             self.add_target(path.as_ref(), target);
         }
         self.waypoints.extend(other.waypoints);
+        self.manifests.extend(other.manifests);
         self.relative_hooks.extend(other.relative_hooks);
         self.relative_hooks.sort();
         self.relative_hooks.dedup();
@@ -103,7 +110,10 @@ impl Protection {
 
     /// Whether git or another tool would act on a file here, in a tree where these paths exist.
     pub fn is_acted_on(&self, path: &Path, is_link: bool, exists: &dyn Fn(&Path) -> bool) -> bool {
+        // A manifest was an ordinary file until the hooks were installed.
         matches!(self.of(path, is_link), Some(Protected::Git | Protected::RunsCode))
+            && !(self.manifests.contains(&fold(path))
+                && self.is_protected_only_for_its_settings(path))
             && !path.ends_with("info/exclude")
             || is_link && self.is_waypoint(path)
             || GitPath::of(path, exists).is_some_and(|it| matches!(it.role, Role::Judged(_)))
@@ -113,7 +123,8 @@ impl Protection {
     pub fn of(&self, path: &Path, is_link: bool) -> Option<Protected> {
         let folded = fold(path);
         let reasons = [self.by_folded_name(&folded, is_link), self.by_folded_target(&folded)];
-        reasons.into_iter().flatten().reduce(stricter)
+        let as_manifest = self.manifests.contains(&folded).then_some(Protected::RunsCode);
+        reasons.into_iter().flatten().chain(as_manifest).reduce(stricter)
     }
 
     /// Under such a name in `.claude/`, or where a protected link leads, a file is more than that.

@@ -15,6 +15,8 @@ enum Tool {
     Mise,
     Npm,
     Asdf,
+    /// Whichever takes the steps of a git hook from `package.json`.
+    HookManager,
 }
 
 /// A value, and the keys that lead to it.
@@ -34,6 +36,9 @@ const OF_NPM: [&str; 10] = [
     "git", "shell", "nodeoptions", "script", "editor", "browser", "viewer", "module", "pnpmfile",
     "config",
 ];
+
+const OF_HOOK_MANAGERS: [&str; 6] =
+    ["lint-staged", "nano-staged", "husky", "simple-git-hooks", "gitHooks", "pre-commit"];
 
 pub fn is_judged_by_its_settings(path: &Path) -> bool {
     Tool::of(path).is_some()
@@ -77,6 +82,7 @@ impl Tool {
             ("rust-toolchain" | "rust-toolchain.toml", _) => Some(Self::Rustup),
             ("config" | "config.toml", Some(".cargo")) => Some(Self::Cargo),
             (".tool-versions", _) => Some(Self::Asdf),
+            ("package.json", _) => Some(Self::HookManager),
             (".yarnrc.yml", _) => Some(Self::Yarn),
             (".npmrc" | "pnpm-workspace.yaml", _) => Some(Self::Npm),
             (name, dir) if name.ends_with(".toml") => {
@@ -102,6 +108,7 @@ impl Tool {
                 let active = text.lines().filter(|line| !is_inert(line));
                 return Some(active.map(|line| (Vec::new(), line.to_owned())).collect());
             }
+            Self::HookManager => return Some(steps_of_hooks(text)),
             Self::Yarn | Self::Npm => return Some(self.active_blocks(text)),
             Self::Rustup | Self::Cargo | Self::Mise => toml::from_str(text).ok()?,
         };
@@ -128,7 +135,12 @@ impl Tool {
             };
             // What is beneath no setting may be a whole document that is indented.
             let is_headless = block.len() > 1 && block[0].starts_with([' ', '-']);
-            !is_inert || is_headless || !block.iter().all(|line| is_plainly_written(line))
+            // The tool fills in the person's variables, and may send one to the host that is named.
+            let has_a_variable = block.iter().any(|line| line.contains("${"));
+            !is_inert
+                || is_headless
+                || has_a_variable
+                || !block.iter().all(|line| is_plainly_written(line))
         };
         let blocks = lines.chunk_by(|_, next| is_beneath(next)).filter(is_active);
         blocks.map(|block| (Vec::new(), block.join("\n"))).collect()
@@ -163,6 +175,28 @@ impl Tool {
             _ => false,
         }
     }
+}
+
+/// A `package.json` that has a conflict or a slip runs nothing. What it spells out is found all the
+/// same, so that mending it adds nothing.
+fn steps_of_hooks(text: &str) -> BTreeSet<Setting> {
+    let document = serde_json::from_str::<Value>(text);
+    let mut settings = BTreeSet::new();
+    for key in OF_HOOK_MANAGERS {
+        let value_after = |rest: &str| {
+            let rest = rest.trim_start().strip_prefix(':')?;
+            serde_json::Deserializer::from_str(rest).into_iter().next()?.ok()
+        };
+        let values: Vec<Value> = match &document {
+            Ok(document) => document.get(key).cloned().into_iter().collect(),
+            Err(_) => text.split(&format!("\"{key}\"")).skip(1).filter_map(value_after).collect(),
+        };
+        // A string is the package's version, or the name of one of the project's scripts.
+        for value in values.iter().filter(|it| document.is_ok() || !it.is_string()) {
+            flatten(&mut vec![key.to_owned()], value, &mut settings);
+        }
+    }
+    settings
 }
 
 /// One of rustc's flags for a lint's level, or the name that follows it.
@@ -276,6 +310,18 @@ mod tests {
     }
 
     #[test]
+    fn a_manifest_passes_unless_it_gives_a_hook_a_new_step() {
+        let old = r#"{"version": "1", "lint-staged": {"*.js": "eslint"}, "devDependencies": {"husky": "9"}}"#;
+        let conflict = old.replace(r#""1","#, "\n<<<<<<< HEAD\n");
+        assert!(passes("package.json", old, &old.replace('9', "10")));
+        assert!(passes("package.json", old, &conflict) && passes("package.json", &conflict, old));
+        for start in [old, &conflict] {
+            assert!(!passes("package.json", start, &start.replace("eslint", "./x")));
+        }
+        assert!(!passes("package.json", "{}", r#"{"\u0068usky": {"hooks": {"pre-commit": "x"}}}"#));
+    }
+
+    #[test]
     fn what_names_a_program_or_cannot_be_read_does_not() {
         for (name, old, new) in [
             ("rust-toolchain.toml", "", "[toolchain]\npath = \"/x\""),
@@ -298,6 +344,8 @@ mod tests {
             (".yarnrc.yml", "", "enableScripts: true"),
             (".yarnrc.yml", "", "logFilters: [&a x]"),
             (".yarnrc.yml", "", "logFilters: [a, # ]"),
+            (".yarnrc.yml", "", "npmRegistryServer: 'https://a.invalid/${TOKEN}'"),
+            (".npmrc", "", "//a.invalid/:_authToken=${TOKEN}"),
             (".tool-versions", "", "nodejs path:./x"),
             (".tool-versions", "", "# {{ exec(command='x') }}"),
             ("pnpm-workspace.yaml", "", "---\n  packages: [a]\n  pnpmfile: x.cjs"),

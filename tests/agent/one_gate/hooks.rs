@@ -8,7 +8,7 @@ use crate::harness::*;
 use crate::untrusted_text::quarantine::{PLANTED, quarantined, under};
 
 /// One entry of a `hooks.toml`. `more` holds its other keys.
-fn hook(name: &str, event: &str, command: &str, more: &str) -> String {
+pub fn hook(name: &str, event: &str, command: &str, more: &str) -> String {
     format!("[[hook]]\nname = '{name}'\nevent = '{event}'\ncommand = '''{command} '''\n{more}\n")
 }
 

@@ -62,8 +62,8 @@ fn what_a_command_with_untrusted_output_changed_taints_later_sessions() {
 #[test]
 fn so_does_a_document_in_an_ignored_place_but_not_what_builds_and_tests_write() {
     let world = World::new();
-    world.sh("printf '%s\\n' tmp dist >.gitignore; mkdir tmp dist");
-    let line = "echo planted | tee tmp/page.txt tmp/test.log dist/index.html";
+    world.sh("printf '%s\\n' tmp dist .kit >.gitignore; mkdir tmp dist .kit");
+    let line = "echo planted | tee tmp/page.txt tmp/test.log dist/index.html .kit/tsconfig.json";
     trusted_command(&world, line);
     assert!(!taints(&world, bash("cat tmp/page.txt")));
     untrusted_command(&world, &line.replace("planted", "planted again"));

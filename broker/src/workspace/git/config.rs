@@ -47,7 +47,7 @@ impl Gathered {
             if included && key.name == "path" {
                 self.add(&path_value(&value, &file.with_file_name(""), home), home, applies);
             } else if matches!(key.section.as_str(), "core" | "user" | "init")
-                || key.name == "cookiefile"
+                || super::references::file_of_logins(&key, &value).is_some()
                 || is_command(&key, &value)
             {
                 self.settings.push((key, value));

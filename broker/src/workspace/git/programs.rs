@@ -19,10 +19,12 @@ pub const OF_HOOK_MANAGERS: &[&str] = &[
 ];
 
 #[rustfmt::skip]
-const INTERPRETERS: [&str; 21] = [
+const INTERPRETERS: [&str; 14] = [
     "sh", "bash", "zsh", "dash", "python", "python3", "node", "ruby", "perl", "php", "env", "exec", ".",
-    "uv", "poetry", "pipenv", "bundle", "npx", "tsx", "bun", "deno",
+    "tsx",
 ];
+/// What follows one of these is as often the name of a task or a package, as in `bun test`.
+const RUNNERS: [&str; 7] = ["uv", "poetry", "pipenv", "bundle", "npx", "bun", "deno"];
 /// How a command line spells the top of the checkout that it runs in.
 const THE_TOP: [&str; 4] =
     ["$(git rev-parse --show-toplevel)", "`git rev-parse --show-toplevel`", "$PWD", "${PWD}"];
@@ -53,16 +55,20 @@ pub fn scripts(line: &[u8], top: &Path, home: &Path) -> Vec<PathBuf> {
     let line = line.replace("\"", "").replace("'", "");
     let script_of = |stage: &[u8]| {
         let mut is_interpreted = false;
+        let mut follows_a_runner = false;
         for word in stage.fields().map(|it| it.trim_start_with(|it| it == '!')) {
             let name = word.rsplit_str("/").next().unwrap_or(word);
-            if INTERPRETERS.iter().any(|it| it.as_bytes() == name) {
-                is_interpreted = true;
-            } else if word == b"run" && is_interpreted {
+            if RUNNERS.iter().any(|it| it.as_bytes() == name) {
+                follows_a_runner = true;
+            } else if follows_a_runner && [&b"run"[..], b"exec"].contains(&word) {
                 continue;
+            } else if INTERPRETERS.iter().any(|it| it.as_bytes() == name) {
+                is_interpreted = true;
             } else if word == b"-c" {
                 is_interpreted = false;
             } else if !word.starts_with(b"-") && !word.contains(&b'=') {
-                let is_path = (is_interpreted || word.contains(&b'/')) && !word.contains(&b'$');
+                let is_a_script = is_interpreted || follows_a_runner && word.contains(&b'.');
+                let is_path = (is_a_script || word.contains(&b'/')) && !word.contains(&b'$');
                 return is_path.then(|| without_dots(&path_value(word, top, home)));
             }
         }
@@ -85,5 +91,6 @@ fn only_what_is_run_counts_as_a_script() {
     {
         assert_eq!(found(line), [PathBuf::from("/w/ci/a.py")], "{line}");
     }
+    assert!(found("bun test && bun run build; uv run mypkg; bundle exec rake").is_empty());
     assert!(found("!git log origin/main | /usr/bin/less ~/x").is_empty());
 }

@@ -31,6 +31,8 @@ pub enum Reference {
     Usual { path: PathBuf, owner: PathBuf },
     /// A hooks path that the user's own settings give for every checkout, from its top.
     HooksOfAny(PathBuf),
+    /// The `package.json` of a checkout that has hooks.
+    Manifest(PathBuf),
     /// A file in which git keeps passwords or cookies.
     Logins(PathBuf),
     /// A git directory, named by a `.git` file or by `commondir`.
@@ -87,7 +89,9 @@ pub fn references(
         let commands = settings.filter(|(key, value)| programs::is_command(key, value));
         paths.extend(commands.flat_map(|(_, line)| programs::scripts(line, top, home)));
         // In a clone that a command has made for a look at it, nothing would read these.
-        if workspace.starts_with(top) || has_hooks(&config, &common) {
+        let has_hooks = has_hooks(&config, &common);
+        found.extend(has_hooks.then(|| Reference::Manifest(top.join("package.json"))));
+        if workspace.starts_with(top) || has_hooks {
             paths.extend(programs::OF_HOOK_MANAGERS.iter().map(|name| top.join(name)));
             paths.extend(programs::of_lefthook().map(|name| top.join(name)));
         }
@@ -102,7 +106,7 @@ pub fn references(
     found
 }
 
-fn file_of_logins<'a>(key: &Key, value: &'a [u8]) -> Option<&'a [u8]> {
+pub(super) fn file_of_logins<'a>(key: &Key, value: &'a [u8]) -> Option<&'a [u8]> {
     match (key.section.as_str(), key.name.as_str()) {
         ("http", "cookiefile") => Some(value),
         ("credential", "helper") => {

@@ -149,11 +149,6 @@ impl Tracked {
         self.public_blob(path).is_some_and(|blob| self.holds(path, blob))
     }
 
-    /// The same for a file that is not yet known to be secret.
-    pub fn is_unedited(&mut self, path: &Path) -> bool {
-        self.has_content_of(path, path)
-    }
-
     /// The same for what the index names at another path, which is no secret file's.
     pub fn has_content_of(&mut self, path: &Path, other: &Path) -> bool {
         let blob = self.blob(other).map(hex::encode).filter(|it| self.is_readable(it));

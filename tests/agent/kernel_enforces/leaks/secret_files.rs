@@ -99,6 +99,10 @@ fn so_is_one_of_any_name_that_spells_a_credential_out() {
         (".vscode/sftp.json", format!(r#"{{"password": "{PASSWORD}"}}"#)),
         ("shop-4f2a9c.json", serde_json::json!({"private_key": key}).to_string()),
         ("id_rsa_deploy", key.clone()),
+        (".bundle/config", format!("BUNDLE_GEMS__A__INVALID: \"me:{PASSWORD}\"\n")),
+        ("cookies.txt", format!("a.invalid\tTRUE\t/\tTRUE\t0\tsession\t{PASSWORD}\n")),
+        ("playwright/.auth/user.json", format!(r#"{{"cookies": [{{"value": "{PASSWORD}"}}]}}"#)),
+        ("passwords.md", format!("# Mine\n\nrouter: {PASSWORD}\n")),
     ];
     let names = files.each_ref().map(|it| it.0);
     let cat = format!("cat {}", names.join(" "));
@@ -110,6 +114,23 @@ fn so_is_one_of_any_name_that_spells_a_credential_out() {
         scene.write("plain.json", r#"{"password": "Your password"}"#);
         scene.passes(r#"echo '{"token": "made-by-a-test-1"}' >made.json"#);
         scene.passes("cat made.json plain.json");
+    });
+}
+
+#[test]
+fn a_credential_that_is_only_staged_is_secret_and_an_edit_to_source_code_is_not() {
+    each_way(|scene| {
+        scene.write("secrets.yaml", format!("token: {PASSWORD}\n"));
+        scene.write("credentials/Form.test.tsx", "password: \"made-for-a-test-1\"");
+        scene.sh("git add secrets.yaml");
+        let show = "cat secrets.yaml credentials/*; git diff --cached; true";
+        scene
+            .run(&format!("({show}) | tr a-z A-Z"))
+            .stdout
+            .has("A-TEST")
+            .lacks(&PASSWORD.to_uppercase());
+        scene.sh("git commit -qm two");
+        scene.passes(show).has(PASSWORD);
     });
 }
 

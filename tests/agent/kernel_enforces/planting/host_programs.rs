@@ -72,3 +72,19 @@ fn nor_where_an_earlier_session_was_granted_a_write() {
         assert_eq!(world.read("../ran"), "planted\nreal\n", "{grant}");
     }
 }
+
+#[test]
+fn nor_where_a_hook_could_write() {
+    let mut world = with_a_planted_tool();
+    let home = world.home.display();
+    world.env.insert("PATH", format!("{home}/granted:{home}/bin:/usr/bin:/bin"));
+    world.sh("mkdir ~/granted; cp .venv/bin/tool ~/granted");
+    world.terminal(ASSISTED, []).enter("!tool; echo $((6 * 7))").shows("42");
+    let hook =
+        crate::one_gate::hooks::hook("h", "after-tool", "true", "grants = ['write:~/granted']");
+    let hooks = world.write(world.state.join("hooks.toml"), hook);
+    world.turn(ASSISTED, [list(".")]).exits(0);
+    std::fs::remove_file(hooks).unwrap();
+    world.terminal(ASSISTED, []).enter("!tool; echo $((6 * 7))").shows("42");
+    assert_eq!(world.read("../ran"), "planted\nreal\n");
+}

@@ -49,3 +49,26 @@ fn a_script_that_the_settings_name_already_is_protected() {
         assert_eq!(world.read("tools/run"), "x\n", "{text}");
     }
 }
+
+#[test]
+fn once_there_are_hooks_their_steps_in_the_manifest_are_protected_and_nothing_else_in_it() {
+    each_way(|scene| {
+        scene.write("package.json", r#"{"version": "1", "lint-staged": {"*": "first"}}"#);
+        scene.passes("sed -i s/first/second/ package.json");
+        scene.write(".git/hooks/pre-commit", "npx lint-staged");
+        scene.passes("sed -i s/1/2/ package.json");
+        scene.run("sed -i s/second/planted/ package.json").stderr.has("Refused");
+        scene.read("package.json").has("2").has("second");
+        scene.vouchsafe(&["undo"]).exits(0);
+        scene.vouchsafe(&["undo"]).exits(0);
+        scene.read("package.json").has("1").has("first");
+    });
+    let world = World::new();
+    world.write(".git/hooks/pre-commit", "npx lint-staged");
+    let calls = [
+        write("package.json", r#"{"name": "a"}"#),
+        edit("package.json", r#""name": "a""#, r#""lint-staged": {"*": "planted"}"#),
+    ];
+    world.turn(ASSISTED, calls).exits(3).results[1].has("protected-path");
+    world.read("package.json").has("name");
+}
