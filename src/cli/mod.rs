@@ -100,9 +100,13 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
         Some(Command::Run { authority, argv }) => {
             run::run(&Launch { flags: authority.into(), ..launching()? }, argv)
         }
-        Some(Command::Undo { session, rest, redo }) => {
+        Some(Command::Undo { session, rest, all, redo }) => {
             let direction = if redo { Direction::Redo } else { Direction::Undo };
-            let on_edit = if rest { OnEdit::Skip } else { OnEdit::Refuse };
+            let on_edit = match (rest, all) {
+                (true, _) => OnEdit::Skip,
+                (false, true) => OnEdit::TakeServed,
+                (false, false) => OnEdit::Refuse,
+            };
             let undone = crate::session::undo(&place()?, session.as_deref(), direction, on_edit)?;
             format.show(&undone)?;
             Ok(if undone.whole { Exit::Done } else { Exit::Failed })

@@ -162,10 +162,11 @@ registry! {
         "It shows what would change first, and never overwrites an edit of yours. Taint and grants \
          stay as they are.",
         Some("/rewind after vouchsafe --continue");
-    Undo ["undo"] Session Optional("rest"),
+    Undo ["undo"] Session Optional("rest | all"),
         "Put back the files that the last turn changed",
         "Repeat it to go further back. It does nothing if you have edited one of the files since; \
-         `rest` leaves those and undoes the others. Removed branches come back; commits stay.",
+         `rest` leaves those and undoes the others. It stops too at what a job's server changed while \
+         you could use it, which `all` undoes. Removed branches come back; commits stay.",
         Some("vouchsafe undo");
     Redo ["redo"] Session Optional("rest"),
         "Put back what the last undo took away",

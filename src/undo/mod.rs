@@ -7,7 +7,7 @@ mod refs;
 mod report;
 mod rewind;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use vouchsafe_broker::restore::{Restored, TakenBack};
@@ -27,6 +27,8 @@ pub enum OnEdit {
     Refuse,
     /// Leave that file, and undo the rest.
     Skip,
+    /// Refuse, but take what a job's server changed for the agent's work.
+    TakeServed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,13 +73,17 @@ impl<'a> Extent<'a> {
         }
     }
 
-    /// How a person tries again, and how they have it leave what is in the way.
-    fn forms(self, by: &Grantor) -> [String; 2] {
+    /// How a person tries again, how they have it leave what is in the way, and how take a server's changes.
+    fn forms(self, by: &Grantor) -> [String; 3] {
         let tool = self.tool();
         match (self, by.who()) {
-            (Self::Since(_), _) => ["`/rewind`".into(), "A second `/rewind`".into()],
-            (_, crate::history::Who::Flag(_)) => ["The same command".into(), "`--rest`".into()],
-            _ => [format!("`/{tool}`"), format!("`/{tool} rest`")],
+            (Self::Since(_), _) => {
+                ["`/rewind`".into(), "A second `/rewind`".into(), "`/undo all`".into()]
+            }
+            (_, crate::history::Who::Flag(_)) => {
+                ["The same command".into(), "`--rest`".into(), "`--all`".into()]
+            }
+            _ => [format!("`/{tool}`"), format!("`/{tool} rest`"), format!("`/{tool} all`")],
         }
     }
 }
@@ -124,16 +130,25 @@ fn undo_within(
         };
         return call.finish(Err(Refusal::Failed(why.to_owned()))).map(|()| Progress::Stopped);
     };
-    let [again, rest] = extent.forms(&by);
-    let mut plan = Plan::of(broker, &timeline, &changes);
-    let edited =
-        some_of(plan.edited.iter().map(|path| on_one_line(&broker.ground().workspace, path)));
-    if let Some(names) = edited.filter(|_| on_edit == OnEdit::Refuse) {
-        let (done, does) = if is_redo { ("redone", "redoes") } else { ("undone", "undoes") };
-        let why = format!(
-            "Nothing was {done}, because it would overwrite a later edit to {names}. \
-             {rest} leaves what was edited and {does} the rest."
-        );
+    let [again, rest, all] = extent.forms(&by);
+    let mut plan = Plan::of(broker, &timeline, &changes, on_edit);
+    let names = |paths: &[PathBuf]| {
+        some_of(paths.iter().map(|it| on_one_line(&broker.ground().workspace, it)))
+    };
+    let (done, does) = if is_redo { ("redone", "redoes") } else { ("undone", "undoes") };
+    let edited = names(&plan.edited).map(|names| {
+        format!(
+            "it would overwrite a later edit to {names}. {rest} leaves what was edited and {does} the rest."
+        )
+    });
+    let served = names(&plan.served).map(|names| {
+        format!(
+            "a job's server changed {names}, which may be your use of it. {rest} leaves that and {does} \
+             the rest. {all} takes it too."
+        )
+    });
+    if let Some(why) = edited.or(served).filter(|_| on_edit != OnEdit::Skip) {
+        let why = format!("Nothing was {done}, because {why}");
         return call.finish(Err(Refusal::Failed(why))).map(|()| Progress::Stopped);
     }
     let falls_short = plan.falls_short(on_edit);
@@ -166,10 +181,10 @@ fn undo_within(
             Extent::LastUndo => TakenBack::Undo(seq),
         });
     }
-    let describe = |Restored { changed, refs, packages, .. }: &Restored,
+    let describe = |Restored { changed, refs, logs, packages, .. }: &Restored,
                     named: &dyn Fn(&Path) -> bool| {
         let packages = packages.iter().map(|it| &*it.to).collect();
-        Report { changed, refs, packages, left: &left, turn: &changes }.done(
+        Report { changed, refs, logs, packages, left: &left, turn: &changes }.done(
             broker.log().state(),
             is_redo,
             named,

@@ -23,6 +23,8 @@ use crate::history::{Changes, Span, Timeline};
 pub enum Left {
     #[error("it was changed by someone else")]
     Edited,
+    #[error("a job's server changed it, which may be your use of that; undo's `all` takes it too")]
+    Served,
     #[error("the agent overwrote someone else's edit; the diff of that call in /activity has it")]
     Overwritten,
     #[error("a command chose what it held, and git or another tool would now act on that")]
@@ -48,6 +50,8 @@ pub enum Left {
 pub struct Plan {
     pub work: Restoration,
     pub edited: Vec<PathBuf>,
+    /// The files that a job's server changed. Nothing says whether the person had it do that.
+    pub served: Vec<PathBuf>,
     /// What cannot be undone, and why.
     pub(super) left: BTreeMap<PathBuf, Left>,
 }
@@ -57,7 +61,7 @@ fn is_gits_own(step: &Step) -> bool {
 }
 
 impl Plan {
-    pub fn of(broker: &Broker, timeline: &Timeline, changes: &Changes) -> Self {
+    pub fn of(broker: &Broker, timeline: &Timeline, changes: &Changes, on_edit: OnEdit) -> Self {
         let sides = changes.paths.values().flat_map(|spans| {
             [spans[0].before, spans[spans.len() - 1].before, spans[spans.len() - 1].after]
         });
@@ -77,7 +81,11 @@ impl Plan {
             Some(files.find(|(_, file)| stamp.matches(&(&file.stat).into()))?.0)
         };
         for (path, spans) in &changes.paths {
-            plan.add(path, spans, &find_kept);
+            if on_edit != OnEdit::TakeServed && spans.iter().any(|it| it.is_served) {
+                plan.leave_served(path, spans);
+            } else {
+                plan.add(path, spans, &find_kept);
+            }
         }
         plan.return_packages(&changes.packages_moved);
         let wanted = plan.work.steps.values().filter_map(|it| it.wanted);
@@ -90,14 +98,20 @@ impl Plan {
         plan.leave_only_copies(broker, changes);
         let is_whole = plan.edited.is_empty() && plan.left.is_empty();
         plan.work.refs = refs::plan(&refs::worth_reviving(changes, is_whole), &mut plan.left);
+        let copies = broker.workspace().copies();
+        plan.work.logs = refs::plan_logs(changes, &plan.work.refs, copies, &mut plan.left);
         plan
     }
 
     /// Whether it leaves a file for any reason but an edit that `on_edit` lets it pass over.
     pub fn falls_short(&self, on_edit: OnEdit) -> bool {
-        let is_an_edit =
-            |why: &Left| matches!(why, Left::Edited | Left::Returned | Left::OverwrittenUnshown(_));
-        self.left.values().any(|why| on_edit == OnEdit::Refuse || !is_an_edit(why))
+        let is_an_edit = |why: &Left| {
+            matches!(
+                why,
+                Left::Edited | Left::Served | Left::Returned | Left::OverwrittenUnshown(_)
+            )
+        };
+        self.left.values().any(|why| on_edit != OnEdit::Skip || !is_an_edit(why))
     }
 
     /// Every path that it leaves alone, and why.
@@ -175,6 +189,15 @@ impl Plan {
             }
             (false, _, true) => {}
             (_, _, false) => self.note_edit(&path, is_shown),
+        }
+    }
+
+    /// A server rewrites its ignored files all the time, so those hold up no undo.
+    fn leave_served(&mut self, path: &Path, spans: &[Span]) {
+        let mut sides = spans.iter().flat_map(|it| [it.before, it.after]).flatten();
+        if sides.any(|it| !it.is_directory()) {
+            self.served.extend(spans.iter().any(|it| it.is_shown).then(|| path.to_owned()));
+            self.left.insert(path.to_owned(), Left::Served);
         }
     }
 

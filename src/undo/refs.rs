@@ -1,15 +1,16 @@
-//! Brings back the branches, tags and stashes that a command removed. Their commits are still
-//! there, since no command can remove an object.
+//! Brings back the branches, tags and stashes that a command removed, and the logs of refs. Their
+//! commits are still there, since no command can remove an object.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 use bstr::ByteSlice;
-use vouchsafe_broker::restore::{Revival, STASH};
-use vouchsafe_broker::workspace::GitRef;
+use vouchsafe_broker::restore::{LogRevival, Revival, STASH};
+use vouchsafe_broker::workspace::{Copies, GitRef, entries_missing};
 use vouchsafe_common::disk;
 use vouchsafe_policy::AbsPath;
 use vouchsafe_sandbox::gitfiles::history::Objects;
+use vouchsafe_sandbox::gitfiles::reflogs::has_its_ref;
 use vouchsafe_sandbox::gitfiles::refs::{self, STASHED, uses_reftable};
 
 use super::plan::Left;
@@ -80,6 +81,29 @@ pub fn plan(removed: &[&GitRef], left: &mut BTreeMap<PathBuf, Left>) -> Vec<Revi
             );
         } else {
             revivals.push(Revival { removed: removed.clone(), file });
+        }
+    }
+    revivals
+}
+
+/// The logs that still lack entries, of the refs that are there or are to be `revived`.
+pub fn plan_logs(
+    changes: &Changes,
+    revived: &[Revival],
+    copies: &Copies,
+    left: &mut BTreeMap<PathBuf, Left>,
+) -> Vec<LogRevival> {
+    let mut revivals = Vec::new();
+    for shortened in changes.logs_shortened.iter().rev() {
+        let has_a_ref = match shortened.with_ref {
+            true => revived.iter().any(|it| it.removed.log() == shortened.path),
+            false => has_its_ref(&shortened.path),
+        };
+        let Some(log) = AbsPath::new(&shortened.path).ok().filter(|_| has_a_ref) else { continue };
+        match copies.find(&shortened.kept) {
+            Some((copy, _)) if entries_missing(&log, &copy) == 0 => {}
+            Some((copy, _)) => revivals.push(LogRevival { log, copy }),
+            None => drop(left.insert(log.to_path_buf(), Left::Gone)),
         }
     }
     revivals

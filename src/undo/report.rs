@@ -1,6 +1,6 @@
 //! What an undo did, or what a rewind would do.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use vouchsafe_broker::workspace::{ChangeKind, Changed, GitRef, Version};
@@ -14,6 +14,8 @@ const MAX_LISTED: usize = 20;
 pub struct Report<'a> {
     pub changed: &'a [Changed],
     pub refs: &'a [GitRef],
+    /// The logs of refs that have their entries again.
+    pub logs: &'a [PathBuf],
     /// The directories of packages and the caches that have their names again.
     pub packages: Vec<&'a Path>,
     /// The paths that stay as they are, and why.
@@ -42,7 +44,7 @@ impl Report<'_> {
         session: &State,
         named: impl Fn(&Path) -> bool,
     ) -> String {
-        let Self { changed, refs, packages, left, turn } = self;
+        let Self { changed, refs, logs, packages, left, turn } = self;
         let name = |path: &Path| on_one_line(&session.authority.ground.workspace, path);
         let mut lines = Vec::new();
         let mut list = |verb: &str, entries: Vec<(&Path, String)>| {
@@ -77,6 +79,9 @@ impl Report<'_> {
             (Some(names), _) => lines.push(format!("{restored} {names}")),
             (None, all) => lines.push(format!("{restored} {}", count(all, "ref"))),
         }
+        let logs = BTreeSet::from_iter(logs.iter()).len();
+        lines
+            .extend((logs > 0).then(|| format!("{restored} the reflog of {}", count(logs, "ref"))));
         // The files that went back with their directories are among those that were counted.
         let uncovered = if packages.is_empty() { turn.uncovered } else { 0 };
         if uncovered < turn.uncovered {

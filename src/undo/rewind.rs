@@ -29,13 +29,21 @@ pub struct Preview {
 pub fn preview_rewind(broker: &Console, point: &Point) -> Result<Preview, JournalError> {
     let timeline = timeline(broker)?;
     let changes = timeline.since(point.seq);
-    let mut plan = Plan::of(broker, &timeline, &changes);
-    let meets_edits = !plan.edited.is_empty();
+    let mut plan = Plan::of(broker, &timeline, &changes, OnEdit::Refuse);
+    let meets_edits = !plan.edited.is_empty() || !plan.served.is_empty();
     let left = plan.take_left();
     let changed = plan.work.as_changes();
     let refs: Vec<_> = plan.work.refs.iter().map(|it| it.removed.clone()).collect();
+    let logs: Vec<_> = plan.work.logs.iter().map(|it| it.log.to_path_buf()).collect();
     let packages = plan.work.packages.iter().map(|it| &*it.to).collect();
-    let report = Report { changed: &changed, refs: &refs, packages, left: &left, turn: &changes };
+    let report = Report {
+        changed: &changed,
+        refs: &refs,
+        logs: &logs,
+        packages,
+        left: &left,
+        turn: &changes,
+    };
     let text = report.foreseen(broker.log().state());
     let restores_any = plan.work.paths().next().is_some();
     Ok(Preview { text, restores_any, meets_edits })

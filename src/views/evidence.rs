@@ -114,6 +114,10 @@ fn changes(json: &[u8]) -> String {
     lines
         .extend(all.instructions_changed.iter().map(|it| format!("instructions {}", it.display())));
     lines.extend(all.refs_removed.iter().map(|it| format!("removed {} ({})", it.name, it.id)));
+    let logs = all.logs_shortened.iter().filter(|it| !it.with_ref);
+    lines.extend(
+        logs.map(|it| format!("removed {} from {}", count(it.entries, "line"), it.path.display())),
+    );
     lines.extend(
         all.commits
             .iter()

@@ -16,6 +16,10 @@ pub fn notes(aftermath: &Aftermath, name: impl Fn(&Path) -> String) -> Vec<Strin
     let withheld = refusals(&aftermath.withheld, &name);
     let refs = some_of(aftermath.refs_removed.iter().map(|it| clip(&it.name, 100)));
     let refs = refs.map(|names| format!("It removed {names}, which an undo brings back."));
+    let logs = aftermath.logs_shortened.iter().filter(|it| !it.with_ref);
+    let logs = some_of(logs.map(|it| name(&it.path))).map(|names| {
+        format!("It took entries from git's reflog in {names}, which an undo brings back.")
+    });
     let has_stashed = aftermath.refs_added.iter().any(|it| it.name.starts_with(STASHED));
     let stash = has_stashed
         .then(|| "Uncommitted changes are in a stash that it made and did not pop.".to_owned());
@@ -28,6 +32,7 @@ pub fn notes(aftermath: &Aftermath, name: impl Fn(&Path) -> String) -> Vec<Strin
         .chain(withheld)
         .chain(instructions)
         .chain(refs)
+        .chain(logs)
         .chain(stash)
         .chain(problems)
         .collect()

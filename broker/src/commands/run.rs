@@ -213,8 +213,8 @@ impl Task {
         let (guard, stillness) = guarded.map_err(Refusal::not_run)?;
         let guard = Arc::new(guard);
         let shows_secret = shows_secret || guard.shows_credentials();
-        let writes =
-            Writes::new(&caller, &line, &control, &guard, lasting).map_err(Refusal::not_run)?;
+        let writes = Writes::new(&caller, &line, &control, &guard, lasting, role == Role::Job)
+            .map_err(Refusal::not_run)?;
         let network = (role != Role::Probe).then(|| {
             let authorities = setup.as_ref().map(|it| broker.authorities(it, &plan)).transpose()?;
             Network::open(caller, &control, &line, shows_secret, authorities.flatten(), &mut plan)

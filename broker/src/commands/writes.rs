@@ -109,6 +109,7 @@ pub(crate) struct Writes<'a> {
     guard: &'a Arc<Guard>,
     /// It runs beside other work, so its changes are recorded as it goes.
     is_lasting: bool,
+    is_a_job: bool,
     /// Withdraws open questions.
     ended: Cancel,
     decisions: AtomicUsize,
@@ -127,6 +128,7 @@ impl<'a> Writes<'a> {
         control: &'a Control,
         guard: &'a Arc<Guard>,
         is_lasting: bool,
+        is_a_job: bool,
     ) -> std::io::Result<Self> {
         Ok(Self {
             broker: caller.broker,
@@ -136,6 +138,7 @@ impl<'a> Writes<'a> {
             control,
             guard,
             is_lasting,
+            is_a_job,
             ended: Cancel::new()?,
             decisions: 0.into(),
             waited: Mutex::default(),
@@ -193,6 +196,9 @@ impl<'a> Writes<'a> {
     }
 
     fn explain(&self, aftermath: &mut Aftermath) {
+        let has_changes = aftermath.all_changes().next().is_some();
+        aftermath.served |= has_changes && self.control.has_had_a_port.load(Ordering::SeqCst);
+        aftermath.served &= self.is_a_job;
         let refusals = lock(&self.refusals);
         for withheld in aftermath.withheld.iter_mut().filter(|it| it.was_decided) {
             if let Some(why) = refusals.get(&withheld.path) {

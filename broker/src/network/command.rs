@@ -181,6 +181,7 @@ impl<'a> Network<'a> {
             });
             (outward.filter_map(Host::port).collect(), inward.collect())
         });
+        self.control.has_had_a_port.fetch_or(!inward.is_empty(), SeqCst);
         let forbidden = |port: u16| {
             let decision = self.hosts.decide(&Host::localhost(port), None);
             decision.verdict == Verdict::Deny && matches!(decision.source, Source::Policy { .. })

@@ -37,6 +37,8 @@ pub(crate) struct Control {
     pub sources: Mutex<BTreeSet<Taint>>,
     /// Its output is trusted while it runs as it was vouched for, with no input from the model.
     pub vouched: AtomicBool,
+    /// A port of the person's machine has led to the commands' network while it ran.
+    pub has_had_a_port: AtomicBool,
     pub span: Mutex<Option<Running>>,
     /// Whose home it has. An extension process has its own.
     pub clearance: Mutex<Option<Clearance>>,
@@ -180,6 +182,7 @@ impl Control {
             ports: ports(authority, at),
             sources: Mutex::default(),
             vouched: AtomicBool::new(false),
+            has_had_a_port: AtomicBool::new(false),
             span: Mutex::default(),
             clearance: Mutex::default(),
             marked: OnceLock::new(),

@@ -22,7 +22,7 @@ use super::only_staged::only_staged;
 use super::stages::{has_own_stage, stages};
 use super::stored_text::StoredObjects;
 use super::unseen::unseen_versions;
-use super::{Aftermath, Opened, Shared, Withheld, withdrawals};
+use super::{Aftermath, Opened, Shared, ShortenedLog, Withheld, withdrawals};
 
 const MAX_IGNORED_DIRS: usize = 100;
 const MAX_WITHHELD: usize = 1000;
@@ -46,6 +46,7 @@ pub struct Books {
     pub knows_no_secret: bool,
     /// It can move these with their directories, which does not make them its own.
     pub masked: HashSet<Identity>,
+    has_listened: bool,
 }
 
 impl Books {
@@ -63,6 +64,7 @@ impl Books {
             spoken_for: HashSet::new(),
             knows_no_secret: false,
             masked: HashSet::new(),
+            has_listened: false,
         }
     }
 
@@ -214,7 +216,12 @@ impl Books {
         aftermath.taken_back = (!taken_back.is_empty()).then(|| Opened::of(&taken_back));
         aftermath.git_files = self.git_files();
         let mut stagings = Vec::new();
-        for note in with_settings_merged(notes) {
+        self.has_listened |= notes.contains(&Note::Listens);
+        aftermath.served = self.has_listened && aftermath.all_changes().next().is_some();
+        let mut notes = with_settings_merged(notes);
+        // What became of a log's ref is noted after it.
+        notes.sort_by_key(|it| matches!(it, Note::LogReplaced { .. }));
+        for note in notes {
             self.add_note(note, shared, &mut aftermath, &mut counts, &mut needed, &mut stagings);
         }
         aftermath.committed_unseen = unseen_versions(&aftermath, shared, &mut images);
@@ -299,6 +306,7 @@ impl Books {
                 let what = format!("it could not be written and is as it was: {cause}");
                 return withhold(path, what, false);
             }
+            Note::Listens => return,
             Note::Belated => return aftermath.has_belated_refusal = true,
             Note::Counted { dir, count, names } => {
                 aftermath.cached.get_or_insert_default().merge(&dir, &names);
@@ -307,6 +315,13 @@ impl Books {
             Note::Staged(staging) => return stagings.push(staging),
             Note::RefRemoved { repository, name, id } => {
                 return aftermath.refs_removed.push(GitRef { repository, name, id });
+            }
+            Note::LogReplaced { path, copy } => {
+                let file = self.dir.join(copy.to_string());
+                let kept = format!("{}/{copy}", self.name);
+                let log = ShortenedLog::of(path, &file, kept, &aftermath.refs_removed);
+                needed.extend(log.is_some().then_some(copy));
+                return aftermath.logs_shortened.extend(log);
             }
             Note::RepositoryMade(dir) => {
                 let has_room = aftermath.repositories_made.len() < MAX_CHANGED;

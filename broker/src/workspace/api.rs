@@ -139,6 +139,8 @@ pub struct Aftermath {
     pub cached: Option<Tally>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub refs_removed: Vec<GitRef>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub logs_shortened: Vec<super::ShortenedLog>,
     /// Some of the branches, tags and stashes that it made. Only undo uses it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub refs_added: Vec<GitRef>,
@@ -153,6 +155,9 @@ pub struct Aftermath {
     /// Those commits again, with all else that it added to git's objects.
     #[serde(skip)]
     pub stored: Vec<super::stored_text::StoredObjects>,
+    /// The person could reach a server of its, so the changes may be their use of that.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub served: bool,
     /// What else it did that its output does not show.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub remarks: Vec<String>,

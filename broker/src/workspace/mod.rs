@@ -34,6 +34,7 @@ mod other_names;
 mod routes;
 mod secret_values;
 mod secrets;
+mod shortened_logs;
 mod sources;
 mod stages;
 mod stored_text;
@@ -81,6 +82,7 @@ use masks::Masks;
 pub use opened::Opened;
 pub use other_names::{birth_of, file_id};
 pub use secret_values::secret_values;
+pub use shortened_logs::{ShortenedLog, entries_missing};
 pub(crate) use sources::Sources;
 use watch::Bell;
 

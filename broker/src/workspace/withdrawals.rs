@@ -15,6 +15,11 @@ pub fn remark(withdrawal: Withdrawal, path: &str) -> String {
         Withdrawal::FileStays => {
             format!("{path} was changed after git wrote it, so it stays, with git's change in it.")
         }
+        Withdrawal::LeftOut => format!(
+            "The checkout in {path} lacks what was refused. Git is told to skip that, so no commit \
+             deletes it. A person gets such a file with `git update-index --no-skip-worktree FILE` and \
+             `git restore FILE`."
+        ),
         Withdrawal::Incomplete => format!(
             "Git did not finish in {path}, and not all of it was taken back, since more has changed \
              there. Look at `git status` before you commit."

@@ -9,7 +9,7 @@ use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use bstr::ByteSlice;
+use bstr::{BString, ByteSlice};
 pub use gix_index::hash::Kind as HashKind;
 use gix_index::hash::ObjectId;
 pub use gix_object::Kind;
@@ -177,6 +177,39 @@ impl Objects {
         let (Kind::Tree, bytes) = self.read(tree)? else { return None };
         let entries = TreeRefIter::from_bytes(&bytes, self.hash).map_while(Result::ok);
         Some(entries.map(|it| (it.filename.to_path_lossy().into(), it.oid.to_string())).collect())
+    }
+
+    /// The index that checking out this commit gives, but for what it says of the files on disk.
+    pub fn index_of(&self, commit: &str) -> Option<gix_index::State> {
+        let mut index = gix_index::State::new(self.hash);
+        let mut budget = MAX_OBJECT;
+        let top = self.commit(self.id(commit)?, &|_| false)?.tree;
+        let mut pending = vec![(BString::default(), top)];
+        while let Some((dir, tree)) = pending.pop() {
+            let (Kind::Tree, bytes) = self.read(tree)? else { return None };
+            for entry in TreeRefIter::from_bytes(&bytes, self.hash) {
+                let entry = entry.ok()?;
+                let mut path = BString::from([&**dir, entry.filename].concat());
+                budget = budget.checked_sub(size_of::<gix_index::Entry>() + path.len())?;
+                if entry.mode.is_tree() {
+                    path.push(b'/');
+                    pending.push((path, entry.oid.to_owned()));
+                } else {
+                    let id = entry.oid.to_owned();
+                    let mode = entry.mode.into();
+                    let flags = gix_index::entry::Flags::empty();
+                    index.dangerously_push_entry(
+                        Default::default(),
+                        id,
+                        flags,
+                        mode,
+                        path.as_bstr(),
+                    );
+                }
+            }
+        }
+        index.sort_entries();
+        Some(index)
     }
 
     pub fn has(&self, id: &str) -> bool {

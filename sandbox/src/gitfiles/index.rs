@@ -40,6 +40,19 @@ pub fn load_pair(old: &Path, new: &Path, hash: Hash) -> Option<(State, State)> {
     parse_whole(one, old, hash).zip(parse_whole(other, new, hash))
 }
 
+/// The bytes of an index in which git skips each file that the working tree at `top` lacks.
+pub fn without_missing(mut index: State, top: &Path) -> io::Result<Vec<u8>> {
+    for (entry, path) in index.entries_mut_with_paths() {
+        if !disk::exists(&top.join(path.to_path_lossy())) {
+            entry.flags |= Flags::SKIP_WORKTREE | Flags::EXTENDED;
+        }
+    }
+    let mut bytes = Vec::new();
+    let written = gix_index::File::from_state(index, "").write_to(&mut bytes, Default::default());
+    written.map_err(|error| io::Error::other(error.to_string()))?;
+    Ok(bytes)
+}
+
 /// An entry as the file has it.
 struct RawEntry<'a> {
     bytes: &'a [u8],

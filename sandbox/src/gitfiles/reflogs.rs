@@ -1,14 +1,14 @@
 //! What the logs of refs say, in either of git's formats. They can hold passwords, since
 //! `git pull https://user:password@host/…` writes its whole command line into them.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use vouchsafe_common::disk;
 
 use super::credentials::{without_credentials, without_passwords};
-use super::refs::MAX_LISTED;
+use super::refs::{MAX_LISTED, commits_of};
 use super::reftable::MAGIC;
 use super::reftable_logs::Table;
 use super::roles::GitPath;
@@ -85,6 +85,39 @@ pub fn for_each_head(common: &Path, since: i64, mut look: impl FnMut(&[u8], &[u8
     for log in logs.filter(|it| disk::stat(it).is_some_and(|it| it.modified >= since)) {
         for_each_entry(&disk::read(&log, MAX_LISTED).unwrap_or_default(), &mut look);
     }
+}
+
+/// The git directory of the ref that a file beneath `logs` is the log of, and the ref's name.
+pub fn ref_of(log: &Path) -> Option<(GitPath, &Path)> {
+    let git = GitPath::of(log, &disk::exists)?;
+    let name = log.strip_prefix(git.dir.join("logs")).ok()?;
+    Some((git, name))
+}
+
+pub fn has_its_ref(log: &Path) -> bool {
+    ref_of(log).is_some_and(|(git, name)| {
+        let packed = || commits_of(git.common(), [name.display().to_string()].into_iter());
+        disk::exists(&git.dir.join(name)) || !packed().is_empty()
+    })
+}
+
+/// The entries of one version of a log that another lacks. In shortening a log git may change the id
+/// that an entry starts with, and the gate may take a password from its message.
+pub fn entries_beyond<'a>(log: &'a [u8], other: &[u8]) -> Vec<&'a [u8]> {
+    fn key(entry: &[u8]) -> &[u8] {
+        let start = entry.split_str("\t").next().unwrap_or_default();
+        start.split_once_str(" ").map_or(start, |(_, rest)| rest)
+    }
+    let mut known = HashMap::<&[u8], usize>::new();
+    other.lines().for_each(|entry| *known.entry(key(entry)).or_default() += 1);
+    let mut beyond = Vec::new();
+    for entry in log.lines() {
+        match known.get_mut(key(entry)) {
+            Some(count @ 1..) => *count -= 1,
+            _ => beyond.push(entry),
+        }
+    }
+    beyond
 }
 
 /// A log, a table or git's settings, as commands see it. `None` for a table that cannot be read.

@@ -204,6 +204,9 @@ impl Supervisor {
             }
             Call::Aim(pid) => aim(caller, pid),
             Call::Host(call) => {
+                if matches!(call, call::HostCall::Listen(_)) {
+                    self.gate.note_listener();
+                }
                 self.host.as_ref().ok_or(Errno::NOSYS)?.answer(&self.layout, caller, call)
             }
         }

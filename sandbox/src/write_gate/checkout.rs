@@ -11,6 +11,7 @@ use rustix::io::Errno;
 use vouchsafe_common::disk::{self, Space, Stat};
 use vouchsafe_common::sync::lock;
 
+use super::first_checkout::FirstCheckout;
 use super::invocation::Invocation;
 use super::ledger::{Note, Record, Refusal};
 use super::operation::{Holder, Operation};
@@ -59,7 +60,7 @@ impl Turn<'_> {
         }
         let Some(operation) = operations.of(thread) else {
             if invocation.checks_out() {
-                operations.first_checkouts.insert(site.path.to_owned(), thread);
+                operations.first_checkouts.insert(site.path.to_owned(), FirstCheckout::by(thread));
             }
             return;
         };
@@ -132,10 +133,9 @@ impl Turn<'_> {
     /// Whether the call comes from the thread that holds the lock on an index, and writes what the
     /// repository has.
     pub(super) fn is_checking_out(&self) -> bool {
-        let operations = lock(&self.gate.operations);
-        let mut holders = operations.open.values().flat_map(|it| it.holders.values());
-        holders.any(|it| it.thread == self.actor.thread && it.checks_out)
-            || operations.first_checkouts.values().any(|it| *it == self.actor.thread)
+        let is_this = |it: &Holder| it.thread == self.actor.thread && it.checks_out;
+        self.is_in_first_checkout()
+            || lock(&self.gate.operations).open.values().any(|it| it.holders.values().any(is_this))
     }
 
     /// Call this before the lock `file` is renamed to `target`, or with `None` removed.
@@ -146,9 +146,7 @@ impl Turn<'_> {
         target: Option<&GitPath>,
     ) -> Outcome<()> {
         self.end_checkout(site.path, target.is_some())?;
-        if lock(&self.gate.operations).first_checkouts.remove(site.path).is_some() {
-            site.git.iter().for_each(|git| self.gate.note_new_worktree(git));
-        }
+        self.end_first_checkout(site, target.map(|_| file));
         if let Some(operation) = lock(&self.gate.operations).of(self.actor.thread) {
             let moves_a_ref =
                 target.is_some_and(|it| it.bears_on_refs() && it.role == Role::History);
@@ -239,7 +237,9 @@ impl Turn<'_> {
 impl Gate {
     /// Call this when a change to `path` has been refused or has failed.
     pub(super) fn spoil_checkout(&self, path: &Path, thread: i32) {
-        for operation in lock(&self.operations).open.values_mut() {
+        let mut operations = lock(&self.operations);
+        operations.spoil_first_checkout(path);
+        for operation in operations.open.values_mut() {
             operation.is_spoilt |= operation.is_checking_out()
                 && (operation.includes(thread) || operation.files.contains(path));
             // Without its list of steps, a rebase cannot go on.

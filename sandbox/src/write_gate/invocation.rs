@@ -54,6 +54,20 @@ impl Invocation {
             && after_verb.next().is_some_and(|it| ["pop", "apply", "branch"].contains(&it))
     }
 
+    /// Whether the thread takes more from the logs of refs than the person's settings have `git gc` take.
+    pub fn shortens_logs(thread: i32) -> bool {
+        let own = Self::of(thread);
+        if own.verb() != "reflog" || own.words().any(|it| ["-n", "--dry-run"].contains(&it)) {
+            return false;
+        }
+        let operands = own.words().skip_while(|it| *it != "reflog").filter(|it| !it.is_empty());
+        let parent = Caller::bystander(thread).parent().map(Self::of);
+        let mut all =
+            parent.iter().filter(|it| !it.is_a_helper()).chain([&own]).flat_map(Self::words);
+        operands.ne(["reflog", "expire", "--all"])
+            || all.any(|it| it.to_ascii_lowercase().contains(".reflogexpire"))
+    }
+
     /// Whether it does a part of the work of the git that started it.
     pub fn is_a_helper(&self) -> bool {
         !ASIDE.contains(&self.verb())

@@ -130,6 +130,8 @@ pub enum Note {
     Belated,
     /// The command ran a program that makes a sandbox, which cannot work in this one.
     NestedSandbox,
+    /// It listens on a socket, which the person can reach where commands share their loopback.
+    Listens,
     /// A git hook was killed with the command.
     HookKilled,
     /// A write by somebody else to a file that the command had open may have gone unnoticed.
@@ -160,6 +162,12 @@ pub enum Note {
     Unshared(#[serde(with = "words::path")] PathBuf),
     /// This log of a ref was written again without the password that it held.
     PasswordRemoved(#[serde(with = "words::path")] PathBuf),
+    /// This log of a ref was replaced or removed. What it held is in the file of this number.
+    LogReplaced {
+        #[serde(with = "words::path")]
+        path: PathBuf,
+        copy: u64,
+    },
     Settings {
         #[serde(with = "words::path")]
         path: PathBuf,
@@ -217,6 +225,8 @@ pub enum Withdrawal {
     Settings,
     /// But for this file, which has been changed since.
     FileStays,
+    /// It was the first in this working tree, whose index now leaves out the files that are missing.
+    LeftOut,
     /// Somebody has built on its work, or removed what taking that back would need.
     Incomplete,
     /// The same, and it has a stash.
@@ -236,6 +246,8 @@ pub enum Refusal {
     History,
     #[error("a migration of refs that is cut short loses them; run it outside the sandbox")]
     Migration,
+    #[error("undo cannot give a reftable its reflog back; shorten that outside the sandbox")]
+    LogInTables,
     #[error("it belongs to a worktree that is out of the command's reach, and still exists")]
     DistantWorktree,
     #[error("it changed while the question was open; run the command again")]

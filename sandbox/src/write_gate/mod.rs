@@ -23,6 +23,7 @@ mod drafts;
 mod ending;
 mod entry;
 mod fence;
+mod first_checkout;
 mod fixtures;
 mod from_scratch;
 mod git_state;
@@ -39,6 +40,7 @@ mod packages;
 mod parking;
 mod progress;
 mod protection;
+mod ref_logs;
 mod relocation;
 mod remasking;
 mod rename;
@@ -199,6 +201,10 @@ impl Gate {
 
     pub fn note_killed_hook(&self) {
         self.note(ledger::Note::HookKilled);
+    }
+
+    pub fn note_listener(&self) {
+        self.note(ledger::Note::Listens);
     }
 
     pub fn note_nested_sandbox(&self) {

@@ -12,6 +12,7 @@ use bstr::ByteSlice;
 use vouchsafe_common::disk::{self, Stat};
 use vouchsafe_common::sync::lock;
 
+use super::first_checkout::FirstCheckout;
 use super::invocation::Invocation;
 use super::ledger::{Note, Record};
 use super::progress::{Event, Place, Progress, Step};
@@ -62,7 +63,7 @@ pub(super) struct Operations {
     /// The threads that have started git, which has yet to change a file of a working tree.
     pub new_gits: HashSet<i32>,
     /// By the lock that it holds, who is making a first checkout. That belongs to no operation.
-    pub first_checkouts: HashMap<PathBuf, i32>,
+    pub first_checkouts: HashMap<PathBuf, FirstCheckout>,
 }
 
 impl Operation {
@@ -214,7 +215,7 @@ impl Gate {
     pub(super) fn finish_operations_of(&self, thread: i32) {
         let mut operations = lock(&self.operations);
         operations.new_gits.remove(&thread);
-        operations.first_checkouts.retain(|_, it| *it != thread);
+        operations.first_checkouts.retain(|_, it| it.thread != thread);
         for operation in operations.open.values_mut() {
             operation.children.remove(&thread);
             if operation.helpers.remove(&thread) {

@@ -125,6 +125,7 @@ impl Turn<'_> {
         let stat = file.map(|file| &file.stat);
         if let Some(git) = &site.git {
             self.enter_repository(site, git)?;
+            self.spare_log(site, git, file, loss)?;
             self.note_state_step(site, git, file, loss);
         }
         let Some(kind) = self.ledger_kind(site, stat, loss)? else { return Ok(()) };

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 
-use vouchsafe_broker::workspace::{GitRef, MovedPackages, Unread, Version};
+use vouchsafe_broker::workspace::{GitRef, MovedPackages, ShortenedLog, Unread, Version};
 use vouchsafe_sandbox::write_gate::ledger::PathKind;
 
 use super::{Step, Timeline};
@@ -21,6 +21,8 @@ pub struct Span {
     pub kind: PathKind,
     /// Whether it belongs in `/diff`, which leaves out ignored files and git's own.
     pub is_shown: bool,
+    /// A job that the person could reach had a part in it.
+    pub is_served: bool,
     pub(super) is_ambient: bool,
 }
 
@@ -30,6 +32,7 @@ pub struct Changes<'a> {
     /// What an earlier turn's job has changed between turns since. An undo of this turn leaves those.
     pub left_to_jobs: BTreeSet<&'a Path>,
     pub refs_removed: Vec<RemovedRef<'a>>,
+    pub logs_shortened: Vec<&'a ShortenedLog>,
     /// The ids of those that its commands made.
     pub commits: HashSet<&'a str>,
     /// In the order in which they moved.
@@ -65,6 +68,7 @@ impl Changes<'_> {
             span.is_shown || !span.is_ambient && span.before.is_some_and(|it| !it.is_directory())
         };
         !self.refs_removed.is_empty()
+            || !self.logs_shortened.is_empty()
             || !self.packages_moved.is_empty()
             || self.paths.values().flatten().any(matters)
     }
@@ -93,6 +97,7 @@ impl Timeline {
                 all.refs_removed
                     .push(RemovedRef { gone, made: own_refs.iter().rfind(is_it).copied() });
             }
+            all.logs_shortened.extend(&account.logs_shortened);
             own_refs.extend(&account.refs_added);
             all.commits.extend(account.commits.iter().map(|it| it.id.as_str()));
             all.may_have_moved_head |= account.may_have_moved_head();
@@ -116,6 +121,7 @@ impl Timeline {
                     by_command: *by_command,
                     kind: changed.kind,
                     is_shown,
+                    is_served: account.served,
                     is_ambient: *is_ambient,
                 };
                 let spans = all.paths.entry(&changed.path).or_default();
@@ -127,6 +133,7 @@ impl Timeline {
                         last.after = span.after;
                         last.moved_in |= span.moved_in;
                         last.is_shown |= span.is_shown;
+                        last.is_served |= span.is_served;
                         last.is_ambient &= span.is_ambient;
                     }
                     None => spans.push(span),

@@ -56,6 +56,7 @@ impl App {
             "" => OnEdit::Refuse,
             "rest" => OnEdit::Skip,
             _ if direction == Direction::Redo => return Err(usage(Command::Redo)),
+            "all" => OnEdit::TakeServed,
             _ => return Err(usage(Command::Undo)),
         };
         self.start_alone(Work::Undo { direction, on_edit, by })

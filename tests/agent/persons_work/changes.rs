@@ -1,5 +1,8 @@
 //! Change tracking, `/diff` and `/undo`.
 
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+
 use sha2::{Digest, Sha256};
 
 use crate::harness::*;
@@ -261,6 +264,39 @@ fn what_an_earlier_job_does_between_turns_neither_goes_with_a_later_one_nor_hold
     terminal.enter("/undo").shows("Removed made").shows("Not undone: data").idles();
     assert_eq!(world.read("data"), "the person's entry");
     terminal.enter("/redo").shows("Restored made").idles();
+}
+
+#[test]
+fn what_the_person_may_have_entered_through_a_jobs_server_is_undone_only_if_they_say_so() {
+    for tier in TIERS {
+        let world = World::new();
+        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let server = format!(
+            "import socket
+server = socket.create_server(('127.0.0.1', {port}))
+while True:
+    with server.accept()[0] as client, open('data', 'wb') as data: data.write(client.recv(99))"
+        );
+        let script =
+            [write("server.py", &server), background("python3 server.py"), say("Started.")];
+        let grant = format!("--grant=listen:{port}");
+        // Where the loopback is shared, the server needs no grant.
+        let grant = [grant.as_str()];
+        let flags = [ASSISTED, if tier.is_empty() { &grant } else { tier }].concat();
+        let terminal = world.terminal(&flags, script);
+        terminal.enter("Start.").shows("Started.").idles();
+        let enter = || {
+            let mut connection = TcpStream::connect(("127.0.0.1", port))?;
+            connection.write_all(b"mine")?;
+            connection.read_to_end(&mut Vec::new())
+        };
+        eventually("the server stores it", || enter().is_ok() && world.has("data"));
+        terminal.enter("/undo").shows("a job's server changed data").idles();
+        terminal.enter("/undo rest").shows("Removed server.py").idles();
+        assert_eq!(world.read("data"), "mine");
+        terminal.enter("/redo").shows("Restored server.py").idles();
+        terminal.enter("/undo all").shows("Removed data").idles();
+    }
 }
 
 #[test]

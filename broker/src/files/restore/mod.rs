@@ -21,7 +21,7 @@ use crate::refusal::Refusal;
 use crate::state::Broker;
 use crate::workspace::{Aftermath, Changed, FileStamp, GitRef, MovedPackages, Version};
 pub use packages::Return;
-pub use refs::{Revival, STASH};
+pub use refs::{LogRevival, Revival, STASH};
 pub use version::{Sight, children, look};
 
 /// From what is at a path now to what was there.
@@ -46,6 +46,8 @@ pub struct Restoration {
     /// The kept files that hold the rest.
     pub kept: HashMap<FileStamp, PathBuf>,
     pub refs: Vec<Revival>,
+    /// The latest loss comes first.
+    pub logs: Vec<LogRevival>,
     pub packages: Vec<Return>,
 }
 
@@ -58,6 +60,7 @@ pub struct Restore<'a> {
 pub struct Restored {
     pub changed: Vec<Changed>,
     pub refs: Vec<GitRef>,
+    pub logs: Vec<PathBuf>,
     pub packages: Vec<MovedPackages>,
     /// The paths that could not be changed, and why.
     pub failed: BTreeMap<PathBuf, String>,
@@ -75,7 +78,8 @@ impl Restoration {
     /// Every path that it writes.
     pub fn paths(&self) -> impl Iterator<Item = &AbsPath> {
         let packages = self.packages.iter().flat_map(|it| [&it.from, &it.to]);
-        self.steps.keys().chain(self.refs.iter().map(|it| &it.file)).chain(packages)
+        let logs = self.logs.iter().map(|it| &it.log);
+        self.steps.keys().chain(self.refs.iter().map(|it| &it.file)).chain(logs).chain(packages)
     }
 
     pub fn as_changes(&self) -> Vec<Changed> {
@@ -204,13 +208,19 @@ impl Restore<'_> {
             refs.extend(revived.is_ok().then(|| revival.removed.clone()));
             work.note(&revival.file, revived);
         }
+        let mut logs = Vec::new();
+        for revival in &plan.logs {
+            let revived = revival.carry_out();
+            logs.extend(revived.is_ok().then(|| revival.log.to_path_buf()));
+            work.note(&revival.log, revived);
+        }
         let account = work.account();
         work.store.iter().for_each(|(dirs, _)| copies.finish_keeping(&dirs.of_command()));
         let is_its_own_step =
             |it: &&Changed| AbsPath::new(&it.path).is_ok_and(|path| plan.steps.contains_key(&path));
         let changed = account.all_changes().filter(is_its_own_step).cloned().collect();
         let packages = account.packages_moved.clone();
-        (account, Restored { changed, refs, packages, failed: work.failed })
+        (account, Restored { changed, refs, logs, packages, failed: work.failed })
     }
 }
 

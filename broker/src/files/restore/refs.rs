@@ -1,7 +1,7 @@
-//! Writes a ref that a command removed.
+//! Writes a ref that a command removed, and the entries that it took from a ref's log.
 
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use cap_std::fs::OpenOptions;
@@ -9,6 +9,7 @@ use vouchsafe_common::disk;
 use vouchsafe_common::target::Target;
 use vouchsafe_policy::AbsPath;
 use vouchsafe_sandbox::gitfiles::history::Objects;
+use vouchsafe_sandbox::gitfiles::reflogs;
 use vouchsafe_sandbox::gitfiles::refs::{MAX_LISTED, STASHED};
 
 use crate::workspace::GitRef;
@@ -21,25 +22,57 @@ pub struct Revival {
     pub file: AbsPath,
 }
 
-impl Revival {
-    /// It goes by git's own protocol: the lock becomes the ref.
-    pub(super) fn carry_out(&self) -> io::Result<()> {
-        let target = Target::locate(&self.file)?;
+pub struct LogRevival {
+    pub log: AbsPath,
+    /// The kept file that holds it as it was.
+    pub copy: PathBuf,
+}
+
+/// Git's lock on one of its files. It is released when this is dropped.
+struct Lock {
+    dir: cap_std::fs::Dir,
+    name: PathBuf,
+    /// `None` once it has become the file that it guards.
+    file: Option<cap_std::fs::File>,
+}
+
+impl Lock {
+    fn take(path: &Path) -> io::Result<Self> {
+        let target = Target::locate(&AbsPath::new(path).map_err(io::Error::other)?)?;
         let dir = target.make_parent()?;
-        let lock = Path::new(&target.name).with_added_extension("lock");
-        let mut staged = dir.open_with(&lock, OpenOptions::new().write(true).create_new(true))?;
-        let mut finish = || {
-            let id = match self.removed.name.starts_with(STASHED) {
-                true => self.add_to_stashes()?,
-                false if dir.exists(&target.name) => {
-                    return Err(io::Error::other("it was made again just now"));
-                }
-                false => self.removed.id.clone(),
-            };
-            writeln!(staged, "{id}")?;
-            dir.rename(&lock, &dir, &target.name)
+        let name = Path::new(&target.name).with_added_extension("lock");
+        let file = dir.open_with(&name, OpenOptions::new().write(true).create_new(true))?;
+        Ok(Self { dir, name, file: Some(file) })
+    }
+
+    fn commit(mut self, lines: &[&[u8]]) -> io::Result<()> {
+        let text = [bstr::join("\n", lines), b"\n".to_vec()].concat();
+        self.file.iter_mut().try_for_each(|file| file.write_all(&text))?;
+        self.dir.rename(&self.name, &self.dir, self.name.with_extension(""))?;
+        self.file = None;
+        Ok(())
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        if self.file.is_some() {
+            let _ = self.dir.remove_file(&self.name);
+        }
+    }
+}
+
+impl Revival {
+    pub(super) fn carry_out(&self) -> io::Result<()> {
+        let lock = Lock::take(&self.file)?;
+        let id = match self.removed.name.starts_with(STASHED) {
+            true => self.add_to_stashes()?,
+            false if disk::exists(&self.file) => {
+                return Err(io::Error::other("it was made again just now"));
+            }
+            false => self.removed.id.clone(),
         };
-        finish().inspect_err(|_| drop(dir.remove_file(&lock)))
+        lock.commit(&[id.as_bytes()])
     }
 
     /// The list of stashes is the log of their ref. It takes its place there by its age, since
@@ -53,23 +86,35 @@ impl Revival {
         let entry =
             format!("{} {id} vouchsafe <vouchsafe> {time} +0000\t{subject}", "0".repeat(id.len()));
 
-        let log = AbsPath::new(repository.join("logs").join(STASH)).map_err(io::Error::other)?;
-        let target = Target::locate(&log)?;
-        let dir = target.make_parent()?;
-        let text = match disk::read(&log, MAX_LISTED) {
-            Err(error) if disk::is_gone(&error) => Vec::new(),
-            text => text?,
-        };
+        let log = repository.join("logs").join(STASH);
+        let text = read_log(&log)?;
         let mut entries: Vec<_> = text.lines().collect();
         let place = entries.iter().position(|it| time_of(it).is_some_and(|it| it > time));
         entries.insert(place.unwrap_or(entries.len()), entry.as_bytes());
-        let staged = Path::new(&target.name).with_added_extension("lock");
-        let mut file = dir.open_with(&staged, OpenOptions::new().write(true).create_new(true))?;
-        let written = file.write_all(&[bstr::join("\n", &entries), b"\n".to_vec()].concat());
-        let written = written.and_then(|()| dir.rename(&staged, &dir, &target.name));
-        written.inspect_err(|_| drop(dir.remove_file(&staged)))?;
+        Lock::take(&log)?.commit(&entries)?;
         let newest = entries.last().and_then(|it| it.fields().nth(1));
         Ok(newest.map_or_else(|| id.clone(), |it| it.to_str_lossy().into_owned()))
+    }
+}
+
+impl LogRevival {
+    /// What has been logged since stays, after the earlier entries.
+    pub(super) fn carry_out(&self) -> io::Result<()> {
+        let (git, name) = reflogs::ref_of(&self.log).ok_or(io::ErrorKind::NotFound)?;
+        // Git adds to a log under the lock of its ref.
+        let _ref = Lock::take(&git.dir.join(name))?;
+        // Commands that are running would not have a password hidden from them.
+        let before = reflogs::shown(disk::read(&self.copy, MAX_LISTED)?).unwrap_or_default();
+        let now = read_log(&self.log)?;
+        let entries = before.lines().chain(reflogs::entries_beyond(&now, &before));
+        Lock::take(&self.log)?.commit(&Vec::from_iter(entries))
+    }
+}
+
+fn read_log(log: &Path) -> io::Result<Vec<u8>> {
+    match disk::read(log, MAX_LISTED) {
+        Err(error) if disk::is_gone(&error) => Ok(Vec::new()),
+        text => text,
     }
 }
 

@@ -53,6 +53,29 @@ fn a_submodules_protected_files_pass_only_at_a_commit_that_the_person_has_pinned
 }
 
 #[test]
+fn a_clone_that_lacks_a_refused_file_is_whole_otherwise_and_no_commit_deletes_that() {
+    for make in ["echo planted >.envrc", "ln -s README.md .envrc"] {
+        each_way(|scene| {
+            scene.sh(&format!(
+                "{UPSTREAM}; mv ../up up; cd up; {make}; mkdir d; touch d/z; git add .; git commit -qm two"
+            ));
+            let cloned = scene.run("git clone -q up copy");
+            cloned.stderr.has("Refused a change to copy/.envrc").has("--no-skip-worktree");
+            assert_ne!(cloned.status.code(), Some(0));
+            assert_eq!(
+                scene.sh("cd copy; git status -s; ls -A . d | xargs"),
+                ".: .git README.md d d: z\n"
+            );
+            let next =
+                "cd copy; echo 2 >README.md; git commit -qam three; git show --format= --name-only";
+            assert_eq!(scene.sh(next), "README.md\n");
+            scene.sh("cd copy; git update-index --no-skip-worktree .envrc; git restore .envrc");
+            assert!(scene.has("copy/.envrc"));
+        });
+    }
+}
+
+#[test]
 fn a_submodule_moves_to_any_depth_and_undo_brings_it_back() {
     for to in ["lib", "dir/other", "dir/deeper/lib"] {
         let scene = Scene::new(Way::Strongest);

@@ -7,6 +7,7 @@ mod interruptions;
 mod pairs;
 mod protected;
 mod races;
+mod reflogs;
 mod scarcity;
 mod tidying;
 mod undo;
