@@ -22,6 +22,8 @@ use super::suspects::{is_suspect, likeness};
 use super::watch::{Bell, Event, Happening, Watcher};
 use super::{Links, Opened, PathRules};
 
+/// A command that writes more files of data than this is unpacking or building something.
+const MAX_FOLLOWED_DATA: usize = 1_000;
 pub const MAX_ENTRIES: usize = 4_000_000;
 /// Longer paths of directories would leave no room for the names inside them.
 const MAX_PATH: usize = libc::PATH_MAX as usize - 300;
@@ -269,17 +271,20 @@ impl Index {
             {
                 self.opens_of_new_secrets.entry(path.clone()).or_default().note_write();
             }
+            Happening::Written if self.follows_opens_of_data() && is_data(&path) => {
+                self.opens_of_new_secrets.entry(path.clone()).or_default().note_new_content();
+            }
             Happening::Written => {}
             Happening::Created | Happening::Renamed => {
-                if self.may_need_a_mask(&event, &path) {
-                    self.is_urgent = true;
-                    self.stale = true;
-                    if !self.opened.is_empty() {
-                        let opens = Opens::of_new_file(event.what == Happening::Created);
-                        self.opens_of_new_secrets.insert(path.clone(), opens);
-                    }
+                let is_named = self.may_need_a_mask(&event, &path);
+                let is_data = !is_named && is_data(&path);
+                self.is_urgent |= is_named;
+                self.stale |= is_named;
+                self.has_new_data |= is_data;
+                if is_named && !self.opened.is_empty() || is_data && self.follows_opens_of_data() {
+                    let opens = Opens::of_new_file(event.what == Happening::Created);
+                    self.opens_of_new_secrets.insert(path.clone(), opens);
                 }
-                self.has_new_data |= likeness(&path).is_some() && !in_dot_git(&path);
                 self.changed.insert(event.dir);
             }
             Happening::DirectoryArrived => {
@@ -296,6 +301,10 @@ impl Index {
             || paths.contains(&path)
             || self.unnamed.contains(&path)
             || subtrees.iter().any(|dir| is_within(&path, dir));
+    }
+
+    fn follows_opens_of_data(&self) -> bool {
+        !self.opened.is_empty() && self.opens_of_new_secrets.len() < MAX_FOLLOWED_DATA
     }
 
     fn may_need_a_mask(&self, event: &Event, path: &Path) -> bool {
@@ -432,4 +441,9 @@ impl Index {
             }
         }
     }
+}
+
+/// Whether its content could make it secret.
+fn is_data(path: &Path) -> bool {
+    likeness(path).is_some() && !in_dot_git(path)
 }

@@ -44,6 +44,13 @@ impl Opens {
         }
     }
 
+    /// The same for a file that only its content can make secret. What was read of another content
+    /// does not count.
+    pub fn note_new_content(&mut self) {
+        self.is_harmless = !self.is_being_made;
+        self.note_write();
+    }
+
     /// Leaves out the opens since it was as `earlier`. A write that began before may have ended since.
     fn forget_since(&mut self, earlier: Self) {
         let ended = (self.writes - earlier.writes).max(0);

@@ -135,13 +135,38 @@ fn a_credential_that_is_only_staged_is_secret_and_an_edit_to_source_code_is_not(
 }
 
 #[test]
+fn a_command_that_read_one_before_it_was_masked_is_stopped_whatever_its_name() {
+    use rustix::process::{Pid, Signal, kill_process};
+    for way in [Way::Strongest, Way::Landlock] {
+        for (file, is_read) in [(".env.late", true), ("k3s.yaml", true), ("k3s.yaml", false)] {
+            let scene = Scene::new(way);
+            scene.sh("echo k3s.yaml >.gitignore");
+            let mut command = scene.shell();
+            command.run("true");
+            // While vouchsafe is stopped it cannot mask the file.
+            let vouchsafe = Pid::from_raw(command.id() as i32).unwrap();
+            kill_process(vouchsafe, Signal::STOP).unwrap();
+            scene.write(file, format!("token: {PASSWORD}\n"));
+            command.send(&format!("{is_read} && true <{file}; touch tried"));
+            eventually("it has tried", || scene.has("tried"));
+            kill_process(vouchsafe, Signal::CONT).unwrap();
+            let wait =
+                if is_read { "sleep 100" } else { "while [ -r k3s.yaml ]; do sleep 0.1; done" };
+            command.send(wait);
+            let said = command.finish();
+            assert_eq!(said.contains("before it could be masked"), is_read, "{file}: {said}");
+        }
+    }
+}
+
+#[test]
 fn such_a_one_is_masked_from_a_command_that_was_running_when_it_came() {
     each_way(|scene| {
         scene.sh("echo k3s.yaml >.gitignore");
         let mut command = scene.shell();
         command.run("true");
         scene.write("k3s.yaml", format!("token: {PASSWORD}\n"));
-        command.send("until ! true <k3s.yaml; do sleep 0.1; done; touch masked");
+        command.send("while [ -r k3s.yaml ]; do sleep 0.1; done; ! true <k3s.yaml && touch masked");
         eventually("it is masked", || scene.has("masked"));
         command.finish();
     });
