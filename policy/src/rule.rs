@@ -147,12 +147,21 @@ impl Rule {
         self.pattern()?.ancestors().find(|it| !it.to_string_lossy().contains(WILD))
     }
 
-    /// The rule as it would read from each directory beneath `top`. `None` unless it starts at `top`.
-    pub fn as_read_beneath(&self, top: &AbsPath) -> Option<Self> {
+    /// Whether it is a bare name that holds in all of this directory.
+    pub fn holds_at_any_depth_in(&self, dir: &Path) -> bool {
+        let rest = |top| self.pattern()?.strip_prefix(top).ok();
+        self.fixed_start()
+            .filter(|top| dir.starts_with(top))
+            .and_then(rest)
+            .is_some_and(|it| it.starts_with("**"))
+    }
+
+    /// The rule as it would read from any directory. `None` unless it starts at `top`.
+    pub fn as_read_anywhere(&self, top: &AbsPath) -> Option<Self> {
         let top = globset::escape(top.as_str());
         let rest = self.pattern()?.to_str()?.strip_prefix(&top)?.strip_prefix('/')?;
-        let text = format!("{}:{top}/*/**/{rest}", self.capability);
-        Self::parse_with(&text, str::to_owned).ok().filter(|_| !rest.starts_with("**"))
+        let text = format!("{}:/**/{}", self.capability, rest.trim_start_matches("**/"));
+        Self::parse_with(&text, str::to_owned).ok()
     }
 
     /// The patterns, from the top of `dir`, by which it covers what is in there.

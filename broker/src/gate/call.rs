@@ -185,6 +185,7 @@ impl<'a> Call<'a> {
         evidence.facts.links = broker.workspace.take_new_links();
         let file = evidence.facts.file.as_ref().map(AsRef::as_ref);
         evidence.facts.checkouts = broker.workspace.take_new_worktrees(file);
+        evidence.facts.projects = broker.workspace.take_new_projects();
         let outcome =
             Outcome { operation, tool, status, label, facts: std::mem::take(&mut evidence.facts) };
         let mut log = broker.log();

@@ -63,6 +63,9 @@ pub struct Facts {
     /// The checkouts of each repository that has several, where they are new to this launch.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub checkouts: Vec<vouchsafe_policy::Checkouts>,
+    /// The tops of the repositories beneath the workspace, where they are new to this launch.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub projects: Vec<String>,
 }
 
 /// With the job's id.

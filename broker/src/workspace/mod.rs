@@ -144,6 +144,7 @@ struct State {
     has_told_of_watches: bool,
     /// Those that the journal has.
     recorded_worktrees: BTreeSet<Checkouts>,
+    recorded_projects: BTreeSet<PathBuf>,
 }
 
 impl Workspace {
@@ -179,6 +180,7 @@ impl Workspace {
             posted: 0,
             has_told_of_watches: false,
             recorded_worktrees: BTreeSet::new(),
+            recorded_projects: BTreeSet::new(),
         });
         let shared = Arc::new(Shared { root, home, all_state, state_dir, copies, bell, state });
         let scanner = Arc::clone(&shared);
@@ -296,6 +298,25 @@ impl Workspace {
             file.filter(|it| !state.index.covers(it)).and_then(crate::checkouts::checkouts_around);
         let all = state.facts.worktrees.iter().cloned().chain(distant);
         all.filter(|it| state.recorded_worktrees.insert(it.clone())).collect()
+    }
+
+    /// The tops of the repositories beneath the workspace that have not been given out yet. A submodule
+    /// is part of its project. The workspace stands for them all if there are many.
+    pub(crate) fn take_new_projects(&self) -> Vec<String> {
+        const MAX_PROJECTS: usize = 100;
+        let state = &mut *self.shared.lock();
+        let root = &self.shared.root;
+        let is_a_project = |top: &&PathBuf| {
+            *top != root
+                && top.starts_with(root)
+                && state.facts.git_dirs.contains(&top.join(".git"))
+        };
+        let mut tops: Vec<_> = state.facts.checkouts.iter().filter(is_a_project).collect();
+        if tops.len() > MAX_PROJECTS {
+            tops = vec![root];
+        }
+        tops.retain(|it| state.recorded_projects.insert(it.to_path_buf()));
+        tops.iter().map(|it| it.to_string_lossy().into_owned()).collect()
     }
 
     /// The links that have not been given out yet. The first answer is never `None`.

@@ -82,10 +82,9 @@ pub fn locator(
         let resolved = paths.iter().filter(|_| is_local).filter_map(|it| resolve(it).ok());
         all.extend(resolved.chain(real.clone().filter(|_| is_local)).map(|it| it.to_path_buf()));
         other_names.extend(recorded.other_names(all.iter().chain(&other_names), began));
-        // On its own machine the path that is asked about is exact.
-        let is_above = top.is_none() && !is_local && asked.is_relative() && !asked.starts_with("~");
+        let is_relative = asked.is_relative() && !asked.starts_with("~");
         let inner = in_project.as_ref().map_or(asked, |(inner, ..)| inner);
-        let in_any_project = is_above.then(|| inner.to_owned());
+        let in_any_project = (is_relative && inner != Path::new("")).then(|| inner.to_owned());
         Located { paths: all, other_names, in_any_project, ids: Rc::clone(&ids) }
     }))
 }

@@ -13,6 +13,7 @@ use vouchsafe_sandbox::write_gate::is_package_dir;
 use crate::history::{
     JobMark, Label, Line, Outcome, PIPED, Protocol, Record, Ruling, Status, WORKTREE_TOOL, part,
 };
+use crate::views::audit::other_projects::OtherProjects;
 use crate::views::audit::without_job_suffix;
 
 /// These tools give names, and no file's text.
@@ -33,7 +34,7 @@ pub enum Access {
     Copied,
     #[error("found text in it")]
     Searched,
-    #[error("may have had it: it had a file of that path in a project beneath its workspace")]
+    #[error("may have had it: it had a file of that path in another project")]
     Namesake,
     #[error("may have read it: it was opened while the command ran")]
     Opened,
@@ -74,11 +75,11 @@ pub enum Files<'a> {
     CoveredBy(&'a Rule),
     /// Each is a file, and there may be thousands.
     Among(&'a BTreeSet<PathBuf>),
-    /// Those at or beneath `inner`, from any directory beneath `top`.
-    InAnyProject {
-        top: &'a Path,
-        inner: &'a Path,
-    },
+    /// Those at or beneath this path, from any directory.
+    Named(&'a Path),
+    /// Those that the first rule covers, and the second does not.
+    OnlyCoveredBy(&'a Rule, &'a Rule),
+    InOtherProjects(&'a Files<'a>, &'a OtherProjects),
 }
 
 impl Files<'_> {
@@ -86,9 +87,9 @@ impl Files<'_> {
         match self {
             Self::Beneath(top) => path.starts_with(top),
             Self::Among(files) => files.contains(path),
-            Self::InAnyProject { top, inner } => path
-                .strip_prefix(top)
-                .is_ok_and(|rest| rest.ancestors().any(|it| it.ends_with(inner))),
+            Self::Named(inner) => path.ancestors().any(|it| it.ends_with(inner)),
+            Self::OnlyCoveredBy(rule, other) => rule.covers_path(path) && !other.covers_path(path),
+            Self::InOtherProjects(files, projects) => projects.hold(path) && files.include(path),
             Self::CoveredBy(rule) => !rule.names_its_object() || rule.covers_path(path),
         }
     }
@@ -100,7 +101,11 @@ impl Files<'_> {
                 Self::Among(files) => {
                     files.range(dir.to_owned()..).next().is_some_and(|it| it.starts_with(dir))
                 }
-                Self::InAnyProject { top, .. } => top.starts_with(dir) || dir.starts_with(top),
+                Self::Named(_) => true,
+                Self::OnlyCoveredBy(_, other) => !other.holds_at_any_depth_in(dir),
+                Self::InOtherProjects(files, projects) => {
+                    projects.may_lie_in(dir) && files.may_lie_in(dir)
+                }
                 Self::CoveredBy(rule) => rule.may_cover_beneath(dir),
             }
     }
@@ -114,7 +119,10 @@ impl Files<'_> {
         let top = match self {
             Self::Beneath(top) => Some(top),
             // The name that was asked about answers for these.
-            Self::Among(_) | Self::InAnyProject { .. } => return false,
+            Self::Among(_)
+            | Self::Named(_)
+            | Self::OnlyCoveredBy(..)
+            | Self::InOtherProjects(..) => return false,
             Self::CoveredBy(rule) => rule.fixed_start(),
         };
         let was_searched = |top: &Path| list.linked_beyond.iter().any(|it| top.starts_with(it));
@@ -126,8 +134,11 @@ impl Files<'_> {
         match self {
             Self::Beneath(top) => test(top),
             Self::Among(files) => files.iter().any(|it| test(it)),
-            Self::InAnyProject { inner, .. } => test(inner),
-            Self::CoveredBy(rule) => rule.pattern().is_some_and(test),
+            Self::Named(inner) => test(inner),
+            Self::InOtherProjects(..) => false,
+            Self::CoveredBy(rule) | Self::OnlyCoveredBy(rule, _) => {
+                rule.pattern().is_some_and(test)
+            }
         }
     }
 }
@@ -294,6 +305,16 @@ impl Call {
         matches!(self.sight, Sight::Command { .. })
     }
 
+    /// Whether it is a command or a search that had some of this directory in view.
+    pub fn reaches(&self, dir: &Path) -> bool {
+        let overlaps = |root: &AbsPath| root.starts_with(dir) || dir.starts_with(root);
+        match &self.sight {
+            Sight::Command { reach, .. } => reach.iter().any(overlaps),
+            Sight::Search { root, .. } => overlaps(root),
+            _ => false,
+        }
+    }
+
     /// Whether it had a file with one of these ids, under whatever name.
     pub fn had_any_of(&self, ids: &HashSet<String>) -> bool {
         self.listed().is_some_and(|list| list.ids.iter().any(|it| ids.contains(it)))
@@ -340,13 +361,18 @@ impl Call {
                     |path: &Path| path.iter().any(|it| is_package_dir(it) || it == ".git");
                 let checkouts = list.files.iter().filter_map(|it| checkout_of_head(it.as_ref()));
                 let in_history = checkouts.into_iter().any(|top| files.may_lie_in(top));
-                (files.are_named(is_unwatched) || is_unwatched_in(list))
-                    .then_some(Access::Unwatched)
-                    .or(in_history.then_some(Access::History))
+                let is_unwatched = files.are_named(is_unwatched) || is_unwatched_in(list);
+                let accesses = [(in_history, Access::History), (is_unwatched, Access::Unwatched)];
+                accesses.into_iter().find_map(|(applies, access)| applies.then_some(access))
             }
             Sight::Command { .. } => Some(Access::Unknown),
         }
     }
+}
+
+/// Whether a grant gives commands git's objects, and with them any file that was ever committed.
+pub fn shows_objects(authority: &Authority) -> bool {
+    authority.expansions.iter().any(|it| it.scope.path().is_some_and(|it| it.ends_with("objects")))
 }
 
 fn holds_definitions(path: &Path) -> bool {

@@ -12,6 +12,7 @@ mod found;
 mod html;
 mod inheritance;
 mod lab;
+mod other_projects;
 mod period;
 mod plugins;
 mod renames;

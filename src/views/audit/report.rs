@@ -12,8 +12,9 @@ use vouchsafe_broker::workspace::{Aftermath, Links};
 use vouchsafe_common::text::count;
 use vouchsafe_policy::{Action, Authority, Capability, Verdict};
 
-use super::access::{Access, Calls, Files};
+use super::access::{Access, Calls, Files, shows_objects};
 use super::conditions::{Conditions, Model};
+use super::other_projects::OtherProjects;
 use super::words::Narrator;
 use super::{Found, Period, without_job_suffix};
 use crate::history::{Header, Line, Protocol, Record, Resolution, State, part};
@@ -35,7 +36,7 @@ pub struct Located {
     pub paths: BTreeSet<PathBuf>,
     /// Those that it has had before or after a rename. Another file may have had one too.
     pub other_names: BTreeSet<PathBuf>,
-    /// For a session that began in no checkout: the path, which may be from the top of any beneath it.
+    /// The path from the top of a project, if it was asked for so.
     pub in_any_project: Option<PathBuf>,
     /// The ids of the files that are there now.
     pub ids: Rc<HashSet<String>>,
@@ -265,6 +266,7 @@ fn trace(
     let Some(header) = stored.header() else { return };
     let mut state = State::new(&stored.id, header);
     let mut calls = Calls::default();
+    let mut other_projects = OtherProjects::of(stored);
     let mut sendings = Vec::new();
     let to_collector = |host: &str| Sending {
         recipient: format!("the collector at {host}"),
@@ -285,6 +287,7 @@ fn trace(
             watched.insert(without_job_suffix(&outcome.operation));
         }
         calls.follow(&state.authority, line);
+        other_projects.follow(&state.authority, line);
         if matches!(line.record, Record::Decision(_)) {
             hidden.extend(
                 paths.iter().filter(|it| is_hidden(&state.authority, it)).map(|it| (line.seq, it)),
@@ -325,11 +328,10 @@ fn trace(
                 && (!call.is_a_command() || watched.contains(&*call.operation));
             (access != Access::Unknown || !was_kept_from_it).then_some(access)
         });
-        let in_a_project = in_any_project.as_deref().and_then(|inner| {
-            let access =
-                call.access_to(Files::InAnyProject { top: &header.ground.workspace, inner })?;
-            Some(access.max(Access::Namesake))
-        });
+        let has_a_namesake =
+            |inner: &&Path| other_projects.were_open_to(call, &Files::Named(inner));
+        let in_a_project =
+            in_any_project.as_deref().filter(has_a_namesake).map(|_| Access::Namesake);
         let accesses = accesses.chain(in_a_project);
         let renamed =
             (!other_names.is_empty()).then(|| call.access_to(Files::Among(other_names))).flatten();
@@ -360,10 +362,7 @@ fn trace(
 fn is_hidden(authority: &Authority, path: &Path) -> bool {
     let mut rules = authority.policy.rules(Verdict::Deny).map(|(_, rule)| rule);
     rules.any(|it| it.capability == Capability::Read && Files::CoveredBy(it).include(path))
-        && authority
-            .expansions
-            .iter()
-            .all(|it| it.scope.path().is_none_or(|it| !it.ends_with("objects")))
+        && !shows_objects(authority)
 }
 
 fn gather(operations: &mut HashMap<String, More>, line: &Line, narrator: &Narrator) {

@@ -2,8 +2,11 @@
 
 use std::collections::HashSet;
 
-use vouchsafe_policy::{Authority, Layer, Policy, Setting, Trust, Verdict};
+use vouchsafe_policy::{
+    Authority, Capability, Layer, LayerKind, Policy, Rule, Setting, Trust, Verdict,
+};
 
+use crate::views::audit::access::shows_objects;
 use crate::views::audit::conditions::managed_layer;
 
 /// No file has this name, so a decision that it is the source of is the standard's.
@@ -11,8 +14,14 @@ pub const LACKING: &str = "";
 
 /// The rules, hosts and untrusted sources of `standard` that were not in force.
 pub fn lacking(standard: &Layer, authority: &Authority) -> Layer {
+    // That grant lifts all but an administrator's rules from what git's history holds.
+    let holds = |(layer, rule): &(&Layer, &Rule)| {
+        rule.capability != Capability::Read
+            || layer.kind == LayerKind::Managed
+            || !shows_objects(authority)
+    };
     let in_force = |verdict| -> HashSet<_> {
-        authority.policy.rules(verdict).map(|(_, rule)| rule.to_string()).collect()
+        authority.policy.rules(verdict).filter(holds).map(|(_, rule)| rule.to_string()).collect()
     };
     let denied = in_force(Verdict::Deny);
     let asked = in_force(Verdict::Ask);

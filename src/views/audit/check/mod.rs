@@ -317,7 +317,7 @@ fn reading_for(
         let layer = managed(policy.layer_in_force(header, &links, is_local)?);
         Some(Arc::new(Reading {
             checkouts: if is_local { worktrees_under(&layer) } else { BTreeSet::new() },
-            namesakes: Namesake::all_of(&layer, header),
+            namesakes: Namesake::all_of(&policy.layer(&header.ground)?, &header.ground.workspace),
             layer,
             as_written: managed(policy.layer(&header.ground)?),
             links: links.clone(),

@@ -24,6 +24,7 @@ use crate::history::{Line, PluginChange, Protocol, Record, State};
 use crate::views::audit::Found;
 use crate::views::audit::access::Calls;
 use crate::views::audit::conditions::is_work;
+use crate::views::audit::other_projects::OtherProjects;
 use crate::views::{Stored, token};
 
 const HTTPS: u16 = 443;
@@ -41,6 +42,7 @@ pub(super) struct Inspection<'a> {
     /// Its results go to an outside agent, with no request of ours.
     is_served: bool,
     calls: Calls,
+    other_projects: OtherProjects,
     /// Each permitted call, by its operation.
     permitted: HashMap<String, Permitted>,
     /// The rules that were not in force for a call on files, and that may lead through a link which
@@ -81,6 +83,7 @@ impl<'a> Inspection<'a> {
             state,
             lacking: None,
             calls: Calls::default(),
+            other_projects: OtherProjects::of(stored),
             permitted: HashMap::new(),
             unfollowed: BTreeMap::new(),
             followed: HashSet::new(),
@@ -153,6 +156,7 @@ impl<'a> Inspection<'a> {
             self.check_authority(seq);
         }
         self.calls.follow(&self.state.authority, line);
+        self.other_projects.follow(&self.state.authority, line);
         self.doubt_namesakes_changed(entry, line);
         match &line.record {
             Record::Request { provider, host, .. } => {

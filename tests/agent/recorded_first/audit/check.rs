@@ -371,21 +371,50 @@ fn a_period_takes_the_sessions_at_work_in_it_and_needs_a_bundle_that_covers_it()
 }
 
 #[test]
-fn a_relative_rule_is_in_doubt_for_a_session_that_was_launched_above_its_checkout() {
+fn a_relative_rule_is_in_doubt_for_another_project_that_was_in_reach() {
     let policy = "deny = ['read:data/customers/', 'write:db/migrations/']";
-    let ways: [(Reply, &[&str]); 4] = [
-        (read("shop/data/customers/list.csv"), &["undetermined deny"]),
-        (bash("cat shop/data/*/*"), &["undetermined deny"]),
-        (write("shop/db/migrations/1.sql", "x"), &["undetermined deny"]),
-        (read("README.md"), &[]),
-    ];
-    for (number, (reply, expected)) in ways.into_iter().enumerate() {
-        let world = World::new();
-        world.write("shop/data/customers/list.csv", "heron");
-        world.sh("rm -rf .git; git init -q shop");
+    for (set_up, shop) in
+        [("rm -rf .git", "shop"), ("echo shop >.gitignore", "shop"), (":", "../shop")]
+    {
+        let ways = [
+            (read(&format!("{shop}/data/customers/list.csv")), true),
+            (bash(&format!("cat {shop}/data/*/*")), true),
+            (bash(&format!("git -C {shop} show")), true),
+            (write(&format!("{shop}/db/migrations/1.sql"), "x"), true),
+            (bash("cat README.md"), false),
+        ];
+        for (number, (reply, is_in_doubt)) in ways.into_iter().enumerate() {
+            let world = World::new();
+            world.write(format!("{shop}/data/customers/list.csv"), "heron");
+            world.sh(&format!("{set_up}; cd {shop}; git init -q; git add .; git commit -qm one"));
+            world.write(world.state.join("policy.toml"), policy);
+            let added = if shop == "shop" { &[][..] } else { &["--add-dir", shop] };
+            world.turn(&[ASSISTED, added].concat(), [reply]).exits(0);
+            let expected = Vec::from_iter(is_in_doubt.then_some("undetermined deny"));
+            assert_eq!(findings(&world, policy, &[]), expected, "{shop}, way {number}");
+            if number < 3 {
+                let export = ["audit", "export", "--json", "--path", "data/customers"];
+                world.vouchsafe(&export).stderr.has("may have gone");
+            }
+            world.vouchsafe(&["audit", "erase", "--yes"]).exits(0);
+            assert!(!findings(&world, policy, &[]).is_empty(), "{shop}, way {number}");
+        }
+    }
+}
+
+#[test]
+fn a_rule_that_a_grant_lifted_from_gits_history_is_in_doubt() {
+    let policy = "deny = ['read:customers/']";
+    for grant in [&[][..], &["--grant=read:.git/objects"]] {
+        let world = with_customers();
+        world.sh("git add customers; git commit -qm two");
         world.write(world.state.join("policy.toml"), policy);
-        world.turn(ASSISTED, [reply]).exits(0);
-        assert_eq!(findings(&world, policy, &[]), expected, "way {number}");
+        let turn =
+            world.turn(&[ASSISTED, grant].concat(), [bash("git show HEAD:customers/list.csv")]);
+        let was_shown = turn.results[0].contains("heron");
+        assert_eq!(was_shown, !grant.is_empty());
+        let expected = Vec::from_iter(was_shown.then_some("undetermined deny"));
+        assert_eq!(findings(&world, policy, &[]), expected);
     }
 }
 
