@@ -217,7 +217,8 @@ pub fn beneath(
 
 /// Opens a regular file of at most `limit` bytes.
 pub fn open_file(path: &Path, limit: u64) -> io::Result<(File, Stat)> {
-    let file = File::from(open(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY)?);
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY;
+    let file = File::from(crate::own_opens::note(path, || open(path, flags))?);
     match Stat::of(&file)? {
         stat if stat.kind != Kind::File => Err(io::Error::other("it is not a regular file")),
         stat if stat.size > limit => Err(ErrorKind::FileTooLarge.into()),

@@ -7,6 +7,7 @@ pub mod disk;
 pub mod env;
 pub mod frames;
 pub mod own_files;
+pub mod own_opens;
 pub mod paths;
 pub mod sync;
 pub mod target;

@@ -4,13 +4,13 @@
 
 use std::sync::LazyLock;
 
-use regex::{Match, Regex};
+use regex::{Captures, Match, Regex};
 
 /// A larger file was not written by hand.
 pub const MAX_HANDWRITTEN: u64 = 64 << 10;
 
 /// Without a word before it, a key is as likely one to sort or to cache by.
-const NAME: &str = "(?:token|secret|pass|password|passwd|passphrase|pwd|(?-i:_KEY)\
+const NAME: &str = "(?:token|secret|pass|password|passwd|passphrase|pwd|(?-i:_KEY|_PAT)\
     |(?:api|app|access|auth|secret|private|master|signing|encryption|license|client)[_.-]?key(?:-data)?)";
 /// As in JSON, PHP, two kinds of XML and a declaration with a type.
 const JOINT: &str =
@@ -18,7 +18,7 @@ const JOINT: &str =
 /// After a mere comma or space, as in C, only a quoted value counts.
 const LOOSE_JOINT: &str = r#"["']?\]?,?[ \t]+"#;
 const QUOTED: &str = r#"["']([!#-&(-\[\]-~]{8,})["']"#;
-const BARE: &str = r"([0-9A-Za-z+/][0-9A-Za-z+/=_.:!@#$%^&*~-]{7,})(?:<|[ \t]+#|[ \t]*\r?$)";
+const BARE: &str = r"([0-9A-Za-z+/][0-9A-Za-z+/=_.:!@#$%^&*~-]{7,})(?:<|;[ \w]*=|;\x22|[ \t]+(?:#|\w+=)|[ \t]*\r?$)";
 const IN_AN_ADDRESS: &str = r"://[0-9A-Za-z_.%-]*:([0-9A-Za-z+=_.!%&*~-]{8,})@";
 /// Bundler names the login for a source of gems after its host.
 const OF_BUNDLER: &str = r#"^BUNDLE_[0-9A-Z_]+__[A-Z]+: "?[0-9A-Za-z_.-]+:([0-9A-Za-z_.-]{8,})"#;
@@ -29,6 +29,8 @@ const HARMLESS_KINDS: [&str; 13] = [
     "cachekey", "sortkey", "publickey", "partitionkey", "storagekey", "idempotencykey", "primarykey",
 ];
 
+const SHORTEST_KEY: usize = 20;
+
 static SPELT_OUT: LazyLock<Regex> = LazyLock::new(|| {
     let named = format!("(?i:({NAME})(?:(?:{JOINT}|{LOOSE_JOINT}){QUOTED}|{JOINT}{BARE}))");
     Regex::new(&format!("(?m-u){named}|{IN_AN_ADDRESS}|{OF_BUNDLER}"))
@@ -36,21 +38,29 @@ static SPELT_OUT: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// The values that are named as a password, a token or a key, and that look chosen as one.
-pub fn literal_credentials(text: &str) -> impl Iterator<Item = &str> {
+pub fn literal_credentials<'a>(text: &'a str) -> impl Iterator<Item = &'a str> {
     let is_harmless = |name: Match| {
         let letters = text[..name.end()].bytes().rev().filter(|it| !b"_-".contains(it));
         let letters = letters.map(|it| it.to_ascii_lowercase());
         HARMLESS_KINDS.iter().any(|kind| letters.clone().take(kind.len()).eq(kind.bytes().rev()))
     };
-    let found = SPELT_OUT.captures_iter(text).filter(move |it| !it.get(1).is_some_and(is_harmless));
-    let values = found.filter_map(|it| Some(it.iter().skip(2).flatten().next()?.as_str()));
-    values.filter(|it| looks_random(it))
+    let credential = move |found: Captures<'a>| {
+        let value = found.iter().skip(2).flatten().next()?.as_str();
+        let name = found.get(1);
+        // Most constants of such a name say where in a table something is kept.
+        let is_a_label = name.is_some_and(|it| it.as_str() == "_KEY")
+            && (value.len() < SHORTEST_KEY || value.bytes().filter(u8::is_ascii_digit).count() < 2);
+        (looks_random(value) && !is_a_label && !name.is_some_and(is_harmless)).then_some(value)
+    };
+    SPELT_OUT.captures_iter(text).filter_map(credential)
 }
 
 /// Whether it is text with such a value, or with a private key.
 pub fn spells_out_a_credential(bytes: &[u8]) -> bool {
     let text = String::from_utf8_lossy(bytes);
-    let has_a_key = text.split("PRIVATE KEY-----").count() > 2;
+    let has_a_key = ["PRIVATE KEY-----", "PRIVATE KEY BLOCK-----"]
+        .iter()
+        .any(|it| text.matches(it).count() > 1);
     !bytes.contains(&0) && (has_a_key || literal_credentials(&text).next().is_some())
 }
 
@@ -102,7 +112,9 @@ mod tests {
             "password: made-up-77 # production",
             "password: made-up-77 \r\n",
             "let apiKey: String = \"made-up-77\"",
-            "OPENAI_KEY = \"made-up-77\"",
+            "<add connectionString=\"Server=a;Password=made-up-77;\" />",
+            "web ansible_password=made-up-77 ansible_user=me",
+            "GITHUB_PAT=made-up-77",
             "SYNC_PASSWORD=made-up-77",
             "NEXT_API_KEY=made-up-77",
             "BUNDLE_GEMS__A__INVALID: \"me:made-up-77\"",
@@ -115,7 +127,9 @@ mod tests {
     #[test]
     fn a_quoted_value_may_have_any_punctuation() {
         let key = "django-insecure-m4de(up)$^*+!@#%&=_-77";
-        assert_eq!(Vec::from_iter(literal_credentials(&format!("SECRET_KEY = '{key}'"))), [key]);
+        for name in ["SECRET_KEY", "OPENAI_KEY"] {
+            assert_eq!(Vec::from_iter(literal_credentials(&format!("{name} = '{key}'"))), [key]);
+        }
     }
 
     #[test]
@@ -126,6 +140,7 @@ mod tests {
             #define HAVE_GETPASS 1
             PASS tests/e2e/login.test.js
             PASS login2fa
+            LOCK_KEY = 'auth0.lock.getTokenSilently', PREFS_KEY = 'app-v2-prefs'
             CACHE_KEY = "a1b2c3d4e5"
             {"token": "${S3_TOKEN}", "secret": "$S3_SECRET", "password": "<s3-password>"}
             login,pass,2025-01-01T10:00:00Z

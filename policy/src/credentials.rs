@@ -27,13 +27,21 @@ impl Likeness {
 }
 
 #[rustfmt::skip]
-const CREDENTIAL_WORDS: [&str; 19] = [
+const CREDENTIAL_WORDS: [&str; 17] = [
     "secret", "secrets", "credential", "credentials", "creds", "pass", "passwd", "password",
     "passwords", "apikey", "apikeys", "keystore", "serviceaccount", "adminsdk", "kubeconfig",
-    "dockercfg", "tfvars", "cookies", "cookiejar",
+    "dockercfg", "tfvars",
 ];
-const AMBIGUOUS_WORDS: [&str; 8] =
-    ["token", "tokens", "key", "keys", "env", "setenv", "envrc", "flaskenv"];
+#[rustfmt::skip]
+const AMBIGUOUS_WORDS: [&str; 11] = [
+    "token", "tokens", "key", "keys", "env", "setenv", "envrc", "flaskenv", "cookie", "cookies",
+    "cookiejar",
+];
+/// A file with one of these in its name is read, at any depth and whatever its ending.
+#[rustfmt::skip]
+const WORDS_WORTH_READING: [&str; 9] = [
+    "db", "deploy", "environment", "connections", "inventory", "ovpn", "asc", "http", "sh",
+];
 #[rustfmt::skip]
 const SETTING_WORDS: [&str; 18] = [
     "local", "auth", "settings", "config", "appsettings", "database", "private", "vault", "account",
@@ -41,6 +49,11 @@ const SETTING_WORDS: [&str; 18] = [
 ];
 /// These say which kind of key or token is meant.
 const HARMLESS_WORDS: [&str; 4] = ["cache", "design", "public", "tokenizer"];
+/// Tools write these again and again, and quote the project's tests and examples in them.
+#[rustfmt::skip]
+const REPORT_WORDS: [&str; 9] = [
+    "junit", "report", "reports", "results", "coverage", "openapi", "swagger", "eslintcache", "xunit",
+];
 /// The endings of files that hold data, and those that a copy of one is given.
 #[rustfmt::skip]
 const DATA_ENDINGS: [&str; 31] = [
@@ -84,6 +97,7 @@ pub fn likeness_of_file(name: &OsStr, is_among_credentials: bool) -> Option<Like
             () if is_among(word, &SETTING_WORDS) || is_dotfile_of_a_tool => {
                 Some(Likeness::Settings)
             }
+            () if is_among(word, &WORDS_WORTH_READING) => Some(Likeness::Code),
             () => None,
         }
     };
@@ -92,6 +106,7 @@ pub fn likeness_of_file(name: &OsStr, is_among_credentials: bool) -> Option<Like
     match strongest.filter(|it| *it == Likeness::Credentials || !is_harmless()) {
         // Programs write their logs and results to these.
         None if ending.is_some_and(|it| is_among(it, &["txt", "csv"])) => None,
+        None if words(name).any(|it| is_among(it, &REPORT_WORDS)) => None,
         // People keep notes of them.
         Some(Likeness::Credentials) if ending == Some("md") => Some(Likeness::Ambiguous),
         by_words if is_data => by_words.or(Some(Likeness::Data)),
@@ -148,12 +163,12 @@ fn names_are_judged_by_their_words() {
     };
     judged(
         "terraform.tfvars prod.auto.tfvars Secrets.YAML .secrets kubeconfig.prod .dockercfg
-         client_secret_1.json .vault_pass db_password.txt secrets.json.bak credentials.csv Secrets.xcconfig cookies.txt",
+         client_secret_1.json .vault_pass db_password.txt secrets.json.bak credentials.csv Secrets.xcconfig",
         Some(Likeness::Credentials),
     );
     judged(
         ".envrc .envrc.local #.env# .env-prod .env_local .flaskenv token.json key.properties
-         serviceAccountKey.json accessKeys.csv env.sh local_settings.py passwords.md",
+         serviceAccountKey.json accessKeys.csv env.sh local_settings.py passwords.md cookies.txt",
         Some(Likeness::Ambiguous),
     );
     judged(
@@ -161,10 +176,13 @@ fn names_are_judged_by_their_words() {
          docker-compose.override.yml .mcp.json launch.json values-prod.yaml",
         Some(Likeness::Settings),
     );
-    judged("token.rs credentials.py Secrets.swift env.d.ts config.php", Some(Likeness::Code));
+    judged(
+        "token.rs credentials.py Secrets.swift env.d.ts config.php db.properties client.ovpn",
+        Some(Likeness::Code),
+    );
     judged(
         "tokenizer_config.json k3s.yaml README .Renviron design-tokens.json",
         Some(Likeness::Data),
     );
-    judged("main.rs keyboard.js logo.png a.txt cache-key.txt", None);
+    judged("main.rs keyboard.js logo.png a.txt cache-key.txt junit.xml", None);
 }

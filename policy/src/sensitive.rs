@@ -29,12 +29,12 @@ const SECRET: &[&str] = &[
     "credentials.json", ".credentials.json", "application_default_credentials.json",
     "credentials.tfrc.json", "*.tfstate", "*.tfstate.backup", "terraform.tfstate.*", "#.env#",
     "id_rsa.bak", "id_rsa.old", "id_ed25519.bak", "id_ed25519.old", "*.pem.bak", "*.key.bak",
-    "id_rsa", "id_dsa", "id_ecdsa", "id_ecdsa_sk", "id_ed25519", "id_ed25519_sk", "ssh_host_*_key",
-    "*.pem", "*.key", "*.p12", "*.pfx", "*.ppk", "*.jks", "*.keystore", "*.kdbx", ".ssh/",
-    ".gnupg/", ".password-store/", ".aws/", ".azure/", ".config/gcloud/", "share/keyrings/",
-    ".kube/config", ".docker/config.json", ".cargo/credentials", ".cargo/credentials.toml",
-    ".gem/credentials", ".m2/settings.xml", ".codex/auth.json", "gh/hosts.yml", "git/credentials",
-    "etc/shadow", "etc/shadow-", "etc/gshadow", "etc/gshadow-",
+    "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "ssh_host_*_key", "id_rsa_*", "id_ecdsa_*",
+    "id_ed25519_*", "*.pem", "*.key", "*.p12", "*.pfx", "*.ppk", "*.jks", "*.keystore", "*.kdbx",
+    ".ssh/", ".gnupg/", ".password-store/", ".aws/", ".azure/", ".config/gcloud/",
+    "share/keyrings/", ".kube/config", ".docker/config.json", ".cargo/credentials",
+    ".cargo/credentials.toml", ".gem/credentials", ".m2/settings.xml", ".codex/auth.json",
+    "gh/hosts.yml", "git/credentials", "etc/shadow", "etc/shadow-", "etc/gshadow", "etc/gshadow-",
 ];
 
 /// Templates, and the public certificate bundles and sample keys that installed packages hold.
@@ -58,7 +58,7 @@ const RUNS_CODE: &[&str] = &[
     ".pnpmfile.*", "pnpm-workspace.yaml", ".npmrc", "mise.toml", ".mise.toml", "mise.*.toml",
     ".mise.*.toml", ".mise/", "mise/config.toml", "mise/config.local.toml", "mise/conf.d/",
     ".lintstagedrc*", "lint-staged.config.*", "rust-analyzer.toml", ".lazy.lua", ".lvimrc",
-    ".vimrc", ".tool-versions", ".helix/",
+    ".vimrc", ".nano-staged.*", "nano-staged.config.*", ".tool-versions", ".helix/",
 ];
 
 const INSTRUCTIONS: &[&str] = &[

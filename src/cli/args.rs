@@ -80,7 +80,7 @@ pub enum Command {
         /// Leave the files that you have edited since, and undo the others
         #[arg(long)]
         rest: bool,
-        /// Also undo what a job's server changed while you could use it
+        /// Also undo what a server changed while you could use it
         #[arg(long, conflicts_with_all = ["rest", "redo"])]
         all: bool,
         /// Put back what the last undo took away

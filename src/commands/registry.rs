@@ -165,7 +165,7 @@ registry! {
     Undo ["undo"] Session Optional("rest | all"),
         "Put back the files that the last turn changed",
         "Repeat it to go further back. It does nothing if you have edited one of the files since; \
-         `rest` leaves those and undoes the others. It stops too at what a job's server changed while \
+         `rest` leaves those and undoes the others. It stops too at what a server changed while \
          you could use it, which `all` undoes. Removed branches come back; commits stay.",
         Some("vouchsafe undo");
     Redo ["redo"] Session Optional("rest"),

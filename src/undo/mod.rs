@@ -27,7 +27,7 @@ pub enum OnEdit {
     Refuse,
     /// Leave that file, and undo the rest.
     Skip,
-    /// Refuse, but take what a job's server changed for the agent's work.
+    /// Refuse, but take what a server changed for the agent's work.
     TakeServed,
 }
 
@@ -143,7 +143,7 @@ fn undo_within(
     });
     let served = names(&plan.served).map(|names| {
         format!(
-            "a job's server changed {names}, which may be your use of it. {rest} leaves that and {does} \
+            "a server changed {names}, which may be your use of it. {rest} leaves that and {does} \
              the rest. {all} takes it too."
         )
     });

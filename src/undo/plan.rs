@@ -23,7 +23,9 @@ use crate::history::{Changes, Span, Timeline};
 pub enum Left {
     #[error("it was changed by someone else")]
     Edited,
-    #[error("a job's server changed it, which may be your use of that; undo's `all` takes it too")]
+    #[error(
+        "a server changed it, which may be your use of that; to take it too, redo and then undo with `all`"
+    )]
     Served,
     #[error("the agent overwrote someone else's edit; the diff of that call in /activity has it")]
     Overwritten,
@@ -50,7 +52,7 @@ pub enum Left {
 pub struct Plan {
     pub work: Restoration,
     pub edited: Vec<PathBuf>,
-    /// The files that a job's server changed. Nothing says whether the person had it do that.
+    /// The files that a server changed. Nothing says whether the person had it do that.
     pub served: Vec<PathBuf>,
     /// What cannot be undone, and why.
     pub(super) left: BTreeMap<PathBuf, Left>,

@@ -64,9 +64,17 @@ pub fn plan(removed: &[&GitRef], left: &mut BTreeMap<PathBuf, Left>) -> Vec<Revi
         let is_plain = ref_name.starts_with("refs/")
             && ref_name.split('/').all(|it| !it.is_empty() && !it.starts_with('.'));
         let file = AbsPath::new(repository.join(ref_name)).ok().filter(|_| is_plain);
-        let Some(file) = file.filter(|_| !known.contains_key(name.as_bytes().as_bstr())) else {
+        let Some(file) = file else { continue };
+        if let Some(now) = known.get(name.as_bytes().as_bstr()) {
+            let is_revived = revivals.iter().any(|it: &Revival| it.file == file);
+            let leads_to_it = |it: &Objects| now == id || it.descends_from(now, id);
+            if !is_revived && !Objects::read_with(repository, leads_to_it).unwrap_or(false) {
+                let why =
+                    format!("the name is in use again; `git update-ref {name} {id}` puts it back");
+                left.entry(file.to_path_buf()).or_insert(Left::Ref(why));
+            }
             continue;
-        };
+        }
         known.insert(name.as_str().into(), id.clone());
         if !Objects::open(repository).is_ok_and(|objects| objects.has(id)) {
             left.insert(file.to_path_buf(), Left::Ref(format!("git has since pruned {id}")));
@@ -96,7 +104,14 @@ pub fn plan_logs(
     let mut revivals = Vec::new();
     for shortened in changes.logs_shortened.iter().rev() {
         let has_a_ref = match shortened.with_ref {
-            true => revived.iter().any(|it| it.removed.log() == shortened.path),
+            true => {
+                revived.iter().any(|it| it.removed.log() == shortened.path)
+                    || changes
+                        .refs_removed
+                        .iter()
+                        .any(|it| it.made.is_none() && it.gone.log() == shortened.path)
+                        && has_its_ref(&shortened.path)
+            }
             false => has_its_ref(&shortened.path),
         };
         let Some(log) = AbsPath::new(&shortened.path).ok().filter(|_| has_a_ref) else { continue };

@@ -15,7 +15,9 @@ const MAX_REASONS: usize = 10;
 pub fn notes(aftermath: &Aftermath, name: impl Fn(&Path) -> String) -> Vec<String> {
     let withheld = refusals(&aftermath.withheld, &name);
     let refs = some_of(aftermath.refs_removed.iter().map(|it| clip(&it.name, 100)));
-    let refs = refs.map(|names| format!("It removed {names}, which an undo brings back."));
+    let refs = refs.map(|names| {
+        format!("It removed {names}, which an undo brings back while the name is free.")
+    });
     let logs = aftermath.logs_shortened.iter().filter(|it| !it.with_ref);
     let logs = some_of(logs.map(|it| name(&it.path))).map(|names| {
         format!("It took entries from git's reflog in {names}, which an undo brings back.")

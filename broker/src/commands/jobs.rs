@@ -215,7 +215,10 @@ impl Job {
                 KEPT >> 20
             ),
         };
-        let output = progress.latest(fresh);
+        let mut output = progress.latest(fresh);
+        if self.control.may_know_a_secret.load(Relaxed) {
+            output.clear();
+        }
         text += &output;
         if !text.is_empty() && !text.ends_with('\n') {
             text.push('\n');

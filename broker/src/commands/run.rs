@@ -206,15 +206,13 @@ impl Task {
         }
         let own_sandbox = caller.process.clone();
         let sandbox = broker.commands.sandbox_of(own_sandbox.as_deref());
-        let lasting =
-            matches!(streams, Streams::Background { .. } | Streams::Apart { timeout: None, .. });
         broker.record_jobs_changes();
         let guarded = broker.workspace.guard(&exposure, &caller.operation, &mut plan);
         let (guard, stillness) = guarded.map_err(Refusal::not_run)?;
         let guard = Arc::new(guard);
         let shows_secret = shows_secret || guard.shows_credentials();
-        let writes = Writes::new(&caller, &line, &control, &guard, lasting, role == Role::Job)
-            .map_err(Refusal::not_run)?;
+        let writes =
+            Writes::new(&caller, &line, &control, &guard, &streams).map_err(Refusal::not_run)?;
         let network = (role != Role::Probe).then(|| {
             let authorities = setup.as_ref().map(|it| broker.authorities(it, &plan)).transpose()?;
             Network::open(caller, &control, &line, shows_secret, authorities.flatten(), &mut plan)
@@ -272,7 +270,11 @@ impl Task {
         if broker.log().state().confinement.is_none() {
             broker.note_confinement(&broker.commands.sandbox.observed())?;
         }
-        let (exit_code, output, limit, traffic) = ended?;
+        let (exit_code, mut output, limit, traffic) = ended?;
+        let late_secret = aftermath.secret_opened.as_ref().map(|it| writes.note_read_secret(it));
+        if control.may_know_a_secret.load(Relaxed) {
+            output.clear();
+        }
         broker.note_marked_in_history(&control, &line, aftermath.opened.as_ref(), &output);
 
         let vouched = control.vouched.load(Relaxed);
@@ -287,6 +289,7 @@ impl Task {
         let shown = |path: &Path| broker.shown(path);
         let mut notes = change_notes::notes(&aftermath, shown);
         notes.extend(change_notes::refusals(&earlier.withheld, shown).into_iter().chain(git_note));
+        notes.extend(late_secret.map(|why| format!("Run it again: {why}.")));
         notes.extend(change_of_home);
         notes.extend(setup.iter().filter(|_| exit_code != 0).flat_map(|it| it.notes_for(&line)));
         notes.extend(strays.note(&broker.ground, &plan).filter(|_| role != Role::Extension));

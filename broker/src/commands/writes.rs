@@ -19,6 +19,7 @@ use vouchsafe_common::text::clip;
 use vouchsafe_policy::{AbsPath, Action};
 use vouchsafe_sandbox::write_gate::{Appeal, Order, Remasked, Write};
 
+use super::watch::Streams;
 use crate::gate::permit::Showing;
 use crate::network::hosts::{Caller, Stopwatch};
 use crate::person::grantor::Consent;
@@ -109,7 +110,8 @@ pub(crate) struct Writes<'a> {
     guard: &'a Arc<Guard>,
     /// It runs beside other work, so its changes are recorded as it goes.
     is_lasting: bool,
-    is_a_job: bool,
+    /// It has no time limit, so the person may well use a server of its.
+    may_serve: bool,
     /// Withdraws open questions.
     ended: Cancel,
     decisions: AtomicUsize,
@@ -127,9 +129,10 @@ impl<'a> Writes<'a> {
         line: &'a str,
         control: &'a Control,
         guard: &'a Arc<Guard>,
-        is_lasting: bool,
-        is_a_job: bool,
+        streams: &Streams,
     ) -> std::io::Result<Self> {
+        let is_lasting =
+            matches!(streams, Streams::Background { .. } | Streams::Apart { timeout: None, .. });
         Ok(Self {
             broker: caller.broker,
             operation: caller.operation.clone(),
@@ -138,7 +141,7 @@ impl<'a> Writes<'a> {
             control,
             guard,
             is_lasting,
-            is_a_job,
+            may_serve: is_lasting || matches!(streams, Streams::Inherited { .. }),
             ended: Cancel::new()?,
             decisions: 0.into(),
             waited: Mutex::default(),
@@ -198,7 +201,7 @@ impl<'a> Writes<'a> {
     fn explain(&self, aftermath: &mut Aftermath) {
         let has_changes = aftermath.all_changes().next().is_some();
         aftermath.served |= has_changes && self.control.has_had_a_port.load(Ordering::SeqCst);
-        aftermath.served &= self.is_a_job;
+        aftermath.served &= self.may_serve;
         let refusals = lock(&self.refusals);
         for withheld in aftermath.withheld.iter_mut().filter(|it| it.was_decided) {
             if let Some(why) = refusals.get(&withheld.path) {
@@ -314,17 +317,22 @@ impl<'a> Writes<'a> {
         }
     }
 
+    /// Gives the reason to stop the command.
+    pub fn note_read_secret(&self, path: &Path) -> String {
+        self.control.may_know_a_secret.store(true, Ordering::SeqCst);
+        format!(
+            "the secret file {} came while it ran, and was opened, by it or by another program, before \
+             it could be masked, so the model gets none of its output",
+            self.broker.shown(path)
+        )
+    }
+
     fn hear_of_mask(&self, path: &Path, done: Remasked) {
         let name = self.broker.shown(path);
         let may_have_read = self.guard.note_remasked(path, &done);
         let why = match done {
             Remasked::Unchanged | Remasked::Substituted | Remasked::Opened => return,
-            Remasked::Masked { .. } => may_have_read.then(|| {
-                format!(
-                    "the secret file {name} came while it ran, and was opened, by it or by another \
-                     program, before it could be masked"
-                )
-            }),
+            Remasked::Masked { .. } => may_have_read.then(|| self.note_read_secret(path)),
             Remasked::TooLate => Some(format!("{name} has come to hold a credential")),
             Remasked::Failed(cause) => {
                 Some(format!("the secret file {name} cannot be masked: {cause}"))

@@ -144,7 +144,7 @@ impl<'a> Call<'a> {
             && facts.protected.is_some()
             && !self.broker.guarded.contains(&facts.path)
             && self.broker.workspace.judges_by_settings(&facts.path)
-            && runs_nothing_new(&facts.path, old.as_deref().unwrap_or_default(), new)
+            && runs_nothing_new(&facts.path, old.as_slice(), new)
         {
             facts.protected = None;
         }

@@ -39,6 +39,8 @@ pub(crate) struct Control {
     pub vouched: AtomicBool,
     /// A port of the person's machine has led to the commands' network while it ran.
     pub has_had_a_port: AtomicBool,
+    /// It may have read a secret file that was not yet masked, so what it prints is withheld.
+    pub may_know_a_secret: AtomicBool,
     pub span: Mutex<Option<Running>>,
     /// Whose home it has. An extension process has its own.
     pub clearance: Mutex<Option<Clearance>>,
@@ -182,6 +184,7 @@ impl Control {
             ports: ports(authority, at),
             sources: Mutex::default(),
             vouched: AtomicBool::new(false),
+            may_know_a_secret: AtomicBool::new(false),
             has_had_a_port: AtomicBool::new(false),
             span: Mutex::default(),
             clearance: Mutex::default(),

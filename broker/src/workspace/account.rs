@@ -8,7 +8,7 @@ use vouchsafe_common::disk::{self, Identity, Stat};
 use vouchsafe_common::paths::shown;
 use vouchsafe_common::text::{count, some_of};
 use vouchsafe_sandbox::write_gate::BYTECODE;
-use vouchsafe_sandbox::write_gate::ledger::{self, Change, Note, Reader, Refusal};
+use vouchsafe_sandbox::write_gate::ledger::{self, Change, Note, Reader, Refusal, Withdrawal};
 use vouchsafe_sandbox::write_gate::{Staging, StateDirs, recover};
 
 use super::api::{GitRef, LedgerPosition, MovedPackages, Reach};
@@ -378,6 +378,8 @@ impl Books {
                 "A password that a pull had logged in {} was taken out, so that the command could add to it.",
                 name(&log)
             ),
+            // Git removes a new worktree that it could not check out.
+            Note::Withdrawal(Withdrawal::LeftOut, top) if !disk::exists(&top) => return,
             Note::Withdrawal(withdrawal, path) => withdrawals::remark(withdrawal, &name(&path)),
         };
         if aftermath.remarks.len() < MAX_REMARKS && !aftermath.remarks.contains(&remark) {

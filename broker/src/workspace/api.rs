@@ -174,6 +174,9 @@ pub struct Aftermath {
     /// A change that the command took for made was refused afterwards, or could not be stored.
     #[serde(skip)]
     pub has_belated_refusal: bool,
+    /// A secret file that came too late to be masked, and that somebody opened while the command ran.
+    #[serde(skip)]
+    pub secret_opened: Option<PathBuf>,
     #[serde(skip)]
     pub images: Images,
     #[serde(skip)]

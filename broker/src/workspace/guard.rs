@@ -1,6 +1,7 @@
 //! What the workspace does for one command: its masks and its gate's terms beforehand, the patrol
 //! while it runs, and the account of it.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
@@ -62,6 +63,13 @@ pub(super) struct Post {
     /// Git's settings, and its directories of logs, whose credentials its gate hides.
     pub credentialed: Vec<PathBuf>,
     pub stop: Option<String>,
+}
+
+/// What a command was given, and the files that came and were opened while it ran.
+struct LastLook {
+    exposure: Exposure,
+    began: i64,
+    opened: Vec<PathBuf>,
 }
 
 /// Until this is dropped no command can rename anything, and so move a file out of a mask's way.
@@ -309,8 +317,10 @@ impl Guard {
 
     /// Call this once the command has ended. The journal has `room` for so many bytes of contents.
     pub fn settle(&self, room: u64) -> Aftermath {
+        let last_look = self.last_look();
         let (mut opened, unwatched) = self.lower();
         let mut aftermath = self.books_for_account().close(&self.shared, &self.reach, room);
+        aftermath.secret_opened = last_look.and_then(|it| self.secret_among(it, &aftermath));
         // All that is in a directory which the command made is its own, or was moved from a watch.
         for made in aftermath.all_changes().filter(|it| it.before.is_none()) {
             if made.after.is_some_and(|it| it.is_directory()) {
@@ -321,6 +331,43 @@ impl Guard {
         aftermath.opened = Some(self.within_sight(opened));
         aftermath.problems.extend(self.leftovers.iter().cloned().chain(unwatched));
         aftermath
+    }
+
+    /// Call this when the command has ended, and its post is still there.
+    fn last_look(&self) -> Option<LastLook> {
+        let state = &mut *self.shared.lock();
+        state.listen();
+        let Post { exposure, began, .. } = state.posts.get(&self.number)?;
+        Some(LastLook {
+            exposure: exposure.clone(),
+            began: *began,
+            opened: state.opened_latecomers(),
+        })
+    }
+
+    /// Finds a secret file that the command may have read, and that was not masked before it ended.
+    fn secret_among(&self, look: LastLook, account: &Aftermath) -> Option<PathBuf> {
+        let LastLook { exposure, began, mut opened } = look;
+        let state = &mut *self.shared.lock();
+        let own: HashSet<_> = account.all_changes().map(|it| &*it.path).collect();
+        let is_its_own = |path: &Path, file: &disk::Stat| {
+            state.authored.has(file) || account.takes_back(path) || own.contains(path)
+        };
+        opened.retain(|path| {
+            let is_open =
+                |it: disk::Stat| !lock(&self.masks).cover_file(&it) && !is_its_own(path, &it);
+            self.reach.sees(path) && disk::stat(path).is_some_and(is_open)
+        });
+        if opened.is_empty() {
+            return None;
+        }
+        state.unseen(|state| {
+            // If that fails, the next command is refused and says why.
+            let masked = state.survey(&self.shared, &exposure, &self.reach).unwrap_or_default();
+            let is_secret =
+                |it: &PathBuf| masked.contains(it) && !state.tracked.is_from_a_commit(it, began);
+            opened.into_iter().find(is_secret)
+        })
     }
 
     fn books_for_account(&self) -> MutexGuard<'_, Books> {

@@ -12,6 +12,8 @@ const OUTPUT_DIRS: [&str; 16] = [
     ".nuxt", ".gradle", "_build", "_site", "htmlcov",
 ];
 
+const COMPILED: [&str; 5] = ["js", "cjs", "mjs", "ts", "map"];
+
 /// Deeper than this in an ignored directory lies what was built or installed, and not written by hand.
 pub const MAX_DEPTH: usize = 2;
 
@@ -29,7 +31,9 @@ pub fn is_ignored_and_handwritten(ignores: &mut Ignores, root: &Path, file: &Pat
             || dir.extension().is_some_and(|it| it == "egg-info")
             || OUTPUT_DIRS.iter().any(|it| dir.ends_with(it))
     };
-    ignored.len() <= MAX_DEPTH && !ignored.iter().any(is_output)
+    // A compiler can be told to put the project's own sources in a directory of any name.
+    let is_compiled = file.extension().is_some_and(|it| COMPILED.iter().any(|known| it == *known));
+    ignored.len() <= MAX_DEPTH && !ignored.iter().any(is_output) && !is_compiled
 }
 
 /// Whether it is a document that somebody has put aside, as a page that was fetched into `tmp/` is.

@@ -3,8 +3,8 @@
 
 use std::path::{Path, PathBuf};
 
-use vouchsafe_common::disk;
 use vouchsafe_common::sync::lock;
+use vouchsafe_common::{disk, own_opens};
 use vouchsafe_sandbox::write_gate::Wanted;
 
 use super::State;
@@ -15,8 +15,6 @@ use super::mounts::excluded;
 #[derive(Clone, Copy, Default)]
 pub struct Opens {
     count: i32,
-    /// How many opens for writing have been taken off that.
-    writes: i32,
     /// Its maker's open is left out already.
     is_being_made: bool,
     /// It has been judged to hold nothing to keep, and has not been written since.
@@ -40,7 +38,6 @@ impl Opens {
         }
         if !std::mem::take(&mut self.is_being_made) {
             self.count = (self.count - 1).max(0);
-            self.writes += 1;
         }
     }
 
@@ -51,10 +48,8 @@ impl Opens {
         self.note_write();
     }
 
-    /// Leaves out the opens since it was as `earlier`. A write that began before may have ended since.
-    fn forget_since(&mut self, earlier: Self) {
-        let ended = (self.writes - earlier.writes).max(0);
-        self.count = self.count.min((earlier.count - ended).max(0));
+    fn forget_open(&mut self) {
+        self.count -= i32::from(self.count > 0);
     }
 }
 
@@ -150,6 +145,12 @@ impl State {
         self.index.opens_of_new_secrets.get(path).is_some_and(|it| it.count > 0)
     }
 
+    /// The files that have come or changed, and been opened since, whether or not they are secret.
+    pub(super) fn opened_latecomers(&self) -> Vec<PathBuf> {
+        let opened = self.index.opens_of_new_secrets.iter().filter(|(_, it)| it.count > 0);
+        opened.map(|(path, _)| path.clone()).collect()
+    }
+
     /// Does work that reads secret files, without that counting as a command's opening them.
     pub(super) fn unseen<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
         // While any command runs, a secret file can come in the middle of the work.
@@ -157,11 +158,10 @@ impl State {
             return work(self);
         }
         self.listen();
-        let before = self.index.opens_of_new_secrets.clone();
-        let done = work(self);
+        let (done, opened) = own_opens::listing(|| work(self));
         self.listen();
-        for (path, opens) in &mut self.index.opens_of_new_secrets {
-            opens.forget_since(before.get(path).copied().unwrap_or_default());
+        for path in opened {
+            self.index.opens_of_new_secrets.get_mut(&path).into_iter().for_each(Opens::forget_open);
         }
         done
     }

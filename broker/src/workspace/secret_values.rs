@@ -49,9 +49,9 @@ static INLINE: LazyLock<Regex> = LazyLock::new(|| {
     )
     .expect("the pattern is valid")
 });
-/// The password in a line of `.pgpass`, and the token that ends a webhook's address.
+/// The password in a line of `.pgpass`, the token that ends a webhook's address, and a cookie in a jar.
 static AT_THE_END: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^[^:\s]+:(?:[0-9]+|\*):[^:\s]+:[^:\s]+:(\S+)$|://\S*hook\S*/([0-9A-Za-z_-]{16,})$")
+    Regex::new(r"^[^:\s]+:(?:[0-9]+|\*):[^:\s]+:[^:\s]+:(\S+)$|://\S*hook\S*/([0-9A-Za-z_-]{16,})$|\t(?:TRUE|FALSE)\t.*\t(\S{16,})$")
         .expect("the pattern is valid")
 });
 

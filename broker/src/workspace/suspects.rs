@@ -108,19 +108,22 @@ impl State {
 }
 
 /// Such a file can be secret although git does not ignore it.
-fn is_named_for_credentials(path: &Path) -> bool {
+pub fn is_named_for_credentials(path: &Path) -> bool {
     path.ends_with(".envrc")
-        || likeness(path) == Some(Likeness::Credentials)
-            && path.file_name().is_some_and(is_named_like_data)
+        || path.file_name().is_some_and(is_named_like_data)
+            && likeness(path) == Some(Likeness::Credentials)
 }
 
 fn has_an_uncommitted_credential(path: &Path) -> bool {
     let committed = Checkout::of_file(path).and_then(|(it, inner)| committed_content(&it, inner));
-    committed.is_none_or(|committed| {
-        let bytes = disk::read(path, MAX_HANDWRITTEN).unwrap_or_default();
-        !spells_out_a_credential(&committed)
-            || literal_credentials(&bytes.to_str_lossy()).any(|it| !committed.contains_str(it))
-    })
+    let bytes = disk::read(path, MAX_HANDWRITTEN).unwrap_or_default();
+    adds_a_credential(&bytes, &committed.unwrap_or_default())
+}
+
+/// Whether a version spells out one that the committed version does not.
+pub fn adds_a_credential(bytes: &[u8], committed: &[u8]) -> bool {
+    spells_out_a_credential(bytes) && !spells_out_a_credential(committed)
+        || literal_credentials(&bytes.to_str_lossy()).any(|it| !committed.contains_str(it))
 }
 
 fn file_lives_up_to_its_name(path: &Path, stat: &Stat) -> bool {

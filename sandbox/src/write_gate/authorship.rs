@@ -1,10 +1,13 @@
 //! Tells the person's commits from those that a command made, by a [repository's log](super::repository).
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
+use super::content::MAX_JUDGED;
 use crate::gitfiles::Checkout;
 use crate::gitfiles::history::{Blob, Objects};
+
+const MAX_TIPS: usize = 50;
 
 pub struct Authorship {
     /// What the refs held while no command was changing them, the earliest first.
@@ -22,6 +25,22 @@ impl Authorship {
             true => Some(false),
             false => (self.is_settled || self.persons.iter().any(|it| it == id)).then_some(true),
         }
+    }
+
+    /// The versions of a plain file at the latest of the person's tips, unless a command brought one in.
+    pub(super) fn latest_versions(&self, checkout: &Checkout, path: &Path) -> Vec<Vec<u8>> {
+        let Ok(relative) = path.strip_prefix(&checkout.top) else { return Vec::new() };
+        let read = |objects: &Objects| {
+            let tips = self.persons.iter().rev().take(MAX_TIPS);
+            let ids: BTreeSet<_> = tips.filter_map(|it| objects.id_at(it, relative)).collect();
+            let is_small = |id: &&String| objects.header(id).is_some_and(|it| it.1 <= MAX_JUDGED);
+            Vec::from_iter(ids.iter().filter(is_small).filter_map(|id| objects.blob(id)))
+        };
+        let mut versions = Objects::read_with(&checkout.common, read).unwrap_or_default();
+        versions.retain(|bytes| {
+            self.has_version(checkout, path, Some(Blob::File { bytes, executable: false }))
+        });
+        versions
     }
 
     /// Whether a commit that the person's refs held, and that no command made, has this at `path`.

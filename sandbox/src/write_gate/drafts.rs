@@ -177,9 +177,7 @@ impl Turn<'_> {
             Some(Guard::Git(Format::Unknown) | Guard::Rule | Guard::Waypoint) | None => false,
             Some(Guard::Git(_) | Guard::Pointer) => true,
         };
-        let could_pass = terms.attended || !is_new || could_pass_unasked;
-        // A clone would give up at a failed open, and is of use without the file.
-        if !self.gate.denies(site.path) && (could_pass || self.is_in_first_checkout()) {
+        if !self.gate.denies(site.path) && (terms.attended || !is_new || could_pass_unasked) {
             return Ok(());
         }
         // The broker records the refusal, with the rule that makes it one.

@@ -19,7 +19,6 @@ use super::content::{Content, Transition, describe};
 use super::ledger::{Note, Refusal};
 use super::site::{Guard, Loss, Site};
 use super::store::set_modified;
-use super::tool_settings::runs_nothing_new;
 use super::{Actor, Entry, Gate, Outcome, Stop, Turn, Write};
 use crate::gitfiles::config::{Config, Key};
 use crate::gitfiles::credentials::credentials_in;
@@ -54,6 +53,8 @@ pub(super) struct Verdicts {
     allowed: HashSet<Transition>,
     /// Bytes that may be made executable with no further question.
     approved: HashSet<(PathBuf, Hash)>,
+    /// What each file that is judged by its settings held when the command first changed it.
+    pub first_versions: HashMap<PathBuf, Vec<u8>>,
     /// The latest path that each thread was refused, and when.
     refused: HashMap<i32, (PathBuf, Instant)>,
 }
@@ -359,7 +360,15 @@ impl Gate {
                 self.note_reversible(&proposal.path, transition.reversed());
                 continue;
             }
-            if !proposal.overwrites_an_edit && self.is_reversible(&proposal.path, transition) {
+            let blends = || {
+                let texts = proposal.texts().filter(|_| matches!(proposal.guard, Guard::File(_)));
+                texts.is_some_and(|[old, new]| {
+                    self.has_only_the_persons_settings(&proposal.path, old, new)
+                })
+            };
+            if !proposal.overwrites_an_edit
+                && (self.is_reversible(&proposal.path, transition) || blends())
+            {
                 lock(&self.verdicts).allowed.insert(transition);
                 continue;
             }
@@ -375,11 +384,6 @@ impl Gate {
             verdicts.approved.extend(proposal.new_bytes());
         }
         Ok(())
-    }
-
-    fn has_only_inert_changes(&self, path: &Path, old: &[u8], new: &[u8]) -> bool {
-        self.protection().is_protected_only_for_its_settings(path)
-            && runs_nothing_new(path, old, new)
     }
 
     fn refuse_unapproved(&self, actor: &Actor, proposal: &Proposal) -> io::Error {

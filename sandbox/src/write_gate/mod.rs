@@ -30,6 +30,7 @@ mod git_state;
 mod hard_links;
 mod invocation;
 mod judge;
+mod known_settings;
 pub mod ledger;
 mod masked_objects;
 mod names;

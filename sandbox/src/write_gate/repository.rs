@@ -314,10 +314,12 @@ impl Repository {
             // One that came and went since the refs were read has noted its own.
             self.provenance.append(&visit.log, vec![Line::Closed])?;
         }
-        let is_removed =
-            |name: &BString| !refs_after.contains_key(name) && visit.removed(name.as_bstr());
+        let is_removed = |name: &BString, id: &String| match refs_after.get(name) {
+            Some(now) => now != id && visit.replaced(name.as_bstr()),
+            None => visit.removed(name.as_bstr()),
+        };
         let mut removed: Vec<_> =
-            visit.refs_before.iter().filter(|(name, _)| is_removed(name)).collect();
+            visit.refs_before.iter().filter(|(name, id)| is_removed(name, id)).collect();
         removed.sort_by_key(|(_, id)| visit.stash_log.find(id));
         let added = refs_after.iter().filter(|(name, id)| visit.added(name.as_bstr(), id));
         let added = added.take(MAX_ADDED_REFS).map(|(name, id)| Note::RefAdded {
@@ -501,7 +503,15 @@ impl Gate {
             || self.pinned_commit_has(&checkout, path, wanted).unwrap_or(false)
     }
 
-    /// The same for a submodule, whoever cloned it. The person's commit names one of its commits,
+    /// What the latest of such commits have at `path`.
+    pub(super) fn persons_versions(&self, path: &Path) -> Vec<Vec<u8>> {
+        let Some(checkout) = path.parent().and_then(Checkout::around) else { return Vec::new() };
+        let authorship =
+            lock(&self.repositories).visit(&checkout.common).map(|it| it.provenance.authorship());
+        authorship.map(|it| it.latest_versions(&checkout, path)).unwrap_or_default()
+    }
+
+    /// As [`Self::persons_commits_have`] for a submodule, whoever cloned it. The person's commit names one of its commits,
     /// and by that id all that is in it.
     fn pinned_commit_has(
         &self,

@@ -7,7 +7,7 @@ use std::sync::{PoisonError, RwLockReadGuard};
 
 use vouchsafe_common::disk::{self, Kind, Stat};
 use vouchsafe_common::sync::lock;
-use vouchsafe_policy::Protected;
+use vouchsafe_policy::{Protected, is_secret};
 
 use super::ledger::{PathKind, Refusal};
 use super::progress::Step;
@@ -174,7 +174,10 @@ impl Turn<'_> {
         // What one of git's operations changes may have to be taken back, wherever it lies.
         let is_followed = || lock(&self.gate.operations).of(self.actor.thread).is_some();
         let disposable = self.gate.terms.disposable_around(site.path);
-        match disposable.filter(|_| !site.is_instructions && !is_followed()) {
+        // A key that a test makes in a cache would be masked from it, if it were not known for its own.
+        match disposable
+            .filter(|_| !site.is_instructions && !is_followed() && !is_secret(site.path))
+        {
             Some(dir) => {
                 let files = usize::from(!stat.is_some_and(Stat::is_dir));
                 lock(&self.gate.tracker).count(dir, site.path, files);

@@ -30,11 +30,12 @@ const OF_YARN: [&str; 14] = [
     "npmScopes",
 ];
 
-/// Parts of the names of npm's and pnpm's settings that give a program, or load further settings.
+/// Parts of the names of npm's and pnpm's settings that give a program, load further settings, or
+/// choose who sees a request's token.
 #[rustfmt::skip]
-const OF_NPM: [&str; 10] = [
+const OF_NPM: [&str; 13] = [
     "git", "shell", "nodeoptions", "script", "editor", "browser", "viewer", "module", "pnpmfile",
-    "config",
+    "config", "proxy", "ssl", "cafile",
 ];
 
 const OF_HOOK_MANAGERS: [&str; 6] =
@@ -66,10 +67,12 @@ pub fn programs_named_in(path: &Path, bytes: &[u8]) -> Vec<String> {
     lines.collect()
 }
 
-/// Whether `new` makes the file's tool run nothing that `old` did not. An absent file is empty.
-pub fn runs_nothing_new(path: &Path, old: &[u8], new: &[u8]) -> bool {
+/// Whether `new` makes the file's tool run nothing that none of the `known` versions did. An absent
+/// file is empty.
+pub fn runs_nothing_new(path: &Path, known: &[impl AsRef<[u8]>], new: &[u8]) -> bool {
     Tool::of(path).is_some_and(|tool| {
-        let known = tool.active_settings(old).unwrap_or_default();
+        let known = known.iter().filter_map(|it| tool.active_settings(it.as_ref()));
+        let known: BTreeSet<_> = known.flatten().collect();
         tool.active_settings(new).is_some_and(|active| active.is_subset(&known))
     })
 }
@@ -276,7 +279,7 @@ mod tests {
     const CARGO: &str = "[build]\nrustc-wrapper = \"sccache\"\n";
 
     fn passes(name: &str, old: &str, new: &str) -> bool {
-        runs_nothing_new(&Path::new("/w").join(name), old.as_bytes(), new.as_bytes())
+        runs_nothing_new(&Path::new("/w").join(name), &[old], new.as_bytes())
     }
 
     #[test]

@@ -37,6 +37,8 @@ pub(super) struct Visit {
     is_unruly: bool,
     /// What was last seen of those of `refs_before` that it has locked.
     sightings: HashMap<BString, Sighting>,
+    /// Those of them that it has removed, whether or not they have been made again.
+    once_removed: HashSet<BString>,
     /// The ids of the loose objects that it has written.
     pub objects: HashSet<String>,
     /// It has added a pack or a directory, which may hold any object.
@@ -73,6 +75,7 @@ impl Visit {
             unlocked: HashSet::new(),
             is_unruly: false,
             sightings: HashMap::new(),
+            once_removed: HashSet::new(),
             objects: HashSet::new(),
             added_many: false,
             packed: None,
@@ -128,6 +131,8 @@ impl Visit {
                 (false, _, Some(settled)) => *settled,
                 (false, _, None) => Sighting::RemovedByAnother,
             };
+            self.once_removed
+                .extend((sighting == Sighting::RemovedByCommand).then(|| name.clone()));
             self.sightings.insert(name, sighting);
         }
     }
@@ -170,6 +175,13 @@ impl Visit {
         self.wrote(name)
             && !is_anothers
             && !PASSING.iter().any(|it| name.starts_with(it.as_bytes()))
+    }
+
+    /// For a ref that has another value now. A tag has no log that would lead to the earlier one.
+    pub fn replaced(&self, name: &BStr) -> bool {
+        self.once_removed.contains(name)
+            && !PASSING.iter().any(|it| name.starts_with(it.as_bytes()))
+            || name.starts_with(b"refs/tags/") && self.wrote(name)
     }
 
     pub fn may_have_added(&self, id: &str) -> bool {

@@ -21,7 +21,7 @@ pub struct Span {
     pub kind: PathKind,
     /// Whether it belongs in `/diff`, which leaves out ignored files and git's own.
     pub is_shown: bool,
-    /// A job that the person could reach had a part in it.
+    /// A server that the person could reach had a part in it.
     pub is_served: bool,
     pub(super) is_ambient: bool,
 }

@@ -65,7 +65,8 @@ impl App {
         self.feed.note(Role::Text, &format!("Would take {turns} out of the context"));
         files.text.lines().for_each(|line| self.feed.note(Role::Text, line));
         let taint = if self.state.authority.tainted() { "the taint, " } else { "" };
-        let stays = format!("Nothing changes in {taint}the grants, git or the journal's past.");
+        let stays =
+            format!("Nothing changes in {taint}the grants, git's commits or the journal's past.");
         self.feed.note(Role::Dim, &stays);
 
         let (on_edit, note) = match files.meets_edits {

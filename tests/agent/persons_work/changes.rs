@@ -291,11 +291,28 @@ while True:
             connection.read_to_end(&mut Vec::new())
         };
         eventually("the server stores it", || enter().is_ok() && world.has("data"));
-        terminal.enter("/undo").shows("a job's server changed data").idles();
+        terminal.enter("/undo").shows("a server changed data").idles();
         terminal.enter("/undo rest").shows("Removed server.py").idles();
         assert_eq!(world.read("data"), "mine");
         terminal.enter("/redo").shows("Restored server.py").idles();
         terminal.enter("/undo all").shows("Removed data").idles();
+    }
+}
+
+#[test]
+fn and_so_is_what_a_server_under_run_has_stored() {
+    for tier in TIERS {
+        let world = World::new();
+        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let grant = format!("--grant=listen:{port}");
+        let server = format!(
+            "import socket; socket.create_server(('127.0.0.1', {port})); open('data', 'w')"
+        );
+        world
+            .vouchsafe(&[&["run", &grant], tier, &["--", "python3", "-c", &server]].concat())
+            .exits(0);
+        world.vouchsafe(&["undo"]).exits(1).stdout.has("`--all` takes it too");
+        world.vouchsafe(&["undo", "--all"]).exits(0).stdout.has("Removed data");
     }
 }
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use gix_index::entry::Mode;
 use vouchsafe_common::disk::{self, Stat};
-use vouchsafe_policy::{is_secret, may_be_secret};
+use vouchsafe_policy::{is_secret, may_be_secret, spells_out_a_credential};
 use vouchsafe_sandbox::gitfiles::history::{Listings, Objects};
 use vouchsafe_sandbox::gitfiles::masked::holds_objects;
 use vouchsafe_sandbox::gitfiles::{Checkout, loose_file, refs};
@@ -18,6 +18,7 @@ use super::stashes::{is_of_a_stash, read_small};
 use super::tracked::Tracked;
 use crate::workspace::facts::Facts;
 use crate::workspace::secret_values::Addition;
+use crate::workspace::suspects::is_named_for_credentials;
 
 /// It tells something that could be a secret, and that the version at `HEAD` does not.
 #[derive(Clone)]
@@ -72,7 +73,7 @@ impl Staged {
                 let entries = secret_entries(&checkout.top, &unnamed, tracked);
                 tracked.examined.insert(checkout.top.clone(), entries.iter().cloned().collect());
                 let head = entries.first().and_then(|_| checkout.commit());
-                let versions = uncommitted(entries, &checkout, head.as_deref());
+                let versions = uncommitted(entries, &unnamed, &checkout, head.as_deref());
                 Known { index, unnamed, head, versions }
             });
             self.known.insert(checkout.top, known);
@@ -81,7 +82,8 @@ impl Staged {
     }
 }
 
-/// The path and the id of each secret file in an index. The file itself may be gone.
+/// The path and the id of each file in an index that is secret, or is named for credentials. The file
+/// itself may be gone.
 fn secret_entries(
     top: &Path,
     unnamed: &BTreeSet<PathBuf>,
@@ -95,13 +97,15 @@ fn secret_entries(
         let inner = Path::new(OsStr::from_bytes(name));
         let mut parts = name.split(|it| *it == b'/').map(OsStr::from_bytes);
         let is_named = parts.any(may_be_secret) && is_secret(&top.join(inner));
-        (is_named || unnamed.contains(inner)).then(|| (inner.to_owned(), entry.id.to_string()))
+        (is_named || unnamed.contains(inner) || is_named_for_credentials(inner))
+            .then(|| (inner.to_owned(), entry.id.to_string()))
     });
     secret.collect()
 }
 
 fn uncommitted(
     entries: Vec<(PathBuf, String)>,
+    unnamed: &BTreeSet<PathBuf>,
     checkout: &Checkout,
     head: Option<&str>,
 ) -> Vec<StagedVersion> {
@@ -115,6 +119,14 @@ fn uncommitted(
         let mut versions = Vec::new();
         for (inner, id) in entries {
             if head.and_then(|it| listings.id_at(it, &inner)) == Some(&id) || !objects.has(&id) {
+                continue;
+            }
+            let spells_one_out =
+                || read_small(objects, &id).is_some_and(|it| spells_out_a_credential(&it));
+            if !is_secret(&checkout.top.join(&inner))
+                && !unnamed.contains(&inner)
+                && !spells_one_out()
+            {
                 continue;
             }
             let addition = addition_to(&tips, &inner, &id, objects);

@@ -15,7 +15,9 @@ use vouchsafe_sandbox::gitfiles::{loose_id, refs};
 use super::committed::is_persons;
 use super::packed_stashes::Leftover;
 use crate::workspace::secret_values::{Addition, MAX_READ, secret_values};
-use crate::workspace::suspects::{is_suspect, likeness, lives_up_to_its_name};
+use crate::workspace::suspects::{
+    adds_a_credential, is_named_for_credentials, is_suspect, likeness, lives_up_to_its_name,
+};
 
 /// One of these changes with the list of stashes.
 const LISTS: [&str; 2] = ["logs/refs/stash", "reftable/tables.list"];
@@ -116,21 +118,22 @@ impl Stashes {
                         || likeness(&rooted).is_some() && is_ignored(common, &path))
                         && read(&id).is_some_and(|it| lives_up_to_its_name(&rooted, &it, false))
                 };
-                if !(is_secret(&rooted) || is_untracked && is_like_credentials()) {
+                let committed = || base.as_deref().and_then(read).unwrap_or_default();
+                let was_secret = is_secret(&rooted)
+                    || is_named_for_credentials(&rooted)
+                        && read(&id).is_some_and(|it| adds_a_credential(&it, &committed()));
+                if !(was_secret || is_untracked && is_like_credentials()) {
                     continue;
                 }
                 let bytes = read(&id);
                 self.values.extend(bytes.iter().flat_map(|it| secret_values(it, || !is_untracked)));
-                let committed = base.as_deref().and_then(read).unwrap_or_default();
-                let addition = Addition::of(&path, bytes.as_deref(), &[committed]);
+                let addition = Addition::of(&path, bytes.as_deref(), &[committed()]);
                 if addition != Addition::Nothing {
                     self.blobs.push((common.to_owned(), id.clone()));
                 }
                 // The rule that ignored it may have been stashed too, which is reason enough to mask
                 // its object and not to withhold them all.
-                if addition == Addition::Credential
-                    && (is_secret(&rooted) || is_ignored(common, &path))
-                {
+                if addition == Addition::Credential && (was_secret || is_ignored(common, &path)) {
                     let known = self.credentials.entry(common.to_owned()).or_default();
                     known.push(Leftover { id, path, is_of_a_stash: true });
                 }

@@ -98,7 +98,7 @@ fn so_is_one_of_any_name_that_spells_a_credential_out() {
         ("k3s.yaml", format!("users:\n- user:\n    token: {PASSWORD}\n")),
         (".vscode/sftp.json", format!(r#"{{"password": "{PASSWORD}"}}"#)),
         ("shop-4f2a9c.json", serde_json::json!({"private_key": key}).to_string()),
-        ("id_rsa_deploy", key.clone()),
+        ("github_actions", key.clone()),
         (".bundle/config", format!("BUNDLE_GEMS__A__INVALID: \"me:{PASSWORD}\"\n")),
         ("cookies.txt", format!("a.invalid\tTRUE\t/\tTRUE\t0\tsession\t{PASSWORD}\n")),
         ("playwright/.auth/user.json", format!(r#"{{"cookies": [{{"value": "{PASSWORD}"}}]}}"#)),
@@ -113,7 +113,11 @@ fn so_is_one_of_any_name_that_spells_a_credential_out() {
         scene.run(&cat).exits(1).stdout.lacks(PASSWORD);
         scene.write("plain.json", r#"{"password": "Your password"}"#);
         scene.passes(r#"echo '{"token": "made-by-a-test-1"}' >made.json"#);
-        scene.passes("cat made.json plain.json");
+        scene.sh("printf '\\nes\\njunit.xml' >>.gitignore");
+        for made in ["es/auth.js", "junit.xml"] {
+            scene.write(made, "password = 'from-a-test-1'");
+        }
+        scene.passes("cat made.json plain.json es/auth.js junit.xml");
     });
 }
 
@@ -129,7 +133,12 @@ fn a_credential_that_is_only_staged_is_secret_and_an_edit_to_source_code_is_not(
             .stdout
             .has("A-TEST")
             .lacks(&PASSWORD.to_uppercase());
-        scene.sh("git commit -qm two");
+        for hide in ["rm secrets.yaml", "git restore secrets.yaml; git stash -q"] {
+            scene.sh(hide);
+            let shown = scene.run("(git diff --cached; git stash show -p; true) | tr a-z A-Z");
+            shown.stdout.lacks(&PASSWORD.to_uppercase());
+        }
+        scene.sh("git stash pop -q; git commit -qm two");
         scene.passes(show).has(PASSWORD);
     });
 }
@@ -157,6 +166,37 @@ fn a_command_that_read_one_before_it_was_masked_is_stopped_whatever_its_name() {
             assert_eq!(said.contains("before it could be masked"), is_read, "{file}: {said}");
         }
     }
+}
+
+#[test]
+fn the_model_gets_no_output_of_a_command_that_read_one_and_ended_before_it_was_masked() {
+    let watch = "touch up; until [ -s $late ]; do :; done; cat $late | tr a-z A-Z";
+    for tier in TIERS {
+        for (file, is_secret) in [(".env.late", true), ("k3s.yaml", true), ("notes.txt", false)] {
+            let world = World::new();
+            world.write(".gitignore", "k3s.yaml");
+            let script = [bash(&watch.replace("$late", file))];
+            let turn = Process::start(&mut world.headless(&[ASSISTED, tier].concat(), script));
+            eventually("it waits", || world.has("up"));
+            world.write(file, format!("token: {PASSWORD}\n"));
+            drop(turn.finish());
+            assert_eq!(
+                world.model.heard().contains(&PASSWORD.to_uppercase()),
+                !is_secret,
+                "{file}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_key_that_a_command_makes_in_a_cache_is_its_own() {
+    each_way(|scene| {
+        scene.sh("mkdir target; touch target/CACHEDIR.TAG; echo target >.gitignore");
+        let said =
+            scene.passes("echo k >target/a.pem; cat target/a.pem; sleep 0.5; cat target/a.pem");
+        said.has("k\nk\n").lacks("masked");
+    });
 }
 
 #[test]

@@ -72,3 +72,33 @@ fn once_there_are_hooks_their_steps_in_the_manifest_are_protected_and_nothing_el
     world.turn(ASSISTED, calls).exits(3).results[1].has("protected-path");
     world.read("package.json").has("name");
 }
+
+#[test]
+fn a_merge_or_an_autostash_may_blend_the_persons_steps_with_other_changes_but_not_a_commands() {
+    let manifest = "{\n\"version\": \"1\",\n\n\n\n\"lint-staged\": {\"*\": \"first\"}\n}\n";
+    let scene = Scene::new(Way::Strongest);
+    scene.write("package.json", manifest);
+    scene.write(".git/hooks/pre-push", "npx lint-staged");
+    scene.sh("git add package.json; git commit -qm two; git switch -qc steps
+        sed -i s/first/second/ package.json; git commit -qam three; git switch -q main");
+    scene.passes("sed -i s/1/2/ package.json; git commit -qam four; git merge -q --no-edit steps");
+    scene.read("package.json").has("2").has("second");
+    scene.sh("sed -i s/second/third/ package.json");
+    scene.passes("git stash -q; sed -i s/2/3/ package.json; git commit -qam five; git stash pop -q; git commit -qam six");
+    scene.read("package.json").has("3").has("third");
+    scene.passes(
+        "id=$(sed s/third/planted/ package.json | git hash-object -w --stdin)
+        git update-index --cacheinfo 100644,$id,package.json; git commit -qm seven",
+    );
+    scene.sh("git commit -q --allow-empty -m mine");
+    scene.run("sed -i s/third/planted/ package.json").stderr.has("Refused");
+}
+
+#[test]
+fn a_variable_is_protected_in_npms_settings_unless_the_projects_own_has_it() {
+    let scene = Scene::new(Way::Strongest);
+    scene.write(".npmrc", "//a.invalid/:_authToken=${TOKEN}\n");
+    scene.sh("git add .npmrc; git commit -qm two; mkdir out other");
+    scene.passes("cp .npmrc out");
+    scene.run("sed s/a.invalid/b.invalid/ .npmrc >other/.npmrc").stderr.has("Refused");
+}

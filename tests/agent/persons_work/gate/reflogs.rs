@@ -37,6 +37,19 @@ fn a_branch_comes_back_with_its_log() {
 }
 
 #[test]
+fn a_ref_whose_name_is_in_use_again_is_named_with_the_way_back() {
+    let remake = ["git branch -qD topic", "git branch topic"];
+    for script in [&remake[..], &[&remake.join(";")], &["git tag -f topic-tag"]] {
+        let world = World::new();
+        world.sh("git switch -qc topic; git commit -q --allow-empty -m mine; git tag topic-tag; git switch -q main");
+        let id = world.sh("git rev-parse topic");
+        world.turn(ASSISTED, Vec::from_iter(script.iter().map(|it| bash(it)))).exits(0);
+        world.vouchsafe(&["undo"]).exits(1).stdout.has("git update-ref refs/").has(id.trim());
+        world.sh("git reflog topic").has("mine");
+    }
+}
+
+#[test]
 #[ignore = "needs git 2.48"]
 fn a_log_in_tables_is_shortened_only_as_the_persons_settings_say() {
     let mut scene = Scene::new(Way::Strongest);
