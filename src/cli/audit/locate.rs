@@ -83,8 +83,10 @@ pub fn locator(
         all.extend(resolved.chain(real.clone().filter(|_| is_local)).map(|it| it.to_path_buf()));
         other_names.extend(recorded.other_names(all.iter().chain(&other_names), began));
         let is_relative = asked.is_relative() && !asked.starts_with("~");
-        let inner = in_project.as_ref().map_or(asked, |(inner, ..)| inner);
-        let in_any_project = (is_relative && inner != Path::new("")).then(|| inner.to_owned());
+        let as_asked = is_relative.then(|| asked.iter().filter(|it| *it != ".").collect());
+        let from_the_top = in_project.as_ref().map(|(inner, ..)| inner.clone());
+        let in_any_project =
+            as_asked.into_iter().chain(from_the_top).filter(|it| it != Path::new("")).collect();
         Located { paths: all, other_names, in_any_project, ids: Rc::clone(&ids) }
     }))
 }

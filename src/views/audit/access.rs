@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use vouchsafe_broker::INSTRUCTIONS_TOOL;
 use vouchsafe_broker::workspace::Opened;
-use vouchsafe_policy::{AbsPath, Action, Authority, Rule};
+use vouchsafe_policy::{AbsPath, Action, Authority, Layer, LayerKind, Rule};
 use vouchsafe_sandbox::is_system_path;
 use vouchsafe_sandbox::write_gate::is_package_dir;
 
 use crate::history::{
     JobMark, Label, Line, Outcome, PIPED, Protocol, Record, Ruling, Status, WORKTREE_TOOL, part,
 };
-use crate::views::audit::other_projects::OtherProjects;
+use crate::views::audit::other_projects::Namesakes;
 use crate::views::audit::without_job_suffix;
 
 /// These tools give names, and no file's text.
@@ -75,11 +75,7 @@ pub enum Files<'a> {
     CoveredBy(&'a Rule),
     /// Each is a file, and there may be thousands.
     Among(&'a BTreeSet<PathBuf>),
-    /// Those at or beneath this path, from any directory.
-    Named(&'a Path),
-    /// Those that the first rule covers, and the second does not.
-    OnlyCoveredBy(&'a Rule, &'a Rule),
-    InOtherProjects(&'a Files<'a>, &'a OtherProjects),
+    Namesakes(Namesakes<'a>),
 }
 
 impl Files<'_> {
@@ -87,9 +83,7 @@ impl Files<'_> {
         match self {
             Self::Beneath(top) => path.starts_with(top),
             Self::Among(files) => files.contains(path),
-            Self::Named(inner) => path.ancestors().any(|it| it.ends_with(inner)),
-            Self::OnlyCoveredBy(rule, other) => rule.covers_path(path) && !other.covers_path(path),
-            Self::InOtherProjects(files, projects) => projects.hold(path) && files.include(path),
+            Self::Namesakes(files) => files.include(path),
             Self::CoveredBy(rule) => !rule.names_its_object() || rule.covers_path(path),
         }
     }
@@ -101,13 +95,17 @@ impl Files<'_> {
                 Self::Among(files) => {
                     files.range(dir.to_owned()..).next().is_some_and(|it| it.starts_with(dir))
                 }
-                Self::Named(_) => true,
-                Self::OnlyCoveredBy(_, other) => !other.holds_at_any_depth_in(dir),
-                Self::InOtherProjects(files, projects) => {
-                    projects.may_lie_in(dir) && files.may_lie_in(dir)
-                }
+                Self::Namesakes(files) => files.may_lie_in(dir),
                 Self::CoveredBy(rule) => rule.may_cover_beneath(dir),
             }
+    }
+
+    /// Whether git may have been run where one is in the history, if this file was opened.
+    fn may_be_in_history(self, opened: &Path) -> bool {
+        checkout_of_head(opened).is_some_and(|top| match self {
+            Self::Namesakes(files) => files.may_be_in_history(opened),
+            _ => self.may_lie_in(top),
+        })
     }
 
     fn are_listed_in(self, list: &Opened) -> bool {
@@ -119,10 +117,7 @@ impl Files<'_> {
         let top = match self {
             Self::Beneath(top) => Some(top),
             // The name that was asked about answers for these.
-            Self::Among(_)
-            | Self::Named(_)
-            | Self::OnlyCoveredBy(..)
-            | Self::InOtherProjects(..) => return false,
+            Self::Among(_) | Self::Namesakes(_) => return false,
             Self::CoveredBy(rule) => rule.fixed_start(),
         };
         let was_searched = |top: &Path| list.linked_beyond.iter().any(|it| top.starts_with(it));
@@ -134,11 +129,8 @@ impl Files<'_> {
         match self {
             Self::Beneath(top) => test(top),
             Self::Among(files) => files.iter().any(|it| test(it)),
-            Self::Named(inner) => test(inner),
-            Self::InOtherProjects(..) => false,
-            Self::CoveredBy(rule) | Self::OnlyCoveredBy(rule, _) => {
-                rule.pattern().is_some_and(test)
-            }
+            Self::Namesakes(_) => false,
+            Self::CoveredBy(rule) => rule.pattern().is_some_and(test),
         }
     }
 }
@@ -359,8 +351,7 @@ impl Call {
             Sight::Command { opened: Some(list), .. } if !list.any && !is_in_doubt(list) => {
                 let is_unwatched =
                     |path: &Path| path.iter().any(|it| is_package_dir(it) || it == ".git");
-                let checkouts = list.files.iter().filter_map(|it| checkout_of_head(it.as_ref()));
-                let in_history = checkouts.into_iter().any(|top| files.may_lie_in(top));
+                let in_history = list.files.iter().any(|it| files.may_be_in_history(it.as_ref()));
                 let is_unwatched = files.are_named(is_unwatched) || is_unwatched_in(list);
                 let accesses = [(in_history, Access::History), (is_unwatched, Access::Unwatched)];
                 accesses.into_iter().find_map(|(applies, access)| applies.then_some(access))
@@ -370,9 +361,11 @@ impl Call {
     }
 }
 
-/// Whether a grant gives commands git's objects, and with them any file that was ever committed.
-pub fn shows_objects(authority: &Authority) -> bool {
-    authority.expansions.iter().any(|it| it.scope.path().is_some_and(|it| it.ends_with("objects")))
+/// Whether this layer's rules on reading hold for git's history too. A grant of git's objects lifts all
+/// but an administrator's.
+pub fn holds_for_history(layer: &Layer, authority: &Authority) -> bool {
+    let mut granted = authority.expansions.iter().filter_map(|it| it.scope.path());
+    layer.kind == LayerKind::Managed || !granted.any(|it| it.ends_with("objects"))
 }
 
 fn holds_definitions(path: &Path) -> bool {

@@ -12,9 +12,9 @@ use vouchsafe_broker::workspace::{Aftermath, Links};
 use vouchsafe_common::text::count;
 use vouchsafe_policy::{Action, Authority, Capability, Verdict};
 
-use super::access::{Access, Calls, Files, shows_objects};
+use super::access::{Access, Calls, Files, holds_for_history};
 use super::conditions::{Conditions, Model};
-use super::other_projects::OtherProjects;
+use super::other_projects::{OtherProjects, Relative};
 use super::words::Narrator;
 use super::{Found, Period, without_job_suffix};
 use crate::history::{Header, Line, Protocol, Record, Resolution, State, part};
@@ -36,8 +36,8 @@ pub struct Located {
     pub paths: BTreeSet<PathBuf>,
     /// Those that it has had before or after a rename. Another file may have had one too.
     pub other_names: BTreeSet<PathBuf>,
-    /// The path from the top of a project, if it was asked for so.
-    pub in_any_project: Option<PathBuf>,
+    /// What it may be from the top of a project.
+    pub in_any_project: BTreeSet<PathBuf>,
     /// The ids of the files that are there now.
     pub ids: Rc<HashSet<String>>,
 }
@@ -103,7 +103,10 @@ pub struct More {
     /// Those to whom it was to be sent, and who are not known to have got it.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub may_be_sent_to: BTreeSet<String>,
-    /// When that last happened.
+    /// One of its files has that path in another project.
+    #[serde(skip)]
+    names_a_namesake: bool,
+    /// When the conversation was last sent.
     #[serde(skip)]
     last_sent: Option<Timestamp>,
     #[serde(skip)]
@@ -321,6 +324,12 @@ fn trace(
     let mut recipients = BTreeMap::<_, Vec<_>>::new();
     sendings.iter().for_each(|it| recipients.entry(&it.recipient).or_default().push(it));
     let last_sent = found.disclosures.iter().map(|it| it.time).chain(last_request).max();
+    let namesakes = in_any_project.iter().map(|it| other_projects.namesakes(Relative::Path(it)));
+    let namesakes: Vec<_> = namesakes.collect();
+    for more in operations.values_mut() {
+        let names_one = more.files().any(|path| namesakes.iter().any(|it| it.include(path)));
+        more.names_a_namesake = names_one;
+    }
     for call in calls.iter() {
         let accesses = paths.iter().filter_map(|path| {
             let access = call.access_to(Files::Beneath(path))?;
@@ -328,11 +337,8 @@ fn trace(
                 && (!call.is_a_command() || watched.contains(&*call.operation));
             (access != Access::Unknown || !was_kept_from_it).then_some(access)
         });
-        let has_a_namesake =
-            |inner: &&Path| other_projects.were_open_to(call, &Files::Named(inner));
-        let in_a_project =
-            in_any_project.as_deref().filter(has_a_namesake).map(|_| Access::Namesake);
-        let accesses = accesses.chain(in_a_project);
+        let had_a_namesake = namesakes.iter().any(|it| it.were_open_to(call));
+        let accesses = accesses.chain(had_a_namesake.then_some(Access::Namesake));
         let renamed =
             (!other_names.is_empty()).then(|| call.access_to(Files::Among(other_names))).flatten();
         let accesses = accesses.chain(renamed.map(|it| it.max(Access::Renamed)));
@@ -358,11 +364,13 @@ fn trace(
     }
 }
 
-/// Whether a deny rule kept it from tools and commands. A grant may have shown them git's objects.
+/// Whether a deny rule kept it from tools and commands.
 fn is_hidden(authority: &Authority, path: &Path) -> bool {
-    let mut rules = authority.policy.rules(Verdict::Deny).map(|(_, rule)| rule);
-    rules.any(|it| it.capability == Capability::Read && Files::CoveredBy(it).include(path))
-        && !shows_objects(authority)
+    authority.policy.rules(Verdict::Deny).any(|(layer, rule)| {
+        rule.capability == Capability::Read
+            && Files::CoveredBy(rule).include(path)
+            && holds_for_history(layer, authority)
+    })
 }
 
 fn gather(operations: &mut HashMap<String, More>, line: &Line, narrator: &Narrator) {
@@ -419,6 +427,10 @@ fn gather(operations: &mut HashMap<String, More>, line: &Line, narrator: &Narrat
 }
 
 impl More {
+    fn files(&self) -> impl Iterator<Item = &Path> {
+        self.paths.iter().chain(&self.files_changed).map(Path::new)
+    }
+
     /// Where the text went for certain, and where it may have gone.
     fn disclosures(&self) -> [(bool, BTreeSet<String>); 2] {
         let (certain, possible) = match self.access.is_some_and(Access::is_certain) {
@@ -438,11 +450,11 @@ impl More {
 impl Filter {
     /// By its time and its paths.
     fn passes(&self, Event { row, more, .. }: &Event, paths: &BTreeSet<PathBuf>) -> bool {
-        let is_beneath = |root: &PathBuf| {
-            more.paths.iter().chain(&more.files_changed).any(|it| Path::new(it).starts_with(root))
-        };
-        let is_about_it =
-            more.files_unnamed > 0 || more.access.is_some() || paths.iter().any(is_beneath);
+        let is_beneath = |root: &PathBuf| more.files().any(|it| it.starts_with(root));
+        let is_about_it = more.files_unnamed > 0
+            || more.access.is_some()
+            || more.names_a_namesake
+            || paths.iter().any(is_beneath);
         // What was read earlier is sent again with each request.
         let latest = more.last_sent.map_or(row.timestamp, |sent| sent.max(row.timestamp));
         self.period.overlaps(row.timestamp, latest) && (self.path.is_none() || is_about_it)

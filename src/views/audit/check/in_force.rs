@@ -2,11 +2,9 @@
 
 use std::collections::HashSet;
 
-use vouchsafe_policy::{
-    Authority, Capability, Layer, LayerKind, Policy, Rule, Setting, Trust, Verdict,
-};
+use vouchsafe_policy::{Authority, Capability, Layer, Policy, Rule, Setting, Trust, Verdict};
 
-use crate::views::audit::access::shows_objects;
+use crate::views::audit::access::holds_for_history;
 use crate::views::audit::conditions::managed_layer;
 
 /// No file has this name, so a decision that it is the source of is the standard's.
@@ -14,11 +12,8 @@ pub const LACKING: &str = "";
 
 /// The rules, hosts and untrusted sources of `standard` that were not in force.
 pub fn lacking(standard: &Layer, authority: &Authority) -> Layer {
-    // That grant lifts all but an administrator's rules from what git's history holds.
     let holds = |(layer, rule): &(&Layer, &Rule)| {
-        rule.capability != Capability::Read
-            || layer.kind == LayerKind::Managed
-            || !shows_objects(authority)
+        rule.capability != Capability::Read || holds_for_history(layer, authority)
     };
     let in_force = |verdict| -> HashSet<_> {
         authority.policy.rules(verdict).filter(holds).map(|(_, rule)| rule.to_string()).collect()

@@ -52,6 +52,8 @@ pub(super) struct Inspection<'a> {
     followed: HashSet<(&'static str, PathBuf)>,
     /// The files whose change a person approved while a command ran.
     approved: HashSet<AbsPath>,
+    /// The decisions by which a person approved a read.
+    approved_reads: HashSet<u64>,
     /// One for each kind, key and subject.
     findings: BTreeMap<(Kind, &'static str, String), Finding>,
 }
@@ -88,6 +90,7 @@ impl<'a> Inspection<'a> {
             unfollowed: BTreeMap::new(),
             followed: HashSet::new(),
             approved: HashSet::new(),
+            approved_reads: HashSet::new(),
             findings: BTreeMap::new(),
         };
         let inherited = stored.inherited();
@@ -157,7 +160,6 @@ impl<'a> Inspection<'a> {
         }
         self.calls.follow(&self.state.authority, line);
         self.other_projects.follow(&self.state.authority, line);
-        self.doubt_namesakes_changed(entry, line);
         match &line.record {
             Record::Request { provider, host, .. } => {
                 self.check_provider(provider, host, seq);

@@ -373,32 +373,67 @@ fn a_period_takes_the_sessions_at_work_in_it_and_needs_a_bundle_that_covers_it()
 #[test]
 fn a_relative_rule_is_in_doubt_for_another_project_that_was_in_reach() {
     let policy = "deny = ['read:data/customers/', 'write:db/migrations/']";
-    for (set_up, shop) in
-        [("rm -rf .git", "shop"), ("echo shop >.gitignore", "shop"), (":", "../shop")]
-    {
+    let places: [(_, _, &[&str]); 4] = [
+        ("rm -rf .git", "shop", &[]),
+        ("echo shop >.gitignore", "shop", &[]),
+        (":", "../shop", &["--add-dir=../shop"]),
+        (":", "../shop", &["--grant=write:../shop"]),
+    ];
+    for (set_up, shop, flags) in places {
+        let commit = "mkdir -p db/migrations; touch db/migrations/1; git add .; git commit -qm two";
         let ways = [
-            (read(&format!("{shop}/data/customers/list.csv")), true),
-            (bash(&format!("cat {shop}/data/*/*")), true),
-            (bash(&format!("git -C {shop} show")), true),
-            (write(&format!("{shop}/db/migrations/1.sql"), "x"), true),
-            (bash("cat README.md"), false),
+            (read(&format!("{shop}/data/customers/list.csv")), Some("./data/customers")),
+            (bash(&format!("cat {shop}/data/*/*")), Some("data/customers")),
+            (bash(&format!("git -C {shop} show")), Some("data/customers")),
+            (write(&format!("{shop}/db/migrations/1.sql"), "x"), Some("db/migrations")),
+            (bash(&format!("cd {shop}; {commit}; rm -r db")), Some("db/migrations")),
+            (bash("cat README.md; git log; true"), None),
         ];
-        for (number, (reply, is_in_doubt)) in ways.into_iter().enumerate() {
+        for (number, (reply, path)) in ways.into_iter().enumerate() {
             let world = World::new();
             world.write(format!("{shop}/data/customers/list.csv"), "heron");
             world.sh(&format!("{set_up}; cd {shop}; git init -q; git add .; git commit -qm one"));
             world.write(world.state.join("policy.toml"), policy);
-            let added = if shop == "shop" { &[][..] } else { &["--add-dir", shop] };
-            world.turn(&[ASSISTED, added].concat(), [reply]).exits(0);
-            let expected = Vec::from_iter(is_in_doubt.then_some("undetermined deny"));
-            assert_eq!(findings(&world, policy, &[]), expected, "{shop}, way {number}");
-            if number < 3 {
-                let export = ["audit", "export", "--json", "--path", "data/customers"];
-                world.vouchsafe(&export).stderr.has("may have gone");
+            world.turn(&[ASSISTED, flags].concat(), [reply]).exits(0);
+            let found = findings(&world, policy, &[]);
+            assert_eq!(found.is_empty(), path.is_none(), "{set_up} {flags:?}, way {number}");
+            assert!(found.iter().all(|it| it == "undetermined deny"), "{found:?}");
+            if let Some(path) = path {
+                world.vouchsafe(&["audit", "export", "--json", "--path", path]).stdout.has("shop");
             }
             world.vouchsafe(&["audit", "erase", "--yes"]).exits(0);
-            assert!(!findings(&world, policy, &[]).is_empty(), "{shop}, way {number}");
+            assert!(!findings(&world, policy, &[]).is_empty(), "{set_up} {flags:?}, way {number}");
         }
+    }
+}
+
+#[test]
+fn and_for_a_file_of_one_that_is_granted_alone_but_not_for_a_directory_that_both_lie_in() {
+    let world = World::new();
+    let above = world.home.iter().nth(2).unwrap().to_str().unwrap();
+    let policy = format!("deny = ['read:data/customers/', 'read:{above}/']");
+    world.write(world.state.join("policy.toml"), &policy);
+    for (file, is_in_doubt) in [("../shop/data/customers/list.csv", true), ("../shop/a.txt", false)]
+    {
+        world.write(file, "heron");
+        let grant = format!("--grant=read:{file}");
+        let turn = world.turn(&[ASSISTED, &[&grant]].concat(), [bash(&format!("cat {file}"))]);
+        turn.exits(0).results[0].has("heron");
+        assert_eq!(findings(&world, &policy, &[]).len(), usize::from(is_in_doubt), "{file}");
+    }
+}
+
+#[test]
+fn a_rule_that_was_in_force_is_in_doubt_for_a_version_committed_out_of_its_sight() {
+    let policy = "deny = ['write:./README.md']";
+    for (file, expected) in [("README.md", &["undetermined deny"][..]), ("other.md", &[])] {
+        let world = World::new();
+        world.write(world.state.join("policy.toml"), policy);
+        let script = format!(
+            "git worktree add -qb topic /tmp/tree; cd /tmp/tree; echo more >>{file}; git add .; git commit -qm two"
+        );
+        world.turn(ASSISTED, [bash(&script)]).exits(0);
+        assert_eq!(findings(&world, policy, &[]), expected);
     }
 }
 

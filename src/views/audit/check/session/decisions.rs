@@ -43,9 +43,14 @@ impl Inspection<'_> {
         let what = summary(line, ruling, &authority.ground.workspace);
         let action = &ruling.request.action;
         match action {
-            Action::Write(file) if ruling.approver().is_some() => {
-                self.approved.insert(file.path.clone());
+            Action::Write(file) => {
+                self.approved.extend(ruling.approver().map(|_| file.path.clone()));
+                // A command's account has what it wrote.
+                if ruling.within().is_none() {
+                    self.doubt_namesake_written(&file.path, line.seq);
+                }
             }
+            Action::Read(_) => self.approved_reads.extend(ruling.approver().map(|_| line.seq)),
             Action::OutsideSandbox(_) | Action::Shell(_) => self.doubt_unconfined(line.seq),
             // It may have no outcome to say so.
             Action::Command(_) | Action::ExtensionProcess(_)
@@ -60,7 +65,7 @@ impl Inspection<'_> {
             _ => {}
         }
         if lacking.rules.is_empty() && lacking.hosts.is_none() && lacking.trust.is_empty() {
-            return;
+            return self.permit(ruling.operation.clone(), what, &ruling.request.tool);
         }
         let authority = &self.state.authority;
         let mut stricter = authority.clone();

@@ -52,6 +52,7 @@ impl Inspection<'_> {
 
     /// `account` is `None` if it is not at hand.
     pub(super) fn check_account(&mut self, operation: &str, account: Option<Aftermath>, seq: u64) {
+        self.doubt_namesakes_changed(account.as_ref(), seq);
         let call = self.permitted.get(without_job_suffix(operation));
         let is_for_a_worktree = call.is_some_and(|it| it.is_for_a_worktree);
         let Some((what, lacking)) = call.map(|it| (it.summary.clone(), Rc::clone(&it.lacking)))
@@ -85,28 +86,19 @@ impl Inspection<'_> {
         let cached: Vec<_> = in_caches.flat_map(Tally::paths).collect();
         let counted: Vec<_> = account.iter().filter(|_| has_rules).flat_map(only_counted).collect();
         for (verdict, rule) in lacking.rules.iter().filter(on_files) {
-            let is_approved = |path: &Path| {
-                *verdict == Verdict::Ask
-                    && AbsPath::new(path).is_ok_and(|it| self.approved.contains(&it))
-            };
             let files = Files::CoveredBy(rule);
-            let others = || account.iter().flat_map(|it| it.taken_back.iter().chain(&it.git_files));
-            let changed = account.iter().flat_map(Aftermath::all_changes).map(|it| &*it.path);
+            let changed = account.iter().flat_map(named_changes);
             let changed = changed.filter(|it| !new_worktrees.iter().any(|top| it.starts_with(top)));
-            let changed = changed.chain(others().flat_map(|it| &it.files).map(Path::new));
             // A rule on reading with a bare name, such as `*.pem`, is not meant for what is installed.
             let mut caches = account.iter().flat_map(|it| it.ignored.keys());
             let binds_caches = rule.capability == Capability::Write
                 || caches.any(|dir| rule.fixed_start().is_some_and(|it| it.starts_with(dir)));
             let cached = cached.iter().map(PathBuf::as_path).filter(|_| binds_caches);
-            let breach = changed.chain(cached).find(|it| files.include(it) && !is_approved(it));
+            let breach = changed
+                .chain(cached)
+                .find(|it| files.include(it) && !self.is_approved(*verdict, it));
             let breach = breach.or_else(|| counted.iter().copied().find(|it| files.include(it)));
             let unnamed = counted.iter().find(|dir| binds_caches && files.may_lie_in(dir));
-            let is_unclear =
-                account.as_ref().is_none_or(|it| it.unlisted() > 0 || it.staged_unknown)
-                    || others().any(|it| {
-                        it.any || it.directories.iter().any(|dir| files.may_lie_in(dir.as_ref()))
-                    });
             let may_reach =
                 || self.state.authority.writable_roots(0).iter().any(|it| files.may_lie_in(it));
             if let Some(path) = breach {
@@ -119,7 +111,7 @@ impl Inspection<'_> {
                     dir.display()
                 );
                 self.find(Undetermined, verdict.name(), rule, seq, detail);
-            } else if is_unclear && may_reach() {
+            } else if leaves_out_some_of(account.as_ref(), files) && may_reach() {
                 let detail = format!(
                     "`{rule}` was not in force, and the files that {} changed are not at hand",
                     what.trim_end()
@@ -127,6 +119,11 @@ impl Inspection<'_> {
                 self.find(Undetermined, verdict.name(), rule, seq, detail);
             }
         }
+    }
+
+    /// Whether a rule with this verdict asks for no more than the yes that a person gave to the change.
+    pub(super) fn is_approved(&self, verdict: Verdict, path: &Path) -> bool {
+        verdict == Verdict::Ask && AbsPath::new(path).is_ok_and(|it| self.approved.contains(&it))
     }
 
     /// Call this for a decision that let a call reach files.
@@ -202,6 +199,22 @@ impl Inspection<'_> {
             }
         }
     }
+}
+
+/// The files that a command changed, git's own too, whether or not it took that back.
+pub(super) fn named_changes(account: &Aftermath) -> impl Iterator<Item = &Path> {
+    let others = account.taken_back.iter().chain(&account.git_files).flat_map(|it| &it.files);
+    account.all_changes().map(|it| &*it.path).chain(others.map(Path::new))
+}
+
+/// Whether a command may have changed one of these files beyond its [`named_changes`].
+pub(super) fn leaves_out_some_of(account: Option<&Aftermath>, files: Files) -> bool {
+    let Some(account) = account else { return true };
+    let mut others = account.taken_back.iter().chain(&account.git_files);
+    account.unlisted() > 0
+        || account.staged_unknown
+        || others
+            .any(|it| it.any || it.directories.iter().any(|dir| files.may_lie_in(dir.as_ref())))
 }
 
 /// The rules see a file that the command wrote and then took back.

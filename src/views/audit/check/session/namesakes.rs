@@ -1,14 +1,14 @@
 //! A relative rule starts at the workspace. In a session that was launched above or beside the project
 //! which the rule was written for, it covers none of that project's files.
 
-use vouchsafe_broker::journal::Entry;
 use vouchsafe_broker::workspace::Aftermath;
 use vouchsafe_policy::{AbsPath, Capability, Layer, Rule, Verdict};
 
 use super::Inspection;
-use crate::history::{Line, part};
-use crate::views::audit::access::Files;
+use super::files::{leaves_out_some_of, named_changes};
+use crate::views::audit::access::{Call, Files};
 use crate::views::audit::check::Kind::Undetermined;
+use crate::views::audit::other_projects::{Namesakes, OtherProjects, Relative};
 
 pub struct Namesake {
     verdict: Verdict,
@@ -30,8 +30,8 @@ impl Namesake {
         all
     }
 
-    fn files(&self) -> Files<'_> {
-        Files::OnlyCoveredBy(&self.anywhere, &self.written)
+    fn files<'a>(&'a self, projects: &'a OtherProjects) -> Namesakes<'a> {
+        projects.namesakes(Relative::Rule { written: &self.written, anywhere: &self.anywhere })
     }
 }
 
@@ -40,29 +40,44 @@ impl Inspection<'_> {
     pub(super) fn doubt_namesakes_read(&mut self) {
         let namesakes = self.reading.namesakes.iter();
         for namesake in namesakes.filter(|it| it.written.capability == Capability::Read) {
-            let had_one = |call: &&_| self.other_projects.were_open_to(call, &namesake.files());
+            let had_one = |call: &&Call| {
+                let is_approved =
+                    namesake.verdict == Verdict::Ask && self.approved_reads.contains(&call.seq);
+                !is_approved && namesake.files(&self.other_projects).were_open_to(call)
+            };
             let first = self.calls.iter().find(had_one).map(|it| it.seq);
             first.into_iter().for_each(|seq| self.doubt_namesake(namesake, "may have read", seq));
         }
     }
 
-    pub(super) fn doubt_namesakes_changed(&mut self, entry: &Entry, line: &Line) {
-        let reading = self.reading;
-        if reading.namesakes.is_empty() || !entry.content.contains_key(part::CHANGES) {
-            return;
+    /// For a file that a decision names.
+    pub(super) fn doubt_namesake_written(&mut self, path: &AbsPath, seq: u64) {
+        for namesake in &self.reading.namesakes {
+            if namesake.files(&self.other_projects).include(path)
+                && !self.is_approved(namesake.verdict, path)
+            {
+                self.doubt_namesake(namesake, "may have changed", seq);
+            }
         }
-        let account = line.json::<Aftermath>(part::CHANGES);
-        for namesake in &reading.namesakes {
-            let files = namesake.files();
-            let may_have_changed_one = match &account {
-                Some(account) => {
-                    let files = Files::InOtherProjects(&files, &self.other_projects);
-                    account.all_changes().any(|it| files.include(&it.path))
-                }
-                None => self.other_projects.may_have(&files),
+    }
+
+    /// For a command. `account` is `None` if it is not at hand.
+    pub(super) fn doubt_namesakes_changed(&mut self, account: Option<&Aftermath>, seq: u64) {
+        for namesake in &self.reading.namesakes {
+            let files = namesake.files(&self.other_projects);
+            let unseen = account.iter().flat_map(|it| &it.committed_unseen).map(|it| &*it.path);
+            let names_one = (account.into_iter().flat_map(named_changes).chain(unseen))
+                .any(|it| files.include(it) && !self.is_approved(namesake.verdict, it));
+            let could_write_one = || {
+                let roots = self.state.authority.writable_roots(0);
+                files.may_be_in_a_project(|top| {
+                    roots.iter().any(|it| it.starts_with(top) || top.starts_with(it))
+                })
             };
-            if may_have_changed_one {
-                self.doubt_namesake(namesake, "may have changed", line.seq);
+            if names_one
+                || leaves_out_some_of(account, Files::Namesakes(files)) && could_write_one()
+            {
+                self.doubt_namesake(namesake, "may have changed", seq);
             }
         }
     }
